@@ -1,0 +1,8 @@
+//! What the hub, the agent and the command line agree on.
+//!
+//! Everything here is a function from values to values: no sockets, no files and no clock.
+
+pub mod model;
+pub mod names;
+pub mod oam;
+pub mod translate;

@@ -1,0 +1,1 @@
+//! An application, in the one form that both OAM dialects are read into.

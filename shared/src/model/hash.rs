@@ -1,0 +1,35 @@
+//! Content hashes.
+
+use std::fmt;
+
+use aws_lc_rs::digest::{SHA256, digest};
+use serde::{Deserialize, Serialize};
+
+/// A SHA-256 digest, written in hexadecimal.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Hash(#[serde(with = "hex")] [u8; 32]);
+
+impl Hash {
+    pub fn of_bytes(bytes: impl AsRef<[u8]>) -> Self {
+        let mut hash = [0; 32];
+        hash.copy_from_slice(digest(&SHA256, bytes.as_ref()).as_ref());
+        Self(hash)
+    }
+
+    /// Hashes `value`'s JSON, which is stable as long as its maps are ordered.
+    pub fn of(value: &impl Serialize) -> Self {
+        Self::of_bytes(serde_json::to_vec(value).expect("model types have string keys"))
+    }
+}
+
+impl fmt::Display for Hash {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&hex::encode(self.0))
+    }
+}
+
+impl fmt::Debug for Hash {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Hash({self:.12})")
+    }
+}

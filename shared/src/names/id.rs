@@ -1,0 +1,75 @@
+//! Identities made of several names.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::{AppName, EnvName, InvalidName, TenantName};
+
+/// One environment of one tenant.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct EnvId {
+    pub tenant: TenantName,
+    pub env: EnvName,
+}
+
+/// An app anywhere in the fleet, written `tenant/env/name`.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct AppId {
+    pub tenant: TenantName,
+    pub env: EnvName,
+    pub name: AppName,
+}
+
+impl EnvId {
+    pub fn app(&self, name: AppName) -> AppId {
+        AppId { tenant: self.tenant.clone(), env: self.env.clone(), name }
+    }
+}
+
+impl AppId {
+    pub fn env_id(&self) -> EnvId {
+        EnvId { tenant: self.tenant.clone(), env: self.env.clone() }
+    }
+}
+
+impl fmt::Display for EnvId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.tenant, self.env)
+    }
+}
+
+impl fmt::Display for AppId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}/{}", self.tenant, self.env, self.name)
+    }
+}
+
+impl FromStr for AppId {
+    type Err = InvalidName;
+
+    fn from_str(text: &str) -> Result<Self, InvalidName> {
+        match text.split('/').collect::<Vec<_>>()[..] {
+            [tenant, env, name] => {
+                Ok(Self { tenant: tenant.parse()?, env: env.parse()?, name: name.parse()? })
+            }
+            _ => Err(InvalidName::new("app", text, "write it as tenant/env/name")),
+        }
+    }
+}
+
+impl TryFrom<String> for AppId {
+    type Error = InvalidName;
+
+    fn try_from(text: String) -> Result<Self, InvalidName> {
+        text.parse()
+    }
+}
+
+impl From<AppId> for String {
+    fn from(id: AppId) -> Self {
+        id.to_string()
+    }
+}

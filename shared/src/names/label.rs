@@ -1,0 +1,110 @@
+//! The names that people choose.
+
+use super::checked_type;
+
+/// The longest DNS label, and so the longest Consul service name.
+pub(super) const DNS_LABEL: usize = 63;
+
+checked_type! {
+    /// Short enough that tenant and environment leave 23 characters of a service name free.
+    TenantName, "tenant name", |text| part(text, 24)
+}
+
+checked_type! {
+    /// A tenant's unit of isolation.
+    EnvName, "environment name", |text| part(text, 12)
+}
+
+checked_type! {
+    AppName, "app name", |text| part(text, DNS_LABEL)
+}
+
+checked_type! {
+    ComponentName, "component name", |text| part(text, DNS_LABEL)
+}
+
+checked_type! {
+    PortName, "port name", |text| part(text, DNS_LABEL)
+}
+
+checked_type! {
+    ClusterName, "cluster name", |text| label(text, DNS_LABEL)
+}
+
+checked_type! {
+    /// An agent's name within its cluster. Any host name will do.
+    NodeName, "node name", node
+}
+
+impl EnvName {
+    const DEFAULT: &str = "default";
+
+    pub fn is_default(&self) -> bool {
+        self.0 == Self::DEFAULT
+    }
+}
+
+impl Default for EnvName {
+    fn default() -> Self {
+        Self(Self::DEFAULT.to_owned())
+    }
+}
+
+/// A label that can be joined to others with `--` and told apart again.
+fn part(text: &str, limit: usize) -> Result<String, String> {
+    let label = label(text, limit)?;
+    if label.contains("--") {
+        return Err("it must not contain \"--\", which joins names in a cluster".into());
+    }
+    Ok(label)
+}
+
+/// A lower-case DNS label.
+pub(super) fn label(text: &str, limit: usize) -> Result<String, String> {
+    if !text.bytes().all(|b| matches!(b, b'a'..=b'z' | b'0'..=b'9' | b'-')) {
+        Err("use only lower-case letters, digits and hyphens".into())
+    } else if text.is_empty() || text.len() > limit {
+        Err(format!("it must be 1 to {limit} characters long"))
+    } else if text.starts_with('-') || text.ends_with('-') {
+        Err("it must start and end with a letter or a digit".into())
+    } else {
+        Ok(text.to_owned())
+    }
+}
+
+fn node(text: &str) -> Result<String, String> {
+    /// Twice the longest host name that Linux allows.
+    const LIMIT: usize = 128;
+
+    if !text.bytes().all(|b| b.is_ascii_alphanumeric() || matches!(b, b'-' | b'.' | b'_')) {
+        Err("use only letters, digits, hyphens, dots and underscores".into())
+    } else if text.is_empty() || text.len() > LIMIT {
+        Err(format!("it must be 1 to {LIMIT} characters long"))
+    } else {
+        Ok(text.to_owned())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refused_name_says_which_rule_it_broke() {
+        for (text, rule) in [
+            ("Acme", "lower-case"),
+            ("", "1 to 24"),
+            ("a234567890123456789012345", "1 to 24"),
+            ("acme-", "start and end"),
+            ("a--b", "\"--\""),
+        ] {
+            let error = text.parse::<TenantName>().unwrap_err().to_string();
+            assert!(error.contains(rule), "{error}");
+        }
+    }
+
+    #[test]
+    fn deserializing_checks_too() {
+        assert!(serde_json::from_str::<AppName>(r#""../etc""#).is_err());
+    }
+}

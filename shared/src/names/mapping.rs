@@ -1,0 +1,123 @@
+//! What things are called in Nomad and Consul.
+//!
+//! Parts are joined with `--`, which no part contains, so the mapping is one-to-one and no
+//! environment's prefix starts another's. Running clusters depend on it: it never changes.
+
+use aws_lc_rs::digest::{SHA256, digest};
+
+use super::label::DNS_LABEL;
+use super::{AppId, ComponentName, EnvId, EnvName, PortName, text_type};
+
+text_type! {
+    /// A Nomad namespace. The environment's Consul policy has the same name.
+    Namespace
+}
+
+text_type! {
+    /// A Nomad job within its namespace.
+    JobId
+}
+
+text_type! {
+    /// A Consul service.
+    ServiceName
+}
+
+impl EnvId {
+    pub fn namespace(&self) -> Namespace {
+        let Self { tenant, env } = self;
+        Namespace(if env.is_default() {
+            format!("tenant-{tenant}")
+        } else {
+            format!("tenant-{tenant}--{env}")
+        })
+    }
+
+    /// The environment that `namespace` would belong to.
+    pub fn of_namespace(namespace: &str) -> Option<Self> {
+        let rest = namespace.strip_prefix("tenant-")?;
+        let id = match rest.split_once("--") {
+            Some((tenant, env)) => Self { tenant: tenant.parse().ok()?, env: env.parse().ok()? },
+            None => Self { tenant: rest.parse().ok()?, env: EnvName::default() },
+        };
+        (id.namespace().0 == namespace).then_some(id)
+    }
+
+    /// How the name of each of this environment's Consul services starts.
+    pub fn service_prefix(&self) -> String {
+        format!("{}--{}--", self.tenant, self.env)
+    }
+
+    /// This environment's folder in Consul's key-value store.
+    pub fn key_prefix(&self) -> String {
+        format!("tenants/{}/{}/", self.tenant, self.env)
+    }
+}
+
+impl AppId {
+    /// How the ID of each of this app's jobs starts.
+    pub fn job_prefix(&self) -> String {
+        format!("{}--", self.name)
+    }
+
+    pub fn job(&self, component: &ComponentName) -> JobId {
+        JobId(format!("{}{component}", self.job_prefix()))
+    }
+
+    /// The app that the job `job` in `namespace` would belong to.
+    pub fn of_job(namespace: &str, job: &str) -> Option<Self> {
+        let (name, _component) = job.split_once("--")?;
+        Some(EnvId::of_namespace(namespace)?.app(name.parse().ok()?))
+    }
+
+    /// The service for one port of a component, or with `None` for its main port.
+    pub fn service(&self, component: &ComponentName, port: Option<&PortName>) -> ServiceName {
+        let prefix = self.env_id().service_prefix();
+        let rest = match port {
+            Some(port) => format!("{}--{component}--{port}", self.name),
+            None => format!("{}--{component}", self.name),
+        };
+        let rest = shorten(rest, DNS_LABEL - prefix.len());
+        ServiceName(prefix + &rest)
+    }
+}
+
+/// Fits `name` into `limit` characters. A shortened name has no `--`, so it equals no whole one.
+fn shorten(name: String, limit: usize) -> String {
+    /// 64 bits, which leave six readable characters after the longest prefix.
+    const HASH_BYTES: usize = 8;
+
+    if name.len() <= limit {
+        return name;
+    }
+    let hash = hex::encode(&digest(&SHA256, name.as_bytes()).as_ref()[..HASH_BYTES]);
+    let mut stem = name.replace("--", "-");
+    stem.truncate(limit - hash.len() - 1);
+    format!("{}-{hash}", stem.trim_end_matches('-'))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn app(text: &str) -> AppId {
+        text.parse().unwrap()
+    }
+
+    #[test]
+    fn names_in_a_cluster_are_the_published_ones() {
+        let web = "web".parse().unwrap();
+        let shop = app("acme/default/shop");
+        assert_eq!(shop.env_id().namespace().as_str(), "tenant-acme");
+        assert_eq!(app("acme/prod/shop").env_id().namespace().as_str(), "tenant-acme--prod");
+        assert_eq!(shop.job(&web).as_str(), "shop--web");
+        assert_eq!(shop.service(&web, None).as_str(), "acme--default--shop--web");
+    }
+
+    #[test]
+    fn a_job_leads_back_to_its_app() {
+        assert_eq!(AppId::of_job("tenant-a-b--c", "d-e--f/periodic-1"), Some(app("a-b/c/d-e")));
+        assert_eq!(AppId::of_job("tenant-a--default", "d--f"), None);
+        assert_eq!(AppId::of_job("default", "d--f"), None);
+    }
+}

@@ -1,0 +1,84 @@
+//! Names that check themselves, and the names they map to in a cluster.
+
+mod host;
+mod id;
+mod label;
+mod mapping;
+
+pub use host::Hostname;
+pub use id::{AppId, EnvId};
+pub use label::{AppName, ClusterName, ComponentName, EnvName, NodeName, PortName, TenantName};
+pub use mapping::{JobId, Namespace, ServiceName};
+
+/// Text that cannot be used as a name.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{text:?} is not a valid {kind}: {problem}")]
+pub struct InvalidName {
+    kind: &'static str,
+    text: String,
+    problem: String,
+}
+
+impl InvalidName {
+    /// Enough to recognise the text, without echoing a megabyte back.
+    const QUOTED_CHARS: usize = 80;
+
+    fn new(kind: &'static str, text: &str, problem: impl Into<String>) -> Self {
+        let text = text.chars().take(Self::QUOTED_CHARS).collect();
+        Self { kind, text, problem: problem.into() }
+    }
+}
+
+/// Declares a string newtype that displays and serializes as its text.
+macro_rules! text_type {
+    ($(#[$attribute:meta])* $name:ident) => {
+        #[derive(
+            Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash,
+            serde::Serialize, serde::Deserialize, utoipa::ToSchema,
+        )]
+        $(#[$attribute])*
+        pub struct $name(String);
+
+        impl $name {
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(&self.0)
+            }
+        }
+    };
+}
+
+/// Declares a string newtype that can only be made by `$check`, deserialization included.
+macro_rules! checked_type {
+    ($(#[$attribute:meta])* $name:ident, $kind:literal, $check:expr) => {
+        $crate::names::text_type! {
+            $(#[$attribute])*
+            #[serde(try_from = "String")]
+            $name
+        }
+
+        impl std::str::FromStr for $name {
+            type Err = $crate::names::InvalidName;
+
+            fn from_str(text: &str) -> Result<Self, Self::Err> {
+                let check: fn(&str) -> Result<String, String> = $check;
+                check(text).map(Self).map_err(|problem| Self::Err::new($kind, text, problem))
+            }
+        }
+
+        impl TryFrom<String> for $name {
+            type Error = $crate::names::InvalidName;
+
+            fn try_from(text: String) -> Result<Self, Self::Error> {
+                text.parse()
+            }
+        }
+    };
+}
+
+use {checked_type, text_type};

@@ -1,0 +1,1 @@
+//! Turns components into Nomad jobs.
