@@ -1,1 +1,38 @@
-//! The lab.
+//! Real Nomad clusters on one machine, for the tests and the demo.
+//!
+//! ```no_run
+//! use nomadpaas_lab::{self as lab, ClusterSpec};
+//!
+//! lab::run(async |lab| {
+//!     let (hub, [aws]) = lab.fleet([ClusterSpec::new("aws").nodes(2)]).await?;
+//!     aws.nodes[0].agent.kill().await?;
+//!     hub.cli(["status"]).await?.success()?;
+//!     Ok(())
+//! });
+//! ```
+
+mod agent;
+mod api;
+mod cluster;
+mod daemon;
+mod harness;
+mod hub;
+mod lab;
+pub mod logs;
+mod node;
+pub mod programs;
+pub mod sandbox;
+mod stack;
+mod wait;
+
+pub use agent::Agent;
+pub use api::{Api, Reply};
+pub use cluster::{Cluster, ClusterSpec};
+pub use daemon::Daemon;
+pub use harness::run;
+pub use hub::Hub;
+pub use lab::Lab;
+pub use node::{Node, Part};
+pub use stack::docker::{BUSYBOX_IMAGE, WEB_IMAGES};
+pub use stack::nomad::NomadServer;
+pub use wait::{eventually, throughout, within};

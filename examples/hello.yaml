@@ -1,0 +1,20 @@
+# The app that `make demo` deploys where it can run containers. The demo builds the image locally.
+apiVersion: core.oam.dev/v1beta1
+kind: Application
+metadata:
+  name: hello
+spec:
+  components:
+    - name: web
+      type: webservice
+      targetClusters: [aws, gcp]
+      properties:
+        image: lab/web:1
+        ports: [{name: http, port: 8080}]
+        env: [{name: BODY, value: Hello from NomadPaaS}]
+        cpu: 100m
+        memory: 32Mi
+        readinessProbe: {httpGet: {path: /healthz, port: 8080}, periodSeconds: 1}
+      traits:
+        - {type: scaler, properties: {replicas: 2}}
+        - {type: ingress, properties: {host: hello.acme.example}}

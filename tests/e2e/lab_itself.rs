@@ -1,0 +1,79 @@
+//! The lab's own promises, shown without the product.
+
+use std::fs;
+
+use anyhow::ensure;
+use nomadpaas_lab::{self as lab, ClusterSpec, Part, WEB_IMAGES, eventually};
+use serde_json::{Value, json};
+
+const SECOND: u64 = 1_000_000_000;
+
+/// A job as someone would register it by hand, with one instance on each of `count` nodes.
+fn web_job(count: usize) -> Value {
+    json!({"Job": {
+        "ID": "web",
+        "Constraints": [{"Operand": "distinct_hosts"}],
+        "TaskGroups": [{
+            "Name": "web",
+            "Count": count,
+            "Networks": [{"Mode": "bridge", "DynamicPorts": [{"Label": "http", "To": 8080}]}],
+            "Services": [{
+                "Name": "web",
+                "PortLabel": "http",
+                "Checks": [{"Type": "http", "Path": "/healthz", "Interval": SECOND, "Timeout": SECOND}],
+            }],
+            "Tasks": [{"Name": "web", "Driver": "docker", "Config": {"image": WEB_IMAGES[0]}}],
+        }],
+    }})
+}
+
+#[test]
+fn every_node_reaches_containers_on_every_node_until_it_is_cut_off() {
+    lab::run(async |lab| {
+        let cluster = lab.cluster(ClusterSpec::new("aws").nodes(2)).await?;
+        cluster.nomad().post("/jobs", &web_job(2)).await?;
+        let instances = eventually("both instances pass", async || {
+            let passing = cluster.consul().get("/health/service/web?passing").await?;
+            ensure!(passing[1].is_object(), "{passing}");
+            Ok(passing)
+        })
+        .await?;
+
+        for node in &cluster.nodes {
+            for (index, host) in ["one.test", "two.test"].into_iter().enumerate() {
+                let service = &instances[index]["Service"];
+                let address = service["Address"].as_str().unwrap_or_default();
+                let url = format!("http://{address}:{}", service["Port"]);
+                let routes = json!({"http": {
+                    "routers": {"web": {"rule": format!("Host(`{host}`)"), "service": "web"}},
+                    "services": {"web": {"loadBalancer": {"servers": [{"url": url}]}}},
+                }});
+                fs::write(&node.route_file, routes.to_string())?;
+                eventually("it is served", async || node.serves(host, WEB_IMAGES[0]).await).await?;
+            }
+        }
+
+        let node = &cluster.nodes[1];
+        node.cut_off(Part::Traefik).await?;
+        assert!(node.get("two.test", "/").await.is_err());
+        node.reconnect(Part::Traefik).await?;
+        node.serves("two.test", WEB_IMAGES[0]).await?;
+
+        node.daemon(Part::Traefik).kill().await?;
+        assert!(node.get("two.test", "/").await.is_err());
+        node.daemon(Part::Traefik).start()?;
+        eventually("it is back", async || node.serves("two.test", WEB_IMAGES[0]).await).await
+    });
+}
+
+#[test]
+fn a_lone_nomad_server_validates_jobs() {
+    lab::run(async |lab| {
+        let nomad = lab.nomad_server().await?.api;
+        let mut job = web_job(1);
+        assert_eq!(nomad.post("/validate/job", &job).await?["Error"], "");
+        job["Job"]["TaskGroups"][0]["Tasks"][0]["Name"] = json!("alloc");
+        assert_ne!(nomad.post("/validate/job", &job).await?["Error"], "");
+        Ok(())
+    });
+}

@@ -1,0 +1,81 @@
+//! A Nomad and Consul cluster. Its first node runs the servers; every node runs workloads.
+
+use anyhow::{Context, Result};
+use futures_util::future::try_join_all;
+
+use crate::{Api, Lab, Node, NomadServer, Part};
+
+pub struct ClusterSpec {
+    name: String,
+    nodes: usize,
+    agent_config: String,
+}
+
+impl ClusterSpec {
+    /// One node, whose agent has the default config.
+    pub fn new(name: &str) -> Self {
+        Self { name: name.to_owned(), nodes: 1, agent_config: String::new() }
+    }
+
+    #[must_use]
+    pub fn nodes(self, nodes: usize) -> Self {
+        Self { nodes, ..self }
+    }
+
+    /// The text of every agent's config file.
+    #[must_use]
+    pub fn agent_config(self, toml: &str) -> Self {
+        Self { agent_config: toml.to_owned(), ..self }
+    }
+}
+
+pub struct Cluster {
+    pub name: String,
+    /// Named `{cluster}-1`, `{cluster}-2` and so on.
+    pub nodes: Vec<Node>,
+    pub nomad_server: NomadServer,
+}
+
+impl Cluster {
+    pub(crate) async fn start(lab: &Lab, spec: ClusterSpec) -> Result<Self> {
+        let ClusterSpec { name, nodes, agent_config } = spec;
+        let hosts = try_join_all((1..=nodes).map(|n| lab.node_host(format!("{name}-{n}")))).await?;
+        let nomad_server = NomadServer::new(hosts.first().context("a cluster needs a node")?)?;
+        let mut nodes = Vec::new();
+        for host in hosts {
+            let node = Node::new(host, &nomad_server, nodes.first())?;
+            node.agent.configure(&agent_config)?;
+            nodes.push(node);
+        }
+
+        let services = try_join_all(nodes.iter().map(Node::start_services));
+        tokio::try_join!(nomad_server.start(), services)?;
+        try_join_all(nodes.iter().map(Node::start_nomad)).await?;
+        Ok(Self { name, nodes, nomad_server })
+    }
+
+    /// The first node, for tests that need no other.
+    pub fn node(&self) -> &Node {
+        &self.nodes[0]
+    }
+
+    /// The Nomad server's API, with the management token.
+    pub fn nomad(&self) -> &Api {
+        &self.nomad_server.api
+    }
+
+    /// The Consul server's API, with the management token.
+    pub fn consul(&self) -> &Api {
+        &self.node().consul.api
+    }
+
+    /// Loses every packet between this cluster and the hub. The test still reaches both.
+    pub async fn cut_off(&self) -> Result<()> {
+        try_join_all(self.nodes.iter().map(|node| node.cut_off(Part::Agent))).await.map(drop)
+    }
+
+    /// Undoes [`Self::cut_off`].
+    pub async fn reconnect(&self) -> Result<()> {
+        try_join_all(self.nodes.iter().map(|node| node.reconnect(Part::Agent))).await.map(drop)
+    }
+}

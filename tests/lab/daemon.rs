@@ -1,0 +1,134 @@
+//! A long-running process that can be stopped, killed and started again.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::path::PathBuf;
+use std::process::ExitStatus;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use anyhow::{Context, Result, bail, ensure};
+use rustix::process::{Pid, Signal, kill_process};
+use tokio::process::{Child, Command};
+
+use crate::logs;
+use crate::sandbox::Host;
+use crate::wait::eventually;
+
+pub struct Daemon {
+    name: String,
+    host: Host,
+    program: &'static str,
+    args: Vec<OsString>,
+    env: Vec<(&'static str, String)>,
+    log: PathBuf,
+    child: Mutex<Option<Child>>,
+}
+
+impl Daemon {
+    /// Describes a daemon without starting it. `role` tells it from the others on its host.
+    pub(crate) fn new(host: &Host, role: &str, program: &'static str) -> Self {
+        let name = format!("{}.{role}", host.name);
+        Self {
+            log: host.logs.join(format!("{name}.log")),
+            name,
+            host: host.clone(),
+            program,
+            args: Vec::new(),
+            env: Vec::new(),
+            child: Mutex::default(),
+        }
+    }
+
+    pub(crate) fn arg(mut self, arg: impl Into<OsString>) -> Self {
+        self.args.push(arg.into());
+        self
+    }
+
+    pub(crate) fn option(self, name: &str, value: impl Into<OsString>) -> Self {
+        self.arg(name).arg(value)
+    }
+
+    pub(crate) fn env(mut self, name: &'static str, value: String) -> Self {
+        self.env.push((name, value));
+        self
+    }
+
+    pub(crate) fn command(&self) -> Result<Command> {
+        let mut command = self.host.command(self.program)?;
+        command.args(&self.args).envs(self.env.iter().cloned());
+        Ok(command)
+    }
+
+    pub fn start(&self) -> Result<()> {
+        self.start_with(&[])
+    }
+
+    pub(crate) fn start_with(&self, extra_args: &[&str]) -> Result<()> {
+        let mut child = self.child();
+        ensure!(child.is_none(), "{} has not been stopped", self.name);
+        let log = File::options().create(true).append(true).open(&self.log)?;
+        let mut command = self.command()?;
+        // In a group of its own, so that Ctrl-C reaches only whoever owns the lab.
+        command.args(extra_args).stdout(log.try_clone()?).stderr(log).process_group(0);
+        *child = Some(command.spawn().with_context(|| format!("start {}", self.name))?);
+        Ok(())
+    }
+
+    /// Sends `TERM` and waits for the exit.
+    pub async fn stop(&self) -> Result<ExitStatus> {
+        self.end(Signal::TERM).await
+    }
+
+    /// Sends `KILL` and waits for the exit.
+    pub async fn kill(&self) -> Result<()> {
+        self.end(Signal::KILL).await.map(drop)
+    }
+
+    pub async fn restart(&self) -> Result<()> {
+        self.stop().await?;
+        self.start()
+    }
+
+    /// Fails if the daemon was never started, was stopped or has exited by itself.
+    pub fn ensure_running(&self) -> Result<()> {
+        self.pid().map(drop)
+    }
+
+    /// All that it has written, across restarts.
+    pub fn log(&self) -> Result<String> {
+        Ok(String::from_utf8_lossy(&fs::read(&self.log)?).into_owned())
+    }
+
+    /// [`eventually`], but gives up at once if the daemon exits.
+    pub(crate) async fn ready<T>(&self, mut probe: impl AsyncFnMut() -> Result<T>) -> Result<T> {
+        eventually(&format!("{} is ready", self.name), async || match self.ensure_running() {
+            Ok(()) => probe().await.map(Ok),
+            Err(exited) => Ok(Err(exited)),
+        })
+        .await?
+    }
+
+    async fn end(&self, signal: Signal) -> Result<ExitStatus> {
+        kill_process(self.pid()?, signal)?;
+        let status = eventually(&format!("{} exits", self.name), async || {
+            let mut child = self.child();
+            child.as_mut().context("already stopped")?.try_wait()?.context("still running")
+        })
+        .await?;
+        *self.child() = None;
+        Ok(status)
+    }
+
+    fn pid(&self) -> Result<Pid> {
+        let mut child = self.child();
+        let child = child.as_mut().with_context(|| format!("{} is stopped", self.name))?;
+        if let Some(status) = child.try_wait()? {
+            bail!("{} ended by itself ({status}):\n{}", self.name, logs::last_words(&self.log()?));
+        }
+        child.id().and_then(|id| Pid::from_raw(id.cast_signed())).context("a child has a PID")
+    }
+
+    fn child(&self) -> MutexGuard<'_, Option<Child>> {
+        self.child.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

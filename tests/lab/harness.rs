@@ -1,0 +1,54 @@
+//! Runs a test inside a sealed lab.
+
+use std::future::pending;
+use std::panic::AssertUnwindSafe;
+use std::time::Duration;
+use std::{process, thread};
+
+use anyhow::{Context, Result, anyhow, bail};
+use futures_util::FutureExt;
+use tokio::runtime::Builder;
+use tokio::time::sleep;
+
+use crate::sandbox::{Sealed, released};
+use crate::{Lab, logs, programs};
+
+/// Below nextest's limit, so that a test that hangs still prints its logs.
+const TEST_LIMIT: Duration = Duration::from_mins(5);
+
+/// Not 0, which is also what a test binary exits with when no test has the name it was given.
+const PASSED: i32 = 42;
+
+/// Runs the calling test again in a sealed lab, where this call runs `test`.
+///
+/// Whatever the test does before this call is done twice, so make it the first statement.
+pub fn run(test: impl AsyncFnOnce(&Lab) -> Result<()>) {
+    let name = thread::current().name().expect("a test's thread bears its name").to_owned();
+    let runtime = Builder::new_current_thread().enable_all().build().expect("start a runtime");
+    if Lab::is_in_seal() {
+        let outcome = runtime.block_on(run_inside(&name, test));
+        process::exit(outcome.inspect_err(|error| eprintln!("\n{error:?}")).map_or(1, |()| PASSED));
+    }
+    let args = [&name, "--exact", "--include-ignored", "--nocapture", "--quiet"];
+    let sealed = Sealed::spawn(&args).expect("this test needs a sealed lab");
+    let status = runtime.block_on(sealed.wait(pending())).expect("wait for the lab");
+    assert_eq!(status.code(), Some(PASSED), "the test failed in its lab, as printed above");
+}
+
+async fn run_inside(name: &str, test: impl AsyncFnOnce(&Lab) -> Result<()>) -> Result<()> {
+    let lab = Lab::sealed().await?;
+    let outcome = tokio::select! {
+        outcome = AssertUnwindSafe(test(&lab)).catch_unwind() => {
+            outcome.unwrap_or_else(|_| Err(anyhow!("the test panicked, as printed above the logs")))
+        }
+        () = sleep(TEST_LIMIT) => Err(anyhow!("the test took more than {TEST_LIMIT:?}")),
+        () = released() => bail!("the test was interrupted"),
+    };
+    if outcome.is_err() {
+        let kept = programs::build_dir().join("lab-logs").join(name.replace("::", "."));
+        logs::print(&lab.logs()).context("print the logs")?;
+        logs::keep(&lab.logs(), &kept).context("keep the logs")?;
+        eprintln!("\nThe whole logs are in {}", kept.display());
+    }
+    outcome
+}

@@ -1,0 +1,114 @@
+//! The product's hub, and its CLI.
+
+use std::fs;
+use std::net::Ipv4Addr;
+use std::ops::Deref;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+use crate::programs::Finished;
+use crate::sandbox::Host;
+use crate::{Api, Cluster, Daemon, eventually};
+
+/// A [`Daemon`] that keeps its addresses across restarts.
+pub struct Hub {
+    daemon: Daemon,
+    host: Host,
+    /// `/api/v1`, with the admin key.
+    pub api: Api,
+    pub data_dir: PathBuf,
+}
+
+impl Hub {
+    pub(crate) async fn launch(host: Host) -> Result<Self> {
+        let [mut http, quic] = host.ports([8080, 4433])?;
+        // The hub serves plain HTTP only on loopback.
+        http.set_ip(Ipv4Addr::LOCALHOST.into());
+        let data_dir = host.dir.join("data");
+        let daemon = Daemon::new(&host, "hub", "nomadpaas-hub")
+            .arg("serve")
+            .option("--data-dir", &data_dir)
+            .option("--listen", http.to_string())
+            .option("--quic-listen", quic.to_string());
+        let api = Api::new(http, "/api/v1", String::new())?;
+        let mut hub = Self { daemon, host, api, data_dir };
+        hub.start().await?;
+        fs::read_to_string(hub.data_dir.join("admin.key"))?.trim().clone_into(&mut hub.api.token);
+        Ok(hub)
+    }
+
+    /// Starts the stopped hub, and returns once it is ready.
+    pub async fn start(&self) -> Result<()> {
+        self.daemon.start()?;
+        let root = Api::new(self.api.address, "", String::new())?;
+        let probe = async || {
+            let status = root.status("/readyz").await?;
+            ensure!(status == 200, "/readyz answered {status}");
+            Ok(())
+        };
+        self.daemon.ready(probe).await
+    }
+
+    /// Runs `nomadpaas` as the admin, in a folder that [`Self::write`] puts files in.
+    pub async fn cli<'a>(&self, args: impl IntoIterator<Item = &'a str>) -> Result<Finished> {
+        let mut command = self.host.command("nomadpaas")?;
+        command
+            .args(args)
+            .current_dir(&self.host.dir)
+            .env("NOMADPAAS_ADDR", self.api.url())
+            .env("NOMADPAAS_TOKEN", &self.api.token);
+        Finished::run(&mut command).await
+    }
+
+    /// Writes a file for the CLI to read.
+    pub fn write(&self, name: &str, content: &str) -> Result<PathBuf> {
+        self.host.write(name, content)
+    }
+
+    /// Creates the cluster and starts its agents. Returns once it is online with all of them.
+    pub async fn enrol(&self, cluster: &Cluster) -> Result<()> {
+        let name = cluster.name.as_str();
+        self.cli(["cluster", "create", name]).await?.success()?;
+        for node in &cluster.nodes {
+            node.agent.join(self.cli(["cluster", "join-token", name]).await?.success()?.trim())?;
+        }
+        for node in &cluster.nodes {
+            let probe = async || {
+                let member = self.fleet_member(name).await?;
+                let mut agents = member["agents"].as_array().into_iter().flatten();
+                ensure!(agents.any(|agent| agent["node"] == node.name()), "{member}");
+                Ok(())
+            };
+            node.agent.ready(probe).await?;
+        }
+        self.await_state(name, "online").await.map(drop)
+    }
+
+    /// A cluster's item in `/fleet`.
+    pub async fn fleet_member(&self, cluster: &str) -> Result<Value> {
+        let fleet = self.api.get("/fleet").await?;
+        let mut members = fleet["items"].as_array().into_iter().flatten();
+        let member = members.find(|member| member["name"] == cluster);
+        member.cloned().with_context(|| format!("{cluster} is not in {fleet}"))
+    }
+
+    /// Waits until `/fleet` shows a cluster in `state`, and returns its item.
+    pub async fn await_state(&self, cluster: &str, state: &str) -> Result<Value> {
+        eventually(&format!("{cluster} is {state}"), async || {
+            let member = self.fleet_member(cluster).await?;
+            ensure!(member["state"] == state, "{member}");
+            Ok(member)
+        })
+        .await
+    }
+}
+
+impl Deref for Hub {
+    type Target = Daemon;
+
+    fn deref(&self) -> &Daemon {
+        &self.daemon
+    }
+}

@@ -1,0 +1,129 @@
+//! The lab: where hubs and clusters are started.
+
+use std::fs;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use anyhow::{Result, anyhow};
+use futures_util::future::try_join_all;
+use tempfile::TempDir;
+
+use crate::sandbox::{self, Host, network, processes};
+use crate::{Cluster, ClusterSpec, Hub, NomadServer, programs};
+
+/// Nodes get addresses of their own on loopback too, so that the ports which newer versions of
+/// their daemons open by default cannot clash.
+const FIRST_LOOPBACK_NODE: Ipv4Addr = Ipv4Addr::new(127, 0, 18, 1);
+
+pub struct Lab {
+    place: Place,
+    nodes: AtomicU32,
+}
+
+enum Place {
+    Sealed(PathBuf),
+    Loopback(TempDir),
+}
+
+impl Lab {
+    /// Whether this process is the copy that [`sandbox::Sealed`] started.
+    pub fn is_in_seal() -> bool {
+        sandbox::sealed_dir().is_some()
+    }
+
+    /// The lab of a process that is [in a seal](Self::is_in_seal). It ends with the process.
+    pub async fn sealed() -> Result<Self> {
+        let dir = sandbox::sealed_dir().ok_or_else(|| anyhow!("this process is not sealed"))?;
+        let lab = Self::new(Place::Sealed(dir))?;
+        // In memory, every fsync of Raft and Docker is free.
+        let mut mount = programs::command(&programs::find("mount")?);
+        programs::run(mount.args(["-t", "tmpfs", "tmpfs"]).arg(lab.dir().join("state"))).await?;
+        network::create_bridge().await?;
+        Ok(lab)
+    }
+
+    /// A lab that needs no privileges: no containers, and no way to cut anything off. Dropping it
+    /// kills **every** descendant of this process.
+    pub fn on_loopback() -> Result<Self> {
+        processes::adopt_orphans()?;
+        Self::new(Place::Loopback(tempfile::Builder::new().prefix("nomadpaas-lab-").tempdir()?))
+    }
+
+    fn new(place: Place) -> Result<Self> {
+        let lab = Self { place, nodes: AtomicU32::new(0) };
+        fs::create_dir(lab.logs())?;
+        fs::create_dir(lab.dir().join("state"))?;
+        Ok(lab)
+    }
+
+    pub fn has_containers(&self) -> bool {
+        matches!(self.place, Place::Sealed(_))
+    }
+
+    /// A folder that is removed with the lab.
+    pub fn dir(&self) -> &Path {
+        match &self.place {
+            Place::Sealed(dir) => dir,
+            Place::Loopback(dir) => dir.path(),
+        }
+    }
+
+    /// The folder with every daemon's log.
+    pub fn logs(&self) -> PathBuf {
+        self.dir().join("logs")
+    }
+
+    /// A hub and its clusters, all online.
+    pub async fn fleet<const N: usize>(
+        &self,
+        specs: [ClusterSpec; N],
+    ) -> Result<(Hub, [Cluster; N])> {
+        let clusters = try_join_all(specs.map(|spec| self.cluster(spec)));
+        let (hub, clusters) = tokio::try_join!(self.hub(), clusters)?;
+        try_join_all(clusters.iter().map(|cluster| hub.enrol(cluster))).await?;
+        Ok((hub, clusters.try_into().map_err(|_| anyhow!("one cluster starts per spec"))?))
+    }
+
+    /// A hub that knows no cluster.
+    pub async fn hub(&self) -> Result<Hub> {
+        let address = if self.has_containers() { network::HUB } else { Ipv4Addr::LOCALHOST };
+        Hub::launch(Host::shared(self.dir(), "hub", address)?).await
+    }
+
+    /// A cluster that is ready for jobs. Its agents are not started.
+    pub async fn cluster(&self, spec: ClusterSpec) -> Result<Cluster> {
+        Cluster::start(self, spec).await
+    }
+
+    /// Only a Nomad server: enough to validate and plan jobs.
+    pub async fn nomad_server(&self) -> Result<NomadServer> {
+        let server = NomadServer::new(&Host::shared(self.dir(), "solo", Ipv4Addr::LOCALHOST)?)?;
+        server.start().await?;
+        Ok(server)
+    }
+
+    /// A free port on the machine's own loopback that leads to `target` in the lab.
+    pub fn publish(&self, target: SocketAddr) -> Result<SocketAddr> {
+        sandbox::publish(target, self.has_containers())
+    }
+
+    pub(crate) async fn node_host(&self, name: String) -> Result<Host> {
+        let index = self.nodes.fetch_add(1, Ordering::Relaxed);
+        let after = |first: Ipv4Addr| Ipv4Addr::from_bits(first.to_bits() + index);
+        match self.place {
+            Place::Sealed(_) => Host::isolated(self.dir(), &name, after(network::FIRST_NODE)).await,
+            Place::Loopback(_) => Host::shared(self.dir(), &name, after(FIRST_LOOPBACK_NODE)),
+        }
+    }
+}
+
+impl Drop for Lab {
+    fn drop(&mut self) {
+        if let Place::Loopback(_) = self.place
+            && let Err(error) = processes::kill_descendants()
+        {
+            eprintln!("some of the lab's processes may be left: {error:#}");
+        }
+    }
+}

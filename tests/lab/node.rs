@@ -1,0 +1,139 @@
+//! One machine of a cluster.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use reqwest::Client;
+use reqwest::header::HOST;
+use tokio::process::Command;
+
+use crate::sandbox::Host;
+use crate::sandbox::network::Link;
+use crate::stack::consul::{self, Consul};
+use crate::stack::docker::Docker;
+use crate::stack::nomad::{self, NomadClient, NomadServer};
+use crate::stack::traefik::{self, Traefik};
+use crate::{Agent, Api, Daemon, Reply, api};
+
+/// A daemon that every node runs.
+#[derive(Debug, Clone, Copy)]
+pub enum Part {
+    Agent,
+    Nomad,
+    Consul,
+    Traefik,
+}
+
+pub struct Node {
+    pub agent: Agent,
+    /// The file that the agent writes and Traefik watches.
+    pub route_file: PathBuf,
+    pub(crate) consul: Consul,
+    host: Host,
+    nomad: NomadClient,
+    traefik: Traefik,
+    docker: Option<Docker>,
+    visitor: Client,
+}
+
+impl Node {
+    /// Without a `first` node, this one runs the Consul server.
+    pub(crate) fn new(host: Host, server: &NomadServer, first: Option<&Self>) -> Result<Self> {
+        let consul = Consul::new(&host, first.map(|node| &node.consul))?;
+        let nomad = NomadClient::new(&host, server, &consul.api)?;
+        let traefik = Traefik::new(&host)?;
+        let route_file = traefik.routes.join("nomadpaas.yml");
+        Ok(Self {
+            agent: Agent::new(&host, &nomad.api, &consul.api, &route_file)?,
+            docker: host.is_isolated().then(|| Docker::new(&host)).transpose()?,
+            visitor: api::client().pool_max_idle_per_host(0).build()?,
+            route_file,
+            consul,
+            host,
+            nomad,
+            traefik,
+        })
+    }
+
+    /// Starts what the Nomad client must find running when it starts, and Traefik.
+    pub(crate) async fn start_services(&self) -> Result<()> {
+        let docker = async {
+            match &self.docker {
+                Some(docker) => docker.start().await,
+                None => Ok(()),
+            }
+        };
+        tokio::try_join!(self.consul.start(), docker, self.traefik.start()).map(drop)
+    }
+
+    pub(crate) async fn start_nomad(&self) -> Result<()> {
+        self.nomad.start().await
+    }
+
+    /// Its name in Nomad, in Consul and at the hub.
+    pub fn name(&self) -> &str {
+        &self.host.name
+    }
+
+    /// The API of this node's Nomad client.
+    pub fn nomad(&self) -> &Api {
+        &self.nomad.api
+    }
+
+    /// Traefik's `web` entry point.
+    pub fn web(&self) -> SocketAddr {
+        self.traefik.web
+    }
+
+    /// Traefik's `websecure` entry point.
+    pub fn websecure(&self) -> SocketAddr {
+        self.traefik.websecure
+    }
+
+    /// A command that runs in this node's namespaces.
+    pub fn command(&self, program: &str) -> Result<Command> {
+        self.host.command(program)
+    }
+
+    /// A `GET` through this node's Traefik, on a connection of its own.
+    pub async fn get(&self, host: &str, path: &str) -> Result<Reply> {
+        Reply::to(self.visitor.get(format!("http://{}{path}", self.web())).header(HOST, host)).await
+    }
+
+    /// Fails unless `host` answers `body` through this node's Traefik.
+    pub async fn serves(&self, host: &str, body: &str) -> Result<()> {
+        let reply = self.get(host, "/").await?.success()?;
+        ensure!(reply.body.trim_end() == body, "{host} answered {:?}", reply.body);
+        Ok(())
+    }
+
+    pub fn daemon(&self, part: Part) -> &Daemon {
+        match part {
+            Part::Agent => &self.agent,
+            Part::Nomad => &self.nomad.daemon,
+            Part::Consul => &self.consul.daemon,
+            Part::Traefik => &self.traefik.daemon,
+        }
+    }
+
+    /// Leaves a part running but unreachable. The agent, which only dials out, loses the hub.
+    pub async fn cut_off(&self, part: Part) -> Result<()> {
+        self.set_link(part, Link::Cut).await
+    }
+
+    /// Undoes [`Self::cut_off`].
+    pub async fn reconnect(&self, part: Part) -> Result<()> {
+        self.set_link(part, Link::Restored).await
+    }
+
+    async fn set_link(&self, part: Part, link: Link) -> Result<()> {
+        ensure!(self.host.is_isolated(), "only a sealed lab has a firewall of its own");
+        match part {
+            Part::Agent => link.to_hub(&self.host).await,
+            Part::Nomad => link.to_ports(&self.host, nomad::PORTS).await,
+            Part::Consul => link.to_ports(&self.host, consul::PORTS).await,
+            Part::Traefik => link.to_ports(&self.host, traefik::PORTS).await,
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! Runs the current program again, in namespaces that nothing outlives.
+
+use std::env;
+use std::fs;
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Child, Command, ExitStatus, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use tokio::task::spawn_blocking;
+
+use super::cgroup::Cgroup;
+use crate::programs;
+
+const DIR_VARIABLE: &str = "NOMADPAAS_LAB_DIR";
+
+/// The lab's folder, if this process is the sealed copy.
+pub fn sealed_dir() -> Option<PathBuf> {
+    env::var_os(DIR_VARIABLE).map(PathBuf::from)
+}
+
+/// Returns once the process outside has let go of the sealed copy, or has died.
+pub async fn released() {
+    // A failed read means that the pipe is gone just as surely as its end does.
+    let _ = spawn_blocking(|| io::copy(&mut io::stdin(), &mut io::sink())).await;
+}
+
+/// Says why this machine cannot run a sealed lab, if it cannot.
+pub fn can_seal() -> Result<()> {
+    ensure!(rustix::process::geteuid().is_root(), "the lab's namespaces need root");
+    let trial = Command::new(programs::find("unshare")?)
+        .args(["--pid", "--fork", "--mount-proc", "--net", "--cgroup", "true"])
+        .output()?;
+    ensure!(trial.status.success(), "{}", String::from_utf8_lossy(&trial.stderr).trim());
+    for tool in ["dockerd", "containerd", "iptables", "ip", "busybox-static"] {
+        programs::find(tool)?;
+    }
+    ensure!(programs::tools_dir().join("cni").exists(), "the CNI plugins are missing");
+    Ok(())
+}
+
+/// The sealed copy, seen from outside.
+pub struct Sealed(Child);
+
+impl Sealed {
+    pub fn spawn(args: &[&str]) -> Result<Self> {
+        can_seal()?;
+        let dir = tempfile::Builder::new().prefix("nomadpaas-lab-").tempdir()?;
+        let script = dir.path().join("seal.sh");
+        fs::write(&script, include_str!("seal.sh"))?;
+        let child = Command::new("bash")
+            .arg(script)
+            .arg(env::current_exe()?)
+            .args(args)
+            .env(DIR_VARIABLE, dir.path())
+            .env("NOMADPAAS_LAB_CGROUPS", Cgroup::of_lab(dir.path())?.to_string())
+            .stdin(Stdio::piped())
+            .process_group(0)
+            .spawn()
+            .context("start the sealed lab")?;
+        let _removed_by_the_script = dir.keep();
+        Ok(Self(child))
+    }
+
+    /// Waits until the lab has ended and been cleared away. It is told to end when `stop` does.
+    pub async fn wait(mut self, stop: impl Future<Output = ()>) -> Result<ExitStatus> {
+        let lifeline = self.0.stdin.take();
+        let mut ended = spawn_blocking(move || self.0.wait());
+        tokio::select! {
+            status = &mut ended => return Ok(status??),
+            () = stop => drop(lifeline),
+        }
+        Ok(ended.await??)
+    }
+}

@@ -1,0 +1,113 @@
+//! Docker, with a few images made from a static busybox, since the lab reaches no registry.
+
+use std::fs;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+use tokio::net::UnixStream;
+
+use crate::sandbox::Host;
+use crate::{Daemon, Reply, api, programs};
+
+/// A shell and every applet. It has no command of its own.
+pub const BUSYBOX_IMAGE: &str = "lab/busybox:1";
+
+/// Busybox running `serve [BODY]`: an HTTP server on `$PORT` (8080) with `/healthz`, which answers
+/// `/` with its argument, else with `$BODY`, else with the image's name.
+pub const WEB_IMAGES: [&str; 2] = ["lab/web:1", "lab/web:2"];
+
+/// Holds an allocation's network namespace open.
+pub const PAUSE_IMAGE: &str = "lab/pause:1";
+
+pub struct Docker {
+    pub daemon: Daemon,
+    containerd: Daemon,
+    host: Host,
+}
+
+impl Docker {
+    pub fn new(host: &Host) -> Result<Self> {
+        ensure!(host.is_isolated(), "Docker would change the machine's own network");
+        let containerd_config = format!(
+            "version = 2\nroot = '{}'\ndisabled_plugins = [{}]\n[grpc]\naddress = '{}'\n",
+            host.dir.join("containerd").display(),
+            "'io.containerd.grpc.v1.cri', 'io.containerd.internal.v1.opt'",
+            host.dir.join("containerd.sock").display(),
+        );
+        let config = json!({
+            "data-root": host.dir.join("docker"),
+            "containerd": host.dir.join("containerd.sock"),
+            "hosts": [
+                "unix:///run/docker.sock",
+                format!("unix://{}", host.dir.join("docker.sock").display()),
+            ],
+            // Works on any file system, and copying a 2 MB image costs nothing.
+            "storage-driver": "vfs",
+            "exec-opts": ["native.cgroupdriver=cgroupfs"],
+            // Nomad's bridge mode brings its own network.
+            "bridge": "none",
+            "iptables": false,
+        });
+        Ok(Self {
+            containerd: Daemon::new(host, "containerd", "containerd")
+                .option("--config", host.write("containerd.toml", containerd_config)?),
+            daemon: Daemon::new(host, "docker", "dockerd")
+                .option("--config-file", host.write("docker.json", config.to_string())?),
+            host: host.clone(),
+        })
+    }
+
+    /// Returns once every image is there.
+    pub async fn start(&self) -> Result<()> {
+        let socket = self.host.dir.join("containerd.sock");
+        self.containerd.start()?;
+        self.containerd.ready(async || Ok(UnixStream::connect(&socket).await?)).await?;
+
+        self.daemon.start()?;
+        let archive = root_archive(&self.host.dir.join("image")).await?;
+        let client = api::client().unix_socket(self.host.dir.join("docker.sock")).build()?;
+        let ping = async || Reply::to(client.get("http://docker/_ping")).await?.success();
+        self.daemon.ready(ping).await?;
+
+        for (image, instructions) in images() {
+            let import = client
+                .post("http://docker/images/create")
+                .query(&[("fromSrc", "-"), ("repo", image), ("changes", &instructions)])
+                .body(archive.clone());
+            // A failure comes in the body, after the status has been sent.
+            let progress = Reply::to(import).await?.success()?.body;
+            ensure!(!progress.contains("errorDetail"), "import {image}: {progress}");
+        }
+        Ok(())
+    }
+}
+
+/// Each image's name, and the Dockerfile instructions that set it apart.
+fn images() -> impl Iterator<Item = (&'static str, String)> {
+    let pause = r#"CMD ["sh", "-c", "trap 'exit 0' TERM INT; sleep 2147483647 & wait"]"#;
+    let web = WEB_IMAGES.map(|image| (image, format!("ENV BODY={image}\nCMD [\"serve\"]")));
+    [(BUSYBOX_IMAGE, "ENV PATH=/bin".to_owned()), (PAUSE_IMAGE, pause.to_owned())]
+        .into_iter()
+        .chain(web)
+}
+
+/// Lays out the images' common file system in `root`, and returns it as a tar archive.
+async fn root_archive(root: &Path) -> Result<Vec<u8>> {
+    let bin = root.join("bin");
+    fs::create_dir_all(&bin)?;
+    fs::create_dir(root.join("tmp"))?;
+    fs::copy(programs::find("busybox-static")?, bin.join("busybox"))?;
+    let applets = programs::run(programs::command(&bin.join("busybox")).arg("--list")).await?;
+    for applet in applets.lines().filter(|applet| *applet != "busybox") {
+        symlink("busybox", bin.join(applet))?;
+    }
+    fs::write(bin.join("serve"), include_str!("serve.sh"))?;
+    fs::set_permissions(bin.join("serve"), fs::Permissions::from_mode(0o755))?;
+
+    let archive = root.with_extension("tar");
+    let mut tar = programs::command(&programs::find("tar")?);
+    programs::run(tar.arg("-cf").arg(&archive).arg("-C").arg(root).arg(".")).await?;
+    Ok(fs::read(archive)?)
+}

@@ -1,0 +1,6 @@
+//! The programs that make up a cluster: how each is configured, and how to tell that it is up.
+
+pub mod consul;
+pub mod docker;
+pub mod nomad;
+pub mod traefik;

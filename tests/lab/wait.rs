@@ -1,0 +1,49 @@
+//! Waiting on conditions. A probe returns an error that describes what it saw until it is content.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use tokio::time::{Instant, sleep};
+
+/// Several times what the slowest step, a lock's fail-over, takes on two busy cores.
+const DEADLINE: Duration = Duration::from_secs(90);
+
+/// Short enough not to show in a test's duration, long enough to leave the CPU to the clusters.
+const POLL: Duration = Duration::from_millis(100);
+
+/// Probes until it succeeds, or fails with the last state seen.
+pub async fn eventually<T>(what: &str, probe: impl AsyncFnMut() -> Result<T>) -> Result<T> {
+    within(DEADLINE, what, probe).await
+}
+
+/// [`eventually`], for when the deadline is part of the rule.
+pub async fn within<T>(
+    limit: Duration,
+    what: &str,
+    mut probe: impl AsyncFnMut() -> Result<T>,
+) -> Result<T> {
+    let deadline = Instant::now() + limit;
+    loop {
+        match probe().await {
+            Ok(value) => return Ok(value),
+            Err(last) if Instant::now() >= deadline => {
+                return Err(last.context(format!("waited {limit:?} until {what}; last seen")));
+            }
+            Err(_) => sleep(POLL).await,
+        }
+    }
+}
+
+/// Probes for the whole of `period`, and fails as soon as the probe does.
+pub async fn throughout(
+    period: Duration,
+    what: &str,
+    mut probe: impl AsyncFnMut() -> Result<()>,
+) -> Result<()> {
+    let start = Instant::now();
+    while start.elapsed() < period {
+        probe().await.with_context(|| format!("{what}, but only for {:?}", start.elapsed()))?;
+        sleep(POLL * 5).await;
+    }
+    Ok(())
+}
