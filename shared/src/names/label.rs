@@ -28,6 +28,15 @@ checked_type! {
 }
 
 checked_type! {
+    /// One container or process of a component.
+    TaskName, "container name", |text| part(text, DNS_LABEL)
+}
+
+checked_type! {
+    VolumeName, "volume name", |text| part(text, DNS_LABEL)
+}
+
+checked_type! {
     ClusterName, "cluster name", |text| label(text, DNS_LABEL)
 }
 
@@ -47,6 +56,34 @@ impl EnvName {
 impl Default for EnvName {
     fn default() -> Self {
         Self(Self::DEFAULT.to_owned())
+    }
+}
+
+/// A component's main task is named after it.
+impl From<ComponentName> for TaskName {
+    fn from(name: ComponentName) -> Self {
+        Self(name.0)
+    }
+}
+
+/// A service's port is named after it.
+impl From<TaskName> for PortName {
+    fn from(name: TaskName) -> Self {
+        Self(name.0)
+    }
+}
+
+impl ComponentName {
+    /// Stands in for an invalid name, so that the rest of its component can still be checked.
+    pub(crate) fn placeholder() -> Self {
+        Self("unnamed".to_owned())
+    }
+}
+
+impl PortName {
+    /// The name of a port that was given none.
+    pub fn numbered(number: u16, udp: bool) -> Self {
+        Self(format!("port-{number}{}", if udp { "-udp" } else { "" }))
     }
 }
 

@@ -1,4 +1,4 @@
-//! What things are called in Nomad and Consul.
+//! What things are called in Nomad, Consul and Vault.
 //!
 //! Parts are joined with `--`, which no part contains, so the mapping is one-to-one and no
 //! environment's prefix starts another's. Running clusters depend on it: it never changes.
@@ -6,7 +6,7 @@
 use aws_lc_rs::digest::{SHA256, digest};
 
 use super::label::DNS_LABEL;
-use super::{AppId, ComponentName, EnvId, EnvName, PortName, text_type};
+use super::{AppId, ComponentName, EnvId, EnvName, PortName, SecretPath, VolumeName, text_type};
 
 text_type! {
     /// A Nomad namespace. The environment's Consul policy has the same name.
@@ -52,6 +52,21 @@ impl EnvId {
     pub fn key_prefix(&self) -> String {
         format!("tenants/{}/{}/", self.tenant, self.env)
     }
+
+    /// The Vault role that this environment's tasks log in with.
+    pub fn vault_role(&self) -> String {
+        format!("tenant-{}--{}", self.tenant, self.env)
+    }
+
+    /// Where a secret is read in the KV version 2 engine that Vault mounts at `secret`.
+    pub fn vault_path(&self, secret: &SecretPath) -> String {
+        format!("secret/data/tenant-{}--{}/{secret}", self.tenant, self.env)
+    }
+
+    /// A secret's Nomad variable. Those cannot have a dot, and a secret's path has no tilde.
+    pub fn variable_path(&self, secret: &SecretPath) -> String {
+        format!("secrets/{}/{}/{}", self.tenant, self.env, secret.as_str().replace('.', "~"))
+    }
 }
 
 impl AppId {
@@ -79,6 +94,16 @@ impl AppId {
         };
         let rest = shorten(rest, DNS_LABEL - prefix.len());
         ServiceName(prefix + &rest)
+    }
+
+    /// How the name of each of this app's host volumes starts. A node has one set of volume names
+    /// for all namespaces.
+    pub fn volume_prefix(&self) -> String {
+        format!("{}--{}--{}--", self.tenant, self.env, self.name)
+    }
+
+    pub fn host_volume(&self, volume: &VolumeName) -> String {
+        format!("{}{volume}", self.volume_prefix())
     }
 }
 

@@ -4,11 +4,16 @@ mod host;
 mod id;
 mod label;
 mod mapping;
+mod secret;
 
 pub use host::Hostname;
 pub use id::{AppId, EnvId};
-pub use label::{AppName, ClusterName, ComponentName, EnvName, NodeName, PortName, TenantName};
+pub use label::{
+    AppName, ClusterName, ComponentName, EnvName, NodeName, PortName, TaskName, TenantName,
+    VolumeName,
+};
 pub use mapping::{JobId, Namespace, ServiceName};
+pub use secret::{SecretKey, SecretPath};
 
 /// Text that cannot be used as a name.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -23,7 +28,7 @@ impl InvalidName {
     /// Enough to recognise the text, without echoing a megabyte back.
     const QUOTED_CHARS: usize = 80;
 
-    fn new(kind: &'static str, text: &str, problem: impl Into<String>) -> Self {
+    pub(crate) fn new(kind: &'static str, text: &str, problem: impl Into<String>) -> Self {
         let text = text.chars().take(Self::QUOTED_CHARS).collect();
         Self { kind, text, problem: problem.into() }
     }
@@ -81,4 +86,4 @@ macro_rules! checked_type {
     };
 }
 
-use {checked_type, text_type};
+pub(crate) use {checked_type, text_type};

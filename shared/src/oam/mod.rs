@@ -1,1 +1,111 @@
-//! Reads OAM Applications.
+//! Reads OAM Applications, in KubeVela's dialect or the native one, into [`Application`].
+//!
+//! Bytes become a tree that remembers its lines (`yaml`). Readers walk it with a cursor that
+//! collects every problem (`field`, `object`), so one run reports all that is wrong with a file.
+
+mod application;
+mod component;
+mod container;
+mod diagnostic;
+mod field;
+mod graph;
+mod object;
+mod origins;
+mod ports;
+mod probe;
+mod quantity;
+mod traits;
+mod yaml;
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use secrecy::SecretString;
+
+pub use diagnostic::{Diagnostic, Diagnostics, Location};
+pub use origins::Origins;
+
+use crate::model::app::Application;
+use crate::names::{SecretKey, SecretPath};
+use diagnostic::Report;
+use field::Field;
+
+/// The limit for a file, and for each app once its aliases and overrides are expanded. An app must
+/// fit in one 512 KiB Consul value along with its signature and envelope.
+pub const MAX_DOCUMENT_BYTES: usize = 256 * 1024;
+
+/// Secret values that a file gives in place. The app refers to them as stored secrets.
+pub type InlineSecrets = BTreeMap<SecretPath, BTreeMap<SecretKey, SecretString>>;
+
+/// One Application of a file.
+#[derive(Clone)]
+pub struct Manifest {
+    pub app: Application,
+    pub warnings: Vec<Diagnostic>,
+    pub origins: Origins,
+    pub secrets: InlineSecrets,
+    source: String,
+}
+
+impl Manifest {
+    /// This document alone, in UTF-8, with each line at its number in the file. It still holds
+    /// the inline secrets.
+    pub fn source(&self) -> &str {
+        &self.source
+    }
+}
+
+impl fmt::Debug for Manifest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut manifest = f.debug_struct("Manifest");
+        manifest.field("app", &self.app).field("warnings", &self.warnings).finish_non_exhaustive()
+    }
+}
+
+/// Reads every Application in a file. There is at least one.
+pub fn parse(bytes: &[u8]) -> Result<Vec<Manifest>, Diagnostics> {
+    let documents = yaml::load(bytes)?;
+    let has_application = documents.iter().any(|it| application::other_kind(&it.root).is_none());
+    let mut manifests: Vec<Manifest> = Vec::new();
+    let mut all = Diagnostics::default();
+    let mut skipped = Vec::new();
+
+    for document in documents {
+        if let Some(kind) = application::other_kind(&document.root).filter(|_| has_application) {
+            let detail = format!("this {kind} is skipped: only Applications are read");
+            skipped.push(Diagnostic { location: document.root.location(), detail });
+            continue;
+        }
+        let report = Report::default();
+        let root = Field::new(&document.root, &report);
+        let read = application::read(root);
+        if let Some(name) = read.as_ref().map(|read| &read.app.name)
+            && manifests.iter().any(|earlier| earlier.app.name == *name)
+        {
+            root.error(format!("an earlier document is also named \"{name}\"; rename one of them"));
+        }
+        let Diagnostics { errors, warnings } = report.finish();
+        all.errors.extend(errors);
+        all.warnings.extend(warnings.clone());
+        if let Some(application::Parsed { app, origins, secrets }) = read {
+            manifests.push(Manifest { app, warnings, origins, secrets, source: document.source });
+        }
+    }
+
+    match manifests.first_mut() {
+        Some(first) if all.errors.is_empty() => {
+            first.warnings.extend(skipped);
+            Ok(manifests)
+        }
+        None if all.errors.is_empty() => Err(Diagnostic::at_line(
+            1,
+            "the file is empty; write an OAM Application, starting with \
+             `apiVersion: core.oam.dev/v1beta1`",
+        )
+        .into()),
+        _ => {
+            all.warnings.extend(skipped);
+            Err(all)
+        }
+    }
+}

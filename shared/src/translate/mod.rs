@@ -1,1 +1,122 @@
-//! Turns components into Nomad jobs.
+//! Turns a component into a Nomad job.
+//!
+//! A job holds no revision, hash or time, so equal inputs give equal jobs. Scale and ingress reach
+//! only the parts of a job that Nomad changes in place.
+
+mod escape;
+mod lifecycle;
+mod network;
+mod placement;
+mod scaling;
+mod secrets;
+pub mod spec;
+mod storage;
+mod task;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+pub use network::{backend, services};
+pub use spec::{HostVolume, Job, JobKind};
+pub use storage::volumes;
+
+use crate::model::Hash;
+use crate::model::app::{Component, Kind, Metadata};
+use crate::names::AppId;
+use spec::{JobType, Periodic, TaskGroup};
+
+/// The key in a job's `Meta` that marks it as the platform's.
+pub const OWNER_KEY: &str = "nomadpaas_owner";
+
+/// What a job depends on besides its component.
+#[derive(Debug, Clone, Copy)]
+pub struct Target<'a> {
+    pub app: &'a AppId,
+    /// Empty for all of them.
+    pub datacenters: &'a [String],
+    pub secrets: SecretStore,
+}
+
+/// Where a cluster keeps its tenants' secrets.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum SecretStore {
+    #[default]
+    Vault,
+    NomadVariables,
+}
+
+/// The value of [`OWNER_KEY`]. It names the job, so a copy under another ID is not the platform's.
+pub fn owner(namespace: &str, job: &str) -> String {
+    format!("{namespace}/{job}")
+}
+
+pub fn job(target: &Target, component: &Component) -> Job {
+    let id = target.app.job(&component.name);
+    let namespace = target.app.env_id().namespace();
+    let (r#type, periodic) = match &component.kind {
+        Kind::Webservice | Kind::Worker | Kind::ServiceGroup => (JobType::Service, None),
+        Kind::Daemon => (JobType::System, None),
+        Kind::Task(_) => (JobType::Batch, None),
+        Kind::CronTask(schedule, _) => (JobType::Batch, Some(Periodic::from(schedule))),
+    };
+    let datacenters = match target.datacenters {
+        [] => BTreeSet::from(["*".to_owned()]),
+        named => named.iter().cloned().collect(),
+    };
+    Job {
+        meta: BTreeMap::from([(OWNER_KEY, owner(namespace.as_str(), id.as_str()))]),
+        name: id.clone(),
+        id,
+        namespace,
+        r#type,
+        datacenters,
+        periodic,
+        task_groups: [group(target, component)],
+    }
+}
+
+/// Changes when the job must. It covers the inputs and not the job, so that a release which
+/// translates differently restarts nothing.
+pub fn fingerprint(target: &Target, component: &Component) -> Hash {
+    let routed_ports: BTreeSet<_> = component.ingresses.iter().map(|it| it.port).collect();
+    let datacenters: BTreeSet<_> = target.datacenters.iter().collect();
+    let store = component.needs_secrets().then_some(target.secrets);
+    let mut shape = component.clone();
+    shape.target_clusters.clear();
+    shape.depends_on.clear();
+    shape.ingresses.clear();
+    if let Some(mesh) = &mut shape.mesh {
+        mesh.allow.clear();
+    }
+    Hash::of(&(target.app, datacenters, store, shape, routed_ports))
+}
+
+fn group(target: &Target, component: &Component) -> TaskGroup {
+    let services = network::registrations(target.app, component);
+    TaskGroup {
+        name: component.name.to_string(),
+        count: component.scale.replicas,
+        meta: meta(&component.metadata),
+        scaling: component.scale.auto.map(scaling::policy),
+        constraints: placement::constraints(&component.placement),
+        affinities: placement::affinities(&component.placement),
+        spreads: placement::spreads(component),
+        restart_policy: lifecycle::restart(&component.kind),
+        reschedule_policy: lifecycle::reschedule(&component.kind),
+        update: lifecycle::update(component),
+        migrate: lifecycle::migrate(component),
+        shutdown_delay: (!services.is_empty()).then_some(lifecycle::SHUTDOWN_DELAY),
+        networks: [network::network(component)],
+        services,
+        volumes: storage::requests(target.app, component),
+        tasks: component.tasks.iter().map(|it| task::task(target, component, it)).collect(),
+    }
+}
+
+/// Nomad has one map for both kinds of metadata. A label wins over an annotation of the same key.
+fn meta(Metadata { labels, annotations }: &Metadata) -> BTreeMap<String, String> {
+    let given = annotations.clone().into_iter().chain(labels.clone());
+    given.chain([escape::dollar_meta()]).collect()
+}

@@ -1,1 +1,64 @@
 //! An application, in the one form that both OAM dialects are read into.
+//!
+//! This is what the hub stores, hashes and signs. Defaults are left out when it is serialized, so
+//! a field that a later release adds changes no existing hash. It holds no line numbers and no
+//! secret values.
+
+mod component;
+mod delivery;
+mod network;
+mod placement;
+mod probe;
+mod scale;
+mod storage;
+mod task;
+mod text;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+pub use component::{Component, Kind, Retry, Schedule};
+pub use delivery::{Action, Delivery, Deploy, Rollout, Step, Topology, Variant};
+pub use network::{Grant, Ingress, Mesh, PathMatch, Port, Protocol, Upstream};
+pub use placement::{NodeRule, NodeTest, Placement, Preference, Separation};
+pub use probe::{Probe, ProbeAction};
+pub use scale::{Amount, Autoscale, Scale, UpdateStrategy};
+pub use storage::{CsiAccess, File, Mount, Propagation, Source};
+pub use task::{Driver, Image, Resources, Role, Runtime, SecretRef, Task, Value};
+pub use text::{
+    AbsolutePath, Cron, ImageName, Label, RelativePath, TimeZone, UrlPath, VariableName,
+};
+
+use crate::names::{AppName, ComponentName};
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Application {
+    pub name: AppName,
+    /// For people and catalogs: they shape no job.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub metadata: Metadata,
+    pub components: Vec<Component>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub delivery: Delivery,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Metadata {
+    #[serde(skip_serializing_if = "is_default")]
+    pub labels: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub annotations: BTreeMap<String, String>,
+}
+
+impl Application {
+    pub fn component(&self, name: &ComponentName) -> Option<&Component> {
+        self.components.iter().find(|component| component.name == *name)
+    }
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -1,0 +1,136 @@
+//! A component: what becomes one Nomad job.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Cron, Driver, Ingress, Mesh, Metadata, Mount, Placement, Port, Protocol, Scale, Source, Task,
+    TimeZone, UpdateStrategy, is_default,
+};
+use crate::names::{ClusterName, ComponentName, Hostname, SecretPath};
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Component {
+    pub name: ComponentName,
+    pub kind: Kind,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub target_clusters: BTreeSet<ClusterName>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub depends_on: BTreeSet<ComponentName>,
+    /// They run together on one node and share its ports. The main one comes first.
+    pub tasks: Vec<Task>,
+    /// The main one comes first. Every port that an ingress or a probe uses is here.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ports: Vec<Port>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ingresses: Vec<Ingress>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub scale: Scale,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub update: UpdateStrategy,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub placement: Placement,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub host_aliases: BTreeSet<(Hostname, IpAddr)>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub metadata: Metadata,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub mesh: Option<Mesh>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    Webservice,
+    Worker,
+    ServiceGroup,
+    Daemon,
+    Task(Retry),
+    CronTask(Schedule, Retry),
+}
+
+/// What follows a failed run.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Retry {
+    pub attempts: u32,
+    /// Restart in the same allocation instead of a new one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub in_place: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Schedule {
+    pub cron: Cron,
+    /// UTC unless given.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub time_zone: Option<TimeZone>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub forbid_overlap: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub suspended: bool,
+}
+
+impl Kind {
+    /// The `type` that a file gives.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Webservice => "webservice",
+            Self::Worker => "worker",
+            Self::ServiceGroup => "service-group",
+            Self::Daemon => "daemon",
+            Self::Task(_) => "task",
+            Self::CronTask(..) => "cron-task",
+        }
+    }
+
+    /// Whether it runs to completion.
+    pub fn is_batch(&self) -> bool {
+        matches!(self, Self::Task(_) | Self::CronTask(..))
+    }
+}
+
+impl Component {
+    pub fn drivers(&self) -> BTreeSet<Driver> {
+        self.tasks.iter().map(|task| task.runtime.driver()).collect()
+    }
+
+    /// Whether it has a network of its own. Otherwise it shares the node's.
+    pub fn is_containerized(&self) -> bool {
+        self.tasks.iter().all(|task| task.runtime.driver() == Driver::Docker)
+    }
+
+    /// The stored secrets that it reads.
+    pub fn secrets(&self) -> BTreeSet<&SecretPath> {
+        self.tasks.iter().flat_map(Task::secrets).collect()
+    }
+
+    pub fn needs_secrets(&self) -> bool {
+        !self.secrets().is_empty()
+    }
+
+    pub fn needs_mesh(&self) -> bool {
+        self.mesh.is_some()
+    }
+
+    /// The paths of the node that it mounts: absolute, with no `.` or `..` in them.
+    pub fn host_paths(&self) -> Vec<&str> {
+        let paths = self.mounts().filter_map(|mount| match &mount.source {
+            Source::HostPath { path, .. } => Some(path.as_str()),
+            _ => None,
+        });
+        paths.collect()
+    }
+
+    pub fn mounts(&self) -> impl Iterator<Item = &Mount> {
+        self.tasks.iter().flat_map(|task| task.mounts.values())
+    }
+
+    pub fn tcp_port(&self, number: u16) -> Option<&Port> {
+        self.ports.iter().find(|port| port.number == number && port.protocol == Protocol::Tcp)
+    }
+}

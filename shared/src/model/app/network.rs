@@ -1,0 +1,105 @@
+//! How a component is reached, and how it reaches others.
+
+use serde::{Deserialize, Serialize};
+
+use super::{UrlPath, is_default};
+use crate::names::{AppName, ComponentName, EnvName, Hostname, PortName, TenantName};
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Port {
+    pub name: PortName,
+    /// What a container listens on. A plain process is given a free port instead.
+    pub number: u16,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub protocol: Protocol,
+    /// Has no Consul service, unless an ingress needs one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unlisted: bool,
+    /// The port to take on the node, instead of any free one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub node_port: Option<u16>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Protocol {
+    #[default]
+    Tcp,
+    Udp,
+}
+
+/// One route from the edge.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Ingress {
+    /// `None` until the hub chooses one, if the file named none.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub host: Option<Hostname>,
+    pub path: PathMatch,
+    /// The number of one of the component's TCP ports.
+    pub port: u16,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tls: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sticky: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum PathMatch {
+    Prefix(UrlPath),
+    Exact(UrlPath),
+}
+
+/// Membership of the service mesh, for the component's main port.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Mesh {
+    #[serde(skip_serializing_if = "is_default")]
+    pub upstreams: Vec<Upstream>,
+    /// Who may call it from outside its own environment.
+    #[serde(skip_serializing_if = "is_default")]
+    pub allow: Vec<Grant>,
+}
+
+/// A component that answers on a local port. Whatever is not given is the caller's own.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Upstream {
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tenant: Option<TenantName>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub env: Option<EnvName>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub app: Option<AppName>,
+    pub component: ComponentName,
+    pub port: u16,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Grant {
+    pub tenant: TenantName,
+    /// The environment of the same name, unless given.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub env: Option<EnvName>,
+    /// Every app, unless given.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub app: Option<AppName>,
+}
+
+impl Port {
+    /// A listed port with the default name.
+    pub fn new(number: u16, protocol: Protocol) -> Self {
+        let name = PortName::numbered(number, protocol == Protocol::Udp);
+        Self { name, number, protocol, unlisted: false, node_port: None }
+    }
+}
+
+impl PathMatch {
+    pub fn path(&self) -> &UrlPath {
+        let (Self::Prefix(path) | Self::Exact(path)) = self;
+        path
+    }
+}

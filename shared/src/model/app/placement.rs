@@ -1,0 +1,58 @@
+//! Which nodes a component may run on.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Label, is_default};
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Placement {
+    #[serde(skip_serializing_if = "is_default")]
+    pub cloud: Option<Label>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub region: Option<Label>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub node_class: Option<Label>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub required: Vec<NodeRule>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub preferred: Vec<Preference>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub apart: Vec<Separation>,
+}
+
+/// A test of one node label, named as Kubernetes names it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NodeRule {
+    pub key: Label,
+    pub test: NodeTest,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum NodeTest {
+    In(BTreeSet<Label>),
+    NotIn(BTreeSet<Label>),
+    Exists,
+    DoesNotExist,
+    Above(u32),
+    Below(u32),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Preference {
+    pub rule: NodeRule,
+    /// From 1 to 100.
+    pub weight: u8,
+}
+
+/// Keeps replicas on nodes that differ in one label.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Separation {
+    pub key: Label,
+    /// From 1 to 100 for a wish, and `None` for a rule.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub weight: Option<u8>,
+}

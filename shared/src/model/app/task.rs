@@ -1,0 +1,176 @@
+//! One container or process.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{AbsolutePath, ImageName, Mount, Probe, VariableName, is_default};
+use crate::names::{SecretKey, SecretPath, TaskName};
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Task {
+    pub name: TaskName,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub role: Role,
+    pub runtime: Runtime,
+    /// Replaces the image's entry point.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub command: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub args: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub env: BTreeMap<VariableName, Value>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub resources: Resources,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub mounts: BTreeMap<AbsolutePath, Mount>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub readiness: Option<Probe>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub liveness: Option<Probe>,
+    /// How much longer than usual it may take to start.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub startup_seconds: u32,
+}
+
+/// When a task runs, relative to the others of its component.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Role {
+    /// Runs to completion before the main tasks start.
+    Init,
+    /// Starts before the main tasks, and stops with them.
+    Before,
+    #[default]
+    Main,
+    /// Starts after the main tasks, and stops with them.
+    After,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Runtime {
+    Docker(Image),
+    Exec,
+    RawExec,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Image {
+    pub name: ImageName,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub always_pull: bool,
+    /// A secret with the keys `username` and `password`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pull_secret: Option<SecretPath>,
+}
+
+/// A Nomad task driver.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Driver {
+    Docker,
+    Exec,
+    RawExec,
+}
+
+/// What a variable or a file holds.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Value {
+    Text(String),
+    Secret(SecretRef),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SecretRef {
+    pub path: SecretPath,
+    pub key: SecretKey,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Resources {
+    pub cpu_mhz: u32,
+    pub memory_mb: u32,
+    /// What it may burst to, where that is more than it reserves.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub memory_max_mb: Option<u32>,
+}
+
+impl Task {
+    pub fn new(name: TaskName, runtime: Runtime) -> Self {
+        Self {
+            name,
+            role: Role::Main,
+            runtime,
+            command: Vec::new(),
+            args: Vec::new(),
+            env: BTreeMap::new(),
+            resources: Resources::default(),
+            mounts: BTreeMap::new(),
+            readiness: None,
+            liveness: None,
+            startup_seconds: 0,
+        }
+    }
+
+    pub fn probes(&self) -> impl Iterator<Item = &Probe> {
+        self.readiness.iter().chain(&self.liveness)
+    }
+
+    /// The stored secrets that it reads.
+    pub fn secrets(&self) -> BTreeSet<&SecretPath> {
+        let files = self.mounts.values().flat_map(|mount| mount.source.files());
+        let values = self.env.values().chain(files.map(|(_, file)| &file.content));
+        let pull_secret = self.runtime.image().and_then(|image| image.pull_secret.as_ref());
+        values.filter_map(Value::secret).map(|secret| &secret.path).chain(pull_secret).collect()
+    }
+}
+
+impl Runtime {
+    pub fn driver(&self) -> Driver {
+        match self {
+            Self::Docker(_) => Driver::Docker,
+            Self::Exec => Driver::Exec,
+            Self::RawExec => Driver::RawExec,
+        }
+    }
+
+    pub fn image(&self) -> Option<&Image> {
+        match self {
+            Self::Docker(image) => Some(image),
+            Self::Exec | Self::RawExec => None,
+        }
+    }
+}
+
+impl fmt::Display for Driver {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Docker => "docker",
+            Self::Exec => "exec",
+            Self::RawExec => "raw_exec",
+        })
+    }
+}
+
+impl Value {
+    pub fn secret(&self) -> Option<&SecretRef> {
+        match self {
+            Self::Text(_) => None,
+            Self::Secret(secret) => Some(secret),
+        }
+    }
+}
+
+/// Enough for a small server, and little enough that dozens fit on one node. Stored apps leave
+/// these figures out, so they never change.
+impl Default for Resources {
+    fn default() -> Self {
+        Self { cpu_mhz: 100, memory_mb: 128, memory_max_mb: None }
+    }
+}

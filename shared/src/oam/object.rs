@@ -1,0 +1,170 @@
+//! A map with known keys.
+//!
+//! The keys that a reader asks for are the ones that it knows, and any other is reported as stray.
+//! So a reader asks for all of its keys before it gives up on any.
+
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+use std::str::FromStr;
+
+use super::field::{Field, Read};
+
+pub(super) struct Object<'a> {
+    /// The map, or its parent if the file leaves the map out.
+    pub field: Field<'a>,
+    entries: Vec<(&'a str, Field<'a>)>,
+    known: Vec<&'static str>,
+    strict: bool,
+}
+
+impl<'a> Field<'a> {
+    pub fn object<T>(self, read: impl FnOnce(&mut Object<'a>) -> Option<T>) -> Option<T> {
+        if !self.is_map() {
+            return self.expected("a map of `key: value`");
+        }
+        let mut object = Object::new(self, self.entries());
+        let value = read(&mut object);
+        object.report_strays();
+        value
+    }
+}
+
+impl<'a> Object<'a> {
+    fn new(field: Field<'a>, entries: Vec<(&'a str, Field<'a>)>) -> Self {
+        Self { field, entries, known: Vec::new(), strict: false }
+    }
+
+    /// The value of `key`. A null counts as absent.
+    pub fn get(&mut self, key: &'static str) -> Option<Field<'a>> {
+        self.known.push(key);
+        let (_, field) = self.entries.iter().find(|(name, _)| *name == key)?;
+        (!field.is_null()).then_some(*field)
+    }
+
+    pub fn require(&mut self, key: &'static str) -> Option<Field<'a>> {
+        self.get(key).or_else(|| match self.entries.iter().find(|(name, _)| *name == key) {
+            Some((_, empty)) => empty.refuse("this is empty; give it a value"),
+            None => self.field.refuse(format_args!("`{key}` is missing; add it")),
+        })
+    }
+
+    pub fn optional<T: Read>(&mut self, key: &'static str) -> Option<T> {
+        self.get(key)?.read()
+    }
+
+    pub fn required<T: Read>(&mut self, key: &'static str) -> Option<T> {
+        self.require(key)?.read()
+    }
+
+    pub fn or_default<T: Read + Default>(&mut self, key: &'static str) -> T {
+        self.optional(key).unwrap_or_default()
+    }
+
+    pub fn number<T>(&mut self, key: &'static str, range: RangeInclusive<T>) -> Option<T>
+    where
+        T: FromStr + PartialOrd + Display,
+    {
+        self.get(key)?.number(range)
+    }
+
+    pub fn choice<T: Copy>(&mut self, key: &'static str, choices: &[(&str, T)]) -> Option<T> {
+        self.get(key)?.choice(choices)
+    }
+
+    pub fn items(&mut self, key: &'static str) -> Vec<Field<'a>> {
+        self.get(key).map(Field::items).unwrap_or_default()
+    }
+
+    /// The first `limit` items of a list, which must have no more.
+    pub fn at_most(&mut self, key: &'static str, limit: usize) -> Vec<Field<'a>> {
+        let items = self.items(key);
+        if items.len() <= limit {
+            return items;
+        }
+        let detail = format!("there are {} and the limit is {limit}; remove some", items.len());
+        self.field.at(key).refuse(detail).unwrap_or_default()
+    }
+
+    /// Reads each map of a list.
+    pub fn each<T>(
+        &mut self,
+        key: &'static str,
+        mut read: impl FnMut(&mut Self) -> Option<T>,
+    ) -> Vec<T> {
+        self.items(key).into_iter().filter_map(|item| item.object(&mut read)).collect()
+    }
+
+    /// Reads a map that may be left out, in which case it is empty.
+    pub fn nested<T>(
+        &mut self,
+        key: &'static str,
+        read: impl FnOnce(&mut Self) -> Option<T>,
+    ) -> Option<T> {
+        match self.get(key) {
+            Some(field) => field.object(read),
+            None => read(&mut Self::new(self.field, Vec::new())),
+        }
+    }
+
+    /// Accepts keys that carry no intent, such as those that a cluster adds to what it exports.
+    pub fn skip(&mut self, keys: &[&'static str]) {
+        self.known.extend(keys);
+    }
+
+    /// Warns that `keys` have no effect.
+    pub fn ignore(&mut self, keys: &[&'static str], reason: &str) {
+        for field in keys.iter().filter_map(|key| self.given(key)) {
+            field.warn(format_args!("this has no effect: {reason}"));
+        }
+    }
+
+    /// Refuses `keys`, because without them the app would not be what its author meant.
+    pub fn forbid(&mut self, keys: &[&'static str], remedy: &str) {
+        for field in keys.iter().filter_map(|key| self.given(key)) {
+            field.error(format_args!("this has no meaning on Nomad; {remedy}"));
+        }
+    }
+
+    /// Makes stray keys errors, for a map where a lost key would send an app to the wrong place.
+    pub fn deny_strays(&mut self) {
+        self.strict = true;
+    }
+
+    /// Takes the entries of a map whose keys are the user's own.
+    pub fn take_entries(&mut self) -> Vec<(&'a str, Field<'a>)> {
+        std::mem::take(&mut self.entries)
+    }
+
+    /// The value of `key`, unless it is empty.
+    fn given(&mut self, key: &'static str) -> Option<Field<'a>> {
+        self.get(key).filter(|field| !field.node.is_empty())
+    }
+
+    fn report_strays(self) {
+        // As in Compose files, an `x-` key is a place to define anchors.
+        let is_stray = |key: &str| !self.known.contains(&key) && !key.starts_with("x-");
+        for (key, field) in self.entries.iter().filter(|(key, _)| is_stray(key)) {
+            let key = key.escape_debug().to_string();
+            let hint = nearest(&key, self.known.iter().copied())
+                .map_or_else(String::new, |known| format!("; the nearest known key is `{known}`"));
+            if self.strict {
+                field.error(format_args!("`{key}` is not a known key{hint}"));
+            } else {
+                field.warn(format_args!("`{key}` is not a known key and is ignored{hint}"));
+            }
+        }
+    }
+}
+
+/// The word that `typed` most resembles.
+pub(super) fn nearest<'w>(
+    typed: &str,
+    words: impl IntoIterator<Item = &'w str>,
+) -> Option<&'w str> {
+    /// Longer than any known word. Comparing costs the product of the lengths.
+    const COMPARED: usize = 40;
+
+    let typed: String = typed.chars().take(COMPARED).collect::<String>().to_lowercase();
+    let scored = words.into_iter().map(|it| (strsim::jaro_winkler(&typed, &it.to_lowercase()), it));
+    scored.min_by(|(a, _), (b, _)| b.total_cmp(a)).map(|(_, word)| word)
+}

@@ -1,0 +1,167 @@
+//! Ports, Consul services and their checks.
+
+use super::escape;
+use super::spec::{
+    Check, CheckKind, CheckRestart, Connect, MeshUpstream, Network, PortMapping, Proxy, Seconds,
+    Service, SidecarService,
+};
+use crate::model::app::{Component, Ingress, Mesh, Port, Probe, ProbeAction, Task, Upstream};
+use crate::names::{AppId, ServiceName};
+
+/// Every Consul service that the component's job registers.
+pub fn services(app: &AppId, component: &Component) -> Vec<ServiceName> {
+    listed(component).map(|port| service_name(app, component, port)).collect()
+}
+
+/// The service that answers `ingress`. It always has a check.
+pub fn backend(app: &AppId, component: &Component, ingress: &Ingress) -> ServiceName {
+    service_name(app, component, component.tcp_port(ingress.port))
+}
+
+pub(super) fn network(component: &Component) -> Network {
+    let bridged = component.is_containerized();
+    let mappings = component.ports.iter().map(|port| PortMapping {
+        label: port.name.clone(),
+        value: port.node_port,
+        to: bridged.then_some(port.number),
+    });
+    let (reserved_ports, dynamic_ports) = mappings.partition(|mapping| mapping.value.is_some());
+    Network { mode: if bridged { "bridge" } else { "host" }, reserved_ports, dynamic_ports }
+}
+
+/// As in Kubernetes, a replica is ready as a whole: every service has every readiness check.
+pub(super) fn registrations(app: &AppId, component: &Component) -> Vec<Service> {
+    let register = |port: Option<&Port>| {
+        let is_main = port == component.ports.first();
+        let tasks = component.tasks.iter();
+        let mut checks: Vec<_> = tasks.clone().filter_map(|it| readiness(component, it)).collect();
+        checks.extend(port.and_then(|port| listening(component, port)));
+        if is_main {
+            checks.extend(tasks.filter_map(|task| liveness(component, task)));
+        }
+        Service {
+            name: service_name(app, component, port),
+            provider: "consul",
+            port_label: port.map(|port| port.name.clone()),
+            checks,
+            connect: component.mesh.as_ref().filter(|_| is_main).map(|it| connect(app, it, port)),
+        }
+    };
+    listed(component).map(register).collect()
+}
+
+/// The ports that get a service. Probes and the mesh need the main one, with or without a port.
+fn listed(component: &Component) -> impl Iterator<Item = Option<&Port>> {
+    let is_listed = |port: &Port| !port.unlisted || is_routed(component, port);
+    let has_probes = component.tasks.iter().any(|task| task.probes().next().is_some());
+    let main = component.ports.first();
+    let main =
+        (has_probes || component.needs_mesh() || main.is_some_and(is_listed)).then_some(main);
+    let others = component.ports.iter().skip(1).filter(move |port| is_listed(port));
+    main.into_iter().chain(others.map(Some))
+}
+
+fn is_routed(component: &Component, port: &Port) -> bool {
+    component.ingresses.iter().any(|ingress| component.tcp_port(ingress.port) == Some(port))
+}
+
+fn service_name(app: &AppId, component: &Component, port: Option<&Port>) -> ServiceName {
+    let other = port.filter(|&port| Some(port) != component.ports.first());
+    app.service(&component.name, other.map(|port| &port.name))
+}
+
+/// Keeps the edge from a replica that is not listening yet, where no readiness probe does.
+fn listening(component: &Component, port: &Port) -> Option<Check> {
+    let mut probes = component.tasks.iter().filter_map(|task| task.readiness.as_ref());
+    let is_probed = probes.any(|probe| probe.port() == Some(port.number));
+    (is_routed(component, port) && !is_probed).then(|| Check {
+        name: "listening".to_owned(),
+        kind: CheckKind::Tcp,
+        port_label: Some(port.name.clone()),
+        interval: Seconds(1),
+        timeout: Seconds(1),
+        initial_status: None,
+        success_before_passing: None,
+        failures_before_critical: None,
+        check_restart: None,
+    })
+}
+
+fn readiness(component: &Component, task: &Task) -> Option<Check> {
+    let probe = task.readiness.as_ref()?;
+    // Nomad refuses thresholds on script checks.
+    let threshold = |count| probe.port().map(|_| count);
+    Some(Check {
+        success_before_passing: threshold(probe.success_threshold),
+        failures_before_critical: threshold(probe.failure_threshold),
+        ..check("readiness", component, task, probe)
+    })
+}
+
+fn liveness(component: &Component, task: &Task) -> Option<Check> {
+    let probe = task.liveness.as_ref()?;
+    Some(Check {
+        // Alive until shown otherwise, so that a slow period does not hold up readiness.
+        initial_status: Some("passing"),
+        check_restart: Some(CheckRestart {
+            limit: probe.failure_threshold,
+            grace: Seconds(probe.initial_delay_seconds + task.startup_seconds),
+        }),
+        ..check("liveness", component, task, probe)
+    })
+}
+
+fn check(purpose: &str, component: &Component, task: &Task, probe: &Probe) -> Check {
+    let literals = |texts: &[String]| texts.iter().map(|it| escape::substitution(it)).collect();
+    let kind = match &probe.action {
+        ProbeAction::Tcp { .. } => CheckKind::Tcp,
+        ProbeAction::Http { path, https, headers, .. } => CheckKind::Http {
+            path: escape::substitution(path),
+            protocol: if *https { "https" } else { "http" },
+            // The check dials an address, which no certificate names.
+            tls_skip_verify: *https,
+            header: headers.iter().map(|(name, values)| (name.clone(), literals(values))).collect(),
+        },
+        ProbeAction::Grpc { service, .. } => {
+            CheckKind::Grpc { service: service.as_deref().map(escape::substitution) }
+        }
+        ProbeAction::Exec { command } => {
+            let mut words = command.iter().map(|word| escape::substitution(word));
+            CheckKind::Script {
+                task_name: super::task::name(task),
+                command: words.next().unwrap_or_default(),
+                args: words.collect(),
+            }
+        }
+    };
+    Check {
+        name: format!("{purpose} of {}", task.name),
+        kind,
+        port_label: probe.port().and_then(|it| component.tcp_port(it)).map(|it| it.name.clone()),
+        interval: Seconds(probe.period_seconds),
+        timeout: Seconds(probe.timeout_seconds),
+        initial_status: None,
+        success_before_passing: None,
+        failures_before_critical: None,
+        check_restart: None,
+    }
+}
+
+fn connect(app: &AppId, mesh: &Mesh, port: Option<&Port>) -> Connect {
+    let upstream = |upstream: &Upstream| {
+        let peer = AppId {
+            tenant: upstream.tenant.as_ref().unwrap_or(&app.tenant).clone(),
+            env: upstream.env.as_ref().unwrap_or(&app.env).clone(),
+            name: upstream.app.as_ref().unwrap_or(&app.name).clone(),
+        };
+        MeshUpstream {
+            destination_name: peer.service(&upstream.component, None),
+            local_bind_port: upstream.port,
+        }
+    };
+    let proxy = Proxy {
+        local_service_port: port.map(|port| port.number),
+        upstreams: mesh.upstreams.iter().map(upstream).collect(),
+    };
+    Connect { sidecar_service: SidecarService { proxy } }
+}

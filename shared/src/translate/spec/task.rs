@@ -1,0 +1,126 @@
+//! A task and its driver's configuration.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::VolumeMount;
+use crate::model::app::{self, Driver, ImageName};
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Task {
+    pub name: String,
+    pub driver: Driver,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lifecycle: Option<Lifecycle>,
+    pub config: Config,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub env: BTreeMap<String, String>,
+    pub resources: Resources,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub volume_mounts: Vec<VolumeMount>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub templates: Vec<Template>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub vault: Option<Vault>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Lifecycle {
+    pub hook: &'static str,
+    pub sidecar: bool,
+}
+
+/// Drivers read this as HCL in JSON form: keys are in snake case, and a block is a list.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(untagged)]
+pub enum Config {
+    Docker(DockerConfig),
+    Process {
+        command: String,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        args: Vec<String>,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct DockerConfig {
+    pub image: ImageName,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub force_pull: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub auth: Option<[DockerAuth; 1]>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub entrypoint: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub args: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub extra_hosts: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub volumes: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub mount: Vec<DockerMount>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct DockerAuth {
+    pub username: String,
+    pub password: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(tag = "type", rename_all = "lowercase")]
+pub enum DockerMount {
+    Tmpfs {
+        target: String,
+    },
+    Bind {
+        source: String,
+        target: String,
+        readonly: bool,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        bind_options: Option<[BindOptions; 1]>,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct BindOptions {
+    pub propagation: &'static str,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Resources {
+    #[serde(rename = "CPU")]
+    pub cpu: u32,
+    #[serde(rename = "MemoryMB")]
+    pub memory_mb: u32,
+    #[serde(rename = "MemoryMaxMB")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory_max_mb: Option<u32>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Template {
+    pub dest_path: String,
+    pub embedded_tmpl: String,
+    pub envvars: bool,
+    pub perms: String,
+}
+
+/// Logs in for the task's templates. The task itself never sees the token.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Vault {
+    pub role: String,
+    pub env: bool,
+    pub disable_file: bool,
+}
+
+impl From<app::Resources> for Resources {
+    fn from(app::Resources { cpu_mhz, memory_mb, memory_max_mb }: app::Resources) -> Self {
+        Self { cpu: cpu_mhz, memory_mb, memory_max_mb }
+    }
+}
