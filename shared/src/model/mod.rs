@@ -1,6 +1,14 @@
 //! The things that the hub stores and the agents act on.
 
 pub mod app;
+mod blob;
+mod generation;
 mod hash;
+pub mod intent;
+pub mod signed;
+pub mod status;
+pub mod tenant;
 
+pub use blob::Blob;
+pub use generation::{Generation, Version};
 pub use hash::Hash;

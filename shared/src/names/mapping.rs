@@ -50,7 +50,7 @@ impl EnvId {
 
     /// This environment's folder in Consul's key-value store.
     pub fn key_prefix(&self) -> String {
-        format!("tenants/{}/{}/", self.tenant, self.env)
+        format!("nomadpaas-tenants/{}/{}/", self.tenant, self.env)
     }
 
     /// The Vault role that this environment's tasks log in with.
@@ -85,6 +85,11 @@ impl AppId {
         Some(EnvId::of_namespace(namespace)?.app(name.parse().ok()?))
     }
 
+    /// What a proxy calls the component's ingress at `index`.
+    pub fn route(&self, component: &ComponentName, index: usize) -> String {
+        format!("{}{}--{index}", self.env_id().service_prefix(), self.job(component))
+    }
+
     /// The service for one port of a component, or with `None` for its main port.
     pub fn service(&self, component: &ComponentName, port: Option<&PortName>) -> ServiceName {
         let prefix = self.env_id().service_prefix();
@@ -104,6 +109,13 @@ impl AppId {
 
     pub fn host_volume(&self, volume: &VolumeName) -> String {
         format!("{}{volume}", self.volume_prefix())
+    }
+}
+
+impl ServiceName {
+    /// Whether `name` starts as some environment's services do.
+    pub fn is_managed(name: &str) -> bool {
+        name.splitn(3, "--").count() == 3
     }
 }
 

@@ -17,7 +17,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-pub use network::{backend, services};
+pub use network::{backend, listings, services};
 pub use spec::{HostVolume, Job, JobKind};
 pub use storage::volumes;
 

@@ -13,6 +13,11 @@ pub fn services(app: &AppId, component: &Component) -> Vec<ServiceName> {
     listed(component).map(|port| service_name(app, component, port)).collect()
 }
 
+/// Each of those services, with the port that it stands for.
+pub fn listings<'a>(app: &AppId, component: &'a Component) -> Vec<(ServiceName, Option<&'a Port>)> {
+    listed(component).map(|port| (service_name(app, component, port), port)).collect()
+}
+
 /// The service that answers `ingress`. It always has a check.
 pub fn backend(app: &AppId, component: &Component, ingress: &Ingress) -> ServiceName {
     service_name(app, component, component.tcp_port(ingress.port))

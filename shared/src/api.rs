@@ -1,0 +1,213 @@
+//! The bodies of the hub's HTTP API.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::model::status::{Endpoint, Phase};
+use crate::model::tenant::{Quotas, RateLimit, Tenant};
+use crate::names::{AppName, ClusterName, ComponentName, EnvName, Hostname, NodeName, TenantName};
+use crate::oam::Diagnostic;
+
+pub type Labels = BTreeMap<String, String>;
+
+/// One page of a list.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Page<T> {
+    pub items: Vec<T>,
+    /// The `cursor` for the next page; null on the last.
+    pub next: Option<String>,
+}
+
+/// An RFC 9457 problem document.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Problem {
+    pub r#type: String,
+    pub title: String,
+    pub status: u16,
+    pub detail: String,
+    pub errors: Vec<FieldNote>,
+}
+
+/// An error or a warning about one field of a request.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct FieldNote {
+    /// A JSON pointer into the request's body; empty for the request as a whole.
+    pub pointer: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub line: Option<u32>,
+    pub detail: String,
+}
+
+impl From<Diagnostic> for FieldNote {
+    fn from(Diagnostic { location, detail }: Diagnostic) -> Self {
+        Self { pointer: location.pointer, line: location.line, detail }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewCluster {
+    pub name: ClusterName,
+    #[serde(default)]
+    #[schema(value_type = BTreeMap<String, String>)]
+    pub labels: Labels,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ClusterPatch {
+    /// Merged into the labels; null removes one.
+    #[serde(default)]
+    pub labels: BTreeMap<String, Option<String>>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ClusterView {
+    pub name: ClusterName,
+    #[schema(value_type = BTreeMap<String, String>)]
+    pub labels: Labels,
+    pub state: ClusterState,
+    /// Why the state is not `online`.
+    pub message: String,
+    pub last_seen: Option<DateTime<Utc>>,
+    /// The agents heard from lately.
+    pub agents: Vec<AgentView>,
+    pub created_at: DateTime<Utc>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum ClusterState {
+    /// No agent has enrolled yet.
+    Pending,
+    Online,
+    Degraded,
+    Offline,
+}
+
+impl fmt::Display for ClusterState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AgentView {
+    pub node: NodeName,
+    pub writer: bool,
+    pub version: String,
+    pub last_seen: DateTime<Utc>,
+    pub problems: Vec<String>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewJoinToken {
+    /// One hour unless given.
+    #[serde(default, with = "humantime_serde")]
+    #[schema(value_type = Option<String>, example = "1h")]
+    pub ttl: Option<Duration>,
+    /// How many agents may enrol with it; any number unless given.
+    pub uses: Option<u32>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct IssuedJoinToken {
+    pub token: String,
+    pub expires_at: DateTime<Utc>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct NewTenant {
+    pub name: TenantName,
+    pub domain: Hostname,
+    pub quotas: Option<Quotas>,
+    pub rate_limit: Option<RateLimit>,
+}
+
+/// Each field that is given replaces the tenant's.
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct TenantPatch {
+    pub domain: Option<Hostname>,
+    pub quotas: Option<Quotas>,
+    pub rate_limit: Option<RateLimit>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct TenantView {
+    #[serde(flatten)]
+    pub tenant: Tenant,
+    pub phase: Phase,
+    pub message: String,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AppView {
+    pub name: AppName,
+    pub tenant: TenantName,
+    pub env: EnvName,
+    pub revision: u32,
+    pub phase: Phase,
+    pub message: String,
+    pub urls: Vec<String>,
+    pub clusters: Vec<AppOnCluster>,
+    pub updated_at: DateTime<Utc>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AppOnCluster {
+    pub name: ClusterName,
+    /// The revision that the cluster last reported on.
+    pub revision: Option<u32>,
+    pub phase: Phase,
+    pub message: String,
+    pub observed_at: Option<DateTime<Utc>>,
+    pub endpoints: Vec<Endpoint>,
+}
+
+/// What a deploy did, or with `dryRun` what it would do.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Deployment {
+    pub app: AppView,
+    pub submitted: Vec<Submission>,
+    /// False when the app was already just so.
+    pub changed: bool,
+    pub warnings: Vec<FieldNote>,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Submission {
+    pub component: ComponentName,
+    pub cluster: ClusterName,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Event {
+    /// Rises with each event.
+    pub id: u64,
+    pub time: DateTime<Utc>,
+    #[schema(example = "app.deploy")]
+    pub r#type: String,
+    pub actor: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tenant: Option<TenantName>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub env: Option<EnvName>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub app: Option<AppName>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<ClusterName>,
+    pub message: String,
+}

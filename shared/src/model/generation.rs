@@ -1,0 +1,77 @@
+//! The order of changes.
+
+use std::fmt;
+use std::num::ParseIntError;
+use std::str::FromStr;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+/// A place in the hub's sequence of changes.
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+pub struct Generation(pub u64);
+
+impl Generation {
+    /// The generation after this one. It never trails the clock, so a hub restored from a backup
+    /// outranks what it signed before the restore.
+    #[must_use]
+    pub fn next(self, now: DateTime<Utc>) -> Self {
+        let clock = u64::try_from(now.timestamp_micros()).unwrap_or(0);
+        Self(clock.max(self.0 + 1))
+    }
+}
+
+/// The rank of an intent among those for the same object.
+///
+/// Content counts first: moving an old revision to a cluster never beats a newer revision there.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Version {
+    pub content: Generation,
+    pub placement: Generation,
+}
+
+impl From<Generation> for Version {
+    fn from(generation: Generation) -> Self {
+        Self { content: generation, placement: generation }
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.content.0, self.placement.0)
+    }
+}
+
+impl FromStr for Version {
+    type Err = ParseIntError;
+
+    fn from_str(text: &str) -> Result<Self, ParseIntError> {
+        let (content, placement) = text.split_once('.').unwrap_or((text, ""));
+        Ok(Self {
+            content: Generation(content.parse()?),
+            placement: Generation(placement.parse()?),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_generation_rises_whatever_the_clock_does() {
+        let at = |micros| DateTime::from_timestamp_micros(micros).unwrap();
+        assert_eq!(Generation(5).next(at(900)), Generation(900));
+        assert_eq!(Generation(900).next(at(5)), Generation(901));
+        assert_eq!(Generation(900).next(at(-5)), Generation(901));
+    }
+
+    #[test]
+    fn newer_content_beats_newer_placement() {
+        let version = |text: &str| text.parse::<Version>().unwrap();
+        assert!(version("20.20") > version("10.99"));
+        assert!(version("10.99") > version("10.10"));
+    }
+}

@@ -1,0 +1,137 @@
+//! What the hub asks of a cluster.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::app::Component;
+use super::tenant::Tenant;
+use super::{Blob, Version};
+use crate::format::Stored;
+use crate::names::{AppId, ClusterName, InvalidName, TenantName};
+
+/// The wanted state of one object in one cluster. The one with the highest version holds.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Intent {
+    pub version: Version,
+    pub body: Body,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Body {
+    Tenant(Tenant),
+    App(AppIntent),
+    Removal(Removal),
+}
+
+/// One cluster's share of an app's revision. It does not name the cluster, so clusters with equal
+/// shares get equal bytes.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AppIntent {
+    pub id: AppId,
+    pub tenant_id: Uuid,
+    /// The number that people know this revision by.
+    pub revision: u32,
+    pub components: Vec<Component>,
+    /// The submitted document, which only the hub can decrypt. With it, a hub restored from a
+    /// backup takes back the revisions that it lost.
+    pub source: Blob,
+}
+
+/// The only thing that makes an agent delete.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Removal {
+    pub key: ObjectKey,
+    pub cluster: ClusterName,
+    pub cause: Cause,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Cause {
+    /// The app lives on, in other clusters.
+    Moved,
+    Deleted,
+    /// Deleted together with its volumes.
+    Purged,
+}
+
+impl Intent {
+    pub fn key(&self) -> ObjectKey {
+        match &self.body {
+            Body::Tenant(tenant) => ObjectKey::Tenant(tenant.name.clone()),
+            Body::App(app) => ObjectKey::App(app.id.clone()),
+            Body::Removal(removal) => removal.key.clone(),
+        }
+    }
+}
+
+impl Stored for Intent {
+    const FORMAT: u32 = 1;
+}
+
+/// What an intent is about, written `tenant/acme` or `app/acme/default/shop`.
+///
+/// Tenants sort first, so whatever goes through keys in order meets a tenant before its apps.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub enum ObjectKey {
+    Tenant(TenantName),
+    App(AppId),
+}
+
+impl ObjectKey {
+    pub fn tenant(&self) -> &TenantName {
+        match self {
+            Self::Tenant(name) => name,
+            Self::App(id) => &id.tenant,
+        }
+    }
+}
+
+impl fmt::Display for ObjectKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Tenant(name) => write!(f, "tenant/{name}"),
+            Self::App(id) => write!(f, "app/{id}"),
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum InvalidKey {
+    #[error("{0:?} is no known kind of object")]
+    Kind(String),
+    #[error(transparent)]
+    Name(#[from] InvalidName),
+}
+
+impl FromStr for ObjectKey {
+    type Err = InvalidKey;
+
+    fn from_str(text: &str) -> Result<Self, InvalidKey> {
+        match text.split_once('/') {
+            Some(("tenant", name)) => Ok(Self::Tenant(name.parse()?)),
+            Some(("app", id)) => Ok(Self::App(id.parse()?)),
+            _ => Err(InvalidKey::Kind(text.to_owned())),
+        }
+    }
+}
+
+impl TryFrom<String> for ObjectKey {
+    type Error = InvalidKey;
+
+    fn try_from(text: String) -> Result<Self, InvalidKey> {
+        text.parse()
+    }
+}
+
+impl From<ObjectKey> for String {
+    fn from(key: ObjectKey) -> Self {
+        key.to_string()
+    }
+}

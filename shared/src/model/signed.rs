@@ -1,0 +1,131 @@
+//! The hub's signature on an intent.
+//!
+//! An intent travels from the hub to an agent, to its disk, through the cluster to its peers, and
+//! back to a restored hub. The signature lets each of them trust it however it arrived.
+
+use std::sync::Arc;
+
+use aws_lc_rs::signature::{ED25519, Ed25519KeyPair, KeyPair, UnparsedPublicKey};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::Blob;
+use super::intent::Intent;
+use crate::format::{DecodeError, Stored};
+
+/// The exact bytes that the hub signed, not yet checked. Clones share them.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Envelope {
+    intent: Arc<RawValue>,
+    signature: Blob,
+}
+
+impl Envelope {
+    /// An envelope is kept in one Consul value, which holds 512 KiB; this leaves room to wrap it.
+    pub const MAX_BYTES: usize = 500 * 1024;
+
+    pub fn size(&self) -> usize {
+        self.intent.get().len()
+    }
+}
+
+impl Stored for Envelope {
+    const FORMAT: u32 = 1;
+}
+
+/// An intent that is known to come from the hub.
+#[derive(Debug)]
+pub struct Verified {
+    intent: Intent,
+    envelope: Envelope,
+}
+
+impl Verified {
+    pub fn envelope(&self) -> &Envelope {
+        &self.envelope
+    }
+}
+
+impl std::ops::Deref for Verified {
+    type Target = Intent;
+
+    fn deref(&self) -> &Intent {
+        &self.intent
+    }
+}
+
+pub struct SigningKey(Ed25519KeyPair);
+
+impl SigningKey {
+    pub fn from_seed(seed: &[u8; 32]) -> Self {
+        Self(Ed25519KeyPair::from_seed_unchecked(seed).expect("any 32 bytes are a seed"))
+    }
+
+    pub fn verifying_key(&self) -> VerifyingKey {
+        VerifyingKey(self.0.public_key().as_ref().into())
+    }
+
+    pub fn sign(&self, intent: &Intent) -> Envelope {
+        let bytes = intent.encode();
+        let raw: Box<RawValue> = serde_json::from_slice(&bytes).expect("an intent encodes as JSON");
+        Envelope { intent: raw.into(), signature: self.0.sign(&bytes).as_ref().into() }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct VerifyingKey(Blob);
+
+impl VerifyingKey {
+    pub fn verify(&self, envelope: Envelope) -> Result<Verified, VerifyError> {
+        let bytes = envelope.intent.get().as_bytes();
+        UnparsedPublicKey::new(&ED25519, &self.0.0)
+            .verify(bytes, &envelope.signature.0)
+            .map_err(|_| VerifyError::Signature)?;
+        Ok(Verified { intent: Intent::decode(bytes)?, envelope })
+    }
+
+    /// Verifies an envelope as [`Stored::encode`] wrote it.
+    pub fn verify_stored(&self, bytes: &[u8]) -> Result<Verified, VerifyError> {
+        self.verify(Envelope::decode(bytes)?)
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum VerifyError {
+    #[error("it does not bear this hub's signature")]
+    Signature,
+    #[error(transparent)]
+    Decode(#[from] DecodeError),
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Generation;
+    use crate::model::intent::{Body, Cause, Removal};
+
+    fn removal() -> Intent {
+        let key = "app/acme/default/shop".parse().unwrap();
+        let removal = Removal { key, cluster: "aws".parse().unwrap(), cause: Cause::Deleted };
+        Intent { version: Generation(7).into(), body: Body::Removal(removal) }
+    }
+
+    #[test]
+    fn a_signature_survives_storage() {
+        let hub = SigningKey::from_seed(&[1; 32]);
+        let stored = hub.sign(&removal()).encode();
+        assert_eq!(*hub.verifying_key().verify_stored(&stored).unwrap(), removal());
+    }
+
+    #[test]
+    fn an_edited_or_foreign_intent_is_refused() {
+        let hub = SigningKey::from_seed(&[1; 32]);
+        let edited =
+            String::from_utf8(hub.sign(&removal()).encode()).unwrap().replace("aws", "gcp");
+        let foreign = SigningKey::from_seed(&[2; 32]).sign(&removal()).encode();
+        for bytes in [edited.as_bytes(), &foreign] {
+            let verdict = hub.verifying_key().verify_stored(bytes);
+            assert!(matches!(verdict, Err(VerifyError::Signature)));
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! What agents say about themselves and about the intents they hold.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::Version;
+use super::intent::ObjectKey;
+use crate::names::{AppId, ComponentName};
+
+/// How far something is from what was asked. The order runs from best to worst, so the phase of a
+/// whole is the greatest of its parts'.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum Phase {
+    Healthy,
+    Pending,
+    Progressing,
+    Unknown,
+    Degraded,
+    RolledBack,
+    Failed,
+    Deleting,
+}
+
+impl fmt::Display for Phase {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// A phase and the reason for it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Condition {
+    pub phase: Phase,
+    pub message: String,
+}
+
+impl Condition {
+    /// A few lines of a terminal. Messages quote text from containers, which has no limit.
+    const MAX_MESSAGE_BYTES: usize = 1024;
+
+    pub fn new(phase: Phase, message: impl Into<String>) -> Self {
+        let mut message = message.into();
+        if message.len() > Self::MAX_MESSAGE_BYTES {
+            message.truncate(message.floor_char_boundary(Self::MAX_MESSAGE_BYTES));
+            message.push('…');
+        }
+        Self { phase, message }
+    }
+
+    /// The worst phase among named parts, with the reasons of those that are not healthy, worst
+    /// first. If all are healthy, with all their reasons.
+    pub fn worst<N: fmt::Display>(parts: impl IntoIterator<Item = (N, Self)>) -> Option<Self> {
+        let mut parts: Vec<_> = parts.into_iter().collect();
+        parts.sort_by_key(|(_, part)| Reverse(part.phase));
+        let phase = parts.first()?.1.phase;
+        let reasons: Vec<_> = parts
+            .iter()
+            .filter(|(_, part)| part.phase == phase || part.phase != Phase::Healthy)
+            .map(|(name, part)| format!("{name}: {}", part.message))
+            .collect();
+        Some(Self::new(phase, reasons.join("; ")))
+    }
+}
+
+/// What a [`Status`] is about.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Subject {
+    /// An object's state in Nomad and Consul, which the writer reports.
+    Object(ObjectKey),
+    /// An app's routes on one node, which each agent with an edge reports.
+    Routes(AppId),
+}
+
+/// How one version of an intent is doing. `Healthy` means carried out in full: for a removal,
+/// that nothing is left.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Status {
+    pub version: Version,
+    /// An app's revision number.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<u32>,
+    pub condition: Condition,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub endpoints: Vec<Endpoint>,
+}
+
+impl Status {
+    pub fn new(version: Version, condition: Condition) -> Self {
+        Self { version, revision: None, condition, endpoints: Vec::new() }
+    }
+
+    pub fn fulfils(&self, version: Version) -> bool {
+        self.version >= version && self.condition.phase == Phase::Healthy
+    }
+}
+
+/// Where one port of one running instance can be reached from inside the cluster.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+pub struct Endpoint {
+    pub component: ComponentName,
+    /// The port's name; in a `service-group`, the service's.
+    pub name: String,
+    /// `host:port`.
+    pub address: String,
+}
+
+/// An agent's own state.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Health {
+    /// It holds the cluster's writer lock.
+    pub writer: bool,
+    /// It renders routes for a proxy.
+    pub edge: bool,
+    /// What is wrong, by the part of the agent that found it. Empty when all is well.
+    pub problems: BTreeMap<String, String>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_whole_is_as_bad_as_its_worst_part() {
+        let whole = Condition::worst([
+            ("web", Condition::new(Phase::Healthy, "running")),
+            ("db", Condition::new(Phase::Progressing, "starting")),
+            ("api", Condition::new(Phase::Failed, "exit code 1")),
+        ]);
+        assert_eq!(whole, Some(Condition::new(Phase::Failed, "api: exit code 1; db: starting")));
+    }
+
+    #[test]
+    fn a_long_message_is_cut_between_characters() {
+        let condition = Condition::new(Phase::Failed, "€".repeat(1000));
+        assert_eq!(condition.message, "€".repeat(341) + "…");
+    }
+}

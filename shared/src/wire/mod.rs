@@ -1,0 +1,112 @@
+//! The protocol between an agent and the hub.
+//!
+//! The agent dials out over QUIC and opens one stream for each purpose, so that none blocks
+//! another. A stream carries length-prefixed JSON frames, and its first frame is an [`Open`].
+
+mod frame;
+mod token;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+pub use frame::{FrameError, Reader, Writer};
+use serde::{Deserialize, Serialize};
+pub use token::{InvalidToken, JoinToken, Secret};
+
+use crate::model::intent::ObjectKey;
+use crate::model::signed::{Envelope, VerifyingKey};
+use crate::model::status::{Health, Status, Subject};
+use crate::model::{Blob, Version};
+use crate::names::NodeName;
+
+/// Raised with each addition to the protocol, so that a peer is only sent what it understands.
+pub const CAPABILITY: u32 = 1;
+
+/// How often an agent reports when it has nothing to say: two may be lost before [`SILENCE`].
+pub const HEARTBEAT: Duration = Duration::from_secs(4);
+
+/// After this long without a word, either side takes the other for gone.
+pub const SILENCE: Duration = Duration::from_secs(15);
+
+/// The QUIC close code with which the hub turns an agent away. The close reason says why.
+pub const REFUSED: u32 = 1;
+
+/// The version of each intent that one side holds.
+pub type Digest = BTreeMap<ObjectKey, Version>;
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Open {
+    /// The only stream that needs no certificate. Answered by an [`Admission`].
+    Enrol(Enrol),
+    /// Answered by a [`Welcome`] and then by [`Command`]s.
+    Sync(Hello),
+    /// Followed by [`Report`]s.
+    Status,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Enrol {
+    pub secret: Secret,
+    pub node: NodeName,
+    /// A certificate signing request, of which the hub uses only the public key.
+    pub request: Blob,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Admission {
+    Granted(Credentials),
+    /// Asking again will not help.
+    Refused(String),
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Credentials {
+    pub certificate: Blob,
+    pub intent_key: VerifyingKey,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Hello {
+    pub capability: u32,
+    /// The agent's release.
+    pub version: String,
+    pub digest: Digest,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Welcome {
+    pub capability: u32,
+}
+
+/// The hub sends one command at a time, so a slow agent gets the newest state and no backlog.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Command {
+    /// Asks for an intent that is newer than the hub's. Answered by an `Option<Envelope>`.
+    Fetch(ObjectKey),
+    /// Answered by a [`Receipt`] for each intent, once they are on disk.
+    Store(Vec<Envelope>),
+    /// The agent now holds all that the hub has for it. Not answered.
+    InSync,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Receipt {
+    /// The version now on disk, which is newer than the one sent if the agent was ahead.
+    Held(Version),
+    Refused(String),
+}
+
+/// What changed since the last report on this stream.
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub health: Option<Health>,
+    /// `None` withdraws a status.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub statuses: Vec<(Subject, Option<Status>)>,
+}
