@@ -1,0 +1,157 @@
+//! Apps. Each route works in one environment, `default` unless `?env=` says otherwise.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::{Extension, Json};
+use nomadpaas_shared::api::{AppView, Deployment, Page, Submission};
+use nomadpaas_shared::names::{AppId, AppName, EnvName};
+use serde::Deserialize;
+use utoipa::IntoParams;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::HubState;
+use super::auth::Actor;
+use super::extract::{Path, Query, RawBody};
+use super::page::{Limit, Paging};
+use crate::Hub;
+use crate::error::Result;
+use crate::service::apps::{self, Deployed};
+use crate::state::{App, Draft, World};
+
+pub fn routes() -> OpenApiRouter<Arc<Hub>> {
+    OpenApiRouter::new().routes(routes!(deploy_app, list_apps)).routes(routes!(get_app, delete_app))
+}
+
+fn id(world: &World, tenant: &str, env: &EnvName, name: &AppName) -> Result<AppId> {
+    let tenant = world.tenant(tenant)?.tenant.name.clone();
+    Ok(AppId { tenant, env: env.clone(), name: name.clone() })
+}
+
+fn show(hub: &Hub, world: &World, app: &App) -> AppView {
+    hub.fleet.view(world, |view| view.app(app))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct DeployQuery {
+    #[serde(default)]
+    #[param(inline)]
+    env: EnvName,
+    /// Check and place the app, and change nothing.
+    #[serde(default)]
+    dry_run: bool,
+}
+
+/// Create or update an app
+///
+/// An identical spec makes no revision.
+#[utoipa::path(
+    post,
+    path = "/tenants/{tenant}/apps",
+    params(DeployQuery),
+    request_body(description = "One OAM Application", content((String = "application/yaml"), (Object = "application/json"))),
+    responses((status = ACCEPTED, body = Deployment), (status = OK, description = "A dry run", body = Deployment)),
+)]
+async fn deploy_app(
+    State(hub): HubState,
+    Extension(Actor(actor)): Extension<Actor>,
+    Path(tenant): Path<String>,
+    Query(DeployQuery { env, dry_run }): Query<DeployQuery>,
+    RawBody(document): RawBody,
+) -> Result<(StatusCode, Json<Deployment>)> {
+    let manifest = apps::read(&document)?;
+    let deploy = |draft: &mut Draft| {
+        Ok((apps::deploy(draft, &hub.keys, &tenant, &env, &manifest)?, World::clone(draft)))
+    };
+    let (status, (Deployed { app, changed }, world)) = if dry_run {
+        (StatusCode::OK, hub.state.preview(deploy)?)
+    } else {
+        (StatusCode::ACCEPTED, hub.state.change(actor, deploy).await?)
+    };
+    let submitted = app.spec.components.iter().flat_map(|component| {
+        let clusters = app.placement().clusters_of(component).into_iter().cloned();
+        clusters.map(|cluster| Submission { component: component.name.clone(), cluster })
+    });
+    let deployment = Deployment {
+        app: show(&hub, &world, &app),
+        submitted: submitted.collect(),
+        changed,
+        warnings: manifest.warnings.into_iter().map(Into::into).collect(),
+    };
+    Ok((status, Json(deployment)))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+struct ListQuery {
+    #[serde(default)]
+    #[param(inline)]
+    env: EnvName,
+    #[serde(default)]
+    #[param(value_type = Option<u32>, minimum = 1, maximum = 1000)]
+    limit: Limit,
+    cursor: Option<String>,
+}
+
+/// List an environment's apps
+#[utoipa::path(get, path = "/tenants/{tenant}/apps", params(ListQuery), responses((status = OK, body = Page<AppView>)))]
+async fn list_apps(
+    State(hub): HubState,
+    Path(tenant): Path<String>,
+    Query(ListQuery { env, limit, cursor }): Query<ListQuery>,
+) -> Result<Json<Page<AppView>>> {
+    let world = hub.state.world();
+    let record = world.tenant(&tenant)?;
+    let apps = world.apps_of(&record.tenant.name).filter(|app| app.id.env == env);
+    let apps = apps.map(|app| (app.id.name.as_str(), app));
+    Ok(Json(Paging { limit, cursor }.of(apps, |app| show(&hub, &world, app))))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+struct GetQuery {
+    #[serde(default)]
+    #[param(inline)]
+    env: EnvName,
+}
+
+/// Read an app's status
+#[utoipa::path(get, path = "/tenants/{tenant}/apps/{app}", params(GetQuery), responses((status = OK, body = AppView)))]
+async fn get_app(
+    State(hub): HubState,
+    Path((tenant, app)): Path<(String, AppName)>,
+    Query(GetQuery { env }): Query<GetQuery>,
+) -> Result<Json<AppView>> {
+    let world = hub.state.world();
+    let app = world.app(&id(&world, &tenant, &env, &app)?)?;
+    Ok(Json(show(&hub, &world, &app)))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+struct DeleteQuery {
+    #[serde(default)]
+    #[param(inline)]
+    env: EnvName,
+    /// Delete the app's volumes too. Otherwise they wait for the next app of this name.
+    #[serde(default)]
+    volumes: bool,
+}
+
+/// Delete an app
+///
+/// It is `deleting` until its clusters have confirmed or been forgotten.
+#[utoipa::path(delete, path = "/tenants/{tenant}/apps/{app}", params(DeleteQuery), responses((status = ACCEPTED, body = AppView)))]
+async fn delete_app(
+    State(hub): HubState,
+    Extension(Actor(actor)): Extension<Actor>,
+    Path((tenant, app)): Path<(String, AppName)>,
+    Query(DeleteQuery { env, volumes }): Query<DeleteQuery>,
+) -> Result<(StatusCode, Json<AppView>)> {
+    let delete = |draft: &mut Draft| apps::delete(draft, &id(draft, &tenant, &env, &app)?, volumes);
+    let app = hub.state.change(actor, delete).await?;
+    Ok((StatusCode::ACCEPTED, Json(show(&hub, &hub.state.world(), &app))))
+}

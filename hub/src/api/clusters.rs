@@ -1,0 +1,122 @@
+//! Clusters, their join tokens, and the fleet.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::{Extension, Json};
+use nomadpaas_shared::api::{
+    ClusterPatch, ClusterView, IssuedJoinToken, NewCluster, NewJoinToken, Page,
+};
+use nomadpaas_shared::wire::{JoinToken, Secret};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::auth::Actor;
+use super::extract::{Body, Path, Query};
+use super::page::Paging;
+use super::{Force, HubState};
+use crate::error::Result;
+use crate::service::{clusters, enrolment};
+use crate::state::Cluster;
+use crate::{Hub, pki};
+
+pub fn routes() -> OpenApiRouter<Arc<Hub>> {
+    OpenApiRouter::new()
+        .routes(routes!(create_cluster, list_clusters))
+        .routes(routes!(get_cluster, patch_cluster, delete_cluster))
+        .routes(routes!(create_join_token))
+        .routes(routes!(get_fleet))
+}
+
+fn show(hub: &Hub, cluster: &Cluster) -> Json<ClusterView> {
+    Json(hub.fleet.view(&hub.state.world(), |view| view.cluster(cluster)))
+}
+
+/// Create a cluster
+#[utoipa::path(post, path = "/clusters", request_body = NewCluster, responses((status = CREATED, body = ClusterView)))]
+async fn create_cluster(
+    State(hub): HubState,
+    Extension(Actor(actor)): Extension<Actor>,
+    Body(new): Body<NewCluster>,
+) -> Result<(StatusCode, Json<ClusterView>)> {
+    let cluster = hub.state.change(actor, |draft| clusters::create(draft, &new)).await?;
+    Ok((StatusCode::CREATED, show(&hub, &cluster)))
+}
+
+/// List clusters
+#[utoipa::path(get, path = "/clusters", params(Paging), responses((status = OK, body = Page<ClusterView>)))]
+async fn list_clusters(
+    State(hub): HubState,
+    Query(paging): Query<Paging>,
+) -> Json<Page<ClusterView>> {
+    let world = hub.state.world();
+    let clusters = world.clusters.iter().map(|(name, cluster)| (name.as_str(), cluster));
+    Json(hub.fleet.view(&world, |view| paging.of(clusters, |cluster| view.cluster(cluster))))
+}
+
+/// List each cluster's state and agents
+#[utoipa::path(get, path = "/fleet", params(Paging), responses((status = OK, body = Page<ClusterView>)))]
+async fn get_fleet(hub: HubState, paging: Query<Paging>) -> Json<Page<ClusterView>> {
+    list_clusters(hub, paging).await
+}
+
+/// Read a cluster
+#[utoipa::path(get, path = "/clusters/{cluster}", responses((status = OK, body = ClusterView)))]
+async fn get_cluster(
+    State(hub): HubState,
+    Path(cluster): Path<String>,
+) -> Result<Json<ClusterView>> {
+    Ok(show(&hub, &*hub.state.world().cluster(&cluster)?))
+}
+
+/// Change a cluster's labels
+#[utoipa::path(patch, path = "/clusters/{cluster}", request_body = ClusterPatch, responses((status = OK, body = ClusterView)))]
+async fn patch_cluster(
+    State(hub): HubState,
+    Extension(Actor(actor)): Extension<Actor>,
+    Path(cluster): Path<String>,
+    Body(patch): Body<ClusterPatch>,
+) -> Result<Json<ClusterView>> {
+    let cluster = hub.state.change(actor, |draft| clusters::patch(draft, &cluster, &patch)).await?;
+    Ok(show(&hub, &cluster))
+}
+
+/// Forget a cluster
+///
+/// Its agents are revoked, and its workloads keep running.
+#[utoipa::path(delete, path = "/clusters/{cluster}", params(Force), responses((status = NO_CONTENT)))]
+async fn delete_cluster(
+    State(hub): HubState,
+    Extension(Actor(actor)): Extension<Actor>,
+    Path(cluster): Path<String>,
+    Query(Force { force }): Query<Force>,
+) -> Result<StatusCode> {
+    hub.state.change(actor, |draft| clusters::forget(draft, &cluster, force)).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Issue a join token
+///
+/// The hub keeps only a hash, so the token cannot be read again.
+#[utoipa::path(post, path = "/clusters/{cluster}/join-tokens", request_body = NewJoinToken, responses((status = CREATED, body = IssuedJoinToken)))]
+async fn create_join_token(
+    State(hub): HubState,
+    Extension(Actor(actor)): Extension<Actor>,
+    Path(cluster): Path<String>,
+    Body(request): Body<NewJoinToken>,
+) -> Result<(StatusCode, Json<IssuedJoinToken>)> {
+    let secret = Secret(pki::random());
+    let invitation = hub
+        .state
+        .change(actor, |draft| enrolment::invite(draft, &cluster, &request, &secret))
+        .await?;
+    let token = JoinToken {
+        cluster: invitation.cluster.clone(),
+        hubs: hub.advertise.clone(),
+        pin: hub.keys.authority.pin(),
+        secret,
+    };
+    let issued = IssuedJoinToken { token: token.expose(), expires_at: invitation.expires_at };
+    Ok((StatusCode::CREATED, Json(issued)))
+}

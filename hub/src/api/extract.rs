@@ -1,0 +1,90 @@
+//! Extractors that refuse with a problem document.
+
+use axum::body::Bytes;
+use axum::extract::{self, FromRequest, FromRequestParts, Request};
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use nomadpaas_shared::oam;
+use serde::de::DeserializeOwned;
+use serde_path_to_error::Segment;
+
+use crate::error::{Error, Refusal, Result, note};
+
+/// The body as it was sent.
+pub struct RawBody(pub Bytes);
+
+impl<S: Send + Sync> FromRequest<S> for RawBody {
+    type Rejection = Error;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self> {
+        Bytes::from_request(request, state).await.map(Self).map_err(|rejection| {
+            if rejection.status() == StatusCode::PAYLOAD_TOO_LARGE {
+                let limit = oam::MAX_DOCUMENT_BYTES / 1024;
+                Refusal::TooLarge.because(format!("the body is larger than {limit} KiB"))
+            } else {
+                Refusal::Invalid.because(rejection.body_text())
+            }
+        })
+    }
+}
+
+/// A JSON body, whatever its `Content-Type`. No body at all reads as `{}`.
+pub struct Body<T>(pub T);
+
+impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
+    type Rejection = Error;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self> {
+        let RawBody(bytes) = RawBody::from_request(request, state).await?;
+        let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+        let json = if json.trim_ascii().is_empty() { b"{}" } else { json };
+        let mut reader = serde_json::Deserializer::from_slice(json);
+        let value = serde_path_to_error::deserialize(&mut reader)
+            .map_err(|error| invalid_json(pointer(error.path()), error.inner()))?;
+        reader.end().map_err(|error| invalid_json(String::new(), &error))?;
+        Ok(Self(value))
+    }
+}
+
+fn pointer(path: &serde_path_to_error::Path) -> String {
+    let segments = path.iter().filter_map(|segment| match segment {
+        Segment::Seq { index } => Some(index.to_string()),
+        Segment::Map { key } => Some(key.replace('~', "~0").replace('/', "~1")),
+        Segment::Enum { .. } | Segment::Unknown => None,
+    });
+    segments.fold(String::new(), |pointer, segment| pointer + "/" + &segment)
+}
+
+fn invalid_json(mut pointer: String, error: &serde_json::Error) -> Error {
+    let text = error.to_string();
+    let cause = text.rsplit_once(" at line ").map_or(&*text, |(cause, _position)| cause);
+    // Serde blames the object for a missing field, but the caller is looking for the field.
+    if let Some(field) = cause.strip_prefix("missing field ") {
+        pointer = format!("{pointer}/{}", field.trim_matches('`'));
+    }
+    let detail =
+        if error.is_data() { cause.to_owned() } else { format!("the body is not JSON: {text}") };
+    let location = oam::Location { pointer, line: u32::try_from(error.line()).ok() };
+    Error::Refused(Refusal::Invalid, vec![note(location, detail)])
+}
+
+/// Declares an extractor that works as axum's of the same name.
+macro_rules! refusing {
+    ($name:ident, $refusal:expr) => {
+        pub struct $name<T>(pub T);
+
+        impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for $name<T> {
+            type Rejection = Error;
+
+            async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
+                match extract::$name::from_request_parts(parts, state).await {
+                    Ok(extract::$name(value)) => Ok(Self(value)),
+                    Err(rejection) => Err($refusal.because(rejection.body_text())),
+                }
+            }
+        }
+    };
+}
+
+refusing!(Query, Refusal::Invalid);
+refusing!(Path, Refusal::NotFound);

@@ -1,0 +1,210 @@
+//! Desired state and reports, folded into the phases that people see.
+
+use std::collections::{BTreeSet, HashMap};
+
+use nomadpaas_shared::api::{
+    AgentView, AppOnCluster, AppView, ClusterState, ClusterView, TenantView,
+};
+use nomadpaas_shared::model::Version;
+use nomadpaas_shared::model::app::Ingress;
+use nomadpaas_shared::model::intent::ObjectKey;
+use nomadpaas_shared::model::status::{Condition, Phase, Status, Subject};
+use nomadpaas_shared::names::ClusterName;
+use nomadpaas_shared::wire::SILENCE;
+use uuid::Uuid;
+
+use super::{Agent, Presence};
+use crate::service::intents::{self, Wanted};
+use crate::state::{App, Cluster, TenantRecord, World};
+
+#[derive(Clone, Copy)]
+pub struct View<'a> {
+    pub(super) world: &'a World,
+    pub(super) presences: &'a HashMap<Uuid, Presence>,
+}
+
+impl<'a> View<'a> {
+    pub fn cluster(self, cluster: &Cluster) -> ClusterView {
+        let (state, message) = self.cluster_state(cluster);
+        let mut agents: Vec<_> = self.agents(cluster).map(Agent::view).collect();
+        agents.sort_by(|a, b| a.node.cmp(&b.node));
+        ClusterView {
+            name: cluster.name.clone(),
+            labels: cluster.labels.clone(),
+            state,
+            message,
+            last_seen: self.presences.get(&cluster.id).map(|presence| presence.last_seen),
+            agents,
+            created_at: cluster.created_at,
+        }
+    }
+
+    pub(super) fn cluster_state(self, cluster: &Cluster) -> (ClusterState, String) {
+        if !cluster.enrolled {
+            return (ClusterState::Pending, "no agent has joined yet".into());
+        }
+        let presence = self.presences.get(&cluster.id);
+        if presence.is_none_or(|presence| presence.last_heard.elapsed() >= SILENCE) {
+            return (ClusterState::Offline, "no agent has been heard from lately".into());
+        }
+        let mut problems: Vec<_> = self
+            .agents(cluster)
+            .flat_map(|agent| {
+                agent.problems().into_iter().map(|it| format!("{}: {it}", agent.node))
+            })
+            .collect();
+        if self.agents(cluster).next().is_none() {
+            problems.push("no agent is connected".into());
+        } else if self.writer(cluster).is_none() {
+            problems.push("no connected agent holds the writer lock".into());
+        }
+        let state = if problems.is_empty() { ClusterState::Online } else { ClusterState::Degraded };
+        (state, Condition::new(Phase::Degraded, problems.join("; ")).message)
+    }
+
+    pub fn tenant(self, record: &TenantRecord) -> TenantView {
+        let key = ObjectKey::Tenant(record.tenant.name.clone());
+        let clusters = self.world.clusters.values().filter(|cluster| cluster.enrolled);
+        let conditions = clusters.filter_map(|it| Some((&it.name, self.condition(it, &key)?)));
+        let Condition { phase, message } = Condition::worst(conditions)
+            .unwrap_or_else(|| Condition::new(Phase::Pending, "no cluster has the tenant"));
+        let phase = if record.deleting { Phase::Deleting } else { phase };
+        TenantView { tenant: record.tenant.clone(), phase, message }
+    }
+
+    pub fn app(self, app: &App) -> AppView {
+        let key = ObjectKey::App(app.id.clone());
+        let mut names = app.placement().clusters();
+        names.extend(self.world.tombstones.get(&key).iter().flat_map(|it| it.clusters.keys()));
+        let clusters: Vec<_> =
+            names.into_iter().filter_map(|it| self.app_on(app, &key, it)).collect();
+
+        // A cluster that the app has moved away from no longer speaks for it.
+        let counted = clusters.iter().filter(|it| app.deleting || it.phase != Phase::Deleting);
+        let Condition { phase, message } =
+            Condition::worst(counted.map(|it| (&it.name, Condition::new(it.phase, &it.message))))
+                .unwrap_or_else(|| Condition::new(Phase::Pending, "the app has no cluster"));
+        let ingresses = app.spec.components.iter().flat_map(|component| &component.ingresses);
+        AppView {
+            name: app.id.name.clone(),
+            tenant: app.id.tenant.clone(),
+            env: app.id.env.clone(),
+            revision: app.revision,
+            phase: if app.deleting { Phase::Deleting } else { phase },
+            message,
+            urls: ingresses.filter_map(url).collect::<BTreeSet<_>>().into_iter().collect(),
+            clusters,
+            updated_at: app.updated_at,
+        }
+    }
+
+    fn app_on(self, app: &App, key: &ObjectKey, name: &ClusterName) -> Option<AppOnCluster> {
+        let cluster = self.world.clusters.get(name)?;
+        let mut condition = self.condition(cluster, key)?;
+        if condition.phase == Phase::Healthy
+            && let Some(routes) = self.routes(app, cluster).filter(|it| it.phase != Phase::Healthy)
+        {
+            condition = routes;
+        }
+        let status = self.status(cluster, key);
+        let is_current = status.is_some_and(|status| status.version == app.version);
+        Some(AppOnCluster {
+            name: name.clone(),
+            // A restored hub may have numbered the revision differently.
+            revision: if is_current {
+                Some(app.revision)
+            } else {
+                status.and_then(|it| it.revision)
+            },
+            phase: condition.phase,
+            message: condition.message,
+            observed_at: self.writer(cluster).filter(|_| status.is_some()).map(|it| it.last_seen),
+            endpoints: status.map(|status| status.endpoints.clone()).unwrap_or_default(),
+        })
+    }
+
+    /// How the object is doing on the cluster; `None` where nothing is expected of it.
+    fn condition(self, cluster: &Cluster, key: &ObjectKey) -> Option<Condition> {
+        let wanted = intents::wanted(self.world, &cluster.name, key)?;
+        let condition = self.progress(cluster, key, wanted.version());
+        match wanted {
+            Wanted::Removal(removed) if removed.confirmed => None,
+            Wanted::Removal(_) => Some(Condition { phase: Phase::Deleting, ..condition }),
+            Wanted::Tenant(_) | Wanted::App(_) => Some(condition),
+        }
+    }
+
+    fn progress(self, cluster: &Cluster, key: &ObjectKey, version: Version) -> Condition {
+        let refusal = self.agents(cluster).find_map(|agent| {
+            let (refused, reason) = agent.refusals.get(key)?;
+            (*refused == version).then(|| format!("{} refused it: {reason}", agent.node))
+        });
+        if let Some(message) = refusal {
+            return Condition::new(Phase::Failed, message);
+        }
+        if self.writer(cluster).is_none() {
+            let (state, reason) = self.cluster_state(cluster);
+            let phase =
+                if state == ClusterState::Pending { Phase::Pending } else { Phase::Unknown };
+            return Condition::new(phase, format!("the cluster is {state}: {reason}"));
+        }
+        match self.status(cluster, key) {
+            Some(status) if status.version == version => status.condition.clone(),
+            _ => Condition::new(Phase::Pending, "waiting for the cluster's agent"),
+        }
+    }
+
+    /// The app's routes on the cluster's worst node; `None` where there are none to render.
+    fn routes(self, app: &App, cluster: &Cluster) -> Option<Condition> {
+        if app.placement().share(&cluster.name).all(|component| component.ingresses.is_empty()) {
+            return None;
+        }
+        let subject = Subject::Routes(app.id.clone());
+        Condition::worst(self.agents(cluster).filter(|agent| agent.health.edge).map(|agent| {
+            let condition = match agent.statuses.get(&subject) {
+                Some(status) if status.version == app.version => status.condition.clone(),
+                _ => Condition::new(Phase::Progressing, "the routes are not written yet"),
+            };
+            (&agent.node, condition)
+        }))
+    }
+
+    /// What the cluster's writer says of the object.
+    pub(super) fn status(self, cluster: &Cluster, key: &ObjectKey) -> Option<&'a Status> {
+        self.writer(cluster)?.statuses.get(&Subject::Object(key.clone()))
+    }
+
+    /// A writer that has just lost touch may still claim the lock, so the latest word counts.
+    fn writer(self, cluster: &Cluster) -> Option<&'a Agent> {
+        self.agents(cluster).filter(|agent| agent.health.writer).max_by_key(|agent| agent.last_seen)
+    }
+
+    fn agents(self, cluster: &Cluster) -> impl Iterator<Item = &'a Agent> + use<'a> {
+        self.presences.get(&cluster.id).into_iter().flat_map(|presence| presence.agents.values())
+    }
+}
+
+impl Agent {
+    fn view(&self) -> AgentView {
+        AgentView {
+            node: self.node.clone(),
+            writer: self.health.writer,
+            version: self.version.clone(),
+            last_seen: self.last_seen,
+            problems: self.problems(),
+        }
+    }
+
+    /// Parts of an agent often trip over the same thing, which is worth saying once.
+    fn problems(&self) -> Vec<String> {
+        self.health.problems.values().collect::<BTreeSet<_>>().into_iter().cloned().collect()
+    }
+}
+
+fn url(ingress: &Ingress) -> Option<String> {
+    let scheme = if ingress.tls { "https" } else { "http" };
+    Some(format!("{scheme}://{}{}", ingress.host.as_ref()?, ingress.path.path()))
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,30 @@
+//! The hub decides what runs where, and tells the agents.
+//!
+//! A request goes from [`api`] to one function in [`service`], which edits a draft of the desired
+//! [`state`] and does no I/O. Once the draft is in the [`store`], each [`link`] pushes what its
+//! agent lacks. What the agents report is kept in memory, in the [`fleet`].
+
+mod api;
+mod config;
+mod data_dir;
+mod error;
+mod fleet;
+mod link;
+mod pki;
+mod placement;
+mod serve;
+mod service;
+mod state;
+mod store;
+
+pub use config::{Config, Settings};
+pub use serve::serve;
+
+/// The parts that the API and the link share.
+struct Hub {
+    state: state::State,
+    fleet: fleet::Fleet,
+    keys: pki::Keys,
+    /// The addresses that go into join tokens.
+    advertise: Vec<String>,
+}

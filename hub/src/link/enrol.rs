@@ -1,0 +1,45 @@
+//! Trading a join token for a certificate.
+
+use anyhow::{Context, bail};
+use nomadpaas_shared::wire::{Admission, Credentials, Enrol, Open, Reader, SILENCE, Writer};
+use quinn::Connection;
+use tokio::time::timeout;
+
+use crate::Hub;
+use crate::error::Error;
+use crate::pki::RequestedKey;
+use crate::service::enrolment;
+
+/// Anyone may send this frame, so it has room for an RSA signing request and little more.
+const MAX_REQUEST_BYTES: usize = 8 * 1024;
+
+/// Serves a connection that has no certificate.
+pub async fn serve(hub: &Hub, connection: &Connection) -> anyhow::Result<()> {
+    let exchange = async {
+        let (send, receive) = connection.accept_bi().await?;
+        let open = Reader::with_limit(receive, MAX_REQUEST_BYTES).receive().await?;
+        let Open::Enrol(request) = open else { bail!("only enrolment needs no certificate") };
+        Writer::new(send).send(&admit(hub, &request).await?).await?;
+        // Closing first could discard the answer.
+        connection.closed().await;
+        Ok(())
+    };
+    timeout(SILENCE, exchange).await.context("the agent took too long")?
+}
+
+async fn admit(hub: &Hub, Enrol { secret, node, request }: &Enrol) -> anyhow::Result<Admission> {
+    let key = RequestedKey::parse(&request.0).context("the signing request is not valid")?;
+    let enrolled =
+        hub.state.change("agent", |draft| enrolment::enrol(draft, secret, node, key.pin()));
+    match enrolled.await {
+        Ok(agent) => Ok(Admission::Granted(Credentials {
+            certificate: hub.keys.authority.issue_to_agent(&agent, &key)?.as_ref().into(),
+            intent_key: hub.keys.intents.verifying_key(),
+        })),
+        Err(refusal @ Error::Refused(..)) => {
+            tracing::warn!(%node, "refused an enrolment: {refusal}");
+            Ok(Admission::Refused(refusal.to_string()))
+        }
+        Err(error) => Err(error.into()),
+    }
+}

@@ -1,0 +1,43 @@
+//! Signs each distinct app intent once, however many clusters get it.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+
+use nomadpaas_shared::model::intent::ObjectKey;
+use nomadpaas_shared::model::signed::{Envelope, SigningKey};
+use nomadpaas_shared::names::{AppId, ClusterName, ComponentName};
+
+use crate::service::intents::Wanted;
+use crate::state::App;
+
+#[derive(Default)]
+pub struct Signer(Mutex<HashMap<AppId, Shares>>);
+
+/// One revision's envelopes, by the components in them.
+struct Shares {
+    revision: Weak<App>,
+    envelopes: HashMap<Vec<ComponentName>, Envelope>,
+}
+
+impl Signer {
+    pub fn sign(
+        &self,
+        signing_key: &SigningKey,
+        key: &ObjectKey,
+        wanted: Wanted<'_>,
+        cluster: &ClusterName,
+    ) -> Envelope {
+        let sign = || signing_key.sign(&wanted.intent(key, cluster));
+        let Wanted::App(app) = wanted else { return sign() };
+
+        let revision = Arc::downgrade(app);
+        let mut cache = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if cache.get(&app.id).is_none_or(|shares| !shares.revision.ptr_eq(&revision)) {
+            cache.retain(|id, shares| *id != app.id && shares.revision.strong_count() > 0);
+        }
+        let blank = || Shares { revision, envelopes: HashMap::new() };
+        let shares = cache.entry(app.id.clone()).or_insert_with(blank);
+        let share = app.placement().share(cluster).map(|component| component.name.clone());
+        shares.envelopes.entry(share.collect()).or_insert_with(sign).clone()
+    }
+}

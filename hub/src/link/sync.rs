@@ -1,0 +1,141 @@
+//! Keeps one agent's ledger in step with the world.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use nomadpaas_shared::model::Version;
+use nomadpaas_shared::model::intent::ObjectKey;
+use nomadpaas_shared::model::signed::Envelope;
+use nomadpaas_shared::wire::{Command, Digest, Reader, Receipt, Writer};
+use quinn::{RecvStream, SendStream};
+use serde::de::DeserializeOwned;
+use tokio::time::timeout;
+
+use super::Signer;
+use crate::Hub;
+use crate::error::Error;
+use crate::fleet::Session;
+use crate::pki::AgentId;
+use crate::service::{enrolment, intents, merge};
+use crate::state::World;
+
+/// Eight of the largest intents fill half a frame.
+const BATCH_BYTES: usize = 8 * Envelope::MAX_BYTES;
+
+/// The agent syncs each intent to disk, which on a slow one takes 100 ms.
+const BATCH_INTENTS: usize = 100;
+
+/// A full batch over a slow link to a slow disk.
+const REPLY_TIMEOUT: Duration = Duration::from_mins(2);
+
+pub struct Sync<'a> {
+    pub hub: &'a Hub,
+    pub signer: &'a Signer,
+    pub agent: &'a AgentId,
+    pub session: &'a Session<'a>,
+    pub commands: Writer<SendStream>,
+    pub replies: Reader<RecvStream>,
+}
+
+impl Sync<'_> {
+    pub async fn run(mut self, mut held: Digest) -> anyhow::Result<Infallible> {
+        for (key, version) in &held {
+            self.merge(key, *version).await?;
+        }
+        let mut changes = self.hub.state.watch();
+        let mut announced = false;
+        loop {
+            let world = changes.borrow_and_update().clone();
+            enrolment::cluster_of(&world, self.agent)?;
+            let (sent, envelopes) = self.next_batch(&world, &held);
+            drop(world);
+            if !sent.is_empty() {
+                self.push(sent, envelopes, &mut held).await?;
+                continue;
+            }
+            if !std::mem::replace(&mut announced, true) {
+                self.commands.send(&Command::InSync).await?;
+            }
+            changes.changed().await?;
+        }
+    }
+
+    /// Takes in the agent's intent for `key`, if it is newer than anything the hub knows.
+    async fn merge(&mut self, key: &ObjectKey, version: Version) -> anyhow::Result<()> {
+        let (hub, cluster) = (self.hub, &self.agent.cluster);
+        if !merge::is_news(&hub.state.world(), cluster, key, version) {
+            return Ok(());
+        }
+        let envelope: Option<Envelope> = self.ask(&Command::Fetch(key.clone())).await?;
+        let Some(envelope) = envelope else { return Ok(()) };
+        let reason = match hub.keys.intents.verifying_key().verify(envelope) {
+            Ok(intent) => {
+                match hub
+                    .state
+                    .change("hub", |it| merge::adopt(it, &hub.keys, cluster, &intent))
+                    .await
+                {
+                    Err(refusal @ Error::Refused(..)) => refusal.to_string(),
+                    adopted => return Ok(adopted?),
+                }
+            }
+            Err(error) => error.to_string(),
+        };
+        tracing::warn!("cannot take back {key}, which stays as it is on the cluster: {reason}");
+        Ok(())
+    }
+
+    fn next_batch(
+        &self,
+        world: &World,
+        held: &Digest,
+    ) -> (Vec<(ObjectKey, Version)>, Vec<Envelope>) {
+        let cluster = &self.agent.cluster;
+        let mut bytes = 0;
+        intents::missing(world, cluster, held)
+            .take(BATCH_INTENTS)
+            .map(|(key, wanted)| {
+                let envelope = self.signer.sign(&self.hub.keys.intents, &key, wanted, cluster);
+                ((key, wanted.version()), envelope)
+            })
+            .take_while(|(_, envelope)| {
+                bytes += envelope.size();
+                bytes <= BATCH_BYTES
+            })
+            .unzip()
+    }
+
+    async fn push(
+        &mut self,
+        sent: Vec<(ObjectKey, Version)>,
+        envelopes: Vec<Envelope>,
+        held: &mut Digest,
+    ) -> anyhow::Result<()> {
+        let receipts: Vec<Receipt> = self.ask(&Command::Store(envelopes)).await?;
+        ensure!(receipts.len() == sent.len(), "the agent miscounted its receipts");
+        for ((key, mut version), receipt) in sent.into_iter().zip(receipts) {
+            match receipt {
+                Receipt::Held(newest) => {
+                    self.merge(&key, newest).await?;
+                    version = version.max(newest);
+                }
+                Receipt::Refused(reason) => {
+                    tracing::warn!("the agent refused {key}: {reason}");
+                    self.session.refused(key.clone(), version, reason);
+                }
+            }
+            // A refused intent counts as held too: sending it again would change nothing.
+            held.insert(key, version);
+        }
+        Ok(())
+    }
+
+    async fn ask<T: DeserializeOwned>(&mut self, command: &Command) -> anyhow::Result<T> {
+        let exchange = async {
+            self.commands.send(command).await?;
+            self.replies.receive().await
+        };
+        Ok(timeout(REPLY_TIMEOUT, exchange).await.context("the agent did not answer")??)
+    }
+}

@@ -1,0 +1,68 @@
+//! The hub's keys. All are derived from one master key, so that file alone is the hub's identity.
+
+mod authority;
+mod seal;
+
+pub use authority::{AgentId, Authority, RequestedKey};
+use aws_lc_rs::hkdf::{HKDF_SHA256, Salt};
+use nomadpaas_shared::model::signed::SigningKey;
+pub use seal::SealingKey;
+use secrecy::{ExposeSecret, SecretBox, SecretString};
+
+pub fn random<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
+    aws_lc_rs::rand::fill(&mut bytes).expect("the system has a source of randomness");
+    bytes
+}
+
+pub struct MasterKey(SecretBox<[u8; 32]>);
+
+impl MasterKey {
+    /// The digit is the key file's format.
+    const PREFIX: &str = "nph1.";
+
+    /// The text of a new key file.
+    pub fn generate() -> SecretString {
+        format!("{}{}", Self::PREFIX, hex::encode(random::<32>())).into()
+    }
+
+    pub fn parse(text: &SecretString) -> Option<Self> {
+        let mut key = Box::new([0; 32]);
+        hex::decode_to_slice(text.expose_secret().strip_prefix(Self::PREFIX)?, &mut *key).ok()?;
+        Some(Self(SecretBox::new(key)))
+    }
+
+    fn derive(&self, purpose: &str) -> [u8; 32] {
+        let mut key = [0; 32];
+        Salt::new(HKDF_SHA256, b"nomadpaas")
+            .extract(self.0.expose_secret())
+            .expand(&[purpose.as_bytes()], HKDF_SHA256)
+            .and_then(|material| material.fill(&mut key))
+            .expect("SHA-256 yields 32 bytes");
+        key
+    }
+}
+
+pub struct Keys {
+    pub authority: Authority,
+    pub intents: SigningKey,
+    pub sealing: SealingKey,
+    /// Lets a restarted hub tell agents that their connections are gone, so they need not time out.
+    pub resets: [u8; 32],
+}
+
+impl Keys {
+    pub fn derive(master: &MasterKey) -> Self {
+        Self {
+            authority: Authority::from_seed(&master.derive("authority")),
+            intents: SigningKey::from_seed(&master.derive("intents")),
+            sealing: SealingKey::new(&master.derive("sealing")),
+            resets: master.derive("resets"),
+        }
+    }
+
+    #[cfg(test)]
+    pub fn for_tests() -> Self {
+        Self::derive(&MasterKey(SecretBox::new(Box::new([7; 32]))))
+    }
+}

@@ -1,0 +1,98 @@
+//! Starts the hub's parts and owns them until it stops.
+
+use std::net::TcpListener;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use axum::Router;
+use axum_server::Handle;
+use axum_server::tls_rustls::RustlsConfig;
+use tokio::time::timeout;
+
+use crate::config::{Config, TlsFiles};
+use crate::data_dir::DataDir;
+use crate::pki::Keys;
+use crate::state::{Head, State};
+use crate::store::Sqlite;
+use crate::{Hub, api, fleet, link};
+
+/// How long requests in flight, and then goodbyes to agents, may hold up a stop.
+const GRACE: Duration = Duration::from_secs(2);
+
+/// Runs the hub until `stop` resolves.
+pub async fn serve(config: Config, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
+    let data_dir = DataDir::open(&config.data_dir)?;
+    let (state, keys) = open_state(&config, &data_dir).await?;
+    let admin_key = data_dir.admin_key()?;
+    let tls = match &config.tls {
+        Some(files) => Some(load_tls(files).await?),
+        None => None,
+    };
+
+    let listener = TcpListener::bind(config.listen)
+        .with_context(|| format!("cannot listen on TCP {}", config.listen))?;
+    let endpoint = link::bind(config.quic_listen, &keys)?;
+    let (http, quic) = (listener.local_addr()?, endpoint.local_addr()?);
+    let advertise =
+        if config.advertise.is_empty() { vec![quic.to_string()] } else { config.advertise };
+    let scheme = if tls.is_some() { "https" } else { "http" };
+    tracing::info!("serving the API at {scheme}://{http} and agents at {quic}");
+
+    let hub = Arc::new(Hub { state, fleet: fleet::Fleet::default(), keys, advertise });
+    let router = api::router(Arc::clone(&hub), &admin_key);
+    tokio::select! {
+        stopped = serve_http(listener, tls, router, stop) => stopped.context("the API failed")?,
+        () = link::serve(&hub, &endpoint) => bail!("the link's socket failed"),
+        never = fleet::monitor(&hub) => match never {},
+    }
+    endpoint.close(0u32.into(), b"the hub is stopping");
+    let _ = timeout(GRACE, endpoint.wait_idle()).await;
+    Ok(())
+}
+
+async fn open_state(config: &Config, data_dir: &DataDir) -> anyhow::Result<(State, Keys)> {
+    let cannot_open = || format!("cannot open {}", config.sqlite_file.display());
+    let store = Sqlite::open(&config.sqlite_file).await.with_context(cannot_open)?;
+    let head = Head::read(&store).await.with_context(cannot_open)?;
+    let keys = Keys::derive(&data_dir.master_key(head.is_none())?);
+    let pin = keys.authority.pin();
+    ensure!(
+        head.is_none_or(|head| head.authority == pin),
+        "{} was made with another hub.key; restore the two together",
+        config.sqlite_file.display()
+    );
+    Ok((State::load(Box::new(store), pin).await.with_context(cannot_open)?, keys))
+}
+
+async fn load_tls(TlsFiles { certificate, key }: &TlsFiles) -> anyhow::Result<RustlsConfig> {
+    RustlsConfig::from_pem_file(certificate, key)
+        .await
+        .with_context(|| format!("cannot load {} and {}", certificate.display(), key.display()))
+}
+
+async fn serve_http(
+    listener: TcpListener,
+    tls: Option<RustlsConfig>,
+    router: Router,
+    stop: impl Future<Output = ()>,
+) -> std::io::Result<()> {
+    listener.set_nonblocking(true)?;
+    let (handle, service) = (Handle::new(), router.into_make_service());
+    let mut server = std::pin::pin!(async {
+        match tls {
+            Some(tls) => {
+                axum_server::from_tcp_rustls(listener, tls)?
+                    .handle(handle.clone())
+                    .serve(service)
+                    .await
+            }
+            None => axum_server::from_tcp(listener)?.handle(handle.clone()).serve(service).await,
+        }
+    });
+    tokio::select! {
+        ended = &mut server => return ended,
+        () = stop => handle.graceful_shutdown(Some(GRACE)),
+    }
+    server.await
+}

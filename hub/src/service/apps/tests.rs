@@ -1,0 +1,136 @@
+use super::*;
+use crate::service::clusters;
+use crate::service::fixtures::{
+    self, confirm_all, deploy_to, document, draft, new_tenant, shop, wanted,
+};
+
+fn ingress(app: &str, properties: &str) -> String {
+    document(app, "a:1", &format!("traits: [{{type: ingress, properties: {{{properties}}}}}]"))
+}
+
+fn refusal<T>(result: Result<T>) -> (Refusal, String) {
+    match result {
+        Err(Error::Refused(refusal, notes)) => (refusal, notes[0].pointer.clone()),
+        _ => panic!("it was not refused"),
+    }
+}
+
+#[test]
+fn an_identical_spec_makes_no_revision() {
+    let mut draft = draft();
+    let first = fixtures::deploy(&mut draft, "a:1", "aws");
+    let again = fixtures::deploy(&mut draft, "a:1", " 'aws' ");
+    assert!(first.changed && !again.changed);
+    assert_eq!(again.app, first.app);
+    assert_eq!(fixtures::deploy(&mut draft, "a:2", "aws").app.revision, 2);
+}
+
+#[test]
+fn a_move_removes_the_app_from_the_cluster_it_leaves_and_a_return_undoes_that() {
+    let mut draft = draft();
+    fixtures::deploy(&mut draft, "a:1", "aws");
+    assert_eq!(wanted(&draft), ["revision 1", "nothing"]);
+    fixtures::deploy(&mut draft, "a:1", "gcp");
+    assert_eq!(wanted(&draft), ["Moved", "revision 2"]);
+    fixtures::deploy(&mut draft, "a:1", "aws, gcp");
+    assert_eq!(wanted(&draft), ["revision 3", "revision 3"]);
+}
+
+#[test]
+fn a_chosen_cluster_is_kept_until_it_is_forgotten() {
+    let mut draft = draft();
+    let chosen = |draft: &mut Draft, image| {
+        deploy_to(draft, "default", &document("shop", image, ""))
+            .unwrap()
+            .app
+            .chosen
+            .clone()
+            .unwrap()
+    };
+    assert_eq!(chosen(&mut draft, "a:1").as_str(), "aws");
+    assert_eq!(refusal(clusters::forget(&mut draft, "aws", false)).0, Refusal::Conflict);
+    clusters::forget(&mut draft, "aws", true).unwrap();
+    assert_eq!(chosen(&mut draft, "a:1").as_str(), "gcp");
+    clusters::create(&mut draft, &fixtures::new_cluster("aws")).unwrap();
+    assert_eq!(chosen(&mut draft, "a:2").as_str(), "gcp");
+}
+
+#[test]
+fn an_app_is_gone_once_each_cluster_has_confirmed_or_been_forgotten() {
+    let mut draft = draft();
+    fixtures::deploy(&mut draft, "a:1", "aws, gcp");
+    delete(&mut draft, &shop(), false).unwrap();
+    confirm_all(&mut draft, "aws");
+    assert!(draft.app(&shop()).unwrap().deleting);
+    clusters::forget(&mut draft, "gcp", false).unwrap();
+    assert!(draft.app(&shop()).is_err());
+    assert_eq!(wanted(&draft), ["Deleted", "nothing"]);
+}
+
+#[test]
+fn deleting_volumes_reaches_clusters_that_the_app_left_and_holds_off_a_deploy() {
+    let mut draft = draft();
+    fixtures::deploy(&mut draft, "a:1", "aws");
+    fixtures::deploy(&mut draft, "a:1", "gcp");
+    confirm_all(&mut draft, "aws");
+    delete(&mut draft, &shop(), true).unwrap();
+    assert_eq!(wanted(&draft), ["Purged", "Purged"]);
+    let early = deploy_to(&mut draft, "default", &document("shop", "a:1", ""));
+    assert_eq!(refusal(early).0, Refusal::Conflict);
+}
+
+#[test]
+fn a_tenant_name_is_reserved_until_every_cluster_has_let_go() {
+    let mut draft = draft();
+    fixtures::deploy(&mut draft, "a:1", "aws");
+    assert_eq!(refusal(tenants::delete(&mut draft, "acme", false)).0, Refusal::Conflict);
+    tenants::delete(&mut draft, "acme", true).unwrap();
+    confirm_all(&mut draft, "aws");
+    let again = new_tenant("acme", "acme.test");
+    assert_eq!(refusal(tenants::create(&mut draft, &again)), (Refusal::Conflict, "/name".into()));
+    confirm_all(&mut draft, "gcp");
+    tenants::create(&mut draft, &again).unwrap();
+}
+
+#[test]
+fn a_host_and_path_has_one_owner() {
+    let host = || "/spec/components/0/traits/0/properties/host".to_owned();
+    let mut draft = draft();
+    deploy_to(&mut draft, "default", &ingress("shop", "host: www.acme.test")).unwrap();
+    deploy_to(&mut draft, "default", &ingress("api", "host: www.acme.test, pathPrefix: /api"))
+        .unwrap();
+
+    let mut refused =
+        |env, properties| refusal(deploy_to(&mut draft, env, &ingress("blog", properties)));
+    assert_eq!(refused("default", "host: WWW.acme.test"), (Refusal::Conflict, host()));
+    assert_eq!(refused("dev", "host: www.acme.test, pathPrefix: /x"), (Refusal::Conflict, host()));
+    assert_eq!(refused("default", "host: notacme.test"), (Refusal::Forbidden, host()));
+}
+
+#[test]
+fn domains_never_overlap() {
+    for domain in ["acme.test", "eu.acme.test", "test"] {
+        let refused = tenants::create(&mut draft(), &new_tenant("other", domain));
+        assert_eq!(refusal(refused), (Refusal::Conflict, "/domain".into()));
+    }
+}
+
+#[test]
+fn an_unknown_cluster_is_pointed_at() {
+    let refused =
+        deploy_to(&mut draft(), "default", &document("shop", "a:1", "targetClusters: [aws, moon]"));
+    assert_eq!(refusal(refused), (Refusal::Invalid, "/spec/components/0/targetClusters/1".into()));
+}
+
+#[test]
+fn a_dependency_must_run_wherever_its_dependant_does() {
+    let with_db = |web: &str| {
+        document("shop", "a:1", &format!("dependsOn: [db]\n      {web}"))
+            + "    - {name: db, type: webservice, targetClusters: [gcp], properties: {image: 'db:1'}}"
+    };
+    let mut draft = draft();
+    let refused = deploy_to(&mut draft, "default", &with_db("targetClusters: [aws]"));
+    assert_eq!(refusal(refused), (Refusal::Invalid, "/spec/components/0/dependsOn".into()));
+    deploy_to(&mut draft, "default", &with_db("")).unwrap();
+    assert_eq!(wanted(&draft), ["nothing", "revision 1"]);
+}

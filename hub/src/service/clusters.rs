@@ -1,0 +1,93 @@
+//! Creating, labelling and forgetting clusters.
+
+use std::sync::Arc;
+
+use nomadpaas_shared::api::{ClusterPatch, Labels, NewCluster};
+use uuid::Uuid;
+
+use super::removals;
+use crate::error::{Refusal, Result};
+use crate::state::{About, Cluster, Draft};
+
+/// Labels select clusters; they are not a place to keep data.
+const MAX_LABELS: usize = 64;
+
+/// A DNS name's length, which is also what Kubernetes allows a label's prefix.
+const MAX_LABEL_BYTES: usize = 253;
+
+pub fn create(draft: &mut Draft, NewCluster { name, labels }: &NewCluster) -> Result<Arc<Cluster>> {
+    check_labels(labels)?;
+    if draft.clusters.contains_key(name) {
+        return Err(Refusal::Conflict.at("/name", format!("the cluster {name} already exists")));
+    }
+    draft.event("cluster.create", About::Cluster(name), format!("created the cluster {name}"));
+    Ok(draft.put(Cluster {
+        name: name.clone(),
+        id: Uuid::new_v4(),
+        labels: labels.clone(),
+        enrolled: false,
+        created_at: draft.now,
+    }))
+}
+
+pub fn patch(draft: &mut Draft, name: &str, patch: &ClusterPatch) -> Result<Arc<Cluster>> {
+    let cluster = draft.cluster(name)?;
+    let mut labels = cluster.labels.clone();
+    for (key, value) in &patch.labels {
+        match value {
+            Some(value) => labels.insert(key.clone(), value.clone()),
+            None => labels.remove(key),
+        };
+    }
+    check_labels(&labels)?;
+    if labels != cluster.labels {
+        draft.event("cluster.update", About::Cluster(&cluster.name), "changed the labels");
+    }
+    Ok(draft.put(Cluster { labels, ..(*cluster).clone() }))
+}
+
+/// Revokes the cluster's agents and stops waiting for it. It sends no removal, so whatever runs
+/// there keeps running.
+pub fn forget(draft: &mut Draft, name: &str, force: bool) -> Result<()> {
+    let cluster = draft.cluster(name)?;
+    let mut apps = draft.apps.values().filter(|app| !app.deleting);
+    if !force && let Some(app) = apps.find(|app| app.placement().includes(&cluster.name)) {
+        return Err(Refusal::Conflict.because(format!(
+            "the cluster {name} runs apps, {} among them; move them, or use force to forget it \
+             and leave them running",
+            app.id
+        )));
+    }
+    draft.remove(&*cluster);
+    for invitation in Arc::clone(&draft.invitations).values() {
+        if invitation.cluster == cluster.name {
+            draft.remove(&**invitation);
+        }
+    }
+    draft.event(
+        "cluster.delete",
+        About::Cluster(&cluster.name),
+        format!("forgot the cluster {name}"),
+    );
+    removals::forget_cluster(draft, &cluster.name);
+    Ok(())
+}
+
+fn check_labels(labels: &Labels) -> Result<()> {
+    if labels.len() > MAX_LABELS {
+        return Err(
+            Refusal::Invalid.at("/labels", format!("a cluster has at most {MAX_LABELS} labels"))
+        );
+    }
+    let is_plain = |text: &str| text.len() <= MAX_LABEL_BYTES && !text.contains(char::is_control);
+    let broken =
+        labels.iter().find(|(key, value)| key.is_empty() || !is_plain(key) || !is_plain(value));
+    broken.map_or(Ok(()), |(key, _)| {
+        Err(Refusal::Invalid.at(
+            format!("/labels/{}", key.replace('~', "~0").replace('/', "~1")),
+            format!(
+                "a label needs a key, and each half is one line of at most {MAX_LABEL_BYTES} bytes"
+            ),
+        ))
+    })
+}

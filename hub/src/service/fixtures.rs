@@ -1,0 +1,89 @@
+//! A small world for tests of the rules.
+
+use chrono::DateTime;
+use nomadpaas_shared::api::{NewCluster, NewTenant};
+use nomadpaas_shared::model::Generation;
+use nomadpaas_shared::model::intent::ObjectKey;
+use nomadpaas_shared::names::{AppId, ClusterName};
+
+use super::apps::{self, Deployed};
+use super::intents::{self, Wanted};
+use super::{clusters, removals, tenants};
+use crate::error::Result;
+use crate::pki::Keys;
+use crate::state::{Cluster, Draft, World};
+
+pub fn new_cluster(name: &str) -> NewCluster {
+    NewCluster { name: cluster(name), labels: [].into() }
+}
+
+pub fn new_tenant(name: &str, domain: &str) -> NewTenant {
+    let (name, domain) = (name.parse().unwrap(), domain.parse().unwrap());
+    NewTenant { name, domain, quotas: None, rate_limit: None }
+}
+
+pub fn cluster(name: &str) -> ClusterName {
+    name.parse().unwrap()
+}
+
+pub fn shop() -> AppId {
+    "acme/default/shop".parse().unwrap()
+}
+
+/// The enrolled clusters `aws` and `gcp`, and the tenant `acme` with the domain `acme.test`.
+pub fn draft() -> Draft {
+    let mut draft = Draft::new(World::default(), Generation(0), "test", DateTime::UNIX_EPOCH);
+    for name in ["aws", "gcp"] {
+        let created = clusters::create(&mut draft, &new_cluster(name)).unwrap();
+        draft.put(Cluster { enrolled: true, ..(*created).clone() });
+    }
+    tenants::create(&mut draft, &new_tenant("acme", "acme.test")).unwrap();
+    draft
+}
+
+/// An app of one component, `web`, with `more` among the component's fields.
+pub fn document(name: &str, image: &str, more: &str) -> String {
+    format!(
+        "apiVersion: core.oam.dev/v1beta1
+kind: Application
+metadata: {{name: {name}}}
+spec:
+  components:
+    - name: web
+      type: webservice
+      properties: {{image: '{image}', ports: [{{port: 80}}]}}
+      {more}
+"
+    )
+}
+
+pub fn deploy_to(draft: &mut Draft, env: &str, document: &str) -> Result<Deployed> {
+    let manifest = apps::read(document.as_bytes())?;
+    apps::deploy(draft, &Keys::for_tests(), "acme", &env.parse().unwrap(), &manifest)
+}
+
+/// Deploys `shop` to `clusters`, which are written as in YAML.
+pub fn deploy(draft: &mut Draft, image: &str, clusters: &str) -> Deployed {
+    let document = document("shop", image, &format!("targetClusters: [{clusters}]"));
+    deploy_to(draft, "default", &document).unwrap()
+}
+
+/// What the hub wants of `shop` on `aws` and on `gcp`.
+pub fn wanted(world: &World) -> [String; 2] {
+    ["aws", "gcp"].map(|name| {
+        match intents::wanted(world, &cluster(name), &ObjectKey::App(shop())) {
+            Some(Wanted::App(app)) => format!("revision {}", app.revision),
+            Some(Wanted::Removal(removed)) => format!("{:?}", removed.cause),
+            Some(Wanted::Tenant(_)) | None => "nothing".to_owned(),
+        }
+    })
+}
+
+/// The cluster reports every removal as done.
+pub fn confirm_all(draft: &mut Draft, name: &str) {
+    for tombstone in draft.tombstones.clone().values() {
+        if let Some(removed) = tombstone.clusters.get(&cluster(name)) {
+            removals::confirm(draft, &tombstone.key, &[(cluster(name), removed.version)]);
+        }
+    }
+}

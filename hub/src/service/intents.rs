@@ -1,0 +1,96 @@
+//! A cluster's intents, as a function of the world.
+
+use std::sync::Arc;
+
+use nomadpaas_shared::model::Version;
+use nomadpaas_shared::model::app::Component;
+use nomadpaas_shared::model::intent::{AppIntent, Body, Intent, ObjectKey, Removal};
+use nomadpaas_shared::names::ClusterName;
+use nomadpaas_shared::wire::Digest;
+
+use crate::state::{App, Removed, TenantRecord, World};
+
+/// What the hub wants of one object on one cluster.
+#[derive(Debug, Clone, Copy)]
+pub enum Wanted<'a> {
+    Tenant(&'a TenantRecord),
+    App(&'a Arc<App>),
+    Removal(Removed),
+}
+
+impl Wanted<'_> {
+    pub fn version(self) -> Version {
+        match self {
+            Self::Tenant(record) => record.version,
+            Self::App(app) => app.version,
+            Self::Removal(removed) => removed.version,
+        }
+    }
+
+    pub fn intent(self, key: &ObjectKey, cluster: &ClusterName) -> Intent {
+        let body = match self {
+            Self::Tenant(record) => Body::Tenant(record.tenant.clone()),
+            Self::App(app) => return of_app(app, app.placement().share(cluster)),
+            Self::Removal(Removed { cause, .. }) => {
+                Body::Removal(Removal { key: key.clone(), cluster: cluster.clone(), cause })
+            }
+        };
+        Intent { version: self.version(), body }
+    }
+}
+
+pub fn of_app<'a>(app: &App, components: impl IntoIterator<Item = &'a Component>) -> Intent {
+    let body = Body::App(AppIntent {
+        id: app.id.clone(),
+        tenant_id: app.tenant_id,
+        revision: app.revision,
+        components: components.into_iter().cloned().collect(),
+        source: app.source.clone(),
+    });
+    Intent { version: app.version, body }
+}
+
+/// `None` when the hub has nothing to say, which to an agent means "leave it as it is".
+pub fn wanted<'a>(world: &'a World, cluster: &ClusterName, key: &ObjectKey) -> Option<Wanted<'a>> {
+    let live = match key {
+        ObjectKey::Tenant(name) => {
+            world.tenants.get(name).filter(|it| !it.deleting).map(|it| Wanted::Tenant(it))
+        }
+        ObjectKey::App(id) => {
+            let app = world.apps.get(id).filter(|app| !app.deleting);
+            app.filter(|app| app.placement().includes(cluster)).map(Wanted::App)
+        }
+    };
+    let removed = world.tombstones.get(key).and_then(|tombstone| tombstone.clusters.get(cluster));
+    live.into_iter().chain(removed.copied().map(Wanted::Removal)).max_by_key(|it| it.version())
+}
+
+/// False on a restored hub that has learnt of a move, but not yet of the revision that made it.
+pub(super) fn is_wanted_everywhere(world: &World, app: &App) -> bool {
+    let key = ObjectKey::App(app.id.clone());
+    let mut clusters = app.placement().clusters().into_iter();
+    clusters.all(|cluster| matches!(wanted(world, cluster, &key), Some(Wanted::App(_))))
+}
+
+/// The intents that an agent which holds `held` lacks, tenants first.
+pub fn missing<'a>(
+    world: &'a World,
+    cluster: &'a ClusterName,
+    held: &'a Digest,
+) -> impl Iterator<Item = (ObjectKey, Wanted<'a>)> {
+    let tenants = world.tenants.keys().cloned().map(ObjectKey::Tenant);
+    let apps = world.apps.keys().cloned().map(ObjectKey::App);
+    let gone = world.tombstones.keys().filter(|key| match key {
+        ObjectKey::Tenant(name) => !world.tenants.contains_key(name),
+        ObjectKey::App(id) => !world.apps.contains_key(id),
+    });
+    tenants.chain(apps).chain(gone.cloned()).filter_map(move |key| {
+        let wanted = wanted(world, cluster, &key)?;
+        let is_missing = match held.get(&key) {
+            Some(version) => *version < wanted.version(),
+            // A new agent has no use for the cluster's old removals.
+            None => !matches!(wanted, Wanted::Removal(Removed { confirmed: true, .. })),
+        };
+        is_missing.then_some((key, wanted))
+    })
+}

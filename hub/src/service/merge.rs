@@ -1,0 +1,107 @@
+//! Taking back what the hub signed and then lost.
+//!
+//! A hub cannot know that it was restored from a backup. So before it pushes anything to an agent,
+//! it takes in whatever that agent holds that is newer.
+
+use nomadpaas_shared::model::Version;
+use nomadpaas_shared::model::intent::{AppIntent, Body, Cause, ObjectKey, Removal};
+use nomadpaas_shared::model::signed::Verified;
+use nomadpaas_shared::names::ClusterName;
+
+use super::source::Source;
+use super::{apps, hosts, intents, removals, tenants};
+use crate::error::{Refusal, Result};
+use crate::pki::Keys;
+use crate::state::{App, Draft, TenantRecord, World};
+
+/// The version of the object's newest revision or deletion.
+fn newest(world: &World, key: &ObjectKey) -> Option<Version> {
+    let live = match key {
+        ObjectKey::Tenant(name) => world.tenants.get(name).map(|record| record.version),
+        ObjectKey::App(id) => world.apps.get(id).map(|app| app.version),
+    };
+    live.max(world.tombstones.get(key).and_then(|tombstone| tombstone.deleted))
+}
+
+/// Whether `cluster` holding `version` of `key` tells the hub something.
+pub fn is_news(world: &World, cluster: &ClusterName, key: &ObjectKey, version: Version) -> bool {
+    let for_cluster = || intents::wanted(world, cluster, key).map(intents::Wanted::version);
+    Some(version) > newest(world, key) && Some(version) > for_cluster()
+}
+
+pub fn adopt(
+    draft: &mut Draft,
+    keys: &Keys,
+    cluster: &ClusterName,
+    intent: &Verified,
+) -> Result<()> {
+    let (key, version) = (intent.key(), intent.version);
+    if !is_news(draft, cluster, &key, version) {
+        return Ok(());
+    }
+    draft.saw(version.content.max(version.placement));
+    let what = match &intent.body {
+        Body::Tenant(tenant) => {
+            draft.put(TenantRecord { tenant: tenant.clone(), version, deleting: false });
+            "newer settings"
+        }
+        Body::App(app) => {
+            let app = rebuild(draft, keys, app, version)?;
+            apps::install(draft, app);
+            "a newer revision"
+        }
+        Body::Removal(removal) => {
+            adopt_removal(draft, removal, version);
+            "a removal"
+        }
+    };
+    let message = format!("took back {what} from the cluster {cluster}");
+    draft.event("hub.merge", (&key).into(), message);
+    Ok(())
+}
+
+fn rebuild(draft: &Draft, keys: &Keys, intent: &AppIntent, version: Version) -> Result<App> {
+    let id = &intent.id;
+    if tenants::live(draft, id.tenant.as_str())?.tenant.id != intent.tenant_id {
+        return Err(Refusal::Conflict.because("it belongs to an earlier tenant of the same name"));
+    }
+    let source = Source::open(&keys.sealing, id, &intent.source)
+        .ok_or_else(|| Refusal::Invalid.because("its document cannot be opened"))?;
+    let mut spec = apps::read(source.document.as_bytes())?.app;
+    hosts::fill_in(&mut spec, id, &source.domain)?;
+    let next_number =
+        draft.apps.get(id).map_or(1, |app| app.revision + u32::from(app.spec != spec));
+    Ok(App {
+        id: id.clone(),
+        tenant_id: intent.tenant_id,
+        revision: intent.revision.max(next_number),
+        version,
+        spec,
+        chosen: source.chosen,
+        source: intent.source.clone(),
+        updated_at: draft.now,
+        deleting: false,
+    })
+}
+
+fn adopt_removal(draft: &mut Draft, Removal { key, cluster, cause }: &Removal, version: Version) {
+    removals::remove(draft, key, [cluster], version, *cause);
+    if *cause == Cause::Moved {
+        return;
+    }
+    match key {
+        ObjectKey::Tenant(name) => {
+            if let Some(record) = draft.tenants.get(name).cloned() {
+                tenants::delete_at(draft, &record, version);
+            }
+        }
+        ObjectKey::App(id) => {
+            if let Some(app) = draft.apps.get(id).cloned() {
+                apps::delete_at(draft, &app, version, *cause);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

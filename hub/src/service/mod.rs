@@ -1,0 +1,13 @@
+//! The hub's rules, as functions on a draft of the desired state. None of them does I/O.
+
+pub mod apps;
+pub mod clusters;
+pub mod enrolment;
+#[cfg(test)]
+pub mod fixtures;
+mod hosts;
+pub mod intents;
+pub mod merge;
+pub mod removals;
+mod source;
+pub mod tenants;

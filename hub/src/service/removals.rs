@@ -1,0 +1,126 @@
+//! Removals, from the change that causes one to its cluster's confirmation.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use nomadpaas_shared::model::Version;
+use nomadpaas_shared::model::intent::{Cause, ObjectKey};
+use nomadpaas_shared::names::{AppId, ClusterName};
+
+use crate::error::{Refusal, Result};
+use crate::state::{About, Draft, Removed, Tombstone, World};
+
+/// Records that `key` is to go from `clusters`.
+pub(super) fn remove<'a>(
+    draft: &mut Draft,
+    key: &ObjectKey,
+    clusters: impl IntoIterator<Item = &'a ClusterName>,
+    version: Version,
+    cause: Cause,
+) {
+    let known = Arc::clone(&draft.clusters);
+    edit(draft, key, |tombstone| {
+        if cause != Cause::Moved {
+            tombstone.deleted = tombstone.deleted.max(Some(version));
+        }
+        for cluster in clusters.into_iter().filter_map(|name| known.get(name)) {
+            if tombstone.clusters.get(&cluster.name).is_none_or(|old| old.version < version) {
+                // No agent, so nothing to remove and nobody to say so.
+                let confirmed = !cluster.enrolled;
+                tombstone
+                    .clusters
+                    .insert(cluster.name.clone(), Removed { version, cause, confirmed });
+            }
+        }
+    });
+}
+
+/// Drops the removals that a newer intent for `clusters` overtakes.
+pub(super) fn supersede(
+    draft: &mut Draft,
+    key: &ObjectKey,
+    clusters: &BTreeSet<&ClusterName>,
+    version: Version,
+) {
+    edit(draft, key, |tombstone| {
+        tombstone
+            .clusters
+            .retain(|name, removed| removed.version > version || !clusters.contains(name));
+    });
+}
+
+/// Notes that each of `clusters` has carried out the removal of that version.
+pub fn confirm(draft: &mut Draft, key: &ObjectKey, clusters: &[(ClusterName, Version)]) {
+    edit(draft, key, |tombstone| {
+        for (cluster, version) in clusters {
+            if let Some(removed) = tombstone.clusters.get_mut(cluster) {
+                removed.confirmed |= removed.version == *version;
+            }
+        }
+    });
+}
+
+pub(super) fn forget_cluster(draft: &mut Draft, cluster: &ClusterName) {
+    for tombstone in Arc::clone(&draft.tombstones).values() {
+        if tombstone.clusters.contains_key(cluster) {
+            edit(draft, &tombstone.key, |tombstone| {
+                tombstone.clusters.remove(cluster);
+            });
+        }
+    }
+}
+
+/// Whether some cluster has yet to delete the app's volumes.
+pub(super) fn is_purging(world: &World, app: &AppId) -> bool {
+    let tombstone = world.tombstones.get(&ObjectKey::App(app.clone()));
+    tombstone.is_some_and(|it| it.unconfirmed().any(|(_, removed)| removed.cause == Cause::Purged))
+}
+
+/// A deploy overtakes a removal, which would leave it to chance whether the volumes are deleted.
+pub(super) fn check_not_purging(world: &World, app: &AppId) -> Result<()> {
+    if is_purging(world, app) {
+        return Err(Refusal::Conflict.because(format!(
+            "{app} is being deleted with its volumes; deploy it when that is done"
+        )));
+    }
+    Ok(())
+}
+
+fn edit(draft: &mut Draft, key: &ObjectKey, change: impl FnOnce(&mut Tombstone)) {
+    let blank = || Tombstone { key: key.clone(), deleted: None, clusters: BTreeMap::new() };
+    let before = draft.tombstones.get(key).map_or_else(blank, |it| Tombstone::clone(it));
+    let mut after = before.clone();
+    change(&mut after);
+    if after != before {
+        draft.put(after);
+        finish(draft, key);
+    }
+}
+
+/// Drops an object that is being deleted, once no cluster has anything of it.
+fn finish(draft: &mut Draft, key: &ObjectKey) {
+    if draft.tombstones.get(key).is_none_or(|tombstone| tombstone.unconfirmed().next().is_some()) {
+        return;
+    }
+    match key {
+        ObjectKey::App(id) => {
+            let Some(app) = draft.apps.get(id).filter(|app| app.deleting).cloned() else { return };
+            draft.remove(&*app);
+            draft.event("app.deleted", About::App(id), "no cluster runs the app any more");
+            finish(draft, &ObjectKey::Tenant(id.tenant.clone()));
+        }
+        ObjectKey::Tenant(name) => {
+            let Some(tenant) = draft.tenants.get(name).filter(|it| it.deleting).cloned() else {
+                return;
+            };
+            if draft.apps_of(name).next().is_none() {
+                draft.remove(&*tenant);
+                draft.event(
+                    "tenant.deleted",
+                    About::Tenant(name),
+                    "no cluster has the tenant any more",
+                );
+            }
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! Creating, changing and deleting tenants.
+
+use std::sync::Arc;
+
+use nomadpaas_shared::api::{NewTenant, TenantPatch};
+use nomadpaas_shared::model::Version;
+use nomadpaas_shared::model::intent::{Cause, ObjectKey};
+use nomadpaas_shared::model::tenant::Tenant;
+use uuid::Uuid;
+
+use super::{apps, hosts, removals};
+use crate::error::{Refusal, Result};
+use crate::state::{About, Draft, TenantRecord, World};
+
+pub fn create(draft: &mut Draft, new: &NewTenant) -> Result<Arc<TenantRecord>> {
+    let name = &new.name;
+    if let Some(existing) = draft.tenants.get(name) {
+        let why = if existing.deleting { "is still being deleted" } else { "already exists" };
+        return Err(Refusal::Conflict.at("/name", format!("the tenant {name} {why}")));
+    }
+    let tenant = Tenant {
+        id: Uuid::new_v4(),
+        name: name.clone(),
+        domain: new.domain.clone(),
+        quotas: new.quotas.unwrap_or_default(),
+        rate_limit: new.rate_limit.unwrap_or_default(),
+        created_at: draft.now,
+    };
+    save(draft, tenant, "tenant.create", "created")
+}
+
+pub fn patch(draft: &mut Draft, tenant: &str, patch: &TenantPatch) -> Result<Arc<TenantRecord>> {
+    let record = live(draft, tenant)?;
+    let old = &record.tenant;
+    let tenant = Tenant {
+        domain: patch.domain.clone().unwrap_or_else(|| old.domain.clone()),
+        quotas: patch.quotas.unwrap_or(old.quotas),
+        rate_limit: patch.rate_limit.unwrap_or(old.rate_limit),
+        ..old.clone()
+    };
+    if tenant == *old { Ok(record) } else { save(draft, tenant, "tenant.update", "changed") }
+}
+
+fn save(draft: &mut Draft, tenant: Tenant, event: &str, verb: &str) -> Result<Arc<TenantRecord>> {
+    if tenant.rate_limit.period.is_zero() {
+        return Err(Refusal::Invalid.at("/rateLimit/period", "the period must be above zero"));
+    }
+    hosts::check_domain(draft, &tenant)?;
+    draft.event(event, About::Tenant(&tenant.name), format!("{verb} the tenant {}", tenant.name));
+    let version = draft.generation().into();
+    Ok(draft.put(TenantRecord { tenant, version, deleting: false }))
+}
+
+/// A tenant that may still be changed and deployed to.
+pub fn live(world: &World, tenant: &str) -> Result<Arc<TenantRecord>> {
+    let record = world.tenant(tenant)?;
+    if record.deleting {
+        let name = &record.tenant.name;
+        return Err(Refusal::Conflict.because(format!("the tenant {name} is being deleted")));
+    }
+    Ok(record)
+}
+
+pub fn delete(draft: &mut Draft, tenant: &str, force: bool) -> Result<Arc<TenantRecord>> {
+    let record = draft.tenant(tenant)?;
+    let name = &record.tenant.name;
+    if record.deleting {
+        return Ok(record);
+    }
+    if !force && let Some(app) = draft.apps_of(name).find(|app| !app.deleting) {
+        return Err(Refusal::Conflict.because(format!(
+            "the tenant {name} has apps, {} among them; delete them first, or use force",
+            app.id
+        )));
+    }
+    draft.event("tenant.delete", About::Tenant(name), format!("deleting the tenant {name}"));
+    let version = draft.generation().into();
+    Ok(delete_at(draft, &record, version))
+}
+
+/// Removes the tenant from every cluster, with its apps and their volumes.
+pub(super) fn delete_at(
+    draft: &mut Draft,
+    record: &TenantRecord,
+    version: Version,
+) -> Arc<TenantRecord> {
+    let before = World::clone(draft);
+    for app in before.apps_of(&record.tenant.name).filter(|app| !app.deleting) {
+        apps::delete_at(draft, app, version, Cause::Purged);
+    }
+    let deleting = draft.put(TenantRecord { deleting: true, ..record.clone() });
+    let key = ObjectKey::Tenant(record.tenant.name.clone());
+    removals::remove(draft, &key, before.clusters.keys(), version, Cause::Purged);
+    deleting
+}

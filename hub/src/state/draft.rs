@@ -1,0 +1,118 @@
+//! A change to the world that is not yet stored.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use nomadpaas_shared::api::Event;
+use nomadpaas_shared::format::Stored;
+use nomadpaas_shared::model::Generation;
+use nomadpaas_shared::model::intent::ObjectKey;
+use nomadpaas_shared::names::{AppId, ClusterName, TenantName};
+
+use super::events::{self, StoredEvent};
+use super::world::{Record, World};
+use crate::store::{Entry, Write};
+
+/// Reads as the [`World`] with the change so far applied.
+pub struct Draft {
+    world: World,
+    highest: Generation,
+    writes: BTreeMap<String, Option<Vec<u8>>>,
+    actor: String,
+    pub now: DateTime<Utc>,
+}
+
+/// What an event is about.
+#[derive(Clone, Copy)]
+pub enum About<'a> {
+    Cluster(&'a ClusterName),
+    Tenant(&'a TenantName),
+    App(&'a AppId),
+}
+
+impl<'a> From<&'a ObjectKey> for About<'a> {
+    fn from(key: &'a ObjectKey) -> Self {
+        match key {
+            ObjectKey::Tenant(name) => Self::Tenant(name),
+            ObjectKey::App(id) => Self::App(id),
+        }
+    }
+}
+
+impl Draft {
+    pub fn new(world: World, highest: Generation, actor: &str, now: DateTime<Utc>) -> Self {
+        Self { world, highest, writes: BTreeMap::new(), actor: actor.to_owned(), now }
+    }
+
+    /// A generation above every one that this hub has issued or seen.
+    pub fn generation(&mut self) -> Generation {
+        self.highest = self.highest.next(self.now);
+        self.highest
+    }
+
+    /// Takes note of a generation that the hub issued before it was restored.
+    pub fn saw(&mut self, generation: Generation) {
+        self.highest = self.highest.max(generation);
+    }
+
+    /// Stores `record`, unless it is already just so.
+    pub fn put<R: Record>(&mut self, record: R) -> Arc<R> {
+        let table = R::table(&mut self.world);
+        if let Some(same) = table.get(record.key()).filter(|old| ***old == record) {
+            return Arc::clone(same);
+        }
+        self.writes.insert(format!("{}{}", R::PREFIX, record.key()), Some(record.encode()));
+        let record = Arc::new(record);
+        Arc::make_mut(table).insert(record.key().clone(), Arc::clone(&record));
+        record
+    }
+
+    pub fn remove<R: Record>(&mut self, record: &R) {
+        self.writes.insert(format!("{}{}", R::PREFIX, record.key()), None);
+        Arc::make_mut(R::table(&mut self.world)).remove(record.key());
+    }
+
+    pub fn event(&mut self, r#type: &str, about: About<'_>, message: impl Into<String>) {
+        let (cluster, tenant, app) = match about {
+            About::Cluster(name) => (Some(name), None, None),
+            About::Tenant(name) => (None, Some(name), None),
+            About::App(id) => (None, Some(&id.tenant), Some(id)),
+        };
+        let event = Event {
+            id: self.generation().0,
+            time: self.now,
+            r#type: r#type.to_owned(),
+            actor: self.actor.clone(),
+            tenant: tenant.cloned(),
+            env: app.map(|id| id.env.clone()),
+            app: app.map(|id| id.name.clone()),
+            cluster: cluster.cloned(),
+            message: message.into(),
+        };
+        self.writes.insert(events::key(event.id), Some(StoredEvent(event).encode()));
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.writes.is_empty()
+    }
+
+    /// The world after the change, its highest generation, and the writes that store it.
+    pub(super) fn finish(mut self) -> (World, Generation, Vec<Write>) {
+        // Every commit moves the head, so that it can guard the next one.
+        let generation = self.generation();
+        let writes = self.writes.into_iter().map(|(key, value)| match value {
+            Some(value) => Write::Put(Entry { key, value }),
+            None => Write::Delete(key),
+        });
+        (self.world, generation, writes.collect())
+    }
+}
+
+impl std::ops::Deref for Draft {
+    type Target = World;
+
+    fn deref(&self) -> &World {
+        &self.world
+    }
+}

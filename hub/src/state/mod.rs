@@ -1,0 +1,157 @@
+//! The desired state: read from memory, changed through the store.
+//!
+//! Every change is guarded by one key, the head. That makes changes serial, so a rule that spans
+//! records, such as "a host belongs to one app", needs no lock of its own.
+
+mod draft;
+mod events;
+mod records;
+mod world;
+
+use std::sync::Arc;
+
+use chrono::Utc;
+pub use draft::{About, Draft};
+use nomadpaas_shared::format::Stored;
+use nomadpaas_shared::model::Generation;
+use nomadpaas_shared::tls::Pin;
+pub use records::{App, Cluster, Invitation, Removed, TenantRecord, Tombstone};
+use serde::{Deserialize, Serialize};
+use tokio::sync::{Mutex, OwnedMutexGuard, watch};
+pub use world::World;
+
+use crate::error::Result;
+use crate::store::{Commit, Entry, Store, StoreError, Transaction, Write};
+
+const HEAD: &str = "head";
+
+/// A conflict means that another process wrote, or that a commit which seemed to fail did not.
+const ATTEMPTS: usize = 5;
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Head {
+    /// The highest generation issued or seen.
+    generation: Generation,
+    /// The CA that this store belongs with.
+    pub authority: Pin,
+}
+
+impl Stored for Head {
+    const FORMAT: u32 = 1;
+}
+
+impl Head {
+    /// `None` for a store that was never written to.
+    pub async fn read(store: &dyn Store) -> Result<Option<Self>, StoreError> {
+        store.get(HEAD).await?.map(|entry| entry.decode()).transpose()
+    }
+}
+
+#[derive(Clone)]
+pub struct State(Arc<Shared>);
+
+struct Shared {
+    store: Box<dyn Store>,
+    authority: Pin,
+    /// The head that `world` reflects. Whoever holds it is the one writer.
+    head: Arc<Mutex<Option<Head>>>,
+    world: watch::Sender<World>,
+}
+
+impl State {
+    pub async fn load(store: Box<dyn Store>, authority: Pin) -> Result<Self, StoreError> {
+        let head = Arc::new(Mutex::new(Head::read(&*store).await?));
+        let world = watch::Sender::new(World::load(&*store).await?);
+        Ok(Self(Arc::new(Shared { store, authority, head, world })))
+    }
+
+    pub fn world(&self) -> World {
+        self.0.world.borrow().clone()
+    }
+
+    pub fn watch(&self) -> watch::Receiver<World> {
+        self.0.world.subscribe()
+    }
+
+    pub async fn check_store(&self) -> Result<(), StoreError> {
+        Head::read(&*self.0.store).await.map(drop)
+    }
+
+    /// Runs `decide` on a draft that is then thrown away.
+    pub fn preview<T>(&self, decide: impl FnOnce(&mut Draft) -> T) -> T {
+        decide(&mut Draft::new(self.world(), Generation::default(), "", Utc::now()))
+    }
+
+    /// Runs `decide` on a draft and returns once that is on disk. It may run more than once.
+    pub async fn change<T>(
+        &self,
+        actor: &str,
+        mut decide: impl FnMut(&mut Draft) -> Result<T>,
+    ) -> Result<T> {
+        for _ in 0..ATTEMPTS {
+            let head = Arc::clone(&self.0.head).lock_owned().await;
+            let highest = head.map(|head| head.generation).unwrap_or_default();
+            let mut draft = Draft::new(self.world(), highest, actor, Utc::now());
+            let outcome = decide(&mut draft)?;
+            if draft.is_empty() {
+                return Ok(outcome);
+            }
+            // In a task, so that a caller who hangs up cannot leave a commit unpublished.
+            let commit = tokio::spawn(Arc::clone(&self.0).commit(head, draft)).await;
+            if commit.map_err(|error| StoreError::Backend(error.into()))?? == Commit::Done {
+                return Ok(outcome);
+            }
+        }
+        Err(StoreError::Contended.into())
+    }
+}
+
+impl Shared {
+    async fn commit(
+        self: Arc<Self>,
+        mut head: OwnedMutexGuard<Option<Head>>,
+        draft: Draft,
+    ) -> Result<Commit, StoreError> {
+        let (world, generation, mut writes) = draft.finish();
+        let next = Head { generation, authority: self.authority };
+        writes.push(Write::Put(Entry { key: HEAD.into(), value: next.encode() }));
+        let expected = head.as_ref().map(Head::encode);
+        let commit =
+            self.store.commit(Transaction { guard: HEAD.into(), expected, writes }).await?;
+        let (next, world) = match commit {
+            Commit::Done => (Some(next), world),
+            Commit::Conflict => (Head::read(&*self.store).await?, World::load(&*self.store).await?),
+        };
+        *head = next;
+        // An event alone is no reason to wake every link.
+        if !world.is_same_snapshot(&self.world.borrow()) {
+            self.world.send_replace(world);
+        }
+        Ok(commit)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::service::clusters;
+    use crate::service::fixtures::new_cluster;
+    use crate::store::Sqlite;
+
+    #[tokio::test]
+    async fn a_change_is_decided_again_when_the_store_moved_under_it() {
+        let dir = tempfile::tempdir().unwrap();
+        let open = async || {
+            let store = Sqlite::open(&dir.path().join("hub.db")).await.unwrap();
+            State::load(Box::new(store), Pin::of_public_key(b"ca")).await.unwrap()
+        };
+        let (first, second) = (open().await, open().await);
+        let create = |draft: &mut Draft| clusters::create(draft, &new_cluster("aws"));
+
+        first.change("test", create).await.unwrap();
+        let error = second.change("test", create).await.unwrap_err();
+
+        assert!(error.to_string().contains("already exists"), "{error}");
+        assert_eq!(open().await.world().clusters, first.world().clusters);
+    }
+}

@@ -1,0 +1,85 @@
+//! What the hub stores. There is no record per app and cluster: a cluster's intents are computed.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use chrono::{DateTime, Utc};
+use nomadpaas_shared::api::Labels;
+use nomadpaas_shared::model::app::Application;
+use nomadpaas_shared::model::intent::{Cause, ObjectKey};
+use nomadpaas_shared::model::tenant::Tenant;
+use nomadpaas_shared::model::{Blob, Hash, Version};
+use nomadpaas_shared::names::{AppId, ClusterName};
+use nomadpaas_shared::tls::Pin;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Cluster {
+    pub name: ClusterName,
+    pub id: Uuid,
+    pub labels: Labels,
+    /// An agent has joined, so the cluster may hold something.
+    pub enrolled: bool,
+    pub created_at: DateTime<Utc>,
+}
+
+/// The hub's half of a join token.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Invitation {
+    pub secret: Hash,
+    pub cluster: ClusterName,
+    pub expires_at: DateTime<Utc>,
+    pub uses: Option<u32>,
+    /// Who has used a limited token. An agent that lost the answer may ask again at no cost.
+    pub used_by: BTreeSet<Pin>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct TenantRecord {
+    pub tenant: Tenant,
+    pub version: Version,
+    pub deleting: bool,
+}
+
+/// An app's newest revision.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct App {
+    pub id: AppId,
+    pub tenant_id: Uuid,
+    pub revision: u32,
+    pub version: Version,
+    pub spec: Application,
+    /// Where the components that name no cluster run.
+    pub chosen: Option<ClusterName>,
+    /// The submitted document, sealed.
+    pub source: Blob,
+    pub updated_at: DateTime<Utc>,
+    pub deleting: bool,
+}
+
+/// The removals of one object. It outlives the object, so that an agent which was away for the
+/// deletion cannot hand the object back.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Tombstone {
+    pub key: ObjectKey,
+    /// When the object itself was last deleted, as opposed to moved.
+    pub deleted: Option<Version>,
+    pub clusters: BTreeMap<ClusterName, Removed>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Removed {
+    pub version: Version,
+    pub cause: Cause,
+    /// The cluster has reported that nothing is left.
+    pub confirmed: bool,
+}
+
+impl Tombstone {
+    pub fn unconfirmed(&self) -> impl Iterator<Item = (&ClusterName, &Removed)> {
+        self.clusters.iter().filter(|(_, removed)| !removed.confirmed)
+    }
+}

@@ -1,0 +1,122 @@
+//! The desired state of the whole fleet, as a value.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::sync::Arc;
+
+use nomadpaas_shared::format::Stored;
+use nomadpaas_shared::model::Hash;
+use nomadpaas_shared::model::intent::ObjectKey;
+use nomadpaas_shared::names::{AppId, ClusterName, TenantName};
+
+use super::records::{App, Cluster, Invitation, TenantRecord, Tombstone};
+use crate::error::{Refusal, Result};
+use crate::store::{Store, StoreError};
+
+/// Shared between snapshots until one of them writes to it.
+pub type Table<R> = Arc<BTreeMap<<R as Record>::Key, Arc<R>>>;
+
+/// A value with a table in the [`World`].
+pub trait Record: Stored + Clone + PartialEq {
+    type Key: Ord + Clone + Display;
+    const PREFIX: &str;
+
+    fn key(&self) -> &Self::Key;
+    fn table(world: &mut World) -> &mut Table<Self>;
+}
+
+macro_rules! world {
+    ($($table:ident: $record:ident by $($field:ident).+ as $key:ty, format $format:literal;)+) => {
+        /// A snapshot that is cheap to clone.
+        #[derive(Debug, Clone, Default)]
+        pub struct World {
+            $(pub $table: Table<$record>,)+
+        }
+
+        impl World {
+            pub(super) async fn load(store: &dyn Store) -> Result<Self, StoreError> {
+                Ok(Self { $($table: load_table(store).await?,)+ })
+            }
+
+            /// Whether the two are clones with no write in between.
+            pub(super) fn is_same_snapshot(&self, other: &Self) -> bool {
+                $(Arc::ptr_eq(&self.$table, &other.$table))&&+
+            }
+        }
+
+        $(
+            impl Stored for $record {
+                const FORMAT: u32 = $format;
+            }
+
+            impl Record for $record {
+                type Key = $key;
+                const PREFIX: &str = concat!(stringify!($table), "/");
+
+                fn key(&self) -> &$key {
+                    &self.$($field).+
+                }
+
+                fn table(world: &mut World) -> &mut Table<Self> {
+                    &mut world.$table
+                }
+            }
+        )+
+    };
+}
+
+world! {
+    clusters: Cluster by name as ClusterName, format 1;
+    invitations: Invitation by secret as Hash, format 1;
+    tenants: TenantRecord by tenant.name as TenantName, format 1;
+    apps: App by id as AppId, format 1;
+    tombstones: Tombstone by key as ObjectKey, format 1;
+}
+
+async fn load_table<R: Record>(store: &dyn Store) -> Result<Table<R>, StoreError> {
+    /// Apps are the largest records, and a page of the largest possible is 100 MiB.
+    const PAGE: u32 = 200;
+
+    let mut table = BTreeMap::new();
+    let mut after = String::new();
+    loop {
+        let page = store.scan(R::PREFIX, &after, PAGE).await?;
+        let Some(last) = page.last() else { return Ok(Arc::new(table)) };
+        after.clone_from(&last.key);
+        for entry in page {
+            let record: R = entry.decode()?;
+            table.insert(record.key().clone(), Arc::new(record));
+        }
+    }
+}
+
+impl World {
+    pub fn cluster(&self, name: &str) -> Result<Arc<Cluster>> {
+        let cluster = name.parse::<ClusterName>().ok().and_then(|name| self.clusters.get(&name));
+        cluster.cloned().ok_or_else(|| missing("cluster", name))
+    }
+
+    /// A name is too short to be mistaken for an id.
+    pub fn tenant(&self, name_or_id: &str) -> Result<Arc<TenantRecord>> {
+        let tenant = match name_or_id.parse::<uuid::Uuid>() {
+            Ok(id) => self.tenants.values().find(|record| record.tenant.id == id),
+            Err(_) => {
+                name_or_id.parse::<TenantName>().ok().and_then(|name| self.tenants.get(&name))
+            }
+        };
+        tenant.cloned().ok_or_else(|| missing("tenant", name_or_id))
+    }
+
+    pub fn app(&self, id: &AppId) -> Result<Arc<App>> {
+        self.apps.get(id).cloned().ok_or_else(|| missing("app", &id.to_string()))
+    }
+
+    /// The tenant's apps in every environment.
+    pub fn apps_of<'a>(&'a self, tenant: &'a TenantName) -> impl Iterator<Item = &'a Arc<App>> {
+        self.apps.values().filter(move |app| app.id.tenant == *tenant)
+    }
+}
+
+fn missing(kind: &str, name: &str) -> crate::error::Error {
+    Refusal::NotFound.because(format!("there is no {kind} {name:?}"))
+}
