@@ -1,0 +1,80 @@
+//! Where each part of the agent posts what it found, for the link to report.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+
+use nomadpaas_shared::model::status::{Health, Status, Subject};
+use tokio::sync::watch;
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Posted {
+    pub health: Health,
+    pub statuses: BTreeMap<Subject, Status>,
+}
+
+pub struct Board(watch::Sender<Posted>);
+
+impl Board {
+    pub fn new(has_edge: bool) -> Self {
+        let health = Health { edge: has_edge, ..Health::default() };
+        Self(watch::Sender::new(Posted { health, statuses: BTreeMap::new() }))
+    }
+
+    pub fn watch(&self) -> watch::Receiver<Posted> {
+        self.0.subscribe()
+    }
+
+    /// Posts how the latest attempt of `part` went. A lasting problem is logged once.
+    pub fn outcome<T, E: Display>(&self, part: &str, outcome: Result<T, E>) -> Option<T> {
+        let problem = outcome.as_ref().err().map(|error| format!("{error:#}"));
+        self.0.send_if_modified(|posted| {
+            let problems = &mut posted.health.problems;
+            if problems.get(part) == problem.as_ref() {
+                return false;
+            }
+            if let Some(problem) = problem {
+                tracing::warn!(part, "{problem}");
+                problems.insert(part.to_owned(), problem);
+            } else {
+                tracing::info!(part, "working again");
+                problems.remove(part);
+            }
+            true
+        });
+        outcome.ok()
+    }
+
+    pub fn clear(&self, part: &str) {
+        self.0.send_if_modified(|posted| posted.health.problems.remove(part).is_some());
+    }
+
+    /// An agent that is not the writer has nothing to say about objects.
+    pub fn set_writer(&self, writer: bool) {
+        self.0.send_modify(|posted| {
+            posted.health.writer = writer;
+            posted.statuses.retain(|subject, _| !matches!(subject, Subject::Object(_)));
+        });
+    }
+
+    /// Returns whether this is news.
+    pub fn post(&self, subject: Subject, status: Status) -> bool {
+        self.0.send_if_modified(|posted| {
+            let is_news = posted.statuses.get(&subject) != Some(&status);
+            posted.statuses.insert(subject, status);
+            is_news
+        })
+    }
+
+    /// Replaces every status of routes.
+    pub fn post_routes(&self, statuses: BTreeMap<Subject, Status>) {
+        self.0.send_if_modified(|posted| {
+            let is_routes = |subject: &Subject| matches!(subject, Subject::Routes(_));
+            let is_news = posted.statuses.iter().filter(|(it, _)| is_routes(it)).ne(&statuses);
+            if is_news {
+                posted.statuses.retain(|subject, _| !is_routes(subject));
+                posted.statuses.extend(statuses);
+            }
+            is_news
+        });
+    }
+}

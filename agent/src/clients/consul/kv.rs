@@ -1,0 +1,160 @@
+//! The key-value store, and the sessions that lock its keys.
+
+use std::time::Duration;
+
+use nomadpaas_shared::model::Blob;
+use reqwest::{Method, RequestBuilder, StatusCode};
+use serde::{Deserialize, Serialize};
+
+use super::{Consul, Cursor, Result};
+use crate::clients::http::optional;
+
+use crate::clients::or_default;
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Pair {
+    #[serde(deserialize_with = "or_default")]
+    pub value: Blob,
+    pub modify_index: u64,
+    /// The session that has the key locked.
+    pub session: Option<String>,
+}
+
+#[derive(Serialize)]
+enum Operation<'a> {
+    #[serde(rename = "KV", rename_all = "PascalCase")]
+    Kv {
+        verb: &'a str,
+        key: &'a str,
+        index: u64,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        value: Option<Blob>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        session: Option<&'a str>,
+    },
+}
+
+impl Consul {
+    fn kv(&self, method: Method, key: &str) -> RequestBuilder {
+        self.0.request(method, ["kv"].into_iter().chain(key.split('/')))
+    }
+
+    pub async fn get(&self, key: &str) -> Result<Option<Pair>> {
+        self.watch_key(key, &mut Cursor::default()).await
+    }
+
+    pub async fn watch_key(&self, key: &str, cursor: &mut Cursor) -> Result<Option<Pair>> {
+        let pairs: Option<Vec<Pair>> = self.blocking(self.kv(Method::GET, key), cursor).await?;
+        Ok(pairs.and_then(|mut pairs| pairs.pop()))
+    }
+
+    pub async fn keys(&self, prefix: &str) -> Result<Vec<String>> {
+        self.watch_keys(prefix, &mut Cursor::default()).await
+    }
+
+    pub async fn watch_keys(&self, prefix: &str, cursor: &mut Cursor) -> Result<Vec<String>> {
+        let request = self.kv(Method::GET, prefix).query(&[("keys", true)]);
+        Ok(self.blocking(request, cursor).await?.unwrap_or_default())
+    }
+
+    pub async fn put(&self, key: &str, value: Vec<u8>) -> Result<()> {
+        self.0.success(self.kv(Method::PUT, key).body(value)).await.map(drop)
+    }
+
+    pub async fn delete(&self, key: &str) -> Result<()> {
+        self.0.success(self.kv(Method::DELETE, key)).await.map(drop)
+    }
+
+    pub async fn delete_tree(&self, prefix: &str) -> Result<()> {
+        self.0.success(self.kv(Method::DELETE, prefix).query(&[("recurse", true)])).await.map(drop)
+    }
+
+    /// Sets `key`, or with no value deletes it, if it is still at `index` and `session` still has
+    /// `lock`. Returns the key's new index, or `None` if it was not set. A key that does not exist
+    /// is at 0.
+    pub async fn swap_under_lock(
+        &self,
+        (lock, session): (&str, &str),
+        key: &str,
+        index: u64,
+        value: Option<Blob>,
+    ) -> Result<Option<u64>> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "PascalCase")]
+        struct Committed {
+            results: Vec<Touched>,
+        }
+        #[derive(Deserialize)]
+        struct Touched {
+            #[serde(rename = "KV")]
+            pair: Pair,
+        }
+        let verb = if value.is_some() { "cas" } else { "delete-cas" };
+        let operations = [
+            Operation::Kv {
+                verb: "check-session",
+                key: lock,
+                index: 0,
+                value: None,
+                session: Some(session),
+            },
+            Operation::Kv { verb, key, index, value, session: None },
+        ];
+        let response = self.0.send(self.0.request(Method::PUT, ["txn"]).json(&operations)).await?;
+        if response.status() == StatusCode::CONFLICT {
+            return Ok(None);
+        }
+        let Committed { results } = self.0.read(self.0.check(response).await?).await?;
+        // A deletion has no result.
+        Ok(Some(results.get(1).map_or(0, |touched| touched.pair.modify_index)))
+    }
+
+    pub async fn acquire(&self, key: &str, session: &str, value: Vec<u8>) -> Result<bool> {
+        self.0.json(self.kv(Method::PUT, key).query(&[("acquire", session)]).body(value)).await
+    }
+
+    pub async fn release(&self, key: &str, session: &str) -> Result<()> {
+        self.0.success(self.kv(Method::PUT, key).query(&[("release", session)])).await.map(drop)
+    }
+
+    /// Consul ends a session between one and two `ttl`s after its last renewal, and then keeps its
+    /// keys from others for `lock_delay`.
+    pub async fn create_session(
+        &self,
+        name: &str,
+        ttl: Duration,
+        lock_delay: Duration,
+    ) -> Result<String> {
+        #[derive(Serialize)]
+        #[serde(rename_all = "PascalCase")]
+        struct Request<'a> {
+            name: &'a str,
+            #[serde(rename = "TTL")]
+            ttl: String,
+            lock_delay: String,
+        }
+        #[derive(Deserialize)]
+        struct Created {
+            #[serde(rename = "ID")]
+            id: String,
+        }
+        let [ttl, lock_delay] = [ttl, lock_delay].map(|it| format!("{}ms", it.as_millis()));
+        let request = self.0.request(Method::PUT, ["session", "create"]).json(&Request {
+            name,
+            ttl,
+            lock_delay,
+        });
+        Ok(self.0.json::<Created>(request).await?.id)
+    }
+
+    /// False if the session has ended.
+    pub async fn renew_session(&self, id: &str) -> Result<bool> {
+        Ok(optional(self.0.success(self.0.request(Method::PUT, ["session", "renew", id])).await)?
+            .is_some())
+    }
+
+    pub async fn destroy_session(&self, id: &str) -> Result<()> {
+        self.0.success(self.0.request(Method::PUT, ["session", "destroy", id])).await.map(drop)
+    }
+}

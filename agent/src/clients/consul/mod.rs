@@ -1,0 +1,87 @@
+//! Consul's HTTP API, from 1.8 on.
+
+mod acl;
+mod health;
+mod kv;
+
+use std::time::Duration;
+
+pub use acl::{Link, Policy, Token};
+pub use health::{Check, ServiceEntry};
+use reqwest::{RequestBuilder, StatusCode};
+use serde::de::DeserializeOwned;
+
+use super::environment::Conventions;
+use super::http::{ApiError, Http, TIMEOUT};
+
+type Result<T> = std::result::Result<T, ApiError>;
+
+pub(super) const CONVENTIONS: Conventions = Conventions {
+    server: "Consul",
+    prefix: "CONSUL",
+    address: "CONSUL_HTTP_ADDR",
+    default_address: "127.0.0.1:8500",
+    token: "CONSUL_HTTP_TOKEN",
+    token_header: "x-consul-token",
+    use_tls: Some("CONSUL_HTTP_SSL"),
+    skip_verify: ("CONSUL_HTTP_SSL_VERIFY", false),
+};
+
+/// A query that Consul never answers is noticed, and a missed change caught up, within this time.
+const WAIT: Duration = Duration::from_secs(20);
+
+pub struct Consul(Http);
+
+/// Where a series of blocking queries has got to. The default is the start: no waiting.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Cursor(u64);
+
+impl Cursor {
+    /// An index that fell means a restore, and waiting on the old one would sleep through changes.
+    /// An index of 0 would never block.
+    fn advance(&mut self, index: u64) {
+        self.0 = if index.max(1) < self.0 { 0 } else { index.max(1) };
+    }
+}
+
+impl Consul {
+    pub fn from_env() -> anyhow::Result<Self> {
+        Http::from_env(&CONVENTIONS).map(Self)
+    }
+
+    /// Waits until the answer may differ from that at `cursor`. `None` is a 404.
+    async fn blocking<T: DeserializeOwned>(
+        &self,
+        request: RequestBuilder,
+        cursor: &mut Cursor,
+    ) -> Result<Option<T>> {
+        // Taken, so that the query after a failure starts over.
+        let mut from = std::mem::take(cursor);
+        let request = request
+            .query(&[("index", from.0.to_string()), ("wait", format!("{}s", WAIT.as_secs()))]);
+        let response = self.0.send(request.timeout(WAIT + TIMEOUT)).await?;
+        let index =
+            response.headers().get("x-consul-index").and_then(|it| it.to_str().ok()?.parse().ok());
+        let answer = match response.status() {
+            StatusCode::NOT_FOUND => None,
+            _ => Some(self.0.read(self.0.check(response).await?).await?),
+        };
+        from.advance(index.unwrap_or(0));
+        *cursor = from;
+        Ok(answer)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cursor_starts_over_when_the_index_falls_and_never_rests_at_zero() {
+        let mut cursor = Cursor::default();
+        for (index, expected) in [(0, 1), (0, 1), (40, 40), (7, 0), (7, 7)] {
+            cursor.advance(index);
+            assert_eq!(cursor, Cursor(expected));
+        }
+    }
+}

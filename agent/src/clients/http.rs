@@ -1,0 +1,166 @@
+//! What the clients share: requests with a deadline, and one classification of failures.
+
+use std::error::Error;
+use std::time::Duration;
+
+use anyhow::Context;
+use reqwest::redirect::Policy;
+use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, Url};
+use serde::de::DeserializeOwned;
+
+use super::environment::{self, Conventions};
+
+/// A server with no leader holds a request for up to 7 s before it says so.
+pub const TIMEOUT: Duration = Duration::from_secs(10);
+
+/// The server is on this node or near it.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+
+#[derive(Debug, thiserror::Error)]
+#[error("{server} {fault}")]
+pub struct ApiError {
+    server: &'static str,
+    pub fault: Fault,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Fault {
+    /// Nothing is known to be wrong with the request.
+    #[error("is unreachable: {0}")]
+    Unreachable(String),
+    #[error("denied {request} to the agent's token: {reason}")]
+    Denied { request: String, reason: String },
+    #[error("refused {request}: {reason}")]
+    Refused { request: String, status: StatusCode, reason: String },
+    #[error("gave an answer that cannot be read: {0}")]
+    Unreadable(String),
+}
+
+impl ApiError {
+    /// The server's own words, where it understood the request and said no.
+    pub fn reason(&self) -> Option<&str> {
+        match &self.fault {
+            Fault::Denied { reason, .. } | Fault::Refused { reason, .. } => Some(reason),
+            Fault::Unreachable(_) | Fault::Unreadable(_) => None,
+        }
+    }
+
+    pub fn says(&self, words: &str) -> bool {
+        self.reason().is_some_and(|reason| reason.contains(words))
+    }
+}
+
+/// Turns a 404 into `None`.
+pub fn optional<T>(answer: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
+    match answer {
+        Err(ApiError { fault: Fault::Refused { status: StatusCode::NOT_FOUND, .. }, .. }) => {
+            Ok(None)
+        }
+        other => other.map(Some),
+    }
+}
+
+pub struct Http {
+    server: &'static str,
+    base: Url,
+    client: Client,
+}
+
+impl Http {
+    pub fn from_env(conventions: &Conventions) -> anyhow::Result<Self> {
+        // The token must reach this server and no other.
+        let client =
+            Client::builder().no_proxy().redirect(Policy::none()).connect_timeout(CONNECT_TIMEOUT);
+        let (base, client) = conventions.configure(&environment::process, client)?;
+        let server = conventions.server;
+        let client =
+            client.build().with_context(|| format!("cannot make a client for {server}"))?;
+        Ok(Self { server, base, client })
+    }
+
+    /// A request with no deadline. Each segment is escaped, so that a name stays one name.
+    pub fn endless<'a>(
+        &self,
+        method: Method,
+        segments: impl IntoIterator<Item = &'a str>,
+    ) -> RequestBuilder {
+        let mut url = self.base.clone();
+        url.path_segments_mut()
+            .expect("an HTTP URL has a path")
+            .pop_if_empty()
+            .push("v1")
+            .extend(segments);
+        self.client.request(method, url)
+    }
+
+    pub fn request<'a>(
+        &self,
+        method: Method,
+        segments: impl IntoIterator<Item = &'a str>,
+    ) -> RequestBuilder {
+        self.endless(method, segments).timeout(TIMEOUT)
+    }
+
+    pub async fn json<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, ApiError> {
+        self.read(self.success(request).await?).await
+    }
+
+    pub async fn success(&self, request: RequestBuilder) -> Result<Response, ApiError> {
+        self.check(self.send(request).await?).await
+    }
+
+    pub async fn send(&self, request: RequestBuilder) -> Result<Response, ApiError> {
+        request.send().await.map_err(|error| self.unreachable(&error))
+    }
+
+    pub async fn check(&self, response: Response) -> Result<Response, ApiError> {
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response);
+        }
+        let request = response.url().path().to_owned();
+        let text = response.text().await.map_err(|error| self.unreachable(&error))?;
+        let reason = text.split_whitespace().collect::<Vec<_>>().join(" ");
+        Err(self.error(match status.as_u16() {
+            401 | 403 => Fault::Denied { request, reason },
+            429 | 502..=504 => Fault::Unreachable(format!("{status} {reason}")),
+            500 if is_outage(&reason) => Fault::Unreachable(reason),
+            _ => Fault::Refused { request, status, reason },
+        }))
+    }
+
+    pub async fn read<T: DeserializeOwned>(&self, response: Response) -> Result<T, ApiError> {
+        let bytes = response.bytes().await.map_err(|error| self.unreachable(&error))?;
+        serde_json::from_slice(&bytes)
+            .map_err(|error| self.error(Fault::Unreadable(error.to_string())))
+    }
+
+    /// Only the root cause is kept: the rest repeats the URL, and would differ from call to call.
+    pub fn unreachable(&self, error: &(dyn Error + 'static)) -> ApiError {
+        let cause =
+            std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error);
+        self.error(Fault::Unreachable(format!(
+            "{cause} ({})",
+            self.base.origin().ascii_serialization()
+        )))
+    }
+
+    pub fn error(&self, fault: Fault) -> ApiError {
+        ApiError { server: self.server, fault }
+    }
+}
+
+/// Both servers answer 500 for a bad request and for an outage alike.
+fn is_outage(reason: &str) -> bool {
+    let signs = [
+        "no cluster leader",
+        "no servers",
+        "no known consul servers",
+        "no path to",
+        "leadership lost",
+        "failed to get conn",
+        "rpc error getting client",
+    ];
+    let reason = reason.to_ascii_lowercase();
+    signs.iter().any(|sign| reason.contains(sign))
+}

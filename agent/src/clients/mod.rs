@@ -1,0 +1,18 @@
+//! Thin clients for the cluster's servers. They know HTTP, and nothing about tenants.
+
+pub mod consul;
+mod environment;
+mod http;
+pub mod nomad;
+
+pub use consul::Consul;
+pub use http::{ApiError, Fault};
+pub use nomad::Nomad;
+use serde::{Deserialize, Deserializer};
+
+/// Go writes an empty list or map as `null`.
+fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    json: D,
+) -> Result<T, D::Error> {
+    Ok(Option::deserialize(json)?.unwrap_or_default())
+}

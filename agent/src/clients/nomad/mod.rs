@@ -1,0 +1,194 @@
+//! Nomad's HTTP API.
+
+mod events;
+mod types;
+
+use nomadpaas_shared::translate::{HostVolume, Job};
+use reqwest::{Method, RequestBuilder};
+use serde::{Deserialize, Serialize};
+pub use types::*;
+
+use super::environment::{self, Conventions};
+use super::http::{ApiError, Fault, Http, optional};
+
+type Result<T> = std::result::Result<T, ApiError>;
+
+const CONVENTIONS: Conventions = Conventions {
+    server: "Nomad",
+    prefix: "NOMAD",
+    address: "NOMAD_ADDR",
+    default_address: "127.0.0.1:4646",
+    token: "NOMAD_TOKEN",
+    token_header: "x-nomad-token",
+    use_tls: None,
+    skip_verify: ("NOMAD_SKIP_VERIFY", true),
+};
+
+pub struct Nomad {
+    http: Http,
+    region: Option<String>,
+}
+
+/// How a conditional write went.
+#[derive(Debug, PartialEq)]
+#[must_use]
+pub enum Fenced {
+    Done,
+    /// Someone else wrote first, and nothing was changed.
+    Overtaken,
+}
+
+/// Nomad's API within one namespace.
+#[derive(Clone, Copy)]
+pub struct Scoped<'a> {
+    nomad: &'a Nomad,
+    namespace: &'a str,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "PascalCase")]
+struct Submission<J> {
+    job: J,
+    diff: bool,
+    enforce_index: bool,
+    job_modify_index: u64,
+}
+
+impl Nomad {
+    pub fn from_env() -> anyhow::Result<Self> {
+        Ok(Self {
+            http: Http::from_env(&CONVENTIONS)?,
+            region: environment::process("NOMAD_REGION"),
+        })
+    }
+
+    fn request(&self, method: Method, segments: &[&str]) -> RequestBuilder {
+        self.http.request(method, segments.iter().copied()).query(&[("region", &self.region)])
+    }
+
+    /// Succeeds if the servers have a leader and accept the token.
+    pub async fn ping(&self) -> Result<()> {
+        self.http
+            .success(self.request(Method::GET, &["nodes"]).query(&[("per_page", 1)]))
+            .await
+            .map(drop)
+    }
+
+    pub async fn namespace(&self, name: &str) -> Result<Option<Namespace>> {
+        optional(self.http.json(self.request(Method::GET, &["namespace", name])).await)
+    }
+
+    pub async fn put_namespace(&self, namespace: &Namespace) -> Result<()> {
+        let request = self.request(Method::POST, &["namespace", &namespace.name]).json(namespace);
+        self.http.success(request).await.map(drop)
+    }
+
+    pub async fn delete_namespace(&self, name: &str) -> Result<()> {
+        self.http.success(self.request(Method::DELETE, &["namespace", name])).await.map(drop)
+    }
+
+    pub fn within<'a>(&'a self, namespace: &'a str) -> Scoped<'a> {
+        Scoped { nomad: self, namespace }
+    }
+}
+
+impl Scoped<'_> {
+    fn request(self, method: Method, segments: &[&str]) -> RequestBuilder {
+        self.nomad.request(method, segments).query(&[("namespace", self.namespace)])
+    }
+
+    async fn get<T: serde::de::DeserializeOwned>(self, segments: &[&str]) -> Result<T> {
+        self.nomad.http.json(self.request(Method::GET, segments)).await
+    }
+
+    async fn send(self, request: RequestBuilder) -> Result<()> {
+        self.nomad.http.success(request).await.map(drop)
+    }
+
+    pub async fn jobs(self, prefix: &str) -> Result<Vec<JobStub>> {
+        let request =
+            self.request(Method::GET, &["jobs"]).query(&[("prefix", prefix), ("meta", "true")]);
+        Ok(self.nomad.http.json::<Option<_>>(request).await?.unwrap_or_default())
+    }
+
+    pub async fn job(self, id: &str) -> Result<Option<LiveJob>> {
+        optional(self.get(&["job", id]).await)
+    }
+
+    pub async fn allocations(self, job: &str) -> Result<Vec<Allocation>> {
+        self.get(&["job", job, "allocations"]).await
+    }
+
+    pub async fn latest_deployment(self, job: &str) -> Result<Option<Deployment>> {
+        self.get(&["job", job, "deployment"]).await
+    }
+
+    pub async fn evaluations(self, job: &str) -> Result<Vec<Evaluation>> {
+        self.get(&["job", job, "evaluations"]).await
+    }
+
+    /// Whether registering `job` would change anything. Fails for a job that Nomad would refuse.
+    pub async fn would_change(self, job: &Job) -> Result<bool> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "PascalCase")]
+        struct Plan {
+            diff: Diff,
+        }
+        let body = Submission { job, diff: true, enforce_index: false, job_modify_index: 0 };
+        let request = self.request(Method::POST, &["job", job.id.as_str(), "plan"]).json(&body);
+        Ok(self.nomad.http.json::<Plan>(request).await?.diff.changes_something())
+    }
+
+    /// Registers `job` if the live one is still at `index`, which is 0 for none.
+    pub async fn register(self, job: &impl Serialize, index: u64) -> Result<Fenced> {
+        let body = Submission { job, diff: false, enforce_index: true, job_modify_index: index };
+        match self.send(self.request(Method::POST, &["jobs"]).json(&body)).await {
+            Err(error) if error.says("Enforcing job modify index") => Ok(Fenced::Overtaken),
+            answer => answer.map(|()| Fenced::Done),
+        }
+    }
+
+    /// Stops the job if it is still at `index`. A `DELETE` cannot be made conditional.
+    pub async fn stop_at(self, id: &str, index: u64) -> Result<Fenced> {
+        let job: Option<serde_json::Map<_, _>> = optional(self.get(&["job", id]).await)?;
+        let Some(mut job) = job else { return Ok(Fenced::Overtaken) };
+        job.insert("Stop".into(), true.into());
+        match self.register(&job, index).await {
+            // A job that Nomad would no longer admit must still be able to go.
+            Err(ApiError { fault: Fault::Refused { .. }, .. }) => {
+                self.stop(id).await.map(|()| Fenced::Done)
+            }
+            answer => answer,
+        }
+    }
+
+    pub async fn stop(self, id: &str) -> Result<()> {
+        self.send(self.request(Method::DELETE, &["job", id])).await
+    }
+
+    pub async fn purge(self, id: &str) -> Result<()> {
+        self.send(self.request(Method::DELETE, &["job", id]).query(&[("purge", true)])).await
+    }
+
+    /// Empty on a Nomad before 1.10, which has no dynamic host volumes.
+    pub async fn host_volumes(self) -> Result<Vec<Volume>> {
+        let request = self.request(Method::GET, &["volumes"]).query(&[("type", "host")]);
+        Ok(self.nomad.http.json::<Option<_>>(request).await?.unwrap_or_default())
+    }
+
+    /// Not idempotent: each call may make a volume on another node.
+    pub async fn create_host_volume(self, volume: &HostVolume) -> Result<Volume> {
+        #[derive(Serialize, Deserialize)]
+        #[serde(rename_all = "PascalCase")]
+        struct Wrapped<V> {
+            volume: V,
+        }
+        let request =
+            self.request(Method::PUT, &["volume", "host", "create"]).json(&Wrapped { volume });
+        Ok(self.nomad.http.json::<Wrapped<_>>(request).await?.volume)
+    }
+
+    pub async fn delete_host_volume(self, id: &str) -> Result<()> {
+        self.send(self.request(Method::DELETE, &["volume", "host", id])).await
+    }
+}

@@ -1,0 +1,176 @@
+//! The fields of Nomad's answers that the agent reads.
+
+use std::collections::BTreeMap;
+
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+
+use crate::clients::or_default;
+
+pub type Meta = BTreeMap<String, String>;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Namespace {
+    pub name: String,
+    pub description: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub meta: Meta,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct JobStub {
+    #[serde(rename = "ID")]
+    pub id: String,
+    /// Set on each run of a periodic job.
+    #[serde(rename = "ParentID")]
+    pub parent_id: String,
+    pub stop: bool,
+    pub status: String,
+    pub create_index: u64,
+    pub job_modify_index: u64,
+    #[serde(deserialize_with = "or_default")]
+    pub meta: Meta,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct LiveJob {
+    #[serde(flatten)]
+    pub stub: JobStub,
+    pub r#type: String,
+    pub version: u64,
+    /// A deployment of this version has succeeded.
+    pub stable: bool,
+    pub periodic: Option<IgnoredAny>,
+    #[serde(deserialize_with = "or_default")]
+    pub task_groups: Vec<Group>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct Group {
+    pub count: u32,
+}
+
+impl JobStub {
+    pub fn is_dead(&self) -> bool {
+        self.status == "dead"
+    }
+}
+
+impl LiveJob {
+    pub fn count(&self) -> u32 {
+        self.task_groups.first().map_or(0, |group| group.count)
+    }
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct Allocation {
+    #[serde(rename = "ID")]
+    pub id: String,
+    pub job_version: u64,
+    pub desired_status: String,
+    pub client_status: String,
+    /// Its replacement, if it has one.
+    #[serde(rename = "NextAllocation")]
+    pub next: String,
+    pub create_index: u64,
+    #[serde(deserialize_with = "or_default")]
+    pub task_states: BTreeMap<String, TaskState>,
+}
+
+impl Allocation {
+    /// It may still have processes on its node.
+    pub fn is_active(&self) -> bool {
+        matches!(&*self.client_status, "pending" | "running")
+    }
+
+    pub fn is_wanted(&self) -> bool {
+        self.desired_status == "run" && self.next.is_empty()
+    }
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct TaskState {
+    pub state: String,
+    pub failed: bool,
+    /// Oldest first.
+    #[serde(deserialize_with = "or_default")]
+    pub events: Vec<TaskEvent>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct TaskEvent {
+    pub r#type: String,
+    pub display_message: String,
+    #[serde(deserialize_with = "or_default")]
+    pub details: Meta,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct Deployment {
+    pub job_version: u64,
+    pub job_create_index: u64,
+    pub status: String,
+    pub status_description: String,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct Evaluation {
+    pub modify_index: u64,
+    #[serde(rename = "FailedTGAllocs", deserialize_with = "or_default")]
+    pub failed_groups: BTreeMap<String, PlacementFailure>,
+}
+
+/// Each map counts nodes by the reason that they were passed over.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct PlacementFailure {
+    #[serde(deserialize_with = "or_default")]
+    pub constraint_filtered: BTreeMap<String, u32>,
+    #[serde(deserialize_with = "or_default")]
+    pub dimension_exhausted: BTreeMap<String, u32>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct Volume {
+    #[serde(rename = "ID")]
+    pub id: String,
+    pub name: String,
+    #[serde(rename = "NodeID")]
+    pub node_id: String,
+    pub state: String,
+}
+
+/// One level of a plan's difference: of the job, a group, a task, a block or a field.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub(super) struct Diff {
+    r#type: String,
+    #[serde(deserialize_with = "or_default")]
+    fields: Vec<Diff>,
+    #[serde(deserialize_with = "or_default")]
+    objects: Vec<Diff>,
+    #[serde(deserialize_with = "or_default")]
+    task_groups: Vec<Diff>,
+    #[serde(deserialize_with = "or_default")]
+    tasks: Vec<Diff>,
+}
+
+impl Diff {
+    /// A job with a scaling policy can come out as `Edited` with no field that differs.
+    pub(super) fn changes_something(&self) -> bool {
+        let mut parts = self.objects.iter().chain(&self.task_groups).chain(&self.tasks);
+        matches!(&*self.r#type, "Added" | "Deleted")
+            || self.fields.iter().any(|field| field.r#type != "None")
+            || parts.any(Self::changes_something)
+    }
+}

@@ -1,0 +1,121 @@
+//! The lock that makes one agent its cluster's writer.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use arc_swap::ArcSwapOption;
+use nomadpaas_shared::format::Stored;
+use nomadpaas_shared::names::NodeName;
+use nomadpaas_shared::tls::Pin;
+use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, sleep};
+
+use crate::Agent;
+use crate::clients::ApiError;
+use crate::clients::consul::Cursor;
+use crate::retry::Retry;
+
+/// The least that Consul allows. It frees a dead writer's lock after twice this.
+const TTL: Duration = Duration::from_secs(10);
+
+/// Two renewals may fail before the session is at risk.
+const RENEWAL: Duration = Duration::from_secs(3);
+
+/// Records are fenced by the session itself, so the next writer need hardly wait.
+const LOCK_DELAY: Duration = Duration::from_secs(1);
+
+const PART: &str = "lock";
+
+/// The lock's value, by which a restarted writer knows it for its own.
+#[derive(PartialEq, Serialize, Deserialize)]
+struct Holder {
+    node: NodeName,
+    key: Pin,
+}
+
+impl Stored for Holder {
+    const FORMAT: u32 = 1;
+}
+
+pub struct Lock<'a> {
+    agent: &'a Agent,
+    pub(super) key: String,
+    me: Holder,
+    session: ArcSwapOption<String>,
+}
+
+impl<'a> Lock<'a> {
+    pub fn new(agent: &'a Agent) -> Self {
+        let me = Holder { node: agent.identity.enrolment.node.clone(), key: agent.identity.pin() };
+        Self { agent, key: super::key(agent, "writer"), me, session: ArcSwapOption::empty() }
+    }
+
+    /// Waits until this agent has the lock, and returns the session that holds it.
+    pub async fn acquire(&self) -> Arc<String> {
+        let (mut cursor, mut retry) = (Cursor::default(), Retry::local());
+        loop {
+            match self.agent.board.outcome(PART, self.contend(&mut cursor).await) {
+                Some(Some(session)) => {
+                    let session = Arc::new(session);
+                    self.session.store(Some(Arc::clone(&session)));
+                    return session;
+                }
+                Some(None) => retry.reset(),
+                None => retry.pause().await,
+            }
+        }
+    }
+
+    async fn contend(&self, cursor: &mut Cursor) -> Result<Option<String>, ApiError> {
+        let consul = &self.agent.consul;
+        if let Some(pair) = consul.watch_key(&self.key, cursor).await?
+            && let Some(session) = pair.session
+        {
+            let is_mine = Holder::decode(&pair.value.0).is_ok_and(|holder| holder == self.me);
+            return Ok((is_mine && consul.renew_session(&session).await?).then_some(session));
+        }
+        *cursor = Cursor::default();
+        let name = format!("nomadpaas writer on {}", self.me.node);
+        let session = consul.create_session(&name, TTL, LOCK_DELAY).await?;
+        if consul.acquire(&self.key, &session, self.me.encode()).await? {
+            return Ok(Some(session));
+        }
+        consul.destroy_session(&session).await?;
+        // The end of a lock delay changes no key, so there is nothing to watch for.
+        sleep(LOCK_DELAY / 2).await;
+        Ok(None)
+    }
+
+    /// Renews the session, and returns once this agent cannot be sure of the lock any more.
+    pub async fn hold(&self, session: &str) {
+        let mut confirmed = Instant::now();
+        while confirmed.elapsed() < TTL {
+            sleep(RENEWAL).await;
+            let asked = Instant::now();
+            match self.agent.board.outcome(PART, self.renew(session).await) {
+                Some(true) => confirmed = asked,
+                Some(false) => return,
+                None => {}
+            }
+        }
+    }
+
+    async fn renew(&self, session: &str) -> Result<bool, ApiError> {
+        let consul = &self.agent.consul;
+        let holder = async || Ok(consul.get(&self.key).await?.and_then(|pair| pair.session));
+        Ok(consul.renew_session(session).await? && holder().await?.as_deref() == Some(session))
+    }
+
+    /// Lets another agent take over at once. If this fails, the session's expiry does the same.
+    pub async fn release(&self) {
+        let (consul, Some(session)) = (&self.agent.consul, self.session.swap(None)) else { return };
+        let released = async {
+            consul.release(&self.key, &session).await?;
+            consul.destroy_session(&session).await
+        };
+        if let Err(error) = released.await {
+            tracing::warn!("cannot hand over the writer lock: {error}");
+        }
+        self.agent.board.clear(PART);
+    }
+}

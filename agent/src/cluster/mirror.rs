@@ -1,0 +1,91 @@
+//! The cluster's copy of its intents, from which any agent catches up without the hub.
+//!
+//! Each version has a key of its own. So a late write cannot undo a newer one, and a listing of
+//! the keys is a digest.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+
+use nomadpaas_shared::format::Stored;
+use nomadpaas_shared::model::Version;
+use nomadpaas_shared::model::intent::ObjectKey;
+use nomadpaas_shared::model::signed::{Envelope, Verified};
+
+use crate::Agent;
+use crate::clients::ApiError;
+use crate::clients::consul::Cursor;
+use crate::retry::Retry;
+
+/// Keeps the ledger at least as new as the cluster's copy.
+pub async fn follow(agent: &Agent) -> Infallible {
+    let (mut cursor, mut retry) = (Cursor::default(), Retry::local());
+    loop {
+        if agent.board.outcome("mirror", pull(agent, &mut cursor).await).is_some() {
+            retry.reset();
+        } else {
+            cursor = Cursor::default();
+        }
+        // A burst of intents is then read in one listing.
+        retry.pause().await;
+    }
+}
+
+/// Takes in every intent that is newer than the ledger's, once the copy has moved past `cursor`.
+pub async fn pull(agent: &Agent, cursor: &mut Cursor) -> anyhow::Result<()> {
+    let prefix = super::key(agent, "intents/");
+    let paths = agent.consul.watch_keys(&prefix, cursor).await?;
+    let mut newest = BTreeMap::new();
+    for (key, version) in paths.iter().filter_map(|path| parse(path.strip_prefix(&prefix)?)) {
+        let known = newest.entry(key).or_insert(version);
+        *known = version.max(*known);
+    }
+
+    // An empty listing is also what a token with no rights gets.
+    let mut is_whole = !newest.is_empty();
+    for (key, version) in newest {
+        if agent.ledger.intents.load().version(&key) >= Some(version) {
+            continue;
+        }
+        let path = format!("{prefix}{key}/{version}");
+        let Some(pair) = agent.consul.get(&path).await? else {
+            is_whole = false;
+            continue;
+        };
+        let envelope = Envelope::decode(&pair.value.0).map_err(|error| error.to_string());
+        match envelope.and_then(|it| agent.ledger.verify(it).map_err(|error| error.to_string())) {
+            Ok(intent) => drop(agent.ledger.store(vec![intent]).await?),
+            Err(reason) => {
+                tracing::debug!("ignoring {path} in Consul: {reason}");
+                is_whole = false;
+            }
+        }
+    }
+    if is_whole {
+        agent.ledger.mark_complete().await?;
+    }
+    Ok(())
+}
+
+/// Puts `intent` in the cluster's copy, in place of older ones. The writer does this before it
+/// acts on an intent, so its successor knows all that it may have applied.
+pub async fn publish(agent: &Agent, intent: &Verified) -> Result<(), ApiError> {
+    let prefix = super::key(agent, format_args!("intents/{}/", intent.key()));
+    let paths = agent.consul.keys(&prefix).await?;
+    let versions =
+        paths.iter().filter_map(|path| path.strip_prefix(&prefix)?.parse::<Version>().ok());
+    if versions.clone().all(|version| version < intent.version) {
+        agent
+            .consul
+            .put(&format!("{prefix}{}", intent.version), intent.envelope().encode())
+            .await?;
+    }
+    for older in versions.filter(|version| *version < intent.version) {
+        agent.consul.delete(&format!("{prefix}{older}")).await?;
+    }
+    Ok(())
+}
+
+fn parse(path: &str) -> Option<(ObjectKey, Version)> {
+    let (key, version) = path.rsplit_once('/')?;
+    Some((key.parse().ok()?, version.parse().ok()?))
+}

@@ -1,0 +1,20 @@
+//! What a cluster's agents share, in Consul's key-value store under `nomadpaas/{cluster}/`.
+//!
+//! | Key | Holds |
+//! |---|---|
+//! | `writer` | the [`Lock`] |
+//! | `intents/{object}/{version}` | the [`mirror`] of the intents, as the hub signed them |
+//! | `records/{object}` | the writer's [`Records`] of what it applied |
+
+mod lock;
+pub mod mirror;
+mod records;
+
+pub use lock::Lock;
+pub use records::{Entry, Records};
+
+use crate::Agent;
+
+fn key(agent: &Agent, rest: impl std::fmt::Display) -> String {
+    format!("nomadpaas/{}/{rest}", agent.identity.enrolment.cluster)
+}

@@ -1,0 +1,107 @@
+//! The writer's notes of what it applied, from which the next writer goes on.
+
+use nomadpaas_shared::format::Stored;
+use nomadpaas_shared::model::intent::ObjectKey;
+use nomadpaas_shared::model::{Blob, Version};
+use nomadpaas_shared::names::TenantName;
+use serde::{Deserialize, Serialize};
+
+use super::Lock;
+use crate::Agent;
+use crate::writer::Setback;
+
+/// Writes succeed only while `session` holds the lock, so a writer that was paused and replaced
+/// stops at its next record.
+pub struct Records<'a> {
+    pub agent: &'a Agent,
+    pub lock: &'a Lock<'a>,
+    pub session: &'a str,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Record<T> {
+    /// Of the intent that was being applied.
+    version: Version,
+    applied: T,
+}
+
+impl<T: Stored> Stored for Record<T> {
+    const FORMAT: u32 = T::FORMAT;
+}
+
+/// One object's record, opened for applying one version of its intent.
+pub struct Entry<'a, T> {
+    records: &'a Records<'a>,
+    path: String,
+    version: Version,
+    index: u64,
+    stored: Option<Record<T>>,
+}
+
+impl<'a> Records<'a> {
+    /// Fails if a newer version than `version` has been applied.
+    pub async fn open<T: Stored>(
+        &'a self,
+        key: &ObjectKey,
+        version: Version,
+    ) -> Result<Entry<'a, T>, Setback> {
+        let path = super::key(self.agent, format_args!("records/{key}"));
+        let pair = self.agent.consul.get(&path).await?;
+        let stored = pair.as_ref().map(|pair| Record::<T>::decode(&pair.value.0)).transpose();
+        let stored = stored
+            .map_err(|error| Setback::Blocked(format!("cannot read {path} in Consul: {error}")))?;
+        if stored.as_ref().is_some_and(|record| record.version > version) {
+            return Err(Setback::Overtaken);
+        }
+        Ok(Entry {
+            records: self,
+            path,
+            version,
+            index: pair.map_or(0, |pair| pair.modify_index),
+            stored,
+        })
+    }
+
+    /// Whether any app of the tenant may still have a job.
+    pub async fn has_apps_of(&self, tenant: &TenantName) -> Result<bool, Setback> {
+        let prefix = super::key(self.agent, format_args!("records/app/{tenant}/"));
+        Ok(!self.agent.consul.keys(&prefix).await?.is_empty())
+    }
+}
+
+impl<T: Stored + PartialEq> Entry<'_, T> {
+    pub fn get(&self) -> Option<&T> {
+        self.stored.as_ref().map(|record| &record.applied)
+    }
+
+    /// Writes only if something differs.
+    pub async fn set(&mut self, applied: T) -> Result<(), Setback> {
+        if self
+            .stored
+            .as_ref()
+            .is_some_and(|it| it.version == self.version && it.applied == applied)
+        {
+            return Ok(());
+        }
+        self.fence(applied).await
+    }
+
+    /// Writes in any case, to prove that this is still the writer and the record has not moved.
+    pub async fn fence(&mut self, applied: T) -> Result<(), Setback> {
+        self.swap(Some(Record { version: self.version, applied })).await
+    }
+
+    pub async fn delete(&mut self) -> Result<(), Setback> {
+        if self.stored.is_some() { self.swap(None).await } else { Ok(()) }
+    }
+
+    async fn swap(&mut self, next: Option<Record<T>>) -> Result<(), Setback> {
+        let Records { agent, lock, session } = self.records;
+        let value = next.as_ref().map(|record| Blob(record.encode()));
+        let swapped =
+            agent.consul.swap_under_lock((&lock.key, session), &self.path, self.index, value);
+        self.index = swapped.await?.ok_or(Setback::Overtaken)?;
+        self.stored = next;
+        Ok(())
+    }
+}

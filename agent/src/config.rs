@@ -1,0 +1,126 @@
+//! The agent's settings, from flags and from a file.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use nomadpaas_shared::model::app::Driver;
+use nomadpaas_shared::names::NodeName;
+use secrecy::SecretString;
+use serde::Deserialize;
+
+use crate::jobs::Policy;
+
+#[derive(Debug, Default, clap::Args)]
+pub struct Flags {
+    /// Where the agent keeps its identity and its ledger
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    /// A join token from the hub; needed once, and harmless afterwards
+    #[arg(long, value_name = "TOKEN", env = "NOMADPAAS_JOIN_TOKEN", hide_env_values = true)]
+    join: Option<SecretString>,
+    /// This agent's name in its cluster, fixed when it joins [default: the host name]
+    #[arg(long, value_name = "NAME")]
+    node_name: Option<NodeName>,
+    /// Write routes to this .yml file, for Traefik's file provider
+    #[arg(long, value_name = "FILE")]
+    traefik_file: Option<PathBuf>,
+    /// A TOML file of settings; flags win
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+struct Settings {
+    data_dir: Option<PathBuf>,
+    node_name: Option<NodeName>,
+    traefik_file: Option<PathBuf>,
+    writer: Option<bool>,
+    datacenters: Vec<String>,
+    allowed_drivers: Option<BTreeSet<Driver>>,
+    allowed_host_paths: Vec<PathBuf>,
+}
+
+#[derive(Debug)]
+pub struct Config {
+    pub(crate) data_dir: PathBuf,
+    pub(crate) join: Option<SecretString>,
+    pub(crate) node_name: Option<NodeName>,
+    pub(crate) traefik_file: Option<PathBuf>,
+    /// Whether this agent may become its cluster's writer.
+    pub(crate) writer: bool,
+    pub(crate) policy: Policy,
+}
+
+impl Config {
+    pub fn load(flags: Flags) -> anyhow::Result<Self> {
+        let file = match &flags.config {
+            Some(path) => read(path).with_context(|| format!("cannot read {}", path.display()))?,
+            None => Settings::default(),
+        };
+        Self::resolve(flags, file)
+    }
+
+    fn resolve(flags: Flags, file: Settings) -> anyhow::Result<Self> {
+        let traefik_file = flags.traefik_file.or(file.traefik_file);
+        if let Some(path) = &traefik_file {
+            ensure!(
+                path.extension().is_some_and(|extension| extension == "yml" || extension == "yaml"),
+                "Traefik would not read {}: the name must end in .yml or .yaml",
+                path.display()
+            );
+        }
+        for path in &file.allowed_host_paths {
+            ensure!(path.is_absolute(), "{} in allowedHostPaths is not absolute", path.display());
+        }
+        Ok(Self {
+            data_dir: flags.data_dir.or(file.data_dir).context("--data-dir is required")?,
+            // A unit file passes an unset variable as an empty word.
+            join: flags
+                .join
+                .filter(|token| !secrecy::ExposeSecret::expose_secret(token).is_empty()),
+            node_name: flags.node_name.or(file.node_name),
+            traefik_file: traefik_file.map(std::path::absolute).transpose()?,
+            writer: file.writer.unwrap_or(true),
+            policy: Policy {
+                datacenters: file.datacenters,
+                drivers: file.allowed_drivers.unwrap_or_else(|| [Driver::Docker].into()),
+                host_paths: file.allowed_host_paths,
+            },
+        })
+    }
+}
+
+fn read(path: &Path) -> anyhow::Result<Settings> {
+    Ok(toml::from_str(&std::fs::read_to_string(path)?)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn resolve(file: &str) -> anyhow::Result<Config> {
+        Config::resolve(Flags::default(), toml::from_str(&format!("dataDir = 'data'\n{file}"))?)
+    }
+
+    #[test]
+    fn only_docker_is_allowed_unless_the_file_says_more() {
+        assert_eq!(resolve("").unwrap().policy.drivers, [Driver::Docker].into());
+        let config = resolve("allowedDrivers = ['raw_exec']").unwrap();
+        assert_eq!(config.policy.drivers, [Driver::RawExec].into());
+    }
+
+    #[test]
+    fn a_setting_that_cannot_work_is_refused_with_its_cause() {
+        for (file, cause) in [
+            ("traefikFile = 'routes.json'", "must end in .yml"),
+            ("allowedDrivers = ['qemu']", "`docker`, `exec`, `raw_exec`"),
+            ("allowedHostPaths = ['srv']", "not absolute"),
+            ("allowed_drivers = []", "line 2"),
+        ] {
+            let error = resolve(file).unwrap_err().to_string();
+            assert!(error.contains(cause), "{error}");
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! The agent's private directory.
+
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::Path;
+
+use anyhow::{Context, anyhow};
+use atomic_write_file::AtomicWriteFile;
+
+/// Keeps other agents out of `dir` for as long as the result lives.
+pub fn lock(dir: &Path) -> anyhow::Result<File> {
+    create(dir)?;
+    let lock = File::open(dir).with_context(|| format!("cannot open {}", dir.display()))?;
+    lock.try_lock().map_err(|error| match error {
+        TryLockError::WouldBlock => anyhow!("another agent is using {}", dir.display()),
+        TryLockError::Error(error) => anyhow!("cannot lock {}: {error}", dir.display()),
+    })?;
+    Ok(lock)
+}
+
+pub fn create(dir: &Path) -> anyhow::Result<()> {
+    let created = DirBuilder::new().recursive(true).mode(0o700).create(dir);
+    created.with_context(|| format!("cannot create {}", dir.display()))
+}
+
+/// `None` only if there is no such file.
+pub fn read(path: &Path) -> anyhow::Result<Option<Vec<u8>>> {
+    match fs::read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        read => read.map(Some).with_context(|| format!("cannot read {}", path.display())),
+    }
+}
+
+/// Replaces the file whole, and returns once that would survive a power cut.
+pub fn write(path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
+    let write = || {
+        let mut file = AtomicWriteFile::options().mode(0o600).open(path)?;
+        file.write_all(bytes)?;
+        file.commit()
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}

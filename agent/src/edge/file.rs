@@ -1,0 +1,75 @@
+//! Replacing a file that another program is watching.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Context;
+use notify::{EventKind, RecommendedWatcher, RecursiveMode, Watcher};
+use tokio::sync::Notify;
+
+/// Traefik reloads for any new file beside the real one, and then holds the real change back. It
+/// does not watch subfolders, and a subfolder is on the same file system.
+const STAGING: &str = ".nomadpaas";
+
+/// Makes `path` hold `bytes`, in one step. A file that already does is not touched.
+pub fn replace(path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
+    if fs::read(path).is_ok_and(|current| current == bytes) {
+        return Ok(());
+    }
+    let write = || -> io::Result<()> {
+        let staging = path.with_file_name(STAGING);
+        fs::create_dir_all(&staging)?;
+        // Traefik reads subfolders when it reloads, but only the files that end in .yml.
+        let staged = staging.join(path.file_name().unwrap_or_default()).with_added_extension("new");
+        let mut file = File::create(&staged)?;
+        file.write_all(bytes)?;
+        file.sync_data()?;
+        fs::rename(staged, path)
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Signals `disturbed` when `path` is changed or removed, for as long as the watcher lives.
+pub fn watch(path: &Path, disturbed: Arc<Notify>) -> notify::Result<RecommendedWatcher> {
+    let name = path.file_name().unwrap_or_default().to_owned();
+    let mut watcher = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
+        let is_relevant = |event: notify::Event| {
+            !matches!(event.kind, EventKind::Access(_))
+                && event.paths.iter().any(|it| it.ends_with(&name))
+        };
+        if event.map_or(true, is_relevant) {
+            disturbed.notify_one();
+        }
+    })?;
+    // A watch on the file itself would end with the first rename.
+    watcher.watch(path.parent().unwrap_or(path), RecursiveMode::NonRecursive)?;
+    Ok(watcher)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::MetadataExt;
+
+    use super::*;
+
+    #[test]
+    fn only_a_change_replaces_the_file_and_nothing_else_appears_beside_it() {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("dynamic/routes.yml");
+        let inode_after =
+            |bytes: &[u8]| replace(&path, bytes).map(|()| path.metadata().unwrap().ino()).unwrap();
+
+        let first = inode_after(b"one");
+        assert_eq!(inode_after(b"one"), first);
+        assert_ne!(inode_after(b"two"), first);
+
+        let mut names: Vec<_> = fs::read_dir(dir.path().join("dynamic"))
+            .unwrap()
+            .map(|it| it.unwrap().file_name())
+            .collect();
+        names.sort();
+        assert_eq!(names, [STAGING, "routes.yml"]);
+    }
+}

@@ -1,0 +1,83 @@
+//! Signed intents for tests: the tenant `acme` and its app `shop`, on the cluster `aws`.
+
+use std::sync::Arc;
+
+use nomadpaas_shared::model::app::Component;
+use nomadpaas_shared::model::intent::{AppIntent, Body, Cause, Intent, Removal};
+use nomadpaas_shared::model::signed::{SigningKey, Verified};
+use nomadpaas_shared::model::{Blob, Generation};
+use nomadpaas_shared::names::AppId;
+use nomadpaas_shared::oam;
+use serde_json::json;
+use uuid::Uuid;
+
+use crate::clients::consul::{Check, ServiceEntry};
+use crate::intents::Intents;
+
+pub fn hub_key() -> SigningKey {
+    SigningKey::from_seed(&[1; 32])
+}
+
+pub fn shop() -> AppId {
+    "acme/default/shop".parse().unwrap()
+}
+
+fn sign(generation: u64, body: Body) -> Verified {
+    let intent = Intent { version: Generation(generation).into(), body };
+    hub_key().verifying_key().verify(hub_key().sign(&intent)).unwrap()
+}
+
+/// `shop` belongs to the tenant with the id 1.
+pub fn tenant(generation: u64, id: u128) -> Verified {
+    let tenant = json!({
+        "id": Uuid::from_u128(id),
+        "name": "acme",
+        "domain": "acme.test",
+        "quotas": {},
+        "rateLimit": {"average": 0},
+        "createdAt": "2026-01-01T00:00:00Z",
+    });
+    sign(generation, Body::Tenant(serde_json::from_value(tenant).unwrap()))
+}
+
+/// Reads the items of a YAML flow sequence.
+pub fn components(yaml: &str) -> Vec<Component> {
+    let document = format!(
+        "{{apiVersion: core.oam.dev/v1beta1, kind: Application, metadata: {{name: shop}}, \
+         spec: {{components: [{yaml}]}}}}"
+    );
+    oam::parse(document.as_bytes()).unwrap().remove(0).app.components
+}
+
+pub fn app(generation: u64, yaml: &str) -> Verified {
+    let (tenant_id, components) = (Uuid::from_u128(1), components(yaml));
+    let app = AppIntent { id: shop(), tenant_id, revision: 1, components, source: Blob::default() };
+    sign(generation, Body::App(app))
+}
+
+pub fn removal(generation: u64, key: &str) -> Verified {
+    let (key, cluster) = (key.parse().unwrap(), "aws".parse().unwrap());
+    sign(generation, Body::Removal(Removal { key, cluster, cause: Cause::Deleted }))
+}
+
+pub fn intents(held: impl IntoIterator<Item = Verified>) -> Intents {
+    Intents { held: held.into_iter().map(|it| (it.key(), Arc::new(it))).collect(), complete: true }
+}
+
+/// A check of `service`, or with no name of the node.
+pub fn check(service: &str, status: &str) -> Check {
+    Check {
+        node: "n1".into(),
+        id: format!("check of {service}"),
+        name: "ready".into(),
+        status: status.into(),
+        output: String::new(),
+        service_name: service.into(),
+    }
+}
+
+/// An instance on port 80, of the allocation `a1`.
+pub fn instance(address: &str, checks: Vec<Check>) -> ServiceEntry {
+    let entry = json!({"Node": {"Address": address}, "Service": {"ID": "_nomad-task-a1", "Address": "", "Port": 80}, "Checks": []});
+    ServiceEntry { checks, ..serde_json::from_value(entry).unwrap() }
+}

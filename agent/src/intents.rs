@@ -1,0 +1,94 @@
+//! The intents that this agent holds, as a value.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use nomadpaas_shared::model::Version;
+use nomadpaas_shared::model::intent::{AppIntent, Body, Cause, ObjectKey};
+use nomadpaas_shared::model::signed::Verified;
+use nomadpaas_shared::model::tenant::Tenant;
+use nomadpaas_shared::names::TenantName;
+use nomadpaas_shared::wire::Digest;
+
+#[derive(Debug, Clone, Default)]
+pub struct Intents {
+    pub held: BTreeMap<ObjectKey, Arc<Verified>>,
+    /// False on a new or damaged ledger until the hub or the cluster has filled it. Until then, an
+    /// intent that is absent may well exist.
+    pub complete: bool,
+}
+
+/// What is to become of an app, given its tenant.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Fate<'a> {
+    Run(&'a AppIntent, &'a Tenant),
+    Remove(Cause),
+    /// Its tenant is not here yet, or is a later one of the same name.
+    Leave,
+}
+
+impl Intents {
+    pub fn version(&self, key: &ObjectKey) -> Option<Version> {
+        self.held.get(key).map(|intent| intent.version)
+    }
+
+    pub fn digest(&self) -> Digest {
+        self.held.iter().map(|(key, intent)| (key.clone(), intent.version)).collect()
+    }
+
+    pub fn fate<'a>(&'a self, intent: &'a Verified) -> Fate<'a> {
+        match &intent.body {
+            Body::App(app) => match self.tenant(&app.id.tenant).map(|it| (&it.body, it.version)) {
+                Some((Body::Tenant(tenant), _)) if tenant.id == app.tenant_id => {
+                    Fate::Run(app, tenant)
+                }
+                // Deleting a tenant deletes its apps, even one that the hub has lost sight of.
+                Some((Body::Removal(removal), at)) if at > intent.version => {
+                    Fate::Remove(removal.cause)
+                }
+                _ => Fate::Leave,
+            },
+            Body::Removal(removal) => Fate::Remove(removal.cause),
+            Body::Tenant(_) => Fate::Leave,
+        }
+    }
+
+    /// The apps that should run, each with its version and its tenant.
+    pub fn running(&self) -> impl Iterator<Item = (Version, &AppIntent, &Tenant)> {
+        self.held.values().filter_map(|intent| match self.fate(intent) {
+            Fate::Run(app, tenant) => Some((intent.version, app, tenant)),
+            Fate::Remove(_) | Fate::Leave => None,
+        })
+    }
+
+    fn tenant(&self, name: &TenantName) -> Option<&Arc<Verified>> {
+        self.held.get(&ObjectKey::Tenant(name.clone()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::{app, intents, removal, tenant};
+
+    fn fate_beside(others: impl IntoIterator<Item = Verified>) -> String {
+        let intents = intents(
+            others
+                .into_iter()
+                .chain([app(5, "{name: web, type: worker, properties: {image: 'a:1'}}")]),
+        );
+        match intents.fate(&intents.held[&"app/acme/default/shop".parse().unwrap()]) {
+            Fate::Run(..) => "Run".to_owned(),
+            other => format!("{other:?}"),
+        }
+    }
+
+    #[test]
+    fn only_a_newer_removal_of_its_tenant_deletes_an_app() {
+        assert_eq!(fate_beside([tenant(1, 1)]), "Run");
+        assert_eq!(fate_beside([]), "Leave");
+        assert_eq!(fate_beside([tenant(9, 2)]), "Leave");
+        assert_eq!(fate_beside([removal(2, "tenant/acme")]), "Leave");
+        assert_eq!(fate_beside([removal(9, "tenant/acme")]), "Remove(Deleted)");
+    }
+}

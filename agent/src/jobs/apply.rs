@@ -1,0 +1,112 @@
+//! Carries out a plan's steps.
+//!
+//! The lock alone does not stop a writer that was paused and replaced. So each change to a job is
+//! made in three moves: the job's index was read, the record is swapped under the lock, and Nomad
+//! is written to on condition of that index. The next pass finishes what a crash left half done.
+
+use nomadpaas_shared::model::status::{Condition, Phase};
+
+use super::plan::{Decision, Registration, Step};
+use super::record::{AppRecord, JobRecord};
+use super::volumes;
+use crate::clients::nomad::{Fenced, Scoped};
+use crate::cluster::Entry;
+use crate::writer::Setback;
+
+pub struct Applier<'a> {
+    pub nomad: Scoped<'a>,
+    pub record: Entry<'a, AppRecord>,
+}
+
+impl Applier<'_> {
+    /// Returns the job's condition afterwards.
+    pub async fn apply(
+        &mut self,
+        Decision { job: id, condition, step }: Decision,
+    ) -> Result<Condition, Setback> {
+        let mut record = self.current();
+        match step {
+            None => {}
+            Some(Step::Register(registration)) => {
+                return Ok(self.register(&id, &registration).await?.unwrap_or(condition));
+            }
+            Some(Step::Conclude) => {
+                record.jobs.entry(id).and_modify(|job| job.outcome = Some(condition.clone()));
+                self.record.set(record).await?;
+            }
+            Some(Step::Forget) => {
+                record.jobs.remove(&id);
+                self.record.set(record).await?;
+            }
+            Some(Step::Stop(index)) => {
+                self.record.fence(record).await?;
+                done(&self.nomad.stop_at(&id, index).await?)?;
+            }
+            Some(Step::StopRuns(runs)) => {
+                self.record.fence(record).await?;
+                for run in runs {
+                    self.nomad.stop(&run).await?;
+                }
+            }
+            Some(Step::Purge(jobs)) => {
+                self.record.fence(record).await?;
+                for job in jobs {
+                    self.nomad.purge(&job).await?;
+                }
+            }
+        }
+        Ok(condition)
+    }
+
+    /// Returns a condition if the job has to wait.
+    async fn register(
+        &mut self,
+        id: &str,
+        registration: &Registration,
+    ) -> Result<Option<Condition>, Setback> {
+        let Registration { job, volumes, fingerprint, over } = registration;
+        let with = |mut record: AppRecord, registered| {
+            record.jobs.insert(
+                id.to_owned(),
+                JobRecord { fingerprint: *fingerprint, registered, outcome: None },
+            );
+            record
+        };
+        // The plan also finds a job that Nomad would refuse, before anything is written for it.
+        if !self.nomad.would_change(job).await? {
+            self.record.set(with(self.current(), over.map(|(registered, _)| registered))).await?;
+            return Ok(None);
+        }
+        if let Some(volume) = volumes::prepare(self.nomad, volumes).await? {
+            return Ok(Some(Condition::new(
+                Phase::Progressing,
+                format!("waiting for the volume {volume}"),
+            )));
+        }
+
+        // An edited job is known for ours by its create index, so that is kept, and no job has a
+        // modify index of 0.
+        let under_way =
+            over.map(|(registered, _)| super::record::Registered { modify_index: 0, ..registered });
+        self.record.fence(with(self.current(), under_way)).await?;
+        done(&self.nomad.register(job, over.map_or(0, |(it, _)| it.modify_index)).await?)?;
+
+        // The index in Nomad's answer can be wrong. A later version is someone else's edit.
+        let version = over.map_or(0, |(_, version)| version + 1);
+        if let Some(live) = self.nomad.job(id).await?.filter(|live| live.version <= version) {
+            self.record.set(with(self.current(), Some((&live.stub).into()))).await?;
+        }
+        Ok(None)
+    }
+
+    pub fn current(&self) -> AppRecord {
+        self.record.get().cloned().unwrap_or_default()
+    }
+}
+
+fn done(fenced: &Fenced) -> Result<(), Setback> {
+    match fenced {
+        Fenced::Done => Ok(()),
+        Fenced::Overtaken => Err(Setback::Overtaken),
+    }
+}

@@ -1,0 +1,109 @@
+//! How a job that is registered as wanted is doing, in words that its author can act on.
+
+use std::cmp::Reverse;
+
+use nomadpaas_shared::model::status::{Condition, Phase};
+use nomadpaas_shared::translate::JobKind;
+
+use super::cause;
+use super::observe::Seen;
+use crate::clients::consul::Check;
+use crate::clients::nomad::{Allocation, LiveJob};
+
+pub fn of(kind: JobKind, job: &LiveJob, seen: &Seen) -> Condition {
+    match kind {
+        JobKind::Service => long_running(job, seen, job.count() as usize),
+        JobKind::System => {
+            let nodes =
+                seen.allocations.iter().filter(|it| it.is_wanted() && it.client_status != "lost");
+            long_running(job, seen, nodes.count().max(1))
+        }
+        JobKind::Batch => task(job, seen),
+        JobKind::Periodic => cron(job, seen),
+    }
+}
+
+fn long_running(job: &LiveJob, seen: &Seen, wanted: usize) -> Condition {
+    let ready = current(job, seen).filter(|it| is_ready(it, seen)).count().min(wanted);
+    let summary = format!("{ready} of {wanted} ready");
+    let deployment = seen.deployment.as_ref();
+    let (phase, summary) = match deployment.map(|it| (&*it.status, &it.status_description)) {
+        Some(("successful" | "failed" | "cancelled", _)) | None if ready == wanted => {
+            return Condition::new(Phase::Healthy, summary);
+        }
+        Some(("failed", verdict)) => (Phase::Failed, format!("{verdict}, with {summary}")),
+        Some(("successful", _)) => (Phase::Degraded, summary),
+        Some(("cancelled", _)) | None if job.stable => (Phase::Degraded, summary),
+        _ => (Phase::Progressing, summary),
+    };
+    Condition::new(phase, explain(summary, trouble(job, seen).filter(|_| ready < wanted)))
+}
+
+fn task(job: &LiveJob, seen: &Seen) -> Condition {
+    let with_status =
+        |status| current(job, seen).filter(move |it| it.client_status == status && it.is_wanted());
+    let (finished, wanted) = (with_status("complete").count(), job.count() as usize);
+    let summary = format!("{finished} of {wanted} finished");
+    if finished >= wanted {
+        return Condition::new(Phase::Healthy, summary);
+    }
+    // A job is not dead while Nomad has a retry in store.
+    let has_given_up = job.stub.is_dead() && with_status("failed").next().is_some();
+    let phase = if has_given_up { Phase::Failed } else { Phase::Progressing };
+    Condition::new(phase, explain(summary, trouble(job, seen)))
+}
+
+/// Runs of an earlier spec say nothing about this one.
+fn cron(job: &LiveJob, seen: &Seen) -> Condition {
+    let mut runs = seen.runs.iter().filter(|run| run.job.create_index > job.stub.job_modify_index);
+    let last = runs.rfind(|run| run.job.is_dead());
+    let failed = last.and_then(|run| {
+        run.allocations.iter().find(|it| it.is_wanted() && it.client_status == "failed")
+    });
+    match failed {
+        Some(failed) => Condition::new(
+            Phase::Degraded,
+            explain("the last run failed".into(), cause::of_allocation(failed)),
+        ),
+        None => Condition::new(Phase::Healthy, "scheduled"),
+    }
+}
+
+fn current<'a>(job: &'a LiveJob, seen: &'a Seen) -> impl Iterator<Item = &'a Allocation> {
+    seen.allocations.iter().filter(|allocation| allocation.job_version == job.version)
+}
+
+/// A task that is dead and did not fail was meant to end: it prepared for the others.
+fn is_ready(allocation: &Allocation, seen: &Seen) -> bool {
+    allocation.is_wanted()
+        && allocation.client_status == "running"
+        && allocation.task_states.values().all(|task| task.state != "pending" && !task.failed)
+        && failing_check(allocation, seen).is_none()
+}
+
+/// Nomad puts the allocation's ID in the ID of each service that it registers.
+fn failing_check<'a>(allocation: &Allocation, seen: &'a Seen) -> Option<&'a Check> {
+    let instances = seen.instances.iter().filter(|it| it.service.id.contains(&allocation.id));
+    instances.flat_map(|instance| &instance.checks).find(|check| check.is_critical())
+}
+
+/// The most telling reason. A crash explains a failing check, and a replacement that has only just
+/// started is explained by the allocation before it.
+fn trouble(job: &LiveJob, seen: &Seen) -> Option<String> {
+    let mut unready: Vec<_> = current(job, seen).filter(|it| !is_ready(it, seen)).collect();
+    unready.sort_by_key(|allocation| Reverse(allocation.create_index));
+    let check = || unready.iter().find_map(|it| failing_check(it, seen)).and_then(cause::of_check);
+    (seen.unplaced.as_ref().map(cause::of_placement))
+        .or_else(|| unready.iter().find_map(|it| cause::of_allocation(it)))
+        .or_else(check)
+}
+
+fn explain(summary: String, cause: Option<String>) -> String {
+    match cause {
+        Some(cause) => format!("{summary}: {cause}"),
+        None => summary,
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,68 @@
+use serde_json::{Value, json};
+
+use super::*;
+use crate::fixtures::{check, instance};
+
+fn job(status: &str) -> LiveJob {
+    serde_json::from_value(json!({"Version": 2, "Status": status, "TaskGroups": [{"Count": 1}]}))
+        .unwrap()
+}
+
+fn allocation(version: u64, status: &str, task: &Value) -> Allocation {
+    let allocation = json!({"ID": "a1", "JobVersion": version, "DesiredStatus": "run", "ClientStatus": status, "TaskStates": {"web": task}});
+    serde_json::from_value(allocation).unwrap()
+}
+
+fn running(version: u64) -> Allocation {
+    allocation(version, "running", &json!({"State": "running"}))
+}
+
+fn crashed(details: &Value) -> Allocation {
+    let events = json!([{"Type": "Started"}, {"Type": "Terminated", "Details": details}, {"Type": "Not Restarting"}]);
+    allocation(2, "failed", &json!({"State": "dead", "Failed": true, "Events": events}))
+}
+
+fn service(deployment: &str, seen: Seen) -> String {
+    let deployment = json!({"Status": deployment, "StatusDescription": "Too slow"});
+    let seen = Seen { deployment: serde_json::from_value(deployment).ok(), ..seen };
+    let Condition { phase, message } = of(JobKind::Service, &job("running"), &seen);
+    format!("{phase}: {message}")
+}
+
+fn with(allocation: Allocation) -> Seen {
+    Seen { allocations: vec![allocation], ..Seen::default() }
+}
+
+#[test]
+fn a_service_is_healthy_only_when_its_newest_version_is_ready_and_deployed() {
+    assert_eq!(service("running", with(running(2))), "progressing: 1 of 1 ready");
+    assert_eq!(service("successful", with(running(2))), "healthy: 1 of 1 ready");
+    assert_eq!(service("failed", with(running(1))), "failed: Too slow, with 0 of 1 ready");
+}
+
+#[test]
+fn a_check_that_starts_failing_degrades_it() {
+    let failing =
+        Check { output: "HTTP GET /healthz: 500\nbody".into(), ..check("web", "critical") };
+    let seen = Seen { instances: vec![instance("10.0.0.1", vec![failing])], ..with(running(2)) };
+    assert_eq!(
+        service("successful", seen),
+        r#"degraded: 0 of 1 ready: the check "ready" is failing: HTTP GET /healthz: 500"#
+    );
+}
+
+#[test]
+fn a_crash_is_told_from_a_lack_of_memory() {
+    let exit = service("running", with(crashed(&json!({"exit_code": "3", "signal": "0"}))));
+    assert_eq!(exit, "progressing: 0 of 1 ready: the task web ended with exit code 3");
+    let killed =
+        service("running", with(crashed(&json!({"exit_code": "137", "oom_killed": "true"}))));
+    assert!(killed.contains("ran out of memory"), "{killed}");
+}
+
+#[test]
+fn a_task_has_failed_only_when_nomad_has_no_retry_left() {
+    let seen = with(crashed(&json!({"exit_code": "1"})));
+    assert_eq!(of(JobKind::Batch, &job("pending"), &seen).phase, Phase::Progressing);
+    assert_eq!(of(JobKind::Batch, &job("dead"), &seen).phase, Phase::Failed);
+}

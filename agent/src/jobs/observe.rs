@@ -1,0 +1,119 @@
+//! Reads what the cluster has of one app.
+
+use std::collections::BTreeMap;
+
+use nomadpaas_shared::model::app::Component;
+use nomadpaas_shared::model::status::Endpoint;
+use nomadpaas_shared::names::AppId;
+use nomadpaas_shared::translate;
+
+use crate::Agent;
+use crate::clients::ApiError;
+use crate::clients::consul::ServiceEntry;
+use crate::clients::nomad::{Allocation, Deployment, JobStub, LiveJob, PlacementFailure, Scoped};
+
+/// Everything under one job ID, whoever put it there.
+#[derive(Debug, Default)]
+pub struct Seen {
+    pub job: Option<LiveJob>,
+    pub allocations: Vec<Allocation>,
+    pub deployment: Option<Deployment>,
+    /// Why some allocation has no node.
+    pub unplaced: Option<PlacementFailure>,
+    /// The launches of a periodic job, oldest first. They outlive it.
+    pub runs: Vec<Run>,
+    /// Its instances in Consul.
+    pub instances: Vec<ServiceEntry>,
+    pub endpoints: Vec<Endpoint>,
+}
+
+#[derive(Debug, Default)]
+pub struct Run {
+    pub job: JobStub,
+    /// Read only for the runs that can matter: see [`observe_runs`].
+    pub allocations: Vec<Allocation>,
+}
+
+/// By job ID. Nomad fails a listing that it cannot complete, so what is absent here is absent.
+pub async fn observe(
+    agent: &Agent,
+    app: &AppId,
+    components: &[Component],
+) -> Result<BTreeMap<String, Seen>, ApiError> {
+    let namespace = app.env_id().namespace();
+    let nomad = agent.nomad.within(namespace.as_str());
+    let mut seen = BTreeMap::<String, Seen>::new();
+    for stub in nomad.jobs(&app.job_prefix()).await? {
+        if stub.parent_id.is_empty() {
+            observe_job(nomad, &stub.id, seen.entry(stub.id.clone()).or_default()).await?;
+        } else {
+            let parent = seen.entry(stub.parent_id.clone()).or_default();
+            parent.runs.push(Run { job: stub, allocations: Vec::new() });
+        }
+    }
+    for family in seen.values_mut() {
+        observe_runs(nomad, family).await?;
+    }
+    for component in components {
+        if let Some(seen) = seen.get_mut(app.job(&component.name).as_str()) {
+            observe_services(agent, app, component, seen).await?;
+        }
+    }
+    Ok(seen)
+}
+
+async fn observe_job(nomad: Scoped<'_>, id: &str, seen: &mut Seen) -> Result<(), ApiError> {
+    let Some(job) = nomad.job(id).await? else { return Ok(()) };
+    // The allocations come last, so that they are never older than a verdict on them.
+    seen.deployment = nomad.latest_deployment(id).await?.filter(|deployment| {
+        deployment.job_create_index == job.stub.create_index
+            && deployment.job_version == job.version
+    });
+    seen.allocations = nomad.allocations(id).await?;
+
+    let placed =
+        seen.allocations.iter().filter(|it| it.is_wanted() && it.job_version == job.version);
+    if placed.count() < job.count() as usize && !job.stub.is_dead() {
+        let evaluations = nomad.evaluations(id).await?;
+        let failures =
+            evaluations.into_iter().filter(|it| it.modify_index >= job.stub.job_modify_index);
+        let newest =
+            failures.filter(|it| !it.failed_groups.is_empty()).max_by_key(|it| it.modify_index);
+        seen.unplaced = newest.and_then(|evaluation| evaluation.failed_groups.into_values().next());
+    }
+    seen.job = Some(job);
+    Ok(())
+}
+
+/// Nomad keeps hours of finished runs. Only the last of them, and those just stopped, are read.
+async fn observe_runs(nomad: Scoped<'_>, seen: &mut Seen) -> Result<(), ApiError> {
+    seen.runs.sort_by_key(|run| run.job.create_index);
+    let last_finished = seen.runs.iter().rposition(|run| run.job.is_dead());
+    for (position, run) in seen.runs.iter_mut().enumerate() {
+        if run.job.stop || Some(position) == last_finished {
+            run.allocations = nomad.allocations(&run.job.id).await?;
+        }
+    }
+    Ok(())
+}
+
+async fn observe_services(
+    agent: &Agent,
+    app: &AppId,
+    component: &Component,
+    seen: &mut Seen,
+) -> Result<(), ApiError> {
+    for (service, port) in translate::listings(app, component) {
+        let instances = agent.consul.instances(service.as_str()).await?;
+        seen.endpoints.extend(port.iter().flat_map(|port| {
+            instances.iter().filter_map(ServiceEntry::address).map(|address| Endpoint {
+                component: component.name.clone(),
+                name: port.name.to_string(),
+                address,
+            })
+        }));
+        seen.instances.extend(instances);
+    }
+    seen.endpoints.sort();
+    Ok(())
+}

@@ -1,0 +1,222 @@
+//! Decides the next step for each of an app's jobs, and says why.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use nomadpaas_shared::model::Hash;
+use nomadpaas_shared::model::app::{Component, Kind};
+use nomadpaas_shared::model::status::{Condition, Phase};
+use nomadpaas_shared::names::AppId;
+use nomadpaas_shared::translate::{self, HostVolume, Job, JobKind, SecretStore, Target};
+
+use super::observe::Seen;
+use super::record::{AppRecord, JobRecord, Registered};
+use super::{Policy, health};
+use crate::clients::nomad::{Allocation, JobStub, LiveJob};
+
+#[derive(Debug)]
+pub struct Decision {
+    pub job: String,
+    pub condition: Condition,
+    pub step: Option<Step>,
+}
+
+#[derive(Debug)]
+pub enum Step {
+    Register(Box<Registration>),
+    /// Record the condition as how the task ended.
+    Conclude,
+    /// Stop the job, if it is still at this index.
+    Stop(u64),
+    StopRuns(Vec<String>),
+    /// Erase these jobs, in this order.
+    Purge(Vec<String>),
+    /// Nothing of ours is left under this ID.
+    Forget,
+}
+
+#[derive(Debug)]
+pub struct Registration {
+    pub job: Job,
+    pub volumes: Vec<HostVolume>,
+    pub fingerprint: Hash,
+    /// The job that it replaces, and that one's version.
+    pub over: Option<(Registered, u64)>,
+}
+
+/// One app as it is wanted, as it was recorded and as it is.
+pub struct Planner<'a> {
+    pub policy: &'a Policy,
+    pub app: &'a AppId,
+    pub components: &'a [Component],
+    pub record: &'a AppRecord,
+    pub seen: &'a BTreeMap<String, Seen>,
+}
+
+impl Planner<'_> {
+    pub fn plan(&self) -> Vec<Decision> {
+        let mut decisions: Vec<_> = self.components.iter().map(|it| self.wanted(it)).collect();
+        let unready: BTreeMap<_, _> = (self.components.iter().zip(&decisions))
+            .filter(|(_, decision)| decision.condition.phase != Phase::Healthy)
+            .map(|(component, decision)| (&component.name, decision.condition.phase))
+            .collect();
+        for (component, decision) in self.components.iter().zip(&mut decisions) {
+            // A repair does not wait: that component has been let through before.
+            if decision.step.is_some()
+                && self.current_record(component).is_none()
+                && let Some((name, phase)) =
+                    component.depends_on.iter().find_map(|it| unready.get_key_value(it))
+            {
+                let message = format!("waiting for {name} to be healthy; it is {phase}");
+                (decision.step, decision.condition) =
+                    (None, Condition::new(Phase::Pending, message));
+            }
+        }
+
+        let known: BTreeSet<_> = self.seen.keys().chain(self.record.jobs.keys()).collect();
+        let unwanted = known.into_iter().filter(|id| decisions.iter().all(|it| it.job != **id));
+        let removals: Vec<_> = unwanted.filter_map(|id| self.unwanted(id)).collect();
+        decisions.extend(removals);
+        decisions
+    }
+
+    fn wanted(&self, component: &Component) -> Decision {
+        let mut job = translate::job(&self.target(), component);
+        let id = job.id.to_string();
+        let decide =
+            |phase, message: &str, step| decision(&id, Condition::new(phase, message), step);
+        let nothing = Seen::default();
+        let seen = self.seen.get(&id).unwrap_or(&nothing);
+        let live = seen.job.as_ref();
+
+        if live.is_some_and(|live| !self.owns(&id, &live.stub)) {
+            let message = format!(
+                "someone else's job is already called {id}; remove it, or rename the component"
+            );
+            return decide(Phase::Failed, &message, None);
+        }
+        if let Some(objection) = self.policy.objection(component) {
+            return decide(Phase::Failed, &objection, None);
+        }
+        let record = self.current_record(component);
+        if let Some(outcome) = record.and_then(|record| record.outcome.clone()) {
+            return decision(&id, outcome, None);
+        }
+        // Nomad refuses to change a job's type.
+        if live.map_or(job.kind() != JobKind::Periodic, |live| kind(live) != job.kind())
+            && let Some(teardown) = self.teardown(&id, seen)
+        {
+            return teardown;
+        }
+        match (record.and_then(|record| record.registered), live) {
+            (Some(registered), Some(live)) if registered == (&live.stub).into() => {
+                let condition = health::of(job.kind(), live, seen);
+                let has_ended = job.kind() == JobKind::Batch
+                    && matches!(condition.phase, Phase::Healthy | Phase::Failed);
+                return decision(&id, condition, has_ended.then_some(Step::Conclude));
+            }
+            // It may have finished while no writer was watching, and must not run twice.
+            (Some(_), None) if job.kind() == JobKind::Batch => {
+                let message =
+                    "the task was started, and Nomad no longer has it; change it to run it again";
+                return decide(Phase::Failed, message, None);
+            }
+            _ => {}
+        }
+
+        if let Some(live) = live {
+            job.keep_count(live.count());
+        }
+        let registration = Registration {
+            job,
+            volumes: translate::volumes(self.app, component),
+            fingerprint: self.fingerprint(component),
+            over: live.map(|live| ((&live.stub).into(), live.version)),
+        };
+        let message = if record.is_some() {
+            "restoring the job, which was changed in Nomad"
+        } else {
+            "registering the job"
+        };
+        decide(Phase::Progressing, message, Some(Step::Register(registration.into())))
+    }
+
+    fn unwanted(&self, id: &str) -> Option<Decision> {
+        let teardown = self.seen.get(id).and_then(|seen| self.teardown(id, seen));
+        let forget = || decision(id, Condition::new(Phase::Healthy, "removed"), Some(Step::Forget));
+        teardown.or_else(|| self.record.jobs.contains_key(id).then(forget))
+    }
+
+    /// The next step towards having nothing of ours under `id`; `None` once that is so.
+    fn teardown(&self, id: &str, seen: &Seen) -> Option<Decision> {
+        let job = seen.job.as_ref().map(|job| &job.stub).filter(|job| self.owns(id, job));
+        let runs: Vec<_> = seen.runs.iter().filter(|run| self.owns(id, &run.job)).collect();
+        if job.is_none() && runs.is_empty() {
+            return None;
+        }
+        let launched = runs.iter().map(|run| &run.job);
+        let running: Vec<_> = launched
+            .clone()
+            .filter(|it| !it.stop && !it.is_dead())
+            .map(|it| it.id.clone())
+            .collect();
+        let own_allocations = job.map_or(&[][..], |_| &seen.allocations);
+        let mut allocations =
+            own_allocations.iter().chain(runs.iter().flat_map(|run| &run.allocations));
+
+        // The parent stops first, or it could launch a run behind the others' backs.
+        let step = match job.filter(|job| !job.stop) {
+            Some(job) => Some(Step::Stop(job.job_modify_index)),
+            None if !running.is_empty() => Some(Step::StopRuns(running)),
+            None if allocations.any(Allocation::is_active) => None,
+            None => Some(Step::Purge(launched.chain(job).map(|it| it.id.clone()).collect())),
+        };
+        Some(decision(id, Condition::new(Phase::Progressing, "stopping the job"), step))
+    }
+
+    /// A job is ours if it says so, or if it is the one we registered and someone edited that out.
+    fn owns(&self, id: &str, job: &JobStub) -> bool {
+        let owner = translate::owner(self.app.env_id().namespace().as_str(), id);
+        let registered = self.record.jobs.get(id).and_then(|record| record.registered);
+        job.meta.get(translate::OWNER_KEY) == Some(&owner)
+            || registered.is_some_and(|it| it.create_index == job.create_index)
+    }
+
+    /// The record of the component's job, if that was made from the component as it is now.
+    fn current_record(&self, component: &Component) -> Option<&JobRecord> {
+        let record = self.record.jobs.get(self.app.job(&component.name).as_str());
+        record.filter(|record| record.fingerprint == self.fingerprint(component))
+    }
+
+    /// A task runs again only when its own spec changes, not when the agent's settings do.
+    fn fingerprint(&self, component: &Component) -> Hash {
+        let target = match component.kind {
+            Kind::Task(_) => Target { datacenters: &[], ..self.target() },
+            _ => self.target(),
+        };
+        translate::fingerprint(&target, component)
+    }
+
+    fn target(&self) -> Target<'_> {
+        Target {
+            app: self.app,
+            datacenters: &self.policy.datacenters,
+            secrets: SecretStore::default(),
+        }
+    }
+}
+
+fn decision(job: &str, condition: Condition, step: Option<Step>) -> Decision {
+    Decision { job: job.to_owned(), condition, step }
+}
+
+fn kind(job: &LiveJob) -> JobKind {
+    match &*job.r#type {
+        _ if job.periodic.is_some() => JobKind::Periodic,
+        "batch" => JobKind::Batch,
+        "system" => JobKind::System,
+        _ => JobKind::Service,
+    }
+}
+
+#[cfg(test)]
+mod tests;

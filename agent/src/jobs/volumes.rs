@@ -1,0 +1,34 @@
+//! Host volumes, made when a component first needs them and kept until someone says otherwise.
+
+use nomadpaas_shared::names::AppId;
+use nomadpaas_shared::translate::HostVolume;
+
+use crate::clients::ApiError;
+use crate::clients::nomad::Scoped;
+
+/// Creates what is missing, and returns the name of a volume that is not ready yet.
+pub async fn prepare(nomad: Scoped<'_>, wanted: &[HostVolume]) -> Result<Option<String>, ApiError> {
+    if wanted.is_empty() {
+        return Ok(None);
+    }
+    let mut existing = nomad.host_volumes().await?;
+    existing.retain(|volume| wanted.iter().any(|it| it.name == volume.name));
+    for volume in wanted {
+        if existing.iter().all(|it| it.name != volume.name) {
+            // One allocation mounts them all, so they must be on one node.
+            let node_id = existing.first().map(|it| it.node_id.clone());
+            existing
+                .push(nomad.create_host_volume(&HostVolume { node_id, ..volume.clone() }).await?);
+        }
+    }
+    Ok(existing.into_iter().find(|volume| volume.state != "ready").map(|volume| volume.name))
+}
+
+pub async fn delete(nomad: Scoped<'_>, app: &AppId) -> Result<(), ApiError> {
+    for volume in nomad.host_volumes().await? {
+        if volume.name.starts_with(&app.volume_prefix()) {
+            nomad.delete_host_volume(&volume.id).await?;
+        }
+    }
+    Ok(())
+}

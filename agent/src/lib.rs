@@ -1,0 +1,38 @@
+//! The agent makes one cluster run what the hub asked for, and keeps it so without the hub.
+//!
+//! The [`link`] and the [`cluster`]'s own store both feed the [`ledger`]. Every agent renders its
+//! node's [`edge`] from the ledger. One agent per cluster is the [`writer`], which also reconciles
+//! [`tenants`] and [`jobs`]. Each part posts its findings on the [`board`], for the link to report.
+
+mod board;
+mod clients;
+mod cluster;
+mod config;
+mod data_dir;
+mod edge;
+#[cfg(test)]
+mod fixtures;
+mod identity;
+mod intents;
+mod jobs;
+mod ledger;
+mod link;
+mod retry;
+mod run;
+mod snapshot;
+mod tenants;
+mod writer;
+
+pub use config::{Config, Flags};
+pub use run::run;
+
+/// The parts that every loop shares.
+struct Agent {
+    config: Config,
+    identity: identity::Identity,
+    ledger: ledger::Ledger,
+    catalog: snapshot::Snapshot<Option<edge::catalog::Catalog>>,
+    board: board::Board,
+    nomad: clients::Nomad,
+    consul: clients::Consul,
+}

@@ -1,0 +1,41 @@
+//! Trading a join token for a certificate.
+
+use anyhow::bail;
+use nomadpaas_shared::names::NodeName;
+use nomadpaas_shared::wire::{Admission, Credentials, Enrol, JoinToken, Open};
+use rcgen::{CertificateParams, KeyPair};
+
+use super::dial::{Dialler, NotTheHub};
+use super::open;
+use crate::retry::Retry;
+
+/// Waits for a hub that is not up yet, and gives up on a token that will never work.
+pub async fn enrol(
+    token: &JoinToken,
+    node: &NodeName,
+    key: &KeyPair,
+) -> anyhow::Result<Credentials> {
+    let dialler = Dialler::new(&token.hubs, token.pin, None)?;
+    let request = CertificateParams::default().serialize_request(key)?.der().as_ref().into();
+    let request = Open::Enrol(Enrol { secret: token.secret.clone(), node: node.clone(), request });
+    let mut retry = Retry::remote();
+    loop {
+        match ask(&dialler, &request).await {
+            Ok(Admission::Granted(credentials)) => return Ok(credentials),
+            Ok(Admission::Refused(reason)) => {
+                bail!("the hub refused to enrol this agent: {reason}")
+            }
+            Err(error) if error.is::<NotTheHub>() => return Err(error),
+            Err(error) => tracing::warn!("cannot join yet: {error:#}"),
+        }
+        retry.pause().await;
+    }
+}
+
+async fn ask(dialler: &Dialler, request: &Open) -> anyhow::Result<Admission> {
+    let line = dialler.dial().await?;
+    let (_requests, mut answers) = open(&line.connection, request).await?;
+    let admission = answers.receive().await?;
+    line.close("done").await;
+    Ok(admission)
+}

@@ -1,0 +1,72 @@
+//! Tells the hub what is on the board: all of it at first, then what changes.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use nomadpaas_shared::wire::{HEARTBEAT, Report, Writer};
+use quinn::SendStream;
+use tokio::time::{sleep, timeout};
+
+use crate::board::{Board, Posted};
+
+/// Changes within this time of a report share the next one.
+const MERGE: Duration = Duration::from_millis(20);
+
+/// Keeps a report of the wordiest statuses well inside one frame.
+const MAX_STATUSES: usize = 500;
+
+pub async fn stream(board: &Board, mut reports: Writer<SendStream>) -> anyhow::Result<Infallible> {
+    let mut posted = board.watch();
+    let mut known = Posted::default();
+    loop {
+        let report = catch_up(&mut known, &posted.borrow_and_update());
+        reports.send(&report).await?;
+        if report.statuses.len() < MAX_STATUSES {
+            sleep(MERGE).await;
+            let _ = timeout(HEARTBEAT, posted.changed()).await;
+        }
+    }
+}
+
+/// The next report for a hub that knows `known`, which is moved on to match.
+fn catch_up(known: &mut Posted, now: &Posted) -> Report {
+    let withdrawn = known.statuses.keys().filter(|subject| !now.statuses.contains_key(subject));
+    let changed =
+        now.statuses.iter().filter(|(subject, it)| known.statuses.get(subject) != Some(it));
+    let statuses: Vec<_> = (withdrawn.map(|subject| (subject.clone(), None)))
+        .chain(changed.map(|(subject, status)| (subject.clone(), Some(status.clone()))))
+        .take(MAX_STATUSES)
+        .collect();
+    for (subject, status) in statuses.iter().cloned() {
+        match status {
+            Some(status) => known.statuses.insert(subject, status),
+            None => known.statuses.remove(&subject),
+        };
+    }
+    let health = (known.health != now.health).then(|| now.health.clone());
+    known.health.clone_from(&now.health);
+    Report { health, statuses }
+}
+
+#[cfg(test)]
+mod tests {
+    use nomadpaas_shared::model::Generation;
+    use nomadpaas_shared::model::status::{Condition, Phase, Status, Subject};
+
+    use super::*;
+
+    fn posted(apps: std::ops::Range<usize>) -> Posted {
+        let status = Status::new(Generation(1).into(), Condition::new(Phase::Healthy, ""));
+        let subjects = apps.map(|n| Subject::Routes(format!("acme/default/a{n}").parse().unwrap()));
+        Posted { statuses: subjects.map(|it| (it, status.clone())).collect(), ..Posted::default() }
+    }
+
+    #[test]
+    fn reports_are_bounded_and_end_in_a_bare_heartbeat() {
+        let (mut known, now) = (posted(0..10), posted(5..MAX_STATUSES + 10));
+        assert_eq!(catch_up(&mut known, &now).statuses.len(), MAX_STATUSES);
+        assert_eq!(catch_up(&mut known, &now).statuses.len(), 5);
+        assert_eq!(catch_up(&mut known, &now), Report::default());
+        assert_eq!(known, now);
+    }
+}

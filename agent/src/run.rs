@@ -1,0 +1,52 @@
+//! Starts the agent's loops and owns them until it stops.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use tokio::time::timeout;
+
+use crate::board::Board;
+use crate::clients::{Consul, Nomad};
+use crate::cluster::{Lock, mirror};
+use crate::config::Config;
+use crate::identity::{Enrolment, Identity};
+use crate::ledger::Ledger;
+use crate::link::Link;
+use crate::snapshot::Snapshot;
+use crate::{Agent, data_dir, edge, writer};
+
+/// How long handing over the lock and telling the hub may hold up a stop.
+const GOODBYE: Duration = Duration::from_secs(2);
+
+/// Runs the agent until `stop` resolves. Workloads and routes stay as they are.
+pub async fn run(config: Config, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
+    let mut stop = pin!(stop);
+    let _data_dir = data_dir::lock(&config.data_dir)?;
+    let (nomad, consul) = (Nomad::from_env()?, Consul::from_env()?);
+    let identity = tokio::select! {
+        identity = Identity::establish(&config) => identity?,
+        () = &mut stop => return Ok(()),
+    };
+    let Enrolment { cluster, node, credentials, .. } = &identity.enrolment;
+    let ledger = Ledger::open(
+        &config.data_dir.join("ledger"),
+        cluster.clone(),
+        credentials.intent_key.clone(),
+    )?;
+    tracing::info!(%cluster, %node, intents = ledger.intents.load().held.len(), "starting");
+
+    let board = Board::new(config.traefik_file.is_some());
+    let agent =
+        Agent { config, identity, ledger, catalog: Snapshot::default(), board, nomad, consul };
+    let (link, lock) = (Link::new(&agent)?, Lock::new(&agent));
+    tokio::select! {
+        () = stop => {}
+        never = link.maintain() => match never {},
+        never = mirror::follow(&agent) => match never {},
+        never = edge::catalog::watch(&agent) => match never {},
+        never = edge::render(&agent) => match never {},
+        never = writer::run(&agent, &lock) => match never {},
+    }
+    let _ = timeout(GOODBYE, async { tokio::join!(link.close(), lock.release()) }).await;
+    Ok(())
+}

@@ -1,0 +1,67 @@
+//! The one agent per cluster that changes Nomad and Consul.
+
+mod queue;
+mod setback;
+mod term;
+
+use std::convert::Infallible;
+use std::future::pending;
+use std::time::Duration;
+
+pub use setback::Setback;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep};
+
+use crate::Agent;
+use crate::cluster::{Lock, Records};
+
+/// How often every agent checks on its Nomad.
+const PROBE: Duration = Duration::from_secs(2);
+
+/// A writer rides out an election or a restart of its Nomad. After that, a peer may do better.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// Stands for the lock whenever this agent can reach Nomad, and serves each term that it wins.
+pub async fn run(agent: &Agent, lock: &Lock<'_>) -> Infallible {
+    let fit = watch::Sender::new(false);
+    tokio::select! {
+        never = probe(agent, &fit) => never,
+        never = stand(agent, lock, fit.subscribe()) => never,
+    }
+}
+
+async fn probe(agent: &Agent, fit: &watch::Sender<bool>) -> Infallible {
+    let mut last_answer = None;
+    loop {
+        if agent.board.outcome("nomad", agent.nomad.ping().await).is_some() {
+            last_answer = Some(Instant::now());
+        }
+        fit.send_replace(last_answer.is_some_and(|at| at.elapsed() < PATIENCE));
+        sleep(PROBE).await;
+    }
+}
+
+async fn stand(agent: &Agent, lock: &Lock<'_>, mut fit: watch::Receiver<bool>) -> Infallible {
+    if !agent.config.writer {
+        return pending().await;
+    }
+    loop {
+        let _ = fit.wait_for(|fit| *fit).await;
+        let serve = async {
+            let session = lock.acquire().await;
+            tracing::info!("this agent is the writer");
+            agent.board.set_writer(true);
+            let records = Records { agent, lock, session: &session };
+            tokio::select! {
+                () = lock.hold(&session) => tracing::warn!("this agent lost the writer lock"),
+                never = term::serve(&records) => match never {},
+            }
+        };
+        tokio::select! {
+            () = serve => {}
+            () = async { drop(fit.wait_for(|fit| !fit).await) } => lock.release().await,
+        }
+        agent.board.set_writer(false);
+        agent.board.clear(term::EVENTS);
+    }
+}

@@ -1,0 +1,28 @@
+//! Why a pass, or one step of it, did not get through.
+
+use nomadpaas_shared::model::status::{Condition, Phase};
+
+use crate::clients::{ApiError, Fault};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Setback {
+    #[error(transparent)]
+    Api(#[from] ApiError),
+    /// Nothing was changed, and the next pass starts from what is there now.
+    #[error("the cluster changed meanwhile; trying again")]
+    Overtaken,
+    /// It takes a person to put this right.
+    #[error("{0}")]
+    Blocked(String),
+}
+
+impl From<Setback> for Condition {
+    fn from(setback: Setback) -> Self {
+        let phase = match &setback {
+            Setback::Api(ApiError { fault: Fault::Unreachable(_), .. }) => Phase::Unknown,
+            Setback::Overtaken => Phase::Progressing,
+            Setback::Api(_) | Setback::Blocked(_) => Phase::Failed,
+        };
+        Self::new(phase, setback.to_string())
+    }
+}
