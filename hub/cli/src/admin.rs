@@ -1,0 +1,125 @@
+//! `nomadpaas cluster` and `nomadpaas tenant`.
+
+use std::time::Duration;
+
+use nomadpaas_shared::api::{IssuedJoinToken, NewCluster, NewJoinToken, NewTenant, TenantView};
+use nomadpaas_shared::names::{ClusterName, Hostname, TenantName};
+use reqwest::Method;
+
+use crate::hub::Hub;
+use crate::{output, status};
+
+#[derive(clap::Subcommand)]
+pub enum Cluster {
+    /// Create a cluster
+    Create {
+        name: ClusterName,
+        /// A label such as cloud=aws; may be repeated
+        #[arg(long = "label", value_name = "KEY=VALUE", value_parser = label)]
+        labels: Vec<(String, String)>,
+    },
+    /// Print a token with which agents join the cluster
+    JoinToken {
+        name: ClusterName,
+        /// How long it is good for [default: 1h]
+        #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+        ttl: Option<Duration>,
+        /// How many agents may use it [default: any number]
+        #[arg(long, value_name = "N")]
+        uses: Option<u32>,
+    },
+    /// List clusters
+    List,
+    /// Revoke a cluster's agents and forget it; its workloads keep running
+    Delete {
+        name: ClusterName,
+        /// Even if it has apps
+        #[arg(long)]
+        force: bool,
+    },
+}
+
+impl Cluster {
+    pub async fn run(self, hub: &Hub) -> anyhow::Result<()> {
+        match self {
+            Self::Create { name, labels } => {
+                let cluster = NewCluster { name, labels: labels.into_iter().collect() };
+                hub.send(hub.request(Method::POST, &["clusters"]).json(&cluster)).await?;
+                output::line(format_args!("created the cluster {}", cluster.name))?;
+            }
+            Self::JoinToken { name, ttl, uses } => {
+                let request =
+                    hub.request(Method::POST, &["clusters", name.as_str(), "join-tokens"]);
+                let issued: IssuedJoinToken =
+                    hub.json(request.json(&NewJoinToken { ttl, uses })).await?;
+                output::line(issued.token)?;
+            }
+            Self::List => status::fleet(hub).await?,
+            Self::Delete { name, force } => {
+                hub.send(
+                    hub.request(Method::DELETE, &["clusters", name.as_str()])
+                        .query(&[("force", force)]),
+                )
+                .await?;
+                output::line(format_args!("forgot the cluster {name}"))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn label(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').ok_or("write it as KEY=VALUE")?;
+    Ok((key.to_owned(), value.to_owned()))
+}
+
+#[derive(clap::Subcommand)]
+pub enum Tenant {
+    /// Create a tenant
+    Create {
+        name: TenantName,
+        /// The tenant owns this name and every name under it
+        #[arg(long)]
+        domain: Hostname,
+    },
+    /// List tenants
+    List,
+    /// Delete a tenant from every cluster, with its volumes
+    Delete {
+        name: TenantName,
+        /// Delete its apps too
+        #[arg(long)]
+        force: bool,
+    },
+}
+
+impl Tenant {
+    pub async fn run(self, hub: &Hub) -> anyhow::Result<()> {
+        match self {
+            Self::Create { name, domain } => {
+                let tenant = NewTenant { name, domain, quotas: None, rate_limit: None };
+                hub.send(hub.request(Method::POST, &["tenants"]).json(&tenant)).await?;
+                output::line(format_args!(
+                    "created the tenant {}, which owns {}",
+                    tenant.name, tenant.domain
+                ))?;
+            }
+            Self::List => {
+                let tenants = hub.list(&["tenants"], &[]).await?.into_iter();
+                let rows = tenants.map(|TenantView { tenant, phase, message }| {
+                    [tenant.name.to_string(), tenant.domain.to_string(), phase.to_string(), message]
+                });
+                output::table(["TENANT", "DOMAIN", "PHASE", "MESSAGE"], rows)?;
+            }
+            Self::Delete { name, force } => {
+                hub.send(
+                    hub.request(Method::DELETE, &["tenants", name.as_str()])
+                        .query(&[("force", force)]),
+                )
+                .await?;
+                output::line(format_args!("deleting the tenant {name}"))?;
+            }
+        }
+        Ok(())
+    }
+}

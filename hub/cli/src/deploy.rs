@@ -1,0 +1,163 @@
+//! `nomadpaas deploy` and `nomadpaas delete`.
+
+use std::time::Duration;
+
+use anyhow::bail;
+use nomadpaas_shared::api::{AppView, Deployment, FieldNote};
+use nomadpaas_shared::model::status::Phase;
+use nomadpaas_shared::names::{AppName, EnvName};
+use nomadpaas_shared::oam::{Diagnostic, Location, Manifest};
+use reqwest::header::CONTENT_TYPE;
+use reqwest::{Method, RequestBuilder};
+use tokio::time::Instant;
+
+use crate::hub::{Hub, Refused};
+use crate::manifest::Source;
+use crate::output;
+use crate::watch::Watch;
+
+/// One environment of one tenant.
+#[derive(clap::Args)]
+pub struct Scope {
+    /// The tenant's name or id
+    #[arg(long, value_name = "NAME")]
+    pub tenant: String,
+    #[arg(long, value_name = "NAME", default_value_t)]
+    pub env: EnvName,
+}
+
+impl Scope {
+    pub fn app(&self, hub: &Hub, method: Method, app: &AppName) -> RequestBuilder {
+        hub.request(method, &["tenants", &self.tenant, "apps", app.as_str()])
+            .query(&[("env", &self.env)])
+    }
+}
+
+#[derive(clap::Args)]
+struct Waiting {
+    /// Follow progress, and exit with the outcome
+    #[arg(long)]
+    wait: bool,
+    /// How long to wait
+    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = humantime::parse_duration, requires = "wait")]
+    timeout: Duration,
+}
+
+#[derive(clap::Args)]
+pub struct Deploy {
+    #[command(flatten)]
+    source: Source,
+    #[command(flatten)]
+    scope: Scope,
+    #[command(flatten)]
+    waiting: Waiting,
+}
+
+impl Deploy {
+    pub async fn run(self, hub: &Hub) -> anyhow::Result<()> {
+        let manifests = self.source.parse()?;
+        // The hub takes one app at a time, and a refused second must not leave the first deployed.
+        for manifest in manifests.iter().skip(1) {
+            self.submit(hub, manifest, true).await?;
+        }
+        let mut apps = Vec::new();
+        for manifest in &manifests {
+            let Deployment { app, changed, .. } = self.submit(hub, manifest, false).await?;
+            let verdict = if changed { "submitted to" } else { "is unchanged on" };
+            let clusters = app.clusters.iter().filter(|it| it.phase != Phase::Deleting);
+            let clusters: Vec<_> = clusters.map(|it| it.name.as_str()).collect();
+            output::line(format_args!(
+                "{} revision {} {verdict} {}",
+                app.name,
+                app.revision,
+                clusters.join(", ")
+            ))?;
+            apps.push(app);
+        }
+        if self.waiting.wait {
+            let started = Instant::now();
+            for app in apps {
+                self.await_health(hub, &app, started).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn submit(
+        &self,
+        hub: &Hub,
+        manifest: &Manifest,
+        dry_run: bool,
+    ) -> anyhow::Result<Deployment> {
+        let request = hub
+            .request(Method::POST, &["tenants", &self.scope.tenant, "apps"])
+            .query(&[("env", self.scope.env.to_string()), ("dryRun", dry_run.to_string())])
+            .header(CONTENT_TYPE, "application/yaml")
+            .body(manifest.source().to_owned());
+        hub.json(request).await.map_err(|error| match error.downcast_ref() {
+            Some(Refused(problem))
+                if problem.errors.iter().any(|note| !note.pointer.is_empty()) =>
+            {
+                let errors =
+                    problem.errors.iter().cloned().map(|FieldNote { pointer, line, detail }| {
+                        Diagnostic { location: Location { pointer, line }, detail }
+                    });
+                self.source.refuse(&errors.collect::<Vec<_>>())
+            }
+            _ => error,
+        })
+    }
+
+    async fn await_health(
+        &self,
+        hub: &Hub,
+        submitted: &AppView,
+        started: Instant,
+    ) -> anyhow::Result<()> {
+        let (name, revision) = (&submitted.name, submitted.revision);
+        let mut watch = Watch::new(hub, &self.scope, name, started, self.waiting.timeout);
+        loop {
+            let Some(app) = watch.next().await? else { bail!("{name} was deleted meanwhile") };
+            match app.phase {
+                _ if app.revision != revision => {
+                    bail!("revision {} of {name} has replaced {revision}", app.revision)
+                }
+                Phase::Healthy => {
+                    output::line(format_args!("{name} revision {revision} is healthy"))?;
+                    return Ok(app.urls.iter().try_for_each(output::line)?);
+                }
+                Phase::Failed | Phase::RolledBack | Phase::Deleting => {
+                    bail!("{name} revision {revision} is {}: {}", app.phase, app.message);
+                }
+                Phase::Pending | Phase::Progressing | Phase::Degraded | Phase::Unknown => {}
+            }
+        }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Delete {
+    app: AppName,
+    #[command(flatten)]
+    scope: Scope,
+    /// Delete the app's volumes and their data too
+    #[arg(long)]
+    volumes: bool,
+    #[command(flatten)]
+    waiting: Waiting,
+}
+
+impl Delete {
+    pub async fn run(self, hub: &Hub) -> anyhow::Result<()> {
+        let app = &self.app;
+        hub.send(self.scope.app(hub, Method::DELETE, app).query(&[("volumes", self.volumes)]))
+            .await?;
+        output::line(format_args!("deleting {app}"))?;
+        if self.waiting.wait {
+            let mut watch = Watch::new(hub, &self.scope, app, Instant::now(), self.waiting.timeout);
+            while watch.next().await?.is_some() {}
+            output::line(format_args!("{app} is deleted"))?;
+        }
+        Ok(())
+    }
+}
