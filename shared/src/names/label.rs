@@ -80,6 +80,18 @@ impl ComponentName {
     }
 }
 
+impl VolumeName {
+    /// The name of a volume that was given none.
+    pub(crate) fn numbered(index: usize) -> Self {
+        Self(format!("volume-{index}"))
+    }
+
+    /// The folder that an init container shares, unless it names another.
+    pub(crate) fn workdir() -> Self {
+        Self("workdir".to_owned())
+    }
+}
+
 impl PortName {
     /// The name of a port that was given none.
     pub fn numbered(number: u16, udp: bool) -> Self {

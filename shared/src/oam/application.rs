@@ -1,18 +1,13 @@
-//! The envelope of a document, and the rules that span its components.
+//! The envelope of a document.
 
-use std::collections::BTreeSet;
-
-use super::component::{self, Draft};
+use super::component::{self, MAX_COMPONENTS};
 use super::field::{Field, quoted};
-use super::graph::{self, Waiter};
+use super::inline::InlineSecrets;
 use super::object::Object;
 use super::yaml::Node;
-use super::{InlineSecrets, MAX_DOCUMENT_BYTES, Origins};
-use crate::model::app::{Application, Delivery, Metadata};
+use super::{MAX_DOCUMENT_BYTES, Origins, delivery};
+use crate::model::app::{Application, Metadata};
 use crate::names::AppName;
-
-/// Each is a job in every cluster of the app, and status lists them all.
-pub(super) const MAX_COMPONENTS: usize = 64;
 
 const API_VERSION: &str = "core.oam.dev/v1beta1";
 
@@ -45,14 +40,11 @@ pub(super) fn read(root: Field<'_>) -> Option<Parsed> {
         }
         root.skip(&["status"]);
         let metadata = root.require("metadata").and_then(|field| field.object(metadata));
-        let (drafts, delivery, origins) = root.require("spec")?.object(spec)?;
-        let (name, metadata) = metadata?;
-        let components = drafts.into_iter().map(|draft| draft.component).collect();
-        let app = Application { name, metadata, components, delivery };
-        Some(Parsed { app, origins, secrets: InlineSecrets::new() })
+        root.require("spec")?.object(|object| spec(object, metadata))
     })?;
 
-    if !serde_json::to_vec(&parsed.app).is_ok_and(|json| json.len() <= MAX_DOCUMENT_BYTES) {
+    // Writing to a buffer of the limit's size stops there, however large the app has grown.
+    if serde_json::to_writer(vec![0; MAX_DOCUMENT_BYTES].as_mut_slice(), &parsed.app).is_err() {
         let limit = MAX_DOCUMENT_BYTES / 1024;
         root.error(format_args!(
             "with its aliases and overrides expanded, the app is over {limit} KiB; split it"
@@ -75,51 +67,15 @@ fn metadata(metadata: &mut Object) -> Option<(AppName, Metadata)> {
     Some((name?, given))
 }
 
-fn spec<'a>(spec: &mut Object<'a>) -> Option<(Vec<Draft<'a>>, Delivery, Origins)> {
-    let fields = spec.at_most("components", MAX_COMPONENTS);
-    if spec.field.node.get("components").is_none_or(Node::is_empty) {
-        spec.field.at("components").error("there are no components; list one under `components`");
-    }
-    let drafts = components(&fields);
-    let mut origins = Origins::default();
+fn spec(spec: &mut Object, metadata: Option<(AppName, Metadata)>) -> Option<Parsed> {
+    let (mut origins, mut secrets) = (Origins::default(), InlineSecrets::new());
+    let fields = spec.one_to("components", MAX_COMPONENTS);
+    let drafts = component::read_all(&fields);
     for draft in &drafts {
         draft.locate(&mut origins);
     }
-    for field in ["policies", "workflow"].into_iter().filter_map(|key| spec.get(key)) {
-        field.error("this is not supported yet; use `targetClusters`");
-    }
-    Some((drafts, Delivery::default(), origins))
-}
-
-/// Reads components that will run side by side.
-pub(super) fn components<'a>(fields: &[Field<'a>]) -> Vec<Draft<'a>> {
-    let drafts: Vec<_> = fields.iter().copied().filter_map(component::read).collect();
-    let mut names = BTreeSet::new();
-    let mut routes = BTreeSet::new();
-    for Draft { component, field, hosts, .. } in &drafts {
-        if !names.insert(&component.name) {
-            let name = &component.name;
-            field.at("name").error(format_args!("two components are named \"{name}\"; rename one"));
-        }
-        for (ingress, host) in component.ingresses.iter().zip(hosts) {
-            if !routes.insert((&ingress.host, &ingress.path)) {
-                let path = ingress.path.path();
-                host.error(format_args!("{path} on this host is routed twice; change one of them"));
-            }
-        }
-    }
-    // A component that could not be read would look like an unknown name.
-    if drafts.len() == fields.len() {
-        check_dependencies(&drafts);
-    }
-    drafts
-}
-
-fn check_dependencies(drafts: &[Draft]) {
-    let waiters = drafts.iter().map(|Draft { component, field, .. }| Waiter {
-        name: component.name.clone(),
-        awaited: component.depends_on.clone(),
-        field: field.at("dependsOn"),
-    });
-    graph::depths(&waiters.collect::<Vec<_>>());
+    let components = drafts.into_iter().map(|draft| draft.finish(&mut secrets)).collect();
+    let delivery = delivery::read(spec, &fields, &mut origins, &mut secrets);
+    let (name, metadata) = metadata?;
+    Some(Parsed { app: Application { name, metadata, components, delivery }, origins, secrets })
 }

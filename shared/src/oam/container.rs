@@ -9,33 +9,29 @@ use super::quantity::{Cpu, Memory};
 use crate::model::app::{
     Driver, Image, ImageName, Resources, Runtime, SecretRef, Task, Value, VariableName,
 };
-use crate::names::TaskName;
+use crate::names::{ComponentName, TaskName};
 
 /// The task that a component's own properties describe.
 pub(super) fn main(object: &mut Object, name: TaskName) -> Task {
     let drivers =
         [("docker", Driver::Docker), ("exec", Driver::Exec), ("raw_exec", Driver::RawExec)];
     let runtime = match object.choice("driver", &drivers) {
-        None | Some(Driver::Docker) => return container(object, name),
+        None | Some(Driver::Docker) => return container(object, Some(name)),
         Some(Driver::Exec) => Runtime::Exec,
         Some(Driver::RawExec) => Runtime::RawExec,
     };
-    let remedy = "a process has no image, so remove either this or `driver`";
-    object.forbid(&["image", "imagePullPolicy", "imagePullSecrets"], remedy);
-    let task = task(object, name, runtime);
-    if task.command.first().is_none_or(String::is_empty) {
-        object
-            .field
-            .at("cmd")
-            .error("this driver needs a `cmd` that starts with the program to run");
+    for key in ["image", "imagePullPolicy", "imagePullSecrets"] {
+        if let Some(field) = object.given(key) {
+            field.error("a plain process has no image; remove either this or `driver`");
+        }
     }
-    task
+    task(object, name, runtime)
 }
 
-/// A Docker task. Without a usable image there is an error, and the rest is still checked.
-pub(super) fn container(object: &mut Object, name: TaskName) -> Task {
+/// A Docker task. Without a valid name or image there is an error, and the rest is still checked.
+pub(super) fn container(object: &mut Object, name: Option<TaskName>) -> Task {
     let runtime = Runtime::Docker(image(object));
-    task(object, name, runtime)
+    task(object, name.unwrap_or_else(|| ComponentName::placeholder().into()), runtime)
 }
 
 fn image(object: &mut Object) -> Image {
@@ -56,11 +52,17 @@ fn task(object: &mut Object, name: TaskName, runtime: Runtime) -> Task {
         command: object.or_default("cmd"),
         args: object.or_default("args"),
         env: object.get("env").map(env).unwrap_or_default(),
-        resources: resources(object),
+        resources: own_resources(object),
         readiness: object.get("readinessProbe").and_then(probe::readiness),
         liveness: object.get("livenessProbe").and_then(probe::liveness),
         ..Task::new(name, runtime)
     }
+}
+
+/// For a task that runs to completion.
+pub(super) fn drop_probes(object: &mut Object, task: &mut Task) {
+    object.ignore(&["readinessProbe", "livenessProbe"], "the exit code is what counts here");
+    (task.readiness, task.liveness) = (None, None);
 }
 
 /// A map of names to values, or Kubernetes' list of `name` and `value`.
@@ -83,8 +85,9 @@ pub(super) fn env(field: Field<'_>) -> BTreeMap<VariableName, Value> {
     env
 }
 
-fn text(field: Field<'_>) -> Option<Value> {
-    if field.is_null() { Some(Value::Text(String::new())) } else { field.read().map(Value::Text) }
+/// A value that is left out is empty, as in Kubernetes.
+pub(super) fn text(field: Field<'_>) -> Option<Value> {
+    Some(Value::Text(if field.is_null() { "" } else { field.text()? }.into()))
 }
 
 fn variable(object: &mut Object) -> Option<(VariableName, Value)> {
@@ -95,7 +98,7 @@ fn variable(object: &mut Object) -> Option<(VariableName, Value)> {
         }
         (_, Some(source)) => source.object(value_from),
         (Some(value), None) => text(value),
-        (None, None) => Some(Value::Text(String::new())),
+        (None, None) => Some(Value::Text("".into())),
     };
     name.zip(value)
 }
@@ -115,38 +118,39 @@ fn value_from(source: &mut Object) -> Option<Value> {
     })
 }
 
-fn resources(object: &mut Object) -> Resources {
-    let mut resources = Resources::default();
-    reserve(object, &mut resources);
-    object.nested("limit", |limits| {
-        limit(limits, &mut resources);
-        Some(())
-    });
-    resources
+fn own_resources(object: &mut Object) -> Resources {
+    let limits = object.get("limit").and_then(|limits| limits.object(|it| Some(Demand::read(it))));
+    Demand::read(object).within(limits, Resources::default())
 }
 
-/// Reads `cpu` and `memory` as what to reserve.
-pub(super) fn reserve(object: &mut Object, resources: &mut Resources) {
-    if let Some(Cpu(mhz)) = object.optional("cpu") {
-        resources.cpu_mhz = mhz;
-    }
-    if let Some(Memory(megabytes)) = object.optional("memory") {
-        resources.memory_mb = megabytes;
-        resources.memory_max_mb = None;
-    }
+/// The `cpu` and `memory` of one map.
+#[derive(Clone, Copy)]
+pub(super) struct Demand<'a> {
+    field: Field<'a>,
+    cpu: Option<Cpu>,
+    memory: Option<Memory>,
 }
 
-/// Reads `cpu` and `memory` as limits above what is reserved.
-pub(super) fn limit(object: &mut Object, resources: &mut Resources) {
-    if object.optional("cpu").is_some_and(|Cpu(mhz)| mhz != resources.cpu_mhz) {
-        object.field.at("cpu").warn("this has no effect: Nomad lets a task use any idle CPU");
+impl<'a> Demand<'a> {
+    pub fn read(object: &mut Object<'a>) -> Self {
+        Self { field: object.field, cpu: object.optional("cpu"), memory: object.optional("memory") }
     }
-    if let Some(Memory(megabytes)) = object.optional("memory") {
-        let reserved = resources.memory_mb;
-        if megabytes < reserved {
-            let detail = format!("this is less than the {reserved}Mi reserved; lower `memory` too");
-            object.field.at("memory").error(detail);
+
+    /// Reserves this much. As in Kubernetes, a limit is also the reservation where there is none.
+    pub fn within(self, limits: Option<Self>, otherwise: Resources) -> Resources {
+        let limits = limits.unwrap_or(self);
+        let cpu_mhz = self.cpu.or(limits.cpu).map_or(otherwise.cpu_mhz, |Cpu(mhz)| mhz);
+        if limits.cpu.is_some_and(|Cpu(mhz)| mhz != cpu_mhz) {
+            limits.field.at("cpu").warn("this has no effect: Nomad lets a task use any idle CPU");
         }
-        resources.memory_max_mb = (megabytes > reserved).then_some(megabytes);
+        let Some(Memory(memory_mb)) = self.memory.or(limits.memory) else {
+            return Resources { cpu_mhz, ..otherwise };
+        };
+        let limit = limits.memory.map_or(memory_mb, |Memory(limit)| limit);
+        if limit < memory_mb {
+            let detail = format!("this is less than the {memory_mb}Mi reserved; raise it");
+            limits.field.at("memory").error(detail);
+        }
+        Resources { cpu_mhz, memory_mb, memory_max_mb: (limit > memory_mb).then_some(limit) }
     }
 }

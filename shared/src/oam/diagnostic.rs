@@ -31,9 +31,13 @@ pub struct Diagnostics {
 /// count once.
 #[derive(Default)]
 pub(super) struct Report {
-    errors: RefCell<BTreeSet<Diagnostic>>,
-    warnings: RefCell<BTreeSet<Diagnostic>>,
+    errors: Earliest,
+    warnings: Earliest,
 }
+
+/// The diagnostics nearest the top of the file.
+#[derive(Default)]
+struct Earliest(RefCell<BTreeSet<Diagnostic>>);
 
 impl Diagnostic {
     pub(super) fn at_line(line: u32, detail: impl Into<String>) -> Self {
@@ -45,35 +49,52 @@ impl Diagnostic {
 }
 
 impl Report {
-    /// More than anyone reads, and few enough that the answer stays smaller than the file.
-    const LIMIT: usize = 100;
-
     pub fn error(&self, diagnostic: Diagnostic) {
-        self.errors.borrow_mut().insert(diagnostic);
+        self.errors.insert(diagnostic);
     }
 
     pub fn warn(&self, diagnostic: Diagnostic) {
-        self.warnings.borrow_mut().insert(diagnostic);
+        self.warnings.insert(diagnostic);
     }
 
-    pub fn has_errors(&self) -> bool {
-        !self.errors.borrow().is_empty()
+    /// Takes in what only `other` found, with the `circumstance` under which it did.
+    pub fn absorb(&self, other: Self, circumstance: &str) {
+        self.errors.absorb(other.errors, circumstance);
+        self.warnings.absorb(other.warnings, circumstance);
     }
 
     pub fn finish(self) -> Diagnostics {
-        let shown = |all: BTreeSet<Diagnostic>| {
-            let mut all = Vec::from_iter(all);
-            let total = all.len();
-            all.truncate(Self::LIMIT + 1);
-            if let Some(last) = all.get_mut(Self::LIMIT) {
-                last.detail = format!("{} more from here on are not shown", total - Self::LIMIT);
-            }
-            all
-        };
-        Diagnostics {
-            errors: shown(self.errors.into_inner()),
-            warnings: shown(self.warnings.into_inner()),
+        Diagnostics { errors: self.errors.finish(), warnings: self.warnings.finish() }
+    }
+}
+
+impl Earliest {
+    /// More than anyone reads at once. One more is kept, to say where the rest begin.
+    const LIMIT: usize = 100;
+
+    fn insert(&self, diagnostic: Diagnostic) {
+        let mut kept = self.0.borrow_mut();
+        kept.insert(diagnostic);
+        if kept.len() > Self::LIMIT + 1 {
+            kept.pop_last();
         }
+    }
+
+    fn absorb(&self, other: Self, circumstance: &str) {
+        for mut diagnostic in other.0.into_inner() {
+            if !self.0.borrow().contains(&diagnostic) {
+                diagnostic.detail = format!("{circumstance}, {}", diagnostic.detail);
+                self.insert(diagnostic);
+            }
+        }
+    }
+
+    fn finish(self) -> Vec<Diagnostic> {
+        let mut kept = Vec::from_iter(self.0.into_inner());
+        if let Some(rest) = kept.get_mut(Self::LIMIT) {
+            "there are more from here on; fix those above to see them".clone_into(&mut rest.detail);
+        }
+        kept
     }
 }
 

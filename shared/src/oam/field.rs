@@ -121,6 +121,16 @@ impl<'a> Field<'a> {
         }
     }
 
+    /// The items of a list that must not have more than `limit`.
+    pub fn at_most(self, limit: usize) -> Vec<Self> {
+        let items = self.items();
+        if items.len() <= limit {
+            return items;
+        }
+        self.error(format_args!("there are {} and the limit is {limit}; remove some", items.len()));
+        Vec::new()
+    }
+
     /// The entries of a map whose keys are the user's own.
     pub fn entries(self) -> Vec<(&'a str, Self)> {
         match &self.node.value {

@@ -6,36 +6,37 @@
 mod application;
 mod component;
 mod container;
+mod delivery;
 mod diagnostic;
+mod draft;
 mod field;
+mod files;
 mod graph;
+mod inline;
+mod kind;
+mod mounts;
 mod object;
 mod origins;
 mod ports;
 mod probe;
 mod quantity;
 mod traits;
+mod vocabulary;
 mod yaml;
 
-use std::collections::BTreeMap;
 use std::fmt;
 
-use secrecy::SecretString;
-
 pub use diagnostic::{Diagnostic, Diagnostics, Location};
+pub use inline::InlineSecrets;
 pub use origins::Origins;
 
 use crate::model::app::Application;
-use crate::names::{SecretKey, SecretPath};
 use diagnostic::Report;
 use field::Field;
 
 /// The limit for a file, and for each app once its aliases and overrides are expanded. An app must
 /// fit in one 512 KiB Consul value along with its signature and envelope.
 pub const MAX_DOCUMENT_BYTES: usize = 256 * 1024;
-
-/// Secret values that a file gives in place. The app refers to them as stored secrets.
-pub type InlineSecrets = BTreeMap<SecretPath, BTreeMap<SecretKey, SecretString>>;
 
 /// One Application of a file.
 #[derive(Clone)]

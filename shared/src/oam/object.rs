@@ -8,12 +8,15 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use super::field::{Field, Read};
+use super::vocabulary::nearest;
 
 pub(super) struct Object<'a> {
     /// The map, or its parent if the file leaves the map out.
     pub field: Field<'a>,
     entries: Vec<(&'a str, Field<'a>)>,
     known: Vec<&'static str>,
+    /// Keys that have had a message of their own. They are not stray, and not worth suggesting.
+    dismissed: Vec<&'static str>,
     strict: bool,
 }
 
@@ -31,19 +34,18 @@ impl<'a> Field<'a> {
 
 impl<'a> Object<'a> {
     fn new(field: Field<'a>, entries: Vec<(&'a str, Field<'a>)>) -> Self {
-        Self { field, entries, known: Vec::new(), strict: false }
+        Self { field, entries, known: Vec::new(), dismissed: Vec::new(), strict: false }
     }
 
     /// The value of `key`. A null counts as absent.
     pub fn get(&mut self, key: &'static str) -> Option<Field<'a>> {
         self.known.push(key);
-        let (_, field) = self.entries.iter().find(|(name, _)| *name == key)?;
-        (!field.is_null()).then_some(*field)
+        self.find(key).filter(|field| !field.is_null())
     }
 
     pub fn require(&mut self, key: &'static str) -> Option<Field<'a>> {
-        self.get(key).or_else(|| match self.entries.iter().find(|(name, _)| *name == key) {
-            Some((_, empty)) => empty.refuse("this is empty; give it a value"),
+        self.get(key).or_else(|| match self.find(key) {
+            Some(empty) => empty.refuse("this is empty; give it a value"),
             None => self.field.refuse(format_args!("`{key}` is missing; add it")),
         })
     }
@@ -75,14 +77,18 @@ impl<'a> Object<'a> {
         self.get(key).map(Field::items).unwrap_or_default()
     }
 
-    /// The first `limit` items of a list, which must have no more.
     pub fn at_most(&mut self, key: &'static str, limit: usize) -> Vec<Field<'a>> {
-        let items = self.items(key);
-        if items.len() <= limit {
-            return items;
+        self.get(key).map(|list| list.at_most(limit)).unwrap_or_default()
+    }
+
+    /// The items of a list that must have some, and no more than `limit`.
+    pub fn one_to(&mut self, key: &'static str, limit: usize) -> Vec<Field<'a>> {
+        let list = self.require(key);
+        if let Some(empty) = list.filter(|list| list.node.is_empty()) {
+            empty.error("this is empty; list at least one");
+            return Vec::new();
         }
-        let detail = format!("there are {} and the limit is {limit}; remove some", items.len());
-        self.field.at(key).refuse(detail).unwrap_or_default()
+        list.map(|list| list.at_most(limit)).unwrap_or_default()
     }
 
     /// Reads each map of a list.
@@ -106,6 +112,17 @@ impl<'a> Object<'a> {
         }
     }
 
+    /// Reads each map of the list at `key`, or without one this map as the only item.
+    pub fn each_or_itself(&mut self, key: &'static str, mut read: impl FnMut(&mut Self)) {
+        if self.given(key).is_none() {
+            return read(self);
+        }
+        self.each(key, |item| {
+            read(item);
+            Some(())
+        });
+    }
+
     /// Accepts keys that carry no intent, such as those that a cluster adds to what it exports.
     pub fn skip(&mut self, keys: &[&'static str]) {
         self.known.extend(keys);
@@ -113,14 +130,14 @@ impl<'a> Object<'a> {
 
     /// Warns that `keys` have no effect.
     pub fn ignore(&mut self, keys: &[&'static str], reason: &str) {
-        for field in keys.iter().filter_map(|key| self.given(key)) {
+        for field in self.dismiss(keys) {
             field.warn(format_args!("this has no effect: {reason}"));
         }
     }
 
     /// Refuses `keys`, because without them the app would not be what its author meant.
     pub fn forbid(&mut self, keys: &[&'static str], remedy: &str) {
-        for field in keys.iter().filter_map(|key| self.given(key)) {
+        for field in self.dismiss(keys) {
             field.error(format_args!("this has no meaning on Nomad; {remedy}"));
         }
     }
@@ -136,13 +153,25 @@ impl<'a> Object<'a> {
     }
 
     /// The value of `key`, unless it is empty.
-    fn given(&mut self, key: &'static str) -> Option<Field<'a>> {
+    pub fn given(&mut self, key: &'static str) -> Option<Field<'a>> {
         self.get(key).filter(|field| !field.node.is_empty())
+    }
+
+    fn find(&self, key: &str) -> Option<Field<'a>> {
+        self.entries.iter().find(|(name, _)| *name == key).map(|(_, field)| *field)
+    }
+
+    /// The values of `keys` that are not empty.
+    fn dismiss(&mut self, keys: &[&'static str]) -> Vec<Field<'a>> {
+        self.dismissed.extend(keys);
+        keys.iter().filter_map(|key| self.find(key)).filter(|it| !it.node.is_empty()).collect()
     }
 
     fn report_strays(self) {
         // As in Compose files, an `x-` key is a place to define anchors.
-        let is_stray = |key: &str| !self.known.contains(&key) && !key.starts_with("x-");
+        let is_stray = |key: &str| {
+            !self.known.contains(&key) && !self.dismissed.contains(&key) && !key.starts_with("x-")
+        };
         for (key, field) in self.entries.iter().filter(|(key, _)| is_stray(key)) {
             let key = key.escape_debug().to_string();
             let hint = nearest(&key, self.known.iter().copied())
@@ -154,17 +183,4 @@ impl<'a> Object<'a> {
             }
         }
     }
-}
-
-/// The word that `typed` most resembles.
-pub(super) fn nearest<'w>(
-    typed: &str,
-    words: impl IntoIterator<Item = &'w str>,
-) -> Option<&'w str> {
-    /// Longer than any known word. Comparing costs the product of the lengths.
-    const COMPARED: usize = 40;
-
-    let typed: String = typed.chars().take(COMPARED).collect::<String>().to_lowercase();
-    let scored = words.into_iter().map(|it| (strsim::jaro_winkler(&typed, &it.to_lowercase()), it));
-    scored.min_by(|(a, _), (b, _)| b.total_cmp(a)).map(|(_, word)| word)
 }

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::component::Draft;
+use super::draft::Draft;
 use super::field::{Field, listing};
 use super::object::Object;
 use crate::model::app::{Port, Probe, Protocol, Task};

@@ -30,6 +30,19 @@ pub(super) fn liveness(field: Field<'_>) -> Option<Probe> {
     field.object(|probe| read(probe, PERIOD_SECONDS))
 }
 
+/// The seconds that a startup probe allows, which is all of it that Nomad can use.
+pub(super) fn startup_seconds(probe: &mut Object) -> Option<u32> {
+    probe.ignore(&["terminationGracePeriodSeconds"], "Nomad has no startup probe to fail");
+    let Probe { initial_delay_seconds, period_seconds, failure_threshold, .. } =
+        read(probe, PERIOD_SECONDS)?;
+    let seconds = initial_delay_seconds + period_seconds * failure_threshold;
+    probe.field.warn(format_args!(
+        "Nomad has no startup probe, so this one is not run; the container gets {seconds} s longer \
+         to pass its other probes"
+    ));
+    Some(seconds)
+}
+
 fn read(probe: &mut Object, default_period: u32) -> Option<Probe> {
     let initial_delay_seconds = probe.number("initialDelaySeconds", 0..=MAX_SECONDS).unwrap_or(0);
     let period_seconds = probe.number("periodSeconds", 1..=MAX_SECONDS).unwrap_or(default_period);

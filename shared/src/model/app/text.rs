@@ -62,6 +62,13 @@ impl UrlPath {
     }
 }
 
+impl VariableName {
+    /// Whether Nomad can read it from a file of variables, which is how secrets arrive.
+    pub fn can_hold_secret(&self) -> bool {
+        !self.0.contains('-') && !self.0.starts_with('.')
+    }
+}
+
 impl ImageName {
     /// Stands in for an invalid image, so that the rest of its container can still be checked.
     pub(crate) fn placeholder() -> Self {
@@ -73,7 +80,7 @@ fn made_of(text: &str, punctuation: &str, limit: usize) -> Result<String, String
     if let Some(bad) =
         text.chars().find(|&c| !c.is_ascii_alphanumeric() && !punctuation.contains(c))
     {
-        Err(format!("remove the {bad:?}; it may have only letters, digits and {punctuation}"))
+        Err(format!("remove the {bad:?}; it may have only letters, digits and {punctuation:?}"))
     } else if text.is_empty() || text.len() > limit {
         Err(format!("it must be 1 to {limit} characters long"))
     } else {
@@ -124,8 +131,7 @@ fn variable(text: &str) -> Result<String, String> {
     if text.starts_with(|c: char| c.is_ascii_digit()) {
         return Err("it must not start with a digit".into());
     }
-    // Nomad turns every other character into an underscore.
-    made_of(text, "_.", 253)
+    made_of(text, "_.-", 253)
 }
 
 fn file_path(text: &str) -> Result<String, String> {

@@ -1,7 +1,7 @@
 //! Routes from the edge: the native `ingress`, and KubeVela's `ingress` and `gateway`.
 
 use crate::model::app::{Ingress, PathMatch, Protocol, UrlPath};
-use crate::oam::component::Draft;
+use crate::oam::draft::Draft;
 use crate::oam::field::Field;
 use crate::oam::object::Object;
 
@@ -9,7 +9,7 @@ use crate::oam::object::Object;
 const MAX_ROUTES: usize = 64;
 
 /// The dialects share no key with two meanings, so one reader takes both.
-pub(super) fn ingress<'a>(properties: &mut Object<'a>, draft: &mut Draft<'a>) -> Option<()> {
+pub(super) fn ingress<'a>(properties: &mut Object<'a>, draft: &mut Draft<'a>) {
     let host_field = match (properties.get("host"), properties.get("domain")) {
         (Some(_), Some(domain)) => domain.refuse("give either `host` or `domain`"),
         (host, domain) => host.or(domain).filter(|field| !field.node.is_empty()),
@@ -36,22 +36,19 @@ pub(super) fn ingress<'a>(properties: &mut Object<'a>, draft: &mut Draft<'a>) ->
         let kind = kind.name();
         return properties
             .field
-            .refuse(format_args!("a {kind} serves no requests; use a webservice"));
+            .error(format_args!("a {kind} serves no requests; use a webservice"));
     }
     if draft.hosts.len() + routes.len() > MAX_ROUTES {
-        return properties
-            .field
-            .refuse(format_args!("a component has at most {MAX_ROUTES} routes"));
+        return properties.field.error(format_args!("a component has at most {MAX_ROUTES} routes"));
     }
     if host.is_none() && host_field.is_some() {
-        return None;
+        return;
     }
     for (path, port) in routes {
         let path = if exact { PathMatch::Exact(path) } else { PathMatch::Prefix(path) };
         draft.component.ingresses.push(Ingress { host: host.clone(), path, port, tls, sticky });
         draft.hosts.push(host_field.unwrap_or(properties.field));
     }
-    Some(())
 }
 
 /// KubeVela's map of paths to ports, or else the one native path and port.

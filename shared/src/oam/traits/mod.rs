@@ -1,15 +1,47 @@
 //! Traits. Each changes its component as the ones before it left it.
 
+mod affinity;
+mod containers;
+mod expose;
 mod ingress;
+mod mesh;
+mod patch;
 mod scale;
+mod storage;
+mod update;
 
-use super::component::{Draft, lookup};
+pub(super) use patch::{host_aliases, set_labels};
+pub(super) use scale::REPLICAS;
+
+use super::draft::Draft;
 use super::object::Object;
+use super::vocabulary::lookup;
 
-type Apply = for<'a> fn(&mut Object<'a>, &mut Draft<'a>) -> Option<()>;
+type Apply = for<'a> fn(&mut Object<'a>, &mut Draft<'a>);
 
-const TYPES: [(&str, Apply); 3] =
-    [("scaler", scale::scaler), ("ingress", ingress::ingress), ("gateway", ingress::ingress)];
+const TYPES: [(&str, Apply); 21] = [
+    ("scaler", scale::scaler),
+    ("ingress", ingress::ingress),
+    ("affinity", affinity::affinity),
+    ("volume", storage::volume),
+    ("vault-secret", patch::vault_secret),
+    ("mesh", mesh::mesh),
+    ("annotations", patch::annotations),
+    ("command", patch::command),
+    ("cpuscaler", scale::cpuscaler),
+    ("env", patch::env),
+    ("expose", expose::expose),
+    ("gateway", ingress::ingress),
+    ("hostalias", patch::host_aliases),
+    ("hpa", scale::hpa),
+    ("init-container", containers::init_container),
+    ("k8s-update-strategy", update::strategy),
+    ("labels", patch::labels),
+    ("resource", patch::resource),
+    ("sidecar", containers::sidecar),
+    ("startup-probe", patch::startup_probe),
+    ("storage", storage::storage),
+];
 
 const KUBERNETES_TYPES: [&str; 7] = [
     "json-patch",
@@ -22,14 +54,17 @@ const KUBERNETES_TYPES: [&str; 7] = [
 ];
 
 /// Several times what a component with every kind of trait needs.
-const MAX_TRAITS: usize = 64;
+pub(super) const MAX_TRAITS: usize = 64;
 
 pub(super) fn apply_all<'a>(component: &mut Object<'a>, draft: &mut Draft<'a>) {
     for field in component.at_most("traits", MAX_TRAITS) {
         field.object(|object| {
             object.skip(&["properties"]);
             let apply = lookup(object.require("type")?, "trait", &TYPES, &KUBERNETES_TYPES)?;
-            object.nested("properties", |properties| apply(properties, draft))
+            object.nested("properties", |properties| {
+                apply(properties, draft);
+                Some(())
+            })
         });
     }
 }

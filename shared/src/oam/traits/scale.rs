@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use crate::model::app::{Autoscale, Kind};
-use crate::oam::component::Draft;
+use crate::oam::draft::Draft;
 use crate::oam::object::Object;
 
 /// Enough for any one cluster, and few enough that a slip of the finger does not swamp it.
@@ -12,47 +12,81 @@ pub(in crate::oam) const REPLICAS: RangeInclusive<u32> = 0..=1000;
 /// A task may use more than it reserves, so a target may be above 100.
 const PERCENT: RangeInclusive<u32> = 1..=1000;
 
-pub(super) fn scaler(properties: &mut Object, draft: &mut Draft) -> Option<()> {
+/// The native default leaves room for a burst while new replicas start.
+const NATIVE_PERCENT: u32 = 70;
+const KUBEVELA_PERCENT: u32 = 50;
+
+pub(super) fn scaler(properties: &mut Object, draft: &mut Draft) {
     let replicas = properties.number("replicas", REPLICAS);
     let (min, max) = (properties.number("min", REPLICAS), properties.number("max", REPLICAS));
     let cpu_percent = properties.number("cpuUtil", PERCENT);
     let memory_percent = properties.number("memoryUtil", PERCENT);
     if let Some(max) = max {
-        let (min, cpu_percent) = (min.unwrap_or(1), cpu_percent.unwrap_or(70));
-        autoscale(properties, draft, Autoscale { min, max, cpu_percent, memory_percent })?;
-        if let Some(replicas) = replicas.filter(|replicas| !(min..=max).contains(replicas)) {
+        let (min, cpu_percent) = (min.unwrap_or(1), cpu_percent.unwrap_or(NATIVE_PERCENT));
+        autoscale(properties, draft, Autoscale { min, max, cpu_percent, memory_percent });
+        if let Some(replicas) = replicas.filter(|it| min <= max && !(min..=max).contains(it)) {
             let detail = format!("{replicas} is outside the range of {min} to {max}; change one");
-            return properties.field.at("replicas").refuse(detail);
+            return properties.field.at("replicas").error(detail);
         }
     } else if min.or(cpu_percent).or(memory_percent).is_some() {
         properties.require("max");
     }
-    if draft.component.kind == Kind::Daemon {
-        return properties.field.refuse("a daemon runs once on every node; remove this trait");
+    if draft.component.kind == Kind::Daemon && max.is_none() {
+        return properties.field.error("a daemon runs once on every node; remove this trait");
     }
     let scale = &mut draft.component.scale;
     let replicas = replicas.unwrap_or(scale.replicas);
     scale.replicas = scale.auto.map_or(replicas, |auto| replicas.clamp(auto.min, auto.max));
-    Some(())
 }
 
-fn autoscale(properties: &Object, draft: &mut Draft, auto: Autoscale) -> Option<()> {
+/// KubeVela's autoscaler for CPU alone.
+pub(super) fn cpuscaler(properties: &mut Object, draft: &mut Draft) {
+    let cpu_percent = properties.number("cpuUtil", PERCENT).unwrap_or(KUBEVELA_PERCENT);
+    let auto = kubevela_range(properties, cpu_percent, None);
+    autoscale(properties, draft, auto);
+}
+
+pub(super) fn hpa(properties: &mut Object, draft: &mut Draft) {
+    let mut target = |key| properties.get(key)?.object(utilization);
+    let (cpu_percent, memory_percent) = (target("cpu").unwrap_or(KUBEVELA_PERCENT), target("mem"));
+    properties.forbid(&["podCustomMetrics"], "scale on `cpu` or `mem`");
+    let auto = kubevela_range(properties, cpu_percent, memory_percent);
+    autoscale(properties, draft, auto);
+}
+
+fn utilization(target: &mut Object) -> Option<u32> {
+    let percent = target.get("value");
+    if target.choice("type", &[("Utilization", false), ("AverageValue", true)]) == Some(true) {
+        let remedy = "use Utilization, as a percentage of what is reserved";
+        return target.field.at("type").refuse(format_args!("Nomad has no AverageValue; {remedy}"));
+    }
+    percent.map_or(Some(KUBEVELA_PERCENT), |percent| percent.number(PERCENT))
+}
+
+fn kubevela_range(properties: &mut Object, cpu: u32, memory: Option<u32>) -> Autoscale {
+    properties.skip(&["targetAPIVersion", "targetKind"]);
+    let min = properties.number("min", REPLICAS).unwrap_or(1);
+    let max = properties.number("max", REPLICAS).unwrap_or(10);
+    Autoscale { min, max, cpu_percent: cpu, memory_percent: memory }
+}
+
+fn autoscale(properties: &Object, draft: &mut Draft, auto: Autoscale) {
     let Autoscale { min, max, .. } = auto;
     let kind = &draft.component.kind;
     if kind.is_batch() || *kind == Kind::Daemon {
         let kind = kind.name();
-        return properties
-            .field
-            .refuse(format_args!("a {kind} cannot autoscale; remove the range"));
+        return properties.field.error(format_args!("a {kind} cannot autoscale; remove the range"));
+    }
+    if max == 0 {
+        return properties.field.at("max").error("nothing could run; write `replicas: 0` instead");
     }
     if min > max {
         return properties
             .field
             .at("min")
-            .refuse(format_args!("min {min} is above max {max}; swap them"));
+            .error(format_args!("min {min} is above max {max}; swap them"));
     }
     let scale = &mut draft.component.scale;
     scale.replicas = scale.replicas.clamp(min, max);
     scale.auto = Some(auto);
-    Some(())
 }

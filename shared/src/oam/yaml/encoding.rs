@@ -1,5 +1,7 @@
 //! Bytes as editors and shells save them, turned into text with `\n` for line ends.
 
+use serde::de::IgnoredAny;
+
 use crate::oam::{Diagnostic, MAX_DOCUMENT_BYTES};
 
 pub(super) fn decode(bytes: &[u8]) -> Result<String, Diagnostic> {
@@ -19,7 +21,32 @@ pub(super) fn decode(bytes: &[u8]) -> Result<String, Diagnostic> {
     if let Some(position) = text.find('\0') {
         return Err(not_text(&text[..position]));
     }
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+    let text = text.trim_start_matches('\u{feff}');
+    let is_json = serde_json::from_str::<IgnoredAny>(text).is_ok();
+    Ok(if is_json { join_surrogates(text) } else { text.to_owned() })
+}
+
+/// JSON escapes an emoji as two halves, and that is the one thing in it that YAML cannot read.
+fn join_surrogates(json: &str) -> String {
+    const PAIR: usize = r"\ud83c\udf89".len();
+
+    let (mut joined, mut rest) = (String::new(), json);
+    while let Some(start) = rest.find('\\') {
+        let (before, escape) = rest.split_at(start);
+        joined.push_str(before);
+        let pair =
+            escape.get(..PAIR).and_then(|it| serde_json::from_str(&format!("\"{it}\"")).ok());
+        rest = if let Some(character) = pair {
+            joined.push(character);
+            &escape[PAIR..]
+        } else {
+            // In valid JSON, an ASCII character follows every backslash.
+            let (short, after) = escape.split_at(2);
+            joined.push_str(short);
+            after
+        };
+    }
+    joined + rest
 }
 
 fn utf8(bytes: &[u8]) -> Result<String, Diagnostic> {

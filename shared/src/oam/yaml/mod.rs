@@ -3,6 +3,7 @@
 //! Scalars keep their text: `yes` and `010` mean whatever the field that holds them needs.
 
 mod build;
+mod edit;
 mod encoding;
 
 use std::rc::Rc;

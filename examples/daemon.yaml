@@ -1,0 +1,13 @@
+# One copy on every node, those that join later included.
+apiVersion: core.oam.dev/v1beta1
+kind: Application
+metadata:
+  name: monitor
+spec:
+  components:
+    - name: load
+      type: daemon
+      properties:
+        image: busybox:1.37
+        cmd: [sh, -c, 'while true; do cat /proc/loadavg; sleep 60; done']
+        memory: 16Mi

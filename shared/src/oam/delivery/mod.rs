@@ -1,0 +1,144 @@
+//! `policies` and `workflow`, resolved into steps that refer to topologies and variants.
+
+mod overrides;
+mod policy;
+mod workflow;
+
+use std::collections::BTreeSet;
+
+use super::diagnostic::Report;
+use super::field::{Field, listing};
+use super::inline::InlineSecrets;
+use super::object::Object;
+use super::yaml::Node;
+use super::{Origins, component};
+use crate::model::app::{Action, Delivery, Deploy, Step, Variant};
+use overrides::Budget;
+use policy::{Body, Clusters, Policy};
+
+/// Turns the policies that steps name into the delivery's topologies and variants.
+struct Planner<'p, 'a> {
+    components: &'p [Field<'a>],
+    policies: &'p [Policy<'a>],
+    origins: &'p mut Origins,
+    secrets: &'p mut InlineSecrets,
+    used: BTreeSet<&'p str>,
+    budget: Budget,
+    delivery: Delivery,
+}
+
+pub(super) fn read<'a>(
+    spec: &mut Object<'a>,
+    components: &[Field<'a>],
+    origins: &mut Origins,
+    secrets: &mut InlineSecrets,
+) -> Delivery {
+    let policies = &policy::read_all(spec);
+    let (used, budget, delivery) = Default::default();
+    let mut planner = Planner { components, policies, origins, secrets, used, budget, delivery };
+    let written = spec.nested("workflow", |it| Some(workflow::read(it, &mut planner)));
+    planner.delivery.steps = match written.unwrap_or_default() {
+        steps if steps.is_empty() => planner.implied_steps(),
+        steps => steps,
+    };
+    planner.finish()
+}
+
+impl<'p, 'a> Planner<'p, 'a> {
+    /// As in KubeVela: one step for each topology, each with every override.
+    fn implied_steps(&mut self) -> Vec<Step> {
+        let policies = self.policies.iter();
+        let overrides: Vec<_> =
+            policies.clone().filter(|it| matches!(it.body, Body::Override(_))).collect();
+        let topologies: Vec<_> =
+            policies.filter(|it| matches!(it.body, Body::Topology(_))).collect();
+        let mut step = |name, policies: &[&'p Policy<'a>]| Step {
+            name,
+            action: Action::Deploy(self.deploy(policies)),
+            timeout: None,
+        };
+        if topologies.is_empty() && !overrides.is_empty() {
+            return vec![step("deploy".to_owned(), &overrides)];
+        }
+        let steps = topologies.into_iter().map(|topology| {
+            step(format!("deploy-{}", topology.name), &[&[topology], &overrides[..]].concat())
+        });
+        steps.collect()
+    }
+
+    fn deploy(&mut self, policies: &[&'p Policy<'a>]) -> Deploy {
+        let mut deploy = Deploy::default();
+        for policy in policies {
+            self.used.insert(&policy.name);
+            if let Body::Topology(clusters) = &policy.body {
+                deploy.topologies.insert(self.topology(clusters));
+            }
+        }
+        let overrides = policies.iter().filter(|it| matches!(it.body, Body::Override(_)));
+        let overrides: Vec<_> = overrides.copied().collect();
+        let names: Vec<_> = overrides.iter().map(|policy| policy.name.clone()).collect();
+        deploy.variant = self.delivery.variants.iter().position(|it| it.overrides == names);
+        if deploy.variant.is_none()
+            && let Some(variant) = self.variant(&overrides)
+        {
+            deploy.variant = Some(self.delivery.variants.len());
+            self.delivery.variants.push(variant);
+        }
+        deploy
+    }
+
+    /// The index of a topology, which is added if it is new.
+    fn topology(&mut self, clusters: &Clusters) -> usize {
+        for (name, location) in &clusters.mentions {
+            self.origins.mention(name, location.clone());
+        }
+        let topologies = &mut self.delivery.topologies;
+        topologies.iter().position(|known| *known == clusters.topology).unwrap_or_else(|| {
+            self.origins.selectors.push(clusters.selector.clone());
+            topologies.push(clusters.topology.clone());
+            topologies.len() - 1
+        })
+    }
+
+    /// Patches the components' own text and reads it again, so that an override is held to every
+    /// rule and its errors have lines.
+    fn variant(&mut self, overrides: &[&Policy<'a>]) -> Option<Variant> {
+        let first = overrides.first()?.field;
+        let mut nodes: Vec<Node> = self.components.iter().map(|it| it.node.clone()).collect();
+        for policy in overrides {
+            if let Body::Override(changes) = &policy.body {
+                nodes = changes.apply(nodes, policy.field, &mut self.budget)?;
+            }
+        }
+        let report = Report::default();
+        let fields: Vec<_> = nodes.iter().map(|node| Field::new(node, &report)).collect();
+        let drafts = component::read_all(&fields);
+        let components = drafts.into_iter().map(|draft| draft.finish(self.secrets)).collect();
+        let overrides: Vec<_> = overrides.iter().map(|policy| policy.name.clone()).collect();
+        first.report.absorb(report, &format!("with the override {}", listing(&overrides)));
+        Some(Variant { overrides, components })
+    }
+
+    fn finish(mut self) -> Delivery {
+        for Policy { name, field, body } in self.policies {
+            if let Body::Rollout(rollout) = body {
+                if self.delivery.rollout.replace(rollout.clone()).is_some() {
+                    field.error("an app has one rollout policy; merge them");
+                }
+            } else if !self.used.contains(name.as_str()) && !matches!(body, Body::Unreadable) {
+                field.warn("this has no effect: no deploy step lists it in `policies`");
+            }
+        }
+        // Beside topologies, a step that names none still adds the strategy's cluster.
+        let mut steps = std::mem::take(&mut self.delivery.steps);
+        for step in &mut steps {
+            if let Action::Deploy(deploy) = &mut step.action
+                && deploy.topologies.is_empty()
+                && !self.delivery.topologies.is_empty()
+            {
+                deploy.topologies.insert(self.topology(&Clusters::local()));
+            }
+        }
+        Delivery { steps, ..self.delivery }
+    }
+}

@@ -1,0 +1,148 @@
+//! The component types, and the properties of each.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::draft::{Draft, MAX_TASKS};
+use super::field::Field;
+use super::graph::{self, Waiter};
+use super::object::Object;
+use super::ports::{self, PORTS};
+use super::vocabulary::lookup;
+use super::{container, mounts, traits};
+use crate::model::app::{Kind, Port, Protocol, Retry, Role, Schedule};
+use crate::names::TaskName;
+
+type ReadProperties = for<'a> fn(&mut Object<'a>, &mut Draft<'a>);
+
+const TYPES: [(&str, ReadProperties); 6] = [
+    ("webservice", |properties, draft| server(Kind::Webservice, properties, draft)),
+    ("worker", |properties, draft| server(Kind::Worker, properties, draft)),
+    ("task", |properties, draft| _ = task(properties, draft)),
+    ("cron-task", cron_task),
+    ("daemon", |properties, draft| server(Kind::Daemon, properties, draft)),
+    ("service-group", service_group),
+];
+
+const KUBERNETES_TYPES: [&str; 7] =
+    ["k8s-objects", "ref-objects", "raw", "helm", "helmchart", "kustomize", "statefulset"];
+
+/// Reads a component's `type` and `properties`.
+pub(super) fn read<'a>(component: &mut Object<'a>, draft: &mut Draft<'a>) {
+    let kind = component.require("type");
+    let Some(read) = kind.and_then(|it| lookup(it, "component", &TYPES, &KUBERNETES_TYPES)) else {
+        return component.skip(&["properties"]);
+    };
+    component.nested("properties", |properties| {
+        read(properties, draft);
+        let metadata = &mut draft.component.metadata;
+        for (key, map) in
+            [("labels", &mut metadata.labels), ("annotations", &mut metadata.annotations)]
+        {
+            traits::set_labels(properties.get(key).map(Field::entries).unwrap_or_default(), map);
+        }
+        traits::host_aliases(properties, draft);
+        Some(())
+    });
+}
+
+fn only_task<'a>(properties: &mut Object<'a>, draft: &mut Draft<'a>) {
+    let task = container::main(properties, draft.component.name.clone().into());
+    draft.component.tasks.push(task);
+    draft.own_tasks = 1;
+    mounts::read(properties, draft, 0);
+}
+
+fn server<'a>(kind: Kind, properties: &mut Object<'a>, draft: &mut Draft<'a>) {
+    draft.component.kind = kind;
+    only_task(properties, draft);
+    ports::read(properties, draft);
+    if properties.optional("addRevisionLabel") == Some(true) {
+        properties
+            .ignore(&["addRevisionLabel"], "a revision in the job would restart it each time");
+    }
+}
+
+/// Also reads what a `cron-task` shares with a `task`.
+fn task<'a>(properties: &mut Object<'a>, draft: &mut Draft<'a>) -> Retry {
+    /// At five minutes apart, these still fit in the day over which Nomad counts them.
+    const MAX_ATTEMPTS: u32 = 100;
+
+    let retry = Retry {
+        attempts: properties.number("backoffLimit", 0..=MAX_ATTEMPTS).unwrap_or(6),
+        in_place: properties.choice("restart", &[("Never", false), ("OnFailure", true)])
+            == Some(true),
+    };
+    draft.component.kind = Kind::Task(retry);
+    draft.component.scale.replicas = properties.number("count", traits::REPLICAS).unwrap_or(1);
+    only_task(properties, draft);
+    for task in &mut draft.component.tasks {
+        container::drop_probes(properties, task);
+    }
+    properties.forbid(&["activeDeadlineSeconds"], "start the command with `timeout SECONDS`");
+    properties.ignore(&["ttlSecondsAfterFinished"], "Nomad collects finished jobs by itself");
+    retry
+}
+
+fn cron_task<'a>(properties: &mut Object<'a>, draft: &mut Draft<'a>) {
+    let retry = task(properties, draft);
+    let policies = [("Allow", Some(false)), ("Forbid", Some(true)), ("Replace", None)];
+    let forbid_overlap = properties.get("concurrencyPolicy").and_then(|field| {
+        field.choice(&policies)?.or_else(|| field.refuse("Replace is Kubernetes-only; use Forbid"))
+    });
+    let forbid_overlap = forbid_overlap.unwrap_or(false);
+    let (time_zone, suspended) =
+        (properties.optional("timeZone"), properties.or_default("suspend"));
+    properties.ignore(&["startingDeadlineSeconds"], "Nomad starts a missed run as soon as it can");
+    properties.ignore(
+        &["successfulJobsHistoryLimit", "failedJobsHistoryLimit"],
+        "Nomad collects finished jobs by itself",
+    );
+    if let Some(cron) = properties.required("schedule") {
+        let schedule = Schedule { cron, time_zone, forbid_overlap, suspended };
+        draft.component.kind = Kind::CronTask(schedule, retry);
+    }
+}
+
+fn service_group<'a>(properties: &mut Object<'a>, draft: &mut Draft<'a>) {
+    draft.component.kind = Kind::ServiceGroup;
+    let fields = properties.one_to("services", MAX_TASKS);
+    let waiters: Vec<_> =
+        fields.iter().filter_map(|field| field.object(|it| service(it, draft))).collect();
+    draft.own_tasks = draft.component.tasks.len();
+    // A service that could not be read would look like an unknown name.
+    if waiters.len() == fields.len() {
+        let roles = start_order(&waiters);
+        for task in &mut draft.component.tasks {
+            task.role = roles.get(&task.name).copied().unwrap_or_default();
+        }
+    }
+}
+
+fn service<'a>(service: &mut Object<'a>, draft: &mut Draft<'a>) -> Option<Waiter<'a, TaskName>> {
+    let name: Option<TaskName> = service.required("name");
+    let task = container::container(service, name.clone());
+    let (port, awaited) = (service.number("port", PORTS), service.or_default("needs"));
+    let name = name?;
+    draft.add_task(service.field, task)?;
+    if let Some(number) = port {
+        let port = Port { name: name.clone().into(), ..Port::new(number, Protocol::Tcp) };
+        draft.declare(service.field.at("port"), port);
+    }
+    Some(Waiter { name, awaited, field: service.field.at("needs") })
+}
+
+/// Nomad starts a group's tasks in three stages. Any deeper need joins the last.
+fn start_order(services: &[Waiter<TaskName>]) -> BTreeMap<TaskName, Role> {
+    let depths = graph::depths(services);
+    let needed: BTreeSet<_> = services.iter().flat_map(|service| &service.awaited).collect();
+    let role = |Waiter { name, field, .. }: &Waiter<TaskName>| match depths.get(name) {
+        Some(0) if needed.contains(name) => Role::Before,
+        Some(0 | 1) | None => Role::Main,
+        Some(2) => Role::After,
+        Some(_) => {
+            field.warn("Nomad has three stages of start, so this starts with what it needs");
+            Role::After
+        }
+    };
+    services.iter().map(|service| (service.name.clone(), role(service))).collect()
+}

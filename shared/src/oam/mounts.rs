@@ -1,0 +1,172 @@
+//! Kubernetes' volumes, as a component's properties and the `storage` trait both spell them.
+
+use std::ops::Range;
+
+use super::draft::Draft;
+use super::field::{Field, listing, quoted};
+use super::files;
+use super::object::Object;
+use crate::model::app::{AbsolutePath, Driver, Kind, Mount, Propagation, Source};
+
+/// Each is a mount that Docker sets up on every start.
+const MAX_MOUNTS: usize = 32;
+
+/// Reads the keys that are particular to one kind of volume.
+pub(super) type ReadSource = fn(&mut Object) -> Option<Source>;
+
+const KINDS: [(&str, ReadSource); 5] = [
+    ("emptyDir", empty_dir),
+    ("pvc", |volume| claim(volume, "claimName")),
+    ("configMap", config_map),
+    ("secret", secret),
+    ("hostPath", host_path),
+];
+
+/// A mount of a volume that the component defines elsewhere, perhaps in a later trait.
+pub(super) struct Borrowed<'a> {
+    task: usize,
+    name: &'a str,
+    path: AbsolutePath,
+    field: Field<'a>,
+}
+
+/// Reads a component's `volumeMounts`, or the older `volumes`, for one task.
+pub(super) fn read(properties: &mut Object, draft: &mut Draft, task: usize) {
+    let tasks = task..task + 1;
+    let Some(lists) = properties.get("volumeMounts") else {
+        properties.each("volumes", |volume| {
+            let source = volume.choice("type", &KINDS).unwrap_or(empty_dir)(volume);
+            draft.mount_named(volume, tasks.clone(), source)
+        });
+        return;
+    };
+    properties.ignore(&["volumes"], "`volumeMounts` replaces it");
+    lists.object(|lists| {
+        for (key, read_source) in KINDS {
+            lists.each(key, |volume| {
+                let source = read_source(volume);
+                draft.mount_named(volume, tasks.clone(), source)
+            });
+        }
+        Some(())
+    });
+}
+
+pub(super) fn empty_dir(volume: &mut Object) -> Option<Source> {
+    if volume.choice("medium", &[("", false), ("Memory", true)]) == Some(true) {
+        volume.ignore(&["subPath"], "each mount in memory is a folder of its own");
+        return Some(Source::Memory);
+    }
+    let sub_path = volume.given("subPath").and_then(Field::read);
+    Some(Source::Ephemeral { name: volume.required("name")?, sub_path })
+}
+
+/// A claim becomes a host volume of the same name.
+pub(super) fn claim(volume: &mut Object, name_key: &'static str) -> Option<Source> {
+    volume.forbid(&["subPath"], "use a volume of its own for each folder");
+    Some(Source::Host { name: volume.required(name_key)? })
+}
+
+pub(super) fn host_path(volume: &mut Object) -> Option<Source> {
+    let modes = [("None", None), ("HostToContainer", Some(Propagation::HostToContainer))];
+    let propagation = volume.choice("mountPropagation", &modes).flatten();
+    Some(Source::HostPath { path: volume.required("path")?, propagation })
+}
+
+fn config_map(volume: &mut Object) -> Option<Source> {
+    volume.skip(&["cmName", "defaultMode", "items", "subPath"]);
+    volume.field.at("cmName").refuse(files::NO_CONFIG_MAPS)
+}
+
+fn secret(volume: &mut Object) -> Option<Source> {
+    let path = volume.required("secretName");
+    files::source(volume, path.map(files::Contents::Stored).as_ref())
+}
+
+pub(super) fn resolve_borrowed(draft: &mut Draft) {
+    for Borrowed { task, name, path, field } in std::mem::take(&mut draft.borrowed) {
+        // KubeVela's `storage` trait puts the kind before each volume's name.
+        let bare = KINDS.iter().find_map(|(kind, _)| {
+            name.strip_prefix(&kind.to_lowercase()).and_then(|rest| rest.strip_prefix('-'))
+        });
+        match draft.volumes.get(name).or_else(|| draft.volumes.get(bare?)).cloned() {
+            Some(Source::Memory) => {
+                field.error("containers cannot share a volume in memory; remove its `medium`");
+            }
+            Some(source) => draft.mount(field, task, &path, Mount { source, read_only: false }),
+            None => field.at("name").error(format_args!(
+                "the component has no volume named {}; its volumes are [{}]",
+                quoted(name),
+                listing(draft.volumes.keys().take(MAX_MOUNTS))
+            )),
+        }
+    }
+}
+
+impl<'a> Draft<'a> {
+    /// Reads the keys that every kind of volume has, and mounts `source` as they say.
+    pub fn mount_named(
+        &mut self,
+        volume: &mut Object,
+        tasks: Range<usize>,
+        source: Option<Source>,
+    ) -> Option<()> {
+        let name = volume.required("name");
+        self.mount_as(name, volume, tasks, source)
+    }
+
+    /// Mounts `source` at the volume's `mountPath`, and lets sidecars borrow it by `name`.
+    pub fn mount_as(
+        &mut self,
+        name: Option<String>,
+        volume: &mut Object,
+        tasks: Range<usize>,
+        source: Option<Source>,
+    ) -> Option<()> {
+        let (path, read_only) = (volume.required("mountPath"), volume.or_default("readOnly"));
+        let (path, source) = (path?, source?);
+        // Given files are never writable, so either spelling gives the same component.
+        let read_only = read_only || matches!(source, Source::Folder(_) | Source::File(_));
+        for task in tasks {
+            self.mount(volume.field, task, &path, Mount { source: source.clone(), read_only });
+        }
+        self.volumes.entry(name?).or_insert(source);
+        Some(())
+    }
+
+    /// Reads a `name` and the path at which one task wants that volume.
+    pub fn borrow(
+        &mut self,
+        volume: &mut Object<'a>,
+        path_key: &'static str,
+        task: Option<usize>,
+    ) -> Option<()> {
+        let (name, path) =
+            (volume.require("name").and_then(Field::text), volume.required(path_key));
+        self.borrowed.push(Borrowed { task: task?, name: name?, path: path?, field: volume.field });
+        Some(())
+    }
+
+    pub fn mount(&mut self, field: Field<'_>, task: usize, path: &AbsolutePath, mount: Mount) {
+        let is_daemon = self.component.kind == Kind::Daemon;
+        let task = &mut self.component.tasks[task];
+        let is_scheduled = matches!(mount.source, Source::Host { .. } | Source::Csi { .. });
+        let problem = match task.runtime.driver() {
+            Driver::RawExec => "raw_exec cannot mount anything; use another `driver`".to_owned(),
+            Driver::Exec if !is_scheduled => "exec mounts only host and CSI volumes".to_owned(),
+            _ if is_daemon && is_scheduled && mount.is_exclusive() => {
+                "this volume is on one node and a daemon is on all; use a hostPath".to_owned()
+            }
+            _ if path.as_str() == "/" => "nothing can be mounted at /; name a folder".to_owned(),
+            _ if task.mounts.contains_key(path) => format!("{path} is mounted twice; change one"),
+            _ if task.mounts.len() == MAX_MOUNTS => {
+                format!("a container has at most {MAX_MOUNTS} mounts; remove some")
+            }
+            _ => {
+                task.mounts.insert(path.clone(), mount);
+                return;
+            }
+        };
+        field.error(problem);
+    }
+}

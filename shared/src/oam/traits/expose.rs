@@ -1,0 +1,40 @@
+//! KubeVela's `expose`: a Consul service for each port.
+
+use crate::model::app::{Port, Protocol};
+use crate::oam::draft::Draft;
+use crate::oam::field::Field;
+use crate::oam::object::Object;
+use crate::oam::ports::{self, PORTS};
+
+pub(super) fn expose(properties: &mut Object, draft: &mut Draft) {
+    let on_node = ports::exposure(properties, "type");
+    properties.ignore(&["annotations"], "it is for a Kubernetes service");
+    properties.forbid(&["matchLabels"], "put the trait on the component that answers");
+    if properties.given("ports").is_some() {
+        properties.ignore(&["port"], "`ports` replaces it");
+        properties.each("ports", |entry| {
+            let port = ports::entry(entry, None, on_node)?;
+            list(draft, entry.field, port);
+            Some(())
+        });
+    } else if let Some(numbers) = properties.given("port") {
+        for field in numbers.items() {
+            if let Some(number) = field.number(PORTS) {
+                list(draft, field, Port::new(number, Protocol::Tcp));
+            }
+        }
+    } else {
+        // As upstream does, it then exposes the ports that the component has.
+        draft.component.ports.iter_mut().for_each(|port| port.unlisted = false);
+    }
+}
+
+/// A port that the component has already keeps its name, on which its environment may rely.
+fn list(draft: &mut Draft, field: Field<'_>, port: Port) {
+    let ports = &mut draft.component.ports;
+    let same = |own: &&mut Port| (own.number, own.protocol) == (port.number, port.protocol);
+    match ports.iter_mut().find(same) {
+        Some(own) => (own.unlisted, own.node_port) = (false, port.node_port.or(own.node_port)),
+        None => draft.declare(field, port),
+    }
+}

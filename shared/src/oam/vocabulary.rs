@@ -1,0 +1,45 @@
+//! Matches what a file says against the words that are known.
+
+use super::field::{Field, listing, quoted};
+
+/// Finds a `type` in `table`, or explains why it is not there.
+pub(super) fn lookup<T: Copy>(
+    field: Field<'_>,
+    noun: &str,
+    table: &[(&str, T)],
+    kubernetes_only: &[&str],
+) -> Option<T> {
+    let given = field.text()?;
+    // KubeVela pins a definition's revision as `webservice@v1`.
+    let name = given.split_once('@').map_or(given, |(name, _revision)| name);
+    if let Some((_, found)) = table.iter().find(|(known, _)| *known == name) {
+        if name != given {
+            field.warn(format_args!("the revision is ignored: {name} has only one here"));
+        }
+        return Some(*found);
+    }
+    let names = || table.iter().map(|(name, _)| *name);
+    let (given, all) = (quoted(name), listing(names()));
+    if kubernetes_only.contains(&name) {
+        return field
+            .refuse(format_args!("{given} is a Kubernetes-only {noun} type; use one of {all}"));
+    }
+    let nearest = nearest(name, names())?;
+    field.refuse(format_args!(
+        "{given} is not a known {noun} type (add-ons and custom definitions are Kubernetes-only); \
+         the nearest is `{nearest}`, out of {all}"
+    ))
+}
+
+/// The word that `typed` most resembles.
+pub(super) fn nearest<'w>(
+    typed: &str,
+    words: impl IntoIterator<Item = &'w str>,
+) -> Option<&'w str> {
+    /// Longer than any known word. Comparing costs the product of the lengths.
+    const COMPARED: usize = 40;
+
+    let typed: String = typed.chars().take(COMPARED).collect::<String>().to_lowercase();
+    let scored = words.into_iter().map(|it| (strsim::jaro_winkler(&typed, &it.to_lowercase()), it));
+    scored.min_by(|(a, _), (b, _)| b.total_cmp(a)).map(|(_, word)| word)
+}
