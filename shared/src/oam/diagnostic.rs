@@ -33,6 +33,9 @@ pub struct Diagnostics {
 pub(super) struct Report {
     errors: Earliest,
     warnings: Earliest,
+    /// The keys that the reader of each map knows, to compare with the JSON Schema's.
+    #[cfg(test)]
+    pub known_keys: RefCell<Vec<(Location, Vec<&'static str>)>>,
 }
 
 /// The diagnostics nearest the top of the file.

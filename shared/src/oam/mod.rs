@@ -20,6 +20,8 @@ mod origins;
 mod ports;
 mod probe;
 mod quantity;
+#[cfg(test)]
+mod schema;
 mod traits;
 mod vocabulary;
 mod yaml;

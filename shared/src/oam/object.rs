@@ -168,6 +168,9 @@ impl<'a> Object<'a> {
     }
 
     fn report_strays(self) {
+        #[cfg(test)]
+        self.field.report.known_keys.borrow_mut().push((self.field.location(), self.known.clone()));
+
         // As in Compose files, an `x-` key is a place to define anchors.
         let is_stray = |key: &str| {
             !self.known.contains(&key) && !self.dismissed.contains(&key) && !key.starts_with("x-")

@@ -1,0 +1,16 @@
+# The maps that no golden input has, so that the schema is compared with the readers everywhere.
+apiVersion: core.oam.dev/v1beta1
+kind: Application
+metadata: {name: shop}
+spec:
+  components:
+    - name: web
+      type: worker
+      properties:
+        image: shop:1
+        volumes:
+          - {name: a, mountPath: /a, type: pvc, claimName: a}
+          - {name: b, mountPath: /b, type: secret, secretName: b, subPath: key}
+          - {name: c, mountPath: /c, type: hostPath, path: /c}
+      traits:
+        - {type: startup-probe, properties: {exec: {command: ["true"]}}}
