@@ -67,6 +67,32 @@ fn every_node_reaches_containers_on_every_node_until_it_is_cut_off() {
 }
 
 #[test]
+fn nomad_and_consul_come_back_from_being_cut_off_stopped_and_killed() {
+    lab::run(async |lab| {
+        let cluster = lab.cluster(ClusterSpec::new("aws")).await?;
+        let node = cluster.node();
+        let parts =
+            [(Part::Consul, cluster.consul(), "/acl/tokens"), (Part::Nomad, node.nomad(), "/jobs")];
+        for (part, api, path) in parts {
+            let answers = async || api.get(path).await;
+            node.cut_off(part).await?;
+            assert!(answers().await.is_err());
+            node.reconnect(part).await?;
+            eventually("it answers once reconnected", answers).await?;
+
+            node.daemon(part).restart().await?;
+            eventually("it answers once restarted", answers).await?;
+
+            node.daemon(part).kill().await?;
+            assert!(answers().await.is_err());
+            node.daemon(part).start()?;
+            eventually("it answers once started", answers).await?;
+        }
+        Ok(())
+    });
+}
+
+#[test]
 fn a_lone_nomad_server_validates_jobs() {
     lab::run(async |lab| {
         let nomad = lab.nomad_server().await?.api;
