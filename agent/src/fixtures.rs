@@ -11,7 +11,6 @@ use nomadpaas_shared::oam;
 use serde_json::json;
 use uuid::Uuid;
 
-use crate::clients::consul::{Check, ServiceEntry};
 use crate::intents::Intents;
 
 pub fn hub_key() -> SigningKey {
@@ -35,6 +34,8 @@ pub fn tenant(generation: u64, id: u128) -> Verified {
         "domain": "acme.test",
         "quotas": {},
         "rateLimit": {"average": 0},
+        "securityHeaders": {},
+        "circuitBreaker": {},
         "createdAt": "2026-01-01T00:00:00Z",
     });
     sign(generation, Body::Tenant(serde_json::from_value(tenant).unwrap()))
@@ -62,22 +63,4 @@ pub fn removal(generation: u64, key: &str) -> Verified {
 
 pub fn intents(held: impl IntoIterator<Item = Verified>) -> Intents {
     Intents { held: held.into_iter().map(|it| (it.key(), Arc::new(it))).collect(), complete: true }
-}
-
-/// A check of `service`, or with no name of the node.
-pub fn check(service: &str, status: &str) -> Check {
-    Check {
-        node: "n1".into(),
-        id: format!("check of {service}"),
-        name: "ready".into(),
-        status: status.into(),
-        output: String::new(),
-        service_name: service.into(),
-    }
-}
-
-/// An instance on port 80, of the allocation `a1`.
-pub fn instance(address: &str, checks: Vec<Check>) -> ServiceEntry {
-    let entry = json!({"Node": {"Address": address}, "Service": {"ID": "_nomad-task-a1", "Address": "", "Port": 80}, "Checks": []});
-    ServiceEntry { checks, ..serde_json::from_value(entry).unwrap() }
 }

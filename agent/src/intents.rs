@@ -61,6 +61,14 @@ impl Intents {
         })
     }
 
+    pub fn tenants(&self) -> impl Iterator<Item = &Tenant> {
+        let tenants = self.held.iter().take_while(|(key, _)| matches!(key, ObjectKey::Tenant(_)));
+        tenants.filter_map(|(_, intent)| match &intent.body {
+            Body::Tenant(tenant) => Some(tenant),
+            Body::App(_) | Body::Removal(_) => None,
+        })
+    }
+
     fn tenant(&self, name: &TenantName) -> Option<&Arc<Verified>> {
         self.held.get(&ObjectKey::Tenant(name.clone()))
     }

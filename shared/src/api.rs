@@ -8,8 +8,9 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::model::chain::{CircuitBreaker, RateLimit, SecurityHeaders};
 use crate::model::status::{Endpoint, Phase};
-use crate::model::tenant::{Quotas, RateLimit, Tenant};
+use crate::model::tenant::{Quotas, Tenant};
 use crate::names::{AppName, ClusterName, ComponentName, EnvName, Hostname, NodeName, TenantName};
 use crate::oam::Diagnostic;
 
@@ -132,6 +133,21 @@ pub struct NewTenant {
     pub domain: Hostname,
     pub quotas: Option<Quotas>,
     pub rate_limit: Option<RateLimit>,
+    pub security_headers: Option<SecurityHeaders>,
+    pub circuit_breaker: Option<CircuitBreaker>,
+}
+
+impl NewTenant {
+    pub fn new(name: TenantName, domain: Hostname) -> Self {
+        Self {
+            name,
+            domain,
+            quotas: None,
+            rate_limit: None,
+            security_headers: None,
+            circuit_breaker: None,
+        }
+    }
 }
 
 /// Each field that is given replaces the tenant's.
@@ -141,6 +157,8 @@ pub struct TenantPatch {
     pub domain: Option<Hostname>,
     pub quotas: Option<Quotas>,
     pub rate_limit: Option<RateLimit>,
+    pub security_headers: Option<SecurityHeaders>,
+    pub circuit_breaker: Option<CircuitBreaker>,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]

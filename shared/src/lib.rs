@@ -3,6 +3,7 @@
 //! Everything here is a function from values to values: no sockets, no files and no clock.
 
 pub mod api;
+pub mod edge;
 pub mod format;
 pub mod model;
 pub mod names;

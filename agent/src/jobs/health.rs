@@ -84,7 +84,7 @@ fn is_ready(allocation: &Allocation, seen: &Seen) -> bool {
 /// Nomad puts the allocation's ID in the ID of each service that it registers.
 fn failing_check<'a>(allocation: &Allocation, seen: &'a Seen) -> Option<&'a Check> {
     let instances = seen.instances.iter().filter(|it| it.service.id.contains(&allocation.id));
-    instances.flat_map(|instance| &instance.checks).find(|check| check.is_critical())
+    instances.flat_map(|instance| &instance.checks).find(|check| check.status.is_critical())
 }
 
 /// The most telling reason. A crash explains a failing check, and a replacement that has only just

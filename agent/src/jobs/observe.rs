@@ -11,6 +11,7 @@ use crate::Agent;
 use crate::clients::ApiError;
 use crate::clients::consul::ServiceEntry;
 use crate::clients::nomad::{Allocation, Deployment, JobStub, LiveJob, PlacementFailure, Scoped};
+use crate::edge::catalog::Host;
 
 /// Everything under one job ID, whoever put it there.
 #[derive(Debug, Default)]
@@ -106,11 +107,14 @@ async fn observe_services(
     for (service, port) in translate::listings(app, component) {
         let instances = agent.consul.instances(service.as_str()).await?;
         seen.endpoints.extend(port.iter().flat_map(|port| {
-            instances.iter().filter_map(ServiceEntry::address).map(|address| Endpoint {
-                component: component.name.clone(),
-                name: port.name.to_string(),
-                address,
-            })
+            instances
+                .iter()
+                .filter_map(|it| Some(Host::parse(it.host())?.with_port(it.service.port)))
+                .map(|address| Endpoint {
+                    component: component.name.clone(),
+                    name: port.name.to_string(),
+                    address,
+                })
         }));
         seen.instances.extend(instances);
     }

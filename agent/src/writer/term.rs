@@ -109,7 +109,8 @@ fn changed_intents(old: &Intents, new: &Intents) -> Vec<ObjectKey> {
 fn changed_backends(intents: &Intents, old: &Catalog, new: &Catalog) -> Vec<ObjectKey> {
     let apps = intents.running().map(|(_, app, _)| app).filter(|app| {
         let mut services = app.components.iter().flat_map(|it| translate::services(&app.id, it));
-        services.any(|service| old.backends(&service) != new.backends(&service))
+        services
+            .any(|service| old.services.get(service.as_str()) != new.services.get(service.as_str()))
     });
     apps.map(|app| ObjectKey::App(app.id.clone())).collect()
 }

@@ -97,7 +97,7 @@ impl Tenant {
     pub async fn run(self, hub: &Hub) -> anyhow::Result<()> {
         match self {
             Self::Create { name, domain } => {
-                let tenant = NewTenant { name, domain, quotas: None, rate_limit: None };
+                let tenant = NewTenant::new(name, domain);
                 hub.send(hub.request(Method::POST, &["tenants"]).json(&tenant)).await?;
                 output::line(format_args!(
                     "created the tenant {}, which owns {}",

@@ -18,8 +18,7 @@ pub fn new_cluster(name: &str) -> NewCluster {
 }
 
 pub fn new_tenant(name: &str, domain: &str) -> NewTenant {
-    let (name, domain) = (name.parse().unwrap(), domain.parse().unwrap());
-    NewTenant { name, domain, quotas: None, rate_limit: None }
+    NewTenant::new(name.parse().unwrap(), domain.parse().unwrap())
 }
 
 pub fn cluster(name: &str) -> ClusterName {

@@ -1,6 +1,7 @@
 //! Creating, changing and deleting tenants.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use nomadpaas_shared::api::{NewTenant, TenantPatch};
 use nomadpaas_shared::model::Version;
@@ -11,6 +12,9 @@ use uuid::Uuid;
 use super::{apps, hosts, removals};
 use crate::error::{Refusal, Result};
 use crate::state::{About, Draft, TenantRecord, World};
+
+/// A proxy forgets its counts at every reload, so a longer period would promise too much.
+const MAX_RATE_PERIOD: Duration = Duration::from_hours(24);
 
 pub fn create(draft: &mut Draft, new: &NewTenant) -> Result<Arc<TenantRecord>> {
     let name = &new.name;
@@ -24,6 +28,8 @@ pub fn create(draft: &mut Draft, new: &NewTenant) -> Result<Arc<TenantRecord>> {
         domain: new.domain.clone(),
         quotas: new.quotas.unwrap_or_default(),
         rate_limit: new.rate_limit.unwrap_or_default(),
+        security_headers: new.security_headers.unwrap_or_default(),
+        circuit_breaker: new.circuit_breaker.unwrap_or_default(),
         created_at: draft.now,
     };
     save(draft, tenant, "tenant.create", "created")
@@ -36,14 +42,16 @@ pub fn patch(draft: &mut Draft, tenant: &str, patch: &TenantPatch) -> Result<Arc
         domain: patch.domain.clone().unwrap_or_else(|| old.domain.clone()),
         quotas: patch.quotas.unwrap_or(old.quotas),
         rate_limit: patch.rate_limit.unwrap_or(old.rate_limit),
+        security_headers: patch.security_headers.unwrap_or(old.security_headers),
+        circuit_breaker: patch.circuit_breaker.unwrap_or(old.circuit_breaker),
         ..old.clone()
     };
     if tenant == *old { Ok(record) } else { save(draft, tenant, "tenant.update", "changed") }
 }
 
 fn save(draft: &mut Draft, tenant: Tenant, event: &str, verb: &str) -> Result<Arc<TenantRecord>> {
-    if tenant.rate_limit.period.is_zero() {
-        return Err(Refusal::Invalid.at("/rateLimit/period", "the period must be above zero"));
+    if tenant.rate_limit.period.as_millis() == 0 || tenant.rate_limit.period > MAX_RATE_PERIOD {
+        return Err(Refusal::Invalid.at("/rateLimit/period", "the period must be from 1ms to 24h"));
     }
     hosts::check_domain(draft, &tenant)?;
     draft.event(event, About::Tenant(&tenant.name), format!("{verb} the tenant {}", tenant.name));

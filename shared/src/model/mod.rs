@@ -2,6 +2,7 @@
 
 pub mod app;
 mod blob;
+pub mod chain;
 mod generation;
 mod hash;
 pub mod intent;

@@ -4,6 +4,7 @@ mod host;
 mod id;
 mod label;
 mod mapping;
+mod pattern;
 mod secret;
 
 pub use host::Hostname;
@@ -13,6 +14,7 @@ pub use label::{
     VolumeName,
 };
 pub use mapping::{JobId, Namespace, ServiceName};
+pub use pattern::HostPattern;
 pub use secret::{SecretKey, SecretPath};
 
 /// Text that cannot be used as a name.

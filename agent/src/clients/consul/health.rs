@@ -1,77 +1,81 @@
-//! Services and their checks. What the token may not read is left out of these in silence.
+//! Checks. What the token may not read is left out in silence.
 
-use std::net::{IpAddr, SocketAddr};
-
-use nomadpaas_shared::names::Hostname;
-use reqwest::Method;
+use reqwest::{Method, RequestBuilder};
 use serde::Deserialize;
 
-use super::{Consul, Cursor, Result};
+use super::{Consul, Cursor, Node, Registration, Result};
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
-#[serde(rename_all = "PascalCase")]
-pub struct Check {
-    pub node: String,
-    #[serde(rename = "CheckID")]
-    pub id: String,
-    pub name: String,
-    pub status: String,
-    pub output: String,
-    /// Empty for a check of the node itself.
-    pub service_name: String,
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum CheckStatus {
+    Passing,
+    Warning,
+    #[serde(other)]
+    Critical,
 }
 
-impl Check {
-    pub fn is_critical(&self) -> bool {
-        self.status == "critical"
+impl CheckStatus {
+    pub fn is_critical(self) -> bool {
+        self == Self::Critical
     }
+}
+
+/// A check without its output, which changes all the time and can be long.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct CheckState {
+    pub node: String,
+    /// Empty for a check of the node itself.
+    #[serde(rename = "ServiceID")]
+    pub service_id: String,
+    pub service_name: String,
+    pub status: CheckStatus,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Check {
+    pub name: String,
+    pub status: CheckStatus,
+    pub output: String,
 }
 
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct ServiceEntry {
     pub node: Node,
-    pub service: Service,
+    pub service: Registration,
     /// The instance's, and its node's.
     pub checks: Vec<Check>,
 }
 
 impl ServiceEntry {
-    /// `host:port`. Whoever registers a service can write any text there, and that gives `None`.
-    pub fn address(&self) -> Option<String> {
-        let Service { address, port, .. } = &self.service;
-        let host = if address.is_empty() { &self.node.address } else { address };
-        match host.parse::<IpAddr>() {
-            Ok(ip) => Some(SocketAddr::new(ip, *port).to_string()),
-            Err(_) => Some(format!("{}:{port}", host.parse::<Hostname>().ok()?)),
-        }
+    pub fn host(&self) -> &str {
+        if self.service.address.is_empty() { &self.node.address } else { &self.service.address }
     }
-}
-
-#[derive(Debug, Deserialize)]
-#[serde(rename_all = "PascalCase")]
-pub struct Node {
-    pub address: String,
-}
-
-#[derive(Debug, Deserialize)]
-#[serde(rename_all = "PascalCase")]
-pub struct Service {
-    #[serde(rename = "ID")]
-    pub id: String,
-    /// Empty for the node's.
-    pub address: String,
-    #[serde(default)]
-    pub port: u16,
 }
 
 impl Consul {
-    pub async fn watch_checks(&self, cursor: &mut Cursor) -> Result<Vec<Check>> {
-        let request = self.0.request(Method::GET, ["health", "state", "any"]);
-        Ok(self.blocking(request, cursor).await?.unwrap_or_default())
+    fn health(&self, of: &str, which: &str) -> RequestBuilder {
+        self.0.request(Method::GET, ["health", of, which])
+    }
+
+    pub async fn watch_checks(&self, cursor: &mut Cursor) -> Result<Vec<CheckState>> {
+        Ok(self.blocking(self.health("state", "any"), cursor).await?.unwrap_or_default())
     }
 
     pub async fn instances(&self, service: &str) -> Result<Vec<ServiceEntry>> {
-        self.0.json(self.0.request(Method::GET, ["health", "service", service])).await
+        self.0.json(self.health("service", service)).await
+    }
+
+    /// The service's instances, each with its node's name, and the index of its latest change.
+    pub async fn registrations(&self, service: &str) -> Result<(Vec<(String, Registration)>, u64)> {
+        let mut cursor = Cursor::default();
+        let entries: Option<Vec<ServiceEntry>> =
+            self.blocking(self.health("service", service), &mut cursor).await?;
+        Ok((
+            entries.into_iter().flatten().map(|it| (it.node.name, it.service)).collect(),
+            cursor.index,
+        ))
     }
 }

@@ -1,13 +1,15 @@
 //! Consul's HTTP API, from 1.8 on.
 
 mod acl;
+mod catalog;
 mod health;
 mod kv;
 
 use std::time::Duration;
 
 pub use acl::{Link, Policy, Token};
-pub use health::{Check, ServiceEntry};
+pub use catalog::{Node, Registration};
+pub use health::{Check, CheckState, ServiceEntry};
 use reqwest::{RequestBuilder, StatusCode};
 use serde::de::DeserializeOwned;
 
@@ -34,13 +36,17 @@ pub struct Consul(Http);
 
 /// Where a series of blocking queries has got to. The default is the start: no waiting.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub struct Cursor(u64);
+pub struct Cursor {
+    pub index: u64,
+    /// Consul said that it left out what the token may not read. It does so from 1.11 on.
+    pub is_filtered: bool,
+}
 
 impl Cursor {
     /// An index that fell means a restore, and waiting on the old one would sleep through changes.
     /// An index of 0 would never block.
     fn advance(&mut self, index: u64) {
-        self.0 = if index.max(1) < self.0 { 0 } else { index.max(1) };
+        self.index = if index.max(1) < self.index { 0 } else { index.max(1) };
     }
 }
 
@@ -58,10 +64,11 @@ impl Consul {
         // Taken, so that the query after a failure starts over.
         let mut from = std::mem::take(cursor);
         let request = request
-            .query(&[("index", from.0.to_string()), ("wait", format!("{}s", WAIT.as_secs()))]);
+            .query(&[("index", from.index.to_string()), ("wait", format!("{}s", WAIT.as_secs()))]);
         let response = self.0.send(request.timeout(WAIT + TIMEOUT)).await?;
         let index =
             response.headers().get("x-consul-index").and_then(|it| it.to_str().ok()?.parse().ok());
+        from.is_filtered = response.headers().contains_key("x-consul-results-filtered-by-acls");
         let answer = match response.status() {
             StatusCode::NOT_FOUND => None,
             _ => Some(self.0.read(self.0.check(response).await?).await?),
@@ -81,7 +88,7 @@ mod tests {
         let mut cursor = Cursor::default();
         for (index, expected) in [(0, 1), (0, 1), (40, 40), (7, 0), (7, 7)] {
             cursor.advance(index);
-            assert_eq!(cursor, Cursor(expected));
+            assert_eq!(cursor.index, expected);
         }
     }
 }

@@ -1,7 +1,6 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::fixtures::{check, instance};
 
 fn job(status: &str) -> LiveJob {
     serde_json::from_value(json!({"Version": 2, "Status": status, "TaskGroups": [{"Count": 1}]}))
@@ -42,9 +41,13 @@ fn a_service_is_healthy_only_when_its_newest_version_is_ready_and_deployed() {
 
 #[test]
 fn a_check_that_starts_failing_degrades_it() {
-    let failing =
-        Check { output: "HTTP GET /healthz: 500\nbody".into(), ..check("web", "critical") };
-    let seen = Seen { instances: vec![instance("10.0.0.1", vec![failing])], ..with(running(2)) };
+    let instance = json!({
+        "Node": {"Node": "n1", "Address": "10.0.0.1"},
+        "Service": {"ID": "_nomad-task-a1-group-web"},
+        "Checks": [{"Name": "ready", "Status": "critical", "Output": "HTTP GET /healthz: 500\nbody"}],
+    });
+    let seen =
+        Seen { instances: vec![serde_json::from_value(instance).unwrap()], ..with(running(2)) };
     assert_eq!(
         service("successful", seen),
         r#"degraded: 0 of 1 ready: the check "ready" is failing: HTTP GET /healthz: 500"#

@@ -1,0 +1,83 @@
+//! Nodes and what is registered on them. What the token may not read is left out in silence.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use reqwest::{Method, RequestBuilder};
+use serde::Deserialize;
+
+use super::{Consul, Cursor, Result};
+use crate::clients::or_default;
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Node {
+    #[serde(rename = "Node")]
+    pub name: String,
+    pub address: String,
+}
+
+/// One instance of a service.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct Registration {
+    #[serde(rename = "ID")]
+    pub id: String,
+    pub service: String,
+    pub kind: String,
+    /// Empty for the node's.
+    pub address: String,
+    pub port: u16,
+    #[serde(deserialize_with = "or_default")]
+    pub tags: Arc<[String]>,
+    #[serde(deserialize_with = "or_default")]
+    pub meta: Arc<BTreeMap<String, String>>,
+    pub modify_index: u64,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct OnNode {
+    #[serde(default, deserialize_with = "or_default")]
+    services: BTreeMap<String, Registration>,
+}
+
+impl Consul {
+    fn catalog(&self, segments: &[&str]) -> RequestBuilder {
+        self.0.request(Method::GET, ["catalog"].iter().chain(segments).copied())
+    }
+
+    pub async fn watch_nodes(&self, cursor: &mut Cursor) -> Result<Vec<Node>> {
+        Ok(self.blocking(self.catalog(&["nodes"]), cursor).await?.unwrap_or_default())
+    }
+
+    /// Each service's name, and the tags of all its instances.
+    pub async fn watch_services(
+        &self,
+        cursor: &mut Cursor,
+    ) -> Result<BTreeMap<String, Vec<String>>> {
+        let services: Option<BTreeMap<String, Option<_>>> =
+            self.blocking(self.catalog(&["services"]), cursor).await?;
+        Ok(services
+            .into_iter()
+            .flatten()
+            .map(|(name, tags)| (name, tags.unwrap_or_default()))
+            .collect())
+    }
+
+    /// The node's instances, each with the node's name.
+    pub async fn registrations_on(&self, node: &str) -> Result<Vec<(String, Registration)>> {
+        let answer: Option<OnNode> = self.0.json(self.catalog(&["node", node])).await?;
+        Ok(answer
+            .into_iter()
+            .flat_map(|it| it.services.into_values())
+            .map(|it| (node.to_owned(), it))
+            .collect())
+    }
+
+    /// Consul's own service is always there, so not seeing it tells "denied" from "empty".
+    pub async fn shows_itself(&self) -> Result<bool> {
+        let request = self.catalog(&["service", "consul"]).query(&[("consistent", true)]);
+        Ok(!self.0.json::<Vec<serde::de::IgnoredAny>>(request).await?.is_empty())
+    }
+}

@@ -1,0 +1,58 @@
+//! Doubts an answer that would cost routes.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::ensure;
+use tokio::time::sleep;
+
+use super::Catalog;
+use crate::clients::Consul;
+
+/// How long a catalog that emptied all at once must stay so to be believed.
+const SECOND_LOOK: Duration = Duration::from_secs(3);
+
+/// Consul answers a token that has lost its rights with empty lists, not errors, and so does a
+/// Consul that has lost its data. This stands between such an answer and the routes.
+#[derive(Default)]
+pub struct Guard {
+    /// Whether Consul already hid something when the published catalog was read.
+    was_filtered: bool,
+    has_looked_twice: bool,
+}
+
+impl Guard {
+    pub async fn admits(
+        &mut self,
+        consul: &Consul,
+        old: Option<&Catalog>,
+        new: &Catalog,
+        is_filtered: bool,
+    ) -> anyhow::Result<bool> {
+        if old.is_none_or(|old| loses_something(old, new)) {
+            let newly_filtered = old.is_some() && is_filtered && !self.was_filtered;
+            ensure!(
+                !newly_filtered && consul.shows_itself().await?,
+                "Consul hides its catalog from the agent's token, which needs to read every node and service"
+            );
+        }
+        let has_emptied = new.services.is_empty() && old.is_some_and(|old| old.services.len() > 1);
+        if has_emptied && !self.has_looked_twice {
+            self.has_looked_twice = true;
+            sleep(SECOND_LOOK).await;
+            return Ok(false);
+        }
+        *self = Self { was_filtered: is_filtered, has_looked_twice: false };
+        Ok(true)
+    }
+}
+
+fn loses_something(old: &Catalog, new: &Catalog) -> bool {
+    old.services.iter().any(|(name, old)| {
+        new.services.get(name).is_none_or(|new| {
+            !Arc::ptr_eq(old, new)
+                && (new.instances.len() < old.instances.len()
+                    || new.backends.len() < old.backends.len())
+        })
+    })
+}

@@ -1,0 +1,175 @@
+//! Joins Consul's separate answers into a [`Catalog`], and works out what each says has changed.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::mem;
+use std::sync::Arc;
+
+use nomadpaas_shared::edge::traefik::MANAGED_TAG;
+use nomadpaas_shared::names::ServiceName;
+
+use super::{Catalog, Health, Host, Instance, Service};
+use crate::clients::consul::{CheckState, Node, Registration};
+
+/// By node and service ID, whether all of that instance's checks pass.
+type Verdicts = BTreeMap<(String, String), bool>;
+
+#[derive(Default)]
+pub struct Model {
+    /// A hash of each service's tags, for every service that there is.
+    listed: BTreeMap<String, u64>,
+    verdicts: BTreeMap<String, Verdicts>,
+    failed_nodes: BTreeSet<String>,
+    addresses: BTreeMap<String, String>,
+    /// For the services that the edge has a use for.
+    registered: BTreeMap<String, Vec<(String, Registration)>>,
+    /// Services whose entry in `catalog` may be out of date.
+    dirty: BTreeSet<String>,
+    catalog: Catalog,
+}
+
+impl Model {
+    /// Returns the services that gained or lost a checked instance. A change of health needs no read.
+    pub fn set_checks(&mut self, checks: Vec<CheckState>) -> BTreeSet<String> {
+        let (mut verdicts, mut failed_nodes) = (BTreeMap::<_, Verdicts>::new(), BTreeSet::new());
+        for CheckState { node, service_id, service_name, status } in checks {
+            if !service_id.is_empty() {
+                *verdicts
+                    .entry(service_name)
+                    .or_default()
+                    .entry((node, service_id))
+                    .or_insert(true) &= !status.is_critical();
+            } else if status.is_critical() {
+                failed_nodes.insert(node);
+            }
+        }
+        let old = mem::replace(&mut self.verdicts, verdicts);
+        let changed: BTreeSet<_> = differing(&old, &self.verdicts).cloned().collect();
+        self.dirty.extend(changed.iter().cloned());
+        if mem::replace(&mut self.failed_nodes, failed_nodes) != self.failed_nodes {
+            self.dirty.extend(self.registered.keys().cloned());
+        }
+        let members = |all: &BTreeMap<String, Verdicts>, name: &str| -> Vec<_> {
+            all.get(name).into_iter().flat_map(BTreeMap::keys).cloned().collect()
+        };
+        changed
+            .into_iter()
+            .filter(|name| members(&old, name) != members(&self.verdicts, name))
+            .collect()
+    }
+
+    /// Returns the services that came, went or changed tags.
+    pub fn set_listing(&mut self, listing: BTreeMap<String, Vec<String>>) -> BTreeSet<String> {
+        let listed = listing.into_iter().map(|(name, mut tags)| {
+            // Consul's order varies between equal answers.
+            tags.sort_unstable();
+            let mut hasher = DefaultHasher::new();
+            tags.hash(&mut hasher);
+            (name, hasher.finish())
+        });
+        let old = mem::replace(&mut self.listed, listed.collect());
+        differing(&old, &self.listed).cloned().collect()
+    }
+
+    pub fn set_nodes(&mut self, nodes: Vec<Node>) {
+        let addresses = nodes.into_iter().map(|node| (node.name, node.address)).collect();
+        if mem::replace(&mut self.addresses, addresses) != self.addresses {
+            self.dirty.extend(self.registered.keys().cloned());
+        }
+    }
+
+    pub fn set_service(&mut self, name: &str, mut instances: Vec<(String, Registration)>) {
+        let is_tagged =
+            |tag: &String| tag.get(..8).is_some_and(|it| it.eq_ignore_ascii_case("traefik."));
+        let asks_for_route =
+            |it: &Registration| it.meta.contains_key("domain") || it.tags.iter().any(is_tagged);
+        if !ServiceName::is_managed(name) && !instances.iter().any(|(_, it)| asks_for_route(it)) {
+            instances.clear();
+        }
+        for (_, registration) in &mut instances {
+            if registration.tags.iter().any(|tag| tag == MANAGED_TAG) {
+                registration.tags = Arc::default();
+            }
+        }
+        instances.sort_by(|(a, x), (b, y)| (a, &x.id).cmp(&(b, &y.id)));
+        if self.registered.get(name).map_or(&[][..], Vec::as_slice) == instances {
+            return;
+        }
+        self.dirty.insert(name.to_owned());
+        if instances.is_empty() {
+            self.registered.remove(name);
+        } else {
+            self.registered.insert(name.to_owned(), instances);
+        }
+    }
+
+    /// Replaces every service with what the nodes have, as pairs of node and registration.
+    pub fn set_all(&mut self, instances: Vec<(String, Registration)>) {
+        let mut services: BTreeMap<_, _> =
+            self.registered.keys().map(|name| (name.clone(), Vec::new())).collect();
+        for instance in instances {
+            services.entry(instance.1.service.clone()).or_default().push(instance);
+        }
+        for (name, instances) in services {
+            self.set_service(&name, instances);
+        }
+    }
+
+    pub fn nodes(&self) -> impl ExactSizeIterator<Item = &String> {
+        self.addresses.keys()
+    }
+
+    pub fn services(&self) -> impl ExactSizeIterator<Item = &String> {
+        self.listed.keys()
+    }
+
+    /// Brings the catalog up to date with all that was set.
+    pub fn settle(&mut self) {
+        for name in mem::take(&mut self.dirty) {
+            let service = self.registered.get(&name).map(|all| {
+                Service::new(
+                    all.iter()
+                        .map(|(node, registration)| self.instance(node, registration))
+                        .collect(),
+                )
+            });
+            let services = &mut self.catalog.services;
+            if service.as_ref() != services.get(&*name).map(|it| &**it) {
+                match service {
+                    Some(service) => services.insert(name.into(), Arc::new(service)),
+                    None => services.remove(&*name),
+                };
+            }
+        }
+    }
+
+    pub fn catalog(&self) -> &Catalog {
+        &self.catalog
+    }
+
+    fn instance(&self, node: &str, registration: &Registration) -> Instance {
+        let Registration { id, service, kind, address, port, tags, meta, modify_index } =
+            registration.clone();
+        let key = (node.to_owned(), id);
+        let health = match self.verdicts.get(&service).and_then(|verdicts| verdicts.get(&key)) {
+            _ if self.failed_nodes.contains(node) => Health::Critical,
+            Some(false) => Health::Critical,
+            Some(true) => Health::Passing,
+            None => Health::Unchecked,
+        };
+        let address = Some(&address).filter(|it| !it.is_empty()).or(self.addresses.get(node));
+        let host = address.and_then(|address| Host::parse(address));
+        Instance { node: key.0, id: key.1, kind, host, port, tags, meta, modify_index, health }
+    }
+}
+
+fn differing<'a, V: PartialEq>(
+    old: &'a BTreeMap<String, V>,
+    new: &'a BTreeMap<String, V>,
+) -> impl Iterator<Item = &'a String> {
+    let gone = old.keys().filter(|name| !new.contains_key(*name));
+    new.iter()
+        .filter(|(name, value)| old.get(*name) != Some(value))
+        .map(|(name, _)| name)
+        .chain(gone)
+}

@@ -1,0 +1,147 @@
+//! Routes, in terms that no proxy owns.
+//!
+//! A managed app's route comes from its intent, and only the backends from the catalog. So an app
+//! with no healthy instance keeps its route, and its requests fail instead of reaching another app.
+
+pub mod traefik;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::model::app::{Component, Ingress, Label, PathMatch, UrlPath};
+use crate::model::chain::{CircuitBreaker, RateLimit, SecurityHeaders};
+use crate::model::tenant::Tenant;
+use crate::names::{AppId, EnvId, HostPattern, Namespace};
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Route {
+    /// Unique in the cluster, and made of letters, digits, hyphens and underscores.
+    pub name: String,
+    pub host: HostPattern,
+    pub path: PathMatch,
+    pub options: Options,
+    /// Each is `host:port`.
+    pub backends: Arc<[String]>,
+    /// Every tenant's route has one, and no other route does.
+    pub chain: Option<Arc<Chain>>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Options {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tls: Option<Tls>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub sticky: bool,
+    /// The backend sees the path without the route's prefix.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub strip_prefix: bool,
+    /// The backend speaks HTTP/2 without TLS.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub grpc: bool,
+    /// Made by the proxy itself, on top of Consul's checks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub health_check: Option<HealthCheck>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Tls {
+    /// Plain requests are sent on to HTTPS.
+    pub redirect: bool,
+    /// Traefik's own resolver of this name gets the certificate, and the agent does not.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cert_resolver: Option<Label>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HealthCheck {
+    pub path: UrlPath,
+    #[serde(with = "humantime_serde")]
+    pub interval: Duration,
+    #[serde(with = "humantime_serde")]
+    pub timeout: Duration,
+}
+
+impl Default for HealthCheck {
+    fn default() -> Self {
+        let path = "/healthz".parse().expect("it is a path");
+        Self { path, interval: Duration::from_secs(10), timeout: Duration::from_secs(5) }
+    }
+}
+
+/// What comes before every route of one environment, in the order of these fields.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Chain {
+    pub rate_limit: RateLimit,
+    /// `None` only where a job is rendered without a hub.
+    pub tenant_id: Option<Uuid>,
+    pub namespace: Namespace,
+    pub security_headers: SecurityHeaders,
+    pub circuit_breaker: CircuitBreaker,
+}
+
+impl Route {
+    /// The route for the component's ingress at `index`. `None` if no hub has given it a host.
+    pub fn of_ingress(
+        (app, component, index): (&AppId, &Component, usize),
+        chain: &Arc<Chain>,
+        backends: Arc<[String]>,
+    ) -> Option<Self> {
+        let Ingress { host, path, tls, sticky, .. } = component.ingresses.get(index)?.clone();
+        let tls = tls.then_some(Tls { redirect: true, cert_resolver: None });
+        let options = Options { tls, sticky, ..Options::default() };
+        let (name, chain) = (app.route(&component.name, index), Some(Arc::clone(chain)));
+        Some(Self { name, host: HostPattern::Exact(host?), path, options, backends, chain })
+    }
+
+    /// Of two routes that match a request, the one with the higher rank gets it: a named host before
+    /// a wildcard, then the longer path, then the exact one. It is from 1 to below [`Self::RANKS`].
+    pub fn rank(&self) -> usize {
+        let half = Self::RANKS / 2;
+        let path = 2 * self.path.path().as_str().len()
+            + usize::from(matches!(self.path, PathMatch::Exact(_)));
+        path.min(half - 1) + if matches!(self.host, HostPattern::Exact(_)) { half } else { 0 }
+    }
+
+    pub const RANKS: usize = 20_000;
+}
+
+impl Chain {
+    const IDENTITY_HEADERS: [&str; 3] = ["X-Tenant-ID", "X-Tenant-Namespace", "X-Forwarded-By"];
+
+    /// With no tenant, the chain has the defaults.
+    pub fn new(env: &EnvId, tenant: Option<&Tenant>) -> Self {
+        Self {
+            rate_limit: tenant.map(|it| it.rate_limit).unwrap_or_default(),
+            tenant_id: tenant.map(|it| it.id),
+            namespace: env.namespace(),
+            security_headers: tenant.map(|it| it.security_headers).unwrap_or_default(),
+            circuit_breaker: tenant.map(|it| it.circuit_breaker).unwrap_or_default(),
+        }
+    }
+
+    /// The request headers that the edge sets, whatever the client sent. An empty one is removed.
+    pub fn identity(&self) -> impl Iterator<Item = (&'static str, String)> {
+        let id = self.tenant_id.map(|id| id.to_string()).unwrap_or_default();
+        Self::IDENTITY_HEADERS.into_iter().zip([
+            id,
+            self.namespace.to_string(),
+            "nomadpaas".to_owned(),
+        ])
+    }
+
+    /// Other spellings of those headers, which the edge removes. CGI and its heirs read `-`, `_`
+    /// and `.` alike, so an app could not tell them from the real ones.
+    pub fn look_alikes() -> impl Iterator<Item = String> {
+        const JOINTS: [char; 3] = ['-', '_', '.'];
+        Self::IDENTITY_HEADERS.into_iter().flat_map(|header| {
+            let (second, third) = header["X-".len()..].split_once('-').expect("it has three words");
+            let spellings = JOINTS.map(|a| JOINTS.map(|b| format!("X{a}{second}{b}{third}")));
+            spellings.into_iter().flatten().filter(move |spelling| spelling != header)
+        })
+    }
+}

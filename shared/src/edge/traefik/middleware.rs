@@ -1,0 +1,133 @@
+//! The middlewares that the platform's own routes use.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Serialize, Serializer};
+
+use crate::edge::Chain;
+use crate::model::app::UrlPath;
+use crate::model::chain::{CircuitBreaker, FrameOptions, ReferrerPolicy, SecurityHeaders};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub(super) enum Middleware<'a> {
+    RateLimit {
+        average: u32,
+        period: Millis,
+        burst: u32,
+    },
+    #[serde(rename = "headers")]
+    Identity {
+        custom_request_headers: BTreeMap<String, String>,
+    },
+    #[serde(rename = "headers")]
+    Security {
+        #[serde(skip_serializing_if = "Option::is_none")]
+        sts_seconds: Option<u32>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        custom_frame_options_value: Option<FrameOptions>,
+        content_type_nosniff: bool,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        referrer_policy: Option<ReferrerPolicy>,
+    },
+    CircuitBreaker {
+        expression: String,
+    },
+    StripPrefix {
+        prefixes: [&'a UrlPath; 1],
+    },
+    RedirectScheme {
+        scheme: &'static str,
+        permanent: bool,
+    },
+    IpAllowList {
+        source_range: [&'static str; 1],
+        reject_status_code: u16,
+    },
+}
+
+/// A duration as Go reads it.
+pub(super) struct Millis(pub Duration);
+
+impl Serialize for Millis {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&format_args!("{}ms", self.0.as_millis()))
+    }
+}
+
+impl Middleware<'_> {
+    pub const TO_HTTPS: Self = Self::RedirectScheme { scheme: "https", permanent: true };
+
+    /// Traefik has no fixed answers, but it can turn away every client that is not the broadcast
+    /// address with a status of our choice.
+    pub const NOT_FOUND: Self =
+        Self::IpAllowList { source_range: ["255.255.255.255/32"], reject_status_code: 404 };
+}
+
+/// One link of the chain.
+#[derive(Clone, Copy)]
+pub(super) enum Link {
+    RateLimit,
+    Identity,
+    Security,
+    Breaker,
+}
+
+impl Link {
+    /// The links that the tenant has not turned off, in order.
+    pub fn of(chain: &Chain) -> impl Iterator<Item = Self> {
+        let SecurityHeaders { hsts_seconds, frame_options, content_type_nosniff, referrer_policy } =
+            chain.security_headers;
+        let CircuitBreaker { network_error_percent, server_error_percent } = chain.circuit_breaker;
+        let has_headers = hsts_seconds > 0
+            || frame_options.is_some()
+            || content_type_nosniff
+            || referrer_policy.is_some();
+        let links = [
+            (Self::RateLimit, chain.rate_limit.average > 0),
+            (Self::Identity, true),
+            (Self::Security, has_headers),
+            (Self::Breaker, !(network_error_percent.is_all() && server_error_percent.is_all())),
+        ];
+        links.into_iter().filter_map(|(link, is_on)| is_on.then_some(link))
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::RateLimit => "limit",
+            Self::Identity => "identity",
+            Self::Security => "security",
+            Self::Breaker => "breaker",
+        }
+    }
+
+    pub fn middleware(self, chain: &Chain) -> Middleware<'static> {
+        let (limit, headers, breaker) =
+            (chain.rate_limit, chain.security_headers, chain.circuit_breaker);
+        match self {
+            Self::RateLimit => Middleware::RateLimit {
+                average: limit.average,
+                period: Millis(limit.period),
+                burst: limit.burst,
+            },
+            Self::Identity => {
+                let set = chain.identity().map(|(name, value)| (name.to_owned(), value));
+                let removed = Chain::look_alikes().map(|name| (name, String::new()));
+                Middleware::Identity { custom_request_headers: set.chain(removed).collect() }
+            }
+            Self::Security => Middleware::Security {
+                sts_seconds: Some(headers.hsts_seconds).filter(|seconds| *seconds > 0),
+                custom_frame_options_value: headers.frame_options,
+                content_type_nosniff: headers.content_type_nosniff,
+                referrer_policy: headers.referrer_policy,
+            },
+            Self::Breaker => Middleware::CircuitBreaker {
+                expression: format!(
+                    "NetworkErrorRatio() > {} || ResponseCodeRatio(500, 600, 0, 600) > {}",
+                    breaker.network_error_percent, breaker.server_error_percent
+                ),
+            },
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! Traefik's dynamic configuration, as a file or as Consul tags.
+//!
+//! One bad file stops Traefik from loading any, and it runs each through Go's template engine. So
+//! the file is built from types, has no empty section, and never holds `{{`.
+
+mod middleware;
+mod router;
+mod tags;
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde_json::value::RawValue;
+pub use tags::{MANAGED_TAG, tags};
+
+/// Routers that belong to no tenant have priorities from 1 to below this. Each tenant's catch-all
+/// has this one and its routes higher ones, so no rule of anyone else's can win a tenant's host.
+pub const TENANT_PRIORITY: usize = 1_000_000;
+
+/// Definitions by name, each encoded once. Names with no `_` in them are the tenants'.
+pub type Entries = BTreeMap<String, Arc<RawValue>>;
+
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Dynamic {
+    #[serde(skip_serializing_if = "Section::is_empty")]
+    pub http: Section,
+    #[serde(skip_serializing_if = "Section::is_empty")]
+    pub tcp: Section,
+    #[serde(skip_serializing_if = "Section::is_empty")]
+    pub udp: Section,
+    #[serde(skip_serializing_if = "Entries::is_empty")]
+    pub tls: Entries,
+}
+
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Section {
+    #[serde(skip_serializing_if = "Entries::is_empty")]
+    pub routers: Entries,
+    #[serde(skip_serializing_if = "Entries::is_empty")]
+    pub middlewares: Entries,
+    #[serde(skip_serializing_if = "Entries::is_empty")]
+    pub services: Entries,
+}
+
+impl Section {
+    pub fn is_empty(&self) -> bool {
+        self.routers.is_empty() && self.middlewares.is_empty() && self.services.is_empty()
+    }
+}
+
+/// Encodes one definition.
+pub fn entry(definition: &impl Serialize) -> Arc<RawValue> {
+    serde_json::value::to_raw_value(definition).expect("its keys are strings").into()
+}
+
+impl Dynamic {
+    /// JSON that also reads as YAML, and as a Go template that does nothing. Equal configurations
+    /// give equal bytes.
+    pub fn to_file(&self) -> Vec<u8> {
+        // JSON's own syntax has no `{{`, so one can only be inside a string, where it may be escaped.
+        let json = serde_json::to_string(self).expect("its keys are strings") + "\n";
+        let json = if json.contains("{{") { json.replace("{{", r"\u007b\u007b") } else { json };
+        if json.is_ascii() && !json.contains('\x7f') {
+            return json.into_bytes();
+        }
+        // YAML refuses or folds several of these when they stand bare. It also refuses surrogate
+        // pairs, so what lies beyond them stays as it is.
+        let mut escaped = String::with_capacity(json.len());
+        for character in json.chars() {
+            match character {
+                '\x7f'..='\u{ffff}' => drop(write!(escaped, "\\u{:04x}", u32::from(character))),
+                _ => escaped.push(character),
+            }
+        }
+        escaped.into_bytes()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nothing_to_route_is_a_file_with_no_sections() {
+        assert_eq!(Dynamic::default().to_file(), b"{}\n");
+    }
+
+    #[test]
+    fn any_text_reads_back_the_same_and_is_never_a_template() {
+        let text = "{{{ env `HOME` }} \\{{ \u{7f}\u{85}\u{2028}\u{feff} é 🚀";
+        let mut dynamic = Dynamic::default();
+        dynamic.http.middlewares.insert(text.into(), entry(&text));
+
+        let file = String::from_utf8(dynamic.to_file()).unwrap();
+
+        assert!(!file.contains("{{") && file.replace('🚀', "").is_ascii(), "{file}");
+        let read: serde_json::Value = serde_json::from_str(&file).unwrap();
+        assert_eq!(read["http"]["middlewares"][text], text);
+    }
+}

@@ -1,0 +1,197 @@
+//! A [`Route`] as Traefik's routers and services.
+
+use serde::Serialize;
+
+use super::middleware::{Link, Middleware, Millis};
+use super::{Dynamic, TENANT_PRIORITY, entry};
+use crate::edge::{HealthCheck, Route};
+use crate::model::app::{Label, PathMatch, UrlPath};
+use crate::names::{HostPattern, Hostname};
+
+/// Traefik's built-in service, for routers whose middleware does all the answering.
+const NOWHERE: &str = "noop@internal";
+
+#[derive(Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Router<'a> {
+    /// With none, every entry point.
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    entry_points: &'a [&'a str],
+    rule: &'a str,
+    priority: usize,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    middlewares: Vec<String>,
+    service: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tls: Option<RouterTls<'a>>,
+}
+
+#[derive(Clone, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct RouterTls<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cert_resolver: Option<&'a Label>,
+    /// Traefik finds the names to certify in `Host` rules, and a wildcard has none.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    domains: Vec<Domain<'a>>,
+}
+
+#[derive(Clone, Serialize)]
+struct Domain<'a> {
+    main: &'a HostPattern,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+enum Service<'a> {
+    LoadBalancer {
+        /// With none, Traefik answers 503.
+        servers: Vec<Server>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        sticky: Option<Sticky>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        health_check: Option<Probe<'a>>,
+    },
+}
+
+#[derive(Serialize)]
+struct Server {
+    url: String,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+enum Sticky {
+    Cookie { http_only: bool, secure: bool },
+}
+
+#[derive(Serialize)]
+struct Probe<'a> {
+    mode: &'static str,
+    path: &'a UrlPath,
+    interval: Millis,
+    timeout: Millis,
+}
+
+impl Dynamic {
+    pub fn add_route(&mut self, route: &Route) {
+        let shared = route.chain.as_ref().map_or("", |chain| chain.namespace.as_str());
+        self.add_route_as(route, &route.name, shared);
+    }
+
+    /// The route's own definitions are named after `name`, and its chain's after `shared`.
+    pub(super) fn add_route_as(&mut self, route: &Route, name: &str, shared: &str) {
+        let mut middlewares = Vec::new();
+        for (chain, link) in
+            route.chain.iter().flat_map(|chain| Link::of(chain).map(move |it| (chain, it)))
+        {
+            middlewares.push(
+                self.middleware(format!("{shared}---{}", link.name()), || link.middleware(chain)),
+            );
+        }
+        if route.options.strip_prefix {
+            let strip = || Middleware::StripPrefix { prefixes: [route.path.path()] };
+            middlewares.push(self.middleware(format!("{name}---strip"), strip));
+        }
+
+        let tls = route.options.tls.as_ref();
+        let router = Router {
+            entry_points: if tls.is_some() { &["websecure"] } else { &["web"] },
+            rule: &rule(route),
+            priority: route.rank() + if route.chain.is_some() { TENANT_PRIORITY } else { 0 },
+            middlewares,
+            service: name,
+            tls: tls.map(|tls| {
+                let is_unnamed =
+                    tls.cert_resolver.is_some() && matches!(route.host, HostPattern::Wildcard(_));
+                let domains =
+                    is_unnamed.then_some(Domain { main: &route.host }).into_iter().collect();
+                RouterTls { cert_resolver: tls.cert_resolver.as_ref(), domains }
+            }),
+        };
+        if tls.is_some_and(|tls| tls.redirect) {
+            let middlewares =
+                vec![self.middleware("nomadpaas_https".into(), || Middleware::TO_HTTPS)];
+            let plain = Router {
+                entry_points: &["web"],
+                middlewares,
+                service: NOWHERE,
+                tls: None,
+                ..router
+            };
+            self.http.routers.insert(format!("{name}---plain"), entry(&plain));
+        }
+        self.http.routers.insert(name.to_owned(), entry(&router));
+        self.http.services.insert(name.to_owned(), entry(&service(route)));
+    }
+
+    /// Answers 404 on every entry point for whatever under `domain` no tenant's route takes.
+    pub fn reserve(&mut self, domain: &Hostname) {
+        let plain = Router {
+            entry_points: &[],
+            rule: &format!(r"HostRegexp(`^(.+\.)?{}\.?$`)", literal(domain)),
+            priority: TENANT_PRIORITY,
+            middlewares: vec![
+                self.middleware("nomadpaas_not-found".into(), || Middleware::NOT_FOUND),
+            ],
+            service: NOWHERE,
+            tls: None,
+        };
+        let secure = Router { tls: Some(RouterTls::default()), ..plain.clone() };
+        let name = domain.as_str().replace('.', "_");
+        self.http.routers.insert(format!("nomadpaas_rest_{name}"), entry(&plain));
+        self.http.routers.insert(format!("nomadpaas_rest-tls_{name}"), entry(&secure));
+    }
+
+    /// Defines the middleware unless another route has, and gives its name back.
+    fn middleware<'a>(&mut self, name: String, define: impl FnOnce() -> Middleware<'a>) -> String {
+        if !self.http.middlewares.contains_key(&name) {
+            self.http.middlewares.insert(name.clone(), entry(&define()));
+        }
+        name
+    }
+}
+
+fn rule(Route { host, path, .. }: &Route) -> String {
+    let host = match host {
+        HostPattern::Exact(host) => format!("Host(`{host}`)"),
+        HostPattern::Wildcard(base) => format!(r"HostRegexp(`^[^.]+\.{}\.?$`)", literal(base)),
+    };
+    match (path, path.path().as_str()) {
+        (PathMatch::Exact(_), path) => format!("{host} && Path(`{path}`)"),
+        (PathMatch::Prefix(_), "/") => host,
+        (PathMatch::Prefix(_), path) if path.ends_with('/') => {
+            format!("{host} && PathPrefix(`{path}`)")
+        }
+        // Traefik's own prefix would let /api take /apiary too.
+        (PathMatch::Prefix(_), path) => {
+            format!("{host} && (Path(`{path}`) || PathPrefix(`{path}/`))")
+        }
+    }
+}
+
+/// The dot is the only character of a host name that means something in a regular expression.
+fn literal(host: &Hostname) -> String {
+    host.as_str().replace('.', r"\.")
+}
+
+fn service(Route { options, backends, .. }: &Route) -> Service<'_> {
+    let (scheme, mode) = if options.grpc { ("h2c", "grpc") } else { ("http", "http") };
+    Service::LoadBalancer {
+        servers: backends
+            .iter()
+            .map(|backend| Server { url: format!("{scheme}://{backend}") })
+            .collect(),
+        sticky: options
+            .sticky
+            .then_some(Sticky::Cookie { http_only: true, secure: options.tls.is_some() }),
+        health_check: options.health_check.as_ref().map(
+            |HealthCheck { path, interval, timeout }| Probe {
+                mode,
+                path,
+                interval: Millis(*interval),
+                timeout: Millis(*timeout),
+            },
+        ),
+    }
+}

@@ -1,0 +1,110 @@
+//! What a tenant may tune of the chain that the edge puts before its apps.
+
+use std::fmt;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+/// How many requests one client address may make of each route.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct RateLimit {
+    /// Requests per period. 0 turns the limit off.
+    pub average: u32,
+    #[serde(with = "humantime_serde")]
+    #[schema(value_type = String, example = "1m")]
+    pub period: Duration,
+    pub burst: u32,
+}
+
+impl Default for RateLimit {
+    fn default() -> Self {
+        Self { average: 100, period: Duration::from_mins(1), burst: 50 }
+    }
+}
+
+/// Headers on every response.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct SecurityHeaders {
+    /// The `max-age` of `Strict-Transport-Security`, which is sent over TLS only. 0 leaves it out.
+    pub hsts_seconds: u32,
+    /// Null leaves the header to the app.
+    pub frame_options: Option<FrameOptions>,
+    pub content_type_nosniff: bool,
+    /// Null leaves the header to the app.
+    pub referrer_policy: Option<ReferrerPolicy>,
+}
+
+impl Default for SecurityHeaders {
+    fn default() -> Self {
+        Self {
+            hsts_seconds: 365 * 24 * 60 * 60,
+            frame_options: Some(FrameOptions::Deny),
+            content_type_nosniff: true,
+            referrer_policy: Some(ReferrerPolicy::StrictOriginWhenCrossOrigin),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum FrameOptions {
+    Deny,
+    SameOrigin,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum ReferrerPolicy {
+    NoReferrer,
+    NoReferrerWhenDowngrade,
+    Origin,
+    OriginWhenCrossOrigin,
+    SameOrigin,
+    StrictOrigin,
+    StrictOriginWhenCrossOrigin,
+    UnsafeUrl,
+}
+
+/// A route answers 503 for a while once more than this share of its requests fail. No share is
+/// more than 100, so that turns a test off.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct CircuitBreaker {
+    pub network_error_percent: Percent,
+    pub server_error_percent: Percent,
+}
+
+impl Default for CircuitBreaker {
+    fn default() -> Self {
+        Self { network_error_percent: Percent(30), server_error_percent: Percent(25) }
+    }
+}
+
+/// From 0 to 100.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(try_from = "u8")]
+pub struct Percent(u8);
+
+impl Percent {
+    pub fn is_all(self) -> bool {
+        self.0 == 100
+    }
+}
+
+impl TryFrom<u8> for Percent {
+    type Error = &'static str;
+
+    fn try_from(percent: u8) -> Result<Self, &'static str> {
+        (percent <= 100).then_some(Self(percent)).ok_or("a percentage is at most 100")
+    }
+}
+
+/// As a ratio, such as `0.25`.
+impl fmt::Display for Percent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{:02}", self.0 / 100, self.0 % 100)
+    }
+}

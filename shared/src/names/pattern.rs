@@ -1,0 +1,86 @@
+//! The hosts that one route answers for.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Hostname, InvalidName};
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub enum HostPattern {
+    Exact(Hostname),
+    /// `*.name`: every host exactly one label below the name, as in a certificate.
+    Wildcard(Hostname),
+}
+
+impl HostPattern {
+    /// The name without its `*.`.
+    pub fn base(&self) -> &Hostname {
+        let (Self::Exact(name) | Self::Wildcard(name)) = self;
+        name
+    }
+
+    /// Whether every host that `other` matches is one that this matches.
+    pub fn covers(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Wildcard(base), Self::Exact(host)) => {
+                host.as_str().split_once('.').is_some_and(|(_, rest)| rest == base.as_str())
+            }
+            _ => self == other,
+        }
+    }
+
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.covers(other) || other.covers(self)
+    }
+}
+
+impl fmt::Display for HostPattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Exact(host) => host.fmt(f),
+            Self::Wildcard(base) => write!(f, "*.{base}"),
+        }
+    }
+}
+
+impl FromStr for HostPattern {
+    type Err = InvalidName;
+
+    fn from_str(text: &str) -> Result<Self, InvalidName> {
+        match text.strip_prefix("*.") {
+            Some(base) => base.parse().map(Self::Wildcard),
+            None => text.parse().map(Self::Exact),
+        }
+    }
+}
+
+impl TryFrom<String> for HostPattern {
+    type Error = InvalidName;
+
+    fn try_from(text: String) -> Result<Self, InvalidName> {
+        text.parse()
+    }
+}
+
+impl From<HostPattern> for String {
+    fn from(pattern: HostPattern) -> Self {
+        pattern.to_string()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wildcard_stands_for_exactly_one_label() {
+        let wildcard: HostPattern = "*.acme.test".parse().unwrap();
+        let covered = ["a.acme.test", "*.acme.test", "acme.test", "a.b.acme.test", "*.b.acme.test"]
+            .map(|host| wildcard.covers(&host.parse().unwrap()));
+        assert_eq!(covered, [true, true, false, false, false]);
+        assert!("a.*.acme.test".parse::<HostPattern>().is_err());
+    }
+}
