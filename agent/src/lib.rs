@@ -32,6 +32,7 @@ struct Agent {
     identity: identity::Identity,
     ledger: ledger::Ledger,
     catalog: snapshot::Snapshot<Option<edge::catalog::Catalog>>,
+    certificates: snapshot::Snapshot<edge::certificates::Certificates>,
     board: board::Board,
     nomad: clients::Nomad,
     consul: clients::Consul,

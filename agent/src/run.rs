@@ -36,14 +36,15 @@ pub async fn run(config: Config, stop: impl Future<Output = ()>) -> anyhow::Resu
     tracing::info!(%cluster, %node, intents = ledger.intents.load().held.len(), "starting");
 
     let board = Board::new(config.traefik_file.is_some());
-    let agent =
-        Agent { config, identity, ledger, catalog: Snapshot::default(), board, nomad, consul };
+    let (catalog, certificates) = (Snapshot::default(), Snapshot::default());
+    let agent = Agent { config, identity, ledger, catalog, certificates, board, nomad, consul };
     let (link, lock) = (Link::new(&agent)?, Lock::new(&agent));
     tokio::select! {
         () = stop => {}
         never = link.maintain() => match never {},
         never = mirror::follow(&agent) => match never {},
         never = edge::catalog::watch(&agent) => match never {},
+        never = edge::certificates::maintain(&agent) => match never {},
         never = edge::render(&agent) => match never {},
         never = writer::run(&agent, &lock) => match never {},
     }

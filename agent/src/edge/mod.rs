@@ -1,6 +1,7 @@
 //! This node's proxy configuration, rendered from the ledger and the catalog.
 
 pub mod catalog;
+pub mod certificates;
 mod file;
 mod table;
 mod traefik;
