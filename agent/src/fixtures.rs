@@ -21,15 +21,15 @@ pub fn shop() -> AppId {
     "acme/default/shop".parse().unwrap()
 }
 
-fn sign(generation: u64, body: Body) -> Verified {
-    let intent = Intent { version: Generation(generation).into(), body };
+fn sign(generation: u64, since: Option<u64>, body: Body) -> Verified {
+    let version = |generation| Generation(generation).into();
+    let intent = Intent { version: version(generation), since: since.map(version), body };
     hub_key().verifying_key().verify(hub_key().sign(&intent)).unwrap()
 }
 
-/// `shop` belongs to the tenant with the id 1.
-pub fn tenant(generation: u64, id: u128) -> Verified {
+pub fn tenant(generation: u64, since: Option<u64>) -> Verified {
     let tenant = json!({
-        "id": Uuid::from_u128(id),
+        "id": Uuid::nil(),
         "name": "acme",
         "domain": "acme.test",
         "quotas": {},
@@ -38,7 +38,7 @@ pub fn tenant(generation: u64, id: u128) -> Verified {
         "circuitBreaker": {},
         "createdAt": "2026-01-01T00:00:00Z",
     });
-    sign(generation, Body::Tenant(serde_json::from_value(tenant).unwrap()))
+    sign(generation, since, Body::Tenant(serde_json::from_value(tenant).unwrap()))
 }
 
 /// Reads the items of a YAML flow sequence.
@@ -51,14 +51,14 @@ pub fn components(yaml: &str) -> Vec<Component> {
 }
 
 pub fn app(generation: u64, yaml: &str) -> Verified {
-    let (tenant_id, components) = (Uuid::from_u128(1), components(yaml));
-    let app = AppIntent { id: shop(), tenant_id, revision: 1, components, source: Blob::default() };
-    sign(generation, Body::App(app))
+    let components = components(yaml);
+    let app = AppIntent { id: shop(), revision: 1, components, source: Blob::default() };
+    sign(generation, None, Body::App(app))
 }
 
 pub fn removal(generation: u64, key: &str) -> Verified {
-    let (key, cluster) = (key.parse().unwrap(), "aws".parse().unwrap());
-    sign(generation, Body::Removal(Removal { key, cluster, cause: Cause::Deleted }))
+    let (key, clusters) = (key.parse().unwrap(), ["aws".parse().unwrap()].into());
+    sign(generation, None, Body::Removal(Removal { key, clusters, cause: Cause::Deleted }))
 }
 
 pub fn intents(held: impl IntoIterator<Item = Verified>) -> Intents {

@@ -23,7 +23,7 @@ pub struct Intents {
 pub enum Fate<'a> {
     Run(&'a AppIntent, &'a Tenant),
     Remove(Cause),
-    /// Its tenant is not here yet, or is a later one of the same name.
+    /// Its tenant is not here yet.
     Leave,
 }
 
@@ -38,16 +38,20 @@ impl Intents {
 
     pub fn fate<'a>(&'a self, intent: &'a Verified) -> Fate<'a> {
         match &intent.body {
-            Body::App(app) => match self.tenant(&app.id.tenant).map(|it| (&it.body, it.version)) {
-                Some((Body::Tenant(tenant), _)) if tenant.id == app.tenant_id => {
-                    Fate::Run(app, tenant)
-                }
+            Body::App(app) => {
+                let Some(tenant) = self.tenant(&app.id.tenant) else { return Fate::Leave };
                 // Deleting a tenant deletes its apps, even one that the hub has lost sight of.
-                Some((Body::Removal(removal), at)) if at > intent.version => {
-                    Fate::Remove(removal.cause)
+                match &tenant.body {
+                    Body::Tenant(_) if tenant.since > Some(intent.version) => {
+                        Fate::Remove(Cause::Purged)
+                    }
+                    Body::Tenant(tenant) => Fate::Run(app, tenant),
+                    Body::Removal(removal) if tenant.version > intent.version => {
+                        Fate::Remove(removal.cause)
+                    }
+                    _ => Fate::Leave,
                 }
-                _ => Fate::Leave,
-            },
+            }
             Body::Removal(removal) => Fate::Remove(removal.cause),
             Body::Tenant(_) => Fate::Leave,
         }
@@ -69,7 +73,7 @@ impl Intents {
         })
     }
 
-    fn tenant(&self, name: &TenantName) -> Option<&Arc<Verified>> {
+    pub fn tenant(&self, name: &TenantName) -> Option<&Arc<Verified>> {
         self.held.get(&ObjectKey::Tenant(name.clone()))
     }
 }
@@ -93,9 +97,10 @@ mod tests {
 
     #[test]
     fn only_a_newer_removal_of_its_tenant_deletes_an_app() {
-        assert_eq!(fate_beside([tenant(1, 1)]), "Run");
+        assert_eq!(fate_beside([tenant(1, None)]), "Run");
         assert_eq!(fate_beside([]), "Leave");
-        assert_eq!(fate_beside([tenant(9, 2)]), "Leave");
+        assert_eq!(fate_beside([tenant(9, Some(2))]), "Run");
+        assert_eq!(fate_beside([tenant(9, Some(8))]), "Remove(Purged)");
         assert_eq!(fate_beside([removal(2, "tenant/acme")]), "Leave");
         assert_eq!(fate_beside([removal(9, "tenant/acme")]), "Remove(Deleted)");
     }

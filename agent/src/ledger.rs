@@ -33,8 +33,8 @@ pub struct Ledger {
 pub enum Untrusted {
     #[error(transparent)]
     Unverified(#[from] VerifyError),
-    #[error("it is a removal from the cluster {0}")]
-    OtherCluster(ClusterName),
+    #[error("it is a removal from other clusters")]
+    OtherClusters,
 }
 
 impl Ledger {
@@ -69,8 +69,8 @@ impl Ledger {
     pub fn verify(&self, envelope: Envelope) -> Result<Verified, Untrusted> {
         let intent = self.hub.verify(envelope)?;
         match &intent.body {
-            Body::Removal(removal) if removal.cluster != self.cluster => {
-                Err(Untrusted::OtherCluster(removal.cluster.clone()))
+            Body::Removal(removal) if !removal.clusters.contains(&self.cluster) => {
+                Err(Untrusted::OtherClusters)
             }
             _ => Ok(intent),
         }
@@ -138,7 +138,7 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         let ledger = open(dir.path()).unwrap();
         assert!(!ledger.intents.load().complete);
-        ledger.store(vec![tenant(5, 1), removal(6, "app/acme/default/old")]).await.unwrap();
+        ledger.store(vec![tenant(5, None), removal(6, "app/acme/default/old")]).await.unwrap();
         ledger.mark_complete().await.unwrap();
         dir
     }
@@ -178,6 +178,6 @@ mod tests {
         let gcp =
             Ledger::open(dir.path(), "gcp".parse().unwrap(), hub_key().verifying_key()).unwrap();
         let verdict = gcp.verify(removal(1, "tenant/acme").envelope().clone());
-        assert!(matches!(verdict, Err(Untrusted::OtherCluster(_))));
+        assert!(matches!(verdict, Err(Untrusted::OtherClusters)));
     }
 }

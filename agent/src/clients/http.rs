@@ -160,6 +160,15 @@ fn is_outage(reason: &str) -> bool {
         "leadership lost",
         "failed to get conn",
         "rpc error getting client",
+        "not ready to serve",
+        "lead thread",
+        ": eof",
+        ": shutdown",
+        "connection refused",
+        "connection reset",
+        "broken pipe",
+        "i/o timeout",
+        "i/o deadline",
     ];
     let reason = reason.to_ascii_lowercase();
     signs.iter().any(|sign| reason.contains(sign))

@@ -84,17 +84,14 @@ impl Applier<'_> {
             )));
         }
 
-        // An edited job is known for ours by its create index, so that is kept, and no job has a
-        // modify index of 0.
-        let under_way =
-            over.map(|(registered, _)| super::record::Registered { modify_index: 0, ..registered });
+        let under_way = over.map(|(registered, _)| registered.superseded());
         self.record.fence(with(self.current(), under_way)).await?;
         done(&self.nomad.register(job, over.map_or(0, |(it, _)| it.modify_index)).await?)?;
 
         // The index in Nomad's answer can be wrong. A later version is someone else's edit.
         let version = over.map_or(0, |(_, version)| version + 1);
         if let Some(live) = self.nomad.job(id).await?.filter(|live| live.version <= version) {
-            self.record.set(with(self.current(), Some((&live.stub).into()))).await?;
+            self.record.set(with(self.current(), Some((&live).into()))).await?;
         }
         Ok(None)
     }

@@ -7,7 +7,7 @@ use nomadpaas_shared::translate::JobKind;
 
 use super::cause;
 use super::observe::Seen;
-use crate::clients::consul::Check;
+use crate::clients::consul::{Check, ServiceEntry};
 use crate::clients::nomad::{Allocation, LiveJob};
 
 pub fn of(kind: JobKind, job: &LiveJob, seen: &Seen) -> Condition {
@@ -16,7 +16,7 @@ pub fn of(kind: JobKind, job: &LiveJob, seen: &Seen) -> Condition {
         JobKind::System => {
             let nodes =
                 seen.allocations.iter().filter(|it| it.is_wanted() && it.client_status != "lost");
-            long_running(job, seen, nodes.count().max(1))
+            long_running(job, seen, (nodes.count() + usize::from(seen.unplaced.is_some())).max(1))
         }
         JobKind::Batch => task(job, seen),
         JobKind::Periodic => cron(job, seen),
@@ -56,11 +56,16 @@ fn task(job: &LiveJob, seen: &Seen) -> Condition {
 /// Runs of an earlier spec say nothing about this one.
 fn cron(job: &LiveJob, seen: &Seen) -> Condition {
     let mut runs = seen.runs.iter().filter(|run| run.job.create_index > job.stub.job_modify_index);
-    let last = runs.rfind(|run| run.job.is_dead());
-    let failed = last.and_then(|run| {
-        run.allocations.iter().find(|it| it.is_wanted() && it.client_status == "failed")
-    });
-    match failed {
+    if let Some(unplaced) = runs.clone().next_back().and_then(|run| run.unplaced.as_ref()) {
+        return Condition::new(
+            Phase::Degraded,
+            format!("a run is due, and {}", cause::of_placement(unplaced)),
+        );
+    }
+    // A failure stands until a later run has ended well, retries and all.
+    let finished = runs.clone().rfind(|run| run.job.is_dead());
+    let allocations = runs.next_back().into_iter().chain(finished).flat_map(|run| &run.allocations);
+    match allocations.filter(|it| it.is_wanted()).find(|it| it.client_status == "failed") {
         Some(failed) => Condition::new(
             Phase::Degraded,
             explain("the last run failed".into(), cause::of_allocation(failed)),
@@ -78,13 +83,20 @@ fn is_ready(allocation: &Allocation, seen: &Seen) -> bool {
     allocation.is_wanted()
         && allocation.client_status == "running"
         && allocation.task_states.values().all(|task| task.state != "pending" && !task.failed)
+        && (seen.instances.is_none() || instances(allocation, seen).next().is_some())
         && failing_check(allocation, seen).is_none()
 }
 
 /// Nomad puts the allocation's ID in the ID of each service that it registers.
+fn instances<'a>(
+    allocation: &Allocation,
+    seen: &'a Seen,
+) -> impl Iterator<Item = &'a ServiceEntry> {
+    seen.instances.iter().flatten().filter(|instance| instance.service.id.contains(&allocation.id))
+}
+
 fn failing_check<'a>(allocation: &Allocation, seen: &'a Seen) -> Option<&'a Check> {
-    let instances = seen.instances.iter().filter(|it| it.service.id.contains(&allocation.id));
-    instances.flat_map(|instance| &instance.checks).find(|check| check.status.is_critical())
+    instances(allocation, seen).flat_map(|it| &it.checks).find(|check| check.status.is_critical())
 }
 
 /// The most telling reason. A crash explains a failing check, and a replacement that has only just

@@ -23,8 +23,8 @@ pub struct Seen {
     pub unplaced: Option<PlacementFailure>,
     /// The launches of a periodic job, oldest first. They outlive it.
     pub runs: Vec<Run>,
-    /// Its instances in Consul.
-    pub instances: Vec<ServiceEntry>,
+    /// Its instances in Consul; `None` for a job that registers none.
+    pub instances: Option<Vec<ServiceEntry>>,
     pub endpoints: Vec<Endpoint>,
 }
 
@@ -33,6 +33,7 @@ pub struct Run {
     pub job: JobStub,
     /// Read only for the runs that can matter: see [`observe_runs`].
     pub allocations: Vec<Allocation>,
+    pub unplaced: Option<PlacementFailure>,
 }
 
 /// By job ID. Nomad fails a listing that it cannot complete, so what is absent here is absent.
@@ -49,7 +50,7 @@ pub async fn observe(
             observe_job(nomad, &stub.id, seen.entry(stub.id.clone()).or_default()).await?;
         } else {
             let parent = seen.entry(stub.parent_id.clone()).or_default();
-            parent.runs.push(Run { job: stub, allocations: Vec::new() });
+            parent.runs.push(Run { job: stub, ..Run::default() });
         }
     }
     for family in seen.values_mut() {
@@ -74,25 +75,44 @@ async fn observe_job(nomad: Scoped<'_>, id: &str, seen: &mut Seen) -> Result<(),
 
     let placed =
         seen.allocations.iter().filter(|it| it.is_wanted() && it.job_version == job.version);
-    if placed.count() < job.count() as usize && !job.stub.is_dead() {
-        let evaluations = nomad.evaluations(id).await?;
-        let failures =
-            evaluations.into_iter().filter(|it| it.modify_index >= job.stub.job_modify_index);
-        let newest =
-            failures.filter(|it| !it.failed_groups.is_empty()).max_by_key(|it| it.modify_index);
-        seen.unplaced = newest.and_then(|evaluation| evaluation.failed_groups.into_values().next());
+    let is_short = placed.count() < job.count() as usize && !job.stub.is_dead();
+    // A system job's count says nothing of how many nodes should have it.
+    if is_short || job.r#type == "system" {
+        seen.unplaced = placement_failure(nomad, &job.stub, is_short).await?;
     }
     seen.job = Some(job);
     Ok(())
 }
 
-/// Nomad keeps hours of finished runs. Only the last of them, and those just stopped, are read.
+/// Unless the job is known to be short of allocations, a failure counts only while Nomad retries it.
+async fn placement_failure(
+    nomad: Scoped<'_>,
+    job: &JobStub,
+    is_short: bool,
+) -> Result<Option<PlacementFailure>, ApiError> {
+    let mut evaluations = nomad.evaluations(&job.id).await?;
+    evaluations.retain(|it| it.modify_index >= job.job_modify_index);
+    if !is_short && evaluations.iter().all(|it| it.status != "blocked") {
+        return Ok(None);
+    }
+    let failures = evaluations.into_iter().filter(|it| !it.failed_groups.is_empty());
+    Ok(failures
+        .max_by_key(|it| it.modify_index)
+        .and_then(|it| it.failed_groups.into_values().next()))
+}
+
+/// Nomad keeps hours of finished runs. Only the last of them, the newest, and those just stopped
+/// are read.
 async fn observe_runs(nomad: Scoped<'_>, seen: &mut Seen) -> Result<(), ApiError> {
     seen.runs.sort_by_key(|run| run.job.create_index);
     let last_finished = seen.runs.iter().rposition(|run| run.job.is_dead());
+    let newest = seen.runs.len().checked_sub(1);
     for (position, run) in seen.runs.iter_mut().enumerate() {
-        if run.job.stop || Some(position) == last_finished {
+        if run.job.stop || [last_finished, newest].contains(&Some(position)) {
             run.allocations = nomad.allocations(&run.job.id).await?;
+            if run.allocations.is_empty() && !run.job.is_dead() {
+                run.unplaced = placement_failure(nomad, &run.job, true).await?;
+            }
         }
     }
     Ok(())
@@ -116,7 +136,7 @@ async fn observe_services(
                     address,
                 })
         }));
-        seen.instances.extend(instances);
+        seen.instances.get_or_insert_default().extend(instances);
     }
     seen.endpoints.sort();
     Ok(())

@@ -108,14 +108,16 @@ impl Planner<'_> {
             return teardown;
         }
         match (record.and_then(|record| record.registered), live) {
-            (Some(registered), Some(live)) if registered == (&live.stub).into() => {
+            (Some(registered), Some(live)) if registered.matches(live, job.is_autoscaled()) => {
                 let condition = health::of(job.kind(), live, seen);
                 let has_ended = job.kind() == JobKind::Batch
                     && matches!(condition.phase, Phase::Healthy | Phase::Failed);
                 return decision(&id, condition, has_ended.then_some(Step::Conclude));
             }
             // It may have finished while no writer was watching, and must not run twice.
-            (Some(_), None) if job.kind() == JobKind::Batch => {
+            (Some(registered), None)
+                if job.kind() == JobKind::Batch && registered.is_complete() =>
+            {
                 let message =
                     "the task was started, and Nomad no longer has it; change it to run it again";
                 return decide(Phase::Failed, message, None);
@@ -130,7 +132,7 @@ impl Planner<'_> {
             job,
             volumes: translate::volumes(self.app, component),
             fingerprint: self.fingerprint(component),
-            over: live.map(|live| ((&live.stub).into(), live.version)),
+            over: live.map(|live| (live.into(), live.version)),
         };
         let message = if record.is_some() {
             "restoring the job, which was changed in Nomad"

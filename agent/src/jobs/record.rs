@@ -7,7 +7,7 @@ use nomadpaas_shared::model::Hash;
 use nomadpaas_shared::model::status::Condition;
 use serde::{Deserialize, Serialize};
 
-use crate::clients::nomad::JobStub;
+use crate::clients::nomad::LiveJob;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct AppRecord {
@@ -35,10 +35,29 @@ pub struct JobRecord {
 pub struct Registered {
     pub create_index: u64,
     pub modify_index: u64,
+    /// `None` while the job is being replaced.
+    pub shape: Option<Hash>,
 }
 
-impl From<&JobStub> for Registered {
-    fn from(job: &JobStub) -> Self {
-        Self { create_index: job.create_index, modify_index: job.job_modify_index }
+impl Registered {
+    /// An edited job is known for ours by its create index, so that is kept while it is replaced.
+    pub fn superseded(self) -> Self {
+        Self { shape: None, ..self }
+    }
+
+    pub fn is_complete(self) -> bool {
+        self.shape.is_some()
+    }
+
+    /// Whether `live` is still what was registered. An autoscaler's count is no difference.
+    pub fn matches(self, live: &LiveJob, is_autoscaled: bool) -> bool {
+        let is_untouched = self.modify_index == live.stub.job_modify_index;
+        self.is_complete() && (is_untouched || is_autoscaled && self.shape == live.shape)
+    }
+}
+
+impl From<&LiveJob> for Registered {
+    fn from(LiveJob { stub, shape, .. }: &LiveJob) -> Self {
+        Self { create_index: stub.create_index, modify_index: stub.job_modify_index, shape: *shape }
     }
 }

@@ -2,13 +2,14 @@
 
 mod plan;
 
-use std::collections::BTreeSet;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
 use nomadpaas_shared::format::Stored;
 use nomadpaas_shared::model::Version;
-use nomadpaas_shared::model::intent::ObjectKey;
+use nomadpaas_shared::model::intent::{Body, ObjectKey};
 use nomadpaas_shared::model::status::{Condition, Phase};
-use nomadpaas_shared::model::tenant::Tenant;
 use nomadpaas_shared::names::{EnvId, EnvName, TenantName};
 use plan::{Access, Seen, Step, Wanted};
 use serde::{Deserialize, Serialize};
@@ -17,7 +18,7 @@ use uuid::Uuid;
 
 use crate::Agent;
 use crate::clients::ApiError;
-use crate::cluster::Records;
+use crate::cluster::{Entry, Records};
 use crate::intents::Intents;
 use crate::writer::Setback;
 
@@ -25,7 +26,10 @@ use crate::writer::Setback;
 /// the platform's, however someone edits it.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct Claim {
+    /// The id that marks what was made. A restored hub may have given the tenant another since.
     tenant: Uuid,
+    /// Of the intent that it was first made for.
+    made: Version,
     environments: BTreeSet<EnvName>,
 }
 
@@ -33,30 +37,32 @@ impl Stored for Claim {
     const FORMAT: u32 = 1;
 }
 
+/// Work on one tenant is done by one pass at a time, since each of its apps may need an environment.
 pub struct Tenants<'a> {
     records: &'a Records<'a>,
-    /// The environments seen complete in this term. Holding it keeps apps from racing to make one.
-    ready: Mutex<BTreeSet<(Uuid, EnvName)>>,
+    /// The environments seen complete, and for which version of their tenant.
+    ready: RefCell<BTreeMap<TenantName, Rc<Mutex<Ready>>>>,
 }
+
+type Ready = BTreeMap<EnvName, Version>;
 
 impl<'a> Tenants<'a> {
     pub fn new(records: &'a Records<'a>) -> Self {
-        Self { records, ready: Mutex::default() }
+        Self { records, ready: RefCell::default() }
+    }
+
+    fn turn(&self, tenant: &TenantName) -> Rc<Mutex<Ready>> {
+        Rc::clone(self.ready.borrow_mut().entry(tenant.clone()).or_default())
     }
 
     /// Makes sure that an app has its environment.
-    pub async fn require(
-        &self,
-        intents: &Intents,
-        tenant: &Tenant,
-        env: &EnvName,
-    ) -> Result<(), Setback> {
-        let mut ready = self.ready.lock().await;
-        let key = (tenant.id, env.clone());
-        if !ready.contains(&key) {
-            let version = intents.version(&ObjectKey::Tenant(tenant.name.clone()));
-            self.provision(tenant, env, version.ok_or(Setback::Overtaken)?).await?;
-            ready.insert(key);
+    pub async fn require(&self, env: &EnvId) -> Result<(), Setback> {
+        let turn = self.turn(&env.tenant);
+        let mut ready = turn.lock().await;
+        let version =
+            self.records.agent.ledger.intents.load().tenant(&env.tenant).map(|it| it.version);
+        if version.is_none() || ready.get(&env.env).copied() != version {
+            ready.insert(env.env.clone(), self.provision(env).await?);
         }
         Ok(())
     }
@@ -65,90 +71,113 @@ impl<'a> Tenants<'a> {
     pub async fn reconcile(
         &self,
         intents: &Intents,
-        tenant: &Tenant,
+        tenant: &TenantName,
         version: Version,
     ) -> Result<Condition, Setback> {
-        let record =
-            self.records.open::<Claim>(&ObjectKey::Tenant(tenant.name.clone()), version).await?;
-        let mut environments =
-            record.get().map(|claim| claim.environments.clone()).unwrap_or_default();
+        let turn = self.turn(tenant);
+        let _alone = turn.lock().await;
+        let record = self.open(tenant, version).await?;
+        let claim = record
+            .get()
+            .filter(|it| Some(it.made) > intents.tenant(tenant).and_then(|it| it.since));
+        let mut environments = claim.map(|claim| claim.environments.clone()).unwrap_or_default();
         environments.insert(EnvName::default());
-        let running = intents.running().filter(|(_, app, _)| app.tenant_id == tenant.id);
+        let running = intents.running().filter(|(_, app, _)| app.id.tenant == *tenant);
         environments.extend(running.map(|(_, app, _)| app.id.env.clone()));
 
         let mut conditions = Vec::new();
         for env in environments {
-            let _alone = self.ready.lock().await;
-            let provisioned = self.provision(tenant, &env, version).await;
+            let provisioned =
+                self.provision(&EnvId { tenant: tenant.clone(), env: env.clone() }).await;
             conditions.push((
                 env,
-                provisioned.map_or_else(Into::into, |()| Condition::new(Phase::Healthy, "ready")),
+                provisioned.map_or_else(Into::into, |_| Condition::new(Phase::Healthy, "ready")),
             ));
         }
         Ok(Condition::worst(conditions).expect("there is always the default environment"))
     }
 
-    async fn provision(
+    pub async fn remove(
         &self,
-        tenant: &Tenant,
-        env: &EnvName,
+        tenant: &TenantName,
         version: Version,
-    ) -> Result<(), Setback> {
-        let agent = self.records.agent;
-        let mut record =
-            self.records.open(&ObjectKey::Tenant(tenant.name.clone()), version).await?;
-        let blank = Claim { tenant: tenant.id, environments: BTreeSet::new() };
-        let mut claim =
-            record.get().filter(|it: &&Claim| it.tenant == tenant.id).cloned().unwrap_or(blank);
+    ) -> Result<Condition, Setback> {
+        let turn = self.turn(tenant);
+        let _alone = turn.lock().await;
+        self.withdraw(tenant, &mut self.open(tenant, version).await?).await?;
+        Ok(Condition::new(Phase::Healthy, "removed"))
+    }
 
-        let wanted =
-            Wanted::new(&EnvId { tenant: tenant.name.clone(), env: env.clone() }, tenant.id);
+    async fn open(
+        &self,
+        tenant: &TenantName,
+        version: Version,
+    ) -> Result<Entry<'a, Claim>, Setback> {
+        self.records.open(&ObjectKey::Tenant(tenant.clone()), version).await
+    }
+
+    /// Goes by the ledger as it is now: the tenant may have been deleted while this waited its turn.
+    async fn provision(&self, env: &EnvId) -> Result<Version, Setback> {
+        let agent = self.records.agent;
+        let intent =
+            agent.ledger.intents.load().tenant(&env.tenant).cloned().ok_or(Setback::Overtaken)?;
+        let Body::Tenant(tenant) = &intent.body else { return Err(Setback::Overtaken) };
+        let mut record = self.open(&env.tenant, intent.version).await?;
+        // The next owner of a name inherits nothing, even on a cluster that missed the deletion.
+        if record.get().is_some_and(|claim| Some(claim.made) < intent.since) {
+            self.withdraw(&env.tenant, &mut record).await?;
+        }
+        let blank =
+            || Claim { tenant: tenant.id, made: intent.version, environments: BTreeSet::new() };
+        let mut claim = record.get().cloned().unwrap_or_else(blank);
+
+        let wanted = Wanted::new(env, claim.tenant);
         let seen = observe(agent, &wanted).await?;
-        if claim.environments.insert(env.clone())
+        if claim.environments.insert(env.env.clone())
             && let Some(obstacle) = wanted.obstacle(&seen)
         {
             return Err(Setback::Blocked(obstacle));
         }
         let steps = wanted.plan(seen);
         if steps.is_empty() {
-            return record.set(claim).await;
+            record.set(claim).await?;
+        } else {
+            record.fence(claim).await?;
+            apply(agent, &steps).await?;
+            tracing::info!("provisioned the environment {env}");
         }
-        record.fence(claim).await?;
-        for step in steps {
-            match &step {
-                Step::CreateNamespace(namespace) => agent.nomad.put_namespace(namespace).await?,
-                Step::SavePolicy(policy) => agent.consul.save_policy(policy).await?,
-                Step::CreateToken(token) => agent.consul.create_token(token).await?,
-                Step::UpdateToken(token) => agent.consul.update_token(token).await?,
-            }
-        }
-        tracing::info!("provisioned the environment {}/{env}", tenant.name);
-        Ok(())
+        Ok(intent.version)
     }
 
     /// Each step is skipped if it was done, and the record goes last, so a crash loses nothing.
-    pub async fn remove(
+    async fn withdraw(
         &self,
         tenant: &TenantName,
-        version: Version,
-    ) -> Result<Condition, Setback> {
-        let mut ready = self.ready.lock().await;
+        record: &mut Entry<'_, Claim>,
+    ) -> Result<(), Setback> {
         if self.records.has_apps_of(tenant).await? {
-            return Ok(Condition::new(Phase::Progressing, "waiting for the tenant's apps to stop"));
+            return Err(Setback::Waiting("the deleted tenant's apps to stop"));
         }
-        let mut record =
-            self.records.open::<Claim>(&ObjectKey::Tenant(tenant.clone()), version).await?;
-        if let Some(claim) = record.get().cloned() {
-            ready.retain(|(id, _)| *id != claim.tenant);
-            record.set(claim.clone()).await?;
-            for env in claim.environments {
-                dismantle(self.records.agent, &EnvId { tenant: tenant.clone(), env }, claim.tenant)
-                    .await?;
-            }
-            record.delete().await?;
+        let Some(claim) = record.get().cloned() else { return Ok(()) };
+        record.set(claim.clone()).await?;
+        for env in claim.environments {
+            dismantle(self.records.agent, &EnvId { tenant: tenant.clone(), env }, claim.tenant)
+                .await?;
         }
-        Ok(Condition::new(Phase::Healthy, "removed"))
+        record.delete().await
     }
+}
+
+async fn apply(agent: &Agent, steps: &[Step]) -> Result<(), ApiError> {
+    for step in steps {
+        match step {
+            Step::CreateNamespace(namespace) => agent.nomad.put_namespace(namespace).await?,
+            Step::SavePolicy(policy) => agent.consul.save_policy(policy).await?,
+            Step::CreateToken(token) => agent.consul.create_token(token).await?,
+            Step::UpdateToken(token) => agent.consul.update_token(token).await?,
+        }
+    }
+    Ok(())
 }
 
 async fn observe(agent: &Agent, wanted: &Wanted) -> Result<Seen, ApiError> {

@@ -21,7 +21,8 @@ const PROBE: Duration = Duration::from_secs(2);
 /// A writer rides out an election or a restart of its Nomad. After that, a peer may do better.
 const PATIENCE: Duration = Duration::from_secs(10);
 
-/// Stands for the lock whenever this agent can reach Nomad, and serves each term that it wins.
+/// Stands for the lock whenever this agent can reach Nomad with a management token, which creating
+/// a namespace takes, and serves each term that it wins.
 pub async fn run(agent: &Agent, lock: &Lock<'_>) -> Infallible {
     let fit = watch::Sender::new(false);
     tokio::select! {
@@ -31,12 +32,13 @@ pub async fn run(agent: &Agent, lock: &Lock<'_>) -> Infallible {
 }
 
 async fn probe(agent: &Agent, fit: &watch::Sender<bool>) -> Infallible {
-    let mut last_answer = None;
+    let mut last_able = None;
     loop {
-        if agent.board.outcome("nomad", agent.nomad.ping().await).is_some() {
-            last_answer = Some(Instant::now());
+        match agent.board.outcome("nomad", agent.nomad.is_manager().await) {
+            Some(is_manager) => last_able = is_manager.then(Instant::now),
+            None => last_able = last_able.filter(|at| at.elapsed() < PATIENCE),
         }
-        fit.send_replace(last_answer.is_some_and(|at| at.elapsed() < PATIENCE));
+        fit.send_replace(last_able.is_some());
         sleep(PROBE).await;
     }
 }

@@ -11,6 +11,8 @@ pub enum Setback {
     /// Nothing was changed, and the next pass starts from what is there now.
     #[error("the cluster changed meanwhile; trying again")]
     Overtaken,
+    #[error("waiting for {0}")]
+    Waiting(&'static str),
     /// It takes a person to put this right.
     #[error("{0}")]
     Blocked(String),
@@ -20,7 +22,7 @@ impl From<Setback> for Condition {
     fn from(setback: Setback) -> Self {
         let phase = match &setback {
             Setback::Api(ApiError { fault: Fault::Unreachable(_), .. }) => Phase::Unknown,
-            Setback::Overtaken => Phase::Progressing,
+            Setback::Overtaken | Setback::Waiting(_) => Phase::Progressing,
             Setback::Api(_) | Setback::Blocked(_) => Phase::Failed,
         };
         Self::new(phase, setback.to_string())

@@ -137,7 +137,7 @@ async fn pass(
     }
     let again = match (phase, &intent.body) {
         (Phase::Healthy, Body::Removal(_)) => None,
-        (Phase::Healthy | Phase::Failed, Body::App(_) | Body::Tenant(_)) => Some(SETTLED),
+        (Phase::Healthy | Phase::Failed, _) => Some(SETTLED),
         _ => Some(UNSETTLED),
     };
     (key, again)
@@ -152,12 +152,12 @@ async fn reconcile(
     mirror::publish(records.agent, intent).await?;
     let version = intent.version;
     let condition = match (intent.key(), &intent.body, intents.fate(intent)) {
-        (ObjectKey::Tenant(_), Body::Tenant(tenant), _) => {
-            tenants.reconcile(intents, tenant, version).await?
+        (ObjectKey::Tenant(name), Body::Tenant(_), _) => {
+            tenants.reconcile(intents, &name, version).await?
         }
         (ObjectKey::Tenant(name), ..) => tenants.remove(&name, version).await?,
-        (ObjectKey::App(id), _, Fate::Run(app, tenant)) => {
-            tenants.require(intents, tenant, &id.env).await?;
+        (ObjectKey::App(id), _, Fate::Run(app, _)) => {
+            tenants.require(&id.env_id()).await?;
             return jobs::reconcile(records, app, version).await;
         }
         (ObjectKey::App(id), _, Fate::Remove(cause)) => {

@@ -8,7 +8,7 @@ use nomadpaas_shared::model::status::Phase;
 use nomadpaas_shared::names::{AppName, EnvName};
 use nomadpaas_shared::oam::{Diagnostic, Location, Manifest};
 use reqwest::header::CONTENT_TYPE;
-use reqwest::{Method, RequestBuilder};
+use reqwest::{Method, RequestBuilder, StatusCode};
 use tokio::time::Instant;
 
 use crate::hub::{Hub, Refused};
@@ -56,13 +56,21 @@ pub struct Deploy {
 impl Deploy {
     pub async fn run(self, hub: &Hub) -> anyhow::Result<()> {
         let manifests = self.source.parse()?;
-        // The hub takes one app at a time, and a refused second must not leave the first deployed.
+        // The hub takes one app at a time, so the later ones are tried before the first is deployed.
+        // A conflict proves nothing yet: an earlier app of this file may be about to give way.
         for manifest in manifests.iter().skip(1) {
-            self.submit(hub, manifest, true).await?;
+            match self.submit(hub, manifest, true).await {
+                Err(error) if !matches!(error.downcast_ref(), Some(Refused(it)) if it.status == StatusCode::CONFLICT) =>
+                {
+                    return Err(self.explain(error));
+                }
+                _ => {}
+            }
         }
         let mut apps = Vec::new();
         for manifest in &manifests {
-            let Deployment { app, changed, .. } = self.submit(hub, manifest, false).await?;
+            let Deployment { app, changed, .. } =
+                self.submit(hub, manifest, false).await.map_err(|it| self.explain(it))?;
             let verdict = if changed { "submitted to" } else { "is unchanged on" };
             let clusters = app.clusters.iter().filter(|it| it.phase != Phase::Deleting);
             let clusters: Vec<_> = clusters.map(|it| it.name.as_str()).collect();
@@ -94,7 +102,12 @@ impl Deploy {
             .query(&[("env", self.scope.env.to_string()), ("dryRun", dry_run.to_string())])
             .header(CONTENT_TYPE, "application/yaml")
             .body(manifest.source().to_owned());
-        hub.json(request).await.map_err(|error| match error.downcast_ref() {
+        hub.json(request).await
+    }
+
+    /// Points into the file, where the hub did.
+    fn explain(&self, error: anyhow::Error) -> anyhow::Error {
+        match error.downcast_ref() {
             Some(Refused(problem))
                 if problem.errors.iter().any(|note| !note.pointer.is_empty()) =>
             {
@@ -105,7 +118,7 @@ impl Deploy {
                 self.source.refuse(&errors.collect::<Vec<_>>())
             }
             _ => error,
-        })
+        }
     }
 
     async fn await_health(

@@ -35,6 +35,10 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
     type Rejection = Error;
 
     async fn from_request(request: Request, state: &S) -> Result<Self> {
+        // An ignored `?dryRun=true` would do just what its sender meant to avoid.
+        if request.uri().query().is_some_and(|query| !query.is_empty()) {
+            return Err(Refusal::Invalid.because("this route takes no query parameters"));
+        }
         let RawBody(bytes) = RawBody::from_request(request, state).await?;
         let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
         let json = if json.trim_ascii().is_empty() { b"{}" } else { json };

@@ -108,6 +108,8 @@ async fn a_refusal_points_at_the_field_and_changes_nothing() {
         ("POST /clusters/aws/join-tokens", r#"{"uses":0}"#, 400, "/uses"),
         ("POST /clusters/moon/join-tokens", "", 404, ""),
         ("POST /tenants", r#"{"name":"x"}"#, 400, "/domain"),
+        ("POST /tenants?dryRun=true", r#"{"name":"x","domain":"x.test"}"#, 400, ""),
+        ("PATCH /tenants/acme", r#"{"rateLimit":{"period":"900years"}}"#, 400, "/rateLimit/period"),
         ("PATCH /tenants/acme", r#"{"quotas":{"apps":-1}}"#, 400, "/quotas/apps"),
         ("POST /tenants/nobody/apps", &document("shop", "a:1", ""), 404, ""),
         ("POST /tenants/acme/apps", &document("Shop!", "a:1", ""), 400, "/metadata/name"),

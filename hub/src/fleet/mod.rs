@@ -47,6 +47,8 @@ struct Presence {
     last_heard: Instant,
     /// The agents that are connected now.
     agents: BTreeMap<Pin, Agent>,
+    /// The nodes that rendered routes when they were last heard.
+    edges: BTreeSet<NodeName>,
 }
 
 struct Agent {
@@ -74,7 +76,8 @@ impl Fleet {
             statuses: BTreeMap::new(),
             refusals: BTreeMap::new(),
         };
-        let blank = || Presence { last_seen, last_heard, agents: BTreeMap::new() };
+        let blank =
+            || Presence { last_seen, last_heard, agents: BTreeMap::new(), edges: BTreeSet::new() };
         self.lock()
             .clusters
             .entry(agent.cluster_id)
@@ -135,7 +138,14 @@ impl Session<'_> {
                 None => agent.statuses.remove(&subject),
             };
         }
-        if agent.statuses.len() > MAX_STATUSES { Err(SessionError::Flooded) } else { Ok(()) }
+        if agent.statuses.len() > MAX_STATUSES {
+            return Err(SessionError::Flooded);
+        }
+        match (agent.health.edge, agent.node.clone()) {
+            (true, node) => presence.edges.insert(node),
+            (false, node) => presence.edges.remove(&node),
+        };
+        Ok(())
     }
 
     pub fn refused(&self, key: ObjectKey, version: Version, reason: String) {

@@ -56,7 +56,7 @@ impl<'a> View<'a> {
         if self.agents(cluster).next().is_none() {
             problems.push("no agent is connected".into());
         } else if self.writer(cluster).is_none() {
-            problems.push("no connected agent holds the writer lock".into());
+            problems.push("no connected agent is the writer, which takes management tokens".into());
         }
         let state = if problems.is_empty() { ClusterState::Online } else { ClusterState::Degraded };
         (state, Condition::new(Phase::Degraded, problems.join("; ")).message)
@@ -160,13 +160,18 @@ impl<'a> View<'a> {
             return None;
         }
         let subject = Subject::Routes(app.id.clone());
-        Condition::worst(self.agents(cluster).filter(|agent| agent.health.edge).map(|agent| {
+        let nodes = self.agents(cluster).filter(|agent| agent.health.edge).map(|agent| {
             let condition = match agent.statuses.get(&subject) {
                 Some(status) if status.version == app.version => status.condition.clone(),
                 _ => Condition::new(Phase::Progressing, "the routes are not written yet"),
             };
             (&agent.node, condition)
-        }))
+        });
+        // A cluster with no edge at all is served by a proxy that reads the services' tags.
+        let has_edge = self.presences.get(&cluster.id).is_some_and(|it| !it.edges.is_empty());
+        let unheard =
+            || Condition::new(Phase::Unknown, "no agent that renders routes is connected");
+        Condition::worst(nodes).or_else(|| has_edge.then(unheard))
     }
 
     /// What the cluster's writer says of the object.

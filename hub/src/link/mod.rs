@@ -10,8 +10,9 @@ use std::sync::Arc;
 
 use anyhow::{Context, bail};
 use aws_lc_rs::hmac;
+use nomadpaas_shared::model::status::Subject;
 use nomadpaas_shared::tls;
-use nomadpaas_shared::wire::{self, Open, Reader, SILENCE, Welcome, Writer};
+use nomadpaas_shared::wire::{self, Open, Reader, Report, SILENCE, Welcome, Writer};
 use quinn::crypto::rustls::QuicServerConfig;
 use quinn::{
     Connection, Endpoint, EndpointConfig, Incoming, RecvStream, SendStream, TokioRuntime,
@@ -20,6 +21,7 @@ use quinn::{
 use quinn_proto::RandomConnectionIdGenerator;
 use rustls::pki_types::CertificateDer;
 use signer::Signer;
+use sync::Leads;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tracing::Instrument;
@@ -28,7 +30,7 @@ use crate::Hub;
 use crate::error::Error;
 use crate::fleet::Session;
 use crate::pki::{AgentId, Keys};
-use crate::service::enrolment;
+use crate::service::{enrolment, merge};
 
 /// An agent has two streams open; the rest is room for later releases.
 const MAX_STREAMS: u32 = 16;
@@ -107,10 +109,12 @@ async fn converse(
     tracing::info!(version = hello.version, "connected");
 
     let session = hub.fleet.connect(agent, hello.version);
-    let sync = sync::Sync { hub, signer, agent, session: &session, commands, replies };
+    let leads = Leads::default();
+    let sync =
+        sync::Sync { hub, signer, agent, session: &session, leads: &leads, commands, replies };
     tokio::select! {
         ended = sync.run(hello.digest) => ended,
-        ended = take_reports(&session, reports) => ended,
+        ended = take_reports(hub, agent, &session, &leads, reports) => ended,
     }
 }
 
@@ -126,12 +130,23 @@ async fn accept_stream(
 }
 
 async fn take_reports(
+    hub: &Hub,
+    agent: &AgentId,
     session: &Session<'_>,
+    leads: &Leads,
     mut reports: Reader<RecvStream>,
 ) -> anyhow::Result<Infallible> {
     loop {
-        let report =
+        let report: Report =
             timeout(SILENCE, reports.receive()).await.context("the agent fell silent")??;
+        let world = hub.state.world();
+        for (subject, status) in &report.statuses {
+            if let (Subject::Object(key), Some(status)) = (subject, status)
+                && merge::is_news(&world, &agent.cluster, key, status.version)
+            {
+                leads.note(key.clone(), status.version);
+            }
+        }
         session.report(report)?;
     }
 }

@@ -8,7 +8,7 @@ use nomadpaas_shared::model::signed::{Envelope, SigningKey};
 use nomadpaas_shared::names::{AppId, ClusterName, ComponentName};
 
 use crate::service::intents::Wanted;
-use crate::state::App;
+use crate::state::{App, World};
 
 #[derive(Default)]
 pub struct Signer(Mutex<HashMap<AppId, Shares>>);
@@ -23,11 +23,11 @@ impl Signer {
     pub fn sign(
         &self,
         signing_key: &SigningKey,
-        key: &ObjectKey,
-        wanted: Wanted<'_>,
+        world: &World,
+        (key, wanted): (&ObjectKey, Wanted<'_>),
         cluster: &ClusterName,
     ) -> Envelope {
-        let sign = || signing_key.sign(&wanted.intent(key, cluster));
+        let sign = || signing_key.sign(&wanted.intent(world, key, cluster));
         let Wanted::App(app) = wanted else { return sign() };
 
         let revision = Arc::downgrade(app);

@@ -1,6 +1,8 @@
 //! Keeps one agent's ledger in step with the world.
 
 use std::convert::Infallible;
+use std::mem;
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
@@ -10,6 +12,7 @@ use nomadpaas_shared::model::signed::Envelope;
 use nomadpaas_shared::wire::{Command, Digest, Reader, Receipt, Writer};
 use quinn::{RecvStream, SendStream};
 use serde::de::DeserializeOwned;
+use tokio::sync::Notify;
 use tokio::time::timeout;
 
 use super::Signer;
@@ -29,11 +32,32 @@ const BATCH_INTENTS: usize = 100;
 /// A full batch over a slow link to a slow disk.
 const REPLY_TIMEOUT: Duration = Duration::from_mins(2);
 
+/// Intents that an agent reports on and the hub does not know: it had them from its cluster, after
+/// it sent its digest.
+#[derive(Default)]
+pub struct Leads {
+    unknown: Mutex<Digest>,
+    noted: Notify,
+}
+
+impl Leads {
+    pub fn note(&self, key: ObjectKey, version: Version) {
+        self.unknown.lock().unwrap_or_else(PoisonError::into_inner).insert(key, version);
+        self.noted.notify_one();
+    }
+
+    async fn take(&self) -> Digest {
+        self.noted.notified().await;
+        mem::take(&mut self.unknown.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+}
+
 pub struct Sync<'a> {
     pub hub: &'a Hub,
     pub signer: &'a Signer,
     pub agent: &'a AgentId,
     pub session: &'a Session<'a>,
+    pub leads: &'a Leads,
     pub commands: Writer<SendStream>,
     pub replies: Reader<RecvStream>,
 }
@@ -54,10 +78,18 @@ impl Sync<'_> {
                 self.push(sent, envelopes, &mut held).await?;
                 continue;
             }
-            if !std::mem::replace(&mut announced, true) {
+            if !mem::replace(&mut announced, true) {
                 self.commands.send(&Command::InSync).await?;
             }
-            changes.changed().await?;
+            tokio::select! {
+                woken = changes.changed() => woken?,
+                leads = self.leads.take() => {
+                    for (key, version) in leads {
+                        self.merge(&key, version).await?;
+                        held.entry(key).and_modify(|it| *it = version.max(*it)).or_insert(version);
+                    }
+                }
+            }
         }
     }
 
@@ -96,7 +128,8 @@ impl Sync<'_> {
         intents::missing(world, cluster, held)
             .take(BATCH_INTENTS)
             .map(|(key, wanted)| {
-                let envelope = self.signer.sign(&self.hub.keys.intents, &key, wanted, cluster);
+                let envelope =
+                    self.signer.sign(&self.hub.keys.intents, world, (&key, wanted), cluster);
                 ((key, wanted.version()), envelope)
             })
             .take_while(|(_, envelope)| {

@@ -68,7 +68,6 @@ pub fn deploy(
     let app = App {
         source: source.seal(&keys.sealing, &id),
         id,
-        tenant_id: tenant.id,
         revision,
         version: draft.generation().into(),
         spec,

@@ -10,6 +10,10 @@ use nomadpaas_shared::wire::Digest;
 
 use crate::state::{App, Removed, TenantRecord, World};
 
+/// A removal names its other clusters too, so that a restored hub learns of them from any one. Past
+/// this many, naming all to all would cost more than the fleet's every app.
+const NAMED_CLUSTERS: usize = 256;
+
 /// What the hub wants of one object on one cluster.
 #[derive(Debug, Clone, Copy)]
 pub enum Wanted<'a> {
@@ -27,27 +31,32 @@ impl Wanted<'_> {
         }
     }
 
-    pub fn intent(self, key: &ObjectKey, cluster: &ClusterName) -> Intent {
-        let body = match self {
-            Self::Tenant(record) => Body::Tenant(record.tenant.clone()),
-            Self::App(app) => return of_app(app, app.placement().share(cluster)),
-            Self::Removal(Removed { cause, .. }) => {
-                Body::Removal(Removal { key: key.clone(), cluster: cluster.clone(), cause })
+    pub fn intent(self, world: &World, key: &ObjectKey, cluster: &ClusterName) -> Intent {
+        let tombstone = world.tombstones.get(key);
+        match self {
+            Self::Tenant(record) => Intent {
+                since: tombstone.and_then(|tombstone| tombstone.deleted),
+                ..Intent::new(record.version, Body::Tenant(record.tenant.clone()))
+            },
+            Self::App(app) => of_app(app, app.placement().share(cluster)),
+            Self::Removal(Removed { version, cause, .. }) => {
+                let all = tombstone.iter().flat_map(|tombstone| &tombstone.clusters);
+                let others = all.filter(|(_, it)| it.version == version).map(|(name, _)| name);
+                let clusters = others.take(NAMED_CLUSTERS).chain([cluster]).cloned().collect();
+                Intent::new(version, Body::Removal(Removal { key: key.clone(), clusters, cause }))
             }
-        };
-        Intent { version: self.version(), body }
+        }
     }
 }
 
 pub fn of_app<'a>(app: &App, components: impl IntoIterator<Item = &'a Component>) -> Intent {
     let body = Body::App(AppIntent {
         id: app.id.clone(),
-        tenant_id: app.tenant_id,
         revision: app.revision,
         components: components.into_iter().cloned().collect(),
         source: app.source.clone(),
     });
-    Intent { version: app.version, body }
+    Intent::new(app.version, body)
 }
 
 /// `None` when the hub has nothing to say, which to an agent means "leave it as it is".

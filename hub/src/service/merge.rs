@@ -43,6 +43,9 @@ pub fn adopt(
     let what = match &intent.body {
         Body::Tenant(tenant) => {
             draft.put(TenantRecord { tenant: tenant.clone(), version, deleting: false });
+            if let Some(since) = intent.since {
+                removals::remove(draft, &key, [], since, Cause::Purged);
+            }
             "newer settings"
         }
         Body::App(app) => {
@@ -62,7 +65,9 @@ pub fn adopt(
 
 fn rebuild(draft: &Draft, keys: &Keys, intent: &AppIntent, version: Version) -> Result<App> {
     let id = &intent.id;
-    if tenants::live(draft, id.tenant.as_str())?.tenant.id != intent.tenant_id {
+    tenants::live(draft, id.tenant.as_str())?;
+    let tombstone = draft.tombstones.get(&ObjectKey::Tenant(id.tenant.clone()));
+    if tombstone.and_then(|tombstone| tombstone.deleted) > Some(version) {
         return Err(Refusal::Conflict.because("it belongs to an earlier tenant of the same name"));
     }
     let source = Source::open(&keys.sealing, id, &intent.source)
@@ -73,7 +78,6 @@ fn rebuild(draft: &Draft, keys: &Keys, intent: &AppIntent, version: Version) -> 
         draft.apps.get(id).map_or(1, |app| app.revision + u32::from(app.spec != spec));
     Ok(App {
         id: id.clone(),
-        tenant_id: intent.tenant_id,
         revision: intent.revision.max(next_number),
         version,
         spec,
@@ -84,8 +88,8 @@ fn rebuild(draft: &Draft, keys: &Keys, intent: &AppIntent, version: Version) -> 
     })
 }
 
-fn adopt_removal(draft: &mut Draft, Removal { key, cluster, cause }: &Removal, version: Version) {
-    removals::remove(draft, key, [cluster], version, *cause);
+fn adopt_removal(draft: &mut Draft, Removal { key, clusters, cause }: &Removal, version: Version) {
+    removals::remove(draft, key, clusters, version, *cause);
     if *cause == Cause::Moved {
         return;
     }

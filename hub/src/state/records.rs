@@ -48,7 +48,6 @@ pub struct TenantRecord {
 #[serde(rename_all = "camelCase")]
 pub struct App {
     pub id: AppId,
-    pub tenant_id: Uuid,
     pub revision: u32,
     pub version: Version,
     pub spec: Application,

@@ -1,10 +1,10 @@
 //! What the hub asks of a cluster.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
-use uuid::Uuid;
 
 use super::app::Component;
 use super::tenant::Tenant;
@@ -16,6 +16,9 @@ use crate::names::{AppId, ClusterName, InvalidName, TenantName};
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Intent {
     pub version: Version,
+    /// For a tenant, when the last one of its name was deleted. Whatever is older was that one's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since: Option<Version>,
     pub body: Body,
 }
 
@@ -33,7 +36,6 @@ pub enum Body {
 #[serde(rename_all = "camelCase")]
 pub struct AppIntent {
     pub id: AppId,
-    pub tenant_id: Uuid,
     /// The number that people know this revision by.
     pub revision: u32,
     pub components: Vec<Component>,
@@ -46,7 +48,7 @@ pub struct AppIntent {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Removal {
     pub key: ObjectKey,
-    pub cluster: ClusterName,
+    pub clusters: BTreeSet<ClusterName>,
     pub cause: Cause,
 }
 
@@ -61,6 +63,10 @@ pub enum Cause {
 }
 
 impl Intent {
+    pub fn new(version: Version, body: Body) -> Self {
+        Self { version, since: None, body }
+    }
+
     pub fn key(&self) -> ObjectKey {
         match &self.body {
             Body::Tenant(tenant) => ObjectKey::Tenant(tenant.name.clone()),

@@ -106,8 +106,9 @@ mod tests {
 
     fn removal() -> Intent {
         let key = "app/acme/default/shop".parse().unwrap();
-        let removal = Removal { key, cluster: "aws".parse().unwrap(), cause: Cause::Deleted };
-        Intent { version: Generation(7).into(), body: Body::Removal(removal) }
+        let removal =
+            Removal { key, clusters: ["aws".parse().unwrap()].into(), cause: Cause::Deleted };
+        Intent::new(Generation(7).into(), Body::Removal(removal))
     }
 
     #[test]

@@ -66,12 +66,22 @@ impl Nomad {
         self.http.request(method, segments.iter().copied()).query(&[("region", &self.region)])
     }
 
-    /// Succeeds if the servers have a leader and accept the token.
-    pub async fn ping(&self) -> Result<()> {
-        self.http
-            .success(self.request(Method::GET, &["nodes"]).query(&[("per_page", 1)]))
-            .await
-            .map(drop)
+    /// Whether the token may do anything. Fails if the servers cannot be reached or do not know it.
+    pub async fn is_manager(&self) -> Result<bool> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "PascalCase")]
+        struct Token {
+            r#type: String,
+            #[serde(rename = "AccessorID")]
+            accessor_id: String,
+        }
+        // A client can answer for a token from its cache, but not for this.
+        self.http.success(self.request(Method::GET, &["nodes"]).query(&[("per_page", 1)])).await?;
+        // Releases differ in how they say that ACLs are off.
+        match self.http.json::<Token>(self.request(Method::GET, &["acl", "token", "self"])).await {
+            Err(error) if error.says("ACL support disabled") => Ok(true),
+            token => token.map(|it| it.r#type == "management" || it.accessor_id == "acls-disabled"),
+        }
     }
 
     pub async fn namespace(&self, name: &str) -> Result<Option<Namespace>> {
@@ -112,7 +122,8 @@ impl Scoped<'_> {
     }
 
     pub async fn job(self, id: &str) -> Result<Option<LiveJob>> {
-        optional(self.get(&["job", id]).await)
+        let job = optional(self.get(&["job", id]).await)?.map(LiveJob::read).transpose();
+        job.map_err(|error| self.nomad.http.error(Fault::Unreadable(error.to_string())))
     }
 
     pub async fn allocations(self, job: &str) -> Result<Vec<Allocation>> {

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use nomadpaas_shared::model::Hash;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::clients::or_default;
 
@@ -46,6 +48,9 @@ pub struct LiveJob {
     pub periodic: Option<IgnoredAny>,
     #[serde(deserialize_with = "or_default")]
     pub task_groups: Vec<Group>,
+    /// Of all that it says, other than how many allocations to run.
+    #[serde(skip)]
+    pub shape: Option<Hash>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -61,6 +66,28 @@ impl JobStub {
 }
 
 impl LiveJob {
+    pub(super) fn read(mut job: Value) -> serde_json::Result<Self> {
+        /// What Nomad itself changes when a job is scaled.
+        const VOLATILE: [&str; 11] = [
+            "/Version",
+            "/Stable",
+            "/Status",
+            "/StatusDescription",
+            "/SubmitTime",
+            "/ModifyIndex",
+            "/JobModifyIndex",
+            "/NomadTokenID",
+            "/TaskGroups/0/Count",
+            "/TaskGroups/0/Scaling/CreateIndex",
+            "/TaskGroups/0/Scaling/ModifyIndex",
+        ];
+        let live = Self::deserialize(&job)?;
+        for pointer in VOLATILE {
+            job.pointer_mut(pointer).map(Value::take);
+        }
+        Ok(Self { shape: Some(Hash::of(&job)), ..live })
+    }
+
     pub fn count(&self) -> u32 {
         self.task_groups.first().map_or(0, |group| group.count)
     }
@@ -124,6 +151,7 @@ pub struct Deployment {
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Evaluation {
+    pub status: String,
     pub modify_index: u64,
     #[serde(rename = "FailedTGAllocs", deserialize_with = "or_default")]
     pub failed_groups: BTreeMap<String, PlacementFailure>,

@@ -1,6 +1,8 @@
 use serde_json::{Value, json};
 
 use super::*;
+use crate::clients::nomad::JobStub;
+use crate::jobs::observe::Run;
 
 fn job(status: &str) -> LiveJob {
     serde_json::from_value(json!({"Version": 2, "Status": status, "TaskGroups": [{"Count": 1}]}))
@@ -46,12 +48,36 @@ fn a_check_that_starts_failing_degrades_it() {
         "Service": {"ID": "_nomad-task-a1-group-web"},
         "Checks": [{"Name": "ready", "Status": "critical", "Output": "HTTP GET /healthz: 500\nbody"}],
     });
-    let seen =
-        Seen { instances: vec![serde_json::from_value(instance).unwrap()], ..with(running(2)) };
+    let seen = Seen {
+        instances: Some(vec![serde_json::from_value(instance).unwrap()]),
+        ..with(running(2))
+    };
     assert_eq!(
         service("successful", seen),
         r#"degraded: 0 of 1 ready: the check "ready" is failing: HTTP GET /healthz: 500"#
     );
+}
+
+#[test]
+fn an_allocation_that_consul_does_not_list_is_not_ready() {
+    let seen = Seen { instances: Some(vec![]), ..with(running(2)) };
+    assert_eq!(service("successful", seen), "degraded: 0 of 1 ready");
+}
+
+#[test]
+fn a_daemon_or_a_run_with_no_room_says_so() {
+    let no_room = || serde_json::from_value(json!({"DimensionExhausted": {"memory": 2}})).ok();
+    let daemon =
+        of(JobKind::System, &job("running"), &Seen { unplaced: no_room(), ..with(running(2)) });
+    assert_eq!(daemon.message, "1 of 2 ready: it cannot be placed: not enough memory on 2 nodes");
+
+    let run = Run {
+        job: JobStub { create_index: 9, ..JobStub::default() },
+        allocations: vec![],
+        unplaced: no_room(),
+    };
+    let cron = of(JobKind::Periodic, &job("running"), &Seen { runs: vec![run], ..Seen::default() });
+    assert_eq!((cron.phase, cron.message.contains("not enough memory")), (Phase::Degraded, true));
 }
 
 #[test]

@@ -77,19 +77,20 @@ impl Cluster {
             meta,
             ..JobStub::default()
         };
-        let record = JobRecord {
-            fingerprint: *fingerprint,
-            registered: Some((&stub).into()),
-            outcome: None,
-        };
-        self.record.jobs.insert(stub.id.clone(), record);
         let live = LiveJob {
             stub,
             r#type: format!("{:?}", job.r#type).to_lowercase(),
             periodic: job.periodic.as_ref().map(|_| serde::de::IgnoredAny),
             task_groups: vec![Group { count: job.count() }],
+            shape: Some(*fingerprint),
             ..LiveJob::default()
         };
+        let record = JobRecord {
+            fingerprint: *fingerprint,
+            registered: Some((&live).into()),
+            outcome: None,
+        };
+        self.record.jobs.insert(job.id.to_string(), record);
         self.seen.entry(job.id.to_string()).or_default().job = Some(live);
     }
 
@@ -166,7 +167,7 @@ fn a_new_type_replaces_the_job_and_a_cron_tasks_runs_go_with_it() {
     );
     let seen = cluster.seen.get_mut(ID).unwrap();
     let job = JobStub { id: format!("{ID}/periodic-1"), ..seen.job.clone().unwrap().stub };
-    seen.runs.push(Run { job, allocations: vec![] });
+    seen.runs.push(Run { job, ..Run::default() });
 
     let rounds = [(); 4].map(|()| cluster.round(WEB).concat());
     assert_eq!(
@@ -227,6 +228,7 @@ fn an_autoscaled_count_survives_a_deploy_within_the_new_range() {
     for (max, expected) in [(9, 7), (4, 4)] {
         let mut cluster = Cluster::running(&scaled(10));
         cluster.edit(ID, |job| job.task_groups[0].count = 7);
+        assert_eq!(cluster.round(&scaled(10)), NOTHING);
         cluster.round(&scaled(max));
         assert_eq!(cluster.seen[ID].job.as_ref().unwrap().count(), expected);
     }

@@ -58,6 +58,20 @@ async fn healthy_takes_the_newest_revision_running_and_routed_on_every_node() {
     assert_eq!(phase(&fleet, &draft), Phase::Pending);
 }
 
+#[tokio::test]
+async fn an_app_is_not_healthy_while_the_only_edge_is_away() {
+    let (mut draft, fleet) = (draft(), Fleet::default());
+    let version = deploy(&mut draft, "a:1");
+    let writer = connect(&fleet, &draft, "n1", true);
+    let health = Some(Health { writer: true, ..Health::default() });
+    writer.report(Report { health, statuses: vec![] }).unwrap();
+    report_healthy(&writer, Subject::Object(ObjectKey::App(shop())), version);
+    assert_eq!(phase(&fleet, &draft), Phase::Healthy);
+
+    drop(connect(&fleet, &draft, "n2", false));
+    assert_eq!(phase(&fleet, &draft), Phase::Unknown);
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_silent_cluster_is_never_its_last_green() {
     let (mut draft, fleet) = (draft(), Fleet::default());

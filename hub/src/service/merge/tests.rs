@@ -4,13 +4,13 @@ use nomadpaas_shared::model::Generation;
 use nomadpaas_shared::wire::Digest;
 
 use super::*;
-use crate::service::fixtures::{cluster, confirm_all, deploy, draft, shop, wanted};
+use crate::service::fixtures::{cluster, confirm_all, deploy, draft, new_tenant, shop, wanted};
 
 /// The intents on an agent that is in step with `world`.
 fn ledger(world: &World, name: &str) -> Vec<Verified> {
     let (cluster, keys, empty) = (cluster(name), Keys::for_tests(), Digest::new());
     let intents =
-        intents::missing(world, &cluster, &empty).map(|(key, it)| it.intent(&key, &cluster));
+        intents::missing(world, &cluster, &empty).map(|(key, it)| it.intent(world, &key, &cluster));
     intents.map(|it| keys.intents.verifying_key().verify(keys.intents.sign(&it)).unwrap()).collect()
 }
 
@@ -44,16 +44,31 @@ fn a_restored_hub_takes_back_a_revision_and_pushes_nothing_older() {
 }
 
 #[test]
-fn a_restored_hub_takes_back_a_deletion_for_every_cluster() {
+fn a_restored_hub_takes_back_a_deletion_even_for_a_cluster_that_it_never_knew_had_the_app() {
     let mut hub = draft();
-    deploy(&mut hub, "a:1", "aws, gcp");
+    deploy(&mut hub, "a:1", "aws");
     let backup = World::clone(&hub);
+    deploy(&mut hub, "a:1", "aws, gcp");
     apps::delete(&mut hub, &shop(), false).unwrap();
 
     let mut restored = restore(backup, &hub);
     connect(&mut restored, "aws", &ledger(&hub, "aws"));
 
     assert_eq!(wanted(&restored), ["Deleted", "Deleted"]);
+}
+
+#[test]
+fn a_tenant_made_again_on_a_restored_hub_gets_its_apps_back() {
+    let mut hub = draft();
+    deploy(&mut hub, "a:1", "aws");
+    let mut backup = World::clone(&hub);
+    (backup.tenants, backup.apps) = Default::default();
+
+    let mut restored = restore(backup, &hub);
+    tenants::create(&mut restored, &new_tenant("acme", "acme.test")).unwrap();
+    connect(&mut restored, "aws", &ledger(&hub, "aws"));
+
+    assert_eq!(wanted(&restored), ["revision 1", "nothing"]);
 }
 
 #[test]
