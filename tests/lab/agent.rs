@@ -44,6 +44,11 @@ impl Agent {
         Ok(fs::write(&self.config, toml)?)
     }
 
+    /// Adds top-level keys to the config file.
+    pub(crate) fn prepend_config(&self, toml: &str) -> Result<()> {
+        self.configure(&(toml.to_owned() + &fs::read_to_string(&self.config)?))
+    }
+
     /// Starts with a join token. Later starts go without it.
     pub fn join(&self, token: &str) -> Result<()> {
         self.daemon.start_with(&["--join", token])

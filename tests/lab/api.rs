@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use reqwest::header::HeaderMap;
 use reqwest::{Client, ClientBuilder, Method, RequestBuilder};
 use serde_json::Value;
 
@@ -66,6 +67,7 @@ impl Api {
 #[derive(Debug)]
 pub struct Reply {
     pub status: u16,
+    pub headers: HeaderMap,
     pub body: String,
     request: String,
 }
@@ -77,13 +79,19 @@ impl Reply {
         let line = format!("{} {}", request.method(), request.url());
         let response = client.execute(request).await.with_context(|| line.clone())?;
         let status = response.status().as_u16();
-        Ok(Self { status, body: response.text().await?, request: line })
+        let headers = response.headers().clone();
+        Ok(Self { status, headers, body: response.text().await?, request: line })
     }
 
     pub fn success(self) -> Result<Self> {
-        let Self { status, body, request } = &self;
+        let Self { status, body, request, .. } = &self;
         ensure!((200..300).contains(status), "{request} answered {status}: {}", body.trim());
         Ok(self)
+    }
+
+    /// A header's text; empty if there is none.
+    pub fn header(&self, name: &str) -> &str {
+        self.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
     }
 
     /// The body as JSON; `null` when there is none.

@@ -33,6 +33,8 @@ pub use harness::run;
 pub use hub::Hub;
 pub use lab::Lab;
 pub use node::{Node, Part};
+pub use stack::caddy::Caddy;
 pub use stack::docker::{BUSYBOX_IMAGE, WEB_IMAGES};
 pub use stack::nomad::NomadServer;
+pub use stack::traefik::Traefik;
 pub use wait::{eventually, throughout, within};

@@ -4,12 +4,14 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use reqwest::Client;
 use reqwest::header::HOST;
+use reqwest::redirect::Policy;
+use reqwest::{Client, RequestBuilder};
 use tokio::process::Command;
 
 use crate::sandbox::Host;
 use crate::sandbox::network::Link;
+use crate::stack::caddy::Caddy;
 use crate::stack::consul::{self, Consul};
 use crate::stack::docker::Docker;
 use crate::stack::nomad::{self, NomadClient, NomadServer};
@@ -47,7 +49,7 @@ impl Node {
         Ok(Self {
             agent: Agent::new(&host, &nomad.api, &consul.api, &route_file)?,
             docker: host.is_isolated().then(|| Docker::new(&host)).transpose()?,
-            visitor: api::client().pool_max_idle_per_host(0).build()?,
+            visitor: api::client().pool_max_idle_per_host(0).redirect(Policy::none()).build()?,
             route_file,
             consul,
             host,
@@ -91,6 +93,24 @@ impl Node {
         self.traefik.websecure
     }
 
+    pub fn traefik_api(&self) -> &Api {
+        &self.traefik.api
+    }
+
+    /// Starts a second Traefik, which gets its routes from Consul's catalog and not from the agent.
+    pub async fn catalog_traefik(&self) -> Result<Traefik> {
+        let traefik = Traefik::with_catalog(&self.host, &self.consul.api)?;
+        traefik.start().await.map(|()| traefik)
+    }
+
+    /// Starts a Caddy beside Traefik, and restarts the agent to configure both.
+    pub async fn caddy(&self) -> Result<Caddy> {
+        let caddy = Caddy::new(&self.host)?;
+        caddy.start().await?;
+        self.agent.prepend_config(&format!("caddyAdmin = '{}'\n", caddy.admin.address))?;
+        self.agent.restart().await.map(|()| caddy)
+    }
+
     /// A command that runs in this node's namespaces.
     pub fn command(&self, program: &str) -> Result<Command> {
         self.host.command(program)
@@ -98,7 +118,12 @@ impl Node {
 
     /// A `GET` through this node's Traefik, on a connection of its own.
     pub async fn get(&self, host: &str, path: &str) -> Result<Reply> {
-        Reply::to(self.visitor.get(format!("http://{}{path}", self.web())).header(HOST, host)).await
+        Reply::to(self.visit(self.web(), host, path)).await
+    }
+
+    /// A `GET` for `host` from any proxy, on a connection of its own.
+    pub fn visit(&self, proxy: SocketAddr, host: &str, path: &str) -> RequestBuilder {
+        self.visitor.get(format!("http://{proxy}{path}")).header(HOST, host)
     }
 
     /// Fails unless `host` answers `body` through this node's Traefik.

@@ -3,7 +3,7 @@
 #
 # With NOMADPAAS_RELEASE_MIRROR set, https://HOST/PATH is fetched from MIRROR/HOST/PATH.
 
-# from_release FOLDER-URL ARCHIVE CHECKSUM-FILE
+# from_release FOLDER-URL ARCHIVE CHECKSUM-FILE [CHECKSUM-PROGRAM]
 from_release() {
   local url=$1 archive=$2 checksums=$3 published actual
   if [[ -n ${NOMADPAAS_RELEASE_MIRROR:-} ]]; then
@@ -13,7 +13,7 @@ from_release() {
   download "$url" "$checksums" && download "$url" "$archive" || return
 
   published=$(published_checksum "$archive" <"${scratch:?}/$checksums")
-  read -r actual _ < <(sha256sum <"$scratch/$archive")
+  read -r actual _ < <("${4:-sha256sum}" <"$scratch/$archive")
   if [[ $actual != "$published" ]]; then
     say "refusing $archive: its checksum is $actual, but $checksums gives ${published:-none}"
     return 1

@@ -10,6 +10,7 @@ prefix=
 nomad_version=1.11.3
 consul_version=1.21.5
 traefik_version=3.7.1
+caddy_version=2.11.2
 cni_version=1.3.0
 nextest_version=0.9.132
 shellcheck_version=0.11.0
@@ -39,6 +40,9 @@ fetch() {
       ;;
     traefik)
       { from_conda traefik $traefik_version || from_traefik; } && expose traefik
+      ;;
+    caddy)
+      { from_conda caddy $caddy_version || from_caddy; } && expose caddy
       ;;
     cni-plugins)
       { from_system_cni || from_conda cni-plugins $cni_version || from_cni; } && expose_cni
@@ -80,6 +84,12 @@ from_traefik() {
   local name=traefik_v$traefik_version
   from_release "https://github.com/traefik/traefik/releases/download/v$traefik_version" \
     "${name}_linux_$arch.tar.gz" "${name}_checksums.txt"
+}
+
+from_caddy() {
+  local name=caddy_$caddy_version
+  from_release "https://github.com/caddyserver/caddy/releases/download/v$caddy_version" \
+    "${name}_linux_$arch.tar.gz" "${name}_checksums.txt" sha512sum
 }
 
 from_cni() {

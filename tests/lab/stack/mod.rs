@@ -1,5 +1,6 @@
 //! The programs that make up a cluster: how each is configured, and how to tell that it is up.
 
+pub mod caddy;
 pub mod consul;
 pub mod docker;
 pub mod nomad;

@@ -1,0 +1,24 @@
+# Traefik's static configuration for a node whose agent runs with
+# --traefik-file /etc/traefik/dynamic/nomadpaas.yml.
+
+global:
+  checkNewVersion: false
+  sendAnonymousUsage: false
+
+log:
+  level: INFO
+  noColor: true
+
+providers:
+  # The agent merges bursts itself. Traefik's own throttle would hold each change for up to 2 s.
+  providersThrottleDuration: 0s
+  file:
+    directory: /etc/traefik/dynamic
+    watch: true
+
+# The agent's routes use these two names.
+entryPoints:
+  web:
+    address: ":80"
+  websecure:
+    address: ":443"
