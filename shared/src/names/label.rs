@@ -41,8 +41,8 @@ checked_type! {
 }
 
 checked_type! {
-    /// An agent's name within its cluster. Any host name will do.
-    NodeName, "node name", node
+    /// An agent's name within its cluster. Any host name will do: Linux allows half this length.
+    NodeName, "node name", |text| word(text, 128)
 }
 
 impl EnvName {
@@ -121,14 +121,12 @@ pub(super) fn label(text: &str, limit: usize) -> Result<String, String> {
     }
 }
 
-fn node(text: &str) -> Result<String, String> {
-    /// Twice the longest host name that Linux allows.
-    const LIMIT: usize = 128;
-
+/// Text that needs no quoting or escaping in a path, a URL or a template.
+pub(super) fn word(text: &str, limit: usize) -> Result<String, String> {
     if !text.bytes().all(|b| b.is_ascii_alphanumeric() || matches!(b, b'-' | b'.' | b'_')) {
         Err("use only letters, digits, hyphens, dots and underscores".into())
-    } else if text.is_empty() || text.len() > LIMIT {
-        Err(format!("it must be 1 to {LIMIT} characters long"))
+    } else if text.is_empty() || text.len() > limit {
+        Err(format!("it must be 1 to {limit} characters long"))
     } else {
         Ok(text.to_owned())
     }

@@ -1,6 +1,7 @@
 //! The names of stored secrets. They appear in templates and URLs, so their alphabet is small.
 
 use super::checked_type;
+use super::label::word;
 
 checked_type! {
     /// A secret within its environment, such as `db` or `payments/stripe`.
@@ -8,8 +9,8 @@ checked_type! {
 }
 
 checked_type! {
-    /// One value of a secret.
-    SecretKey, "secret key", word
+    /// One value of a secret. Kubernetes has the same limit.
+    SecretKey, "secret key", |text| word(text, 253)
 }
 
 fn path(text: &str) -> Result<String, String> {
@@ -24,21 +25,8 @@ fn path(text: &str) -> Result<String, String> {
             "write it relative to the environment's own secrets, as in db or pay/key".into()
         );
     }
-    text.split('/').try_for_each(|part| word(part).map(drop))?;
+    text.split('/').try_for_each(|part| word(part, LIMIT).map(drop))?;
     Ok(text.to_owned())
-}
-
-fn word(text: &str) -> Result<String, String> {
-    /// The longest key of a Kubernetes secret.
-    const LIMIT: usize = 253;
-
-    if !text.bytes().all(|b| b.is_ascii_alphanumeric() || matches!(b, b'-' | b'.' | b'_')) {
-        Err("use only letters, digits, hyphens, dots and underscores".into())
-    } else if text.is_empty() || text.len() > LIMIT {
-        Err(format!("it must be 1 to {LIMIT} characters long"))
-    } else {
-        Ok(text.to_owned())
-    }
 }
 
 #[cfg(test)]

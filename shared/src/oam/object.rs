@@ -43,6 +43,14 @@ impl<'a> Object<'a> {
         self.find(key).filter(|field| !field.is_null())
     }
 
+    /// The value of `key`, where a null is more likely a template left unfilled than a choice.
+    pub fn filled(&mut self, key: &'static str) -> Option<Field<'a>> {
+        if let Some(empty) = self.find(key).filter(|field| field.is_null()) {
+            empty.warn("this is empty, so the default is used; give it a value or remove it");
+        }
+        self.get(key)
+    }
+
     pub fn require(&mut self, key: &'static str) -> Option<Field<'a>> {
         self.get(key).or_else(|| match self.find(key) {
             Some(empty) => empty.refuse("this is empty; give it a value"),
@@ -51,7 +59,7 @@ impl<'a> Object<'a> {
     }
 
     pub fn optional<T: Read>(&mut self, key: &'static str) -> Option<T> {
-        self.get(key)?.read()
+        self.filled(key)?.read()
     }
 
     pub fn required<T: Read>(&mut self, key: &'static str) -> Option<T> {
@@ -59,18 +67,18 @@ impl<'a> Object<'a> {
     }
 
     pub fn or_default<T: Read + Default>(&mut self, key: &'static str) -> T {
-        self.optional(key).unwrap_or_default()
+        self.get(key).and_then(Field::read).unwrap_or_default()
     }
 
     pub fn number<T>(&mut self, key: &'static str, range: RangeInclusive<T>) -> Option<T>
     where
         T: FromStr + PartialOrd + Display,
     {
-        self.get(key)?.number(range)
+        self.filled(key)?.number(range)
     }
 
     pub fn choice<T: Copy>(&mut self, key: &'static str, choices: &[(&str, T)]) -> Option<T> {
-        self.get(key)?.choice(choices)
+        self.filled(key)?.choice(choices)
     }
 
     pub fn items(&mut self, key: &'static str) -> Vec<Field<'a>> {

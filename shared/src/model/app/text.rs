@@ -1,6 +1,7 @@
 //! Text that is checked once, so that it is safe wherever it is later placed.
 
-use chrono::{DateTime, Utc};
+use chrono::{Datelike, NaiveDate};
+use croner::Weekday;
 use croner::parser::{CronParser, Seconds, Year};
 
 use crate::names::checked_type;
@@ -173,10 +174,19 @@ fn cron(text: &str) -> Result<String, String> {
         .sloppy_ranges(true);
     let cron = parser.build().parse(&schedule).map_err(|error| error.to_string())?;
     // Nomad accepts 30 February, and then never runs the job.
-    match cron.find_next_occurrence(&DateTime::<Utc>::UNIX_EPOCH, true) {
-        Ok(_) => Ok(schedule),
-        Err(_) => Err("no date ever matches it".into()),
-    }
+    if has_a_day(&cron) { Ok(schedule) } else { Err("no date ever matches it".into()) }
+}
+
+/// Tries 28 years, after which the calendar repeats. Croner's own search would try thousands.
+fn has_a_day(croner::Cron { pattern, .. }: &croner::Cron) -> bool {
+    let matches = |year, month, day| {
+        NaiveDate::from_ymd_opt(year, month, day).is_some_and(|date| {
+            let weekday = Weekday::from_days_from_sunday(date.weekday().num_days_from_sunday());
+            pattern.day_match(year, month, day, weekday).unwrap_or(false)
+        })
+    };
+    let mut months = (1..=12).filter(|month| pattern.month_match(*month).unwrap_or(false));
+    months.any(|month| (2000..2028).any(|year| (1..=31).any(|day| matches(year, month, day))))
 }
 
 #[cfg(test)]

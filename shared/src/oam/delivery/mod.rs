@@ -16,6 +16,9 @@ use crate::model::app::{Action, Delivery, Deploy, Step, Variant};
 use overrides::Budget;
 use policy::{Body, Clusters, Policy};
 
+/// Each is another copy of the components, to read and to store.
+const MAX_VARIANTS: usize = 32;
+
 /// Turns the policies that steps name into the delivery's topologies and variants.
 struct Planner<'p, 'a> {
     components: &'p [Field<'a>],
@@ -104,6 +107,11 @@ impl<'p, 'a> Planner<'p, 'a> {
     /// rule and its errors have lines.
     fn variant(&mut self, overrides: &[&Policy<'a>]) -> Option<Variant> {
         let first = overrides.first()?.field;
+        if self.delivery.variants.len() == MAX_VARIANTS {
+            return first.refuse(format_args!(
+                "the steps use over {MAX_VARIANTS} different sets of overrides; split the app"
+            ));
+        }
         let mut nodes: Vec<Node> = self.components.iter().map(|it| it.node.clone()).collect();
         for policy in overrides {
             if let Body::Override(changes) = &policy.body {

@@ -10,7 +10,7 @@ const MAX_ROUTES: usize = 64;
 
 /// The dialects share no key with two meanings, so one reader takes both.
 pub(super) fn ingress<'a>(properties: &mut Object<'a>, draft: &mut Draft<'a>) {
-    let host_field = match (properties.get("host"), properties.get("domain")) {
+    let host_field = match (properties.filled("host"), properties.filled("domain")) {
         (Some(_), Some(domain)) => domain.refuse("give either `host` or `domain`"),
         (host, domain) => host.or(domain).filter(|field| !field.node.is_empty()),
     };

@@ -128,7 +128,8 @@ fn provide(
     draft: &mut Draft,
     tasks: Range<usize>,
 ) -> Option<()> {
-    let wanted = volume.get("mountToEnv").into_iter().chain(volume.items("mountToEnvs"));
+    let wanted =
+        volume.get("mountToEnv").into_iter().chain(volume.at_most("mountToEnvs", MAX_FILES));
     let variable = |entry: &mut Object| {
         let name: Option<VariableName> = entry.required("envName");
         name.zip(entry.require(key_name).and_then(|key| contents?.value(key)))

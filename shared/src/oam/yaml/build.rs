@@ -3,9 +3,9 @@
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
-use saphyr_parser::{Event, Marker, Parser, ScalarStyle, ScanError, Span, StrInput, Tag};
+use saphyr_parser::{Event, Marker, Parser, ScalarStyle, Span, StrInput, Tag};
 
-use super::{Document, Node, Place, Value};
+use super::{Document, Node, Place, Value, syntax};
 use crate::oam::{Diagnostic, MAX_DOCUMENT_BYTES};
 
 /// The deepest real field, a node affinity inside an override, is 18 levels down.
@@ -23,6 +23,7 @@ type Entries = Vec<(Rc<str>, Node)>;
 
 struct Builder<'a> {
     parser: Parser<'a, StrInput<'a>>,
+    text: &'a str,
     anchors: HashMap<usize, Node>,
     nodes: usize,
     text_bytes: usize,
@@ -30,7 +31,7 @@ struct Builder<'a> {
 
 pub(super) fn documents(text: &str) -> Result<Vec<Document>, Diagnostic> {
     let parser = Parser::new_from_str(text);
-    let mut builder = Builder { parser, anchors: HashMap::new(), nodes: 0, text_bytes: 0 };
+    let mut builder = Builder { parser, text, anchors: HashMap::new(), nodes: 0, text_bytes: 0 };
     let lines: Vec<_> = text.split_inclusive('\n').collect();
     let mut documents = Vec::new();
     loop {
@@ -61,7 +62,7 @@ pub(super) fn documents(text: &str) -> Result<Vec<Document>, Diagnostic> {
 impl<'a> Builder<'a> {
     fn next(&mut self) -> Result<(Event<'a>, Span), Diagnostic> {
         let end = Ok((Event::StreamEnd, Span::default()));
-        self.parser.next_event().unwrap_or(end).map_err(|error| syntax_error(&error))
+        self.parser.next_event().unwrap_or(end).map_err(|error| syntax::explain(&error, self.text))
     }
 
     fn node(&mut self, event: Event, place: Rc<Place>, depth: usize) -> Result<Node, Diagnostic> {
@@ -202,21 +203,10 @@ fn check_tag(tag: Option<&Tag>, place: &Place) -> Result<(), Diagnostic> {
     }
 }
 
-fn syntax_error(error: &ScanError) -> Diagnostic {
-    let (cause, column) = (error.info(), error.marker().col() + 1);
-    let remedy = if cause.contains("tab") {
-        "indent with spaces"
-    } else {
-        "check the indentation, quotes and brackets here and just above"
-    };
-    let detail = format!("not valid YAML at column {column} ({cause}); {remedy}");
-    Diagnostic::at_line(line(*error.marker()), detail)
-}
-
 fn problem(place: &Place, detail: &str) -> Diagnostic {
     Diagnostic { location: place.location(), detail: detail.to_owned() }
 }
 
-fn line(marker: Marker) -> u32 {
+pub(super) fn line(marker: Marker) -> u32 {
     u32::try_from(marker.line()).unwrap_or(u32::MAX)
 }

@@ -5,6 +5,7 @@
 mod build;
 mod edit;
 mod encoding;
+mod syntax;
 
 use std::rc::Rc;
 
