@@ -6,7 +6,7 @@ CLUSTER_TOOLS := nomad consul traefik
 CONTAINER_TOOLS := dockerd cni-plugins iptables ip busybox-static
 SCRIPTS := .ci/run $(INSTALL) $(shell find tests -name '*.sh')
 
-.PHONY: demo test
+.PHONY: bench demo test
 
 # Without root, or without the container tools, the demo runs plain processes instead.
 demo:
@@ -24,3 +24,9 @@ test:
 	cargo build --workspace --all-targets --locked
 	cargo test --workspace --doc --locked
 	cargo nextest run --workspace --locked
+
+# SCENARIOS chooses among the benchmarks, such as SCENARIOS=managed-1000.
+bench:
+	$(INSTALL) $(CLUSTER_TOOLS) $(CONTAINER_TOOLS)
+	cargo build --workspace --release --locked
+	@exec cargo run --quiet --release --bin nomadpaas-bench -- $(SCENARIOS)

@@ -9,6 +9,7 @@ use nomadpaas_shared::names::NodeName;
 use secrecy::SecretString;
 use serde::Deserialize;
 
+use crate::clients::CaddyAdmin;
 use crate::jobs::Policy;
 
 #[derive(Debug, Default, clap::Args)]
@@ -25,6 +26,9 @@ pub struct Flags {
     /// Write routes to this .yml file, for Traefik's file provider
     #[arg(long, value_name = "FILE")]
     traefik_file: Option<PathBuf>,
+    /// Load routes into the Caddy whose admin API is here, as HOST:PORT or unix//PATH
+    #[arg(long, value_name = "ADDR")]
+    caddy_admin: Option<String>,
     /// A TOML file of settings; flags win
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -36,6 +40,7 @@ struct Settings {
     data_dir: Option<PathBuf>,
     node_name: Option<NodeName>,
     traefik_file: Option<PathBuf>,
+    caddy_admin: Option<String>,
     writer: Option<bool>,
     datacenters: Vec<String>,
     allowed_drivers: Option<BTreeSet<Driver>>,
@@ -48,6 +53,7 @@ pub struct Config {
     pub(crate) join: Option<SecretString>,
     pub(crate) node_name: Option<NodeName>,
     pub(crate) traefik_file: Option<PathBuf>,
+    pub(crate) caddy: Option<CaddyAdmin>,
     /// Whether this agent may become its cluster's writer.
     pub(crate) writer: bool,
     pub(crate) policy: Policy,
@@ -60,6 +66,10 @@ impl Config {
             None => Settings::default(),
         };
         Self::resolve(flags, file)
+    }
+
+    pub(crate) fn has_edge(&self) -> bool {
+        self.traefik_file.is_some() || self.caddy.is_some()
     }
 
     fn resolve(flags: Flags, file: Settings) -> anyhow::Result<Self> {
@@ -82,6 +92,12 @@ impl Config {
                 .filter(|token| !secrecy::ExposeSecret::expose_secret(token).is_empty()),
             node_name: flags.node_name.or(file.node_name),
             traefik_file: traefik_file.map(std::path::absolute).transpose()?,
+            caddy: flags
+                .caddy_admin
+                .or(file.caddy_admin)
+                .as_deref()
+                .map(CaddyAdmin::new)
+                .transpose()?,
             writer: file.writer.unwrap_or(true),
             policy: Policy {
                 datacenters: file.datacenters,
@@ -116,6 +132,7 @@ mod tests {
         for (file, cause) in [
             ("traefikFile = 'routes.json'", "must end in .yml"),
             ("allowedDrivers = ['qemu']", "`docker`, `exec`, `raw_exec`"),
+            ("caddyAdmin = 'https://127.0.0.1:2019'", "host:port"),
             ("allowedHostPaths = ['srv']", "not absolute"),
             ("allowed_drivers = []", "line 2"),
         ] {

@@ -35,7 +35,7 @@ pub async fn run(config: Config, stop: impl Future<Output = ()>) -> anyhow::Resu
     )?;
     tracing::info!(%cluster, %node, intents = ledger.intents.load().held.len(), "starting");
 
-    let board = Board::new(config.traefik_file.is_some());
+    let board = Board::new(config.has_edge());
     let (catalog, certificates) = (Snapshot::default(), Snapshot::default());
     let agent = Agent { config, identity, ledger, catalog, certificates, board, nomad, consul };
     let (link, lock) = (Link::new(&agent)?, Lock::new(&agent));

@@ -20,6 +20,33 @@ pub async fn submit(hub: &Hub, tenant: &str, yaml: String) -> Result<Reply> {
     Reply::to(request.header(CONTENT_TYPE, "application/yaml").body(yaml)).await
 }
 
+/// Posts an app made of `components`.
+pub async fn deploy(hub: &Hub, name: &str, components: Value) -> Result<()> {
+    let app = json!({
+        "apiVersion": "core.oam.dev/v1beta1",
+        "kind": "Application",
+        "metadata": {"name": name},
+        "spec": {"components": components},
+    });
+    let accepted = hub.api.post("/tenants/acme/apps", &app).await?;
+    ensure!(accepted["warnings"] == json!([]), "{accepted}");
+    Ok(())
+}
+
+/// Waits until the app's status meets `condition`, and returns it.
+pub async fn await_app(hub: &Hub, name: &str, condition: impl Fn(&Value) -> bool) -> Result<Value> {
+    eventually(&format!("{name} is as expected"), async || {
+        let app = hub.api.get(&format!("/tenants/acme/apps/{name}")).await?;
+        ensure!(condition(&app), "{app}");
+        Ok(app)
+    })
+    .await
+}
+
+pub async fn await_healthy(hub: &Hub, name: &str) -> Result<Value> {
+    await_app(hub, name, |app| app["phase"] == "healthy").await
+}
+
 /// Waits until the hub answers 404 for `path`.
 pub async fn await_gone(hub: &Hub, path: &str) -> Result<()> {
     eventually(&format!("{path} is gone"), async || {
@@ -111,12 +138,7 @@ spec:
     }
 
     pub async fn await_phase(self, hub: &Hub, phase: &str) -> Result<Value> {
-        eventually(&format!("{} is {phase}", self.name), async || {
-            let app = hub.api.get(&self.path()).await?;
-            ensure!(app["phase"] == phase, "{app}");
-            Ok(app)
-        })
-        .await
+        await_app(hub, self.name, |app| app["phase"] == phase).await
     }
 
     pub async fn is_served(self, node: &Node) -> Result<()> {

@@ -49,7 +49,8 @@ async fn deploy(nomad: &Api, component: Value) -> Result<Job> {
         let path = format!("/volume/host/create?namespace={NAMESPACE}");
         nomad.put(&path, &json!({"Volume": volume})).await?;
     }
-    let target = Target { app: &app, datacenters: &[], secrets: SecretStore::NomadVariables };
+    let target =
+        Target { app: &app, datacenters: &[], secrets: SecretStore::NomadVariables, tenant: None };
     let job = translate::job(&target, component);
     nomad.post("/jobs", &json!({"Job": job})).await?;
     Ok(job)

@@ -19,6 +19,7 @@ const REFUSAL_LIMIT: Duration = Duration::from_secs(30);
 pub struct Agent {
     daemon: Daemon,
     config: PathBuf,
+    consul_token: PathBuf,
     pub data_dir: PathBuf,
 }
 
@@ -26,6 +27,7 @@ impl Agent {
     pub(crate) fn new(host: &Host, nomad: &Api, consul: &Api, route_file: &Path) -> Result<Self> {
         let data_dir = host.dir.join("agent");
         let config = host.write("agent.toml", "")?;
+        let consul_token = host.write("consul.token", &consul.token)?;
         let daemon = Daemon::new(host, "agent", "nomadpaas-agent")
             .arg("run")
             .option("--data-dir", &data_dir)
@@ -35,13 +37,18 @@ impl Agent {
             .env("NOMAD_ADDR", nomad.url())
             .env("NOMAD_TOKEN", nomad.token.clone())
             .env("CONSUL_HTTP_ADDR", consul.url())
-            .env("CONSUL_HTTP_TOKEN", consul.token.clone());
-        Ok(Self { daemon, config, data_dir })
+            .env("CONSUL_HTTP_TOKEN_FILE", consul_token.display().to_string());
+        Ok(Self { daemon, config, consul_token, data_dir })
     }
 
     /// Replaces the config file.
     pub fn configure(&self, toml: &str) -> Result<()> {
         Ok(fs::write(&self.config, toml)?)
+    }
+
+    /// Takes effect at the next start.
+    pub fn use_consul_token(&self, token: &str) -> Result<()> {
+        Ok(fs::write(&self.consul_token, token)?)
     }
 
     /// Adds top-level keys to the config file.

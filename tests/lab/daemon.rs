@@ -94,6 +94,13 @@ impl Daemon {
         self.pid().map(drop)
     }
 
+    /// The most memory that it has had resident since it last started.
+    pub fn peak_resident_kib(&self) -> Result<u32> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.pid()?.as_raw_pid()))?;
+        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
+        Ok(line.context("no VmHWM")?.trim_end_matches("kB").trim().parse()?)
+    }
+
     /// All that it has written, across restarts.
     pub fn log(&self) -> Result<String> {
         Ok(String::from_utf8_lossy(&fs::read(&self.log)?).into_owned())

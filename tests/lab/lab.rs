@@ -8,6 +8,8 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use anyhow::{Result, anyhow};
 use futures_util::future::try_join_all;
 use tempfile::TempDir;
+use tokio::io::copy_bidirectional;
+use tokio::net::{TcpListener, TcpStream};
 
 use crate::sandbox::{self, Host, network, processes};
 use crate::{Cluster, ClusterSpec, Hub, NomadServer, programs};
@@ -106,6 +108,20 @@ impl Lab {
     /// A free port on the machine's own loopback that leads to `target` in the lab.
     pub fn publish(&self, target: SocketAddr) -> Result<SocketAddr> {
         sandbox::publish(target, self.has_containers())
+    }
+
+    /// An address at which the nodes reach `target`, which is on the lab's own loopback.
+    pub async fn expose(&self, target: SocketAddr) -> Result<SocketAddr> {
+        let listener = TcpListener::bind((network::TEST, 0)).await?;
+        let address = listener.local_addr()?;
+        tokio::spawn(async move {
+            while let Ok((mut from, _)) = listener.accept().await {
+                tokio::spawn(async move {
+                    copy_bidirectional(&mut from, &mut TcpStream::connect(target).await?).await
+                });
+            }
+        });
+        Ok(address)
     }
 
     pub(crate) async fn node_host(&self, name: String) -> Result<Host> {

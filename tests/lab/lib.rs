@@ -13,6 +13,7 @@
 
 mod agent;
 mod api;
+mod backend;
 mod cluster;
 mod daemon;
 mod harness;
@@ -23,10 +24,12 @@ mod node;
 pub mod programs;
 pub mod sandbox;
 mod stack;
+mod traffic;
 mod wait;
 
 pub use agent::Agent;
 pub use api::{Api, Reply};
+pub use backend::{Backend, Registration};
 pub use cluster::{Cluster, ClusterSpec};
 pub use daemon::Daemon;
 pub use harness::run;
@@ -37,4 +40,5 @@ pub use stack::caddy::Caddy;
 pub use stack::docker::{BUSYBOX_IMAGE, WEB_IMAGES};
 pub use stack::nomad::NomadServer;
 pub use stack::traefik::Traefik;
+pub use traffic::catalog_reads;
 pub use wait::{eventually, throughout, within};

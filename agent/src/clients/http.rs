@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use reqwest::redirect::Policy;
-use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, Url};
+use reqwest::{Client, ClientBuilder, Method, RequestBuilder, Response, StatusCode, Url};
 use serde::de::DeserializeOwned;
 
 use super::environment::{self, Conventions};
@@ -60,6 +60,7 @@ pub fn optional<T>(answer: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
     }
 }
 
+#[derive(Debug)]
 pub struct Http {
     server: &'static str,
     base: Url,
@@ -67,12 +68,29 @@ pub struct Http {
 }
 
 impl Http {
+    /// For an API under `/v1`, found as its server's own tools find it.
     pub fn from_env(conventions: &Conventions) -> anyhow::Result<Self> {
-        // The token must reach this server and no other.
-        let client =
-            Client::builder().no_proxy().redirect(Policy::none()).connect_timeout(CONNECT_TIMEOUT);
-        let (base, client) = conventions.configure(&environment::process, client)?;
-        let server = conventions.server;
+        let (mut base, client) = conventions.configure(&environment::process, direct())?;
+        base.set_path(&format!("{}/v1", base.path().trim_end_matches('/')));
+        Self::new(conventions.server, base, client)
+    }
+
+    /// For an API with no TLS and no token, at `host:port` or `unix//path`.
+    pub fn plain(server: &'static str, address: &str) -> anyhow::Result<Self> {
+        let client = direct().tls_certs_only([]);
+        let (host, client) = match address.strip_prefix("unix/") {
+            Some(socket) => ("127.0.0.1", client.unix_socket(socket)),
+            None => (address.trim_start_matches("http://").trim_end_matches('/'), client),
+        };
+        let base = Url::parse(&format!("http://{host}")).ok().filter(|url| url.path() == "/");
+        Self::new(
+            server,
+            base.with_context(|| format!("{address:?} is not host:port or unix//path"))?,
+            client,
+        )
+    }
+
+    fn new(server: &'static str, base: Url, client: ClientBuilder) -> anyhow::Result<Self> {
         let client =
             client.build().with_context(|| format!("cannot make a client for {server}"))?;
         Ok(Self { server, base, client })
@@ -85,11 +103,7 @@ impl Http {
         segments: impl IntoIterator<Item = &'a str>,
     ) -> RequestBuilder {
         let mut url = self.base.clone();
-        url.path_segments_mut()
-            .expect("an HTTP URL has a path")
-            .pop_if_empty()
-            .push("v1")
-            .extend(segments);
+        url.path_segments_mut().expect("an HTTP URL has a path").pop_if_empty().extend(segments);
         self.client.request(method, url)
     }
 
@@ -150,7 +164,12 @@ impl Http {
     }
 }
 
-/// Both servers answer 500 for a bad request and for an outage alike.
+/// What is sent must reach this server and no other.
+fn direct() -> ClientBuilder {
+    Client::builder().no_proxy().redirect(Policy::none()).connect_timeout(CONNECT_TIMEOUT)
+}
+
+/// Nomad and Consul answer 500 for a bad request and for an outage alike.
 fn is_outage(reason: &str) -> bool {
     let signs = [
         "no cluster leader",

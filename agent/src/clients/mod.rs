@@ -1,10 +1,12 @@
 //! Thin clients for the cluster's servers. They know HTTP, and nothing about tenants.
 
+mod caddy;
 pub mod consul;
 mod environment;
 mod http;
 pub mod nomad;
 
+pub use caddy::CaddyAdmin;
 pub use consul::Consul;
 pub use http::{ApiError, Fault};
 pub use nomad::Nomad;

@@ -1,7 +1,8 @@
 //! Replacing a file that another program is watching.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -14,8 +15,9 @@ use tokio::sync::Notify;
 const STAGING: &str = ".nomadpaas";
 
 /// Makes `path` hold `bytes`, in one step. A file that already does is not touched.
-pub fn replace(path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
-    if fs::read(path).is_ok_and(|current| current == bytes) {
+pub fn replace(path: &Path, bytes: &[u8], mode: u32) -> anyhow::Result<()> {
+    let is_same_size = fs::metadata(path).is_ok_and(|it| it.len() == bytes.len() as u64);
+    if is_same_size && fs::read(path).is_ok_and(|current| current == bytes) {
         return Ok(());
     }
     let write = || -> io::Result<()> {
@@ -24,6 +26,7 @@ pub fn replace(path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
         // Traefik reads subfolders when it reloads, but only the files that end in .yml.
         let staged = staging.join(path.file_name().unwrap_or_default()).with_added_extension("new");
         let mut file = File::create(&staged)?;
+        file.set_permissions(Permissions::from_mode(mode))?;
         file.write_all(bytes)?;
         file.sync_data()?;
         fs::rename(staged, path)
@@ -58,8 +61,9 @@ mod tests {
     fn only_a_change_replaces_the_file_and_nothing_else_appears_beside_it() {
         let dir = tempfile::tempdir().unwrap();
         let path = dir.path().join("dynamic/routes.yml");
-        let inode_after =
-            |bytes: &[u8]| replace(&path, bytes).map(|()| path.metadata().unwrap().ino()).unwrap();
+        let inode_after = |bytes: &[u8]| {
+            replace(&path, bytes, 0o644).map(|()| path.metadata().unwrap().ino()).unwrap()
+        };
 
         let first = inode_after(b"one");
         assert_eq!(inode_after(b"one"), first);

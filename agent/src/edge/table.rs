@@ -1,15 +1,18 @@
 //! Everything that this node's proxies are to serve.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::SocketAddr;
 use std::sync::Arc;
 
-use nomadpaas_shared::edge::{Chain, Route};
+use nomadpaas_shared::edge::{Chain, Options, Route};
+use nomadpaas_shared::model::app::PathMatch;
 use nomadpaas_shared::model::intent::AppIntent;
 use nomadpaas_shared::model::status::{Condition, Phase, Status, Subject};
-use nomadpaas_shared::names::Hostname;
+use nomadpaas_shared::names::{HostPattern, Hostname};
 use nomadpaas_shared::translate;
 
 use super::catalog::Catalog;
+use super::certificates::Certificate;
 use crate::intents::Intents;
 
 #[derive(Debug, Default)]
@@ -18,6 +21,7 @@ pub struct Table {
     pub routes: Vec<Route>,
     /// The tenants' domains, under which nobody else gets a request.
     pub domains: BTreeSet<Hostname>,
+    pub certificates: Vec<Arc<Certificate>>,
     /// How each app's routes are doing, once a proxy has them.
     pub statuses: BTreeMap<Subject, Status>,
 }
@@ -38,6 +42,26 @@ impl Table {
             }
         }
         table
+    }
+
+    /// Sends ACME's plain requests for each TLS host to `responder`, ahead of any redirect.
+    pub fn answer_challenges(&mut self, responder: SocketAddr) {
+        let needs_answer = |route: &&Route| {
+            let is_ours = route.options.tls.as_ref().is_some_and(|tls| tls.cert_resolver.is_none());
+            is_ours && matches!(route.host, HostPattern::Exact(_))
+        };
+        let by_host: BTreeMap<_, _> =
+            self.routes.iter().filter(needs_answer).map(|it| (&it.host, it)).collect();
+        let path = PathMatch::Prefix("/.well-known/acme-challenge/".parse().expect("it is a path"));
+        let backends: Arc<[String]> = [responder.to_string()].into();
+        let challenges = by_host.into_values().map(|route| Route {
+            name: format!("{}---acme", route.name),
+            path: path.clone(),
+            options: Options::default(),
+            backends: Arc::clone(&backends),
+            ..route.clone()
+        });
+        self.routes.extend(challenges.collect::<Vec<_>>());
     }
 
     /// `None` for an app with no route.

@@ -3,8 +3,10 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use nomadpaas_shared::edge::traefik::Dynamic;
+use nomadpaas_shared::edge::traefik::{Dynamic, entry};
 use notify::RecommendedWatcher;
+use secrecy::ExposeSecret;
+use serde::Serialize;
 use tokio::sync::Notify;
 use tokio::task::spawn_blocking;
 
@@ -14,6 +16,7 @@ use super::table::Table;
 pub struct Traefik<'a> {
     path: &'a Path,
     bytes: Arc<Vec<u8>>,
+    has_keys: bool,
     watcher: Option<RecommendedWatcher>,
     disturbed: Arc<Notify>,
 }
@@ -21,17 +24,19 @@ pub struct Traefik<'a> {
 impl<'a> Traefik<'a> {
     /// `disturbed` is signalled when someone changes or removes the file.
     pub fn new(path: &'a Path, disturbed: Arc<Notify>) -> Self {
-        Self { path, bytes: Arc::default(), watcher: None, disturbed }
+        Self { path, bytes: Arc::default(), has_keys: false, watcher: None, disturbed }
     }
 
     pub fn render(&mut self, table: &Table) {
         self.bytes = Arc::new(dynamic(table).to_file());
+        self.has_keys = !table.certificates.is_empty();
     }
 
     /// Makes the file hold what was last rendered.
     pub async fn enforce(&mut self) -> anyhow::Result<()> {
         let (path, bytes) = (self.path.to_owned(), Arc::clone(&self.bytes));
-        spawn_blocking(move || file::replace(&path, &bytes)).await??;
+        let mode = if self.has_keys { 0o640 } else { 0o644 };
+        spawn_blocking(move || file::replace(&path, &bytes, mode)).await??;
         if self.watcher.is_none() {
             self.watcher = file::watch(self.path, Arc::clone(&self.disturbed)).ok();
         }
@@ -47,5 +52,20 @@ fn dynamic(table: &Table) -> Dynamic {
     for domain in &table.domains {
         dynamic.reserve(domain);
     }
+    if !table.certificates.is_empty() {
+        let inline = table
+            .certificates
+            .iter()
+            .map(|it| InlineCertificate { cert_file: &it.chain, key_file: it.key.expose_secret() });
+        dynamic.tls.insert("certificates".into(), entry(&inline.collect::<Vec<_>>()));
+    }
     dynamic
+}
+
+/// Traefik takes PEM in place of a path, so a route and its certificate arrive in one rename.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct InlineCertificate<'a> {
+    cert_file: &'a str,
+    key_file: &'a str,
 }

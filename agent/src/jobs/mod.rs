@@ -14,6 +14,7 @@ use nomadpaas_shared::model::Version;
 use nomadpaas_shared::model::app::Component;
 use nomadpaas_shared::model::intent::{AppIntent, Cause, ObjectKey};
 use nomadpaas_shared::model::status::{Condition, Endpoint, Phase, Status};
+use nomadpaas_shared::model::tenant::Tenant;
 use nomadpaas_shared::names::AppId;
 use plan::Planner;
 pub use policy::Policy;
@@ -27,12 +28,13 @@ const MAX_ENDPOINTS: usize = 64;
 pub async fn reconcile(
     records: &Records<'_>,
     app: &AppIntent,
+    tenant: &Tenant,
     version: Version,
 ) -> Result<Status, Setback> {
     let namespace = app.id.env_id().namespace();
     let mut applier = applier(records, namespace.as_str(), &app.id, version).await?;
     let (condition, mut endpoints) =
-        converge(records, &mut applier, &app.id, &app.components).await?;
+        converge(records, &mut applier, &app.id, Some(tenant), &app.components).await?;
     // A revision that changed no job is recorded too, so that no older one can follow it.
     applier.record.set(applier.current()).await?;
     endpoints.truncate(MAX_ENDPOINTS);
@@ -48,7 +50,7 @@ pub async fn remove(
 ) -> Result<Condition, Setback> {
     let namespace = app.env_id().namespace();
     let mut applier = applier(records, namespace.as_str(), app, version).await?;
-    let (condition, _) = converge(records, &mut applier, app, &[]).await?;
+    let (condition, _) = converge(records, &mut applier, app, None, &[]).await?;
     if condition.phase != Phase::Healthy {
         return Ok(condition);
     }
@@ -74,6 +76,7 @@ async fn converge(
     records: &Records<'_>,
     applier: &mut Applier<'_>,
     app: &AppId,
+    tenant: Option<&Tenant>,
     components: &[Component],
 ) -> Result<(Condition, Vec<Endpoint>), Setback> {
     let agent = records.agent;
@@ -81,6 +84,7 @@ async fn converge(
     let planner = Planner {
         policy: &agent.config.policy,
         app,
+        tenant,
         components,
         record: &applier.current(),
         seen: &seen,

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use nomadpaas_shared::model::Hash;
 use nomadpaas_shared::model::app::{Component, Kind};
 use nomadpaas_shared::model::status::{Condition, Phase};
+use nomadpaas_shared::model::tenant::Tenant;
 use nomadpaas_shared::names::AppId;
 use nomadpaas_shared::translate::{self, HostVolume, Job, JobKind, SecretStore, Target};
 
@@ -47,6 +48,8 @@ pub struct Registration {
 pub struct Planner<'a> {
     pub policy: &'a Policy,
     pub app: &'a AppId,
+    /// `None` for an app that is being removed.
+    pub tenant: Option<&'a Tenant>,
     pub components: &'a [Component],
     pub record: &'a AppRecord,
     pub seen: &'a BTreeMap<String, Seen>,
@@ -203,6 +206,7 @@ impl Planner<'_> {
             app: self.app,
             datacenters: &self.policy.datacenters,
             secrets: SecretStore::default(),
+            tenant: self.tenant,
         }
     }
 }

@@ -156,9 +156,9 @@ async fn reconcile(
             tenants.reconcile(intents, &name, version).await?
         }
         (ObjectKey::Tenant(name), ..) => tenants.remove(&name, version).await?,
-        (ObjectKey::App(id), _, Fate::Run(app, _)) => {
+        (ObjectKey::App(id), _, Fate::Run(app, tenant)) => {
             tenants.require(&id.env_id()).await?;
-            return jobs::reconcile(records, app, version).await;
+            return jobs::reconcile(records, app, tenant, version).await;
         }
         (ObjectKey::App(id), _, Fate::Remove(cause)) => {
             jobs::remove(records, &id, cause, version).await?

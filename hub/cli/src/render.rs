@@ -23,7 +23,12 @@ impl Render {
         let mut jobs = Vec::new();
         for manifest in self.source.parse()? {
             let app = env.app(manifest.app.name);
-            let target = Target { app: &app, datacenters: &[], secrets: SecretStore::default() };
+            let target = Target {
+                app: &app,
+                datacenters: &[],
+                secrets: SecretStore::default(),
+                tenant: None,
+            };
             jobs.extend(manifest.app.components.iter().map(|it| translate::job(&target, it)));
         }
         // This is data, so it goes out byte for byte.

@@ -207,7 +207,7 @@ impl Agent {
 }
 
 fn url(ingress: &Ingress) -> Option<String> {
-    let scheme = if ingress.tls { "https" } else { "http" };
+    let scheme = if ingress.options.tls.is_some() { "https" } else { "http" };
     Some(format!("{scheme}://{}{}", ingress.host.as_ref()?, ingress.path.path()))
 }
 

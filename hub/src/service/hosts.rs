@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use nomadpaas_shared::api::FieldNote;
 use nomadpaas_shared::model::app::{Application, Component, Ingress};
 use nomadpaas_shared::model::tenant::Tenant;
-use nomadpaas_shared::names::{AppId, Hostname};
+use nomadpaas_shared::names::{AppId, HostPattern, Hostname};
 use nomadpaas_shared::oam::Origins;
 
 use crate::error::{Refusal, Result, note};
@@ -17,7 +17,7 @@ struct Claim<'a> {
     component: &'a Component,
     index: usize,
     ingress: &'a Ingress,
-    host: &'a Hostname,
+    host: &'a HostPattern,
 }
 
 impl Claim<'_> {
@@ -68,7 +68,9 @@ pub fn check_domain(world: &World, Tenant { name, domain, .. }: &Tenant) -> Resu
         }
     }
     for app in world.apps_of(name).filter(|app| !app.deleting) {
-        if let Some(Claim { host, .. }) = claims(&app.spec).find(|it| !it.host.is_within(domain)) {
+        if let Some(Claim { host, .. }) =
+            claims(&app.spec).find(|it| !it.host.base().is_within(domain))
+        {
             return conflict(format!("{} serves {host}, which is not under {domain}", app.id));
         }
     }
@@ -85,13 +87,15 @@ pub fn check_app(
 ) -> Result<()> {
     let wanted: Vec<_> = claims(placement.spec).collect();
     let domain = &tenant.domain;
-    Refusal::Forbidden.if_any(wanted.iter().filter(|it| !it.host.is_within(domain)).map(|it| {
-        let detail = format!(
-            "the host {} is outside the tenant's domain; use {domain} or a name under it",
-            it.host
-        );
-        it.note(origins, detail)
-    }))?;
+    Refusal::Forbidden.if_any(wanted.iter().filter(|it| !it.host.base().is_within(domain)).map(
+        |it| {
+            let detail = format!(
+                "the host {} is outside the tenant's domain; use {domain} or a name under it",
+                it.host
+            );
+            it.note(origins, detail)
+        },
+    ))?;
 
     Refusal::Invalid.if_any(wanted.iter().enumerate().filter_map(|(position, claim)| {
         let clusters = |it: &Claim<'_>| -> BTreeSet<_> {
@@ -112,8 +116,11 @@ pub fn check_app(
     Refusal::Conflict.if_any(wanted.iter().filter_map(|claim| {
         let host = claim.host;
         let detail = taken.iter().find_map(|(owner, theirs)| {
-            if theirs.host == host && owner.env != id.env {
-                Some(format!("{owner} serves {host}, and two environments cannot share a host"))
+            if theirs.host.overlaps(host) && owner.env != id.env {
+                Some(format!(
+                    "{owner} serves {}, and two environments cannot share a host",
+                    theirs.host
+                ))
             } else {
                 theirs
                     .is_same_route(claim)

@@ -91,11 +91,9 @@ impl Route {
         chain: &Arc<Chain>,
         backends: Arc<[String]>,
     ) -> Option<Self> {
-        let Ingress { host, path, tls, sticky, .. } = component.ingresses.get(index)?.clone();
-        let tls = tls.then_some(Tls { redirect: true, cert_resolver: None });
-        let options = Options { tls, sticky, ..Options::default() };
+        let Ingress { host, path, options, .. } = component.ingresses.get(index)?.clone();
         let (name, chain) = (app.route(&component.name, index), Some(Arc::clone(chain)));
-        Some(Self { name, host: HostPattern::Exact(host?), path, options, backends, chain })
+        Some(Self { name, host: host?, path, options, backends, chain })
     }
 
     /// Of two routes that match a request, the one with the higher rank gets it: a named host before

@@ -68,6 +68,18 @@ pub enum ReferrerPolicy {
     UnsafeUrl,
 }
 
+impl fmt::Display for FrameOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl fmt::Display for ReferrerPolicy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
 /// A route answers 503 for a while once more than this share of its requests fail. No share is
 /// more than 100, so that turns a test off.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]

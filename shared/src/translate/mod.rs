@@ -21,8 +21,10 @@ pub use network::{backend, listings, services};
 pub use spec::{HostVolume, Job, JobKind};
 pub use storage::volumes;
 
+use crate::edge::Chain;
 use crate::model::Hash;
 use crate::model::app::{Component, Kind, Metadata};
+use crate::model::tenant::Tenant;
 use crate::names::AppId;
 use spec::{JobType, Periodic, TaskGroup};
 
@@ -36,6 +38,14 @@ pub struct Target<'a> {
     /// Empty for all of them.
     pub datacenters: &'a [String],
     pub secrets: SecretStore,
+    /// Whose chain goes into the services' tags. With none, the default chain does.
+    pub tenant: Option<&'a Tenant>,
+}
+
+impl Target<'_> {
+    fn chain(&self) -> Chain {
+        Chain::new(&self.app.env_id(), self.tenant)
+    }
 }
 
 /// Where a cluster keeps its tenants' secrets.
@@ -80,21 +90,20 @@ pub fn job(target: &Target, component: &Component) -> Job {
 /// Changes when the job must. It covers the inputs and not the job, so that a release which
 /// translates differently restarts nothing.
 pub fn fingerprint(target: &Target, component: &Component) -> Hash {
-    let routed_ports: BTreeSet<_> = component.ingresses.iter().map(|it| it.port).collect();
+    let chain = (!component.ingresses.is_empty()).then(|| target.chain());
     let datacenters: BTreeSet<_> = target.datacenters.iter().collect();
     let store = component.needs_secrets().then_some(target.secrets);
     let mut shape = component.clone();
     shape.target_clusters.clear();
     shape.depends_on.clear();
-    shape.ingresses.clear();
     if let Some(mesh) = &mut shape.mesh {
         mesh.allow.clear();
     }
-    Hash::of(&(target.app, datacenters, store, shape, routed_ports))
+    Hash::of(&(target.app, datacenters, store, shape, chain))
 }
 
 fn group(target: &Target, component: &Component) -> TaskGroup {
-    let services = network::registrations(target.app, component);
+    let services = network::registrations(target, component);
     TaskGroup {
         name: component.name.to_string(),
         count: component.scale.replicas,

@@ -1,10 +1,13 @@
 //! Ports, Consul services and their checks.
 
-use super::escape;
+use super::{Target, escape};
+use std::sync::Arc;
+
 use super::spec::{
     Check, CheckKind, CheckRestart, Connect, MeshUpstream, Network, PortMapping, Proxy, Seconds,
     Service, SidecarService,
 };
+use crate::edge::{Route, traefik};
 use crate::model::app::{Component, Ingress, Mesh, Port, Probe, ProbeAction, Task, Upstream};
 use crate::names::{AppId, ServiceName};
 
@@ -35,7 +38,8 @@ pub(super) fn network(component: &Component) -> Network {
 }
 
 /// As in Kubernetes, a replica is ready as a whole: every service has every readiness check.
-pub(super) fn registrations(app: &AppId, component: &Component) -> Vec<Service> {
+pub(super) fn registrations(target: &Target, component: &Component) -> Vec<Service> {
+    let app = target.app;
     let register = |port: Option<&Port>| {
         let is_main = port == component.ports.first();
         let tasks = component.tasks.iter();
@@ -48,11 +52,22 @@ pub(super) fn registrations(app: &AppId, component: &Component) -> Vec<Service> 
             name: service_name(app, component, port),
             provider: "consul",
             port_label: port.map(|port| port.name.clone()),
+            tags: port.map(|port| tags(target, component, port)).unwrap_or_default(),
             checks,
             connect: component.mesh.as_ref().filter(|_| is_main).map(|it| connect(app, it, port)),
         }
     };
     listed(component).map(register).collect()
+}
+
+fn tags(target: &Target, component: &Component, port: &Port) -> Vec<String> {
+    let chain = Arc::new(target.chain());
+    let ingresses = component.ingresses.iter().enumerate();
+    let routes =
+        ingresses.filter(|(_, ingress)| component.tcp_port(ingress.port) == Some(port)).filter_map(
+            |(index, _)| Route::of_ingress((target.app, component, index), &chain, Arc::default()),
+        );
+    traefik::tags(&routes.collect::<Vec<_>>())
 }
 
 /// The ports that get a service. Probes and the mesh need the main one, with or without a port.

@@ -10,7 +10,7 @@ use crate::programs;
 
 /// The hub has an address apart from the test's, so a node can lose the one and keep the other.
 pub const HUB: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 1);
-const TEST: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 2);
+pub const TEST: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 2);
 pub const FIRST_NODE: Ipv4Addr = Ipv4Addr::new(198, 18, 1, 1);
 
 pub async fn create_bridge() -> Result<()> {

@@ -34,6 +34,7 @@ impl Cluster {
         Planner {
             policy: &policy,
             app: &shop(),
+            tenant: None,
             components: &components,
             record: &self.record,
             seen: &self.seen,

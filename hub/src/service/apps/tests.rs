@@ -104,6 +104,8 @@ fn a_host_and_path_has_one_owner() {
         |env, properties| refusal(deploy_to(&mut draft, env, &ingress("blog", properties)));
     assert_eq!(refused("default", "host: WWW.acme.test"), (Refusal::Conflict, host()));
     assert_eq!(refused("dev", "host: www.acme.test, pathPrefix: /x"), (Refusal::Conflict, host()));
+    assert_eq!(refused("dev", "host: '*.acme.test'"), (Refusal::Conflict, host()));
+    assert_eq!(refused("default", "host: '*.test'"), (Refusal::Forbidden, host()));
     assert_eq!(refused("default", "host: notacme.test"), (Refusal::Forbidden, host()));
 }
 

@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{UrlPath, is_default};
-use crate::names::{AppName, ComponentName, EnvName, Hostname, PortName, TenantName};
+use crate::edge::Options;
+use crate::names::{AppName, ComponentName, EnvName, HostPattern, PortName, TenantName};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -35,14 +36,12 @@ pub enum Protocol {
 pub struct Ingress {
     /// `None` until the hub chooses one, if the file named none.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub host: Option<Hostname>,
+    pub host: Option<HostPattern>,
     pub path: PathMatch,
     /// The number of one of the component's TCP ports.
     pub port: u16,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub tls: bool,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub sticky: bool,
+    pub options: Options,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

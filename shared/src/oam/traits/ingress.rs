@@ -1,6 +1,10 @@
 //! Routes from the edge: the native `ingress`, and KubeVela's `ingress` and `gateway`.
 
+use std::time::Duration;
+
+use crate::edge::{HealthCheck, Options, Tls};
 use crate::model::app::{Ingress, PathMatch, Protocol, UrlPath};
+use crate::names::HostPattern;
 use crate::oam::draft::Draft;
 use crate::oam::field::Field;
 use crate::oam::object::Object;
@@ -10,17 +14,8 @@ const MAX_ROUTES: usize = 64;
 
 /// The dialects share no key with two meanings, so one reader takes both.
 pub(super) fn ingress<'a>(properties: &mut Object<'a>, draft: &mut Draft<'a>) {
-    let host_field = match (properties.filled("host"), properties.filled("domain")) {
-        (Some(_), Some(domain)) => domain.refuse("give either `host` or `domain`"),
-        (host, domain) => host.or(domain).filter(|field| !field.node.is_empty()),
-    };
-    let host = host_field.and_then(Field::read);
-    let sticky = properties.or_default("sticky");
-    let mut tls = properties.or_default("tls");
-    if let Some(field) = properties.get("secretName") {
-        field.warn("this turns TLS on, but the edge uses its own certificate for the host");
-        tls = true;
-    }
+    let hosts = hosts(properties);
+    let options = options(properties);
     let types = [("ImplementationSpecific", false), ("Prefix", false), ("Exact", true)];
     let exact = properties.choice("pathType", &types).unwrap_or(false);
     properties.skip(&["name"]);
@@ -38,17 +33,85 @@ pub(super) fn ingress<'a>(properties: &mut Object<'a>, draft: &mut Draft<'a>) {
             .field
             .error(format_args!("a {kind} serves no requests; use a webservice"));
     }
-    if draft.hosts.len() + routes.len() > MAX_ROUTES {
+    if draft.hosts.len() + routes.len() * hosts.len() > MAX_ROUTES {
         return properties.field.error(format_args!("a component has at most {MAX_ROUTES} routes"));
     }
-    if host.is_none() && host_field.is_some() {
-        return;
+    for (host, field) in hosts {
+        for (path, port) in routes.iter().cloned() {
+            let path = if exact { PathMatch::Exact(path) } else { PathMatch::Prefix(path) };
+            draft.component.ingresses.push(Ingress {
+                host: host.clone(),
+                path,
+                port,
+                options: options.clone(),
+            });
+            draft.hosts.push(field);
+        }
     }
-    for (path, port) in routes {
-        let path = if exact { PathMatch::Exact(path) } else { PathMatch::Prefix(path) };
-        draft.component.ingresses.push(Ingress { host: host.clone(), path, port, tls, sticky });
-        draft.hosts.push(host_field.unwrap_or(properties.field));
+}
+
+/// Each valid host and where it is written, or with none given one for the hub to fill in.
+fn hosts<'a>(properties: &mut Object<'a>) -> Vec<(Option<HostPattern>, Field<'a>)> {
+    let spellings = ["host", "domain", "hosts"].map(|key| properties.filled(key));
+    let fields = match spellings.map(|field| field.filter(|field| !field.node.is_empty())) {
+        [None, None, None] => return vec![(None, properties.field)],
+        [Some(host), None, None] | [None, Some(host), None] => vec![host],
+        [None, None, Some(list)] => list.at_most(MAX_ROUTES),
+        [_, _, Some(second)] | [_, Some(second), None] => {
+            return second
+                .refuse("give only one of `host`, `hosts` and `domain`")
+                .unwrap_or_default();
+        }
+    };
+    fields.into_iter().filter_map(|field| Some((Some(field.read()?), field))).collect()
+}
+
+fn options(properties: &mut Object) -> Options {
+    let (asked, cert_resolver) = (properties.optional("tls"), properties.optional("certResolver"));
+    let secret = properties.get("secretName");
+    if let Some(field) = secret {
+        field.warn("this turns TLS on, but the edge uses its own certificate for the host");
     }
+    let redirect = properties.optional("httpsRedirect");
+    let is_implied = secret.is_some() || cert_resolver.is_some() || redirect == Some(true);
+    if asked == Some(false) && is_implied {
+        properties.field.at("tls").error(
+            "`certResolver`, `secretName` and `httpsRedirect` need TLS; remove them or this",
+        );
+    }
+    Options {
+        tls: (is_implied || asked == Some(true))
+            .then(|| Tls { redirect: redirect.unwrap_or(true), cert_resolver }),
+        sticky: properties.or_default("sticky"),
+        strip_prefix: properties.or_default("stripPrefix"),
+        grpc: properties
+            .choice("protocol", &[("http", false), ("websocket", false), ("grpc", true)])
+            .unwrap_or(false),
+        health_check: properties.get("healthCheck").and_then(health_check),
+    }
+}
+
+/// `true` for the defaults, or a map of what differs from them.
+fn health_check(field: Field<'_>) -> Option<HealthCheck> {
+    let default = HealthCheck::default();
+    if !field.is_map() {
+        return field.read::<bool>()?.then_some(default);
+    }
+    field.object(|check| {
+        let mut duration = |key| {
+            let field = check.get(key)?;
+            // Every node makes this check of every replica.
+            let duration = Some(field.read()?).filter(|it| *it >= Duration::from_millis(100));
+            duration.or_else(|| field.expected("at least 100ms"))
+        };
+        let interval = duration("interval").unwrap_or(default.interval);
+        let timeout = duration("timeout").unwrap_or(default.timeout.min(interval));
+        Some(HealthCheck {
+            path: check.optional("path").unwrap_or(default.path),
+            interval,
+            timeout,
+        })
+    })
 }
 
 /// KubeVela's map of paths to ports, or else the one native path and port.

@@ -37,6 +37,8 @@ pub struct Service {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub port_label: Option<PortName>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tags: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub checks: Vec<Check>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub connect: Option<Connect>,

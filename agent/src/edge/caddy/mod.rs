@@ -1,0 +1,101 @@
+//! Serves a [`Table`] through Caddy's admin API.
+//!
+//! The agent owns one route at the top of each of the servers `web` and `websecure`, and the
+//! certificates that bear its tag. That route names no host, so Caddy orders no certificate for it.
+
+mod merge;
+mod routes;
+
+use merge::{MARK, SERVERS};
+use nomadpaas_shared::edge::Route;
+use nomadpaas_shared::model::Hash;
+use nomadpaas_shared::names::NodeName;
+use routes::CaddyRoute;
+use secrecy::ExposeSecret;
+use serde::Serialize;
+use serde_json::value::{RawValue, to_raw_value};
+
+use super::table::Table;
+use crate::clients::CaddyAdmin;
+
+pub struct Caddy<'a> {
+    admin: &'a CaddyAdmin,
+    node: &'a NodeName,
+    rendered: Option<Rendered>,
+}
+
+struct Rendered {
+    routes: [Box<RawValue>; 2],
+    certificates: Box<RawValue>,
+    hash: String,
+}
+
+#[derive(Serialize)]
+struct TopRoute<'a> {
+    #[serde(rename = "@id")]
+    id: String,
+    /// Routes of one group exclude each other, so one of its own is harmless. Its name is the hash
+    /// of all that the agent loaded, which makes asking whether Caddy still has that cheap.
+    group: &'a str,
+    handle: [Subroute<'a>; 1],
+}
+
+#[derive(Serialize)]
+#[serde(tag = "handler", rename = "subroute")]
+struct Subroute<'a> {
+    routes: &'a [CaddyRoute<'a>],
+}
+
+#[derive(Serialize)]
+struct LoadPem<'a> {
+    certificate: &'a str,
+    key: &'a str,
+    tags: [&'static str; 1],
+}
+
+impl<'a> Caddy<'a> {
+    pub fn new(admin: &'a CaddyAdmin, node: &'a NodeName) -> Self {
+        Self { admin, node, rendered: None }
+    }
+
+    /// `others` are routes that Traefik has by other means.
+    pub fn render(&mut self, table: &Table, others: &[Route]) {
+        let servers = [false, true].map(|tls| routes::routes(table, others, self.node, tls));
+        let certificates = table.certificates.iter().map(|it| LoadPem {
+            certificate: &it.chain,
+            key: it.key.expose_secret(),
+            tags: [MARK],
+        });
+        let certificates = raw(&certificates.collect::<Vec<_>>());
+        let hash = Hash::of(&(&servers, &certificates)).to_string();
+        let routes = [0, 1].map(|server| {
+            let handle = [Subroute { routes: &servers[server] }];
+            raw(&TopRoute { id: id(SERVERS[server]), group: &hash, handle })
+        });
+        self.rendered = Some(Rendered { routes, certificates, hash });
+    }
+
+    /// Loads what was last rendered, unless Caddy has it.
+    pub async fn enforce(&self) -> anyhow::Result<()> {
+        let Some(Rendered { routes, certificates, hash }) = &self.rendered else { return Ok(()) };
+        let mut is_current = true;
+        for server in SERVERS {
+            is_current &= self.admin.text_by_id(&id(server), "group").await?.as_ref() == Some(hash);
+        }
+        if is_current {
+            return Ok(());
+        }
+        let (mut config, etag) = self.admin.config().await?;
+        let [web, websecure] = routes.each_ref().map(serde_json::to_value);
+        merge::merge(&mut config, [web?, websecure?], serde_json::from_str(certificates.get())?)?;
+        Ok(self.admin.replace_config(&config, etag).await?)
+    }
+}
+
+fn id(server: &str) -> String {
+    format!("{MARK}-{server}")
+}
+
+fn raw(value: &impl Serialize) -> Box<RawValue> {
+    to_raw_value(value).expect("its keys are strings")
+}
