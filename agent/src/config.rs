@@ -10,6 +10,7 @@ use secrecy::SecretString;
 use serde::Deserialize;
 
 use crate::clients::CaddyAdmin;
+use crate::edge::certificates::Issuers;
 use crate::jobs::Policy;
 
 #[derive(Debug, Default, clap::Args)]
@@ -45,6 +46,7 @@ struct Settings {
     datacenters: Vec<String>,
     allowed_drivers: Option<BTreeSet<Driver>>,
     allowed_host_paths: Vec<PathBuf>,
+    certificates: Issuers,
 }
 
 #[derive(Debug)]
@@ -57,6 +59,7 @@ pub struct Config {
     /// Whether this agent may become its cluster's writer.
     pub(crate) writer: bool,
     pub(crate) policy: Policy,
+    pub(crate) issuers: Issuers,
 }
 
 impl Config {
@@ -84,7 +87,9 @@ impl Config {
         for path in &file.allowed_host_paths {
             ensure!(path.is_absolute(), "{} in allowedHostPaths is not absolute", path.display());
         }
+        file.certificates.check()?;
         Ok(Self {
+            issuers: file.certificates,
             data_dir: flags.data_dir.or(file.data_dir).context("--data-dir is required")?,
             // A unit file passes an unset variable as an empty word.
             join: flags

@@ -21,7 +21,7 @@ pub fn shop() -> AppId {
     "acme/default/shop".parse().unwrap()
 }
 
-fn sign(generation: u64, since: Option<u64>, body: Body) -> Verified {
+pub fn sign(generation: u64, since: Option<u64>, body: Body) -> Verified {
     let version = |generation| Generation(generation).into();
     let intent = Intent { version: version(generation), since: since.map(version), body };
     hub_key().verifying_key().verify(hub_key().sign(&intent)).unwrap()

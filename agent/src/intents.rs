@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use nomadpaas_shared::model::Version;
-use nomadpaas_shared::model::intent::{AppIntent, Body, Cause, ObjectKey};
+use nomadpaas_shared::model::intent::{AppIntent, Body, Cause, ObjectKey, SealedCertificate};
 use nomadpaas_shared::model::signed::Verified;
 use nomadpaas_shared::model::tenant::Tenant;
 use nomadpaas_shared::names::TenantName;
@@ -53,7 +53,7 @@ impl Intents {
                 }
             }
             Body::Removal(removal) => Fate::Remove(removal.cause),
-            Body::Tenant(_) => Fate::Leave,
+            Body::Tenant(_) | Body::Certificate(_) => Fate::Leave,
         }
     }
 
@@ -65,11 +65,21 @@ impl Intents {
         })
     }
 
+    /// The uploaded certificates of the tenants that exist now.
+    pub fn certificates(&self) -> impl Iterator<Item = (&SealedCertificate, &Tenant)> {
+        self.held.values().filter_map(|intent| {
+            let Body::Certificate(certificate) = &intent.body else { return None };
+            let owner = self.tenant(&certificate.id.tenant)?;
+            let Body::Tenant(tenant) = &owner.body else { return None };
+            (owner.since < Some(intent.version)).then_some((certificate, tenant))
+        })
+    }
+
     pub fn tenants(&self) -> impl Iterator<Item = &Tenant> {
         let tenants = self.held.iter().take_while(|(key, _)| matches!(key, ObjectKey::Tenant(_)));
         tenants.filter_map(|(_, intent)| match &intent.body {
             Body::Tenant(tenant) => Some(tenant),
-            Body::App(_) | Body::Removal(_) => None,
+            Body::Certificate(_) | Body::App(_) | Body::Removal(_) => None,
         })
     }
 

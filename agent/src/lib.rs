@@ -33,6 +33,8 @@ struct Agent {
     ledger: ledger::Ledger,
     catalog: snapshot::Snapshot<Option<edge::catalog::Catalog>>,
     certificates: snapshot::Snapshot<edge::certificates::Certificates>,
+    /// `None` until the cluster's store has been read.
+    shelf: snapshot::Snapshot<Option<edge::certificates::Shelf>>,
     board: board::Board,
     nomad: clients::Nomad,
     consul: clients::Consul,

@@ -12,7 +12,6 @@ use crate::config::Config;
 use crate::identity::{Enrolment, Identity};
 use crate::ledger::Ledger;
 use crate::link::Link;
-use crate::snapshot::Snapshot;
 use crate::{Agent, data_dir, edge, writer};
 
 /// How long handing over the lock and telling the hub may hold up a stop.
@@ -36,8 +35,9 @@ pub async fn run(config: Config, stop: impl Future<Output = ()>) -> anyhow::Resu
     tracing::info!(%cluster, %node, intents = ledger.intents.load().held.len(), "starting");
 
     let board = Board::new(config.has_edge());
-    let (catalog, certificates) = (Snapshot::default(), Snapshot::default());
-    let agent = Agent { config, identity, ledger, catalog, certificates, board, nomad, consul };
+    let (catalog, certificates, shelf) = Default::default();
+    let agent =
+        Agent { config, identity, ledger, catalog, certificates, shelf, board, nomad, consul };
     let (link, lock) = (Link::new(&agent)?, Lock::new(&agent));
     tokio::select! {
         () = stop => {}

@@ -3,11 +3,13 @@
 //! Everything here is a function from values to values: no sockets, no files and no clock.
 
 pub mod api;
+pub mod certificate;
 pub mod edge;
 pub mod format;
 pub mod model;
 pub mod names;
 pub mod oam;
+pub mod seal;
 pub mod tls;
 pub mod translate;
 pub mod wire;

@@ -5,12 +5,14 @@ pub mod consul;
 mod environment;
 mod http;
 pub mod nomad;
+pub mod vault;
 
 pub use caddy::CaddyAdmin;
 pub use consul::Consul;
 pub use http::{ApiError, Fault};
 pub use nomad::Nomad;
 use serde::{Deserialize, Deserializer};
+pub use vault::Vault;
 
 /// Go writes an empty list or map as `null`.
 fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(

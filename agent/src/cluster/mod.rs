@@ -5,6 +5,7 @@
 //! | `writer` | the [`Lock`] |
 //! | `intents/{object}/{version}` | the [`mirror`] of the intents, as the hub signed them |
 //! | `records/{object}` | the writer's [`Records`] of what it applied |
+//! | `certificates/{host}` | what the writer ordered for a host, sealed |
 
 mod lock;
 pub mod mirror;
@@ -15,6 +16,6 @@ pub use records::{Entry, Records};
 
 use crate::Agent;
 
-fn key(agent: &Agent, rest: impl std::fmt::Display) -> String {
+pub fn key(agent: &Agent, rest: impl std::fmt::Display) -> String {
     format!("nomadpaas/{}/{rest}", agent.identity.enrolment.cluster)
 }

@@ -62,6 +62,12 @@ impl<'a> Records<'a> {
         })
     }
 
+    /// Sets or deletes the key at `path` if it is still at `index`, and returns its new index.
+    pub async fn swap(&self, path: &str, index: u64, value: Option<Blob>) -> Result<u64, Setback> {
+        let lock = (self.lock.key.as_str(), self.session);
+        self.agent.consul.swap_under_lock(lock, path, index, value).await?.ok_or(Setback::Overtaken)
+    }
+
     /// Whether any app of the tenant may still have a job.
     pub async fn has_apps_of(&self, tenant: &TenantName) -> Result<bool, Setback> {
         let prefix = super::key(self.agent, format_args!("records/app/{tenant}/"));
@@ -96,11 +102,8 @@ impl<T: Stored + PartialEq> Entry<'_, T> {
     }
 
     async fn swap(&mut self, next: Option<Record<T>>) -> Result<(), Setback> {
-        let Records { agent, lock, session } = self.records;
         let value = next.as_ref().map(|record| Blob(record.encode()));
-        let swapped =
-            agent.consul.swap_under_lock((&lock.key, session), &self.path, self.index, value);
-        self.index = swapped.await?.ok_or(Setback::Overtaken)?;
+        self.index = self.records.swap(&self.path, self.index, value).await?;
         self.stored = next;
         Ok(())
     }

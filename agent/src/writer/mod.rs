@@ -14,6 +14,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::Agent;
 use crate::cluster::{Lock, Records};
+use crate::edge::certificates;
 
 /// How often every agent checks on its Nomad.
 const PROBE: Duration = Duration::from_secs(2);
@@ -65,5 +66,6 @@ async fn stand(agent: &Agent, lock: &Lock<'_>, mut fit: watch::Receiver<bool>) -
         }
         agent.board.set_writer(false);
         agent.board.clear(term::EVENTS);
+        agent.board.clear(certificates::ORDERS);
     }
 }

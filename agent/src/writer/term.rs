@@ -19,6 +19,7 @@ use crate::clients::ApiError;
 use crate::clients::consul::Cursor;
 use crate::cluster::{Records, mirror};
 use crate::edge::catalog::Catalog;
+use crate::edge::certificates::{self, Certificates};
 use crate::intents::{Fate, Intents};
 use crate::retry::Retry;
 use crate::tenants::Tenants;
@@ -53,6 +54,7 @@ pub async fn serve(records: &Records<'_>) -> Infallible {
     tokio::select! {
         never = follow_nomad(agent, wake) => never,
         never = work(records, woken) => never,
+        never = certificates::order(records) => never,
     }
 }
 
@@ -61,6 +63,8 @@ async fn work(records: &Records<'_>, mut woken: mpsc::Receiver<ObjectKey>) -> In
     let (mut new_intents, mut new_catalog) =
         (agent.ledger.intents.follow(), agent.catalog.follow());
     let (mut intents, mut catalog) = (agent.ledger.intents.load(), agent.catalog.load());
+    let (mut new_certificates, mut certificates) =
+        (agent.certificates.follow(), agent.certificates.load());
     let (mut queue, mut passes) = (Queue::default(), FuturesUnordered::new());
     let wake_all = |queue: &mut Queue, keys: Vec<ObjectKey>| {
         let now = Instant::now();
@@ -92,6 +96,10 @@ async fn work(records: &Records<'_>, mut woken: mpsc::Receiver<ObjectKey>) -> In
                 }
                 catalog = next;
             }
+            next = new_certificates.next() => {
+                wake_all(&mut queue, changed_certificates(&intents, &certificates, &next));
+                certificates = next;
+            }
         }
     }
 }
@@ -112,6 +120,16 @@ fn changed_backends(intents: &Intents, old: &Catalog, new: &Catalog) -> Vec<Obje
         services
             .any(|service| old.services.get(service.as_str()) != new.services.get(service.as_str()))
     });
+    apps.map(|app| ObjectKey::App(app.id.clone())).collect()
+}
+
+fn changed_certificates(
+    intents: &Intents,
+    old: &Certificates,
+    new: &Certificates,
+) -> Vec<ObjectKey> {
+    let apps = intents.running().map(|(_, app, _)| app);
+    let apps = apps.filter(|app| old.condition(app) != new.condition(app));
     apps.map(|app| ObjectKey::App(app.id.clone())).collect()
 }
 
@@ -156,9 +174,14 @@ async fn reconcile(
             tenants.reconcile(intents, &name, version).await?
         }
         (ObjectKey::Tenant(name), ..) => tenants.remove(&name, version).await?,
+        (ObjectKey::Certificate(_), ..) => {
+            Condition::new(Phase::Healthy, "shared with the cluster")
+        }
         (ObjectKey::App(id), _, Fate::Run(app, tenant)) => {
             tenants.require(&id.env_id()).await?;
-            return jobs::reconcile(records, app, tenant, version).await;
+            let status = jobs::reconcile(records, app, tenant, version).await?;
+            let condition = records.agent.certificates.load().qualify(app, status.condition);
+            return Ok(Status { condition, ..status });
         }
         (ObjectKey::App(id), _, Fate::Remove(cause)) => {
             jobs::remove(records, &id, cause, version).await?

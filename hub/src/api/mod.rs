@@ -2,6 +2,7 @@
 
 mod apps;
 mod auth;
+mod certificates;
 mod clusters;
 mod events;
 mod extract;
@@ -42,6 +43,7 @@ pub fn router(hub: Arc<Hub>, admin_key: &SecretString) -> Router {
     let v1 = OpenApiRouter::new()
         .merge(clusters::routes())
         .merge(tenants::routes())
+        .merge(certificates::routes())
         .merge(apps::routes())
         .merge(events::routes())
         .route_layer(guard);

@@ -73,7 +73,7 @@ async fn every_documented_route_needs_the_key() {
             routes += 1;
         }
     }
-    assert_eq!(routes, 17);
+    assert_eq!(routes, 21);
     let bearer = format!("bearer {KEY}");
     assert_eq!(api.send("GET /fleet", &[("authorization", &bearer)], "").await.0, 200);
 }

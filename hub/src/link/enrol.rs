@@ -35,6 +35,8 @@ async fn admit(hub: &Hub, Enrol { secret, node, request }: &Enrol) -> anyhow::Re
         Ok(agent) => Ok(Admission::Granted(Credentials {
             certificate: hub.keys.authority.issue_to_agent(&agent, &key)?.as_ref().into(),
             intent_key: hub.keys.intents.verifying_key(),
+            data_key: hub.keys.data_key(&agent.cluster),
+            acme_key: hub.keys.acme.clone(),
         })),
         Err(refusal @ Error::Refused(..)) => {
             tracing::warn!(%node, "refused an enrolment: {refusal}");

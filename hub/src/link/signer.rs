@@ -4,9 +4,10 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use nomadpaas_shared::model::intent::ObjectKey;
-use nomadpaas_shared::model::signed::{Envelope, SigningKey};
+use nomadpaas_shared::model::signed::Envelope;
 use nomadpaas_shared::names::{AppId, ClusterName, ComponentName};
 
+use crate::pki::Keys;
 use crate::service::intents::Wanted;
 use crate::state::{App, World};
 
@@ -22,12 +23,12 @@ struct Shares {
 impl Signer {
     pub fn sign(
         &self,
-        signing_key: &SigningKey,
+        keys: &Keys,
         world: &World,
         (key, wanted): (&ObjectKey, Wanted<'_>),
         cluster: &ClusterName,
     ) -> Envelope {
-        let sign = || signing_key.sign(&wanted.intent(world, key, cluster));
+        let sign = || keys.intents.sign(&wanted.intent(keys, world, key, cluster));
         let Wanted::App(app) = wanted else { return sign() };
 
         let revision = Arc::downgrade(app);

@@ -128,8 +128,7 @@ impl Sync<'_> {
         intents::missing(world, cluster, held)
             .take(BATCH_INTENTS)
             .map(|(key, wanted)| {
-                let envelope =
-                    self.signer.sign(&self.hub.keys.intents, world, (&key, wanted), cluster);
+                let envelope = self.signer.sign(&self.hub.keys, world, (&key, wanted), cluster);
                 ((key, wanted.version()), envelope)
             })
             .take_while(|(_, envelope)| {

@@ -1,12 +1,12 @@
 //! The hub's keys. All are derived from one master key, so that file alone is the hub's identity.
 
 mod authority;
-mod seal;
 
 pub use authority::{AgentId, Authority, RequestedKey};
 use aws_lc_rs::hkdf::{HKDF_SHA256, Salt};
 use nomadpaas_shared::model::signed::SigningKey;
-pub use seal::SealingKey;
+use nomadpaas_shared::names::ClusterName;
+use nomadpaas_shared::seal::{SealingKey, Seed};
 use secrecy::{ExposeSecret, SecretBox, SecretString};
 
 pub fn random<const N: usize>() -> [u8; N] {
@@ -46,9 +46,12 @@ impl MasterKey {
 pub struct Keys {
     pub authority: Authority,
     pub intents: SigningKey,
+    /// For what only the hub may read.
     pub sealing: SealingKey,
+    pub acme: Seed,
     /// Lets a restarted hub tell agents that their connections are gone, so they need not time out.
     pub resets: [u8; 32],
+    clusters: MasterKey,
 }
 
 impl Keys {
@@ -57,8 +60,16 @@ impl Keys {
             authority: Authority::from_seed(&master.derive("authority")),
             intents: SigningKey::from_seed(&master.derive("intents")),
             sealing: SealingKey::new(&master.derive("sealing")),
+            acme: Seed(master.derive("acme")),
             resets: master.derive("resets"),
+            clusters: MasterKey(SecretBox::new(Box::new(master.derive("clusters")))),
         }
+    }
+
+    /// For what one cluster may read. It goes by name, as ledgers do: the agents of a cluster that
+    /// is forgotten and made again keep theirs.
+    pub fn data_key(&self, cluster: &ClusterName) -> SealingKey {
+        SealingKey::new(&self.clusters.derive(cluster.as_str()))
     }
 
     #[cfg(test)]

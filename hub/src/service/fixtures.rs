@@ -1,14 +1,18 @@
 //! A small world for tests of the rules.
 
+use std::time::Duration;
+
 use chrono::DateTime;
 use nomadpaas_shared::api::{NewCluster, NewTenant};
 use nomadpaas_shared::model::Generation;
 use nomadpaas_shared::model::intent::ObjectKey;
+use nomadpaas_shared::model::signed::Verified;
 use nomadpaas_shared::names::{AppId, ClusterName};
+use nomadpaas_shared::wire::Digest;
 
 use super::apps::{self, Deployed};
 use super::intents::{self, Wanted};
-use super::{clusters, removals, tenants};
+use super::{clusters, merge, removals, tenants};
 use crate::error::Result;
 use crate::pki::Keys;
 use crate::state::{Cluster, Draft, World};
@@ -84,5 +88,24 @@ pub fn confirm_all(draft: &mut Draft, name: &str) {
         if let Some(removed) = tombstone.clusters.get(&cluster(name)) {
             removals::confirm(draft, &tombstone.key, &[(cluster(name), removed.version)]);
         }
+    }
+}
+
+/// The intents on an agent that is in step with `world`.
+pub fn ledger(world: &World, name: &str) -> Vec<Verified> {
+    let (cluster, keys, empty) = (cluster(name), Keys::for_tests(), Digest::new());
+    let intents = intents::missing(world, &cluster, &empty)
+        .map(|(key, it)| it.intent(&keys, world, &key, &cluster));
+    intents.map(|it| keys.intents.verifying_key().verify(keys.intents.sign(&it)).unwrap()).collect()
+}
+
+/// A hub started an hour later from `backup`.
+pub fn restore(backup: World, lost: &Draft) -> Draft {
+    Draft::new(backup, Generation(0), "test", lost.now + Duration::from_hours(1))
+}
+
+pub fn connect(hub: &mut Draft, name: &str, ledger: &[Verified]) {
+    for intent in ledger {
+        merge::adopt(hub, &Keys::for_tests(), &cluster(name), intent).unwrap();
     }
 }

@@ -8,7 +8,8 @@ use nomadpaas_shared::model::intent::{AppIntent, Body, Intent, ObjectKey, Remova
 use nomadpaas_shared::names::ClusterName;
 use nomadpaas_shared::wire::Digest;
 
-use crate::state::{App, Removed, TenantRecord, World};
+use crate::pki::Keys;
+use crate::state::{App, Certificate, Removed, TenantRecord, World};
 
 /// A removal names its other clusters too, so that a restored hub learns of them from any one. Past
 /// this many, naming all to all would cost more than the fleet's every app.
@@ -17,27 +18,45 @@ const NAMED_CLUSTERS: usize = 256;
 /// What the hub wants of one object on one cluster.
 #[derive(Debug, Clone, Copy)]
 pub enum Wanted<'a> {
-    Tenant(&'a TenantRecord),
+    Tenant(TenantWide<'a>),
     App(&'a Arc<App>),
     Removal(Removed),
+}
+
+/// What belongs to a tenant as a whole, and not to one of its apps.
+#[derive(Debug, Clone, Copy)]
+pub enum TenantWide<'a> {
+    Settings(&'a TenantRecord),
+    Certificate(&'a Certificate),
 }
 
 impl Wanted<'_> {
     pub fn version(self) -> Version {
         match self {
-            Self::Tenant(record) => record.version,
+            Self::Tenant(TenantWide::Settings(record)) => record.version,
+            Self::Tenant(TenantWide::Certificate(certificate)) => certificate.version,
             Self::App(app) => app.version,
             Self::Removal(removed) => removed.version,
         }
     }
 
-    pub fn intent(self, world: &World, key: &ObjectKey, cluster: &ClusterName) -> Intent {
+    pub fn intent(
+        self,
+        keys: &Keys,
+        world: &World,
+        key: &ObjectKey,
+        cluster: &ClusterName,
+    ) -> Intent {
         let tombstone = world.tombstones.get(key);
         match self {
-            Self::Tenant(record) => Intent {
+            Self::Tenant(TenantWide::Settings(record)) => Intent {
                 since: tombstone.and_then(|tombstone| tombstone.deleted),
                 ..Intent::new(record.version, Body::Tenant(record.tenant.clone()))
             },
+            Self::Tenant(TenantWide::Certificate(Certificate { sealed, version, .. })) => {
+                let sealed = sealed.reseal(&keys.sealing, &keys.data_key(cluster));
+                Intent::new(*version, Body::Certificate(sealed))
+            }
             Self::App(app) => of_app(app, app.placement().share(cluster)),
             Self::Removal(Removed { version, cause, .. }) => {
                 let all = tombstone.iter().flat_map(|tombstone| &tombstone.clusters);
@@ -63,7 +82,15 @@ pub fn of_app<'a>(app: &App, components: impl IntoIterator<Item = &'a Component>
 pub fn wanted<'a>(world: &'a World, cluster: &ClusterName, key: &ObjectKey) -> Option<Wanted<'a>> {
     let live = match key {
         ObjectKey::Tenant(name) => {
-            world.tenants.get(name).filter(|it| !it.deleting).map(|it| Wanted::Tenant(it))
+            let record = world.tenants.get(name).filter(|it| !it.deleting);
+            record.map(|it| Wanted::Tenant(TenantWide::Settings(it)))
+        }
+        ObjectKey::Certificate(id) => {
+            // A private key goes only where its tenant runs something.
+            let runs_here = |app: &Arc<App>| !app.deleting && app.placement().includes(cluster);
+            let certificate = world.certificates.get(id);
+            let certificate = certificate.filter(|_| world.apps_of(&id.tenant).any(runs_here));
+            certificate.map(|it| Wanted::Tenant(TenantWide::Certificate(it)))
         }
         ObjectKey::App(id) => {
             let app = world.apps.get(id).filter(|app| !app.deleting);
@@ -81,19 +108,21 @@ pub(super) fn is_wanted_everywhere(world: &World, app: &App) -> bool {
     clusters.all(|cluster| matches!(wanted(world, cluster, &key), Some(Wanted::App(_))))
 }
 
-/// The intents that an agent which holds `held` lacks, tenants first.
+/// The intents that an agent which holds `held` lacks, each app after what it needs.
 pub fn missing<'a>(
     world: &'a World,
     cluster: &'a ClusterName,
     held: &'a Digest,
 ) -> impl Iterator<Item = (ObjectKey, Wanted<'a>)> {
     let tenants = world.tenants.keys().cloned().map(ObjectKey::Tenant);
+    let certificates = world.certificates.keys().cloned().map(ObjectKey::Certificate);
     let apps = world.apps.keys().cloned().map(ObjectKey::App);
     let gone = world.tombstones.keys().filter(|key| match key {
         ObjectKey::Tenant(name) => !world.tenants.contains_key(name),
+        ObjectKey::Certificate(id) => !world.certificates.contains_key(id),
         ObjectKey::App(id) => !world.apps.contains_key(id),
     });
-    tenants.chain(apps).chain(gone.cloned()).filter_map(move |key| {
+    tenants.chain(certificates).chain(apps).chain(gone.cloned()).filter_map(move |key| {
         let wanted = wanted(world, cluster, &key)?;
         let is_missing = match held.get(&key) {
             Some(version) => *version < wanted.version(),

@@ -3,13 +3,15 @@
 //! A hub cannot know that it was restored from a backup. So before it pushes anything to an agent,
 //! it takes in whatever that agent holds that is newer.
 
+use std::sync::Arc;
+
 use nomadpaas_shared::model::Version;
 use nomadpaas_shared::model::intent::{AppIntent, Body, Cause, ObjectKey, Removal};
 use nomadpaas_shared::model::signed::Verified;
-use nomadpaas_shared::names::ClusterName;
+use nomadpaas_shared::names::{ClusterName, TenantName};
 
 use super::source::Source;
-use super::{apps, hosts, intents, removals, tenants};
+use super::{apps, certificates, hosts, intents, removals, tenants};
 use crate::error::{Refusal, Result};
 use crate::pki::Keys;
 use crate::state::{App, Draft, TenantRecord, World};
@@ -18,6 +20,7 @@ use crate::state::{App, Draft, TenantRecord, World};
 fn newest(world: &World, key: &ObjectKey) -> Option<Version> {
     let live = match key {
         ObjectKey::Tenant(name) => world.tenants.get(name).map(|record| record.version),
+        ObjectKey::Certificate(id) => world.certificates.get(id).map(|it| it.version),
         ObjectKey::App(id) => world.apps.get(id).map(|app| app.version),
     };
     live.max(world.tombstones.get(key).and_then(|tombstone| tombstone.deleted))
@@ -48,6 +51,13 @@ pub fn adopt(
             }
             "newer settings"
         }
+        Body::Certificate(sealed) => {
+            let tenant = &owner(draft, &sealed.id.tenant, version)?.tenant;
+            let bundle = sealed.open(&keys.data_key(cluster));
+            let bundle = bundle.ok_or_else(|| Refusal::Invalid.because("it cannot be opened"))?;
+            certificates::install(draft, keys, tenant, sealed.id.clone(), bundle, version)?;
+            "a newer certificate"
+        }
         Body::App(app) => {
             let app = rebuild(draft, keys, app, version)?;
             apps::install(draft, app);
@@ -63,13 +73,19 @@ pub fn adopt(
     Ok(())
 }
 
-fn rebuild(draft: &Draft, keys: &Keys, intent: &AppIntent, version: Version) -> Result<App> {
-    let id = &intent.id;
-    tenants::live(draft, id.tenant.as_str())?;
-    let tombstone = draft.tombstones.get(&ObjectKey::Tenant(id.tenant.clone()));
+/// The tenant that something of this version belongs to.
+fn owner(world: &World, name: &TenantName, version: Version) -> Result<Arc<TenantRecord>> {
+    let tenant = tenants::live(world, name.as_str())?;
+    let tombstone = world.tombstones.get(&ObjectKey::Tenant(name.clone()));
     if tombstone.and_then(|tombstone| tombstone.deleted) > Some(version) {
         return Err(Refusal::Conflict.because("it belongs to an earlier tenant of the same name"));
     }
+    Ok(tenant)
+}
+
+fn rebuild(draft: &Draft, keys: &Keys, intent: &AppIntent, version: Version) -> Result<App> {
+    let id = &intent.id;
+    owner(draft, &id.tenant, version)?;
     let source = Source::open(&keys.sealing, id, &intent.source)
         .ok_or_else(|| Refusal::Invalid.because("its document cannot be opened"))?;
     let mut spec = apps::read(source.document.as_bytes())?.app;
@@ -97,6 +113,11 @@ fn adopt_removal(draft: &mut Draft, Removal { key, clusters, cause }: &Removal, 
         ObjectKey::Tenant(name) => {
             if let Some(record) = draft.tenants.get(name).cloned() {
                 tenants::delete_at(draft, &record, version);
+            }
+        }
+        ObjectKey::Certificate(id) => {
+            if let Some(certificate) = draft.certificates.get(id).cloned() {
+                certificates::delete_at(draft, &certificate, version);
             }
         }
         ObjectKey::App(id) => {

@@ -1,6 +1,7 @@
 //! The hub's rules, as functions on a draft of the desired state. None of them does I/O.
 
 pub mod apps;
+pub mod certificates;
 pub mod clusters;
 pub mod enrolment;
 #[cfg(test)]

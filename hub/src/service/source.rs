@@ -3,9 +3,8 @@
 use nomadpaas_shared::format::Stored;
 use nomadpaas_shared::model::Blob;
 use nomadpaas_shared::names::{AppId, ClusterName, Hostname};
+use nomadpaas_shared::seal::SealingKey;
 use serde::{Deserialize, Serialize};
-
-use crate::pki::SealingKey;
 
 /// All that a revision was made from.
 #[derive(Serialize, Deserialize)]
@@ -22,10 +21,10 @@ impl Stored for Source {
 
 impl Source {
     pub fn seal(&self, key: &SealingKey, app: &AppId) -> Blob {
-        key.seal(&app.to_string(), self.encode())
+        key.seal(app, self)
     }
 
     pub fn open(key: &SealingKey, app: &AppId, sealed: &Blob) -> Option<Self> {
-        Self::decode(&key.open(&app.to_string(), sealed)?).ok()
+        key.open(app, sealed)
     }
 }

@@ -9,7 +9,7 @@ use nomadpaas_shared::model::intent::{Cause, ObjectKey};
 use nomadpaas_shared::model::tenant::Tenant;
 use uuid::Uuid;
 
-use super::{apps, hosts, removals};
+use super::{apps, certificates, hosts, removals};
 use crate::error::{Refusal, Result};
 use crate::state::{About, Draft, TenantRecord, World};
 
@@ -54,6 +54,7 @@ fn save(draft: &mut Draft, tenant: Tenant, event: &str, verb: &str) -> Result<Ar
         return Err(Refusal::Invalid.at("/rateLimit/period", "the period must be from 1ms to 24h"));
     }
     hosts::check_domain(draft, &tenant)?;
+    certificates::check_domain(draft, &tenant)?;
     draft.event(event, About::Tenant(&tenant.name), format!("{verb} the tenant {}", tenant.name));
     let version = draft.generation().into();
     Ok(draft.put(TenantRecord { tenant, version, deleting: false }))
@@ -86,7 +87,7 @@ pub fn delete(draft: &mut Draft, tenant: &str, force: bool) -> Result<Arc<Tenant
     Ok(delete_at(draft, &record, version))
 }
 
-/// Removes the tenant from every cluster, with its apps and their volumes.
+/// Removes the tenant from every cluster, with its certificates, its apps and their volumes.
 pub(super) fn delete_at(
     draft: &mut Draft,
     record: &TenantRecord,
@@ -95,6 +96,9 @@ pub(super) fn delete_at(
     let before = World::clone(draft);
     for app in before.apps_of(&record.tenant.name).filter(|app| !app.deleting) {
         apps::delete_at(draft, app, version, Cause::Purged);
+    }
+    for certificate in before.certificates_of(&record.tenant.name) {
+        certificates::delete_at(draft, certificate, version);
     }
     let deleting = draft.put(TenantRecord { deleting: true, ..record.clone() });
     let key = ObjectKey::Tenant(record.tenant.name.clone());

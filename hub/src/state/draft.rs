@@ -35,6 +35,7 @@ impl<'a> From<&'a ObjectKey> for About<'a> {
     fn from(key: &'a ObjectKey) -> Self {
         match key {
             ObjectKey::Tenant(name) => Self::Tenant(name),
+            ObjectKey::Certificate(id) => Self::Tenant(&id.tenant),
             ObjectKey::App(id) => Self::App(id),
         }
     }

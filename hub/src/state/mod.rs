@@ -15,7 +15,7 @@ pub use draft::{About, Draft};
 use nomadpaas_shared::format::Stored;
 use nomadpaas_shared::model::Generation;
 use nomadpaas_shared::tls::Pin;
-pub use records::{App, Cluster, Invitation, Removed, TenantRecord, Tombstone};
+pub use records::{App, Certificate, Cluster, Invitation, Removed, TenantRecord, Tombstone};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, OwnedMutexGuard, watch};
 pub use world::World;

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use chrono::{DateTime, Utc};
 use nomadpaas_shared::api::Labels;
+use nomadpaas_shared::certificate::Summary;
 use nomadpaas_shared::model::app::Application;
-use nomadpaas_shared::model::intent::{Cause, ObjectKey};
+use nomadpaas_shared::model::intent::{Cause, ObjectKey, SealedCertificate};
 use nomadpaas_shared::model::tenant::Tenant;
 use nomadpaas_shared::model::{Blob, Hash, Version};
 use nomadpaas_shared::names::{AppId, ClusterName};
@@ -41,6 +42,16 @@ pub struct TenantRecord {
     pub tenant: Tenant,
     pub version: Version,
     pub deleting: bool,
+}
+
+/// An uploaded certificate.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Certificate {
+    pub sealed: SealedCertificate,
+    pub summary: Summary,
+    pub version: Version,
+    pub updated_at: DateTime<Utc>,
 }
 
 /// An app's newest revision.

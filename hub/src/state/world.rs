@@ -7,9 +7,9 @@ use std::sync::Arc;
 use nomadpaas_shared::format::Stored;
 use nomadpaas_shared::model::Hash;
 use nomadpaas_shared::model::intent::ObjectKey;
-use nomadpaas_shared::names::{AppId, ClusterName, TenantName};
+use nomadpaas_shared::names::{AppId, CertificateId, ClusterName, TenantName};
 
-use super::records::{App, Cluster, Invitation, TenantRecord, Tombstone};
+use super::records::{App, Certificate, Cluster, Invitation, TenantRecord, Tombstone};
 use crate::error::{Refusal, Result};
 use crate::store::{Store, StoreError};
 
@@ -69,6 +69,7 @@ world! {
     clusters: Cluster by name as ClusterName, format 1;
     invitations: Invitation by secret as Hash, format 1;
     tenants: TenantRecord by tenant.name as TenantName, format 1;
+    certificates: Certificate by sealed.id as CertificateId, format 1;
     apps: App by id as AppId, format 1;
     tombstones: Tombstone by key as ObjectKey, format 1;
 }
@@ -109,6 +110,19 @@ impl World {
 
     pub fn app(&self, id: &AppId) -> Result<Arc<App>> {
         self.apps.get(id).cloned().ok_or_else(|| missing("app", &id.to_string()))
+    }
+
+    pub fn certificate(&self, tenant: &str, name: &str) -> Result<Arc<Certificate>> {
+        let id = format!("{}/{name}", self.tenant(tenant)?.tenant.name);
+        let certificate = id.parse().ok().and_then(|id| self.certificates.get(&id));
+        certificate.cloned().ok_or_else(|| missing("certificate", &id))
+    }
+
+    pub fn certificates_of<'a>(
+        &'a self,
+        tenant: &'a TenantName,
+    ) -> impl Iterator<Item = &'a Arc<Certificate>> {
+        self.certificates.values().filter(move |it| it.sealed.id.tenant == *tenant)
     }
 
     /// The tenant's apps in every environment.

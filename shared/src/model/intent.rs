@@ -9,8 +9,10 @@ use serde::{Deserialize, Serialize};
 use super::app::Component;
 use super::tenant::Tenant;
 use super::{Blob, Version};
+use crate::certificate::Bundle;
 use crate::format::Stored;
-use crate::names::{AppId, ClusterName, InvalidName, TenantName};
+use crate::names::{AppId, CertificateId, ClusterName, InvalidName, TenantName};
+use crate::seal::SealingKey;
 
 /// The wanted state of one object in one cluster. The one with the highest version holds.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -26,6 +28,7 @@ pub struct Intent {
 #[serde(rename_all = "camelCase")]
 pub enum Body {
     Tenant(Tenant),
+    Certificate(SealedCertificate),
     App(AppIntent),
     Removal(Removal),
 }
@@ -42,6 +45,31 @@ pub struct AppIntent {
     /// The submitted document, which only the hub can decrypt. With it, a hub restored from a
     /// backup takes back the revisions that it lost.
     pub source: Blob,
+}
+
+/// An uploaded certificate and its key, sealed for the hub or for one cluster.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct SealedCertificate {
+    pub id: CertificateId,
+    bundle: Blob,
+}
+
+impl SealedCertificate {
+    pub fn new(id: CertificateId, bundle: &Bundle, key: &SealingKey) -> Self {
+        Self { bundle: key.seal(ObjectKey::Certificate(id.clone()), bundle), id }
+    }
+
+    pub fn open(&self, key: &SealingKey) -> Option<Bundle> {
+        key.open(ObjectKey::Certificate(self.id.clone()), &self.bundle)
+    }
+
+    /// The same certificate for another reader. What does not open stays as it is, for that reader
+    /// to report.
+    #[must_use]
+    pub fn reseal(&self, from: &SealingKey, to: &SealingKey) -> Self {
+        let reseal = |bundle| Self::new(self.id.clone(), &bundle, to);
+        self.open(from).map_or_else(|| self.clone(), reseal)
+    }
 }
 
 /// The only thing that makes an agent delete.
@@ -70,6 +98,7 @@ impl Intent {
     pub fn key(&self) -> ObjectKey {
         match &self.body {
             Body::Tenant(tenant) => ObjectKey::Tenant(tenant.name.clone()),
+            Body::Certificate(certificate) => ObjectKey::Certificate(certificate.id.clone()),
             Body::App(app) => ObjectKey::App(app.id.clone()),
             Body::Removal(removal) => removal.key.clone(),
         }
@@ -80,13 +109,15 @@ impl Stored for Intent {
     const FORMAT: u32 = 1;
 }
 
-/// What an intent is about, written `tenant/acme` or `app/acme/default/shop`.
+/// What an intent is about, written `tenant/acme`, `certificate/acme/www` or
+/// `app/acme/default/shop`.
 ///
-/// Tenants sort first, so whatever goes through keys in order meets a tenant before its apps.
+/// Apps sort last, so whatever goes through keys in order meets what an app needs before the app.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub enum ObjectKey {
     Tenant(TenantName),
+    Certificate(CertificateId),
     App(AppId),
 }
 
@@ -94,6 +125,7 @@ impl ObjectKey {
     pub fn tenant(&self) -> &TenantName {
         match self {
             Self::Tenant(name) => name,
+            Self::Certificate(id) => &id.tenant,
             Self::App(id) => &id.tenant,
         }
     }
@@ -103,6 +135,7 @@ impl fmt::Display for ObjectKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Tenant(name) => write!(f, "tenant/{name}"),
+            Self::Certificate(id) => write!(f, "certificate/{id}"),
             Self::App(id) => write!(f, "app/{id}"),
         }
     }
@@ -122,6 +155,7 @@ impl FromStr for ObjectKey {
     fn from_str(text: &str) -> Result<Self, InvalidKey> {
         match text.split_once('/') {
             Some(("tenant", name)) => Ok(Self::Tenant(name.parse()?)),
+            Some(("certificate", id)) => Ok(Self::Certificate(id.parse()?)),
             Some(("app", id)) => Ok(Self::App(id.parse()?)),
             _ => Err(InvalidKey::Kind(text.to_owned())),
         }

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::{AppName, EnvName, InvalidName, TenantName};
+use super::{AppName, CertificateName, EnvName, InvalidName, TenantName};
 
 /// One environment of one tenant.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -21,6 +21,13 @@ pub struct AppId {
     pub tenant: TenantName,
     pub env: EnvName,
     pub name: AppName,
+}
+
+/// An uploaded certificate, written `tenant/name`.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct CertificateId {
+    pub tenant: TenantName,
+    pub name: CertificateName,
 }
 
 impl EnvId {
@@ -71,5 +78,21 @@ impl TryFrom<String> for AppId {
 impl From<AppId> for String {
     fn from(id: AppId) -> Self {
         id.to_string()
+    }
+}
+
+impl fmt::Display for CertificateId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.tenant, self.name)
+    }
+}
+
+impl FromStr for CertificateId {
+    type Err = InvalidName;
+
+    fn from_str(text: &str) -> Result<Self, InvalidName> {
+        let invalid = || InvalidName::new("certificate", text, "write it as tenant/name");
+        let (tenant, name) = text.split_once('/').ok_or_else(invalid)?;
+        Ok(Self { tenant: tenant.parse()?, name: name.parse()? })
     }
 }

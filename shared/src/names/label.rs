@@ -37,6 +37,10 @@ checked_type! {
 }
 
 checked_type! {
+    CertificateName, "certificate name", |text| label(text, DNS_LABEL)
+}
+
+checked_type! {
     ClusterName, "cluster name", |text| label(text, DNS_LABEL)
 }
 

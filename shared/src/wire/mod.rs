@@ -18,6 +18,7 @@ use crate::model::signed::{Envelope, VerifyingKey};
 use crate::model::status::{Health, Status, Subject};
 use crate::model::{Blob, Version};
 use crate::names::NodeName;
+use crate::seal::{SealingKey, Seed};
 
 /// Raised with each addition to the protocol, so that a peer is only sent what it understands.
 pub const CAPABILITY: u32 = 1;
@@ -66,6 +67,10 @@ pub enum Admission {
 pub struct Credentials {
     pub certificate: Blob,
     pub intent_key: VerifyingKey,
+    /// Seals what is secret in this cluster's ledgers and store.
+    pub data_key: SealingKey,
+    /// The whole fleet has one ACME account, so that any node can answer any cluster's challenge.
+    pub acme_key: Seed,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

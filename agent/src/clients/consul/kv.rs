@@ -14,6 +14,7 @@ use crate::clients::or_default;
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct Pair {
+    pub key: String,
     #[serde(deserialize_with = "or_default")]
     pub value: Blob,
     pub modify_index: u64,
@@ -47,6 +48,11 @@ impl Consul {
     pub async fn watch_key(&self, key: &str, cursor: &mut Cursor) -> Result<Option<Pair>> {
         let pairs: Option<Vec<Pair>> = self.blocking(self.kv(Method::GET, key), cursor).await?;
         Ok(pairs.and_then(|mut pairs| pairs.pop()))
+    }
+
+    pub async fn watch_tree(&self, prefix: &str, cursor: &mut Cursor) -> Result<Vec<Pair>> {
+        let request = self.kv(Method::GET, prefix).query(&[("recurse", true)]);
+        Ok(self.blocking(request, cursor).await?.unwrap_or_default())
     }
 
     pub async fn keys(&self, prefix: &str) -> Result<Vec<String>> {

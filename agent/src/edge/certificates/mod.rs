@@ -1,21 +1,57 @@
 //! The certificates that this node's proxies serve.
+//!
+//! Uploaded ones arrive as intents. For the other hosts that have [`needs`], the writer places
+//! [`orders`] with the [`issuers`] and puts what it gets on the cluster's [`shelf`]. Every agent
+//! copies that to its own [`cache`], makes its [`choice`] from the cache and the uploads, and
+//! answers ACME's challenges with its [`responder`].
 
+mod acme;
+mod cache;
+mod choice;
+#[cfg(test)]
+mod fixtures;
+mod issuers;
+mod needs;
+mod orders;
+mod plan;
+mod responder;
+mod shelf;
+
+use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::future::pending;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
+use cache::Cache;
+use chrono::Utc;
+pub use issuers::Issuers;
+use needs::Needs;
+use nomadpaas_shared::certificate::Bundle;
+use nomadpaas_shared::model::intent::AppIntent;
+use nomadpaas_shared::model::status::{Condition, Phase};
 use nomadpaas_shared::names::HostPattern;
+use nomadpaas_shared::seal::SealingKey;
+pub use orders::{ORDERS, order};
+use responder::Responder;
 use secrecy::SecretString;
+pub use shelf::Shelf;
+use tokio::time::sleep;
 
 use crate::Agent;
 
-#[derive(Debug, Default)]
+/// Nothing announces that a certificate has expired, or that a full disk has room again.
+const RECHECK: Duration = Duration::from_secs(10);
+
+#[derive(Debug, Default, PartialEq)]
 pub struct Certificates {
     /// `None` until they are known, which takes only this node's disk.
     pub served: Option<Vec<Arc<Certificate>>>,
     /// The server on loopback that answers `/.well-known/acme-challenge/`.
     pub responder: Option<SocketAddr>,
+    /// How each host that needs a certificate stands.
+    pub conditions: BTreeMap<HostPattern, Condition>,
 }
 
 #[derive(Debug)]
@@ -27,8 +63,88 @@ pub struct Certificate {
     pub key: SecretString,
 }
 
+/// The chain settles the rest.
+impl PartialEq for Certificate {
+    fn eq(&self, other: &Self) -> bool {
+        self.chain == other.chain
+    }
+}
+
+impl From<&Bundle> for Certificate {
+    fn from(Bundle { summary, chain, key }: &Bundle) -> Self {
+        let hosts = summary.hosts.iter().cloned().collect();
+        Self { hosts, chain: chain.clone(), key: key.expose().into() }
+    }
+}
+
+impl Certificates {
+    /// How the app's hosts stand; `None` if none needs a certificate.
+    pub fn condition(&self, app: &AppIntent) -> Option<Condition> {
+        Condition::worst(needs::hosts_of(app).into_iter().map(|host| {
+            let unseen = || Condition::new(Phase::Progressing, "looking for a certificate");
+            let condition = self.conditions.get(&host).cloned().unwrap_or_else(unseen);
+            (host, condition)
+        }))
+    }
+
+    /// An app whose jobs are healthy is only as healthy as its certificates.
+    pub fn qualify(&self, app: &AppIntent, jobs: Condition) -> Condition {
+        match self.condition(app) {
+            Some(Condition { phase, message }) if jobs.phase == Phase::Healthy => {
+                Condition::new(phase, format!("{}; {message}", jobs.message))
+            }
+            _ => jobs,
+        }
+    }
+}
+
 /// Keeps [`Agent::certificates`] current.
 pub async fn maintain(agent: &Agent) -> Infallible {
-    agent.certificates.store(Certificates { served: Some(Vec::new()), responder: None });
-    pending().await
+    let responder = match agent.config.issuers.acme {
+        Some(_) => agent.board.outcome("challenges", Responder::bind(agent).await),
+        None => None,
+    };
+    let address = responder.as_ref().map(|responder| responder.address);
+    let respond = async {
+        if let Some(responder) = responder {
+            agent.board.outcome("challenges", responder.serve().await);
+        }
+        pending().await
+    };
+    tokio::select! {
+        never = respond => never,
+        never = shelf::follow(agent) => never,
+        never = publish(agent, address) => never,
+    }
+}
+
+async fn publish(agent: &Agent, responder: Option<SocketAddr>) -> Infallible {
+    let (mut new_intents, mut new_shelf) = (agent.ledger.intents.follow(), agent.shelf.follow());
+    let (mut cache, mut held) = Cache::open(&agent.config.data_dir, data_key(agent));
+    loop {
+        let needs = Needs::new(&agent.ledger.intents.load(), data_key(agent));
+        let (shelf, unread) = (agent.shelf.load(), Shelf::default());
+        let (shelf, now) = (shelf.as_ref().as_ref().unwrap_or(&unread), Utc::now());
+        choice::restock(&mut held, shelf, &needs);
+
+        let served = choice::served(&needs, &held, now);
+        let certificates = Certificates {
+            served: Some(served.into_iter().map(|bundle| Arc::new(bundle.into())).collect()),
+            responder,
+            conditions: choice::conditions(&agent.config.issuers, &needs, &held, shelf, now),
+        };
+        if certificates != *agent.certificates.load() {
+            agent.certificates.store(certificates);
+        }
+        agent.board.outcome("certificates", cache.save(&held).await);
+        tokio::select! {
+            _ = new_intents.next() => {}
+            _ = new_shelf.next() => {}
+            () = sleep(RECHECK) => {}
+        }
+    }
+}
+
+fn data_key(agent: &Agent) -> &SealingKey {
+    &agent.identity.enrolment.credentials.data_key
 }

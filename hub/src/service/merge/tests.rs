@@ -1,29 +1,7 @@
-use std::time::Duration;
-
-use nomadpaas_shared::model::Generation;
-use nomadpaas_shared::wire::Digest;
-
 use super::*;
-use crate::service::fixtures::{cluster, confirm_all, deploy, draft, new_tenant, shop, wanted};
-
-/// The intents on an agent that is in step with `world`.
-fn ledger(world: &World, name: &str) -> Vec<Verified> {
-    let (cluster, keys, empty) = (cluster(name), Keys::for_tests(), Digest::new());
-    let intents =
-        intents::missing(world, &cluster, &empty).map(|(key, it)| it.intent(world, &key, &cluster));
-    intents.map(|it| keys.intents.verifying_key().verify(keys.intents.sign(&it)).unwrap()).collect()
-}
-
-/// A hub started an hour later from `backup`.
-fn restore(backup: World, lost: &Draft) -> Draft {
-    Draft::new(backup, Generation(0), "test", lost.now + Duration::from_hours(1))
-}
-
-fn connect(hub: &mut Draft, name: &str, ledger: &[Verified]) {
-    for intent in ledger {
-        adopt(hub, &Keys::for_tests(), &cluster(name), intent).unwrap();
-    }
-}
+use crate::service::fixtures::{
+    cluster, confirm_all, connect, deploy, draft, ledger, new_tenant, restore, shop, wanted,
+};
 
 #[test]
 fn a_restored_hub_takes_back_a_revision_and_pushes_nothing_older() {

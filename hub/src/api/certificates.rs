@@ -1,0 +1,84 @@
+//! Uploaded certificates. No route gives a key back.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::{Extension, Json};
+use nomadpaas_shared::api::Page;
+use nomadpaas_shared::certificate::api::{CertificateView, NewCertificate};
+use nomadpaas_shared::names::CertificateId;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::HubState;
+use super::auth::Actor;
+use super::extract::{Body, Path, Query};
+use super::page::Paging;
+use crate::Hub;
+use crate::error::Result;
+use crate::service::certificates::{self, Uploaded};
+use crate::state::Certificate;
+
+pub fn routes() -> OpenApiRouter<Arc<Hub>> {
+    OpenApiRouter::new().routes(routes!(list_certificates)).routes(routes!(
+        put_certificate,
+        get_certificate,
+        delete_certificate
+    ))
+}
+
+fn show(certificate: &Certificate) -> CertificateView {
+    let CertificateId { tenant, name } = certificate.sealed.id.clone();
+    let summary = certificate.summary.clone();
+    CertificateView { name, tenant, summary, updated_at: certificate.updated_at }
+}
+
+/// Upload or replace a certificate
+#[utoipa::path(
+    put, path = "/tenants/{tenant}/certificates/{name}", request_body = NewCertificate,
+    responses((status = CREATED, body = CertificateView), (status = OK, body = CertificateView)),
+)]
+async fn put_certificate(
+    State(hub): HubState,
+    Extension(Actor(actor)): Extension<Actor>,
+    Path((tenant, name)): Path<(String, String)>,
+    Body(new): Body<NewCertificate>,
+) -> Result<(StatusCode, Json<CertificateView>)> {
+    let put = |draft: &mut _| certificates::put(draft, &hub.keys, (&tenant, &name), &new);
+    let Uploaded { certificate, is_new } = hub.state.change(actor, put).await?;
+    Ok((if is_new { StatusCode::CREATED } else { StatusCode::OK }, Json(show(&certificate))))
+}
+
+/// List a tenant's uploaded certificates
+#[utoipa::path(get, path = "/tenants/{tenant}/certificates", params(Paging), responses((status = OK, body = Page<CertificateView>)))]
+async fn list_certificates(
+    State(hub): HubState,
+    Path(tenant): Path<String>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<CertificateView>>> {
+    let world = hub.state.world();
+    let tenant = world.tenant(&tenant)?;
+    let certificates = world.certificates_of(&tenant.tenant.name);
+    Ok(Json(paging.of(certificates.map(|it| (it.sealed.id.name.as_str(), &**it)), show)))
+}
+
+/// Read an uploaded certificate's hosts and dates
+#[utoipa::path(get, path = "/tenants/{tenant}/certificates/{name}", responses((status = OK, body = CertificateView)))]
+async fn get_certificate(
+    State(hub): HubState,
+    Path((tenant, name)): Path<(String, String)>,
+) -> Result<Json<CertificateView>> {
+    Ok(Json(show(&*hub.state.world().certificate(&tenant, &name)?)))
+}
+
+/// Delete an uploaded certificate
+#[utoipa::path(delete, path = "/tenants/{tenant}/certificates/{name}", responses((status = NO_CONTENT, description = "Each cluster drops it when it next hears from the hub")))]
+async fn delete_certificate(
+    State(hub): HubState,
+    Extension(Actor(actor)): Extension<Actor>,
+    Path((tenant, name)): Path<(String, String)>,
+) -> Result<StatusCode> {
+    hub.state.change(actor, |draft| certificates::delete(draft, &tenant, &name)).await?;
+    Ok(StatusCode::NO_CONTENT)
+}

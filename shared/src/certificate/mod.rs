@@ -1,0 +1,77 @@
+//! Certificates for tenants' hosts.
+
+pub mod api;
+mod read;
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use chrono::{DateTime, Utc};
+pub use read::Unusable;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::format::Stored;
+use crate::names::HostPattern;
+
+/// Text that may hold a private key, and so cannot be printed.
+#[derive(Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Pem(String);
+
+impl Pem {
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+}
+
+impl From<String> for Pem {
+    fn from(text: String) -> Self {
+        Self(text)
+    }
+}
+
+impl fmt::Debug for Pem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Pem(..)")
+    }
+}
+
+/// A chain and the key that belongs to it. It is only ever stored sealed.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Bundle {
+    pub summary: Summary,
+    /// PEM: the host's own certificate, then each one's issuer.
+    pub chain: String,
+    pub key: Pem,
+}
+
+impl Stored for Bundle {
+    const FORMAT: u32 = 1;
+}
+
+/// What a certificate tells anyone who connects.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Summary {
+    /// Its subject alternative names.
+    #[schema(value_type = Vec<String>)]
+    pub hosts: BTreeSet<HostPattern>,
+    /// Where that is a host name. Clients ignore it, but proxies choose a certificate by it too.
+    #[schema(value_type = Option<String>)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub common_name: Option<HostPattern>,
+    pub issuer: String,
+    pub not_before: DateTime<Utc>,
+    pub not_after: DateTime<Utc>,
+}
+
+impl Summary {
+    pub fn covers(&self, host: &HostPattern) -> bool {
+        self.hosts.iter().any(|own| own.covers(host))
+    }
+
+    /// Every name for which a proxy might present the certificate.
+    pub fn names(&self) -> impl Iterator<Item = &HostPattern> {
+        self.hosts.iter().chain(&self.common_name)
+    }
+}
