@@ -117,7 +117,8 @@ fn the_example_of_each_type_runs_and_a_group_still_reaches_itself_on_another_nod
 #[test]
 fn a_volume_outlives_its_app_unless_it_is_asked_not_to() {
     lab::run(async |lab| {
-        let (hub, [aws]) = lab.fleet([ClusterSpec::new("aws")]).await?;
+        let spec = ClusterSpec::new("aws").agent_config("datacenters = ['far.away', 'dc*']");
+        let (hub, [aws]) = lab.fleet([spec]).await?;
         acme::create(&hub).await?;
         let volumes =
             async || aws.nomad().get(&format!("/volumes?type=host&namespace={NAMESPACE}")).await;
@@ -294,7 +295,11 @@ fn each_way_to_fail_reaches_the_apps_message() {
             ),
             ("exit", worker("exit 42"), "exit code 42"),
             ("memory", worker("x=x; while true; do x=$x$x; done"), "ran out of memory"),
-            ("check", with(worker("exec serve"), "properties.readinessProbe", probe), "404"),
+            (
+                "check",
+                with(worker("exec serve"), "properties.readinessProbe", probe),
+                r#"the check "readiness of main" has not passed"#,
+            ),
             ("driver", with(worker(IDLE), "properties", process), "allowedDrivers"),
         ];
         for (name, component, _) in &cases {

@@ -63,9 +63,11 @@ fn of_event(TaskEvent { r#type, display_message: message, details }: &TaskEvent)
     })
 }
 
-/// A check is critical with no output until it has run once.
-pub fn of_check(check: &Check) -> Option<String> {
-    let output = check.output.lines().next().filter(|line| !line.is_empty())?;
-    let output: String = output.chars().take(CHECK_OUTPUT_CHARS).collect();
-    Some(format!("the check {:?} is failing: {output}", check.name))
+/// A check starts out critical, and Consul passes on new output with no new status only every few
+/// minutes. So one that has never passed has none at first.
+pub fn of_check(Check { name, output, .. }: &Check) -> String {
+    match output.lines().next().filter(|line| !line.is_empty()) {
+        Some(line) => format!("the check {name:?} is failing: {line:.CHECK_OUTPUT_CHARS$}"),
+        None => format!("the check {name:?} has not passed yet"),
+    }
 }

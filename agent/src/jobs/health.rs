@@ -104,7 +104,7 @@ fn failing_check<'a>(allocation: &Allocation, seen: &'a Seen) -> Option<&'a Chec
 fn trouble(job: &LiveJob, seen: &Seen) -> Option<String> {
     let mut unready: Vec<_> = current(job, seen).filter(|it| !is_ready(it, seen)).collect();
     unready.sort_by_key(|allocation| Reverse(allocation.create_index));
-    let check = || unready.iter().find_map(|it| failing_check(it, seen)).and_then(cause::of_check);
+    let check = || unready.iter().find_map(|it| failing_check(it, seen)).map(cause::of_check);
     (seen.unplaced.as_ref().map(cause::of_placement))
         .or_else(|| unready.iter().find_map(|it| cause::of_allocation(it)))
         .or_else(check)

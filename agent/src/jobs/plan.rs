@@ -133,7 +133,7 @@ impl Planner<'_> {
         }
         let registration = Registration {
             job,
-            volumes: translate::volumes(self.app, component),
+            volumes: translate::volumes(&self.target(), component),
             fingerprint: self.fingerprint(component),
             over: live.map(|live| (live.into(), live.version)),
         };

@@ -24,6 +24,14 @@ pub(super) fn node_constraints(placement: &Placement) -> Vec<Constraint> {
     named.chain(placement.required.iter().flat_map(required)).collect()
 }
 
+/// What a job's `Datacenters` says, for a volume, which has no such field. `*` is any text.
+pub(super) fn in_datacenters(datacenters: &[String]) -> Option<Constraint> {
+    let patterns: Vec<_> =
+        datacenters.iter().map(|it| format!(r"\Q{}\E", it.replace('*', r"\E.*\Q"))).collect();
+    let pattern = format!("^({})$", patterns.join("|"));
+    (!datacenters.is_empty()).then(|| Constraint::new("${node.datacenter}", "regexp", pattern))
+}
+
 pub(super) fn affinities(placement: &Placement) -> Vec<Affinity> {
     placement.preferred.iter().map(preferred).collect()
 }

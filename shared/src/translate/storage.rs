@@ -15,7 +15,10 @@ const HOST_ACCESS: Capability =
     Capability { access_mode: CsiAccess::SingleNodeWriter, attachment_mode: "file-system" };
 
 /// The dynamic host volumes that must exist before the component's job can be placed.
-pub fn volumes(app: &AppId, component: &Component) -> Vec<HostVolume> {
+pub fn volumes(target: &Target, component: &Component) -> Vec<HostVolume> {
+    let app = target.app;
+    let mut constraints = placement::node_constraints(&component.placement);
+    constraints.extend(placement::in_datacenters(target.datacenters));
     let names = component.mounts().filter_map(|mount| match &mount.source {
         Source::Host { name } => Some(name),
         _ => None,
@@ -27,7 +30,7 @@ pub fn volumes(app: &AppId, component: &Component) -> Vec<HostVolume> {
         plugin_id: "mkdir",
         // The image decides which user writes to it.
         parameters: BTreeMap::from([("mode", "0777")]),
-        constraints: placement::node_constraints(&component.placement),
+        constraints: constraints.clone(),
         requested_capabilities: [HOST_ACCESS],
     };
     names.collect::<BTreeSet<_>>().into_iter().map(volume).collect()

@@ -131,6 +131,8 @@ fn routes(properties: &mut Object, draft: &mut Draft) -> Vec<(UrlPath, u16)> {
     let port = match (port, first) {
         (Some(port), _) => draft.resolve_port(port),
         (None, Some(first)) => Some(first.number),
+        // The component's type could not be read, and so neither could its ports.
+        (None, None) if draft.component.tasks.is_empty() => None,
         (None, None) => properties
             .field
             .refuse("there is no TCP port to route to; list one under the component's `ports`"),
