@@ -85,10 +85,10 @@ fn hosts_paths_cookies_checks_and_protocols_mean_the_same_to_traefik_and_caddy()
             .await?;
         }
 
-        let router =
+        let loaded =
             node.traefik_api().get("/http/routers/acme--default--secure--web--0@file").await?;
         assert_eq!(
-            (&router["tls"]["certResolver"], &router["using"]),
+            (&loaded["tls"]["certResolver"], &loaded["using"]),
             (&json!("absent"), &json!(["websecure"]))
         );
         let client = reqwest::Client::builder().no_proxy().tls_danger_accept_invalid_certs(true);

@@ -173,3 +173,55 @@ fn differing<'a, V: PartialEq>(
         .map(|(name, _)| name)
         .chain(gone)
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    const WEB: &str = "acme--default--shop--web";
+
+    fn checks(states: &[(&str, &str, &str)]) -> Vec<CheckState> {
+        let check = |(node, id, status)| json!({"Node": node, "ServiceID": id, "ServiceName": WEB, "Status": status});
+        serde_json::from_value(states.iter().copied().map(check).collect()).unwrap()
+    }
+
+    /// An instance on port 80 of each address, named after its place in the list.
+    fn model(addresses: &[&str]) -> Model {
+        let instances = addresses.iter().enumerate().map(|(n, address)| {
+            let instance = json!({"ID": format!("i{n}"), "Service": WEB, "Address": address, "Port": 80});
+            (format!("n{n}"), serde_json::from_value(instance).unwrap())
+        });
+        let mut model = Model::default();
+        model.set_all(instances.collect());
+        model
+    }
+
+    #[test]
+    fn only_an_instance_whose_checks_are_there_and_pass_is_a_backend() {
+        let mut model = model(&["10.0.0.1", "fd00::2", "10.0.0.3", "10.0.0.4", "{{ env `HOME` }}", "10.0.0.6"]);
+        model.set_checks(checks(&[
+            ("n0", "i0", "passing"),
+            ("n1", "i1", "warning"),
+            ("n3", "i3", "passing"),
+            ("n3", "", "critical"),
+            ("n4", "i4", "passing"),
+            ("n5", "i5", "critical"),
+            ("n5", "i5", "passing"),
+        ]));
+        model.settle();
+        assert_eq!(*model.catalog().backends(WEB), ["10.0.0.1:80", "[fd00::2]:80"]);
+    }
+
+    #[test]
+    fn a_service_is_read_again_for_a_new_instance_or_tag_and_not_for_health_or_order() {
+        let mut model = model(&["10.0.0.1"]);
+        assert_eq!(model.set_checks(checks(&[("n0", "i0", "passing")])).len(), 1);
+        assert_eq!(model.set_checks(checks(&[("n0", "i0", "critical")])).len(), 0);
+        assert_eq!(model.set_checks(Vec::new()).len(), 1);
+
+        let mut list = |tags: [&str; 2]| model.set_listing([(WEB.into(), tags.map(Into::into).into())].into()).len();
+        assert_eq!([list(["a", "b"]), list(["b", "a"]), list(["b", "c"])], [1, 0, 1]);
+    }
+}
