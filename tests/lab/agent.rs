@@ -41,6 +41,10 @@ impl Agent {
         Ok(Self { daemon, config, consul_token, data_dir })
     }
 
+    pub(crate) fn with_env(self, name: &'static str, value: String) -> Self {
+        Self { daemon: self.daemon.env(name, value), ..self }
+    }
+
     /// Replaces the config file.
     pub fn configure(&self, toml: &str) -> Result<()> {
         Ok(fs::write(&self.config, toml)?)

@@ -9,12 +9,13 @@ pub struct ClusterSpec {
     name: String,
     nodes: usize,
     agent_config: String,
+    agent_env: Vec<(&'static str, String)>,
 }
 
 impl ClusterSpec {
     /// One node, whose agent has the default config.
     pub fn new(name: &str) -> Self {
-        Self { name: name.to_owned(), nodes: 1, agent_config: String::new() }
+        Self { name: name.to_owned(), nodes: 1, agent_config: String::new(), agent_env: Vec::new() }
     }
 
     #[must_use]
@@ -27,6 +28,13 @@ impl ClusterSpec {
     pub fn agent_config(self, toml: &str) -> Self {
         Self { agent_config: toml.to_owned(), ..self }
     }
+
+    /// Adds a variable to every agent's environment.
+    #[must_use]
+    pub fn agent_env(mut self, name: &'static str, value: String) -> Self {
+        self.agent_env.push((name, value));
+        self
+    }
 }
 
 pub struct Cluster {
@@ -38,12 +46,15 @@ pub struct Cluster {
 
 impl Cluster {
     pub(crate) async fn start(lab: &Lab, spec: ClusterSpec) -> Result<Self> {
-        let ClusterSpec { name, nodes, agent_config } = spec;
+        let ClusterSpec { name, nodes, agent_config, agent_env } = spec;
         let hosts = try_join_all((1..=nodes).map(|n| lab.node_host(format!("{name}-{n}")))).await?;
         let nomad_server = NomadServer::new(hosts.first().context("a cluster needs a node")?)?;
         let mut nodes = Vec::new();
         for host in hosts {
-            let node = Node::new(host, &nomad_server, nodes.first())?;
+            let mut node = Node::new(host, &nomad_server, nodes.first())?;
+            for (name, value) in &agent_env {
+                node.agent = node.agent.with_env(name, value.clone());
+            }
             node.agent.configure(&agent_config)?;
             nodes.push(node);
         }

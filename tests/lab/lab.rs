@@ -12,7 +12,7 @@ use tokio::io::copy_bidirectional;
 use tokio::net::{TcpListener, TcpStream};
 
 use crate::sandbox::{self, Host, network, processes};
-use crate::{Cluster, ClusterSpec, Hub, NomadServer, programs};
+use crate::{Cluster, ClusterSpec, Hub, NomadServer, Pebble, Vault, programs};
 
 /// Nodes get addresses of their own on loopback too, so that the ports which newer versions of
 /// their daemons open by default cannot clash.
@@ -103,6 +103,16 @@ impl Lab {
         let server = NomadServer::new(&Host::shared(self.dir(), "solo", Ipv4Addr::LOCALHOST)?)?;
         server.start().await?;
         Ok(server)
+    }
+
+    /// A Vault on a host of its own.
+    pub async fn vault(&self) -> Result<Vault> {
+        Vault::launch(&self.node_host("vault".into()).await?).await
+    }
+
+    /// An ACME authority on a host of its own.
+    pub async fn pebble(&self) -> Result<Pebble> {
+        Pebble::launch(&self.node_host("ca".into()).await?).await
     }
 
     /// A free port on the machine's own loopback that leads to `target` in the lab.

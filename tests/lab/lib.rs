@@ -39,6 +39,8 @@ pub use node::{Node, Part};
 pub use stack::caddy::Caddy;
 pub use stack::docker::{BUSYBOX_IMAGE, WEB_IMAGES};
 pub use stack::nomad::NomadServer;
+pub use stack::pebble::Pebble;
 pub use stack::traefik::Traefik;
+pub use stack::vault::Vault;
 pub use traffic::catalog_reads;
 pub use wait::{eventually, throughout, within};

@@ -11,6 +11,7 @@ nomad_version=1.11.3
 consul_version=1.21.5
 traefik_version=3.7.1
 caddy_version=2.11.2
+vault_version=2.0.1
 cni_version=1.3.0
 nextest_version=0.9.132
 shellcheck_version=0.11.0
@@ -44,6 +45,9 @@ fetch() {
     caddy)
       { from_conda caddy $caddy_version || from_caddy; } && expose caddy
       ;;
+    vault)
+      { from_conda vault $vault_version || from_hashicorp vault $vault_version; } && expose vault
+      ;;
     cni-plugins)
       { from_system_cni || from_conda cni-plugins $cni_version || from_cni; } && expose_cni
       ;;
@@ -56,6 +60,9 @@ fetch() {
       ;;
     dockerd)
       from_debian docker.io containerd runc && expose containerd containerd-shim-runc-v2 runc dockerd
+      ;;
+    pebble)
+      from_debian pebble && expose pebble-challtestsrv pebble
       ;;
     iptables)
       from_debian iptables && expose_iptables

@@ -4,4 +4,6 @@ pub mod caddy;
 pub mod consul;
 pub mod docker;
 pub mod nomad;
+pub mod pebble;
 pub mod traefik;
+pub mod vault;
