@@ -54,9 +54,9 @@ pub struct Certificates {
     pub conditions: BTreeMap<HostPattern, Condition>,
 }
 
+/// A proxy reads the hosts from the chain.
 #[derive(Debug)]
 pub struct Certificate {
-    pub hosts: Vec<HostPattern>,
     /// PEM, the host's own certificate first.
     pub chain: String,
     /// PEM.
@@ -71,9 +71,8 @@ impl PartialEq for Certificate {
 }
 
 impl From<&Bundle> for Certificate {
-    fn from(Bundle { summary, chain, key }: &Bundle) -> Self {
-        let hosts = summary.hosts.iter().cloned().collect();
-        Self { hosts, chain: chain.clone(), key: key.expose().into() }
+    fn from(Bundle { chain, key, .. }: &Bundle) -> Self {
+        Self { chain: chain.clone(), key: key.expose().into() }
     }
 }
 
