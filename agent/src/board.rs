@@ -3,13 +3,15 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
-use nomadpaas_shared::model::status::{Health, Status, Subject};
+use nomadpaas_shared::model::status::{Health, RefusedService, Status, Subject};
 use tokio::sync::watch;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Posted {
     pub health: Health,
     pub statuses: BTreeMap<Subject, Status>,
+    /// All of them, sorted. `health` has only the first.
+    pub refusals: Vec<RefusedService>,
 }
 
 pub struct Board(watch::Sender<Posted>);
@@ -17,7 +19,7 @@ pub struct Board(watch::Sender<Posted>);
 impl Board {
     pub fn new(has_edge: bool) -> Self {
         let health = Health { edge: has_edge, ..Health::default() };
-        Self(watch::Sender::new(Posted { health, statuses: BTreeMap::new() }))
+        Self(watch::Sender::new(Posted { health, ..Posted::default() }))
     }
 
     pub fn watch(&self) -> watch::Receiver<Posted> {
@@ -63,6 +65,24 @@ impl Board {
             posted.statuses.insert(subject, status);
             is_news
         })
+    }
+
+    /// Replaces the list of refused services. Each is logged when it first appears.
+    pub fn post_refusals(&self, mut refusals: Vec<RefusedService>) {
+        /// Enough to work from, and few enough for a view of a whole fleet.
+        const REPORTED: usize = 50;
+
+        refusals.sort_unstable();
+        self.0.send_if_modified(|posted| {
+            for new in refusals.iter().filter(|it| posted.refusals.binary_search(it).is_err()) {
+                tracing::warn!(service = ?new.service, "refused: {}", new.reason);
+            }
+            let reported = &refusals[..refusals.len().min(REPORTED)];
+            let is_news = posted.health.refused_services != reported;
+            reported.clone_into(&mut posted.health.refused_services);
+            posted.refusals = refusals;
+            is_news
+        });
     }
 
     /// Replaces every status of routes.

@@ -11,6 +11,7 @@ use serde::Deserialize;
 
 use crate::clients::CaddyAdmin;
 use crate::edge::certificates::Issuers;
+use crate::edge::unmanaged::Release;
 use crate::jobs::Policy;
 
 #[derive(Debug, Default, clap::Args)]
@@ -41,6 +42,7 @@ struct Settings {
     data_dir: Option<PathBuf>,
     node_name: Option<NodeName>,
     traefik_file: Option<PathBuf>,
+    traefik_version: Release,
     caddy_admin: Option<String>,
     writer: Option<bool>,
     datacenters: Vec<String>,
@@ -55,6 +57,8 @@ pub struct Config {
     pub(crate) join: Option<SecretString>,
     pub(crate) node_name: Option<NodeName>,
     pub(crate) traefik_file: Option<PathBuf>,
+    /// Tags that need a newer Traefik are refused.
+    pub(crate) traefik_version: Release,
     pub(crate) caddy: Option<CaddyAdmin>,
     /// Whether this agent may become its cluster's writer.
     pub(crate) writer: bool,
@@ -97,6 +101,7 @@ impl Config {
                 .filter(|token| !secrecy::ExposeSecret::expose_secret(token).is_empty()),
             node_name: flags.node_name.or(file.node_name),
             traefik_file: traefik_file.map(std::path::absolute).transpose()?,
+            traefik_version: file.traefik_version,
             caddy: flags
                 .caddy_admin
                 .or(file.caddy_admin)
@@ -136,6 +141,7 @@ mod tests {
     fn a_setting_that_cannot_work_is_refused_with_its_cause() {
         for (file, cause) in [
             ("traefikFile = 'routes.json'", "must end in .yml"),
+            ("traefikVersion = '2.11'", "a release of Traefik 3"),
             ("allowedDrivers = ['qemu']", "`docker`, `exec`, `raw_exec`"),
             ("caddyAdmin = 'https://127.0.0.1:2019'", "host:port"),
             ("allowedHostPaths = ['srv']", "not absolute"),

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::model::chain::{CircuitBreaker, RateLimit, SecurityHeaders};
-use crate::model::status::{Endpoint, Phase};
+use crate::model::status::{Endpoint, Phase, RefusedService};
 use crate::model::tenant::{Quotas, Tenant};
 use crate::names::{AppName, ClusterName, ComponentName, EnvName, Hostname, NodeName, TenantName};
 use crate::oam::Diagnostic;
@@ -106,6 +106,8 @@ pub struct AgentView {
     pub version: String,
     pub last_seen: DateTime<Utc>,
     pub problems: Vec<String>,
+    /// Unmanaged services that this node's edge leaves out in whole or in part; the first 50.
+    pub refused_services: Vec<RefusedService>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize, ToSchema)]

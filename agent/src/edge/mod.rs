@@ -6,6 +6,7 @@ pub mod certificates;
 mod file;
 mod table;
 mod traefik;
+pub mod unmanaged;
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -20,6 +21,7 @@ use table::Table;
 use tokio::sync::Notify;
 use tokio::time::timeout;
 use traefik::Traefik;
+use unmanaged::{Routing, Tenants, Unmanaged};
 
 use crate::Agent;
 
@@ -38,17 +40,24 @@ pub async fn render(agent: &Agent) -> Infallible {
     let mut traefik =
         config.traefik_file.as_ref().map(|it| Traefik::new(it, Arc::clone(&disturbed)));
     let mut caddy = config.caddy.as_ref().map(|admin| Caddy::new(admin, node));
+    let mut unmanaged = Unmanaged::new(config.traefik_version);
     loop {
         // Only the statuses are kept: a table is as large as the file made from it.
-        let statuses = table(agent).map(|table| {
-            if let Some(traefik) = &mut traefik {
-                traefik.render(&table);
-            }
-            if let Some(caddy) = &mut caddy {
-                caddy.render(&table, &[]);
-            }
-            table.statuses
-        });
+        let statuses =
+            table(agent, &mut unmanaged).map(|(table, Routing { dynamic, mut refusals, .. })| {
+                if let Some(traefik) = &mut traefik {
+                    traefik.render(&table, dynamic);
+                }
+                if let Some(caddy) = &mut caddy {
+                    let portable = unmanaged.portable();
+                    caddy.render(&table, &portable.routes);
+                    if traefik.is_none() {
+                        portable.refuse_the_rest(&mut refusals);
+                    }
+                }
+                agent.board.post_refusals(refusals);
+                table.statuses
+            });
         loop {
             if let Some(statuses) = &statuses {
                 let applied = tokio::join!(
@@ -69,7 +78,7 @@ pub async fn render(agent: &Agent) -> Infallible {
 
 /// `None` until the intents, the catalog and the certificates are known. Unknown is not empty:
 /// meanwhile the proxy keeps serving what it had.
-fn table(agent: &Agent) -> Option<Table> {
+fn table(agent: &Agent, unmanaged: &mut Unmanaged) -> Option<(Table, Routing)> {
     let (intents, catalog) = (agent.ledger.intents.load(), agent.catalog.load());
     let catalog = Option::as_ref(&catalog).filter(|_| intents.complete)?;
     let certificates = agent.certificates.load();
@@ -78,7 +87,10 @@ fn table(agent: &Agent) -> Option<Table> {
     if let Some(responder) = certificates.responder {
         table.answer_challenges(responder);
     }
-    Some(table)
+    let tenants = Tenants::new(intents.tenants().map(|it| &it.name), &table.domains);
+    let mut routing = unmanaged.update(catalog, tenants);
+    table.routes.append(&mut routing.routes);
+    Some((table, routing))
 }
 
 fn report(agent: &Agent, mut statuses: BTreeMap<Subject, Status>, applied: anyhow::Result<()>) {

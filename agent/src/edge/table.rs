@@ -17,7 +17,7 @@ use crate::intents::Intents;
 
 #[derive(Debug, Default)]
 pub struct Table {
-    /// The tenants' routes.
+    /// The tenants' routes, then those from service meta.
     pub routes: Vec<Route>,
     /// The tenants' domains, under which nobody else gets a request.
     pub domains: BTreeSet<Hostname>,

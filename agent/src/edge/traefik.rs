@@ -27,8 +27,9 @@ impl<'a> Traefik<'a> {
         Self { path, bytes: Arc::default(), has_keys: false, watcher: None, disturbed }
     }
 
-    pub fn render(&mut self, table: &Table) {
-        self.bytes = Arc::new(dynamic(table).to_file());
+    /// `tagged` is what the tags of unmanaged services define.
+    pub fn render(&mut self, table: &Table, tagged: Dynamic) {
+        self.bytes = Arc::new(dynamic(table, tagged).to_file());
         self.has_keys = !table.certificates.is_empty();
     }
 
@@ -44,8 +45,7 @@ impl<'a> Traefik<'a> {
     }
 }
 
-fn dynamic(table: &Table) -> Dynamic {
-    let mut dynamic = Dynamic::default();
+fn dynamic(table: &Table, mut dynamic: Dynamic) -> Dynamic {
     for route in &table.routes {
         dynamic.add_route(route);
     }

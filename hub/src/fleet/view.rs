@@ -197,6 +197,7 @@ impl Agent {
             version: self.version.clone(),
             last_seen: self.last_seen,
             problems: self.problems(),
+            refused_services: self.health.refused_services.clone(),
         }
     }
 

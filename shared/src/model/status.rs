@@ -119,6 +119,26 @@ pub struct Health {
     pub edge: bool,
     /// What is wrong, by the part of the agent that found it. Empty when all is well.
     pub problems: BTreeMap<String, String>,
+    /// Faults of other people's services, and so not among the agent's problems.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub refused_services: Vec<RefusedService>,
+}
+
+/// A service that the platform does not manage, and that the edge leaves out in whole or in part.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+pub struct RefusedService {
+    pub service: String,
+    pub reason: String,
+}
+
+impl RefusedService {
+    /// Both texts come from the catalog, so they are cut to a few lines' worth.
+    const MAX_CHARS: usize = 400;
+
+    pub fn new(service: &str, reason: &str) -> Self {
+        let cut = |text: &str| text.chars().take(Self::MAX_CHARS).collect();
+        Self { service: cut(service), reason: cut(reason) }
+    }
 }
 
 #[cfg(test)]

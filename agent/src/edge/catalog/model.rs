@@ -190,7 +190,8 @@ mod tests {
     /// An instance on port 80 of each address, named after its place in the list.
     fn model(addresses: &[&str]) -> Model {
         let instances = addresses.iter().enumerate().map(|(n, address)| {
-            let instance = json!({"ID": format!("i{n}"), "Service": WEB, "Address": address, "Port": 80});
+            let instance =
+                json!({"ID": format!("i{n}"), "Service": WEB, "Address": address, "Port": 80});
             (format!("n{n}"), serde_json::from_value(instance).unwrap())
         });
         let mut model = Model::default();
@@ -200,7 +201,8 @@ mod tests {
 
     #[test]
     fn only_an_instance_whose_checks_are_there_and_pass_is_a_backend() {
-        let mut model = model(&["10.0.0.1", "fd00::2", "10.0.0.3", "10.0.0.4", "{{ env `HOME` }}", "10.0.0.6"]);
+        let mut model =
+            model(&["10.0.0.1", "fd00::2", "10.0.0.3", "10.0.0.4", "{{ env `HOME` }}", "10.0.0.6"]);
         model.set_checks(checks(&[
             ("n0", "i0", "passing"),
             ("n1", "i1", "warning"),
@@ -221,7 +223,9 @@ mod tests {
         assert_eq!(model.set_checks(checks(&[("n0", "i0", "critical")])).len(), 0);
         assert_eq!(model.set_checks(Vec::new()).len(), 1);
 
-        let mut list = |tags: [&str; 2]| model.set_listing([(WEB.into(), tags.map(Into::into).into())].into()).len();
+        let mut list = |tags: [&str; 2]| {
+            model.set_listing([(WEB.into(), tags.map(Into::into).into())].into()).len()
+        };
         assert_eq!([list(["a", "b"]), list(["b", "a"]), list(["b", "c"])], [1, 0, 1]);
     }
 }

@@ -1,0 +1,85 @@
+//! The routers, middlewares and services that tags define.
+
+use std::collections::BTreeMap;
+use std::{fmt, mem};
+
+use nomadpaas_shared::edge::traefik::{Dynamic, Entries};
+use serde_json::Value;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Protocol {
+    Http,
+    Tcp,
+    Udp,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Role {
+    Router,
+    Middleware,
+    Service,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Key {
+    pub protocol: Protocol,
+    pub role: Role,
+    pub name: String,
+}
+
+/// Each is an object, with the fields and types of Traefik's file.
+pub type Definitions = BTreeMap<Key, Value>;
+
+impl Key {
+    pub fn new(protocol: Protocol, role: Role, name: impl Into<String>) -> Self {
+        Self { protocol, role, name: name.into() }
+    }
+
+    /// Where in the file it belongs.
+    pub fn entries<'a>(&self, dynamic: &'a mut Dynamic) -> &'a mut Entries {
+        let section = match self.protocol {
+            Protocol::Http => &mut dynamic.http,
+            Protocol::Tcp => &mut dynamic.tcp,
+            Protocol::Udp => &mut dynamic.udp,
+        };
+        match self.role {
+            Role::Router => &mut section.routers,
+            Role::Middleware => &mut section.middlewares,
+            Role::Service => &mut section.services,
+        }
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let protocol = match self.protocol {
+            Protocol::Http => "HTTP",
+            Protocol::Tcp => "TCP",
+            Protocol::Udp => "UDP",
+        };
+        let role = match self.role {
+            Role::Router => "router",
+            Role::Middleware => "middleware",
+            Role::Service => "service",
+        };
+        write!(f, "{protocol} {role} {:?}", self.name)
+    }
+}
+
+/// The texts of a list, or the one text of a field. None if the field is unset or empty.
+pub fn texts(field: &Value) -> impl Iterator<Item = &str> {
+    let items = field.as_array().map_or(std::slice::from_ref(field), Vec::as_slice);
+    items.iter().filter_map(Value::as_str).filter(|text| !text.is_empty())
+}
+
+/// Leaves a service with only its options.
+pub fn take_servers(service: &mut Value) -> Vec<Value> {
+    service["loadBalancer"]["servers"].as_array_mut().map(mem::take).unwrap_or_default()
+}
+
+/// Gives a service these servers, each once and in an order that depends on nothing else.
+pub fn set_servers(service: &mut Value, mut servers: Vec<Value>) {
+    servers.sort_by_cached_key(Value::to_string);
+    servers.dedup();
+    service["loadBalancer"]["servers"] = servers.into();
+}

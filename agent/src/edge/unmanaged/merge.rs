@@ -1,0 +1,125 @@
+//! Puts the offers of all services together.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use nomadpaas_shared::edge::traefik::{Dynamic, TENANT_PRIORITY, entry};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::definition::{Key, Role, set_servers, take_servers};
+use super::offer::{Entry, Offer};
+
+#[derive(Default)]
+pub struct Merge<'a> {
+    /// The first entry of each name, and whose it is.
+    entries: BTreeMap<&'a Key, (&'a str, &'a Entry)>,
+    /// Further services of the same name and options, which add their servers to the first.
+    pooled: BTreeMap<&'a Key, Vec<&'a Entry>>,
+    needs: BTreeSet<&'a Key>,
+    spares: Vec<(&'a str, &'a [Entry])>,
+}
+
+/// A name that the service `owner` has already defined differently.
+pub struct Clash<'a> {
+    pub key: &'a Key,
+    pub owner: &'a str,
+}
+
+impl<'a> Merge<'a> {
+    /// Adds all of an offer or none of it.
+    pub fn add(&mut self, service: &'a str, offer: &'a Offer) -> Result<(), Clash<'a>> {
+        for Entry { key, json, .. } in &offer.entries {
+            if let Some(&(owner, first)) = self.entries.get(key)
+                && first.json.get() != json.get()
+                && (key.role != Role::Service || options(&first.json) != options(json))
+            {
+                return Err(Clash { key, owner });
+            }
+        }
+        for new in &offer.entries {
+            let (_, first) = self.entries.entry(&new.key).or_insert((service, new));
+            if first.json.get() != new.json.get() {
+                self.pooled.entry(&new.key).or_default().push(new);
+            }
+        }
+        self.needs.extend(&offer.needs);
+        if !offer.spare.is_empty() {
+            self.spares.push((service, &offer.spare));
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Dynamic {
+        for (service, spare) in self.spares {
+            let is_missed =
+                |it: &Entry| self.needs.contains(&it.key) && !self.entries.contains_key(&it.key);
+            if spare.iter().any(is_missed) {
+                for new in spare {
+                    self.entries.entry(&new.key).or_insert((service, new));
+                }
+            }
+        }
+        let moved = into_band(self.entries.values().filter_map(|(_, it)| it.priority).collect());
+        let mut dynamic = Dynamic::default();
+        for (key, (_, first)) in self.entries {
+            let json = if let Some(others) = self.pooled.get(key) {
+                let all = others.iter().chain([&first]);
+                let servers = all.flat_map(|it| take_servers(&mut decode(&it.json))).collect();
+                edited(&first.json, |service| set_servers(service, servers))
+            } else if let Some(&priority) = first.priority.and_then(|it| moved.get(&it)) {
+                edited(&first.json, |router| router["priority"] = priority.into())
+            } else {
+                Arc::clone(&first.json)
+            };
+            key.entries(&mut dynamic).insert(key.name.clone(), json);
+        }
+        dynamic
+    }
+}
+
+fn decode(json: &RawValue) -> Value {
+    serde_json::from_str(json.get()).expect("it was encoded from a value")
+}
+
+fn edited(json: &RawValue, edit: impl FnOnce(&mut Value)) -> Arc<RawValue> {
+    let mut value = decode(json);
+    edit(&mut value);
+    entry(&value)
+}
+
+fn options(service: &RawValue) -> Value {
+    let mut service = decode(service);
+    take_servers(&mut service);
+    service
+}
+
+/// The priorities that must move for all to be from 1 to below the tenants', in the same order.
+/// Most stay where they are, so their routers need no priority in the file and no new encoding.
+fn into_band(priorities: BTreeSet<i64>) -> BTreeMap<i64, i64> {
+    let mut ceiling = i64::try_from(TENANT_PRIORITY).expect("it is small");
+    let mut floor = 0;
+    let mut moves: Vec<_> = priorities.into_iter().map(|from| (from, from.min(ceiling))).collect();
+    for (_, to) in &mut moves {
+        floor = (*to).max(floor + 1);
+        *to = floor;
+    }
+    for (_, to) in moves.iter_mut().rev() {
+        ceiling = (*to).min(ceiling - 1);
+        *to = ceiling;
+    }
+    moves.into_iter().filter(|(from, to)| from != to).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn priorities_move_no_further_than_the_band_and_their_order_require() {
+        let moved = into_band([i64::MIN, -1, 1, 40, 999_999, 1_000_000, i64::MAX].into());
+        let low = [(i64::MIN, 1), (-1, 2), (1, 3)];
+        let high = [(999_999, 999_997), (1_000_000, 999_998), (i64::MAX, 999_999)];
+        assert_eq!(moved, low.into_iter().chain(high).collect());
+    }
+}

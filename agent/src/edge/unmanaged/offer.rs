@@ -1,0 +1,61 @@
+//! All that one service's tags put in the file, checked and encoded once.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use nomadpaas_shared::edge::traefik::entry;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::definition::{Definitions, Key, Protocol, Role};
+use super::names::{Names, Scope};
+use super::provider::Reading;
+use super::router;
+use super::tenants::Tenants;
+
+pub struct Offer {
+    pub entries: Box<[Entry]>,
+    /// Left out unless another service needs one of them.
+    pub spare: Box<[Entry]>,
+    pub needs: Box<[Key]>,
+    pub faults: Box<[String]>,
+}
+
+pub struct Entry {
+    pub key: Key,
+    pub json: Arc<RawValue>,
+    /// An HTTP router's, whether stated or not.
+    pub priority: Option<i64>,
+}
+
+impl Offer {
+    pub fn new(service: &str, reading: Reading, scope: Scope, tenants: &Tenants) -> Self {
+        let Reading { definitions, spare, mut faults } = reading;
+        let mut names = Names::new(service, scope, definitions.keys().cloned().collect());
+        let mut encode = |definitions: Definitions| {
+            let entries = definitions.into_iter().map(|(key, value)| {
+                Entry::new(&key, value, &mut names, tenants).with_context(|| key.to_string())
+            });
+            entries.filter_map(|entry| entry.map_err(|fault| faults.push(fault)).ok()).collect()
+        };
+        Self {
+            entries: encode(definitions),
+            spare: encode(spare),
+            needs: names.needs.into_iter().collect(),
+            faults: faults.iter().map(|fault| format!("{fault:#}")).collect(),
+        }
+    }
+}
+
+impl Entry {
+    fn new(key: &Key, mut value: Value, names: &mut Names, tenants: &Tenants) -> Result<Self> {
+        let is_router = key.role == Role::Router;
+        if is_router && key.protocol != Protocol::Udp {
+            router::admit(&mut value, key.protocol, tenants)?;
+        }
+        let key = names.rename(key, &mut value)?;
+        let priority =
+            (is_router && key.protocol == Protocol::Http).then(|| router::priority(&value));
+        Ok(Self { key, json: entry(&value), priority })
+    }
+}

@@ -1,1 +1,0 @@
-//! Services that the platform does not manage.
