@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep};
 
 /// The contenders take turns this many times, so that a noisy minute costs them alike.
 const ROUNDS: usize = 3;
-const CHANGES_PER_ROUND: usize = 4;
+const CYCLES_PER_ROUND: usize = 2;
 
 /// Often enough to time 10 ms, seldom enough to leave the cores to the contenders.
 const POLL: Duration = Duration::from_millis(1);
@@ -113,7 +113,7 @@ impl Race<'_> {
 
     /// Makes the same changes with no proxy, for the agent's memory alone.
     pub async fn churn(&self) -> Result<()> {
-        for _ in 0..CHANGES_PER_ROUND {
+        for _ in 0..CYCLES_PER_ROUND {
             self.files().await?;
         }
         print_memory(self.node.agent.peak_resident_kib()?);
@@ -129,13 +129,13 @@ impl Race<'_> {
     ) -> Result<()> {
         eventually("the proxy serves", async || self.ask(proxy).await?.success()).await?;
         sleep(REST * 5).await;
-        for change in Change::CYCLE.repeat(CHANGES_PER_ROUND) {
+        for change in Change::CYCLE.repeat(CYCLES_PER_ROUND) {
             let start = Instant::now();
             make(change).await?;
             self.await_answer(proxy, change).await?;
             let took = start.elapsed();
             times.0[change as usize].push(took);
-            sleep(REST.max(took)).await;
+            sleep(REST.max(took / 2)).await;
         }
         Ok(())
     }

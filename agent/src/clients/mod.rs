@@ -2,6 +2,7 @@
 
 mod caddy;
 pub mod consul;
+mod elements;
 mod environment;
 mod http;
 pub mod nomad;

@@ -46,11 +46,9 @@ impl<'a> Traefik<'a> {
 }
 
 fn dynamic(table: &Table, mut dynamic: Dynamic) -> Dynamic {
+    dynamic.reserve(&table.domains);
     for route in &table.routes {
         dynamic.add_route(route);
-    }
-    for domain in &table.domains {
-        dynamic.reserve(domain);
     }
     if !table.certificates.is_empty() {
         let inline = table

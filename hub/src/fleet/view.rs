@@ -130,7 +130,7 @@ impl<'a> View<'a> {
         match wanted {
             Wanted::Removal(removed) if removed.confirmed => None,
             Wanted::Removal(_) => Some(Condition { phase: Phase::Deleting, ..condition }),
-            Wanted::Tenant(_) | Wanted::App(_) => Some(condition),
+            Wanted::Tenant(_) | Wanted::Certificate(_) | Wanted::App(_) => Some(condition),
         }
     }
 

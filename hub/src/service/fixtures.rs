@@ -77,7 +77,7 @@ pub fn wanted(world: &World) -> [String; 2] {
         match intents::wanted(world, &cluster(name), &ObjectKey::App(shop())) {
             Some(Wanted::App(app)) => format!("revision {}", app.revision),
             Some(Wanted::Removal(removed)) => format!("{:?}", removed.cause),
-            Some(Wanted::Tenant(_)) | None => "nothing".to_owned(),
+            Some(Wanted::Tenant(_) | Wanted::Certificate(_)) | None => "nothing".to_owned(),
         }
     })
 }

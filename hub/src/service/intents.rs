@@ -18,23 +18,17 @@ const NAMED_CLUSTERS: usize = 256;
 /// What the hub wants of one object on one cluster.
 #[derive(Debug, Clone, Copy)]
 pub enum Wanted<'a> {
-    Tenant(TenantWide<'a>),
+    Tenant(&'a TenantRecord),
+    Certificate(&'a Certificate),
     App(&'a Arc<App>),
     Removal(Removed),
-}
-
-/// What belongs to a tenant as a whole, and not to one of its apps.
-#[derive(Debug, Clone, Copy)]
-pub enum TenantWide<'a> {
-    Settings(&'a TenantRecord),
-    Certificate(&'a Certificate),
 }
 
 impl Wanted<'_> {
     pub fn version(self) -> Version {
         match self {
-            Self::Tenant(TenantWide::Settings(record)) => record.version,
-            Self::Tenant(TenantWide::Certificate(certificate)) => certificate.version,
+            Self::Tenant(record) => record.version,
+            Self::Certificate(certificate) => certificate.version,
             Self::App(app) => app.version,
             Self::Removal(removed) => removed.version,
         }
@@ -49,11 +43,11 @@ impl Wanted<'_> {
     ) -> Intent {
         let tombstone = world.tombstones.get(key);
         match self {
-            Self::Tenant(TenantWide::Settings(record)) => Intent {
+            Self::Tenant(record) => Intent {
                 since: tombstone.and_then(|tombstone| tombstone.deleted),
                 ..Intent::new(record.version, Body::Tenant(record.tenant.clone()))
             },
-            Self::Tenant(TenantWide::Certificate(Certificate { sealed, version, .. })) => {
+            Self::Certificate(Certificate { sealed, version, .. }) => {
                 let sealed = sealed.reseal(&keys.sealing, &keys.data_key(cluster));
                 Intent::new(*version, Body::Certificate(sealed))
             }
@@ -83,14 +77,14 @@ pub fn wanted<'a>(world: &'a World, cluster: &ClusterName, key: &ObjectKey) -> O
     let live = match key {
         ObjectKey::Tenant(name) => {
             let record = world.tenants.get(name).filter(|it| !it.deleting);
-            record.map(|it| Wanted::Tenant(TenantWide::Settings(it)))
+            record.map(|it| Wanted::Tenant(it))
         }
         ObjectKey::Certificate(id) => {
             // A private key goes only where its tenant runs something.
             let runs_here = |app: &Arc<App>| !app.deleting && app.placement().includes(cluster);
             let certificate = world.certificates.get(id);
             let certificate = certificate.filter(|_| world.apps_of(&id.tenant).any(runs_here));
-            certificate.map(|it| Wanted::Tenant(TenantWide::Certificate(it)))
+            certificate.map(|it| Wanted::Certificate(it))
         }
         ObjectKey::App(id) => {
             let app = world.apps.get(id).filter(|app| !app.deleting);

@@ -1,12 +1,14 @@
 //! Nodes and what is registered on them. What the token may not read is left out in silence.
 
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
 use reqwest::{Method, RequestBuilder};
 use serde::Deserialize;
 
 use super::{Consul, Cursor, Result};
+use crate::clients::elements::Elements;
 use crate::clients::or_default;
 
 #[derive(Debug, Deserialize)]
@@ -42,27 +44,44 @@ struct OnNode {
     services: BTreeMap<String, Registration>,
 }
 
+/// Text that is only ever compared.
+#[derive(Deserialize)]
+#[serde(from = "String")]
+struct Hashed(u64);
+
+impl From<String> for Hashed {
+    fn from(text: String) -> Self {
+        Self(BuildHasherDefault::<DefaultHasher>::default().hash_one(text))
+    }
+}
+
 impl Consul {
     fn catalog(&self, segments: &[&str]) -> RequestBuilder {
         self.0.request(Method::GET, ["catalog"].iter().chain(segments).copied())
     }
 
     pub async fn watch_nodes(&self, cursor: &mut Cursor) -> Result<Vec<Node>> {
-        Ok(self.blocking(self.catalog(&["nodes"]), cursor).await?.unwrap_or_default())
+        self.blocking_list(self.catalog(&["nodes"]), cursor).await
     }
 
-    /// Each service's name, and the tags of all its instances.
-    pub async fn watch_services(
-        &self,
-        cursor: &mut Cursor,
-    ) -> Result<BTreeMap<String, Vec<String>>> {
-        let services: Option<BTreeMap<String, Option<_>>> =
-            self.blocking(self.catalog(&["services"]), cursor).await?;
-        Ok(services
-            .into_iter()
-            .flatten()
-            .map(|(name, tags)| (name, tags.unwrap_or_default()))
-            .collect())
+    /// Each service's name, and a hash of the tags of all its instances.
+    pub async fn watch_services(&self, cursor: &mut Cursor) -> Result<BTreeMap<String, u64>> {
+        let mut services = BTreeMap::new();
+        if let Some(response) = self.blocking(self.catalog(&["services"]), cursor).await? {
+            let mut elements = Elements::new(&self.0, response);
+            while let Some(name) = elements.next().await? {
+                let tags: Option<Option<Vec<Hashed>>> = elements.next().await?;
+                // A sum, because Consul's order varies between equal answers.
+                services.insert(
+                    name,
+                    tags.into_iter()
+                        .flatten()
+                        .flatten()
+                        .fold(0, |sum, tag| tag.0.wrapping_add(sum)),
+                );
+            }
+        }
+        Ok(services)
     }
 
     /// The node's instances, each with the node's name.

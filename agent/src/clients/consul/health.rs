@@ -61,7 +61,7 @@ impl Consul {
     }
 
     pub async fn watch_checks(&self, cursor: &mut Cursor) -> Result<Vec<CheckState>> {
-        Ok(self.blocking(self.health("state", "any"), cursor).await?.unwrap_or_default())
+        self.blocking_list(self.health("state", "any"), cursor).await
     }
 
     pub async fn instances(&self, service: &str) -> Result<Vec<ServiceEntry>> {
@@ -71,11 +71,8 @@ impl Consul {
     /// The service's instances, each with its node's name, and the index of its latest change.
     pub async fn registrations(&self, service: &str) -> Result<(Vec<(String, Registration)>, u64)> {
         let mut cursor = Cursor::default();
-        let entries: Option<Vec<ServiceEntry>> =
-            self.blocking(self.health("service", service), &mut cursor).await?;
-        Ok((
-            entries.into_iter().flatten().map(|it| (it.node.name, it.service)).collect(),
-            cursor.index,
-        ))
+        let entries: Vec<ServiceEntry> =
+            self.blocking_list(self.health("service", service), &mut cursor).await?;
+        Ok((entries.into_iter().map(|it| (it.node.name, it.service)).collect(), cursor.index))
     }
 }

@@ -46,13 +46,12 @@ impl Consul {
     }
 
     pub async fn watch_key(&self, key: &str, cursor: &mut Cursor) -> Result<Option<Pair>> {
-        let pairs: Option<Vec<Pair>> = self.blocking(self.kv(Method::GET, key), cursor).await?;
-        Ok(pairs.and_then(|mut pairs| pairs.pop()))
+        Ok(self.blocking_list(self.kv(Method::GET, key), cursor).await?.pop())
     }
 
     pub async fn watch_tree(&self, prefix: &str, cursor: &mut Cursor) -> Result<Vec<Pair>> {
         let request = self.kv(Method::GET, prefix).query(&[("recurse", true)]);
-        Ok(self.blocking(request, cursor).await?.unwrap_or_default())
+        self.blocking_list(request, cursor).await
     }
 
     pub async fn keys(&self, prefix: &str) -> Result<Vec<String>> {
@@ -61,7 +60,7 @@ impl Consul {
 
     pub async fn watch_keys(&self, prefix: &str, cursor: &mut Cursor) -> Result<Vec<String>> {
         let request = self.kv(Method::GET, prefix).query(&[("keys", true)]);
-        Ok(self.blocking(request, cursor).await?.unwrap_or_default())
+        self.blocking_list(request, cursor).await
     }
 
     pub async fn put(&self, key: &str, value: Vec<u8>) -> Result<()> {

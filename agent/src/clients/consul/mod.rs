@@ -10,9 +10,10 @@ use std::time::Duration;
 pub use acl::{Link, Policy, Token};
 pub use catalog::{Node, Registration};
 pub use health::{Check, CheckState, ServiceEntry};
-use reqwest::{RequestBuilder, StatusCode};
+use reqwest::{RequestBuilder, Response, StatusCode};
 use serde::de::DeserializeOwned;
 
+use super::elements::Elements;
 use super::environment::Conventions;
 use super::http::{ApiError, Http, TIMEOUT};
 
@@ -56,11 +57,11 @@ impl Consul {
     }
 
     /// Waits until the answer may differ from that at `cursor`. `None` is a 404.
-    async fn blocking<T: DeserializeOwned>(
+    async fn blocking(
         &self,
         request: RequestBuilder,
         cursor: &mut Cursor,
-    ) -> Result<Option<T>> {
+    ) -> Result<Option<Response>> {
         // Taken, so that the query after a failure starts over.
         let mut from = std::mem::take(cursor);
         let request = request
@@ -71,11 +72,27 @@ impl Consul {
         from.is_filtered = response.headers().contains_key("x-consul-results-filtered-by-acls");
         let answer = match response.status() {
             StatusCode::NOT_FOUND => None,
-            _ => Some(self.0.read(self.0.check(response).await?).await?),
+            _ => Some(self.0.check(response).await?),
         };
         from.advance(index.unwrap_or(0));
         *cursor = from;
         Ok(answer)
+    }
+
+    /// [`Self::blocking`] for a list, which is empty on a 404.
+    async fn blocking_list<T: DeserializeOwned>(
+        &self,
+        request: RequestBuilder,
+        cursor: &mut Cursor,
+    ) -> Result<Vec<T>> {
+        let mut items = Vec::new();
+        if let Some(response) = self.blocking(request, cursor).await? {
+            let mut elements = Elements::new(&self.0, response);
+            while let Some(item) = elements.next().await? {
+                items.push(item);
+            }
+        }
+        Ok(items)
     }
 }
 

@@ -1,7 +1,6 @@
 //! Joins Consul's separate answers into a [`Catalog`], and works out what each says has changed.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::mem;
 use std::sync::Arc;
 
@@ -59,15 +58,8 @@ impl Model {
     }
 
     /// Returns the services that came, went or changed tags.
-    pub fn set_listing(&mut self, listing: BTreeMap<String, Vec<String>>) -> BTreeSet<String> {
-        let listed = listing.into_iter().map(|(name, mut tags)| {
-            // Consul's order varies between equal answers.
-            tags.sort_unstable();
-            let mut hasher = DefaultHasher::new();
-            tags.hash(&mut hasher);
-            (name, hasher.finish())
-        });
-        let old = mem::replace(&mut self.listed, listed.collect());
+    pub fn set_listing(&mut self, listing: BTreeMap<String, u64>) -> BTreeSet<String> {
+        let old = mem::replace(&mut self.listed, listing);
         differing(&old, &self.listed).cloned().collect()
     }
 
@@ -86,11 +78,7 @@ impl Model {
         if !ServiceName::is_managed(name) && !instances.iter().any(|(_, it)| asks_for_route(it)) {
             instances.clear();
         }
-        for (_, registration) in &mut instances {
-            if registration.tags.iter().any(|tag| tag == MANAGED_TAG) {
-                registration.tags = Arc::default();
-            }
-        }
+        instances.shrink_to_fit();
         instances.sort_by(|(a, x), (b, y)| (a, &x.id).cmp(&(b, &y.id)));
         if self.registered.get(name).map_or(&[][..], Vec::as_slice) == instances {
             return;
@@ -163,6 +151,16 @@ impl Model {
     }
 }
 
+/// A managed service's tags repeat its intent, and are most of what Consul says of it.
+pub fn slim(mut instances: Vec<(String, Registration)>) -> Vec<(String, Registration)> {
+    for (_, registration) in &mut instances {
+        if registration.tags.iter().any(|tag| tag == MANAGED_TAG) {
+            registration.tags = Arc::default();
+        }
+    }
+    instances
+}
+
 fn differing<'a, V: PartialEq>(
     old: &'a BTreeMap<String, V>,
     new: &'a BTreeMap<String, V>,
@@ -217,15 +215,10 @@ mod tests {
     }
 
     #[test]
-    fn a_service_is_read_again_for_a_new_instance_or_tag_and_not_for_health_or_order() {
+    fn a_service_is_read_again_for_a_new_instance_and_not_for_its_health() {
         let mut model = model(&["10.0.0.1"]);
         assert_eq!(model.set_checks(checks(&[("n0", "i0", "passing")])).len(), 1);
         assert_eq!(model.set_checks(checks(&[("n0", "i0", "critical")])).len(), 0);
         assert_eq!(model.set_checks(Vec::new()).len(), 1);
-
-        let mut list = |tags: [&str; 2]| {
-            model.set_listing([(WEB.into(), tags.map(Into::into).into())].into()).len()
-        };
-        assert_eq!([list(["a", "b"]), list(["b", "a"]), list(["b", "c"])], [1, 0, 1]);
     }
 }

@@ -12,7 +12,7 @@ use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use tokio::time::{Instant, sleep_until};
 
 use super::guard::Guard;
-use super::model::Model;
+use super::model::{Model, slim};
 use super::sweeps::Sweeps;
 use crate::Agent;
 use crate::clients::ApiError;
@@ -29,7 +29,7 @@ const PART: &str = "catalog";
 
 enum Answer {
     Checks(Vec<CheckState>),
-    Services(BTreeMap<String, Vec<String>>),
+    Services(BTreeMap<String, u64>),
     Nodes(Vec<Node>),
 }
 
@@ -107,7 +107,7 @@ impl Watcher<'_> {
             stream::iter(services).map(async |name| Ok((consul.registrations(&name).await?, name)));
         let mut reads = reads.buffer_unordered(PARALLEL_READS);
         while let Some(((instances, index), name)) = reads.try_next().await? {
-            self.model.set_service(&name, instances);
+            self.model.set_service(&name, slim(instances));
             self.sweeps.explained(index);
         }
         Ok(())
@@ -121,7 +121,8 @@ impl Watcher<'_> {
             self.read(self.model.services().cloned().chain(routed).collect()).await?;
         } else {
             let reads = stream::iter(self.model.nodes()).map(|node| consul.registrations_on(node));
-            let instances = reads.buffer_unordered(PARALLEL_READS).try_concat().await?;
+            let instances =
+                reads.buffer_unordered(PARALLEL_READS).map_ok(slim).try_concat().await?;
             self.model.set_all(instances);
         }
         self.sweeps.swept(started.elapsed());

@@ -1,6 +1,9 @@
 //! A [`Route`] as Traefik's routers and services.
 
-use serde::Serialize;
+use std::collections::BTreeSet;
+
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
 
 use super::middleware::{Link, Middleware, Millis};
 use super::{Dynamic, TENANT_PRIORITY, entry};
@@ -125,11 +128,17 @@ impl Dynamic {
         self.http.services.insert(name.to_owned(), entry(&service(route)));
     }
 
-    /// Answers 404 on every entry point for whatever under `domain` no tenant's route takes.
-    pub fn reserve(&mut self, domain: &Hostname) {
+    /// Answers 404 for whatever under `domains` no tenant's route takes, wherever one of the routers
+    /// so far could take it instead.
+    pub fn reserve<'a>(&mut self, domains: impl IntoIterator<Item = &'a Hostname>) {
+        // One pattern, because Traefik compiles each anew at every reload and tries each in turn.
+        let domains: Vec<_> = domains.into_iter().map(literal).collect();
+        if domains.is_empty() {
+            return;
+        }
         let plain = Router {
             entry_points: &[],
-            rule: &format!(r"HostRegexp(`^(.+\.)?{}\.?$`)", literal(domain)),
+            rule: &format!(r"HostRegexp(`(^|\.)({})\.?$`)", domains.join("|")),
             priority: TENANT_PRIORITY,
             middlewares: vec![
                 self.middleware("nomadpaas_not-found".into(), || Middleware::NOT_FOUND),
@@ -137,10 +146,36 @@ impl Dynamic {
             service: NOWHERE,
             tls: None,
         };
-        let secure = Router { tls: Some(RouterTls::default()), ..plain.clone() };
-        let name = domain.as_str().replace('.', "_");
-        self.http.routers.insert(format!("nomadpaas_rest_{name}"), entry(&plain));
-        self.http.routers.insert(format!("nomadpaas_rest-tls_{name}"), entry(&secure));
+        let secured = self.secured_entry_points();
+        let secured: Vec<_> = secured.iter().map(String::as_str).collect();
+        let secure =
+            Router { entry_points: &secured, tls: Some(RouterTls::default()), ..plain.clone() };
+        self.http.routers.insert("nomadpaas_rest".into(), entry(&plain));
+        self.http.routers.insert("nomadpaas_rest-tls".into(), entry(&secure));
+    }
+
+    /// Where some HTTP router has TLS; none for everywhere. On an entry point with such a router,
+    /// Traefik waits for the client to speak first, which hangs a TCP service such as MySQL.
+    fn secured_entry_points(&self) -> BTreeSet<String> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Listening {
+            #[serde(default)]
+            entry_points: Vec<String>,
+            tls: Option<IgnoredAny>,
+        }
+        let candidates =
+            self.http.routers.values().filter(|router| router.get().contains(r#""tls""#));
+        let routers =
+            candidates.filter_map(|router| serde_json::from_str::<Listening>(router.get()).ok());
+        let mut secured = BTreeSet::from(["websecure".to_owned()]);
+        for router in routers.filter(|router| router.tls.is_some()) {
+            if router.entry_points.is_empty() {
+                return BTreeSet::new();
+            }
+            secured.extend(router.entry_points);
+        }
+        secured
     }
 
     /// Defines the middleware unless another route has, and gives its name back.
@@ -193,5 +228,27 @@ fn service(Route { options, backends, .. }: &Route) -> Service<'_> {
                 timeout: Millis(*timeout),
             },
         ),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn a_domain_is_reserved_over_tls_only_where_some_router_has_tls() {
+        for (other, expected) in [
+            (json!({"entryPoints": ["mysql"], "rule": "tls"}), json!(["websecure"])),
+            (json!({"entryPoints": ["admin"], "tls": {}}), json!(["admin", "websecure"])),
+            (json!({"tls": {}}), Value::Null),
+        ] {
+            let mut dynamic = Dynamic::default();
+            dynamic.http.routers.insert("tag_other".into(), entry(&other));
+            dynamic.reserve([&"acme.test".parse().unwrap()]);
+            let routers = json!(dynamic.http.routers);
+            assert_eq!(routers["nomadpaas_rest-tls"]["entryPoints"], expected);
+        }
     }
 }

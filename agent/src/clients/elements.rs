@@ -1,0 +1,113 @@
+//! Reads a large JSON list or map as it arrives, so that its text is never in memory whole.
+
+use reqwest::Response;
+use serde::de::DeserializeOwned;
+
+use super::http::{ApiError, Fault, Http};
+
+/// A list's items, or a map's keys and values in turn.
+pub struct Elements<'a> {
+    http: &'a Http,
+    response: Response,
+    splitter: Splitter,
+}
+
+impl<'a> Elements<'a> {
+    pub fn new(http: &'a Http, response: Response) -> Self {
+        Self { http, response, splitter: Splitter::default() }
+    }
+
+    /// `None` at the closing bracket. An answer that ends before that is an error, not a short list.
+    pub async fn next<T: DeserializeOwned>(&mut self) -> Result<Option<T>, ApiError> {
+        let unreadable = |cause: String| self.http.error(Fault::Unreadable(cause));
+        loop {
+            match self.splitter.next().map_err(|error| unreadable(error.to_string()))? {
+                Split::Element(element) => return Ok(Some(element)),
+                Split::End => break,
+                Split::Incomplete => {
+                    let chunk =
+                        self.response.chunk().await.map_err(|it| self.http.unreachable(&it))?;
+                    self.splitter
+                        .push(&chunk.ok_or_else(|| unreadable("it was cut short".into()))?);
+                }
+            }
+        }
+        // A connection is used again only if its answer was read to the end.
+        while let Ok(Some(_)) = self.response.chunk().await {}
+        Ok(None)
+    }
+}
+
+#[derive(Debug, PartialEq)]
+enum Split<T> {
+    Element(T),
+    Incomplete,
+    End,
+}
+
+#[derive(Default)]
+struct Splitter {
+    buffer: Vec<u8>,
+    position: usize,
+    is_open: bool,
+}
+
+impl Splitter {
+    fn push(&mut self, chunk: &[u8]) {
+        self.buffer.drain(..std::mem::take(&mut self.position));
+        self.buffer.extend_from_slice(chunk);
+    }
+
+    /// An element must show where it ends, as every value but a number does.
+    fn next<T: DeserializeOwned>(&mut self) -> serde_json::Result<Split<T>> {
+        loop {
+            match (self.buffer.get(self.position), self.is_open) {
+                (None, _) => return Ok(Split::Incomplete),
+                // Go writes an empty list as `null`.
+                (Some(b']' | b'}'), true) | (Some(b'n'), false) => return Ok(Split::End),
+                (Some(b'[' | b'{'), false) => self.is_open = true,
+                (Some(b',' | b':'), true) | (Some(b' ' | b'\t' | b'\r' | b'\n'), _) => {}
+                (Some(_), true) => break,
+                (Some(_), false) => return Err(serde::de::Error::custom("it is no list or map")),
+            }
+            self.position += 1;
+        }
+        let mut values =
+            serde_json::Deserializer::from_slice(&self.buffer[self.position..]).into_iter();
+        match values.next() {
+            Some(Ok(element)) => {
+                self.position += values.byte_offset();
+                Ok(Split::Element(element))
+            }
+            Some(Err(error)) if !error.is_eof() => Err(error),
+            _ => Ok(Split::Incomplete),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn the_elements_are_the_same_wherever_the_text_is_cut() {
+        let text = r#" {"a]": ["é\"}", {"n": -1.5e3, "t": true}], "b" : null} "#;
+        for size in 1..=text.len() {
+            let (mut splitter, mut chunks) = (Splitter::default(), text.as_bytes().chunks(size));
+            let mut elements = Vec::new();
+            loop {
+                match splitter.next::<Value>().unwrap() {
+                    Split::Element(element) => elements.push(element),
+                    Split::Incomplete => splitter.push(chunks.next().unwrap()),
+                    Split::End => break,
+                }
+            }
+            assert_eq!(
+                json!(elements),
+                json!(["a]", ["é\"}", {"n": -1500.0, "t": true}], "b", null])
+            );
+        }
+    }
+}
