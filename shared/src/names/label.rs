@@ -37,6 +37,11 @@ checked_type! {
 }
 
 checked_type! {
+    /// Chosen by whoever registered the volume in Nomad.
+    CsiVolumeId, "CSI volume ID", |text| word(text, 128)
+}
+
+checked_type! {
     CertificateName, "certificate name", |text| label(text, DNS_LABEL)
 }
 

@@ -10,8 +10,8 @@ mod secret;
 pub use host::Hostname;
 pub use id::{AppId, CertificateId, EnvId};
 pub use label::{
-    AppName, CertificateName, ClusterName, ComponentName, EnvName, NodeName, PortName, TaskName,
-    TenantName, VolumeName,
+    AppName, CertificateName, ClusterName, ComponentName, CsiVolumeId, EnvName, NodeName, PortName,
+    TaskName, TenantName, VolumeName,
 };
 pub use mapping::{JobId, Namespace, ServiceName};
 pub use pattern::HostPattern;

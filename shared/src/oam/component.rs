@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::draft::Draft;
 use super::field::{Field, listing};
 use super::graph::{self, Waiter};
-use super::{kind, mounts, ports, traits};
+use super::{kind, mounts, traits};
 use crate::model::app::Component;
 use crate::names::ComponentName;
 
@@ -44,7 +44,7 @@ fn read(field: Field<'_>) -> Option<Draft<'_>> {
         kind::read(object, &mut draft);
         traits::apply_all(object, &mut draft);
         mounts::resolve_borrowed(&mut draft);
-        ports::add_probed(&mut draft);
+        mounts::check_replicas(&draft);
         draft.check_tasks();
         name.map(|_| draft)
     })

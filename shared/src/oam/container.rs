@@ -43,7 +43,10 @@ fn image(object: &mut Object) -> Image {
             None
         })
     });
-    let pull_secret = object.at_most("imagePullSecrets", 1).pop().and_then(Field::read);
+    let pull_secret = object.at_most("imagePullSecrets", 1).pop().and_then(|field| {
+        // KubeVela lists names, and Kubernetes maps with a `name`.
+        if field.is_map() { field.object(|it| it.required("name")) } else { field.read() }
+    });
     Image { name, always_pull: always_pull.unwrap_or(false), pull_secret }
 }
 
@@ -106,7 +109,11 @@ fn variable(object: &mut Object) -> Option<(VariableName, Value)> {
 fn value_from(source: &mut Object) -> Option<Value> {
     const UNSUPPORTED: [&str; 3] = ["configMapKeyRef", "fieldRef", "resourceFieldRef"];
 
-    source.forbid(&UNSUPPORTED[..1], "give a `value`, or store it and use `secretKeyRef`");
+    source.forbid(
+        &UNSUPPORTED[..1],
+        "give a `value`, use `mountToEnv` on a `storage` trait's `configMap`, or store it and use \
+         `secretKeyRef`",
+    );
     source.forbid(&UNSUPPORTED[1..], "read Nomad's own variables, such as NOMAD_ALLOC_NAME");
     if UNSUPPORTED.iter().any(|key| source.field.node.get(key).is_some_and(|it| !it.is_empty())) {
         source.skip(&["secretKeyRef"]);
@@ -150,6 +157,11 @@ impl<'a> Demand<'a> {
         if limit < memory_mb {
             let detail = format!("this is less than the {memory_mb}Mi reserved; raise it");
             limits.field.at("memory").error(detail);
+        } else if limit > memory_mb {
+            limits.field.at("memory").warn(format_args!(
+                "unless the cluster has memory oversubscription on, Nomad kills the container at \
+                 the {memory_mb}Mi reserved; to be sure of {limit}Mi, reserve that much"
+            ));
         }
         Resources { cpu_mhz, memory_mb, memory_max_mb: (limit > memory_mb).then_some(limit) }
     }

@@ -8,6 +8,7 @@ use super::inline::{InlineSecrets, InlineValue};
 use super::mounts::Borrowed;
 use super::object::Object;
 use super::origins::{ComponentOrigins, Origins};
+use super::ports::ServicePort;
 use crate::model::app::{
     Component, Kind, Metadata, Placement, Scale, Source, Task, UpdateStrategy, Value,
 };
@@ -24,8 +25,11 @@ pub(super) struct Draft<'a> {
     pub own_tasks: usize,
     /// Where each of the component's ingresses names its host.
     pub hosts: Vec<Field<'a>>,
-    /// The container port behind each Kubernetes service port that differs from it.
-    pub service_ports: BTreeMap<u16, u16>,
+    /// The map that describes each of the component's tasks.
+    pub task_fields: Vec<Field<'a>>,
+    pub service_ports: Vec<ServicePort>,
+    /// Where the mesh's proxy listens for each upstream.
+    pub upstream_ports: Vec<(u16, Field<'a>)>,
     /// What has been mounted, by the name that a sidecar may ask for.
     pub volumes: BTreeMap<String, Source>,
     pub borrowed: Vec<Borrowed<'a>>,
@@ -56,7 +60,9 @@ impl<'a> Draft<'a> {
             field,
             own_tasks: 0,
             hosts: Vec::new(),
-            service_ports: BTreeMap::new(),
+            task_fields: Vec::new(),
+            service_ports: Vec::new(),
+            upstream_ports: Vec::new(),
             volumes: BTreeMap::new(),
             borrowed: Vec::new(),
             sibling_upstreams: Vec::new(),
@@ -66,13 +72,14 @@ impl<'a> Draft<'a> {
     }
 
     pub fn read_target_clusters(&mut self, component: &mut Object<'a>) {
-        let items = component.items("targetClusters").into_iter();
+        component.deny_near_misses("targetClusters", "`targetClusters`");
+        let items = component.stated("targetClusters").into_iter().flat_map(Field::items);
         self.clusters = items.filter_map(|field| Some((field.read()?, field))).collect();
         self.component.target_clusters = self.clusters.iter().map(|(it, _)| it.clone()).collect();
     }
 
     /// Adds a task, and gives its index.
-    pub fn add_task(&mut self, field: Field<'_>, task: Task) -> Option<usize> {
+    pub fn add_task(&mut self, field: Field<'a>, task: Task) -> Option<usize> {
         let (tasks, name) = (&mut self.component.tasks, &task.name);
         if tasks.iter().any(|other| other.name == *name) {
             let detail =
@@ -83,6 +90,7 @@ impl<'a> Draft<'a> {
             return field.refuse(format_args!("a component has at most {MAX_TASKS} containers"));
         }
         tasks.push(task);
+        self.task_fields.push(field);
         Some(tasks.len() - 1)
     }
 

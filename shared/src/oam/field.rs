@@ -222,6 +222,6 @@ macro_rules! read_by_parsing {
 read_by_parsing! {
     app::AbsolutePath, app::Cron, app::ImageName, app::Label, app::RelativePath, app::TimeZone,
     app::UrlPath, app::VariableName, names::AppName, names::ClusterName, names::ComponentName,
-    names::EnvName, names::HostPattern, names::Hostname, names::PortName, names::SecretKey, names::SecretPath,
-    names::TaskName, names::TenantName, names::VolumeName,
+    names::CsiVolumeId, names::EnvName, names::HostPattern, names::Hostname, names::PortName,
+    names::SecretKey, names::SecretPath, names::TaskName, names::TenantName, names::VolumeName,
 }

@@ -36,15 +36,16 @@ impl Contents {
 
 /// Reads `items`, `defaultMode` and `subPath`.
 pub(super) fn source(volume: &mut Object, contents: Option<&Contents>) -> Option<Source> {
-    let default_mode = volume.get("defaultMode").and_then(mode).unwrap_or(0o644);
+    let default_mode = volume.get("defaultMode").and_then(mode);
     let (items, sub_path) = (volume.at_most("items", MAX_FILES), volume.given("subPath"));
     let contents = contents?;
-    let plain = |content| File { content, mode: default_mode };
+    let plain = |content| File { content, mode: default_mode.unwrap_or(0o644) };
 
     let mut files: BTreeMap<RelativePath, File> = match (contents, sub_path) {
-        _ if !items.is_empty() => {
-            items.iter().filter_map(|field| field.object(|it| item(it, contents))).collect()
-        }
+        _ if !items.is_empty() => items
+            .iter()
+            .filter_map(|field| field.object(|it| item(it, contents, default_mode)))
+            .collect(),
         (_, Some(key)) => return contents.value(key).map(plain).map(Source::File),
         (Contents::Given(values), None) => {
             let file = |(key, value): (&SecretKey, &Value)| {
@@ -66,9 +67,13 @@ pub(super) fn source(volume: &mut Object, contents: Option<&Contents>) -> Option
     }
 }
 
-fn item(item: &mut Object, contents: &Contents) -> Option<(RelativePath, File)> {
+fn item(
+    item: &mut Object,
+    contents: &Contents,
+    default_mode: Option<u16>,
+) -> Option<(RelativePath, File)> {
     let content = item.require("key").and_then(|key| contents.value(key));
-    let mode = item.get("mode").and_then(mode).unwrap_or(0o777);
+    let mode = item.get("mode").and_then(mode).or(default_mode).unwrap_or(0o777);
     Some((item.required("path")?, File { content: content?, mode }))
 }
 

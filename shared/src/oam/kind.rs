@@ -33,6 +33,7 @@ pub(super) fn read<'a>(component: &mut Object<'a>, draft: &mut Draft<'a>) {
         return component.skip(&["properties"]);
     };
     component.nested("properties", |properties| {
+        properties.deny_near_misses("targetClusters", "`targetClusters`, beside `properties`");
         read(properties, draft);
         let metadata = &mut draft.component.metadata;
         for (key, map) in
@@ -47,7 +48,7 @@ pub(super) fn read<'a>(component: &mut Object<'a>, draft: &mut Draft<'a>) {
 
 fn only_task<'a>(properties: &mut Object<'a>, draft: &mut Draft<'a>) {
     let task = container::main(properties, draft.component.name.clone().into());
-    draft.component.tasks.push(task);
+    draft.add_task(properties.field, task);
     draft.own_tasks = 1;
     mounts::read(properties, draft, 0);
 }

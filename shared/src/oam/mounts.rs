@@ -6,7 +6,9 @@ use super::draft::Draft;
 use super::field::{Field, listing, quoted};
 use super::files;
 use super::object::Object;
-use crate::model::app::{AbsolutePath, Driver, Kind, Mount, Propagation, Source};
+use crate::model::app::{
+    AbsolutePath, CsiAccess, Driver, Kind, Mount, Propagation, RelativePath, Source,
+};
 
 /// Each is a mount that Docker sets up on every start.
 const MAX_MOUNTS: usize = 32;
@@ -35,7 +37,7 @@ pub(super) fn read(properties: &mut Object, draft: &mut Draft, task: usize) {
     let tasks = task..task + 1;
     let Some(lists) = properties.get("volumeMounts") else {
         properties.each("volumes", |volume| {
-            let source = volume.choice("type", &KINDS).unwrap_or(empty_dir)(volume);
+            let source = volume.choice("type", &KINDS).unwrap_or_else(|| untyped(volume))(volume);
             draft.mount_named(volume, tasks.clone(), source)
         });
         return;
@@ -50,6 +52,31 @@ pub(super) fn read(properties: &mut Object, draft: &mut Draft, task: usize) {
         }
         Some(())
     });
+}
+
+/// A volume with no `type` is an empty folder, which is not what a key of another kind asks for.
+fn untyped(volume: &Object) -> ReadSource {
+    const TELLTALES: [(&str, &str); 8] = [
+        ("claimName", "pvc"),
+        ("persistentVolumeClaim", "pvc"),
+        ("cmName", "configMap"),
+        ("configMap", "configMap"),
+        ("secretName", "secret"),
+        ("secret", "secret"),
+        ("path", "hostPath"),
+        ("hostPath", "hostPath"),
+    ];
+
+    let has = |key| volume.field.node.get(key).is_some_and(|it| !it.is_empty());
+    let Some((key, meant)) = TELLTALES.into_iter().find(|(key, _)| has(key)) else {
+        return empty_dir;
+    };
+    if !has("type") {
+        volume.field.at(key).error(format_args!(
+            "with no `type` this volume would be an empty folder; add `type: {meant}`"
+        ));
+    }
+    KINDS.into_iter().find(|(kind, _)| *kind == meant).map_or(empty_dir, |(_, read)| read)
 }
 
 pub(super) fn empty_dir(volume: &mut Object) -> Option<Source> {
@@ -70,7 +97,12 @@ pub(super) fn claim(volume: &mut Object, name_key: &'static str) -> Option<Sourc
 pub(super) fn host_path(volume: &mut Object) -> Option<Source> {
     let modes = [("None", None), ("HostToContainer", Some(Propagation::HostToContainer))];
     let propagation = volume.choice("mountPropagation", &modes).flatten();
-    Some(Source::HostPath { path: volume.required("path")?, propagation })
+    let sub_path: Option<RelativePath> = volume.given("subPath").and_then(Field::read);
+    let mut path: AbsolutePath = volume.required("path")?;
+    if let Some(sub_path) = sub_path {
+        path = volume.field.at("subPath").convert(&format!("{path}/{sub_path}"))?;
+    }
+    Some(Source::HostPath { path, propagation })
 }
 
 fn config_map(volume: &mut Object) -> Option<Source> {
@@ -99,6 +131,31 @@ pub(super) fn resolve_borrowed(draft: &mut Draft) {
                 quoted(name),
                 listing(draft.volumes.keys().take(MAX_MOUNTS))
             )),
+        }
+    }
+}
+
+/// Refuses a volume that the component's replicas could not all have.
+pub(super) fn check_replicas(draft: &Draft) {
+    let component = &draft.component;
+    let replicas = component.scale.ceiling();
+    if replicas <= 1 {
+        return;
+    }
+    let must_part = component.placement.apart.iter().any(|apart| apart.weight.is_none());
+    for mount in component.mounts() {
+        match &mount.source {
+            Source::Csi { id, access: CsiAccess::SingleNodeWriter } => {
+                draft.field.error(format_args!(
+                    "the CSI volume \"{id}\" is single-node-writer, which Nomad gives to one \
+                     replica and not {replicas}; run one, or give a multi-node `accessMode`"
+                ));
+            }
+            Source::Host { name } if must_part => draft.field.error(format_args!(
+                "the volume \"{name}\" keeps all {replicas} replicas on one node, and the required \
+                 anti-affinity keeps them apart; remove that, run one, or use a multi-node CSI volume"
+            )),
+            _ => {}
         }
     }
 }

@@ -8,7 +8,9 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use super::field::{Field, Read};
-use super::vocabulary::nearest;
+use super::vocabulary::{is_near_miss, meant_key};
+
+const UNFILLED: &str = "this is empty, so the default is used; give it a value or remove it";
 
 pub(super) struct Object<'a> {
     /// The map, or its parent if the file leaves the map out.
@@ -18,6 +20,8 @@ pub(super) struct Object<'a> {
     /// Keys that have had a message of their own. They are not stray, and not worth suggesting.
     dismissed: Vec<&'static str>,
     strict: bool,
+    /// A key too important to lose to a slip, and how to name it to someone who missed it.
+    guarded: Option<(&'static str, &'static str)>,
 }
 
 impl<'a> Field<'a> {
@@ -34,7 +38,14 @@ impl<'a> Field<'a> {
 
 impl<'a> Object<'a> {
     fn new(field: Field<'a>, entries: Vec<(&'a str, Field<'a>)>) -> Self {
-        Self { field, entries, known: Vec::new(), dismissed: Vec::new(), strict: false }
+        Self {
+            field,
+            entries,
+            known: Vec::new(),
+            dismissed: Vec::new(),
+            strict: false,
+            guarded: None,
+        }
     }
 
     /// The value of `key`. A null counts as absent.
@@ -46,9 +57,17 @@ impl<'a> Object<'a> {
     /// The value of `key`, where a null is more likely a template left unfilled than a choice.
     pub fn filled(&mut self, key: &'static str) -> Option<Field<'a>> {
         if let Some(empty) = self.find(key).filter(|field| field.is_null()) {
-            empty.warn("this is empty, so the default is used; give it a value or remove it");
+            empty.warn(UNFILLED);
         }
         self.get(key)
+    }
+
+    /// As [`Self::filled`], where empty text or an empty list is no more of a choice than a null.
+    pub fn stated(&mut self, key: &'static str) -> Option<Field<'a>> {
+        if let Some(empty) = self.find(key).filter(|field| field.node.is_empty()) {
+            empty.warn(UNFILLED);
+        }
+        self.given(key)
     }
 
     pub fn require(&mut self, key: &'static str) -> Option<Field<'a>> {
@@ -155,6 +174,11 @@ impl<'a> Object<'a> {
         self.strict = true;
     }
 
+    /// Makes a stray key an error if it looks meant as `key`, which `hint` then names.
+    pub fn deny_near_misses(&mut self, key: &'static str, hint: &'static str) {
+        self.guarded = Some((key, hint));
+    }
+
     /// Takes the entries of a map whose keys are the user's own.
     pub fn take_entries(&mut self) -> Vec<(&'a str, Field<'a>)> {
         std::mem::take(&mut self.entries)
@@ -185,9 +209,12 @@ impl<'a> Object<'a> {
         };
         for (key, field) in self.entries.iter().filter(|(key, _)| is_stray(key)) {
             let key = key.escape_debug().to_string();
-            let hint = nearest(&key, self.known.iter().copied())
-                .map_or_else(String::new, |known| format!("; the nearest known key is `{known}`"));
-            if self.strict {
+            let missed = self.guarded.filter(|(guarded, _)| is_near_miss(&key, guarded));
+            let meant =
+                missed.map(|(_, hint)| hint.to_owned()).or_else(|| meant_key(&key, &self.known));
+            let hint =
+                meant.map_or_else(String::new, |it| format!("; the nearest known key is {it}"));
+            if self.strict || missed.is_some() {
                 field.error(format_args!("`{key}` is not a known key{hint}"));
             } else {
                 field.warn(format_args!("`{key}` is not a known key and is ignored{hint}"));

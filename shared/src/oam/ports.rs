@@ -1,16 +1,27 @@
 //! The ports of a component, declared or implied.
 
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use super::draft::Draft;
 use super::field::{Field, listing};
 use super::object::Object;
-use crate::model::app::{Port, Probe, Protocol, Task};
+use super::probe;
+use crate::model::app::{Port, Protocol};
+use crate::names::PortName;
 
 pub(super) const PORTS: RangeInclusive<u16> = 1..=u16::MAX;
 
 /// Each takes a port of the node, and a Consul service with checks of its own.
 const MAX_PORTS: usize = 32;
+
+/// An item of `ports`, as a Kubernetes service has it. Several may lead to one container port.
+pub(super) struct ServicePort {
+    name: PortName,
+    protocol: Protocol,
+    outer: u16,
+    inner: u16,
+}
 
 /// Reads `ports`, the older `port`, and `exposeType`.
 pub(super) fn read(properties: &mut Object, draft: &mut Draft) {
@@ -26,10 +37,8 @@ pub(super) fn read(properties: &mut Object, draft: &mut Draft) {
             let container_port = object.number("containerPort", PORTS);
             let unlisted = object.optional("expose") == Some(false);
             let port = entry(object, container_port, on_node)?;
-            if let Some(outer) = object.number("port", PORTS).filter(|it| *it != port.number) {
-                draft.service_ports.insert(outer, port.number);
-            }
-            draft.declare(item, Port { unlisted, ..port });
+            let outer = object.number("port", PORTS).unwrap_or(port.number);
+            draft.serve(item, outer, Port { unlisted, ..port });
             Some(())
         });
     }
@@ -67,15 +76,93 @@ pub(super) fn entry(object: &mut Object, inner: Option<u16>, on_node: bool) -> O
     Some(Port { name: name.unwrap_or(port.name), node_port, ..port })
 }
 
-/// Consul checks through the node's ports, so a port that only a probe names needs one too.
-pub(super) fn add_probed(draft: &mut Draft) {
-    let probes = draft.component.tasks.iter().flat_map(Task::probes);
-    for number in probes.filter_map(Probe::port).collect::<Vec<_>>() {
-        draft.imply(draft.field, number);
+/// Gives each probe's port its number. Consul checks through the node's ports, so a port that only
+/// a probe names needs one too.
+pub(super) fn settle_probed(draft: &mut Draft) {
+    for (index, task_field) in draft.task_fields.clone().into_iter().enumerate() {
+        let task = &mut draft.component.tasks[index];
+        let (mut readiness, mut liveness) = (task.readiness.take(), task.liveness.take());
+        for (key, probe) in [("readinessProbe", &mut readiness), ("livenessProbe", &mut liveness)] {
+            if let Some((number, field)) =
+                probe.as_mut().and_then(|it| probe::port_of(it, task_field.at(key)))
+            {
+                *number = draft.probed(field, *number).unwrap_or(*number);
+            }
+        }
+        let task = &mut draft.component.tasks[index];
+        (task.readiness, task.liveness) = (readiness, liveness);
     }
 }
 
 impl Draft<'_> {
+    fn probed(&mut self, field: Field<'_>, number: u16) -> Option<u16> {
+        if number == probe::NAMED_PORT {
+            return self.named_port(field);
+        }
+        if !self.component.is_containerized() && self.component.tcp_port(number).is_none() {
+            return field.refuse(format_args!(
+                "a plain process is given a free port for each that it lists, so nothing would \
+                 answer this; list {number} under `ports`, and listen on the port that is given"
+            ));
+        }
+        self.imply(field, number);
+        Some(number)
+    }
+
+    /// Adds the service port `outer`, which leads to `port`.
+    fn serve(&mut self, field: Field<'_>, outer: u16, port: Port) {
+        let (inner, protocol) = (port.number, port.protocol);
+        let earlier = self.behind(outer, protocol);
+        if earlier.is_some_and(|other| other != inner) {
+            return field.error(format_args!("two items have the `port` {outer}; change one"));
+        }
+        let name = port.name.clone();
+        if self.service_ports.iter().any(|other| other.name == name && other.inner != inner) {
+            return field.error(format_args!("two ports are named \"{name}\"; rename one"));
+        }
+        self.service_ports.push(ServicePort { name, protocol, outer, inner });
+
+        let ports = &mut self.component.ports;
+        let is_taken =
+            port.node_port.is_some() && ports.iter().any(|it| it.node_port == port.node_port);
+        let shared = ports.iter_mut().find(|it| (it.number, it.protocol) == (inner, protocol));
+        match shared.filter(|_| earlier.is_none()) {
+            None => self.declare(field, port),
+            Some(_) if is_taken => field.error("two ports have this `nodePort`; change one"),
+            Some(own) if own.node_port.and(port.node_port).is_some() => {
+                field.error("a container port has one `nodePort`; remove this one");
+            }
+            Some(own) => {
+                own.unlisted &= port.unlisted;
+                own.node_port = own.node_port.or(port.node_port);
+            }
+        }
+    }
+
+    /// The container port that a service port leads to.
+    pub fn behind(&self, outer: u16, protocol: Protocol) -> Option<u16> {
+        let mut ports = self.service_ports.iter();
+        ports.find(|it| (it.outer, it.protocol) == (outer, protocol)).map(|it| it.inner)
+    }
+
+    /// Each name of a TCP port, with its number.
+    fn tcp_names(&self) -> BTreeMap<&str, u16> {
+        let own = self.component.ports.iter().map(|it| (&it.name, it.protocol, it.number));
+        let served = self.service_ports.iter().map(|it| (&it.name, it.protocol, it.inner));
+        let tcp = served.chain(own).filter(|(_, protocol, _)| *protocol == Protocol::Tcp);
+        tcp.map(|(name, _, number)| (name.as_str(), number)).collect()
+    }
+
+    fn named_port(&self, field: Field<'_>) -> Option<u16> {
+        let names = self.tcp_names();
+        names.get(field.text()?).copied().or_else(|| {
+            field.expected(format_args!(
+                "a port number or a port's name ({})",
+                listing(names.keys())
+            ))
+        })
+    }
+
     /// Adds a port that must differ from the others.
     pub fn declare(&mut self, field: Field<'_>, port: Port) {
         let ports = &mut self.component.ports;
@@ -97,29 +184,22 @@ impl Draft<'_> {
     }
 
     /// Makes sure of the TCP port that `field` relies on.
-    pub fn imply(&mut self, field: Field<'_>, number: u16) {
+    fn imply(&mut self, field: Field<'_>, number: u16) {
         if self.component.tcp_port(number).is_none() {
             self.declare(field, Port { unlisted: true, ..Port::new(number, Protocol::Tcp) });
         }
     }
 
-    /// The number of the TCP port that `field` gives by name or by number.
+    /// The number of the TCP port that `field` gives by name or by number. As in Kubernetes, a
+    /// number is a service port before it is a container port.
     pub fn resolve_port(&mut self, field: Field<'_>) -> Option<u16> {
         let text = field.text()?;
-        let tcp = || self.component.ports.iter().filter(|port| port.protocol == Protocol::Tcp);
-        if let Some(port) = tcp().find(|port| port.name.as_str() == text) {
-            return Some(port.number);
-        }
-        if !text.starts_with(|c: char| c.is_ascii_digit()) {
-            let names = listing(tcp().map(|port| &port.name));
-            return field.expected(format_args!("a port number or a port's name ({names})"));
+        if self.tcp_names().contains_key(text) || !text.starts_with(|c: char| c.is_ascii_digit()) {
+            return self.named_port(field);
         }
         let number = field.number(PORTS)?;
-        if self.component.tcp_port(number).is_some() {
-            return Some(number);
-        }
-        if let Some(inner) = self.service_ports.get(&number).copied() {
-            self.imply(field, inner);
+        let own = self.component.tcp_port(number).map(|port| port.number);
+        if let Some(inner) = self.behind(number, Protocol::Tcp).or(own) {
             return Some(inner);
         }
         field.warn(format_args!(

@@ -15,6 +15,9 @@ const MAX_THRESHOLD: u32 = 1000;
 const PERIOD_SECONDS: u32 = 10;
 const READINESS_PERIOD_SECONDS: u32 = 2;
 
+/// Stands for a port given by name, until all of the component's ports are known.
+pub(super) const NAMED_PORT: u16 = 0;
+
 type ReadAction = fn(&mut Object) -> Option<ProbeAction>;
 
 const ACTIONS: [(&str, ReadAction); 4] =
@@ -79,7 +82,24 @@ fn refuse_other_hosts(probe: Field<'_>) {
 }
 
 fn port(action: &mut Object) -> Option<u16> {
-    action.require("port")?.number(PORTS)
+    let field = action.require("port")?;
+    let is_name =
+        field.node.text().is_some_and(|it| it.contains(|c: char| c.is_ascii_alphabetic()));
+    if is_name { Some(NAMED_PORT) } else { field.number(PORTS) }
+}
+
+/// The port of the probe that was read from `field`, and where the file gives it.
+pub(super) fn port_of<'p, 'a>(
+    probe: &'p mut Probe,
+    field: Field<'a>,
+) -> Option<(&'p mut u16, Field<'a>)> {
+    let (key, port) = match &mut probe.action {
+        ProbeAction::Http { port, .. } => ("httpGet", port),
+        ProbeAction::Tcp { port } => ("tcpSocket", port),
+        ProbeAction::Grpc { port, .. } => ("grpc", port),
+        ProbeAction::Exec { .. } => return None,
+    };
+    Some((port, field.at(key).at("port")))
 }
 
 fn http(action: &mut Object) -> Option<ProbeAction> {

@@ -15,6 +15,8 @@ impl Read for Cpu {
     fn read(field: Field<'_>) -> Option<Self> {
         /// More than any one machine has.
         const LIMIT: u32 = 1024 * 1000;
+        /// Few containers want more cores than this, and Nomad's own files count in megahertz.
+        const LIKELY: u32 = 32 * 1000;
 
         let mhz = split(field).and_then(|(number, unit)| match unit.to_lowercase().as_str() {
             "" | "ghz" => number.scaled(1000, 1),
@@ -23,6 +25,13 @@ impl Read for Cpu {
             _ => None,
         });
         let mhz = mhz.filter(|mhz| (1..=LIMIT).contains(mhz));
+        if let (Some(mhz), Some((_, ""))) = (mhz, split(field))
+            && mhz > LIKELY
+        {
+            let cores = field.node.text().unwrap_or_default().trim();
+            field
+                .warn(format_args!("with no unit this is {cores} cores; did you mean {cores}MHz?"));
+        }
         mhz.map(Self).or_else(|| field.expected("up to 1024 cores, as in 0.5, 100m or 250MHz"))
     }
 }

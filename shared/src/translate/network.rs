@@ -44,7 +44,10 @@ pub(super) fn registrations(target: &Target, component: &Component) -> Vec<Servi
         let is_main = port == component.ports.first();
         let tasks = component.tasks.iter();
         let mut checks: Vec<_> = tasks.clone().filter_map(|it| readiness(component, it)).collect();
-        checks.extend(port.and_then(|port| listening(component, port)));
+        // Nomad refuses a TCP check in the mesh, so there a routed port must have a probe.
+        if !(is_main && component.needs_mesh()) {
+            checks.extend(port.and_then(|port| listening(component, port)));
+        }
         if is_main {
             checks.extend(tasks.filter_map(|task| liveness(component, task)));
         }

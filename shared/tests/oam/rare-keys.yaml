@@ -8,6 +8,7 @@ spec:
       type: worker
       properties:
         image: shop:1
+        imagePullSecrets: [{name: registry}]
         volumes:
           - {name: a, mountPath: /a, type: pvc, claimName: a}
           - {name: b, mountPath: /b, type: secret, secretName: b, subPath: key}

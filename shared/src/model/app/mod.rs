@@ -5,6 +5,7 @@
 //! secret values.
 
 mod component;
+mod cron;
 mod delivery;
 mod network;
 mod placement;
@@ -19,6 +20,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 pub use component::{Component, Kind, Retry, Schedule};
+pub use cron::Cron;
 pub use delivery::{Action, Delivery, Deploy, Rollout, Step, Topology, Variant};
 pub use network::{Grant, Ingress, Mesh, PathMatch, Port, Protocol, Upstream};
 pub use placement::{NodeRule, NodeTest, Placement, Preference, Separation};
@@ -26,9 +28,7 @@ pub use probe::{Probe, ProbeAction};
 pub use scale::{Amount, Autoscale, Scale, UpdateStrategy};
 pub use storage::{CsiAccess, File, Mount, Propagation, Source};
 pub use task::{Driver, Image, Resources, Role, Runtime, SecretRef, Task, Value};
-pub use text::{
-    AbsolutePath, Cron, ImageName, Label, RelativePath, TimeZone, UrlPath, VariableName,
-};
+pub use text::{AbsolutePath, ImageName, Label, RelativePath, TimeZone, UrlPath, VariableName};
 
 use crate::names::{AppName, ComponentName};
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{AbsolutePath, RelativePath, Value, is_default};
-use crate::names::VolumeName;
+use crate::names::{CsiVolumeId, VolumeName};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -29,7 +29,7 @@ pub enum Source {
     /// A folder on one node, made on demand. It belongs to the app and outlives it.
     Host { name: VolumeName },
     /// A CSI volume that is registered in the environment's namespace.
-    Csi { id: VolumeName, access: CsiAccess },
+    Csi { id: CsiVolumeId, access: CsiAccess },
     /// A path of the node itself, where the agent's configuration allows it.
     HostPath {
         path: AbsolutePath,

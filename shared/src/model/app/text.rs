@@ -1,9 +1,5 @@
 //! Text that is checked once, so that it is safe wherever it is later placed.
 
-use chrono::{Datelike, NaiveDate};
-use croner::Weekday;
-use croner::parser::{CronParser, Seconds, Year};
-
 use crate::names::checked_type;
 
 checked_type! {
@@ -42,11 +38,6 @@ checked_type! {
 checked_type! {
     /// The key or the value of a label that placement compares.
     Label, "label", |text| made_of(text, "-_./:", 253)
-}
-
-checked_type! {
-    /// Five cron fields, or a shorthand such as `@daily`, that match at least one time.
-    Cron, "schedule", cron
 }
 
 checked_type! {
@@ -151,49 +142,12 @@ fn file_path(text: &str) -> Result<String, String> {
     }
 }
 
-fn cron(text: &str) -> Result<String, String> {
-    const SHORTHANDS: [&str; 6] =
-        ["@hourly", "@daily", "@weekly", "@monthly", "@yearly", "@annually"];
-
-    let fields: Vec<_> = text.split_whitespace().collect();
-    match fields[..] {
-        ["@midnight"] => return Ok("@daily".to_owned()),
-        [shorthand] if SHORTHANDS.contains(&shorthand) => return Ok(shorthand.to_owned()),
-        [zone, ..] if zone.contains("TZ=") => return Err("give the zone as `timeZone`".into()),
-        [_, _, _, _, _] if !text.contains(['@', '+']) => {}
-        _ => {
-            return Err("write five fields (minute, hour, day, month, weekday), as in \
-                        \"*/5 * * * *\", or one of @hourly, @daily, @weekly, @monthly and @yearly"
-                .into());
-        }
-    }
-    let schedule = fields.join(" ");
-    let parser = CronParser::builder()
-        .seconds(Seconds::Disallowed)
-        .year(Year::Disallowed)
-        .sloppy_ranges(true);
-    let cron = parser.build().parse(&schedule).map_err(|error| error.to_string())?;
-    // Nomad accepts 30 February, and then never runs the job.
-    if has_a_day(&cron) { Ok(schedule) } else { Err("no date ever matches it".into()) }
-}
-
-/// Tries 28 years, after which the calendar repeats. Croner's own search would try thousands.
-fn has_a_day(croner::Cron { pattern, .. }: &croner::Cron) -> bool {
-    let matches = |year, month, day| {
-        NaiveDate::from_ymd_opt(year, month, day).is_some_and(|date| {
-            let weekday = Weekday::from_days_from_sunday(date.weekday().num_days_from_sunday());
-            pattern.day_match(year, month, day, weekday).unwrap_or(false)
-        })
-    };
-    let mut months = (1..=12).filter(|month| pattern.month_match(*month).unwrap_or(false));
-    months.any(|month| (2000..2028).any(|year| (1..=31).any(|day| matches(year, month, day))))
-}
-
 #[cfg(test)]
 mod tests {
     use std::str::FromStr;
 
     use super::*;
+    use crate::model::app::Cron;
 
     #[track_caller]
     fn sorts<T: FromStr>(good: &[&str], bad: &[&str]) {

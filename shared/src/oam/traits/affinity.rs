@@ -10,6 +10,8 @@ use crate::oam::object::Object;
 const ONLY_ITSELF: &str = "Nomad can only keep a component's replicas apart from each other";
 
 pub(super) fn affinity(properties: &mut Object, draft: &mut Draft) {
+    // A lost key would let the component run where it must not.
+    properties.deny_strays();
     let component = &mut draft.component;
     let placement = &mut component.placement;
     placement.cloud = properties.optional("cloud").or(placement.cloud.take());
@@ -32,6 +34,7 @@ pub(super) fn affinity(properties: &mut Object, draft: &mut Draft) {
 }
 
 fn node_affinity(nodes: &mut Object, component: &mut Component) -> Option<()> {
+    nodes.deny_strays();
     let placement = &mut component.placement;
     if component.kind == Kind::Daemon {
         nodes.ignore(&["preferred"], "a daemon runs on every node that it may");
@@ -45,6 +48,7 @@ fn node_affinity(nodes: &mut Object, component: &mut Component) -> Option<()> {
         });
     }
     nodes.nested("required", |required| {
+        required.deny_strays();
         let mut terms = required.each("nodeSelectorTerms", |it| Some(term(it)));
         if terms.len() > 1 {
             return required.field.at("nodeSelectorTerms").refuse(
@@ -61,6 +65,7 @@ fn weight(preferred: &mut Object) -> Option<u8> {
 }
 
 fn term(term: &mut Object) -> Vec<NodeRule> {
+    term.deny_strays();
     [term.each("matchExpressions", rule), term.each("matchFields", rule)].concat()
 }
 
@@ -95,6 +100,7 @@ fn bound(rule: &mut Object) -> Option<u32> {
 }
 
 fn separations(pods: &mut Object, component: &Component) -> Vec<Separation> {
+    pods.deny_strays();
     let required = pods.each("required", |term| {
         let (key, is_itself) = pod_term(term, component)?;
         if !is_itself {

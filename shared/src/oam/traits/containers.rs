@@ -36,7 +36,32 @@ pub(super) fn init_container<'a>(properties: &mut Object<'a>, draft: &mut Draft<
     }
 }
 
-fn add(properties: &mut Object, draft: &mut Draft, role: Role) -> Option<usize> {
+/// Nomad starts an init container in its first stage, so whatever else was there starts later.
+pub(super) fn make_way_for_init(draft: &mut Draft) {
+    let has = |role| draft.component.tasks.iter().any(|task| task.role == role);
+    if !(has(Role::Init) && has(Role::Before)) {
+        return;
+    }
+    let is_batch = draft.component.kind.is_batch();
+    for (index, task) in draft.component.tasks.iter_mut().enumerate() {
+        task.role = match task.role {
+            // In the main stage, a sidecar would keep its task from ever finishing.
+            Role::Before if is_batch => Role::After,
+            Role::Before => Role::Main,
+            Role::Main if !is_batch && index < draft.own_tasks => Role::After,
+            Role::After => {
+                draft.task_fields[index].at("needs").warn(
+                    "the init container takes one of Nomad's three stages of start, so this \
+                     starts with what it needs",
+                );
+                Role::After
+            }
+            role => role,
+        };
+    }
+}
+
+fn add<'a>(properties: &mut Object<'a>, draft: &mut Draft<'a>, role: Role) -> Option<usize> {
     let name = properties.required("name");
     let mut task = Task { role, ..container::container(properties, name.clone()) };
     if role == Role::Init || draft.component.kind.is_batch() {

@@ -31,8 +31,9 @@ pub(super) fn expose(properties: &mut Object, draft: &mut Draft) {
 
 /// A port that the component has already keeps its name, on which its environment may rely.
 fn list(draft: &mut Draft, field: Field<'_>, port: Port) {
+    let number = draft.behind(port.number, port.protocol).unwrap_or(port.number);
     let ports = &mut draft.component.ports;
-    let same = |own: &&mut Port| (own.number, own.protocol) == (port.number, port.protocol);
+    let same = |own: &&mut Port| (own.number, own.protocol) == (number, port.protocol);
     match ports.iter_mut().find(same) {
         Some(own) => (own.unlisted, own.node_port) = (false, port.node_port.or(own.node_port)),
         None => draft.declare(field, port),

@@ -52,8 +52,7 @@ pub(super) fn ingress<'a>(properties: &mut Object<'a>, draft: &mut Draft<'a>) {
 
 /// Each valid host and where it is written, or with none given one for the hub to fill in.
 fn hosts<'a>(properties: &mut Object<'a>) -> Vec<(Option<HostPattern>, Field<'a>)> {
-    let spellings = ["host", "domain", "hosts"].map(|key| properties.filled(key));
-    let fields = match spellings.map(|field| field.filter(|field| !field.node.is_empty())) {
+    let fields = match ["host", "domain", "hosts"].map(|key| properties.stated(key)) {
         [None, None, None] => return vec![(None, properties.field)],
         [Some(host), None, None] | [None, Some(host), None] => vec![host],
         [None, None, Some(list)] => list.at_most(MAX_ROUTES),

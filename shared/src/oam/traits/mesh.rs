@@ -1,6 +1,8 @@
 //! The native `mesh` trait.
 
-use crate::model::app::{Grant, Upstream};
+use std::collections::BTreeSet;
+
+use crate::model::app::{Grant, ProbeAction, Protocol, Upstream};
 use crate::oam::draft::Draft;
 use crate::oam::object::Object;
 use crate::oam::ports::PORTS;
@@ -14,14 +16,7 @@ pub(super) fn mesh<'a>(properties: &mut Object<'a>, draft: &mut Draft<'a>) {
     for field in properties.at_most("upstreams", MAX_PEERS) {
         let Some(upstream) = field.object(upstream) else { continue };
         let Upstream { tenant, env, app, component, port } = &upstream;
-        if draft.component.tcp_port(*port).is_some()
-            || mesh.upstreams.iter().any(|other| other.port == *port)
-        {
-            field.at("port").error(format_args!(
-                "the proxy would listen on {port}, which this component uses already; any other \
-                 port will do"
-            ));
-        }
+        draft.upstream_ports.push((*port, field.at("port")));
         if tenant.is_none() && env.is_none() && app.is_none() {
             draft.sibling_upstreams.push((component.clone(), field.at("name")));
         }
@@ -30,6 +25,47 @@ pub(super) fn mesh<'a>(properties: &mut Object<'a>, draft: &mut Draft<'a>) {
     let grants = properties.at_most("allow", MAX_PEERS);
     mesh.allow.extend(grants.into_iter().filter_map(|field| field.object(grant)));
     draft.component.mesh = Some(mesh);
+}
+
+/// Checks the mesh against the ports, probes and routes that every trait has left.
+pub(super) fn check(draft: &Draft) {
+    let component = &draft.component;
+    if !component.needs_mesh() {
+        return;
+    }
+    let mut taken = BTreeSet::new();
+    for (port, field) in &draft.upstream_ports {
+        if component.tcp_port(*port).is_some() || !taken.insert(port) {
+            field.error(format_args!(
+                "the proxy would listen on {port}, which this component uses already; any other \
+                 port will do"
+            ));
+        }
+    }
+    for (task, field) in component.tasks.iter().zip(&draft.task_fields) {
+        for (key, probe) in [("readinessProbe", &task.readiness), ("livenessProbe", &task.liveness)]
+        {
+            if probe.as_ref().is_some_and(|it| matches!(it.action, ProbeAction::Tcp { .. })) {
+                field.at(key).at("tcpSocket").error(
+                    "Nomad allows no TCP check in the mesh; use `httpGet`, `grpc` or `exec`",
+                );
+            }
+        }
+    }
+    let Some(main) = component.ports.first() else { return };
+    if main.protocol == Protocol::Udp {
+        let detail = "the mesh covers the first port and carries only TCP; list a TCP port first";
+        return draft.field.at("properties").at("ports").error(detail);
+    }
+    let mut routes = component.ingresses.iter().zip(&draft.hosts);
+    if let Some((_, host)) = routes.find(|(ingress, _)| ingress.port == main.number)
+        && component.tasks.iter().all(|task| task.readiness.is_none())
+    {
+        host.error(
+            "a routed port needs a check, and Nomad allows no TCP check in the mesh; add a \
+             `readinessProbe` with `httpGet`, `grpc` or `exec`",
+        );
+    }
 }
 
 fn upstream(peer: &mut Object) -> Option<Upstream> {

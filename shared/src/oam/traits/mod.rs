@@ -15,6 +15,7 @@ pub(super) use scale::REPLICAS;
 
 use super::draft::Draft;
 use super::object::Object;
+use super::ports;
 use super::vocabulary::lookup;
 
 type Apply = for<'a> fn(&mut Object<'a>, &mut Draft<'a>);
@@ -56,6 +57,7 @@ const KUBERNETES_TYPES: [&str; 7] = [
 /// Several times what a component with every kind of trait needs.
 pub(super) const MAX_TRAITS: usize = 64;
 
+/// Applies each trait, and then settles what depends on all of them.
 pub(super) fn apply_all<'a>(component: &mut Object<'a>, draft: &mut Draft<'a>) {
     for field in component.at_most("traits", MAX_TRAITS) {
         field.object(|object| {
@@ -67,4 +69,7 @@ pub(super) fn apply_all<'a>(component: &mut Object<'a>, draft: &mut Draft<'a>) {
             })
         });
     }
+    containers::make_way_for_init(draft);
+    ports::settle_probed(draft);
+    mesh::check(draft);
 }

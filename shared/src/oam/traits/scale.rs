@@ -35,8 +35,14 @@ pub(super) fn scaler(properties: &mut Object, draft: &mut Draft) {
         return properties.field.error("a daemon runs once on every node; remove this trait");
     }
     let scale = &mut draft.component.scale;
-    let replicas = replicas.unwrap_or(scale.replicas);
-    scale.replicas = scale.auto.map_or(replicas, |auto| replicas.clamp(auto.min, auto.max));
+    let asked = replicas.unwrap_or(scale.replicas);
+    scale.replicas = scale.auto.map_or(asked, |auto| asked.clamp(auto.min, auto.max));
+    if let Some(Autoscale { min, max, .. }) = scale.auto.filter(|_| scale.replicas != asked) {
+        properties.field.at("replicas").warn(format_args!(
+            "an earlier trait autoscales from {min} to {max}, so this starts {}; change one of them",
+            scale.replicas
+        ));
+    }
 }
 
 /// KubeVela's autoscaler for CPU alone.
@@ -87,6 +93,12 @@ fn autoscale(properties: &Object, draft: &mut Draft, auto: Autoscale) {
             .error(format_args!("min {min} is above max {max}; swap them"));
     }
     let scale = &mut draft.component.scale;
+    if scale.replicas > max {
+        properties.field.at("max").warn(format_args!(
+            "an earlier trait asks for {} replicas, and this allows {max}; change one of them",
+            scale.replicas
+        ));
+    }
     scale.replicas = scale.replicas.clamp(min, max);
     scale.auto = Some(auto);
 }

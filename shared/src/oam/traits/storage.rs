@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use crate::model::app::{CsiAccess, Source, Value, VariableName};
-use crate::names::{SecretKey, SecretPath, VolumeName};
+use crate::names::{CsiVolumeId, SecretKey, SecretPath, VolumeName};
 use crate::oam::draft::Draft;
 use crate::oam::field::Field;
 use crate::oam::files::{self, Contents, MAX_FILES};
@@ -24,7 +24,7 @@ pub(super) fn volume(properties: &mut Object, draft: &mut Draft) {
     let (source, name) = match properties.choice("type", &types).unwrap_or(Type::Host) {
         Type::Host => {
             let name: Option<VolumeName> = properties.required("source");
-            (name.clone().map(|name| Source::Host { name }), name)
+            (name.clone().map(|name| Source::Host { name }), name.map(|it| it.to_string()))
         }
         Type::Csi => {
             let modes = [
@@ -34,17 +34,17 @@ pub(super) fn volume(properties: &mut Object, draft: &mut Draft) {
             ];
             let access =
                 properties.choice("accessMode", &modes).unwrap_or(CsiAccess::SingleNodeWriter);
-            let id: Option<VolumeName> = properties.required("source");
-            (id.clone().map(|id| Source::Csi { id, access }), id)
+            let id: Option<CsiVolumeId> = properties.required("source");
+            (id.clone().map(|id| Source::Csi { id, access }), id.map(|it| it.to_string()))
         }
         Type::Ephemeral => {
             let unnamed = || VolumeName::numbered(draft.volumes.len());
             let name = properties.optional("source").unwrap_or_else(unnamed);
-            (Some(Source::Ephemeral { name: name.clone(), sub_path: None }), Some(name))
+            (Some(Source::Ephemeral { name: name.clone(), sub_path: None }), Some(name.to_string()))
         }
     };
     let tasks = draft.chosen(properties);
-    draft.mount_as(name.map(|name| name.to_string()), properties, tasks, source);
+    draft.mount_as(name, properties, tasks, source);
 }
 
 pub(super) fn storage<'a>(properties: &mut Object<'a>, draft: &mut Draft<'a>) {
@@ -112,6 +112,13 @@ fn secret<'a>(volume: &mut Object<'a>, draft: &mut Draft<'a>) -> Option<Contents
 }
 
 fn given(volume: &Object, values: BTreeMap<SecretKey, Value>) -> Option<Contents> {
+    let has = |key| volume.field.node.get(key).is_some_and(|it| !it.is_empty());
+    if !has("data") && !has("stringData") {
+        volume.field.warn(
+            "there is no `data`, so this is empty; give some, or for a stored secret write \
+             `mountOnly: true` under `secret`",
+        );
+    }
     if values.len() > MAX_FILES {
         return volume
             .field

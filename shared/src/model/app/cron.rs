@@ -1,0 +1,169 @@
+//! Schedules, in a spelling that Nomad reads as cron does.
+
+use chrono::{Datelike, NaiveDate};
+use croner::Weekday;
+use croner::parser::{CronParser, Seconds, Year};
+
+use crate::names::checked_type;
+
+checked_type! {
+    /// Five cron fields, or a shorthand such as `@daily`, that match at least one time.
+    Cron, "schedule", cron
+}
+
+/// What one of the five fields counts.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Unit {
+    Minute,
+    Hour,
+    Day,
+    Month,
+    Weekday,
+}
+
+/// A weekday's other name for 0.
+const LATE_SUNDAY: u8 = 7;
+
+fn cron(text: &str) -> Result<String, String> {
+    const SHORTHANDS: [&str; 6] =
+        ["@hourly", "@daily", "@weekly", "@monthly", "@yearly", "@annually"];
+    const UNITS: [Unit; 5] = [Unit::Minute, Unit::Hour, Unit::Day, Unit::Month, Unit::Weekday];
+
+    let fields: Vec<_> = text.split_whitespace().collect();
+    match fields[..] {
+        ["@midnight"] => return Ok("@daily".to_owned()),
+        [shorthand] if SHORTHANDS.contains(&shorthand) => return Ok(shorthand.to_owned()),
+        [zone, ..] if zone.contains("TZ=") => return Err("give the zone as `timeZone`".into()),
+        [_, _, _, _, _] if !text.contains(['@', '+']) => {}
+        _ => {
+            return Err("write five fields (minute, hour, day, month, weekday), as in \
+                        \"*/5 * * * *\", or one of @hourly, @daily, @weekly, @monthly and @yearly"
+                .into());
+        }
+    }
+    let fields = UNITS.into_iter().zip(fields).map(|(unit, field)| unit.field(field));
+    let schedule = fields.collect::<Result<Vec<_>, _>>()?.join(" ");
+    let parser = CronParser::builder()
+        .seconds(Seconds::Disallowed)
+        .year(Year::Disallowed)
+        .sloppy_ranges(true);
+    let Ok(cron) = parser.build().parse(&schedule) else {
+        return Err("write each field as *, or as a list of values, ranges and steps".into());
+    };
+    // Nomad accepts 30 February, and then never runs the job.
+    if has_a_day(&cron) { Ok(schedule) } else { Err("no date ever matches it".into()) }
+}
+
+impl Unit {
+    /// Its name, and its least and greatest value.
+    fn describe(self) -> (&'static str, u8, u8) {
+        match self {
+            Self::Minute => ("minute", 0, 59),
+            Self::Hour => ("hour", 0, 23),
+            Self::Day => ("day", 1, 31),
+            Self::Month => ("month", 1, 12),
+            Self::Weekday => ("weekday", 0, 6),
+        }
+    }
+
+    fn field(self, text: &str) -> Result<String, String> {
+        let entries = text.split(',').map(|entry| self.entry(entry));
+        Ok(entries.collect::<Result<Vec<_>, _>>()?.join(","))
+    }
+
+    /// Keeps the spelling of whatever Nomad reads rightly.
+    fn entry(self, text: &str) -> Result<String, String> {
+        let (name, min, max) = self.describe();
+        if self.is_calendar_rule(text) {
+            return Ok(text.to_owned());
+        }
+        let (range, step) = match text.split_once('/') {
+            Some(("" | "?", step)) => ("*", Some(self.step(step)?)),
+            Some((range, step)) => (range, Some(self.step(step)?)),
+            None => (text, None),
+        };
+        let (first, last) = match range.split_once('-') {
+            Some((first, last)) => (self.value(first)?, self.value(last)?),
+            None if matches!(range, "*" | "?") => (min, max),
+            None if step.is_some() => (self.value(range)?, max),
+            None => return self.value(range).map(|_| range.to_owned()),
+        };
+        if self == Self::Weekday
+            && let Some(days) = around_sunday(first, last, step.unwrap_or(1))
+        {
+            return Ok(days);
+        }
+        match step {
+            _ if first > last => Err(format!(
+                "the {name} range {range} runs backwards; write {first}-{max},{min}-{last}"
+            )),
+            // Nomad refuses a step of the whole cycle, which comes to its first value alone.
+            Some(step) if step > max => Ok(first.to_string()),
+            Some(step) => Ok(format!("{range}/{step}")),
+            None => Ok(range.to_owned()),
+        }
+    }
+
+    /// The last day, the nearest working day, or a month's last or nth weekday.
+    fn is_calendar_rule(self, text: &str) -> bool {
+        let text = text.to_ascii_uppercase();
+        let value = match self {
+            Self::Day if matches!(&*text, "L" | "LW") => return true,
+            Self::Day => text.strip_suffix('W'),
+            Self::Weekday => text
+                .strip_suffix('L')
+                .or_else(|| text.strip_suffix(['1', '2', '3', '4', '5'])?.strip_suffix('#')),
+            Self::Minute | Self::Hour | Self::Month => None,
+        };
+        value.is_some_and(|value| self.value(value).is_ok())
+    }
+
+    fn value(self, text: &str) -> Result<u8, String> {
+        let (name, min, max) = self.describe();
+        let (words, max) = match self {
+            Self::Month => ("JAN FEB MAR APR MAY JUN JUL AUG SEP OCT NOV DEC", max),
+            Self::Weekday => ("SUN MON TUE WED THU FRI SAT", LATE_SUNDAY),
+            Self::Minute | Self::Hour | Self::Day => ("", max),
+        };
+        let mut words = words.split_whitespace().zip(min..=max);
+        let named = words.find(|(word, _)| word.eq_ignore_ascii_case(text)).map(|(_, it)| it);
+        let number = text.parse().ok().filter(|it| text.len() <= 2 && (min..=max).contains(it));
+        named.or(number).ok_or_else(|| format!("each {name} must be from {min} to {max}"))
+    }
+
+    fn step(self, text: &str) -> Result<u8, String> {
+        let (name, min, max) = self.describe();
+        let cycle = max - min + 1;
+        text.parse().ok().filter(|step| (1..=cycle).contains(step)).ok_or_else(|| {
+            format!(
+                "a step starts again with each round of its field, so the {name}'s must be from 1 \
+                 to {cycle}; for a longer gap, list the times or step the next field"
+            )
+        })
+    }
+}
+
+/// The days of a range that ends on Sunday or starts at 7. Nomad reads every Sunday as 0, and so
+/// would find no day from Monday to Sunday.
+fn around_sunday(first: u8, last: u8, step: u8) -> Option<String> {
+    let days = match (first, last) {
+        (LATE_SUNDAY, last) => 0..=last % 7,
+        (0, LATE_SUNDAY) => 0..=6,
+        (1.., 0 | LATE_SUNDAY) => first..=LATE_SUNDAY,
+        _ => return None,
+    };
+    let days: Vec<_> = days.step_by(step.into()).map(|day| (day % 7).to_string()).collect();
+    Some(days.join(","))
+}
+
+/// Tries 28 years, after which the calendar repeats. Croner's own search would try thousands.
+fn has_a_day(croner::Cron { pattern, .. }: &croner::Cron) -> bool {
+    let matches = |year, month, day| {
+        NaiveDate::from_ymd_opt(year, month, day).is_some_and(|date| {
+            let weekday = Weekday::from_days_from_sunday(date.weekday().num_days_from_sunday());
+            pattern.day_match(year, month, day, weekday).unwrap_or(false)
+        })
+    };
+    let mut months = (1..=12).filter(|month| pattern.month_match(*month).unwrap_or(false));
+    months.any(|month| (2000..2028).any(|year| (1..=31).any(|day| matches(year, month, day))))
+}
