@@ -105,7 +105,7 @@ impl Race<'_> {
             );
         }
         println!(
-            "  most Consul reads for one change: agent {agent_reads}, provider {provider_reads}"
+            "  most Consul reads within 1.5 s of a change: agent {agent_reads}, provider {provider_reads}"
         );
         print_memory(memory);
         Ok(())
@@ -125,17 +125,17 @@ impl Race<'_> {
         &self,
         proxy: SocketAddr,
         times: &mut Times,
-        make: impl AsyncFn(Change) -> Result<()>,
+        make: impl AsyncFn(Change) -> Result<Instant>,
     ) -> Result<()> {
         eventually("the proxy serves", async || self.ask(proxy).await?.success()).await?;
         sleep(REST * 5).await;
         for change in Change::CYCLE.repeat(CYCLES_PER_ROUND) {
-            let start = Instant::now();
-            make(change).await?;
+            let start = make(change).await?;
             self.await_answer(proxy, change).await?;
             let took = start.elapsed();
             times.0[change as usize].push(took);
-            sleep(REST.max(took / 2)).await;
+            // The provider often reads the catalog a second time after its first correct answer.
+            sleep(REST.max(took * 3 / 2)).await;
         }
         Ok(())
     }
@@ -153,7 +153,8 @@ impl Race<'_> {
         Reply::to(self.visitor.get(format!("http://{proxy}/")).header("host", &self.host)).await
     }
 
-    async fn make(&self, change: Change) -> Result<()> {
+    /// Returns when the change was made.
+    async fn make(&self, change: Change) -> Result<Instant> {
         let instance = &self.instance;
         let (path, body) = match change {
             Change::Goes => ("/catalog/deregister", instance.deregister()),
@@ -163,7 +164,8 @@ impl Race<'_> {
             ),
             Change::Comes | Change::Recovers => ("/catalog/register", instance.register()),
         };
-        self.consul.put(path, &body).await.map(drop)
+        let start = Instant::now();
+        self.consul.put(path, &body).await.map(|_| start)
     }
 
     /// What the agent writes after each change.
@@ -181,10 +183,12 @@ impl Race<'_> {
         Ok(files.split_off(1))
     }
 
-    fn rename(&self, content: &[u8]) -> Result<()> {
+    fn rename(&self, content: &[u8]) -> Result<Instant> {
         let staged = self.node.route_file.with_file_name(".nomadpaas/bare");
         fs::write(&staged, content)?;
-        Ok(fs::rename(staged, &self.node.route_file)?)
+        let start = Instant::now();
+        fs::rename(staged, &self.node.route_file)?;
+        Ok(start)
     }
 
     async fn reads(&self, proxy: SocketAddr) -> Result<usize> {

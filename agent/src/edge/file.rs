@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -25,7 +25,9 @@ pub fn replace(path: &Path, bytes: &[u8], mode: u32) -> anyhow::Result<()> {
         fs::create_dir_all(&staging)?;
         // Traefik reads subfolders when it reloads, but only the files that end in .yml.
         let staged = staging.join(path.file_name().unwrap_or_default()).with_added_extension("new");
-        let mut file = File::create(&staged)?;
+        // A file that a crash left may be open to others.
+        let _ = fs::remove_file(&staged);
+        let mut file = File::options().write(true).create_new(true).mode(mode).open(&staged)?;
         file.set_permissions(Permissions::from_mode(mode))?;
         file.write_all(bytes)?;
         file.sync_data()?;

@@ -86,7 +86,13 @@ fn private_key(text: &str) -> Result<(String, Vec<u8>), String> {
     let der = PrivateKeyDer::try_from(block.contents()).map_err(|_| unsupported)?;
     let signer = any_supported_type(&der).map_err(|_| unsupported)?;
     let public_key = signer.public_key().ok_or(unsupported)?;
-    Ok((encode(block.tag(), der.secret_der()), public_key.to_vec()))
+    // Go reads a key by its label, so the label is made to say what the key is.
+    let label = match der {
+        PrivateKeyDer::Pkcs1(_) => "RSA PRIVATE KEY",
+        PrivateKeyDer::Sec1(_) => "EC PRIVATE KEY",
+        _ => "PRIVATE KEY",
+    };
+    Ok((encode(label, der.secret_der()), public_key.to_vec()))
 }
 
 fn summarize(leaf: &X509Certificate<'_>, now: DateTime<Utc>) -> Result<Summary, String> {

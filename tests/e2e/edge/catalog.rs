@@ -13,7 +13,7 @@ use crate::acme;
 const HOST: &str = "shop.acme.example";
 
 #[test]
-fn a_change_costs_a_few_reads_however_large_the_catalog_and_none_is_missed() {
+fn a_change_is_routed_after_a_few_reads_and_none_is_missed() {
     lab::run(async |lab| {
         let (hub, [aws]) = lab.fleet([ClusterSpec::new("aws")]).await?;
         let (node, consul) = (aws.node(), aws.consul());
@@ -24,6 +24,11 @@ fn a_change_costs_a_few_reads_however_large_the_catalog_and_none_is_missed() {
                 ..Registration::new(&format!("x--y--{n}"), a.address)
             };
             consul.put("/catalog/register", &other.register()).await?;
+        }
+        for (name, port) in [("x--y--wide", 70_000), ("x--y--negative", -1), ("..", 80)] {
+            let mut odd = Registration::new(name, a.address).register();
+            odd["Service"]["Port"] = json!(port);
+            consul.put("/catalog/register", &odd).await?;
         }
         acme::create(&hub).await?;
         route(&hub, &aws, "shop", json!({"host": HOST}), &[]).await?;

@@ -24,7 +24,7 @@ impl Caddy {
         let config = RECOMMENDED
             .replace("\":80\"", &format!("\"{web}\""))
             .replace("\":443\"", &format!("\"{websecure}\""))
-            .replace("127.0.0.1:2019", &admin.to_string());
+            .replace("unix//run/caddy/admin.sock|0660", &admin.to_string());
         let daemon = Daemon::new(host, "caddy", "caddy")
             .arg("run")
             .option("--config", host.write("caddy.json", config)?);

@@ -33,7 +33,7 @@ impl Traefik {
         Self::configured(host, "traefik", [80, 443, 8080], "")
     }
 
-    /// Also reads Consul's catalog, tuned as far as Traefik allows. No agent writes to its folder.
+    /// Also reads Consul's catalog, watching it with no throttle. No agent writes to its folder.
     pub(crate) fn with_catalog(host: &Host, consul: &Api) -> Result<Self> {
         let provider = json!({
             "endpoint": {"address": consul.address, "token": consul.token},

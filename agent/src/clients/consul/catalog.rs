@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
 use reqwest::{Method, RequestBuilder};
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 use super::{Consul, Cursor, Result};
 use crate::clients::elements::Elements;
@@ -29,12 +29,21 @@ pub struct Registration {
     pub kind: String,
     /// Empty for the node's.
     pub address: String,
+    /// 0 for none, or for a number that is no port: Consul takes any.
+    #[serde(deserialize_with = "port")]
     pub port: u16,
     #[serde(deserialize_with = "or_default")]
     pub tags: Arc<[String]>,
     #[serde(deserialize_with = "or_default")]
     pub meta: Arc<BTreeMap<String, String>>,
     pub modify_index: u64,
+    /// A check was failing when this was read. Reads by node do not say.
+    #[serde(skip)]
+    pub was_failing: bool,
+}
+
+fn port<'de, D: Deserializer<'de>>(json: D) -> std::result::Result<u16, D::Error> {
+    Ok(i64::deserialize(json)?.try_into().unwrap_or(0))
 }
 
 #[derive(Deserialize)]
@@ -85,13 +94,18 @@ impl Consul {
     }
 
     /// The node's instances, each with the node's name.
-    pub async fn registrations_on(&self, node: &str) -> Result<Vec<(String, Registration)>> {
-        let answer: Option<OnNode> = self.0.json(self.catalog(&["node", node])).await?;
-        Ok(answer
-            .into_iter()
-            .flat_map(|it| it.services.into_values())
-            .map(|it| (node.to_owned(), it))
-            .collect())
+    pub async fn registrations_on(
+        &self,
+        node: &str,
+    ) -> Result<(Vec<(String, Registration)>, Cursor)> {
+        let mut cursor = Cursor::default();
+        let answer: Option<OnNode> =
+            match self.blocking(self.catalog(&["node", node]), &mut cursor).await? {
+                Some(response) => self.0.read(response).await?,
+                None => None,
+            };
+        let instances = answer.into_iter().flat_map(|it| it.services.into_values());
+        Ok((instances.map(|it| (node.to_owned(), it)).collect(), cursor))
     }
 
     /// Consul's own service is always there, so not seeing it tells "denied" from "empty".

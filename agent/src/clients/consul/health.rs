@@ -4,6 +4,7 @@ use reqwest::{Method, RequestBuilder};
 use serde::Deserialize;
 
 use super::{Consul, Cursor, Node, Registration, Result};
+use crate::clients::{ApiError, Fault};
 
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -68,11 +69,26 @@ impl Consul {
         self.0.json(self.health("service", service)).await
     }
 
-    /// The service's instances, each with its node's name, and the index of its latest change.
-    pub async fn registrations(&self, service: &str) -> Result<(Vec<(String, Registration)>, u64)> {
+    /// The service's instances, each with its node's name. The cursor is at its latest change.
+    pub async fn registrations(
+        &self,
+        service: &str,
+    ) -> Result<(Vec<(String, Registration)>, Cursor)> {
         let mut cursor = Cursor::default();
         let entries: Vec<ServiceEntry> =
-            self.blocking_list(self.health("service", service), &mut cursor).await?;
-        Ok((entries.into_iter().map(|it| (it.node.name, it.service)).collect(), cursor.index))
+            match self.blocking_list(self.health("service", service), &mut cursor).await {
+                // Consul takes names, such as `..`, that no URL can ask for.
+                Err(ApiError { fault: Fault::Refused { status, .. }, .. })
+                    if !status.is_server_error() =>
+                {
+                    Vec::new()
+                }
+                answer => answer?,
+            };
+        let instances = entries.into_iter().map(|ServiceEntry { node, service, checks }| {
+            let was_failing = checks.iter().any(|check| check.status.is_critical());
+            (node.name, Registration { was_failing, ..service })
+        });
+        Ok((instances.collect(), cursor))
     }
 }

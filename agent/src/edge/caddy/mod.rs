@@ -6,6 +6,7 @@
 mod merge;
 mod routes;
 
+use anyhow::ensure;
 use merge::{MARK, SERVERS};
 use nomadpaas_shared::edge::Route;
 use nomadpaas_shared::model::Hash;
@@ -88,7 +89,14 @@ impl<'a> Caddy<'a> {
         let (mut config, etag) = self.admin.config().await?;
         let [web, websecure] = routes.each_ref().map(serde_json::to_value);
         merge::merge(&mut config, [web?, websecure?], serde_json::from_str(certificates.get())?)?;
-        Ok(self.admin.replace_config(&config, etag).await?)
+        loop {
+            let Err(error) = self.admin.replace_config(&config, etag.clone()).await else {
+                return Ok(());
+            };
+            // One certificate that Go cannot read must not hold up every route.
+            ensure!(merge::drop_blamed_certificate(&mut config, &error.to_string()), error);
+            tracing::error!("leaving a certificate out: {error}");
+        }
     }
 }
 

@@ -16,7 +16,7 @@ const SECOND_LOOK: Duration = Duration::from_secs(3);
 /// Consul that has lost its data. This stands between such an answer and the routes.
 #[derive(Default)]
 pub struct Guard {
-    /// Whether Consul already hid something when the published catalog was read.
+    /// Whether Consul already hid something when it last gave a catalog that cost nothing.
     was_filtered: bool,
     has_looked_twice: bool,
 }

@@ -77,7 +77,7 @@ impl Host {
 
 impl Service {
     pub fn new(instances: Vec<Instance>) -> Self {
-        let passing = instances.iter().filter(|instance| instance.health == Health::Passing);
+        let passing = instances.iter().filter(|it| it.health == Health::Passing && it.port != 0);
         let mut backends: Vec<_> =
             passing.filter_map(|it| Some(it.host.as_ref()?.with_port(it.port))).collect();
         backends.sort();

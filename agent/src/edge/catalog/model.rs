@@ -136,13 +136,24 @@ impl Model {
     }
 
     fn instance(&self, node: &str, registration: &Registration) -> Instance {
-        let Registration { id, service, kind, address, port, tags, meta, modify_index } =
-            registration.clone();
+        let Registration {
+            id,
+            service,
+            kind,
+            address,
+            port,
+            tags,
+            meta,
+            modify_index,
+            was_failing,
+        } = registration.clone();
         let key = (node.to_owned(), id);
         let health = match self.verdicts.get(&service).and_then(|verdicts| verdicts.get(&key)) {
             _ if self.failed_nodes.contains(node) => Health::Critical,
             Some(false) => Health::Critical,
             Some(true) => Health::Passing,
+            // Its checks are on their way.
+            None if was_failing => Health::Critical,
             None => Health::Unchecked,
         };
         let address = Some(&address).filter(|it| !it.is_empty()).or(self.addresses.get(node));
@@ -154,7 +165,9 @@ impl Model {
 /// A managed service's tags repeat its intent, and are most of what Consul says of it.
 pub fn slim(mut instances: Vec<(String, Registration)>) -> Vec<(String, Registration)> {
     for (_, registration) in &mut instances {
-        if registration.tags.iter().any(|tag| tag == MANAGED_TAG) {
+        if ServiceName::is_managed(&registration.service)
+            && registration.tags.iter().any(|tag| tag == MANAGED_TAG)
+        {
             registration.tags = Arc::default();
         }
     }

@@ -52,6 +52,7 @@ struct Watcher<'a> {
     agent: &'a Agent,
     model: Model,
     sweeps: Sweeps,
+    /// Some answer said that it left out what the token may not read.
     is_filtered: bool,
 }
 
@@ -85,11 +86,9 @@ impl Watcher<'_> {
 
     /// Returns the services to read again.
     fn take(&mut self, (answer, cursor): (Answer, Cursor)) -> BTreeSet<String> {
+        self.is_filtered |= cursor.is_filtered;
         match answer {
-            Answer::Checks(checks) => {
-                self.is_filtered = cursor.is_filtered;
-                self.model.set_checks(checks)
-            }
+            Answer::Checks(checks) => self.model.set_checks(checks),
             Answer::Services(services) => {
                 self.sweeps.listed(cursor.index);
                 self.model.set_listing(services)
@@ -106,9 +105,10 @@ impl Watcher<'_> {
         let reads =
             stream::iter(services).map(async |name| Ok((consul.registrations(&name).await?, name)));
         let mut reads = reads.buffer_unordered(PARALLEL_READS);
-        while let Some(((instances, index), name)) = reads.try_next().await? {
+        while let Some(((instances, cursor), name)) = reads.try_next().await? {
             self.model.set_service(&name, slim(instances));
-            self.sweeps.explained(index);
+            self.sweeps.explained(cursor.index);
+            self.is_filtered |= cursor.is_filtered;
         }
         Ok(())
     }
@@ -121,8 +121,11 @@ impl Watcher<'_> {
             self.read(self.model.services().cloned().chain(routed).collect()).await?;
         } else {
             let reads = stream::iter(self.model.nodes()).map(|node| consul.registrations_on(node));
-            let instances =
-                reads.buffer_unordered(PARALLEL_READS).map_ok(slim).try_concat().await?;
+            let reads = reads.buffer_unordered(PARALLEL_READS).map_ok(|(instances, cursor)| {
+                self.is_filtered |= cursor.is_filtered;
+                slim(instances)
+            });
+            let instances = reads.try_concat().await?;
             self.model.set_all(instances);
         }
         self.sweeps.swept(started.elapsed());
@@ -134,10 +137,10 @@ impl Watcher<'_> {
         self.model.settle();
         let (published, catalog) = (self.agent.catalog.load(), self.model.catalog());
         let published = Option::as_ref(&published);
+        if !guard.admits(&self.agent.consul, published, catalog, self.is_filtered).await? {
+            return Ok(false);
+        }
         if published != Some(catalog) {
-            if !guard.admits(&self.agent.consul, published, catalog, self.is_filtered).await? {
-                return Ok(false);
-            }
             self.agent.catalog.store(Some(catalog.clone()));
         }
         self.agent.board.outcome(PART, anyhow::Ok(()));

@@ -56,6 +56,7 @@ pub fn conditions(
     needs: &Needs,
     held: &Held,
     shelf: &Shelf,
+    has_default: bool,
     now: DateTime<Utc>,
 ) -> BTreeMap<HostPattern, Condition> {
     let condition = |host| {
@@ -81,7 +82,7 @@ pub fn conditions(
                 (Phase::Degraded, format!("its certificate expired at {until}: {remedy}"))
             }
             // The proxy's own default certificate may be just what its operator intends.
-            (None, Err(remedy @ NoIssuer::Unconfigured), _) => {
+            (None, Err(remedy @ NoIssuer::Unconfigured), _) if has_default => {
                 (Phase::Healthy, format!("has only the proxy's default certificate: {remedy}"))
             }
             (None, Err(remedy), _) => (Phase::Degraded, format!("no certificate: {remedy}")),
@@ -158,7 +159,7 @@ mod tests {
             let failure = (count > 0).then(|| "no such host".to_owned());
             let attempts = Some(Attempts { issuer: "CA".into(), count, next_at: day(6), failure });
             let shelf = shelf(Record { issued: None, attempts });
-            let all = conditions(&issuers(config), &needs([name], []), held, &shelf, day(5));
+            let all = conditions(&issuers(config), &needs([name], []), held, &shelf, true, day(5));
             let condition = &all[&host(name)];
             assert!(condition.phase == phase && condition.message.contains(words), "{condition:?}");
         }

@@ -120,6 +120,8 @@ pub async fn maintain(agent: &Agent) -> Infallible {
 async fn publish(agent: &Agent, responder: Option<SocketAddr>) -> Infallible {
     let (mut new_intents, mut new_shelf) = (agent.ledger.intents.follow(), agent.shelf.follow());
     let (mut cache, mut held) = Cache::open(&agent.config.data_dir, data_key(agent));
+    // Traefik falls back on a default certificate, and Caddy has none.
+    let has_default = agent.config.caddy.is_none() || agent.config.traefik_file.is_some();
     loop {
         let needs = Needs::new(&agent.ledger.intents.load(), data_key(agent));
         let (shelf, unread) = (agent.shelf.load(), Shelf::default());
@@ -130,7 +132,14 @@ async fn publish(agent: &Agent, responder: Option<SocketAddr>) -> Infallible {
         let certificates = Certificates {
             served: Some(served.into_iter().map(|bundle| Arc::new(bundle.into())).collect()),
             responder,
-            conditions: choice::conditions(&agent.config.issuers, &needs, &held, shelf, now),
+            conditions: choice::conditions(
+                &agent.config.issuers,
+                &needs,
+                &held,
+                shelf,
+                has_default,
+                now,
+            ),
         };
         if certificates != *agent.certificates.load() {
             agent.certificates.store(certificates);
