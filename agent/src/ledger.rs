@@ -47,7 +47,7 @@ impl Ledger {
                 continue;
             }
             match hub.verify_stored(&data_dir::read(&path)?.unwrap_or_default()) {
-                Ok(intent) => drop(intents.held.insert(intent.key(), Arc::new(intent))),
+                Ok(intent) => drop(intents.held.insert(intent.key(), Arc::new(intent.compact()))),
                 Err(error @ VerifyError::Decode(DecodeError::Newer { .. })) => {
                     bail!("cannot read {}: {error}", path.display());
                 }
@@ -87,7 +87,7 @@ impl Ledger {
             held.push(newest.unwrap_or(intent.version));
             if newest.is_none() {
                 files.push((self.file(&key), intent.envelope().encode()));
-                intents.held.insert(key, Arc::new(intent));
+                intents.held.insert(key, Arc::new(intent.compact()));
             }
         }
         if !files.is_empty() {

@@ -125,7 +125,7 @@ async fn observe_services(
     seen: &mut Seen,
 ) -> Result<(), ApiError> {
     for (service, port) in translate::listings(app, component) {
-        let instances = agent.consul.instances(service.as_str()).await?;
+        let (instances, _) = agent.consul.instances(service.as_str()).await?;
         seen.endpoints.extend(port.iter().flat_map(|port| {
             instances
                 .iter()

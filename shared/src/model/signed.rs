@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::Blob;
-use super::intent::Intent;
+use super::intent::{Body, Intent};
 use crate::format::{DecodeError, Stored};
 
 /// The exact bytes that the hub signed, not yet checked. Clones share them.
@@ -43,6 +43,17 @@ pub struct Verified {
 impl Verified {
     pub fn envelope(&self) -> &Envelope {
         &self.envelope
+    }
+
+    /// For holding many. An app's document stays in the envelope, for the hub to fetch.
+    #[must_use]
+    pub fn compact(mut self) -> Self {
+        if let Body::App(app) = &mut self.intent.body {
+            app.source = Blob::default();
+            // A list that was read has room to grow, and a copy has none.
+            app.components = app.components.as_slice().to_vec();
+        }
+        self
     }
 }
 
@@ -102,7 +113,7 @@ pub enum VerifyError {
 mod tests {
     use super::*;
     use crate::model::Generation;
-    use crate::model::intent::{Body, Cause, Removal};
+    use crate::model::intent::{Cause, Removal};
 
     fn removal() -> Intent {
         let key = "app/acme/default/shop".parse().unwrap();

@@ -30,6 +30,9 @@ fn a_change_is_routed_after_a_few_reads_and_none_is_missed() {
             odd["Service"]["Port"] = json!(port);
             consul.put("/catalog/register", &odd).await?;
         }
+        // With no failing check at all, Consul wakes a query for them at any check's change.
+        let broken = Registration { status: "critical", ..Registration::new("broken", a.address) };
+        consul.put("/catalog/register", &broken.register()).await?;
         acme::create(&hub).await?;
         route(&hub, &aws, "shop", json!({"host": HOST}), &[]).await?;
         let traefik = Proxy { node, web: node.web() };
@@ -66,6 +69,13 @@ fn a_change_is_routed_after_a_few_reads_and_none_is_missed() {
         };
         consul.put("/catalog/register", &instance.register()).await?;
         served_by("a").await?;
+        let second = Registration { address: b.address, ..instance.clone() };
+        let reads = catalog_reads(consul, async {
+            consul.put("/catalog/register", &second.register()).await?;
+            served_by("b").await
+        });
+        assert!(reads.await?.len() <= 10, "when a second instance comes");
+        consul.put("/catalog/deregister", &second.deregister()).await?;
         let snapshot = consul.request(Method::GET, "/snapshot").send().await?.bytes().await?;
 
         // No query says which service has a new port.

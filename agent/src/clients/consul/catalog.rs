@@ -37,9 +37,6 @@ pub struct Registration {
     #[serde(deserialize_with = "or_default")]
     pub meta: Arc<BTreeMap<String, String>>,
     pub modify_index: u64,
-    /// A check was failing when this was read. Reads by node do not say.
-    #[serde(skip)]
-    pub was_failing: bool,
 }
 
 fn port<'de, D: Deserializer<'de>>(json: D) -> std::result::Result<u16, D::Error> {

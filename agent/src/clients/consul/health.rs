@@ -39,6 +39,9 @@ pub struct Check {
     pub name: String,
     pub status: CheckStatus,
     pub output: String,
+    /// Empty for a check of the node itself.
+    #[serde(default, rename = "ServiceID")]
+    pub service_id: String,
 }
 
 #[derive(Debug, Deserialize)]
@@ -61,34 +64,28 @@ impl Consul {
         self.0.request(Method::GET, ["health", of, which])
     }
 
-    pub async fn watch_checks(&self, cursor: &mut Cursor) -> Result<Vec<CheckState>> {
-        self.blocking_list(self.health("state", "any"), cursor).await
+    /// The checks that fail, which are few. Its index is that of all checks, but others may not wake it.
+    pub async fn watch_failing_checks(&self, cursor: &mut Cursor) -> Result<Vec<CheckState>> {
+        self.blocking_list(self.health("state", "critical"), cursor).await
     }
 
-    pub async fn instances(&self, service: &str) -> Result<Vec<ServiceEntry>> {
-        self.0.json(self.health("service", service)).await
-    }
-
-    /// The service's instances, each with its node's name. The cursor is at its latest change.
-    pub async fn registrations(
-        &self,
-        service: &str,
-    ) -> Result<(Vec<(String, Registration)>, Cursor)> {
+    /// Each check comes with all its service's tags, so this answer is large.
+    pub async fn checks(&self) -> Result<(Vec<CheckState>, Cursor)> {
         let mut cursor = Cursor::default();
-        let entries: Vec<ServiceEntry> =
-            match self.blocking_list(self.health("service", service), &mut cursor).await {
-                // Consul takes names, such as `..`, that no URL can ask for.
-                Err(ApiError { fault: Fault::Refused { status, .. }, .. })
-                    if !status.is_server_error() =>
-                {
-                    Vec::new()
-                }
-                answer => answer?,
-            };
-        let instances = entries.into_iter().map(|ServiceEntry { node, service, checks }| {
-            let was_failing = checks.iter().any(|check| check.status.is_critical());
-            (node.name, Registration { was_failing, ..service })
-        });
-        Ok((instances.collect(), cursor))
+        Ok((self.blocking_list(self.health("state", "any"), &mut cursor).await?, cursor))
+    }
+
+    /// The cursor is at the service's latest change.
+    pub async fn instances(&self, service: &str) -> Result<(Vec<ServiceEntry>, Cursor)> {
+        let mut cursor = Cursor::default();
+        match self.blocking_list(self.health("service", service), &mut cursor).await {
+            // Consul takes names, such as `..`, that no URL can ask for.
+            Err(ApiError { fault: Fault::Refused { status, .. }, .. })
+                if !status.is_server_error() =>
+            {
+                Ok((Vec::new(), cursor))
+            }
+            answer => Ok((answer?, cursor)),
+        }
     }
 }

@@ -8,7 +8,7 @@ use nomadpaas_shared::edge::traefik::MANAGED_TAG;
 use nomadpaas_shared::names::ServiceName;
 
 use super::{Catalog, Health, Host, Instance, Service};
-use crate::clients::consul::{CheckState, Node, Registration};
+use crate::clients::consul::{CheckState, Node, Registration, ServiceEntry};
 
 /// By node and service ID, whether all of that instance's checks pass.
 type Verdicts = BTreeMap<(String, String), bool>;
@@ -18,6 +18,8 @@ pub struct Model {
     /// A hash of each service's tags, for every service that there is.
     listed: BTreeMap<String, u64>,
     verdicts: BTreeMap<String, Verdicts>,
+    /// The instances that had a failing check, by service, when only those were last listed.
+    failing: BTreeMap<String, BTreeSet<(String, String)>>,
     failed_nodes: BTreeSet<String>,
     addresses: BTreeMap<String, String>,
     /// For the services that the edge has a use for.
@@ -28,6 +30,17 @@ pub struct Model {
 }
 
 impl Model {
+    /// Returns the services with an instance that began or ceased to fail. The nodes' own checks
+    /// count as a service with no name.
+    pub fn set_failing(&mut self, checks: Vec<CheckState>) -> BTreeSet<String> {
+        let mut failing = BTreeMap::<_, BTreeSet<_>>::new();
+        for CheckState { node, service_id, service_name, .. } in checks {
+            failing.entry(service_name).or_default().insert((node, service_id));
+        }
+        let old = mem::replace(&mut self.failing, failing);
+        differing(&old, &self.failing).cloned().collect()
+    }
+
     /// Returns the services that gained or lost a checked instance. A change of health needs no read.
     pub fn set_checks(&mut self, checks: Vec<CheckState>) -> BTreeSet<String> {
         let (mut verdicts, mut failed_nodes) = (BTreeMap::<_, Verdicts>::new(), BTreeSet::new());
@@ -70,7 +83,26 @@ impl Model {
         }
     }
 
-    pub fn set_service(&mut self, name: &str, mut instances: Vec<(String, Registration)>) {
+    /// Replaces one service, checks and all.
+    pub fn set_service(&mut self, name: &str, entries: Vec<ServiceEntry>) {
+        let (mut verdicts, mut instances) = (Verdicts::new(), Vec::new());
+        for ServiceEntry { node, service, checks } in entries {
+            for check in checks.iter().filter(|check| !check.service_id.is_empty()) {
+                *verdicts.entry((node.name.clone(), service.id.clone())).or_insert(true) &=
+                    !check.status.is_critical();
+            }
+            instances.push((node.name, service));
+        }
+        if verdicts.is_empty() {
+            self.verdicts.remove(name);
+        } else {
+            self.verdicts.insert(name.to_owned(), verdicts);
+        }
+        self.dirty.insert(name.to_owned());
+        self.register(name, slim(instances));
+    }
+
+    fn register(&mut self, name: &str, mut instances: Vec<(String, Registration)>) {
         let is_tagged =
             |tag: &String| tag.get(..8).is_some_and(|it| it.eq_ignore_ascii_case("traefik."));
         let asks_for_route =
@@ -99,7 +131,7 @@ impl Model {
             services.entry(instance.1.service.clone()).or_default().push(instance);
         }
         for (name, instances) in services {
-            self.set_service(&name, instances);
+            self.register(&name, instances);
         }
     }
 
@@ -136,24 +168,13 @@ impl Model {
     }
 
     fn instance(&self, node: &str, registration: &Registration) -> Instance {
-        let Registration {
-            id,
-            service,
-            kind,
-            address,
-            port,
-            tags,
-            meta,
-            modify_index,
-            was_failing,
-        } = registration.clone();
+        let Registration { id, service, kind, address, port, tags, meta, modify_index } =
+            registration.clone();
         let key = (node.to_owned(), id);
         let health = match self.verdicts.get(&service).and_then(|verdicts| verdicts.get(&key)) {
             _ if self.failed_nodes.contains(node) => Health::Critical,
             Some(false) => Health::Critical,
             Some(true) => Health::Passing,
-            // Its checks are on their way.
-            None if was_failing => Health::Critical,
             None => Health::Unchecked,
         };
         let address = Some(&address).filter(|it| !it.is_empty()).or(self.addresses.get(node));

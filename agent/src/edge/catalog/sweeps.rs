@@ -25,11 +25,12 @@ pub struct Sweeps {
 
 impl Sweeps {
     /// After a restore the index falls, and nothing that was read before counts any more.
-    pub fn listed(&mut self, index: u64) {
+    /// Returns whether the index moved.
+    pub fn listed(&mut self, index: u64) -> bool {
         if index < self.listed {
             (self.explained, self.swept) = (0, 0);
         }
-        self.listed = index;
+        std::mem::replace(&mut self.listed, index) != index
     }
 
     pub fn explained(&mut self, index: u64) {

@@ -1,11 +1,13 @@
 //! Follows Consul's catalog on three connections, however many services there are.
 //!
-//! The checks say which instance came, went or changed health. The list of services says whose tags
-//! changed, and the list of nodes whose address did. Only those services are read again. A new port
-//! or new meta moves the index of services and says no more, so it takes a sweep to find.
+//! The failing checks say whose health changed, the list of services whose tags did, and the list of
+//! nodes whose address did. When a service changed in some other way, the list of all checks says which
+//! instance came or went. Only those services are read again. A new port or new meta moves the
+//! index of services and says no more, so it takes a sweep to find.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
+use std::future::pending;
 use std::time::Duration;
 
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
@@ -25,10 +27,14 @@ const MIN_INTERVAL: Duration = Duration::from_millis(50);
 /// Reads under way at once. Consul allows an address 200 connections, and Nomad shares them.
 const PARALLEL_READS: usize = 4;
 
+/// A change that was explained can hide an instance that came or went. Listing all checks finds that, once
+/// the proxy has had the processors to itself for its reload.
+const RECOUNT: Duration = Duration::from_millis(500);
+
 const PART: &str = "catalog";
 
 enum Answer {
-    Checks(Vec<CheckState>),
+    Failing(Vec<CheckState>),
     Services(BTreeMap<String, u64>),
     Nodes(Vec<Node>),
 }
@@ -41,6 +47,8 @@ pub async fn watch(agent: &Agent) -> Infallible {
             agent,
             model: Model::default(),
             sweeps: Sweeps::default(),
+            checks_listed: 0,
+            checks_due: None,
             is_filtered: false,
         };
         agent.board.outcome(PART, watcher.run(&mut guard, &mut retry).await);
@@ -52,6 +60,9 @@ struct Watcher<'a> {
     agent: &'a Agent,
     model: Model,
     sweeps: Sweeps,
+    /// The index at which all checks were last listed, and when to do so again.
+    checks_listed: u64,
+    checks_due: Option<Instant>,
     /// Some answer said that it left out what the token may not read.
     is_filtered: bool,
 }
@@ -61,24 +72,33 @@ impl Watcher<'_> {
     async fn run(mut self, guard: &mut Guard, retry: &mut Retry) -> anyhow::Result<()> {
         let consul = &self.agent.consul;
         let mut answers = stream::select_all([
-            follow(async |at| consul.watch_checks(at).await.map(Answer::Checks)).boxed_local(),
+            follow(async |at| consul.watch_failing_checks(at).await.map(Answer::Failing))
+                .boxed_local(),
             follow(async |at| consul.watch_services(at).await.map(Answer::Services)).boxed_local(),
             follow(async |at| consul.watch_nodes(at).await.map(Answer::Nodes)).boxed_local(),
         ]);
         for query in &mut answers {
             self.take(query.next().await.expect("a query ends only after an error")?);
         }
+        self.list_checks().await?;
         self.sweep().await?;
         while self.publish(guard).await? {
             retry.reset();
-            let due = self.sweeps.due(Instant::now());
-            tokio::select! {
+            let (checks_due, sweep_due) = (self.checks_due, self.sweeps.due(Instant::now()));
+            let stale = tokio::select! {
                 biased;
-                Some(answer) = answers.next() => match self.take(answer?) {
-                    stale if stale.len() > self.model.nodes().len().max(PARALLEL_READS) => self.sweep().await?,
-                    stale => self.read(stale).await?,
-                },
-                () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => self.sweep().await?,
+                () = until(checks_due) => self.list_checks().await?,
+                Some(answer) = answers.next() => self.take(answer?),
+                () = until(sweep_due) => {
+                    self.sweep().await?;
+                    continue;
+                }
+            };
+            if stale.len() > self.model.nodes().len().max(PARALLEL_READS) {
+                self.list_checks().await?;
+                self.sweep().await?;
+            } else {
+                self.read(stale).await?;
             }
         }
         Ok(())
@@ -88,10 +108,21 @@ impl Watcher<'_> {
     fn take(&mut self, (answer, cursor): (Answer, Cursor)) -> BTreeSet<String> {
         self.is_filtered |= cursor.is_filtered;
         match answer {
-            Answer::Checks(checks) => self.model.set_checks(checks),
+            Answer::Failing(checks) => {
+                let mut stale = self.model.set_failing(checks);
+                let is_of_node = stale.remove("");
+                if cursor.index != self.checks_listed {
+                    self.recount(if is_of_node { Duration::ZERO } else { RECOUNT });
+                }
+                stale
+            }
             Answer::Services(services) => {
-                self.sweeps.listed(cursor.index);
-                self.model.set_listing(services)
+                let has_moved = self.sweeps.listed(cursor.index);
+                let stale = self.model.set_listing(services);
+                if has_moved {
+                    self.recount(if stale.is_empty() { Duration::ZERO } else { RECOUNT });
+                }
+                stale
             }
             Answer::Nodes(nodes) => {
                 self.model.set_nodes(nodes);
@@ -100,13 +131,26 @@ impl Watcher<'_> {
         }
     }
 
+    fn recount(&mut self, within: Duration) {
+        let due = Instant::now() + within;
+        self.checks_due = Some(self.checks_due.map_or(due, |earlier| earlier.min(due)));
+    }
+
+    /// Returns the services to read again.
+    async fn list_checks(&mut self) -> Result<BTreeSet<String>, ApiError> {
+        let (checks, cursor) = self.agent.consul.checks().await?;
+        (self.checks_listed, self.checks_due) = (cursor.index, None);
+        self.is_filtered |= cursor.is_filtered;
+        Ok(self.model.set_checks(checks))
+    }
+
     async fn read(&mut self, services: BTreeSet<String>) -> Result<(), ApiError> {
         let consul = &self.agent.consul;
         let reads =
-            stream::iter(services).map(async |name| Ok((consul.registrations(&name).await?, name)));
+            stream::iter(services).map(async |name| Ok((consul.instances(&name).await?, name)));
         let mut reads = reads.buffer_unordered(PARALLEL_READS);
         while let Some(((instances, cursor), name)) = reads.try_next().await? {
-            self.model.set_service(&name, slim(instances));
+            self.model.set_service(&name, instances);
             self.sweeps.explained(cursor.index);
             self.is_filtered |= cursor.is_filtered;
         }
@@ -145,6 +189,15 @@ impl Watcher<'_> {
         }
         self.agent.board.outcome(PART, anyhow::Ok(()));
         Ok(true)
+    }
+}
+
+/// Ready at once for a time that has come, where a timer would wait for its next tick.
+async fn until(due: Option<Instant>) {
+    match due {
+        Some(due) if due > Instant::now() => sleep_until(due).await,
+        Some(_) => {}
+        None => pending().await,
     }
 }
 
