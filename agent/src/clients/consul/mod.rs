@@ -5,7 +5,7 @@ mod catalog;
 mod health;
 mod kv;
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 pub use acl::{Link, Policy, Token};
 pub use catalog::{Node, Registration};
@@ -45,9 +45,12 @@ pub struct Cursor {
 
 impl Cursor {
     /// An index that fell means a restore, and waiting on the old one would sleep through changes.
-    /// An index of 0 would never block.
-    fn advance(&mut self, index: u64) {
-        self.index = if index.max(1) < self.index { 0 } else { index.max(1) };
+    /// So does an early answer with nothing new, which a restore gives the queries that it finds
+    /// waiting. An index of 0 would never block.
+    fn advance(&mut self, index: u64, waited: Duration) {
+        let index = index.max(1);
+        let was_restored = index < self.index || index == self.index && waited < WAIT;
+        self.index = if was_restored { 0 } else { index };
     }
 }
 
@@ -66,6 +69,7 @@ impl Consul {
         let mut from = std::mem::take(cursor);
         let request = request
             .query(&[("index", from.index.to_string()), ("wait", format!("{}s", WAIT.as_secs()))]);
+        let asked = Instant::now();
         let response = self.0.send(request.timeout(WAIT + TIMEOUT)).await?;
         let index =
             response.headers().get("x-consul-index").and_then(|it| it.to_str().ok()?.parse().ok());
@@ -74,7 +78,7 @@ impl Consul {
             StatusCode::NOT_FOUND => None,
             _ => Some(self.0.check(response).await?),
         };
-        from.advance(index.unwrap_or(0));
+        from.advance(index.unwrap_or(0), asked.elapsed());
         *cursor = from;
         Ok(answer)
     }
@@ -104,8 +108,10 @@ mod tests {
     fn a_cursor_starts_over_when_the_index_falls_and_never_rests_at_zero() {
         let mut cursor = Cursor::default();
         for (index, expected) in [(0, 1), (0, 1), (40, 40), (7, 0), (7, 7)] {
-            cursor.advance(index);
+            cursor.advance(index, WAIT);
             assert_eq!(cursor.index, expected);
         }
+        cursor.advance(7, WAIT / 2);
+        assert_eq!(cursor.index, 0);
     }
 }
