@@ -128,7 +128,13 @@ impl Race<'_> {
         make: impl AsyncFn(Change) -> Result<Instant>,
     ) -> Result<()> {
         eventually("the proxy serves", async || self.ask(proxy).await?.success()).await?;
-        sleep(REST * 5).await;
+        sleep(REST * 2).await;
+        // A Traefik that has just started is slow to reload at first, so its first two do not count.
+        for change in [Change::Goes, Change::Comes] {
+            make(change).await?;
+            self.await_answer(proxy, change).await?;
+            sleep(REST * 4).await;
+        }
         for change in Change::CYCLE.repeat(CYCLES_PER_ROUND) {
             let start = make(change).await?;
             self.await_answer(proxy, change).await?;
