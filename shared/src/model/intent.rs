@@ -162,16 +162,4 @@ impl FromStr for ObjectKey {
     }
 }
 
-impl TryFrom<String> for ObjectKey {
-    type Error = InvalidKey;
-
-    fn try_from(text: String) -> Result<Self, InvalidKey> {
-        text.parse()
-    }
-}
-
-impl From<ObjectKey> for String {
-    fn from(key: ObjectKey) -> Self {
-        key.to_string()
-    }
-}
+crate::names::serialized_as_text!(ObjectKey);

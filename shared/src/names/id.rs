@@ -67,19 +67,7 @@ impl FromStr for AppId {
     }
 }
 
-impl TryFrom<String> for AppId {
-    type Error = InvalidName;
-
-    fn try_from(text: String) -> Result<Self, InvalidName> {
-        text.parse()
-    }
-}
-
-impl From<AppId> for String {
-    fn from(id: AppId) -> Self {
-        id.to_string()
-    }
-}
+crate::names::serialized_as_text!(AppId);
 
 impl fmt::Display for CertificateId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

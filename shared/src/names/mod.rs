@@ -88,4 +88,23 @@ macro_rules! checked_type {
     };
 }
 
-pub(crate) use {checked_type, text_type};
+/// Gives a type with `Display` and `FromStr` what `#[serde(try_from, into)]` asks of it.
+macro_rules! serialized_as_text {
+    ($name:ident) => {
+        impl TryFrom<String> for $name {
+            type Error = <Self as std::str::FromStr>::Err;
+
+            fn try_from(text: String) -> Result<Self, Self::Error> {
+                text.parse()
+            }
+        }
+
+        impl From<$name> for String {
+            fn from(value: $name) -> Self {
+                value.to_string()
+            }
+        }
+    };
+}
+
+pub(crate) use {checked_type, serialized_as_text, text_type};
