@@ -73,6 +73,9 @@ impl Board {
     }
 
     pub fn post_link(&self, link: Result<SocketAddr, String>) {
+        if link.is_ok() {
+            crate::metrics::linked();
+        }
         self.0.send_modify(|posted| posted.link = Some(link));
     }
 

@@ -1,43 +1,57 @@
-//! The agent's settings, from flags and from a file.
+//! The agent's settings, from flags, then the environment, then a file.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::io::{self, Write};
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use nomadpaas_daemon::Sources;
 use nomadpaas_shared::model::app::Driver;
 use nomadpaas_shared::names::NodeName;
 use nomadpaas_shared::translate::Sidecar;
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 
-use crate::clients::CaddyAdmin;
+use crate::clients::{Access, CaddyAdmin, Clients, Servers};
 use crate::edge::certificates::Issuers;
 use crate::edge::unmanaged::Release;
 use crate::firewall;
 use crate::jobs::Policy;
 use crate::site::Limits;
+use crate::snapshot::Snapshot;
 
-#[derive(Debug, Default, clap::Args)]
+#[derive(Debug, Clone, Default, clap::Args)]
 pub struct Flags {
     /// Where the agent keeps its identity and its ledger
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", env = "NOMADPAAS_DATA_DIR")]
     data_dir: Option<PathBuf>,
     /// A join token from the hub; needed once, and harmless afterwards
     #[arg(long, value_name = "TOKEN", env = "NOMADPAAS_JOIN_TOKEN", hide_env_values = true)]
     join: Option<SecretString>,
     /// This agent's name in its cluster, fixed when it joins [default: the host name]
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", env = "NOMADPAAS_NODE_NAME")]
     node_name: Option<NodeName>,
     /// Write routes to this .yml file, for Traefik's file provider
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", env = "NOMADPAAS_TRAEFIK_FILE")]
     traefik_file: Option<PathBuf>,
     /// Load routes into the Caddy whose admin API is here, as HOST:PORT or unix//PATH
-    #[arg(long, value_name = "ADDR")]
+    #[arg(long, value_name = "ADDR", env = "NOMADPAAS_CADDY_ADMIN")]
     caddy_admin: Option<String>,
     /// Keep tenants' workloads apart on this node, with nftables [default: off]
-    #[arg(long, value_name = "on|off", hide_possible_values = true)]
+    #[arg(long, value_name = "on|off", hide_possible_values = true, env = "NOMADPAAS_FIREWALL")]
     firewall: Option<firewall::Switch>,
-    /// A TOML file of settings; flags win
+    /// Serve Prometheus metrics on this TCP address [default: none]
+    #[arg(long, value_name = "ADDR", env = "NOMADPAAS_METRICS_LISTEN")]
+    metrics_listen: Option<SocketAddr>,
+    #[command(flatten)]
+    file: ConfigFile,
+}
+
+#[derive(Debug, Clone, Default, clap::Args)]
+pub struct ConfigFile {
+    /// The agent's TOML file of settings; flags and the environment win over it
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
 }
@@ -58,44 +72,84 @@ struct Settings {
     certificates: Issuers,
     firewall: firewall::Settings,
     mesh: Sidecar,
+    metrics_listen: Option<SocketAddr>,
+    #[serde(with = "humantime_serde")]
+    keep_removals: Option<Duration>,
+    nomad: Access,
+    consul: Access,
+    vault: Access,
 }
 
+/// What holds until the agent is restarted.
 #[derive(Debug)]
 pub struct Config {
-    pub(crate) data_dir: PathBuf,
-    pub(crate) join: Option<SecretString>,
-    pub(crate) node_name: Option<NodeName>,
-    pub(crate) traefik_file: Option<PathBuf>,
+    pub data_dir: PathBuf,
+    pub join: Option<SecretString>,
+    pub node_name: Option<NodeName>,
+    pub traefik_file: Option<PathBuf>,
+    pub caddy: Option<CaddyAdmin>,
+    pub metrics_listen: Option<SocketAddr>,
+    pub live: Snapshot<Live>,
+}
+
+/// What a reload replaces.
+#[derive(Debug)]
+pub struct Live {
+    pub servers: Servers,
     /// Tags that need a newer Traefik are refused.
-    pub(crate) traefik_version: Release,
-    pub(crate) caddy: Option<CaddyAdmin>,
+    pub traefik_version: Release,
     /// Whether this agent may become its cluster's writer.
-    pub(crate) writer: bool,
-    pub(crate) deletion_budget: Limits,
-    pub(crate) policy: Policy,
-    pub(crate) issuers: Issuers,
-    pub(crate) firewall: firewall::Settings,
+    pub writer: bool,
+    pub deletion_budget: Limits,
+    pub policy: Policy,
+    pub issuers: Issuers,
+    pub firewall: firewall::Settings,
+    /// A hub that is restored from an older backup than this brings deleted apps back.
+    pub keep_removals: Duration,
+}
+
+/// `nomadpaas-agent check-config`: all that a start would read, but for the data directory.
+pub fn check_config(flags: &Flags) -> anyhow::Result<()> {
+    let sources = &mut Sources::default();
+    let mut file = flags.file.read(sources)?;
+    // The unit may give it as a flag.
+    let lacks_data_dir = flags.data_dir.is_none() && file.data_dir.is_none();
+    file.data_dir.get_or_insert_default();
+    Config::resolve(flags, file)?.live.load().servers.clients(sources)?;
+    let caveat = if lacks_data_dir { ", given a --data-dir" } else { "" };
+    Ok(writeln!(io::stdout(), "The settings are valid{caveat}")?)
+}
+
+impl ConfigFile {
+    /// For a command that needs only the cluster's servers.
+    pub(crate) fn clients(&self) -> anyhow::Result<Clients> {
+        let sources = &mut Sources::default();
+        let Settings { nomad, consul, vault, .. } = self.read(sources)?;
+        Servers { nomad, consul, vault }.clients(sources)
+    }
+
+    fn read(&self, sources: &mut Sources) -> anyhow::Result<Settings> {
+        sources.toml(self.config.as_deref())
+    }
 }
 
 impl Config {
-    pub fn load(flags: Flags) -> anyhow::Result<Self> {
-        let file = match &flags.config {
-            Some(path) => read(path).with_context(|| format!("cannot read {}", path.display()))?,
-            None => Settings::default(),
-        };
-        Self::resolve(flags, file)
+    pub fn load(flags: &Flags, sources: &mut Sources) -> anyhow::Result<Self> {
+        Self::resolve(flags, flags.file.read(sources)?)
     }
 
     #[cfg(feature = "simulation")]
-    pub(crate) fn simulated(data_dir: &Path) -> anyhow::Result<Self> {
-        Self::load(Flags { data_dir: Some(data_dir.to_owned()), ..Flags::default() })
+    pub fn simulated(data_dir: &std::path::Path) -> anyhow::Result<Self> {
+        let flags = Flags { data_dir: Some(data_dir.to_owned()), ..Flags::default() };
+        Self::resolve(&flags, Settings::default())
     }
 
-    pub(crate) fn has_edge(&self) -> bool {
+    pub fn has_edge(&self) -> bool {
         self.traefik_file.is_some() || self.caddy.is_some()
     }
 
-    fn resolve(flags: Flags, file: Settings) -> anyhow::Result<Self> {
+    fn resolve(flags: &Flags, file: Settings) -> anyhow::Result<Self> {
+        let flags = flags.clone();
         let traefik_file = flags.traefik_file.or(file.traefik_file);
         if let Some(path) = &traefik_file {
             ensure!(
@@ -107,24 +161,16 @@ impl Config {
         for path in &file.allowed_host_paths {
             ensure!(path.is_absolute(), "{} in allowedHostPaths is not absolute", path.display());
         }
-        file.certificates.check()?;
-        Ok(Self {
+        let servers = Servers { nomad: file.nomad, consul: file.consul, vault: file.vault };
+        file.certificates.check(&servers.vault)?;
+        let keep_removals = file.keep_removals.unwrap_or(Duration::from_hours(365 * 24));
+        ensure!(keep_removals >= Duration::from_secs(1), "keepRemovals must be at least 1s");
+        let live = Live {
+            servers,
+            keep_removals,
             issuers: file.certificates,
             firewall: file.firewall.switched(flags.firewall),
-            data_dir: flags.data_dir.or(file.data_dir).context("--data-dir is required")?,
-            // A unit file passes an unset variable as an empty word.
-            join: flags
-                .join
-                .filter(|token| !secrecy::ExposeSecret::expose_secret(token).is_empty()),
-            node_name: flags.node_name.or(file.node_name),
-            traefik_file: traefik_file.map(std::path::absolute).transpose()?,
             traefik_version: file.traefik_version,
-            caddy: flags
-                .caddy_admin
-                .or(file.caddy_admin)
-                .as_deref()
-                .map(CaddyAdmin::new)
-                .transpose()?,
             writer: file.writer.unwrap_or(true),
             deletion_budget: file.deletion_budget.check()?,
             policy: Policy {
@@ -133,20 +179,30 @@ impl Config {
                 host_paths: file.allowed_host_paths,
                 sidecar: file.mesh,
             },
+        };
+        let caddy = flags.caddy_admin.or(file.caddy_admin);
+        Ok(Self {
+            data_dir: flags.data_dir.or(file.data_dir).context("--data-dir is required")?,
+            // A unit file passes an unset variable as an empty word.
+            join: flags.join.filter(|token| !token.expose_secret().is_empty()),
+            node_name: flags.node_name.or(file.node_name),
+            traefik_file: traefik_file.map(std::path::absolute).transpose()?,
+            caddy: caddy.as_deref().map(CaddyAdmin::new).transpose()?,
+            metrics_listen: flags.metrics_listen.or(file.metrics_listen),
+            live: Snapshot::new(live),
         })
     }
 }
 
-fn read(path: &Path) -> anyhow::Result<Settings> {
-    Ok(toml::from_str(&std::fs::read_to_string(path)?)?)
-}
-
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
     use super::*;
 
-    fn resolve(file: &str) -> anyhow::Result<Config> {
-        Config::resolve(Flags::default(), toml::from_str(&format!("dataDir = 'data'\n{file}"))?)
+    fn resolve(file: &str) -> anyhow::Result<Arc<Live>> {
+        let file = nomadpaas_daemon::parse_toml(&format!("dataDir = 'data'\n{file}"))?;
+        Ok(Config::resolve(&Flags::default(), file)?.live.load())
     }
 
     #[test]
@@ -167,7 +223,9 @@ mod tests {
             ("deletionBudget.percent = 130", "at most 100"),
             ("mesh.proxy = 'builtin'", "missing field `image`"),
             ("mesh = { proxy = 'envoy', image = 'a:1' }", "unknown field `image`"),
+            ("keepRemovals = '0s'", "at least 1s"),
             ("allowed_drivers = []", "line 2"),
+            ("[nomad]\ntoken = 'a'", "line 3: unknown field `token`"),
         ] {
             let error = resolve(file).unwrap_err().to_string();
             assert!(error.contains(cause), "{error}");

@@ -28,7 +28,7 @@ pub fn shop() -> AppId {
 
 pub fn sign(generation: u64, since: Option<u64>, body: Body) -> Verified {
     let version = |generation| Generation(generation).into();
-    let intent = Intent { version: version(generation), since: since.map(version), body };
+    let intent = Intent { since: since.map(version), ..Intent::new(version(generation), body) };
     hub_key().verifying_key().verify(hub_key().sign(&intent)).unwrap()
 }
 

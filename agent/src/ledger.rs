@@ -2,6 +2,8 @@
 //!
 //! Those in effect are at the top, those that wait are in `waiting/`, and `site/` has the overlay.
 
+mod expiry;
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, io};

@@ -17,12 +17,17 @@ mod firewall;
 #[cfg(test)]
 mod fixtures;
 mod identity;
+mod instances;
 mod intents;
 mod jobs;
 mod journal;
 mod ledger;
 mod link;
+mod membership;
 mod mesh;
+mod metrics;
+mod reload;
+mod resources;
 mod retry;
 mod run;
 mod secrets;
@@ -30,12 +35,15 @@ mod setup;
 #[cfg(feature = "simulation")]
 pub mod simulation;
 mod site;
-mod snapshot;
 mod tenants;
 mod writer;
 
-pub use config::{Config, Flags};
+use config::Config;
+pub use config::{Flags, check_config};
 pub use doctor::Doctor;
+pub use link::{Hollow, StandIn};
+pub use membership::Command as MembershipCommand;
+use nomadpaas_daemon::snapshot;
 pub use run::run;
 pub use setup::Setup;
 pub use site::Command as SiteCommand;

@@ -3,44 +3,58 @@
 use std::pin::pin;
 use std::time::Duration;
 
+use nomadpaas_daemon::{Reloader, systemd, watchdog};
 use tokio::time::timeout;
 
 use crate::board::Board;
-use crate::clients::{Consul, Nomad, Vault};
+use crate::clients::Clients;
 use crate::cluster::{Lock, mirror};
-use crate::config::Config;
+use crate::config::{Config, Flags};
 use crate::identity::{Enrolment, Identity};
 use crate::journal::Journal;
 use crate::ledger::Ledger;
 use crate::link::Link;
+use crate::metrics::Exporter;
 use crate::tenants::Tenancy;
-use crate::{Agent, data_dir, edge, firewall, mesh, secrets, writer};
+use crate::{Agent, data_dir, edge, firewall, mesh, reload, secrets, writer};
 
 /// How long handing over the lock and telling the hub may hold up a stop.
 const GOODBYE: Duration = Duration::from_secs(2);
 
 /// Runs the agent until `stop` resolves. Workloads and routes stay as they are.
-pub async fn run(config: Config, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
+pub async fn run(flags: Flags, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
     let mut stop = pin!(stop);
+    let mut reloader = Reloader::new()?;
+    let config = Config::load(&flags, &mut reloader.sources)?;
     let _data_dir = data_dir::lock(&config.data_dir)?;
-    let (nomad, consul, vault) = (Nomad::from_env()?, Consul::from_env()?, Vault::if_configured()?);
+    let exporter = Exporter::bind(config.metrics_listen).await?;
+    let clients = config.live.load().servers.clients(&mut reloader.sources)?;
+    if config.join.is_some() && Enrolment::read(&config.data_dir)?.is_none() {
+        // Joining waits for the hub, and the unit's start must not.
+        systemd::ready("waiting for the hub, to join it");
+    }
     let identity = tokio::select! {
         identity = Identity::establish(&config) => identity?,
         () = &mut stop => return Ok(()),
     };
-    let agent = assemble(config, identity, (nomad, consul, vault))?;
+    let agent = assemble(config, identity, clients)?;
     let (link, lock) = (Link::new(&agent)?, Lock::new(&agent));
+    let Enrolment { cluster, node, .. } = &agent.identity.enrolment;
+    let status = format!("running as {node} of {cluster}");
+    systemd::ready(&status);
     tokio::select! {
         () = stop => {}
+        never = reload::follow(&agent, &flags, reloader, &status) => match never {},
         never = link.maintain() => match never {},
         never = mirror::follow(&agent) => match never {},
         never = crate::site::socket::serve(&agent) => match never {},
-        never = edge::catalog::watch(&agent) => match never {},
+        never = watchdog::watch("catalog", edge::catalog::watch(&agent)) => match never {},
         never = edge::certificates::maintain(&agent) => match never {},
         never = edge::render(&agent) => match never {},
         never = secrets::rights::renew(&agent) => match never {},
         never = mesh::renew(&agent) => match never {},
         never = firewall::enforce(&agent) => match never {},
+        never = exporter.serve(&agent) => match never {},
         never = writer::run(&agent, &lock) => match never {},
     }
     let _ = timeout(GOODBYE, async { tokio::join!(link.close(), lock.release()) }).await;
@@ -50,7 +64,7 @@ pub async fn run(config: Config, stop: impl Future<Output = ()>) -> anyhow::Resu
 pub(crate) fn assemble(
     config: Config,
     identity: Identity,
-    (nomad, consul, vault): (Nomad, Consul, Option<Vault>),
+    (nomad, consul, vault): Clients,
 ) -> anyhow::Result<Agent> {
     let Enrolment { cluster, node, credentials, .. } = &identity.enrolment;
     let ledger = Ledger::open(

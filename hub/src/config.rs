@@ -1,92 +1,134 @@
-//! The hub's settings, from flags and from a file.
+//! The hub's settings, from flags, then the environment, then a file.
 
 use std::net::{Ipv4Addr, SocketAddr};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, bail, ensure};
+use nomadpaas_daemon::Sources;
+use nomadpaas_shared::model::Hash;
 use nomadpaas_shared::model::app::Strategy;
 use serde::Deserialize;
 
 use crate::api::ApiSettings;
 use crate::auth::OidcSettings;
+use crate::gitops::GitopsSettings;
+use crate::store::Location;
+use crate::webhooks::WebhookSettings;
 
 const DEFAULT_PORT: u16 = 4700;
 
+/// Where a command's settings come from.
+#[derive(clap::Args)]
+pub struct Setup {
+    #[command(flatten)]
+    flags: Settings,
+    /// A TOML file of the same settings in camelCase; flags and the environment win over it
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
 /// Settings as one source gives them.
-#[derive(Debug, Default, clap::Args, Deserialize)]
+#[derive(Debug, Clone, Default, clap::Args, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct Settings {
     /// Where the hub keeps its keys and, by default, its store
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", env = "NOMADPAAS_DATA_DIR")]
     data_dir: Option<PathBuf>,
     /// The TCP address of the HTTP API [default: 127.0.0.1:4700]
-    #[arg(long, value_name = "ADDR")]
+    #[arg(long, value_name = "ADDR", env = "NOMADPAAS_LISTEN")]
     listen: Option<SocketAddr>,
     /// The UDP address that agents connect to [default: 127.0.0.1:4700]
-    #[arg(long, value_name = "ADDR")]
+    #[arg(long, value_name = "ADDR", env = "NOMADPAAS_QUIC_LISTEN")]
     quic_listen: Option<SocketAddr>,
     /// Where agents reach that address; may be repeated [default: --quic-listen]
-    #[arg(long, value_name = "HOST:PORT")]
+    #[arg(long, value_name = "HOST:PORT", env = "NOMADPAAS_ADVERTISE", value_delimiter = ',')]
     advertise: Vec<String>,
-    /// The store, as sqlite:FILE [default: hub.db in the data directory]
-    #[arg(long, value_name = "URL")]
+    /// Where other replicas reach it [default: --quic-listen; for a wildcard, the first --advertise]
+    #[arg(long, value_name = "HOST:PORT", env = "NOMADPAAS_REPLICA_ADDRESS")]
+    replica_address: Option<String>,
+    /// A sqlite:, memory:, postgres: or etcd: URL [default: hub.db in the data directory]
+    #[arg(long, value_name = "URL", env = "NOMADPAAS_STORE", hide_env_values = true)]
     store: Option<String>,
     /// For apps that name no cluster: primary, round-robin or least-loaded [default: primary]
-    #[arg(long)]
+    #[arg(long, env = "NOMADPAAS_STRATEGY")]
     strategy: Option<Strategy>,
     /// The API's certificate chain, in PEM
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", env = "NOMADPAAS_TLS_CERT")]
     tls_cert: Option<PathBuf>,
     /// The API's private key, in PEM
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", env = "NOMADPAAS_TLS_KEY")]
     tls_key: Option<PathBuf>,
     /// Serve the API without TLS on an address other than loopback
-    #[arg(long)]
-    allow_plain_http: bool,
+    #[arg(long, value_name = "BOOL", env = "NOMADPAAS_ALLOW_PLAIN_HTTP")]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    allow_plain_http: Option<bool>,
     #[arg(skip)]
     api: ApiSettings,
     #[arg(skip)]
     oidc: Option<OidcSettings>,
+    #[arg(skip)]
+    webhooks: Vec<WebhookSettings>,
+    #[arg(skip)]
+    gitops: GitopsSettings,
 }
 
 /// Settings that are complete and consistent.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Config {
     pub(crate) data_dir: PathBuf,
     pub(crate) listen: SocketAddr,
     pub(crate) quic_listen: SocketAddr,
     /// Empty for the address that the link is bound to.
     pub(crate) advertise: Vec<String>,
-    pub(crate) sqlite_file: PathBuf,
+    /// `None` for the address that the link is bound to.
+    pub(crate) replica_address: Option<String>,
+    pub(crate) store: Location,
+    /// Of the store's URL, to tell when any part of that has changed.
+    pub(crate) store_hash: Hash,
     pub(crate) strategy: Strategy,
     pub(crate) tls: Option<TlsFiles>,
     pub(crate) api: ApiSettings,
     pub(crate) oidc: Option<OidcSettings>,
+    pub(crate) webhooks: Vec<WebhookSettings>,
+    pub(crate) gitops: GitopsSettings,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) struct TlsFiles {
     pub certificate: PathBuf,
     pub key: PathBuf,
 }
 
-impl Config {
-    pub fn load(flags: Settings, file: Option<&Path>) -> anyhow::Result<Self> {
-        let read = |path: &Path| anyhow::Ok(toml::from_str(&std::fs::read_to_string(path)?)?);
-        let file = file
-            .map(|path| read(path).with_context(|| format!("cannot read {}", path.display())))
-            .transpose()?;
-        Self::resolve(flags, file.unwrap_or_default())
+impl Setup {
+    pub fn load(&self) -> anyhow::Result<Config> {
+        self.read(&mut Sources::default())
     }
 
-    fn resolve(flags: Settings, file: Settings) -> anyhow::Result<Self> {
+    pub(crate) fn read(&self, sources: &mut Sources) -> anyhow::Result<Config> {
+        Config::resolve(self.flags.clone(), sources.toml(self.config.as_deref())?)
+    }
+
+    /// Does without a data directory, which the unit may give as a flag. Says whether there is one.
+    pub(crate) fn read_for_check(&self) -> anyhow::Result<(Config, bool)> {
+        let mut file: Settings = Sources::default().toml(self.config.as_deref())?;
+        let has_data_dir = self.flags.data_dir.is_some() || file.data_dir.is_some();
+        file.data_dir.get_or_insert_default();
+        Ok((Config::resolve(self.flags.clone(), file)?, has_data_dir))
+    }
+}
+
+impl Config {
+    pub(crate) fn resolve(flags: Settings, file: Settings) -> anyhow::Result<Self> {
         let loopback = SocketAddr::from((Ipv4Addr::LOCALHOST, DEFAULT_PORT));
         let data_dir = flags.data_dir.or(file.data_dir).context("--data-dir is required")?;
         let listen = flags.listen.or(file.listen).unwrap_or(loopback);
         let quic_listen = flags.quic_listen.or(file.quic_listen).unwrap_or(loopback);
 
         let advertise = if flags.advertise.is_empty() { file.advertise } else { flags.advertise };
-        advertise.iter().try_for_each(|address| check_advertised(address))?;
+        advertise.iter().try_for_each(|address| check_dialled("--advertise", address))?;
+        let replica_address = (flags.replica_address.or(file.replica_address))
+            .or_else(|| advertise.first().filter(|_| quic_listen.ip().is_unspecified()).cloned());
+        replica_address.iter().try_for_each(|it| check_dialled("--replica-address", it))?;
         ensure!(
             !(advertise.is_empty() && quic_listen.ip().is_unspecified()),
             "agents cannot dial {quic_listen}: give --advertise HOST:PORT"
@@ -97,29 +139,38 @@ impl Config {
             (None, None) => None,
             _ => bail!("--tls-cert and --tls-key go together"),
         };
-        let plain_is_allowed = flags.allow_plain_http || file.allow_plain_http;
+        let plain_is_allowed = flags.allow_plain_http.or(file.allow_plain_http) == Some(true);
         ensure!(
             tls.is_some() || listen.ip().is_loopback() || plain_is_allowed,
             "API keys would cross the network in plain text on {listen}: \
              give --tls-cert and --tls-key, or --allow-plain-http"
         );
 
-        let sqlite_file = match flags.store.or(file.store).as_deref().map(|url| url.split_once(':'))
-        {
-            None | Some(Some(("sqlite", ""))) => data_dir.join("hub.db"),
-            Some(Some(("sqlite", path))) => path.strip_prefix("//").unwrap_or(path).into(),
-            // The URL is not quoted back, because it may hold a password.
-            Some(_) => bail!("--store must be sqlite:FILE"),
-        };
+        let url = flags.store.or(file.store);
+        let store = Location::parse(url.as_deref(), &data_dir)?;
         let (api, oidc) = (file.api, file.oidc);
         api.check()?;
         oidc.iter().try_for_each(OidcSettings::check)?;
         let strategy = flags.strategy.or(file.strategy).unwrap_or_default();
-        Ok(Self { data_dir, listen, quic_listen, advertise, sqlite_file, strategy, tls, api, oidc })
+        Ok(Self {
+            data_dir,
+            listen,
+            quic_listen,
+            advertise,
+            replica_address,
+            store,
+            store_hash: Hash::of(&url),
+            strategy,
+            tls,
+            api,
+            oidc,
+            webhooks: file.webhooks,
+            gitops: file.gitops,
+        })
     }
 }
 
-fn check_advertised(address: &str) -> anyhow::Result<()> {
+fn check_dialled(flag: &str, address: &str) -> anyhow::Result<()> {
     let (host, port) = address.rsplit_once(':').unwrap_or_default();
     let is_wildcard = address.parse::<SocketAddr>().is_ok_and(|it| it.ip().is_unspecified());
     ensure!(
@@ -127,25 +178,35 @@ fn check_advertised(address: &str) -> anyhow::Result<()> {
             && !host.contains('/')
             && !is_wildcard
             && matches!(port.parse::<u16>(), Ok(1..)),
-        "--advertise {address:?} is not a HOST:PORT that an agent can dial"
+        "{flag} {address:?} is not a HOST:PORT that can be dialled"
     );
     Ok(())
 }
 
 #[cfg(test)]
 mod tests {
+    use nomadpaas_daemon::parse_toml as parse;
+
     use super::*;
 
     fn resolve(flags: &str, file: &str) -> anyhow::Result<Config> {
         let file = format!("dataDir = 'data'\n{file}");
-        Config::resolve(toml::from_str(flags)?, toml::from_str(&file)?)
+        Config::resolve(parse(flags)?, parse(&file)?)
+    }
+
+    #[test]
+    fn a_mistake_beside_a_password_does_not_quote_it() {
+        for file in ["stor = 'etcd://hub:hunter2@a'", "store = 'etcd://hub:hunter2@a"] {
+            let error = format!("{:#}", resolve("", file).unwrap_err());
+            assert!(error.contains("line 2") && !error.contains("hunter2"), "{error}");
+        }
     }
 
     #[test]
     fn a_flag_beats_the_file() {
         let config = resolve("listen = '127.0.0.1:1'", "listen = '127.0.0.1:2'").unwrap();
         assert_eq!(config.listen.port(), 1);
-        assert_eq!(config.sqlite_file, Path::new("data/hub.db"));
+        assert_eq!(config.store.to_string(), "data/hub.db");
     }
 
     #[test]

@@ -40,7 +40,7 @@ impl DataDir {
         let path = master_key_file(&self.path);
         ensure!(
             store_is_new || path.exists(),
-            "the store has data but {} is missing; put back the copy that was kept",
+            "the store has data but {} is missing; put back the copy that was kept, or copy another replica's",
             path.display()
         );
         read_master_key(&path)

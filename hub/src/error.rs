@@ -1,7 +1,7 @@
 //! Why the hub did not do something.
 
 use nomadpaas_shared::api::FieldNote;
-use nomadpaas_shared::oam::Location;
+use nomadpaas_shared::oam::{Diagnostics, Location};
 
 use crate::store::StoreError;
 
@@ -49,6 +49,12 @@ impl Refusal {
     pub fn if_any(self, notes: impl IntoIterator<Item = FieldNote>) -> Result<()> {
         let notes: Vec<_> = notes.into_iter().collect();
         if notes.is_empty() { Ok(()) } else { Err(Error::Refused(self, notes)) }
+    }
+}
+
+impl From<Diagnostics> for Error {
+    fn from(Diagnostics { errors, .. }: Diagnostics) -> Self {
+        Self::Refused(Refusal::Invalid, errors.into_iter().map(Into::into).collect())
     }
 }
 

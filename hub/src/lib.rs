@@ -7,24 +7,36 @@
 mod api;
 mod auth;
 mod backup;
+mod catalog;
 mod config;
 mod data_dir;
+mod duties;
 mod error;
 mod fleet;
+mod gitops;
 mod link;
+mod metrics;
+mod moves;
 mod pki;
 mod placement;
 mod recover;
+mod reload;
+mod replicas;
+mod retention;
+mod rollout;
 mod serve;
 mod service;
 #[cfg(feature = "simulation")]
 pub mod simulation;
 mod state;
 mod store;
+mod webhooks;
 
+pub use api::openapi;
 pub use backup::{IfInUse, backup, restore};
-pub use config::{Config, Settings};
+pub use config::{Config, Setup};
 pub use recover::recover;
+pub use reload::check_config;
 pub use serve::serve;
 
 /// The parts that the API and the link share.
@@ -32,8 +44,9 @@ struct Hub {
     state: state::State,
     fleet: fleet::Fleet,
     keys: pki::Keys,
+    gitops: gitops::Gitops,
     /// The addresses that go into join tokens.
     advertise: Vec<String>,
     /// For an app that names none, of a tenant that names none.
-    strategy: nomadpaas_shared::model::app::Strategy,
+    strategy: nomadpaas_daemon::snapshot::Snapshot<nomadpaas_shared::model::app::Strategy>,
 }

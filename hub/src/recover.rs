@@ -5,15 +5,14 @@
 
 use std::collections::BTreeSet;
 use std::fmt::{self, Display};
-use std::path::Path;
 use std::time::Duration;
 
 use anyhow::ensure;
 use tokio::time::{Instant, sleep};
 
-use crate::config::Config;
+use crate::config::Setup;
 use crate::state::{self, World};
-use crate::store::{Sqlite, StoreError};
+use crate::store::{Location, Memory, Store, StoreError};
 use crate::{data_dir, serve};
 
 /// Each look reads the whole store.
@@ -33,23 +32,25 @@ Start the hub with `nomadpaas-hub serve`.";
 /// Serves agents until they have brought nothing new for `quiet`, or `stop` resolves. Returns what
 /// to tell the operator.
 pub async fn recover(
-    config: Config,
+    setup: &Setup,
     quiet: Duration,
     stop: impl Future<Output = ()>,
 ) -> anyhow::Result<String> {
+    let config = setup.load()?;
     data_dir::existing_master_key(&config.data_dir)?;
-    let (file, address) = (config.sqlite_file.clone(), config.quic_listen);
+    ensure!(!matches!(config.store, Location::Memory), "nothing recovered to memory: would last");
+    let (store, address) = (config.store, config.quic_listen);
     let mut watched = Ok(());
-    serve(config, async {
+    serve(setup, async {
         tokio::select! {
-            ended = await_quiet(&file, quiet) => watched = ended,
+            ended = await_quiet(&store, quiet) => watched = ended,
             () = stop => {}
         }
     })
     .await?;
     watched?;
 
-    let world = found(&Sqlite::open_to_read(&file).await?).await?;
+    let world = found(&*store.open_to_read().await?).await?;
     ensure!(
         !world.clusters.is_empty(),
         "no agent connected to {address}; they dial the address that the lost hub advertised, and \
@@ -58,13 +59,13 @@ pub async fn recover(
     Ok(format!("{}{LOST_FOR_GOOD}", Findings(&world)))
 }
 
-async fn await_quiet(file: &Path, quiet: Duration) -> Result<(), StoreError> {
+async fn await_quiet(store: &Location, quiet: Duration) -> Result<(), StoreError> {
     tracing::info!("listening until the agents have brought nothing new for {quiet:?}");
-    let store = Sqlite::open_to_read(file).await?;
+    let store = store.open_to_read().await?;
     let (mut known, mut since) = (Findings(&World::default()).to_string(), Instant::now());
     while since.elapsed() < quiet {
         sleep(POLL).await;
-        let now = Findings(&found(&store).await?).to_string();
+        let now = Findings(&found(&*store).await?).to_string();
         if now != known {
             (known, since) = (now, Instant::now());
         }
@@ -72,8 +73,9 @@ async fn await_quiet(file: &Path, quiet: Duration) -> Result<(), StoreError> {
     Ok(())
 }
 
-async fn found(store: &Sqlite) -> Result<World, StoreError> {
-    Ok(state::read(store).await?.map(|(_, world)| world).unwrap_or_default())
+async fn found(store: &dyn Store) -> Result<World, StoreError> {
+    let copy: Memory = store.snapshot().await?.into_iter().collect();
+    Ok(state::read(&copy).await?.map(|(_, world)| world).unwrap_or_default())
 }
 
 struct Findings<'a>(&'a World);
@@ -100,7 +102,7 @@ impl Display for Findings<'_> {
         section(f, "Certificates", world.certificates.keys())?;
 
         let named = apps().flat_map(|app| world.placement(app).named());
-        let absent: BTreeSet<_> = named.filter(|it| !world.clusters.contains_key(it)).collect();
+        let absent: BTreeSet<_> = named.filter(|it| !world.clusters.contains_key(*it)).collect();
         section(f, "Clusters that apps name, and that have not connected", absent)
     }
 }

@@ -4,63 +4,85 @@ use std::net::TcpListener;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, anyhow};
+use nomadpaas_daemon::snapshot::Snapshot;
+use nomadpaas_daemon::{Reloader, systemd};
 use tokio::time::timeout;
 
 use crate::api::{Gate, Tls};
-use crate::auth::Authenticator;
-use crate::config::Config;
+use crate::config::{Config, Setup};
 use crate::data_dir::DataDir;
+use crate::gitops::Gitops;
 use crate::pki::Keys;
+use crate::reload::{self, Running};
+use crate::replicas::Seat;
 use crate::state::{Head, State};
-use crate::store::Sqlite;
 use crate::{Hub, api, fleet, link};
 
 /// How long requests in flight, and then goodbyes to agents, may hold up a stop.
 const GRACE: Duration = Duration::from_secs(2);
 
 /// Runs the hub until `stop` resolves.
-pub async fn serve(config: Config, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
+pub async fn serve(setup: &Setup, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
+    let mut reloader = Reloader::new()?;
+    let config = setup.read(&mut reloader.sources)?;
     let data_dir = DataDir::open(&config.data_dir)?;
     let (state, keys) = open_state(&config, &data_dir).await?;
-    let authenticator = Authenticator::new(&data_dir.admin_key()?, config.oidc)?;
-    let tls = match config.tls {
+    let admin_key = data_dir.admin_key()?;
+    let (authenticator, webhooks) = reload::open(&config, &admin_key, &mut reloader.sources)?;
+    let webhooks = Snapshot::new(webhooks);
+    let gitops = Gitops::open(config.gitops.clone(), &config.data_dir)
+        .context("cannot remove the leftovers of Git fetches")?;
+    let tls = match config.tls.clone() {
         Some(files) => Some(Tls::load(files).await?),
         None => None,
     };
 
     let listener = TcpListener::bind(config.listen)
         .with_context(|| format!("cannot listen on TCP {}", config.listen))?;
-    let endpoint = link::bind(config.quic_listen, &keys, &state)?;
+    let (endpoint, _receiver) = link::bind(config.quic_listen, &keys, &state)?;
     let (http, quic) = (listener.local_addr()?, endpoint.local_addr()?);
     let advertise =
-        if config.advertise.is_empty() { vec![quic.to_string()] } else { config.advertise };
+        if config.advertise.is_empty() { vec![quic.to_string()] } else { config.advertise.clone() };
     let scheme = if tls.is_some() { "https" } else { "http" };
-    tracing::info!("serving the API at {scheme}://{http} and agents at {quic}");
+    let status = format!("serving the API at {scheme}://{http} and agents at {quic}");
+    tracing::info!("{status}");
 
-    let (fleet, strategy) = (fleet::Fleet::default(), config.strategy);
-    let hub = Arc::new(Hub { state, fleet, keys, advertise, strategy });
-    let gate = Gate::new(Arc::clone(&hub), authenticator, config.api);
-    tokio::select! {
-        stopped = api::serve(listener, tls, &gate, stop, GRACE) => stopped.context("the API failed")?,
-        () = link::serve(&hub, &endpoint) => bail!("the link's socket failed"),
-        never = fleet::monitor(&hub) => match never {},
-    }
+    let (fleet, strategy) = (fleet::Fleet::default(), Snapshot::new(config.strategy));
+    let hub = Arc::new(Hub { state, fleet, keys, gitops, advertise, strategy });
+    let gate = Gate::new(Arc::clone(&hub), authenticator, config.api.clone());
+    let address = config.replica_address.clone().unwrap_or_else(|| quic.to_string());
+    let seat = Seat::take(&hub, config.store.is_a_server().then_some(address), &admin_key).await;
+    let seat = seat.with_context(|| format!("cannot join the replicas of {}", config.store))?;
+    let api = async {
+        seat.warm_up(&hub).await;
+        systemd::ready(&status);
+        let running = Running {
+            config: &config,
+            admin_key: &admin_key,
+            hub: &hub,
+            gate: &gate,
+            webhooks: &webhooks,
+        };
+        tokio::select! {
+            stopped = api::serve(listener, tls, &gate, stop, GRACE) => stopped,
+            never = reloader.run(&status, |sources| running.reload(setup, sources)) => match never {},
+        }
+    };
+    let ended = tokio::select! {
+        stopped = Box::pin(api) => stopped.context("the API failed"),
+        () = link::serve(&hub, &endpoint) => Err(anyhow!("the link's socket failed")),
+        fatal = Box::pin(seat.run(&hub, &webhooks)) => Err(fatal),
+    };
     endpoint.close(0u32.into(), b"the hub is stopping");
-    let _ = timeout(GRACE, endpoint.wait_idle()).await;
-    Ok(())
+    let _ = timeout(GRACE, async { tokio::join!(seat.leave(&hub), endpoint.wait_idle()) }).await;
+    ended
 }
 
 async fn open_state(config: &Config, data_dir: &DataDir) -> anyhow::Result<(State, Keys)> {
-    let cannot_open = || format!("cannot open {}", config.sqlite_file.display());
-    let store = Sqlite::open(&config.sqlite_file).await.with_context(cannot_open)?;
-    let head = Head::read(&store).await.with_context(cannot_open)?;
+    let cannot_open = || format!("cannot open {}", config.store);
+    let store = config.store.open().await.with_context(cannot_open)?;
+    let head = Head::read(&*store).await.with_context(cannot_open)?;
     let keys = Keys::derive(&data_dir.master_key(head.is_none())?);
-    let pin = keys.authority.pin();
-    ensure!(
-        head.is_none_or(|head| head.authority == pin),
-        "{} was made with another hub.key; restore the two together",
-        config.sqlite_file.display()
-    );
-    Ok((State::load(Box::new(store), pin).await.with_context(cannot_open)?, keys))
+    Ok((State::load(store, keys.authority.pin()).await.with_context(cannot_open)?, keys))
 }

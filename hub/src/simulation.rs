@@ -2,23 +2,30 @@
 
 use std::convert::Infallible;
 
+use chrono::{DateTime, Utc};
+use nomadpaas_daemon::snapshot::Snapshot;
 use nomadpaas_shared::api::{
     AppView, ClusterPatch, Event, Labels, NewCluster, NewJoinToken, NewTenant,
 };
+use nomadpaas_shared::model::Hash;
 use nomadpaas_shared::model::app::Strategy;
 use nomadpaas_shared::model::secret::SecretData;
 use nomadpaas_shared::names::{AppId, ClusterName, NodeName, SecretId};
 use nomadpaas_shared::tls::Pin;
 use nomadpaas_shared::wire::{Credentials, Reader, Secret, Writer};
 use tokio::io::DuplexStream;
+use uuid::Uuid;
 
+use crate::link::dispatch::Dispatcher;
 use crate::link::signer::Signer;
 use crate::link::sync::Sync;
 use crate::pki::{self, Keys, Pass};
-use crate::service::{apps, clusters, enrolment, secrets, tenants};
-use crate::state::{Actor, Draft, State};
+use crate::replicas::{lease, status};
+use crate::service::apps::rollouts;
+use crate::service::{apps, clusters, cordons, enrolment, secrets, tenants};
+use crate::state::{Actor, App, Draft, Replica, Shelf, State};
 use crate::store::{Memory, Store};
-use crate::{error, fleet, link};
+use crate::{duties, error, fleet, link};
 
 /// Outlives the hubs that use it.
 #[derive(Clone, Default)]
@@ -28,9 +35,13 @@ pub struct Disk(Memory);
 #[derive(Clone)]
 pub struct Ticket(Pass);
 
+#[expect(clippy::struct_field_names, reason = "it wraps the real one")]
 pub struct Hub {
     hub: crate::Hub,
     signer: Signer,
+    dispatcher: Dispatcher,
+    /// `None` for a hub that has no replicas.
+    me: Option<Replica>,
 }
 
 /// A call to the API.
@@ -42,6 +53,11 @@ pub enum Order<'a> {
     Deploy(AppId, String),
     Delete(AppId),
     SetSecret(SecretId, SecretData),
+    Pause(AppId),
+    Resume(AppId),
+    Abort(AppId),
+    Drain(&'a str),
+    Uncordon(&'a str),
 }
 
 impl Disk {
@@ -51,21 +67,62 @@ impl Disk {
 }
 
 impl Hub {
-    pub async fn start(disk: &Disk) -> anyhow::Result<Self> {
+    /// With an `address`, it is one of several replicas.
+    pub async fn start(
+        disk: &Disk,
+        address: Option<String>,
+        time_of_day: fn() -> DateTime<Utc>,
+    ) -> anyhow::Result<Self> {
         let keys = Keys::for_tests();
         let state = State::load(Box::new(disk.0.clone()), keys.authority.pin()).await?;
+        state.use_clock(time_of_day).await;
+        let me = address.map(|address| Replica {
+            id: Uuid::new_v4(),
+            address,
+            advertise: Vec::new(),
+            admin_key: Hash::of_bytes(""),
+        });
+        if let Some(me) = &me {
+            lease::join(&state, me).await?;
+        }
         let hub = crate::Hub {
             state,
             fleet: fleet::Fleet::default(),
             keys,
+            gitops: crate::gitops::Gitops::default(),
             advertise: Vec::new(),
-            strategy: Strategy::default(),
+            strategy: Snapshot::new(Strategy::default()),
         };
-        Ok(Self { hub, signer: Signer::default() })
+        Ok(Self { hub, signer: Signer::default(), dispatcher: Dispatcher::default(), me })
     }
 
-    pub async fn monitor(&self) -> Infallible {
-        fleet::monitor(&self.hub).await
+    /// Returns only when the hub must stop.
+    pub async fn run(&self) -> anyhow::Error {
+        let webhooks = Snapshot::default();
+        let (state, duties) = (&self.hub.state, || Box::pin(duties::run(&self.hub, &webhooks)));
+        let share = async {
+            let Some(me) = &self.me else { match duties().await {} };
+            tokio::select! {
+                biased;
+                fatal = state.follow() => fatal,
+                never = lease::hold(state, me, duties) => match never {},
+            }
+        };
+        tokio::select! {
+            biased;
+            never = self.dispatcher.run(state) => match never {},
+            fatal = Box::pin(share) => fatal.into(),
+        }
+    }
+
+    /// Tells another replica of this one's agents.
+    pub async fn tell(&self, stream: DuplexStream) -> anyhow::Result<Infallible> {
+        status::send(&self.hub, stream).await
+    }
+
+    /// Hears of another replica's agents.
+    pub async fn listen(&self, stream: DuplexStream) -> anyhow::Result<Infallible> {
+        status::mirror(&self.hub, stream, None, drop).await
     }
 
     pub async fn enrol(
@@ -89,17 +146,19 @@ impl Hub {
         replies: DuplexStream,
         reports: DuplexStream,
     ) -> anyhow::Result<Infallible> {
-        let (Self { hub, signer }, agent) = (self, &pass.agent);
-        let (commands, mut replies) = (Writer::new(commands), Reader::new(replies));
+        let (Self { hub, signer, dispatcher, .. }, agent) = (self, &pass.agent);
+        let (commands, replies) = (&mut Writer::new(commands), &mut Reader::new(replies));
         let hello = replies.receive().await?;
         link::admit(hub, pass, &hello, None).await?;
         let session = &hub.fleet.connect(agent, hello.version);
-        let sync = Sync { hub, signer, agent, session, commands, replies };
-        sync.run(hello.digest, hello.charter, Reader::new(reports)).await
+        let subscription = &dispatcher.subscribe(&hub.state, pass);
+        let sync = Sync { hub, signer, subscription, agent, session, commands, replies };
+        sync.run(hello.digest, hello.charter, &mut Reader::new(reports)).await
     }
 
     /// Returns whether it changed anything.
     pub async fn carry_out(&self, order: &Order<'_>) -> anyhow::Result<bool> {
+        self.hub.state.catch_up().await?;
         let changed = self.hub.state.change(Actor::hub(), |draft| {
             self.decide(draft, order)?;
             Ok(!draft.is_empty())
@@ -131,6 +190,11 @@ impl Hub {
                 apps::deploy(draft, keys, &self.hub.outlook(), scope, &manifest).map(drop)
             }
             Order::Delete(id) => apps::delete(draft, id, false).map(drop),
+            Order::Pause(id) => rollouts::pause(draft, id),
+            Order::Resume(id) => rollouts::resume(draft, keys, &self.hub.outlook(), id),
+            Order::Abort(id) => rollouts::abort(draft, keys, id),
+            Order::Drain(name) => cordons::drain(draft, name).map(drop),
+            Order::Uncordon(name) => cordons::uncordon(draft, name).map(drop),
             Order::SetSecret(id, data) => {
                 tenants::live(draft, id.env.tenant.as_str())?;
                 secrets::put(draft, keys, id.clone(), data).map(drop)
@@ -154,7 +218,12 @@ impl Hub {
                 && event.app.as_ref() == Some(&app.name)
                 && event.message.contains(cluster)
         };
-        Ok(!self.hub.state.events(u64::MAX, 1, tells).await?.items.is_empty())
+        let told = self.hub.state.events(&Shelf::All, 0..u64::MAX, 1, tells).await?;
+        Ok(!told.items.is_empty())
+    }
+
+    pub fn is_cordoned(&self, cluster: &str) -> bool {
+        self.hub.state.world().cluster(cluster).is_ok_and(|it| it.cordon.is_some())
     }
 
     pub fn labels(&self, cluster: &str) -> Option<Labels> {
@@ -165,7 +234,15 @@ impl Hub {
     pub fn app(&self, id: &AppId) -> Option<(AppView, String)> {
         let world = self.hub.state.world();
         let app = world.apps.get(id)?;
-        let image = app.spec.components.first()?.tasks.first()?.runtime.image()?.name.to_string();
-        Some((self.hub.fleet.view(&world, |view| view.app(app)), image))
+        Some((self.hub.fleet.view(&world, |view| view.app(app)), first_image(app)?))
     }
+
+    /// The image of the last revision that was deployed, even if that was rolled back.
+    pub fn newest_image(&self, id: &AppId) -> Option<String> {
+        first_image(self.hub.state.world().apps.get(id)?.newest())
+    }
+}
+
+fn first_image(app: &App) -> Option<String> {
+    Some(app.spec.components.first()?.tasks.first()?.runtime.image()?.name.to_string())
 }

@@ -1,5 +1,5 @@
 # Traefik's static configuration for a node whose agent runs with
-# --traefik-file /etc/traefik/dynamic/nomadpaas.yml.
+# --traefik-file /var/lib/nomadpaas-edge/nomadpaas.yml, as the packaged one does.
 
 global:
   checkNewVersion: false
@@ -13,7 +13,7 @@ providers:
   # The agent merges bursts itself. Traefik's own throttle would hold each change for up to 2 s.
   providersThrottleDuration: 0s
   file:
-    directory: /etc/traefik/dynamic
+    directory: /var/lib/nomadpaas-edge
     watch: true
 
 # The agent's routes use these two names.

@@ -1,9 +1,11 @@
-//! `make bench`: the edge beside Traefik's own catalog provider, and beside a bare rename. Then how
-//! long a cluster's repairs take.
+//! `make bench`: the edge beside Traefik's own catalog provider, how long a cluster's repairs take,
+//! and the hub under a whole fleet.
 //!
-//! Arguments such as `managed-1000` choose among the scenarios.
+//! Arguments such as `managed-1000`, `fanout-500` or `fleet` choose among the scenarios.
 
+mod choice;
 mod contenders;
+mod fleet;
 mod repairs;
 mod scenario;
 
@@ -11,26 +13,24 @@ use std::env;
 use std::process::{self, ExitCode};
 
 use anyhow::{Context, Result};
+use choice::Bench;
 use nomadpaas_lab::sandbox::{self, Sealed};
 use nomadpaas_lab::{Lab, logs};
-use scenario::{Kind, Scenario};
-
-const SIZES: [usize; 3] = [10, 1_000, 10_000];
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<ExitCode> {
-    let chosen: Vec<_> = env::args().skip(1).collect();
-    let edges = SIZES
-        .into_iter()
-        .flat_map(|size| [Kind::Tagged, Kind::Managed].map(|kind| Scenario { kind, size }));
-    let all = edges.clone().map(|it| it.to_string()).chain([repairs::NAME.to_owned()]);
-    let mut scenarios = all.filter(|it| chosen.is_empty() || chosen.contains(it));
+    let benches = choice::parse(&env::args().skip(1).collect::<Vec<_>>())?;
     if Lab::is_in_seal() {
-        let (lab, scenario) = (Lab::sealed().await?, scenarios.next().context("no such scenario")?);
+        let bench = benches.first().context("no scenario was named")?;
+        let lab = match bench {
+            Bench::Edge(_) | Bench::Repairs => Lab::sealed().await?,
+            Bench::Fleet(_) => Lab::sealed_on_disk().await?,
+        };
         let run = async {
-            match edges.clone().find(|it| it.to_string() == scenario) {
-                Some(edge) => edge.run(&lab).await,
-                None => repairs::run(&lab).await,
+            match bench {
+                Bench::Edge(edge) => edge.run(&lab).await,
+                Bench::Repairs => repairs::run(&lab).await,
+                Bench::Fleet(rows) => rows.run(&lab).await,
             }
         };
         let outcome = tokio::select! {
@@ -39,15 +39,16 @@ async fn main() -> Result<ExitCode> {
         };
         if let Err(error) = &outcome {
             logs::print(&lab.logs())?;
-            eprintln!("{scenario} failed: {error:#}");
+            eprintln!("{} failed: {error:#}", bench.names().join(" "));
         }
         // Returning would wait for the thread that watches for the release.
         process::exit(i32::from(outcome.is_err()));
     }
 
-    for scenario in scenarios {
+    for names in benches.iter().map(Bench::names) {
+        let names: Vec<_> = names.iter().map(String::as_str).collect();
         let interrupted = async { drop(tokio::signal::ctrl_c().await) };
-        if !Sealed::spawn(&[&scenario])?.wait(interrupted).await?.success() {
+        if !Sealed::spawn(&names)?.wait(interrupted).await?.success() {
             return Ok(ExitCode::FAILURE);
         }
     }

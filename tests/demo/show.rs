@@ -57,7 +57,7 @@ fn print_guide(lab: &Lab, hub: &Hub, clusters: &[Cluster], example: &Example) ->
 
     let api = lab.publish(hub.api.address)?;
     let cli = programs::find("nomadpaas")?;
-    println!("\nThe hub (its API is described at http://{api}/api/v1/openapi.json):");
+    println!("\nThe hub (sign in to its dashboard at http://{api}/ with the token):");
     println!("  export NOMADPAAS_ADDR=http://{api}");
     println!("  export NOMADPAAS_TOKEN={}", hub.api.token);
     println!("  {} status hello --tenant acme", cli.display());

@@ -11,6 +11,7 @@ use axum::{Json, Router};
 use axum_server::tls_rustls::RustlsConfig;
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
+use futures_util::future::try_join_all;
 use nomadpaas_lab::programs::{self, Finished};
 use nomadpaas_lab::{self as lab, Reply, eventually};
 use rcgen::{CertificateParams, CertifiedIssuer, KeyPair, SigningKey};
@@ -84,7 +85,11 @@ async fn a_client_must_trust_the_certificate(site: &Site, admin: &str) -> Result
 async fn an_owner_hands_out_and_revokes_keys(site: &Site, admin: &str) -> Result<()> {
     let owner = site.cli(admin, "key create ann --role owner --tenant acme").await?.success()?;
     let ci = site.cli(&owner, "key create ci --role deployer --tenant acme").await?.success()?;
-    // More than the burst, so the CLI has to wait out the rate limit.
+    // At once, since one call after another stays under the rate limit on a busy machine.
+    let whoami = site.client()?;
+    let whoami = || Reply::to(whoami.get(format!("{HUB}/api/v1/whoami")).bearer_auth(ci.trim()));
+    let burst = try_join_all((0..20).map(|_| whoami())).await?;
+    ensure!(burst.iter().any(|reply| reply.status == 429), "{burst:?}");
     for _ in 0..5 {
         says(site.cli(&ci, "whoami").await?, "key:acme/ci is deployer of acme until")?;
     }
@@ -197,6 +202,7 @@ impl Site {
             ("NOMADPAAS_ADDR", HUB),
             ("NOMADPAAS_CACERT", "ca.pem"),
             ("NOMADPAAS_TOKEN", token),
+            ("NOMADPAAS_YES", "true"),
         ]);
         Ok(command)
     }

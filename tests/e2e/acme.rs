@@ -14,21 +14,34 @@ pub async fn create(hub: &Hub) -> Result<()> {
     hub.api.post("/tenants", &tenant).await.map(drop)
 }
 
+/// Until then, a cluster answers no request about the tenant's apps.
+pub async fn await_provisioned(hub: &Hub) -> Result<()> {
+    eventually("the tenant is provisioned", async || {
+        let tenant = hub.api.get("/tenants/acme").await?;
+        ensure!(tenant["phase"] == "healthy", "{tenant}");
+        Ok(())
+    })
+    .await
+}
+
 /// Posts any text as an app of any tenant.
 pub async fn submit(hub: &Hub, tenant: &str, yaml: String) -> Result<Reply> {
     let request = hub.api.request(Method::POST, &format!("/tenants/{tenant}/apps"));
     Reply::to(request.header(CONTENT_TYPE, "application/yaml").body(yaml)).await
 }
 
-/// Posts an app made of `components`.
-pub async fn deploy(hub: &Hub, name: &str, components: Value) -> Result<()> {
-    let app = json!({
+pub fn application(name: &str, components: &Value) -> Value {
+    json!({
         "apiVersion": "core.oam.dev/v1beta1",
         "kind": "Application",
         "metadata": {"name": name},
         "spec": {"components": components},
-    });
-    let accepted = hub.api.post("/tenants/acme/apps", &app).await?;
+    })
+}
+
+/// Posts an app made of `components`.
+pub async fn deploy(hub: &Hub, name: &str, components: Value) -> Result<()> {
+    let accepted = hub.api.post("/tenants/acme/apps", &application(name, &components)).await?;
     ensure!(accepted["warnings"] == json!([]), "{accepted}");
     Ok(())
 }
@@ -122,6 +135,13 @@ spec:
         - {{type: ingress, properties: {{host: {host}}}}}
 "
         )
+    }
+
+    /// It answers with the key `body` of the secret that has its name.
+    pub fn yaml_with_secret(self) -> String {
+        let secret = format!("{{path: {}, env: {{BODY: body}}}}", self.name);
+        let yaml = self.yaml().replace(&format!("[{{name: BODY, value: {}}}]", self.body()), "[]");
+        format!("{yaml}        - {{type: vault-secret, properties: {secret}}}\n")
     }
 
     /// Posts the app, and returns the hub's answer.

@@ -37,6 +37,8 @@ async fn jobs_and_routes_go_back_together(hub: &Hub, aws: &Cluster) -> Result<()
     let broken =
         SHOP.updated().yaml().replace("/healthz", "/absent").replace("shop.acme", "new.acme");
     acme::submit(hub, "acme", broken).await?.success()?;
+    // A revision that only the other node has heard of waits for the hub.
+    await_route(writer, "new.acme.example").await?;
     await_route(other, "new.acme.example").await?;
     hub.kill().await?;
     fail_deployment(aws).await?;

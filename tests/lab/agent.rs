@@ -52,7 +52,7 @@ impl Agent {
         Ok(fs::write(&self.config, toml)?)
     }
 
-    /// Takes effect at the next start.
+    /// Replaces the token file.
     pub fn use_consul_token(&self, token: &str) -> Result<()> {
         Ok(fs::write(&self.consul_token, token)?)
     }

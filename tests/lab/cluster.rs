@@ -4,6 +4,7 @@ use anyhow::{Context, Result};
 use futures_util::future::try_join_all;
 
 use crate::sandbox::network::{self, Link};
+use crate::stack::exec_relay::ExecRelay;
 use crate::stack::nomad;
 use crate::{Api, Lab, Node, NomadServer, Part, Vault};
 
@@ -13,6 +14,7 @@ pub struct ClusterSpec {
     agent_config: String,
     agent_env: Vec<(&'static str, String)>,
     vault: Option<String>,
+    runs_commands: bool,
 }
 
 impl ClusterSpec {
@@ -24,6 +26,7 @@ impl ClusterSpec {
             agent_config: String::new(),
             agent_env: Vec::new(),
             vault: None,
+            runs_commands: false,
         }
     }
 
@@ -46,6 +49,12 @@ impl ClusterSpec {
             .agent_env("VAULT_TOKEN", vault.api.token.clone())
     }
 
+    /// For a test that runs commands in containers through Nomad: see [`ExecRelay`].
+    #[must_use]
+    pub fn for_exec(self) -> Self {
+        Self { runs_commands: true, ..self }
+    }
+
     /// Adds a variable to every agent's environment.
     #[must_use]
     pub fn agent_env(mut self, name: &'static str, value: String) -> Self {
@@ -59,15 +68,18 @@ pub struct Cluster {
     /// Named `{cluster}-1`, `{cluster}-2` and so on.
     pub nodes: Vec<Node>,
     pub nomad_server: NomadServer,
+    _relays: Vec<ExecRelay>,
 }
 
 impl Cluster {
     pub(crate) async fn start(lab: &Lab, spec: ClusterSpec) -> Result<Self> {
-        let ClusterSpec { name, nodes, agent_config, agent_env, vault } = spec;
+        let ClusterSpec { name, nodes, agent_config, agent_env, vault, runs_commands } = spec;
         let hosts = try_join_all((1..=nodes).map(|n| lab.node_host(format!("{name}-{n}")))).await?;
         if let Some(url) = vault {
             hosts.iter().try_for_each(|host| nomad::use_vault(host, &url))?;
         }
+        let relays = hosts.iter().filter(|_| runs_commands).map(ExecRelay::start);
+        let relays = relays.collect::<Result<_>>()?;
         let nomad_server = NomadServer::new(hosts.first().context("a cluster needs a node")?)?;
         let mut nodes = Vec::new();
         for host in hosts {
@@ -82,7 +94,7 @@ impl Cluster {
         let services = try_join_all(nodes.iter().map(Node::start_services));
         tokio::try_join!(nomad_server.start(), services)?;
         try_join_all(nodes.iter().map(Node::start_nomad)).await?;
-        Ok(Self { name, nodes, nomad_server })
+        Ok(Self { name, nodes, nomad_server, _relays: relays })
     }
 
     /// The first node, for tests that need no other.

@@ -11,7 +11,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use tokio::process::{Child, Command};
 
 use crate::logs;
-use crate::sandbox::Host;
+use crate::sandbox::{Host, processes};
 use crate::wait::eventually;
 
 pub struct Daemon {
@@ -73,7 +73,7 @@ impl Daemon {
         self.start_with(&[])
     }
 
-    pub(crate) fn start_with(&self, extra_args: &[&str]) -> Result<()> {
+    pub fn start_with(&self, extra_args: &[&str]) -> Result<()> {
         let (mut run, boot) = (self.run(), self.host.boot());
         ensure!(
             run.as_ref().is_none_or(|run| run.boot != boot),
@@ -97,6 +97,22 @@ impl Daemon {
     /// Sends `KILL` and waits for the exit.
     pub async fn kill(&self) -> Result<()> {
         self.end(Signal::KILL).await.map(drop)
+    }
+
+    /// For a daemon whose descendants die with it, which they do a moment later.
+    pub(crate) async fn kill_with_descendants(&self) -> Result<()> {
+        let all = processes::descendants(self.pid()?)?;
+        self.kill().await?;
+        eventually(&format!("nothing is left of {}", self.name), async || {
+            ensure!(!all.iter().any(processes::Process::exists), "{all:?}");
+            Ok(())
+        })
+        .await
+    }
+
+    /// Sends `HUP`.
+    pub fn hang_up(&self) -> Result<()> {
+        Ok(kill_process(self.pid()?, Signal::HUP)?)
     }
 
     /// Sends `STOP`.
@@ -151,7 +167,7 @@ impl Daemon {
         Ok(status)
     }
 
-    fn pid(&self) -> Result<Pid> {
+    pub fn pid(&self) -> Result<Pid> {
         let mut run = self.run();
         let Run { child, .. } =
             run.as_mut().with_context(|| format!("{} is stopped", self.name))?;

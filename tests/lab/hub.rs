@@ -9,35 +9,75 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use crate::programs::{self, Finished};
-use crate::sandbox::Host;
+use crate::sandbox::{Host, network};
 use crate::{Api, Cluster, Daemon, Lab, eventually};
 
 /// A [`Daemon`] that keeps its addresses across restarts.
 pub struct Hub {
     daemon: Daemon,
     host: Host,
-    quic: SocketAddr,
+    store: String,
+    /// Where agents connect.
+    pub quic: SocketAddr,
     /// `/api/v1`, with the admin key.
     pub api: Api,
     pub data_dir: PathBuf,
 }
 
+impl Lab {
+    /// A hub on the store at the URL `store`.
+    pub async fn hub_on(&self, store: &str) -> Result<Hub> {
+        Hub::prepare(Host::shared(self.dir(), "hub", network::HUB)?, store)?.first_start().await
+    }
+
+    /// A hub that has no data directory yet.
+    pub fn unstarted_hub(&self, name: &str, store: &str) -> Result<Hub> {
+        Hub::prepare(Host::shared(self.dir(), name, network::HUB)?, store)
+    }
+
+    /// A hub that has the keys of `first`, and has not been started.
+    pub fn twin_of(&self, first: &Hub, name: &str, store: &str) -> Result<Hub> {
+        let mut twin = self.unstarted_hub(name, store)?;
+        fs::create_dir(&twin.data_dir)?;
+        for key in ["hub.key", "admin.key"] {
+            fs::copy(first.data_dir.join(key), twin.data_dir.join(key))?;
+        }
+        twin.read_admin_key()?;
+        Ok(twin)
+    }
+}
+
 impl Hub {
     pub(crate) async fn launch(host: Host) -> Result<Self> {
+        Self::prepare(host, "sqlite:")?.first_start().await
+    }
+
+    fn prepare(host: Host, store: &str) -> Result<Self> {
         let [mut http, quic] = host.ports([8080, 4433])?;
         // The hub serves plain HTTP only on loopback.
         http.set_ip(Ipv4Addr::LOCALHOST.into());
         let data_dir = host.dir.join("data");
         let daemon = Daemon::new(&host, "hub", "nomadpaas-hub")
             .arg("serve")
+            .option("--config", host.write("hub.toml", "")?)
             .option("--data-dir", &data_dir)
             .option("--listen", http.to_string())
-            .option("--quic-listen", quic.to_string());
+            .option("--quic-listen", quic.to_string())
+            .option("--store", store);
         let api = Api::new(http, "/api/v1", String::new())?;
-        let mut hub = Self { daemon, host, quic, api, data_dir };
-        hub.start().await?;
-        hub.read_admin_key()?;
-        Ok(hub)
+        Ok(Self { daemon, host, store: store.to_owned(), quic, api, data_dir })
+    }
+
+    async fn first_start(mut self) -> Result<Self> {
+        self.start().await?;
+        self.read_admin_key()?;
+        Ok(self)
+    }
+
+    /// Sets a variable, from the hub's next start.
+    #[must_use]
+    pub fn with_env(self, name: &'static str, value: String) -> Self {
+        Self { daemon: self.daemon.env(name, value), ..self }
     }
 
     /// Makes [`Self::api`] and [`Self::cli`] use the key that is in the data directory now.
@@ -65,17 +105,19 @@ impl Hub {
         command
             .args(args)
             .current_dir(&self.host.dir)
+            .env("NOMADPAAS_YES", "true")
             .env("NOMADPAAS_ADDR", self.api.url())
             .env("NOMADPAAS_TOKEN", &self.api.token);
         Finished::run(&mut command).await
     }
 
-    /// Runs `nomadpaas-hub` to its end, with this hub's data directory and addresses.
+    /// Runs `nomadpaas-hub` to its end, with this hub's data directory, store and addresses.
     pub async fn command<'a>(&self, args: impl IntoIterator<Item = &'a str>) -> Result<Finished> {
         let mut command = self.host.command("nomadpaas-hub")?;
         command
             .args(args)
             .current_dir(&self.host.dir)
+            .env("NOMADPAAS_STORE", &self.store)
             .args(["--listen", &self.api.address.to_string()])
             .args(["--quic-listen", &self.quic.to_string()])
             .arg("--data-dir")
@@ -111,15 +153,20 @@ impl Hub {
         self.start().await
     }
 
-    /// Writes a file for the CLI to read.
+    /// Writes a file for the CLI to read, or as `hub.toml` the hub's config.
     pub fn write(&self, name: &str, content: &str) -> Result<PathBuf> {
         self.host.write(name, content)
     }
 
     /// Creates the cluster and starts its agents. Returns once it is online with all of them.
     pub async fn enrol(&self, cluster: &Cluster) -> Result<()> {
+        self.cli(["cluster", "create", &cluster.name]).await?.success()?;
+        self.connect(cluster).await
+    }
+
+    /// The same, for a cluster that the hub already knows.
+    pub(crate) async fn connect(&self, cluster: &Cluster) -> Result<()> {
         let name = cluster.name.as_str();
-        self.cli(["cluster", "create", name]).await?.success()?;
         for node in &cluster.nodes {
             node.agent.join(self.cli(["cluster", "join-token", name]).await?.success()?.trim())?;
         }

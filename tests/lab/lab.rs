@@ -5,14 +5,14 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use futures_util::future::try_join_all;
 use tempfile::TempDir;
 use tokio::io::copy_bidirectional;
 use tokio::net::{TcpListener, TcpStream};
 
 use crate::sandbox::{self, Host, network, processes};
-use crate::{Cluster, ClusterSpec, Hub, NomadServer, Pebble, Vault, programs};
+use crate::{Authority, Cluster, ClusterSpec, Hub, NomadServer, Pebble, Vault, programs};
 
 /// Nodes get addresses of their own on loopback too, so that the ports which newer versions of
 /// their daemons open by default cannot clash.
@@ -36,13 +36,28 @@ impl Lab {
 
     /// The lab of a process that is [in a seal](Self::is_in_seal). It ends with the process.
     pub async fn sealed() -> Result<Self> {
+        let lab = Self::sealed_on_disk().await?;
+        // In memory, every fsync of Raft and Docker is free.
+        lab.folder_in_memory("state").await?;
+        Ok(lab)
+    }
+
+    /// The same with its state on the disk, for when the cost of a durable write is the point.
+    pub async fn sealed_on_disk() -> Result<Self> {
         let dir = sandbox::sealed_dir().ok_or_else(|| anyhow!("this process is not sealed"))?;
         let lab = Self::new(Place::Sealed(dir))?;
-        // In memory, every fsync of Raft and Docker is free.
-        let mut mount = programs::command(&programs::find("mount")?);
-        programs::run(mount.args(["-t", "tmpfs", "tmpfs"]).arg(lab.dir().join("state"))).await?;
         network::create_bridge().await?;
         Ok(lab)
+    }
+
+    /// An empty folder on a tmpfs.
+    pub async fn folder_in_memory(&self, name: &str) -> Result<PathBuf> {
+        ensure!(Self::is_in_seal(), "only a sealed lab has mounts of its own");
+        let (folder, mut mount) =
+            (self.dir().join(name), programs::command(&programs::find("mount")?));
+        fs::create_dir_all(&folder)?;
+        programs::run(mount.args(["-t", "tmpfs", "tmpfs"]).arg(&folder)).await?;
+        Ok(folder)
     }
 
     /// A lab that needs no privileges: no containers, and no way to cut anything off. Dropping it
@@ -76,14 +91,17 @@ impl Lab {
         self.dir().join("logs")
     }
 
-    /// A hub and its clusters, all online.
+    /// A hub and its clusters, all online. The first is the oldest, and so the primary.
     pub async fn fleet<const N: usize>(
         &self,
         specs: [ClusterSpec; N],
     ) -> Result<(Hub, [Cluster; N])> {
         let clusters = try_join_all(specs.map(|spec| self.cluster(spec)));
         let (hub, clusters) = tokio::try_join!(self.hub(), clusters)?;
-        try_join_all(clusters.iter().map(|cluster| hub.enrol(cluster))).await?;
+        for cluster in &clusters {
+            hub.cli(["cluster", "create", &cluster.name]).await?.success()?;
+        }
+        try_join_all(clusters.iter().map(|cluster| hub.connect(cluster))).await?;
         Ok((hub, clusters.try_into().map_err(|_| anyhow!("one cluster starts per spec"))?))
     }
 
@@ -107,7 +125,23 @@ impl Lab {
 
     /// A Vault on a host of its own.
     pub async fn vault(&self) -> Result<Vault> {
-        Vault::launch(&self.node_host("vault".into()).await?).await
+        Vault::launch(&self.node_host("vault".into()).await?, &[]).await
+    }
+
+    /// A Vault that also listens with mutual TLS, at one address for each of `authorities`.
+    pub async fn vault_with_tls(
+        &self,
+        authorities: [&Authority; 2],
+    ) -> Result<(Vault, [SocketAddr; 2])> {
+        let host = self.node_host("vault".into()).await?;
+        // Each listener also takes the port after its own.
+        let (addresses, mut listeners) = (host.ports([8210, 8220])?, Vec::new());
+        for (authority, address) in authorities.into_iter().zip(addresses) {
+            let dir = host.dir.join(address.port().to_string());
+            listeners
+                .push(Vault::listener(address, &authority.issue(&dir, &address.ip().to_string())?));
+        }
+        Ok((Vault::launch(&host, &listeners).await?, addresses))
     }
 
     /// An ACME authority on a host of its own.

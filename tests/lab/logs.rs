@@ -5,6 +5,8 @@ use std::path::Path;
 
 use anyhow::Result;
 
+const PRODUCT_LOGS: [&str; 3] = [".hub.log", ".agent.log", ".journal.log"];
+
 /// About a screen for each of the product's daemons, which are the likely culprits.
 const PRODUCT_LINES: usize = 40;
 
@@ -23,7 +25,7 @@ pub fn print(logs: &Path) -> Result<()> {
         let bytes = fs::read(file.path())?;
         let text = String::from_utf8_lossy(&bytes);
         let mut lines: Vec<_> = text.lines().collect();
-        let limit = if name.ends_with(".hub.log") || name.ends_with(".agent.log") {
+        let limit = if PRODUCT_LOGS.iter().any(|end| name.ends_with(end)) {
             PRODUCT_LINES
         } else {
             lines.retain(|line| COMPLAINTS.iter().any(|word| line.contains(word)));

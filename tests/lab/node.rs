@@ -8,7 +8,8 @@ use anyhow::{Context, Result, ensure};
 use reqwest::header::HOST;
 use reqwest::redirect::Policy;
 use reqwest::{Client, RequestBuilder};
-use serde_json::Value;
+use serde_json::{Value, json};
+use tokio::net::TcpStream;
 use tokio::process::Command;
 
 use crate::sandbox::Host;
@@ -18,7 +19,7 @@ use crate::stack::consul::{self, Consul};
 use crate::stack::docker::{self, Docker};
 use crate::stack::nomad::{self, NomadClient, NomadServer};
 use crate::stack::traefik::{self, Traefik};
-use crate::{Agent, Api, Daemon, Reply, api};
+use crate::{Agent, Api, Daemon, Reply, StandIn, TlsFiles, api};
 
 /// A daemon that every node runs.
 #[derive(Debug, Clone, Copy)]
@@ -88,12 +89,41 @@ impl Node {
 
     /// Restarts Consul with one top-level key of its configuration replaced.
     pub async fn reconfigure_consul(&self, key: &str, value: Value) -> Result<()> {
-        let path = self.host.dir.join("consul.json");
-        let mut config: Value = serde_json::from_slice(&fs::read(&path)?)?;
-        config[key] = value;
         self.consul.daemon.stop().await?;
-        fs::write(path, config.to_string())?;
+        self.edit("consul.json", |config| config[key] = value)?;
         self.consul.start().await
+    }
+
+    /// Restarts Nomad and Consul to serve their APIs to holders of a certificate from the same CA,
+    /// and says where. [`Self::nomad`] stops working; Consul keeps its plain port as well.
+    pub async fn require_tls(&self, files: &TlsFiles) -> Result<[SocketAddr; 2]> {
+        let TlsFiles { ca, certificate, key } = files;
+        let consul = SocketAddr::new(self.consul.api.address.ip(), 8501);
+        tokio::try_join!(self.nomad.daemon.stop(), self.consul.daemon.stop())?;
+        self.edit("consul.json", |config| {
+            config["ports"]["https"] = json!(consul.port());
+            config["verify_incoming_https"] = json!(true);
+            for (name, path) in [("ca_file", ca), ("cert_file", certificate), ("key_file", key)] {
+                config[name] = json!(path);
+            }
+        })?;
+        self.edit("nomad.json", |config| {
+            config["tls"] = json!({
+                "http": true, "verify_https_client": true,
+                "ca_file": ca, "cert_file": certificate, "key_file": key,
+            });
+        })?;
+        self.consul.start().await?;
+        self.nomad.daemon.start()?;
+        let nomad = self.nomad.api.address;
+        self.nomad.daemon.ready(async || Ok(TcpStream::connect(nomad).await?)).await?;
+        Ok([nomad, consul])
+    }
+
+    fn edit(&self, file: &str, change: impl FnOnce(&mut Value)) -> Result<()> {
+        let mut config = serde_json::from_slice(&fs::read(self.host.dir.join(file))?)?;
+        change(&mut config);
+        self.host.write(file, config.to_string()).map(drop)
     }
 
     /// The API of this node's Nomad client.
@@ -142,6 +172,11 @@ impl Node {
     /// Gives this node the image for Consul's built-in proxy, and returns its name.
     pub async fn import_consul_image(&self) -> Result<&'static str> {
         self.docker()?.import_consul().await.map(|()| docker::CONSUL_IMAGE)
+    }
+
+    /// Gives this node one of the images that the classes of resources name.
+    pub async fn import(&self, image: StandIn) -> Result<()> {
+        self.docker()?.import_stand_in(image).await
     }
 
     fn docker(&self) -> Result<&Docker> {

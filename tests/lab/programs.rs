@@ -15,7 +15,7 @@ pub fn tools_dir() -> PathBuf {
     variable("NOMADPAAS_CACHE").unwrap_or_else(|| user_cache.join("nomadpaas")).join("tools")
 }
 
-/// The folder of the product's binaries: the running program's, or the one above a test's.
+/// Where cargo puts binaries: the running program's folder, or the one above a test's.
 pub fn build_dir() -> PathBuf {
     let mut folder = env::current_exe().expect("/proc is mounted");
     folder.pop();
@@ -25,10 +25,15 @@ pub fn build_dir() -> PathBuf {
     folder
 }
 
+/// The folder of the hub, agent and CLI under test.
+pub fn product_dir() -> PathBuf {
+    env::var_os("NOMADPAAS_BINARIES").map_or_else(build_dir, PathBuf::from)
+}
+
 fn search_path() -> impl Iterator<Item = PathBuf> {
     let inherited: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
     let fallbacks = ["/usr/sbin".into(), "/sbin".into(), tools_dir().join("bin")];
-    [build_dir()].into_iter().chain(inherited).chain(fallbacks)
+    [product_dir(), build_dir()].into_iter().chain(inherited).chain(fallbacks)
 }
 
 /// The path of a program that the lab needs.

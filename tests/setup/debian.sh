@@ -28,6 +28,25 @@ from_debian_suite() {
     unpack_debs "$suite" "$package"
 }
 
+# bootstrap NAME PACKAGES: the root file system of a small machine, in $tools/NAME. It is of this
+# machine's own release, so that what is built here runs there. This one needs root.
+bootstrap() {
+  local suite mirrors components=main root=${scratch:?}/$1
+  from_debian debootstrap || return
+  suite=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
+  if grep -qx ID=ubuntu /etc/os-release; then components+=,universe; fi
+  # shellcheck disable=SC2016 # apt expands this one.
+  mirrors=$(apt_in system indextargets --format '$(REPO_URI)' "Release: $suite" 'Component: main')
+  [[ -n $mirrors ]] || return
+
+  say "installing $suite into a folder"
+  # In a namespace, so that no mount is left if it fails.
+  DEBOOTSTRAP_DIR=$prefix/usr/share/debootstrap unshare --mount "$prefix/usr/sbin/debootstrap" \
+    --variant=minbase --components=$components --include="$2" "$suite" "$root" \
+    "${mirrors%%$'\n'*}" >/dev/null &&
+    rm -f "$root"/var/cache/apt/archives/*.deb && mv "$root" "${tools:?}/$1"
+}
+
 # apt_in STATE ARGUMENT...: apt-get with its own lists and cache, and its own sources if it has any.
 apt_in() {
   local state=$scratch/apt/$1

@@ -1,9 +1,9 @@
 //! The real hub and the real agents, on virtual time, under seeded faults.
 //!
-//! A seed gives a [`script`] of changes and faults for a [`fleet`] of two clusters. The hub's rules,
-//! sync and merge, and the agents' ledgers, locks, planners and writers are the product's own code.
-//! Only the [`network`], [`consul`] and [`nomad`] are models, and the [`oracle`] judges what
-//! happens to Nomad's jobs.
+//! A seed gives a script of changes and faults, of [`upkeep`] or of [`delivery`]. The hub's rules,
+//! duties, sync and merge, and the agents' ledgers, locks, planners and writers are the product's own
+//! code. Only the [`network`], [`consul`] and [`nomad`] are models, and each script's oracle judges
+//! what happens to Nomad's jobs.
 //!
 //! `SEEDS=100000` runs more seeds, and `SEEDS=417..418` one, with its history. `RUST_LOG` adds the
 //! product's own logs.
@@ -11,17 +11,26 @@
 #![expect(clippy::unwrap_used, reason = "a test's helpers fail by panicking, as the test does")]
 
 mod consul;
-mod fleet;
+mod delivery;
+mod history;
+mod hub;
+mod image;
 mod network;
+mod node;
 mod nomad;
-mod oracle;
-mod script;
+mod process;
+mod scene;
+mod upkeep;
 
 use std::cell::Cell;
 use std::ops::Range;
+use std::panic::AssertUnwindSafe;
 use std::sync::{Mutex, Once};
 use std::{env, panic, thread};
 
+use anyhow::anyhow;
+use fastrand::Rng;
+use history::History;
 use tokio::runtime::Builder;
 use tokio::task::LocalSet;
 use tracing_subscriber::EnvFilter;
@@ -49,9 +58,25 @@ fn simulate(seed: u64) -> Run {
     // The product's own jitter draws on this.
     fastrand::seed(seed);
     let runtime = Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
-    let run = LocalSet::new().block_on(&runtime, script::play(seed));
-    assert!(!HAS_PANICKED.get(), "a task of seed {seed} panicked");
-    run
+    let _clock = runtime.enter();
+    let history = History::new();
+    let played = AssertUnwindSafe(|| LocalSet::new().block_on(&runtime, play(seed, &history)));
+    let converged = panic::catch_unwind(played);
+    let converged = match (converged, HAS_PANICKED.take()) {
+        (Ok(converged), false) => converged,
+        _ => Err(anyhow!("it panicked")),
+    };
+    Run { verdict: history.verdict().and(converged), history: history.lines() }
+}
+
+/// A script of delivery runs for several times as long, so it gets one seed in five.
+async fn play(seed: u64, history: &History) -> anyhow::Result<()> {
+    let mut dice = Rng::with_seed(seed);
+    if seed % 5 == 4 {
+        Box::pin(delivery::play(history, &mut dice)).await
+    } else {
+        Box::pin(upkeep::play(history, &mut dice)).await
+    }
 }
 
 fn seeds() -> Range<u64> {
@@ -93,5 +118,15 @@ fn a_seed_always_plays_out_the_same() {
         let history = simulate(seed).history;
         assert!(history.iter().any(|line| line.contains(" runs ")), "{history:#?}");
         assert_eq!(history, simulate(seed).history, "seed {seed}");
+    }
+}
+
+/// A slow writer's stop that Nomad refuses, two restores that bring a tenant back before its apps
+/// are buried, and a resume on a restored hub.
+#[test]
+fn scripts_too_rare_for_the_first_thousand_seeds_pass() {
+    for seed in [10_511, 34_023, 61_681, 58_804] {
+        let Run { history, verdict } = simulate(seed);
+        assert!(verdict.is_ok(), "seed {seed}: {verdict:?}\n{}", history.join("\n"));
     }
 }

@@ -1,4 +1,4 @@
-//! Nomad's jobs, variables and namespaces. A job's one allocation runs from the moment it is placed.
+//! Nomad's jobs, variables and namespaces. A job has one allocation, whose fortune its image tells.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -10,14 +10,17 @@ use reqwest::Body;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
+use tokio::time::Instant;
 
+use crate::history::{History, Serial, Witness};
+use crate::image::{self, Fortune};
 use crate::network::{Call, Reply, Server, json, refuse};
-use crate::oracle::{Oracle, Serial};
 
 #[derive(Clone)]
 pub struct Nomad {
     cluster: &'static str,
-    oracle: Oracle,
+    history: History,
+    witness: Arc<dyn Witness>,
     state: Arc<Mutex<State>>,
 }
 
@@ -46,6 +49,8 @@ struct Job {
     create_index: u64,
     #[serde(rename = "JobModifyIndex")]
     modify_index: u64,
+    #[serde(skip)]
+    registered: Option<Instant>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -81,9 +86,12 @@ struct Variable {
 }
 
 impl Job {
-    /// Each deploy has its own number as its image's tag.
+    fn image(&self) -> &str {
+        &self.task_groups[0].tasks[0].config.image
+    }
+
     fn serial(&self) -> Serial {
-        self.task_groups[0].tasks[0].config.image.rsplit(':').next().unwrap().parse().unwrap()
+        image::serial(self.image())
     }
 
     fn app(&self) -> AppId {
@@ -113,12 +121,22 @@ impl Server for Nomad {
                 )
             }
             ("GET", ["job", id]) => state.jobs.get(*id).map_or_else(missing, json),
-            ("GET", ["job", _, "deployment"]) => json(&()),
+            ("GET", ["job", id, "deployment"]) => {
+                let failed = state.jobs.get(*id).filter(|job| self.fortune(job) == Fortune::Failed);
+                json(&failed.map(|job| {
+                    json!({"JobVersion": job.version, "JobCreateIndex": job.create_index, "Status": "failed"})
+                }))
+            }
             ("GET", ["job", id, "allocations"]) => {
-                let running = state.jobs.get(*id).filter(|job| !job.stop).map(|job| {
-                    json!({"JobVersion": job.version, "DesiredStatus": "run", "ClientStatus": "running"})
+                let allocation = state.jobs.get(*id).filter(|job| !job.stop).map(|job| {
+                    let status = match self.fortune(job) {
+                        Fortune::Starting => "pending",
+                        Fortune::Running => "running",
+                        Fortune::Failed => "failed",
+                    };
+                    json!({"JobVersion": job.version, "DesiredStatus": "run", "ClientStatus": status})
                 });
-                json(&Vec::from_iter(running))
+                json(&Vec::from_iter(allocation))
             }
             ("POST", ["job", id, "plan"]) => {
                 let Submission { job, .. } = serde_json::from_slice(call.body()).unwrap();
@@ -168,8 +186,17 @@ impl Server for Nomad {
 }
 
 impl Nomad {
-    pub fn new(cluster: &'static str, oracle: &Oracle) -> Self {
-        Self { cluster, oracle: oracle.clone(), state: Arc::default() }
+    pub fn new(cluster: &'static str, history: &History, witness: &Arc<dyn Witness>) -> Self {
+        let (history, witness) = (history.clone(), Arc::clone(witness));
+        Self { cluster, history, witness, state: Arc::default() }
+    }
+
+    fn fortune(&self, job: &Job) -> Fortune {
+        image::fortune(job.image(), self.cluster, job.registered.unwrap().elapsed())
+    }
+
+    fn note(&self, verb: &str, what: &str, serial: Serial) {
+        self.history.note(format_args!("    {} {verb} {what}, of #{serial}", self.cluster));
     }
 
     /// Every job, with the deploy that it runs; `None` for one that is stopped.
@@ -201,13 +228,16 @@ impl Nomad {
         }
         match old {
             Some(old) if job.stop => self.note_end(old),
-            _ => self.oracle.job_runs(self.cluster, &job.id, job.serial()),
+            _ => {
+                self.note("runs", &job.id, job.serial());
+                self.witness.job_runs(self.cluster, &job.app(), &job.id, job.serial());
+            }
         }
         state.index += 1;
         job.status = if job.stop { "dead" } else { "running" }.into();
         job.version = old.map_or(0, |old| old.version + 1);
         job.create_index = old.map_or(state.index, |old| old.create_index);
-        job.modify_index = state.index;
+        (job.modify_index, job.registered) = (state.index, Some(Instant::now()));
         state.announce(&job);
         state.jobs.insert(job.id.clone(), job);
         json(&())
@@ -215,7 +245,8 @@ impl Nomad {
 
     fn note_end(&self, job: &Job) {
         if !job.stop {
-            self.oracle.job_ends(self.cluster, &job.app(), &job.id, job.serial());
+            self.note("ends", &job.id, job.serial());
+            self.witness.job_ends(self.cluster, &job.app(), &job.id, job.serial());
         }
     }
 
@@ -226,14 +257,16 @@ impl Nomad {
         }
         if call.method() == "DELETE" {
             if let Some(variable) = state.variables.remove(&path) {
-                self.oracle.secret_is_withdrawn(self.cluster, variable.serial());
+                self.note("drops", "the secret", variable.serial());
+                self.witness.secret_is_withdrawn(self.cluster, variable.serial());
             }
         } else if state.namespace.is_none() {
             return refuse(500, "variable is in a nonexistent namespace");
         } else {
             state.index += 1;
             let variable: Variable = serde_json::from_slice(call.body()).unwrap();
-            self.oracle.secret_is_written(self.cluster, variable.serial());
+            self.note("has", "the secret", variable.serial());
+            self.witness.secret_is_written(self.cluster, variable.serial());
             state.variables.insert(path, Variable { modify_index: state.index, ..variable });
         }
         json(&())

@@ -7,23 +7,31 @@ use serde_json::Value;
 use super::http::{ApiError, Http, optional};
 
 #[derive(Debug)]
-pub struct CaddyAdmin(Http);
+pub struct CaddyAdmin {
+    http: Http,
+    address: String,
+}
 
 impl CaddyAdmin {
     /// `address` is as in Caddy's own `admin.listen`: `host:port`, or `unix//path`.
     pub fn new(address: &str) -> anyhow::Result<Self> {
-        Http::plain("Caddy", address).map(Self)
+        Ok(Self { http: Http::plain("Caddy", address)?, address: address.to_owned() })
+    }
+
+    pub fn address(&self) -> &str {
+        &self.address
     }
 
     pub async fn text_by_id(&self, id: &str, field: &str) -> Result<Option<String>, ApiError> {
-        Ok(optional(self.0.json(self.0.request(Method::GET, ["id", id, field])).await)?.flatten())
+        Ok(optional(self.http.json(self.http.request(Method::GET, ["id", id, field])).await)?
+            .flatten())
     }
 
     /// The whole configuration, and its version.
     pub async fn config(&self) -> Result<(Value, Option<HeaderValue>), ApiError> {
-        let response = self.0.success(self.0.request(Method::GET, ["config", ""])).await?;
+        let response = self.http.success(self.http.request(Method::GET, ["config", ""])).await?;
         let etag = response.headers().get(ETAG).cloned();
-        Ok((self.0.read(response).await?, etag))
+        Ok((self.http.read(response).await?, etag))
     }
 
     /// Fails if the configuration is no longer at `etag`. Caddy keeps the old one if this one is bad.
@@ -32,8 +40,8 @@ impl CaddyAdmin {
         config: &Value,
         etag: Option<HeaderValue>,
     ) -> Result<(), ApiError> {
-        let request = self.0.request(Method::POST, ["config", ""]).json(config);
-        self.0
+        let request = self.http.request(Method::POST, ["config", ""]).json(config);
+        self.http
             .success(request.headers(etag.map(|it| (IF_MATCH, it)).into_iter().collect()))
             .await
             .map(drop)

@@ -1,12 +1,16 @@
-//! How to reach a server, from the variables that its own command line reads.
+//! How to reach a server: by the variables that its own command line reads, or else by its table
+//! in the config file.
 
 use std::fs;
-use std::net::ToSocketAddrs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
+use nomadpaas_daemon::Sources;
+use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::header::{HeaderMap, HeaderValue};
 use reqwest::{Certificate, ClientBuilder, Identity, Url};
+use serde::Deserialize;
+use tokio::net::lookup_host;
 
 /// What differs between the servers' conventions.
 pub struct Conventions {
@@ -23,6 +27,18 @@ pub struct Conventions {
     pub skip_verify: (&'static str, bool),
 }
 
+/// The `[nomad]`, `[consul]` or `[vault]` table of the agent's config file.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "a table")]
+pub struct Access {
+    pub address: Option<String>,
+    pub token_file: Option<String>,
+    pub ca_file: Option<String>,
+    pub cert_file: Option<String>,
+    pub key_file: Option<String>,
+    pub server_name: Option<String>,
+}
+
 /// Looks up one variable. An empty one counts as unset.
 pub type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;
 
@@ -30,153 +46,201 @@ pub fn process(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
-impl Conventions {
+/// All that is said about one server.
+pub struct Directions<'a> {
+    pub conventions: &'a Conventions,
+    pub env: Lookup<'a>,
+    pub file: &'a Access,
+}
+
+/// A value, with the variable or key that gave it.
+struct Setting {
+    name: String,
+    value: String,
+}
+
+impl Directions<'_> {
     pub fn configure(
         &self,
-        env: Lookup<'_>,
+        sources: &mut Sources,
         client: ClientBuilder,
     ) -> anyhow::Result<(Url, ClientBuilder)> {
-        let client = client.default_headers(self.token(env)?);
-        let address = env(self.address).unwrap_or_else(|| self.default_address.to_owned());
+        let Conventions { address, default_address, use_tls, .. } = *self.conventions;
+        let client = client.default_headers(self.token(sources)?);
+        let given = self.variable(address).or(self.key("address", self.file.address.as_ref()));
+        let Setting { name, value: address } = given
+            .unwrap_or_else(|| Setting { name: address.into(), value: default_address.into() });
         if let Some(socket) = address.strip_prefix("unix://") {
             return Ok((
                 "http://localhost".parse()?,
                 client.unix_socket(socket).tls_certs_only([]),
             ));
         }
-        let use_tls = self.use_tls.map_or(Ok(None), |name| flag(env, name))? == Some(true);
+        let use_tls = use_tls.map_or(Ok(None), |name| self.flag(name))?;
+        let Access { ca_file, cert_file, server_name, .. } = self.file;
+        let implies_tls = [ca_file, cert_file, server_name].iter().any(|it| it.is_some());
         let scheme = if address.contains("://") {
             ""
-        } else if use_tls {
+        } else if use_tls.unwrap_or(implies_tls) {
             "https://"
         } else {
             "http://"
         };
         let url: Url = format!("{scheme}{address}")
             .parse()
-            .with_context(|| format!("{} is not an address", self.address))?;
+            .with_context(|| format!("{name} is not an address"))?;
         match url.scheme() {
             // A machine that speaks only plain HTTP may have no root certificates to load.
             "http" => Ok((url, client.tls_certs_only([]))),
-            "https" => self.tls(env, url, client),
-            _ => bail!("{} must start with http://, https:// or unix://", self.address),
+            "https" => self.tls(sources, url, client),
+            _ => bail!("{name} must start with http://, https:// or unix://"),
         }
     }
 
-    fn token(&self, env: Lookup<'_>) -> anyhow::Result<HeaderMap> {
-        let token = match env(&format!("{}_FILE", self.token)) {
-            Some(path) => Some(String::from_utf8_lossy(&read(path.as_ref())?).into_owned()),
-            None => env(self.token),
+    fn token(&self, sources: &mut Sources) -> anyhow::Result<HeaderMap> {
+        let Conventions { token, token_header, .. } = *self.conventions;
+        let file = self.key("tokenFile", self.file.token_file.as_ref());
+        let token = match (self.variable(&format!("{token}_FILE")), self.variable(token), file) {
+            (None, Some(token), _) => Some(token),
+            (Some(file), ..) | (None, None, Some(file)) => {
+                let token = file.token(sources)?;
+                // It is about to be written, and going without would be a change of rights.
+                ensure!(!token.value.is_empty(), "{} is empty", token.name);
+                Some(token)
+            }
+            (None, None, None) => self.credential(sources)?,
         };
         let mut headers = HeaderMap::new();
-        if let Some(token) = token {
-            let mut value = HeaderValue::from_str(token.trim())
-                .with_context(|| format!("{} is not a token", self.token))?;
+        if let Some(Setting { name, value }) = token {
+            let value = HeaderValue::from_str(value.trim()).ok().filter(|it| it.to_str().is_ok());
+            let mut value = value.with_context(|| format!("{name} does not hold a token"))?;
             value.set_sensitive(true);
-            headers.insert(self.token_header, value);
+            headers.insert(token_header, value);
         }
         Ok(headers)
     }
 
+    /// What the unit's `LoadCredential` brought. A unit loads every one, needed or not.
+    fn credential(&self, sources: &mut Sources) -> anyhow::Result<Option<Setting>> {
+        let Some(Setting { name, value: dir }) = self.variable("CREDENTIALS_DIRECTORY") else {
+            return Ok(None);
+        };
+        let file = Setting { name, value: format!("{dir}/{}-token", self.table()) };
+        if !Path::new(&file.value).exists() {
+            sources.note(file.value.as_ref());
+            return Ok(None);
+        }
+        Ok(Some(file.token(sources)?).filter(|token| !token.value.is_empty()))
+    }
+
     fn tls(
         &self,
-        env: Lookup<'_>,
+        sources: &mut Sources,
         mut url: Url,
         mut client: ClientBuilder,
     ) -> anyhow::Result<(Url, ClientBuilder)> {
-        let prefix = self.prefix;
-        let variable = |name: &str| env(&format!("{prefix}_{name}"));
-        let authorities: Vec<PathBuf> = match (variable("CACERT"), variable("CAPATH")) {
-            (Some(file), _) => vec![file.into()],
-            (None, Some(dir)) => {
-                let entries = fs::read_dir(&dir).with_context(|| format!("cannot read {dir}"))?;
-                entries.flatten().map(|entry| entry.path()).filter(|path| path.is_file()).collect()
-            }
-            (None, None) => Vec::new(),
+        let (Conventions { prefix, skip_verify, .. }, file) = (self.conventions, self.file);
+        let setting = |variable: &str, key, value: &Option<String>| {
+            self.variable(&format!("{prefix}_{variable}")).or(self.key(key, value.as_ref()))
         };
-        if !authorities.is_empty() {
-            let roots = Certificate::from_pem_bundle(&read_all(&authorities)?).ok();
+        let authorities = self.variable(&format!("{prefix}_CACERT"));
+        if let Some(authorities) = authorities.or(setting("CAPATH", "caFile", &file.ca_file)) {
+            let roots = Certificate::from_pem_bundle(&authorities.bundle(sources)?).ok();
             let roots = roots.filter(|roots| !roots.is_empty());
-            client =
-                client.tls_certs_only(roots.with_context(|| {
-                    format!("{prefix}_CACERT or _CAPATH holds no PEM certificate")
-                })?);
+            let none = || format!("{} holds no PEM certificate", authorities.name);
+            client = client.tls_certs_only(roots.with_context(none)?);
         }
-        match (variable("CLIENT_CERT"), variable("CLIENT_KEY")) {
+        let certificate = setting("CLIENT_CERT", "certFile", &file.cert_file);
+        match (certificate, setting("CLIENT_KEY", "keyFile", &file.key_file)) {
             (Some(certificate), Some(key)) => {
-                let identity = Identity::from_pem(&read_all(&[certificate.into(), key.into()])?);
-                client =
-                    client
-                        .identity(identity.with_context(|| {
-                            format!("cannot use {prefix}_CLIENT_CERT and _KEY")
-                        })?);
+                let pem = [certificate.read(sources)?, key.read(sources)?].join(&b'\n');
+                let unusable = || format!("cannot use {} and {}", certificate.name, key.name);
+                client = client.identity(Identity::from_pem(&pem).with_context(unusable)?);
             }
             (None, None) => {}
-            _ => bail!("{prefix}_CLIENT_CERT and {prefix}_CLIENT_KEY go together"),
+            (Some(lone), None) | (None, Some(lone)) => {
+                bail!("{} is given alone: a client certificate and its key go together", lone.name)
+            }
         }
-        if let Some(name) = variable("TLS_SERVER_NAME") {
-            let (host, port) =
-                (url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or(0));
-            let addresses = format!("{host}:{port}")
-                .to_socket_addrs()
-                .with_context(|| format!("cannot resolve {host}"))?;
-            client = client.resolve_to_addrs(&name, &addresses.collect::<Vec<_>>());
-            url.set_host(Some(&name))
-                .with_context(|| format!("{prefix}_TLS_SERVER_NAME is not a host name"))?;
+        if let Some(Setting { name, value }) =
+            setting("TLS_SERVER_NAME", "serverName", &file.server_name)
+        {
+            client = client.dns_resolver(Alias(url.host_str().unwrap_or_default().to_owned()));
+            url.set_host(Some(&value)).with_context(|| format!("{name} is not a host name"))?;
+            ensure!(url.domain().is_some(), "{name} must be a host name, and not an address");
         }
-        let (name, skipping) = self.skip_verify;
-        Ok((url, client.tls_danger_accept_invalid_certs(flag(env, name)? == Some(skipping))))
+        let (name, skipping) = *skip_verify;
+        Ok((url, client.tls_danger_accept_invalid_certs(self.flag(name)? == Some(skipping))))
+    }
+
+    fn table(&self) -> String {
+        self.conventions.server.to_ascii_lowercase()
+    }
+
+    fn variable(&self, name: &str) -> Option<Setting> {
+        (self.env)(name).map(|value| Setting { name: name.to_owned(), value })
+    }
+
+    fn key(&self, key: &str, value: Option<&String>) -> Option<Setting> {
+        value.map(|value| Setting { name: format!("{}.{key}", self.table()), value: value.clone() })
+    }
+
+    /// Reads a boolean as Go does.
+    fn flag(&self, name: &str) -> anyhow::Result<Option<bool>> {
+        match (self.env)(name).map(|value| value.to_ascii_lowercase()).as_deref() {
+            None => Ok(None),
+            Some("1" | "t" | "true") => Ok(Some(true)),
+            Some("0" | "f" | "false") => Ok(Some(false)),
+            Some(_) => bail!("{name} must be true or false"),
+        }
     }
 }
 
-/// Reads a boolean as Go does.
-fn flag(env: Lookup<'_>, name: &str) -> anyhow::Result<Option<bool>> {
-    match env(name).map(|value| value.to_ascii_lowercase()).as_deref() {
-        None => Ok(None),
-        Some("1" | "t" | "true") => Ok(Some(true)),
-        Some("0" | "f" | "false") => Ok(Some(false)),
-        Some(_) => bail!("{name} must be true or false"),
+/// For a value that is a path.
+impl Setting {
+    fn read(&self, sources: &mut Sources) -> anyhow::Result<Vec<u8>> {
+        let bytes = sources.read(self.value.as_ref());
+        let bytes = bytes.with_context(|| format!("cannot read {}", self.describe()))?;
+        Ok(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec())
+    }
+
+    fn token(&self, sources: &mut Sources) -> anyhow::Result<Self> {
+        let value = String::from_utf8_lossy(&self.read(sources)?).trim().to_owned();
+        Ok(Self { name: self.describe(), value })
+    }
+
+    /// The file, or every file in the folder.
+    fn bundle(&self, sources: &mut Sources) -> anyhow::Result<Vec<u8>> {
+        sources.note(self.value.as_ref());
+        let Ok(entries) = fs::read_dir(&self.value) else { return self.read(sources) };
+        let paths = entries.flatten().map(|entry| entry.path()).filter(|path| path.is_file());
+        let read = |path: PathBuf| {
+            sources.read(&path).with_context(|| format!("cannot read {}", path.display()))
+        };
+        Ok(paths.map(read).collect::<Result<Vec<_>, _>>()?.join(&b'\n'))
+    }
+
+    /// What does not look like a path may be the secret itself, in the wrong place.
+    fn describe(&self) -> String {
+        let Self { name, value } = self;
+        if value.contains('/') && !value.contains('\n') {
+            format!("{value} ({name})")
+        } else {
+            format!("the file that {name} names")
+        }
     }
 }
 
-fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
-    fs::read(path).with_context(|| format!("cannot read {}", path.display()))
-}
+/// Sends what is addressed to the name in a server's certificate to the server's real host.
+struct Alias(String);
 
-fn read_all(paths: &[PathBuf]) -> anyhow::Result<Vec<u8>> {
-    Ok(paths.iter().map(|path| read(path)).collect::<Result<Vec<_>, _>>()?.join(&b'\n'))
+impl Resolve for Alias {
+    fn resolve(&self, _: Name) -> Resolving {
+        // The port is taken from the URL.
+        let address = format!("{}:0", self.0);
+        Box::pin(async move { Ok(Box::new(lookup_host(address).await?) as Addrs) })
+    }
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::clients::consul::CONVENTIONS;
-
-    fn url(variables: &[(&str, &str)]) -> anyhow::Result<String> {
-        let env = |name: &str| variables.iter().find(|it| it.0 == name).map(|it| it.1.to_owned());
-        Ok(CONVENTIONS.configure(&env, ClientBuilder::new())?.0.into())
-    }
-
-    #[test]
-    fn an_address_is_read_as_consuls_own_tools_read_it() {
-        let (bare, tls) = (("CONSUL_HTTP_ADDR", "127.0.0.1:8501"), ("CONSUL_HTTP_SSL", "T"));
-        assert_eq!(url(&[]).unwrap(), "http://127.0.0.1:8500/");
-        assert_eq!(url(&[bare]).unwrap(), "http://127.0.0.1:8501/");
-        assert_eq!(url(&[bare, tls]).unwrap(), "https://127.0.0.1:8501/");
-        let named = url(&[bare, tls, ("CONSUL_TLS_SERVER_NAME", "server.dc1.consul")]);
-        assert_eq!(named.unwrap(), "https://server.dc1.consul:8501/");
-    }
-
-    #[test]
-    fn a_bad_variable_is_named() {
-        for (name, value) in [
-            ("CONSUL_HTTP_ADDR", "ftp://127.0.0.1"),
-            ("CONSUL_HTTP_SSL_VERIFY", "maybe"),
-            ("CONSUL_HTTP_TOKEN", "two\nlines"),
-            ("CONSUL_CLIENT_KEY", "key.pem"),
-        ] {
-            let error = url(&[(name, value), ("CONSUL_HTTP_SSL", "1")]).unwrap_err().to_string();
-            assert!(error.contains(name), "{error}");
-        }
-    }
-}
+mod tests;

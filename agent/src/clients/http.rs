@@ -1,14 +1,17 @@
 //! What the clients share: requests with a deadline, and one classification of failures.
 
 use std::error::Error;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
+use arc_swap::ArcSwap;
+use nomadpaas_daemon::{Sources, watchdog};
 use reqwest::redirect::Policy;
 use reqwest::{Client, ClientBuilder, Method, RequestBuilder, Response, StatusCode, Url};
 use serde::de::DeserializeOwned;
 
-use super::environment::{self, Conventions};
+use super::environment::{self, Access, Conventions, Directions};
+use crate::metrics;
 
 /// A server with no leader holds a request for up to 7 s before it says so.
 pub const TIMEOUT: Duration = Duration::from_secs(10);
@@ -63,16 +66,27 @@ pub fn optional<T>(answer: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
 #[derive(Debug)]
 pub struct Http {
     server: &'static str,
-    base: Url,
-    client: Client,
+    target: ArcSwap<Target>,
     #[cfg(feature = "simulation")]
     detour: Option<crate::simulation::Detour>,
 }
 
+#[derive(Debug)]
+struct Target {
+    base: Url,
+    /// Holds the token and the certificates.
+    client: Client,
+}
+
 impl Http {
     /// For an API under `/v1`, found as its server's own tools find it.
-    pub fn from_env(conventions: &Conventions) -> anyhow::Result<Self> {
-        let (mut base, client) = conventions.configure(&environment::process, direct())?;
+    pub fn find(
+        conventions: &Conventions,
+        file: &Access,
+        sources: &mut Sources,
+    ) -> anyhow::Result<Self> {
+        let directions = Directions { conventions, env: &environment::process, file };
+        let (mut base, client) = directions.configure(sources, direct())?;
         base.set_path(&format!("{}/v1", base.path().trim_end_matches('/')));
         Self::new(conventions.server, base, client)
     }
@@ -97,8 +111,7 @@ impl Http {
             client.build().with_context(|| format!("cannot make a client for {server}"))?;
         Ok(Self {
             server,
-            base,
-            client,
+            target: ArcSwap::from_pointee(Target { base, client }),
             #[cfg(feature = "simulation")]
             detour: None,
         })
@@ -113,15 +126,21 @@ impl Http {
         Ok(Self { detour: Some(detour), ..http })
     }
 
+    /// Sends each new request as `other` would. Those in flight carry on.
+    pub fn replace(&self, other: &Self) {
+        self.target.store(other.target.load_full());
+    }
+
     /// A request with no deadline. Each segment is escaped, so that a name stays one name.
     pub fn endless<'a>(
         &self,
         method: Method,
         segments: impl IntoIterator<Item = &'a str>,
     ) -> RequestBuilder {
-        let mut url = self.base.clone();
+        let target = self.target.load();
+        let mut url = target.base.clone();
         url.path_segments_mut().expect("an HTTP URL has a path").pop_if_empty().extend(segments);
-        self.client.request(method, url)
+        target.client.request(method, url)
     }
 
     pub fn request<'a>(
@@ -134,9 +153,10 @@ impl Http {
 
     /// A `GET` for what is served next to `/v1`, and not under it.
     pub fn beside_api<'a>(&self, segments: impl IntoIterator<Item = &'a str>) -> RequestBuilder {
-        let mut url = self.base.clone();
+        let target = self.target.load();
+        let mut url = target.base.clone();
         url.path_segments_mut().expect("an HTTP URL has a path").pop().extend(segments);
-        self.client.get(url).timeout(TIMEOUT)
+        target.client.get(url).timeout(TIMEOUT)
     }
 
     pub async fn json<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, ApiError> {
@@ -152,7 +172,15 @@ impl Http {
         if let Some(detour) = &self.detour {
             return detour.send(request).await.map_err(|error| self.unreachable(&error));
         }
-        request.send().await.map_err(|error| self.unreachable(&error))
+        let (client, request) = request.build_split();
+        let request = request.map_err(|error| self.unreachable(&error))?;
+        // A blocking query or a stream has a longer deadline, or none, and its time says nothing.
+        let started = request.timeout().is_some_and(|it| *it <= TIMEOUT).then(Instant::now);
+        let answer = client.execute(request).await;
+        watchdog::progress();
+        let status = answer.as_ref().ok().map(Response::status);
+        metrics::called(self.server, status, started.map(|it| it.elapsed()));
+        answer.map_err(|error| self.unreachable(&error))
     }
 
     pub async fn check(&self, response: Response) -> Result<Response, ApiError> {
@@ -183,7 +211,7 @@ impl Http {
             std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error);
         self.error(Fault::Unreachable(format!(
             "{cause} ({})",
-            self.base.origin().ascii_serialization()
+            self.target.load().base.origin().ascii_serialization()
         )))
     }
 

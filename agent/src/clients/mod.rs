@@ -6,13 +6,16 @@ mod elements;
 mod environment;
 mod http;
 pub mod nomad;
+mod servers;
 pub mod vault;
 
 pub use caddy::CaddyAdmin;
 pub use consul::Consul;
+pub use environment::Access;
 pub use http::{ApiError, Fault};
 pub use nomad::Nomad;
 use serde::{Deserialize, Deserializer};
+pub use servers::{Clients, Servers};
 pub use vault::Vault;
 
 /// Go writes an empty list or map as `null`.

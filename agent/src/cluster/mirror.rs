@@ -7,12 +7,13 @@
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 
+use nomadpaas_daemon::watchdog;
 use nomadpaas_shared::format::Stored;
 use nomadpaas_shared::model::Version;
-use nomadpaas_shared::model::intent::ObjectKey;
+use nomadpaas_shared::model::intent::{Body, ObjectKey};
 use nomadpaas_shared::model::signed::{Envelope, Verified};
 
-use super::tombstones;
+use super::{horizon, tombstones};
 use crate::Agent;
 use crate::clients::ApiError;
 use crate::clients::consul::Cursor;
@@ -22,8 +23,8 @@ use crate::retry::Retry;
 pub async fn follow(agent: &Agent) -> Infallible {
     tokio::select! {
         biased;
-        never = repeat(agent, "mirror", pull) => never,
-        never = repeat(agent, "rulings", super::rulings::pull) => never,
+        never = watchdog::watch("mirror", repeat(agent, "mirror", pull)) => never,
+        never = watchdog::watch("rulings", repeat(agent, "rulings", super::rulings::pull)) => never,
     }
 }
 
@@ -53,6 +54,8 @@ pub async fn pull(agent: &Agent, cursor: &mut Cursor) -> anyhow::Result<()> {
         let known = newest.entry(key).or_insert(version);
         *known = version.max(*known);
     }
+
+    horizon::follow(agent, &paths, &newest).await?;
 
     // An empty listing is also what a token with no rights gets.
     let mut is_whole = !paths.is_empty() && tombstones::pull(agent, &paths).await?;
@@ -85,32 +88,56 @@ pub async fn pull(agent: &Agent, cursor: &mut Cursor) -> anyhow::Result<()> {
 /// Puts `intent` in the cluster's copy, in place of older ones. The writer does this before it
 /// acts on an intent, so its successor knows all that it may have applied.
 pub async fn publish(agent: &Agent, intent: &Verified) -> Result<(), ApiError> {
-    let intents = agent.ledger.intents.load();
-    let intent = tombstones::covering(&intents, intent).unwrap_or(intent);
-    if tombstones::is_tombstone(intent) {
-        return tombstones::publish(agent, intent).await;
-    }
-    let prefix = super::key(agent, format_args!("intents/{}/", intent.key()));
-    replace(agent, &prefix, intent.version, || intent.envelope().encode()).await
+    add(agent, intent).await?.delete(agent).await
 }
 
-/// Leaves `version`, or a newer one, as the oldest key under `prefix`.
-pub(super) async fn replace(
+/// The half of [`publish`] that has to come first.
+pub async fn add(agent: &Agent, intent: &Verified) -> Result<Outdated, ApiError> {
+    let intents = agent.ledger.intents.load();
+    let prefix = super::key(agent, format_args!("intents/{}/", intent.key()));
+    let tombstone = tombstones::covering(&intents, intent).unwrap_or(intent);
+    if tombstones::is_tombstone(tombstone) {
+        tombstones::publish(agent, tombstone).await?;
+        // A restored hub may make the tenant again before its apps are buried. A node that had
+        // only an app's last revision from here would then run it.
+        let ends_an_app =
+            matches!((&intent.body, intent.key()), (Body::Removal(_), ObjectKey::App(_)));
+        if !ends_an_app || agent.consul.keys(&prefix).await?.is_empty() {
+            return Ok(Outdated::default());
+        }
+    }
+    supersede(agent, &prefix, intent.version, || intent.envelope().encode()).await
+}
+
+/// Keys of older versions, which no reader heeds any longer.
+#[derive(Default)]
+#[must_use]
+pub struct Outdated(Vec<String>);
+
+impl Outdated {
+    pub async fn delete(self, agent: &Agent) -> Result<(), ApiError> {
+        for path in self.0 {
+            agent.consul.delete(&path).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Sees to it that `version`, or a newer one, is a key under `prefix`.
+pub(super) async fn supersede(
     agent: &Agent,
     prefix: &str,
     version: Version,
     value: impl FnOnce() -> Vec<u8>,
-) -> Result<(), ApiError> {
+) -> Result<Outdated, ApiError> {
     let paths = agent.consul.keys(prefix).await?;
     let versions =
         paths.iter().filter_map(|path| path.strip_prefix(prefix)?.parse::<Version>().ok());
     if versions.clone().all(|it| it < version) {
         agent.consul.put(&format!("{prefix}{version}"), value()).await?;
     }
-    for older in versions.filter(|it| *it < version) {
-        agent.consul.delete(&format!("{prefix}{older}")).await?;
-    }
-    Ok(())
+    let older = versions.filter(|it| *it < version);
+    Ok(Outdated(older.map(|it| format!("{prefix}{it}")).collect()))
 }
 
 pub(super) fn parse(path: &str) -> Option<(ObjectKey, Version)> {

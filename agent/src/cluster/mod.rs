@@ -5,12 +5,14 @@
 //! | `writer` | the [`Lock`] |
 //! | `intents/{object}/{version}` | the [`mirror`] of the intents, as the hub signed them |
 //! | `intents/gone/{hash}/{version}` | the [`tombstones`] of deleted tenants, sealed |
+//! | `intents/horizon/{time}` | the [`horizon`], behind which removals are forgotten |
 //! | `records/{object}` | the writer's [`Records`] of what it applied |
 //! | `revisions/{app}/{version}` | the last [`revisions`] of an app that were healthy |
 //! | `site/{name}` | [`rulings`]: holds, overrides and reverts, sealed. Any agent may write these |
 //! | `budget` | the recent removals |
 //! | `certificates/{host}` | what the writer ordered for a host, sealed |
 
+pub mod horizon;
 mod lock;
 pub mod mirror;
 mod records;

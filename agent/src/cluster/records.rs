@@ -46,21 +46,26 @@ impl<'a> Records<'a> {
         key: &ObjectKey,
         version: Version,
     ) -> Result<Entry<'a, T>, Setback> {
-        let path = super::key(self.agent, format_args!("records/{key}"));
-        let pair = self.agent.consul.get(&path).await?;
-        let stored = pair.as_ref().map(|pair| Record::<T>::decode(&pair.value.0)).transpose();
-        let stored = stored
-            .map_err(|error| Setback::Blocked(format!("cannot read {path} in Consul: {error}")))?;
+        let path = path(self.agent, key);
+        let (stored, index) = Self::recall::<Record<T>>(self.agent, &path).await?.unzip();
         if stored.as_ref().is_some_and(|record| record.version > version) {
             return Err(Setback::Overtaken);
         }
-        Ok(Entry {
-            records: self,
-            path,
-            version,
-            index: pair.map_or(0, |pair| pair.modify_index),
-            stored,
-        })
+        Ok(Entry { records: self, path, version, index: index.unwrap_or(0), stored })
+    }
+
+    /// What was last applied of the object. Reading takes no lock.
+    pub async fn peek<T: Stored>(agent: &Agent, key: &ObjectKey) -> Result<Option<T>, Setback> {
+        let record = Self::recall::<Record<T>>(agent, &path(agent, key)).await?;
+        Ok(record.map(|(record, _)| record.applied))
+    }
+
+    /// A value in the cluster's store, and its index.
+    pub async fn recall<T: Stored>(agent: &Agent, path: &str) -> Result<Option<(T, u64)>, Setback> {
+        let Some(pair) = agent.consul.get(path).await? else { return Ok(None) };
+        let value = T::decode(&pair.value.0)
+            .map_err(|error| Setback::Blocked(format!("cannot read {path} in Consul: {error}")))?;
+        Ok(Some((value, pair.modify_index)))
     }
 
     /// Sets or deletes the key at `path` if it is still at `index`, and returns its new index.
@@ -77,6 +82,10 @@ impl<'a> Records<'a> {
         let prefix = super::key(self.agent, format_args!("records/app/{tenant}/"));
         Ok(!self.agent.consul.keys(&prefix).await?.is_empty())
     }
+}
+
+fn path(agent: &Agent, key: &ObjectKey) -> String {
+    super::key(agent, format_args!("records/{key}"))
 }
 
 impl<T: Stored + PartialEq> Entry<'_, T> {

@@ -37,6 +37,10 @@ impl<'a> Revisions<'a> {
         self.versions.first().is_some_and(|newest| newest.content >= content)
     }
 
+    pub fn has_any_before(&self, content: Generation) -> bool {
+        self.versions.last().is_some_and(|oldest| oldest.content < content)
+    }
+
     pub async fn add(self, intent: &Verified) -> Result<(), ApiError> {
         if self.reach(intent.version.content) {
             return Ok(());

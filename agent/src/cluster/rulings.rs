@@ -53,10 +53,10 @@ pub async fn pull(agent: &Agent, cursor: &mut Cursor) -> anyhow::Result<()> {
 
 /// Reads the rulings on the cluster and on `app` now, without waiting for [`pull`] to bring them.
 pub async fn refresh(agent: &Agent, app: &AppId) -> Result<(), Setback> {
-    for scope in [None, Some(app)] {
-        if let (_, Some(ruling)) = read(agent, &path(agent, scope)).await? {
-            remember(agent, ruling).await;
-        }
+    let [cluster, app] = [None, Some(app)].map(|scope| path(agent, scope));
+    let ((_, cluster), (_, app)) = tokio::try_join!(read(agent, &cluster), read(agent, &app))?;
+    for ruling in [cluster, app].into_iter().flatten() {
+        remember(agent, ruling).await;
     }
     Ok(())
 }

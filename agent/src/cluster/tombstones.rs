@@ -41,7 +41,7 @@ pub(super) fn covering<'a>(intents: &'a Intents, intent: &Verified) -> Option<&'
 pub(super) async fn publish(agent: &Agent, removal: &Verified) -> Result<(), ApiError> {
     let folder = folder(agent, removal.key().tenant());
     let sealed = || data_key(agent).seal(FOLDER, removal.envelope()).0;
-    mirror::replace(agent, &folder, removal.version, sealed).await
+    mirror::supersede(agent, &folder, removal.version, sealed).await?.delete(agent).await
 }
 
 /// Takes in the tombstones among `paths`. Returns whether all of them could be read.

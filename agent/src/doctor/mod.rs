@@ -8,7 +8,8 @@ use std::io::{self, Write};
 use anyhow::ensure;
 use nomadpaas_shared::names::ClusterName;
 
-use crate::clients::{ApiError, Consul, Fault, Nomad, Vault};
+use crate::clients::{ApiError, Fault};
+use crate::config::ConfigFile;
 use crate::setup::rights::Role;
 
 #[derive(Debug, clap::Args)]
@@ -19,6 +20,8 @@ pub struct Doctor {
     /// What the agent is meant to be
     #[arg(long, default_value_t = Role::Writer)]
     role: Role,
+    #[command(flatten)]
+    file: ConfigFile,
 }
 
 enum Finding {
@@ -34,7 +37,7 @@ enum Finding {
 impl Doctor {
     /// Fails if anything is missing.
     pub async fn run(self) -> anyhow::Result<()> {
-        let (nomad, consul) = (Nomad::from_env()?, Consul::from_env()?);
+        let (nomad, consul, vault) = self.file.clients()?;
         let mut reports = vec![
             ("Nomad", checks::nomad(&nomad, self.role).await),
             ("Consul", checks::consul(&consul, self.role, &self.cluster).await),
@@ -46,7 +49,7 @@ impl Doctor {
             reports.push(("Workloads", checks::logins(&nomad, &consul).await));
         }
         if self.role == Role::Writer {
-            reports.push(("Vault", checks::vault(Vault::if_configured()?.as_ref(), &nomad).await));
+            reports.push(("Vault", checks::vault(vault.as_ref(), &nomad).await));
         }
 
         let (mut out, mut missing) = (io::stdout(), 0);
@@ -73,8 +76,8 @@ impl Finding {
 
     fn of_failure(error: &ApiError) -> Self {
         let remedy = match error.fault {
-            Fault::Denied { .. } => "set its token variable to a token that the server knows",
-            _ => "check its address and TLS variables, and that the server has a leader",
+            Fault::Denied { .. } => "give it a token that the server knows",
+            _ => "check its address and TLS settings, and that the server has a leader",
         };
         Self::Missing { what: error.to_string(), remedy: remedy.to_owned() }
     }

@@ -18,6 +18,7 @@ use super::mesh;
 use crate::firewall::Tenure;
 use crate::intents::Intents;
 use crate::mesh::Identity;
+use crate::site::Adjustments;
 
 #[derive(Default)]
 pub struct Managed {
@@ -55,7 +56,8 @@ impl Managed {
             let chain = chains
                 .entry((&app.id.tenant, &app.id.env))
                 .or_insert_with(|| Arc::new(Chain::new(&app.id.env_id(), Some(tenant))));
-            apps.push(App::new(version, app, chain, has_traefik, &mut owners));
+            let adjustments = intents.overlay.get(Some(&app.id)).map(|it| &it.adjustments);
+            apps.push(App::new(version, (app, adjustments), chain, has_traefik, &mut owners));
         }
         apps.retain(|app| !app.wires.is_empty() || app.flaw.is_some());
         apps.sort_by(|a, b| a.id.cmp(&b.id));
@@ -104,15 +106,15 @@ impl Managed {
 impl App {
     fn new<'a>(
         version: Version,
-        app: &'a AppIntent,
+        (app, adjustments): (&'a AppIntent, Option<&Adjustments>),
         chain: &Arc<Chain>,
         has_traefik: bool,
         owners: &mut Owners<'a>,
     ) -> Self {
         let (mut wires, mut flaw) = (Vec::new(), None);
         for component in &app.components {
-            let may_be_idle =
-                component.scale.auto.map_or(component.scale.replicas, |auto| auto.min) == 0;
+            let least = component.scale.auto.map_or(component.scale.replicas, |auto| auto.min);
+            let may_be_idle = adjustments.and_then(|it| it.pinned(component)).unwrap_or(least) == 0;
             for (index, ingress) in component.ingresses.iter().enumerate() {
                 let route = Route::of_ingress((&app.id, component, index), chain, Arc::default());
                 let (Some(route), Some(host)) = (route, &ingress.host) else { continue };

@@ -13,11 +13,12 @@ pub mod unmanaged;
 use std::convert::Infallible;
 use std::future::pending;
 use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use caddy::Caddy;
 use futures_util::future::OptionFuture;
 use managed::Managed;
+use nomadpaas_daemon::watchdog;
 use nomadpaas_shared::model::status::{Condition, Phase};
 use table::Table;
 use tokio::sync::Notify;
@@ -25,8 +26,8 @@ use tokio::time::timeout;
 use traefik::Traefik;
 use unmanaged::{Routing, Tenants, Unmanaged};
 
-use crate::Agent;
 use crate::intents::Intents;
+use crate::{Agent, metrics};
 
 /// Finds a Caddy that restarted, covers a watch that could not be set, and retries what failed.
 const RECHECK: Duration = Duration::from_secs(2);
@@ -36,14 +37,19 @@ pub async fn render(agent: &Agent) -> Infallible {
     if !agent.config.has_edge() {
         return pending().await;
     }
+    watchdog::watch("edge", keep_current(agent)).await
+}
+
+async fn keep_current(agent: &Agent) -> Infallible {
     let (mut intents, mut catalog) = (agent.ledger.intents.follow(), agent.catalog.follow());
     let (mut certificates, mut identity) =
         (agent.certificates.follow(), agent.mesh.identity.follow());
-    let mut tenure = agent.tenure.follow();
+    let (mut tenure, mut settings) = (agent.tenure.follow(), agent.config.live.follow());
     let disturbed = Arc::new(Notify::new());
     let mut edge = Edge::new(agent, &disturbed);
     loop {
-        let is_known = edge.render().is_some();
+        let started = Instant::now();
+        let is_known = edge.render().inspect(|()| metrics::rendered(started.elapsed())).is_some();
         let mut reported = None;
         loop {
             if is_known {
@@ -52,12 +58,17 @@ pub async fn render(agent: &Agent) -> Infallible {
                     edge.report(reported.insert(failure).as_deref());
                 }
             }
+            watchdog::progress();
             tokio::select! {
                 _ = intents.next() => break,
                 _ = catalog.next() => break,
                 _ = certificates.next() => break,
                 _ = identity.next() => break,
                 _ = tenure.next() => break,
+                live = settings.next() => {
+                    edge.unmanaged = Unmanaged::new(live.traefik_version);
+                    break;
+                }
                 _ = timeout(RECHECK, disturbed.notified()) => {}
             }
         }
@@ -81,7 +92,7 @@ impl<'a> Edge<'a> {
             agent,
             intents: Weak::new(),
             managed: Managed::default(),
-            unmanaged: Unmanaged::new(config.traefik_version),
+            unmanaged: Unmanaged::new(config.live.load().traefik_version),
             traefik: config.traefik_file.as_ref().map(|it| Traefik::new(it, Arc::clone(disturbed))),
             caddy: config.caddy.as_ref().map(|admin| Caddy::new(admin, node)),
         }

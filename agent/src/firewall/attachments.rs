@@ -4,18 +4,14 @@
 //! to the next allocation, and a MAC address does not.
 
 use std::fmt;
-use std::fs;
-use std::io::ErrorKind;
 use std::net::IpAddr;
 use std::path::Path;
 
-use anyhow::Context;
 use ipnet::IpNet;
 use serde::Deserialize;
 
+use super::results;
 use super::settings::Interface;
-
-const RESULTS: &str = "/var/lib/cni/results";
 
 /// Has a folder for each interface of this network namespace, which `/sys` may not.
 const INTERFACES: &str = "/proc/sys/net/ipv4/conf";
@@ -62,24 +58,14 @@ struct Lease {
 }
 
 pub fn read() -> anyhow::Result<Vec<Attachment>> {
-    read_from(RESULTS.as_ref(), INTERFACES.as_ref())
-        .with_context(|| format!("cannot read {RESULTS}, which takes root or CAP_DAC_READ_SEARCH"))
+    Ok(parse(&results::read()?, INTERFACES.as_ref()))
 }
 
-fn read_from(results: &Path, interfaces: &Path) -> std::io::Result<Vec<Attachment>> {
-    let entries = match fs::read_dir(results) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
-        entries => entries?,
-    };
+fn parse(results: &[String], interfaces: &Path) -> Vec<Attachment> {
     let mut attachments = Vec::new();
-    for entry in entries {
-        let bytes = match fs::read(entry?.path()) {
-            Err(error) if error.kind() == ErrorKind::NotFound => continue,
-            bytes => bytes?,
-        };
+    for text in results {
         // One that is half written leaves its allocation unknown, and so shut in, until the next look.
-        let Ok(Cached { container_id, network_name, result }) = serde_json::from_slice(&bytes)
-        else {
+        let Ok(Cached { container_id, network_name, result }) = serde_json::from_str(text) else {
             continue;
         };
         let [bridge, cable, inside] = result.interfaces;
@@ -94,7 +80,7 @@ fn read_from(results: &Path, interfaces: &Path) -> std::io::Result<Vec<Attachmen
         }
     }
     attachments.sort_by_key(|it| it.mac);
-    Ok(attachments)
+    attachments
 }
 
 impl TryFrom<String> for Mac {
@@ -129,19 +115,17 @@ mod tests {
 
     #[test]
     fn only_a_whole_result_of_nomads_whose_cable_is_still_there_counts() {
-        let [results, interfaces] = [(); 2].map(|()| tempfile::tempdir().unwrap());
-        for (name, text) in [
-            ("live", result("nomad", "live")),
-            ("rebooted", result("nomad", "rebooted")),
-            ("other", result("podman", "other")),
-            ("half", result("nomad", "half")[..60].to_owned()),
-        ] {
-            fs::write(results.path().join(name), text).unwrap();
-        }
+        let interfaces = tempfile::tempdir().unwrap();
+        let results = [
+            result("nomad", "live"),
+            result("nomad", "rebooted"),
+            result("podman", "other"),
+            result("nomad", "half")[..60].to_owned(),
+        ];
         for cable in ["vethlive", "vethother", "vethhalf"] {
-            fs::create_dir(interfaces.path().join(cable)).unwrap();
+            std::fs::create_dir(interfaces.path().join(cable)).unwrap();
         }
-        let found = read_from(results.path(), interfaces.path()).unwrap();
+        let found = parse(&results, interfaces.path());
         let [Attachment { allocation, mac, addresses, .. }] = &found[..] else {
             panic!("{found:?}")
         };

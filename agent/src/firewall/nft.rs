@@ -7,6 +7,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
+use nomadpaas_daemon::watchdog;
 use nomadpaas_shared::format::Stored;
 use nomadpaas_shared::model::Hash;
 use serde::{Deserialize, Serialize};
@@ -108,7 +109,7 @@ async fn nft(arguments: &[&str], input: &str) -> anyhow::Result<String> {
     // If nft stops reading, what it says is of more use than the broken pipe.
     let feed = async move { drop(stdin.write_all(input.as_bytes()).await) };
     let run = async { tokio::join!(feed, child.wait_with_output()).1 };
-    let output = timeout(TIMEOUT, run).await.context("nft did not finish")??;
+    let output = watchdog::waiting(timeout(TIMEOUT, run)).await.context("nft did not finish")??;
     let complaint = String::from_utf8_lossy(&output.stderr);
     match complaint.lines().next().unwrap_or_default() {
         _ if output.status.success() => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),

@@ -2,6 +2,7 @@
 
 mod keyring;
 
+use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
@@ -12,7 +13,7 @@ use nomadpaas_shared::model::Hash;
 use nomadpaas_shared::names::{ClusterName, NodeName};
 use nomadpaas_shared::tls::Pin;
 use nomadpaas_shared::wire::{Credentials, JoinToken};
-use secrecy::{ExposeSecret, SecretString};
+use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
@@ -57,11 +58,48 @@ impl Enrolment {
         let enrolment = data_dir::read(&path)?.map(|bytes| Self::decode(&bytes)).transpose();
         enrolment.with_context(|| format!("cannot read {}", path.display()))
     }
+
+    pub fn was_made_with(&self, token: &JoinToken) -> bool {
+        token.secret.hash() == self.token
+    }
+
+    /// Empties the data directory. The enrolment goes last, so that no ledger outlives it.
+    pub fn forget(data_dir: &Path) -> anyhow::Result<()> {
+        let empty = || {
+            for entry in fs::read_dir(data_dir)? {
+                let entry = entry?;
+                if entry.file_type()?.is_dir() {
+                    fs::remove_dir_all(entry.path())?;
+                } else if entry.file_name() != ENROLMENT_FILE {
+                    fs::remove_file(entry.path())?;
+                }
+            }
+            fs::remove_file(data_dir.join(ENROLMENT_FILE))
+        };
+        empty().with_context(|| format!("cannot empty {}", data_dir.display()))
+    }
 }
 
 impl Identity {
     /// Reads the identity from the data directory, joining the hub first if there is none.
     pub async fn establish(config: &Config) -> anyhow::Result<Self> {
+        let mut identity = Self::open(config).await?;
+        if let Err(error) = identity.renew(config).await {
+            tracing::warn!("ignoring --join, as this agent has joined: {error:#}");
+        }
+        let node = &identity.enrolment.node;
+        if config.node_name.as_ref().is_some_and(|name| name != node) {
+            tracing::warn!("this agent stays {node} until it joins with a new token");
+        }
+        Ok(identity)
+    }
+
+    /// The same, except that a token which cannot be used is an error.
+    pub async fn enrol(config: &Config) -> anyhow::Result<()> {
+        Self::open(config).await?.renew(config).await
+    }
+
+    async fn open(config: &Config) -> anyhow::Result<Self> {
         let path = config.data_dir.join(KEYRING_FILE);
         let enrolment = Enrolment::read(&config.data_dir)?;
         let keyring = match Keyring::open(path.clone())? {
@@ -72,27 +110,29 @@ impl Identity {
                 path.display()
             ),
         };
-
-        let Some(mut enrolment) = enrolment else {
-            let token = config
-                .join
-                .as_ref()
-                .context("this agent has not joined a hub yet: give --join TOKEN")?;
-            let enrolment = join(config, &keyring, token.expose_secret().parse()?, None).await?;
+        if let Some(enrolment) = enrolment {
             return Ok(Self { keyring, enrolment });
-        };
-        if let Some(token) = &config.join {
-            match rejoin(config, &keyring, token, &enrolment).await {
-                Ok(renewed) => enrolment = renewed.unwrap_or(enrolment),
-                Err(error) => {
-                    tracing::warn!("ignoring --join, as this agent has joined: {error:#}");
-                }
-            }
         }
-        if config.node_name.as_ref().is_some_and(|name| *name != enrolment.node) {
-            tracing::warn!("this agent stays {} until it joins with a new token", enrolment.node);
-        }
+        let token = config.join.as_ref().context(
+            "this agent has not joined a hub yet: run `nomadpaas-agent join`, or give --join TOKEN",
+        )?;
+        let enrolment = join(config, &keyring, token.expose_secret().parse()?, None).await?;
         Ok(Self { keyring, enrolment })
+    }
+
+    /// A new token for the same cluster renews the certificate and the hub's addresses.
+    async fn renew(&mut self, config: &Config) -> anyhow::Result<()> {
+        let Some(token) = &config.join else { return Ok(()) };
+        let token: JoinToken = token.expose_secret().parse()?;
+        if self.enrolment.was_made_with(&token) {
+            return Ok(());
+        }
+        // Across a rotation, only the hub's answer tells whether it is the same one.
+        let (anchor, _) = self.keyring.certificate()?;
+        let may_be_same_hub = token.anchor == anchor || token.anchor.epoch != anchor.epoch;
+        ensure!(may_be_same_hub && token.cluster == self.enrolment.cluster, FOREIGN_TOKEN);
+        self.enrolment = join(config, &self.keyring, token, Some(&self.enrolment)).await?;
+        Ok(())
     }
 
     /// Leaves in `dir` what joining would, but for a certificate.
@@ -144,22 +184,4 @@ async fn join(
     data_dir::write(&config.data_dir.join(ENROLMENT_FILE), &enrolment.encode())?;
     tracing::info!("joined the cluster {} as {}", enrolment.cluster, enrolment.node);
     Ok(enrolment)
-}
-
-/// A new token for the same cluster renews the certificate and the hub's addresses.
-async fn rejoin(
-    config: &Config,
-    keyring: &Keyring,
-    token: &SecretString,
-    current: &Enrolment,
-) -> anyhow::Result<Option<Enrolment>> {
-    let token: JoinToken = token.expose_secret().parse()?;
-    if token.secret.hash() == current.token {
-        return Ok(None);
-    }
-    // Across a rotation, only the hub's answer tells whether it is the same one.
-    let (anchor, _) = keyring.certificate()?;
-    let may_be_same_hub = token.anchor == anchor || token.anchor.epoch != anchor.epoch;
-    ensure!(may_be_same_hub && token.cluster == current.cluster, FOREIGN_TOKEN);
-    join(config, keyring, token, Some(current)).await.map(Some)
 }

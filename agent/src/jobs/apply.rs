@@ -43,8 +43,14 @@ impl Applier<'_> {
                 self.record.set(record).await?;
             }
             Some(Step::Stop(index)) => {
-                self.record.fence(record).await?;
-                done(&self.nomad.stop_at(&id, index).await?)?;
+                self.record.fence(record.clone()).await?;
+                if let Some(fenced) = self.nomad.stop_at(&id, index).await? {
+                    done(&fenced)?;
+                } else {
+                    // It must still be able to go, but another writer may have had its turn by now.
+                    self.record.fence(record).await?;
+                    self.nomad.stop(&id).await?;
+                }
             }
             Some(Step::StopRuns(runs)) => {
                 for run in runs {
@@ -77,7 +83,7 @@ impl Applier<'_> {
             record
         };
         // The plan also finds a job that Nomad would refuse, before anything is written for it.
-        let changes = self.nomad.changes(job).await?;
+        let changes = self.nomad.plan(job).await?.changes();
         if changes.is_empty() {
             self.record.set(with(self.current(), over.map(|(registered, _)| registered))).await?;
             return Ok(None);
@@ -92,6 +98,8 @@ impl Applier<'_> {
         let under_way = over.map(|(registered, _)| registered.superseded());
         self.record.fence(with(self.current(), under_way)).await?;
         done(&self.nomad.register(job, over.map_or(0, |(it, _)| it.modify_index)).await?)?;
+        tracing::info!(job = id, "registered the job");
+        crate::metrics::registered();
         if *is_repair {
             let changes = if over.is_some() { &changes[..] } else { &[] };
             self.journal.record("app.drift", Some(&self.app), &repaired(id, changes)).await;

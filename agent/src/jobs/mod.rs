@@ -1,11 +1,12 @@
 //! Keeps one app's Nomad jobs as its intent wants them: observe, plan, apply.
 
 mod apply;
-mod cause;
+pub mod cause;
 mod health;
 mod observe;
 mod plan;
 mod policy;
+mod preview;
 mod record;
 mod volumes;
 
@@ -16,8 +17,11 @@ use nomadpaas_shared::model::intent::{AppIntent, Cause, ObjectKey};
 use nomadpaas_shared::model::status::{Condition, Endpoint, Phase, Status};
 use nomadpaas_shared::model::tenant::Tenant;
 use nomadpaas_shared::names::AppId;
+pub use observe::{Observed, Seen, observe, observe_job};
 use plan::{Decision, Planner, Step};
 pub use policy::Policy;
+pub use preview::preview;
+pub use record::AppRecord;
 
 use crate::cluster::{Records, rulings};
 use crate::secrets;
@@ -47,11 +51,13 @@ pub async fn reconcile(
     tenant: &Tenant,
     version: Version,
     care: Care,
+    seen: Observed,
 ) -> Result<Outcome, Setback> {
     let namespace = app.id.env_id().namespace();
     let mut applier = applier(records, namespace.as_str(), &app.id, version).await?;
+    let components = records.agent.ledger.intents.load().overlay.adjusted(&app.id, &app.components);
     let (condition, mut endpoints, has_failed) =
-        converge(records, &mut applier, &app.id, Some(tenant), &app.components, care).await?;
+        converge(records, &mut applier, &app.id, Some(tenant), &components, care, seen).await?;
     // A revision that changed no job is recorded too, so that no older one can follow it.
     applier.record.set(applier.current()).await?;
     endpoints.truncate(MAX_ENDPOINTS);
@@ -67,15 +73,19 @@ pub async fn remove(
 ) -> Result<Condition, Setback> {
     let namespace = app.env_id().namespace();
     let mut applier = applier(records, namespace.as_str(), app, version).await?;
-    let (condition, ..) = converge(records, &mut applier, app, None, &[], Care::default()).await?;
+    let (care, seen) = (Care::default(), observe(records.agent, app, &[]).await?);
+    let (condition, ..) = converge(records, &mut applier, app, None, &[], care, seen).await?;
     if condition.phase != Phase::Healthy {
         return Ok(condition);
     }
-    if cause == Cause::Purged {
+    if matches!(cause, Cause::Purged | Cause::Destroyed) {
         for volume in volumes::of(applier.nomad, app).await? {
             applier.record.fence(applier.current()).await?;
             applier.nomad.delete_host_volume(&volume).await?;
         }
+    }
+    if let Some(rest) = crate::resources::release(records, &mut applier.record, app, cause).await? {
+        return Ok(rest);
     }
     applier.record.delete().await?;
     Ok(Condition::new(Phase::Healthy, "removed"))
@@ -100,11 +110,12 @@ async fn converge(
     tenant: Option<&Tenant>,
     components: &[Component],
     care: Care,
+    seen: Observed,
 ) -> Result<(Condition, Vec<Endpoint>, bool), Setback> {
     let agent = records.agent;
-    let seen = observe::observe(agent, app, components).await?;
+    let live = agent.config.live.load();
     let planner = Planner {
-        policy: &agent.config.policy,
+        policy: &live.policy,
         identity: agent.tenancy.has_logins(&app.env_id()),
         secrets: secrets::store_for(records, components).await?,
         app,

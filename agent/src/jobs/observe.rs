@@ -36,15 +36,18 @@ pub struct Run {
     pub unplaced: Option<PlacementFailure>,
 }
 
-/// By job ID. Nomad fails a listing that it cannot complete, so what is absent here is absent.
+/// By job ID.
+pub type Observed = BTreeMap<String, Seen>;
+
+/// Nomad fails a listing that it cannot complete, so what is absent here is absent.
 pub async fn observe(
     agent: &Agent,
     app: &AppId,
     components: &[Component],
-) -> Result<BTreeMap<String, Seen>, ApiError> {
+) -> Result<Observed, ApiError> {
     let namespace = app.env_id().namespace();
     let nomad = agent.nomad.within(namespace.as_str());
-    let mut seen = BTreeMap::<String, Seen>::new();
+    let mut seen = Observed::new();
     for stub in nomad.jobs(&app.job_prefix()).await? {
         if stub.parent_id.is_empty() {
             observe_job(nomad, &stub.id, seen.entry(stub.id.clone()).or_default()).await?;
@@ -64,7 +67,7 @@ pub async fn observe(
     Ok(seen)
 }
 
-async fn observe_job(nomad: Scoped<'_>, id: &str, seen: &mut Seen) -> Result<(), ApiError> {
+pub async fn observe_job(nomad: Scoped<'_>, id: &str, seen: &mut Seen) -> Result<(), ApiError> {
     let Some(job) = nomad.job(id).await? else { return Ok(()) };
     // The allocations come last, so that they are never older than a verdict on them.
     seen.deployment = nomad.latest_deployment(id).await?.filter(|deployment| {

@@ -64,7 +64,7 @@ pub struct Planner<'a> {
 
 impl Planner<'_> {
     pub fn plan(&self) -> Vec<Decision> {
-        let mut decisions: Vec<_> = self.components.iter().map(|it| self.wanted(it)).collect();
+        let mut decisions = self.eventual();
         let unready: BTreeMap<_, _> = (self.components.iter().zip(&decisions))
             .filter(|(_, decision)| decision.condition.phase != Phase::Healthy)
             .map(|(component, decision)| (&component.name, decision.condition.phase))
@@ -81,7 +81,12 @@ impl Planner<'_> {
                     (None, Condition::new(Phase::Pending, message));
             }
         }
+        decisions
+    }
 
+    /// The plan as if no component waited for another. The components come first, in their order.
+    pub fn eventual(&self) -> Vec<Decision> {
+        let mut decisions: Vec<_> = self.components.iter().map(|it| self.wanted(it)).collect();
         let known: BTreeSet<_> = self.seen.keys().chain(self.record.jobs.keys()).collect();
         let unwanted = known.into_iter().filter(|id| decisions.iter().all(|it| it.job != **id));
         let removals: Vec<_> = unwanted.filter_map(|id| self.unwanted(id)).collect();
@@ -89,8 +94,24 @@ impl Planner<'_> {
         decisions
     }
 
+    pub fn job(&self, component: &Component) -> Job {
+        translate::job(&self.target(), component)
+    }
+
+    /// Why the component's job will not be registered here.
+    pub fn refusal(&self, component: &Component) -> Option<String> {
+        let id = self.app.job(&component.name);
+        let live = self.seen.get(id.as_str()).and_then(|seen| seen.job.as_ref());
+        if live.is_some_and(|live| !self.owns(id.as_str(), &live.stub)) {
+            return Some(format!(
+                "someone else's job is already called {id}; remove it, or rename the component"
+            ));
+        }
+        self.policy.objection(component)
+    }
+
     fn wanted(&self, component: &Component) -> Decision {
-        let mut job = translate::job(&self.target(), component);
+        let mut job = self.job(component);
         let id = job.id.to_string();
         let decide =
             |phase, message: &str, step| decision(&id, Condition::new(phase, message), step);
@@ -98,14 +119,8 @@ impl Planner<'_> {
         let seen = self.seen.get(&id).unwrap_or(&nothing);
         let live = seen.job.as_ref();
 
-        if live.is_some_and(|live| !self.owns(&id, &live.stub)) {
-            let message = format!(
-                "someone else's job is already called {id}; remove it, or rename the component"
-            );
-            return decide(Phase::Failed, &message, None);
-        }
-        if let Some(objection) = self.policy.objection(component) {
-            return decide(Phase::Failed, &objection, None);
+        if let Some(refusal) = self.refusal(component) {
+            return decide(Phase::Failed, &refusal, None);
         }
         let record = self.current_record(component);
         if let Some(outcome) = record.and_then(|record| record.outcome.clone()) {

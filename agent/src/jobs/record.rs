@@ -13,6 +13,9 @@ use crate::clients::nomad::LiveJob;
 pub struct AppRecord {
     /// By job ID. A job is here before it is in Nomad, and until it is gone from there.
     pub jobs: BTreeMap<String, JobRecord>,
+    /// For a claim.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resource: Option<Box<crate::resources::Record>>,
 }
 
 impl Stored for AppRecord {

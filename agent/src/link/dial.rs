@@ -6,25 +6,34 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
 use chrono::Utc;
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use nomadpaas_shared::tls::{self, Anchor, KeyedCertificate};
-use nomadpaas_shared::wire::SILENCE;
+use nomadpaas_shared::wire::{DIAL_TIMEOUT, SILENCE};
 use quinn::crypto::rustls::QuicClientConfig;
-use quinn::{ClientConfig, Connection, ConnectionError, Endpoint, TransportConfig};
+use quinn::{
+    AckFrequencyConfig, ClientConfig, Connection, ConnectionError, Endpoint, TransportConfig,
+};
+use rustls::pki_types::CertificateDer;
 use tokio::net::lookup_host;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
+use uuid::Uuid;
 
-/// Time for QUIC to send its first packet three times.
-const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(4);
+/// How long one address has to itself before the next is tried as well.
+const HEAD_START: Duration = Duration::from_millis(300);
 
 pub struct Dialler {
     hubs: Vec<String>,
     name: String,
     config: ClientConfig,
+    certificate: Option<CertificateDer<'static>>,
+    shared: Option<Endpoint>,
 }
 
 #[derive(Clone)]
 pub struct Line {
-    endpoint: Endpoint,
+    /// Unless it is shared.
+    endpoint: Option<Endpoint>,
     pub connection: Connection,
 }
 
@@ -39,33 +48,37 @@ impl Dialler {
         anchor: Anchor,
         own: Option<KeyedCertificate>,
     ) -> anyhow::Result<Self> {
+        // A hub that put off acknowledging a heartbeat would wake twice for each.
+        let mut at_once = AckFrequencyConfig::default();
+        at_once.ack_eliciting_threshold(0u32.into());
         let mut transport = TransportConfig::default();
-        transport.max_idle_timeout(Some(SILENCE.try_into()?));
+        transport
+            .max_idle_timeout(Some(SILENCE.try_into()?))
+            .mtu_discovery_config(None)
+            .ack_frequency_config(Some(at_once));
+        let certificate = own.as_ref().map(|own| own.certificate.clone());
         let mut config =
             ClientConfig::new(Arc::new(QuicClientConfig::try_from(tls::client(anchor.pin, own)?)?));
         config.transport_config(Arc::new(transport));
-        Ok(Self { hubs: hubs.to_vec(), name: anchor.epoch.hub_name(), config })
+        let name = anchor.epoch.hub_name();
+        Ok(Self { hubs: hubs.to_vec(), name, config, certificate, shared: None })
     }
 
-    /// Tries each address of each hub in turn. Names are looked up afresh, as a hub may move.
+    pub fn shows(&self, certificate: &CertificateDer<'_>) -> bool {
+        self.certificate.as_ref() == Some(certificate)
+    }
+
+    pub fn through(self, shared: Option<Endpoint>) -> Self {
+        Self { shared, ..self }
+    }
+
+    /// Names are looked up afresh, as a hub may move.
     pub async fn dial(&self) -> anyhow::Result<Line> {
-        let mut failure = anyhow!("the hub has no address");
-        for hub in &self.hubs {
-            let unreachable =
-                |error: anyhow::Error| error.context(format!("cannot reach the hub at {hub}"));
-            match lookup_host(hub).await {
-                Ok(addresses) => {
-                    for address in addresses {
-                        match self.connect(address).await {
-                            Ok(line) => return Ok(line),
-                            Err(error) => failure = unreachable(error),
-                        }
-                    }
-                }
-                Err(error) => failure = unreachable(error.into()),
-            }
-        }
-        Err(failure)
+        race(self.hubs.iter().map(async |hub| {
+            let line = async { race(lookup_host(hub).await?.map(|it| self.connect(it))).await };
+            line.await.with_context(|| format!("cannot reach the hub at {hub}"))
+        }))
+        .await
     }
 
     async fn connect(&self, address: std::net::SocketAddr) -> anyhow::Result<Line> {
@@ -79,10 +92,13 @@ impl Dialler {
             IpAddr::V4(_) => Ipv4Addr::UNSPECIFIED.into(),
             IpAddr::V6(_) => Ipv6Addr::UNSPECIFIED.into(),
         };
-        let endpoint = Endpoint::client((local, 0).into())?;
+        let endpoint =
+            self.shared.clone().map_or_else(|| Endpoint::client((local, 0).into()), Ok)?;
         let connecting = endpoint.connect_with(self.config.clone(), address, &self.name)?;
-        match timeout(HANDSHAKE_TIMEOUT, connecting).await.ok().context("no answer over UDP")? {
-            Ok(connection) => Ok(Line { endpoint, connection }),
+        match timeout(DIAL_TIMEOUT, connecting).await.ok().context("no answer over UDP")? {
+            Ok(connection) => {
+                Ok(Line { endpoint: self.shared.is_none().then_some(endpoint), connection })
+            }
             // The hub's certificate is always current by the hub's clock.
             Err(ConnectionError::TransportError(error)) if u64::from(error.code) == OUT_OF_DATE => {
                 let today = Utc::now().date_naive();
@@ -98,11 +114,34 @@ impl Dialler {
     }
 }
 
+/// The first to succeed, or the last failure. They start in a random order, so that a fleet spreads
+/// over the hub's replicas, and none waits long for a dead one.
+async fn race<T>(
+    attempts: impl Iterator<Item = impl Future<Output = anyhow::Result<T>>>,
+) -> anyhow::Result<T> {
+    let mut attempts: Vec<_> = attempts.collect();
+    attempts.sort_by_cached_key(|_| Uuid::new_v4());
+    let (mut running, mut failure) = (FuturesUnordered::new(), anyhow!("the hub has no address"));
+    loop {
+        running.extend(attempts.pop());
+        tokio::select! {
+            outcome = running.next() => match outcome {
+                Some(Ok(winner)) => return Ok(winner),
+                Some(Err(error)) => failure = error,
+                None => return Err(failure),
+            },
+            () = sleep(HEAD_START), if !attempts.is_empty() => {}
+        }
+    }
+}
+
 impl Line {
     /// Returns once the hub has been told.
     pub async fn close(&self, reason: &str) {
         self.connection.close(0u32.into(), reason.as_bytes());
-        self.endpoint.wait_idle().await;
+        if let Some(endpoint) = &self.endpoint {
+            endpoint.wait_idle().await;
+        }
     }
 }
 
@@ -113,7 +152,7 @@ mod tests {
     use nomadpaas_shared::tls::{Epoch, Issuers, Pin};
     use quinn::crypto::rustls::QuicServerConfig;
     use rcgen::{CertificateParams, CertifiedIssuer, KeyPair};
-    use rustls::pki_types::{CertificateDer, UnixTime};
+    use rustls::pki_types::UnixTime;
     use rustls::sign::SingleCertAndKey;
 
     use super::*;
@@ -148,6 +187,19 @@ mod tests {
         let dialler = Dialler::new(&[hub.local_addr()?.to_string()], anchor, None)?;
         let accepting = async { Some(hub.accept().await?.await) };
         tokio::join!(dialler.dial(), accepting).0.map(drop)
+    }
+
+    #[tokio::test]
+    async fn each_live_address_gets_its_share_and_a_dead_one_is_not_waited_for() {
+        let attempt = async |address| {
+            if address == "dead" {
+                std::future::pending::<()>().await;
+            }
+            Ok(address)
+        };
+        let races = (0..64).map(|_| race(["dead", "a", "b"].into_iter().map(attempt)));
+        let winners = futures_util::future::try_join_all(races).await.unwrap();
+        assert!(winners.contains(&"a") && winners.contains(&"b"), "{winners:?}");
     }
 
     #[tokio::test]

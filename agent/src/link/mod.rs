@@ -3,48 +3,58 @@
 mod answer;
 mod dial;
 mod enrol;
+mod node;
 pub mod report;
+mod stand_in;
 pub mod sync;
 mod trust;
 
 use std::convert::Infallible;
+use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
 use arc_swap::ArcSwapOption;
 use dial::{Dialler, Line};
 pub use enrol::enrol;
+use node::Node;
 use nomadpaas_shared::wire::{self, Open, Reader, Welcome, Writer};
 use quinn::{Connection, ConnectionError, RecvStream, SendStream};
+pub use stand_in::{Hollow, StandIn};
 
-use crate::Agent;
-use crate::identity::Identity;
 use crate::retry::Retry;
 
 type Stream = (Writer<SendStream>, Reader<RecvStream>);
 
-pub struct Link<'a> {
-    agent: &'a Agent,
+pub(crate) struct Link<'a, N> {
+    node: &'a N,
+    dialler: ArcSwapOption<Dialler>,
     line: ArcSwapOption<Line>,
 }
 
-impl<'a> Link<'a> {
-    pub fn new(agent: &'a Agent) -> anyhow::Result<Self> {
-        let link = Self { agent, line: ArcSwapOption::empty() };
+impl<'a, N: Node> Link<'a, N> {
+    pub fn new(node: &'a N) -> anyhow::Result<Self> {
+        let link = Self { node, dialler: ArcSwapOption::empty(), line: ArcSwapOption::empty() };
         link.dialler()?;
         Ok(link)
     }
 
-    /// For the certificate that the agent has now.
-    fn dialler(&self) -> anyhow::Result<Dialler> {
-        let Identity { keyring, enrolment } = &self.agent.identity;
-        let (anchor, own) = keyring.certificate()?;
-        Dialler::new(&enrolment.hubs, anchor, Some(own)).context("the agent's keyring is damaged")
+    /// For the certificate that the agent has now. Reading the key is costly, so one is kept.
+    fn dialler(&self) -> anyhow::Result<Arc<Dialler>> {
+        let (anchor, own) = self.node.keyring().certificate()?;
+        if let Some(kept) = self.dialler.load_full().filter(|it| it.shows(&own.certificate)) {
+            return Ok(kept);
+        }
+        let dialler = Dialler::new(self.node.hubs(), anchor, Some(own))
+            .context("the agent's keyring is damaged")?;
+        let dialler = Arc::new(dialler.through(self.node.socket().cloned()));
+        self.dialler.store(Some(Arc::clone(&dialler)));
+        Ok(dialler)
     }
 
     pub async fn maintain(&self) -> Infallible {
         tokio::select! {
             never = self.stay_connected() => never,
-            never = self.agent.journal.keep(&self.agent.board) => never,
+            never = self.node.journal().keep(self.node.board()) => never,
         }
     }
 
@@ -55,7 +65,7 @@ impl<'a> Link<'a> {
             let mut was_in_sync = false;
             let Err(error) = self.connect(&mut was_in_sync).await;
             let message = format!("{error:#}");
-            self.agent.board.post_link(Err(message.clone()));
+            self.node.board().post_link(Err(message.clone()));
             if was_in_sync {
                 retry.reset();
             }
@@ -74,7 +84,7 @@ impl<'a> Link<'a> {
     }
 
     async fn connect(&self, in_sync: &mut bool) -> anyhow::Result<Infallible> {
-        let line = self.dialler()?.dial().await?;
+        let line = Box::pin(self.dialler()?.dial()).await?;
         self.line.store(Some(line.clone().into()));
         let Err(error) = self.converse(&line.connection, in_sync).await;
         self.line.store(None);
@@ -97,26 +107,25 @@ impl<'a> Link<'a> {
         connection: &Connection,
         in_sync: &mut bool,
     ) -> anyhow::Result<Infallible> {
-        let (replies, mut commands) =
-            open(connection, &Open::Sync(sync::hello(self.agent))).await?;
+        let (replies, mut commands) = open(connection, &Open::Sync(sync::hello(self.node))).await?;
         let (reports, _unused) = open(connection, &Open::Status).await?;
-        let keyring = &self.agent.identity.keyring;
+        let keyring = self.node.keyring();
         let orders = open(connection, &Open::Trust(keyring.memento())).await?;
         let events = open(connection, &Open::Journal).await?;
         let welcomed = async {
             let Welcome { capability } = commands.receive().await?;
             tracing::info!(capability, "connected to the hub at {}", connection.remote_address());
-            self.agent.board.post_link(Ok(connection.remote_address()));
+            self.node.board().post_link(Ok(connection.remote_address()));
             tokio::select! {
-                ended = sync::obey(self.agent, commands, replies, in_sync) => ended,
-                ended = answer::serve(self.agent, connection) => ended,
-                ended = report::stream(&self.agent.board, reports) => ended,
+                ended = sync::obey(self.node, commands, replies, in_sync) => ended,
+                ended = self.node.answer(connection) => ended,
+                ended = report::stream(self.node.board(), reports) => ended,
                 ended = self.deliver(events) => ended,
             }
         };
         // A certificate that is out of date is renewed before the welcome.
         tokio::select! {
-            ended = trust::obey(keyring, &self.agent.board, orders) => ended,
+            ended = trust::obey(keyring, self.node.board(), orders) => ended,
             ended = welcomed => ended,
         }
     }
@@ -124,7 +133,7 @@ impl<'a> Link<'a> {
     async fn deliver(&self, (mut batches, mut asks): Stream) -> anyhow::Result<Infallible> {
         loop {
             let marks = asks.receive().await?;
-            batches.send(&self.agent.journal.after(&marks).await).await?;
+            batches.send(&self.node.journal().after(&marks).await).await?;
         }
     }
 }

@@ -12,6 +12,10 @@ use crate::board::{Board, Posted};
 /// Changes within this time of a report share the next one.
 const MERGE: Duration = Duration::from_millis(20);
 
+/// Finding what has changed takes a look at every status, so a large board is reported less often.
+const MERGE_PER_STATUS: Duration = Duration::from_micros(100);
+const LONGEST_MERGE: Duration = Duration::from_secs(1);
+
 /// Keeps a report of the wordiest statuses well inside one frame.
 const MAX_STATUSES: usize = 500;
 
@@ -25,7 +29,8 @@ pub async fn stream(
         let report = catch_up(&mut known, &posted.borrow_and_update());
         reports.send(&report).await?;
         if report.statuses.len() < MAX_STATUSES {
-            sleep(MERGE).await;
+            let statuses = u32::try_from(known.statuses.len()).unwrap_or(u32::MAX);
+            sleep((MERGE_PER_STATUS * statuses).clamp(MERGE, LONGEST_MERGE)).await;
             let _ = timeout(HEARTBEAT, posted.changed()).await;
         }
     }

@@ -15,6 +15,7 @@ use std::time::Duration;
 
 pub use identity::{Identity, renew};
 pub use members::{changed_grantees, covers, discoverable};
+use nomadpaas_daemon::watchdog;
 use nomadpaas_shared::model::intent::{AppIntent, ObjectKey};
 use pass::Outcome;
 use tokio::sync::Mutex;
@@ -71,14 +72,14 @@ pub async fn require(agent: &Agent, app: &AppIntent) -> Result<(), Setback> {
     if services.is_empty() {
         return Ok(());
     }
-    let mut last = agent.mesh.last.lock().await;
+    let mut last = watchdog::waiting(agent.mesh.last.lock()).await;
     last.converge(agent).await?;
     services.iter().find_map(|service| last.outcome.setback(service)).map_or(Ok(()), Err)
 }
 
 /// Deletes the intentions of jobs that have just gone. What fails here is left to [`repair`].
 pub async fn tidy(agent: &Agent) {
-    let mut last = agent.mesh.last.lock().await;
+    let mut last = watchdog::waiting(agent.mesh.last.lock()).await;
     if last.outcome.has_leftovers {
         last.intents = Weak::new();
     }
@@ -90,16 +91,16 @@ pub async fn tidy(agent: &Agent) {
 /// Keeps the intentions as the intents want them, for one term as the writer.
 pub async fn repair(agent: &Agent) -> Infallible {
     // What another writer has done since this one's last term is no drift.
-    *agent.mesh.last.lock().await = Last::default();
+    *watchdog::waiting(agent.mesh.last.lock()).await = Last::default();
     let mut intents = agent.ledger.intents.follow();
     loop {
-        let mut last = agent.mesh.last.lock().await;
+        let mut last = watchdog::waiting(agent.mesh.last.lock()).await;
         last.intents = Weak::new();
         // Each app that this concerns meets the same setback in `require`, and reports it.
         if let Err(setback) = last.converge(agent).await {
             tracing::debug!("cannot check the mesh: {setback}");
         }
         drop(last);
-        let _ = timeout(RECHECK, intents.next()).await;
+        let _ = watchdog::waiting(timeout(RECHECK, intents.next())).await;
     }
 }

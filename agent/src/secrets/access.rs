@@ -60,7 +60,7 @@ pub async fn provision(records: &Records<'_>, env: &EnvId) -> Result<(), Setback
 
 pub(super) async fn grant(records: &Records<'_>, env: &EnvId) -> Result<(), Setback> {
     let (agent, path) = (records.agent, claim_path(records.agent, env));
-    let (claim, index) = choice::recall::<Claim>(agent, &path).await?.unzip();
+    let (claim, index) = Records::recall::<Claim>(agent, &path).await?.unzip();
     let login = match choice::chosen(records).await? {
         SecretStore::Vault => Some(prepare_vault(agent).await?),
         SecretStore::NomadVariables => None,
@@ -112,7 +112,7 @@ pub(super) async fn grant(records: &Records<'_>, env: &EnvId) -> Result<(), Setb
 /// with the environment's namespace.
 pub async fn dismantle(records: &Records<'_>, env: &EnvId) -> Result<(), Setback> {
     let (agent, path) = (records.agent, claim_path(records.agent, env));
-    let Some((claim, index)) = choice::recall::<Claim>(agent, &path).await? else { return Ok(()) };
+    let Some((claim, index)) = Records::recall::<Claim>(agent, &path).await? else { return Ok(()) };
     let index = records.swap(&path, index, Some(Blob(claim.encode()))).await?;
     if let Some(login) = &claim.vault_login {
         clear_vault(choice::vault(agent)?, login, env).await?;

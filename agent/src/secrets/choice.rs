@@ -11,6 +11,8 @@ use crate::clients::Vault;
 use crate::cluster::{self, Records};
 use crate::writer::Setback;
 
+const KEY: &str = "secret-store";
+
 #[derive(Serialize, Deserialize)]
 struct Choice {
     store: SecretStore,
@@ -31,23 +33,43 @@ pub async fn store_for(
     Ok(SecretStore::default())
 }
 
-/// Goes by configuration and never asks Vault, so one that is sealed or down is still the store.
+/// What [`store_for`] would say, with no choice recorded.
+pub async fn expected_store(
+    agent: &Agent,
+    components: &[Component],
+) -> Result<SecretStore, Setback> {
+    if !components.iter().any(Component::needs_secrets) {
+        return Ok(SecretStore::default());
+    }
+    match recorded(agent).await? {
+        Some(store) => Ok(store),
+        None => configured(agent).await,
+    }
+}
+
 pub(super) async fn chosen(records: &Records<'_>) -> Result<SecretStore, Setback> {
     let agent = records.agent;
-    let path = cluster::key(agent, "secret-store");
-    if let Some((Choice { store }, _)) = recall(agent, &path).await? {
+    if let Some(store) = recorded(agent).await? {
         return Ok(store);
     }
-    let has_vault = agent.vault.is_some() && agent.nomad.vault_login().await?.is_some();
-    let store = if has_vault { SecretStore::Vault } else { SecretStore::NomadVariables };
+    let (path, store) = (cluster::key(agent, KEY), configured(agent).await?);
     match records.swap(&path, 0, Some(Blob(Choice { store }.encode()))).await {
         Ok(_) => tracing::info!(?store, "chose where this cluster keeps secrets"),
         // Another pass of this writer may have been first.
-        Err(setback) => {
-            return recall::<Choice>(agent, &path).await?.map(|it| it.0.store).ok_or(setback);
-        }
+        Err(setback) => return recorded(agent).await?.ok_or(setback),
     }
     Ok(store)
+}
+
+async fn recorded(agent: &Agent) -> Result<Option<SecretStore>, Setback> {
+    let choice = Records::recall(agent, &cluster::key(agent, KEY)).await?;
+    Ok(choice.map(|(Choice { store }, _)| store))
+}
+
+/// Never asks Vault, so one that is sealed or down is still the store.
+async fn configured(agent: &Agent) -> Result<SecretStore, Setback> {
+    let has_vault = agent.vault.is_some() && agent.nomad.vault_login().await?.is_some();
+    Ok(if has_vault { SecretStore::Vault } else { SecretStore::NomadVariables })
 }
 
 /// For a cluster that is known to use Vault.
@@ -58,15 +80,4 @@ pub(super) fn vault(agent: &Agent) -> Result<&Vault, Setback> {
             "this cluster keeps secrets in Vault, and its writer {node} has no VAULT_ADDR"
         ))
     })
-}
-
-/// A value in the cluster's store, and its index.
-pub(super) async fn recall<T: Stored>(
-    agent: &Agent,
-    path: &str,
-) -> Result<Option<(T, u64)>, Setback> {
-    let Some(pair) = agent.consul.get(path).await? else { return Ok(None) };
-    let value = T::decode(&pair.value.0)
-        .map_err(|error| Setback::Blocked(format!("cannot read {path} in Consul: {error}")))?;
-    Ok(Some((value, pair.modify_index)))
 }

@@ -47,7 +47,7 @@ pub(super) fn unseal(agent: &Agent, secret: &SealedSecret) -> Result<Items, Setb
     Ok(content.data.into_iter().map(|(key, value)| (key.to_string(), value)).collect())
 }
 
-async fn deliver(
+pub(super) async fn deliver(
     records: &Records<'_>,
     mut record: Entry<'_, Claim>,
     secret: &SealedSecret,
@@ -99,7 +99,7 @@ async fn deliver(
     ))
 }
 
-async fn remove(
+pub(super) async fn remove(
     records: &Records<'_>,
     mut record: Entry<'_, Claim>,
     SecretId { env, path }: &SecretId,

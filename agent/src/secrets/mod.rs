@@ -8,6 +8,7 @@ mod access;
 mod choice;
 mod delivery;
 mod grants;
+pub mod local;
 mod mounts;
 mod needs;
 mod plan;
@@ -15,7 +16,7 @@ pub mod rights;
 mod store;
 
 pub use access::{dismantle, provision};
-pub use choice::store_for;
+pub use choice::{expected_store, store_for};
 pub use delivery::reconcile;
 pub use needs::require;
 

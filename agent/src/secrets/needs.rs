@@ -96,7 +96,10 @@ fn usable<'a>(
     if sent.is_some() && sent != stored {
         return Err(format!("waiting for the secret {path} to be written"));
     }
-    let items = stored.ok_or_else(|| format!("waiting for the secret {path}, which is not set"))?;
+    let items = stored.ok_or_else(|| match path.claim() {
+        Some(claim) => format!("waiting for the resource {claim} to be ready"),
+        None => format!("waiting for the secret {path}, which is not set"),
+    })?;
     match keys.iter().find(|key| !items.contains_key(**key)) {
         Some(key) => Err(format!("waiting for the secret {path} to have the key {key}")),
         None => Ok(items),

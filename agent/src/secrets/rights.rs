@@ -91,6 +91,11 @@ pub async fn missing(vault: &Vault, nomad: &Nomad) -> Result<Vec<String>, ApiErr
 /// Renews the token on every agent, so that it is alive when one becomes the writer.
 pub async fn renew(agent: &Agent) -> Infallible {
     let Some(vault) = &agent.vault else { return pending().await };
+    // A reload may bring a token that has less time left.
+    agent.config.live.drive(|_| keep_renewed(vault)).await
+}
+
+async fn keep_renewed(vault: &Vault) -> Infallible {
     loop {
         // Whatever needs Vault reports a failure, with more to say about it.
         let pause = match vault.renew_token().await {

@@ -13,8 +13,9 @@ use nomadpaas_shared::names::ClusterName;
 use rights::Role;
 use secrecy::ExposeSecret;
 
+use crate::clients::Vault;
 use crate::clients::consul::Question;
-use crate::clients::{Consul, Nomad, Vault};
+use crate::config::ConfigFile;
 use crate::tenants::login;
 use crate::{data_dir, secrets};
 
@@ -28,12 +29,13 @@ pub struct Setup {
     /// Where to write writer.env and reader.env, which hold the tokens
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
+    #[command(flatten)]
+    file: ConfigFile,
 }
 
 impl Setup {
     pub async fn run(self) -> anyhow::Result<()> {
-        let (nomad, consul) = (Nomad::from_env()?, Consul::from_env()?);
-        let vault = Vault::if_configured()?;
+        let (nomad, consul, vault) = self.file.clients()?;
         ensure!(nomad.is_manager().await?, "NOMAD_TOKEN must be a management token");
         let has_acls = consul.has_acls().await?;
         ensure!(

@@ -84,6 +84,12 @@ pub fn consul(role: Role, cluster: &ClusterName, has_namespaces: bool) -> Vec<Ri
         },
         under("key", &store, "write", "record what it applied"),
         under("key", "nomadpaas-tenants/", "write", "remove a deleted tenant's keys"),
+        under(
+            "key",
+            crate::resources::STATES,
+            "write",
+            "read OpenTofu's outputs, and remove its state",
+        ),
         under("session", "", "write", "hold the writer's lock"),
         whole("acl", "give each environment its policy, role and token"),
     ]);

@@ -28,9 +28,7 @@ impl Admission<'_> {
     /// The file's components for this cluster, as the hub would send them.
     pub fn share(&self, manifest: &Manifest) -> Result<Vec<Component>, Diagnostics> {
         let Manifest { app: spec, origins, secrets, .. } = manifest.in_env(&self.app.env);
-        let unapplied = spec.delivery.unapplied().into_iter();
-        let mut details: Vec<_> =
-            unapplied.map(|what| format!("only a hub could carry out {what}; remove it")).collect();
+        let mut details = Vec::new();
         let mut components = self.lineup(spec).unwrap_or_else(|detail| {
             details.push(detail);
             Vec::new()
@@ -82,7 +80,8 @@ impl Admission<'_> {
             delivery.leaves_choice(step)
                 || topologies.any(|it| it.selector.is_some() || it.clusters.contains(cluster))
         });
-        let mut variants: BTreeSet<_> = steps.map(|step| step.variant).collect();
+        let steps: Vec<_> = steps.collect();
+        let mut variants: BTreeSet<_> = steps.iter().map(|step| step.variant).collect();
         let variant = variants.pop_first();
         if !variants.is_empty() {
             return Err(format!(
@@ -90,7 +89,9 @@ impl Admission<'_> {
             ));
         }
         let is_here = |component: &&Component| match &component.target_clusters {
-            targets if targets.is_empty() => variant.is_some(),
+            targets if targets.is_empty() => {
+                steps.iter().flat_map(|it| spec.deployed_by(it)).any(|it| it.name == component.name)
+            }
             targets => targets.contains(cluster),
         };
         let all = spec.lineup(variant.unwrap_or_else(|| delivery.common_variant()));

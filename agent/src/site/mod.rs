@@ -3,6 +3,7 @@
 //! A [`Command`] on any node sends an order over the [`socket`] to that node's agent, which puts a
 //! [`Ruling`] in the cluster. Every agent follows the rulings as its [`Overlay`] on the intents.
 
+mod adjustments;
 mod admission;
 mod budget;
 mod command;
@@ -13,6 +14,7 @@ mod passage;
 pub mod socket;
 mod status;
 
+pub use adjustments::Adjustments;
 pub use budget::{Budget, Limits};
 pub use command::Command;
 pub use hub::answer;

@@ -15,6 +15,7 @@ use crate::Agent;
 use crate::cluster::revisions::Revisions;
 use crate::cluster::rulings;
 use crate::intents::{Fate, Intents};
+use crate::jobs::Policy;
 
 /// A note is repeated in every status that it bears on.
 const MAX_REASON_CHARS: usize = 200;
@@ -93,7 +94,9 @@ impl<'a> Operator<'a> {
             .context("the file holds several Applications; apply each on its own")?;
         let id = env.app(manifest.app.name.clone());
         let intents = self.agent.ledger.intents.load();
-        let components = self.admission(&intents, &id)?.share(&manifest)?;
+        let components = self
+            .admission(&self.agent.config.live.load().policy, &intents, &id)?
+            .share(&manifest)?;
         let document = self.agent.data_key().seal(&id, &File(manifest.source().to_owned()));
         let app = AppIntent { id, revision: 0, components, source: Blob::default() };
         let done = self.lay_over(&intents, app, Document::File(document), "a file").await?;
@@ -116,8 +119,10 @@ impl<'a> Operator<'a> {
             format!("no earlier revision of {id} has been healthy on this cluster")
         })?;
         let what = format!("revision {}", app.revision);
-        (self.admission(&intents, id)?.check(&app.components, &Origins::default()))
-            .with_context(|| format!("{what} can no longer run here"))?;
+        (self
+            .admission(&self.agent.config.live.load().policy, &intents, id)?
+            .check(&app.components, &Origins::default()))
+        .with_context(|| format!("{what} can no longer run here"))?;
         let document = Document::Revision(std::mem::take(&mut app.source));
         self.lay_over(&intents, app, document, &what).await
     }
@@ -130,6 +135,13 @@ impl<'a> Operator<'a> {
         what: &str,
     ) -> anyhow::Result<String> {
         let (id, note) = (app.id.clone(), self.note.clone());
+        // An older module could destroy what a newer one made, and an app would displace the data.
+        let is_claim = |app: &AppIntent| app.components.iter().any(|it| it.claim().is_some());
+        ensure!(
+            !is_claim(&app)
+                && !matches!(intents.fate(&id), (_, Fate::Run(now, _)) if is_claim(now)),
+            "{id} is a resource, which only the hub can change; a hold leaves it to you"
+        );
         // The app's intent may be left from an earlier tenant of the same name.
         let since = intents.tenant(&id.tenant).and_then(|tenant| tenant.since);
         let base = since.into_iter().fold(intents.fate(&id).0, Ord::max);
@@ -176,6 +188,7 @@ impl<'a> Operator<'a> {
 
     fn admission<'b>(
         &'b self,
+        policy: &'b Policy,
         intents: &'b Intents,
         app: &'b AppId,
     ) -> anyhow::Result<Admission<'b>> {
@@ -183,7 +196,7 @@ impl<'a> Operator<'a> {
         let tenant = intents.tenants().find(|tenant| tenant.name == app.tenant);
         Ok(Admission {
             cluster: &self.agent.identity.enrolment.cluster,
-            policy: &self.agent.config.policy,
+            policy,
             key: self.agent.data_key(),
             intents,
             tenant: tenant.with_context(|| format!("this cluster has no tenant {}", app.tenant))?,

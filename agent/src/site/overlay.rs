@@ -1,14 +1,18 @@
 //! What a cluster has decided for itself, on top of the hub's intents.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use nomadpaas_shared::api::site::{Document, Note, OverrideView};
 use nomadpaas_shared::format::Stored;
+use nomadpaas_shared::model::app::Component;
 use nomadpaas_shared::model::intent::{AppIntent, Body, Intent};
 use nomadpaas_shared::model::{Generation, Hash, Version};
 use nomadpaas_shared::names::AppId;
 use serde::{Deserialize, Serialize};
+
+use super::Adjustments;
 
 #[derive(Debug, Clone, Default)]
 pub struct Overlay {
@@ -30,6 +34,8 @@ pub struct Ruling {
     pub revert: Option<Box<Revert>>,
     /// An override was withdrawn that had nothing of the hub's beneath it, so its jobs must go.
     pub abandoned: bool,
+    #[serde(default)]
+    pub adjustments: Adjustments,
 }
 
 impl Stored for Ruling {
@@ -92,6 +98,11 @@ impl Overlay {
         self.apps.keys()
     }
 
+    /// The app's `components` after its scales and restarts.
+    pub fn adjusted<'a>(&self, app: &AppId, components: &'a [Component]) -> Cow<'a, [Component]> {
+        self.apps.get(app).map_or(components.into(), |it| it.adjustments.applied_to(components))
+    }
+
     /// While there is one, the writer changes nothing in the cluster.
     pub fn cluster_hold(&self) -> Option<&Note> {
         self.cluster.as_ref()?.hold.as_ref()
@@ -129,6 +140,12 @@ impl Ruling {
             it.failed < version.content || is_removal && it.failed == version.content
         });
         rest.abandoned = false;
+        if rest.mask(Some(intent)).is_none() {
+            rest.adjustments.retain_for(match &intent.body {
+                Body::App(app) => &app.components,
+                _ => &[],
+            });
+        }
         (rest != *self).then_some(rest)
     }
 }

@@ -1,6 +1,6 @@
 //! Whether an intent that waits may take effect.
 
-use nomadpaas_shared::model::intent::{AppIntent, Body, Intent, ObjectKey};
+use nomadpaas_shared::model::intent::{AppIntent, Body, Cause, Intent, ObjectKey};
 use nomadpaas_shared::names::AppId;
 
 use super::Mask;
@@ -39,10 +39,12 @@ pub fn passage<'a>(intents: &'a Intents, waiting: &Intent) -> Passage<'a> {
             running().map(|app| &app.id).filter(|id| id.tenant == *name).collect()
         }
         ObjectKey::Secret(secret) => {
-            // The hub knows what its own revisions read, and nothing of the others.
+            // The hub knows what its own revisions read, and nothing of the others. It takes a
+            // secret away as moved only when it knows of no app here at all.
             let reads = |app: &&AppIntent| {
                 app.id.env_id() == secret.env
-                    && (intents.differs_from_hub(&app.id)
+                    && (removal.cause == Cause::Moved
+                        || intents.differs_from_hub(&app.id)
                         || intents.overlay.hold_on(&app.id).is_some())
                     && app.components.iter().any(|it| it.secrets().contains(&secret.path))
             };
@@ -71,8 +73,12 @@ fn protection(intents: &Intents, id: &AppId, removal: &Intent) -> Option<String>
 
 #[cfg(test)]
 mod tests {
+    use nomadpaas_shared::model::intent::Removal;
+
     use super::*;
-    use crate::fixtures::{app, forced, intents, note, overridden, removal, ruling, shop, tenant};
+    use crate::fixtures::{
+        app, forced, intents, note, overridden, removal, ruling, shop, sign, tenant,
+    };
     use crate::intents::Origin;
     use crate::site::Ruling;
 
@@ -112,6 +118,14 @@ mod tests {
                 );
             }
         }
+    }
+
+    #[test]
+    fn a_secret_does_not_move_away_from_an_app_that_reads_it() {
+        let Body::Removal(deletion) = removal(9, SECRET).body.clone() else { unreachable!() };
+        let moved = sign(9, None, Body::Removal(Removal { cause: Cause::Moved, ..deletion }));
+        assert!(matches!(passage(&with(ruling(1)), &moved), Passage::Barred(_)));
+        assert_eq!(passage(&intents([tenant(1, None)]), &moved), Passage::Free);
     }
 
     #[test]

@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::time::Duration;
 
+use nomadpaas_daemon::watchdog;
 use nomadpaas_shared::translate::identity::CONSUL_AUDIENCE;
 use tokio::time::{Instant, sleep};
 
@@ -50,7 +51,7 @@ pub async fn maintain(agent: &Agent) -> Infallible {
     let mut due = Instant::now();
     loop {
         let check = async {
-            let mut admitted = agent.tenancy.admitted.lock().await;
+            let mut admitted = watchdog::waiting(agent.tenancy.admitted.lock()).await;
             let is_due = Instant::now() >= due;
             if is_due || admitted.is_some() && *admitted != Some(agent.nomad.signing_keys().await?)
             {
@@ -66,7 +67,7 @@ pub async fn maintain(agent: &Agent) -> Infallible {
 
 /// Makes sure that a job which is registered now can log in.
 pub(super) async fn require(agent: &Agent) -> Result<(), Setback> {
-    let mut admitted = agent.tenancy.admitted.lock().await;
+    let mut admitted = watchdog::waiting(agent.tenancy.admitted.lock()).await;
     if admitted.is_none() { converge(agent, &mut admitted).await } else { Ok(()) }
 }
 

@@ -13,7 +13,7 @@ pub async fn observe(agent: &Agent, env: &EnvId, tenant: Uuid) -> Result<(Wanted
         has_acls: consul.has_acls().await?,
         has_namespaces: consul.has_namespaces().await?,
     };
-    let wanted = Wanted::new(env, tenant, &agent.config.policy.drivers, edition)
+    let wanted = Wanted::new(env, tenant, &agent.config.live.load().policy.drivers, edition)
         .discovering(&crate::mesh::discoverable(&agent.ledger.intents.load(), env));
     let name = &wanted.namespace.name;
     let mut seen = Seen { namespace: agent.nomad.namespace(name).await?, ..Seen::default() };

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use nomadpaas_daemon::watchdog;
 use nomadpaas_shared::model::Version;
 use nomadpaas_shared::names::{EnvId, TenantName};
 use tokio::sync::{Mutex as Turn, OwnedMutexGuard};
@@ -33,10 +34,15 @@ impl Tenancy {
         self.ready(env).is_some_and(|ready| ready.token.is_some())
     }
 
+    /// The version of its tenant's intent for which the environment was last seen complete.
+    pub fn made(&self, env: &EnvId) -> Option<Version> {
+        self.ready(env).map(|ready| ready.version)
+    }
+
     /// Work on one tenant is done by one party at a time.
     pub(super) async fn turn(&self, tenant: &TenantName) -> OwnedMutexGuard<()> {
         let turn = Arc::clone(lock(&self.turns).entry(tenant.clone()).or_default());
-        turn.lock_owned().await
+        watchdog::waiting(turn.lock_owned()).await
     }
 
     pub(super) fn ready(&self, env: &EnvId) -> Option<Ready> {

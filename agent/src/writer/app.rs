@@ -1,20 +1,29 @@
 //! One pass over an app: its jobs, and going back to its last good revision when a new one fails.
 
+use std::time::Duration;
+
 use nomadpaas_shared::model::Blob;
 use nomadpaas_shared::model::app::Kind;
 use nomadpaas_shared::model::intent::{AppIntent, Cause, ObjectKey};
 use nomadpaas_shared::model::signed::Verified;
 use nomadpaas_shared::model::status::{Condition, Phase, Status};
 use nomadpaas_shared::names::AppId;
+use tokio::time::Instant;
+use tracing::Instrument;
 
 use super::Setback;
+use crate::clients::ApiError;
+use crate::cluster::mirror::{self, Outdated};
 use crate::cluster::revisions::Revisions;
 use crate::cluster::{Records, rulings};
 use crate::intents::{Fate, Intents};
-use crate::jobs::{self, Care, Outcome};
-use crate::site::{Mask, Revert};
+use crate::jobs::{self, Care, Observed, Outcome};
+use crate::site::{Adjustments, Mask, Revert};
 use crate::tenants::Tenants;
-use crate::{Agent, mesh};
+use crate::{Agent, mesh, resources};
+
+/// A pass that has waited longer than this since it looked at the jobs looks again.
+const FRESH: Duration = Duration::from_secs(1);
 
 /// `None` for an app that nothing is wanted of.
 pub async fn reconcile(
@@ -22,6 +31,36 @@ pub async fn reconcile(
     tenants: &Tenants<'_>,
     intents: &Intents,
     id: &AppId,
+) -> Result<Option<Status>, Setback> {
+    let agent = records.agent;
+    let copy = async {
+        match intents.held.get(&ObjectKey::App(id.clone())) {
+            Some(intent) => mirror::add(agent, intent).await,
+            None => Ok(Outdated::default()),
+        }
+    };
+    let look = async {
+        let Fate::Run(app, _) = intents.fate(id).1 else { return None };
+        Some((jobs::observe(agent, id, &app.components).await, Instant::now()))
+    };
+    // A deploy waits for as few of Consul's writes as it can: looking changes nothing, and the
+    // older copy can go afterwards.
+    let (outdated, glance) = tokio::join!(copy, look);
+    let (outdated, is_to_run) = (outdated?, glance.is_some());
+    let status = carry_out(records, tenants, intents, id, glance).await;
+    match outdated.delete(agent).await {
+        // Only an app that runs is sure of another pass, and a copy left over could bring one back.
+        Err(error) if !is_to_run => status.and(Err(error.into())),
+        _ => status,
+    }
+}
+
+async fn carry_out(
+    records: &Records<'_>,
+    tenants: &Tenants<'_>,
+    intents: &Intents,
+    id: &AppId,
+    glance: Option<(Result<Observed, ApiError>, Instant)>,
 ) -> Result<Option<Status>, Setback> {
     let (agent, intent, mask) = (records.agent, intents.app(id), intents.mask(id));
     let is_held = intents.overlay.hold_on(id).is_some();
@@ -49,9 +88,26 @@ pub async fn reconcile(
             if !is_held {
                 mesh::require(agent, app).await?;
             }
-            let care = Care { is_revert: matches!(mask, Some(Mask::Revert(_))), is_held };
+            let is_revert = match (mask, intent) {
+                (Some(mask), _) => matches!(mask, Mask::Revert(_)),
+                // A cluster that the app comes to afterwards has yet to run its tasks.
+                (None, Some(intent)) if intent.is_rollback => {
+                    Revisions::list(agent, id).await?.has_any_before(intent.version.content)
+                }
+                (None, _) => false,
+            };
+            let seen = match glance {
+                Some((seen, at)) if at.elapsed() < FRESH => seen,
+                _ => jobs::observe(agent, id, &app.components).await,
+            };
+            let care = Care { is_revert, is_held };
+            let request_id =
+                intent.filter(|_| mask.is_none()).and_then(|it| it.request_id.as_ref());
+            let span = tracing::error_span!("request", request_id, app = %id);
             let Outcome { status, has_failed } =
-                jobs::reconcile(records, app, tenant, version, care).await?;
+                resources::reconcile(records, app, tenant, version, care, seen?)
+                    .instrument(span)
+                    .await?;
             if let Some(intent) = intent.filter(|_| mask.is_none() && !is_held) {
                 if status.condition.phase == Phase::Healthy {
                     Revisions::list(agent, id).await?.add(intent).await?;
@@ -113,6 +169,7 @@ async fn forget(agent: &Agent, intents: &Intents, id: &AppId) -> Result<(), Setb
         rulings::amend(agent, Some(id), |ruling| {
             if ruling.serial == seen.serial {
                 (ruling.r#override, ruling.revert, ruling.abandoned) = (None, None, false);
+                ruling.adjustments = Adjustments::default();
             }
             Ok(())
         })

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use humantime_serde::re::humantime::format_duration;
+use nomadpaas_daemon::watchdog;
 use nomadpaas_shared::format::Stored;
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::model::status::{Condition, Phase};
@@ -63,7 +64,7 @@ impl<'a> Gate<'a> {
             }
             ObjectKey::Tenant(_) | ObjectKey::Certificate(_) => {}
         }
-        let mut account = self.account.lock().await;
+        let mut account = watchdog::waiting(self.account.lock()).await;
         let intents = agent.ledger.intents.load();
         let Some(intent) = intents.waiting.get(key) else { return Ok(None) };
         match passage(&intents, intent) {
@@ -82,8 +83,8 @@ impl<'a> Gate<'a> {
     pub async fn keep_time(&self) -> Infallible {
         let agent = self.records.agent;
         loop {
-            sleep(TICK).await;
-            let mut account = self.account.lock().await;
+            watchdog::waiting(sleep(TICK)).await;
+            let mut account = watchdog::waiting(self.account.lock()).await;
             let charged = self.charge(&mut account, &[], &agent.ledger.intents.load()).await;
             if let Err(setback @ Setback::Blocked(_)) = charged {
                 agent.board.outcome(BUDGET, Err::<(), _>(setback));
@@ -98,7 +99,8 @@ impl<'a> Gate<'a> {
         apps: &[&AppId],
         intents: &Intents,
     ) -> Result<bool, Setback> {
-        let (agent, limits) = (self.records.agent, self.records.agent.config.deletion_budget);
+        let (agent, limits) =
+            (self.records.agent, self.records.agent.config.live.load().deletion_budget);
         let path = cluster::key(agent, BUDGET);
         // Taken, so that it is read again after a write that may or may not have happened.
         let mut account = match slot.take() {
@@ -136,7 +138,7 @@ impl<'a> Gate<'a> {
 
     fn spent(&self) -> String {
         let agent = self.records.agent;
-        let Limits { apps, percent, window } = agent.config.deletion_budget;
+        let Limits { apps, percent, window } = agent.config.live.load().deletion_budget;
         format!(
             "removals are held by the deletion budget of {apps} apps and {percent}% in {}; run \
              `nomadpaas cluster confirm-removals {}` to go ahead, or deploy an app again to keep it",

@@ -7,16 +7,16 @@ mod setback;
 mod term;
 
 use std::convert::Infallible;
-use std::future::pending;
 use std::time::Duration;
 
+use nomadpaas_daemon::watchdog;
 pub use setback::Setback;
 pub use term::HOLD;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
 use crate::Agent;
-use crate::cluster::{Lock, Records};
+use crate::cluster::{Lock, Records, horizon};
 use crate::edge::certificates;
 
 /// How often every agent checks on its Nomad.
@@ -25,13 +25,13 @@ const PROBE: Duration = Duration::from_secs(2);
 /// A writer rides out an election or a restart of its Nomad. After that, a peer may do better.
 const PATIENCE: Duration = Duration::from_secs(10);
 
-/// Stands for the lock whenever this agent can reach Nomad with a management token, which creating
+/// Stands for the lock whenever this agent may write and can reach Nomad with a management token, which creating
 /// a namespace takes, and serves each term that it wins.
 pub async fn run(agent: &Agent, lock: &Lock<'_>) -> Infallible {
     let fit = watch::Sender::new(false);
     tokio::select! {
         biased;
-        never = probe(agent, &fit) => never,
+        never = watchdog::watch("probe", probe(agent, &fit)) => never,
         never = stand(agent, lock, fit.subscribe()) => never,
     }
 }
@@ -43,30 +43,31 @@ async fn probe(agent: &Agent, fit: &watch::Sender<bool>) -> Infallible {
             Some(is_manager) => last_able = is_manager.then(Instant::now),
             None => last_able = last_able.filter(|at| at.elapsed() < PATIENCE),
         }
-        fit.send_replace(last_able.is_some());
+        fit.send_replace(last_able.is_some() && agent.config.live.load().writer);
         sleep(PROBE).await;
     }
 }
 
 async fn stand(agent: &Agent, lock: &Lock<'_>, mut fit: watch::Receiver<bool>) -> Infallible {
-    if !agent.config.writer {
-        return pending().await;
-    }
     loop {
         let _ = fit.wait_for(|fit| *fit).await;
         let serve = async {
-            let session = lock.acquire().await;
+            let session = watchdog::watch("lock", lock.acquire()).await;
             tracing::info!("this agent is the writer");
             agent.board.set_writer(true);
             let records = Records { agent, lock, session: &session };
             let work = async {
-                if term::catch_up(agent, PATIENCE).await {
-                    match term::serve(&records).await {}
+                if watchdog::watch("catch-up", term::catch_up(agent, PATIENCE)).await {
+                    tokio::select! {
+                        biased;
+                        never = term::serve(&records) => match never {},
+                        never = horizon::advance(&records) => match never {},
+                    }
                 }
             };
             tokio::select! {
                 biased;
-                () = lock.hold(&session) => tracing::warn!("this agent lost the writer lock"),
+                () = watchdog::watch("lock", lock.hold(&session)) => tracing::warn!("this agent lost the writer lock"),
                 () = work => {
                     tracing::warn!("this agent cannot catch up, and leaves the lock to another");
                     lock.release().await;

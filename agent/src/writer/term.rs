@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use nomadpaas_daemon::watchdog;
 use nomadpaas_shared::model::intent::{Body, ObjectKey};
 use nomadpaas_shared::model::status::{Condition, Phase, Status, Subject};
 use nomadpaas_shared::names::AppId;
@@ -67,13 +68,13 @@ pub async fn serve(records: &Records<'_>) -> Infallible {
     let gate = Gate::new(records);
     tokio::select! {
         biased;
-        never = gate.keep_time() => never,
+        never = watchdog::watch("budget", gate.keep_time()) => never,
         never = crate::capacity::report(agent) => never,
         never = follow_nomad(agent, wake) => never,
         never = work(records, &gate, woken) => never,
         never = certificates::order(records) => never,
-        never = crate::tenants::login::maintain(agent) => never,
-        never = mesh::repair(agent) => never,
+        never = watchdog::watch("logins", crate::tenants::login::maintain(agent)) => never,
+        never = watchdog::watch("mesh", mesh::repair(agent)) => never,
     }
 }
 
@@ -105,7 +106,7 @@ async fn work(
         tokio::select! {
             biased;
             () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {
-                passes.extend(queue.take().map(|key| pass(records, &tenants, gate, key)));
+                passes.extend(queue.take().map(|key| watchdog::watch("writer", pass(records, &tenants, gate, key))));
             }
             Some((key, again)) = passes.next() => {
                 queue.done(&key);
@@ -240,14 +241,11 @@ async fn reconcile(
     intents: &Intents,
     key: &ObjectKey,
 ) -> Result<Option<Status>, Setback> {
-    let intent = intents.held.get(key);
-    if let Some(intent) = intent {
-        mirror::publish(records.agent, intent).await?;
-    }
     if let ObjectKey::App(id) = key {
         return app::reconcile(records, tenants, intents, id).await;
     }
-    let Some(intent) = intent else { return Ok(None) };
+    let Some(intent) = intents.held.get(key) else { return Ok(None) };
+    mirror::publish(records.agent, intent).await?;
     let version = intent.version;
     if let Some(hold) = intents.overlay.cluster_hold() {
         let condition = Condition::new(Phase::Pending, format!("the cluster is held {hold}"));
@@ -280,9 +278,10 @@ async fn follow_nomad(agent: &Agent, wake: mpsc::Sender<ObjectKey>) -> Infallibl
                     let _ = wake.send(key).await;
                 }
                 let batch = events.next().await?;
-                let apps = batch
-                    .iter()
-                    .flat_map(|it| it.keys().filter_map(|job| AppId::of_job(&it.namespace, job)));
+                let jobs = batch.iter().flat_map(|it| it.keys().map(|job| (&it.namespace, job)));
+                let apps = jobs.filter_map(|(namespace, job)| {
+                    AppId::of_job(namespace, job).or_else(|| AppId::of_run_job(namespace, job))
+                });
                 keys = apps.map(ObjectKey::App).collect();
             }
         };

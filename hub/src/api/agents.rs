@@ -15,7 +15,8 @@ use utoipa_axum::routes;
 
 use super::HubState;
 use super::extract::{Body, Path, Query};
-use super::page::Paging;
+use super::filter::Fragment;
+use super::page::{Listing, Paging, Sifted};
 use crate::Hub;
 use crate::error::Result;
 use crate::service::{authority, members};
@@ -30,20 +31,33 @@ pub fn routes() -> OpenApiRouter<Arc<Hub>> {
         .routes(routes!(retire_authority))
 }
 
+#[derive(Default, Deserialize, IntoParams)]
+#[serde(default, deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct AgentFilter {
+    /// Only those whose node's name contains this.
+    #[param(value_type = Option<String>)]
+    name: Fragment,
+    connected: Option<bool>,
+}
+
 /// List the agents that have joined a cluster
-#[utoipa::path(get, path = "/clusters/{cluster}/agents", params(Paging), responses((status = OK, body = Page<EnrolledAgent>)))]
+#[utoipa::path(get, path = "/clusters/{cluster}/agents", params(AgentFilter, Paging), responses((status = OK, body = Page<EnrolledAgent>)))]
 async fn list_agents(
     State(hub): HubState,
     Path(cluster): Path<String>,
-    Query(paging): Query<Paging>,
+    Listing(paging, AgentFilter { name, connected }): Listing<AgentFilter>,
 ) -> Result<Json<Page<EnrolledAgent>>> {
     let world = hub.state.world();
     let cluster = world.cluster(&cluster)?;
     let by_node: BTreeMap<_, _> = members::of(&world, &cluster)
+        .filter(|member| name.is_in(member.node.as_str()))
         .map(|member| (format!("{}.{}", member.node, member.short_id()), member))
         .collect();
-    let agents = by_node.iter().map(|(cursor, member)| (cursor.as_str(), member));
-    Ok(Json(paging.of(agents, |member| members::view(&world, member, hub.fleet.term_of(member)))))
+    Ok(Json(paging.sift(by_node, |member| {
+        let agent = members::view(&world, member, hub.fleet.term_of(member));
+        Sifted { item: connected.is_none_or(|it| it == agent.connected).then_some(agent), work: 1 }
+    })))
 }
 
 #[derive(Deserialize, IntoParams)]

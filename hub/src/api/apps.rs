@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::{Extension, Json};
-use nomadpaas_shared::api::{AppView, Deployment, Page, Submission};
+use nomadpaas_shared::api::{AppView, Deployment, Submission};
 use nomadpaas_shared::names::{AppId, AppName, EnvName};
 use serde::Deserialize;
 use utoipa::IntoParams;
@@ -14,39 +14,39 @@ use utoipa_axum::routes;
 
 use super::HubState;
 use super::extract::{Path, Query, RawBody};
-use super::page::{Limit, Paging};
+use super::lists::apps::show;
 use crate::Hub;
 use crate::error::Result;
+use crate::gitops::{Object, ownership};
 use crate::placement::Outlook;
 use crate::service::apps::{self, Deployed};
-use crate::state::{Actor, App, Draft, World};
+use crate::state::{Actor, Draft, World};
 
 pub fn routes() -> OpenApiRouter<Arc<Hub>> {
     OpenApiRouter::new()
-        .routes(routes!(deploy_app, list_apps))
+        .routes(routes!(deploy_app))
         .routes(routes!(get_app, delete_app))
         .routes(routes!(promote_app))
 }
 
-fn id(world: &World, tenant: &str, env: &EnvName, name: &AppName) -> Result<AppId> {
+pub(super) fn id(world: &World, tenant: &str, env: &EnvName, name: &AppName) -> Result<AppId> {
     let tenant = world.tenant(tenant)?.tenant.name.clone();
     Ok(AppId { tenant, env: env.clone(), name: name.clone() })
 }
 
-fn show(hub: &Hub, world: &World, app: &App) -> AppView {
-    let view = hub.fleet.view(world, |view| view.app(app));
-    AppView { placement: world.placement(app).verdicts(), ..view }
-}
-
 #[derive(Deserialize, IntoParams)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-struct DeployQuery {
+#[into_params(parameter_in = Query)]
+pub(super) struct DeployQuery {
     #[serde(default)]
     #[param(inline)]
-    env: EnvName,
+    pub env: EnvName,
     /// Check and place the app, and change nothing.
     #[serde(default)]
-    dry_run: bool,
+    pub dry_run: bool,
+    /// Go ahead although a Git source owns the app.
+    #[serde(default)]
+    pub force: bool,
 }
 
 /// Create or update an app
@@ -63,14 +63,14 @@ async fn deploy_app(
     State(hub): HubState,
     Extension(actor): Extension<Actor>,
     Path(tenant): Path<String>,
-    Query(DeployQuery { env, dry_run }): Query<DeployQuery>,
+    Query(DeployQuery { env, dry_run, force }): Query<DeployQuery>,
     RawBody(document): RawBody,
 ) -> Result<(StatusCode, Json<Deployment>)> {
     let manifest = apps::read(&document)?;
     let deploy = |draft: &mut Draft, outlook: &Outlook| {
         apps::deploy(draft, &hub.keys, outlook, (&tenant, &env), &manifest)
     };
-    submit(&hub, actor, dry_run, deploy).await
+    submit(&hub, actor, Manner::of(dry_run, force), deploy).await
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -88,6 +88,9 @@ struct PromoteQuery {
     /// Check and place the app, and change nothing.
     #[serde(default)]
     dry_run: bool,
+    /// Go ahead although a Git source owns the app in `to`.
+    #[serde(default)]
+    force: bool,
 }
 
 /// Deploy an app's newest revision to another environment
@@ -103,29 +106,54 @@ async fn promote_app(
     State(hub): HubState,
     Extension(actor): Extension<Actor>,
     Path((tenant, app)): Path<(String, AppName)>,
-    Query(PromoteQuery { env, to, revision, dry_run }): Query<PromoteQuery>,
+    Query(PromoteQuery { env, to, revision, dry_run, force }): Query<PromoteQuery>,
 ) -> Result<(StatusCode, Json<Deployment>)> {
     let promote = |draft: &mut Draft, outlook: &Outlook| {
         let from = id(draft, &tenant, &env, &app)?;
         apps::promote(draft, &hub.keys, outlook, (&from, revision), &to)
     };
-    submit(&hub, actor, dry_run, promote).await
+    submit(&hub, actor, Manner::of(dry_run, force), promote).await
 }
 
-async fn submit(
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Manner {
+    Plain,
+    Forced,
+    /// Git's ownership is no obstacle to it, since that is how a pull request is planned.
+    DryRun,
+}
+
+impl Manner {
+    pub fn of(dry_run: bool, force: bool) -> Self {
+        match (dry_run, force) {
+            (true, _) => Self::DryRun,
+            (false, true) => Self::Forced,
+            (false, false) => Self::Plain,
+        }
+    }
+}
+
+pub(super) async fn submit(
     hub: &Hub,
     actor: Actor,
-    dry_run: bool,
+    manner: Manner,
     deploy: impl Fn(&mut Draft, &Outlook) -> Result<Deployed>,
 ) -> Result<(StatusCode, Json<Deployment>)> {
-    let outlook = hub.outlook();
-    let deploy = |draft: &mut Draft| Ok((deploy(draft, &outlook)?, World::clone(draft)));
+    let (outlook, dry_run) = (hub.outlook(), manner == Manner::DryRun);
+    let deploy = |draft: &mut Draft| {
+        let deployed = deploy(draft, &outlook)?;
+        if deployed.changed && !dry_run {
+            let app = Object::from(&*deployed.app);
+            ownership::note_edit(draft, &app, manner == Manner::Forced)?;
+        }
+        Ok((deployed, World::clone(draft)))
+    };
     let (status, (Deployed { app, changed, warnings }, world)) = if dry_run {
         (StatusCode::OK, hub.state.preview(deploy)?)
     } else {
         (StatusCode::ACCEPTED, hub.state.change(actor, deploy).await?)
     };
-    let placement = world.placement(&app);
+    let placement = world.placement(&app).settled();
     let submitted = placement.clusters().into_iter().flat_map(|cluster| {
         let names = placement.share(cluster).into_iter().map(|part| part.component.name.clone());
         names.map(|component| Submission { component, cluster: cluster.clone() })
@@ -134,34 +162,9 @@ async fn submit(
     submitted.sort_by_key(|it| {
         app.spec.components.iter().take_while(|own| own.name != it.component).count()
     });
-    Ok((status, Json(Deployment { app: show(hub, &world, &app), submitted, changed, warnings })))
-}
-
-#[derive(Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
-#[into_params(parameter_in = Query)]
-pub struct PageInEnv {
-    #[serde(default)]
-    #[param(inline)]
-    pub env: EnvName,
-    #[serde(default)]
-    #[param(value_type = Option<u32>, minimum = 1, maximum = 1000)]
-    pub limit: Limit,
-    pub cursor: Option<String>,
-}
-
-/// List an environment's apps
-#[utoipa::path(get, path = "/tenants/{tenant}/apps", params(PageInEnv), responses((status = OK, body = Page<AppView>)))]
-async fn list_apps(
-    State(hub): HubState,
-    Path(tenant): Path<String>,
-    Query(PageInEnv { env, limit, cursor }): Query<PageInEnv>,
-) -> Result<Json<Page<AppView>>> {
-    let world = hub.state.world();
-    let record = world.tenant(&tenant)?;
-    let apps = world.apps_of(&record.tenant.name).filter(|app| app.id.env == env);
-    let apps = apps.map(|app| (app.id.name.as_str(), app));
-    Ok(Json(hub.fleet.view(&world, |view| Paging { limit, cursor }.of(apps, |app| view.app(app)))))
+    let plan = if dry_run { Some(super::plan::live(hub, &world, &app).await?) } else { None };
+    let app = show(hub, &world, &app);
+    Ok((status, Json(Deployment { app, submitted, changed, warnings, plan })))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -194,7 +197,7 @@ struct DeleteQuery {
     /// Delete the app's volumes too. Otherwise they wait for the next app of this name.
     #[serde(default)]
     volumes: bool,
-    /// Go ahead even past a cluster's deletion budget.
+    /// Go ahead even past a cluster's deletion budget, and although a Git source owns the app.
     #[serde(default)]
     force: bool,
 }
@@ -211,6 +214,7 @@ async fn delete_app(
 ) -> Result<(StatusCode, Json<AppView>)> {
     let delete = |draft: &mut Draft| {
         let app = apps::delete(draft, &id(draft, &tenant, &env, &app)?, volumes)?;
+        ownership::note_edit(draft, &Object::App(app.id.clone()), force)?;
         if force {
             apps::force_removals(draft, &app.id);
         }

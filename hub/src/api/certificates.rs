@@ -12,8 +12,9 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::HubState;
-use super::extract::{Body, Path, Query};
-use super::page::Paging;
+use super::extract::{Body, Path};
+use super::filter::ByName;
+use super::page::{Listing, Paging};
 use crate::Hub;
 use crate::error::Result;
 use crate::service::certificates::{self, Uploaded};
@@ -50,16 +51,17 @@ async fn put_certificate(
 }
 
 /// List a tenant's uploaded certificates
-#[utoipa::path(get, path = "/tenants/{tenant}/certificates", params(Paging), responses((status = OK, body = Page<CertificateView>)))]
+#[utoipa::path(get, path = "/tenants/{tenant}/certificates", params(ByName, Paging), responses((status = OK, body = Page<CertificateView>)))]
 async fn list_certificates(
     State(hub): HubState,
     Path(tenant): Path<String>,
-    Query(paging): Query<Paging>,
+    Listing(paging, filter): Listing<ByName>,
 ) -> Result<Json<Page<CertificateView>>> {
     let world = hub.state.world();
     let tenant = world.tenant(&tenant)?;
     let certificates = world.certificates_of(&tenant.tenant.name);
-    Ok(Json(paging.of(certificates.map(|it| (it.sealed.id.name.as_str(), &**it)), show)))
+    let certificates = certificates.map(|it| (it.sealed.id.name.as_str(), &**it));
+    Ok(Json(paging.of(certificates.filter(|(name, _)| filter.name.is_in(name)), show)))
 }
 
 /// Read an uploaded certificate's hosts and dates

@@ -1,4 +1,4 @@
-//! Clusters, their join tokens, and the fleet.
+//! Clusters and their join tokens.
 
 use std::sync::Arc;
 
@@ -6,31 +6,32 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::{Extension, Json};
 use nomadpaas_shared::api::{
-    ClusterPatch, ClusterView, ConfirmedRemovals, IssuedJoinToken, NewCluster, NewJoinToken, Page,
+    ClusterPatch, ClusterView, ConfirmedRemovals, IssuedJoinToken, NewCluster, NewJoinToken,
 };
 use nomadpaas_shared::wire::{JoinToken, Secret};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::extract::{Body, Path, Query};
-use super::page::Paging;
-use super::{Force, HubState};
+use super::extract::{self, Body, Path, Query, RawBody};
+use super::{Force, HubState, PastGit};
 use crate::error::Result;
+use crate::gitops::{Object, ownership};
 use crate::service::{clusters, enrolment};
-use crate::state::{Actor, Cluster};
-use crate::{Hub, pki};
+use crate::state::{Actor, Cluster, Draft};
+use crate::{Hub, moves, pki};
 
 pub fn routes() -> OpenApiRouter<Arc<Hub>> {
     OpenApiRouter::new()
-        .routes(routes!(create_cluster, list_clusters))
+        .routes(routes!(create_cluster))
         .routes(routes!(get_cluster, patch_cluster, delete_cluster))
         .routes(routes!(create_join_token))
         .routes(routes!(confirm_removals))
-        .routes(routes!(get_fleet))
 }
 
-fn show(hub: &Hub, cluster: &Cluster) -> Json<ClusterView> {
-    Json(hub.fleet.view(&hub.state.world(), |view| view.cluster(cluster)))
+pub(super) fn show(hub: &Hub, cluster: &Cluster) -> Json<ClusterView> {
+    let world = hub.state.world();
+    let view = hub.fleet.view(&world, |view| view.cluster(cluster));
+    Json(ClusterView { cordon: moves::progress(hub, &world, cluster), ..view })
 }
 
 /// Create a cluster
@@ -44,23 +45,6 @@ async fn create_cluster(
     Ok((StatusCode::CREATED, show(&hub, &cluster)))
 }
 
-/// List clusters
-#[utoipa::path(get, path = "/clusters", params(Paging), responses((status = OK, body = Page<ClusterView>)))]
-async fn list_clusters(
-    State(hub): HubState,
-    Query(paging): Query<Paging>,
-) -> Json<Page<ClusterView>> {
-    let world = hub.state.world();
-    let clusters = world.clusters.iter().map(|(name, cluster)| (name.as_str(), cluster));
-    Json(hub.fleet.view(&world, |view| paging.of(clusters, |cluster| view.cluster(cluster))))
-}
-
-/// List each cluster's state and agents
-#[utoipa::path(get, path = "/fleet", params(Paging), responses((status = OK, body = Page<ClusterView>)))]
-async fn get_fleet(hub: HubState, paging: Query<Paging>) -> Json<Page<ClusterView>> {
-    list_clusters(hub, paging).await
-}
-
 /// Read a cluster
 #[utoipa::path(get, path = "/clusters/{cluster}", responses((status = OK, body = ClusterView)))]
 async fn get_cluster(
@@ -71,14 +55,23 @@ async fn get_cluster(
 }
 
 /// Change a cluster's labels
-#[utoipa::path(patch, path = "/clusters/{cluster}", request_body = ClusterPatch, responses((status = OK, body = ClusterView)))]
+#[utoipa::path(patch, path = "/clusters/{cluster}", params(PastGit), request_body = ClusterPatch, responses((status = OK, body = ClusterView)))]
 async fn patch_cluster(
     State(hub): HubState,
     Extension(actor): Extension<Actor>,
     Path(cluster): Path<String>,
-    Body(patch): Body<ClusterPatch>,
+    Query(PastGit { force }): Query<PastGit>,
+    RawBody(body): RawBody,
 ) -> Result<Json<ClusterView>> {
-    let cluster = hub.state.change(actor, |draft| clusters::patch(draft, &cluster, &patch)).await?;
+    let patch: ClusterPatch = extract::json(&body)?;
+    let change = |draft: &mut Draft| {
+        let (old, new) = (draft.cluster(&cluster)?, clusters::patch(draft, &cluster, &patch)?);
+        if new.labels != old.labels {
+            ownership::note_edit(draft, &Object::Cluster(new.name.clone()), force)?;
+        }
+        Ok(new)
+    };
+    let cluster = hub.state.change(actor, change).await?;
     Ok(show(&hub, &cluster))
 }
 
@@ -92,7 +85,15 @@ async fn delete_cluster(
     Path(cluster): Path<String>,
     Query(Force { force }): Query<Force>,
 ) -> Result<StatusCode> {
-    hub.state.change(actor, |draft| clusters::forget(draft, &cluster, force)).await?;
+    let forget = |draft: &mut Draft| {
+        ownership::note_edit(
+            draft,
+            &Object::Cluster(draft.cluster(&cluster)?.name.clone()),
+            force,
+        )?;
+        clusters::forget(draft, &cluster, force)
+    };
+    hub.state.change(actor, forget).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -113,7 +114,7 @@ async fn confirm_removals(
 /// A body or a query that tries to narrow the request is refused, not ignored.
 #[derive(serde::Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Nothing {}
+pub(super) struct Nothing {}
 
 /// Issue a join token
 ///
@@ -132,7 +133,7 @@ async fn create_join_token(
         .await?;
     let token = JoinToken {
         cluster: invitation.cluster.clone(),
-        hubs: hub.advertise.clone(),
+        hubs: hub.addresses(),
         anchor: hub.keys.authority.anchor(invitation.epoch),
         secret,
     };

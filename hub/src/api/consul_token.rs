@@ -16,7 +16,8 @@ use utoipa_axum::routes;
 use super::HubState;
 use super::extract::{Path, Query};
 use crate::Hub;
-use crate::error::Result;
+use crate::auth::Caller;
+use crate::error::{Refusal, Result};
 use crate::link::ask::ask;
 use crate::service::tenants;
 use crate::state::{About, Actor, Draft};
@@ -42,28 +43,30 @@ type Uncached = ([(HeaderName, &'static str); 1], Json<ConsulToken>);
 #[utoipa::path(get, path = "/tenants/{tenant}/consul-token", params(Place), responses((status = OK, body = ConsulToken)))]
 async fn get_consul_token(
     State(hub): HubState,
+    Extension(caller): Extension<Caller>,
     Extension(actor): Extension<Actor>,
     Path(tenant): Path<String>,
     Query(place): Query<Place>,
 ) -> Result<Uncached> {
-    relay(&hub, actor, &tenant, &place, false).await
+    relay(&hub, (&caller, actor), &tenant, &place, false).await
 }
 
 /// Replace an environment's Consul token on one cluster
 #[utoipa::path(post, path = "/tenants/{tenant}/consul-token/rotate", params(Place), responses((status = OK, body = ConsulToken)))]
 async fn rotate_consul_token(
     State(hub): HubState,
+    Extension(caller): Extension<Caller>,
     Extension(actor): Extension<Actor>,
     Path(tenant): Path<String>,
     Query(place): Query<Place>,
 ) -> Result<Uncached> {
-    relay(&hub, actor, &tenant, &place, true).await
+    relay(&hub, (&caller, actor), &tenant, &place, true).await
 }
 
 /// The event is stored before the cluster is asked, so that hanging up cannot avoid it.
 async fn relay(
     hub: &Hub,
-    actor: Actor,
+    (caller, actor): (&Caller, Actor),
     tenant: &str,
     Place { cluster, env }: &Place,
     rotate: bool,
@@ -71,6 +74,11 @@ async fn relay(
     let audit = |draft: &mut Draft| {
         let record = tenants::live(draft, tenant)?;
         draft.cluster(cluster.as_str())?;
+        // An admin still has to revoke a token that was fetched before the tenant was limited.
+        if !record.tenant.placement.allows(cluster) && !caller.is_admin() {
+            let detail = format!("{cluster} is not one of the tenant's clusters");
+            return Err(Refusal::Forbidden.because(detail));
+        }
         let env = EnvId { tenant: record.tenant.name.clone(), env: env.clone() };
         let (r#type, which) =
             if rotate { ("consul-token.rotate", "a new") } else { ("consul-token.read", "the") };

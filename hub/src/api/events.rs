@@ -1,6 +1,7 @@
 //! The event log, as a list or as a live stream.
 
 use std::future::ready;
+use std::ops::Range;
 use std::sync::Arc;
 
 use axum::extract::State;
@@ -9,6 +10,7 @@ use axum::http::header::ACCEPT;
 use axum::response::sse::{self, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
+use chrono::{DateTime, Utc};
 use futures_util::{StreamExt, stream};
 use nomadpaas_shared::api::{Event, Page};
 use nomadpaas_shared::names::{AppName, ClusterName, EnvName, TenantName};
@@ -19,19 +21,30 @@ use utoipa_axum::routes;
 
 use super::HubState;
 use super::extract::Query;
+use super::filter::AnyOf;
 use super::page::Limit;
 use crate::Hub;
 use crate::auth::Caller;
 use crate::error::Result;
+use crate::state::{Shelf, World, first_event_at};
 
 pub fn routes() -> OpenApiRouter<Arc<Hub>> {
     OpenApiRouter::new().routes(routes!(list_events))
 }
 
 #[derive(Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct EventQuery {
-    r#type: Option<String>,
+    /// Any of these types. One that ends in `*` stands for all that start that way.
+    #[serde(default)]
+    #[param(value_type = Option<String>, example = "app.deploy,cluster.*")]
+    r#type: AnyOf<String>,
+    actor: Option<String>,
+    request_id: Option<String>,
+    /// Only those recorded at or after this time.
+    since: Option<DateTime<Utc>>,
+    /// Only those recorded before this time.
+    until: Option<DateTime<Utc>>,
     tenant: Option<TenantName>,
     env: Option<EnvName>,
     app: Option<AppName>,
@@ -45,12 +58,36 @@ struct EventQuery {
 
 impl EventQuery {
     fn matches(&self, event: &Event, caller: &Caller) -> bool {
+        let is_its_type = |pattern: &String| match pattern.strip_suffix('*') {
+            Some(start) => event.r#type.starts_with(start),
+            None => event.r#type == *pattern,
+        };
         caller.sees(event.tenant_id)
-            && self.r#type.as_ref().is_none_or(|it| *it == event.r#type)
+            && self.ids().contains(&event.id)
+            && self.r#type.any(is_its_type)
+            && self.actor.as_ref().is_none_or(|it| *it == event.actor)
+            && (self.request_id.is_none() || self.request_id == event.request_id)
             && (self.tenant.is_none() || self.tenant == event.tenant)
             && (self.env.is_none() || self.env == event.env)
             && (self.app.is_none() || self.app == event.app)
             && (self.cluster.is_none() || self.cluster == event.cluster)
+    }
+
+    fn ids(&self) -> Range<u64> {
+        let until = self.until.map_or(u64::MAX, first_event_at);
+        self.since.map_or(0, first_event_at)..until.min(self.cursor.unwrap_or(u64::MAX))
+    }
+
+    /// The shortest run of events that holds every match.
+    fn shelf(&self, caller: &Caller, world: &World) -> Shelf {
+        let only_tenant = match caller.grants[..] {
+            [grant] => grant.tenant.and_then(|id| world.tenant(&id.to_string()).ok()),
+            _ => None,
+        };
+        // A tenant's own comes first, or `next` would tell it how busy another is.
+        let tenant = only_tenant.map(|it| it.tenant.name.clone()).or_else(|| self.tenant.clone());
+        let cluster = || self.cluster.clone().map(Shelf::Cluster);
+        tenant.map(Shelf::Tenant).or_else(cluster).unwrap_or(Shelf::All)
     }
 }
 
@@ -82,8 +119,8 @@ async fn list_events(
             .keep_alive(KeepAlive::default())
             .into_response());
     }
-    let before = query.cursor.unwrap_or(u64::MAX);
-    let page =
-        hub.state.events(before, query.limit.0, |event| query.matches(event, &caller)).await?;
+    let shelf = query.shelf(&caller, &hub.state.world());
+    let matches = |event: &Event| query.matches(event, &caller);
+    let page = hub.state.events(&shelf, query.ids(), query.limit.0, matches).await?;
     Ok(Json(page).into_response())
 }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use axum::body::Bytes;
 use axum::extract::{self, FromRequest, FromRequestParts, Request};
-use axum::http::StatusCode;
 use axum::http::request::Parts;
+use axum::http::{StatusCode, Uri};
 use nomadpaas_shared::oam;
 use serde::de::DeserializeOwned;
 use serde_path_to_error::Segment;
@@ -92,6 +92,15 @@ fn invalid_json(mut pointer: String, error: &serde_json::Error) -> Error {
         if error.is_data() { cause.to_owned() } else { format!("the body is not JSON: {text}") };
     let location = oam::Location { pointer, line: u32::try_from(error.line()).ok() };
     Error::Refused(Refusal::Invalid, vec![note(location, detail)])
+}
+
+/// Reads the text after a URL's `?`.
+pub fn query<T: DeserializeOwned>(text: &str) -> Result<T> {
+    let uri = Uri::try_from(format!("/?{text}"));
+    let uri =
+        uri.map_err(|error| Refusal::Invalid.because(format!("cannot read the query: {error}")))?;
+    let query = extract::Query::try_from_uri(&uri);
+    query.map(|query| query.0).map_err(|rejection| Refusal::Invalid.because(rejection.body_text()))
 }
 
 /// Declares an extractor that works as axum's of the same name.

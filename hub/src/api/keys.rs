@@ -8,7 +8,7 @@ use axum::http::StatusCode;
 use axum::{Extension, Json};
 use nomadpaas_shared::api::Page;
 use nomadpaas_shared::api::access::{
-    GrantView, Identity, IssuedKey, KeyName, KeyView, NewKey, RevokedKeys,
+    GrantView, Identity, IssuedKey, KeyName, KeyView, NewKey, RevokedKeys, Role,
 };
 use nomadpaas_shared::model::Hash;
 use serde::Deserialize;
@@ -18,7 +18,8 @@ use utoipa_axum::routes;
 
 use super::HubState;
 use super::extract::{Body, Path, Query};
-use super::page::Paging;
+use super::filter::{AnyOf, Fragment};
+use super::page::{Listing, Paging};
 use crate::auth::{ApiKey, Caller, keys};
 use crate::error::Result;
 use crate::state::{Actor, World};
@@ -93,29 +94,48 @@ async fn create(
     Ok((StatusCode::CREATED, Json(IssuedKey { key, view: show(&record) })))
 }
 
+#[derive(Default, Deserialize, IntoParams)]
+#[serde(default, deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct KeyFilter {
+    /// Only those whose name contains this.
+    #[param(value_type = Option<String>)]
+    name: Fragment,
+    /// Any of these roles.
+    #[param(value_type = Option<String>, example = "owner,admin")]
+    role: AnyOf<Role>,
+}
+
 /// List the keys of the fleet and of every tenant
-#[utoipa::path(get, path = "/keys", params(Paging), responses((status = OK, body = Page<KeyView>)))]
-async fn list_keys(State(hub): HubState, Query(paging): Query<Paging>) -> Json<Page<KeyView>> {
+#[utoipa::path(get, path = "/keys", params(KeyFilter, Paging), responses((status = OK, body = Page<KeyView>)))]
+async fn list_keys(State(hub): HubState, listing: Listing<KeyFilter>) -> Json<Page<KeyView>> {
     let world = hub.state.world();
-    list(&world, &paging, |key| !key.is_orphan(&world))
+    list(&world, listing, |key| !key.is_orphan(&world))
 }
 
 /// List a tenant's keys
-#[utoipa::path(get, path = "/tenants/{tenant}/keys", params(Paging), responses((status = OK, body = Page<KeyView>)))]
+#[utoipa::path(get, path = "/tenants/{tenant}/keys", params(KeyFilter, Paging), responses((status = OK, body = Page<KeyView>)))]
 async fn list_tenant_keys(
     State(hub): HubState,
     Path(tenant): Path<String>,
-    Query(paging): Query<Paging>,
+    listing: Listing<KeyFilter>,
 ) -> Result<Json<Page<KeyView>>> {
     let world = hub.state.world();
     let id = world.tenant(&tenant)?.tenant.id;
-    Ok(list(&world, &paging, |key| key.tenant_id() == Some(id)))
+    Ok(list(&world, listing, |key| key.tenant_id() == Some(id)))
 }
 
-fn list(world: &World, paging: &Paging, wanted: impl Fn(&ApiKey) -> bool) -> Json<Page<KeyView>> {
-    let keys = world.api_keys.values().filter(|key| wanted(key));
+fn list(
+    world: &World,
+    Listing(paging, KeyFilter { name, role }): Listing<KeyFilter>,
+    wanted: impl Fn(&ApiKey) -> bool,
+) -> Json<Page<KeyView>> {
+    let keys = world
+        .api_keys
+        .values()
+        .filter(|key| wanted(key) && name.is_in(key.name.as_str()) && role.allows(&key.role));
     let keys: BTreeMap<_, _> = keys.map(|key| (key.path(), &**key)).collect();
-    Json(paging.of(keys.iter().map(|(path, key)| (path.as_str(), *key)), show))
+    Json(paging.of(keys, show))
 }
 
 #[derive(Deserialize, IntoParams)]

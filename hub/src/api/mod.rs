@@ -2,20 +2,35 @@
 
 mod agents;
 mod apps;
+mod catalog;
 mod certificates;
+mod classes;
 mod clusters;
+mod components;
 mod consul_token;
+mod cordons;
+mod dashboard;
 mod events;
 mod extract;
+mod filter;
 mod gate;
+mod instances;
+mod inventory;
 mod keys;
+mod lists;
 mod openapi;
 mod page;
+mod plan;
 mod problem;
+mod resources;
+mod rollouts;
+mod scrape;
 mod secrets;
 mod server;
 mod settings;
+mod sign_in;
 mod site;
+mod sources;
 mod tenants;
 #[cfg(test)]
 mod tests;
@@ -45,7 +60,15 @@ type HubState = State<Arc<Hub>>;
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 struct Force {
-    /// Go ahead although it has apps.
+    /// Go ahead although it has apps, or a Git source owns it.
+    #[serde(default)]
+    force: bool,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+struct PastGit {
+    /// Go ahead although a Git source owns it.
     #[serde(default)]
     force: bool,
 }
@@ -57,35 +80,56 @@ fn routes() -> OpenApiRouter<Arc<Hub>> {
     OpenApiRouter::new()
         .merge(keys::routes())
         .merge(clusters::routes())
+        .merge(cordons::routes())
         .merge(agents::routes())
         .merge(tenants::routes())
         .merge(certificates::routes())
         .merge(secrets::routes())
+        .merge(components::routes())
         .merge(consul_token::routes())
         .merge(apps::routes())
+        .merge(classes::routes())
+        .merge(resources::routes())
+        .merge(lists::routes())
+        .merge(rollouts::routes())
         .merge(site::routes())
+        .merge(sources::routes())
+        .merge(instances::routes())
+        .merge(inventory::routes())
         .merge(events::routes())
+        .merge(catalog::routes())
+}
+
+/// The document that a hub serves at `/api/v1/openapi.json`.
+pub fn openapi() -> utoipa::openapi::OpenApi {
+    openapi::complete(with_root(routes()).into_openapi())
+}
+
+fn with_root(v1: OpenApiRouter<Arc<Hub>>) -> OpenApiRouter<Arc<Hub>> {
+    let root = OpenApiRouter::new().routes(routes!(healthz)).routes(routes!(readyz));
+    root.merge(scrape::routes())
+        .merge(sign_in::routes())
+        .merge(sources::public_routes())
+        .nest(PREFIX, v1)
 }
 
 fn router(v1: OpenApiRouter<Arc<Hub>>, gate: &Arc<Gate>) -> Router {
-    let (router, document) = OpenApiRouter::new()
-        .nest(PREFIX, gate.around(v1))
-        .routes(routes!(healthz))
-        .routes(routes!(readyz))
-        .split_for_parts();
+    let (router, document) = with_root(gate.around(v1)).split_for_parts();
     let document = Arc::new(openapi::complete(document));
     let mut router = router
         .route("/api/v1/openapi.json", get(async || Json(document)))
         .fallback(problem::no_route)
         .method_not_allowed_fallback(problem::no_method)
+        .layer(axum::Extension(Arc::clone(gate)))
         .layer(DefaultBodyLimit::max(oam::MAX_DOCUMENT_BYTES))
         .layer(CatchPanicLayer::custom(problem::panicked));
-    if let Some(cors) = gate.settings.cors() {
+    if let Some(cors) = gate.settings.load().cors() {
         router = router.layer(cors);
     }
     router
         .layer(middleware::from_fn_with_state(Arc::clone(gate), trace::trace))
         .with_state(Arc::clone(&gate.hub))
+        .merge(dashboard::routes())
 }
 
 /// Whether the process is up

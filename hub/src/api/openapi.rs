@@ -3,7 +3,9 @@
 use axum::http::Method;
 use nomadpaas_shared::api::Problem;
 use nomadpaas_shared::oam;
+use serde_json::json;
 use utoipa::openapi::path::{Operation, ParameterBuilder, ParameterIn};
+use utoipa::openapi::request_body::RequestBody;
 use utoipa::openapi::security::{ApiKey, ApiKeyValue, Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{self, Content, Header, Ref, RefOr, Required, ResponseBuilder};
 use utoipa::{OpenApi, PartialSchema};
@@ -56,6 +58,9 @@ fn describe_gate(operation: &mut Operation, method: &Method, route: &str) {
     refuses(operation, "429", "The caller is over its rate limit");
     gives(operation, "429", "Retry-After", "How many seconds to wait");
 
+    if let ("/tenants/{tenant}/apps", Some(body)) = (route, &mut operation.request_body) {
+        give_example(body);
+    }
     if operation.request_body.is_some() {
         let limit = oam::MAX_DOCUMENT_BYTES / 1024;
         refuses(operation, "413", &format!("The body is larger than {limit} KiB"));
@@ -71,6 +76,22 @@ fn describe_gate(operation: &mut Operation, method: &Method, route: &str) {
         takes(operation, "If-Match", "Go ahead only if the object still has this `ETag`");
         takes(operation, "If-None-Match", "With `*`, go ahead only if there is no such object");
         refuses(operation, "412", "`If-Match` or `If-None-Match` does not hold");
+    }
+}
+
+/// The schema of an app's file says only that it is an object.
+fn give_example(body: &mut RefOr<RequestBody>) {
+    let web = json!({"name": "web", "type": "webservice", "properties": {"image": "example/web:1", "ports": [{"port": 8080}]}});
+    let app = json!({
+        "apiVersion": "core.oam.dev/v1beta1",
+        "kind": "Application",
+        "metadata": {"name": "hello"},
+        "spec": {"components": [web]},
+    });
+    if let RefOr::T(body) = body
+        && let Some(RefOr::T(content)) = body.content.get_mut("application/json")
+    {
+        content.example = Some(app);
     }
 }
 

@@ -1,8 +1,18 @@
 //! Paging through lists.
 
+use axum::extract::FromRequestParts;
+use axum::http::request::Parts;
 use nomadpaas_shared::api::Page;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use utoipa::IntoParams;
+
+use super::extract;
+use crate::error::{Error, Result};
+
+/// How many statuses of an object on a cluster one page may take to make: those of 20 apps that run
+/// on 10,000 clusters each.
+const MAX_WORK: usize = 200_000;
 
 /// How many items a page may hold.
 #[derive(Clone, Copy, Deserialize)]
@@ -41,17 +51,73 @@ pub struct Paging {
     pub cursor: Option<String>,
 }
 
+/// A record as a list shows it, if it passed the filter, and how many statuses that took.
+pub struct Sifted<T> {
+    pub item: Option<T>,
+    pub work: usize,
+}
+
 impl Paging {
     /// The requested page of `records`, which come in the order of their names.
-    pub fn of<'a, R, T>(
+    pub fn of<R, T>(
         &self,
-        records: impl IntoIterator<Item = (&'a str, R)>,
+        records: impl IntoIterator<Item = (impl AsRef<str>, R)>,
         show: impl Fn(R) -> T,
     ) -> Page<T> {
+        self.sift(records, |record| Sifted { item: Some(show(record)), work: 0 })
+    }
+
+    /// The same, for records that are costly to show or to filter. The page may be short and yet
+    /// not the last.
+    pub fn sift<R, T>(
+        &self,
+        records: impl IntoIterator<Item = (impl AsRef<str>, R)>,
+        show: impl Fn(R) -> Sifted<T>,
+    ) -> Page<T> {
         let cursor = self.cursor.as_deref().unwrap_or_default();
-        let mut rest = records.into_iter().skip_while(|(name, _)| *name <= cursor);
-        let page: Vec<_> = rest.by_ref().take(self.limit.0 as usize).collect();
-        let next = rest.next().and(page.last()).map(|(name, _)| (*name).to_owned());
-        Page { items: page.into_iter().map(|(_, record)| show(record)).collect(), next }
+        let rest = records.into_iter().skip_while(|(name, _)| name.as_ref() <= cursor);
+        let mut rest = rest.peekable();
+        let (mut items, mut spent) = (Vec::new(), 0);
+        while let Some((name, record)) = rest.next() {
+            let Sifted { item, work } = show(record);
+            items.extend(item);
+            spent += work;
+            if items.len() == self.limit.0 as usize || spent >= MAX_WORK {
+                return Page { items, next: rest.peek().map(|_| name.as_ref().to_owned()) };
+            }
+        }
+        Page { items, next: None }
+    }
+}
+
+/// The query of a list: which page, and the filter `F`.
+pub struct Listing<F>(pub Paging, pub F);
+
+impl<F: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Listing<F> {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
+        // Serde cannot both flatten a struct and refuse unknown fields, so each half is read alone.
+        let pairs = parts.uri.query().unwrap_or_default().split('&');
+        let (paging, filter): (Vec<_>, Vec<_>) =
+            pairs.partition(|pair| matches!(pair.split('=').next(), Some("limit" | "cursor")));
+        Ok(Self(extract::query(&paging.join("&"))?, extract::query(&filter.join("&"))?))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_page_ends_early_once_it_has_cost_too_much_and_the_next_goes_on_from_there() {
+        let page = |cursor| {
+            let records = ["a", "b", "c"].map(|name| (name, name));
+            let show = |name| Sifted { item: (name == "c").then_some(name), work: MAX_WORK / 2 };
+            let Page { items, next } = Paging { limit: Limit(10), cursor }.sift(records, show);
+            (items, next)
+        };
+        assert_eq!(page(None), (vec![], Some("b".into())));
+        assert_eq!(page(Some("b".into())), (vec!["c"], None));
     }
 }

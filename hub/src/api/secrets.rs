@@ -7,15 +7,19 @@ use axum::http::StatusCode;
 use axum::{Extension, Json};
 use nomadpaas_shared::api::{Page, SecretView};
 use nomadpaas_shared::model::secret::SecretData;
-use nomadpaas_shared::names::{EnvId, SecretKey};
+use nomadpaas_shared::model::status::Phase;
+use nomadpaas_shared::names::{EnvId, EnvName, SecretKey};
+use serde::Deserialize;
 use serde_json::Value;
+use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::HubState;
-use super::apps::{InEnv, PageInEnv};
+use super::apps::InEnv;
 use super::extract::{Path, Query, RawBody};
-use super::page::Paging;
+use super::filter::{AnyOf, Fragment};
+use super::page::{Listing, Paging, Sifted};
 use crate::Hub;
 use crate::error::{Refusal, Result};
 use crate::service::secrets::{self, Saved};
@@ -83,17 +87,34 @@ async fn put_secret(
     Ok((status, Json(show(&hub, &hub.state.world(), &secret))))
 }
 
+#[derive(Default, Deserialize, IntoParams)]
+#[serde(default, deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct SecretFilter {
+    #[param(inline)]
+    env: EnvName,
+    /// Only those whose path contains this.
+    #[param(value_type = Option<String>)]
+    name: Fragment,
+    /// Any of these phases.
+    #[param(value_type = Option<String>, example = "degraded,failed")]
+    phase: AnyOf<Phase>,
+}
+
 /// List an environment's secrets, without their values
-#[utoipa::path(get, path = "/tenants/{tenant}/secrets", params(PageInEnv), responses((status = OK, body = Page<SecretView>)))]
+#[utoipa::path(get, path = "/tenants/{tenant}/secrets", params(SecretFilter, Paging), responses((status = OK, body = Page<SecretView>)))]
 async fn list_secrets(
     State(hub): HubState,
     Path(tenant): Path<String>,
-    Query(PageInEnv { env, limit, cursor }): Query<PageInEnv>,
+    Listing(paging, SecretFilter { env, name, phase }): Listing<SecretFilter>,
 ) -> Result<Json<Page<SecretView>>> {
     let world = hub.state.world();
     let env = EnvId { tenant: world.tenant(&tenant)?.tenant.name.clone(), env };
     let secrets = world.secrets_in(&env).map(|secret| (secret.sealed.id.path.as_str(), secret));
-    Ok(Json(Paging { limit, cursor }.of(secrets, |secret| show(&hub, &world, secret))))
+    Ok(Json(paging.sift(secrets.filter(|(path, _)| name.is_in(path)), |secret| {
+        let view = show(&hub, &world, secret);
+        Sifted { item: phase.allows(&view.phase).then_some(view), work: world.clusters.len() }
+    })))
 }
 
 /// Read a secret's keys and status

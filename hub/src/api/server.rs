@@ -18,6 +18,11 @@ use crate::config::TlsFiles;
 /// How long a connection may take over a request's head, or lie idle before it.
 const HEAD_DEADLINE: Duration = Duration::from_mins(2);
 
+/// How long an answer may wait for a client that takes none of it. Past that, the kernel ends the
+/// connection, which frees whatever is queued for it.
+#[cfg(target_os = "linux")]
+const WRITE_DEADLINE: Duration = Duration::from_mins(2);
+
 /// How often the certificate's files are read again.
 const RELOAD: Duration = Duration::from_secs(2);
 
@@ -68,6 +73,9 @@ pub async fn serve(
     grace: Duration,
 ) -> io::Result<()> {
     listener.set_nonblocking(true)?;
+    // Each connection inherits it.
+    #[cfg(target_os = "linux")]
+    socket2::SockRef::from(&listener).set_tcp_user_timeout(Some(WRITE_DEADLINE))?;
     let handle = Handle::new();
     let mut server =
         from_tcp(listener)?.handle(handle.clone()).first_request_timeout(HEAD_DEADLINE);

@@ -15,7 +15,7 @@ use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
 use super::gate::REPLAYED;
 use super::trace::REQUEST_ID;
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Clone, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct ApiSettings {
     /// Whose `X-Forwarded-For` is believed.
@@ -27,6 +27,9 @@ pub struct ApiSettings {
     pub admin_rate_limit: Rate,
     #[serde(with = "humantime_serde")]
     pub keep_events: Duration,
+    /// From the removal, and for as long after as a cluster has yet to carry it out.
+    #[serde(with = "humantime_serde")]
+    pub keep_removals: Duration,
 }
 
 impl Default for ApiSettings {
@@ -38,11 +41,12 @@ impl Default for ApiSettings {
             // Room to load a whole fleet's apps at once.
             admin_rate_limit: Rate::new(2_000, 20_000),
             keep_events: Duration::from_hours(365 * 24),
+            keep_removals: Duration::from_hours(365 * 24),
         }
     }
 }
 
-#[derive(Debug, Clone, Copy, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Rate {
     pub per_second: NonZeroU32,
@@ -59,7 +63,7 @@ impl Rate {
 }
 
 /// A range of addresses, or a single one.
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Clone, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Network(pub IpNet);
 
@@ -80,7 +84,10 @@ impl ApiSettings {
                 "api.corsOrigins: write {origin:?} as browsers send it, https://HOST[:PORT]"
             );
         }
-        ensure!(self.keep_events >= Duration::from_hours(1), "api.keepEvents must be at least 1h");
+        for (key, kept) in [("keepEvents", self.keep_events), ("keepRemovals", self.keep_removals)]
+        {
+            ensure!(kept >= Duration::from_hours(1), "api.{key} must be at least 1h");
+        }
         Ok(())
     }
 

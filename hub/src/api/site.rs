@@ -17,7 +17,8 @@ use utoipa_axum::routes;
 
 use super::HubState;
 use super::extract::{Path, Query};
-use super::page::Paging;
+use super::filter::ByName;
+use super::page::{Listing, Paging};
 use crate::Hub;
 use crate::error::Result;
 use crate::link::ask;
@@ -68,17 +69,18 @@ async fn audit(
 }
 
 /// List what a cluster's operators run in place of the hub's revisions
-#[utoipa::path(get, path = "/clusters/{cluster}/overrides", params(Paging), responses((status = OK, body = Page<OverrideView>)))]
+#[utoipa::path(get, path = "/clusters/{cluster}/overrides", params(ByName, Paging), responses((status = OK, body = Page<OverrideView>)))]
 async fn list_overrides(
     State(hub): HubState,
     Path(cluster): Path<String>,
-    Query(paging): Query<Paging>,
+    Listing(paging, filter): Listing<ByName>,
 ) -> Result<Json<Page<OverrideView>>> {
     let views: Vec<OverrideView> = ask_site(&hub, &cluster, SiteRequest::Overrides).await?;
     let mut named: Vec<_> =
-        views.iter().map(|it| (format!("{}/{}/{}", it.tenant, it.env, it.app), it)).collect();
+        views.into_iter().map(|it| (format!("{}/{}/{}", it.tenant, it.env, it.app), it)).collect();
+    named.retain(|(name, _)| filter.name.is_in(name));
     named.sort_by(|a, b| a.0.cmp(&b.0));
-    Ok(Json(paging.of(named.iter().map(|(name, view)| (name.as_str(), *view)), Clone::clone)))
+    Ok(Json(paging.of(named, |view| view)))
 }
 
 /// Make an override the app's newest revision

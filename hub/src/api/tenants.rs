@@ -6,17 +6,22 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::{Extension, Json};
 use nomadpaas_shared::api::{NewTenant, Page, TenantPatch, TenantView};
+use nomadpaas_shared::model::status::Phase;
+use serde::Deserialize;
+use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::extract::{Body, Path, Query};
-use super::page::Paging;
-use super::{Force, HubState};
+use super::extract::{self, Body, Path, Query, RawBody};
+use super::filter::{AnyOf, Fragment};
+use super::page::{Listing, Paging, Sifted};
+use super::{Force, HubState, PastGit};
 use crate::Hub;
 use crate::auth::Caller;
 use crate::error::Result;
+use crate::gitops::{Object, ownership};
 use crate::service::tenants;
-use crate::state::{Actor, TenantRecord};
+use crate::state::{Actor, Draft, TenantRecord};
 
 pub fn routes() -> OpenApiRouter<Arc<Hub>> {
     OpenApiRouter::new().routes(routes!(create_tenant, list_tenants)).routes(routes!(
@@ -41,17 +46,36 @@ async fn create_tenant(
     Ok((StatusCode::CREATED, show(&hub, &record)))
 }
 
+#[derive(Default, Deserialize, IntoParams)]
+#[serde(default, deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct TenantFilter {
+    /// Only those whose name contains this.
+    #[param(value_type = Option<String>)]
+    name: Fragment,
+    /// Any of these phases.
+    #[param(value_type = Option<String>, example = "degraded,failed")]
+    phase: AnyOf<Phase>,
+}
+
 /// List the tenants that the caller has a role in
-#[utoipa::path(get, path = "/tenants", params(Paging), responses((status = OK, body = Page<TenantView>)))]
+#[utoipa::path(get, path = "/tenants", params(TenantFilter, Paging), responses((status = OK, body = Page<TenantView>)))]
 async fn list_tenants(
     State(hub): HubState,
     Extension(caller): Extension<Caller>,
-    Query(paging): Query<Paging>,
+    Listing(paging, filter): Listing<TenantFilter>,
 ) -> Json<Page<TenantView>> {
     let world = hub.state.world();
     let tenants = world.tenants.iter().filter(|(_, record)| caller.sees(Some(record.tenant.id)));
     let tenants = tenants.map(|(name, record)| (name.as_str(), record));
-    Json(hub.fleet.view(&world, |view| paging.of(tenants, |record| view.tenant(record))))
+    Json(paging.sift(tenants.filter(|(name, _)| filter.name.is_in(name)), |record| {
+        let view = hub.fleet.view(&world, |view| view.tenant(record));
+        let item = filter.phase.allows(&view.phase).then_some(view);
+        // Its usage places each of its apps.
+        let apps = world.apps_of(&record.tenant.name);
+        let placed: usize = apps.map(|app| world.placement(app).candidates().count()).sum();
+        Sifted { item, work: world.clusters.len() + placed }
+    }))
 }
 
 /// Read a tenant
@@ -61,14 +85,23 @@ async fn get_tenant(State(hub): HubState, Path(tenant): Path<String>) -> Result<
 }
 
 /// Change a tenant
-#[utoipa::path(patch, path = "/tenants/{tenant}", request_body = TenantPatch, responses((status = OK, body = TenantView)))]
+#[utoipa::path(patch, path = "/tenants/{tenant}", params(PastGit), request_body = TenantPatch, responses((status = OK, body = TenantView)))]
 async fn patch_tenant(
     State(hub): HubState,
     Extension(actor): Extension<Actor>,
     Path(tenant): Path<String>,
-    Body(patch): Body<TenantPatch>,
+    Query(PastGit { force }): Query<PastGit>,
+    RawBody(body): RawBody,
 ) -> Result<Json<TenantView>> {
-    let record = hub.state.change(actor, |draft| tenants::patch(draft, &tenant, &patch)).await?;
+    let patch: TenantPatch = extract::json(&body)?;
+    let change = |draft: &mut Draft| {
+        let (old, new) = (draft.tenant(&tenant)?, tenants::patch(draft, &tenant, &patch)?);
+        if new != old {
+            ownership::note_edit(draft, &Object::Tenant(new.tenant.name.clone()), force)?;
+        }
+        Ok(new)
+    };
+    let record = hub.state.change(actor, change).await?;
     Ok(show(&hub, &record))
 }
 
@@ -82,6 +115,11 @@ async fn delete_tenant(
     Path(tenant): Path<String>,
     Query(Force { force }): Query<Force>,
 ) -> Result<(StatusCode, Json<TenantView>)> {
-    let record = hub.state.change(actor, |draft| tenants::delete(draft, &tenant, force)).await?;
+    let delete = |draft: &mut Draft| {
+        let record = tenants::delete(draft, &tenant, force)?;
+        ownership::note_edit(draft, &Object::Tenant(record.tenant.name.clone()), force)?;
+        Ok(record)
+    };
+    let record = hub.state.change(actor, delete).await?;
     Ok((StatusCode::ACCEPTED, show(&hub, &record)))
 }

@@ -2,8 +2,11 @@
 
 mod audit;
 mod client;
+mod history;
 mod hygiene;
+mod instances;
 mod keys;
+mod lists;
 mod repeats;
 mod routes;
 

@@ -1,9 +1,10 @@
-//! Gives each request an id, and finds where it came from.
+//! Gives each request an id, finds where it came from, and logs and counts its answer.
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
+use std::time::Instant;
 
-use axum::extract::{ConnectInfo, Request, State};
+use axum::extract::{ConnectInfo, MatchedPath, Request, State};
 use axum::http::header::CACHE_CONTROL;
 use axum::http::{HeaderMap, HeaderName, HeaderValue};
 use axum::middleware::Next;
@@ -13,6 +14,7 @@ use uuid::Uuid;
 
 use super::Gate;
 use super::settings::Network;
+use crate::metrics;
 use crate::state::Origin;
 
 pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
@@ -23,13 +25,25 @@ pub async fn trace(
     mut request: Request,
     next: Next,
 ) -> Response {
-    let address = client(peer.ip(), request.headers(), &gate.settings.trusted_proxies);
+    let address = client(peer.ip(), request.headers(), &gate.settings.load().trusted_proxies);
     let request_id = offered_id(request.headers()).unwrap_or_else(|| Uuid::new_v4().to_string());
     let header = HeaderValue::from_str(&request_id).expect("an id is plain ASCII");
-    let span = tracing::error_span!("request", id = request_id);
+    let span = tracing::error_span!("request", request_id);
     request.extensions_mut().insert(Origin { address, request_id });
 
-    let mut response = next.run(request).instrument(span).await;
+    let (method, uri, started) = (request.method().clone(), request.uri().clone(), Instant::now());
+    let route = request.extensions().get::<MatchedPath>().cloned();
+    let mut response = next.run(request).instrument(span.clone()).await;
+    let (status, took) = (response.status(), started.elapsed());
+    metrics::answered(&method, route.as_ref().map(MatchedPath::as_str), status, took);
+    let (path, code, seconds) = (uri.path(), status.as_u16(), took.as_secs_f64());
+    // Anyone can cause the rest, and refusals are in the event log.
+    if !method.is_safe() && (status.is_success() || status.is_server_error()) {
+        tracing::info!(parent: &span, %method, path, status = code, seconds, %address, "answered");
+    } else {
+        tracing::debug!(parent: &span, %method, path, status = code, seconds, %address, "answered");
+    }
+
     response.headers_mut().insert(REQUEST_ID, header);
     // A cache does not know that `X-API-Key` makes an answer private.
     response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));

@@ -143,7 +143,7 @@ fn expiry(maker: &Caller, ttl: Option<Duration>, now: DateTime<Utc>) -> Result<D
 
 /// Forgets the expired keys of `scope`, which frees their names, and the keys of deleted tenants.
 fn drop_dead(draft: &mut Draft, scope: Option<Uuid>) {
-    for key in Arc::clone(&draft.api_keys).values() {
+    for key in draft.api_keys.clone().values() {
         if key.is_orphan(draft) || (key.tenant_id() == scope && key.expires_at <= draft.now) {
             draft.remove(&**key);
         }

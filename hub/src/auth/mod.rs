@@ -14,7 +14,7 @@ pub use keys::ApiKey;
 use nomadpaas_shared::api::access::Role;
 use nomadpaas_shared::model::Hash;
 pub use oidc::OidcSettings;
-use oidc::Provider;
+use oidc::{CodeFlow, Provider};
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::error::{Refusal, Result};
@@ -29,6 +29,13 @@ impl Authenticator {
     pub fn new(admin_key: &SecretString, oidc: Option<OidcSettings>) -> anyhow::Result<Self> {
         let provider = oidc.map(Provider::new).transpose()?;
         Ok(Self { bootstrap: Hash::of_bytes(admin_key.expose_secret()), provider })
+    }
+
+    /// Starts with the signing keys that `old` has, in case the provider is away just now.
+    pub fn inherit(&self, old: &Self) {
+        if let Some((new, old)) = self.provider.as_ref().zip(old.provider.as_ref()) {
+            new.jwks.inherit(&old.jwks);
+        }
     }
 
     /// The caller that `secret`, an API key or a JWT, stands for.
@@ -54,6 +61,11 @@ impl Authenticator {
             (None, 2) => refuse("this hub has no OIDC provider; use an API key"),
             _ => refuse("the API key is not valid, or has been revoked"),
         }
+    }
+
+    /// `None` unless browsers can sign in at a provider.
+    pub fn code_flow(&self) -> Option<CodeFlow<'_>> {
+        self.provider.as_ref()?.code_flow()
     }
 
     /// Keeps the provider's signing keys current.

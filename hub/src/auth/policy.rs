@@ -3,7 +3,7 @@
 use std::fmt;
 
 use axum::http::Method;
-use nomadpaas_shared::api::access::Role::{self, Admin, Deployer, Owner, Viewer};
+use nomadpaas_shared::api::access::Role::{self, Admin, Deployer, Operator, Owner, Viewer};
 
 use super::Caller;
 use crate::error::{Refusal, Result};
@@ -28,9 +28,11 @@ impl Need {
     pub fn of(method: &Method, route: &str) -> Self {
         let method = if method == Method::HEAD { "GET" } else { method.as_str() };
         match (method, route) {
-            ("GET", "/whoami" | "/tenants" | "/events") => Self::Credential,
+            ("GET", "/whoami" | "/tenants" | "/apps" | "/events") => Self::Credential,
+            ("GET", "/catalog" | "/catalog/backstage.yaml") => Self::Credential,
             // A cluster's problems may name any tenant.
             ("GET", "/fleet" | "/clusters" | "/clusters/{cluster}") => Self::Fleet(Viewer),
+            ("GET", "/fleet/summary") => Self::Fleet(Viewer),
 
             ("GET", "/tenants/{tenant}") => Self::Tenant(Viewer),
             ("PATCH", "/tenants/{tenant}") => Self::Tenant(Owner),
@@ -38,8 +40,35 @@ impl Need {
             ("GET", "/tenants/{tenant}/apps") => Self::Tenant(Viewer),
             ("POST", "/tenants/{tenant}/apps") => Self::Tenant(Deployer),
             ("GET", "/tenants/{tenant}/apps/{app}") => Self::Tenant(Viewer),
+            ("GET", "/tenants/{tenant}/apps/{app}/clusters") => Self::Tenant(Viewer),
+            ("GET", "/tenants/{tenant}/apps/{app}/placement") => Self::Tenant(Viewer),
             ("DELETE", "/tenants/{tenant}/apps/{app}") => Self::Tenant(Deployer),
             ("POST", "/tenants/{tenant}/apps/{app}/promote") => Self::Tenant(Deployer),
+            ("GET", "/tenants/{tenant}/apps/{app}/revisions") => Self::Tenant(Viewer),
+            ("GET", "/tenants/{tenant}/apps/{app}/revisions/{revision}") => Self::Tenant(Viewer),
+            ("GET", "/tenants/{tenant}/apps/{app}/diff") => Self::Tenant(Viewer),
+            ("POST", "/tenants/{tenant}/apps/{app}/rollback") => Self::Tenant(Deployer),
+            ("POST", "/tenants/{tenant}/apps/{app}/rollout/pause") => Self::Tenant(Deployer),
+            ("POST", "/tenants/{tenant}/apps/{app}/rollout/resume") => Self::Tenant(Deployer),
+            ("POST", "/tenants/{tenant}/apps/{app}/rollout/abort") => Self::Tenant(Deployer),
+
+            ("GET", "/clusters/{cluster}/nodes") => Self::Fleet(Viewer),
+            ("GET", "/clusters/{cluster}/jobs") => Self::Fleet(Viewer),
+            ("GET", "/clusters/{cluster}/allocations") => Self::Fleet(Viewer),
+            ("GET", "/tenants/{tenant}/apps/{app}/instances") => Self::Tenant(Viewer),
+            ("GET", "/tenants/{tenant}/apps/{app}/logs") => Self::Tenant(Viewer),
+            ("POST", "/tenants/{tenant}/apps/{app}/restart") => Self::Tenant(Deployer),
+            ("POST", "/tenants/{tenant}/apps/{app}/scale") => Self::Tenant(Deployer),
+            ("POST", "/tenants/{tenant}/apps/{app}/run") => Self::Tenant(Deployer),
+            ("GET", "/tenants/{tenant}/apps/{app}/exec") => Self::Tenant(Operator),
+
+            ("GET", "/tenants/{tenant}/apps/{app}/components") => Self::Tenant(Viewer),
+
+            ("GET", "/resources" | "/classes" | "/classes/{class}") => Self::Credential,
+            ("GET", "/tenants/{tenant}/resources") => Self::Tenant(Viewer),
+            ("POST", "/tenants/{tenant}/resources") => Self::Tenant(Deployer),
+            ("GET", "/tenants/{tenant}/resources/{resource}") => Self::Tenant(Viewer),
+            ("DELETE", "/tenants/{tenant}/resources/{resource}") => Self::Tenant(Deployer),
 
             ("GET", "/tenants/{tenant}/secrets") => Self::Tenant(Viewer),
             ("GET", "/tenants/{tenant}/secrets/{path}") => Self::Tenant(Viewer),
@@ -54,6 +83,13 @@ impl Need {
 
             ("GET" | "POST", "/tenants/{tenant}/keys") => Self::Tenant(Owner),
             ("DELETE", "/tenants/{tenant}/keys/{name}") => Self::Tenant(Owner),
+
+            ("GET", "/tenants/{tenant}/sources") => Self::Tenant(Viewer),
+            ("POST", "/tenants/{tenant}/sources") => Self::Tenant(Owner),
+            ("GET", "/tenants/{tenant}/sources/{name}") => Self::Tenant(Viewer),
+            ("PATCH" | "DELETE", "/tenants/{tenant}/sources/{name}") => Self::Tenant(Owner),
+            ("POST", "/tenants/{tenant}/sources/{name}/sync") => Self::Tenant(Deployer),
+            ("GET", "/sources" | "/sources/{name}") => Self::Fleet(Viewer),
 
             _ => Self::Fleet(Admin),
         }

@@ -13,12 +13,16 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use archive::{Archive, MAGIC};
 use chrono::{SecondsFormat, Utc};
+use tokio::time::sleep;
 
 use crate::config::Config;
 use crate::data_dir::{self, DataDir};
 use crate::pki::Keys;
-use crate::state::{self, Head, World};
-use crate::store::{Commit, Entry, Memory, Sqlite, Store, Transaction, Write};
+use crate::replicas::lease;
+use crate::state::{self, Head, Roster, World};
+use crate::store::{Commit, Entry, Location, Memory, Store, Transaction, Write};
+
+const IN_USE: &str = "a hub is writing to it; stop every replica first";
 
 /// What [`restore`] does about a store that is not empty.
 #[derive(Clone, Copy, PartialEq)]
@@ -30,9 +34,12 @@ pub enum IfInUse {
 /// Writes the store as of one moment to `file`, whether or not a hub is using it. Returns what to
 /// tell the operator.
 pub async fn backup(config: &Config, file: &Path) -> anyhow::Result<String> {
-    let cannot_read = || format!("cannot back up {}", config.sqlite_file.display());
-    let store = Sqlite::open_to_read(&config.sqlite_file).await.with_context(cannot_read)?;
-    let archive = Archive::new(store.snapshot().await.with_context(cannot_read)?, Utc::now());
+    let cannot_read = || format!("cannot back up {}", config.store);
+    let store = config.store.open_to_read().await.with_context(cannot_read)?;
+    let mut entries = store.snapshot().await.with_context(cannot_read)?;
+    // The replicas that run now are no part of the state.
+    entries.retain(|entry| entry.key != Roster::KEY);
+    let archive = Archive::new(entries, Utc::now());
     // A store that no hub could start from must not take the place of a good backup.
     let (_, world) = inspect(&archive).await.with_context(cannot_read)?;
     save(&archive, file)?;
@@ -62,9 +69,10 @@ pub async fn restore(config: &Config, file: &Path, if_in_use: IfInUse) -> anyhow
     );
     let _no_hub_runs = DataDir::open(&config.data_dir).context("stop the hub first")?;
 
-    let cannot_write = || format!("cannot restore to {}", config.sqlite_file.display());
-    let store = Sqlite::open(&config.sqlite_file).await.with_context(cannot_write)?;
-    let aside = replace(&store, &archive, if_in_use, &config.data_dir).await;
+    let cannot_write = || format!("cannot restore to {}", config.store);
+    ensure!(!matches!(config.store, Location::Memory), "{}: nothing would last", cannot_write());
+    let store = config.store.open().await.with_context(cannot_write)?;
+    let aside = replace(&*store, &archive, if_in_use, &config.data_dir).await;
     let aside = aside.with_context(cannot_write)?;
     let aside = aside.map(|file| format!("What the store held is in {}.\n", file.display()));
     Ok(format!(
@@ -90,7 +98,7 @@ async fn replace(
     if_in_use: IfInUse,
     dir: &Path,
 ) -> anyhow::Result<Option<PathBuf>> {
-    let old = store.snapshot().await?;
+    let (revision, mut old) = (store.revision().await?, store.snapshot().await?);
     ensure!(
         old.is_empty() || if_in_use == IfInUse::Replace,
         "it is not empty; give --replace to put the backup in its place"
@@ -100,7 +108,13 @@ async fn replace(
     let stale = old.iter().filter(|entry| !kept.contains(&entry.key));
     let mut writes: Vec<_> = stale.map(|entry| Write::Delete(entry.key.clone())).collect();
     writes.extend(new.into_iter().map(Write::Put));
-    let expected = old.iter().find(|entry| entry.key == Head::KEY).map(|head| head.value.clone());
+    if let Some(roster) = old.iter().position(|entry| entry.key == Roster::KEY) {
+        // A replica on another machine locks no directory here, but its next beat moves the store.
+        if !old.remove(roster).decode::<Roster>().is_ok_and(|it| it.replicas.is_empty()) {
+            sleep(lease::BEAT * 3).await;
+        }
+    }
+    ensure!(store.revision().await? == revision, IN_USE);
 
     let now = Utc::now();
     let aside = dir.join(format!("replaced-{}.backup", now.timestamp_millis()));
@@ -108,8 +122,7 @@ async fn replace(
     if let Some(aside) = &aside {
         save(&Archive::new(old, now), aside)?;
     }
-    let commit = store.commit(Transaction { guard: Head::KEY.into(), expected, writes }).await?;
-    ensure!(commit == Commit::Done, "a hub is writing to it; stop that hub first");
+    ensure!(store.commit(&Transaction::new(revision, writes)).await? == Commit::Done, IN_USE);
     Ok(aside)
 }
 

@@ -1,4 +1,3 @@
-use nomadpaas_shared::format::Stored;
 use tempfile::TempDir;
 
 use super::*;
@@ -17,7 +16,11 @@ impl Site {
     fn new() -> Self {
         let dir = tempfile::tempdir().unwrap();
         let settings = serde_json::json!({"dataDir": dir.path().join("data")});
-        let config = Config::load(serde_json::from_value(settings).unwrap(), None).unwrap();
+        let config = Config::resolve(
+            serde_json::from_value(settings).unwrap(),
+            crate::config::Settings::default(),
+        )
+        .unwrap();
         DataDir::open(&config.data_dir).unwrap().master_key(true).unwrap();
         Self { config, file: dir.path().join("hub.backup"), _dir: dir }
     }
@@ -29,13 +32,13 @@ impl Site {
         next
     }
 
-    async fn store(&self) -> Sqlite {
-        Sqlite::open(&self.config.sqlite_file).await.unwrap()
+    async fn store(&self) -> Box<dyn Store> {
+        self.config.store.open().await.unwrap()
     }
 
     async fn state(&self) -> State {
         let keys = Keys::derive(&data_dir::existing_master_key(&self.config.data_dir).unwrap());
-        State::load(Box::new(self.store().await), keys.authority.pin()).await.unwrap()
+        State::load(self.store().await, keys.authority.pin()).await.unwrap()
     }
 
     async fn entries(&self) -> Vec<Entry> {
@@ -105,7 +108,7 @@ async fn a_store_in_use_is_replaced_only_on_request_and_is_saved_first() {
     assert!(site.refusal(&site.file, IfInUse::Refuse).await.contains("--replace"));
 
     let (store, archive) = (site.store().await, read(&site.file));
-    let aside = replace(&store, &archive, IfInUse::Replace, &site.config.data_dir).await.unwrap();
+    let aside = replace(&*store, &archive, IfInUse::Replace, &site.config.data_dir).await.unwrap();
 
     assert!(archive.entries().eq(site.entries().await));
     assert!(read(&aside.unwrap()).entries().eq(before));
@@ -135,12 +138,12 @@ async fn a_store_that_cannot_be_read_is_not_loaded_backed_up_or_restored() {
     ] {
         let site = Site::backed_up().await;
         let (good, store) = (fs::read(&site.file).unwrap(), site.store().await);
-        let head = Head::read(&store).await.unwrap().unwrap();
-        let (guard, expected) = (Head::KEY.into(), Some(head.encode()));
-        let edit = store.commit(Transaction { guard, expected, writes: vec![write] }).await;
+        let head = Head::read(&*store).await.unwrap().unwrap();
+        let edit = Transaction::new(store.revision().await.unwrap(), vec![write]);
+        let edit = store.commit(&edit).await;
         assert_eq!(edit.unwrap(), Commit::Done);
 
-        let loading = State::load(Box::new(store), head.authority).await.err().unwrap();
+        let loading = State::load(store, head.authority).await.err().unwrap();
         let backing_up = backup(&site.config, &site.file).await.unwrap_err();
         assert_eq!(fs::read(&site.file).unwrap(), good);
         save(&Archive::new(site.entries().await, Utc::now()), &site.file).unwrap();
@@ -161,5 +164,5 @@ async fn a_backup_replaces_no_other_file_and_makes_no_store() {
 
     let unused = Site::new();
     assert!(backup(&unused.config, &unused.file).await.is_err());
-    assert!(!unused.config.sqlite_file.exists() && !unused.file.exists());
+    assert!(!unused.config.data_dir.join("hub.db").exists() && !unused.file.exists());
 }

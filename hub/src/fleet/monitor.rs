@@ -1,77 +1,139 @@
 //! Stores the little that must outlast soft state: confirmed removals, and transitions as events.
 
-use std::collections::{BTreeSet, HashMap};
+mod agenda;
+
+use std::collections::HashMap;
 use std::convert::Infallible;
 use std::mem;
 use std::time::Duration;
 
+use agenda::Agenda;
+use nomadpaas_daemon::watchdog;
 use nomadpaas_shared::api::ClusterState;
 use nomadpaas_shared::model::Version;
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::model::status::Phase;
 use nomadpaas_shared::names::{AppId, ClusterName};
+use tokio::task::yield_now;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::View;
 use crate::Hub;
-use crate::service::{self, removals};
-use crate::state::{About, Actor, World};
+use crate::service::{clusters, removals};
+use crate::state::{About, Actor, Cluster, Draft};
 
 /// Silence sends no report, so the monitor also looks this often.
 const TICK: Duration = Duration::from_secs(1);
 
-/// Reports that arrive within this time share one commit.
+/// Reports that arrive within this time share one look.
 const BATCH: Duration = Duration::from_millis(50);
+
+/// A look is followed by a rest this many times as long, so that status never takes more than a
+/// tenth of a core, however much of it there is.
+const REST: u32 = 9;
+
+/// A look that took longer than this allows for was kept from the CPU.
+const LONGEST_REST: Duration = Duration::from_secs(5);
+
+/// So that no other change waits long behind a whole fleet that came back at once.
+const FINDINGS_PER_COMMIT: usize = 100;
 
 /// A restarting agent leaves its cluster without a writer for a moment, which is no news.
 const CLUSTER_SETTLES: Duration = Duration::from_secs(2);
 
-pub async fn monitor(hub: &Hub) -> Infallible {
-    let mut announced = Announced::at_start(&hub.state.world());
-    loop {
-        let _ = timeout(TICK, hub.fleet.news.notified()).await;
-        sleep(BATCH).await;
+enum Finding {
+    Nodes(ClusterName, u32),
+    Removed(ObjectKey, Vec<(ClusterName, Version)>),
+    Cluster(ClusterName, ClusterState, String),
+    App(AppId, Phase, String),
+}
 
-        let world = hub.state.world();
-        let changed = mem::take(&mut hub.fleet.lock().changed);
-        let (confirmations, clusters, apps) = hub.fleet.view(&world, |view| {
-            (confirmations(view), announced.clusters(view), announced.apps(view, changed))
-        });
-        let node_counts = hub.fleet.view(&world, |view| view.new_node_counts().collect::<Vec<_>>());
-        let stored = hub.state.change(Actor::hub(), |draft| {
-            for (cluster, nodes) in &node_counts {
-                service::clusters::count_nodes(draft, cluster, *nodes);
+pub async fn monitor(hub: &Hub) -> Infallible {
+    let mut heard = hub.fleet.watch();
+    let mut announced = hub.fleet.view(&hub.state.world(), Announced::at_start);
+    let (mut agenda, mut rest) = (Agenda::default(), BATCH);
+    loop {
+        let _ = timeout(TICK, heard.changed()).await;
+        watchdog::waiting(sleep(rest)).await;
+
+        let (began, world) = (Instant::now(), hub.state.world());
+        let presences = heard.borrow_and_update().clone();
+        let (started, is_blind) = (hub.fleet.started, hub.fleet.is_blind());
+        let view = View { world: &world, presences: &presences, started, is_blind };
+        agenda.catch_up(view);
+        let findings = look(view, &mut agenda, &mut announced).await;
+        rest = (began.elapsed() * REST).clamp(BATCH, LONGEST_REST);
+
+        for findings in findings.chunks(FINDINGS_PER_COMMIT) {
+            let stored = hub.state.change(Actor::hub(), |draft| {
+                for finding in findings {
+                    finding.record(draft);
+                }
+                Ok(())
+            });
+            if let Err(error) = stored.await {
+                tracing::error!("cannot record what the agents reported: {error}");
+                agenda.clusters.extend(world.clusters.keys().cloned());
+                break;
             }
-            for (key, clusters) in &confirmations {
-                removals::confirm(draft, key, clusters);
-            }
-            for (name, state, message) in &clusters {
-                draft.event(&format!("cluster.{state}"), About::Cluster(name), message);
-            }
-            for (id, phase, message) in &apps {
-                draft.event(&format!("app.{phase}"), About::App(id), message);
-            }
-            Ok(())
-        });
-        if let Err(error) = stored.await {
-            tracing::error!("cannot record what the agents reported: {error}");
         }
     }
 }
 
-/// The removals that their clusters report as done.
-fn confirmations(view: View<'_>) -> Vec<(ObjectKey, Vec<(ClusterName, Version)>)> {
-    let tombstones = view.world.tombstones.values().map(|tombstone| {
-        let done = tombstone.unconfirmed().filter_map(|(name, removed)| {
-            let status = view.status(view.world.clusters.get(name)?, &tombstone.key)?;
-            status.fulfils(removed.version).then(|| (name.clone(), removed.version))
-        });
-        (tombstone, done.collect::<Vec<_>>())
+async fn look(view: View<'_>, agenda: &mut Agenda, announced: &mut Announced) -> Vec<Finding> {
+    let mut findings: Vec<_> =
+        agenda.removals.iter().filter_map(|key| confirmations(view, key)).collect();
+    for name in mem::take(&mut agenda.clusters) {
+        let Some(cluster) = view.world.clusters.get(&name) else {
+            announced.clusters.remove(&name);
+            announced.unsettled.remove(&name);
+            continue;
+        };
+        let nodes = view.capacity(cluster).map(|capacity| capacity.nodes);
+        let nodes = nodes.filter(|nodes| cluster.nodes != Some(*nodes));
+        findings.extend(nodes.map(|nodes| Finding::Nodes(name.clone(), nodes)));
+
+        let (state, reason) = view.cluster_state(cluster);
+        if !view.is_awaited(cluster) {
+            findings.extend(announced.cluster(cluster, state, reason));
+        }
+        // Only from here does time alone change a cluster's state.
+        if state == ClusterState::Degraded {
+            agenda.clusters.insert(name);
+        }
+    }
+
+    for id in mem::take(&mut agenda.apps) {
+        findings.extend(announced.app(view, id));
+        yield_now().await;
+    }
+    findings
+}
+
+/// The clusters that report the object's removal as done.
+fn confirmations(view: View<'_>, key: &ObjectKey) -> Option<Finding> {
+    let done = view.world.tombstones.get(key)?.unconfirmed().filter_map(|(name, removed)| {
+        let status = view.status(view.world.clusters.get(name)?, key)?;
+        status.fulfils(removed.version).then(|| (name.clone(), removed.version))
     });
-    tombstones
-        .filter(|(_, done)| !done.is_empty())
-        .map(|(it, done)| (it.key.clone(), done))
-        .collect()
+    let done: Vec<_> = done.collect();
+    (!done.is_empty()).then(|| Finding::Removed(key.clone(), done))
+}
+
+impl Finding {
+    fn record(&self, draft: &mut Draft) {
+        match self {
+            Self::Nodes(cluster, nodes) => clusters::count_nodes(draft, cluster, *nodes),
+            Self::Removed(key, clusters) => removals::confirm(draft, key, clusters),
+            Self::Cluster(name, state, message) => {
+                draft.event(&format!("cluster.{state}"), About::Cluster(name), message);
+            }
+            Self::App(id, phase, message) => {
+                let noun = draft.apps.get(id).map_or("app", |app| app.spec.noun());
+                draft.event(&format!("{noun}.{phase}"), About::App(id), message);
+            }
+        }
+    }
 }
 
 /// What the event log already says.
@@ -83,56 +145,53 @@ struct Announced {
 }
 
 impl Announced {
-    /// A hub that restarts does not announce every healthy app anew.
-    fn at_start(world: &World) -> Self {
-        let apps = world.apps.values().map(|app| (app.id.clone(), (app.version, Phase::Healthy)));
-        let clusters = world.clusters.values().filter(|cluster| cluster.enrolled);
+    /// A hub that restarts, or a replica that takes over, does not announce everything anew.
+    fn at_start(view: View<'_>) -> Self {
+        let apps = view.world.apps.values();
+        let state = |cluster: &Cluster| {
+            if view.is_awaited(cluster) {
+                ClusterState::Offline
+            } else {
+                view.cluster_state(cluster).0
+            }
+        };
+        let clusters = view.world.clusters.values();
         Self {
-            clusters: clusters.map(|it| (it.name.clone(), ClusterState::Offline)).collect(),
+            clusters: clusters.map(|it| (it.name.clone(), state(it))).collect(),
             unsettled: HashMap::new(),
-            apps: apps.collect(),
+            apps: apps.map(|app| (app.id.clone(), (app.version, Phase::Healthy))).collect(),
         }
     }
 
-    fn clusters(&mut self, view: View<'_>) -> Vec<(ClusterName, ClusterState, String)> {
-        self.clusters.retain(|name, _| view.world.clusters.contains_key(name));
-        let unsettled = mem::take(&mut self.unsettled);
-        let mut news = Vec::new();
-        for (name, cluster) in view.world.clusters.iter() {
-            let (state, reason) = view.cluster_state(cluster);
-            if state == self.clusters.get(name).copied().unwrap_or(ClusterState::Pending) {
-                continue;
-            }
-            let since = unsettled.get(name).copied().unwrap_or_else(Instant::now);
-            if state == ClusterState::Degraded && since.elapsed() < CLUSTER_SETTLES {
-                self.unsettled.insert(name.clone(), since);
-                continue;
-            }
-            self.clusters.insert(name.clone(), state);
-            let message =
-                if reason.is_empty() { format!("the cluster is {state}") } else { reason };
-            news.push((name.clone(), state, message));
+    fn cluster(&mut self, cluster: &Cluster, state: ClusterState, why: String) -> Option<Finding> {
+        let (name, since) = (&cluster.name, self.unsettled.remove(&cluster.name));
+        if state == self.clusters.get(name).copied().unwrap_or(ClusterState::Pending) {
+            return None;
         }
-        news
+        let since = since.unwrap_or_else(Instant::now);
+        if state == ClusterState::Degraded && since.elapsed() < CLUSTER_SETTLES {
+            self.unsettled.insert(name.clone(), since);
+            return None;
+        }
+        self.clusters.insert(name.clone(), state);
+        let message = if why.is_empty() { format!("the cluster is {state}") } else { why };
+        Some(Finding::Cluster(name.clone(), state, message))
     }
 
-    fn apps(&mut self, view: View<'_>, changed: BTreeSet<AppId>) -> Vec<(AppId, Phase, String)> {
-        self.apps.retain(|id, _| view.world.apps.contains_key(id));
-        let mut news = Vec::new();
-        for id in changed {
-            let Some(app) = view.world.apps.get(&id) else { continue };
-            let now = view.app(app);
-            let is_outcome = matches!(
-                now.phase,
-                Phase::Healthy | Phase::Degraded | Phase::RolledBack | Phase::Failed
-            );
-            let outcome = (app.version, now.phase);
-            if is_outcome && self.apps.insert(id.clone(), outcome) != Some(outcome) {
-                let message =
-                    format!("revision {} is {}: {}", app.revision, now.phase, now.message);
-                news.push((id, now.phase, message));
-            }
-        }
-        news
+    fn app(&mut self, view: View<'_>, id: AppId) -> Option<Finding> {
+        let Some(app) = view.world.apps.get(&id) else {
+            self.apps.remove(&id);
+            return None;
+        };
+        let now = view.app(app);
+        let is_outcome = matches!(
+            now.phase,
+            Phase::Healthy | Phase::Degraded | Phase::RolledBack | Phase::Failed
+        );
+        let outcome = (app.version, now.phase);
+        (is_outcome && self.apps.insert(id.clone(), outcome) != Some(outcome)).then(|| {
+            let message = format!("revision {} is {}: {}", now.revision, now.phase, now.message);
+            Finding::App(id, now.phase, message)
+        })
     }
 }

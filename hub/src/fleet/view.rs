@@ -1,6 +1,7 @@
 //! Desired state and reports, folded into the phases that people see.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use nomadpaas_shared::api::{
     AgentView, AppOnCluster, AppView, ClusterState, ClusterView, SecretView, TenantView,
@@ -12,10 +13,11 @@ use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::model::status::{Condition, Phase, Status, Subject};
 use nomadpaas_shared::names::{ClusterName, SecretId, SecretKey};
 use nomadpaas_shared::wire::SILENCE;
-use uuid::Uuid;
+use tokio::time::Instant;
 
-use super::{Agent, Presence};
+use super::{Agent, Presence, Presences};
 use crate::Hub;
+use crate::gitops::{Object, ownership};
 use crate::placement::Outlook;
 use crate::service::intents::{self, Wanted};
 use crate::service::quotas;
@@ -24,7 +26,11 @@ use crate::state::{App, Cluster, Secret, TenantRecord, World};
 #[derive(Clone, Copy)]
 pub struct View<'a> {
     pub(super) world: &'a World,
-    pub(super) presences: &'a HashMap<Uuid, Presence>,
+    pub(super) presences: &'a Presences,
+    /// When this process began to listen.
+    pub(super) started: Instant,
+    /// Another replica is running, and this one does not hear of its agents.
+    pub(super) is_blind: bool,
 }
 
 impl Hub {
@@ -34,7 +40,7 @@ impl Hub {
             let online = view.world.clusters.values().filter(|it| view.writer(it).is_some());
             online.map(|cluster| (cluster.name.clone(), view.capacity(cluster))).collect()
         });
-        Outlook { strategy: self.strategy, online }
+        Outlook { strategy: *self.strategy.load(), online }
     }
 }
 
@@ -48,31 +54,38 @@ impl<'a> View<'a> {
             labels: cluster.labels.clone(),
             state,
             message,
-            last_seen: self.presences.get(&cluster.id).map(|presence| presence.last_seen),
+            last_seen: self.presence(cluster).and_then(Presence::last_heard).map(|it| it.time),
             agents,
             capacity: self.capacity(cluster),
+            cordon: cluster.cordon.as_ref().map(crate::state::Cordon::view),
             created_at: cluster.created_at,
         }
     }
 
-    /// The clusters whose writer reports another count of nodes than the stored one.
-    pub(super) fn new_node_counts(self) -> impl Iterator<Item = (ClusterName, u32)> {
-        self.world.clusters.values().filter_map(move |cluster| {
-            let nodes = self.capacity(cluster)?.nodes;
-            (cluster.nodes != Some(nodes)).then(|| (cluster.name.clone(), nodes))
-        })
-    }
-
-    fn capacity(self, cluster: &Cluster) -> Option<Capacity> {
+    pub fn capacity(self, cluster: &Cluster) -> Option<Capacity> {
         self.writer(cluster)?.health.capacity
     }
 
-    pub(super) fn cluster_state(self, cluster: &Cluster) -> (ClusterState, String) {
+    /// Whether the hub has started too lately to know what has become of the cluster.
+    pub(super) fn is_awaited(self, cluster: &Cluster) -> bool {
+        cluster.enrolled && self.presence(cluster).is_none() && self.started.elapsed() < SILENCE
+    }
+
+    /// With the reason, unless it is online.
+    pub fn cluster_state(self, cluster: &Cluster) -> (ClusterState, String) {
         if !cluster.enrolled {
             return (ClusterState::Pending, "no agent has joined yet".into());
         }
-        let presence = self.presences.get(&cluster.id);
-        if presence.is_none_or(|presence| presence.last_heard.elapsed() >= SILENCE) {
+        if self.is_awaited(cluster) {
+            let reason = "the hub has just started, and no agent has connected yet";
+            return (ClusterState::Degraded, reason.into());
+        }
+        let last_heard = self.presence(cluster).and_then(Presence::last_heard);
+        if last_heard.is_none_or(|heard| heard.instant.elapsed() >= SILENCE) {
+            if self.is_blind {
+                let reason = "its agents may be at a replica that this one cannot reach";
+                return (ClusterState::Degraded, reason.into());
+            }
             return (ClusterState::Offline, "no agent has been heard from lately".into());
         }
         let mut problems: Vec<_> = self
@@ -135,27 +148,35 @@ impl<'a> View<'a> {
         let clusters: Vec<_> =
             names.into_iter().filter_map(|it| self.app_on(app, &key, it)).collect();
 
-        // A cluster that the app has moved away from no longer speaks for it.
-        let counted = clusters.iter().filter(|it| app.deleting || it.phase != Phase::Deleting);
+        // A cluster that the app is moving away from no longer speaks for it.
+        let stays = |it: &AppOnCluster| it.phase != Phase::Deleting && !app.is_leaving(&it.name);
+        let counted = clusters.iter().filter(|it| app.deleting || stays(it));
         let Condition { phase, message } =
             Condition::worst(counted.map(|it| (&it.name, Condition::new(it.phase, &it.message))))
                 .unwrap_or_else(|| Condition::new(Phase::Pending, "the app has no cluster"));
         let ingresses = app.spec.every_component().flat_map(|component| &component.ingresses);
-        AppView {
+        let view = AppView {
             name: app.id.name.clone(),
             tenant: app.id.tenant.clone(),
             env: app.id.env.clone(),
             revision: app.revision,
             phase: if app.deleting { Phase::Deleting } else { phase },
             message,
-            urls: ingresses.filter_map(url).collect::<BTreeSet<_>>().into_iter().collect(),
+            urls: ingresses.filter_map(Ingress::url).collect::<BTreeSet<_>>().into_iter().collect(),
+            resources: app.bindings().into_iter().cloned().collect(),
+            cluster_count: clusters.len(),
+            phases: AppOnCluster::count_phases(&clusters),
             clusters,
             placement: Vec::new(),
+            rollout: None,
+            git: ownership::provenance(self.world, &Object::from(app)),
             updated_at: app.updated_at,
-        }
+        };
+        crate::rollout::view::qualify(self.world, app, view)
     }
 
-    fn app_on(self, app: &App, key: &ObjectKey, name: &ClusterName) -> Option<AppOnCluster> {
+    /// How the app, whose key is `key`, is doing on one cluster, its routes included.
+    pub fn app_on(self, app: &App, key: &ObjectKey, name: &ClusterName) -> Option<AppOnCluster> {
         let cluster = self.world.clusters.get(name)?;
         let mut condition = if app.withheld.contains(name) {
             Condition::new(Phase::Pending, self.world.placement(app).verdict(cluster).reason)
@@ -181,21 +202,26 @@ impl<'a> View<'a> {
             },
             phase: condition.phase,
             message: condition.message,
-            observed_at: self.writer(cluster).filter(|_| status.is_some()).map(|it| it.last_seen),
+            observed_at: self
+                .writer(cluster)
+                .filter(|_| status.is_some())
+                .map(|it| it.pulse.last().time),
             endpoints: status.map(|status| status.endpoints.clone()).unwrap_or_default(),
         })
     }
 
     /// How the object is doing on the cluster; `None` where nothing is expected of it.
-    fn condition(self, cluster: &Cluster, key: &ObjectKey) -> Option<Condition> {
+    pub fn condition(self, cluster: &Cluster, key: &ObjectKey) -> Option<Condition> {
         let wanted = intents::wanted(self.world, &cluster.name, key)?;
         let condition = self.progress(cluster, key, wanted.version());
         match wanted {
             Wanted::Removal(removed) if removed.confirmed => None,
             Wanted::Removal(_) => Some(Condition { phase: Phase::Deleting, ..condition }),
-            Wanted::Tenant(_) | Wanted::Certificate(_) | Wanted::Secret(_) | Wanted::App(_) => {
-                Some(condition)
-            }
+            Wanted::Tenant(_)
+            | Wanted::Certificate(_)
+            | Wanted::Secret(_)
+            | Wanted::App(_)
+            | Wanted::Earlier(_) => Some(condition),
         }
     }
 
@@ -221,37 +247,42 @@ impl<'a> View<'a> {
 
     /// The app's routes on the cluster's worst node; `None` where there are none to render.
     fn routes(self, app: &App, cluster: &Cluster) -> Option<Condition> {
-        let share = self.world.placement(app).share(&cluster.name);
+        let placement = self.world.placement(app);
+        let version = placement.earlier(&cluster.name).map_or(app.version, |it| it.version);
+        let share = placement.share(&cluster.name);
         if share.iter().all(|part| part.component.ingresses.is_empty()) {
             return None;
         }
         let subject = Subject::Routes(app.id.clone());
         let nodes = self.agents(cluster).filter(|agent| agent.health.edge).map(|agent| {
             let condition = match agent.statuses.get(&subject) {
-                Some(status) if status.version == app.version => status.condition.clone(),
+                Some(status) if status.version == version => status.condition.clone(),
                 _ => Condition::new(Phase::Progressing, "the routes are not written yet"),
             };
             (&agent.node, condition)
         });
         // A cluster with no edge at all is served by a proxy that reads the services' tags.
-        let has_edge = self.presences.get(&cluster.id).is_some_and(|it| !it.edges.is_empty());
+        let has_edge = self.presence(cluster).is_some_and(|it| !it.edges.is_empty());
         let unheard =
             || Condition::new(Phase::Unknown, "no agent that renders routes is connected");
         Condition::worst(nodes).or_else(|| has_edge.then(unheard))
     }
 
     /// What the cluster's writer says of the object.
-    pub(super) fn status(self, cluster: &Cluster, key: &ObjectKey) -> Option<&'a Status> {
-        self.writer(cluster)?.statuses.get(&Subject::Object(key.clone()))
+    pub fn status(self, cluster: &Cluster, key: &ObjectKey) -> Option<&'a Status> {
+        self.writer(cluster)?.statuses.get(&Subject::Object(key.clone())).map(Arc::as_ref)
     }
 
-    /// A writer that has just lost touch may still claim the lock, so the latest word counts.
-    fn writer(self, cluster: &Cluster) -> Option<&'a Agent> {
-        self.presences.get(&cluster.id)?.writer()
+    fn presence(self, cluster: &Cluster) -> Option<&'a Presence> {
+        self.presences.get(cluster.id)
+    }
+
+    pub(super) fn writer(self, cluster: &Cluster) -> Option<&'a Agent> {
+        self.presence(cluster)?.writer()
     }
 
     fn agents(self, cluster: &Cluster) -> impl Iterator<Item = &'a Agent> + use<'a> {
-        self.presences.get(&cluster.id).into_iter().flat_map(|presence| presence.agents.values())
+        self.presence(cluster).into_iter().flat_map(|it| it.agents.values().map(Arc::as_ref))
     }
 }
 
@@ -261,7 +292,8 @@ impl Agent {
             node: self.node.clone(),
             writer: self.health.writer,
             version: self.version.clone(),
-            last_seen: self.last_seen,
+            skew: super::skew::of_agent(&self.version),
+            last_seen: self.pulse.last().time,
             problems: self.problems(),
             refused_services: self.health.refused_services.clone(),
         }
@@ -271,11 +303,6 @@ impl Agent {
     fn problems(&self) -> Vec<String> {
         self.health.problems.values().collect::<BTreeSet<_>>().into_iter().cloned().collect()
     }
-}
-
-fn url(ingress: &Ingress) -> Option<String> {
-    let scheme = if ingress.options.tls.is_some() { "https" } else { "http" };
-    Some(format!("{scheme}://{}{}", ingress.host.as_ref()?, ingress.path.path()))
 }
 
 #[cfg(test)]

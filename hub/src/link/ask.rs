@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
+use futures_util::{StreamExt, stream};
+use nomadpaas_shared::names::ClusterName;
 use nomadpaas_shared::wire::{Answer, Declined, Reader, Request, Writer};
-use quinn::Connection;
+use quinn::{RecvStream, SendStream};
 use serde::de::DeserializeOwned;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use crate::Hub;
 use crate::error::{Refusal, Result};
@@ -13,15 +15,39 @@ use crate::error::{Refusal, Result};
 /// An agent gives each call to its own servers 10 s, and an answer takes a few calls.
 const PATIENCE: Duration = Duration::from_secs(30);
 
+/// How many clusters one request waits for at a time. A read asks no more than these in all.
+pub const AT_ONCE: usize = 50;
+
+pub const NOT_CONNECTED: &str = "its writer is not connected";
+
+/// The rest of a request's stream. Dropping it tells the agent to stop.
+pub type Channel = (Writer<SendStream>, Reader<RecvStream>);
+
 pub async fn ask<T: DeserializeOwned>(hub: &Hub, cluster: &str, request: &Request) -> Result<T> {
+    open(hub, cluster, request).await.map(|(answer, _)| answer)
+}
+
+/// For a request whose answer is followed by more.
+pub async fn open<T: DeserializeOwned>(
+    hub: &Hub,
+    cluster: &str,
+    request: &Request,
+) -> Result<(T, Channel)> {
     let cluster = hub.state.world().cluster(cluster)?;
     let refuse = |refusal: Refusal, reason: &str| {
         refusal.because(format!("the cluster {}: {reason}", cluster.name))
     };
-    let connection = (hub.fleet.line_to_writer(&cluster))
-        .ok_or_else(|| refuse(Refusal::Unavailable, "its writer is not connected"))?;
-    match timeout(PATIENCE, exchange(&connection, request)).await {
-        Ok(Ok(answer)) => answer.map_err(|declined| match declined {
+    let line = (hub.fleet.line_to_writer(&cluster))
+        .ok_or_else(|| refuse(Refusal::Unavailable, NOT_CONNECTED))?;
+    let exchange = async {
+        let (send, receive) = line.open_bi().await?;
+        let (mut writer, mut reader) = (Writer::new(send), Reader::new(receive));
+        writer.send(request).await?;
+        anyhow::Ok((reader.receive::<Answer<T>>().await?, (writer, reader)))
+    };
+    match timeout(PATIENCE, exchange).await {
+        Ok(Ok((Ok(answer), channel))) => Ok((answer, channel)),
+        Ok(Ok((Err(declined), _))) => Err(match declined {
             Declined::NotFound(reason) => refuse(Refusal::NotFound, &reason),
             Declined::Conflict(reason) => refuse(Refusal::Conflict, &reason),
             Declined::Unavailable(reason) => refuse(Refusal::Unavailable, &reason),
@@ -31,11 +57,32 @@ pub async fn ask<T: DeserializeOwned>(hub: &Hub, cluster: &str, request: &Reques
     }
 }
 
-async fn exchange<T: DeserializeOwned>(
-    connection: &Connection,
-    request: &Request,
-) -> anyhow::Result<Answer<T>> {
-    let (send, receive) = connection.open_bi().await?;
-    Writer::new(send).send(request).await?;
-    Ok(Reader::new(receive).receive().await?)
+/// Every cluster's answer, by name. One whose turn comes too late is not asked.
+pub async fn each<T: DeserializeOwned>(
+    hub: &Hub,
+    requests: Vec<(ClusterName, Request)>,
+) -> Vec<(ClusterName, Result<T>)> {
+    let started = Instant::now();
+    let asks = stream::iter(requests).map(|(cluster, request)| async move {
+        let answer = if started.elapsed() < PATIENCE {
+            ask(hub, cluster.as_str(), &request).await
+        } else {
+            let detail = format!("the cluster {cluster}: the others took too long; name this one");
+            Err(Refusal::Unavailable.because(detail))
+        };
+        (cluster, answer)
+    });
+    let mut answers: Vec<_> = asks.buffer_unordered(AT_ONCE).collect().await;
+    answers.sort_by(|a, b| a.0.cmp(&b.0));
+    answers
+}
+
+pub fn is_connected(hub: &Hub, cluster: &ClusterName) -> bool {
+    hub.state.world().clusters.get(cluster).is_some_and(|it| hub.fleet.line_to_writer(it).is_some())
+}
+
+/// What went wrong, for a place that names the cluster already.
+pub fn reason(cluster: &ClusterName, error: &crate::error::Error) -> String {
+    let text = error.to_string();
+    text.strip_prefix(&format!("the cluster {cluster}: ")).unwrap_or(&text).to_owned()
 }

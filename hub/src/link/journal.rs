@@ -42,7 +42,7 @@ pub async fn draw(
     hub: &Hub,
     allowance: &Allowance,
     agent: &AgentId,
-    (mut asks, mut answers): Stream,
+    (asks, answers): &mut Stream,
 ) -> anyhow::Result<Infallible> {
     loop {
         let marks = journal::marks(&hub.state.world(), agent);

@@ -1,102 +1,116 @@
 //! The hub's end of the QUIC link. Agents dial in; the hub never dials out.
 
+mod admission;
 pub mod ask;
 mod certificates;
+pub mod dispatch;
+mod endpoint;
 mod enrol;
 mod journal;
+pub mod line;
+mod pace;
 pub mod signer;
+mod streams;
 pub mod sync;
 mod trust;
 
 use std::convert::Infallible;
-use std::net::{SocketAddr, UdpSocket};
 use std::sync::Arc;
 
-use anyhow::{Context, bail};
-use arc_swap::ArcSwap;
-use aws_lc_rs::hmac;
-use certificates::Certificates;
+use admission::Admission;
+use dispatch::Dispatcher;
+pub use endpoint::bind;
 use journal::Allowance;
-use nomadpaas_shared::tls;
-use nomadpaas_shared::wire::{self, Hello, Open, Reader, SILENCE, Welcome, Writer};
-use quinn::crypto::rustls::QuicServerConfig;
-use quinn::{
-    Connection, Endpoint, EndpointConfig, Incoming, RecvStream, SendStream, TokioRuntime,
-    TransportConfig,
-};
-use quinn_proto::RandomConnectionIdGenerator;
+use line::Line;
+use nomadpaas_daemon::watchdog;
+use nomadpaas_shared::wire::{self, Hello, Welcome};
+use quinn::{Connection, Endpoint, Incoming};
 use rustls::pki_types::CertificateDer;
 use signer::Signer;
+use streams::{Greeting, Stream, Streams};
 use tokio::task::JoinSet;
-use tokio::time::timeout;
 use tracing::Instrument;
 use trust::Keeper;
 
-use crate::Hub;
 use crate::error::Error;
-use crate::pki::{Keys, Pass};
+use crate::pki::Pass;
 use crate::service::authority::{self, Memento};
 use crate::service::{members, recover};
-use crate::state::{Actor, State};
+use crate::state::{Actor, Draft};
+use crate::{Hub, replicas};
 
-/// An agent has four streams open; the rest is room for later releases.
-const MAX_STREAMS: u32 = 16;
-
-type Stream = (Writer<SendStream>, Reader<RecvStream>);
+/// An agent's release is logged and kept, and the agent may say anything.
+const MAX_VERSION_CHARS: usize = 64;
 
 /// What all connections share.
 struct Common {
+    admission: Admission,
+    dispatcher: Dispatcher,
     signer: Signer,
     allowance: Allowance,
 }
 
-pub fn bind(address: SocketAddr, keys: &Keys, state: &State) -> anyhow::Result<Endpoint> {
-    let own = Certificates::new(keys.authority.clone(), state.clone());
-    let tls = tls::server(Arc::new(own), Arc::new(keys.authority.clone()))?;
-    let mut transport = TransportConfig::default();
-    transport
-        .max_idle_timeout(Some(SILENCE.try_into()?))
-        .max_concurrent_bidi_streams(MAX_STREAMS.into())
-        .max_concurrent_uni_streams(0u32.into())
-        .datagram_receive_buffer_size(None);
-    let mut config = quinn::ServerConfig::with_crypto(Arc::new(QuicServerConfig::try_from(tls)?));
-    config.transport_config(Arc::new(transport));
-
-    // The default generator would not know the connection IDs of the hub's last run for its own.
-    let mut endpoint =
-        EndpointConfig::new(Arc::new(hmac::Key::new(hmac::HMAC_SHA256, &keys.resets)));
-    endpoint.cid_generator(|| Box::new(RandomConnectionIdGenerator::default()));
-    let socket =
-        UdpSocket::bind(address).with_context(|| format!("cannot listen on UDP {address}"))?;
-    Ok(Endpoint::new(endpoint, Some(config), socket, Arc::new(TokioRuntime))?)
-}
-
 /// Serves agents until the endpoint is closed.
 pub async fn serve(hub: &Arc<Hub>, endpoint: &Endpoint) {
-    let common = Arc::new(Common { signer: Signer::default(), allowance: Allowance::new() });
-    let mut connections = JoinSet::new();
+    let common = Arc::new(Common {
+        admission: Admission::new(),
+        dispatcher: Dispatcher::default(),
+        signer: Signer::default(),
+        allowance: Allowance::new(),
+    });
+    let mut tasks = JoinSet::new();
+    tasks.spawn({
+        let (hub, common) = (Arc::clone(hub), Arc::clone(&common));
+        async move { match watchdog::watch("dispatch", common.dispatcher.run(&hub.state)).await {} }
+    });
     while let Some(incoming) = endpoint.accept().await {
-        while connections.try_join_next().is_some() {}
-        connections.spawn(accept(Arc::clone(hub), Arc::clone(&common), incoming));
+        while tasks.try_join_next().is_some() {}
+        tasks.spawn(accept(Arc::clone(hub), Arc::clone(&common), Box::new(incoming)));
     }
 }
 
-async fn accept(hub: Arc<Hub>, common: Arc<Common>, incoming: Incoming) {
+/// A task is as large as its largest step, so the steps that end early are boxed.
+async fn accept(hub: Arc<Hub>, common: Arc<Common>, incoming: Box<Incoming>) {
     let from = incoming.remote_address();
-    let connection = match incoming.await {
+    let connection = match Box::pin(common.admission.shake_hands(*incoming)).await {
         Ok(connection) => connection,
-        Err(error) => return tracing::debug!(%from, "a handshake failed: {error}"),
+        Err(error) => return tracing::debug!(%from, "a handshake failed: {error:#}"),
     };
     let Some(pass) = identify(&connection) else {
-        if let Err(error) = enrol::serve(&hub, &connection).await {
+        if replicas::is_peer(&hub, &connection) {
+            return Box::pin(replicas::serve(&hub, &connection)).await;
+        }
+        let enrolled = async {
+            let _place = common.admission.enrolment()?;
+            enrol::serve(&hub, &connection).await
+        };
+        if let Err(error) = Box::pin(enrolled).await {
             tracing::info!(%from, "an enrolment failed: {error:#}");
         }
         return;
     };
     let agent = &pass.agent;
     let span = tracing::info_span!("agent", cluster = %agent.cluster, node = %agent.node);
-    let Err(error) = converse(&hub, &common, &connection, &pass).instrument(span.clone()).await;
-    span.in_scope(|| tracing::info!("disconnected: {error:#}"));
+    attend(&hub, &common, &connection, &pass).instrument(span).await;
+}
+
+async fn attend(hub: &Hub, common: &Common, connection: &Connection, pass: &Pass) {
+    let greeted = async {
+        common.admission.connection(&pass.agent)?;
+        Streams::accept(connection).await
+    };
+    match Box::pin(greeted).await {
+        // The streams outlive the connection, or the agent might see them end and never learn why.
+        Ok((greeting, mut streams)) => {
+            let Err(error) = converse(hub, common, connection, pass, greeting, &mut streams).await;
+            hang_up(connection, &error);
+        }
+        Err(error) => hang_up(connection, &error),
+    }
+}
+
+fn hang_up(connection: &Connection, error: &anyhow::Error) {
+    tracing::info!("disconnected: {error:#}");
     let is_refusal = matches!(error.downcast_ref(), Some(Error::Refused(..)));
     let code = if is_refusal { wire::REFUSED } else { 0 };
     connection.close(code.into(), error.to_string().as_bytes());
@@ -109,35 +123,28 @@ fn identify(connection: &Connection) -> Option<Pass> {
 
 async fn converse(
     hub: &Hub,
-    Common { signer, allowance }: &Common,
+    Common { dispatcher, signer, allowance, .. }: &Common,
     connection: &Connection,
     pass: &Pass,
+    Greeting { hello, memento }: Greeting,
+    Streams { sync: (commands, replies), reports, trust: stream, events }: &mut Streams,
 ) -> anyhow::Result<Infallible> {
-    let next = || accept_stream(connection);
-    let (
-        (Open::Sync(hello), (mut commands, replies)),
-        (Open::Status, (_, reports)),
-        (Open::Trust(memento), stream),
-        (Open::Journal, events),
-    ) = (next().await?, next().await?, next().await?, next().await?)
-    else {
-        bail!("the streams are not for sync, status, trust and the journal, in that order");
-    };
-
     let agent = &pass.agent;
     let keeps_newer = memento.as_ref().is_some_and(Memento::is_from_newer_release);
     let memento = memento.and_then(|sealed| Memento::open(&sealed, &hub.keys));
-    admit(hub, pass, &hello, memento.as_ref()).await?;
-    let pass = ArcSwap::from_pointee(pass.clone());
+    Box::pin(admit(hub, pass, &hello, memento.as_ref())).await?;
+    let subscription = &dispatcher.subscribe(&hub.state, pass);
     let served = async {
-        let mut keeper = Keeper { hub, pass: &pass, stream, keeps_newer };
-        keeper.replace_lapsed(allowance).await?;
+        let mut keeper = Keeper { hub, subscription, stream, keeps_newer };
+        Box::pin(keeper.replace_lapsed(allowance)).await?;
         commands.send(&Welcome { capability: wire::CAPABILITY }).await?;
-        tracing::info!(version = hello.version, "connected");
+        let version: String = hello.version.chars().take(MAX_VERSION_CHARS).collect();
+        tracing::info!(version, "connected");
 
-        let session = hub.fleet.connect(agent, hello.version);
-        session.attach(connection.clone());
-        let sync = sync::Sync { hub, signer, agent, session: &session, commands, replies };
+        let session = hub.fleet.connect(agent, version);
+        session.attach(Line::Direct(connection.clone()));
+        let sync =
+            sync::Sync { hub, signer, subscription, agent, session: &session, commands, replies };
         tokio::select! {
             ended = sync.run(hello.digest, hello.charter, reports) => ended,
             ended = keeper.run(&session, memento) => ended,
@@ -145,20 +152,10 @@ async fn converse(
         }
     };
     tokio::select! {
-        // A change that revokes the agent is seen here before anything is sent on account of it.
         biased;
-        ended = trust::guard(hub, &pass) => ended,
+        ended = subscription.guard() => Ok(ended?),
         ended = served => ended,
     }
-}
-
-async fn accept_stream(connection: &Connection) -> anyhow::Result<(Open, Stream)> {
-    let open = async {
-        let (send, receive) = connection.accept_bi().await?;
-        let mut reader = Reader::new(receive);
-        Ok((reader.receive().await?, (Writer::new(send), reader)))
-    };
-    timeout(SILENCE, open).await.context("the agent opened no stream")?
 }
 
 /// Takes back what the agent knows of its own cluster, which a restored hub may have lost.
@@ -168,12 +165,16 @@ pub async fn admit(
     hello: &Hello,
     memento: Option<&Memento>,
 ) -> Result<(), Error> {
-    let admitted = hub.state.change(Actor::hub(), |draft| {
+    let admit = |draft: &mut Draft| {
         if let Some(memento) = memento {
             authority::recall(draft, memento);
         }
         recover::readmit(draft, &hub.keys, &pass.agent, hello.charter.as_ref());
         members::admit(draft, pass)
-    });
-    admitted.await
+    };
+    // A fleet that merely comes back does not queue behind the store.
+    if hub.state.preview(|draft| admit(draft).is_ok() && draft.is_empty()) {
+        return Ok(());
+    }
+    hub.state.change(Actor::hub(), admit).await
 }

@@ -1,27 +1,32 @@
 //! Keeps one agent's ledger in step with the world.
 
+mod backlog;
+mod reports;
+
 use std::convert::Infallible;
 use std::mem;
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
+pub use backlog::Backlog;
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::model::signed::Envelope;
-use nomadpaas_shared::model::status::Subject;
 use nomadpaas_shared::model::{Blob, Version};
-use nomadpaas_shared::wire::{Command, Digest, Reader, Receipt, Report, SILENCE, Writer};
+use nomadpaas_shared::wire::{Command, Digest, Reader, Receipt, Writer};
+use reports::Leads;
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::sync::Notify;
 use tokio::time::timeout;
 
 use super::Signer;
+use super::dispatch::{News, Subscription};
+use super::pace::Pace;
 use crate::Hub;
 use crate::error::Error;
 use crate::fleet::Session;
+use crate::metrics::Stopwatch;
 use crate::pki::AgentId;
-use crate::service::{enrolment, intents, merge, recover};
+use crate::service::{enrolment, merge, recover};
 use crate::state::{Actor, World};
 
 /// Eight of the largest intents fill half a frame.
@@ -33,33 +38,17 @@ const BATCH_INTENTS: usize = 100;
 /// A full batch over a slow link to a slow disk.
 const REPLY_TIMEOUT: Duration = Duration::from_mins(2);
 
-/// Intents that an agent reports on and the hub does not know: it had them from its cluster, after
-/// it sent its digest.
-#[derive(Default)]
-struct Leads {
-    unknown: Mutex<Digest>,
-    noted: Notify,
-}
-
-impl Leads {
-    fn note(&self, key: ObjectKey, version: Version) {
-        self.unknown.lock().unwrap_or_else(PoisonError::into_inner).insert(key, version);
-        self.noted.notify_one();
-    }
-
-    async fn take(&self) -> Digest {
-        self.noted.notified().await;
-        mem::take(&mut self.unknown.lock().unwrap_or_else(PoisonError::into_inner))
-    }
-}
+/// Twice what fits in a digest. Only a broken agent claims to hold more.
+const MAX_OBJECTS: usize = 100_000;
 
 pub struct Sync<'a, W, R> {
     pub hub: &'a Hub,
     pub signer: &'a Signer,
+    pub subscription: &'a Subscription<'a>,
     pub agent: &'a AgentId,
     pub session: &'a Session<'a>,
-    pub commands: Writer<W>,
-    pub replies: Reader<R>,
+    pub commands: &'a mut Writer<W>,
+    pub replies: &'a mut Reader<R>,
 }
 
 impl<W: AsyncWrite + Unpin, R: AsyncRead + Unpin> Sync<'_, W, R> {
@@ -68,12 +57,12 @@ impl<W: AsyncWrite + Unpin, R: AsyncRead + Unpin> Sync<'_, W, R> {
         self,
         held: Digest,
         charter: Option<Blob>,
-        reports: Reader<R>,
+        reports: &mut Reader<R>,
     ) -> anyhow::Result<Infallible> {
         let (hub, agent, session, leads) = (self.hub, self.agent, self.session, Leads::default());
         tokio::select! {
             biased;
-            ended = take_reports(hub, agent, session, &leads, reports) => ended,
+            ended = reports::take(hub, agent, session, &leads, reports) => ended,
             ended = self.keep_in_step(held, charter, &leads) => ended,
         }
     }
@@ -84,45 +73,73 @@ impl<W: AsyncWrite + Unpin, R: AsyncRead + Unpin> Sync<'_, W, R> {
         mut charter: Option<Blob>,
         leads: &Leads,
     ) -> anyhow::Result<Infallible> {
-        let mut orphans = self.merge_all(&held).await?;
-        let mut changes = self.hub.state.watch();
-        let mut announced = false;
+        let mut orphans = Box::pin(self.merge_all(&held)).await?;
+        let (cluster, mut backlog, mut pace) =
+            (&self.agent.cluster, Backlog::default(), Pace::new());
+        let (mut announced, mut has_followed_leads) = (false, false);
+        let mut stopwatch = Stopwatch::default();
         loop {
-            let world = changes.borrow_and_update().clone();
-            let cluster = enrolment::cluster_of(&world, self.agent)?;
-            // Before any intent, so that an agent never holds one placed by labels that it lacks.
-            if let Some(due) =
-                recover::charter_due(&world, &self.hub.keys, cluster, charter.as_ref())
-            {
-                self.ask::<()>(&Command::Charter(due.clone())).await?;
-                charter = Some(due);
+            let (world, mut news) = self.subscription.take()?;
+            if mem::take(&mut has_followed_leads) {
+                news = News::Everything;
             }
-            let (sent, envelopes) = self.next_batch(&world, &held);
-            let overlooked = merge::overlooked(&world, &self.agent.cluster, &held);
+            // Before any intent, so that an agent never holds one placed by labels that it lacks.
+            if news == News::Everything {
+                let record = enrolment::cluster_of(&world, self.agent)?;
+                let due = recover::charter_due(&world, &self.hub.keys, record, charter.as_ref());
+                if let Some(due) = due {
+                    self.ask::<()>(&Command::Charter(due.clone())).await?;
+                    charter = Some(due);
+                }
+            }
+            backlog.add(&world, cluster, &held, &news);
+            let (sent, envelopes) = self.next_batch(&world, &held, &mut backlog);
             let adoptable =
                 orphans.extract_if(.., |key, _| world.tenants.contains_key(key.tenant()));
-            let late: Digest = adoptable.chain(overlooked).collect();
+            let late: Digest = adoptable.chain(self.overlooked(&world, &held, &news)).collect();
             drop(world);
             for (key, version) in late {
                 self.merge(&key, version).await?;
             }
             if !sent.is_empty() {
+                stopwatch.start(&sent);
                 self.push(sent, envelopes, &mut held).await?;
+                stopwatch.stop();
                 continue;
             }
+            stopwatch.rest();
+            self.withdraw_secrets(&held).await?;
             if !mem::replace(&mut announced, true) {
                 self.commands.send(&Command::InSync).await?;
             }
             tokio::select! {
                 biased;
-                woken = changes.changed() => woken?,
+                () = self.subscription.news() => {}
                 leads = leads.take() => {
-                    orphans.extend(self.merge_all(&leads).await?);
+                    orphans.extend(Box::pin(self.merge_all(&leads)).await?);
                     for (key, version) in leads {
                         held.entry(key).and_modify(|it| *it = version.max(*it)).or_insert(version);
                     }
+                    ensure!(held.len() <= MAX_OBJECTS, "the agent claims too many objects");
+                    has_followed_leads = true;
+                    // The look at everything that follows costs as much as reading a digest.
+                    pace.spend(held.len() * 100).await;
                 }
             }
+        }
+    }
+
+    /// What the agent holds of objects that were deleted while the hub did not know that it did.
+    fn overlooked(&self, world: &World, held: &Digest, news: &News) -> Digest {
+        let cluster = &self.agent.cluster;
+        let is_unknown = |key: &ObjectKey| {
+            held.get(key).is_some_and(|it| merge::is_news(world, cluster, key, *it))
+        };
+        match news {
+            News::Of(changes) if !changes.iter().flat_map(|keys| &**keys).any(is_unknown) => {
+                Digest::new()
+            }
+            _ => merge::overlooked(world, cluster, held),
         }
     }
 
@@ -138,20 +155,26 @@ impl<W: AsyncWrite + Unpin, R: AsyncRead + Unpin> Sync<'_, W, R> {
                 news.push(key.clone());
             }
         }
-        let reported = self.hub.state.change(Actor::hub(), |draft| {
-            merge::report_clashes(draft, &news);
-            Ok(())
-        });
-        reported.await?;
+        if !news.is_empty() {
+            let reported = self.hub.state.change(Actor::hub(), |draft| {
+                merge::report_clashes(draft, &news);
+                Ok(())
+            });
+            reported.await?;
+        }
         Ok(orphans)
     }
 
     /// Takes in the agent's intent for `key`, if it is newer than anything the hub knows.
     async fn merge(&mut self, key: &ObjectKey, version: Version) -> anyhow::Result<()> {
-        let (hub, cluster) = (self.hub, &self.agent.cluster);
-        if !merge::is_news(&hub.state.world(), cluster, key, version) {
-            return Ok(());
+        if merge::is_news(&self.hub.state.world(), &self.agent.cluster, key, version) {
+            Box::pin(self.take_back(key)).await?;
         }
+        Ok(())
+    }
+
+    async fn take_back(&mut self, key: &ObjectKey) -> anyhow::Result<()> {
+        let (hub, cluster) = (self.hub, &self.agent.cluster);
         let envelope: Option<Envelope> = self.ask(&Command::Fetch(key.clone())).await?;
         let Some(envelope) = envelope else { return Ok(()) };
         let reason = match hub.keys.intents.verifying_key().verify(envelope) {
@@ -171,24 +194,40 @@ impl<W: AsyncWrite + Unpin, R: AsyncRead + Unpin> Sync<'_, W, R> {
         Ok(())
     }
 
+    /// Only once all that the agent holds is merged, since a secret comes before its apps.
+    async fn withdraw_secrets(&self, held: &Digest) -> Result<(), Error> {
+        let (state, cluster) = (&self.hub.state, &self.agent.cluster);
+        if merge::unneeded_secrets(&state.world(), cluster, held).is_empty() {
+            return Ok(());
+        }
+        let withdrawn = state.change(Actor::hub(), |draft| {
+            merge::withdraw_secrets(draft, cluster, held);
+            Ok(())
+        });
+        withdrawn.await
+    }
+
     fn next_batch(
         &self,
         world: &World,
         held: &Digest,
+        backlog: &mut Backlog,
     ) -> (Vec<(ObjectKey, Version)>, Vec<Envelope>) {
         let cluster = &self.agent.cluster;
-        let mut bytes = 0;
-        intents::missing(world, cluster, held)
-            .take(BATCH_INTENTS)
-            .map(|(key, wanted)| {
-                let envelope = self.signer.sign(&self.hub.keys, world, (&key, wanted), cluster);
-                ((key, wanted.version()), envelope)
-            })
-            .take_while(|(_, envelope)| {
-                bytes += envelope.size();
-                bytes <= BATCH_BYTES
-            })
-            .unzip()
+        let (mut sent, mut envelopes, mut bytes) = (Vec::new(), Vec::new(), 0);
+        while sent.len() < BATCH_INTENTS
+            && let Some((key, wanted)) = backlog.pop(world, cluster, held)
+        {
+            let envelope = self.signer.sign(&self.hub.keys, world, (&key, wanted), cluster);
+            bytes += envelope.size();
+            if bytes > BATCH_BYTES {
+                backlog.push(key, wanted);
+                break;
+            }
+            sent.push((key, wanted.version()));
+            envelopes.push(envelope);
+        }
+        (sent, envelopes)
     }
 
     async fn push(
@@ -222,27 +261,5 @@ impl<W: AsyncWrite + Unpin, R: AsyncRead + Unpin> Sync<'_, W, R> {
             self.replies.receive().await
         };
         Ok(timeout(REPLY_TIMEOUT, exchange).await.context("the agent did not answer")??)
-    }
-}
-
-async fn take_reports(
-    hub: &Hub,
-    agent: &AgentId,
-    session: &Session<'_>,
-    leads: &Leads,
-    mut reports: Reader<impl AsyncRead + Unpin>,
-) -> anyhow::Result<Infallible> {
-    loop {
-        let report: Report =
-            timeout(SILENCE, reports.receive()).await.context("the agent fell silent")??;
-        let world = hub.state.world();
-        for (subject, status) in &report.statuses {
-            if let (Subject::Object(key), Some(status)) = (subject, status)
-                && merge::is_news(&world, &agent.cluster, key, status.version)
-            {
-                leads.note(key.clone(), status.version);
-            }
-        }
-        session.report(report)?;
     }
 }

@@ -1,11 +1,10 @@
-//! Keeps a connected agent's certificate current, and cuts the agent off once it may not stay.
+//! Keeps a connected agent's certificate current.
 
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use arc_swap::ArcSwap;
 use chrono::Utc;
 use nomadpaas_shared::model::Blob;
 use nomadpaas_shared::wire::trust::{Installed, Order};
@@ -13,6 +12,7 @@ use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 
 use super::Stream;
+use super::dispatch::Subscription;
 use super::journal::Allowance;
 use crate::Hub;
 use crate::fleet::Session;
@@ -27,22 +27,10 @@ const TICK: Duration = Duration::from_mins(1);
 /// The agent syncs one file to disk.
 const REPLY_TIMEOUT: Duration = Duration::from_mins(1);
 
-/// Returns as soon as the agent is revoked or another key has taken its place.
-pub async fn guard(hub: &Hub, pass: &ArcSwap<Pass>) -> anyhow::Result<Infallible> {
-    let mut changes = hub.state.watch();
-    loop {
-        let world = changes.borrow_and_update().clone();
-        members::check(&world, &pass.load())?;
-        drop(world);
-        changes.changed().await?;
-    }
-}
-
 pub struct Keeper<'a> {
     pub hub: &'a Hub,
-    /// The connection outlives the certificate that it was made with, and goes by the latest.
-    pub pass: &'a ArcSwap<Pass>,
-    pub stream: Stream,
+    pub subscription: &'a Subscription<'a>,
+    pub stream: &'a mut Stream,
     /// The agent's memento is a newer release's, and may hold revocations that this hub lacks.
     pub keeps_newer: bool,
 }
@@ -50,7 +38,7 @@ pub struct Keeper<'a> {
 impl Keeper<'_> {
     /// Replaces a certificate that is good for nothing else.
     pub async fn replace_lapsed(&mut self, allowance: &Allowance) -> anyhow::Result<()> {
-        let (pass, trust) = (self.pass.load_full(), self.hub.state.world().trust());
+        let (pass, trust) = (self.subscription.pass.load_full(), self.hub.state.world().trust());
         let Some(lapse) = lapse(&pass, &trust) else { return Ok(()) };
         self.renew(&trust).await?;
 
@@ -68,29 +56,32 @@ impl Keeper<'_> {
     pub async fn run(
         mut self,
         session: &Session<'_>,
-        mut kept: Option<Memento>,
+        kept: Option<Memento>,
     ) -> anyhow::Result<Infallible> {
-        let mut changes = self.hub.state.watch();
+        // The world's own copy, which every link shares.
+        let trust = self.hub.state.world().trust();
+        let mut told = kept.is_some_and(|kept| kept == Memento::of(&trust)).then_some(trust);
         loop {
-            let trust = changes.borrow_and_update().trust();
-            let is_current = !self.due_in(&trust).is_zero() || self.renew(&trust).await?;
+            let trust = self.hub.state.world().trust();
+            let is_current = !self.due_in(&trust).is_zero() || Box::pin(self.renew(&trust)).await?;
             let pause = if is_current { self.due_in(&trust) } else { trust.lifetime / 3 };
-            session.holds(self.pass.load().term);
+            session.holds(self.subscription.pass.load().term);
 
-            let memento = Memento::of(&trust);
-            if !self.keeps_newer && kept.as_ref() != Some(&memento) {
-                self.stream.0.send(&Order::Keep(memento.seal(&self.hub.keys))).await?;
-                kept = Some(memento);
+            let told = told.replace(Arc::clone(&trust));
+            let is_kept =
+                told.is_some_and(|it| it == trust || Memento::of(&it) == Memento::of(&trust));
+            if !self.keeps_newer && !is_kept {
+                let sealed = Memento::of(&trust).seal(&self.hub.keys);
+                self.stream.0.send(&Order::Keep(sealed)).await?;
             }
             self.stream.0.send(&Order::Time(Utc::now())).await?;
 
-            let change = changes.wait_for(|world| world.trust() != trust);
-            let _ = timeout(pause.min(TICK), change).await;
+            let _ = timeout(pause.min(TICK), self.subscription.change_of_trust()).await;
         }
     }
 
     fn due_in(&self, trust: &Trust) -> Duration {
-        let pass = self.pass.load();
+        let pass = self.subscription.pass.load();
         if pass.epoch < trust.epoch {
             return Duration::ZERO;
         }
@@ -99,7 +90,7 @@ impl Keeper<'_> {
 
     /// False if the agent could not store a new key, and may go on with its old one for now.
     async fn renew(&mut self, trust: &Trust) -> anyhow::Result<bool> {
-        let (hub, old) = (self.hub, self.pass.load_full());
+        let (hub, old) = (self.hub, self.subscription.pass.load_full());
         let rekey = old.epoch < trust.epoch;
         let request: Blob = self.ask(&Order::Request { rekey }).await?;
         let key = RequestedKey::parse(&request.0).context("the signing request is not valid")?;
@@ -118,7 +109,7 @@ impl Keeper<'_> {
             return Ok(false);
         }
         // Before the old key is void, or the guard would take this connection for a copy's.
-        self.pass.store(Arc::clone(&new));
+        self.subscription.pass.store(Arc::clone(&new));
         if rekey {
             hub.state.change(Actor::hub(), |draft| members::admit(draft, &new)).await?;
         }
@@ -127,7 +118,7 @@ impl Keeper<'_> {
     }
 
     async fn ask<T: DeserializeOwned>(&mut self, order: &Order) -> anyhow::Result<T> {
-        let (orders, replies) = &mut self.stream;
+        let (orders, replies) = &mut *self.stream;
         let exchange = async {
             orders.send(order).await?;
             replies.receive().await

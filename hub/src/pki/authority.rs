@@ -17,6 +17,8 @@ use rustls::sign::CertifiedKey;
 
 use super::{MasterKey, Pass, Term};
 
+const REPLICA: &str = "replica";
+
 /// The public key of a signing request whose sender proved that it has the private one.
 pub struct RequestedKey(rcgen::PublicKey);
 
@@ -61,8 +63,23 @@ impl Authority {
         Ok(Issued { certificate, anchor: self.anchor(pass.epoch) })
     }
 
-    fn key(&self, epoch: Epoch) -> KeyPair {
-        let pkcs8 = Ed25519KeyPair::from_seed_unchecked(&self.0.derive(&epoch.to_string()))
+    /// What one replica dials another with. Every holder of the master key can make it, so it has
+    /// no term.
+    pub fn issue_to_replica(&self) -> Result<KeyedCertificate, rcgen::Error> {
+        let (key, mut params) = (self.key(REPLICA), named(REPLICA));
+        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
+        let certificate = params.signed_by(&key, &self.ca(Epoch::FIRST))?.into();
+        Ok(KeyedCertificate { certificate, key: key.into() })
+    }
+
+    /// It goes by the key, which TLS makes the peer prove that it has.
+    pub fn is_replica(&self, certificate: &CertificateDer<'_>) -> bool {
+        let pin = || Pin::of_public_key(&self.key(REPLICA).subject_public_key_info());
+        Pin::of_certificate(certificate).is_ok_and(|it| it == pin())
+    }
+
+    fn key(&self, purpose: impl fmt::Display) -> KeyPair {
+        let pkcs8 = Ed25519KeyPair::from_seed_unchecked(&self.0.derive(&purpose.to_string()))
             .expect("any 32 bytes are a seed")
             .to_pkcs8v1()
             .expect("an Ed25519 key has a PKCS #8 form");
@@ -82,7 +99,10 @@ impl Issuers for Authority {
         &self,
         agent: &CertificateDer<'_>,
     ) -> Option<(CertificateDer<'static>, UnixTime)> {
-        let Pass { epoch, term, .. } = Pass::of_certificate(agent)?;
+        let Some(Pass { epoch, term, .. }) = Pass::of_certificate(agent) else {
+            let first = || (self.ca(Epoch::FIRST).der().clone(), UnixTime::now());
+            return self.is_replica(agent).then(first);
+        };
         let issued = Duration::from_secs(term.start.timestamp().try_into().ok()?);
         Some((self.ca(epoch).der().clone(), UnixTime::since_unix_epoch(issued)))
     }
@@ -143,6 +163,7 @@ mod tests {
 
         let der = CertificateDer::from(issued.certificate.0);
         assert_eq!(Pass::of_certificate(&der), Some(pass));
+        assert!(!Keys::for_tests().authority.is_replica(&der));
         assert!(!x509_parser::parse_x509_certificate(&der).unwrap().1.is_ca());
     }
 

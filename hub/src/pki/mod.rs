@@ -61,6 +61,8 @@ pub struct Keys {
     pub acme: Seed,
     /// Lets a restarted hub tell agents that their connections are gone, so they need not time out.
     pub resets: [u8; 32],
+    /// Goes into the hash of whatever may hold a secret that is weak enough to guess.
+    pub digests: [u8; 32],
     clusters: MasterKey,
 }
 
@@ -72,6 +74,7 @@ impl Keys {
             sealing: SealingKey::new(&master.derive("sealing")),
             acme: Seed(master.derive("acme")),
             resets: master.derive("resets"),
+            digests: master.derive("digests"),
             clusters: master.branch("clusters"),
         }
     }

@@ -3,17 +3,35 @@
 use nomadpaas_shared::model::app::{Component, Kind, Resources, Role};
 use nomadpaas_shared::model::capacity::Compute;
 
-use super::{Part, Placement};
+use super::{Ground, Part, Placement};
 use crate::state::Cluster;
 
 /// What Nomad reserves for a Connect sidecar whose job does not say.
 const MESH_PROXY: Compute = Compute { cpu_mhz: 250, memory_mb: 128 };
 
 impl Placement<'_> {
-    /// Across all of its clusters. An app that is being deleted asks for nothing.
+    /// Across all of its clusters. An app that is being deleted asks for nothing, and nor does the
+    /// old copy in a move.
+    ///
+    /// A rollout takes room for whichever revision is larger on each cluster, and for going back.
     pub fn demand(self) -> Compute {
-        let clusters = self.candidates().filter(|_| !self.app.deleting);
-        clusters.map(|cluster| demand(&self.share(&cluster.name), cluster)).sum()
+        if self.app.deleting {
+            return Compute::default();
+        }
+        let of = |placement: Self, cluster: &Cluster| {
+            let mut share = placement.share(&cluster.name);
+            share.retain(|it| it.ground != Ground::Chosen || !self.app.is_leaving(&cluster.name));
+            demand(&share, cluster)
+        };
+        if self.rollout.is_none() {
+            return self.candidates().map(|cluster| of(self, cluster)).sum();
+        }
+        let mut names = self.clusters();
+        names.extend(self.unreached());
+        let on = |cluster: &Cluster| of(self, cluster).larger(of(self.settled(), cluster));
+        let clusters = names.into_iter().filter_map(|name| self.world.clusters.get(name));
+        let back = self.app.baseline().map(|it| self.world.placement(it).demand());
+        clusters.map(|cluster| on(cluster)).sum::<Compute>().larger(back.unwrap_or_default())
     }
 }
 

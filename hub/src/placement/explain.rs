@@ -3,12 +3,25 @@
 use nomadpaas_shared::api::Verdict;
 use nomadpaas_shared::model::app::Strategy;
 
-use super::{Ground, Part, Placement, demand, is_countable};
+use super::{Bar, Ground, Part, Placement, demand, is_countable};
 use crate::state::Cluster;
 
-impl Placement<'_> {
-    pub fn verdicts(self) -> Vec<Verdict> {
-        self.world.clusters.values().map(|cluster| self.verdict(cluster)).collect()
+impl<'a> Placement<'a> {
+    /// The clusters that the app's tenant may use. It is not told the labels or the load of others.
+    pub fn open_to_tenant(self) -> impl Iterator<Item = &'a Cluster> {
+        let owner = self.world.tenants.get(&self.app.id.tenant);
+        let clusters = self.world.clusters.values().map(|cluster| &**cluster);
+        clusters.filter(move |it| owner.is_none_or(|owner| owner.tenant.placement.allows(&it.name)))
+    }
+
+    /// Up to `most`, in the order of their names. The clusters that were picked are kept first.
+    pub fn verdicts(self, most: usize) -> Vec<Verdict> {
+        let picked = self.candidates().filter(|it| self.includes(&it.name));
+        let others = self.open_to_tenant().filter(|it| !self.includes(&it.name));
+        let mut verdicts: Vec<_> =
+            picked.chain(others).take(most).map(|cluster| self.verdict(cluster)).collect();
+        verdicts.sort_by(|a, b| a.cluster.cmp(&b.cluster));
+        verdicts
     }
 
     pub fn verdict(self, cluster: &Cluster) -> Verdict {
@@ -17,7 +30,7 @@ impl Placement<'_> {
         let mut reasons: Vec<_> = if is_withheld {
             vec![awaited(&due, cluster)]
         } else {
-            due.iter().map(|part| self.why(part.ground)).collect()
+            due.iter().map(|part| self.why(part.ground, cluster)).collect()
         };
         let is_left_out =
             |part: &&Part<'_>| due.iter().all(|it| it.component.name != part.component.name);
@@ -30,11 +43,15 @@ impl Placement<'_> {
         Verdict { cluster: cluster.name.clone(), picked, reason: reasons.join("; ") }
     }
 
-    fn why(self, ground: Ground<'_>) -> String {
+    fn why(self, ground: Ground<'_>, cluster: &Cluster) -> String {
         match ground {
             Ground::Targeted => "`targetClusters` names it".to_owned(),
             Ground::Listed => "a topology names it".to_owned(),
+            Ground::Earlier => "it runs an earlier revision".to_owned(),
             Ground::Selected(topology) => format!("it is among {}", topology.describe()),
+            Ground::Chosen if self.app.is_leaving(&cluster.name) => {
+                "it keeps its copy until the app's move is complete".to_owned()
+            }
             Ground::Chosen => format!("the strategy {} chose it", self.strategy_used()),
         }
     }
@@ -42,7 +59,7 @@ impl Placement<'_> {
     fn why_not(self, part: &Part<'_>, cluster: &Cluster) -> String {
         let name = &part.component.name;
         match (self.bar_on_app(cluster), self.bar(part, cluster)) {
-            (Some(bar), _) => bar.to_string(),
+            (Some(bar), _) | (None, Some(bar @ Bar::Cordon)) => bar.to_string(),
             (None, Some(bar)) => format!("{name} is left out: {bar}"),
             (None, None) => format!("{name} is left out with what it depends on"),
         }

@@ -2,11 +2,13 @@
 //!
 //! This is a function of the app, its tenant and the cluster's labels. An app's record holds only
 //! what could have gone another way: the cluster that a strategy chose, and those that wait for
-//! quota.
+//! quota. While a rollout is under way, that says which clusters still run something [`earlier`].
 
 mod bar;
 mod demand;
+mod earlier;
 mod explain;
+mod resources;
 mod strategy;
 
 use std::collections::BTreeSet;
@@ -15,14 +17,16 @@ pub use bar::{Bar, ENV_LABEL};
 pub use demand::{demand, is_countable};
 use nomadpaas_shared::model::app::{Component, Deploy, Topology};
 use nomadpaas_shared::names::{ClusterName, ComponentName};
-pub use strategy::{Outlook, choose};
+pub use strategy::{Outlook, choose, choose_again};
 
+use crate::rollout::Rollout;
 use crate::state::{App, Cluster, World};
 
 #[derive(Clone, Copy)]
 pub struct Placement<'a> {
     world: &'a World,
     pub app: &'a App,
+    rollout: Option<&'a Rollout>,
     chosen: Option<&'a ClusterName>,
 }
 
@@ -42,6 +46,8 @@ pub enum Ground<'a> {
     Listed,
     Chosen,
     Selected(&'a Topology),
+    /// It ran there before a rollout that has yet to reach the cluster.
+    Earlier,
 }
 
 impl Part<'_> {
@@ -53,14 +59,22 @@ impl Part<'_> {
 
 impl World {
     pub fn placement<'a>(&'a self, app: &'a App) -> Placement<'a> {
-        Placement { world: self, app, chosen: app.chosen.as_ref().map(|choice| &choice.cluster) }
+        let rollout = app.underway();
+        Placement {
+            world: self,
+            app,
+            rollout,
+            chosen: app.chosen.as_ref().map(|choice| &choice.cluster),
+        }
     }
 }
 
 impl<'a> Placement<'a> {
     /// The clusters that run some of the app.
     pub fn clusters(self) -> BTreeSet<&'a ClusterName> {
-        self.candidates().map(|cluster| &cluster.name).filter(|name| self.includes(name)).collect()
+        let behind = self.rollout.into_iter().flat_map(|rollout| rollout.spread.behind());
+        let names = self.candidates().map(|cluster| &cluster.name).chain(behind);
+        names.filter(|name| self.includes(name)).collect()
     }
 
     pub fn includes(self, cluster: &ClusterName) -> bool {
@@ -69,6 +83,11 @@ impl<'a> Placement<'a> {
 
     /// What runs on `cluster`.
     pub fn share(self, cluster: &ClusterName) -> Vec<Part<'a>> {
+        if self.is_waiting(cluster) {
+            let components = self.earlier(cluster).into_iter().flat_map(|it| &it.intent.components);
+            let part = |component| Part { component, variant: None, ground: Ground::Earlier };
+            return components.map(part).collect();
+        }
         if self.app.withheld.contains(cluster) { Vec::new() } else { self.due(cluster) }
     }
 
@@ -101,9 +120,13 @@ impl<'a> Placement<'a> {
         let mut steps: Vec<_> = (spec.delivery.deploys())
             .filter_map(|step| Some((step.variant, &step.only, Some(self.ground(step, cluster)?))))
             .collect();
-        if steps.is_empty() {
-            // A component's own targets hold even where no step goes.
-            steps.push((spec.delivery.common_variant(), &None, None));
+        if steps.iter().all(|(_, only, _)| only.is_some()) {
+            // A component's own targets hold even where no step takes the whole app.
+            let common = spec.delivery.common_variant();
+            let own = spec.delivery.deploys().map(|step| (common, &step.only, None));
+            let mut own: Vec<_> = own.collect();
+            own.dedup();
+            steps.splice(..0, own);
         }
         let mut parts: Vec<Part<'a>> = Vec::new();
         for (variant, only, ground) in steps {
@@ -121,11 +144,17 @@ impl<'a> Placement<'a> {
         parts
     }
 
+    pub fn covers(self, step: &'a Deploy, cluster: &Cluster) -> bool {
+        self.ground(step, cluster).is_some()
+    }
+
     fn ground(self, step: &'a Deploy, cluster: &Cluster) -> Option<Ground<'a>> {
         let delivery = &self.app.spec.delivery;
         if delivery.topologies_of(step).any(|it| it.clusters.contains(&cluster.name)) {
             Some(Ground::Listed)
-        } else if self.chosen == Some(&cluster.name) && delivery.leaves_choice(step) {
+        } else if (self.chosen == Some(&cluster.name) || self.app.is_leaving(&cluster.name))
+            && delivery.leaves_choice(step)
+        {
             Some(Ground::Chosen)
         } else {
             delivery
@@ -140,7 +169,7 @@ impl<'a> Placement<'a> {
         let spec = &self.app.spec;
         let targets = spec.every_component().flat_map(|component| &component.target_clusters);
         let listed = spec.delivery.topologies().flat_map(|topology| &topology.clusters);
-        targets.chain(listed).chain(self.chosen).collect()
+        targets.chain(listed).chain(self.chosen).chain(self.app.leaving()).collect()
     }
 
     /// Whether some labels could bring the app to `cluster`.

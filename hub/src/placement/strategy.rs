@@ -1,12 +1,12 @@
 //! Choosing a cluster for the components that name none.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use nomadpaas_shared::model::app::Strategy;
 use nomadpaas_shared::model::capacity::{Capacity, Compute};
 use nomadpaas_shared::names::ClusterName;
 
-use super::{Ground, Placement, bar, demand};
+use super::{Bar, Ground, Placement, bar, demand};
 use crate::state::{App, Choice, Cluster, World};
 
 /// The strategy `primary` prefers a cluster that has this label.
@@ -23,7 +23,8 @@ pub struct Outlook {
 
 /// `None` if the app leaves no choice. If no cluster can take it, the error has each one's reason.
 ///
-/// A `previous` choice stands for as long as its cluster can take the app.
+/// A `previous` choice stands for as long as its cluster can take the app, and so does each copy
+/// that a move has yet to remove.
 pub fn choose(
     world: &World,
     outlook: &Outlook,
@@ -35,17 +36,40 @@ pub fn choose(
     }
     let placement = world.placement(app);
     let (mut able, mut objections) = (Vec::new(), Vec::new());
-    for cluster in world.clusters.values() {
+    for cluster in placement.open_to_tenant() {
         match placement.objection(cluster) {
-            None => able.push(&**cluster),
+            None => able.push(cluster),
             Some(objection) => objections.push(format!("{}: {objection}", cluster.name)),
         }
     }
     prefer(&mut able, |cluster| !placement.choosing(cluster).strands_any());
-    if let Some(kept) = previous.filter(|it| able.iter().any(|cluster| cluster.name == it.cluster))
-    {
-        return Ok(Some(kept.clone()));
-    }
+    let is_able = |name: &&ClusterName| able.iter().any(|cluster| cluster.name == **name);
+    let old_copies = previous.into_iter().flat_map(|it| &it.leaving);
+    let mut leaving: BTreeSet<_> = old_copies.filter(is_able).cloned().collect();
+    let choice = match previous.filter(|it| is_able(&&it.cluster)) {
+        Some(kept) => kept.clone(),
+        None => pick(placement, outlook, able).ok_or(objections)?,
+    };
+    leaving.remove(&choice.cluster);
+    Ok(Some(Choice { leaving, ..choice }))
+}
+
+/// The app's choice, moved to one of its [refuges](Placement::refuges).
+pub fn choose_again(world: &World, outlook: &Outlook, app: &App) -> Option<Choice> {
+    let placement = world.placement(app);
+    let mut able: Vec<_> = placement.refuges(outlook).collect();
+    prefer(&mut able, |cluster| app.is_leaving(&cluster.name));
+    let Choice { cluster, strategy, .. } = pick(placement, outlook, able)?;
+    Some(Choice { strategy, ..app.chosen.as_ref()?.moved_to(&cluster) })
+}
+
+fn pick<'a>(
+    placement: Placement<'a>,
+    outlook: &Outlook,
+    mut able: Vec<&'a Cluster>,
+) -> Option<Choice> {
+    let Placement { world, app, .. } = placement;
+    prefer(&mut able, |cluster| cluster.cordon.is_none());
     prefer(&mut able, |cluster| placement.choosing(cluster).has_labels_for_affinities(cluster));
     prefer(&mut able, |cluster| cluster.enrolled);
 
@@ -60,8 +84,8 @@ pub fn choose(
         Strategy::RoundRobin => next_in_turn(world, &able),
         Strategy::LeastLoaded => least_loaded(placement, outlook, &able),
     };
-    let cluster = best.ok_or(objections)?.name.clone();
-    Ok(Some(Choice { cluster, strategy, made: app.version.content }))
+    let cluster = best?.name.clone();
+    Some(Choice { cluster, strategy, made: app.version.content, leaving: BTreeSet::new() })
 }
 
 /// Keeps only the clusters that pass `test`, unless none does.
@@ -124,7 +148,19 @@ impl<'a> Placement<'a> {
         let asked = Placement::choosing(self, cluster).asked(cluster);
         let mut parts = asked.iter().filter(|part| part.ground == Ground::Chosen);
         let bar = self.bar_on_app(cluster).or_else(|| parts.find_map(|it| self.bar(it, cluster)));
-        bar.map(|bar| bar.to_string())
+        let cordon = || self.is_turned_away(cluster).then_some(Bar::Cordon);
+        bar.or_else(cordon).map(|bar| bar.to_string()).or_else(|| self.tie(&cluster.name))
+    }
+
+    /// The clusters that could take over from the chosen one right now.
+    pub fn refuges(self, outlook: &Outlook) -> impl Iterator<Item = &'a Cluster> {
+        let online = outlook.online.keys().filter(move |name| self.chosen != Some(name));
+        let online = online.filter_map(move |name| self.world.clusters.get(name));
+        online.map(|cluster| &**cluster).filter(move |cluster| {
+            cluster.cordon.is_none()
+                && self.objection(cluster).is_none()
+                && !self.choosing(cluster).strands_any()
+        })
     }
 
     fn strands_any(self) -> bool {

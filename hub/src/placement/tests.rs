@@ -149,7 +149,8 @@ fn the_apps_strategy_comes_before_the_tenants_and_that_before_the_hubs() {
         (draft(), Outlook { strategy: By::RoundRobin, ..Outlook::default() });
     let reason = |draft: &mut Draft, name: &str, policies: &str| {
         let chosen = place(draft, &outlook, &with_policies(name, "", policies));
-        let app = &draft.apps[&format!("acme/default/{name}").parse().unwrap()];
+        let app = &draft.apps
+            [&format!("acme/default/{name}").parse::<nomadpaas_shared::names::AppId>().unwrap()];
         draft.placement(app).verdict(&draft.clusters[&chosen]).reason
     };
     assert_eq!(reason(&mut draft, "a", ""), "the strategy round-robin chose it");
@@ -173,7 +174,7 @@ fn an_affinity_steers_the_choice_and_each_cluster_has_its_reason() {
     }
     let file = document("shop", "a:1", "traits: [{type: affinity, properties: {cloud: gcp}}]");
     let app = deploy_to(&mut draft, "default", &file).unwrap().app;
-    let verdicts = draft.placement(&app).verdicts();
+    let verdicts = draft.placement(&app).verdicts(usize::MAX);
     let verdicts: Vec<_> = verdicts.iter().map(|it| (it.picked, it.reason.as_str())).collect();
     assert_eq!(
         verdicts,

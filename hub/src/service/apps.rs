@@ -1,20 +1,25 @@
 //! Deploying, promoting and deleting apps.
 
+mod history;
+pub mod rollouts;
+
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+pub use history::History;
 use nomadpaas_shared::api::FieldNote;
 use nomadpaas_shared::model::intent::{AppIntent, Cause, ObjectKey};
 use nomadpaas_shared::model::signed::Envelope;
 use nomadpaas_shared::model::{Blob, Version};
 use nomadpaas_shared::names::{AppId, ClusterName, EnvName, Hostname};
-use nomadpaas_shared::oam::{self, Manifest};
+use nomadpaas_shared::oam::{self, Location, Manifest};
 
 use super::source::Source;
-use super::{hosts, intents, placing, quotas, removals, secrets, tenants};
-use crate::error::{Error, Refusal, Result};
+use super::{classes, hosts, intents, placing, quotas, removals, resources, secrets, tenants};
+use crate::error::{Refusal, Result, note};
 use crate::pki::Keys;
 use crate::placement::{self, Outlook};
+use crate::rollout::Rollout;
 use crate::state::{About, App, Draft, World};
 
 pub struct Deployed {
@@ -23,11 +28,19 @@ pub struct Deployed {
     pub warnings: Vec<FieldNote>,
 }
 
+/// Why a document is deployed.
+#[derive(Clone, Copy, PartialEq)]
+enum Manner {
+    Deploy,
+    /// Someone insists, so it goes through its gates even if it has just failed them.
+    Retry,
+    /// It is that of an earlier revision, which has passed its gates.
+    Rollback(u32),
+}
+
 /// Reads a document that holds exactly one Application.
 pub fn read(document: &[u8]) -> Result<Manifest> {
-    let manifests = oam::parse(document).map_err(|diagnostics| {
-        Error::Refused(Refusal::Invalid, diagnostics.errors.into_iter().map(Into::into).collect())
-    })?;
+    let manifests = oam::parse(document)?;
     let [manifest] = <[Manifest; 1]>::try_from(manifests).map_err(|all| {
         let count = all.len();
         Refusal::Invalid
@@ -40,50 +53,89 @@ pub fn deploy(
     draft: &mut Draft,
     keys: &Keys,
     outlook: &Outlook,
+    scope: (&str, &EnvName),
+    file: &Manifest,
+) -> Result<Deployed> {
+    release(draft, keys, outlook, scope, file, Manner::Deploy)
+}
+
+fn release(
+    draft: &mut Draft,
+    keys: &Keys,
+    outlook: &Outlook,
     (tenant, env): (&str, &EnvName),
     file: &Manifest,
+    manner: Manner,
 ) -> Result<Deployed> {
     let tenant = &tenants::live(draft, tenant)?.tenant;
     let id = AppId { tenant: tenant.name.clone(), env: env.clone(), name: file.app.name.clone() };
     let (manifest, previous) = (file.in_env(env), draft.apps.get(&id).cloned());
+    resources::check_name(draft, &id, &manifest.app)?;
     removals::check_not_purging(draft, &id)?;
 
-    let version = draft.generation().into();
+    let (version, before) = (draft.generation().into(), World::clone(draft));
     let mut app = unplaced(draft, id, manifest, &tenant.domain, version)?;
+    let live = previous.as_ref().filter(|old| !old.deleting);
+    let same = live.filter(|old| old.newest().spec == app.spec);
+    let same = same.filter(|old| is_made_from(keys, old.newest(), file));
+    if let Some(old) = same.filter(|_| manner == Manner::Deploy)
+        && let Some(warning) = failure_of(old)
+    {
+        return Ok(Deployed { app: Arc::clone(old), changed: false, warnings: vec![warning] });
+    }
+
     let earlier_choice = previous.as_ref().and_then(|previous| previous.chosen.as_ref());
     app.chosen = placement::choose(draft, outlook, &app, earlier_choice)
         .map_err(placing::check::no_choice)?;
     app.withheld = still_withheld(draft, &app);
     placing::check::app(draft, &app, &manifest.origins)?;
+    resources::check_home(draft, &app, &manifest.origins)?;
     hosts::check_app(draft, tenant, &app, &manifest.origins)?;
+    if let Manner::Rollback(revision) = manner {
+        app.restores = Some(revision);
+    } else if app.spec.delivery.is_gated() {
+        app.rollout = Some(Rollout::new(draft, &app, live.map(|old| &**old), draft.now).into());
+    }
     quotas::check(draft, &app)?;
 
     let has_new_values = secrets::inline::lift(draft, keys, &app.id, manifest)?;
-    // A revision is newer than the secrets that it gives, which tells them from later namesakes.
-    app.version = draft.generation().into();
     let own = manifest.warnings.iter().cloned().map(FieldNote::from);
-    let warnings =
-        own.chain(secrets::inline::unset(draft, keys, &app.id.env_id(), manifest)).collect();
-
-    let same = previous.as_ref().filter(|old| {
-        !old.deleting && old.spec == app.spec && !has_new_values && is_made_from(keys, old, file)
-    });
-    if let Some(old) =
-        same.filter(|old| old.chosen == app.chosen && intents::is_wanted_everywhere(draft, old))
-    {
+    let unset = secrets::inline::unset(draft, keys, &app.id.env_id(), manifest);
+    let warnings = own.chain(unset).chain(resources::unbound(draft, &app.id, manifest)).collect();
+    let is_idle = |old: &App| match manner {
+        Manner::Deploy => true,
+        Manner::Retry => false,
+        Manner::Rollback(_) => old.underway().is_none() && failure_of(old).is_none(),
+    };
+    let same = same.filter(|_| !has_new_values || manner == Manner::Retry);
+    if let Some(old) = same.filter(|old| {
+        is_idle(old) && old.chosen == app.chosen && intents::is_wanted_everywhere(draft, old)
+    }) {
         return Ok(Deployed { app: Arc::clone(old), changed: false, warnings });
     }
-    app.revision = previous.as_ref().map_or(0, |old| old.revision) + u32::from(same.is_none());
-    let (document, domain) = (file.source().to_owned(), tenant.domain.clone());
-    app.source = Source { document, domain, chosen: app.chosen.clone() }.seal(keys, &app.id);
+
+    let is_new = same.is_none() || app.restores.is_some();
+    app.revision = previous.as_ref().map_or(0, |old| old.newest().revision) + u32::from(is_new);
+    // A revision is newer than the secrets that it gives, which tells them from later namesakes.
+    // The generations just before its own are for clusters that get it a step at a time.
+    for _ in 0..=app.spec.delivery.steps.len() {
+        app.version = draft.generation().into();
+    }
+    app.source = Source::made_of(draft, file, &tenant.domain, &app).seal(keys, &app.id);
     check_size(keys, &app)?;
 
     let id = app.id.clone();
-    draft.event("app.deploy", About::App(&id), format!("deployed revision {}", app.revision));
-    let left = previous.filter(|old| !old.deleting).map(|old| clusters_left(draft, &old, &app));
-    install(draft, app, &left.unwrap_or_default());
-    placing::admit(draft, &id.tenant);
+    let what = app.restores.map(|it| format!(", a rollback to revision {it}")).unwrap_or_default();
+    let message = format!("deployed revision {}{what}", app.revision);
+    draft.event(&format!("{}.deploy", app.spec.noun()), About::App(&id), message);
+    rollouts::launch(draft, &before, app);
     Ok(Deployed { app: draft.app(&id)?, changed: true, warnings })
+}
+
+/// A revision that has failed is not tried again just because it is posted again.
+fn failure_of(app: &App) -> Option<FieldNote> {
+    let what = app.rollout.as_ref().filter(|it| it.has_failed())?.message(&[]);
+    Some(note(Location::default(), format!("{what}; change it, or resume its rollout to retry")))
 }
 
 /// Deploys the very document of `from`'s newest revision, which `revision` may pin, to `env`.
@@ -95,6 +147,7 @@ pub fn promote(
     env: &EnvName,
 ) -> Result<Deployed> {
     let origin = draft.app(from)?;
+    resources::check_is_app(&origin)?;
     let newest = origin.revision;
     if from.env == *env {
         return Err(Refusal::Invalid.because(format!("{from} is in {env} already")));
@@ -133,6 +186,10 @@ fn unplaced(
         chosen: None,
         withheld: BTreeSet::new(),
         source: Blob::default(),
+        rollout: None,
+        restores: None,
+        author: draft.author().to_owned(),
+        request_id: draft.request_id(),
         updated_at: draft.now,
         deleting: false,
     })
@@ -147,8 +204,8 @@ fn still_withheld(world: &World, app: &App) -> BTreeSet<ClusterName> {
 
 /// A change for another environment is a revision here too, or there would be none to promote.
 fn is_made_from(keys: &Keys, app: &App, file: &Manifest) -> bool {
-    Source::of(keys, &app.id, &app.source).is_ok_and(|Source { document, .. }| {
-        document == file.source() || read(document.as_bytes()).is_ok_and(|old| old.means(file))
+    Source::of(keys, &app.id, &app.source).is_ok_and(|source| {
+        source.document == file.source() || source.file().is_ok_and(|old| old.means(file))
     })
 }
 
@@ -165,7 +222,7 @@ fn install(draft: &mut Draft, app: App, left: &[ClusterName]) {
     removals::supersede(draft, &key, &world.placement(&app).clusters(), app.version);
     removals::remove(draft, &key, left, app.version, Cause::Moved);
     if let Some(previous) = previous {
-        let dropped = previous.spec.inline_secrets.difference(&app.spec.inline_secrets);
+        let dropped = &previous.inline_secrets() - &app.inline_secrets();
         secrets::inline::discard(draft, &previous, dropped, app.version);
     }
     secrets::reach::recall(draft, &env);
@@ -183,15 +240,23 @@ pub(super) fn take_back(
     version: Version,
 ) -> Result<()> {
     let (id, world) = (&intent.id, World::clone(draft));
-    let Source { document, domain, chosen } = Source::of(keys, id, &intent.source)?;
-    let file = read(document.as_bytes())?;
-    let previous = world.apps.get(id);
+    let source = Source::of(keys, id, &intent.source)?;
+    let (file, Source { domain, chosen, gated, restores, class, .. }) = (source.file()?, source);
+    if let Some(class) = class {
+        classes::take_back(draft, &class);
+    }
+    let (previous, held) = (world.apps.get(id), version);
+    // A cluster that has only some of a revision's components has them under a lower version.
+    let version = gated.map_or(held, |whole| held.max(whole.into()));
+    draft.saw(version.content);
     let mut app = unplaced(draft, id.clone(), file.in_env(&id.env), &domain, version)?;
-    (app.chosen, app.source) = (chosen, intent.source.clone());
-    let next = previous.map_or(1, |old| old.revision + u32::from(old.spec != app.spec));
+    (app.chosen, app.source, app.restores) = (chosen, intent.source.clone(), restores);
+    let next = previous.map(|old| old.newest());
+    let next = next.map_or(1, |old| old.revision + u32::from(old.spec != app.spec));
     app.revision = intent.revision.max(next);
     app.withheld = still_withheld(&world, &app);
     app.withheld.remove(holder);
+    rollouts::take_back(draft, &mut app, gated.is_some(), (holder, intent, held));
 
     let mut left = Vec::new();
     if let Some(old) = previous.filter(|old| !old.deleting) {
@@ -211,6 +276,7 @@ pub(super) fn take_back(
 
 pub fn delete(draft: &mut Draft, id: &AppId, with_volumes: bool) -> Result<Arc<App>> {
     let app = draft.app(id)?;
+    resources::check_is_app(&app)?;
     if app.deleting && (!with_volumes || removals::is_purging(draft, id)) {
         return Ok(app);
     }
@@ -237,6 +303,7 @@ pub fn force_removals(draft: &mut Draft, id: &AppId) {
 
 pub(super) fn delete_at(draft: &mut Draft, app: &App, version: Version, cause: Cause) -> Arc<App> {
     let (key, world) = (ObjectKey::App(app.id.clone()), World::clone(draft));
+    let cause = resources::settle_data(draft, app, cause);
     let mut clusters = world.placement(app).clusters();
     // A cluster that the app is still leaving learns of its end too. Volumes stay behind for good.
     let left = world.tombstones.get(&key).into_iter().flat_map(|it| &it.clusters);

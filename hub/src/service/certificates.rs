@@ -88,7 +88,7 @@ pub fn delete(draft: &mut Draft, tenant: &str, name: &str) -> Result<()> {
 /// Every cluster is told, since any may have run the tenant's apps at some time.
 pub(super) fn delete_at(draft: &mut Draft, certificate: &Certificate, version: Version) {
     let key = ObjectKey::Certificate(certificate.sealed.id.clone());
-    let clusters = Arc::clone(&draft.clusters);
+    let clusters = draft.clusters.clone();
     draft.remove(certificate);
     removals::remove(draft, &key, clusters.keys(), version, Cause::Deleted);
 }

@@ -27,7 +27,8 @@ pub fn create(draft: &mut Draft, NewCluster { name, labels }: &NewCluster) -> Re
     let id = Uuid::new_v4();
     recover::note_labels(draft, id, &Labels::new(), labels);
     let (name, labels, created_at) = (name.clone(), labels.clone(), draft.now);
-    let cluster = Cluster { name, id, labels, enrolled: false, nodes: None, created_at };
+    let cluster =
+        Cluster { name, id, labels, enrolled: false, nodes: None, cordon: None, created_at };
     Ok(placing::change_cluster(draft, cluster))
 }
 

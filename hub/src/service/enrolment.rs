@@ -39,7 +39,7 @@ pub fn invite(
             Refusal::Invalid.at("/uses", "uses must be 1 or more; leave it out for no limit")
         );
     }
-    for invitation in Arc::clone(&draft.invitations).values() {
+    for invitation in draft.invitations.clone().values() {
         if invitation.expires_at + REMEMBERED < draft.now {
             draft.remove(&**invitation);
         }
@@ -60,7 +60,7 @@ pub fn invite(
 
 /// Tokens go by name, so those of a cluster that is gone would let agents into its successor.
 pub(super) fn void_tokens(draft: &mut Draft, cluster: &ClusterName) {
-    for invitation in Arc::clone(&draft.invitations).values() {
+    for invitation in draft.invitations.clone().values() {
         if invitation.cluster == *cluster {
             draft.remove(&**invitation);
         }

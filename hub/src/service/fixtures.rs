@@ -115,6 +115,7 @@ pub fn wanted(world: &World) -> [String; 2] {
     ["aws", "gcp"].map(|name| {
         match intents::wanted(world, &cluster(name), &ObjectKey::App(shop())) {
             Some(Wanted::App(app)) => format!("revision {}", app.revision),
+            Some(Wanted::Earlier(share)) => format!("revision {}", share.intent.revision),
             Some(Wanted::Removal(removed)) => format!("{:?}", removed.cause),
             Some(Wanted::Tenant(_) | Wanted::Certificate(_) | Wanted::Secret(_)) | None => {
                 "nothing".to_owned()

@@ -35,7 +35,7 @@ pub fn check_domain(world: &World, Tenant { name, domain, .. }: &Tenant) -> Resu
         }
     }
     for app in world.apps_of(name) {
-        let mut claims = app.spec.lineups().flat_map(|(_, components)| hosts::claims(components));
+        let mut claims = app.lineups().flat_map(hosts::claims);
         if let Some(claim) = claims.find(|claim| !claim.host.base().is_within(domain)) {
             let host = claim.host;
             return conflict(format!("{} serves {host}, which is not under {domain}", app.id));
@@ -56,7 +56,7 @@ pub fn check_app(world: &World, tenant: &Tenant, app: &App, origins: &Origins) -
     check_each_share(world, app, origins)?;
     refuse(Refusal::Conflict, &|own, origins| {
         let others = world.apps_of(&tenant.name).filter(|other| !other.deleting);
-        let others = others.flat_map(|other| other.spec.lineups().map(|(_, all)| (&other.id, all)));
+        let others = others.flat_map(|other| other.lineups().map(|all| (&other.id, all)));
         hosts::taken(&app.id, own, others, origins)
     })
 }

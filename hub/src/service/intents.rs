@@ -12,6 +12,7 @@ use nomadpaas_shared::wire::Digest;
 
 use super::secrets;
 use crate::pki::Keys;
+use crate::rollout::Share;
 use crate::state::{App, Certificate, Removed, Secret, TenantRecord, World};
 
 /// A removal names its other clusters too, so that a restored hub learns of them from any one. Past
@@ -25,6 +26,8 @@ pub enum Wanted<'a> {
     Certificate(&'a Certificate),
     Secret(&'a Secret),
     App(&'a Arc<App>),
+    /// What the cluster runs of an app until the app's rollout reaches it.
+    Earlier(&'a Share),
     Removal(Removed),
 }
 
@@ -35,6 +38,7 @@ impl Wanted<'_> {
             Self::Certificate(certificate) => certificate.version,
             Self::Secret(secret) => secret.version,
             Self::App(app) => app.version,
+            Self::Earlier(share) => share.version,
             Self::Removal(removed) => removed.version,
         }
     }
@@ -63,6 +67,10 @@ impl Wanted<'_> {
             Self::App(app) => {
                 of_app(app, world.placement(app).share(cluster).iter().map(|it| it.component))
             }
+            Self::Earlier(Share { version, intent, is_rollback, .. }) => Intent {
+                is_rollback: *is_rollback,
+                ..Intent::new(*version, Body::App(intent.clone()))
+            },
             Self::Removal(Removed { version, cause, forced, .. }) => {
                 let all = tombstone.iter().flat_map(|tombstone| &tombstone.clusters);
                 let others = all.filter(|(_, it)| it.version == version).map(|(name, _)| name);
@@ -76,7 +84,8 @@ impl Wanted<'_> {
 }
 
 pub fn of_app<'a>(app: &App, components: impl IntoIterator<Item = &'a Component>) -> Intent {
-    Intent::new(app.version, Body::App(revision(app, components)))
+    let intent = Intent::new(app.version, Body::App(revision(app, components)));
+    Intent { is_rollback: app.restores.is_some(), request_id: app.request_id.clone(), ..intent }
 }
 
 fn successor(world: &World, key: &ObjectKey) -> Option<Box<Successor>> {
@@ -85,7 +94,7 @@ fn successor(world: &World, key: &ObjectKey) -> Option<Box<Successor>> {
     Some(Box::new(Successor { version: app.version, app: revision(app, []) }))
 }
 
-fn revision<'a>(app: &App, components: impl IntoIterator<Item = &'a Component>) -> AppIntent {
+pub fn revision<'a>(app: &App, components: impl IntoIterator<Item = &'a Component>) -> AppIntent {
     AppIntent {
         id: app.id.clone(),
         revision: app.revision,
@@ -112,22 +121,34 @@ pub fn wanted<'a>(world: &'a World, cluster: &ClusterName, key: &ObjectKey) -> O
         ObjectKey::Secret(id) => {
             let secret = world.secrets.get(id);
             let secret = secret.filter(|_| secrets::reach::includes(world, &id.env, cluster));
-            secret.map(|it| Wanted::Secret(it))
+            secret.map(|it| Wanted::Secret(as_sent(world, it, cluster)))
         }
         ObjectKey::App(id) => {
             let app = world.apps.get(id).filter(|app| !app.deleting);
-            app.filter(|app| world.placement(app).includes(cluster)).map(Wanted::App)
+            let app = app.filter(|app| world.placement(app).includes(cluster));
+            app.map(|app| {
+                world.placement(app).earlier(cluster).map_or(Wanted::App(app), Wanted::Earlier)
+            })
         }
     };
     let removal = world.removed(key, cluster).map(Wanted::Removal);
     live.into_iter().chain(removal).max_by_key(|it| it.version())
 }
 
+/// An inline secret's new values come to a cluster with the revision that gives them.
+fn as_sent<'a>(world: &'a World, newest: &'a Secret, cluster: &ClusterName) -> &'a Secret {
+    let id = &newest.sealed.id;
+    let shares = world.apps_in(&id.env).filter_map(|app| world.placement(app).earlier(cluster));
+    shares.flat_map(|share| &share.secrets).find(|old| old.sealed.id == *id).unwrap_or(newest)
+}
+
 /// False on a restored hub that has learnt of a move, but not yet of the revision that made it.
 pub(super) fn is_wanted_everywhere(world: &World, app: &App) -> bool {
     let key = ObjectKey::App(app.id.clone());
     let mut clusters = world.placement(app).clusters().into_iter();
-    clusters.all(|cluster| matches!(wanted(world, cluster, &key), Some(Wanted::App(_))))
+    clusters.all(|cluster| {
+        matches!(wanted(world, cluster, &key), Some(Wanted::App(_) | Wanted::Earlier(_)))
+    })
 }
 
 /// The intents that an agent which holds `held` lacks, each app after what it needs.
@@ -146,15 +167,20 @@ pub fn missing<'a>(
         ObjectKey::Secret(id) => !world.secrets.contains_key(id),
         ObjectKey::App(id) => !world.apps.contains_key(id),
     });
-    tenants.chain(certificates).chain(secrets).chain(apps).chain(gone.cloned()).filter_map(
-        move |key| {
-            let wanted = wanted(world, cluster, &key)?;
-            let is_missing = match held.get(&key) {
-                Some(version) => *version < wanted.version(),
-                // A new agent has no use for the cluster's old removals.
-                None => !matches!(wanted, Wanted::Removal(Removed { confirmed: true, .. })),
-            };
-            is_missing.then_some((key, wanted))
-        },
-    )
+    let all = tenants.chain(certificates).chain(secrets).chain(apps).chain(gone.cloned());
+    all.filter_map(move |key| lacked(world, cluster, held, &key).map(|wanted| (key, wanted)))
+}
+
+/// The intent for `key`, if an agent which holds `held` lacks it.
+pub fn lacked<'a>(
+    world: &'a World,
+    cluster: &ClusterName,
+    held: &Digest,
+    key: &ObjectKey,
+) -> Option<Wanted<'a>> {
+    wanted(world, cluster, key).filter(|wanted| match held.get(key) {
+        Some(version) => *version < wanted.version(),
+        // A new agent has no use for the cluster's old removals.
+        None => !matches!(wanted, Wanted::Removal(Removed { confirmed: true, .. })),
+    })
 }

@@ -1,6 +1,10 @@
 //! Taking an agent's events into the log.
 
+use std::collections::BTreeSet;
+
+use nomadpaas_shared::api::Event;
 use nomadpaas_shared::model::intent::ObjectKey;
+use nomadpaas_shared::names::ClusterName;
 use nomadpaas_shared::wire::journal::{Entry, Marks, one_line};
 
 use super::intents;
@@ -22,8 +26,20 @@ const KINDS: &[&str] = &[
     "cluster.release",
     "firewall.drift",
     "mesh.drift",
+    "resource.drift",
     "secret.drift",
     "tenant.drift",
+];
+
+/// Those of them that tell what a site's operator did.
+const ORDERS: &[&str] = &[
+    "app.hold",
+    "app.override",
+    "app.release",
+    "app.retry",
+    "app.withdraw",
+    "cluster.hold",
+    "cluster.release",
 ];
 
 const MAX_KIND_CHARS: usize = 48;
@@ -60,6 +76,29 @@ pub fn take(draft: &mut Draft, agent: &AgentId, asked: &Marks, entries: &[Entry]
         draft.event("node.eventsDropped", About::Cluster(cluster), message);
     }
     draft.put(member);
+}
+
+/// The clusters whose agents have reported an event since `earlier`.
+pub fn heard_since(world: &World, earlier: &World) -> BTreeSet<ClusterName> {
+    let silence = Marks::default();
+    let heard = world.members.values().filter(|member| {
+        member.journal != *earlier.members.get(&member.id).map_or(&silence, |it| &it.journal)
+    });
+    heard.map(|member| member.cluster.clone()).collect()
+}
+
+/// Shown a cluster's events from the newest on, picks those of its agents past the first `kept`.
+/// An operator's orders are counted apart, so that no loop of repairs pushes them out.
+pub fn surplus(cluster: &ClusterName, kept: usize) -> impl FnMut(&Event) -> bool + use<> {
+    let (agents, mut orders, mut others) = (format!("agent:{cluster}/"), 0, 0);
+    move |event| {
+        if !event.actor.starts_with(&agents) {
+            return false;
+        }
+        let seen = if ORDERS.contains(&event.r#type.as_str()) { &mut orders } else { &mut others };
+        *seen += 1;
+        *seen > kept
+    }
 }
 
 /// Not of an app that only runs elsewhere, nor to a tenant that has since taken the name.

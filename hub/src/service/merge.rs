@@ -10,6 +10,7 @@ mod tenancy;
 use std::sync::Arc;
 
 pub use clash::report_clashes;
+pub use leftover::{unneeded_secrets, withdraw_secrets};
 use nomadpaas_shared::model::Version;
 use nomadpaas_shared::model::intent::{Body, Cause, ObjectKey, Removal, Successor};
 use nomadpaas_shared::model::sealed::SealedSecret;
@@ -39,6 +40,9 @@ fn deleted(world: &World, key: &ObjectKey) -> Option<Version> {
 
 /// Whether `cluster` holding `version` of `key` tells the hub something.
 pub fn is_news(world: &World, cluster: &ClusterName, key: &ObjectKey, version: Version) -> bool {
+    if super::retention::is_forgotten(world, cluster, key, version) {
+        return false;
+    }
     let for_cluster = || intents::wanted(world, cluster, key).map(intents::Wanted::version);
     if Some(version) > newest(world, key) {
         return Some(version) > for_cluster();
@@ -94,12 +98,14 @@ pub fn adopt(
                     tenancy::renew(draft, name, ended);
                 }
             }
+            _ if apps::rollouts::found(draft, cluster, intent) => {}
             _ => leftover::settle(draft, cluster, intent),
         }
         resume(draft, &key);
         return Ok(());
     }
     draft.saw(version.content.max(version.placement));
+    let before = World::clone(draft);
     let what = match &intent.body {
         Body::Tenant(tenant) => {
             draft.put(TenantRecord { tenant: tenant.clone(), version, deleting: false });
@@ -141,11 +147,18 @@ pub fn adopt(
     };
     let message = format!("{key}: took back {what} from the cluster {cluster}");
     draft.event("hub.merge", (&key).into(), message);
+    if let ObjectKey::App(id) = &key {
+        leftover::settle_passed_over(draft, &before, id, cluster);
+        if is_news(draft, cluster, &key, version) {
+            leftover::settle(draft, cluster, intent);
+        }
+    }
     resume(draft, &key);
     Ok(())
 }
 
-/// Places an app again where its labels were changed back after the removal that has come to light.
+/// Places an app again where the labels or the cordon changed back after the removal that has come
+/// to light.
 fn resume(draft: &mut Draft, key: &ObjectKey) {
     let world = World::clone(draft);
     let ObjectKey::App(id) = key else { return };
@@ -153,7 +166,7 @@ fn resume(draft: &mut Draft, key: &ObjectKey) {
     let removals = world.tombstones.get(key).into_iter().flat_map(|it| &it.clusters);
     let undone = removals.filter(|(name, removed)| {
         let history = world.clusters.get(*name).and_then(|it| world.histories.get(&it.id));
-        let relabelled = history.and_then(|history| history.labelled.values().max());
+        let relabelled = history.and_then(|it| it.labelled.values().chain([&it.cordoned]).max());
         removed.version.content == app.version.content
             && relabelled > Some(&removed.version.placement)
             && world.placement(app).includes(name)
@@ -185,7 +198,9 @@ fn adopt_removal(draft: &mut Draft, removal: &Removal, version: Version) {
     match (cause, key) {
         (Cause::Moved, ObjectKey::Secret(id)) => secrets::reach::recall(draft, &id.env),
         (Cause::Moved, _) => {}
-        (Cause::Deleted | Cause::Purged, _) => delete(draft, key, version, *cause),
+        (Cause::Deleted | Cause::Purged | Cause::Destroyed, _) => {
+            delete(draft, key, version, *cause);
+        }
     }
     keep_forced(draft, removal, version);
 }

@@ -3,7 +3,9 @@
 pub mod apps;
 pub mod authority;
 pub mod certificates;
+pub mod classes;
 pub mod clusters;
+pub mod cordons;
 pub mod enrolment;
 #[cfg(test)]
 pub mod fixtures;
@@ -12,11 +14,16 @@ pub mod intents;
 pub mod journal;
 pub mod members;
 pub mod merge;
+pub mod moves;
 pub mod overrides;
 mod placing;
+pub mod plan;
 pub mod quotas;
 pub mod recover;
 pub mod removals;
+pub mod resources;
+pub mod retention;
+pub mod scope;
 pub mod secrets;
 mod source;
 pub mod tenants;

@@ -2,14 +2,13 @@
 
 use nomadpaas_shared::api::site::{Document, File, Proposal};
 use nomadpaas_shared::model::Version;
-use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::names::{AppId, ClusterName};
 use nomadpaas_shared::oam::Manifest;
 
 use super::apps;
-use super::intents::{self, Wanted};
 use super::source::Source;
 use crate::error::{Refusal, Result};
+use crate::gitops::{Object, ownership};
 use crate::pki::Keys;
 use crate::placement::Outlook;
 use crate::state::{About, Draft};
@@ -40,14 +39,22 @@ pub fn accept(
     manifest: &Manifest,
 ) -> Result<Version> {
     let scope = (id.tenant.as_str(), &id.env);
-    let revision = apps::deploy(draft, keys, outlook, scope, manifest)?.app.revision;
-    let wanted = intents::wanted(draft, cluster, &ObjectKey::App(id.clone()));
-    let Some(version) = wanted.filter(|it| matches!(it, Wanted::App(_))).map(Wanted::version)
-    else {
+    let apps::Deployed { app, changed, .. } = apps::deploy(draft, keys, outlook, scope, manifest)?;
+    if changed {
+        // To accept what was done by breaking the glass is to insist.
+        ownership::note_edit(draft, &Object::App(id.clone()), true)?;
+    }
+    if app.rollout.as_ref().is_some_and(|it| it.has_failed()) {
+        let detail = format!("this very revision of {id} has failed; resume its rollout instead");
+        return Err(Refusal::Conflict.because(detail));
+    }
+    // A rollout may take its time, and the override stands until that version has come.
+    let (revision, version) = (app.revision, app.version);
+    if !draft.placement(&app).settled().includes(cluster) {
         return Err(Refusal::Conflict.because(format!(
             "the hub would run {id} elsewhere; apply it again with `targetClusters: [{cluster}]`"
         )));
-    };
+    }
     let message =
         format!("accepted the override of {cluster} {} as revision {revision}", proposal.note);
     draft.event("override.accept", About::App(id), message);

@@ -44,9 +44,14 @@ pub(super) fn follow(
     let after = World::clone(draft);
     let is_rationed = quotas::limits(&after, tenant).limits_compute();
     for app in after.apps_of(tenant).filter(|app| !app.deleting) {
-        let (old, new) = (before.placement(app), after.placement(app));
+        let (old, new) = (before.placement(app).settled(), after.placement(app).settled());
         let (mut shift, mut withheld) = (Shift::default(), app.withheld.clone());
         for &name in clusters {
+            if let Some(may_linger) = after.placement(app).may_linger(name) {
+                withheld.remove(name);
+                shift.lost.extend((!may_linger).then_some(name));
+                continue;
+            }
             let (had, due) = (old.share(name), new.due(name));
             match (had.is_empty(), due.is_empty()) {
                 (true, true) => _ = withheld.remove(name),
@@ -94,6 +99,19 @@ pub(super) fn admit(draft: &mut Draft, tenant: &TenantName) {
 /// Sends `app` to clusters that it was once taken off.
 pub(super) fn regain(draft: &mut Draft, app: &App, gained: BTreeSet<&ClusterName>) {
     Shift { gained, ..Shift::default() }.apply(draft, app, app.withheld.clone());
+}
+
+/// Takes `app` off a cluster that its file still selects.
+pub(super) fn lose(draft: &mut Draft, app: &App, cluster: &ClusterName) {
+    Shift { lost: [cluster].into(), ..Shift::default() }.apply(draft, app, app.withheld.clone());
+}
+
+/// Follows up on `new`, which is stored already and differs from `old` in its choice.
+pub(super) fn follow_choice(draft: &mut Draft, old: &App, new: &App) {
+    let world = World::clone(draft);
+    let (had, has) = (world.placement(old).clusters(), world.placement(new).clusters());
+    let shift = Shift { gained: &has - &had, lost: &had - &has, is_reshaped: false };
+    shift.apply(draft, new, new.withheld.clone());
 }
 
 impl Shift<'_> {

@@ -1,4 +1,4 @@
-//! Taking back the clusters that the hub has lost, and their labels.
+//! Taking back the clusters that the hub has lost, with their labels and cordons.
 //!
 //! An agent's certificate proves its cluster's name and id. The rest is in the cluster's charter,
 //! which each agent keeps for the hub and shows whenever it connects.
@@ -7,7 +7,7 @@ mod charter;
 
 use charter::Charter;
 use nomadpaas_shared::api::Labels;
-use nomadpaas_shared::model::Blob;
+use nomadpaas_shared::model::{Blob, Generation};
 use uuid::Uuid;
 
 use super::placing;
@@ -21,10 +21,16 @@ pub(super) fn note_labels(draft: &mut Draft, cluster: Uuid, before: &Labels, aft
     if changed.peek().is_none() {
         return;
     }
-    let (mut labelled, now) = (charter::dates(draft, cluster), draft.generation());
-    labelled.extend(changed.map(|key| (key.clone(), now)));
-    charter::trim(&mut labelled, after);
-    draft.put(History { cluster, labelled, forgotten: false });
+    let (mut history, now) = (charter::dates(draft, cluster), draft.generation());
+    history.labelled.extend(changed.map(|key| (key.clone(), now)));
+    charter::trim(&mut history.labelled, after);
+    draft.put(history);
+}
+
+/// Dates a change of the cluster's cordon.
+pub(super) fn note_cordon(draft: &mut Draft, cluster: Uuid) {
+    let history = History { cordoned: draft.generation(), ..charter::dates(draft, cluster) };
+    draft.put(history);
 }
 
 /// Keeps the cluster's agents from bringing it back.
@@ -53,21 +59,24 @@ pub fn readmit(draft: &mut Draft, keys: &Keys, agent: &AgentId, shown: Option<&B
         charter.absorb(shown);
     }
 
-    let Charter { created_at, labels, labelled } = charter;
+    let Charter { created_at, labels, labelled, cordon, cordoned } = charter;
     let known = known.filter(|known| known.id == id);
     let news = match &known {
         None => Some(format!("took back the cluster {name} from its agent on {}", agent.node)),
         Some(known) if known.labels != labels => Some("took back newer labels".to_owned()),
+        Some(known) if known.cordon != cordon => Some("took back a change of cordon".to_owned()),
         Some(_) => None,
     };
-    if let Some(newest) = labelled.values().max() {
-        draft.saw(*newest);
-        draft.put(History { cluster: id, labelled, forgotten: false });
+    let newest = labelled.values().copied().fold(cordoned, Ord::max);
+    if newest > Generation::default() {
+        draft.saw(newest);
+        draft.put(History { cluster: id, labelled, cordoned, forgotten: false });
     }
     let nodes = known.as_ref().and_then(|known| known.nodes);
-    let cluster = Cluster { name: name.clone(), id, labels, enrolled: true, nodes, created_at };
+    let cluster =
+        Cluster { name: name.clone(), id, labels, enrolled: true, nodes, cordon, created_at };
     // A cluster that the hub had lost holds its apps already, so none is placed there anew.
-    if known.is_some_and(|known| known.labels != cluster.labels) {
+    if known.is_some_and(|known| known.labels != cluster.labels || known.cordon != cluster.cordon) {
         placing::change_cluster(draft, cluster);
     } else {
         draft.put(cluster);

@@ -7,7 +7,7 @@ use nomadpaas_shared::model::Version;
 use nomadpaas_shared::model::intent::{Cause, ObjectKey};
 use nomadpaas_shared::names::{AppId, ClusterName};
 
-use super::secrets;
+use super::{resources, secrets};
 use crate::error::{Refusal, Result};
 use crate::state::{About, Draft, Removed, Tombstone, World};
 
@@ -19,7 +19,7 @@ pub(super) fn remove<'a>(
     version: Version,
     cause: Cause,
 ) {
-    let known = Arc::clone(&draft.clusters);
+    let known = draft.clusters.clone();
     edit(draft, key, |tombstone| {
         if cause != Cause::Moved {
             tombstone.deleted = tombstone.deleted.max(Some(version));
@@ -42,7 +42,7 @@ pub(super) fn force(
 ) -> Vec<ObjectKey> {
     let placement = draft.generation();
     let mut objects = Vec::new();
-    for key in Arc::clone(&draft.tombstones).keys() {
+    for key in draft.tombstones.clone().keys() {
         let is_held = |name: &ClusterName, removed: &Removed| {
             !removed.confirmed && !removed.forced && is_meant(key, name)
         };
@@ -87,7 +87,7 @@ pub fn confirm(draft: &mut Draft, key: &ObjectKey, clusters: &[(ClusterName, Ver
 }
 
 pub(super) fn forget_cluster(draft: &mut Draft, cluster: &ClusterName) {
-    for tombstone in Arc::clone(&draft.tombstones).values() {
+    for tombstone in draft.tombstones.clone().values() {
         if tombstone.clusters.contains_key(cluster) {
             edit(draft, &tombstone.key, |tombstone| {
                 tombstone.clusters.remove(cluster);
@@ -141,10 +141,13 @@ fn finish(draft: &mut Draft, key: &ObjectKey) {
         ObjectKey::App(id) => {
             let Some(app) = draft.apps.get(id).filter(|app| app.deleting).cloned() else { return };
             draft.remove(&*app);
+            draft.erase_history(&app);
             if let Some(version) = tombstone.deleted {
-                secrets::inline::discard(draft, &app, &app.spec.inline_secrets, version);
+                secrets::inline::discard(draft, &app, app.inline_secrets(), version);
             }
-            draft.event("app.deleted", About::App(id), "no cluster runs the app any more");
+            let noun = app.spec.noun();
+            let message = format!("no cluster runs the {noun} any more");
+            draft.event(&format!("{noun}.deleted"), About::App(id), message);
             finish(draft, &ObjectKey::Tenant(id.tenant.clone()));
         }
         ObjectKey::Tenant(name) => {
@@ -158,6 +161,7 @@ fn finish(draft: &mut Draft, key: &ObjectKey) {
             if draft.apps_of(name).next().is_none() && !draft.tombstones.values().any(holds_secret)
             {
                 draft.remove(&*tenant);
+                resources::forget_data_of(draft, name);
                 draft.event(
                     "tenant.deleted",
                     About::Tenant(name),

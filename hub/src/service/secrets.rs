@@ -39,6 +39,10 @@ pub fn put(draft: &mut Draft, keys: &Keys, id: SecretId, data: &SecretData) -> R
 
 fn save(draft: &mut Draft, keys: &Keys, id: SecretId, data: &SecretData) -> Result<Saved> {
     let SecretId { env: EnvId { tenant, env }, path } = &id;
+    if path.is_for_resources() {
+        let detail = format!("{path} is in the folder of the resources' secrets; use another path");
+        return Err(Refusal::Invalid.because(detail));
+    }
     let old = draft.secrets.get(&id).cloned();
     let is_new = old.is_none();
     let old = old.filter(|old| !reach::is_outdated(draft, old));

@@ -1,13 +1,17 @@
 //! The submitted document, which rides along in each intent for the hub's eyes only.
 
+use std::sync::Arc;
+
 use nomadpaas_shared::format::Stored;
-use nomadpaas_shared::model::Blob;
+use nomadpaas_shared::model::{Blob, Generation};
 use nomadpaas_shared::names::{AppId, Hostname};
+use nomadpaas_shared::oam::Manifest;
 use serde::{Deserialize, Serialize};
 
+use super::{apps, classes, resources};
 use crate::error::{Refusal, Result};
 use crate::pki::Keys;
-use crate::state::Choice;
+use crate::state::{App, Choice, ClassRecord, World};
 
 /// All that a revision was made from.
 #[derive(Serialize, Deserialize)]
@@ -16,6 +20,14 @@ pub struct Source {
     /// The tenant's domain at the time, which default hosts come from.
     pub domain: Hostname,
     pub chosen: Option<Choice>,
+    /// For a revision that goes in waves, its generation.
+    #[serde(default)]
+    pub gated: Option<Generation>,
+    #[serde(default)]
+    pub restores: Option<u32>,
+    /// For a claim, its class at the time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub class: Option<Arc<ClassRecord>>,
 }
 
 impl Stored for Source {
@@ -23,6 +35,26 @@ impl Stored for Source {
 }
 
 impl Source {
+    pub fn made_of(world: &World, file: &Manifest, domain: &Hostname, app: &App) -> Self {
+        Self {
+            document: file.source().to_owned(),
+            domain: domain.clone(),
+            chosen: app.chosen.clone(),
+            gated: app.rollout.as_ref().map(|_| app.version.content),
+            restores: app.restores,
+            class: app.spec.claim().and_then(|claim| classes::find(world, &claim.class)),
+        }
+    }
+
+    /// The document, read as it was when the revision was made.
+    pub fn file(&self) -> Result<Manifest> {
+        let document = self.document.as_bytes();
+        match &self.class {
+            Some(class) => Ok(resources::read(document)?.manifest(&class.read()?)?),
+            None => apps::read(document),
+        }
+    }
+
     pub fn seal(&self, keys: &Keys, app: &AppId) -> Blob {
         keys.sealing.seal(app, self)
     }

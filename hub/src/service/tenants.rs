@@ -4,14 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use nomadpaas_shared::api::{NewTenant, TenantPatch};
-use nomadpaas_shared::model::Version;
 use nomadpaas_shared::model::intent::{Cause, ObjectKey};
 use nomadpaas_shared::model::tenant::Tenant;
+use nomadpaas_shared::model::{Generation, Version};
 use nomadpaas_shared::names::ClusterName;
 use uuid::Uuid;
 
 use super::{apps, certificates, hosts, placing, removals, secrets};
 use crate::error::{Refusal, Result};
+use crate::gitops::sources;
 use crate::state::{About, Draft, TenantRecord, World};
 
 /// A proxy forgets its counts at every reload, so a longer period would promise too much.
@@ -76,7 +77,7 @@ fn check_clusters<'a>(world: &'a World, record: &TenantRecord) -> Result<Vec<&'a
     // A cluster that was forgotten may stay on the list.
     let mut added =
         new.clusters.iter().flatten().filter(|it| old.clusters.is_none() || !old.allows(it));
-    if let Some(unknown) = added.find(|it| !world.clusters.contains_key(it)) {
+    if let Some(unknown) = added.find(|it| !world.clusters.contains_key(*it)) {
         return Err(Refusal::Invalid.at(FIELD, format!("there is no cluster {unknown}")));
     }
     let affected: Vec<_> =
@@ -133,6 +134,7 @@ pub(super) fn delete_at(
     for certificate in before.certificates_of(&record.tenant.name) {
         certificates::delete_at(draft, certificate, version);
     }
+    sources::end_with_tenant(draft, &record.tenant.name, Generation(u64::MAX));
     let deleting = draft.put(TenantRecord { deleting: true, ..record.clone() });
     let key = ObjectKey::Tenant(record.tenant.name.clone());
     removals::remove(draft, &key, before.clusters.keys(), version, Cause::Purged);

@@ -53,6 +53,10 @@ impl Actor {
         self.riders.push(rider);
     }
 
+    pub fn request_id(&self) -> Option<String> {
+        self.origin.as_ref().map(|origin| origin.request_id.clone())
+    }
+
     /// An event of this actor's, which has no id and no subject yet.
     pub fn event(&self, r#type: &str, message: String, time: DateTime<Utc>) -> Event {
         Event {
@@ -61,7 +65,7 @@ impl Actor {
             actor: self.name.clone(),
             message,
             address: self.origin.as_ref().map(|origin| origin.address),
-            request_id: self.origin.as_ref().map(|origin| origin.request_id.clone()),
+            request_id: self.request_id(),
             ..Event::default()
         }
     }

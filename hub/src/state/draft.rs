@@ -62,10 +62,25 @@ impl Draft {
         Ok(outcome)
     }
 
+    /// A copy to try something on, and then throw away.
+    pub fn trial(&self) -> Self {
+        Self::new(self.world.clone(), self.highest, Actor::hub(), self.now)
+    }
+
     /// A generation above every one that this hub has issued or seen.
     pub fn generation(&mut self) -> Generation {
         self.highest = self.highest.next(self.now);
         self.highest
+    }
+
+    /// Who makes the change.
+    pub fn author(&self) -> &str {
+        &self.actor.name
+    }
+
+    /// The API request that makes the change.
+    pub fn request_id(&self) -> Option<String> {
+        self.actor.request_id()
     }
 
     /// Takes note of a generation that the hub issued before it was restored.
@@ -81,13 +96,13 @@ impl Draft {
         }
         self.writes.insert(format!("{}{}", R::PREFIX, record.key()), Some(record.encode()));
         let record = Arc::new(record);
-        Arc::make_mut(table).insert(record.key().clone(), Arc::clone(&record));
+        table.insert(record.key().clone(), Arc::clone(&record));
         record
     }
 
     pub fn remove<R: Record>(&mut self, record: &R) {
         self.writes.insert(format!("{}{}", R::PREFIX, record.key()), None);
-        Arc::make_mut(R::table(&mut self.world)).remove(record.key());
+        R::table(&mut self.world).remove(record.key());
     }
 
     /// An event that a cluster says happened there, and when.
@@ -139,7 +154,8 @@ impl Draft {
             // What the hub says of a restore is for operators, and may name other tenants.
             let tenant = tenant.filter(|_| !event.r#type.starts_with("hub."));
             event.tenant_id = event.tenant_id.or(tenant.map(|record| record.tenant.id));
-            self.writes.insert(events::key(event.id), Some(StoredEvent(event).encode()));
+            let (keys, value) = (events::keys(&event), StoredEvent(event).encode());
+            self.writes.extend(keys.map(|key| (key, Some(value.clone()))));
         }
         // Every commit moves the head, so that it can guard the next one.
         let generation = self.generation();

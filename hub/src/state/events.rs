@@ -1,9 +1,13 @@
 //! The event log, which is read from the store and not kept in memory.
 
+use std::ops::Range;
+
 use chrono::{DateTime, Utc};
 use futures_util::{Stream, StreamExt, stream};
 use nomadpaas_shared::api::{Event, Page};
 use nomadpaas_shared::format::Stored;
+use nomadpaas_shared::model::Generation;
+use nomadpaas_shared::names::{ClusterName, TenantName};
 use serde::{Deserialize, Serialize};
 
 use super::{Actor, Draft, State};
@@ -24,32 +28,71 @@ impl Stored for StoredEvent {
     const FORMAT: u32 = 1;
 }
 
-/// Newer events sort first, so the store only ever scans forwards.
-pub(super) fn key(id: u64) -> String {
-    format!("{PREFIX}{:016x}", u64::MAX - id)
+/// A run of events in the store. Each event is copied to its tenant's and its cluster's, so that
+/// reading those costs the same in a fleet of any size.
+pub enum Shelf {
+    All,
+    Tenant(TenantName),
+    Cluster(ClusterName),
+}
+
+impl Shelf {
+    fn prefix(&self) -> String {
+        match self {
+            Self::All => PREFIX.to_owned(),
+            Self::Tenant(name) => format!("tenant-events/{name}/"),
+            Self::Cluster(name) => format!("cluster-events/{name}/"),
+        }
+    }
+
+    /// Newer events sort first, so the store only ever scans forwards.
+    fn key(&self, id: u64) -> String {
+        format!("{}{:016x}", self.prefix(), u64::MAX - id)
+    }
+}
+
+/// Every key that `event` is stored under.
+pub(super) fn keys(event: &Event) -> impl Iterator<Item = String> + use<> {
+    let (tenant, cluster, id) = (event.tenant.clone(), event.cluster.clone(), event.id);
+    let shelves = [Some(Shelf::All), tenant.map(Shelf::Tenant), cluster.map(Shelf::Cluster)];
+    shelves.into_iter().flatten().map(move |shelf| shelf.key(id))
+}
+
+fn with_copies(entry: &Entry) -> Vec<String> {
+    let alone = |_| vec![entry.key.clone()];
+    entry.decode().map_or_else(alone, |StoredEvent(event)| keys(&event).collect())
+}
+
+/// An id is a generation, which never trails the clock in microseconds.
+pub fn first_event_at(time: DateTime<Utc>) -> u64 {
+    Generation::at(time).0
 }
 
 impl State {
-    /// Matching events older than `before`, newest first. A page may be short and yet not the last.
+    /// The matching events among `ids`, newest first. A page may be short and yet not the last.
     pub async fn events(
         &self,
-        mut before: u64,
+        place: &Shelf,
+        ids: Range<u64>,
         limit: u32,
         matches: impl Fn(&Event) -> bool,
     ) -> Result<Page<Event>, StoreError> {
-        let mut items = Vec::new();
-        let mut scanned = 0;
+        let (mut items, mut before, mut scanned) = (Vec::new(), ids.end, 0);
         while scanned < MAX_SCANNED {
-            let entries = self.0.store.scan(PREFIX, &key(before), limit.max(100)).await?;
+            let entries =
+                self.0.store.scan(&place.prefix(), &place.key(before), limit.max(200)).await?;
             if entries.is_empty() {
                 return Ok(Page { items, next: None });
             }
             scanned += entries.len();
             for entry in entries {
+                let StoredEvent(event) = entry.decode()?;
+                if event.id < ids.start {
+                    return Ok(Page { items, next: None });
+                }
                 if items.len() == limit as usize {
                     return Ok(Page { items, next: Some(before.to_string()) });
                 }
-                let StoredEvent(event) = entry.decode()?;
                 before = event.id;
                 items.extend(Some(event).filter(&matches));
             }
@@ -59,9 +102,17 @@ impl State {
 
     /// Deletes the events from before `cutoff`.
     pub async fn drop_events(&self, cutoff: DateTime<Utc>) -> Result<()> {
-        // An id is a generation, which never trails the clock in microseconds.
-        let oldest_kept = u64::try_from(cutoff.timestamp_micros()).unwrap_or(0);
-        self.sweep(PREFIX, key(oldest_kept), |_| true).await
+        self.sweep(PREFIX, Shelf::All.key(first_event_at(cutoff)), |_| true).await
+    }
+
+    /// Deletes the events in `place` that `is_surplus` picks, which is shown the newest first.
+    pub async fn trim_events(
+        &self,
+        place: &Shelf,
+        mut is_surplus: impl FnMut(&Event) -> bool,
+    ) -> Result<()> {
+        let stale = |entry: &Entry| entry.decode().is_ok_and(|StoredEvent(it)| is_surplus(&it));
+        self.sweep(&place.prefix(), String::new(), stale).await
     }
 
     /// Deletes the `stale` entries past `after`, in commits so small that no change waits long.
@@ -69,15 +120,19 @@ impl State {
         &self,
         prefix: &str,
         mut after: String,
-        stale: impl Fn(&Entry) -> bool,
+        mut stale: impl FnMut(&Entry) -> bool,
     ) -> Result<()> {
         loop {
             let entries = self.0.store.scan(prefix, &after, SWEPT_AT_ONCE).await?;
             let Some(last) = entries.last() else { return Ok(()) };
             after.clone_from(&last.key);
+            let keys: Vec<_> =
+                entries.iter().filter(|it| stale(it)).flat_map(with_copies).collect();
+            if keys.is_empty() {
+                continue;
+            }
             let delete = |draft: &mut Draft| {
-                let stale = entries.iter().filter(|entry| stale(entry));
-                draft.writes.extend(stale.map(|entry| (entry.key.clone(), None)));
+                draft.writes.extend(keys.iter().map(|key| (key.clone(), None)));
                 Ok(())
             };
             self.change(Actor::hub(), delete).await?;
@@ -86,7 +141,7 @@ impl State {
 
     /// Events from now on, oldest first.
     pub fn live_events(&self) -> impl Stream<Item = Event> + use<> {
-        self.0.store.changes().flat_map(|writes| {
+        self.0.feed.subscribe().flat_map(|writes| {
             let events = writes.iter().rev().filter_map(|write| match write {
                 Write::Put(entry) if entry.key.starts_with(PREFIX) => entry.decode().ok(),
                 _ => None,

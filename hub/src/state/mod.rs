@@ -1,110 +1,120 @@
 //! The desired state: read from memory, changed through the store.
 //!
-//! Every change is guarded by one key, the head. That makes changes serial, so a rule that spans
-//! records, such as "a host belongs to one app", needs no lock of its own.
+//! Every commit is on condition that the store has not moved. That makes changes serial, across
+//! replicas too, so a rule that spans records, such as "a host belongs to one app", needs no lock
+//! of its own. Changes that are decided while a commit is on its way share the next one.
 
 mod actor;
 mod clock;
+mod cordon;
+mod cursors;
 mod draft;
 mod events;
+mod feed;
+mod follow;
 mod history;
+mod horizon;
+mod pace;
 mod receipts;
 mod records;
+mod resources;
+mod revisions;
+mod roster;
+mod snapshot;
+mod stage;
+#[cfg(test)]
+mod tests;
 mod trust;
 mod world;
 
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::time::Duration;
 
 pub use actor::{Actor, Origin, Rider};
 use chrono::Utc;
-use clock::Clock;
+pub use cordon::Cordon;
 pub use draft::{About, Draft};
+pub use events::{Shelf, first_event_at};
+use feed::Feed;
 pub use history::History;
-use nomadpaas_shared::format::Stored;
+pub use horizon::Horizon;
+use nomadpaas_daemon::watchdog;
 use nomadpaas_shared::model::Generation;
 use nomadpaas_shared::tls::Pin;
+use pace::Pace;
 pub use receipts::Receipt;
 pub use records::{
     App, Certificate, Choice, Cluster, Invitation, Removed, Secret, TenantRecord, Tombstone,
 };
-use serde::{Deserialize, Serialize};
-use tokio::sync::{Mutex, OwnedMutexGuard, watch};
+pub use resources::{ClassRecord, Retained};
+pub use revisions::Revision;
+pub use roster::{Replica, Roster};
+use snapshot::Snapshot;
+pub use snapshot::{Head, read};
+pub use stage::Lookout;
+use stage::{Stage, Verdict};
+use tokio::sync::{Mutex, watch};
+use tokio::time::Instant;
 pub use trust::{Member, Trust};
 pub use world::World;
 
 use crate::error::Result;
-use crate::store::{Commit, Entry, Store, StoreError, Transaction, Write};
+use crate::store::{Commit, PATIENCE, Store, StoreError, Transaction};
 
-/// A conflict means that another process wrote, or that a commit which seemed to fail did not.
-const ATTEMPTS: usize = 5;
-
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Head {
-    /// The highest generation issued or seen.
-    generation: Generation,
-    /// The CA that this store belongs with.
-    pub authority: Pin,
-}
-
-impl Stored for Head {
-    const FORMAT: u32 = 1;
-}
-
-impl Head {
-    pub const KEY: &str = "head";
-
-    /// `None` for a store that was never written to.
-    pub async fn read(store: &dyn Store) -> Result<Option<Self>, StoreError> {
-        // In this order, so that a first commit between the two reads does not look like damage.
-        let is_empty = store.scan("", "", 1).await?.is_empty();
-        match store.get(Self::KEY).await? {
-            Some(entry) => entry.decode().map(Some),
-            None if is_empty => Ok(None),
-            None => Err(StoreError::Damaged("it has entries but no head".into())),
-        }
-    }
-}
-
-/// What a store holds, for those who will not change it. `None` if it is empty.
-pub async fn read(store: &dyn Store) -> Result<Option<(Head, World)>, StoreError> {
-    let Some(head) = Head::read(store).await? else { return Ok(None) };
-    Ok(Some((head, World::load(store).await?)))
-}
+/// Each call to a store has a deadline, but a commit may wait behind a reading of the whole store.
+/// One that takes longer than this is stuck.
+const LONGEST_COMMIT: Duration = Duration::from_mins(15);
 
 #[derive(Clone)]
 pub struct State(Arc<Shared>);
 
 struct Shared {
     store: Box<dyn Store>,
-    authority: Pin,
-    /// The head that `world` reflects. Whoever holds it is the one writer.
-    head: Arc<Mutex<Option<Head>>>,
+    /// Whoever holds it is the one that commits or catches up. It is taken before `stage`.
+    turn: Mutex<Turn>,
+    /// How many turns have begun.
+    rounds: AtomicU64,
+    stage: Mutex<Stage>,
     world: watch::Sender<World>,
-    clock: std::sync::Mutex<Clock>,
+    roster: watch::Sender<Roster>,
+    feed: Feed,
+}
+
+struct Turn {
+    stored: Snapshot,
+    /// The last round that heard from the store or failed to.
+    heard: (u64, Result<(), StoreError>),
+    pace: Pace,
 }
 
 impl State {
     pub async fn load(store: Box<dyn Store>, authority: Pin) -> Result<Self, StoreError> {
-        let (head, world) = read(&*store).await?.unzip();
+        let stored = Snapshot::load(&*store).await?;
+        stored.check(authority)?;
         Ok(Self(Arc::new(Shared {
             store,
-            authority,
-            head: Arc::new(Mutex::new(head)),
-            world: watch::Sender::new(world.unwrap_or_default()),
-            clock: Clock::start(head.map(|head| head.generation).unwrap_or_default()).into(),
+            rounds: AtomicU64::new(0),
+            stage: Stage::new(stored.clone(), authority).into(),
+            world: watch::Sender::new(stored.world.clone()),
+            roster: watch::Sender::new(stored.roster.clone()),
+            feed: Feed::default(),
+            turn: Turn { stored, heard: (0, Ok(())), pace: Pace::new() }.into(),
         })))
     }
 
+    #[cfg(feature = "simulation")]
+    pub async fn use_clock(&self, read: fn() -> chrono::DateTime<Utc>) {
+        self.0.stage.lock().await.clock = clock::Clock::new(read);
+    }
+
+    /// It may trail another replica by a moment, unless the caller has had it [`Self::catch_up`].
     pub fn world(&self) -> World {
         self.0.world.borrow().clone()
     }
 
     pub fn watch(&self) -> watch::Receiver<World> {
         self.0.world.subscribe()
-    }
-
-    pub async fn check_store(&self) -> Result<(), StoreError> {
-        Head::read(&*self.0.store).await.map(drop)
     }
 
     /// Runs `decide` on a draft that is then thrown away.
@@ -118,71 +128,77 @@ impl State {
         actor: Actor,
         mut decide: impl FnMut(&mut Draft) -> Result<T>,
     ) -> Result<T> {
-        for _ in 0..ATTEMPTS {
-            let head = Arc::clone(&self.0.head).lock_owned().await;
-            let highest = head.map(|head| head.generation).unwrap_or_default();
-            let now = self.0.clock.lock().unwrap_or_else(PoisonError::into_inner).now();
-            let mut draft = Draft::new(self.world(), highest, actor.clone(), now);
-            let outcome = draft.decide(&mut decide)?;
-            if draft.is_empty() {
-                return Ok(outcome);
+        let mut step = |stage: &mut Stage| stage.decide(actor.clone(), &mut decide);
+        match self.submit(&mut step).await? {
+            // What it missed may be on its way from another replica.
+            Err(_) if self.0.store.is_shared() => {
+                self.catch_up().await?;
+                self.submit(&mut step).await?
             }
-            // In a task, so that a caller who hangs up cannot leave a commit unpublished.
-            let commit = tokio::spawn(Arc::clone(&self.0).commit(head, draft)).await;
-            if commit.map_err(|error| StoreError::Backend(error.into()))?? == Commit::Done {
-                return Ok(outcome);
+            outcome => outcome,
+        }
+    }
+
+    /// Repeats `step` until all that it wrote, and all that it read, is on disk.
+    async fn submit<T>(&self, mut step: impl FnMut(&mut Stage) -> T) -> Result<T, StoreError> {
+        let deadline = Instant::now() + PATIENCE * 2;
+        loop {
+            let mut stage = self.0.stage.lock().await;
+            let (was_open, edits) = (stage.is_open(), stage.edits());
+            let outcome = step(&mut stage);
+            let has_written = stage.edits() != edits;
+            let is_settled = !has_written && stage.world().is_same_snapshot(&self.0.world.borrow());
+            let Some(verdict) = stage.verdict().filter(|_| !is_settled) else { return Ok(outcome) };
+            if has_written && !was_open {
+                // In a task, so that a caller who hangs up cannot leave a commit unpublished.
+                tokio::spawn(Arc::clone(&self.0).flush());
+            }
+            drop(stage);
+            match watchdog::waiting_up_to(LONGEST_COMMIT, Verdict::wait(verdict)).await {
+                Ok(Commit::Done) => return Ok(outcome),
+                Err(error) if has_written => return Err(error),
+                _ if Instant::now() >= deadline => return Err(StoreError::Contended),
+                _ => {}
             }
         }
-        Err(StoreError::Contended.into())
     }
 }
 
 impl Shared {
-    async fn commit(
-        self: Arc<Self>,
-        mut head: OwnedMutexGuard<Option<Head>>,
-        draft: Draft,
-    ) -> Result<Commit, StoreError> {
-        let (world, generation, mut writes) = draft.finish();
-        let next = Head { generation, authority: self.authority };
-        writes.push(Write::Put(Entry { key: Head::KEY.into(), value: next.encode() }));
-        let expected = head.as_ref().map(Head::encode);
-        let commit =
-            self.store.commit(Transaction { guard: Head::KEY.into(), expected, writes }).await?;
-        let (next, world) = match commit {
-            Commit::Done => (Some(next), world),
-            Commit::Conflict => (Head::read(&*self.store).await?, World::load(&*self.store).await?),
-        };
-        *head = next;
-        // An event alone is no reason to wake every link.
-        if !world.is_same_snapshot(&self.world.borrow()) {
-            self.world.send_replace(world);
+    /// Commits whatever has been staged by the time that its turn comes.
+    async fn flush(self: Arc<Self>) {
+        let mut turn = self.turn.lock().await;
+        if self.store.is_shared() {
+            turn.pace.give_way().await;
         }
-        Ok(commit)
+        let Some((mut next, writes, verdict)) = self.stage.lock().await.seal() else { return };
+        let transaction = Transaction::new(turn.stored.revision, writes);
+        let (round, started) = (self.begin_round(), Instant::now());
+        let mut commit = self.store.commit(&transaction).await;
+        turn.pace.committed(started);
+        crate::metrics::committed(&commit, started.elapsed());
+        match commit {
+            Ok(Commit::Done) => {
+                next.revision = transaction.to;
+                self.publish(&next);
+                self.feed.publish(transaction.writes);
+                (turn.stored, turn.heard) = (next, (round, Ok(())));
+                return verdict.give(commit);
+            }
+            Ok(Commit::Conflict) => commit = self.read(&mut turn).await.and(commit),
+            Err(_) => {}
+        }
+        self.stage.lock().await.reset(turn.stored.clone());
+        verdict.give(commit);
     }
-}
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::service::clusters;
-    use crate::service::fixtures::new_cluster;
-    use crate::store::Sqlite;
-
-    #[tokio::test]
-    async fn a_change_is_decided_again_when_the_store_moved_under_it() {
-        let dir = tempfile::tempdir().unwrap();
-        let open = async || {
-            let store = Sqlite::open(&dir.path().join("hub.db")).await.unwrap();
-            State::load(Box::new(store), Pin::of_public_key(b"ca")).await.unwrap()
-        };
-        let (first, second) = (open().await, open().await);
-        let create = |draft: &mut Draft| clusters::create(draft, &new_cluster("aws"));
-
-        first.change(Actor::hub(), create).await.unwrap();
-        let error = second.change(Actor::hub(), create).await.unwrap_err();
-
-        assert!(error.to_string().contains("already exists"), "{error}");
-        assert_eq!(open().await.world().clusters, first.world().clusters);
+    fn publish(&self, stored: &Snapshot) {
+        // An event alone is no reason to wake every link.
+        if !stored.world.is_same_snapshot(&self.world.borrow()) {
+            self.world.send_replace(stored.world.clone());
+        }
+        if stored.roster != *self.roster.borrow() {
+            self.roster.send_replace(stored.roster.clone());
+        }
     }
 }

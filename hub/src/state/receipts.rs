@@ -1,11 +1,13 @@
 //! What the hub remembers of requests that may be sent again. Like events, these stay on disk.
 
+use std::sync::Arc;
+
 use chrono::{DateTime, Utc};
 use nomadpaas_shared::format::Stored;
 use nomadpaas_shared::model::{Blob, Hash};
 use serde::{Deserialize, Serialize};
 
-use super::{Draft, State};
+use super::{Draft, Lookout, State};
 use crate::error::Result;
 use crate::store::Entry;
 
@@ -26,6 +28,10 @@ impl State {
     pub async fn receipt(&self, id: Hash) -> Result<Option<Receipt>> {
         let entry = self.0.store.get(&format!("{PREFIX}{id}")).await?;
         Ok(entry.map(|entry| entry.decode()).transpose()?)
+    }
+
+    pub async fn look_out_for_receipt(&self, id: Hash) -> Arc<Lookout> {
+        self.0.stage.lock().await.look_out_for(format!("{PREFIX}{id}"))
     }
 
     /// Deletes the receipts that have expired by `now`.

@@ -1,6 +1,7 @@
 //! What the hub stores. There is no record per app and cluster: a cluster's intents are computed.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use nomadpaas_shared::api::Labels;
@@ -15,6 +16,8 @@ use nomadpaas_shared::tls::{Epoch, Pin};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use crate::rollout::Rollout;
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Cluster {
@@ -26,6 +29,8 @@ pub struct Cluster {
     /// Its ready nodes, as its writer last reported. A daemon counts once for each.
     #[serde(default)]
     pub nodes: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cordon: Option<super::Cordon>,
     pub created_at: DateTime<Utc>,
 }
 
@@ -68,7 +73,7 @@ pub struct Secret {
     pub updated_at: DateTime<Utc>,
 }
 
-/// An app's newest revision.
+/// An app's newest revision, or the one that its rollout went back to.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct App {
@@ -83,6 +88,15 @@ pub struct App {
     pub withheld: BTreeSet<ClusterName>,
     /// The submitted document, sealed.
     pub source: Blob,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<Arc<Rollout>>,
+    /// The revision that this one is a rollback to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restores: Option<u32>,
+    #[serde(default)]
+    pub author: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request_id: Option<String>,
     pub updated_at: DateTime<Utc>,
     pub deleting: bool,
 }
@@ -93,6 +107,9 @@ pub struct Choice {
     pub cluster: ClusterName,
     pub strategy: Strategy,
     pub made: Generation,
+    /// Earlier choices, which keep their copy until the app is healthy on this one.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub leaving: BTreeSet<ClusterName>,
 }
 
 /// The removals of one object. It outlives the object, so that an agent which was away for the

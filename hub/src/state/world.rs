@@ -1,25 +1,27 @@
 //! The desired state of the whole fleet, as a value.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::sync::Arc;
 
+use imbl::OrdMap;
 use nomadpaas_shared::format::Stored;
 use nomadpaas_shared::model::Hash;
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::names::{AppId, CertificateId, ClusterName, EnvId, SecretId, TenantName};
 
-use super::History;
 use super::records::{
     App, Certificate, Cluster, Invitation, Removed, Secret, TenantRecord, Tombstone,
 };
+use super::{ClassRecord, History, Horizon, Retained};
 use crate::auth::ApiKey;
 use crate::error::{Refusal, Result};
+use crate::gitops::{GitSource, Object, Owned, SourceId};
 use crate::state::trust::{Member, Only, Trust};
-use crate::store::{Store, StoreError};
+use crate::store::{Store, StoreError, Write};
 
-/// Shared between snapshots until one of them writes to it.
-pub type Table<R> = Arc<BTreeMap<<R as Record>::Key, Arc<R>>>;
+/// Snapshots share all but what differs, so a write copies little and a comparison skips the rest.
+pub type Table<R> = OrdMap<<R as Record>::Key, Arc<R>>;
 
 /// A value with a table in the [`World`].
 pub trait Record: Stored + Clone + PartialEq {
@@ -43,9 +45,15 @@ macro_rules! world {
                 Ok(Self { $($table: load_table(store).await?,)+ })
             }
 
+            /// Takes in a commit that was decided elsewhere.
+            pub(super) fn apply(&mut self, writes: &[Write]) -> Result<(), StoreError> {
+                $(apply_to(&mut self.$table, writes)?;)+
+                Ok(())
+            }
+
             /// Whether the two are clones with no write in between.
-            pub(super) fn is_same_snapshot(&self, other: &Self) -> bool {
-                $(Arc::ptr_eq(&self.$table, &other.$table))&&+
+            pub fn is_same_snapshot(&self, other: &Self) -> bool {
+                $(self.$table.ptr_eq(&other.$table))&&+
             }
         }
 
@@ -74,25 +82,51 @@ world! {
     api_keys: ApiKey by hash as Hash, format 1;
     clusters: Cluster by name as ClusterName, format 1;
     histories: History by cluster as uuid::Uuid, format 1;
+    horizons: Horizon by cluster as uuid::Uuid, format 1;
     invitations: Invitation by secret as Hash, format 1;
     tenants: TenantRecord by tenant.name as TenantName, format 1;
     certificates: Certificate by sealed.id as CertificateId, format 1;
     secrets: Secret by sealed.id as SecretId, format 1;
     apps: App by id as AppId, format 1;
     tombstones: Tombstone by key as ObjectKey, format 1;
+    classes: ClassRecord by name as nomadpaas_shared::names::ClassName, format 1;
+    retained: Retained by id as AppId, format 1;
     members: Member by id as nomadpaas_shared::tls::Pin, format 1;
     trust: Trust by id as Only, format 1;
+    sources: GitSource by id as SourceId, format 1;
+    owned: Owned by object as Object, format 1;
+}
+
+fn apply_to<R: Record>(table: &mut Table<R>, writes: &[Write]) -> Result<(), StoreError> {
+    let mut deleted = BTreeSet::new();
+    for write in writes {
+        match (write, write.key().strip_prefix(R::PREFIX)) {
+            (_, None) => {}
+            (Write::Delete(_), Some(key)) => deleted.extend([key]),
+            (Write::Put(entry), Some(_)) => {
+                let record: R = entry.decode()?;
+                table.insert(record.key().clone(), Arc::new(record));
+            }
+        }
+    }
+    if !deleted.is_empty() {
+        let gone = table.keys().filter(|key| deleted.contains(key.to_string().as_str()));
+        for key in gone.cloned().collect::<Vec<_>>() {
+            table.remove(&key);
+        }
+    }
+    Ok(())
 }
 
 async fn load_table<R: Record>(store: &dyn Store) -> Result<Table<R>, StoreError> {
     /// Apps are the largest records, and a page of the largest possible is 100 MiB.
     const PAGE: u32 = 200;
 
-    let mut table = BTreeMap::new();
+    let mut table = OrdMap::new();
     let mut after = String::new();
     loop {
         let page = store.scan(R::PREFIX, &after, PAGE).await?;
-        let Some(last) = page.last() else { return Ok(Arc::new(table)) };
+        let Some(last) = page.last() else { return Ok(table) };
         after.clone_from(&last.key);
         for entry in page {
             let record: R = entry.decode()?;
@@ -105,7 +139,7 @@ impl World {
     /// The world as it would be with `record`.
     pub fn with<R: Record>(&self, record: R) -> Self {
         let mut world = self.clone();
-        Arc::make_mut(R::table(&mut world)).insert(record.key().clone(), Arc::new(record));
+        R::table(&mut world).insert(record.key().clone(), Arc::new(record));
         world
     }
 
@@ -131,7 +165,8 @@ impl World {
 
     pub fn certificate(&self, tenant: &str, name: &str) -> Result<Arc<Certificate>> {
         let id = format!("{}/{name}", self.tenant(tenant)?.tenant.name);
-        let certificate = id.parse().ok().and_then(|id| self.certificates.get(&id));
+        let certificate =
+            id.parse::<CertificateId>().ok().and_then(|id| self.certificates.get(&id));
         certificate.cloned().ok_or_else(|| missing("certificate", &id))
     }
 
@@ -139,7 +174,9 @@ impl World {
         &'a self,
         tenant: &'a TenantName,
     ) -> impl Iterator<Item = &'a Arc<Certificate>> {
-        self.certificates.values().filter(move |it| it.sealed.id.tenant == *tenant)
+        let first: CertificateId = format!("{tenant}/0").parse().expect("0 is a valid name");
+        let rest = self.certificates.range(first..).map(|(_, certificate)| certificate);
+        rest.take_while(move |it| it.sealed.id.tenant == *tenant)
     }
 
     pub fn secret(&self, id: &SecretId) -> Result<Arc<Secret>> {
@@ -151,16 +188,19 @@ impl World {
         &'a self,
         tenant: &'a TenantName,
     ) -> impl Iterator<Item = &'a Arc<Secret>> {
-        self.secrets.values().filter(move |it| it.sealed.id.env.tenant == *tenant)
+        // No path sorts before a lone hyphen.
+        let first: SecretId = format!("{tenant}/0/-").parse().expect("- is a valid path");
+        let rest = self.secrets.range(first..).map(|(_, secret)| secret);
+        rest.take_while(move |it| it.sealed.id.env.tenant == *tenant)
     }
 
     pub fn secrets_in<'a>(&'a self, env: &'a EnvId) -> impl Iterator<Item = &'a Arc<Secret>> {
-        self.secrets.values().filter(move |it| it.sealed.id.env == *env)
+        self.secrets_of(&env.tenant).filter(move |it| it.sealed.id.env == *env)
     }
 
     /// The app whose file gives the secret's values.
     pub fn app_with_inline<'a>(&'a self, id: &'a SecretId) -> Option<&'a Arc<App>> {
-        self.apps_in(&id.env).find(|app| app.spec.inline_secrets.contains(&id.path))
+        self.apps_in(&id.env).find(|app| app.inline_secrets().contains(&id.path))
     }
 
     /// The newest removal of `key` from `cluster`.

@@ -1,30 +1,32 @@
 //! The store in one SQLite file.
 
 use std::path::Path;
-use std::sync::Arc;
 
 use async_trait::async_trait;
-use futures_util::stream::BoxStream;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous};
-use sqlx::{ConnectOptions, Connection, SqliteConnection};
+use sqlx::{ConnectOptions, Connection, QueryBuilder, SqliteConnection};
 use tokio::sync::Mutex;
 
-use super::feed::Feed;
-use super::{Commit, Entry, Store, StoreError, Transaction, Write};
+use super::{Commit, Entry, Revision, Store, StoreError, Transaction};
 
-const SCHEMA: &str = "CREATE TABLE IF NOT EXISTS entries \
-    (key TEXT PRIMARY KEY NOT NULL, value BLOB NOT NULL) STRICT";
+const SCHEMA: &str = "
+    CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY NOT NULL, value BLOB NOT NULL) STRICT;
+    CREATE TABLE IF NOT EXISTS revision (number INTEGER NOT NULL, tag INTEGER NOT NULL) STRICT;
+    INSERT INTO revision SELECT 0, 0 WHERE NOT EXISTS (SELECT * FROM revision);
+";
 const GET: &str = "SELECT value FROM entries WHERE key = ?";
 const SCAN: &str =
     "SELECT key, value FROM entries WHERE key >= ? AND key < ? AND key > ? ORDER BY key LIMIT ?";
 const ALL: &str = "SELECT key, value FROM entries ORDER BY key";
-const PUT: &str = "INSERT OR REPLACE INTO entries (key, value) VALUES (?, ?)";
-const DELETE: &str = "DELETE FROM entries WHERE key = ?";
+const REVISION: &str = "SELECT number, tag FROM revision";
+const ADVANCE: &str = "UPDATE revision SET number = ?, tag = ? WHERE number = ? AND tag = ?";
+
+/// A statement costs a trip to SQLite's thread, and each count of rows a place in its cache.
+const ROWS_AT_ONCE: usize = 32;
 
 pub struct Sqlite {
     /// One is enough: SQLite has a single writer, and the hub reads from memory.
     connection: Mutex<SqliteConnection>,
-    feed: Feed,
 }
 
 impl Sqlite {
@@ -34,13 +36,13 @@ impl Sqlite {
             .journal_mode(SqliteJournalMode::Wal)
             .synchronous(SqliteSynchronous::Full);
         let mut store = Self::connect(&options.filename(path)).await?;
-        sqlx::query(SCHEMA).execute(store.connection.get_mut()).await?;
+        sqlx::raw_sql(SCHEMA).execute(store.connection.get_mut()).await?;
         Ok(store)
     }
 
     /// Opens a store that exists, and that another process may be writing to.
     pub async fn open_to_read(path: &Path) -> Result<Self, StoreError> {
-        path.metadata().map_err(|error| StoreError::Backend(error.into()))?;
+        path.metadata().map_err(StoreError::backend)?;
         Self::connect(&SqliteConnectOptions::new().read_only(true).filename(path)).await
     }
 
@@ -52,7 +54,7 @@ impl Sqlite {
         if verdict != "ok" {
             return Err(StoreError::Damaged(verdict.replace('\n', " ")));
         }
-        Ok(Self { connection: Mutex::new(connection), feed: Feed::default() })
+        Ok(Self { connection: Mutex::new(connection) })
     }
 }
 
@@ -77,28 +79,39 @@ impl Store for Sqlite {
         Ok(rows.into_iter().map(|(key, value)| Entry { key, value }).collect())
     }
 
-    async fn commit(&self, transaction: Transaction) -> Result<Commit, StoreError> {
-        let Transaction { guard, expected, writes } = transaction;
+    async fn revision(&self) -> Result<Revision, StoreError> {
+        let (number, tag) =
+            sqlx::query_as(REVISION).fetch_one(&mut *self.connection.lock().await).await?;
+        Ok(Revision { number, tag })
+    }
+
+    async fn commit(&self, transaction: &Transaction) -> Result<Commit, StoreError> {
+        let Transaction { from, to, .. } = transaction;
         let mut connection = self.connection.lock().await;
         let mut sql = connection.begin_with("BEGIN IMMEDIATE").await?;
-        if sqlx::query_scalar(GET).bind(guard).fetch_optional(&mut *sql).await? != expected {
+        let advance =
+            sqlx::query(ADVANCE).bind(to.number).bind(to.tag).bind(from.number).bind(from.tag);
+        if advance.execute(&mut *sql).await?.rows_affected() == 0 {
             sql.rollback().await?;
             return Ok(Commit::Conflict);
         }
-        for write in &writes {
-            let query = match write {
-                Write::Put(Entry { key, value }) => sqlx::query(PUT).bind(key).bind(value),
-                Write::Delete(key) => sqlx::query(DELETE).bind(key),
-            };
-            query.execute(&mut *sql).await?;
+        let (puts, deletes) = transaction.split();
+        for entries in puts.chunks(ROWS_AT_ONCE) {
+            let mut put = QueryBuilder::new("INSERT OR REPLACE INTO entries (key, value) ");
+            put.push_values(entries, |mut row, entry| {
+                row.push_bind(&entry.key).push_bind(&entry.value);
+            });
+            put.build().execute(&mut *sql).await?;
+        }
+        for keys in deletes.chunks(ROWS_AT_ONCE) {
+            let mut delete = QueryBuilder::new("DELETE FROM entries WHERE key IN ");
+            delete.push_tuples(keys, |mut row, key| {
+                row.push_bind(*key);
+            });
+            delete.build().execute(&mut *sql).await?;
         }
         sql.commit().await?;
-        self.feed.publish(writes);
         Ok(Commit::Done)
-    }
-
-    fn changes(&self) -> BoxStream<'static, Arc<[Write]>> {
-        self.feed.subscribe()
     }
 }
 
@@ -115,7 +128,7 @@ impl From<sqlx::Error> for StoreError {
         match cause {
             Some((FULL, _)) => Self::Full,
             Some((CORRUPT | NOT_A_DATABASE, message)) => Self::Damaged(message),
-            _ => Self::Backend(error.into()),
+            _ => Self::backend(error),
         }
     }
 }
@@ -123,13 +136,7 @@ impl From<sqlx::Error> for StoreError {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[tokio::test]
-    async fn sqlite_keeps_the_store_contract() {
-        let dir = tempfile::tempdir().unwrap();
-        let open = async || Sqlite::open(&dir.path().join("hub.db")).await.unwrap();
-        crate::store::contract::check(open).await;
-    }
+    use crate::store::Write;
 
     #[tokio::test]
     async fn a_damaged_file_is_refused_and_left_as_it_is() {
@@ -140,8 +147,8 @@ mod tests {
         let store = Sqlite::open(&path).await.unwrap();
         let entry = |n| Write::Put(Entry { key: format!("k{n}"), value: vec![b'v'; 500] });
         let writes = (0..100).map(entry).collect();
-        let transaction = Transaction { guard: "head".into(), expected: None, writes };
-        assert_eq!(store.commit(transaction).await.unwrap(), Commit::Done);
+        let transaction = Transaction::new(Revision::default(), writes);
+        assert_eq!(store.commit(&transaction).await.unwrap(), Commit::Done);
         store.connection.into_inner().close().await.unwrap();
 
         let whole = std::fs::read(&path).unwrap();

@@ -19,6 +19,8 @@ pub enum Role {
     Viewer,
     /// Changes a tenant's apps and secrets.
     Deployer,
+    /// Runs commands inside a tenant's instances.
+    Operator,
     /// Manages a tenant's keys, certificates and settings.
     Owner,
     Admin,
@@ -29,7 +31,9 @@ impl Role {
     pub fn check_scope(self, has_tenant: bool) -> Result<(), String> {
         match (self, has_tenant) {
             (Self::Admin, true) => Err("the role admin cannot be limited to a tenant".into()),
-            (Self::Deployer | Self::Owner, false) => Err(format!("the role {self} needs a tenant")),
+            (Self::Deployer | Self::Operator | Self::Owner, false) => {
+                Err(format!("the role {self} needs a tenant"))
+            }
             _ => Ok(()),
         }
     }

@@ -1,10 +1,23 @@
 //! The bodies of the hub's HTTP API.
 
 pub mod access;
+pub mod catalog;
+pub mod components;
 pub mod consul_token;
+mod cordon;
 mod event;
+pub mod exec;
+pub mod fleet;
+pub mod instances;
+pub mod inventory;
+pub mod logs;
+pub mod plan;
+pub mod resources;
+pub mod rollout;
 mod secret;
+pub mod sign_in;
 pub mod site;
+pub mod source;
 mod trust;
 
 use std::collections::BTreeMap;
@@ -12,6 +25,7 @@ use std::fmt;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
+pub use cordon::{CordonStage, CordonView, Departure, Occupant};
 pub use event::Event;
 pub use secret::SecretView;
 use serde::{Deserialize, Serialize};
@@ -99,6 +113,8 @@ pub struct ClusterView {
     pub agents: Vec<AgentView>,
     /// As its writer reports it; null while none is connected.
     pub capacity: Option<Capacity>,
+    /// Null while the cluster takes new apps.
+    pub cordon: Option<CordonView>,
     pub created_at: DateTime<Utc>,
 }
 
@@ -124,10 +140,28 @@ pub struct AgentView {
     pub node: NodeName,
     pub writer: bool,
     pub version: String,
+    pub skew: Skew,
     pub last_seen: DateTime<Utc>,
     pub problems: Vec<String>,
     /// Unmanaged services that this node's edge leaves out in whole or in part; the first 50.
     pub refused_services: Vec<RefusedService>,
+}
+
+/// How an agent's release compares with that of the hub which answers.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum Skew {
+    None,
+    Behind,
+    Ahead,
+    /// Its version is no release number.
+    Unknown,
+}
+
+impl fmt::Display for Skew {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
 }
 
 /// The removals that a cluster is now to carry out whatever its deletion budget.
@@ -213,10 +247,24 @@ pub struct AppView {
     pub phase: Phase,
     pub message: String,
     pub urls: Vec<String>,
+    /// The claims of its environment that it is bound to.
+    #[serde(default)]
+    pub resources: Vec<AppName>,
+    pub cluster_count: usize,
+    /// How many of its clusters are in each phase.
+    #[schema(value_type = BTreeMap<String, usize>)]
+    pub phases: BTreeMap<Phase, usize>,
+    /// The 200 that are doing worst; 20 in a list of apps.
     pub clusters: Vec<AppOnCluster>,
-    /// Every cluster of the fleet. Lists of apps leave this out.
+    /// Up to 200 of the clusters that the tenant may use. Lists of apps leave this out.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub placement: Vec<Verdict>,
+    /// Absent if the newest revision went to all of its clusters at once.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<rollout::RolloutView>,
+    /// Absent unless a Git source owns the app.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub git: Option<source::Provenance>,
     pub updated_at: DateTime<Utc>,
 }
 
@@ -240,6 +288,16 @@ pub struct AppOnCluster {
     pub endpoints: Vec<Endpoint>,
 }
 
+impl AppOnCluster {
+    pub fn count_phases(clusters: &[Self]) -> BTreeMap<Phase, usize> {
+        let mut phases = BTreeMap::new();
+        for cluster in clusters {
+            *phases.entry(cluster.phase).or_default() += 1;
+        }
+        phases
+    }
+}
+
 /// What a deploy did, or with `dryRun` what it would do.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Deployment {
@@ -248,6 +306,9 @@ pub struct Deployment {
     /// False when the app was already just so.
     pub changed: bool,
     pub warnings: Vec<FieldNote>,
+    /// Only of a dry run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub plan: Option<plan::Plan>,
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -18,8 +18,12 @@ impl Generation {
     /// outranks what it signed before the restore.
     #[must_use]
     pub fn next(self, now: DateTime<Utc>) -> Self {
-        let clock = u64::try_from(now.timestamp_micros()).unwrap_or(0);
-        Self(clock.max(self.0 + 1))
+        Self::at(now).max(Self(self.0 + 1))
+    }
+
+    /// The lowest that a change at `time` can have.
+    pub fn at(time: DateTime<Utc>) -> Self {
+        Self(u64::try_from(time.timestamp_micros()).unwrap_or(0))
     }
 }
 
@@ -37,6 +41,11 @@ impl Version {
     #[must_use]
     pub fn placed_at(self, placement: Generation) -> Self {
         Self { placement, ..self }
+    }
+
+    /// The change that made this version.
+    pub fn latest(self) -> Generation {
+        self.content.max(self.placement)
     }
 }
 

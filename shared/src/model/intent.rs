@@ -20,6 +20,12 @@ pub struct Intent {
     /// For a tenant, when the last one of its name was deleted. Whatever is older was that one's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub since: Option<Version>,
+    /// The app goes back to an earlier revision, whose tasks have had their run.
+    #[serde(default, rename = "rollback", skip_serializing_if = "std::ops::Not::not")]
+    pub is_rollback: bool,
+    /// The API request that deployed an app, for the agent's log.
+    #[serde(default, rename = "request", skip_serializing_if = "Option::is_none")]
+    pub request_id: Option<String>,
     pub body: Body,
 }
 
@@ -77,11 +83,13 @@ pub enum Cause {
     Deleted,
     /// Deleted together with its volumes.
     Purged,
+    /// A claim, deleted together with its data as its policy asks.
+    Destroyed,
 }
 
 impl Intent {
     pub fn new(version: Version, body: Body) -> Self {
-        Self { version, since: None, body }
+        Self { version, since: None, is_rollback: false, request_id: None, body }
     }
 
     pub fn key(&self) -> ObjectKey {

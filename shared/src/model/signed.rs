@@ -25,7 +25,12 @@ impl Envelope {
     pub const MAX_BYTES: usize = 500 * 1024;
 
     pub fn size(&self) -> usize {
-        self.intent.get().len()
+        self.as_json().len()
+    }
+
+    /// What was signed.
+    pub fn as_json(&self) -> &str {
+        self.intent.get()
     }
 }
 

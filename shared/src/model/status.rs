@@ -27,6 +27,19 @@ pub enum Phase {
     Deleting,
 }
 
+impl Phase {
+    pub const ALL: [Self; 8] = [
+        Self::Healthy,
+        Self::Pending,
+        Self::Progressing,
+        Self::Unknown,
+        Self::Degraded,
+        Self::RolledBack,
+        Self::Failed,
+        Self::Deleting,
+    ];
+}
+
 impl fmt::Display for Phase {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
@@ -59,10 +72,17 @@ impl Condition {
         let mut parts: Vec<_> = parts.into_iter().collect();
         parts.sort_by_key(|(_, part)| Reverse(part.phase));
         let phase = parts.first()?.1.phase;
+        let mut bytes = 0;
         let reasons: Vec<_> = parts
             .iter()
             .filter(|(_, part)| part.phase == phase || part.phase != Phase::Healthy)
             .map(|(name, part)| format!("{name}: {}", part.message))
+            // Up to the first that will be cut.
+            .take_while(|reason| {
+                let has_room = bytes <= Self::MAX_MESSAGE_BYTES;
+                bytes += reason.len();
+                has_room
+            })
             .collect();
         Some(Self::new(phase, reasons.join("; ")))
     }
@@ -89,11 +109,22 @@ pub struct Status {
     pub condition: Condition,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub endpoints: Vec<Endpoint>,
+    /// Of a claim, unless the writer could not find out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resource: Option<Readiness>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Readiness {
+    /// It can be used, and its connection secret is written.
+    pub ready: bool,
+    /// It is what the intent asks for.
+    pub synced: bool,
 }
 
 impl Status {
     pub fn new(version: Version, condition: Condition) -> Self {
-        Self { version, revision: None, condition, endpoints: Vec::new() }
+        Self { version, revision: None, condition, endpoints: Vec::new(), resource: None }
     }
 
     pub fn fulfils(&self, version: Version) -> bool {

@@ -46,12 +46,30 @@ checked_type! {
 }
 
 checked_type! {
+    /// A Git repository that the hub syncs from.
+    SourceName, "source name", |text| label(text, DNS_LABEL)
+}
+
+checked_type! {
     ClusterName, "cluster name", |text| label(text, DNS_LABEL)
 }
 
 checked_type! {
     /// An agent's name within its cluster. Any host name will do: Linux allows half this length.
     NodeName, "node name", |text| word(text, 128)
+}
+
+impl TenantName {
+    const PLATFORM: &str = "platform";
+
+    /// The tenant of the services that admins run for the whole fleet.
+    pub fn platform() -> Self {
+        Self(Self::PLATFORM.to_owned())
+    }
+
+    pub fn is_platform(&self) -> bool {
+        self.0 == Self::PLATFORM
+    }
 }
 
 impl EnvName {

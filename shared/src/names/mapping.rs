@@ -23,6 +23,13 @@ text_type! {
     ServiceName
 }
 
+impl Namespace {
+    /// Where OpenTofu runs. No environment's is named like it.
+    pub fn of_platform() -> Self {
+        Self("nomadpaas".to_owned())
+    }
+}
+
 impl EnvId {
     pub fn namespace(&self) -> Namespace {
         let Self { tenant, env } = self;
@@ -83,6 +90,16 @@ impl AppId {
     pub fn of_job(namespace: &str, job: &str) -> Option<Self> {
         let (name, _component) = job.split_once("--")?;
         Some(EnvId::of_namespace(namespace)?.app(name.parse().ok()?))
+    }
+
+    /// The job in the platform's namespace that runs OpenTofu for this claim.
+    pub fn run_job(&self) -> JobId {
+        JobId(format!("{}{}", self.env_id().service_prefix(), self.name))
+    }
+
+    /// The claim that the job `job` in `namespace` would run OpenTofu for.
+    pub fn of_run_job(namespace: &str, job: &str) -> Option<Self> {
+        (namespace == Namespace::of_platform().0).then(|| job.replace("--", "/").parse().ok())?
     }
 
     /// What a proxy calls the component's ingress at `index`.

@@ -5,16 +5,18 @@ mod id;
 mod label;
 mod mapping;
 mod pattern;
+mod resource;
 mod secret;
 
 pub use host::Hostname;
 pub use id::{AppId, CertificateId, EnvId, SecretId};
 pub use label::{
     AppName, CertificateName, ClusterName, ComponentName, CsiVolumeId, EnvName, NodeName, PortName,
-    TaskName, TenantName, VolumeName,
+    SourceName, TaskName, TenantName, VolumeName,
 };
 pub use mapping::{JobId, Namespace, ServiceName};
 pub use pattern::HostPattern;
+pub use resource::{ClassName, CredentialsName, ParameterName};
 pub use secret::{EngineRole, SecretKey, SecretPath};
 
 /// Text that cannot be used as a name.

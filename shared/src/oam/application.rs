@@ -58,7 +58,7 @@ pub(super) fn read(root: Field<'_>, env: Option<&EnvName>) -> Option<Parsed> {
     Some(parsed)
 }
 
-fn metadata(metadata: &mut Object) -> Option<(AppName, Metadata)> {
+pub(super) fn metadata(metadata: &mut Object) -> Option<(AppName, Metadata)> {
     let name = metadata.required("name");
     let mut given = Metadata {
         labels: metadata.or_default("labels"),
@@ -91,5 +91,6 @@ fn spec(
     let (name, metadata) = metadata?;
     let inline_secrets = secrets.keys().cloned().collect();
     let app = Application { name, metadata, components, delivery, inline_secrets };
+    delivery::check_failover(&app, spec.field.at("policies"));
     Some(Parsed { app, origins, secrets, environments })
 }

@@ -12,7 +12,7 @@ use super::ports::ServicePort;
 use crate::model::app::{
     Component, Kind, Metadata, Placement, Scale, Source, Task, UpdateStrategy, Value,
 };
-use crate::names::{ClusterName, ComponentName};
+use crate::names::{ClusterName, ComponentName, SecretPath};
 
 /// They all have to fit on one node.
 pub(super) const MAX_TASKS: usize = 16;
@@ -54,6 +54,7 @@ impl<'a> Draft<'a> {
             host_aliases: BTreeSet::new(),
             metadata: Metadata::default(),
             mesh: None,
+            bindings: BTreeSet::new(),
         };
         Self {
             component,
@@ -181,6 +182,7 @@ impl<'a> Draft<'a> {
         for value in self.inline {
             value.lift_into(secrets);
         }
-        self.component
+        let bindings = self.component.secrets().into_iter().filter_map(SecretPath::claim).collect();
+        Component { bindings, ..self.component }
     }
 }

@@ -7,6 +7,7 @@ use secrecy::{ExposeSecret, SecretString};
 
 use super::field::Field;
 use super::object::Object;
+use super::redact::HIDDEN;
 use crate::model::app::SecretRef;
 use crate::names::{SecretKey, SecretPath};
 
@@ -30,6 +31,11 @@ pub(super) fn read<'a>(secret: &mut Object<'a>, path: Option<&SecretPath>) -> Ve
             continue;
         }
         for (key, field) in map.entries() {
+            if field.text() == Some(HIDDEN) {
+                field
+                    .error("the hub hides this value; write it here again, or use a stored secret");
+                continue;
+            }
             let value = if is_encoded { decoded(field) } else { field.read::<String>() };
             if let (Some(path), Some(key), Some(value)) =
                 (path, field.convert::<SecretKey>(key), value)

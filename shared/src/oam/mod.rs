@@ -11,6 +11,7 @@ mod diagnostic;
 mod draft;
 mod field;
 mod files;
+mod fleet;
 mod graph;
 mod inline;
 mod kind;
@@ -21,6 +22,9 @@ mod origins;
 mod ports;
 mod probe;
 mod quantity;
+mod redact;
+mod repository;
+pub mod resource;
 #[cfg(test)]
 mod schema;
 mod traits;
@@ -31,6 +35,7 @@ pub use diagnostic::{Diagnostic, Diagnostics, Location};
 pub use inline::InlineSecrets;
 pub use manifest::Manifest;
 pub use origins::Origins;
+pub use repository::{Declaration, Declared, declarations};
 
 use diagnostic::Report;
 use field::Field;
@@ -41,7 +46,10 @@ pub const MAX_DOCUMENT_BYTES: usize = 256 * 1024;
 
 /// Reads every Application in a file. There is at least one.
 pub fn parse(bytes: &[u8]) -> Result<Vec<Manifest>, Diagnostics> {
-    let documents = yaml::load(bytes)?;
+    applications(yaml::load(bytes)?)
+}
+
+fn applications(documents: Vec<yaml::Document>) -> Result<Vec<Manifest>, Diagnostics> {
     let has_application = documents.iter().any(|it| application::other_kind(&it.root).is_none());
     let mut manifests: Vec<Manifest> = Vec::new();
     let mut all = Diagnostics::default();

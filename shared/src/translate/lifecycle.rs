@@ -23,7 +23,9 @@ const RETRY_WINDOW: Seconds = Seconds(24 * 60 * 60);
 
 pub(super) fn restart(kind: &Kind) -> Restart {
     let (attempts, interval, mode) = match kind {
-        Kind::Webservice | Kind::Worker | Kind::ServiceGroup => (3, Seconds(300), "fail"),
+        Kind::Webservice | Kind::Worker | Kind::ServiceGroup | Kind::Resource(_) => {
+            (3, Seconds(300), "fail")
+        }
         // It has no other node to go to, so it keeps trying.
         Kind::Daemon => (3, Seconds(60), "delay"),
         Kind::Task(retry) | Kind::CronTask(_, retry) => {
@@ -44,7 +46,7 @@ pub(super) fn reschedule(kind: &Kind) -> Option<Reschedule> {
         max_delay: Seconds(300),
     };
     match *kind {
-        Kind::Webservice | Kind::Worker | Kind::ServiceGroup => Some(forever),
+        Kind::Webservice | Kind::Worker | Kind::ServiceGroup | Kind::Resource(_) => Some(forever),
         Kind::Daemon => None,
         Kind::Task(Retry { attempts, in_place })
         | Kind::CronTask(_, Retry { attempts, in_place }) => {

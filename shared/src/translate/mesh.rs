@@ -84,13 +84,8 @@ pub(super) fn connect(
 }
 
 fn upstream(app: &AppId, upstream: &Upstream) -> MeshUpstream {
-    let peer = AppId {
-        tenant: upstream.tenant.as_ref().unwrap_or(&app.tenant).clone(),
-        env: upstream.env.as_ref().unwrap_or(&app.env).clone(),
-        name: upstream.app.as_ref().unwrap_or(&app.name).clone(),
-    };
     MeshUpstream {
-        destination_name: peer.service(&upstream.component, None),
+        destination_name: upstream.app_for(app).service(&upstream.component, None),
         local_bind_port: upstream.port,
     }
 }

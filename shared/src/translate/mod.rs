@@ -9,6 +9,7 @@ mod lifecycle;
 mod mesh;
 mod network;
 mod placement;
+pub mod run;
 mod scaling;
 mod secrets;
 pub mod spec;
@@ -85,7 +86,9 @@ pub fn job(target: &Target, component: &Component) -> Job {
     let id = target.app.job(&component.name);
     let namespace = target.app.env_id().namespace();
     let (r#type, periodic) = match &component.kind {
-        Kind::Webservice | Kind::Worker | Kind::ServiceGroup => (JobType::Service, None),
+        Kind::Webservice | Kind::Worker | Kind::ServiceGroup | Kind::Resource(_) => {
+            (JobType::Service, None)
+        }
         Kind::Daemon => (JobType::System, None),
         Kind::Task(_) => (JobType::Batch, None),
         Kind::CronTask(schedule, _) => (JobType::Batch, Some(Periodic::from(schedule))),

@@ -29,6 +29,7 @@ pub(super) fn task(target: &Target, component: &Component, task: &Task) -> spec:
             entrypoint: command.collect(),
             args: args.collect(),
             extra_hosts: hosts(component),
+            network_mode: None,
             volumes: binds,
             mount: docker,
         })

@@ -2,6 +2,7 @@
 
 use std::io;
 
+use bytes::{Bytes, BytesMut};
 use futures_util::{SinkExt, StreamExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -10,6 +11,10 @@ use tokio_util::codec::{FramedRead, FramedWrite, LengthDelimitedCodec};
 
 /// Room for the digest of 50,000 objects, the largest message there is.
 const MAX_FRAME_BYTES: usize = 8 * 1024 * 1024;
+
+/// A hub has four streams each way to every agent, nearly all idle, so a stream keeps no larger
+/// buffer than this between frames.
+const IDLE_BYTES: usize = 128;
 
 #[derive(Debug, thiserror::Error)]
 pub enum FrameError {
@@ -33,13 +38,22 @@ impl<R: AsyncRead + Unpin> Reader<R> {
     }
 
     pub fn with_limit(stream: R, max_frame_bytes: usize) -> Self {
-        Self(FramedRead::new(stream, codec(max_frame_bytes)))
+        Self(FramedRead::with_capacity(stream, codec(max_frame_bytes), IDLE_BYTES))
     }
 
     /// Cancel-safe: a frame that has half arrived is kept for the next call.
     pub async fn receive<T: DeserializeOwned>(&mut self) -> Result<T, FrameError> {
+        self.receive_sized().await.map(|(message, _)| message)
+    }
+
+    /// The next message, and how many bytes it took.
+    pub async fn receive_sized<T: DeserializeOwned>(&mut self) -> Result<(T, usize), FrameError> {
         let frame = self.0.next().await.ok_or(FrameError::Closed)??;
-        Ok(serde_json::from_slice(&frame)?)
+        let rest = self.0.read_buffer_mut();
+        if frame.len() > IDLE_BYTES && rest.is_empty() {
+            *rest = BytesMut::with_capacity(IDLE_BYTES);
+        }
+        Ok((serde_json::from_slice(&frame)?, frame.len()))
     }
 }
 
@@ -47,12 +61,14 @@ pub struct Writer<W>(FramedWrite<W, LengthDelimitedCodec>);
 
 impl<W: AsyncWrite + Unpin> Writer<W> {
     pub fn new(stream: W) -> Self {
-        Self(FramedWrite::new(stream, codec(MAX_FRAME_BYTES)))
+        Self(FramedWrite::with_capacity(stream, codec(MAX_FRAME_BYTES), 0))
     }
 
     pub async fn send(&mut self, message: &impl Serialize) -> Result<(), FrameError> {
         let frame = serde_json::to_vec(message).expect("wire types have string keys");
-        Ok(self.0.send(bytes::Bytes::from(frame)).await?)
+        self.0.send(Bytes::from(frame)).await?;
+        *self.0.write_buffer_mut() = BytesMut::new();
+        Ok(())
     }
 }
 

@@ -3,6 +3,7 @@
 //! The agent dials out over QUIC and opens one stream for each purpose, so that none blocks
 //! another. A stream carries length-prefixed JSON frames, and its first frame is an [`Open`].
 
+mod app;
 mod frame;
 pub mod journal;
 mod request;
@@ -12,8 +13,9 @@ pub mod trust;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+pub use app::{AppRequest, Candidate, ExecRequest, Forecast, LogFrame, LogRequest, Order, Pick};
 pub use frame::{FrameError, Reader, Writer};
-pub use request::{Answer, Declined, Request};
+pub use request::{Answer, Declined, Excerpt, Request};
 use serde::{Deserialize, Serialize};
 pub use token::{InvalidToken, JoinToken, Secret};
 
@@ -27,11 +29,16 @@ use crate::seal::{SealingKey, Seed};
 /// Raised with each addition to the protocol, so that a peer is only sent what it understands.
 pub const CAPABILITY: u32 = 1;
 
-/// How often an agent reports when it has nothing to say: two may be lost before [`SILENCE`].
-pub const HEARTBEAT: Duration = Duration::from_secs(4);
+/// How often an agent reports when it has nothing to say. This is all that an idle fleet costs the
+/// hub, and leaves QUIC 9 s to send one again before [`SILENCE`].
+pub const HEARTBEAT: Duration = Duration::from_secs(6);
 
 /// After this long without a word, either side takes the other for gone.
 pub const SILENCE: Duration = Duration::from_secs(15);
+
+/// How long an agent or a replica waits for a handshake: time for QUIC to send its first packet
+/// four times.
+pub const DIAL_TIMEOUT: Duration = Duration::from_secs(8);
 
 /// The QUIC close code with which the hub turns an agent away. The close reason says why.
 pub const REFUSED: u32 = 1;

@@ -3,17 +3,41 @@
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use super::AppRequest;
 use crate::api::site::SiteRequest;
-use crate::names::EnvId;
+use crate::names::{AppId, EnvId};
 
-/// The stream's one frame from the hub. The agent's one frame is an [`Answer`].
+/// The stream's first frame from the hub. The agent's first is an [`Answer`].
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Request {
     /// The environment's Consul token, after replacing it if `rotate`. `tenant` is its owner's id.
-    ConsulToken { env: EnvId, tenant: Uuid, rotate: bool },
+    ConsulToken {
+        env: EnvId,
+        tenant: Uuid,
+        rotate: bool,
+    },
     /// About what the cluster runs in place of the hub's revisions.
     Site(SiteRequest),
+    /// A page of one of the lists in [`crate::api::inventory`].
+    Nodes(Excerpt),
+    Jobs(Excerpt),
+    Allocations(Excerpt),
+    /// `tenant` is the id of the app's owner.
+    App {
+        app: AppId,
+        tenant: Uuid,
+        request: AppRequest,
+    },
+}
+
+/// A part of one of Nomad's lists.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Excerpt {
+    /// `None` for all of them.
+    pub namespace: Option<String>,
+    pub limit: u32,
+    pub cursor: Option<String>,
 }
 
 pub type Answer<T> = Result<T, Declined>;

@@ -19,7 +19,7 @@ fn steps_refer_to_topologies_and_variants() {
     let manifest = manifest(FILE);
     assert_eq!(manifest.warnings, []);
     let mut delivery = manifest.app.delivery;
-    assert_eq!(delivery.unapplied().len(), 4, "{:?}", delivery.unapplied());
+    assert!(delivery.is_gated());
     delivery.variants[0].components.clear();
     insta::assert_snapshot!(serde_json::to_string_pretty(&delivery).unwrap());
 }

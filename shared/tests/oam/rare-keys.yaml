@@ -15,5 +15,6 @@ spec:
           - {name: c, mountPath: /c, type: hostPath, path: /c}
       traits:
         - {type: startup-probe, properties: {exec: {command: ["true"]}}}
+        - {type: binding, properties: {resource: db, env: {URL: url}, files: [{key: url, mountPath: /url}]}}
   policies:
     - {type: placement, environments: [prod], properties: {strategy: least-loaded}}

@@ -20,12 +20,7 @@ fn an_event_from_an_outage_outlives_a_crash_and_is_delivered_once_to_each_hub() 
         let (hub, [aws]) = lab.fleet([ClusterSpec::new("aws")]).await?;
         let agent = &aws.node().agent;
         acme::create(&hub).await?;
-        eventually("the tenant is provisioned", async || {
-            let tenant = hub.api.get("/tenants/acme").await?;
-            ensure!(tenant["phase"] == "healthy", "{tenant}");
-            Ok(())
-        })
-        .await?;
+        acme::await_provisioned(&hub).await?;
         let backup = Backup::take(&hub).await?;
 
         let repair_with_hub_down = async |repairs: usize| {

@@ -2,9 +2,10 @@
 
 mod confinement;
 mod journal;
+mod load;
 mod renewal;
 mod rotation;
-mod stand_in;
+pub mod stand_in;
 
 use std::fs;
 use std::path::PathBuf;

@@ -30,6 +30,7 @@ pub struct StandIn {
     pub key: Arc<KeyPair>,
     pub issued: Issued,
     pub credentials: Credentials,
+    pub version: &'static str,
     memento: Option<Blob>,
 }
 
@@ -54,7 +55,7 @@ impl StandIn {
         let (_requests, mut answers) = open(&connection, &Open::Enrol(enrol)).await?;
         match answers.receive().await? {
             Admission::Granted(issued, credentials) => {
-                Ok(Self { hub, key, issued, credentials, memento: None })
+                Ok(Self { hub, key, issued, credentials, version: "stand-in", memento: None })
             }
             Admission::Refused(reason) => bail!(reason),
         }
@@ -79,7 +80,7 @@ impl StandIn {
     }
 
     async fn greet(&mut self, connection: Connection) -> Result<Session> {
-        let hello = json!({"capability": wire::CAPABILITY, "version": "stand-in", "digest": {}});
+        let hello = json!({"capability": wire::CAPABILITY, "version": self.version, "digest": {}});
         let mut sync = open(&connection, &Open::Sync(serde_json::from_value(hello)?)).await?;
         let (mut status, _) = open(&connection, &Open::Status).await?;
         let mut trust = open(&connection, &Open::Trust(self.memento.clone())).await?;

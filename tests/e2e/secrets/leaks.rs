@@ -57,7 +57,7 @@ fn forms() -> impl Iterator<Item = String> {
     encoded.into_iter().chain([TELLTALE.to_owned()])
 }
 
-fn read_all(folder: &Path, files: &mut Vec<(String, Vec<u8>)>) -> Result<()> {
+pub fn read_all(folder: &Path, files: &mut Vec<(String, Vec<u8>)>) -> Result<()> {
     for entry in fs::read_dir(folder)? {
         let path = entry?.path();
         if path.is_dir() {

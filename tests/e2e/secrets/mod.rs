@@ -1,7 +1,7 @@
 //! Secrets, from the hub to the tasks, through Vault and through Nomad's variables.
 
 mod engines;
-mod leaks;
+pub mod leaks;
 mod neighbours;
 mod registry;
 mod scene;

@@ -8,6 +8,7 @@ mod relay;
 mod seal;
 
 pub(crate) use host::Host;
+pub use network::TEST;
 pub(crate) use relay::publish;
 pub(crate) use seal::sealed_dir;
 pub use seal::{Sealed, can_seal, released};

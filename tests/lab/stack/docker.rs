@@ -10,6 +10,7 @@ use reqwest::Client;
 use serde_json::json;
 use tokio::net::UnixStream;
 
+use super::images::{StandIn, add_program};
 use crate::sandbox::Host;
 use crate::{Daemon, Reply, api, programs};
 
@@ -81,7 +82,9 @@ impl Docker {
         self.containerd.ready(async || Ok(UnixStream::connect(&socket).await?)).await?;
 
         self.daemon.start()?;
-        let archive = root_archive(&self.host.dir.join("image")).await?;
+        let root = self.host.dir.join("image");
+        lay_out_busybox(&root).await?;
+        let archive = archive(&root).await?;
         let ping = async || Reply::to(self.client.get("http://docker/_ping")).await?.success();
         self.daemon.ready(ping).await?;
 
@@ -92,18 +95,20 @@ impl Docker {
     }
 
     pub async fn import_consul(&self) -> Result<()> {
-        let (root, consul) = (self.host.dir.join("consul-image"), programs::find("consul")?);
-        // Debian's build is linked dynamically. For a static one, ldd fails and lists nothing.
-        let mut ldd = programs::command(&programs::find("ldd")?);
-        let listing = programs::Finished::run(ldd.arg(&consul)).await?.stdout;
-        let libraries = listing.split_whitespace().filter(|word| word.starts_with('/'));
-        let files = libraries.map(|path| (Path::new(path), &path[1..]));
-        for (from, to) in files.chain([(consul.as_path(), "bin/consul")]) {
-            let to = root.join(to);
-            fs::create_dir_all(to.parent().context("it is under the root")?)?;
-            fs::copy(from, to)?;
-        }
+        let root = self.host.dir.join("consul-image");
+        add_program(&root, &programs::find("consul")?).await?;
         self.import(CONSUL_IMAGE, "ENV PATH=/bin", archive(&root).await?).await
+    }
+
+    pub async fn import_stand_in(&self, stand_in: StandIn) -> Result<()> {
+        let root = self.host.dir.join("stand-in");
+        lay_out_busybox(&root).await?;
+        let instructions = stand_in.lay_out(&root).await?;
+        let archive = archive(&root).await?;
+        // The lab's folder is in memory.
+        fs::remove_dir_all(&root)?;
+        fs::remove_file(root.with_extension("tar"))?;
+        self.import(stand_in.image(), instructions, archive).await
     }
 
     /// Runs a shell script in a container, and returns what it printed.
@@ -139,8 +144,8 @@ fn images() -> impl Iterator<Item = (&'static str, String)> {
         .chain(web)
 }
 
-/// Lays out the images' common file system in `root`, and returns it as a tar archive.
-async fn root_archive(root: &Path) -> Result<Vec<u8>> {
+/// Lays out the images' common file system in `root`.
+async fn lay_out_busybox(root: &Path) -> Result<()> {
     if root.exists() {
         // From before the node was restarted.
         fs::remove_dir_all(root)?;
@@ -154,8 +159,7 @@ async fn root_archive(root: &Path) -> Result<Vec<u8>> {
         symlink("busybox", bin.join(applet))?;
     }
     fs::write(bin.join("serve"), include_str!("serve.sh"))?;
-    fs::set_permissions(bin.join("serve"), fs::Permissions::from_mode(0o755))?;
-    archive(root).await
+    Ok(fs::set_permissions(bin.join("serve"), fs::Permissions::from_mode(0o755))?)
 }
 
 async fn archive(root: &Path) -> Result<Vec<u8>> {

@@ -3,6 +3,8 @@
 pub mod caddy;
 pub mod consul;
 pub mod docker;
+pub mod exec_relay;
+pub mod images;
 pub mod nomad;
 pub mod pebble;
 pub mod traefik;

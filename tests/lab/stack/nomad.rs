@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::docker;
+use super::exec_relay::ExecRelay;
 use crate::sandbox::Host;
 use crate::{Api, Daemon, programs};
 
@@ -63,6 +64,11 @@ impl NomadClient {
         } else {
             ("lo", "raw_exec", "raw_exec")
         };
+        let mut containers = json!({"infra_image": docker::PAUSE_IMAGE, "gc": {"image": false}});
+        let relay = ExecRelay::socket(host);
+        if relay.exists() {
+            containers["endpoint"] = format!("unix://{}", relay.display()).into();
+        }
         let config = json!({
             "client": {
                 "enabled": true,
@@ -84,7 +90,7 @@ impl NomadClient {
             },
             "plugin": [
                 {"raw_exec": {"config": {"enabled": true}}},
-                {"docker": {"config": {"infra_image": docker::PAUSE_IMAGE, "gc": {"image": false}}}},
+                {"docker": {"config": containers}},
             ],
         });
         Ok(Self {

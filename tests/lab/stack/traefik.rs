@@ -49,7 +49,10 @@ impl Traefik {
         let home = host.dir.join(role);
         let routes = home.join("dynamic");
         fs::create_dir_all(&routes)?;
-        let moved = |text: &str| text.replace("/etc/traefik", &home.to_string_lossy());
+        let moved = |text: &str| {
+            text.replace("/etc/traefik", &home.to_string_lossy())
+                .replace("/var/lib/nomadpaas-edge", &routes.to_string_lossy())
+        };
 
         let default = rcgen::generate_simple_self_signed(["default".to_owned()])?;
         fs::write(home.join("default.crt"), default.cert.pem())?;

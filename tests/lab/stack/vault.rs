@@ -1,11 +1,13 @@
 //! Vault in development mode, which keeps everything in memory and starts unsealed.
 
+use std::net::SocketAddr;
+
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
 use crate::sandbox::Host;
-use crate::{Api, Daemon};
+use crate::{Api, Daemon, TlsFiles};
 
 pub struct Vault {
     pub daemon: Daemon,
@@ -14,18 +16,33 @@ pub struct Vault {
 }
 
 impl Vault {
-    pub(crate) async fn launch(host: &Host) -> Result<Self> {
+    pub(crate) async fn launch(host: &Host, listeners: &[Value]) -> Result<Self> {
         let ([address], token) = (host.ports([8200])?, Uuid::new_v4().to_string());
-        let daemon = Daemon::new(host, "vault", "vault")
+        let mut daemon = Daemon::new(host, "vault", "vault")
             .arg("server")
             .arg("-dev")
             .arg("-dev-no-store-token")
             .option("-dev-listen-address", address.to_string())
             .option("-dev-root-token-id", &token);
+        if !listeners.is_empty() {
+            let config = json!({"listener": listeners}).to_string();
+            daemon = daemon.option("-config", host.write("vault.json", config)?);
+        }
         let api = Api::new(address, "/v1", token)?;
         daemon.start()?;
         daemon.ready(async || api.get("/sys/mounts").await).await?;
         Ok(Self { daemon, api })
+    }
+
+    /// A further listener, for holders of a certificate from the CA in `files`.
+    pub(crate) fn listener(address: SocketAddr, files: &TlsFiles) -> Value {
+        json!({"tcp": {
+            "address": address,
+            "tls_cert_file": files.certificate,
+            "tls_key_file": files.key,
+            "tls_client_ca_file": files.ca,
+            "tls_require_and_verify_client_cert": true,
+        }})
     }
 
     pub async fn seal(&self) -> Result<()> {

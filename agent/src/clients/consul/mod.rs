@@ -3,6 +3,7 @@
 mod acl;
 mod acl_login;
 mod acl_rights;
+mod address;
 mod catalog;
 mod connect;
 mod health;
@@ -20,12 +21,13 @@ pub use connect::{Action, Intention, Intentions, Leaf, ServiceIntentions, Source
 pub use health::{Check, CheckState, ServiceEntry};
 pub use leftovers::{Instance, Setting};
 pub use namespaces::Namespace;
+use nomadpaas_daemon::Sources;
 use reqwest::{RequestBuilder, Response, StatusCode};
 use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 
 use super::elements::Elements;
-use super::environment::Conventions;
+use super::environment::{Access, Conventions};
 use super::http::{ApiError, Http, TIMEOUT};
 
 type Result<T> = std::result::Result<T, ApiError>;
@@ -66,8 +68,12 @@ impl Cursor {
 }
 
 impl Consul {
-    pub fn from_env() -> anyhow::Result<Self> {
-        Http::from_env(&CONVENTIONS).map(Self)
+    pub fn new(file: &Access, sources: &mut Sources) -> anyhow::Result<Self> {
+        Http::find(&CONVENTIONS, file, sources).map(Self)
+    }
+
+    pub fn replace(&self, other: &Self) {
+        self.0.replace(&other.0);
     }
 
     #[cfg(feature = "simulation")]

@@ -44,7 +44,7 @@ struct Allocated {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
-struct Resources {
+pub(super) struct Resources {
     cpu: Cpu,
     memory: Memory,
 }
@@ -64,7 +64,7 @@ struct Memory {
 }
 
 impl Resources {
-    fn compute(&self) -> Compute {
+    pub(super) fn compute(&self) -> Compute {
         Compute { cpu_mhz: self.cpu.mhz, memory_mb: self.memory.mb }
     }
 }

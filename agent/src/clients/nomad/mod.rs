@@ -1,24 +1,32 @@
 //! Nomad's HTTP API.
 
 mod acl;
+mod allocations;
 mod capacity;
+mod drain;
 mod events;
+mod exec;
 mod identities;
+mod inventory;
 mod namespaces;
 mod nodes;
+mod plan;
 mod types;
 mod variables;
 
 pub use acl::{AgentPolicy, AgentToken};
+pub use exec::{Keyboard, Screen};
 pub use namespaces::{Capabilities, Namespace};
 pub use nodes::{HostPort, NodeAddress, Occupant};
-use nomadpaas_shared::translate::{HostVolume, Job};
+use nomadpaas_daemon::Sources;
+use nomadpaas_shared::translate::HostVolume;
+pub use plan::{Plan, Updates};
 use reqwest::{Method, RequestBuilder};
 use serde::{Deserialize, Serialize};
 pub use types::*;
 pub use variables::{Variable, WorkloadPolicy, Workloads};
 
-use super::environment::{self, Conventions};
+use super::environment::{self, Access, Conventions};
 use super::http::{ApiError, Fault, Http, optional};
 
 type Result<T> = std::result::Result<T, ApiError>;
@@ -65,11 +73,15 @@ struct Submission<J> {
 }
 
 impl Nomad {
-    pub fn from_env() -> anyhow::Result<Self> {
+    pub fn new(file: &Access, sources: &mut Sources) -> anyhow::Result<Self> {
         Ok(Self {
-            http: Http::from_env(&CONVENTIONS)?,
+            http: Http::find(&CONVENTIONS, file, sources)?,
             region: environment::process("NOMAD_REGION"),
         })
+    }
+
+    pub fn replace(&self, other: &Self) {
+        self.http.replace(&other.http);
     }
 
     #[cfg(feature = "simulation")]
@@ -140,16 +152,9 @@ impl Scoped<'_> {
         self.get(&["job", job, "evaluations"]).await
     }
 
-    /// What registering `job` would change, by name. Fails for a job that Nomad would refuse.
-    pub async fn changes(self, job: &Job) -> Result<Vec<String>> {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "PascalCase")]
-        struct Plan {
-            diff: Diff,
-        }
-        let body = Submission { job, diff: true, enforce_index: false, job_modify_index: 0 };
-        let request = self.request(Method::POST, &["job", job.id.as_str(), "plan"]).json(&body);
-        Ok(self.nomad.http.json::<Plan>(request).await?.diff.changes())
+    /// Starts a run of a periodic job now.
+    pub async fn launch(self, job: &str) -> Result<()> {
+        self.send(self.request(Method::POST, &["job", job, "periodic", "force"])).await
     }
 
     /// Registers `job` if the live one is still at `index`, which is 0 for none.
@@ -161,17 +166,15 @@ impl Scoped<'_> {
         }
     }
 
-    /// Stops the job if it is still at `index`. A `DELETE` cannot be made conditional.
-    pub async fn stop_at(self, id: &str, index: u64) -> Result<Fenced> {
+    /// Stops the job if it is still at `index`. A `DELETE` cannot be made conditional, so this
+    /// registers it again. `None` if Nomad no longer admits it, which it says before it compares.
+    pub async fn stop_at(self, id: &str, index: u64) -> Result<Option<Fenced>> {
         let job: Option<serde_json::Map<_, _>> = optional(self.get(&["job", id]).await)?;
-        let Some(mut job) = job else { return Ok(Fenced::Overtaken) };
+        let Some(mut job) = job else { return Ok(Some(Fenced::Overtaken)) };
         job.insert("Stop".into(), true.into());
         match self.register(&job, index).await {
-            // A job that Nomad would no longer admit must still be able to go.
-            Err(ApiError { fault: Fault::Refused { .. }, .. }) => {
-                self.stop(id).await.map(|()| Fenced::Done)
-            }
-            answer => answer,
+            Err(ApiError { fault: Fault::Refused { .. }, .. }) => Ok(None),
+            answer => answer.map(Some),
         }
     }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use nomadpaas_shared::model::Hash;
+use nomadpaas_shared::translate;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
@@ -54,6 +55,16 @@ impl JobStub {
     pub fn is_dead(&self) -> bool {
         self.status == "dead"
     }
+
+    /// Its ID, or for a run that of its periodic job.
+    pub fn family(&self) -> &str {
+        if self.parent_id.is_empty() { &self.id } else { &self.parent_id }
+    }
+
+    /// Whether it says that it is the platform's.
+    pub fn is_marked(&self, namespace: &str) -> bool {
+        self.meta.get(translate::OWNER_KEY) == Some(&translate::owner(namespace, self.family()))
+    }
 }
 
 impl LiveJob {
@@ -89,6 +100,11 @@ impl LiveJob {
 pub struct Allocation {
     #[serde(rename = "ID")]
     pub id: String,
+    pub namespace: String,
+    #[serde(rename = "JobID")]
+    pub job: String,
+    pub task_group: String,
+    pub node_name: String,
     pub job_version: u64,
     pub desired_status: String,
     pub client_status: String,
@@ -96,8 +112,17 @@ pub struct Allocation {
     #[serde(rename = "NextAllocation")]
     pub next: String,
     pub create_index: u64,
+    /// In nanoseconds since 1970.
+    pub create_time: i64,
+    pub deployment_status: Option<DeploymentStatus>,
     #[serde(deserialize_with = "or_default")]
     pub task_states: BTreeMap<String, TaskState>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct DeploymentStatus {
+    pub healthy: Option<bool>,
 }
 
 impl Allocation {
@@ -116,6 +141,7 @@ impl Allocation {
 pub struct TaskState {
     pub state: String,
     pub failed: bool,
+    pub restarts: u32,
     /// Oldest first.
     #[serde(deserialize_with = "or_default")]
     pub events: Vec<TaskEvent>,
@@ -156,6 +182,8 @@ pub struct PlacementFailure {
     pub constraint_filtered: BTreeMap<String, u32>,
     #[serde(deserialize_with = "or_default")]
     pub dimension_exhausted: BTreeMap<String, u32>,
+    /// How many more allocations failed in the same way.
+    pub coalesced_failures: u32,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]

@@ -7,11 +7,12 @@ mod tokens;
 
 pub use access::{JwtConfig, JwtRole};
 pub use engines::Mount;
+use nomadpaas_daemon::Sources;
 use reqwest::{Method, RequestBuilder};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::environment::{self, Conventions};
+use super::environment::{self, Access, Conventions};
 use super::http::{ApiError, Http, optional};
 
 type Result<T> = std::result::Result<T, ApiError>;
@@ -35,13 +36,19 @@ struct Answer<T> {
 }
 
 impl Vault {
-    pub fn from_env() -> anyhow::Result<Self> {
-        Http::from_env(&CONVENTIONS).map(Self)
+    pub fn new(file: &Access, sources: &mut Sources) -> anyhow::Result<Self> {
+        Http::find(&CONVENTIONS, file, sources).map(Self)
+    }
+
+    pub fn replace(&self, other: &Self) {
+        self.0.replace(&other.0);
     }
 
     /// `None` where no address is given.
-    pub fn if_configured() -> anyhow::Result<Option<Self>> {
-        environment::process(CONVENTIONS.address).map(|_| Self::from_env()).transpose()
+    pub fn if_configured(file: &Access, sources: &mut Sources) -> anyhow::Result<Option<Self>> {
+        let is_given =
+            file.address.is_some() || environment::process(CONVENTIONS.address).is_some();
+        is_given.then(|| Self::new(file, sources)).transpose()
     }
 
     fn request(&self, method: Method, path: &str) -> RequestBuilder {

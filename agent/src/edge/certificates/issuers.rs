@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use chrono::Utc;
+use nomadpaas_daemon::Sources;
 use nomadpaas_shared::certificate::Bundle;
 use nomadpaas_shared::names::{HostPattern, Hostname};
 use nomadpaas_shared::seal::Seed;
@@ -13,17 +14,17 @@ use reqwest::Url;
 use serde::Deserialize;
 
 use super::acme;
-use crate::clients::Vault;
+use crate::clients::{Access, Vault};
 
 /// With neither, nothing is ever ordered.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Issuers {
     pub vault: Option<VaultPki>,
     pub acme: Option<Acme>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct VaultPki {
     mount: String,
@@ -34,7 +35,7 @@ pub struct VaultPki {
     ttl: Option<Duration>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Acme {
     pub directory: String,
@@ -59,13 +60,13 @@ pub enum NoIssuer {
 
 impl Issuers {
     /// Finds now what would otherwise fail at the first order.
-    pub fn check(&self) -> anyhow::Result<()> {
+    pub fn check(&self, vault: &Access) -> anyhow::Result<()> {
         if let Some(VaultPki { mount, role, .. }) = &self.vault {
             ensure!(
                 !mount.is_empty() && !role.is_empty(),
                 "certificates.vault needs a mount and a role"
             );
-            Vault::from_env()?;
+            Vault::new(vault, &mut Sources::default())?;
         }
         if let Some(settings) = &self.acme {
             ensure!(
@@ -95,11 +96,16 @@ impl Issuers {
 
 impl Issuer<'_> {
     /// Each order reads the token and CA files afresh, so they can be replaced without a restart.
-    pub async fn issue(self, host: &HostPattern, account: &Seed) -> anyhow::Result<Bundle> {
+    pub async fn issue(
+        self,
+        host: &HostPattern,
+        vault: &Access,
+        account: &Seed,
+    ) -> anyhow::Result<Bundle> {
         let (chain, key) = match self {
             Self::Vault(VaultPki { mount, role, ttl, .. }) => {
-                let issued =
-                    Vault::from_env()?.issue((mount, role), &host.to_string(), *ttl).await?;
+                let vault = Vault::new(vault, &mut Sources::default())?;
+                let issued = vault.issue((mount, role), &host.to_string(), *ttl).await?;
                 (issued.certificate + "\n" + &issued.ca_chain.join("\n"), issued.private_key)
             }
             Self::Acme(settings) => acme::issue(settings, account, host.base()).await?,
@@ -165,7 +171,7 @@ mod tests {
             (&format!("{ACME}\nacme.caFile = 'missing.pem'"), "cannot read missing.pem"),
             (&format!("{ACME}\nacme.caFile = 'Cargo.toml'"), "no PEM certificate"),
         ] {
-            let error = issuers(toml).check().unwrap_err().to_string();
+            let error = issuers(toml).check(&Access::default()).unwrap_err().to_string();
             assert!(error.contains(cause), "{error}");
         }
     }

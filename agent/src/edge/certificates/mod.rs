@@ -28,6 +28,7 @@ use cache::Cache;
 use chrono::Utc;
 pub use issuers::Issuers;
 use needs::Needs;
+use nomadpaas_daemon::watchdog;
 use nomadpaas_shared::certificate::Bundle;
 use nomadpaas_shared::model::intent::AppIntent;
 use nomadpaas_shared::model::status::{Condition, Phase};
@@ -99,9 +100,16 @@ impl Certificates {
 
 /// Keeps [`Agent::certificates`] current.
 pub async fn maintain(agent: &Agent) -> Infallible {
-    let responder = match agent.config.issuers.acme {
-        Some(_) => agent.board.outcome("challenges", Responder::bind(agent).await),
-        None => None,
+    let start = |has_acme| maintain_with(agent, has_acme);
+    agent.config.live.drive_on(|live| live.issuers.acme.is_some(), start).await
+}
+
+async fn maintain_with(agent: &Agent, has_acme: bool) -> Infallible {
+    let responder = if has_acme {
+        agent.board.outcome("challenges", Responder::bind(agent).await)
+    } else {
+        agent.board.clear("challenges");
+        None
     };
     let address = responder.as_ref().map(|responder| responder.address);
     let respond = async {
@@ -112,8 +120,8 @@ pub async fn maintain(agent: &Agent) -> Infallible {
     };
     tokio::select! {
         never = respond => never,
-        never = shelf::follow(agent) => never,
-        never = publish(agent, address) => never,
+        never = watchdog::watch("shelf", shelf::follow(agent)) => never,
+        never = watchdog::watch("certificates", publish(agent, address)) => never,
     }
 }
 
@@ -133,7 +141,7 @@ async fn publish(agent: &Agent, responder: Option<SocketAddr>) -> Infallible {
             served: Some(served.into_iter().map(|bundle| Arc::new(bundle.into())).collect()),
             responder,
             conditions: choice::conditions(
-                &agent.config.issuers,
+                &agent.config.live.load().issuers,
                 &needs,
                 &held,
                 shelf,
@@ -148,7 +156,7 @@ async fn publish(agent: &Agent, responder: Option<SocketAddr>) -> Infallible {
         tokio::select! {
             _ = new_intents.next() => {}
             _ = new_shelf.next() => {}
-            () = sleep(RECHECK) => {}
+            () = watchdog::waiting(sleep(RECHECK)) => {}
         }
     }
 }

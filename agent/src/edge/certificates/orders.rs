@@ -12,7 +12,7 @@ use nomadpaas_shared::names::HostPattern;
 use tokio::time::sleep;
 
 use super::data_key;
-use super::issuers::Issuer;
+use super::issuers::{Issuer, Issuers};
 use super::needs::Needs;
 use super::plan::{self, Action, Step};
 use super::shelf::{self, Attempts, Issued, Record, Slot};
@@ -32,7 +32,13 @@ const LONGEST_SLEEP: Duration = Duration::from_mins(1);
 /// After a step, its host rests until this agent's view of the shelf has caught up.
 const REST: Duration = Duration::from_secs(1);
 
+/// An order that a change of issuers cuts short is tried again, like one that a crash did.
 pub async fn order(records: &Records<'_>) -> Infallible {
+    let start = async |issuers| order_from(records, &issuers).await;
+    records.agent.config.live.drive_on(|live| live.issuers.clone(), start).await
+}
+
+async fn order_from(records: &Records<'_>, issuers: &Issuers) -> Infallible {
     let agent = records.agent;
     let (mut new_intents, mut new_shelf) = (agent.ledger.intents.follow(), agent.shelf.follow());
     let (mut busy, mut running) = (BTreeSet::new(), FuturesUnordered::new());
@@ -40,7 +46,7 @@ pub async fn order(records: &Records<'_>) -> Infallible {
         let mut pause = LONGEST_SLEEP;
         if let Some(shelf) = &*agent.shelf.load() {
             let needs = Needs::new(&agent.ledger.intents.load(), data_key(agent));
-            for step in plan::steps(&agent.config.issuers, &needs, shelf) {
+            for step in plan::steps(issuers, &needs, shelf) {
                 if let Ok(wait) = (step.due - Utc::now()).to_std() {
                     pause = pause.min(wait);
                 } else if busy.len() < PARALLEL_STEPS && busy.insert(step.host.clone()) {
@@ -88,7 +94,11 @@ async fn attempt(
     record.attempts = Some(attempts.clone());
     let index = shelf::swap(records, host, index, Some(&record)).await?;
 
-    match issuer.issue(host, &records.agent.identity.enrolment.credentials.acme_key).await {
+    let (agent, live) = (records.agent, records.agent.config.live.load());
+    match issuer
+        .issue(host, &live.servers.vault, &agent.identity.enrolment.credentials.acme_key)
+        .await
+    {
         Ok(bundle) => {
             tracing::info!(%host, %issuer, until = %bundle.summary.not_after, "got a certificate");
             let (host, issuer, at) = (host.clone(), issuer.to_string(), Utc::now());

@@ -19,7 +19,7 @@ use crate::api::extract::{self, Path};
 use crate::api::problem::Reason;
 use crate::auth::Caller;
 use crate::auth::policy::{Need, OWNERS_SETTINGS};
-use crate::error::{Refusal, Result};
+use crate::error::{Error, Refusal, Result};
 use crate::state::{Actor, Origin, Rider, TenantRecord, World};
 
 /// How much of a path, and of a reason, an event quotes.
@@ -62,6 +62,10 @@ pub async fn apply(
     request: Request,
     next: Next,
 ) -> Response {
+    // First of all, since another replica may just have made or revoked the caller's key.
+    if let Err(error) = gate.hub.state.catch_up().await {
+        return Error::from(error).into_response();
+    }
     let route = Route {
         template: matched.as_str().trim_start_matches(PREFIX).replace("{*", "{"),
         // A path that cannot be read names no tenant, and its handler will say so.
@@ -74,14 +78,14 @@ pub async fn apply(
 
     let (caller, response) = match caller {
         Ok(caller) => {
-            let response = match gate.limits.check_caller(&caller) {
+            let response = match gate.limits.load().check_caller(&caller) {
                 Ok(()) => admit(&gate, &caller, actor.clone(), &route, request, next).await,
                 Err(limited) => Ok(limited.into_response()),
             };
             (Some(caller), response.into_response())
         }
         Err(error) => {
-            (None, gate.limits.check_failure(origin.address).map(|()| error).into_response())
+            (None, gate.limits.load().check_failure(origin.address).map(|()| error).into_response())
         }
     };
 
@@ -104,7 +108,7 @@ async fn identify(gate: &Gate, headers: &HeaderMap) -> Result<Caller> {
         let detail = "send a key as `X-API-Key: KEY` or `Authorization: Bearer KEY`";
         Refusal::Unauthenticated.because(detail)
     })?;
-    gate.authenticator.identify(&gate.hub.state, secret.trim()).await
+    gate.authenticator.load().identify(&gate.hub.state, secret.trim()).await
 }
 
 fn presented(headers: &HeaderMap) -> Option<&str> {

@@ -25,7 +25,7 @@ use super::{Gate, attach};
 use crate::api::extract;
 use crate::auth::Caller;
 use crate::error::{Error, Refusal, Result};
-use crate::state::{Actor, Draft, Receipt, Rider};
+use crate::state::{Actor, Draft, Lookout, Receipt, Rider, World};
 
 pub const REPLAYED: HeaderName = HeaderName::from_static("idempotent-replayed");
 
@@ -71,6 +71,8 @@ struct Claim {
     gate: Arc<Gate>,
     id: Hash,
     request: Hash,
+    /// For the same request at another replica, where this one's [`InFlight`] does not count.
+    rival: Arc<Lookout>,
 }
 
 pub async fn apply(
@@ -84,7 +86,7 @@ pub async fn apply(
         return Ok(next.run(request).await);
     };
     let body = extract::peek(&mut request).await?;
-    let claim = Arc::new(Claim::take(gate, id, fingerprint(&request, &body))?);
+    let claim = Arc::new(Claim::take(gate, id, fingerprint(&request, &body)).await?);
     if let Some(response) = claim.replay().await? {
         return Ok(response);
     }
@@ -116,12 +118,12 @@ fn fingerprint(request: &Request, body: &[u8]) -> Hash {
 }
 
 impl Claim {
-    fn take(gate: Arc<Gate>, id: Hash, request: Hash) -> Result<Self> {
+    async fn take(gate: Arc<Gate>, id: Hash, request: Hash) -> Result<Self> {
+        let rival = gate.hub.state.look_out_for_receipt(id).await;
         if !gate.in_flight.lock().insert(id) {
-            let detail = "a request with this Idempotency-Key is still running; try again shortly";
-            return Err(Refusal::Conflict.because(detail));
+            return Err(still_running());
         }
-        Ok(Self { gate, id, request })
+        Ok(Self { gate, id, request, rival })
     }
 
     /// The answer that the request got before, if it has been here before.
@@ -181,6 +183,10 @@ impl Claim {
 }
 
 impl Rider for Claim {
+    fn before(&self, _: &World) -> Result<()> {
+        if self.rival.has_fired() { Err(still_running()) } else { Ok(()) }
+    }
+
     fn after(&self, draft: &mut Draft) {
         if !draft.is_empty() {
             draft.put_receipt(self.id, &self.receipt(None));
@@ -192,6 +198,11 @@ impl Drop for Claim {
     fn drop(&mut self) {
         self.gate.in_flight.lock().remove(&self.id);
     }
+}
+
+fn still_running() -> Error {
+    Refusal::Conflict
+        .because("a request with this Idempotency-Key is still running; try again shortly")
 }
 
 fn lost() -> Error {

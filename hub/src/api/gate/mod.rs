@@ -14,34 +14,50 @@ use std::time::Duration;
 use audit::Audit;
 use axum::extract::Request;
 use axum::middleware::from_fn_with_state;
-use chrono::{TimeDelta, Utc};
 pub use conditions::Kind;
 use idempotency::InFlight;
 pub use idempotency::REPLAYED;
 use limits::Limits;
+use nomadpaas_daemon::snapshot::Snapshot;
 use tokio::time::sleep;
 use utoipa_axum::router::OpenApiRouter;
 
 use super::ApiSettings;
-use crate::Hub;
 use crate::auth::Authenticator;
-use crate::error::Result;
+use crate::retention::Retention;
 use crate::state::{Actor, Rider};
+use crate::{Hub, metrics};
 
 pub struct Gate {
     pub(super) hub: Arc<Hub>,
-    pub(super) settings: ApiSettings,
-    authenticator: Authenticator,
-    limits: Limits,
+    pub(super) settings: Snapshot<ApiSettings>,
+    pub(super) authenticator: Snapshot<Authenticator>,
+    limits: Snapshot<Limits>,
     audit: Audit,
     in_flight: InFlight,
 }
 
 impl Gate {
     pub fn new(hub: Arc<Hub>, authenticator: Authenticator, settings: ApiSettings) -> Arc<Self> {
-        let (limits, audit) = (Limits::new(&settings), Audit::default());
-        let in_flight = InFlight::default();
-        Arc::new(Self { hub, settings, authenticator, limits, audit, in_flight })
+        Arc::new(Self {
+            hub,
+            authenticator: Snapshot::new(authenticator),
+            limits: Snapshot::new(Limits::new(&settings)),
+            settings: Snapshot::new(settings),
+            audit: Audit::default(),
+            in_flight: InFlight::default(),
+        })
+    }
+
+    /// For each request from now on. What callers have used of an unchanged limit still counts.
+    pub fn reconfigure(&self, authenticator: Authenticator, settings: ApiSettings) {
+        let rates = |it: &ApiSettings| (it.rate_limit, it.admin_rate_limit);
+        if rates(&settings) != rates(&self.settings.load()) {
+            self.limits.store(Limits::new(&settings));
+        }
+        authenticator.inherit(&self.authenticator.load());
+        self.authenticator.store(authenticator);
+        self.settings.store(settings);
     }
 
     /// Handlers behind the gate find an [`Actor`] and a [`crate::auth::Caller`] in their request.
@@ -60,23 +76,18 @@ impl Gate {
         let summing_up = async {
             loop {
                 sleep(Duration::from_mins(1)).await;
-                self.limits.forget_idle();
+                self.limits.load().forget_idle();
                 self.audit.sum_up();
             }
         };
-        let sweeping = async {
-            loop {
-                sleep(Duration::from_mins(10)).await;
-                if let Err(error) = self.sweep().await {
-                    tracing::error!("cannot delete old events and receipts: {error}");
-                }
-            }
-        };
+        let retention =
+            |it: &ApiSettings| Retention { events: it.keep_events, removals: it.keep_removals };
         tokio::select! {
-            never = self.authenticator.run() => never,
+            never = self.authenticator.drive(|it| async move { it.run().await }) => never,
             never = self.audit.run(&self.hub.state) => never,
             never = summing_up => never,
-            never = sweeping => never,
+            never = self.settings.drive_on(retention, |it| it.enforce(&self.hub)) => never,
+            never = metrics::count_events(&self.hub.state) => never,
         }
     }
 
@@ -84,15 +95,6 @@ impl Gate {
     pub(super) async fn flush(&self) {
         self.audit.sum_up();
         self.audit.store(&self.hub.state).await;
-    }
-
-    async fn sweep(&self) -> Result<()> {
-        let (state, now) = (&self.hub.state, Utc::now());
-        let age = TimeDelta::from_std(self.settings.keep_events).ok();
-        if let Some(cutoff) = age.and_then(|age| now.checked_sub_signed(age)) {
-            state.drop_events(cutoff).await?;
-        }
-        state.drop_receipts(now).await
     }
 }
 

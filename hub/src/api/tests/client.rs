@@ -75,8 +75,8 @@ impl Api {
         let keys = Keys::for_tests();
         let store = Sqlite::open(&dir.path().join("hub.db")).await.unwrap();
         let state = State::load(Box::new(store), keys.authority.pin()).await.unwrap();
-        let (fleet, advertise, strategy) = Default::default();
-        let hub = Hub { state, fleet, keys, advertise, strategy };
+        let (fleet, gitops, advertise, strategy) = Default::default();
+        let hub = Hub { state, fleet, keys, gitops, advertise, strategy };
         let authenticator = Authenticator::new(&KEY.into(), None).unwrap();
         let gate = Gate::new(Arc::new(hub), authenticator, toml::from_str(settings).unwrap());
         Self { router: api::router(api::routes().merge(more), &gate), gate, dir }

@@ -140,3 +140,23 @@ async fn a_key_that_is_revoked_while_its_body_arrives_changes_nothing() {
     assert_eq!(response.status(), 401);
     assert_eq!(api.call("GET /tenants/acme/apps/shop", "").await.0, 404);
 }
+
+#[tokio::test]
+async fn only_an_admin_reaches_the_consul_token_of_a_cluster_that_the_tenant_may_not_use() {
+    let api = Api::new().await;
+    let owner = api.key("acme", "owner").await;
+    assert_eq!(api.call("POST /clusters", r#"{"name":"gcp"}"#).await.0, 201);
+    assert_eq!(
+        api.call("PATCH /tenants/acme", r#"{"placement":{"clusters":["gcp"]}}"#).await.0,
+        200
+    );
+    for route in ["GET /tenants/acme/consul-token", "POST /tenants/acme/consul-token/rotate"] {
+        for (key, cluster, status, words) in [
+            (&*owner, "aws", 403, "aws is not one of the tenant's clusters"),
+            (&*owner, "gcp", 503, "its writer is not connected"),
+            (KEY, "aws", 503, "its writer is not connected"),
+        ] {
+            api.call_as(key, &format!("{route}?cluster={cluster}"), "").await.assert(status, words);
+        }
+    }
+}

@@ -11,7 +11,7 @@ use super::client::{Api, KEY};
 const ROUTES: &[(&[&str], &[&str])] = &[
     (
         &["viewer", "deployer", "owner", "fleet viewer", "other tenant"],
-        &["GET /whoami", "GET /tenants", "GET /events"],
+        &["GET /whoami", "GET /tenants", "GET /apps", "GET /events"],
     ),
     (
         &["viewer", "deployer", "owner", "fleet viewer"],
@@ -19,26 +19,58 @@ const ROUTES: &[(&[&str], &[&str])] = &[
             "GET /tenants/{tenant}",
             "GET /tenants/{tenant}/apps",
             "GET /tenants/{tenant}/apps/{app}",
+            "GET /tenants/{tenant}/apps/{app}/clusters",
+            "GET /tenants/{tenant}/apps/{app}/placement",
+            "GET /tenants/{tenant}/apps/{app}/revisions",
+            "GET /tenants/{tenant}/apps/{app}/revisions/{revision}",
+            "GET /tenants/{tenant}/apps/{app}/diff",
+            "GET /tenants/{tenant}/apps/{app}/instances",
+            "GET /tenants/{tenant}/apps/{app}/logs",
+            "GET /tenants/{tenant}/apps/{app}/components",
             "GET /tenants/{tenant}/certificates",
             "GET /tenants/{tenant}/certificates/{name}",
             "GET /tenants/{tenant}/secrets",
             "GET /tenants/{tenant}/secrets/{path}",
+            "GET /tenants/{tenant}/sources",
+            "GET /tenants/{tenant}/sources/{name}",
         ],
     ),
     (
         &["deployer", "owner"],
         &[
             "POST /tenants/{tenant}/apps",
+            "POST /tenants/{tenant}/apps/{app}/restart",
+            "POST /tenants/{tenant}/apps/{app}/scale",
+            "POST /tenants/{tenant}/apps/{app}/run",
             "DELETE /tenants/{tenant}/apps/{app}",
             "POST /tenants/{tenant}/apps/{app}/promote",
+            "POST /tenants/{tenant}/apps/{app}/rollback",
+            "POST /tenants/{tenant}/apps/{app}/rollout/pause",
+            "POST /tenants/{tenant}/apps/{app}/rollout/resume",
+            "POST /tenants/{tenant}/apps/{app}/rollout/abort",
             "PUT /tenants/{tenant}/secrets/{path}",
             "DELETE /tenants/{tenant}/secrets/{path}",
+            "POST /tenants/{tenant}/sources/{name}/sync",
         ],
     ),
+    (
+        &["viewer", "deployer", "owner", "fleet viewer", "other tenant"],
+        &["GET /resources", "GET /classes", "GET /classes/{class}"],
+    ),
+    (
+        &["viewer", "deployer", "owner", "fleet viewer"],
+        &["GET /tenants/{tenant}/resources", "GET /tenants/{tenant}/resources/{resource}"],
+    ),
+    (
+        &["deployer", "owner"],
+        &["POST /tenants/{tenant}/resources", "DELETE /tenants/{tenant}/resources/{resource}"],
+    ),
+    (&[], &["POST /classes", "DELETE /classes/{class}"]),
     (
         &["owner"],
         &[
             "PATCH /tenants/{tenant}",
+            "GET /tenants/{tenant}/apps/{app}/exec",
             "PUT /tenants/{tenant}/certificates/{name}",
             "DELETE /tenants/{tenant}/certificates/{name}",
             "GET /tenants/{tenant}/consul-token",
@@ -46,9 +78,29 @@ const ROUTES: &[(&[&str], &[&str])] = &[
             "GET /tenants/{tenant}/keys",
             "POST /tenants/{tenant}/keys",
             "DELETE /tenants/{tenant}/keys/{name}",
+            "POST /tenants/{tenant}/sources",
+            "PATCH /tenants/{tenant}/sources/{name}",
+            "DELETE /tenants/{tenant}/sources/{name}",
         ],
     ),
-    (&["fleet viewer"], &["GET /fleet", "GET /clusters", "GET /clusters/{cluster}"]),
+    (
+        &["viewer", "deployer", "owner", "fleet viewer", "other tenant"],
+        &["GET /catalog", "GET /catalog/backstage.yaml"],
+    ),
+    (
+        &["fleet viewer"],
+        &["GET /fleet", "GET /fleet/summary", "GET /clusters", "GET /clusters/{cluster}"],
+    ),
+    (
+        &["fleet viewer"],
+        &[
+            "GET /clusters/{cluster}/nodes",
+            "GET /clusters/{cluster}/jobs",
+            "GET /clusters/{cluster}/allocations",
+            "GET /sources",
+            "GET /sources/{name}",
+        ],
+    ),
     (
         &[],
         &[
@@ -57,6 +109,9 @@ const ROUTES: &[(&[&str], &[&str])] = &[
             "POST /clusters",
             "PATCH /clusters/{cluster}",
             "DELETE /clusters/{cluster}",
+            "POST /clusters/{cluster}/cordon",
+            "POST /clusters/{cluster}/uncordon",
+            "POST /clusters/{cluster}/drain",
             "POST /clusters/{cluster}/join-tokens",
             "POST /clusters/{cluster}/removals/confirm",
             "GET /clusters/{cluster}/agents",
@@ -72,6 +127,10 @@ const ROUTES: &[(&[&str], &[&str])] = &[
             "GET /keys",
             "POST /keys",
             "DELETE /keys/{name}",
+            "POST /sources",
+            "PATCH /sources/{name}",
+            "DELETE /sources/{name}",
+            "POST /sources/{name}/sync",
         ],
     ),
 ];
@@ -90,7 +149,15 @@ async fn documented(api: &Api) -> Vec<(String, &'static [&'static str])> {
             }
         }
     }
-    let public = ["GET /healthz", "GET /readyz"].map(String::from);
+    let public = [
+        "GET /healthz",
+        "GET /metrics",
+        "GET /readyz",
+        "GET /auth/oidc",
+        "POST /auth/oidc/token",
+        "POST /hooks/git/{id}",
+    ]
+    .map(String::from);
     assert_eq!(unknown, public.into(), "say in ROUTES who may call a new route");
     routes
 }

@@ -1,4 +1,4 @@
-//! The provider's signing keys. One task fetches them, and requests only ever wake it.
+//! The provider's keys and endpoints. One task fetches them, and requests only ever wake it.
 
 use std::convert::Infallible;
 use std::time::Duration;
@@ -7,7 +7,7 @@ use anyhow::{Context, ensure};
 use jsonwebtoken::jwk::{Jwk, KeyAlgorithm, PublicKeyUse};
 use jsonwebtoken::{DecodingKey, Header};
 use reqwest::redirect::Policy;
-use reqwest::{Certificate, Client, Url};
+use reqwest::{Certificate, Client, Response, Url};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::{Notify, watch};
@@ -30,18 +30,27 @@ const MAX_DOCUMENT_BYTES: usize = 1 << 20;
 pub struct Jwks {
     issuer: String,
     issuer_is_local: bool,
-    client: Client,
+    pub(super) client: Client,
     cache: watch::Sender<Cache>,
     wanted: Notify,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Cache {
     keys: Vec<Key>,
+    endpoints: Option<Endpoints>,
     /// The last fetch succeeded.
     is_current: bool,
 }
 
+/// What the code flow needs, and a provider for machines may lack.
+#[derive(Clone)]
+pub struct Endpoints {
+    pub authorization: Url,
+    pub token: Url,
+}
+
+#[derive(Clone)]
 struct Key {
     id: Option<String>,
     algorithm: Option<KeyAlgorithm>,
@@ -52,6 +61,8 @@ struct Key {
 struct Discovery {
     issuer: String,
     jwks_uri: String,
+    authorization_endpoint: Option<String>,
+    token_endpoint: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -86,6 +97,12 @@ impl Jwks {
         })
     }
 
+    pub fn inherit(&self, old: &Self) {
+        if self.issuer == old.issuer {
+            self.cache.send_replace(old.cache.borrow().clone());
+        }
+    }
+
     /// The keys that may have signed a token with this header. If there is none, the provider may
     /// have a new one, so this waits for the next fetch.
     pub async fn keys_for(&self, header: &Header) -> Result<Vec<DecodingKey>> {
@@ -103,11 +120,22 @@ impl Jwks {
         Err(Refusal::Unavailable.because("the hub cannot fetch the OIDC provider's keys"))
     }
 
+    pub async fn endpoints(&self) -> Result<Endpoints> {
+        let mut cache = self.cache.subscribe();
+        if cache.borrow_and_update().endpoints.is_none() {
+            self.wanted.notify_one();
+            let _ = timeout(PATIENCE, cache.changed()).await;
+        }
+        let endpoints = cache.borrow().endpoints.clone();
+        let unknown = "the hub cannot learn from the OIDC provider where to sign in";
+        endpoints.ok_or_else(|| Refusal::Unavailable.because(unknown))
+    }
+
     /// Fetches the keys now and then, and when one is missed, but never twice within `pause`.
     pub async fn follow(&self, pause: Duration) -> Infallible {
         loop {
             match self.fetch().await {
-                Ok(keys) => drop(self.cache.send_replace(Cache { keys, is_current: true })),
+                Ok(cache) => drop(self.cache.send_replace(cache)),
                 Err(error) => {
                     tracing::warn!("cannot fetch the OIDC keys, and keeps those it has: {error:#}");
                     self.cache.send_modify(|cache| cache.is_current = false);
@@ -118,28 +146,41 @@ impl Jwks {
         }
     }
 
-    async fn fetch(&self) -> anyhow::Result<Vec<Key>> {
+    async fn fetch(&self) -> anyhow::Result<Cache> {
         let base = self.issuer.trim_end_matches('/');
-        let Discovery { issuer, jwks_uri } =
+        let Discovery { issuer, jwks_uri, authorization_endpoint, token_endpoint } =
             self.get(format!("{base}/.well-known/openid-configuration").parse()?).await?;
         ensure!(issuer == self.issuer, "the provider calls itself {issuer:?}; correct oidc.issuer");
         let url: Url = jwks_uri.parse().context("the provider's jwks_uri is no URL")?;
-        let is_safe = url.scheme() == "https" || (self.issuer_is_local && is_local(&url));
-        ensure!(is_safe, "the provider's keys at {url} are not served over TLS");
+        ensure!(self.is_safe(&url), "the provider's keys at {url} are not served over TLS");
         let KeySet { keys } = self.get(url).await?;
-        Ok(keys.into_iter().filter_map(Key::read).collect())
+        let safe = |url: Option<String>| url?.parse().ok().filter(|url| self.is_safe(url));
+        let endpoints = safe(authorization_endpoint).zip(safe(token_endpoint));
+        Ok(Cache {
+            keys: keys.into_iter().filter_map(Key::read).collect(),
+            endpoints: endpoints.map(|(authorization, token)| Endpoints { authorization, token }),
+            is_current: true,
+        })
+    }
+
+    fn is_safe(&self, url: &Url) -> bool {
+        url.scheme() == "https" || (self.issuer_is_local && is_local(url))
     }
 
     async fn get<T: DeserializeOwned>(&self, url: Url) -> anyhow::Result<T> {
-        let mut response = self.client.get(url.clone()).send().await?;
+        let response = self.client.get(url.clone()).send().await?;
         ensure!(response.status().is_success(), "{url} answered {}", response.status());
-        let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await? {
-            body.extend(chunk);
-            ensure!(body.len() <= MAX_DOCUMENT_BYTES, "{url} is larger than 1 MiB");
-        }
-        serde_json::from_slice(&body).with_context(|| format!("cannot read {url}"))
+        read(response).await
     }
+}
+
+pub async fn read<T: DeserializeOwned>(mut response: Response) -> anyhow::Result<T> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        body.extend(chunk);
+        ensure!(body.len() <= MAX_DOCUMENT_BYTES, "{} is larger than 1 MiB", response.url());
+    }
+    serde_json::from_slice(&body).with_context(|| format!("cannot read {}", response.url()))
 }
 
 impl Cache {

@@ -1,5 +1,6 @@
 //! Callers who bring a JWT from an OpenID Connect provider.
 
+mod code_flow;
 #[cfg(test)]
 mod issuer;
 mod jwks;
@@ -10,12 +11,13 @@ mod tests;
 use std::time::Duration;
 
 use chrono::DateTime;
+pub use code_flow::CodeFlow;
 use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::{AlgorithmFamily, Validation};
 use jwks::Jwks;
 use serde::Deserialize;
 use serde_json::{Map, Value};
-pub use settings::OidcSettings;
+pub use settings::{OidcSettings, is_local};
 
 use super::{Caller, Credential, Grant};
 use crate::error::{Error, Refusal, Result};

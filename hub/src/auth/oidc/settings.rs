@@ -10,7 +10,7 @@ use reqwest::Url;
 use serde::Deserialize;
 use uuid::Uuid;
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Clone, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct OidcSettings {
     /// Exactly as in the tokens' `iss`.
@@ -23,6 +23,14 @@ pub struct OidcSettings {
     #[serde(default = "groups")]
     pub groups_claim: String,
     pub roles: Vec<Mapping>,
+    /// The public client that the dashboard signs in as.
+    pub client_id: Option<String>,
+    #[serde(default = "scopes")]
+    pub scopes: Vec<String>,
+}
+
+fn scopes() -> Vec<String> {
+    ["openid", "profile", "email"].map(String::from).into()
 }
 
 fn subject() -> String {
@@ -34,7 +42,7 @@ fn groups() -> String {
 }
 
 /// The role that a group's members have.
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Mapping {
     pub group: String,

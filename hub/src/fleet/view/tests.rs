@@ -105,3 +105,35 @@ async fn the_end_of_an_old_connection_leaves_its_successor_alone() {
     drop(old);
     assert_eq!(state(&fleet, &draft), ClusterState::Online);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_hub_that_has_just_started_calls_no_cluster_offline() {
+    let (draft, fleet) = (draft(), Fleet::default());
+    assert_eq!(state(&fleet, &draft), ClusterState::Degraded);
+    tokio::time::advance(SILENCE).await;
+    assert_eq!(state(&fleet, &draft), ClusterState::Offline);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_heartbeat_keeps_a_cluster_online_and_wakes_nobody() {
+    let (draft, fleet) = (draft(), Fleet::default());
+    let (writer, heard) = (connect(&fleet, &draft, "n1", true), fleet.watch());
+    tokio::time::advance(SILENCE).await;
+    writer.report(Report::default()).unwrap();
+    assert_eq!(state(&fleet, &draft), ClusterState::Online);
+    assert!(!heard.has_changed().unwrap());
+}
+
+#[tokio::test]
+async fn an_agent_may_replace_its_statuses_without_end_but_not_add_to_them() {
+    let (draft, fleet) = (draft(), Fleet::default());
+    let writer = connect(&fleet, &draft, "n1", true);
+    let report = |app: usize| {
+        let condition = Condition { phase: Phase::Failed, message: "x".repeat(1 << 20) };
+        let status = Status::new(nomadpaas_shared::model::Generation(1).into(), condition);
+        let subject = Subject::Routes(format!("acme/default/a{app}").parse().unwrap());
+        writer.report(Report { health: None, statuses: vec![(subject, Some(status))] })
+    };
+    assert!((0..100).all(|_| report(0).is_ok()));
+    assert_eq!((0..100).position(|app| report(app).is_err()), Some(63));
+}

@@ -2,6 +2,7 @@ use nomadpaas_shared::model::intent::Body;
 use nomadpaas_shared::model::signed::Verified;
 
 use super::*;
+use crate::error::Error;
 use crate::service::clusters;
 use crate::service::fixtures::{
     self, confirm_all, deploy_to, document, draft, new_tenant, shop, wanted,

@@ -1,11 +1,14 @@
-//! Something outdated on a cluster where the hub did not know that it was.
+//! Something on a cluster where the hub did not know that it was, and does not want it.
 
-use nomadpaas_shared::model::intent::{Body, Cause};
+use nomadpaas_shared::model::Version;
+use nomadpaas_shared::model::app::Topology;
+use nomadpaas_shared::model::intent::{Body, Cause, ObjectKey};
 use nomadpaas_shared::model::signed::Verified;
-use nomadpaas_shared::names::ClusterName;
+use nomadpaas_shared::names::{AppId, ClusterName, EnvId};
+use nomadpaas_shared::wire::Digest;
 
-use crate::service::removals;
-use crate::state::Draft;
+use crate::service::{intents, removals};
+use crate::state::{About, App, Draft, World};
 
 /// A deletion that someone asked for reaches the cluster after all. No other removal is made up.
 pub fn settle(draft: &mut Draft, cluster: &ClusterName, held: &Verified) {
@@ -21,11 +24,84 @@ pub fn settle(draft: &mut Draft, cluster: &ClusterName, held: &Verified) {
     } else if let Body::Removal(removal) = &held.body {
         removals::remove(draft, &key, [cluster], held.version, removal.cause);
         super::keep_forced(draft, removal, held.version);
+    } else if let Body::App(app) = &held.body {
+        settle_revision(draft, &app.id, cluster, held.version);
+    }
+}
+
+/// Sees to the clusters that ran an app `before` a revision was taken back, and that it leaves out.
+pub fn settle_passed_over(draft: &mut Draft, before: &World, id: &AppId, holder: &ClusterName) {
+    let Some(old) = before.apps.get(id).filter(|old| !old.deleting) else { return };
+    let key = ObjectKey::App(id.clone());
+    for cluster in before.placement(old).clusters().into_iter().filter(|it| *it != holder) {
+        let ran = intents::wanted(before, cluster, &key).map(intents::Wanted::version);
+        if let Some(ran) = ran.filter(|ran| is_unaccounted(draft, cluster, &key, *ran)) {
+            settle_revision(draft, id, cluster, ran);
+        }
+    }
+}
+
+/// The hub's labels may be as old as its backup. So a revision goes from a cluster that it does not
+/// select only if someone saw to that after it was placed.
+fn settle_revision(draft: &mut Draft, id: &AppId, cluster: &ClusterName, held: Version) {
+    let app = draft.apps.get(id).filter(|app| was_deselected(draft, app, cluster, held));
+    if let Some(newest) = app.map(|app| app.version) {
+        let version = newest.placed_at(draft.generation());
+        removals::remove(draft, &ObjectKey::App(id.clone()), [cluster], version, Cause::Moved);
+        let message = format!("taken off the cluster {cluster}, which was relabelled since");
+        draft.event("app.placement", About::App(id), message);
     } else {
         let message = format!(
             "a revision is left running on the cluster {cluster}, where the hub does not place the \
              app; deploy there to take it over"
         );
-        draft.event("hub.stray", (&key).into(), message);
+        draft.event("hub.stray", About::App(id), message);
     }
+}
+
+/// Whether each selector fails on a label that was edited after both `held` and the app's revision.
+fn was_deselected(world: &World, app: &App, cluster: &ClusterName, held: Version) -> bool {
+    let Some(cluster) = world.clusters.get(cluster) else { return false };
+    let Some(history) = world.histories.get(&cluster.id) else { return false };
+    let since = held.placement.max(app.version.content);
+    let fails = |(key, value): (&String, &String)| {
+        cluster.labels.get(key) != Some(value) && history.labelled.get(key) > Some(&since)
+    };
+    let topologies = app.spec.delivery.topologies();
+    let mut selectors =
+        topologies.filter_map(|Topology { selector, .. }| selector.as_ref()).peekable();
+    selectors.peek().is_some() && selectors.all(|selector| selector.iter().any(fails))
+}
+
+/// The secrets that `cluster` holds for an environment of which it has no app.
+pub fn unneeded_secrets(world: &World, cluster: &ClusterName, held: &Digest) -> Vec<ObjectKey> {
+    let has_stray = |env: &EnvId| {
+        held.iter().any(|(key, version)| {
+            matches!(key, ObjectKey::App(id) if id.env_id() == *env)
+                && is_unaccounted(world, cluster, key, *version)
+        })
+    };
+    let unneeded = held.iter().filter(|(key, version)| {
+        let ObjectKey::Secret(id) = key else { return false };
+        world.secrets.get(id).is_some_and(|secret| secret.version >= **version)
+            && is_unaccounted(world, cluster, key, **version)
+            && !has_stray(&id.env)
+    });
+    unneeded.map(|(key, _)| key.clone()).collect()
+}
+
+/// The hub keeps the values, and a cluster keeps a secret for as long as an app there reads it. So
+/// this is safe even on the word of an agent that knows less than its cluster.
+pub fn withdraw_secrets(draft: &mut Draft, cluster: &ClusterName, held: &Digest) {
+    for key in unneeded_secrets(draft, cluster, held) {
+        if let Some(newest) = super::newest(draft, &key) {
+            let version = newest.placed_at(draft.generation());
+            removals::remove(draft, &key, [cluster], version, Cause::Moved);
+        }
+    }
+}
+
+/// Whether the hub has nothing for `cluster` that confirms or replaces this version of `key`.
+fn is_unaccounted(world: &World, cluster: &ClusterName, key: &ObjectKey, version: Version) -> bool {
+    intents::wanted(world, cluster, key).map(intents::Wanted::version) < Some(version)
 }

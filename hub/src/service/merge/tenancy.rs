@@ -4,7 +4,8 @@ use nomadpaas_shared::model::Version;
 use nomadpaas_shared::model::intent::{Cause, ObjectKey};
 use nomadpaas_shared::names::TenantName;
 
-use crate::service::{apps, certificates, removals, secrets};
+use crate::gitops::sources;
+use crate::service::{apps, certificates, removals, resources, secrets};
 use crate::state::{About, Draft, TenantRecord, World};
 
 /// Deletes what belonged to the tenant of this name that was deleted `at` that version, so that
@@ -17,9 +18,11 @@ pub fn end(draft: &mut Draft, name: &TenantName, at: Version) {
     for app in before.apps_of(name).filter(|app| !app.deleting && app.version < at) {
         apps::delete_at(draft, app, at, Cause::Purged);
     }
+    resources::forget_data_of(draft, name);
     for certificate in before.certificates_of(name).filter(|it| it.version < at) {
         certificates::delete_at(draft, certificate, at);
     }
+    sources::end_with_tenant(draft, name, at.content);
     removals::remove(draft, &ObjectKey::Tenant(name.clone()), [], at, Cause::Purged);
 }
 

@@ -189,6 +189,30 @@ fn a_secrets_newer_values_and_its_deletion_come_back() {
 }
 
 #[test]
+fn a_secret_that_comes_back_without_an_app_is_kept_by_the_hub_and_leaves_the_cluster() {
+    let mut hub = draft();
+    let backup = World::clone(&hub);
+    deploy(&mut hub, "a:1", "aws");
+    set_password(&mut hub, "new");
+    let (aws, key) = (cluster("aws"), ObjectKey::Secret(db()));
+
+    for has_app in [true, false] {
+        let mut held = ledger(&hub, "aws");
+        held.retain(|intent| has_app || intent.key() != ObjectKey::App(shop()));
+        let mut restored = restore(backup.clone(), &hub);
+        connect(&mut restored, "aws", &held);
+        withdraw_secrets(
+            &mut restored,
+            &aws,
+            &held.iter().map(|it| (it.key(), it.version)).collect(),
+        );
+
+        assert_eq!(password(&restored).unwrap(), "new");
+        assert_eq!(restored.removed(&key, &aws).is_none(), has_app);
+    }
+}
+
+#[test]
 fn a_secret_whose_newer_values_nobody_has_is_warned_of_and_can_be_set_as_it_was() {
     let mut hub = draft();
     deploy(&mut hub, "a:1", "aws");

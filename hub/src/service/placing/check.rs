@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use nomadpaas_shared::api::FieldNote;
 use nomadpaas_shared::model::capacity::Compute;
 use nomadpaas_shared::names::{ClusterName, TenantName};
-use nomadpaas_shared::oam::{Location, Origins};
+use nomadpaas_shared::oam::Origins;
 
 use crate::error::{Error, Refusal, Result, note};
 use crate::placement::{Bar, Ground, Part, Placement, demand};
-use crate::service::quotas;
+use crate::service::{cordons, quotas};
 use crate::state::{App, Cluster, World};
 
 /// Enough to see the pattern, in a fleet of thousands.
@@ -18,7 +18,7 @@ const CLUSTERS_QUOTED: usize = 5;
 /// The app can run on every cluster that it names, and each selector and component finds one.
 pub fn app(world: &World, app: &App, origins: &Origins) -> Result<()> {
     let placement = world.placement(app);
-    let unknown = placement.named().into_iter().filter(|name| !world.clusters.contains_key(name));
+    let unknown = placement.named().into_iter().filter(|name| !world.clusters.contains_key(*name));
     let unknown =
         unknown.map(|name| note(origins.cluster(name), format!("there is no cluster {name}")));
 
@@ -30,17 +30,12 @@ pub fn app(world: &World, app: &App, origins: &Origins) -> Result<()> {
         note(origins.cluster(name), format!("{component} cannot run on the cluster {name}: {bar}"))
     };
     Refusal::Forbidden.if_any(foreign.into_iter().map(refuse))?;
+    cordons::check(world, app, origins)?;
 
-    // Deploying without these would run something other than what the document asks for.
-    let unapplied = app.spec.delivery.unapplied().into_iter().map(|what| {
-        let spec = Location { pointer: "/spec".into(), line: None };
-        note(spec, format!("this release cannot carry out {what}; remove it to deploy without"))
-    });
     Refusal::Invalid.if_any(
         (unknown.chain(barred.into_iter().map(refuse)))
             .chain(empty_selectors(placement, origins))
-            .chain(stranded(placement, origins))
-            .chain(unapplied),
+            .chain(stranded(placement, origins)),
     )
 }
 
@@ -60,9 +55,9 @@ fn empty_selectors(placement: Placement<'_>, origins: &Origins) -> Vec<FieldNote
         };
         let what = topology.describe();
         let selected: Vec<_> =
-            placement.candidates().filter(|cluster| topology.selects(&cluster.labels)).collect();
+            placement.open_to_tenant().filter(|it| topology.selects(&it.labels)).collect();
         let Some(first) = selected.first() else {
-            refuse(format!("this selects {what}, and there are none"));
+            refuse(format!("this selects {what}, and there are none that the tenant may use"));
             continue;
         };
         let is_left_out = |part: &Part<'_>| {
@@ -98,7 +93,7 @@ fn stranded(placement: Placement<'_>, origins: &Origins) -> Vec<FieldNote> {
 /// The refusal of an app for which a strategy found nothing, given each cluster's objection.
 pub fn no_choice(objections: Vec<String>) -> Error {
     Refusal::Conflict.because(if objections.is_empty() {
-        "there is no cluster to run the app on; create one first".to_owned()
+        "there is no cluster that the tenant may use; an admin has to add one".to_owned()
     } else {
         format!("no cluster can take the app ({})", quote(objections))
     })
@@ -119,8 +114,10 @@ pub fn change(
     clusters: &[&ClusterName],
 ) -> Result<(), String> {
     let (mut freed, mut taken) = (Compute::default(), Compute::default());
-    for app in after.apps_of(tenant).filter(|app| !app.deleting) {
-        let (old, new) = (before.placement(app), after.placement(app));
+    let apps = after.apps_of(tenant).filter(|app| !app.deleting);
+    // A rollout may end on either of its two revisions.
+    for app in apps.flat_map(|app| app.baseline().into_iter().chain([&**app])) {
+        let (old, new) = (before.placement(app).settled(), after.placement(app).settled());
         for cluster in clusters.iter().filter_map(|name| after.clusters.get(*name)) {
             let (name, had) = (&cluster.name, old.share(&cluster.name));
             if had.is_empty() {

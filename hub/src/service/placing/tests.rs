@@ -3,6 +3,9 @@ use nomadpaas_shared::model::intent::Body;
 
 use super::*;
 use crate::error::Refusal;
+use crate::pki::Keys;
+use crate::rollout::gate::Sights;
+use crate::service::apps::rollouts;
 use crate::service::clusters;
 use crate::service::fixtures::{
     cluster, connect, deploy, deploy_to, document, draft, label, ledger, patch_tenant, refused,
@@ -53,11 +56,11 @@ fn a_label_moves_an_app_with_a_higher_placement_and_the_same_content() {
 #[test]
 fn a_new_cluster_gets_its_apps_and_no_app_record_changes() {
     let mut draft = selected();
-    let apps = Arc::clone(&draft.apps);
+    let apps = draft.apps.clone();
     let labels = [("tier".into(), "web".into())].into();
     clusters::create(&mut draft, &NewCluster { name: cluster("azure"), labels }).unwrap();
     assert_eq!(images(&draft, "azure"), ["a:1"]);
-    assert!(Arc::ptr_eq(&apps, &draft.apps));
+    assert!(apps.ptr_eq(&draft.apps));
 }
 
 #[test]
@@ -107,6 +110,11 @@ fn each_cluster_gets_its_steps_overrides_and_a_label_can_change_which() {
            {type: deploy, properties: {policies: [beta, next]}}]}";
     label(&mut draft, "gcp", "ring", "beta").unwrap();
     let version = deploy_to(&mut draft, "default", &file).unwrap().app.version;
+    assert_eq!(images(&draft, "gcp"), ["a:2"], "only the second step has the probe");
+    for _wave in 0..2 {
+        let app = draft.app(&shop()).unwrap();
+        rollouts::advance(&mut draft, &Keys::for_tests(), &app, &Sights::default());
+    }
     assert_eq!(images(&draft, "aws"), ["a:1"]);
     assert_eq!(images(&draft, "gcp"), ["a:2", "p:1"]);
 
@@ -150,6 +158,25 @@ fn a_tenants_limit_moves_what_is_selected_and_is_refused_for_what_is_bound() {
     assert_eq!(refused(limit(&mut draft, r#"["moon"]"#)).0, Refusal::Invalid);
     limit(&mut draft, "null").unwrap();
     assert_eq!(wanted(&draft), ["revision 1", "revision 1"]);
+}
+
+#[test]
+fn a_refusal_tells_a_tenant_nothing_of_clusters_that_it_may_not_use() {
+    let mut draft = draft();
+    for (name, key, value) in [("aws", "tier", "web"), ("gcp", "env", "prod")] {
+        label(&mut draft, name, key, value).unwrap();
+    }
+    patch_tenant(&mut draft, r#"{"placement": {"clusters": ["gcp"]}}"#).unwrap();
+    for (policies, expected) in [
+        ("", "(gcp: it takes only the environment prod)"),
+        (&*selector(""), "(gcp: it takes only the environment prod)"),
+        (&selector("tier: web"), "there are none that the tenant may use"),
+        (&selector("tier: db"), "there are none that the tenant may use"),
+    ] {
+        let file = with_policies("shop", "", policies);
+        let (_, note) = refused(deploy_to(&mut draft, "default", &file));
+        assert!(note.contains(expected) && !note.contains("aws"), "{note}");
+    }
 }
 
 #[test]

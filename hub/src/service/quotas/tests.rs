@@ -84,7 +84,7 @@ fn a_cluster_that_matches_later_waits_for_room_and_evicts_nothing() {
 
     label(&mut draft, "gcp", "tier", "web").unwrap();
     assert_eq!((wanted(&draft), cpu(&draft)), (["revision 1", "nothing"].map(String::from), 200));
-    let verdict = draft.placement(&draft.apps[&shop()]).verdicts().remove(1);
+    let verdict = draft.placement(&draft.apps[&shop()]).verdicts(usize::MAX).remove(1);
     assert_eq!(verdict.reason, "waiting for 100 MHz and 128 MiB of the tenant's quota");
     deploy_to(&mut draft, "default", &file.replace("a:1", "a:2")).unwrap();
     assert_eq!(wanted(&draft), ["revision 2", "nothing"]);

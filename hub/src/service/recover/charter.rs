@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::pki::Keys;
-use crate::state::{Cluster, World};
+use crate::state::{Cluster, Cordon, History, World};
 
 /// How many removed labels stay on record: four times all that a cluster can have.
 const REMOVED_LABELS: usize = 256;
@@ -22,6 +22,11 @@ pub struct Charter {
     pub labels: Labels,
     /// When each label was last set or removed.
     pub labelled: BTreeMap<String, Generation>,
+    #[serde(default)]
+    pub cordon: Option<Cordon>,
+    /// When that last changed.
+    #[serde(default)]
+    pub cordoned: Generation,
 }
 
 impl Stored for Charter {
@@ -44,15 +49,14 @@ pub enum Unreadable {
 
 impl Charter {
     pub fn blank(created_at: DateTime<Utc>) -> Self {
-        Self { created_at, labels: Labels::new(), labelled: BTreeMap::new() }
+        let (labels, labelled, cordon, cordoned) = Default::default();
+        Self { created_at, labels, labelled, cordon, cordoned }
     }
 
     pub fn of(world: &World, cluster: &Cluster) -> Self {
-        Self {
-            created_at: cluster.created_at,
-            labels: cluster.labels.clone(),
-            labelled: dates(world, cluster.id),
-        }
+        let History { labelled, cordoned, .. } = dates(world, cluster.id);
+        let Cluster { created_at, labels, cordon, .. } = cluster.clone();
+        Self { created_at, labels, labelled, cordon, cordoned }
     }
 
     /// The seal is authenticated, so an agent cannot give its cluster labels, and with them apps.
@@ -71,6 +75,9 @@ impl Charter {
     /// Takes the later word on each label, so that editing one on a restored hub loses no other.
     pub fn absorb(&mut self, mut other: Self) {
         self.created_at = self.created_at.min(other.created_at);
+        if other.cordoned > self.cordoned {
+            (self.cordon, self.cordoned) = (other.cordon, other.cordoned);
+        }
         for (key, when) in other.labelled {
             if self.labelled.get(&key) < Some(&when) {
                 match other.labels.remove(&key) {
@@ -84,8 +91,9 @@ impl Charter {
     }
 }
 
-pub fn dates(world: &World, cluster: Uuid) -> BTreeMap<String, Generation> {
-    world.histories.get(&cluster).map(|history| history.labelled.clone()).unwrap_or_default()
+pub fn dates(world: &World, cluster: Uuid) -> History {
+    let blank = || History { cluster, ..History::default() };
+    world.histories.get(&cluster).map_or_else(blank, |history| History::clone(history))
 }
 
 /// Drops the dates of the oldest removals past [`REMOVED_LABELS`].

@@ -72,7 +72,9 @@ pub fn unset(world: &World, keys: &Keys, env: &EnvId, manifest: &Manifest) -> Ve
                     .push(note(manifest.origins.of(variant).component(&component.name), detail));
             }
         };
-        for (path, wanted) in expected(component) {
+        for (path, wanted) in
+            expected(component).into_iter().filter(|(it, _)| !it.is_for_resources())
+        {
             let id = SecretId { env: env.clone(), path: path.clone() };
             let secret = world.secrets.get(&id);
             if secret.is_some_and(|it| super::reach::is_outdated(world, it)) {

@@ -6,10 +6,10 @@ use std::net::IpAddr;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Cron, Driver, Ingress, Mesh, Metadata, Mount, Placement, Port, Protocol, Scale, Source, Task,
-    TimeZone, UpdateStrategy, is_default,
+    Claim, Cron, Driver, Ingress, Mesh, Metadata, Mount, Placement, Port, Protocol, Scale, Source,
+    Task, TimeZone, UpdateStrategy, is_default,
 };
-use crate::names::{ClusterName, ComponentName, Hostname, SecretPath};
+use crate::names::{AppName, ClusterName, ComponentName, Hostname, SecretPath};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -39,6 +39,9 @@ pub struct Component {
     pub metadata: Metadata,
     #[serde(default, skip_serializing_if = "is_default")]
     pub mesh: Option<Mesh>,
+    /// The claims whose connection secrets it reads.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub bindings: BTreeSet<AppName>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -50,6 +53,7 @@ pub enum Kind {
     Daemon,
     Task(Retry),
     CronTask(Schedule, Retry),
+    Resource(Box<Claim>),
 }
 
 /// What follows a failed run.
@@ -85,12 +89,16 @@ impl Kind {
             Self::Daemon => "daemon",
             Self::Task(_) => "task",
             Self::CronTask(..) => "cron-task",
+            Self::Resource(_) => "resource",
         }
     }
 
     /// Whether it runs to completion.
     pub fn is_batch(&self) -> bool {
-        matches!(self, Self::Task(_) | Self::CronTask(..))
+        match self {
+            Self::Resource(claim) => claim.module().is_some(),
+            _ => matches!(self, Self::Task(_) | Self::CronTask(..)),
+        }
     }
 }
 
@@ -124,6 +132,16 @@ impl Component {
             _ => None,
         });
         paths.collect()
+    }
+
+    /// Whether it mounts something that outlives its containers and cannot leave the cluster.
+    pub fn has_volumes(&self) -> bool {
+        self.mounts().any(|mount| {
+            matches!(
+                mount.source,
+                Source::Host { .. } | Source::Csi { .. } | Source::HostPath { .. }
+            )
+        })
     }
 
     pub fn mounts(&self) -> impl Iterator<Item = &Mount> {

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{UrlPath, is_default};
 use crate::edge::Options;
-use crate::names::{AppName, ComponentName, EnvName, HostPattern, PortName, TenantName};
+use crate::names::{AppId, AppName, ComponentName, EnvName, HostPattern, PortName, TenantName};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -93,6 +93,25 @@ impl Port {
     pub fn new(number: u16, protocol: Protocol) -> Self {
         let name = PortName::numbered(number, protocol == Protocol::Udp);
         Self { name, number, protocol, unlisted: false, node_port: None }
+    }
+}
+
+impl Ingress {
+    /// `None` until it has a host.
+    pub fn url(&self) -> Option<String> {
+        let scheme = if self.options.tls.is_some() { "https" } else { "http" };
+        Some(format!("{scheme}://{}{}", self.host.as_ref()?, self.path.path()))
+    }
+}
+
+impl Upstream {
+    /// The app that it belongs to, when `caller` names it.
+    pub fn app_for(&self, caller: &AppId) -> AppId {
+        AppId {
+            tenant: self.tenant.as_ref().unwrap_or(&caller.tenant).clone(),
+            env: self.env.as_ref().unwrap_or(&caller.env).clone(),
+            name: self.app.as_ref().unwrap_or(&caller.name).clone(),
+        }
     }
 }
 

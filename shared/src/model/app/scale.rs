@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::is_default;
+use super::{Kind, is_default};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -47,9 +47,19 @@ pub enum Amount {
 }
 
 impl Scale {
+    /// Enough for any one cluster, and few enough that a slip of the finger does not swamp it.
+    pub const MAX_REPLICAS: u32 = 1000;
+
     /// The most replicas that can run.
     pub fn ceiling(&self) -> u32 {
         self.auto.map_or(self.replicas, |auto| auto.max)
+    }
+}
+
+impl Kind {
+    /// Whether it keeps a number of instances running.
+    pub fn has_replicas(&self) -> bool {
+        matches!(self, Self::Webservice | Self::Worker | Self::ServiceGroup)
     }
 }
 

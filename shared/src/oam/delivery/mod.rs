@@ -12,7 +12,7 @@ use super::inline::InlineSecrets;
 use super::object::Object;
 use super::yaml::Node;
 use super::{Origins, component};
-use crate::model::app::{Action, Delivery, Deploy, Step, Topology, Variant};
+use crate::model::app::{Action, Application, Delivery, Deploy, Step, Topology, Variant};
 use crate::names::EnvName;
 use overrides::Budget;
 use policy::{Body, Clusters, Policy};
@@ -59,6 +59,24 @@ pub(super) fn read<'a>(
         steps => steps,
     };
     (planner.finish(), named)
+}
+
+/// Refuses a `failover` policy that could never act, since its owner would count on it.
+pub(super) fn check_failover(app: &Application, policies: Field<'_>) {
+    if app.delivery.failover.is_none() || app.components.is_empty() {
+        return;
+    }
+    if let Some(component) = app.every_component().find(|it| it.has_volumes()) {
+        policies.error(format_args!(
+            "{} has a volume, which a failover would leave behind; remove one of the two",
+            component.name
+        ));
+    } else if !app.needs_choice() {
+        policies.error(
+            "failover moves what a strategy has placed, and this app names or selects all of its \
+             clusters; leave the choice to the hub, or remove the policy",
+        );
+    }
 }
 
 impl<'p, 'a> Planner<'p, 'a> {
@@ -163,6 +181,11 @@ impl<'p, 'a> Planner<'p, 'a> {
                 Body::Placement(strategy) => {
                     if self.delivery.strategy.replace(*strategy).is_some() {
                         field.error("an app has one placement policy; remove the others");
+                    }
+                }
+                Body::Failover(failover) => {
+                    if self.delivery.failover.replace(*failover).is_some() {
+                        field.error("an app has one failover policy; remove the others");
                     }
                 }
                 Body::Topology(_) | Body::Override(_) if !self.used.contains(name.as_str()) => {

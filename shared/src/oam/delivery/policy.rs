@@ -1,9 +1,9 @@
-//! The `topology`, `override`, `rollout` and `placement` policies.
+//! The `topology`, `override`, `rollout`, `placement` and `failover` policies.
 
 use std::collections::BTreeSet;
 
 use super::overrides::Override;
-use crate::model::app::{Amount, Label, Rollout, Strategy, Topology};
+use crate::model::app::{Amount, Failover, Label, Rollout, Strategy, Topology};
 use crate::names::{ClusterName, EnvName};
 use crate::oam::Location;
 use crate::oam::field::Field;
@@ -26,6 +26,7 @@ pub(super) enum Body<'a> {
     Override(Override<'a>),
     Rollout(Rollout),
     Placement(Strategy),
+    Failover(Failover),
     /// It has an error, and only its name is known.
     Unreadable,
 }
@@ -40,11 +41,12 @@ pub(super) struct Clusters {
 
 type ReadBody = for<'a> fn(&mut Object<'a>) -> Body<'a>;
 
-const TYPES: [(&str, ReadBody); 4] = [
+const TYPES: [(&str, ReadBody); 5] = [
     ("topology", |properties| Body::Topology(topology(properties))),
     ("override", |properties| Body::Override(Override::read(properties))),
     ("rollout", |properties| Body::Rollout(rollout(properties))),
     ("placement", |properties| strategy(properties).map_or(Body::Unreadable, Body::Placement)),
+    ("failover", |properties| Body::Failover(failover(properties))),
 ];
 
 const KUBERNETES_TYPES: [&str; 8] = [
@@ -139,6 +141,18 @@ fn strategy(properties: &mut Object) -> Option<Strategy> {
         ("round-robin", Strategy::RoundRobin),
         ("least-loaded", Strategy::LeastLoaded),
     ])
+}
+
+fn failover(properties: &mut Object) -> Failover {
+    properties.deny_strays();
+    let after = properties.optional("after").unwrap_or(Failover::USUAL_GRACE);
+    if after < Failover::LEAST_GRACE {
+        let least = Failover::LEAST_GRACE.as_secs();
+        let detail =
+            format!("an agent may need this long just to reconnect; give at least {least}s");
+        properties.field.at("after").error(detail);
+    }
+    Failover { after }
 }
 
 fn rollout(properties: &mut Object) -> Rollout {

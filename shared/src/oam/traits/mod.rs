@@ -21,12 +21,13 @@ use super::vocabulary::lookup;
 
 type Apply = for<'a> fn(&mut Object<'a>, &mut Draft<'a>);
 
-const TYPES: [(&str, Apply); 21] = [
+const TYPES: [(&str, Apply); 22] = [
     ("scaler", scale::scaler),
     ("ingress", ingress::ingress),
     ("affinity", affinity::affinity),
     ("volume", storage::volume),
     ("vault-secret", secret::vault_secret),
+    ("binding", secret::binding),
     ("mesh", mesh::mesh),
     ("annotations", patch::annotations),
     ("command", patch::command),

@@ -2,12 +2,11 @@
 
 use std::ops::RangeInclusive;
 
-use crate::model::app::{Autoscale, Kind};
+use crate::model::app::{Autoscale, Kind, Scale};
 use crate::oam::draft::Draft;
 use crate::oam::object::Object;
 
-/// Enough for any one cluster, and few enough that a slip of the finger does not swamp it.
-pub(in crate::oam) const REPLICAS: RangeInclusive<u32> = 0..=1000;
+pub(in crate::oam) const REPLICAS: RangeInclusive<u32> = 0..=Scale::MAX_REPLICAS;
 
 /// A task may use more than it reserves, so a target may be above 100.
 const PERCENT: RangeInclusive<u32> = 1..=1000;

@@ -1,4 +1,4 @@
-//! The `vault-secret` trait.
+//! The `vault-secret` and `binding` traits.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -50,6 +50,16 @@ pub(super) fn vault_secret(properties: &mut Object, draft: &mut Draft) {
     let engines = [("kv", Engine::Kv), ("pki", Engine::Pki), ("dynamic", Engine::Dynamic)];
     let engine = properties.choice("engine", &engines).unwrap_or(Engine::Kv);
     let origin = origin(properties, engine);
+    deliver(properties, draft, engine, origin.as_ref());
+}
+
+/// Reads a claim's connection secret as any stored one.
+pub(super) fn binding(properties: &mut Object, draft: &mut Draft) {
+    let path = properties.required("resource").map(|claim| SecretPath::of_connection(&claim));
+    deliver(properties, draft, Engine::Kv, path.map(Origin::Stored).as_ref());
+}
+
+fn deliver(properties: &mut Object, draft: &mut Draft, engine: Engine, origin: Option<&Origin>) {
     let tasks = draft.chosen(properties);
 
     let files = properties.at_most("files", MAX_FILES);
@@ -60,7 +70,7 @@ pub(super) fn vault_secret(properties: &mut Object, draft: &mut Draft) {
             let known = PKI_KEYS.join(", ");
             return object.field.refuse(format_args!("a certificate has no {key}; it has {known}"));
         }
-        Some(origin.as_ref()?.value(key))
+        Some(origin?.value(key))
     };
 
     for (name, key) in env.into_iter().flatten() {

@@ -6,6 +6,7 @@ mod build;
 mod edit;
 mod encoding;
 mod syntax;
+mod write;
 
 use std::rc::Rc;
 

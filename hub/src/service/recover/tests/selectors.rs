@@ -5,7 +5,7 @@ use nomadpaas_shared::model::signed::Verified;
 
 use super::Member;
 use crate::service::fixtures::{
-    connect, deploy_to, draft, label, ledger, restore, selector, shop, with_policies,
+    connect, deploy_to, draft, label, ledger, restore, selector, shop, wanted, with_policies,
 };
 use crate::state::{Draft, World};
 
@@ -85,5 +85,23 @@ fn a_hub_whose_labels_are_edited_before_its_agents_return_changes_nothing_that_r
                 check([first, second, third]);
             }
         }
+    }
+}
+
+#[test]
+fn a_label_taken_off_after_a_restore_also_removes_the_lost_revision_that_selected_it() {
+    let mut hub = draft();
+    Step::Toggle("aws").take(&mut hub);
+    Step::Toggle("gcp").take(&mut hub);
+    let backup = World::clone(&hub);
+    Step::Deploy.take(&mut hub);
+
+    for order in [["aws", "gcp"], ["gcp", "aws"]] {
+        let mut restored = restore(backup.clone(), &hub);
+        Step::Toggle("gcp").take(&mut restored);
+        for name in order {
+            connect(&mut restored, name, &ledger(&hub, name));
+        }
+        assert_eq!(wanted(&restored), ["revision 1", "Moved"], "{order:?}");
     }
 }

@@ -1,0 +1,53 @@
+//! Calls that Nomad passes on to an allocation's node. It ignores the namespace of each of them, so
+//! they take only an [`Allocation`] that came from a list.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use reqwest::Method;
+use serde::Deserialize;
+
+use super::{Allocation, Nomad, Result};
+
+const LOGS: &str = "alloc/logs";
+
+/// Nomad answers once the tasks have stopped, which they do after their shutdown delay.
+const RESTART_TIMEOUT: Duration = Duration::from_secs(25);
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct LogFile {
+    /// `{task}.{stream}.{number}`, if Nomad made it. The tasks can write to the folder too.
+    pub name: String,
+    pub size: u64,
+}
+
+impl Nomad {
+    pub async fn log_files(&self, allocation: &Allocation) -> Result<Vec<LogFile>> {
+        let request = self.request(Method::GET, &["client", "fs", "ls", &allocation.id]);
+        Ok(self.http.json::<Option<_>>(request.query(&[("path", LOGS)])).await?.unwrap_or_default())
+    }
+
+    /// A `limit` of 0 would read all the rest.
+    pub async fn read_log(
+        &self,
+        allocation: &Allocation,
+        name: &str,
+        offset: u64,
+        limit: u64,
+    ) -> Result<Bytes> {
+        let request = self
+            .request(Method::GET, &["client", "fs", "readat", &allocation.id])
+            .query(&[("path", format!("{LOGS}/{name}"))])
+            .query(&[("offset", offset), ("limit", limit.max(1))]);
+        let response = self.http.success(request).await?;
+        response.bytes().await.map_err(|error| self.http.unreachable(&error))
+    }
+
+    /// Restarts its running tasks where they are.
+    pub async fn restart(&self, allocation: &Allocation) -> Result<()> {
+        let path = ["client", "allocation", &allocation.id, "restart"];
+        let request = self.request(Method::POST, &path).body("{}").timeout(RESTART_TIMEOUT);
+        self.http.success(request).await.map(drop)
+    }
+}

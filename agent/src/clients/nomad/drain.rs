@@ -1,0 +1,41 @@
+//! Emptying a node.
+
+use std::time::Duration;
+
+use reqwest::Method;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Nomad, Result};
+
+impl Nomad {
+    /// The id of the node that this Nomad agent runs. `None` for one that is only a server.
+    pub async fn own_node(&self) -> Result<Option<String>> {
+        let agent: Value = self.http.json(self.request(Method::GET, &["agent", "self"])).await?;
+        Ok(agent["stats"]["client"]["node_id"].as_str().map(str::to_owned))
+    }
+
+    /// Starts to move the node's allocations. Those that are left at the deadline are stopped.
+    pub async fn drain(&self, node: &str, deadline: Duration) -> Result<()> {
+        // To Nomad, 0 is no deadline at all.
+        let nanoseconds = i64::try_from(deadline.as_nanos()).map_or(0, |it| it.max(1));
+        let request = self.request(Method::POST, &["node", node, "drain"]);
+        let request = request.json(&json!({"DrainSpec": {"Deadline": nanoseconds}}));
+        self.http.success(request).await.map(drop)
+    }
+
+    /// Whether a drain of the node is going on, or an allocation there has yet to end.
+    pub async fn is_occupied(&self, node: &str) -> Result<bool> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "PascalCase")]
+        struct Allocation {
+            client_status: String,
+        }
+        // The list leaves out what the token may not read, and the drain does not.
+        let state: Value = self.http.json(self.request(Method::GET, &["node", node])).await?;
+        let request = self.request(Method::GET, &["node", node, "allocations"]);
+        let allocations: Vec<Allocation> = self.http.json(request).await?;
+        let is_live = |it: &Allocation| matches!(&*it.client_status, "pending" | "running");
+        Ok(state["DrainStrategy"].is_object() || allocations.iter().any(is_live))
+    }
+}

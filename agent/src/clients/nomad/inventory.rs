@@ -1,0 +1,129 @@
+//! Nomad's lists of nodes, jobs and allocations, a page at a time.
+
+use std::collections::BTreeMap;
+
+use chrono::DateTime;
+use nomadpaas_shared::api::Page;
+use nomadpaas_shared::api::inventory::{AllocationView, JobView, NodeView};
+use nomadpaas_shared::wire::Excerpt;
+use reqwest::{Method, RequestBuilder};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::capacity::Resources;
+use super::{Allocation, JobStub, Nomad, Result};
+use crate::clients::elements::Elements;
+use crate::clients::or_default;
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct Node {
+    #[serde(rename = "ID")]
+    id: String,
+    name: String,
+    address: String,
+    datacenter: String,
+    #[serde(rename = "NodeClass")]
+    class: String,
+    #[serde(rename = "NodePool")]
+    pool: String,
+    status: String,
+    scheduling_eligibility: String,
+    drain: bool,
+    version: String,
+    #[serde(rename = "NodeResources", deserialize_with = "or_default")]
+    resources: Resources,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct Job {
+    #[serde(flatten)]
+    stub: JobStub,
+    namespace: String,
+    r#type: String,
+    submit_time: i64,
+    #[serde(rename = "JobSummary", deserialize_with = "or_default")]
+    tally: Tally,
+}
+
+#[derive(Default, Deserialize)]
+struct Tally {
+    #[serde(default, rename = "Summary", deserialize_with = "or_default")]
+    groups: BTreeMap<String, GroupTally>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct GroupTally {
+    running: u32,
+}
+
+impl Nomad {
+    pub async fn list_nodes(&self, excerpt: &Excerpt) -> Result<Page<NodeView>> {
+        let request = self.request(Method::GET, &["nodes"]).query(&[("resources", true)]);
+        let view = |node: Node| NodeView {
+            id: node.id,
+            name: node.name,
+            address: node.address,
+            datacenter: node.datacenter,
+            node_class: node.class,
+            node_pool: node.pool,
+            status: node.status,
+            eligible: node.scheduling_eligibility == "eligible",
+            draining: node.drain,
+            version: node.version,
+            resources: node.resources.compute(),
+        };
+        self.page(request, excerpt, view).await
+    }
+
+    pub async fn list_jobs(&self, excerpt: &Excerpt) -> Result<Page<JobView>> {
+        let request = self.request(Method::GET, &["jobs"]).query(&[("meta", true)]);
+        let view = |job: Job| JobView {
+            managed: job.stub.is_marked(&job.namespace),
+            id: job.stub.id,
+            namespace: job.namespace,
+            r#type: job.r#type,
+            status: job.stub.status,
+            running: job.tally.groups.values().map(|group| group.running).sum(),
+            submitted_at: DateTime::from_timestamp_nanos(job.submit_time),
+        };
+        self.page(request, excerpt, view).await
+    }
+
+    pub async fn list_allocations(&self, excerpt: &Excerpt) -> Result<Page<AllocationView>> {
+        let request = self.request(Method::GET, &["allocations"]).query(&[("task_states", false)]);
+        let view = |allocation: Allocation| AllocationView {
+            id: allocation.id,
+            namespace: allocation.namespace,
+            job: allocation.job,
+            group: allocation.task_group,
+            node: allocation.node_name,
+            status: allocation.client_status,
+            desired: allocation.desired_status,
+            created_at: DateTime::from_timestamp_nanos(allocation.create_time),
+        };
+        self.page(request, excerpt, view).await
+    }
+
+    async fn page<T: DeserializeOwned, V>(
+        &self,
+        request: RequestBuilder,
+        Excerpt { namespace, limit, cursor }: &Excerpt,
+        view: impl Fn(T) -> V,
+    ) -> Result<Page<V>> {
+        let request = request
+            .query(&[("namespace", namespace.as_deref().unwrap_or("*"))])
+            .query(&[("per_page", limit)])
+            .query(&[("next_token", cursor)]);
+        let response = self.http.success(request).await?;
+        let next = response.headers().get("x-nomad-nexttoken");
+        let next = next.map(|token| String::from_utf8_lossy(token.as_bytes()).into_owned());
+        let (mut elements, mut items) = (Elements::new(&self.http, response), Vec::new());
+        while let Some(element) = elements.next().await? {
+            items.push(view(element));
+        }
+        Ok(Page { items, next })
+    }
+}

@@ -1,0 +1,68 @@
+//! Bounds the readers of logs and the commands that one agent serves at a time.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use nomadpaas_shared::wire::{Answer, Declined};
+use uuid::Uuid;
+
+/// Each may hold one of the 100 connections that Nomad allows an address, and one of the link's 100
+/// streams.
+const SEATS: usize = 48;
+
+const SEATS_PER_TENANT: usize = 16;
+
+/// Who has each seat that is taken.
+#[derive(Default)]
+pub struct Seats(Mutex<Vec<Uuid>>);
+
+pub struct Seat<'a> {
+    seats: &'a Seats,
+    tenant: Uuid,
+}
+
+impl Seats {
+    pub fn take(&self, tenant: Uuid) -> Answer<Seat<'_>> {
+        let mut taken = self.lock();
+        let (limit, whose) = if taken.len() >= SEATS {
+            (SEATS, "in all")
+        } else if taken.iter().filter(|it| **it == tenant).count() >= SEATS_PER_TENANT {
+            (SEATS_PER_TENANT, "for this tenant")
+        } else {
+            taken.push(tenant);
+            return Ok(Seat { seats: self, tenant });
+        };
+        Err(Declined::Unavailable(format!(
+            "it is serving {limit} readers of logs and commands {whose}, which is its limit"
+        )))
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Vec<Uuid>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Drop for Seat<'_> {
+    fn drop(&mut self) {
+        let mut taken = self.seats.lock();
+        if let Some(position) = taken.iter().position(|it| *it == self.tenant) {
+            taken.swap_remove(position);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_tenant_cannot_take_every_seat_and_a_seat_comes_back() {
+        let seats = Seats::default();
+        let all_of = |tenant| -> Vec<_> {
+            std::iter::from_fn(|| seats.take(Uuid::from_u128(tenant)).ok()).collect()
+        };
+        let mut taken: Vec<_> = (1..=4).map(all_of).collect();
+        assert_eq!(taken.iter().map(Vec::len).collect::<Vec<_>>(), [16, 16, 16, 0]);
+        taken[0].pop();
+        assert_eq!(all_of(4).len(), 1);
+    }
+}

@@ -1,0 +1,130 @@
+//! What the link needs of the agent behind it.
+
+use std::convert::Infallible;
+
+use nomadpaas_daemon::watchdog;
+use nomadpaas_shared::model::Blob;
+use nomadpaas_shared::model::intent::ObjectKey;
+use nomadpaas_shared::model::signed::Envelope;
+use nomadpaas_shared::wire::{Digest, Receipt};
+use quinn::{Connection, Endpoint};
+
+use super::answer;
+use crate::board::Board;
+use crate::clients::consul::Cursor;
+use crate::cluster::{mirror, rulings};
+use crate::identity::Keyring;
+use crate::journal::Journal;
+use crate::retry::Retry;
+use crate::{Agent, charter};
+
+/// A real agent, or the benchmarks' [`StandIn`](super::StandIn) for one.
+pub(crate) trait Node {
+    fn board(&self) -> &Board;
+    fn journal(&self) -> &Journal;
+    fn keyring(&self) -> &Keyring;
+    fn hubs(&self) -> &[String];
+
+    /// With none, each attempt to connect has a socket of its own.
+    fn socket(&self) -> Option<&Endpoint> {
+        None
+    }
+
+    /// How many intents it holds.
+    fn count(&self) -> usize;
+    fn digest(&self) -> Digest;
+    fn charter(&self) -> Option<Blob>;
+    fn fetch(&self, key: &ObjectKey) -> Option<Envelope>;
+    async fn store(&self, envelopes: Vec<Envelope>) -> Vec<Receipt>;
+    async fn keep_charter(&self, sealed: Blob);
+    async fn note_in_sync(&self);
+
+    /// Answers the hub's questions.
+    async fn answer(&self, connection: &Connection) -> anyhow::Result<Infallible>;
+}
+
+impl Node for Agent {
+    fn board(&self) -> &Board {
+        &self.board
+    }
+
+    fn journal(&self) -> &Journal {
+        &self.journal
+    }
+
+    fn keyring(&self) -> &Keyring {
+        &self.identity.keyring
+    }
+
+    fn hubs(&self) -> &[String] {
+        &self.identity.enrolment.hubs
+    }
+
+    fn count(&self) -> usize {
+        self.ledger.intents.load().held.len()
+    }
+
+    fn digest(&self) -> Digest {
+        self.ledger.intents.load().digest()
+    }
+
+    fn charter(&self) -> Option<Blob> {
+        charter::read(&self.config.data_dir)
+    }
+
+    fn fetch(&self, key: &ObjectKey) -> Option<Envelope> {
+        self.ledger.intents.load().newest(key).map(|intent| intent.envelope().clone())
+    }
+
+    /// An intent that cannot be trusted is refused alone.
+    async fn store(&self, envelopes: Vec<Envelope>) -> Vec<Receipt> {
+        let ledger = &self.ledger;
+        patiently(self, async || {
+            let (mut trusted, mut refusals) = (Vec::new(), Vec::new());
+            for envelope in &envelopes {
+                refusals.push(ledger.verify(envelope.clone()).map(|it| trusted.push(it)).err());
+            }
+            let mut held = ledger.store(trusted).await?.into_iter().map(Receipt::Held);
+            let receipts = refusals.into_iter().filter_map(|refusal| match refusal {
+                Some(reason) => Some(Receipt::Refused(reason.to_string())),
+                None => held.next(),
+            });
+            Ok(receipts.collect())
+        })
+        .await
+    }
+
+    async fn keep_charter(&self, sealed: Blob) {
+        patiently(self, async || charter::keep(&self.config.data_dir, sealed.clone()).await).await;
+    }
+
+    async fn note_in_sync(&self) {
+        if !self.ledger.intents.load().complete
+            && let Err(error) = watchdog::watch("catch-up", Box::pin(ask_cluster(self))).await
+        {
+            tracing::warn!("the ledger has only what the hub knows: {error:#}");
+        }
+        patiently(self, async || self.ledger.mark_complete().await).await;
+    }
+
+    async fn answer(&self, connection: &Connection) -> anyhow::Result<Infallible> {
+        answer::serve(self, connection).await
+    }
+}
+
+/// The hub lacks overrides, apps whose removal is held, and whatever a restore has cost it.
+async fn ask_cluster(agent: &Agent) -> anyhow::Result<()> {
+    rulings::pull(agent, &mut Cursor::default()).await?;
+    mirror::pull(agent, &mut Cursor::default()).await
+}
+
+/// Waits out a full disk with the link up, so that the hub can say what is wrong.
+async fn patiently<T>(agent: &Agent, write: impl AsyncFn() -> anyhow::Result<T>) -> T {
+    let mut retry = Retry::local();
+    loop {
+        match agent.board.outcome("ledger", watchdog::watch("ledger", write()).await) {
+            Some(written) => return written,
+            None => retry.pause().await,
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! The agent's real link with no cluster behind it, so that one process can be a whole fleet.
+
+use std::cell::RefCell;
+use std::convert::Infallible;
+use std::path::Path;
+
+use nomadpaas_shared::model::Blob;
+use nomadpaas_shared::model::intent::ObjectKey;
+use nomadpaas_shared::model::signed::{Envelope, VerifyingKey};
+use nomadpaas_shared::model::status::{Status, Subject};
+use nomadpaas_shared::wire::{Digest, JoinToken, Receipt};
+use quinn::{Connection, Endpoint};
+
+use super::Link;
+use super::node::Node;
+use crate::board::Board;
+use crate::data_dir;
+use crate::identity::Keyring;
+use crate::journal::Journal;
+
+/// What a [`StandIn`] has in place of a ledger and a cluster.
+pub trait Hollow {
+    fn digest(&self) -> Digest;
+
+    /// Returns how the intent is doing, or why it is refused.
+    fn take(&self, hub: &VerifyingKey, intent: Envelope) -> anyhow::Result<(ObjectKey, Status)>;
+
+    fn note_in_sync(&self);
+}
+
+pub struct StandIn<H> {
+    hollow: H,
+    socket: Endpoint,
+    hubs: Vec<String>,
+    hub_key: VerifyingKey,
+    keyring: Keyring,
+    board: Board,
+    journal: Journal,
+    charter: RefCell<Option<Blob>>,
+}
+
+impl<H: Hollow> StandIn<H> {
+    /// Enrols as its cluster's writer. Its key goes in `dir`, and many may share one `socket`.
+    pub async fn join(
+        token: JoinToken,
+        dir: &Path,
+        socket: Endpoint,
+        hollow: H,
+    ) -> anyhow::Result<Self> {
+        data_dir::create(dir)?;
+        let keyring = Keyring::create(dir.join("keyring.json"))?;
+        let (issued, credentials) = super::enrol(&token, &"n1".parse()?, &keyring.key()).await?;
+        keyring.install(keyring.key(), issued).await?;
+        let (board, journal) = (Board::new(false), Journal::open(dir)?);
+        board.set_writer(true);
+        let (hubs, hub_key, charter) = (token.hubs, credentials.intent_key, RefCell::default());
+        Ok(Self { hollow, socket, hubs, hub_key, keyring, board, journal, charter })
+    }
+
+    pub async fn run(&self) -> anyhow::Result<Infallible> {
+        Ok(Link::new(self)?.stay_connected().await)
+    }
+}
+
+impl<H: Hollow> Node for StandIn<H> {
+    fn board(&self) -> &Board {
+        &self.board
+    }
+
+    fn journal(&self) -> &Journal {
+        &self.journal
+    }
+
+    fn keyring(&self) -> &Keyring {
+        &self.keyring
+    }
+
+    fn hubs(&self) -> &[String] {
+        &self.hubs
+    }
+
+    fn socket(&self) -> Option<&Endpoint> {
+        Some(&self.socket)
+    }
+
+    fn count(&self) -> usize {
+        self.board.watch().borrow().statuses.len()
+    }
+
+    fn digest(&self) -> Digest {
+        self.hollow.digest()
+    }
+
+    fn charter(&self) -> Option<Blob> {
+        self.charter.borrow().clone()
+    }
+
+    fn fetch(&self, _: &ObjectKey) -> Option<Envelope> {
+        None
+    }
+
+    async fn store(&self, envelopes: Vec<Envelope>) -> Vec<Receipt> {
+        let store = |envelope| match self.hollow.take(&self.hub_key, envelope) {
+            Ok((key, status)) => {
+                let version = status.version;
+                self.board.post(Subject::Object(key), status);
+                Receipt::Held(version)
+            }
+            Err(refusal) => Receipt::Refused(refusal.to_string()),
+        };
+        envelopes.into_iter().map(store).collect()
+    }
+
+    async fn keep_charter(&self, sealed: Blob) {
+        self.charter.replace(Some(sealed));
+    }
+
+    async fn note_in_sync(&self) {
+        self.hollow.note_in_sync();
+    }
+
+    async fn answer(&self, connection: &Connection) -> anyhow::Result<Infallible> {
+        Err(connection.closed().await.into())
+    }
+}

@@ -1,0 +1,53 @@
+//! The agent's systemd unit, and its user.
+
+use std::io;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, ensure};
+
+/// Of both.
+const NAME: &str = "nomadpaas-agent";
+
+pub fn ensure_installed() -> anyhow::Result<()> {
+    ensure!(Path::new("/run/systemd/system").is_dir(), "systemd is not running");
+    systemctl(&["cat"]).context("the package nomadpaas-agent is not installed")
+}
+
+/// Returns once the agent is ready. If it does not get there, its own words are printed.
+pub fn start() -> anyhow::Result<()> {
+    systemctl(&["enable", "--now"]).inspect_err(|_| {
+        let mut log = Command::new("journalctl");
+        log.args(["--unit", NAME, "--lines", "10", "--output", "cat", "--no-pager"]);
+        // The error says where to look, should this fail too.
+        let _ = log.stdout(io::stderr()).status();
+    })
+}
+
+/// Does `work` with the agent stopped. If it fails, only an agent that was running is started.
+pub fn start_after(work: impl FnOnce() -> anyhow::Result<()>) -> anyhow::Result<()> {
+    let was_running = systemctl(&["is-active"]).is_ok();
+    let done = systemctl(&["stop"]).and_then(|()| work());
+    let started = if done.is_ok() || was_running { start() } else { Ok(()) };
+    done.and(started)
+}
+
+pub fn disable() -> anyhow::Result<()> {
+    systemctl(&["disable", "--now"])
+}
+
+/// This program as the unit would run it: as its user, and with none of the caller's variables.
+pub fn as_its_user() -> io::Result<Command> {
+    let mut command = Command::new("setpriv");
+    command.args(["--reuid", NAME, "--regid", NAME, "--init-groups"]).arg(std::env::current_exe()?);
+    command.env_clear().current_dir("/").stdin(Stdio::null());
+    Ok(command)
+}
+
+fn systemctl(arguments: &[&str]) -> anyhow::Result<()> {
+    let output = Command::new("systemctl").args(arguments).arg(NAME).output();
+    let output = output.context("cannot run systemctl")?;
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.success(), "systemctl {}: {}", arguments[0], complaint.trim());
+    Ok(())
+}

@@ -1,0 +1,114 @@
+//! Reads the settings again on `HUP`, and when one of their files changes.
+
+use std::collections::BTreeSet;
+use std::convert::Infallible;
+use std::ffi::OsStr;
+use std::io;
+use std::path::{self, Path};
+use std::sync::Arc;
+use std::time::Duration;
+
+use notify::{Config, Event, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::Notify;
+use tokio::time::{sleep, timeout};
+
+use crate::{Sources, systemd};
+
+/// Finds what no event announces, such as a change behind a link or inside a folder of CAs.
+const RECHECK: Duration = Duration::from_secs(10);
+
+/// Files must stay the same for this long, so that none is read between truncating and writing.
+const SETTLE: Duration = Duration::from_millis(500);
+
+/// The keys that were changed and cannot be while the process runs.
+#[derive(Debug, Default)]
+pub struct Unapplied(Vec<&'static str>);
+
+impl Unapplied {
+    /// Takes each such key, with whether it has changed.
+    pub fn among(keys: impl IntoIterator<Item = (&'static str, bool)>) -> Self {
+        Self(keys.into_iter().filter_map(|(key, has_changed)| has_changed.then_some(key)).collect())
+    }
+}
+
+pub struct Reloader {
+    hangup: Signal,
+    /// To read the first settings through.
+    pub sources: Sources,
+}
+
+impl Reloader {
+    /// From this call on, `HUP` does not end the process.
+    pub fn new() -> io::Result<Self> {
+        Ok(Self { hangup: signal(SignalKind::hangup())?, sources: Sources::default() })
+    }
+
+    /// `reload` must leave the settings as they were if it fails. `status` is for systemd.
+    pub async fn run(
+        mut self,
+        status: &str,
+        mut reload: impl FnMut(&mut Sources) -> anyhow::Result<Unapplied>,
+    ) -> Infallible {
+        loop {
+            let is_asked_for = tokio::select! {
+                _ = self.hangup.recv() => true,
+                () = changed(&mut self.sources) => false,
+            };
+            systemd::reloading();
+            self.sources.start_over(is_asked_for);
+            let trouble = match reload(&mut self.sources) {
+                Ok(Unapplied(keys)) if keys.is_empty() => {
+                    tracing::info!("reloaded the settings");
+                    systemd::ready(status);
+                    continue;
+                }
+                Ok(Unapplied(keys)) => {
+                    format!(
+                        "reloaded the settings, but it takes a restart to change {}",
+                        keys.join(", ")
+                    )
+                }
+                Err(error) => format!("keeping the old settings: {error:#}"),
+            };
+            tracing::warn!("{trouble}");
+            systemd::ready(&format!("{status}; {trouble}"));
+        }
+    }
+}
+
+async fn changed(sources: &mut Sources) {
+    let disturbed = Arc::new(Notify::new());
+    let _watcher = watch(sources, Arc::clone(&disturbed));
+    while !sources.refresh() {
+        let _ = timeout(RECHECK, disturbed.notified()).await;
+    }
+    sleep(SETTLE).await;
+    while sources.refresh() {
+        sleep(SETTLE).await;
+    }
+}
+
+/// Watches the folders, since a watch on a file would end with the first rename.
+fn watch(sources: &Sources, disturbed: Arc<Notify>) -> Option<RecommendedWatcher> {
+    let paths: Vec<_> = sources.paths().filter_map(|it| path::absolute(it).ok()).collect();
+    let folders: BTreeSet<_> = paths.iter().filter_map(|it| it.parent()).collect();
+    if folders.is_empty() {
+        return None;
+    }
+    let names: BTreeSet<_> =
+        paths.iter().filter_map(|it| it.file_name()).map(OsStr::to_owned).collect();
+    let on_event = move |event: notify::Result<Event>| {
+        let is_ours = |path: &Path| path.file_name().is_some_and(|name| names.contains(name));
+        if event.map_or(true, |event| event.paths.iter().any(|path| is_ours(path))) {
+            disturbed.notify_one();
+        }
+    };
+    let writes = Config::default().with_event_kinds(EventKindMask::CORE);
+    let mut watcher = RecommendedWatcher::new(on_event, writes).ok()?;
+    for folder in folders {
+        // The timer covers one that is missing or closed.
+        let _ = watcher.watch(folder, RecursiveMode::NonRecursive);
+    }
+    Some(watcher)
+}

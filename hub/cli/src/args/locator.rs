@@ -1,0 +1,192 @@
+//! Naming a tenant, an environment and an app. What is not named comes from the context.
+
+use std::fmt;
+use std::str::FromStr;
+
+use anyhow::{Context as _, Result, ensure};
+use nomadpaas_shared::api::AppView;
+use nomadpaas_shared::names::{AppId, AppName, EnvName, InvalidName, TenantName};
+use reqwest::Method;
+use serde::{Deserialize, Serialize};
+
+use super::source;
+use crate::contexts::Context;
+use crate::hub::{Call, Hub};
+
+/// A tenant's name or its id.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct TenantRef(String);
+
+impl FromStr for TenantRef {
+    type Err = InvalidName;
+
+    fn from_str(text: &str) -> Result<Self, InvalidName> {
+        let is_id = text.len() == 36 && text.chars().all(|it| it.is_ascii_hexdigit() || it == '-');
+        if is_id { Ok(Self(text.to_owned())) } else { text.parse::<TenantName>().map(Self::from) }
+    }
+}
+
+impl TryFrom<String> for TenantRef {
+    type Error = InvalidName;
+
+    fn try_from(text: String) -> Result<Self, InvalidName> {
+        text.parse()
+    }
+}
+
+impl From<TenantName> for TenantRef {
+    fn from(name: TenantName) -> Self {
+        Self(name.to_string())
+    }
+}
+
+impl fmt::Display for TenantRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct TenantFlag {
+    /// The tenant's name or id [default: the context's]
+    #[arg(short, long, value_name = "NAME")]
+    pub tenant: Option<TenantRef>,
+}
+
+impl TenantFlag {
+    pub fn resolve(&self, context: &Context) -> Result<TenantRef> {
+        let tenant = self.tenant.as_ref().or(context.tenant.as_ref()).cloned();
+        tenant.context("give --tenant, or choose one with `nomadpaas context set --tenant NAME`")
+    }
+}
+
+#[derive(clap::Args)]
+pub struct EnvFlags {
+    #[command(flatten)]
+    pub owner: TenantFlag,
+    /// The environment [default: the context's, or default]
+    #[arg(short, long, value_name = "NAME")]
+    pub env: Option<EnvName>,
+}
+
+impl EnvFlags {
+    pub fn resolve(&self, context: &Context) -> Result<Scope> {
+        let env = self.env.as_ref().or(context.env.as_ref()).cloned().unwrap_or_default();
+        Ok(Scope { tenant: self.owner.resolve(context)?, env })
+    }
+
+    pub fn locate(&self, app: &Named, context: &Context) -> Result<App> {
+        match app {
+            Named::Alone(name) => Ok(self.resolve(context)?.app(name)),
+            Named::InFull(id) => {
+                let scope = Scope { tenant: id.tenant.clone().into(), env: id.env.clone() };
+                let agrees = self.owner.tenant.as_ref().is_none_or(|it| *it == scope.tenant)
+                    && self.env.as_ref().is_none_or(|it| *it == scope.env);
+                ensure!(
+                    agrees,
+                    "{id} names its tenant and environment; leave out --tenant and --env"
+                );
+                Ok(scope.app(&id.name))
+            }
+        }
+    }
+}
+
+/// One environment of one tenant.
+#[derive(Clone)]
+pub struct Scope {
+    pub tenant: TenantRef,
+    pub env: EnvName,
+}
+
+impl Scope {
+    pub fn app(&self, name: &AppName) -> App {
+        App { scope: self.clone(), name: name.clone() }
+    }
+
+    /// `route` is under the tenant's.
+    pub fn call<'a>(&self, hub: &'a Hub, method: Method, route: impl fmt::Display) -> Call<'a> {
+        hub.call(method, format_args!("tenants/{}/{route}", self.tenant)).query("env", &self.env)
+    }
+}
+
+impl fmt::Display for Scope {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.tenant, self.env)
+    }
+}
+
+#[derive(Clone)]
+pub enum Named {
+    Alone(AppName),
+    InFull(AppId),
+}
+
+impl Named {
+    /// The app that the current folder is for.
+    pub fn local() -> Result<Self> {
+        source::local_app().map(Self::Alone)
+    }
+}
+
+impl FromStr for Named {
+    type Err = InvalidName;
+
+    fn from_str(text: &str) -> Result<Self, InvalidName> {
+        if text.contains('/') {
+            text.parse().map(Self::InFull)
+        } else {
+            text.parse().map(Self::Alone)
+        }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Locator {
+    /// The app's name, or TENANT/ENV/APP [default: the one in ./app.yaml]
+    app: Option<Named>,
+    #[command(flatten)]
+    flags: EnvFlags,
+}
+
+impl Locator {
+    pub fn resolve(&self, context: &Context) -> Result<App> {
+        match &self.app {
+            Some(app) => self.flags.locate(app, context),
+            None => self.flags.locate(&Named::local()?, context),
+        }
+    }
+}
+
+pub struct App {
+    pub scope: Scope,
+    pub name: AppName,
+}
+
+impl App {
+    pub fn call<'a>(&self, hub: &'a Hub, method: Method) -> Call<'a> {
+        self.scope.call(hub, method, format_args!("apps/{}", self.name))
+    }
+
+    /// `route` is under the app's.
+    pub fn get<'a>(&self, hub: &'a Hub, route: impl fmt::Display) -> Call<'a> {
+        self.scope.call(hub, Method::GET, format_args!("apps/{}/{route}", self.name))
+    }
+
+    pub fn post<'a>(&self, hub: &'a Hub, route: impl fmt::Display) -> Call<'a> {
+        self.scope.call(hub, Method::POST, format_args!("apps/{}/{route}", self.name))
+    }
+}
+
+impl From<&AppView> for App {
+    fn from(view: &AppView) -> Self {
+        Scope { tenant: view.tenant.clone().into(), env: view.env.clone() }.app(&view.name)
+    }
+}
+
+impl fmt::Display for App {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.scope, self.name)
+    }
+}

@@ -1,0 +1,105 @@
+//! Following work that goes on in the clusters.
+
+use std::ops::ControlFlow;
+use std::time::Duration;
+
+use anyhow::Result;
+use reqwest::StatusCode;
+use serde::de::DeserializeOwned;
+use tokio::signal::ctrl_c;
+use tokio::time::{Instant, sleep};
+
+use crate::exit::Exit;
+use crate::hub::{Call, Refused, is_passing};
+use crate::terminal::{self, Part, Progress, Text, Tone};
+
+/// The hub answers from memory, so asking often costs little.
+const POLL: Duration = Duration::from_millis(400);
+
+#[derive(clap::Args)]
+pub struct Waiting {
+    /// Follow progress, and exit with the outcome [default: in a terminal]
+    #[arg(short, long, conflicts_with = "detach")]
+    wait: bool,
+    /// Return as soon as the hub has taken it
+    #[arg(short, long, conflicts_with = "timeout")]
+    detach: bool,
+    #[command(flatten)]
+    limit: Timeout,
+}
+
+impl Waiting {
+    /// `None` if there is to be no waiting. To give a timeout is to ask for it.
+    pub fn deadline(&self) -> Option<Deadline> {
+        let is_asked = self.wait || self.limit.timeout.is_some();
+        (is_asked || (terminal::is_attended() && !self.detach)).then(|| self.limit.deadline())
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Timeout {
+    /// How long to follow progress [default: 10m]
+    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    timeout: Option<Duration>,
+}
+
+impl Timeout {
+    pub fn deadline(&self) -> Deadline {
+        Deadline {
+            started: Instant::now(),
+            timeout: self.timeout.unwrap_or(Duration::from_mins(10)),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Deadline {
+    started: Instant,
+    timeout: Duration,
+}
+
+impl Deadline {
+    /// Reads something until `judge` has seen its end. It gets `None` once the thing is gone.
+    /// The clusters carry on without the hub, so this waits out a restart of it.
+    pub async fn follow<'a, T: DeserializeOwned, End>(
+        self,
+        work: &str,
+        read: impl Fn() -> Call<'a>,
+        mut judge: impl FnMut(Option<T>) -> Result<ControlFlow<End, Vec<Part>>>,
+    ) -> Result<End> {
+        let mut parts = Vec::new();
+        let mut progress = Progress::start(format!("waiting for {work}"));
+        let poll = async {
+            loop {
+                let verdict = match read().read().await {
+                    Ok(seen) => judge(Some(seen))?,
+                    Err(error) if Refused::is(&error, StatusCode::NOT_FOUND) => judge(None)?,
+                    Err(error) if is_passing(&error) => ControlFlow::Continue(vec![Part::new(
+                        "hub",
+                        Tone::Doubtful.on("away"),
+                        error,
+                    )]),
+                    Err(error) => return Err(error),
+                };
+                parts = match verdict {
+                    ControlFlow::Break(end) => return Ok(end),
+                    ControlFlow::Continue(parts) => parts,
+                };
+                progress.update(&parts);
+                sleep(POLL).await;
+            }
+        };
+        tokio::select! {
+            biased;
+            end = poll => return end,
+            _ = ctrl_c() => {
+                progress.leave_on_screen();
+                return Err(Exit::Interrupted(format!("no longer waiting for {work}, which goes on")).into());
+            }
+            () = sleep(self.timeout.saturating_sub(self.started.elapsed())) => {}
+        }
+        let waited = humantime::format_duration(self.timeout);
+        let last = Text::join(parts.iter().take(5).map(Part::in_one_line), "; ").render(false);
+        Err(Exit::TimedOut(format!("gave up waiting for {work} after {waited}. {last}")).into())
+    }
+}

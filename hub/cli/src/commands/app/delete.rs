@@ -1,0 +1,57 @@
+//! `nomadpaas delete`.
+
+use std::ops::ControlFlow;
+
+use anyhow::Result;
+use nomadpaas_shared::api::AppView;
+use reqwest::Method;
+
+use super::outcome;
+use crate::args::{Consent, EnvFlags, Named, Waiting};
+use crate::commands::Cli;
+use crate::terminal::words;
+
+#[derive(clap::Args)]
+pub struct Delete {
+    /// The app's name, or TENANT/ENV/APP
+    app: Named,
+    #[command(flatten)]
+    flags: EnvFlags,
+    /// Delete the app's volumes and their data too
+    #[arg(long)]
+    volumes: bool,
+    /// Go ahead even past a cluster's deletion budget, and although a Git source owns it
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    consent: Consent,
+    #[command(flatten)]
+    waiting: Waiting,
+}
+
+impl Delete {
+    pub async fn run(self, cli: &Cli) -> Result<()> {
+        let app = self.flags.locate(&self.app, &cli.context)?;
+        let read = || app.call(&cli.hub, Method::GET);
+        if !self.consent.is_given() {
+            let AppView { cluster_count, .. } = read().read().await?;
+            let deed = format!("delete {app} from {}", words::count(cluster_count, "cluster"));
+            if self.volumes {
+                self.consent.by_name(app.name.as_str(), deed + ", with the data in its volumes")?;
+            } else {
+                self.consent.to(deed)?;
+            }
+        }
+        let call = app.call(&cli.hub, Method::DELETE);
+        let view: AppView =
+            call.query("volumes", self.volumes).query("force", self.force).read().await?;
+        let Some(deadline) = self.waiting.deadline() else {
+            return cli.out.done(&view, format_args!("deleting {}", app.name));
+        };
+        let judge = |seen: Option<AppView>| {
+            Ok(seen.map_or(ControlFlow::Break(()), |it| ControlFlow::Continue(outcome::parts(&it))))
+        };
+        deadline.follow(&format!("the deletion of {}", app.name), read, judge).await?;
+        cli.out.done(&view, format_args!("{} is deleted", app.name))
+    }
+}

@@ -1,0 +1,144 @@
+//! `nomadpaas instances`, `restart`, `scale` and `run`.
+
+use anyhow::{Result, ensure};
+use nomadpaas_shared::api::instances::{
+    self, ClusterOutcome, Instance, InstanceId, InstanceState, Instances, Outcomes,
+};
+use nomadpaas_shared::names::{ClusterName, ComponentName};
+use serde::Serialize;
+
+use crate::args::Locator;
+use crate::commands::Cli;
+use crate::hub::Call;
+use crate::terminal::{self, Format, Text, Tone, cells, text, words};
+
+/// An app, or a part of it.
+#[derive(clap::Args)]
+pub struct Selection {
+    #[command(flatten)]
+    app: Locator,
+    /// Only this component
+    #[arg(short, long, value_name = "NAME")]
+    component: Option<ComponentName>,
+    /// Only on this cluster
+    #[arg(long, value_name = "NAME")]
+    cluster: Option<ClusterName>,
+}
+
+impl Selection {
+    pub fn get<'a>(&self, cli: &'a Cli, route: &str) -> Result<Call<'a>> {
+        let call = self.app.resolve(&cli.context)?.get(&cli.hub, route);
+        Ok(call.query("component", &self.component).query("cluster", &self.cluster))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct List {
+    #[command(flatten)]
+    selection: Selection,
+    /// Also those that were stopped or have finished
+    #[arg(short, long)]
+    all: bool,
+}
+
+impl List {
+    pub async fn run(self, cli: &Cli) -> Result<()> {
+        let call = self.selection.get(cli, "instances")?;
+        let (mut instances, mut cursor) = (Vec::new(), None);
+        loop {
+            let Instances { items, unreachable, next } = call.page(cursor).await?;
+            for it in unreachable {
+                terminal::warn(format_args!("{} is left out: {}", it.cluster, it.message));
+            }
+            instances.extend(items);
+            cursor = next;
+            if cursor.is_none() {
+                break;
+            }
+        }
+        let total = instances.len();
+        instances.retain(|it| self.all || it.state != InstanceState::Complete);
+        let if_none = match total {
+            0 => "no instance was found",
+            _ => "no instance is running; --all shows those that have ended",
+        };
+        let header = ["ID", "COMPONENT", "CLUSTER", "NODE", "STATE", "RESTARTS", "CREATED", "NOTE"];
+        cli.out.list(&instances, if_none, header, row)
+    }
+}
+
+fn row(it: &Instance) -> [Text; 8] {
+    let state = match (it.state, it.healthy) {
+        (InstanceState::Running, Some(false)) => Tone::Bad.on("unhealthy"),
+        (state, _) => words::nomad_status(&words::name_of(&state)),
+    };
+    let restarts: u32 = it.tasks.iter().map(|task| task.restarts).sum();
+    let odd = it.tasks.iter().filter(|task| task.state != "running" && !task.message.is_empty());
+    let notes = Text::join(odd.map(|task| text![&task.name, ": ", &task.message]), "; ");
+    let (id, age) = (words::short_id(&it.id), words::age(it.created_at));
+    cells![id, &it.component, &it.cluster, &it.node, state, restarts, age, notes]
+}
+
+#[derive(clap::Args)]
+pub struct Restart {
+    #[command(flatten)]
+    selection: Selection,
+    /// Restart only this instance, at once and where it is
+    #[arg(short, long, value_name = "ID")]
+    instance: Option<InstanceId>,
+}
+
+impl Restart {
+    pub async fn run(self, cli: &Cli) -> Result<()> {
+        let Self { selection: Selection { app, component, cluster }, instance } = self;
+        order(cli, &app, "restart", &instances::Restart { component, cluster, instance }).await
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Scale {
+    #[command(flatten)]
+    selection: Selection,
+    /// How many; this holds until a deploy changes the component's scaler
+    #[arg(short, long, value_name = "N", required_unless_present = "reset")]
+    replicas: Option<u32>,
+    /// Go back to the number in the app's file
+    #[arg(long, conflicts_with = "replicas")]
+    reset: bool,
+}
+
+impl Scale {
+    pub async fn run(self, cli: &Cli) -> Result<()> {
+        let Self { selection: Selection { app, component, cluster }, replicas, .. } = self;
+        order(cli, &app, "scale", &instances::Rescale { component, cluster, replicas }).await
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Run {
+    #[command(flatten)]
+    selection: Selection,
+}
+
+impl Run {
+    pub async fn run(self, cli: &Cli) -> Result<()> {
+        let Selection { app, component, cluster } = self.selection;
+        order(cli, &app, "run", &instances::Run { component, cluster }).await
+    }
+}
+
+/// Fails unless every cluster takes it.
+async fn order(cli: &Cli, app: &Locator, verb: &str, body: &impl Serialize) -> Result<()> {
+    let call = app.resolve(&cli.context)?.post(&cli.hub, verb);
+    let outcomes: Outcomes = call.json(body).read().await?;
+    cli.out.show(&outcomes, |report| {
+        for ClusterOutcome { cluster, accepted, message } in &outcomes.clusters {
+            let sign = if *accepted { Format::tick() } else { Tone::Error.on("✗ ") };
+            report.hang(text![sign, Tone::Strong.on(cluster), ": "], message);
+        }
+    })?;
+    let missed = outcomes.clusters.iter().filter(|it| !it.accepted).map(|it| &it.cluster);
+    let missed = words::some_of(missed);
+    ensure!(missed.is_empty(), "{missed} did not take the {verb}, and will not do it later");
+    Ok(())
+}

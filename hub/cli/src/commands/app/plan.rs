@@ -1,0 +1,186 @@
+//! `nomadpaas plan`.
+
+use anyhow::{Result, ensure};
+use nomadpaas_shared::api::Deployment;
+use nomadpaas_shared::api::plan::{
+    Change, ChangeAction, ClusterPlan, InstanceChanges, JobAction, JobPlan, Plan, QuotaChange,
+};
+
+use super::deploy;
+use crate::args::{App, EnvFlags, Source};
+use crate::commands::Cli;
+use crate::terminal::{Report, Text, Tone, text, words};
+
+#[derive(clap::Args)]
+pub struct Preview {
+    #[command(flatten)]
+    source: Source,
+    #[command(flatten)]
+    flags: EnvFlags,
+}
+
+impl Preview {
+    pub async fn run(self, cli: &Cli) -> Result<()> {
+        let documents = self.source.read()?;
+        let scope = self.flags.resolve(&cli.context)?;
+        let mut deployments = Vec::new();
+        for document in &documents {
+            deployments.push(deploy::submit_and_warn(cli, &scope, document, None).await?);
+        }
+        cli.out.show(&deployments, |report| deployments.iter().for_each(|it| draw(report, it)))?;
+        check(&deployments)
+    }
+}
+
+/// Fails if a deploy is known not to work.
+pub fn check(deployments: &[Deployment]) -> Result<()> {
+    let is_doomed = |job: &JobPlan| job.action == JobAction::Refused || job.instances.unplaced > 0;
+    let clusters = deployments.iter().flat_map(|it| &it.plan).flat_map(|it| &it.clusters);
+    let doomed = clusters.filter(|it| it.jobs.iter().any(is_doomed));
+    let names = words::some_of(doomed.map(|it| &it.cluster));
+    ensure!(names.is_empty(), "this would not run in full on {names}");
+    Ok(())
+}
+
+pub fn draw(report: &mut Report, Deployment { app, changed, plan, .. }: &Deployment) {
+    let verdict = if *changed { "would be revision" } else { "stays at revision" };
+    report.gap();
+    report.line(text![Tone::Strong.on(App::from(app)), format!(" {verdict} {}", app.revision)]);
+    if let Some(plan) = plan {
+        draw_plan(report, plan);
+    }
+}
+
+fn draw_plan(report: &mut Report, Plan { clusters, quota }: &Plan) {
+    // On a large fleet, most clusters have the same plan.
+    let mut groups: Vec<(&ClusterPlan, Vec<_>)> = Vec::new();
+    for plan in clusters {
+        match groups.iter_mut().find(|(first, _)| are_alike(first, plan)) {
+            Some((_, names)) => names.push(&plan.cluster),
+            None => groups.push((plan, vec![&plan.cluster])),
+        }
+    }
+    for (plan, names) in groups {
+        report.gap();
+        let each = if names.len() > 1 { ", each" } else { "" };
+        report.hang("", text![Tone::Strong.on(words::some_of(names)), Tone::Faint.on(each)]);
+        draw_cluster(report, plan);
+    }
+
+    let jobs = || clusters.iter().flat_map(|it| &it.jobs).map(|it| it.instances);
+    let sum = |part: fn(InstanceChanges) -> u32| jobs().map(part).sum();
+    let total = instances(InstanceChanges {
+        start: sum(|it| it.start),
+        restart: sum(|it| it.restart),
+        in_place: sum(|it| it.in_place),
+        stop: sum(|it| it.stop),
+        unplaced: sum(|it| it.unplaced),
+    });
+    let unchecked = words::some_of(clusters.iter().filter(|it| !it.checked).map(|it| &it.cluster));
+    let is_all_known = unchecked.is_empty();
+    report.gap();
+    report.fields([
+        ("Instances", if total.is_empty() && is_all_known { text!["no change"] } else { total }),
+        ("Quota", quota_change(quota)),
+        ("Not checked", Tone::Doubtful.on(unchecked)),
+    ]);
+}
+
+fn are_alike(a: &ClusterPlan, b: &ClusterPlan) -> bool {
+    (a.checked, &a.message, &a.jobs, &a.routes, &a.access)
+        == (b.checked, &b.message, &b.jobs, &b.routes, &b.access)
+}
+
+fn draw_cluster(report: &mut Report, plan: &ClusterPlan) {
+    if !plan.message.is_empty() {
+        let lead = if plan.checked { "" } else { "not checked: " };
+        let message = Tone::Doubtful.on(format_args!("{lead}{}", plan.message));
+        report.hang(Tone::Doubtful.on("  ? "), message);
+    }
+    for JobPlan { component, action, instances: changes, fields, message } in &plan.jobs {
+        let (tone, sign) = match action {
+            JobAction::Unchanged => (Tone::Faint, '='),
+            JobAction::Create => (Tone::Good, '+'),
+            JobAction::Update => (Tone::Doubtful, '~'),
+            JobAction::Remove => (Tone::Bad, '-'),
+            JobAction::Refused => (Tone::Error, '!'),
+        };
+        let counts = instances(*changes);
+        let what = if counts.is_empty() { tone.on(words::name_of(action)) } else { counts };
+        report.hang(tone.on(format_args!("  {sign} {component}: ")), what);
+        for detail in [Tone::Faint.on(words::list(fields)), Tone::Bad.on(message)] {
+            if !detail.is_empty() {
+                report.hang("      ", detail);
+            }
+        }
+    }
+    let routes = plan.routes.iter().map(|it| ("route ", it));
+    for (kind, Change { action, what }) in routes.chain(plan.access.iter().map(|it| ("", it))) {
+        let (tone, sign) = match action {
+            ChangeAction::Add => (Tone::Good, "  + "),
+            ChangeAction::Change => (Tone::Doubtful, "  ~ "),
+            ChangeAction::Remove => (Tone::Bad, "  - "),
+        };
+        report.hang(tone.on(sign), tone.on(format_args!("{kind}{what}")));
+    }
+}
+
+fn instances(changes: InstanceChanges) -> Text {
+    let counts = [
+        (changes.start, "to start", Tone::Plain),
+        (changes.restart, "to restart", Tone::Plain),
+        (changes.in_place, "to update in place", Tone::Plain),
+        (changes.stop, "to stop", Tone::Plain),
+        (changes.unplaced, "with no room", Tone::Error),
+    ];
+    let counts = counts.into_iter().filter(|(count, ..)| *count > 0);
+    Text::join(counts.map(|(count, what, tone)| tone.on(format_args!("{count} {what}"))), ", ")
+}
+
+fn quota_change(QuotaChange { before, after, limits }: &QuotaChange) -> Text {
+    let amounts = [
+        (before.compute.cpu_mhz, after.compute.cpu_mhz, limits.cpu_mhz, "MHz"),
+        (before.compute.memory_mb, after.compute.memory_mb, limits.memory_mb, "MiB"),
+        (before.apps, after.apps, limits.apps, "apps"),
+    ];
+    let changed = amounts.into_iter().filter(|(before, after, ..)| before != after);
+    let said = changed.map(|(before, after, limit, unit)| {
+        let limit = limit.map(|it| format!(" of {it}")).unwrap_or_default();
+        format!("{before} → {after}{limit} {unit}")
+    });
+    words::list(said).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn clusters_with_one_plan_are_shown_once_and_counted_each() {
+        let instances = json!({"start": 1, "restart": 2, "inPlace": 0, "stop": 0, "unplaced": 0});
+        let web = json!({"component": "web", "action": "update", "instances": instances, "fields": ["Env"], "message": ""});
+        let routes = json!([{"action": "remove", "what": "http://old.acme.example/"}]);
+        let checked = |name| json!({"cluster": name, "checked": true, "message": "", "jobs": [web], "routes": routes, "access": []});
+        let away = json!({"cluster": "edge", "checked": false, "message": "it is offline", "jobs": [], "routes": [], "access": []});
+        let usage = |cpu| json!({"cpuMhz": cpu, "memoryMb": 64, "apps": 1});
+        let quota = json!({"before": usage(100), "after": usage(150), "limits": {"cpuMhz": 900}});
+        let plan = json!({"clusters": [checked("aws"), away, checked("gcp")], "quota": quota});
+        let plan = serde_json::from_value(plan).unwrap();
+        let expected = "\
+aws, gcp, each
+  ~ web: 1 to start, 2 to restart
+      Env
+  - route http://old.acme.example/
+
+edge
+  ? not checked: it is offline
+
+  Instances    2 to start, 4 to restart
+  Quota        100 → 150 of 900 MHz
+  Not checked  edge
+";
+        assert_eq!(Report::sketch(Some(80), |report| draw_plan(report, &plan)), expected);
+    }
+}

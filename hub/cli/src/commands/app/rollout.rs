@@ -1,0 +1,69 @@
+//! `nomadpaas rollout`.
+
+use anyhow::Result;
+use nomadpaas_shared::api::AppView;
+use nomadpaas_shared::api::rollout::{RolloutState, RolloutView, WaveState};
+
+use super::outcome;
+use crate::args::{Locator, Waiting};
+use crate::commands::Cli;
+use crate::terminal::{Format, Report, Text, Tone, cells, text, words};
+
+#[derive(clap::Subcommand)]
+pub enum Rollout {
+    /// Start no further wave
+    Pause(Locator),
+    /// Go on after a pause, approve the next wave, or try a failed rollout again
+    #[command(visible_alias = "approve")]
+    Resume {
+        #[command(flatten)]
+        app: Locator,
+        #[command(flatten)]
+        waiting: Waiting,
+    },
+    /// Stop, and send every cluster the revision before
+    Abort(Locator),
+}
+
+impl Rollout {
+    pub async fn run(self, cli: &Cli) -> Result<()> {
+        let (verb, done, app, deadline) = match self {
+            Self::Pause(app) => ("pause", "paused", app, None),
+            Self::Resume { app, waiting } => ("resume", "resumed", app, waiting.deadline()),
+            Self::Abort(app) => ("abort", "aborted", app, None),
+        };
+        let app = app.resolve(&cli.context)?;
+        let view: AppView = app.post(&cli.hub, format_args!("rollout/{verb}")).read().await?;
+        let fallback = view.rollout.as_ref().filter(|it| it.state == RolloutState::RolledBack);
+        let back = fallback.and_then(|it| it.fallback).map(|it| format!("; back to revision {it}"));
+        let news = format!("{done} the rollout of {} revision {}", app.name, view.revision);
+        cli.out.tell(|report| report.hang(Format::tick(), text![news, words::maybe(back)]))?;
+        outcome::see_through(cli, view, deadline).await
+    }
+}
+
+pub fn state(state: RolloutState) -> Text {
+    let tone = match state {
+        RolloutState::Complete => Tone::Good,
+        RolloutState::Progressing | RolloutState::Soaking | RolloutState::Suspended => Tone::Busy,
+        RolloutState::AwaitingApproval | RolloutState::Paused => Tone::Doubtful,
+        RolloutState::RolledBack | RolloutState::Stopped => Tone::Bad,
+        RolloutState::Superseded => Tone::Faint,
+    };
+    tone.on(state)
+}
+
+pub fn draw_waves(report: &mut Report, rollout: &RolloutView) {
+    let rows = rollout.waves.iter().zip(1..).map(|(wave, number)| {
+        let tone = match wave.state {
+            WaveState::Pending => Tone::Faint,
+            WaveState::Running => Tone::Busy,
+            WaveState::Passed => Tone::Good,
+            WaveState::Failed => Tone::Bad,
+        };
+        cells![number, &wave.step, tone.on(wave.state), words::some_of(&wave.clusters)]
+    });
+    report.section(["WAVE", "STEP", "STATE", "CLUSTERS"], rows);
+    let failures = rollout.failures.iter().map(|it| cells![&it.cluster, &it.reason]);
+    report.section(["FAILED ON", "REASON"], failures);
+}

@@ -1,0 +1,181 @@
+//! `nomadpaas cluster`.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use nomadpaas_shared::api::{
+    ClusterPatch, ClusterView, ConfirmedRemovals, IssuedJoinToken, NewCluster, NewJoinToken,
+};
+use nomadpaas_shared::names::ClusterName;
+use serde_json::json;
+
+use super::{drain, inventory, overview};
+use crate::args::{Consent, PastGit};
+use crate::commands::Cli;
+use crate::terminal::{self, Format, words};
+
+#[derive(clap::Subcommand)]
+pub enum Cluster {
+    /// List clusters
+    #[command(visible_alias = "ls")]
+    List(overview::Filter),
+    /// Show a cluster's state, capacity and agents
+    Show(Which),
+    /// Create a cluster
+    Create {
+        #[command(flatten)]
+        cluster: Which,
+        /// A label such as cloud=aws; may be repeated
+        #[arg(short, long = "label", value_name = "KEY=VALUE", value_parser = label)]
+        labels: Vec<(String, String)>,
+    },
+    /// Print a token with which agents join the cluster
+    JoinToken {
+        #[command(flatten)]
+        cluster: Which,
+        /// How long it is good for [default: 1h]
+        #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+        ttl: Option<Duration>,
+        /// How many agents may use it [default: any number]
+        #[arg(long, value_name = "N")]
+        uses: Option<u32>,
+    },
+    /// Set or remove labels; apps that select by them follow at once
+    Label {
+        #[command(flatten)]
+        cluster: Which,
+        /// The labels to set
+        #[arg(value_name = "KEY=VALUE", value_parser = label, required_unless_present = "remove")]
+        labels: Vec<(String, String)>,
+        /// A label to remove; may be repeated
+        #[arg(long, value_name = "KEY")]
+        remove: Vec<String>,
+        #[command(flatten)]
+        past_git: PastGit,
+    },
+    /// List the nodes of a cluster's Nomad
+    Nodes(Which),
+    /// List the jobs of a cluster's Nomad, whoever put them there
+    Jobs(inventory::Within),
+    /// List the allocations of a cluster's Nomad
+    #[command(alias = "allocs")]
+    Allocations(inventory::Within),
+    /// Keep new apps off a cluster; this also stops a drain
+    Cordon(Which),
+    /// Let a cluster take apps again
+    Uncordon(Which),
+    /// Move a cluster's apps away, each once it is healthy elsewhere
+    Drain(drain::Drain),
+    /// Let the removals that a cluster holds back go past its deletion budget
+    ConfirmRemovals {
+        #[command(flatten)]
+        cluster: Which,
+        #[command(flatten)]
+        consent: Consent,
+    },
+    /// Revoke a cluster's agents and forget it; its workloads keep running
+    Delete {
+        #[command(flatten)]
+        cluster: Which,
+        /// Even if it has apps
+        #[arg(long)]
+        force: bool,
+        #[command(flatten)]
+        consent: Consent,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Which {
+    /// The cluster's name
+    pub name: ClusterName,
+}
+
+impl Cluster {
+    pub async fn run(self, cli: &Cli) -> Result<()> {
+        let Cli { hub, out, .. } = cli;
+        match self {
+            Self::List(filter) => overview::table(cli, filter.narrow(hub.get("clusters"))).await,
+            Self::Show(Which { name }) => {
+                let view = hub.get(format!("clusters/{name}")).read().await?;
+                out.show(&view, |report| overview::draw(report, &view))
+            }
+            Self::Create { cluster: Which { name }, labels } => {
+                let new = NewCluster { name, labels: labels.into_iter().collect() };
+                let view: ClusterView = hub.post("clusters").json(&new).read().await?;
+                out.done(&view, format_args!("created the cluster {}", view.name))?;
+                terminal::hint(
+                    "let its agents in with",
+                    format!("cluster join-token {}", view.name),
+                );
+                Ok(())
+            }
+            Self::JoinToken { cluster: Which { name }, ttl, uses } => {
+                let call = hub.post(format!("clusters/{name}/join-tokens"));
+                let issued: IssuedJoinToken = call.json(&NewJoinToken { ttl, uses }).read().await?;
+                out.show(&issued, |report| report.line(&issued.token))?;
+                terminal::aside(format_args!(
+                    "until {}, on each node: nomadpaas-agent run --data-dir DIR --join TOKEN",
+                    words::moment(issued.expires_at)
+                ));
+                Ok(())
+            }
+            Self::Label { cluster: Which { name }, labels, remove, past_git } => {
+                let set = labels.into_iter().map(|(key, value)| (key, Some(value)));
+                let labels = remove.into_iter().map(|key| (key, None)).chain(set).collect();
+                let call = hub.patch(format!("clusters/{name}")).json(&ClusterPatch { labels });
+                let view = past_git.on(call).read().await?;
+                match overview::labels(&view) {
+                    none if none.is_empty() => {
+                        out.done(&view, format_args!("{name} has no labels"))
+                    }
+                    labels => out.done(&view, format_args!("the labels of {name}: {labels}")),
+                }
+            }
+            Self::Nodes(Which { name }) => inventory::nodes(cli, &name).await,
+            Self::Jobs(within) => within.jobs(cli).await,
+            Self::Allocations(within) => within.allocations(cli).await,
+            Self::Cordon(Which { name }) => {
+                let view: ClusterView = hub.post(format!("clusters/{name}/cordon")).read().await?;
+                out.done(
+                    &view,
+                    format_args!("{name} is cordoned: it keeps its apps, and takes no more"),
+                )
+            }
+            Self::Uncordon(Which { name }) => {
+                let view: ClusterView =
+                    hub.post(format!("clusters/{name}/uncordon")).read().await?;
+                out.done(&view, format_args!("{name} takes apps again"))
+            }
+            Self::Drain(command) => command.run(cli).await,
+            Self::ConfirmRemovals { cluster: Which { name }, consent } => {
+                consent
+                    .to(format_args!("let {name} carry out every removal that it holds back"))?;
+                confirm_removals(cli, &name).await
+            }
+            Self::Delete { cluster: Which { name }, force, consent } => {
+                consent.by_name(name.as_str(), format!("forget {name} and revoke its agents"))?;
+                hub.delete(format!("clusters/{name}")).query("force", force).send().await?;
+                out.done(&json!({"deleted": name}), format_args!("forgot the cluster {name}"))
+            }
+        }
+    }
+}
+
+async fn confirm_removals(cli: &Cli, name: &ClusterName) -> Result<()> {
+    let call = cli.hub.post(format!("clusters/{name}/removals/confirm"));
+    let removals: ConfirmedRemovals = call.read().await?;
+    cli.out.show(&removals, |report| {
+        if removals.objects.is_empty() {
+            report.line(format_args!("no removal on {name} waits for a confirmation"));
+        }
+        for object in &removals.objects {
+            report.hang(Format::tick(), format_args!("removing {object} from {name}"));
+        }
+    })
+}
+
+fn label(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').ok_or("write it as KEY=VALUE")?;
+    Ok((key.to_owned(), value.to_owned()))
+}

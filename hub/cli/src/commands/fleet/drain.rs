@@ -1,0 +1,60 @@
+//! `nomadpaas cluster drain`.
+
+use std::ops::ControlFlow;
+
+use anyhow::{Context, Result, bail};
+use nomadpaas_shared::api::ClusterView;
+use nomadpaas_shared::api::{CordonStage, CordonView, Departure};
+
+use super::cluster::Which;
+use crate::args::{Consent, Waiting};
+use crate::commands::Cli;
+use crate::terminal::{Part, Text, Tone, words};
+
+#[derive(clap::Args)]
+pub struct Drain {
+    #[command(flatten)]
+    cluster: Which,
+    #[command(flatten)]
+    consent: Consent,
+    #[command(flatten)]
+    waiting: Waiting,
+}
+
+impl Drain {
+    pub async fn run(self, cli: &Cli) -> Result<()> {
+        let name = self.cluster.name;
+        self.consent.to(format_args!("move every app off {name}"))?;
+        let view: ClusterView = cli.hub.post(format!("clusters/{name}/drain")).read().await?;
+        let Some(deadline) = self.waiting.deadline() else {
+            return cli.out.done(&view, format_args!("draining {name}"));
+        };
+        let judge = |seen: Option<ClusterView>| {
+            let view = seen.with_context(|| format!("{name} was deleted meanwhile"))?;
+            Ok(match view.cordon.as_ref().map(|it| (it.stage, it)) {
+                Some((CordonStage::Drained, _)) => ControlFlow::Break(view),
+                Some((CordonStage::Draining, cordon)) => ControlFlow::Continue(parts(cordon)),
+                Some((CordonStage::Cordoned, _)) | None => {
+                    bail!("the drain of {name} was called off")
+                }
+            })
+        };
+        let read = || cli.hub.get(format!("clusters/{name}"));
+        let view = deadline.follow(&format!("the drain of {name}"), read, judge).await?;
+        cli.out.done(&view, format_args!("{name} is drained"))
+    }
+}
+
+/// Those that need a person come first.
+fn parts(cordon: &CordonView) -> Vec<Part> {
+    let mut apps: Vec<_> = cordon.apps.iter().collect();
+    apps.sort_by_key(|it| it.state != Departure::Blocked);
+    let unlisted = cordon.remaining.filter(|count| *count > apps.len());
+    let total = unlisted.map(|count| Part::new("in all", words::count(count, "app"), ""));
+    let apps = apps.iter().map(|it| Part::new(&it.app, departure(it.state), &it.message));
+    total.into_iter().chain(apps).collect()
+}
+
+pub fn departure(state: Departure) -> Text {
+    if state == Departure::Blocked { Tone::Doubtful.on(state) } else { Tone::Busy.on(state) }
+}

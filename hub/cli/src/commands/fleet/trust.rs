@@ -1,0 +1,118 @@
+//! `nomadpaas agent` and `nomadpaas authority`.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use nomadpaas_shared::api::{
+    AuthorityPatch, AuthorityView, EnrolledAgent, Retirement, RevokedAgent,
+};
+use nomadpaas_shared::names::{ClusterName, NodeName};
+
+use crate::args::Consent;
+use crate::commands::Cli;
+use crate::terminal::{Text, Tone, cells, text, words};
+
+#[derive(clap::Subcommand)]
+pub enum Agent {
+    /// List the agents that have joined a cluster
+    #[command(visible_alias = "ls")]
+    List {
+        /// The cluster's name
+        #[arg(long, value_name = "NAME")]
+        cluster: ClusterName,
+    },
+    /// Cut an agent off for good; what runs on its node keeps running
+    Revoke {
+        /// Its node's name, or its id
+        agent: NodeName,
+        /// The cluster's name
+        #[arg(long, value_name = "NAME")]
+        cluster: ClusterName,
+        /// Leave the join token that it used good for other agents
+        #[arg(long)]
+        keep_token: bool,
+        #[command(flatten)]
+        consent: Consent,
+    },
+}
+
+impl Agent {
+    pub async fn run(self, Cli { hub, out, .. }: &Cli) -> Result<()> {
+        match self {
+            Self::List { cluster } => {
+                let agents = hub.get(format!("clusters/{cluster}/agents")).list().await?;
+                let header = ["NODE", "ID", "STATE", "CA", "ENROLLED", "CERTIFICATE EXPIRES"];
+                out.list(&agents, format_args!("no agent has joined {cluster}"), header, row)
+            }
+            Self::Revoke { agent, cluster, keep_token, consent } => {
+                consent.to(format_args!("cut the agent {agent} of {cluster} off for good"))?;
+                let call = hub.delete(format!("clusters/{cluster}/agents/{agent}"));
+                let revoked: RevokedAgent = call.query("keepToken", keep_token).read().await?;
+                let EnrolledAgent { id, node, .. } = &revoked.agent;
+                let token =
+                    if revoked.token_voided { ", and the join token that it used" } else { "" };
+                out.done(&revoked, format_args!("revoked the agent {id} of the node {node}{token}"))
+            }
+        }
+    }
+}
+
+fn row(agent: &EnrolledAgent) -> [Text; 6] {
+    let state = match (agent.revoked_at, agent.connected) {
+        (Some(_), _) => Tone::Bad.on("revoked"),
+        (None, true) => Tone::Good.on("connected"),
+        (None, false) => Tone::Doubtful.on("away"),
+    };
+    let expiry = words::maybe(agent.certificate_expires_at.map(words::expiry));
+    cells![&agent.node, &agent.id, state, agent.epoch, words::age(agent.enrolled_at), expiry]
+}
+
+#[derive(clap::Subcommand)]
+pub enum Authority {
+    /// Show the current CA, and how many agents are behind it
+    Show,
+    /// Set how long the certificates of the hub and its agents last
+    Set {
+        /// From 3s to 366days
+        #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+        lifetime: Duration,
+    },
+    /// Start a new CA, for which every agent makes a new key
+    Rotate,
+    /// Retire the older CAs and their join tokens
+    Retire {
+        /// Also revoke the agents that are behind, which could otherwise still come back
+        #[arg(long)]
+        revoke_behind: bool,
+        #[command(flatten)]
+        consent: Consent,
+    },
+}
+
+impl Authority {
+    pub async fn run(self, Cli { hub, out, .. }: &Cli) -> Result<()> {
+        let call = match self {
+            Self::Show => hub.get("authority"),
+            Self::Set { lifetime } => hub.patch("authority").json(&AuthorityPatch { lifetime }),
+            Self::Rotate => hub.post("authority/rotate"),
+            Self::Retire { revoke_behind, consent } => {
+                let agents =
+                    if revoke_behind { ", and revoke the agents that are behind" } else { "" };
+                consent.to(format_args!("retire the older CAs and their join tokens{agents}"))?;
+                hub.post("authority/retire").json(&Retirement { revoke_behind })
+            }
+        };
+        let view: AuthorityView = call.read().await?;
+        out.show(&view, |report| {
+            let tone = if view.agents_behind == 0 { Tone::Plain } else { Tone::Doubtful };
+            report.line(Tone::Strong.on(format_args!("CA {}", view.epoch)));
+            report.fields([
+                ("Pin", text![&view.pin]),
+                ("Oldest in use", text![view.oldest]),
+                ("Lifetime", text![humantime::format_duration(view.lifetime)]),
+                ("Agents current", text![view.agents_current]),
+                ("Agents behind", tone.on(view.agents_behind)),
+            ]);
+        })
+    }
+}

@@ -1,0 +1,29 @@
+//! The commands for working from a Git repository.
+
+mod new;
+mod settings;
+mod source;
+pub mod state;
+
+use anyhow::Result;
+
+use super::Options;
+
+#[derive(clap::Subcommand)]
+pub enum Git {
+    /// Write a service or a resource into a repository
+    #[command(subcommand)]
+    New(new::New),
+    /// Manage the repositories that the hub syncs from
+    #[command(subcommand, alias = "sources")]
+    Source(Box<source::Source>),
+}
+
+impl Git {
+    pub async fn run(self, options: &Options) -> Result<()> {
+        match self {
+            Self::New(command) => command.run(options),
+            Self::Source(command) => command.run(&options.connect()?).await,
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! `nomadpaas certificate`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use nomadpaas_shared::certificate::Pem;
+use nomadpaas_shared::certificate::api::{CertificateView, NewCertificate};
+use nomadpaas_shared::names::CertificateName;
+use serde_json::json;
+
+use crate::args::{Consent, TenantFlag};
+use crate::commands::Cli;
+use crate::terminal::{Tone, cells, text, words};
+
+#[derive(clap::Subcommand)]
+pub enum Certificate {
+    /// List a tenant's uploaded certificates
+    #[command(visible_alias = "ls")]
+    List(TenantFlag),
+    /// Show what a certificate covers, and until when
+    Show(Target),
+    /// Upload or replace a certificate
+    Put {
+        #[command(flatten)]
+        target: Target,
+        /// A PEM file with the certificate and its intermediates
+        #[arg(long, value_name = "FILE")]
+        cert: PathBuf,
+        /// A PEM file with the private key [default: the same file]
+        #[arg(long, value_name = "FILE")]
+        key: Option<PathBuf>,
+    },
+    /// Delete an uploaded certificate
+    Delete {
+        #[command(flatten)]
+        target: Target,
+        #[command(flatten)]
+        consent: Consent,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Target {
+    /// The certificate's name
+    name: CertificateName,
+    #[command(flatten)]
+    owner: TenantFlag,
+}
+
+impl Certificate {
+    pub async fn run(self, Cli { hub, context, out }: &Cli) -> Result<()> {
+        let route = |Target { name, owner }: &Target| {
+            owner.resolve(context).map(|tenant| format!("tenants/{tenant}/certificates/{name}"))
+        };
+        match self {
+            Self::List(owner) => {
+                let tenant = owner.resolve(context)?;
+                let all = hub.get(format!("tenants/{tenant}/certificates")).list().await?;
+                let if_none = format!("{tenant} has uploaded no certificate");
+                let header = ["CERTIFICATE", "EXPIRES", "ISSUER", "HOSTS"];
+                out.list(&all, if_none, header, |CertificateView { name, summary: it, .. }| {
+                    cells![name, words::expiry(it.not_after), &it.issuer, words::list(&it.hosts)]
+                })
+            }
+            Self::Show(target) => {
+                let view: CertificateView = hub.get(route(&target)?).read().await?;
+                out.show(&view, |report| {
+                    report.line(Tone::Strong.on(format_args!("{}/{}", view.tenant, view.name)));
+                    report.fields([
+                        ("Hosts", words::list(&view.summary.hosts).into()),
+                        ("Issuer", text![&view.summary.issuer]),
+                        ("Expires", words::expiry(view.summary.not_after)),
+                        ("Uploaded", words::age(view.updated_at).into()),
+                    ]);
+                })
+            }
+            Self::Put { target, cert, key } => {
+                let key = key.as_deref().map(read).transpose()?;
+                let new = NewCertificate { certificate: read(&cert)?, key };
+                let view: CertificateView = hub.put(route(&target)?).json(&new).read().await?;
+                let CertificateView { name, summary, .. } = &view;
+                let (hosts, end) = (words::list(&summary.hosts), words::moment(summary.not_after));
+                out.done(&view, format_args!("the certificate {name} covers {hosts} until {end}"))
+            }
+            Self::Delete { target, consent } => {
+                let (route, name) = (route(&target)?, target.name);
+                consent.to(format_args!("delete the certificate {name} and its key"))?;
+                hub.delete(route).send().await?;
+                out.done(&json!({"deleted": name}), format_args!("deleted the certificate {name}"))
+            }
+        }
+    }
+}
+
+/// The text around PEM blocks may be in any encoding.
+fn read(path: &Path) -> Result<Pem> {
+    let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned().into())
+}

@@ -1,0 +1,118 @@
+//! `nomadpaas key`.
+
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use nomadpaas_shared::api::Problem;
+use nomadpaas_shared::api::access::{IssuedKey, KeyName, KeyView, NewKey, RevokedKeys, Role};
+
+use crate::args::{Consent, TenantRef};
+use crate::commands::Cli;
+use crate::hub::Refused;
+use crate::terminal::{self, Format, cells, words};
+
+#[derive(clap::Subcommand)]
+pub enum Key {
+    /// List a tenant's keys, or all keys
+    #[command(visible_alias = "ls")]
+    List(Holder),
+    /// Print a new API key, which cannot be read again
+    Create {
+        /// The key's name, which events show
+        name: KeyName,
+        /// viewer, deployer, operator or owner for a tenant; viewer or admin for the fleet
+        #[arg(long)]
+        role: Role,
+        #[command(flatten)]
+        holder: Holder,
+        /// How long it is good for [default: 90d, or as long as your own key has left]
+        #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+        ttl: Option<Duration>,
+    },
+    /// Revoke a key at once
+    Revoke {
+        /// The key's name
+        name: KeyName,
+        #[command(flatten)]
+        holder: Holder,
+        /// Also revoke the keys that it made, and theirs
+        #[arg(long)]
+        cascade: bool,
+        #[command(flatten)]
+        consent: Consent,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Holder {
+    /// The tenant's name or id [default: the context's, or else the whole fleet]
+    #[arg(short, long, value_name = "NAME")]
+    tenant: Option<TenantRef>,
+    /// The whole fleet, even if the context has a tenant
+    #[arg(long, conflicts_with = "tenant")]
+    fleet: bool,
+}
+
+impl Key {
+    pub async fn run(self, cli: &Cli) -> Result<()> {
+        let (Self::Create { holder, .. } | Self::List(holder) | Self::Revoke { holder, .. }) =
+            &self;
+        let tenant = holder.tenant.clone().or(cli.context.tenant.clone()).filter(|_| !holder.fleet);
+        self.call(cli, tenant.as_ref()).await.map_err(|error| match error.downcast_ref() {
+            Some(Refused(Problem { status: 403 | 404, detail, errors, .. }))
+                if tenant.is_none() && errors.iter().all(|note| note.pointer.is_empty()) =>
+            {
+                anyhow!("{detail}; for a tenant's keys, give --tenant")
+            }
+            _ => error,
+        })
+    }
+
+    async fn call(self, Cli { hub, out, .. }: &Cli, tenant: Option<&TenantRef>) -> Result<()> {
+        let keys = tenant.map_or_else(|| "keys".to_owned(), |it| format!("tenants/{it}/keys"));
+        match self {
+            Self::List(_) => {
+                let header = ["KEY", "TENANT", "ROLE", "EXPIRES", "CREATED BY"];
+                out.list(
+                    &hub.get(keys).list().await?,
+                    "no key was found",
+                    header,
+                    |it: &KeyView| {
+                        let (tenant, expiry) =
+                            (it.grant.tenant.as_ref(), words::expiry(it.expires_at));
+                        cells![
+                            &it.name,
+                            words::maybe(tenant),
+                            it.grant.role,
+                            expiry,
+                            &it.created_by
+                        ]
+                    },
+                )
+            }
+            Self::Create { name, role, ttl, .. } => {
+                let flag = if tenant.is_some() { "--fleet" } else { "--tenant" };
+                role.check_scope(tenant.is_some()).map_err(|why| anyhow!("{why}; give {flag}"))?;
+                let issued: IssuedKey =
+                    hub.post(keys).json(&NewKey { name, role, ttl }).read().await?;
+                let KeyView { name, grant, expires_at, .. } = &issued.view;
+                let (grant, end) = (words::grant(grant), words::moment(*expires_at));
+                terminal::note(format_args!("the key {name} is {grant} until {end}"));
+                out.show(&issued, |report| report.line(&issued.key))
+            }
+            Self::Revoke { name, cascade, consent, .. } => {
+                let holder = tenant.map_or_else(|| "the fleet".to_owned(), ToString::to_string);
+                let others = if cascade { ", and every key that it made" } else { "" };
+                consent.to(format_args!("revoke the key {name} of {holder}{others}"))?;
+                let call = hub.delete(format!("{keys}/{name}")).query("cascade", cascade);
+                let keys: RevokedKeys = call.read().await?;
+                out.show(&keys, |report| {
+                    for KeyView { name, grant, .. } in &keys.revoked {
+                        let news = format!("revoked the key {name}, {}", words::grant(grant));
+                        report.hang(Format::tick(), news);
+                    }
+                })
+            }
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! `nomadpaas secret`. No message repeats a value.
+
+use std::fs::File;
+use std::io::{self, Read};
+
+use anyhow::{Context, Result, bail, ensure};
+use nomadpaas_shared::api::SecretView;
+use nomadpaas_shared::model::secret::SecretData;
+use nomadpaas_shared::model::status::Phase;
+use nomadpaas_shared::names::{SecretKey, SecretPath};
+use reqwest::Method;
+use serde_json::json;
+
+use crate::args::{Consent, EnvFlags};
+use crate::commands::Cli;
+use crate::hub::Call;
+use crate::terminal::{Report, Text, Tone, cells, text, words};
+
+#[derive(clap::Subcommand)]
+pub enum Secret {
+    /// List an environment's secrets, without their values
+    #[command(visible_alias = "ls")]
+    List(EnvFlags),
+    /// Show a secret's keys and the apps that use it
+    Show(Target),
+    /// Set a secret, replacing all of its keys
+    Set {
+        #[command(flatten)]
+        target: Target,
+        /// A value as it is typed
+        #[arg(value_name = "KEY=VALUE", required_unless_present = "files")]
+        values: Vec<String>,
+        /// A value from a file, byte for byte; - for standard input. May be repeated
+        #[arg(long = "from-file", value_name = "KEY=FILE")]
+        files: Vec<String>,
+    },
+    /// Delete a secret from the hub and from every cluster
+    Delete {
+        #[command(flatten)]
+        target: Target,
+        #[command(flatten)]
+        consent: Consent,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Target {
+    /// Such as db or payments/stripe
+    path: SecretPath,
+    #[command(flatten)]
+    flags: EnvFlags,
+}
+
+impl Target {
+    fn call<'a>(&self, cli: &'a Cli, method: Method) -> Result<Call<'a>> {
+        let scope = self.flags.resolve(&cli.context)?;
+        Ok(scope.call(&cli.hub, method, format_args!("secrets/{}", self.path)))
+    }
+}
+
+impl Secret {
+    pub async fn run(self, cli: &Cli) -> Result<()> {
+        let Cli { hub, context, out } = cli;
+        match self {
+            Self::List(flags) => {
+                let scope = flags.resolve(context)?;
+                let secrets = scope.call(hub, Method::GET, "secrets").list().await?;
+                let header = ["SECRET", "KEYS", "USED BY", "PHASE", "MESSAGE"];
+                out.list(&secrets, format!("{scope} has no secrets"), header, |it: &SecretView| {
+                    let (keys, readers) = (words::list(&it.keys), words::list(&it.used_by));
+                    cells![&it.path, keys, readers, words::phase(it.phase), reason(it)]
+                })
+            }
+            Self::Show(target) => {
+                let view = target.call(cli, Method::GET)?.read().await?;
+                out.show(&view, |report| draw(report, &view))
+            }
+            Self::Set { target, values, files } => {
+                let call = target.call(cli, Method::PUT)?;
+                let view: SecretView = call.json(&gather(&values, &files)?).read().await?;
+                let SecretView { path, tenant, env, keys, .. } = &view;
+                let keys = words::list(keys);
+                out.done(&view, format_args!("the secret {path} in {tenant}/{env} has {keys}"))
+            }
+            Self::Delete { target, consent } => {
+                let (scope, path) = (target.flags.resolve(context)?, &target.path);
+                consent.to(format_args!("delete the secret {path} of {scope} for good"))?;
+                target.call(cli, Method::DELETE)?.send().await?;
+                out.done(&json!({"deleted": path}), format_args!("deleted the secret {path}"))
+            }
+        }
+    }
+}
+
+fn reason(view: &SecretView) -> Text {
+    words::maybe((view.phase != Phase::Healthy).then_some(&view.message))
+}
+
+fn draw(report: &mut Report, view: &SecretView) {
+    let place = format!(" in {}/{} is ", view.tenant, view.env);
+    report.line(text![Tone::Strong.on(&view.path), place, words::phase(view.phase)]);
+    report.fields([
+        ("Reason", reason(view)),
+        ("Keys", words::list(&view.keys).into()),
+        ("Used by", words::list(&view.used_by).into()),
+        ("Inline in", words::maybe(view.inline_in.as_ref())),
+        ("Updated", words::age(view.updated_at).into()),
+    ]);
+}
+
+fn gather(values: &[String], files: &[String]) -> Result<SecretData> {
+    let from_stdin = files.iter().filter(|it| matches!(it.split_once('='), Some((_, "-"))));
+    ensure!(from_stdin.count() <= 1, "only one value can come from standard input");
+    let typed = values.iter().map(|text| pair(text).map(|(key, value)| (key, value.to_owned())));
+    let loaded = files.iter().map(|text| {
+        let (key, file) = pair(text)?;
+        let value = read(file).with_context(|| format!("cannot read {key} from {file}"))?;
+        Ok((key, value))
+    });
+    let mut secret = SecretData::default();
+    for entry in typed.chain(loaded) {
+        let (key, value) = entry?;
+        ensure!(!secret.data.contains_key(&key), "the key {key} is given twice");
+        secret.data.insert(key, value);
+    }
+    Ok(secret)
+}
+
+fn pair(text: &str) -> Result<(SecretKey, &str)> {
+    let pair = text.split_once('=').and_then(|(key, rest)| Some((key.parse().ok()?, rest)));
+    pair.context("write KEY=VALUE or --from-file KEY=FILE, with letters, digits, -, . and _ in KEY")
+}
+
+fn read(file: &str) -> Result<String> {
+    let input: Box<dyn Read> =
+        if file == "-" { Box::new(io::stdin()) } else { Box::new(File::open(file)?) };
+    let mut bytes = Vec::new();
+    input.take(SecretData::MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    ensure!(
+        bytes.len() <= SecretData::MAX_BYTES,
+        "it is over {} KiB",
+        SecretData::MAX_BYTES / 1024
+    );
+    match String::from_utf8(bytes) {
+        Ok(text) if !text.contains('\0') => Ok(text),
+        _ => bail!("it is not UTF-8 text; encode it first, with base64 for instance"),
+    }
+}

@@ -1,0 +1,135 @@
+//! The flags that set a tenant's quotas, placement and edge. What is not given stays as it is.
+
+use std::collections::BTreeSet;
+use std::fmt::Display;
+use std::str::FromStr;
+use std::time::Duration;
+
+use nomadpaas_shared::model::app::Strategy;
+use nomadpaas_shared::model::chain::{
+    CircuitBreaker, FrameOptions, Percent, RateLimit, ReferrerPolicy, SecurityHeaders,
+};
+use nomadpaas_shared::model::quota::Quotas;
+use nomadpaas_shared::model::tenant::PlacementRules;
+use nomadpaas_shared::names::ClusterName;
+
+use crate::args::variant;
+
+#[derive(clap::Args)]
+pub struct Settings {
+    /// The most CPU that its apps may reserve across the fleet, or "none"
+    #[arg(long, help_heading = "Quotas", value_name = "MHZ", value_parser = or_none(u64::from_str))]
+    cpu_mhz: Option<OrNone<u64>>,
+    /// The most memory that its apps may reserve across the fleet, or "none"
+    #[arg(long, help_heading = "Quotas", value_name = "MIB", value_parser = or_none(u64::from_str))]
+    memory_mb: Option<OrNone<u64>>,
+    /// The most apps that it may have in all environments, or "none"
+    #[arg(long, help_heading = "Quotas", value_name = "N", value_parser = or_none(u64::from_str))]
+    apps: Option<OrNone<u64>>,
+
+    /// The only clusters that its apps may run on
+    #[arg(long, help_heading = "Placement", value_name = "NAME,...", value_delimiter = ',')]
+    clusters: Vec<ClusterName>,
+    /// Let its apps run on any cluster
+    #[arg(long, help_heading = "Placement", conflicts_with = "clusters")]
+    all_clusters: bool,
+    /// For apps that name no cluster: primary, round-robin or least-loaded
+    #[arg(long, help_heading = "Placement")]
+    strategy: Option<Strategy>,
+    /// Leave the strategy to the hub
+    #[arg(long, help_heading = "Placement", conflicts_with = "strategy")]
+    no_strategy: bool,
+
+    /// How many requests one client may make of a route in a period; 0 for no limit
+    #[arg(long, help_heading = "Edge", value_name = "N")]
+    rate_limit: Option<u32>,
+    /// That period
+    #[arg(long, help_heading = "Edge", value_name = "DURATION", value_parser = humantime::parse_duration)]
+    rate_period: Option<Duration>,
+    /// How many of them may come at once
+    #[arg(long, help_heading = "Edge", value_name = "N")]
+    rate_burst: Option<u32>,
+    /// The max-age of Strict-Transport-Security; 0 leaves the header out
+    #[arg(long, help_heading = "Edge", value_name = "N")]
+    hsts_seconds: Option<u32>,
+    /// X-Frame-Options: DENY, SAMEORIGIN, or "none" to leave it to the app
+    #[arg(long, help_heading = "Edge", value_name = "VALUE", value_parser = or_none(variant::<FrameOptions>))]
+    frame_options: Option<OrNone<FrameOptions>>,
+    /// Referrer-Policy, or "none" to leave it to the app
+    #[arg(long, help_heading = "Edge", value_name = "VALUE", value_parser = or_none(variant::<ReferrerPolicy>))]
+    referrer_policy: Option<OrNone<ReferrerPolicy>>,
+    /// Whether to send X-Content-Type-Options: nosniff
+    #[arg(long, help_heading = "Edge", value_name = "BOOL")]
+    nosniff: Option<bool>,
+    /// The share of network errors past which a route answers 503 for a while
+    #[arg(long, help_heading = "Edge", value_name = "PERCENT", value_parser = percent)]
+    max_network_errors: Option<Percent>,
+    /// The same for 5xx answers
+    #[arg(long, help_heading = "Edge", value_name = "PERCENT", value_parser = percent)]
+    max_server_errors: Option<Percent>,
+}
+
+/// A value, or the lack of one.
+#[derive(Clone, Copy)]
+struct OrNone<T>(Option<T>);
+
+fn or_none<T, E: Display>(
+    parse: fn(&str) -> Result<T, E>,
+) -> impl Fn(&str) -> Result<OrNone<T>, String> + Clone {
+    move |text| {
+        let value = (text != "none").then(|| parse(text)).transpose();
+        value.map(OrNone).map_err(|why| format!("{why}; or write \"none\""))
+    }
+}
+
+fn merge<T>(new: Option<OrNone<T>>, old: Option<T>) -> Option<T> {
+    new.map_or(old, |OrNone(new)| new)
+}
+
+fn percent(text: &str) -> Result<Percent, &'static str> {
+    let number: u8 = text.trim_end_matches('%').parse().map_err(|_| "write a number up to 100")?;
+    number.try_into()
+}
+
+impl Settings {
+    pub fn quotas(&self, old: Quotas) -> Quotas {
+        Quotas {
+            cpu_mhz: merge(self.cpu_mhz, old.cpu_mhz),
+            memory_mb: merge(self.memory_mb, old.memory_mb),
+            apps: merge(self.apps, old.apps),
+        }
+    }
+
+    pub fn placement(&self, old: PlacementRules) -> PlacementRules {
+        let listed: BTreeSet<_> = self.clusters.iter().cloned().collect();
+        let clusters = if listed.is_empty() { old.clusters } else { Some(listed) };
+        PlacementRules {
+            strategy: self.strategy.or(old.strategy).filter(|_| !self.no_strategy),
+            clusters: clusters.filter(|_| !self.all_clusters),
+        }
+    }
+
+    pub fn rate_limit(&self, old: RateLimit) -> RateLimit {
+        RateLimit {
+            average: self.rate_limit.unwrap_or(old.average),
+            period: self.rate_period.unwrap_or(old.period),
+            burst: self.rate_burst.unwrap_or(old.burst),
+        }
+    }
+
+    pub fn headers(&self, old: SecurityHeaders) -> SecurityHeaders {
+        SecurityHeaders {
+            hsts_seconds: self.hsts_seconds.unwrap_or(old.hsts_seconds),
+            frame_options: merge(self.frame_options, old.frame_options),
+            content_type_nosniff: self.nosniff.unwrap_or(old.content_type_nosniff),
+            referrer_policy: merge(self.referrer_policy, old.referrer_policy),
+        }
+    }
+
+    pub fn breaker(&self, old: CircuitBreaker) -> CircuitBreaker {
+        CircuitBreaker {
+            network_error_percent: self.max_network_errors.unwrap_or(old.network_error_percent),
+            server_error_percent: self.max_server_errors.unwrap_or(old.server_error_percent),
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! `nomadpaas tenant`.
+
+use anyhow::Result;
+use nomadpaas_shared::api::{NewTenant, TenantPatch, TenantView};
+use nomadpaas_shared::model::chain::RateLimit;
+use nomadpaas_shared::model::quota::Quotas;
+use nomadpaas_shared::model::status::Phase;
+use nomadpaas_shared::model::tenant::PlacementRules;
+use nomadpaas_shared::names::{Hostname, TenantName};
+
+use super::settings::Settings;
+use crate::args::{Consent, PastGit, TenantFlag, TenantRef};
+use crate::commands::Cli;
+use crate::terminal::{self, Report, Text, Tone, cells, text, words};
+
+#[derive(clap::Subcommand)]
+pub enum Tenant {
+    /// List tenants, and what they use of their quotas
+    #[command(visible_alias = "ls")]
+    List,
+    /// Show a tenant's quotas, what it uses of them, and where its apps may go
+    Show {
+        /// The tenant's name or id [default: the context's]
+        name: Option<TenantRef>,
+    },
+    /// Create a tenant
+    Create {
+        /// The tenant's name
+        name: TenantName,
+        /// The tenant owns this name and every name under it
+        #[arg(long)]
+        domain: Hostname,
+        #[command(flatten)]
+        settings: Settings,
+    },
+    /// Change a tenant's domain, quotas, placement or edge; what is not given stays
+    Update {
+        /// The tenant's name or id
+        name: TenantRef,
+        /// The tenant owns this name and every name under it
+        #[arg(long)]
+        domain: Option<Hostname>,
+        #[command(flatten)]
+        settings: Settings,
+        #[command(flatten)]
+        past_git: PastGit,
+    },
+    /// Delete a tenant from every cluster, with its volumes
+    Delete {
+        /// The tenant's name
+        name: TenantName,
+        /// Delete its apps too
+        #[arg(long)]
+        force: bool,
+        #[command(flatten)]
+        consent: Consent,
+    },
+}
+
+impl Tenant {
+    pub async fn run(self, Cli { hub, context, out }: &Cli) -> Result<()> {
+        match self {
+            Self::List => {
+                let header =
+                    ["TENANT", "DOMAIN", "APPS", "CPU MHZ", "MEMORY MIB", "PHASE", "MESSAGE"];
+                out.list(&hub.get("tenants").list().await?, "no tenant was found", header, row)
+            }
+            Self::Show { name } => {
+                let name = TenantFlag { tenant: name }.resolve(context)?;
+                let view = hub.get(format!("tenants/{name}")).read().await?;
+                out.show(&view, |report| draw(report, &view))
+            }
+            Self::Create { name, domain, settings } => {
+                let news = format!("created the tenant {name}, which owns {domain}");
+                let tenant = NewTenant {
+                    quotas: change(|it| settings.quotas(it)),
+                    placement: change(|it| settings.placement(it)),
+                    rate_limit: change(|it| settings.rate_limit(it)),
+                    security_headers: change(|it| settings.headers(it)),
+                    circuit_breaker: change(|it| settings.breaker(it)),
+                    ..NewTenant::new(name, domain)
+                };
+                let view: TenantView = hub.post("tenants").json(&tenant).read().await?;
+                out.done(&view, news)?;
+                terminal::hint("work in it with", format!("context set --tenant {}", tenant.name));
+                Ok(())
+            }
+            Self::Update { name, domain, settings, past_git } => {
+                let route = format!("tenants/{name}");
+                let TenantView { tenant: old, .. } = hub.get(&route).read().await?;
+                let patch = TenantPatch {
+                    domain,
+                    quotas: change_of(&old.quotas, |it| settings.quotas(it)),
+                    placement: change_of(&old.placement, |it| settings.placement(it)),
+                    rate_limit: change_of(&old.rate_limit, |it| settings.rate_limit(it)),
+                    security_headers: change_of(&old.security_headers, |it| settings.headers(it)),
+                    circuit_breaker: change_of(&old.circuit_breaker, |it| settings.breaker(it)),
+                };
+                let view = past_git.on(hub.patch(&route)).json(&patch).read().await?;
+                out.show(&view, |report| draw(report, &view))
+            }
+            Self::Delete { name, force, consent } => {
+                let apps = if force { "apps, " } else { "" };
+                let deed = format!("delete {name} with its {apps}secrets, keys and volumes");
+                consent.by_name(name.as_str(), deed)?;
+                let call = hub.delete(format!("tenants/{name}")).query("force", force);
+                let view: TenantView = call.read().await?;
+                out.done(&view, format_args!("deleting the tenant {name}"))
+            }
+        }
+    }
+}
+
+/// `None` if nothing changes. Sending back what was read would undo another admin's change to it.
+fn change_of<T: Clone + PartialEq>(old: &T, edit: impl FnOnce(T) -> T) -> Option<T> {
+    Some(edit(old.clone())).filter(|new| new != old)
+}
+
+fn change<T: Clone + PartialEq + Default>(edit: impl FnOnce(T) -> T) -> Option<T> {
+    change_of(&T::default(), edit)
+}
+
+fn row(view: &TenantView) -> [Text; 7] {
+    let ([apps, cpu, memory], tenant) = (usage(view), &view.tenant);
+    cells![&tenant.name, &tenant.domain, apps, cpu, memory, words::phase(view.phase), reason(view)]
+}
+
+fn reason(view: &TenantView) -> Text {
+    words::maybe((view.phase != Phase::Healthy).then_some(&view.message))
+}
+
+fn draw(report: &mut Report, view: &TenantView) {
+    let ([apps, cpu, memory], tenant) = (usage(view), &view.tenant);
+    let PlacementRules { strategy, clusters } = &tenant.placement;
+    let rate_limit = match tenant.rate_limit {
+        RateLimit { average: 0, .. } => "off".to_owned(),
+        RateLimit { average, period, burst } => {
+            format!("{average} requests in {}, {burst} at once", humantime::format_duration(period))
+        }
+    };
+    report.line(text![Tone::Strong.on(&tenant.name), " is ", words::phase(view.phase)]);
+    report.fields([
+        ("Reason", reason(view)),
+        ("Id", text![tenant.id]),
+        ("Domain", text![&tenant.domain]),
+        ("Apps", apps),
+        ("CPU", cpu.and(" MHz")),
+        ("Memory", memory.and(" MiB")),
+        ("Clusters", clusters.as_ref().map_or_else(|| "all".to_owned(), words::list).into()),
+        ("Strategy", strategy.map_or_else(|| "the hub's".to_owned(), |it| it.to_string()).into()),
+        ("Rate limit", rate_limit.into()),
+    ]);
+}
+
+/// Apps, CPU and memory, each against its quota if it has one.
+fn usage(TenantView { tenant, usage, .. }: &TenantView) -> [Text; 3] {
+    let Quotas { cpu_mhz, memory_mb, apps } = tenant.quotas;
+    let rows = [
+        (usage.apps, apps),
+        (usage.compute.cpu_mhz, cpu_mhz),
+        (usage.compute.memory_mb, memory_mb),
+    ];
+    rows.map(|(used, quota)| match quota {
+        Some(quota) if used > quota => Tone::Bad.on(format_args!("{used} of {quota} (over)")),
+        Some(quota) => text![used, " of ", quota],
+        None => text![used],
+    })
+}

@@ -1,0 +1,142 @@
+//! The file in which contexts are saved.
+
+use std::collections::BTreeMap;
+use std::fs::{self, DirBuilder};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt as _};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result, anyhow, ensure};
+use atomic_write_file::AtomicWriteFile;
+use atomic_write_file::unix::OpenOptionsExt as _;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::{Context, variable};
+use crate::hub::Address;
+use crate::terminal::words;
+
+const FORMAT: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Contexts {
+    format: u32,
+    pub current: Option<String>,
+    #[allow(clippy::struct_field_names, reason = "it is the table's name in the file")]
+    pub contexts: BTreeMap<String, Context>,
+}
+
+impl Default for Contexts {
+    fn default() -> Self {
+        Self { format: FORMAT, current: None, contexts: BTreeMap::new() }
+    }
+}
+
+impl Contexts {
+    fn path() -> Option<PathBuf> {
+        let path = |name| variable(name).map(PathBuf::from);
+        let folder = path("XDG_CONFIG_HOME").or_else(|| Some(path("HOME")?.join(".config")));
+        path("NOMADPAAS_CONFIG").or_else(|| Some(folder?.join("nomadpaas/config.toml")))
+    }
+
+    pub fn load() -> Result<Self> {
+        let Some(path) = Self::path() else { return Ok(Self::default()) };
+        let read = match fs::read_to_string(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Self::default()),
+            Err(error) => Err(error.into()),
+            Ok(text) => Self::parse(&text),
+        };
+        read.with_context(|| format!("cannot read {}", path.display()))
+    }
+
+    pub(super) fn parse(text: &str) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Label {
+            #[serde(default)]
+            format: u32,
+        }
+        let Label { format } = from_toml(text)?;
+        ensure!(format <= FORMAT, "a newer release wrote it (format {format})");
+        let saved: Self = from_toml(text)?;
+        if let Some(name) = &saved.current {
+            saved.get(name).context("`current` is wrong")?;
+        }
+        Ok(saved)
+    }
+
+    /// Returns where.
+    pub fn save(&self) -> Result<PathBuf> {
+        let path = Self::path().context("set HOME or NOMADPAAS_CONFIG, to have a place for it")?;
+        write_privately(&path, &toml::to_string(self)?)
+            .with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(path)
+    }
+
+    pub fn current(&self) -> Option<&Context> {
+        self.contexts.get(self.current.as_ref()?)
+    }
+
+    /// The context that is for this hub already, or else a name that none has.
+    pub fn name_for(&self, address: &Address) -> String {
+        let mut names = self.current.iter().chain(self.contexts.keys());
+        let known = names.find(|name| self.get(name).is_ok_and(|it| it.address == *address));
+        known.cloned().unwrap_or_else(|| {
+            let host = if address.is_loopback() { "local" } else { address.host() };
+            let numbered = (2..=self.contexts.len() + 1).map(|number| format!("{host}-{number}"));
+            let mut names = [host.to_owned()].into_iter().chain(numbered);
+            names.find(|name| !self.contexts.contains_key(name)).expect("one more than there are")
+        })
+    }
+
+    pub fn get(&self, name: &str) -> Result<&Context> {
+        self.contexts.get(name).with_context(|| match words::list(self.contexts.keys()) {
+            none if none.is_empty() => format!("there is no context {name}; run `nomadpaas login`"),
+            known => format!("there is no context {name}, only {known}"),
+        })
+    }
+}
+
+/// The parser's own errors quote the line, which may hold a token.
+fn from_toml<T: DeserializeOwned>(text: &str) -> Result<T> {
+    toml::from_str(text).map_err(|error| {
+        let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+        anyhow!("line {}: {}", before.split('\n').count(), error.message())
+    })
+}
+
+fn write_privately(path: &Path, text: &str) -> io::Result<()> {
+    // A link into someone's dotfiles stays a link.
+    let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+    if let Some(folder) = path.parent() {
+        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    }
+    let mut file = AtomicWriteFile::options().preserve_mode(false).mode(0o600).open(path)?;
+    file.write_all(text.as_bytes())?;
+    file.commit()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn error(text: &str) -> String {
+        Contexts::parse(text).err().unwrap().to_string()
+    }
+
+    #[test]
+    fn a_damaged_file_is_located_and_not_quoted() {
+        let said = error("format = 1\n[contexts.work]\ntoken = \"npk_secret\n");
+        assert!(said.starts_with("line 3: ") && !said.contains("npk_secret"), "{said}");
+    }
+
+    #[test]
+    fn a_current_context_that_is_missing_does_not_become_the_default_hub() {
+        assert_eq!(error("current = \"work\""), "`current` is wrong");
+    }
+
+    #[test]
+    fn a_newer_file_is_told_apart_from_damage() {
+        assert_eq!(error("format = 2\nhubs = []"), "a newer release wrote it (format 2)");
+    }
+}

@@ -1,0 +1,140 @@
+//! Which hub a command talks to, and as whom.
+
+mod file;
+
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context as _, Result, anyhow, bail, ensure};
+pub use file::Contexts;
+use nomadpaas_shared::names::EnvName;
+use serde::{Deserialize, Serialize};
+
+use crate::args::TenantRef;
+use crate::hub::{Address, Hub};
+
+/// It has no `Debug`, so that its token cannot end up in a message.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Context {
+    pub address: Address,
+    pub ca_cert: Option<PathBuf>,
+    pub token: Option<String>,
+    /// Prints a token, for those that expire too soon to keep.
+    pub token_command: Option<String>,
+    pub tenant: Option<TenantRef>,
+    pub env: Option<EnvName>,
+}
+
+/// The environment's variables, by name.
+type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+pub fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+impl Context {
+    /// The context that is named, or else the current one under the environment's variables.
+    pub fn choose(name: Option<&str>) -> Result<Self> {
+        Self::among(&Contexts::load()?, name, &variable)
+    }
+
+    fn among(saved: &Contexts, name: Option<&str>, variable: Variables) -> Result<Self> {
+        let mut context = match name {
+            Some(name) => saved.get(name)?.clone(),
+            None => Self::from_environment(saved, variable)?,
+        };
+        context.tenant = parsed(variable, "NOMADPAAS_TENANT")?.or(context.tenant);
+        context.env = parsed(variable, "NOMADPAAS_ENV")?.or(context.env);
+        Ok(context)
+    }
+
+    fn from_environment(saved: &Contexts, variable: Variables) -> Result<Self> {
+        let token = variable("NOMADPAAS_TOKEN");
+        let mut context = match parsed(variable, "NOMADPAAS_ADDR")? {
+            // A script that gives both does the same on every machine.
+            Some(address) if token.is_some() => Self { address, ..Self::default() },
+            // A saved token goes only to the hub that it was saved for.
+            Some(address) => {
+                let mut all = saved.current().into_iter().chain(saved.contexts.values());
+                let known = all.find(|it| it.address == address).cloned();
+                known.unwrap_or(Self { address, ..Self::default() })
+            }
+            None => saved.current().cloned().unwrap_or_default(),
+        };
+        context.token = token.or(context.token);
+        context.ca_cert = variable("NOMADPAAS_CACERT").map(PathBuf::from).or(context.ca_cert);
+        Ok(context)
+    }
+
+    pub fn has_credentials(&self) -> bool {
+        self.token.is_some() || self.token_command.is_some()
+    }
+
+    pub fn connect(&self) -> Result<Hub> {
+        let token = match (&self.token, &self.token_command) {
+            (Some(token), _) => token.clone(),
+            (None, Some(command)) => token_from(command)?,
+            (None, None) => bail!(
+                "you are not signed in; run `nomadpaas login ADDRESS`, or set NOMADPAAS_ADDR and \
+                 NOMADPAAS_TOKEN"
+            ),
+        };
+        Hub::new(self.address.clone(), &token, self.ca_cert.as_deref())
+    }
+}
+
+fn parsed<T>(variable: Variables, name: &str) -> Result<Option<T>>
+where
+    T: std::str::FromStr<Err: std::fmt::Display>,
+{
+    variable(name).map(|text| text.parse().map_err(|why| anyhow!("{name}: {why}"))).transpose()
+}
+
+fn token_from(command: &str) -> Result<String> {
+    let ran = Command::new("sh").args(["-c", command]).stderr(Stdio::inherit()).output();
+    let ran = ran.context("cannot run the token command")?;
+    ensure!(ran.status.success(), "the token command failed ({})", ran.status);
+    let token = String::from_utf8_lossy(&ran.stdout).trim().to_owned();
+    ensure!(!token.is_empty(), "the token command printed nothing");
+    Ok(token)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SAVED: &str = r#"
+        format = 1
+        current = "work"
+        contexts.work = { address = "https://work.example", token = "w", tenant = "acme" }
+        contexts.home = { address = "https://home.example", token = "h" }
+    "#;
+
+    /// The address, token and tenant.
+    fn chosen(name: Option<&str>, variables: &[(&str, &str)]) -> String {
+        let variable = |name: &str| {
+            let found = variables.iter().find(|(it, _)| name == format!("NOMADPAAS_{it}"));
+            found.map(|(_, value)| (*value).to_owned())
+        };
+        let it = Context::among(&Contexts::parse(SAVED).unwrap(), name, &variable).unwrap();
+        let tenant = it.tenant.map_or("-".into(), |it| it.to_string());
+        format!("{} {} {tenant}", it.address.host(), it.token.as_deref().unwrap_or("-"))
+    }
+
+    #[test]
+    fn a_flag_beats_the_environment_which_beats_the_current_context() {
+        let both = [("ADDR", "work.example"), ("TOKEN", "t")];
+        assert_eq!(chosen(None, &[]), "work.example w acme");
+        assert_eq!(chosen(None, &[("TOKEN", "t"), ("TENANT", "beta")]), "work.example t beta");
+        assert_eq!(chosen(None, &both), "work.example t -");
+        assert_eq!(chosen(Some("home"), &both), "home.example h -");
+    }
+
+    #[test]
+    fn a_saved_token_goes_only_to_its_own_hub() {
+        assert_eq!(chosen(None, &[("ADDR", "home.example")]), "home.example h -");
+        assert_eq!(chosen(None, &[("ADDR", "other.example")]), "other.example - -");
+        assert_eq!(chosen(None, &[("ADDR", "http://work.example")]), "work.example - -");
+    }
+}

@@ -1,0 +1,58 @@
+//! How a failure is told, and which exit code it gets. clap exits with 2 for a wrong command line.
+
+use std::io::{self, ErrorKind};
+use std::process::ExitCode;
+
+use nomadpaas_shared::api::Problem;
+
+use crate::hub::Refused;
+use crate::terminal::{self, Tone};
+
+/// An ending with an exit code other than 1.
+#[derive(Debug, thiserror::Error)]
+pub enum Exit {
+    /// The work goes on, and may yet succeed.
+    #[error("{0}")]
+    TimedOut(String),
+    #[error("{0}")]
+    Interrupted(String),
+    /// What `exec` ran has said all that there is to say.
+    #[error("the command exited with {0}")]
+    Remote(u8),
+}
+
+/// A failure, and a command that helps with it.
+#[derive(Debug, thiserror::Error)]
+#[error("{failure}")]
+pub struct Advised {
+    pub failure: String,
+    pub purpose: &'static str,
+    pub command: String,
+}
+
+pub fn report(error: &anyhow::Error) -> ExitCode {
+    // A reader such as `head` has seen all that it wanted.
+    if error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == ErrorKind::BrokenPipe) {
+        return ExitCode::SUCCESS;
+    }
+    let code = match error.downcast_ref() {
+        Some(Exit::Remote(code)) => return (*code).into(),
+        Some(Exit::Interrupted(message)) => {
+            terminal::note(message);
+            return 130.into();
+        }
+        Some(Exit::TimedOut(_)) => 3,
+        None => 1,
+    };
+    let message = format!("{error:#}");
+    let mut lines = message.lines();
+    terminal::explain(Tone::Error.on("error: "), lines.next().unwrap_or_default());
+    lines.for_each(terminal::note);
+    if let Some(Refused(Problem { status: 401, .. })) = error.downcast_ref() {
+        terminal::hint("sign in again with", "login");
+    }
+    if let Some(Advised { purpose, command, .. }) = error.downcast_ref() {
+        terminal::hint(purpose, command);
+    }
+    code.into()
+}

@@ -1,0 +1,187 @@
+//! One request, and the ways to take its answer.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use nomadpaas_shared::api::{Page, Problem};
+use reqwest::header::{
+    ACCEPT, CONNECTION, CONTENT_TYPE, LOCATION, RETRY_AFTER, SEC_WEBSOCKET_KEY,
+    SEC_WEBSOCKET_VERSION, UPGRADE,
+};
+use reqwest::{RequestBuilder, Response, StatusCode, Upgraded, Version};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::time::{sleep, timeout};
+use tokio_tungstenite::WebSocketStream;
+use tokio_tungstenite::tungstenite::handshake::client::generate_key;
+use tokio_tungstenite::tungstenite::protocol::Role;
+
+use super::{Address, Lines};
+
+/// Longer than the hub waits for a cluster, so that it is the hub which says what is slow.
+const TIMEOUT: Duration = Duration::from_mins(1);
+
+/// How long a command waits, in all, for the hub's rate limit to let one request through.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+pub type Socket = WebSocketStream<Upgraded>;
+
+/// The hub understood the request and said no.
+#[derive(Debug, thiserror::Error)]
+#[error("{}", .0.detail)]
+pub struct Refused(pub Problem);
+
+impl Refused {
+    pub fn is(error: &anyhow::Error, status: StatusCode) -> bool {
+        error.downcast_ref().is_some_and(|Self(problem)| problem.status == status)
+    }
+}
+
+/// Whether to try again, as when the hub is restarting.
+pub fn is_passing(error: &anyhow::Error) -> bool {
+    error.downcast_ref().is_none_or(|Refused(problem)| matches!(problem.status, 429 | 500..))
+}
+
+#[must_use]
+pub struct Call<'a> {
+    hub: &'a Address,
+    request: RequestBuilder,
+}
+
+impl<'a> Call<'a> {
+    pub(super) fn new(hub: &'a Address, request: RequestBuilder) -> Self {
+        Self { hub, request }
+    }
+
+    /// `None` is left out.
+    pub fn query(self, name: &str, value: impl Serialize) -> Self {
+        self.with(|it| it.query(&[(name, value)]))
+    }
+
+    pub fn json(self, body: &impl Serialize) -> Self {
+        self.with(|it| it.json(body))
+    }
+
+    pub fn yaml(self, body: &str) -> Self {
+        self.with(|it| it.header(CONTENT_TYPE, "application/yaml").body(body.to_owned()))
+    }
+
+    pub async fn send(self) -> Result<()> {
+        self.text().await.map(drop)
+    }
+
+    pub async fn text(self) -> Result<String> {
+        let hub = self.hub;
+        let response = self.with(|it| it.timeout(TIMEOUT)).open().await?;
+        response.text().await.map_err(|error| unreachable(hub, error))
+    }
+
+    pub async fn read<T: DeserializeOwned>(self) -> Result<T> {
+        let hub = self.hub;
+        serde_json::from_str(&self.text().await?)
+            .with_context(|| format!("cannot read the answer from {hub}; is it the hub?"))
+    }
+
+    /// Every item of a list.
+    pub async fn list<T: DeserializeOwned>(self) -> Result<Vec<T>> {
+        let (mut items, mut cursor) = (Vec::new(), None);
+        loop {
+            let page: Page<T> = self.page(cursor).await?;
+            items.extend(page.items);
+            cursor = page.next;
+            if cursor.is_none() {
+                return Ok(items);
+            }
+        }
+    }
+
+    pub async fn page<P: DeserializeOwned>(&self, cursor: Option<String>) -> Result<P> {
+        Self::new(self.hub, self.attempt()?).query("cursor", cursor).read().await
+    }
+
+    /// An answer that may never end.
+    pub async fn stream(self, media_type: &str) -> Result<Lines> {
+        Ok(Lines::new(self.with(|it| it.header(ACCEPT, media_type)).open().await?))
+    }
+
+    pub async fn socket(self) -> Result<Socket> {
+        let call = self.with(|it| {
+            it.version(Version::HTTP_11)
+                .header(CONNECTION, "upgrade")
+                .header(UPGRADE, "websocket")
+                .header(SEC_WEBSOCKET_VERSION, "13")
+                .header(SEC_WEBSOCKET_KEY, generate_key())
+        });
+        let response = call.open().await?;
+        ensure!(
+            response.status() == StatusCode::SWITCHING_PROTOCOLS,
+            "{} opened no WebSocket; a proxy in front of the hub must pass them on",
+            call.hub
+        );
+        Ok(Socket::from_raw_socket(response.upgrade().await?, Role::Client, None).await)
+    }
+
+    fn with(self, change: impl FnOnce(RequestBuilder) -> RequestBuilder) -> Self {
+        Self { request: change(self.request), ..self }
+    }
+
+    fn attempt(&self) -> Result<RequestBuilder> {
+        self.request.try_clone().context("cannot put the request together")
+    }
+
+    /// Sends the request, and again for as long as the hub asks it to wait a little.
+    async fn open(&self) -> Result<Response> {
+        let mut patience = PATIENCE;
+        loop {
+            let response = timeout(TIMEOUT, self.attempt()?.send())
+                .await
+                .map_err(|_| anyhow!("the hub at {} did not answer in time", self.hub))?
+                .map_err(|error| unreachable(self.hub, error))?;
+            if response.status().is_success() || response.status().is_informational() {
+                return Ok(response);
+            }
+            match retry_after(&response).filter(|wait| *wait <= patience) {
+                Some(wait) => {
+                    patience = patience.saturating_sub(wait);
+                    sleep(wait).await;
+                }
+                None => return Err(refusal(self.hub, response).await),
+            }
+        }
+    }
+}
+
+fn retry_after(response: &Response) -> Option<Duration> {
+    let seconds: u64 = response.headers().get(RETRY_AFTER)?.to_str().ok()?.parse().ok()?;
+    let is_limited = response.status() == StatusCode::TOO_MANY_REQUESTS;
+    is_limited.then(|| Duration::from_secs(seconds.max(1)))
+}
+
+async fn refusal(hub: &Address, response: Response) -> anyhow::Error {
+    let status = response.status();
+    let header = |name: &str| response.headers().get(name)?.to_str().ok();
+    if let Some(location) = header(LOCATION.as_str()) {
+        return anyhow!("{hub} redirects to {location}; give the hub's own address");
+    }
+    let id = header("x-request-id").filter(|_| status == StatusCode::INTERNAL_SERVER_ERROR);
+    let suffix = id.map(|id| format!(" ({id})")).unwrap_or_default();
+    match timeout(TIMEOUT, response.json::<Problem>()).await {
+        Ok(Ok(problem)) => Refused(Problem { detail: problem.detail + &suffix, ..problem }).into(),
+        _ => anyhow!("{hub} answered {status}; is it the hub?"),
+    }
+}
+
+fn unreachable(hub: &Address, error: reqwest::Error) -> anyhow::Error {
+    let cause = anyhow::Error::from(error).root_cause().to_string();
+    let remedy = if cause.contains("UnknownIssuer") || cause.contains("BadSignature") {
+        "; set NOMADPAAS_CACERT, or log in with --ca-cert, to the PEM file of the CA that signed \
+         its certificate"
+    } else if cause.contains("invalid HTTP version") {
+        "; if it serves TLS, start its address with https://"
+    } else if cause.contains("InvalidContentType") {
+        "; if it serves plain HTTP, start its address with http://"
+    } else {
+        ""
+    };
+    anyhow!("cannot reach the hub at {hub}: {cause}{remedy}")
+}

@@ -1,0 +1,80 @@
+//! The hub, as one caller reaches it.
+
+mod address;
+mod call;
+mod lines;
+
+use std::fmt::Display;
+use std::path::Path;
+use std::time::Duration;
+
+pub use address::Address;
+use anyhow::{Context, Result, ensure};
+pub use call::{Call, Refused, Socket, is_passing};
+pub use lines::Lines;
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
+use reqwest::{Certificate, Client, Method, redirect};
+
+/// Notices a hub that went away while a stream was quiet.
+const KEEPALIVE: Duration = Duration::from_secs(15);
+
+pub struct Hub {
+    pub address: Address,
+    client: Client,
+}
+
+impl Hub {
+    pub fn new(address: Address, token: &str, ca_cert: Option<&Path>) -> Result<Self> {
+        let is_plain = token.chars().all(|it| it.is_ascii_graphic());
+        ensure!(is_plain, "a key or token is one word of ASCII characters, and this one is not");
+        let mut bearer = HeaderValue::try_from(format!("Bearer {token}"))?;
+        bearer.set_sensitive(true);
+
+        let mut client = Client::builder()
+            .user_agent(concat!("nomadpaas/", env!("CARGO_PKG_VERSION")))
+            .tcp_keepalive(KEEPALIVE)
+            // Following one would turn a change into a read, and report success.
+            .redirect(redirect::Policy::none())
+            .default_headers(HeaderMap::from_iter([(AUTHORIZATION, bearer)]));
+        if !address.is_encrypted() {
+            // A proxy would see the key, and the machine need have no root certificates.
+            client = client.no_proxy().tls_certs_only([]);
+        } else if let Some(path) = ca_cert {
+            let name = path.display();
+            let pem = std::fs::read(path).with_context(|| format!("cannot read {name}"))?;
+            let roots = Certificate::from_pem_bundle(&pem).unwrap_or_default();
+            ensure!(!roots.is_empty(), "{name} holds no PEM certificate");
+            client = client.tls_certs_only(roots);
+        }
+        Ok(Self { address, client: client.build()? })
+    }
+
+    pub fn get(&self, route: impl Display) -> Call<'_> {
+        self.call(Method::GET, route)
+    }
+
+    pub fn post(&self, route: impl Display) -> Call<'_> {
+        self.call(Method::POST, route)
+    }
+
+    pub fn put(&self, route: impl Display) -> Call<'_> {
+        self.call(Method::PUT, route)
+    }
+
+    pub fn patch(&self, route: impl Display) -> Call<'_> {
+        self.call(Method::PATCH, route)
+    }
+
+    pub fn delete(&self, route: impl Display) -> Call<'_> {
+        self.call(Method::DELETE, route)
+    }
+
+    /// `route` is under `/api/v1`, and is made of checked names.
+    pub fn call(&self, method: Method, route: impl Display) -> Call<'_> {
+        self.at_root(method, &format!("api/v1/{route}"))
+    }
+
+    pub fn at_root(&self, method: Method, path: &str) -> Call<'_> {
+        Call::new(&self.address, self.client.request(method, self.address.join(path)))
+    }
+}

@@ -1,0 +1,89 @@
+//! What reaches the terminal. Results go to standard output, and everything else to standard error.
+
+mod format;
+mod progress;
+pub mod raw;
+mod report;
+mod text;
+pub mod words;
+
+use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
+
+use anstream::{AutoStream, ColorChoice};
+use console::Term;
+pub use format::Format;
+pub use progress::{Part, Progress};
+pub use report::Report;
+pub use text::{Text, Tone};
+pub(crate) use text::{cells, text};
+
+/// Whether someone is there to watch and to answer.
+pub fn is_attended() -> bool {
+    io::stdin().is_terminal() && io::stderr().is_terminal()
+}
+
+pub fn print(lines: impl IntoIterator<Item = Text>) -> io::Result<()> {
+    let in_colour = AutoStream::choice(&io::stdout()) != ColorChoice::Never;
+    let mut stdout = io::BufWriter::new(io::stdout().lock());
+    lines.into_iter().try_for_each(|line| writeln!(stdout, "{}", line.render(in_colour)))?;
+    stdout.flush()
+}
+
+pub fn note(line: impl Into<Text>) {
+    // There is nowhere left to report that this failed.
+    let _ = writeln!(io::stderr(), "{}", for_stderr(&line.into()));
+}
+
+pub fn warn(warning: impl Display) {
+    explain(Tone::Doubtful.on("warning: "), warning);
+}
+
+/// A note that may take several lines of a terminal, and takes one of a log.
+pub fn explain(lead: Text, body: impl Display) {
+    let mut report = Report::new(width(&Term::stderr()));
+    report.hang(lead, body);
+    report.into_lines().into_iter().for_each(note);
+}
+
+/// For a person who reads the result, and not for a script.
+pub fn aside(remark: impl Display) {
+    if io::stdout().is_terminal() {
+        note(Tone::Faint.on(remark));
+    }
+}
+
+/// Suggests a command of ours to a person, and nothing to a script.
+pub fn hint(purpose: &str, command: impl Display) {
+    if io::stderr().is_terminal() {
+        note(suggestion(purpose, command));
+    }
+}
+
+pub fn suggestion(purpose: &str, command: impl Display) -> Text {
+    text![Tone::Faint.on(purpose), " ", Tone::Link.on(format_args!("nomadpaas {command}"))]
+}
+
+pub fn ask(question: &Text) -> io::Result<String> {
+    write!(io::stderr(), "{} ", for_stderr(question))?;
+    let mut answer = String::new();
+    if io::stdin().read_line(&mut answer)? == 0 {
+        note("");
+    }
+    Ok(answer.trim().to_owned())
+}
+
+/// Does not show what is typed.
+pub fn ask_in_secret(question: &Text) -> io::Result<String> {
+    write!(io::stderr(), "{} ", for_stderr(question))?;
+    Term::stderr().read_secure_line()
+}
+
+fn for_stderr(text: &Text) -> String {
+    text.render(AutoStream::choice(&io::stderr()) != ColorChoice::Never)
+}
+
+/// `None` for a pipe.
+fn width(terminal: &Term) -> Option<usize> {
+    terminal.is_term().then(|| terminal.size().1.into())
+}

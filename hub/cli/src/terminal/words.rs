@@ -1,0 +1,105 @@
+//! The same thing is said the same way by every command.
+
+use std::fmt::Display;
+
+use chrono::{DateTime, TimeDelta, Utc};
+use nomadpaas_shared::api::access::GrantView;
+use nomadpaas_shared::model::capacity::Compute;
+use nomadpaas_shared::model::status::Phase;
+use serde::Serialize;
+
+use super::{Text, Tone};
+
+pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}
+
+/// The first few, and how many others there are.
+pub fn some_of(items: impl IntoIterator<Item = impl Display>) -> String {
+    let mut items = items.into_iter();
+    let first = list(items.by_ref().take(5));
+    match items.count() {
+        0 => first,
+        others => format!("{first} and {others} more"),
+    }
+}
+
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+pub fn yes_no(answer: bool) -> Text {
+    if answer { "yes".into() } else { Tone::Faint.on("no") }
+}
+
+pub fn grant(GrantView { role, tenant }: &GrantView) -> String {
+    format!("{role} of {}", tenant.as_ref().map_or("the fleet", |it| it.as_str()))
+}
+
+pub fn maybe(value: Option<impl Into<Text>>) -> Text {
+    value.map(Into::into).unwrap_or_default()
+}
+
+/// What the API calls a variant.
+pub fn name_of(variant: &impl Serialize) -> String {
+    let name = serde_json::to_value(variant).unwrap_or_default();
+    name.as_str().unwrap_or_default().to_owned()
+}
+
+pub fn phase(phase: Phase) -> Text {
+    let tone = match phase {
+        Phase::Healthy => Tone::Good,
+        Phase::Pending | Phase::Progressing | Phase::Deleting => Tone::Busy,
+        Phase::Unknown | Phase::Degraded => Tone::Doubtful,
+        Phase::RolledBack | Phase::Failed => Tone::Bad,
+    };
+    tone.on(phase)
+}
+
+/// One of Nomad's words for how a node, a job or an allocation is doing.
+pub fn nomad_status(status: &str) -> Text {
+    let tone = match status {
+        "ready" | "running" => Tone::Good,
+        "initializing" | "pending" | "stopping" => Tone::Busy,
+        "complete" | "dead" => Tone::Faint,
+        "down" | "failed" | "lost" => Tone::Bad,
+        _ => Tone::Doubtful,
+    };
+    tone.on(status)
+}
+
+/// Enough of a UUID to name it, as in Nomad.
+pub fn short_id(id: &str) -> &str {
+    id.get(..8).unwrap_or(id)
+}
+
+pub fn compute(Compute { cpu_mhz, memory_mb }: Compute) -> String {
+    format!("{cpu_mhz} MHz, {memory_mb} MiB")
+}
+
+pub fn time(time: DateTime<Utc>) -> String {
+    time.format("%Y-%m-%dT%H:%M:%SZ").to_string()
+}
+
+pub fn age(time: DateTime<Utc>) -> String {
+    format!("{} ago", span(Utc::now() - time))
+}
+
+/// In its largest unit.
+fn span(span: TimeDelta) -> String {
+    match span.num_seconds().max(0) {
+        seconds @ ..60 => format!("{seconds}s"),
+        seconds @ ..3600 => format!("{}m", seconds / 60),
+        seconds @ ..172_800 => format!("{}h", seconds / 3600),
+        seconds => format!("{}d", seconds / 86_400),
+    }
+}
+
+pub fn moment(time: DateTime<Utc>) -> String {
+    time.format("%Y-%m-%d %H:%M UTC").to_string()
+}
+
+pub fn expiry(time: DateTime<Utc>) -> Text {
+    let date = moment(time);
+    if time <= Utc::now() { Tone::Bad.on(format_args!("{date} (expired)")) } else { date.into() }
+}

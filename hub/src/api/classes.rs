@@ -1,0 +1,117 @@
+//! The classes of resources. Anyone may see what a class offers, and an admin how it is made.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::{Extension, Json};
+use nomadpaas_shared::api::Page;
+use nomadpaas_shared::api::access::Role;
+use nomadpaas_shared::api::resources::ClassView;
+use nomadpaas_shared::oam::resource::Class;
+use serde::Deserialize;
+use utoipa::IntoParams;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::HubState;
+use super::extract::{Path, Query, RawBody};
+use super::filter::Fragment;
+use super::page::{Listing, Paging, Sifted};
+use crate::Hub;
+use crate::auth::Caller;
+use crate::error::Result;
+use crate::service::classes;
+use crate::state::{Actor, ClassRecord, Draft};
+
+pub fn routes() -> OpenApiRouter<Arc<Hub>> {
+    OpenApiRouter::new()
+        .routes(routes!(list_classes, put_class))
+        .routes(routes!(get_class, delete_class))
+}
+
+fn show(record: &ClassRecord) -> Result<ClassView> {
+    let Class { name, description, kind, parameters, keys, .. } = record.read()?;
+    let shipped = record.generation.is_none();
+    Ok(ClassView { name, kind, description, parameters, keys, shipped, document: None })
+}
+
+#[derive(Default, Deserialize, IntoParams)]
+#[serde(default, deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct ClassFilter {
+    /// Only those whose name contains this.
+    #[param(value_type = Option<String>)]
+    name: Fragment,
+}
+
+/// List the classes that a claim may ask for
+#[utoipa::path(get, path = "/classes", params(ClassFilter, Paging), responses((status = OK, body = Page<ClassView>)))]
+async fn list_classes(
+    State(hub): HubState,
+    Listing(paging, filter): Listing<ClassFilter>,
+) -> Json<Page<ClassView>> {
+    let world = hub.state.world();
+    let all = classes::all(&world).into_iter().map(|(name, record)| (name.as_str(), record));
+    Json(paging.sift(all.filter(|(name, _)| filter.name.is_in(name)), |record| Sifted {
+        item: show(record).ok(),
+        work: 1,
+    }))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct PutQuery {
+    /// Check the class, and change nothing.
+    #[serde(default)]
+    dry_run: bool,
+}
+
+/// Create or replace a class
+///
+/// Each of its claims follows when it is next submitted.
+#[utoipa::path(
+    post,
+    path = "/classes",
+    params(PutQuery),
+    request_body(description = "One ResourceClass", content((String = "application/yaml"), (Object = "application/json"))),
+    responses((status = CREATED, body = ClassView), (status = OK, body = ClassView)),
+)]
+async fn put_class(
+    State(hub): HubState,
+    Extension(actor): Extension<Actor>,
+    Query(PutQuery { dry_run }): Query<PutQuery>,
+    RawBody(document): RawBody,
+) -> Result<(StatusCode, Json<ClassView>)> {
+    let class = Class::parse(&document)?;
+    let put = |draft: &mut Draft| classes::put(draft, &class);
+    let (record, is_new) =
+        if dry_run { hub.state.preview(put)? } else { hub.state.change(actor, put).await? };
+    let status = if is_new && !dry_run { StatusCode::CREATED } else { StatusCode::OK };
+    Ok((status, Json(show(&record)?)))
+}
+
+/// Read a class
+#[utoipa::path(get, path = "/classes/{class}", responses((status = OK, body = ClassView)))]
+async fn get_class(
+    State(hub): HubState,
+    Extension(caller): Extension<Caller>,
+    Path(class): Path<String>,
+) -> Result<Json<ClassView>> {
+    let record = classes::get(&hub.state.world(), &class)?;
+    let document = (caller.role_in(None) == Some(Role::Admin)).then(|| record.document.clone());
+    Ok(Json(ClassView { document, ..show(&record)? }))
+}
+
+/// Delete a class that has no claims
+///
+/// If it replaced one that comes with the hub, that one is back.
+#[utoipa::path(delete, path = "/classes/{class}", responses((status = NO_CONTENT, description = "It is deleted")))]
+async fn delete_class(
+    State(hub): HubState,
+    Extension(actor): Extension<Actor>,
+    Path(class): Path<String>,
+) -> Result<StatusCode> {
+    hub.state.change(actor, |draft| classes::delete(draft, &class)).await?;
+    Ok(StatusCode::NO_CONTENT)
+}

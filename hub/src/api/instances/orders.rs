@@ -1,0 +1,122 @@
+//! Restart, scale and run. The hub keeps only their events: each cluster keeps what it accepted.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::{Extension, Json};
+use chrono::Utc;
+use nomadpaas_shared::api::instances::{ClusterOutcome, Outcomes, Rescale, Restart, Run};
+use nomadpaas_shared::names::AppName;
+use nomadpaas_shared::wire::{AppRequest, Order};
+use tracing::Instrument;
+
+use super::locate;
+use crate::Hub;
+use crate::api::HubState;
+use crate::api::apps::InEnv;
+use crate::api::extract::{self, Path, Query, RawBody};
+use crate::auth::Caller;
+use crate::error::{Refusal, Result};
+use crate::link::ask;
+use crate::service::scope::{Orders, Scope};
+use crate::state::{About, Actor, Draft};
+
+type Accepted = Result<(StatusCode, Json<Outcomes>)>;
+
+/// Restart an app's instances
+///
+/// They are replaced as a deploy would replace them, by the component's update strategy.
+#[utoipa::path(post, path = "/tenants/{tenant}/apps/{app}/restart", params(InEnv), request_body = Restart, responses((status = ACCEPTED, body = Outcomes)))]
+pub async fn restart_app(
+    State(hub): HubState,
+    Extension(caller): Extension<Caller>,
+    Extension(actor): Extension<Actor>,
+    Path((tenant, app)): Path<(String, AppName)>,
+    Query(InEnv { env }): Query<InEnv>,
+    RawBody(body): RawBody,
+) -> Accepted {
+    let Restart { component, cluster, instance } = extract::json(&body)?;
+    let scope = Scope::new(hub.state.world(), (&tenant, env, app), cluster, component)?;
+    let orders = match instance {
+        Some(id) => {
+            let cluster = locate(&hub, &scope, Some(id.clone())).await?.cluster;
+            vec![(cluster, Order::RestartInstance(id))]
+        }
+        None => scope.restart()?,
+    };
+    give(hub, (&caller, actor), "app.restart", scope, orders).await
+}
+
+/// Set how many replicas a component has on each cluster
+///
+/// It holds, over an autoscaler too, until it is reset or a deploy changes the component's scaler.
+#[utoipa::path(post, path = "/tenants/{tenant}/apps/{app}/scale", params(InEnv), request_body = Rescale, responses((status = ACCEPTED, body = Outcomes)))]
+pub async fn scale_app(
+    State(hub): HubState,
+    Extension(caller): Extension<Caller>,
+    Extension(actor): Extension<Actor>,
+    Path((tenant, app)): Path<(String, AppName)>,
+    Query(InEnv { env }): Query<InEnv>,
+    RawBody(body): RawBody,
+) -> Accepted {
+    let Rescale { component, cluster, replicas } = extract::json(&body)?;
+    let scope = Scope::new(hub.state.world(), (&tenant, env, app), cluster, component)?;
+    let orders = scope.scale(replicas)?;
+    give(hub, (&caller, actor), "app.scale", scope, orders).await
+}
+
+/// Run a cron-task now
+#[utoipa::path(post, path = "/tenants/{tenant}/apps/{app}/run", params(InEnv), request_body = Run, responses((status = ACCEPTED, body = Outcomes)))]
+pub async fn run_cron_task(
+    State(hub): HubState,
+    Extension(caller): Extension<Caller>,
+    Extension(actor): Extension<Actor>,
+    Path((tenant, app)): Path<(String, AppName)>,
+    Query(InEnv { env }): Query<InEnv>,
+    RawBody(body): RawBody,
+) -> Accepted {
+    let Run { component, cluster } = extract::json(&body)?;
+    let scope = Scope::new(hub.state.world(), (&tenant, env, app), cluster, component)?;
+    let orders = scope.run()?;
+    give(hub, (&caller, actor), "app.run", scope, orders).await
+}
+
+async fn give(
+    hub: Arc<Hub>,
+    (caller, actor): (&Caller, Actor),
+    event: &'static str,
+    scope: Scope,
+    orders: Orders,
+) -> Accepted {
+    // The body may have taken long enough for the caller's key to be revoked.
+    caller.check_current(&hub.state.world(), Utc::now())?;
+    let giving = async move {
+        let requests =
+            orders.into_iter().map(|(to, it)| (to, scope.request(AppRequest::Order(it))));
+        let mut answers = ask::each::<String>(&hub, requests.collect()).await;
+        let mut accepted = answers.iter().filter_map(|(to, it)| Some((to, it.as_ref().ok()?)));
+        let Some((cluster, what)) = accepted.next() else {
+            return Err(answers.swap_remove(0).1.expect_err("no cluster accepted"));
+        };
+        let message = match accepted.count() {
+            0 => format!("{what} (on {cluster})"),
+            others => format!("{what} (on {cluster} and {others} more)"),
+        };
+        let record = |draft: &mut Draft| {
+            draft.event(event, About::App(scope.app()), &message);
+            Ok(())
+        };
+        hub.state.change(actor, record).await?;
+
+        let outcomes = answers.into_iter().map(|(cluster, answer)| ClusterOutcome {
+            accepted: answer.is_ok(),
+            message: answer.unwrap_or_else(|error| ask::reason(&cluster, &error)),
+            cluster,
+        });
+        Ok((StatusCode::ACCEPTED, Json(Outcomes { clusters: outcomes.collect() })))
+    };
+    // In a task, so that a caller who hangs up does not escape the audit.
+    let given = tokio::spawn(giving.in_current_span()).await;
+    given.map_err(|error| Refusal::Unavailable.because(error.to_string()))?
+}

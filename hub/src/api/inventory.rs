@@ -1,0 +1,83 @@
+//! What a cluster's Nomad holds. The hub stores none of it, and asks.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use nomadpaas_shared::api::Page;
+use nomadpaas_shared::api::inventory::{AllocationView, JobView, NodeView};
+use nomadpaas_shared::wire::{Excerpt, Request};
+use serde::Deserialize;
+use utoipa::IntoParams;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::HubState;
+use super::extract::Path;
+use super::filter::{ByName, Fragment};
+use super::page::{Listing, Paging};
+use crate::Hub;
+use crate::error::Result;
+use crate::link::ask::ask;
+
+pub fn routes() -> OpenApiRouter<Arc<Hub>> {
+    OpenApiRouter::new()
+        .routes(routes!(list_nodes))
+        .routes(routes!(list_jobs))
+        .routes(routes!(list_allocations))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct JobFilter {
+    /// Only this Nomad namespace.
+    namespace: Option<String>,
+    /// Only where the job's ID contains this.
+    #[serde(default)]
+    #[param(value_type = Option<String>)]
+    name: Fragment,
+}
+
+fn excerpt(Paging { limit, cursor }: Paging, namespace: Option<String>) -> Excerpt {
+    Excerpt { namespace, limit: limit.0, cursor }
+}
+
+/// The page may then be short and yet not the last.
+fn narrowed<T>(mut page: Page<T>, keep: impl Fn(&T) -> bool) -> Json<Page<T>> {
+    page.items.retain(keep);
+    Json(page)
+}
+
+/// List a cluster's Nomad nodes
+#[utoipa::path(get, path = "/clusters/{cluster}/nodes", params(ByName, Paging), responses((status = OK, body = Page<NodeView>)))]
+async fn list_nodes(
+    State(hub): HubState,
+    Path(cluster): Path<String>,
+    Listing(paging, ByName { name }): Listing<ByName>,
+) -> Result<Json<Page<NodeView>>> {
+    let page = ask(&hub, &cluster, &Request::Nodes(excerpt(paging, None))).await?;
+    Ok(narrowed(page, |node: &NodeView| name.is_in(&node.name)))
+}
+
+/// List a cluster's Nomad jobs, whoever made them
+#[utoipa::path(get, path = "/clusters/{cluster}/jobs", params(JobFilter, Paging), responses((status = OK, body = Page<JobView>)))]
+async fn list_jobs(
+    State(hub): HubState,
+    Path(cluster): Path<String>,
+    Listing(paging, JobFilter { namespace, name }): Listing<JobFilter>,
+) -> Result<Json<Page<JobView>>> {
+    let page = ask(&hub, &cluster, &Request::Jobs(excerpt(paging, namespace))).await?;
+    Ok(narrowed(page, |job: &JobView| name.is_in(&job.id)))
+}
+
+/// List a cluster's Nomad allocations, whoever made them
+#[utoipa::path(get, path = "/clusters/{cluster}/allocations", params(JobFilter, Paging), responses((status = OK, body = Page<AllocationView>)))]
+async fn list_allocations(
+    State(hub): HubState,
+    Path(cluster): Path<String>,
+    Listing(paging, JobFilter { namespace, name }): Listing<JobFilter>,
+) -> Result<Json<Page<AllocationView>>> {
+    let page = ask(&hub, &cluster, &Request::Allocations(excerpt(paging, namespace))).await?;
+    Ok(narrowed(page, |allocation: &AllocationView| name.is_in(&allocation.job)))
+}

@@ -1,0 +1,207 @@
+//! Apps, and the clusters of one app.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::{Extension, Json};
+use nomadpaas_shared::api::{AppOnCluster, AppView, Page, Verdict};
+use nomadpaas_shared::model::status::Phase;
+use nomadpaas_shared::names::{AppId, AppName, ClusterName, EnvName, TenantName};
+use serde::Deserialize;
+use utoipa::IntoParams;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use crate::Hub;
+use crate::api::HubState;
+use crate::api::extract::Path;
+use crate::api::filter::{AnyOf, Fragment, Selector};
+use crate::api::page::{Listing, Paging, Sifted};
+use crate::auth::Caller;
+use crate::error::Result;
+use crate::state::{App, World};
+
+/// How many of its clusters an app shows by itself, and in a list.
+const CLUSTERS_SHOWN: usize = 200;
+pub const CLUSTERS_LISTED: usize = 20;
+
+pub fn routes() -> OpenApiRouter<Arc<Hub>> {
+    OpenApiRouter::new()
+        .routes(routes!(list_all_apps))
+        .routes(routes!(list_apps))
+        .routes(routes!(list_app_clusters))
+        .routes(routes!(list_verdicts))
+}
+
+/// An app's status, of a size that does not grow with the fleet.
+pub fn show(hub: &Hub, world: &World, app: &App) -> AppView {
+    let view = abridge(hub.fleet.view(world, |view| view.app(app)), CLUSTERS_SHOWN);
+    AppView { placement: world.placement(app).verdicts(CLUSTERS_SHOWN), ..view }
+}
+
+/// Keeps the `most` clusters that are doing worst, in the order of their names.
+pub fn abridge(mut view: AppView, most: usize) -> AppView {
+    if view.clusters.len() > most {
+        view.clusters.sort_by_key(|cluster| Reverse(cluster.phase));
+        view.clusters.truncate(most);
+        view.clusters.sort_by(|a, b| a.name.cmp(&b.name));
+    }
+    view
+}
+
+#[derive(Default, Deserialize, IntoParams)]
+#[serde(default, deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct AppFilter {
+    #[param(inline)]
+    env: Option<EnvName>,
+    /// Only those whose name contains this.
+    #[param(value_type = Option<String>)]
+    name: Fragment,
+    /// Only those of just this name.
+    #[param(inline)]
+    app: Option<AppName>,
+    /// Any of these phases.
+    #[param(value_type = Option<String>, example = "degraded,failed")]
+    phase: AnyOf<Phase>,
+    /// Only those that are placed on this cluster, each with its status there and no other.
+    #[param(inline)]
+    cluster: Option<ClusterName>,
+    #[param(inline)]
+    tenant: Option<TenantName>,
+}
+
+impl AppFilter {
+    fn page<'a>(
+        &self,
+        hub: &Hub,
+        world: &World,
+        apps: impl Iterator<Item = &'a Arc<App>>,
+        paging: &Paging,
+    ) -> Page<AppView> {
+        // A comma sorts before all that a name may hold, so the cursors are in the apps' order.
+        let cursor = |AppId { tenant, env, name }: &AppId| format!("{tenant},{env},{name}");
+        let apps = apps.filter(|app| self.admits(world, app)).map(|app| (cursor(&app.id), app));
+        paging.sift(apps, |app| {
+            let mut view = hub.fleet.view(world, |view| view.app(app));
+            let work = 1 + world.placement(app).candidates().count();
+            view.clusters.retain(|it| self.cluster.as_ref().is_none_or(|name| *name == it.name));
+            let item = self.phase.allows(&view.phase).then(|| abridge(view, CLUSTERS_LISTED));
+            Sifted { item, work }
+        })
+    }
+
+    fn admits(&self, world: &World, app: &App) -> bool {
+        let AppId { tenant, env, name } = &app.id;
+        app.spec.claim().is_none()
+            && self.tenant.as_ref().is_none_or(|it| it == tenant)
+            && self.env.as_ref().is_none_or(|it| it == env)
+            && self.app.as_ref().is_none_or(|it| it == name)
+            && self.name.is_in(name.as_str())
+            && self.cluster.as_ref().is_none_or(|it| world.placement(app).includes(it))
+    }
+}
+
+/// List the apps of every tenant and environment that the caller may see
+#[utoipa::path(get, path = "/apps", params(AppFilter, Paging), responses((status = OK, body = Page<AppView>)))]
+async fn list_all_apps(
+    State(hub): HubState,
+    Extension(caller): Extension<Caller>,
+    Listing(paging, filter): Listing<AppFilter>,
+) -> Json<Page<AppView>> {
+    let world = hub.state.world();
+    let tenants = world.tenants.values().filter(|record| caller.sees(Some(record.tenant.id)));
+    let apps = tenants.flat_map(|record| world.apps_of(&record.tenant.name));
+    Json(filter.page(&hub, &world, apps, &paging))
+}
+
+/// List an environment's apps
+///
+/// The environment is `default` unless given.
+#[utoipa::path(get, path = "/tenants/{tenant}/apps", params(AppFilter, Paging), responses((status = OK, body = Page<AppView>)))]
+async fn list_apps(
+    State(hub): HubState,
+    Path(tenant): Path<String>,
+    Listing(paging, mut filter): Listing<AppFilter>,
+) -> Result<Json<Page<AppView>>> {
+    let world = hub.state.world();
+    let record = world.tenant(&tenant)?;
+    filter.env.get_or_insert_default();
+    Ok(Json(filter.page(&hub, &world, world.apps_of(&record.tenant.name), &paging)))
+}
+
+fn find(world: &World, tenant: &str, env: EnvName, name: AppName) -> Result<Arc<App>> {
+    world.app(&AppId { tenant: world.tenant(tenant)?.tenant.name.clone(), env, name })
+}
+
+#[derive(Default, Deserialize, IntoParams)]
+#[serde(default, deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct StatusFilter {
+    #[param(inline)]
+    env: EnvName,
+    /// Only the clusters whose name contains this.
+    #[param(value_type = Option<String>)]
+    name: Fragment,
+    /// Terms that must all hold of the cluster: `key=value`, `key!=value`, `key` or `!key`.
+    #[param(value_type = Option<String>, example = "cloud=aws")]
+    label: Selector,
+    /// Any of these phases.
+    #[param(value_type = Option<String>, example = "degraded,failed")]
+    phase: AnyOf<Phase>,
+    /// Only the clusters that last reported on this revision.
+    revision: Option<u32>,
+}
+
+/// List an app's status on each of its clusters
+#[utoipa::path(get, path = "/tenants/{tenant}/apps/{app}/clusters", params(StatusFilter, Paging), responses((status = OK, body = Page<AppOnCluster>)))]
+async fn list_app_clusters(
+    State(hub): HubState,
+    Path((tenant, app)): Path<(String, AppName)>,
+    Listing(paging, filter): Listing<StatusFilter>,
+) -> Result<Json<Page<AppOnCluster>>> {
+    let StatusFilter { env, name, label, phase, revision } = filter;
+    let world = hub.state.world();
+    let app = find(&world, &tenant, env, app)?;
+    let statuses =
+        hub.fleet.view(&world, |view| view.app(&app)).clusters.into_iter().filter(|it| {
+            name.is_in(it.name.as_str())
+                && phase.allows(&it.phase)
+                && (revision.is_none() || revision == it.revision)
+                && world
+                    .clusters
+                    .get(&it.name)
+                    .is_some_and(|cluster| label.selects(&cluster.labels))
+        });
+    Ok(Json(paging.of(statuses.map(|it| (it.name.to_string(), it)), |it| it)))
+}
+
+#[derive(Default, Deserialize, IntoParams)]
+#[serde(default, deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct VerdictFilter {
+    #[param(inline)]
+    env: EnvName,
+    /// Only the clusters whose name contains this.
+    #[param(value_type = Option<String>)]
+    name: Fragment,
+    picked: Option<bool>,
+}
+
+/// List why each cluster that the tenant may use was or was not picked for an app
+#[utoipa::path(get, path = "/tenants/{tenant}/apps/{app}/placement", params(VerdictFilter, Paging), responses((status = OK, body = Page<Verdict>)))]
+async fn list_verdicts(
+    State(hub): HubState,
+    Path((tenant, app)): Path<(String, AppName)>,
+    Listing(paging, VerdictFilter { env, name, picked }): Listing<VerdictFilter>,
+) -> Result<Json<Page<Verdict>>> {
+    let world = hub.state.world();
+    let app = find(&world, &tenant, env, app)?;
+    let placement = world.placement(&app);
+    let clusters = placement.open_to_tenant().filter(|it| name.is_in(it.name.as_str()));
+    Ok(Json(paging.sift(clusters.map(|it| (it.name.as_str(), it)), |cluster| {
+        let verdict = placement.verdict(cluster);
+        Sifted { item: picked.is_none_or(|it| it == verdict.picked).then_some(verdict), work: 1 }
+    })))
+}

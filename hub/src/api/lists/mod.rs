@@ -1,0 +1,14 @@
+//! The lists that grow with the fleet.
+
+pub mod apps;
+mod clusters;
+
+use std::sync::Arc;
+
+use utoipa_axum::router::OpenApiRouter;
+
+use crate::Hub;
+
+pub fn routes() -> OpenApiRouter<Arc<Hub>> {
+    clusters::routes().merge(apps::routes())
+}

@@ -1,0 +1,43 @@
+//! Completes a dry run with what the clusters say of it.
+
+use nomadpaas_shared::api::plan::Plan;
+use nomadpaas_shared::wire::{AppRequest, Forecast, Request};
+
+use crate::Hub;
+use crate::error::Result;
+use crate::link::ask::{self, AT_ONCE};
+use crate::service::plan::Rehearsal;
+use crate::state::{App, World};
+
+/// `after` is the hub's world with `app` deployed.
+pub async fn live(hub: &Hub, after: &World, app: &App) -> Result<Plan> {
+    let before = hub.state.world();
+    let rehearsal = Rehearsal { before: &before, after, app };
+    let tenant = after.tenant(app.id.tenant.as_str())?.tenant.id;
+    let (mut clusters, mut requests) = (rehearsal.clusters(), Vec::new());
+    for plan in &mut clusters {
+        if app.spec.claim().is_some_and(|claim| claim.module().is_some()) {
+            "OpenTofu makes its own plan when the cluster runs it".clone_into(&mut plan.message);
+        } else if !ask::is_connected(hub, &plan.cluster) {
+            ask::NOT_CONNECTED.clone_into(&mut plan.message);
+        } else if requests.len() == AT_ONCE {
+            plan.message = format!("a plan asks only the first {AT_ONCE} clusters that are online");
+        } else {
+            let request = AppRequest::Plan(rehearsal.candidate(&hub.keys, &plan.cluster));
+            let request = Request::App { app: app.id.clone(), tenant, request };
+            requests.push((plan.cluster.clone(), request));
+        }
+    }
+
+    for (cluster, answer) in ask::each(hub, requests).await {
+        let Some(plan) = clusters.iter_mut().find(|it| it.cluster == cluster) else { continue };
+        match answer {
+            Ok(Forecast { message, jobs, access }) => {
+                (plan.checked, plan.message, plan.jobs) = (true, message, jobs);
+                plan.access.splice(..0, access);
+            }
+            Err(error) => plan.message = ask::reason(&cluster, &error),
+        }
+    }
+    Ok(Plan { clusters, quota: rehearsal.quota() })
+}

@@ -1,0 +1,177 @@
+//! Claims for resources.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::{Extension, Json};
+use nomadpaas_shared::api::resources::ResourceView;
+use nomadpaas_shared::api::{Deployment, Page};
+use nomadpaas_shared::model::status::Phase;
+use nomadpaas_shared::names::{AppId, AppName, ClassName, EnvName};
+use serde::Deserialize;
+use utoipa::IntoParams;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::HubState;
+use super::apps::{DeployQuery, InEnv, Manner, id, submit};
+use super::extract::{Path, Query, RawBody};
+use super::filter::{AnyOf, Fragment};
+use super::page::{Listing, Paging, Sifted};
+use crate::Hub;
+use crate::auth::Caller;
+use crate::error::Result;
+use crate::gitops::{Object, ownership};
+use crate::placement::Outlook;
+use crate::service::{apps, resources};
+use crate::state::{Actor, App, Draft, World};
+
+pub fn routes() -> OpenApiRouter<Arc<Hub>> {
+    OpenApiRouter::new()
+        .routes(routes!(list_all_resources))
+        .routes(routes!(list_resources, claim_resource))
+        .routes(routes!(get_resource, delete_resource))
+}
+
+fn show(hub: &Hub, world: &World, claim: &App) -> ResourceView {
+    hub.fleet.view(world, |view| view.resource(claim)).expect("it is a claim")
+}
+
+/// Create or update a claim
+///
+/// It is deployed as an app is, with its class as that is now. An identical spec makes no revision.
+#[utoipa::path(
+    post,
+    path = "/tenants/{tenant}/resources",
+    params(DeployQuery),
+    request_body(description = "One Resource", content((String = "application/yaml"), (Object = "application/json"))),
+    responses((status = ACCEPTED, body = Deployment), (status = OK, description = "A dry run", body = Deployment)),
+)]
+async fn claim_resource(
+    State(hub): HubState,
+    Extension(actor): Extension<Actor>,
+    Path(tenant): Path<String>,
+    Query(DeployQuery { env, dry_run, force }): Query<DeployQuery>,
+    RawBody(document): RawBody,
+) -> Result<(StatusCode, Json<Deployment>)> {
+    let file = resources::read(&document)?;
+    let claim = |draft: &mut Draft, outlook: &Outlook| {
+        resources::submit(draft, &hub.keys, outlook, (&tenant, &env), &file)
+    };
+    submit(&hub, actor, Manner::of(dry_run, force), claim).await
+}
+
+#[derive(Default, Deserialize, IntoParams)]
+#[serde(default, deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct ResourceFilter {
+    #[param(inline)]
+    env: Option<EnvName>,
+    /// Only those whose name contains this.
+    #[param(value_type = Option<String>)]
+    name: Fragment,
+    #[param(inline)]
+    class: Option<ClassName>,
+    /// Any of these phases.
+    #[param(value_type = Option<String>, example = "degraded,failed")]
+    phase: AnyOf<Phase>,
+}
+
+impl ResourceFilter {
+    fn page<'a>(
+        &self,
+        hub: &Hub,
+        world: &World,
+        apps: impl Iterator<Item = &'a Arc<App>>,
+        paging: &Paging,
+    ) -> Page<ResourceView> {
+        // A comma sorts before all that a name may hold, so the cursors are in the claims' order.
+        let cursor = |id: &AppId| id.to_string().replace('/', ",");
+        let claims = apps.filter(|app| self.admits(app)).map(|app| (cursor(&app.id), app));
+        paging.sift(claims, |claim| {
+            let view = show(hub, world, claim);
+            let work = world.apps_of(&claim.id.tenant).count();
+            Sifted { item: self.phase.allows(&view.phase).then_some(view), work }
+        })
+    }
+
+    fn admits(&self, App { id, spec, .. }: &App) -> bool {
+        spec.claim().is_some_and(|claim| self.class.as_ref().is_none_or(|it| *it == claim.class))
+            && self.env.as_ref().is_none_or(|it| *it == id.env)
+            && self.name.is_in(id.name.as_str())
+    }
+}
+
+/// List the claims of every tenant and environment that the caller may see
+#[utoipa::path(get, path = "/resources", params(ResourceFilter, Paging), responses((status = OK, body = Page<ResourceView>)))]
+async fn list_all_resources(
+    State(hub): HubState,
+    Extension(caller): Extension<Caller>,
+    Listing(paging, filter): Listing<ResourceFilter>,
+) -> Json<Page<ResourceView>> {
+    let world = hub.state.world();
+    let seen = world.tenants.iter().filter(|(_, record)| caller.sees(Some(record.tenant.id)));
+    Json(filter.page(&hub, &world, seen.flat_map(|(name, _)| world.apps_of(name)), &paging))
+}
+
+/// List an environment's claims
+///
+/// The environment is `default` unless given.
+#[utoipa::path(get, path = "/tenants/{tenant}/resources", params(ResourceFilter, Paging), responses((status = OK, body = Page<ResourceView>)))]
+async fn list_resources(
+    State(hub): HubState,
+    Path(tenant): Path<String>,
+    Listing(paging, mut filter): Listing<ResourceFilter>,
+) -> Result<Json<Page<ResourceView>>> {
+    filter.env.get_or_insert_default();
+    let world = hub.state.world();
+    let owner = world.tenant(&tenant)?;
+    Ok(Json(filter.page(&hub, &world, world.apps_of(&owner.tenant.name), &paging)))
+}
+
+/// Read a claim's status
+#[utoipa::path(get, path = "/tenants/{tenant}/resources/{resource}", params(InEnv), responses((status = OK, body = ResourceView)))]
+async fn get_resource(
+    State(hub): HubState,
+    Path((tenant, resource)): Path<(String, AppName)>,
+    Query(InEnv { env }): Query<InEnv>,
+) -> Result<Json<ResourceView>> {
+    let world = hub.state.world();
+    let claim = world.claim(&id(&world, &tenant, &env, &resource)?)?;
+    Ok(Json(show(&hub, &world, &claim)))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+struct DeleteQuery {
+    #[serde(default)]
+    #[param(inline)]
+    env: EnvName,
+    /// Go ahead even past the cluster's deletion budget, and although a Git source owns the claim.
+    #[serde(default)]
+    force: bool,
+}
+
+/// Delete a claim
+///
+/// Its `deletionPolicy` decides what becomes of its data. It is `deleting` until its cluster has
+/// confirmed or been forgotten.
+#[utoipa::path(delete, path = "/tenants/{tenant}/resources/{resource}", params(DeleteQuery), responses((status = ACCEPTED, body = ResourceView)))]
+async fn delete_resource(
+    State(hub): HubState,
+    Extension(actor): Extension<Actor>,
+    Path((tenant, resource)): Path<(String, AppName)>,
+    Query(DeleteQuery { env, force }): Query<DeleteQuery>,
+) -> Result<(StatusCode, Json<ResourceView>)> {
+    let delete = |draft: &mut Draft| {
+        let claim = resources::delete(draft, &id(draft, &tenant, &env, &resource)?)?;
+        ownership::note_edit(draft, &Object::from(&*claim), force)?;
+        if force {
+            apps::force_removals(draft, &claim.id);
+        }
+        Ok(claim)
+    };
+    let claim = hub.state.change(actor, delete).await?;
+    Ok((StatusCode::ACCEPTED, Json(show(&hub, &hub.state.world(), &claim))))
+}

@@ -1,0 +1,179 @@
+//! An app's rollout, and its earlier revisions.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::{Extension, Json};
+use nomadpaas_shared::api::rollout::{RevisionDiff, RevisionView, Rollback};
+use nomadpaas_shared::api::{AppView, Deployment, Page};
+use nomadpaas_shared::names::{AppId, AppName, EnvName};
+use serde::Deserialize;
+use utoipa::IntoParams;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::HubState;
+use super::apps::{DeployQuery, InEnv, Manner, id, submit};
+use super::extract::{self, Path, Query, RawBody};
+use super::lists::apps::show;
+use crate::Hub;
+use crate::error::Result;
+use crate::placement::Outlook;
+use crate::service::apps::{History, rollouts};
+use crate::state::{Actor, App, Draft, Revision, World};
+
+type AppPath = (String, AppName);
+
+pub fn routes() -> OpenApiRouter<Arc<Hub>> {
+    OpenApiRouter::new()
+        .routes(routes!(pause_rollout))
+        .routes(routes!(resume_rollout))
+        .routes(routes!(abort_rollout))
+        .routes(routes!(list_revisions))
+        .routes(routes!(get_revision))
+        .routes(routes!(diff_revisions))
+        .routes(routes!(roll_back_app))
+}
+
+/// Pause an app's rollout
+///
+/// No wave begins and none is judged until it is resumed.
+#[utoipa::path(post, path = "/tenants/{tenant}/apps/{app}/rollout/pause", params(InEnv), responses((status = OK, body = AppView)))]
+async fn pause_rollout(
+    State(hub): HubState,
+    Extension(actor): Extension<Actor>,
+    Path((tenant, app)): Path<(String, AppName)>,
+    Query(InEnv { env }): Query<InEnv>,
+) -> Result<Json<AppView>> {
+    steer(&hub, actor, &(tenant, app), &env, rollouts::pause).await
+}
+
+/// Resume or approve an app's rollout
+///
+/// One that has failed starts again from its first wave.
+#[utoipa::path(post, path = "/tenants/{tenant}/apps/{app}/rollout/resume", params(InEnv), responses((status = OK, body = AppView)))]
+async fn resume_rollout(
+    State(hub): HubState,
+    Extension(actor): Extension<Actor>,
+    Path((tenant, app)): Path<(String, AppName)>,
+    Query(InEnv { env }): Query<InEnv>,
+) -> Result<Json<AppView>> {
+    let outlook = hub.outlook();
+    let resume = |draft: &mut Draft, id: &AppId| rollouts::resume(draft, &hub.keys, &outlook, id);
+    steer(&hub, actor, &(tenant, app), &env, resume).await
+}
+
+/// Abort an app's rollout
+///
+/// Every cluster goes back to the last revision that was rolled out in full.
+#[utoipa::path(post, path = "/tenants/{tenant}/apps/{app}/rollout/abort", params(InEnv), responses((status = OK, body = AppView)))]
+async fn abort_rollout(
+    State(hub): HubState,
+    Extension(actor): Extension<Actor>,
+    Path((tenant, app)): Path<(String, AppName)>,
+    Query(InEnv { env }): Query<InEnv>,
+) -> Result<Json<AppView>> {
+    let abort = |draft: &mut Draft, id: &AppId| rollouts::abort(draft, &hub.keys, id);
+    steer(&hub, actor, &(tenant, app), &env, abort).await
+}
+
+async fn steer(
+    hub: &Hub,
+    actor: Actor,
+    (tenant, app): &AppPath,
+    env: &EnvName,
+    order: impl Fn(&mut Draft, &AppId) -> Result<()>,
+) -> Result<Json<AppView>> {
+    let steered = hub.state.change(actor, |draft| {
+        let id = id(draft, tenant, env, app)?;
+        order(draft, &id)?;
+        Ok((draft.app(&id)?, World::clone(draft)))
+    });
+    let (app, world) = steered.await?;
+    Ok(Json(show(hub, &world, &app)))
+}
+
+/// An app and its revisions, as read from the store.
+struct Past(Arc<App>, Vec<Revision>);
+
+impl Past {
+    async fn of(hub: &Hub, (tenant, app): &AppPath, env: &EnvName) -> Result<Self> {
+        let world = hub.state.world();
+        let app = world.app(&id(&world, tenant, env, app)?)?;
+        let revisions = hub.state.revisions(&app.id).await?;
+        Ok(Self(app, revisions))
+    }
+
+    fn history<'a>(&'a self, hub: &'a Hub) -> History<'a> {
+        History { keys: &hub.keys, app: &self.0, revisions: &self.1 }
+    }
+}
+
+/// List an app's last 20 revisions, newest first
+#[utoipa::path(get, path = "/tenants/{tenant}/apps/{app}/revisions", params(InEnv), responses((status = OK, body = Page<RevisionView>)))]
+async fn list_revisions(
+    State(hub): HubState,
+    Path((tenant, app)): Path<(String, AppName)>,
+    Query(InEnv { env }): Query<InEnv>,
+) -> Result<Json<Page<RevisionView>>> {
+    let past = Past::of(&hub, &(tenant, app), &env).await?;
+    Ok(Json(Page { items: past.history(&hub).list(), next: None }))
+}
+
+/// Read a revision, with its document
+#[utoipa::path(get, path = "/tenants/{tenant}/apps/{app}/revisions/{revision}", params(InEnv), responses((status = OK, body = RevisionView)))]
+async fn get_revision(
+    State(hub): HubState,
+    Path((tenant, app, revision)): Path<(String, AppName, u32)>,
+    Query(InEnv { env }): Query<InEnv>,
+) -> Result<Json<RevisionView>> {
+    Past::of(&hub, &(tenant, app), &env).await?.history(&hub).show(revision).map(Json)
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+struct DiffQuery {
+    #[serde(default)]
+    #[param(inline)]
+    env: EnvName,
+    /// The revision before `to`, unless given.
+    from: Option<u32>,
+    /// The newest revision, unless given.
+    to: Option<u32>,
+}
+
+/// Compare two revisions of an app
+#[utoipa::path(get, path = "/tenants/{tenant}/apps/{app}/diff", params(DiffQuery), responses((status = OK, body = RevisionDiff)))]
+async fn diff_revisions(
+    State(hub): HubState,
+    Path((tenant, app)): Path<(String, AppName)>,
+    Query(DiffQuery { env, from, to }): Query<DiffQuery>,
+) -> Result<Json<RevisionDiff>> {
+    Past::of(&hub, &(tenant, app), &env).await?.history(&hub).diff(from, to).map(Json)
+}
+
+/// Go back to an earlier revision
+///
+/// Its document becomes a new revision, which goes to all of its clusters at once.
+#[utoipa::path(
+    post,
+    path = "/tenants/{tenant}/apps/{app}/rollback",
+    params(DeployQuery),
+    request_body(content = Option<Rollback>),
+    responses((status = ACCEPTED, body = Deployment), (status = OK, description = "A dry run", body = Deployment)),
+)]
+async fn roll_back_app(
+    State(hub): HubState,
+    Extension(actor): Extension<Actor>,
+    Path((tenant, app)): Path<(String, AppName)>,
+    Query(DeployQuery { env, dry_run, force }): Query<DeployQuery>,
+    RawBody(body): RawBody,
+) -> Result<(StatusCode, Json<Deployment>)> {
+    let Rollback { revision } = extract::json(&body)?;
+    let past = Past::of(&hub, &(tenant, app), &env).await?;
+    let roll_back = |draft: &mut Draft, outlook: &Outlook| {
+        past.history(&hub).roll_back(draft, outlook, revision)
+    };
+    submit(&hub, actor, Manner::of(dry_run, force), roll_back).await
+}

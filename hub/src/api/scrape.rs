@@ -1,0 +1,29 @@
+//! The page that Prometheus reads.
+
+use std::sync::{Arc, LazyLock};
+
+use axum::extract::State;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::HubState;
+use crate::Hub;
+use crate::metrics::{self, Census};
+
+pub fn routes() -> OpenApiRouter<Arc<Hub>> {
+    OpenApiRouter::new().routes(routes!(get_metrics))
+}
+
+/// Metrics for Prometheus
+#[utoipa::path(
+    get, path = "/metrics", tag = "health", security(()),
+    responses((status = OK, body = String, content_type = "application/openmetrics-text")),
+)]
+async fn get_metrics(State(hub): HubState) -> impl IntoResponse {
+    static CENSUS: LazyLock<Census> = LazyLock::new(Census::default);
+
+    let media_type = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+    ([(CONTENT_TYPE, media_type)], metrics::render(&*CENSUS.take(hub).await))
+}

@@ -1,0 +1,48 @@
+//! The dashboard's way to an OIDC token. Its callers have no credential yet.
+
+use std::sync::Arc;
+
+use axum::{Extension, Json};
+use nomadpaas_shared::api::sign_in::{IssuedToken, SignInOptions, TokenRequest};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::Gate;
+use super::extract::Body;
+use crate::Hub;
+use crate::error::{Refusal, Result};
+
+pub fn routes() -> OpenApiRouter<Arc<Hub>> {
+    OpenApiRouter::new().routes(routes!(get_sign_in_options)).routes(routes!(redeem_grant))
+}
+
+/// Find where a browser signs in
+#[utoipa::path(get, path = "/auth/oidc", tag = "sign-in", security(()), responses((status = OK, body = SignInOptions)))]
+async fn get_sign_in_options(Extension(gate): Extension<Arc<Gate>>) -> Result<Json<SignInOptions>> {
+    let authorization_url = match gate.authenticator.load().code_flow() {
+        Some(flow) => Some(flow.authorization_url().await?.into()),
+        None => None,
+    };
+    Ok(Json(SignInOptions { authorization_url }))
+}
+
+/// Trade a code or a refresh token for a token
+///
+/// The hub passes the request on to its OIDC provider, and keeps nothing of it.
+#[utoipa::path(
+    post,
+    path = "/auth/oidc/token",
+    tag = "sign-in",
+    security(()),
+    request_body = TokenRequest,
+    responses((status = OK, body = IssuedToken)),
+)]
+async fn redeem_grant(
+    Extension(gate): Extension<Arc<Gate>>,
+    Body(request): Body<TokenRequest>,
+) -> Result<Json<IssuedToken>> {
+    let unset = || Refusal::NotFound.because("this hub has no oidc.clientId; use an API key");
+    let authenticator = gate.authenticator.load();
+    let flow = authenticator.code_flow().ok_or_else(unset)?;
+    flow.redeem(&gate.hub.state, &request).await.map(Json)
+}

@@ -1,0 +1,63 @@
+//! Keeping apps, claims, tenants and cluster labels as a Git repository declares them.
+//!
+//! The [`duty`] follows each of the [`sources`]. It has [`git`] fetch a commit, reads its [`layout`],
+//! and [`sync`]s each object through the service function that the API would call. The outcome is
+//! stored, so that any replica has the [`view`] of it and can enforce Git's [`ownership`].
+
+mod access;
+mod apply;
+pub mod duty;
+mod follower;
+mod git;
+pub mod hook;
+mod layout;
+mod outcome;
+pub mod ownership;
+mod prune;
+mod records;
+pub mod sources;
+mod sync;
+#[cfg(test)]
+mod tests;
+mod url;
+pub mod view;
+
+use std::path::{Path, PathBuf};
+
+use nomadpaas_daemon::snapshot::Snapshot;
+pub use records::{GitSource, Object, Owned, SourceId};
+use serde::Deserialize;
+use url::{GitUrl, Prefix};
+
+/// The `[gitops]` table of the hub's config file.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct GitopsSettings {
+    /// None unless given, since whoever names a URL has the hub connect to it.
+    allowed_urls: Vec<Prefix>,
+}
+
+#[derive(Default)]
+pub struct Gitops {
+    pub settings: Snapshot<GitopsSettings>,
+    /// Where each fetch gets a folder.
+    scratch: PathBuf,
+    hooks: hook::Limiter,
+}
+
+impl Gitops {
+    pub fn open(settings: GitopsSettings, data_dir: &Path) -> std::io::Result<Self> {
+        let scratch = std::path::absolute(data_dir)?;
+        git::sweep(&scratch)?;
+        Ok(Self { settings: Snapshot::new(settings), scratch, ..Self::default() })
+    }
+
+    fn check_allowed(&self, url: &GitUrl) -> Result<(), String> {
+        if self.settings.load().allowed_urls.iter().any(|prefix| prefix.covers(url)) {
+            return Ok(());
+        }
+        Err(format!(
+            "the hub may not fetch {url}; an admin can list a prefix of it in gitops.allowedUrls"
+        ))
+    }
+}

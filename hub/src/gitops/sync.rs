@@ -1,0 +1,182 @@
+//! One pass over a source: apply each object, prune if all is well, and record how it went.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use nomadpaas_shared::api::FieldNote;
+use nomadpaas_shared::api::source::FileNote;
+
+use super::apply::{self, Applier};
+use super::layout::{self, Tree};
+use super::prune::Pruner;
+use super::records::{Fault, GitSource, Notes, Object, Owned, Spared};
+use super::{outcome, ownership, sources};
+use crate::Hub;
+use crate::error::{Error, Refusal, Result};
+use crate::state::{Actor, Draft, World};
+
+/// The objects that the hub refused, and why.
+type Refused<'a> = BTreeMap<&'a Object, Vec<FieldNote>>;
+
+struct Pass<'a> {
+    hub: &'a Hub,
+    actor: Actor,
+    tree: &'a Tree,
+    applier: Applier<'a>,
+    pruner: Pruner<'a>,
+    /// The files that cannot be read. With any, there is no telling what has left Git.
+    broken: Vec<FileNote>,
+}
+
+/// With nothing new, it writes nothing. Returns whether nothing is left to try again.
+pub async fn run(hub: &Hub, source: &Arc<GitSource>, tree: &Tree) -> Result<bool> {
+    let (outlook, world) = (hub.outlook(), hub.state.world());
+    let applier = Applier { keys: &hub.keys, outlook: &outlook, source, commit: &tree.commit };
+    let (pruner, actor) = (Pruner { source, tree }, outcome::actor(source, Some(&tree.commit)));
+    let broken = tree.problems.iter().cloned().chain(emptied(&world, pruner)).collect();
+    let pass = Pass { hub, actor, tree, applier, pruner, broken };
+
+    let due = tree.wanted.iter().filter(|(it, wanted)| !applier.is_settled(&world, it, wanted));
+    let mut refused = pass.apply(&world, due.map(|(object, _)| object).collect()).await?;
+    let world = hub.state.world();
+    let has_prey = pruner.left(&world).any(|it| pruner.reprieve(&world, it).is_none());
+    // A renamed app needs the host of the old one, which must not go unless the new one comes.
+    if has_prey
+        && pass
+            .together(|draft| pruner.prune_apps(draft), refused.keys().copied().collect())
+            .await?
+    {
+        refused.clear();
+        pass.together(|draft| pruner.prune_claims(draft), BTreeSet::new()).await?;
+    }
+
+    let of_refused =
+        refused.iter().flat_map(|(it, notes)| layout::about(&tree.wanted[*it].file, notes.clone()));
+    let notes = Notes::new(pass.broken.iter().cloned().chain(of_refused).collect(), &tree.warnings);
+    let record = hub.state.change(pass.actor.clone(), |draft| {
+        pass.claim(draft, &refused);
+        let is_waiting = pass.mark(draft, &refused);
+        outcome::conclude(draft, &hub.keys, source, &tree.commit, &notes);
+        Ok(refused.is_empty() && !is_waiting)
+    });
+    record.await
+}
+
+/// A file that held an object and now holds nothing for the hub was more likely cut short than
+/// given to another tool.
+fn emptied(world: &World, pruner: Pruner<'_>) -> Vec<FileNote> {
+    let files: BTreeSet<_> = pruner.left(world).map(|owned| &owned.file).collect();
+    let emptied = files.into_iter().filter(|file| pruner.tree.foreign.contains(*file));
+    emptied.flat_map(|file| layout::about(file, layout::whole(layout::NO_DOCUMENT))).collect()
+}
+
+impl<'a> Pass<'a> {
+    /// A label that goes or changes may take apps off its cluster, unless their selectors change in
+    /// the same transaction. So it is applied with all else, or not at all.
+    async fn apply(&self, world: &World, due: Vec<&'a Object>) -> Result<Refused<'a>> {
+        const HELD: &str = "labels are changed or removed only while no file has a problem";
+
+        let (relabelled, mut due): (Vec<_>, Vec<_>) =
+            due.into_iter().partition(|it| apply::drops_labels(world, it, &self.tree.wanted[*it]));
+        let all: BTreeSet<_> = relabelled.iter().chain(&due).copied().collect();
+        if !relabelled.is_empty() && self.together(|_| Ok(()), all).await? {
+            return Ok(Refused::new());
+        }
+        let mut refused = self.each(&due).await?;
+        // What one object gives up, such as a host, may be what an earlier one was refused.
+        if refused.len() < due.len() {
+            due.retain(|object| refused.contains_key(object));
+            refused = self.each(&due).await?;
+        }
+        for object in relabelled {
+            let notes = match self.hub.state.preview(|draft| self.one(draft, object)) {
+                Err(Error::Refused(_, notes)) => notes,
+                _ => layout::whole(HELD),
+            };
+            refused.insert(object, notes);
+        }
+        Ok(refused)
+    }
+
+    fn one(&self, draft: &mut Draft, object: &Object) -> Result<()> {
+        self.applier.apply(draft, object, &self.tree.wanted[object])
+    }
+
+    async fn each(&self, due: &[&'a Object]) -> Result<Refused<'a>> {
+        let mut refused = Refused::new();
+        for &object in due {
+            let notes = self.attempt(|draft| self.one(draft, object)).await?;
+            refused.extend(notes.map(|notes| (object, notes)));
+            // A refusal waits for no store, and a thousand of them must not hold up the API.
+            tokio::task::yield_now().await;
+        }
+        Ok(refused)
+    }
+
+    /// Does `first` and applies `objects`, if no file is broken and nothing is refused.
+    async fn together(
+        &self,
+        first: impl Fn(&mut Draft) -> Result<()>,
+        objects: BTreeSet<&Object>,
+    ) -> Result<bool> {
+        let all = |draft: &mut Draft| {
+            first(draft)?;
+            objects.iter().try_for_each(|object| self.one(draft, object))
+        };
+        Ok(self.broken.is_empty() && self.attempt(all).await?.is_none())
+    }
+
+    /// Returns why the change was refused. An error ends the pass.
+    async fn attempt(
+        &self,
+        change: impl FnMut(&mut Draft) -> Result<()>,
+    ) -> Result<Option<Vec<FieldNote>>> {
+        match self.hub.state.change(self.actor.clone(), change).await {
+            Err(Error::Refused(why, notes)) if why != Refusal::Stale => Ok(Some(notes)),
+            outcome => outcome.map(|()| None),
+        }
+    }
+
+    /// Keeps another source from pruning what this one waits to take over.
+    fn claim(&self, draft: &mut Draft, refused: &Refused) {
+        let (world, id) = (World::clone(draft), &self.pruner.source.id);
+        for owned in world.owned.values().filter(|owned| owned.source != *id) {
+            let is_wanted = refused.contains_key(&owned.object);
+            let is_over = !is_wanted && self.broken.is_empty();
+            let claimed_by = match &owned.claimed_by {
+                Some(claimant) if claimant == id && is_over => None,
+                Some(claimant) if world.sources.contains_key(claimant) => continue,
+                _ if is_wanted => Some(id.clone()),
+                _ => continue,
+            };
+            draft.put(Owned { claimed_by, ..Owned::clone(owned) });
+        }
+    }
+
+    /// Says of each object that is not as Git has it why that is. Returns whether any waits for
+    /// another source, which is then woken.
+    fn mark(&self, draft: &mut Draft, refused: &Refused) -> bool {
+        let (world, mut is_waiting) = (World::clone(draft), false);
+        for owned in ownership::of(&world, &self.pruner.source.id) {
+            let fault = if refused.contains_key(&owned.object) {
+                Fault::Broken
+            } else if self.tree.wanted.contains_key(&owned.object) {
+                continue;
+            } else if !self.broken.is_empty() {
+                owned.fault.unwrap_or(Fault::Broken)
+            } else if apply::is_live(&world, &owned.object) {
+                Fault::Orphaned(self.pruner.reprieve(&world, owned).unwrap_or(Spared::Problems))
+            } else {
+                draft.remove(&**owned);
+                continue;
+            };
+            is_waiting |= fault == Fault::Orphaned(Spared::Waiting);
+            draft.put(Owned { fault: Some(fault), ..Owned::clone(owned) });
+        }
+        let laggards = self.pruner.laggards(&world).filter(|it| is_waiting && !it.is_syncing());
+        for laggard in laggards {
+            sources::request_sync(draft, laggard, false);
+        }
+        is_waiting
+    }
+}

@@ -1,0 +1,133 @@
+//! Lets a fleet that dials all at once in by turns, so that the agents already in are still served.
+//!
+//! Whoever is turned away dials again after a random pause.
+
+use std::num::NonZeroU32;
+use std::pin::pin;
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
+use nomadpaas_shared::tls::Pin;
+use nomadpaas_shared::wire::DIAL_TIMEOUT;
+use quinn::{Connection, Incoming};
+use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::time::timeout;
+
+use crate::pki::AgentId;
+
+/// What two cores get through in [`PATIENCE`]. QUIC itself turns away any more.
+pub const MAX_WAITING: usize = 2048;
+
+/// Enough to keep the cores busy while each waits for a round trip across the world.
+const HANDSHAKES: usize = 256;
+
+/// How long a handshake waits for its turn.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// A handshake that takes longer goes on without its turn, so that slow ones keep nobody out.
+const TURN: Duration = Duration::from_secs(1);
+
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
+
+const _: () = assert!(
+    PATIENCE.saturating_add(HANDSHAKE_TIMEOUT).as_millis() < DIAL_TIMEOUT.as_millis(),
+    "a busy hub would spend all its time on agents that have just given up"
+);
+
+/// Connections with no certificate, which anyone can make.
+const ENROLMENTS: usize = 1024;
+
+/// One a second after that. An agent that fails pauses for longer of its own accord.
+const CONNECTIONS_AT_ONCE: NonZeroU32 = NonZeroU32::new(20).expect("it is not zero");
+
+pub struct Admission {
+    turns: Semaphore,
+    enrolments: Semaphore,
+    connections: DefaultKeyedRateLimiter<Pin>,
+}
+
+impl Admission {
+    pub fn new() -> Self {
+        let quota = Quota::per_second(NonZeroU32::MIN).allow_burst(CONNECTIONS_AT_ONCE);
+        Self {
+            turns: Semaphore::new(HANDSHAKES),
+            enrolments: Semaphore::new(ENROLMENTS),
+            connections: RateLimiter::keyed(quota),
+        }
+    }
+
+    pub async fn shake_hands(&self, incoming: Incoming) -> anyhow::Result<Connection> {
+        // Only a sender who can also receive gets a place in the queue.
+        if self.turns.available_permits() == 0 && !incoming.remote_address_validated() {
+            incoming.retry()?;
+            bail!("the hub is busy, and has asked for proof of the address");
+        }
+        // Dropping `incoming` refuses it.
+        Ok(self.in_turn(async { incoming.await }).await??)
+    }
+
+    async fn in_turn<T>(&self, handshake: impl Future<Output = T>) -> anyhow::Result<T> {
+        let turn = timeout(PATIENCE, self.turns.acquire()).await.context("the hub is busy")??;
+        let mut handshake = pin!(timeout(HANDSHAKE_TIMEOUT, handshake));
+        let prompt = timeout(TURN, &mut handshake).await;
+        drop(turn);
+        let outcome = if let Ok(outcome) = prompt { outcome } else { handshake.await };
+        outcome.context("it took too long")
+    }
+
+    pub fn enrolment(&self) -> anyhow::Result<SemaphorePermit<'_>> {
+        self.enrolments.try_acquire().ok().context("too many agents are joining at once")
+    }
+
+    pub fn connection(&self, agent: &AgentId) -> anyhow::Result<()> {
+        ensure!(self.connections.check_key(&agent.key).is_ok(), "this agent connects too often");
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future::pending;
+
+    use futures_util::future::join_all;
+    use tokio::time::Instant;
+
+    use super::*;
+
+    /// When, and whether, a prompt handshake gets in behind `stalled` that never finish.
+    async fn behind(stalled: usize) -> (Duration, bool) {
+        let (admission, start) = (Admission::new(), Instant::now());
+        let stalled = (0..stalled).map(|_| admission.in_turn(pending::<()>()));
+        let prompt = async {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            let is_in = admission.in_turn(async {}).await.is_ok();
+            (start.elapsed(), is_in)
+        };
+        tokio::join!(join_all(stalled), prompt).1
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn stalled_handshakes_lose_their_turns_and_a_long_queue_is_turned_away() {
+        assert_eq!(behind(HANDSHAKES).await, (TURN, true));
+        let (waited, is_in) = behind(HANDSHAKES * 2 - 1).await;
+        assert!(is_in && waited == TURN, "{waited:?}");
+
+        let admission = Admission::new();
+        let _all = admission.turns.acquire_many(HANDSHAKES.try_into().unwrap()).await;
+        assert_eq!(admission.in_turn(async {}).await.unwrap_err().to_string(), "the hub is busy");
+    }
+
+    #[test]
+    fn an_agent_that_keeps_connecting_is_turned_away_alone() {
+        let agent = |key: &[u8]| AgentId {
+            cluster: "aws".parse().unwrap(),
+            cluster_id: uuid::Uuid::nil(),
+            node: "n1".parse().unwrap(),
+            key: Pin::of_public_key(key),
+        };
+        let admission = Admission::new();
+        assert!((0..1000).any(|_| admission.connection(&agent(b"loud")).is_err()));
+        assert!(admission.connection(&agent(b"quiet")).is_ok());
+    }
+}

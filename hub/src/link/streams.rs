@@ -1,0 +1,47 @@
+//! The streams that an agent opens on each connection.
+
+use anyhow::{Context, bail};
+use nomadpaas_shared::model::Blob;
+use nomadpaas_shared::wire::{Hello, Open, Reader, SILENCE, Writer};
+use quinn::{Connection, RecvStream, SendStream};
+use tokio::time::timeout;
+
+pub type Stream = (Writer<SendStream>, Reader<RecvStream>);
+
+pub struct Streams {
+    pub sync: Stream,
+    pub reports: Reader<RecvStream>,
+    pub trust: Stream,
+    pub events: Stream,
+}
+
+/// What the agent said as it opened them.
+pub struct Greeting {
+    pub hello: Hello,
+    pub memento: Option<Blob>,
+}
+
+impl Streams {
+    pub async fn accept(connection: &Connection) -> anyhow::Result<(Greeting, Self)> {
+        let next = || accept_one(connection);
+        let (
+            (Open::Sync(hello), sync),
+            (Open::Status, (_, reports)),
+            (Open::Trust(memento), trust),
+            (Open::Journal, events),
+        ) = (next().await?, next().await?, next().await?, next().await?)
+        else {
+            bail!("the streams are not for sync, status, trust and the journal, in that order");
+        };
+        Ok((Greeting { hello, memento }, Self { sync, reports, trust, events }))
+    }
+}
+
+async fn accept_one(connection: &Connection) -> anyhow::Result<(Open, Stream)> {
+    let open = async {
+        let (send, receive) = connection.accept_bi().await?;
+        let mut reader = Reader::new(receive);
+        Ok((reader.receive().await?, (Writer::new(send), reader)))
+    };
+    timeout(SILENCE, open).await.context("the agent opened no stream")?
+}

@@ -1,0 +1,162 @@
+//! One round of moves, as a function on a draft.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use nomadpaas_shared::api::Departure;
+use nomadpaas_shared::names::ClusterName;
+use tokio::time::Instant;
+
+use super::absence::Absences;
+use super::agenda::{Agenda, Case};
+use super::decide::{self, Sight, Step, Wait};
+use crate::error::Result;
+use crate::pki::Keys;
+use crate::placement;
+use crate::service::{cordons, moves};
+use crate::state::{About, App, Draft, World};
+
+/// A case may search the whole fleet, and holds up other changes while it does.
+const CASES_PER_ROUND: usize = 32;
+
+/// A blocked case is likely to be blocked still, and finding that out is what takes the search.
+const BLOCKED_RESTS: Duration = Duration::from_secs(5);
+
+/// Holds nothing that a restart would miss: how far each move has come is in the world.
+#[derive(Default)]
+pub struct Mover {
+    agenda: Agenda,
+    absences: Absences,
+    visits: BTreeMap<Case, Visit>,
+}
+
+/// The last look at a case.
+#[derive(Clone, Copy)]
+pub struct Visit {
+    at: Instant,
+    is_blocked: bool,
+}
+
+/// The cases whose turn it is.
+pub struct Round {
+    cases: Vec<(Case, Ground)>,
+    now: Instant,
+}
+
+#[derive(Clone, Copy)]
+enum Ground {
+    Departure,
+    Failover { away: Duration, is_in_doubt: bool },
+}
+
+impl Mover {
+    /// `None` if there is nothing to do, which is found without a look at every app or cluster.
+    pub fn round(&mut self, world: &World, sight: &impl Sight, now: Instant) -> Option<Round> {
+        if !self.agenda.is_of(world) {
+            self.agenda = Agenda::of(world);
+        }
+        let Self { agenda, absences, visits } = self;
+        absences.observe(world, sight, agenda.guarded.keys(), now);
+
+        let mut open = BTreeMap::new();
+        for (cluster, away) in absences.iter(now) {
+            for (id, grace) in agenda.guarded[cluster].iter().filter(|(_, grace)| away >= *grace) {
+                let is_in_doubt = absences.is_in_doubt(*grace, now);
+                open.insert((id.clone(), cluster.clone()), Ground::Failover { away, is_in_doubt });
+            }
+        }
+        open.extend(agenda.departures.iter().map(|case| (case.clone(), Ground::Departure)));
+        visits.retain(|case, _| open.contains_key(case));
+
+        let is_resting = |visit: &Visit| visit.is_blocked && now - visit.at < BLOCKED_RESTS;
+        open.retain(|case, _| !visits.get(case).is_some_and(is_resting));
+        let mut cases = Vec::from_iter(open);
+        cases.sort_by_key(|(case, _)| visits.get(case).map(|visit| visit.at));
+        cases.truncate(CASES_PER_ROUND);
+        (!cases.is_empty() || !agenda.emptied.is_empty()).then_some(Round { cases, now })
+    }
+
+    /// Decides each case on the draft as it stands, so that one move sees the one before.
+    pub fn play(
+        &self,
+        round: &Round,
+        draft: &mut Draft,
+        keys: &Keys,
+        sight: &impl Sight,
+    ) -> Vec<(Case, Visit)> {
+        let mut visits = Vec::new();
+        for (case @ (id, cluster), ground) in &round.cases {
+            let app = draft.apps.get(id).filter(|app| ground.holds(draft, app, cluster));
+            let Some(app) = app.cloned() else { continue };
+            let next = match ground {
+                Ground::Failover { is_in_doubt: true, .. } => Err(Wait::FleetLost),
+                _ => decide::next(draft, sight, &app, cluster),
+            };
+            let obstacle = match next {
+                Ok(step) => {
+                    let taken = take(draft, keys, sight, (&app, cluster), step, *ground);
+                    taken.err().map(|error| error.to_string())
+                }
+                Err(wait) => (wait.departure() == Departure::Blocked).then(|| wait.to_string()),
+            };
+            let was_blocked = self.visits.get(case).is_some_and(|visit| visit.is_blocked);
+            if let Some(obstacle) = obstacle.as_ref().filter(|_| !was_blocked) {
+                let message = format!("the app stays on the cluster {cluster} for now: {obstacle}");
+                draft.event("move.blocked", About::App(id), message);
+            }
+            visits.push((case.clone(), Visit { at: round.now, is_blocked: obstacle.is_some() }));
+        }
+        for cluster in &self.agenda.emptied {
+            cordons::conclude(draft, cluster);
+        }
+        visits
+    }
+
+    /// Takes note of what [`Self::play`] returned, once that is stored.
+    pub fn remember(&mut self, visits: Vec<(Case, Visit)>) {
+        self.visits.extend(visits);
+    }
+}
+
+impl Ground {
+    /// The world may have changed since the agenda was made.
+    fn holds(self, world: &World, app: &App, cluster: &ClusterName) -> bool {
+        match self {
+            Self::Departure => {
+                app.is_leaving(cluster)
+                    || world.clusters.get(cluster).is_some_and(|it| it.is_draining())
+            }
+            Self::Failover { .. } => {
+                app.spec.delivery.failover.is_some()
+                    && app.chosen.as_ref().is_some_and(|choice| choice.cluster == *cluster)
+            }
+        }
+    }
+}
+
+fn take(
+    draft: &mut Draft,
+    keys: &Keys,
+    sight: &impl Sight,
+    (app, cluster): (&App, &ClusterName),
+    step: Step,
+    ground: Ground,
+) -> Result<()> {
+    let choice = match step {
+        Step::Leave => return moves::leave(draft, keys, app, cluster),
+        Step::Return => app.chosen.as_ref().map(|choice| choice.moved_to(cluster)),
+        Step::Move => placement::choose_again(draft, sight.outlook(), app),
+    };
+    let Some((old, new)) = app.chosen.as_ref().zip(choice) else { return Ok(()) };
+    let (kind, why) = match (step, ground) {
+        (Step::Return, _) => ("move.return", "it could not start there".to_owned()),
+        (_, Ground::Departure) => ("move.drain", "the cluster is being drained".to_owned()),
+        (_, Ground::Failover { away, .. }) => {
+            ("move.failover", format!("the cluster has been offline for {} s", away.as_secs()))
+        }
+    };
+    let message = format!("moving to {} from {}, because {why}", new.cluster, old.cluster);
+    moves::start(draft, keys, app, new)?;
+    draft.event(kind, About::App(&app.id), message);
+    Ok(())
+}

@@ -1,0 +1,104 @@
+//! Shows each rollout's gate what the agents report, and stores the verdicts.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::convert::Infallible;
+use std::mem;
+use std::sync::Arc;
+use std::time::Duration;
+
+use nomadpaas_daemon::watchdog;
+use nomadpaas_shared::model::Generation;
+use nomadpaas_shared::model::intent::ObjectKey;
+use nomadpaas_shared::model::status::{Condition, Phase};
+use nomadpaas_shared::names::ClusterName;
+use tokio::time::{Instant, sleep};
+
+use super::gate::{Sight, Sights};
+use super::{Rollout, State};
+use crate::Hub;
+use crate::fleet::View;
+use crate::service::apps::rollouts;
+use crate::state::{Actor, App, World};
+
+/// A look costs a lookup for each cluster reached, so it goes by the clock and not by reports.
+const TICK: Duration = Duration::from_millis(500);
+
+/// Keeps looking to about a twentieth of one core, however large the rollouts.
+const REST: u32 = 20;
+
+/// Each cluster's phase, and since when this hub has seen it so.
+type Phases = BTreeMap<ClusterName, (Phase, Instant)>;
+
+pub async fn run(hub: &Hub) -> Infallible {
+    let started = Instant::now();
+    // By the revision's generation, which no other app has.
+    let mut seen: BTreeMap<Generation, Phases> = BTreeMap::new();
+    let mut pause = TICK;
+    loop {
+        watchdog::waiting(sleep(pause)).await;
+        let (world, mut before, begun) = (hub.state.world(), mem::take(&mut seen), Instant::now());
+        let sights = world.apps.values().filter(|app| is_watched(app)).map(|app| {
+            let mut phases = before.remove(&app.version.content).unwrap_or_default();
+            let sights = hub.fleet.view(&world, |view| look(view, &world, app, &mut phases));
+            seen.insert(app.version.content, phases);
+            (app, Sights { watched: started.elapsed(), ..sights })
+        });
+        let sights: Vec<_> = sights.collect();
+        pause = TICK.max(begun.elapsed() * REST);
+        if sights.is_empty() {
+            continue;
+        }
+        let stored = hub.state.change(Actor::hub(), |draft| {
+            for (app, sights) in &sights {
+                // What was seen says nothing of a record that has changed since.
+                if draft.apps.get(&app.id).is_some_and(|now| Arc::ptr_eq(now, app)) {
+                    rollouts::advance(draft, &hub.keys, app, sights);
+                }
+            }
+            Ok(())
+        });
+        if let Err(error) = Box::pin(stored).await {
+            tracing::error!("cannot record the progress of rollouts: {error}");
+        }
+    }
+}
+
+/// The clusters of which any one, if it is heard, shows that the hub is not cut off.
+///
+/// A failover waits for the rollout's end, and its app may have no cluster but the lost one.
+pub(super) fn witnesses<'a>(
+    world: &'a World,
+    app: &'a App,
+    rollout: &'a Rollout,
+) -> impl Iterator<Item = &'a ClusterName> {
+    let planned = rollout.waves().flat_map(|wave| &wave.clusters).chain(rollout.spread.behind());
+    let fleet = app.spec.delivery.failover.is_some().then(|| world.clusters.keys());
+    planned.chain(fleet.into_iter().flatten())
+}
+
+fn is_watched(app: &App) -> bool {
+    let state = app.underway().map(|rollout| &rollout.state);
+    !app.deleting && matches!(state, Some(State::Running | State::TakenBack))
+}
+
+fn look(view: View<'_>, world: &World, app: &App, phases: &mut Phases) -> Sights {
+    let Some(rollout) = app.underway() else { return Sights::default() };
+    let (key, placement) = (ObjectKey::App(app.id.clone()), world.placement(app));
+    let members: BTreeSet<_> = rollout.waves_begun().flat_map(|wave| &wave.clusters).collect();
+    let members = members.into_iter().filter(|name| placement.stays_on(name));
+    let clusters = members.filter_map(|name| {
+        let status = view.app_on(app, &key, name).filter(|it| it.phase != Phase::Deleting)?;
+        let (phase, since) = phases.entry(name.clone()).or_insert((status.phase, Instant::now()));
+        if mem::replace(phase, status.phase) != status.phase {
+            *since = Instant::now();
+        }
+        let condition = Condition::new(status.phase, status.message);
+        Some((name.clone(), Sight { condition, lasted: since.elapsed() }))
+    });
+    let clusters = clusters.collect();
+    // Every cluster has the tenant, so this asks whether a writer reports.
+    let tenant = ObjectKey::Tenant(app.id.tenant.clone());
+    let is_in_touch = (witnesses(world, app, rollout).filter_map(|name| world.clusters.get(name)))
+        .any(|cluster| view.status(cluster, &tenant).is_some());
+    Sights { clusters, is_in_touch, watched: Duration::ZERO }
+}

@@ -1,0 +1,173 @@
+//! Taking a revision through the fleet in waves.
+//!
+//! A rollout is part of its app's record. It freezes a [`plan`] and a [`Spread`] of who runs what,
+//! and stores each verdict of its [`gate`], so whichever hub reads it carries on the same. The
+//! [`duty`] shows the gate what the agents report.
+
+pub mod duty;
+pub mod gate;
+pub mod plan;
+mod spread;
+pub mod view;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use nomadpaas_shared::model::app::Component;
+use nomadpaas_shared::names::{ClusterName, SecretPath};
+pub use plan::{Stage, Wait, Wave};
+use serde::{Deserialize, Serialize};
+pub use spread::{Share, Spread};
+
+use crate::state::{App, World};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Rollout {
+    pub revision: u32,
+    pub state: State,
+    /// What a failure goes back to: the last revision that went to all of its clusters.
+    pub baseline: Option<Arc<App>>,
+    pub spread: Spread,
+    /// The inline secrets of earlier revisions, which stay for as long as those may run.
+    pub inline_secrets: BTreeSet<SecretPath>,
+    pub stages: Vec<Stage>,
+    /// The stage that it is at.
+    pub at: usize,
+    /// When that stage began, or was resumed.
+    pub since: DateTime<Utc>,
+    pub soaking_since: Option<DateTime<Utc>>,
+    pub soak: Duration,
+    /// A failure stands, even if its cluster recovers.
+    pub failures: BTreeMap<ClusterName, String>,
+    pub max_failures: u32,
+    pub started_at: DateTime<Utc>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum State {
+    Running,
+    Paused,
+    /// A restored hub found the revision on a cluster, and cannot tell which gates it has passed.
+    TakenBack,
+    Complete,
+    /// It failed with no baseline. Each cluster stays as it was then.
+    Stopped {
+        reason: String,
+    },
+    /// The app's record is the baseline's again.
+    RolledBack {
+        reason: String,
+        tried: Arc<App>,
+    },
+}
+
+impl Rollout {
+    /// The rollout of `app` over `previous`, before its first stage.
+    pub fn new(world: &World, app: &App, previous: Option<&App>, now: DateTime<Utc>) -> Self {
+        let baseline = previous.and_then(|previous| match previous.underway() {
+            Some(rollout) => rollout.baseline.clone(),
+            None => Some(Arc::new(App { rollout: None, ..previous.clone() })),
+        });
+        let policy = app.spec.delivery.rollout.clone().unwrap_or_default();
+        Self {
+            revision: app.revision,
+            state: State::Running,
+            baseline,
+            spread: previous.map(|it| Spread::of(world.placement(it))).unwrap_or_default(),
+            inline_secrets: previous.into_iter().flat_map(App::inline_secrets).cloned().collect(),
+            stages: plan::stages(world.placement(app).settled()),
+            at: 0,
+            since: now,
+            soaking_since: None,
+            soak: policy.soak.unwrap_or_default(),
+            failures: BTreeMap::new(),
+            max_failures: policy.max_failures,
+            started_at: now,
+        }
+    }
+
+    /// What is left to show once every cluster gets the app's own record.
+    pub fn ended(&self, state: State) -> Self {
+        let (baseline, spread, inline_secrets) = Default::default();
+        Self { state, baseline, spread, inline_secrets, ..self.clone() }
+    }
+
+    /// Whether it has yet to end, one way or the other.
+    pub fn is_open(&self) -> bool {
+        matches!(self.state, State::Running | State::Paused | State::TakenBack)
+    }
+
+    pub fn has_failed(&self) -> bool {
+        matches!(self.state, State::Stopped { .. } | State::RolledBack { .. })
+    }
+
+    pub fn stage(&self) -> Option<&Stage> {
+        self.stages.get(self.at)
+    }
+
+    pub fn waves(&self) -> impl Iterator<Item = &Wave> {
+        self.stages.iter().filter_map(Stage::wave)
+    }
+
+    pub fn waves_begun(&self) -> impl Iterator<Item = &Wave> {
+        self.stages.iter().take(self.at + 1).filter_map(Stage::wave)
+    }
+
+    /// Such as `wave 2 of 3`.
+    pub fn progress(&self) -> String {
+        format!("wave {} of {}", self.waves_begun().count(), self.waves().count())
+    }
+}
+
+impl App {
+    /// Its rollout, while that decides which clusters get this revision.
+    pub fn underway(&self) -> Option<&Rollout> {
+        let rollout = self.rollout.as_deref();
+        rollout.filter(|it| !matches!(it.state, State::Complete | State::RolledBack { .. }))
+    }
+
+    /// The revision that was deployed last, even if the fleet has gone back from it.
+    pub fn newest(&self) -> &Self {
+        match self.rollout.as_deref() {
+            Some(Rollout { state: State::RolledBack { tried, .. }, .. }) => tried,
+            _ => self,
+        }
+    }
+
+    pub fn baseline(&self) -> Option<&Self> {
+        self.underway()?.baseline.as_deref()
+    }
+
+    /// Each lineup that some cluster runs or may come to run, of this revision or an earlier one.
+    pub fn lineups(&self) -> impl Iterator<Item = &[Component]> {
+        let whole = self.baseline().into_iter().chain([self]).flat_map(|app| app.spec.lineups());
+        let earlier = self.underway().into_iter().flat_map(|rollout| rollout.spread.shares());
+        whole.map(|(_, all)| all).chain(earlier.map(|share| &share.intent.components[..]))
+    }
+
+    /// The secrets that its file gives, and those that an earlier revision still needs.
+    pub fn inline_secrets(&self) -> BTreeSet<&SecretPath> {
+        let earlier = self.underway().into_iter().flat_map(|rollout| &rollout.inline_secrets);
+        self.spec.inline_secrets.iter().chain(earlier).collect()
+    }
+}
+
+/// Enough to see the pattern, in a wave of thousands.
+const CLUSTERS_QUOTED: usize = 3;
+
+/// The first few of `items`, and how many more there are.
+pub fn some_of<T: ToString>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
+    let mut items = items.into_iter();
+    let quoted: Vec<_> = items.by_ref().take(CLUSTERS_QUOTED).map(|it| it.to_string()).collect();
+    match items.count() {
+        0 => quoted.join(separator),
+        more => format!("{} and {more} more", quoted.join(separator)),
+    }
+}
+
+#[cfg(test)]
+mod tests;

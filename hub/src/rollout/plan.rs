@@ -1,0 +1,177 @@
+//! An app's workflow and `rollout` policy, as a list of waves and waits.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use nomadpaas_shared::model::app::{Action, Amount, Delivery, Deploy, Step};
+use nomadpaas_shared::names::{ClusterName, ComponentName};
+use serde::{Deserialize, Serialize};
+
+use crate::placement::Placement;
+use crate::state::Cluster;
+
+/// Twice what Nomad gives a deployment, so that a cluster's own verdict usually comes first.
+const DEADLINE: Duration = Duration::from_mins(10);
+
+/// For a `rollout` policy that names no batch, where no workflow divides the clusters either.
+const BATCH: Amount = Amount::Percent(25);
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Stage {
+    Wave(Wave),
+    Wait(Wait),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Wave {
+    pub step: String,
+    pub clusters: BTreeSet<ClusterName>,
+    /// Those that have more to come in a later wave, and their new components so far.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub partly: BTreeMap<ClusterName, BTreeSet<ComponentName>>,
+    /// How many steps there are from its own to the end.
+    pub lag: u64,
+    pub deadline: Duration,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Wait {
+    /// Where it stands, such as `at the step check`.
+    pub place: String,
+    pub message: Option<String>,
+    /// With none, it lasts until someone resumes.
+    pub duration: Option<Duration>,
+    /// The rollout fails if it is still here after this long.
+    pub timeout: Option<Duration>,
+}
+
+impl Stage {
+    pub fn wave(&self) -> Option<&Wave> {
+        match self {
+            Self::Wave(wave) => Some(wave),
+            Self::Wait(_) => None,
+        }
+    }
+}
+
+pub fn stages(placement: Placement<'_>) -> Vec<Stage> {
+    let delivery = &placement.app.spec.delivery;
+    let steps = steps(delivery);
+    // The old copy in a move may be on a cluster that is lost. It gets the revision at the end.
+    let takes_part = |name| placement.includes(name) && !placement.app.is_leaving(name);
+    let clusters = placement.candidates().filter(|cluster| takes_part(&cluster.name));
+    let turns: Vec<_> = clusters.map(|it| (&it.name, turns(placement, &steps, it))).collect();
+    let asks_each_time = delivery.rollout.as_ref().is_some_and(|policy| policy.needs_approval);
+
+    let mut stages = Vec::new();
+    for (index, Step { name, action, timeout }) in steps.iter().enumerate() {
+        let wait = |place| Wait { place, message: None, duration: None, timeout: *timeout };
+        let deploy = match action {
+            Action::Deploy(deploy) => deploy,
+            Action::Suspend { duration, message } => {
+                let (duration, message) = (*duration, message.clone());
+                let place = format!("at the step {name}");
+                stages.push(Stage::Wait(Wait { message, duration, ..wait(place) }));
+                continue;
+            }
+        };
+        if deploy.needs_approval {
+            stages.push(Stage::Wait(wait(format!("before the step {name}"))));
+        }
+        let members: Vec<_> =
+            turns.iter().filter(|(_, turns)| turns.values().any(|turn| *turn == index)).collect();
+        for batch in members.chunks(batch_size(delivery, deploy.parallelism, members.len())) {
+            if asks_each_time && lacks_approval(&stages) {
+                let next = stages.iter().filter_map(Stage::wave).count() + 1;
+                stages.push(Stage::Wait(wait(format!("before wave {next}"))));
+            }
+            let partly = batch.iter().filter(|(_, turns)| turns.values().any(|turn| *turn > index));
+            let partly = partly.map(|(cluster, turns)| {
+                let so_far = turns.iter().filter(|(_, turn)| **turn <= index);
+                ((*cluster).clone(), so_far.map(|(name, _)| (*name).clone()).collect())
+            });
+            stages.push(Stage::Wave(Wave {
+                step: name.clone(),
+                clusters: batch.iter().map(|(cluster, _)| (*cluster).clone()).collect(),
+                partly: partly.collect(),
+                lag: (steps.len() - index) as u64,
+                deadline: timeout.unwrap_or_else(|| deadline(delivery)),
+            }));
+        }
+    }
+    stages
+}
+
+/// The waves for clusters that came to match after the plan was made.
+pub fn late(delivery: &Delivery, clusters: &[&ClusterName]) -> Vec<Stage> {
+    let waves = clusters.chunks(batch_size(delivery, None, clusters.len())).map(|batch| Wave {
+        step: "joined meanwhile".to_owned(),
+        clusters: batch.iter().copied().cloned().collect(),
+        partly: BTreeMap::new(),
+        lag: 0,
+        deadline: deadline(delivery),
+    });
+    waves.map(Stage::Wave).collect()
+}
+
+/// The written steps, and then the one that is implied if none of them deploys.
+fn steps(delivery: &Delivery) -> Vec<Step> {
+    let mut steps = delivery.steps.clone();
+    if !steps.iter().any(|step| matches!(step.action, Action::Deploy(_))) {
+        let action = Action::Deploy(Deploy::default());
+        steps.push(Step { name: "deploy".to_owned(), action, timeout: None });
+    }
+    steps
+}
+
+/// The step at which each component comes to `cluster`: the first that deploys it there, and none
+/// before what it depends on. It comes in its final form, so that no cluster is changed twice.
+fn turns<'a>(
+    placement: Placement<'a>,
+    steps: &'a [Step],
+    cluster: &Cluster,
+) -> BTreeMap<&'a ComponentName, usize> {
+    let (spec, parts) = (&placement.app.spec, placement.share(&cluster.name));
+    let deploys = steps.iter().enumerate().filter_map(|(index, step)| match &step.action {
+        Action::Deploy(deploy) => Some((index, deploy)),
+        Action::Suspend { .. } => None,
+    });
+    let mut turns = BTreeMap::new();
+    for name in parts.iter().map(|part| &part.component.name) {
+        let has_it = |step| spec.deployed_by(step).any(|component| component.name == *name);
+        let mut its_own = deploys.clone().filter(|(_, step)| has_it(step));
+        // Its `targetClusters` may name a cluster that no step covers.
+        let turn = (its_own.clone().find(|(_, step)| placement.covers(step, cluster)))
+            .or_else(|| its_own.next_back())
+            .or_else(|| deploys.clone().next_back());
+        turns.insert(name, turn.map_or(0, |(index, _)| index));
+    }
+    // There is no cycle, so no chain is longer than this.
+    for _ in 1..parts.len() {
+        for component in parts.iter().map(|part| part.component) {
+            let awaited = component.depends_on.iter().chain([&component.name]);
+            let turn = awaited.filter_map(|name| turns.get(name).copied()).max();
+            turns.insert(&component.name, turn.unwrap_or(0));
+        }
+    }
+    turns
+}
+
+/// Whether a wave has been planned since the last time that someone is asked.
+fn lacks_approval(stages: &[Stage]) -> bool {
+    let is_timed = |stage: &&Stage| matches!(stage, Stage::Wait(Wait { duration: Some(_), .. }));
+    stages.iter().rfind(|stage| !is_timed(stage)).is_some_and(|stage| stage.wave().is_some())
+}
+
+fn batch_size(delivery: &Delivery, parallelism: Option<u32>, clusters: usize) -> usize {
+    let clusters = u32::try_from(clusters).unwrap_or(u32::MAX);
+    let is_undivided = parallelism.is_none() && delivery.deploys().count() == 1;
+    let batch = delivery.rollout.as_ref().and_then(|it| it.batch.or(is_undivided.then_some(BATCH)));
+    let limits = batch.map(|batch| batch.rounded_up(clusters)).into_iter().chain(parallelism);
+    limits.min().unwrap_or(clusters).max(1) as usize
+}
+
+fn deadline(delivery: &Delivery) -> Duration {
+    delivery.rollout.as_ref().and_then(|policy| policy.deadline).unwrap_or(DEADLINE)
+}

@@ -1,0 +1,73 @@
+//! Reading the event log forwards, from where a reader left off.
+
+use nomadpaas_shared::api::Event;
+use nomadpaas_shared::format::Stored;
+use serde::{Deserialize, Serialize};
+
+use super::{Draft, Shelf, State};
+use crate::error::Result;
+
+const PREFIX: &str = "cursors/";
+
+/// How many events a reader has in memory at once.
+const PAGE: u32 = 100;
+
+/// The id of the last event that a reader has dealt with.
+#[derive(Serialize, Deserialize)]
+struct Cursor(u64);
+
+impl Stored for Cursor {
+    const FORMAT: u32 = 1;
+}
+
+/// The events past a cursor. The store scans them newest first, so this holds where each page
+/// starts and reads it again when its turn comes.
+pub struct Backlog<'a> {
+    state: &'a State,
+    after: u64,
+    starts: Vec<u64>,
+}
+
+impl State {
+    pub async fn cursor(&self, reader: &str) -> Result<Option<u64>> {
+        let entry = self.0.store.get(&format!("{PREFIX}{reader}")).await?;
+        Ok(entry.map(|entry| entry.decode()).transpose()?.map(|Cursor(id)| id))
+    }
+
+    /// The id of the newest event, or 0.
+    pub async fn end_of_log(&self) -> Result<u64> {
+        Ok(self.page_before(u64::MAX, 0).await?.first().map_or(0, |event| event.id))
+    }
+
+    pub async fn backlog(&self, after: u64) -> Result<Backlog<'_>> {
+        let (mut starts, mut before) = (Vec::new(), u64::MAX);
+        loop {
+            let page = self.page_before(before, after).await?;
+            let Some((newest, oldest)) = page.first().zip(page.last()) else {
+                return Ok(Backlog { state: self, after, starts });
+            };
+            starts.push(newest.id + 1);
+            before = oldest.id;
+        }
+    }
+
+    async fn page_before(&self, before: u64, after: u64) -> Result<Vec<Event>> {
+        Ok(self.events(&Shelf::All, after + 1..before, PAGE, |_| true).await?.items)
+    }
+}
+
+impl Backlog<'_> {
+    /// The next few events, oldest first.
+    pub async fn next_page(&mut self) -> Result<Option<Vec<Event>>> {
+        let Some(start) = self.starts.pop() else { return Ok(None) };
+        let mut events = self.state.page_before(start, self.after).await?;
+        events.reverse();
+        Ok(Some(events))
+    }
+}
+
+impl Draft {
+    pub fn put_cursor(&mut self, reader: &str, id: u64) {
+        self.writes.insert(format!("{PREFIX}{reader}"), Some(Cursor(id).encode()));
+    }
+}

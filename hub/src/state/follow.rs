@@ -1,0 +1,126 @@
+//! Keeping up with what other replicas commit.
+
+use std::convert::Infallible;
+use std::future::pending;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use tokio::time::{sleep, timeout};
+
+use super::snapshot::Snapshot;
+use super::{Shared, State, Turn};
+use crate::store::{PATIENCE, StoreError};
+
+/// How often the store is read although it has hinted at nothing.
+const POLL: Duration = Duration::from_secs(1);
+
+/// A watch can stall without ending, so none is kept for longer.
+const WATCH_LIFE: Duration = Duration::from_mins(1);
+
+impl State {
+    /// Returns once the world holds every change that any replica has acknowledged.
+    pub async fn catch_up(&self) -> Result<(), StoreError> {
+        if self.0.store.is_shared() { self.check_store().await } else { Ok(()) }
+    }
+
+    pub async fn check_store(&self) -> Result<(), StoreError> {
+        timeout(PATIENCE, self.0.hear()).await.map_err(|_| StoreError::Silent)?
+    }
+
+    /// Takes in other replicas' commits as they come. It outlasts an outage, and returns only when
+    /// this hub must not go on.
+    pub async fn follow(&self) -> StoreError {
+        if !self.0.store.is_shared() {
+            return pending().await;
+        }
+        tokio::select! {
+            biased;
+            fatal = self.0.poll() => fatal,
+            never = self.0.take_hints() => match never {},
+        }
+    }
+}
+
+impl Shared {
+    async fn poll(&self) -> StoreError {
+        let mut was_well = true;
+        loop {
+            sleep(POLL).await;
+            let heard = self.hear().await;
+            match &heard {
+                Err(fatal @ (StoreError::Rewound | StoreError::Foreign)) => return fatal.clone(),
+                Err(error) if was_well => tracing::error!("{error}; agents keep what they have"),
+                Ok(()) if !was_well => tracing::info!("the store is back"),
+                _ => {}
+            }
+            was_well = heard.is_ok();
+        }
+    }
+
+    /// What fails here fails in [`Self::poll`] too, which says so.
+    async fn take_hints(&self) -> Infallible {
+        loop {
+            let watching = async {
+                let hints = self.store.watch().await?;
+                let mut hints = std::pin::pin!(hints.take_until(sleep(WATCH_LIFE)));
+                while let Some(number) = hints.next().await {
+                    if self.turn.lock().await.stored.revision.number < number {
+                        self.hear().await?;
+                    }
+                }
+                Ok::<_, StoreError>(())
+            };
+            if let (Err(error), ()) = tokio::join!(biased; watching, sleep(POLL)) {
+                tracing::debug!("cannot watch the store: {error}");
+            }
+        }
+    }
+
+    /// Any round that begins after this call will do, so a crowd of callers costs one read.
+    async fn hear(&self) -> Result<(), StoreError> {
+        let begun = self.rounds.load(Ordering::SeqCst);
+        let mut turn = self.turn.lock().await;
+        if turn.heard.0 > begun { turn.heard.1.clone() } else { self.read(&mut turn).await }
+    }
+
+    pub(super) fn begin_round(&self) -> u64 {
+        self.rounds.fetch_add(1, Ordering::SeqCst) + 1
+    }
+
+    pub(super) async fn read(&self, turn: &mut Turn) -> Result<(), StoreError> {
+        let round = self.begin_round();
+        turn.heard = (round, Box::pin(self.advance(&mut turn.stored)).await);
+        turn.heard.1.clone()
+    }
+
+    /// It changes nothing before its last `await`, so its caller may give up.
+    async fn advance(&self, stored: &mut Snapshot) -> Result<(), StoreError> {
+        let latest = self.store.revision().await?;
+        if latest == stored.revision {
+            return Ok(());
+        }
+        let mut next = stored.clone();
+        let commits = next.replay(&*self.store, latest).await?;
+        if commits.is_none() {
+            tracing::info!("the store's log does not reach back far enough; reading everything");
+            next = Snapshot::load(&*self.store).await?;
+        }
+
+        let mut stage = self.stage.lock().await;
+        next.check(stage.authority)?;
+        stage.reset(next.clone());
+        self.publish(&next);
+        *stored = next;
+        let Some(commits) = commits else {
+            stage.alert(|_| true);
+            self.feed.interrupt();
+            return Ok(());
+        };
+        for commit in commits {
+            stage.alert(|key| commit.writes.iter().any(|write| write.key() == key));
+            self.feed.publish(commit.writes);
+        }
+        Ok(())
+    }
+}

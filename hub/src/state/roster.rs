@@ -1,0 +1,78 @@
+//! The replicas that are running, and the one of them that holds the lease.
+//!
+//! It changes every few seconds, so it is kept apart from the world, which wakes the links.
+
+use std::collections::BTreeMap;
+
+use nomadpaas_shared::format::Stored;
+use nomadpaas_shared::model::Hash;
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
+use uuid::Uuid;
+
+use super::State;
+use crate::store::{Store, StoreError};
+
+tokio::task_local! {
+    /// The replica on whose lease the current task's changes depend.
+    static FENCE: Uuid;
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Roster {
+    /// Each with the count of `beats` at its own last one.
+    pub replicas: BTreeMap<Uuid, (Replica, u64)>,
+    pub holder: Option<Uuid>,
+    /// The signs of life of all replicas so far. A count needs no agreement on the time.
+    pub beats: u64,
+}
+
+/// One run of one hub process.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Replica {
+    pub id: Uuid,
+    /// Where other replicas reach it.
+    pub address: String,
+    /// Where agents do.
+    pub advertise: Vec<String>,
+    pub admin_key: Hash,
+}
+
+impl Stored for Roster {
+    const FORMAT: u32 = 1;
+}
+
+impl Roster {
+    pub const KEY: &str = "roster";
+
+    pub async fn read(store: &dyn Store) -> Result<Self, StoreError> {
+        store.get(Self::KEY).await?.map_or_else(|| Ok(Self::default()), |entry| entry.decode())
+    }
+
+    pub fn members(&self) -> impl Iterator<Item = &Replica> {
+        self.replicas.values().map(|(replica, _)| replica)
+    }
+
+    pub(super) fn check_fence(&self) -> Result<(), StoreError> {
+        let is_deposed = FENCE.try_with(|replica| self.holder != Some(*replica));
+        if is_deposed.unwrap_or(false) { Err(StoreError::Deposed) } else { Ok(()) }
+    }
+}
+
+impl State {
+    pub fn roster(&self) -> watch::Receiver<Roster> {
+        self.0.roster.subscribe()
+    }
+
+    /// Like [`Self::change`], for the roster.
+    pub async fn amend<T>(&self, mut edit: impl FnMut(&mut Roster) -> T) -> Result<T, StoreError> {
+        self.submit(|stage| stage.amend(&mut edit)).await
+    }
+
+    /// Runs `work`, none of whose changes is stored after `replica` has lost the lease. Tasks that
+    /// it spawns are not held to that.
+    pub async fn fenced<T>(replica: Uuid, work: impl Future<Output = T>) -> T {
+        FENCE.scope(replica, work).await
+    }
+}

@@ -1,0 +1,117 @@
+//! What the hub keeps in memory of one revision of the store, and how it gets to a later one.
+
+use nomadpaas_shared::format::Stored;
+use nomadpaas_shared::model::Generation;
+use nomadpaas_shared::tls::Pin;
+use serde::{Deserialize, Serialize};
+
+use super::{Roster, World};
+use crate::store::{Revision, Store, StoreError, Transaction, Write};
+
+/// A load starts over if the store's log moves on by more than it keeps.
+const LOADS: usize = 5;
+
+/// Every commit writes it.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Head {
+    /// The highest generation issued or seen.
+    pub(super) generation: Generation,
+    /// The CA that this store belongs with.
+    pub authority: Pin,
+}
+
+impl Stored for Head {
+    const FORMAT: u32 = 1;
+}
+
+impl Head {
+    pub const KEY: &str = "head";
+
+    /// `None` for a store that was never written to.
+    pub async fn read(store: &dyn Store) -> Result<Option<Self>, StoreError> {
+        // In this order, so that a first commit between the two reads does not look like damage.
+        let is_empty = store.scan("", "", 1).await?.is_empty();
+        match store.get(Self::KEY).await? {
+            Some(entry) => entry.decode().map(Some),
+            None if is_empty => Ok(None),
+            None => Err(StoreError::Damaged("it has entries but no head".into())),
+        }
+    }
+}
+
+/// What a store holds, for those who will not change it. `None` if it is empty.
+pub async fn read(store: &dyn Store) -> Result<Option<(Head, World)>, StoreError> {
+    let Snapshot { head, world, .. } = Snapshot::load(store).await?;
+    Ok(head.map(|head| (head, world)))
+}
+
+#[derive(Clone)]
+pub struct Snapshot {
+    pub revision: Revision,
+    pub head: Option<Head>,
+    pub world: World,
+    pub roster: Roster,
+}
+
+impl Snapshot {
+    /// Others may commit between its reads. Replaying those commits makes the parts agree.
+    pub async fn load(store: &dyn Store) -> Result<Self, StoreError> {
+        for _ in 0..LOADS {
+            let mut loaded = Self {
+                revision: store.revision().await?,
+                head: Head::read(store).await?,
+                world: World::load(store).await?,
+                roster: Roster::read(store).await?,
+            };
+            if loaded.replay(store, store.revision().await?).await?.is_some() {
+                return Ok(loaded);
+            }
+        }
+        Err(StoreError::Contended)
+    }
+
+    /// Moves on to `goal` or past it, and returns the commits on the way. `None` if the store's log
+    /// no longer has them all.
+    pub async fn replay(
+        &mut self,
+        store: &dyn Store,
+        goal: Revision,
+    ) -> Result<Option<Vec<Transaction>>, StoreError> {
+        let mut replayed = Vec::new();
+        while self.revision.number < goal.number {
+            let page = store.log(self.revision.number).await?;
+            if page.first().is_none_or(|first| first.from.number != self.revision.number) {
+                return Ok(None);
+            }
+            page.iter().try_for_each(|commit| self.apply(commit))?;
+            replayed.extend(page);
+        }
+        let has_passed = self.revision == goal || replayed.iter().any(|commit| commit.to == goal);
+        if has_passed { Ok(Some(replayed)) } else { Err(StoreError::Rewound) }
+    }
+
+    fn apply(&mut self, Transaction { from, to, writes }: &Transaction) -> Result<(), StoreError> {
+        if *from != self.revision {
+            return Err(StoreError::Rewound);
+        }
+        for write in writes {
+            match (write.key(), write) {
+                (Head::KEY, Write::Put(entry)) => self.head = Some(entry.decode()?),
+                (Roster::KEY, Write::Put(entry)) => self.roster = entry.decode()?,
+                (Roster::KEY, Write::Delete(_)) => self.roster = Roster::default(),
+                _ => {}
+            }
+        }
+        self.revision = *to;
+        self.world.apply(writes)
+    }
+
+    pub fn check(&self, authority: Pin) -> Result<(), StoreError> {
+        let is_ours = self.head.is_none_or(|head| head.authority == authority);
+        if is_ours { Ok(()) } else { Err(StoreError::Foreign) }
+    }
+
+    pub fn generation(&self) -> Generation {
+        self.head.map(|head| head.generation).unwrap_or_default()
+    }
+}

@@ -1,0 +1,144 @@
+//! Changes that are decided and not yet stored. Each is decided on top of those before it.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
+
+use nomadpaas_shared::tls::Pin;
+use tokio::sync::watch;
+
+use super::clock::Clock;
+use super::snapshot::{Head, Snapshot};
+use super::{Actor, Draft, Roster, World};
+use crate::error::Result;
+use crate::store::{Commit, StoreError, Write};
+
+pub struct Stage {
+    /// What the store will hold if every batch is committed.
+    tip: Snapshot,
+    /// The batch that changes are joining.
+    open: Option<(BTreeMap<String, Write>, Verdict)>,
+    /// On the latest batch, whether open or on its way.
+    latest: Option<Awaited>,
+    edits: u64,
+    pub authority: Pin,
+    pub clock: Clock,
+    lookouts: Vec<Weak<Lookout>>,
+}
+
+/// Tells each change of a batch how its commit went.
+pub struct Verdict(watch::Sender<Option<Result<Commit, StoreError>>>);
+
+type Awaited = watch::Receiver<Option<Result<Commit, StoreError>>>;
+
+impl Verdict {
+    pub fn give(self, commit: Result<Commit, StoreError>) {
+        self.0.send_replace(Some(commit));
+    }
+
+    pub async fn wait(mut awaited: Awaited) -> Result<Commit, StoreError> {
+        let given = awaited.wait_for(Option::is_some).await.ok().and_then(|it| it.clone());
+        given.unwrap_or_else(|| Err(StoreError::backend("the commit was cut short")))
+    }
+}
+
+/// Notices when another replica writes one key. A change that consults it is never committed on
+/// top of such a write unawares.
+pub struct Lookout {
+    key: String,
+    has_fired: AtomicBool,
+}
+
+impl Lookout {
+    pub fn has_fired(&self) -> bool {
+        self.has_fired.load(Ordering::Relaxed)
+    }
+}
+
+impl Stage {
+    pub fn new(tip: Snapshot, authority: Pin) -> Self {
+        let clock = Clock::start(tip.generation());
+        Self { tip, open: None, latest: None, edits: 0, authority, clock, lookouts: Vec::new() }
+    }
+
+    pub fn world(&self) -> &World {
+        &self.tip.world
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.open.is_some()
+    }
+
+    /// Rises with each change that writes.
+    pub fn edits(&self) -> u64 {
+        self.edits
+    }
+
+    pub fn verdict(&self) -> Option<Awaited> {
+        self.latest.clone()
+    }
+
+    pub fn decide<T>(
+        &mut self,
+        actor: Actor,
+        decide: impl FnOnce(&mut Draft) -> Result<T>,
+    ) -> Result<T> {
+        self.tip.roster.check_fence()?;
+        let (world, now) = (self.tip.world.clone(), self.clock.now());
+        let mut draft = Draft::new(world, self.tip.generation(), actor, now);
+        let outcome = draft.decide(decide)?;
+        if !draft.is_empty() {
+            let (world, generation, writes) = draft.finish();
+            self.tip.world = world;
+            self.tip.head = Some(Head { generation, authority: self.authority });
+            self.add(writes);
+        }
+        Ok(outcome)
+    }
+
+    pub fn amend<T>(&mut self, edit: impl FnOnce(&mut Roster) -> T) -> T {
+        let outcome = edit(&mut self.tip.roster);
+        self.add(vec![Write::put(Roster::KEY, &self.tip.roster)]);
+        outcome
+    }
+
+    fn add(&mut self, writes: Vec<Write>) {
+        let (batch, _) = self.open.get_or_insert_with(|| {
+            let (verdict, awaited) = watch::channel(None);
+            self.latest = Some(awaited);
+            (BTreeMap::new(), Verdict(verdict))
+        });
+        batch.extend(writes.into_iter().map(|write| (write.key().to_owned(), write)));
+        self.edits += 1;
+    }
+
+    /// Closes the open batch. Returns what it makes of the store, and its writes in key order.
+    pub fn seal(&mut self) -> Option<(Snapshot, Vec<Write>, Verdict)> {
+        let (mut batch, verdict) = self.open.take()?;
+        let head = Head { generation: self.tip.generation(), authority: self.authority };
+        self.tip.head = Some(head);
+        batch.insert(Head::KEY.into(), Write::put(Head::KEY, &head));
+        Some((self.tip.clone(), batch.into_values().collect(), verdict))
+    }
+
+    /// Starts over from what is stored. The open batch rested on something else.
+    pub fn reset(&mut self, stored: Snapshot) {
+        if let Some((_, verdict)) = self.open.take() {
+            verdict.give(Ok(Commit::Conflict));
+        }
+        (self.tip, self.latest) = (stored, None);
+    }
+
+    pub fn look_out_for(&mut self, key: String) -> Arc<Lookout> {
+        let lookout = Arc::new(Lookout { key, has_fired: false.into() });
+        self.lookouts.retain(|lookout| lookout.strong_count() > 0);
+        self.lookouts.push(Arc::downgrade(&lookout));
+        lookout
+    }
+
+    pub fn alert(&self, may_have_changed: impl Fn(&str) -> bool) {
+        for lookout in self.lookouts.iter().filter_map(Weak::upgrade) {
+            lookout.has_fired.fetch_or(may_have_changed(&lookout.key), Ordering::Relaxed);
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! What an app is made of.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::model::app::{Component, Runtime};
+use crate::names::ComponentName;
+
+/// A component as its file gives it, before any cluster's overrides.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ComponentView {
+    pub name: ComponentName,
+    #[schema(example = "webservice")]
+    pub r#type: String,
+    pub images: Vec<String>,
+    /// On each cluster.
+    pub replicas: u32,
+    pub routes: Vec<RouteView>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct RouteView {
+    pub host: String,
+    pub path: String,
+    pub port: u16,
+    pub tls: bool,
+}
+
+impl From<&Component> for ComponentView {
+    fn from(component: &Component) -> Self {
+        let images = component.tasks.iter().filter_map(|task| match &task.runtime {
+            Runtime::Docker(image) => Some(image.name.to_string()),
+            Runtime::Exec | Runtime::RawExec => None,
+        });
+        let routes = component.ingresses.iter().filter_map(|ingress| {
+            Some(RouteView {
+                host: ingress.host.as_ref()?.to_string(),
+                path: ingress.path.path().to_string(),
+                port: ingress.port,
+                tls: ingress.options.tls.is_some(),
+            })
+        });
+        Self {
+            name: component.name.clone(),
+            r#type: component.kind.name().into(),
+            images: images.collect(),
+            replicas: component.scale.replicas,
+            routes: routes.collect(),
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! What a deploy would do.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::model::quota::{Quotas, Usage};
+use crate::names::ClusterName;
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Plan {
+    /// Each cluster that the app would run on or leave, by name.
+    pub clusters: Vec<ClusterPlan>,
+    pub quota: QuotaChange,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct ClusterPlan {
+    pub cluster: ClusterName,
+    /// Whether its Nomad was asked. If not, `jobs` is empty and `message` says why.
+    pub checked: bool,
+    /// Why it was not checked, or what would keep the deploy waiting there. Often empty.
+    pub message: String,
+    pub jobs: Vec<JobPlan>,
+    /// Each is named by its URL.
+    pub routes: Vec<Change>,
+    /// Namespaces, Consul policies, rights to secrets and mesh intentions.
+    pub access: Vec<Change>,
+}
+
+/// What would become of one component's job.
+#[derive(Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct JobPlan {
+    pub component: String,
+    pub action: JobAction,
+    pub instances: InstanceChanges,
+    /// The fields of the job that would change, without their values.
+    pub fields: Vec<String>,
+    /// Why it would be refused, or why instances do not fit. Often empty.
+    pub message: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum JobAction {
+    Unchanged,
+    Create,
+    Update,
+    Remove,
+    /// By the cluster's own policy, or by its Nomad.
+    Refused,
+}
+
+/// Numbers of instances, over the whole deploy.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct InstanceChanges {
+    /// Added to those that run now.
+    pub start: u32,
+    /// Replaced by new ones.
+    pub restart: u32,
+    /// Updated while they keep running.
+    pub in_place: u32,
+    /// Stopped with no replacement.
+    pub stop: u32,
+    /// How many of the new ones no node has room for.
+    pub unplaced: u32,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+pub struct Change {
+    pub action: ChangeAction,
+    pub what: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum ChangeAction {
+    Add,
+    Change,
+    Remove,
+}
+
+/// The tenant's use of its quotas. A deploy past one is refused, and so has no plan.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct QuotaChange {
+    pub before: Usage,
+    pub after: Usage,
+    pub limits: Quotas,
+}

@@ -1,0 +1,71 @@
+//! Claims for resources, and their classes. No route gives a value of a connection secret.
+
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::model::app::{Argument, DeletionPolicy};
+use crate::model::status::Phase;
+use crate::names::{
+    AppName, ClassName, ClusterName, EnvName, ParameterName, SecretKey, TenantName,
+};
+use crate::oam::resource::Parameter;
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ResourceView {
+    pub name: AppName,
+    pub tenant: TenantName,
+    pub env: EnvName,
+    pub class: ClassName,
+    pub kind: ClassKind,
+    /// The class has changed since. The claim follows when it is next submitted.
+    pub class_changed: bool,
+    /// With the defaults.
+    #[schema(value_type = BTreeMap<String, Argument>)]
+    pub parameters: BTreeMap<ParameterName, Argument>,
+    pub deletion_policy: DeletionPolicy,
+    pub cluster: Option<ClusterName>,
+    pub revision: u32,
+    pub phase: Phase,
+    pub message: String,
+    /// It can be used, and its connection secret is written. Null while that is not known.
+    pub ready: Option<bool>,
+    /// It is what its newest revision asks for. Null while that is not known.
+    pub synced: Option<bool>,
+    /// The apps of its environment that are bound to it.
+    pub used_by: Vec<AppName>,
+    /// Absent unless a Git source owns the claim.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub git: Option<super::source::Provenance>,
+    pub updated_at: DateTime<Utc>,
+}
+
+/// Where a class's resources are.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum ClassKind {
+    /// A job on the claim's cluster.
+    Cluster,
+    /// Whatever an OpenTofu module makes.
+    Cloud,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ClassView {
+    pub name: ClassName,
+    pub kind: ClassKind,
+    pub description: String,
+    #[schema(value_type = BTreeMap<String, Parameter>)]
+    pub parameters: BTreeMap<ParameterName, Parameter>,
+    /// Of the connection secret. Empty for a module, whose outputs are the keys.
+    pub keys: Vec<SecretKey>,
+    /// It comes with the hub, and no admin has replaced it.
+    pub shipped: bool,
+    /// Only for admins, and not in lists.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub document: Option<String>,
+}

@@ -1,0 +1,202 @@
+//! Git sources, and how far the objects that they declare are in sync.
+
+use std::fmt;
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::FieldNote;
+use crate::names::{EnvName, SourceName, TenantName};
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct NewSource {
+    pub name: SourceName,
+    /// It must start with one of the hub's `gitops.allowedUrls`.
+    pub url: String,
+    /// The repository's default branch unless given.
+    pub branch: Option<String>,
+    /// The folder to read; the repository's root unless given.
+    pub path: Option<String>,
+    /// How often to look for a new commit; every minute unless given.
+    #[serde(default, with = "humantime_serde")]
+    #[schema(value_type = Option<String>, example = "1m")]
+    pub interval: Option<Duration>,
+    /// Delete what is no longer in Git.
+    pub prune: Option<bool>,
+    pub credential: Option<Credential>,
+    /// For SSH, the server's public keys, as `ssh-keyscan` prints them.
+    pub host_keys: Option<String>,
+    /// For HTTPS, the CAs to trust for the server, in PEM; the system's unless given.
+    pub ca_cert: Option<String>,
+}
+
+/// Each field that is given replaces the source's, and an empty one restores the default.
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct SourcePatch {
+    pub url: Option<String>,
+    pub branch: Option<String>,
+    pub path: Option<String>,
+    #[serde(with = "humantime_serde")]
+    #[schema(value_type = Option<String>, example = "1m")]
+    pub interval: Option<Duration>,
+    pub prune: Option<bool>,
+    pub credential: Option<Credential>,
+    pub host_keys: Option<String>,
+    pub ca_cert: Option<String>,
+    /// Replace the webhook's secret, and answer with the new one.
+    pub rotate_webhook_secret: bool,
+}
+
+/// It goes in and never comes out.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Credential {
+    /// For HTTPS; `git` unless given.
+    pub username: Option<String>,
+    /// For HTTPS, a password or an access token.
+    pub password: Option<String>,
+    /// For SSH, a private key that has no passphrase.
+    pub ssh_key: Option<String>,
+}
+
+impl fmt::Debug for Credential {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Credential(..)")
+    }
+}
+
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct SyncRequest {
+    /// Also undo the edits that were forced past Git.
+    pub force: bool,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SourceView {
+    pub name: SourceName,
+    /// Null for a source of the fleet.
+    pub tenant: Option<TenantName>,
+    pub url: String,
+    /// Null for the repository's default branch.
+    pub branch: Option<String>,
+    pub path: String,
+    #[serde(with = "humantime_serde")]
+    #[schema(value_type = String, example = "1m")]
+    pub interval: Duration,
+    pub prune: bool,
+    pub has_credential: bool,
+    /// The path on the hub that a Git server posts to after a push.
+    pub webhook_path: String,
+    /// Only in the answer to the request that made it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub webhook_secret: Option<String>,
+    pub state: SourceState,
+    /// Why the state is not `synced`.
+    pub message: String,
+    /// The last commit that was read.
+    pub commit: Option<String>,
+    /// When that commit was first read.
+    pub synced_at: Option<DateTime<Utc>>,
+    pub object_count: usize,
+    /// Lists of sources leave these out.
+    pub objects: Vec<SyncedObject>,
+    /// The first 100. Lists of sources leave these out.
+    pub problems: Vec<FileNote>,
+    /// The same for what stops nothing, such as a key that is not known.
+    pub warnings: Vec<FileNote>,
+    pub created_at: DateTime<Utc>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum SourceState {
+    /// A sync has been asked for, and has yet to end.
+    Syncing,
+    Synced,
+    /// Some object was edited by force, or is no longer in Git.
+    OutOfSync,
+    /// Some file is broken or was refused. The others are in sync.
+    Failed,
+    /// The repository cannot be read, so everything stays as it is.
+    Unreachable,
+}
+
+/// An error or a warning about a file of the repository.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct FileNote {
+    /// From the source's path.
+    pub file: String,
+    #[serde(flatten)]
+    pub note: FieldNote,
+}
+
+/// Something that a source owns.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct SyncedObject {
+    pub kind: ObjectKind,
+    /// Null for a tenant or a cluster.
+    pub env: Option<EnvName>,
+    pub name: String,
+    #[serde(flatten)]
+    pub provenance: Provenance,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum ObjectKind {
+    Cluster,
+    Tenant,
+    Resource,
+    App,
+}
+
+/// Where in Git an object is declared, and whether it is as declared there.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Provenance {
+    pub source: SourceName,
+    /// From the source's path.
+    pub file: String,
+    /// The commit from which its document was last applied.
+    pub commit: String,
+    pub state: SyncState,
+    /// Why the state is not `synced`.
+    pub message: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum SyncState {
+    Synced,
+    /// Someone forced an edit, or the rollout of Git's revision has failed.
+    OutOfSync,
+    /// A file is broken or its own was refused, so it stays as it was.
+    Failed,
+    /// It is no longer in Git, and was not pruned.
+    Orphaned,
+    /// The repository cannot be read.
+    Unknown,
+}
+
+impl fmt::Display for SourceState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl fmt::Display for ObjectKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl fmt::Display for SyncState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}

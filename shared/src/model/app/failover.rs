@@ -1,0 +1,21 @@
+//! The `failover` policy.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+/// Lets the hub start the app on another cluster when its own has been lost.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Failover {
+    /// How long the cluster must have been offline.
+    #[serde(with = "humantime_serde")]
+    pub after: Duration,
+}
+
+impl Failover {
+    /// Outlasts a reboot, and most faults of a network.
+    pub const USUAL_GRACE: Duration = Duration::from_mins(5);
+
+    /// An agent may take 10 s to dial again once it can.
+    pub const LEAST_GRACE: Duration = Duration::from_secs(15);
+}

@@ -1,0 +1,155 @@
+//! A claim for a resource, with its class filled in.
+//!
+//! A claim is an [`Application`] of one component, of [`Kind::Resource`]. So it is placed, signed,
+//! counted, removed and taken back as any app is, and an agent that does not know that kind refuses
+//! it alone.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Application, Component, Kind, RelativePath};
+use crate::model::Hash;
+use crate::names::{ClassName, CredentialsName, ParameterName, SecretKey};
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Claim {
+    pub class: ClassName,
+    /// Of the class's document as it was when the claim was submitted.
+    pub class_hash: Hash,
+    /// With the defaults.
+    pub parameters: BTreeMap<ParameterName, Argument>,
+    pub immutable: BTreeSet<ParameterName>,
+    pub deletion_policy: DeletionPolicy,
+    pub provider: Provider,
+}
+
+/// What a resource's data was made with, which a later revision or claim must agree with.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Footing {
+    pub class: ClassName,
+    parameters: BTreeMap<ParameterName, Argument>,
+}
+
+/// The value of a parameter.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(untagged)]
+pub enum Argument {
+    Boolean(bool),
+    Integer(i64),
+    Text(String),
+}
+
+/// What becomes of the data when the claim is deleted.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub enum DeletionPolicy {
+    #[default]
+    Retain,
+    Delete,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Provider {
+    /// The component runs in the tenant's environment, and is the resource.
+    Job(Connection),
+    /// The component's one task runs this in the platform's namespace.
+    Module(Module),
+}
+
+/// Each key of the connection secret, and what its value is made of.
+pub type Connection = BTreeMap<SecretKey, Vec<Piece>>;
+
+/// All but text is known only in the cluster.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Piece {
+    Text(String),
+    Host,
+    Port,
+    /// Host and port, as a URL has them.
+    Address,
+    Password,
+}
+
+/// An OpenTofu module. Its variables are the claim's parameters, and its outputs the secret.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Module {
+    pub files: BTreeMap<RelativePath, String>,
+    pub credentials: CredentialsName,
+    #[serde(with = "humantime_serde")]
+    pub drift_interval: Duration,
+    pub repairs_drift: bool,
+}
+
+impl Module {
+    /// How the names of the files that the platform adds start.
+    pub const OWN_FILES: &str = "nomadpaas.";
+}
+
+impl Footing {
+    /// The key of its `spec` in which `claim` does not fit the data, and how.
+    pub fn misfit(&self, claim: &Claim) -> Option<(&'static str, String)> {
+        if self.class != claim.class {
+            return Some(("class", format!("its data was made with the class {}", self.class)));
+        }
+        claim.immutable.iter().find_map(|name| {
+            let was =
+                self.parameters.get(name).filter(|was| claim.parameters.get(name) != Some(was))?;
+            Some(("parameters", format!("its data was made with {was} for `{name}`")))
+        })
+    }
+}
+
+impl Claim {
+    pub fn footing(&self) -> Footing {
+        Footing { class: self.class.clone(), parameters: self.parameters.clone() }
+    }
+
+    pub fn module(&self) -> Option<&Module> {
+        match &self.provider {
+            Provider::Job(_) => None,
+            Provider::Module(module) => Some(module),
+        }
+    }
+}
+
+impl Component {
+    pub fn claim(&self) -> Option<&Claim> {
+        match &self.kind {
+            Kind::Resource(claim) => Some(claim),
+            _ => None,
+        }
+    }
+
+    /// Whether it is a resource, or needs one beside it.
+    pub fn is_tied_to_resource(&self) -> bool {
+        self.claim().is_some() || !self.bindings.is_empty()
+    }
+}
+
+impl Application {
+    pub fn claim(&self) -> Option<&Claim> {
+        self.components.first()?.claim()
+    }
+
+    /// What people call it.
+    pub fn noun(&self) -> &'static str {
+        if self.claim().is_some() { "resource" } else { "app" }
+    }
+}
+
+impl fmt::Display for Argument {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Boolean(value) => value.fmt(f),
+            Self::Integer(value) => value.fmt(f),
+            Self::Text(value) => value.fmt(f),
+        }
+    }
+}

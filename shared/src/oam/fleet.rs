@@ -1,0 +1,75 @@
+//! The documents in which an admin declares a tenant, or a cluster's labels.
+
+use serde::de::DeserializeOwned;
+use serde_json::Value as Json;
+
+use super::field::{Field, Read};
+use super::object::Object;
+use super::resource::API_VERSION;
+use super::yaml::{Node, Value};
+use crate::api::{NewCluster, NewTenant};
+
+pub(super) fn tenant(root: Field<'_>) -> Option<NewTenant> {
+    envelope(root, |name, spec| {
+        let (domain, quotas) = (spec.required("domain"), setting(spec, "quotas"));
+        let (placement, rate_limit) = (setting(spec, "placement"), setting(spec, "rateLimit"));
+        let security_headers = setting(spec, "securityHeaders");
+        let circuit_breaker = setting(spec, "circuitBreaker");
+        let (name, domain) = (name?, domain?);
+        Some(NewTenant {
+            name,
+            domain,
+            quotas,
+            placement,
+            rate_limit,
+            security_headers,
+            circuit_breaker,
+        })
+    })
+}
+
+pub(super) fn cluster(root: Field<'_>) -> Option<NewCluster> {
+    envelope(root, |name, spec| {
+        let labels = spec.required("labels");
+        Some(NewCluster { name: name?, labels: labels? })
+    })
+}
+
+/// A stray key is an error, since what is left out goes back to its default.
+fn envelope<'a, Name: Read, T>(
+    root: Field<'a>,
+    read: impl FnOnce(Option<Name>, &mut Object<'a>) -> Option<T>,
+) -> Option<T> {
+    root.object(|root| {
+        root.deny_strays();
+        root.skip(&["kind"]);
+        let version = root.require("apiVersion");
+        if let Some(other) = version.filter(|it| it.node.text() != Some(API_VERSION)) {
+            other.expected::<()>(API_VERSION);
+        }
+        let name = root.nested("metadata", |metadata| {
+            metadata.deny_strays();
+            metadata.required("name")
+        });
+        root.nested("spec", |spec| {
+            spec.deny_strays();
+            read(name, spec)
+        })
+    })
+}
+
+/// Reads a value as the API reads the field of the same name.
+fn setting<T: DeserializeOwned>(spec: &mut Object, key: &'static str) -> Option<T> {
+    let field = spec.get(key)?;
+    serde_json::from_value(json(field.node)).map_err(|error| field.error(error)).ok()
+}
+
+/// In these settings a list holds names, and no other text looks like a number or a boolean.
+fn json(node: &Node) -> Json {
+    match &node.value {
+        Value::Null => Json::Null,
+        Value::Scalar(text) => text.parse().unwrap_or_else(|_| Json::from(&**text)),
+        Value::List(items) => items.iter().map(|item| Json::from(item.text())).collect(),
+        Value::Map(entries) => entries.iter().map(|(key, node)| (&**key, json(node))).collect(),
+    }
+}

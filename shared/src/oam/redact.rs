@@ -1,0 +1,119 @@
+//! A document as it may be shown, without the values of its inline secrets.
+//!
+//! This goes by the tree's shape and not by what the readers lifted, so it also covers values that
+//! no environment uses.
+
+use std::collections::BTreeSet;
+
+use super::Manifest;
+use super::yaml::{self, Node, Value};
+
+pub(super) const HIDDEN: &str = "(hidden)";
+
+/// A copy of the whole file.
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+impl Manifest {
+    /// As it was written, unless it has something to hide.
+    pub fn shown(&self) -> String {
+        match self.redacted() {
+            (_, 0) => self.source().trim_start_matches('\n').to_owned(),
+            (text, _) => text,
+        }
+    }
+
+    /// In one layout, whatever its own.
+    pub fn tidied(&self) -> String {
+        self.redacted().0
+    }
+
+    /// The text, and how many values it hides.
+    fn redacted(&self) -> (String, usize) {
+        let documents = yaml::load(self.source().as_bytes()).unwrap_or_default();
+        let Some(root) = documents.first().map(|it| &it.root) else { return (String::new(), 1) };
+        // An alias shares its anchor's text, so an address finds every use of a value. Comparing
+        // the text would give away a secret that happens to equal something else.
+        let mut secret = BTreeSet::new();
+        collect(root, Within::Other, &mut secret);
+        let text =
+            root.written(&|text| if secret.contains(&text.as_ptr()) { HIDDEN } else { text });
+        (text, secret.len())
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Within {
+    Other,
+    Secret,
+    Values,
+}
+
+fn collect(node: &Node, within: Within, found: &mut BTreeSet<*const u8>) {
+    match &node.value {
+        Value::Scalar(text) if within == Within::Values => _ = found.insert(text.as_ptr()),
+        Value::Null | Value::Scalar(_) => {}
+        Value::List(items) => items.iter().for_each(|item| collect(item, within, found)),
+        Value::Map(entries) => {
+            for (key, node) in entries {
+                let within = match (within, &**key) {
+                    (Within::Values, _)
+                    | (Within::Secret, "data")
+                    | (_, "stringData" | LAST_APPLIED) => Within::Values,
+                    (_, "secret") => Within::Secret,
+                    _ => Within::Other,
+                };
+                collect(node, within, found);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::oam::parse;
+
+    const FILE: &str = r#"
+apiVersion: core.oam.dev/v1beta1
+kind: Application
+metadata: {name: shop}
+spec:
+  components:
+    - name: web  # a comment
+      type: worker
+      properties:
+        image: a:1
+        cmd: ["", "null", "a: b", "- x", "one\n\n  two\n", "one\ntwo", " one\ntwo", "é # \"", "*"]
+        env: {}
+"#;
+
+    #[test]
+    fn a_tidied_document_means_the_same_and_one_without_secrets_is_shown_as_written() {
+        let file = parse(FILE.as_bytes()).unwrap().remove(0);
+        let again = parse(file.tidied().as_bytes()).unwrap().remove(0);
+        assert!(again.means(&file), "{}", file.tidied());
+        assert_eq!(again.tidied(), file.tidied());
+        assert_eq!(file.shown(), FILE.trim_start());
+    }
+
+    #[test]
+    fn no_inline_value_is_shown_however_it_gets_there() {
+        let storage = "{type: storage, properties: {secret: [{name: db, mountPath: /db, \
+                       stringData: {a: *early, b: plain-leak, c: 'a:1'}, data: {d: bGVhaw==}}]}}";
+        let unused = "{type: storage, properties: {secret: [{name: x, mountPath: /x, \
+                      data: {e: bGVhaw==}}]}}";
+        let text = format!(
+            "{FILE}      traits: [{storage}]  # was: comment-leak\n  policies: [{{type: override, \
+             environments: [prod], properties: {{components: [{{traits: [{unused}]}}]}}}}]\n"
+        )
+        .replace(
+            "{name: shop}",
+            "{name: shop, annotations: {note: &early anchored-leak, \
+             kubectl.kubernetes.io/last-applied-configuration: copied-leak}}",
+        );
+        let shown = parse(text.as_bytes()).unwrap().remove(0).shown();
+        assert!(!shown.contains("leak") && !shown.contains("bGVhaw"), "{shown}");
+        let refusal = format!("{:?}", parse(shown.as_bytes()).unwrap_err());
+        assert!(refusal.contains("the hub hides this value"), "{refusal}");
+        assert!(shown.contains("image: a:1") && shown.contains("c: \"(hidden)\""), "{shown}");
+    }
+}

@@ -1,0 +1,99 @@
+//! `{{ name }}` in a class. A value goes into a scalar of the tree that is read already, and is
+//! never searched for placeholders itself, so it stays text.
+
+use std::collections::BTreeMap;
+
+use super::Parameter;
+use super::parameter::Arguments;
+use crate::model::app::Piece;
+use crate::names::ParameterName;
+use crate::oam::field::Field;
+use crate::oam::yaml::{Node, Value};
+
+/// What only the cluster can fill in, and only in the connection secret.
+pub(super) const LATE: [(&str, Piece); 4] = [
+    ("host", Piece::Host),
+    ("port", Piece::Port),
+    ("address", Piece::Address),
+    ("password", Piece::Password),
+];
+
+pub(super) struct Filler<'a> {
+    pub parameters: &'a BTreeMap<ParameterName, Parameter>,
+    pub arguments: &'a Arguments,
+}
+
+enum Part<'a> {
+    Text(&'a str),
+    Placeholder(ParameterName),
+}
+
+impl Filler<'_> {
+    /// A job with its parameters in place. `is_data` where no value can become a command.
+    pub fn tree(&self, field: Field<'_>, is_data: bool) -> Node {
+        let within = |node, is_data| self.tree(Field { node, ..field }, is_data);
+        field.node.holding(match &field.node.value {
+            Value::Null => Value::Null,
+            Value::Scalar(text) => Value::Scalar(self.scalar(field, text, is_data).into()),
+            Value::List(items) => Value::List(items.iter().map(|it| within(it, is_data)).collect()),
+            Value::Map(entries) => {
+                let entries = entries.iter();
+                let filled =
+                    entries.map(|(key, it)| (key.clone(), within(it, is_data || &**key == "env")));
+                Value::Map(filled.collect())
+            }
+        })
+    }
+
+    fn scalar(&self, field: Field<'_>, text: &str, is_data: bool) -> String {
+        let fill = |part| match part {
+            Part::Text(text) => Some(text.to_owned()),
+            Part::Placeholder(name) => {
+                if !is_data && self.parameters.get(&name).is_some_and(Parameter::is_free_text) {
+                    field.error(format_args!(
+                        "`{name}` may be any text, so it can only go under `env`; give it an \
+                         `enum`, or the type `name`"
+                    ));
+                }
+                self.argument(field, &name)
+            }
+        };
+        parts(text).into_iter().filter_map(fill).collect()
+    }
+
+    /// One value of the connection secret.
+    pub fn pieces(&self, field: Field<'_>) -> Option<Vec<Piece>> {
+        let piece = |part| match part {
+            Part::Text(text) => Some(Piece::Text(text.to_owned())),
+            Part::Placeholder(name) => {
+                match LATE.into_iter().find(|(it, _)| *it == name.as_str()) {
+                    Some((_, piece)) => Some(piece),
+                    None => self.argument(field, &name).map(Piece::Text),
+                }
+            }
+        };
+        parts(field.text()?).into_iter().map(piece).collect()
+    }
+
+    fn argument(&self, field: Field<'_>, name: &ParameterName) -> Option<String> {
+        let argument = self.arguments.get(name).map(ToString::to_string);
+        argument.or_else(|| field.refuse(format_args!("the class has no parameter `{name}`")))
+    }
+}
+
+/// Braces around anything but a name are text.
+fn parts(text: &str) -> Vec<Part<'_>> {
+    let mut segments = text.split("{{");
+    let mut parts = Vec::from_iter(segments.next().map(Part::Text));
+    for segment in segments {
+        let closed = segment.split_once("}}");
+        parts.extend(
+            match closed.and_then(|(name, rest)| Some((name.trim().parse().ok()?, rest))) {
+                Some((name, rest)) => [Part::Placeholder(name), Part::Text(rest)],
+                None => [Part::Text("{{"), Part::Text(segment)],
+            },
+        );
+    }
+    parts.retain(|part| !matches!(part, Part::Text("")));
+    parts
+}

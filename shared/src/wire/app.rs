@@ -1,0 +1,96 @@
+//! What the hub asks of one app on one cluster.
+
+use serde::{Deserialize, Serialize};
+
+use crate::api::instances::InstanceId;
+use crate::api::logs::LogStream;
+use crate::api::plan::{Change, JobPlan};
+use crate::model::app::{Component, SecretRef};
+use crate::names::ComponentName;
+
+/// Each with the type of its answer.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum AppRequest {
+    /// A [`Forecast`].
+    Plan(Candidate),
+    /// A list of [`crate::api::instances::Instance`].
+    Instances(Pick),
+    /// `()`, and then [`LogFrame`]s.
+    Logs(LogRequest),
+    /// `()`, and then the messages of [`crate::api::exec`], both ways.
+    Exec(ExecRequest),
+    /// What is now under way, in words.
+    Order(Order),
+}
+
+/// A cluster's share of a revision that has not been deployed.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Candidate {
+    /// None, if the app would leave the cluster.
+    pub components: Vec<Component>,
+    /// The keys of secrets that it would give new values.
+    pub new_values: Vec<SecretRef>,
+    /// False if it is the hub's newest revision over again.
+    pub is_new: bool,
+    /// It restores an earlier revision, whose tasks have had their run.
+    pub is_rollback: bool,
+}
+
+/// The cluster's part of a [`crate::api::plan::ClusterPlan`].
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Forecast {
+    pub message: String,
+    pub jobs: Vec<JobPlan>,
+    pub access: Vec<Change>,
+}
+
+/// Narrows down the app's instances.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Pick {
+    pub component: Option<ComponentName>,
+    pub instance: Option<InstanceId>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct LogRequest {
+    pub pick: Pick,
+    pub task: Option<String>,
+    pub stream: Option<LogStream>,
+    /// How many old lines of each stream to start with.
+    pub tail: u32,
+    pub follow: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum LogFrame {
+    Lines {
+        component: ComponentName,
+        instance: String,
+        task: String,
+        stream: LogStream,
+        texts: Vec<String>,
+    },
+    Notice(String),
+    /// Tells logs that are complete from logs that were cut off.
+    End,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ExecRequest {
+    pub instance: InstanceId,
+    pub task: String,
+    pub command: Vec<String>,
+    pub tty: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Order {
+    Restart(Vec<ComponentName>),
+    RestartInstance(InstanceId),
+    Scale { component: ComponentName, replicas: Option<u32> },
+    Run(ComponentName),
+}
