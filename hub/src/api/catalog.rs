@@ -27,7 +27,7 @@ use super::HubState;
 use super::extract::Query;
 use super::filter::{AnyOf, Fragment};
 use super::lists::apps::{CLUSTERS_LISTED, abridge};
-use super::page::{Listing, Paging, Sifted};
+use super::page::{Listing, Paging, Sifted, cursor};
 use crate::Hub;
 use crate::auth::Caller;
 use crate::catalog::{Catalog, backstage};
@@ -88,9 +88,10 @@ async fn list_catalog(
     let world = hub.state.world();
     let catalog = Catalog { world: &world, caller: &caller };
     let services = catalog.tenants().flat_map(|Tenant { name: tenant, .. }| {
-        // A comma sorts before all that a name may hold, so the cursors are in the services' order.
         let services = filter.services(&world, tenant).into_iter();
-        services.map(move |(name, apps)| (format!("{tenant},{name}"), (tenant, name, apps)))
+        services.map(move |(name, apps)| {
+            (cursor(&[tenant.as_str(), name.as_str()]), (tenant, name, apps))
+        })
     });
     Json(hub.fleet.view(&world, |view| {
         paging.sift(services, |(tenant, name, apps)| {

@@ -3,6 +3,7 @@
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use nomadpaas_shared::api::Page;
+use nomadpaas_shared::names::AppId;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use utoipa::IntoParams;
@@ -57,6 +58,16 @@ pub struct Sifted<T> {
     pub work: usize,
 }
 
+/// The cursor of a record that several names identify. A comma sorts before all that a name may
+/// hold, so the cursors are in the records' order.
+pub fn cursor(names: &[&str]) -> String {
+    names.join(",")
+}
+
+pub fn app_cursor(AppId { tenant, env, name }: &AppId) -> String {
+    cursor(&[tenant.as_str(), env.as_str(), name.as_str()])
+}
+
 impl Paging {
     /// The requested page of `records`, which come in the order of their names.
     pub fn of<R, T>(
@@ -108,6 +119,14 @@ impl<F: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Listing<F> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn cursors_are_in_the_apps_order_where_one_name_starts_another() {
+        let ids = ["a/prod/z", "a/prod-2/a", "a-b/dev/a", "a-b/dev/a-1"];
+        let ids = ids.map(|id| id.parse::<AppId>().unwrap());
+        assert!(ids.is_sorted());
+        assert!(ids.iter().map(app_cursor).is_sorted());
+    }
 
     #[test]
     fn a_page_ends_early_once_it_has_cost_too_much_and_the_next_goes_on_from_there() {

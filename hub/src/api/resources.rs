@@ -8,7 +8,7 @@ use axum::{Extension, Json};
 use nomadpaas_shared::api::resources::ResourceView;
 use nomadpaas_shared::api::{Deployment, Page};
 use nomadpaas_shared::model::status::Phase;
-use nomadpaas_shared::names::{AppId, AppName, ClassName, EnvName};
+use nomadpaas_shared::names::{AppName, ClassName, EnvName};
 use serde::Deserialize;
 use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
@@ -18,7 +18,7 @@ use super::HubState;
 use super::apps::{DeployQuery, InEnv, Manner, id, submit};
 use super::extract::{Path, Query, RawBody};
 use super::filter::{AnyOf, Fragment};
-use super::page::{Listing, Paging, Sifted};
+use super::page::{Listing, Paging, Sifted, app_cursor};
 use crate::Hub;
 use crate::auth::Caller;
 use crate::error::Result;
@@ -86,9 +86,7 @@ impl ResourceFilter {
         apps: impl Iterator<Item = &'a Arc<App>>,
         paging: &Paging,
     ) -> Page<ResourceView> {
-        // A comma sorts before all that a name may hold, so the cursors are in the claims' order.
-        let cursor = |id: &AppId| id.to_string().replace('/', ",");
-        let claims = apps.filter(|app| self.admits(app)).map(|app| (cursor(&app.id), app));
+        let claims = apps.filter(|app| self.admits(app)).map(|app| (app_cursor(&app.id), app));
         paging.sift(claims, |claim| {
             let view = show(hub, world, claim);
             let work = world.apps_of(&claim.id.tenant).count();

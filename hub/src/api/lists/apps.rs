@@ -17,7 +17,7 @@ use crate::Hub;
 use crate::api::HubState;
 use crate::api::extract::Path;
 use crate::api::filter::{AnyOf, Fragment, Selector};
-use crate::api::page::{Listing, Paging, Sifted};
+use crate::api::page::{Listing, Paging, Sifted, app_cursor};
 use crate::auth::Caller;
 use crate::error::Result;
 use crate::state::{App, World};
@@ -80,9 +80,7 @@ impl AppFilter {
         apps: impl Iterator<Item = &'a Arc<App>>,
         paging: &Paging,
     ) -> Page<AppView> {
-        // A comma sorts before all that a name may hold, so the cursors are in the apps' order.
-        let cursor = |AppId { tenant, env, name }: &AppId| format!("{tenant},{env},{name}");
-        let apps = apps.filter(|app| self.admits(world, app)).map(|app| (cursor(&app.id), app));
+        let apps = apps.filter(|app| self.admits(world, app)).map(|app| (app_cursor(&app.id), app));
         paging.sift(apps, |app| {
             let mut view = hub.fleet.view(world, |view| view.app(app));
             let work = 1 + world.placement(app).candidates().count();
