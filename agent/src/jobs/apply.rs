@@ -5,7 +5,7 @@
 //! is written to on condition of that index. The next pass finishes what a crash left half done.
 
 use nomadpaas_shared::model::intent::ObjectKey;
-use nomadpaas_shared::model::status::{Condition, Phase};
+use nomadpaas_shared::model::status::Condition;
 
 use super::plan::{Decision, Registration, Step};
 use super::record::{AppRecord, JobRecord};
@@ -88,11 +88,8 @@ impl Applier<'_> {
             self.record.set(with(self.current(), over.map(|(registered, _)| registered))).await?;
             return Ok(None);
         }
-        if let Some(volume) = volumes::prepare(self.nomad, volumes).await? {
-            return Ok(Some(Condition::new(
-                Phase::Progressing,
-                format!("waiting for the volume {volume}"),
-            )));
+        if let Some(waiting) = volumes::prepare(self.nomad, job, volumes).await? {
+            return Ok(Some(waiting));
         }
 
         let under_way = over.map(|(registered, _)| registered.superseded());

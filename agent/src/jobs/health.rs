@@ -23,6 +23,11 @@ pub fn of(kind: JobKind, job: &LiveJob, seen: &Seen) -> Condition {
     }
 }
 
+/// Whether the job's newest version will not become healthy.
+pub fn has_failed(seen: &Seen) -> bool {
+    seen.deployment.as_ref().is_some_and(|it| it.status == "failed")
+}
+
 fn long_running(job: &LiveJob, seen: &Seen, wanted: usize) -> Condition {
     let ready = current(job, seen).filter(|it| is_ready(it, seen)).count().min(wanted);
     let summary = format!("{ready} of {wanted} ready");

@@ -175,9 +175,8 @@ impl Planner<'_> {
 
     /// Whether Nomad has given up on the job, as against something here keeping it from a try.
     pub fn has_failed(&self, id: &str) -> bool {
-        let deployment = self.seen.get(id).and_then(|seen| seen.deployment.as_ref());
         let outcome = self.record.jobs.get(id).and_then(|record| record.outcome.as_ref());
-        deployment.is_some_and(|it| it.status == "failed")
+        self.seen.get(id).is_some_and(health::has_failed)
             || outcome.is_some_and(|it| it.phase == Phase::Failed)
     }
 

@@ -1,13 +1,18 @@
 //! Host volumes, made when a component first needs them and kept until someone says otherwise.
 
+use nomadpaas_shared::model::status::{Condition, Phase};
 use nomadpaas_shared::names::AppId;
-use nomadpaas_shared::translate::HostVolume;
+use nomadpaas_shared::translate::{HostVolume, Job};
 
 use crate::clients::ApiError;
 use crate::clients::nomad::Scoped;
 
-/// Creates what is missing, and returns the name of a volume that is not ready yet.
-pub async fn prepare(nomad: Scoped<'_>, wanted: &[HostVolume]) -> Result<Option<String>, ApiError> {
+/// Creates what is missing, and says why the job cannot be registered yet.
+pub async fn prepare(
+    nomad: Scoped<'_>,
+    _job: &Job,
+    wanted: &[HostVolume],
+) -> Result<Option<Condition>, ApiError> {
     if wanted.is_empty() {
         return Ok(None);
     }
@@ -21,7 +26,10 @@ pub async fn prepare(nomad: Scoped<'_>, wanted: &[HostVolume]) -> Result<Option<
                 .push(nomad.create_host_volume(&HostVolume { node_id, ..volume.clone() }).await?);
         }
     }
-    Ok(existing.into_iter().find(|volume| volume.state != "ready").map(|volume| volume.name))
+    let unready = existing.into_iter().find(|volume| volume.state != "ready");
+    Ok(unready.map(|it| {
+        Condition::new(Phase::Progressing, format!("waiting for the volume {}", it.name))
+    }))
 }
 
 /// The IDs of the app's volumes.

@@ -26,7 +26,7 @@ pub fn routes() -> OpenApiRouter<Arc<Hub>> {
     OpenApiRouter::new()
         .routes(routes!(deploy_app))
         .routes(routes!(get_app, delete_app))
-        .routes(routes!(promote_app))
+        .merge(super::promote::routes())
 }
 
 pub(super) fn id(world: &World, tenant: &str, env: &EnvName, name: &AppName) -> Result<AppId> {
@@ -71,48 +71,6 @@ async fn deploy_app(
         apps::deploy(draft, &hub.keys, outlook, (&tenant, &env), &manifest)
     };
     submit(&hub, actor, Manner::of(dry_run, force), deploy).await
-}
-
-#[derive(Deserialize, IntoParams)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-struct PromoteQuery {
-    /// The environment that has the revision.
-    #[serde(default)]
-    #[param(inline)]
-    env: EnvName,
-    /// The environment to deploy it to.
-    #[param(inline)]
-    to: EnvName,
-    /// Refuse unless this is the newest revision.
-    revision: Option<u32>,
-    /// Check and place the app, and change nothing.
-    #[serde(default)]
-    dry_run: bool,
-    /// Go ahead although a Git source owns the app in `to`.
-    #[serde(default)]
-    force: bool,
-}
-
-/// Deploy an app's newest revision to another environment
-///
-/// The very same document is deployed, with the policies that it has for that environment.
-#[utoipa::path(
-    post,
-    path = "/tenants/{tenant}/apps/{app}/promote",
-    params(PromoteQuery),
-    responses((status = ACCEPTED, body = Deployment), (status = OK, description = "A dry run", body = Deployment)),
-)]
-async fn promote_app(
-    State(hub): HubState,
-    Extension(actor): Extension<Actor>,
-    Path((tenant, app)): Path<(String, AppName)>,
-    Query(PromoteQuery { env, to, revision, dry_run, force }): Query<PromoteQuery>,
-) -> Result<(StatusCode, Json<Deployment>)> {
-    let promote = |draft: &mut Draft, outlook: &Outlook| {
-        let from = id(draft, &tenant, &env, &app)?;
-        apps::promote(draft, &hub.keys, outlook, (&from, revision), &to)
-    };
-    submit(&hub, actor, Manner::of(dry_run, force), promote).await
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -22,6 +22,7 @@ mod openapi;
 mod page;
 mod plan;
 mod problem;
+mod promote;
 mod resources;
 mod rollouts;
 mod scrape;

@@ -1,0 +1,121 @@
+//! Clusters, their agents and join tokens.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{CordonView, Labels};
+use crate::model::capacity::Capacity;
+use crate::model::status::RefusedService;
+use crate::names::{ClusterName, NodeName};
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewCluster {
+    pub name: ClusterName,
+    #[serde(default)]
+    #[schema(value_type = BTreeMap<String, String>)]
+    pub labels: Labels,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ClusterPatch {
+    /// Merged into the labels; null removes one.
+    #[serde(default)]
+    pub labels: BTreeMap<String, Option<String>>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ClusterView {
+    pub name: ClusterName,
+    #[schema(value_type = BTreeMap<String, String>)]
+    pub labels: Labels,
+    pub state: ClusterState,
+    /// Why the state is not `online`.
+    pub message: String,
+    pub last_seen: Option<DateTime<Utc>>,
+    /// The agents heard from lately.
+    pub agents: Vec<AgentView>,
+    /// As its writer reports it; null while none is connected.
+    pub capacity: Option<Capacity>,
+    /// Null while the cluster takes new apps.
+    pub cordon: Option<CordonView>,
+    pub created_at: DateTime<Utc>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum ClusterState {
+    /// No agent has enrolled yet.
+    Pending,
+    Online,
+    Degraded,
+    Offline,
+}
+
+impl fmt::Display for ClusterState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AgentView {
+    pub node: NodeName,
+    pub writer: bool,
+    pub version: String,
+    pub skew: Skew,
+    pub last_seen: DateTime<Utc>,
+    pub problems: Vec<String>,
+    /// Unmanaged services that this node's edge leaves out in whole or in part; the first 50.
+    pub refused_services: Vec<RefusedService>,
+}
+
+/// How an agent's release compares with that of the hub which answers.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum Skew {
+    None,
+    Behind,
+    Ahead,
+    /// Its version is no release number.
+    Unknown,
+}
+
+impl fmt::Display for Skew {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// The removals that a cluster is now to carry out whatever its deletion budget.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct ConfirmedRemovals {
+    /// Such as `app/acme/default/shop`.
+    pub objects: Vec<String>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewJoinToken {
+    /// One hour unless given.
+    #[serde(default, with = "humantime_serde")]
+    #[schema(value_type = Option<String>, example = "1h")]
+    pub ttl: Option<Duration>,
+    /// How many agents may enrol with it; any number unless given.
+    pub uses: Option<u32>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct IssuedJoinToken {
+    pub token: String,
+    pub expires_at: DateTime<Utc>,
+}

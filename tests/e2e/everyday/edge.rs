@@ -1,0 +1,1 @@
+//! The default edge is invisible to a correct app.

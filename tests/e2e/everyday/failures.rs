@@ -1,0 +1,1 @@
+//! A failure is found soon, and its cause is kept.

@@ -1,0 +1,1 @@
+//! A request that would hurt a running app as a side effect is refused.

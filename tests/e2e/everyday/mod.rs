@@ -1,0 +1,10 @@
+//! Everyday changes never hurt a running app.
+
+mod edge;
+mod failures;
+mod guards;
+mod moves;
+mod revisions;
+mod routes;
+mod secrets;
+mod workloads;

@@ -1,0 +1,1 @@
+//! A revision knows how it ended.

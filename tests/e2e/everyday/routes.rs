@@ -1,0 +1,1 @@
+//! A route moves only to what is ready for it.

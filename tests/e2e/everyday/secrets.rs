@@ -1,0 +1,1 @@
+//! A new value of a secret rolls out like any other change.

@@ -1,0 +1,1 @@
+//! Workloads stop and store safely.
