@@ -128,5 +128,6 @@ fn environment(claim: &AppId) -> Template {
         .concat(),
         envvars: true,
         perms: "600".to_owned(),
+        once: false,
     }
 }

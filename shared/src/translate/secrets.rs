@@ -66,6 +66,7 @@ pub(super) fn environment(target: &Target, task: &Task) -> Option<Template> {
         embedded_tmpl: lines.concat(),
         envvars: true,
         perms: "600".to_owned(),
+        once: false,
     })
 }
 

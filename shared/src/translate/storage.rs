@@ -103,6 +103,7 @@ pub(super) fn mounts(target: &Target, component: &Component, task: &Task) -> Mou
                     embedded_tmpl: secrets::content(target, &file.content),
                     envvars: false,
                     perms: format!("{:03o}", file.mode),
+                    once: false,
                 }));
                 mounts.binds.push(format!("{root}:{path}:ro"));
             }

@@ -117,6 +117,9 @@ pub struct Template {
     pub embedded_tmpl: String,
     pub envvars: bool,
     pub perms: String,
+    /// Nomad renders it when the task starts, and does not watch what it reads.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub once: bool,
 }
 
 /// Logs in for the task's templates. The task itself never sees the token.
