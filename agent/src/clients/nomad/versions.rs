@@ -1,0 +1,109 @@
+//! The versions of a job: which one an allocation runs, and making a new one.
+
+use std::collections::BTreeMap;
+use std::net::{IpAddr, SocketAddr};
+
+use reqwest::Method;
+use serde::{Deserialize, Serialize};
+
+use super::{Allocation, LiveJob, Result, Scoped};
+use crate::clients::or_default;
+
+/// What a list of allocations leaves out: the version of the job, and the ports on the node.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct AllocationDetail {
+    #[serde(deserialize_with = "or_default")]
+    job: Job,
+    #[serde(deserialize_with = "or_default")]
+    allocated_resources: Resources,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct Job {
+    #[serde(rename = "JobModifyIndex")]
+    index: u64,
+    #[serde(deserialize_with = "or_default")]
+    task_groups: Vec<Group>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct Group {
+    #[serde(deserialize_with = "or_default")]
+    tasks: Vec<Task>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct Task {
+    name: String,
+    #[serde(deserialize_with = "or_default")]
+    config: BTreeMap<String, serde_json::Value>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct Resources {
+    shared: Shared,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct Shared {
+    #[serde(deserialize_with = "or_default")]
+    ports: Vec<Port>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct Port {
+    label: String,
+    value: u16,
+    #[serde(rename = "HostIP")]
+    host: String,
+}
+
+impl AllocationDetail {
+    /// The index at which its version of the job was registered.
+    pub fn job_index(&self) -> u64 {
+        self.job.index
+    }
+
+    pub fn image(&self, task: &str) -> Option<&str> {
+        let mut tasks = self.job.task_groups.iter().flat_map(|group| &group.tasks);
+        tasks.find(|it| it.name == task)?.config.get("image")?.as_str()
+    }
+
+    /// Where the port with this label is reached on the allocation's node.
+    pub fn address(&self, label: &str) -> Option<SocketAddr> {
+        let port = self.allocated_resources.shared.ports.iter().find(|it| it.label == label)?;
+        Some(SocketAddr::new(port.host.parse::<IpAddr>().ok()?, port.value))
+    }
+}
+
+impl Scoped<'_> {
+    pub async fn detail(self, allocation: &Allocation) -> Result<AllocationDetail> {
+        self.get(&["allocation", allocation.id.as_str()]).await
+    }
+
+    /// Makes a new version of the job that differs in nothing, by scaling its group to the count
+    /// that it has. Fails if the job has changed since it was read.
+    pub async fn renew(self, job: &LiveJob, group: &str) -> Result<()> {
+        #[derive(Serialize)]
+        #[serde(rename_all = "PascalCase")]
+        struct Scale<'a> {
+            count: u32,
+            target: BTreeMap<&'a str, &'a str>,
+            job_modify_index: u64,
+        }
+        let scale = Scale {
+            count: job.count(),
+            target: BTreeMap::from([("Group", group)]),
+            job_modify_index: job.stub.job_modify_index,
+        };
+        let path = ["job", job.stub.id.as_str(), "scale"];
+        self.send(self.request(Method::POST, &path).json(&scale)).await
+    }
+}
