@@ -109,7 +109,7 @@ impl<'a> View<'a> {
             .unwrap_or_else(|| Condition::new(Phase::Pending, "no cluster has the tenant"));
         let phase = if record.deleting { Phase::Deleting } else { phase };
         let usage = quotas::usage(self.world, &record.tenant.name);
-        TenantView { tenant: record.tenant.clone(), usage, phase, message }
+        TenantView { tenant: record.tenant.clone(), usage, phase, message, leaving: Vec::new() }
     }
 
     pub fn secret(self, secret: &Secret, keys: Vec<SecretKey>) -> SecretView {

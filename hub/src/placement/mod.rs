@@ -8,6 +8,7 @@ mod bar;
 mod demand;
 mod earlier;
 mod explain;
+mod old_copies;
 mod resources;
 mod strategy;
 
@@ -17,6 +18,7 @@ pub use bar::{Bar, ENV_LABEL};
 pub use demand::{demand, is_countable};
 use nomadpaas_shared::model::app::{Component, Deploy, Topology};
 use nomadpaas_shared::names::{ClusterName, ComponentName};
+pub use old_copies::{OldCopies, OldCopy};
 pub use strategy::{Outlook, choose, choose_again};
 
 use crate::rollout::Rollout;

@@ -146,13 +146,21 @@ impl App {
     pub fn lineups(&self) -> impl Iterator<Item = &[Component]> {
         let whole = self.baseline().into_iter().chain([self]).flat_map(|app| app.spec.lineups());
         let earlier = self.underway().into_iter().flat_map(|rollout| rollout.spread.shares());
-        whole.map(|(_, all)| all).chain(earlier.map(|share| &share.intent.components[..]))
+        whole
+            .map(|(_, all)| all)
+            .chain(earlier.map(|share| &share.intent.components[..]))
+            .chain(self.old_copies.lineups())
     }
 
     /// The secrets that its file gives, and those that an earlier revision still needs.
     pub fn inline_secrets(&self) -> BTreeSet<&SecretPath> {
         let earlier = self.underway().into_iter().flat_map(|rollout| &rollout.inline_secrets);
-        self.spec.inline_secrets.iter().chain(earlier).collect()
+        self.spec
+            .inline_secrets
+            .iter()
+            .chain(earlier)
+            .chain(&self.old_copies.inline_secrets)
+            .collect()
     }
 }
 

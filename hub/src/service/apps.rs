@@ -160,6 +160,7 @@ fn unplaced(
         spec,
         chosen: None,
         withheld: BTreeSet::new(),
+        old_copies: placement::OldCopies::default(),
         source: Blob::default(),
         rollout: None,
         restores: None,

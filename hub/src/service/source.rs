@@ -1,10 +1,11 @@
 //! The submitted document, which rides along in each intent for the hub's eyes only.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use nomadpaas_shared::format::Stored;
 use nomadpaas_shared::model::{Blob, Generation};
-use nomadpaas_shared::names::{AppId, Hostname};
+use nomadpaas_shared::names::{AppId, ClusterName, Hostname};
 use nomadpaas_shared::oam::Manifest;
 use serde::{Deserialize, Serialize};
 
@@ -28,6 +29,9 @@ pub struct Source {
     /// For a claim, its class at the time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub class: Option<Arc<ClassRecord>>,
+    /// The clusters that keep an old copy until this revision is healthy.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub leaving: BTreeSet<ClusterName>,
 }
 
 impl Stored for Source {
@@ -42,6 +46,7 @@ impl Source {
             chosen: app.chosen.clone(),
             gated: app.rollout.as_ref().map(|_| app.version.content),
             restores: app.restores,
+            leaving: world.clusters_left_by(app),
             class: app.spec.claim().and_then(|claim| classes::find(world, &claim.class)),
         }
     }

@@ -16,6 +16,7 @@ use nomadpaas_shared::tls::{Epoch, Pin};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use crate::placement::OldCopies;
 use crate::rollout::Rollout;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -86,6 +87,9 @@ pub struct App {
     /// Clusters that came to match after the deploy, and for which the quota has no room yet.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub withheld: BTreeSet<ClusterName>,
+    /// What still runs on the clusters that the app is moving away from.
+    #[serde(default, skip_serializing_if = "OldCopies::is_empty")]
+    pub old_copies: OldCopies,
     /// The submitted document, sealed.
     pub source: Blob,
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -42,7 +42,7 @@ macro_rules! world {
 
         impl World {
             pub(super) async fn load(store: &dyn Store) -> Result<Self, StoreError> {
-                Ok(Self { $($table: load_table(store).await?,)+ })
+                Ok(Self { $($table: load_table(store).await?,)+ }.with_moves_upgraded())
             }
 
             /// Takes in a commit that was decided elsewhere.

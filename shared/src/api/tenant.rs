@@ -55,4 +55,7 @@ pub struct TenantView {
     pub usage: Usage,
     pub phase: Phase,
     pub message: String,
+    /// Only in the answer to a change: the apps that it moves off a cluster.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub leaving: Vec<super::Occupant>,
 }

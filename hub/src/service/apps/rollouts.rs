@@ -33,7 +33,9 @@ pub(super) fn launch(draft: &mut Draft, before: &World, mut app: App) {
         let (tenant, left) =
             (app.id.tenant.clone(), previous.map(|it| clusters_left(draft, it, &app)));
         draft.chronicle(&app);
+        let id = app.id.clone();
         install(draft, app, &left.unwrap_or_default());
+        crate::service::moves::keep_secrets(draft, before, &id);
         return placing::admit(draft, &tenant);
     };
     let mut rollout = Rollout { revision: app.revision, ..Arc::unwrap_or_clone(rollout) };
