@@ -13,6 +13,7 @@ mod nodes;
 mod plan;
 mod types;
 mod variables;
+mod versions;
 
 pub use acl::{AgentPolicy, AgentToken};
 pub use exec::{Keyboard, Screen};
@@ -25,6 +26,7 @@ use reqwest::{Method, RequestBuilder};
 use serde::{Deserialize, Serialize};
 pub use types::*;
 pub use variables::{Variable, WorkloadPolicy, Workloads};
+pub use versions::AllocationDetail;
 
 use super::environment::{self, Access, Conventions};
 use super::http::{ApiError, Fault, Http, optional};
@@ -45,6 +47,8 @@ const CONVENTIONS: Conventions = Conventions {
 pub struct Nomad {
     http: Http,
     region: Option<String>,
+    /// Tells the event stream that there may be a namespace which it does not cover.
+    namespace_written: tokio::sync::Notify,
 }
 
 /// How a conditional write went.
@@ -77,6 +81,7 @@ impl Nomad {
         Ok(Self {
             http: Http::find(&CONVENTIONS, file, sources)?,
             region: environment::process("NOMAD_REGION"),
+            namespace_written: tokio::sync::Notify::new(),
         })
     }
 
@@ -86,7 +91,11 @@ impl Nomad {
 
     #[cfg(feature = "simulation")]
     pub fn simulated(detour: crate::simulation::Detour) -> anyhow::Result<Self> {
-        Ok(Self { http: Http::simulated(CONVENTIONS.server, detour)?, region: None })
+        Ok(Self {
+            http: Http::simulated(CONVENTIONS.server, detour)?,
+            region: None,
+            namespace_written: tokio::sync::Notify::new(),
+        })
     }
 
     fn request(&self, method: Method, segments: &[&str]) -> RequestBuilder {
