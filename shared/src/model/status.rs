@@ -152,6 +152,9 @@ pub struct Health {
     pub capacity: Option<Capacity>,
     /// It renders routes for a proxy.
     pub edge: bool,
+    /// One of those proxies is Caddy, which has no rate limit and no circuit breaker.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub caddy: bool,
     /// What is wrong, by the part of the agent that found it. Empty when all is well.
     pub problems: BTreeMap<String, String>,
     /// Faults of other people's services, and so not among the agent's problems.
