@@ -6,13 +6,14 @@ use axum::Json;
 use axum::extract::State;
 use nomadpaas_shared::api::Page;
 use nomadpaas_shared::api::components::ComponentView;
-use nomadpaas_shared::names::{AppId, AppName};
+use nomadpaas_shared::names::AppName;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::HubState;
-use super::apps::InEnv;
+use super::apps::{InEnv, id};
 use super::extract::{Path, Query};
+use super::rollouts::Past;
 use crate::Hub;
 use crate::error::Result;
 
@@ -21,6 +22,8 @@ pub fn routes() -> OpenApiRouter<Arc<Hub>> {
 }
 
 /// List an app's components and their routes
+///
+/// They are those of the newest revision that some cluster runs.
 #[utoipa::path(
     get,
     path = "/tenants/{tenant}/apps/{app}/components",
@@ -33,7 +36,16 @@ async fn list_components(
     Query(InEnv { env }): Query<InEnv>,
 ) -> Result<Json<Page<ComponentView>>> {
     let world = hub.state.world();
-    let tenant = world.tenant(&tenant)?.tenant.name.clone();
-    let app = world.app(&AppId { tenant, env, name: app })?;
-    Ok(Json(Page { items: app.spec.components.iter().map(Into::into).collect(), next: None }))
+    let stored = world.app(&id(&world, &tenant, &env, &app)?)?;
+    // The usual case needs nothing from the store, and so is answered while that is down.
+    let items = if hub
+        .fleet
+        .view(&world, |it| it.running_revisions(&stored))
+        .contains(&stored.revision)
+    {
+        stored.spec.components.iter().map(|it| ComponentView::new(it, stored.revision)).collect()
+    } else {
+        Past::of(&hub, &(tenant, app), &env).await?.history(&hub).components()?
+    };
+    Ok(Json(Page { items, next: None }))
 }

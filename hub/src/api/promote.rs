@@ -40,14 +40,16 @@ struct PromoteQuery {
     /// Check and place the app, and change nothing.
     #[serde(default)]
     dry_run: bool,
-    /// Go ahead although a Git source owns the app in `to`.
+    /// Go ahead although the revision is not healthy, or in `to` a Git source owns the app, a volume
+    /// would start empty or another app would lose requests.
     #[serde(default)]
     force: bool,
 }
 
 /// Deploy an app's newest revision to another environment
 ///
-/// The very same document is deployed, with the policies that it has for that environment.
+/// The very same document is deployed, with the policies that it has for that environment. A
+/// revision that is not healthy is refused with 409, unless forced.
 #[utoipa::path(
     post,
     path = "/tenants/{tenant}/apps/{app}/promote",
@@ -60,9 +62,15 @@ async fn promote_app(
     Path((tenant, app)): Path<(String, AppName)>,
     Query(PromoteQuery { env, to, revision, dry_run, force }): Query<PromoteQuery>,
 ) -> Result<(StatusCode, Json<Deployment>)> {
+    let from = id(&hub.state.world(), &tenant, &env, &app)?;
+    hub.record_outcome(&from).await;
     let promote = |draft: &mut Draft, outlook: &Outlook| {
-        let from = id(draft, &tenant, &env, &app)?;
-        apps::promote(draft, &hub.keys, outlook, (&from, revision), &to)
+        let deployed = apps::promote(draft, &hub.keys, outlook, (&from, revision), &to)?;
+        if !force {
+            let origin = draft.app(&from)?;
+            hub.fleet.view(draft, |view| view.check_promotable(&origin))?;
+        }
+        Ok(deployed)
     };
     submit(&hub, actor, Manner::of(dry_run, force), promote).await
 }

@@ -1,12 +1,13 @@
 //! An app's rollout, and its earlier revisions.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::{Extension, Json};
-use nomadpaas_shared::api::rollout::{RevisionDiff, RevisionView, Rollback};
-use nomadpaas_shared::api::{AppView, Deployment, Page};
+use nomadpaas_shared::api::rollout::{RevisionDiff, RevisionView, Rollback, RollbackDeployment};
+use nomadpaas_shared::api::{AppView, Page};
 use nomadpaas_shared::names::{AppId, AppName, EnvName};
 use serde::Deserialize;
 use utoipa::IntoParams;
@@ -21,7 +22,7 @@ use crate::Hub;
 use crate::error::Result;
 use crate::placement::Outlook;
 use crate::service::apps::{History, rollouts};
-use crate::state::{Actor, App, Draft, Revision, World};
+use crate::state::{Actor, App, Draft, Ending, Revision, World};
 
 type AppPath = (String, AppName);
 
@@ -51,7 +52,8 @@ async fn pause_rollout(
 
 /// Resume or approve an app's rollout
 ///
-/// One that has failed starts again from its first wave.
+/// A paused rollout goes back to where it was, and any approval there is still needed. One that has
+/// failed starts again from its first wave.
 #[utoipa::path(post, path = "/tenants/{tenant}/apps/{app}/rollout/resume", params(InEnv), responses((status = OK, body = AppView)))]
 async fn resume_rollout(
     State(hub): HubState,
@@ -66,7 +68,7 @@ async fn resume_rollout(
 
 /// Abort an app's rollout
 ///
-/// Every cluster goes back to the last revision that was rolled out in full.
+/// Every cluster goes back to the last revision that was healthy.
 #[utoipa::path(post, path = "/tenants/{tenant}/apps/{app}/rollout/abort", params(InEnv), responses((status = OK, body = AppView)))]
 async fn abort_rollout(
     State(hub): HubState,
@@ -95,18 +97,29 @@ async fn steer(
 }
 
 /// An app and its revisions, as read from the store.
-struct Past(Arc<App>, Vec<Revision>);
+pub(super) struct Past {
+    app: Arc<App>,
+    revisions: Vec<Revision>,
+    endings: BTreeMap<u32, Ending>,
+    running: BTreeSet<u32>,
+}
 
 impl Past {
-    async fn of(hub: &Hub, (tenant, app): &AppPath, env: &EnvName) -> Result<Self> {
+    pub async fn of(hub: &Hub, (tenant, app): &AppPath, env: &EnvName) -> Result<Self> {
+        let id = id(&hub.state.world(), tenant, env, app)?;
+        hub.record_outcome(&id).await;
         let world = hub.state.world();
-        let app = world.app(&id(&world, tenant, env, app)?)?;
-        let revisions = hub.state.revisions(&app.id).await?;
-        Ok(Self(app, revisions))
+        let app = world.app(&id)?;
+        let running = hub.fleet.view(&world, |view| view.running_revisions(&app));
+        let revisions = hub.state.revisions(&id).await?;
+        let mut endings = hub.state.logged_outcomes(&id, &revisions).await?;
+        endings.extend(world.outcomes.get(&id).into_iter().flat_map(|it| it.revisions.clone()));
+        Ok(Self { app, revisions, endings, running })
     }
 
-    fn history<'a>(&'a self, hub: &'a Hub) -> History<'a> {
-        History { keys: &hub.keys, app: &self.0, revisions: &self.1 }
+    pub fn history<'a>(&'a self, hub: &'a Hub) -> History<'a> {
+        let Self { app, revisions, endings, running } = self;
+        History { keys: &hub.keys, app, revisions, endings, running }
     }
 }
 
@@ -155,13 +168,14 @@ async fn diff_revisions(
 
 /// Go back to an earlier revision
 ///
-/// Its document becomes a new revision, which goes to all of its clusters at once.
+/// Its document becomes a new revision, which goes to all of its clusters at once. The answer's
+/// `restores` names the revision that was picked.
 #[utoipa::path(
     post,
     path = "/tenants/{tenant}/apps/{app}/rollback",
     params(DeployQuery),
     request_body(content = Option<Rollback>),
-    responses((status = ACCEPTED, body = Deployment), (status = OK, description = "A dry run", body = Deployment)),
+    responses((status = ACCEPTED, body = RollbackDeployment), (status = OK, description = "A dry run", body = RollbackDeployment)),
 )]
 async fn roll_back_app(
     State(hub): HubState,
@@ -169,11 +183,14 @@ async fn roll_back_app(
     Path((tenant, app)): Path<(String, AppName)>,
     Query(DeployQuery { env, dry_run, force }): Query<DeployQuery>,
     RawBody(body): RawBody,
-) -> Result<(StatusCode, Json<Deployment>)> {
+) -> Result<(StatusCode, Json<RollbackDeployment>)> {
     let Rollback { revision } = extract::json(&body)?;
     let past = Past::of(&hub, &(tenant, app), &env).await?;
-    let roll_back = |draft: &mut Draft, outlook: &Outlook| {
-        past.history(&hub).roll_back(draft, outlook, revision)
-    };
-    submit(&hub, actor, Manner::of(dry_run, force), roll_back).await
+    let history = past.history(&hub);
+    let target = history.rollback_target(revision)?;
+    let roll_back =
+        |draft: &mut Draft, outlook: &Outlook| history.roll_back(draft, outlook, target);
+    let (status, Json(deployment)) =
+        submit(&hub, actor, Manner::of(dry_run, force), roll_back).await?;
+    Ok((status, Json(RollbackDeployment { restores: target.number, deployment })))
 }

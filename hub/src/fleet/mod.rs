@@ -4,6 +4,7 @@
 
 mod differences;
 mod monitor;
+mod outcomes;
 mod presence;
 mod resources;
 mod session;

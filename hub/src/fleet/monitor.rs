@@ -1,15 +1,17 @@
-//! Stores the little that must outlast soft state: confirmed removals, and transitions as events.
+//! Stores the little that must outlast soft state: confirmed removals, the outcomes of revisions,
+//! and transitions as events.
 
 mod agenda;
 
 use std::collections::HashMap;
 use std::convert::Infallible;
 use std::mem;
+use std::sync::Arc;
 use std::time::Duration;
 
 use agenda::Agenda;
 use nomadpaas_daemon::watchdog;
-use nomadpaas_shared::api::ClusterState;
+use nomadpaas_shared::api::{AppView, ClusterState};
 use nomadpaas_shared::model::Version;
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::model::status::Phase;
@@ -20,7 +22,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::View;
 use crate::Hub;
 use crate::service::{clusters, removals};
-use crate::state::{About, Actor, Cluster, Draft};
+use crate::state::{About, Actor, App, Cluster, Draft, Ending};
 
 /// Silence sends no report, so the monitor also looks this often.
 const TICK: Duration = Duration::from_secs(1);
@@ -46,6 +48,7 @@ enum Finding {
     Removed(ObjectKey, Vec<(ClusterName, Version)>),
     Cluster(ClusterName, ClusterState, String),
     App(AppId, Phase, String),
+    Outcome(Arc<App>, Ending),
 }
 
 pub async fn monitor(hub: &Hub) -> Infallible {
@@ -74,6 +77,7 @@ pub async fn monitor(hub: &Hub) -> Infallible {
             if let Err(error) = stored.await {
                 tracing::error!("cannot record what the agents reported: {error}");
                 agenda.clusters.extend(world.clusters.keys().cloned());
+                agenda.apps.extend(world.apps.keys().cloned());
                 break;
             }
         }
@@ -104,7 +108,14 @@ async fn look(view: View<'_>, agenda: &mut Agenda, announced: &mut Announced) ->
     }
 
     for id in mem::take(&mut agenda.apps) {
-        findings.extend(announced.app(view, id));
+        let Some(app) = view.world.apps.get(&id) else {
+            announced.apps.remove(&id);
+            continue;
+        };
+        let now = view.app(app);
+        let ending = view.new_ending(app, &now.clusters);
+        findings.extend(ending.map(|ending| Finding::Outcome(Arc::clone(app), ending)));
+        findings.extend(announced.app(app, &now));
         yield_now().await;
     }
     findings
@@ -132,6 +143,7 @@ impl Finding {
                 let noun = draft.apps.get(id).map_or("app", |app| app.spec.noun());
                 draft.event(&format!("{noun}.{phase}"), About::App(id), message);
             }
+            Self::Outcome(app, ending) => draft.record_outcome(app, ending),
         }
     }
 }
@@ -178,20 +190,15 @@ impl Announced {
         Some(Finding::Cluster(name.clone(), state, message))
     }
 
-    fn app(&mut self, view: View<'_>, id: AppId) -> Option<Finding> {
-        let Some(app) = view.world.apps.get(&id) else {
-            self.apps.remove(&id);
-            return None;
-        };
-        let now = view.app(app);
+    fn app(&mut self, app: &App, now: &AppView) -> Option<Finding> {
         let is_outcome = matches!(
             now.phase,
             Phase::Healthy | Phase::Degraded | Phase::RolledBack | Phase::Failed
         );
         let outcome = (app.version, now.phase);
-        (is_outcome && self.apps.insert(id.clone(), outcome) != Some(outcome)).then(|| {
+        (is_outcome && self.apps.insert(app.id.clone(), outcome) != Some(outcome)).then(|| {
             let message = format!("revision {} is {}: {}", now.revision, now.phase, now.message);
-            Finding::App(id, now.phase, message)
+            Finding::App(app.id.clone(), now.phase, message)
         })
     }
 }

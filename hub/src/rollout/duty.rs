@@ -14,6 +14,7 @@ use nomadpaas_shared::names::ClusterName;
 use tokio::time::{Instant, sleep};
 
 use super::gate::{Sight, Sights};
+use super::soak::SoakClock;
 use super::{Rollout, State};
 use crate::Hub;
 use crate::fleet::View;
@@ -26,22 +27,28 @@ const TICK: Duration = Duration::from_millis(500);
 /// Keeps looking to about a twentieth of one core, however large the rollouts.
 const REST: u32 = 20;
 
+/// A look that is later than this was held up, and the hub did not watch in the meantime.
+const MAX_DELAY: Duration = Duration::from_secs(5);
+
 /// Each cluster's phase, and since when this hub has seen it so.
 type Phases = BTreeMap<ClusterName, (Phase, Instant)>;
 
 pub async fn run(hub: &Hub) -> Infallible {
     let started = Instant::now();
     // By the revision's generation, which no other app has.
-    let mut seen: BTreeMap<Generation, Phases> = BTreeMap::new();
+    let mut seen: BTreeMap<Generation, (Phases, SoakClock)> = BTreeMap::new();
     let mut pause = TICK;
     loop {
         watchdog::waiting(sleep(pause)).await;
         let (world, mut before, begun) = (hub.state.world(), mem::take(&mut seen), Instant::now());
-        let sights = world.apps.values().filter(|app| is_watched(app)).map(|app| {
-            let mut phases = before.remove(&app.version.content).unwrap_or_default();
+        let sights = world.apps.values().filter(|app| is_watched(app)).filter_map(|app| {
+            let rollout = app.underway()?;
+            let (mut phases, mut clock) = (before.remove(&app.version.content))
+                .unwrap_or_else(|| (Phases::new(), SoakClock::new(rollout)));
             let sights = hub.fleet.view(&world, |view| look(view, &world, app, &mut phases));
-            seen.insert(app.version.content, phases);
-            (app, Sights { watched: started.elapsed(), ..sights })
+            let soaked = clock.tick(rollout, &sights, pause + MAX_DELAY);
+            seen.insert(app.version.content, (phases, clock));
+            Some((app, Sights { watched: started.elapsed(), soaked, ..sights }))
         });
         let sights: Vec<_> = sights.collect();
         pause = TICK.max(begun.elapsed() * REST);
@@ -100,5 +107,5 @@ fn look(view: View<'_>, world: &World, app: &App, phases: &mut Phases) -> Sights
     let tenant = ObjectKey::Tenant(app.id.tenant.clone());
     let is_in_touch = (witnesses(world, app, rollout).filter_map(|name| world.clusters.get(name)))
         .any(|cluster| view.status(cluster, &tenant).is_some());
-    Sights { clusters, is_in_touch, watched: Duration::ZERO }
+    Sights { clusters, is_in_touch, ..Sights::default() }
 }

@@ -16,6 +16,11 @@ const TROUBLE_LASTS: Duration = Duration::from_secs(10);
 /// Longer than agents take to find another replica, or a cluster to elect another writer.
 const SILENCE_LASTS: Duration = Duration::from_secs(40);
 
+/// A soak's progress is stored after each tenth of it, within these limits. A hub that is killed
+/// loses at most that much, and a long soak writes once a minute.
+const MIN_SOAK_STEP: Duration = Duration::from_secs(5);
+const MAX_SOAK_STEP: Duration = Duration::from_mins(1);
+
 /// What the hub sees of one rollout. None of it is stored.
 #[derive(Debug, Clone, Default)]
 pub struct Sights {
@@ -25,6 +30,8 @@ pub struct Sights {
     pub watched: Duration,
     /// Some cluster of the app is heard. If none is, the hub may be the one that is cut off.
     pub is_in_touch: bool,
+    /// How long this hub and those before it have seen the current wave healthy.
+    pub soaked: Duration,
 }
 
 #[derive(Debug, Clone)]
@@ -44,7 +51,8 @@ pub struct Judgement {
 #[derive(Debug, PartialEq)]
 pub enum Next {
     Stay,
-    Soak,
+    /// The wave is healthy, and this much of its soak is done.
+    Soak(Duration),
     Pass,
     Fail(String),
 }
@@ -72,7 +80,7 @@ impl Rollout {
         } else {
             match self.stage() {
                 Some(Stage::Wait(wait)) => self.at_wait(wait, now),
-                Some(Stage::Wave(wave)) => self.at_wave(wave, &standing, now),
+                Some(Stage::Wave(wave)) => self.at_wave(wave, &standing, sights.soaked, now),
                 None => Next::Pass,
             }
         };
@@ -84,7 +92,7 @@ impl Rollout {
             Next::Pass => standing.iter().any(|(_, it)| *it == Phase::Failed || is_unheard(*it)),
             // If it was restored, its rollback would outrank a revision that it has yet to take back.
             Next::Fail(_) => sights.clusters.values().any(|it| is_unheard(it.condition.phase)),
-            Next::Stay | Next::Soak => false,
+            Next::Stay | Next::Soak(_) => false,
         };
         Judgement { failures, next: if is_in_doubt { Next::Stay } else { next } }
     }
@@ -126,14 +134,33 @@ impl Rollout {
             .then(|| format!("not healthy within {}: {message}", format_duration(wave.deadline)))
     }
 
-    fn at_wave(&self, wave: &Wave, standing: &[(&ClusterName, Phase)], now: DateTime<Utc>) -> Next {
+    fn at_wave(
+        &self,
+        wave: &Wave,
+        standing: &[(&ClusterName, Phase)],
+        soaked: Duration,
+        now: DateTime<Utc>,
+    ) -> Next {
         let mut members = standing.iter().filter(|(name, _)| wave.clusters.contains(*name));
         let has_soak = !self.soak.is_zero() && members.clone().next().is_some();
         match self.soaking_since {
             _ if members.any(|(_, phase)| *phase != Phase::Healthy) => Next::Stay,
-            None if has_soak => Next::Soak,
-            Some(since) if now < since + self.soak => Next::Stay,
-            None | Some(_) => Next::Pass,
+            None if has_soak => Next::Soak(Duration::ZERO),
+            None => Next::Pass,
+            Some(since) => self.in_soak((now - since).to_std().unwrap_or_default(), soaked),
+        }
+    }
+
+    /// Of the `elapsed` time since the soak began, only the `watched` part counts.
+    fn in_soak(&self, elapsed: Duration, watched: Duration) -> Next {
+        let soaked = watched.min(elapsed);
+        let step = (self.soak / 10).clamp(MIN_SOAK_STEP, MAX_SOAK_STEP);
+        if soaked >= self.soak {
+            Next::Pass
+        } else if elapsed >= self.soaked + step {
+            Next::Soak(soaked)
+        } else {
+            Next::Stay
         }
     }
 

@@ -4,9 +4,11 @@
 //! and stores each verdict of its [`gate`], so whichever hub reads it carries on the same. The
 //! [`duty`] shows the gate what the agents report.
 
+mod baseline;
 pub mod duty;
 pub mod gate;
 pub mod plan;
+mod soak;
 mod spread;
 pub mod view;
 
@@ -15,20 +17,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
+use nomadpaas_shared::api::rollout::Outcome;
 use nomadpaas_shared::model::app::Component;
 use nomadpaas_shared::names::{ClusterName, SecretPath};
 pub use plan::{Stage, Wait, Wave};
 use serde::{Deserialize, Serialize};
 pub use spread::{Share, Spread};
 
-use crate::state::{App, World};
+use crate::state::{App, Ending, World};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Rollout {
     pub revision: u32,
     pub state: State,
-    /// What a failure goes back to: the last revision that went to all of its clusters.
+    /// What a failure goes back to: the last revision that was healthy.
     pub baseline: Option<Arc<App>>,
     pub spread: Spread,
     /// The inline secrets of earlier revisions, which stay for as long as those may run.
@@ -38,7 +41,14 @@ pub struct Rollout {
     pub at: usize,
     /// When that stage began, or was resumed.
     pub since: DateTime<Utc>,
+    /// When the wave's soak began, moved later by any time that did not count towards it.
     pub soaking_since: Option<DateTime<Utc>>,
+    /// How long hubs had seen the wave healthy when this was last stored.
+    #[serde(default, skip_serializing_if = "Duration::is_zero")]
+    pub soaked: Duration,
+    /// A pause has just ended, and the gate has yet to see what happened during it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub needs_look: bool,
     pub soak: Duration,
     /// A failure stands, even if its cluster recovers.
     pub failures: BTreeMap<ClusterName, String>,
@@ -68,10 +78,7 @@ pub enum State {
 impl Rollout {
     /// The rollout of `app` over `previous`, before its first stage.
     pub fn new(world: &World, app: &App, previous: Option<&App>, now: DateTime<Utc>) -> Self {
-        let baseline = previous.and_then(|previous| match previous.underway() {
-            Some(rollout) => rollout.baseline.clone(),
-            None => Some(Arc::new(App { rollout: None, ..previous.clone() })),
-        });
+        let baseline = previous.and_then(|previous| world.baseline_after(previous));
         let policy = app.spec.delivery.rollout.clone().unwrap_or_default();
         Self {
             revision: app.revision,
@@ -83,6 +90,8 @@ impl Rollout {
             at: 0,
             since: now,
             soaking_since: None,
+            soaked: Duration::ZERO,
+            needs_look: false,
             soak: policy.soak.unwrap_or_default(),
             failures: BTreeMap::new(),
             max_failures: policy.max_failures,
@@ -103,6 +112,22 @@ impl Rollout {
 
     pub fn has_failed(&self) -> bool {
         matches!(self.state, State::Stopped { .. } | State::RolledBack { .. })
+    }
+
+    /// The outcome that it gives its revision. `None` while it is open, and if it had no wave.
+    pub fn ending(&self) -> Option<Ending> {
+        let failure = |outcome: Outcome| Ending { cause: self.message(&[]), ..outcome.into() };
+        match self.state {
+            State::Running | State::Paused | State::TakenBack => None,
+            State::Complete => self.waves().next().map(|_| Outcome::Healthy.into()),
+            State::Stopped { .. } => Some(failure(Outcome::Failed)),
+            State::RolledBack { .. } => Some(failure(Outcome::RolledBack)),
+        }
+    }
+
+    /// Starts the clocks of the current stage from zero.
+    pub fn restart_stage(&mut self, now: DateTime<Utc>) {
+        (self.since, self.soaking_since, self.soaked) = (now, None, Duration::ZERO);
     }
 
     pub fn stage(&self) -> Option<&Stage> {

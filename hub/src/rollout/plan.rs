@@ -1,6 +1,7 @@
 //! An app's workflow and `rollout` policy, as a list of waves and waits.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
 use std::time::Duration;
 
 use nomadpaas_shared::model::app::{Action, Amount, Delivery, Deploy, Step};
@@ -103,16 +104,55 @@ pub fn stages(placement: Placement<'_>) -> Vec<Stage> {
     stages
 }
 
-/// The waves for clusters that came to match after the plan was made.
-pub fn late(delivery: &Delivery, clusters: &[&ClusterName]) -> Vec<Stage> {
-    let waves = clusters.chunks(batch_size(delivery, None, clusters.len())).map(|batch| Wave {
-        step: "joined meanwhile".to_owned(),
-        clusters: batch.iter().copied().cloned().collect(),
-        partly: BTreeMap::new(),
-        lag: 0,
-        deadline: deadline(delivery),
-    });
-    waves.map(Stage::Wave).collect()
+/// The stages for `clusters`, which came to match after `planned` was made. Each cluster gets the
+/// whole revision in one wave, with the limits and approvals of the steps that would have brought it.
+pub fn late(placement: Placement<'_>, planned: &[Stage], clusters: &[&Cluster]) -> Vec<Stage> {
+    let delivery = &placement.app.spec.delivery;
+    let steps = steps(delivery);
+    // By the last of their steps: the clusters, and whether any of their steps needs an approval.
+    let mut groups: BTreeMap<usize, (Vec<&ClusterName>, bool)> = BTreeMap::new();
+    for cluster in clusters {
+        let turns = turns(placement.settled(), &steps, cluster);
+        let last = turns.values().copied().max().unwrap_or(0);
+        let (members, asks) = groups.entry(last).or_default();
+        members.push(&cluster.name);
+        *asks |= turns.values().any(|turn| needs_approval(&steps, *turn));
+    }
+    let asks_each_time = delivery.rollout.as_ref().is_some_and(|policy| policy.needs_approval);
+
+    let (mut stages, mut waves) = (Vec::new(), planned.iter().filter_map(Stage::wave).count());
+    for (index, (members, mut step_asks)) in groups {
+        let Step { action, timeout, .. } = &steps[index];
+        let parallelism = match action {
+            Action::Deploy(deploy) => deploy.parallelism,
+            Action::Suspend { .. } => None,
+        };
+        for batch in members.chunks(batch_size(delivery, parallelism, members.len())) {
+            waves += 1;
+            if mem::take(&mut step_asks) || (asks_each_time && waves > 1) {
+                let place = format!("before wave {waves}");
+                let wait = Wait { place, message: None, duration: None, timeout: *timeout };
+                stages.push(Stage::Wait(wait));
+            }
+            stages.push(Stage::Wave(Wave {
+                step: "joined meanwhile".to_owned(),
+                clusters: batch.iter().copied().cloned().collect(),
+                partly: BTreeMap::new(),
+                lag: 0,
+                deadline: timeout.unwrap_or_else(|| deadline(delivery)),
+            }));
+        }
+    }
+    stages
+}
+
+/// Whether someone must approve the step at `index`: it has `auto: false`, or a `suspend` with no
+/// duration stands between it and the step that deploys before it.
+fn needs_approval(steps: &[Step], index: usize) -> bool {
+    let before = steps[..index].iter().rev().map(|step| &step.action);
+    let mut suspends = before.take_while(|action| matches!(action, Action::Suspend { .. }));
+    matches!(&steps[index].action, Action::Deploy(deploy) if deploy.needs_approval)
+        || suspends.any(|action| matches!(action, Action::Suspend { duration: None, .. }))
 }
 
 /// The written steps, and then the one that is implied if none of them deploys.

@@ -1,7 +1,9 @@
 //! Whole rollouts on a draft, with the clusters' reports made up.
 
+mod baseline;
 mod gates;
 mod restore;
+mod soak;
 mod spread;
 mod workflow;
 
@@ -95,7 +97,7 @@ fn sights(world: &World, others: &[(&str, Phase)]) -> Sights {
             others.iter().find(|it| it.0 == name.as_str()).map_or(Phase::Healthy, |it| it.1);
         (name.clone(), Sight { condition: Condition::new(phase, "so it says"), lasted: hour })
     });
-    Sights { clusters: clusters.collect(), watched: hour, is_in_touch: true }
+    Sights { clusters: clusters.collect(), watched: hour, is_in_touch: true, soaked: hour }
 }
 
 fn show(draft: &mut Draft, sights: &Sights) {

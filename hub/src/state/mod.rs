@@ -14,6 +14,8 @@ mod feed;
 mod follow;
 mod history;
 mod horizon;
+mod logged_outcomes;
+mod outcomes;
 mod pace;
 mod receipts;
 mod records;
@@ -42,6 +44,7 @@ pub use horizon::Horizon;
 use nomadpaas_daemon::watchdog;
 use nomadpaas_shared::model::Generation;
 use nomadpaas_shared::tls::Pin;
+pub use outcomes::{Ending, Outcomes};
 use pace::Pace;
 pub use receipts::Receipt;
 pub use records::{

@@ -28,7 +28,8 @@ pub struct Revision {
     pub created_at: DateTime<Utc>,
     pub restores: Option<u32>,
     /// How its rollout ended, and why.
-    pub outcome: Option<(RolloutState, String)>,
+    #[serde(rename = "outcome")]
+    pub rollout: Option<(RolloutState, String)>,
 }
 
 impl Stored for Revision {
@@ -45,7 +46,7 @@ fn key(app: &AppId, number: u32) -> String {
 }
 
 /// The numbers that are kept while `newest` is.
-fn window(newest: u32) -> RangeInclusive<u32> {
+pub(super) fn window(newest: u32) -> RangeInclusive<u32> {
     newest.saturating_sub(KEPT) + 1..=newest
 }
 
@@ -60,8 +61,9 @@ impl State {
 impl Draft {
     /// Puts the app's newest revision in its history. Call it before the app's record is replaced.
     pub fn chronicle(&mut self, app: &App) {
+        self.reset_outcome(app);
         // One that has yet to end when the next is written here was superseded.
-        let outcome = app.rollout.as_ref().map(|rollout| match rollout.public_state() {
+        let rollout = app.rollout.as_ref().map(|rollout| match rollout.public_state() {
             state if state.is_over() => (state, rollout.message(&[])),
             _ => (RolloutState::Superseded, String::new()),
         });
@@ -75,7 +77,7 @@ impl Draft {
             author: app.author.clone(),
             created_at: app.updated_at,
             restores: app.restores,
-            outcome,
+            rollout,
         };
         let before = self.apps.get(&app.id).map_or(0, |old| old.newest().revision);
         for number in window(before).filter(|number| !window(app.revision).contains(number)) {
@@ -85,6 +87,9 @@ impl Draft {
     }
 
     pub fn erase_history(&mut self, app: &App) {
+        if let Some(outcomes) = self.outcomes.get(&app.id).cloned() {
+            self.remove(&*outcomes);
+        }
         self.writes
             .extend(window(app.newest().revision).map(|number| (key(&app.id, number), None)));
     }

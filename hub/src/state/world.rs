@@ -13,7 +13,7 @@ use nomadpaas_shared::names::{AppId, CertificateId, ClusterName, EnvId, SecretId
 use super::records::{
     App, Certificate, Cluster, Invitation, Removed, Secret, TenantRecord, Tombstone,
 };
-use super::{ClassRecord, History, Horizon, Retained};
+use super::{ClassRecord, History, Horizon, Outcomes, Retained};
 use crate::auth::ApiKey;
 use crate::error::{Refusal, Result};
 use crate::gitops::{GitSource, Object, Owned, SourceId};
@@ -88,6 +88,7 @@ world! {
     certificates: Certificate by sealed.id as CertificateId, format 1;
     secrets: Secret by sealed.id as SecretId, format 1;
     apps: App by id as AppId, format 1;
+    outcomes: Outcomes by id as AppId, format 1;
     tombstones: Tombstone by key as ObjectKey, format 1;
     classes: ClassRecord by name as nomadpaas_shared::names::ClassName, format 1;
     retained: Retained by id as AppId, format 1;

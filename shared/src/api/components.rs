@@ -11,6 +11,8 @@ use crate::names::ComponentName;
 #[serde(rename_all = "camelCase")]
 pub struct ComponentView {
     pub name: ComponentName,
+    /// The revision that it is from.
+    pub revision: u32,
     #[schema(example = "webservice")]
     pub r#type: String,
     pub images: Vec<String>,
@@ -27,8 +29,8 @@ pub struct RouteView {
     pub tls: bool,
 }
 
-impl From<&Component> for ComponentView {
-    fn from(component: &Component) -> Self {
+impl ComponentView {
+    pub fn new(component: &Component, revision: u32) -> Self {
         let images = component.tasks.iter().filter_map(|task| match &task.runtime {
             Runtime::Docker(image) => Some(image.name.to_string()),
             Runtime::Exec | Runtime::RawExec => None,
@@ -43,6 +45,7 @@ impl From<&Component> for ComponentView {
         });
         Self {
             name: component.name.clone(),
+            revision,
             r#type: component.kind.name().into(),
             images: images.collect(),
             replicas: component.scale.replicas,

@@ -1,11 +1,13 @@
 //! A revision on its way through the fleet, and the revisions before it.
 
+use std::borrow::{Borrow, BorrowMut};
 use std::fmt;
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::Deployment;
 use crate::names::{ClusterName, SecretPath};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -75,12 +77,30 @@ pub struct ClusterFailure {
     pub reason: String,
 }
 
+/// How a revision ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[schema(as = RevisionOutcome)]
+pub enum Outcome {
+    /// It is the newest revision, and has neither become healthy nor failed.
+    Pending,
+    /// It became healthy. It stays so when a newer revision replaces it.
+    Healthy,
+    /// It failed, and nothing went back to an earlier revision.
+    Failed,
+    /// It failed or was aborted, and a cluster or its rollout went back to an earlier revision.
+    RolledBack,
+    /// A newer revision replaced it before it was seen to become healthy or to fail.
+    Superseded,
+}
+
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RevisionView {
     pub revision: u32,
-    /// It is the one that the hub wants to run.
+    /// Some cluster runs it. If no cluster reports, it is the one that was last known to run.
     pub current: bool,
+    pub outcome: Outcome,
     pub created_at: DateTime<Utc>,
     pub actor: String,
     pub images: Vec<String>,
@@ -88,7 +108,7 @@ pub struct RevisionView {
     pub restores: Option<u32>,
     /// Null for a revision that went to all of its clusters at once.
     pub rollout: Option<RolloutState>,
-    /// Why its rollout ended as it did.
+    /// Why it failed, or how its rollout ended.
     pub message: String,
     /// In YAML or JSON, without the values of inline secrets. Lists leave it out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -110,9 +130,30 @@ pub struct RevisionDiff {
 #[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Rollback {
-    /// Unless given, the latest before the current one that neither failed nor was superseded.
+    /// Unless given, the last one before the newest that was healthy.
     #[schema(minimum = 1, maximum = 4_294_967_295_u32)]
     pub revision: Option<u32>,
+}
+
+/// What a rollback did, or with `dryRun` what it would do.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct RollbackDeployment {
+    /// The revision that it goes back to.
+    pub restores: u32,
+    #[serde(flatten)]
+    pub deployment: Deployment,
+}
+
+impl Borrow<Deployment> for RollbackDeployment {
+    fn borrow(&self) -> &Deployment {
+        &self.deployment
+    }
+}
+
+impl BorrowMut<Deployment> for RollbackDeployment {
+    fn borrow_mut(&mut self) -> &mut Deployment {
+        &mut self.deployment
+    }
 }
 
 impl RolloutState {
@@ -122,6 +163,12 @@ impl RolloutState {
 }
 
 impl fmt::Display for RolloutState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
     }

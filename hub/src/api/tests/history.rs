@@ -1,9 +1,11 @@
 //! An app's revisions and rollout, as a client sees them.
 
+mod outcomes;
+
 use serde_json::{Value, json};
 
 use super::client::{Api, KEY};
-use crate::service::fixtures::document;
+use crate::service::fixtures::{document, shop};
 
 const SHOP: &str = "/tenants/acme/apps/shop";
 
@@ -48,7 +50,7 @@ async fn history_and_diff_show_what_changed_and_no_inline_value() {
 }
 
 #[tokio::test]
-async fn a_rollback_is_a_new_revision_and_passes_over_one_that_failed() {
+async fn a_rollback_is_a_new_revision_and_one_that_failed_goes_through_its_gates_again() {
     let api = Api::new().await;
     deploy(&api, "a:1", "x", "").await;
     post(&api, "rollback", "").await.assert(409, "no revision before 1");
@@ -62,8 +64,9 @@ async fn a_rollback_is_a_new_revision_and_passes_over_one_that_failed() {
     assert_eq!(column(&api, "current").await, json!([false, true]));
 
     deploy(&api, "a:3", "x", "").await;
-    post(&api, "rollback?dryRun=true", "").await.assert(200, r#""revision":4"#);
-    post(&api, "rollback", "").await.assert(202, r#""changed":true"#);
+    post(&api, "rollback", "").await.assert(409, "before 3 was healthy");
+    post(&api, "rollback?dryRun=true", r#"{"revision":1}"#).await.assert(200, r#""revision":4"#);
+    post(&api, "rollback", r#"{"revision":1}"#).await.assert(202, "its outcome is superseded");
     post(&api, "rollback", r#"{"revision":1}"#).await.assert(202, r#""changed":false"#);
     post(&api, "rollback", r#"{"revision":2}"#).await.assert(202, r#""state":"progressing""#);
     assert_eq!(column(&api, "restores").await, json!([null, 1, null, null, null]));
@@ -83,4 +86,5 @@ async fn history_is_bounded_and_goes_with_its_app() {
     assert_eq!(api.call(&format!("DELETE {SHOP}"), "").await.0, 202);
     deploy(&api, "b:1", "x", "").await;
     assert_eq!(column(&api, "images").await, json!([["b:1"]]));
+    assert_eq!(api.gate.hub.state.world().outcomes[&shop()].revisions.len(), 1);
 }

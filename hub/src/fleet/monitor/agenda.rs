@@ -25,9 +25,9 @@ impl Agenda {
     pub fn catch_up(&mut self, View { world, presences, .. }: View<'_>) {
         let clusters = differences(&self.world.clusters, &world.clusters);
         self.clusters.extend(clusters.map(|(name, ..)| name.clone()));
-        // The end of a rollout changes an app's phase with no word from any agent.
+        // The end of a rollout changes an app's phase with no word from any agent. A replica may
+        // also hear a report on a revision before it has read that revision from the store.
         let apps = differences(&self.world.apps, &world.apps);
-        let apps = apps.filter(|(.., new)| new.is_none_or(|app| app.rollout.is_some()));
         self.apps.extend(apps.map(|(id, ..)| id.clone()));
         for (key, _, tombstone) in differences(&self.world.tombstones, &world.tombstones) {
             if tombstone.is_some_and(|it| !it.is_confirmed()) {

@@ -161,8 +161,22 @@ fn an_approval_after_a_pause_does_not_pass_over_what_failed_meanwhile() {
         see(&mut draft, &[]);
         rollouts::pause(&mut draft, &shop()).unwrap();
         resume(&mut draft).unwrap();
+        resume(&mut draft).unwrap();
         assert_eq!(images(&draft, "gcp"), "a:1");
         see(&mut draft, &[("aws", phase)]);
         assert_eq!(running(&draft), [expected; 3]);
     }
+}
+
+#[test]
+fn the_end_of_a_pause_is_no_approval() {
+    let mut draft = fleet();
+    roll_out(&mut draft, "a:2", "batch: 2, approval: true");
+    see(&mut draft, &[]);
+    rollouts::pause(&mut draft, &shop()).unwrap();
+    resume(&mut draft).unwrap();
+    see(&mut draft, &[]);
+    assert_eq!((state(&draft), images(&draft, "gcp")), (Is::AwaitingApproval, "a:1".into()));
+    resume(&mut draft).unwrap();
+    assert_eq!(images(&draft, "gcp"), "a:2");
 }

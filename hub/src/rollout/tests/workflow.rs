@@ -74,3 +74,36 @@ fn a_component_keeps_its_own_targets_beside_a_step_for_another() {
     finish(&mut draft);
     assert_eq!(running(&draft), ["a:1 db:1", "-", "-"]);
 }
+
+#[test]
+fn a_cluster_that_joins_late_needs_the_approval_that_its_step_would() {
+    let canary = "{name: canary, type: topology, properties: {clusters: [aws]}}";
+    let workflow = |rest: &str| {
+        let first = "{type: deploy, properties: {policies: [canary]}}";
+        format!("policies: [{ALL}, {canary}]\n  workflow: {{steps: [{first}, {rest}]}}")
+    };
+    let all = "{type: deploy, properties: {policies: [all]}}";
+    for (spec, needs_approval) in [
+        (policy("batch: 2, approval: true"), true),
+        (workflow("{type: deploy, properties: {policies: [all], auto: false}}"), true),
+        (workflow(&format!("{{type: suspend}}, {all}")), true),
+        (workflow(all), false),
+    ] {
+        let mut draft = fleet();
+        deploy(&mut draft, "a:2", "", &spec);
+        join(&mut draft, "late");
+        see(&mut draft, &[]);
+        if needs_approval {
+            resume(&mut draft).unwrap();
+        }
+        see(&mut draft, &[]);
+        assert_eq!(running(&draft), ["a:2"; 3]);
+        if needs_approval {
+            assert_eq!(state(&draft), Is::AwaitingApproval, "{spec}");
+            assert_eq!(images(&draft, "late"), "-");
+            resume(&mut draft).unwrap();
+        }
+        assert_eq!(images(&draft, "late"), "a:2");
+        finish(&mut draft);
+    }
+}

@@ -1,19 +1,20 @@
 //! Showing an app's earlier revisions, and going back to one.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use nomadpaas_shared::api::rollout::{RevisionDiff, RevisionView, RolloutState};
-use nomadpaas_shared::oam::Manifest;
+use nomadpaas_shared::api::components::ComponentView;
+use nomadpaas_shared::api::rollout::{Outcome, RevisionDiff, RevisionView, RolloutState};
+use nomadpaas_shared::oam::{Location, Manifest};
 use secrecy::ExposeSecret;
 use similar::TextDiff;
 
 use super::{Deployed, Manner, release};
-use crate::error::{Refusal, Result};
+use crate::error::{Refusal, Result, note};
 use crate::pki::Keys;
 use crate::placement::Outlook;
-use crate::service::resources;
 use crate::service::source::Source;
-use crate::state::{App, Draft, Revision};
+use crate::service::{hosts, resources};
+use crate::state::{App, Draft, Ending, Revision};
 
 /// An app and its revisions, newest first.
 #[derive(Clone, Copy)]
@@ -21,6 +22,10 @@ pub struct History<'a> {
     pub keys: &'a Keys,
     pub app: &'a App,
     pub revisions: &'a [Revision],
+    /// By revision number, where the outcome is known.
+    pub endings: &'a BTreeMap<u32, Ending>,
+    /// The revisions that the app's clusters run.
+    pub running: &'a BTreeSet<u32>,
 }
 
 impl<'a> History<'a> {
@@ -31,6 +36,20 @@ impl<'a> History<'a> {
     pub fn show(self, number: u32) -> Result<RevisionView> {
         let revision = self.get(number)?;
         Ok(RevisionView { document: Some(self.file(revision)?.shown()), ..self.view(revision) })
+    }
+
+    /// The components of the newest revision that some cluster runs.
+    pub fn components(self) -> Result<Vec<ComponentView>> {
+        let number = self.running.last().copied().unwrap_or(self.app.revision);
+        let earlier = self.get(number).ok().filter(|_| number != self.app.revision);
+        let Some(earlier) = earlier else {
+            let components = self.app.spec.components.iter();
+            return Ok(components.map(|it| ComponentView::new(it, self.app.revision)).collect());
+        };
+        let source = Source::of(self.keys, &self.app.id, &earlier.source)?;
+        let mut spec = source.file()?.in_env(&self.app.id.env).app.clone();
+        hosts::fill_in(&mut spec, &self.app.id, &source.domain)?;
+        Ok(spec.components.iter().map(|it| ComponentView::new(it, number)).collect())
     }
 
     /// Unless given, `to` is the newest revision and `from` the one before `to`.
@@ -61,34 +80,71 @@ impl<'a> History<'a> {
         Ok(RevisionDiff { from, to: to.number, diff, changed_secrets })
     }
 
-    /// Deploys an earlier document as a new revision. One that once went to all of its clusters
-    /// does so at once, and any other goes through its gates.
+    /// The revision that a rollback goes to: `number`, or else the last one before the newest that
+    /// was healthy. Failing that, it is the last whose outcome release 0.1.0 left no trace of.
+    pub fn rollback_target(self, number: Option<u32>) -> Result<&'a Revision> {
+        resources::check_is_app(self.app)?;
+        if let Some(number) = number {
+            return self.get(number);
+        }
+        let (id, newest) = (&self.app.id, self.app.newest().revision);
+        let earlier = || self.revisions.iter().filter(|it| it.number < newest);
+        let last_with = |outcome| earlier().find(|it| self.outcome(it) == outcome);
+        last_with(Some(Outcome::Healthy)).or_else(|| last_with(None)).ok_or_else(|| {
+            Refusal::Conflict.because(match earlier().next() {
+                None => format!("{id} has no revision before {newest} to go back to"),
+                Some(_) => format!(
+                    "no revision of {id} before {newest} was healthy; name one with --to to go \
+                     back to it all the same"
+                ),
+            })
+        })
+    }
+
+    /// Deploys the document of `target` as a new revision. It goes to all of its clusters at once,
+    /// unless it has failed or has gates that it never passed.
     pub fn roll_back(
         self,
         draft: &mut Draft,
         outlook: &Outlook,
-        number: Option<u32>,
+        target: &Revision,
     ) -> Result<Deployed> {
-        let (id, current) = (&self.app.id, self.app.revision);
+        let (id, number) = (&self.app.id, target.number);
         let now = draft.app(id)?;
-        resources::check_is_app(&now)?;
         if now.deleting {
             return Err(Refusal::Conflict.because(format!("{id} is being deleted")));
         } else if now.version.content != self.app.version.content {
             return Err(Refusal::Conflict.because(format!("{id} has just changed; look again")));
         }
-        let target = match number {
-            Some(number) => self.get(number)?,
-            None => (self.revisions.iter().find(|it| it.number < current && has_passed(it)))
-                .ok_or_else(|| {
-                    Refusal::Conflict
-                        .because(format!("{id} has no revision before {current} to go back to"))
-                })?,
-        };
-        let manner =
-            if has_passed(target) { Manner::Rollback(target.number) } else { Manner::Retry };
+        let outcome = self.outcome(target);
+        let has_passed = matches!(target.rollout, None | Some((RolloutState::Complete, _)))
+            && !matches!(outcome, Some(Outcome::Failed | Outcome::RolledBack));
+        let manner = if has_passed { Manner::Rollback(number) } else { Manner::Retry };
         let scope = (id.tenant.as_str(), &id.env);
-        release(draft, self.keys, outlook, scope, &self.file(target)?, manner)
+        let mut deployed = release(draft, self.keys, outlook, scope, &self.file(target)?, manner)?;
+        if outcome != Some(Outcome::Healthy) {
+            let outcome = outcome.map_or_else(|| "unknown".to_owned(), |it| it.to_string());
+            let warning = format!("revision {number} may not work: its outcome is {outcome}");
+            deployed.warnings.push(note(Location::default(), warning));
+        }
+        Ok(deployed)
+    }
+
+    /// `None` for a revision from release 0.1.0 of which neither a rollout nor an event tells.
+    fn outcome(self, revision: &Revision) -> Option<Outcome> {
+        let stored = self.endings.get(&revision.number).map(|ending| ending.outcome);
+        stored.or_else(|| match revision.rollout.as_ref()?.0 {
+            RolloutState::Complete => Some(Outcome::Healthy),
+            RolloutState::RolledBack => Some(Outcome::RolledBack),
+            RolloutState::Stopped => Some(Outcome::Failed),
+            _ => Some(self.unfinished(revision)),
+        })
+    }
+
+    /// The outcome of a revision that has neither become healthy nor failed.
+    fn unfinished(self, revision: &Revision) -> Outcome {
+        let is_newest = revision.number == self.app.newest().revision;
+        if is_newest { Outcome::Pending } else { Outcome::Superseded }
     }
 
     fn get(self, number: u32) -> Result<&'a Revision> {
@@ -106,22 +162,20 @@ impl<'a> History<'a> {
     fn view(self, revision: &Revision) -> RevisionView {
         let live = self.app.rollout.as_ref().filter(|it| it.revision == revision.number);
         let live = live.map(|it| it.public_state()).filter(|state| !state.is_over());
-        let outcome = live.map(|state| (state, String::new())).or_else(|| revision.outcome.clone());
-        let (rollout, message) = outcome.unzip();
+        let live = live.map(|state| (state, String::new()));
+        let (rollout, message) = live.or_else(|| revision.rollout.clone()).unzip();
+        let cause = || Some(self.endings.get(&revision.number)?.cause.clone());
         RevisionView {
             revision: revision.number,
-            current: revision.number == self.app.revision,
+            current: self.running.contains(&revision.number),
+            outcome: self.outcome(revision).unwrap_or_else(|| self.unfinished(revision)),
             created_at: revision.created_at,
             actor: revision.author.clone(),
             images: revision.images.clone(),
             restores: revision.restores,
             rollout,
-            message: message.unwrap_or_default(),
+            message: message.or_else(cause).unwrap_or_default(),
             document: None,
         }
     }
-}
-
-fn has_passed(revision: &Revision) -> bool {
-    matches!(revision.outcome, None | Some((RolloutState::Complete, _)))
 }

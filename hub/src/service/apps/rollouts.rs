@@ -8,7 +8,7 @@ use nomadpaas_shared::model::Version;
 use nomadpaas_shared::model::intent::{AppIntent, Body, Intent};
 use nomadpaas_shared::names::{AppId, ClusterName, SecretId};
 
-use super::{Manner, clusters_left, install, read, release};
+use super::{Manner, clusters_left, install, release};
 use crate::error::{Refusal, Result};
 use crate::pki::Keys;
 use crate::placement::{self, Outlook};
@@ -61,18 +61,25 @@ pub fn advance(draft: &mut Draft, keys: &Keys, app: &App, sights: &Sights) {
         return;
     }
     let Judgement { failures, next } = rollout.judge(sights, draft.now);
-    if rollout.state != State::Running || (failures.is_empty() && next == Next::Stay) {
+    let is_news = !failures.is_empty() || next != Next::Stay || rollout.needs_look;
+    if rollout.state != State::Running || !is_news {
         return;
     }
     if !failures.is_empty() {
         let faults = some_of(failures.iter().map(|(name, why)| format!("{name}: {why}")), "; ");
         announce(draft, app, "failure", &format!("failed on {faults}"));
     }
-    let mut rollout = rollout.clone();
+    let mut rollout = Rollout { needs_look: false, ..rollout.clone() };
     rollout.failures.extend(failures);
     match next {
         Next::Stay => store(draft, app, rollout),
-        Next::Soak => store(draft, app, Rollout { soaking_since: Some(draft.now), ..rollout }),
+        Next::Soak(soaked) => {
+            store(
+                draft,
+                app,
+                Rollout { soaking_since: Some(draft.now - soaked), soaked, ..rollout },
+            );
+        }
         Next::Pass if has_lost_its_clusters(draft, app, &rollout) => {
             fail(draft, keys, app, &rollout, "none of its clusters is left".to_owned());
         }
@@ -91,18 +98,19 @@ pub fn pause(draft: &mut Draft, id: &AppId) -> Result<()> {
     Ok(())
 }
 
-/// Ends a pause or a wait. A rollout that has failed starts again from its first wave.
+/// Ends a pause, or else a wait: a rollout that was paused at an approval still needs that approval.
+/// A rollout that has failed starts again from its first wave.
 pub fn resume(draft: &mut Draft, keys: &Keys, outlook: &Outlook, id: &AppId) -> Result<()> {
     let (app, rollout) = latest(draft, id)?;
-    let running = Rollout { state: State::Running, ..Rollout::clone(&rollout) };
-    let may_go_on = rollout.failures.len() <= rollout.max_failures as usize;
+    let mut running = Rollout { state: State::Running, ..Rollout::clone(&rollout) };
+    let may_go_on = !rollout.needs_look && rollout.failures.len() <= rollout.max_failures as usize;
     match (&rollout.state, rollout.stage()) {
         (State::Running, Some(Stage::Wait(wait))) if may_go_on => {
             announce(draft, &app, "resume", &format!("was approved {}", wait.place));
             enter(draft, &app, Rollout { at: rollout.at + 1, ..running });
         }
         // The gate has not looked during the pause, or has yet to give its verdict. It goes first.
-        (State::Paused | State::Running, Some(Stage::Wait(wait))) => {
+        (State::Running, Some(Stage::Wait(wait))) => {
             announce(draft, &app, "resume", &format!("was approved {}", wait.place));
             let over = Wait { duration: Some(Duration::ZERO), timeout: None, ..wait.clone() };
             let mut stages = rollout.stages.clone();
@@ -111,11 +119,12 @@ pub fn resume(draft: &mut Draft, keys: &Keys, outlook: &Outlook, id: &AppId) -> 
         }
         (State::Paused, _) => {
             announce(draft, &app, "resume", &format!("goes on at {}", rollout.progress()));
-            store(draft, &app, Rollout { since: draft.now, soaking_since: None, ..running });
+            running.restart_stage(draft.now);
+            store(draft, &app, Rollout { needs_look: true, ..running });
         }
         (State::TakenBack | State::Stopped { .. } | State::RolledBack { .. }, _) => {
             announce(draft, app.newest(), "resume", "starts again");
-            let file = read(Source::of(keys, id, &app.newest().source)?.document.as_bytes())?;
+            let file = Source::of(keys, id, &app.newest().source)?.file()?;
             release(draft, keys, outlook, (id.tenant.as_str(), &id.env), &file, Manner::Retry)?;
         }
         (State::Running | State::Complete, _) => {
@@ -199,14 +208,16 @@ fn note_holder(
 
 /// Begins the stage that `rollout` is at, and past the last one completes it.
 fn enter(draft: &mut Draft, app: &App, mut rollout: Rollout) {
-    (rollout.since, rollout.soaking_since) = (draft.now, None);
+    rollout.restart_stage(draft.now);
     let world = World::clone(draft);
     let placement = world.placement(app);
     if rollout.stage().is_none() {
         let mut late = placement.unreached();
         // One that is still being set up, or was left by a failover, would only fail the rollout.
         late.retain(|name| world.clusters[*name].enrolled && !app.is_leaving(name));
-        rollout.stages.extend(plan::late(&app.spec.delivery, &late));
+        let late: Vec<_> = late.into_iter().map(|name| &*world.clusters[name]).collect();
+        let stages = plan::late(placement, &rollout.stages, &late);
+        rollout.stages.extend(stages);
     }
     match rollout.stages.get(rollout.at) {
         None => return complete(draft, app, &rollout),
@@ -255,7 +266,7 @@ fn fail(draft: &mut Draft, keys: &Keys, app: &App, rollout: &Rollout, reason: St
 fn reissue(draft: &mut Draft, keys: &Keys, app: &App, baseline: &App) -> Option<App> {
     let mut restore_secrets = || {
         let source = Source::of(keys, &app.id, &baseline.source)?;
-        let file = read(source.document.as_bytes())?;
+        let file = source.file()?;
         secrets::inline::lift(draft, keys, &app.id, file.in_env(&app.id.env))?;
         Result::<_>::Ok(source)
     };

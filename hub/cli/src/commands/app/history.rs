@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal, Write};
 
 use anyhow::Result;
-use nomadpaas_shared::api::rollout::{RevisionDiff, RevisionView};
+use nomadpaas_shared::api::rollout::{Outcome, RevisionDiff, RevisionView};
 
 use super::rollout;
 use crate::args::Locator;
@@ -24,7 +24,7 @@ impl History {
         let app = self.app.resolve(&cli.context)?;
         let Some(number) = self.revision else {
             let revisions = app.get(&cli.hub, "revisions").list().await?;
-            let header = ["REVISION", "DEPLOYED", "BY", "ROLLOUT", "IMAGES", "NOTE"];
+            let header = ["REVISION", "DEPLOYED", "BY", "OUTCOME", "ROLLOUT", "IMAGES", "NOTE"];
             return cli.out.list(&revisions, "the hub has no revision on record", header, row);
         };
         let view: RevisionView = app.get(&cli.hub, format!("revisions/{number}")).read().await?;
@@ -37,7 +37,13 @@ impl History {
     }
 }
 
-fn row(it: &RevisionView) -> [Text; 6] {
+fn row(it: &RevisionView) -> [Text; 7] {
+    let tone = match it.outcome {
+        Outcome::Pending => Tone::Busy,
+        Outcome::Healthy => Tone::Good,
+        Outcome::Failed | Outcome::RolledBack => Tone::Bad,
+        Outcome::Superseded => Tone::Faint,
+    };
     let notes = [
         it.current.then(|| Tone::Good.on("current")),
         it.restores.map(|number| text!["restores ", number]),
@@ -47,6 +53,7 @@ fn row(it: &RevisionView) -> [Text; 6] {
         it.revision,
         words::age(it.created_at),
         &it.actor,
+        tone.on(it.outcome),
         words::maybe(it.rollout.map(rollout::state)),
         it.images.join(","),
         Text::join(notes.into_iter().flatten(), "; "),
@@ -60,7 +67,7 @@ pub struct Diff {
     /// The older revision [default: the one before the newer]
     #[arg(long, value_name = "N")]
     from: Option<u32>,
-    /// The newer revision [default: the current one]
+    /// The newer revision [default: the newest]
     #[arg(long, value_name = "N")]
     to: Option<u32>,
 }

@@ -62,12 +62,19 @@ pub fn clusters(listed: &[AppOnCluster], count: usize) -> String {
 
 pub async fn components(cli: &Cli, app: &Locator) -> Result<()> {
     let components = app.resolve(&cli.context)?.get(&cli.hub, "components").list().await?;
-    let header = ["COMPONENT", "TYPE", "REPLICAS", "IMAGES", "ROUTES"];
+    let header = ["COMPONENT", "TYPE", "REVISION", "REPLICAS", "IMAGES", "ROUTES"];
     cli.out.list(&components, "it has no components", header, |it: &ComponentView| {
         let routes = it.routes.iter().map(|route| {
             let scheme = if route.tls { "https" } else { "http" };
             Tone::Link.on(format_args!("{scheme}://{}{}", route.host, route.path))
         });
-        cells![&it.name, &it.r#type, it.replicas, it.images.join(","), Text::join(routes, " ")]
+        cells![
+            &it.name,
+            &it.r#type,
+            it.revision,
+            it.replicas,
+            it.images.join(","),
+            Text::join(routes, " ")
+        ]
     })
 }

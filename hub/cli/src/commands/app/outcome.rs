@@ -1,5 +1,6 @@
 //! From a revision that the hub has taken to its URL, or to the reason why it failed.
 
+use std::borrow::BorrowMut;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::fmt::Display;
@@ -10,6 +11,7 @@ use nomadpaas_shared::api::rollout::RolloutState;
 use nomadpaas_shared::api::{AppOnCluster, AppView, Deployment};
 use nomadpaas_shared::model::status::Phase;
 use reqwest::Method;
+use serde::Serialize;
 
 use super::rollout;
 use crate::args::{App, Deadline, Locator, Timeout, Waiting};
@@ -42,14 +44,19 @@ pub fn announce(cli: &Cli, name: impl Display, deployment: &Deployment) -> Resul
 }
 
 /// Announces a deploy that no file of the user's is behind, and follows it if asked.
-pub async fn conclude(cli: &Cli, mut deployment: Deployment, waiting: &Waiting) -> Result<()> {
+pub async fn conclude(
+    cli: &Cli,
+    mut answer: impl BorrowMut<Deployment> + Serialize,
+    waiting: &Waiting,
+) -> Result<()> {
+    let deployment: &mut Deployment = answer.borrow_mut();
     deployment.warnings.iter().for_each(|it| terminal::warn(&it.detail));
-    announce(cli, App::from(&deployment.app), &deployment)?;
+    announce(cli, App::from(&deployment.app), deployment)?;
     let done = match waiting.deadline() {
         Some(deadline) => follow(cli, &mut deployment.app, deadline).await,
         None => Ok(()),
     };
-    cli.out.show(&deployment, |_| {})?;
+    cli.out.show(&answer, |_| {})?;
     done
 }
 

@@ -1,13 +1,17 @@
 //! Deploying a revision that the hub already has: `nomadpaas promote` and `nomadpaas rollback`.
 
+use std::borrow::BorrowMut;
+use std::slice;
+
 use anyhow::Result;
 use nomadpaas_shared::api::{Deployment, rollout};
 use nomadpaas_shared::names::EnvName;
+use serde::Serialize;
 
 use super::{outcome, plan};
 use crate::args::{Locator, PastGit, Waiting};
 use crate::commands::Cli;
-use crate::hub::Call;
+use crate::terminal::{self, text};
 
 #[derive(clap::Args)]
 pub struct Promote {
@@ -19,6 +23,10 @@ pub struct Promote {
     /// Refuse unless this is still the newest revision
     #[arg(long, value_name = "N")]
     revision: Option<u32>,
+    /// Go ahead although the revision is not healthy, a Git source owns the app there, a volume would
+    /// start empty or another app would lose requests
+    #[arg(long)]
+    force: bool,
     #[command(flatten)]
     manner: Manner,
 }
@@ -26,7 +34,10 @@ pub struct Promote {
 impl Promote {
     pub async fn run(self, cli: &Cli) -> Result<()> {
         let call = self.app.resolve(&cli.context)?.post(&cli.hub, "promote");
-        self.manner.submit(cli, call.query("to", self.to).query("revision", self.revision)).await
+        let call = call.query("to", self.to).query("revision", self.revision);
+        let call = call.query("force", self.force.then_some(true));
+        let deployment: Deployment = call.query("dryRun", self.manner.plan).read().await?;
+        self.manner.conclude(cli, deployment).await
     }
 }
 
@@ -34,17 +45,27 @@ impl Promote {
 pub struct Rollback {
     #[command(flatten)]
     app: Locator,
-    /// The revision to go back to [default: the last good one before the current]
+    /// The revision to go back to [default: the last one before the newest that was healthy]
     #[arg(long, value_name = "N")]
     to: Option<u32>,
+    #[command(flatten)]
+    past_git: PastGit,
     #[command(flatten)]
     manner: Manner,
 }
 
 impl Rollback {
     pub async fn run(self, cli: &Cli) -> Result<()> {
-        let call = self.app.resolve(&cli.context)?.post(&cli.hub, "rollback");
-        self.manner.submit(cli, call.json(&rollout::Rollback { revision: self.to })).await
+        let call = self.past_git.on(self.app.resolve(&cli.context)?.post(&cli.hub, "rollback"));
+        let call = call.query("dryRun", self.manner.plan);
+        let answer: rollout::RollbackDeployment =
+            call.json(&rollout::Rollback { revision: self.to }).read().await?;
+        let verb = if self.manner.plan { "would roll" } else { "rolling" };
+        let (name, target) = (&answer.deployment.app.name, answer.restores);
+        cli.out.tell(|report| {
+            report.line(text![format!("{verb} {name} back to revision {target}")])
+        })?;
+        self.manner.conclude(cli, answer).await
     }
 }
 
@@ -54,19 +75,21 @@ struct Manner {
     #[arg(long, conflicts_with_all = ["wait", "detach", "timeout"])]
     plan: bool,
     #[command(flatten)]
-    past_git: PastGit,
-    #[command(flatten)]
     waiting: Waiting,
 }
 
 impl Manner {
-    async fn submit(&self, cli: &Cli, call: Call<'_>) -> Result<()> {
-        let deployment: Deployment =
-            self.past_git.on(call).query("dryRun", self.plan).read().await?;
-        if self.plan {
-            cli.out.show(&deployment, |report| plan::draw(report, &deployment))?;
-            return plan::check(&[deployment]);
+    async fn conclude(
+        &self,
+        cli: &Cli,
+        answer: impl BorrowMut<Deployment> + Serialize,
+    ) -> Result<()> {
+        if !self.plan {
+            return outcome::conclude(cli, answer, &self.waiting).await;
         }
-        outcome::conclude(cli, deployment, &self.waiting).await
+        let deployment: &Deployment = answer.borrow();
+        deployment.warnings.iter().for_each(|it| terminal::warn(&it.detail));
+        cli.out.show(&answer, |report| plan::draw(report, deployment))?;
+        plan::check(slice::from_ref(deployment))
     }
 }

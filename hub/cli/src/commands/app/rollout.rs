@@ -13,7 +13,7 @@ use crate::terminal::{Format, Report, Text, Tone, cells, text, words};
 pub enum Rollout {
     /// Start no further wave
     Pause(Locator),
-    /// Go on after a pause, approve the next wave, or try a failed rollout again
+    /// End a pause, or else approve the next wave or try a failed rollout again
     #[command(visible_alias = "approve")]
     Resume {
         #[command(flatten)]
@@ -34,10 +34,13 @@ impl Rollout {
         };
         let app = app.resolve(&cli.context)?;
         let view: AppView = app.post(&cli.hub, format_args!("rollout/{verb}")).read().await?;
-        let fallback = view.rollout.as_ref().filter(|it| it.state == RolloutState::RolledBack);
-        let back = fallback.and_then(|it| it.fallback).map(|it| format!("; back to revision {it}"));
+        let next = view.rollout.as_ref().and_then(|it| match it.state {
+            RolloutState::RolledBack => Some(format!("; back to revision {}", it.fallback?)),
+            RolloutState::AwaitingApproval => Some(format!("; it is {}", it.message)),
+            _ => None,
+        });
         let news = format!("{done} the rollout of {} revision {}", app.name, view.revision);
-        cli.out.tell(|report| report.hang(Format::tick(), text![news, words::maybe(back)]))?;
+        cli.out.tell(|report| report.hang(Format::tick(), text![news, words::maybe(next)]))?;
         outcome::see_through(cli, view, deadline).await
     }
 }

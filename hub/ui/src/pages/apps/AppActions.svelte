@@ -13,7 +13,7 @@
     ok(
       api.POST(
         '/api/v1/tenants/{tenant}/apps/{app}/promote',
-        at(id, { to: field('to'), revision }),
+        at(id, { to: field('to'), revision, force: Boolean(field('force')) }),
       ),
     );
 
@@ -34,6 +34,9 @@
   then={({ app }) => route.go(toApp(app))}
 >
   <Field label="To the environment" name="to" required placeholder="production" />
+  <label class="flex gap-2">
+    <input type="checkbox" name="force" />Force it, even if it is not healthy
+  </label>
 </Ask>
 <Ask
   label="Delete"

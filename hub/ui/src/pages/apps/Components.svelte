@@ -61,7 +61,7 @@
           <div class="grid gap-2 rounded-md border bg-well/50 px-3 py-2">
             <div class="wrap-anywhere">
               <h3 class="inline font-semibold">{component.name}</h3>
-              <span class="ml-1 text-muted">{component.type}</span>
+              <span class="ml-1 text-muted">{component.type} · revision {component.revision}</span>
               {#each component.images as image, index (index)}<p
                   class="font-mono text-xs text-muted"
                 >

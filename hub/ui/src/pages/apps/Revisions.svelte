@@ -46,8 +46,9 @@
             <td class="text-muted"><Time at={it.createdAt} /> by {it.actor}</td>
             <td class="font-mono text-xs">{it.images.join(', ')}</td>
             <td class="w-full min-w-56 whitespace-normal text-muted">
-              {#if it.rollout}<Status state={it.rollout} />{/if}
-              {it.restores ? `A rollback to revision ${it.restores}` : it.message}
+              <Status state={(it.outcome === 'pending' && it.rollout) || it.outcome} />
+              {#if it.restores}A rollback to revision {it.restores}.{/if}
+              {it.message}
             </td>
             <td class="text-right">
               {#if !it.current && session.may('deployer', id.tenant)}<RollBack

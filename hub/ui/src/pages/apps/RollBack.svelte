@@ -1,11 +1,25 @@
 <script lang="ts">
   import { api, type AppId, at, ok } from '../../api/client';
   import Ask from '../../parts/Ask.svelte';
+  import { Resource } from '../../state/resource.svelte';
 
   const { id, revision }: { id: AppId; revision?: number } = $props();
 
+  /** The last healthy revision before the newest, which is the one that the hub would pick. */
+  const lastHealthy = new Resource(async () => {
+    if (revision) return undefined;
+    const { items } = await ok(api.GET('/api/v1/tenants/{tenant}/apps/{app}/revisions', at(id)));
+    return items.slice(1).find((it) => it.outcome === 'healthy')?.revision;
+  });
+  const target = $derived(revision ?? lastHealthy.value);
+
   const act = () =>
-    ok(api.POST('/api/v1/tenants/{tenant}/apps/{app}/rollback', { ...at(id), body: { revision } }));
+    ok(
+      api.POST('/api/v1/tenants/{tenant}/apps/{app}/rollback', {
+        ...at(id),
+        body: { revision: target },
+      }),
+    );
 </script>
 
 <Ask
@@ -16,7 +30,6 @@
   {act}
 >
   <p>
-    {revision ? `Revision ${revision}` : 'The last good revision'} is deployed again under a new number,
-    to all of its clusters at once.
+    {target ? `Revision ${target}` : 'The last healthy revision'} is deployed again under a new number.
   </p>
 </Ask>

@@ -1,0 +1,63 @@
+//! The outcomes of revisions that release 0.1.0 stored, which has them only in its event log.
+
+use std::collections::BTreeMap;
+
+use chrono::TimeDelta;
+use nomadpaas_shared::api::Event;
+use nomadpaas_shared::api::rollout::Outcome;
+use nomadpaas_shared::names::AppId;
+
+use super::{Ending, Revision, Shelf, State, first_event_at};
+use crate::error::Result;
+
+/// An event about a revision is logged within seconds of the report, which may be just after the
+/// next deploy.
+const LOGGED_WITHIN: TimeDelta = TimeDelta::minutes(1);
+
+/// Enough for an app that changed its phase fifty times in each of its revisions.
+const MAX_EVENTS: u32 = 1000;
+
+impl State {
+    /// What the event log says of those of `revisions`, newest first, that have no outcome stored.
+    pub async fn logged_outcomes(
+        &self,
+        app: &AppId,
+        revisions: &[Revision],
+    ) -> Result<BTreeMap<u32, Ending>> {
+        let (world, mut endings) = (self.world(), BTreeMap::<u32, Ending>::new());
+        let unknown: Vec<_> =
+            revisions.iter().filter(|it| world.ending(app, it.number).is_none()).collect();
+        let (Some(newest), Some(oldest)) = (unknown.first(), unknown.last()) else {
+            return Ok(endings);
+        };
+        let next = revisions.iter().rfind(|it| it.number > newest.number);
+        let end = next.map_or(u64::MAX, |it| first_event_at(it.created_at + LOGGED_WITHIN));
+        let ids = first_event_at(oldest.created_at)..end;
+        let is_outcome = |event: &Event| {
+            event.app.as_ref() == Some(&app.name)
+                && event.env.as_ref() == Some(&app.env)
+                && read(event).is_some()
+        };
+        let shelf = Shelf::Tenant(app.tenant.clone());
+        let events = self.events(&shelf, ids, MAX_EVENTS, is_outcome).await?.items;
+        // The newest event about a revision counts, unless an older one says that it was healthy.
+        for (number, ending) in events.iter().filter_map(read) {
+            if ending.outcome == Outcome::Healthy || !endings.contains_key(&number) {
+                endings.insert(number, ending);
+            }
+        }
+        Ok(endings)
+    }
+}
+
+/// Reads an event whose message is such as `revision 2 is failed: exit code 1`.
+fn read(event: &Event) -> Option<(u32, Ending)> {
+    let (number, rest) = event.message.strip_prefix("revision ")?.split_once(" is ")?;
+    let (outcome, cause) = match (event.r#type.split_once('.')?.1, rest.split_once(": ")?.1) {
+        ("healthy", _) => (Outcome::Healthy, ""),
+        ("failed", cause) => (Outcome::Failed, cause),
+        ("rolledBack", cause) => (Outcome::RolledBack, cause),
+        _ => return None,
+    };
+    Some((number.parse().ok()?, Ending { cause: cause.to_owned(), ..outcome.into() }))
+}

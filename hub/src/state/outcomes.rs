@@ -1,0 +1,117 @@
+//! How each of an app's revisions ended.
+//!
+//! These are in the [`World`], unlike the revisions' documents, because a deploy and a promotion
+//! decide by them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use nomadpaas_shared::api::rollout::Outcome;
+use nomadpaas_shared::names::AppId;
+use serde::{Deserialize, Serialize};
+
+use super::revisions::window;
+use super::{App, Draft, World};
+
+/// The outcomes of one app's revisions.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Outcomes {
+    pub id: AppId,
+    /// By revision number. Release 0.1.0 stored no outcomes, so its revisions are missing.
+    pub revisions: BTreeMap<u32, Ending>,
+    /// The last healthy revision, kept only while a newer one without a rollout is not healthy. It
+    /// is the baseline of a rollout that starts in that time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_healthy: Option<Arc<App>>,
+}
+
+/// A revision's outcome, with the details of a failure.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Ending {
+    pub outcome: Outcome,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub cause: String,
+    /// The revision that all of the app's clusters went back to by themselves.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reverted_to: Option<u32>,
+}
+
+impl From<Outcome> for Ending {
+    fn from(outcome: Outcome) -> Self {
+        Self { outcome, cause: String::new(), reverted_to: None }
+    }
+}
+
+impl World {
+    pub fn ending(&self, app: &AppId, revision: u32) -> Option<&Ending> {
+        self.outcomes.get(app)?.revisions.get(&revision)
+    }
+
+    /// The stored outcome of the revision that the app's record holds.
+    pub fn outcome(&self, app: &App) -> Option<Outcome> {
+        self.ending(&app.id, app.revision).map(|ending| ending.outcome)
+    }
+
+    /// Whether `seen`, which is what the clusters report of `app`, replaces its stored outcome.
+    ///
+    /// A revision that has been healthy stays so when it fails later, as it may when a node or a
+    /// database is lost. A revert does replace `healthy`: it comes from a cluster that was offline
+    /// at the time, and where the revision never started.
+    pub fn changes_outcome(&self, app: &App, seen: &Ending) -> bool {
+        self.ending(&app.id, app.revision).is_none_or(|stored| {
+            match (stored.outcome, seen.outcome) {
+                (Outcome::Healthy | Outcome::RolledBack, Outcome::Failed) => false,
+                (old, new) => old != new || stored.reverted_to != seen.reverted_to,
+            }
+        })
+    }
+
+    fn outcomes_of(&self, id: &AppId) -> Outcomes {
+        let stored = self.outcomes.get(id).filter(|_| self.apps.contains_key(id));
+        let empty = || Outcomes { id: id.clone(), revisions: BTreeMap::new(), last_healthy: None };
+        stored.map_or_else(empty, |it| Outcomes::clone(it))
+    }
+}
+
+impl Draft {
+    /// Stores what the clusters reported of `app`, unless another revision has replaced it since.
+    pub fn record_outcome(&mut self, app: &App, seen: &Ending) {
+        let is_current = (self.apps.get(&app.id))
+            .is_some_and(|now| now.version.content == app.version.content && !now.deleting);
+        if !is_current || !self.changes_outcome(app, seen) {
+            return;
+        }
+        let mut outcomes = self.outcomes_of(&app.id);
+        outcomes.revisions.insert(app.revision, seen.clone());
+        if seen.outcome == Outcome::Healthy {
+            outcomes.last_healthy = None;
+        }
+        // A cluster goes back only to a revision that was healthy there, even if no hub saw that.
+        if let Some(earlier) = seen.reverted_to {
+            let ending = outcomes.revisions.entry(earlier).or_insert(Outcome::Healthy.into());
+            if ending.outcome == Outcome::Superseded {
+                *ending = Outcome::Healthy.into();
+            }
+        }
+        self.put(outcomes);
+    }
+
+    /// Stores the outcome of a revision that has just been deployed, or whose rollout has just
+    /// ended. An earlier revision that was still pending becomes `superseded`.
+    pub(super) fn reset_outcome(&mut self, app: &App) {
+        let (mut outcomes, newest) = (self.outcomes_of(&app.id), app.newest().revision);
+        let previous = self.apps.get(&app.id).filter(|old| !old.deleting && app.rollout.is_none());
+        outcomes.last_healthy = previous
+            .and_then(|previous| self.baseline_after(previous))
+            .filter(|it| matches!(self.outcome(it), None | Some(Outcome::Healthy)));
+        outcomes.revisions.retain(|number, _| window(newest).contains(number));
+        for ending in outcomes.revisions.values_mut().filter(|it| it.outcome == Outcome::Pending) {
+            ending.outcome = Outcome::Superseded;
+        }
+        let ending = app.rollout.as_ref().and_then(|rollout| rollout.ending());
+        outcomes.revisions.insert(newest, ending.unwrap_or(Outcome::Pending.into()));
+        self.put(outcomes);
+    }
+}
