@@ -111,6 +111,12 @@ impl Docker {
         self.import(stand_in.image(), instructions, archive).await
     }
 
+    pub async fn tag(&self, image: &str, name: &str) -> Result<()> {
+        let (repo, tag) = name.rsplit_once(':').context("the name needs a tag")?;
+        let request = self.client.post(format!("http://docker/images/{image}/tag"));
+        Reply::to(request.query(&[("repo", repo), ("tag", tag)])).await?.success().map(drop)
+    }
+
     /// Runs a shell script in a container, and returns what it printed.
     pub async fn exec(&self, container: &str, script: &str) -> Result<String> {
         let post = async |path: String, body| {
