@@ -179,6 +179,11 @@ impl Node {
         self.docker()?.import_stand_in(image).await
     }
 
+    /// Gives one of this node's images another name, as if that had been pushed and pulled.
+    pub async fn tag_image(&self, image: &str, name: &str) -> Result<()> {
+        self.docker()?.tag(image, name).await
+    }
+
     fn docker(&self) -> Result<&Docker> {
         self.docker.as_ref().context("only a sealed lab has containers")
     }
