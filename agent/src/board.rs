@@ -19,6 +19,13 @@ pub struct Posted {
     pub link: Option<Result<SocketAddr, String>>,
 }
 
+impl Posted {
+    /// Whether new intents can reach this agent's ledger; `None` until it has tried the hub.
+    pub fn hears_the_hub(&self) -> Option<bool> {
+        Some(self.link.as_ref()?.is_ok() && !self.health.problems.contains_key("ledger"))
+    }
+}
+
 pub struct Board(watch::Sender<Posted>);
 
 impl Board {

@@ -1,4 +1,8 @@
 //! The lock that makes one agent its cluster's writer.
+//!
+//! A writer that cannot hear the hub would hold up every deploy. It says so in the lock's value,
+//! and a peer that does hear the hub then takes the lock from it. When the hub itself is down no
+//! peer does, and the writer stays.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,7 +12,7 @@ use nomadpaas_shared::format::Stored;
 use nomadpaas_shared::names::NodeName;
 use nomadpaas_shared::tls::Pin;
 use serde::{Deserialize, Serialize};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::Agent;
 use crate::clients::ApiError;
@@ -24,13 +28,19 @@ const RENEWAL: Duration = Duration::from_secs(3);
 /// Records are fenced by the session itself, so the next writer need hardly wait.
 const LOCK_DELAY: Duration = Duration::from_secs(1);
 
+/// How long a writer must be cut off, and a peer connected, before the lock changes hands. Agents
+/// redial at least every 10 s, so a restart of the hub does not move it.
+const YIELD_AFTER: Duration = Duration::from_secs(15);
+
 const PART: &str = "lock";
 
 /// The lock's value, by which a restarted writer knows it for its own.
-#[derive(PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct Holder {
     node: NodeName,
     key: Pin,
+    #[serde(default, rename = "cutOff", skip_serializing_if = "std::ops::Not::not")]
+    is_cut_off: bool,
 }
 
 impl Stored for Holder {
@@ -46,7 +56,11 @@ pub struct Lock<'a> {
 
 impl<'a> Lock<'a> {
     pub fn new(agent: &'a Agent) -> Self {
-        let me = Holder { node: agent.identity.enrolment.node.clone(), key: agent.identity.pin() };
+        let me = Holder {
+            node: agent.identity.enrolment.node.clone(),
+            key: agent.identity.pin(),
+            is_cut_off: false,
+        };
         Self { agent, key: super::key(agent, "writer"), me, session: ArcSwapOption::empty() }
     }
 
@@ -74,10 +88,43 @@ impl<'a> Lock<'a> {
 
     async fn contend(&self, cursor: &mut Cursor) -> Result<Option<String>, ApiError> {
         let consul = &self.agent.consul;
-        if let Some(pair) = consul.watch_key(&self.key, cursor).await?
+        let mut pair = consul.watch_key(&self.key, cursor).await?;
+        while let Some(holder) = pair.as_ref().and_then(|it| Holder::decode(&it.value.0).ok())
+            && holder.is_cut_off
+            && !self.is_me(&holder)
+        {
+            let Some(session) = pair.as_ref().and_then(|it| it.session.clone()) else {
+                // The peer that ended the last writer's term gets the first try.
+                if self.agent.board.watch().borrow().hears_the_hub() == Some(false) {
+                    sleep(LOCK_DELAY * 2).await;
+                }
+                break;
+            };
+            // A wait that times out returns the same value, and must not start the count anew.
+            let changed = async {
+                loop {
+                    let next = consul.watch_key(&self.key, cursor).await?;
+                    if next.as_ref().map(|it| it.modify_index)
+                        != pair.as_ref().map(|it| it.modify_index)
+                    {
+                        return Ok::<_, ApiError>(next);
+                    }
+                }
+            };
+            pair = tokio::select! {
+            biased;
+                           next = changed => next?,
+                           () = self.stays_connected() => {
+                               tracing::warn!("taking the writer lock from {}, which cannot hear the hub", holder.node);
+                               consul.destroy_session(&session).await?;
+                               None
+                           }
+                       };
+        }
+        if let Some(pair) = pair
             && let Some(session) = pair.session
         {
-            let is_mine = Holder::decode(&pair.value.0).is_ok_and(|holder| holder == self.me);
+            let is_mine = Holder::decode(&pair.value.0).is_ok_and(|holder| self.is_me(&holder));
             return Ok((is_mine && consul.renew_session(&session).await?).then_some(session));
         }
         *cursor = Cursor::default();
@@ -90,6 +137,22 @@ impl<'a> Lock<'a> {
         // The end of a lock delay changes no key, so there is nothing to watch for.
         sleep(LOCK_DELAY / 2).await;
         Ok(None)
+    }
+
+    fn is_me(&self, holder: &Holder) -> bool {
+        (&holder.node, holder.key) == (&self.me.node, self.me.key)
+    }
+
+    /// Returns once this agent has heard the hub for [`YIELD_AFTER`] without a break.
+    async fn stays_connected(&self) {
+        let mut posted = self.agent.board.watch();
+        loop {
+            drop(posted.wait_for(|it| it.hears_the_hub() == Some(true)).await);
+            let lost = posted.wait_for(|it| it.hears_the_hub() != Some(true));
+            if timeout(YIELD_AFTER, lost).await.is_err() {
+                return;
+            }
+        }
     }
 
     /// Renews the session, and returns once this agent cannot be sure of the lock any more.
@@ -106,10 +169,17 @@ impl<'a> Lock<'a> {
         }
     }
 
+    /// Also brings the lock's value up to date with whether this agent hears the hub.
     async fn renew(&self, session: &str) -> Result<bool, ApiError> {
         let consul = &self.agent.consul;
-        let holder = async || Ok(consul.get(&self.key).await?.and_then(|pair| pair.session));
-        Ok(consul.renew_session(session).await? && holder().await?.as_deref() == Some(session))
+        if !consul.renew_session(session).await? {
+            return Ok(false);
+        }
+        let pair = consul.get(&self.key).await?.filter(|it| it.session.as_deref() == Some(session));
+        let Some(pair) = pair else { return Ok(false) };
+        let is_cut_off = self.agent.board.watch().borrow().hears_the_hub() == Some(false);
+        let value = Holder { is_cut_off, ..self.me.clone() }.encode();
+        Ok(pair.value.0 == value || consul.acquire(&self.key, session, value).await?)
     }
 
     /// Lets another agent take over at once. If this fails, the session's expiry does the same.
