@@ -23,10 +23,15 @@ const PASSED: i32 = 42;
 ///
 /// Whatever the test does before this call is done twice, so make it the first statement.
 pub fn run(test: impl AsyncFnOnce(&Lab) -> Result<()>) {
+    run_for(TEST_LIMIT, test);
+}
+
+/// [`run`], for a test that needs longer. Its entry in `.config/nextest.toml` must allow that too.
+pub fn run_for(limit: Duration, test: impl AsyncFnOnce(&Lab) -> Result<()>) {
     let name = thread::current().name().expect("a test's thread bears its name").to_owned();
     let runtime = Builder::new_current_thread().enable_all().build().expect("start a runtime");
     if Lab::is_in_seal() {
-        let outcome = runtime.block_on(run_inside(&name, test));
+        let outcome = runtime.block_on(run_inside(&name, limit, test));
         process::exit(outcome.inspect_err(|error| eprintln!("\n{error:?}")).map_or(1, |()| PASSED));
     }
     let args = [&name, "--exact", "--include-ignored", "--nocapture", "--quiet"];
@@ -35,13 +40,17 @@ pub fn run(test: impl AsyncFnOnce(&Lab) -> Result<()>) {
     assert_eq!(status.code(), Some(PASSED), "the test failed in its lab, as printed above");
 }
 
-async fn run_inside(name: &str, test: impl AsyncFnOnce(&Lab) -> Result<()>) -> Result<()> {
+async fn run_inside(
+    name: &str,
+    limit: Duration,
+    test: impl AsyncFnOnce(&Lab) -> Result<()>,
+) -> Result<()> {
     let lab = Lab::sealed().await?;
     let outcome = tokio::select! {
         outcome = AssertUnwindSafe(test(&lab)).catch_unwind() => {
             outcome.unwrap_or_else(|_| Err(anyhow!("the test panicked, as printed above the logs")))
         }
-        () = sleep(TEST_LIMIT) => Err(anyhow!("the test took more than {TEST_LIMIT:?}")),
+        () = sleep(limit) => Err(anyhow!("the test took more than {limit:?}")),
         () = released() => bail!("the test was interrupted"),
     };
     if outcome.is_err() {

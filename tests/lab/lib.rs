@@ -38,7 +38,7 @@ pub use authority::{Authority, TlsFiles};
 pub use backend::{Backend, Registration};
 pub use cluster::{Cluster, ClusterSpec};
 pub use daemon::Daemon;
-pub use harness::run;
+pub use harness::{run, run_for};
 pub use hub::Hub;
 pub use lab::Lab;
 pub use load::under_load;

@@ -7,4 +7,5 @@ mod moves;
 mod revisions;
 mod routes;
 mod secrets;
+mod under_load;
 mod workloads;

@@ -136,6 +136,7 @@ impl Host {
     /// Writes a file in the host's folder and returns its path.
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> Result<PathBuf> {
         let path = self.dir.join(name);
+        path.parent().map_or(Ok(()), fs::create_dir_all)?;
         fs::write(&path, content).with_context(|| format!("write {}", path.display()))?;
         Ok(path)
     }
