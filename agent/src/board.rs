@@ -6,7 +6,7 @@ use std::mem;
 use std::net::SocketAddr;
 
 use nomadpaas_shared::model::capacity::Capacity;
-use nomadpaas_shared::model::status::{Health, RefusedService, Status, Subject};
+use nomadpaas_shared::model::status::{Health, RefusedService, Status, Subject, UnmanagedHost};
 use tokio::sync::watch;
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -66,6 +66,7 @@ impl Board {
     pub fn set_writer(&self, writer: bool) {
         self.0.send_modify(|posted| {
             posted.health.writer = writer;
+            posted.health.unmanaged_hosts.clear();
             posted.statuses.retain(|subject, _| !matches!(subject, Subject::Object(_)));
         });
     }
@@ -110,6 +111,12 @@ impl Board {
 
     pub fn set_capacity(&self, capacity: Option<Capacity>) {
         self.0.send_if_modified(|it| mem::replace(&mut it.health.capacity, capacity) != capacity);
+    }
+
+    pub fn set_unmanaged_hosts(&self, hosts: Vec<UnmanagedHost>) {
+        self.0.send_if_modified(|it| {
+            mem::replace(&mut it.health.unmanaged_hosts, hosts) != it.health.unmanaged_hosts
+        });
     }
 
     /// Replaces every status of routes.

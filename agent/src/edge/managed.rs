@@ -2,10 +2,10 @@
 //! get their backends when the catalog does.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use nomadpaas_shared::edge::{Chain, Route};
+use nomadpaas_shared::edge::{Chain, Options, Route, Tunnel, traefik};
 use nomadpaas_shared::model::Version;
 use nomadpaas_shared::model::app::PathMatch;
 use nomadpaas_shared::model::intent::AppIntent;
@@ -15,15 +15,19 @@ use nomadpaas_shared::translate;
 
 use super::catalog::Catalog;
 use super::mesh;
+use super::outgoing::{Outgoing, ServicesByRule};
+use super::starting::Rules;
 use crate::firewall::Tenure;
 use crate::intents::Intents;
 use crate::mesh::Identity;
 use crate::site::Adjustments;
 
-#[derive(Default)]
 pub struct Managed {
     /// Those with an ingress, by id.
     apps: Vec<App>,
+    /// Each service with the rule that its app claims, and that a newer app has.
+    outranked: Vec<(ServiceName, String)>,
+    has_traefik: bool,
 }
 
 struct App {
@@ -41,17 +45,26 @@ struct Wire {
     may_be_idle: bool,
     /// The proxy is to call the service's sidecars.
     is_meshed: bool,
+    rule: String,
+    /// The route is new, and nothing has served it yet.
+    is_starting: bool,
+    /// The service that gets the requests until this one is ready for them.
+    outgoing: Option<String>,
 }
 
-/// Who has each host and path.
-type Owners<'a> = BTreeMap<(&'a HostPattern, &'a PathMatch), &'a AppId>;
+/// Who has each host and path, and who wants one that is taken.
+#[derive(Default)]
+struct Owners<'a> {
+    apps: BTreeMap<(&'a HostPattern, &'a PathMatch), &'a AppId>,
+    outranked: Vec<(ServiceName, String)>,
+}
 
 impl Managed {
     pub fn new(intents: &Intents, has_traefik: bool) -> Self {
         // A restored hub can give an address away twice. The newer app then has it.
         let mut running: Vec<_> = intents.running().collect();
         running.sort_by_key(|(version, app, _)| Reverse((*version, &app.id)));
-        let (mut apps, mut chains, mut owners) = (Vec::new(), BTreeMap::new(), Owners::new());
+        let (mut apps, mut chains, mut owners) = (Vec::new(), BTreeMap::new(), Owners::default());
         for (version, app, tenant) in running {
             let chain = chains
                 .entry((&app.id.tenant, &app.id.env))
@@ -61,7 +74,52 @@ impl Managed {
         }
         apps.retain(|app| !app.wires.is_empty() || app.flaw.is_some());
         apps.sort_by(|a, b| a.id.cmp(&b.id));
-        Self { apps }
+        Self { apps, outranked: owners.outranked, has_traefik }
+    }
+
+    /// Marks the routes that `earlier` did not have, or that were still starting there.
+    pub fn mark_starting_since(&mut self, earlier: &Self) {
+        let started = earlier.wires().filter(|it| !it.is_starting);
+        let started: HashSet<_> = started.map(|it| &it.rule).collect();
+        self.mark(|rule| !started.contains(rule));
+    }
+
+    pub fn mark_starting(&mut self, rules: &Rules) {
+        self.mark(|rule| rules.0.contains(rule));
+    }
+
+    fn mark(&mut self, is_starting: impl Fn(&String) -> bool) {
+        for wire in self.apps.iter_mut().flat_map(|app| &mut app.wires) {
+            wire.is_starting = !wire.may_be_idle && is_starting(&wire.rule);
+        }
+    }
+
+    /// The routes that have been served, as of the last [`Self::routes`].
+    pub fn started(&self) -> impl Iterator<Item = &Route> {
+        self.wires().filter(|it| !it.is_starting).map(|it| &*it.route)
+    }
+
+    /// Takes each starting route out of `routes` if its requests have somewhere else to go: to
+    /// another route, or to a host that `is_served_elsewhere`.
+    pub fn leave_out_waiting(
+        &self,
+        routes: &mut Vec<Arc<Route>>,
+        is_served_elsewhere: impl Fn(&HostPattern) -> bool,
+    ) -> Rules {
+        let waiting =
+            self.wires().filter(|it| it.is_starting).filter(|Wire { route: new, .. }| {
+                is_served_elsewhere(&new.host)
+                    || (self.started())
+                        .any(|it| it.host.covers(&new.host) && it.path.matches(new.path.path()))
+            });
+        let (names, rules): (HashSet<_>, _) =
+            waiting.map(|it| (&it.route.name, it.rule.clone())).unzip();
+        routes.retain(|route| !names.contains(&route.name));
+        Rules(rules)
+    }
+
+    fn wires(&self) -> impl Iterator<Item = &Wire> {
+        self.apps.iter().flat_map(|app| &app.wires)
     }
 
     /// A route whose backends are as they were keeps its allocation. `None` if one leads into the
@@ -72,13 +130,16 @@ impl Managed {
         identity: &Identity,
         tenure: Option<&Tenure>,
     ) -> Option<Vec<Arc<Route>>> {
-        let mut routes = Vec::with_capacity(self.apps.len());
+        let (mut routes, by_rule) =
+            (Vec::with_capacity(self.apps.len()), ServicesByRule::new(catalog));
         for App { id, wires, .. } in &mut self.apps {
+            let env = id.env_id();
             let vet = |backends| match tenure {
-                Some(tenure) => tenure.vet(&id.env_id(), backends),
+                Some(tenure) => tenure.vet(&env, backends),
                 None => backends,
             };
-            for Wire { route, service, is_meshed, .. } in wires {
+            for wire in wires {
+                let Wire { route, service, is_meshed, rule, is_starting, .. } = wire;
                 let backends = vet(catalog.backends(service.as_str()));
                 if route.backends != backends {
                     Arc::make_mut(route).backends = backends;
@@ -90,7 +151,34 @@ impl Managed {
                         Arc::make_mut(route).tunnel = Some(tunnel.into());
                     }
                 }
-                routes.push(Arc::clone(route));
+                // An app that still claims the route will not stop, so it yields to any instance.
+                let has_instances = !route.tunnelled_backends().is_empty();
+                let stays = |other: &str| {
+                    has_instances
+                        && self.outranked.iter().any(|it| (it.0.as_str(), &it.1) == (other, &*rule))
+                };
+                let outgoing = by_rule.outgoing(&env, rule, service.as_str(), stays);
+                *is_starting &= !has_instances && outgoing.is_none();
+                let Some(Outgoing { service, backends, protocol }) = outgoing else {
+                    routes.push(Arc::clone(route));
+                    wire.outgoing = None;
+                    continue;
+                };
+                let has_sidecar = catalog.services.contains_key(&*translate::sidecar_of(service));
+                let tunnel = mesh::tunnel(service, catalog, identity)
+                    .filter(|_| self.has_traefik && has_sidecar);
+                routes.push(Arc::new(Route {
+                    backends: vet(backends),
+                    tunnel: tunnel.map(|it| Tunnel { backends: vet(it.backends), ..it }.into()),
+                    options: Options {
+                        strip_prefix: protocol.strip_prefix,
+                        grpc: protocol.grpc,
+                        health_check: None,
+                        ..route.options.clone()
+                    },
+                    ..Route::clone(route)
+                }));
+                wire.outgoing = Some(service.to_owned());
             }
         }
         Some(routes)
@@ -118,7 +206,10 @@ impl App {
             for (index, ingress) in component.ingresses.iter().enumerate() {
                 let route = Route::of_ingress((&app.id, component, index), chain, Arc::default());
                 let (Some(route), Some(host)) = (route, &ingress.host) else { continue };
-                if **owners.entry((host, &ingress.path)).or_insert(&app.id) != app.id {
+                let service = translate::backend(&app.id, component, ingress);
+                let rule = traefik::rule(host, &ingress.path);
+                if **owners.apps.entry((host, &ingress.path)).or_insert(&app.id) != app.id {
+                    owners.outranked.push((service, rule));
                     flaw = Some(trouble(Phase::Failed, &route, "is served by a newer app"));
                     continue;
                 }
@@ -127,9 +218,16 @@ impl App {
                     let what = "names a certResolver, which Caddy does not have; use `tls: true`";
                     flaw.get_or_insert_with(|| trouble(Phase::Degraded, &route, what));
                 }
-                let service = translate::backend(&app.id, component, ingress);
                 let is_meshed = has_traefik && crate::mesh::covers(component, ingress);
-                wires.push(Wire { route: Arc::new(route), service, may_be_idle, is_meshed });
+                wires.push(Wire {
+                    route: Arc::new(route),
+                    service,
+                    may_be_idle,
+                    is_meshed,
+                    rule,
+                    is_starting: false,
+                    outgoing: None,
+                });
             }
         }
         Self { id: app.id.clone(), version, wires: wires.into(), flaw: flaw.map(Box::new) }
@@ -148,7 +246,16 @@ impl App {
             (None, Some(wire)) => {
                 trouble(Phase::Progressing, &wire.route, "has no passing instance")
             }
-            (None, None) => Condition::new(Phase::Healthy, "routed"),
+            (None, None) => {
+                match self.wires.iter().find_map(|it| Some((it, it.outgoing.as_ref()?))) {
+                    Some((wire, old)) => trouble(
+                        Phase::Progressing,
+                        &wire.route,
+                        &format!("is still served by {old}"),
+                    ),
+                    None => Condition::new(Phase::Healthy, "routed"),
+                }
+            }
         }
     }
 }
@@ -156,6 +263,9 @@ impl App {
 fn trouble(phase: Phase, route: &Route, what: &str) -> Condition {
     Condition::new(phase, format!("{}{} {what}", route.host, route.path.path()))
 }
+
+#[cfg(test)]
+mod handover_tests;
 
 #[cfg(test)]
 mod tests {

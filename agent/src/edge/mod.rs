@@ -6,6 +6,8 @@ pub mod certificates;
 mod file;
 mod managed;
 mod mesh;
+mod outgoing;
+mod starting;
 mod table;
 mod traefik;
 pub mod unmanaged;
@@ -20,6 +22,7 @@ use futures_util::future::OptionFuture;
 use managed::Managed;
 use nomadpaas_daemon::watchdog;
 use nomadpaas_shared::model::status::{Condition, Phase};
+use starting::{Rules, WaitingFile};
 use table::Table;
 use tokio::sync::Notify;
 use tokio::time::timeout;
@@ -79,8 +82,11 @@ struct Edge<'a> {
     agent: &'a Agent,
     /// What `managed` was made from.
     intents: Weak<Intents>,
-    managed: Managed,
+    managed: Option<Managed>,
     unmanaged: Unmanaged,
+    /// The new routes that were last left out, because something else still serves their requests.
+    waiting: Rules,
+    waiting_file: WaitingFile,
     traefik: Option<Traefik<'a>>,
     caddy: Option<Caddy<'a>>,
 }
@@ -91,8 +97,10 @@ impl<'a> Edge<'a> {
         Self {
             agent,
             intents: Weak::new(),
-            managed: Managed::default(),
+            managed: None,
             unmanaged: Unmanaged::new(config.live.load().traefik_version),
+            waiting: Rules::default(),
+            waiting_file: WaitingFile::open(&config.data_dir),
             traefik: config.traefik_file.as_ref().map(|it| Traefik::new(it, Arc::clone(disturbed))),
             caddy: config.caddy.as_ref().map(|admin| Caddy::new(admin, node)),
         }
@@ -107,20 +115,30 @@ impl<'a> Edge<'a> {
         let certificates = agent.certificates.load();
         let served = certificates.served.clone()?;
         if !self.intents.ptr_eq(&Arc::downgrade(&intents)) {
-            self.managed = Managed::new(&intents, self.traefik.is_some());
+            let mut managed = Managed::new(&intents, self.traefik.is_some());
+            match &self.managed {
+                Some(earlier) => managed.mark_starting_since(earlier),
+                None => managed.mark_starting(&self.waiting_file.saved),
+            }
+            self.managed = Some(managed);
             self.intents = Arc::downgrade(&intents);
         }
         let (identity, tenure) = (agent.mesh.identity.load(), agent.tenure.load());
-        let mut table = Table {
-            routes: self.managed.routes(catalog, &identity, Option::as_ref(&tenure))?,
-            domains: intents.tenants().map(|tenant| tenant.domain.clone()).collect(),
-            certificates: served,
-        };
+        let managed = self.managed.as_mut()?;
+        let routes = managed.routes(catalog, &identity, Option::as_ref(&tenure))?;
+        let mut table = Table { routes, certificates: served, ..Table::default() };
         if let Some(responder) = certificates.responder {
             table.answer_challenges(responder);
         }
-        let tenants = Tenants::new(intents.tenants().map(|it| &it.name), &table.domains);
+        let names = intents.tenants().map(|it| &it.name);
+        let tenants = Tenants::new(names, managed.started().map(|it| &it.host));
         let Routing { dynamic, routes, mut refusals } = self.unmanaged.update(catalog, tenants);
+        let is_contested = self.unmanaged.may_serve();
+        self.waiting = managed.leave_out_waiting(&mut table.routes, &is_contested);
+        let whole =
+            managed.started().filter(|it| it.path.is_whole_host() && is_contested(&it.host));
+        table.reserved = whole.map(|it| it.host.clone()).collect();
+        drop(is_contested);
         table.routes.extend(routes.into_iter().map(Arc::new));
 
         if let Some(caddy) = &mut self.caddy {
@@ -142,11 +160,14 @@ impl<'a> Edge<'a> {
             OptionFuture::from(self.traefik.as_mut().map(Traefik::enforce)),
             OptionFuture::from(self.caddy.as_ref().map(Caddy::enforce)),
         );
+        if let Err(error) = self.waiting_file.save(&self.waiting).await {
+            tracing::debug!("cannot remember the routes that wait: {error:#}");
+        }
         traefik.into_iter().chain(caddy).collect()
     }
 
     fn report(&self, failure: Option<&str>) {
-        let mut statuses = self.managed.statuses();
+        let mut statuses = self.managed.as_ref().map(Managed::statuses).unwrap_or_default();
         if let Some(failure) = failure {
             for status in statuses.values_mut() {
                 status.condition = Condition::new(Phase::Degraded, failure);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use nomadpaas_shared::edge::{Options, Route};
 use nomadpaas_shared::model::app::PathMatch;
-use nomadpaas_shared::names::{HostPattern, Hostname};
+use nomadpaas_shared::names::HostPattern;
 
 use super::certificates::Certificate;
 
@@ -14,8 +14,8 @@ use super::certificates::Certificate;
 pub struct Table {
     /// The tenants' routes, then those from service meta.
     pub routes: Vec<Arc<Route>>,
-    /// The tenants' domains, under which nobody else gets a request.
-    pub domains: BTreeSet<Hostname>,
+    /// Hosts on which a request that no tenant's route takes gets 404, and goes to nobody else.
+    pub reserved: BTreeSet<HostPattern>,
     pub certificates: Vec<Arc<Certificate>>,
 }
 

@@ -38,7 +38,7 @@ impl<'a> Traefik<'a> {
 
     /// `tagged` is what the tags of unmanaged services define.
     pub fn render(&mut self, table: Table, mut tagged: Dynamic) {
-        tagged.reserve(&table.domains);
+        tagged.reserve(&table.reserved);
         self.has_keys =
             !table.certificates.is_empty() || table.routes.iter().any(|it| it.peer().is_some());
         if !table.certificates.is_empty() {

@@ -2,6 +2,7 @@
 
 mod apply;
 pub mod cause;
+mod handover;
 mod health;
 mod observe;
 mod plan;
@@ -11,6 +12,7 @@ mod record;
 mod volumes;
 
 use apply::Applier;
+use handover::Handover;
 use nomadpaas_shared::model::Version;
 use nomadpaas_shared::model::app::Component;
 use nomadpaas_shared::model::intent::{AppIntent, Cause, ObjectKey};
@@ -127,6 +129,7 @@ async fn converge(
     };
 
     let mut decisions = planner.plan();
+    Handover { app, components, seen: &seen }.defer(agent, &mut decisions).await?;
     let has_failed = decisions
         .iter()
         .any(|it| it.condition.phase == Phase::Failed && planner.has_failed(&it.job));

@@ -70,6 +70,7 @@ pub async fn serve(records: &Records<'_>) -> Infallible {
         biased;
         never = watchdog::watch("budget", gate.keep_time()) => never,
         never = crate::capacity::report(agent) => never,
+        never = crate::edge::unmanaged::report(agent) => never,
         never = follow_nomad(agent, wake) => never,
         never = work(records, &gate, woken) => never,
         never = certificates::order(records) => never,

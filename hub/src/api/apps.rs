@@ -97,6 +97,7 @@ pub(super) async fn submit(
     manner: Manner,
     deploy: impl Fn(&mut Draft, &Outlook) -> Result<Deployed>,
 ) -> Result<(StatusCode, Json<Deployment>)> {
+    let before = hub.state.world();
     let (outlook, dry_run) = (hub.outlook(), manner == Manner::DryRun);
     let deploy = |draft: &mut Draft| {
         let deployed = deploy(draft, &outlook)?;
@@ -106,11 +107,12 @@ pub(super) async fn submit(
         }
         Ok((deployed, World::clone(draft)))
     };
-    let (status, (Deployed { app, changed, warnings }, world)) = if dry_run {
+    let (status, (Deployed { app, changed, mut warnings }, world)) = if dry_run {
         (StatusCode::OK, hub.state.preview(deploy)?)
     } else {
         (StatusCode::ACCEPTED, hub.state.change(actor, deploy).await?)
     };
+    warnings.extend(hub.fleet.view(&world, |view| view.takeovers(&before, &app)));
     let placement = world.placement(&app).settled();
     let submitted = placement.clusters().into_iter().flat_map(|cluster| {
         let names = placement.share(cluster).into_iter().map(|part| part.component.name.clone());

@@ -9,6 +9,7 @@ mod presence;
 mod resources;
 mod session;
 mod skew;
+mod takeover;
 mod tap;
 mod view;
 

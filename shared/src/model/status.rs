@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 use super::Version;
 use super::capacity::Capacity;
 use super::intent::ObjectKey;
-use crate::names::{AppId, ComponentName};
+use crate::names::{AppId, ComponentName, HostPattern};
 
 /// How far something is from what was asked. The order runs from best to worst, so the phase of a
 /// whole is the greatest of its parts'.
@@ -160,6 +160,16 @@ pub struct Health {
     /// Faults of other people's services, and so not among the agent's problems.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub refused_services: Vec<RefusedService>,
+    /// Only the writer lists them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unmanaged_hosts: Vec<UnmanagedHost>,
+}
+
+/// A host that a service asks for which the platform does not manage.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct UnmanagedHost {
+    pub host: HostPattern,
+    pub service: String,
 }
 
 /// A service that the platform does not manage, and that the edge leaves out in whole or in part.

@@ -32,6 +32,22 @@ impl HostPattern {
         }
     }
 
+    /// The wildcard that covers an exact host.
+    pub fn wildcard(&self) -> Option<Self> {
+        let Self::Exact(host) = self else { return None };
+        host.as_str().split_once('.')?.1.parse().ok().map(Self::Wildcard)
+    }
+
+    /// A regular expression for its hosts, with no anchors. Of the characters in a host name, only
+    /// the dot needs escaping.
+    pub fn regex(&self) -> String {
+        let base = self.base().as_str().replace('.', r"\.");
+        match self {
+            Self::Exact(_) => base,
+            Self::Wildcard(_) => format!(r"[^.]+\.{base}"),
+        }
+    }
+
     pub fn overlaps(&self, other: &Self) -> bool {
         self.covers(other) || other.covers(self)
     }

@@ -40,16 +40,11 @@ fn ensure_unmanaged(reply: Reply) -> Result<()> {
     Ok(())
 }
 
-/// The app has no TLS, so the tenant's catch-all must answer there, as for hosts with no app.
+/// The app has no TLS, so no other router may answer for its host there either.
 async fn tenant_keeps_its_hosts(node: &Node) -> Result<()> {
     SHOP.is_served(node).await?;
-    for reply in [
-        node.get("unused.acme.example", "/").await?,
-        get_secure(node, &SHOP.host()).await?,
-        get_secure(node, "acme.example").await?,
-    ] {
-        ensure!(reply.status == 404, "{reply:?}");
-    }
+    let reply = get_secure(node, &SHOP.host()).await?;
+    ensure!(reply.status == 404, "{reply:?}");
     Ok(())
 }
 
@@ -94,7 +89,9 @@ fn no_rule_priority_or_meta_takes_a_tenants_host() {
         registrar.register("by-meta", json!({"Service": "by-meta", "Meta": meta})).await?;
         registrar.settle(&[node.traefik_api()]).await?;
         tenant_keeps_its_hosts(node).await?;
-        ensure_unmanaged(node.get("other.test", "/").await?)?;
+        for unclaimed in ["other.test", "unused.acme.example"] {
+            ensure_unmanaged(node.get(unclaimed, "/").await?)?;
+        }
 
         for (service, _) in REFUSED {
             await_refusal(&hub, &aws, service).await?;

@@ -49,6 +49,38 @@ pub struct LiveJob {
 #[serde(default, rename_all = "PascalCase")]
 pub struct Group {
     pub count: u32,
+    #[serde(deserialize_with = "or_default")]
+    pub services: Vec<GroupService>,
+    #[serde(deserialize_with = "or_default")]
+    pub networks: Vec<GroupNetwork>,
+    #[serde(deserialize_with = "or_default")]
+    pub volumes: BTreeMap<String, GroupVolume>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct GroupService {
+    #[serde(deserialize_with = "or_default")]
+    tags: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct GroupNetwork {
+    #[serde(deserialize_with = "or_default")]
+    reserved_ports: Vec<StaticPort>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct StaticPort {
+    value: u16,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct GroupVolume {
+    source: String,
 }
 
 impl JobStub {
@@ -92,6 +124,21 @@ impl LiveJob {
 
     pub fn count(&self) -> u32 {
         self.task_groups.first().map_or(0, |group| group.count)
+    }
+
+    /// The tags of each of its services.
+    pub fn tags(&self) -> impl Iterator<Item = &[String]> {
+        self.task_groups.iter().flat_map(|it| &it.services).map(|it| &it.tags[..])
+    }
+
+    /// The names of its host volumes, and the IDs of its CSI volumes.
+    pub fn volumes(&self) -> impl Iterator<Item = &str> {
+        self.task_groups.iter().flat_map(|it| it.volumes.values()).map(|it| &*it.source)
+    }
+
+    pub fn static_ports(&self) -> impl Iterator<Item = u16> {
+        let networks = self.task_groups.iter().flat_map(|it| &it.networks);
+        networks.flat_map(|it| &it.reserved_ports).map(|it| it.value)
     }
 }
 

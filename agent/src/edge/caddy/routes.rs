@@ -9,7 +9,7 @@ use std::time::Duration;
 use nomadpaas_shared::edge::{Chain, HealthCheck, Route};
 use nomadpaas_shared::model::app::{PathMatch, UrlPath};
 use nomadpaas_shared::model::chain::SecurityHeaders;
-use nomadpaas_shared::names::{HostPattern, Hostname, NodeName};
+use nomadpaas_shared::names::{HostPattern, NodeName};
 use serde::Serialize;
 
 use crate::edge::table::Table;
@@ -111,7 +111,7 @@ enum Transport {
 struct Nanos(u128);
 
 /// Caddy takes the first route that matches. So the tenants' come first, best first, then a 404
-/// for the rest of their domains, and only then anyone else's.
+/// for the rest of their hosts, and only then anyone else's.
 pub fn routes<'a>(
     table: &'a Table,
     others: &'a [Route],
@@ -124,7 +124,7 @@ pub fn routes<'a>(
     };
     let (owned, unowned): (Vec<_>, _) =
         table.routes.iter().map(|it| &**it).chain(others).partition(|it| it.chain.is_some());
-    ranked(owned).chain(table.domains.iter().map(reserve)).chain(ranked(unowned)).collect()
+    ranked(owned).chain(table.reserved.iter().map(reserve)).chain(ranked(unowned)).collect()
 }
 
 /// The route as the server with or without `tls` has it, if it does.
@@ -213,8 +213,8 @@ fn headers(route: &Route, node: &NodeName) -> Handler<'static> {
     Handler::Headers { request, response }
 }
 
-fn reserve(domain: &Hostname) -> CaddyRoute<'_> {
-    let pattern = Pattern { pattern: format!(r"(?i)^(.+\.)?\Q{domain}\E\.?$") };
+fn reserve(host: &HostPattern) -> CaddyRoute<'_> {
+    let pattern = Pattern { pattern: format!(r"(?i)^{}\.?$", host.regex()) };
     let matcher =
         Matcher { vars_regexp: [("{http.request.host}", pattern)].into(), ..Matcher::default() };
     CaddyRoute { r#match: [matcher], handle: vec![answer(404)] }

@@ -37,7 +37,7 @@ pub struct Instance {
     /// `None` if what was registered is neither an IP address nor a host name.
     pub host: Option<Host>,
     pub port: u16,
-    /// In the order registered. Dropped for the platform's own jobs, whose routes come from intents.
+    /// In the order registered. Of the platform's own jobs, only those that name their routes.
     pub tags: Arc<[String]>,
     pub meta: Arc<BTreeMap<String, String>>,
     /// Higher for an instance that was registered or changed later.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 use std::sync::Arc;
 
-use nomadpaas_shared::edge::traefik::MANAGED_TAG;
+use nomadpaas_shared::edge::traefik::{MANAGED_TAG, tagged};
 use nomadpaas_shared::names::ServiceName;
 
 use super::{Catalog, Health, Host, Instance, Service};
@@ -183,13 +183,15 @@ impl Model {
     }
 }
 
-/// A managed service's tags repeat its intent, and are most of what Consul says of it.
+/// A managed service's tags are most of what Consul says of it, and its intent has the same. Only
+/// those are kept that say which routes an instance was made for.
 pub fn slim(mut instances: Vec<(String, Registration)>) -> Vec<(String, Registration)> {
     for (_, registration) in &mut instances {
         if ServiceName::is_managed(&registration.service)
             && registration.tags.iter().any(|tag| tag == MANAGED_TAG)
         {
-            registration.tags = Arc::default();
+            let needed = registration.tags.iter().filter(|tag| tagged::is_needed(tag));
+            registration.tags = needed.cloned().collect();
         }
     }
     instances

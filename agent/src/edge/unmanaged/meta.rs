@@ -11,7 +11,6 @@ use nomadpaas_shared::model::app::PathMatch;
 use nomadpaas_shared::names::HostPattern;
 
 use super::provider::is_sidecar;
-use super::tenants::Tenants;
 use super::{duration, names};
 use crate::edge::catalog::{Health, Service};
 
@@ -19,7 +18,7 @@ use crate::edge::catalog::{Health, Service};
 const PROBE_TIMES: RangeInclusive<f64> = 0.1..=86_400.0;
 
 /// A route for each host, as the newest healthy instance describes it, or else the newest.
-pub fn routes(service: &Service, tenants: &Tenants) -> Result<Vec<Route>> {
+pub fn routes(service: &Service) -> Result<Vec<Route>> {
     let instances =
         service.instances.iter().filter(|it| !is_sidecar(it) && it.meta.contains_key("domain"));
     let newest =
@@ -40,19 +39,15 @@ pub fn routes(service: &Service, tenants: &Tenants) -> Result<Vec<Route>> {
         chain: None,
         tunnel: None,
     };
-    Ok(hosts(&meta["domain"], tenants).context("meta domain")?.into_iter().map(route).collect())
+    Ok(hosts(&meta["domain"]).context("meta domain")?.into_iter().map(route).collect())
 }
 
 pub fn whole_host() -> PathMatch {
     PathMatch::Prefix("/".parse().expect("it is a path"))
 }
 
-fn hosts(list: &str, tenants: &Tenants) -> Result<BTreeSet<HostPattern>> {
-    let host = |text: &str| {
-        let host: HostPattern = text.trim().parse()?;
-        tenants.ensure_free(host.base().as_str()).map(|()| host)
-    };
-    list.split(',').map(host).collect()
+fn hosts(list: &str) -> Result<BTreeSet<HostPattern>> {
+    list.split(',').map(|host| Ok(host.trim().parse()?)).collect()
 }
 
 /// `None` unless the meta says something of it.

@@ -6,6 +6,7 @@
 
 mod definition;
 mod duration;
+mod hosts;
 mod labels;
 mod merge;
 mod meta;
@@ -20,14 +21,17 @@ mod tenants;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::{Arc, OnceLock};
 
+use hosts::Hosts;
+pub use hosts::report;
 use merge::{Clash, Merge};
 use names::Scope;
 use nomadpaas_shared::edge::Route;
 use nomadpaas_shared::edge::traefik::Dynamic;
 use nomadpaas_shared::model::status::RefusedService;
+use nomadpaas_shared::names::HostPattern;
 use offer::Offer;
 use portable::Translation;
 pub use schema::Release;
@@ -71,6 +75,7 @@ impl Portable {
 /// All that follows from one service alone.
 struct Known {
     source: Arc<Service>,
+    hosts: Hosts,
     offer: Offer,
     routes: Result<Vec<Route>, String>,
     private: OnceLock<Box<Offer>>,
@@ -85,8 +90,9 @@ impl Unmanaged {
 
     pub fn update(&mut self, catalog: &Catalog, tenants: Tenants) -> Routing {
         if self.tenants != tenants {
+            let has_same_names = self.tenants.names == tenants.names;
+            self.services.retain(|_, known| has_same_names && !known.offer.depends_on_hosts);
             self.tenants = tenants;
-            self.services.clear();
         }
         self.services.retain(|name, known| {
             catalog.services.get(name).is_some_and(|now| Arc::ptr_eq(now, &known.source))
@@ -97,6 +103,20 @@ impl Unmanaged {
             }
         }
         self.routing()
+    }
+
+    /// A test of whether some service may answer for a host, as of the last [`Self::update`].
+    pub fn may_serve(&self) -> impl Fn(&HostPattern) -> bool {
+        let hosts = self.services.values().map(|known| &known.hosts);
+        let is_open = hosts.clone().any(|it| it.is_open);
+        let named: HashSet<_> = hosts.flat_map(|it| &it.named).collect();
+        move |host| match host {
+            _ if is_open || named.is_empty() => is_open,
+            HostPattern::Exact(_) => {
+                named.contains(host) || host.wildcard().is_some_and(|it| named.contains(&it))
+            }
+            HostPattern::Wildcard(_) => named.iter().any(|it| host.covers(it)),
+        }
     }
 
     /// As of the last [`Self::update`].
@@ -119,8 +139,9 @@ impl Unmanaged {
     fn learn(&self, name: &str, source: &Arc<Service>) -> Known {
         Known {
             source: Arc::clone(source),
+            hosts: Hosts::of(source),
             offer: self.offer(name, source, Scope::Shared),
-            routes: meta::routes(source, &self.tenants).map_err(|fault| format!("{fault:#}")),
+            routes: meta::routes(source).map_err(|fault| format!("{fault:#}")),
             private: OnceLock::new(),
             translation: OnceLock::new(),
         }
@@ -145,6 +166,10 @@ impl Unmanaged {
                 faults.push(format!("{owner:?} defines the {key} differently, so {outcome}"));
             }
             faults.extend(known.routes.as_ref().err().cloned());
+            let claimed = known.hosts.named.iter().filter(|host| self.tenants.serve(host));
+            faults.extend(
+                claimed.map(|host| format!("{host} belongs to a tenant, whose routes come first")),
+            );
             for route in known.routes.iter().flatten() {
                 match *hosts.entry(&route.host).or_insert(name) {
                     owner if owner == name => routes.push(route.clone()),

@@ -19,6 +19,8 @@ pub struct Offer {
     pub spare: Box<[Entry]>,
     pub needs: Box<[Key]>,
     pub faults: Box<[String]>,
+    /// It has to be made again when the tenants' hosts change.
+    pub depends_on_hosts: bool,
 }
 
 pub struct Entry {
@@ -31,6 +33,9 @@ pub struct Entry {
 impl Offer {
     pub fn new(service: &str, reading: Reading, scope: Scope, tenants: &Tenants) -> Self {
         let Reading { definitions, spare, mut faults } = reading;
+        let depends_on_hosts = definitions.iter().any(|(key, value)| {
+            key.role == Role::Router && router::depends_on_hosts(value, key.protocol)
+        });
         let mut names = Names::new(service, scope, definitions.keys().cloned().collect());
         let mut encode = |definitions: Definitions| {
             let entries = definitions.into_iter().map(|(key, value)| {
@@ -39,6 +44,7 @@ impl Offer {
             entries.filter_map(|entry| entry.map_err(|fault| faults.push(fault)).ok()).collect()
         };
         Self {
+            depends_on_hosts,
             entries: encode(definitions),
             spare: encode(spare),
             needs: names.needs.into_iter().collect(),

@@ -21,22 +21,17 @@ pub fn admit(router: &mut Value, protocol: Protocol, tenants: &Tenants) -> Resul
     let written = Rule::parse(texts(&router["rule"]).next().context("it has no rule")?, protocol)?;
     let mut rule = written.repaired(syntax)?;
 
-    for host in rule.hosts().into_iter().chain(certified(router)) {
-        tenants.ensure_free(host)?;
-    }
     if protocol == Protocol::Http {
-        let has_options = texts(&router["tls"]["options"]).any(|name| name != "default");
-        let covers = |host| tenants.are_covered_by(host);
         ensure!(
-            !(has_options && rule.hosts().into_iter().any(covers)),
-            "its wildcard would give a tenant's host its TLS options"
+            !(has_tls_options(router) && rule.hosts().into_iter().any(|it| tenants.overlap(it))),
+            "it would give its TLS options to a host that belongs to a tenant"
         );
     } else if tenants.have_hosts() && shares_an_entry_point(router) {
         ensure!(
             !router["tls"].is_null(),
             "without TLS it would take the tenants' connections; give it an entry point of its own"
         );
-        if !rule.is_confined(&|host| !tenants.are_covered_by(host)) {
+        if !rule.is_confined(&|host| !tenants.overlap(host)) {
             rule = Rule::All(vec![rule, Rule::Not(Box::new(tenants.connections()))]);
         }
     }
@@ -71,8 +66,11 @@ fn shares_an_entry_point(router: &Value) -> bool {
     listens_on(router, "web") || listens_on(router, "websecure")
 }
 
-/// The names that the router asks a certificate for.
-fn certified(router: &Value) -> impl Iterator<Item = &str> {
-    let domains = router["tls"]["domains"].as_array().into_iter().flatten();
-    domains.flat_map(|domain| texts(&domain["main"]).chain(texts(&domain["sans"])))
+fn has_tls_options(router: &Value) -> bool {
+    texts(&router["tls"]["options"]).any(|name| name != "default")
+}
+
+/// Whether what [`admit`] makes of the router depends on which hosts the tenants serve.
+pub fn depends_on_hosts(router: &Value, protocol: Protocol) -> bool {
+    protocol == Protocol::Tcp || has_tls_options(router)
 }

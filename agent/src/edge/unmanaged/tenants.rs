@@ -1,32 +1,33 @@
 //! What belongs to the tenants, and so to no unmanaged service.
+//!
+//! That is the hosts which their apps serve, and not their whole domains. So an operator can create
+//! a tenant for a domain that is in use, and move its services over one at a time.
 
 use std::collections::BTreeSet;
-use std::iter;
 
-use anyhow::{Result, ensure};
-use nomadpaas_shared::names::{Hostname, TenantName};
+use nomadpaas_shared::names::{HostPattern, TenantName};
 
-use super::rule::{Rule, literal};
+use super::rule::Rule;
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Tenants {
-    names: BTreeSet<String>,
-    domains: BTreeSet<String>,
+    pub(super) names: BTreeSet<String>,
+    hosts: BTreeSet<HostPattern>,
 }
 
 impl Tenants {
     pub fn new<'a>(
         names: impl IntoIterator<Item = &'a TenantName>,
-        domains: impl IntoIterator<Item = &'a Hostname>,
+        hosts: impl IntoIterator<Item = &'a HostPattern>,
     ) -> Self {
         Self {
             names: names.into_iter().map(ToString::to_string).collect(),
-            domains: domains.into_iter().map(ToString::to_string).collect(),
+            hosts: hosts.into_iter().cloned().collect(),
         }
     }
 
     pub(super) fn have_hosts(&self) -> bool {
-        !self.domains.is_empty()
+        !self.hosts.is_empty()
     }
 
     /// Whether a tenant's own token can register a service of this name.
@@ -34,32 +35,22 @@ impl Tenants {
         service.split_once("--").is_some_and(|(tenant, _)| self.names.contains(tenant))
     }
 
-    /// Fails for a host, or a wildcard, within a tenant's domain.
-    pub(super) fn ensure_free(&self, host: &str) -> Result<()> {
-        let name = canonical(host);
-        let mut parents = iter::successors(Some(&*name), |name| Some(name.split_once('.')?.1));
-        ensure!(!parents.any(|it| self.domains.contains(it)), "{host:?} belongs to a tenant");
-        Ok(())
+    /// Whether an app serves the host, by its name or by a wildcard.
+    pub(super) fn serve(&self, host: &HostPattern) -> bool {
+        self.hosts.contains(host) || host.wildcard().is_some_and(|it| self.hosts.contains(&it))
     }
 
-    /// Whether this is a wildcard that stands for a tenant's domain, among other names.
-    pub(super) fn are_covered_by(&self, host: &str) -> bool {
-        let is_below =
-            |domain: &String, base| domain.split_once('.').is_some_and(|it| it.1 == base);
-        match canonical(host).as_str() {
-            "*" => self.have_hosts(),
-            host => (host.strip_prefix("*."))
-                .is_some_and(|base| self.domains.iter().any(|domain| is_below(domain, base))),
+    /// Whether a host or wildcard in a rule matches some host that an app serves.
+    pub(super) fn overlap(&self, host: &str) -> bool {
+        match host.trim().parse() {
+            Ok(host) => self.hosts.iter().any(|it| it.overlaps(&host)),
+            Err(_) => host.trim() == "*" && self.have_hosts(),
         }
     }
 
-    /// Matches the TLS connections that may be for a tenant: by server name, or with none given.
+    /// Matches the TLS connections that may be for an app: by server name, or with none given.
     pub(super) fn connections(&self) -> Rule {
-        let domains: Vec<_> = self.domains.iter().map(|domain| literal(domain)).collect();
-        Rule::matcher("HostSNIRegexp", format!(r"^$|(^|\.)({})\.?$", domains.join("|")))
+        let hosts: Vec<_> = self.hosts.iter().map(HostPattern::regex).collect();
+        Rule::matcher("HostSNIRegexp", format!(r"^$|^({})\.?$", hosts.join("|")))
     }
-}
-
-fn canonical(host: &str) -> String {
-    host.trim().trim_end_matches('.').to_lowercase()
 }

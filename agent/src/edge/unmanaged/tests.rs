@@ -35,7 +35,7 @@ fn catalog<const N: usize>(instances: [(&str, Instance); N]) -> Catalog {
 }
 
 fn acme() -> Tenants {
-    Tenants::new([&"acme".parse().unwrap()], [&"acme.example".parse().unwrap()])
+    Tenants::new([&"acme".parse().unwrap()], [&"shop.acme.example".parse().unwrap()])
 }
 
 fn route<const N: usize>(instances: [(&str, Instance); N]) -> Routing {
@@ -120,11 +120,11 @@ fn a_refused_service_still_lends_its_sound_middleware() {
 #[test]
 fn a_router_that_reaches_for_what_is_a_tenants_is_refused() {
     for (tags, reason) in [
-        (&["http.routers.r.rule=Host(`x`, `A.Acme.Example.`)"][..], "belongs to a tenant"),
-        (&["http.routers.r.tls.domains[0].sans=x,*.acme.example"], "belongs to a tenant"),
-        (&["http.routers.r.rule=Host(`*.example`)", "http.routers.r.tls.options=o@file"], "TLS"),
+        (
+            &["http.routers.r.rule=Host(`*.acme.example`)", "http.routers.r.tls.options=o@file"][..],
+            "TLS",
+        ),
         (&["http.routers.r.service=acme--default--shop@file"], "the platform's own"),
-        (&["tcp.routers.r.rule=HostSNI(`acme.example`)", "tcp.routers.r.tls=true"], "a tenant"),
         (&["tcp.routers.r.rule=HostSNI(`*`)"], "an entry point of its own"),
     ] {
         let routing = route([("thief", instance(1, tags))]);
@@ -137,7 +137,7 @@ fn a_router_that_reaches_for_what_is_a_tenants_is_refused() {
 fn an_open_tls_router_leaves_out_the_tenants_and_keeps_its_priority() {
     let tags = ["tcp.routers.r.rule=HostSNI(`*`)", "tcp.routers.r.tls.passthrough=true"];
     let router = &file(&route([("db", instance(1, &tags))]))["tcp"]["routers"]["tag_r"];
-    assert_eq!(router["rule"], r"HostSNI(`*`) && !HostSNIRegexp(`^$|(^|\.)(acme\.example)\.?$`)");
+    assert_eq!(router["rule"], r"HostSNI(`*`) && !HostSNIRegexp(`^$|^(shop\.acme\.example)\.?$`)");
     assert_eq!(router["priority"], -1);
 }
 
@@ -150,16 +150,32 @@ fn no_priority_reaches_the_tenants_and_a_repair_changes_none() {
 }
 
 #[test]
-fn only_a_changed_service_is_encoded_again_until_the_tenants_change() {
-    let mut catalog = catalog([("a", instance(1, &["http.routers.a.rule=Host(`acme.example`)"]))]);
-    let mut unmanaged = Unmanaged::new(Release::default());
-    let before = unmanaged.update(&catalog, Tenants::default()).dynamic.http.routers;
-    catalog.services.insert("b".into(), Arc::new(Service::new(vec![instance(2, &[])])));
-    let after = unmanaged.update(&catalog, Tenants::default()).dynamic.http.routers;
-    assert!(Arc::ptr_eq(&before["tag_a"], &after["tag_a"]));
+fn a_service_keeps_the_hosts_that_no_app_has_claimed_and_hears_of_the_others() {
+    let rule = "Host(`wiki.acme.example`) || Host(`Shop.Acme.Example`)";
+    let tags = [
+        &format!("http.routers.r.rule={rule}"),
+        "http.routers.r.tls.domains[0].sans=*.acme.example",
+    ];
+    let routing = route([("old", instance(1, &tags))]);
+    assert_eq!(file(&routing)["http"]["routers"]["tag_r"]["rule"], rule);
+    assert_eq!(
+        reasons(&routing),
+        ["old: shop.acme.example belongs to a tenant, whose routes come first"]
+    );
+}
 
-    let routers = unmanaged.update(&catalog, acme()).dynamic.http.routers;
-    assert_eq!(routers.keys().collect::<Vec<_>>(), ["tag_b"]);
+#[test]
+fn a_service_is_encoded_again_only_when_it_or_a_host_that_it_must_avoid_changes() {
+    let tcp = ["tcp.routers.t.rule=HostSNI(`shop.acme.example`)", "tcp.routers.t.tls=true"];
+    let mut catalog = catalog([("a", instance(1, &[])), ("t", instance(3, &tcp))]);
+    let mut unmanaged = Unmanaged::new(Release::default());
+    let before = unmanaged.update(&catalog, Tenants::new([&"acme".parse().unwrap()], [])).dynamic;
+    catalog.services.insert("b".into(), Arc::new(Service::new(vec![instance(2, &[])])));
+    let after = unmanaged.update(&catalog, acme()).dynamic;
+
+    assert!(Arc::ptr_eq(&before.http.routers["tag_a"], &after.http.routers["tag_a"]));
+    let is_narrowed = |it: &Dynamic| it.tcp.routers["tag_t"].get().contains("!HostSNIRegexp");
+    assert_eq!((is_narrowed(&before), is_narrowed(&after)), (false, true));
 }
 
 #[test]
@@ -168,7 +184,6 @@ fn meta_gives_each_free_host_one_route() {
         ("a", with_meta(1, &[("domain", "a.test")])),
         ("a", with_meta(2, &[("domain", "a.test"), ("health_interval", "3s")])),
         ("b", with_meta(3, &[("domain", "A.test")])),
-        ("c", with_meta(4, &[("domain", "c.acme.example")])),
         ("d", with_meta(5, &[("domain", "d.test"), ("health_timeout", "soon")])),
     ]);
     let [route] = routing.routes.as_slice() else { panic!("{:?}", routing.routes) };
@@ -176,7 +191,6 @@ fn meta_gives_each_free_host_one_route() {
     assert_eq!(route.options.health_check.as_ref().unwrap().interval.as_secs(), 3);
     let expected = [
         r#"b: meta domain: "a" has a.test"#,
-        r#"c: meta domain: "c.acme.example" belongs to a tenant"#,
         "d: meta health_timeout must be a duration from 100ms to 24h",
     ];
     assert_eq!(reasons(&routing), expected);

@@ -88,7 +88,7 @@ impl Cluster {
             stub,
             r#type: format!("{:?}", job.r#type).to_lowercase(),
             periodic: job.periodic.as_ref().map(|_| serde::de::IgnoredAny),
-            task_groups: vec![Group { count: job.count() }],
+            task_groups: vec![Group { count: job.count(), ..Group::default() }],
             shape: Some(*fingerprint),
             ..LiveJob::default()
         };

@@ -6,18 +6,20 @@
 mod mesh;
 mod middleware;
 mod router;
+pub mod tagged;
 mod tags;
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::sync::Arc;
 
+pub use router::rule;
 use serde::Serialize;
 use serde_json::value::RawValue;
 pub use tags::{MANAGED_TAG, tags};
 
-/// Routers that belong to no tenant have priorities from 1 to below this. Each tenant's catch-all
-/// has this one and its routes higher ones, so no rule of anyone else's can win a tenant's host.
+/// Routers that belong to no tenant have priorities from 1 to below this. The 404 for an app's
+/// host has this one and its routes higher ones, so no rule of anyone else's can win a tenant's host.
 pub const TENANT_PRIORITY: usize = 1_000_000;
 
 /// Definitions by name, each encoded once. Names with no `_` in them are the tenants'.

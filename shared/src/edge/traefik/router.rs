@@ -10,7 +10,7 @@ use super::middleware::{Link, Middleware, Millis};
 use super::{Dynamic, TENANT_PRIORITY, entry};
 use crate::edge::{HealthCheck, Route};
 use crate::model::app::{Label, PathMatch, UrlPath};
-use crate::names::{HostPattern, Hostname};
+use crate::names::HostPattern;
 
 /// Traefik's built-in service, for routers whose middleware does all the answering.
 const NOWHERE: &str = "noop@internal";
@@ -108,7 +108,7 @@ impl Dynamic {
         let tls = route.options.tls.as_ref();
         let router = Router {
             entry_points: if tls.is_some() { &["websecure"] } else { &["web"] },
-            rule: &rule(route),
+            rule: &rule(&route.host, &route.path),
             priority: route.rank() + if route.chain.is_some() { TENANT_PRIORITY } else { 0 },
             middlewares,
             service: name,
@@ -140,17 +140,17 @@ impl Dynamic {
         };
     }
 
-    /// Answers 404 for whatever under `domains` no tenant's route takes, wherever one of the routers
+    /// Answers 404 for whatever on `hosts` no tenant's route takes, wherever one of the routers
     /// so far could take it instead.
-    pub fn reserve<'a>(&mut self, domains: impl IntoIterator<Item = &'a Hostname>) {
+    pub fn reserve<'a>(&mut self, hosts: impl IntoIterator<Item = &'a HostPattern>) {
         // One pattern, because Traefik compiles each anew at every reload and tries each in turn.
-        let domains: Vec<_> = domains.into_iter().map(literal).collect();
-        if domains.is_empty() {
+        let hosts: Vec<_> = hosts.into_iter().map(HostPattern::regex).collect();
+        if hosts.is_empty() {
             return;
         }
         let plain = Router {
             entry_points: &[],
-            rule: &format!(r"HostRegexp(`(^|\.)({})\.?$`)", domains.join("|")),
+            rule: &format!(r"HostRegexp(`^({})\.?$`)", hosts.join("|")),
             priority: TENANT_PRIORITY,
             middlewares: vec![
                 self.middleware("nomadpaas_not-found".into(), || Middleware::NOT_FOUND),
@@ -199,10 +199,11 @@ impl Dynamic {
     }
 }
 
-fn rule(Route { host, path, .. }: &Route) -> String {
+/// The rule that matches a route's requests. Two routes are the same if their rules are.
+pub fn rule(host: &HostPattern, path: &PathMatch) -> String {
     let host = match host {
         HostPattern::Exact(host) => format!("Host(`{host}`)"),
-        HostPattern::Wildcard(base) => format!(r"HostRegexp(`^[^.]+\.{}\.?$`)", literal(base)),
+        HostPattern::Wildcard(_) => format!(r"HostRegexp(`^{}\.?$`)", host.regex()),
     };
     match (path, path.path().as_str()) {
         (PathMatch::Exact(_), path) => format!("{host} && Path(`{path}`)"),
@@ -215,11 +216,6 @@ fn rule(Route { host, path, .. }: &Route) -> String {
             format!("{host} && (Path(`{path}`) || PathPrefix(`{path}/`))")
         }
     }
-}
-
-/// The dot is the only character of a host name that means something in a regular expression.
-fn literal(host: &Hostname) -> String {
-    host.as_str().replace('.', r"\.")
 }
 
 fn service<'a>(route: &'a Route, name: &'a str) -> Service<'a> {
@@ -254,7 +250,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_domain_is_reserved_over_tls_only_where_some_router_has_tls() {
+    fn a_host_is_reserved_over_tls_only_where_some_router_has_tls() {
         for (other, expected) in [
             (json!({"entryPoints": ["mysql"], "rule": "tls"}), json!(["websecure"])),
             (json!({"entryPoints": ["admin"], "tls": {}}), json!(["admin", "websecure"])),

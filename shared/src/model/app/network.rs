@@ -120,4 +120,17 @@ impl PathMatch {
         let (Self::Prefix(path) | Self::Exact(path)) = self;
         path
     }
+
+    /// Whether it matches every path of its host.
+    pub fn is_whole_host(&self) -> bool {
+        matches!(self, Self::Prefix(path) if path.as_str() == "/")
+    }
+
+    /// Whether it matches a request for `path`. A prefix matches whole segments.
+    pub fn matches(&self, path: &UrlPath) -> bool {
+        let Self::Prefix(prefix) = self else { return self.path() == path };
+        path.as_str().strip_prefix(prefix.as_str()).is_some_and(|rest| {
+            rest.is_empty() || rest.starts_with('/') || prefix.as_str().ends_with('/')
+        })
+    }
 }

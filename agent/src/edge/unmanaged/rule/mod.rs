@@ -7,7 +7,7 @@ mod repair;
 use std::fmt;
 
 use anyhow::{Context, Result, bail, ensure};
-pub use repair::{Syntax, literal};
+pub use repair::Syntax;
 
 use super::definition::Protocol;
 

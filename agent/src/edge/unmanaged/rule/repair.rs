@@ -112,7 +112,7 @@ fn expand(template: &str, default: &str) -> Result<String> {
 }
 
 /// A regular expression that matches just this text.
-pub fn literal(text: &str) -> String {
+fn literal(text: &str) -> String {
     let escape = |it| r"\.+*?()|[]{}^$".contains(it).then_some('\\');
     text.chars().flat_map(|it| escape(it).into_iter().chain([it])).collect()
 }
