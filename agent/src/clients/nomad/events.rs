@@ -7,7 +7,7 @@ use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
 use reqwest::Method;
 use serde::Deserialize;
-use tokio::time::timeout;
+use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::io::StreamReader;
 
@@ -22,11 +22,20 @@ const QUIET: Duration = Duration::from_secs(75);
 const MAX_LINE_BYTES: usize = 16 * 1024 * 1024;
 
 /// An index in the future starts the stream at its tail.
-const TAIL: &str = "9223372036854775807";
+const TAIL: u64 = u64::MAX / 2;
+
+/// From writing a namespace to opening the stream again. The server that the stream comes from may
+/// be a follower, which learns of the namespace a little later.
+const REOPEN_DELAY: Duration = Duration::from_secs(1);
+
+type Lines = BoxStream<'static, io::Result<String>>;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 struct Batch {
+    /// 0 in a heartbeat.
+    #[serde(default)]
+    index: u64,
     #[serde(default, deserialize_with = "or_default")]
     events: Vec<Event>,
 }
@@ -47,19 +56,29 @@ impl Event {
     }
 }
 
+/// Nomad expands `namespace=*` once, when a stream opens. So this opens a new one after the agent
+/// has written a namespace, and goes on from the last event that it read.
 pub struct Events<'a> {
     nomad: &'a Nomad,
-    lines: BoxStream<'static, io::Result<String>>,
+    lines: Lines,
+    /// Of the last batch. Before there is one it is 1, which is older than any that Nomad keeps.
+    index: u64,
+    reopen_at: Option<Instant>,
 }
 
 impl Nomad {
     /// Changes to jobs and to what runs them, in every namespace, from now on.
     pub async fn events(&self) -> Result<Events<'_>> {
+        Ok(Events { nomad: self, lines: self.subscribe(TAIL).await?, index: 1, reopen_at: None })
+    }
+
+    async fn subscribe(&self, index: u64) -> Result<Lines> {
         let topics =
             ["Job", "Allocation", "Deployment", "Evaluation"].map(|topic| ("topic", topic));
         let request = self.http.endless(Method::GET, ["event", "stream"]).query(&topics);
         let request = request
-            .query(&[("namespace", "*"), ("index", TAIL)])
+            .query(&[("namespace", "*")])
+            .query(&[("index", index)])
             .query(&[("region", &self.region)]);
         let open = async {
             let bytes = self.http.success(request).await?.bytes_stream().map_err(io::Error::other);
@@ -67,8 +86,8 @@ impl Nomad {
                 StreamReader::new(bytes),
                 LinesCodec::new_with_max_length(MAX_LINE_BYTES),
             );
-            let mut events = Events { nomad: self, lines: lines.map_err(io::Error::other).boxed() };
-            events.next().await.map(|_heartbeat| events)
+            let mut lines = lines.map_err(io::Error::other).boxed();
+            self.read_batch(&mut lines).await.map(|_heartbeat| lines)
         };
         // An open stream starts with a heartbeat. A denied one is a 200 with nothing in it.
         timeout(TIMEOUT, open).await.unwrap_or_else(|_| {
@@ -76,14 +95,33 @@ impl Nomad {
             Err(self.http.error(Fault::Denied { request, reason }))
         })
     }
+
+    async fn read_batch(&self, lines: &mut Lines) -> Result<Batch> {
+        let line = timeout(QUIET, lines.next()).await.ok().flatten();
+        let line = line.unwrap_or_else(|| Err(io::Error::other("the event stream ended")));
+        serde_json::from_str(&line.map_err(|error| self.http.unreachable(&error))?)
+            .map_err(|error| self.http.error(Fault::Unreadable(error.to_string())))
+    }
 }
 
 impl Events<'_> {
     pub async fn next(&mut self) -> Result<Vec<Event>> {
-        let http = &self.nomad.http;
-        let line = timeout(QUIET, self.lines.next()).await.ok().flatten();
-        let line = line.unwrap_or_else(|| Err(io::Error::other("the event stream ended")));
-        let batch = serde_json::from_str::<Batch>(&line.map_err(|error| http.unreachable(&error))?);
-        batch.map(|it| it.events).map_err(|error| http.error(Fault::Unreadable(error.to_string())))
+        loop {
+            let due = self.reopen_at;
+            tokio::select! {
+                biased;
+                () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {
+                    (self.lines, self.reopen_at) = (self.nomad.subscribe(self.index).await?, None);
+                }
+                () = self.nomad.namespace_written.notified(), if due.is_none() => {
+                    self.reopen_at = Some(Instant::now() + REOPEN_DELAY);
+                }
+                batch = self.nomad.read_batch(&mut self.lines) => {
+                    let Batch { index, events } = batch?;
+                    self.index = self.index.max(index);
+                    return Ok(events);
+                }
+            }
+        }
     }
 }

@@ -43,7 +43,10 @@ impl Nomad {
 
     pub async fn put_namespace(&self, namespace: &Namespace) -> Result<()> {
         let request = self.request(Method::POST, &["namespace", &namespace.name]).json(namespace);
-        self.http.success(request).await.map(drop)
+        let written = self.http.success(request).await.map(drop);
+        // Even after an error, since it may be only the answer that was lost.
+        self.namespace_written.notify_one();
+        written
     }
 
     pub async fn delete_namespace(&self, name: &str) -> Result<()> {
