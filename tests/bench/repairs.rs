@@ -1,9 +1,10 @@
-//! How long a cluster takes to change writers and to undo edits, with no hub.
+//! How long a cluster takes to find that a revision has failed, and with no hub, to change writers
+//! and to undo edits.
 
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use nomadpaas_lab::{Api, ClusterSpec, Lab, WEB_IMAGES, eventually};
+use nomadpaas_lab::{Api, ClusterSpec, Hub, Lab, WEB_IMAGES, eventually};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
@@ -15,6 +16,9 @@ const POLL: Duration = Duration::from_millis(20);
 /// For a new writer to finish its first passes, and for a peer to start and stand by.
 const REST: Duration = Duration::from_secs(3);
 
+/// For a worker to start and be found healthy, after which only events and the timer wake the writer.
+const SETTLE: Duration = Duration::from_secs(10);
+
 const JOB: &str = "/job/shop--main?namespace=tenant-acme";
 const POLICY: &str = "/acl/policy/name/tenant-acme";
 
@@ -22,18 +26,27 @@ pub async fn run(lab: &Lab) -> Result<()> {
     let (hub, [aws]) = lab.fleet([ClusterSpec::new("aws").nodes(2)]).await?;
     let (nomad, consul) = (aws.nomad(), aws.consul());
     hub.api.post("/tenants", &json!({"name": "acme", "domain": "acme.example"})).await?;
-    let main = json!({"name": "main", "type": "worker", "properties": {"image": WEB_IMAGES[0]}});
-    let shop = json!({
-        "apiVersion": "core.oam.dev/v1beta1",
-        "kind": "Application",
-        "metadata": {"name": "shop"},
-        "spec": {"components": [main]},
-    });
-    hub.api.post("/tenants/acme/apps", &shop).await?;
+    let (image, reverted) = (WEB_IMAGES[0], "back on revision");
+    let absent = json!({"httpGet": {"path": "/absent", "port": 8080}});
+    let (crash_loop, missing_image, probe) = tokio::try_join!(
+        failures(&hub, "crash", json!({"image": image, "cmd": ["false"]}), reverted),
+        failures(&hub, "image", json!({"image": "127.0.0.1:1/gone:1"}), reverted),
+        failures(&hub, "probe", json!({"image": image, "readinessProbe": absent}), "404 Not Found"),
+    )?;
+
+    deploy(&hub, "shop", &json!({"image": image})).await?;
     eventually("the job is registered", async || nomad.get(JOB).await).await?;
     hub.kill().await?;
 
-    let [mut register, mut job, mut policy, mut handover, mut crash] = <[Vec<_>; 5]>::default();
+    let [mut stopped, mut register, mut job, mut policy, mut handover, mut crash] =
+        <[Vec<_>; 6]>::default();
+    // The tenant is newer than this writer's term.
+    for _ in 0..ROUNDS {
+        sleep(SETTLE).await;
+        let start = Instant::now();
+        nomad.delete(JOB).await?;
+        stopped.push(time(start, async || Ok(nomad.get(JOB).await?["Stop"] == false)).await?);
+    }
     for _ in 0..ROUNDS {
         sleep(REST).await;
         let mut edited = nomad.get(JOB).await?;
@@ -68,7 +81,11 @@ pub async fn run(lab: &Lab) -> Result<()> {
 
     println!("\n{NAME}\n  seconds                       median  slowest");
     for (name, mut times) in [
+        ("a crash loop is reverted", crash_loop),
+        ("a missing image is reverted", missing_image),
+        ("a failing probe says why", probe),
         ("a job is registered directly", register),
+        ("a stopped job is restored", stopped),
         ("an edited job is restored", job),
         ("an edited policy is restored", policy),
         ("takeover after a stop", handover),
@@ -79,6 +96,31 @@ pub async fn run(lab: &Lab) -> Result<()> {
         println!("  {name:<28}{median:>8.3}{slowest:>9.3}");
     }
     Ok(())
+}
+
+async fn deploy(hub: &Hub, name: &str, properties: &Value) -> Result<()> {
+    let app = json!({
+        "apiVersion": "core.oam.dev/v1beta1",
+        "kind": "Application",
+        "metadata": {"name": name},
+        "spec": {"components": [{"name": "main", "type": "worker", "properties": properties}]},
+    });
+    hub.api.post("/tenants/acme/apps", &app).await.map(drop)
+}
+
+/// Times a healthy app from the deploy of `broken` until its status has `sign` in it.
+async fn failures(hub: &Hub, name: &str, broken: Value, sign: &str) -> Result<Vec<Duration>> {
+    let (path, mut times) = (format!("/tenants/acme/apps/{name}"), Vec::new());
+    for _ in 0..ROUNDS {
+        deploy(hub, name, &json!({"image": WEB_IMAGES[0]})).await?;
+        time(Instant::now(), async || Ok(hub.api.get(&path).await?["phase"] == "healthy")).await?;
+        let start = Instant::now();
+        deploy(hub, name, &broken).await?;
+        let has_sign = async || Ok(hub.api.get(&path).await?["message"].to_string().contains(sign));
+        times.push(time(start, has_sign).await?);
+    }
+    hub.api.delete(&path).await?;
+    Ok(times)
 }
 
 /// The node whose session has the writer's lock; null for none.

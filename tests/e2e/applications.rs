@@ -298,7 +298,7 @@ fn each_way_to_fail_reaches_the_apps_message() {
             (
                 "check",
                 with(worker("exec serve"), "properties.readinessProbe", probe),
-                r#"the check "readiness of main" has not passed"#,
+                r#"the check "readiness of main" is failing: HTTP GET /nothing: 404"#,
             ),
             ("driver", with(worker(IDLE), "properties", process), "allowedDrivers"),
         ];

@@ -8,11 +8,15 @@
 //! | `intents/horizon/{time}` | the [`horizon`], behind which removals are forgotten |
 //! | `records/{object}` | the writer's [`Records`] of what it applied |
 //! | `revisions/{app}/{version}` | the last [`revisions`] of an app that were healthy |
+//! | `job-history/{app}` | the [`job_history`]: which revision each version of a job belongs to |
+//! | `failures/{app}` | how the last of an app's [`failures`] ended, sealed |
 //! | `site/{name}` | [`rulings`]: holds, overrides and reverts, sealed. Any agent may write these |
 //! | `budget` | the recent removals |
 //! | `certificates/{host}` | what the writer ordered for a host, sealed |
 
+pub mod failures;
 pub mod horizon;
+pub mod job_history;
 mod lock;
 pub mod mirror;
 mod records;

@@ -77,6 +77,12 @@ impl<'a> Records<'a> {
         swapped.filter(|_| asked.elapsed() < lock::TTL).ok_or(Setback::Overtaken)
     }
 
+    /// Deletes the key at `path`, and writes nothing if there is none.
+    pub async fn erase(&self, path: &str) -> Result<(), Setback> {
+        let Some(pair) = self.agent.consul.get(path).await? else { return Ok(()) };
+        self.swap(path, pair.modify_index, None).await.map(drop)
+    }
+
     /// Whether any app of the tenant may still have a job.
     pub async fn has_apps_of(&self, tenant: &TenantName) -> Result<bool, Setback> {
         let prefix = super::key(self.agent, format_args!("records/app/{tenant}/"));

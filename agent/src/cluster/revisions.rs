@@ -33,7 +33,7 @@ impl<'a> Revisions<'a> {
     }
 
     /// Whether this content, or a later one, has been healthy.
-    fn reach(&self, content: Generation) -> bool {
+    pub fn reach(&self, content: Generation) -> bool {
         self.versions.first().is_some_and(|newest| newest.content >= content)
     }
 

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 
 use chrono::DateTime;
 use nomadpaas_shared::api::instances::{Instance, InstanceId, InstanceState, TaskView};
@@ -9,7 +10,10 @@ use nomadpaas_shared::names::{AppId, ClusterName, ComponentName};
 use nomadpaas_shared::wire::{Answer, Declined, Pick};
 
 use super::App;
-use crate::clients::nomad::{Allocation, JobStub};
+use crate::clients::nomad::{Allocation, AllocationDetail, JobStub};
+use crate::cluster::failures::{FailedInstance, LastFailure};
+use crate::cluster::job_history::JobHistory;
+use crate::jobs::cause;
 
 /// Nomad keeps hours of a cron-task's finished runs, and each costs a call.
 const FINISHED_RUNS: usize = 5;
@@ -56,9 +60,48 @@ impl App<'_> {
         }
     }
 
+    /// The instances that are kept of the last failed revision. Nomad's own can be listed and read
+    /// while Consul is away, so that is no error here.
+    pub(super) async fn kept(&self, pick: &Pick) -> Vec<FailedInstance> {
+        let last = LastFailure::read(self.agent, &self.id, self.tenant).await.ok();
+        let all = last.and_then(|it| it.failure).into_iter().flat_map(|it| it.instances);
+        let picked = all.filter(|FailedInstance { view, .. }| {
+            pick.component.as_ref().is_none_or(|it| *it == view.component)
+                && pick.instance.as_ref().is_none_or(|id| view.id.starts_with(id.as_str()))
+        });
+        picked.collect()
+    }
+
     pub(super) async fn views(&self, pick: &Pick) -> Answer<Vec<Instance>> {
-        let found = self.instances(pick).await?.into_iter().take(MAX_LISTED);
-        Ok(found.map(|it| it.view(&self.agent.identity.enrolment.cluster)).collect())
+        let found = self.instances(pick).await?;
+        let (history, kept) = tokio::join!(JobHistory::read(self.agent, &self.id), self.kept(pick));
+        let (history, _) = history.unwrap_or_default();
+        let (mut details, mut views) = (BTreeMap::new(), Vec::new());
+        for found in found.iter().take(MAX_LISTED) {
+            let allocation = &found.allocation;
+            // One call does for all the allocations of a version.
+            let detail = match details.entry((&allocation.job, allocation.job_version)) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(new) => {
+                    let nomad = self.agent.nomad.within(&allocation.namespace);
+                    new.insert(nomad.detail(allocation).await.ok())
+                }
+            };
+            let job = self.id.job(&found.component);
+            let revision =
+                detail.as_ref().and_then(|it| history.revision(job.as_str(), it.job_index()));
+            let view = found.view(&self.agent.identity.enrolment.cluster, detail.as_ref());
+            views.push(Instance { revision, ..view });
+        }
+        for FailedInstance { view, .. } in kept {
+            match views.iter_mut().find(|it| it.id == view.id) {
+                // Nomad calls an instance that the revert has stopped complete.
+                Some(live) if live.state == InstanceState::Complete => *live = view,
+                Some(live) => live.failure = view.failure,
+                None => views.push(view),
+            }
+        }
+        Ok(views)
     }
 }
 
@@ -91,23 +134,32 @@ impl Found {
         }
     }
 
-    fn view(self, cluster: &ClusterName) -> Instance {
-        let (state, Self { component, allocation }) = (self.state(), self);
-        let tasks = allocation.task_states.into_iter().map(|(name, mut task)| TaskView {
-            name,
-            state: task.state,
+    /// Without what the cluster's records add: the revision, and whether that failed.
+    pub(super) fn view(
+        &self,
+        cluster: &ClusterName,
+        detail: Option<&AllocationDetail>,
+    ) -> Instance {
+        let allocation = &self.allocation;
+        let tasks = allocation.task_states.iter().map(|(name, task)| TaskView {
+            name: name.clone(),
+            state: task.state.clone(),
             restarts: task.restarts,
-            message: task.events.pop().map(|event| event.display_message).unwrap_or_default(),
+            message: task.events.last().map(|it| it.display_message.clone()).unwrap_or_default(),
+            cause: cause::of_task(task),
+            image: detail.and_then(|it| it.image(name)).map(str::to_owned),
         });
         Instance {
-            id: allocation.id,
+            id: allocation.id.clone(),
             cluster: cluster.clone(),
-            component,
-            node: allocation.node_name,
-            state,
-            healthy: allocation.deployment_status.and_then(|status| status.healthy),
+            component: self.component.clone(),
+            node: allocation.node_name.clone(),
+            state: self.state(),
+            healthy: allocation.deployment_status.as_ref().and_then(|status| status.healthy),
             tasks: tasks.collect(),
             created_at: DateTime::from_timestamp_nanos(allocation.create_time),
+            revision: None,
+            failure: None,
         }
     }
 }

@@ -5,11 +5,13 @@
 //! ID from the hub is ever passed on. It only picks among what [`App::instances`] has found.
 
 mod exec;
+pub mod failed;
 mod list;
 mod logs;
 mod orders;
 mod seats;
 
+pub use list::Found;
 use nomadpaas_shared::model::intent::Body;
 use nomadpaas_shared::model::tenant::Tenant;
 use nomadpaas_shared::names::{AppId, EnvId, EnvName};

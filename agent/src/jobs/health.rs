@@ -1,7 +1,10 @@
 //! How a job that is registered as wanted is doing, in words that its author can act on.
 
+mod crash_loop;
+
 use std::cmp::Reverse;
 
+pub(super) use crash_loop::excuse;
 use nomadpaas_shared::model::status::{Condition, Phase};
 use nomadpaas_shared::translate::JobKind;
 
@@ -25,7 +28,50 @@ pub fn of(kind: JobKind, job: &LiveJob, seen: &Seen) -> Condition {
 
 /// Whether the job's newest version will not become healthy.
 pub fn has_failed(seen: &Seen) -> bool {
-    seen.deployment.as_ref().is_some_and(|it| it.status == "failed")
+    match &seen.job {
+        Some(job) if job.r#type == "batch" => {
+            job.periodic.is_none() && task(job, seen).phase == Phase::Failed
+        }
+        job => seen.is_past_deadline() || job.as_ref().is_some_and(|job| is_looping(job, seen)),
+    }
+}
+
+impl Seen {
+    /// If the job has failed, the allocation that best shows why: the newest that has a cause.
+    pub fn culprit(&self) -> Option<&Allocation> {
+        let job = self.job.as_ref().filter(|_| has_failed(self))?;
+        let suspects =
+            current(job, self).filter(|it| it.healthy_since().is_none() || !is_ready(it, self));
+        suspects.max_by_key(|it| (cause::failed_task(it).is_some(), it.create_index))
+    }
+
+    /// Whether Nomad has stopped placing the replicas that the job lacks, and another try could do
+    /// no harm. It could while an older version runs, since each deployment may replace more of it.
+    pub fn is_stalled(&self) -> bool {
+        let Some(job) = self.job.as_ref().filter(|job| job.r#type == "service") else {
+            return false;
+        };
+        let mut tasks =
+            current(job, self).filter(|it| it.is_wanted()).flat_map(|it| it.task_states.values());
+        let is_short = self.unplaced.is_some() || tasks.any(|task| task.failed);
+        let has_older =
+            self.allocations.iter().any(|it| it.is_active() && it.job_version != job.version);
+        self.is_past_deadline() && is_short && !has_older && !job.stub.stop
+    }
+
+    fn is_past_deadline(&self) -> bool {
+        self.deployment.as_ref().is_some_and(|it| it.status == "failed")
+    }
+}
+
+/// Whether a version that is being deployed keeps failing, and no replica has shown that it can run.
+fn is_looping(job: &LiveJob, seen: &Seen) -> bool {
+    let deployment = seen.deployment.as_ref();
+    let is_deploying = deployment.map_or(!job.stable, |it| it.status == "running");
+    let has_passed = |it: &Allocation| deployment.is_none() || it.healthy_since().is_some();
+    is_deploying
+        && !current(job, seen).any(|it| is_ready(it, seen) && has_passed(it))
+        && crash_loop::keeps_failing(job, seen)
 }
 
 fn long_running(job: &LiveJob, seen: &Seen, wanted: usize) -> Condition {
@@ -37,6 +83,15 @@ fn long_running(job: &LiveJob, seen: &Seen, wanted: usize) -> Condition {
             return Condition::new(Phase::Healthy, summary);
         }
         Some(("failed", verdict)) => (Phase::Failed, format!("{verdict}, with {summary}")),
+        _ if is_looping(job, seen) => {
+            // A worker with no probe looks ready for the moment that it runs.
+            let summary = format!("it keeps failing, with 0 of {wanted} ready");
+            let cause = seen.culprit().and_then(cause::of_allocation);
+            return Condition::new(
+                Phase::Failed,
+                explain(summary, cause.or_else(|| trouble(job, seen))),
+            );
+        }
         Some(("successful", _)) => (Phase::Degraded, summary),
         Some(("cancelled", _)) | None if job.stable => (Phase::Degraded, summary),
         _ => (Phase::Progressing, summary),
@@ -54,7 +109,11 @@ fn task(job: &LiveJob, seen: &Seen) -> Condition {
     }
     // A job is not dead while Nomad has a retry in store.
     let has_given_up = job.stub.is_dead() && with_status("failed").next().is_some();
-    let phase = if has_given_up { Phase::Failed } else { Phase::Progressing };
+    // Retries are for a run that fails. They do not help a container that never gets to run.
+    let is_hopeless = finished == 0
+        && with_status("running").next().is_none()
+        && crash_loop::cannot_start(job, seen);
+    let phase = if has_given_up || is_hopeless { Phase::Failed } else { Phase::Progressing };
     Condition::new(phase, explain(summary, trouble(job, seen)))
 }
 
@@ -100,8 +159,13 @@ fn instances<'a>(
     seen.instances.iter().flatten().filter(|instance| instance.service.id.contains(&allocation.id))
 }
 
+/// A warning, which a command gives with exit code 1, keeps a deployment from finding it healthy.
 fn failing_check<'a>(allocation: &Allocation, seen: &'a Seen) -> Option<&'a Check> {
-    instances(allocation, seen).flat_map(|it| &it.checks).find(|check| check.status.is_critical())
+    let is_on_trial = seen.deployment.as_ref().is_some_and(|it| it.status != "successful")
+        && allocation.healthy_since().is_none();
+    let checks = || instances(allocation, seen).flat_map(|it| &it.checks);
+    let warns = |it: &&Check| is_on_trial && !it.status.is_passing() && !it.service_id.is_empty();
+    checks().find(|check| check.status.is_critical()).or_else(|| checks().find(warns))
 }
 
 /// The most telling reason. A crash explains a failing check, and a replacement that has only just

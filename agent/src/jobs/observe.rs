@@ -1,5 +1,7 @@
 //! Reads what the cluster has of one app.
 
+mod probe;
+
 use std::collections::BTreeMap;
 
 use nomadpaas_shared::model::app::Component;
@@ -26,6 +28,8 @@ pub struct Seen {
     /// Its instances in Consul; `None` for a job that registers none.
     pub instances: Option<Vec<ServiceEntry>>,
     pub endpoints: Vec<Endpoint>,
+    /// Until this time, in nanoseconds since 1970, another component of the app was coming up.
+    pub excused_until: i64,
 }
 
 #[derive(Debug, Default)]
@@ -62,8 +66,10 @@ pub async fn observe(
     for component in components {
         if let Some(seen) = seen.get_mut(app.job(&component.name).as_str()) {
             observe_services(agent, app, component, seen).await?;
+            probe::refresh(nomad, component, seen).await;
         }
     }
+    super::health::excuse(&mut seen);
     Ok(seen)
 }
 

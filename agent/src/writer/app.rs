@@ -1,18 +1,23 @@
 //! One pass over an app: its jobs, and going back to its last good revision when a new one fails.
 
+mod failure;
+
 use std::time::Duration;
 
-use nomadpaas_shared::model::Blob;
+use failure::Attempt;
 use nomadpaas_shared::model::app::Kind;
 use nomadpaas_shared::model::intent::{AppIntent, Cause, ObjectKey};
 use nomadpaas_shared::model::signed::Verified;
 use nomadpaas_shared::model::status::{Condition, Phase, Status};
+use nomadpaas_shared::model::{Blob, Generation};
 use nomadpaas_shared::names::AppId;
 use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::Setback;
 use crate::clients::ApiError;
+use crate::cluster::failures::LastFailure;
+use crate::cluster::job_history::{JobHistory, JobVersion};
 use crate::cluster::mirror::{self, Outdated};
 use crate::cluster::revisions::Revisions;
 use crate::cluster::{Records, rulings};
@@ -82,6 +87,7 @@ async fn carry_out(
                 // The earlier tenant may have had an app of this name, which nothing else would end.
                 if !is_held && tenants.is_changing_hands(intents, &id.tenant).await? {
                     jobs::remove(records, id, Cause::Purged, version).await?;
+                    forget_instances(records, id).await?;
                 }
                 return Err(setback);
             }
@@ -100,22 +106,30 @@ async fn carry_out(
                 Some((seen, at)) if at.elapsed() < FRESH => seen,
                 _ => jobs::observe(agent, id, &app.components).await,
             };
+            let seen = seen?;
+            let mut attempt = Attempt::new(records, app, tenant.id, version.content, &seen);
+            let versions = job_versions(&seen);
             let care = Care { is_revert, is_held };
             let request_id =
                 intent.filter(|_| mask.is_none()).and_then(|it| it.request_id.as_ref());
             let span = tracing::error_span!("request", request_id, app = %id);
             let Outcome { status, has_failed } =
-                resources::reconcile(records, app, tenant, version, care, seen?)
+                resources::reconcile(records, app, tenant, version, care, seen)
                     .instrument(span)
                     .await?;
-            if let Some(intent) = intent.filter(|_| mask.is_none() && !is_held) {
-                if status.condition.phase == Phase::Healthy {
-                    Revisions::list(agent, id).await?.add(intent).await?;
-                } else if has_failed && revert(agent, id, intent, &status.condition).await? {
-                    return Err(Setback::Waiting("the last good revision to be restored"));
+            let mut condition = status.condition;
+            if !is_held {
+                let is_healthy = condition.phase == Phase::Healthy;
+                JobHistory::note(records, id, &versions, app.revision, is_healthy).await?;
+                if let Some(intent) = intent.filter(|_| mask.is_none()) {
+                    condition =
+                        judge(agent, id, intent, &mut attempt, condition, has_failed).await?;
+                }
+                if has_failed {
+                    attempt.retry().await;
                 }
             }
-            let condition = agent.certificates.load().qualify(app, status.condition);
+            let condition = agent.certificates.load().qualify(app, condition);
             return Ok(Some(Status { condition, ..status }));
         }
         Fate::Remove(_) if is_held => Condition::new(Phase::Pending, "it is to be removed"),
@@ -124,7 +138,7 @@ async fn carry_out(
             let condition = jobs::remove(records, id, cause, version).await?;
             mesh::tidy(agent).await;
             if condition.phase == Phase::Healthy {
-                forget(agent, intents, id).await?;
+                forget(records, intents, id).await?;
             }
             condition
         }
@@ -134,18 +148,58 @@ async fn carry_out(
     Ok(Some(Status::new(version, condition)))
 }
 
-/// Has every node go back to the last good revision. False if there is none to go back to.
-async fn revert(
+fn job_versions(seen: &Observed) -> Vec<JobVersion> {
+    let jobs = seen.values().filter_map(|it| it.job.as_ref()).map(|job| JobVersion {
+        id: job.stub.id.clone(),
+        index: job.stub.job_modify_index,
+        is_task: job.r#type == "batch" && job.periodic.is_none(),
+    });
+    jobs.collect()
+}
+
+/// Acts on how the hub's revision is doing, and returns the condition to report.
+async fn judge(
     agent: &Agent,
     id: &AppId,
-    failed: &Verified,
-    failure: &Condition,
-) -> Result<bool, Setback> {
-    let (revisions, failed) = (Revisions::list(agent, id).await?, failed.version.content);
+    intent: &Verified,
+    attempt: &mut Attempt<'_>,
+    condition: Condition,
+    has_failed: bool,
+) -> Result<Condition, Setback> {
+    if condition.phase != Phase::Healthy && !has_failed {
+        let is_starting = condition.phase == Phase::Progressing;
+        return if is_starting { attempt.qualify(condition).await } else { Ok(condition) };
+    }
+    let (revisions, content) = (Revisions::list(agent, id).await?, intent.version.content);
+    // A revision that has once been healthy is not to blame for what goes wrong later.
+    if revisions.reach(content) {
+        return Ok(condition);
+    }
+    if condition.phase == Phase::Healthy {
+        attempt.succeed(intent).await?;
+        revisions.add(intent).await?;
+        return Ok(condition);
+    }
     // A task does not run again, so a revision of nothing else has nothing to restore.
     let restores =
         |good: &AppIntent| good.components.iter().any(|it| !matches!(it.kind, Kind::Task(_)));
-    let Some(good) = revisions.fallback(failed).await?.filter(restores) else { return Ok(false) };
+    let Some(good) = revisions.fallback(content).await?.filter(restores) else {
+        attempt.keep_once(&condition.message).await?;
+        return Ok(condition);
+    };
+    attempt.keep(&condition.message).await?;
+    revert(agent, id, content, good, &condition).await?;
+    Err(Setback::Waiting("the last good revision to be restored"))
+}
+
+/// Has every node go back to the `good` revision.
+async fn revert(
+    agent: &Agent,
+    id: &AppId,
+    failed: Generation,
+    good: AppIntent,
+    failure: &Condition,
+) -> Result<(), Setback> {
     let message = format!("went back to revision {}: {}", good.revision, failure.message);
     let good = AppIntent { source: Blob::default(), ..good };
     let revert = Revert { failed, reason: failure.message.clone(), good };
@@ -159,11 +213,13 @@ async fn revert(
     if is_news.await? {
         agent.journal.record("app.revert", Some(&ObjectKey::App(id.clone())), &message).await;
     }
-    Ok(true)
+    Ok(())
 }
 
 /// Leaves nothing in the cluster that could bring a removed app back.
-async fn forget(agent: &Agent, intents: &Intents, id: &AppId) -> Result<(), Setback> {
+async fn forget(records: &Records<'_>, intents: &Intents, id: &AppId) -> Result<(), Setback> {
+    let agent = records.agent;
+    forget_instances(records, id).await?;
     Revisions::list(agent, id).await?.clear().await?;
     if let Some(seen) = intents.overlay.get(Some(id)) {
         rulings::amend(agent, Some(id), |ruling| {
@@ -176,6 +232,11 @@ async fn forget(agent: &Agent, intents: &Intents, id: &AppId) -> Result<(), Setb
         .await?;
     }
     Ok(())
+}
+
+async fn forget_instances(records: &Records<'_>, id: &AppId) -> Result<(), Setback> {
+    LastFailure::delete(records, id).await?;
+    JobHistory::delete(records, id).await
 }
 
 /// Adds which revision the status is of, and what the site has decided about the app.

@@ -48,6 +48,12 @@ pub struct Instance {
     pub healthy: Option<bool>,
     pub tasks: Vec<TaskView>,
     pub created_at: DateTime<Utc>,
+    /// The revision that it runs. Absent under an override.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<u32>,
+    /// Why its revision failed, if the cluster has kept this instance and its last lines to show that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failure: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -72,6 +78,12 @@ pub struct TaskView {
     pub restarts: u32,
     /// The last thing that happened to it.
     pub message: String,
+    /// Why it last failed or could not start, such as `ended with exit code 3`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<String>,
+    /// Absent for a process.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize, ToSchema)]

@@ -26,8 +26,9 @@ pub(super) fn restart(kind: &Kind) -> Restart {
         Kind::Webservice | Kind::Worker | Kind::ServiceGroup | Kind::Resource(_) => {
             (3, Seconds(300), "fail")
         }
-        // It has no other node to go to, so it keeps trying.
-        Kind::Daemon => (3, Seconds(60), "delay"),
+        // It has no other node to go to, so it keeps trying. The agent knows a crash loop by the
+        // first try of the second round, which must come well within 45 s.
+        Kind::Daemon => (3, Seconds(30), "delay"),
         Kind::Task(retry) | Kind::CronTask(_, retry) => {
             (if retry.in_place { retry.attempts } else { 0 }, RETRY_WINDOW, "fail")
         }

@@ -19,6 +19,10 @@ impl CheckStatus {
     pub fn is_critical(self) -> bool {
         self == Self::Critical
     }
+
+    pub fn is_passing(self) -> bool {
+        self == Self::Passing
+    }
 }
 
 /// A check without its output, which changes all the time and can be long.
@@ -39,6 +43,9 @@ pub struct Check {
     pub name: String,
     pub status: CheckStatus,
     pub output: String,
+    /// `ttl` for a command that Nomad runs in the container.
+    #[serde(default)]
+    pub r#type: String,
     /// Empty for a check of the node itself.
     #[serde(default, rename = "ServiceID")]
     pub service_id: String,

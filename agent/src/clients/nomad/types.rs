@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use chrono::{DateTime, Utc};
 use nomadpaas_shared::model::Hash;
 use nomadpaas_shared::translate;
 use serde::Deserialize;
@@ -37,6 +38,8 @@ pub struct LiveJob {
     pub version: u64,
     /// A deployment of this version has succeeded.
     pub stable: bool,
+    /// When this version was registered, in nanoseconds since 1970.
+    pub submit_time: i64,
     pub periodic: Option<IgnoredAny>,
     #[serde(deserialize_with = "or_default")]
     pub task_groups: Vec<Group>,
@@ -170,6 +173,8 @@ pub struct Allocation {
 #[serde(default, rename_all = "PascalCase")]
 pub struct DeploymentStatus {
     pub healthy: Option<bool>,
+    /// When that was decided.
+    pub timestamp: Option<DateTime<Utc>>,
 }
 
 impl Allocation {
@@ -180,6 +185,12 @@ impl Allocation {
 
     pub fn is_wanted(&self) -> bool {
         self.desired_status == "run" && self.next.is_empty()
+    }
+
+    /// When its deployment found it healthy, in nanoseconds since 1970.
+    pub fn healthy_since(&self) -> Option<i64> {
+        let status = self.deployment_status.as_ref().filter(|it| it.healthy == Some(true))?;
+        Some(status.timestamp.and_then(|at| at.timestamp_nanos_opt()).unwrap_or(0))
     }
 }
 
@@ -198,9 +209,19 @@ pub struct TaskState {
 #[serde(default, rename_all = "PascalCase")]
 pub struct TaskEvent {
     pub r#type: String,
+    /// In nanoseconds since 1970.
+    pub time: i64,
     pub display_message: String,
+    /// The task is not started again after it.
+    pub fails_task: bool,
     #[serde(deserialize_with = "or_default")]
     pub details: Meta,
+}
+
+impl TaskEvent {
+    pub fn detail(&self, key: &str) -> &str {
+        self.details.get(key).map_or("", String::as_str)
+    }
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]

@@ -18,7 +18,9 @@ use tokio::time::{Instant, sleep};
 
 use super::list::Found;
 use super::{App, Seats};
+use crate::clients::nomad::Allocation;
 use crate::clients::{ApiError, Nomad};
+use crate::cluster::failures::FailedInstance;
 
 /// Between sweeps that found no backlog.
 const PAUSE: Duration = Duration::from_millis(400);
@@ -34,6 +36,10 @@ const TAIL_BYTES: u64 = 256 * 1024;
 
 /// How many chunks one stream gives before the others have their turn. A tail fits in one turn.
 const TURN: usize = 8;
+
+/// How much of each stream is kept of a failed instance: enough for a stack trace.
+const KEPT_LINES: u32 = 50;
+const KEPT_BYTES: u64 = 8 * 1024;
 
 /// A task's name, and one of its streams.
 type Source = (String, LogStream);
@@ -77,6 +83,19 @@ pub async fn serve(
         all.insert(allocation.id.clone(), Progress { is_old, is_done, ..Progress::default() });
     }
     let mut sweeper = Sweeper { nomad: &app.agent.nomad, request, reply };
+    for kept in app.kept(&request.pick).await {
+        // While Nomad's node has the instance's files, they hold more than was kept.
+        let live = instances.iter().find(|it| it.allocation.id == kept.view.id);
+        let progress = all.entry(kept.view.id.clone()).or_default();
+        let is_readable = match live.filter(|_| !progress.is_done) {
+            Some(found) => app.agent.nomad.log_files(&found.allocation).await.is_ok(),
+            None => false,
+        };
+        if !is_readable {
+            progress.is_done = true;
+            sweeper.replay(kept).await?;
+        }
+    }
     let mut listed_at = Instant::now();
     loop {
         let mut has_backlog = false;
@@ -99,6 +118,28 @@ pub async fn serve(
     }
 }
 
+/// The end of what one task wrote to each of its streams.
+pub async fn last_lines(
+    nomad: &Nomad,
+    allocation: &Allocation,
+    task: &str,
+) -> Result<Vec<(LogStream, Vec<String>)>, ApiError> {
+    let (files, mut streams) = (nomad.log_files(allocation).await?, Vec::new());
+    for stream in [LogStream::Stdout, LogStream::Stderr] {
+        let written = files.iter().filter(|file| file.size > 0).filter_map(|file| {
+            let ((name, kind), number) = parse_file_name(&file.name)?;
+            (name == task && kind == stream).then_some((number, file))
+        });
+        let Some((_, file)) = written.max_by_key(|(number, _)| *number) else { continue };
+        let from = file.size.saturating_sub(KEPT_BYTES);
+        let end = nomad.read_log(allocation, &file.name, from, file.size - from).await?;
+        let text =
+            String::from_utf8_lossy(&end[cursor::start_of_tail(&end, KEPT_LINES, from == 0)..]);
+        streams.push((stream, text.lines().map(str::to_owned).collect()));
+    }
+    Ok(streams)
+}
+
 struct Sweeper<'a> {
     nomad: &'a Nomad,
     request: &'a LogRequest,
@@ -106,6 +147,27 @@ struct Sweeper<'a> {
 }
 
 impl Sweeper<'_> {
+    /// Sends the lines that were kept of a failed instance, as far as the request asks for them.
+    async fn replay(&mut self, kept: FailedInstance) -> Result<(), FrameError> {
+        let LogRequest { task: only_task, stream: only_stream, tail, .. } = self.request;
+        let FailedInstance { view, task, lines } = kept;
+        for (stream, mut texts) in lines {
+            if only_task.as_ref().is_none_or(|it| *it == task)
+                && only_stream.is_none_or(|it| it == stream)
+            {
+                let frame = LogFrame::Lines {
+                    texts: texts.split_off(texts.len().saturating_sub(*tail as usize)),
+                    component: view.component.clone(),
+                    instance: view.id.clone(),
+                    task: task.clone(),
+                    stream,
+                };
+                self.reply.send(&frame).await?;
+            }
+        }
+        Ok(())
+    }
+
     /// Whether the instance has more to read at once.
     async fn visit(&mut self, found: &Found, progress: &mut Progress) -> Result<bool, FrameError> {
         if progress.is_done || progress.failed_at.is_some_and(|at| at.elapsed() < RETRY) {

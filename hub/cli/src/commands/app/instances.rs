@@ -1,5 +1,7 @@
 //! `nomadpaas instances`, `restart`, `scale` and `run`.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, ensure};
 use nomadpaas_shared::api::instances::{
     self, ClusterOutcome, Instance, InstanceId, InstanceState, Instances, Outcomes,
@@ -62,21 +64,39 @@ impl List {
             0 => "no instance was found",
             _ => "no instance is running; --all shows those that have ended",
         };
-        let header = ["ID", "COMPONENT", "CLUSTER", "NODE", "STATE", "RESTARTS", "CREATED", "NOTE"];
+        let header = [
+            "ID",
+            "COMPONENT",
+            "CLUSTER",
+            "NODE",
+            "STATE",
+            "RESTARTS",
+            "CREATED",
+            "REVISION",
+            "IMAGE",
+            "NOTE",
+        ];
         cli.out.list(&instances, if_none, header, row)
     }
 }
 
-fn row(it: &Instance) -> [Text; 8] {
+fn row(it: &Instance) -> [Text; 10] {
     let state = match (it.state, it.healthy) {
         (InstanceState::Running, Some(false)) => Tone::Bad.on("unhealthy"),
         (state, _) => words::nomad_status(&words::name_of(&state)),
     };
     let restarts: u32 = it.tasks.iter().map(|task| task.restarts).sum();
-    let odd = it.tasks.iter().filter(|task| task.state != "running" && !task.message.is_empty());
-    let notes = Text::join(odd.map(|task| text![&task.name, ": ", &task.message]), "; ");
+    let notes = it.tasks.iter().filter_map(|task| {
+        let last_event =
+            (task.state != "running" && !task.message.is_empty()).then_some(&task.message);
+        Some(text![&task.name, ": ", task.cause.as_ref().or(last_event)?])
+    });
+    let notes = Text::join(notes, "; ");
+    let images: BTreeSet<_> = it.tasks.iter().filter_map(|task| task.image.as_ref()).collect();
+    let images = Text::join(images.into_iter().map(Text::from), ",");
     let (id, age) = (words::short_id(&it.id), words::age(it.created_at));
-    cells![id, &it.component, &it.cluster, &it.node, state, restarts, age, notes]
+    let revision = words::maybe(it.revision);
+    cells![id, &it.component, &it.cluster, &it.node, state, restarts, age, revision, images, notes]
 }
 
 #[derive(clap::Args)]

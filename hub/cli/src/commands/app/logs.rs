@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use nomadpaas_shared::api::instances::InstanceId;
 use nomadpaas_shared::api::logs::{LogEntry, LogLine, LogNotice, LogStream, MEDIA_TYPE};
 
+use super::failures;
 use super::instances::Selection;
 use crate::args::variant;
 use crate::commands::Cli;
@@ -37,6 +38,13 @@ pub struct Logs {
 
 impl Logs {
     pub async fn run(self, cli: &Cli) -> Result<()> {
+        if cli.out.is_text() {
+            let failed = failures::list(self.selection.get(cli, "instances")?).await;
+            let picked = failed.iter().filter(|it| {
+                self.instance.as_ref().is_none_or(|id| it.id.starts_with(id.as_str()))
+            });
+            picked.map(failures::headline).for_each(terminal::note);
+        }
         let call = self.selection.get(cli, "logs")?.query("follow", self.follow);
         let call = call.query("instance", self.instance).query("task", self.task);
         let call = call.query("stream", self.stream).query("tail", self.tail);

@@ -4,6 +4,7 @@ mod catalog;
 mod delete;
 mod deploy;
 mod exec;
+mod failures;
 mod history;
 mod init;
 mod instances;

@@ -9,7 +9,7 @@ use nomadpaas_shared::api::{AppView, Verdict};
 use nomadpaas_shared::model::status::Phase;
 use reqwest::Method;
 
-use super::{list, rollout};
+use super::{failures, list, rollout};
 use crate::args::{App, DEFAULT_FILE, EnvFlags, Named};
 use crate::commands::Cli;
 use crate::commands::fleet::overview;
@@ -18,6 +18,10 @@ use crate::terminal::{Report, Text, Tone, cells, text, words};
 
 /// How many rows a table has without `--all`.
 const GLANCE: usize = 20;
+
+/// How many failed instances are shown, and how many lines of each of their streams.
+const FAILURES: usize = 3;
+const LAST_LINES: u32 = 10;
 
 #[derive(clap::Args)]
 pub struct Status {
@@ -47,8 +51,29 @@ impl Status {
             view.placement = app.get(&cli.hub, "placement").list().await?;
         }
         let most = if self.all { usize::MAX } else { GLANCE };
-        cli.out.show(&view, |report| draw(report, &view, most))
+        cli.out.show(&view, |report| draw(report, &view, most))?;
+        if cli.out.is_text() && matches!(view.phase, Phase::Failed | Phase::RolledBack) {
+            explain_failure(cli, &app).await?;
+        }
+        Ok(())
     }
+}
+
+/// The lines come from the route for logs, since a status also goes into events and webhooks.
+async fn explain_failure(cli: &Cli, app: &App) -> Result<()> {
+    for it in failures::list(app.get(&cli.hub, "instances")).await.iter().take(FAILURES) {
+        let call = app.get(&cli.hub, "logs").query("cluster", &it.cluster);
+        let call = call.query("instance", &it.id).query("tail", LAST_LINES);
+        let lines = failures::lines(call).await.unwrap_or_default();
+        cli.out.tell(|report| {
+            report.line("");
+            report.hang("", failures::headline(it));
+            for line in &lines {
+                report.line(text![Tone::Faint.on("  | "), Text::with_tabs(line)]);
+            }
+        })?;
+    }
+    Ok(())
 }
 
 fn draw(report: &mut Report, app: &AppView, most: usize) {

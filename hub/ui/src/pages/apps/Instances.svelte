@@ -12,7 +12,7 @@
   import { Listing } from '../../state/resource.svelte';
   import { route } from '../../state/route.svelte';
 
-  import { stateOf } from './instance';
+  import { imagesOf, noteOf, stateOf } from './instance';
 
   const { id }: { id: AppId } = $props();
 
@@ -48,11 +48,13 @@
       'Instance',
       'State',
       'Component',
+      'Revision',
+      'Image',
       'Cluster',
       'Node',
       'Restarts',
       'Created',
-      'Last event',
+      'Note',
       '',
     ]}
     key={(instance) => instance.id}
@@ -62,11 +64,15 @@
       <td class="font-mono text-xs" title={instance.id}>{shortId(instance.id)}</td>
       <td><Status state={stateOf(instance)} /></td>
       <td>{instance.component}</td>
+      <td>{instance.revision ?? ''}</td>
+      <td class="max-w-56 truncate font-mono text-xs" title={imagesOf(instance)}>
+        {imagesOf(instance)}
+      </td>
       <td><ClusterLink name={instance.cluster} /></td>
       <td>{instance.node}</td>
       <td>{instance.tasks.reduce((sum, task) => sum + task.restarts, 0)}</td>
       <td class="text-muted"><Time at={instance.createdAt} /></td>
-      <Remark text={instance.tasks.map((task) => `${task.name}: ${task.message}`).join('; ')} />
+      <Remark text={noteOf(instance)} />
       <td>
         <a
           class="button small"

@@ -1,0 +1,109 @@
+//! What a pass does about a revision that failed, besides reverting it.
+
+use nomadpaas_shared::model::Generation;
+use nomadpaas_shared::model::intent::{AppIntent, Intent};
+use nomadpaas_shared::model::status::{Condition, Phase};
+use uuid::Uuid;
+
+use crate::clients::nomad::LiveJob;
+use crate::cluster::Records;
+use crate::cluster::failures::{Failure, LastFailure};
+use crate::instances::{Found, failed};
+use crate::jobs::Observed;
+use crate::writer::Setback;
+
+/// One revision of an app, and what the pass saw go wrong with it.
+pub struct Attempt<'a> {
+    records: &'a Records<'a>,
+    app: &'a AppIntent,
+    tenant: Uuid,
+    content: Generation,
+    culprits: Vec<Found>,
+    /// The jobs that Nomad has stopped trying, each with the name of its group.
+    stalled: Vec<(LiveJob, &'a str)>,
+}
+
+impl<'a> Attempt<'a> {
+    pub fn new(
+        records: &'a Records<'a>,
+        app: &'a AppIntent,
+        tenant: Uuid,
+        content: Generation,
+        seen: &Observed,
+    ) -> Self {
+        let stalled = app.components.iter().filter_map(|it| {
+            let seen = seen.get(app.id.job(&it.name).as_str()).filter(|it| it.is_stalled())?;
+            Some((seen.job.clone()?, it.name.as_str()))
+        });
+        let culprits = failed::culprits(app, seen);
+        Self { records, app, tenant, content, culprits, stalled: stalled.collect() }
+    }
+
+    /// Keeps the cause and the last lines, in place of those of any earlier failure.
+    pub async fn keep(&mut self, message: &str) -> Result<(), Setback> {
+        let last = self.last().await?;
+        last.replace(self.records, &self.describe(message).await).await
+    }
+
+    /// The same, for a revision that stays and so is found failed by every pass.
+    pub async fn keep_once(&mut self, message: &str) -> Result<(), Setback> {
+        let mut last = self.last().await?;
+        let is_retried = !self.stalled.is_empty();
+        let failure = match last.failure.take().filter(|it| it.content == self.content) {
+            Some(kept) if kept.is_retried || !is_retried => return Ok(()),
+            Some(kept) => kept,
+            None => self.describe(message).await,
+        };
+        last.replace(self.records, &Failure { is_retried, ..failure }).await
+    }
+
+    /// Nomad places nothing for a deployment that has failed. A new version of the job has a new
+    /// deployment, so the app still starts once its image is pushed or a node has room.
+    pub async fn retry(&self) {
+        let namespace = self.app.id.env_id().namespace();
+        let nomad = self.records.agent.nomad.within(namespace.as_str());
+        for (job, group) in &self.stalled {
+            if let Err(error) = nomad.renew(job, group).await {
+                tracing::warn!(job = job.stub.id, "cannot have Nomad try the job again: {error}");
+            }
+        }
+    }
+
+    /// A revision that is being [retried](Self::retry) reads failed until it is healthy, and does
+    /// not go back and forth with each of Nomad's deployments.
+    pub async fn qualify(&self, condition: Condition) -> Result<Condition, Setback> {
+        let retried =
+            self.last().await?.failure.filter(|it| it.content == self.content && it.is_retried);
+        Ok(match retried {
+            Some(Failure { message, .. }) => {
+                Condition::new(Phase::Failed, format!("{message}; Nomad is trying it again"))
+            }
+            None => condition,
+        })
+    }
+
+    /// Drops the last failure, now that `intent` is healthy. A rollout that went back to an earlier
+    /// revision has not put that failure right, so then it stays.
+    pub async fn succeed(&self, intent: &Intent) -> Result<(), Setback> {
+        let Some(failure) = self.last().await?.failure else { return Ok(()) };
+        if intent.is_rollback && self.app.revision < failure.revision {
+            return Ok(());
+        }
+        LastFailure::delete(self.records, &self.app.id).await
+    }
+
+    async fn last(&self) -> Result<LastFailure, Setback> {
+        Ok(LastFailure::read(self.records.agent, &self.app.id, self.tenant).await?)
+    }
+
+    async fn describe(&mut self, message: &str) -> Failure {
+        let culprits = std::mem::take(&mut self.culprits);
+        Failure {
+            content: self.content,
+            revision: self.app.revision,
+            message: message.to_owned(),
+            is_retried: false,
+            instances: failed::collect(self.records.agent, self.app, message, culprits).await,
+        }
+    }
+}
