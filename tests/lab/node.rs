@@ -94,6 +94,17 @@ impl Node {
         self.consul.start().await
     }
 
+    /// Restarts the Nomad client with some keys of its `client` block replaced.
+    pub async fn reconfigure_nomad(&self, settings: &Value) -> Result<()> {
+        self.nomad.daemon.stop().await?;
+        self.edit("nomad.json", |config| {
+            for (key, value) in settings.as_object().into_iter().flatten() {
+                config["client"][key] = value.clone();
+            }
+        })?;
+        self.nomad.start().await
+    }
+
     /// Restarts Nomad and Consul to serve their APIs to holders of a certificate from the same CA,
     /// and says where. [`Self::nomad`] stops working; Consul keeps its plain port as well.
     pub async fn require_tls(&self, files: &TlsFiles) -> Result<[SocketAddr; 2]> {

@@ -2,7 +2,7 @@
 
 use nomadpaas_shared::names::ClusterName;
 
-use super::Finding;
+use super::{Finding, client};
 use crate::clients::consul::Question;
 use crate::clients::{ApiError, Consul, Nomad, Vault};
 use crate::secrets;
@@ -35,6 +35,10 @@ pub(super) async fn nomad(nomad: &Nomad, role: Role) -> Report {
             }
         }
         findings.push(judge(&right, is_held));
+    }
+    if !findings.iter().any(Finding::is_missing) {
+        let has_vault = nomad.vault_login().await?.is_some();
+        findings.extend(client::findings(&nomad.client_settings().await?, has_vault));
     }
     let is_manager = !findings.iter().any(Finding::is_missing) && nomad.is_manager().await?;
     let what = "a management token, to make namespaces and run jobs".to_owned();

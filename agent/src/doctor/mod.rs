@@ -1,6 +1,7 @@
 //! `nomadpaas-agent doctor`: tries each right that an agent needs, and changes nothing.
 
 mod checks;
+mod client;
 
 use std::fmt;
 use std::io::{self, Write};

@@ -74,11 +74,16 @@ impl Applier<'_> {
         id: &str,
         registration: &Registration,
     ) -> Result<Option<Condition>, Setback> {
-        let Registration { job, volumes, fingerprint, over, is_repair } = registration;
+        let Registration { job, volumes, fingerprint, secrets, over, is_repair } = registration;
         let with = |mut record: AppRecord, registered| {
             record.jobs.insert(
                 id.to_owned(),
-                JobRecord { fingerprint: *fingerprint, registered, outcome: None },
+                JobRecord {
+                    fingerprint: *fingerprint,
+                    secrets: secrets.clone(),
+                    registered,
+                    outcome: None,
+                },
             );
             record
         };

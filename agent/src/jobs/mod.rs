@@ -8,8 +8,12 @@ mod observe;
 mod plan;
 mod policy;
 mod preview;
+mod readers;
 mod record;
+mod rotation;
 mod volumes;
+
+use std::collections::BTreeMap;
 
 use apply::Applier;
 use handover::Handover;
@@ -23,7 +27,10 @@ pub use observe::{Observed, Seen, observe, observe_job};
 use plan::{Decision, Planner, Step};
 pub use policy::Policy;
 pub use preview::preview;
+pub use readers::readers;
 pub use record::AppRecord;
+use rotation::Rotations;
+pub use rotation::watcher;
 
 use crate::cluster::{Records, rulings};
 use crate::secrets;
@@ -120,6 +127,7 @@ async fn converge(
         policy: &live.policy,
         identity: agent.tenancy.has_logins(&app.env_id()),
         secrets: secrets::store_for(records, components).await?,
+        versions: &BTreeMap::new(),
         app,
         tenant,
         components,
@@ -127,6 +135,8 @@ async fn converge(
         record: &applier.current(),
         seen: &seen,
     };
+    let rotations = Box::pin(Rotations::advance(applier, agent, &planner, care.is_held)).await?;
+    let planner = Planner { versions: &rotations.versions, ..planner };
 
     let mut decisions = planner.plan();
     Handover { app, components, seen: &seen }.defer(agent, &mut decisions).await?;
@@ -148,12 +158,17 @@ async fn converge(
         let name = decision.job.strip_prefix(&app.job_prefix()).unwrap_or(&decision.job).to_owned();
         if matches!(decision.step, Some(plan::Step::Register(_)))
             && let Some(component) = components.iter().find(|it| it.name.as_str() == name)
-            && let Err(lack) = secrets::require(records, &app.env_id(), component).await
+            && let Err(lack) = Box::pin(rotations.require(records, applier, component)).await
         {
             conditions.push((name, lack));
             continue;
         }
-        conditions.push((name, applier.apply(decision).await.unwrap_or_else(Into::into)));
+        let id = decision.job.clone();
+        let condition = applier.apply(decision).await.unwrap_or_else(Into::into);
+        conditions.push((name, rotations.qualify(&id, condition)));
+    }
+    if !care.is_held {
+        Box::pin(rotations.tidy(applier, agent, &seen, tenant.is_none())).await?;
     }
     let condition = Condition::worst(conditions)
         .unwrap_or_else(|| Condition::new(Phase::Healthy, "nothing to run"));

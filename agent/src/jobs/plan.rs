@@ -7,7 +7,9 @@ use nomadpaas_shared::model::app::{Component, Kind};
 use nomadpaas_shared::model::status::{Condition, Phase};
 use nomadpaas_shared::model::tenant::Tenant;
 use nomadpaas_shared::names::AppId;
-use nomadpaas_shared::translate::{self, HostVolume, Job, JobKind, SecretStore, Target};
+use nomadpaas_shared::translate::{
+    self, HostVolume, Job, JobKind, SecretStore, SecretVersions, Target,
+};
 
 use super::observe::Seen;
 use super::record::{AppRecord, JobRecord, Registered};
@@ -40,6 +42,7 @@ pub struct Registration {
     pub job: Job,
     pub volumes: Vec<HostVolume>,
     pub fingerprint: Hash,
+    pub secrets: SecretVersions,
     /// The job that it replaces, and that one's version.
     pub over: Option<(Registered, u64)>,
     /// It was registered as wanted before, and someone else has changed it since.
@@ -52,6 +55,8 @@ pub struct Planner<'a> {
     /// Whether workloads log in to Consul.
     pub identity: bool,
     pub secrets: SecretStore,
+    /// By job ID, the versions of secrets to read. A job that is not here keeps those that it has.
+    pub versions: &'a BTreeMap<String, SecretVersions>,
     pub app: &'a AppId,
     /// `None` for an app that is being removed.
     pub tenant: Option<&'a Tenant>,
@@ -95,7 +100,12 @@ impl Planner<'_> {
     }
 
     pub fn job(&self, component: &Component) -> Job {
-        translate::job(&self.target(), component)
+        translate::job(&Target { versions: self.versions(component), ..self.target() }, component)
+    }
+
+    fn versions(&self, component: &Component) -> Option<&SecretVersions> {
+        let chosen = self.versions.get(self.app.job(&component.name).as_str());
+        chosen.or_else(|| self.current_record(component).map(|record| &record.secrets))
     }
 
     /// Why the component's job will not be registered here.
@@ -137,11 +147,13 @@ impl Planner<'_> {
         {
             return teardown;
         }
+        let record = record.filter(|record| self.versions(component) == Some(&record.secrets));
         match (record.and_then(|record| record.registered), live) {
             (Some(registered), Some(live)) if registered.matches(live, job.is_autoscaled()) => {
                 let condition = health::of(job.kind(), live, seen);
                 let has_ended = job.kind() == JobKind::Batch
-                    && matches!(condition.phase, Phase::Healthy | Phase::Failed);
+                    && (condition.phase == Phase::Healthy
+                        || condition.phase == Phase::Failed && live.stub.is_dead());
                 return decision(&id, condition, has_ended.then_some(Step::Conclude));
             }
             // It may have finished while no writer was watching, and must not run twice.
@@ -162,6 +174,7 @@ impl Planner<'_> {
             job,
             volumes: translate::volumes(&self.target(), component),
             fingerprint: self.fingerprint(component),
+            secrets: self.versions(component).cloned().unwrap_or_default(),
             over: live.map(|live| (live.into(), live.version)),
             is_repair: record.and_then(|it| it.registered).is_some_and(Registered::is_complete),
         };
@@ -222,7 +235,7 @@ impl Planner<'_> {
     }
 
     /// The record of the component's job, if that was made from the component as it is now.
-    fn current_record(&self, component: &Component) -> Option<&JobRecord> {
+    pub fn current_record(&self, component: &Component) -> Option<&JobRecord> {
         let record = self.record.jobs.get(self.app.job(&component.name).as_str());
         record.filter(|record| record.fingerprint == self.fingerprint(component))
     }
@@ -241,6 +254,7 @@ impl Planner<'_> {
             app: self.app,
             datacenters: &self.policy.datacenters,
             secrets: self.secrets,
+            versions: None,
             identity: self.identity,
             tenant: self.tenant,
             sidecar: &self.policy.sidecar,

@@ -1,9 +1,9 @@
 //! What a revision would do here: a pass's own planner, and then Nomad's. Nothing is written.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use nomadpaas_shared::api::plan::{Change, ChangeAction, InstanceChanges, JobAction, JobPlan};
-use nomadpaas_shared::model::app::{Component, Kind, SecretRef, Task, Value};
+use nomadpaas_shared::model::app::{Kind, SecretRef};
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::model::tenant::Tenant;
 use nomadpaas_shared::model::{Generation, Hash};
@@ -11,10 +11,11 @@ use nomadpaas_shared::names::{AppId, EnvId, EnvName};
 use nomadpaas_shared::translate::{Job, JobKind};
 use nomadpaas_shared::wire::{Candidate, Forecast};
 
-use super::cause;
 use super::observe::{self, Seen};
 use super::plan::{Decision, Planner, Step};
 use super::record::AppRecord;
+use super::rotation::Rotations;
+use super::{cause, readers};
 use crate::clients::nomad::{Plan, Scoped, Updates};
 use crate::clients::{ApiError, Fault};
 use crate::cluster::Records;
@@ -48,6 +49,7 @@ pub async fn preview(
         policy: &live.policy,
         identity: agent.consul.has_acls().await?,
         secrets: secrets::expected_store(agent, &components).await?,
+        versions: &BTreeMap::new(),
         app,
         tenant: Some(tenant),
         components: &components,
@@ -55,6 +57,8 @@ pub async fn preview(
         record: &record.unwrap_or_default(),
         seen: &observe::observe(agent, app, &[]).await?,
     };
+    let versions = Rotations::forecast(agent, &planner, &candidate.new_values).await?;
+    let planner = Planner { versions: &versions, ..planner };
     let env = app.env_id();
     let is_new_env = agent.nomad.namespace(env.namespace().as_str()).await?.is_none();
     let forecaster =
@@ -67,6 +71,7 @@ pub async fn preview(
     let makes_env = is_new_env && !components.is_empty();
     Ok(Forecast {
         message: caveat(&intents, app, has_failed),
+        readers: readers::restarted_by(agent, app, candidate, &jobs).await?,
         jobs,
         access: if makes_env { provisions(&env, planner.identity) } else { Vec::new() },
     })
@@ -142,21 +147,15 @@ impl Forecaster<'_> {
             Ok(()) if !is_live && plan.action == JobAction::Update => {
                 (plan.action, plan.fields) = (JobAction::Create, Vec::new());
             }
-            Ok(()) if self.reads_new_value(component) && !component.kind.is_batch() => {
-                let kept = running.saturating_sub(plan.instances.stop);
-                plan.instances = InstanceChanges { restart: kept, in_place: 0, ..plan.instances };
-                plan.action = JobAction::Update;
-                plan.fields.push("the value of a secret".to_owned());
+            Ok(())
+                if readers::first_read(component, self.new_values).is_some()
+                    && !component.kind.is_batch() =>
+            {
+                plan.restart_for_secret(running);
             }
             Ok(()) => {}
         }
         Ok(Some(plan))
-    }
-
-    /// Nomad restarts such a task with no change to its job.
-    fn reads_new_value(&self, component: &Component) -> bool {
-        let values = component.tasks.iter().flat_map(Task::values);
-        values.filter_map(Value::secret).any(|secret| self.new_values.contains(secret))
     }
 
     async fn ask_nomad(

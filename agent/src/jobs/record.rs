@@ -5,14 +5,19 @@ use std::collections::BTreeMap;
 use nomadpaas_shared::format::Stored;
 use nomadpaas_shared::model::Hash;
 use nomadpaas_shared::model::status::Condition;
+use nomadpaas_shared::translate::SecretVersions;
 use serde::{Deserialize, Serialize};
 
+use super::rotation::Rotation;
 use crate::clients::nomad::LiveJob;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct AppRecord {
     /// By job ID. A job is here before it is in Nomad, and until it is gone from there.
     pub jobs: BTreeMap<String, JobRecord>,
+    /// By job ID, for the jobs that read stored secrets.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub rotations: BTreeMap<String, Rotation>,
     /// For a claim.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resource: Option<Box<crate::resources::Record>>,
@@ -26,6 +31,9 @@ impl Stored for AppRecord {
 pub struct JobRecord {
     /// Of the component that the job was made from.
     pub fingerprint: Hash,
+    /// The versions of secrets that the job names.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub secrets: SecretVersions,
     /// The job as Nomad had it once it was registered. `None` while that is under way.
     pub registered: Option<Registered>,
     /// How a task ended. Nomad forgets a finished job, and would then run it again.

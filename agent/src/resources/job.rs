@@ -1,14 +1,15 @@
 //! A resource that is a job on this cluster.
 
-use nomadpaas_shared::model::app::{Component, Connection, Piece};
+use nomadpaas_shared::model::app::{Component, Connection, Piece, Provider};
 use nomadpaas_shared::model::secret::SecretData;
 use nomadpaas_shared::model::status::{Condition, Endpoint, Phase, Readiness};
+use nomadpaas_shared::names::SecretKey;
 
 use super::Pass;
 use crate::jobs::{self, Observed, Outcome};
 use crate::writer::Setback;
 
-/// The secret follows the instance to its new port, and Nomad then restarts the apps that read it.
+/// The secret follows the instance to its new port, and the apps that read it then roll.
 pub async fn reconcile(
     pass: &Pass<'_>,
     connection: &Connection,
@@ -40,6 +41,26 @@ pub async fn reconcile(
     let (ready, synced) = (is_up && holding.has_connection(), is_as_asked && !care.is_revert);
     status.resource = Some(Readiness { ready, synced });
     Ok(outcome)
+}
+
+/// The keys of the connection secret that get new values when the claim `old` becomes `new`.
+/// `is_replaced` says whether that takes a new instance.
+pub fn changing_keys(old: &Component, new: &Component, is_replaced: bool) -> Vec<SecretKey> {
+    let providers = old.claim().zip(new.claim()).map(|(old, new)| (&old.provider, &new.provider));
+    let Some((Provider::Job(before), Provider::Job(after))) = providers else { return Vec::new() };
+    // A volume keeps the instance on its node, and Nomad gives each instance a new port.
+    let host_changes = is_replaced && !new.has_volumes();
+    let port_changes = is_replaced && new.ports.first().is_some_and(|it| it.node_port.is_none());
+    let changes = |piece: &Piece| match piece {
+        Piece::Host => host_changes,
+        Piece::Port => port_changes,
+        Piece::Address => host_changes || port_changes,
+        Piece::Text(_) | Piece::Password => false,
+    };
+    let changing = after
+        .iter()
+        .filter(|(key, pieces)| before.get(*key) != Some(pieces) || pieces.iter().any(changes));
+    changing.map(|(key, _)| key.clone()).collect()
 }
 
 /// `None` also while the catalog has an instance besides the one that runs.

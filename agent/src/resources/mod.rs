@@ -9,6 +9,7 @@ mod job;
 mod record;
 
 pub use cloud::STATES;
+pub use job::changing_keys;
 use nomadpaas_shared::model::Version;
 use nomadpaas_shared::model::app::{Claim, Component, DeletionPolicy, Provider};
 use nomadpaas_shared::model::intent::{AppIntent, Cause};
@@ -16,7 +17,7 @@ use nomadpaas_shared::model::status::Condition;
 use nomadpaas_shared::model::tenant::Tenant;
 use nomadpaas_shared::names::AppId;
 use record::Holding;
-pub use record::Record;
+pub use record::{Record, connection};
 
 use crate::cluster::{Entry, Records};
 use crate::jobs::{self, AppRecord, Care, Observed, Outcome};

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Pass;
 use super::cloud::Cloud;
+use crate::Agent;
 use crate::cluster::{self, Entry, Records};
 use crate::jobs::AppRecord;
 use crate::secrets::local;
@@ -42,6 +43,12 @@ impl Stored for Record {
 
 pub(super) fn current(entry: &Entry<'_, AppRecord>) -> Option<Record> {
     entry.get()?.resource.as_deref().cloned()
+}
+
+/// The newest values of the claim's connection secret, once it has been ready.
+pub async fn connection(agent: &Agent, claim: AppId) -> Result<Option<SealedSecret>, Setback> {
+    let record: Option<AppRecord> = Records::peek(agent, &ObjectKey::App(claim)).await?;
+    Ok(record.and_then(|it| it.resource?.connection).map(|(sealed, _)| sealed))
 }
 
 /// The record of an earlier claim, whose data is still here.

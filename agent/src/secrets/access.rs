@@ -8,7 +8,7 @@ use nomadpaas_shared::translate::SecretStore;
 use serde::{Deserialize, Serialize};
 
 use super::store::Store;
-use super::{MARK, choice, grants, mounts, needs};
+use super::{MARK, choice, grants, mounts, needs, source};
 use crate::Agent;
 use crate::clients::nomad::WorkloadPolicy;
 use crate::clients::vault::JwtRole;
@@ -52,7 +52,10 @@ pub async fn provision(records: &Records<'_>, env: &EnvId) -> Result<(), Setback
     grant(records, env).await?;
     let store = Store::open(records.agent, choice::chosen(records).await?, env)?;
     for path in needs::logins(&records.agent.ledger.intents.load(), env) {
-        let items = store.read(&path).await?.and_then(|found| found.items);
+        let given = source::given(records.agent, env, &path).await?;
+        let found = store.read(&path).await?;
+        let is_foreign = found.as_ref().is_some_and(|found| !found.is_marked);
+        let items = given.filter(|_| !is_foreign).or(found.and_then(|found| found.items));
         store.keep_login(&path, &items.unwrap_or_default()).await?;
     }
     Ok(())

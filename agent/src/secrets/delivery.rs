@@ -14,11 +14,11 @@ use nomadpaas_shared::translate::SecretStore;
 use super::plan::{self, Claim, Fate, Step};
 use super::store::{Items, Store};
 use super::{access, choice, needs};
-use crate::Agent;
 use crate::cluster::{Entry, Records};
 use crate::intents::Intents;
 use crate::tenants::Tenants;
 use crate::writer::Setback;
+use crate::{Agent, jobs};
 
 pub async fn reconcile(
     records: &Records<'_>,
@@ -73,6 +73,14 @@ pub(super) async fn deliver(
             return Err(Setback::Blocked(message));
         }
         step @ (Step::Write | Step::Repair) => {
+            if step == Step::Write
+                && let Some(stored) = found.as_ref().and_then(|found| found.items.as_ref())
+                && let Some(app) =
+                    jobs::watcher(agent, &secret.id, &plan::changed_keys(stored, &wanted)).await?
+            {
+                let message = format!("waiting for the app {} to roll to the new value", app.name);
+                return Ok(Condition::new(Phase::Progressing, message));
+            }
             record.fence(claim.unwrap_or(Claim { store: kind, delivered: None })).await?;
             store.write(path, found.as_ref(), wanted.clone()).await?;
             if step == Step::Repair {

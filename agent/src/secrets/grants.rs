@@ -42,7 +42,7 @@ pub fn vault_role(env: &EnvId) -> JwtRole {
     }
 }
 
-/// Needed with Vault too, for the pins.
+/// The copies that jobs read are under `pins/`. Jobs from release 0.1.0 need that with Vault too.
 pub fn nomad_policy(env: &EnvId) -> WorkloadPolicy {
     let namespace = env.namespace().to_string();
     let rules = format!(

@@ -1,5 +1,5 @@
-//! Secrets that are made in the cluster, and that the hub never sees. They are stored, pinned and
-//! repaired as the hub's are.
+//! Secrets that are made in the cluster, and that the hub never sees. They are stored and repaired
+//! as the hub's are.
 
 use nomadpaas_shared::model::Generation;
 use nomadpaas_shared::model::intent::ObjectKey;

@@ -2,6 +2,7 @@
 //! right to read its own.
 //!
 //! The cluster has one store: Vault, or Nomad's variables where there is no Vault ([`choice`]).
+//! A job does not read a secret at its path, but a copy of one version of it ([`versions`]).
 //! Values pass through memory only, and no type that holds one can be printed.
 
 mod access;
@@ -13,7 +14,9 @@ mod mounts;
 mod needs;
 mod plan;
 pub mod rights;
+mod source;
 mod store;
+pub mod versions;
 
 pub use access::{dismantle, provision};
 pub use choice::{expected_store, store_for};

@@ -67,6 +67,12 @@ pub fn step(wanted: &Items, version: Version, claim: Option<Claim>, found: Optio
     }
 }
 
+/// The stored keys that `wanted` changes or drops.
+pub fn changed_keys<'a>(stored: &'a Items, wanted: &Items) -> Vec<&'a str> {
+    let changed = stored.iter().filter(|(key, value)| wanted.get(*key) != Some(value));
+    changed.map(|(key, _)| key.as_str()).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use nomadpaas_shared::model::Generation;

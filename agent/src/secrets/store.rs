@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use nomadpaas_shared::model::Hash;
 use nomadpaas_shared::names::{EnvId, Namespace, SecretPath};
 use nomadpaas_shared::translate::{LOGIN_KEYS, PIN_KEY, SecretStore};
 use serde_json::Value;
@@ -85,13 +86,44 @@ impl<'a> Store<'a> {
         Ok(())
     }
 
-    /// Has tasks read `found` now. Nomad would take minutes to notice a new version in Vault.
+    /// Points the secret's pin at `found`, if it has one. Only jobs from release 0.1.0 read a pin,
+    /// and Vault would in time drop the version that a forgotten one names.
     pub async fn pin(&self, secret: &SecretPath, found: &Found) -> Result<(), Setback> {
-        if self.vault.is_none() {
+        let path = self.env.pin_path(secret);
+        if self.vault.is_none() || self.variables().variable(&path).await?.is_none() {
             return Ok(());
         }
         let items = [(PIN_KEY.to_owned(), found.revision.to_string())].into();
-        self.keep_variable(&self.env.pin_path(secret), items).await
+        self.keep_variable(&path, items).await
+    }
+
+    /// Makes sure that the copy of a version holds `items`.
+    pub async fn keep_version(
+        &self,
+        secret: &SecretPath,
+        version: Hash,
+        items: &Items,
+    ) -> Result<(), Setback> {
+        let Some(vault) = self.vault else {
+            let path = EnvId::versioned_variable_path(secret, version);
+            return self.keep_variable(&path, items.clone()).await;
+        };
+        let path = self.env.versioned_vault_path(secret, version);
+        let (revision, stored) =
+            vault.entry(&path).await?.map_or((0, None), |entry| (entry.version, entry.items));
+        if stored.as_ref() != Some(items) {
+            vault.swap_entry(&path, revision, items).await?.ok_or(Setback::Overtaken)?;
+        }
+        Ok(())
+    }
+
+    pub async fn erase_version(&self, secret: &SecretPath, version: Hash) -> Result<(), Setback> {
+        match self.vault {
+            Some(vault) => {
+                Ok(vault.destroy_entry(&self.env.versioned_vault_path(secret, version)).await?)
+            }
+            None => self.delete_variable(&EnvId::versioned_variable_path(secret, version)).await,
+        }
     }
 
     /// Keeps the copy that Nomad logs in to a registry with, for as long as `items` make one.
@@ -118,7 +150,8 @@ impl<'a> Store<'a> {
         }
     }
 
-    /// Deletes the secret with all its versions, and what was made from it.
+    /// Deletes the secret, its pin and its registry login. A job's copy stays until the job is done
+    /// with it.
     pub async fn erase(&self, secret: &SecretPath) -> Result<(), Setback> {
         let env = self.env;
         if let Some(vault) = self.vault {

@@ -8,7 +8,7 @@ use futures_util::stream::FuturesUnordered;
 use nomadpaas_daemon::watchdog;
 use nomadpaas_shared::model::intent::{Body, ObjectKey};
 use nomadpaas_shared::model::status::{Condition, Phase, Status, Subject};
-use nomadpaas_shared::names::AppId;
+use nomadpaas_shared::names::{AppId, SecretId, SecretPath};
 use nomadpaas_shared::translate;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
@@ -21,10 +21,10 @@ use crate::clients::consul::Cursor;
 use crate::cluster::{Records, mirror, rulings};
 use crate::edge::catalog::Catalog;
 use crate::edge::certificates::{self, Certificates};
-use crate::intents::Intents;
+use crate::intents::{Fate, Intents};
 use crate::retry::Retry;
 use crate::tenants::Tenants;
-use crate::{Agent, mesh, secrets};
+use crate::{Agent, jobs, mesh, secrets};
 
 pub const EVENTS: &str = "events";
 pub const HOLD: &str = "hold";
@@ -111,6 +111,7 @@ async fn work(
             }
             Some((key, again)) = passes.next() => {
                 queue.done(&key);
+                wake_all(&mut queue, bound_apps(&intents, &key));
                 if let Some(pause) = again {
                     queue.schedule(key, Instant::now() + pause);
                 }
@@ -136,7 +137,7 @@ async fn work(
 }
 
 /// An app's fate depends on its tenant, so a tenant's change counts for its apps too. A removal
-/// that waits may have waited for any of the changes.
+/// that waits may have waited for any of the changes. A secret's change counts for its readers.
 fn changed_intents(old: &Intents, new: &Intents) -> Vec<ObjectKey> {
     let ruled = |app| old.overlay.serial(app) != new.overlay.serial(app);
     let differs = |key: &ObjectKey| {
@@ -151,7 +152,24 @@ fn changed_intents(old: &Intents, new: &Intents) -> Vec<ObjectKey> {
         };
         is_own || ruled(None) || differs(key) || differs(&ObjectKey::Tenant(key.tenant().clone()))
     });
-    changed.cloned().collect()
+    let mut changed: Vec<_> = changed.cloned().collect();
+    let secrets = changed.iter().filter_map(|key| match key {
+        ObjectKey::Secret(id) => Some(id.clone()),
+        _ => None,
+    });
+    changed.extend(jobs::readers(new, &secrets.collect()));
+    changed
+}
+
+/// The apps that are bound to `key`, if it is a claim. Its pass may have changed their secret.
+fn bound_apps(intents: &Intents, key: &ObjectKey) -> Vec<ObjectKey> {
+    let ObjectKey::App(id) = key else { return Vec::new() };
+    let Fate::Run(app, _) = intents.fate(id).1 else { return Vec::new() };
+    if app.components.iter().all(|component| component.claim().is_none()) {
+        return Vec::new();
+    }
+    let secret = SecretId { env: id.env_id(), path: SecretPath::of_connection(&id.name) };
+    jobs::readers(intents, &[secret].into())
 }
 
 fn changed_backends(intents: &Intents, old: &Catalog, new: &Catalog) -> Vec<ObjectKey> {
@@ -230,7 +248,7 @@ fn pace(
         (_, Some(Phase::Progressing | Phase::Unknown)) => Some(UNSETTLED),
         (None, None) => None,
         (Some(Phase::Healthy), None) if is_removal && mask.is_none() => None,
-        (None | Some(Phase::Healthy | Phase::Failed), _) => Some(SETTLED),
+        (None | Some(Phase::Healthy | Phase::RolledBack | Phase::Failed), _) => Some(SETTLED),
         _ => Some(UNSETTLED),
     }
 }

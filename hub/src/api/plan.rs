@@ -17,7 +17,9 @@ pub async fn live(hub: &Hub, after: &World, app: &App) -> Result<Plan> {
     let (mut clusters, mut requests) = (rehearsal.clusters(), Vec::new());
     for plan in &mut clusters {
         if app.spec.claim().is_some_and(|claim| claim.module().is_some()) {
-            "OpenTofu makes its own plan when the cluster runs it".clone_into(&mut plan.message);
+            let message = "OpenTofu makes its own plan when the cluster runs it; a bound app \
+                           restarts if an output that it reads changes";
+            message.clone_into(&mut plan.message);
         } else if !ask::is_connected(hub, &plan.cluster) {
             ask::NOT_CONNECTED.clone_into(&mut plan.message);
         } else if requests.len() == AT_ONCE {
@@ -32,8 +34,9 @@ pub async fn live(hub: &Hub, after: &World, app: &App) -> Result<Plan> {
     for (cluster, answer) in ask::each(hub, requests).await {
         let Some(plan) = clusters.iter_mut().find(|it| it.cluster == cluster) else { continue };
         match answer {
-            Ok(Forecast { message, jobs, access }) => {
+            Ok(Forecast { message, jobs, readers, access }) => {
                 (plan.checked, plan.message, plan.jobs) = (true, message, jobs);
+                plan.readers = readers;
                 plan.access.splice(..0, access);
             }
             Err(error) => plan.message = ask::reason(&cluster, &error),

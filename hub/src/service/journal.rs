@@ -28,6 +28,7 @@ const KINDS: &[&str] = &[
     "mesh.drift",
     "resource.drift",
     "secret.drift",
+    "secret.revert",
     "tenant.drift",
 ];
 

@@ -32,6 +32,7 @@ impl<'a> Rehearsal<'a> {
                 checked: false,
                 message: String::new(),
                 jobs: Vec::new(),
+                readers: Vec::new(),
                 routes: differences(&routes(&old), &routes(&new)),
                 access: differences(&self.mesh_rules(&old), &self.mesh_rules(&new)),
             }

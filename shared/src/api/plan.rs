@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::model::quota::{Quotas, Usage};
-use crate::names::ClusterName;
+use crate::names::{AppName, ClusterName};
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Plan {
@@ -21,6 +21,9 @@ pub struct ClusterPlan {
     /// Why it was not checked, or what would keep the deploy waiting there. Often empty.
     pub message: String,
     pub jobs: Vec<JobPlan>,
+    /// The other apps' components that would restart, such as those bound to a resized claim.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub readers: Vec<SecretReader>,
     /// Each is named by its URL.
     pub routes: Vec<Change>,
     /// Namespaces, Consul policies, rights to secrets and mesh intentions.
@@ -37,6 +40,34 @@ pub struct JobPlan {
     pub fields: Vec<String>,
     /// Why it would be refused, or why instances do not fit. Often empty.
     pub message: String,
+}
+
+impl JobPlan {
+    /// Notes that a secret which the job reads gets a new value, with `running` instances now.
+    pub fn restart_for_secret(&mut self, running: u32) {
+        const FIELD: &str = "the value of a secret";
+
+        if !matches!(self.action, JobAction::Unchanged | JobAction::Update) {
+            return;
+        }
+        self.action = JobAction::Update;
+        self.instances.restart = running.saturating_sub(self.instances.stop);
+        self.instances.in_place = 0;
+        if self.fields.iter().all(|field| field != FIELD) {
+            self.fields.push(FIELD.to_owned());
+        }
+    }
+}
+
+/// A component of another app in the environment, which reads a secret that would get a new value.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct SecretReader {
+    pub app: AppName,
+    pub component: String,
+    /// The secret's path. A claim's connection secret is `resources/{claim}`.
+    pub secret: String,
+    /// How many instances would be replaced, in a rolling update.
+    pub restart: u32,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

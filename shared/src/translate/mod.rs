@@ -1,7 +1,7 @@
 //! Turns a component into a Nomad job.
 //!
-//! A job holds no revision, hash or time, so equal inputs give equal jobs. Scale and ingress reach
-//! only the parts of a job that Nomad changes in place.
+//! A job holds no revision or time, so equal inputs give equal jobs. Scale and ingress reach only
+//! the parts of a job that Nomad changes in place.
 
 mod escape;
 pub mod identity;
@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 
 pub use mesh::{Sidecar, sidecar_of};
 pub use network::{backend, listings, services};
-pub use secrets::{LOGIN_KEYS, PIN_KEY, VAULT_AUDIENCE};
+pub use secrets::{LOGIN_KEYS, PIN_KEY, SecretVersions, VAULT_AUDIENCE};
 pub use spec::{HostVolume, Job, JobKind};
 pub use storage::volumes;
 
@@ -43,6 +43,8 @@ pub struct Target<'a> {
     /// Empty for all of them.
     pub datacenters: &'a [String],
     pub secrets: SecretStore,
+    /// Which version of each secret the job reads. A secret with none is read at its own path.
+    pub versions: Option<&'a SecretVersions>,
     /// Whether services and tasks log in to Consul, which takes a Consul with ACLs.
     pub identity: bool,
     /// Whose chain goes into the services' tags. With none, the default chain does.
@@ -57,6 +59,7 @@ impl<'a> Target<'a> {
             app,
             datacenters: &[],
             secrets: SecretStore::default(),
+            versions: None,
             identity: false,
             tenant: None,
             sidecar: &Sidecar::Envoy {},
@@ -69,7 +72,7 @@ impl<'a> Target<'a> {
 }
 
 /// Where a cluster keeps its tenants' secrets.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum SecretStore {
     #[default]
@@ -114,7 +117,7 @@ pub fn job(target: &Target, component: &Component) -> Job {
 }
 
 /// Changes when the job must. It covers the inputs and not the job, so that a release which
-/// translates differently restarts nothing.
+/// translates differently restarts nothing. The versions of secrets are compared apart from it.
 pub fn fingerprint(target: &Target, component: &Component) -> Hash {
     let chain = (!component.ingresses.is_empty()).then(|| target.chain());
     let datacenters: BTreeSet<_> = target.datacenters.iter().collect();
@@ -134,6 +137,7 @@ pub fn fingerprint(target: &Target, component: &Component) -> Hash {
 
 fn group(target: &Target, component: &Component) -> TaskGroup {
     let services = network::registrations(target, component);
+    let task = |it| secrets::render_once(it, task::task(target, component, it));
     TaskGroup {
         name: component.name.to_string(),
         count: component.scale.replicas,
@@ -150,7 +154,7 @@ fn group(target: &Target, component: &Component) -> TaskGroup {
         networks: [network::network(component)],
         services,
         volumes: storage::requests(target.app, component),
-        tasks: component.tasks.iter().map(|it| task::task(target, component, it)).collect(),
+        tasks: component.tasks.iter().map(task).collect(),
     }
 }
 

@@ -1,9 +1,17 @@
 //! Has the node fetch secrets, so that no value is ever in a job.
 
+use std::collections::BTreeMap;
+
 use super::identity::Identity;
-use super::spec::{DockerAuth, Secret, SecretConfig, Template, Vault};
+use super::spec::{self, DockerAuth, Secret, SecretConfig, Template, Vault};
 use super::{SecretStore, Target, escape};
+use crate::model::Hash;
 use crate::model::app::{IssuedRef, Issuer, SecretRef, Task, Value};
+use crate::names::{EnvId, SecretPath};
+
+/// The version of each stored secret that a job reads. A new version changes the job, so Nomad
+/// rolls it out as it does a new image.
+pub type SecretVersions = BTreeMap<SecretPath, Hash>;
 
 /// Whom a task's identity for Vault is meant for.
 pub const VAULT_AUDIENCE: &str = "vault.io";
@@ -54,6 +62,19 @@ pub(super) fn registry_auth() -> DockerAuth {
     DockerAuth { username, password }
 }
 
+/// A version of a stored secret never changes, so there is nothing to watch. Nomad kills a task
+/// whose watch cannot reach Vault or Nomad's servers for a few minutes.
+///
+/// This is all or nothing for a task. Nomad renders the two kinds of template apart, and the kind
+/// that finishes last replaces the other's variables. A lease or a certificate must be watched to
+/// be renewed, so a task that has one watches everything.
+pub(super) fn render_once(task: &Task, mut translated: spec::Task) -> spec::Task {
+    let reads_stored = task.values().any(|value| value.secret().is_some());
+    let once = reads_stored && task.issuers().next().is_none();
+    translated.templates.iter_mut().for_each(|template| template.once = once);
+    translated
+}
+
 /// Sets the variables that come from secrets.
 pub(super) fn environment(target: &Target, task: &Task) -> Option<Template> {
     // JSON is the one quoting that Nomad reads back exactly, whatever the value holds.
@@ -85,8 +106,6 @@ fn template(target: &Target, value: &Value, filter: &str) -> String {
 
 /// The way to one value, as pipelines of a Go template.
 struct Lookup {
-    /// Actions that `source` depends on.
-    preamble: Vec<String>,
     /// Becomes `$s`.
     source: String,
     is_present: String,
@@ -98,7 +117,7 @@ impl Lookup {
     /// `index` is the only way to a key with a hyphen or a dot, and it yields nothing rather than
     /// an error for a missing one. So the template checks first.
     fn render(self, filter: &str) -> String {
-        let Self { preamble, source, is_present, value, complaint } = self;
+        let Self { source, is_present, value, complaint } = self;
         let actions = [
             &format!("with $s := {source}"),
             &format!("if {is_present}"),
@@ -108,41 +127,36 @@ impl Lookup {
             "end",
             "end",
         ];
-        let actions = preamble.iter().map(String::as_str).chain(actions);
-        actions.flat_map(|action| ["{{ ", action, " }}"]).collect()
+        actions.into_iter().flat_map(|action| ["{{ ", action, " }}"]).collect()
     }
 }
 
 fn stored(target: &Target, SecretRef { path, key }: &SecretRef) -> Lookup {
     let (env, complaint) = (target.app.env_id(), format!("the secret {path} has no key {key}"));
+    let version = target.versions.and_then(|versions| versions.get(path)).copied();
     match target.secrets {
         SecretStore::Vault => {
-            // Nomad looks at Vault's KV every five minutes, but at a variable all the time. So a
-            // variable names the version to read. What an operator put in Vault has none.
-            let pin = env.pin_path(path);
-            let preamble = vec![
-                format!(r#"$path := "{}""#, env.vault_path(path)),
-                format!(r#"if nomadVarExists "{pin}""#),
-                format!(r#"with nomadVar "{pin}""#),
-                format!(r#"$path = print $path "?version=" .{PIN_KEY}.Value"#),
-                "end".to_owned(),
-                "end".to_owned(),
-            ];
+            let place = version
+                .map_or_else(|| env.vault_path(path), |it| env.versioned_vault_path(path, it));
             Lookup {
-                preamble,
-                source: "secret $path".to_owned(),
+                source: format!(r#"secret "{place}""#),
                 is_present: format!(r#"sprig_hasKey $s.Data.data "{key}""#),
                 value: format!(r#"index $s.Data.data "{key}""#),
                 complaint,
             }
         }
-        SecretStore::NomadVariables => Lookup {
-            preamble: Vec::new(),
-            source: format!(r#"nomadVar "{}""#, env.variable_path(path)),
-            is_present: format!(r#"(index $s "{key}").Key"#),
-            value: format!(r#"(index $s "{key}").Value"#),
-            complaint,
-        },
+        SecretStore::NomadVariables => {
+            let place = version.map_or_else(
+                || env.variable_path(path),
+                |it| EnvId::versioned_variable_path(path, it),
+            );
+            Lookup {
+                source: format!(r#"nomadVar "{place}""#),
+                is_present: format!(r#"(index $s "{key}").Key"#),
+                value: format!(r#"(index $s "{key}").Value"#),
+                complaint,
+            }
+        }
     }
 }
 
@@ -161,7 +175,6 @@ fn issued(target: &Target, IssuedRef { issuer, key }: &IssuedRef) -> Lookup {
         }
     };
     Lookup {
-        preamble: Vec::new(),
         source: format!(r#"secret "{}""#, arguments.join(r#"" ""#)),
         is_present: format!(r#"sprig_hasKey $s.Data "{key}""#),
         // A list, such as a chain of certificates, gives a line for each item.

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::api::instances::InstanceId;
 use crate::api::logs::LogStream;
-use crate::api::plan::{Change, JobPlan};
+use crate::api::plan::{Change, JobPlan, SecretReader};
 use crate::model::app::{Component, SecretRef};
 use crate::names::ComponentName;
 
@@ -43,6 +43,8 @@ pub struct Candidate {
 pub struct Forecast {
     pub message: String,
     pub jobs: Vec<JobPlan>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub readers: Vec<SecretReader>,
     pub access: Vec<Change>,
 }
 

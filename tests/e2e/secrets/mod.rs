@@ -4,7 +4,7 @@ mod engines;
 pub mod leaks;
 mod neighbours;
 mod registry;
-mod scene;
+pub mod scene;
 
 use std::fs;
 
@@ -82,7 +82,7 @@ async fn in_either_store(lab: &Lab, scene: &Scene) -> Result<()> {
     scene.deploy("shop", shop(&registry)).await?;
     an_app_waits_for_its_secrets_and_says_so(scene).await?;
     values_arrive_exactly(scene).await?;
-    a_new_value_restarts_only_the_task_that_reads_it(scene).await?;
+    a_new_value_replaces_only_the_component_that_reads_it(scene).await?;
     give_up_the_root_token(lab, scene).await?;
     an_edit_is_repaired_and_nothing_else_is_written(scene).await?;
     neighbours::read_only_their_own(scene).await?;
@@ -143,7 +143,7 @@ async fn values_arrive_exactly(scene: &Scene) -> Result<()> {
     Ok(())
 }
 
-async fn a_new_value_restarts_only_the_task_that_reads_it(scene: &Scene) -> Result<()> {
+async fn a_new_value_replaces_only_the_component_that_reads_it(scene: &Scene) -> Result<()> {
     let before = scene.allocation(NAMESPACE, "shop--web").await?;
     scene.set("pay/db.main", &json!({"pass-word": SECOND})).await?;
     for file in ["trait", "ref", "file"] {
@@ -155,9 +155,9 @@ async fn a_new_value_restarts_only_the_task_that_reads_it(scene: &Scene) -> Resu
         .await?;
     }
     let after = scene.allocation(NAMESPACE, "shop--web").await?;
-    assert_eq!((&after["ID"], &after["JobVersion"]), (&before["ID"], &json!(0)));
-    assert_eq!(after["TaskStates"]["aside"]["Restarts"], 0, "{after}");
+    assert_eq!((&before["JobVersion"], &after["JobVersion"]), (&json!(0), &json!(1)));
     let private = scene.allocation(NAMESPACE, "shop--private").await?;
+    assert_eq!(private["JobVersion"], 0, "{private}");
     assert_eq!(private["TaskStates"]["private"]["Restarts"], 0, "{private}");
     Ok(())
 }
@@ -241,12 +241,12 @@ async fn nothing_is_left_of_a_deleted_tenant(scene: &Scene) -> Result<()> {
     acme::await_gone(&scene.hub, "/tenants/acme").await?;
     let (nomad, consul) = (scene.aws.nomad(), scene.aws.consul());
     let mut lists = vec![
-        (nomad, "/vars?namespace=*"),
         (nomad, "/acl/policies"),
         (consul, "/kv/nomadpaas/aws/secret-access/?keys"),
         (consul, "/kv/nomadpaas/aws/records/secret/?keys"),
     ];
     if let Some(vault) = &scene.vault {
+        assert_eq!(nomad.get("/vars?namespace=*").await?, json!([]));
         lists.extend(
             [
                 "/secret/metadata?list=true",
@@ -258,6 +258,8 @@ async fn nothing_is_left_of_a_deleted_tenant(scene: &Scene) -> Result<()> {
             ]
             .map(|list| (&vault.api, list)),
         );
+    } else {
+        lists.push((nomad, "/vars?namespace=*"));
     }
     for (api, list) in lists {
         let left = api.get(list).await?.to_string();

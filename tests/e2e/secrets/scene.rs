@@ -80,11 +80,12 @@ impl Scene {
         data.zip(revision).map(Some).with_context(|| format!("{body}"))
     }
 
-    /// The job's running allocation.
+    /// The job's newest running allocation.
     pub async fn allocation(&self, namespace: &str, job: &str) -> Result<Value> {
         let all =
             self.aws.nomad().get(&format!("/job/{job}/allocations?namespace={namespace}")).await?;
-        let running = items(&all).find(|it| it["ClientStatus"] == "running");
+        let running = items(&all).filter(|it| it["ClientStatus"] == "running");
+        let running = running.max_by_key(|it| it["CreateIndex"].as_u64());
         running.cloned().with_context(|| format!("{job} has the tasks {}", all[0]["TaskStates"]))
     }
 

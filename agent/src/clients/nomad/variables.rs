@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use reqwest::{Method, RequestBuilder, StatusCode};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::{Fenced, Nomad, Result, Scoped};
 use crate::clients::http::optional;
@@ -55,6 +56,12 @@ impl Nomad {
 
     pub async fn delete_workload_policy(&self, name: &str) -> Result<()> {
         self.http.success(self.request(Method::DELETE, &["acl", "policy", name])).await.map(drop)
+    }
+
+    /// The `client` block of this Nomad agent's configuration.
+    pub async fn client_settings(&self) -> Result<Value> {
+        let agent: Value = self.http.json(self.request(Method::GET, &["agent", "self"])).await?;
+        Ok(agent["config"]["Client"].clone())
     }
 
     /// The auth mount at which tasks log in to Vault, unless this Nomad agent knows no Vault.

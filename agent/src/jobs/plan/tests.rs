@@ -38,6 +38,7 @@ impl Cluster {
             policy: &policy,
             identity: self.identity,
             secrets: SecretStore::default(),
+            versions: &BTreeMap::new(),
             app: &shop(),
             tenant: None,
             components: &components,
@@ -94,6 +95,7 @@ impl Cluster {
         };
         let record = JobRecord {
             fingerprint: *fingerprint,
+            secrets: SecretVersions::new(),
             registered: Some((&live).into()),
             outcome: None,
         };

@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 use nomadpaas_shared::api::Deployment;
 use nomadpaas_shared::api::plan::{
     Change, ChangeAction, ClusterPlan, InstanceChanges, JobAction, JobPlan, Plan, QuotaChange,
+    SecretReader,
 };
 
 use super::deploy;
@@ -27,8 +28,33 @@ impl Preview {
         for document in &documents {
             deployments.push(deploy::submit_and_warn(cli, &scope, document, None).await?);
         }
+        carry_restarts_over(&mut deployments);
         cli.out.show(&deployments, |report| deployments.iter().for_each(|it| draw(report, it)))?;
         check(&deployments)
+    }
+}
+
+/// The hub plans each document alone. So an app that another document would restart, as a resized
+/// claim does, comes back as unchanged, and is corrected here.
+fn carry_restarts_over(deployments: &mut [Deployment]) {
+    let mut restarts = Vec::new();
+    for Deployment { app, plan, .. } in &*deployments {
+        for plan in plan.iter().flat_map(|it| &it.clusters) {
+            let place = (app.tenant.clone(), app.env.clone(), plan.cluster.clone());
+            restarts.extend(plan.readers.iter().map(|reader| (place.clone(), reader.clone())));
+        }
+    }
+    for Deployment { app, plan, .. } in deployments {
+        for plan in plan.iter_mut().flat_map(|it| &mut it.clusters) {
+            let here = (app.tenant.clone(), app.env.clone(), plan.cluster.clone());
+            let own = restarts.iter().filter(|(place, it)| *place == here && it.app == app.name);
+            for (_, reader) in own {
+                if let Some(job) = plan.jobs.iter_mut().find(|it| it.component == reader.component)
+                {
+                    job.restart_for_secret(reader.restart);
+                }
+            }
+        }
     }
 }
 
@@ -68,10 +94,11 @@ fn draw_plan(report: &mut Report, Plan { clusters, quota }: &Plan) {
     }
 
     let jobs = || clusters.iter().flat_map(|it| &it.jobs).map(|it| it.instances);
-    let sum = |part: fn(InstanceChanges) -> u32| jobs().map(part).sum();
+    let sum = |part: fn(InstanceChanges) -> u32| jobs().map(part).sum::<u32>();
+    let readers: u32 = clusters.iter().flat_map(|it| &it.readers).map(|it| it.restart).sum();
     let total = instances(InstanceChanges {
         start: sum(|it| it.start),
-        restart: sum(|it| it.restart),
+        restart: sum(|it| it.restart) + readers,
         in_place: sum(|it| it.in_place),
         stop: sum(|it| it.stop),
         unplaced: sum(|it| it.unplaced),
@@ -87,8 +114,8 @@ fn draw_plan(report: &mut Report, Plan { clusters, quota }: &Plan) {
 }
 
 fn are_alike(a: &ClusterPlan, b: &ClusterPlan) -> bool {
-    (a.checked, &a.message, &a.jobs, &a.routes, &a.access)
-        == (b.checked, &b.message, &b.jobs, &b.routes, &b.access)
+    (a.checked, &a.message, &a.jobs, &a.readers, &a.routes, &a.access)
+        == (b.checked, &b.message, &b.jobs, &b.readers, &b.routes, &b.access)
 }
 
 fn draw_cluster(report: &mut Report, plan: &ClusterPlan) {
@@ -113,6 +140,14 @@ fn draw_cluster(report: &mut Report, plan: &ClusterPlan) {
                 report.hang("      ", detail);
             }
         }
+    }
+    for SecretReader { app, component, secret, restart } in &plan.readers {
+        let name = Tone::Doubtful.on(format_args!("  ~ {component} of the app {app}: "));
+        report.hang(
+            name,
+            instances(InstanceChanges { restart: *restart, ..InstanceChanges::default() }),
+        );
+        report.hang("      ", Tone::Faint.on(format_args!("the value of the secret {secret}")));
     }
     let routes = plan.routes.iter().map(|it| ("route ", it));
     for (kind, Change { action, what }) in routes.chain(plan.access.iter().map(|it| ("", it))) {

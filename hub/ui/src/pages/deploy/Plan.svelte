@@ -39,7 +39,7 @@
 </p>
 {#each groups as [key, [first, ...others]] (key)}
   {#if first}
-    {const { message, jobs, routes, access } = $derived(first)}
+    {const { message, jobs, readers, routes, access } = $derived(first)}
     <div class="grid gap-2 border-t p-4 wrap-anywhere">
       <h3 class="font-semibold">{names([first, ...others])}</h3>
       {#if message}<Notice tone="text-warn">{message}</Notice>{/if}
@@ -52,6 +52,14 @@
               {job.fields.join(', ')}
             </p>{/if}
           {#if job.message}<p class="mt-1 text-bad">{job.message}</p>{/if}
+        </div>
+      {/each}
+      {#each readers ?? [] as reader (reader)}
+        <div>
+          <Status state="update" />
+          <span class="mx-1 font-medium">{reader.component} of the app {reader.app}</span>
+          <span class="text-muted">restart {reader.restart}</span>
+          <p class="mt-1 font-mono text-xs text-muted">the value of the secret {reader.secret}</p>
         </div>
       {/each}
       <ul class="font-mono text-xs leading-5 empty:hidden">
