@@ -109,6 +109,10 @@ impl Board {
         });
     }
 
+    pub fn set_caddy(&self, caddy: bool) {
+        self.0.send_if_modified(|it| mem::replace(&mut it.health.caddy, caddy) != caddy);
+    }
+
     pub fn set_capacity(&self, capacity: Option<Capacity>) {
         self.0.send_if_modified(|it| mem::replace(&mut it.health.capacity, capacity) != capacity);
     }

@@ -20,5 +20,13 @@ providers:
 entryPoints:
   web:
     address: ":80"
+    transport: &transport
+      respondingTimeouts:
+        # This limits a whole request, however steadily its body arrives. Traefik's own 60 s would
+        # cut off long uploads and gRPC streams. It also ends a connection that sends no request.
+        readTimeout: 24h
+        # Closes a connection that has had no request since its last one.
+        idleTimeout: 3m
   websecure:
     address: ":443"
+    transport: *transport

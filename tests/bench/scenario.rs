@@ -27,7 +27,7 @@ const SERVICES_PER_NODE: usize = 50;
 pub enum Kind {
     /// Someone else's services, each with a rule in its tags.
     Tagged,
-    /// Apps of one component, each behind its tenant's four middlewares.
+    /// Apps of one component, each behind its tenant's middlewares and a rate limit.
     Managed,
 }
 

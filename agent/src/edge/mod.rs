@@ -40,6 +40,7 @@ pub async fn render(agent: &Agent) -> Infallible {
     if !agent.config.has_edge() {
         return pending().await;
     }
+    agent.board.set_caddy(agent.config.caddy.is_some());
     watchdog::watch("edge", keep_current(agent)).await
 }
 
@@ -149,7 +150,7 @@ impl<'a> Edge<'a> {
             }
         }
         if let Some(traefik) = &mut self.traefik {
-            traefik.render(table, dynamic);
+            traefik.render(table, dynamic, agent.config.live.load().traefik_version);
         }
         agent.board.post_refusals(refusals);
         Some(())

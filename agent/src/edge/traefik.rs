@@ -13,6 +13,7 @@ use tokio::task::spawn_blocking;
 
 use super::file;
 use super::table::Table;
+use super::unmanaged::Release;
 
 pub struct Traefik<'a> {
     path: &'a Path,
@@ -37,7 +38,7 @@ impl<'a> Traefik<'a> {
     }
 
     /// `tagged` is what the tags of unmanaged services define.
-    pub fn render(&mut self, table: Table, mut tagged: Dynamic) {
+    pub fn render(&mut self, table: Table, mut tagged: Dynamic, release: Release) {
         tagged.reserve(&table.reserved);
         self.has_keys =
             !table.certificates.is_empty() || table.routes.iter().any(|it| it.peer().is_some());
@@ -48,7 +49,7 @@ impl<'a> Traefik<'a> {
             });
             tagged.tls.insert("certificates".into(), entry(&inline.collect::<Vec<_>>()));
         }
-        self.encoded.update(table.routes);
+        self.encoded.update(table.routes, release);
         tagged.http.extend(&self.encoded.dynamic.http);
         // The old file is let go first, so that the two are not in memory together.
         self.bytes = Arc::default();
@@ -75,10 +76,12 @@ struct Encoded {
 }
 
 impl Encoded {
-    fn update(&mut self, routes: Vec<Arc<Route>>) {
+    fn update(&mut self, routes: Vec<Arc<Route>>, Release(minor): Release) {
+        let has_passive_checks = minor >= 6;
         // Otherwise a definition could be left that nothing uses. Only several backends need a retry.
         let retries = |routes: &[Arc<Route>]| routes.iter().any(|route| route.is_retried());
         let has_same_definitions = self.routes.len() == routes.len()
+            && self.dynamic.has_passive_checks == has_passive_checks
             && (retries(&routes) || !retries(&self.routes))
             && self.routes.iter().zip(&routes).all(|(old, new)| {
                 Arc::ptr_eq(old, new) || {
@@ -88,6 +91,7 @@ impl Encoded {
             });
         if !has_same_definitions {
             *self = Self::default();
+            self.dynamic.has_passive_checks = has_passive_checks;
         }
         for (index, route) in routes.iter().enumerate() {
             let differs =
@@ -131,13 +135,30 @@ mod tests {
             route("tls: true", 1),
             route("tls: true", 3),
             route("tls: true", 0),
+            route("circuitBreaker: true, rateLimit: true", 0),
             route("", 0),
             None,
         ] {
             let mut fresh = Encoded::default();
-            fresh.update(step.iter().cloned().collect());
-            running.update(step.into_iter().collect());
+            fresh.update(step.iter().cloned().collect(), Release::default());
+            running.update(step.into_iter().collect(), Release::default());
             assert_eq!(running.dynamic.to_file(), fresh.dynamic.to_file());
+        }
+    }
+
+    #[test]
+    fn a_traefik_that_would_refuse_a_passive_check_is_given_none() {
+        let web = components(
+            "{name: web, type: webservice, properties: {image: 'web:1', port: 80}, \
+             traits: [{type: ingress, properties: {host: shop.acme.test, circuitBreaker: true}}]}",
+        );
+        let chain = Arc::new(Chain::new(&shop().env_id(), None));
+        let route = Route::of_ingress((&shop(), &web[0], 0), &chain, Arc::default()).unwrap();
+        let mut encoded = Encoded::default();
+        for (minor, expected) in [(5, false), (6, true), (5, false)] {
+            encoded.update(vec![Arc::new(route.clone())], Release(minor));
+            let file = String::from_utf8(encoded.dynamic.to_file()).unwrap();
+            assert_eq!(file.contains("passiveHealthCheck"), expected, "3.{minor}");
         }
     }
 }

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use nomadpaas_shared::format::Stored;
 use nomadpaas_shared::model::{Blob, Generation};
 use nomadpaas_shared::names::{AppId, ClusterName, Hostname};
-use nomadpaas_shared::oam::Manifest;
+use nomadpaas_shared::oam::{self, Manifest};
 use serde::{Deserialize, Serialize};
 
-use super::{apps, classes, resources};
+use super::{classes, resources};
 use crate::error::{Refusal, Result};
 use crate::pki::Keys;
 use crate::state::{App, Choice, ClassRecord, World};
@@ -56,7 +56,7 @@ impl Source {
         let document = self.document.as_bytes();
         match &self.class {
             Some(class) => Ok(resources::read(document)?.manifest(&class.read()?)?),
-            None => apps::read(document),
+            None => read_stored(document),
         }
     }
 
@@ -68,4 +68,10 @@ impl Source {
         let source = keys.sealing.open(app, sealed);
         source.ok_or_else(|| Refusal::Invalid.because(format!("{app}'s document cannot be opened")))
     }
+}
+
+/// Reads an Application that was accepted once, even if a new deploy of it would be refused.
+pub fn read_stored(document: &[u8]) -> Result<Manifest> {
+    let manifest = oam::parse_stored(document)?.pop();
+    manifest.ok_or_else(|| Refusal::Invalid.because("the stored document holds no Application"))
 }

@@ -1,9 +1,9 @@
 //! Creating, changing and deleting tenants.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use nomadpaas_shared::api::{NewTenant, TenantPatch};
+use nomadpaas_shared::model::chain::{ChainSettings, RateLimit, TenantChain};
 use nomadpaas_shared::model::intent::{Cause, ObjectKey};
 use nomadpaas_shared::model::tenant::Tenant;
 use nomadpaas_shared::model::{Generation, Version};
@@ -14,9 +14,6 @@ use super::{apps, certificates, hosts, placing, removals, secrets};
 use crate::error::{Refusal, Result};
 use crate::gitops::sources;
 use crate::state::{About, Draft, TenantRecord, World};
-
-/// A proxy forgets its counts at every reload, so a longer period would promise too much.
-const MAX_RATE_PERIOD: Duration = Duration::from_hours(24);
 
 pub fn create(draft: &mut Draft, new: &NewTenant) -> Result<Arc<TenantRecord>> {
     let name = &new.name;
@@ -30,9 +27,11 @@ pub fn create(draft: &mut Draft, new: &NewTenant) -> Result<Arc<TenantRecord>> {
         domain: new.domain.clone(),
         quotas: new.quotas.unwrap_or_default(),
         placement: new.placement.clone().unwrap_or_default(),
-        rate_limit: new.rate_limit.unwrap_or_default(),
-        security_headers: new.security_headers.unwrap_or_default(),
-        circuit_breaker: new.circuit_breaker.unwrap_or_default(),
+        chain: TenantChain::new(ChainSettings {
+            rate_limit: new.rate_limit.unwrap_or_default(),
+            security_headers: new.security_headers.unwrap_or_default(),
+            circuit_breaker: new.circuit_breaker.unwrap_or_default(),
+        }),
         created_at: draft.now,
     };
     save(draft, tenant, "tenant.create", "created")
@@ -40,21 +39,23 @@ pub fn create(draft: &mut Draft, new: &NewTenant) -> Result<Arc<TenantRecord>> {
 
 pub fn patch(draft: &mut Draft, tenant: &str, patch: &TenantPatch) -> Result<Arc<TenantRecord>> {
     let record = live(draft, tenant)?;
-    let old = &record.tenant;
+    let (old, edge) = (&record.tenant, record.tenant.chain.settings);
     let tenant = Tenant {
         domain: patch.domain.clone().unwrap_or_else(|| old.domain.clone()),
         quotas: patch.quotas.unwrap_or(old.quotas),
         placement: patch.placement.clone().unwrap_or_else(|| old.placement.clone()),
-        rate_limit: patch.rate_limit.unwrap_or(old.rate_limit),
-        security_headers: patch.security_headers.unwrap_or(old.security_headers),
-        circuit_breaker: patch.circuit_breaker.unwrap_or(old.circuit_breaker),
+        chain: old.chain.with(ChainSettings {
+            rate_limit: patch.rate_limit.unwrap_or(edge.rate_limit),
+            security_headers: patch.security_headers.unwrap_or(edge.security_headers),
+            circuit_breaker: patch.circuit_breaker.unwrap_or(edge.circuit_breaker),
+        }),
         ..old.clone()
     };
     if tenant == *old { Ok(record) } else { save(draft, tenant, "tenant.update", "changed") }
 }
 
 fn save(draft: &mut Draft, tenant: Tenant, event: &str, verb: &str) -> Result<Arc<TenantRecord>> {
-    if tenant.rate_limit.period.as_millis() == 0 || tenant.rate_limit.period > MAX_RATE_PERIOD {
+    if !RateLimit::PERIODS.contains(&tenant.chain.settings.rate_limit.period) {
         return Err(Refusal::Invalid.at("/rateLimit/period", "the period must be from 1ms to 24h"));
     }
     hosts::check_domain(draft, &tenant)?;

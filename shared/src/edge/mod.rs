@@ -9,12 +9,12 @@ mod tunnel;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 pub use tunnel::{MeshClient, Peer, Tunnel};
 use uuid::Uuid;
 
 use crate::model::app::{Component, Ingress, Label, PathMatch, UrlPath};
-use crate::model::chain::{CircuitBreaker, RateLimit, SecurityHeaders};
+use crate::model::chain::{ChainSettings, CircuitBreaker, RateLimit, SecurityHeaders, TenantChain};
 use crate::model::tenant::Tenant;
 use crate::names::{AppId, EnvId, HostPattern, Namespace};
 
@@ -49,6 +49,12 @@ pub struct Options {
     /// Made by the proxy itself, on top of Consul's checks.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub health_check: Option<HealthCheck>,
+    /// In place of the tenant's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rate_limit: Option<RateLimit>,
+    /// In place of the tenant's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub circuit_breaker: Option<CircuitBreaker>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -77,15 +83,44 @@ impl Default for HealthCheck {
     }
 }
 
-/// What comes before every route of one environment, in the order of these fields.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+/// What comes before every route of one environment.
+#[derive(Debug, Clone, PartialEq)]
 pub struct Chain {
-    pub rate_limit: RateLimit,
     /// `None` only where a job is rendered without a hub.
     pub tenant_id: Option<Uuid>,
     pub namespace: Namespace,
-    pub security_headers: SecurityHeaders,
-    pub circuit_breaker: CircuitBreaker,
+    tuning: TenantChain,
+}
+
+/// The chain's part of a job's fingerprint. Running clusters compare those, so neither the names
+/// nor the order of these fields may change.
+impl Serialize for Chain {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        #[derive(Serialize)]
+        struct Fingerprinted<'a> {
+            rate_limit: RateLimit,
+            tenant_id: Option<Uuid>,
+            namespace: &'a Namespace,
+            security_headers: SecurityHeaders,
+            circuit_breaker: CircuitBreaker,
+        }
+        let ChainSettings { rate_limit, security_headers, circuit_breaker } =
+            self.tuning.fingerprinted();
+        let (tenant_id, namespace) = (self.tenant_id, &self.namespace);
+        Fingerprinted { rate_limit, tenant_id, namespace, security_headers, circuit_breaker }
+            .serialize(serializer)
+    }
+}
+
+impl Options {
+    /// The `tenant`'s settings, with those that this ingress replaces.
+    pub fn over(&self, tenant: ChainSettings) -> ChainSettings {
+        ChainSettings {
+            rate_limit: self.rate_limit.unwrap_or(tenant.rate_limit),
+            circuit_breaker: self.circuit_breaker.unwrap_or(tenant.circuit_breaker),
+            ..tenant
+        }
+    }
 }
 
 impl Route {
@@ -132,12 +167,15 @@ impl Chain {
     /// With no tenant, the chain has the defaults.
     pub fn new(env: &EnvId, tenant: Option<&Tenant>) -> Self {
         Self {
-            rate_limit: tenant.map(|it| it.rate_limit).unwrap_or_default(),
             tenant_id: tenant.map(|it| it.id),
             namespace: env.namespace(),
-            security_headers: tenant.map(|it| it.security_headers).unwrap_or_default(),
-            circuit_breaker: tenant.map(|it| it.circuit_breaker).unwrap_or_default(),
+            tuning: tenant.map_or_else(TenantChain::upgraded_defaults, |it| it.chain),
         }
+    }
+
+    /// The tenant's settings, which an ingress may [replace](Options::over).
+    pub fn settings(&self) -> ChainSettings {
+        self.tuning.settings
     }
 
     /// The request headers that the edge sets, whatever the client sent. An empty one is removed.

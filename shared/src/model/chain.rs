@@ -1,14 +1,28 @@
 //! What a tenant may tune of the chain that the edge puts before its apps.
 
+mod stored;
+
 use std::fmt;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+pub use stored::TenantChain;
 use utoipa::ToSchema;
 
+/// A tenant's settings for the edge. With the defaults, the edge refuses no request and changes no
+/// header that an app sends.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ChainSettings {
+    pub rate_limit: RateLimit,
+    pub security_headers: SecurityHeaders,
+    pub circuit_breaker: CircuitBreaker,
+}
+
 /// How many requests one client address may make of each route.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(default, deny_unknown_fields)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(default = "RateLimit::on", deny_unknown_fields)]
 pub struct RateLimit {
     /// Requests per period. 0 turns the limit off.
     pub average: u32,
@@ -18,13 +32,30 @@ pub struct RateLimit {
     pub burst: u32,
 }
 
-impl Default for RateLimit {
-    fn default() -> Self {
+impl RateLimit {
+    /// A proxy forgets its counts at every reload, so a longer period would promise too much.
+    pub const PERIODS: RangeInclusive<Duration> =
+        Duration::from_millis(1)..=Duration::from_hours(24);
+
+    /// The values of the keys that someone who turns the limit on leaves out.
+    pub const fn on() -> Self {
         Self { average: 100, period: Duration::from_mins(1), burst: 50 }
+    }
+
+    pub fn is_on(self) -> bool {
+        self.average > 0
     }
 }
 
-/// Headers on every response.
+/// Off.
+impl Default for RateLimit {
+    fn default() -> Self {
+        Self { average: 0, ..Self::on() }
+    }
+}
+
+/// Headers for every response. Caddy adds one only where the app sent none. Traefik cannot make
+/// that distinction, and replaces the app's.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct SecurityHeaders {
@@ -37,13 +68,14 @@ pub struct SecurityHeaders {
     pub referrer_policy: Option<ReferrerPolicy>,
 }
 
+/// Only `nosniff`. Its header has no other value, so it cannot contradict the app.
 impl Default for SecurityHeaders {
     fn default() -> Self {
         Self {
-            hsts_seconds: 365 * 24 * 60 * 60,
-            frame_options: Some(FrameOptions::Deny),
+            hsts_seconds: 0,
+            frame_options: None,
             content_type_nosniff: true,
-            referrer_policy: Some(ReferrerPolicy::StrictOriginWhenCrossOrigin),
+            referrer_policy: None,
         }
     }
 }
@@ -82,27 +114,45 @@ impl fmt::Display for ReferrerPolicy {
 
 /// A route answers 503 for a while once more than this share of its requests fail. No share is
 /// more than 100, so that turns a test off.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(default = "CircuitBreaker::on", rename_all = "camelCase", deny_unknown_fields)]
 pub struct CircuitBreaker {
     pub network_error_percent: Percent,
     pub server_error_percent: Percent,
 }
 
+impl CircuitBreaker {
+    /// The values of the keys that someone who turns the breaker on leaves out.
+    pub const fn on() -> Self {
+        Self { network_error_percent: Percent(30), server_error_percent: Percent(25) }
+    }
+
+    pub fn is_on(self) -> bool {
+        self != Self::default()
+    }
+}
+
+/// Off.
 impl Default for CircuitBreaker {
     fn default() -> Self {
-        Self { network_error_percent: Percent(30), server_error_percent: Percent(25) }
+        Self { network_error_percent: Percent(100), server_error_percent: Percent(100) }
     }
 }
 
 /// From 0 to 100.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(try_from = "u8")]
 pub struct Percent(u8);
 
 impl Percent {
     pub fn is_all(self) -> bool {
         self.0 == 100
+    }
+}
+
+impl From<Percent> for u8 {
+    fn from(Percent(percent): Percent) -> Self {
+        percent
     }
 }
 

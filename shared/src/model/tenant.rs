@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::app::Strategy;
-use super::chain::{CircuitBreaker, RateLimit, SecurityHeaders};
+use super::chain::TenantChain;
 use super::quota::Quotas;
 use crate::names::{ClusterName, Hostname, TenantName};
 
@@ -23,9 +23,8 @@ pub struct Tenant {
     pub quotas: Quotas,
     #[serde(default)]
     pub placement: PlacementRules,
-    pub rate_limit: RateLimit,
-    pub security_headers: SecurityHeaders,
-    pub circuit_breaker: CircuitBreaker,
+    #[serde(flatten)]
+    pub chain: TenantChain,
     pub created_at: DateTime<Utc>,
 }
 

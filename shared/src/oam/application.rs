@@ -7,7 +7,7 @@ use super::field::{Field, quoted};
 use super::inline::InlineSecrets;
 use super::object::Object;
 use super::yaml::Node;
-use super::{MAX_DOCUMENT_BYTES, Origins, delivery};
+use super::{MAX_DOCUMENT_BYTES, Origins, delivery, protection};
 use crate::model::app::{Application, Metadata};
 use crate::names::{AppName, EnvName};
 
@@ -64,6 +64,10 @@ pub(super) fn metadata(metadata: &mut Object) -> Option<(AppName, Metadata)> {
         labels: metadata.or_default("labels"),
         annotations: metadata.or_default("annotations"),
     };
+    let maps = ["labels", "annotations"].into_iter().filter_map(|key| metadata.find(key));
+    for (key, field) in maps.filter(|map| map.is_map()).flat_map(Field::entries) {
+        protection::check_label(key, field);
+    }
     // This is a copy of the whole file, inline secrets included.
     given.annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
     metadata.ignore(&["namespace"], "the tenant and the environment decide the namespace");

@@ -33,9 +33,20 @@ pub struct Diagnostics {
 pub(super) struct Report {
     errors: Earliest,
     warnings: Earliest,
+    /// Errors that an earlier release let pass, so that a stored document may have them.
+    errors_if_new: Earliest,
     /// The keys that the reader of each map knows, to compare with the JSON Schema's.
     #[cfg(test)]
     pub known_keys: RefCell<Vec<(Location, Vec<&'static str>)>>,
+}
+
+/// Whether a document is held to every rule of this release.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Age {
+    /// Someone is submitting it.
+    New,
+    /// The hub accepted it earlier, perhaps under an earlier release's rules.
+    Stored,
 }
 
 /// The diagnostics nearest the top of the file.
@@ -60,13 +71,27 @@ impl Report {
         self.warnings.insert(diagnostic);
     }
 
+    pub fn error_if_new(&self, diagnostic: Diagnostic) {
+        self.errors_if_new.insert(diagnostic);
+    }
+
     /// Takes in what only `other` found, with the `circumstance` under which it did.
     pub fn absorb(&self, other: Self, circumstance: &str) {
         self.errors.absorb(other.errors, circumstance);
         self.warnings.absorb(other.warnings, circumstance);
+        self.errors_if_new.absorb(other.errors_if_new, circumstance);
     }
 
+    /// The diagnostics of anything but an Application, whose readers know no [`Age`].
     pub fn finish(self) -> Diagnostics {
+        self.finish_for(Age::Stored)
+    }
+
+    pub fn finish_for(self, age: Age) -> Diagnostics {
+        let counted_as = if age == Age::New { &self.errors } else { &self.warnings };
+        for diagnostic in self.errors_if_new.0.take() {
+            counted_as.insert(diagnostic);
+        }
         Diagnostics { errors: self.errors.finish(), warnings: self.warnings.finish() }
     }
 }

@@ -10,7 +10,7 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 use std::time::Duration;
 
-use super::diagnostic::{Diagnostic, Location, Report};
+use super::diagnostic::{Age, Diagnostic, Diagnostics, Location, Report};
 use super::yaml::{Node, Value};
 use crate::model::app;
 use crate::names;
@@ -41,6 +41,29 @@ impl<'a> Field<'a> {
 
     pub fn warn(self, detail: impl Display) {
         self.report.warn(Diagnostic { location: self.location(), detail: detail.to_string() });
+    }
+
+    /// An error in a new document, and a warning in a stored one. It is for what an earlier release
+    /// accepted, whose revisions must still open.
+    pub fn error_if_new(self, detail: impl Display) {
+        let diagnostic = Diagnostic { location: self.location(), detail: detail.to_string() };
+        self.report.error_if_new(diagnostic);
+    }
+
+    /// Reads a key that an earlier release ignored. In a stored document, a bad value is still
+    /// ignored.
+    pub fn strict_if_new<T>(self, read: impl FnOnce(Field<'_>) -> Option<T>) -> Option<T> {
+        let report = Report::default();
+        let value = read(Field::new(self.node, &report));
+        let Diagnostics { errors, warnings } = report.finish_for(Age::New);
+        let value = value.filter(|_| errors.is_empty());
+        for error in errors {
+            self.report.error_if_new(error);
+        }
+        for warning in warnings {
+            self.report.warn(warning);
+        }
+        value
     }
 
     /// Reports an error in place of a value.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use secrecy::ExposeSecret;
 
 use super::application::{self, Parsed};
-use super::diagnostic::Report;
+use super::diagnostic::{Age, Report};
 use super::field::Field;
 use super::yaml::Node;
 use super::{Diagnostic, Diagnostics, InlineSecrets, Origins};
@@ -32,10 +32,10 @@ impl Manifest {
     }
 
     /// Reads the document again with the policies for `env`, and returns what is wrong with that.
-    pub(super) fn read_in(&mut self, env: EnvName, root: &Node) -> Vec<Diagnostic> {
+    pub(super) fn read_in(&mut self, env: EnvName, root: &Node, age: Age) -> Vec<Diagnostic> {
         let report = Report::default();
         let parsed = application::read(Field::new(root, &report), Some(&env));
-        let Diagnostics { mut errors, warnings } = report.finish();
+        let Diagnostics { mut errors, warnings } = report.finish_for(age);
         for error in &mut errors {
             error.detail = format!("in the environment {env}, {}", error.detail);
         }

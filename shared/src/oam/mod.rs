@@ -21,6 +21,7 @@ mod object;
 mod origins;
 mod ports;
 mod probe;
+mod protection;
 mod quantity;
 mod redact;
 mod repository;
@@ -37,7 +38,7 @@ pub use manifest::Manifest;
 pub use origins::Origins;
 pub use repository::{Declaration, Declared, declarations};
 
-use diagnostic::Report;
+use diagnostic::{Age, Report};
 use field::Field;
 
 /// The limit for a file, and for each app once its aliases and overrides are expanded. An app must
@@ -46,10 +47,30 @@ pub const MAX_DOCUMENT_BYTES: usize = 256 * 1024;
 
 /// Reads every Application in a file. There is at least one.
 pub fn parse(bytes: &[u8]) -> Result<Vec<Manifest>, Diagnostics> {
-    applications(yaml::load(bytes)?)
+    applications(yaml::load(bytes)?, Age::New)
 }
 
-fn applications(documents: Vec<yaml::Document>) -> Result<Vec<Manifest>, Diagnostics> {
+/// As [`parse`], for a document that the hub has stored. What an earlier release accepted and this
+/// one refuses is only a warning here, so that old revisions still open.
+pub fn parse_stored(bytes: &[u8]) -> Result<Vec<Manifest>, Diagnostics> {
+    applications(yaml::load(bytes)?, Age::Stored)
+}
+
+/// The first document of any YAML file, with every scalar as a string.
+pub fn yaml_as_json(bytes: &[u8]) -> Option<serde_json::Value> {
+    fn json(node: &yaml::Node) -> serde_json::Value {
+        match &node.value {
+            yaml::Value::Null | yaml::Value::Scalar(_) => node.text().into(),
+            yaml::Value::List(items) => items.iter().map(json).collect(),
+            yaml::Value::Map(entries) => {
+                entries.iter().map(|(key, it)| (&**key, json(it))).collect()
+            }
+        }
+    }
+    yaml::load(bytes).ok()?.first().map(|document| json(&document.root))
+}
+
+fn applications(documents: Vec<yaml::Document>, age: Age) -> Result<Vec<Manifest>, Diagnostics> {
     let has_application = documents.iter().any(|it| application::other_kind(&it.root).is_none());
     let mut manifests: Vec<Manifest> = Vec::new();
     let mut all = Diagnostics::default();
@@ -69,14 +90,14 @@ fn applications(documents: Vec<yaml::Document>) -> Result<Vec<Manifest>, Diagnos
         {
             root.error(format!("an earlier document is also named \"{name}\"; rename one of them"));
         }
-        let Diagnostics { errors, warnings } = report.finish();
+        let Diagnostics { errors, warnings } = report.finish_for(age);
         all.warnings.extend(warnings.clone());
         if let Some(parsed) = read {
             let named = parsed.environments.clone();
             let mut manifest = Manifest::new(parsed, warnings, document.source.into());
             // The errors so far would only be repeated for each environment.
             for env in named.into_iter().filter(|_| errors.is_empty()) {
-                all.errors.extend(manifest.read_in(env, &document.root));
+                all.errors.extend(manifest.read_in(env, &document.root, age));
             }
             manifests.push(manifest);
         }

@@ -8,9 +8,23 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use super::field::{Field, Read};
+use super::protection;
 use super::vocabulary::{is_near_miss, meant_key};
 
 const UNFILLED: &str = "this is empty, so the default is used; give it a value or remove it";
+
+/// What becomes of a key that the reader does not know. One that names a protection is never
+/// ignored.
+#[derive(Clone, Copy, PartialEq)]
+enum Strays {
+    Ignored,
+    /// Refused in a new document if it is near a known key.
+    TyposRefused,
+    /// Refused in a new document.
+    Refused,
+    /// Refused in any document.
+    Denied,
+}
 
 pub(super) struct Object<'a> {
     /// The map, or its parent if the file leaves the map out.
@@ -19,7 +33,7 @@ pub(super) struct Object<'a> {
     known: Vec<&'static str>,
     /// Keys that have had a message of their own. They are not stray, and not worth suggesting.
     dismissed: Vec<&'static str>,
-    strict: bool,
+    strays: Strays,
     /// A key too important to lose to a slip, and how to name it to someone who missed it.
     guarded: Option<(&'static str, &'static str)>,
 }
@@ -43,7 +57,7 @@ impl<'a> Object<'a> {
             entries,
             known: Vec::new(),
             dismissed: Vec::new(),
-            strict: false,
+            strays: Strays::Ignored,
             guarded: None,
         }
     }
@@ -171,7 +185,17 @@ impl<'a> Object<'a> {
 
     /// Makes stray keys errors, for a map where a lost key would send an app to the wrong place.
     pub fn deny_strays(&mut self) {
-        self.strict = true;
+        self.strays = Strays::Denied;
+    }
+
+    /// Refuses stray keys in a new document, for a map that decides who can reach an app.
+    pub fn guard_access(&mut self) {
+        self.strays = Strays::Refused;
+    }
+
+    /// As [`Self::guard_access`], but only for a stray key that is near a known one.
+    pub fn guard_access_from_typos(&mut self) {
+        self.strays = Strays::TyposRefused;
     }
 
     /// Makes a stray key an error if it looks meant as `key`, which `hint` then names.
@@ -189,7 +213,8 @@ impl<'a> Object<'a> {
         self.get(key).filter(|field| !field.node.is_empty())
     }
 
-    fn find(&self, key: &str) -> Option<Field<'a>> {
+    /// The value of `key`, without making the key a known one.
+    pub fn find(&self, key: &str) -> Option<Field<'a>> {
         self.entries.iter().find(|(name, _)| *name == key).map(|(_, field)| *field)
     }
 
@@ -214,8 +239,13 @@ impl<'a> Object<'a> {
                 missed.map(|(_, hint)| hint.to_owned()).or_else(|| meant_key(&key, &self.known));
             let hint =
                 meant.map_or_else(String::new, |it| format!("; the nearest known key is {it}"));
-            if self.strict || missed.is_some() {
+            let is_typo = self.strays == Strays::TyposRefused && !hint.is_empty();
+            if self.strays == Strays::Denied || missed.is_some() {
                 field.error(format_args!("`{key}` is not a known key{hint}"));
+            } else if self.strays == Strays::Refused || is_typo || protection::is_named_by(&key) {
+                let remedy =
+                    if hint.is_empty() { format!(", and {}", protection::REMEDY) } else { hint };
+                field.error_if_new(format_args!("`{key}` is not a known key{remedy}"));
             } else {
                 field.warn(format_args!("`{key}` is not a known key and is ignored{hint}"));
             }

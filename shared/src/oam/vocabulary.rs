@@ -24,10 +24,11 @@ pub(super) fn lookup<T: Copy>(
         return field
             .refuse(format_args!("{given} is a Kubernetes-only {noun} type; use one of {all}"));
     }
-    let nearest = nearest(name, names())?;
+    let remedy = nearest(name, names())
+        .map_or_else(|| "choose one".to_owned(), |it| format!("the nearest is `{it}`,"));
     field.refuse(format_args!(
         "{given} is not a known {noun} type (add-ons and custom definitions are Kubernetes-only); \
-         the nearest is `{nearest}`, out of {all}"
+         {remedy} out of {all}"
     ))
 }
 
@@ -58,7 +59,7 @@ pub(super) fn is_near_miss(typed: &str, word: &str) -> bool {
         || (typed.len() <= word.len() + SLIPS && strsim::osa_distance(&typed, &word) <= SLIPS)
 }
 
-/// The word that `typed` most resembles.
+/// The word that `typed` most resembles, if any is near enough to have been meant.
 pub(super) fn nearest<'w>(
     typed: &str,
     words: impl IntoIterator<Item = &'w str>,
@@ -66,7 +67,33 @@ pub(super) fn nearest<'w>(
     /// Longer than any known word. Comparing costs the product of the lengths.
     const COMPARED: usize = 40;
 
-    let typed: String = typed.chars().take(COMPARED).collect::<String>().to_lowercase();
-    let scored = words.into_iter().map(|it| (strsim::jaro_winkler(&typed, &it.to_lowercase()), it));
-    scored.min_by(|(a, _), (b, _)| b.total_cmp(a)).map(|(_, word)| word)
+    let typed: String = typed.chars().take(COMPARED).collect();
+    let score = |word: &str| strsim::jaro_winkler(&typed.to_lowercase(), &word.to_lowercase());
+    let near = words.into_iter().filter(|word| is_near(&typed, word));
+    near.min_by(|a, b| score(b).total_cmp(&score(a)))
+}
+
+/// Whether the two differ by a slip in every four letters or so (`imgae`), or one begins the other
+/// (`max`, `maximum`), or they begin with the same word (`cpuPercent`, `cpuUtil`).
+fn is_near(typed: &str, known: &str) -> bool {
+    let (typed, known) = (words(typed), words(known));
+    let (a, b) = (typed.concat(), known.concat());
+    let is_prefix = a.len().min(b.len()) >= 3 && (a.starts_with(&b) || b.starts_with(&a));
+    strsim::osa_distance(&a, &b) <= (a.len().max(b.len()) / 4).max(1)
+        || is_prefix
+        || typed.first() == known.first()
+}
+
+/// The words of a key in any style, in lower case: `ipAllowList` and `ip-allow-list` give the same.
+pub(super) fn words(key: &str) -> Vec<String> {
+    let mut spaced = String::new();
+    let mut previous = ' ';
+    for character in key.chars() {
+        if character.is_uppercase() && previous.is_lowercase() {
+            spaced.push(' ');
+        }
+        spaced.push(if character.is_alphanumeric() { character } else { ' ' });
+        previous = character;
+    }
+    spaced.split_whitespace().map(str::to_lowercase).collect()
 }

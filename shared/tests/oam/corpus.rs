@@ -23,7 +23,7 @@ fn each_file(folder: &str, is_right: impl Fn(&str, &Result<Vec<Manifest>, Diagno
 
 fn has_stray(manifests: &[Manifest]) -> bool {
     let mut warnings = manifests.iter().flat_map(|manifest| &manifest.warnings);
-    warnings.any(|warning| warning.detail.contains("the nearest known key is"))
+    warnings.any(|warning| warning.detail.contains("is not a known key"))
 }
 
 #[test]
@@ -40,7 +40,7 @@ fn conditional_files_are_read_or_told_what_to_write_instead() {
 }
 
 #[test]
-fn stray_keys_are_named_with_the_nearest_real_one() {
+fn harmless_stray_keys_are_named_in_a_warning() {
     each_file("unknown-keys", |_, outcome| outcome.as_ref().is_ok_and(|all| has_stray(all)));
 }
 

@@ -15,6 +15,7 @@ spec:
           - {name: c, mountPath: /c, type: hostPath, path: /c}
       traits:
         - {type: startup-probe, properties: {exec: {command: ["true"]}}}
+        - {type: ingress, properties: {port: 80, rateLimit: {average: 5}, circuitBreaker: {serverErrorPercent: 50}}}
         - {type: binding, properties: {resource: db, env: {URL: url}, files: [{key: url, mountPath: /url}]}}
   policies:
     - {type: placement, environments: [prod], properties: {strategy: least-loaded}}

@@ -171,12 +171,15 @@ fn stock_traefik_serves_a_managed_app_by_its_tags_and_the_edge_serves_the_hub() 
         node.agent.stop().await?;
         let stock = node.catalog_traefik().await?;
         let reply = Proxy { node, web: stock.web }.answers(&shop.host(), "/", 200).await?;
-        assert_eq!((reply.body.trim(), reply.header("x-frame-options")), (&*shop.body(), "DENY"));
+        assert_eq!(
+            (reply.body.trim(), reply.header("x-content-type-options")),
+            (&*shop.body(), "nosniff")
+        );
         let theirs = &stock.api.get("/http/routers?search=shop.acme.example").await?[0];
         for field in ["rule", "priority", "entryPoints"] {
             assert_eq!(theirs[field], ours[field], "{field}");
         }
-        assert_eq!([theirs, &ours].map(|router| items(&router["middlewares"]).count()), [4, 4]);
+        assert_eq!([theirs, &ours].map(|router| items(&router["middlewares"]).count()), [3, 3]);
         Ok(())
     });
 }

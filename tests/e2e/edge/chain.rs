@@ -1,20 +1,12 @@
 //! What every tenant's route has before it.
 
-use anyhow::{Result, ensure};
-use nomadpaas_lab::{self as lab, Backend, ClusterSpec, Hub, Reply, eventually};
-use reqwest::Method;
-use serde_json::{Value, json};
+use anyhow::ensure;
+use nomadpaas_lab::{self as lab, Backend, ClusterSpec, Reply, eventually};
+use serde_json::json;
 
-use super::{Proxy, route};
+use super::{Proxy, route, tune};
 
 const HOST: &str = "shop.acme.example";
-
-async fn tune(hub: &Hub, settings: Value) -> Result<()> {
-    Reply::to(hub.api.request(Method::PATCH, "/tenants/acme").json(&settings))
-        .await?
-        .success()
-        .map(drop)
-}
 
 #[test]
 fn the_chain_limits_identifies_hardens_and_breaks_as_the_tenant_has_it() {
@@ -28,11 +20,15 @@ fn the_chain_limits_identifies_hardens_and_breaks_as_the_tenant_has_it() {
             hub.api.post("/tenants", &json!({"name": "acme", "domain": "acme.example"})).await?;
         route(&hub, &aws, "shop", json!({"host": HOST}), &[backend.address]).await?;
 
-        traefik.answers(HOST, "/", 200).await?;
-        let mut admitted = 1;
+        tune(&hub, json!({"rateLimit": {}})).await?;
+        eventually("Traefik has the limit", async || {
+            node.traefik_api().get("/http/middlewares/tenant-acme---limit@file").await
+        })
+        .await?;
+        let mut admitted = 0;
         while traefik.get(HOST, "/").await?.status == 200 {
             admitted += 1;
-            ensure!(admitted < 500, "the rate limit is on unless it is turned off");
+            ensure!(admitted < 500, "the rate limit is on");
         }
         assert!(admitted >= 50, "the burst is 50, not {admitted}");
         assert_eq!(traefik.get(HOST, "/").await?.status, 429);
@@ -72,17 +68,14 @@ fn the_chain_limits_identifies_hardens_and_breaks_as_the_tenant_has_it() {
                 "referrer-policy",
                 "strict-transport-security",
             ];
-            assert_eq!(
-                hardening.map(|it| reply.header(it)),
-                ["DENY", "nosniff", "strict-origin-when-cross-origin", ""]
-            );
+            assert_eq!(hardening.map(|it| reply.header(it)), ["", "nosniff", "", ""]);
             assert_eq!(proxy.get("a.b.ACME.example", "/").await?.status, 404);
         }
         assert_eq!(caddy.get(HOST, "/").await?.header("x-served-by"), node.name());
 
         tune(
             &hub,
-            json!({"securityHeaders": {"frameOptions": "SAMEORIGIN", "referrerPolicy": null}}),
+            json!({"securityHeaders": {"frameOptions": "SAMEORIGIN", "referrerPolicy": "origin"}}),
         )
         .await?;
         for proxy in [traefik, caddy] {
@@ -90,7 +83,7 @@ fn the_chain_limits_identifies_hardens_and_breaks_as_the_tenant_has_it() {
                 let reply = proxy.get(HOST, "/").await?;
                 ensure!(
                     ["x-frame-options", "referrer-policy"].map(|it| reply.header(it))
-                        == ["SAMEORIGIN", ""],
+                        == ["SAMEORIGIN", "origin"],
                     "{reply:?}"
                 );
                 Ok(())
@@ -98,9 +91,15 @@ fn the_chain_limits_identifies_hardens_and_breaks_as_the_tenant_has_it() {
             .await?;
         }
 
-        assert_eq!(traefik.get(HOST, "/fail").await?.status, 500);
-        traefik.answers(HOST, "/fail", 503).await?;
-        assert_eq!(traefik.get(HOST, "/").await?.status, 503, "the breaker is open");
+        tune(&hub, json!({"circuitBreaker": {}})).await?;
+        eventually("the breaker opens", async || {
+            for _ in 0..40 {
+                traefik.get(HOST, "/fail").await?;
+            }
+            ensure!(traefik.get(HOST, "/").await?.status == 503);
+            Ok(())
+        })
+        .await?;
         Ok(())
     });
 }

@@ -10,7 +10,7 @@ use serde_json::json;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 
-use super::{Proxy, answerer, route};
+use super::{Proxy, answerer, route, tune};
 use crate::acme;
 
 #[test]
@@ -20,13 +20,13 @@ fn hosts_paths_cookies_checks_and_protocols_mean_the_same_to_traefik_and_caddy()
         let node = aws.node();
         let caddy = node.caddy().await?;
         acme::create(&hub).await?;
+        tune(&hub, json!({"securityHeaders": {"hstsSeconds": 31_536_000}})).await?;
         let (a, b, sick) =
             (Backend::start("a").await?, Backend::start("b").await?, Backend::start("sick").await?);
         sick.sicken();
         let host = |name: &str| format!("{name}.acme.example");
         let checked = json!({"host": host("checked"), "healthCheck": {"interval": "200ms"}});
         let routes = [
-            ("site", json!({"hosts": [host("www"), host("*.pages")]}), vec![a.address]),
             (
                 "api",
                 json!({"host": host("www"), "pathPrefix": "/api", "stripPrefix": true}),
@@ -34,6 +34,7 @@ fn hosts_paths_cookies_checks_and_protocols_mean_the_same_to_traefik_and_caddy()
             ),
             ("named", json!({"host": host("mine.pages")}), vec![b.address]),
             ("empty", json!({"host": host("www"), "pathPrefix": "/empty"}), vec![]),
+            ("site", json!({"hosts": [host("www"), host("*.pages")]}), vec![a.address]),
             ("even", json!({"host": host("even")}), vec![a.address, b.address]),
             ("sticky", json!({"host": host("sticky"), "sticky": true}), vec![a.address, b.address]),
             ("checked", checked, vec![a.address, sick.address]),

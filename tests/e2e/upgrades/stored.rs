@@ -80,10 +80,25 @@ async fn carry_on(lab: &Lab, etcd: &StoreServer, release: &Release) -> Result<()
 async fn gives_the_same_answers(hub: &Hub, release: &Release) -> Result<()> {
     hub.start().await?;
     for (path, old) in release.read::<BTreeMap<String, Value>>("answers.json")? {
-        let new = hub.api.get(&path).await?;
+        let mut new = hub.api.get(&path).await?;
+        if path == "/tenants" {
+            undo_new_defaults(&mut new["items"])?;
+        }
         ensure!(covers(&new, &old), "{path} was {old}\nand is {new}");
     }
     hub.stop().await.map(drop)
+}
+
+/// Checks that each tenant has lost the edge's old defaults, and puts back what it says it had.
+fn undo_new_defaults(tenants: &mut Value) -> Result<()> {
+    for tenant in tenants.as_array_mut().into_iter().flatten() {
+        ensure!(tenant["circuitBreaker"]["serverErrorPercent"] == 100, "{tenant}");
+        ensure!(tenant["securityHeaders"]["frameOptions"].is_null(), "{tenant}");
+        for (key, old) in tenant["upgradedFrom"].as_object().cloned().unwrap_or_default() {
+            tenant[key] = old;
+        }
+    }
+    Ok(())
 }
 
 async fn knows_its_apps(node: &Node) -> Result<()> {

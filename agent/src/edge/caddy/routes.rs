@@ -48,9 +48,21 @@ struct Pattern {
 #[derive(Serialize)]
 #[serde(tag = "handler", rename_all = "snake_case")]
 enum Handler<'a> {
-    Headers { request: HeaderOps, response: HeaderOps },
-    Rewrite { strip_path_prefix: &'a UrlPath },
-    StaticResponse { status_code: u16, headers: Headers },
+    Headers {
+        request: HeaderOps,
+        response: HeaderOps,
+    },
+    #[serde(rename = "headers")]
+    DefaultHeader {
+        response: UnlessPresent,
+    },
+    Rewrite {
+        strip_path_prefix: &'a UrlPath,
+    },
+    StaticResponse {
+        status_code: u16,
+        headers: Headers,
+    },
     ReverseProxy(Proxy<'a>),
 }
 
@@ -64,6 +76,19 @@ struct HeaderOps {
     /// Applied as the response goes out, so that it replaces the backend's header.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     deferred: bool,
+}
+
+/// Sets one header on a response that lacks it.
+#[derive(Serialize)]
+struct UnlessPresent {
+    set: Headers,
+    require: Absent,
+}
+
+/// In Caddy's response matcher, a null stands for a header that is not there.
+#[derive(Serialize)]
+struct Absent {
+    headers: BTreeMap<&'static str, serde_json::Value>,
 }
 
 #[derive(Serialize)]
@@ -156,7 +181,8 @@ fn route<'a>(route: &'a Route, node: &NodeName, tls: bool) -> Option<CaddyRoute<
 
 fn forward<'a>(route: &'a Route, node: &NodeName) -> Vec<Handler<'a>> {
     let Route { options, backends, .. } = route;
-    let mut handlers = vec![headers(route, node)];
+    let mut handlers = vec![identity(route, node)];
+    handlers.extend(security_headers(route));
     if backends.is_empty() {
         handlers.push(answer(503));
         return handlers;
@@ -189,28 +215,37 @@ fn forward<'a>(route: &'a Route, node: &NodeName) -> Vec<Handler<'a>> {
     handlers
 }
 
-/// The part of the chain that stock Caddy has: it has no rate limit and no circuit breaker.
-fn headers(route: &Route, node: &NodeName) -> Handler<'static> {
+/// Names the node and the tenant. With the security headers, that is all of the chain that stock
+/// Caddy has: it has no rate limit and no circuit breaker.
+fn identity(route: &Route, node: &NodeName) -> Handler<'static> {
     let named = || Headers::from([(NODE_HEADER, [node.to_string()])]);
     let mut request = HeaderOps { set: named(), ..HeaderOps::default() };
-    let mut response = HeaderOps { set: named(), deferred: true, ..HeaderOps::default() };
+    let response = HeaderOps { set: named(), deferred: true, ..HeaderOps::default() };
     if let Some(chain) = &route.chain {
         request.set.extend(chain.identity().map(|(name, value)| (name, [value])));
         request.delete.extend(Chain::look_alikes());
-        let SecurityHeaders { hsts_seconds, frame_options, content_type_nosniff, referrer_policy } =
-            chain.security_headers;
-        let has_hsts = route.options.tls.is_some() && hsts_seconds > 0;
-        let security = [
-            ("Strict-Transport-Security", has_hsts.then(|| format!("max-age={hsts_seconds}"))),
-            ("X-Frame-Options", frame_options.map(|it| it.to_string())),
-            ("X-Content-Type-Options", content_type_nosniff.then(|| "nosniff".to_owned())),
-            ("Referrer-Policy", referrer_policy.map(|it| it.to_string())),
-        ];
-        response
-            .set
-            .extend(security.into_iter().filter_map(|(name, value)| Some((name, [value?]))));
     }
     Handler::Headers { request, response }
+}
+
+/// A handler for each header, since each depends on whether the app sent that one.
+fn security_headers(route: &Route) -> Vec<Handler<'static>> {
+    let Some(chain) = &route.chain else { return Vec::new() };
+    let SecurityHeaders { hsts_seconds, frame_options, content_type_nosniff, referrer_policy } =
+        chain.settings().security_headers;
+    let has_hsts = route.options.tls.is_some() && hsts_seconds > 0;
+    let headers = [
+        ("Strict-Transport-Security", has_hsts.then(|| format!("max-age={hsts_seconds}"))),
+        ("X-Frame-Options", frame_options.map(|it| it.to_string())),
+        ("X-Content-Type-Options", content_type_nosniff.then(|| "nosniff".to_owned())),
+        ("Referrer-Policy", referrer_policy.map(|it| it.to_string())),
+    ];
+    let handler = |(name, value): (&'static str, Option<String>)| {
+        let require = Absent { headers: [(name, serde_json::Value::Null)].into() };
+        let response = UnlessPresent { set: [(name, [value?])].into(), require };
+        Some(Handler::DefaultHeader { response })
+    };
+    headers.into_iter().filter_map(handler).collect()
 }
 
 fn reserve(host: &HostPattern) -> CaddyRoute<'_> {

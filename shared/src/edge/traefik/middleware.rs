@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use serde::{Serialize, Serializer};
 
-use crate::edge::Chain;
+use super::breaker;
+use crate::edge::{Chain, Options};
 use crate::model::app::UrlPath;
-use crate::model::chain::{CircuitBreaker, FrameOptions, ReferrerPolicy, SecurityHeaders};
+use crate::model::chain::{ChainSettings, FrameOptions, ReferrerPolicy, SecurityHeaders};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
@@ -82,22 +83,30 @@ pub(super) enum Link {
 }
 
 impl Link {
-    /// The links that the tenant has not turned off, in order.
-    pub fn of(chain: &Chain) -> impl Iterator<Item = Self> {
+    /// The links that are on, in order.
+    pub fn of(settings: ChainSettings) -> impl Iterator<Item = Self> {
         let SecurityHeaders { hsts_seconds, frame_options, content_type_nosniff, referrer_policy } =
-            chain.security_headers;
-        let CircuitBreaker { network_error_percent, server_error_percent } = chain.circuit_breaker;
+            settings.security_headers;
         let has_headers = hsts_seconds > 0
             || frame_options.is_some()
             || content_type_nosniff
             || referrer_policy.is_some();
         let links = [
-            (Self::RateLimit, chain.rate_limit.average > 0),
+            (Self::RateLimit, settings.rate_limit.is_on()),
             (Self::Identity, true),
             (Self::Security, has_headers),
-            (Self::Breaker, !(network_error_percent.is_all() && server_error_percent.is_all())),
+            (Self::Breaker, settings.circuit_breaker.is_on()),
         ];
         links.into_iter().filter_map(|(link, is_on)| is_on.then_some(link))
+    }
+
+    /// Whether the ingress has its own settings for this link, in place of the tenant's.
+    pub fn is_set_by(self, options: &Options) -> bool {
+        match self {
+            Self::RateLimit => options.rate_limit.is_some(),
+            Self::Breaker => options.circuit_breaker.is_some(),
+            Self::Identity | Self::Security => false,
+        }
     }
 
     pub fn name(self) -> &'static str {
@@ -109,9 +118,8 @@ impl Link {
         }
     }
 
-    pub fn middleware(self, chain: &Chain) -> Middleware<'static> {
-        let (limit, headers, breaker) =
-            (chain.rate_limit, chain.security_headers, chain.circuit_breaker);
+    pub fn middleware(self, chain: &Chain, settings: ChainSettings) -> Middleware<'static> {
+        let (limit, headers) = (settings.rate_limit, settings.security_headers);
         match self {
             Self::RateLimit => Middleware::RateLimit {
                 average: limit.average,
@@ -130,10 +138,7 @@ impl Link {
                 referrer_policy: headers.referrer_policy,
             },
             Self::Breaker => Middleware::CircuitBreaker {
-                expression: format!(
-                    "NetworkErrorRatio() > {} || ResponseCodeRatio(500, 600, 0, 600) > {}",
-                    breaker.network_error_percent, breaker.server_error_percent
-                ),
+                expression: breaker::expression(settings.circuit_breaker),
             },
         }
     }

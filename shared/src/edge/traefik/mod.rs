@@ -3,6 +3,7 @@
 //! One bad file stops Traefik from loading any, and it runs each through Go's template engine. So
 //! the file is built from types, has no empty section, and never holds `{{`.
 
+mod breaker;
 mod mesh;
 mod middleware;
 mod router;
@@ -35,6 +36,10 @@ pub struct Dynamic {
     pub udp: Section,
     #[serde(skip_serializing_if = "Entries::is_empty")]
     pub tls: Entries,
+    /// Whether the Traefik that will read this has passive health checks, which came with 3.6. An
+    /// earlier one would refuse the whole file.
+    #[serde(skip)]
+    pub has_passive_checks: bool,
 }
 
 #[derive(Debug, Clone, Default, Serialize)]

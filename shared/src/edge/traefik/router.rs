@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
+use super::breaker::PassiveCheck;
 use super::mesh::Transport;
 use super::middleware::{Link, Middleware, Millis};
 use super::{Dynamic, TENANT_PRIORITY, entry};
@@ -56,6 +57,8 @@ enum Service<'a> {
         #[serde(skip_serializing_if = "Option::is_none")]
         health_check: Option<Probe<'a>>,
         #[serde(skip_serializing_if = "Option::is_none")]
+        passive_health_check: Option<PassiveCheck>,
+        #[serde(skip_serializing_if = "Option::is_none")]
         servers_transport: Option<&'a str>,
     },
 }
@@ -88,12 +91,16 @@ impl Dynamic {
     /// The route's own definitions are named after `name`, and its chain's after `shared`.
     pub(super) fn add_route_as(&mut self, route: &Route, name: &str, shared: &str) {
         let mut middlewares = Vec::new();
-        for (chain, link) in
-            route.chain.iter().flat_map(|chain| Link::of(chain).map(move |it| (chain, it)))
-        {
-            middlewares.push(
-                self.middleware(format!("{shared}---{}", link.name()), || link.middleware(chain)),
-            );
+        let mut passive_check = None;
+        if let Some(chain) = &route.chain {
+            let settings = route.options.over(chain.settings());
+            for link in Link::of(settings) {
+                let owner = if link.is_set_by(&route.options) { name } else { shared };
+                let define = || link.middleware(chain, settings);
+                middlewares.push(self.middleware(format!("{owner}---{}", link.name()), define));
+            }
+            passive_check =
+                PassiveCheck::of(settings.circuit_breaker).filter(|_| self.has_passive_checks);
         }
         if route.options.strip_prefix {
             let strip = || Middleware::StripPrefix { prefixes: [route.path.path()] };
@@ -133,7 +140,7 @@ impl Dynamic {
             self.http.routers.insert(format!("{name}---plain"), entry(&plain));
         }
         self.http.routers.insert(name.to_owned(), entry(&router));
-        self.http.services.insert(name.to_owned(), entry(&service(route, name)));
+        self.http.services.insert(name.to_owned(), entry(&service(route, name, passive_check)));
         match route.peer().map(|peer| entry(&Transport::new(peer, &route.options))) {
             Some(transport) => self.http.transports.insert(name.to_owned(), transport),
             None => self.http.transports.remove(name),
@@ -218,11 +225,16 @@ pub fn rule(host: &HostPattern, path: &PathMatch) -> String {
     }
 }
 
-fn service<'a>(route: &'a Route, name: &'a str) -> Service<'a> {
+fn service<'a>(
+    route: &'a Route,
+    name: &'a str,
+    passive_health_check: Option<PassiveCheck>,
+) -> Service<'a> {
     let options = &route.options;
     let (plain, mode) = if options.grpc { ("h2c", "grpc") } else { ("http", "http") };
     let scheme = if route.peer().is_some() { "https" } else { plain };
     Service::LoadBalancer {
+        passive_health_check,
         servers_transport: route.peer().map(|_| name),
         servers: route
             .tunnelled_backends()

@@ -18,8 +18,9 @@ pub fn tags(routes: &[Route]) -> Vec<String> {
     let mut dynamic = Dynamic::default();
     for route in routes {
         let Route { name, host, path, options, chain, .. } = route;
+        let chain = chain.as_ref().map(|it| (it.tenant_id, &it.namespace, it.settings()));
         let name = format!("{:.12}", Hash::of(&(name, host, path, options, chain)));
-        dynamic.add_route_as(route, &name, &format!("{:.12}", Hash::of(chain)));
+        dynamic.add_route_as(route, &name, &format!("{:.12}", Hash::of(&chain)));
         let scheme = if options.grpc { "h2c" } else { "http" };
         tags.push(format!("traefik.http.services.{name}.loadBalancer.server.scheme={scheme}"));
     }

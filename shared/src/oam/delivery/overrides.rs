@@ -4,7 +4,7 @@ use crate::oam::MAX_DOCUMENT_BYTES;
 use crate::oam::component::MAX_COMPONENTS;
 use crate::oam::field::{Field, listing, quoted};
 use crate::oam::object::Object;
-use crate::oam::traits::MAX_TRAITS;
+use crate::oam::traits::{MAX_TRAITS, guard_envelope};
 use crate::oam::yaml::{Node, Value};
 
 pub(super) struct Override<'a> {
@@ -80,7 +80,9 @@ impl<'a> Patch<'a> {
             field.object(|patch| {
                 patch.skip(&["properties"]);
                 let disable = patch.or_default("disable");
-                Some(TraitPatch { node: field.node, kind: patch.require("type")?.text()?, disable })
+                let kind = patch.require("type")?.text()?;
+                guard_envelope(patch, kind);
+                Some(TraitPatch { node: field.node, kind, disable })
             })
         });
         Self { field: patch.field, name, kind, traits: traits.collect() }

@@ -9,7 +9,7 @@ pub use claim::ClaimFile;
 pub use class::Class;
 pub use parameter::{Parameter, ParameterType};
 
-use super::diagnostic::Report;
+use super::diagnostic::{Age, Report};
 use super::field::Field;
 use super::object::Object;
 use super::yaml::{self, Document};
@@ -35,7 +35,8 @@ pub fn parse(bytes: &[u8]) -> Result<Contents, Diagnostics> {
         all.warnings.extend(warnings);
     };
     if claims.is_empty() || !others.is_empty() {
-        contents.apps = super::applications(others).map_err(&mut refuse).unwrap_or_default();
+        contents.apps =
+            super::applications(others, Age::New).map_err(&mut refuse).unwrap_or_default();
     }
     for document in claims {
         let apps = contents.apps.iter().map(|it| &it.app.name);

@@ -5,14 +5,19 @@ use crate::oam::draft::Draft;
 use crate::oam::field::Field;
 use crate::oam::object::Object;
 use crate::oam::ports::{self, PORTS};
+use crate::oam::protection;
 
 pub(super) fn expose(properties: &mut Object, draft: &mut Draft) {
+    // With `ports` misspelled, every port would be listed.
+    properties.guard_access_from_typos();
+    protection::check_proxy_settings(properties.find("annotations"));
     let on_node = ports::exposure(properties, "type");
     properties.ignore(&["annotations"], "it is for a Kubernetes service");
     properties.forbid(&["matchLabels"], "put the trait on the component that answers");
     if properties.given("ports").is_some() {
         properties.ignore(&["port"], "`ports` replaces it");
         properties.each("ports", |entry| {
+            entry.guard_access_from_typos();
             let port = ports::entry(entry, None, on_node)?;
             list(draft, entry.field, port);
             Some(())

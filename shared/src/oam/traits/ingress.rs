@@ -4,16 +4,20 @@ use std::time::Duration;
 
 use crate::edge::{HealthCheck, Options, Tls};
 use crate::model::app::{Ingress, PathMatch, Protocol, UrlPath};
+use crate::model::chain::{CircuitBreaker, Percent, RateLimit};
 use crate::names::HostPattern;
+use crate::oam::diagnostic::Report;
 use crate::oam::draft::Draft;
 use crate::oam::field::Field;
 use crate::oam::object::Object;
+use crate::oam::protection;
 
 /// Each is a router on every node of the cluster.
 const MAX_ROUTES: usize = 64;
 
 /// The dialects share no key with two meanings, so one reader takes both.
 pub(super) fn ingress<'a>(properties: &mut Object<'a>, draft: &mut Draft<'a>) {
+    refuse_lost_protections(properties);
     let hosts = hosts(properties);
     let options = options(properties);
     let types = [("ImplementationSpecific", false), ("Prefix", false), ("Exact", true)];
@@ -47,6 +51,17 @@ pub(super) fn ingress<'a>(properties: &mut Object<'a>, draft: &mut Draft<'a>) {
             });
             draft.hosts.push(field);
         }
+    }
+}
+
+/// A route is public, so whatever was meant to restrict it must not be dropped with a warning.
+fn refuse_lost_protections(properties: &mut Object) {
+    properties.guard_access();
+    for key in ["annotations", "labels"] {
+        protection::check_proxy_settings(properties.find(key));
+    }
+    if let Some(class) = properties.find("class") {
+        protection::check_proxy_setting("class", class);
     }
 }
 
@@ -87,7 +102,64 @@ fn options(properties: &mut Object) -> Options {
             .choice("protocol", &[("http", false), ("websocket", false), ("grpc", true)])
             .unwrap_or(false),
         health_check: properties.get("healthCheck").and_then(health_check),
+        rate_limit: properties.filled("rateLimit").and_then(|it| it.strict_if_new(rate_limit)),
+        circuit_breaker: properties
+            .filled("circuitBreaker")
+            .and_then(|it| it.strict_if_new(circuit_breaker)),
     }
+}
+
+/// `false` for none, `true` for the usual values, or a map of what differs from those.
+fn rate_limit(field: Field<'_>) -> Option<RateLimit> {
+    let usual = RateLimit::on();
+    if !field.is_map() {
+        return Some(if switch(field, "{average: 100, period: 1m}")? {
+            usual
+        } else {
+            RateLimit::default()
+        });
+    }
+    field.object(|limit| {
+        limit.deny_strays();
+        let period = limit.filled("period").and_then(|field| {
+            let period =
+                Some(field.read::<Duration>()?).filter(|it| RateLimit::PERIODS.contains(it));
+            period.or_else(|| field.expected("a period from 1ms to 24h"))
+        });
+        Some(RateLimit {
+            average: limit.number("average", 0..=u32::MAX).unwrap_or(usual.average),
+            period: period.unwrap_or(usual.period),
+            burst: limit.number("burst", 0..=u32::MAX).unwrap_or(usual.burst),
+        })
+    })
+}
+
+/// `false` for none, `true` for the usual values, or a map of what differs from those.
+fn circuit_breaker(field: Field<'_>) -> Option<CircuitBreaker> {
+    let usual = CircuitBreaker::on();
+    if !field.is_map() {
+        return Some(if switch(field, "{serverErrorPercent: 50}")? {
+            usual
+        } else {
+            CircuitBreaker::default()
+        });
+    }
+    field.object(|breaker| {
+        breaker.deny_strays();
+        let mut percent = |key| Percent::try_from(breaker.number(key, 0..=100_u8)?).ok();
+        Some(CircuitBreaker {
+            network_error_percent: percent("networkErrorPercent")
+                .unwrap_or(usual.network_error_percent),
+            server_error_percent: percent("serverErrorPercent")
+                .unwrap_or(usual.server_error_percent),
+        })
+    })
+}
+
+/// `true` or `false`, where a map like `example` would do as well.
+fn switch(field: Field<'_>, example: &str) -> Option<bool> {
+    let value = Field::new(field.node, &Report::default()).read();
+    value.or_else(|| field.expected(format_args!("true, false or a map such as {example}")))
 }
 
 /// `true` for the defaults, or a map of what differs from them.

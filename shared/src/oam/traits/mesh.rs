@@ -11,6 +11,7 @@ use crate::oam::ports::PORTS;
 const MAX_PEERS: usize = 64;
 
 pub(super) fn mesh<'a>(properties: &mut Object<'a>, draft: &mut Draft<'a>) {
+    properties.guard_access();
     draft.require_containers(properties.field);
     let mut mesh = draft.component.mesh.take().unwrap_or_default();
     for field in properties.at_most("upstreams", MAX_PEERS) {
@@ -75,6 +76,8 @@ pub(super) fn check(draft: &Draft) {
 }
 
 fn upstream(peer: &mut Object) -> Option<Upstream> {
+    // With `env` misspelled, requests would go to another environment's component.
+    peer.guard_access();
     let (tenant, env, app) = (peer.optional("tenant"), peer.optional("env"), peer.optional("app"));
     let component = peer.required("name");
     let port = peer.require("port")?.number(PORTS)?;

@@ -59,12 +59,23 @@ const KUBERNETES_TYPES: [&str; 7] = [
 /// Several times what a component with every kind of trait needs.
 pub(super) const MAX_TRAITS: usize = 64;
 
+/// Refuses a stray key beside the `type` of a trait that decides who can reach the app. It is most
+/// likely a property that was indented too little, such as the `pathPrefix` that limits a route.
+pub(super) fn guard_envelope(envelope: &mut Object, kind: &str) {
+    let name = kind.split_once('@').map_or(kind, |(name, _revision)| name);
+    if matches!(name, "ingress" | "gateway" | "expose" | "mesh") {
+        envelope.guard_access();
+    }
+}
+
 /// Applies each trait, and then settles what depends on all of them.
 pub(super) fn apply_all<'a>(component: &mut Object<'a>, draft: &mut Draft<'a>) {
     for field in component.at_most("traits", MAX_TRAITS) {
         field.object(|object| {
             object.skip(&["properties"]);
-            let apply = lookup(object.require("type")?, "trait", &TYPES, &KUBERNETES_TYPES)?;
+            let kind = object.require("type")?;
+            let apply = lookup(kind, "trait", &TYPES, &KUBERNETES_TYPES)?;
+            guard_envelope(object, kind.node.text()?);
             object.nested("properties", |properties| {
                 apply(properties, draft);
                 Some(())

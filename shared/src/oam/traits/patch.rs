@@ -9,7 +9,7 @@ use crate::oam::container::{self, Demand};
 use crate::oam::draft::Draft;
 use crate::oam::field::Field;
 use crate::oam::object::Object;
-use crate::oam::probe;
+use crate::oam::{probe, protection};
 
 pub(super) fn env(properties: &mut Object, draft: &mut Draft) {
     properties.each_or_itself("containers", |patch| {
@@ -84,6 +84,7 @@ pub(super) fn annotations(properties: &mut Object, draft: &mut Draft) {
 /// Sets labels or annotations. A null removes one.
 pub(in crate::oam) fn set_labels(entries: Vec<(&str, Field)>, map: &mut BTreeMap<String, String>) {
     for (key, field) in entries {
+        protection::check_label(key, field);
         if field.is_null() {
             map.remove(key);
         } else if key.to_lowercase().starts_with("nomadpaas") {

@@ -40,7 +40,7 @@ pub struct Settings {
     #[arg(long, help_heading = "Placement", conflicts_with = "strategy")]
     no_strategy: bool,
 
-    /// How many requests one client may make of a route in a period; 0 for no limit
+    /// How many requests one client may make of a route in a period; 0, the default, for no limit
     #[arg(long, help_heading = "Edge", value_name = "N")]
     rate_limit: Option<u32>,
     /// That period
@@ -61,6 +61,9 @@ pub struct Settings {
     /// Whether to send X-Content-Type-Options: nosniff
     #[arg(long, help_heading = "Edge", value_name = "BOOL")]
     nosniff: Option<bool>,
+    /// Whether a route that keeps failing answers 503 for a while; off unless set
+    #[arg(long, help_heading = "Edge", value_name = "BOOL", conflicts_with_all = ["max_network_errors", "max_server_errors"])]
+    circuit_breaker: Option<bool>,
     /// The share of network errors past which a route answers 503 for a while
     #[arg(long, help_heading = "Edge", value_name = "PERCENT", value_parser = percent)]
     max_network_errors: Option<Percent>,
@@ -127,6 +130,11 @@ impl Settings {
     }
 
     pub fn breaker(&self, old: CircuitBreaker) -> CircuitBreaker {
+        let old = match self.circuit_breaker {
+            Some(true) if !old.is_on() => CircuitBreaker::on(),
+            Some(false) => CircuitBreaker::default(),
+            _ => old,
+        };
         CircuitBreaker {
             network_error_percent: self.max_network_errors.unwrap_or(old.network_error_percent),
             server_error_percent: self.max_server_errors.unwrap_or(old.server_error_percent),

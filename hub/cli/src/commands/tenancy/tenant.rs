@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use nomadpaas_shared::api::{NewTenant, TenantPatch, TenantView};
-use nomadpaas_shared::model::chain::RateLimit;
+use nomadpaas_shared::model::chain::{ChainSettings, CircuitBreaker, RateLimit};
 use nomadpaas_shared::model::quota::Quotas;
 use nomadpaas_shared::model::status::Phase;
 use nomadpaas_shared::model::tenant::PlacementRules;
@@ -88,13 +88,14 @@ impl Tenant {
             Self::Update { name, domain, settings, past_git } => {
                 let route = format!("tenants/{name}");
                 let TenantView { tenant: old, .. } = hub.get(&route).read().await?;
+                let edge = old.chain.settings;
                 let patch = TenantPatch {
                     domain,
                     quotas: change_of(&old.quotas, |it| settings.quotas(it)),
                     placement: change_of(&old.placement, |it| settings.placement(it)),
-                    rate_limit: change_of(&old.rate_limit, |it| settings.rate_limit(it)),
-                    security_headers: change_of(&old.security_headers, |it| settings.headers(it)),
-                    circuit_breaker: change_of(&old.circuit_breaker, |it| settings.breaker(it)),
+                    rate_limit: change_of(&edge.rate_limit, |it| settings.rate_limit(it)),
+                    security_headers: change_of(&edge.security_headers, |it| settings.headers(it)),
+                    circuit_breaker: change_of(&edge.circuit_breaker, |it| settings.breaker(it)),
                 };
                 let view = past_git.on(hub.patch(&route)).json(&patch).read().await?;
                 out.show(&view, |report| draw(report, &view))
@@ -132,7 +133,8 @@ fn reason(view: &TenantView) -> Text {
 fn draw(report: &mut Report, view: &TenantView) {
     let ([apps, cpu, memory], tenant) = (usage(view), &view.tenant);
     let PlacementRules { strategy, clusters } = &tenant.placement;
-    let rate_limit = match tenant.rate_limit {
+    let ChainSettings { rate_limit, circuit_breaker, .. } = tenant.chain.settings;
+    let rate_limit = match rate_limit {
         RateLimit { average: 0, .. } => "off".to_owned(),
         RateLimit { average, period, burst } => {
             format!("{average} requests in {}, {burst} at once", humantime::format_duration(period))
@@ -149,7 +151,18 @@ fn draw(report: &mut Report, view: &TenantView) {
         ("Clusters", clusters.as_ref().map_or_else(|| "all".to_owned(), words::list).into()),
         ("Strategy", strategy.map_or_else(|| "the hub's".to_owned(), |it| it.to_string()).into()),
         ("Rate limit", rate_limit.into()),
+        ("Breaker", breaker(circuit_breaker).into()),
     ]);
+}
+
+fn breaker(breaker: CircuitBreaker) -> String {
+    let tests = [
+        (breaker.network_error_percent, "network errors"),
+        (breaker.server_error_percent, "5xx answers"),
+    ];
+    let tests = tests.into_iter().filter(|(percent, _)| !percent.is_all());
+    let tests: Vec<_> = tests.map(|(it, what)| format!("{}% {what}", u8::from(it))).collect();
+    if tests.is_empty() { "off".to_owned() } else { format!("opens past {}", tests.join(" or ")) }
 }
 
 /// Apps, CPU and memory, each against its quota if it has one.
