@@ -26,7 +26,7 @@ fn an_uploaded_certificate_is_served_by_every_proxy_and_its_key_is_never_stored_
         let visitor = Visitor { app: shop, root: &ca.pem() };
         acme::create(&hub).await?;
         submit_with_tls(&hub, shop).await?;
-        await_status(&hub, shop, "healthy", "only the proxy's default certificate").await?;
+        await_status(&hub, shop, "degraded", "no certificate").await?;
 
         for _first_then_its_replacement in 0..2 {
             let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use chrono::{DateTime, Utc};
-pub use read::Unusable;
+pub use read::{Unusable, valid_hosts};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 

@@ -45,6 +45,20 @@ impl Bundle {
     }
 }
 
+/// The hosts for which a client accepts the first certificate of `chain` at `now`, if it trusts the
+/// issuer. `None` if that is no certificate, or is outside its dates.
+pub fn valid_hosts(chain: &str, now: DateTime<Utc>) -> Option<Vec<HostPattern>> {
+    let blocks = blocks(chain).ok()?;
+    let leaf = parse(&blocks).ok()?.into_iter().next()?;
+    let is_valid = leaf.validity().is_valid_at(ASN1Time::from_timestamp(now.timestamp()).ok()?);
+    let names = leaf.subject_alternative_name().ok()??;
+    let hosts = names.value.general_names.iter().filter_map(|name| match name {
+        GeneralName::DNSName(name) => name.parse().ok(),
+        _ => None,
+    });
+    is_valid.then(|| hosts.collect())
+}
+
 fn blocks(text: &str) -> Result<Vec<pem::Pem>, String> {
     if text.len() > MAX_BYTES {
         return Err(format!("is larger than {} KiB", MAX_BYTES / 1024));

@@ -9,7 +9,7 @@ use nomadpaas_shared::model::status::{Condition, Phase};
 use nomadpaas_shared::names::HostPattern;
 
 use super::cache::Held;
-use super::issuers::{Issuers, NoIssuer};
+use super::issuers::Issuers;
 use super::needs::Needs;
 use super::shelf::{Attempts, Shelf};
 
@@ -51,12 +51,13 @@ fn choose<'a>(
     upload.filter(|upload| upload.summary.not_after > now).or_else(lasting)
 }
 
+/// `provided` are the hosts for which the proxy has a certificate from its operator.
 pub fn conditions(
     issuers: &Issuers,
     needs: &Needs,
     held: &Held,
     shelf: &Shelf,
-    has_default: bool,
+    provided: &[HostPattern],
     now: DateTime<Utc>,
 ) -> BTreeMap<HostPattern, Condition> {
     let condition = |host| {
@@ -81,9 +82,8 @@ pub fn conditions(
             (Some(until), Err(remedy), _) => {
                 (Phase::Degraded, format!("its certificate expired at {until}: {remedy}"))
             }
-            // The proxy's own default certificate may be just what its operator intends.
-            (None, Err(remedy @ NoIssuer::Unconfigured), _) if has_default => {
-                (Phase::Healthy, format!("has only the proxy's default certificate: {remedy}"))
+            (None, Err(_), _) if provided.iter().any(|name| name.covers(host)) => {
+                (Phase::Healthy, "the proxy has its own certificate for it".to_owned())
             }
             (None, Err(remedy), _) => (Phase::Degraded, format!("no certificate: {remedy}")),
         };
@@ -153,13 +153,16 @@ mod tests {
             (ACME, SHOP, &valid, 2, Phase::Healthy, "no such host"),
             (ACME, SHOP, &valid, 3, Phase::Degraded, "no such host"),
             (ACME, "*.acme.test", &none, 0, Phase::Degraded, "cannot prove a wildcard"),
-            ("", SHOP, &none, 0, Phase::Healthy, "default certificate"),
+            ("", SHOP, &none, 0, Phase::Degraded, "no certificate"),
+            ("", "a.own.test", &none, 0, Phase::Healthy, "its own certificate"),
             ("", SHOP, &expired, 0, Phase::Degraded, "expired at"),
         ] {
             let failure = (count > 0).then(|| "no such host".to_owned());
             let attempts = Some(Attempts { issuer: "CA".into(), count, next_at: day(6), failure });
             let shelf = shelf(Record { issued: None, attempts });
-            let all = conditions(&issuers(config), &needs([name], []), held, &shelf, true, day(5));
+            let provided = [host("*.own.test")];
+            let all =
+                conditions(&issuers(config), &needs([name], []), held, &shelf, &provided, day(5));
             let condition = &all[&host(name)];
             assert!(condition.phase == phase && condition.message.contains(words), "{condition:?}");
         }

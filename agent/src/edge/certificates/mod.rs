@@ -14,6 +14,7 @@ mod issuers;
 mod needs;
 mod orders;
 mod plan;
+mod provided;
 mod responder;
 mod shelf;
 
@@ -38,6 +39,7 @@ pub use orders::{ORDERS, order};
 use responder::Responder;
 use secrecy::SecretString;
 pub use shelf::Shelf;
+use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 
 use crate::Agent;
@@ -128,10 +130,9 @@ async fn maintain_with(agent: &Agent, has_acme: bool) -> Infallible {
 async fn publish(agent: &Agent, responder: Option<SocketAddr>) -> Infallible {
     let (mut new_intents, mut new_shelf) = (agent.ledger.intents.follow(), agent.shelf.follow());
     let (mut cache, mut held) = Cache::open(&agent.config.data_dir, data_key(agent));
-    // Traefik falls back on a default certificate, and Caddy has none.
-    let has_default = agent.config.caddy.is_none() || agent.config.traefik_file.is_some();
     loop {
         let needs = Needs::new(&agent.ledger.intents.load(), data_key(agent));
+        let provided = provided_hosts(agent, &needs).await;
         let (shelf, unread) = (agent.shelf.load(), Shelf::default());
         let (shelf, now) = (shelf.as_ref().as_ref().unwrap_or(&unread), Utc::now());
         choice::restock(&mut held, shelf, &needs);
@@ -145,7 +146,7 @@ async fn publish(agent: &Agent, responder: Option<SocketAddr>) -> Infallible {
                 &needs,
                 &held,
                 shelf,
-                has_default,
+                &provided,
                 now,
             ),
         };
@@ -159,6 +160,13 @@ async fn publish(agent: &Agent, responder: Option<SocketAddr>) -> Infallible {
             () = watchdog::waiting(sleep(RECHECK)) => {}
         }
     }
+}
+
+/// The hosts for which Traefik has a certificate from its operator.
+async fn provided_hosts(agent: &Agent, needs: &Needs) -> Vec<HostPattern> {
+    let route_file = agent.config.traefik_file.clone().filter(|_| !needs.hosts.is_empty());
+    let Some(route_file) = route_file else { return Vec::new() };
+    spawn_blocking(move || provided::hosts(&route_file, Utc::now())).await.unwrap_or_default()
 }
 
 fn data_key(agent: &Agent) -> &SealingKey {
