@@ -5,7 +5,8 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use nomadpaas_shared::edge::{Chain, Options, Route, Tunnel, traefik};
+use nomadpaas_shared::edge::traefik::tagged::Protocol;
+use nomadpaas_shared::edge::{Chain, Options, Route, traefik};
 use nomadpaas_shared::model::Version;
 use nomadpaas_shared::model::app::PathMatch;
 use nomadpaas_shared::model::intent::AppIntent;
@@ -15,7 +16,7 @@ use nomadpaas_shared::translate;
 
 use super::catalog::Catalog;
 use super::mesh;
-use super::outgoing::{Outgoing, ServicesByRule};
+use super::outgoing::InstancesByRule;
 use super::starting::Rules;
 use crate::firewall::Tenure;
 use crate::intents::Intents;
@@ -131,7 +132,7 @@ impl Managed {
         tenure: Option<&Tenure>,
     ) -> Option<Vec<Arc<Route>>> {
         let (mut routes, by_rule) =
-            (Vec::with_capacity(self.apps.len()), ServicesByRule::new(catalog));
+            (Vec::with_capacity(self.apps.len()), InstancesByRule::new(catalog));
         for App { id, wires, .. } in &mut self.apps {
             let env = id.env_id();
             let vet = |backends| match tenure {
@@ -157,28 +158,21 @@ impl Managed {
                     has_instances
                         && self.outranked.iter().any(|it| (it.0.as_str(), &it.1) == (other, &*rule))
                 };
-                let outgoing = by_rule.outgoing(&env, rule, service.as_str(), stays);
+                let Options { strip_prefix, grpc, .. } = route.options;
+                let wanted = (service.as_str(), Protocol { strip_prefix, grpc });
+                let outgoing = by_rule.outgoing(&env, rule, wanted, stays);
                 *is_starting &= !has_instances && outgoing.is_none();
-                let Some(Outgoing { service, backends, protocol }) = outgoing else {
-                    routes.push(Arc::clone(route));
-                    wire.outgoing = None;
-                    continue;
-                };
-                let has_sidecar = catalog.services.contains_key(&*translate::sidecar_of(service));
-                let tunnel = mesh::tunnel(service, catalog, identity)
-                    .filter(|_| self.has_traefik && has_sidecar);
-                routes.push(Arc::new(Route {
-                    backends: vet(backends),
-                    tunnel: tunnel.map(|it| Tunnel { backends: vet(it.backends), ..it }.into()),
-                    options: Options {
-                        strip_prefix: protocol.strip_prefix,
-                        grpc: protocol.grpc,
-                        health_check: None,
-                        ..route.options.clone()
+                wire.outgoing = outgoing.map(|it| it.service.to_owned());
+                routes.push(outgoing.map_or_else(
+                    || Arc::clone(route),
+                    |old| {
+                        let has_sidecar =
+                            catalog.services.contains_key(&*translate::sidecar_of(old.service));
+                        let tunnel = mesh::tunnel(old.service, catalog, identity)
+                            .filter(|_| self.has_traefik && has_sidecar);
+                        Arc::new(old.serving(route, tunnel, vet))
                     },
-                    ..Route::clone(route)
-                }));
-                wire.outgoing = Some(service.to_owned());
+                ));
             }
         }
         Some(routes)

@@ -1,74 +1,101 @@
-//! Finds the instances that served a route before a new revision gave it to another service.
+//! Finds the instances that served a route before a new revision changed where or how it goes.
 //!
 //! A route changes service when a component is renamed, or when a host moves to another port,
 //! component or app. The writer keeps the old job running until the new one is healthy, and the
-//! edge keeps the route on it meanwhile.
+//! edge keeps the route on it meanwhile. Likewise, instances that expect plain HTTP keep getting
+//! that until those of a revision that speaks gRPC are ready.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use nomadpaas_shared::edge::traefik::tagged::{self, Protocol};
+use nomadpaas_shared::edge::{Options, Route, Tunnel};
 use nomadpaas_shared::names::{EnvId, ServiceName};
 
-use super::catalog::{Catalog, Instance, Service};
+use super::catalog::{Catalog, Health, Instance, Service};
 
-/// The managed services of the catalog, by the rules in their instances' tags.
-pub struct ServicesByRule<'a>(HashMap<&'a str, Vec<(&'a str, &'a Service)>>);
+/// The passing instances of managed services, by the rules in their tags.
+pub struct InstancesByRule<'a>(HashMap<&'a str, Vec<Group<'a>>>);
 
-/// A service that still serves a route which is no longer its own.
-pub struct Outgoing<'a> {
+/// Instances that serve a route in the same way.
+pub struct Group<'a> {
     pub service: &'a str,
-    pub backends: Arc<[String]>,
-    pub protocol: Protocol,
+    protocol: Protocol,
+    instances: Vec<&'a Instance>,
 }
 
-impl<'a> ServicesByRule<'a> {
+impl<'a> InstancesByRule<'a> {
     pub fn new(catalog: &'a Catalog) -> Self {
-        let mut index = HashMap::<_, Vec<(&str, &Service)>>::new();
-        for (name, service) in catalog.services.iter().filter(|it| ServiceName::is_managed(it.0)) {
-            for rule in replicas(service).flat_map(|it| tagged::rules(&it.tags)) {
-                let services = index.entry(rule).or_default();
-                if services.last().is_none_or(|(last, _)| **last != **name) {
-                    services.push((&**name, &**service));
+        let mut index = HashMap::<_, Vec<Group>>::new();
+        for (service, all) in catalog.services.iter().filter(|it| ServiceName::is_managed(it.0)) {
+            // A sidecar may repeat the tags of its service.
+            let passing = all
+                .instances
+                .iter()
+                .filter(|it| it.health == Health::Passing && it.kind.is_empty());
+            for instance in passing {
+                for (rule, protocol) in tagged::routes(&instance.tags) {
+                    let groups = index.entry(rule).or_default();
+                    match groups.iter_mut().find(|it| it.is(service, protocol)) {
+                        Some(group) => group.instances.push(instance),
+                        None => groups.push(Group { service, protocol, instances: vec![instance] }),
+                    }
                 }
             }
         }
         Self(index)
     }
 
-    /// The service that is to get the requests for `rule` in place of `own`, if any.
+    /// The instances that are to get the requests for `rule` in place of those that are `wanted`.
     ///
     /// Only the same environment's services count, apart from those that `is_excluded`. The old
-    /// one gives way once `own` has more passing instances, so that the last replica of a rolling
-    /// update does not carry the whole load.
+    /// instances give way once they are outnumbered, so that the last one of a rolling update does
+    /// not carry the whole load. After a revert the wanted ones are the older, and keep the route.
     pub fn outgoing(
         &self,
         env: &EnvId,
         rule: &str,
-        own: &str,
+        (service, protocol): (&str, Protocol),
         is_excluded: impl Fn(&str) -> bool,
-    ) -> Option<Outgoing<'a>> {
-        let services = self.0.get(rule)?;
-        let others = services.iter().filter(|(name, _)| {
-            *name != own && name.starts_with(&env.service_prefix()) && !is_excluded(name)
+    ) -> Option<&Group<'a>> {
+        let groups = self.0.get(rule)?;
+        let others = groups.iter().filter(|it| {
+            !it.is(service, protocol)
+                && it.service.starts_with(&env.service_prefix())
+                && !is_excluded(it.service)
         });
-        let others = others.filter_map(|&(name, service)| serving(name, service, rule));
-        let old = others.max_by_key(|it| it.backends.len())?;
-        let new = services.iter().find(|(name, _)| *name == own);
-        let new = new.and_then(|&(name, service)| serving(name, service, rule));
-        new.is_none_or(|new| new.backends.len() <= old.backends.len()).then_some(old)
+        let old = others.max_by_key(|it| it.instances.len())?;
+        let new = groups.iter().find(|it| it.is(service, protocol));
+        let precedes =
+            |new: &Group| old.since() <= new.since() && new.instances.len() <= old.instances.len();
+        new.is_none_or(precedes).then_some(old)
     }
 }
 
-/// The passing instances that were made to serve `rule`; `None` if there are none.
-fn serving<'a>(name: &'a str, service: &Service, rule: &str) -> Option<Outgoing<'a>> {
-    let protocol = replicas(service).find_map(|it| tagged::protocol(&it.tags, rule))?;
-    let instances = replicas(service).filter(|it| tagged::rules(&it.tags).any(|it| it == rule));
-    let backends = Service::new(instances.cloned().collect()).backends;
-    (!backends.is_empty()).then_some(Outgoing { service: name, backends, protocol })
-}
+impl Group<'_> {
+    /// `route`, leading to these instances or through `tunnel`. `vet` drops forbidden addresses.
+    pub fn serving(
+        &self,
+        route: &Route,
+        tunnel: Option<Tunnel>,
+        vet: impl Fn(Arc<[String]>) -> Arc<[String]>,
+    ) -> Route {
+        let Protocol { strip_prefix, grpc } = self.protocol;
+        Route {
+            backends: vet(Service::new(self.instances.iter().copied().cloned().collect()).backends),
+            tunnel: tunnel.map(|it| Tunnel { backends: vet(it.backends), ..it }.into()),
+            // The new revision's health check may ask for a path that these do not have.
+            options: Options { strip_prefix, grpc, health_check: None, ..route.options.clone() },
+            ..route.clone()
+        }
+    }
 
-/// A sidecar may repeat the tags of its service.
-fn replicas(service: &Service) -> impl Iterator<Item = &Instance> {
-    service.instances.iter().filter(|it| it.kind.is_empty())
+    /// When the first of them got its tags, as an index of Consul's.
+    fn since(&self) -> Option<u64> {
+        self.instances.iter().map(|it| it.modify_index).min()
+    }
+
+    fn is(&self, service: &str, protocol: Protocol) -> bool {
+        self.service == service && self.protocol == protocol
+    }
 }

@@ -17,7 +17,8 @@ fn wanting(components: &str) -> Managed {
     Managed::new(&intents([tenant(1, None), app(2, components)]), true)
 }
 
-/// Each component as the app of that id runs it, with a passing instance on each port.
+/// Each component as the app of that id runs it, with a passing instance on each port. The
+/// higher the port, the newer the instance.
 fn catalog(running: &[(&str, &str, &[u16])]) -> Catalog {
     let service = |&(id, yaml, ports): &(&str, &str, &[u16])| {
         let job = translate::job(&Target::new(&id.parse().unwrap()), &components(yaml)[0]);
@@ -31,7 +32,7 @@ fn catalog(running: &[(&str, &str, &[u16])]) -> Catalog {
             port,
             tags: tags.clone().cloned().collect(),
             meta: Arc::default(),
-            modify_index: 1,
+            modify_index: port.into(),
             health: Health::Passing,
         };
         (registered.name.as_str().into(), Service::new(ports.iter().map(instance).collect()).into())
@@ -61,6 +62,7 @@ fn a_route_stays_on_the_old_service_until_that_stops_or_is_outnumbered() {
     assert_eq!(with(&[1, 2], &[]), ("/ 1,2".into(), Phase::Progressing));
     assert_eq!(with(&[1, 2], &[3, 4]), ("/ 1,2".into(), Phase::Progressing));
     assert_eq!(with(&[1], &[3, 4]), ("/ 3,4".into(), Phase::Healthy));
+    assert_eq!(with(&[4], &[3]), ("/ 3".into(), Phase::Healthy));
     assert_eq!(with(&[], &[3]), ("/ 3".into(), Phase::Healthy));
 }
 
@@ -75,9 +77,12 @@ fn only_the_same_environments_services_stand_in() {
 #[test]
 fn the_old_service_gets_requests_the_way_it_expects_them() {
     let old = web("web", "pathPrefix: /a, stripPrefix: true");
-    let mut managed = wanting(&web("api", "pathPrefix: /a"));
-    let routes = managed.routes(&catalog(&[(SHOP, &old, &[1])]), &Identity::Unknown, None).unwrap();
-    assert!(routes[0].options.strip_prefix && !routes[0].options.grpc);
+    for name in ["web", "api"] {
+        let mut managed = wanting(&web(name, "pathPrefix: /a, protocol: grpc"));
+        let catalog = catalog(&[(SHOP, &old, &[1])]);
+        let routes = managed.routes(&catalog, &Identity::Unknown, None).unwrap();
+        assert!(routes[0].options.strip_prefix && !routes[0].options.grpc, "{name}");
+    }
 }
 
 #[test]

@@ -20,16 +20,18 @@ pub fn is_needed(tag: &str) -> bool {
     router(tag).is_some() || tag.contains(STRIP) || tag.ends_with(H2C)
 }
 
-/// The [rule](super::rule) of each route.
-pub fn rules(tags: &[String]) -> impl Iterator<Item = &str> {
-    tags.iter().filter_map(|tag| Some(router(tag)?.1))
+/// The [rule](super::rule) of each route, with how its requests are expected.
+pub fn routes(tags: &[String]) -> impl Iterator<Item = (&str, Protocol)> {
+    tags.iter().filter_map(|tag| router(tag)).map(|(name, rule)| {
+        let has = |field| {
+            tags.iter().any(|tag| tag.split_once(field).is_some_and(|it| it.0.ends_with(name)))
+        };
+        (rule, Protocol { strip_prefix: has(STRIP), grpc: has(H2C) })
+    })
 }
 
-/// `None` unless the tags have a route with this rule.
-pub fn protocol(tags: &[String], rule: &str) -> Option<Protocol> {
-    let (name, _) = tags.iter().filter_map(|tag| router(tag)).find(|it| it.1 == rule)?;
-    let has = |field: &str| tags.iter().any(|tag| tag.contains(&format!(".{name}{field}")));
-    Some(Protocol { strip_prefix: has(STRIP), grpc: has(H2C) })
+pub fn rules(tags: &[String]) -> impl Iterator<Item = &str> {
+    routes(tags).map(|(rule, _)| rule)
 }
 
 /// A router's name and rule. The router that redirects a route to HTTPS repeats the rule.
