@@ -55,6 +55,8 @@ impl<'a> Field<'a> {
     pub fn strict_if_new<T>(self, read: impl FnOnce(Field<'_>) -> Option<T>) -> Option<T> {
         let report = Report::default();
         let value = read(Field::new(self.node, &report));
+        #[cfg(test)]
+        self.report.known_keys.borrow_mut().extend(report.known_keys.take());
         let Diagnostics { errors, warnings } = report.finish_for(Age::New);
         let value = value.filter(|_| errors.is_empty());
         for error in errors {

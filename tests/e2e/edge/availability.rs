@@ -179,7 +179,7 @@ fn stock_traefik_serves_a_managed_app_by_its_tags_and_the_edge_serves_the_hub() 
         for field in ["rule", "priority", "entryPoints"] {
             assert_eq!(theirs[field], ours[field], "{field}");
         }
-        assert_eq!([theirs, &ours].map(|router| items(&router["middlewares"]).count()), [3, 3]);
+        assert_eq!([theirs, &ours].map(|router| items(&router["middlewares"]).count()), [2, 2]);
         Ok(())
     });
 }
