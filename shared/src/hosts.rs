@@ -1,9 +1,11 @@
 //! The rules on which hosts an app may serve. The hub applies them to a deploy, and an agent to an
 //! override.
 
-use crate::model::app::{Component, Ingress};
+use std::fmt;
+
+use crate::model::app::{Component, Ingress, PathMatch, UrlPath};
 use crate::names::{AppId, HostPattern, Hostname, InvalidName};
-use crate::oam::{Diagnostic, Origins};
+use crate::oam::{Diagnostic, Location, Origins};
 
 /// One ingress of an app, and the host that it lays claim to.
 pub struct Claim<'a> {
@@ -13,13 +15,83 @@ pub struct Claim<'a> {
     ingress: &'a Ingress,
 }
 
-impl Claim<'_> {
-    fn is_same_route(&self, other: &Claim<'_>) -> bool {
-        self.host == other.host && self.ingress.path == other.ingress.path
+/// A request as the edge sees it. A wildcard for its host stands for a name that no route has.
+pub struct Request<'a> {
+    host: &'a HostPattern,
+    path: UrlPath,
+}
+
+impl<'a> Claim<'a> {
+    pub fn path(&self) -> &'a PathMatch {
+        &self.ingress.path
+    }
+
+    pub fn location(&self, origins: &Origins) -> Location {
+        origins.ingress(&self.component.name, self.index)
+    }
+
+    pub fn is_same_route(&self, other: &Claim<'_>) -> bool {
+        self.host == other.host && self.path() == other.path()
+    }
+
+    /// Whether the two are one prefix of one host, with or without a trailing slash.
+    pub fn is_respelling_of(&self, other: &Claim<'_>) -> bool {
+        let (PathMatch::Prefix(own), PathMatch::Prefix(theirs)) = (self.path(), other.path())
+        else {
+            return false;
+        };
+        self.host == other.host
+            && own.as_str().trim_end_matches('/') == theirs.as_str().trim_end_matches('/')
+    }
+
+    /// Why the app `id` cannot have this route while `owner` has `other`.
+    pub fn conflict(&self, id: &AppId, owner: &AppId, other: &Claim<'_>) -> Option<String> {
+        let host = other.host;
+        if host.overlaps(self.host) && owner.env != id.env {
+            return Some(format!(
+                "{owner} serves {host}, and two environments cannot share a host"
+            ));
+        }
+        self.is_same_route(other).then(|| format!("{owner} already serves this path of {host}"))
+    }
+
+    pub fn matches(&self, Request { host, path }: &Request<'_>) -> bool {
+        self.host.covers(host) && self.path().matches(path)
+    }
+
+    /// Whether this gets a request that both match. The order is that of
+    /// [`Route::rank`](crate::edge::Route::rank).
+    pub fn outranks(&self, other: &Claim<'_>) -> bool {
+        let rank = |it: &Claim<'_>| {
+            let is_named = matches!(it.host, HostPattern::Exact(_));
+            (is_named, it.path().path().as_str().len(), matches!(it.path(), PathMatch::Exact(_)))
+        };
+        rank(self) > rank(other)
+    }
+
+    /// The most general requests that both routes match: for their own paths, and for a path below
+    /// those. A third route that takes all of these from one of the two leaves it none in common
+    /// with the other.
+    pub fn shared_requests(&self, other: &Claim<'a>) -> Vec<Request<'a>> {
+        if !self.host.overlaps(other.host) {
+            return Vec::new();
+        }
+        let host = if self.host.covers(other.host) { other.host } else { self.host };
+        // The child stands for any path that no route names.
+        let paths = [self.path(), other.path()].into_iter().map(PathMatch::path);
+        let paths = paths.flat_map(|path| [path.clone(), path.unnamed_child()]);
+        let requests = paths.map(|path| Request { host, path });
+        requests.filter(|it| self.matches(it) && other.matches(it)).collect()
     }
 
     fn refuse(&self, origins: &Origins, detail: String) -> Diagnostic {
-        Diagnostic { location: origins.ingress(&self.component.name, self.index), detail }
+        Diagnostic { location: self.location(origins), detail }
+    }
+}
+
+impl fmt::Display for Claim<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", self.host, self.path().path())
     }
 }
 
@@ -93,16 +165,7 @@ pub fn taken<'a>(
     let theirs: Vec<_> =
         others.flat_map(|(owner, parts)| claims(parts).map(move |it| (owner, it))).collect();
     let clashes = claims(components).filter_map(|claim| {
-        let host = claim.host;
-        let detail = theirs.iter().find_map(|(owner, other)| {
-            if other.host.overlaps(host) && owner.env != id.env {
-                let host = other.host;
-                Some(format!("{owner} serves {host}, and two environments cannot share a host"))
-            } else {
-                (other.is_same_route(&claim))
-                    .then(|| format!("{owner} already serves this path of {host}"))
-            }
-        })?;
+        let detail = theirs.iter().find_map(|(owner, other)| claim.conflict(id, owner, other))?;
         Some(claim.refuse(origins, detail))
     });
     clashes.collect()

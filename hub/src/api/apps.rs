@@ -20,6 +20,7 @@ use crate::error::Result;
 use crate::gitops::{Object, ownership};
 use crate::placement::Outlook;
 use crate::service::apps::{self, Deployed};
+use crate::service::guards::Guard;
 use crate::state::{Actor, Draft, World};
 
 pub fn routes() -> OpenApiRouter<Arc<Hub>> {
@@ -44,7 +45,8 @@ pub(super) struct DeployQuery {
     /// Check and place the app, and change nothing.
     #[serde(default)]
     pub dry_run: bool,
-    /// Go ahead although a Git source owns the app.
+    /// Go ahead although a Git source owns the app, or the deploy swaps data for an empty volume,
+    /// takes another app's requests or drops a secret that another app reads.
     #[serde(default)]
     pub force: bool,
 }
@@ -67,27 +69,59 @@ async fn deploy_app(
     RawBody(document): RawBody,
 ) -> Result<(StatusCode, Json<Deployment>)> {
     let manifest = apps::read(&document)?;
+    if let Ok(id) = id(&hub.state.world(), &tenant, &env, &manifest.app.name) {
+        hub.record_outcome(&id).await;
+    }
     let deploy = |draft: &mut Draft, outlook: &Outlook| {
         apps::deploy(draft, &hub.keys, outlook, (&tenant, &env), &manifest)
     };
     submit(&hub, actor, Manner::of(dry_run, force), deploy).await
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Manner {
-    Plain,
-    Forced,
-    /// Git's ownership is no obstacle to it, since that is how a pull request is planned.
-    DryRun,
+/// The options that every kind of deploy takes.
+#[derive(Clone, Copy)]
+pub(super) struct Manner {
+    dry_run: bool,
+    force: bool,
 }
 
 impl Manner {
     pub fn of(dry_run: bool, force: bool) -> Self {
-        match (dry_run, force) {
-            (true, _) => Self::DryRun,
-            (false, true) => Self::Forced,
-            (false, false) => Self::Plain,
+        Self { dry_run, force }
+    }
+
+    /// Refuses a drafted deploy that needs force, and adds the guards' warnings to any other.
+    pub fn check(
+        self,
+        hub: &Hub,
+        before: &World,
+        draft: &mut Draft,
+        deployed: &mut Deployed,
+    ) -> Result<()> {
+        // Git's ownership is no obstacle to a dry run, since that is how a pull request is planned.
+        if deployed.changed && !self.dry_run {
+            ownership::note_edit(draft, &Object::from(&*deployed.app), self.force)?;
         }
+        let guard = Guard { keys: &hub.keys, before, after: draft, force: self.force.into() };
+        let warnings = guard.deploy(deployed)?;
+        deployed.warnings.extend(warnings);
+        deployed
+            .warnings
+            .extend(hub.fleet.view(draft, |view| view.takeovers(before, &deployed.app)));
+        Ok(())
+    }
+
+    /// Stores what `change` drafts, unless this is a dry run.
+    pub async fn commit<T>(
+        self,
+        hub: &Hub,
+        actor: Actor,
+        change: impl FnMut(&mut Draft) -> Result<T>,
+    ) -> Result<(StatusCode, T)> {
+        if self.dry_run {
+            return Ok((StatusCode::OK, hub.state.preview(change)?));
+        }
+        Ok((StatusCode::ACCEPTED, hub.state.change(actor, change).await?))
     }
 }
 
@@ -97,22 +131,24 @@ pub(super) async fn submit(
     manner: Manner,
     deploy: impl Fn(&mut Draft, &Outlook) -> Result<Deployed>,
 ) -> Result<(StatusCode, Json<Deployment>)> {
-    let before = hub.state.world();
-    let (outlook, dry_run) = (hub.outlook(), manner == Manner::DryRun);
+    let outlook = hub.outlook();
     let deploy = |draft: &mut Draft| {
-        let deployed = deploy(draft, &outlook)?;
-        if deployed.changed && !dry_run {
-            let app = Object::from(&*deployed.app);
-            ownership::note_edit(draft, &app, manner == Manner::Forced)?;
-        }
+        let before = World::clone(draft);
+        let mut deployed = deploy(draft, &outlook)?;
+        manner.check(hub, &before, draft, &mut deployed)?;
         Ok((deployed, World::clone(draft)))
     };
-    let (status, (Deployed { app, changed, mut warnings }, world)) = if dry_run {
-        (StatusCode::OK, hub.state.preview(deploy)?)
-    } else {
-        (StatusCode::ACCEPTED, hub.state.change(actor, deploy).await?)
-    };
-    warnings.extend(hub.fleet.view(&world, |view| view.takeovers(&before, &app)));
+    let (status, (deployed, world)) = manner.commit(hub, actor, deploy).await?;
+    Ok((status, Json(answer(hub, &world, deployed, manner).await?)))
+}
+
+/// Describes a deploy. `world` is the world with it.
+pub(super) async fn answer(
+    hub: &Hub,
+    world: &World,
+    Deployed { app, changed, warnings, .. }: Deployed,
+    Manner { dry_run, .. }: Manner,
+) -> Result<Deployment> {
     let placement = world.placement(&app).settled();
     let submitted = placement.clusters().into_iter().flat_map(|cluster| {
         let names = placement.share(cluster).into_iter().map(|part| part.component.name.clone());
@@ -122,9 +158,9 @@ pub(super) async fn submit(
     submitted.sort_by_key(|it| {
         app.spec.components.iter().take_while(|own| own.name != it.component).count()
     });
-    let plan = if dry_run { Some(super::plan::live(hub, &world, &app).await?) } else { None };
-    let app = show(hub, &world, &app);
-    Ok((status, Json(Deployment { app, submitted, changed, warnings, plan })))
+    let plan = if dry_run { Some(super::plan::live(hub, world, &app).await?) } else { None };
+    let app = show(hub, world, &app);
+    Ok(Deployment { app, submitted, changed, warnings, plan })
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -145,7 +181,10 @@ async fn get_app(
 ) -> Result<Json<AppView>> {
     let world = hub.state.world();
     let app = world.app(&id(&world, &tenant, &env, &app)?)?;
-    Ok(Json(show(&hub, &world, &app)))
+    let view = show(&hub, &world, &app);
+    // Whoever is told that a revision is healthy may deploy over it at once, at any replica.
+    hub.record_outcome(&app.id).await;
+    Ok(Json(view))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -157,7 +196,8 @@ struct DeleteQuery {
     /// Delete the app's volumes too. Otherwise they wait for the next app of this name.
     #[serde(default)]
     volumes: bool,
-    /// Go ahead even past a cluster's deletion budget, and although a Git source owns the app.
+    /// Go ahead even past a cluster's deletion budget, and although a Git source owns the app or
+    /// another app reads a secret that its file gives.
     #[serde(default)]
     force: bool,
 }
@@ -173,8 +213,11 @@ async fn delete_app(
     Query(DeleteQuery { env, volumes, force }): Query<DeleteQuery>,
 ) -> Result<(StatusCode, Json<AppView>)> {
     let delete = |draft: &mut Draft| {
+        let before = World::clone(draft);
         let app = apps::delete(draft, &id(draft, &tenant, &env, &app)?, volumes)?;
         ownership::note_edit(draft, &Object::App(app.id.clone()), force)?;
+        Guard { keys: &hub.keys, before: &before, after: draft, force: force.into() }
+            .app_deletion(&app.id)?;
         if force {
             apps::force_removals(draft, &app.id);
         }

@@ -8,17 +8,20 @@ use axum::{Extension, Json};
 use nomadpaas_shared::api::Page;
 use nomadpaas_shared::certificate::api::{CertificateView, NewCertificate};
 use nomadpaas_shared::names::CertificateId;
+use serde::Deserialize;
+use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::HubState;
-use super::extract::{Body, Path};
+use super::extract::{self, Path, Query, RawBody};
 use super::filter::ByName;
 use super::page::{Listing, Paging};
 use crate::Hub;
 use crate::error::Result;
 use crate::service::certificates::{self, Uploaded};
-use crate::state::{Actor, Certificate};
+use crate::service::guards::Guard;
+use crate::state::{Actor, Certificate, Draft, World};
 
 pub fn routes() -> OpenApiRouter<Arc<Hub>> {
     OpenApiRouter::new().routes(routes!(list_certificates)).routes(routes!(
@@ -34,18 +37,34 @@ fn show(certificate: &Certificate) -> CertificateView {
     CertificateView { name, tenant, summary, updated_at: certificate.updated_at }
 }
 
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct EditQuery {
+    /// Go ahead although an app's host is left with no uploaded certificate.
+    #[serde(default)]
+    force: bool,
+}
+
 /// Upload or replace a certificate
 #[utoipa::path(
-    put, path = "/tenants/{tenant}/certificates/{name}", request_body = NewCertificate,
+    put, path = "/tenants/{tenant}/certificates/{name}", params(EditQuery), request_body = NewCertificate,
     responses((status = CREATED, body = CertificateView), (status = OK, body = CertificateView)),
 )]
 async fn put_certificate(
     State(hub): HubState,
     Extension(actor): Extension<Actor>,
     Path((tenant, name)): Path<(String, String)>,
-    Body(new): Body<NewCertificate>,
+    Query(EditQuery { force }): Query<EditQuery>,
+    RawBody(body): RawBody,
 ) -> Result<(StatusCode, Json<CertificateView>)> {
-    let put = |draft: &mut _| certificates::put(draft, &hub.keys, (&tenant, &name), &new);
+    let new: NewCertificate = extract::json(&body)?;
+    let put = |draft: &mut Draft| {
+        let before = World::clone(draft);
+        let uploaded = certificates::put(draft, &hub.keys, (&tenant, &name), &new)?;
+        let guard = Guard { keys: &hub.keys, before: &before, after: draft, force: force.into() };
+        guard.certificate(&uploaded.certificate.sealed.id).map(|()| uploaded)
+    };
     let Uploaded { certificate, is_new } = hub.state.change(actor, put).await?;
     Ok((if is_new { StatusCode::CREATED } else { StatusCode::OK }, Json(show(&certificate))))
 }
@@ -74,12 +93,19 @@ async fn get_certificate(
 }
 
 /// Delete an uploaded certificate
-#[utoipa::path(delete, path = "/tenants/{tenant}/certificates/{name}", responses((status = NO_CONTENT, description = "Each cluster drops it when it next hears from the hub")))]
+#[utoipa::path(delete, path = "/tenants/{tenant}/certificates/{name}", params(EditQuery), responses((status = NO_CONTENT, description = "Each cluster drops it when it next hears from the hub")))]
 async fn delete_certificate(
     State(hub): HubState,
     Extension(actor): Extension<Actor>,
     Path((tenant, name)): Path<(String, String)>,
+    Query(EditQuery { force }): Query<EditQuery>,
 ) -> Result<StatusCode> {
-    hub.state.change(actor, |draft| certificates::delete(draft, &tenant, &name)).await?;
+    let delete = |draft: &mut Draft| {
+        let (before, old) = (World::clone(draft), draft.certificate(&tenant, &name)?);
+        certificates::delete(draft, &tenant, &name)?;
+        Guard { keys: &hub.keys, before: &before, after: draft, force: force.into() }
+            .certificate(&old.sealed.id)
+    };
+    hub.state.change(actor, delete).await?;
     Ok(StatusCode::NO_CONTENT)
 }

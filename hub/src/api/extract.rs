@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use axum::body::Bytes;
-use axum::extract::{self, FromRequest, FromRequestParts, Request};
+use axum::extract::{self, DefaultBodyLimit, FromRequest, FromRequestParts, Request};
 use axum::http::request::Parts;
 use axum::http::{StatusCode, Uri};
 use nomadpaas_shared::oam;
@@ -13,8 +13,11 @@ use tokio::time::timeout;
 
 use crate::error::{Error, Refusal, Result, note};
 
-/// Enough for the largest body at 10 KiB a second.
+/// Enough for the largest document at 10 KiB a second.
 const BODY_DEADLINE: Duration = Duration::from_secs(30);
+
+/// As much as a Git source may hold.
+const MAX_LARGE_BODY_BYTES: usize = 8 << 20;
 
 /// The body as it was sent.
 pub struct RawBody(pub Bytes);
@@ -23,25 +26,40 @@ impl<S: Send + Sync> FromRequest<S> for RawBody {
     type Rejection = Error;
 
     async fn from_request(request: Request, state: &S) -> Result<Self> {
-        let body = timeout(BODY_DEADLINE, Bytes::from_request(request, state)).await;
-        let late = |_| Refusal::TooSlow.because(format!("the body took over {BODY_DEADLINE:?}"));
-        body.map_err(late)?.map(Self).map_err(|rejection| {
-            if rejection.status() == StatusCode::PAYLOAD_TOO_LARGE {
-                let limit = oam::MAX_DOCUMENT_BYTES / 1024;
-                Refusal::TooLarge.because(format!("the body is larger than {limit} KiB"))
-            } else {
-                Refusal::Invalid.because(rejection.body_text())
-            }
-        })
+        read_body(request, state, oam::MAX_DOCUMENT_BYTES).await.map(Self)
     }
+}
+
+/// A body that holds many documents.
+pub struct LargeBody(pub Bytes);
+
+impl<S: Send + Sync> FromRequest<S> for LargeBody {
+    type Rejection = Error;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self> {
+        read_body(request, state, MAX_LARGE_BODY_BYTES).await.map(Self)
+    }
+}
+
+async fn read_body<S: Send + Sync>(mut request: Request, state: &S, limit: usize) -> Result<Bytes> {
+    DefaultBodyLimit::max(limit).apply(&mut request);
+    let body = timeout(BODY_DEADLINE, Bytes::from_request(request, state)).await;
+    let late = |_| Refusal::TooSlow.because(format!("the body took over {BODY_DEADLINE:?}"));
+    body.map_err(late)?.map_err(|rejection| {
+        if rejection.status() == StatusCode::PAYLOAD_TOO_LARGE {
+            Refusal::TooLarge.because(format!("the body is larger than {} KiB", limit / 1024))
+        } else {
+            Refusal::Invalid.because(rejection.body_text())
+        }
+    })
 }
 
 /// Reads the body, and leaves it in the request for the handler.
 pub async fn peek(request: &mut Request) -> Result<Bytes> {
-    let mut reading = Request::new(std::mem::take(request.body_mut()));
-    // The limit on its size is among these.
-    reading.extensions_mut().clone_from(request.extensions());
-    let RawBody(bytes) = RawBody::from_request(reading, &()).await?;
+    let has_many = request.uri().path().ends_with("/deployments");
+    let reading = Request::new(std::mem::take(request.body_mut()));
+    let limit = if has_many { MAX_LARGE_BODY_BYTES } else { oam::MAX_DOCUMENT_BYTES };
+    let bytes = read_body(reading, &(), limit).await?;
     *request.body_mut() = bytes.clone().into();
     Ok(bytes)
 }

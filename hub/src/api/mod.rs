@@ -10,6 +10,7 @@ mod components;
 mod consul_token;
 mod cordons;
 mod dashboard;
+mod deployments;
 mod events;
 mod extract;
 mod filter;
@@ -89,6 +90,7 @@ fn routes() -> OpenApiRouter<Arc<Hub>> {
         .merge(components::routes())
         .merge(consul_token::routes())
         .merge(apps::routes())
+        .merge(deployments::routes())
         .merge(classes::routes())
         .merge(resources::routes())
         .merge(lists::routes())

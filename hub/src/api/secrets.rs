@@ -1,14 +1,15 @@
 //! Secrets. No route gives a value back, not even in an error.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::{Extension, Json};
-use nomadpaas_shared::api::{Page, SecretView};
+use nomadpaas_shared::api::{Page, SecretPatch, SecretView};
 use nomadpaas_shared::model::secret::SecretData;
 use nomadpaas_shared::model::status::Phase;
-use nomadpaas_shared::names::{EnvId, EnvName, SecretKey};
+use nomadpaas_shared::names::{EnvId, EnvName, SecretId, SecretKey};
 use serde::Deserialize;
 use serde_json::Value;
 use utoipa::IntoParams;
@@ -22,12 +23,13 @@ use super::filter::{AnyOf, Fragment};
 use super::page::{Listing, Paging, Sifted};
 use crate::Hub;
 use crate::error::{Refusal, Result};
+use crate::service::guards::Guard;
 use crate::service::secrets::{self, Saved};
 use crate::state::{Actor, Draft, Secret, World};
 
 pub fn routes() -> OpenApiRouter<Arc<Hub>> {
     // A path may hold slashes, which axum writes as `{*path}` and OpenAPI cannot write at all.
-    let item = routes!(put_secret, get_secret, delete_secret);
+    let item = routes!(put_secret, patch_secret, get_secret, delete_secret);
     let handlers = item.2.clone();
     OpenApiRouter::with_openapi(OpenApiRouter::new().routes(item).into_openapi())
         .route("/tenants/{tenant}/secrets/{*path}", handlers)
@@ -40,7 +42,11 @@ fn show(hub: &Hub, world: &World, secret: &Secret) -> SecretView {
 }
 
 /// Serde's own messages quote a value of the wrong type, so the shape is checked here.
-fn read(body: &[u8]) -> Result<SecretData> {
+/// `convert` takes a string as `Some` and a null as `None`, and returns `None` to refuse it.
+fn read<T>(
+    body: &[u8],
+    convert: fn(Option<String>) -> Option<T>,
+) -> Result<BTreeMap<SecretKey, T>> {
     let json = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
     let body: Value = serde_json::from_slice(json)
         .map_err(|error| Refusal::Invalid.because(format!("the body is not JSON: {error}")))?;
@@ -55,36 +61,91 @@ fn read(body: &[u8]) -> Result<SecretData> {
             let detail = "a key is 1 to 253 letters, digits, hyphens, dots and underscores";
             Refusal::Invalid.at("/data", detail)
         })?;
-        let text = value.as_str().filter(|text| !text.contains('\0')).ok_or_else(|| {
+        let value = match value {
+            Value::Null => convert(None),
+            Value::String(text) if !text.contains('\0') => convert(Some(text.clone())),
+            _ => None,
+        };
+        let value = value.ok_or_else(|| {
             let detail = format!("the value of {key} must be a string with no NUL in it");
             Refusal::Invalid.at(format!("/data/{key}"), detail)
         })?;
-        Ok((key, text.to_owned()))
+        Ok((key, value))
     });
-    Ok(SecretData { data: entries.collect::<Result<_>>()? })
+    entries.collect()
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct EditQuery {
+    #[serde(default)]
+    #[param(inline)]
+    env: EnvName,
+    /// Go ahead although an app reads a key that this drops.
+    #[serde(default)]
+    force: bool,
+}
+
+/// Stores what `change` does to the secret, unless that drops a key that an app reads.
+async fn edit<T>(
+    hub: &Hub,
+    actor: Actor,
+    (tenant, path): (String, String),
+    EditQuery { env, force }: EditQuery,
+    change: impl Fn(&mut Draft, SecretId) -> Result<T>,
+) -> Result<T> {
+    let guarded = |draft: &mut Draft| {
+        let (before, id) = (World::clone(draft), secrets::id(draft, &tenant, &env, &path)?);
+        let outcome = change(draft, id.clone())?;
+        Guard { keys: &hub.keys, before: &before, after: draft, force: force.into() }
+            .secret(&id)?;
+        Ok(outcome)
+    };
+    hub.state.change(actor, guarded).await
+}
+
+fn answer(hub: &Hub, Saved { secret, is_new, .. }: &Saved) -> (StatusCode, Json<SecretView>) {
+    let status = if *is_new { StatusCode::CREATED } else { StatusCode::OK };
+    (status, Json(show(hub, &hub.state.world(), secret)))
 }
 
 /// Set a secret, replacing all of its keys
 ///
 /// The path may hold slashes. Equal values make no new version.
 #[utoipa::path(
-    put, path = "/tenants/{tenant}/secrets/{path}", params(InEnv), request_body = SecretData,
+    put, path = "/tenants/{tenant}/secrets/{path}", params(EditQuery), request_body = SecretData,
     responses((status = CREATED, body = SecretView), (status = OK, body = SecretView)),
 )]
 async fn put_secret(
     State(hub): HubState,
     Extension(actor): Extension<Actor>,
-    Path((tenant, path)): Path<(String, String)>,
-    Query(InEnv { env }): Query<InEnv>,
+    Path(path): Path<(String, String)>,
+    Query(query): Query<EditQuery>,
     RawBody(body): RawBody,
 ) -> Result<(StatusCode, Json<SecretView>)> {
-    let data = read(&body)?;
-    let put = |draft: &mut Draft| {
-        secrets::put(draft, &hub.keys, secrets::id(draft, &tenant, &env, &path)?, &data)
-    };
-    let Saved { secret, is_new, .. } = hub.state.change(actor, put).await?;
-    let status = if is_new { StatusCode::CREATED } else { StatusCode::OK };
-    Ok((status, Json(show(&hub, &hub.state.world(), &secret))))
+    let data = SecretData { data: read(&body, |value| value)? };
+    let put = |draft: &mut Draft, id| secrets::put(draft, &hub.keys, id, &data);
+    Ok(answer(&hub, &edit(&hub, actor, path, query, put).await?))
+}
+
+/// Set or drop some keys of a secret, and keep the others
+///
+/// A null drops its key. A secret that is not there is created. Equal values make no new version.
+#[utoipa::path(
+    patch, path = "/tenants/{tenant}/secrets/{path}", params(EditQuery), request_body = SecretPatch,
+    responses((status = CREATED, body = SecretView), (status = OK, body = SecretView)),
+)]
+async fn patch_secret(
+    State(hub): HubState,
+    Extension(actor): Extension<Actor>,
+    Path(path): Path<(String, String)>,
+    Query(query): Query<EditQuery>,
+    RawBody(body): RawBody,
+) -> Result<(StatusCode, Json<SecretView>)> {
+    let patch = SecretPatch { data: read(&body, Some)? };
+    let merge = |draft: &mut Draft, id| secrets::merge(draft, &hub.keys, id, &patch);
+    Ok(answer(&hub, &edit(&hub, actor, path, query, merge).await?))
 }
 
 #[derive(Default, Deserialize, IntoParams)]
@@ -130,16 +191,14 @@ async fn get_secret(
 }
 
 /// Delete a secret
-#[utoipa::path(delete, path = "/tenants/{tenant}/secrets/{path}", params(InEnv), responses((status = NO_CONTENT, description = "Each cluster drops it when it next hears from the hub")))]
+#[utoipa::path(delete, path = "/tenants/{tenant}/secrets/{path}", params(EditQuery), responses((status = NO_CONTENT, description = "Each cluster drops it when it next hears from the hub")))]
 async fn delete_secret(
     State(hub): HubState,
     Extension(actor): Extension<Actor>,
-    Path((tenant, path)): Path<(String, String)>,
-    Query(InEnv { env }): Query<InEnv>,
+    Path(path): Path<(String, String)>,
+    Query(query): Query<EditQuery>,
 ) -> Result<StatusCode> {
-    let delete =
-        |draft: &mut Draft| secrets::delete(draft, &secrets::id(draft, &tenant, &env, &path)?);
-    hub.state.change(actor, delete).await?;
+    edit(&hub, actor, path, query, |draft, id| secrets::delete(draft, &id)).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -160,7 +219,7 @@ mod tests {
             r#"{"data": {}, "7654321": 1}"#,
             "pin=7654321",
         ] {
-            let error = format!("{:?}", read(body.as_bytes()).unwrap_err());
+            let error = format!("{:?}", read(body.as_bytes(), Some).unwrap_err());
             assert!(!error.contains("7654321"), "{error}");
         }
     }

@@ -39,6 +39,7 @@ impl Need {
 
             ("GET", "/tenants/{tenant}/apps") => Self::Tenant(Viewer),
             ("POST", "/tenants/{tenant}/apps") => Self::Tenant(Deployer),
+            ("POST", "/tenants/{tenant}/deployments") => Self::Tenant(Deployer),
             ("GET", "/tenants/{tenant}/apps/{app}") => Self::Tenant(Viewer),
             ("GET", "/tenants/{tenant}/apps/{app}/clusters") => Self::Tenant(Viewer),
             ("GET", "/tenants/{tenant}/apps/{app}/placement") => Self::Tenant(Viewer),
@@ -73,6 +74,7 @@ impl Need {
             ("GET", "/tenants/{tenant}/secrets") => Self::Tenant(Viewer),
             ("GET", "/tenants/{tenant}/secrets/{path}") => Self::Tenant(Viewer),
             ("PUT" | "DELETE", "/tenants/{tenant}/secrets/{path}") => Self::Tenant(Deployer),
+            ("PATCH", "/tenants/{tenant}/secrets/{path}") => Self::Tenant(Deployer),
 
             ("GET", "/tenants/{tenant}/certificates") => Self::Tenant(Viewer),
             ("GET", "/tenants/{tenant}/certificates/{name}") => Self::Tenant(Viewer),

@@ -10,7 +10,8 @@ use super::records::{GitSource, Object, Owned};
 use crate::error::{Refusal, Result};
 use crate::pki::Keys;
 use crate::placement::Outlook;
-use crate::service::{apps, clusters, resources, tenants};
+use crate::service::apps::{self, Deployed};
+use crate::service::{clusters, resources, tenants};
 use crate::state::{App, Draft, World};
 
 #[derive(Clone, Copy)]
@@ -31,8 +32,14 @@ impl Applier<'_> {
         })
     }
 
-    /// An object that nobody owns is adopted, as is one that has left another source.
-    pub fn apply(self, draft: &mut Draft, object: &Object, wanted: &Wanted) -> Result<()> {
+    /// An object that nobody owns is adopted, as is one that has left another source. Returns the
+    /// deploy that it made, if any, which has yet to pass the guards.
+    pub fn apply(
+        self,
+        draft: &mut Draft,
+        object: &Object,
+        wanted: &Wanted,
+    ) -> Result<Option<Deployed>> {
         let (own, other) = match draft.owned.get(object).cloned() {
             Some(owned) if owned.source == self.source.id => (Some(owned), None),
             other => (None, other),
@@ -43,9 +50,8 @@ impl Applier<'_> {
         }
         let same = own.as_ref().filter(|it| it.digest == wanted.digest);
         let difference = same.and_then(|owned| self.drift(draft, owned, wanted));
-        if difference.is_none() {
-            self.declare(draft, object, wanted)?;
-        }
+        let deployed =
+            if difference.is_none() { self.declare(draft, object, wanted)? } else { None };
         let stamp = stamp(draft, object).filter(|_| difference.is_none());
         draft.put(Owned {
             object: object.clone(),
@@ -59,7 +65,7 @@ impl Applier<'_> {
             claimed_by: own.as_ref().and_then(|it| it.claimed_by.clone()),
             fault: None,
         });
-        Ok(())
+        Ok(deployed)
     }
 
     /// How an object whose document is unchanged came to differ from it, if it does. What a restored
@@ -83,17 +89,22 @@ impl Applier<'_> {
         self.declare(&mut trial, object, wanted).is_ok() && trial.is_empty()
     }
 
-    fn declare(self, draft: &mut Draft, object: &Object, wanted: &Wanted) -> Result<()> {
+    fn declare(
+        self,
+        draft: &mut Draft,
+        object: &Object,
+        wanted: &Wanted,
+    ) -> Result<Option<Deployed>> {
         match (&wanted.read()?, object) {
-            (Declared::Cluster(new), _) => cluster(draft, new),
-            (Declared::Tenant(new), _) => tenant(draft, new),
+            (Declared::Cluster(new), _) => cluster(draft, new).map(|()| None),
+            (Declared::Tenant(new), _) => tenant(draft, new).map(|()| None),
             (Declared::App(file), Object::App(id)) => {
                 let scope = (id.tenant.as_str(), &id.env);
-                apps::deploy(draft, self.keys, self.outlook, scope, file).map(drop)
+                apps::deploy_with_others(draft, self.keys, self.outlook, scope, file).map(Some)
             }
             (Declared::Resource(file), Object::Resource(id)) => {
                 let scope = (id.tenant.as_str(), &id.env);
-                resources::submit(draft, self.keys, self.outlook, scope, file).map(drop)
+                resources::submit(draft, self.keys, self.outlook, scope, file).map(Some)
             }
             _ => unreachable!("an object is of its document's kind"),
         }

@@ -9,6 +9,7 @@ mod apply;
 pub mod duty;
 mod follower;
 mod git;
+mod handover;
 pub mod hook;
 mod layout;
 mod outcome;

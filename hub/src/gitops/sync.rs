@@ -10,9 +10,11 @@ use super::apply::{self, Applier};
 use super::layout::{self, Tree};
 use super::prune::Pruner;
 use super::records::{Fault, GitSource, Notes, Object, Owned, Spared};
-use super::{outcome, ownership, sources};
+use super::{handover, outcome, ownership, sources};
 use crate::Hub;
 use crate::error::{Error, Refusal, Result};
+use crate::service::apps::Deployed;
+use crate::service::guards::{Force, Guard};
 use crate::state::{Actor, Draft, World};
 
 /// The objects that the hub refused, and why.
@@ -22,6 +24,9 @@ struct Pass<'a> {
     hub: &'a Hub,
     actor: Actor,
     tree: &'a Tree,
+    /// The world as the pass found it. The guards judge the commit against this, so that apps which
+    /// arrive together may share a host in any order.
+    before: &'a World,
     applier: Applier<'a>,
     pruner: Pruner<'a>,
     /// The files that cannot be read. With any, there is no telling what has left Git.
@@ -34,20 +39,23 @@ pub async fn run(hub: &Hub, source: &Arc<GitSource>, tree: &Tree) -> Result<bool
     let applier = Applier { keys: &hub.keys, outlook: &outlook, source, commit: &tree.commit };
     let (pruner, actor) = (Pruner { source, tree }, outcome::actor(source, Some(&tree.commit)));
     let broken = tree.problems.iter().cloned().chain(emptied(&world, pruner)).collect();
-    let pass = Pass { hub, actor, tree, applier, pruner, broken };
+    let pass = Pass { hub, actor, tree, before: &world, applier, pruner, broken };
 
     let due = tree.wanted.iter().filter(|(it, wanted)| !applier.is_settled(&world, it, wanted));
-    let mut refused = pass.apply(&world, due.map(|(object, _)| object).collect()).await?;
+    let mut refused = pass.apply(due.map(|(object, _)| object).collect()).await?;
     let world = hub.state.world();
     let has_prey = pruner.left(&world).any(|it| pruner.reprieve(&world, it).is_none());
     // A renamed app needs the host of the old one, which must not go unless the new one comes.
-    if has_prey
-        && pass
-            .together(|draft| pruner.prune_apps(draft), refused.keys().copied().collect())
-            .await?
-    {
-        refused.clear();
-        pass.together(|draft| pruner.prune_claims(draft), BTreeSet::new()).await?;
+    if has_prey && pass.broken.is_empty() {
+        let waiting: Vec<_> = refused.keys().copied().collect();
+        match pass.transact(|draft| pruner.prune_apps(draft), &waiting).await? {
+            None => {
+                refused.clear();
+                pass.transact(|draft| pruner.prune_claims(draft), &[]).await?;
+            }
+            // This is what would stand in its way even with the old app gone.
+            Some((culprit, notes)) => refused.extend(culprit.map(|object| (object, notes))),
+        }
     }
 
     let of_refused =
@@ -73,17 +81,21 @@ fn emptied(world: &World, pruner: Pruner<'_>) -> Vec<FileNote> {
 impl<'a> Pass<'a> {
     /// A label that goes or changes may take apps off its cluster, unless their selectors change in
     /// the same transaction. So it is applied with all else, or not at all.
-    async fn apply(&self, world: &World, due: Vec<&'a Object>) -> Result<Refused<'a>> {
+    async fn apply(&self, due: Vec<&'a Object>) -> Result<Refused<'a>> {
         const HELD: &str = "labels are changed or removed only while no file has a problem";
 
+        let world = self.before;
         let (relabelled, mut due): (Vec<_>, Vec<_>) =
             due.into_iter().partition(|it| apply::drops_labels(world, it, &self.tree.wanted[*it]));
         let all: BTreeSet<_> = relabelled.iter().chain(&due).copied().collect();
-        if !relabelled.is_empty() && self.together(|_| Ok(()), all).await? {
+        if !relabelled.is_empty()
+            && self.broken.is_empty()
+            && self.transact(|_| Ok(()), &Vec::from_iter(all)).await?.is_none()
+        {
             return Ok(Refused::new());
         }
         let mut refused = self.each(&due).await?;
-        // What one object gives up, such as a host, may be what an earlier one was refused.
+        // What one object gives up, such as its share of a quota, may be what an earlier one was refused.
         if refused.len() < due.len() {
             due.retain(|object| refused.contains_key(object));
             refused = self.each(&due).await?;
@@ -98,41 +110,62 @@ impl<'a> Pass<'a> {
         Ok(refused)
     }
 
-    fn one(&self, draft: &mut Draft, object: &Object) -> Result<()> {
+    fn one(&self, draft: &mut Draft, object: &Object) -> Result<Option<Deployed>> {
         self.applier.apply(draft, object, &self.tree.wanted[object])
     }
 
     async fn each(&self, due: &[&'a Object]) -> Result<Refused<'a>> {
         let mut refused = Refused::new();
-        for &object in due {
-            let notes = self.attempt(|draft| self.one(draft, object)).await?;
-            refused.extend(notes.map(|notes| (object, notes)));
+        for objects in handover::transactions(self.before, self.tree, due) {
+            if let Some((culprit, notes)) = self.transact(|_| Ok(()), &objects).await? {
+                for object in objects {
+                    let notes = match culprit.filter(|it| *it != object) {
+                        Some(other) => layout::whole(format!(
+                            "a host moves in this commit, so this waits for the {other}, which \
+                             was refused"
+                        )),
+                        None => notes.clone(),
+                    };
+                    refused.insert(object, notes);
+                }
+            }
             // A refusal waits for no store, and a thousand of them must not hold up the API.
             tokio::task::yield_now().await;
         }
         Ok(refused)
     }
 
-    /// Does `first` and applies `objects`, if no file is broken and nothing is refused.
-    async fn together(
+    /// Does `first` and applies `objects`, all or nothing. If that is refused, returns the object
+    /// that was at fault, if one was, and the reasons. An error ends the pass.
+    async fn transact(
         &self,
         first: impl Fn(&mut Draft) -> Result<()>,
-        objects: BTreeSet<&Object>,
-    ) -> Result<bool> {
-        let all = |draft: &mut Draft| {
+        objects: &[&'a Object],
+    ) -> Result<Option<(Option<&'a Object>, Vec<FieldNote>)>> {
+        let mut culprit = None;
+        let change = |draft: &mut Draft| {
+            culprit = None;
             first(draft)?;
-            objects.iter().try_for_each(|object| self.one(draft, object))
+            let mut deploys = Vec::new();
+            for &object in objects {
+                culprit = Some(object);
+                deploys.extend(self.one(draft, object)?.map(|deployed| (object, deployed)));
+            }
+            let guard = Guard {
+                keys: &self.hub.keys,
+                before: self.before,
+                after: draft,
+                force: Force::Unavailable,
+            };
+            for (object, deployed) in deploys {
+                culprit = Some(object);
+                guard.deploy(&deployed)?;
+            }
+            Ok(())
         };
-        Ok(self.broken.is_empty() && self.attempt(all).await?.is_none())
-    }
-
-    /// Returns why the change was refused. An error ends the pass.
-    async fn attempt(
-        &self,
-        change: impl FnMut(&mut Draft) -> Result<()>,
-    ) -> Result<Option<Vec<FieldNote>>> {
-        match self.hub.state.change(self.actor.clone(), change).await {
-            Err(Error::Refused(why, notes)) if why != Refusal::Stale => Ok(Some(notes)),
+        let outcome = self.hub.state.change(self.actor.clone(), change).await;
+        match outcome {
+            Err(Error::Refused(why, notes)) if why != Refusal::Stale => Ok(Some((culprit, notes))),
             outcome => outcome.map(|()| None),
         }
     }

@@ -1,6 +1,7 @@
 //! Checks a document, and makes it an app's newest revision.
 
 mod history;
+mod images;
 mod install;
 mod promote;
 pub mod rollouts;
@@ -16,7 +17,7 @@ use nomadpaas_shared::api::FieldNote;
 use nomadpaas_shared::model::signed::Envelope;
 use nomadpaas_shared::model::{Blob, Version};
 use nomadpaas_shared::names::{AppId, EnvName, Hostname};
-use nomadpaas_shared::oam::{self, Location, Manifest};
+use nomadpaas_shared::oam::{self, Location, Manifest, Origins};
 pub use promote::promote;
 
 use super::source::Source;
@@ -31,12 +32,16 @@ pub struct Deployed {
     pub app: Arc<App>,
     pub changed: bool,
     pub warnings: Vec<FieldNote>,
+    /// For pointing into its document.
+    pub origins: Origins,
 }
 
 /// Why a document is deployed.
 #[derive(Clone, Copy, PartialEq)]
 enum Manner {
     Deploy,
+    /// As `Deploy`, in a transaction with other apps that may yet give up its routes.
+    WithOthers,
     /// Someone insists, so it goes through its gates even if it has just failed them.
     Retry,
     /// It is that of an earlier revision, which has passed its gates.
@@ -64,6 +69,18 @@ pub fn deploy(
     release(draft, keys, outlook, scope, file, Manner::Deploy)
 }
 
+/// As [`deploy`], but does not check that the app's routes are free. Once all of the transaction's
+/// apps are deployed, the caller must pass each to [`Guard::deploy`](super::guards::Guard::deploy).
+pub fn deploy_with_others(
+    draft: &mut Draft,
+    keys: &Keys,
+    outlook: &Outlook,
+    scope: (&str, &EnvName),
+    file: &Manifest,
+) -> Result<Deployed> {
+    release(draft, keys, outlook, scope, file, Manner::WithOthers)
+}
+
 fn release(
     draft: &mut Draft,
     keys: &Keys,
@@ -83,10 +100,14 @@ fn release(
     let live = previous.as_ref().filter(|old| !old.deleting);
     let same = live.filter(|old| old.newest().spec == app.spec);
     let same = same.filter(|old| is_made_from(keys, old.newest(), file));
-    if let Some(old) = same.filter(|_| manner == Manner::Deploy)
+    let outcome = |app: &Arc<App>, changed, warnings| {
+        let (app, origins) = (Arc::clone(app), manifest.origins.clone());
+        Deployed { app, changed, warnings, origins }
+    };
+    if let Some(old) = same.filter(|_| matches!(manner, Manner::Deploy | Manner::WithOthers))
         && let Some(warning) = failure_of(old)
     {
-        return Ok(Deployed { app: Arc::clone(old), changed: false, warnings: vec![warning] });
+        return Ok(outcome(old, false, vec![warning]));
     }
 
     let earlier_choice = previous.as_ref().and_then(|previous| previous.chosen.as_ref());
@@ -95,7 +116,9 @@ fn release(
     app.withheld = still_withheld(draft, &app);
     placing::check::app(draft, &app, &manifest.origins)?;
     resources::check_home(draft, &app, &manifest.origins)?;
-    hosts::check_app(draft, tenant, &app, &manifest.origins)?;
+    let check_hosts =
+        if manner == Manner::WithOthers { hosts::check_alone } else { hosts::check_app };
+    check_hosts(draft, tenant, &app, &manifest.origins)?;
     if let Manner::Rollback(revision) = manner {
         app.restores = Some(revision);
     } else if app.spec.delivery.is_gated() {
@@ -106,9 +129,13 @@ fn release(
     let has_new_values = secrets::inline::lift(draft, keys, &app.id, manifest)?;
     let own = manifest.warnings.iter().cloned().map(FieldNote::from);
     let unset = secrets::inline::unset(draft, keys, &app.id.env_id(), manifest);
-    let warnings = own.chain(unset).chain(resources::unbound(draft, &app.id, manifest)).collect();
+    let mut warnings: Vec<_> = own.chain(unset).collect();
+    warnings.extend(resources::unbound(draft, &app.id, manifest));
+    if let Some(old) = live.filter(|_| !has_new_values) {
+        warnings.extend(images::not_pulled(old, &app, &manifest.origins));
+    }
     let is_idle = |old: &App| match manner {
-        Manner::Deploy => true,
+        Manner::Deploy | Manner::WithOthers => true,
         Manner::Retry => false,
         Manner::Rollback(_) => old.underway().is_none() && failure_of(old).is_none(),
     };
@@ -116,7 +143,7 @@ fn release(
     if let Some(old) = same.filter(|old| {
         is_idle(old) && old.chosen == app.chosen && intents::is_wanted_everywhere(draft, old)
     }) {
-        return Ok(Deployed { app: Arc::clone(old), changed: false, warnings });
+        return Ok(outcome(old, false, warnings));
     }
 
     let is_new = same.is_none() || app.restores.is_some();
@@ -134,7 +161,7 @@ fn release(
     let message = format!("deployed revision {}{what}", app.revision);
     draft.event(&format!("{}.deploy", app.spec.noun()), About::App(&id), message);
     rollouts::launch(draft, &before, app);
-    Ok(Deployed { app: draft.app(&id)?, changed: true, warnings })
+    Ok(outcome(&draft.app(&id)?, true, warnings))
 }
 
 /// A revision that has failed is not tried again just because it is posted again.

@@ -46,19 +46,30 @@ pub fn check_domain(world: &World, Tenant { name, domain, .. }: &Tenant) -> Resu
 
 /// An app's hosts are under its tenant's domain, and its routes are free.
 pub fn check_app(world: &World, tenant: &Tenant, app: &App, origins: &Origins) -> Result<()> {
-    let refuse = |refusal: Refusal, check: &dyn Fn(&[Component], &Origins) -> Vec<Diagnostic>| {
-        let lineups = app.spec.lineups();
-        let found =
-            lineups.flat_map(|(variant, components)| check(components, origins.of(variant)));
-        refusal.if_any(found.collect::<BTreeSet<_>>().into_iter().map(Into::into))
-    };
-    refuse(Refusal::Forbidden, &|own, origins| hosts::foreign(own, &tenant.domain, origins))?;
-    check_each_share(world, app, origins)?;
-    refuse(Refusal::Conflict, &|own, origins| {
+    check_alone(world, tenant, app, origins)?;
+    refuse(Refusal::Conflict, app, origins, |own, origins| {
         let others = world.apps_of(&tenant.name).filter(|other| !other.deleting);
         let others = others.flat_map(|other| other.lineups().map(|all| (&other.id, all)));
         hosts::taken(&app.id, own, others, origins)
     })
+}
+
+/// The part of [`check_app`] that does not depend on other apps.
+pub fn check_alone(world: &World, tenant: &Tenant, app: &App, origins: &Origins) -> Result<()> {
+    let domain = &tenant.domain;
+    refuse(Refusal::Forbidden, app, origins, |own, origins| hosts::foreign(own, domain, origins))?;
+    check_each_share(world, app, origins)
+}
+
+/// Refuses with what `check` finds in any of the app's lineups.
+fn refuse(
+    refusal: Refusal,
+    app: &App,
+    origins: &Origins,
+    check: impl Fn(&[Component], &Origins) -> Vec<Diagnostic>,
+) -> Result<()> {
+    let found = app.spec.lineups().flat_map(|(variant, all)| check(all, origins.of(variant)));
+    refusal.if_any(found.collect::<BTreeSet<_>>().into_iter().map(Into::into))
 }
 
 /// Two components may have one route as long as no cluster runs both.

@@ -9,7 +9,8 @@ pub mod cordons;
 pub mod enrolment;
 #[cfg(test)]
 pub mod fixtures;
-mod hosts;
+pub mod guards;
+pub mod hosts;
 pub mod intents;
 pub mod journal;
 pub mod members;

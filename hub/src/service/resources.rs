@@ -8,7 +8,7 @@ use nomadpaas_shared::model::app::{Application, Provider, Task, Value};
 use nomadpaas_shared::model::intent::Cause;
 use nomadpaas_shared::names::{AppId, EnvName, TenantName};
 use nomadpaas_shared::oam::resource::{ClaimFile, Class};
-use nomadpaas_shared::oam::{Manifest, Origins};
+use nomadpaas_shared::oam::{Location, Manifest, Origins};
 
 use super::apps::{self, Deployed};
 use super::{classes, placing, tenants};
@@ -56,12 +56,13 @@ pub fn delete(draft: &mut Draft, id: &AppId) -> Result<Arc<App>> {
     if claim.deleting {
         return Ok(claim);
     }
-    if let Some(app) = draft.bound_to(id).next() {
-        return Err(Refusal::Conflict.because(format!(
+    Refusal::Conflict.if_any(draft.bound_to(id).map(|app| {
+        let detail = format!(
             "the app {} is bound to the resource {}; delete the app or its binding first",
             app.id.name, id.name
-        )));
-    }
+        );
+        note(Location::default(), detail)
+    }))?;
     let data = if claim.retains_data() { "and retaining" } else { "with" };
     draft.event(
         "resource.delete",

@@ -5,6 +5,7 @@ pub(super) mod reach;
 
 use std::sync::Arc;
 
+use nomadpaas_shared::api::SecretPatch;
 use nomadpaas_shared::model::Version;
 use nomadpaas_shared::model::intent::{Cause, ObjectKey};
 use nomadpaas_shared::model::sealed::SealedSecret;
@@ -35,6 +36,29 @@ pub fn put(draft: &mut Draft, keys: &Keys, id: SecretId, data: &SecretData) -> R
     tenants::live(draft, id.env.tenant.as_str())?;
     check_not_inline(draft, &id)?;
     save(draft, keys, id, data)
+}
+
+/// Sets or drops the keys that `patch` names, and keeps the others. It creates a missing secret.
+pub fn merge(draft: &mut Draft, keys: &Keys, id: SecretId, patch: &SecretPatch) -> Result<Saved> {
+    check_not_inline(draft, &id)?;
+    let old = draft.secrets.get(&id);
+    let mut merged = old.and_then(|it| it.sealed.open(&keys.sealing)).unwrap_or_default();
+    merged.data.retain(|key, _| !patch.data.contains_key(key));
+    // The kept values would get a new version, and so replace newer ones on the clusters.
+    if !merged.data.is_empty() && old.is_some_and(|it| reach::is_outdated(draft, it)) {
+        return Err(Refusal::Conflict.because(format!(
+            "the hub lost the newest values of the secret {} in a restore; set all of its keys",
+            id.path
+        )));
+    }
+    let given = patch.data.iter().filter_map(|(key, value)| Some((key.clone(), value.clone()?)));
+    merged.data.extend(given);
+    if merged.data.is_empty() {
+        draft.secret(&id)?;
+        let detail = format!("the secret {} would have no key left; delete it instead", id.path);
+        return Err(Refusal::Conflict.because(detail));
+    }
+    put(draft, keys, id, &merged)
 }
 
 fn save(draft: &mut Draft, keys: &Keys, id: SecretId, data: &SecretData) -> Result<Saved> {

@@ -84,6 +84,20 @@ pub struct Deployment {
     pub plan: Option<plan::Plan>,
 }
 
+/// Apps and claims to deploy in one transaction.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Documents {
+    /// Each is one Application or one Resource, as YAML or JSON text.
+    pub documents: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Deployments {
+    /// One for each document, in the same order.
+    pub deployments: Vec<Deployment>,
+}
+
 #[derive(Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Submission {
     pub component: ComponentName,

@@ -1,11 +1,21 @@
 //! Secrets. Values go in and never come out.
 
+use std::collections::BTreeMap;
+
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::model::status::Phase;
 use crate::names::{AppName, EnvName, SecretKey, SecretPath, TenantName};
+
+/// A change to some keys of a secret. It holds values, and so cannot be printed.
+#[derive(Serialize, ToSchema)]
+pub struct SecretPatch {
+    /// The new value of each key, or null to drop the key.
+    #[schema(value_type = BTreeMap<String, Option<String>>)]
+    pub data: BTreeMap<SecretKey, Option<String>>,
+}
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]

@@ -46,6 +46,8 @@ const CARRIED_OUT: &str = "
     key list
     key revoke ci --cascade --yes
     secret set db user=shop
+    secret set db user=shop password=x --replace --force
+    secret unset db password
     secret show db
     secret list
     secret delete db --yes
@@ -77,11 +79,13 @@ const CARRIED_OUT: &str = "
     class show s3-bucket
     class delete s3-bucket --yes
     deploy -f database.yaml
+    deploy -f claim.yaml --force
     resource list
     resource list --all
     resource show db
     delete clock --yes
     resource delete db --yes
+    resource delete kv --yes
     cluster cordon aws
     cluster drain aws --yes
     cluster uncordon aws
@@ -124,6 +128,9 @@ const UNDERSTOOD: &str = "
     cluster delete aws --force --yes
 ";
 
+const CLAIM: &str =
+    "{apiVersion: nomadpaas/v1, kind: Resource, metadata: {name: kv}, spec: {class: redis}}";
+
 type Calls = Arc<Mutex<Vec<(String, StatusCode)>>>;
 
 #[test]
@@ -136,6 +143,7 @@ fn every_route_has_a_command_and_every_command_speaks_json() {
         user.write("new.yaml", &App::new("shop", &["aws"]).yaml())?;
         user.write("class.yaml", include_str!("../../../examples/resources/s3-bucket.class.yaml"))?;
         user.write("database.yaml", include_str!("../../../examples/resources/database.yaml"))?;
+        user.write("claim.yaml", CLAIM)?;
         let www = rcgen::generate_simple_self_signed(["www.acme.example".into()])?;
         user.write("www.pem", &(www.cert.pem() + &www.signing_key.serialize_pem()))?;
 

@@ -4,7 +4,8 @@ use crate::hub::Call;
 
 #[derive(clap::Args)]
 pub struct PastGit {
-    /// Go ahead although a Git source owns it, which leaves it out of sync
+    /// Go ahead although a Git source owns it, which leaves it out of sync, or the change would hurt
+    /// a running app
     #[arg(long)]
     force: bool,
 }

@@ -39,6 +39,7 @@ const ROUTES: &[(&[&str], &[&str])] = &[
         &["deployer", "owner"],
         &[
             "POST /tenants/{tenant}/apps",
+            "POST /tenants/{tenant}/deployments",
             "POST /tenants/{tenant}/apps/{app}/restart",
             "POST /tenants/{tenant}/apps/{app}/scale",
             "POST /tenants/{tenant}/apps/{app}/run",
@@ -49,6 +50,7 @@ const ROUTES: &[(&[&str], &[&str])] = &[
             "POST /tenants/{tenant}/apps/{app}/rollout/resume",
             "POST /tenants/{tenant}/apps/{app}/rollout/abort",
             "PUT /tenants/{tenant}/secrets/{path}",
+            "PATCH /tenants/{tenant}/secrets/{path}",
             "DELETE /tenants/{tenant}/secrets/{path}",
             "POST /tenants/{tenant}/sources/{name}/sync",
         ],

@@ -1,4 +1,4 @@
-use nomadpaas_shared::model::intent::{Body, Cause, ObjectKey};
+use nomadpaas_shared::model::intent::{Body, ObjectKey};
 use nomadpaas_shared::model::signed::Verified;
 
 use super::*;

@@ -18,6 +18,11 @@ export class Failure extends Error {
     return new Failure(thrown instanceof Error ? thrown.message : String(thrown));
   }
 
+  /** The hub would go ahead with `?force=true`, and says so. */
+  get isForceable(): boolean {
+    return this.status === 409 && this.message.includes('?force=true');
+  }
+
   /** Asking again would only add to the audit log. */
   get isFinal(): boolean {
     return [400, 401, 403].includes(this.status);

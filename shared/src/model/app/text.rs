@@ -52,6 +52,11 @@ impl UrlPath {
     pub fn root() -> Self {
         Self("/".to_owned())
     }
+
+    /// A path just below this one that no route can name, since a parsed path has no star.
+    pub(crate) fn unnamed_child(&self) -> Self {
+        Self(format!("{}/*", self.0.trim_end_matches('/')))
+    }
 }
 
 impl VariableName {

@@ -1,12 +1,12 @@
 //! `nomadpaas deploy`.
 
 use anyhow::Result;
-use nomadpaas_shared::api::Deployment;
+use nomadpaas_shared::api::{Deployment, Deployments, Documents, FieldNote};
 use nomadpaas_shared::oam::Diagnostic;
-use reqwest::{Method, StatusCode};
+use reqwest::Method;
 
 use super::outcome;
-use crate::args::{Document, EnvFlags, PastGit, Scope, Source, Waiting};
+use crate::args::{Document, EnvFlags, Scope, Source, Waiting};
 use crate::commands::Cli;
 use crate::hub::Refused;
 
@@ -23,32 +23,36 @@ pub struct Deploy {
     #[command(flatten)]
     flags: EnvFlags,
     #[command(flatten)]
-    past_git: PastGit,
+    force: Force,
     #[command(flatten)]
     waiting: Waiting,
+}
+
+#[derive(clap::Args, Clone, Copy, Default)]
+pub struct Force {
+    /// Go ahead although a Git source owns an app, or this swaps data for an empty volume, takes
+    /// another app's requests or drops a secret that another app reads
+    #[arg(long)]
+    force: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    Deploy,
+    Plan,
 }
 
 impl Deploy {
     pub async fn run(self, cli: &Cli) -> Result<()> {
         let documents = self.source.read()?;
         let scope = self.flags.resolve(&cli.context)?;
-        // The hub takes one app at a time, so the later ones are tried before the first is deployed.
-        // A conflict proves nothing yet: an earlier app may be about to give way.
-        for document in documents.iter().skip(1) {
-            match submit(cli, &scope, document, None).await {
-                Err(error) if !Refused::is(&error, StatusCode::CONFLICT) => {
-                    return Err(explain(document, error));
-                }
-                _ => {}
-            }
-        }
         let mut deployments = Vec::new();
         let done = self.deploy(cli, &scope, &documents, &mut deployments).await;
         cli.out.show(&deployments, |_| {})?;
         done
     }
 
-    /// `deployments` says how far it came, even if it fails.
+    /// `deployments` gets the last that was seen of each app, even if this fails.
     async fn deploy(
         &self,
         cli: &Cli,
@@ -56,10 +60,9 @@ impl Deploy {
         documents: &[Document],
         deployments: &mut Vec<Deployment>,
     ) -> Result<()> {
-        for document in documents {
-            let deployment = submit_and_warn(cli, scope, document, Some(&self.past_git)).await?;
-            outcome::announce(cli, &deployment.app.name, &deployment)?;
-            deployments.push(deployment);
+        *deployments = submit(cli, scope, documents, Mode::Deploy, self.force).await?;
+        for deployment in &*deployments {
+            outcome::announce(cli, &deployment.app.name, deployment)?;
         }
         if let Some(deadline) = self.waiting.deadline() {
             for Deployment { app, .. } in deployments {
@@ -70,43 +73,66 @@ impl Deploy {
     }
 }
 
-/// What the hub has to say of the document is shown with its place in the file. Unless it is
-/// `for_real`, this is a dry run.
+/// Has the hub deploy or plan all of `documents`, or none. What it has to say of each is shown
+/// with its place in the file.
+pub async fn submit(
+    cli: &Cli,
+    scope: &Scope,
+    documents: &[Document],
+    mode: Mode,
+    Force { force }: Force,
+) -> Result<Vec<Deployment>> {
+    let post = |route| {
+        let call = scope.call(&cli.hub, Method::POST, route);
+        call.query("dryRun", (mode == Mode::Plan).then_some(true))
+            .query("force", force.then_some(true))
+    };
+    let answer: Result<Vec<Deployment>> = if let [only] = documents {
+        let route = if only.app.is_some() { "apps" } else { "resources" };
+        post(route).yaml(&only.source).read().await.map(|deployment| vec![deployment])
+    } else {
+        let body = Documents { documents: documents.iter().map(|it| it.source.clone()).collect() };
+        post("deployments").json(&body).read().await.map(|all: Deployments| all.deployments)
+    };
+    let deployments = answer.map_err(|error| explain(documents, error))?;
+    for (document, deployment) in documents.iter().zip(&deployments) {
+        let warnings = deployment.warnings.iter().cloned().map(Diagnostic::from);
+        let unseen: Vec<_> = warnings.filter(|it| !document.warnings.contains(it)).collect();
+        document.file.warn(&unseen);
+    }
+    Ok(deployments)
+}
+
 pub async fn submit_and_warn(
     cli: &Cli,
     scope: &Scope,
     document: &Document,
-    for_real: Option<&PastGit>,
+    force: Option<Force>,
 ) -> Result<Deployment> {
-    let submitted = submit(cli, scope, document, for_real).await;
-    let deployment = submitted.map_err(|error| explain(document, error))?;
-    let warnings = deployment.warnings.iter().cloned().map(Diagnostic::from);
-    let unseen: Vec<_> = warnings.filter(|it| !document.warnings.contains(it)).collect();
-    document.file.warn(&unseen);
-    Ok(deployment)
+    let documents = std::slice::from_ref(document);
+    Ok(submit(cli, scope, documents, Mode::Plan, force.unwrap_or_default()).await?.remove(0))
 }
 
-async fn submit(
-    cli: &Cli,
-    scope: &Scope,
-    document: &Document,
-    for_real: Option<&PastGit>,
-) -> Result<Deployment> {
-    let route = if document.app.is_some() { "apps" } else { "resources" };
-    let call = scope.call(&cli.hub, Method::POST, route);
-    let call = match for_real {
-        Some(past_git) => past_git.on(call),
-        None => call.query("dryRun", true),
+fn explain(documents: &[Document], error: anyhow::Error) -> anyhow::Error {
+    let Some(Refused(problem)) = error.downcast_ref() else { return error };
+    let mut errors = problem.errors.clone();
+    let document = match documents {
+        [only] => errors.iter().any(|note| !note.pointer.is_empty()).then_some(only),
+        _ => take_index(&mut errors).and_then(|index| documents.get(index)),
     };
-    call.yaml(&document.source).read().await
+    let errors: Vec<_> = errors.into_iter().map(Diagnostic::from).collect();
+    document.map_or(error, |document| document.file.refuse(&errors))
 }
 
-fn explain(document: &Document, error: anyhow::Error) -> anyhow::Error {
-    match error.downcast_ref() {
-        Some(Refused(problem)) if problem.errors.iter().any(|note| !note.pointer.is_empty()) => {
-            let errors = problem.errors.iter().cloned().map(Diagnostic::from);
-            document.file.refuse(&errors.collect::<Vec<_>>())
-        }
-        _ => error,
+/// Takes `/documents/N` off the front of each pointer, and returns N. The hub stops at the first
+/// document that it refuses, so all the notes have the same.
+fn take_index(notes: &mut [FieldNote]) -> Option<usize> {
+    let mut index = None;
+    for note in notes {
+        let rest = note.pointer.strip_prefix("/documents/")?;
+        let (number, pointer) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+        index = number.parse().ok();
+        note.pointer = pointer.to_owned();
     }
+    index
 }

@@ -29,6 +29,9 @@ pub enum Certificate {
         /// A PEM file with the private key [default: the same file]
         #[arg(long, value_name = "FILE")]
         key: Option<PathBuf>,
+        /// Go ahead although an app's host is left with no uploaded certificate
+        #[arg(long)]
+        force: bool,
     },
     /// Delete an uploaded certificate
     Delete {
@@ -36,6 +39,9 @@ pub enum Certificate {
         target: Target,
         #[command(flatten)]
         consent: Consent,
+        /// Go ahead although an app's host is left with no uploaded certificate
+        #[arg(long)]
+        force: bool,
     },
 }
 
@@ -74,18 +80,19 @@ impl Certificate {
                     ]);
                 })
             }
-            Self::Put { target, cert, key } => {
+            Self::Put { target, cert, key, force } => {
                 let key = key.as_deref().map(read).transpose()?;
                 let new = NewCertificate { certificate: read(&cert)?, key };
-                let view: CertificateView = hub.put(route(&target)?).json(&new).read().await?;
+                let call = hub.put(route(&target)?).query("force", force.then_some(true));
+                let view: CertificateView = call.json(&new).read().await?;
                 let CertificateView { name, summary, .. } = &view;
                 let (hosts, end) = (words::list(&summary.hosts), words::moment(summary.not_after));
                 out.done(&view, format_args!("the certificate {name} covers {hosts} until {end}"))
             }
-            Self::Delete { target, consent } => {
+            Self::Delete { target, consent, force } => {
                 let (route, name) = (route(&target)?, target.name);
                 consent.to(format_args!("delete the certificate {name} and its key"))?;
-                hub.delete(route).send().await?;
+                hub.delete(route).query("force", force.then_some(true)).send().await?;
                 out.done(&json!({"deleted": name}), format_args!("deleted the certificate {name}"))
             }
         }

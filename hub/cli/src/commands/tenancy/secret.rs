@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 
 use anyhow::{Context, Result, bail, ensure};
-use nomadpaas_shared::api::SecretView;
+use nomadpaas_shared::api::{SecretPatch, SecretView};
 use nomadpaas_shared::model::secret::SecretData;
 use nomadpaas_shared::model::status::Phase;
 use nomadpaas_shared::names::{SecretKey, SecretPath};
@@ -23,7 +23,7 @@ pub enum Secret {
     List(EnvFlags),
     /// Show a secret's keys and the apps that use it
     Show(Target),
-    /// Set a secret, replacing all of its keys
+    /// Set some keys of a secret, and keep its others
     Set {
         #[command(flatten)]
         target: Target,
@@ -33,6 +33,21 @@ pub enum Secret {
         /// A value from a file, byte for byte; - for standard input. May be repeated
         #[arg(long = "from-file", value_name = "KEY=FILE")]
         files: Vec<String>,
+        /// Drop every key that is not given
+        #[arg(long)]
+        replace: bool,
+        #[command(flatten)]
+        force: Force,
+    },
+    /// Drop some keys of a secret
+    Unset {
+        #[command(flatten)]
+        target: Target,
+        /// A key to drop
+        #[arg(value_name = "KEY", required = true)]
+        keys: Vec<String>,
+        #[command(flatten)]
+        force: Force,
     },
     /// Delete a secret from the hub and from every cluster
     Delete {
@@ -40,7 +55,22 @@ pub enum Secret {
         target: Target,
         #[command(flatten)]
         consent: Consent,
+        #[command(flatten)]
+        force: Force,
     },
+}
+
+#[derive(clap::Args)]
+pub struct Force {
+    /// Go ahead although an app reads a key that this drops
+    #[arg(long)]
+    force: bool,
+}
+
+impl Force {
+    fn on<'a>(&self, call: Call<'a>) -> Call<'a> {
+        call.query("force", self.force.then_some(true))
+    }
 }
 
 #[derive(clap::Args)]
@@ -75,21 +105,34 @@ impl Secret {
                 let view = target.call(cli, Method::GET)?.read().await?;
                 out.show(&view, |report| draw(report, &view))
             }
-            Self::Set { target, values, files } => {
-                let call = target.call(cli, Method::PUT)?;
-                let view: SecretView = call.json(&gather(&values, &files)?).read().await?;
-                let SecretView { path, tenant, env, keys, .. } = &view;
-                let keys = words::list(keys);
-                out.done(&view, format_args!("the secret {path} in {tenant}/{env} has {keys}"))
+            Self::Set { target, values, files, replace, force } => {
+                let call = target.call(cli, if replace { Method::PUT } else { Method::PATCH })?;
+                save(cli, force.on(call).json(&gather(&values, &files)?)).await
             }
-            Self::Delete { target, consent } => {
+            Self::Unset { target, keys, force } => {
+                // Clap's own error would repeat a KEY=VALUE that was typed out of habit.
+                let data = keys.iter().map(|key| Some((key.parse().ok()?, None)));
+                let data = data.collect::<Option<_>>();
+                let data = data.context("give only keys, made of letters, digits, -, . and _")?;
+                let call = target.call(cli, Method::PATCH)?;
+                save(cli, force.on(call).json(&SecretPatch { data })).await
+            }
+            Self::Delete { target, consent, force } => {
                 let (scope, path) = (target.flags.resolve(context)?, &target.path);
                 consent.to(format_args!("delete the secret {path} of {scope} for good"))?;
-                target.call(cli, Method::DELETE)?.send().await?;
+                force.on(target.call(cli, Method::DELETE)?).send().await?;
                 out.done(&json!({"deleted": path}), format_args!("deleted the secret {path}"))
             }
         }
     }
+}
+
+/// Sends a change, and says which keys the secret has now.
+async fn save(cli: &Cli, call: Call<'_>) -> Result<()> {
+    let view: SecretView = call.read().await?;
+    let SecretView { path, tenant, env, keys, .. } = &view;
+    let keys = words::list(keys);
+    cli.out.done(&view, format_args!("the secret {path} in {tenant}/{env} has {keys}"))
 }
 
 fn reason(view: &SecretView) -> Text {

@@ -32,10 +32,10 @@
   const notes = $derived(action.failure?.notes ?? reviewed?.deployment.warnings ?? []);
   const noteTone = $derived(action.failure ? 'text-bad' : 'text-warn');
 
-  const check = () =>
+  const check = (force = false) =>
     action.run(async () => {
       [last, checkedText] = [undefined, draft.text];
-      last = await review({ ...draft });
+      last = await review({ ...draft }, force);
     });
 
   async function send(plan: Review) {
@@ -85,10 +85,17 @@
     {#snippet actions()}
       {#if reviewed}
         <button class="button primary" disabled={action.busy} onclick={() => send(reviewed)}>
-          Deploy
+          {reviewed.force ? 'Deploy anyway' : 'Deploy'}
         </button>
       {:else}
-        <button class="button primary" disabled={action.busy || !draft.tenant} onclick={check}>
+        {#if action.failure?.isForceable}
+          <button class="button danger" onclick={() => check(true)}>Review with force</button>
+        {/if}
+        <button
+          class="button primary"
+          disabled={action.busy || !draft.tenant}
+          onclick={() => check()}
+        >
           {action.busy ? 'Asking the clusters…' : 'Review plan'}
         </button>
       {/if}

@@ -12,6 +12,8 @@ export interface Draft {
 export interface Review {
   draft: Draft;
   deployment: Schemas['Deployment'];
+  /** The author has seen what the deploy would hurt, and goes ahead. */
+  force: boolean;
   /** Against the newest revision, if there is one. */
   diff?: string;
   /** The headers that refuse the deploy if someone else's has come in between. */
@@ -29,10 +31,14 @@ export async function documentOf(id: AppId) {
   return { text: revision.document ?? '', tag: answer.response.headers.get('ETag') ?? '*' };
 }
 
-function submit({ tenant, env, text }: Draft, dryRun: boolean, headers = {}) {
+function submit(
+  { tenant, env, text }: Draft,
+  options: { dryRun: boolean; force: boolean },
+  headers = {},
+) {
   return ok(
     api.POST('/api/v1/tenants/{tenant}/apps', {
-      params: { path: { tenant }, query: { env, dryRun } },
+      params: { path: { tenant }, query: { env, ...options } },
       headers: { 'Content-Type': 'application/yaml', ...headers },
       body: text,
       bodySerializer: (body) => body,
@@ -40,17 +46,19 @@ function submit({ tenant, env, text }: Draft, dryRun: boolean, headers = {}) {
   );
 }
 
-export async function review(draft: Draft): Promise<Review> {
-  const deployment = await submit(draft, true);
+export async function review(draft: Draft, force: boolean): Promise<Review> {
+  const deployment = await submit(draft, { dryRun: true, force });
   const current = await documentOf(deployment.app);
-  if (!current) return { draft, deployment, unmoved: { 'If-None-Match': '*' } };
+  if (!current) return { draft, deployment, force, unmoved: { 'If-None-Match': '*' } };
   const diff = createPatch('', current.text, draft.text, '', '', { context: 2 });
   return {
     draft,
     deployment,
+    force,
     diff: diff.includes('\n@@') ? diff : undefined,
     unmoved: { 'If-Match': current.tag },
   };
 }
 
-export const deploy = ({ draft, unmoved }: Review) => submit(draft, false, unmoved);
+export const deploy = ({ draft, force, unmoved }: Review) =>
+  submit(draft, { dryRun: false, force }, unmoved);

@@ -28,7 +28,7 @@
     columns={['Secret', 'Status', 'Keys', 'Used by', 'Changed']}
     key={(secret) => secret.path}
     empty="No secrets in {env}"
-    hint="Set one with nomadpaas secret set. Its values are never shown."
+    hint="Set keys with nomadpaas secret set, and drop them with secret unset. The values are never shown."
   >
     {#snippet row({ path, phase, message, keys, usedBy, updatedAt })}
       <td class="font-medium">{path}</td>

@@ -1,0 +1,117 @@
+//! Deploying several apps and claims in one transaction.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::{Extension, Json};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use nomadpaas_shared::api::{Deployments, Documents};
+use nomadpaas_shared::names::{EnvId, EnvName};
+use nomadpaas_shared::oam::resource::{self, Contents};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::HubState;
+use super::apps::{DeployQuery, Manner, answer};
+use super::extract::{self, LargeBody, Path, Query};
+use crate::Hub;
+use crate::error::{Error, Refusal, Result};
+use crate::placement::Outlook;
+use crate::service::apps::{self, Deployed};
+use crate::service::resources;
+use crate::state::{Actor, Draft, World};
+
+/// As many as a Git source may have. Other changes wait while these are decided.
+const MAX_DOCUMENTS: usize = 1000;
+
+/// Each plan asks the app's clusters, and a few at a time hide the round trips.
+const PLANS_AT_ONCE: usize = 4;
+
+pub fn routes() -> OpenApiRouter<Arc<Hub>> {
+    OpenApiRouter::new().routes(routes!(deploy_together))
+}
+
+/// Create or update several apps and claims, all or none
+///
+/// They are deployed in the order given, and their routes are judged by the joint result. So one
+/// app may take over a route that another gives up. An error's pointer starts with its document's
+/// place in the body, such as `/documents/0`.
+#[utoipa::path(
+    post,
+    path = "/tenants/{tenant}/deployments",
+    params(DeployQuery),
+    request_body = Documents,
+    responses(
+        (status = ACCEPTED, body = Deployments),
+        (status = OK, description = "A dry run", body = Deployments),
+        (status = PAYLOAD_TOO_LARGE, description = "The body is larger than 8 MiB, or a document than 256 KiB", body = nomadpaas_shared::api::Problem, content_type = "application/problem+json"),
+    ),
+)]
+async fn deploy_together(
+    State(hub): HubState,
+    Extension(actor): Extension<Actor>,
+    Path(tenant): Path<String>,
+    Query(DeployQuery { env, dry_run, force }): Query<DeployQuery>,
+    LargeBody(body): LargeBody,
+) -> Result<(StatusCode, Json<Deployments>)> {
+    let Documents { documents } = extract::json(&body)?;
+    if !(1..=MAX_DOCUMENTS).contains(&documents.len()) {
+        return Err(
+            Refusal::Invalid.at("/documents", format!("give 1 to {MAX_DOCUMENTS} documents"))
+        );
+    }
+    // Any of the environment's apps may be about to get a newer revision.
+    let world = hub.state.world();
+    let scope = EnvId { tenant: world.tenant(&tenant)?.tenant.name.clone(), env: env.clone() };
+    for id in world.apps_in(&scope).map(|app| app.id.clone()).collect::<Vec<_>>() {
+        hub.record_outcome(&id).await;
+    }
+    let (outlook, manner) = (hub.outlook(), Manner::of(dry_run, force));
+    let deploy_all = |draft: &mut Draft| {
+        let (before, mut all, mut names) = (World::clone(draft), Vec::new(), BTreeSet::new());
+        for (index, document) in documents.iter().enumerate() {
+            let deployed = deploy(&hub, draft, &outlook, (&tenant, &env), document);
+            let deployed = deployed.map_err(|error| in_document(index, error))?;
+            let name = &deployed.app.id.name;
+            if !names.insert(name.clone()) {
+                let twice = Refusal::Invalid.at("/metadata/name", format!("{name} is given twice"));
+                return Err(in_document(index, twice));
+            }
+            all.push(deployed);
+        }
+        for (index, deployed) in all.iter_mut().enumerate() {
+            manner.check(&hub, &before, draft, deployed).map_err(|it| in_document(index, it))?;
+        }
+        Ok((all, World::clone(draft)))
+    };
+    let (status, (all, world)) = manner.commit(&hub, actor, deploy_all).await?;
+    let answers: Vec<_> = all.into_iter().map(|it| answer(&hub, &world, it, manner)).collect();
+    let deployments = stream::iter(answers).buffered(PLANS_AT_ONCE).try_collect().await?;
+    Ok((status, Json(Deployments { deployments })))
+}
+
+fn deploy(
+    hub: &Hub,
+    draft: &mut Draft,
+    outlook: &Outlook,
+    scope: (&str, &EnvName),
+    document: &str,
+) -> Result<Deployed> {
+    let Contents { claims, apps: files } = resource::parse(document.as_bytes())?;
+    match (&claims[..], &files[..]) {
+        ([claim], []) => resources::submit(draft, &hub.keys, outlook, scope, claim),
+        ([], [file]) => apps::deploy_with_others(draft, &hub.keys, outlook, scope, file),
+        _ => Err(Refusal::Invalid.because("give one Application or Resource in each document")),
+    }
+}
+
+fn in_document(index: usize, mut error: Error) -> Error {
+    if let Error::Refused(_, notes) = &mut error {
+        for note in notes {
+            note.pointer = format!("/documents/{index}{}", note.pointer);
+        }
+    }
+    error
+}
