@@ -23,7 +23,7 @@ use crate::pki::{self, Keys, Pass};
 use crate::replicas::{lease, status};
 use crate::service::apps::rollouts;
 use crate::service::{apps, clusters, cordons, enrolment, secrets, tenants};
-use crate::state::{Actor, App, Draft, Replica, Shelf, State};
+use crate::state::{Actor, App, Draft, Replica, Shelf, State, World};
 use crate::store::{Memory, Store};
 use crate::{duties, error, fleet, link};
 
@@ -47,7 +47,7 @@ pub struct Hub {
 /// A call to the API.
 pub enum Order<'a> {
     CreateCluster(&'a str),
-    Label { cluster: &'a str, key: &'a str, value: Option<&'a str> },
+    Label { cluster: &'a str, key: &'a str, value: Option<&'a str>, force: bool },
     CreateTenant(&'a str),
     DeleteTenant(&'a str),
     Deploy(AppId, String),
@@ -174,9 +174,11 @@ impl Hub {
                 let new = NewCluster { name: name.parse().expect(VALID), labels: Labels::new() };
                 clusters::create(draft, &new).map(drop)
             }
-            Order::Label { cluster, key, value } => {
+            Order::Label { cluster, key, value, force } => {
+                let before = World::clone(draft);
                 let labels = [((*key).to_owned(), value.map(str::to_owned))].into();
-                clusters::patch(draft, cluster, &ClusterPatch { labels }).map(drop)
+                clusters::patch(draft, cluster, &ClusterPatch { labels })?;
+                clusters::review(draft, &before, *force).map(drop)
             }
             Order::CreateTenant(name) => {
                 let domain = format!("{name}.test").parse().expect(VALID);
@@ -220,6 +222,15 @@ impl Hub {
         };
         let told = self.hub.state.events(&Shelf::All, 0..u64::MAX, 1, tells).await?;
         Ok(!told.items.is_empty())
+    }
+
+    /// Whether the app has no cluster, and keeps an old copy for that reason.
+    pub fn is_stranded(&self, id: &AppId) -> bool {
+        let world = self.hub.state.world();
+        world.apps.get(id).filter(|app| !app.deleting).is_some_and(|app| {
+            let placement = world.placement(app);
+            placement.settled().clusters().is_empty() && !placement.clusters().is_empty()
+        })
     }
 
     pub fn is_cordoned(&self, cluster: &str) -> bool {

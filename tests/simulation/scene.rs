@@ -105,7 +105,7 @@ impl Scene {
         hub.start_all().await?;
         for (name, members) in layout {
             hub.any().await?.carry_out(&Order::CreateCluster(name)).await?;
-            hub.any().await?.carry_out(&label(name, true)).await?;
+            hub.any().await?.carry_out(&label(name, true, false)).await?;
             let (consul, nomad) = (Consul::default(), Nomad::new(name, history, &witness));
             let cluster = Rc::new(Cluster { name, consul, nomad });
             for member in *members {
@@ -213,8 +213,8 @@ pub fn app_id(name: &str) -> AppId {
 }
 
 /// Gives the cluster the label that selectors look for, or takes it away.
-pub fn label(cluster: &'static str, is_selected: bool) -> Order<'static> {
-    Order::Label { cluster, key: "pick", value: is_selected.then_some("me") }
+pub fn label(cluster: &'static str, is_selected: bool, force: bool) -> Order<'static> {
+    Order::Label { cluster, key: "pick", value: is_selected.then_some("me"), force }
 }
 
 /// The deploy of an app whose components are all workers of one image.

@@ -13,11 +13,11 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::extract::{self, Body, Path, Query, RawBody};
-use super::{Force, HubState, PastGit};
+use super::{Force, HubState};
 use crate::error::Result;
 use crate::gitops::{Object, ownership};
 use crate::service::{clusters, enrolment};
-use crate::state::{Actor, Cluster, Draft};
+use crate::state::{Actor, Cluster, Draft, World};
 use crate::{Hub, moves, pki};
 
 pub fn routes() -> OpenApiRouter<Arc<Hub>> {
@@ -31,7 +31,8 @@ pub fn routes() -> OpenApiRouter<Arc<Hub>> {
 pub(super) fn show(hub: &Hub, cluster: &Cluster) -> Json<ClusterView> {
     let world = hub.state.world();
     let view = hub.fleet.view(&world, |view| view.cluster(cluster));
-    Json(ClusterView { cordon: moves::progress(hub, &world, cluster), ..view })
+    let cordon = moves::progress(hub, &world, cluster);
+    Json(ClusterView { cordon, leaving: moves::leaving(hub, &world, cluster), ..view })
 }
 
 /// Create a cluster
@@ -54,25 +55,38 @@ async fn get_cluster(
     Ok(show(&hub, &*hub.state.world().cluster(&cluster)?))
 }
 
+#[derive(serde::Deserialize, utoipa::IntoParams)]
+#[serde(deny_unknown_fields)]
+struct ForceLabels {
+    /// Go ahead although an app would lose its last cluster or leave a volume behind, or a Git
+    /// source owns the cluster.
+    #[serde(default)]
+    force: bool,
+}
+
 /// Change a cluster's labels
-#[utoipa::path(patch, path = "/clusters/{cluster}", params(PastGit), request_body = ClusterPatch, responses((status = OK, body = ClusterView)))]
+///
+/// The answer's `leaving` lists the apps that the cluster loses. Each keeps running there until it
+/// is healthy elsewhere.
+#[utoipa::path(patch, path = "/clusters/{cluster}", params(ForceLabels), request_body = ClusterPatch, responses((status = OK, body = ClusterView)))]
 async fn patch_cluster(
     State(hub): HubState,
     Extension(actor): Extension<Actor>,
     Path(cluster): Path<String>,
-    Query(PastGit { force }): Query<PastGit>,
+    Query(ForceLabels { force }): Query<ForceLabels>,
     RawBody(body): RawBody,
 ) -> Result<Json<ClusterView>> {
     let patch: ClusterPatch = extract::json(&body)?;
     let change = |draft: &mut Draft| {
+        let before = World::clone(draft);
         let (old, new) = (draft.cluster(&cluster)?, clusters::patch(draft, &cluster, &patch)?);
         if new.labels != old.labels {
             ownership::note_edit(draft, &Object::Cluster(new.name.clone()), force)?;
         }
-        Ok(new)
+        Ok((new, clusters::review(draft, &before, force)?))
     };
-    let cluster = hub.state.change(actor, change).await?;
-    Ok(show(&hub, &cluster))
+    let (cluster, leaving) = hub.state.change(actor, change).await?;
+    Ok(Json(ClusterView { leaving, ..show(&hub, &cluster).0 }))
 }
 
 /// Forget a cluster

@@ -19,6 +19,7 @@ use super::{Agent, Presence, Presences};
 use crate::Hub;
 use crate::gitops::{Object, ownership};
 use crate::placement::Outlook;
+use crate::rollout::some_of;
 use crate::service::intents::{self, Wanted};
 use crate::service::quotas;
 use crate::state::{App, Cluster, Secret, TenantRecord, World};
@@ -58,6 +59,7 @@ impl<'a> View<'a> {
             agents,
             capacity: self.capacity(cluster),
             cordon: cluster.cordon.as_ref().map(crate::state::Cordon::view),
+            leaving: Vec::new(),
             created_at: cluster.created_at,
         }
     }
@@ -120,7 +122,7 @@ impl<'a> View<'a> {
             .unwrap_or_else(|| Condition::new(Phase::Pending, "no cluster runs the environment"));
         let apps = self.world.apps_in(env);
         let readers =
-            apps.filter(|app| app.spec.every_component().any(|it| it.secrets().contains(path)));
+            apps.filter(|app| app.lineups().flatten().any(|it| it.secrets().contains(path)));
         SecretView {
             path: path.clone(),
             tenant: env.tenant.clone(),
@@ -145,7 +147,7 @@ impl<'a> View<'a> {
         let mut names = self.world.placement(app).clusters();
         names.extend(&app.withheld);
         names.extend(self.world.tombstones.get(&key).iter().flat_map(|it| it.clusters.keys()));
-        let clusters: Vec<_> =
+        let mut clusters: Vec<_> =
             names.into_iter().filter_map(|it| self.app_on(app, &key, it)).collect();
 
         // A cluster that the app is moving away from no longer speaks for it.
@@ -154,6 +156,12 @@ impl<'a> View<'a> {
         let Condition { phase, message } =
             Condition::worst(counted.map(|it| (&it.name, Condition::new(it.phase, &it.message))))
                 .unwrap_or_else(|| Condition::new(Phase::Pending, "the app has no cluster"));
+        crate::moves::explain_old_copies(self.world, app, &mut clusters);
+        let kept = clusters.iter().filter(|it| !stays(it) && it.phase == Phase::Healthy);
+        let message = match some_of(kept.map(|it| &it.name), ", ") {
+            kept if kept.is_empty() || phase == Phase::Healthy => message,
+            kept => format!("{message}; the old copy on {kept} keeps running"),
+        };
         let ingresses = app.spec.every_component().flat_map(|component| &component.ingresses);
         let view = AppView {
             name: app.id.name.clone(),

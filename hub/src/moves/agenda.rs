@@ -15,8 +15,9 @@ pub type Case = (AppId, ClusterName);
 pub struct Agenda {
     /// What this was made from.
     world: World,
-    /// Apps on draining clusters, and the old copies of moves.
+    /// Apps on draining clusters.
     pub departures: BTreeSet<Case>,
+    pub old_copies: BTreeSet<Case>,
     /// Draining clusters with nothing left.
     pub emptied: Vec<ClusterName>,
     /// The apps that have asked for failover, by their cluster, each with its grace period.
@@ -36,7 +37,8 @@ impl Agenda {
                 .extend(occupants.iter().map(|it| (it.id.clone(), cluster.name.clone())));
         }
         for app in world.apps.values().filter(|app| !app.deleting) {
-            agenda.departures.extend(app.leaving().map(|name| (app.id.clone(), name.clone())));
+            let left = app.old_copies.clusters();
+            agenda.old_copies.extend(left.map(|name| (app.id.clone(), name.clone())));
             if let Some((choice, policy)) = app.chosen.as_ref().zip(app.spec.delivery.failover) {
                 let apps = agenda.guarded.entry(choice.cluster.clone()).or_default();
                 apps.push((app.id.clone(), policy.after));

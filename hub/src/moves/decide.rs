@@ -1,6 +1,5 @@
 //! What an app that is to leave a cluster does next, or why it waits.
 
-use std::collections::BTreeSet;
 use std::fmt;
 
 use nomadpaas_shared::api::Departure;
@@ -8,7 +7,8 @@ use nomadpaas_shared::api::rollout::RolloutState;
 use nomadpaas_shared::model::status::{Condition, Phase};
 use nomadpaas_shared::names::ClusterName;
 
-use crate::placement::{Outlook, Part, Placement};
+use super::handover::Handover;
+use crate::placement::{Outlook, Part};
 use crate::state::{App, World};
 
 /// What the agents report, as far as a move depends on it.
@@ -43,24 +43,41 @@ pub enum Wait {
     Resources,
     NoRefuge,
     NoPeer,
+    NoCluster,
     FleetLost,
 }
 
-/// `cluster` is draining, or lost, or the app is already on its way from there.
+/// `cluster` is draining, or has an old copy of the app.
 pub fn next(
     world: &World,
     sight: &impl Sight,
     app: &App,
     cluster: &ClusterName,
 ) -> Result<Step, Wait> {
+    if app.deleting || app.old_copies.on(cluster).is_none() {
+        return evacuate(world, sight, app, cluster);
+    }
+    let mut handover = Handover::new(world.placement(app), |name| sight.condition(app, name));
+    match handover.of_old_copy(cluster) {
+        Ok(()) => Ok(Step::Leave),
+        Err(_) if is_worth_undoing(world, sight, app, cluster) => Ok(Step::Return),
+        Err(wait) => Err(wait),
+    }
+}
+
+/// `cluster` is draining or lost, and the app is still placed on it.
+pub fn evacuate(
+    world: &World,
+    sight: &impl Sight,
+    app: &App,
+    cluster: &ClusterName,
+) -> Result<Step, Wait> {
     let (placement, chosen) = (world.placement(app), app.chosen.as_ref().map(|it| &it.cluster));
-    let (share, successor) = (placement.share(cluster), chosen.filter(|_| app.is_leaving(cluster)));
-    if app.deleting || (share.is_empty() && successor.is_none()) {
+    let share = placement.without_old_copies().share(cluster);
+    if app.deleting || share.is_empty() {
         Err(Wait::Removing)
     } else if let Some(rollout) = app.underway() {
         Err(Wait::Rollout(rollout.public_state()))
-    } else if let Some(successor) = successor {
-        finish(world, sight, app, (cluster, successor))
     } else if share.iter().any(|part| part.component.is_tied_to_resource()) {
         Err(Wait::Resources)
     } else if share.iter().any(|part| part.component.has_volumes()) {
@@ -69,48 +86,27 @@ pub fn next(
         placement.refuges(sight.outlook()).next().map(|_| Step::Move).ok_or(Wait::NoRefuge)
     } else if share.iter().any(Part::is_pinned) {
         Err(Wait::Pinned)
-    } else if !is_served_elsewhere(placement, sight, &share) {
-        Err(Wait::NoPeer)
     } else {
-        leave_if_reachable(&sight.condition(app, cluster))
+        let handover = Handover::new(placement, |name| sight.condition(app, name));
+        handover.of_drained(cluster, &share).map(|()| Step::Leave)
     }
 }
 
-fn finish(
-    world: &World,
-    sight: &impl Sight,
-    app: &App,
-    (old, new): (&ClusterName, &ClusterName),
-) -> Result<Step, Wait> {
-    // It was forgotten, and keeps what it runs.
-    let Some(cluster) = world.clusters.get(old) else { return Ok(Step::Leave) };
-    let (old_copy, new_copy) = (sight.condition(app, old), sight.condition(app, new));
-    let is_hopeless = new_copy.phase == Phase::Failed || !world.clusters.contains_key(new);
-    if new_copy.phase == Phase::Healthy {
-        leave_if_reachable(&old_copy)
-    } else if is_hopeless && old_copy.phase == Phase::Healthy && cluster.cordon.is_none() {
-        Ok(Step::Return)
-    } else {
-        Err(Wait::Starting { on: new.clone(), condition: new_copy })
-    }
-}
-
-/// A removal that waited for its cluster could arrive when the new copy is no longer healthy.
-fn leave_if_reachable(old_copy: &Condition) -> Result<Step, Wait> {
-    if old_copy.phase == Phase::Unknown { Err(Wait::Unreachable) } else { Ok(Step::Leave) }
-}
-
-/// Whether each of the components is healthy on some cluster that is not draining.
-fn is_served_elsewhere(placement: Placement<'_>, sight: &impl Sight, share: &[Part<'_>]) -> bool {
-    let mut unserved: BTreeSet<_> = share.iter().map(|part| &part.component.name).collect();
-    placement.candidates().filter(|peer| !peer.is_draining()).any(|peer| {
-        let theirs = placement.share(&peer.name);
-        if !theirs.is_empty() && sight.condition(placement.app, &peer.name).phase == Phase::Healthy
-        {
-            unserved.retain(|name| theirs.iter().all(|part| part.component.name != **name));
-        }
-        unserved.is_empty()
-    })
+/// Whether a strategy moved the app to a cluster where it cannot start, while the same components
+/// are healthy on `old`, which would take them back.
+fn is_worth_undoing(world: &World, sight: &impl Sight, app: &App, old: &ClusterName) -> bool {
+    let Some((choice, cluster)) = app.chosen.as_ref().zip(world.clusters.get(old)) else {
+        return false;
+    };
+    let new = &choice.cluster;
+    let is_hopeless =
+        !world.clusters.contains_key(new) || sight.condition(app, new).phase == Phase::Failed;
+    is_hopeless
+        && app.underway().is_none()
+        && app.old_copies.destinations.contains(new)
+        && cluster.cordon.is_none()
+        && sight.condition(app, old).phase == Phase::Healthy
+        && world.placement(app).could_return_to(cluster)
 }
 
 impl Wait {
@@ -149,6 +145,7 @@ impl fmt::Display for Wait {
             }
             Self::NoRefuge => "no other cluster that can take it is online and free of a cordon",
             Self::NoPeer => "it is healthy on none of the other clusters that it selects",
+            Self::NoCluster => "it has no other cluster; give it one, or delete the app",
             Self::FleetLost => "most of the fleet looks lost, so the fault may be the hub's own",
         })
     }

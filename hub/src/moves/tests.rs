@@ -1,7 +1,9 @@
 //! Moves on a hub with no agents: each test says what the clusters report.
 
+mod deploys;
 mod drains;
 mod failovers;
+mod labels;
 mod properties;
 mod restores;
 
@@ -9,16 +11,17 @@ use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use nomadpaas_shared::api::CordonStage;
-use nomadpaas_shared::model::app::Strategy;
+use nomadpaas_shared::model::app::{Component, Strategy};
+use nomadpaas_shared::model::intent::{Body, Intent};
 use nomadpaas_shared::names::AppId;
 
 use super::*;
 use crate::pki::Keys;
-use crate::service::clusters;
 use crate::service::fixtures::{
     self, cluster, confirm_all, deploy_to, document, label, new_cluster, refused, selector, shop,
     wanted, with_policies,
 };
+use crate::service::{clusters, intents};
 use crate::state::Draft;
 
 /// A hub with the clusters `aws`, `gcp` and `hetzner`, in order of age.
@@ -118,6 +121,23 @@ impl Scene {
     fn homes(&self, app: &str) -> Vec<&str> {
         let app = &self.hub.apps[&format!("acme/default/{app}").parse::<AppId>().unwrap()];
         self.hub.placement(app).clusters().into_iter().map(ClusterName::as_str).collect()
+    }
+
+    /// What each cluster is sent of `shop`, as `component=image` in the order of their names.
+    fn sent(&self) -> [String; 3] {
+        CLUSTERS.map(|name| {
+            let Some(Body::App(app)) = self.intent(name).map(|it| it.body) else {
+                return "-".to_owned();
+            };
+            let image = |it: &Component| it.tasks[0].runtime.image().unwrap().name.to_string();
+            let parts = app.components.iter().map(|it| format!("{}={}", it.name, image(it)));
+            Vec::from_iter(parts.collect::<BTreeSet<_>>()).join(" ")
+        })
+    }
+
+    fn intent(&self, name: &str) -> Option<Intent> {
+        let (key, name) = (ObjectKey::App(shop()), cluster(name));
+        Some(intents::wanted(&self.hub, &name, &key)?.intent(&self.keys, &self.hub, &key, &name))
     }
 
     fn cordon(&self, name: &str) -> CordonView {

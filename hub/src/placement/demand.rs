@@ -3,24 +3,42 @@
 use nomadpaas_shared::model::app::{Component, Kind, Resources, Role};
 use nomadpaas_shared::model::capacity::Compute;
 
-use super::{Ground, Part, Placement};
+use super::{OldCopies, Part, Placement};
 use crate::state::Cluster;
 
 /// What Nomad reserves for a Connect sidecar whose job does not say.
 const MESH_PROXY: Compute = Compute { cpu_mhz: 250, memory_mb: 128 };
 
 impl Placement<'_> {
-    /// Across all of its clusters. An app that is being deleted asks for nothing, and nor does the
-    /// old copy in a move.
+    /// Across all of its clusters. An app that is being deleted asks for nothing.
     ///
-    /// A rollout takes room for whichever revision is larger on each cluster, and for going back.
+    /// An app that is moving counts as what it moves to or as its old copies, whichever is larger.
+    /// So a move needs no room for two, and one that never ends does not free what still runs.
     pub fn demand(self) -> Compute {
         if self.app.deleting {
             return Compute::default();
         }
+        self.own_demand().larger(self.old_copies_demand())
+    }
+
+    pub fn old_copies_demand(self) -> Compute {
+        let names = self.old_copies.into_iter().flat_map(OldCopies::clusters);
+        let clusters = names.filter_map(|name| self.world.clusters.get(name));
+        let of = |cluster: &Cluster| {
+            let mut share = self.share(&cluster.name);
+            share.retain(Part::is_old_copy);
+            demand(&share, cluster)
+        };
+        clusters.map(|cluster| of(cluster)).sum()
+    }
+
+    /// The demand of all but the old copies.
+    ///
+    /// A rollout takes room for whichever revision is larger on each cluster, and for going back.
+    pub fn own_demand(self) -> Compute {
         let of = |placement: Self, cluster: &Cluster| {
             let mut share = placement.share(&cluster.name);
-            share.retain(|it| it.ground != Ground::Chosen || !self.app.is_leaving(&cluster.name));
+            share.retain(|it| !it.is_old_copy());
             demand(&share, cluster)
         };
         if self.rollout.is_none() {
@@ -30,7 +48,8 @@ impl Placement<'_> {
         names.extend(self.unreached());
         let on = |cluster: &Cluster| of(self, cluster).larger(of(self.settled(), cluster));
         let clusters = names.into_iter().filter_map(|name| self.world.clusters.get(name));
-        let back = self.app.baseline().map(|it| self.world.placement(it).demand());
+        let back =
+            self.app.baseline().map(|it| self.world.placement(it).without_old_copies().demand());
         clusters.map(|cluster| on(cluster)).sum::<Compute>().larger(back.unwrap_or_default())
     }
 }

@@ -1,4 +1,5 @@
-//! The clusters that a rollout has yet to reach.
+//! The clusters that are sent an earlier revision: a rollout has yet to reach them, or the app is
+//! moving away from them.
 
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::names::ClusterName;
@@ -7,32 +8,32 @@ use super::Placement;
 use crate::rollout::Share;
 
 impl<'a> Placement<'a> {
-    /// As it will be once the app's rollout is complete.
+    /// As it will be once the app's rollout is complete and its old copies are gone.
     #[must_use]
     pub fn settled(self) -> Self {
-        Self { rollout: None, ..self }
+        Self { rollout: None, old_copies: None, ..self }
     }
 
     pub(super) fn is_waiting(self, cluster: &ClusterName) -> bool {
         self.rollout.is_some_and(|rollout| !rollout.spread.has_reached(cluster))
     }
 
-    /// What `cluster` runs meanwhile, unless it has been taken off or forgotten since.
+    /// What `cluster` is sent in place of the app's newest revision.
     pub fn earlier(self, cluster: &ClusterName) -> Option<&'a Share> {
-        let share = self.rollout?.spread.share(cluster)?;
-        let removed = self.world.removed(&ObjectKey::App(self.app.id.clone()), cluster);
-        let stands = removed.is_none_or(|removed| removed.version < share.version);
-        (stands && self.world.clusters.contains_key(cluster)).then_some(share)
+        let left = || self.old_copy(cluster).filter(|copy| copy.is_whole).map(|copy| &copy.share);
+        self.behind(cluster).or_else(left)
     }
 
-    /// Whether a cluster that runs something earlier, and is due nothing newer, may keep that until
-    /// the rollout ends. `None` for any other cluster.
-    pub fn may_linger(self, name: &ClusterName) -> Option<bool> {
-        self.earlier(name).filter(|_| self.due(name).is_empty())?;
-        Some(match self.app.baseline() {
-            Some(baseline) => !self.world.placement(baseline).due(name).is_empty(),
-            None => self.bar_on_app(self.world.clusters.get(name)?).is_none(),
-        })
+    /// What `cluster` runs until the rollout reaches it.
+    pub(super) fn behind(self, cluster: &ClusterName) -> Option<&'a Share> {
+        self.rollout?.spread.share(cluster).filter(|share| self.stands(share, cluster))
+    }
+
+    /// False if `cluster` has been forgotten, or has been told to remove the app since `share`.
+    pub(super) fn stands(self, share: &Share, cluster: &ClusterName) -> bool {
+        let removed = self.world.removed(&ObjectKey::App(self.app.id.clone()), cluster);
+        removed.is_none_or(|removed| removed.version < share.version)
+            && self.world.clusters.contains_key(cluster)
     }
 
     /// Whether the cluster runs the app now, and is to go on doing so.

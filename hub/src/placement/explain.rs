@@ -6,6 +6,8 @@ use nomadpaas_shared::model::app::Strategy;
 use super::{Bar, Ground, Part, Placement, demand, is_countable};
 use crate::state::Cluster;
 
+const KEEPS_OLD_COPY: &str = "it keeps its old copy until the app is healthy elsewhere";
+
 impl<'a> Placement<'a> {
     /// The clusters that the app's tenant may use. It is not told the labels or the load of others.
     pub fn open_to_tenant(self) -> impl Iterator<Item = &'a Cluster> {
@@ -30,7 +32,7 @@ impl<'a> Placement<'a> {
         let mut reasons: Vec<_> = if is_withheld {
             vec![awaited(&due, cluster)]
         } else {
-            due.iter().map(|part| self.why(part.ground, cluster)).collect()
+            due.iter().map(|part| self.why(part.ground)).collect()
         };
         let is_left_out =
             |part: &&Part<'_>| due.iter().all(|it| it.component.name != part.component.name);
@@ -38,20 +40,19 @@ impl<'a> Placement<'a> {
         if asked.is_empty() {
             reasons.push(self.why_unasked(cluster));
         }
+        reasons.extend(self.old_copy(&cluster.name).map(|_| KEEPS_OLD_COPY.to_owned()));
         reasons.dedup();
         let picked = !is_withheld && !due.is_empty();
         Verdict { cluster: cluster.name.clone(), picked, reason: reasons.join("; ") }
     }
 
-    fn why(self, ground: Ground<'_>, cluster: &Cluster) -> String {
+    fn why(self, ground: Ground<'_>) -> String {
         match ground {
             Ground::Targeted => "`targetClusters` names it".to_owned(),
             Ground::Listed => "a topology names it".to_owned(),
             Ground::Earlier => "it runs an earlier revision".to_owned(),
             Ground::Selected(topology) => format!("it is among {}", topology.describe()),
-            Ground::Chosen if self.app.is_leaving(&cluster.name) => {
-                "it keeps its copy until the app's move is complete".to_owned()
-            }
+            Ground::OldCopy(_) => KEEPS_OLD_COPY.to_owned(),
             Ground::Chosen => format!("the strategy {} chose it", self.strategy_used()),
         }
     }

@@ -3,11 +3,13 @@
 //! This is a function of the app, its tenant and the cluster's labels. An app's record holds only
 //! what could have gone another way: the cluster that a strategy chose, and those that wait for
 //! quota. While a rollout is under way, that says which clusters still run something [`earlier`].
+//! While the app moves, it also holds the [`old_copies`] on the clusters that it is leaving.
 
 mod bar;
 mod demand;
 mod earlier;
 mod explain;
+mod keep;
 mod old_copies;
 mod resources;
 mod strategy;
@@ -16,9 +18,10 @@ use std::collections::BTreeSet;
 
 pub use bar::{Bar, ENV_LABEL};
 pub use demand::{demand, is_countable};
+pub use keep::{Transition, has};
 use nomadpaas_shared::model::app::{Component, Deploy, Topology};
 use nomadpaas_shared::names::{ClusterName, ComponentName};
-pub use old_copies::{OldCopies, OldCopy};
+pub use old_copies::OldCopies;
 pub use strategy::{Outlook, choose, choose_again};
 
 use crate::rollout::Rollout;
@@ -29,6 +32,7 @@ pub struct Placement<'a> {
     world: &'a World,
     pub app: &'a App,
     rollout: Option<&'a Rollout>,
+    old_copies: Option<&'a OldCopies>,
     chosen: Option<&'a ClusterName>,
 }
 
@@ -50,6 +54,8 @@ pub enum Ground<'a> {
     Selected(&'a Topology),
     /// It ran there before a rollout that has yet to reach the cluster.
     Earlier,
+    /// It is moving away from this cluster, which keeps it until it is healthy elsewhere.
+    OldCopy(&'a ClusterName),
 }
 
 impl Part<'_> {
@@ -66,6 +72,7 @@ impl World {
             world: self,
             app,
             rollout,
+            old_copies: Some(&app.old_copies),
             chosen: app.chosen.as_ref().map(|choice| &choice.cluster),
         }
     }
@@ -83,10 +90,23 @@ impl<'a> Placement<'a> {
         !self.share(cluster).is_empty()
     }
 
-    /// What runs on `cluster`.
+    /// What runs on `cluster`, its old copy included.
     pub fn share(self, cluster: &ClusterName) -> Vec<Part<'a>> {
+        let mut parts = self.assigned(cluster);
+        let copy = self.old_copy(cluster);
+        if let Some((copy, name)) = copy.and_then(|it| Some((it, it.clusters.get(cluster)?))) {
+            let part = |component| Part { component, variant: None, ground: Ground::OldCopy(name) };
+            let kept: Vec<_> = copy.share.intent.components.iter().map(part).collect();
+            parts.retain(|it| !copy.is_whole && !has(&kept, &it.component.name));
+            parts.extend(kept);
+        }
+        parts
+    }
+
+    /// What the app's file, or the rollout of it, has `cluster` run now.
+    fn assigned(self, cluster: &ClusterName) -> Vec<Part<'a>> {
         if self.is_waiting(cluster) {
-            let components = self.earlier(cluster).into_iter().flat_map(|it| &it.intent.components);
+            let components = self.behind(cluster).into_iter().flat_map(|it| &it.intent.components);
             let part = |component| Part { component, variant: None, ground: Ground::Earlier };
             return components.map(part).collect();
         }
@@ -154,9 +174,7 @@ impl<'a> Placement<'a> {
         let delivery = &self.app.spec.delivery;
         if delivery.topologies_of(step).any(|it| it.clusters.contains(&cluster.name)) {
             Some(Ground::Listed)
-        } else if (self.chosen == Some(&cluster.name) || self.app.is_leaving(&cluster.name))
-            && delivery.leaves_choice(step)
-        {
+        } else if self.chosen == Some(&cluster.name) && delivery.leaves_choice(step) {
             Some(Ground::Chosen)
         } else {
             delivery
@@ -171,7 +189,7 @@ impl<'a> Placement<'a> {
         let spec = &self.app.spec;
         let targets = spec.every_component().flat_map(|component| &component.target_clusters);
         let listed = spec.delivery.topologies().flat_map(|topology| &topology.clusters);
-        targets.chain(listed).chain(self.chosen).chain(self.app.leaving()).collect()
+        targets.chain(listed).chain(self.chosen).collect()
     }
 
     /// Whether some labels could bring the app to `cluster`.
@@ -179,10 +197,11 @@ impl<'a> Placement<'a> {
         self.has_selector() || self.named().contains(cluster)
     }
 
-    /// Every cluster that the file may send something to.
+    /// Every cluster that the file may send something to, or that has an old copy.
     pub fn candidates(self) -> impl Iterator<Item = &'a Cluster> {
         let known = &self.world.clusters;
-        let names = if self.has_selector() { known.keys().collect() } else { self.named() };
+        let mut names = if self.has_selector() { known.keys().collect() } else { self.named() };
+        names.extend(self.old_copies.into_iter().flat_map(OldCopies::clusters));
         names.into_iter().filter_map(|name| known.get(name)).map(|cluster| &**cluster)
     }
 
@@ -191,11 +210,16 @@ impl<'a> Placement<'a> {
     }
 }
 
-/// Tells two shares of one revision apart: each component's name and variant.
-pub type Outline = Vec<(ComponentName, Option<usize>)>;
+/// Tells two shares of one revision apart: each component's name and variant, and for an old copy,
+/// which may be of any revision, its cluster.
+pub type Outline = Vec<(ComponentName, Option<usize>, Option<ClusterName>)>;
 
 pub fn outline(share: &[Part<'_>]) -> Outline {
-    share.iter().map(|part| (part.component.name.clone(), part.variant)).collect()
+    let of = |part: &Part<'_>| {
+        let kept_on = if let Ground::OldCopy(name) = part.ground { Some(name) } else { None };
+        (part.component.name.clone(), part.variant, kept_on.cloned())
+    };
+    share.iter().map(of).collect()
 }
 
 fn first_stranded<'a>(parts: &[Part<'a>]) -> Option<(Part<'a>, &'a ComponentName)> {

@@ -26,7 +26,8 @@ impl Placement<'_> {
             return (home != cluster).then(|| format!("its data is on the cluster {home}"));
         }
         self.world.bound_to(id).find_map(|app| {
-            let placement = self.world.placement(app);
+            // An old copy does not count, since the new one may need the claim to become healthy.
+            let placement = self.world.placement(app).without_old_copies();
             let needs_it = |other: &ClusterName| {
                 let mut parts = placement.share(other).into_iter().chain(placement.due(other));
                 parts.any(|part| part.component.bindings.contains(&id.name))

@@ -23,8 +23,7 @@ pub struct Outlook {
 
 /// `None` if the app leaves no choice. If no cluster can take it, the error has each one's reason.
 ///
-/// A `previous` choice stands for as long as its cluster can take the app, and so does each copy
-/// that a move has yet to remove.
+/// A `previous` choice stands for as long as its cluster can take the app.
 pub fn choose(
     world: &World,
     outlook: &Outlook,
@@ -44,14 +43,11 @@ pub fn choose(
     }
     prefer(&mut able, |cluster| !placement.choosing(cluster).strands_any());
     let is_able = |name: &&ClusterName| able.iter().any(|cluster| cluster.name == **name);
-    let old_copies = previous.into_iter().flat_map(|it| &it.leaving);
-    let mut leaving: BTreeSet<_> = old_copies.filter(is_able).cloned().collect();
     let choice = match previous.filter(|it| is_able(&&it.cluster)) {
-        Some(kept) => kept.clone(),
+        Some(kept) => kept.moved_to(&kept.cluster),
         None => pick(placement, outlook, able).ok_or(objections)?,
     };
-    leaving.remove(&choice.cluster);
-    Ok(Some(Choice { leaving, ..choice }))
+    Ok(Some(choice))
 }
 
 /// The app's choice, moved to one of its [refuges](Placement::refuges).
@@ -139,7 +135,7 @@ fn least_loaded<'a>(
 }
 
 impl<'a> Placement<'a> {
-    fn choosing(self, cluster: &'a Cluster) -> Self {
+    pub(super) fn choosing(self, cluster: &'a Cluster) -> Self {
         Self { chosen: Some(&cluster.name), ..self }
     }
 
@@ -161,6 +157,15 @@ impl<'a> Placement<'a> {
                 && self.objection(cluster).is_none()
                 && !self.choosing(cluster).strands_any()
         })
+    }
+
+    /// Whether choosing `cluster` again would have it run just what its old copy has.
+    pub fn could_return_to(self, cluster: &'a Cluster) -> bool {
+        let Some(copy) = self.old_copy(&cluster.name) else { return false };
+        let due = self.choosing(cluster).due(&cluster.name);
+        let mut kept = copy.share.intent.components.iter();
+        self.objection(cluster).is_none()
+            && kept.all(|old| due.iter().any(|it| it.component == old))
     }
 
     fn strands_any(self) -> bool {

@@ -7,10 +7,11 @@ use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::names::{ClusterName, EnvName};
 use uuid::Uuid;
 
+pub use super::placing::review::review;
 use super::{enrolment, placing, recover, removals};
 use crate::error::{Refusal, Result};
 use crate::placement::ENV_LABEL;
-use crate::state::{About, Cluster, Draft, World};
+use crate::state::{About, App, Cluster, Draft, World};
 
 /// Labels select clusters; they are not a place to keep data.
 const MAX_LABELS: usize = 64;
@@ -32,6 +33,8 @@ pub fn create(draft: &mut Draft, NewCluster { name, labels }: &NewCluster) -> Re
     Ok(placing::change_cluster(draft, cluster))
 }
 
+/// Apps that the cluster no longer suits keep running there until they are healthy elsewhere.
+/// Follow this with a [`review`] of the transaction, which refuses what would harm one.
 pub fn patch(draft: &mut Draft, name: &str, patch: &ClusterPatch) -> Result<Arc<Cluster>> {
     let cluster = draft.cluster(name)?;
     let mut labels = cluster.labels.clone();
@@ -68,7 +71,10 @@ pub fn count_nodes(draft: &mut Draft, name: &ClusterName, nodes: u32) {
 pub fn forget(draft: &mut Draft, name: &str, force: bool) -> Result<()> {
     let (cluster, before) = (draft.cluster(name)?, World::clone(draft));
     let mut apps = before.apps.values().filter(|app| !app.deleting);
-    if !force && let Some(app) = apps.find(|app| before.placement(app).includes(&cluster.name)) {
+    // An old copy is no obstacle, since its app has been given other clusters.
+    let stays =
+        |app: &App| before.placement(app).includes(&cluster.name) && !app.is_leaving(&cluster.name);
+    if !force && let Some(app) = apps.find(|app| stays(app)) {
         return Err(Refusal::Conflict.because(format!(
             "the cluster {name} runs apps, {} among them; move them, or use force to forget it \
              and leave them running",

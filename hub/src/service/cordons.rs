@@ -82,20 +82,16 @@ fn is_being_removed(world: &World, app: &AppId, cluster: &ClusterName) -> bool {
     world.removed(&ObjectKey::App(app.clone()), cluster).is_some_and(|it| !it.confirmed)
 }
 
-/// Refuses a revision that names a cordoned cluster anew, or that gives volumes to an app which
-/// is about to lose one of its copies.
+/// Refuses a revision that names a cordoned cluster anew.
 pub(super) fn check(world: &World, app: &App, origins: &Origins) -> Result<()> {
     let placement = world.placement(app);
     let clusters = placement.named().into_iter().filter_map(|name| world.clusters.get(name));
     Refusal::Conflict.if_any(clusters.filter_map(|cluster| {
         let (name, due) = (&cluster.name, placement.due(&cluster.name));
-        let detail = if due.iter().any(Part::is_pinned) && placement.is_turned_away(cluster) {
-            format!("the cluster {name} is cordoned, and takes no new apps; name another")
-        } else if app.is_leaving(name) && due.iter().any(|part| part.component.has_volumes()) {
-            format!("the app is moving away from the cluster {name}; add volumes once it has left")
-        } else {
-            return None;
-        };
-        Some(note(origins.cluster(name), detail))
+        (due.iter().any(Part::is_pinned) && placement.is_turned_away(cluster)).then(|| {
+            let detail =
+                format!("the cluster {name} is cordoned, and takes no new apps; name another");
+            note(origins.cluster(name), detail)
+        })
     }))
 }

@@ -12,7 +12,7 @@ use nomadpaas_shared::wire::Digest;
 
 use super::apps::{self, Deployed};
 use super::intents::{self, Wanted};
-use super::{clusters, merge, removals, tenants};
+use super::{clusters, merge, moves, removals, tenants};
 use crate::error::{Error, Refusal, Result};
 use crate::pki::Keys;
 use crate::placement::Outlook;
@@ -122,6 +122,17 @@ pub fn wanted(world: &World) -> [String; 2] {
             }
         }
     })
+}
+
+/// Every app has become healthy on its new clusters, so its old copies go.
+pub fn finish_moves(draft: &mut Draft) {
+    for id in draft.apps.clone().keys() {
+        let app = draft.app(id).unwrap();
+        if !app.old_copies.is_empty() {
+            let clusters = app.old_copies.clusters().collect();
+            moves::leave(draft, &Keys::for_tests(), &app, &clusters).unwrap();
+        }
+    }
 }
 
 /// The cluster reports every removal as done.

@@ -26,7 +26,7 @@ pub enum Wanted<'a> {
     Certificate(&'a Certificate),
     Secret(&'a Secret),
     App(&'a Arc<App>),
-    /// What the cluster runs of an app until the app's rollout reaches it.
+    /// What the cluster runs of an app until the app's rollout reaches it, or its move ends.
     Earlier(&'a Share),
     Removal(Removed),
 }
@@ -138,8 +138,8 @@ pub fn wanted<'a>(world: &'a World, cluster: &ClusterName, key: &ObjectKey) -> O
 /// An inline secret's new values come to a cluster with the revision that gives them.
 fn as_sent<'a>(world: &'a World, newest: &'a Secret, cluster: &ClusterName) -> &'a Secret {
     let id = &newest.sealed.id;
-    let shares = world.apps_in(&id.env).filter_map(|app| world.placement(app).earlier(cluster));
-    shares.flat_map(|share| &share.secrets).find(|old| old.sealed.id == *id).unwrap_or(newest)
+    let mut kept = world.apps_in(&id.env).flat_map(|app| world.placement(app).old_secrets(cluster));
+    kept.find(|old| old.sealed.id == *id).unwrap_or(newest)
 }
 
 /// False on a restored hub that has learnt of a move, but not yet of the revision that made it.

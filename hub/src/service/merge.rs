@@ -99,7 +99,7 @@ pub fn adopt(
                 }
             }
             _ if apps::rollouts::found(draft, cluster, intent) => {}
-            _ => leftover::settle(draft, cluster, intent),
+            _ => leftover::settle(draft, keys, cluster, intent),
         }
         resume(draft, &key);
         return Ok(());
@@ -148,9 +148,9 @@ pub fn adopt(
     let message = format!("{key}: took back {what} from the cluster {cluster}");
     draft.event("hub.merge", (&key).into(), message);
     if let ObjectKey::App(id) = &key {
-        leftover::settle_passed_over(draft, &before, id, cluster);
+        leftover::settle_passed_over(draft, keys, &before, id, cluster);
         if is_news(draft, cluster, &key, version) {
-            leftover::settle(draft, cluster, intent);
+            leftover::settle(draft, keys, cluster, intent);
         }
     }
     resume(draft, &key);

@@ -1,7 +1,12 @@
 //! The two halves of a move. Each raises the app's placement generation and makes no revision.
 
+mod restore;
+
+use std::collections::BTreeSet;
+
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::names::{AppId, ClusterName, SecretId};
+pub(super) use restore::{adopt_old_copy, await_report, restore_partial_copies};
 
 use super::source::Source;
 use super::{placing, removals};
@@ -9,26 +14,41 @@ use crate::error::Result;
 use crate::pki::Keys;
 use crate::state::{App, Choice, Draft, World};
 
-/// Sends the app to the cluster of `choice`.
+/// Sends the app to the cluster of `choice`. The cluster that was chosen before keeps an old copy.
 pub fn start(draft: &mut Draft, keys: &Keys, app: &App, choice: Choice) -> Result<()> {
-    let made = draft.generation();
-    store(draft, keys, app, Choice { made, ..choice })
+    let chosen = Some(Choice { made: draft.generation(), ..choice });
+    let version = app.version.placed_at(draft.generation());
+    let leaving = draft.clusters_left_by(&App { chosen: chosen.clone(), ..app.clone() });
+    // Both clusters are sent the new source, so a restored hub learns of the move from either.
+    let source =
+        Source { chosen: chosen.clone(), leaving, ..Source::of(keys, &app.id, &app.source)? };
+    let old = App { version, source: source.seal(keys, &app.id), ..app.clone() };
+    placing::follow_choice(draft, &old, &App { chosen, ..old.clone() });
+    Ok(())
 }
 
-/// Takes the app off a cluster that it is moving away from, or that is draining.
-pub fn leave(draft: &mut Draft, keys: &Keys, app: &App, cluster: &ClusterName) -> Result<()> {
-    match app.chosen.clone().filter(|_| app.is_leaving(cluster)) {
-        Some(mut choice) => {
-            choice.leaving.remove(cluster);
-            store(draft, keys, app, choice)?;
-        }
-        // On a cordoned cluster, the stored removal is what keeps the selector from matching.
-        None => placing::lose(draft, app, cluster),
+/// Ends the app's old copies on `clusters`, or takes it off a cluster that is draining. On a
+/// cordoned cluster, the stored removal is what keeps a selector from matching again.
+pub fn leave(
+    draft: &mut Draft,
+    keys: &Keys,
+    app: &App,
+    clusters: &BTreeSet<&ClusterName>,
+) -> Result<()> {
+    let mut source = Source::of(keys, &app.id, &app.source)?;
+    let mut app = app.clone();
+    if clusters.iter().any(|name| source.leaving.contains(*name)) {
+        source.leaving.retain(|name| !clusters.contains(name));
+        app.source = source.seal(keys, &app.id);
     }
+    placing::take_off(draft, &app, clusters);
     // An admin asked for a drain, which is all that a deletion budget waits for.
-    if draft.clusters.get(cluster).is_some_and(|cluster| cluster.is_draining()) {
+    let is_draining =
+        |name: &&ClusterName| draft.clusters.get(*name).is_some_and(|it| it.is_draining());
+    let draining: Vec<_> = clusters.iter().copied().filter(is_draining).collect();
+    if !draining.is_empty() {
         let own = ObjectKey::App(app.id.clone());
-        removals::force(draft, |key, name| *key == own && name == cluster);
+        removals::force(draft, |key, name| *key == own && draining.contains(&name));
     }
     Ok(())
 }
@@ -55,14 +75,4 @@ pub(super) fn keep_secrets(draft: &mut Draft, before: &World, id: &AppId) {
         }
     }
     draft.put(App { old_copies, ..App::clone(app) });
-}
-
-/// The choice goes into the sealed source too, from which a restored hub takes it back.
-fn store(draft: &mut Draft, keys: &Keys, app: &App, choice: Choice) -> Result<()> {
-    let (chosen, version) = (Some(choice), app.version.placed_at(draft.generation()));
-    let source = Source { chosen: chosen.clone(), ..Source::of(keys, &app.id, &app.source)? };
-    let moved =
-        draft.put(App { version, chosen, source: source.seal(keys, &app.id), ..app.clone() });
-    placing::follow_choice(draft, app, &moved);
-    Ok(())
 }

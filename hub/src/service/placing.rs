@@ -4,6 +4,7 @@
 //! alone, so an old revision on a restored hub stays older than the one that a cluster runs.
 
 pub(super) mod check;
+pub(super) mod review;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -12,7 +13,8 @@ use nomadpaas_shared::model::intent::{Cause, ObjectKey};
 use nomadpaas_shared::names::{ClusterName, TenantName};
 
 use super::{quotas, removals, secrets};
-use crate::placement::{demand, is_countable, outline};
+use crate::placement::{Placement, Transition, demand, is_countable, outline};
+use crate::rollout::some_of;
 use crate::state::{About, App, Cluster, Draft, World};
 
 /// How one revision's clusters change.
@@ -47,11 +49,6 @@ pub(super) fn follow(
         let (old, new) = (before.placement(app).settled(), after.placement(app).settled());
         let (mut shift, mut withheld) = (Shift::default(), app.withheld.clone());
         for &name in clusters {
-            if let Some(may_linger) = after.placement(app).may_linger(name) {
-                withheld.remove(name);
-                shift.lost.extend((!may_linger).then_some(name));
-                continue;
-            }
             let (had, due) = (old.share(name), new.due(name));
             match (had.is_empty(), due.is_empty()) {
                 (true, true) => _ = withheld.remove(name),
@@ -65,7 +62,7 @@ pub(super) fn follow(
                 (false, false) => shift.is_reshaped |= outline(&had) != outline(&due),
             }
         }
-        shift.apply(draft, app, withheld);
+        shift.apply(draft, before.placement(app), clusters, withheld);
     }
     admit(draft, tenant);
 }
@@ -82,63 +79,136 @@ pub(super) fn admit(draft: &mut Draft, tenant: &TenantName) {
     let (limits, mut used) = (quotas::limits(&world, tenant), quotas::usage(&world, tenant));
     for app in waiting {
         let (mut shift, mut withheld) = (Shift::default(), app.withheld.clone());
+        let placement = world.placement(app);
+        // What the app gains first fills the room that its old copies hold.
+        let (mut own, held) = (placement.own_demand(), placement.old_copies_demand());
         for cluster in app.withheld.iter().filter_map(|name| world.clusters.get(name)) {
-            let due = world.placement(app).due(&cluster.name);
-            let then = used.plus(demand(&due, cluster));
+            let due = placement.due(&cluster.name);
+            let grown = own + demand(&due, cluster);
+            let then = used.minus(own.larger(held)).plus(grown.larger(held));
             let is_counted = !limits.limits_compute() || is_countable(&due, cluster);
             if is_counted && limits.overruns(used, then).next().is_none() {
-                used = then;
+                (used, own) = (then, grown);
                 withheld.remove(&cluster.name);
                 shift.gained.insert(&cluster.name);
             }
         }
-        shift.apply(draft, app, withheld);
+        let gained = Vec::from_iter(shift.gained.iter().copied());
+        shift.apply(draft, placement, &gained, withheld);
     }
 }
 
 /// Sends `app` to clusters that it was once taken off.
 pub(super) fn regain(draft: &mut Draft, app: &App, gained: BTreeSet<&ClusterName>) {
-    Shift { gained, ..Shift::default() }.apply(draft, app, app.withheld.clone());
+    let (world, shift) = (World::clone(draft), Shift { gained, ..Shift::default() });
+    shift.apply(draft, world.placement(app), &[], app.withheld.clone());
 }
 
-/// Takes `app` off a cluster that its file still selects.
-pub(super) fn lose(draft: &mut Draft, app: &App, cluster: &ClusterName) {
-    Shift { lost: [cluster].into(), ..Shift::default() }.apply(draft, app, app.withheld.clone());
-}
-
-/// Follows up on `new`, which is stored already and differs from `old` in its choice.
+/// Stores `new`, which differs from `old` in its choice of cluster.
 pub(super) fn follow_choice(draft: &mut Draft, old: &App, new: &App) {
     let world = World::clone(draft);
-    let (had, has) = (world.placement(old).clusters(), world.placement(new).clusters());
+    let (before, after) = (world.placement(old), world.placement(new).settled());
+    let (had, has) = (before.settled().clusters(), after.clusters());
+    let old_copies = Transition { before, after }.by_placement(&Vec::from_iter(&had | &has));
     let shift = Shift { gained: &has - &had, lost: &had - &has, is_reshaped: false };
-    shift.apply(draft, new, new.withheld.clone());
+    shift.store(draft, old, App { old_copies, ..new.clone() });
+}
+
+/// Ends the old copies on `clusters`, and removes the app from those that had nothing else of it
+/// or no old copy at all.
+pub(super) fn take_off(draft: &mut Draft, app: &App, clusters: &BTreeSet<&ClusterName>) {
+    let (world, mut old_copies) = (World::clone(draft), app.old_copies.clone());
+    let placement = world.placement(app);
+    for cluster in clusters {
+        old_copies.remove(cluster);
+    }
+    old_copies.tidy(&app.inline_secrets());
+    let may_run =
+        |name: &&ClusterName| placement.includes(name) || placement.old_copy(name).is_some();
+    let running = clusters.iter().copied().filter(may_run);
+    let (trimmed, emptied): (Vec<_>, Vec<_>) = running
+        .partition(|name| app.old_copies.on(name).is_some() && placement.settled().includes(name));
+    let is_news = !trimmed.is_empty() || !emptied.is_empty();
+    let version = if is_news { app.version.placed_at(draft.generation()) } else { app.version };
+    replace(draft, app, App { version, old_copies, ..app.clone() });
+    announce(draft, app, "the components that moved are taken off", &trimmed);
+    announce(draft, app, &format!("revision {} is taken off", app.revision), &emptied);
+    removals::remove(draft, &ObjectKey::App(app.id.clone()), emptied, version, Cause::Moved);
+    admit(draft, &app.id.tenant);
+}
+
+/// Stores `new`, and deletes the inline secrets that only `old` needed.
+pub(super) fn replace(draft: &mut Draft, old: &App, new: App) {
+    let new = draft.put(new);
+    let dropped = &old.inline_secrets() - &new.inline_secrets();
+    secrets::inline::discard(draft, old, dropped, new.version);
+}
+
+/// Logs an event for each cluster that has an old copy in `new` and had none in `old`.
+pub(super) fn announce_old_copies(draft: &mut Draft, old: &App, new: &App) {
+    let kept = new.old_copies.clusters().filter(|name| old.old_copies.on(name).is_none());
+    let what = "until the app is healthy elsewhere, its old copy stays on";
+    announce(draft, new, what, &Vec::from_iter(kept));
+}
+
+fn announce(draft: &mut Draft, app: &App, what: &str, clusters: &[&ClusterName]) {
+    let message = match clusters {
+        [] => return,
+        [name] => format!("{what} the cluster {name}"),
+        _ => format!("{what} the clusters {}", some_of(clusters, ", ")),
+    };
+    draft.event("app.placement", About::App(&app.id), message);
 }
 
 impl Shift<'_> {
-    fn apply(self, draft: &mut Draft, app: &App, withheld: BTreeSet<ClusterName>) {
-        let key = ObjectKey::App(app.id.clone());
+    /// `before` places the app as it was before a change that affects only `clusters`.
+    fn apply(
+        self,
+        draft: &mut Draft,
+        before: Placement<'_>,
+        clusters: &[&ClusterName],
+        withheld: BTreeSet<ClusterName>,
+    ) {
+        let (app, world) = (before.app, World::clone(draft));
+        let is_moved = self.is_reshaped || !self.gained.is_empty() || !self.lost.is_empty();
+        let is_at_rest = app.old_copies.is_empty() && app.underway().is_none();
+        if !is_moved && is_at_rest && withheld == app.withheld {
+            return;
+        }
+        let next = App { withheld, ..app.clone() };
+        let old_copies =
+            Transition { before, after: world.placement(&next) }.by_placement(clusters);
         // A cluster that no agent has joined holds nothing to outrank. So a growing fleet does not
         // have each app sent to all of its clusters again for every new one.
+        let key = ObjectKey::App(app.id.clone());
         let may_hold = |name: &&ClusterName| {
-            draft.clusters.get(*name).is_some_and(|cluster| cluster.enrolled)
-                || draft.removed(&key, name).is_some()
+            world.clusters.get(*name).is_some_and(|cluster| cluster.enrolled)
+                || world.removed(&key, name).is_some()
         };
-        let must_outrank =
-            self.is_reshaped || !self.lost.is_empty() || self.gained.iter().any(may_hold);
+        let must_outrank = self.is_reshaped || self.gained.iter().any(may_hold);
         let version =
             if must_outrank { app.version.placed_at(draft.generation()) } else { app.version };
-        if version != app.version || withheld != app.withheld {
-            draft.put(App { version, withheld, ..app.clone() });
+        self.store(draft, app, App { version, old_copies, ..next });
+    }
+
+    fn store(mut self, draft: &mut Draft, old: &App, mut new: App) {
+        let key = ObjectKey::App(new.id.clone());
+        // A cluster that keeps no old copy ran nothing, but it may yet be sent the revision.
+        self.lost.retain(|name| !draft.placement(&new).includes(name));
+        if !self.lost.is_empty() && new.version == old.version {
+            new.version = new.version.placed_at(draft.generation());
         }
+        let (version, revision) = (new.version, new.revision);
         for (clusters, verb) in [(&self.gained, "placed on"), (&self.lost, "taken off")] {
-            for name in clusters {
-                let message = format!("revision {} is {verb} the cluster {name}", app.revision);
-                draft.event("app.placement", About::App(&app.id), message);
+            for &name in clusters {
+                announce(draft, old, &format!("revision {revision} is {verb}"), &[name]);
             }
         }
+        announce_old_copies(draft, old, &new);
+        replace(draft, old, new);
         if !self.gained.is_empty() {
             removals::supersede(draft, &key, &self.gained, version);
-            secrets::reach::recall(draft, &app.id.env_id());
+            secrets::reach::recall(draft, &old.id.env_id());
         }
         if !self.lost.is_empty() {
             removals::remove(draft, &key, self.lost, version, Cause::Moved);

@@ -10,7 +10,7 @@ use nomadpaas_shared::api::Labels;
 use nomadpaas_shared::model::{Blob, Generation};
 use uuid::Uuid;
 
-use super::placing;
+use super::{moves, placing};
 use crate::pki::{AgentId, Keys};
 use crate::state::{About, Cluster, Draft, History, World};
 
@@ -77,7 +77,9 @@ pub fn readmit(draft: &mut Draft, keys: &Keys, agent: &AgentId, shown: Option<&B
         Cluster { name: name.clone(), id, labels, enrolled: true, nodes, cordon, created_at };
     // A cluster that the hub had lost holds its apps already, so none is placed there anew.
     if known.is_some_and(|known| known.labels != cluster.labels || known.cordon != cluster.cordon) {
+        let before = World::clone(draft);
         placing::change_cluster(draft, cluster);
+        moves::await_report(draft, &before, name);
     } else {
         draft.put(cluster);
     }

@@ -7,7 +7,7 @@ use nomadpaas_shared::api::{CordonStage, CordonView};
 use nomadpaas_shared::names::{AppId, ClusterName};
 use serde::{Deserialize, Serialize};
 
-use super::{App, Choice, Cluster};
+use super::{Choice, Cluster};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Cordon {
@@ -29,22 +29,9 @@ impl Cluster {
     }
 }
 
-impl App {
-    /// The clusters that it is moving away from, and that keep their copy for now.
-    pub fn leaving(&self) -> impl Iterator<Item = &ClusterName> {
-        self.chosen.iter().flat_map(|choice| &choice.leaving)
-    }
-
-    pub fn is_leaving(&self, cluster: &ClusterName) -> bool {
-        self.leaving().any(|name| name == cluster)
-    }
-}
-
 impl Choice {
-    /// The first half of a move: `cluster` gains the app, and no other loses it.
+    /// The same strategy's choice, of `cluster`.
     pub fn moved_to(&self, cluster: &ClusterName) -> Self {
-        let copies = self.leaving.iter().chain([&self.cluster]);
-        let leaving = copies.filter(|name| *name != cluster).cloned().collect();
-        Self { cluster: cluster.clone(), leaving, ..self.clone() }
+        Self { cluster: cluster.clone(), leaving: BTreeSet::new(), ..self.clone() }
     }
 }

@@ -111,7 +111,8 @@ pub struct Choice {
     pub cluster: ClusterName,
     pub strategy: Strategy,
     pub made: Generation,
-    /// Earlier choices, which keep their copy until the app is healthy on this one.
+    /// The clusters that the app was moving away from, as release 0.1.0 stored them. They become
+    /// the app's old copies when it is loaded, and nothing sets this any more.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub leaving: BTreeSet<ClusterName>,
 }

@@ -8,7 +8,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{CordonView, Labels};
+use super::{CordonView, Labels, Occupant};
 use crate::model::capacity::Capacity;
 use crate::model::status::RefusedService;
 use crate::names::{ClusterName, NodeName};
@@ -46,6 +46,10 @@ pub struct ClusterView {
     pub capacity: Option<Capacity>,
     /// Null while the cluster takes new apps.
     pub cordon: Option<CordonView>,
+    /// The first 100 apps that keep an old copy here until they are healthy elsewhere. In the
+    /// answer to a change of labels, all apps that the change moves. Lists of clusters leave it out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub leaving: Vec<Occupant>,
     pub created_at: DateTime<Utc>,
 }
 

@@ -33,7 +33,7 @@ impl fmt::Display for CordonStage {
     }
 }
 
-/// An app that has yet to leave a draining cluster.
+/// An app that has yet to leave a cluster that is draining, or that no longer suits it.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Occupant {
     #[schema(example = "acme/default/shop")]
@@ -48,7 +48,7 @@ pub enum Departure {
     Moving,
     /// It stays until someone changes the app or the fleet.
     Blocked,
-    /// It runs elsewhere, and the cluster has yet to confirm its removal.
+    /// The cluster has yet to confirm its removal.
     Removing,
 }
 

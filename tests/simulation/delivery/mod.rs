@@ -136,6 +136,11 @@ impl Play {
     /// Does as an operator would about a rollout that waits for one.
     async fn check(&mut self) -> Result<()> {
         let hub = self.scene.connected_hub().await?;
+        if hub.is_stranded(&app_id(SHOP)) {
+            // A restore can bring together label changes that were each allowed on their own.
+            ensure!(self.oracle.lock().restored.is_some(), "{SHOP} has lost its last cluster");
+            self.make_room(&hub).await?;
+        }
         for name in [SHOP, BLOG] {
             let app = hub.app(&app_id(name));
             let rollout = app.as_ref().and_then(|(view, _)| view.rollout.as_ref());
@@ -235,7 +240,7 @@ impl Change {
             Self::Pause => Order::Pause(app_id(SHOP)),
             Self::Resume => Order::Resume(app_id(SHOP)),
             Self::Abort => Order::Abort(app_id(SHOP)),
-            Self::Label(cluster, is_selected) => label(cluster, is_selected),
+            Self::Label(cluster, is_selected) => label(cluster, is_selected, false),
             Self::Drain(cluster) => Order::Drain(cluster),
             Self::Uncordon(cluster) => Order::Uncordon(cluster),
         }

@@ -128,11 +128,10 @@ impl Record {
         if app == SHOP {
             let was_asked = self.any_since(0, |it| it.may_take_shop_off(cluster));
             ensure!(was_asked, "{cluster} ended {app}, of #{serial}, which nobody asked for");
-        } else {
-            let mut others = self.running.iter().filter(|((other, _), _)| other == app);
-            let is_served = others.any(|(_, (_, since))| since.elapsed() >= START);
-            ensure!(is_served, "{cluster} ended {app} while no other cluster served it");
         }
+        let mut others = self.running.iter().filter(|((other, _), _)| other == app);
+        let is_served = others.any(|(_, (_, since))| since.elapsed() >= START);
+        ensure!(is_served, "{cluster} ended {app} while no other cluster served it");
         Ok(())
     }
 

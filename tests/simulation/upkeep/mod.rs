@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
 use nomadpaas_hub::simulation::Order;
 use nomadpaas_shared::model::status::Phase;
-use oracle::{Change, Oracle, Where};
+use oracle::{Change, Oracle, Where, is_forced};
 use serde_json::json;
 
 use crate::history::{History, Serial};
@@ -82,6 +82,11 @@ fn step(dice: &mut Rng) -> Step {
 
 async fn check(scene: &Scene, oracle: &Oracle) -> Result<()> {
     let hub = scene.connected_hub().await?;
+    // A restore can lose the removal of a forced relabelling, and keep the label. The app then has
+    // no cluster to go to, so it stays until an operator gives it one.
+    if oracle.was_restored() && APPS.iter().any(|name| hub.is_stranded(&app_id(name))) {
+        scene.order(&label("aws", true, false)).await?;
+    }
     let is_live = APPS.map(|name| hub.app(&app_id(name)).is_some());
     let mut deploys = Vec::new();
     for name in APPS {
@@ -131,7 +136,7 @@ fn order(serial: Serial, change: &Change) -> Order<'static> {
             document(app, components, &image::prompt(serial), &[policy])
         }
         Change::Delete { app } => Order::Delete(app_id(app)),
-        Change::Label { cluster, is_selected } => label(cluster, is_selected),
+        Change::Label { cluster, is_selected } => label(cluster, is_selected, is_forced(serial)),
         Change::SetSecret => {
             let data = json!({"data": {"serial": serial.to_string()}});
             let (id, data) = ("acme/default/db".parse(), serde_json::from_value(data));

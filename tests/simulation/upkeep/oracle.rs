@@ -35,6 +35,11 @@ pub enum Where {
     Selected,
 }
 
+/// Whether the relabelling at this step is forced. Half of them are.
+pub fn is_forced(serial: Serial) -> bool {
+    serial.is_multiple_of(2)
+}
+
 pub struct Oracle(Mutex<Record>);
 
 struct Record {
@@ -46,6 +51,9 @@ struct Record {
     witnessed: BTreeSet<Serial>,
     /// By cluster and job or secret, the oldest change that may still be written there.
     floors: BTreeMap<(&'static str, String), Serial>,
+    /// The jobs that each cluster has been given and has not ended.
+    running: BTreeSet<(&'static str, String)>,
+    was_restored: bool,
 }
 
 impl Change {
@@ -81,6 +89,8 @@ impl Oracle {
             stored: BTreeSet::new(),
             witnessed: BTreeSet::new(),
             floors: BTreeMap::new(),
+            running: BTreeSet::new(),
+            was_restored: false,
         }))
     }
 
@@ -104,7 +114,12 @@ impl Oracle {
     }
 
     pub fn restore(&self, stored: BTreeSet<Serial>) {
-        self.lock().stored = stored;
+        let mut record = self.lock();
+        (record.stored, record.was_restored) = (stored, true);
+    }
+
+    pub fn was_restored(&self) -> bool {
+        self.lock().was_restored
     }
 
     /// No acknowledged change is lost: the hub ends with the last of them, or with a later one.
@@ -142,7 +157,9 @@ impl Oracle {
 impl Witness for Oracle {
     /// Nothing goes backwards.
     fn job_runs(&self, cluster: &'static str, _: &AppId, job: &str, serial: Serial) {
-        self.lock().written(cluster, job, serial);
+        let mut record = self.lock();
+        record.running.insert((cluster, job.to_owned()));
+        record.written(cluster, job, serial);
     }
 
     fn secret_is_written(&self, cluster: &'static str, serial: Serial) {
@@ -156,9 +173,14 @@ impl Witness for Oracle {
         witnessed.retain(|it| *it > serial || !matches!(acknowledged[it], Change::SetSecret));
     }
 
-    /// Nothing is deleted without a removal.
+    /// Nothing is deleted without a removal, and a move leaves the app running somewhere.
     fn job_ends(&self, cluster: &'static str, app: &AppId, job: &str, serial: Serial) {
         let mut record = self.lock();
+        record.running.remove(&(cluster, job.to_owned()));
+        let is_last = job.ends_with("--main") && record.running.iter().all(|(_, it)| it != job);
+        if is_last && !record.may_stop(app.name.as_str(), serial) {
+            record.history.fault(format!("{cluster} ended {job} before another cluster ran it"));
+        }
         let causes = record.causes(cluster, app.name.as_str(), job, serial);
         match causes[..] {
             [] => record.history.fault(format!("{cluster} ended {job}, which nobody asked for")),
@@ -178,6 +200,18 @@ impl Record {
         if let Some(floor) = floor.filter(|floor| *floor > serial) {
             self.history.fault(format!("{cluster} took {what} back from #{floor} to #{serial}"));
         }
+    }
+
+    /// Whether someone has deleted the app, or forced a label off a cluster, since it was deployed.
+    /// A change that a restore has lost may come to light at any time.
+    fn may_stop(&self, app: &str, running: Serial) -> bool {
+        self.acknowledged.iter().any(|(serial, change)| {
+            let stops = match change {
+                Change::Label { is_selected, .. } => !is_selected && is_forced(*serial),
+                _ => change.is_about(app) && change.is_deletion(),
+            };
+            stops && (*serial > running || !self.stored.contains(serial))
+        })
     }
 
     /// The changes that could end this job.

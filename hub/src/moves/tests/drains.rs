@@ -137,14 +137,14 @@ fn a_drain_moves_neither_a_claim_nor_the_app_that_is_bound_to_it() {
 }
 
 #[test]
-fn a_deploy_in_mid_move_goes_to_both_clusters_and_may_add_no_volume() {
+fn a_deploy_in_mid_move_leaves_the_old_copy_as_it_is() {
     let mut scene = Scene::with_shop("");
     scene.drain("aws");
     scene.wait(1);
+    let before = scene.intent("aws");
     scene.deploy(&document("shop", "a:2", ""));
-    assert_eq!(wanted(&scene.hub), ["revision 2", "revision 2"]);
-    let (_, note) = refused(deploy_to(&mut scene.hub, "default", &document("shop", "a:3", VOLUME)));
-    assert!(note.contains("add volumes once it has left"), "{note}");
+    assert_eq!(wanted(&scene.hub), ["revision 1", "revision 2"]);
+    assert_eq!(scene.intent("aws"), before);
     scene.wait(1);
     assert_eq!(wanted(&scene.hub), ["Moved", "revision 2"]);
 }

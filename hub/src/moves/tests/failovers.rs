@@ -51,7 +51,7 @@ fn forgetting_the_lost_cluster_ends_the_move() {
     let mut scene = failed_over();
     clusters::forget(&mut scene.hub, "aws", true).unwrap();
     scene.wait(6);
-    assert_eq!(scene.hub.apps[&shop()].leaving().count(), 0);
+    assert!(scene.hub.apps[&shop()].old_copies.is_empty());
     assert_eq!(wanted(&scene.hub), ["nothing", "revision 1"]);
 }
 

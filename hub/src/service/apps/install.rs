@@ -10,8 +10,9 @@ use nomadpaas_shared::names::{AppId, ClusterName};
 use super::{rollouts, unplaced};
 use crate::error::Result;
 use crate::pki::Keys;
+use crate::placement::Transition;
 use crate::service::source::Source;
-use crate::service::{classes, placing, removals, resources, secrets};
+use crate::service::{classes, moves, placing, removals, resources, secrets};
 use crate::state::{About, App, Draft, World};
 
 /// A cluster that waits for quota does not stand in the way of a new revision for the others.
@@ -21,21 +22,29 @@ pub(super) fn still_withheld(world: &World, app: &App) -> BTreeSet<ClusterName> 
     withheld.filter(|name| !world.placement(app).due(name).is_empty()).cloned().collect()
 }
 
+/// The clusters that `old` is assigned to and `new` is not. Old copies do not count on either side.
 pub(super) fn clusters_left(world: &World, old: &App, new: &App) -> Vec<ClusterName> {
-    let clusters = world.placement(old).clusters().into_iter();
-    clusters.filter(|name| !world.placement(new).includes(name)).cloned().collect()
+    let [old, new] = [old, new].map(|app| world.placement(app).without_old_copies());
+    old.clusters().into_iter().filter(|name| !new.includes(name)).cloned().collect()
 }
 
-/// Makes `app` the newest revision, and removes it from the clusters that it has `left`.
-pub(super) fn install(draft: &mut Draft, app: App, left: &[ClusterName]) {
-    let (key, env) = (ObjectKey::App(app.id.clone()), app.id.env_id());
-    let previous = draft.apps.get(&app.id).cloned();
+/// Makes `app` the newest revision. The clusters that it has `left`, and those that some of its
+/// components move away from, keep an old copy until it is healthy.
+pub(super) fn install(draft: &mut Draft, mut app: App, left: &[ClusterName]) {
+    let (key, env, before) = (ObjectKey::App(app.id.clone()), app.id.env_id(), World::clone(draft));
+    let previous = before.apps.get(&app.id);
+    let live = previous.filter(|old| !old.deleting).map(|old| before.placement(old));
+    let transition = live.map(|old| Transition { before: old, after: before.placement(&app) });
+    app.old_copies = transition.map(|it| it.by_revision(left)).unwrap_or_default();
     let (app, world) = (draft.put(app), World::clone(draft));
-    removals::supersede(draft, &key, &world.placement(&app).clusters(), app.version);
-    removals::remove(draft, &key, left, app.version, Cause::Moved);
+    let placement = world.placement(&app);
+    removals::supersede(draft, &key, &placement.without_old_copies().clusters(), app.version);
+    let emptied = left.iter().filter(|name| !placement.includes(name));
+    removals::remove(draft, &key, emptied, app.version, Cause::Moved);
     if let Some(previous) = previous {
+        placing::announce_old_copies(draft, previous, &app);
         let dropped = &previous.inline_secrets() - &app.inline_secrets();
-        secrets::inline::discard(draft, &previous, dropped, app.version);
+        secrets::inline::discard(draft, previous, dropped, app.version);
     }
     secrets::reach::recall(draft, &env);
 }
@@ -53,7 +62,10 @@ pub(in crate::service) fn take_back(
 ) -> Result<()> {
     let (id, world) = (&intent.id, World::clone(draft));
     let source = Source::of(keys, id, &intent.source)?;
-    let (file, Source { domain, chosen, gated, restores, class, .. }) = (source.file()?, source);
+    let (file, Source { domain, chosen, gated, restores, class, mut leaving, .. }) =
+        (source.file()?, source);
+    leaving.extend(chosen.iter().flat_map(|choice| choice.leaving.clone()));
+    let chosen = chosen.map(|choice| choice.moved_to(&choice.cluster));
     if let Some(class) = class {
         classes::take_back(draft, &class);
     }
@@ -75,7 +87,7 @@ pub(in crate::service) fn take_back(
         app.version = version.placed_at(version.placement.max(old.version.placement));
         let new = world.placement(&app);
         left = clusters_left(&world, old, &app);
-        left.retain(|name| !new.could_include(name));
+        left.retain(|name| !new.could_include(name) || leaving.contains(name));
         let tombstone = world.tombstones.get(&ObjectKey::App(id.clone()));
         let later = tombstone.into_iter().flat_map(|it| &it.clusters).filter(|(name, removed)| {
             removed.version.placement > version.placement && !new.includes(name)
@@ -83,6 +95,7 @@ pub(in crate::service) fn take_back(
         left.extend(later.map(|(name, _)| name.clone()));
     }
     install(draft, app, &left);
+    moves::restore_partial_copies(draft, &leaving, (holder, intent));
     Ok(())
 }
 

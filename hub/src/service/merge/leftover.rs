@@ -1,17 +1,21 @@
 //! Something on a cluster where the hub did not know that it was, and does not want it.
 
+use std::sync::Arc;
+
 use nomadpaas_shared::model::Version;
 use nomadpaas_shared::model::app::Topology;
-use nomadpaas_shared::model::intent::{Body, Cause, ObjectKey};
+use nomadpaas_shared::model::intent::{AppIntent, Body, Cause, Intent, ObjectKey};
 use nomadpaas_shared::model::signed::Verified;
 use nomadpaas_shared::names::{AppId, ClusterName, EnvId};
 use nomadpaas_shared::wire::Digest;
 
-use crate::service::{intents, removals};
+use crate::pki::Keys;
+use crate::service::source::Source;
+use crate::service::{intents, moves, removals};
 use crate::state::{About, App, Draft, World};
 
 /// A deletion that someone asked for reaches the cluster after all. No other removal is made up.
-pub fn settle(draft: &mut Draft, cluster: &ClusterName, held: &Verified) {
+pub fn settle(draft: &mut Draft, keys: &Keys, cluster: &ClusterName, held: &Verified) {
     let key = held.key();
     let deleted = super::deleted(draft, &key).filter(|deleted| *deleted > held.version);
     if let Some(deleted) = deleted {
@@ -24,32 +28,44 @@ pub fn settle(draft: &mut Draft, cluster: &ClusterName, held: &Verified) {
     } else if let Body::Removal(removal) = &held.body {
         removals::remove(draft, &key, [cluster], held.version, removal.cause);
         super::keep_forced(draft, removal, held.version);
-    } else if let Body::App(app) = &held.body {
-        settle_revision(draft, &app.id, cluster, held.version);
+    } else {
+        settle_revision(draft, keys, cluster, held);
     }
 }
 
 /// Sees to the clusters that ran an app `before` a revision was taken back, and that it leaves out.
-pub fn settle_passed_over(draft: &mut Draft, before: &World, id: &AppId, holder: &ClusterName) {
+pub fn settle_passed_over(
+    draft: &mut Draft,
+    keys: &Keys,
+    before: &World,
+    id: &AppId,
+    holder: &ClusterName,
+) {
     let Some(old) = before.apps.get(id).filter(|old| !old.deleting) else { return };
     let key = ObjectKey::App(id.clone());
     for cluster in before.placement(old).clusters().into_iter().filter(|it| *it != holder) {
-        let ran = intents::wanted(before, cluster, &key).map(intents::Wanted::version);
-        if let Some(ran) = ran.filter(|ran| is_unaccounted(draft, cluster, &key, *ran)) {
-            settle_revision(draft, id, cluster, ran);
+        let ran = intents::wanted(before, cluster, &key);
+        if let Some(ran) = ran.filter(|ran| is_unaccounted(draft, cluster, &key, ran.version())) {
+            settle_revision(draft, keys, cluster, &ran.intent(keys, before, &key, cluster));
         }
     }
 }
 
-/// The hub's labels may be as old as its backup. So a revision goes from a cluster that it does not
-/// select only if someone saw to that after it was placed.
-fn settle_revision(draft: &mut Draft, id: &AppId, cluster: &ClusterName, held: Version) {
-    let app = draft.apps.get(id).filter(|app| was_deselected(draft, app, cluster, held));
-    if let Some(newest) = app.map(|app| app.version) {
-        let version = newest.placed_at(draft.generation());
-        removals::remove(draft, &ObjectKey::App(id.clone()), [cluster], version, Cause::Moved);
-        let message = format!("taken off the cluster {cluster}, which was relabelled since");
-        draft.event("app.placement", About::App(id), message);
+/// The hub's labels may be as old as its backup. So a revision on a cluster that it does not select
+/// counts as an old copy, which goes in the end, only if someone is known to have moved the app.
+fn settle_revision(draft: &mut Draft, keys: &Keys, cluster: &ClusterName, held: &Intent) {
+    let Body::App(AppIntent { id, .. }) = &held.body else { return };
+    let was_moved = |app: &&Arc<App>| {
+        app.old_copies.on(cluster).is_some()
+            || was_deselected(draft, app, cluster, held.version)
+            || was_closed(draft, app, cluster, held.version)
+            || Source::of(keys, id, &app.source).is_ok_and(|source| {
+                let by_choice = source.chosen.iter().flat_map(|choice| &choice.leaving);
+                source.leaving.iter().chain(by_choice).any(|name| name == cluster)
+            })
+    };
+    if let Some(app) = draft.apps.get(id).filter(|app| !app.deleting).filter(was_moved).cloned() {
+        moves::adopt_old_copy(draft, &app, cluster, held);
     } else {
         let message = format!(
             "a revision is left running on the cluster {cluster}, where the hub does not place the \
@@ -57,6 +73,13 @@ fn settle_revision(draft: &mut Draft, id: &AppId, cluster: &ClusterName, held: V
         );
         draft.event("hub.stray", About::App(id), message);
     }
+}
+
+/// Whether the tenant's settings exclude the cluster, and are newer than what it holds.
+fn was_closed(world: &World, app: &App, cluster: &ClusterName, held: Version) -> bool {
+    world.tenants.get(&app.id.tenant).is_some_and(|record| {
+        !record.tenant.placement.allows(cluster) && record.version.content > held.latest()
+    })
 }
 
 /// Whether each selector fails on a label that was edited after both `held` and the app's revision.

@@ -5,8 +5,8 @@ use nomadpaas_shared::names::SecretId;
 
 use super::*;
 use crate::service::fixtures::{
-    cluster, confirm_all, connect, deploy, deploy_to, document, draft, ledger, new_tenant, restore,
-    shop, wanted,
+    cluster, confirm_all, connect, deploy, deploy_to, document, draft, finish_moves, ledger,
+    new_tenant, restore, shop, wanted,
 };
 
 #[test]
@@ -61,6 +61,7 @@ fn a_move_comes_back_in_either_order_and_from_the_cluster_that_was_left_alone() 
     deploy(&mut hub, "a:1", "aws");
     let backup = World::clone(&hub);
     deploy(&mut hub, "a:1", "gcp");
+    finish_moves(&mut hub);
 
     for order in [&["aws", "gcp"][..], &["gcp", "aws"], &["aws"]] {
         let mut restored = restore(backup.clone(), &hub);

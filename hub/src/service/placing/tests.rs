@@ -8,8 +8,8 @@ use crate::rollout::gate::Sights;
 use crate::service::apps::rollouts;
 use crate::service::clusters;
 use crate::service::fixtures::{
-    cluster, connect, deploy, deploy_to, document, draft, label, ledger, patch_tenant, refused,
-    restore, selector, shop, wanted, with_policies,
+    cluster, connect, deploy, deploy_to, document, draft, finish_moves, label, ledger,
+    patch_tenant, refused, restore, selector, shop, wanted, with_policies,
 };
 
 /// `shop` selects `tier=web`, which only `aws` has.
@@ -44,6 +44,7 @@ fn a_label_moves_an_app_with_a_higher_placement_and_the_same_content() {
         ("aws", "web", ["revision 1", "revision 1"]),
     ] {
         label(&mut draft, name, "tier", tier).unwrap();
+        finish_moves(&mut draft);
         assert_eq!(wanted(&draft), expected);
         let version = draft.apps[&shop()].version;
         assert!(version.content == last.content && version.placement > last.placement);
@@ -78,6 +79,7 @@ fn a_label_edited_on_a_restored_hub_does_not_make_its_old_revision_win() {
     let mut restored = restore(backup, &hub);
     label(&mut restored, "aws", "tier", "").unwrap();
     connect(&mut restored, "aws", &held);
+    finish_moves(&mut restored);
     let removal = restored.removed(&ObjectKey::App(shop()), &cluster("aws")).unwrap();
     assert!(removal.version > hub.apps[&shop()].version, "the edit still counts");
     assert_eq!(restored.apps[&shop()].revision, 2);
@@ -123,6 +125,7 @@ fn each_cluster_gets_its_steps_overrides_and_a_label_can_change_which() {
     assert!(kind == Refusal::Conflict && note.contains("from 300 to 400 MHz"), "{note}");
 
     label(&mut draft, "gcp", "ring", "").unwrap();
+    finish_moves(&mut draft);
     assert_eq!(images(&draft, "gcp"), ["a:1"]);
     assert!(draft.apps[&shop()].version > version);
 }
@@ -134,6 +137,7 @@ fn a_cluster_with_an_environment_takes_no_other() {
     deploy_to(&mut draft, "default", &with_policies("shop", "", &selector(""))).unwrap();
     assert_eq!(wanted(&draft), ["nothing", "revision 1"]);
     label(&mut draft, "gcp", "env", "dev").unwrap();
+    finish_moves(&mut draft);
     assert_eq!(wanted(&draft), ["nothing", "Moved"]);
     assert_eq!(refused(label(&mut draft, "gcp", "env", "Dev")).0, Refusal::Invalid);
 }
@@ -146,6 +150,7 @@ fn a_tenants_limit_moves_what_is_selected_and_is_refused_for_what_is_bound() {
     };
     deploy_to(&mut draft, "default", &with_policies("shop", "", &selector(""))).unwrap();
     limit(&mut draft, r#"["gcp"]"#).unwrap();
+    finish_moves(&mut draft);
     assert_eq!(wanted(&draft), ["Moved", "revision 1"]);
     let named = deploy_to(&mut draft, "default", &document("blog", "a:1", "targetClusters: [aws]"));
     assert_eq!(refused(named).0, Refusal::Forbidden);

@@ -10,7 +10,7 @@ use nomadpaas_shared::names::ClusterName;
 use serde_json::json;
 
 use super::{drain, inventory, overview};
-use crate::args::{Consent, PastGit};
+use crate::args::Consent;
 use crate::commands::Cli;
 use crate::terminal::{self, Format, words};
 
@@ -40,7 +40,7 @@ pub enum Cluster {
         #[arg(long, value_name = "N")]
         uses: Option<u32>,
     },
-    /// Set or remove labels; apps that select by them follow at once
+    /// Set or remove labels; an app that must leave keeps running until it is healthy elsewhere
     Label {
         #[command(flatten)]
         cluster: Which,
@@ -50,8 +50,10 @@ pub enum Cluster {
         /// A label to remove; may be repeated
         #[arg(long, value_name = "KEY")]
         remove: Vec<String>,
-        #[command(flatten)]
-        past_git: PastGit,
+        /// Even if an app loses its last cluster or leaves a volume behind, or a Git source owns
+        /// the cluster
+        #[arg(long)]
+        force: bool,
     },
     /// List the nodes of a cluster's Nomad
     Nodes(Which),
@@ -120,17 +122,19 @@ impl Cluster {
                 ));
                 Ok(())
             }
-            Self::Label { cluster: Which { name }, labels, remove, past_git } => {
+            Self::Label { cluster: Which { name }, labels, remove, force } => {
                 let set = labels.into_iter().map(|(key, value)| (key, Some(value)));
                 let labels = remove.into_iter().map(|key| (key, None)).chain(set).collect();
                 let call = hub.patch(format!("clusters/{name}")).json(&ClusterPatch { labels });
-                let view = past_git.on(call).read().await?;
-                match overview::labels(&view) {
-                    none if none.is_empty() => {
-                        out.done(&view, format_args!("{name} has no labels"))
-                    }
-                    labels => out.done(&view, format_args!("the labels of {name}: {labels}")),
-                }
+                let view: ClusterView = call.query("force", force.then_some(true)).read().await?;
+                let news = match overview::labels(&view) {
+                    none if none.is_empty() => format!("{name} has no labels"),
+                    labels => format!("the labels of {name}: {labels}"),
+                };
+                out.show(&view, |report| {
+                    report.hang(Format::tick(), news);
+                    overview::draw_leaving(report, &view.leaving);
+                })
             }
             Self::Nodes(Which { name }) => inventory::nodes(cli, &name).await,
             Self::Jobs(within) => within.jobs(cli).await,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use nomadpaas_shared::api::fleet::{ClusterTally, FleetSummary};
-use nomadpaas_shared::api::{ClusterState, ClusterView, Skew};
+use nomadpaas_shared::api::{ClusterState, ClusterView, Occupant, Skew};
 use nomadpaas_shared::model::capacity::Compute;
 
 use super::drain;
@@ -131,9 +131,14 @@ pub fn draw(report: &mut Report, cluster: &ClusterView) {
         agent.refused_services.iter().map(|it| cells![&it.service, &agent.node, &it.reason])
     });
     report.section(["REFUSED SERVICE", "AGENT", "REASON"], refused);
-    let leaving = cluster.cordon.iter().flat_map(|it| &it.apps);
-    let leaving = leaving.map(|it| cells![&it.app, drain::departure(it.state), &it.message]);
-    report.section(["APP", "STATE", "MESSAGE"], leaving);
+    draw_leaving(report, cluster.cordon.as_ref().map_or(&[][..], |it| &it.apps));
+    draw_leaving(report, &cluster.leaving);
+}
+
+/// Draws a table of the apps that are leaving a cluster, if there are any.
+pub fn draw_leaving(report: &mut Report, apps: &[Occupant]) {
+    let rows = apps.iter().map(|it| cells![&it.app, drain::departure(it.state), &it.message]);
+    report.section(["APP", "STATE", "MESSAGE"], rows);
 }
 
 pub fn labels(cluster: &ClusterView) -> String {

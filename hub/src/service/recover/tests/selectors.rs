@@ -5,7 +5,8 @@ use nomadpaas_shared::model::signed::Verified;
 
 use super::Member;
 use crate::service::fixtures::{
-    connect, deploy_to, draft, label, ledger, restore, selector, shop, wanted, with_policies,
+    connect, deploy_to, draft, finish_moves, label, ledger, restore, selector, shop, wanted,
+    with_policies,
 };
 use crate::state::{Draft, World};
 
@@ -16,10 +17,13 @@ enum Step {
     Deploy,
     /// Gives the cluster the label that `shop` selects, or takes it away.
     Toggle(&'static str),
+    /// The app has become healthy, so its old copies go.
+    FinishMoves,
 }
 
 impl Step {
-    const ALL: [Self; 3] = [Self::Deploy, Self::Toggle("aws"), Self::Toggle("gcp")];
+    const ALL: [Self; 4] =
+        [Self::Deploy, Self::Toggle("aws"), Self::Toggle("gcp"), Self::FinishMoves];
 
     fn take(self, hub: &mut Draft) {
         match self {
@@ -29,6 +33,7 @@ impl Step {
                 // It is refused when no cluster has the label, which is a history too.
                 let _ = deploy_to(hub, "default", &file.replace("a:1", &format!("a:{revision}")));
             }
+            Self::FinishMoves => finish_moves(hub),
             Self::Toggle(name) => {
                 let has_it = hub.cluster(name).unwrap().labels.contains_key("tier");
                 label(hub, name, "tier", if has_it { "" } else { "web" }).unwrap();
@@ -102,6 +107,8 @@ fn a_label_taken_off_after_a_restore_also_removes_the_lost_revision_that_selecte
         for name in order {
             connect(&mut restored, name, &ledger(&hub, name));
         }
+        assert_eq!(wanted(&restored), ["revision 1", "revision 1"], "{order:?}");
+        finish_moves(&mut restored);
         assert_eq!(wanted(&restored), ["revision 1", "Moved"], "{order:?}");
     }
 }

@@ -15,7 +15,8 @@
   function relabel(field: (name: string) => string) {
     const dropped = Object.fromEntries(Object.keys(cluster.labels).map((key) => [key, null]));
     const body = { labels: { ...dropped, ...readLabels(field('labels')) } };
-    return ok(api.PATCH('/api/v1/clusters/{cluster}', { params, body }));
+    const query = { force: Boolean(field('force')) };
+    return ok(api.PATCH('/api/v1/clusters/{cluster}', { params: { ...params, query }, body }));
   }
 
   const post = (verb: 'cordon' | 'uncordon' | 'drain') => () =>
@@ -32,8 +33,11 @@
     label="Labels"
     name="labels"
     value={writeLabels(cluster.labels)}
-    hint="Apps that choose clusters by label arrive and leave at once."
+    hint="Apps that choose clusters by label arrive at once, and leave once they are healthy elsewhere."
   />
+  <label class="flex gap-2">
+    <input type="checkbox" name="force" />Even if an app loses its last cluster or a volume
+  </label>
 </Ask>
 {#if cluster.cordon}
   <Ask label="Uncordon" act={post('uncordon')}><p>{cluster.name} will take new apps again.</p></Ask>

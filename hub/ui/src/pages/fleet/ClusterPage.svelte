@@ -40,7 +40,8 @@
 </Heading>
 
 <Loaded resource={cluster}>
-  {#snippet children({ state, message, lastSeen, capacity, labels, agents, cordon })}
+  {#snippet children({ state, message, lastSeen, capacity, labels, agents, cordon, leaving })}
+    {@const remaining = cordon?.remaining ?? leaving?.length}
     {#if message}<Notice tone={tone(state)}>{message}</Notice>{/if}
     <dl class="card flex flex-wrap gap-x-12 gap-y-4 p-4">
       <Fact label="Last contact"><Time at={lastSeen} /></Fact>
@@ -49,10 +50,10 @@
       <Fact label="Held by other jobs">{capacity ? compute(capacity.unmanaged) : '–'}</Fact>
       <Fact label="Labels"><Labels {labels} /></Fact>
     </dl>
-    {#if cordon?.remaining}
-      <Card title="{plural(cordon.remaining, 'app')} yet to leave">
+    {#if remaining}
+      <Card title="{plural(remaining, 'app')} yet to leave">
         <Table columns={['App', 'State', 'Message']}>
-          {#each cordon.apps as it (it.app)}
+          {#each [...(cordon?.apps ?? []), ...(leaving ?? [])] as it (it.app)}
             <tr>
               <td>{it.app}</td><td><Status state={it.state} /></td><Remark text={it.message} />
             </tr>
