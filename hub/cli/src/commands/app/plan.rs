@@ -18,23 +18,23 @@ pub struct Preview {
     source: Source,
     #[command(flatten)]
     flags: EnvFlags,
+    #[command(flatten)]
+    force: deploy::Force,
 }
 
 impl Preview {
     pub async fn run(self, cli: &Cli) -> Result<()> {
         let documents = self.source.read()?;
         let scope = self.flags.resolve(&cli.context)?;
-        let mut deployments = Vec::new();
-        for document in &documents {
-            deployments.push(deploy::submit_and_warn(cli, &scope, document, None).await?);
-        }
+        let mut deployments =
+            deploy::submit(cli, &scope, &documents, deploy::Mode::Plan, self.force).await?;
         carry_restarts_over(&mut deployments);
         cli.out.show(&deployments, |report| deployments.iter().for_each(|it| draw(report, it)))?;
         check(&deployments)
     }
 }
 
-/// The hub plans each document alone. So an app that another document would restart, as a resized
+/// A cluster plans each document alone. So an app that another document would restart, as a resized
 /// claim does, comes back as unchanged, and is corrected here.
 fn carry_restarts_over(deployments: &mut [Deployment]) {
     let mut restarts = Vec::new();
