@@ -9,5 +9,5 @@ spec:
       type: daemon
       properties:
         image: busybox:1.37
-        cmd: [sh, -c, 'while true; do cat /proc/loadavg; sleep 60; done']
+        cmd: [sh, -c, 'trap "exit 0" TERM; while true; do cat /proc/loadavg; sleep 60 & wait; done']
         memory: 16Mi

@@ -8,7 +8,7 @@ spec:
       type: webservice
       properties:
         image: busybox:1.37
-        cmd: [sh, -c, 'mkdir -p /www && echo "All is well" >/www/index.html && exec httpd -f -p 8080 -h /www']
+        cmd: [sh, -c, 'trap "exit 0" TERM; mkdir -p /www && echo "All is well" >/www/index.html; httpd -f -p 8080 -h /www & wait']
         ports: [{name: http, port: 8080}]
         cpu: 50m
         memory: 16Mi

@@ -9,7 +9,7 @@ spec:
       type: webservice
       properties:
         image: busybox:1.37
-        cmd: [httpd, -f, -p, "8080", -h, /www]
+        cmd: [sh, -c, 'trap "exit 0" TERM; httpd -f -p 8080 -h /www & wait']
         ports: [{port: 8080, expose: true}]
         cpu: "0.05"
         memory: 16Mi

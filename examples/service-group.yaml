@@ -11,13 +11,13 @@ spec:
         services:
           - name: front
             image: busybox:1.37
-            cmd: [nc, -ll, -p, "8000", -e, nc, tools, "9000"]
+            cmd: [sh, -c, 'trap "exit 0" TERM; nc -ll -p 8000 -e nc tools 9000 & wait']
             port: 8000
             needs: [tools]
             memory: 16Mi
           - name: tools
             image: busybox:1.37
-            cmd: [sh, -c, 'mkdir -p /www && echo Hello from tools >/www/index.html && exec httpd -f -p 9000 -h /www']
+            cmd: [sh, -c, 'trap "exit 0" TERM; mkdir -p /www && echo Hello from tools >/www/index.html; httpd -f -p 9000 -h /www & wait']
             port: 9000
             memory: 16Mi
       traits:

@@ -16,5 +16,5 @@ spec:
       dependsOn: [migrate]
       properties:
         image: busybox:1.37
-        cmd: [sleep, "86400"]
+        cmd: [sh, -c, 'trap "exit 0" TERM; sleep 86400 & wait']
         memory: 16Mi

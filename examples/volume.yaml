@@ -9,7 +9,7 @@ spec:
       type: webservice
       properties:
         image: busybox:1.37
-        cmd: [sh, -c, 'date >>/data/index.html && exec httpd -f -p 8080 -h /data']
+        cmd: [sh, -c, 'trap "exit 0" TERM; date >>/data/index.html; httpd -f -p 8080 -h /data & wait']
         port: 8080
         memory: 16Mi
       traits:

@@ -9,7 +9,7 @@ spec:
       type: webservice
       properties:
         image: busybox:1.37
-        cmd: [sh, -c, 'mkdir -p /www && echo "$GREETING" >/www/index.html && exec httpd -f -p 8080 -h /www']
+        cmd: [sh, -c, 'trap "exit 0" TERM; mkdir -p /www && echo "$GREETING" >/www/index.html; httpd -f -p 8080 -h /www & wait']
         ports: [{name: http, port: 8080}]
         env: {GREETING: Hello from a webservice}
         cpu: 50m

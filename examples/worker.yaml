@@ -9,7 +9,7 @@ spec:
       type: worker
       properties:
         image: busybox:1.37
-        cmd: [sh, -c, 'while true; do echo working; touch /tmp/beat; sleep 5; done']
+        cmd: [sh, -c, 'trap "exit 0" TERM; while true; do echo working; touch /tmp/beat; sleep 5; done']
         memory: 16Mi
         livenessProbe:
           exec: {command: [sh, -c, 'find /tmp/beat -mmin -1 | grep -q .']}

@@ -17,6 +17,6 @@ spec:
       type: worker
       properties:
         image: postgres:18
-        cmd: [sh, -c, 'while psql "$DATABASE_URL" -Atc "select now()"; do sleep 5; done']
+        cmd: [sh, -c, 'trap "exit 0" TERM; while psql "$DATABASE_URL" -Atc "select now()"; do sleep 5; done']
       traits:
         - {type: binding, properties: {resource: db, env: {DATABASE_URL: url}}}

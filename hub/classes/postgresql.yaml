@@ -15,6 +15,9 @@ spec:
       image: "postgres:{{ version }}"
       # The lock keeps a new server off the files until the last one has let go of them.
       cmd: [sh, -ec, 'exec 9</data; flock 9; exec docker-entrypoint.sh postgres']
+      # On SIGTERM it would wait for its clients to leave. On SIGINT it writes a checkpoint and ends.
+      stopSignal: SIGINT
+      terminationGracePeriodSeconds: 120
       env:
         POSTGRES_USER: "{{ database }}"
         POSTGRES_DB: "{{ database }}"

@@ -29,6 +29,8 @@ spec:
           maxmemory-policy {{ evictionPolicy }}
           requirepass $REDIS_PASSWORD
           END
+      # It writes all of its keys to disk before it ends.
+      terminationGracePeriodSeconds: 120
       ports: [{name: redis, port: 6379}]
       cpu: "{{ cpuMhz }}MHz"
       memory: "{{ memoryMb }}Mi"

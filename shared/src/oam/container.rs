@@ -7,7 +7,7 @@ use super::object::Object;
 use super::probe;
 use super::quantity::{Cpu, Memory};
 use crate::model::app::{
-    Driver, Image, ImageName, Resources, Runtime, SecretRef, Task, Value, VariableName,
+    Driver, Image, ImageName, Resources, Runtime, SecretRef, Stop, Task, Value, VariableName,
 };
 use crate::names::{ComponentName, TaskName};
 
@@ -58,8 +58,29 @@ fn task(object: &mut Object, name: TaskName, runtime: Runtime) -> Task {
         resources: own_resources(object),
         readiness: object.get("readinessProbe").and_then(probe::readiness),
         liveness: object.get("livenessProbe").and_then(probe::liveness),
+        stop: stop(object),
         ..Task::new(name, runtime)
     }
+}
+
+pub(super) fn stop(object: &mut Object) -> Stop {
+    const GRACE: &str = "terminationGracePeriodSeconds";
+    const MAX_GRACE_SECONDS: u32 = 24 * 60 * 60;
+    const LIMIT: u32 = Stop::NOMAD_LIMIT_SECONDS;
+
+    let grace_seconds = object
+        .filled(GRACE)
+        .and_then(|field| field.strict_if_new(|it| it.number(0..=MAX_GRACE_SECONDS)));
+    if let Some(seconds) = grace_seconds.filter(|seconds| *seconds > LIMIT) {
+        object.field.at(GRACE).warn(format_args!(
+            "Nomad kills the container after {LIMIT} s unless the cluster's operator has raised \
+             `max_kill_timeout` in its clients' configuration; it must be at least {seconds}s"
+        ));
+    }
+    let signal = object
+        .stated("stopSignal")
+        .and_then(|field| field.strict_if_new(|it| it.convert(it.text()?)));
+    Stop { grace_seconds, signal }
 }
 
 /// For a task that runs to completion.

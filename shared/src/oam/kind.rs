@@ -1,5 +1,7 @@
 //! The component types, and the properties of each.
 
+mod schedule;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::draft::{Draft, MAX_TASKS};
@@ -9,7 +11,7 @@ use super::object::Object;
 use super::ports::{self, PORTS};
 use super::vocabulary::lookup;
 use super::{container, mounts, traits};
-use crate::model::app::{Kind, Port, Protocol, Retry, Role, Schedule};
+use crate::model::app::{Kind, Port, Protocol, Retry, Role};
 use crate::names::TaskName;
 
 type ReadProperties = for<'a> fn(&mut Object<'a>, &mut Draft<'a>);
@@ -86,20 +88,7 @@ fn task<'a>(properties: &mut Object<'a>, draft: &mut Draft<'a>) -> Retry {
 
 fn cron_task<'a>(properties: &mut Object<'a>, draft: &mut Draft<'a>) {
     let retry = task(properties, draft);
-    let policies = [("Allow", Some(false)), ("Forbid", Some(true)), ("Replace", None)];
-    let forbid_overlap = properties.get("concurrencyPolicy").and_then(|field| {
-        field.choice(&policies)?.or_else(|| field.refuse("Replace is Kubernetes-only; use Forbid"))
-    });
-    let forbid_overlap = forbid_overlap.unwrap_or(false);
-    let (time_zone, suspended) =
-        (properties.optional("timeZone"), properties.or_default("suspend"));
-    properties.ignore(&["startingDeadlineSeconds"], "Nomad starts a missed run as soon as it can");
-    properties.ignore(
-        &["successfulJobsHistoryLimit", "failedJobsHistoryLimit"],
-        "Nomad collects finished jobs by itself",
-    );
-    if let Some(cron) = properties.required("schedule") {
-        let schedule = Schedule { cron, time_zone, forbid_overlap, suspended };
+    if let Some(schedule) = schedule::read(properties) {
         draft.component.kind = Kind::CronTask(schedule, retry);
     }
 }
@@ -110,6 +99,10 @@ fn service_group<'a>(properties: &mut Object<'a>, draft: &mut Draft<'a>) {
     let waiters: Vec<_> =
         fields.iter().filter_map(|field| field.object(|it| service(it, draft))).collect();
     draft.own_tasks = draft.component.tasks.len();
+    let shared = container::stop(properties);
+    for task in &mut draft.component.tasks {
+        task.stop = task.stop.clone().or(&shared);
+    }
     // A service that could not be read would look like an unknown name.
     if waiters.len() == fields.len() {
         let roles = start_order(&waiters);

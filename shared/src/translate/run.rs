@@ -12,7 +12,7 @@ use uuid::Uuid;
 use super::spec::{Config, Template};
 use super::{Job, OWNER_KEY, Target, owner};
 use crate::model::app::{
-    Claim, Component, DeletionPolicy, File, Kind, Module, Mount, Retry, Source, Value,
+    Claim, Component, DeletionPolicy, File, Kind, Module, Mount, Retry, Source, Stop, Value,
 };
 use crate::names::{AppId, Namespace};
 
@@ -24,6 +24,10 @@ pub const DRIFTED: u8 = 3;
 
 /// How an apply ends that did nothing, since it would have destroyed what the claim retains.
 pub const DESTRUCTIVE: u8 = 4;
+
+/// When OpenTofu is interrupted, it waits for the cloud's calls under way and then saves its state.
+/// Killing it before that loses track of what those calls made.
+const GRACE_SECONDS: u32 = 10 * 60;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -56,6 +60,7 @@ impl Run {
         let task = component.tasks.first_mut()?;
         task.command =
             vec!["/bin/sh".into(), "-ec".into(), self.action.script(claim.deletion_policy)];
+        task.stop = Stop { grace_seconds: Some(GRACE_SECONDS), signal: "SIGINT".parse().ok() };
         task.mounts.insert("/module".parse().expect("it is a path"), module);
 
         let mut job = super::job(target, &component);
@@ -78,6 +83,9 @@ impl Run {
 impl Action {
     /// OpenTofu prints outputs and attributes, so only its errors are kept. The lock of a run that
     /// was killed goes with its session, well within the minute.
+    ///
+    /// A container's first process ignores a signal that it does not trap. Without the trap, a run
+    /// that is interrupted while it plans would go on to apply, and be killed halfway.
     fn script(self, policy: DeletionPolicy) -> String {
         const FLAGS: &str = "-input=false -no-color -lock-timeout=1m";
 
@@ -94,7 +102,8 @@ impl Action {
             }
         };
         format!(
-            "exec >/dev/null; cp -R /module /local/work; cd /local/work; tofu init {FLAGS}; {command}"
+            "trap 'exit 130' INT; exec >/dev/null; cp -R /module /local/work; cd /local/work; \
+             tofu init {FLAGS}; {command}"
         )
     }
 }

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::spec::{self, Config, DockerConfig, Lifecycle};
+use super::spec::{self, Config, DockerConfig, Lifecycle, Seconds};
 use super::{Target, escape, secrets, storage};
-use crate::model::app::{Component, Kind, Role, Task, Value};
+use crate::model::app::{Component, Kind, Role, Signal, Stop, Task, Value};
 
 /// Nomad keeps the name `alloc` for a folder. No task's own name has an underscore.
 pub(super) fn name(task: &Task) -> String {
@@ -44,6 +44,9 @@ pub(super) fn task(target: &Target, component: &Component, task: &Task) -> spec:
         lifecycle: lifecycle(task.role),
         config,
         env: environment(component, task),
+        meta: stop_meta(&task.stop),
+        kill_timeout: Seconds(task.stop.seconds()),
+        kill_signal: task.stop.signal.clone(),
         resources: task.resources.into(),
         volume_mounts: volumes,
         templates,
@@ -52,6 +55,16 @@ pub(super) fn task(target: &Target, component: &Component, task: &Task) -> spec:
         identities: Vec::from_iter(secrets::identity(target, task)),
         secrets: Vec::from_iter(secrets::login(target, task)),
     }
+}
+
+/// Nomad changes a task's signal and timeout in place, but a running task keeps those that it was
+/// started with. A change of its metadata replaces the task, so what a file sets is repeated there.
+fn stop_meta(stop: &Stop) -> BTreeMap<&'static str, String> {
+    if *stop == Stop::default() {
+        return BTreeMap::new();
+    }
+    let signal = stop.signal.as_ref().map_or("default", Signal::as_str);
+    BTreeMap::from([("nomadpaas_stop", format!("{signal} {}s", stop.seconds()))])
 }
 
 fn lifecycle(role: Role) -> Option<Lifecycle> {

@@ -6,13 +6,15 @@ use std::time::Duration;
 use bytes::Bytes;
 use reqwest::Method;
 use serde::Deserialize;
+use tokio::time::timeout;
 
 use super::{Allocation, Nomad, Result};
 
 const LOGS: &str = "alloc/logs";
 
-/// Nomad answers once the tasks have stopped, which they do after their shutdown delay.
-const RESTART_TIMEOUT: Duration = Duration::from_secs(25);
+/// Nomad refuses a restart at once, but confirms one only when the tasks have stopped. That can
+/// take their whole grace period, and goes on whether or not anyone waits for it.
+const RESTART_WAIT: Duration = Duration::from_secs(8);
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
@@ -47,7 +49,7 @@ impl Nomad {
     /// Restarts its running tasks where they are.
     pub async fn restart(&self, allocation: &Allocation) -> Result<()> {
         let path = ["client", "allocation", &allocation.id, "restart"];
-        let request = self.request(Method::POST, &path).body("{}").timeout(RESTART_TIMEOUT);
-        self.http.success(request).await.map(drop)
+        let request = self.request(Method::POST, &path).body("{}").timeout(2 * RESTART_WAIT);
+        timeout(RESTART_WAIT, self.http.success(request)).await.map_or(Ok(()), |it| it.map(drop))
     }
 }

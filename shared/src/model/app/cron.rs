@@ -1,8 +1,12 @@
 //! Schedules, in a spelling that Nomad reads as cron does.
 
+mod daylight;
+
 use chrono::{Datelike, NaiveDate};
 use croner::Weekday;
 use croner::parser::{CronParser, Seconds, Year};
+
+pub use daylight::ClockChange;
 
 use crate::names::checked_type;
 
@@ -24,6 +28,45 @@ enum Unit {
 /// A weekday's other name for 0.
 const LATE_SUNDAY: u8 = 7;
 
+impl Cron {
+    /// Respells two kinds of weekday that Nomad misreads. It takes any number with a leading zero,
+    /// such as `05`, for Sunday, and the range from Sunday to Sunday for the whole week.
+    ///
+    /// This is not part of parsing, because a stored schedule is parsed too and must keep its hash.
+    #[must_use]
+    pub fn with_plain_weekdays(self) -> Self {
+        let Some((rest, weekdays)) = self.0.rsplit_once(' ') else { return self };
+        let entries = weekdays.split(',').map(|entry| {
+            let days: Vec<_> = entry.split('-').map(without_leading_zero).collect();
+            let is_sunday = |day: &&str| {
+                day.split('/').next().is_some_and(|day| Unit::Weekday.value(day) == Ok(0))
+            };
+            if days.len() == 2 && days.iter().all(is_sunday) {
+                "0".to_owned()
+            } else {
+                days.join("-")
+            }
+        });
+        Self(format!("{rest} {}", entries.collect::<Vec<_>>().join(",")))
+    }
+
+    /// Whether both the day and the weekday are restricted, and one of them starts with `*`, as in
+    /// `0 0 */2 * MON`. Cron then needs both to match, and Nomad either.
+    pub fn steps_days_beside_weekdays(&self) -> bool {
+        let fields: Vec<_> = self.0.split(' ').collect();
+        let [_, _, day, _, weekday] = fields[..] else { return false };
+        let is_restricted = |field: &str| field.split(',').all(|entry| !matches!(entry, "*" | "?"));
+        is_restricted(day)
+            && is_restricted(weekday)
+            && (day.starts_with('*') || weekday.starts_with('*'))
+    }
+}
+
+fn without_leading_zero(text: &str) -> &str {
+    let rest = text.strip_prefix('0');
+    rest.filter(|rest| rest.starts_with(|it: char| it.is_ascii_digit())).unwrap_or(text)
+}
+
 fn cron(text: &str) -> Result<String, String> {
     const SHORTHANDS: [&str; 6] =
         ["@hourly", "@daily", "@weekly", "@monthly", "@yearly", "@annually"];
@@ -43,15 +86,19 @@ fn cron(text: &str) -> Result<String, String> {
     }
     let fields = UNITS.into_iter().zip(fields).map(|(unit, field)| unit.field(field));
     let schedule = fields.collect::<Result<Vec<_>, _>>()?.join(" ");
-    let parser = CronParser::builder()
-        .seconds(Seconds::Disallowed)
-        .year(Year::Disallowed)
-        .sloppy_ranges(true);
-    let Ok(cron) = parser.build().parse(&schedule) else {
+    let Some(cron) = parse(&schedule) else {
         return Err("write each field as *, or as a list of values, ranges and steps".into());
     };
     // Nomad accepts 30 February, and then never runs the job.
     if has_a_day(&cron) { Ok(schedule) } else { Err("no date ever matches it".into()) }
+}
+
+fn parse(schedule: &str) -> Option<croner::Cron> {
+    let parser = CronParser::builder()
+        .seconds(Seconds::Disallowed)
+        .year(Year::Disallowed)
+        .sloppy_ranges(true);
+    parser.build().parse(schedule).ok()
 }
 
 impl Unit {
@@ -157,13 +204,16 @@ fn around_sunday(first: u8, last: u8, step: u8) -> Option<String> {
 }
 
 /// Tries 28 years, after which the calendar repeats. Croner's own search would try thousands.
-fn has_a_day(croner::Cron { pattern, .. }: &croner::Cron) -> bool {
+fn has_a_day(cron: &croner::Cron) -> bool {
     let matches = |year, month, day| {
-        NaiveDate::from_ymd_opt(year, month, day).is_some_and(|date| {
-            let weekday = Weekday::from_days_from_sunday(date.weekday().num_days_from_sunday());
-            pattern.day_match(year, month, day, weekday).unwrap_or(false)
-        })
+        NaiveDate::from_ymd_opt(year, month, day).is_some_and(|date| matches_date(cron, date))
     };
-    let mut months = (1..=12).filter(|month| pattern.month_match(*month).unwrap_or(false));
+    let mut months = (1..=12).filter(|month| cron.pattern.month_match(*month).unwrap_or(false));
     months.any(|month| (2000..2028).any(|year| (1..=31).any(|day| matches(year, month, day))))
+}
+
+fn matches_date(croner::Cron { pattern, .. }: &croner::Cron, date: NaiveDate) -> bool {
+    let weekday = Weekday::from_days_from_sunday(date.weekday().num_days_from_sunday());
+    pattern.month_match(date.month()).unwrap_or(false)
+        && pattern.day_match(date.year(), date.month(), date.day(), weekday).unwrap_or(false)
 }

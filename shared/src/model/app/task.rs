@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{AbsolutePath, ImageName, IssuedRef, Issuer, Mount, Probe, VariableName, is_default};
+use super::{
+    AbsolutePath, ImageName, IssuedRef, Issuer, Mount, Probe, Stop, VariableName, is_default,
+};
 use crate::names::{SecretKey, SecretPath, TaskName};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,6 +36,8 @@ pub struct Task {
     /// How much longer than usual it may take to start.
     #[serde(default, skip_serializing_if = "is_default")]
     pub startup_seconds: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stop: Stop,
 }
 
 /// When a task runs, relative to the others of its component.
@@ -118,6 +122,7 @@ impl Task {
             readiness: None,
             liveness: None,
             startup_seconds: 0,
+            stop: Stop::default(),
         }
     }
 

@@ -64,6 +64,10 @@ pub(super) fn make_way_for_init(draft: &mut Draft) {
 fn add<'a>(properties: &mut Object<'a>, draft: &mut Draft<'a>, role: Role) -> Option<usize> {
     let name = properties.required("name");
     let mut task = Task { role, ..container::container(properties, name.clone()) };
+    // As in a Kubernetes pod, the component's grace period holds for all of its containers.
+    let own = draft.component.tasks.iter().take(draft.own_tasks);
+    let shared = own.filter_map(|it| it.stop.grace_seconds).max();
+    task.stop.grace_seconds = task.stop.grace_seconds.or(shared);
     if role == Role::Init || draft.component.kind.is_batch() {
         container::drop_probes(properties, &mut task);
     }

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::VolumeMount;
-use crate::model::app::{self, Driver, ImageName};
+use super::{Seconds, VolumeMount};
+use crate::model::app::{self, Driver, ImageName, Signal};
 use crate::translate::identity::{ConsulAccess, Identity};
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -18,6 +18,11 @@ pub struct Task {
     pub config: Config,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub env: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub meta: BTreeMap<&'static str, String>,
+    pub kill_timeout: Seconds,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kill_signal: Option<Signal>,
     pub resources: Resources,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub volume_mounts: Vec<VolumeMount>,

@@ -92,13 +92,22 @@ impl Init {
     }
 
     fn document(&self, name: &AppName) -> String {
+        /// A container's first process ignores the signal to stop unless it handles it.
+        const TRAP: &str = r#"trap "exit 0" TERM"#;
+
         let Self { port, .. } = self;
         let (component, kind, sample) = match self.kind {
             Kind::Webservice => {
                 let page = format!("echo Hello from {name} >/tmp/index.html");
-                ("web", "webservice", format!("{page} && exec httpd -f -v -p {port} -h /tmp"))
+                (
+                    "web",
+                    "webservice",
+                    format!("{TRAP}; {page}; httpd -f -v -p {port} -h /tmp & wait"),
+                )
             }
-            Kind::Worker => ("worker", "worker", "while true; do date; sleep 5; done".into()),
+            Kind::Worker => {
+                ("worker", "worker", format!("{TRAP}; while true; do date; sleep 5; done"))
+            }
             Kind::Task => ("task", "task", "echo done".into()),
             Kind::CronTask => ("nightly", "cron-task", "echo done".into()),
         };
