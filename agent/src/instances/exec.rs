@@ -1,21 +1,28 @@
 //! Relays a command's input and output between the hub and Nomad.
 
+mod session;
+mod wrapper;
+
 use std::time::Duration;
 
 use nomadpaas_shared::api::exec::ExecInput;
 use nomadpaas_shared::model::Blob;
-use nomadpaas_shared::wire::{Answer, ExecRequest, FrameError, Reader, Writer};
+use nomadpaas_shared::wire::{Answer, Declined, ExecRequest, FrameError, Reader, Writer};
 use quinn::{RecvStream, SendStream};
+use session::Session;
 use tokio::time::{sleep, timeout};
 
 use super::{App, Seats};
-use crate::clients::nomad::{Keyboard, Screen};
+use crate::clients::nomad::Keyboard;
 
 /// Long enough for a shell to get back to its prompt.
 const KEYSTROKE: Duration = Duration::from_millis(300);
 
 /// How long a command that nobody watches is given to end.
 const FAREWELL: Duration = Duration::from_secs(2);
+
+/// For starting a command's wrapper, and for ending it. The hub waits 30 s for the start.
+const WRAPPER_TIMEOUT: Duration = Duration::from_secs(25);
 
 /// `left` resolves when the hub stops listening.
 pub async fn serve(
@@ -25,12 +32,16 @@ pub async fn serve(
     (mut reply, mut input): (Writer<SendStream>, Reader<RecvStream>),
     left: impl Future<Output = ()>,
 ) -> Result<(), FrameError> {
+    let nomad = &app.agent.nomad;
     let start = async {
         let seat = seats.take(app.tenant)?;
         let found = app.running_instance(&request.instance).await?;
-        Answer::Ok((seat, app.agent.nomad.exec(&found.allocation, request).await?))
+        let started = timeout(WRAPPER_TIMEOUT, Session::start(nomad, &found.allocation, request));
+        let late = |_| Declined::Unavailable("Nomad did not start the command in time".into());
+        let started = started.await.map_err(late)??;
+        Answer::Ok((seat, found.allocation, started))
     };
-    let (_seat, (mut keyboard, mut screen)) = match start.await {
+    let (_seat, allocation, (mut keyboard, mut session)) = match start.await {
         Ok(started) => started,
         Err(declined) => return reply.send(&Answer::<()>::Err(declined)).await,
     };
@@ -40,20 +51,21 @@ pub async fn serve(
         }
     };
     let has_ended = tokio::select! {
-        shown = show(&mut screen, &mut reply) => shown.is_ok(),
+        shown = show(&mut session, &mut reply) => shown.is_ok(),
         () = typing => false,
         () = left => false,
     };
     if !has_ended {
         let _ = timeout(FAREWELL, hang_up(&mut keyboard, request.tty)).await;
     }
+    let _ = timeout(WRAPPER_TIMEOUT, session.close(nomad, &allocation, request)).await;
     Ok(())
 }
 
-async fn show(screen: &mut Screen, reply: &mut Writer<SendStream>) -> Result<(), FrameError> {
+async fn show(session: &mut Session, reply: &mut Writer<SendStream>) -> Result<(), FrameError> {
     reply.send(&Answer::Ok(())).await?;
     loop {
-        let output = screen.next().await;
+        let output = session.next().await;
         reply.send(&output).await?;
         if output.is_last() {
             return Ok(());

@@ -86,7 +86,6 @@ pub async fn refusal(api: &Api, path: &str) -> Result<u16> {
 
 pub async fn has_input_output_a_terminal_and_an_exit_code(scene: &Scene) -> Result<()> {
     let (api, path) = (&scene.hub.api, format!("{SHOP}/exec?cluster=aws"));
-    // Nomad's Docker driver drops what it has yet to read when a command exits, so this one waits.
     let script = r#"echo "$0" >&2; seq 50000; exit $(($(wc -c) - 8 * 32 * 1024 + 3))"#;
     let mut piped =
         Command::start(api, &path, &["sh", "-c", script, "${NOMAD_JOB_ID} & $x"]).await?;
