@@ -12,19 +12,21 @@ mod namespaces;
 mod nodes;
 mod plan;
 mod types;
+mod usage;
 mod variables;
 mod versions;
+mod volumes;
 
 pub use acl::{AgentPolicy, AgentToken};
 pub use exec::{Keyboard, Screen};
 pub use namespaces::{Capabilities, Namespace};
 pub use nodes::{HostPort, NodeAddress, Occupant};
 use nomadpaas_daemon::Sources;
-use nomadpaas_shared::translate::HostVolume;
 pub use plan::{Plan, Updates};
 use reqwest::{Method, RequestBuilder};
 use serde::{Deserialize, Serialize};
 pub use types::*;
+pub use usage::{JobKey, NodeUsage, Reservation};
 pub use variables::{Variable, WorkloadPolicy, Workloads};
 pub use versions::AllocationDetail;
 
@@ -43,6 +45,10 @@ const CONVENTIONS: Conventions = Conventions {
     use_tls: None,
     skip_verify: ("NOMAD_SKIP_VERIFY", true),
 };
+
+/// The agent purges a job only once its allocations have ended, so the evaluation that follows has
+/// nothing to do and gets the lowest priority. That also tells it from a purge by someone else.
+const OWN_PURGE_PRIORITY: u8 = 1;
 
 pub struct Nomad {
     http: Http,
@@ -192,28 +198,7 @@ impl Scoped<'_> {
     }
 
     pub async fn purge(self, id: &str) -> Result<()> {
-        self.send(self.request(Method::DELETE, &["job", id]).query(&[("purge", true)])).await
-    }
-
-    /// Empty on a Nomad before 1.10, which has no dynamic host volumes.
-    pub async fn host_volumes(self) -> Result<Vec<Volume>> {
-        let request = self.request(Method::GET, &["volumes"]).query(&[("type", "host")]);
-        Ok(self.nomad.http.json::<Option<_>>(request).await?.unwrap_or_default())
-    }
-
-    /// Not idempotent: each call may make a volume on another node.
-    pub async fn create_host_volume(self, volume: &HostVolume) -> Result<Volume> {
-        #[derive(Serialize, Deserialize)]
-        #[serde(rename_all = "PascalCase")]
-        struct Wrapped<V> {
-            volume: V,
-        }
-        let request =
-            self.request(Method::PUT, &["volume", "host", "create"]).json(&Wrapped { volume });
-        Ok(self.nomad.http.json::<Wrapped<_>>(request).await?.volume)
-    }
-
-    pub async fn delete_host_volume(self, id: &str) -> Result<()> {
-        self.send(self.request(Method::DELETE, &["volume", "host", id])).await
+        let request = self.request(Method::DELETE, &["job", id]).query(&[("purge", true)]);
+        self.send(request.query(&[("eval_priority", OWN_PURGE_PRIORITY)])).await
     }
 }

@@ -1,0 +1,126 @@
+//! What each node has for workloads, and which jobs have reserved how much of it.
+
+use std::collections::BTreeMap;
+
+use nomadpaas_shared::model::capacity::Compute;
+use reqwest::Method;
+use serde::Deserialize;
+
+use super::capacity::Resources;
+use super::{Result, Scoped};
+use crate::clients::elements::Elements;
+use crate::clients::or_default;
+
+const ACTIVE: &str = r#"ClientStatus == "running" or ClientStatus == "pending""#;
+
+/// A job's namespace and ID.
+pub type JobKey = (String, String);
+
+/// A node that is ready and takes new work.
+#[derive(Debug, Default)]
+pub struct NodeUsage {
+    pub total: Compute,
+    pub reserved: BTreeMap<JobKey, Compute>,
+}
+
+/// Adds up what one allocation reserves. Its init tasks end before its main tasks start, so Nomad
+/// counts only the larger of the two.
+#[derive(Default)]
+pub struct Reservation {
+    init: Compute,
+    main: Compute,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Node {
+    #[serde(rename = "ID")]
+    id: String,
+    status: String,
+    scheduling_eligibility: String,
+    #[serde(rename = "NodeResources", default, deserialize_with = "or_default")]
+    has: Resources,
+    #[serde(rename = "ReservedResources", default, deserialize_with = "or_default")]
+    keeps: Resources,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Allocation {
+    namespace: String,
+    #[serde(rename = "JobID")]
+    job: String,
+    #[serde(rename = "NodeID")]
+    node: String,
+    #[serde(default, deserialize_with = "or_default")]
+    allocated_resources: Allocated,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct Allocated {
+    #[serde(deserialize_with = "or_default")]
+    tasks: BTreeMap<String, Resources>,
+    #[serde(deserialize_with = "or_default")]
+    task_lifecycles: BTreeMap<String, Option<Lifecycle>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct Lifecycle {
+    hook: String,
+    sidecar: bool,
+}
+
+impl Reservation {
+    /// `lifecycle` is the task's hook, and whether it is a sidecar.
+    pub fn add_task(&mut self, lifecycle: Option<(&str, bool)>, task: Compute) {
+        if matches!(lifecycle, Some(("prestart", _))) {
+            self.init += task;
+        }
+        if lifecycle != Some(("prestart", false)) {
+            self.main += task;
+        }
+    }
+
+    pub fn total(&self) -> Compute {
+        self.init.larger(self.main)
+    }
+}
+
+impl Allocated {
+    fn total(&self) -> Compute {
+        let mut reservation = Reservation::default();
+        for (name, task) in &self.tasks {
+            let lifecycle = self.task_lifecycles.get(name).and_then(Option::as_ref);
+            reservation.add_task(lifecycle.map(|it| (&*it.hook, it.sidecar)), task.compute());
+        }
+        reservation.total()
+    }
+}
+
+impl Scoped<'_> {
+    /// By node ID. It counts the jobs of every namespace.
+    pub async fn node_usage(self) -> Result<BTreeMap<String, NodeUsage>> {
+        let (nomad, http) = (self.nomad, &self.nomad.http);
+        let list = |what| nomad.request(Method::GET, &[what]).query(&[("resources", "true")]);
+        let mut usage = BTreeMap::new();
+        let mut nodes = Elements::new(http, http.success(list("nodes")).await?);
+        while let Some(node) = nodes.next::<Node>().await? {
+            if node.status == "ready" && node.scheduling_eligibility == "eligible" {
+                let total = node.has.compute().less(node.keeps.compute());
+                usage.insert(node.id, NodeUsage { total, ..NodeUsage::default() });
+            }
+        }
+        let query = [("namespace", "*"), ("task_states", "false"), ("filter", ACTIVE)];
+        let response = http.success(list("allocations").query(&query)).await?;
+        let mut allocations = Elements::new(http, response);
+        while let Some(it) = allocations.next::<Allocation>().await? {
+            if let Some(node) = usage.get_mut(&it.node) {
+                *node.reserved.entry((it.namespace, it.job)).or_default() +=
+                    it.allocated_resources.total();
+            }
+        }
+        Ok(usage)
+    }
+}

@@ -1,0 +1,169 @@
+//! Dynamic host volumes, and the allocations that write to them.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use humantime_serde::re::humantime;
+use nomadpaas_shared::translate::HostVolume;
+use reqwest::Method;
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+
+use serde_json::Value;
+
+use super::{OWN_PURGE_PRIORITY, Result, Scoped, Volume};
+use crate::clients::http::{Fault, optional};
+use crate::clients::or_default;
+
+/// An allocation, with the part of its job that says what it mounts.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct VolumeUser {
+    #[serde(rename = "ID")]
+    pub id: String,
+    #[serde(rename = "JobID")]
+    pub job: String,
+    namespace: String,
+    task_group: String,
+    desired_status: String,
+    client_status: String,
+    #[serde(rename = "Job", deserialize_with = "or_default")]
+    spec: Spec,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct Spec {
+    #[serde(deserialize_with = "or_default")]
+    task_groups: Vec<Group>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct Group {
+    name: String,
+    #[serde(deserialize_with = "or_default")]
+    volumes: BTreeMap<String, Request>,
+    #[serde(deserialize_with = "or_default")]
+    tasks: Vec<Task>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct Request {
+    source: String,
+    read_only: bool,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct Task {
+    #[serde(deserialize_with = "or_default")]
+    volume_mounts: Vec<Mount>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct Mount {
+    volume: String,
+    read_only: bool,
+}
+
+impl VolumeUser {
+    /// Whether Nomad has told it to stop.
+    pub fn is_stopping(&self) -> bool {
+        self.desired_status != "run"
+    }
+
+    fn may_write_to(&self, volume: &str) -> bool {
+        let writes = |group: &Group| {
+            let mounts = group.tasks.iter().flat_map(|task| &task.volume_mounts);
+            let mut requests =
+                mounts.filter(|it| !it.read_only).filter_map(|it| group.volumes.get(&it.volume));
+            requests.any(|request| request.source == volume && !request.read_only)
+        };
+        matches!(&*self.client_status, "pending" | "running")
+            && self.spec.task_groups.iter().filter(|it| it.name == self.task_group).any(writes)
+    }
+}
+
+impl Scoped<'_> {
+    /// Empty on a Nomad before 1.10, which has no dynamic host volumes.
+    pub async fn host_volumes(self) -> Result<Vec<Volume>> {
+        let request = self.request(Method::GET, &["volumes"]).query(&[("type", "host")]);
+        Ok(self.nomad.http.json::<Option<_>>(request).await?.unwrap_or_default())
+    }
+
+    /// Not idempotent: each call may make a volume on another node.
+    pub async fn create_host_volume(self, volume: &HostVolume) -> Result<Volume> {
+        #[derive(Serialize, Deserialize)]
+        #[serde(rename_all = "PascalCase")]
+        struct Wrapped<V> {
+            volume: V,
+        }
+        let request =
+            self.request(Method::PUT, &["volume", "host", "create"]).json(&Wrapped { volume });
+        Ok(self.nomad.http.json::<Wrapped<_>>(request).await?.volume)
+    }
+
+    /// Also deletes a volume whose node Nomad has purged.
+    ///
+    /// A forced delete only drops Nomad's record. So it is not used for a node that is merely down,
+    /// which would come back with the data still on its disk.
+    pub async fn delete_host_volume(self, id: &str) -> Result<()> {
+        let path = ["volume", "host", id];
+        let mut refusal = match self.send(self.request(Method::DELETE, &path)).await {
+            Err(refusal) if refusal.says("force=true") => refusal,
+            answer => return answer,
+        };
+        let Volume { name, node_id, .. } = self.get(&path).await?;
+        if optional(self.get::<IgnoredAny>(&["node", &node_id]).await)?.is_none() {
+            return self.send(self.request(Method::DELETE, &path).query(&[("force", true)])).await;
+        }
+        if let Fault::Refused { reason, .. } = &mut refusal.fault {
+            *reason = format!(
+                "the volume {name} is on the node {node_id}, which is down; start the node, or \
+                 purge it from Nomad if it is gone for good"
+            );
+        }
+        Err(refusal)
+    }
+
+    /// The allocations that mount the volume writable and may still have processes. Nomad's own
+    /// list of a volume's allocations leaves out those that are stopping.
+    pub async fn writers(self, volume: &Volume) -> Result<Vec<VolumeUser>> {
+        let all: Option<Vec<VolumeUser>> =
+            self.get(&["node", &volume.node_id, "allocations"]).await?;
+        let all = all.into_iter().flatten();
+        Ok(all
+            .filter(|it| it.namespace == self.namespace && it.may_write_to(&volume.name))
+            .collect())
+    }
+
+    /// When someone other than the agent purged the job, if it has been gone since.
+    pub async fn purged_at(self, job: &str) -> Result<Option<DateTime<Utc>>> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "PascalCase")]
+        struct Evaluation {
+            triggered_by: String,
+            priority: u32,
+            create_time: i64,
+        }
+        if self.job(job).await?.is_some() {
+            return Ok(None);
+        }
+        let all: Option<Vec<Evaluation>> = self.get(&["job", job, "evaluations"]).await?;
+        let purges = all.into_iter().flatten().filter(|it| it.triggered_by == "job-deregister");
+        let last = purges.max_by_key(|it| it.create_time);
+        let foreign = last.filter(|it| it.priority != u32::from(OWN_PURGE_PRIORITY));
+        Ok(foreign.map(|it| DateTime::from_timestamp_nanos(it.create_time)))
+    }
+
+    /// The `max_kill_timeout` of this node's Nomad. No API gives that of another node.
+    pub async fn max_kill_timeout(self) -> Result<Option<Duration>> {
+        let agent: Value = self.get(&["agent", "self"]).await?;
+        let client = Some(&agent["config"]["Client"]).filter(|it| it["Enabled"] == true);
+        Ok(client.and_then(|it| humantime::parse_duration(it["MaxKillTimeout"].as_str()?).ok()))
+    }
+}
