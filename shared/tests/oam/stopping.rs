@@ -81,3 +81,10 @@ fn databases_and_opentofu_get_longer() {
     let run = Run { id: uuid::Uuid::nil(), action: Action::Apply, component };
     assert_eq!(stops(&run.job(&target(&shop()), "state").unwrap()), ["600 SIGINT"]);
 }
+
+#[test]
+fn a_stored_document_still_opens_with_values_that_were_once_ignored() {
+    let file = web("terminationGracePeriodSeconds: 1m, stopSignal: 15", "");
+    let stored = nomadpaas_shared::oam::parse_stored(file.as_bytes()).unwrap().remove(0);
+    assert_eq!(stored.app.components, [component(&web("", ""))]);
+}
