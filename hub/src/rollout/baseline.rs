@@ -6,6 +6,7 @@ use nomadpaas_shared::api::rollout::Outcome;
 use nomadpaas_shared::hosts;
 use nomadpaas_shared::oam::Origins;
 
+use crate::placement::OldCopies;
 use crate::state::{App, World};
 
 impl World {
@@ -29,7 +30,8 @@ impl World {
     /// The hub has not reserved that revision's hosts and clusters since it was replaced, so this
     /// checks that it could still run.
     fn last_healthy_before(&self, app: &App) -> Option<Arc<App>> {
-        let mut healthy = App::clone(self.outcomes.get(&app.id)?.last_healthy.as_deref()?);
+        let stored = self.outcomes.get(&app.id)?.last_healthy.as_deref()?;
+        let mut healthy = App { old_copies: OldCopies::default(), ..stored.clone() };
         // A drain or a failover may have moved the app in the meantime.
         if healthy.chosen.is_some() && app.chosen.is_some() {
             healthy.chosen.clone_from(&app.chosen);

@@ -1,9 +1,12 @@
 //! A rollout, as people see it.
 
+use std::collections::BTreeSet;
+
 use nomadpaas_shared::api::rollout::{
     ClusterFailure, RolloutState, RolloutView, WaveState, WaveView,
 };
 use nomadpaas_shared::api::{AppOnCluster, AppView};
+use nomadpaas_shared::model::app::Ingress;
 use nomadpaas_shared::model::status::{Condition, Phase};
 
 use super::{Rollout, Stage, State, Wait, some_of};
@@ -12,8 +15,12 @@ use crate::state::{App, World};
 /// How many clusters a wave or the failures name, so that a list of apps stays small.
 const NAMED: usize = 50;
 
-/// Adds to `view`, which is of each cluster on its own, what the rollout makes of the whole.
+/// Adds to `view`, which is of each cluster on its own, what a rollout or a revert makes of the
+/// whole.
 pub fn qualify(world: &World, app: &App, mut view: AppView) -> AppView {
+    if let Some(running) = world.reverted_to(app) {
+        view.urls = urls(running);
+    }
     let Some(rollout) = app.rollout.as_deref().filter(|_| !app.deleting) else { return view };
     let awaited = add_unreached(world, app, &mut view.clusters);
     view.cluster_count = view.clusters.len();
@@ -44,6 +51,11 @@ pub fn qualify(world: &World, app: &App, mut view: AppView) -> AppView {
     };
     let rollout = rollout.view(fallback, message);
     AppView { revision: rollout.revision, rollout: Some(rollout), ..view }
+}
+
+fn urls(app: &App) -> Vec<String> {
+    let ingresses = app.spec.every_component().flat_map(|component| &component.ingresses);
+    ingresses.filter_map(Ingress::url).collect::<BTreeSet<_>>().into_iter().collect()
 }
 
 /// Lists the clusters that have nothing yet. Returns whether any cluster is still behind.

@@ -54,6 +54,13 @@ impl World {
         self.ending(&app.id, app.revision).map(|ending| ending.outcome)
     }
 
+    /// The earlier revision that all of the app's clusters went back to by themselves, if it is the
+    /// last healthy one.
+    pub fn reverted_to(&self, app: &App) -> Option<&App> {
+        let number = self.ending(&app.id, app.revision)?.reverted_to?;
+        self.outcomes.get(&app.id)?.last_healthy.as_deref().filter(|it| it.revision == number)
+    }
+
     /// Whether `seen`, which is what the clusters report of `app`, replaces its stored outcome.
     ///
     /// A revision that has been healthy stays so when it fails later, as it may when a node or a

@@ -91,8 +91,10 @@ async fn crash(hub: &Hub, app: App) -> Result<()> {
         "cpu": "20m", "memory": "16Mi",
     });
     let task = json!({"name": "migrate", "type": "task", "properties": properties});
-    submit(hub, format!("{}    - {task}\n", app.yaml().replace(WEB_IMAGES[0], WEB_IMAGES[1])))
-        .await?;
+    // With the default host, it could run in another environment too.
+    let yaml = app.yaml().replace(&format!("{{host: {}}}", app.host()), "{}");
+    let yaml = yaml.replace(WEB_IMAGES[0], WEB_IMAGES[1]);
+    submit(hub, format!("{yaml}    - {task}\n")).await?;
     app.await_phase(hub, "rolledBack").await.map(drop)
 }
 

@@ -70,6 +70,22 @@ async fn a_revert_shows_in_history_and_components_even_while_the_cluster_is_sile
 }
 
 #[tokio::test]
+async fn an_app_that_was_reverted_shows_the_address_that_answers() {
+    let api = Api::new().await;
+    let writer = connect(&api, "aws").await;
+    for (host, phase) in [("old", Phase::Healthy), ("new", Phase::RolledBack)] {
+        let ingress =
+            format!("traits: [{{type: ingress, properties: {{host: {host}.acme.test}}}}]");
+        api.call("POST /tenants/acme/apps", &document("shop", "a:1", &ingress)).await;
+        report(&api, &writer, phase, 1);
+        let web = &api.get(&format!("{SHOP}/components")).await["items"][0];
+        assert_eq!(web["routes"][0]["host"], "old.acme.test");
+        api.get(&format!("{SHOP}/revisions")).await;
+    }
+    assert_eq!(api.get(SHOP).await["urls"], json!(["http://old.acme.test/"]));
+}
+
+#[tokio::test]
 async fn only_a_revision_that_has_yet_to_be_healthy_can_fail() {
     let api = Api::new().await;
     let writer = connect(&api, "aws").await;
