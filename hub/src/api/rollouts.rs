@@ -20,6 +20,7 @@ use super::extract::{self, Path, Query, RawBody};
 use super::lists::apps::show;
 use crate::Hub;
 use crate::error::Result;
+use crate::gitops::{Object, ownership};
 use crate::placement::Outlook;
 use crate::service::apps::{History, rollouts};
 use crate::state::{Actor, App, Draft, Ending, Revision, World};
@@ -187,7 +188,12 @@ async fn roll_back_app(
     let Rollback { revision } = extract::json(&body)?;
     let past = Past::of(&hub, &(tenant, app), &env).await?;
     let history = past.history(&hub);
-    let target = history.rollback_target(revision)?;
+    let target = history.rollback_target(revision).or_else(|no_target| {
+        // Naming another revision would not help someone who has to make the change in Git.
+        let app = Object::from(history.app);
+        hub.state.preview(|draft| ownership::note_edit(draft, &app, force || dry_run))?;
+        Err(no_target)
+    })?;
     let roll_back =
         |draft: &mut Draft, outlook: &Outlook| history.roll_back(draft, outlook, target);
     let (status, Json(deployment)) =

@@ -34,13 +34,14 @@ fn every_replica_knows_which_revisions_were_healthy() {
 #[test]
 fn neither_a_pause_nor_a_dead_hub_takes_a_rollout_past_its_gates() {
     lab::run(async |lab| {
-        let (hub, [aws]) = lab.fleet([ClusterSpec::new("aws")]).await?;
+        let (hub, [aws, _gcp]) = lab.fleet(["aws", "gcp"].map(ClusterSpec::new)).await?;
         acme::create(&hub).await?;
-        let (paused, aborted) = tokio::join!(
+        let (paused, late, aborted) = tokio::join!(
             the_end_of_a_pause_is_no_approval(&hub),
+            a_late_wave_waits_for_approval(&hub),
             a_rollback_after_an_abort_picks_what_runs(&hub, aws.node()),
         );
-        all_pass((paused, aborted, a_soak_waits_for_a_hub(&hub).await))
+        all_pass((paused, late, aborted, a_soak_waits_for_a_hub(&hub).await))
     });
 }
 
@@ -63,7 +64,7 @@ fn a_revision_that_was_stored_without_an_outcome_can_be_rolled_back_to() {
 }
 
 /// The cases share a lab, and one that fails does not hide the others.
-fn all_pass(cases: impl Into<[Result<()>; 3]>) -> Result<()> {
+fn all_pass<const N: usize>(cases: impl Into<[Result<()>; N]>) -> Result<()> {
     let errors = cases.into().into_iter().filter_map(Result::err);
     let errors: Vec<_> = errors.map(|error| format!("{error:#}")).collect();
     ensure!(errors.is_empty(), "{}", errors.join("\n"));
@@ -176,6 +177,22 @@ async fn the_end_of_a_pause_is_no_approval(hub: &Hub) -> Result<()> {
     steer(hub, wiki, "resume").await?;
     wiki.await_phase(hub, "healthy").await?;
     history_has(hub, wiki, "outcome", json!(["healthy"])).await
+}
+
+async fn a_late_wave_waits_for_approval(hub: &Hub) -> Result<()> {
+    let mail = App::new("mail", &[]);
+    let selector = json!({"clusterLabelSelector": {"mail": "yes"}});
+    let policies = json!([{"name": "all", "type": "topology", "properties": selector}]);
+    let step = json!({"type": "deploy", "properties": {"policies": ["all"], "auto": false}});
+    let yaml = mail.yaml().replace("      targetClusters: []\n", "");
+    cli(hub, "cluster label aws mail=yes").await?;
+    submit(hub, format!("{yaml}  policies: {policies}\n  workflow: {{steps: [{step}]}}\n")).await?;
+    cli(hub, "cluster label gcp mail=yes").await?;
+    steer(hub, mail, "resume").await?;
+    acme::await_app(hub, mail.name, |app| app["rollout"]["waves"][0]["state"] == "passed").await?;
+    stays_in(hub, mail, "awaitingApproval").await?;
+    steer(hub, mail, "resume").await?;
+    mail.await_phase(hub, "healthy").await.map(drop)
 }
 
 async fn a_rollback_after_an_abort_picks_what_runs(hub: &Hub, node: &Node) -> Result<()> {
