@@ -132,7 +132,7 @@ fn is_opaque(old: &World, new: &World) -> bool {
     }
     explain!(apps, certificates, clusters, histories, members, secrets, tenants, tombstones, trust);
     // No intent depends on these.
-    explain!(api_keys, horizons, invitations, owned, sources);
+    explain!(api_keys, horizons, invitations, outcomes, owned, sources);
     // These count only when a claim is submitted.
     explain!(classes, retained);
     !explained.is_same_snapshot(new)
