@@ -2,6 +2,7 @@
 //!
 //! Readers work on a snapshot, so a view of a whole fleet holds up no report.
 
+mod caddy;
 mod differences;
 mod monitor;
 mod outcomes;

@@ -13,6 +13,7 @@ fn a_newer_revision_takes_over_and_a_failure_goes_back_past_both() {
 
     roll_out(&mut draft, "a:4", "batch: 1");
     fixtures::deploy(&mut draft, "a:5", "azure");
+    fixtures::finish_moves(&mut draft);
     assert_eq!(running(&draft), ["-", "a:5", "-"]);
 }
 
@@ -43,7 +44,7 @@ fn a_cluster_that_joins_goes_last_and_one_that_is_relabelled_away_holds_nothing_
     for name in ["aws", "gcp"] {
         label(&mut draft, name, "env", "prod").unwrap();
     }
-    assert_eq!(running(&draft), ["-", "a:1", "-"]);
+    assert_eq!(running(&draft), ["a:2", "a:1", "a:1"]);
     for _ in 0..3 {
         assert_eq!(images(&draft, "aaa"), "-");
         see(&mut draft, &[("aws", Phase::Failed)]);
@@ -51,6 +52,7 @@ fn a_cluster_that_joins_goes_last_and_one_that_is_relabelled_away_holds_nothing_
     assert_eq!((images(&draft, "aaa"), state(&draft)), ("a:2".into(), Is::Progressing));
     label(&mut draft, "gcp", "env", "").unwrap();
     finish(&mut draft);
+    fixtures::finish_moves(&mut draft);
     assert_eq!(running(&draft), ["-", "a:2", "a:2"]);
 }
 
@@ -63,14 +65,16 @@ fn a_cluster_that_the_revision_leaves_keeps_the_app_until_the_end() {
     only_gcp(&mut draft);
     label(&mut draft, "aws", "colour", "red").unwrap();
     label(&mut draft, "azure", "env", "prod").unwrap();
-    assert_eq!(running(&draft), ["a:1", "-", "a:2"]);
+    assert_eq!(running(&draft), ["a:1", "a:1", "a:2"]);
     finish(&mut draft);
+    fixtures::finish_moves(&mut draft);
     assert_eq!(running(&draft), ["-", "-", "a:2"]);
 
     let mut draft = empty_fleet();
     fixtures::deploy(&mut draft, "a:1", "aws");
     only_gcp(&mut draft);
     abort(&mut draft);
+    fixtures::finish_moves(&mut draft);
     assert_eq!(fixtures::wanted(&draft), ["revision 1", "Moved"]);
     resume(&mut draft).unwrap();
     apps::delete(&mut draft, &shop(), false).unwrap();
@@ -147,6 +151,7 @@ fn the_earlier_revisions_host_and_room_stay_taken_until_the_end() {
     assert_eq!((used(&draft), refused(blog(&mut draft)).0), (2 * one, Refusal::Conflict));
     finish(&mut draft);
     assert_eq!(used(&draft), one);
+    fixtures::finish_moves(&mut draft);
     blog(&mut draft).unwrap();
 }
 

@@ -13,10 +13,10 @@
   });
   const target = $derived(revision ?? lastHealthy.value);
 
-  const act = () =>
+  const act = (field: (name: string) => string) =>
     ok(
       api.POST('/api/v1/tenants/{tenant}/apps/{app}/rollback', {
-        ...at(id),
+        ...at(id, { force: Boolean(field('force')) }),
         body: { revision: target },
       }),
     );
@@ -32,4 +32,8 @@
   <p>
     {target ? `Revision ${target}` : 'The last healthy revision'} is deployed again under a new number.
   </p>
+  <label class="flex gap-2">
+    <input type="checkbox" name="force" />Force it, even if that swaps a volume or takes another
+    app's route
+  </label>
 </Ask>
