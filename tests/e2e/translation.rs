@@ -306,3 +306,17 @@ fn a_process_is_told_a_port_whose_name_has_a_hyphen() {
         Ok(())
     });
 }
+
+#[test]
+fn nomad_takes_a_grace_period_that_is_longer_than_a_deployments_usual_deadline() {
+    lab::run(async |lab| {
+        let server = lab.nomad_server().await?;
+        for (kind, seconds) in [("worker", 600), ("daemon", 86_400)] {
+            let properties =
+                json!({"image": BUSYBOX_IMAGE, "terminationGracePeriodSeconds": seconds});
+            deploy(&server.api, json!({"name": kind, "type": kind, "properties": properties}))
+                .await?;
+        }
+        Ok(())
+    });
+}

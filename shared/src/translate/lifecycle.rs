@@ -73,6 +73,9 @@ pub(super) fn update(component: &Component) -> Option<Update> {
     };
     let canary = if allows_canaries(component) { canary } else { 0 };
     let deadline = healthy_deadline(component);
+    // The old replica may have to stop first, and Nomad refuses a deadline that is shorter than
+    // that takes. The second chance is long enough for the default grace period.
+    let stopping = component.tasks.iter().filter_map(|it| it.stop.grace_seconds).max().unwrap_or(0);
     Some(Update {
         max_parallel,
         canary,
@@ -82,7 +85,7 @@ pub(super) fn update(component: &Component) -> Option<Update> {
         health_check: "checks",
         min_healthy_time: MIN_HEALTHY_TIME,
         healthy_deadline: Seconds(deadline),
-        progress_deadline: Seconds(deadline + SECOND_CHANCE),
+        progress_deadline: Seconds(deadline + SECOND_CHANCE + stopping),
     })
 }
 
