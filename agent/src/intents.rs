@@ -155,6 +155,20 @@ impl Intents {
         })
     }
 
+    /// The hub's revisions that failed here, and in whose place an earlier one runs.
+    pub fn reverted(&self) -> impl Iterator<Item = (&AppIntent, &Tenant)> {
+        self.overlay.apps().filter(|id| self.is_reverted(id)).filter_map(|id| {
+            match (&self.app(id)?.body, self.fate(id).1) {
+                (Body::App(failed), Fate::Run(_, tenant)) => Some((failed, tenant)),
+                _ => None,
+            }
+        })
+    }
+
+    pub fn is_reverted(&self, id: &AppId) -> bool {
+        matches!(self.mask(id), Some(Mask::Revert(_)))
+    }
+
     /// Whether what runs of the app is not the hub's latest word on it.
     pub fn differs_from_hub(&self, id: &AppId) -> bool {
         self.mask(id).is_some() || self.waiting.contains_key(&ObjectKey::App(id.clone()))

@@ -16,7 +16,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::Agent;
 use crate::clients::ApiError;
-use crate::clients::consul::Cursor;
+use crate::clients::consul::{Cursor, Pair};
 use crate::retry::Retry;
 
 /// The least that Consul allows. It frees a dead writer's lock after twice this.
@@ -100,26 +100,12 @@ impl<'a> Lock<'a> {
                 }
                 break;
             };
-            // A wait that times out returns the same value, and must not start the count anew.
-            let changed = async {
-                loop {
-                    let next = consul.watch_key(&self.key, cursor).await?;
-                    if next.as_ref().map(|it| it.modify_index)
-                        != pair.as_ref().map(|it| it.modify_index)
-                    {
-                        return Ok::<_, ApiError>(next);
-                    }
-                }
-            };
+            let index = pair.as_ref().map(|it| it.modify_index);
             pair = tokio::select! {
-            biased;
-                           next = changed => next?,
-                           () = self.stays_connected() => {
-                               tracing::warn!("taking the writer lock from {}, which cannot hear the hub", holder.node);
-                               consul.destroy_session(&session).await?;
-                               None
-                           }
-                       };
+                biased;
+                next = self.next_value(index, cursor) => next?,
+                () = self.stays_connected() => self.depose(&holder, &session).await.map(|()| None)?,
+            };
         }
         if let Some(pair) = pair
             && let Some(session) = pair.session
@@ -137,6 +123,25 @@ impl<'a> Lock<'a> {
         // The end of a lock delay changes no key, so there is nothing to watch for.
         sleep(LOCK_DELAY / 2).await;
         Ok(None)
+    }
+
+    /// Waits until the lock is no longer at `index`. A single watch can time out with no change.
+    async fn next_value(
+        &self,
+        index: Option<u64>,
+        cursor: &mut Cursor,
+    ) -> Result<Option<Pair>, ApiError> {
+        loop {
+            let pair = self.agent.consul.watch_key(&self.key, cursor).await?;
+            if pair.as_ref().map(|it| it.modify_index) != index {
+                return Ok(pair);
+            }
+        }
+    }
+
+    async fn depose(&self, holder: &Holder, session: &str) -> Result<(), ApiError> {
+        tracing::warn!("taking the writer lock from {}, which cannot hear the hub", holder.node);
+        self.agent.consul.destroy_session(session).await
     }
 
     fn is_me(&self, holder: &Holder) -> bool {

@@ -11,13 +11,14 @@ use nomadpaas_shared::model::Version;
 use nomadpaas_shared::model::app::PathMatch;
 use nomadpaas_shared::model::intent::AppIntent;
 use nomadpaas_shared::model::status::{Condition, Phase, Status, Subject};
-use nomadpaas_shared::names::{AppId, HostPattern, ServiceName};
+use nomadpaas_shared::names::{AppId, EnvId, HostPattern, ServiceName};
 use nomadpaas_shared::translate;
 
 use super::catalog::Catalog;
 use super::mesh;
-use super::outgoing::InstancesByRule;
+use super::outgoing::{Group, InstancesByRule};
 use super::starting::Rules;
+use super::unclaimed::Unclaimed;
 use crate::firewall::Tenure;
 use crate::intents::Intents;
 use crate::mesh::Identity;
@@ -28,6 +29,7 @@ pub struct Managed {
     apps: Vec<App>,
     /// Each service with the rule that its app claims, and that a newer app has.
     outranked: Vec<(ServiceName, String)>,
+    unclaimed: Vec<Unclaimed>,
     has_traefik: bool,
 }
 
@@ -62,9 +64,12 @@ struct Owners<'a> {
 
 impl Managed {
     pub fn new(intents: &Intents, has_traefik: bool) -> Self {
-        // A restored hub can give an address away twice. The newer app then has it.
+        // A restored hub can give an address away twice, and a revert can bring back a claim that
+        // was given up. The newer app then has it, and a reverted one comes last.
         let mut running: Vec<_> = intents.running().collect();
-        running.sort_by_key(|(version, app, _)| Reverse((*version, &app.id)));
+        running.sort_by_key(|(version, app, _)| {
+            (intents.is_reverted(&app.id), Reverse((*version, &app.id)))
+        });
         let (mut apps, mut chains, mut owners) = (Vec::new(), BTreeMap::new(), Owners::default());
         for (version, app, tenant) in running {
             let chain = chains
@@ -75,14 +80,39 @@ impl Managed {
         }
         apps.retain(|app| !app.wires.is_empty() || app.flaw.is_some());
         apps.sort_by(|a, b| a.id.cmp(&b.id));
-        Self { apps, outranked: owners.outranked, has_traefik }
+        let mut managed =
+            Self { apps, outranked: owners.outranked, unclaimed: Vec::new(), has_traefik };
+        managed.keep_unclaimed(Unclaimed::of_reverted(intents));
+        managed
     }
 
-    /// Marks the routes that `earlier` did not have, or that were still starting there.
-    pub fn mark_starting_since(&mut self, earlier: &Self) {
+    /// Notes which routes have come and gone since `earlier`.
+    pub fn succeed(&mut self, earlier: &Self) {
         let started = earlier.wires().filter(|it| !it.is_starting);
         let started: HashSet<_> = started.map(|it| &it.rule).collect();
         self.mark(|rule| !started.contains(rule));
+
+        let claimed: HashSet<_> = self.wires().map(|it| &it.rule).collect();
+        let dropped = earlier.apps.iter().flat_map(|app| {
+            let gone = app.wires.iter().filter(|it| !claimed.contains(&it.rule));
+            gone.map(|it| Unclaimed::dropped(app.id.env_id(), &it.route))
+        });
+        let lingering = earlier.unclaimed.iter().filter(|it| it.is_dropped()).cloned();
+        self.keep_unclaimed(dropped.chain(lingering).collect());
+    }
+
+    fn keep_unclaimed(&mut self, candidates: Vec<Unclaimed>) {
+        for route in candidates {
+            let rules = self.wires().map(|it| &it.rule);
+            if rules.chain(self.unclaimed.iter().map(|it| &it.rule)).all(|it| *it != route.rule) {
+                self.unclaimed.push(route);
+            }
+        }
+    }
+
+    /// Whether [`Self::routes`] would now leave out a route, although nothing else has changed.
+    pub fn has_expired_route(&self) -> bool {
+        self.unclaimed.iter().any(Unclaimed::is_over)
     }
 
     pub fn mark_starting(&mut self, rules: &Rules) {
@@ -133,21 +163,27 @@ impl Managed {
     ) -> Option<Vec<Arc<Route>>> {
         let (mut routes, by_rule) =
             (Vec::with_capacity(self.apps.len()), InstancesByRule::new(catalog));
+        let vet = |env: &EnvId, backends| match tenure {
+            Some(tenure) => tenure.vet(env, backends),
+            None => backends,
+        };
+        let served_by = |old: &Group, env: &EnvId, route: &Route| {
+            let has_sidecar = catalog.services.contains_key(&*translate::sidecar_of(old.service));
+            let tunnel = mesh::tunnel(old.service, catalog, identity)
+                .filter(|_| self.has_traefik && has_sidecar);
+            Arc::new(old.serving(route, tunnel, |backends| vet(env, backends)))
+        };
         for App { id, wires, .. } in &mut self.apps {
             let env = id.env_id();
-            let vet = |backends| match tenure {
-                Some(tenure) => tenure.vet(&env, backends),
-                None => backends,
-            };
             for wire in wires {
                 let Wire { route, service, is_meshed, rule, is_starting, .. } = wire;
-                let backends = vet(catalog.backends(service.as_str()));
+                let backends = vet(&env, catalog.backends(service.as_str()));
                 if route.backends != backends {
                     Arc::make_mut(route).backends = backends;
                 }
                 if *is_meshed {
                     let mut tunnel = mesh::tunnel(service.as_str(), catalog, identity)?;
-                    tunnel.backends = vet(tunnel.backends);
+                    tunnel.backends = vet(&env, tunnel.backends);
                     if route.tunnel.as_deref() != Some(&tunnel) {
                         Arc::make_mut(route).tunnel = Some(tunnel.into());
                     }
@@ -163,17 +199,15 @@ impl Managed {
                 let outgoing = by_rule.outgoing(&env, rule, wanted, stays);
                 *is_starting &= !has_instances && outgoing.is_none();
                 wire.outgoing = outgoing.map(|it| it.service.to_owned());
-                routes.push(outgoing.map_or_else(
-                    || Arc::clone(route),
-                    |old| {
-                        let has_sidecar =
-                            catalog.services.contains_key(&*translate::sidecar_of(old.service));
-                        let tunnel = mesh::tunnel(old.service, catalog, identity)
-                            .filter(|_| self.has_traefik && has_sidecar);
-                        Arc::new(old.serving(route, tunnel, vet))
-                    },
-                ));
+                routes.push(
+                    outgoing.map_or_else(|| Arc::clone(route), |old| served_by(old, &env, route)),
+                );
             }
+        }
+        self.unclaimed.retain(|it| !it.is_over());
+        for kept @ Unclaimed { env, route, rule, .. } in &self.unclaimed {
+            let old = by_rule.largest(env, rule, |it| !kept.is_failed_service(it.service));
+            routes.extend(old.map(|old| served_by(old, env, route)));
         }
         Some(routes)
     }

@@ -10,6 +10,7 @@ mod outgoing;
 mod starting;
 mod table;
 mod traefik;
+mod unclaimed;
 pub mod unmanaged;
 
 use std::convert::Infallible;
@@ -73,7 +74,11 @@ async fn keep_current(agent: &Agent) -> Infallible {
                     edge.unmanaged = Unmanaged::new(live.traefik_version);
                     break;
                 }
-                _ = timeout(RECHECK, disturbed.notified()) => {}
+                _ = timeout(RECHECK, disturbed.notified()) => {
+                    if is_known && edge.managed.as_ref().is_some_and(Managed::has_expired_route) {
+                        break;
+                    }
+                }
             }
         }
     }
@@ -118,7 +123,7 @@ impl<'a> Edge<'a> {
         if !self.intents.ptr_eq(&Arc::downgrade(&intents)) {
             let mut managed = Managed::new(&intents, self.traefik.is_some());
             match &self.managed {
-                Some(earlier) => managed.mark_starting_since(earlier),
+                Some(earlier) => managed.succeed(earlier),
                 None => managed.mark_starting(&self.waiting_file.saved),
             }
             self.managed = Some(managed);

@@ -58,17 +58,25 @@ impl<'a> InstancesByRule<'a> {
         (service, protocol): (&str, Protocol),
         is_excluded: impl Fn(&str) -> bool,
     ) -> Option<&Group<'a>> {
-        let groups = self.0.get(rule)?;
-        let others = groups.iter().filter(|it| {
-            !it.is(service, protocol)
-                && it.service.starts_with(&env.service_prefix())
-                && !is_excluded(it.service)
-        });
-        let old = others.max_by_key(|it| it.instances.len())?;
-        let new = groups.iter().find(|it| it.is(service, protocol));
+        let is_wanted = |it: &Group| it.is(service, protocol);
+        let old = self.largest(env, rule, |it| !is_wanted(it) && !is_excluded(it.service))?;
+        let new = self.0.get(rule)?.iter().find(|it| is_wanted(it));
         let precedes =
             |new: &Group| old.since() <= new.since() && new.instances.len() <= old.instances.len();
         new.is_none_or(precedes).then_some(old)
+    }
+
+    /// Of the environment's groups for `rule` that `qualify`, the one with the most instances.
+    pub fn largest(
+        &self,
+        env: &EnvId,
+        rule: &str,
+        qualify: impl Fn(&Group) -> bool,
+    ) -> Option<&Group<'a>> {
+        let groups = self.0.get(rule)?.iter();
+        let groups =
+            groups.filter(|it| qualify(it) && it.service.starts_with(&env.service_prefix()));
+        groups.max_by_key(|it| it.instances.len())
     }
 }
 

@@ -43,7 +43,11 @@ impl<'a> Handover<'a> {
             let is_ended = |it: &&mut Decision| it.job == from && ends_instances(it);
             let Some(decision) = decisions.iter_mut().find(is_ended) else { continue };
             let theirs = observe(agent, app, std::slice::from_ref(component)).await?;
-            if !can_take_over(theirs.get(app.job(&component.name).as_str()), component, &rule) {
+            let theirs = theirs.get(app.job(&component.name).as_str());
+            let own_rules: Vec<_> = self.components.iter().flat_map(rules).collect();
+            if intents.is_reverted(app) && app != self.app
+                || !can_take_over(theirs, component, &rule, &own_rules)
+            {
                 wait(decision, &format!("{} of {}", component.name, app.name));
             }
         }
@@ -80,7 +84,9 @@ impl<'a> Handover<'a> {
             let own = self.components.iter().find(|it| self.app.job(&it.name).as_str() == id);
             let kept: BTreeSet<_> = own.into_iter().flat_map(rules).collect();
             for rule in old.tags().flat_map(tagged::rules).filter(|it| !kept.contains(*it)) {
-                let apps = intents.running().map(|(_, app, _)| app);
+                // A revision that failed is to be mended, and the route waits for that.
+                let failed = intents.reverted().map(|it| it.0).filter(|it| it.id != *self.app);
+                let apps = intents.running().map(|it| it.1).chain(failed);
                 let to = apps
                     .filter(|app| {
                         (&app.id.tenant, &app.id.env) == (&self.app.tenant, &self.app.env)
@@ -124,16 +130,18 @@ impl<'a> Handover<'a> {
     }
 }
 
-/// Whether the job of `component` is ready for the requests of `rule`.
-fn can_take_over(seen: Option<&Seen>, component: &Component, rule: &str) -> bool {
+/// Whether the job of `component` is ready for the requests of `rule`. The giver's app `wants` other rules.
+fn can_take_over(seen: Option<&Seen>, component: &Component, rule: &str, wants: &[String]) -> bool {
     let Some((seen, job)) = seen.and_then(|seen| Some((seen, seen.job.as_ref()?))) else {
         return false;
     };
     let kind = if component.kind == Kind::Daemon { JobKind::System } else { JobKind::Service };
     let served: Vec<_> = job.tags().flat_map(tagged::rules).collect();
     // Two jobs that swap routes would wait for each other. Both have instances, so both go ahead.
-    let is_giving_too = served.iter().any(|old| rules(component).all(|new| new != *old));
-    (served.contains(&rule) || is_giving_too) && health::of(kind, job, seen).phase == Phase::Healthy
+    let is_swap = wants
+        .iter()
+        .any(|it| served.contains(&it.as_str()) && rules(component).all(|own| own != *it));
+    (served.contains(&rule) || is_swap) && health::of(kind, job, seen).phase == Phase::Healthy
 }
 
 /// The job, if it is a long-running one with an instance. A schedule under two names would run twice.

@@ -1,9 +1,11 @@
 //! A route moves only to what is ready for it.
 
+use std::time::Duration;
+
 use anyhow::{Result, ensure};
 use nomadpaas_lab::{
     self as lab, Backend, ClusterSpec, Hub, Node, Part, Registration, WEB_IMAGES, eventually,
-    under_load,
+    throughout, under_load,
 };
 use serde_json::{Value, json};
 
@@ -117,5 +119,47 @@ fn a_writer_that_is_cut_off_yields_to_a_connected_peer() {
         let rename = serve(&hub, &aws.nodes, json!([routed("api")]), "api");
         under_load(&aws.nodes, HOST, "a rename that the writer has not heard of", rename).await?;
         writer::await_lock(&aws, peer).await
+    });
+}
+
+#[test]
+fn a_host_stays_with_its_old_app_while_the_one_that_takes_it_fails() {
+    lab::run(async |lab| {
+        let (hub, [aws]) = lab.fleet([ClusterSpec::new("aws")]).await?;
+        acme::create(&hub).await?;
+        acme::deploy(&hub, "store", json!([site("idle", None)])).await?;
+        serve(&hub, &aws.nodes, json!([routed("web")]), "web").await?;
+        acme::await_healthy(&hub, "store").await?;
+        let hand_over = async |taker: Value| {
+            hub.write(
+                "apps/shop.yaml",
+                &application("shop", &json!([site("web", None)])).to_string(),
+            )?;
+            hub.write("apps/store.yaml", &application("store", &json!([taker])).to_string())?;
+            hub.cli(["deploy", "-f", "apps", "--tenant", "acme"]).await?.success()
+        };
+
+        let attempts = async {
+            let mut crashing = routed("front");
+            crashing["properties"]["cmd"] = json!(["false"]);
+            hand_over(crashing).await?;
+            acme::await_app(&hub, "store", |app| app["phase"] == "rolledBack").await?;
+            throughout(Duration::from_secs(8), "the old app serves", async || {
+                aws.node().serves(HOST, "web").await
+            })
+            .await?;
+            acme::await_app(&hub, "shop", |app| {
+                app["message"].to_string().contains("front of store")
+            })
+            .await?;
+
+            hand_over(routed("front")).await?;
+            eventually("the new app answers", async || aws.node().serves(HOST, "front").await)
+                .await?;
+            acme::await_healthy(&hub, "shop").await
+        };
+        under_load(&aws.nodes, HOST, "a host that moves at the second try", attempts)
+            .await
+            .map(drop)
     });
 }

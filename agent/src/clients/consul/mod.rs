@@ -19,6 +19,7 @@ pub use acl_rights::Question;
 pub use catalog::{Node, Registration};
 pub use connect::{Action, Intention, Intentions, Leaf, ServiceIntentions, Source};
 pub use health::{Check, CheckState, ServiceEntry};
+pub use kv::Pair;
 pub use leftovers::{Instance, Setting};
 pub use namespaces::Namespace;
 use nomadpaas_daemon::Sources;

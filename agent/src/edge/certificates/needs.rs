@@ -28,8 +28,10 @@ impl Needs {
             let is_own = |name: &HostPattern| name.base().is_within(&tenant.domain);
             sealed.open(key).filter(|bundle| bundle.summary.names().all(is_own))
         });
+        // Another app may still serve a host that a reverted revision was to take from it.
+        let apps = intents.running().map(|it| it.1).chain(intents.reverted().map(|it| it.0));
         Self {
-            hosts: intents.running().flat_map(|(_, app, _)| hosts_of(app)).collect(),
+            hosts: apps.flat_map(hosts_of).collect(),
             uploads: uploads.collect(),
             complete: intents.complete,
         }

@@ -83,11 +83,14 @@ fn a_route_is_handed_over_unless_its_taker_waits_for_the_giver() {
 }
 
 #[test]
-fn a_taker_needs_the_route_in_its_job_unless_it_gives_one_up_itself() {
+fn a_taker_needs_the_route_in_its_job_unless_the_two_swap_routes() {
     let api = &components(&web("api", "", ROUTE))[0];
     let rule = rules(api).next().unwrap();
-    let is_ready =
-        |traits: &str| can_take_over(running(&web("api", "", traits)).get("shop--api"), api, &rule);
+    let wants = [rule.replace("shop.", "other.")];
+    let is_ready = |traits: &str| {
+        can_take_over(running(&web("api", "", traits)).get("shop--api"), api, &rule, &wants)
+    };
     assert!(is_ready(ROUTE) && is_ready(&ROUTE.replace("shop.", "other.")));
-    assert!(!is_ready("") && !can_take_over(None, api, &rule));
+    assert!(!is_ready(&ROUTE.replace("shop.", "third.")));
+    assert!(!is_ready("") && !can_take_over(None, api, &rule, &wants));
 }
