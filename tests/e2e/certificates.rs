@@ -49,7 +49,7 @@ fn an_uploaded_certificate_is_served_by_every_proxy_and_its_key_is_never_stored_
         await_status(&hub, shop, "healthy", "its certificate is valid until").await?;
         assert!(cli(&hub, "certificate list --tenant acme").await?.contains("*.acme.example"));
 
-        cli(&hub, "certificate delete www --tenant acme").await?;
+        cli(&hub, "certificate delete www --tenant acme --force").await?;
         eventually("no copy of the key is left", async || {
             ensure!(!caddy.admin.get("/config/").await?.to_string().contains("PRIVATE KEY"));
             for node in &aws.nodes {

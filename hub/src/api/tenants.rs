@@ -20,8 +20,8 @@ use crate::Hub;
 use crate::auth::Caller;
 use crate::error::Result;
 use crate::gitops::{Object, ownership};
-use crate::service::tenants;
-use crate::state::{Actor, Draft, TenantRecord};
+use crate::service::{clusters, tenants};
+use crate::state::{Actor, Draft, TenantRecord, World};
 
 pub fn routes() -> OpenApiRouter<Arc<Hub>> {
     OpenApiRouter::new().routes(routes!(create_tenant, list_tenants)).routes(routes!(
@@ -95,14 +95,15 @@ async fn patch_tenant(
 ) -> Result<Json<TenantView>> {
     let patch: TenantPatch = extract::json(&body)?;
     let change = |draft: &mut Draft| {
+        let before = World::clone(draft);
         let (old, new) = (draft.tenant(&tenant)?, tenants::patch(draft, &tenant, &patch)?);
         if new != old {
             ownership::note_edit(draft, &Object::Tenant(new.tenant.name.clone()), force)?;
         }
-        Ok(new)
+        Ok((new, clusters::review(draft, &before, force)?))
     };
-    let record = hub.state.change(actor, change).await?;
-    Ok(show(&hub, &record))
+    let (record, leaving) = hub.state.change(actor, change).await?;
+    Ok(Json(TenantView { leaving, ..show(&hub, &record).0 }))
 }
 
 /// Delete a tenant, with its apps and volumes

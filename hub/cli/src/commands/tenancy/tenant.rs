@@ -11,6 +11,7 @@ use nomadpaas_shared::names::{Hostname, TenantName};
 use super::settings::Settings;
 use crate::args::{Consent, PastGit, TenantFlag, TenantRef};
 use crate::commands::Cli;
+use crate::commands::fleet::overview;
 use crate::terminal::{self, Report, Text, Tone, cells, text, words};
 
 #[derive(clap::Subcommand)]
@@ -97,8 +98,11 @@ impl Tenant {
                     security_headers: change_of(&edge.security_headers, |it| settings.headers(it)),
                     circuit_breaker: change_of(&edge.circuit_breaker, |it| settings.breaker(it)),
                 };
-                let view = past_git.on(hub.patch(&route)).json(&patch).read().await?;
-                out.show(&view, |report| draw(report, &view))
+                let view: TenantView = past_git.on(hub.patch(&route)).json(&patch).read().await?;
+                out.show(&view, |report| {
+                    draw(report, &view);
+                    overview::draw_leaving(report, &view.leaving);
+                })
             }
             Self::Delete { name, force, consent } => {
                 let apps = if force { "apps, " } else { "" };
