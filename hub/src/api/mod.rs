@@ -70,7 +70,7 @@ struct Force {
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 struct PastGit {
-    /// Go ahead although a Git source owns it.
+    /// Go ahead although a Git source owns it, or the change would hurt a running app.
     #[serde(default)]
     force: bool,
 }

@@ -10,7 +10,7 @@ use super::records::{GitSource, Object, Owned, Spared};
 use super::{apply, ownership, sources};
 use crate::error::Result;
 use crate::service::{apps, resources};
-use crate::state::{Draft, World};
+use crate::state::{App, Draft, World};
 
 /// A source, and a tree of it all of whose files could be read.
 #[derive(Clone, Copy)]
@@ -24,6 +24,15 @@ impl<'a> Pruner<'a> {
     pub fn left(self, world: &'a World) -> impl Iterator<Item = &'a Arc<Owned>> {
         let owned = ownership::of(world, &self.source.id);
         owned.filter(move |owned| !self.tree.wanted.contains_key(&owned.object))
+    }
+
+    /// The apps that this tree prunes.
+    pub fn doomed(self, world: &'a World) -> impl Iterator<Item = &'a App> {
+        let due = self.left(world).filter(move |owned| self.reprieve(world, owned).is_none());
+        due.filter_map(|owned| match &owned.object {
+            Object::App(id) => world.apps.get(id).map(|app| &**app).filter(|app| !app.deleting),
+            _ => None,
+        })
     }
 
     /// `None` if it may go.

@@ -14,6 +14,7 @@ use super::{handover, outcome, ownership, sources};
 use crate::Hub;
 use crate::error::{Error, Refusal, Result};
 use crate::service::apps::Deployed;
+use crate::service::clusters;
 use crate::service::guards::{Force, Guard};
 use crate::state::{Actor, Draft, World};
 
@@ -101,7 +102,12 @@ impl<'a> Pass<'a> {
             refused = self.each(&due).await?;
         }
         for object in relabelled {
-            let notes = match self.hub.state.preview(|draft| self.one(draft, object)) {
+            let reviewed = |draft: &mut Draft| {
+                let start = World::clone(draft);
+                self.one(draft, object)?;
+                clusters::review(draft, &start, false)
+            };
+            let notes = match self.hub.state.preview(reviewed) {
                 Err(Error::Refused(_, notes)) => notes,
                 _ => layout::whole(HELD),
             };
@@ -145,12 +151,15 @@ impl<'a> Pass<'a> {
         let mut culprit = None;
         let change = |draft: &mut Draft| {
             culprit = None;
+            let start = World::clone(draft);
             first(draft)?;
             let mut deploys = Vec::new();
             for &object in objects {
                 culprit = Some(object);
                 deploys.extend(self.one(draft, object)?.map(|deployed| (object, deployed)));
             }
+            culprit = None;
+            clusters::review(draft, &start, false)?;
             let guard = Guard {
                 keys: &self.hub.keys,
                 before: self.before,
@@ -160,6 +169,7 @@ impl<'a> Pass<'a> {
             for (object, deployed) in deploys {
                 culprit = Some(object);
                 guard.deploy(&deployed)?;
+                guard.renaming(&deployed, self.pruner.doomed(self.before))?;
             }
             Ok(())
         };

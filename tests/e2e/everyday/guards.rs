@@ -161,6 +161,27 @@ fn one_commit_swaps_hosts_and_git_passes_the_same_guards() {
 }
 
 #[test]
+fn git_does_not_rename_an_app_away_from_its_volume() {
+    lab::run(async |lab| {
+        let (hub, forge) = (hub(lab).await?, Forge::start(lab).await?);
+        forge.allow(&hub).await?;
+        let repository = forge.repository("acme").await?;
+        repository.write("app.yaml", &app("old", &[volume("data")]))?;
+        let commit = repository.push().await?;
+        let mut source = forge.source(&repository, "1s");
+        source["prune"] = true.into();
+        hub.api.post("/tenants/acme/sources", &source).await?;
+        await_source(&hub, SOURCE, &commit, "synced").await?;
+
+        repository.write("app.yaml", &app("new", &[volume("data")]))?;
+        let source = await_source(&hub, SOURCE, &repository.push().await?, "failed").await?;
+        ensure!(source["problems"].to_string().contains("keep the name old"), "{source}");
+        assert_eq!(apps(&hub).await?, "old@1");
+        Ok(())
+    });
+}
+
+#[test]
 fn secret_set_merges_and_what_an_app_reads_goes_only_by_force() {
     lab::run(async |lab| {
         let hub = hub(lab).await?;

@@ -91,6 +91,9 @@ async fn a_label_changes_with_the_selectors_that_need_it_or_not_at_all() {
     };
     let portal = |labels| with_policies("portal", "", &selector(labels));
     push("role: ops", &portal("role: ops")).await;
+    let said = push("tier: ops", &portal("role: ops")).await;
+    assert_eq!(said, "aws failed, platform synced, portal synced, !aws.yaml");
+    assert!(scene.view(&id).problems[0].note.detail.contains("portal would lose its last cluster"));
     for slip in ["{".to_owned(), portal("teir: ops")] {
         let held = "aws failed, platform synced, portal failed, !aws.yaml, !portal.yaml";
         assert_eq!(push("tier: ops", &slip).await, held);

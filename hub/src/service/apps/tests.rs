@@ -35,6 +35,7 @@ fn a_move_removes_the_app_from_the_cluster_it_leaves_and_a_return_undoes_that() 
     fixtures::deploy(&mut draft, "a:1", "aws");
     assert_eq!(wanted(&draft), ["revision 1", "nothing"]);
     fixtures::deploy(&mut draft, "a:1", "gcp");
+    fixtures::finish_moves(&mut draft);
     assert_eq!(wanted(&draft), ["Moved", "revision 2"]);
     fixtures::deploy(&mut draft, "a:1", "aws, gcp");
     assert_eq!(wanted(&draft), ["revision 3", "revision 3"]);

@@ -74,6 +74,30 @@ impl<'a> Guard<'a> {
         Ok(warnings)
     }
 
+    /// Refuses a new app that has a host volume of one of the apps that are `deleted` with its
+    /// arrival. That is a rename, and a host volume belongs to the app's name.
+    pub fn renaming<'b>(
+        self,
+        new: &Deployed,
+        deleted: impl Iterator<Item = &'b App>,
+    ) -> Result<()> {
+        let id = &new.app.id;
+        if self.previous(id).is_some() {
+            return Ok(());
+        }
+        let neighbours = deleted.filter(|old| old.id.env_id() == id.env_id());
+        Refusal::Conflict.if_any(neighbours.filter_map(|old| {
+            let (volume, old) = (volumes::namesake(old, &new.app)?, &old.id.name);
+            let detail = format!(
+                "{} replaces {old}, and starts without the data in its host volume {volume}; to \
+                 keep the data, keep the name {old}, or go ahead by removing {old} in a commit of \
+                 its own first",
+                id.name
+            );
+            Some(note(Location::default(), detail))
+        }))
+    }
+
     /// Checks the deletion of an app, which takes the secrets in its file with it.
     pub fn app_deletion(self, id: &AppId) -> Result<()> {
         let old = self.previous(id).into_iter();

@@ -61,6 +61,8 @@ fn rollout_hint(owner: &App, route: &Claim<'_>) -> &'static str {
     let mut newest = owner.spec.lineups().flat_map(|(_, components)| hosts::claims(components));
     if newest.any(|it| it.is_same_route(route)) {
         return "";
+    } else if owner.underway().is_none() {
+        return ", until its move to another cluster is complete";
     }
     ", until its rollout is complete; to move the route in one step, deploy both apps together \
      with no rollout policy or workflow gate"

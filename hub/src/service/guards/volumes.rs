@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use nomadpaas_shared::model::app::{AbsolutePath, Mount, Source};
+use nomadpaas_shared::model::app::{AbsolutePath, Component, Mount, Source};
 use nomadpaas_shared::names::{ClusterName, ComponentName, CsiVolumeId, TaskName, VolumeName};
 use nomadpaas_shared::oam::{Location, Origins};
 
@@ -140,6 +140,19 @@ pub(super) fn inspect(
         let warning = format!("{storage} is no longer mounted on {clusters}; its data stays there");
         findings.warnings.insert((Location::default(), warning));
     }
+}
+
+/// The name of a host volume that both apps mount.
+pub(super) fn namesake<'a>(old: &'a App, new: &App) -> Option<&'a VolumeName> {
+    host_volumes(old).find(|name| host_volumes(new).any(|it| it == *name))
+}
+
+fn host_volumes(app: &App) -> impl Iterator<Item = &VolumeName> {
+    let mounts = app.spec.every_component().flat_map(Component::mounts);
+    mounts.filter_map(|mount| match &mount.source {
+        Source::Host { name } => Some(name),
+        _ => None,
+    })
 }
 
 fn shares(placement: Placement<'_>) -> impl Iterator<Item = (&ClusterName, Vec<Part<'_>>)> {

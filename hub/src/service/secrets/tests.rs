@@ -72,6 +72,7 @@ fn a_secret_follows_its_environment_away_and_back() {
 
     deploy(&mut draft, "a:1", "gcp");
     assert_eq!(told(&draft), ["one", "one"], "the old copy may still be running");
+    crate::service::fixtures::finish_moves(&mut draft);
     confirm_all(&mut draft, "aws");
     assert_eq!(told(&draft), ["Moved", "one"]);
     let withdrawn = version_on_aws(&draft);

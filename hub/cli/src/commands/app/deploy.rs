@@ -28,7 +28,7 @@ pub struct Deploy {
     waiting: Waiting,
 }
 
-#[derive(clap::Args, Clone, Copy, Default)]
+#[derive(clap::Args, Clone, Copy)]
 pub struct Force {
     /// Go ahead although a Git source owns an app, or this swaps data for an empty volume, takes
     /// another app's requests or drops a secret that another app reads
@@ -101,16 +101,6 @@ pub async fn submit(
         document.file.warn(&unseen);
     }
     Ok(deployments)
-}
-
-pub async fn submit_and_warn(
-    cli: &Cli,
-    scope: &Scope,
-    document: &Document,
-    force: Option<Force>,
-) -> Result<Deployment> {
-    let documents = std::slice::from_ref(document);
-    Ok(submit(cli, scope, documents, Mode::Plan, force.unwrap_or_default()).await?.remove(0))
 }
 
 fn explain(documents: &[Document], error: anyhow::Error) -> anyhow::Error {
