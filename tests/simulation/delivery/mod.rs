@@ -12,6 +12,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use fastrand::Rng;
 use nomadpaas_hub::simulation::{Hub, Order};
+use nomadpaas_shared::api::AppView;
 use nomadpaas_shared::api::rollout::RolloutState;
 use nomadpaas_shared::model::status::Phase;
 use oracle::{Memory, Oracle};
@@ -167,6 +168,9 @@ impl Play {
                 let runs = cluster.nomad.jobs().remove(&format!("{name}--main"));
                 let is_selected =
                     hub.labels(place).context("a cluster is missing")?.contains_key("pick");
+                if runs.is_some() && !is_selected && self.is_held_up(&view, serial, place) {
+                    continue;
+                }
                 if name == SHOP && !hub.is_cordoned(place) {
                     ensure!(phase.is_some() == is_selected, "{name} is on {phases:?}");
                 }
@@ -182,6 +186,17 @@ impl Play {
             }
         }
         Ok(())
+    }
+
+    /// Whether `place` keeps an old copy for a cluster on which the app really cannot start.
+    fn is_held_up(&self, view: &AppView, serial: Serial, place: &str) -> bool {
+        let statuses = || view.clusters.iter();
+        let mut broken =
+            statuses().filter(|it| self.oracle.lock().is_broken(serial, it.name.as_str()));
+        broken.any(|broken| {
+            let reason = format!("(it is {} on the cluster {}:", broken.phase, broken.name);
+            statuses().any(|it| it.name.as_str() == place && it.message.contains(&reason))
+        })
     }
 
     /// A deploy is refused while its selector finds no cluster.
