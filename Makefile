@@ -4,11 +4,12 @@ export PATH := $(PATH):$(CACHE)/tools/bin
 INSTALL := tests/setup/install
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 NPM := npm --prefix hub/ui --silent
+PROGRAMS := nomadpaas nomadpaas-hub nomadpaas-agent
 CLUSTER_TOOLS := nomad consul traefik
 CONTAINER_TOOLS := dockerd cni-plugins iptables ip busybox-static
 SCRIPTS := .ci/run $(INSTALL) packaging/build $(shell find packaging tests -name '*.sh')
 
-.PHONY: bench dashboard demo fixtures package simulate test test-install
+.PHONY: bench dashboard demo fixtures package simulate test test-install test-upgrade
 
 # A hub that is built after this has the dashboard.
 dashboard:
@@ -47,11 +48,23 @@ test-install:
 	$(INSTALL) cargo-nextest $(CLUSTER_TOOLS) $(CONTAINER_TOOLS)
 	tests/cargo-install.sh $(FLAGS)
 
+# Builds the last release, runs apps on it and upgrades it under load.
+RELEASED := 1f6c103
+test-upgrade:
+	$(INSTALL) cargo-nextest redis-server $(CLUSTER_TOOLS) $(CONTAINER_TOOLS)
+	mkdir -p $(TARGET)/released/bin
+	git archive $(RELEASED) | tar -x -C $(TARGET)/released
+	cargo build --manifest-path $(TARGET)/released/Cargo.toml --target-dir $(TARGET) --workspace --locked $(PROGRAMS:%=--bin %)
+	cp $(PROGRAMS:%=$(TARGET)/debug/%) $(TARGET)/released/bin
+	cargo build --workspace --all-targets --locked
+	NOMADPAAS_BINARIES=$(abspath $(TARGET))/released/bin \
+		cargo nextest run --workspace --locked --run-ignored only upgrades::live
+
 # FORMATS chooses among deb, rpm and tar.
 FORMATS := deb rpm tar
 package: dashboard
 	$(INSTALL) $(if $(filter deb,$(FORMATS)),dpkg-deb) $(if $(filter rpm,$(FORMATS)),rpmbuild)
-	cargo build --workspace --release --locked --bin nomadpaas --bin nomadpaas-hub --bin nomadpaas-agent
+	cargo build --workspace --release --locked $(PROGRAMS:%=--bin %)
 	rm -rf $(TARGET)/packages
 	packaging/build $(TARGET)/release $(TARGET)/packages $(FORMATS)
 

@@ -58,6 +58,10 @@ impl Api {
         Reply::to(self.request(Method::PUT, path).json(body)).await?.success()?.json()
     }
 
+    pub async fn patch(&self, path: &str, body: &Value) -> Result<Value> {
+        Reply::to(self.request(Method::PATCH, path).json(body)).await?.success()?.json()
+    }
+
     pub async fn delete(&self, path: &str) -> Result<Value> {
         Reply::to(self.request(Method::DELETE, path)).await?.success()?.json()
     }

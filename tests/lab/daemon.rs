@@ -10,14 +10,15 @@ use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::process::{Child, Command};
 
-use crate::logs;
 use crate::sandbox::{Host, processes};
 use crate::wait::eventually;
+use crate::{logs, programs};
 
 pub struct Daemon {
     name: String,
     host: Host,
-    program: &'static str,
+    /// A name to look for, or a whole path.
+    program: Mutex<String>,
     args: Vec<OsString>,
     env: Vec<(&'static str, String)>,
     log: PathBuf,
@@ -38,7 +39,7 @@ impl Daemon {
             log: host.logs.join(format!("{name}.log")),
             name,
             host: host.clone(),
-            program,
+            program: Mutex::new(program.to_owned()),
             args: Vec::new(),
             env: Vec::new(),
             run: Mutex::default(),
@@ -64,7 +65,7 @@ impl Daemon {
     }
 
     pub(crate) fn command(&self) -> Result<Command> {
-        let mut command = self.host.command(self.program)?;
+        let mut command = self.host.command(&self.program())?;
         command.args(&self.args).envs(self.env.iter().cloned());
         Ok(command)
     }
@@ -128,6 +129,17 @@ impl Daemon {
     pub async fn restart(&self) -> Result<()> {
         self.stop().await?;
         self.start()
+    }
+
+    /// Restarts it as cargo built it, in place of the program in `NOMADPAAS_BINARIES`.
+    pub async fn upgrade(&self) -> Result<()> {
+        let built = programs::build_dir().join(&*self.program());
+        *self.program() = built.display().to_string();
+        self.restart().await
+    }
+
+    fn program(&self) -> MutexGuard<'_, String> {
+        self.program.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Fails if the daemon was never started, was stopped or has exited by itself.

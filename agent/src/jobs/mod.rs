@@ -50,8 +50,23 @@ pub struct Care {
 
 pub struct Outcome {
     pub status: Status,
+    pub verdict: Verdict,
+}
+
+/// What an app's jobs say of its revision.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Verdict {
+    /// Every job is healthy, if only with the earlier values of a secret.
+    Passed,
     /// Nomad has given up on one of the jobs.
-    pub has_failed: bool,
+    Failed,
+    Undecided,
+}
+
+impl Verdict {
+    pub fn passed_if(is_healthy: bool) -> Self {
+        if is_healthy { Self::Passed } else { Self::Undecided }
+    }
 }
 
 pub async fn reconcile(
@@ -65,12 +80,12 @@ pub async fn reconcile(
     let namespace = app.id.env_id().namespace();
     let mut applier = applier(records, namespace.as_str(), &app.id, version).await?;
     let components = records.agent.ledger.intents.load().overlay.adjusted(&app.id, &app.components);
-    let (condition, mut endpoints, has_failed) =
+    let (condition, mut endpoints, verdict) =
         converge(records, &mut applier, &app.id, Some(tenant), &components, care, seen).await?;
     // A revision that changed no job is recorded too, so that no older one can follow it.
     applier.record.set(applier.current()).await?;
     endpoints.truncate(MAX_ENDPOINTS);
-    Ok(Outcome { status: Status { endpoints, ..Status::new(version, condition) }, has_failed })
+    Ok(Outcome { status: Status { endpoints, ..Status::new(version, condition) }, verdict })
 }
 
 /// Healthy once nothing of the app is left.
@@ -120,7 +135,7 @@ async fn converge(
     components: &[Component],
     care: Care,
     seen: Observed,
-) -> Result<(Condition, Vec<Endpoint>, bool), Setback> {
+) -> Result<(Condition, Vec<Endpoint>, Verdict), Setback> {
     let agent = records.agent;
     let live = agent.config.live.load();
     let planner = Planner {
@@ -153,18 +168,20 @@ async fn converge(
         rulings::confirm_unheld(agent, app).await?;
     }
 
-    let mut conditions = Vec::new();
+    let (mut conditions, mut is_healthy) = (Vec::new(), true);
     for decision in decisions {
         let name = decision.job.strip_prefix(&app.job_prefix()).unwrap_or(&decision.job).to_owned();
         if matches!(decision.step, Some(plan::Step::Register(_)))
             && let Some(component) = components.iter().find(|it| it.name.as_str() == name)
             && let Err(lack) = Box::pin(rotations.require(records, applier, component)).await
         {
+            is_healthy = false;
             conditions.push((name, lack));
             continue;
         }
         let id = decision.job.clone();
         let condition = applier.apply(decision).await.unwrap_or_else(Into::into);
+        is_healthy &= condition.phase == Phase::Healthy;
         conditions.push((name, rotations.qualify(&id, condition)));
     }
     if !care.is_held {
@@ -172,7 +189,8 @@ async fn converge(
     }
     let condition = Condition::worst(conditions)
         .unwrap_or_else(|| Condition::new(Phase::Healthy, "nothing to run"));
-    Ok((condition, seen.into_values().flat_map(|seen| seen.endpoints).collect(), has_failed))
+    let verdict = if has_failed { Verdict::Failed } else { Verdict::passed_if(is_healthy) };
+    Ok((condition, seen.into_values().flat_map(|seen| seen.endpoints).collect(), verdict))
 }
 
 fn changes_nomad(decision: &Decision) -> bool {

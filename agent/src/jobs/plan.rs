@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use nomadpaas_shared::model::Hash;
 use nomadpaas_shared::model::app::{Component, Kind};
+use nomadpaas_shared::model::chain::TenantChain;
 use nomadpaas_shared::model::status::{Condition, Phase};
 use nomadpaas_shared::model::tenant::Tenant;
 use nomadpaas_shared::names::AppId;
@@ -237,7 +238,18 @@ impl Planner<'_> {
     /// The record of the component's job, if that was made from the component as it is now.
     pub fn current_record(&self, component: &Component) -> Option<&JobRecord> {
         let record = self.record.jobs.get(self.app.job(&component.name).as_str());
-        record.filter(|record| record.fingerprint == self.fingerprint(component))
+        record.filter(|record| {
+            record.fingerprint == self.fingerprint(component)
+                || Some(record.fingerprint) == self.fingerprint_by_older_agent(component)
+        })
+    }
+
+    /// The hub is upgraded first. An older agent that is then sent the tenant takes its upgraded
+    /// settings at face value, and records its jobs under this fingerprint.
+    fn fingerprint_by_older_agent(&self, component: &Component) -> Option<Hash> {
+        let tenant = self.tenant.filter(|it| it.chain.is_upgraded())?;
+        let tenant = Tenant { chain: TenantChain::new(tenant.chain.settings), ..tenant.clone() };
+        Some(Planner { tenant: Some(&tenant), ..*self }.fingerprint(component))
     }
 
     /// A task runs again only when its own spec changes, not when the agent's settings do.

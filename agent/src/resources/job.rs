@@ -6,7 +6,7 @@ use nomadpaas_shared::model::status::{Condition, Endpoint, Phase, Readiness};
 use nomadpaas_shared::names::SecretKey;
 
 use super::Pass;
-use crate::jobs::{self, Observed, Outcome};
+use crate::jobs::{self, Observed, Outcome, Verdict};
 use crate::writer::Setback;
 
 /// The secret follows the instance to its new port, and the apps that read it then roll.
@@ -26,6 +26,7 @@ pub async fn reconcile(
     let address = address(component, &status.endpoints);
     if status.condition.phase == Phase::Healthy && address.is_none() {
         status.condition = Condition::new(Phase::Progressing, "waiting for its address");
+        outcome.verdict = Verdict::Undecided;
     }
     let is_up = status.condition.phase == Phase::Healthy;
 

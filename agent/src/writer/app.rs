@@ -22,7 +22,7 @@ use crate::cluster::mirror::{self, Outdated};
 use crate::cluster::revisions::Revisions;
 use crate::cluster::{Records, rulings};
 use crate::intents::{Fate, Intents};
-use crate::jobs::{self, Care, Observed, Outcome};
+use crate::jobs::{self, Care, Observed, Outcome, Verdict};
 use crate::site::{Adjustments, Mask, Revert};
 use crate::tenants::Tenants;
 use crate::{Agent, mesh, resources};
@@ -113,19 +113,18 @@ async fn carry_out(
             let request_id =
                 intent.filter(|_| mask.is_none()).and_then(|it| it.request_id.as_ref());
             let span = tracing::error_span!("request", request_id, app = %id);
-            let Outcome { status, has_failed } =
+            let Outcome { status, verdict } =
                 resources::reconcile(records, app, tenant, version, care, seen)
                     .instrument(span)
                     .await?;
             let mut condition = status.condition;
             if !is_held {
-                let is_healthy = condition.phase == Phase::Healthy;
+                let is_healthy = verdict == Verdict::Passed;
                 JobHistory::note(records, id, &versions, app.revision, is_healthy).await?;
                 if let Some(intent) = intent.filter(|_| mask.is_none()) {
-                    condition =
-                        judge(agent, id, intent, &mut attempt, condition, has_failed).await?;
+                    condition = judge(agent, id, intent, &mut attempt, condition, verdict).await?;
                 }
-                if has_failed {
+                if verdict == Verdict::Failed {
                     attempt.retry().await;
                 }
             }
@@ -164,9 +163,9 @@ async fn judge(
     intent: &Verified,
     attempt: &mut Attempt<'_>,
     condition: Condition,
-    has_failed: bool,
+    verdict: Verdict,
 ) -> Result<Condition, Setback> {
-    if condition.phase != Phase::Healthy && !has_failed {
+    if verdict == Verdict::Undecided {
         let is_starting = condition.phase == Phase::Progressing;
         return if is_starting { attempt.qualify(condition).await } else { Ok(condition) };
     }
@@ -175,7 +174,7 @@ async fn judge(
     if revisions.reach(content) {
         return Ok(condition);
     }
-    if condition.phase == Phase::Healthy {
+    if verdict == Verdict::Passed {
         attempt.succeed(intent).await?;
         revisions.add(intent).await?;
         return Ok(condition);

@@ -105,9 +105,10 @@ impl Manner {
         let guard = Guard { keys: &hub.keys, before, after: draft, force: self.force.into() };
         let warnings = guard.deploy(deployed)?;
         deployed.warnings.extend(warnings);
-        deployed
-            .warnings
-            .extend(hub.fleet.view(draft, |view| view.takeovers(before, &deployed.app)));
+        hub.fleet.view(draft, |view| {
+            deployed.warnings.extend(view.takeovers(before, &deployed.app));
+            deployed.warnings.extend(view.caddy_warnings(&deployed.app));
+        });
         Ok(())
     }
 

@@ -24,7 +24,12 @@ impl View<'_> {
     }
 
     /// Adds the same to a healthy app's status. The app answers, so it stays healthy.
-    pub(super) fn note_caddy(self, app: &App, cluster: &Cluster, condition: Condition) -> Condition {
+    pub(super) fn note_caddy(
+        self,
+        app: &App,
+        cluster: &Cluster,
+        condition: Condition,
+    ) -> Condition {
         let gap = || self.caddy_gap(app, self.world.placement(app), cluster);
         match (condition.phase == Phase::Healthy).then(gap).flatten() {
             Some(gap) => Condition::new(Phase::Healthy, format!("{gap}; {}", condition.message)),
@@ -49,7 +54,9 @@ impl View<'_> {
             (false, false) => return None,
             (true, false) => ("rate limit", "`rateLimit` has"),
             (false, true) => ("circuit breaker", "`circuitBreaker` has"),
-            (true, true) => ("rate limit or circuit breaker", "`rateLimit` and `circuitBreaker` have"),
+            (true, true) => {
+                ("rate limit or circuit breaker", "`rateLimit` and `circuitBreaker` have")
+            }
         };
         Some(format!("Caddy has no {features}, so {keys} no effect on the requests that it serves"))
     }

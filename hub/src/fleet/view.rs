@@ -196,6 +196,7 @@ impl<'a> View<'a> {
         {
             condition = routes;
         }
+        let condition = self.note_caddy(app, cluster, condition);
         let status = self.status(cluster, key);
         // A cluster that has rolled back runs another revision than the one that it reports on.
         let is_current = status

@@ -49,6 +49,9 @@ impl Applier<'_> {
             return Err(Refusal::Conflict.because(detail));
         }
         let same = own.as_ref().filter(|it| it.digest == wanted.digest);
+        if same.is_some_and(|owned| owned.drift.is_none()) {
+            restore_edge_settings(draft, object, wanted)?;
+        }
         let difference = same.and_then(|owned| self.drift(draft, owned, wanted));
         let deployed =
             if difference.is_none() { self.declare(draft, object, wanted)? } else { None };
@@ -157,11 +160,30 @@ fn tenant(draft: &mut Draft, new: &NewTenant) -> Result<()> {
         domain: Some(new.domain.clone()),
         quotas: Some(new.quotas.unwrap_or_default()),
         placement: Some(new.placement.clone().unwrap_or_default()),
+        ..edge_settings(new)
+    };
+    tenants::patch(draft, new.name.as_str(), &patch).map(drop)
+}
+
+fn edge_settings(new: &NewTenant) -> TenantPatch {
+    TenantPatch {
         rate_limit: Some(new.rate_limit.unwrap_or_default()),
         security_headers: Some(new.security_headers.unwrap_or_default()),
         circuit_breaker: Some(new.circuit_breaker.unwrap_or_default()),
-    };
-    tenants::patch(draft, new.name.as_str(), &patch).map(drop)
+        ..TenantPatch::default()
+    }
+}
+
+/// An upgrade drops each of a tenant's edge settings that equals an earlier release's default. If
+/// the tenant's document spells such a value out, someone chose it, so it is put back.
+fn restore_edge_settings(draft: &mut Draft, object: &Object, wanted: &Wanted) -> Result<()> {
+    let Object::Tenant(name) = object else { return Ok(()) };
+    if draft.tenants.get(name).is_some_and(|it| it.tenant.chain.is_upgraded())
+        && let Declared::Tenant(new) = wanted.read()?
+    {
+        tenants::patch(draft, name.as_str(), &edge_settings(&new))?;
+    }
+    Ok(())
 }
 
 /// Whether the object is there, and not on its way out.

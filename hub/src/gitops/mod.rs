@@ -9,7 +9,6 @@ mod apply;
 pub mod duty;
 mod follower;
 mod git;
-mod handover;
 pub mod hook;
 mod layout;
 mod outcome;
@@ -20,6 +19,7 @@ pub mod sources;
 mod sync;
 #[cfg(test)]
 mod tests;
+mod transactions;
 mod url;
 pub mod view;
 

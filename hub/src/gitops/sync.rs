@@ -10,7 +10,7 @@ use super::apply::{self, Applier};
 use super::layout::{self, Tree};
 use super::prune::Pruner;
 use super::records::{Fault, GitSource, Notes, Object, Owned, Spared};
-use super::{handover, outcome, ownership, sources};
+use super::{outcome, ownership, sources, transactions};
 use crate::Hub;
 use crate::error::{Error, Refusal, Result};
 use crate::service::apps::Deployed;
@@ -46,6 +46,7 @@ pub async fn run(hub: &Hub, source: &Arc<GitSource>, tree: &Tree) -> Result<bool
     let mut refused = pass.apply(due.map(|(object, _)| object).collect()).await?;
     let world = hub.state.world();
     let has_prey = pruner.left(&world).any(|it| pruner.reprieve(&world, it).is_none());
+    let mut not_pruned = Vec::new();
     // A renamed app needs the host of the old one, which must not go unless the new one comes.
     if has_prey && pass.broken.is_empty() {
         let waiting: Vec<_> = refused.keys().copied().collect();
@@ -55,18 +56,25 @@ pub async fn run(hub: &Hub, source: &Arc<GitSource>, tree: &Tree) -> Result<bool
                 pass.transact(|draft| pruner.prune_claims(draft), &[]).await?;
             }
             // This is what would stand in its way even with the old app gone.
-            Some((culprit, notes)) => refused.extend(culprit.map(|object| (object, notes))),
+            Some((Some(culprit), notes)) => _ = refused.insert(culprit, notes),
+            Some((None, notes)) => {
+                let left = pruner.left(&world).find(|it| pruner.reprieve(&world, it).is_none());
+                not_pruned
+                    .extend(left.into_iter().flat_map(|it| layout::about(&it.file, notes.clone())));
+            }
         }
     }
 
     let of_refused =
         refused.iter().flat_map(|(it, notes)| layout::about(&tree.wanted[*it].file, notes.clone()));
-    let notes = Notes::new(pass.broken.iter().cloned().chain(of_refused).collect(), &tree.warnings);
+    let is_done = refused.is_empty() && not_pruned.is_empty();
+    let problems = pass.broken.iter().cloned().chain(of_refused).chain(not_pruned);
+    let notes = Notes::new(problems.collect(), &tree.warnings);
     let record = hub.state.change(pass.actor.clone(), |draft| {
         pass.claim(draft, &refused);
         let is_waiting = pass.mark(draft, &refused);
         outcome::conclude(draft, &hub.keys, source, &tree.commit, &notes);
-        Ok(refused.is_empty() && !is_waiting)
+        Ok(is_done && !is_waiting)
     });
     record.await
 }
@@ -122,7 +130,7 @@ impl<'a> Pass<'a> {
 
     async fn each(&self, due: &[&'a Object]) -> Result<Refused<'a>> {
         let mut refused = Refused::new();
-        for objects in handover::transactions(self.before, self.tree, due) {
+        for objects in transactions::split(self.before, self.tree, due) {
             if let Some((culprit, notes)) = self.transact(|_| Ok(()), &objects).await? {
                 for object in objects {
                     let notes = match culprit.filter(|it| *it != object) {
@@ -164,12 +172,19 @@ impl<'a> Pass<'a> {
                 keys: &self.hub.keys,
                 before: self.before,
                 after: draft,
-                force: Force::Unavailable,
+                force: Force::Unavailable("deploy"),
             };
             for (object, deployed) in deploys {
                 culprit = Some(object);
                 guard.deploy(&deployed)?;
                 guard.renaming(&deployed, self.pruner.doomed(self.before))?;
+            }
+            let guard = Guard { force: Force::Unavailable("delete"), ..guard };
+            culprit = None;
+            for app in
+                self.pruner.doomed(&start).filter(|app| !apply::is_live(draft, &Object::from(*app)))
+            {
+                guard.app_deletion(&app.id)?;
             }
             Ok(())
         };

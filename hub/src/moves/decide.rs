@@ -7,7 +7,7 @@ use nomadpaas_shared::api::rollout::RolloutState;
 use nomadpaas_shared::model::status::{Condition, Phase};
 use nomadpaas_shared::names::ClusterName;
 
-use super::handover::Handover;
+use super::gate::MoveGate;
 use crate::placement::{Outlook, Part};
 use crate::state::{App, World};
 
@@ -57,8 +57,8 @@ pub fn next(
     if app.deleting || app.old_copies.on(cluster).is_none() {
         return evacuate(world, sight, app, cluster);
     }
-    let mut handover = Handover::new(world.placement(app), |name| sight.condition(app, name));
-    match handover.of_old_copy(cluster) {
+    let mut gate = MoveGate::new(world.placement(app), |name| sight.condition(app, name));
+    match gate.of_old_copy(cluster) {
         Ok(()) => Ok(Step::Leave),
         Err(_) if is_worth_undoing(world, sight, app, cluster) => Ok(Step::Return),
         Err(wait) => Err(wait),
@@ -87,8 +87,8 @@ pub fn evacuate(
     } else if share.iter().any(Part::is_pinned) {
         Err(Wait::Pinned)
     } else {
-        let handover = Handover::new(placement, |name| sight.condition(app, name));
-        handover.of_drained(cluster, &share).map(|()| Step::Leave)
+        let gate = MoveGate::new(placement, |name| sight.condition(app, name));
+        gate.of_drained(cluster, &share).map(|()| Step::Leave)
     }
 }
 

@@ -8,7 +8,7 @@
 mod absence;
 mod agenda;
 mod decide;
-mod handover;
+mod gate;
 mod mover;
 
 use std::collections::BTreeMap;
@@ -17,7 +17,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use decide::{Sight, Step};
-use handover::Handover;
+use gate::MoveGate;
 use mover::Mover;
 use nomadpaas_daemon::watchdog;
 use nomadpaas_shared::api::{AppOnCluster, ClusterState, CordonView, Departure, Occupant};
@@ -81,13 +81,13 @@ pub fn explain_old_copies(world: &World, app: &App, clusters: &mut [AppOnCluster
         .map(|it| (it.name.clone(), Condition::new(it.phase, &it.message)))
         .collect();
     let placement = world.placement(app);
-    let mut handover =
-        Handover::new(placement, |name| conditions.get(name).cloned().unwrap_or_else(unheard));
+    let mut gate =
+        MoveGate::new(placement, |name| conditions.get(name).cloned().unwrap_or_else(unheard));
     for status in clusters {
         let Some(copy) = placement.old_copy(&status.name) else { continue };
         let names = some_of(copy.share.intent.components.iter().map(|it| &it.name), ", ");
         let of = if copy.is_whole || names.is_empty() { "the app" } else { &names };
-        let next = match handover.of_old_copy(&status.name) {
+        let next = match gate.of_old_copy(&status.name) {
             Ok(()) => Step::Leave.to_string(),
             Err(wait) => wait.to_string(),
         };

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use super::absence::Absences;
 use super::agenda::{Agenda, Case};
 use super::decide::{self, Sight, Step, Wait};
-use super::handover::Handover;
+use super::gate::MoveGate;
 use crate::error::Result;
 use crate::pki::Keys;
 use crate::placement;
@@ -169,9 +169,8 @@ fn take(
         Step::Leave => {
             // Each removal sends the app to all of its clusters again, so all that may go, go now.
             let world = World::clone(draft);
-            let mut handover =
-                Handover::new(world.placement(app), |name| sight.condition(app, name));
-            let ready = app.old_copies.clusters().filter(|it| handover.of_old_copy(it).is_ok());
+            let mut gate = MoveGate::new(world.placement(app), |name| sight.condition(app, name));
+            let ready = app.old_copies.clusters().filter(|it| gate.of_old_copy(it).is_ok());
             return moves::leave(draft, keys, app, &ready.chain([cluster]).collect());
         }
         Step::Return => app.chosen.as_ref().map(|choice| choice.moved_to(cluster)),

@@ -123,7 +123,15 @@ impl Transition<'_> {
         let (before, app) = (self.before, self.before.app);
         let earlier = before.earlier(cluster);
         let mut intent = earlier.map_or_else(|| intents::revision(app, []), |it| it.intent.clone());
-        intent.components = kept.iter().map(|part| part.component.clone()).collect();
+        // Beside components that stay, the kept ones come again with a new revision. A cluster that
+        // has gone back to an earlier revision would then try the failed ones again.
+        let good = before.world.reverted_to(app).filter(|_| !staying.is_empty());
+        let good = good.map(|it| before.world.placement(it).share(cluster)).unwrap_or_default();
+        let running = kept.iter().map(|part| {
+            let same = good.iter().find(|it| it.component.name == part.component.name);
+            same.filter(|_| !part.is_old_copy()).unwrap_or(part).component.clone()
+        });
+        intent.components = running.collect();
         let mut seen = BTreeSet::new();
         let secrets = before.old_secrets(cluster).filter(|secret| {
             let path = &secret.sealed.id.path;

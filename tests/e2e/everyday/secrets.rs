@@ -34,6 +34,11 @@ fn a_value_in_nomad_rolls_after_an_upgrade_and_a_bad_one_is_reverted() {
         })
         .await?;
 
+        scene.hub.api.delete("/tenants/acme/secrets/shop?force=true").await?;
+        scene.await_app("shop", "with its last values").await?;
+        await_only(&scene, "degraded", "third").await?;
+        await_one_copy(&scene).await?;
+
         scene.hub.api.delete(&SHOP.path()).await?;
         acme::await_gone(&scene.hub, &SHOP.path()).await?;
         assert_eq!(copies(&scene).await?, 0);

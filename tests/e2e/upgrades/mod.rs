@@ -2,6 +2,7 @@
 //!
 //! `tests/fixtures` has a folder for each release, which [`record`] wrote.
 
+mod live;
 mod openapi;
 mod record;
 mod self_service;

@@ -15,9 +15,9 @@ const UNMANAGED: &str = r#"Namespace not matches "^tenant-" and (ClientStatus ==
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct Node {
+pub(super) struct Node {
     #[serde(rename = "ID")]
-    id: String,
+    pub id: String,
     status: String,
     scheduling_eligibility: String,
     #[serde(rename = "NodeResources", default, deserialize_with = "or_default")]
@@ -63,6 +63,14 @@ struct Memory {
     mb: u64,
 }
 
+impl Node {
+    /// What it has for workloads, if it is ready and takes new ones.
+    pub(super) fn offer(&self) -> Option<Compute> {
+        let is_open = self.status == "ready" && self.scheduling_eligibility == "eligible";
+        is_open.then(|| self.has.compute().less(self.keeps.compute()))
+    }
+}
+
 impl Resources {
     pub(super) fn compute(&self) -> Compute {
         Compute { cpu_mhz: self.cpu.mhz, memory_mb: self.memory.mb }
@@ -75,12 +83,9 @@ impl Nomad {
         let (mut capacity, mut open) = (Capacity::default(), BTreeSet::new());
         let mut nodes = Elements::new(&self.http, self.http.success(list("nodes")).await?);
         while let Some(node) = nodes.next::<Node>().await? {
-            if node.status != "ready" {
-                continue;
-            }
-            capacity.nodes += 1;
-            if node.scheduling_eligibility == "eligible" {
-                capacity.total += node.has.compute().less(node.keeps.compute());
+            capacity.nodes += u32::from(node.status == "ready");
+            if let Some(offer) = node.offer() {
+                capacity.total += offer;
                 open.insert(node.id);
             }
         }

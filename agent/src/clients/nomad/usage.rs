@@ -6,7 +6,7 @@ use nomadpaas_shared::model::capacity::Compute;
 use reqwest::Method;
 use serde::Deserialize;
 
-use super::capacity::Resources;
+use super::capacity::{Node, Resources};
 use super::{Result, Scoped};
 use crate::clients::elements::Elements;
 use crate::clients::or_default;
@@ -29,19 +29,6 @@ pub struct NodeUsage {
 pub struct Reservation {
     init: Compute,
     main: Compute,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct Node {
-    #[serde(rename = "ID")]
-    id: String,
-    status: String,
-    scheduling_eligibility: String,
-    #[serde(rename = "NodeResources", default, deserialize_with = "or_default")]
-    has: Resources,
-    #[serde(rename = "ReservedResources", default, deserialize_with = "or_default")]
-    keeps: Resources,
 }
 
 #[derive(Deserialize)]
@@ -107,8 +94,7 @@ impl Scoped<'_> {
         let mut usage = BTreeMap::new();
         let mut nodes = Elements::new(http, http.success(list("nodes")).await?);
         while let Some(node) = nodes.next::<Node>().await? {
-            if node.status == "ready" && node.scheduling_eligibility == "eligible" {
-                let total = node.has.compute().less(node.keeps.compute());
+            if let Some(total) = node.offer() {
                 usage.insert(node.id, NodeUsage { total, ..NodeUsage::default() });
             }
         }

@@ -10,8 +10,6 @@ use reqwest::Method;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
-use serde_json::Value;
-
 use super::{OWN_PURGE_PRIORITY, Result, Scoped, Volume};
 use crate::clients::http::{Fault, optional};
 use crate::clients::or_default;
@@ -162,8 +160,8 @@ impl Scoped<'_> {
 
     /// The `max_kill_timeout` of this node's Nomad. No API gives that of another node.
     pub async fn max_kill_timeout(self) -> Result<Option<Duration>> {
-        let agent: Value = self.get(&["agent", "self"]).await?;
-        let client = Some(&agent["config"]["Client"]).filter(|it| it["Enabled"] == true);
-        Ok(client.and_then(|it| humantime::parse_duration(it["MaxKillTimeout"].as_str()?).ok()))
+        let client = self.nomad.client_settings().await?;
+        let limit = client["MaxKillTimeout"].as_str().filter(|_| client["Enabled"] == true);
+        Ok(limit.and_then(|it| humantime::parse_duration(it).ok()))
     }
 }

@@ -23,7 +23,7 @@ use uuid::Uuid;
 use super::Pass;
 use super::record::Holding;
 use crate::cluster::rulings;
-use crate::jobs::Outcome;
+use crate::jobs::{self, Outcome};
 use crate::writer::Setback;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -64,7 +64,7 @@ pub async fn reconcile(pass: &Pass<'_>, module: &Module) -> Result<Outcome, Setb
     // There is no going back: an older module could destroy what the newer one has made.
     Ok(Outcome {
         status: Status { resource, ..Status::new(pass.version, condition) },
-        has_failed: false,
+        verdict: jobs::Verdict::passed_if(synced),
     })
 }
 

@@ -121,3 +121,22 @@ async fn a_claim_is_pruned_with_the_last_app_that_is_bound_to_it() {
     assert_eq!(scene.push(&id, &files[..1]).await, "blog synced");
     assert_eq!(scene.apps(), "acme/dev/blog@1");
 }
+
+#[tokio::test]
+async fn an_app_whose_secret_another_reads_is_pruned_only_with_that_one() {
+    let scene = Scene::new().await;
+    let id = scene.add(Some("acme"), "main", json!({})).await;
+    let storage = |more: &str| {
+        let secret = format!("{{name: db, mountPath: /db, {more}}}");
+        format!("traits: [{{type: storage, properties: {{secret: [{secret}]}}}}]")
+    };
+    let giver = document("giver", "a:1", &storage("stringData: {user: ann}"));
+    let reader = document("reader", "a:1", &storage("items: [{key: user, path: user}]"));
+    let (a, reader) = (("a.yaml", &*app("a")), ("reader.yaml", &*reader));
+    scene.push(&id, &[a, ("giver.yaml", &giver), reader]).await;
+
+    let said = scene.push(&id, &[a, reader]).await;
+    assert_eq!(said, "a synced, giver orphaned, reader synced, !giver.yaml");
+    assert_eq!(scene.push(&id, &[a]).await, "a synced");
+    assert_eq!(scene.apps(), "acme/default/a@1");
+}

@@ -1,5 +1,8 @@
+use nomadpaas_shared::model::chain::TenantChain;
+
 use super::*;
 use crate::service::fixtures::{label, patch_tenant, selector, with_policies};
+use crate::state::TenantRecord;
 
 fn declared(kind: &str, name: &str, spec: &str) -> String {
     format!("apiVersion: nomadpaas/v1\nkind: {kind}\nmetadata: {{name: {name}}}\nspec: {{{spec}}}")
@@ -101,4 +104,23 @@ async fn a_label_changes_with_the_selectors_that_need_it_or_not_at_all() {
     push("tier: ops", &portal("tier: ops")).await;
     let world = scene.hub.state.world();
     assert_eq!(json!(world.cluster("aws").unwrap().labels), json!({"tier": "ops"}));
+}
+
+#[tokio::test]
+async fn a_limit_that_git_spells_out_survives_the_upgrade_of_the_defaults() {
+    let scene = Scene::new().await;
+    let id = scene.add(None, "main", json!({})).await;
+    let tenant = declared("Tenant", "acme", "domain: acme.test, rateLimit: {average: 100}");
+    let files = [("acme.yaml", &*tenant)];
+    scene.push(&id, &files).await;
+    let upgrade = scene.change(|draft| {
+        let mut record = TenantRecord::clone(&*draft.tenant("acme")?);
+        record.tenant.chain = TenantChain::upgraded_defaults();
+        Ok(draft.put(record))
+    });
+    upgrade.await.unwrap();
+
+    assert_eq!(scene.push(&id, &files).await, "acme synced");
+    let chain = scene.hub.state.world().tenant("acme").unwrap().tenant.chain;
+    assert_eq!(chain.settings.rate_limit.average, 100);
 }

@@ -1,5 +1,6 @@
 //! Moves that a deploy makes.
 
+use nomadpaas_shared::api::rollout::Outcome;
 use nomadpaas_shared::names::SecretId;
 
 use super::*;
@@ -7,6 +8,7 @@ use crate::error::Refusal;
 use crate::rollout::gate::Sights;
 use crate::service::apps::{self, rollouts};
 use crate::service::quotas;
+use crate::state::Ending;
 
 /// A second component, to append to a [`document`].
 pub const DB_ON_AWS: &str =
@@ -79,6 +81,20 @@ fn one_component_moves_while_its_sibling_stays_and_is_updated() {
         assert_eq!(scene.sent(), ["db=db:3", on_gcp, "-"]);
         assert!(scene.intent("aws").unwrap().version > before);
     }
+}
+
+#[test]
+fn a_component_that_moves_after_a_revert_is_kept_as_it_runs() {
+    let mut scene = running(&(on("aws", "a:1") + DB_ON_AWS));
+    let reverted = Ending { reverted_to: Some(1), ..Outcome::RolledBack.into() };
+    let app = scene.hub.app(&shop()).unwrap();
+    scene.hub.record_outcome(&app, &Outcome::Healthy.into());
+    scene.deploy(&(on("aws", "crashes:1") + DB_ON_AWS));
+    let app = scene.hub.app(&shop()).unwrap();
+    scene.hub.record_outcome(&app, &reverted);
+
+    scene.deploy(&(on("gcp", "a:2") + DB_ON_AWS));
+    assert_eq!(scene.sent(), ["db=db:1 web=a:1", "web=a:2", "-"]);
 }
 
 #[test]

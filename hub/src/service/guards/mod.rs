@@ -34,8 +34,8 @@ pub struct Guard<'a> {
 pub enum Force {
     Given,
     NotGiven,
-    /// The change comes from Git, where a commit cannot say so.
-    Unavailable,
+    /// The change comes from Git, where a commit cannot say so. It holds the command that can.
+    Unavailable(&'static str),
 }
 
 impl From<bool> for Force {
@@ -126,8 +126,10 @@ impl<'a> Guard<'a> {
                 let warn = |it: Hazard| note(it.location, format!("forced: {}", it.harm));
                 return Ok(hazards.map(warn).collect());
             }
-            Force::NotGiven => "with --force (?force=true)",
-            Force::Unavailable => "by running `nomadpaas deploy --force` once with this file",
+            Force::NotGiven => "with --force (?force=true)".to_owned(),
+            Force::Unavailable(command) => {
+                format!("by running `nomadpaas {command} --force` on it once")
+            }
         };
         Refusal::Conflict.if_any(hazards.map(|Hazard { location, harm, remedy }| {
             note(location, format!("{harm}; {remedy}, or go ahead {how}"))

@@ -5,12 +5,10 @@ use std::collections::BTreeSet;
 use nomadpaas_shared::model::app::{Provider, Task, Value};
 use nomadpaas_shared::names::{EnvId, SecretId, SecretKey, SecretPath};
 use nomadpaas_shared::oam::Location;
+use nomadpaas_shared::translate::LOGIN_KEYS;
 
 use super::{Guard, Hazard, components};
 use crate::state::{App, World};
-
-/// What Nomad reads of a secret that is a registry's login.
-const LOGIN_KEYS: [&str; 2] = ["username", "password"];
 
 /// The readers of the keys that the transaction drops from a stored secret.
 pub(super) fn dropped(guard: Guard<'_>, id: &SecretId) -> Vec<Hazard> {

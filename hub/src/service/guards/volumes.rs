@@ -111,7 +111,7 @@ pub(super) fn inspect(
     let old = Layout::of(shares(was));
     let staying = now.clusters().into_iter().filter(|name| !app.is_leaving(name));
     let new = Layout::of(staying.map(|name| (name, now.due(name))));
-    // Going back from a revision that is not healthy finds the data of the one that was.
+    // While the previous revision is not healthy, the one before it may still run on its own data.
     let healthy = fallback(guard.before, previous).map(|it| guard.before.placement(it));
     let healthy = Layout::of(healthy.into_iter().flat_map(shares));
     let is_empty = |cluster: &ClusterName, it: &Use<'_>| {
@@ -121,7 +121,7 @@ pub(super) fn inspect(
     let added: Vec<_> = new.lasting().filter(|(name, it)| is_empty(name, it)).collect();
 
     let mut unmounted: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
-    for (cluster, data) in old.lasting() {
+    for (cluster, data) in old.lasting().chain(healthy.lasting()) {
         let is_dropped = !new.has(cluster, data.storage);
         // A rename may change the component, the path and the volume all at once. So a volume that
         // goes while any other comes counts as swapped.

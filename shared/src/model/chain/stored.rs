@@ -47,6 +47,11 @@ impl TenantChain {
         Self::upgrade(OLD_DEFAULTS)
     }
 
+    /// Whether an upgrade replaced defaults in it, and nobody has changed it since.
+    pub fn is_upgraded(self) -> bool {
+        self.upgraded_from.is_some()
+    }
+
     /// Setting the values that it already has changes nothing, and so restarts no job.
     #[must_use]
     pub fn with(self, settings: ChainSettings) -> Self {

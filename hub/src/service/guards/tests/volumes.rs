@@ -77,3 +77,12 @@ fn going_back_to_the_data_is_free_until_the_new_volume_has_served() {
         assert_eq!(deploy(&mut hub, &shop(&data())).is_err(), has_served);
     }
 }
+
+#[test]
+fn a_revision_that_never_became_healthy_does_not_hide_a_swap() {
+    let mut hub = hub_with(&shop(&data()));
+    report_healthy(&mut hub);
+    deploy(&mut hub, &shop("")).unwrap();
+    let swapped = deploy(&mut hub, &shop(&volume("host", "files", "/data")));
+    assert_conflict(swapped, "without the data in the host volume data");
+}

@@ -41,7 +41,7 @@ impl RouteChange {
 
 /// Splits `due` into transactions, and keeps its order. Most objects get one to themselves, so that
 /// a bad file fails alone.
-pub fn transactions<'a>(world: &World, tree: &Tree, due: &[&'a Object]) -> Vec<Vec<&'a Object>> {
+pub fn split<'a>(world: &World, tree: &Tree, due: &[&'a Object]) -> Vec<Vec<&'a Object>> {
     let has_routes = |it: &&Object| matches!(it, Object::App(id) if !served(world, id).is_empty());
     if !due.iter().any(has_routes) {
         return due.iter().map(|object| vec![*object]).collect();
