@@ -48,17 +48,18 @@ test-install:
 	$(INSTALL) cargo-nextest $(CLUSTER_TOOLS) $(CONTAINER_TOOLS)
 	tests/cargo-install.sh $(FLAGS)
 
-# Builds the last release, runs apps on it and upgrades it under load.
-RELEASED := 1f6c103
-test-upgrade:
+# Runs apps on the last release, and upgrades it under load.
+RELEASED := $(abspath $(TARGET))/release-1f6c103
+test-upgrade: $(RELEASED)/target/debug/nomadpaas-hub
 	$(INSTALL) cargo-nextest redis-server $(CLUSTER_TOOLS) $(CONTAINER_TOOLS)
-	mkdir -p $(TARGET)/released/bin
-	git archive $(RELEASED) | tar -x -C $(TARGET)/released
-	cargo build --manifest-path $(TARGET)/released/Cargo.toml --target-dir $(TARGET) --workspace --locked $(PROGRAMS:%=--bin %)
-	cp $(PROGRAMS:%=$(TARGET)/debug/%) $(TARGET)/released/bin
 	cargo build --workspace --all-targets --locked
-	NOMADPAAS_BINARIES=$(abspath $(TARGET))/released/bin \
-		cargo nextest run --workspace --locked --run-ignored only upgrades::live
+	NOMADPAAS_BINARIES=$(<D) cargo nextest run --workspace --locked --run-ignored only upgrades::live
+
+# In a target folder of its own, since cargo would take one commit's crates for the other's.
+$(abspath $(TARGET))/release-%/target/debug/nomadpaas-hub:
+	mkdir -p $(@D)
+	git archive $* | tar -x -C $(@D)/../..
+	cd $(@D)/../.. && cargo build --target-dir target --workspace --locked $(PROGRAMS:%=--bin %)
 
 # FORMATS chooses among deb, rpm and tar.
 FORMATS := deb rpm tar

@@ -126,12 +126,10 @@ async fn a_claim_is_pruned_with_the_last_app_that_is_bound_to_it() {
 async fn an_app_whose_secret_another_reads_is_pruned_only_with_that_one() {
     let scene = Scene::new().await;
     let id = scene.add(Some("acme"), "main", json!({})).await;
-    let storage = |more: &str| {
-        let secret = format!("{{name: db, mountPath: /db, {more}}}");
-        format!("traits: [{{type: storage, properties: {{secret: [{secret}]}}}}]")
-    };
-    let giver = document("giver", "a:1", &storage("stringData: {user: ann}"));
-    let reader = document("reader", "a:1", &storage("items: [{key: user, path: user}]"));
+    let secret = "{secret: [{name: db, mountPath: /db, stringData: {user: ann}}]}";
+    let giver = document("giver", "a:1", &format!("traits: [{{type: storage, properties: {secret}}}]"));
+    let reads = "traits: [{type: vault-secret, properties: {path: db, env: {USER: user}}}]";
+    let reader = document("reader", "a:1", reads);
     let (a, reader) = (("a.yaml", &*app("a")), ("reader.yaml", &*reader));
     scene.push(&id, &[a, ("giver.yaml", &giver), reader]).await;
 

@@ -41,7 +41,7 @@
 
 <Loaded resource={cluster}>
   {#snippet children({ state, message, lastSeen, capacity, labels, agents, cordon, leaving })}
-    {@const remaining = cordon?.remaining ?? leaving?.length}
+    {const remaining = $derived(cordon?.remaining ?? leaving?.length)}
     {#if message}<Notice tone={tone(state)}>{message}</Notice>{/if}
     <dl class="card flex flex-wrap gap-x-12 gap-y-4 p-4">
       <Fact label="Last contact"><Time at={lastSeen} /></Fact>
