@@ -42,8 +42,13 @@ async fn jobs_and_routes_go_back_together(hub: &Hub, aws: &Cluster) -> Result<()
     await_route(other, "new.acme.example").await?;
     hub.kill().await?;
     fail_deployment(aws).await?;
+    eventually("the failed revision's route is gone", async || {
+        let reply = other.get("new.acme.example", "/").await?;
+        ensure!(reply.status == 404, "{reply:?}");
+        Ok(())
+    })
+    .await?;
     await_everywhere(aws, SHOP).await?;
-    assert_eq!(other.get("new.acme.example", "/").await?.status, 404);
     await_status(writer, "rolledBack: back on revision 1 (web: 1 of 1 ready").await?;
 
     let reverted = SHOP.footprint(aws).await?;

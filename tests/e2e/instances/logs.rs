@@ -146,7 +146,13 @@ pub async fn a_reader_that_stalls_or_leaves_frees_everything(scene: &Scene) -> R
     sleep(Duration::from_secs(2)).await;
     let lines = reader.until("last").await?;
     let numbers = lines.iter().filter_map(|line| line.rsplit(' ').next()?.parse::<u32>().ok());
-    ensure!(numbers.eq(1..=30_000), "lines were lost or out of order");
+    let numbers: Vec<_> = numbers.collect();
+    let gaps: Vec<_> = numbers.windows(2).filter(|it| it[1] != it[0] + 1).collect();
+    ensure!(
+        numbers.iter().copied().eq(1..=30_000),
+        "{} lines, with the gaps {gaps:?}",
+        numbers.len()
+    );
     await_reading(node, true).await?;
 
     // It stays connected, and reads no more.

@@ -127,7 +127,8 @@ async fn an_app_whose_secret_another_reads_is_pruned_only_with_that_one() {
     let scene = Scene::new().await;
     let id = scene.add(Some("acme"), "main", json!({})).await;
     let secret = "{secret: [{name: db, mountPath: /db, stringData: {user: ann}}]}";
-    let giver = document("giver", "a:1", &format!("traits: [{{type: storage, properties: {secret}}}]"));
+    let giver =
+        document("giver", "a:1", &format!("traits: [{{type: storage, properties: {secret}}}]"));
     let reads = "traits: [{type: vault-secret, properties: {path: db, env: {USER: user}}}]";
     let reader = document("reader", "a:1", reads);
     let (a, reader) = (("a.yaml", &*app("a")), ("reader.yaml", &*reader));

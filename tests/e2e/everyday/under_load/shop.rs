@@ -111,8 +111,14 @@ impl<'a> Shop<'a> {
         self.cli("tenant create acme --domain acme.example").await?;
         acme::await_provisioned(&self.scene.hub).await?;
         self.cli("secret set site body=value-1 user=shop --tenant acme").await?;
-        let said = self.deploy().await?;
-        ensure!(said.contains("from the unmanaged service \"legacy\""), "{said}");
+        self.scene.hub.write("app.yaml", &self.document().to_string())?;
+        let warns = async |command: &str| {
+            let said = self.cli(&format!("{command} -f app.yaml --tenant acme")).await?;
+            ensure!(said.contains("from the unmanaged service \"legacy\""), "{said}");
+            Ok(())
+        };
+        eventually("the hub knows of the old service", async || warns("plan").await).await?;
+        warns("deploy").await?;
         self.settle().await
     }
 
