@@ -87,7 +87,7 @@ impl Managed {
     }
 
     /// Notes which routes have come and gone since `earlier`.
-    pub fn succeed(&mut self, earlier: &Self) {
+    pub fn carry_over_from(&mut self, earlier: &Self) {
         let started = earlier.wires().filter(|it| !it.is_starting);
         let started: HashSet<_> = started.map(|it| &it.rule).collect();
         self.mark(|rule| !started.contains(rule));

@@ -123,7 +123,7 @@ impl<'a> Edge<'a> {
         if !self.intents.ptr_eq(&Arc::downgrade(&intents)) {
             let mut managed = Managed::new(&intents, self.traefik.is_some());
             match &self.managed {
-                Some(earlier) => managed.succeed(earlier),
+                Some(earlier) => managed.carry_over_from(earlier),
                 None => managed.mark_starting(&self.waiting_file.saved),
             }
             self.managed = Some(managed);

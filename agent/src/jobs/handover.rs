@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 
 use nomadpaas_shared::edge::traefik::{self, tagged};
 use nomadpaas_shared::model::app::{Component, Kind, Source, UpdateStrategy};
+use nomadpaas_shared::model::intent::Body;
 use nomadpaas_shared::model::status::{Condition, Phase};
 use nomadpaas_shared::names::{AppId, ComponentName};
 use nomadpaas_shared::translate::JobKind;
@@ -35,9 +36,14 @@ pub struct Handover<'a> {
 }
 
 impl<'a> Handover<'a> {
-    /// Takes out the steps that would end a job, or one of its routes, too early.
+    /// Takes out the steps that would end a job, or one of its routes, too early. A forced deletion
+    /// waits for nothing.
     pub async fn defer(&self, agent: &Agent, decisions: &mut [Decision]) -> Result<(), ApiError> {
         let intents = agent.ledger.intents.load();
+        let body = intents.app(self.app).map(|it| &it.body);
+        if matches!(body, Some(Body::Removal(removal)) if removal.forced) {
+            return Ok(());
+        }
         self.keep_removed_components(decisions);
         for Transfer { from, to: (app, component), rule } in self.transfers(&intents) {
             let is_ended = |it: &&mut Decision| it.job == from && ends_instances(it);
@@ -45,9 +51,8 @@ impl<'a> Handover<'a> {
             let theirs = observe(agent, app, std::slice::from_ref(component)).await?;
             let theirs = theirs.get(app.job(&component.name).as_str());
             let own_rules: Vec<_> = self.components.iter().flat_map(rules).collect();
-            if intents.is_reverted(app) && app != self.app
-                || !can_take_over(theirs, component, &rule, &own_rules)
-            {
+            let has_failed = intents.is_reverted(app) && app != self.app;
+            if has_failed || !can_take_over(theirs, component, &rule, &own_rules) {
                 wait(decision, &format!("{} of {}", component.name, app.name));
             }
         }
@@ -130,7 +135,8 @@ impl<'a> Handover<'a> {
     }
 }
 
-/// Whether the job of `component` is ready for the requests of `rule`. The giver's app `wants` other rules.
+/// Whether the job of `component` is ready for the requests of `rule`. `wants` has the rules that
+/// the app which gives `rule` up is to have instead.
 fn can_take_over(seen: Option<&Seen>, component: &Component, rule: &str, wants: &[String]) -> bool {
     let Some((seen, job)) = seen.and_then(|seen| Some((seen, seen.job.as_ref()?))) else {
         return false;

@@ -143,8 +143,8 @@ async fn patch_secret(
     Query(query): Query<EditQuery>,
     RawBody(body): RawBody,
 ) -> Result<(StatusCode, Json<SecretView>)> {
-    let patch = SecretPatch { data: read(&body, Some)? };
-    let merge = |draft: &mut Draft, id| secrets::merge(draft, &hub.keys, id, &patch);
+    let change = SecretPatch { data: read(&body, Some)? };
+    let merge = |draft: &mut Draft, id| secrets::merge(draft, &hub.keys, id, &change);
     Ok(answer(&hub, &edit(&hub, actor, path, query, merge).await?))
 }
 

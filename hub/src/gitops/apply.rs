@@ -160,18 +160,11 @@ fn tenant(draft: &mut Draft, new: &NewTenant) -> Result<()> {
         domain: Some(new.domain.clone()),
         quotas: Some(new.quotas.unwrap_or_default()),
         placement: Some(new.placement.clone().unwrap_or_default()),
-        ..edge_settings(new)
-    };
-    tenants::patch(draft, new.name.as_str(), &patch).map(drop)
-}
-
-fn edge_settings(new: &NewTenant) -> TenantPatch {
-    TenantPatch {
         rate_limit: Some(new.rate_limit.unwrap_or_default()),
         security_headers: Some(new.security_headers.unwrap_or_default()),
         circuit_breaker: Some(new.circuit_breaker.unwrap_or_default()),
-        ..TenantPatch::default()
-    }
+    };
+    tenants::patch(draft, new.name.as_str(), &patch).map(drop)
 }
 
 /// An upgrade drops each of a tenant's edge settings that equals an earlier release's default. If
@@ -181,7 +174,7 @@ fn restore_edge_settings(draft: &mut Draft, object: &Object, wanted: &Wanted) ->
     if draft.tenants.get(name).is_some_and(|it| it.tenant.chain.is_upgraded())
         && let Declared::Tenant(new) = wanted.read()?
     {
-        tenants::patch(draft, name.as_str(), &edge_settings(&new))?;
+        tenants::restore_chain(draft, &new)?;
     }
     Ok(())
 }

@@ -26,17 +26,19 @@ impl<'a> Pruner<'a> {
         owned.filter(move |owned| !self.tree.wanted.contains_key(&owned.object))
     }
 
-    /// The apps that this tree prunes.
-    pub fn doomed(self, world: &'a World) -> impl Iterator<Item = &'a App> {
-        let due = self.left(world).filter(move |owned| self.reprieve(world, owned).is_none());
-        due.filter_map(|owned| match &owned.object {
-            Object::App(id) => world.apps.get(id).map(|app| &**app).filter(|app| !app.deleting),
-            _ => None,
+    /// The apps that this tree prunes, now or once the other sources have read its commit.
+    pub fn apps_to_prune(self, world: &'a World) -> impl Iterator<Item = (&'a Object, &'a App)> {
+        let is_due = move |owned: &&Arc<Owned>| {
+            matches!(self.reason_to_keep(world, owned), None | Some(Spared::Waiting))
+        };
+        self.left(world).filter(is_due).filter_map(|owned| {
+            let Object::App(id) = &owned.object else { return None };
+            Some((&owned.object, &**world.apps.get(id).filter(|app| !app.deleting)?))
         })
     }
 
     /// `None` if it may go.
-    pub fn reprieve(self, world: &World, owned: &Owned) -> Option<Spared> {
+    pub fn reason_to_keep(self, world: &World, owned: &Owned) -> Option<Spared> {
         let is_claimed = owned.claimed_by.as_ref().is_some_and(|it| world.sources.contains_key(it));
         Some(match &owned.object {
             Object::Cluster(_) | Object::Tenant(_) => Spared::NeverPruned,
@@ -77,7 +79,8 @@ impl<'a> Pruner<'a> {
     /// No data is deleted, and each removal keeps to its cluster's deletion budget.
     fn prune(self, draft: &mut Draft, is_due: fn(&Object) -> bool) -> Result<()> {
         for owned in self.left(&World::clone(draft)).filter(|it| is_due(&it.object)) {
-            if self.reprieve(draft, owned).is_some() || !apply::is_live(draft, &owned.object) {
+            if self.reason_to_keep(draft, owned).is_some() || !apply::is_live(draft, &owned.object)
+            {
                 continue;
             }
             match &owned.object {

@@ -45,23 +45,24 @@ pub async fn run(hub: &Hub, source: &Arc<GitSource>, tree: &Tree) -> Result<bool
     let due = tree.wanted.iter().filter(|(it, wanted)| !applier.is_settled(&world, it, wanted));
     let mut refused = pass.apply(due.map(|(object, _)| object).collect()).await?;
     let world = hub.state.world();
-    let has_prey = pruner.left(&world).any(|it| pruner.reprieve(&world, it).is_none());
+    let may_prune = pruner.left(&world).any(|it| pruner.reason_to_keep(&world, it).is_none());
     let mut not_pruned = Vec::new();
     // A renamed app needs the host of the old one, which must not go unless the new one comes.
-    if has_prey && pass.broken.is_empty() {
+    if may_prune && pass.broken.is_empty() {
         let waiting: Vec<_> = refused.keys().copied().collect();
         match pass.transact(|draft| pruner.prune_apps(draft), &waiting).await? {
             None => {
                 refused.clear();
                 pass.transact(|draft| pruner.prune_claims(draft), &[]).await?;
             }
-            // This is what would stand in its way even with the old app gone.
-            Some((Some(culprit), notes)) => _ = refused.insert(culprit, notes),
-            Some((None, notes)) => {
-                let left = pruner.left(&world).find(|it| pruner.reprieve(&world, it).is_none());
-                not_pruned
-                    .extend(left.into_iter().flat_map(|it| layout::about(&it.file, notes.clone())));
-            }
+            Some((None, _)) => {}
+            Some((Some(culprit), notes)) => match world.owned.get(culprit) {
+                Some(left) if !tree.wanted.contains_key(culprit) => {
+                    not_pruned.extend(layout::about(&left.file, notes));
+                }
+                // This is what would stand in its way even with the old app gone.
+                _ => _ = refused.insert(culprit, notes),
+            },
         }
     }
 
@@ -177,14 +178,14 @@ impl<'a> Pass<'a> {
             for (object, deployed) in deploys {
                 culprit = Some(object);
                 guard.deploy(&deployed)?;
-                guard.renaming(&deployed, self.pruner.doomed(self.before))?;
+                guard.renaming(&deployed, self.pruner.apps_to_prune(self.before).map(|it| it.1))?;
             }
             let guard = Guard { force: Force::Unavailable("delete"), ..guard };
-            culprit = None;
-            for app in
-                self.pruner.doomed(&start).filter(|app| !apply::is_live(draft, &Object::from(*app)))
-            {
-                guard.app_deletion(&app.id)?;
+            for (object, app) in self.pruner.apps_to_prune(self.before) {
+                if apply::is_live(&start, object) && !apply::is_live(draft, object) {
+                    culprit = Some(object);
+                    guard.app_deletion(&app.id)?;
+                }
             }
             Ok(())
         };
@@ -223,7 +224,9 @@ impl<'a> Pass<'a> {
             } else if !self.broken.is_empty() {
                 owned.fault.unwrap_or(Fault::Broken)
             } else if apply::is_live(&world, &owned.object) {
-                Fault::Orphaned(self.pruner.reprieve(&world, owned).unwrap_or(Spared::Problems))
+                Fault::Orphaned(
+                    self.pruner.reason_to_keep(&world, owned).unwrap_or(Spared::Problems),
+                )
             } else {
                 draft.remove(&**owned);
                 continue;

@@ -93,7 +93,7 @@ pub(super) fn admit(draft: &mut Draft, tenant: &TenantName) {
                 shift.gained.insert(&cluster.name);
             }
         }
-        let gained = Vec::from_iter(shift.gained.iter().copied());
+        let gained = shift.gained.iter().copied().collect::<Vec<_>>();
         shift.apply(draft, placement, &gained, withheld);
     }
 }
@@ -148,7 +148,7 @@ pub(super) fn replace(draft: &mut Draft, old: &App, new: App) {
 pub(super) fn announce_old_copies(draft: &mut Draft, old: &App, new: &App) {
     let kept = new.old_copies.clusters().filter(|name| old.old_copies.on(name).is_none());
     let what = "until the app is healthy elsewhere, its old copy stays on";
-    announce(draft, new, what, &Vec::from_iter(kept));
+    announce(draft, new, what, &kept.collect::<Vec<_>>());
 }
 
 fn announce(draft: &mut Draft, app: &App, what: &str, clusters: &[&ClusterName]) {

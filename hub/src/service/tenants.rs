@@ -27,14 +27,28 @@ pub fn create(draft: &mut Draft, new: &NewTenant) -> Result<Arc<TenantRecord>> {
         domain: new.domain.clone(),
         quotas: new.quotas.unwrap_or_default(),
         placement: new.placement.clone().unwrap_or_default(),
-        chain: TenantChain::new(ChainSettings {
-            rate_limit: new.rate_limit.unwrap_or_default(),
-            security_headers: new.security_headers.unwrap_or_default(),
-            circuit_breaker: new.circuit_breaker.unwrap_or_default(),
-        }),
+        chain: TenantChain::new(chain_settings(new)),
         created_at: draft.now,
     };
     save(draft, tenant, "tenant.create", "created")
+}
+
+fn chain_settings(new: &NewTenant) -> ChainSettings {
+    ChainSettings {
+        rate_limit: new.rate_limit.unwrap_or_default(),
+        security_headers: new.security_headers.unwrap_or_default(),
+        circuit_breaker: new.circuit_breaker.unwrap_or_default(),
+    }
+}
+
+/// Puts back the edge settings that the tenant was `declared` with, and that an upgrade dropped.
+pub fn restore_chain(draft: &mut Draft, declared: &NewTenant) -> Result<()> {
+    let old = &live(draft, declared.name.as_str())?.tenant;
+    let tenant = Tenant { chain: old.chain.restored(chain_settings(declared)), ..old.clone() };
+    if tenant != *old {
+        save(draft, tenant, "tenant.update", "changed")?;
+    }
+    Ok(())
 }
 
 pub fn patch(draft: &mut Draft, tenant: &str, patch: &TenantPatch) -> Result<Arc<TenantRecord>> {

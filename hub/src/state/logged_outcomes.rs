@@ -38,8 +38,8 @@ impl State {
                 && event.env.as_ref() == Some(&app.env)
                 && read(event).is_some()
         };
-        let shelf = Shelf::Tenant(app.tenant.clone());
-        let events = self.events(&shelf, ids, MAX_EVENTS, is_outcome).await?.items;
+        let log = Shelf::Tenant(app.tenant.clone());
+        let events = self.events(&log, ids, MAX_EVENTS, is_outcome).await?.items;
         // The newest event about a revision counts, unless an older one says that it was healthy.
         for (number, ending) in events.iter().filter_map(read) {
             if ending.outcome == Outcome::Healthy || !endings.contains_key(&number) {

@@ -73,8 +73,8 @@ pub(super) fn update(component: &Component) -> Option<Update> {
     };
     let canary = if allows_canaries(component) { canary } else { 0 };
     let deadline = healthy_deadline(component);
-    // The old replica may have to stop first, and Nomad refuses a deadline that is shorter than
-    // that takes. The second chance is long enough for the default grace period.
+    // Nomad refuses a job whose kill timeout is longer than its progress deadline, so a grace period
+    // that the file sets is added to the deadline. The default one always fits.
     let stopping = component.tasks.iter().filter_map(|it| it.stop.grace_seconds).max().unwrap_or(0);
     Some(Update {
         max_parallel,

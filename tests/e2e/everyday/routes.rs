@@ -23,7 +23,7 @@ fn site(name: &str, ingress: Option<Value>) -> Value {
         "name": name,
         "type": "webservice",
         "properties": {"image": WEB_IMAGES[0], "port": 8080, "cmd": ["sh", "-c", script], "cpu": "20m", "memory": "32Mi"},
-        "traits": Vec::from_iter([Some(scaler), ingress].into_iter().flatten()),
+        "traits": ([Some(scaler), ingress].into_iter().flatten().collect::<Vec<_>>()),
     })
 }
 

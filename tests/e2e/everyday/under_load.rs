@@ -38,7 +38,7 @@ fn no_request_fails_through_a_random_sequence_of_changes() {
 }
 
 fn limit(changes: usize) -> Duration {
-    PER_CHANGE * u32::try_from(changes + 1).unwrap()
+    PER_CHANGE * u32::try_from(changes + 1).unwrap_or(u32::MAX)
 }
 
 /// The next change follows after the pause, or if there is none once the app has settled.

@@ -89,7 +89,7 @@ fn the_old_service_gets_requests_the_way_it_expects_them() {
 fn a_new_path_waits_for_its_first_instance_and_never_falls_back_afterwards() {
     let (site, api) = (web("web", ""), web("api", "pathPrefix: /api"));
     let mut managed = wanting(&format!("{site}, {api}"));
-    managed.succeed(&wanting(&site));
+    managed.carry_over_from(&wanting(&site));
     let mut with =
         |ports| served(&mut managed, &catalog(&[(SHOP, &site, &[1]), (SHOP, &api, ports)]), false);
     assert_eq!(with(&[]), ["/ 1"]);
@@ -100,7 +100,7 @@ fn a_new_path_waits_for_its_first_instance_and_never_falls_back_afterwards() {
 #[test]
 fn a_new_route_waits_only_if_something_else_serves_its_host() {
     let mut managed = wanting(&web("web", ""));
-    managed.succeed(&Managed::new(&intents([]), true));
+    managed.carry_over_from(&Managed::new(&intents([]), true));
     assert_eq!(served(&mut managed, &Catalog::default(), false), ["/ "]);
     assert!(served(&mut managed, &Catalog::default(), true).is_empty());
 }
@@ -110,7 +110,7 @@ async fn a_route_that_was_given_up_lasts_a_moment_for_the_app_that_takes_it() {
     let yaml = web("web", "");
     let (mut managed, running) =
         (Managed::new(&intents([]), true), catalog(&[(SHOP, &yaml, &[1])]));
-    managed.succeed(&wanting(&yaml));
+    managed.carry_over_from(&wanting(&yaml));
     assert_eq!(served(&mut managed, &running, false), ["/ 1"]);
     assert!(served(&mut managed, &Catalog::default(), false).is_empty());
 

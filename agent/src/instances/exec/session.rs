@@ -30,9 +30,8 @@ impl Session {
         let has_terminal = request.tty;
         for _ in 0..ATTEMPTS {
             let mut wrapper = Wrapper::new(has_terminal);
-            let wrapped =
-                ExecRequest { command: wrapper.around(&request.command), ..request.clone() };
-            let (mut keyboard, mut screen) = nomad.exec(allocation, &wrapped).await?;
+            let sent = ExecRequest { command: wrapper.around(&request.command), ..request.clone() };
+            let (mut keyboard, mut screen) = nomad.exec(allocation, &sent).await?;
             match await_ready(&mut screen, &mut wrapper).await? {
                 None => {
                     keyboard.send(ExecInput::Stdin { data: Blob(vec![b'\n']) }).await;

@@ -132,10 +132,21 @@ async fn an_app_whose_secret_another_reads_is_pruned_only_with_that_one() {
     let reads = "traits: [{type: vault-secret, properties: {path: db, env: {USER: user}}}]";
     let reader = document("reader", "a:1", reads);
     let (a, reader) = (("a.yaml", &*app("a")), ("reader.yaml", &*reader));
-    scene.push(&id, &[a, ("giver.yaml", &giver), reader]).await;
+    scene.push(&id, &[a, ("b.yaml", &app("b")), ("giver.yaml", &giver), reader]).await;
 
     let said = scene.push(&id, &[a, reader]).await;
-    assert_eq!(said, "a synced, giver orphaned, reader synced, !giver.yaml");
+    assert_eq!(said, "a synced, b orphaned, giver orphaned, reader synced, !giver.yaml");
     assert_eq!(scene.push(&id, &[a]).await, "a synced");
     assert_eq!(scene.apps(), "acme/default/a@1");
+}
+
+#[tokio::test]
+async fn an_app_is_not_renamed_away_from_its_volume_while_another_source_lags() {
+    let scene = Scene::new().await;
+    let id = scene.add(Some("acme"), "first", json!({"path": "first"})).await;
+    scene.add(Some("acme"), "lagging", json!({"path": "lagging"})).await;
+    let volume = "traits: [{type: volume, properties: {type: host, source: data, mountPath: /d}}]";
+    scene.push(&id, &[("db.yaml", &document("old", "a:1", volume))]).await;
+    scene.push(&id, &[("db.yaml", &document("new", "a:1", volume))]).await;
+    assert_eq!(scene.apps(), "acme/default/old@1");
 }

@@ -123,4 +123,5 @@ async fn a_limit_that_git_spells_out_survives_the_upgrade_of_the_defaults() {
     assert_eq!(scene.push(&id, &files).await, "acme synced");
     let chain = scene.hub.state.world().tenant("acme").unwrap().tenant.chain;
     assert_eq!(chain.settings.rate_limit.average, 100);
+    assert_eq!(chain.fingerprinted(), TenantChain::upgraded_defaults().fingerprinted());
 }

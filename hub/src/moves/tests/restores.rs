@@ -70,7 +70,7 @@ fn a_cordon_that_was_lifted_after_the_backup_stays_lifted() {
 fn a_move_by_deploy_is_taken_back_with_its_old_copy_and_then_ends() {
     let whole = |cluster: &str| document("shop", "a:1", &format!("targetClusters: [{cluster}]"));
     let partial = |cluster: &str| whole(cluster) + super::deploys::DB_ON_AWS;
-    let files: [(&dyn Fn(&str) -> String, _); 2] = [(&whole, "-"), (&partial, "db=db:1")];
+    let files = [(&whole as &dyn Fn(&str) -> String, "-"), (&partial, "db=db:1")];
     for (file, left_on_aws) in files {
         let mut lost = Scene::new();
         let without_the_app = World::clone(&lost.hub);

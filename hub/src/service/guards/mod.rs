@@ -66,6 +66,7 @@ impl<'a> Guard<'a> {
         let mut findings = Findings::default();
         routes::inspect(self, app, origins, &mut findings);
         if let Some(old) = self.previous(&app.id) {
+            routes::inspect_abandoned_move(self, old, &mut findings);
             volumes::inspect(self, (old, app), origins, &mut findings);
             findings.hazards.extend(secrets::no_longer_given(self, old, Some(app)));
         }

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use nomadpaas_shared::api::rollout::Outcome;
 use nomadpaas_shared::hosts::{self, Claim};
 use nomadpaas_shared::names::{AppId, ClusterName, TenantName};
 use nomadpaas_shared::oam::{Location, Origins};
 
-use super::{Findings, Guard, Hazard};
+use super::{Findings, Guard, Hazard, fallback};
 use crate::error::{Refusal, Result, note};
 use crate::placement::Part;
 use crate::rollout::some_of;
@@ -60,7 +61,7 @@ pub(super) fn check_owners(guard: Guard<'_>, app: &App, origins: &Origins) -> Re
 fn rollout_hint(owner: &App, route: &Claim<'_>) -> &'static str {
     let mut newest = owner.spec.lineups().flat_map(|(_, components)| hosts::claims(components));
     if newest.any(|it| it.is_same_route(route)) {
-        return "";
+        return "; to move a route, deploy both apps in one command";
     } else if owner.underway().is_none() {
         return ", until its move to another cluster is complete";
     }
@@ -87,6 +88,27 @@ pub(super) fn inspect(guard: Guard<'_>, app: &App, origins: &Origins, findings: 
                 inspect_move(guard, (owner, other), (app, &route), &location, findings);
             }
         }
+    }
+}
+
+/// Looks at each route that `old` was taking from another app, and that no app has any more. While
+/// `old` is not healthy, the other app still serves it, and would stop.
+pub(super) fn inspect_abandoned_move(guard: Guard<'_>, old: &App, findings: &mut Findings) {
+    if guard.before.outcome(old) == Some(Outcome::Healthy) {
+        return;
+    }
+    let after = Table::of(guard.after, &old.id.tenant);
+    let is_dropped = |route: &Claim<'_>| after.0.iter().all(|(_, it)| !it.is_same_route(route));
+    for route in old.lineups().flat_map(hosts::claims).filter(is_dropped) {
+        let others = guard.before.apps_of(&old.id.tenant).filter(|it| it.id != old.id);
+        let mut running = others.filter_map(|it| fallback(guard.before, it));
+        let has_route =
+            |app: &&App| app.lineups().flat_map(hosts::claims).any(|it| it.is_same_route(&route));
+        findings.hazards.extend(running.find(has_route).map(|giver| Hazard {
+            location: Location::default(),
+            harm: format!("{} serves {route} until this app can, and would stop", giver.id),
+            remedy: "to give the route back, deploy both apps in one command".to_owned(),
+        }));
     }
 }
 

@@ -58,6 +58,13 @@ impl TenantChain {
         if settings == self.settings { self } else { Self::new(settings) }
     }
 
+    /// With the settings that it had chosen before the upgrade. Its jobs already have those, so this
+    /// restarts none.
+    #[must_use]
+    pub fn restored(self, settings: ChainSettings) -> Self {
+        Self { settings, ..self }
+    }
+
     /// The settings that jobs' fingerprints cover. An upgrade leaves these as they were, because
     /// another fingerprint would register every routed job again.
     pub fn fingerprinted(self) -> ChainSettings {

@@ -29,10 +29,11 @@ pub enum Change {
     RenameWhileWriterIsCutOff,
     MoveToClusterThatCannotStartIt,
     MoveByLabel,
+    MoveBySelector,
 }
 
 impl Change {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::Rename,
         Self::RenameToOneThatCrashes,
         Self::NewSecret,
@@ -43,13 +44,18 @@ impl Change {
         Self::RenameWhileWriterIsCutOff,
         Self::MoveToClusterThatCannotStartIt,
         Self::MoveByLabel,
+        Self::MoveBySelector,
     ];
 
     /// The others check what happens on their way.
     pub fn may_be_interrupted(self) -> bool {
         matches!(
             self,
-            Self::Rename | Self::NewSecret | Self::MoveHostToOtherApp | Self::MoveByLabel
+            Self::Rename
+                | Self::NewSecret
+                | Self::MoveHostToOtherApp
+                | Self::MoveByLabel
+                | Self::MoveBySelector
         )
     }
 }
@@ -58,7 +64,7 @@ pub struct Scene {
     hub: Hub,
     /// The first has two nodes.
     pub clusters: [Cluster; 2],
-    _legacy: Backend,
+    legacy: Backend,
 }
 
 impl Scene {
@@ -74,8 +80,18 @@ impl Scene {
             eventually("the old service is routed", async || node.get(HOST, "/").await?.success())
                 .await?;
         }
-        Ok(Self { hub, clusters, _legacy: legacy })
+        Ok(Self { hub, clusters, legacy })
     }
+}
+
+/// How the app's file names its cluster.
+#[derive(Clone, Copy, PartialEq)]
+enum PlacedBy {
+    Name,
+    /// A selector for `tier=live`, which passes from one cluster to the other.
+    Tier,
+    /// A selector for the label `site`, which always has the cluster's name.
+    Site,
 }
 
 /// What the team has asked for.
@@ -87,7 +103,7 @@ pub struct Shop<'a> {
     script: &'static str,
     secret: u32,
     cluster: usize,
-    is_placed_by_label: bool,
+    placed_by: PlacedBy,
     /// The size of the claim that the app is bound to. A claim ties it to its cluster.
     claim_mb: Option<u32>,
 }
@@ -101,7 +117,7 @@ impl<'a> Shop<'a> {
             script: SCRIPT,
             secret: 1,
             cluster: 0,
-            is_placed_by_label: false,
+            placed_by: PlacedBy::Name,
             claim_mb: None,
         }
     }
@@ -119,7 +135,10 @@ impl<'a> Shop<'a> {
         };
         eventually("the hub knows of the old service", async || warns("plan").await).await?;
         warns("deploy").await?;
-        self.settle().await
+        self.settle().await?;
+        // Or it would answer in the app's place, and hide a missing route from the visitor.
+        let legacy = Registration::new("legacy", self.scene.legacy.address).deregister();
+        self.scene.clusters[0].consul().put("/catalog/deregister", &legacy).await.map(drop)
     }
 
     pub async fn make(&mut self, change: Change) -> Result<()> {
@@ -155,6 +174,7 @@ impl<'a> Shop<'a> {
             Change::RenameWhileWriterIsCutOff => self.rename_with_writer_cut_off().await,
             Change::MoveToClusterThatCannotStartIt => self.move_by_deploy().await,
             Change::MoveByLabel => self.move_by_label().await,
+            Change::MoveBySelector => self.move_by_selector().await,
         }
     }
 
@@ -238,7 +258,7 @@ impl<'a> Shop<'a> {
     async fn move_by_deploy(&mut self) -> Result<()> {
         let next = &self.scene.clusters[1 - self.cluster];
         set_eligibility(next, "ineligible").await?;
-        (self.cluster, self.is_placed_by_label, self.claim_mb) = (1 - self.cluster, false, None);
+        self.change_cluster(PlacedBy::Name);
         self.deploy().await?;
         self.await_app(|app| app.to_string().contains("cannot be placed")).await?;
         set_eligibility(next, "eligible").await
@@ -249,17 +269,30 @@ impl<'a> Shop<'a> {
         let label = async |cluster: &str, tier: &str| {
             self.cli(&format!("cluster label {cluster} tier={tier}")).await
         };
-        if !self.is_placed_by_label {
+        if self.placed_by != PlacedBy::Tier {
             label(from, "live").await?;
             label(to, "spare").await?;
-            Self { is_placed_by_label: true, claim_mb: None, ..*self }.deploy().await?;
+            Self { placed_by: PlacedBy::Tier, claim_mb: None, ..*self }.deploy().await?;
         }
         self.refused(&format!("cluster label {from} tier=spare")).await?;
         label(to, "live").await?;
         let said = label(from, "spare").await?;
         ensure!(said.contains(self.app), "{said}");
-        (self.cluster, self.is_placed_by_label, self.claim_mb) = (1 - self.cluster, true, None);
+        self.change_cluster(PlacedBy::Tier);
         Ok(())
+    }
+
+    async fn move_by_selector(&mut self) -> Result<()> {
+        for Cluster { name, .. } in &self.scene.clusters {
+            self.cli(&format!("cluster label {name} site={name}")).await?;
+        }
+        Self { placed_by: PlacedBy::Site, claim_mb: None, ..*self }.deploy().await?;
+        self.change_cluster(PlacedBy::Site);
+        self.deploy().await.map(drop)
+    }
+
+    fn change_cluster(&mut self, placed_by: PlacedBy) {
+        (self.cluster, self.placed_by, self.claim_mb) = (1 - self.cluster, placed_by, None);
     }
 
     fn document(&self) -> Value {
@@ -282,12 +315,17 @@ impl<'a> Shop<'a> {
             },
             "traits": traits,
         });
-        if !self.is_placed_by_label {
-            web["targetClusters"] = json!([self.scene.clusters[self.cluster].name]);
-            return acme::application(self.app, &json!([web]));
-        }
+        let cluster = &self.scene.clusters[self.cluster].name;
+        let selector = match self.placed_by {
+            PlacedBy::Tier => json!({"tier": "live"}),
+            PlacedBy::Site => json!({"site": cluster}),
+            PlacedBy::Name => {
+                web["targetClusters"] = json!([cluster]);
+                return acme::application(self.app, &json!([web]));
+            }
+        };
         let mut document = acme::application(self.app, &json!([web]));
-        let live = json!({"clusterLabelSelector": {"tier": "live"}});
+        let live = json!({"clusterLabelSelector": selector});
         document["spec"]["policies"] =
             json!([{"name": "live", "type": "topology", "properties": live}]);
         document

@@ -17,7 +17,7 @@ pub async fn throughout(
     host: &str,
     work: impl Future<Output = Result<()>>,
 ) -> Result<()> {
-    let (start, mut served) = (Instant::now(), 0);
+    let (start, mut served, mut moves) = (Instant::now(), 0, 0);
     let visits = async {
         let mut current = 0;
         loop {
@@ -27,7 +27,7 @@ pub async fn throughout(
             };
             let mut reply = get(current).await;
             if reply.as_ref().is_ok_and(|it| it.status == 404) {
-                current = 1 - current;
+                (current, moves) = (1 - current, moves + 1);
                 reply = get(current).await;
             }
             if let Err(error) = reply.and_then(Reply::success) {
@@ -42,7 +42,10 @@ pub async fn throughout(
         outcome = work => outcome?,
         failure = visits => return Err(failure),
     }
-    println!("{served} requests served in {:.0?}, and none failed", start.elapsed());
+    println!(
+        "{served} requests served in {:.0?} over {moves} moves, and none failed",
+        start.elapsed()
+    );
     ensure!(served > 0, "there was no load");
     Ok(())
 }

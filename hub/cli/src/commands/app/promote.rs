@@ -63,7 +63,7 @@ impl Rollback {
         let verb = if self.manner.plan { "would roll" } else { "rolling" };
         let (name, target) = (&answer.deployment.app.name, answer.restores);
         cli.out.tell(|report| {
-            report.line(text![format!("{verb} {name} back to revision {target}")])
+            report.line(text![format!("{verb} {name} back to revision {target}")]);
         })?;
         self.manner.conclude(cli, answer).await
     }

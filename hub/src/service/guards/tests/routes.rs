@@ -124,3 +124,16 @@ fn a_route_does_not_move_in_a_rollout_that_would_leave_a_cluster_without_it() {
     let warning = transact(&mut hub, &[&gives, &elsewhere], Force::NotGiven).unwrap();
     assert!(warning.contains("on gcp, where this app does not"), "{warning}");
 }
+
+#[test]
+fn a_move_that_has_not_succeeded_is_undone_only_for_both_apps_together() {
+    let mut hub = hub_with(&routed("shop", &["www /"]));
+    report_healthy(&mut hub);
+    let (shop, store) = (routed("shop", &[]), routed("store", &["www /"]));
+    transact(&mut hub, &[&shop, &store], Force::NotGiven).unwrap();
+
+    let (shop, store) = (routed("shop", &["www /"]), routed("store", &[]));
+    assert_conflict(deploy(&mut hub, &store), "until this app can, and would stop");
+    assert_conflict(deploy(&mut hub, &shop), "deploy both apps in one command");
+    transact(&mut hub, &[&shop, &store], Force::NotGiven).unwrap();
+}
