@@ -195,7 +195,8 @@ impl Managed {
                         && self.outranked.iter().any(|it| (it.0.as_str(), &it.1) == (other, &*rule))
                 };
                 let Options { strip_prefix, grpc, .. } = route.options;
-                let wanted = (service.as_str(), Protocol { strip_prefix, grpc });
+                let health_path = route.options.health_check.as_ref().map(|it| it.path.as_str());
+                let wanted = (service.as_str(), Protocol { strip_prefix, grpc, health_path });
                 let outgoing = by_rule.outgoing(&env, rule, wanted, stays);
                 *is_starting &= !has_instances && outgoing.is_none();
                 wire.outgoing = outgoing.map(|it| it.service.to_owned());

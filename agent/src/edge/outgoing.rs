@@ -3,7 +3,8 @@
 //! A route changes service when a component is renamed, or when a host moves to another port,
 //! component or app. The writer keeps the old job running until the new one is healthy, and the
 //! edge keeps the route on it meanwhile. Likewise, instances that expect plain HTTP keep getting
-//! that until those of a revision that speaks gRPC are ready.
+//! that until those of a revision that speaks gRPC are ready, and a new health check is not made of
+//! instances that were started without it.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -20,7 +21,7 @@ pub struct InstancesByRule<'a>(HashMap<&'a str, Vec<Group<'a>>>);
 /// Instances that serve a route in the same way.
 pub struct Group<'a> {
     pub service: &'a str,
-    protocol: Protocol,
+    protocol: Protocol<'a>,
     instances: Vec<&'a Instance>,
 }
 
@@ -55,7 +56,7 @@ impl<'a> InstancesByRule<'a> {
         &self,
         env: &EnvId,
         rule: &str,
-        (service, protocol): (&str, Protocol),
+        (service, protocol): (&str, Protocol<'_>),
         is_excluded: impl Fn(&str) -> bool,
     ) -> Option<&Group<'a>> {
         let is_wanted = |it: &Group| it.is(service, protocol);
@@ -88,7 +89,7 @@ impl Group<'_> {
         tunnel: Option<Tunnel>,
         vet: impl Fn(Arc<[String]>) -> Arc<[String]>,
     ) -> Route {
-        let Protocol { strip_prefix, grpc } = self.protocol;
+        let Protocol { strip_prefix, grpc, .. } = self.protocol;
         Route {
             backends: vet(Service::new(self.instances.iter().copied().cloned().collect()).backends),
             tunnel: tunnel.map(|it| Tunnel { backends: vet(it.backends), ..it }.into()),
@@ -103,7 +104,7 @@ impl Group<'_> {
         self.instances.iter().map(|it| it.modify_index).min()
     }
 
-    fn is(&self, service: &str, protocol: Protocol) -> bool {
+    fn is(&self, service: &str, protocol: Protocol<'_>) -> bool {
         self.service == service && self.protocol == protocol
     }
 }

@@ -134,7 +134,11 @@ async fn observe_services(
     seen: &mut Seen,
 ) -> Result<(), ApiError> {
     for (service, port) in translate::listings(app, component) {
-        let (instances, _) = agent.consul.instances(service.as_str()).await?;
+        let (mut instances, _) = agent.consul.instances(service.as_str()).await?;
+        // Nomad can leave the services of a failed allocation in the catalog.
+        let has_ended = |it: &&Allocation| !it.is_active() && it.client_status != "unknown";
+        let ended: Vec<_> = seen.allocations.iter().filter(has_ended).collect();
+        instances.retain(|instance| !ended.iter().any(|it| instance.service.id.contains(&it.id)));
         seen.endpoints.extend(port.iter().flat_map(|port| {
             instances
                 .iter()

@@ -5,12 +5,12 @@ mod failure;
 use std::time::Duration;
 
 use failure::Attempt;
-use nomadpaas_shared::model::app::Kind;
+use nomadpaas_shared::model::app::{Component, Kind};
 use nomadpaas_shared::model::intent::{AppIntent, Cause, ObjectKey};
 use nomadpaas_shared::model::signed::Verified;
 use nomadpaas_shared::model::status::{Condition, Phase, Status};
 use nomadpaas_shared::model::{Blob, Generation};
-use nomadpaas_shared::names::AppId;
+use nomadpaas_shared::names::{AppId, SecretId};
 use tokio::time::Instant;
 use tracing::Instrument;
 
@@ -238,11 +238,16 @@ async fn forget_instances(records: &Records<'_>, id: &AppId) -> Result<(), Setba
     JobHistory::delete(records, id).await
 }
 
-/// Adds which revision the status is of, and what the site has decided about the app.
+/// Adds which revision and which secrets the status is of, and what the site has decided about the app.
 pub fn annotate(intents: &Intents, id: &AppId, status: &mut Status) {
     let mask = intents.mask(id);
     if let (_, Fate::Run(app, _)) = intents.fate(id) {
         status.revision = Some(app.revision).filter(|revision| *revision > 0);
+        let read = app.components.iter().flat_map(Component::secrets).filter_map(|path| {
+            let key = ObjectKey::Secret(SecretId { env: id.env_id(), path: path.clone() });
+            Some((path.clone(), intents.version(&key)?.content))
+        });
+        status.secrets = read.collect();
     }
     // The hub's revision is not what runs, however well the other one does.
     let Condition { phase, message } = &status.condition;

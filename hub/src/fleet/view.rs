@@ -11,7 +11,7 @@ use nomadpaas_shared::model::app::Ingress;
 use nomadpaas_shared::model::capacity::Capacity;
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::model::status::{Condition, Phase, Status, Subject};
-use nomadpaas_shared::names::{ClusterName, SecretId, SecretKey};
+use nomadpaas_shared::names::{ClusterName, SecretId, SecretKey, SecretPath};
 use nomadpaas_shared::wire::SILENCE;
 use tokio::time::Instant;
 
@@ -196,8 +196,14 @@ impl<'a> View<'a> {
         {
             condition = routes;
         }
-        let condition = self.note_caddy(app, cluster, condition);
         let status = self.status(cluster, key);
+        if matches!(condition.phase, Phase::Healthy | Phase::RolledBack)
+            && let Some(path) = status.and_then(|it| self.newer_secret(app, cluster, it))
+        {
+            let message = format!("waiting for the cluster's agent to take up the secret {path}");
+            condition = Condition::new(Phase::Pending, message);
+        }
+        let condition = self.note_caddy(app, cluster, condition);
         // A cluster that has rolled back runs another revision than the one that it reports on.
         let is_current = status
             .is_some_and(|it| it.version == app.version && it.condition.phase != Phase::RolledBack);
@@ -217,6 +223,25 @@ impl<'a> View<'a> {
                 .map(|it| it.pulse.last().time),
             endpoints: status.map(|status| status.endpoints.clone()).unwrap_or_default(),
         })
+    }
+
+    /// A secret of the app's of which the cluster is due a newer value than `status` is about.
+    fn newer_secret(
+        self,
+        app: &App,
+        cluster: &Cluster,
+        status: &'a Status,
+    ) -> Option<&'a SecretPath> {
+        let mut read = status.secrets.iter();
+        let newer = read.find(|&(path, seen)| {
+            let id = SecretId { env: app.id.env_id(), path: path.clone() };
+            // The first test is cheap, and nearly always settles it.
+            self.world.secrets.get(&id).is_some_and(|it| it.version.content > *seen)
+                && intents::wanted(self.world, &cluster.name, &ObjectKey::Secret(id)).is_some_and(
+                    |it| matches!(it, Wanted::Secret(it) if it.version.content > *seen),
+                )
+        });
+        newer.map(|(path, _)| path)
     }
 
     /// How the object is doing on the cluster; `None` where nothing is expected of it.

@@ -14,6 +14,7 @@ use install::{clusters_left, install, still_withheld};
 pub use install::{delete, force_removals};
 pub(super) use install::{delete_at, take_back};
 use nomadpaas_shared::api::FieldNote;
+use nomadpaas_shared::api::rollout::Outcome;
 use nomadpaas_shared::model::signed::Envelope;
 use nomadpaas_shared::model::{Blob, Version};
 use nomadpaas_shared::names::{AppId, EnvName, Hostname};
@@ -143,6 +144,7 @@ fn release(
     if let Some(old) = same.filter(|old| {
         is_idle(old) && old.chosen == app.chosen && intents::is_wanted_everywhere(draft, old)
     }) {
+        warnings.extend(not_retried(draft, old));
         return Ok(outcome(old, false, warnings));
     }
 
@@ -168,6 +170,17 @@ fn release(
 fn failure_of(app: &App) -> Option<FieldNote> {
     let what = app.rollout.as_ref().filter(|it| it.has_failed())?.message(&[]);
     Some(note(Location::default(), format!("{what}; change it, or resume its rollout to retry")))
+}
+
+/// Deploying a revision again does not make a cluster that reverted it try again.
+fn not_retried(world: &World, app: &App) -> Option<FieldNote> {
+    let is_reverted = app.rollout.is_none() && world.outcome(app) == Some(Outcome::RolledBack);
+    let (id, revision) = (&app.id, app.revision);
+    let advice = format!(
+        "revision {revision} failed and was reverted; to try it again as it is, run \
+         `nomadpaas retry {id} --cluster NAME`"
+    );
+    is_reverted.then(|| note(Location::default(), advice))
 }
 
 /// A revision with no number, no source and no choices yet.

@@ -7,10 +7,10 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::Version;
 use super::capacity::Capacity;
 use super::intent::ObjectKey;
-use crate::names::{AppId, ComponentName, HostPattern};
+use super::{Generation, Version};
+use crate::names::{AppId, ComponentName, HostPattern, SecretPath};
 
 /// How far something is from what was asked. The order runs from best to worst, so the phase of a
 /// whole is the greatest of its parts'.
@@ -112,6 +112,10 @@ pub struct Status {
     /// Of a claim, unless the writer could not find out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resource: Option<Readiness>,
+    /// For an app, the generation of each of the hub's secrets that it reads. The status says nothing
+    /// of a newer value.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub secrets: BTreeMap<SecretPath, Generation>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -124,7 +128,14 @@ pub struct Readiness {
 
 impl Status {
     pub fn new(version: Version, condition: Condition) -> Self {
-        Self { version, revision: None, condition, endpoints: Vec::new(), resource: None }
+        Self {
+            version,
+            revision: None,
+            condition,
+            endpoints: Vec::new(),
+            resource: None,
+            secrets: BTreeMap::new(),
+        }
     }
 
     pub fn fulfils(&self, version: Version) -> bool {

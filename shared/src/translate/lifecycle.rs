@@ -12,6 +12,9 @@ pub(super) const SHUTDOWN_DELAY: Seconds = Seconds(5);
 /// Outlasts Traefik's 2 s, so a new replica takes traffic before an old one is stopped.
 const MIN_HEALTHY_TIME: Seconds = Seconds(3);
 
+/// Each replica of a rolling update waits this long at most for its first liveness check.
+const LONGEST_TRIAL: u32 = 65;
+
 /// Time to pull a large image and start it.
 const HEALTHY_DEADLINE: u32 = 180;
 
@@ -83,7 +86,7 @@ pub(super) fn update(component: &Component) -> Option<Update> {
         // The agent reverts jobs and routes together.
         auto_revert: false,
         health_check: "checks",
-        min_healthy_time: MIN_HEALTHY_TIME,
+        min_healthy_time: min_healthy_time(component),
         healthy_deadline: Seconds(deadline),
         progress_deadline: Seconds(deadline + SECOND_CHANCE + stopping),
     })
@@ -107,6 +110,14 @@ fn allows_canaries(component: &Component) -> bool {
         && component.placement.apart.iter().all(|apart| apart.weight.is_some())
 }
 
+/// A liveness check passes until it first runs. A new replica is on trial until then, so that a wrong
+/// probe fails one replica and not all of them.
+fn min_healthy_time(component: &Component) -> Seconds {
+    let probes = component.tasks.iter().filter_map(|task| task.liveness.as_ref());
+    let first_result = probes.map(|it| it.period_seconds + it.timeout_seconds + 1).max();
+    Seconds(first_result.unwrap_or(0).clamp(MIN_HEALTHY_TIME.0, LONGEST_TRIAL))
+}
+
 fn healthy_deadline(component: &Component) -> u32 {
     let allowance = |task: &Task| {
         let first_pass = task.probes().map(|probe| {
@@ -114,5 +125,7 @@ fn healthy_deadline(component: &Component) -> u32 {
         });
         task.startup_seconds + first_pass.max().unwrap_or(0)
     };
-    HEALTHY_DEADLINE + component.tasks.iter().map(allowance).max().unwrap_or(0)
+    let proxy_checks =
+        component.ingresses.iter().filter_map(|it| Some(it.probe()?.1.period_seconds));
+    HEALTHY_DEADLINE + component.tasks.iter().map(allowance).chain(proxy_checks).max().unwrap_or(0)
 }

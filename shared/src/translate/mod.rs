@@ -141,7 +141,7 @@ fn group(target: &Target, component: &Component) -> TaskGroup {
     TaskGroup {
         name: component.name.to_string(),
         count: component.scale.replicas,
-        meta: meta(&component.metadata),
+        meta: meta(&component.metadata).chain(network::checks_meta(&services)).collect(),
         scaling: component.scale.auto.map(scaling::policy),
         constraints: placement::constraints(&component.placement),
         affinities: placement::affinities(&component.placement),
@@ -159,7 +159,7 @@ fn group(target: &Target, component: &Component) -> TaskGroup {
 }
 
 /// Nomad has one map for both kinds of metadata. A label wins over an annotation of the same key.
-fn meta(Metadata { labels, annotations }: &Metadata) -> BTreeMap<String, String> {
+fn meta(Metadata { labels, annotations }: &Metadata) -> impl Iterator<Item = (String, String)> {
     let given = annotations.clone().into_iter().chain(labels.clone());
-    given.chain([escape::dollar_meta()]).collect()
+    given.chain([escape::dollar_meta()])
 }

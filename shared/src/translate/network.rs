@@ -1,12 +1,16 @@
 //! Ports, Consul services and their checks.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::spec::{Check, CheckKind, CheckRestart, Network, PortMapping, Seconds, Service};
 use super::{Target, escape, mesh};
 use crate::edge::{Route, traefik};
+use crate::model::Hash;
 use crate::model::app::{Component, Ingress, Port, Probe, ProbeAction, Task};
 use crate::names::{AppId, ServiceName};
+
+const LISTENING: &str = "listening";
 
 /// Every Consul service that the component's job registers.
 pub fn services(app: &AppId, component: &Component) -> Vec<ServiceName> {
@@ -45,6 +49,7 @@ pub(super) fn registrations(target: &Target, component: &Component) -> Vec<Servi
         if !(is_main && component.needs_mesh()) {
             checks.extend(port.and_then(|port| listening(component, port)));
         }
+        checks.extend(port.into_iter().flat_map(|port| proxy_checks(component, port)));
         if is_main {
             checks.extend(tasks.filter_map(|task| liveness(component, task)));
         }
@@ -63,6 +68,28 @@ pub(super) fn registrations(target: &Target, component: &Component) -> Vec<Servi
         }
     };
     listed(component).map(register).collect()
+}
+
+/// Nomad changes a check on all running replicas at once, and each is out of the catalog until the
+/// new check has passed. This entry in the group's metadata makes that a rolling update instead.
+pub(super) fn checks_meta(services: &[Service]) -> Option<(String, String)> {
+    let checks = services.iter().flat_map(|service| &service.checks);
+    // That one comes with a port's first route, which nothing was using before.
+    let checks: BTreeSet<_> =
+        checks.filter(|it| it.name != LISTENING).map(|it| Hash::of(it).to_string()).collect();
+    (!checks.is_empty())
+        .then(|| ("nomadpaas_checks".to_owned(), format!("{:.12}", Hash::of(&checks))))
+}
+
+/// Consul repeats each health check that the proxy makes of `port`. A replica that the proxy would
+/// take out is then not ready either, so it fails its deployment and shows in the status.
+fn proxy_checks(component: &Component, port: &Port) -> impl Iterator<Item = Check> {
+    let routed = component.ingresses.iter().filter(|it| component.tcp_port(it.port) == Some(port));
+    let probes: BTreeMap<_, _> = routed.filter_map(Ingress::probe).collect();
+    probes.into_iter().filter_map(|(path, probe)| {
+        let name = format!("healthCheck of {}", escape::substitution(path.as_str()));
+        Some(Check { name, ..check("healthCheck", component, component.tasks.first()?, &probe) })
+    })
 }
 
 fn tags(target: &Target, component: &Component, port: &Port) -> Vec<String> {
@@ -100,7 +127,7 @@ fn listening(component: &Component, port: &Port) -> Option<Check> {
     let mut probes = component.tasks.iter().filter_map(|task| task.readiness.as_ref());
     let is_probed = probes.any(|probe| probe.port() == Some(port.number));
     (is_routed(component, port) && !is_probed).then(|| Check {
-        name: "listening".to_owned(),
+        name: LISTENING.to_owned(),
         kind: CheckKind::Tcp,
         port_label: Some(port.name.clone()),
         interval: Seconds(1),

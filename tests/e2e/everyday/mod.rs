@@ -4,6 +4,7 @@ mod edge;
 mod failures;
 mod guards;
 mod moves;
+mod probes;
 mod revisions;
 mod routes;
 mod secrets;

@@ -12,10 +12,10 @@ use serde_json::{Value, json};
 use crate::acme::{self, application};
 use crate::writer;
 
-const HOST: &str = "shop.acme.example";
+pub const HOST: &str = "shop.acme.example";
 
 /// Two replicas that answer with `name`, once they have had 5 s to start.
-fn site(name: &str, ingress: Option<Value>) -> Value {
+pub fn site(name: &str, ingress: Option<Value>) -> Value {
     let script = format!("trap 'exit 0' TERM; sleep 5 & wait; exec serve {name}");
     let scaler = json!({"type": "scaler", "properties": {"replicas": 2}});
     let ingress = ingress.map(|it| json!({"type": "ingress", "properties": it}));

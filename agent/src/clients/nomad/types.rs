@@ -292,6 +292,10 @@ impl Diff {
         let fields = self.fields.iter().filter(|it| it.r#type != "None").map(|it| it.name.clone());
         let parts = self.objects.iter().chain(&self.task_groups).chain(&self.tasks);
         let prefix = if self.name.is_empty() { String::new() } else { format!("{}.", self.name) };
-        fields.chain(parts.flat_map(Self::changes)).map(|it| format!("{prefix}{it}")).collect()
+        let mut names: Vec<_> =
+            fields.chain(parts.flat_map(Self::changes)).map(|it| format!("{prefix}{it}")).collect();
+        // Each item of a list has the list's name.
+        names.dedup();
+        names
     }
 }

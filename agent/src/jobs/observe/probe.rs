@@ -9,7 +9,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use chrono::Utc;
-use nomadpaas_shared::model::app::{Component, Probe, ProbeAction};
+use nomadpaas_shared::model::app::{Component, Ingress, Probe, ProbeAction};
 use reqwest::Client;
 use reqwest::redirect::Policy;
 use tokio::net::TcpStream;
@@ -64,10 +64,14 @@ pub async fn refresh(nomad: Scoped<'_>, component: &Component, seen: &mut Seen) 
     }
 }
 
-fn probe_behind<'a>(component: &'a Component, check: &Check) -> Option<&'a Probe> {
-    let (purpose, task) = check.name.split_once(" of ")?;
-    let task = component.tasks.iter().find(|it| it.name.as_str() == task)?;
-    if purpose == "liveness" { task.liveness.as_ref() } else { task.readiness.as_ref() }
+fn probe_behind(component: &Component, check: &Check) -> Option<Probe> {
+    let (purpose, subject) = check.name.split_once(" of ")?;
+    if purpose == "healthCheck" {
+        let mut probes = component.ingresses.iter().filter_map(Ingress::probe);
+        return probes.find(|(path, _)| path.as_str() == subject).map(|(_, probe)| probe);
+    }
+    let task = component.tasks.iter().find(|it| it.name.as_str() == subject)?;
+    if purpose == "liveness" { task.liveness.clone() } else { task.readiness.clone() }
 }
 
 #[derive(Debug, PartialEq)]

@@ -99,10 +99,13 @@ impl<'a> Guard<'a> {
         }))
     }
 
-    /// Checks the deletion of an app, which takes the secrets in its file with it.
+    /// Checks the deletion of an app, which takes its routes and the secrets in its file with it.
     pub fn app_deletion(self, id: &AppId) -> Result<()> {
-        let old = self.previous(id).into_iter();
-        self.judge(old.flat_map(|old| secrets::no_longer_given(self, old, None))).map(drop)
+        let Some(old) = self.previous(id) else { return Ok(()) };
+        let mut findings = Findings::default();
+        routes::inspect_abandoned_move(self, old, &mut findings);
+        findings.hazards.extend(secrets::no_longer_given(self, old, None));
+        self.judge(findings.hazards).map(drop)
     }
 
     /// Checks a change to a secret, or its deletion.

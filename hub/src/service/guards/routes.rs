@@ -7,7 +7,7 @@ use nomadpaas_shared::hosts::{self, Claim};
 use nomadpaas_shared::names::{AppId, ClusterName, TenantName};
 use nomadpaas_shared::oam::{Location, Origins};
 
-use super::{Findings, Guard, Hazard, fallback};
+use super::{Findings, Guard, Hazard, fallback, volumes};
 use crate::error::{Refusal, Result, note};
 use crate::placement::Part;
 use crate::rollout::some_of;
@@ -121,6 +121,19 @@ fn inspect_move(
     location: &Location,
     findings: &mut Findings,
 ) {
+    let is_new_volume = |name| {
+        guard.previous(&to.id).is_none_or(|it| volumes::host_volumes(it).all(|own| own != name))
+    };
+    if let Some(volume) = volumes::namesake(from, to).filter(|name| is_new_volume(*name)) {
+        let from = &from.id;
+        findings.hazards.push(Hazard {
+            location: location.clone(),
+            harm: format!(
+                "this app serves {route} without the data in {from}'s host volume {volume}"
+            ),
+            remedy: format!("to keep the data, leave the route with {from}"),
+        });
+    }
     let (old, new) = (guard.before.placement(from), guard.after.placement(to));
     let served = old.clusters().into_iter().filter(|name| serves(&old.share(name), old_route));
     let (followed, left): (Vec<&ClusterName>, Vec<_>) =
@@ -140,11 +153,13 @@ fn inspect_move(
         });
     }
     if !left.is_empty() {
-        let warning = format!(
-            "{from} served {route} on {left}, where this app does not; point the host at this \
-             app's clusters"
-        );
-        findings.warnings.insert((location.clone(), warning));
+        findings.hazards.push(Hazard {
+            location: location.clone(),
+            harm: format!(
+                "{from} gives up {route} at once on {left}, where this app does not serve it"
+            ),
+            remedy: format!("run this app on {left} too, and move it away in a later deploy"),
+        });
     }
 }
 

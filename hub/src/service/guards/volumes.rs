@@ -147,7 +147,7 @@ pub(super) fn namesake<'a>(old: &'a App, new: &App) -> Option<&'a VolumeName> {
     host_volumes(old).find(|name| host_volumes(new).any(|it| it == *name))
 }
 
-fn host_volumes(app: &App) -> impl Iterator<Item = &VolumeName> {
+pub(super) fn host_volumes(app: &App) -> impl Iterator<Item = &VolumeName> {
     let mounts = app.spec.every_component().flat_map(Component::mounts);
     mounts.filter_map(|mount| match &mount.source {
         Source::Host { name } => Some(name),

@@ -7,26 +7,31 @@ const ROUTERS: &str = "traefik.http.routers.";
 const RULE: &str = ".rule=";
 const STRIP: &str = "---strip.stripPrefix.";
 const H2C: &str = ".loadBalancer.server.scheme=h2c";
+const HEALTH_PATH: &str = ".loadBalancer.healthCheck.path=";
 
 /// How an instance expects the requests of one route.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Protocol {
+pub struct Protocol<'a> {
     pub strip_prefix: bool,
     pub grpc: bool,
+    /// Where the proxy may check its health.
+    pub health_path: Option<&'a str>,
 }
 
 /// Whether the functions here need the tag. A reader may drop the others to save memory.
 pub fn is_needed(tag: &str) -> bool {
-    router(tag).is_some() || tag.contains(STRIP) || tag.ends_with(H2C)
+    router(tag).is_some() || tag.contains(STRIP) || tag.ends_with(H2C) || tag.contains(HEALTH_PATH)
 }
 
 /// The [rule](super::rule) of each route, with how its requests are expected.
-pub fn routes(tags: &[String]) -> impl Iterator<Item = (&str, Protocol)> {
+pub fn routes(tags: &[String]) -> impl Iterator<Item = (&str, Protocol<'_>)> {
     tags.iter().filter_map(|tag| router(tag)).map(|(name, rule)| {
-        let has = |field| {
-            tags.iter().any(|tag| tag.split_once(field).is_some_and(|it| it.0.ends_with(name)))
+        let value = |field| {
+            let mut parts = tags.iter().filter_map(|tag| tag.split_once(field));
+            parts.find(|it| it.0.ends_with(name)).map(|it| it.1)
         };
-        (rule, Protocol { strip_prefix: has(STRIP), grpc: has(H2C) })
+        let (strip_prefix, grpc) = (value(STRIP).is_some(), value(H2C).is_some());
+        (rule, Protocol { strip_prefix, grpc, health_path: value(HEALTH_PATH) })
     })
 }
 

@@ -1,9 +1,12 @@
 //! How a component is reached, and how it reaches others.
 
+use std::collections::BTreeMap;
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
-use super::{UrlPath, is_default};
-use crate::edge::Options;
+use super::{Probe, ProbeAction, UrlPath, is_default};
+use crate::edge::{HealthCheck, Options};
 use crate::names::{AppId, AppName, ComponentName, EnvName, HostPattern, PortName, TenantName};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -97,6 +100,28 @@ impl Port {
 }
 
 impl Ingress {
+    /// The probe that asks what the proxy's health check asks, with that check's path.
+    pub fn probe(&self) -> Option<(&UrlPath, Probe)> {
+        let HealthCheck { path, interval, timeout } = self.options.health_check.as_ref()?;
+        let seconds = |it: &Duration| u32::try_from(it.as_secs()).unwrap_or(u32::MAX).max(1);
+        let port = self.port;
+        let action = if self.options.grpc {
+            ProbeAction::Grpc { port, service: None }
+        } else {
+            let (path, headers) = (path.as_str().to_owned(), BTreeMap::new());
+            ProbeAction::Http { port, path, https: false, headers }
+        };
+        let probe = Probe {
+            action,
+            initial_delay_seconds: 0,
+            period_seconds: seconds(interval),
+            timeout_seconds: seconds(timeout),
+            success_threshold: 1,
+            failure_threshold: 1,
+        };
+        Some((path, probe))
+    }
+
     /// `None` until it has a host.
     pub fn url(&self) -> Option<String> {
         let scheme = if self.options.tls.is_some() { "https" } else { "http" };

@@ -157,7 +157,13 @@ impl<'a> Shop<'a> {
             }
             Change::NewSecret => {
                 self.secret += 1;
-                self.set_secret(&self.body()).await
+                self.set_secret(&self.body()).await?;
+                let app = self.scene.hub.api.get(&self.path()).await?;
+                ensure!(
+                    app["phase"] != "healthy",
+                    "`wait` would end before the value is in: {app}"
+                );
+                Ok(())
             }
             Change::BadSecret => {
                 self.settle().await?;
@@ -185,6 +191,7 @@ impl<'a> Shop<'a> {
         within(PER_CHANGE, "the app has settled", async || {
             let app = self.scene.hub.api.get(&self.path()).await?;
             ensure!(app["phase"] == "healthy" && app["clusterCount"] == 1, "{app}");
+            ensure!(items(&app["clusters"][0]["endpoints"]).count() == 3, "{app}");
             for cluster in &self.scene.clusters {
                 let running = self.running(cluster).await?;
                 let wanted = if cluster.name == here.name { vec![job.clone(); 3] } else { vec![] };

@@ -121,8 +121,8 @@ fn a_route_does_not_move_in_a_rollout_that_would_leave_a_cluster_without_it() {
     assert_conflict(early, "until its rollout is complete");
 
     let elsewhere = takes.replace("aws, gcp", "aws");
-    let warning = transact(&mut hub, &[&gives, &elsewhere], Force::NotGiven).unwrap();
-    assert!(warning.contains("on gcp, where this app does not"), "{warning}");
+    let moved = transact(&mut hub, &[&gives, &elsewhere], Force::NotGiven);
+    assert_conflict(moved, "at once on gcp, where this app does not serve it");
 }
 
 #[test]
@@ -132,8 +132,24 @@ fn a_move_that_has_not_succeeded_is_undone_only_for_both_apps_together() {
     let (shop, store) = (routed("shop", &[]), routed("store", &["www /"]));
     transact(&mut hub, &[&shop, &store], Force::NotGiven).unwrap();
 
+    let (keys, id, mut next) =
+        (Keys::for_tests(), "acme/default/store".parse().unwrap(), hub.trial());
+    apps::delete(&mut next, &id, false).unwrap();
+    let guard = Guard { keys: &keys, before: &hub, after: &next, force: Force::NotGiven };
+    assert_conflict(guard.app_deletion(&id), "until this app can, and would stop");
+
     let (shop, store) = (routed("shop", &["www /"]), routed("store", &[]));
     assert_conflict(deploy(&mut hub, &store), "until this app can, and would stop");
     assert_conflict(deploy(&mut hub, &shop), "deploy both apps in one command");
     transact(&mut hub, &[&shop, &store], Force::NotGiven).unwrap();
+}
+
+#[test]
+fn a_route_does_not_move_to_an_empty_volume_of_the_same_name() {
+    let volume = "{type: volume, properties: {type: host, source: data, mountPath: /data}}";
+    let both = format!("{volume}, {{type: ingress, properties: {{host: www.acme.test}}}}");
+    let mut hub = hub_with(&app_on("shop", "aws", &both));
+    let renamed = [&*app_on("shop", "aws", volume), &app_on("store", "aws", &both)];
+    let moved = transact(&mut hub, &renamed, Force::NotGiven);
+    assert_conflict(moved, "without the data in acme/default/shop's host volume data");
 }
