@@ -186,6 +186,11 @@ async fn converge(
     }
     if !care.is_held {
         Box::pin(rotations.tidy(applier, agent, &seen, tenant.is_none())).await?;
+        for instance in seen.values().flat_map(|it| &it.stale) {
+            if let Err(error) = agent.consul.deregister(instance).await {
+                tracing::debug!(instance.id, "cannot remove an ended instance: {error}");
+            }
+        }
     }
     let condition = Condition::worst(conditions)
         .unwrap_or_else(|| Condition::new(Phase::Healthy, "nothing to run"));

@@ -11,7 +11,7 @@ use nomadpaas_shared::translate;
 
 use crate::Agent;
 use crate::clients::ApiError;
-use crate::clients::consul::ServiceEntry;
+use crate::clients::consul::{Instance, ServiceEntry};
 use crate::clients::nomad::{Allocation, Deployment, JobStub, LiveJob, PlacementFailure, Scoped};
 use crate::edge::catalog::Host;
 
@@ -27,6 +27,9 @@ pub struct Seen {
     pub runs: Vec<Run>,
     /// Its instances in Consul; `None` for a job that registers none.
     pub instances: Option<Vec<ServiceEntry>>,
+    /// The instances that Consul still has of allocations that have ended. When a task crashes, Nomad
+    /// revokes its token before the node's Consul has used that to take it out of the catalog.
+    pub stale: Vec<Instance>,
     pub endpoints: Vec<Endpoint>,
     /// Until this time, in nanoseconds since 1970, another component of the app was coming up.
     pub excused_until: i64,
@@ -134,11 +137,18 @@ async fn observe_services(
     seen: &mut Seen,
 ) -> Result<(), ApiError> {
     for (service, port) in translate::listings(app, component) {
-        let (mut instances, _) = agent.consul.instances(service.as_str()).await?;
-        // Nomad can leave the services of a failed allocation in the catalog.
-        let has_ended = |it: &&Allocation| !it.is_active() && it.client_status != "unknown";
-        let ended: Vec<_> = seen.allocations.iter().filter(has_ended).collect();
-        instances.retain(|instance| !ended.iter().any(|it| instance.service.id.contains(&it.id)));
+        let (instances, _) = agent.consul.instances(service.as_str()).await?;
+        // A lost allocation may well be running, so it does not count.
+        let has_ended = |instance: &ServiceEntry| {
+            let mut own = seen.allocations.iter().filter(|it| instance.service.id.contains(&it.id));
+            own.any(|it| matches!(&*it.client_status, "failed" | "complete"))
+        };
+        let (stale, instances): (Vec<_>, Vec<_>) = instances.into_iter().partition(has_ended);
+        for ServiceEntry { node, service, .. } in stale {
+            let sidecar = component.needs_mesh().then(|| translate::sidecar_of(&service.id));
+            let ids = sidecar.into_iter().chain([service.id]);
+            seen.stale.extend(ids.map(|id| Instance { node: node.name.clone(), id }));
+        }
         seen.endpoints.extend(port.iter().flat_map(|port| {
             instances
                 .iter()

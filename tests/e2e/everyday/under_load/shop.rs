@@ -197,6 +197,9 @@ impl<'a> Shop<'a> {
                 let wanted = if cluster.name == here.name { vec![job.clone(); 3] } else { vec![] };
                 ensure!(running == wanted, "{} runs {running:?}", cluster.name);
             }
+            let service = format!("/catalog/service/acme--default--{job}");
+            let listed = here.consul().get(&service).await?;
+            ensure!(items(&listed).count() == 3, "the catalog has {listed}");
             for node in here.nodes.iter().cycle().take(3 * here.nodes.len()) {
                 node.serves(HOST, &self.body()).await?;
             }
