@@ -241,12 +241,14 @@ impl<'a> Shop<'a> {
 
     /// The app that gives the host up stays, with a worker in place of its site.
     async fn move_host(&mut self) -> Result<()> {
+        // The hub refuses to move a host while an old copy of its app still serves it.
+        self.await_app(|app| app["clusterCount"] == 1).await?;
         let mut giver = self.document();
         giver["spec"]["components"] = json!([{
             "name": "idle",
             "type": "worker",
             "properties": {"image": WEB_IMAGES[0], "cpu": "20m", "memory": "16Mi"},
-            "targetClusters": ["aws"],
+            "targetClusters": [self.scene.clusters[self.cluster].name],
         }]);
         giver["spec"]["policies"] = json!([]);
         let hub = &self.scene.hub;
@@ -279,7 +281,7 @@ impl<'a> Shop<'a> {
         let label = async |cluster: &str, tier: &str| {
             self.cli(&format!("cluster label {cluster} tier={tier}")).await
         };
-        if self.placed_by != PlacedBy::Tier {
+        if self.placed_by != PlacedBy::Tier || self.claim_mb.is_some() {
             label(from, "live").await?;
             label(to, "spare").await?;
             Self { placed_by: PlacedBy::Tier, claim_mb: None, ..*self }.deploy().await?;
