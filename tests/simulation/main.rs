@@ -122,10 +122,10 @@ fn a_seed_always_plays_out_the_same() {
 }
 
 /// A slow writer's stop that Nomad refuses, two restores that bring a tenant back before its apps
-/// are buried, and a resume on a restored hub.
+/// are buried, a resume on a restored hub, and two restores after an app came back to its old copy.
 #[test]
 fn scripts_too_rare_for_the_first_thousand_seeds_pass() {
-    for seed in [10_511, 34_023, 61_681, 58_804] {
+    for seed in [10_511, 34_023, 61_681, 58_804, 3_850, 11_141] {
         let Run { history, verdict } = simulate(seed);
         assert!(verdict.is_ok(), "seed {seed}: {verdict:?}\n{}", history.join("\n"));
     }

@@ -80,7 +80,9 @@ impl Transition<'_> {
                 let mut lost = ran.clone();
                 lost.retain(|it| !has(&assigned, &it.component.name));
                 if !lost.is_empty() && !is_move(cluster, &lost) {
-                    lost.retain(Part::is_old_copy);
+                    // If the app comes back to the cluster, the move that it was kept for is off.
+                    let is_back = before.app.is_leaving(cluster) && lost.len() < ran.len();
+                    lost.retain(|it| it.is_old_copy() && !is_back);
                 }
                 lost.retain(|it| !is_replaced(it.component, &ran, &assigned));
                 lost

@@ -98,6 +98,14 @@ fn a_component_that_moves_after_a_revert_is_kept_as_it_runs() {
 }
 
 #[test]
+fn an_app_that_comes_back_keeps_no_component_that_it_has_dropped() {
+    let mut scene = running(&(on("aws", "a:1") + DB_ON_AWS));
+    scene.deploy(&(on("gcp", "a:1") + &DB_ON_AWS.replace("aws", "gcp")));
+    scene.deploy(&on("aws, gcp", "a:2"));
+    assert_eq!(scene.sent(), ["web=a:2", "web=a:2", "-"]);
+}
+
+#[test]
 fn two_components_swap_their_clusters() {
     let mut scene = Scene::new();
     scene.deploy(&(on("gcp", "a:1") + DB_ON_AWS));
