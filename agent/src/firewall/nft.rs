@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use nomadpaas_daemon::watchdog;
 use nomadpaas_shared::format::Stored;
 use nomadpaas_shared::model::Hash;
@@ -63,7 +63,10 @@ impl Table {
         }
         // One script is one transaction, so no packet sees the node without a table.
         nft(&["--file", "-"], &(deletion() + &text)).await?;
-        let loaded = Loaded { listing: Hash::of(&list().await?), ..found };
+        let listing = list().await?;
+        // Recording this would make a missing table count as the right one from now on.
+        ensure!(listing.is_some(), "the table was removed as soon as it was loaded");
+        let loaded = Loaded { listing: Hash::of(&listing), ..found };
         let before = self.loaded.replace(loaded);
         data_dir::write(&self.note, &loaded.encode())?;
         let was_disturbed = before.is_some_and(|it| it.listing != found.listing);
