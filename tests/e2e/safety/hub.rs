@@ -1,0 +1,1 @@
+//! The hub keeps what it has, and what was revoked stays revoked.

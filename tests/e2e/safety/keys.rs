@@ -1,0 +1,1 @@
+//! A node's identity and keys: clones, joining, leaving and rotation.

@@ -1,0 +1,1 @@
+//! Tenants are apart under the default settings, and routes outlast trouble on the node.
