@@ -6,6 +6,7 @@ use std::mem;
 use std::net::SocketAddr;
 
 use nomadpaas_shared::model::capacity::Capacity;
+use nomadpaas_shared::model::inventory::Inventory;
 use nomadpaas_shared::model::status::{Health, RefusedService, Status, Subject, UnmanagedHost};
 use tokio::sync::watch;
 
@@ -66,6 +67,7 @@ impl Board {
     pub fn set_writer(&self, writer: bool) {
         self.0.send_modify(|posted| {
             posted.health.writer = writer;
+            (posted.health.inventory, posted.health.capacity) = (None, None);
             posted.health.unmanaged_hosts.clear();
             posted.statuses.retain(|subject, _| !matches!(subject, Subject::Object(_)));
         });
@@ -115,6 +117,10 @@ impl Board {
 
     pub fn set_capacity(&self, capacity: Option<Capacity>) {
         self.0.send_if_modified(|it| mem::replace(&mut it.health.capacity, capacity) != capacity);
+    }
+
+    pub fn set_inventory(&self, inventory: Inventory) {
+        self.0.send_if_modified(|it| it.health.inventory.replace(inventory) != it.health.inventory);
     }
 
     pub fn set_unmanaged_hosts(&self, hosts: Vec<UnmanagedHost>) {

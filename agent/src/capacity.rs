@@ -12,6 +12,8 @@ use crate::Agent;
 const PERIOD: Duration = Duration::from_secs(10);
 
 pub async fn report(agent: &Agent) -> Infallible {
+    // The hub takes a capacity with no inventory to mean that none will come.
+    drop(agent.board.watch().wait_for(|it| it.health.inventory.is_some()).await);
     loop {
         // The writer's probe already reports a Nomad that cannot be reached.
         let capacity = agent.nomad.capacity().await;

@@ -141,7 +141,9 @@ impl Config {
     #[cfg(feature = "simulation")]
     pub fn simulated(data_dir: &std::path::Path) -> anyhow::Result<Self> {
         let flags = Flags { data_dir: Some(data_dir.to_owned()), ..Flags::default() };
-        Self::resolve(&flags, Settings::default())
+        // Small enough for a script's few apps to spend it.
+        let deletion_budget = Limits { apps: 2, ..Limits::default() };
+        Self::resolve(&flags, Settings { deletion_budget, ..Settings::default() })
     }
 
     pub fn has_edge(&self) -> bool {

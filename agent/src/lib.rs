@@ -63,12 +63,22 @@ struct Agent {
     board: board::Board,
     journal: journal::Journal,
     tenancy: tenants::Tenancy,
+    replicas: cluster::replicas::Replicas,
+    /// Changes each time that Consul is found to have gone back in time.
+    rewinds: tokio::sync::watch::Sender<()>,
+    /// The writer passes over several apps at once. They choose their volumes' nodes one at a time,
+    /// under this lock, so that each counts the room that the others are about to take.
+    promises: tokio::sync::Mutex<jobs::Promises>,
     nomad: clients::Nomad,
     consul: clients::Consul,
     vault: Option<clients::Vault>,
 }
 
 impl Agent {
+    fn first_data_key(&self) -> &nomadpaas_shared::seal::SealingKey {
+        self.data_key()
+    }
+
     /// What the cluster's agents, and the hub, seal its secrets with.
     fn data_key(&self) -> &nomadpaas_shared::seal::SealingKey {
         &self.identity.enrolment.credentials.data_key

@@ -4,11 +4,14 @@ use std::pin::pin;
 use std::time::Duration;
 
 use nomadpaas_daemon::{Reloader, systemd, watchdog};
+use nomadpaas_shared::wire::JoinToken;
+use secrecy::ExposeSecret;
 use tokio::time::timeout;
 
 use crate::board::Board;
 use crate::clients::Clients;
-use crate::cluster::{Lock, mirror};
+use crate::cluster::replicas::Replicas;
+use crate::cluster::{Lock, binding, mirror};
 use crate::config::{Config, Flags};
 use crate::identity::{Enrolment, Identity};
 use crate::journal::Journal;
@@ -29,7 +32,11 @@ pub async fn run(flags: Flags, stop: impl Future<Output = ()>) -> anyhow::Result
     let _data_dir = data_dir::lock(&config.data_dir)?;
     let exporter = Exporter::bind(config.metrics_listen).await?;
     let clients = config.live.load().servers.clients(&mut reloader.sources)?;
-    if config.join.is_some() && Enrolment::read(&config.data_dir)?.is_none() {
+    if let Some(token) = &config.join
+        && Enrolment::read(&config.data_dir)?.is_none()
+    {
+        let token: JoinToken = token.expose_secret().parse()?;
+        binding::check_name(&clients.0, &token.cluster).await?;
         // Joining waits for the hub, and the unit's start must not.
         systemd::ready("waiting for the hub, to join it");
     }
@@ -75,6 +82,7 @@ pub(crate) fn assemble(
     tracing::info!(%cluster, %node, intents = ledger.intents.load().held.len(), "starting");
 
     let journal = Journal::open(&config.data_dir)?;
+    let replicas = Replicas::open(&config.data_dir)?;
     let board = Board::new(config.has_edge());
     let (catalog, certificates, shelf, tenure) = Default::default();
     Ok(Agent {
@@ -89,6 +97,9 @@ pub(crate) fn assemble(
         board,
         journal,
         tenancy: Tenancy::default(),
+        replicas,
+        rewinds: tokio::sync::watch::Sender::default(),
+        promises: crate::jobs::Promises::new().into(),
         nomad,
         consul,
         vault,

@@ -9,10 +9,11 @@ use std::sync::Arc;
 use std::{fmt, io};
 
 use futures_util::future::BoxFuture;
-use nomadpaas_shared::names::{ClusterName, NodeName};
+use nomadpaas_shared::names::{AppId, ClusterName, NodeName};
 use nomadpaas_shared::wire::{Credentials, Reader, Writer};
 use reqwest::{Request, RequestBuilder, Response};
 use tokio::io::DuplexStream;
+use tokio::sync::{mpsc, oneshot};
 
 use crate::clients::{Consul, Nomad};
 use crate::cluster::{Lock, mirror};
@@ -20,6 +21,7 @@ use crate::identity::Identity;
 use crate::link::{report, sync};
 use crate::retry::Retry;
 use crate::run::assemble;
+use crate::site::orders::{Operator, Order};
 use crate::{Agent, Config, writer};
 
 /// Stands in for the network and the server behind it.
@@ -33,6 +35,19 @@ pub struct Line {
     pub replies: DuplexStream,
     pub reports: DuplexStream,
 }
+
+/// What an operator does on a node, or the hub asks of its writer.
+#[derive(Debug)]
+pub enum Chore {
+    Hold(Option<AppId>),
+    Release(Option<AppId>),
+    Apply(AppId, String),
+    Withdraw(AppId),
+    /// That of the app's environment. The answer is the new secret.
+    RotateToken(AppId),
+}
+
+pub type Chores = mpsc::UnboundedReceiver<(Chore, oneshot::Sender<anyhow::Result<String>>)>;
 
 thread_local! {
     static IS_RUNNING: Cell<bool> = const { Cell::new(false) };
@@ -56,6 +71,7 @@ pub async fn run(
     dir: &Path,
     (nomad, consul): (Transport, Transport),
     dial: impl AsyncFn() -> Option<Line>,
+    chores: Chores,
 ) -> anyhow::Result<Infallible> {
     IS_RUNNING.set(true);
     let config = Config::simulated(dir)?;
@@ -68,7 +84,30 @@ pub async fn run(
         never = stay_connected(&agent, dial) => Ok(never),
         never = mirror::follow(&agent) => Ok(never),
         never = writer::run(&agent, &lock) => Ok(never),
+        never = Box::pin(do_chores(&agent, chores)) => Ok(never),
     }
+}
+
+async fn do_chores(agent: &Agent, mut chores: Chores) -> Infallible {
+    while let Some((chore, answer)) = chores.recv().await {
+        drop(answer.send(do_chore(agent, chore).await));
+    }
+    std::future::pending().await
+}
+
+async fn do_chore(agent: &Agent, chore: Chore) -> anyhow::Result<String> {
+    let order = match chore {
+        Chore::Hold(app) => Order::Hold(app),
+        Chore::Release(app) => Order::Release(app),
+        Chore::Apply(app, file) => Order::Apply(app.env_id(), file.as_bytes().into()),
+        Chore::Withdraw(app) => Order::Withdraw(app),
+        Chore::RotateToken(app) => {
+            let tenant = agent.ledger.intents.load().tenants().next().map(|it| it.id);
+            let (env, tenant) = (app.env_id(), tenant.unwrap_or_default());
+            return Ok(crate::tenants::token::answer(agent, &env, tenant, true).await?.secret_id);
+        }
+    };
+    Operator::new(agent, "ada".to_owned(), "a drill")?.carry_out(order).await
 }
 
 async fn stay_connected(agent: &Agent, dial: impl AsyncFn() -> Option<Line>) -> Infallible {

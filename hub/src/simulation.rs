@@ -47,11 +47,20 @@ pub struct Hub {
 /// A call to the API.
 pub enum Order<'a> {
     CreateCluster(&'a str),
-    Label { cluster: &'a str, key: &'a str, value: Option<&'a str>, force: bool },
+    Label {
+        cluster: &'a str,
+        key: &'a str,
+        value: Option<&'a str>,
+        force: bool,
+    },
     CreateTenant(&'a str),
     DeleteTenant(&'a str),
     Deploy(AppId, String),
     Delete(AppId),
+    /// Deletes the app with its volumes.
+    Purge(AppId),
+    ConfirmRemovals(&'a str),
+    MergeTenant(&'a str),
     SetSecret(SecretId, SecretData),
     Pause(AppId),
     Resume(AppId),
@@ -192,6 +201,9 @@ impl Hub {
                 apps::deploy(draft, keys, &self.hub.outlook(), scope, &manifest).map(drop)
             }
             Order::Delete(id) => apps::delete(draft, id, false).map(drop),
+            Order::Purge(id) => apps::delete(draft, id, true).map(drop),
+            Order::ConfirmRemovals(name) => clusters::confirm_removals(draft, name).map(drop),
+            Order::MergeTenant(name) => crate::service::ancestry::merge(draft, name),
             Order::Pause(id) => rollouts::pause(draft, id),
             Order::Resume(id) => rollouts::resume(draft, keys, &self.hub.outlook(), id),
             Order::Abort(id) => rollouts::abort(draft, keys, id),

@@ -94,6 +94,12 @@ impl Node {
         self.consul.start().await
     }
 
+    /// Starts this node's stopped Consul server with an empty store.
+    pub async fn wipe_consul(&self) -> Result<()> {
+        fs::remove_dir_all(self.host.dir.join("consul/raft"))?;
+        self.consul.start().await
+    }
+
     /// Restarts the Nomad client with some keys of its `client` block replaced.
     pub async fn reconfigure_nomad(&self, settings: &Value) -> Result<()> {
         self.nomad.daemon.stop().await?;

@@ -1,6 +1,9 @@
-//! Consul's keys, sessions, transactions and blocking queries. It has no ACLs and no mesh.
+//! Consul's keys, sessions, transactions and blocking queries. It has no catalog and no mesh.
+
+mod acl;
 
 use std::collections::BTreeMap;
+use std::sync::atomic::AtomicU32;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -21,6 +24,7 @@ const WAIT: Duration = Duration::from_secs(20);
 pub struct Consul {
     state: Arc<Mutex<State>>,
     written: Arc<Notify>,
+    acls_made: Arc<AtomicU32>,
 }
 
 #[derive(Default)]
@@ -32,6 +36,17 @@ struct State {
     /// When each ends.
     sessions: BTreeMap<String, Instant>,
     locked_out_until: Option<Instant>,
+    /// `None` while ACLs are off.
+    acl: Option<acl::Acl>,
+    restores: u32,
+}
+
+/// What a snapshot holds.
+#[derive(Clone, Default)]
+pub struct Stored {
+    pairs: BTreeMap<String, Pair>,
+    touched: BTreeMap<String, u64>,
+    acl: acl::Acl,
 }
 
 #[derive(Clone, Serialize)]
@@ -40,13 +55,21 @@ struct Pair {
     key: String,
     value: Blob,
     modify_index: u64,
+    flags: u64,
     session: Option<String>,
 }
 
 #[derive(Deserialize)]
 enum Operation {
     #[serde(rename = "KV", rename_all = "PascalCase")]
-    Kv { verb: String, key: String, index: u64, value: Option<Blob>, session: Option<String> },
+    Kv {
+        verb: String,
+        key: String,
+        index: u64,
+        flags: u64,
+        value: Option<Blob>,
+        session: Option<String>,
+    },
 }
 
 impl Server for Consul {
@@ -66,7 +89,10 @@ impl Server for Consul {
                 end.map_or_else(|| refuse(404, "no such session"), |()| json(&true))
             }
             ("PUT", ["session", "destroy", id]) => json(&self.write(|it| it.end_session(id))),
-            ("GET", ["acl", ..]) => refuse(401, "ACL support disabled"),
+            (_, ["acl", path @ ..]) => match &mut self.state.lock().unwrap().acl {
+                Some(acl) => acl.serve(&call, path, &self.acls_made),
+                None => refuse(401, "ACL support disabled"),
+            },
             ("GET", ["namespace", _]) => refuse(404, ""),
             ("GET", ["catalog", "services"]) => json(&json!({})),
             ("GET", ["config", _] | ["health", "service", _]) => json(&json!([])),
@@ -91,7 +117,12 @@ impl Consul {
             touched.map(|(_, index)| *index).max().unwrap_or(1)
         };
         let deadline = Instant::now() + WAIT;
-        while index() <= after && timeout_at(deadline, self.written.notified()).await.is_ok() {}
+        let restores = || self.state.lock().unwrap().restores;
+        let before = restores();
+        while index() <= after
+            && restores() == before
+            && timeout_at(deadline, self.written.notified()).await.is_ok()
+        {}
 
         let index = index();
         let state = self.state.lock().unwrap();
@@ -113,7 +144,12 @@ impl Consul {
             state.sessions.insert(id.clone(), Instant::now() + SESSION_LIFE);
             id
         });
-        let (consul, session) = (self.clone(), id.clone());
+        self.expire(id.clone());
+        id
+    }
+
+    fn expire(&self, session: String) {
+        let consul = self.clone();
         tokio::spawn(async move {
             let end = || consul.state.lock().unwrap().sessions.get(&session).copied();
             while let Some(end) = end().filter(|end| *end > Instant::now()) {
@@ -121,7 +157,36 @@ impl Consul {
             }
             consul.write(|state| state.end_session(&session));
         });
-        id
+    }
+
+    pub fn enable_acls(&self) {
+        self.state.lock().unwrap().acl.get_or_insert_default();
+    }
+
+    /// The secrets of the tokens that work.
+    pub fn secrets(&self) -> Vec<String> {
+        self.state.lock().unwrap().acl.iter().flat_map(acl::Acl::secrets).collect()
+    }
+
+    pub fn snapshot(&self) -> Stored {
+        let State { pairs, touched, acl, .. } = &*self.state.lock().unwrap();
+        Stored {
+            pairs: pairs.clone(),
+            touched: touched.clone(),
+            acl: acl.clone().unwrap_or_default(),
+        }
+    }
+
+    /// The session that had the lock then has it again, and every waiting query is answered.
+    pub fn restore(&self, Stored { pairs, touched, acl }: Stored) {
+        let sessions: Vec<_> = pairs.values().filter_map(|it| it.session.clone()).collect();
+        self.write(|state| {
+            let end = Instant::now() + SESSION_LIFE;
+            state.sessions = sessions.iter().map(|id| (id.clone(), end)).collect();
+            (state.pairs, state.touched, state.acl) = (pairs, touched, Some(acl));
+            state.restores += 1;
+        });
+        sessions.into_iter().for_each(|id| self.expire(id));
     }
 
     /// As Consul does when gossip takes a node for dead.
@@ -135,10 +200,11 @@ impl Consul {
 }
 
 impl State {
-    fn set(&mut self, key: &str, value: Option<Blob>, session: Option<String>) {
+    fn set(&mut self, key: &str, value: Option<Blob>, flags: u64, session: Option<String>) {
         self.index = self.index.max(1) + 1;
         self.touched.insert(key.to_owned(), self.index);
-        let pair = |value| Pair { key: key.to_owned(), value, modify_index: self.index, session };
+        let pair =
+            |value| Pair { key: key.to_owned(), value, modify_index: self.index, flags, session };
         match value.map(pair) {
             Some(pair) => self.pairs.insert(key.to_owned(), pair),
             None => self.pairs.remove(key),
@@ -156,7 +222,8 @@ impl State {
     fn put(&mut self, key: &str, call: &Call) -> bool {
         let mut holder = self.holder(key);
         if let Some(session) = call.query("acquire") {
-            let is_free = holder.is_none() && self.locked_out_until <= Some(Instant::now());
+            let is_free = holder.is_none() && self.locked_out_until <= Some(Instant::now())
+                || holder.as_ref() == Some(&session);
             if !is_free || !self.sessions.contains_key(&session) {
                 return false;
             }
@@ -167,14 +234,14 @@ impl State {
         {
             return false;
         }
-        self.set(key, Some(call.body().into()), holder);
+        self.set(key, Some(call.body().into()), call.number("flags").unwrap_or(0), holder);
         true
     }
 
     fn delete(&mut self, key: &str, is_prefix: bool) {
         let doomed = self.pairs.keys().filter(|it| *it == key || is_prefix && it.starts_with(key));
         for key in doomed.cloned().collect::<Vec<_>>() {
-            self.set(&key, None, None);
+            self.set(&key, None, 0, None);
         }
     }
 
@@ -190,12 +257,12 @@ impl State {
             return refuse(409, "{}");
         }
         let mut results = Vec::new();
-        for Operation::Kv { verb, key, value, .. } in operations {
+        for Operation::Kv { verb, key, value, flags, .. } in operations {
             if verb != "check-session" {
-                self.set(&key, value, None);
+                self.set(&key, value, flags, None);
             }
             let modify_index = self.index_of(&key);
-            let pair = Pair { key, value: Blob::default(), modify_index, session: None };
+            let pair = Pair { key, value: Blob::default(), modify_index, flags, session: None };
             results.extend((modify_index > 0).then(|| BTreeMap::from([("KV", pair)])));
         }
         json(&BTreeMap::from([("Results", results)]))
@@ -204,7 +271,7 @@ impl State {
     fn end_session(&mut self, id: &str) -> bool {
         let locked = self.pairs.values().find(|pair| pair.session.as_deref() == Some(id));
         if let Some(Pair { key, value, .. }) = locked.cloned() {
-            self.set(&key, Some(value), None);
+            self.set(&key, Some(value), 0, None);
             self.locked_out_until = Some(Instant::now() + LOCK_DELAY);
         }
         self.sessions.remove(id).is_some()

@@ -16,6 +16,8 @@ pub trait Witness: Send + Sync {
     fn job_ends(&self, cluster: &'static str, app: &AppId, job: &str, serial: Serial);
     fn secret_is_written(&self, cluster: &'static str, serial: Serial);
     fn secret_is_withdrawn(&self, cluster: &'static str, serial: Serial);
+    fn data_is_mounted(&self, _folder: &str, _serial: Serial) {}
+    fn data_is_erased(&self, _folder: &str) {}
 }
 
 #[derive(Clone)]

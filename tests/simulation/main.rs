@@ -1,6 +1,6 @@
 //! The real hub and the real agents, on virtual time, under seeded faults.
 //!
-//! A seed gives a script of changes and faults, of [`upkeep`] or of [`delivery`]. The hub's rules,
+//! A seed gives a script of changes and faults, of [`upkeep`], [`delivery`] or [`disasters`]. The hub's rules,
 //! duties, sync and merge, and the agents' ledgers, locks, planners and writers are the product's own
 //! code. Only the [`network`], [`consul`] and [`nomad`] are models, and each script's oracle judges
 //! what happens to Nomad's jobs.
@@ -12,6 +12,7 @@
 
 mod consul;
 mod delivery;
+mod disasters;
 mod history;
 mod hub;
 mod image;
@@ -69,11 +70,13 @@ fn simulate(seed: u64) -> Run {
     Run { verdict: history.verdict().and(converged), history: history.lines() }
 }
 
-/// A script of delivery runs for several times as long, so it gets one seed in five.
+/// The other scripts run for several times as long as upkeep, so each gets one seed in five.
 async fn play(seed: u64, history: &History) -> anyhow::Result<()> {
     let mut dice = Rng::with_seed(seed);
     if seed % 5 == 4 {
         Box::pin(delivery::play(history, &mut dice)).await
+    } else if seed % 5 == 2 {
+        Box::pin(disasters::play(history, &mut dice)).await
     } else {
         Box::pin(upkeep::play(history, &mut dice)).await
     }

@@ -9,8 +9,9 @@ use std::{fs, io};
 use anyhow::Result;
 use nomadpaas_agent::simulation as agent;
 use nomadpaas_hub::simulation::Ticket;
+use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 use tracing::Instrument;
 
 use crate::consul::Consul;
@@ -36,7 +37,10 @@ pub struct Node {
     line: RefCell<JoinSet<io::Result<()>>>,
     cut_until: Cell<Instant>,
     pause: Pause,
+    chores: RefCell<Option<ChoreSender>>,
 }
+
+type ChoreSender = mpsc::UnboundedSender<(agent::Chore, oneshot::Sender<Result<String>>)>;
 
 impl Node {
     pub async fn join(
@@ -48,7 +52,30 @@ impl Node {
         let (dir, names) = (root.join(name), (cluster.name.parse()?, name.parse()?));
         let (ticket, credentials) = hub.any().await?.enrol(&names.0, &names.1).await?;
         agent::install(&dir, names, credentials)?;
-        Ok(Rc::new(Self {
+        Ok(Self::new(name, (hub, cluster), wire, ticket, dir))
+    }
+
+    /// Another machine, made from an image of this one.
+    pub fn copy(&self, number: usize) -> io::Result<Rc<Self>> {
+        let dir = self.dir.with_extension(number.to_string());
+        replace_tree(&dir, &self.dir)?;
+        Ok(Self::new(
+            "clone",
+            (&self.hub, &self.cluster),
+            self.wire.clone(),
+            self.ticket.clone(),
+            dir,
+        ))
+    }
+
+    fn new(
+        name: &'static str,
+        (hub, cluster): (&Rc<Hub>, &Rc<Cluster>),
+        wire: Wire,
+        ticket: Ticket,
+        dir: PathBuf,
+    ) -> Rc<Self> {
+        Rc::new(Self {
             name,
             cluster: Rc::clone(cluster),
             wire,
@@ -59,19 +86,29 @@ impl Node {
             line: RefCell::default(),
             cut_until: Instant::now().into(),
             pause: Pause::default(),
-        }))
+            chores: RefCell::default(),
+        })
+    }
+
+    pub async fn chore(&self, chore: agent::Chore) -> Result<String> {
+        let (answer, answered) = oneshot::channel();
+        if let Some(chores) = &*self.chores.borrow() {
+            drop(chores.send((chore, answer)));
+        }
+        timeout(Duration::from_mins(1), answered).await??
     }
 
     pub fn start(self: &Rc<Self>) {
         if self.process.borrow().is_some() {
             return;
         }
-        let node = Rc::clone(self);
+        let (node, (sender, chores)) = (Rc::clone(self), mpsc::unbounded_channel());
+        self.chores.replace(Some(sender));
         let process = async move {
             let Cluster { consul, nomad, .. } = &*node.cluster;
             let servers = (node.wire.to(nomad.clone()), node.wire.to(consul.clone()));
             let Err(error) =
-                Box::pin(agent::run(&node.dir, servers, async || node.dial().await)).await;
+                Box::pin(agent::run(&node.dir, servers, async || node.dial().await, chores)).await;
             panic!("{} cannot start: {error:#}", node.name);
         };
         let span = tracing::info_span!("agent", self.name);

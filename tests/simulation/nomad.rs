@@ -1,6 +1,8 @@
-//! Nomad's jobs, variables and namespaces. A job has one allocation, whose fortune its image tells.
+//! Nomad's jobs, variables, volumes and namespaces. A job has one allocation, whose fortune its image tells.
 
-use std::collections::BTreeMap;
+mod volumes;
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::sync::{Arc, Mutex};
 
@@ -24,17 +26,28 @@ pub struct Nomad {
     state: Arc<Mutex<State>>,
 }
 
-/// There is one tenant with one environment, so there is one namespace.
 #[derive(Default)]
 struct State {
     index: u64,
-    namespace: Option<Value>,
-    jobs: BTreeMap<String, Job>,
-    variables: BTreeMap<String, Variable>,
+    stored: Stored,
+    /// The node's folders that hold a volume's data.
+    folders: BTreeSet<String>,
     subscribers: Vec<mpsc::UnboundedSender<String>>,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+/// What a snapshot holds. There is one tenant with one environment, so all jobs are in one namespace.
+#[derive(Clone, Default)]
+pub struct Stored {
+    namespaces: BTreeMap<String, Value>,
+    jobs: BTreeMap<String, Job>,
+    /// By namespace and path.
+    variables: BTreeMap<(String, String), Variable>,
+    volumes: Vec<volumes::Volume>,
+}
+
+const PLATFORM: &str = "nomadpaas";
+
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 struct Job {
     #[serde(rename = "ID")]
@@ -53,20 +66,22 @@ struct Job {
     registered: Option<Instant>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 struct Group {
     count: u32,
     tasks: Vec<Task>,
+    #[serde(default)]
+    volumes: BTreeMap<String, Value>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 struct Task {
     config: Config,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct Config {
     image: String,
 }
@@ -78,7 +93,7 @@ struct Submission {
     job_modify_index: u64,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 struct Variable {
     items: BTreeMap<String, String>,
@@ -92,6 +107,10 @@ impl Job {
 
     fn serial(&self) -> Serial {
         image::serial(self.image())
+    }
+
+    fn volume(&self) -> Option<&str> {
+        self.task_groups[0].volumes.values().next()?["Source"].as_str()
     }
 
     fn app(&self) -> AppId {
@@ -108,29 +127,34 @@ impl Variable {
 impl Server for Nomad {
     async fn serve(&self, call: Call) -> Reply {
         let state = &mut *self.state.lock().unwrap();
+        let namespace = call.query("namespace").unwrap_or_default();
         let missing = || refuse(404, "not found");
         match (call.method(), &call.path()[..]) {
             ("GET", ["jobs"]) => {
                 let prefix = call.query("prefix").unwrap_or_default();
                 json(
                     &state
+                        .stored
                         .jobs
                         .values()
                         .filter(|it| it.id.starts_with(&prefix))
                         .collect::<Vec<_>>(),
                 )
             }
-            ("GET", ["job", id]) => state.jobs.get(*id).map_or_else(missing, json),
+            ("GET", ["job", id]) => state.stored.jobs.get(*id).map_or_else(missing, json),
             ("GET", ["job", id, "deployment"]) => {
-                let failed = state.jobs.get(*id).filter(|job| self.fortune(job) == Fortune::Failed);
+                let failed =
+                    state.stored.jobs.get(*id).filter(|job| self.fortune(job) == Fortune::Failed);
                 json(&failed.map(|job| {
                     json!({"JobVersion": job.version, "JobCreateIndex": job.create_index, "Status": "failed"})
                 }))
             }
             ("GET", ["job", id, "allocations"]) => {
-                let allocation = state.jobs.get(*id).filter(|job| !job.stop).map(|job| {
+                let allocation = state.stored.jobs.get(*id).filter(|job| !job.stop).map(|job| {
                     let status = match self.fortune(job) {
                         Fortune::Starting => "pending",
+                        Fortune::Running if job.r#type == "batch" => "complete",
+                        Fortune::Running if !state.has_data_of(job) => "pending",
                         Fortune::Running => "running",
                         Fortune::Failed => "failed",
                     };
@@ -140,44 +164,68 @@ impl Server for Nomad {
             }
             ("POST", ["job", id, "plan"]) => {
                 let Submission { job, .. } = serde_json::from_slice(call.body()).unwrap();
-                let live = state.jobs.get(*id).filter(|it| !it.stop && it.serial() == job.serial());
+                let live = state.stored.jobs.get(*id).filter(|it| {
+                    !it.stop && it.serial() == job.serial() && it.volume() == job.volume()
+                });
                 json(&json!({"Diff": {"Type": if live.is_some() { "None" } else { "Added" }}}))
             }
             ("POST", ["jobs"]) => {
                 self.register(state, serde_json::from_slice(call.body()).unwrap())
             }
+            ("DELETE", ["job", id]) if call.query("purge").is_none() => {
+                if let Some(job) = state.stored.jobs.get_mut(*id) {
+                    self.note_end(job);
+                    (job.stop, job.status) = (true, "dead".into());
+                }
+                json(&())
+            }
             ("DELETE", ["job", id]) if call.query("purge").is_some() => {
-                if let Some(job) = state.jobs.remove(*id) {
+                if let Some(job) = state.stored.jobs.remove(*id) {
                     self.note_end(&job);
                     state.announce(&job);
                 }
                 json(&())
             }
-            ("GET", ["namespace", _]) => state.namespace.as_ref().map_or_else(missing, json),
-            ("POST", ["namespace", _]) => {
-                state.namespace = serde_json::from_slice(call.body()).ok();
-                json(&())
+            ("GET", ["namespaces"]) => json(&state.stored.namespaces.values().collect::<Vec<_>>()),
+            ("GET", ["namespace", name]) => {
+                state.stored.namespaces.get(*name).map_or_else(missing, json)
             }
-            ("DELETE", ["namespace", _]) => {
-                if state.jobs.values().any(|job| !job.stop) || !state.variables.is_empty() {
+            ("POST", ["namespace", name]) => {
+                let sent = serde_json::from_slice(call.body()).unwrap();
+                json(&state.stored.namespaces.insert((*name).to_owned(), sent).is_some())
+            }
+            ("DELETE", ["namespace", name]) => {
+                let Stored { namespaces, jobs, variables, .. } = &mut state.stored;
+                if jobs.values().any(|job| !job.stop) || variables.keys().any(|it| it.0 == *name) {
                     return refuse(500, "namespace has non-terminal jobs or variables");
                 }
-                state
-                    .namespace
-                    .take()
+                namespaces
+                    .remove(*name)
                     .map_or_else(|| refuse(500, "namespace not found"), |_| json(&()))
             }
             ("GET", ["var", path @ ..]) => {
-                state.variables.get(&path.join("/")).map_or_else(missing, json)
+                state.stored.variables.get(&(namespace, path.join("/"))).map_or_else(missing, json)
             }
-            ("PUT" | "DELETE", ["var", path @ ..]) => self.swap(state, path.join("/"), &call),
+            ("PUT" | "DELETE", ["var", path @ ..]) => {
+                self.swap(state, (namespace, path.join("/")), &call)
+            }
             ("GET", ["vars"]) => {
-                json(&state.variables.keys().map(|it| json!({"Path": it})).collect::<Vec<_>>())
+                let own = state.stored.variables.keys().filter(|it| it.0 == namespace);
+                json(&own.map(|(_, path)| json!({"Path": path})).collect::<Vec<_>>())
             }
+            ("GET", ["volumes"]) => json(&state.stored.volumes),
+            (_, ["volume", "host", verb]) => self.serve_volume(state, &call, verb),
+            ("GET", ["jwks.json"]) => {
+                json(&json!({"keys": [{"kty": "RSA", "n": "3".repeat(341) + "w", "e": "AQAB"}]}))
+            }
+            ("GET", ["nodes"]) => json(&json!([{
+                "ID": "node", "Status": "ready", "SchedulingEligibility": "eligible",
+                "NodeResources": {"Cpu": {"CpuShares": 16_000}, "Memory": {"MemoryMB": 16_000}},
+            }])),
             ("GET", ["event", "stream"]) => state.subscribe(),
             (_, ["acl", ..]) => refuse(400, "ACL support disabled"),
             ("GET", ["agent", "self"]) => json(&json!({"config": {}})),
-            ("GET", ["nodes" | "allocations" | "volumes"] | ["job", _, "evaluations"]) => {
+            ("GET", ["allocations"] | ["job", _, "evaluations"] | ["node", _, "allocations"]) => {
                 json(&json!([]))
             }
             _ => call.unmodelled(),
@@ -202,25 +250,48 @@ impl Nomad {
     /// Every job, with the deploy that it runs; `None` for one that is stopped.
     pub fn jobs(&self) -> BTreeMap<String, Option<Serial>> {
         let state = self.state.lock().unwrap();
-        state.jobs.iter().map(|(id, job)| (id.clone(), (!job.stop).then(|| job.serial()))).collect()
+        state
+            .stored
+            .jobs
+            .iter()
+            .map(|(id, job)| (id.clone(), (!job.stop).then(|| job.serial())))
+            .collect()
     }
 
     pub fn secret(&self) -> Option<Serial> {
-        self.state.lock().unwrap().variables.values().next().map(Variable::serial)
+        self.state
+            .lock()
+            .unwrap()
+            .stored
+            .variables
+            .iter()
+            .find(|it| it.0.0 != PLATFORM)
+            .map(|it| it.1.serial())
+    }
+
+    pub fn snapshot(&self) -> Stored {
+        self.state.lock().unwrap().stored.clone()
+    }
+
+    /// It ends every event stream.
+    pub fn restore(&self, stored: Stored) {
+        let mut state = self.state.lock().unwrap();
+        state.stored = stored;
+        state.subscribers.clear();
     }
 
     /// Someone purges a job by hand.
     pub fn tamper(&self) {
         let mut state = self.state.lock().unwrap();
-        if let Some((_, job)) = state.jobs.pop_first() {
+        if let Some((_, job)) = state.stored.jobs.pop_first() {
             state.announce(&job);
         }
     }
 
     fn register(&self, state: &mut State, submission: Submission) -> Reply {
         let Submission { mut job, job_modify_index } = submission;
-        let old = state.jobs.get(&job.id);
-        if state.namespace.is_none() {
+        let old = state.stored.jobs.get(&job.id);
+        if !state.stored.namespaces.contains_key(&job.namespace) {
             return refuse(500, "job is in a nonexistent namespace");
         }
         if old.map_or(0, |old| old.modify_index) != job_modify_index {
@@ -231,6 +302,9 @@ impl Nomad {
             _ => {
                 self.note("runs", &job.id, job.serial());
                 self.witness.job_runs(self.cluster, &job.app(), &job.id, job.serial());
+                if let Some(folder) = state.folder_of(&job) {
+                    self.witness.data_is_mounted(folder, job.serial());
+                }
             }
         }
         state.index += 1;
@@ -239,7 +313,7 @@ impl Nomad {
         job.create_index = old.map_or(state.index, |old| old.create_index);
         (job.modify_index, job.registered) = (state.index, Some(Instant::now()));
         state.announce(&job);
-        state.jobs.insert(job.id.clone(), job);
+        state.stored.jobs.insert(job.id.clone(), job);
         json(&())
     }
 
@@ -250,30 +324,44 @@ impl Nomad {
         }
     }
 
-    fn swap(&self, state: &mut State, path: String, call: &Call) -> Reply {
-        let index = state.variables.get(&path).map_or(0, |it| it.modify_index);
+    fn swap(&self, state: &mut State, key: (String, String), call: &Call) -> Reply {
+        let (Stored { namespaces, variables, .. }, is_secret) =
+            (&mut state.stored, key.0 != PLATFORM);
+        let index = variables.get(&key).map_or(0, |it| it.modify_index);
         if call.number("cas").is_some_and(|expected| expected != index) {
             return refuse(409, "{}");
         }
         if call.method() == "DELETE" {
-            if let Some(variable) = state.variables.remove(&path) {
+            if let Some(variable) = variables.remove(&key).filter(|_| is_secret) {
                 self.note("drops", "the secret", variable.serial());
                 self.witness.secret_is_withdrawn(self.cluster, variable.serial());
             }
-        } else if state.namespace.is_none() {
-            return refuse(500, "variable is in a nonexistent namespace");
-        } else {
+        } else if namespaces.contains_key(&key.0) {
             state.index += 1;
             let variable: Variable = serde_json::from_slice(call.body()).unwrap();
-            self.note("has", "the secret", variable.serial());
-            self.witness.secret_is_written(self.cluster, variable.serial());
-            state.variables.insert(path, Variable { modify_index: state.index, ..variable });
+            if is_secret {
+                self.note("has", "the secret", variable.serial());
+                self.witness.secret_is_written(self.cluster, variable.serial());
+            }
+            variables.insert(key, Variable { modify_index: state.index, ..variable });
+        } else {
+            return refuse(500, "variable is in a nonexistent namespace");
         }
         json(&())
     }
 }
 
 impl State {
+    /// The folder that the job's volume has, if that still exists.
+    fn folder_of(&self, job: &Job) -> Option<&String> {
+        let volume = self.stored.volumes.iter().find(|it| Some(&*it.name) == job.volume())?;
+        self.folders.get(&volume.host_path)
+    }
+
+    fn has_data_of(&self, job: &Job) -> bool {
+        job.volume().is_none() || self.folder_of(job).is_some()
+    }
+
     fn subscribe(&mut self) -> Reply {
         let (subscriber, mut lines) = mpsc::unbounded_channel();
         subscriber.send("{}\n".to_owned()).unwrap();

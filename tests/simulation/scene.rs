@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use fastrand::Rng;
+use nomadpaas_agent::simulation::Chore;
 use nomadpaas_hub::simulation::{self as hub, Disk, Order};
 use nomadpaas_shared::names::AppId;
 use serde_json::{Value, json};
@@ -30,6 +31,7 @@ pub struct Scene {
     pub clusters: Vec<Rc<Cluster>>,
     hub: Rc<Hub>,
     nodes: Vec<Rc<Node>>,
+    clones: Vec<Rc<Node>>,
     backup: Disk,
     _disks: TempDir,
 }
@@ -59,6 +61,8 @@ pub enum NodeFault {
     LoseMessages(Duration),
     SessionsEnd,
     JobIsPurgedByHand,
+    /// A copy of its disk is started beside it.
+    Clone,
 }
 
 impl Mishap {
@@ -118,7 +122,7 @@ impl Scene {
         // An agent that has joined has also connected.
         sleep(Duration::from_secs(2)).await;
         let (history, backup) = (history.clone(), Disk::default());
-        Ok(Self { history, clusters, hub, nodes, backup, _disks: disks })
+        Ok(Self { history, clusters, hub, nodes, clones: Vec::new(), backup, _disks: disks })
     }
 
     /// Returns whether the hub acknowledged a change.
@@ -140,13 +144,33 @@ impl Scene {
             Mishap::RestoreHub => self.hub.restore(self.backup.copy().await?).await?,
             Mishap::Revive => {
                 self.hub.start_all().await?;
-                self.nodes.iter().for_each(Node::start);
+                self.start_nodes();
             }
             Mishap::Node(name, fault) => {
-                suffer(self.nodes.iter().find(|it| it.name == name).unwrap(), fault).await?;
+                let clone = suffer(self.node(name), fault, self.clones.len()).await?;
+                self.clones.extend(clone);
             }
         }
         Ok(())
+    }
+
+    pub fn start_nodes(&self) {
+        self.nodes.iter().for_each(Node::start);
+    }
+
+    pub async fn end_clones(&self) {
+        for clone in &self.clones {
+            clone.kill().await;
+        }
+    }
+
+    /// The agent's answer, unless it refused or was down.
+    pub async fn chore(&self, node: &str, chore: Chore) -> Option<String> {
+        self.node(node).chore(chore).await.ok()
+    }
+
+    fn node(&self, name: &str) -> &Rc<Node> {
+        self.nodes.iter().find(|it| it.name == name).unwrap()
     }
 
     pub async fn any_hub(&self) -> Result<Rc<hub::Hub>> {
@@ -168,8 +192,10 @@ impl Scene {
     }
 }
 
-async fn suffer(node: &Rc<Node>, fault: NodeFault) -> Result<()> {
+/// Returns the clone, if that is the fault. `clones` is how many there are already.
+async fn suffer(node: &Rc<Node>, fault: NodeFault, clones: usize) -> Result<Option<Rc<Node>>> {
     match fault {
+        NodeFault::Clone => return Ok(Some(node.copy(clones).inspect(Node::start)?)),
         NodeFault::Kill => node.kill().await,
         NodeFault::Restart | NodeFault::RestartOnOldLedger => {
             node.kill().await;
@@ -185,7 +211,7 @@ async fn suffer(node: &Rc<Node>, fault: NodeFault) -> Result<()> {
         NodeFault::SessionsEnd => node.cluster.consul.end_sessions(),
         NodeFault::JobIsPurgedByHand => node.cluster.nomad.tamper(),
     }
-    Ok(())
+    Ok(None)
 }
 
 /// For up to one of `scales`, in milliseconds: from the middle of a step's consequences to well

@@ -14,7 +14,7 @@ use nomadpaas_shared::model::intent::{Body, ObjectKey};
 use nomadpaas_shared::model::status::Subject;
 use nomadpaas_shared::model::{Generation, Version};
 use serde::{Deserialize, Serialize};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use super::{Records, mirror};
 use crate::Agent;
@@ -39,16 +39,26 @@ impl Stored for Proof {
 /// The writer's part.
 pub async fn advance(records: &Records<'_>) -> Infallible {
     let kept = || records.agent.config.live.load().keep_removals;
+    let began = (SystemTime::now(), Instant::now());
     loop {
         sleep(PERIOD.min(kept())).await;
-        if let Err(error) = Box::pin(drop_removals(records, kept())).await {
+        // A clock that jumps ahead, or disagrees with the hub's, must not make removals look old.
+        if records.agent.board.watch().borrow().health.problems.contains_key("clock") {
+            continue;
+        }
+        let now = SystemTime::now().min(began.0 + began.1.elapsed());
+        if let Err(error) = Box::pin(drop_removals(records, kept(), now)).await {
             tracing::warn!("cannot forget old removals: {error:#}");
         }
     }
 }
 
-async fn drop_removals(records: &Records<'_>, kept: Duration) -> anyhow::Result<()> {
-    let (agent, now) = (records.agent, SystemTime::now());
+async fn drop_removals(
+    records: &Records<'_>,
+    kept: Duration,
+    now: SystemTime,
+) -> anyhow::Result<()> {
+    let agent = records.agent;
     let Some(cutoff) = now.checked_sub(kept) else { return Ok(()) };
     let spent = spent(agent, Generation::at(cutoff.into()), now - 2 * MARGIN);
     if spent.is_empty() {
@@ -66,6 +76,7 @@ async fn drop_removals(records: &Records<'_>, kept: Duration) -> anyhow::Result<
     for (key, intent) in intents.held.iter().filter(|(key, _)| spent.contains(key)) {
         let path = super::key(agent, format_args!("intents/{key}/{}", intent.version));
         agent.consul.delete(&path).await?;
+        super::replicas::expire(agent, &super::records::path(agent, key)).await?;
     }
     set(records, Generation(horizon.0 + 1)).await
 }

@@ -49,7 +49,7 @@ impl Stored for Holder {
 
 pub struct Lock<'a> {
     agent: &'a Agent,
-    pub(super) key: String,
+    key: String,
     me: Holder,
     session: ArcSwapOption<String>,
 }

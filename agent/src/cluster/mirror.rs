@@ -49,12 +49,7 @@ async fn repeat(
 pub async fn pull(agent: &Agent, cursor: &mut Cursor) -> anyhow::Result<()> {
     let prefix = super::key(agent, "intents/");
     let paths = agent.consul.watch_keys(&prefix, cursor).await?;
-    let mut newest = BTreeMap::new();
-    for (key, version) in paths.iter().filter_map(|path| parse(path.strip_prefix(&prefix)?)) {
-        let known = newest.entry(key).or_insert(version);
-        *known = version.max(*known);
-    }
-
+    let newest = newest(&prefix, &paths);
     horizon::follow(agent, &paths, &newest).await?;
 
     // An empty listing is also what a token with no rights gets.
@@ -83,6 +78,21 @@ pub async fn pull(agent: &Agent, cursor: &mut Cursor) -> anyhow::Result<()> {
         agent.ledger.mark_complete().await?;
     }
     Ok(())
+}
+
+/// The newest version of each object in the cluster's copy.
+pub(super) async fn versions(agent: &Agent) -> Result<BTreeMap<ObjectKey, Version>, ApiError> {
+    let prefix = super::key(agent, "intents/");
+    Ok(newest(&prefix, &agent.consul.keys(&prefix).await?))
+}
+
+fn newest(prefix: &str, paths: &[String]) -> BTreeMap<ObjectKey, Version> {
+    let mut newest = BTreeMap::new();
+    for (key, version) in paths.iter().filter_map(|path| parse(path.strip_prefix(prefix)?)) {
+        let known = newest.entry(key).or_insert(version);
+        *known = version.max(*known);
+    }
+    newest
 }
 
 /// Puts `intent` in the cluster's copy, in place of older ones. The writer does this before it

@@ -39,6 +39,7 @@ impl Doctor {
     /// Fails if anything is missing.
     pub async fn run(self) -> anyhow::Result<()> {
         let (nomad, consul, vault) = self.file.clients()?;
+        crate::cluster::binding::check_name(&nomad, &self.cluster).await?;
         let mut reports = vec![
             ("Nomad", checks::nomad(&nomad, self.role).await),
             ("Consul", checks::consul(&consul, self.role, &self.cluster).await),

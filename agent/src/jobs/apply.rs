@@ -6,20 +6,20 @@
 
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::model::status::Condition;
+use nomadpaas_shared::names::AppId;
 
 use super::plan::{Decision, Registration, Step};
 use super::record::{AppRecord, JobRecord};
 use super::volumes;
 use crate::clients::nomad::{Fenced, Scoped};
-use crate::cluster::Entry;
-use crate::journal::Journal;
+use crate::cluster::{Entry, Records};
 use crate::writer::Setback;
 
 pub struct Applier<'a> {
     pub nomad: Scoped<'a>,
     pub record: Entry<'a, AppRecord>,
-    pub journal: &'a Journal,
-    pub app: ObjectKey,
+    pub records: &'a Records<'a>,
+    pub app: AppId,
 }
 
 impl Applier<'_> {
@@ -31,7 +31,8 @@ impl Applier<'_> {
         let mut record = self.current();
         match step {
             None => {}
-            Some(Step::Register(registration)) => {
+            Some(Step::Register(mut registration)) => {
+                volumes::point_at_data(self.records, &self.app, &mut registration.job).await?;
                 return Ok(self.register(&id, &registration).await?.unwrap_or(condition));
             }
             Some(Step::Conclude) => {
@@ -93,7 +94,9 @@ impl Applier<'_> {
             self.record.set(with(self.current(), over.map(|(registered, _)| registered))).await?;
             return Ok(None);
         }
-        if let Some(waiting) = volumes::prepare(self.nomad, job, volumes).await? {
+        if let Some(waiting) =
+            Box::pin(volumes::prepare(self.records, self.nomad, job, volumes)).await?
+        {
             return Ok(Some(waiting));
         }
 
@@ -104,7 +107,8 @@ impl Applier<'_> {
         crate::metrics::registered();
         if *is_repair {
             let changes = if over.is_some() { &changes[..] } else { &[] };
-            self.journal.record("app.drift", Some(&self.app), &repaired(id, changes)).await;
+            let (journal, app) = (&self.records.agent.journal, ObjectKey::App(self.app.clone()));
+            journal.record("app.drift", Some(&app), &repaired(id, changes)).await;
         }
 
         // The index in Nomad's answer can be wrong. A later version is someone else's edit.

@@ -4,6 +4,7 @@ mod apply;
 pub mod cause;
 mod handover;
 mod health;
+mod logins;
 mod observe;
 mod plan;
 mod policy;
@@ -17,6 +18,7 @@ use std::collections::BTreeMap;
 
 use apply::Applier;
 use handover::Handover;
+pub use logins::Logins;
 use nomadpaas_shared::model::Version;
 use nomadpaas_shared::model::app::Component;
 use nomadpaas_shared::model::intent::{AppIntent, Cause, ObjectKey};
@@ -31,6 +33,7 @@ pub use readers::readers;
 pub use record::AppRecord;
 use rotation::Rotations;
 pub use rotation::watcher;
+pub use volumes::{Promises, forget as forget_volumes, inventory};
 
 use crate::cluster::{Records, rulings};
 use crate::secrets;
@@ -103,10 +106,7 @@ pub async fn remove(
         return Ok(condition);
     }
     if matches!(cause, Cause::Purged | Cause::Destroyed) {
-        for volume in volumes::of(applier.nomad, app).await? {
-            applier.record.fence(applier.current()).await?;
-            applier.nomad.delete_host_volume(&volume).await?;
-        }
+        volumes::destroy(records, applier.nomad, app, &mut applier.record).await?;
     }
     if let Some(rest) = crate::resources::release(records, &mut applier.record, app, cause).await? {
         return Ok(rest);
@@ -121,9 +121,8 @@ async fn applier<'a>(
     app: &AppId,
     version: Version,
 ) -> Result<Applier<'a>, Setback> {
-    let (agent, app) = (records.agent, ObjectKey::App(app.clone()));
-    let record = records.open(&app, version).await?;
-    Ok(Applier { nomad: agent.nomad.within(namespace), record, journal: &agent.journal, app })
+    let record = records.open(&ObjectKey::App(app.clone()), version).await?;
+    Ok(Applier { records, nomad: records.agent.nomad.within(namespace), record, app: app.clone() })
 }
 
 /// Takes each job one step on. A job that fails does not hold up the others.

@@ -158,8 +158,11 @@ impl Planner<'_> {
                 return decision(&id, condition, has_ended.then_some(Step::Conclude));
             }
             // It may have finished while no writer was watching, and must not run twice.
-            (Some(registered), None)
-                if job.kind() == JobKind::Batch && registered.is_complete() =>
+            // A restored Nomad may have an earlier job in its place.
+            (Some(registered), _)
+                if job.kind() == JobKind::Batch
+                    && registered.is_complete()
+                    && live.is_none_or(|it| it.stub.job_modify_index < registered.modify_index) =>
             {
                 let message =
                     "the task was started, and Nomad no longer has it; change it to run it again";

@@ -103,7 +103,14 @@ impl Rotations {
         applier.record.set(record).await?;
         if let Some(revert) = choice.revert.as_ref().filter(|_| is_new_failure) {
             let message = format!("the job {id} {}: {}", revert.summary, revert.reason);
-            agent.journal.record("secret.revert", Some(&applier.app), &message).await;
+            agent
+                .journal
+                .record(
+                    "secret.revert",
+                    Some(&nomadpaas_shared::model::intent::ObjectKey::App(applier.app.clone())),
+                    &message,
+                )
+                .await;
         }
         Ok(())
     }

@@ -1,39 +1,79 @@
 //! Host volumes, made when a component first needs them and kept until someone says otherwise.
 
+pub mod inventory;
+mod known;
 mod node;
 mod room;
 mod writers;
 
+use known::{Known, Place};
+use nomadpaas_daemon::watchdog;
 use nomadpaas_shared::model::status::{Condition, Phase};
-use nomadpaas_shared::names::AppId;
+use nomadpaas_shared::names::{AppId, TenantName};
 use nomadpaas_shared::translate::{HostVolume, Job};
-use room::Promises;
-use tokio::sync::Mutex;
+pub use room::Promises;
 use tokio::time::Instant;
 
-use crate::clients::ApiError;
-use crate::clients::nomad::Scoped;
+use crate::clients::nomad::{Scoped, Volume};
+use crate::cluster::{self, Entry, Records};
+use crate::jobs::AppRecord;
+use crate::writer::Setback;
 
-/// The writer passes over several apps at once. They choose their nodes one at a time, under this
-/// lock, so that each counts the room that the others are about to take.
-static PROMISES: Mutex<Promises> = Mutex::const_new(Promises::new());
+/// Has the job mount each volume under the name that it has in Nomad now.
+pub async fn point_at_data(
+    records: &Records<'_>,
+    app: &AppId,
+    job: &mut Job,
+) -> Result<(), Setback> {
+    let [group] = &mut job.task_groups;
+    if group.volumes.is_empty() {
+        return Ok(());
+    }
+    let (known, _) = Known::open(records, app).await?;
+    for (name, place) in known.0 {
+        for request in group.volumes.values_mut().filter(|it| it.source == app.host_volume(&name)) {
+            request.source.clone_from(&place.source);
+        }
+    }
+    Ok(())
+}
 
 /// Creates what is missing, and says why the job cannot be registered yet.
 pub async fn prepare(
+    records: &Records<'_>,
     nomad: Scoped<'_>,
     job: &Job,
     wanted: &[HostVolume],
-) -> Result<Option<Condition>, ApiError> {
+) -> Result<Option<Condition>, Setback> {
     let wait = |message: String| Ok(Some(Condition::new(Phase::Progressing, message)));
-    if wanted.is_empty() {
+    let Some((app, _)) = wanted.first().and_then(|it| known::parse(&it.name)) else {
         return Ok(None);
+    };
+    let (mut known, mut slot) = Known::open(records, &app).await?;
+    let (listed, mut existing, mut missing) = (nomad.host_volumes().await?, Vec::new(), Vec::new());
+    for volume in wanted {
+        let Some((_, name)) = known::parse(&volume.name) else { continue };
+        let place = known.0.get(&name).cloned();
+        let is_it = |it: &&Volume| place.as_ref().map_or(it.name == volume.name, |p| p.id == it.id);
+        match (listed.iter().find(is_it), place) {
+            (Some(found), _) => existing.push(found.clone()),
+            (None, None) => missing.push((name, volume)),
+            (None, Some(place)) => {
+                match reattach(nomad, volume, &place, &listed).await? {
+                    Some(found) => known.0.insert(name, (&found).into()),
+                    None => known.0.remove(&name),
+                };
+                known.save(&mut slot).await?;
+                return wait(format!(
+                    "looking for the volume {}, which Nomad has lost",
+                    volume.name
+                ));
+            }
+        }
     }
-    let mut existing = nomad.host_volumes().await?;
-    existing.retain(|volume| wanted.iter().any(|it| it.name == volume.name));
-
     // One allocation mounts them all, so they must be on one node.
     let node = {
-        let mut promises = PROMISES.lock().await;
+        let mut promises = watchdog::waiting(records.agent.promises.lock()).await;
         let node = match existing.first() {
             Some(volume) => volume.node_id.clone(),
             None => match node::choose(nomad, job, &promises).await? {
@@ -44,21 +84,66 @@ pub async fn prepare(
         promises.renew(job, &node, Instant::now());
         node
     };
-    for volume in wanted {
-        if existing.iter().all(|it| it.name != volume.name) {
-            let volume = HostVolume { node_id: Some(node.clone()), ..volume.clone() };
-            existing.push(nomad.create_host_volume(&volume).await?);
-        }
+    for (name, volume) in missing {
+        let volume = HostVolume { node_id: Some(node.clone()), ..volume.clone() };
+        let made = nomad.create_host_volume(&volume).await?;
+        known.0.insert(name, (&made).into());
+        known.save(&mut slot).await?;
+        inventory::refresh(records.agent);
+        existing.push(made);
     }
-
     if let Some(unready) = existing.iter().find(|volume| volume.state != "ready") {
         return wait(format!("waiting for the volume {}", unready.name));
     }
     writers::awaited(nomad, job, &existing).await?.map_or(Ok(None), wait)
 }
 
-/// The IDs of the app's volumes.
-pub async fn of(nomad: Scoped<'_>, app: &AppId) -> Result<Vec<String>, ApiError> {
+/// Registers the folder of a volume that Nomad has lost. `None` if the folder is gone too.
+///
+/// The node still has the old name taken, by an ID that Nomad cannot give again. So the folder gets
+/// a new name.
+async fn reattach(
+    nomad: Scoped<'_>,
+    volume: &HostVolume,
+    place: &Place,
+    listed: &[Volume],
+) -> Result<Option<Volume>, Setback> {
+    let name = format!("{}--{:.8}", volume.name, place.id);
+    if let Some(earlier) = listed.iter().find(|it| it.name == name) {
+        return Ok(Some(nomad.host_volume(&earlier.id).await?));
+    }
+    let alias = HostVolume { name, node_id: Some(place.node.clone()), ..volume.clone() };
+    match nomad.register_host_volume(&alias, &place.path).await {
+        Err(error) if error.says("no such file or directory") => Ok(None),
+        Err(error) => Err(Setback::Blocked(format!(
+            "Nomad has lost the volume {}, whose data is in {} on the node {}: {error}; bring that \
+             node back, or run `nomadpaas volume delete --force` to start with an empty one",
+            volume.name, place.path, place.node
+        ))),
+        Ok(found) => Ok(Some(found)),
+    }
+}
+
+/// Deletes all of the app's volumes, with their data.
+pub async fn destroy(
+    records: &Records<'_>,
+    nomad: Scoped<'_>,
+    app: &AppId,
+    record: &mut Entry<'_, AppRecord>,
+) -> Result<(), Setback> {
     let (volumes, prefix) = (nomad.host_volumes().await?, app.volume_prefix());
-    Ok(volumes.into_iter().filter(|it| it.name.starts_with(&prefix)).map(|it| it.id).collect())
+    for volume in volumes.iter().filter(|it| it.name.starts_with(&prefix)) {
+        record.fence(record.get().cloned().unwrap_or_default()).await?;
+        nomad.delete_host_volume(&volume.id).await?;
+    }
+    Known::open(records, app).await?.1.delete().await?;
+    inventory::refresh(records.agent);
+    Ok(())
+}
+
+/// Drops the records of a deleted tenant's volumes.
+pub async fn forget(records: &Records<'_>, tenant: &TenantName) -> Result<(), Setback> {
+    records.clear(&cluster::key(records.agent, format_args!("{}{tenant}/", known::FOLDER))).await?;
+    inventory::refresh(records.agent);
+    Ok(())
 }

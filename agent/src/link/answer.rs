@@ -37,6 +37,13 @@ async fn answer(
         Ok(Request::ConsulToken { env, tenant, rotate }) => {
             reply(send, tenants::token::answer(agent, &env, tenant, rotate).await).await
         }
+        Ok(Request::DeleteVolume { app, volume, tenant }) => {
+            reply(
+                send,
+                Box::pin(crate::jobs::inventory::delete(agent, &app, &volume, tenant)).await,
+            )
+            .await
+        }
         Ok(Request::Nodes(excerpt)) => reply(send, nomad.list_nodes(&excerpt).await).await,
         Ok(Request::Jobs(excerpt)) => reply(send, nomad.list_jobs(&excerpt).await).await,
         Ok(Request::Allocations(excerpt)) => {

@@ -28,17 +28,21 @@ pub struct Member<'a> {
     pub app: &'a AppId,
     pub service: String,
     mesh: &'a Mesh,
+    /// The apps whose grants to its tenant's name were meant for an earlier tenant.
+    void_grants: Option<&'a BTreeSet<AppId>>,
 }
 
 impl Member<'_> {
-    fn admits(&self, caller: &AppId) -> bool {
+    fn admits(&self, caller: &Member<'_>) -> bool {
+        let is_void = caller.void_grants.is_some_and(|apps| apps.contains(self.app));
+        let caller = caller.app;
         let is_granted = |Grant { tenant, env, app }: &Grant| {
             *tenant == caller.tenant
                 && *env.as_ref().unwrap_or(&self.app.env) == caller.env
                 && app.as_ref().is_none_or(|app| *app == caller.name)
         };
         (&self.app.tenant, &self.app.env) == (&caller.tenant, &caller.env)
-            || self.mesh.allow.iter().any(is_granted)
+            || !is_void && self.mesh.allow.iter().any(is_granted)
     }
 }
 
@@ -49,12 +53,17 @@ pub fn of_app(app: &AppIntent) -> impl Iterator<Item = Member<'_>> {
             app: &app.id,
             service: app.id.service(&component.name, None).to_string(),
             mesh,
+            void_grants: None,
         })
     })
 }
 
 pub fn all(intents: &Intents) -> Vec<Member<'_>> {
-    intents.running().flat_map(|(_, app, _)| of_app(app)).collect()
+    let members = intents.running().flat_map(|(_, app, _)| of_app(app)).map(|member| {
+        let lineage = intents.tenant(&member.app.tenant).and_then(|it| it.lineage.as_ref());
+        Member { void_grants: lineage.map(|it| &it.void_grants), ..member }
+    });
+    members.collect()
 }
 
 /// Whether `ingress` leads to the port that a sidecar stands for, which is the component's first.
@@ -71,7 +80,7 @@ pub fn has_route(intents: &Intents) -> bool {
 pub fn rules(members: &[Member<'_>]) -> Rules {
     let mut rules = Rules::new();
     for member in members {
-        let callers = members.iter().filter(|it| member.admits(it.app)).map(|it| &*it.service);
+        let callers = members.iter().filter(|it| member.admits(it)).map(|it| &*it.service);
         let allowed = callers.chain([EDGE]).map(|source| (source, Action::Allow));
         rules.extend(allowed.chain([(ANYONE, Action::Deny)]).map(|(source, action)| {
             (Call { destination: member.service.clone(), source: source.to_owned() }, action)
@@ -97,7 +106,7 @@ pub fn changed_grantees(old: &Intents, new: &Intents) -> Vec<ObjectKey> {
 fn granted(intents: &Intents) -> BTreeSet<(EnvId, String)> {
     let (members, mut granted) = (all(intents), BTreeSet::new());
     for host in members.iter().filter(|it| !it.mesh.allow.is_empty()) {
-        let callers = members.iter().filter(|it| host.admits(it.app)).map(|it| it.app.env_id());
+        let callers = members.iter().filter(|it| host.admits(it)).map(|it| it.app.env_id());
         let guests = callers.filter(|env| *env != host.app.env_id());
         granted.extend(guests.map(|env| (env, host.service.clone())));
     }
@@ -115,7 +124,8 @@ mod tests {
     fn a_grant_is_for_the_environment_of_the_same_name_unless_it_names_one() {
         let allow = r#"{"allow": [{"tenant": "b", "app": "x"}, {"tenant": "c", "env": "test"}]}"#;
         let (app, mesh) = ("a/prod/store".parse().unwrap(), serde_json::from_str(allow).unwrap());
-        let store = Member { app: &app, service: String::new(), mesh: &mesh };
+        let store = Member { app: &app, service: String::new(), mesh: &mesh, void_grants: None };
+        let void = [app.clone()].into();
         for (caller, is_admitted) in [
             ("a/prod/other", true),
             ("a/test/store", false),
@@ -126,7 +136,12 @@ mod tests {
             ("c/prod/any", false),
             ("d/prod/x", false),
         ] {
-            assert_eq!(store.admits(&caller.parse().unwrap()), is_admitted, "{caller}");
+            let id: AppId = caller.parse().unwrap();
+            let member =
+                |void_grants| Member { app: &id, service: String::new(), mesh: &mesh, void_grants };
+            assert_eq!(store.admits(&member(None)), is_admitted, "{caller}");
+            // The next tenant of a name gets none of the grants to it.
+            assert_eq!(store.admits(&member(Some(&void))), caller == "a/prod/other", "{caller}");
         }
     }
 

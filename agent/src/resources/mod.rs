@@ -17,7 +17,7 @@ use nomadpaas_shared::model::status::Condition;
 use nomadpaas_shared::model::tenant::Tenant;
 use nomadpaas_shared::names::AppId;
 use record::Holding;
-pub use record::{Record, connection};
+pub use record::{Record, all_retained, connection, forget_retained};
 
 use crate::cluster::{Entry, Records};
 use crate::jobs::{self, AppRecord, Care, Observed, Outcome};

@@ -1,12 +1,14 @@
 //! What the cluster remembers of a claim, and the two secrets that are written from that.
 
+use std::collections::BTreeMap;
+
 use aws_lc_rs::rand;
 use nomadpaas_shared::format::Stored;
+use nomadpaas_shared::model::Hash;
 use nomadpaas_shared::model::app::{DeletionPolicy, Footing};
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::model::sealed::SealedSecret;
 use nomadpaas_shared::model::secret::SecretData;
-use nomadpaas_shared::model::{Blob, Hash};
 use nomadpaas_shared::names::{AppId, AppName, SecretId, SecretPath};
 use nomadpaas_shared::oam::resource::Class;
 use serde::{Deserialize, Serialize};
@@ -53,8 +55,27 @@ pub async fn connection(agent: &Agent, claim: AppId) -> Result<Option<SealedSecr
 
 /// The record of an earlier claim, whose data is still here.
 pub(super) async fn retained(records: &Records<'_>, id: &AppId) -> Result<Option<Record>, Setback> {
-    let stored = Records::recall(records.agent, &retained_path(records, id)).await?;
-    Ok(stored.map(|(record, _)| record))
+    Records::recall(records.agent, &retained_path(records, id)).await
+}
+
+/// Every claim whose data was retained, as this node last saw them.
+pub fn all_retained(agent: &Agent) -> BTreeMap<AppId, Footing> {
+    let prefix = cluster::key(agent, "records/secret/");
+    let all = agent.replicas.under(&prefix).into_iter().filter_map(|(path, replica)| {
+        let (env, name) = path.strip_prefix(&prefix)?.split_once("/retained/")?;
+        let record = Record::decode(replica.value?.as_bytes()).ok()?;
+        Some((format!("{env}/{name}").parse().ok()?, record.footing))
+    });
+    all.collect()
+}
+
+/// Frees the name of a claim whose volumes are gone, unless it has data in a cloud.
+pub async fn forget_retained(records: &Records<'_>, id: &AppId) -> Result<(), Setback> {
+    let mut slot = records.slot(retained_path(records, id)).await?;
+    if slot.get::<Record>()?.is_some_and(|it| it.cloud.is_none()) {
+        slot.delete().await?;
+    }
+    Ok(())
 }
 
 /// Among the records of the environment's secrets, since it holds one and must go with them.
@@ -152,11 +173,12 @@ impl Holding<'_, '_> {
         }
         let cloud = self.record.cloud.clone().map(Cloud::at_rest);
         let kept = (!destroys).then(|| Record { connection: None, cloud, ..self.record.clone() });
-        let path = retained_path(self.records, self.id);
-        let index = self.records.agent.consul.get(&path).await?.map(|pair| pair.modify_index);
-        if kept.is_some() || index.is_some() {
-            self.records.swap(&path, index.unwrap_or(0), kept.map(|it| Blob(it.encode()))).await?;
+        let mut slot = self.records.slot(retained_path(self.records, self.id)).await?;
+        match kept {
+            Some(kept) => slot.set(&kept).await?,
+            None => slot.delete().await?,
         }
+        crate::jobs::inventory::refresh(self.records.agent);
         Ok(())
     }
 

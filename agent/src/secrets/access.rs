@@ -1,7 +1,6 @@
 //! Gives an environment its [`grants`], and takes them back with all that it stored.
 
 use nomadpaas_shared::format::Stored;
-use nomadpaas_shared::model::Blob;
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::names::EnvId;
 use nomadpaas_shared::translate::SecretStore;
@@ -12,7 +11,7 @@ use super::{MARK, choice, grants, mounts, needs, source};
 use crate::Agent;
 use crate::clients::nomad::WorkloadPolicy;
 use crate::clients::vault::JwtRole;
-use crate::clients::{ApiError, Nomad, Vault};
+use crate::clients::{ApiError, Fault, Nomad, Vault};
 use crate::cluster::{self, Records};
 use crate::writer::Setback;
 
@@ -25,6 +24,9 @@ pub const ROLE_FOLDERS: [&str; 2] = ["roles", "role"];
 struct Claim {
     /// The auth mount with the environment's role, if it has ever had one.
     vault_login: Option<String>,
+    /// The name of that role's policy, where it is not the role's own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    vault_policy: Option<String>,
     /// All of it has been made, so a difference is someone's edit.
     is_complete: bool,
 }
@@ -63,18 +65,24 @@ pub async fn provision(records: &Records<'_>, env: &EnvId) -> Result<(), Setback
 
 pub(super) async fn grant(records: &Records<'_>, env: &EnvId) -> Result<(), Setback> {
     let (agent, path) = (records.agent, claim_path(records.agent, env));
-    let (claim, index) = Records::recall::<Claim>(agent, &path).await?.unzip();
+    let mut slot = records.slot(path).await?;
+    let claim = slot.get::<Claim>()?;
     let login = match choice::chosen(records).await? {
         SecretStore::Vault => Some(prepare_vault(agent).await?),
         SecretStore::NomadVariables => None,
     };
     let mut differences = Vec::from_iter(in_nomad(&agent.nomad, env).await?);
+    let vault_policy = match claim.as_ref().filter(|it| it.vault_login.is_some()) {
+        Some(claim) => claim.vault_policy.clone(),
+        None => own_policy_name(agent, env).filter(|_| login.is_some()),
+    };
+    let policy_name = vault_policy.clone().unwrap_or_else(|| env.vault_role());
     if let Some(login) = &login {
-        differences.extend(in_vault(choice::vault(agent)?, login, env).await?);
+        differences.extend(in_vault(choice::vault(agent)?, login, env, &policy_name).await?);
     }
 
     let former = claim.as_ref().and_then(|claim| claim.vault_login.clone());
-    let wanted = Claim { vault_login: login.clone().or(former), is_complete: true };
+    let wanted = Claim { vault_login: login.clone().or(former), vault_policy, is_complete: true };
     let is_claimed = claim.as_ref().is_some_and(|claim| claim.vault_login == wanted.vault_login);
     let was_complete = claim.as_ref() == Some(&wanted);
     if was_complete && differences.is_empty() {
@@ -91,11 +99,11 @@ pub(super) async fn grant(records: &Records<'_>, env: &EnvId) -> Result<(), Setb
         return Err(Setback::Overtaken);
     }
     let under_way = Claim { is_complete: was_complete, ..wanted.clone() };
-    let index = records.swap(&path, index.unwrap_or(0), Some(Blob(under_way.encode()))).await?;
+    slot.set(&under_way).await?;
     for Difference { what, step, .. } in differences {
         match step {
             Step::NomadPolicy(policy) => agent.nomad.put_workload_policy(&policy).await?,
-            Step::VaultPolicy(vault, policy) => vault.put_policy(&name, policy).await?,
+            Step::VaultPolicy(vault, policy) => vault.put_policy(&policy_name, policy).await?,
             Step::VaultRole(vault, login, role) => vault.put_jwt_role(login, &name, &role).await?,
         }
         if was_complete {
@@ -105,7 +113,7 @@ pub(super) async fn grant(records: &Records<'_>, env: &EnvId) -> Result<(), Setb
         }
     }
     if !was_complete {
-        records.swap(&path, index, Some(Blob(wanted.encode()))).await?;
+        slot.set(&wanted).await?;
         tracing::info!("let the environment {env} read its secrets");
     }
     Ok(())
@@ -115,18 +123,30 @@ pub(super) async fn grant(records: &Records<'_>, env: &EnvId) -> Result<(), Setb
 /// with the environment's namespace.
 pub async fn dismantle(records: &Records<'_>, env: &EnvId) -> Result<(), Setback> {
     let (agent, path) = (records.agent, claim_path(records.agent, env));
-    let Some((claim, index)) = Records::recall::<Claim>(agent, &path).await? else { return Ok(()) };
-    let index = records.swap(&path, index, Some(Blob(claim.encode()))).await?;
+    let mut slot = records.slot(path).await?;
+    let secrets = cluster::key(agent, format_args!("records/secret/{env}/"));
+    let Some(claim) = slot.get::<Claim>()? else { return records.clear(&secrets).await };
+    slot.set(&claim).await?;
     if let Some(login) = &claim.vault_login {
-        clear_vault(choice::vault(agent)?, login, env).await?;
+        let policy = claim.vault_policy.clone().unwrap_or_else(|| env.vault_role());
+        clear_vault(choice::vault(agent)?, login, env, &policy).await?;
     }
     let name = grants::nomad_policy(env).name;
     match agent.nomad.delete_workload_policy(&name).await {
         Err(error) if error.says(Nomad::ACLS_OFF) => {}
         answer => answer?,
     }
-    agent.consul.delete_tree(&cluster::key(agent, format_args!("records/secret/{env}/"))).await?;
-    records.swap(&path, index, None).await.map(drop)
+    records.clear(&secrets).await?;
+    slot.delete().await
+}
+
+/// A deleted tenant's tasks may have left Vault tokens, which hold their policy by its name. So
+/// the next tenant of that name has its id in the name of its own.
+fn own_policy_name(agent: &Agent, env: &EnvId) -> Option<String> {
+    let intents = agent.ledger.intents.load();
+    intents.tenant(&env.tenant)?.since?;
+    let tenant = intents.tenants().find(|it| it.name == env.tenant)?;
+    Some(format!("{}--{}", env.vault_role(), tenant.id))
 }
 
 fn claim_path(agent: &Agent, env: &EnvId) -> String {
@@ -163,11 +183,12 @@ async fn in_vault<'a>(
     vault: &'a Vault,
     login: &'a str,
     env: &EnvId,
-) -> Result<impl Iterator<Item = Difference<'a>>, ApiError> {
+    policy_name: &str,
+) -> Result<impl Iterator<Item = Difference<'a>> + use<'a>, ApiError> {
     let (name, policy, role) =
-        (env.vault_role(), grants::vault_policy(env), grants::vault_role(env));
+        (env.vault_role(), grants::vault_policy(env), grants::vault_role(env, policy_name));
     let (seen_policy, seen_role) =
-        (vault.policy(&name).await?, vault.jwt_role(login, &name).await?);
+        (vault.policy(policy_name).await?, vault.jwt_role(login, &name).await?);
     // A role has no place for a mark, so it goes by its policy's.
     let is_marked = seen_policy.as_ref().is_some_and(|policy| policy.contains(MARK));
     let policy = (seen_policy.as_ref() != Some(&policy)).then(|| Difference {
@@ -185,13 +206,18 @@ async fn in_vault<'a>(
 
 /// Whatever is under the environment's names goes, whoever put it there: the next owner of those
 /// names could read it.
-async fn clear_vault(vault: &Vault, login: &str, env: &EnvId) -> Result<(), ApiError> {
+async fn clear_vault(
+    vault: &Vault,
+    login: &str,
+    env: &EnvId,
+    policy: &str,
+) -> Result<(), ApiError> {
     let name = env.vault_role();
     if let Some(method) = vault.auth_method(login).await? {
         vault.delete_jwt_role(login, &name).await?;
         vault.delete_entity(&method, env.namespace().as_str()).await?;
     }
-    vault.delete_policy(&name).await?;
+    vault.delete_policy(policy).await?;
     vault.destroy_folder(&grants::vault_folder(env)).await?;
 
     let engines = vault.engines().await?;
@@ -200,10 +226,18 @@ async fn clear_vault(vault: &Vault, login: &str, env: &EnvId) -> Result<(), ApiE
         // The environment's policy reaches no engine that is mounted deeper.
         !is_plain && mount.matches('/').count() == 1
     });
-    for folder in issuing.flat_map(|(mount, _)| ROLE_FOLDERS.map(|it| format!("{mount}{it}"))) {
-        for role in vault.roles(&folder).await? {
-            if role.starts_with(&env.engine_role_prefix()) {
-                vault.delete_role(&folder, &role).await?;
+    for (mount, _) in issuing {
+        for folder in ROLE_FOLDERS.map(|it| format!("{mount}{it}")) {
+            let roles = vault.roles(&folder).await?;
+            for role in roles.iter().filter(|it| it.starts_with(&env.engine_role_prefix())) {
+                match vault.revoke_leases(&format!("{mount}creds/{role}/")).await {
+                    // They then end with their tasks' tokens, within an hour.
+                    Err(error @ ApiError { fault: Fault::Denied { .. }, .. }) => {
+                        tracing::warn!("cannot revoke the leases of {role}: {error}");
+                    }
+                    revoked => revoked?,
+                }
+                vault.delete_role(&folder, role).await?;
             }
         }
     }

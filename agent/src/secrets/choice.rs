@@ -1,7 +1,6 @@
 //! Which store a cluster uses. The first writer to need one decides, and every other follows.
 
 use nomadpaas_shared::format::Stored;
-use nomadpaas_shared::model::Blob;
 use nomadpaas_shared::model::app::Component;
 use nomadpaas_shared::translate::SecretStore;
 use serde::{Deserialize, Serialize};
@@ -52,10 +51,14 @@ pub(super) async fn chosen(records: &Records<'_>) -> Result<SecretStore, Setback
     if let Some(store) = recorded(agent).await? {
         return Ok(store);
     }
-    let (path, store) = (cluster::key(agent, KEY), configured(agent).await?);
-    match records.swap(&path, 0, Some(Blob(Choice { store }.encode()))).await {
-        Ok(_) => tracing::info!(?store, "chose where this cluster keeps secrets"),
-        // Another pass of this writer may have been first.
+    let (store, mut slot) =
+        (configured(agent).await?, records.slot(cluster::key(agent, KEY)).await?);
+    // Another pass of this writer may be first, before the write or during it.
+    if let Some(Choice { store }) = slot.get()? {
+        return Ok(store);
+    }
+    match slot.set(&Choice { store }).await {
+        Ok(()) => tracing::info!(?store, "chose where this cluster keeps secrets"),
         Err(setback) => return recorded(agent).await?.ok_or(setback),
     }
     Ok(store)
@@ -63,7 +66,7 @@ pub(super) async fn chosen(records: &Records<'_>) -> Result<SecretStore, Setback
 
 async fn recorded(agent: &Agent) -> Result<Option<SecretStore>, Setback> {
     let choice = Records::recall(agent, &cluster::key(agent, KEY)).await?;
-    Ok(choice.map(|(Choice { store }, _)| store))
+    Ok(choice.map(|Choice { store }| store))
 }
 
 /// Never asks Vault, so one that is sealed or down is still the store.

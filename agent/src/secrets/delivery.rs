@@ -121,7 +121,7 @@ pub(super) async fn remove(
     if plan::is_ours(claim, store.read(path).await?.as_ref()) {
         record.fence(Claim { store: kind, delivered: None }).await?;
         store.erase(path).await?;
-        record.delete().await?;
     }
+    record.delete().await?;
     Ok(Condition::new(Phase::Healthy, "removed"))
 }

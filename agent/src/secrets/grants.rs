@@ -27,7 +27,7 @@ path "+/issue/{roles}*" {{ capabilities = ["update"] }}
 }
 
 /// The namespace is also the user, so an environment has one entity however many jobs it has.
-pub fn vault_role(env: &EnvId) -> JwtRole {
+pub fn vault_role(env: &EnvId, policy: &str) -> JwtRole {
     const CLAIM: &str = "nomad_namespace";
 
     JwtRole {
@@ -36,7 +36,7 @@ pub fn vault_role(env: &EnvId) -> JwtRole {
         bound_claims_type: "string".to_owned(),
         bound_claims: [(CLAIM.to_owned(), env.namespace().as_str().into())].into(),
         user_claim: CLAIM.to_owned(),
-        token_policies: vec![env.vault_role()],
+        token_policies: vec![policy.to_owned()],
         token_period: TOKEN_PERIOD_SECONDS,
         ..JwtRole::default()
     }

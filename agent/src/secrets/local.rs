@@ -29,6 +29,6 @@ pub async fn recall(records: &Records<'_>, id: &SecretId) -> Result<Option<Items
 }
 
 pub async fn discard(records: &Records<'_>, id: &SecretId) -> Result<(), Setback> {
-    let (key, last) = (ObjectKey::Secret(id.clone()), Generation(u64::MAX).into());
+    let (key, last) = (ObjectKey::Secret(id.clone()), Records::ANY_VERSION.into());
     delivery::remove(records, records.open(&key, last).await?, id).await.map(drop)
 }

@@ -37,6 +37,7 @@ fn rules(login: &str) -> Vec<(String, &'static [&'static str])> {
         ("secret/metadata/tenant-*".into(), &["create", "read", "update", "delete", "list"]),
         ("identity/lookup/entity".into(), &["update"]),
         ("identity/entity/id/*".into(), &["delete"]),
+        ("sys/leases/revoke-prefix/+/creds/tenant-*".into(), &["update", "sudo"]),
         ("+/issue/*".into(), &["update"]),
     ];
     for folder in ROLE_FOLDERS {

@@ -6,6 +6,7 @@ use nomadpaas_shared::names::{AppId, EnvId, SecretId, SecretPath};
 use super::delivery::unseal;
 use super::plan::{self, Fate};
 use super::store::{Items, Store};
+use crate::cluster::Records;
 use crate::writer::Setback;
 use crate::{Agent, resources};
 
@@ -21,10 +22,11 @@ pub(super) async fn given(
         return connection.map(|secret| unseal(agent, &secret)).transpose();
     }
     let intents = agent.ledger.intents.load();
-    match intents.held.get(&key(env, path)).map(|intent| plan::fate(&intents, intent)) {
-        Some(Fate::Deliver(secret)) => unseal(agent, secret).map(Some),
-        _ => Ok(None),
-    }
+    let Some(intent) = intents.held.get(&key(env, path)) else { return Ok(None) };
+    let Fate::Deliver(secret) = plan::fate(&intents, intent) else { return Ok(None) };
+    // A writer that missed a new value must not roll the secret's readers back to an older one.
+    Records::confirm_current(agent, &intent.key(), intent.version).await?;
+    unseal(agent, secret).map(Some)
 }
 
 /// The values that are [`given`], or else those in the store. So the store is not asked about the

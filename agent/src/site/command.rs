@@ -48,6 +48,8 @@ pub enum Command {
     Withdraw(App),
     /// Try again a revision that failed and was reverted
     Retry(App),
+    /// Make this node's Nomad and Consul the cluster's own, after both were rebuilt
+    Rebind(Node),
 }
 
 #[derive(clap::Args)]
@@ -122,6 +124,7 @@ impl Command {
             Self::Rollback { app, reason } => app.order(Order::Rollback, reason.text),
             Self::Withdraw(app) => app.order(Order::Withdraw, None),
             Self::Retry(app) => app.order(Order::Retry, None),
+            Self::Rebind(node) => (node, Order::Rebind, None),
         };
         let user = ["SUDO_USER", "USER"].into_iter().find_map(|name| std::env::var(name).ok());
         let call = Call { user, why: why.unwrap_or_default(), order };

@@ -8,7 +8,7 @@ mod admission;
 mod budget;
 mod command;
 mod hub;
-mod orders;
+pub mod orders;
 mod overlay;
 mod passage;
 pub mod socket;

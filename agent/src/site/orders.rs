@@ -31,6 +31,7 @@ pub enum Order {
     Rollback(AppId),
     Withdraw(AppId),
     Retry(AppId),
+    Rebind,
 }
 
 /// There is no such thing as an order names.
@@ -63,6 +64,7 @@ impl<'a> Operator<'a> {
             Order::Rollback(app) => self.rollback(&app).await,
             Order::Withdraw(app) => self.withdraw(&app).await,
             Order::Retry(app) => self.retry(&app).await,
+            Order::Rebind => crate::cluster::binding::rebind(self.agent, &self.note.by).await,
         }
     }
 

@@ -12,10 +12,21 @@ use crate::Agent;
 use crate::clients::ApiError;
 use crate::clients::consul::{Instance, Setting};
 use crate::clients::nomad::{Allocation, JobStub, Volume};
+use crate::cluster::Records;
 use crate::writer::Setback;
+
+/// Which parts to take apart. After a restore, only one server may have a deleted tenant's.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Scope {
+    pub nomad: bool,
+    /// The id that its policy, role and token were made for.
+    pub consul: Option<Uuid>,
+    pub may_destroy_data: bool,
+}
 
 #[derive(Debug, Clone, Default)]
 struct Remains {
+    may_destroy_data: bool,
     provided: Seen,
     jobs: Vec<JobStub>,
     allocations: Vec<Allocation>,
@@ -31,6 +42,7 @@ struct Remains {
 #[derive(Debug, PartialEq)]
 enum Step<'a> {
     Token(&'a str),
+    Stop(&'a str),
     Job(&'a str),
     AllocationFiles(&'a str),
     Variable(&'a str),
@@ -46,33 +58,40 @@ enum Step<'a> {
 
 /// Returns whether nothing was left. Only a second look shows that, since the environment could
 /// write until its tokens went.
-pub async fn dismantle(agent: &Agent, env: &EnvId, tenant: Uuid) -> Result<bool, Setback> {
-    let remains = observe(agent, env, tenant).await?;
+pub async fn dismantle(records: &Records<'_>, env: &EnvId, scope: Scope) -> Result<bool, Setback> {
+    let agent = records.agent;
+    let remains = observe(agent, env, scope).await?;
     let (steps, setback) = remains.plan(env);
     for step in &steps {
+        // A writer that was replaced must not take apart what the name's next owner has.
+        records.confirm_lock().await?;
         apply(agent, env, step).await?;
     }
     setback.map_or(Ok(steps.is_empty()), Err)
 }
 
-async fn observe(agent: &Agent, env: &EnvId, tenant: Uuid) -> Result<Remains, ApiError> {
-    let (wanted, provided) = provision::observe(agent, env, tenant).await?;
-    // Even with the namespace gone: its dead jobs and its volumes come back with its name.
+async fn observe(agent: &Agent, env: &EnvId, scope: Scope) -> Result<Remains, ApiError> {
+    let (wanted, seen) = provision::observe(agent, env, scope.consul.unwrap_or_default()).await?;
     let (nomad, consul) = (agent.nomad.within(&wanted.namespace.name), &agent.consul);
-    Ok(Remains {
-        jobs: nomad.jobs("").await?,
-        allocations: nomad.all_allocations().await?,
-        variables: nomad.all_variables().await?,
-        volumes: nomad.host_volumes().await?,
-        logins: match provided.role.as_ref().and_then(|role| role.id.as_deref()) {
-            Some(role) => consul.holders(role).await?,
-            None => Vec::new(),
-        },
-        instances: consul.instances_under(&env.service_prefix()).await?,
-        settings: consul.settings_under(&env.service_prefix()).await?,
-        has_keys: !consul.keys(&env.key_prefix()).await?.is_empty(),
-        provided,
-    })
+    let mut remains = Remains { may_destroy_data: scope.may_destroy_data, ..Remains::default() };
+    if scope.consul.is_some() {
+        if let Some(role) = seen.role.as_ref().and_then(|role| role.id.as_deref()) {
+            remains.logins = consul.holders(role).await?;
+        }
+        remains.instances = consul.instances_under(&env.service_prefix()).await?;
+        remains.settings = consul.settings_under(&env.service_prefix()).await?;
+        remains.has_keys = !consul.keys(&env.key_prefix()).await?.is_empty();
+        remains.provided = Seen { namespace: None, ..seen.clone() };
+    }
+    // Even with the namespace gone: its dead jobs and its volumes come back with its name.
+    if scope.nomad {
+        remains.jobs = nomad.jobs("").await?;
+        remains.allocations = nomad.all_allocations().await?;
+        remains.variables = nomad.all_variables().await?;
+        remains.volumes = nomad.host_volumes().await?;
+        remains.provided.namespace = seen.namespace;
+    }
+    Ok(remains)
 }
 
 impl Remains {
@@ -82,6 +101,10 @@ impl Remains {
         // The owner's access ends whatever else has to wait.
         let mut steps: Vec<_> = token.iter().map(|it| Step::Token(&it.accessor_id)).collect();
         if let Some(setback) = self.hindrance(env) {
+            // Only a restore of Nomad leaves the platform's own jobs running by now.
+            let revived =
+                self.jobs.iter().filter(|it| !it.stop && it.is_marked(env.namespace().as_str()));
+            steps.extend(revived.map(|it| Step::Stop(&it.id)));
             return (steps, Some(setback));
         }
         steps.extend(self.jobs.iter().map(|it| Step::Job(&it.id)));
@@ -109,7 +132,7 @@ impl Remains {
         (steps, None)
     }
 
-    /// The platform's own jobs are gone by now. What runs or holds data is someone else's to end.
+    /// What someone else runs or stores there is theirs to end.
     fn hindrance(&self, env: &EnvId) -> Option<Setback> {
         let (namespace, prefix) = (env.namespace(), env.service_prefix());
         let foreign = |kind: &str, name: &str, remedy: &str| {
@@ -118,13 +141,22 @@ impl Remains {
                  {remedy} it"
             )))
         };
-        if let Some(job) = self.jobs.iter().find(|job| !job.stop && !job.is_dead()) {
+        let running = || self.jobs.iter().filter(|job| !job.stop && !job.is_dead());
+        if let Some(job) = running().find(|job| !job.is_marked(namespace.as_str())) {
             return foreign("job", &job.id, "stop");
         }
         if let Some(volume) = self.volumes.iter().find(|it| !it.name.starts_with(&prefix)) {
             return foreign("host volume", &volume.name, "delete");
         }
-        let is_busy = self.allocations.iter().any(Allocation::is_active);
+        if let Some(volume) = self.volumes.first().filter(|_| !self.may_destroy_data) {
+            return Some(Setback::Blocked(format!(
+                "no deletion named the data in the volume {}; run `nomadpaas volume delete` to \
+                 erase it",
+                volume.name
+            )));
+        }
+        let is_busy =
+            running().next().is_some() || self.allocations.iter().any(Allocation::is_active);
         is_busy.then_some(Setback::Waiting("the deleted tenant's allocations to end"))
     }
 }
@@ -134,6 +166,7 @@ async fn apply(agent: &Agent, env: &EnvId, step: &Step<'_>) -> Result<(), ApiErr
     let (nomad, consul) = (agent.nomad.within(namespace.as_str()), &agent.consul);
     match *step {
         Step::Token(accessor) => consul.delete_token(accessor).await,
+        Step::Stop(id) => nomad.stop(id).await,
         Step::Job(id) => nomad.purge(id).await,
         // A node that is away, or was quicker, must not hold up the deletion. It cleans up itself.
         Step::AllocationFiles(id) => nomad.collect(id).await.or_else(|error| {
@@ -174,10 +207,12 @@ mod tests {
 
         let jobs = vec![JobStub { id: "legacy".into(), ..JobStub::default() }];
         let volumes = vec![Volume { name: "backups".into(), ..Volume::default() }];
+        let retained = Volume { name: shop().volume_prefix() + "data", ..Volume::default() };
         let running = Allocation { client_status: "running".into(), ..Allocation::default() };
         for (remains, reason) in [
             (Remains { jobs, ..idle.clone() }, "the job legacy"),
             (Remains { volumes, ..idle.clone() }, "the host volume backups"),
+            (Remains { volumes: vec![retained], ..idle.clone() }, "no deletion named the data"),
             (Remains { allocations: vec![running], ..idle.clone() }, "allocations to end"),
         ] {
             let (steps, setback) = remains.plan(&env);

@@ -2,7 +2,9 @@
 //! and takes them away with the tenant.
 
 mod dismantle;
+mod leftovers;
 pub mod login;
+mod owner;
 mod plan;
 mod provision;
 mod tenancy;
@@ -10,21 +12,26 @@ pub mod token;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use chrono::{DateTime, Utc};
 use nomadpaas_shared::format::Stored;
-use nomadpaas_shared::model::intent::{Body, ObjectKey};
+use nomadpaas_shared::model::intent::{Body, Cause, Intent, ObjectKey};
 use nomadpaas_shared::model::status::{Condition, Phase};
 use nomadpaas_shared::model::{Hash, Version};
-use nomadpaas_shared::names::{EnvId, EnvName, TenantName};
+use nomadpaas_shared::names::{AppId, EnvId, EnvName, TenantName};
+pub use owner::is_marked;
+use owner::{Owner, Standing};
 use serde::{Deserialize, Serialize};
 use tenancy::Ready;
 pub use tenancy::Tenancy;
 use uuid::Uuid;
 
 use crate::Agent;
-use crate::cluster::{Entry, Records, tombstones};
+use crate::cluster::{Entry, Records, binding, tombstones};
 use crate::intents::Intents;
-use crate::secrets;
 use crate::writer::Setback;
+use crate::{jobs, secrets};
+
+const LAST_LOOK: Setback = Setback::Waiting("a last look at what the deleted tenant had");
 
 /// An environment is recorded before anything is made for it. From then on, what has its name is
 /// the platform's, however someone edits it.
@@ -32,10 +39,19 @@ use crate::writer::Setback;
 struct Claim {
     /// The id that marks what was made. A restored hub may have given the tenant another since.
     tenant: Uuid,
+    /// The tenant's id now, where that is another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    id: Option<Uuid>,
     /// Of the intent that it was first made for.
     made: Version,
     /// `None` until the environment has been complete.
     environments: BTreeMap<EnvName, Option<Completed>>,
+}
+
+impl Claim {
+    fn owner(&self) -> Owner {
+        Owner { made_for: self.tenant, id: self.id.unwrap_or(self.tenant), made: Some(self.made) }
+    }
 }
 
 impl Stored for Claim {
@@ -48,17 +64,22 @@ struct Completed {
     wanted: Hash,
     /// The ID of its Consul role.
     role: Option<String>,
+    /// When its owner's token was made. An older one was brought back by a restore.
+    #[serde(default, rename = "tokenCreated", skip_serializing_if = "Option::is_none")]
+    token_created: Option<DateTime<Utc>>,
 }
 
 pub struct Tenants<'a> {
     records: &'a Records<'a>,
+    pub logins: jobs::Logins,
 }
 
 impl<'a> Tenants<'a> {
     /// For one term as the writer. Another writer may have changed anything since the last.
-    pub fn new(records: &'a Records<'a>) -> Self {
+    pub async fn new(records: &'a Records<'a>) -> Self {
         records.agent.tenancy.forget(|_| true);
-        Self { records }
+        records.agent.tenancy.doubt_all().await;
+        Self { records, logins: jobs::Logins::default() }
     }
 
     /// Makes sure that an app has its environment.
@@ -66,7 +87,7 @@ impl<'a> Tenants<'a> {
         let agent = self.records.agent;
         let _alone = agent.tenancy.turn(&env.tenant).await;
         let version = agent.ledger.intents.load().tenant(&env.tenant).map(|it| it.version);
-        if agent.tenancy.ready(env).is_none_or(|ready| Some(ready.version) != version) {
+        if agent.tenancy.ready(env).is_none_or(|it| it.is_in_doubt || Some(it.version) != version) {
             self.provision(env).await?;
         }
         Ok(())
@@ -82,7 +103,31 @@ impl<'a> Tenants<'a> {
             return Ok(false);
         };
         let record = self.open(tenant, intent.version).await?;
-        Ok(record.get().is_some_and(|claim| Some(claim.made) < intent.since))
+        let Some(claim) = record.get() else { return Ok(false) };
+        Ok(matches!(claim.owner().standing(intent), Standing::Ended { .. })
+            && !self.is_outdated(claim, intent).await?)
+    }
+
+    /// The cause to remove an app with. Its data is destroyed only if a signed intent names the
+    /// tenant that its namespace is marked for.
+    pub async fn permitted(
+        &self,
+        intents: &Intents,
+        app: &AppId,
+        cause: Cause,
+    ) -> Result<Cause, Setback> {
+        if !matches!(cause, Cause::Purged | Cause::Destroyed) {
+            return Ok(cause);
+        }
+        let agent = self.records.agent;
+        let claim = Records::peek(agent, &ObjectKey::Tenant(app.tenant.clone())).await?;
+        let owner = leftovers::owner_of(agent, &app.env_id(), claim.as_ref()).await?;
+        let is_permitted = owner.is_some_and(|owner| {
+            let tenant = intents.tenant(&app.tenant).map(|it| owner.standing(it));
+            intents.app(app).is_some_and(|it| owner.is_purged_by(it))
+                || tenant == Some(Standing::Ended { may_destroy_data: true })
+        });
+        Ok(if is_permitted { cause } else { Cause::Deleted })
     }
 
     /// Repairs the default environment and every other that has had an app here.
@@ -93,10 +138,9 @@ impl<'a> Tenants<'a> {
         version: Version,
     ) -> Result<Condition, Setback> {
         let _alone = self.records.agent.tenancy.turn(tenant).await;
-        let record = self.open(tenant, version).await?;
-        let claim = record
-            .get()
-            .filter(|it| Some(it.made) > intents.tenant(tenant).and_then(|it| it.since));
+        let (agent, record) = (self.records.agent, self.open(tenant, version).await?);
+        let intent = intents.tenant(tenant).ok_or(Setback::Overtaken)?;
+        let claim = record.get().filter(|it| it.owner().standing(intent) == Standing::Current);
         let mut environments = BTreeSet::from([EnvName::default()]);
         environments.extend(claim.iter().flat_map(|claim| claim.environments.keys().cloned()));
         let running = intents.running().filter(|(_, app, _)| app.id.tenant == *tenant);
@@ -114,16 +158,29 @@ impl<'a> Tenants<'a> {
                 provisioned.map_or_else(Into::into, |()| Condition::new(Phase::Healthy, "ready")),
             ));
         }
+        let record = self.open(tenant, version).await?;
+        // While the record is an earlier tenant's, that one's apps may still be stopping.
+        if let Some(claim) =
+            record.get().filter(|it| it.owner().standing(intent) == Standing::Current)
+        {
+            for env in leftovers::environments(agent, tenant).await? {
+                let id = EnvId { tenant: tenant.clone(), env: env.clone() };
+                if !claim.environments.contains_key(&env) {
+                    let evicted = self.evict(&id, intent, Some(claim)).await;
+                    conditions.extend(evicted.err().map(|setback| (env, setback.into())));
+                }
+            }
+        }
         Ok(Condition::worst(conditions).expect("there is always the default environment"))
     }
 
     pub async fn remove(
         &self,
         tenant: &TenantName,
-        version: Version,
+        removal: &Intent,
     ) -> Result<Condition, Setback> {
-        let _alone = self.records.agent.tenancy.turn(tenant).await;
-        self.withdraw(tenant, &mut self.open(tenant, version).await?).await?;
+        let (_alone, version) = (self.records.agent.tenancy.turn(tenant).await, removal.version);
+        self.withdraw(removal, &mut self.open(tenant, version).await?).await?;
         tombstones::bury(self.records.agent, tenant, version).await?;
         Ok(Condition::new(Phase::Healthy, "removed"))
     }
@@ -144,20 +201,58 @@ impl<'a> Tenants<'a> {
         let Body::Tenant(tenant) = &intent.body else { return Err(Setback::Overtaken) };
         let mut record = self.open(&env.tenant, intent.version).await?;
         // The next owner of a name inherits nothing, even on a cluster that missed the deletion.
-        if record.get().is_some_and(|claim| Some(claim.made) < intent.since) {
-            self.withdraw(&env.tenant, &mut record).await?;
+        if let Some(claim) = record.get().cloned() {
+            match claim.owner().standing(&intent) {
+                Standing::Current => {}
+                _ if self.is_outdated(&claim, &intent).await? => record.delete().await?,
+                Standing::Ended { .. } => self.withdraw(&intent, &mut record).await?,
+                Standing::Foreign => return Err(leftovers::foreign(claim.owner())),
+            }
         }
-        let blank =
-            || Claim { tenant: tenant.id, made: intent.version, environments: BTreeMap::new() };
-        let claim = record.get().cloned().unwrap_or_else(blank);
+        self.evict(env, &intent, record.get()).await?;
+        let mut claim = if let Some(claim) = record.get() {
+            claim.clone()
+        } else {
+            let marked = leftovers::owner_of(agent, env, None).await?;
+            let made = marked.and_then(|it| it.made).unwrap_or(intent.version);
+            let made_for = marked.map_or(tenant.id, |it| it.made_for);
+            let id = Some(tenant.id).filter(|id| *id != made_for);
+            Claim { tenant: made_for, id, made, environments: BTreeMap::new() }
+        };
+        if claim.owner().id != tenant.id {
+            claim.id = Some(tenant.id);
+            // The other tenant's owner may have fetched its token. Release 0.1.0 kept that valid.
+            for completed in
+                claim.environments.values_mut().flatten().filter(|_| intent.lineage.is_some())
+            {
+                completed.token_created = Some(DateTime::<Utc>::MAX_UTC);
+            }
+        }
         let wanted = self.converge(env, claim, &mut record).await?;
-
         if wanted.edition.has_acls {
             login::require(agent).await?;
         }
         let token = wanted.edition.has_acls.then_some(wanted.token);
-        agent.tenancy.mark(env, Ready { version: intent.version, token });
+        agent.tenancy.mark(env, Ready { version: intent.version, token, is_in_doubt: false });
         Ok(())
+    }
+
+    /// Whether Nomad already has the current tenant's namespace, so that only the record is old.
+    async fn is_outdated(&self, claim: &Claim, tenant: &Intent) -> Result<bool, Setback> {
+        let env = EnvId { tenant: tenant.key().tenant().clone(), env: EnvName::default() };
+        let owner = leftovers::owner_of(self.records.agent, &env, Some(claim)).await?;
+        Ok(owner.is_some_and(|it| it.standing(tenant) == Standing::Current))
+    }
+
+    /// Fails until nothing of the environment is a deleted tenant's.
+    async fn evict(
+        &self,
+        env: &EnvId,
+        tenant: &Intent,
+        claim: Option<&Claim>,
+    ) -> Result<(), Setback> {
+        let is_clear = Box::pin(leftovers::evict(self.records, env, tenant, claim)).await?;
+        if is_clear { Ok(()) } else { Err(LAST_LOOK) }
     }
 
     async fn converge(
@@ -168,6 +263,9 @@ impl<'a> Tenants<'a> {
     ) -> Result<plan::Wanted, Setback> {
         let agent = self.records.agent;
         let (wanted, mut seen) = provision::observe(agent, env, claim.tenant).await?;
+        let mut marks = claim.owner().marks();
+        marks.insert(binding::ID_KEY.to_owned(), binding::id(agent));
+        let wanted = wanted.marked(marks);
         if !claim.environments.contains_key(&env.env)
             && let Some(obstacle) = wanted.obstacle(&seen)
         {
@@ -193,12 +291,25 @@ impl<'a> Tenants<'a> {
         }
 
         let role = seen.role.and_then(|role| role.id);
+        let mut token_created = None;
+        if wanted.edition.has_acls {
+            token_created = agent.consul.token_created(&wanted.token.accessor_id).await?;
+            if token_created < before.as_ref().and_then(|it| it.token_created) {
+                record.fence(claim.clone()).await?;
+                token_created = token::replace(&agent.consul, &wanted.token).await?;
+                let message = format!("replaced the Consul token of {env}, which had been revoked");
+                let about = ObjectKey::Tenant(env.tenant.clone());
+                agent.journal.record("tenant.drift", Some(&about), &message).await;
+            }
+        }
         if let Some(old) = before.and_then(|it| it.role)
             && role.as_ref().is_some_and(|new| *new != old)
         {
             provision::pass_on_role(&agent.consul, &old, &wanted.role.name).await?;
         }
-        claim.environments.insert(env.env.clone(), Some(Completed { wanted: hash, role }));
+        claim
+            .environments
+            .insert(env.env.clone(), Some(Completed { wanted: hash, role, token_created }));
         record.set(claim).await?;
         Ok(wanted)
     }
@@ -206,27 +317,35 @@ impl<'a> Tenants<'a> {
     /// The record goes last, so a crash loses nothing.
     async fn withdraw(
         &self,
-        tenant: &TenantName,
+        intent: &Intent,
         record: &mut Entry<'_, Claim>,
     ) -> Result<(), Setback> {
-        let agent = self.records.agent;
+        let (agent, key) = (self.records.agent, intent.key());
+        let tenant = key.tenant();
         if self.records.has_apps_of(tenant).await? {
             return Err(Setback::Waiting("the deleted tenant's apps to stop"));
         }
         agent.tenancy.forget(|env| env.tenant == *tenant);
-        let Some(claim) = record.get().cloned() else { return Ok(()) };
-        // A writer that was replaced must not take apart what the name's next owner has.
-        record.fence(claim.clone()).await?;
+        let claim = record.get().cloned();
+        let mut environments = BTreeSet::from_iter(leftovers::environments(agent, tenant).await?);
+        if let Some(claim) = &claim {
+            // A writer that was replaced must not take apart what the name's next owner has.
+            record.fence(claim.clone()).await?;
+            environments.extend(claim.environments.keys().cloned());
+        }
         let mut outcomes = Vec::new();
-        for env in claim.environments.into_keys() {
+        for env in environments {
             let env = EnvId { tenant: tenant.clone(), env };
             // A sealed Vault must not keep the tenant's rights in Consul alive.
-            outcomes.push(secrets::dismantle(self.records, &env).await.map(|()| true));
-            outcomes.push(dismantle::dismantle(agent, &env, claim.tenant).await);
+            outcomes.push(secrets::dismantle(self.records, &env).await);
+            outcomes.push(self.evict(&env, intent, claim.as_ref()).await);
         }
-        if outcomes.into_iter().collect::<Result<Vec<_>, _>>()?.contains(&false) {
-            return Err(Setback::Waiting("a last look at what the deleted tenant had"));
+        // A fault says more than the wait for a second look.
+        let setbacks = outcomes.into_iter().filter_map(Result::err);
+        if let Some(setback) = setbacks.min_by_key(|it| matches!(it, Setback::Waiting(_))) {
+            return Err(setback);
         }
+        jobs::forget_volumes(self.records, tenant).await?;
         record.delete().await
     }
 }

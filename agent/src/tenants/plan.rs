@@ -7,11 +7,16 @@ use nomadpaas_shared::names::EnvId;
 use serde::Serialize;
 use uuid::Uuid;
 
+use super::owner::Owner;
 use crate::clients::consul::{self, Grants, Policy, Role, Token};
-use crate::clients::nomad::{Capabilities, Namespace};
+use crate::clients::nomad::{Capabilities, Meta, Namespace};
 
-/// In a namespace's `Meta`: the id of the tenant that it was made for.
-const OWNER_KEY: &str = "nomadpaas_tenant";
+const OF_THE_TENANT: &str = " of the tenant ";
+
+/// The id in the description of an environment's policy, role or token.
+pub fn made_for(description: &str) -> Option<Uuid> {
+    description.strip_prefix("NomadPaaS environment ")?.rsplit_once(OF_THE_TENANT)?.1.parse().ok()
+}
 
 /// What this cluster's Consul can do.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
@@ -58,11 +63,11 @@ pub type Change = (Step, String);
 impl Wanted {
     pub fn new(env: &EnvId, tenant: Uuid, drivers: &BTreeSet<Driver>, edition: Edition) -> Self {
         let name = env.namespace().to_string();
-        let description = format!("NomadPaaS environment {env} of the tenant {tenant}");
+        let description = format!("NomadPaaS environment {env}{OF_THE_TENANT}{tenant}");
         let namespace = Namespace {
             name: name.clone(),
             description: description.clone(),
-            meta: [(OWNER_KEY.to_owned(), tenant.to_string())].into(),
+            meta: Owner { made_for: tenant, id: tenant, made: None }.marks(),
             capabilities: capabilities(drivers),
             ..Namespace::default()
         };
@@ -92,6 +97,12 @@ impl Wanted {
         }
     }
 
+    /// Adds these marks to the Nomad namespace.
+    pub fn marked(mut self, marks: Meta) -> Self {
+        self.namespace.meta.extend(marks);
+        self
+    }
+
     /// Lets the environment find these services of others.
     pub fn discovering(mut self, services: &BTreeSet<String>) -> Self {
         let rule = |name| format!("service \"{name}\" {{ policy = \"read\" }}\n");
@@ -102,10 +113,11 @@ impl Wanted {
     /// What has this environment's name but was made by someone else.
     pub fn obstacle(&self, seen: &Seen) -> Option<String> {
         let Seen { namespace, consul_namespace, policy, role, .. } = seen;
-        let (owner, description) = (self.namespace.meta.get(OWNER_KEY), &self.policy.description);
+        let description = &self.policy.description;
+        let is_ours = |meta: &Meta| Owner::of(meta).map(|it| it.made_for) == made_for(description);
         let are_ours = [
-            ("Nomad namespace", namespace.iter().all(|it| it.meta.get(OWNER_KEY) == owner)),
-            ("Consul namespace", consul_namespace.iter().all(|it| it.meta.get(OWNER_KEY) == owner)),
+            ("Nomad namespace", namespace.iter().all(|it| is_ours(&it.meta))),
+            ("Consul namespace", consul_namespace.iter().all(|it| is_ours(&it.meta))),
             ("Consul policy", policy.iter().all(|it| it.description == *description)),
             ("Consul role", role.iter().all(|it| it.description == *description)),
         ];

@@ -8,12 +8,17 @@ use nomadpaas_shared::model::Version;
 use nomadpaas_shared::names::{EnvId, TenantName};
 use tokio::sync::{Mutex as Turn, OwnedMutexGuard};
 
+use super::leftovers::Survey;
 use crate::clients::consul::Token;
+use crate::writer::Setback;
 
 #[derive(Default)]
 pub struct Tenancy {
     turns: Mutex<BTreeMap<TenantName, Arc<Turn<()>>>>,
     ready: Mutex<BTreeMap<EnvId, Ready>>,
+    pub(super) survey: Turn<Survey>,
+    /// The Consul session that holds the lock, while this agent is the writer.
+    session: Mutex<Option<Arc<String>>>,
     /// Nomad's keys when Consul was last seen to admit its workloads.
     pub(super) admitted: Turn<Option<BTreeSet<String>>>,
 }
@@ -25,9 +30,25 @@ pub(super) struct Ready {
     pub version: Version,
     /// `None` where Consul has no ACLs.
     pub token: Option<Token>,
+    pub is_in_doubt: bool,
 }
 
 impl Tenancy {
+    pub fn session(&self) -> Result<Arc<String>, Setback> {
+        lock(&self.session).clone().ok_or(Setback::Overtaken)
+    }
+
+    pub fn set_session(&self, session: Option<Arc<String>>) {
+        *lock(&self.session) = session;
+    }
+
+    /// Has each environment looked at again before it is used. A server may have been restored.
+    pub async fn doubt_all(&self) {
+        *self.survey.lock().await = None;
+        *self.admitted.lock().await = None;
+        lock(&self.ready).values_mut().for_each(|ready| ready.is_in_doubt = true);
+    }
+
     /// Whether the jobs of an environment that has been required log in to Consul. It follows from
     /// Consul and from no setting, so every writer says the same.
     pub fn has_logins(&self, env: &EnvId) -> bool {

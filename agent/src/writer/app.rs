@@ -86,7 +86,8 @@ async fn carry_out(
             if let Err(setback) = tenants.require(&id.env_id()).await {
                 // The earlier tenant may have had an app of this name, which nothing else would end.
                 if !is_held && tenants.is_changing_hands(intents, &id.tenant).await? {
-                    jobs::remove(records, id, Cause::Purged, version).await?;
+                    let cause = tenants.permitted(intents, id, Cause::Purged).await?;
+                    jobs::remove(records, id, cause, version).await?;
                     forget_instances(records, id).await?;
                 }
                 return Err(setback);
@@ -107,6 +108,9 @@ async fn carry_out(
                 _ => jobs::observe(agent, id, &app.components).await,
             };
             let seen = seen?;
+            if !is_held && Box::pin(tenants.logins.mend(agent, app, &seen)).await? {
+                return Err(Setback::Waiting("new instances, as Consul has lost their tokens"));
+            }
             let mut attempt = Attempt::new(records, app, tenant.id, version.content, &seen);
             let versions = job_versions(&seen);
             let care = Care { is_revert, is_held };
@@ -122,7 +126,8 @@ async fn carry_out(
                 let is_healthy = verdict == Verdict::Passed;
                 JobHistory::note(records, id, &versions, app.revision, is_healthy).await?;
                 if let Some(intent) = intent.filter(|_| mask.is_none()) {
-                    condition = judge(agent, id, intent, &mut attempt, condition, verdict).await?;
+                    condition =
+                        judge(records, id, intent, &mut attempt, condition, verdict).await?;
                 }
                 if verdict == Verdict::Failed {
                     attempt.retry().await;
@@ -134,6 +139,7 @@ async fn carry_out(
         Fate::Remove(_) if is_held => Condition::new(Phase::Pending, "it is to be removed"),
         Fate::Remove(cause) => {
             let version = version.max(intents.end_of_tenant(&id.tenant).unwrap_or(version));
+            let cause = tenants.permitted(intents, id, cause).await?;
             let condition = jobs::remove(records, id, cause, version).await?;
             mesh::tidy(agent).await;
             if condition.phase == Phase::Healthy {
@@ -158,25 +164,28 @@ fn job_versions(seen: &Observed) -> Vec<JobVersion> {
 
 /// Acts on how the hub's revision is doing, and returns the condition to report.
 async fn judge(
-    agent: &Agent,
+    records: &Records<'_>,
     id: &AppId,
     intent: &Verified,
     attempt: &mut Attempt<'_>,
     condition: Condition,
     verdict: Verdict,
 ) -> Result<Condition, Setback> {
+    let agent = records.agent;
     if verdict == Verdict::Undecided {
         let is_starting = condition.phase == Phase::Progressing;
         return if is_starting { attempt.qualify(condition).await } else { Ok(condition) };
     }
     let (revisions, content) = (Revisions::list(agent, id).await?, intent.version.content);
-    // A revision that has once been healthy is not to blame for what goes wrong later.
-    if revisions.reach(content) {
+    if verdict == Verdict::Passed {
+        if !revisions.reach(content) {
+            attempt.succeed(intent).await?;
+        }
+        revisions.add(records, intent).await?;
         return Ok(condition);
     }
-    if verdict == Verdict::Passed {
-        attempt.succeed(intent).await?;
-        revisions.add(intent).await?;
+    // A revision that has once been healthy is not to blame for what goes wrong later.
+    if revisions.reach(content) {
         return Ok(condition);
     }
     // A task does not run again, so a revision of nothing else has nothing to restore.
@@ -219,7 +228,7 @@ async fn revert(
 async fn forget(records: &Records<'_>, intents: &Intents, id: &AppId) -> Result<(), Setback> {
     let agent = records.agent;
     forget_instances(records, id).await?;
-    Revisions::list(agent, id).await?.clear().await?;
+    Revisions::list(agent, id).await?.clear(records).await?;
     if let Some(seen) = intents.overlay.get(Some(id)) {
         rulings::amend(agent, Some(id), |ruling| {
             if ruling.serial == seen.serial {

@@ -6,10 +6,9 @@ use std::time::Duration;
 
 use humantime_serde::re::humantime::format_duration;
 use nomadpaas_daemon::watchdog;
-use nomadpaas_shared::format::Stored;
+use nomadpaas_shared::model::Version;
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::model::status::{Condition, Phase};
-use nomadpaas_shared::model::{Blob, Version};
 use nomadpaas_shared::names::{AppId, SecretId};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
@@ -17,7 +16,7 @@ use tokio::time::{Instant, sleep};
 use super::Setback;
 use crate::Agent;
 use crate::cluster::revisions::Revisions;
-use crate::cluster::{self, Records, mirror, rulings};
+use crate::cluster::{self, Records, Slot, mirror, rulings};
 use crate::intents::Intents;
 use crate::site::{Budget, Limits, Passage, passage};
 
@@ -29,13 +28,13 @@ const TICK: Duration = Duration::from_secs(10);
 pub struct Gate<'a> {
     records: &'a Records<'a>,
     /// Locked from a verdict until it is in effect, so that each removal is counted in turn.
-    account: Mutex<Option<Account>>,
+    account: Mutex<Option<Account<'a>>>,
 }
 
 /// The budget as the cluster has it, and since when this writer has known that.
-struct Account {
+struct Account<'a> {
     budget: Budget,
-    index: u64,
+    stored: Slot<'a>,
     since: Instant,
 }
 
@@ -95,7 +94,7 @@ impl<'a> Gate<'a> {
     /// Brings the record up to date, and returns whether `apps` may go.
     async fn charge(
         &self,
-        slot: &mut Option<Account>,
+        slot: &mut Option<Account<'a>>,
         apps: &[&AppId],
         intents: &Intents,
     ) -> Result<bool, Setback> {
@@ -111,12 +110,11 @@ impl<'a> Gate<'a> {
         budget.advance(now - account.since, limits, intents);
         let is_admitted = budget.admit(apps, limits, intents);
         if budget.is_news(&account.budget) {
-            let index =
-                self.records.swap(&path, account.index, Some(Blob(budget.encode()))).await?;
+            account.stored.set(&budget).await?;
             if budget.is_spent() && !account.budget.is_spent() {
                 agent.journal.record("cluster.budget", None, &self.spent()).await;
             }
-            account = Account { budget, index, since: now };
+            account = Account { budget, since: now, ..account };
         }
         let standing = if account.budget.is_spent() { Err(self.spent()) } else { Ok(()) };
         agent.board.outcome(BUDGET, standing);
@@ -124,16 +122,11 @@ impl<'a> Gate<'a> {
         Ok(is_admitted)
     }
 
-    async fn read(&self, path: &str) -> Result<Account, Setback> {
-        let pair = self.records.agent.consul.get(path).await?;
-        let budget = pair.as_ref().map(|pair| Budget::decode(&pair.value.0)).transpose();
-        let budget = budget.map_err(|error| {
-            Setback::Blocked(format!(
-                "removals are held, as {path} in Consul cannot be read: {error}"
-            ))
-        })?;
-        let index = pair.map_or(0, |pair| pair.modify_index);
-        Ok(Account { budget: budget.unwrap_or_default(), index, since: Instant::now() })
+    async fn read(&self, path: &str) -> Result<Account<'a>, Setback> {
+        let stored = self.records.slot(path.to_owned()).await?;
+        let budget =
+            stored.get().map_err(|why| Setback::Blocked(format!("removals are held: {why}")))?;
+        Ok(Account { budget: budget.unwrap_or_default(), stored, since: Instant::now() })
     }
 
     fn spent(&self) -> String {

@@ -7,6 +7,7 @@ mod setback;
 mod term;
 
 use std::convert::Infallible;
+use std::sync::Arc;
 use std::time::Duration;
 
 use nomadpaas_daemon::watchdog;
@@ -16,12 +17,14 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
 use crate::Agent;
-use crate::cluster::{Lock, Records, horizon};
+use crate::cluster::{Lock, Records, binding, horizon, rewind};
 use crate::edge::certificates;
 
 /// How often every agent checks on its Nomad.
 const PROBE: Duration = Duration::from_secs(2);
 
+/// How soon a mark that Nomad or Consul has lost is back. A reader looks less often.
+const BINDING_CHECK: Duration = Duration::from_secs(10);
 /// A writer rides out an election or a restart of its Nomad. After that, a peer may do better.
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -32,19 +35,47 @@ pub async fn run(agent: &Agent, lock: &Lock<'_>) -> Infallible {
     tokio::select! {
         biased;
         never = watchdog::watch("probe", probe(agent, &fit)) => never,
+        never = keep_replicas(agent, fit.subscribe()) => never,
         never = stand(agent, lock, fit.subscribe()) => never,
     }
 }
 
 async fn probe(agent: &Agent, fit: &watch::Sender<bool>) -> Infallible {
-    let mut last_able = None;
+    let (mut last_able, mut last_bound) = (None, None::<Instant>);
     loop {
         match agent.board.outcome("nomad", agent.nomad.is_manager().await) {
             Some(is_manager) => last_able = is_manager.then(Instant::now),
             None => last_able = last_able.filter(|at| at.elapsed() < PATIENCE),
         }
-        fit.send_replace(last_able.is_some() && agent.config.live.load().writer);
+        let may_write = last_able.is_some() && agent.config.live.load().writer;
+        let period = if may_write { BINDING_CHECK } else { BINDING_CHECK * 6 };
+        if last_bound.is_none_or(|at| at.elapsed() >= period) {
+            match Box::pin(binding::check(agent, may_write)).await {
+                Ok(is_bound) => last_bound = is_bound.then(Instant::now),
+                Err(setback) => tracing::debug!("cannot check the cluster's marks: {setback}"),
+            }
+        }
+        fit.send_replace(may_write && last_bound.is_some());
         sleep(PROBE).await;
+    }
+}
+
+/// An agent that may write goes on keeping replicas while its Nomad is away.
+async fn keep_replicas(agent: &Agent, mut fit: watch::Receiver<bool>) -> Infallible {
+    let _ = fit.wait_for(|fit| *fit).await;
+    Box::pin(rewind::follow(agent)).await
+}
+
+/// Begins anew after each restore of Consul, since nothing that was seen before can be trusted.
+async fn work(records: &Records<'_>) {
+    let mut rewinds = records.agent.rewinds.subscribe();
+    while watchdog::watch("catch-up", term::catch_up(records.agent, PATIENCE)).await {
+        tokio::select! {
+            biased;
+            _ = rewinds.changed() => tracing::warn!("Consul went back in time; checking everything"),
+            never = term::serve(records) => match never {},
+            never = horizon::advance(records) => match never {},
+        }
     }
 }
 
@@ -55,20 +86,12 @@ async fn stand(agent: &Agent, lock: &Lock<'_>, mut fit: watch::Receiver<bool>) -
             let session = watchdog::watch("lock", lock.acquire()).await;
             tracing::info!("this agent is the writer");
             agent.board.set_writer(true);
-            let records = Records { agent, lock, session: &session };
-            let work = async {
-                if watchdog::watch("catch-up", term::catch_up(agent, PATIENCE)).await {
-                    tokio::select! {
-                        biased;
-                        never = term::serve(&records) => match never {},
-                        never = horizon::advance(&records) => match never {},
-                    }
-                }
-            };
+            agent.tenancy.set_session(Some(Arc::clone(&session)));
+            let records = Records { agent, session: &session };
             tokio::select! {
                 biased;
                 () = watchdog::watch("lock", lock.hold(&session)) => tracing::warn!("this agent lost the writer lock"),
-                () = work => {
+                () = work(&records) => {
                     tracing::warn!("this agent cannot catch up, and leaves the lock to another");
                     lock.release().await;
                     agent.board.set_writer(false);
@@ -82,6 +105,7 @@ async fn stand(agent: &Agent, lock: &Lock<'_>, mut fit: watch::Receiver<bool>) -
             () = async { drop(fit.wait_for(|fit| !fit).await) } => lock.release().await,
         }
         agent.board.set_writer(false);
+        agent.tenancy.set_session(None);
         agent.board.clear(term::EVENTS);
         agent.board.clear(HOLD);
         agent.board.clear(gate::BUDGET);

@@ -70,6 +70,7 @@ pub async fn serve(records: &Records<'_>) -> Infallible {
         biased;
         never = watchdog::watch("budget", gate.keep_time()) => never,
         never = crate::capacity::report(agent) => never,
+        never = jobs::inventory::report(records) => never,
         never = crate::edge::unmanaged::report(agent) => never,
         never = follow_nomad(agent, wake) => never,
         never = work(records, &gate, woken) => never,
@@ -84,7 +85,7 @@ async fn work(
     gate: &Gate<'_>,
     mut woken: mpsc::Receiver<ObjectKey>,
 ) -> Infallible {
-    let (agent, tenants) = (records.agent, Tenants::new(records));
+    let (agent, tenants) = (records.agent, Tenants::new(records).await);
     let (mut new_intents, mut new_catalog) =
         (agent.ledger.intents.follow(), agent.catalog.follow());
     let (mut intents, mut catalog) = (agent.ledger.intents.load(), agent.catalog.load());
@@ -274,7 +275,7 @@ async fn reconcile(
         (ObjectKey::Tenant(name), Body::Tenant(_)) => {
             tenants.reconcile(intents, name, version).await?
         }
-        (ObjectKey::Tenant(name), _) => tenants.remove(name, version).await?,
+        (ObjectKey::Tenant(name), _) => tenants.remove(name, intent).await?,
         (ObjectKey::Secret(id), _) => {
             secrets::reconcile(records, tenants, intents, id, intent).await?
         }
@@ -306,6 +307,8 @@ async fn follow_nomad(agent: &Agent, wake: mpsc::Sender<ObjectKey>) -> Infallibl
         };
         let ended: Result<Infallible, ApiError> = follow.await;
         agent.board.outcome(EVENTS, ended);
+        // A restore of Nomad ends the stream.
+        agent.tenancy.doubt_all().await;
         retry.pause().await;
     }
 }

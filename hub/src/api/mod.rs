@@ -37,6 +37,7 @@ mod tenants;
 #[cfg(test)]
 mod tests;
 mod trace;
+mod volumes;
 
 use std::sync::Arc;
 
@@ -62,7 +63,7 @@ type HubState = State<Arc<Hub>>;
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 struct Force {
-    /// Go ahead although it has apps, or a Git source owns it.
+    /// Go ahead although it has apps or volumes, or a Git source owns it.
     #[serde(default)]
     force: bool,
 }
@@ -86,6 +87,7 @@ fn routes() -> OpenApiRouter<Arc<Hub>> {
         .merge(agents::routes())
         .merge(tenants::routes())
         .merge(certificates::routes())
+        .merge(volumes::routes())
         .merge(secrets::routes())
         .merge(components::routes())
         .merge(consul_token::routes())

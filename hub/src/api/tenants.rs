@@ -20,15 +20,14 @@ use crate::Hub;
 use crate::auth::Caller;
 use crate::error::Result;
 use crate::gitops::{Object, ownership};
-use crate::service::{clusters, tenants};
+use crate::service::{ancestry, clusters, tenants};
 use crate::state::{Actor, Draft, TenantRecord, World};
 
 pub fn routes() -> OpenApiRouter<Arc<Hub>> {
-    OpenApiRouter::new().routes(routes!(create_tenant, list_tenants)).routes(routes!(
-        get_tenant,
-        patch_tenant,
-        delete_tenant
-    ))
+    OpenApiRouter::new()
+        .routes(routes!(create_tenant, list_tenants))
+        .routes(routes!(get_tenant, patch_tenant, delete_tenant))
+        .routes(routes!(merge_tenant))
 }
 
 fn show(hub: &Hub, record: &TenantRecord) -> Json<TenantView> {
@@ -123,4 +122,18 @@ async fn delete_tenant(
     };
     let record = hub.state.change(actor, delete).await?;
     Ok((StatusCode::ACCEPTED, show(&hub, &record)))
+}
+
+/// Merge a tenant with the others of its name that clusters have
+///
+/// After a restore, a cluster may come back with a tenant whose name was given to a new one
+/// meanwhile. This says that they are one: the hub's gets the other's apps, secrets and data.
+#[utoipa::path(post, path = "/tenants/{tenant}/merge", responses((status = OK, body = TenantView)))]
+async fn merge_tenant(
+    State(hub): HubState,
+    Extension(actor): Extension<Actor>,
+    Path(tenant): Path<String>,
+) -> Result<Json<TenantView>> {
+    hub.state.change(actor, |draft| ancestry::merge(draft, &tenant)).await?;
+    Ok(show(&hub, &*hub.state.world().tenant(&tenant)?))
 }

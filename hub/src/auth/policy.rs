@@ -71,6 +71,8 @@ impl Need {
             ("GET", "/tenants/{tenant}/resources/{resource}") => Self::Tenant(Viewer),
             ("DELETE", "/tenants/{tenant}/resources/{resource}") => Self::Tenant(Deployer),
 
+            ("GET", "/tenants/{tenant}/volumes") => Self::Tenant(Viewer),
+            ("DELETE", "/tenants/{tenant}/volumes/{volume}") => Self::Tenant(Deployer),
             ("GET", "/tenants/{tenant}/secrets") => Self::Tenant(Viewer),
             ("GET", "/tenants/{tenant}/secrets/{path}") => Self::Tenant(Viewer),
             ("PUT" | "DELETE", "/tenants/{tenant}/secrets/{path}") => Self::Tenant(Deployer),

@@ -39,6 +39,7 @@ pub async fn backup(config: &Config, file: &Path) -> anyhow::Result<String> {
     let mut entries = store.snapshot().await.with_context(cannot_read)?;
     // The replicas that run now are no part of the state.
     entries.retain(|entry| entry.key != Roster::KEY);
+    entries.retain(|entry| !state::ClusterInventory::is_key(&entry.key));
     let archive = Archive::new(entries, Utc::now());
     // A store that no hub could start from must not take the place of a good backup.
     let (_, world) = inspect(&archive).await.with_context(cannot_read)?;

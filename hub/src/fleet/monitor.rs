@@ -14,6 +14,7 @@ use nomadpaas_daemon::watchdog;
 use nomadpaas_shared::api::{AppView, ClusterState};
 use nomadpaas_shared::model::Version;
 use nomadpaas_shared::model::intent::ObjectKey;
+use nomadpaas_shared::model::inventory::Inventory;
 use nomadpaas_shared::model::status::Phase;
 use nomadpaas_shared::names::{AppId, ClusterName};
 use tokio::task::yield_now;
@@ -21,7 +22,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::View;
 use crate::Hub;
-use crate::service::{clusters, removals};
+use crate::service::{clusters, removals, volumes};
 use crate::state::{About, Actor, App, Cluster, Draft, Ending};
 
 /// Silence sends no report, so the monitor also looks this often.
@@ -45,6 +46,7 @@ const CLUSTER_SETTLES: Duration = Duration::from_secs(2);
 
 enum Finding {
     Nodes(ClusterName, u32),
+    Inventory(ClusterName, Inventory),
     Removed(ObjectKey, Vec<(ClusterName, Version)>),
     Cluster(ClusterName, ClusterState, String),
     App(AppId, Phase, String),
@@ -85,8 +87,10 @@ pub async fn monitor(hub: &Hub) -> Infallible {
 }
 
 async fn look(view: View<'_>, agenda: &mut Agenda, announced: &mut Announced) -> Vec<Finding> {
+    // A volume leaves the inventory no later than its removal is confirmed.
     let mut findings: Vec<_> =
-        agenda.removals.iter().filter_map(|key| confirmations(view, key)).collect();
+        agenda.clusters.iter().filter_map(|it| inventory(view, it)).collect();
+    findings.extend(agenda.removals.iter().filter_map(|key| confirmations(view, key)));
     for name in mem::take(&mut agenda.clusters) {
         let Some(cluster) = view.world.clusters.get(&name) else {
             announced.clusters.remove(&name);
@@ -121,6 +125,19 @@ async fn look(view: View<'_>, agenda: &mut Agenda, announced: &mut Announced) ->
     findings
 }
 
+/// The cluster's inventory, if that is news. A writer that has just begun has none yet.
+fn inventory(view: View<'_>, name: &ClusterName) -> Option<Finding> {
+    let cluster = view.world.clusters.get(name)?;
+    let (health, known) = (&view.writer(cluster)?.health, view.world.inventories.get(&cluster.id));
+    let inventory = match &health.inventory {
+        Some(reported) if known.is_none_or(|it| it.inventory != *reported) => reported.clone(),
+        // A writer of release 0.1.0 never sends one, and must not keep claims from being placed.
+        None if known.is_none() && health.capacity.is_some() => Inventory::default(),
+        _ => return None,
+    };
+    Some(Finding::Inventory(name.clone(), inventory))
+}
+
 /// The clusters that report the object's removal as done.
 fn confirmations(view: View<'_>, key: &ObjectKey) -> Option<Finding> {
     let done = view.world.tombstones.get(key)?.unconfirmed().filter_map(|(name, removed)| {
@@ -135,6 +152,7 @@ impl Finding {
     fn record(&self, draft: &mut Draft) {
         match self {
             Self::Nodes(cluster, nodes) => clusters::count_nodes(draft, cluster, *nodes),
+            Self::Inventory(cluster, inventory) => volumes::report(draft, cluster, inventory),
             Self::Removed(key, clusters) => removals::confirm(draft, key, clusters),
             Self::Cluster(name, state, message) => {
                 draft.event(&format!("cluster.{state}"), About::Cluster(name), message);

@@ -96,6 +96,11 @@ impl<'a> View<'a> {
                 agent.problems().into_iter().map(|it| format!("{}: {it}", agent.node))
             })
             .collect();
+        let contested =
+            self.world.ancestries.values().filter(|it| it.namesakes.contains_key(&cluster.name));
+        problems.extend(contested.map(|it| {
+            format!("it has another tenant called {0}; if they are one, run `nomadpaas tenant merge {0}`", it.name)
+        }));
         if self.agents(cluster).next().is_none() {
             problems.push("no agent is connected".into());
         } else if self.writer(cluster).is_none() {

@@ -35,7 +35,10 @@ async fn admit(hub: &Hub, Enrol { secret, node, request }: &Enrol) -> anyhow::Re
         .change(Actor::named("agent"), |draft| enrolment::enrol(draft, secret, node, key.pin()));
     match enrolled.await {
         Ok(pass) => {
-            let credentials = hub.keys.credentials(&pass.agent.cluster);
+            let mut credentials = hub.keys.credentials(&pass.agent.cluster);
+            // Only a writer reports a count of nodes.
+            let cluster = hub.state.world().clusters.get(&pass.agent.cluster).cloned();
+            credentials.is_bound = cluster.is_some_and(|it| it.nodes.is_some());
             Ok(Admission::Granted(hub.keys.authority.issue_to_agent(&pass, &key)?, credentials))
         }
         Err(refusal @ Error::Refused(..)) => {

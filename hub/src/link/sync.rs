@@ -94,8 +94,8 @@ impl<W: AsyncWrite + Unpin, R: AsyncRead + Unpin> Sync<'_, W, R> {
             }
             backlog.add(&world, cluster, &held, &news);
             let (sent, envelopes) = self.next_batch(&world, &held, &mut backlog);
-            let adoptable =
-                orphans.extract_if(.., |key, _| world.tenants.contains_key(key.tenant()));
+            let adoptable = orphans
+                .extract_if(.., |key, version| !merge::is_orphan(&world, cluster, key, *version));
             let late: Digest = adoptable.chain(self.overlooked(&world, &held, &news)).collect();
             drop(world);
             for (key, version) in late {
@@ -148,11 +148,16 @@ impl<W: AsyncWrite + Unpin, R: AsyncRead + Unpin> Sync<'_, W, R> {
         let (mut news, mut orphans) = (Vec::new(), Digest::new());
         for (key, version) in held {
             let world = self.hub.state.world();
-            if merge::is_orphan(&world, key, *version) {
-                orphans.insert(key.clone(), *version);
-            } else if merge::is_news(&world, &self.agent.cluster, key, *version) {
+            let cluster = &self.agent.cluster;
+            if !merge::is_orphan(&world, cluster, key, *version)
+                && merge::is_news(&world, cluster, key, *version)
+            {
                 self.merge(key, *version).await?;
                 news.push(key.clone());
+            }
+            // The merge itself may show that it is another tenant's.
+            if merge::is_orphan(&self.hub.state.world(), cluster, key, *version) {
+                orphans.insert(key.clone(), *version);
             }
         }
         if !news.is_empty() {

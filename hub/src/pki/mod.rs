@@ -91,6 +91,7 @@ impl Keys {
             intent_key: self.intents.verifying_key(),
             data_key: self.data_key(cluster),
             acme_key: self.acme.clone(),
+            is_bound: false,
         }
     }
 

@@ -117,6 +117,7 @@ fn release(
     app.withheld = still_withheld(draft, &app);
     placing::check::app(draft, &app, &manifest.origins)?;
     resources::check_home(draft, &app, &manifest.origins)?;
+    super::volumes::check_choice(draft, &app)?;
     let check_hosts =
         if manner == Manner::WithOthers { hosts::check_alone } else { hosts::check_app };
     check_hosts(draft, tenant, &app, &manifest.origins)?;
@@ -132,6 +133,13 @@ fn release(
     let unset = secrets::inline::unset(draft, keys, &app.id.env_id(), manifest);
     let mut warnings: Vec<_> = own.chain(unset).collect();
     warnings.extend(resources::unbound(draft, &app.id, manifest));
+    warnings.extend(super::ancestry::void_grantees(draft, &app).into_iter().map(|name| {
+        let detail = format!(
+            "the mesh grant to {name} was for a deleted tenant of that name, and gives the new one \
+             nothing; to grant it anew, deploy once without it"
+        );
+        crate::error::note(nomadpaas_shared::oam::Location::default(), detail)
+    }));
     if let Some(old) = live.filter(|_| !has_new_values) {
         warnings.extend(images::not_pulled(old, &app, &manifest.origins));
     }

@@ -50,6 +50,17 @@ impl Wanted<'_> {
         key: &ObjectKey,
         cluster: &ClusterName,
     ) -> Intent {
+        let mut intent = self.body(keys, world, key, cluster);
+        if !matches!(self, Self::Tenant(_)) {
+            intent.owner = world.owner_id(key.tenant());
+        }
+        if matches!(self, Self::Tenant(_) | Self::Removal(_)) {
+            intent.lineage = world.ancestries.get(key.tenant()).map(|it| it.lineage.clone().into());
+        }
+        intent
+    }
+
+    fn body(self, keys: &Keys, world: &World, key: &ObjectKey, cluster: &ClusterName) -> Intent {
         let tombstone = world.tombstones.get(key);
         match self {
             Self::Tenant(record) => Intent {
@@ -105,6 +116,9 @@ pub fn revision<'a>(app: &App, components: impl IntoIterator<Item = &'a Componen
 
 /// `None` when the hub has nothing to say, which to an agent means "leave it as it is".
 pub fn wanted<'a>(world: &'a World, cluster: &ClusterName, key: &ObjectKey) -> Option<Wanted<'a>> {
+    if world.namesake(key.tenant(), cluster).is_some() {
+        return None;
+    }
     let live = match key {
         ObjectKey::Tenant(name) => {
             let record = world.tenants.get(name).filter(|it| !it.deleting);

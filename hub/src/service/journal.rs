@@ -23,6 +23,7 @@ const KINDS: &[&str] = &[
     "cluster.budget",
     "cluster.drift",
     "cluster.hold",
+    "cluster.rebind",
     "cluster.release",
     "firewall.drift",
     "mesh.drift",

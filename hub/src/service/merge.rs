@@ -5,7 +5,7 @@
 
 mod clash;
 mod leftover;
-mod tenancy;
+pub(super) mod tenancy;
 
 use std::sync::Arc;
 
@@ -18,7 +18,7 @@ use nomadpaas_shared::model::signed::Verified;
 use nomadpaas_shared::names::{ClusterName, TenantName};
 use nomadpaas_shared::wire::Digest;
 
-use super::{apps, certificates, intents, placing, removals, secrets, tenants};
+use super::{ancestry, apps, certificates, intents, placing, removals, secrets, tenants};
 use crate::error::{Error, Refusal, Result};
 use crate::pki::Keys;
 use crate::state::{Draft, Secret, TenantRecord, Tombstone, World};
@@ -34,13 +34,15 @@ fn newest(world: &World, key: &ObjectKey) -> Option<Version> {
     live.max(deleted(world, key))
 }
 
-fn deleted(world: &World, key: &ObjectKey) -> Option<Version> {
+pub(super) fn deleted(world: &World, key: &ObjectKey) -> Option<Version> {
     world.tombstones.get(key)?.deleted
 }
 
 /// Whether `cluster` holding `version` of `key` tells the hub something.
 pub fn is_news(world: &World, cluster: &ClusterName, key: &ObjectKey, version: Version) -> bool {
-    if super::retention::is_forgotten(world, cluster, key, version) {
+    if super::retention::is_forgotten(world, cluster, key, version)
+        || world.namesake(key.tenant(), cluster).is_some()
+    {
         return false;
     }
     let for_cluster = || intents::wanted(world, cluster, key).map(intents::Wanted::version);
@@ -60,12 +62,13 @@ pub fn is_news(world: &World, cluster: &ClusterName, key: &ObjectKey, version: V
     must_not_be_there && for_cluster() < Some(version)
 }
 
-/// Whether the hub knows nothing yet of the tenant that this version of `key` belongs to.
-pub fn is_orphan(world: &World, key: &ObjectKey, version: Version) -> bool {
+/// Whether the hub does not know the tenant that this version of `key` on `cluster` belongs to.
+pub fn is_orphan(world: &World, cluster: &ClusterName, key: &ObjectKey, version: Version) -> bool {
     let tenant = ObjectKey::Tenant(key.tenant().clone());
-    *key != tenant
-        && !world.tenants.contains_key(key.tenant())
-        && deleted(world, &tenant) < Some(version)
+    world.namesake(key.tenant(), cluster).is_some()
+        || *key != tenant
+            && !world.tenants.contains_key(key.tenant())
+            && deleted(world, &tenant) < Some(version)
 }
 
 /// What `cluster` holds of objects that were deleted while the hub did not know that it did.
@@ -86,7 +89,7 @@ pub fn adopt(
     intent: &Verified,
 ) -> Result<()> {
     let (key, version) = (intent.key(), intent.version);
-    if !is_news(draft, cluster, &key, version) {
+    if !is_news(draft, cluster, &key, version) || !ancestry::admit(draft, cluster, intent) {
         return Ok(());
     }
     if Some(version) <= newest(draft, &key) {
@@ -95,6 +98,7 @@ pub fn adopt(
                 let is_removal = matches!(intent.body, Body::Removal(_));
                 let ended = is_removal.then_some(version).or(intent.since);
                 if let Some(ended) = ended.filter(|it| Some(*it) > deleted(draft, &key)) {
+                    ancestry::absorb(draft, intent);
                     tenancy::renew(draft, name, ended);
                 }
             }
@@ -109,6 +113,7 @@ pub fn adopt(
     let what = match &intent.body {
         Body::Tenant(tenant) => {
             draft.put(TenantRecord { tenant: tenant.clone(), version, deleting: false });
+            ancestry::absorb(draft, intent);
             if let Some(since) = intent.since {
                 tenancy::end(draft, &tenant.name, since);
             }
@@ -140,6 +145,9 @@ pub fn adopt(
             {
                 draft.saw(version.content.max(version.placement));
                 apps::take_back(draft, keys, cluster, app, *version)?;
+            }
+            if matches!(key, ObjectKey::Tenant(_)) {
+                ancestry::absorb(draft, intent);
             }
             adopt_removal(draft, removal, version);
             "a removal"
@@ -221,7 +229,7 @@ fn delete(draft: &mut Draft, key: &ObjectKey, version: Version, cause: Cause) {
     match key {
         ObjectKey::Tenant(name) => {
             if let Some(record) = draft.tenants.get(name).cloned() {
-                tenants::delete_at(draft, &record, version);
+                tenants::delete_at(draft, &record, version, cause);
             }
         }
         ObjectKey::Certificate(id) => {

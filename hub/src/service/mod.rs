@@ -1,5 +1,6 @@
 //! The hub's rules, as functions on a draft of the desired state. None of them does I/O.
 
+pub mod ancestry;
 pub mod apps;
 pub mod authority;
 pub mod certificates;
@@ -28,3 +29,4 @@ pub mod scope;
 pub mod secrets;
 mod source;
 pub mod tenants;
+pub mod volumes;

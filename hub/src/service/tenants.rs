@@ -10,7 +10,7 @@ use nomadpaas_shared::model::{Generation, Version};
 use nomadpaas_shared::names::ClusterName;
 use uuid::Uuid;
 
-use super::{apps, certificates, hosts, placing, removals, secrets};
+use super::{ancestry, apps, certificates, hosts, placing, removals, secrets, volumes};
 use crate::error::{Refusal, Result};
 use crate::gitops::sources;
 use crate::state::{About, Draft, TenantRecord, World};
@@ -30,6 +30,7 @@ pub fn create(draft: &mut Draft, new: &NewTenant) -> Result<Arc<TenantRecord>> {
         chain: TenantChain::new(chain_settings(new)),
         created_at: draft.now,
     };
+    ancestry::begin(draft, name, tenant.id);
     save(draft, tenant, "tenant.create", "created")
 }
 
@@ -121,10 +122,24 @@ pub fn delete(draft: &mut Draft, tenant: &str, force: bool) -> Result<Arc<Tenant
             app.id
         )));
     }
-    if !record.deleting {
+    if let Some(cluster) = draft.clusters.keys().find(|it| draft.namesake(name, it).is_some()) {
+        return Err(Refusal::Conflict.because(format!(
+            "the cluster {cluster} has another tenant called {name}, which would go too; run \
+             `nomadpaas tenant merge {name}` first"
+        )));
+    }
+    // Without force the clusters keep any volume, even one that the hub has not heard of.
+    let cause = if force { Cause::Purged } else { Cause::Deleted };
+    let tombstone = draft.tombstones.get(&ObjectKey::Tenant(name.clone()));
+    let spares_data =
+        tombstone.is_some_and(|it| it.unconfirmed().any(|(_, it)| it.cause == Cause::Deleted));
+    if !record.deleting || force && spares_data {
+        if !force {
+            Refusal::Conflict.if_any(volumes::at_risk(draft, name))?;
+        }
         let version = draft.generation().into();
         draft.event("tenant.delete", About::Tenant(name), format!("deleting the tenant {name}"));
-        delete_at(draft, &record, version);
+        delete_at(draft, &record, version, cause);
     }
     if force && !removals::force(draft, |key, _| key.tenant() == name).is_empty() {
         let message = "the tenant's removals go ahead whatever the deletion budgets";
@@ -133,18 +148,21 @@ pub fn delete(draft: &mut Draft, tenant: &str, force: bool) -> Result<Arc<Tenant
     Ok(Arc::new(TenantRecord { deleting: true, ..TenantRecord::clone(&record) }))
 }
 
-/// Removes the tenant from every cluster, with its secrets, certificates, apps and volumes.
+/// Removes the tenant from every cluster, with its secrets, certificates and apps. Its volumes go
+/// too if the `cause` is a purge.
 pub(super) fn delete_at(
     draft: &mut Draft,
     record: &TenantRecord,
     version: Version,
+    cause: Cause,
 ) -> Arc<TenantRecord> {
+    ancestry::note_deletion(draft, &record.tenant.name);
     let before = World::clone(draft);
     for secret in before.secrets_of(&record.tenant.name) {
         secrets::delete_at(draft, secret, version);
     }
     for app in before.apps_of(&record.tenant.name).filter(|app| !app.deleting) {
-        apps::delete_at(draft, app, version, Cause::Purged);
+        apps::delete_at(draft, app, version, cause);
     }
     for certificate in before.certificates_of(&record.tenant.name) {
         certificates::delete_at(draft, certificate, version);
@@ -152,6 +170,6 @@ pub(super) fn delete_at(
     sources::end_with_tenant(draft, &record.tenant.name, Generation(u64::MAX));
     let deleting = draft.put(TenantRecord { deleting: true, ..record.clone() });
     let key = ObjectKey::Tenant(record.tenant.name.clone());
-    removals::remove(draft, &key, before.clusters.keys(), version, Cause::Purged);
+    removals::remove(draft, &key, before.clusters.keys(), version, cause);
     deleting
 }

@@ -5,6 +5,7 @@
 //! of its own. Changes that are decided while a commit is on its way share the next one.
 
 mod actor;
+mod ancestry;
 mod clock;
 mod cordon;
 mod cursors;
@@ -14,6 +15,7 @@ mod feed;
 mod follow;
 mod history;
 mod horizon;
+mod inventories;
 mod logged_outcomes;
 mod outcomes;
 mod pace;
@@ -34,6 +36,7 @@ use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 pub use actor::{Actor, Origin, Rider};
+pub use ancestry::Ancestry;
 use chrono::Utc;
 pub use cordon::Cordon;
 pub use draft::{About, Draft};
@@ -41,6 +44,7 @@ pub use events::{Shelf, first_event_at};
 use feed::Feed;
 pub use history::History;
 pub use horizon::Horizon;
+pub use inventories::ClusterInventory;
 use nomadpaas_daemon::watchdog;
 use nomadpaas_shared::model::Generation;
 use nomadpaas_shared::tls::Pin;

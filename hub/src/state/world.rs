@@ -13,7 +13,7 @@ use nomadpaas_shared::names::{AppId, CertificateId, ClusterName, EnvId, SecretId
 use super::records::{
     App, Certificate, Cluster, Invitation, Removed, Secret, TenantRecord, Tombstone,
 };
-use super::{ClassRecord, History, Horizon, Outcomes, Retained};
+use super::{Ancestry, ClassRecord, ClusterInventory, History, Horizon, Outcomes, Retained};
 use crate::auth::ApiKey;
 use crate::error::{Refusal, Result};
 use crate::gitops::{GitSource, Object, Owned, SourceId};
@@ -85,6 +85,8 @@ world! {
     horizons: Horizon by cluster as uuid::Uuid, format 1;
     invitations: Invitation by secret as Hash, format 1;
     tenants: TenantRecord by tenant.name as TenantName, format 1;
+    ancestries: Ancestry by name as TenantName, format 1;
+    inventories: ClusterInventory by cluster as uuid::Uuid, format 1;
     certificates: Certificate by sealed.id as CertificateId, format 1;
     secrets: Secret by sealed.id as SecretId, format 1;
     apps: App by id as AppId, format 1;

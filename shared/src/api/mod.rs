@@ -22,6 +22,7 @@ pub mod site;
 pub mod source;
 mod tenant;
 mod trust;
+pub mod volumes;
 
 use std::collections::BTreeMap;
 

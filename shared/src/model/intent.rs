@@ -5,6 +5,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+use uuid::Uuid;
 
 use super::app::Component;
 use super::sealed::{SealedCertificate, SealedSecret};
@@ -26,7 +27,28 @@ pub struct Intent {
     /// The API request that deployed an app, for the agent's log.
     #[serde(default, rename = "request", skip_serializing_if = "Option::is_none")]
     pub request_id: Option<String>,
+    /// The id of the tenant that the object belongs to. A tenant's own intent has it in its body.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<Uuid>,
+    /// For a tenant or a removal. A tenant that release 0.1.0 made has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lineage: Option<Box<Lineage>>,
     pub body: Body,
+}
+
+/// The other tenants that have had a tenant's name, by their ids.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Lineage {
+    /// Nothing of theirs passes to this tenant.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub deleted: BTreeSet<Uuid>,
+    /// A restored hub gave one tenant two ids. All of theirs is this tenant's.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub merged: BTreeSet<Uuid>,
+    /// The apps whose mesh grants to the name were meant for a deleted tenant.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub void_grants: BTreeSet<AppId>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -89,7 +111,8 @@ pub enum Cause {
 
 impl Intent {
     pub fn new(version: Version, body: Body) -> Self {
-        Self { version, since: None, is_rollback: false, request_id: None, body }
+        let (since, request_id, owner, lineage) = Default::default();
+        Self { version, since, is_rollback: false, request_id, owner, lineage, body }
     }
 
     pub fn key(&self) -> ObjectKey {

@@ -7,6 +7,7 @@ pub mod chain;
 mod generation;
 mod hash;
 pub mod intent;
+pub mod inventory;
 pub mod quota;
 pub mod sealed;
 pub mod secret;

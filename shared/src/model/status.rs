@@ -161,6 +161,9 @@ pub struct Health {
     /// Only the writer's counts.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub capacity: Option<Capacity>,
+    /// Only the writer's counts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inventory: Option<super::inventory::Inventory>,
     /// It renders routes for a proxy.
     pub edge: bool,
     /// One of those proxies is Caddy, which has no rate limit and no circuit breaker.

@@ -86,6 +86,9 @@ pub struct Credentials {
     pub data_key: SealingKey,
     /// The whole fleet has one ACME account, so that any node can answer any cluster's challenge.
     pub acme_key: Seed,
+    /// The cluster has had a writer, so its Nomad and Consul are marked as its own.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_bound: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -5,7 +5,7 @@ use uuid::Uuid;
 
 use super::AppRequest;
 use crate::api::site::SiteRequest;
-use crate::names::{AppId, EnvId};
+use crate::names::{AppId, EnvId, VolumeName};
 
 /// The stream's first frame from the hub. The agent's first is an [`Answer`].
 #[derive(Debug, Serialize, Deserialize)]
@@ -23,6 +23,12 @@ pub enum Request {
     Nodes(Excerpt),
     Jobs(Excerpt),
     Allocations(Excerpt),
+    /// Deletes one host volume with its data. `tenant` is the id of its owner.
+    DeleteVolume {
+        app: AppId,
+        volume: VolumeName,
+        tenant: Uuid,
+    },
     /// `tenant` is the id of the app's owner.
     App {
         app: AppId,

@@ -1,5 +1,6 @@
 //! Policies, roles and tokens.
 
+use chrono::{DateTime, Utc};
 use reqwest::Method;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -17,6 +18,8 @@ pub struct Policy {
     pub id: Option<String>,
     pub name: String,
     pub description: String,
+    /// Empty in a list.
+    #[serde(default)]
     pub rules: String,
     /// Where it counts. Empty for everywhere.
     #[serde(default, deserialize_with = "or_default")]
@@ -44,6 +47,14 @@ pub struct Token {
     pub description: String,
     #[serde(flatten)]
     pub grants: Grants,
+}
+
+/// When and for what a token was made.
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Login {
+    pub description: String,
+    pub create_time: DateTime<Utc>,
 }
 
 /// Every way in which a token or a role comes by rights. An empty one is not sent, since older
@@ -122,6 +133,25 @@ impl Consul {
 
     pub async fn policy(&self, name: &str) -> Result<Option<Policy>> {
         self.find(&["acl", "policy", "name", name]).await
+    }
+
+    pub async fn policies(&self) -> Result<Vec<Policy>> {
+        Ok(self
+            .0
+            .json::<Option<_>>(self.0.request(Method::GET, ["acl", "policies"]))
+            .await?
+            .unwrap_or_default())
+    }
+
+    /// The tokens that hold the role of this name.
+    pub async fn logins(&self, role: &str) -> Result<Vec<Login>> {
+        let Some(id) = self.role(role).await?.and_then(|it| it.id) else { return Ok(Vec::new()) };
+        let request = self.0.request(Method::GET, ["acl", "tokens"]).query(&[("role", id)]);
+        Ok(self.0.json::<Option<_>>(request).await?.unwrap_or_default())
+    }
+
+    pub async fn token_created(&self, accessor: &str) -> Result<Option<DateTime<Utc>>> {
+        Ok(self.find::<Login>(&["acl", "token", accessor]).await?.map(|it| it.create_time))
     }
 
     pub async fn save_policy(&self, policy: &Policy) -> Result<()> {

@@ -71,6 +71,13 @@ impl Consul {
         self.0.request(Method::GET, ["health", of, which])
     }
 
+    /// Whether the node is in the catalog, and passes its own checks.
+    pub async fn is_alive(&self, node: &str) -> Result<bool> {
+        let checks: Option<Vec<CheckState>> = self.0.json(self.health("node", node)).await?;
+        let own: Vec<_> = checks.iter().flatten().filter(|it| it.service_id.is_empty()).collect();
+        Ok(!own.is_empty() && own.iter().all(|it| it.status.is_passing()))
+    }
+
     /// The checks that fail, which are few. Its index is that of all checks, but others may not wake it.
     pub async fn watch_failing_checks(&self, cursor: &mut Cursor) -> Result<Vec<CheckState>> {
         self.blocking_list(self.health("state", "critical"), cursor).await

@@ -18,6 +18,9 @@ pub struct Pair {
     #[serde(deserialize_with = "or_default")]
     pub value: Blob,
     pub modify_index: u64,
+    /// A number that Consul stores with the value, and gives no meaning.
+    #[serde(default)]
+    pub flags: u64,
     /// The session that has the key locked.
     pub session: Option<String>,
 }
@@ -29,6 +32,7 @@ enum Operation<'a> {
         verb: &'a str,
         key: &'a str,
         index: u64,
+        flags: u64,
         #[serde(skip_serializing_if = "Option::is_none")]
         value: Option<Blob>,
         #[serde(skip_serializing_if = "Option::is_none")]
@@ -54,6 +58,10 @@ impl Consul {
         self.blocking_list(request, cursor).await
     }
 
+    pub async fn tree(&self, prefix: &str) -> Result<Vec<Pair>> {
+        self.watch_tree(prefix, &mut Cursor::default()).await
+    }
+
     pub async fn keys(&self, prefix: &str) -> Result<Vec<String>> {
         self.watch_keys(prefix, &mut Cursor::default()).await
     }
@@ -69,7 +77,18 @@ impl Consul {
 
     /// Sets `key` if it is still at `index`, which is 0 for none.
     pub async fn swap(&self, key: &str, index: u64, value: Vec<u8>) -> Result<bool> {
-        self.0.json(self.kv(Method::PUT, key).query(&[("cas", index)]).body(value)).await
+        self.swap_flagged(key, index, value, 0).await
+    }
+
+    pub async fn swap_flagged(
+        &self,
+        key: &str,
+        index: u64,
+        value: Vec<u8>,
+        flags: u64,
+    ) -> Result<bool> {
+        let request = self.kv(Method::PUT, key).query(&[("cas", index), ("flags", flags)]);
+        self.0.json(request.body(value)).await
     }
 
     pub async fn delete(&self, key: &str) -> Result<()> {
@@ -89,6 +108,7 @@ impl Consul {
         key: &str,
         index: u64,
         value: Option<Blob>,
+        flags: u64,
     ) -> Result<Option<u64>> {
         #[derive(Deserialize)]
         #[serde(rename_all = "PascalCase")]
@@ -106,10 +126,11 @@ impl Consul {
                 verb: "check-session",
                 key: lock,
                 index: 0,
+                flags: 0,
                 value: None,
                 session: Some(session),
             },
-            Operation::Kv { verb, key, index, value, session: None },
+            Operation::Kv { verb, key, index, flags, value, session: None },
         ];
         let response = self.0.send(self.0.request(Method::PUT, ["txn"]).json(&operations)).await?;
         if response.status() == StatusCode::CONFLICT {

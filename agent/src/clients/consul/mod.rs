@@ -13,7 +13,7 @@ mod namespaces;
 
 use std::time::Duration;
 
-pub use acl::{Grants, Policy, Role, Token};
+pub use acl::{Grants, Login, Policy, Role, Token};
 pub use acl_login::{AuthMethod, BindingRule, JwtConfig};
 pub use acl_rights::Question;
 pub use catalog::{Node, Registration};

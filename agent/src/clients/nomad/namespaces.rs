@@ -41,6 +41,16 @@ impl Nomad {
         optional(self.http.json(self.request(Method::GET, &["namespace", name])).await)
     }
 
+    pub async fn namespaces(&self) -> Result<Vec<Namespace>> {
+        self.http.json(self.request(Method::GET, &["namespaces"])).await
+    }
+
+    /// What the node is called in Consul.
+    pub async fn consul_name(&self, node: &str) -> Result<Option<String>> {
+        let node: Value = self.http.json(self.request(Method::GET, &["node", node])).await?;
+        Ok(node["Attributes"]["unique.consul.name"].as_str().map(str::to_owned))
+    }
+
     pub async fn put_namespace(&self, namespace: &Namespace) -> Result<()> {
         let request = self.request(Method::POST, &["namespace", &namespace.name]).json(namespace);
         let written = self.http.success(request).await.map(drop);

@@ -154,6 +154,8 @@ pub struct Allocation {
     #[serde(rename = "JobID")]
     pub job: String,
     pub task_group: String,
+    #[serde(rename = "NodeID")]
+    pub node_id: String,
     pub node_name: String,
     pub job_version: u64,
     pub desired_status: String,
@@ -262,6 +264,9 @@ pub struct Volume {
     pub name: String,
     #[serde(rename = "NodeID")]
     pub node_id: String,
+    pub namespace: String,
+    /// Empty in a list.
+    pub host_path: String,
     pub state: String,
 }
 

@@ -93,15 +93,35 @@ impl Scoped<'_> {
         Ok(self.nomad.http.json::<Option<_>>(request).await?.unwrap_or_default())
     }
 
+    pub async fn host_volume(self, id: &str) -> Result<Volume> {
+        self.get(&["volume", "host", id]).await
+    }
+
     /// Not idempotent: each call may make a volume on another node.
     pub async fn create_host_volume(self, volume: &HostVolume) -> Result<Volume> {
+        self.put_host_volume("create", volume).await
+    }
+
+    /// Makes a volume of a folder that exists on the volume's node.
+    pub async fn register_host_volume(self, volume: &HostVolume, path: &str) -> Result<Volume> {
+        #[derive(Serialize)]
+        #[serde(rename_all = "PascalCase")]
+        struct Existing<'a> {
+            #[serde(flatten)]
+            volume: &'a HostVolume,
+            host_path: &'a str,
+        }
+        self.put_host_volume("register", Existing { volume, host_path: path }).await
+    }
+
+    async fn put_host_volume(self, verb: &str, volume: impl Serialize) -> Result<Volume> {
         #[derive(Serialize, Deserialize)]
         #[serde(rename_all = "PascalCase")]
         struct Wrapped<V> {
             volume: V,
         }
         let request =
-            self.request(Method::PUT, &["volume", "host", "create"]).json(&Wrapped { volume });
+            self.request(Method::PUT, &["volume", "host", verb]).json(&Wrapped { volume });
         Ok(self.nomad.http.json::<Wrapped<_>>(request).await?.volume)
     }
 

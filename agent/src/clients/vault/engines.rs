@@ -63,6 +63,11 @@ impl Vault {
         self.delete(&format!("{folder}/{name}")).await
     }
 
+    /// Ends every lease that was issued under `prefix`, such as a database's users.
+    pub async fn revoke_leases(&self, prefix: &str) -> Result<()> {
+        self.write(&format!("sys/leases/revoke-prefix/{prefix}"), &serde_json::Map::new()).await
+    }
+
     /// A new key and certificate from the PKI engine at `mount`.
     pub async fn issue(
         &self,

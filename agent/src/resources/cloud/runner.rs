@@ -10,7 +10,7 @@ use super::access;
 use super::plan::Verdict;
 use super::state::State;
 use crate::Agent;
-use crate::clients::nomad::{self, Allocation, Fenced, Scoped, Variable};
+use crate::clients::nomad::{Allocation, Fenced, Scoped, Variable};
 use crate::jobs::{Seen, cause, observe_job};
 use crate::writer::Setback;
 
@@ -132,11 +132,6 @@ impl<'a> Runner<'a> {
         };
         if let Some(objection) = policy.objection(&run.component) {
             return Err(Setback::Blocked(objection));
-        }
-        if self.agent.nomad.namespace(namespace.as_str()).await?.is_none() {
-            let (name, description) = (namespace.to_string(), "Managed by NomadPaaS".to_owned());
-            let new = nomad::Namespace { name, description, ..nomad::Namespace::default() };
-            self.agent.nomad.put_namespace(&new).await?;
         }
         let path = format!("credentials/{}", module.credentials);
         let Some(credentials) = self.nomad().variable(&path).await? else {

@@ -27,6 +27,7 @@ const ROUTES: &[(&[&str], &[&str])] = &[
             "GET /tenants/{tenant}/apps/{app}/instances",
             "GET /tenants/{tenant}/apps/{app}/logs",
             "GET /tenants/{tenant}/apps/{app}/components",
+            "GET /tenants/{tenant}/volumes",
             "GET /tenants/{tenant}/certificates",
             "GET /tenants/{tenant}/certificates/{name}",
             "GET /tenants/{tenant}/secrets",
@@ -49,6 +50,7 @@ const ROUTES: &[(&[&str], &[&str])] = &[
             "POST /tenants/{tenant}/apps/{app}/rollout/pause",
             "POST /tenants/{tenant}/apps/{app}/rollout/resume",
             "POST /tenants/{tenant}/apps/{app}/rollout/abort",
+            "DELETE /tenants/{tenant}/volumes/{volume}",
             "PUT /tenants/{tenant}/secrets/{path}",
             "PATCH /tenants/{tenant}/secrets/{path}",
             "DELETE /tenants/{tenant}/secrets/{path}",
@@ -108,6 +110,7 @@ const ROUTES: &[(&[&str], &[&str])] = &[
         &[
             "POST /tenants",
             "DELETE /tenants/{tenant}",
+            "POST /tenants/{tenant}/merge",
             "POST /clusters",
             "PATCH /clusters/{cluster}",
             "DELETE /clusters/{cluster}",

@@ -104,6 +104,13 @@ impl Provider {
         let grants = mappings.filter_map(|mapping| {
             // A tenant that does not exist gives no grant, least of all one for the fleet.
             let tenant = mapping.tenant.as_deref().map(|it| world.tenant(it)).transpose().ok()?;
+            // A name was written for its first tenant. A later one has to be given by its id.
+            if let Some(name) = tenant.as_ref().map(|record| &record.tenant.name)
+                && mapping.tenant.as_deref() == Some(name.as_str())
+                && !world.is_first_of_its_name(name)
+            {
+                return None;
+            }
             Some(Grant { role: mapping.role, tenant: tenant.map(|record| record.tenant.id) })
         });
         let mut grants: Vec<_> = grants.collect();

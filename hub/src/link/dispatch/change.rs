@@ -108,7 +108,7 @@ impl<'a> Change<'a> {
     }
 }
 
-/// Those whose record or charter differs.
+/// Those whose record or charter differs, or that have or had a tenant's namesake.
 fn changed_clusters<'a>(old: &'a World, new: &'a World) -> BTreeSet<&'a ClusterName> {
     let mut ids: BTreeSet<_> = differences(&old.histories, &new.histories).map(|it| it.0).collect();
     let mut names = BTreeSet::new();
@@ -117,6 +117,9 @@ fn changed_clusters<'a>(old: &'a World, new: &'a World) -> BTreeSet<&'a ClusterN
         for cluster in before.into_iter().chain(after) {
             ids.remove(&cluster.id);
         }
+    }
+    for (_, before, after) in differences(&old.ancestries, &new.ancestries) {
+        names.extend(before.into_iter().chain(after).flat_map(|it| it.namesakes.keys()));
     }
     if !ids.is_empty() {
         names.extend(new.clusters.values().filter(|it| ids.contains(&it.id)).map(|it| &it.name));
@@ -134,7 +137,9 @@ fn is_opaque(old: &World, new: &World) -> bool {
     // No intent depends on these.
     explain!(api_keys, horizons, invitations, outcomes, owned, sources);
     // These count only when a claim is submitted.
-    explain!(classes, retained);
+    explain!(classes, inventories, retained);
+    // A change that any intent shows comes with a new version of its tenant.
+    explain!(ancestries);
     !explained.is_same_snapshot(new)
 }
 

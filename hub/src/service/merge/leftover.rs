@@ -106,7 +106,8 @@ pub fn unneeded_secrets(world: &World, cluster: &ClusterName, held: &Digest) -> 
     };
     let unneeded = held.iter().filter(|(key, version)| {
         let ObjectKey::Secret(id) = key else { return false };
-        world.secrets.get(id).is_some_and(|secret| secret.version >= **version)
+        world.namesake(&id.env.tenant, cluster).is_none()
+            && world.secrets.get(id).is_some_and(|secret| secret.version >= **version)
             && is_unaccounted(world, cluster, key, **version)
             && !has_stray(&id.env)
     });

@@ -8,6 +8,7 @@ mod resource;
 mod secret;
 mod settings;
 mod tenant;
+mod volume;
 
 use anyhow::Result;
 
@@ -24,6 +25,9 @@ pub enum Tenancy {
     /// List, show and delete claims for databases and cloud resources
     #[command(subcommand, alias = "resources")]
     Resource(resource::Resource),
+    /// List and delete host volumes
+    #[command(subcommand, alias = "volumes")]
+    Volume(volume::Volume),
     /// Manage the classes of resources
     #[command(subcommand, alias = "classes")]
     Class(class::Class),
@@ -43,6 +47,7 @@ impl Tenancy {
             Self::Tenant(command) => command.run(cli).await,
             Self::Secret(command) => command.run(cli).await,
             Self::Resource(command) => command.run(cli).await,
+            Self::Volume(command) => command.run(cli).await,
             Self::Class(command) => command.run(cli).await,
             Self::Certificate(command) => command.run(cli).await,
             Self::Key(command) => command.run(cli).await,

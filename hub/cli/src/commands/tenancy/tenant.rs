@@ -46,11 +46,18 @@ pub enum Tenant {
         #[command(flatten)]
         past_git: PastGit,
     },
-    /// Delete a tenant from every cluster, with its volumes
+    /// After a restore, say that a cluster's tenant of this name and the hub's are one
+    Merge {
+        /// The tenant's name
+        name: TenantName,
+        #[command(flatten)]
+        consent: Consent,
+    },
+    /// Delete a tenant from every cluster
     Delete {
         /// The tenant's name
         name: TenantName,
-        /// Delete its apps too
+        /// Delete its apps and its volumes too
         #[arg(long)]
         force: bool,
         #[command(flatten)]
@@ -104,9 +111,15 @@ impl Tenant {
                     overview::draw_leaving(report, &view.leaving);
                 })
             }
+            Self::Merge { name, consent } => {
+                let deed = format!("give {name} the apps, secrets and data of its namesakes");
+                consent.by_name(name.as_str(), deed)?;
+                let view: TenantView = hub.post(format!("tenants/{name}/merge")).read().await?;
+                out.done(&view, format_args!("merged the tenants called {name}"))
+            }
             Self::Delete { name, force, consent } => {
-                let apps = if force { "apps, " } else { "" };
-                let deed = format!("delete {name} with its {apps}secrets, keys and volumes");
+                let apps = if force { "apps, volumes, " } else { "" };
+                let deed = format!("delete {name} with its {apps}secrets and keys");
                 consent.by_name(name.as_str(), deed)?;
                 let call = hub.delete(format!("tenants/{name}")).query("force", force);
                 let view: TenantView = call.read().await?;

@@ -1,0 +1,105 @@
+//! Tells the hub what data the cluster has, and deletes a volume when the hub asks.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use nomadpaas_shared::model::intent::Body;
+use nomadpaas_shared::model::inventory::Inventory;
+use nomadpaas_shared::names::{AppId, VolumeName};
+use nomadpaas_shared::wire::{Answer, Declined};
+use tokio::time::sleep;
+use uuid::Uuid;
+
+use super::known::{self, Known};
+use crate::cluster::{self, Records};
+use crate::writer::Setback;
+use crate::{Agent, resources};
+
+/// The writer posts its own changes at once, so this only finds volumes that have no record.
+const PERIOD: Duration = Duration::from_secs(30);
+const RETRY: Duration = Duration::from_secs(2);
+
+pub async fn report(records: &Records<'_>) -> Infallible {
+    loop {
+        let found = Box::pin(record_all(records)).await;
+        match &found {
+            Ok(()) => records.agent.board.set_inventory(take(records.agent)),
+            Err(setback) => tracing::debug!("cannot list the volumes: {setback}"),
+        }
+        sleep(if found.is_ok() { PERIOD } else { RETRY }).await;
+    }
+}
+
+/// Posts the inventory again, unless the first one is still being made.
+pub fn refresh(agent: &Agent) {
+    if agent.board.watch().borrow().health.inventory.is_some() {
+        agent.board.set_inventory(take(agent));
+    }
+}
+
+fn take(agent: &Agent) -> Inventory {
+    let volumes = Known::all(agent).into_iter().map(|(app, known)| {
+        (app, known.0.into_iter().map(|(name, place)| (name, place.node)).collect())
+    });
+    Inventory { volumes: volumes.collect(), retained: resources::all_retained(agent) }
+}
+
+async fn record_all(records: &Records<'_>) -> Result<(), Setback> {
+    let agent = records.agent;
+    // A new agent may become the writer before it has read the records.
+    for pair in agent.consul.tree(&cluster::key(agent, "records/")).await? {
+        agent.replicas.keep(&pair.key, &(&pair).into());
+    }
+    let all = Known::all(agent);
+    for volume in agent.nomad.within("*").host_volumes().await? {
+        let Some((app, name)) = known::parse(&volume.name) else { continue };
+        if volume.namespace != app.env_id().namespace().as_str()
+            || all.get(&app).is_some_and(|it| it.0.contains_key(&name))
+        {
+            continue;
+        }
+        let record = async {
+            let (mut known, mut slot) = Known::open(records, &app).await?;
+            let volume = agent.nomad.within(&volume.namespace).host_volume(&volume.id).await?;
+            known.0.entry(name).or_insert((&volume).into());
+            known.save(&mut slot).await
+        };
+        // One volume must not keep the others from being listed.
+        if let Err(setback) = record.await {
+            tracing::warn!("cannot record the volume {}: {setback}", volume.name);
+        }
+    }
+    Ok(())
+}
+
+/// `tenant` is the id of the tenant whose volume the hub takes it for.
+pub async fn delete(agent: &Agent, app: &AppId, name: &VolumeName, tenant: Uuid) -> Answer<()> {
+    let intents = agent.ledger.intents.load();
+    let is_theirs = intents.tenant(&app.tenant).is_some_and(|intent| match &intent.body {
+        Body::Tenant(it) => it.id == tenant,
+        _ => intent.owner == Some(tenant),
+    });
+    if !is_theirs {
+        return Err(Declined::Conflict(format!("it has another tenant called {}", app.tenant)));
+    }
+    if let Some(hold) = intents.overlay.hold_on(app) {
+        return Err(Declined::Conflict(format!("{app} is held {hold}")));
+    }
+    let session = agent.tenancy.session()?;
+    let records = Records { agent, session: &session };
+    let (mut known, mut slot) = Known::open(&records, app).await?;
+    let namespace = app.env_id().namespace();
+    let nomad = agent.nomad.within(namespace.as_str());
+    let is_meant = |it: &str| known::parse(it) == Some((app.clone(), name.clone()));
+    for volume in nomad.host_volumes().await?.iter().filter(|it| is_meant(&it.name)) {
+        slot.set(&known).await?;
+        nomad.delete_host_volume(&volume.id).await?;
+    }
+    known.0.remove(name);
+    known.save(&mut slot).await?;
+    if known.0.is_empty() {
+        resources::forget_retained(&records, app).await?;
+    }
+    refresh(agent);
+    Ok(())
+}

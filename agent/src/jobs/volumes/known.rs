@@ -1,0 +1,70 @@
+//! Where each host volume's data is. Nomad knows that too, until it is restored from a snapshot.
+
+use std::collections::BTreeMap;
+
+use nomadpaas_shared::format::Stored;
+use nomadpaas_shared::names::{AppId, VolumeName};
+use serde::{Deserialize, Serialize};
+
+use crate::Agent;
+use crate::clients::nomad::Volume;
+use crate::cluster::{self, Records, Slot};
+use crate::writer::Setback;
+
+pub const FOLDER: &str = "records/volumes/";
+
+/// One app's volumes, by the names in its document. They outlive the app.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Known(pub BTreeMap<VolumeName, Place>);
+
+impl Stored for Known {
+    const FORMAT: u32 = 1;
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Place {
+    pub id: String,
+    /// Its name in Nomad.
+    pub source: String,
+    pub node: String,
+    pub path: String,
+}
+
+impl From<&Volume> for Place {
+    fn from(Volume { id, name, node_id, host_path, .. }: &Volume) -> Self {
+        let (id, source) = (id.clone(), name.clone());
+        Self { id, source, node: node_id.clone(), path: host_path.clone() }
+    }
+}
+
+impl Known {
+    pub async fn open<'a>(
+        records: &'a Records<'a>,
+        app: &AppId,
+    ) -> Result<(Self, Slot<'a>), Setback> {
+        let slot = records.slot(cluster::key(records.agent, format_args!("{FOLDER}{app}"))).await?;
+        Ok((slot.get()?.unwrap_or_default(), slot))
+    }
+
+    pub async fn save(&self, slot: &mut Slot<'_>) -> Result<(), Setback> {
+        if self.0.is_empty() { slot.delete().await } else { slot.set(self).await }
+    }
+
+    /// Those of every app, as this node last saw them.
+    pub fn all(agent: &Agent) -> BTreeMap<AppId, Self> {
+        let prefix = cluster::key(agent, FOLDER);
+        let all = agent.replicas.under(&prefix).into_iter().filter_map(|(path, replica)| {
+            let known = Self::decode(replica.value?.as_bytes()).ok()?;
+            Some((path.strip_prefix(&prefix)?.parse().ok()?, known))
+        });
+        all.collect()
+    }
+}
+
+/// The app and the volume that a name in Nomad stands for.
+pub fn parse(name: &str) -> Option<(AppId, VolumeName)> {
+    let [tenant, env, app, volume, ..] = name.split("--").collect::<Vec<_>>()[..] else {
+        return None;
+    };
+    Some((format!("{tenant}/{env}/{app}").parse().ok()?, volume.parse().ok()?))
+}

@@ -1,0 +1,114 @@
+//! What a deleted tenant has in Nomad and Consul, found by its marks.
+//!
+//! A restored snapshot brings such things back long after the record of them was deleted.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use nomadpaas_daemon::watchdog;
+use nomadpaas_shared::model::intent::{Body, Intent};
+use nomadpaas_shared::names::{EnvId, EnvName, TenantName};
+use tokio::time::Instant;
+
+use super::dismantle::{self, Scope};
+use super::owner::{self, Owner, Standing};
+use super::{Claim, plan};
+use crate::Agent;
+use crate::cluster::Records;
+use crate::writer::Setback;
+
+/// One listing serves the passes over all tenants, which come this far apart.
+const FRESH: Duration = Duration::from_secs(30);
+
+/// The environments that either server has something of, and when they were listed.
+pub type Survey = Option<(Instant, BTreeSet<EnvId>)>;
+
+/// The environments under the tenant's name, whichever tenant they were made for.
+pub async fn environments(agent: &Agent, name: &TenantName) -> Result<Vec<EnvName>, Setback> {
+    let mut survey = watchdog::waiting(agent.tenancy.survey.lock()).await;
+    if survey.as_ref().is_none_or(|(listed, _)| listed.elapsed() >= FRESH) {
+        let namespaces = agent.nomad.namespaces().await?.into_iter().filter(owner::is_marked);
+        let mut names: Vec<_> = namespaces.map(|it| it.name).collect();
+        if agent.consul.has_acls().await? {
+            let policies = agent.consul.policies().await?.into_iter();
+            let ours = policies.filter(|it| plan::made_for(&it.description).is_some());
+            names.extend(ours.map(|it| it.name));
+        }
+        let found = names.iter().filter_map(|name| EnvId::of_namespace(name));
+        *survey = Some((Instant::now(), found.collect()));
+    }
+    let all = survey.iter().flat_map(|(_, found)| found);
+    Ok(all.filter(|it| it.tenant == *name).map(|it| it.env.clone()).collect())
+}
+
+/// The owner that the environment's namespace is marked with, or else that of the `claim` on it.
+pub async fn owner_of(
+    agent: &Agent,
+    env: &EnvId,
+    claim: Option<&Claim>,
+) -> Result<Option<Owner>, Setback> {
+    let namespace = agent.nomad.namespace(env.namespace().as_str()).await?;
+    let claimed = claim.filter(|it| it.environments.contains_key(&env.env)).map(Claim::owner);
+    Ok(match namespace.and_then(|it| Owner::of(&it.meta)) {
+        // A namespace of release 0.1.0 has only the first mark.
+        Some(marked) if marked.made.is_none() => {
+            claimed.filter(|it| it.made_for == marked.made_for).or(Some(marked))
+        }
+        marked => marked.or(claimed),
+    })
+}
+
+/// Takes apart whatever of the environment was a deleted tenant's, and returns whether nothing of
+/// that was left. `tenant` is the intent in effect for its name.
+pub async fn evict(
+    records: &Records<'_>,
+    env: &EnvId,
+    tenant: &Intent,
+    claim: Option<&Claim>,
+) -> Result<bool, Setback> {
+    let agent = records.agent;
+    let owner = owner_of(agent, env, claim).await?;
+    let (mut current, mut scope) = (Vec::new(), Scope::default());
+    if let Body::Tenant(it) = &tenant.body {
+        current.push(it.id);
+    }
+    for owner in owner.into_iter().chain(claim.map(Claim::owner)) {
+        if owner.standing(tenant) == Standing::Current {
+            current.push(owner.made_for);
+        }
+    }
+    match owner.map(|it| (it, it.standing(tenant))) {
+        Some((owner, Standing::Foreign)) => return Err(foreign(owner)),
+        Some((_, Standing::Ended { may_destroy_data })) => {
+            (scope.nomad, scope.may_destroy_data) = (true, may_destroy_data);
+        }
+        Some((_, Standing::Current)) | None => {}
+    }
+    // Where no tenant of the name was ever deleted, another one's policy is another hub's.
+    let has_predecessor = tenant.since.is_some() || current.is_empty();
+    let mut described = None;
+    if has_predecessor && agent.consul.has_acls().await? {
+        let policy = agent.consul.policy(env.namespace().as_str()).await?;
+        described = policy.and_then(|it| plan::made_for(&it.description));
+    }
+    let ended = owner.filter(|_| scope.nomad).map(|it| it.made_for);
+    scope.consul = match described {
+        Some(id) if current.contains(&id) && Some(id) != ended => None,
+        described => described.or(ended),
+    };
+    if !scope.nomad && scope.consul.is_none() {
+        return Ok(true);
+    }
+    if super::is_on_hold(agent) {
+        return Err(Setback::Waiting("the hold to end, to remove what a deleted tenant has here"));
+    }
+    dismantle::dismantle(records, env, scope).await
+}
+
+pub fn foreign(owner: Owner) -> Setback {
+    Setback::Blocked(format!(
+        "this cluster has another tenant of that name, with the id {}; if the two are one, run \
+         `nomadpaas tenant merge`",
+        owner.id
+    ))
+}

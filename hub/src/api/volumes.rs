@@ -1,0 +1,90 @@
+//! A tenant's host volumes, retained ones included.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::{Extension, Json};
+use nomadpaas_shared::api::Page;
+use nomadpaas_shared::api::volumes::VolumeView;
+use nomadpaas_shared::names::{AppId, ClusterName, EnvName, VolumeName};
+use nomadpaas_shared::wire::Request;
+use serde::Deserialize;
+use utoipa::IntoParams;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::HubState;
+use super::extract::{Path, Query};
+use super::filter::ByName;
+use super::page::{Listing, Paging};
+use crate::Hub;
+use crate::error::{Refusal, Result};
+use crate::link::ask::ask;
+use crate::service::volumes;
+use crate::state::{About, Actor};
+
+pub fn routes() -> OpenApiRouter<Arc<Hub>> {
+    OpenApiRouter::new().routes(routes!(list_volumes)).routes(routes!(delete_volume))
+}
+
+/// List a tenant's host volumes
+///
+/// A cluster that is offline is listed as it last reported.
+#[utoipa::path(get, path = "/tenants/{tenant}/volumes", params(ByName, Paging), responses((status = OK, body = Page<VolumeView>)))]
+async fn list_volumes(
+    State(hub): HubState,
+    Path(tenant): Path<String>,
+    Listing(paging, ByName { name }): Listing<ByName>,
+) -> Result<Json<Page<VolumeView>>> {
+    let world = hub.state.world();
+    let volumes = world.volumes_of(&world.tenant(&tenant)?.tenant.name).into_iter();
+    let volumes = volumes.filter(|it| name.is_in(&it.name)).map(|it| (it.key(), it));
+    Ok(Json(paging.of(volumes, |volume| volume)))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct Which {
+    #[serde(default)]
+    #[param(inline)]
+    env: EnvName,
+    /// Needed only if several clusters have a volume of this name.
+    #[param(inline)]
+    cluster: Option<ClusterName>,
+    /// Go ahead although an app still has the volume. Nomad refuses while an instance mounts it.
+    #[serde(default)]
+    force: bool,
+}
+
+/// Delete a host volume with its data
+///
+/// Its cluster has to be online.
+#[utoipa::path(delete, path = "/tenants/{tenant}/volumes/{volume}", params(Which), responses((status = NO_CONTENT)))]
+async fn delete_volume(
+    State(hub): HubState,
+    Extension(actor): Extension<Actor>,
+    Path((tenant, name)): Path<(String, String)>,
+    Query(Which { env, cluster, force }): Query<Which>,
+) -> Result<StatusCode> {
+    let asked = hub.state.change(actor, |draft| {
+        let owner = draft.tenant(&tenant)?.tenant.clone();
+        let found = volumes::to_delete(draft, &owner.name, (&env, &name), cluster.as_ref(), force)?;
+        let volume: Option<VolumeName> = name.rsplit("--").next().and_then(|it| it.parse().ok());
+        let volume = volume.ok_or_else(|| Refusal::Invalid.because("that is no volume's name"))?;
+        let app = AppId { tenant: owner.name, env: env.clone(), name: found.app };
+        let message = format!("asked the cluster {} to delete the volume {name}", found.cluster);
+        draft.event("volume.delete", About::App(&app), message);
+        Ok((found.cluster, app, volume, owner.id))
+    });
+    let (cluster, app, volume, tenant) = asked.await?;
+    let request = Request::DeleteVolume { app: app.clone(), volume: volume.clone(), tenant };
+    ask::<()>(&hub, cluster.as_str(), &request).await?;
+    // The cluster's own report follows, but a script may delete the tenant next.
+    let forgotten = hub.state.change(Actor::hub(), |draft| {
+        volumes::forget(draft, &cluster, &app, &volume);
+        Ok(())
+    });
+    forgotten.await.map(|()| StatusCode::NO_CONTENT)
+}

@@ -1,0 +1,40 @@
+//! Which tenants have had a name, so that nothing passes from one to the next.
+
+use std::collections::BTreeMap;
+
+use nomadpaas_shared::model::intent::Lineage;
+use nomadpaas_shared::names::{ClusterName, TenantName};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::World;
+
+/// It outlives its tenants. A tenant that release 0.1.0 made has none until it needs one.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Ancestry {
+    pub name: TenantName,
+    /// Of the tenant that has the name, or had it last.
+    pub id: Uuid,
+    pub lineage: Lineage,
+    /// The clusters that have another tenant of this name, with its id. The hub leaves that tenant
+    /// alone, and sends those clusters nothing of its own.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub namesakes: BTreeMap<ClusterName, Uuid>,
+}
+
+impl World {
+    /// The id of the tenant that has the name, or had it last.
+    pub fn owner_id(&self, name: &TenantName) -> Option<Uuid> {
+        let live = self.tenants.get(name).map(|record| record.tenant.id);
+        live.or_else(|| self.ancestries.get(name).map(|it| it.id))
+    }
+
+    pub fn namesake(&self, name: &TenantName, cluster: &ClusterName) -> Option<Uuid> {
+        self.ancestries.get(name)?.namesakes.get(cluster).copied()
+    }
+
+    /// Whether the tenant is the first of its name. Only then does the name alone identify it.
+    pub fn is_first_of_its_name(&self, name: &TenantName) -> bool {
+        self.ancestries.get(name).is_none_or(|it| it.lineage.deleted.iter().all(|id| *id == it.id))
+    }
+}

@@ -1,0 +1,17 @@
+//! The data that a cluster keeps, as its writer reports it.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::app::Footing;
+use crate::names::{AppId, VolumeName};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Inventory {
+    /// Each host volume with the ID of its node, whether or not its app still exists.
+    pub volumes: BTreeMap<AppId, BTreeMap<VolumeName, String>>,
+    /// The deleted claims whose data was retained.
+    pub retained: BTreeMap<AppId, Footing>,
+}

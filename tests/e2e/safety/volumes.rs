@@ -1,0 +1,105 @@
+//! Data outlasts its app, and goes only when someone asks for just that.
+
+use anyhow::{Result, ensure};
+use nomadpaas_lab::{self as lab, Cluster, ClusterSpec, Hub, Reply, StandIn, eventually};
+use reqwest::Method;
+use serde_json::json;
+
+use super::restores::deploy_diary;
+use crate::acme::{self, App, NAMESPACE, items};
+use crate::resources;
+
+async fn volumes_in(cluster: &Cluster) -> Result<usize> {
+    let all = cluster.nomad().get(&format!("/volumes?type=host&namespace={NAMESPACE}")).await?;
+    Ok(items(&all).count())
+}
+
+async fn is_refused(hub: &Hub, path: &str, reason: &str) -> Result<()> {
+    let reply = Reply::to(hub.api.request(Method::DELETE, path)).await?;
+    ensure!(reply.status == 409 && reply.body.contains(reason), "{reply:?}");
+    Ok(())
+}
+
+/// Starts the hub with nothing but its keys.
+async fn rebuild(hub: &Hub) -> Result<()> {
+    hub.stop().await?;
+    hub.lose_all_but(&["hub.key", "admin.key"])?;
+    hub.start().await
+}
+
+#[test]
+fn a_retained_volume_is_listed_and_keeps_its_tenant_until_it_is_deleted() {
+    lab::run(async |lab| {
+        let (hub, [aws]) = lab.fleet([ClusterSpec::new("aws")]).await?;
+        acme::create(&hub).await?;
+        deploy_diary(&hub, &aws).await?;
+        is_refused(&hub, "/tenants/acme/volumes/diary--data", "the app diary uses").await?;
+        hub.api.delete("/tenants/acme/apps/diary").await?;
+        acme::await_gone(&hub, "/tenants/acme/apps/diary").await?;
+
+        is_refused(&hub, "/tenants/acme", "the volume diary--data").await?;
+        let list = hub.cli(["volume", "list", "--tenant", "acme"]).await?.success()?;
+        ensure!(list.contains("diary--data") && list.contains("retained"), "{list}");
+        ensure!(volumes_in(&aws).await? == 1, "the volume is gone");
+
+        let delete = ["volume", "delete", "diary--data", "--tenant", "acme", "--yes"];
+        hub.cli(delete).await?.success()?;
+        ensure!(volumes_in(&aws).await? == 0, "the volume is still there");
+        hub.api.delete("/tenants/acme").await?;
+        acme::await_gone(&hub, "/tenants/acme").await
+    });
+}
+
+#[test]
+fn a_rebuilt_hub_places_a_claim_with_its_retained_data() {
+    lab::run(async |lab| {
+        let (hub, [aws, gcp]) =
+            lab.fleet([ClusterSpec::new("aws"), ClusterSpec::new("gcp")]).await?;
+        tokio::try_join!(aws.node().import(StandIn::Redis), gcp.node().import(StandIn::Redis))?;
+        acme::create(&hub).await?;
+        resources::claim(&hub, "cache", json!({"class": "redis", "cluster": "gcp"})).await?;
+        resources::await_ready(&hub, "cache").await?;
+        hub.api.delete("/tenants/acme/resources/cache").await?;
+        acme::await_gone(&hub, "/tenants/acme/resources/cache").await?;
+
+        rebuild(&hub).await?;
+        tokio::try_join!(hub.await_state("aws", "online"), hub.await_state("gcp", "online"))?;
+        let claim = async || resources::claim(&hub, "cache", json!({"class": "redis"})).await;
+        eventually("the claim is accepted", claim).await?;
+        resources::await_ready(&hub, "cache").await?;
+        let volumes = [volumes_in(&aws).await?, volumes_in(&gcp).await?];
+        ensure!(volumes == [0, 1], "aws and gcp have {volumes:?} volumes");
+        Ok(())
+    });
+}
+
+#[test]
+fn a_name_that_was_given_again_after_a_restore_inherits_nothing_until_the_two_are_merged() {
+    const SHOP: App = App::new("shop", &["aws"]);
+    lab::run(async |lab| {
+        let (hub, [aws]) = lab.fleet([ClusterSpec::new("aws")]).await?;
+        acme::create(&hub).await?;
+        hub.api.put("/tenants/acme/secrets/db", &json!({"data": {"password": "theirs"}})).await?;
+        SHOP.deploy(&hub).await?;
+        aws.node().agent.stop().await?;
+        rebuild(&hub).await?;
+        acme::create(&hub).await?;
+        hub.api.put("/tenants/acme/secrets/own", &json!({"data": {"key": "mine"}})).await?;
+
+        aws.node().agent.start()?;
+        eventually("the cluster says that it has another acme", async || {
+            let member = hub.fleet_member("aws").await?;
+            ensure!(member.to_string().contains("nomadpaas tenant merge acme"), "{member}");
+            Ok(())
+        })
+        .await?;
+        ensure!(hub.api.status("/tenants/acme/secrets/db").await? == 404, "it has their secret");
+        is_refused(&hub, "/tenants/acme?force=true", "another tenant called acme").await?;
+        SHOP.is_served(aws.node()).await?;
+
+        hub.cli(["tenant", "merge", "acme", "--yes"]).await?.success()?;
+        SHOP.await_phase(&hub, "healthy").await?;
+        hub.api.get("/tenants/acme/secrets/db").await?;
+        hub.await_state("aws", "online").await.map(drop)
+    });
+}
