@@ -1,18 +1,23 @@
 //! Which store a cluster uses. The first writer to need one decides, and every other follows.
 
+use nomadpaas_daemon::watchdog;
 use nomadpaas_shared::format::Stored;
+use nomadpaas_shared::model::Blob;
 use nomadpaas_shared::model::app::Component;
 use nomadpaas_shared::translate::SecretStore;
 use serde::{Deserialize, Serialize};
 
 use crate::Agent;
 use crate::clients::Vault;
-use crate::cluster::{self, Records};
+use crate::cluster::{self, Records, replicas};
 use crate::writer::Setback;
 
+/// An operator deletes this key to have the choice made again.
 const KEY: &str = "secret-store";
+/// The same with replicas. Where Consul has lost this too, nobody has asked for a new choice.
+const COPY: &str = "secret-store-copy";
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 struct Choice {
     store: SecretStore,
 }
@@ -40,33 +45,60 @@ pub async fn expected_store(
     if !components.iter().any(Component::needs_secrets) {
         return Ok(SecretStore::default());
     }
-    match recorded(agent).await? {
-        Some(store) => Ok(store),
+    match Recorded::read(agent).await?.choice() {
+        Some(Choice { store }) => Ok(store),
         None => configured(agent).await,
     }
 }
 
 pub(super) async fn chosen(records: &Records<'_>) -> Result<SecretStore, Setback> {
     let agent = records.agent;
-    if let Some(store) = recorded(agent).await? {
-        return Ok(store);
+    // Several passes may need the choice at once, and only one is to write it.
+    let _alone = watchdog::waiting(agent.tenancy.store_choice.lock()).await;
+    let recorded = Recorded::read(agent).await?;
+    let choice = match recorded.choice() {
+        Some(choice) => choice,
+        None => Choice { store: configured(agent).await? },
+    };
+    if recorded.key != Some(choice) {
+        records
+            .swap(&cluster::key(agent, KEY), recorded.index, Some(Blob(choice.encode())))
+            .await?;
+        tracing::info!(store = ?choice.store, "chose where this cluster keeps secrets");
     }
-    let (store, mut slot) =
-        (configured(agent).await?, records.slot(cluster::key(agent, KEY)).await?);
-    // Another pass of this writer may be first, before the write or during it.
-    if let Some(Choice { store }) = slot.get()? {
-        return Ok(store);
+    if recorded.copy != Some(choice) || !recorded.is_copy_in_consul {
+        records.slot(cluster::key(agent, COPY)).await?.set(&choice).await?;
     }
-    match slot.set(&Choice { store }).await {
-        Ok(()) => tracing::info!(?store, "chose where this cluster keeps secrets"),
-        Err(setback) => return recorded(agent).await?.ok_or(setback),
-    }
-    Ok(store)
+    Ok(choice.store)
 }
 
-async fn recorded(agent: &Agent) -> Result<Option<SecretStore>, Setback> {
-    let choice = Records::recall(agent, &cluster::key(agent, KEY)).await?;
-    Ok(choice.map(|Choice { store }| store))
+struct Recorded {
+    key: Option<Choice>,
+    index: u64,
+    copy: Option<Choice>,
+    is_copy_in_consul: bool,
+}
+
+impl Recorded {
+    async fn read(agent: &Agent) -> Result<Self, Setback> {
+        let path = cluster::key(agent, KEY);
+        let pair = agent.consul.get(&path).await?;
+        let copy = replicas::read(agent, &cluster::key(agent, COPY)).await?;
+        let decode = |bytes: &[u8]| {
+            Choice::decode(bytes)
+                .map_err(|error| Setback::Blocked(format!("cannot read {path} in Consul: {error}")))
+        };
+        Ok(Self {
+            key: pair.as_ref().map(|it| decode(&it.value.0)).transpose()?,
+            index: pair.map_or(0, |it| it.modify_index),
+            copy: copy.newest.value.map(|it| decode(it.as_bytes())).transpose()?,
+            is_copy_in_consul: copy.is_in_consul,
+        })
+    }
+
+    fn choice(&self) -> Option<Choice> {
+        if self.is_copy_in_consul { self.key } else { self.copy.or(self.key) }
+    }
 }
 
 /// Never asks Vault, so one that is sealed or down is still the store.

@@ -16,6 +16,7 @@ use crate::writer::Setback;
 pub struct Tenancy {
     turns: Mutex<BTreeMap<TenantName, Arc<Turn<()>>>>,
     ready: Mutex<BTreeMap<EnvId, Ready>>,
+    pub store_choice: Turn<()>,
     pub(super) survey: Turn<Survey>,
     /// The Consul session that holds the lock, while this agent is the writer.
     session: Mutex<Option<Arc<String>>>,

@@ -184,3 +184,6 @@ fn edit(
     change(&mut ancestry);
     draft.put(ancestry);
 }
+
+#[cfg(test)]
+mod tests;

@@ -201,8 +201,8 @@ fn after_a_wipe_a_node_that_missed_changes_takes_nothing_back_and_runs_no_task_a
             let jobs = aws.nomad().get(&format!("/jobs?namespace={NAMESPACE}")).await?;
             ensure!(items(&jobs).all(|it| it["ID"] == "shop--web"), "Nomad has {jobs}");
             let job = aws.nomad().get(&SHOP.job_path("")).await?;
-            let image = &job["TaskGroups"][0]["Tasks"][0]["Config"]["image"];
-            ensure!(image == WEB_IMAGES[1], "the shop runs {image}");
+            let task = job["TaskGroups"][0]["Tasks"][0].to_string();
+            ensure!(task.contains(&SHOP.updated().body()), "the shop runs {task}");
             Ok(())
         };
         throughout(QUIET / 2, "nothing goes back", nothing_goes_back).await?;

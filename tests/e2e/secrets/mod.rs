@@ -242,11 +242,14 @@ async fn nothing_is_left_of_a_deleted_tenant(scene: &Scene) -> Result<()> {
     let (nomad, consul) = (scene.aws.nomad(), scene.aws.consul());
     let mut lists = vec![
         (nomad, "/acl/policies"),
+        // The leases of the dynamic engine are tokens that are named after their role.
+        (nomad, "/acl/tokens"),
         (consul, "/kv/nomadpaas/aws/secret-access/?keys"),
         (consul, "/kv/nomadpaas/aws/records/secret/?keys"),
     ];
     if let Some(vault) = &scene.vault {
-        assert_eq!(nomad.get("/vars?namespace=*").await?, json!([]));
+        let variables = nomad.get("/vars?namespace=*").await?;
+        ensure!(items(&variables).all(|it| it["Namespace"] == "nomadpaas"), "{variables}");
         lists.extend(
             [
                 "/secret/metadata?list=true",

@@ -27,10 +27,16 @@ fn an_upgrade_restarts_no_job_and_the_next_change_brings_the_new_defaults() {
         move_in(&hub, &aws).await?;
         ensure!(kill_timeout(&aws).await? == 5, "these are not the last release's programs");
 
+        let gcp = lab.cluster(ClusterSpec::new("gcp")).await?;
+        hub.enrol(&gcp).await?;
+        begin_rollout(&hub).await?;
+        let volumes = async || aws.nomad().get("/volumes?type=host&namespace=*").await;
+        let kept = volumes().await?;
         let upgrade = async {
             let before = footprints(&aws).await?;
             hub.upgrade().await?;
             hub.await_state("aws", "online").await?;
+            ensure!(rollout_state(&hub).await? == "soaking", "the rollout is not under way");
             stays(&hub, &aws, &before).await?;
 
             // Older agents are sent a tenant that has been edited, with its new defaults.
@@ -41,6 +47,16 @@ fn an_upgrade_restarts_no_job_and_the_next_change_brings_the_new_defaults() {
                 stays(&hub, &aws, &before).await?;
             }
 
+            gcp.node().agent.upgrade().await?;
+            eventually("the rollout is complete", async || {
+                let state = rollout_state(&hub).await?;
+                ensure!(state == "complete", "it is {state}");
+                Ok(())
+            })
+            .await?;
+            ensure!(volumes().await? == kept, "the volumes have changed");
+            let listed = hub.api.get("/tenants/acme/volumes").await?;
+            ensure!(items(&listed["items"]).count() == items(&kept).count(), "{listed}");
             hub.api.patch("/tenants/acme/secrets/shop", &json!({"data": {"body": "next"}})).await?;
             eventually("the new value has rolled out", async || {
                 ensure!(kill_timeout(&aws).await? == 30, "the job is as it was");
@@ -94,6 +110,32 @@ async fn move_in(hub: &Hub, aws: &Cluster) -> Result<()> {
         eventually("shop is routed", async || node.serves(&SHOP.host(), "first").await).await?;
     }
     Ok(())
+}
+
+/// Leaves an app's second revision soaking on `aws`, with `gcp` yet to get it.
+async fn begin_rollout(hub: &Hub) -> Result<()> {
+    for (nap, soak, phase) in [("9998", "1s", "complete"), ("9999", "100s", "soaking")] {
+        let properties = json!({"image": BUSYBOX_IMAGE, "cmd": ["sleep", nap], "memory": "32Mi"});
+        let worker = json!([{"name": "main", "type": "worker", "properties": properties}]);
+        let mut app = acme::application("wave", &worker);
+        app["spec"]["policies"] = json!([
+            {"name": "where", "type": "topology", "properties": {"clusters": ["aws", "gcp"]}},
+            {"name": "how", "type": "rollout", "properties": {"batch": 1, "soak": soak}},
+        ]);
+        let revision = hub.api.post("/tenants/acme/apps", &app).await?["revision"].clone();
+        acme::await_app(hub, "wave", |app| {
+            let first = &app["clusters"][0];
+            app["rollout"]["state"] == phase
+                && first["phase"] == "healthy"
+                && first["revision"] == revision
+        })
+        .await?;
+    }
+    Ok(())
+}
+
+async fn rollout_state(hub: &Hub) -> Result<Value> {
+    Ok(hub.api.get("/tenants/acme/apps/wave").await?["rollout"]["state"].clone())
 }
 
 async fn are_healthy(hub: &Hub) -> Result<()> {

@@ -141,3 +141,17 @@ async fn groups_give_roles_in_the_tenants_that_exist() {
     assert_eq!(caller("nameClaim = 'email'", json!({"email": "a@b\n"})).name, "oidc:a@b");
     assert_eq!(caller("nameClaim = 'email'", json!({})).name, "oidc:ann");
 }
+
+#[tokio::test]
+async fn a_role_for_a_tenants_name_does_not_pass_to_the_next_tenant_of_that_name() {
+    let (issuer, mut world) = (Issuer::start(Vec::new()).await, fixtures::draft());
+    crate::service::tenants::delete(&mut world, "acme", true).unwrap();
+    for cluster in ["aws", "gcp"] {
+        fixtures::confirm_all(&mut world, cluster);
+    }
+    let next = crate::service::tenants::create(&mut world, &fixtures::new_tenant("acme", "a.test"));
+
+    let claims = serde_json::from_value(claims(&issuer, &json!({"groups": "shop"}))).unwrap();
+    let caller = provider(&issuer.url, "", PAUSE).caller(&claims, &world).unwrap();
+    assert_eq!(caller.role_in(Some(next.unwrap().tenant.id)), None);
+}

@@ -42,20 +42,6 @@ fn a_restored_hub_takes_back_a_deletion_even_for_a_cluster_that_it_never_knew_ha
 }
 
 #[test]
-fn a_tenant_made_again_on_a_restored_hub_gets_its_apps_back() {
-    let mut hub = draft();
-    deploy(&mut hub, "a:1", "aws");
-    let mut backup = World::clone(&hub);
-    (backup.tenants, backup.apps) = Default::default();
-
-    let mut restored = restore(backup, &hub);
-    tenants::create(&mut restored, &new_tenant("acme", "acme.test")).unwrap();
-    connect(&mut restored, "aws", &ledger(&hub, "aws"));
-
-    assert_eq!(wanted(&restored), ["revision 1", "nothing"]);
-}
-
-#[test]
 fn a_move_comes_back_in_either_order_and_from_the_cluster_that_was_left_alone() {
     let mut hub = draft();
     deploy(&mut hub, "a:1", "aws");

@@ -193,3 +193,23 @@ fn a_claim_counts_against_quotas_and_its_name_and_secret_are_its_own() {
     let put = secrets::put(&mut hub, &Keys::for_tests(), path, &data);
     assert_refused(put, Refusal::Invalid, "use another path");
 }
+
+#[test]
+fn a_restored_hub_picks_no_cluster_for_a_claim_until_each_has_said_what_data_it_has() {
+    use nomadpaas_shared::model::inventory::Inventory;
+
+    use crate::service::{clusters, volumes};
+
+    let mut lost = draft();
+    claim(&mut lost, "class: redis, cluster: gcp").unwrap();
+    let footing = lost.data_of(&db()).unwrap().1;
+
+    let mut hub = draft();
+    clusters::count_nodes(&mut hub, &cluster("gcp"), 1);
+    assert_refused(claim(&mut hub, "class: redis"), Refusal::Conflict, "the cluster gcp may have");
+
+    let inventory = Inventory { retained: [(db(), footing)].into(), ..Inventory::default() };
+    volumes::report(&mut hub, &cluster("gcp"), &inventory);
+    claim(&mut hub, "class: redis").unwrap();
+    assert_eq!(home(&hub), "gcp");
+}
