@@ -127,6 +127,7 @@ pub(super) async fn follow(
             let dropped = agent.ledger.pass(horizon, |key| listed.contains_key(key)).await?;
             tracing::info!("forgot {} objects that were removed long ago", dropped.len());
             for key in dropped {
+                agent.replicas.expire(&super::records::path(agent, &key));
                 agent.board.withdraw(&Subject::Object(key));
             }
         }

@@ -68,12 +68,11 @@ impl<'a> Records<'a> {
 
     /// Reads the newest replica, and gives it to the server that has lost it.
     pub async fn slot(&'a self, path: String) -> Result<Slot<'a>, Setback> {
-        let Found { newest, index, is_in_consul, is_in_nomad } =
+        let Found { newest, serial, index, is_in_consul, is_in_nomad } =
             replicas::read(self.agent, &path).await?;
         let mut slot = Slot { records: self, path, index, replica: newest };
-        if !is_in_consul || !is_in_nomad {
-            slot.commit(Replica { serial: slot.replica.serial + 1, ..slot.replica.clone() })
-                .await?;
+        if !is_in_consul || !is_in_nomad || slot.replica.serial < serial {
+            slot.commit(Replica { serial: serial + 1, ..slot.replica.clone() }).await?;
         }
         Ok(slot)
     }
@@ -193,24 +192,27 @@ impl Slot<'_> {
         value: Option<Vec<u8>>,
     ) -> Result<(), Setback> {
         let value = value.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-        let same = Replica { serial: self.replica.serial, version, value };
+        let same = Replica { serial: self.replica.serial, version, value, written: self.index };
         if same == self.replica {
             return self.write_to_consul(&same).await;
         }
         self.commit(Replica { serial: same.serial + 1, ..same }).await
     }
 
-    async fn commit(&mut self, next: Replica) -> Result<(), Setback> {
+    async fn commit(&mut self, mut next: Replica) -> Result<(), Setback> {
         let agent = self.records.agent;
         if next.value.is_some() {
             self.write_to_consul(&next).await?;
+            next.written = self.index;
             agent.replicas.keep(&self.path, &next);
             self.replica = next;
             return replicas::save_in_nomad(agent, &self.path, &self.replica).await;
         }
         // Nomad hears of a deletion first. Whoever then misses the key in Consul asks Nomad, and
         // would otherwise put the record back.
+        let index = self.index;
         self.write_to_consul(&self.replica.clone()).await?;
+        next.written = next.written.max(index).max(self.index);
         replicas::save_in_nomad(agent, &self.path, &next).await?;
         self.write_to_consul(&next).await?;
         agent.replicas.keep(&self.path, &next);

@@ -7,6 +7,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use nomadpaas_shared::format::Stored;
 use nomadpaas_shared::model::{Hash, Version};
@@ -24,7 +25,7 @@ const FILE: &str = "records.json";
 const ITEM: &str = "record";
 
 /// One state of one record. The default stands for a record that never existed.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Replica {
     /// Consul keeps this in the key's flags, where release 0.1.0 left 0.
     pub serial: u64,
@@ -32,6 +33,14 @@ pub struct Replica {
     pub version: Option<Version>,
     /// `None` once the record is deleted.
     pub value: Option<String>,
+    /// The index at which Consul stored it. It orders a value that has no serial number.
+    pub written: u64,
+}
+
+impl PartialEq for Replica {
+    fn eq(&self, other: &Self) -> bool {
+        (self.serial, self.version, &self.value) == (other.serial, other.version, &other.value)
+    }
 }
 
 impl Stored for Replica {
@@ -43,16 +52,25 @@ impl From<&Pair> for Replica {
         let value = String::from_utf8_lossy(&pair.value.0).into_owned();
         let json: serde_json::Value = serde_json::from_str(&value).unwrap_or_default();
         let version = Version::deserialize(&json["value"]["version"]).ok();
-        Self { serial: pair.flags, version, value: Some(value) }
+        Self { serial: pair.flags, version, value: Some(value), written: pair.modify_index }
     }
 }
 
 impl Replica {
-    /// A value with no serial number goes by its intent's version.
     pub fn is_newer_than(&self, other: &Self) -> bool {
         let is_unnumbered = |it: &Self| it.serial == 0 && it.value.is_some();
-        if (is_unnumbered(self) || is_unnumbered(other)) && self.version != other.version {
-            return self.version > other.version;
+        if is_unnumbered(self) || is_unnumbered(other) {
+            return (self.version, self.written) > (other.version, other.written);
+        }
+        // The numbers begin again once a deletion has expired, which a node may have missed.
+        let follows = |live: &Self, deleted: &Self| {
+            live.value.is_some()
+                && deleted.value.is_none()
+                && deleted.version.is_some()
+                && live.version > deleted.version
+        };
+        if follows(self, other) || follows(other, self) {
+            return self.value.is_some();
         }
         (self.serial, self.value.is_some()) > (other.serial, other.value.is_some())
     }
@@ -66,6 +84,8 @@ impl Replica {
 /// What the three places have of one record.
 pub struct Found {
     pub newest: Replica,
+    /// The highest in any of the three, which the next change has to exceed.
+    pub serial: u64,
     /// Of Consul's key, or 0 if it has none.
     pub index: u64,
     pub is_in_consul: bool,
@@ -78,6 +98,7 @@ pub async fn read(agent: &Agent, path: &str) -> Result<Found, Setback> {
     let (pair, variable) = tokio::join!(agent.consul.get(path), in_nomad(agent, path));
     let (pair, (in_nomad, _)) = (pair?, variable?);
     let mut newest = pair.as_ref().map(Replica::from).unwrap_or_default();
+    let serial = newest.serial.max(in_nomad.serial).max(local.serial);
     for other in [&in_nomad, &local] {
         if other.is_newer_than(&newest) {
             newest.clone_from(other);
@@ -85,6 +106,7 @@ pub async fn read(agent: &Agent, path: &str) -> Result<Found, Setback> {
     }
     agent.replicas.keep(path, &newest);
     Ok(Found {
+        serial,
         index: pair.as_ref().map_or(0, |it| it.modify_index),
         is_in_consul: newest.matches(pair.as_ref()),
         is_in_nomad: newest == in_nomad,
@@ -108,11 +130,10 @@ pub async fn save_in_nomad(agent: &Agent, path: &str, replica: &Replica) -> Resu
     }
 }
 
-/// Drops what is left of a record that was deleted long ago.
+/// Drops Nomad's replica of a record that was deleted long ago.
 pub async fn expire(agent: &Agent, path: &str) -> Result<(), ApiError> {
     let namespace = Namespace::of_platform();
     agent.nomad.within(namespace.as_str()).erase_variable(&variable_path(agent, path)).await?;
-    agent.replicas.edit(|all| all.remove(path).is_some());
     Ok(())
 }
 
@@ -186,6 +207,16 @@ impl Replicas {
         });
     }
 
+    /// Drops the replica of a record that was deleted long ago.
+    pub fn expire(&self, path: &str) {
+        self.edit(|all| all.remove(path).is_some());
+    }
+
+    /// How long to wait between two rounds that each cost something for every record.
+    pub fn pace(&self) -> Duration {
+        Duration::from_millis(self.lock().all.len() as u64)
+    }
+
     pub async fn save(&self) -> anyhow::Result<()> {
         let bytes = {
             let mut contents = self.lock();
@@ -217,7 +248,12 @@ mod tests {
     use super::*;
 
     fn replica(serial: u64, version: u64, value: Option<&str>) -> Replica {
-        Replica { serial, version: Some(Generation(version).into()), value: value.map(Into::into) }
+        Replica {
+            serial,
+            version: Some(Generation(version).into()),
+            value: value.map(Into::into),
+            written: 50,
+        }
     }
 
     #[test]
@@ -225,13 +261,15 @@ mod tests {
         let (old, deleted) = (replica(5, 10, Some("a")), replica(6, 11, None));
         assert!(deleted.is_newer_than(&old) && !old.is_newer_than(&deleted));
         assert!(old.is_newer_than(&Replica::default()));
+        assert!(replica(1, 12, Some("made again")).is_newer_than(&deleted));
     }
 
     #[test]
-    fn a_record_of_the_first_release_wins_only_with_a_newer_intent() {
+    fn a_record_of_the_first_release_wins_only_if_it_was_written_later() {
         let numbered = replica(5, 10, Some("a"));
         assert!(replica(0, 11, Some("b")).is_newer_than(&numbered));
-        assert!(numbered.is_newer_than(&replica(0, 10, Some("b"))));
+        assert!(numbered.is_newer_than(&Replica { written: 40, ..replica(0, 10, Some("b")) }));
+        assert!(Replica { written: 60, ..replica(0, 10, Some("b")) }.is_newer_than(&numbered));
         assert!(numbered.is_newer_than(&replica(0, 9, Some("b"))));
     }
 

@@ -34,7 +34,7 @@ pub async fn follow(agent: &Agent) -> Infallible {
 /// Replicas count in memory even if the disk is full, which the ledger reports.
 async fn save(agent: &Agent) -> Infallible {
     loop {
-        sleep(SAVE_PERIOD).await;
+        sleep(SAVE_PERIOD + agent.replicas.pace()).await;
         if let Err(error) = agent.replicas.save().await {
             tracing::debug!("cannot save the records: {error:#}");
         }
@@ -67,6 +67,7 @@ impl<'a> Follower<'a> {
                 }
             }
             retry.pause().await;
+            watchdog::waiting(sleep(self.agent.replicas.pace())).await;
         }
     }
 

@@ -90,7 +90,7 @@ impl Applier<'_> {
         };
         // The plan also finds a job that Nomad would refuse, before anything is written for it.
         let changes = self.nomad.plan(job).await?.changes();
-        if changes.is_empty() {
+        if changes.is_empty() && !volumes::is_any_lost(self.records, self.nomad, volumes).await? {
             self.record.set(with(self.current(), over.map(|(registered, _)| registered))).await?;
             return Ok(None);
         }

@@ -34,6 +34,9 @@ pub struct Logins(Mutex<Memory>);
 struct Memory {
     /// The apps whose tokens have been looked for.
     checked: BTreeSet<AppId>,
+    /// The components that were replaced, and have yet to be in the catalog in full. Another
+    /// replacement would not help them.
+    replaced: BTreeSet<(AppId, ComponentName)>,
     /// Since when each allocation that is missing from the catalog has been so.
     unlisted: BTreeMap<AppId, BTreeMap<String, Instant>>,
 }
@@ -57,6 +60,9 @@ impl Logins {
         let overdue = self.overdue(id, &settled);
         let mut lost = BTreeMap::<&ComponentName, &Component>::new();
         for (component, _, allocation) in settled.iter().filter(|it| overdue.contains(&it.2.id)) {
+            if self.with(|it| it.replaced.contains(&(id.clone(), component.name.clone()))) {
+                continue;
+            }
             // With its node's Consul down, a new instance would fare no better.
             let node = agent.nomad.consul_name(&allocation.node_id).await?;
             if agent.consul.is_alive(node.as_ref().unwrap_or(&allocation.node_name)).await? {
@@ -78,7 +84,10 @@ impl Logins {
             let message =
                 format!("replacing the instances of {names}, whose tokens Consul has lost");
             agent.journal.record("app.drift", Some(&ObjectKey::App(id.clone())), &message).await;
-            self.with(|it| it.unlisted.remove(id));
+            self.with(|it| {
+                it.unlisted.remove(id);
+                it.replaced.extend(lost.keys().map(|name| (id.clone(), (*name).clone())));
+            });
         }
         self.with(|it| it.checked.insert(id.clone()));
         Ok(!lost.is_empty())
@@ -97,6 +106,11 @@ impl Logins {
                 unlisted.map(|it| (it.2.id.clone(), since(&it.2.id))).collect();
             let overdue = now.iter().filter(|(_, since)| since.elapsed() >= UNLISTED_FOR);
             let overdue = overdue.map(|(id, _)| id.clone()).collect();
+            let is_listed = |name: &ComponentName| {
+                let mut own = settled.iter().filter(|it| it.0.name == *name).peekable();
+                own.peek().is_some() && own.all(|it| !now.contains_key(&it.2.id))
+            };
+            memory.replaced.retain(|(id, name)| id != app || !is_listed(name));
             if !now.is_empty() {
                 memory.unlisted.insert(app.clone(), now);
             }

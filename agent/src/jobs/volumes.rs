@@ -38,6 +38,20 @@ pub async fn point_at_data(
     Ok(())
 }
 
+/// Whether Nomad lacks one of the volumes that the job's data is in. It may have an older one of the
+/// same name, and so see nothing wrong with the job.
+pub async fn is_any_lost(
+    records: &Records<'_>,
+    nomad: Scoped<'_>,
+    wanted: &[HostVolume],
+) -> Result<bool, Setback> {
+    let names: Vec<_> = wanted.iter().filter_map(|it| known::parse(&it.name)).collect();
+    let Some((app, _)) = names.first() else { return Ok(false) };
+    let ((known, _), listed) = (Known::open(records, app).await?, nomad.host_volumes().await?);
+    let mut places = names.iter().filter_map(|(_, name)| known.0.get(name));
+    Ok(places.any(|place| listed.iter().all(|it| it.id != place.id)))
+}
+
 /// Creates what is missing, and says why the job cannot be registered yet.
 pub async fn prepare(
     records: &Records<'_>,

@@ -78,7 +78,7 @@ pub async fn evict(
         }
     }
     match owner.map(|it| (it, it.standing(tenant))) {
-        Some((owner, Standing::Foreign)) => return Err(foreign(owner)),
+        Some((owner, Standing::Foreign)) => return Err(foreign(agent, env, owner)),
         Some((_, Standing::Ended { may_destroy_data })) => {
             (scope.nomad, scope.may_destroy_data) = (true, may_destroy_data);
         }
@@ -105,7 +105,10 @@ pub async fn evict(
     dismantle::dismantle(records, env, scope).await
 }
 
-pub fn foreign(owner: Owner) -> Setback {
+/// Tells the hub, where an admin can merge the two.
+pub fn foreign(agent: &Agent, env: &EnvId, owner: Owner) -> Setback {
+    agent.tenancy.note_namesake(&env.tenant, owner.id);
+    crate::jobs::inventory::refresh(agent);
     Setback::Blocked(format!(
         "this cluster has another tenant of that name, with the id {}; if the two are one, run \
          `nomadpaas tenant merge`",

@@ -206,7 +206,7 @@ impl<'a> Tenants<'a> {
                 Standing::Current => {}
                 _ if self.is_outdated(&claim, &intent).await? => record.delete().await?,
                 Standing::Ended { .. } => self.withdraw(&intent, &mut record).await?,
-                Standing::Foreign => return Err(leftovers::foreign(claim.owner())),
+                Standing::Foreign => return Err(leftovers::foreign(agent, env, claim.owner())),
             }
         }
         self.evict(env, &intent, record.get()).await?;

@@ -58,12 +58,13 @@ impl Owner {
     /// `tenant` is the intent in effect for the tenant's name, which may be a removal.
     pub fn standing(self, tenant: &Intent) -> Standing {
         let was_deleted = tenant.lineage.as_ref().is_some_and(|it| it.deleted.contains(&self.id));
+        let was_purged = tenant.lineage.as_ref().is_some_and(|it| it.purged.contains(&self.id));
         match &tenant.body {
             Body::Tenant(current) => {
                 let is_other = self.id != current.id;
                 let is_older = |since| self.made.map_or(is_other, |made| made < since);
                 if tenant.since.is_some_and(is_older) || is_other && was_deleted {
-                    Standing::Ended { may_destroy_data: was_deleted }
+                    Standing::Ended { may_destroy_data: was_purged }
                 } else if is_other && tenant.lineage.is_some() && !self.is_named_by(tenant) {
                     Standing::Foreign
                 } else {
@@ -72,7 +73,7 @@ impl Owner {
             }
             _ => Standing::Ended {
                 may_destroy_data: self.is_purged_by(tenant)
-                    || was_deleted && tenant.owner != Some(self.id),
+                    || was_purged && tenant.owner != Some(self.id),
             },
         }
     }
@@ -125,14 +126,14 @@ mod tests {
     }
 
     #[test]
-    fn a_reused_name_destroys_only_the_data_of_a_tenant_that_it_lists_as_deleted() {
+    fn a_reused_name_destroys_only_the_data_of_a_tenant_that_it_lists_as_purged() {
         let mut tenant = Intent::clone(&fixtures::tenant(9, Some(6)));
         let Body::Tenant(current) = tenant.body.clone() else { panic!("it is a tenant") };
         tenant.lineage = Some(Box::default());
         assert_eq!(owner(current.id, 7).standing(&tenant), Standing::Current);
         assert_eq!(owner(OTHER, 7).standing(&tenant), Standing::Foreign);
         assert_eq!(owner(OTHER, 5).standing(&tenant), Standing::Ended { may_destroy_data: false });
-        tenant.lineage = Some(Lineage { deleted: [OTHER].into(), ..Lineage::default() }.into());
+        tenant.lineage = Some(Lineage { purged: [OTHER].into(), ..Lineage::default() }.into());
         assert_eq!(owner(OTHER, 5).standing(&tenant), Standing::Ended { may_destroy_data: true });
     }
 }

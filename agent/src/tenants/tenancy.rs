@@ -7,6 +7,7 @@ use nomadpaas_daemon::watchdog;
 use nomadpaas_shared::model::Version;
 use nomadpaas_shared::names::{EnvId, TenantName};
 use tokio::sync::{Mutex as Turn, OwnedMutexGuard};
+use uuid::Uuid;
 
 use super::leftovers::Survey;
 use crate::clients::consul::Token;
@@ -16,6 +17,8 @@ use crate::writer::Setback;
 pub struct Tenancy {
     turns: Mutex<BTreeMap<TenantName, Arc<Turn<()>>>>,
     ready: Mutex<BTreeMap<EnvId, Ready>>,
+    /// The ids of the tenants whose environments are in the way of the hub's of the same names.
+    namesakes: Mutex<BTreeMap<TenantName, Uuid>>,
     pub store_choice: Turn<()>,
     pub(super) survey: Turn<Survey>,
     /// The Consul session that holds the lock, while this agent is the writer.
@@ -37,6 +40,14 @@ pub(super) struct Ready {
 impl Tenancy {
     pub fn session(&self) -> Result<Arc<String>, Setback> {
         lock(&self.session).clone().ok_or(Setback::Overtaken)
+    }
+
+    pub fn namesakes(&self) -> BTreeMap<TenantName, Uuid> {
+        lock(&self.namesakes).clone()
+    }
+
+    pub(super) fn note_namesake(&self, tenant: &TenantName, id: Uuid) {
+        lock(&self.namesakes).insert(tenant.clone(), id);
     }
 
     pub fn set_session(&self, session: Option<Arc<String>>) {
@@ -72,6 +83,7 @@ impl Tenancy {
     }
 
     pub(super) fn mark(&self, env: &EnvId, ready: Ready) {
+        lock(&self.namesakes).remove(&env.tenant);
         lock(&self.ready).insert(env.clone(), ready);
     }
 

@@ -46,7 +46,7 @@ const CLUSTER_SETTLES: Duration = Duration::from_secs(2);
 
 enum Finding {
     Nodes(ClusterName, u32),
-    Inventory(ClusterName, Inventory),
+    Inventory(ClusterName, Option<Inventory>),
     Removed(ObjectKey, Vec<(ClusterName, Version)>),
     Cluster(ClusterName, ClusterState, String),
     App(AppId, Phase, String),
@@ -129,13 +129,10 @@ async fn look(view: View<'_>, agenda: &mut Agenda, announced: &mut Announced) ->
 fn inventory(view: View<'_>, name: &ClusterName) -> Option<Finding> {
     let cluster = view.world.clusters.get(name)?;
     let (health, known) = (&view.writer(cluster)?.health, view.world.inventories.get(&cluster.id));
-    let inventory = match &health.inventory {
-        Some(reported) if known.is_none_or(|it| it.inventory != *reported) => reported.clone(),
-        // A writer of release 0.1.0 never sends one, and must not keep claims from being placed.
-        None if known.is_none() && health.capacity.is_some() => Inventory::default(),
-        _ => return None,
-    };
-    Some(Finding::Inventory(name.clone(), inventory))
+    // A writer that has an inventory sends it before its capacity.
+    let has_said = health.inventory.is_some() || health.capacity.is_some();
+    let is_news = has_said && known.is_none_or(|it| it.inventory != health.inventory);
+    is_news.then(|| Finding::Inventory(name.clone(), health.inventory.clone()))
 }
 
 /// The clusters that report the object's removal as done.
@@ -152,7 +149,9 @@ impl Finding {
     fn record(&self, draft: &mut Draft) {
         match self {
             Self::Nodes(cluster, nodes) => clusters::count_nodes(draft, cluster, *nodes),
-            Self::Inventory(cluster, inventory) => volumes::report(draft, cluster, inventory),
+            Self::Inventory(cluster, inventory) => {
+                volumes::report(draft, cluster, inventory.as_ref())
+            }
             Self::Removed(key, clusters) => removals::confirm(draft, key, clusters),
             Self::Cluster(name, state, message) => {
                 draft.event(&format!("cluster.{state}"), About::Cluster(name), message);

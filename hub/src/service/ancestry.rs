@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use nomadpaas_shared::model::Generation;
-use nomadpaas_shared::model::intent::{Body, Cause, Intent, Lineage};
+use nomadpaas_shared::model::intent::{Body, Cause, Intent, Lineage, ObjectKey};
 use nomadpaas_shared::model::tenant::Tenant;
 use nomadpaas_shared::names::{AppId, ClusterName, TenantName};
 use uuid::Uuid;
 
 use super::merge::tenancy;
-use super::tenants;
+use super::{merge, removals, tenants};
 use crate::error::{Refusal, Result};
 use crate::gitops::sources;
 use crate::state::{About, Ancestry, App, Draft, TenantRecord, World};
@@ -20,6 +20,12 @@ pub(super) fn begin(draft: &mut Draft, name: &TenantName, id: Uuid) {
     if let Some(last) = draft.ancestries.get(name) {
         lineage.deleted = &last.lineage.deleted | &last.lineage.merged;
         lineage.deleted.insert(last.id);
+        lineage.purged.clone_from(&last.lineage.purged);
+    } else if merge::deleted(draft, &ObjectKey::Tenant(name.clone())).is_some() {
+        // Release 0.1.0 kept no id of a deleted tenant.
+        lineage.deleted.insert(Uuid::nil());
+    }
+    if !lineage.deleted.is_empty() {
         let granting = draft.apps.values().filter(|app| grantees(app).contains(name));
         lineage.void_grants = granting.map(|app| app.id.clone()).collect();
     }
@@ -27,8 +33,13 @@ pub(super) fn begin(draft: &mut Draft, name: &TenantName, id: Uuid) {
 }
 
 /// Keeps the tenant's id for after its record is gone.
-pub(super) fn note_deletion(draft: &mut Draft, name: &TenantName) {
-    edit(draft, name, None, |ancestry| ancestry.namesakes.clear());
+pub(super) fn note_deletion(draft: &mut Draft, name: &TenantName, cause: Cause) {
+    edit(draft, name, None, |Ancestry { id, lineage, namesakes, .. }| {
+        namesakes.clear();
+        if cause == Cause::Purged {
+            lineage.purged.extend(lineage.merged.iter().chain([&*id]));
+        }
+    });
 }
 
 /// A revision without its grant to a deleted tenant may give a new one later.
@@ -58,10 +69,16 @@ fn grantees(app: &App) -> BTreeSet<&TenantName> {
 /// Says that the tenants of this name on the clusters and at the hub are one. The hub's id and
 /// settings stay, and it gets the others' apps, secrets and data.
 pub fn merge(draft: &mut Draft, tenant: &str) -> Result<()> {
-    let name = &tenants::live(draft, tenant)?.tenant.name.clone();
+    let Tenant { name, created_at, .. } = &tenants::live(draft, tenant)?.tenant.clone();
     if draft.ancestries.get(name).is_none_or(|it| it.namesakes.is_empty()) {
         return Err(Refusal::Conflict.because(format!("no cluster has another tenant {name}")));
     }
+    if let Some(app) = draft.apps_of(name).find(|app| app.deleting) {
+        let detail = format!("{} is being deleted; try again when that is done", app.id);
+        return Err(Refusal::Conflict.because(detail));
+    }
+    // Nobody has deleted the other tenant's objects of the same names.
+    removals::confine(draft, name, Generation::at(*created_at).into());
     edit(draft, name, None, |it| {
         it.lineage.merged.extend(std::mem::take(&mut it.namesakes).values())
     });
@@ -83,10 +100,7 @@ pub(super) fn admit(draft: &mut Draft, cluster: &ClusterName, intent: &Intent) -
     };
     let Some(id) = id.filter(|id| *id != ours.tenant.id) else { return true };
     let lineage = ancestry.as_ref().map(|it| &it.lineage);
-    let deleted = super::merge::deleted(
-        draft,
-        &nomadpaas_shared::model::intent::ObjectKey::Tenant(name.clone()),
-    );
+    let deleted = merge::deleted(draft, &ObjectKey::Tenant(name.clone()));
     if lineage.is_some_and(|it| it.merged.contains(&id)) || Some(intent.version) <= deleted {
         return true;
     }
@@ -95,13 +109,24 @@ pub(super) fn admit(draft: &mut Draft, cluster: &ClusterName, intent: &Intent) -
     {
         return is_admitted;
     }
+    note_namesake(draft, cluster, name, id);
+    false
+}
+
+/// Notes that `cluster` has the tenant `id` under a name that the hub has given to another.
+pub(super) fn note_namesake(draft: &mut Draft, cluster: &ClusterName, name: &TenantName, id: Uuid) {
+    let is_other = draft.tenants.get(name).is_some_and(|it| !it.deleting && it.tenant.id != id);
+    let is_merged = draft.ancestries.get(name).is_some_and(|it| it.lineage.merged.contains(&id));
+    if !is_other || is_merged || draft.namesake(name, cluster).is_some() {
+        return;
+    }
     edit(draft, name, None, |it| _ = it.namesakes.insert(cluster.clone(), id));
+    removals::spare(draft, name, cluster);
     let message = format!(
         "the cluster {cluster} has another tenant called {name}, with the id {id}. Its apps there \
          run on untouched. If the two are one, run `nomadpaas tenant merge {name}`"
     );
     draft.event("hub.clash", About::Tenant(name), message);
-    false
 }
 
 /// Settles two tenants of one name, unless that would give one of them what the other owns.
@@ -147,12 +172,13 @@ pub(super) fn absorb(draft: &mut Draft, intent: &Intent) {
     let (name, Some(theirs)) = (intent.key().tenant().clone(), &intent.lineage) else { return };
     edit(draft, &name, intent.owner, |Ancestry { id, lineage, .. }| {
         lineage.deleted.extend(&theirs.deleted);
+        lineage.purged.extend(&theirs.purged);
         match &intent.body {
             Body::Tenant(tenant) if tenant.id == *id => {
                 lineage.merged.extend(&theirs.merged);
                 lineage.void_grants.extend(theirs.void_grants.iter().cloned());
             }
-            Body::Removal(removal) if removal.cause == Cause::Purged => {
+            Body::Removal(_) => {
                 lineage.deleted.extend(intent.owner.iter().chain(&theirs.merged));
             }
             _ => {}

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use nomadpaas_shared::model::Version;
 use nomadpaas_shared::model::intent::{Cause, ObjectKey};
-use nomadpaas_shared::names::{AppId, ClusterName};
+use nomadpaas_shared::names::{AppId, ClusterName, TenantName};
 
 use super::{resources, secrets};
 use crate::error::{Refusal, Result};
@@ -20,6 +20,9 @@ pub(super) fn remove<'a>(
     cause: Cause,
 ) {
     let known = draft.clusters.clone();
+    // What such a cluster has under this key is another tenant's.
+    let clusters: Vec<_> =
+        clusters.into_iter().filter(|it| draft.namesake(key.tenant(), it).is_none()).collect();
     edit(draft, key, |tombstone| {
         if cause != Cause::Moved {
             tombstone.deleted = tombstone.deleted.max(Some(version));
@@ -94,6 +97,25 @@ pub(super) fn forget_cluster(draft: &mut Draft, cluster: &ClusterName) {
             });
         }
     }
+}
+
+/// Takes the cluster out of the removals of the tenant's apps, secrets and certificates.
+pub(super) fn spare(draft: &mut Draft, tenant: &TenantName, cluster: &ClusterName) {
+    for key in owned_by(draft, tenant) {
+        edit(draft, &key, |tombstone| _ = tombstone.clusters.remove(cluster));
+    }
+}
+
+/// Keeps the tenant's deletions after `since` from reaching any cluster that they do not name.
+pub(super) fn confine(draft: &mut Draft, tenant: &TenantName, since: Version) {
+    for key in owned_by(draft, tenant) {
+        edit(draft, &key, |tombstone| _ = tombstone.deleted.take_if(|it| *it > since));
+    }
+}
+
+fn owned_by(world: &World, tenant: &TenantName) -> Vec<ObjectKey> {
+    let keys = world.tombstones.keys().filter(|key| !matches!(key, ObjectKey::Tenant(_)));
+    keys.filter(|key| key.tenant() == tenant).cloned().collect()
 }
 
 /// Whether some cluster has yet to delete the app's volumes.

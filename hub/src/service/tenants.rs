@@ -156,7 +156,7 @@ pub(super) fn delete_at(
     version: Version,
     cause: Cause,
 ) -> Arc<TenantRecord> {
-    ancestry::note_deletion(draft, &record.tenant.name);
+    ancestry::note_deletion(draft, &record.tenant.name, cause);
     let before = World::clone(draft);
     for secret in before.secrets_of(&record.tenant.name) {
         secrets::delete_at(draft, secret, version);

@@ -11,10 +11,15 @@ use crate::error::{Refusal, Result, note};
 use crate::state::{About, App, ClusterInventory, Draft, Retained, World};
 
 /// Stores what the cluster's writer has reported, and takes back retained claims that the hub lost.
-pub fn report(draft: &mut Draft, name: &ClusterName, inventory: &Inventory) {
+pub fn report(draft: &mut Draft, name: &ClusterName, reported: Option<&Inventory>) {
     let Some(cluster) = draft.clusters.get(name).map(|it| it.id) else { return };
-    let before = draft.inventories.get(&cluster).map(|it| it.inventory.retained.clone());
-    let before = before.unwrap_or_default();
+    let before = draft.inventories.get(&cluster).and_then(|it| it.inventory.clone());
+    let before = before.unwrap_or_default().retained;
+    draft.put(ClusterInventory { cluster, inventory: reported.cloned() });
+    let Some(inventory) = reported else { return };
+    for (tenant, id) in &inventory.namesakes {
+        super::ancestry::note_namesake(draft, name, tenant, *id);
+    }
     for id in before.keys().filter(|id| !inventory.retained.contains_key(id)) {
         if let Some(gone) = draft.retained.get(id).filter(|it| it.cluster == *name).cloned() {
             draft.remove(&*gone);
@@ -40,7 +45,6 @@ pub fn report(draft: &mut Draft, name: &ClusterName, inventory: &Inventory) {
             _ => {}
         }
     }
-    draft.put(ClusterInventory { cluster, inventory: inventory.clone() });
 }
 
 /// A restored hub does not know of the data that its clusters got after the backup. Until it does,
@@ -73,7 +77,19 @@ pub(super) fn at_risk(world: &World, tenant: &TenantName) -> Vec<FieldNote> {
         );
         note(Location::default(), detail)
     });
-    notes.collect()
+    // An agent of release 0.1.0 lists no volume, and erases them all with their tenant.
+    let silent = world.clusters.values().filter(|it| {
+        it.nodes.is_some() && world.inventories.get(&it.id).is_none_or(|it| it.inventory.is_none())
+    });
+    let silent = silent.map(|it| {
+        let detail = format!(
+            "the cluster {} has not said what volumes it has; wait until it is online with an \
+             upgraded writer, or use force",
+            it.name
+        );
+        note(Location::default(), detail)
+    });
+    notes.chain(silent).collect()
 }
 
 fn is_being_destroyed(world: &World, app: &AppId, cluster: &ClusterName) -> bool {
@@ -116,7 +132,7 @@ pub fn to_delete(
 pub fn forget(draft: &mut Draft, cluster: &ClusterName, app: &AppId, volume: &VolumeName) {
     let record = draft.clusters.get(cluster).and_then(|it| draft.inventories.get(&it.id));
     let Some(mut record) = record.map(|it| ClusterInventory::clone(it)) else { return };
-    if let Some(volumes) = record.inventory.volumes.get_mut(app) {
+    if let Some(volumes) = record.inventory.as_mut().and_then(|it| it.volumes.get_mut(app)) {
         volumes.remove(volume);
         draft.put(record);
     }

@@ -15,7 +15,8 @@ use super::{Cluster, World};
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ClusterInventory {
     pub cluster: Uuid,
-    pub inventory: Inventory,
+    /// `None` while the writer is of release 0.1.0, which reports none.
+    pub inventory: Option<Inventory>,
 }
 
 impl ClusterInventory {
@@ -28,12 +29,11 @@ impl World {
     pub fn volumes_of(&self, tenant: &TenantName) -> Vec<VolumeView> {
         let clusters =
             self.clusters.values().filter(|it| self.namesake(tenant, &it.name).is_none());
-        let inventories = clusters.filter_map(|it| Some((&it.name, self.inventories.get(&it.id)?)));
+        let inventories = clusters
+            .filter_map(|it| Some((&it.name, self.inventories.get(&it.id)?.inventory.as_ref()?)));
         let mut views = Vec::new();
-        for (cluster, record) in inventories {
-            for (app, volumes) in
-                record.inventory.volumes.iter().filter(|it| it.0.tenant == *tenant)
-            {
+        for (cluster, inventory) in inventories {
+            for (app, volumes) in inventory.volumes.iter().filter(|it| it.0.tenant == *tenant) {
                 let mounted = self.mounted(app, cluster);
                 views.extend(volumes.iter().map(|(volume, node)| VolumeView {
                     name: format!("{}--{volume}", app.name),

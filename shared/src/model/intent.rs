@@ -43,6 +43,9 @@ pub struct Lineage {
     /// Nothing of theirs passes to this tenant.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub deleted: BTreeSet<Uuid>,
+    /// The deleted tenants whose data was to go with them.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub purged: BTreeSet<Uuid>,
     /// A restored hub gave one tenant two ids. All of theirs is this tenant's.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub merged: BTreeSet<Uuid>,

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use uuid::Uuid;
 
 use super::app::Footing;
-use crate::names::{AppId, VolumeName};
+use crate::names::{AppId, TenantName, VolumeName};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -14,4 +15,6 @@ pub struct Inventory {
     pub volumes: BTreeMap<AppId, BTreeMap<VolumeName, String>>,
     /// The deleted claims whose data was retained.
     pub retained: BTreeMap<AppId, Footing>,
+    /// The names under which the cluster has another tenant than the hub's, with that one's id.
+    pub namesakes: BTreeMap<TenantName, Uuid>,
 }

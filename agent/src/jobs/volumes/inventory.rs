@@ -41,7 +41,11 @@ fn take(agent: &Agent) -> Inventory {
     let volumes = Known::all(agent).into_iter().map(|(app, known)| {
         (app, known.0.into_iter().map(|(name, place)| (name, place.node)).collect())
     });
-    Inventory { volumes: volumes.collect(), retained: resources::all_retained(agent) }
+    Inventory {
+        volumes: volumes.collect(),
+        retained: resources::all_retained(agent),
+        namesakes: agent.tenancy.namesakes(),
+    }
 }
 
 async fn record_all(records: &Records<'_>) -> Result<(), Setback> {

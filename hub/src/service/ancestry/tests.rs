@@ -80,3 +80,19 @@ fn a_mesh_grant_to_a_deleted_tenant_is_void_until_it_is_withdrawn_and_given_agai
     deploy_to(&mut hub, "default", &granting("a:4")).unwrap();
     assert!(!is_void(&hub));
 }
+
+#[test]
+fn deleting_the_newcomers_app_before_a_merge_spares_the_other_tenants_of_that_name() {
+    let mut hub = draft();
+    deploy(&mut hub, "theirs:1", "aws");
+    let mut restored = without_tenants(&hub);
+    create(&mut restored, "acme");
+    deploy(&mut restored, "mine:1", "aws");
+    connect(&mut restored, "aws", &ledger(&hub, "aws"));
+
+    crate::service::apps::delete(&mut restored, &shop(), true).unwrap();
+    merge(&mut restored, "acme").unwrap();
+    connect(&mut restored, "aws", &ledger(&hub, "aws"));
+
+    assert_eq!(wanted(&restored), ["revision 1", "nothing"]);
+}

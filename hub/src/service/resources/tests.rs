@@ -209,7 +209,7 @@ fn a_restored_hub_picks_no_cluster_for_a_claim_until_each_has_said_what_data_it_
     assert_refused(claim(&mut hub, "class: redis"), Refusal::Conflict, "the cluster gcp may have");
 
     let inventory = Inventory { retained: [(db(), footing)].into(), ..Inventory::default() };
-    volumes::report(&mut hub, &cluster("gcp"), &inventory);
+    volumes::report(&mut hub, &cluster("gcp"), Some(&inventory));
     claim(&mut hub, "class: redis").unwrap();
     assert_eq!(home(&hub), "gcp");
 }
