@@ -30,7 +30,8 @@ pub struct Ledger {
     pub intents: Snapshot<Intents>,
     dir: PathBuf,
     cluster: ClusterName,
-    hub: VerifyingKey,
+    /// Replaced when the hub's key is rotated.
+    pub hub: Snapshot<VerifyingKey>,
     /// Owned by the thread that writes, so that files are replaced in order even if a caller goes.
     writing: Arc<Mutex<()>>,
 }
@@ -52,7 +53,13 @@ impl Ledger {
         folders.iter().try_for_each(|folder| data_dir::create(folder))?;
         let intents = Snapshot::new(Self::read(dir, &hub)?);
         folders.iter().try_for_each(|folder| data_dir::sweep(folder))?;
-        Ok(Self { intents, dir: dir.to_owned(), cluster, hub, writing: Arc::default() })
+        Ok(Self {
+            intents,
+            dir: dir.to_owned(),
+            cluster,
+            hub: Snapshot::new(hub),
+            writing: Arc::default(),
+        })
     }
 
     /// Changes nothing. A damaged file is left out, and makes the result incomplete.
@@ -73,7 +80,7 @@ impl Ledger {
     }
 
     pub fn verify(&self, envelope: Envelope) -> Result<Verified, Untrusted> {
-        let intent = self.hub.verify(envelope)?;
+        let intent = self.hub.load().verify(envelope)?;
         match &intent.body {
             Body::Removal(removal) if !removal.clusters.contains(&self.cluster) => {
                 Err(Untrusted::OtherClusters)

@@ -44,6 +44,7 @@ pub use doctor::Doctor;
 pub use link::{Hollow, StandIn};
 pub use membership::Command as MembershipCommand;
 use nomadpaas_daemon::snapshot;
+use nomadpaas_shared::model::intent::{Body, Intent};
 pub use run::run;
 pub use setup::Setup;
 pub use site::Command as SiteCommand;
@@ -71,6 +72,21 @@ struct Agent {
 impl Agent {
     /// What the cluster's agents, and the hub, seal its secrets with.
     fn data_key(&self) -> &nomadpaas_shared::seal::SealingKey {
+        &self.identity.data_key
+    }
+
+    /// Whether the intent's content is sealed with a data key that the hub has yet to send.
+    fn lacks_key_for(&self, intent: &Intent) -> bool {
+        match &intent.body {
+            Body::Certificate(sealed) => self.data_key().is_behind(sealed.ciphertext()),
+            Body::Secret(sealed) => self.data_key().is_behind(sealed.ciphertext()),
+            _ => false,
+        }
+    }
+
+    /// The data key that the cluster began with. No rotation changes it, so it is the one for
+    /// hashes that have to stay the same. A revoked node still has it.
+    fn first_data_key(&self) -> &nomadpaas_shared::seal::SealingKey {
         &self.identity.enrolment.credentials.data_key
     }
 }

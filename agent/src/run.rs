@@ -16,7 +16,7 @@ use crate::ledger::Ledger;
 use crate::link::Link;
 use crate::metrics::Exporter;
 use crate::tenants::Tenancy;
-use crate::{Agent, data_dir, edge, firewall, mesh, reload, secrets, writer};
+use crate::{Agent, data_dir, edge, firewall, mesh, reload, secrets, setup, writer};
 
 /// How long handing over the lock and telling the hub may hold up a stop.
 const GOODBYE: Duration = Duration::from_secs(2);
@@ -52,6 +52,7 @@ pub async fn run(flags: Flags, stop: impl Future<Output = ()>) -> anyhow::Result
         never = edge::certificates::maintain(&agent) => match never {},
         never = edge::render(&agent) => match never {},
         never = secrets::rights::renew(&agent) => match never {},
+        never = setup::delete_revoked_tokens(&agent) => match never {},
         never = mesh::renew(&agent) => match never {},
         never = firewall::enforce(&agent) => match never {},
         never = exporter.serve(&agent) => match never {},
@@ -66,12 +67,9 @@ pub(crate) fn assemble(
     identity: Identity,
     (nomad, consul, vault): Clients,
 ) -> anyhow::Result<Agent> {
-    let Enrolment { cluster, node, credentials, .. } = &identity.enrolment;
-    let ledger = Ledger::open(
-        &config.data_dir.join("ledger"),
-        cluster.clone(),
-        credentials.intent_key.clone(),
-    )?;
+    let Enrolment { cluster, node, .. } = &identity.enrolment;
+    let ledger =
+        Ledger::open(&config.data_dir.join("ledger"), cluster.clone(), identity.intent_key())?;
     tracing::info!(%cluster, %node, intents = ledger.intents.load().held.len(), "starting");
 
     let journal = Journal::open(&config.data_dir)?;

@@ -24,6 +24,7 @@ mod reload;
 mod replicas;
 mod retention;
 mod rollout;
+mod rotate_key;
 mod serve;
 mod service;
 #[cfg(feature = "simulation")]
@@ -37,6 +38,7 @@ pub use backup::{IfInUse, backup, restore};
 pub use config::{Config, Setup};
 pub use recover::recover;
 pub use reload::check_config;
+pub use rotate_key::rotate_key;
 pub use serve::serve;
 
 /// The parts that the API and the link share.

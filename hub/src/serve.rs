@@ -17,7 +17,7 @@ use crate::pki::Keys;
 use crate::reload::{self, Running};
 use crate::replicas::Seat;
 use crate::state::{Head, State};
-use crate::{Hub, api, fleet, link};
+use crate::{Hub, api, fleet, link, rotate_key};
 
 /// How long requests in flight, and then goodbyes to agents, may hold up a stop.
 const GRACE: Duration = Duration::from_secs(2);
@@ -83,6 +83,9 @@ async fn open_state(config: &Config, data_dir: &DataDir) -> anyhow::Result<(Stat
     let cannot_open = || format!("cannot open {}", config.store);
     let store = config.store.open().await.with_context(cannot_open)?;
     let head = Head::read(&*store).await.with_context(cannot_open)?;
-    let keys = Keys::derive(&data_dir.master_key(head.is_none())?);
-    Ok((State::load(store, keys.authority.pin()).await.with_context(cannot_open)?, keys))
+    let master = data_dir.master_key(head.is_none())?;
+    let keys = Keys::derive(&master);
+    let state = State::load(store, keys.authority.pin()).await.with_context(cannot_open)?;
+    let state = rotate_key::follow(state, config, &master).await.with_context(cannot_open)?;
+    Ok((state, keys))
 }

@@ -12,7 +12,7 @@ use nomadpaas_shared::model::app::Strategy;
 use nomadpaas_shared::model::secret::SecretData;
 use nomadpaas_shared::names::{AppId, ClusterName, NodeName, SecretId};
 use nomadpaas_shared::tls::Pin;
-use nomadpaas_shared::wire::{Credentials, Reader, Secret, Writer};
+use nomadpaas_shared::wire::{Credentials, Hello, ROTATES_KEYS, Reader, Secret, Writer};
 use tokio::io::DuplexStream;
 use uuid::Uuid;
 
@@ -147,10 +147,15 @@ impl Hub {
         reports: DuplexStream,
     ) -> anyhow::Result<Infallible> {
         let (Self { hub, signer, dispatcher, .. }, agent) = (self, &pass.agent);
-        let (commands, replies) = (&mut Writer::new(commands), &mut Reader::new(replies));
-        let hello = replies.receive().await?;
+        let replies = &mut Reader::new(replies);
+        // With no trust stream, an agent can take no new key.
+        let hello = Hello { capability: ROTATES_KEYS - 1, ..replies.receive().await? };
         link::admit(hub, pass, &hello, None).await?;
-        let session = &hub.fleet.connect(agent, hello.version);
+        let instance = hello.instance.map(|id| fleet::Instance { id, address: "a node".into() });
+        let mut commands = Some(commands);
+        let hang_up = |_: &anyhow::Error| drop(commands.take());
+        let session = &link::clones::enter(hub, agent, &hello.version, instance, hang_up).await?;
+        let commands = &mut Writer::new(commands.expect("only a refusal takes it"));
         let subscription = &dispatcher.subscribe(&hub.state, pass);
         let sync = Sync { hub, signer, subscription, agent, session, commands, replies };
         sync.run(hello.digest, hello.charter, &mut Reader::new(reports)).await

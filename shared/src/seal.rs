@@ -1,15 +1,19 @@
 //! Encryption of what is secret, wherever it is stored.
 
+use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 
 use aws_lc_rs::aead::{AES_256_GCM, Aad, NONCE_LEN, Nonce, RandomizedNonceKey};
+use aws_lc_rs::hmac;
 use serde::{Deserialize, Serialize};
 
 use crate::format::Stored;
-use crate::model::Blob;
+use crate::model::{Blob, Generation};
+use crate::tls::Epoch;
 
 /// Key material, which can be stored and sent but not printed.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Seed(#[serde(with = "hex")] pub [u8; 32]);
 
 impl fmt::Debug for Seed {
@@ -18,39 +22,124 @@ impl fmt::Debug for Seed {
     }
 }
 
+/// Names a key that a rotation made. A later key has a greater id.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct KeyId {
+    /// The hub's CA at the time.
+    pub epoch: Epoch,
+    /// Generations follow the clock, so a restored hub never uses an id for a second time.
+    pub generation: Generation,
+}
+
+/// A key and those that have replaced it. It seals with the newest, and opens with any.
+///
+/// What a later key seals starts with a label that names the key. Only the first key is serialized,
+/// and clones share the later ones.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct SealingKey(Seed);
+#[serde(transparent)]
+pub struct SealingKey {
+    first: Seed,
+    #[serde(skip)]
+    later: Arc<RwLock<BTreeMap<KeyId, Seed>>>,
+}
 
 impl SealingKey {
     pub fn new(key: &[u8; 32]) -> Self {
-        Self(Seed(*key))
+        Self { first: Seed(*key), later: Arc::default() }
+    }
+
+    /// The first key alone, which [`Self::add`] on this one does not change.
+    #[must_use]
+    pub fn first(&self) -> Self {
+        Self::new(&self.first.0)
+    }
+
+    pub fn add(&self, keys: impl IntoIterator<Item = (KeyId, Seed)>) {
+        self.later.write().unwrap_or_else(PoisonError::into_inner).extend(keys);
+    }
+
+    /// `None` until the first key has been replaced.
+    pub fn newest(&self) -> Option<KeyId> {
+        self.later().keys().next_back().copied()
+    }
+
+    /// The key that sealed a value. `None` for the first key, and for an unrelated one.
+    pub fn id_of(&self, sealed: &Blob) -> Option<KeyId> {
+        self.unlabel(sealed).map(|(id, _)| id)
+    }
+
+    /// Whether a value was sealed after a rotation that this key has not been told of. Such a value
+    /// does not open, and must not be taken for a damaged one.
+    pub fn is_behind(&self, sealed: &Blob) -> bool {
+        self.id_of(sealed) > self.newest()
     }
 
     /// Encrypts `value` so that it opens only for the same `owner`.
     pub fn seal(&self, owner: impl fmt::Display, value: &impl Stored) -> Blob {
-        let mut bytes = value.encode();
-        let nonce = self
-            .cipher()
-            .seal_in_place_append_tag(Aad::from(owner.to_string()), &mut bytes)
-            .expect("a stored value is far below the cipher's limit");
-        bytes.extend(nonce.as_ref());
-        Blob(bytes)
+        self.encrypt(&owner.to_string(), value.encode())
     }
 
     pub fn open<T: Stored>(&self, owner: impl fmt::Display, sealed: &Blob) -> Option<T> {
-        let (bytes, nonce) = sealed.0.split_last_chunk::<NONCE_LEN>()?;
-        let (mut bytes, owner) = (bytes.to_vec(), Aad::from(owner.to_string()));
-        T::decode(self.cipher().open_in_place(Nonce::from(nonce), owner, &mut bytes).ok()?).ok()
+        T::decode(&self.decrypt(&owner.to_string(), sealed)?).ok()
     }
 
-    fn cipher(&self) -> RandomizedNonceKey {
-        RandomizedNonceKey::new(&AES_256_GCM, &self.0.0).expect("the key has 256 bits")
+    /// The same value under the newest key. `None` if it does not open.
+    pub fn renew(&self, owner: &str, sealed: &Blob) -> Option<Blob> {
+        Some(self.encrypt(owner, self.decrypt(owner, sealed)?))
     }
+
+    fn encrypt(&self, owner: &str, mut bytes: Vec<u8>) -> Blob {
+        let later = self.later();
+        let (label, key) = match later.last_key_value() {
+            Some((id, key)) => (self.label(*id), key),
+            None => (Vec::new(), &self.first),
+        };
+        let nonce = cipher(key)
+            .seal_in_place_append_tag(Aad::from(owner), &mut bytes)
+            .expect("a stored value is far below the cipher's limit");
+        Blob([&label[..], &bytes, nonce.as_ref()].concat())
+    }
+
+    fn decrypt(&self, owner: &str, sealed: &Blob) -> Option<Vec<u8>> {
+        let (cipher, bytes) = match self.unlabel(sealed) {
+            Some((id, rest)) => (cipher(self.later().get(&id)?), rest),
+            None => (cipher(&self.first), &sealed.0[..]),
+        };
+        let (bytes, nonce) = bytes.split_last_chunk::<NONCE_LEN>()?;
+        let mut bytes = bytes.to_vec();
+        Some(cipher.open_in_place(Nonce::from(nonce), Aad::from(owner), &mut bytes).ok()?.to_vec())
+    }
+
+    fn label(&self, KeyId { epoch, generation }: KeyId) -> Vec<u8> {
+        [&self.family()[..], &epoch.0.to_be_bytes(), &generation.0.to_be_bytes()].concat()
+    }
+
+    fn unlabel<'a>(&self, sealed: &'a Blob) -> Option<(KeyId, &'a [u8])> {
+        let (epoch, rest) = sealed.0.strip_prefix(&self.family())?.split_first_chunk()?;
+        let (generation, rest) = rest.split_first_chunk()?;
+        let (epoch, generation) = (u32::from_be_bytes(*epoch), u64::from_be_bytes(*generation));
+        Some((KeyId { epoch: Epoch(epoch), generation: Generation(generation) }, rest))
+    }
+
+    /// How each label starts. It tells this key's successors from another cluster's or hub's.
+    fn family(&self) -> [u8; 8] {
+        let tag = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, &self.first.0), b"label");
+        *tag.as_ref().first_chunk().expect("SHA-256 yields 32 bytes")
+    }
+
+    fn later(&self) -> RwLockReadGuard<'_, BTreeMap<KeyId, Seed>> {
+        self.later.read().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn cipher(key: &Seed) -> RandomizedNonceKey {
+    RandomizedNonceKey::new(&AES_256_GCM, &key.0).expect("the key has 256 bits")
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::Hash;
 
     impl Stored for u8 {
         const FORMAT: u32 = 1;
@@ -63,6 +152,20 @@ mod tests {
         assert_eq!(key.open::<u8>("acme", &sealed), Some(7));
         assert_eq!(key.open::<u8>("other", &sealed), None);
         assert_eq!(SealingKey::new(&[2; 32]).open::<u8>("acme", &sealed), None);
-        assert_eq!(format!("{key:?}"), "SealingKey(Seed(..))");
+        assert_eq!(format!("{:?}", key.first), "Seed(..)");
+    }
+
+    #[test]
+    fn a_rotated_key_opens_what_is_old_and_the_old_key_knows_that_it_is_behind() {
+        let (key, stranger) = (SealingKey::new(&[1; 32]), SealingKey::new(&[9; 32]));
+        let (old, before) = (key.first(), key.seal("acme", &7));
+        key.add([(KeyId { epoch: Epoch::FIRST, generation: Generation(5) }, Seed([2; 32]))]);
+        let after = key.renew("acme", &before).unwrap();
+
+        assert_eq!([&before, &after].map(|it| key.open::<u8>("acme", it)), [Some(7); 2]);
+        assert_eq!(old.open::<u8>("acme", &after), None);
+        assert!(old.is_behind(&after) && !old.is_behind(&before));
+        assert!(!key.is_behind(&after) && !stranger.is_behind(&after));
+        assert_eq!(Hash::of(&key), Hash::of(&Seed([1; 32])));
     }
 }

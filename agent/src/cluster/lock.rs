@@ -3,8 +3,14 @@
 //! A writer that cannot hear the hub would hold up every deploy. It says so in the lock's value,
 //! and a peer that does hear the hub then takes the lock from it. When the hub itself is down no
 //! peer does, and the writer stays.
+//!
+//! A restarted writer need not wait for its old session to end. It takes the lock over under a new
+//! one, and only at its start. So if the holder is really a clone, one of the two is fenced off.
+
+mod newest_key;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
@@ -13,6 +19,7 @@ use nomadpaas_shared::names::NodeName;
 use nomadpaas_shared::tls::Pin;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep, timeout};
+use uuid::Uuid;
 
 use crate::Agent;
 use crate::clients::ApiError;
@@ -39,6 +46,8 @@ const PART: &str = "lock";
 struct Holder {
     node: NodeName,
     key: Pin,
+    #[serde(default)]
+    instance: Option<Uuid>,
     #[serde(default, rename = "cutOff", skip_serializing_if = "std::ops::Not::not")]
     is_cut_off: bool,
 }
@@ -52,6 +61,8 @@ pub struct Lock<'a> {
     pub(super) key: String,
     me: Holder,
     session: ArcSwapOption<String>,
+    /// This process has yet to look at the lock.
+    is_starting: AtomicBool,
 }
 
 impl<'a> Lock<'a> {
@@ -59,9 +70,11 @@ impl<'a> Lock<'a> {
         let me = Holder {
             node: agent.identity.enrolment.node.clone(),
             key: agent.identity.pin(),
+            instance: Some(agent.identity.instance),
             is_cut_off: false,
         };
-        Self { agent, key: super::key(agent, "writer"), me, session: ArcSwapOption::empty() }
+        let (key, session) = (super::key(agent, "writer"), ArcSwapOption::empty());
+        Self { agent, key, me, session, is_starting: true.into() }
     }
 
     /// The node whose agent has the lock now.
@@ -89,6 +102,15 @@ impl<'a> Lock<'a> {
     async fn contend(&self, cursor: &mut Cursor) -> Result<Option<String>, ApiError> {
         let consul = &self.agent.consul;
         let mut pair = consul.watch_key(&self.key, cursor).await?;
+        if self.is_starting.load(Ordering::Relaxed) {
+            let resumed = self.resume(pair.as_ref()).await;
+            // After an error it is not known whose the lock is, so the next look starts afresh.
+            let resumed = resumed.inspect_err(|_| *cursor = Cursor::default())?;
+            self.is_starting.store(false, Ordering::Relaxed);
+            if resumed.is_some() {
+                return Ok(resumed);
+            }
+        }
         while let Some(holder) = pair.as_ref().and_then(|it| Holder::decode(&it.value.0).ok())
             && holder.is_cut_off
             && !self.is_me(&holder)
@@ -114,8 +136,32 @@ impl<'a> Lock<'a> {
             return Ok((is_mine && consul.renew_session(&session).await?).then_some(session));
         }
         *cursor = Cursor::default();
+        self.take(None).await
+    }
+
+    /// Takes the lock from an earlier process of this agent, if one has it.
+    async fn resume(&self, pair: Option<&Pair>) -> Result<Option<String>, ApiError> {
+        let holder = pair.and_then(|pair| Holder::decode(&pair.value.0).ok());
+        let is_earlier = holder.is_some_and(|it| self.is_this_agent(&it) && !self.is_me(&it));
+        match pair.and_then(|pair| pair.session.as_deref()) {
+            Some(earlier) if is_earlier => self.take(Some(earlier)).await,
+            _ => Ok(None),
+        }
+    }
+
+    /// Tries for a lock that is free, or that the session `earlier` has.
+    async fn take(&self, earlier: Option<&str>) -> Result<Option<String>, ApiError> {
+        let consul = &self.agent.consul;
+        if !newest_key::is_held(self.agent).await? {
+            sleep(RENEWAL).await;
+            return Ok(None);
+        }
         let name = format!("nomadpaas writer on {}", self.me.node);
         let session = consul.create_session(&name, TTL, LOCK_DELAY).await?;
+        if let Some(earlier) = earlier {
+            // Unlike the end of its session, this brings no lock delay.
+            consul.release(&self.key, earlier).await?;
+        }
         if consul.acquire(&self.key, &session, self.me.encode()).await? {
             return Ok(Some(session));
         }
@@ -145,6 +191,10 @@ impl<'a> Lock<'a> {
     }
 
     fn is_me(&self, holder: &Holder) -> bool {
+        self.is_this_agent(holder) && holder.instance == self.me.instance
+    }
+
+    fn is_this_agent(&self, holder: &Holder) -> bool {
         (&holder.node, holder.key) == (&self.me.node, self.me.key)
     }
 
@@ -182,6 +232,7 @@ impl<'a> Lock<'a> {
         }
         let pair = consul.get(&self.key).await?.filter(|it| it.session.as_deref() == Some(session));
         let Some(pair) = pair else { return Ok(false) };
+        newest_key::announce(self.agent).await?;
         let is_cut_off = self.agent.board.watch().borrow().hears_the_hub() == Some(false);
         let value = Holder { is_cut_off, ..self.me.clone() }.encode();
         Ok(pair.value.0 == value || consul.acquire(&self.key, session, value).await?)

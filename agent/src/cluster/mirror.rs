@@ -70,6 +70,12 @@ pub async fn pull(agent: &Agent, cursor: &mut Cursor) -> anyhow::Result<()> {
         };
         let envelope = Envelope::decode(&pair.value.0).map_err(|error| error.to_string());
         match envelope.and_then(|it| agent.ledger.verify(it).map_err(|error| error.to_string())) {
+            // The node goes on serving the certificate that it has, until the hub sends the key.
+            Ok(intent)
+                if matches!(intent.body, Body::Certificate(_)) && agent.lacks_key_for(&intent) =>
+            {
+                is_whole = false;
+            }
             Ok(intent) => agent.ledger.enact(intent.compact().into()).await?,
             Err(reason) => {
                 tracing::debug!("ignoring {path} in Consul: {reason}");

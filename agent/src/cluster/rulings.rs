@@ -110,9 +110,12 @@ async fn read(agent: &Agent, path: &str) -> anyhow::Result<(u64, Option<Ruling>)
     }
 }
 
-/// A damaged ruling may be replaced. One from a newer release is an error, and may not.
+/// A damaged ruling may be replaced. One from a newer release or key is an error, and may not.
 fn open(agent: &Agent, path: &str, value: &Blob) -> anyhow::Result<Option<Ruling>> {
     match Sealed::decode(&value.0) {
+        Ok(Sealed(sealed)) if agent.data_key().is_behind(&sealed) => {
+            bail!("cannot read {path} in Consul until the hub has sent this agent the new data key")
+        }
         Ok(Sealed(sealed)) => Ok(agent.data_key().open(path, &sealed)),
         Err(DecodeError::Damaged(_)) => Ok(None),
         Err(newer) => Err(newer).with_context(|| format!("cannot read {path} in Consul")),

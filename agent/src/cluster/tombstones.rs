@@ -19,8 +19,9 @@ use crate::intents::Intents;
 
 const FOLDER: &str = "intents/gone/";
 
+/// A node that has missed a rotation must still learn of a deletion. The seal hides only a name.
 fn data_key(agent: &Agent) -> &SealingKey {
-    &agent.identity.enrolment.credentials.data_key
+    agent.first_data_key()
 }
 
 /// The hash is keyed, so a name cannot be found by guessing.

@@ -6,14 +6,15 @@ use std::sync::{Arc, Mutex, PoisonError};
 use anyhow::Context;
 use arc_swap::ArcSwap;
 use nomadpaas_shared::format::Stored;
-use nomadpaas_shared::model::Blob;
+use nomadpaas_shared::model::{Blob, Hash};
 use nomadpaas_shared::tls::{Anchor, KeyedCertificate, Pin};
-use nomadpaas_shared::wire::trust::Issued;
+use nomadpaas_shared::wire::trust::{Issued, Rotated};
 use rcgen::{CertificateParams, KeyPair, PublicKeyData};
 use rustls::pki_types::PrivatePkcs8KeyDer;
 use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
 
+use super::machine::{self, Machine};
 use crate::data_dir;
 
 /// A private key in PKCS #8. It is made on this node, and never sent anywhere.
@@ -45,6 +46,14 @@ struct Contents {
     issued: Option<Issued>,
     /// What the hub asked this agent to keep for it.
     memento: Option<Blob>,
+    #[serde(default)]
+    rotated: Rotated,
+    /// Where the agent last ran as itself.
+    #[serde(default)]
+    machine: Option<Machine>,
+    /// The boot in which the agent's first key was made.
+    #[serde(default)]
+    boot: Option<Hash>,
 }
 
 impl Stored for Contents {
@@ -73,7 +82,13 @@ impl Keyring {
     /// The key is on disk before the hub hears of it, so a crash while joining costs no use of a
     /// token.
     pub fn create(path: PathBuf) -> anyhow::Result<Self> {
-        let contents = Contents { key: Key::generate()?, issued: None, memento: None };
+        Self::with_key(path, Key::generate()?)
+    }
+
+    /// Replaces any file at `path`.
+    pub(super) fn with_key(path: PathBuf, key: Key) -> anyhow::Result<Self> {
+        let (machine, boot, rotated) = (Some(Machine::this()), machine::boot(), Rotated::default());
+        let contents = Contents { key, issued: None, memento: None, rotated, machine, boot };
         data_dir::write(&path, &contents.encode())?;
         Ok(Self::new(path, contents))
     }
@@ -91,6 +106,20 @@ impl Keyring {
         self.0.contents.load().memento.clone()
     }
 
+    pub fn rotated(&self) -> Rotated {
+        self.0.contents.load().rotated.clone()
+    }
+
+    /// `None` in a file that is from before this was recorded.
+    pub(super) fn machine(&self) -> Option<Machine> {
+        self.0.contents.load().machine.clone()
+    }
+
+    /// Whether the key was made here and in this boot, so that no image can have carried it.
+    pub(super) fn is_fresh(&self) -> bool {
+        self.machine() == Some(Machine::this()) && self.0.contents.load().boot == machine::boot()
+    }
+
     /// Whom to trust, and what to show them.
     pub fn certificate(&self) -> anyhow::Result<(Anchor, KeyedCertificate)> {
         let Contents { key, issued, .. } = Contents::clone(&self.0.contents.load());
@@ -105,6 +134,14 @@ impl Keyring {
 
     pub async fn keep(&self, memento: Blob) -> anyhow::Result<()> {
         self.change(|contents| contents.memento = Some(memento)).await
+    }
+
+    pub(super) async fn keep_rotated(&self, rotated: Rotated) -> anyhow::Result<()> {
+        self.change(|contents| contents.rotated = rotated).await
+    }
+
+    pub(super) async fn keep_machine(&self, machine: Machine) -> anyhow::Result<()> {
+        self.change(|contents| contents.machine = Some(machine)).await
     }
 
     /// Writes again what the disk did not take before.

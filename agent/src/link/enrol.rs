@@ -3,7 +3,7 @@
 use anyhow::bail;
 use nomadpaas_shared::names::NodeName;
 use nomadpaas_shared::wire::trust::Issued;
-use nomadpaas_shared::wire::{Admission, Credentials, Enrol, JoinToken, Open};
+use nomadpaas_shared::wire::{Admission, CAPABILITY, Credentials, Enrol, JoinToken, Open};
 
 use super::dial::{Dialler, NotTheHub};
 use super::open;
@@ -18,7 +18,12 @@ pub async fn enrol(
 ) -> anyhow::Result<(Issued, Credentials)> {
     let dialler = Dialler::new(&token.hubs, token.anchor, None)?;
     let request = key.signing_request()?;
-    let request = Open::Enrol(Enrol { secret: token.secret.clone(), node: node.clone(), request });
+    let request = Open::Enrol(Enrol {
+        secret: token.secret.clone(),
+        node: node.clone(),
+        request,
+        capability: CAPABILITY,
+    });
     let mut retry = Retry::remote();
     loop {
         match ask(&dialler, &request).await {

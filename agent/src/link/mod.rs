@@ -3,6 +3,7 @@
 mod answer;
 mod dial;
 mod enrol;
+mod leave;
 mod node;
 pub mod report;
 mod stand_in;
@@ -16,6 +17,7 @@ use anyhow::{Context, anyhow};
 use arc_swap::ArcSwapOption;
 use dial::{Dialler, Line};
 pub use enrol::enrol;
+pub use leave::leave;
 use node::Node;
 use nomadpaas_shared::wire::{self, Open, Reader, Welcome, Writer};
 use quinn::{Connection, ConnectionError, RecvStream, SendStream};
@@ -125,7 +127,7 @@ impl<'a, N: Node> Link<'a, N> {
         };
         // A certificate that is out of date is renewed before the welcome.
         tokio::select! {
-            ended = trust::obey(keyring, self.node.board(), orders) => ended,
+            ended = trust::obey(self.node, orders) => ended,
             ended = welcomed => ended,
         }
     }

@@ -6,8 +6,10 @@ use nomadpaas_daemon::watchdog;
 use nomadpaas_shared::model::Blob;
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::model::signed::Envelope;
+use nomadpaas_shared::wire::trust::Rotated;
 use nomadpaas_shared::wire::{Digest, Receipt};
 use quinn::{Connection, Endpoint};
+use uuid::Uuid;
 
 use super::answer;
 use crate::board::Board;
@@ -25,6 +27,10 @@ pub(crate) trait Node {
     fn keyring(&self) -> &Keyring;
     fn hubs(&self) -> &[String];
 
+    fn instance(&self) -> Option<Uuid> {
+        None
+    }
+
     /// With none, each attempt to connect has a socket of its own.
     fn socket(&self) -> Option<&Endpoint> {
         None
@@ -37,6 +43,7 @@ pub(crate) trait Node {
     fn fetch(&self, key: &ObjectKey) -> Option<Envelope>;
     async fn store(&self, envelopes: Vec<Envelope>) -> Vec<Receipt>;
     async fn keep_charter(&self, sealed: Blob);
+    async fn take_keys(&self, keys: Rotated) -> anyhow::Result<()>;
     async fn note_in_sync(&self);
 
     /// Answers the hub's questions.
@@ -58,6 +65,10 @@ impl Node for Agent {
 
     fn hubs(&self) -> &[String] {
         &self.identity.enrolment.hubs
+    }
+
+    fn instance(&self) -> Option<Uuid> {
+        Some(self.identity.instance)
     }
 
     fn count(&self) -> usize {
@@ -84,6 +95,11 @@ impl Node for Agent {
             for envelope in &envelopes {
                 refusals.push(ledger.verify(envelope.clone()).map(|it| trusted.push(it)).err());
             }
+            // A new key comes on another stream, and may be a moment behind.
+            let mut rotations = self.identity.rotated.follow();
+            while trusted.iter().any(|intent| self.lacks_key_for(intent)) {
+                watchdog::waiting(rotations.next()).await;
+            }
             let mut held = ledger.store(trusted).await?.into_iter().map(Receipt::Held);
             let receipts = refusals.into_iter().filter_map(|refusal| match refusal {
                 Some(reason) => Some(Receipt::Refused(reason.to_string())),
@@ -96,6 +112,12 @@ impl Node for Agent {
 
     async fn keep_charter(&self, sealed: Blob) {
         patiently(self, async || charter::keep(&self.config.data_dir, sealed.clone()).await).await;
+    }
+
+    async fn take_keys(&self, keys: Rotated) -> anyhow::Result<()> {
+        let kept = self.identity.take_keys(keys).await;
+        self.ledger.hub.store(self.identity.intent_key());
+        kept
     }
 
     async fn note_in_sync(&self) {

@@ -8,6 +8,7 @@ use nomadpaas_shared::model::Blob;
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::model::signed::{Envelope, VerifyingKey};
 use nomadpaas_shared::model::status::{Status, Subject};
+use nomadpaas_shared::wire::trust::Rotated;
 use nomadpaas_shared::wire::{Digest, JoinToken, Receipt};
 use quinn::{Connection, Endpoint};
 
@@ -113,6 +114,10 @@ impl<H: Hollow> Node for StandIn<H> {
 
     async fn keep_charter(&self, sealed: Blob) {
         self.charter.replace(Some(sealed));
+    }
+
+    async fn take_keys(&self, _: Rotated) -> anyhow::Result<()> {
+        Ok(())
     }
 
     async fn note_in_sync(&self) {

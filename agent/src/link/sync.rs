@@ -21,6 +21,7 @@ pub(crate) fn hello(node: &impl Node) -> Hello {
         version: env!("CARGO_PKG_VERSION").to_owned(),
         digest: node.digest(),
         charter: node.charter(),
+        instance: node.instance(),
     }
 }
 

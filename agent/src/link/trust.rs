@@ -1,4 +1,4 @@
-//! Renews the agent's certificate, or its key, when the hub says so.
+//! Renews the agent's certificate, or its key, when the hub says so, and takes the cluster's new keys.
 
 use std::convert::Infallible;
 
@@ -7,8 +7,8 @@ use chrono::{DateTime, TimeDelta, Utc};
 use nomadpaas_shared::wire::trust::{Installed, Order};
 
 use super::Stream;
-use crate::board::Board;
-use crate::identity::{Key, Keyring};
+use super::node::Node;
+use crate::identity::Key;
 
 /// Far more than a message takes to arrive, and enough to put events in the wrong order.
 const NOTICEABLE_SKEW: TimeDelta = TimeDelta::minutes(5);
@@ -16,11 +16,10 @@ const NOTICEABLE_SKEW: TimeDelta = TimeDelta::minutes(5);
 const KEYRING: &str = "keyring";
 
 pub async fn obey(
-    keyring: &Keyring,
-    board: &Board,
+    node: &impl Node,
     (mut replies, mut orders): Stream,
 ) -> anyhow::Result<Infallible> {
-    let mut requested = None;
+    let (keyring, board, mut requested) = (node.keyring(), node.board(), None);
     loop {
         match orders.receive().await? {
             Order::Request { rekey } => {
@@ -40,6 +39,13 @@ pub async fn obey(
             }
             Order::Keep(memento) => {
                 board.outcome(KEYRING, keyring.keep(memento).await);
+            }
+            Order::Keys(keys) => {
+                // A success may have written nothing, and so clears no earlier failure.
+                if let failed @ Err(_) = node.take_keys(keys).await {
+                    board.outcome(KEYRING, failed);
+                }
+                replies.send(&()).await?;
             }
             Order::Time(hub) => {
                 board.outcome("clock", compare_clocks(Utc::now(), hub));

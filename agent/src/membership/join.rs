@@ -17,7 +17,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::timeout;
 
 use super::draft::{Draft, SERVERS, Server, Surroundings};
-use super::{CONFIG, CREDENTIALS, Installed, credential, listeners, unit};
+use super::{CONFIG, CREDENTIALS, Installed, credential, listeners, tokens, unit};
 use crate::config::{Config, Flags};
 use crate::identity::{Enrolment, Identity};
 use crate::setup::rights::Role;
@@ -34,7 +34,7 @@ pub struct Join {
     /// From `nomadpaas cluster join-token`; - for standard input
     #[arg(value_name = "TOKEN", env = "NOMADPAAS_JOIN_TOKEN", hide_env_values = true)]
     token: SecretString,
-    /// What the agent is to be [default: writer, unless the config says otherwise]
+    /// What the agent is to be [default: as in the config, or else a writer until there are three]
     #[arg(long)]
     role: Option<Role>,
     /// This agent's name in its cluster [default: the host name]
@@ -46,24 +46,34 @@ impl Join {
     pub async fn run(self) -> anyhow::Result<()> {
         let (token, mut out) = (self.token()?, io::stdout());
         let installed = Installed::read()?;
-        let enrolment = Enrolment::read(&installed.data_dir)?;
+        // What an image has brought from another machine is replaced.
+        let identity =
+            Identity::read(&installed.data_dir)?.filter(|it| !it.is_from_another_machine());
+        let enrolment = identity.map(|it| it.enrolment);
         if let Some(Enrolment { cluster, .. }) = &enrolment {
             ensure!(
                 *cluster == token.cluster,
                 "this node is in the cluster {cluster}; run `nomadpaas-agent leave` first"
             );
         }
-        let usual = if installed.writer == Some(false) { Role::Reader } else { Role::Writer };
-        let role = self.role.unwrap_or(usual);
+        let usual =
+            installed.writer.map(|is_writer| if is_writer { Role::Writer } else { Role::Reader });
+        let asked = self.role.or(usual);
 
         let variable = |name: &str| std::env::var(name).ok().filter(|it| !it.trim().is_empty());
         let node = Surroundings { variable: &variable, listener: &listeners::find };
-        let draft = Draft::new(&fs::read_to_string(CONFIG)?, role, &node)?;
+        let config = fs::read_to_string(CONFIG)?;
+        let draft = Draft::new(&config, asked.unwrap_or(Role::Writer), &node)?;
+        let clients = tokens::connect(&draft)?;
+        let managed = tokens::managed(&draft, &clients, &token.cluster).await;
         // Ctrl-C still ends the step that is running, and this process is left to tidy up.
         let _held_off =
             [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(signal);
         let staged = stage(&draft).with_context(|| format!("cannot write beside {CONFIG}"))?;
 
+        // Tokens that are to make others are checked for all that a writer does.
+        let makes_both = managed.nomad.is_some() && managed.consul.is_some();
+        let role = asked.filter(|_| !makes_both).unwrap_or(Role::Writer);
         let mut doctor = step("doctor", &draft, staged.path())?;
         doctor.args(["--cluster", &token.cluster.to_string(), "--role", &role.to_string()]);
         finish(&mut doctor)?;
@@ -71,17 +81,39 @@ impl Join {
             writeln!(out, "Firewall\n  warning  {gap}")?;
         }
 
-        if enrolment.is_some_and(|it| it.was_made_with(&token)) && is_saved(&draft)? {
-            unit::start()?;
+        let enrolled =
+            || Enrolment::read(&installed.data_dir)?.context("the agent has lost its enrolment");
+        // The tokens are named after the agent, so it has to enrol first.
+        let settle = async || {
+            let agent = enrolled()?.id;
+            let role =
+                if let Some(role) = asked { role } else { managed.choose_role(agent).await? };
+            let mut draft = Draft::new(&config, role, &node)?;
+            tokens::replace(&mut draft, &managed, (agent, role)).await?;
+            anyhow::Ok(draft)
+        };
+        let settle = async || settle().await.context("cannot make this node's own tokens");
+        if enrolment.is_some_and(|it| it.was_made_with(&token)) {
+            let draft = settle().await?;
+            if is_saved(&draft)? {
+                unit::start()?;
+            } else {
+                unit::start_after(async { save(&draft) }).await?;
+            }
         } else {
             let mut enrol = step("enrol", &draft, staged.path())?;
             enrol.env("NOMADPAAS_JOIN_TOKEN", token.expose());
             enrol.args(self.node_name.map(|name| format!("--node-name={name}")));
-            unit::start_after(|| finish(&mut enrol).and_then(|()| save(&draft, staged)))?;
+            let joined = async {
+                finish(&mut enrol)?;
+                save(&settle().await?)
+            };
+            unit::start_after(joined).await?;
         }
-        let Enrolment { cluster, node, .. } =
-            Enrolment::read(&installed.data_dir)?.context("the agent has lost its enrolment")?;
-        Ok(writeln!(out, "\n{node} has joined {cluster}, and its agent is running")?)
+        let Enrolment { cluster, node, .. } = enrolled()?;
+        let role =
+            if Installed::read()?.writer == Some(false) { Role::Reader } else { Role::Writer };
+        Ok(writeln!(out, "\n{node} has joined {cluster} as a {role}, and its agent is running")?)
     }
 
     fn token(&self) -> anyhow::Result<JoinToken> {
@@ -140,7 +172,8 @@ fn is_saved(draft: &Draft) -> anyhow::Result<bool> {
     Ok(fs::read_to_string(CONFIG)? == draft.config.to_string())
 }
 
-fn save(draft: &Draft, staged: NamedTempFile) -> anyhow::Result<()> {
+fn save(draft: &Draft) -> anyhow::Result<()> {
+    let staged = stage(draft).with_context(|| format!("cannot write beside {CONFIG}"))?;
     data_dir::create(CREDENTIALS.as_ref())?;
     for server in &SERVERS {
         match token_after(draft, server)? {

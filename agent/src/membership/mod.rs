@@ -4,6 +4,7 @@ mod draft;
 mod join;
 mod leave;
 mod listeners;
+mod tokens;
 mod unit;
 
 use std::path::PathBuf;
@@ -24,11 +25,11 @@ const CREDENTIALS: &str = "/etc/nomadpaas/credentials";
 pub enum Command {
     /// Make this node a member of a cluster, and start the agent's unit
     ///
-    /// It finds the local Nomad and Consul, checks the tokens in NOMAD_TOKEN, CONSUL_HTTP_TOKEN and
-    /// VAULT_TOKEN as `doctor` does, and saves them with any address and TLS variables. It is safe
-    /// to run again.
+    /// It finds the local Nomad and Consul, and checks the tokens in NOMAD_TOKEN, CONSUL_HTTP_TOKEN
+    /// and VAULT_TOKEN as `doctor` does. Management tokens are used once, to make this node's own.
+    /// It saves those, with any address and TLS variables. It is safe to run again.
     Join(join::Join),
-    /// Stop the unit, and delete the agent's identity, ledger and tokens; workloads keep running
+    /// Stop the unit, revoke the agent, and delete its identity, ledger, tokens and firewall
     Leave(leave::Leave),
     /// The step of `join` that runs as the agent's own user
     #[command(hide = true)]
@@ -59,6 +60,9 @@ struct Installed {
     #[serde(default)]
     nomad: Access,
     #[serde(default)]
+    consul: Access,
+    vault: Option<Access>,
+    #[serde(default)]
     firewall: firewall::Settings,
 }
 
@@ -68,6 +72,13 @@ impl Installed {
         unit::ensure_installed().context("without the unit, use `nomadpaas-agent run`")?;
         Sources::default().toml(Some(CONFIG.as_ref()))
     }
+}
+
+/// Reaches a server with the caller's token, or else with the unit's.
+fn with_saved_token(table: &str, mut access: Access) -> Access {
+    let saved = Some(credential(table)).filter(|path| path.exists());
+    access.token_file = access.token_file.or(saved.map(|path| path.display().to_string()));
+    access
 }
 
 fn credential(table: &str) -> PathBuf {

@@ -25,9 +25,13 @@ pub fn start() -> anyhow::Result<()> {
 }
 
 /// Does `work` with the agent stopped. If it fails, only an agent that was running is started.
-pub fn start_after(work: impl FnOnce() -> anyhow::Result<()>) -> anyhow::Result<()> {
+pub async fn start_after(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
     let was_running = systemctl(&["is-active"]).is_ok();
-    let done = systemctl(&["stop"]).and_then(|()| work());
+    let done = async {
+        systemctl(&["stop"])?;
+        work.await
+    }
+    .await;
     let started = if done.is_ok() || was_running { start() } else { Ok(()) };
     done.and(started)
 }

@@ -40,7 +40,7 @@ pub async fn reconcile(
 }
 
 pub(super) fn unseal(agent: &Agent, secret: &SealedSecret) -> Result<Items, Setback> {
-    let content = secret.open(&agent.identity.enrolment.credentials.data_key).ok_or_else(|| {
+    let content = secret.open(agent.data_key()).ok_or_else(|| {
         let path = &secret.id.path;
         Setback::Blocked(format!("the cluster's key does not open the secret {path}; set it again"))
     })?;

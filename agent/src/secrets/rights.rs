@@ -14,6 +14,9 @@ use crate::clients::{ApiError, Nomad, Vault};
 
 const POLICY: &str = "nomadpaas-writer";
 
+/// Followed by an agent's id, for the policy of the token that `join` made for that agent.
+pub const AGENT_POLICIES: &str = "nomadpaas-agent-";
+
 /// Vault's default limit. An agent that is off for longer needs a new token.
 const TOKEN_PERIOD: Duration = Duration::from_hours(32 * 24);
 
@@ -48,20 +51,34 @@ fn rules(login: &str) -> Vec<(String, &'static [&'static str])> {
 
 /// Makes the mounts and the writers' policy. It takes a token that may do anything.
 pub async fn set_up(vault: &Vault, nomad: &Nomad) -> Result<(), ApiError> {
+    set_up_as(vault, nomad, POLICY).await
+}
+
+/// The same, with the policy under another `name`.
+pub async fn set_up_as(vault: &Vault, nomad: &Nomad, name: &str) -> Result<(), ApiError> {
     let login = login(nomad).await?;
     mounts::ensure(vault, &login).await?;
-    let rules = rules(&login).into_iter();
+    // To take a revoked agent's rights away. A writer that cannot still does all its other work.
+    let revoking: [(String, &[&str]); 2] = [
+        ("sys/policies/acl/".into(), &["list"]),
+        (format!("sys/policies/acl/{AGENT_POLICIES}*"), &["delete"]),
+    ];
+    let rules = rules(&login).into_iter().chain(revoking);
     let lines = rules.map(|(path, uses)| format!("path {path:?} {{ capabilities = {uses:?} }}\n"));
     let policy: String = [format!("# {MARK}\n")].into_iter().chain(lines).collect();
-    if vault.policy(POLICY).await?.as_ref() != Some(&policy) {
-        vault.put_policy(POLICY, policy).await?;
+    if vault.policy(name).await?.as_ref() != Some(&policy) {
+        vault.put_policy(name, policy).await?;
     }
     Ok(())
 }
 
 /// A new token for agents that may become the writer.
 pub async fn mint(vault: &Vault) -> Result<SecretString, ApiError> {
-    vault.create_token(POLICY, TOKEN_PERIOD).await
+    mint_with(vault, POLICY).await
+}
+
+pub async fn mint_with(vault: &Vault, policy: &str) -> Result<SecretString, ApiError> {
+    vault.create_token(policy, TOKEN_PERIOD).await
 }
 
 /// A sentence for each thing that keeps a writer with this token from using Vault.

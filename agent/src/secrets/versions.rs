@@ -86,7 +86,7 @@ impl Values {
             };
             let items = source::select(path, items.as_ref(), keys.iter().map(SecretKey::as_str))
                 .map_err(|lack| Condition::new(Phase::Pending, lack))?;
-            values.insert(SecretCopy::new(agent.data_key(), reader, path, &items), items);
+            values.insert(SecretCopy::new(agent.first_data_key(), reader, path, &items), items);
         }
         Ok(Self(values))
     }

@@ -1,5 +1,7 @@
 //! `nomadpaas-agent setup`: trades an administrator's tokens for ones that are made for agents.
 
+pub mod own;
+mod revoked;
 pub mod rights;
 mod tokens;
 
@@ -10,6 +12,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use nomadpaas_shared::names::ClusterName;
+pub use revoked::delete_revoked_tokens;
 use rights::Role;
 use secrecy::ExposeSecret;
 
@@ -60,10 +63,11 @@ impl Setup {
         for role in [Role::Writer, Role::Reader] {
             let path = self.out.join(format!("{role}.env"));
             let mut lines = Vec::new();
-            let token = tokens::nomad(&nomad, &self.cluster, role).await?;
+            let name = tokens::name(&self.cluster, role);
+            let token = tokens::nomad(&nomad, &self.cluster, role, &name).await?;
             lines.extend(token.map(|token| format!("NOMAD_TOKEN={token}\n")));
             if has_acls {
-                let token = tokens::consul(&consul, &self.cluster, role).await?;
+                let token = tokens::consul(&consul, &self.cluster, role, &name).await?;
                 lines.push(format!("CONSUL_HTTP_TOKEN={token}\n"));
             }
             if role == Role::Writer

@@ -2,17 +2,35 @@
 
 use anyhow::{Context, ensure};
 use nomadpaas_shared::names::ClusterName;
+use nomadpaas_shared::tls::Pin;
 use uuid::Uuid;
 
 use super::rights::{self, Role};
 use crate::clients::consul::{Grants, Policy, Token};
 use crate::clients::nomad::{AgentPolicy, AgentToken};
 use crate::clients::{Consul, Nomad};
+use crate::secrets::rights::AGENT_POLICIES;
 
 const DESCRIPTION: &str = "Made by nomadpaas-agent setup";
 
-fn name(cluster: &ClusterName, role: Role) -> String {
+/// Of a role's policy, and of the token that `setup` makes for all agents in that role.
+pub fn name(cluster: &ClusterName, role: Role) -> String {
     format!("nomadpaas-{cluster}-{role}")
+}
+
+/// Of the tokens that `join` makes for one agent. In Nomad, a space and its node's id follow.
+pub fn agent_name(cluster: &ClusterName, agent: Pin) -> String {
+    format!("{}{agent:.16}", agent_prefix(cluster))
+}
+
+/// No cluster's name has two hyphens in a row, so this starts no other cluster's names.
+pub fn agent_prefix(cluster: &ClusterName) -> String {
+    format!("nomadpaas-{cluster}--agent-")
+}
+
+/// In Vault each agent has a policy of its own. A token is worth nothing once that is deleted.
+pub fn vault_policy(agent: Pin) -> String {
+    format!("{AGENT_POLICIES}{agent:.16}")
 }
 
 fn check_ours(server: &str, name: &str, description: Option<&str>) -> anyhow::Result<()> {
@@ -28,11 +46,12 @@ pub async fn nomad(
     nomad: &Nomad,
     cluster: &ClusterName,
     role: Role,
+    token_name: &str,
 ) -> anyhow::Result<Option<String>> {
     let name = name(cluster, role);
     let Some(tokens) = nomad.agent_tokens().await? else { return Ok(None) };
     let wanted = match role {
-        Role::Writer => AgentToken::management(&name),
+        Role::Writer => AgentToken::management(token_name),
         Role::Reader => {
             let rules = rights::policy(&rights::nomad_reader());
             let policy = AgentPolicy { name: name.clone(), description: DESCRIPTION.into(), rules };
@@ -41,19 +60,25 @@ pub async fn nomad(
             if seen.as_ref() != Some(&policy) {
                 nomad.put_agent_policy(&policy).await?;
             }
-            AgentToken::client(&name, &name)
+            AgentToken::client(token_name, &name)
         }
     };
-    let seen = tokens.into_iter().find(|token| token.name == name);
-    let token =
-        AgentToken { accessor_id: seen.as_ref().and_then(|it| it.accessor_id.clone()), ..wanted };
+    let seen = tokens.into_iter().find(|token| token.name == token_name);
+    let accessor_id = seen.as_ref().and_then(|it| it.accessor_id.clone());
+    let create_index = seen.as_ref().map_or(0, |it| it.create_index);
+    let token = AgentToken { accessor_id, create_index, ..wanted };
     Ok(Some(match &token.accessor_id {
         Some(accessor) if seen.as_ref() == Some(&token) => nomad.token_secret(accessor).await?,
         _ => nomad.save_agent_token(&token).await?,
     }))
 }
 
-pub async fn consul(consul: &Consul, cluster: &ClusterName, role: Role) -> anyhow::Result<String> {
+pub async fn consul(
+    consul: &Consul,
+    cluster: &ClusterName,
+    role: Role,
+    token_name: &str,
+) -> anyhow::Result<String> {
     let name = name(cluster, role);
     let seen = consul.policy(&name).await?;
     check_ours("Consul", &name, seen.as_ref().map(|it| &*it.description))?;
@@ -69,9 +94,9 @@ pub async fn consul(consul: &Consul, cluster: &ClusterName, role: Role) -> anyho
     }
 
     let token = Token {
-        accessor_id: Uuid::new_v5(&Uuid::NAMESPACE_OID, name.as_bytes()).to_string(),
+        accessor_id: Uuid::new_v5(&Uuid::NAMESPACE_OID, token_name.as_bytes()).to_string(),
         grants: Grants::of_policy(&name),
-        description: name,
+        description: token_name.to_owned(),
     };
     match consul.token(&token.accessor_id).await? {
         None => consul.create_token(&token).await?,

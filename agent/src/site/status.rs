@@ -14,7 +14,7 @@ use tokio::time::timeout;
 use super::Mask;
 use crate::Agent;
 use crate::cluster::Lock;
-use crate::identity::Enrolment;
+use crate::identity::{Enrolment, Identity};
 use crate::intents::{Fate, Intents};
 use crate::ledger::Ledger;
 use crate::writer::HOLD;
@@ -54,10 +54,11 @@ pub async fn of_agent(agent: &Agent) -> String {
 }
 
 pub fn of_disk(dir: &Path) -> anyhow::Result<String> {
-    let enrolment = &Enrolment::read(dir)?.with_context(|| {
+    let identity = Identity::read(dir)?.with_context(|| {
         format!("no agent has joined a hub from {}; give --data-dir", dir.display())
     })?;
-    let intents = &Ledger::read(&dir.join("ledger"), &enrolment.credentials.intent_key)?;
+    let enrolment = &identity.enrolment;
+    let intents = &Ledger::read(&dir.join("ledger"), &identity.intent_key())?;
     let facts = vec![("agent", "stopped; this is what its disk says".to_owned())];
     Ok(Report { enrolment, facts, intents, statuses: &BTreeMap::new() }.to_string())
 }

@@ -19,7 +19,7 @@ use super::filter::Fragment;
 use super::page::{Listing, Paging, Sifted};
 use crate::Hub;
 use crate::error::Result;
-use crate::service::{authority, members};
+use crate::service::{authority, members, rekey};
 use crate::state::Actor;
 
 pub fn routes() -> OpenApiRouter<Arc<Hub>> {
@@ -78,10 +78,12 @@ async fn revoke_agent(
     Path((cluster, agent)): Path<(String, String)>,
     Query(Revocation { keep_token }): Query<Revocation>,
 ) -> Result<Json<RevokedAgent>> {
-    let (member, token_voided) = hub
-        .state
-        .change(actor, |draft| members::revoke(draft, &cluster, &agent, keep_token))
-        .await?;
+    let revoked = hub.state.change(actor, |draft| {
+        let revoked = members::revoke(draft, &cluster, &agent, keep_token)?;
+        rekey::report_waiting(draft);
+        Ok(revoked)
+    });
+    let (member, token_voided) = revoked.await?;
     Ok(Json(RevokedAgent { agent: members::view(&hub.state.world(), &member, None), token_voided }))
 }
 
@@ -117,6 +119,7 @@ async fn rotate_authority(
 ) -> Result<Json<AuthorityView>> {
     let rotated = hub.state.change(actor, |draft| {
         authority::rotate(draft);
+        rekey::report_waiting(draft);
         Ok(())
     });
     rotated.await?;

@@ -3,6 +3,7 @@
 //! Readers work on a snapshot, so a view of a whole fleet holds up no report.
 
 mod caddy;
+mod clones;
 mod differences;
 mod monitor;
 mod outcomes;
@@ -16,6 +17,7 @@ mod view;
 
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
+pub use clones::{Instance, Refused};
 pub use differences::differences;
 pub use monitor::monitor;
 pub use presence::Presences;

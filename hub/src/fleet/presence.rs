@@ -14,6 +14,7 @@ use nomadpaas_shared::tls::Pin;
 use tokio::time::Instant;
 use uuid::Uuid;
 
+use super::clones::{Instance, Lineage};
 use super::differences;
 use super::tap::Arrival;
 use crate::link::line::Line;
@@ -47,6 +48,7 @@ pub(super) struct Presence {
     pub parting: Option<Moment>,
     /// The nodes that rendered routes when they were last heard.
     pub edges: BTreeSet<NodeName>,
+    pub lineages: OrdMap<Pin, Lineage>,
 }
 
 /// An edit copies what a snapshot shares, so between snapshots equal means untouched.
@@ -72,6 +74,8 @@ impl Presence {
 pub(super) struct Agent {
     pub session: u64,
     pub arrival: Arrival,
+    /// `None` for a release that does not say.
+    pub instance: Option<Instance>,
     pub line: Option<Line>,
     /// Of its latest certificate.
     pub term: Option<Term>,

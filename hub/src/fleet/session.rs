@@ -14,6 +14,7 @@ use nomadpaas_shared::wire::Report;
 use tokio::time::Instant;
 use uuid::Uuid;
 
+use super::clones::{self, Instance};
 use super::presence::{Moment, Pulse};
 use super::tap::Arrival;
 use super::{Agent, Fleet, Presence, Presences};
@@ -42,15 +43,24 @@ pub enum SessionError {
 
 impl Fleet {
     /// Starts a session for `agent`, in place of any earlier one.
+    #[cfg(test)]
     pub fn connect(&self, agent: &AgentId, version: String) -> Session<'_> {
-        self.enter(agent, version, Arrival::direct())
+        self.enter(agent, version, None, Arrival::direct())
     }
 
     /// A session that began before the agent's current one counts as replaced from the start.
-    pub(super) fn enter(&self, agent: &AgentId, version: String, arrival: Arrival) -> Session<'_> {
+    pub(super) fn enter(
+        &self,
+        agent: &AgentId,
+        version: String,
+        instance: Option<Instance>,
+        arrival: Arrival,
+    ) -> Session<'_> {
         let session = self.sessions.fetch_add(1, Ordering::Relaxed);
+        let comer = instance.as_ref().map(|it| it.id);
         let entry = Agent {
             session,
+            instance,
             arrival,
             line: None,
             term: None,
@@ -64,12 +74,17 @@ impl Fleet {
         };
         let blank = || {
             let (name, agents, edges) = (agent.cluster.clone(), BTreeMap::new(), BTreeSet::new());
-            Arc::new(Presence { name, agents, parting: None, edges })
+            Arc::new(Presence { name, agents, parting: None, edges, lineages: OrdMap::new() })
         };
         self.presences.send_modify(|Presences(all)| {
             let presence = Arc::make_mut(all.entry(agent.cluster_id).or_insert_with(blank));
             if presence.agents.get(&agent.key).is_none_or(|it| it.arrival.yields_to(arrival)) {
-                presence.agents.insert(agent.key, Arc::new(entry));
+                let replaced = presence.agents.insert(agent.key, Arc::new(entry));
+                if let Some(comer) = comer {
+                    let present = replaced.and_then(|it| Some(it.instance.as_ref()?.id));
+                    presence.lineages.entry(agent.key).or_default().note(comer, present);
+                    presence.agents.remove(&clones::alias(comer));
+                }
             }
         });
         Session { fleet: self, cluster: agent.cluster_id, key: agent.key, id: session }
@@ -87,7 +102,7 @@ impl Session<'_> {
             if let Some(health) = health {
                 if health.edge {
                     presence.edges.insert(agent.node.clone());
-                } else {
+                } else if !health.problems.contains_key(clones::PROBLEM) {
                     presence.edges.remove(&agent.node);
                 }
                 agent.health = Arc::new(health);

@@ -22,7 +22,7 @@ use tokio::time::Instant;
 use uuid::Uuid;
 
 use super::session::weight;
-use super::{Agent, Fleet, Presence, Presences, Session, differences};
+use super::{Agent, Fleet, Instance, Presence, Presences, Session, differences};
 use crate::link::line::Line;
 use crate::pki::{AgentId, Term};
 
@@ -61,6 +61,8 @@ pub enum News {
         key: Pin,
         version: String,
         age: Duration,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        instance: Option<Instance>,
     },
     Said(Report),
     Holds {
@@ -94,7 +96,8 @@ impl Tap {
                 if let (None, Some(name)) = (before, name) {
                     let (node, version) = (agent.node.clone(), agent.version.clone());
                     let (cluster, age) = ((name.clone(), *id), agent.arrival.at.elapsed());
-                    news.push((session, News::Came { cluster, node, key, version, age }));
+                    let instance = agent.instance.clone();
+                    news.push((session, News::Came { cluster, node, key, version, age, instance }));
                 }
                 news.extend(changes(before, agent).into_iter().map(|it| (session, it)));
             }
@@ -164,10 +167,14 @@ impl<'a> Mirror<'a> {
 
     pub fn take(&mut self, id: u64, news: News) {
         match (news, self.sessions.get(&id)) {
-            (News::Came { cluster: (cluster, cluster_id), node, key, version, age }, _) => {
+            (
+                News::Came { cluster: (cluster, cluster_id), node, key, version, age, instance },
+                _,
+            ) => {
                 let at = Instant::now().checked_sub(age).unwrap_or(self.fleet.started);
                 let agent = AgentId { cluster, cluster_id, node, key };
-                let session = self.fleet.enter(&agent, version, Arrival { at, is_direct: false });
+                let session =
+                    self.fleet.enter(&agent, version, instance, Arrival { at, is_direct: false });
                 if let Some(replica) = self.connection.clone() {
                     session.attach(Line::Relayed { replica, cluster: cluster_id });
                 }

@@ -136,7 +136,7 @@ impl Desk {
 
 impl Inbox {
     fn deliver(&mut self, change: &Change<'_>, cluster: &ClusterName) {
-        if change.touches_trust {
+        if change.touches_keys(cluster) {
             self.bells.trust.notify_one();
         }
         if change.touches_standing(cluster, self.agent) {

@@ -8,7 +8,7 @@ use tokio::time::timeout;
 use crate::Hub;
 use crate::error::Error;
 use crate::pki::RequestedKey;
-use crate::service::enrolment;
+use crate::service::{enrolment, rekey};
 use crate::state::Actor;
 
 /// Anyone may send this frame, so it has room for an RSA signing request and little more.
@@ -28,11 +28,13 @@ pub async fn serve(hub: &Hub, connection: &Connection) -> anyhow::Result<()> {
     timeout(SILENCE, exchange).await.context("the agent took too long")?
 }
 
-async fn admit(hub: &Hub, Enrol { secret, node, request }: &Enrol) -> anyhow::Result<Admission> {
+async fn admit(hub: &Hub, enrol: &Enrol) -> anyhow::Result<Admission> {
+    let Enrol { secret, node, request, capability } = enrol;
     let key = RequestedKey::parse(&request.0).context("the signing request is not valid")?;
-    let enrolled = hub
-        .state
-        .change(Actor::named("agent"), |draft| enrolment::enrol(draft, secret, node, key.pin()));
+    let enrolled = hub.state.change(Actor::named("agent"), |draft| {
+        let pass = enrolment::enrol(draft, secret, node, key.pin())?;
+        rekey::note_release(draft, &pass.agent, *capability).map(|()| pass)
+    });
     match enrolled.await {
         Ok(pass) => {
             let credentials = hub.keys.credentials(&pass.agent.cluster);

@@ -3,10 +3,12 @@
 mod admission;
 pub mod ask;
 mod certificates;
+pub mod clones;
 pub mod dispatch;
 mod endpoint;
 mod enrol;
 mod journal;
+mod leave;
 pub mod line;
 mod pace;
 pub mod signer;
@@ -23,19 +25,21 @@ pub use endpoint::bind;
 use journal::Allowance;
 use line::Line;
 use nomadpaas_daemon::watchdog;
+use nomadpaas_shared::wire::trust::Rotated;
 use nomadpaas_shared::wire::{self, Hello, Welcome};
 use quinn::{Connection, Endpoint, Incoming};
 use rustls::pki_types::CertificateDer;
 use signer::Signer;
-use streams::{Greeting, Stream, Streams};
+use streams::{Greeting, Stream, Streams, Visit};
 use tokio::task::JoinSet;
 use tracing::Instrument;
 use trust::Keeper;
 
 use crate::error::Error;
+use crate::fleet::Instance;
 use crate::pki::Pass;
 use crate::service::authority::{self, Memento};
-use crate::service::{members, recover};
+use crate::service::{members, recover, rekey};
 use crate::state::{Actor, Draft};
 use crate::{Hub, replicas};
 
@@ -101,9 +105,15 @@ async fn attend(hub: &Hub, common: &Common, connection: &Connection, pass: &Pass
     };
     match Box::pin(greeted).await {
         // The streams outlive the connection, or the agent might see them end and never learn why.
-        Ok((greeting, mut streams)) => {
+        Ok(Visit::Stay(stay)) => {
+            let (greeting, mut streams) = *stay;
             let Err(error) = converse(hub, common, connection, pass, greeting, &mut streams).await;
             hang_up(connection, &error);
+        }
+        Ok(Visit::Leave(mut stream)) => {
+            if let Err(error) = Box::pin(leave::serve(hub, connection, pass, &mut stream)).await {
+                hang_up(connection, &error);
+            }
         }
         Err(error) => hang_up(connection, &error),
     }
@@ -135,13 +145,19 @@ async fn converse(
     Box::pin(admit(hub, pass, &hello, memento.as_ref())).await?;
     let subscription = &dispatcher.subscribe(&hub.state, pass);
     let served = async {
-        let mut keeper = Keeper { hub, subscription, stream, keeps_newer };
+        let sent = (hello.capability >= wire::ROTATES_KEYS).then(Rotated::default);
+        let mut keeper = Keeper { hub, subscription, stream, keeps_newer, sent };
         Box::pin(keeper.replace_lapsed(allowance)).await?;
-        commands.send(&Welcome { capability: wire::CAPABILITY }).await?;
+        // Before any intent, which may be signed or sealed with one of them.
+        Box::pin(keeper.send_keys()).await?;
         let version: String = hello.version.chars().take(MAX_VERSION_CHARS).collect();
+        let address = connection.remote_address().ip().to_canonical().to_string();
+        let instance = hello.instance.map(|id| Instance { id, address });
+        let refuse = |error: &anyhow::Error| hang_up(connection, error);
+        let session = Box::pin(clones::enter(hub, agent, &version, instance, refuse)).await?;
+        commands.send(&Welcome { capability: wire::CAPABILITY }).await?;
         tracing::info!(version, "connected");
 
-        let session = hub.fleet.connect(agent, version);
         session.attach(Line::Direct(connection.clone()));
         let sync =
             sync::Sync { hub, signer, subscription, agent, session: &session, commands, replies };
@@ -166,11 +182,15 @@ pub async fn admit(
     memento: Option<&Memento>,
 ) -> Result<(), Error> {
     let admit = |draft: &mut Draft| {
+        members::check_issuer(draft, hub.keys.authority.base(), pass)?;
         if let Some(memento) = memento {
+            let known = draft.trust();
             authority::recall(draft, memento);
+            rekey::note_lost_revocations(draft, &known);
         }
         recover::readmit(draft, &hub.keys, &pass.agent, hello.charter.as_ref());
-        members::admit(draft, pass)
+        members::admit(draft, pass)?;
+        rekey::note_release(draft, &pass.agent, hello.capability)
     };
     // A fleet that merely comes back does not queue behind the store.
     if hub.state.preview(|draft| admit(draft).is_ok() && draft.is_empty()) {

@@ -21,19 +21,32 @@ pub struct Greeting {
     pub memento: Option<Blob>,
 }
 
+/// What an agent has connected for.
+pub enum Visit {
+    Stay(Box<(Greeting, Streams)>),
+    Leave(Box<Stream>),
+}
+
 impl Streams {
-    pub async fn accept(connection: &Connection) -> anyhow::Result<(Greeting, Self)> {
+    pub async fn accept(connection: &Connection) -> anyhow::Result<Visit> {
         let next = || accept_one(connection);
+        let first = match next().await? {
+            (Open::Leave, stream) => return Ok(Visit::Leave(Box::new(stream))),
+            first => first,
+        };
         let (
             (Open::Sync(hello), sync),
             (Open::Status, (_, reports)),
             (Open::Trust(memento), trust),
             (Open::Journal, events),
-        ) = (next().await?, next().await?, next().await?, next().await?)
+        ) = (first, next().await?, next().await?, next().await?)
         else {
             bail!("the streams are not for sync, status, trust and the journal, in that order");
         };
-        Ok((Greeting { hello, memento }, Self { sync, reports, trust, events }))
+        Ok(Visit::Stay(Box::new((
+            Greeting { hello, memento },
+            Self { sync, reports, trust, events },
+        ))))
     }
 }
 

@@ -1,4 +1,4 @@
-//! Keeps a connected agent's certificate current.
+//! Keeps a connected agent's certificate and keys current.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -7,7 +7,8 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use chrono::Utc;
 use nomadpaas_shared::model::Blob;
-use nomadpaas_shared::wire::trust::{Installed, Order};
+use nomadpaas_shared::tls::Epoch;
+use nomadpaas_shared::wire::trust::{Installed, Order, Rotated};
 use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 
@@ -18,7 +19,7 @@ use crate::Hub;
 use crate::fleet::Session;
 use crate::pki::{Pass, RequestedKey, Term};
 use crate::service::authority::Memento;
-use crate::service::{enrolment, members};
+use crate::service::{enrolment, members, rekey};
 use crate::state::{About, Actor, Trust};
 
 /// How soon a jump of either clock is noticed, or a renewal that failed is tried again.
@@ -33,13 +34,17 @@ pub struct Keeper<'a> {
     pub stream: &'a mut Stream,
     /// The agent's memento is a newer release's, and may hold revocations that this hub lacks.
     pub keeps_newer: bool,
+    /// The keys that it was sent on this connection. `None` for a release that takes none.
+    pub sent: Option<Rotated>,
 }
 
 impl Keeper<'_> {
     /// Replaces a certificate that is good for nothing else.
     pub async fn replace_lapsed(&mut self, allowance: &Allowance) -> anyhow::Result<()> {
         let (pass, trust) = (self.subscription.pass.load_full(), self.hub.state.world().trust());
-        let Some(lapse) = lapse(&pass, &trust) else { return Ok(()) };
+        let Some(lapse) = lapse(&pass, &trust, self.hub.keys.authority.base()) else {
+            return Ok(());
+        };
         self.renew(&trust).await?;
 
         let agent = &pass.agent;
@@ -50,6 +55,21 @@ impl Keeper<'_> {
             Ok(())
         });
         Ok(recorded.await?)
+    }
+
+    /// Sends the keys that have changed, and waits until the agent uses them.
+    pub async fn send_keys(&mut self) -> anyhow::Result<()> {
+        let Some(sent) = &self.sent else { return Ok(()) };
+        let (world, pass) = (self.hub.state.world(), self.subscription.pass.load_full());
+        // The very change that revokes an agent makes the key that it must not get.
+        members::check(&world, &pass)?;
+        let due = rekey::for_agent(&world, &self.hub.keys, &pass);
+        drop(world);
+        if due != *sent {
+            self.ask::<()>(&Order::Keys(due.clone())).await?;
+            self.sent = Some(due);
+        }
+        Ok(())
     }
 
     /// `kept` is what the agent showed when it connected.
@@ -74,6 +94,7 @@ impl Keeper<'_> {
                 let sealed = Memento::of(&trust).seal(&self.hub.keys);
                 self.stream.0.send(&Order::Keep(sealed)).await?;
             }
+            Box::pin(self.send_keys()).await?;
             self.stream.0.send(&Order::Time(Utc::now())).await?;
 
             let _ = timeout(pause.min(TICK), self.subscription.change_of_trust()).await;
@@ -104,7 +125,8 @@ impl Keeper<'_> {
         });
         let issued = hub.keys.authority.issue_to_agent(&new, &key)?;
         if let Err(why) = self.ask::<Installed>(&Order::Install(issued)).await? {
-            ensure!(lapse(&old, trust).is_none(), "the agent cannot store a new key: {why}");
+            let may_wait = lapse(&old, trust, hub.keys.authority.base()).is_none();
+            ensure!(may_wait, "the agent cannot store a new key: {why}");
             tracing::warn!(why, "the agent cannot store a new key yet");
             return Ok(false);
         }
@@ -123,14 +145,14 @@ impl Keeper<'_> {
             orders.send(order).await?;
             replies.receive().await
         };
-        Ok(timeout(REPLY_TIMEOUT, exchange).await.context("the agent did not renew in time")??)
+        Ok(timeout(REPLY_TIMEOUT, exchange).await.context("the agent did not answer in time")??)
     }
 }
 
 /// What is wrong with a certificate that is out of date.
-fn lapse(Pass { epoch, term, .. }: &Pass, trust: &Trust) -> Option<String> {
+fn lapse(Pass { epoch, term, .. }: &Pass, trust: &Trust, base: Epoch) -> Option<String> {
     let now = Utc::now();
-    if *epoch < trust.oldest {
+    if *epoch < trust.oldest.max(base) {
         Some(format!("of the retired CA {epoch}"))
     } else if term.includes(now) {
         None

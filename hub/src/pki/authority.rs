@@ -42,6 +42,12 @@ impl Authority {
         self.anchor(Epoch::FIRST).pin
     }
 
+    /// The first CA of the newest secret in `hub.key`. Whoever has a copy of the file from before
+    /// that secret can issue the certificates of any earlier CA.
+    pub fn base(&self) -> Epoch {
+        self.0.rotated_at().map_or(Epoch::FIRST, |id| id.epoch)
+    }
+
     pub fn anchor(&self, epoch: Epoch) -> Anchor {
         Anchor { epoch, pin: Pin::of_public_key(&self.key(epoch).subject_public_key_info()) }
     }
@@ -66,24 +72,24 @@ impl Authority {
     /// What one replica dials another with. Every holder of the master key can make it, so it has
     /// no term.
     pub fn issue_to_replica(&self) -> Result<KeyedCertificate, rcgen::Error> {
-        let (key, mut params) = (self.key(REPLICA), named(REPLICA));
+        let (key, mut params) = (self.replica_key(), named(REPLICA));
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
-        let certificate = params.signed_by(&key, &self.ca(Epoch::FIRST))?.into();
+        let certificate = params.signed_by(&key, &self.ca(self.base()))?.into();
         Ok(KeyedCertificate { certificate, key: key.into() })
     }
 
     /// It goes by the key, which TLS makes the peer prove that it has.
     pub fn is_replica(&self, certificate: &CertificateDer<'_>) -> bool {
-        let pin = || Pin::of_public_key(&self.key(REPLICA).subject_public_key_info());
+        let pin = || Pin::of_public_key(&self.replica_key().subject_public_key_info());
         Pin::of_certificate(certificate).is_ok_and(|it| it == pin())
     }
 
-    fn key(&self, purpose: impl fmt::Display) -> KeyPair {
-        let pkcs8 = Ed25519KeyPair::from_seed_unchecked(&self.0.derive(&purpose.to_string()))
-            .expect("any 32 bytes are a seed")
-            .to_pkcs8v1()
-            .expect("an Ed25519 key has a PKCS #8 form");
-        KeyPair::try_from(pkcs8.as_ref()).expect("rcgen reads Ed25519 keys")
+    fn key(&self, epoch: Epoch) -> KeyPair {
+        key_pair(&self.0.at(epoch).derive(&epoch.to_string()))
+    }
+
+    fn replica_key(&self) -> KeyPair {
+        key_pair(&self.0.newest().derive(REPLICA))
     }
 
     fn ca(&self, epoch: Epoch) -> CertifiedIssuer<'static, KeyPair> {
@@ -100,7 +106,7 @@ impl Issuers for Authority {
         agent: &CertificateDer<'_>,
     ) -> Option<(CertificateDer<'static>, UnixTime)> {
         let Some(Pass { epoch, term, .. }) = Pass::of_certificate(agent) else {
-            let first = || (self.ca(Epoch::FIRST).der().clone(), UnixTime::now());
+            let first = || (self.ca(self.base()).der().clone(), UnixTime::now());
             return self.is_replica(agent).then(first);
         };
         let issued = Duration::from_secs(term.start.timestamp().try_into().ok()?);
@@ -112,6 +118,14 @@ impl fmt::Debug for Authority {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Authority(..)")
     }
+}
+
+fn key_pair(seed: &[u8; 32]) -> KeyPair {
+    let pkcs8 = Ed25519KeyPair::from_seed_unchecked(seed)
+        .expect("any 32 bytes are a seed")
+        .to_pkcs8v1()
+        .expect("an Ed25519 key has a PKCS #8 form");
+    KeyPair::try_from(pkcs8.as_ref()).expect("rcgen reads Ed25519 keys")
 }
 
 fn named(common_name: &str) -> CertificateParams {

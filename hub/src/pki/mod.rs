@@ -1,18 +1,21 @@
-//! The hub's keys. All are derived from one master key, so that file alone is the hub's identity.
+//! The hub's keys. All are derived from `hub.key`, so that file alone is the hub's identity.
 
 mod authority;
+mod master;
 mod pass;
+mod rotations;
 
 use std::sync::Arc;
 
 pub use authority::{Authority, RequestedKey};
-use aws_lc_rs::hkdf::{HKDF_SHA256, Salt};
+pub use master::MasterKey;
+use nomadpaas_shared::model::Blob;
 use nomadpaas_shared::model::signed::SigningKey;
 use nomadpaas_shared::names::ClusterName;
-use nomadpaas_shared::seal::{SealingKey, Seed};
+use nomadpaas_shared::seal::{KeyId, SealingKey, Seed};
 use nomadpaas_shared::wire::Credentials;
 pub use pass::{AgentId, Pass, Term};
-use secrecy::{ExposeSecret, SecretBox, SecretString};
+pub use rotations::Rotations;
 
 pub fn random<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];
@@ -20,69 +23,66 @@ pub fn random<const N: usize>() -> [u8; N] {
     bytes
 }
 
-pub struct MasterKey(SecretBox<[u8; 32]>);
-
-impl MasterKey {
-    /// The digit is the key file's format.
-    const PREFIX: &str = "nph1.";
-
-    /// The text of a new key file.
-    pub fn generate() -> SecretString {
-        format!("{}{}", Self::PREFIX, hex::encode(random::<32>())).into()
-    }
-
-    pub fn parse(text: &SecretString) -> Option<Self> {
-        let mut key = Box::new([0; 32]);
-        hex::decode_to_slice(text.expose_secret().strip_prefix(Self::PREFIX)?, &mut *key).ok()?;
-        Some(Self(SecretBox::new(key)))
-    }
-
-    /// For a whole family of keys.
-    fn branch(&self, purpose: &str) -> Self {
-        Self(SecretBox::new(Box::new(self.derive(purpose))))
-    }
-
-    fn derive(&self, purpose: &str) -> [u8; 32] {
-        let mut key = [0; 32];
-        Salt::new(HKDF_SHA256, b"nomadpaas")
-            .extract(self.0.expose_secret())
-            .expand(&[purpose.as_bytes()], HKDF_SHA256)
-            .and_then(|material| material.fill(&mut key))
-            .expect("SHA-256 yields 32 bytes");
-        key
-    }
-}
-
 pub struct Keys {
     pub authority: Authority,
     pub intents: SigningKey,
     /// For what only the hub may read.
     pub sealing: SealingKey,
-    pub acme: Seed,
     /// Lets a restarted hub tell agents that their connections are gone, so they need not time out.
     pub resets: [u8; 32],
-    /// Goes into the hash of whatever may hold a secret that is weak enough to guess.
+    /// Goes into the hash of whatever may hold a secret that is weak enough to guess. No rotation
+    /// changes it, since every Git source would then look edited.
     pub digests: [u8; 32],
+    first_acme: Seed,
+    later_acme: MasterKey,
     clusters: MasterKey,
 }
 
 impl Keys {
     pub fn derive(master: &MasterKey) -> Self {
+        let MasterKey { first, later } = master;
+        let mut intents = SigningKey::from_seed(&first.derive("intents"));
+        let sealing = SealingKey::new(&first.derive("sealing"));
+        for (id, root) in later {
+            intents = intents.succeeded_by(&root.derive("intents"), id.generation);
+            sealing.add([(*id, Seed(root.derive("sealing")))]);
+        }
         Self {
             authority: Authority(Arc::new(master.branch("authority"))),
-            intents: SigningKey::from_seed(&master.derive("intents")),
-            sealing: SealingKey::new(&master.derive("sealing")),
-            acme: Seed(master.derive("acme")),
-            resets: master.derive("resets"),
-            digests: master.derive("digests"),
+            intents,
+            sealing,
+            resets: master.newest().derive("resets"),
+            digests: first.derive("digests"),
+            first_acme: Seed(first.derive("acme")),
+            later_acme: master.branch("later acme"),
             clusters: master.branch("clusters"),
         }
     }
 
-    /// For what one cluster may read. It goes by name, as ledgers do: the agents of a cluster that
-    /// is forgotten and made again keep theirs.
+    /// The first key for what one cluster may read. It goes by name, as ledgers do: the agents of a
+    /// cluster that is forgotten and made again keep theirs.
     pub fn data_key(&self, cluster: &ClusterName) -> SealingKey {
-        SealingKey::new(&self.clusters.derive(cluster.as_str()))
+        SealingKey::new(&self.clusters.first.derive(cluster.as_str()))
+    }
+
+    /// The cluster's data key as of the rotation `id`.
+    pub fn data_key_at(&self, cluster: &ClusterName, id: Option<KeyId>) -> SealingKey {
+        let key = self.data_key(cluster);
+        key.add(id.map(|id| (id, self.data_seed(cluster, id))));
+        key
+    }
+
+    /// Whichever of the cluster's data keys `sealed` names.
+    pub fn data_key_for(&self, cluster: &ClusterName, sealed: &Blob) -> SealingKey {
+        self.data_key_at(cluster, self.data_key(cluster).id_of(sealed))
+    }
+
+    pub fn data_seed(&self, cluster: &ClusterName, KeyId { epoch, generation }: KeyId) -> Seed {
+        Seed(self.clusters.at(epoch).derive(&format!("{cluster}/{epoch}/{}", generation.0)))
+    }
+
+    pub fn acme_seed(&self, KeyId { epoch, generation }: KeyId) -> Seed {
+        Seed(self.later_acme.at(epoch).derive(&format!("{epoch}/{}", generation.0)))
     }
 
     /// What an agent of `cluster` gets when it joins.
@@ -90,12 +90,13 @@ impl Keys {
         Credentials {
             intent_key: self.intents.verifying_key(),
             data_key: self.data_key(cluster),
-            acme_key: self.acme.clone(),
+            acme_key: self.first_acme.clone(),
         }
     }
 
     #[cfg(any(test, feature = "simulation"))]
     pub fn for_tests() -> Self {
-        Self::derive(&MasterKey(SecretBox::new(Box::new([7; 32]))))
+        let first = master::Root(secrecy::SecretBox::new(Box::new([7; 32])));
+        Self::derive(&MasterKey { first, later: Vec::new() })
     }
 }

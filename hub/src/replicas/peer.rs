@@ -9,7 +9,7 @@ use std::sync::Arc;
 use anyhow::{Context, anyhow};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use nomadpaas_shared::tls::{self, Epoch};
+use nomadpaas_shared::tls;
 use nomadpaas_shared::wire::DIAL_TIMEOUT;
 use quinn::crypto::rustls::QuicClientConfig;
 use quinn::{ClientConfig, Connection, Endpoint, RecvStream, SendStream, VarInt};
@@ -80,7 +80,8 @@ pub async fn follow(
 
 async fn dial(hub: &Hub, address: SocketAddr) -> anyhow::Result<Connection> {
     let authority = &hub.keys.authority;
-    let tls = tls::client(authority.pin(), Some(authority.issue_to_replica()?))?;
+    let anchor = authority.anchor(authority.base());
+    let tls = tls::client(anchor.pin, Some(authority.issue_to_replica()?))?;
     let config = ClientConfig::new(Arc::new(QuicClientConfig::try_from(tls)?));
     let local: IpAddr = match address.ip() {
         ip if ip.is_loopback() => ip,
@@ -88,7 +89,7 @@ async fn dial(hub: &Hub, address: SocketAddr) -> anyhow::Result<Connection> {
         IpAddr::V6(_) => Ipv6Addr::UNSPECIFIED.into(),
     };
     let endpoint = Endpoint::client((local, 0).into())?;
-    let connecting = endpoint.connect_with(config, address, &Epoch::FIRST.hub_name())?;
+    let connecting = endpoint.connect_with(config, address, &anchor.epoch.hub_name())?;
     Ok(timeout(DIAL_TIMEOUT, connecting).await.ok().context("no answer over UDP")??)
 }
 

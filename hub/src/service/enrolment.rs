@@ -10,7 +10,7 @@ use nomadpaas_shared::names::{ClusterName, NodeName};
 use nomadpaas_shared::tls::Pin;
 use nomadpaas_shared::wire::Secret;
 
-use super::members;
+use super::{members, rekey};
 use crate::error::{Refusal, Result};
 use crate::pki::{AgentId, Pass, Term};
 use crate::state::{About, Cluster, Draft, Invitation, Member, World};
@@ -88,6 +88,9 @@ pub fn enrol(draft: &mut Draft, secret: &Secret, node: &NodeName, key: Pin) -> R
     }
     let cluster = draft.cluster(invitation.cluster.as_str())?;
     draft.put(invitation);
+    if !cluster.enrolled {
+        rekey::inherit(draft, &cluster);
+    }
     let pass = pass_for(draft, &cluster, node, key)?;
     let member = Member { token: Some(secret.hash()), ..members::new(draft, &pass) };
     let known = draft.members.get(&member.id).map(|it| (it.enrolled_at, it.journal.clone()));

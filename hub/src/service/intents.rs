@@ -10,7 +10,7 @@ use nomadpaas_shared::model::intent::{
 use nomadpaas_shared::names::ClusterName;
 use nomadpaas_shared::wire::Digest;
 
-use super::secrets;
+use super::{rekey, secrets};
 use crate::pki::Keys;
 use crate::rollout::Share;
 use crate::state::{App, Certificate, Removed, Secret, TenantRecord, World};
@@ -51,17 +51,18 @@ impl Wanted<'_> {
         cluster: &ClusterName,
     ) -> Intent {
         let tombstone = world.tombstones.get(key);
+        let data_key = || keys.data_key_at(cluster, rekey::newest(world, cluster));
         match self {
             Self::Tenant(record) => Intent {
                 since: tombstone.and_then(|tombstone| tombstone.deleted),
                 ..Intent::new(record.version, Body::Tenant(record.tenant.clone()))
             },
             Self::Certificate(Certificate { sealed, version, .. }) => {
-                let sealed = sealed.reseal(&keys.sealing, &keys.data_key(cluster));
+                let sealed = sealed.reseal(&keys.sealing, &data_key());
                 Intent::new(*version, Body::Certificate(sealed))
             }
             Self::Secret(Secret { sealed, version, .. }) => {
-                let sealed = sealed.reseal(&keys.sealing, &keys.data_key(cluster));
+                let sealed = sealed.reseal(&keys.sealing, &data_key());
                 Intent::new(*version, Body::Secret(sealed))
             }
             Self::App(app) => {

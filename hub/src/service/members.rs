@@ -6,9 +6,10 @@
 use std::sync::Arc;
 
 use nomadpaas_shared::api::EnrolledAgent;
+use nomadpaas_shared::tls::Epoch;
 
 use super::authority::{self, Memento};
-use super::enrolment;
+use super::{enrolment, rekey};
 use crate::error::{Error, Refusal, Result};
 use crate::pki::{AgentId, Pass, Term};
 use crate::state::{About, Cluster, Draft, Member, World};
@@ -36,6 +37,25 @@ pub fn check(world: &World, pass: &Pass) -> Result<()> {
     }
 }
 
+/// Refuses a certificate that a thief of an earlier `hub.key` could have made: one from a CA before
+/// `base`, unless it is for the very key of an agent that is behind. Until this has passed, nothing
+/// that the agent shows can be believed, since the thief can seal that too.
+pub fn check_issuer(world: &World, base: Epoch, pass: &Pass) -> Result<()> {
+    // The hub may have been restored or rebuilt since, and know the key only as an awaited one.
+    let is_awaited = || world.trust().awaited.contains(&pass.key);
+    let is_known = || match world.members.get(&pass.agent.key) {
+        Some(it) if it.cluster_id != pass.agent.cluster_id => false,
+        Some(it) if it.current_key == pass.key => true,
+        _ => is_awaited() && world.members.values().all(|it| it.current_key != pass.key),
+    };
+    if pass.epoch >= base || is_known() {
+        return Ok(());
+    }
+    Err(Refusal::Forbidden.because(
+        "hub.key has been rotated, and the hub has no record of its key; join with a new token",
+    ))
+}
+
 pub(super) fn start_over(why: &str) -> Error {
     Refusal::Forbidden.because(format!("{why}; empty the data directory and join with a new token"))
 }
@@ -60,6 +80,19 @@ pub fn admit(draft: &mut Draft, pass: &Pass) -> Result<()> {
         new(draft, pass)
     };
     draft.put(member);
+    rekey::advance(draft, &cluster);
+    Ok(())
+}
+
+/// Revokes an agent at its own request. It deletes its keys, so those and its join token stay good.
+pub fn depart(draft: &mut Draft, pass: &Pass) -> Result<()> {
+    let (AgentId { cluster, node, key, .. }, now) = (&pass.agent, draft.now);
+    if !draft.trust().revoked.contains_key(key) {
+        admit(draft, pass)?;
+        authority::edit(draft, |trust| _ = trust.revoked.insert(*key, now));
+        let message = format!("revoked the agent {key:.16} of the node {node}, which has left");
+        draft.event("agent.revoke", About::Cluster(cluster), message);
+    }
     Ok(())
 }
 
@@ -118,7 +151,10 @@ pub fn revoke(
     keep_token: bool,
 ) -> Result<(Arc<Member>, bool)> {
     let member = find(draft, &*draft.cluster(cluster)?, agent)?;
-    if !draft.trust().revoked.contains_key(&member.id) {
+    if draft.trust().revoked.contains_key(&member.id) {
+        // It may have left by itself, which rotates nothing.
+        take_keys_from(draft, &[Arc::clone(&member)]);
+    } else {
         expel(draft, &[Arc::clone(&member)]);
     }
     let voided = !keep_token && void_token(draft, &member);
@@ -144,6 +180,16 @@ pub(super) fn expel(draft: &mut Draft, members: &[Arc<Member>]) {
         let message =
             format!("revoked the agent {} of the node {}", member.short_id(), member.node);
         draft.event("agent.revoke", About::Cluster(&member.cluster), message);
+    }
+    take_keys_from(draft, members);
+}
+
+fn take_keys_from(draft: &mut Draft, members: &[Arc<Member>]) {
+    for member in members {
+        rekey::expose(draft, member.cluster_id);
+    }
+    for member in members {
+        rekey::advance(draft, &member.cluster);
     }
 }
 

@@ -116,13 +116,15 @@ pub fn adopt(
         }
         Body::Certificate(sealed) => {
             let tenant = &owner(draft, &sealed.id.tenant, version)?.tenant;
-            let bundle = sealed.open(&keys.data_key(cluster)).ok_or_else(not_this_clusters)?;
+            let key = keys.data_key_for(cluster, sealed.ciphertext());
+            let bundle = sealed.open(&key).ok_or_else(not_this_clusters)?;
             certificates::install(draft, keys, tenant, sealed.id.clone(), bundle, version)?;
             "a newer certificate"
         }
         Body::Secret(sealed) => {
             owner(draft, &sealed.id.env.tenant, version)?;
-            let data = sealed.open(&keys.data_key(cluster)).ok_or_else(not_this_clusters)?;
+            let key = keys.data_key_for(cluster, sealed.ciphertext());
+            let data = sealed.open(&key).ok_or_else(not_this_clusters)?;
             let ours = SealedSecret::new(sealed.id.clone(), &data, &keys.sealing);
             draft.put(Secret { sealed: ours, version, updated_at: draft.now });
             secrets::reach::recall(draft, &sealed.id.env);

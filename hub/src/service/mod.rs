@@ -21,6 +21,7 @@ mod placing;
 pub mod plan;
 pub mod quotas;
 pub mod recover;
+pub mod rekey;
 pub mod removals;
 pub mod resources;
 pub mod retention;

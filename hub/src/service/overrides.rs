@@ -21,7 +21,9 @@ pub fn read(
     document: &Document,
 ) -> Result<Manifest> {
     let text = match document {
-        Document::File(sealed) => keys.data_key(cluster).open(id, sealed).map(|File(text)| text),
+        Document::File(sealed) => {
+            keys.data_key_for(cluster, sealed).open(id, sealed).map(|File(text)| text)
+        }
         Document::Revision(sealed) => Source::of(keys, id, sealed).ok().map(|it| it.document),
     };
     let unreadable = || Refusal::Conflict.because(format!("the override is no document of {id}"));

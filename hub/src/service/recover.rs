@@ -10,7 +10,7 @@ use nomadpaas_shared::api::Labels;
 use nomadpaas_shared::model::{Blob, Generation};
 use uuid::Uuid;
 
-use super::{moves, placing};
+use super::{moves, placing, rekey};
 use crate::pki::{AgentId, Keys};
 use crate::state::{About, Cluster, Draft, History, World};
 
@@ -35,7 +35,12 @@ pub(super) fn note_cordon(draft: &mut Draft, cluster: Uuid) {
 
 /// Keeps the cluster's agents from bringing it back.
 pub(super) fn note_forgotten(draft: &mut Draft, cluster: Uuid) {
-    draft.put(History { cluster, forgotten: true, ..History::default() });
+    let keys = rekey::rotations(draft, cluster);
+    draft.put(History { cluster, forgotten: true, keys, ..History::default() });
+    if draft.members.values().any(|member| member.cluster_id == cluster) {
+        rekey::expose(draft, cluster);
+        rekey::advance_fleet(draft);
+    }
 }
 
 /// Takes back whatever the hub has lost of the agent's cluster. It refuses nobody: a cluster that
@@ -59,7 +64,9 @@ pub fn readmit(draft: &mut Draft, keys: &Keys, agent: &AgentId, shown: Option<&B
         charter.absorb(shown);
     }
 
-    let Charter { created_at, labels, labelled, cordon, cordoned } = charter;
+    let Charter { created_at, labels, labelled, cordon, cordoned, data_key, acme_key } = charter;
+    rekey::recall(draft, id, &data_key);
+    rekey::recall(draft, History::FLEET, &acme_key);
     let known = known.filter(|known| known.id == id);
     let news = match &known {
         None => Some(format!("took back the cluster {name} from its agent on {}", agent.node)),
@@ -70,7 +77,7 @@ pub fn readmit(draft: &mut Draft, keys: &Keys, agent: &AgentId, shown: Option<&B
     let newest = labelled.values().copied().fold(cordoned, Ord::max);
     if newest > Generation::default() {
         draft.saw(newest);
-        draft.put(History { cluster: id, labelled, cordoned, forgotten: false });
+        draft.put(History { labelled, cordoned, ..charter::dates(draft, id) });
     }
     let nodes = known.as_ref().and_then(|known| known.nodes);
     let cluster =

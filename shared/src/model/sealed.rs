@@ -48,6 +48,10 @@ impl<Id: Confidential> Sealed<Id> {
         Self { content: key.seal(id.key(), content), id }
     }
 
+    pub fn ciphertext(&self) -> &Blob {
+        &self.content
+    }
+
     pub fn open(&self, key: &SealingKey) -> Option<Id::Content> {
         key.open(self.id.key(), &self.content)
     }

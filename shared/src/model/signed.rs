@@ -9,8 +9,8 @@ use aws_lc_rs::signature::{ED25519, Ed25519KeyPair, KeyPair, UnparsedPublicKey};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::Blob;
 use super::intent::{Body, Intent};
+use super::{Blob, Generation};
 use crate::format::{DecodeError, Stored};
 
 /// The exact bytes that the hub signed, not yet checked. Clones share them.
@@ -73,34 +73,70 @@ impl std::ops::Deref for Verified {
     }
 }
 
-pub struct SigningKey(Ed25519KeyPair);
+pub struct SigningKey {
+    pair: Ed25519KeyPair,
+    verifying: VerifyingKey,
+}
 
 impl SigningKey {
     pub fn from_seed(seed: &[u8; 32]) -> Self {
-        Self(Ed25519KeyPair::from_seed_unchecked(seed).expect("any 32 bytes are a seed"))
+        let pair = Ed25519KeyPair::from_seed_unchecked(seed).expect("any 32 bytes are a seed");
+        let first = pair.public_key().as_ref().into();
+        Self { pair, verifying: VerifyingKey { first, successors: Vec::new() } }
+    }
+
+    /// The key that signs in this one's place from the generation `since`.
+    #[must_use]
+    pub fn succeeded_by(mut self, seed: &[u8; 32], since: Generation) -> Self {
+        let Self { pair, verifying } = Self::from_seed(seed);
+        self.verifying.successors.push(Successor { key: verifying.first, since });
+        Self { pair, ..self }
     }
 
     pub fn verifying_key(&self) -> VerifyingKey {
-        VerifyingKey(self.0.public_key().as_ref().into())
+        self.verifying.clone()
     }
 
     pub fn sign(&self, intent: &Intent) -> Envelope {
         let bytes = intent.encode();
         let raw: Box<RawValue> = serde_json::from_slice(&bytes).expect("an intent encodes as JSON");
-        Envelope { intent: raw.into(), signature: self.0.sign(&bytes).as_ref().into() }
+        Envelope { intent: raw.into(), signature: self.pair.sign(&bytes).as_ref().into() }
     }
 }
 
+/// The hub's first key and those that have replaced it. Only the first is serialized.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct VerifyingKey(Blob);
+#[serde(transparent)]
+pub struct VerifyingKey {
+    first: Blob,
+    /// Oldest first.
+    #[serde(skip)]
+    pub successors: Vec<Successor>,
+}
+
+/// A key that has replaced another. The other still vouches for intents from before `since`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Successor {
+    key: Blob,
+    since: Generation,
+}
 
 impl VerifyingKey {
     pub fn verify(&self, envelope: Envelope) -> Result<Verified, VerifyError> {
         let bytes = envelope.intent.get().as_bytes();
-        UnparsedPublicKey::new(&ED25519, &self.0.0)
-            .verify(bytes, &envelope.signature.0)
-            .map_err(|_| VerifyError::Signature)?;
-        Ok(Verified { intent: Intent::decode(bytes)?, envelope })
+        let has_signed = |key: &Blob| {
+            UnparsedPublicKey::new(&ED25519, &key.0).verify(bytes, &envelope.signature.0).is_ok()
+        };
+        let later = self.successors.iter().rposition(|it| has_signed(&it.key));
+        if later.is_none() && !has_signed(&self.first) {
+            return Err(VerifyError::Signature);
+        }
+        let intent = Intent::decode(bytes)?;
+        let replacement = self.successors.get(later.map_or(0, |index| index + 1));
+        if replacement.is_some_and(|it| it.since <= intent.version.latest()) {
+            return Err(VerifyError::Signature);
+        }
+        Ok(Verified { intent, envelope })
     }
 
     /// Verifies an envelope as [`Stored::encode`] wrote it.
@@ -120,7 +156,6 @@ pub enum VerifyError {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::Generation;
     use crate::model::intent::{Cause, Removal};
 
     fn removal() -> Intent {
@@ -140,6 +175,17 @@ mod tests {
         let hub = SigningKey::from_seed(&[1; 32]);
         let stored = hub.sign(&removal()).encode();
         assert_eq!(*hub.verifying_key().verify_stored(&stored).unwrap(), removal());
+    }
+
+    #[test]
+    fn a_replaced_key_vouches_only_for_what_came_before() {
+        let old = || SigningKey::from_seed(&[1; 32]);
+        for (since, is_good) in [(8, true), (7, false)] {
+            let new = old().succeeded_by(&[2; 32], Generation(since));
+            assert_eq!(new.verifying_key().verify(old().sign(&removal())).is_ok(), is_good);
+            assert!(new.verifying_key().verify(new.sign(&removal())).is_ok());
+            assert!(old().verifying_key().verify(new.sign(&removal())).is_err());
+        }
     }
 
     #[test]

@@ -63,7 +63,7 @@ impl FromStr for Pin {
 
 /// The number of one of the hub's CAs. Each rotation adds one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
-pub struct Epoch(u32);
+pub struct Epoch(pub u32);
 
 impl Epoch {
     pub const FIRST: Self = Self(1);

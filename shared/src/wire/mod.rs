@@ -18,6 +18,7 @@ pub use frame::{FrameError, Reader, Writer};
 pub use request::{Answer, Declined, Excerpt, Request};
 use serde::{Deserialize, Serialize};
 pub use token::{InvalidToken, JoinToken, Secret};
+use uuid::Uuid;
 
 use crate::model::intent::ObjectKey;
 use crate::model::signed::{Envelope, VerifyingKey};
@@ -27,7 +28,10 @@ use crate::names::NodeName;
 use crate::seal::{SealingKey, Seed};
 
 /// Raised with each addition to the protocol, so that a peer is only sent what it understands.
-pub const CAPABILITY: u32 = 1;
+pub const CAPABILITY: u32 = 2;
+
+/// The capability from which an agent takes [`trust::Order::Keys`].
+pub const ROTATES_KEYS: u32 = 2;
 
 /// How often an agent reports when it has nothing to say. This is all that an idle fleet costs the
 /// hub, and leaves QUIC 9 s to send one again before [`SILENCE`].
@@ -59,6 +63,16 @@ pub enum Open {
     Trust(Option<Blob>),
     /// Answered by [`journal::Marks`].
     Journal,
+    /// A connection's only stream, from an agent that leaves its cluster. Answered by a [`Farewell`].
+    Leave,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Farewell {
+    Revoked,
+    /// Another machine is connected as this agent, which the hub has therefore not revoked.
+    InUse,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -67,6 +81,8 @@ pub struct Enrol {
     pub node: NodeName,
     /// A certificate signing request, of which the hub uses only the public key.
     pub request: Blob,
+    #[serde(default)]
+    pub capability: u32,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -77,7 +93,8 @@ pub enum Admission {
     Refused(String),
 }
 
-/// What an agent is given once, when it joins.
+/// What an agent is given when it joins. These are the first keys, and the same for every agent of a
+/// cluster. Any that have replaced them follow as [`trust::Rotated`].
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Credentials {
@@ -97,6 +114,9 @@ pub struct Hello {
     /// The last [`Command::Charter`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub charter: Option<Blob>,
+    /// Drawn by each process at its start, which tells two copies of one data directory apart.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub instance: Option<Uuid>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -1,13 +1,17 @@
-//! Keeping an agent's certificate current.
+//! Keeping an agent's certificate and keys current.
 //!
 //! The hub says when, so that only one clock matters, and does it on the connection that the agent
 //! already has, so that nothing is interrupted.
+
+use std::collections::BTreeSet;
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use crate::model::Blob;
-use crate::tls::Anchor;
+use crate::model::signed::Successor;
+use crate::seal::{KeyId, Seed};
+use crate::tls::{Anchor, Pin};
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -19,6 +23,8 @@ pub enum Order {
     /// The rotations and revocations so far, sealed, to hand back to a hub that may have been
     /// restored. Not answered.
     Keep(Blob),
+    /// Answered by `()` once the agent uses them. It takes [`super::ROTATES_KEYS`].
+    Keys(Rotated),
     /// The hub's clock, which ends each round of orders. Not answered.
     Time(DateTime<Utc>),
 }
@@ -32,3 +38,29 @@ pub struct Issued {
 
 /// `Ok` once the agent has no more need of its earlier key, and otherwise why not.
 pub type Installed = Result<(), String>;
+
+/// The keys that have replaced those in an agent's [`super::Credentials`], and whom they shut out.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Rotated {
+    pub data_keys: Vec<(KeyId, Seed)>,
+    pub acme_key: Option<(KeyId, Seed)>,
+    pub intent_keys: Vec<Successor>,
+    /// The ids of the cluster's revoked agents.
+    pub revoked: BTreeSet<Pin>,
+}
+
+impl Rotated {
+    /// Adds what `other` has. A restored hub may know less than its agent, and takes nothing away.
+    pub fn absorb(&mut self, other: Self) {
+        self.data_keys.extend(other.data_keys);
+        self.data_keys.sort_by_key(|(id, _)| *id);
+        self.data_keys.dedup_by_key(|(id, _)| *id);
+        self.acme_key =
+            self.acme_key.take().into_iter().chain(other.acme_key).max_by_key(|it| it.0);
+        if other.intent_keys.len() > self.intent_keys.len() {
+            self.intent_keys = other.intent_keys;
+        }
+        self.revoked.extend(other.revoked);
+    }
+}

@@ -11,8 +11,8 @@ use nomadpaas_shared::model::signed::Verified;
 use nomadpaas_shared::tls::{self, Anchor, KeyedCertificate};
 use nomadpaas_shared::wire::trust::{Installed, Issued, Order};
 use nomadpaas_shared::wire::{
-    self, Admission, Command, Credentials, Enrol, JoinToken, Open, Reader, Receipt, Report,
-    Welcome, Writer,
+    self, Admission, Command, Credentials, Enrol, Farewell, JoinToken, Open, Reader, Receipt,
+    Report, Welcome, Writer,
 };
 use quinn::crypto::rustls::QuicClientConfig;
 use quinn::{ClientConfig, Connection, ConnectionError, Endpoint, RecvStream, SendStream};
@@ -26,7 +26,7 @@ type Stream = (Writer<SendStream>, Reader<RecvStream>);
 /// An agent's data directory.
 #[derive(Clone)]
 pub struct StandIn {
-    hub: SocketAddr,
+    pub hub: SocketAddr,
     pub key: Arc<KeyPair>,
     pub issued: Issued,
     pub credentials: Credentials,
@@ -51,7 +51,12 @@ impl StandIn {
     pub async fn join_with(token: &JoinToken, node: &str, key: Arc<KeyPair>) -> Result<Self> {
         let (hub, secret) = (token.hubs[0].parse()?, token.secret.clone());
         let connection = dial(hub, token.anchor, None).await?;
-        let enrol = Enrol { secret, node: node.parse()?, request: request(&key)? };
+        let enrol = Enrol {
+            secret,
+            node: node.parse()?,
+            request: request(&key)?,
+            capability: wire::CAPABILITY,
+        };
         let (_requests, mut answers) = open(&connection, &Open::Enrol(enrol)).await?;
         match answers.receive().await? {
             Admission::Granted(issued, credentials) => {
@@ -61,12 +66,22 @@ impl StandIn {
         }
     }
 
-    /// Returns once the hub has welcomed it, and has no more orders for now.
-    pub async fn connect(&mut self) -> Result<Session> {
+    async fn dial(&self) -> Result<Connection> {
         let certificate = self.issued.certificate.0.clone().into();
         let key = KeyPair::try_from(self.key.serialize_der())?.into();
         let own = KeyedCertificate { certificate, key };
-        let connection = dial(self.hub, self.issued.anchor, Some(own)).await?;
+        dial(self.hub, self.issued.anchor, Some(own)).await
+    }
+
+    pub async fn leave(&self) -> Result<Farewell> {
+        let connection = self.dial().await?;
+        let (_requests, mut answers) = open(&connection, &Open::Leave).await?;
+        Ok(answers.receive().await?)
+    }
+
+    /// Returns once the hub has welcomed it, and has no more orders for now.
+    pub async fn connect(&mut self) -> Result<Session> {
+        let connection = self.dial().await?;
         let greeted = self.greet(connection.clone()).await;
         greeted.map_err(|error| match connection.close_reason() {
             Some(reason) => error.context(reason),
@@ -118,6 +133,11 @@ impl StandIn {
                     replies.send(&Installed::Ok(())).await?;
                 }
                 Order::Keep(memento) => self.memento = Some(memento),
+                Order::Keys(keys) => {
+                    self.credentials.data_key.add(keys.data_keys);
+                    self.credentials.intent_key.successors = keys.intent_keys;
+                    replies.send(&()).await?;
+                }
                 Order::Time(_) => return Ok(()),
             }
         }

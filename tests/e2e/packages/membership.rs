@@ -76,10 +76,15 @@ fn a_node_joins_only_with_what_it_needs_and_leaves_with_or_without_its_workloads
         refused(machine, "nomadpaas-agent leave --drain", "denied").await?;
         machine.run("systemctl is-active nomadpaas-agent").await?;
 
-        machine.run("nomadpaas-agent leave").await?;
+        refused(machine, "nomadpaas-agent leave", "tenants' workloads run here").await?;
+        assert!(has_firewall(machine).await?, "what keeps running stays confined");
+
+        machine.run("nomadpaas-agent leave --force").await?;
         ensure_no_member(machine).await?;
         SHOP.is_served(node).await?;
-        assert!(has_firewall(machine).await?, "what keeps running stays confined");
+        assert!(!has_firewall(machine).await?, "no table is left to shut new containers in");
+        let agents = hub.api.get("/clusters/aws/agents?name=aws-2").await?;
+        assert!(agents["items"][0]["revokedAt"].is_string(), "{agents}");
         assert_eq!(SHOP.footprint(&aws).await?, footprint);
 
         fs::write(lab.served().join("token"), token(&hub, "aws").await?)?;
@@ -91,7 +96,19 @@ fn a_node_joins_only_with_what_it_needs_and_leaves_with_or_without_its_workloads
         assert!(!has_firewall(machine).await?);
         machine.run("test ! -e /var/lib/nomadpaas-edge/nomadpaas.yml").await?;
         assert_ne!(SHOP.footprint(&aws).await?["allocations"], footprint["allocations"]);
-        SHOP.await_served(writer).await
+        SHOP.await_served(writer).await?;
+
+        // An empty node leaves only once no tenant's workload can land on it.
+        set_eligibility(&aws, node, "eligible").await?;
+        machine.run(&join(&good)).await?;
+        refused(machine, "nomadpaas-agent leave", "Nomad may place").await?;
+        assert!(
+            machine
+                .run(&format!("{admin} nomadpaas-agent leave"))
+                .await?
+                .contains("places nothing")
+        );
+        ensure_no_member(machine).await
     });
 }
 
@@ -101,13 +118,17 @@ async fn token(hub: &Hub, cluster: &str) -> Result<String> {
 
 /// Deploys the shop on any node but `avoided`.
 async fn deploy_beside(avoided: &Node, hub: &Hub, aws: &Cluster) -> Result<()> {
-    let nodes = aws.nomad().get("/nodes").await?;
-    let id = items(&nodes).find(|it| it["Name"] == avoided.name()).and_then(|it| it["ID"].as_str());
-    let path = format!("/node/{}/eligibility", id.unwrap_or_default());
-    aws.nomad().post(&path, &json!({"Eligibility": "ineligible"})).await?;
+    set_eligibility(aws, avoided, "ineligible").await?;
     acme::create(hub).await?;
     SHOP.deploy(hub).await?;
-    aws.nomad().post(&path, &json!({"Eligibility": "eligible"})).await.map(drop)
+    set_eligibility(aws, avoided, "eligible").await
+}
+
+async fn set_eligibility(aws: &Cluster, node: &Node, eligibility: &str) -> Result<()> {
+    let nodes = aws.nomad().get("/nodes").await?;
+    let id = items(&nodes).find(|it| it["Name"] == node.name()).and_then(|it| it["ID"].as_str());
+    let path = format!("/node/{}/eligibility", id.unwrap_or_default());
+    aws.nomad().post(&path, &json!({"Eligibility": eligibility})).await.map(drop)
 }
 
 async fn has_firewall(machine: &Machine) -> Result<bool> {

@@ -12,7 +12,7 @@ use tokio::process::Command;
 const BUILD: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../packaging/build");
 
 /// Packages the programs under test into what the machines see as `/srv/{revision}`.
-async fn package(lab: &Lab, revision: u32, formats: &[&str]) -> Result<()> {
+pub async fn package(lab: &Lab, revision: u32, formats: &[&str]) -> Result<()> {
     let inherited = std::env::var("PATH")?;
     let mut build = Command::new(BUILD);
     build

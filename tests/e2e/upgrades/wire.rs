@@ -24,7 +24,7 @@ type Messages = BTreeMap<String, Vec<Value>>;
 /// Reads a message, and writes it as this release would.
 type Relay = fn(&Value) -> serde_json::Result<Value>;
 
-const TYPES: [(&str, Relay); 26] = [
+const TYPES: [(&str, Relay); 27] = [
     ("Admission", relay::<wire::Admission>),
     ("Allocations", relay::<Answer<Page<AllocationView>>>),
     ("AppOrder", relay::<wire::Order>),
@@ -35,6 +35,7 @@ const TYPES: [(&str, Relay); 26] = [
     ("Entry", relay::<journal::Entry>),
     ("ExecInput", relay::<ExecInput>),
     ("ExecOutput", relay::<ExecOutput>),
+    ("Farewell", relay::<wire::Farewell>),
     ("Forecast", relay::<Answer<wire::Forecast>>),
     ("Installed", relay::<trust::Installed>),
     ("Instances", relay::<Answer<Vec<Instance>>>),

@@ -148,6 +148,18 @@ impl Consul {
         self.find(&["acl", "token", accessor]).await
     }
 
+    /// The caller's own, in a Consul that has ACLs.
+    pub async fn own_token(&self) -> Result<Token> {
+        self.0.json(self.0.request(Method::GET, ["acl", "token", "self"])).await
+    }
+
+    /// The tokens that were given the policy.
+    pub async fn tokens_with(&self, policy_id: &str) -> Result<Vec<Token>> {
+        let request =
+            self.0.request(Method::GET, ["acl", "tokens"]).query(&[("policy", policy_id)]);
+        Ok(self.0.json::<Option<_>>(request).await?.unwrap_or_default())
+    }
+
     pub async fn token_secret(&self, accessor: &str) -> Result<Option<String>> {
         #[derive(Deserialize)]
         struct Secret {

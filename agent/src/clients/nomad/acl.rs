@@ -28,6 +28,9 @@ pub struct AgentToken {
     pub policies: Vec<String>,
     /// Good in every region, which making a namespace from any but the first takes.
     pub global: bool,
+    /// Lower for a token that was made earlier.
+    #[serde(default, skip_serializing)]
+    pub create_index: u64,
 }
 
 #[derive(Deserialize)]
@@ -39,7 +42,18 @@ struct Secret {
 impl AgentToken {
     pub fn management(name: &str) -> Self {
         let (name, r#type) = (name.to_owned(), "management".to_owned());
-        Self { accessor_id: None, name, r#type, policies: Vec::new(), global: true }
+        Self {
+            accessor_id: None,
+            name,
+            r#type,
+            policies: Vec::new(),
+            global: true,
+            create_index: 0,
+        }
+    }
+
+    pub fn is_management(&self) -> bool {
+        self.r#type == "management"
     }
 
     pub fn client(name: &str, policy: &str) -> Self {
@@ -62,6 +76,24 @@ impl Nomad {
         match self.http.json(self.request(Method::GET, &["acl", "tokens"])).await {
             Err(error) if error.says(Self::ACLS_OFF) => Ok(None),
             answer => answer.map(Some),
+        }
+    }
+
+    /// The caller's own. `None` where Nomad has no ACLs.
+    pub async fn own_token(&self) -> Result<Option<AgentToken>> {
+        let request = self.request(Method::GET, &["acl", "token", "self"]);
+        match self.http.json::<AgentToken>(request).await {
+            Err(error) if error.says(Self::ACLS_OFF) => Ok(None),
+            Ok(token) if token.accessor_id.as_deref() == Some("acls-disabled") => Ok(None),
+            answer => answer.map(Some),
+        }
+    }
+
+    pub async fn delete_agent_token(&self, accessor: &str) -> Result<()> {
+        let request = self.request(Method::DELETE, &["acl", "token", accessor]);
+        match self.http.success(request).await {
+            Err(error) if error.says("nonexistent") => Ok(()),
+            answer => optional(answer).map(drop),
         }
     }
 

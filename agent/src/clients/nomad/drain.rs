@@ -1,4 +1,4 @@
-//! Emptying a node.
+//! Emptying a node, and keeping new work off it.
 
 use std::time::Duration;
 
@@ -22,6 +22,41 @@ impl Nomad {
         let request = self.request(Method::POST, &["node", node, "drain"]);
         let request = request.json(&json!({"DrainSpec": {"Deadline": nanoseconds}}));
         self.http.success(request).await.map(drop)
+    }
+
+    /// The ids of the nodes that are up.
+    pub async fn ready_nodes(&self) -> Result<Vec<String>> {
+        let nodes: Vec<Value> = self.http.json(self.request(Method::GET, &["nodes"])).await?;
+        let ready = nodes.iter().filter(|node| node["Status"] == "ready");
+        Ok(ready.filter_map(|node| Some(node["ID"].as_str()?.to_owned())).collect())
+    }
+
+    /// The node's id and the namespace of each allocation that runs or is about to.
+    pub async fn live_allocations(&self) -> Result<Vec<(String, String)>> {
+        #[derive(Deserialize)]
+        struct Allocation {
+            #[serde(rename = "NodeID")]
+            node: String,
+            #[serde(rename = "Namespace")]
+            namespace: String,
+        }
+        let request = self.request(Method::GET, &["allocations"]).query(&[
+            ("namespace", "*"),
+            ("task_states", "false"),
+            ("filter", r#"ClientStatus == "pending" or ClientStatus == "running""#),
+        ]);
+        let allocations: Vec<Allocation> = self.http.json(request).await?;
+        Ok(allocations.into_iter().map(|it| (it.node, it.namespace)).collect())
+    }
+
+    /// Has Nomad place nothing more on the node. It takes no right to write if that is so already.
+    pub async fn make_ineligible(&self, node: &str) -> Result<()> {
+        let state: Value = self.http.json(self.request(Method::GET, &["node", node])).await?;
+        if state["SchedulingEligibility"] != "ineligible" {
+            let request = self.request(Method::POST, &["node", node, "eligibility"]);
+            self.http.success(request.json(&json!({"Eligibility": "ineligible"}))).await?;
+        }
+        Ok(())
     }
 
     /// Whether a drain of the node is going on, or an allocation there has yet to end.

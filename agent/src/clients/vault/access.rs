@@ -46,6 +46,10 @@ impl Vault {
         Ok(self.read::<Policy>(&policy_path(name)).await?.map(|it| it.policy))
     }
 
+    pub async fn policy_names(&self) -> Result<Vec<String>> {
+        self.list("sys/policies/acl").await
+    }
+
     pub async fn put_policy(&self, name: &str, policy: String) -> Result<()> {
         self.write(&policy_path(name), &Policy { policy }).await
     }

@@ -40,6 +40,21 @@ impl Vault {
         }
     }
 
+    /// Empty for a token that does not work any more.
+    pub async fn policies_of(&self, token: &str) -> Result<BTreeSet<String>> {
+        #[derive(Deserialize)]
+        struct Token {
+            policies: BTreeSet<String>,
+        }
+        let request = self.request(Method::POST, "auth/token/lookup");
+        match self.data::<Token>(request.json(&BTreeMap::from([("token", token)]))).await {
+            Err(error) if error.says("bad token") || error.says("invalid token") => {
+                Ok(BTreeSet::new())
+            }
+            answer => answer.map(|token| token.policies),
+        }
+    }
+
     /// Renews the token, and returns how long it now lasts. `None` if it cannot be renewed.
     pub async fn renew_token(&self) -> Result<Option<Duration>> {
         #[derive(Deserialize)]

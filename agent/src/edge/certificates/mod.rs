@@ -116,7 +116,7 @@ async fn maintain_with(agent: &Agent, has_acme: bool) -> Infallible {
     let address = responder.as_ref().map(|responder| responder.address);
     let respond = async {
         if let Some(responder) = responder {
-            agent.board.outcome("challenges", responder.serve().await);
+            agent.board.outcome("challenges", responder.serve(agent).await);
         }
         pending().await
     };
@@ -170,5 +170,5 @@ async fn provided_hosts(agent: &Agent, needs: &Needs) -> Vec<HostPattern> {
 }
 
 fn data_key(agent: &Agent) -> &SealingKey {
-    &agent.identity.enrolment.credentials.data_key
+    agent.data_key()
 }

@@ -95,10 +95,7 @@ async fn attempt(
     let index = shelf::swap(records, host, index, Some(&record)).await?;
 
     let (agent, live) = (records.agent, records.agent.config.live.load());
-    match issuer
-        .issue(host, &live.servers.vault, &agent.identity.enrolment.credentials.acme_key)
-        .await
-    {
+    match issuer.issue(host, &live.servers.vault, &agent.identity.acme_key()).await {
         Ok(bundle) => {
             tracing::info!(%host, %issuer, until = %bundle.summary.not_after, "got a certificate");
             let (host, issuer, at) = (host.clone(), issuer.to_string(), Utc::now());

@@ -12,6 +12,7 @@ use axum::extract::Path;
 use axum::http::StatusCode;
 use axum::routing::get;
 use tokio::net::TcpListener;
+use tokio::sync::watch;
 
 use super::acme;
 use crate::{Agent, data_dir};
@@ -25,7 +26,6 @@ const TOKEN_LENGTH: std::ops::RangeInclusive<usize> = 22..=256;
 pub struct Responder {
     pub address: SocketAddr,
     listener: TcpListener,
-    thumbprint: String,
 }
 
 impl Responder {
@@ -39,17 +39,27 @@ impl Responder {
         if last != Some(address.port()) {
             data_dir::write(&file, address.port().to_string().as_bytes())?;
         }
-        let thumbprint = acme::thumbprint(&agent.identity.enrolment.credentials.acme_key);
-        Ok(Self { address, listener, thumbprint })
+        Ok(Self { address, listener })
     }
 
-    pub async fn serve(self) -> io::Result<()> {
-        let Self { listener, thumbprint, .. } = self;
+    pub async fn serve(self, agent: &Agent) -> io::Result<()> {
+        let mut rotations = agent.identity.rotated.follow();
+        let current = || acme::thumbprint(&agent.identity.acme_key());
+        let (update, thumbprint) = watch::channel(current());
+        let follow = async {
+            loop {
+                rotations.next().await;
+                update.send_replace(current());
+            }
+        };
         let respond = async move |Path(token): Path<String>| {
-            answer(&token, &thumbprint).ok_or(StatusCode::NOT_FOUND)
+            answer(&token, &thumbprint.borrow()).ok_or(StatusCode::NOT_FOUND)
         };
         let router = Router::new().route("/.well-known/acme-challenge/{token}", get(respond));
-        axum::serve(listener, router).await
+        tokio::select! {
+            ended = axum::serve(self.listener, router).into_future() => ended,
+            never = follow => never,
+        }
     }
 }
 

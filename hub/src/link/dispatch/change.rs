@@ -10,7 +10,7 @@ use nomadpaas_shared::tls::Pin;
 use super::{Keys, News};
 use crate::fleet::differences;
 use crate::service::intents;
-use crate::state::World;
+use crate::state::{History, World};
 
 /// Working out who wants an object costs a tenth of waking a link, but holds up every link. So of
 /// more objects than this, all are told.
@@ -18,9 +18,9 @@ const MAX_SORTED: usize = 8;
 
 pub struct Change<'a> {
     world: &'a World,
-    /// A table changed that nothing here accounts for, so it may concern anyone.
+    /// Something changed that nothing here accounts for, so it may concern anyone.
     is_opaque: bool,
-    pub touches_trust: bool,
+    touches_trust: bool,
     members: BTreeSet<(&'a ClusterName, Pin)>,
     /// Anything may have changed for these.
     clusters: BTreeSet<&'a ClusterName>,
@@ -66,9 +66,11 @@ impl<'a> Change<'a> {
         let members = differences(&old.members, &world.members).flat_map(|(id, before, after)| {
             before.into_iter().chain(after).map(|member| (&member.cluster, *id))
         });
+        // Every charter has a copy of the fleet's history.
+        let fleet = |world: &'a World| world.histories.get(&History::FLEET);
         Self {
             world,
-            is_opaque: is_opaque(old, world),
+            is_opaque: is_opaque(old, world) || fleet(old) != fleet(world),
             touches_trust: differences(&old.trust, &world.trust).next().is_some(),
             members: members.collect(),
             clusters: changed_clusters(old, world),
@@ -91,10 +93,12 @@ impl<'a> Change<'a> {
 
     /// Whether the agent's right to be connected has to be checked again.
     pub fn touches_standing(&self, cluster: &ClusterName, agent: Pin) -> bool {
-        self.is_opaque
-            || self.touches_trust
-            || self.clusters.contains(cluster)
-            || self.members.contains(&(cluster, agent))
+        self.touches_keys(cluster) || self.members.contains(&(cluster, agent))
+    }
+
+    /// Whether the cluster's agents may be due a new certificate or new keys.
+    pub fn touches_keys(&self, cluster: &ClusterName) -> bool {
+        self.is_opaque || self.touches_trust || self.clusters.contains(cluster)
     }
 
     pub fn news_for(&self, cluster: &ClusterName) -> News {

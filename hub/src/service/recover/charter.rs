@@ -9,7 +9,8 @@ use nomadpaas_shared::model::{Blob, Generation};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::pki::Keys;
+use crate::pki::{Keys, Rotations};
+use crate::service::rekey;
 use crate::state::{Cluster, Cordon, History, World};
 
 /// How many removed labels stay on record: four times all that a cluster can have.
@@ -27,6 +28,11 @@ pub struct Charter {
     /// When that last changed.
     #[serde(default)]
     pub cordoned: Generation,
+    #[serde(default)]
+    pub data_key: Rotations,
+    /// Only the last, since the fleet has no use for an earlier one.
+    #[serde(default)]
+    pub acme_key: Rotations,
 }
 
 impl Stored for Charter {
@@ -49,14 +55,16 @@ pub enum Unreadable {
 
 impl Charter {
     pub fn blank(created_at: DateTime<Utc>) -> Self {
-        let (labels, labelled, cordon, cordoned) = Default::default();
-        Self { created_at, labels, labelled, cordon, cordoned }
+        let (labels, labelled, cordon, cordoned, data_key, acme_key) = Default::default();
+        Self { created_at, labels, labelled, cordon, cordoned, data_key, acme_key }
     }
 
     pub fn of(world: &World, cluster: &Cluster) -> Self {
-        let History { labelled, cordoned, .. } = dates(world, cluster.id);
+        let History { labelled, cordoned, keys: data_key, .. } = dates(world, cluster.id);
         let Cluster { created_at, labels, cordon, .. } = cluster.clone();
-        Self { created_at, labels, labelled, cordon, cordoned }
+        let mut acme_key = rekey::rotations(world, History::FLEET);
+        acme_key.ids = acme_key.newest().into_iter().collect();
+        Self { created_at, labels, labelled, cordon, cordoned, data_key, acme_key }
     }
 
     /// The seal is authenticated, so an agent cannot give its cluster labels, and with them apps.
@@ -75,6 +83,8 @@ impl Charter {
     /// Takes the later word on each label, so that editing one on a restored hub loses no other.
     pub fn absorb(&mut self, mut other: Self) {
         self.created_at = self.created_at.min(other.created_at);
+        self.data_key.absorb(&other.data_key);
+        self.acme_key.absorb(&other.acme_key);
         if other.cordoned > self.cordoned {
             (self.cordon, self.cordoned) = (other.cordon, other.cordoned);
         }

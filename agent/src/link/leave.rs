@@ -1,0 +1,30 @@
+//! Telling the hub that this agent leaves its cluster.
+
+use anyhow::anyhow;
+use nomadpaas_shared::wire::{Farewell, HEARTBEAT, Open};
+use tokio::time::sleep;
+
+use super::dial::Dialler;
+use super::open;
+use crate::identity::Identity;
+
+/// For an agent that has been stopped. It tries once.
+pub async fn leave(identity: &Identity) -> anyhow::Result<Farewell> {
+    let (anchor, own) = identity.keyring.certificate()?;
+    let line = Dialler::new(&identity.enrolment.hubs, anchor, Some(own))?.dial().await?;
+    let (mut requests, mut answers) = open(&line.connection, &Open::Leave).await?;
+    // The hub may take longer to answer than an idle connection lasts.
+    let keep_alive = async {
+        loop {
+            sleep(HEARTBEAT).await;
+            requests.send(&()).await?;
+        }
+    };
+    let farewell = tokio::select! {
+        answer = answers.receive() => answer,
+        lost = keep_alive => lost,
+    };
+    let reason = line.connection.close_reason();
+    line.close("done").await;
+    farewell.map_err(|error| reason.map_or_else(|| error.into(), |reason| anyhow!("{reason}")))
+}

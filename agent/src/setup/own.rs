@@ -1,0 +1,112 @@
+//! Trading the management tokens that `join` is given for tokens that are one agent's own.
+
+use nomadpaas_shared::names::ClusterName;
+use nomadpaas_shared::tls::Pin;
+use secrecy::SecretString;
+
+use super::rights::Role;
+use super::tokens;
+use crate::clients::consul::Question;
+use crate::clients::{ApiError, Clients, Consul, Nomad, Vault};
+use crate::secrets;
+
+/// One writes, and the cluster still has a spare while another is being replaced.
+const WRITERS: usize = 3;
+
+/// The servers whose token may make other tokens, and is not one that `setup` made.
+pub struct Managed<'a> {
+    pub nomad: Option<&'a Nomad>,
+    pub consul: Option<&'a Consul>,
+    pub vault: Option<&'a Vault>,
+    cluster: &'a ClusterName,
+    clients: &'a Clients,
+}
+
+impl<'a> Managed<'a> {
+    /// A server that does not answer, or does not know its token, is left for `doctor` to report.
+    pub async fn find(clients: &'a Clients, cluster: &'a ClusterName) -> Self {
+        let ((nomad, consul, vault), shared) = (clients, tokens::name(cluster, Role::Writer));
+        let in_nomad = nomad.own_token().await.ok().flatten();
+        let nomad = in_nomad.filter(|it| it.is_management() && it.name != shared).map(|_| nomad);
+        let in_consul = async {
+            Ok::<_, ApiError>(
+                consul.has_acls().await?
+                    && consul.own_token().await?.description != shared
+                    && consul.allows(&Question::new("acl", "", "write")).await?,
+            )
+        };
+        let consul = in_consul.await.unwrap_or(false).then_some(consul);
+        let is_root = match vault {
+            Some(it) => it.capabilities("sys/mounts").await.is_ok_and(|it| it.contains("root")),
+            None => false,
+        };
+        Self { nomad, consul, vault: vault.as_ref().filter(|_| is_root), cluster, clients }
+    }
+
+    /// A writer, unless three agents on nodes that are up were given a writer's token earlier.
+    ///
+    /// The agent gets its token before the count, so nodes that join at once agree on the three.
+    pub async fn choose_role(&self, agent: Pin) -> anyhow::Result<Role> {
+        let Some(nomad) = self.nomad else { return Ok(Role::Writer) };
+        let own = self.name_in_nomad(nomad, agent).await?;
+        let all = nomad.agent_tokens().await?.unwrap_or_default();
+        if all.iter().any(|token| token.name == own && token.is_management()) {
+            return Ok(Role::Writer);
+        }
+        tokens::nomad(nomad, self.cluster, Role::Writer, &own).await?;
+
+        let (ready, prefix) = (nomad.ready_nodes().await?, tokens::agent_prefix(self.cluster));
+        let mut all = nomad.agent_tokens().await?.unwrap_or_default();
+        all.sort_by_key(|token| token.create_index);
+        let earlier = all.iter().take_while(|it| it.name != own).filter(|it| it.is_management());
+        let nodes: Vec<_> = earlier
+            .filter_map(|it| Some(it.name.strip_prefix(&prefix)?.split_once(' ')?.1))
+            .collect();
+        let live =
+            ready.iter().filter(|node| nodes.contains(&node.as_str()) && !own.ends_with(*node));
+        Ok(if live.count() < WRITERS { Role::Writer } else { Role::Reader })
+    }
+
+    /// The agent's token, made or repaired. `None` if the given one is to be kept.
+    pub async fn nomad_token(
+        &self,
+        agent: Pin,
+        role: Role,
+    ) -> anyhow::Result<Option<SecretString>> {
+        let Some(nomad) = self.nomad else { return Ok(None) };
+        let name = self.name_in_nomad(nomad, agent).await?;
+        Ok(tokens::nomad(nomad, self.cluster, role, &name).await?.map(SecretString::from))
+    }
+
+    pub async fn consul_token(
+        &self,
+        agent: Pin,
+        role: Role,
+    ) -> anyhow::Result<Option<SecretString>> {
+        let Some(consul) = self.consul else { return Ok(None) };
+        let name = tokens::agent_name(self.cluster, agent);
+        Ok(Some(tokens::consul(consul, self.cluster, role, &name).await?.into()))
+    }
+
+    /// Vault never shows a token twice, so the `saved` one is kept if it is this agent's and works.
+    pub async fn vault_token(
+        &self,
+        agent: Pin,
+        saved: Option<&str>,
+    ) -> anyhow::Result<Option<SecretString>> {
+        let Some(vault) = self.vault else { return Ok(None) };
+        let policy = tokens::vault_policy(agent);
+        secrets::rights::set_up_as(vault, &self.clients.0, &policy).await?;
+        if let Some(saved) = saved
+            && vault.policies_of(saved).await?.contains(&policy)
+        {
+            return Ok(Some(saved.into()));
+        }
+        Ok(Some(secrets::rights::mint_with(vault, &policy).await?))
+    }
+
+    async fn name_in_nomad(&self, nomad: &Nomad, agent: Pin) -> Result<String, ApiError> {
+        let node = nomad.own_node().await?.unwrap_or_else(|| "server".to_owned());
+        Ok(format!("{} {node}", tokens::agent_name(self.cluster, agent)))
+    }
+}

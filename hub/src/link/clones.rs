@@ -1,0 +1,42 @@
+//! Letting in only one of the machines that run as the same agent.
+
+use std::time::Duration;
+
+use tokio::time::sleep;
+
+use crate::Hub;
+use crate::error::Refusal;
+use crate::fleet::{Instance, Refused, Session};
+use crate::pki::AgentId;
+use crate::state::{About, Actor};
+
+/// How long a clone is shown after it was refused. One that still runs dials again within 10 s.
+const SHOWN_FOR: Duration = Duration::from_secs(15);
+
+/// Enters the agent in the fleet. For a clone it calls `refuse`, and fails only once the clone has
+/// been shown for a while.
+pub async fn enter<'a>(
+    hub: &'a Hub,
+    agent: &AgentId,
+    version: &str,
+    instance: Option<Instance>,
+    refuse: impl FnOnce(&anyhow::Error),
+) -> anyhow::Result<Session<'a>> {
+    let Refused { reason, is_news, shown: _shown } =
+        match hub.fleet.arrive(agent, version, instance) {
+            Ok(session) => return Ok(session),
+            Err(refused) => refused,
+        };
+    let error = Refusal::Conflict.because(&reason).into();
+    refuse(&error);
+    if is_news {
+        let recorded = hub.state.change(Actor::hub(), |draft| {
+            let message = format!("{}: {reason}", agent.node);
+            draft.event("agent.clone", About::Cluster(&agent.cluster), message);
+            Ok(())
+        });
+        recorded.await?;
+    }
+    sleep(SHOWN_FOR).await;
+    Err(error)
+}

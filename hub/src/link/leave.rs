@@ -1,0 +1,52 @@
+//! Revoking an agent that leaves its cluster, unless another machine still runs as that agent.
+
+use std::time::Duration;
+
+use nomadpaas_shared::wire::{Farewell, SILENCE};
+use quinn::Connection;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::Stream;
+use crate::Hub;
+use crate::pki::{AgentId, Pass};
+use crate::service::members;
+use crate::state::Actor;
+
+const POLL: Duration = Duration::from_millis(100);
+
+/// The last words of the agent that has just stopped may take this long to get here.
+const ECHO: Duration = Duration::from_secs(2);
+
+pub async fn serve(
+    hub: &Hub,
+    connection: &Connection,
+    pass: &Pass,
+    (answers, _): &mut Stream,
+) -> anyhow::Result<()> {
+    let farewell = if is_in_use(hub, &pass.agent).await {
+        Farewell::InUse
+    } else {
+        let departed = hub.state.change(Actor::named(pass.agent.actor()), |draft| {
+            members::check_issuer(draft, hub.keys.authority.base(), pass)?;
+            members::depart(draft, pass)
+        });
+        departed.await?;
+        Farewell::Revoked
+    };
+    answers.send(&farewell).await?;
+    // Closing first could discard the answer.
+    let _ = timeout(SILENCE, connection.closed()).await;
+    Ok(())
+}
+
+/// The connection of an agent that was killed stays for a while, so only a new sign of life counts.
+async fn is_in_use(hub: &Hub, agent: &AgentId) -> bool {
+    let stopped = Instant::now() + ECHO;
+    while let Some(heard) = hub.fleet.last_heard_as(agent) {
+        if heard > stopped {
+            return true;
+        }
+        sleep(POLL).await;
+    }
+    false
+}

@@ -1,0 +1,106 @@
+//! Adding a new secret to `hub.key`, and moving a store on to it.
+
+mod reseal;
+
+use anyhow::{Context, bail, ensure};
+use nomadpaas_shared::api::Retirement;
+use nomadpaas_shared::seal::KeyId;
+use nomadpaas_shared::tls::Epoch;
+use secrecy::ExposeSecret;
+use tokio::time::sleep;
+
+use crate::config::Config;
+use crate::data_dir::{self, DataDir};
+use crate::pki::{Keys, MasterKey};
+use crate::replicas::lease;
+use crate::service::{authority, rekey};
+use crate::state::{Actor, Draft, Head, Roster, State, World};
+
+/// A new secret's first CA is this far past the current one. A store that was restored may have
+/// lost rotations of the CA, and the old secret must go on answering the agents that saw them.
+const EPOCHS_SKIPPED: u32 = 1000;
+
+/// Returns what to tell the operator.
+pub async fn rotate_key(config: &Config) -> anyhow::Result<String> {
+    let (data_dir, file) = (&config.data_dir, data_dir::master_key_file(&config.data_dir));
+    let old = data_dir::existing_master_key(data_dir)?;
+    let _no_hub_runs = DataDir::open(data_dir).context("stop the hub first")?;
+    let cannot_use = || format!("cannot use {}", config.store);
+    let keys = Keys::derive(&old);
+    let state = open_unused(config, &keys).await.with_context(cannot_use)?;
+    let world = state.world();
+    check_file(&world, &keys).with_context(cannot_use)?;
+    if let Some(agents) = rekey::list_outdated(&world) {
+        bail!(
+            "these agents have not connected with a release that can take a new key: {agents}. \
+             Start the hub, and upgrade or revoke them first"
+        );
+    }
+
+    let current = world.trust().epoch.max(keys.authority.base());
+    let generation = state.change(Actor::hub(), |draft| Ok(draft.generation())).await?;
+    let since = KeyId { epoch: Epoch(current.0.saturating_add(EPOCHS_SKIPPED)), generation };
+    // The file comes first. If what follows is cut short, the hub's next start finishes it.
+    data_dir::write_private(&file, old.rotated(since).expose_secret().as_bytes())
+        .with_context(|| format!("cannot write {}", file.display()))?;
+    let new = data_dir::existing_master_key(data_dir)?;
+    let retire = |draft: &mut Draft| authority::retire(draft, &Retirement { revoke_behind: false });
+    let finished = async {
+        let state = follow(state, config, &new).await?;
+        anyhow::Ok(state.change(Actor::hub(), retire).await?)
+    };
+    finished.await.context("hub.key has its new secret, and the hub's next start takes it up")?;
+    Ok(format!(
+        "Added a new secret to {}.\nCopy that file to each replica and to where you keep it, since \
+         earlier copies no longer open the store. Then start the hub, and each agent gets new keys \
+         as it connects.",
+        file.display()
+    ))
+}
+
+/// Opens a store that has data, and that no replica is using.
+async fn open_unused(config: &Config, keys: &Keys) -> anyhow::Result<State> {
+    let store = config.store.open().await?;
+    ensure!(Head::read(&*store).await?.is_some(), "it is empty; restore or recover it first");
+    let revision = store.revision().await?;
+    if !Roster::read(&*store).await?.replicas.is_empty() {
+        // A replica on another machine locks no directory here, but its next beat moves the store.
+        sleep(lease::BEAT * 3).await;
+    }
+    ensure!(
+        store.revision().await? == revision,
+        "a hub is writing to it; stop every replica first"
+    );
+    Ok(State::load(store, keys.authority.pin()).await?)
+}
+
+/// Refuses a file that lacks the secret which the store has moved on to.
+fn check_file(world: &World, keys: &Keys) -> anyhow::Result<()> {
+    ensure!(
+        rekey::master(world).is_none_or(|base| keys.authority.anchor(base.epoch) == base),
+        "hub.key has been rotated, and this copy lacks the new secret; put the new file in its place"
+    );
+    Ok(())
+}
+
+/// Moves the store on to the newest secret in `hub.key`, unless it is there already. That is also
+/// how a backup from before a rotation, or a store that is being rebuilt, catches up.
+pub async fn follow(state: State, config: &Config, master: &MasterKey) -> anyhow::Result<State> {
+    let keys = Keys::derive(master);
+    check_file(&state.world(), &keys)?;
+    let Some(since) = master.rotated_at() else { return Ok(state) };
+    let base = keys.authority.anchor(since.epoch);
+    if rekey::master(&state.world()) == Some(base) {
+        return Ok(state);
+    }
+    drop(state);
+    let store = config.store.open().await?;
+    reseal::everything(&*store, &keys.sealing).await?;
+    let state = State::load(store, keys.authority.pin()).await?;
+    let adopted = state.change(Actor::hub(), |draft| {
+        rekey::adopt_master(draft, base, since);
+        Ok(())
+    });
+    adopted.await?;
+    Ok(state)
+}
