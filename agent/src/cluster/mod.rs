@@ -12,6 +12,7 @@
 //! | `job-history/{app}` | the [`job_history`]: which revision each version of a job belongs to |
 //! | `failures/{app}` | how the last of an app's [`failures`] ended, sealed |
 //! | `site/{name}` | [`rulings`]: holds, overrides and reverts, sealed. Any agent may write these |
+//! | `newest-key` | a value under the writer's newest data key |
 //! | `budget` | the recent removals |
 //! | `certificates/{host}` | what the writer ordered for a host, sealed |
 

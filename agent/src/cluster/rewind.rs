@@ -11,7 +11,7 @@ use nomadpaas_daemon::watchdog;
 use tokio::time::sleep;
 
 use super::replicas::{self, Found, Replica};
-use super::{mirror, records, tombstones};
+use super::{lock, mirror, records, tombstones};
 use crate::Agent;
 use crate::clients::consul::{Cursor, Pair};
 use crate::retry::Retry;
@@ -102,8 +102,8 @@ impl<'a> Follower<'a> {
             return Ok(false);
         }
         let is_news = match newest.value {
-            // The first release leaves no trace of a deletion, so its records are not put back.
-            Some(_) if newest.serial == 0 => false,
+            // A writer of release 0.1.0 leaves no trace of a deletion, so one looks like a loss.
+            Some(_) if newest.serial == 0 || lock::is_held_by_first_release(self.agent).await? => false,
             Some(value) => {
                 self.agent.consul.swap_flagged(path, index, value.into(), newest.serial).await?
             }
