@@ -28,6 +28,8 @@ impl From<Setback> for Condition {
     fn from(setback: Setback) -> Self {
         let phase = match &setback {
             Setback::Api(ApiError { fault: Fault::Unreachable(_), .. }) => Phase::Unknown,
+            // Nomad was restored or wiped, and the namespace is about to be made again.
+            Setback::Api(error) if error.says("nonexistent namespace") => Phase::Progressing,
             Setback::Overtaken | Setback::Waiting(_) => Phase::Progressing,
             Setback::Api(_) | Setback::Blocked(_) => Phase::Failed,
         };

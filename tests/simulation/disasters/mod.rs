@@ -238,8 +238,9 @@ impl Play {
         let mut wanted = BTreeMap::new();
         for name in APPS {
             let Some((view, image)) = hub.app(&app_id(name)) else { continue };
-            // A restored hub may have lost a revision that no agent has either.
-            if view.message.contains("which this agent lacks") && !is_exact {
+            // A restored hub may have lost a revision that no agent has either, or a rollout's gates.
+            let reasons = ["which this agent lacks", "does not know which gates"];
+            if !is_exact && reasons.iter().any(|it| view.message.contains(it)) {
                 self.take(Step::Deploy(name)).await?;
             }
             let is_lost_task = view.message.contains("Nomad no longer has it");

@@ -82,6 +82,8 @@ fn step(dice: &mut Rng) -> Step {
 
 async fn check(scene: &Scene, oracle: &Oracle) -> Result<()> {
     let hub = scene.connected_hub().await?;
+    // A restored hub may have given the name to a second tenant, which here is the same people.
+    drop(hub.carry_out(&Order::MergeTenant("acme")).await);
     // A restore can lose the removal of a forced relabelling, and keep the label. The app then has
     // no cluster to go to, so it stays until an operator gives it one.
     if oracle.was_restored() && APPS.iter().any(|name| hub.is_stranded(&app_id(name))) {
