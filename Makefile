@@ -29,7 +29,7 @@ demo:
 test: dashboard
 	$(INSTALL) shellcheck cargo-nextest zip unzip caddy vault pebble nft $(CLUSTER_TOOLS) $(CONTAINER_TOOLS)
 	$(INSTALL) cargo-deny chromium etcd postgresql prometheus promtool schemathesis git ssh sshd
-	$(INSTALL) postgresql-tree redis-server tofu
+	$(INSTALL) postgresql-tree redis-server tofu libfaketime
 	$(INSTALL) actionlint rpmbuild systemd-root
 	cargo fmt --all --check
 	actionlint .github/workflows/*.yml

@@ -38,7 +38,15 @@ impl Retention {
             sleep(PERIOD).await;
             // A cluster that has only just connected may still be handing back what the hub lost.
             let before = std::mem::replace(&mut online, online_clusters(hub));
-            if let Err(error) = self.sweep(hub, &(&before & &online), Utc::now()).await {
+            let now = hub.state.trusted_now().await;
+            let lead = (Utc::now() - now).num_days();
+            if lead > 1 {
+                tracing::warn!(
+                    "the clock is {lead} days ahead of the time that this hub has seen pass, so \
+                     old records are deleted as if it were {now}"
+                );
+            }
+            if let Err(error) = self.sweep(hub, &(&before & &online), now).await {
                 tracing::error!("cannot delete old records: {error}");
             }
             if let Err(error) = trim_events(hub, &mut trimmed).await {
@@ -55,7 +63,8 @@ impl Retention {
         if let Some(cutoff) = ago(self.removals) {
             drop_removals(hub, in_step, Generation::at(cutoff)).await?;
         }
-        hub.state.drop_receipts(now).await
+        hub.state.drop_receipts(now).await?;
+        Ok(hub.state.save_trusted_time().await?)
     }
 }
 

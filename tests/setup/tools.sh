@@ -37,6 +37,7 @@ esac
 is_present() {
   case $1 in
     cni-plugins) [[ -x $tools/cni/bridge ]] ;;
+    libfaketime) [[ -e $tools/libfaketime.so ]] ;;
     systemd-root) [[ -d $tools/systemd-root ]] ;;
     postgresql) has postgres && has initdb ;;
     postgresql-tree) [[ -x $tools/postgresql/bin/pg_config ]] ;;
@@ -129,6 +130,9 @@ fetch() {
       ;;
     ip)
       from_debian iproute2 && expose ip
+      ;;
+    libfaketime)
+      from_debian libfaketime && ln -sfn "$prefix"/usr/lib/*/faketime/libfaketimeMT.so.1 "$tools/libfaketime.so"
       ;;
     zip | unzip)
       from_debian "$1" && expose "$1"

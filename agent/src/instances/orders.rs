@@ -75,7 +75,8 @@ impl App<'_> {
         }
         // Nomad's own rule against overlap is only for the runs that it starts by the clock.
         let mut runs = jobs.iter().filter(|it| it.parent_id == job.as_str());
-        if schedule.forbid_overlap && runs.any(|run| !run.is_dead()) {
+        let runs_alone = schedule.forbid_overlap || self.owner()?.quotas.limits_compute();
+        if runs_alone && runs.any(|run| !run.is_dead()) {
             return refuse("is still running, and its runs may not overlap");
         }
         nomad.launch(job.as_str()).await?;

@@ -7,6 +7,7 @@ use axum::http::StatusCode;
 use axum::{Extension, Json};
 use nomadpaas_shared::api::{AppView, Deployment, Submission};
 use nomadpaas_shared::names::{AppId, AppName, EnvName};
+use nomadpaas_shared::oam::Manifest;
 use serde::Deserialize;
 use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
@@ -14,11 +15,13 @@ use utoipa_axum::routes;
 
 use super::HubState;
 use super::extract::{Path, Query, RawBody};
+use super::gate::IsPlanner;
 use super::lists::apps::show;
 use crate::Hub;
 use crate::error::Result;
 use crate::gitops::{Object, ownership};
 use crate::placement::Outlook;
+use crate::rollout::fallbacks;
 use crate::service::apps::{self, Deployed};
 use crate::service::guards::Guard;
 use crate::state::{Actor, Draft, World};
@@ -64,11 +67,12 @@ pub(super) struct DeployQuery {
 async fn deploy_app(
     State(hub): HubState,
     Extension(actor): Extension<Actor>,
+    Extension(is_planner): Extension<IsPlanner>,
     Path(tenant): Path<String>,
     Query(DeployQuery { env, dry_run, force }): Query<DeployQuery>,
     RawBody(document): RawBody,
 ) -> Result<(StatusCode, Json<Deployment>)> {
-    let manifest = apps::read(&document)?;
+    let manifest = as_given_by(is_planner, apps::read(&document)?);
     if let Ok(id) = id(&hub.state.world(), &tenant, &env, &manifest.app.name) {
         hub.record_outcome(&id).await;
     }
@@ -76,6 +80,12 @@ async fn deploy_app(
         apps::deploy(draft, &hub.keys, outlook, (&tenant, &env), &manifest)
     };
     submit(&hub, actor, Manner::of(dry_run, force), deploy).await
+}
+
+/// A plan says whether anything would change, so a planner could test guesses at a secret's value
+/// with it. Its file's inline values are therefore replaced by one that no secret has.
+pub(super) fn as_given_by(IsPlanner(is_planner): IsPlanner, file: Manifest) -> Manifest {
+    if is_planner { file.with_inline_values(&uuid::Uuid::new_v4().to_string()) } else { file }
 }
 
 /// The options that every kind of deploy takes.
@@ -132,6 +142,7 @@ pub(super) async fn submit(
     manner: Manner,
     deploy: impl Fn(&mut Draft, &Outlook) -> Result<Deployed>,
 ) -> Result<(StatusCode, Json<Deployment>)> {
+    fallbacks::release(hub).await;
     let outlook = hub.outlook();
     let deploy = |draft: &mut Draft| {
         let before = World::clone(draft);

@@ -14,11 +14,13 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::HubState;
-use super::apps::{DeployQuery, Manner, answer};
+use super::apps::{DeployQuery, Manner, answer, as_given_by};
 use super::extract::{self, LargeBody, Path, Query};
+use super::gate::IsPlanner;
 use crate::Hub;
 use crate::error::{Error, Refusal, Result};
 use crate::placement::Outlook;
+use crate::rollout::fallbacks;
 use crate::service::apps::{self, Deployed};
 use crate::service::resources;
 use crate::state::{Actor, Draft, World};
@@ -52,6 +54,7 @@ pub fn routes() -> OpenApiRouter<Arc<Hub>> {
 async fn deploy_together(
     State(hub): HubState,
     Extension(actor): Extension<Actor>,
+    Extension(is_planner): Extension<IsPlanner>,
     Path(tenant): Path<String>,
     Query(DeployQuery { env, dry_run, force }): Query<DeployQuery>,
     LargeBody(body): LargeBody,
@@ -68,11 +71,12 @@ async fn deploy_together(
     for id in world.apps_in(&scope).map(|app| app.id.clone()).collect::<Vec<_>>() {
         hub.record_outcome(&id).await;
     }
+    fallbacks::release(&hub).await;
     let (outlook, manner) = (hub.outlook(), Manner::of(dry_run, force));
     let deploy_all = |draft: &mut Draft| {
         let (before, mut all, mut names) = (World::clone(draft), Vec::new(), BTreeSet::new());
         for (index, document) in documents.iter().enumerate() {
-            let deployed = deploy(&hub, draft, &outlook, (&tenant, &env), document);
+            let deployed = deploy(&hub, draft, &outlook, (&tenant, &env), document, is_planner);
             let deployed = deployed.map_err(|error| in_document(index, error))?;
             let name = &deployed.app.id.name;
             if !names.insert(name.clone()) {
@@ -98,11 +102,15 @@ fn deploy(
     outlook: &Outlook,
     scope: (&str, &EnvName),
     document: &str,
+    is_planner: IsPlanner,
 ) -> Result<Deployed> {
     let Contents { claims, apps: files } = resource::parse(document.as_bytes())?;
     match (&claims[..], &files[..]) {
         ([claim], []) => resources::submit(draft, &hub.keys, outlook, scope, claim),
-        ([], [file]) => apps::deploy_with_others(draft, &hub.keys, outlook, scope, file),
+        ([], [file]) => {
+            let file = as_given_by(is_planner, file.clone());
+            apps::deploy_with_others(draft, &hub.keys, outlook, scope, &file)
+        }
         _ => Err(Refusal::Invalid.because("give one Application or Resource in each document")),
     }
 }

@@ -20,6 +20,7 @@ use super::HubState;
 use super::extract::{Body, Path, Query};
 use super::filter::{AnyOf, Fragment};
 use super::page::{Listing, Paging};
+use crate::auth::revocation::{self, Ended};
 use crate::auth::{ApiKey, Caller, keys};
 use crate::error::Result;
 use crate::state::{Actor, World};
@@ -69,7 +70,7 @@ async fn create_fleet_key(
     create(&hub, actor, &caller, None, &new).await
 }
 
-/// Create a key for an owner, a deployer or a viewer of a tenant
+/// Create a key for an owner, an operator, a deployer, a viewer or a planner of a tenant
 #[utoipa::path(post, path = "/tenants/{tenant}/keys", request_body = NewKey, responses((status = CREATED, body = IssuedKey)))]
 async fn create_tenant_key(
     State(hub): HubState,
@@ -141,12 +142,20 @@ fn list(
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 struct RevokeQuery {
-    /// Also revoke the keys that it made, and theirs.
-    #[serde(default)]
+    /// Unless false, also revoke the keys that it made, and theirs, and suspend the Git sources
+    /// that any of them added.
+    #[serde(default = "cascade_by_default")]
+    #[param(default = true, required = false)]
     cascade: bool,
 }
 
+fn cascade_by_default() -> bool {
+    true
+}
+
 /// Revoke a key of the fleet
+///
+/// A key that is revoked already can be revoked again, to end what it made.
 #[utoipa::path(delete, path = "/keys/{name}", params(("name" = String, Path), RevokeQuery), responses((status = OK, body = RevokedKeys)))]
 async fn revoke_fleet_key(
     State(hub): HubState,
@@ -154,10 +163,15 @@ async fn revoke_fleet_key(
     Path(name): Path<KeyName>,
     Query(RevokeQuery { cascade }): Query<RevokeQuery>,
 ) -> Result<Json<RevokedKeys>> {
-    hub.state.change(actor, |draft| keys::revoke(draft, None, &name, cascade)).await.map(revoked)
+    hub.state
+        .change(actor, |draft| revocation::revoke(draft, None, &name, cascade))
+        .await
+        .map(revoked)
 }
 
 /// Revoke a tenant's key
+///
+/// A key that is revoked already can be revoked again, to end what it made.
 #[utoipa::path(delete, path = "/tenants/{tenant}/keys/{name}", params(RevokeQuery), responses((status = OK, body = RevokedKeys)))]
 async fn revoke_tenant_key(
     State(hub): HubState,
@@ -165,10 +179,13 @@ async fn revoke_tenant_key(
     Path((tenant, name)): Path<(String, KeyName)>,
     Query(RevokeQuery { cascade }): Query<RevokeQuery>,
 ) -> Result<Json<RevokedKeys>> {
-    let revoke = |draft: &mut _| keys::revoke(draft, Some(&tenant), &name, cascade);
+    let revoke = |draft: &mut _| revocation::revoke(draft, Some(&tenant), &name, cascade);
     hub.state.change(actor, revoke).await.map(revoked)
 }
 
-fn revoked(keys: Vec<Arc<ApiKey>>) -> Json<RevokedKeys> {
-    Json(RevokedKeys { revoked: keys.into_iter().map(|key| show(&key)).collect() })
+fn revoked(Ended { keys, sources }: Ended) -> Json<RevokedKeys> {
+    Json(RevokedKeys {
+        revoked: keys.iter().map(|key| show(key)).collect(),
+        suspended_sources: sources.iter().map(ToString::to_string).collect(),
+    })
 }

@@ -22,7 +22,7 @@ use super::filter::ByName;
 use super::page::{Listing, Paging};
 use crate::Hub;
 use crate::auth::Caller;
-use crate::error::{Error, Result};
+use crate::error::{Error, Refusal, Result};
 use crate::gitops::sources::{self, Saved};
 use crate::gitops::{GitSource, hook, view};
 use crate::state::{Actor, Draft, World};
@@ -92,14 +92,19 @@ impl One {
 
     async fn patch(&self, patch: &SourcePatch) -> Answer {
         let Hub { keys, gitops, state, .. } = &*self.hub;
-        let Saved { source, webhook_secret } =
-            self.change(|draft, old| sources::patch(draft, (keys, gitops), old, patch)).await?;
+        let Saved { source, webhook_secret } = self
+            .change(|draft, old| sources::patch(draft, (keys, gitops, &self.caller), old, patch))
+            .await?;
         let view = SourceView { webhook_secret, ..self.show(&state.world(), &source) };
         Ok((StatusCode::OK, Json(view)))
     }
 
     async fn sync(&self, SyncRequest { force }: SyncRequest) -> Answer {
-        let source = self.change(|draft, it| Ok(sources::request_sync(draft, &it, force))).await?;
+        let request = |draft: &mut Draft, source: Arc<GitSource>| match &source.suspended {
+            Some(why) => Err(Refusal::Conflict.because(format!("the source is suspended: {why}"))),
+            None => Ok(sources::request_sync(draft, &source, force)),
+        };
+        let source = self.change(request).await?;
         Ok((StatusCode::ACCEPTED, Json(self.show(&self.hub.state.world(), &source))))
     }
 
@@ -112,8 +117,15 @@ impl One {
     }
 }
 
-async fn create(hub: &Hub, actor: Actor, tenant: Option<&str>, new: &NewSource) -> Answer {
-    let create = |draft: &mut Draft| sources::create(draft, (&hub.keys, &hub.gitops), tenant, new);
+async fn create(
+    hub: &Hub,
+    actor: Actor,
+    caller: &Caller,
+    tenant: Option<&str>,
+    new: &NewSource,
+) -> Answer {
+    let create =
+        |draft: &mut Draft| sources::create(draft, (&hub.keys, &hub.gitops, caller), tenant, new);
     let Saved { source, webhook_secret } = hub.state.change(actor, create).await?;
     let view = SourceView { webhook_secret, ..view::brief(&hub.state.world(), &source) };
     Ok((StatusCode::CREATED, Json(view)))
@@ -136,10 +148,11 @@ fn list(hub: &Hub, tenant: Option<&str>, Listing(paging, filter): Listing<ByName
 async fn create_source(
     State(hub): HubState,
     Extension(actor): Extension<Actor>,
+    Extension(caller): Extension<Caller>,
     Path(tenant): Path<String>,
     Body(new): Body<NewSource>,
 ) -> Answer {
-    create(&hub, actor, Some(&tenant), &new).await
+    create(&hub, actor, &caller, Some(&tenant), &new).await
 }
 
 /// List a tenant's sources
@@ -185,9 +198,10 @@ async fn delete_source(one: One, Query(Nothing {}): Query<Nothing>) -> Result<St
 async fn create_fleet_source(
     State(hub): HubState,
     Extension(actor): Extension<Actor>,
+    Extension(caller): Extension<Caller>,
     Body(new): Body<NewSource>,
 ) -> Answer {
-    create(&hub, actor, None, &new).await
+    create(&hub, actor, &caller, None, &new).await
 }
 
 /// List the fleet's sources

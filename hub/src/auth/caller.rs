@@ -40,6 +40,16 @@ pub struct Grant {
 }
 
 impl Caller {
+    /// Whoever has the key in `admin.key`.
+    pub fn bootstrap() -> Self {
+        Self {
+            name: "admin".into(),
+            credential: Credential::Bootstrap,
+            grants: vec![Grant { role: Role::Admin, tenant: None }],
+            expires_at: None,
+        }
+    }
+
     /// Its highest role in `tenant`, or with `None` across the fleet.
     pub fn role_in(&self, tenant: Option<Uuid>) -> Option<Role> {
         let grants = self.grants.iter().filter(|it| it.tenant.is_none() || it.tenant == tenant);
@@ -47,7 +57,13 @@ impl Caller {
     }
 
     pub fn sees(&self, tenant: Option<Uuid>) -> bool {
-        self.role_in(tenant).is_some()
+        self.role_in(tenant) >= Some(Role::Viewer)
+    }
+
+    /// Whether it may plan in `tenant` and may not deploy there.
+    pub fn only_plans(&self, tenant: Option<Uuid>) -> bool {
+        self.grants.contains(&Grant { role: Role::Planner, tenant })
+            && self.role_in(tenant) < Some(Role::Deployer)
     }
 
     pub fn is_admin(&self) -> bool {
@@ -61,7 +77,7 @@ impl Caller {
         }
     }
 
-    /// Refuses a caller whose credential has expired, was revoked or has lost its tenant.
+    /// Refuses a caller whose credential has expired, was revoked, has lost its tenant or is suspended.
     pub fn check_current(&self, world: &World, now: DateTime<Utc>) -> Result<()> {
         let refuse =
             |what: &str| Err(Refusal::Unauthenticated.because(format!("{} {what}", self.name)));
@@ -72,6 +88,11 @@ impl Caller {
         match self.key().map(|hash| world.api_keys.get(&hash)) {
             Some(None) => refuse("has been revoked"),
             Some(Some(key)) if key.is_orphan(world) => refuse("belongs to a deleted tenant"),
+            Some(Some(key)) if key.is_suspended(world) => Err(Refusal::Unavailable.because(format!(
+                "the hub was restored, and {} is suspended until the agents have said which keys \
+                 were revoked since the backup; admin.key works meanwhile",
+                self.name
+            ))),
             _ => Ok(()),
         }
     }

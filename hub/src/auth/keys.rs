@@ -1,16 +1,16 @@
-//! Issuing and revoking API keys.
+//! Issuing API keys.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{DateTime, SubsecRound, Utc};
 use nomadpaas_shared::api::access::{KeyName, NewKey, Role};
-use nomadpaas_shared::model::Hash;
+use nomadpaas_shared::model::{Generation, Hash};
 use nomadpaas_shared::names::TenantName;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Caller, Credential, Grant};
+use super::{Caller, Credential, Grant, revocation};
 use crate::error::{Refusal, Result};
 use crate::service::tenants;
 use crate::state::{About, Draft, TenantRecord, World};
@@ -30,11 +30,14 @@ pub struct ApiKey {
     pub role: Role,
     /// `None` for the whole fleet.
     pub tenant: Option<Binding>,
-    /// The nearest key that it descends from.
+    /// The nearest key that it descends from, which may be revoked.
     pub parent: Option<Hash>,
     pub created_by: String,
     pub created_at: DateTime<Utc>,
     pub expires_at: DateTime<Utc>,
+    /// The roll call during which it was made. That one has no reason to doubt it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub roll_call: Option<Generation>,
 }
 
 /// One tenant, and no later one of its name.
@@ -72,14 +75,19 @@ impl ApiKey {
         self.tenant.as_ref().map(|tenant| tenant.id)
     }
 
-    /// Whether its tenant is gone.
+    /// Whether its tenant is deleted, even if some cluster has yet to confirm that.
     pub fn is_orphan(&self, world: &World) -> bool {
         self.tenant.as_ref().is_some_and(|Binding { id, name }| {
-            world.tenants.get(name).is_none_or(|record| record.tenant.id != *id)
+            world.tenants.get(name).is_none_or(|record| record.deleting || record.tenant.id != *id)
         })
     }
 
-    fn about(&self) -> About<'_> {
+    /// Whether it comes from a backup, and the hub has yet to hear if it was revoked since.
+    pub fn is_suspended(&self, world: &World) -> bool {
+        world.roll_call().is_some_and(|it| !it.is_rebuild && self.roll_call != Some(it.began))
+    }
+
+    pub(super) fn about(&self) -> About<'_> {
         self.tenant.as_ref().map_or(About::Hub, |tenant| About::Tenant(&tenant.name))
     }
 }
@@ -104,7 +112,8 @@ pub fn create(
     drop_dead(draft, scope);
     let siblings = || draft.api_keys.values().filter(|key| key.tenant_id() == scope);
     if siblings().any(|key| key.name == *name) {
-        return Err(Refusal::Conflict.at("/name", format!("the key {name} already exists")));
+        return Err(Refusal::Conflict
+            .at("/name", format!("the key {name} already exists; revoke it first")));
     }
     if siblings().count() >= MAX_KEYS {
         let detail = format!("there are {MAX_KEYS} keys, which is the limit; revoke one first");
@@ -119,6 +128,7 @@ pub fn create(
         created_by: maker.name.clone(),
         created_at: draft.now,
         expires_at,
+        roll_call: draft.roll_call().map(|it| it.began),
     };
     let message = format!("created the {role} key {name}, until {}", expires_at.trunc_subsecs(0));
     draft.event("key.create", key.about(), message);
@@ -144,42 +154,9 @@ fn expiry(maker: &Caller, ttl: Option<Duration>, now: DateTime<Utc>) -> Result<D
 /// Forgets the expired keys of `scope`, which frees their names, and the keys of deleted tenants.
 fn drop_dead(draft: &mut Draft, scope: Option<Uuid>) {
     for key in draft.api_keys.clone().values() {
-        if key.is_orphan(draft) || (key.tenant_id() == scope && key.expires_at <= draft.now) {
-            draft.remove(&**key);
+        let is_expired = key.tenant_id() == scope && key.expires_at <= draft.trusted_now();
+        if is_expired || key.is_orphan(draft) {
+            revocation::forget(draft, key.hash);
         }
     }
-}
-
-/// Revokes a key, and with `cascade` every key that descends from it.
-pub fn revoke(
-    draft: &mut Draft,
-    tenant: Option<&str>,
-    name: &KeyName,
-    cascade: bool,
-) -> Result<Vec<Arc<ApiKey>>> {
-    let scope = tenant.map(|tenant| draft.tenant(tenant)).transpose()?.map(|it| it.tenant.id);
-    let key = draft.api_keys.values().find(|key| key.tenant_id() == scope && key.name == *name);
-    let key = key.ok_or_else(|| {
-        let owner = if scope.is_some() { "tenant" } else { "fleet" };
-        Refusal::NotFound.because(format!("the {owner} has no key {name}"))
-    })?;
-
-    let (mut doomed, mut revoked) = (vec![Arc::clone(key)], Vec::new());
-    while let Some(key) = doomed.pop() {
-        let children = draft.api_keys.values().filter(|it| it.parent == Some(key.hash));
-        for child in children.cloned().collect::<Vec<_>>() {
-            if cascade {
-                doomed.push(child);
-            } else {
-                // So that a key cannot hide its offspring by revoking the ones in between.
-                draft.put(ApiKey { parent: key.parent, ..(*child).clone() });
-            }
-        }
-        draft.remove(&*key);
-        if !key.is_orphan(draft) {
-            draft.event("key.revoke", key.about(), format!("revoked the key {}", key.name));
-            revoked.push(key);
-        }
-    }
-    Ok(revoked)
 }

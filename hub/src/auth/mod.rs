@@ -4,21 +4,26 @@ mod caller;
 pub mod keys;
 pub mod oidc;
 pub mod policy;
+pub mod revocation;
 
 use std::convert::Infallible;
 use std::future::pending;
+use std::time::Duration;
 
 pub use caller::{Caller, Credential, Grant};
 use chrono::Utc;
 pub use keys::ApiKey;
-use nomadpaas_shared::api::access::Role;
 use nomadpaas_shared::model::Hash;
 pub use oidc::OidcSettings;
 use oidc::{CodeFlow, Provider};
 use secrecy::{ExposeSecret, SecretString};
+use tokio::time::timeout;
 
 use crate::error::{Refusal, Result};
 use crate::state::State;
+
+/// How long a request with a suspended key waits, in case the roll call is just about to end.
+const SUSPENSION_WAIT: Duration = Duration::from_secs(2);
 
 pub struct Authenticator {
     bootstrap: Hash,
@@ -43,18 +48,18 @@ impl Authenticator {
         // Hashes are compared, so the time that a comparison takes says nothing about a key.
         let hash = Hash::of_bytes(secret);
         if hash == self.bootstrap {
-            return Ok(Caller {
-                name: "admin".into(),
-                credential: Credential::Bootstrap,
-                grants: vec![Grant { role: Role::Admin, tenant: None }],
-                expires_at: None,
-            });
+            return Ok(Caller::bootstrap());
         }
         let refuse = |detail| Err(Refusal::Unauthenticated.because(detail));
         let world = state.world();
         if let Some(key) = world.api_keys.get(&hash) {
             let caller = key.caller();
-            return caller.check_current(&world, Utc::now()).map(|()| caller);
+            if key.is_suspended(&world) {
+                let mut worlds = state.watch();
+                let ended = async { worlds.wait_for(|it| !key.is_suspended(it)).await.is_ok() };
+                let _ = timeout(SUSPENSION_WAIT, ended).await;
+            }
+            return caller.check_current(&state.world(), Utc::now()).map(|()| caller);
         }
         match (&self.provider, secret.matches('.').count()) {
             (Some(provider), 2) => provider.identify(state, secret).await,

@@ -15,6 +15,8 @@ pub enum Need {
     Credential,
     /// At least this role in the path's tenant.
     Tenant(Role),
+    /// The role deployer in the path's tenant, or for a dry run the role planner.
+    Deploy,
     /// At least this role across the fleet.
     Fleet(Role),
 }
@@ -38,8 +40,8 @@ impl Need {
             ("PATCH", "/tenants/{tenant}") => Self::Tenant(Owner),
 
             ("GET", "/tenants/{tenant}/apps") => Self::Tenant(Viewer),
-            ("POST", "/tenants/{tenant}/apps") => Self::Tenant(Deployer),
-            ("POST", "/tenants/{tenant}/deployments") => Self::Tenant(Deployer),
+            ("POST", "/tenants/{tenant}/apps") => Self::Deploy,
+            ("POST", "/tenants/{tenant}/deployments") => Self::Deploy,
             ("GET", "/tenants/{tenant}/apps/{app}") => Self::Tenant(Viewer),
             ("GET", "/tenants/{tenant}/apps/{app}/clusters") => Self::Tenant(Viewer),
             ("GET", "/tenants/{tenant}/apps/{app}/placement") => Self::Tenant(Viewer),
@@ -67,7 +69,7 @@ impl Need {
 
             ("GET", "/resources" | "/classes" | "/classes/{class}") => Self::Credential,
             ("GET", "/tenants/{tenant}/resources") => Self::Tenant(Viewer),
-            ("POST", "/tenants/{tenant}/resources") => Self::Tenant(Deployer),
+            ("POST", "/tenants/{tenant}/resources") => Self::Deploy,
             ("GET", "/tenants/{tenant}/resources/{resource}") => Self::Tenant(Viewer),
             ("DELETE", "/tenants/{tenant}/resources/{resource}") => Self::Tenant(Deployer),
 
@@ -102,6 +104,7 @@ impl Need {
         let (role, scope) = match self {
             Self::Credential => return Ok(()),
             Self::Tenant(role) => (role, tenant.and_then(|tenant| world.tenant(tenant).ok())),
+            Self::Deploy => (Deployer, tenant.and_then(|tenant| world.tenant(tenant).ok())),
             Self::Fleet(role) => (role, None),
         };
         if caller.role_in(scope.map(|record| record.tenant.id)) >= Some(role) {
@@ -115,6 +118,9 @@ impl fmt::Display for Need {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Credential => f.write_str("a key or a token"),
+            Self::Deploy => {
+                f.write_str("the role deployer in that tenant, or planner for a dry run")
+            }
             Self::Fleet(Admin) => f.write_str("the role admin"),
             Self::Fleet(role) => write!(f, "the role {role} across the fleet"),
             Self::Tenant(role) => write!(f, "the role {role} in that tenant"),

@@ -4,6 +4,8 @@
 //! can go where the key may not.
 
 mod archive;
+mod revocation_file;
+pub mod roll_call;
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -13,13 +15,15 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use archive::{Archive, MAGIC};
 use chrono::{SecondsFormat, Utc};
+pub use revocation_file::RevocationFile;
 use tokio::time::sleep;
 
 use crate::config::Config;
 use crate::data_dir::{self, DataDir};
 use crate::pki::Keys;
 use crate::replicas::lease;
-use crate::state::{self, Head, Roster, World};
+use crate::service::authority::{self, Memento};
+use crate::state::{self, Actor, Head, Roster, State, World};
 use crate::store::{Commit, Entry, Location, Memory, Store, Transaction, Write};
 
 const IN_USE: &str = "a hub is writing to it; stop every replica first";
@@ -41,7 +45,8 @@ pub async fn backup(config: &Config, file: &Path) -> anyhow::Result<String> {
     entries.retain(|entry| entry.key != Roster::KEY);
     let archive = Archive::new(entries, Utc::now());
     // A store that no hub could start from must not take the place of a good backup.
-    let (_, world) = inspect(&archive).await.with_context(cannot_read)?;
+    let (head, world) = inspect(&archive).await.with_context(cannot_read)?;
+    check_succession(file, head, &world).await?;
     save(&archive, file)?;
     Ok(format!(
         "Wrote {} to {}.\nIt is useless without {}, which it does not hold. Keep a copy of that \
@@ -52,8 +57,34 @@ pub async fn backup(config: &Config, file: &Path) -> anyhow::Result<String> {
     ))
 }
 
-/// Makes the store hold exactly what `file` does, or changes nothing. Returns what to tell the
-/// operator.
+/// Refuses to replace the backup in `file` with one of a store that has started over since.
+async fn check_succession(file: &Path, head: Head, world: &World) -> anyhow::Result<()> {
+    if !is_backup(file).with_context(|| format!("cannot read {}", file.display()))? {
+        return Ok(());
+    }
+    // Nothing is lost with a backup that cannot be restored.
+    let Ok(old) = Archive::decode(&fs::read(file)?) else { return Ok(()) };
+    let Ok((old_head, old_world)) = inspect(&old).await else { return Ok(()) };
+    // Deleting a tenant or a cluster leaves a record, so a store never comes to look like this.
+    let is_blank = |it: &World| {
+        it.tenants.is_empty()
+            && it.clusters.is_empty()
+            && it.tombstones.is_empty()
+            && it.histories.is_empty()
+    };
+    ensure!(
+        is_blank(&old_world) || (head.store_id == old_head.store_id && !is_blank(world)),
+        "{} has {} of another store than this one, which has {}; restore that backup if the store \
+         was lost, or else move it aside",
+        file.display(),
+        census(&old_world),
+        census(world),
+    );
+    Ok(())
+}
+
+/// Makes the store hold what `file` does, less what the store knows to be revoked, or changes
+/// nothing. Returns what to tell the operator.
 pub async fn restore(config: &Config, file: &Path, if_in_use: IfInUse) -> anyhow::Result<String> {
     let cannot_use = || format!("cannot restore {}", file.display());
     let archive = Archive::decode(&fs::read(file).with_context(cannot_use)?);
@@ -77,7 +108,7 @@ pub async fn restore(config: &Config, file: &Path, if_in_use: IfInUse) -> anyhow
     let aside = aside.map(|file| format!("What the store held is in {}.\n", file.display()));
     Ok(format!(
         "Restored {} as of {}.\n{}Start the hub, and it takes back from its agents what is newer. \
-         API keys that were revoked and clusters that were deleted since are back: do both again.",
+         Until they have said what was revoked since, the backup's API keys are suspended.",
         census(&world),
         archive.taken_at.to_rfc3339_opts(SecondsFormat::Secs, true),
         aside.unwrap_or_default(),
@@ -88,6 +119,30 @@ pub async fn restore(config: &Config, file: &Path, if_in_use: IfInUse) -> anyhow
 async fn inspect(archive: &Archive) -> anyhow::Result<(Head, World)> {
     let store: Memory = archive.entries().collect();
     state::read(&store).await?.context("it is empty")
+}
+
+/// The archive's entries as a restored hub is to find them: with the revocations of the store that
+/// had the entries `replaced`, and with a roll call if any agent may know of more.
+async fn prepare(archive: &Archive, replaced: &[Entry]) -> anyhow::Result<Vec<Entry>> {
+    let (head, _) = inspect(archive).await?;
+    // A store may be replaced just because it cannot be read.
+    let replaced = state::read(&replaced.iter().cloned().collect::<Memory>()).await.ok().flatten();
+    let replaced = replaced.filter(|(old, _)| old.authority == head.authority);
+    let memento = replaced.map(|(_, world)| Memento::of(&world.trust()));
+
+    let store: Memory = archive.entries().collect();
+    let state = State::load(Box::new(store.clone()), head.authority).await?;
+    let prepared = state.change(Actor::hub(), |draft| {
+        if let Some(memento) = &memento {
+            authority::merge(draft, memento, "the replaced store");
+        }
+        if draft.clusters.values().any(|cluster| cluster.enrolled) {
+            draft.begin_roll_call(false);
+        }
+        Ok(())
+    });
+    prepared.await?;
+    Ok(store.snapshot().await?)
 }
 
 /// Swaps the store's entries for the archive's in one transaction. Any that it had are first saved
@@ -103,7 +158,7 @@ async fn replace(
         old.is_empty() || if_in_use == IfInUse::Replace,
         "it is not empty; give --replace to put the backup in its place"
     );
-    let new: Vec<Entry> = archive.entries().collect();
+    let new = prepare(archive, &old).await?;
     let kept: BTreeSet<_> = new.iter().map(|entry| &entry.key).collect();
     let stale = old.iter().filter(|entry| !kept.contains(&entry.key));
     let mut writes: Vec<_> = stale.map(|entry| Write::Delete(entry.key.clone())).collect();

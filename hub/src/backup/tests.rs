@@ -166,3 +166,26 @@ async fn a_backup_replaces_no_other_file_and_makes_no_store() {
     assert!(backup(&unused.config, &unused.file).await.is_err());
     assert!(!unused.config.data_dir.join("hub.db").exists() && !unused.file.exists());
 }
+
+#[tokio::test]
+async fn a_store_that_started_over_does_not_replace_the_backup_of_the_last() {
+    let site = Site::backed_up().await;
+    let (good, blank, restored) =
+        (fs::read(&site.file).unwrap(), site.successor(), site.successor());
+    create(&blank.state().await, "aws").await;
+    let error = backup(&blank.config, &site.file).await.unwrap_err();
+    assert!(error.to_string().contains("another store"), "{error}");
+    assert_eq!(fs::read(&site.file).unwrap(), good);
+
+    restore(&restored.config, &site.file, IfInUse::Refuse).await.unwrap();
+    backup(&restored.config, &site.file).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_cluster_that_the_replaced_store_had_deleted_stays_deleted() {
+    let site = Site::backed_up().await;
+    let forget = |draft: &mut _| clusters::forget(draft, "aws", false);
+    site.state().await.change(Actor::hub(), forget).await.unwrap();
+    restore(&site.config, &site.file, IfInUse::Replace).await.unwrap();
+    assert!(site.state().await.world().clusters.is_empty());
+}

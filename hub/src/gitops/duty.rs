@@ -15,6 +15,7 @@ use tokio::time::{Instant, sleep};
 use super::follower::Follower;
 use super::records::SourceId;
 use crate::Hub;
+use crate::backup::roll_call;
 use crate::fleet::differences;
 use crate::state::World;
 
@@ -33,6 +34,8 @@ pub async fn run(hub: &Hub) -> Infallible {
     let deadline = Instant::now() + ROLL_CALL;
     let _ = worlds.wait_for(|world| !world.sources.is_empty()).await;
     await_clusters(hub, deadline).await;
+    // The key that added a source may have been revoked since the backup.
+    roll_call::ended(&hub.state).await;
 
     let mut shares = BTreeMap::<Option<TenantName>, Arc<Semaphore>>::new();
     let mut handles = BTreeMap::<SourceId, (watch::Sender<_>, AbortHandle)>::new();
@@ -40,6 +43,7 @@ pub async fn run(hub: &Hub) -> Infallible {
     loop {
         let sources = worlds.borrow_and_update().sources.clone();
         for (id, old, new) in differences(&known, &sources) {
+            let new = new.filter(|source| source.suspended.is_none());
             if let (Some(old), Some(new), Some((news, _))) = (old, new, handles.get(id))
                 && old.version == new.version
             {

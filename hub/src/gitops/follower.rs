@@ -3,11 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{anyhow, bail};
+use anyhow::{anyhow, bail, ensure};
+use nomadpaas_shared::api::source::Credential;
 use tokio::sync::{Semaphore, watch};
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::allowed::{Allowed, NOT_SHOWN_TO_BE_OWN};
 use super::git::{self, Git, Unfit};
 use super::layout::{Place, Tree};
 use super::records::GitSource;
@@ -80,11 +82,14 @@ impl Follower<'_> {
     ) -> anyhow::Result<&'t Tree> {
         let (Hub { gitops, keys, .. }, remote) = (self.hub, &source.remote);
         // The list may have changed since the source was added.
-        gitops.check_allowed(&remote.url).map_err(|why| anyhow!(why))?;
+        let allowed = gitops.check_allowed(source).map_err(|why| anyhow!(why))?;
         let _turn = self.turns.acquire().await?;
         // The error names the folder, whose name is new each time.
-        let git = Git::new(&gitops.scratch, remote, &source.secrets(keys)?.credential)
-            .map_err(|error| anyhow!("the hub cannot make a folder: {}", error.kind()))?;
+        let git_with = |credential: &Credential| {
+            Git::new(&gitops.data_dir, remote, credential)
+                .map_err(|error| anyhow!("the hub cannot make a folder: {}", error.kind()))
+        };
+        let git = git_with(&source.secrets(keys)?.credential)?;
         let head = git::head(&git, remote).await?;
 
         let known = last.take().filter(|known| match known {
@@ -92,6 +97,10 @@ impl Follower<'_> {
                 *commit == head.commit
             }
         });
+        if known.is_none() && allowed == Allowed::IfItNeedsThePassword {
+            let anonymous = git_with(&Credential::default())?;
+            ensure!(git::needs_credential(&anonymous, remote).await?, "{NOT_SHOWN_TO_BE_OWN}");
+        }
         let (tenant, salt) = (source.id.tenant.clone(), keys.digests);
         let is_wanted =
             |place: &Place| source.id.tenant.is_none() || !matches!(place, Place::Fleet);

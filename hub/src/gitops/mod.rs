@@ -5,6 +5,7 @@
 //! stored, so that any replica has the [`view`] of it and can enforce Git's [`ownership`].
 
 mod access;
+mod allowed;
 mod apply;
 pub mod duty;
 mod follower;
@@ -28,7 +29,7 @@ use std::path::{Path, PathBuf};
 use nomadpaas_daemon::snapshot::Snapshot;
 pub use records::{GitSource, Object, Owned, SourceId};
 use serde::Deserialize;
-use url::{GitUrl, Prefix};
+use url::Prefix;
 
 /// The `[gitops]` table of the hub's config file.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
@@ -42,23 +43,14 @@ pub struct GitopsSettings {
 pub struct Gitops {
     pub settings: Snapshot<GitopsSettings>,
     /// Where each fetch gets a folder.
-    scratch: PathBuf,
+    pub data_dir: PathBuf,
     hooks: hook::Limiter,
 }
 
 impl Gitops {
     pub fn open(settings: GitopsSettings, data_dir: &Path) -> std::io::Result<Self> {
-        let scratch = std::path::absolute(data_dir)?;
-        git::sweep(&scratch)?;
-        Ok(Self { settings: Snapshot::new(settings), scratch, ..Self::default() })
-    }
-
-    fn check_allowed(&self, url: &GitUrl) -> Result<(), String> {
-        if self.settings.load().allowed_urls.iter().any(|prefix| prefix.covers(url)) {
-            return Ok(());
-        }
-        Err(format!(
-            "the hub may not fetch {url}; an admin can list a prefix of it in gitops.allowedUrls"
-        ))
+        let data_dir = std::path::absolute(data_dir)?;
+        git::sweep(&data_dir)?;
+        Ok(Self { settings: Snapshot::new(settings), data_dir, ..Self::default() })
     }
 }

@@ -10,10 +10,14 @@ use crate::error::{Refusal, Result};
 use crate::pki::Keys;
 use crate::state::{Actor, Draft, Rider, World};
 
-/// A source as it was when its poll began. Once it is changed or deleted, the poll may do no more.
+/// A source as it was when its poll began. Once it is changed, suspended or deleted, the poll ends.
 impl Rider for GitSource {
     fn before(&self, world: &World) -> Result<()> {
-        if world.sources.get(&self.id).is_some_and(|now| now.version == self.version) {
+        if world
+            .sources
+            .get(&self.id)
+            .is_some_and(|now| now.version == self.version && now.suspended.is_none())
+        {
             return Ok(());
         }
         Err(Refusal::Stale.because(format!("the source {} has changed", self.id)))

@@ -63,6 +63,7 @@ impl<'a> Pruner<'a> {
             other.id != *id
                 && (&other.remote.url, &other.remote.branch) == (&remote.url, &remote.branch)
                 && other.status.failure.is_none()
+                && other.suspended.is_none()
                 && other.status.commit.as_ref() != Some(&self.tree.commit)
         })
     }

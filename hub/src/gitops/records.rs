@@ -55,6 +55,15 @@ pub struct GitSource {
     /// When a sync was last asked for. That is how any replica wakes the one that syncs.
     pub requested: Generation,
     pub status: Status,
+    /// The API key that last said where to fetch from, or resumed it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub added_by: Option<Hash>,
+    /// That was a tenant's owner and no admin, so the repository must be shown to be the tenant's.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_self_served: bool,
+    /// Why it is not synced until someone resumes it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub suspended: Option<String>,
     pub created_at: DateTime<Utc>,
 }
 
@@ -136,7 +145,7 @@ impl GitSource {
     }
 
     pub(super) fn is_syncing(&self) -> bool {
-        self.status.answered < self.requested
+        self.suspended.is_none() && self.status.answered < self.requested
     }
 }
 

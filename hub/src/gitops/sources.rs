@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
+use nomadpaas_shared::api::access::KeyName;
 use nomadpaas_shared::api::source::{Credential, NewSource, SourcePatch};
 use nomadpaas_shared::model::{Blob, Generation};
 use nomadpaas_shared::names::{SourceName, TenantName};
@@ -12,6 +13,7 @@ use uuid::Uuid;
 use super::records::{GitSource, Owned, Remote, Secrets, SourceId, Status};
 use super::url::GitUrl;
 use super::{Gitops, access, apply, ownership};
+use crate::auth::Caller;
 use crate::error::{Refusal, Result};
 use crate::pki::{self, Keys};
 use crate::service::tenants;
@@ -45,7 +47,7 @@ pub fn of<'a>(
 
 pub fn create(
     draft: &mut Draft,
-    (keys, gitops): (&Keys, &Gitops),
+    (keys, gitops, caller): (&Keys, &Gitops, &Caller),
     tenant: Option<&str>,
     new: &NewSource,
 ) -> Result<Saved> {
@@ -59,13 +61,13 @@ pub fn create(
     }
     let text = |given: &Option<String>| given.clone().unwrap_or_default();
     let remote = Remote {
-        url: url(gitops, &new.url)?,
+        url: url(&new.url)?,
         branch: access::branch(&text(&new.branch))?,
         path: access::path(&text(&new.path))?,
         host_keys: access::host_keys(&text(&new.host_keys))?,
         ca_cert: access::ca_cert(&text(&new.ca_cert))?,
     };
-    let source = GitSource {
+    let mut source = GitSource {
         id,
         hook: Uuid::new_v4(),
         version: Generation::default(),
@@ -76,9 +78,13 @@ pub fn create(
         has_credential: false,
         requested: Generation::default(),
         status: Status::default(),
+        added_by: None,
+        is_self_served: false,
+        suspended: None,
         created_at: draft.now,
     };
     let credential = access::credential(&new.credential.clone().unwrap_or_default())?;
+    vouch(gitops, caller, &mut source, &credential)?;
     let secrets = Secrets { credential, webhook: webhook_secret() };
     let source = save(draft, keys, source, &secrets, ("source.create", "added"))?;
     Ok(Saved { source, webhook_secret: Some(secrets.webhook) })
@@ -86,7 +92,7 @@ pub fn create(
 
 pub fn patch(
     draft: &mut Draft,
-    (keys, gitops): (&Keys, &Gitops),
+    (keys, gitops, caller): (&Keys, &Gitops, &Caller),
     old: Arc<GitSource>,
     patch: &SourcePatch,
 ) -> Result<Saved> {
@@ -96,7 +102,7 @@ pub fn patch(
 
     let (mut source, mut secrets) = (GitSource::clone(&old), old.secrets(keys)?);
     let remote = &mut source.remote;
-    replace(&mut remote.url, patch.url.as_deref().map(|text| url(gitops, text)))?;
+    replace(&mut remote.url, patch.url.as_deref().map(url))?;
     replace(&mut remote.branch, patch.branch.as_deref().map(access::branch))?;
     replace(&mut remote.path, patch.path.as_deref().map(access::path))?;
     replace(&mut remote.host_keys, patch.host_keys.as_deref().map(access::host_keys))?;
@@ -113,6 +119,10 @@ pub fn patch(
     source.prune = patch.prune.unwrap_or(old.prune);
     let webhook_secret = patch.rotate_webhook_secret.then(webhook_secret);
     secrets.webhook = webhook_secret.clone().unwrap_or(secrets.webhook);
+    let is_resumed = patch.resume && source.suspended.take().is_some();
+    if is_resumed || source.remote.place() != old.remote.place() {
+        vouch(gitops, caller, &mut source, &secrets.credential)?;
+    }
 
     if source == *old && secrets == old.secrets(keys)? {
         return Ok(Saved { source: old, webhook_secret });
@@ -121,10 +131,20 @@ pub fn patch(
     Ok(Saved { source, webhook_secret })
 }
 
-fn url(gitops: &Gitops, text: &str) -> Result<GitUrl> {
-    let url = GitUrl::try_from(text.to_owned()).map_err(|why| Refusal::Invalid.at("/url", why))?;
-    gitops.check_allowed(&url).map_err(|why| Refusal::Forbidden.at("/url", why))?;
-    Ok(url)
+fn url(text: &str) -> Result<GitUrl> {
+    GitUrl::try_from(text.to_owned()).map_err(|why| Refusal::Invalid.at("/url", why))
+}
+
+/// Makes `caller` the one who answers for what the source fetches, if it may fetch that.
+fn vouch(
+    gitops: &Gitops,
+    caller: &Caller,
+    source: &mut GitSource,
+    credential: &Credential,
+) -> Result<()> {
+    (source.added_by, source.is_self_served) = (caller.key(), !caller.is_admin());
+    source.has_credential = *credential != Credential::default();
+    gitops.check_allowed(source).map(drop).map_err(|why| Refusal::Forbidden.at("/url", why))
 }
 
 fn webhook_secret() -> String {
@@ -147,6 +167,16 @@ fn save(
     let has_credential = secrets.credential != Credential::default();
     let (version, secrets) = (draft.generation(), keys.sealing.seal(source.hook, secrets));
     Ok(draft.put(GitSource { version, requested: version, secrets, has_credential, ..source }))
+}
+
+/// Stops syncing a source that the revoked `key` added. What it made stays, and stays Git's.
+pub fn suspend(draft: &mut Draft, source: &GitSource, key: &KeyName) {
+    let name = &source.id.name;
+    let why = format!("the key {key}, which added it, was revoked");
+    draft.event("source.suspend", source.id.about(), format!("suspended the source {name}: {why}"));
+    let remedy =
+        format!("if its repository is right, run `nomadpaas source update {name} --resume`");
+    draft.put(GitSource { suspended: Some(format!("{why}; {remedy}")), ..source.clone() });
 }
 
 /// Has the source synced now. With `force`, Git has its way with each object that was left alone

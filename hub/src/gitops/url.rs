@@ -5,9 +5,13 @@
 
 use std::fmt;
 
+use nomadpaas_shared::names::TenantName;
 use serde::{Deserialize, Serialize};
 
 const MAX_BYTES: usize = 1024;
+
+/// In a prefix, it stands for the name of the source's tenant. No URL has such characters.
+const TENANT: &str = "{tenant}";
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Scheme {
@@ -142,10 +146,11 @@ impl TryFrom<String> for Prefix {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        let split = Scheme::split(&text).filter(|(_, rest)| !rest.contains('*'));
+        let is_plain = |rest: &str| !rest.replace(TENANT, "").contains(['*', '{', '}']);
+        let split = Scheme::split(&text).filter(|(_, rest)| is_plain(rest));
         let (scheme, rest) = split.ok_or_else(|| {
             format!(
-                "{text:?} is no prefix like https://HOST/, ssh://HOST/GROUP/ or file:///FOLDER/"
+                "{text:?} is no prefix like https://HOST/, ssh://HOST/{TENANT}/ or file:///FOLDER/"
             )
         })?;
         let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
@@ -154,6 +159,13 @@ impl TryFrom<String> for Prefix {
 }
 
 impl Prefix {
+    /// What it stands for in `tenant`, if it is one that gives each tenant its own.
+    pub fn of_tenant(&self, tenant: &TenantName) -> Option<Self> {
+        let rest =
+            self.rest.contains(TENANT).then(|| self.rest.replace(TENANT, tenant.as_str()))?;
+        Some(Self { scheme: self.scheme, rest })
+    }
+
     pub fn covers(&self, GitUrl { scheme, user, host, path, .. }: &GitUrl) -> bool {
         let user = user.as_ref().filter(|_| self.rest.contains('@'));
         let user = user.map(|it| format!("{it}@")).unwrap_or_default();

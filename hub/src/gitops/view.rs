@@ -11,7 +11,9 @@ use crate::state::World;
 pub fn brief(world: &World, source: &GitSource) -> SourceView {
     let GitSource { id, remote, status, .. } = source;
     let states: Vec<_> = ownership::of(world, id).map(|it| it.provenance(world).state).collect();
-    let (state, message) = if source.is_syncing() {
+    let (state, message) = if let Some(why) = &source.suspended {
+        (SourceState::Suspended, why.clone())
+    } else if source.is_syncing() {
         (SourceState::Syncing, String::new())
     } else if let Some(failure) = &status.failure {
         (SourceState::Unreachable, failure.clone())

@@ -22,6 +22,7 @@ use super::Signer;
 use super::dispatch::{News, Subscription};
 use super::pace::Pace;
 use crate::Hub;
+use crate::backup::roll_call;
 use crate::error::Error;
 use crate::fleet::Session;
 use crate::metrics::Stopwatch;
@@ -74,6 +75,8 @@ impl<W: AsyncWrite + Unpin, R: AsyncRead + Unpin> Sync<'_, W, R> {
         leads: &Leads,
     ) -> anyhow::Result<Infallible> {
         let mut orphans = Box::pin(self.merge_all(&held)).await?;
+        // Another cluster may yet say that this one was deleted.
+        Box::pin(roll_call::ended(&self.hub.state)).await;
         let (cluster, mut backlog, mut pace) =
             (&self.agent.cluster, Backlog::default(), Pace::new());
         let (mut announced, mut has_followed_leads) = (false, false);

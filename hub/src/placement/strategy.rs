@@ -6,7 +6,8 @@ use nomadpaas_shared::model::app::Strategy;
 use nomadpaas_shared::model::capacity::{Capacity, Compute};
 use nomadpaas_shared::names::ClusterName;
 
-use super::{Bar, Ground, Placement, bar, demand};
+use super::demand::reservation;
+use super::{Bar, Ground, Placement, bar};
 use crate::state::{App, Choice, Cluster, World};
 
 /// The strategy `primary` prefers a cluster that has this label.
@@ -122,11 +123,11 @@ fn least_loaded<'a>(
         let other = world.placement(other);
         for cluster in other.candidates() {
             *placed.entry(&cluster.name).or_default() +=
-                demand(&other.share(&cluster.name), cluster);
+                reservation(&other.share(&cluster.name), cluster);
         }
     }
     able.iter().copied().min_by_key(|&cluster| {
-        let own = demand(&placement.choosing(cluster).due(&cluster.name), cluster);
+        let own = reservation(&placement.choosing(cluster).due(&cluster.name), cluster);
         let managed = placed.get(&cluster.name).copied().unwrap_or_default() + own;
         let capacity = outlook.online.get(&cluster.name).copied().flatten();
         let load = capacity.map(|it| (it.unmanaged + managed).millionths_of(it.total));

@@ -24,8 +24,8 @@ use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{sleep, timeout};
 use uuid::Uuid;
 
+use crate::backup::RevocationFile;
 use crate::state::Replica;
-use crate::store::StoreError;
 use crate::webhooks::Webhook;
 use crate::{Hub, duties};
 
@@ -44,6 +44,7 @@ pub struct Seat {
     me: Option<Replica>,
     /// The count of beats that each other replica last said it had seen.
     pulses: watch::Sender<BTreeMap<Uuid, u64>>,
+    revocations: RevocationFile,
 }
 
 impl Seat {
@@ -52,7 +53,8 @@ impl Seat {
         hub: &Hub,
         address: Option<String>,
         admin_key: &SecretString,
-    ) -> Result<Self, StoreError> {
+    ) -> anyhow::Result<Self> {
+        let revocations = RevocationFile::open(hub, &hub.gitops.data_dir).await?;
         let me = address.map(|address| Replica {
             id: Uuid::new_v4(),
             address,
@@ -62,7 +64,7 @@ impl Seat {
         if let Some(me) = &me {
             lease::join(&hub.state, me).await?;
         }
-        Ok(Self { me, pulses: watch::Sender::default() })
+        Ok(Self { me, pulses: watch::Sender::default(), revocations })
     }
 
     /// Returns once the fleet holds the other replicas' agents, while [`Self::run`] runs.
@@ -77,6 +79,13 @@ impl Seat {
 
     /// Does this hub's share of the work. Returns only when the hub must stop.
     pub async fn run(&self, hub: &Arc<Hub>, webhooks: &Snapshot<Vec<Webhook>>) -> anyhow::Error {
+        tokio::select! {
+            never = self.revocations.keep_current(hub) => match never {},
+            fatal = self.work(hub, webhooks) => fatal,
+        }
+    }
+
+    async fn work(&self, hub: &Arc<Hub>, webhooks: &Snapshot<Vec<Webhook>>) -> anyhow::Error {
         let Some(me) = &self.me else { match duties::run(hub, webhooks).await {} };
         let duties = || async {
             self.warm_up(hub).await;

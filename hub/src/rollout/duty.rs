@@ -10,7 +10,7 @@ use nomadpaas_daemon::watchdog;
 use nomadpaas_shared::model::Generation;
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::model::status::{Condition, Phase};
-use nomadpaas_shared::names::ClusterName;
+use nomadpaas_shared::names::{AppId, ClusterName};
 use tokio::time::{Instant, sleep};
 
 use super::gate::{Sight, Sights};
@@ -34,20 +34,25 @@ const MAX_DELAY: Duration = Duration::from_secs(5);
 type Phases = BTreeMap<ClusterName, (Phase, Instant)>;
 
 pub async fn run(hub: &Hub) -> Infallible {
-    let started = Instant::now();
-    // By the revision's generation, which no other app has.
-    let mut seen: BTreeMap<Generation, (Phases, SoakClock)> = BTreeMap::new();
+    let mut started = Instant::now();
+    let mut seen: BTreeMap<(AppId, Generation), (Phases, SoakClock)> = BTreeMap::new();
     let mut pause = TICK;
     loop {
         watchdog::waiting(sleep(pause)).await;
         let (world, mut before, begun) = (hub.state.world(), mem::take(&mut seen), Instant::now());
+        // No cluster is sent its wave during a roll call, so that time counts against none.
+        if world.roll_call().is_some() {
+            started = begun;
+            continue;
+        }
         let sights = world.apps.values().filter(|app| is_watched(app)).filter_map(|app| {
             let rollout = app.underway()?;
-            let (mut phases, mut clock) = (before.remove(&app.version.content))
+            let revision = (app.id.clone(), app.version.content);
+            let (mut phases, mut clock) = (before.remove(&revision))
                 .unwrap_or_else(|| (Phases::new(), SoakClock::new(rollout)));
             let sights = hub.fleet.view(&world, |view| look(view, &world, app, &mut phases));
             let soaked = clock.tick(rollout, &sights, pause + MAX_DELAY);
-            seen.insert(app.version.content, (phases, clock));
+            seen.insert(revision, (phases, clock));
             Some((app, Sights { watched: started.elapsed(), soaked, ..sights }))
         });
         let sights: Vec<_> = sights.collect();

@@ -6,6 +6,7 @@
 
 mod baseline;
 pub mod duty;
+pub mod fallbacks;
 pub mod gate;
 pub mod plan;
 mod soak;

@@ -4,6 +4,7 @@ mod history;
 mod images;
 mod install;
 mod promote;
+mod retry;
 pub mod rollouts;
 
 use std::collections::BTreeSet;
@@ -45,6 +46,8 @@ enum Manner {
     WithOthers,
     /// Someone insists, so it goes through its gates even if it has just failed them.
     Retry,
+    /// As `Retry`, of the revision whose rollout has just failed.
+    Resume,
     /// It is that of an earlier revision, which has passed its gates.
     Rollback(u32),
 }
@@ -127,20 +130,28 @@ fn release(
     }
     quotas::check(draft, &app)?;
 
-    let has_new_values = secrets::inline::lift(draft, keys, &app.id, manifest)?;
+    let resumed = live.filter(|_| manner == Manner::Resume);
+    let has_new_values = match resumed {
+        Some(old) => {
+            let content = retry::above(draft, old, 1).content;
+            retry::give_secrets(draft, keys, (&app.id, manifest), content)?
+        }
+        None => secrets::inline::lift(draft, keys, &app.id, manifest)?,
+    };
     let own = manifest.warnings.iter().cloned().map(FieldNote::from);
     let unset = secrets::inline::unset(draft, keys, &app.id.env_id(), manifest);
     let mut warnings: Vec<_> = own.chain(unset).collect();
     warnings.extend(resources::unbound(draft, &app.id, manifest));
+    warnings.extend(quotas::cron_warnings(tenant, manifest));
     if let Some(old) = live.filter(|_| !has_new_values) {
         warnings.extend(images::not_pulled(old, &app, &manifest.origins));
     }
     let is_idle = |old: &App| match manner {
         Manner::Deploy | Manner::WithOthers => true,
-        Manner::Retry => false,
+        Manner::Retry | Manner::Resume => false,
         Manner::Rollback(_) => old.underway().is_none() && failure_of(old).is_none(),
     };
-    let same = same.filter(|_| !has_new_values || manner == Manner::Retry);
+    let same = same.filter(|_| !has_new_values || matches!(manner, Manner::Retry | Manner::Resume));
     if let Some(old) = same.filter(|old| {
         is_idle(old) && old.chosen == app.chosen && intents::is_wanted_everywhere(draft, old)
     }) {
@@ -152,8 +163,12 @@ fn release(
     app.revision = previous.as_ref().map_or(0, |old| old.newest().revision) + u32::from(is_new);
     // A revision is newer than the secrets that it gives, which tells them from later namesakes.
     // The generations just before its own are for clusters that get it a step at a time.
-    for _ in 0..=app.spec.delivery.steps.len() {
+    let steps = app.spec.delivery.steps.len() as u64;
+    for _ in 0..=steps {
         app.version = draft.generation().into();
+    }
+    if let Some(old) = resumed {
+        app.version = retry::above(draft, old, steps + 2);
     }
     app.source = Source::made_of(draft, file, &tenant.domain, &app).seal(keys, &app.id);
     check_size(keys, &app)?;

@@ -1,4 +1,4 @@
-//! Rotating and retiring CAs, and remembering that through a restore.
+//! Rotating and retiring CAs, and remembering that and every revocation through a restore.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -12,10 +12,11 @@ use nomadpaas_shared::model::Blob;
 use nomadpaas_shared::tls::{Epoch, Pin};
 use serde::{Deserialize, Serialize};
 
-use super::members;
+use super::{clusters, members};
+use crate::auth::revocation;
 use crate::error::{Refusal, Result};
 use crate::pki::Keys;
-use crate::state::{About, Draft, Member, Trust, World};
+use crate::state::{About, Draft, Member, Revocations, Trust, World};
 
 /// Certificates count in whole seconds, and the last third of one is for renewing it.
 const MIN_LIFETIME: Duration = Duration::from_secs(3);
@@ -77,7 +78,7 @@ fn behind(world: &World) -> impl Iterator<Item = &Arc<Member>> {
     members::active(world).filter(move |member| member.epoch < epoch)
 }
 
-pub(super) fn edit(draft: &mut Draft, change: impl FnOnce(&mut Trust)) {
+pub fn edit(draft: &mut Draft, change: impl FnOnce(&mut Trust)) {
     let mut trust = Trust::clone(&draft.trust());
     change(&mut trust);
     draft.put(trust);
@@ -104,6 +105,8 @@ pub struct Memento {
     oldest: Epoch,
     awaited: BTreeSet<Pin>,
     revoked: Vec<(Pin, DateTime<Utc>)>,
+    #[serde(default, skip_serializing_if = "Revocations::is_empty")]
+    revocations: Revocations,
 }
 
 impl Stored for Memento {
@@ -131,7 +134,7 @@ impl Memento {
         revoked.truncate(Self::MAX_KEYS);
         let awaited = trust.awaited.iter().take(Self::MAX_KEYS).copied().collect();
         let Trust { epoch, oldest, .. } = *trust;
-        Self { epoch, oldest, awaited, revoked }
+        Self { epoch, oldest, awaited, revoked, revocations: trust.revocations.clone() }
     }
 
     pub fn seal(&self, keys: &Keys) -> Blob {
@@ -148,12 +151,35 @@ impl Memento {
 
     /// A certificate of a CA shows that the hub once rotated to it.
     pub(super) fn of_epoch(epoch: Epoch) -> Self {
-        Self { epoch, oldest: Epoch::FIRST, awaited: BTreeSet::new(), revoked: Vec::new() }
+        Self { epoch, ..Self::of(&Trust::default()) }
     }
 }
 
-/// Takes back what the hub decided and then lost.
-pub fn recall(draft: &mut Draft, Memento { epoch, oldest, awaited, revoked }: &Memento) {
+/// Takes back what an agent shows that the hub decided and then lost.
+pub fn recall(draft: &mut Draft, memento: &Memento) {
+    // An agent that the hub never enrolled shows that the hub's store has started over.
+    if draft.members.is_empty() && draft.roll_call().is_none() {
+        draft.begin_roll_call(true);
+    }
+    merge(draft, memento, "an agent");
+}
+
+/// Takes back what `memento` has and the hub lacks. `keeper` is where it was kept, for the events.
+pub fn merge(draft: &mut Draft, memento: &Memento, keeper: &str) {
+    merge_certificates(draft, memento, keeper);
+    let keys = revocation::merge(draft, &memento.revocations).keys.len();
+    let clusters = clusters::merge_deletions(draft, &memento.revocations);
+    if keys + clusters > 0 {
+        let message = format!(
+            "took back from {keeper} the revocation of {keys} API keys and the deletion of \
+             {clusters} clusters"
+        );
+        draft.event("hub.merge", About::Hub, message);
+    }
+}
+
+fn merge_certificates(draft: &mut Draft, memento: &Memento, keeper: &str) {
+    let Memento { epoch, oldest, awaited, revoked, .. } = memento;
     if *oldest == draft.trust().oldest && is_whole(awaited) {
         stop_awaiting(draft, |key| !awaited.contains(key));
     }
@@ -176,7 +202,7 @@ pub fn recall(draft: &mut Draft, Memento { epoch, oldest, awaited, revoked }: &M
         }
     }
     let message = format!(
-        "took back from an agent that CAs {oldest} to {epoch} are in use, and {} revocations",
+        "took back from {keeper} that CAs {oldest} to {epoch} are in use, and {} revocations",
         lost.len()
     );
     draft.event("hub.merge", About::Hub, message);

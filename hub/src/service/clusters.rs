@@ -3,15 +3,16 @@
 use std::sync::Arc;
 
 use nomadpaas_shared::api::{ClusterPatch, Labels, NewCluster};
+use nomadpaas_shared::model::Generation;
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::names::{ClusterName, EnvName};
 use uuid::Uuid;
 
 pub use super::placing::review::review;
-use super::{enrolment, placing, recover, removals};
+use super::{authority, enrolment, placing, recover, removals};
 use crate::error::{Refusal, Result};
 use crate::placement::ENV_LABEL;
-use crate::state::{About, App, Cluster, Draft, World};
+use crate::state::{About, App, Cluster, Draft, Revocations, World};
 
 /// Labels select clusters; they are not a place to keep data.
 const MAX_LABELS: usize = 64;
@@ -81,7 +82,47 @@ pub fn forget(draft: &mut Draft, name: &str, force: bool) -> Result<()> {
             app.id
         )));
     }
-    draft.remove(&*cluster);
+    let now = draft.generation();
+    record_deletions(draft, [(cluster.id, now)]);
+    remove(draft, &cluster);
+    Ok(())
+}
+
+/// Deletes the clusters that were deleted after the hub's backup, and returns how many there were.
+pub(super) fn merge_deletions(draft: &mut Draft, deleted: &Revocations) -> usize {
+    let mut count = 0;
+    for &id in deleted.clusters.keys() {
+        if draft.histories.get(&id).is_some_and(|history| history.forgotten) {
+            continue;
+        }
+        match draft.clusters.values().find(|cluster| cluster.id == id).cloned() {
+            Some(cluster) => remove(draft, &cluster),
+            None => recover::note_forgotten(draft, id),
+        }
+        count += 1;
+    }
+    // A cluster that another of its name has replaced is only in the histories so far.
+    let forgotten = draft.histories.values().filter(|history| history.forgotten);
+    let undated: Vec<_> = forgotten.map(|it| (it.cluster, Generation::default())).collect();
+    record_deletions(draft, deleted.clusters.clone().into_iter().chain(undated));
+    count
+}
+
+/// Adds to the list that the agents keep for the hub.
+fn record_deletions(draft: &mut Draft, deleted: impl IntoIterator<Item = (Uuid, Generation)>) {
+    let mut known = draft.trust().revocations.clone();
+    for (id, at) in deleted {
+        known.clusters.entry(id).or_insert(at);
+    }
+    known.trim_clusters();
+    if known != draft.trust().revocations {
+        authority::edit(draft, |trust| trust.revocations = known);
+    }
+}
+
+fn remove(draft: &mut Draft, cluster: &Cluster) {
+    let (before, name) = (World::clone(draft), &cluster.name);
+    draft.remove(cluster);
     recover::note_forgotten(draft, cluster.id);
     enrolment::void_tokens(draft, &cluster.name);
     draft.event(
@@ -91,9 +132,8 @@ pub fn forget(draft: &mut Draft, name: &str, force: bool) -> Result<()> {
     );
     removals::forget_cluster(draft, &cluster.name);
     for tenant in before.tenants.keys() {
-        placing::follow(draft, &before, tenant, &[&cluster.name]);
+        placing::follow(draft, &before, tenant, &[name]);
     }
-    Ok(())
 }
 
 /// Lets the removals that the cluster has yet to carry out go past its deletion budget.

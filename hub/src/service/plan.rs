@@ -53,7 +53,7 @@ impl<'a> Rehearsal<'a> {
         let tenant = &self.app.id.tenant;
         QuotaChange {
             before: quotas::usage(self.before, tenant),
-            after: quotas::usage(self.after, tenant),
+            after: quotas::usage_once_healthy(self.after, &self.app.id),
             limits: quotas::limits(self.after, tenant),
         }
     }

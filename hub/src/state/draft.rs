@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
 use nomadpaas_shared::api::Event;
 use nomadpaas_shared::format::Stored;
 use nomadpaas_shared::model::Generation;
@@ -24,6 +24,8 @@ pub struct Draft {
     events: Vec<Event>,
     actor: Actor,
     pub now: DateTime<Utc>,
+    /// How far `now` is ahead of the trusted time.
+    pub(super) clock_lead: TimeDelta,
 }
 
 /// What an event is about.
@@ -48,7 +50,13 @@ impl<'a> From<&'a ObjectKey> for About<'a> {
 
 impl Draft {
     pub fn new(world: World, highest: Generation, actor: Actor, now: DateTime<Utc>) -> Self {
-        Self { world, highest, writes: BTreeMap::new(), events: Vec::new(), actor, now }
+        let (writes, events, clock_lead) = Default::default();
+        Self { world, highest, writes, events, actor, now, clock_lead }
+    }
+
+    /// The time to delete by, which a jump of the clock does not carry along.
+    pub fn trusted_now(&self) -> DateTime<Utc> {
+        self.now - self.clock_lead
     }
 
     /// Runs `decide` between the two halves of each of the actor's riders.

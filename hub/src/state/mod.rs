@@ -21,6 +21,8 @@ mod receipts;
 mod records;
 mod resources;
 mod revisions;
+mod revocations;
+mod roll_call;
 mod roster;
 mod snapshot;
 mod stage;
@@ -52,6 +54,8 @@ pub use records::{
 };
 pub use resources::{ClassRecord, Retained};
 pub use revisions::Revision;
+pub use revocations::{Revocations, RevokedKey};
+pub use roll_call::RollCall;
 pub use roster::{Replica, Roster};
 use snapshot::Snapshot;
 pub use snapshot::{Head, read};

@@ -7,7 +7,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use nomadpaas_shared::api::rollout::Outcome;
-use nomadpaas_shared::names::AppId;
+use nomadpaas_shared::model::capacity::Compute;
+use nomadpaas_shared::names::{AppId, ClusterName};
 use serde::{Deserialize, Serialize};
 
 use super::revisions::window;
@@ -24,6 +25,10 @@ pub struct Outcomes {
     /// is the baseline of a rollout that starts in that time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_healthy: Option<Arc<App>>,
+    /// What a cluster may go back to if the newest revision fails there, where that is the larger.
+    /// It counts towards the tenant's quota until the cluster reports the newest one healthy.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub fallbacks: BTreeMap<ClusterName, Compute>,
 }
 
 /// A revision's outcome, with the details of a failure.
@@ -77,7 +82,10 @@ impl World {
 
     fn outcomes_of(&self, id: &AppId) -> Outcomes {
         let stored = self.outcomes.get(id).filter(|_| self.apps.contains_key(id));
-        let empty = || Outcomes { id: id.clone(), revisions: BTreeMap::new(), last_healthy: None };
+        let empty = || {
+            let (revisions, last_healthy, fallbacks) = Default::default();
+            Outcomes { id: id.clone(), revisions, last_healthy, fallbacks }
+        };
         stored.map_or_else(empty, |it| Outcomes::clone(it))
     }
 }
@@ -113,6 +121,7 @@ impl Draft {
         outcomes.last_healthy = previous
             .and_then(|previous| self.baseline_after(previous))
             .filter(|it| matches!(self.outcome(it), None | Some(Outcome::Healthy)));
+        outcomes.fallbacks = self.placement(app).fallbacks();
         outcomes.revisions.retain(|number, _| window(newest).contains(number));
         for ending in outcomes.revisions.values_mut().filter(|it| it.outcome == Outcome::Pending) {
             ending.outcome = Outcome::Superseded;

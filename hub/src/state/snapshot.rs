@@ -1,9 +1,11 @@
 //! What the hub keeps in memory of one revision of the store, and how it gets to a later one.
 
+use chrono::{DateTime, Utc};
 use nomadpaas_shared::format::Stored;
 use nomadpaas_shared::model::Generation;
 use nomadpaas_shared::tls::Pin;
 use serde::{Deserialize, Serialize};
+use uuid::Uuid;
 
 use super::{Roster, World};
 use crate::store::{Revision, Store, StoreError, Transaction, Write};
@@ -13,11 +15,19 @@ const LOADS: usize = 5;
 
 /// Every commit writes it.
 #[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Head {
     /// The highest generation issued or seen.
     pub(super) generation: Generation,
     /// The CA that this store belongs with.
     pub authority: Pin,
+    /// Made at the store's first commit, and kept by a restore. It tells a store that started over
+    /// from the one that it replaced. A store that release 0.1.0 made has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub store_id: Option<Uuid>,
+    /// The [clock's](super::clock) trusted time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) trusted_time: Option<DateTime<Utc>>,
 }
 
 impl Stored for Head {

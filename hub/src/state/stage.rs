@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 
+use nomadpaas_shared::model::Generation;
 use nomadpaas_shared::tls::Pin;
 use tokio::sync::watch;
+use uuid::Uuid;
 
 use super::clock::Clock;
 use super::snapshot::{Head, Snapshot};
@@ -57,7 +59,7 @@ impl Lookout {
 
 impl Stage {
     pub fn new(tip: Snapshot, authority: Pin) -> Self {
-        let clock = Clock::start(tip.generation());
+        let clock = Clock::start(tip.head);
         Self { tip, open: None, latest: None, edits: 0, authority, clock, lookouts: Vec::new() }
     }
 
@@ -86,11 +88,12 @@ impl Stage {
         self.tip.roster.check_fence()?;
         let (world, now) = (self.tip.world.clone(), self.clock.now());
         let mut draft = Draft::new(world, self.tip.generation(), actor, now);
+        draft.clock_lead = self.clock.lead();
         let outcome = draft.decide(decide)?;
         if !draft.is_empty() {
             let (world, generation, writes) = draft.finish();
             self.tip.world = world;
-            self.tip.head = Some(Head { generation, authority: self.authority });
+            self.tip.head = Some(self.next_head(generation));
             self.add(writes);
         }
         Ok(outcome)
@@ -100,6 +103,21 @@ impl Stage {
         let outcome = edit(&mut self.tip.roster);
         self.add(vec![Write::put(Roster::KEY, &self.tip.roster)]);
         outcome
+    }
+
+    pub fn stored_head(&self) -> Option<Head> {
+        self.tip.head
+    }
+
+    /// Has the head written again, with nothing else.
+    pub fn touch(&mut self) {
+        self.add(Vec::new());
+    }
+
+    fn next_head(&self, generation: Generation) -> Head {
+        let store_id = self.tip.head.map_or_else(|| Some(Uuid::new_v4()), |head| head.store_id);
+        let trusted_time = Some(self.clock.trusted);
+        Head { generation, authority: self.authority, store_id, trusted_time }
     }
 
     fn add(&mut self, writes: Vec<Write>) {
@@ -115,7 +133,7 @@ impl Stage {
     /// Closes the open batch. Returns what it makes of the store, and its writes in key order.
     pub fn seal(&mut self) -> Option<(Snapshot, Vec<Write>, Verdict)> {
         let (mut batch, verdict) = self.open.take()?;
-        let head = Head { generation: self.tip.generation(), authority: self.authority };
+        let head = self.next_head(self.tip.generation());
         self.tip.head = Some(head);
         batch.insert(Head::KEY.into(), Write::put(Head::KEY, &head));
         Some((self.tip.clone(), batch.into_values().collect(), verdict))

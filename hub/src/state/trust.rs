@@ -13,7 +13,7 @@ use nomadpaas_shared::wire::journal::Marks;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::World;
+use super::{Revocations, World};
 
 /// An agent that has enrolled. It outlives its cluster, so that its events are never taken twice.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -40,7 +40,7 @@ impl Member {
     }
 }
 
-/// Which certificates the hub issues and accepts.
+/// Which certificates the hub issues and accepts, and whom it has shut out.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Trust {
     #[serde(skip)]
@@ -54,6 +54,8 @@ pub struct Trust {
     pub lifetime: Duration,
     /// By [`Member::id`].
     pub revoked: BTreeMap<Pin, DateTime<Utc>>,
+    #[serde(default, skip_serializing_if = "Revocations::is_empty")]
+    pub revocations: Revocations,
 }
 
 impl Default for Trust {
@@ -66,6 +68,7 @@ impl Default for Trust {
             // An agent that is away for a weekend comes back unremarked, and for longer does not.
             lifetime: Duration::from_hours(24 * 7),
             revoked: BTreeMap::new(),
+            revocations: Revocations::default(),
         }
     }
 }

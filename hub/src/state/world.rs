@@ -13,7 +13,7 @@ use nomadpaas_shared::names::{AppId, CertificateId, ClusterName, EnvId, SecretId
 use super::records::{
     App, Certificate, Cluster, Invitation, Removed, Secret, TenantRecord, Tombstone,
 };
-use super::{ClassRecord, History, Horizon, Outcomes, Retained};
+use super::{ClassRecord, History, Horizon, Outcomes, Retained, RollCall};
 use crate::auth::ApiKey;
 use crate::error::{Refusal, Result};
 use crate::gitops::{GitSource, Object, Owned, SourceId};
@@ -94,6 +94,7 @@ world! {
     retained: Retained by id as AppId, format 1;
     members: Member by id as nomadpaas_shared::tls::Pin, format 1;
     trust: Trust by id as Only, format 1;
+    roll_calls: RollCall by id as Only, format 1;
     sources: GitSource by id as SourceId, format 1;
     owned: Owned by object as Object, format 1;
 }

@@ -32,10 +32,7 @@ impl Location {
             ("postgres" | "postgresql" | "etcd", rest) if has_slash_in_login(rest) => {
                 bail!("--store has a / before its @; write it as %2F in a password")
             }
-            ("postgres" | "postgresql", _) => {
-                let form = "--store is not postgres://USER:PASSWORD@HOST:PORT/DATABASE";
-                Self::Postgres(postgres::options(url).context(form)?.into())
-            }
+            ("postgres" | "postgresql", _) => Self::Postgres(postgres::options(url)?.into()),
             ("etcd", rest) => Self::Etcd(
                 etcd::Address::parse(rest)
                     .context("--store is not etcd://USER:PASSWORD@HOST:PORT,HOST:PORT/PREFIX")?,

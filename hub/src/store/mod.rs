@@ -10,6 +10,7 @@ mod sqlite;
 mod transaction;
 
 use std::fmt::Display;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -85,9 +86,17 @@ pub enum StoreError {
     #[error("the store's disk is full, so nothing was changed")]
     Full,
     #[error(
-        "the store is damaged ({0}); move it aside, then run `nomadpaas-hub restore` or `recover`"
+        "the store is damaged ({0}); move all of its files aside, then run `nomadpaas-hub \
+         restore` or `recover`"
     )]
     Damaged(String),
+    #[error(
+        "the store went backwards: it has {found} of the {expected} commits that it once had. Move \
+         {0}* aside, then run `nomadpaas-hub restore` or `recover`; or, to go on without the lost \
+         commits, delete {0}-revision",
+        .file.display()
+    )]
+    WentBack { found: i64, expected: i64, file: PathBuf },
     #[error("cannot read {key} from the store: {cause}")]
     Value { key: String, cause: Arc<DecodeError> },
     #[error("the store kept changing under this request")]

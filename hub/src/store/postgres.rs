@@ -1,10 +1,12 @@
 //! The store in three PostgreSQL tables.
 
+mod tls;
+
 use std::future::ready;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use anyhow::bail;
+use anyhow::{Context, bail};
 use async_trait::async_trait;
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
@@ -69,15 +71,17 @@ const PER_MIB: Duration = Duration::from_secs(1);
 pub fn options(url: &str) -> anyhow::Result<PgConnectOptions> {
     const KNOWN: &str = "sslmode sslrootcert sslcert sslkey host hostaddr port dbname user \
         password application_name options";
+    const FORM: &str = "--store is not postgres://USER:PASSWORD@HOST:PORT/DATABASE";
 
-    let url = Url::parse(url)?;
+    let url = Url::parse(url).context(FORM)?;
     // sqlx would only warn, and a misspelt `sslmode` means plain text.
     for (name, _) in url.query_pairs() {
         if !KNOWN.split(' ').any(|known| known == name) {
-            bail!("the parameter {name} is not one of: {KNOWN}");
+            bail!("the parameter {name} of --store is not one of: {KNOWN}");
         }
     }
-    Ok(PgConnectOptions::from_url(&url)?.disable_statement_logging())
+    let options = PgConnectOptions::from_url(&url).context(FORM)?.disable_statement_logging();
+    tls::configure(options, &url).context("--store has wrong TLS settings")
 }
 
 /// sqlx's pool hides why it cannot connect, and waits on connections to a server that has gone.

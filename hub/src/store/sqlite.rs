@@ -1,11 +1,15 @@
 //! The store in one SQLite file.
 
-use std::path::Path;
+mod inspect;
+mod watermark;
+
+use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous};
 use sqlx::{ConnectOptions, Connection, QueryBuilder, SqliteConnection};
 use tokio::sync::Mutex;
+use watermark::Watermark;
 
 use super::{Commit, Entry, Revision, Store, StoreError, Transaction};
 
@@ -27,35 +31,41 @@ const ROWS_AT_ONCE: usize = 32;
 pub struct Sqlite {
     /// One is enough: SQLite has a single writer, and the hub reads from memory.
     connection: Mutex<SqliteConnection>,
+    /// `None` for a store that is only read.
+    watermark: Option<Watermark>,
 }
 
 impl Sqlite {
     pub async fn open(path: &Path) -> Result<Self, StoreError> {
+        inspect::check(path).await?;
         let options = SqliteConnectOptions::new()
             .create_if_missing(true)
             .journal_mode(SqliteJournalMode::Wal)
             .synchronous(SqliteSynchronous::Full);
-        let mut store = Self::connect(&options.filename(path)).await?;
-        sqlx::raw_sql(SCHEMA).execute(store.connection.get_mut()).await?;
-        Ok(store)
+        let mut connection = options.filename(path).connect().await?;
+        sqlx::raw_sql(SCHEMA).execute(&mut connection).await?;
+        let (commits, _): (i64, i64) = sqlx::query_as(REVISION).fetch_one(&mut connection).await?;
+        let watermark = Watermark::open(path).map_err(|error| {
+            StoreError::backend(format_args!("{}: {error}", Watermark::path(path).display()))
+        })?;
+        watermark.set(commits);
+        Ok(Self { connection: connection.into(), watermark: Some(watermark) })
     }
 
     /// Opens a store that exists, and that another process may be writing to.
     pub async fn open_to_read(path: &Path) -> Result<Self, StoreError> {
+        inspect::check(path).await?;
         path.metadata().map_err(StoreError::backend)?;
-        Self::connect(&SqliteConnectOptions::new().read_only(true).filename(path)).await
+        let options = SqliteConnectOptions::new().read_only(true).filename(path);
+        Ok(Self { connection: options.connect().await?.into(), watermark: None })
     }
+}
 
-    /// Checks every page first: a damaged tree can read as a store with fewer entries.
-    async fn connect(options: &SqliteConnectOptions) -> Result<Self, StoreError> {
-        let mut connection = options.connect().await?;
-        let verdict: String =
-            sqlx::query_scalar("PRAGMA integrity_check(1)").fetch_one(&mut connection).await?;
-        if verdict != "ok" {
-            return Err(StoreError::Damaged(verdict.replace('\n', " ")));
-        }
-        Ok(Self { connection: Mutex::new(connection) })
-    }
+/// The file that is named as `database` is, and then `suffix`.
+fn beside(database: &Path, suffix: &str) -> PathBuf {
+    let mut name = database.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
 }
 
 #[async_trait]
@@ -111,6 +121,9 @@ impl Store for Sqlite {
             delete.build().execute(&mut *sql).await?;
         }
         sql.commit().await?;
+        if let Some(watermark) = &self.watermark {
+            watermark.set(to.number);
+        }
         Ok(Commit::Done)
     }
 }

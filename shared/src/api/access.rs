@@ -11,10 +11,12 @@ use utoipa::ToSchema;
 
 use crate::names::{TenantName, checked_type};
 
-/// Each role may do all that the ones before it may.
+/// Each role may do all that the ones before it may, except that a viewer may not plan.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum Role {
+    /// Asks what a deploy would do in one tenant, and reads nothing else.
+    Planner,
     /// Reads one tenant, or the whole fleet.
     Viewer,
     /// Changes a tenant's apps and secrets.
@@ -31,7 +33,7 @@ impl Role {
     pub fn check_scope(self, has_tenant: bool) -> Result<(), String> {
         match (self, has_tenant) {
             (Self::Admin, true) => Err("the role admin cannot be limited to a tenant".into()),
-            (Self::Deployer | Self::Operator | Self::Owner, false) => {
+            (Self::Planner | Self::Deployer | Self::Operator | Self::Owner, false) => {
                 Err(format!("the role {self} needs a tenant"))
             }
             _ => Ok(()),
@@ -98,8 +100,12 @@ pub struct IssuedKey {
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct RevokedKeys {
     pub revoked: Vec<KeyView>,
+    /// The Git sources that those keys had added, as `TENANT/NAME`, or `NAME` for the fleet's.
+    #[serde(default)]
+    pub suspended_sources: Vec<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]

@@ -49,6 +49,9 @@ pub struct SourcePatch {
     pub ca_cert: Option<String>,
     /// Replace the webhook's secret, and answer with the new one.
     pub rotate_webhook_secret: bool,
+    /// Sync a suspended source again.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub resume: bool,
 }
 
 /// It goes in and never comes out.
@@ -125,6 +128,8 @@ pub enum SourceState {
     Failed,
     /// The repository cannot be read, so everything stays as it is.
     Unreachable,
+    /// The key that added it was revoked, so everything stays as it is until it is resumed.
+    Suspended,
 }
 
 /// An error or a warning about a file of the repository.

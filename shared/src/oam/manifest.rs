@@ -61,6 +61,19 @@ impl Manifest {
         is_same(self, other) && named.all(|env| is_same(self.in_env(env), other.in_env(env)))
     }
 
+    /// The same with `value`, one line of text, for every value of its inline secrets. Its source
+    /// gains a comment with that, so that it is no longer equal to any stored one.
+    #[must_use]
+    pub fn with_inline_values(mut self, value: &str) -> Self {
+        for old in self.secrets.values_mut().flat_map(|values| values.values_mut()) {
+            *old = value.into();
+        }
+        self.source = format!("{}\n# {value}\n", self.source).into();
+        let by_env = self.by_env.into_iter().map(|(env, it)| (env, it.with_inline_values(value)));
+        self.by_env = by_env.collect();
+        self
+    }
+
     fn values(&self) -> impl Iterator<Item = (&SecretPath, &SecretKey, &str)> {
         self.secrets.iter().flat_map(|(path, values)| {
             values.iter().map(move |(key, value)| (path, key, value.expose_secret()))

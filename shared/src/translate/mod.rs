@@ -28,7 +28,7 @@ pub use storage::volumes;
 
 use crate::edge::Chain;
 use crate::model::Hash;
-use crate::model::app::{Component, Kind, Metadata};
+use crate::model::app::{Component, Kind, Metadata, Schedule};
 use crate::model::tenant::Tenant;
 use crate::names::AppId;
 use spec::{JobType, Periodic, TaskGroup};
@@ -66,6 +66,13 @@ impl<'a> Target<'a> {
         }
     }
 
+    /// The component's schedule as it is to run. A quota counts one run of a cron-task, so under
+    /// one, runs do not overlap.
+    fn schedule(&self, own: &Schedule) -> Schedule {
+        let has_quota = self.tenant.is_some_and(|tenant| tenant.quotas.limits_compute());
+        Schedule { forbid_overlap: own.forbid_overlap || has_quota, ..own.clone() }
+    }
+
     fn chain(&self) -> Chain {
         Chain::new(&self.app.env_id(), self.tenant)
     }
@@ -94,7 +101,9 @@ pub fn job(target: &Target, component: &Component) -> Job {
         }
         Kind::Daemon => (JobType::System, None),
         Kind::Task(_) => (JobType::Batch, None),
-        Kind::CronTask(schedule, _) => (JobType::Batch, Some(Periodic::from(schedule))),
+        Kind::CronTask(schedule, _) => {
+            (JobType::Batch, Some(Periodic::from(&target.schedule(schedule))))
+        }
     };
     let datacenters = match target.datacenters {
         [] => BTreeSet::from(["*".to_owned()]),
@@ -127,6 +136,9 @@ pub fn fingerprint(target: &Target, component: &Component) -> Hash {
     shape.depends_on.clear();
     if let Some(mesh) = &mut shape.mesh {
         mesh.allow.clear();
+    }
+    if let Kind::CronTask(schedule, _) = &mut shape.kind {
+        *schedule = target.schedule(schedule);
     }
     let inputs = Hash::of(&(target.app, datacenters, store, shape, chain));
     // A task is not run again for the sake of another sidecar.

@@ -81,6 +81,39 @@ fn https_and_ssh_need_the_credential_and_the_right_server() {
 }
 
 #[test]
+fn an_owner_syncs_only_what_its_credential_opens_and_only_until_its_key_is_revoked() {
+    lab::run(async |lab| {
+        let (hub, forge) = (lab.hub().await?, Forge::start(lab).await?);
+        let (own, public) = (forge.repository("own").await?, forge.repository("public").await?);
+        prepare(&hub, &forge).await?;
+        own.write("shop.yaml", &SHOP.yaml())?;
+        public.write("blog.yaml", &App::new("blog", &["aws"]).yaml())?;
+        let (commit, _) = (own.push().await?, public.push().await?);
+        let mut owner = hub.api.clone();
+        runs(&hub, "key create ann -t acme --role owner")
+            .await?
+            .trim()
+            .clone_into(&mut owner.token);
+
+        owner.post("/tenants/acme/sources", &forge.source(&public, "1s")).await?;
+        refuses(&hub, "source sync main -t acme --wait", "can be read without a credential")
+            .await?;
+        assert_eq!(hub.api.status("/tenants/acme/apps/blog").await?, 404);
+        owner.patch(SOURCE, &serde_json::json!({"url": own.https})).await?;
+        await_source(&hub, SOURCE, &commit, "synced").await?;
+
+        let said = runs(&hub, "key revoke ann -t acme").await?;
+        ensure!(said.contains("suspended the Git source acme/main"), "{said}");
+        own.write("shop.yaml", &SHOP.updated().yaml())?;
+        let pushed = own.push().await?;
+        refuses(&hub, "source sync main -t acme", "is suspended").await?;
+        await_source(&hub, SOURCE, &commit, "suspended").await?;
+        runs(&hub, "source update main -t acme --resume").await?;
+        await_source(&hub, SOURCE, &pushed, "synced").await.map(drop)
+    });
+}
+
+#[test]
 fn any_replica_takes_a_signed_webhook_and_the_next_holder_goes_on_syncing() {
     lab::run(async |lab| {
         let (store, forge) = (lab.store(Engine::Postgres).await?, Forge::start(lab).await?);

@@ -41,6 +41,7 @@ pub struct Forge {
 }
 
 impl Forge {
+    /// It asks for [`TOKEN`], except for a repository whose name starts with `public`.
     pub async fn start(lab: &Lab) -> Result<Self> {
         let root = lab.dir().join("state/forge");
         fs::create_dir(&root)?;
@@ -55,12 +56,15 @@ impl Forge {
         let is_down = Arc::clone(&forge.is_down);
         let answer = async move |method: Method, uri: Uri, headers: HeaderMap, body: Bytes| {
             let expected = format!("Basic {}", BASE64.encode(format!("git:{TOKEN}")));
+            let is_public = uri.path().starts_with("/public");
             if is_down.load(Ordering::SeqCst) {
                 StatusCode::SERVICE_UNAVAILABLE.into_response()
             } else if let Some(rest) = uri.path().strip_prefix("/moved") {
                 Redirect::temporary(&format!("{rest}?{}", uri.query().unwrap_or_default()))
                     .into_response()
-            } else if headers.get(AUTHORIZATION).is_none_or(|given| *given != expected) {
+            } else if !is_public
+                && headers.get(AUTHORIZATION).is_none_or(|given| *given != expected)
+            {
                 (StatusCode::UNAUTHORIZED, [(WWW_AUTHENTICATE, "Basic")]).into_response()
             } else {
                 let answered = http_backend(&root, &method, &uri, &headers, &body).await;

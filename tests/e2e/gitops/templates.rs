@@ -19,7 +19,7 @@ fn a_new_service_and_its_database_are_planned_by_ci_and_synced() {
         forge.allow(&hub).await?;
         acme::create(&hub).await?;
         runs(&hub, "cluster create aws").await?;
-        let key = runs(&hub, "key create ci -t acme --role deployer").await?;
+        let key = runs(&hub, "key create ci -t acme --role planner").await?;
         let repository = forge.repository("acme").await?;
         let folder = repository.work.display();
         runs(&hub, &format!("new service shop --env dev,prod --dir {folder}")).await?;

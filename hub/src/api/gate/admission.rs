@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use axum::Extension;
-use axum::extract::{MatchedPath, Request, State};
+use axum::extract::{MatchedPath, Query, Request, State};
 use axum::http::header::AUTHORIZATION;
 use axum::http::{HeaderMap, Method, StatusCode};
 use axum::middleware::Next;
@@ -15,6 +15,7 @@ use serde::de::IgnoredAny;
 
 use super::Gate;
 use crate::api::PREFIX;
+use crate::api::apps::DeployQuery;
 use crate::api::extract::{self, Path};
 use crate::api::problem::Reason;
 use crate::auth::Caller;
@@ -46,6 +47,19 @@ struct Permit {
     need: Need,
     tenant: Option<String>,
 }
+
+impl Permit {
+    fn is_planners_dry_run(&self, world: &World, request: &Request) -> bool {
+        let tenant = || world.tenant(self.tenant.as_deref()?).ok();
+        self.need == Need::Deploy
+            && Query::<DeployQuery>::try_from_uri(request.uri()).is_ok_and(|query| query.dry_run)
+            && tenant().is_some_and(|record| self.caller.only_plans(Some(record.tenant.id)))
+    }
+}
+
+/// Whether the caller may only plan, and so must learn nothing of the values of secrets.
+#[derive(Clone, Copy)]
+pub struct IsPlanner(pub bool);
 
 impl Rider for Permit {
     fn before(&self, world: &World) -> Result<()> {
@@ -132,7 +146,11 @@ async fn admit(
         need: Need::of(request.method(), &route.template),
         tenant: route.parameter("tenant").map(str::to_owned),
     };
-    permit.before(&gate.hub.state.world())?;
+    // The permit still goes with the request, and would refuse a planner any change.
+    let is_planner = permit.is_planners_dry_run(&gate.hub.state.world(), &request);
+    if !is_planner {
+        permit.before(&gate.hub.state.world())?;
+    }
     let patches_tenant = request.method() == Method::PATCH && route.template == "/tenants/{tenant}";
     if patches_tenant && !caller.is_admin() {
         check_owners_patch(&extract::peek(&mut request).await?)?;
@@ -141,6 +159,7 @@ async fn admit(
     request.extensions_mut().insert(actor);
     request.extensions_mut().insert(caller.clone());
     request.extensions_mut().insert(route.clone());
+    request.extensions_mut().insert(IsPlanner(is_planner));
     Ok(next.run(request).await)
 }
 
@@ -173,5 +192,5 @@ fn home(caller: &Caller, world: &World, route: &Route) -> Option<Arc<TenantRecor
         Some(_) => world.tenant(&caller.grants.first()?.tenant?.to_string()),
         None => world.tenant(route.parameter("tenant")?),
     };
-    record.ok().filter(|record| caller.sees(Some(record.tenant.id)))
+    record.ok().filter(|record| caller.role_in(Some(record.tenant.id)).is_some())
 }

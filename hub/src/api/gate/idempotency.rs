@@ -130,7 +130,8 @@ impl Claim {
     async fn replay(&self) -> Result<Option<Response>> {
         let hub = &self.gate.hub;
         let receipt = hub.state.receipt(self.id).await?;
-        let Some(receipt) = receipt.filter(|it| it.expires_at > Utc::now()) else {
+        let now = hub.state.trusted_now().await;
+        let Some(receipt) = receipt.filter(|it| it.expires_at > now) else {
             return Ok(None);
         };
         let exchange: Exchange =

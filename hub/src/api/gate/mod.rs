@@ -11,6 +11,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use admission::IsPlanner;
 use audit::Audit;
 use axum::extract::Request;
 use axum::middleware::from_fn_with_state;

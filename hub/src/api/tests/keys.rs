@@ -85,12 +85,70 @@ async fn a_cascade_reaches_keys_whose_makers_are_gone() {
     let (stolen, bystander) = (api.key("acme", "owner").await, api.key("acme", "viewer").await);
     let middle = api.mint(&stolen, "acme", json!({"name": "middle", "role": "owner"})).await;
     let last = api.mint(&middle, "acme", json!({"name": "last", "role": "owner"})).await;
-    api.call_as(&stolen, "DELETE /tenants/acme/keys/middle", "").await.assert(200, "middle");
+    api.call_as(&stolen, "DELETE /tenants/acme/keys/middle?cascade=false", "")
+        .await
+        .assert(200, "middle");
     assert_eq!(api.call_as(&last, "GET /whoami", "").await.status, 200);
 
-    api.call_as(KEY, "DELETE /tenants/acme/keys/owner?cascade=true", "").await.assert(200, "last");
+    api.call_as(KEY, "DELETE /tenants/acme/keys/owner", "").await.assert(200, "last");
     assert_eq!(api.call_as(&last, "GET /whoami", "").await.status, 401);
     assert_eq!(api.call_as(&bystander, "GET /whoami", "").await.status, 200);
+}
+
+#[tokio::test]
+async fn a_revoked_key_can_be_revoked_again_to_end_what_it_made() {
+    let api = Api::new().await;
+    let first = api.key("acme", "owner").await;
+    let made = api.mint(&first, "acme", json!({"name": "made", "role": "viewer"})).await;
+    api.call_as(KEY, "DELETE /tenants/acme/keys/owner?cascade=false", "").await.assert(200, "");
+    api.call_as(&made, "GET /whoami", "").await.assert(200, "");
+
+    let api = api.restart().await;
+    api.call_as(KEY, "DELETE /tenants/acme/keys/owner", "").await.assert(200, "made");
+    api.call_as(&made, "GET /whoami", "").await.assert(401, "revoked");
+    api.call_as(KEY, "DELETE /tenants/acme/keys/made", "").await.assert(200, r#""revoked":[]"#);
+    api.call_as(KEY, "DELETE /tenants/acme/keys/never", "").await.assert(404, "has no key");
+}
+
+#[tokio::test]
+async fn a_planner_can_plan_and_nothing_else_and_cannot_test_a_guess_at_a_secret() {
+    let api = Api::new().await;
+    let (planner, viewer) = (api.key("acme", "planner").await, api.key("acme", "viewer").await);
+    let file = |value: &str| {
+        let secret = format!("{{name: db, mountPath: /s, stringData: {{key: {value}}}}}");
+        let traits = format!("traits: [{{type: storage, properties: {{secret: [{secret}]}}}}]");
+        document("shop", "a:1", &traits)
+    };
+    let (deploy, plan) = ("POST /tenants/acme/apps", "POST /tenants/acme/apps?dryRun=true");
+    api.call_as(KEY, deploy, &file("right")).await.assert(202, "");
+    api.call_as(KEY, plan, &file("right")).await.assert(200, r#""changed":false"#);
+
+    let answers = async |value: &str| {
+        let together = json!({"documents": [file(value)]}).to_string();
+        let together =
+            api.call_as(&planner, "POST /tenants/acme/deployments?dryRun=true", &together);
+        let all = [
+            api.call_as(&planner, plan, &file(value)).await.body,
+            together.await.body["deployments"][0].take(),
+        ];
+        all.map(|mut answer| {
+            assert_eq!(answer["changed"], true, "{answer}");
+            answer["app"]["updatedAt"].take();
+            answer
+        })
+    };
+    assert_eq!(answers("right").await, answers("wrong").await);
+
+    api.call_as(&viewer, plan, &file("x")).await.assert(403, "planner");
+    for query in ["", "?dryRun=false", "?dryRun=true&dryRun=false", "?force=true"] {
+        api.call_as(&planner, &format!("{deploy}{query}"), &file("x"))
+            .await
+            .assert(403, "deployer");
+    }
+    for list in ["/tenants", "/apps", "/events", "/resources"] {
+        api.call_as(&planner, &format!("GET {list}"), "").await.assert(200, r#""items":[]"#);
+    }
+    assert_eq!(api.get("/tenants/acme/apps/shop").await["revision"], 1);
 }
 
 #[tokio::test]

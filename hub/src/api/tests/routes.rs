@@ -10,7 +10,7 @@ use super::client::{Api, KEY};
 /// Who may call each route, written out apart from the hub's own table. An admin may call all.
 const ROUTES: &[(&[&str], &[&str])] = &[
     (
-        &["viewer", "deployer", "owner", "fleet viewer", "other tenant"],
+        &["viewer", "deployer", "owner", "fleet viewer", "other tenant", "planner"],
         &["GET /whoami", "GET /tenants", "GET /apps", "GET /events"],
     ),
     (
@@ -56,7 +56,7 @@ const ROUTES: &[(&[&str], &[&str])] = &[
         ],
     ),
     (
-        &["viewer", "deployer", "owner", "fleet viewer", "other tenant"],
+        &["viewer", "deployer", "owner", "fleet viewer", "other tenant", "planner"],
         &["GET /resources", "GET /classes", "GET /classes/{class}"],
     ),
     (
@@ -86,7 +86,7 @@ const ROUTES: &[(&[&str], &[&str])] = &[
         ],
     ),
     (
-        &["viewer", "deployer", "owner", "fleet viewer", "other tenant"],
+        &["viewer", "deployer", "owner", "fleet viewer", "other tenant", "planner"],
         &["GET /catalog", "GET /catalog/backstage.yaml"],
     ),
     (
@@ -195,6 +195,7 @@ async fn every_route_admits_exactly_the_roles_that_it_should() {
         ("viewer", api.key("acme", "viewer").await),
         ("deployer", api.key("acme", "deployer").await),
         ("owner", api.key("acme", "owner").await),
+        ("planner", api.key("acme", "planner").await),
         ("fleet viewer", api.key("", "viewer").await),
         ("other tenant", api.key("beta", "owner").await),
     ];

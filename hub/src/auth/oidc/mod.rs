@@ -102,9 +102,10 @@ impl Provider {
         let groups = claims.list(&self.settings.groups_claim);
         let mappings = self.settings.roles.iter().filter(|it| groups.contains(&it.group.as_str()));
         let grants = mappings.filter_map(|mapping| {
-            // A tenant that does not exist gives no grant, least of all one for the fleet.
+            // A tenant that is deleted or never was gives no grant, least of all one for the fleet.
             let tenant = mapping.tenant.as_deref().map(|it| world.tenant(it)).transpose().ok()?;
-            Some(Grant { role: mapping.role, tenant: tenant.map(|record| record.tenant.id) })
+            let is_live = tenant.as_ref().is_none_or(|record| !record.deleting);
+            is_live.then(|| Grant { role: mapping.role, tenant: tenant.map(|it| it.tenant.id) })
         });
         let mut grants: Vec<_> = grants.collect();
         grants.sort();

@@ -49,6 +49,15 @@ pub async fn head(git: &Git, Remote { url, branch, .. }: &Remote) -> Result<Head
     })
 }
 
+/// Whether the server refuses `anonymous`, which has no credential, for the lack of one.
+pub async fn needs_credential(anonymous: &Git, remote: &Remote) -> Result<bool> {
+    match anonymous.run(&["ls-remote", "--", &remote.url.to_string(), "HEAD"], "").await {
+        Ok(_) => Ok(false),
+        Err(error) if error.to_string() == process::WANTS_CREDENTIAL => Ok(true),
+        Err(error) => Err(error),
+    }
+}
+
 /// The commit that the branch is at by now, and the files that `is_wanted` picks.
 pub async fn fetch(
     git: &Git,

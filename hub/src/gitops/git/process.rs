@@ -21,6 +21,8 @@ use tokio::time::{Instant, sleep};
 use super::Unfit;
 use crate::gitops::records::Remote;
 
+pub const WANTS_CREDENTIAL: &str = "the server wants a credential, and took none of the source's";
+
 const FOLDER_PREFIX: &str = "git-fetch.";
 
 /// For all the commands of one poll.
@@ -191,7 +193,7 @@ fn size_of(path: &Path) -> u64 {
 fn explain(complaint: &[u8]) -> String {
     const KNOWN: [(&str, &str); 5] = [
         ("Host key verification failed", "the server's host key is not one of the source's"),
-        ("could not read Username", "the server wants a credential, and took none of the source's"),
+        ("could not read Username", WANTS_CREDENTIAL),
         ("Load key", "the private key cannot be read"),
         ("Permission denied (", "the server refused the key, or the key has a passphrase"),
         ("returned error: 30", "the server redirects, which is not followed; give the final URL"),

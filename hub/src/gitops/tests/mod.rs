@@ -1,5 +1,6 @@
 //! The rules of a sync, on trees that no `git` has fetched.
 
+mod keys;
 mod ownership;
 mod pruning;
 mod reach;
@@ -12,6 +13,7 @@ use serde_json::{Value, json};
 use super::layout::{self, File, Tree};
 use super::{GitSource, Gitops, SourceId, outcome, sources, sync, view};
 use crate::Hub;
+use crate::auth::Caller;
 use crate::error::Result;
 use crate::pki::Keys;
 use crate::service::fixtures::{document, new_cluster, new_tenant};
@@ -58,7 +60,9 @@ impl Scene {
         let mut new = json!({"name": name, "url": "file:///none/a", "prune": true});
         new.as_object_mut().unwrap().extend(more.as_object().cloned().unwrap_or_default());
         let (new, hub) = (serde_json::from_value(new).unwrap(), &self.hub);
-        let saved = self.change(|it| sources::create(it, (&hub.keys, &hub.gitops), tenant, &new));
+        let saved = self.change(|it| {
+            sources::create(it, (&hub.keys, &hub.gitops, &Caller::bootstrap()), tenant, &new)
+        });
         saved.await.unwrap().source.id.clone()
     }
 

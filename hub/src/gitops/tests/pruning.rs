@@ -72,7 +72,12 @@ async fn pointing_a_source_elsewhere_prunes_only_by_force() {
     scene.push(&id, &[("apps/prod/a.yaml", &app("a"))]).await;
     let (Hub { keys, gitops, .. }, patch) = (&scene.hub, json!({"path": "apps/prod"}));
     let patch = serde_json::from_value(patch).unwrap();
-    scene.change(|it| sources::patch(it, (keys, gitops), scene.source(&id), &patch)).await.unwrap();
+    scene
+        .change(|it| {
+            sources::patch(it, (keys, gitops, &Caller::bootstrap()), scene.source(&id), &patch)
+        })
+        .await
+        .unwrap();
     assert_eq!(scene.push(&id, &[("a.yaml", &app("a"))]).await, "a synced, a orphaned");
     scene.force(&id).await;
     scene.push(&id, &[("a.yaml", &app("a"))]).await;

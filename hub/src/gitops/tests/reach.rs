@@ -47,7 +47,9 @@ async fn a_credential_does_not_follow_its_source_to_another_server() {
         (json!({"url": "http://other.test/b", "credential": {"password": "x"}}), false),
     ] {
         let read = serde_json::from_value(patch.clone()).unwrap();
-        let saved = scene.change(|it| sources::patch(it, (keys, gitops), scene.source(&id), &read));
+        let saved = scene.change(|it| {
+            sources::patch(it, (keys, gitops, &Caller::bootstrap()), scene.source(&id), &read)
+        });
         assert_eq!(saved.await.is_ok(), is_taken, "{patch}");
     }
 }

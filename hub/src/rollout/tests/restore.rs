@@ -74,3 +74,38 @@ fn a_cluster_that_has_some_components_still_gets_the_rest() {
     finish(&mut restored);
     assert_eq!(images(&restored, "aws"), "a:1 db:1");
 }
+
+/// Rolls out `image` with an inline secret, and returns the world as it was in the first wave.
+fn roll_out_with_secret(hub: &mut Draft, image: &str, value: &str) -> World {
+    let secret = format!("{{name: db, mountPath: /s, stringData: {{key: {value}}}}}");
+    let traits = format!("traits: [{{type: storage, properties: {{secret: [{secret}]}}}}]");
+    hub.now += MINUTE;
+    deploy(hub, image, &traits, &policy("batch: 1"));
+    let midway = World::clone(hub);
+    finish(hub);
+    midway
+}
+
+#[test]
+fn going_back_or_trying_again_never_outranks_a_revision_that_an_absent_cluster_holds() {
+    for (newest_value, is_resumed) in [("two", false), ("three", false), ("three", true)] {
+        let mut hub = empty_fleet();
+        roll_out_with_secret(&mut hub, "a:1", "one");
+        let backup = roll_out_with_secret(&mut hub, "a:2", "two");
+        roll_out_with_secret(&mut hub, "a:3", newest_value);
+
+        let mut restored = restore(backup, &hub);
+        abort(&mut restored);
+        assert_eq!(running(&restored), ["a:1"; 3]);
+        if is_resumed {
+            resume(&mut restored).unwrap();
+            assert_eq!(images(&restored, "aws"), "a:2");
+        }
+        connect(&mut restored, "gcp", &ledger(&hub, "gcp"));
+
+        assert_eq!(images(&restored, "gcp"), "a:3");
+        let secret = restored.secrets.values().next().unwrap();
+        let values = secret.sealed.open(&Keys::for_tests().sealing).unwrap().data;
+        assert_eq!(Vec::from_iter(values.values()), [newest_value]);
+    }
+}

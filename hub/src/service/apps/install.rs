@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use nomadpaas_shared::model::Version;
 use nomadpaas_shared::model::intent::{AppIntent, Cause, ObjectKey};
+use nomadpaas_shared::model::{Generation, Version};
 use nomadpaas_shared::names::{AppId, ClusterName};
 
-use super::{rollouts, unplaced};
+use super::{retry, rollouts, unplaced};
 use crate::error::Result;
 use crate::pki::Keys;
 use crate::placement::Transition;
@@ -93,6 +93,15 @@ pub(in crate::service) fn take_back(
             removed.version.placement > version.placement && !new.includes(name)
         });
         left.extend(later.map(|(name, _)| name.clone()));
+    }
+    // Going back may have undone values that this revision kept, and so has no newer secret for.
+    let has_gone_back =
+        |old: &&Arc<App>| old.restores.is_some() && old.version.content < version.content;
+    if previous.filter(has_gone_back).is_some() {
+        let content = Generation(version.content.0 - 1);
+        if let Err(error) = retry::give_secrets(draft, keys, (id, file.in_env(&id.env)), content) {
+            tracing::warn!("cannot give {id} its inline secrets again: {error}");
+        }
     }
     install(draft, app, &left);
     moves::restore_partial_copies(draft, &leaving, (holder, intent));

@@ -8,14 +8,14 @@ use nomadpaas_shared::model::Version;
 use nomadpaas_shared::model::intent::{AppIntent, Body, Intent};
 use nomadpaas_shared::names::{AppId, ClusterName, SecretId};
 
-use super::{Manner, clusters_left, install, release};
+use super::{Manner, clusters_left, install, release, retry};
 use crate::error::{Refusal, Result};
 use crate::pki::Keys;
 use crate::placement::{self, Outlook};
 use crate::rollout::gate::{Judgement, Next, Sights};
 use crate::rollout::{Rollout, Share, Stage, State, Wait, plan, some_of};
 use crate::service::source::Source;
-use crate::service::{placing, quotas, secrets};
+use crate::service::{placing, quotas};
 use crate::state::{About, App, Draft, World};
 
 /// How long a rollout that was taken back waits for clusters that the hub has yet to hear of.
@@ -125,7 +125,7 @@ pub fn resume(draft: &mut Draft, keys: &Keys, outlook: &Outlook, id: &AppId) -> 
         (State::TakenBack | State::Stopped { .. } | State::RolledBack { .. }, _) => {
             announce(draft, app.newest(), "resume", "starts again");
             let file = Source::of(keys, id, &app.newest().source)?.file()?;
-            release(draft, keys, outlook, (id.tenant.as_str(), &id.env), &file, Manner::Retry)?;
+            release(draft, keys, outlook, (id.tenant.as_str(), &id.env), &file, Manner::Resume)?;
         }
         (State::Running | State::Complete, _) => {
             let state = rollout.public_state();
@@ -262,18 +262,18 @@ fn fail(draft: &mut Draft, keys: &Keys, app: &App, rollout: &Rollout, reason: St
     placing::admit(draft, &app.id.tenant);
 }
 
-/// `baseline` under a generation that outranks `app`, with the inline secrets that it gave.
+/// `baseline` under the generation just above that of `app`, with the inline secrets that it gave.
 fn reissue(draft: &mut Draft, keys: &Keys, app: &App, baseline: &App) -> Option<App> {
     let mut restore_secrets = || {
         let source = Source::of(keys, &app.id, &baseline.source)?;
         let file = source.file()?;
-        secrets::inline::lift(draft, keys, &app.id, file.in_env(&app.id.env))?;
+        retry::give_secrets(draft, keys, (&app.id, file.in_env(&app.id.env)), app.version.content)?;
         Result::<_>::Ok(source)
     };
     let source = restore_secrets()
         .inspect_err(|error| tracing::error!("cannot roll back {}: {error}", app.id))
         .ok()?;
-    let (version, restores) = (draft.generation().into(), Some(baseline.revision));
+    let (version, restores) = (retry::above(draft, app, 1), Some(baseline.revision));
     let mut back = App { version, restores, withheld: BTreeSet::new(), ..baseline.clone() };
     // The fleet may have changed since the baseline was placed.
     let choice = placement::choose(draft, &Outlook::default(), &back, baseline.chosen.as_ref());

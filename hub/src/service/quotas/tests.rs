@@ -2,8 +2,10 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 use nomadpaas_shared::tls::Pin;
+use nomadpaas_shared::translate::{self, Target};
 
 use super::*;
+use crate::service::apps::Deployed;
 use crate::service::fixtures::{
     cluster, deploy, deploy_to, document, draft, label, new_cluster, new_tenant, patch_tenant,
     refused, selector, shop, wanted, with_policies,
@@ -69,8 +71,88 @@ fn a_tenant_over_a_lowered_quota_keeps_its_apps_and_may_only_shrink() {
     allow(&mut draft, r#""memoryMb": 100, "apps": 0"#);
     assert_eq!(wanted(&draft), ["revision 1", "revision 1"]);
     deploy_to(&mut draft, "default", &scaled("replicas: 3")).unwrap();
+    report_healthy(&mut draft, &["aws", "gcp"]);
     let grown = deploy_to(&mut draft, "default", &scaled("replicas: 4"));
     assert_eq!(refused(grown).0, Refusal::Forbidden);
+}
+
+fn report_healthy(draft: &mut Draft, clusters: &[&str]) {
+    for name in clusters {
+        let app = draft.app(&shop()).unwrap();
+        release_fallback(draft, &app, &cluster(name));
+    }
+}
+
+#[test]
+fn a_larger_revision_counts_on_each_cluster_until_a_later_one_is_healthy_there() {
+    let mut draft = draft();
+    allow(&mut draft, r#""cpuMhz": 1000"#);
+    for replicas in [5, 2, 1] {
+        deploy_to(&mut draft, "default", &scaled(&format!("replicas: {replicas}"))).unwrap();
+        assert_eq!(cpu(&draft), 1000);
+    }
+    let blog = document("blog", "a:1", "");
+    assert_eq!(refused(deploy_to(&mut draft, "default", &blog)).0, Refusal::Forbidden);
+
+    report_healthy(&mut draft, &["aws"]);
+    assert_eq!(cpu(&draft), 100 + 500);
+    let grown = deploy_to(&mut draft, "default", &scaled("replicas: 6").replace("aws, gcp", "aws"));
+    assert!(grown.is_ok(), "a move needs no room for two");
+}
+
+#[test]
+fn room_that_one_cluster_may_go_back_to_is_not_given_to_another() {
+    let mut draft = draft();
+    allow(&mut draft, r#""cpuMhz": 600"#);
+    let file = |on_aws: u32, on_gcp: u32| {
+        let worker = |name: &str, replicas: u32| {
+            format!(
+                "{{name: {name}, type: worker, targetClusters: [{name}], properties: {{image: \
+                 'a:1'}}, traits: [{{type: scaler, properties: {{replicas: {replicas}}}}}]}}"
+            )
+        };
+        format!(
+            "{{apiVersion: core.oam.dev/v1beta1, kind: Application, metadata: {{name: shop}}, \
+             spec: {{components: [{}, {}]}}}}",
+            worker("aws", on_aws),
+            worker("gcp", on_gcp),
+        )
+    };
+    deploy_to(&mut draft, "default", &file(5, 1)).unwrap();
+    let (_, note) = refused(deploy_to(&mut draft, "default", &file(1, 5)));
+    assert!(note.contains("from 600 to 1000 MHz"), "{note}");
+}
+
+#[test]
+fn memory_counts_up_to_its_limit() {
+    let mut draft = draft();
+    allow(&mut draft, r#""memoryMb": 1000"#);
+    let file =
+        document("shop", "a:1", "").replace("ports:", "memory: 64Mi, limit: {memory: 2Gi}, ports:");
+    let (_, note) = refused(deploy_to(&mut draft, "default", &file));
+    assert!(note.contains("from 0 to 2048 MiB"), "{note}");
+}
+
+#[test]
+fn the_runs_of_a_cron_task_do_not_overlap_under_a_quota() {
+    let mut draft = draft();
+    let file = document("shop", "a:1", "").replace("webservice", "cron-task");
+    let file = file.replace("ports: [{port: 80}]", "schedule: '* * * * *'");
+    let deploy = |draft: &mut Draft| {
+        let Deployed { app, warnings, .. } = deploy_to(draft, "default", &file).unwrap();
+        let (record, component) = (draft.tenant("acme").unwrap(), &app.spec.components[0]);
+        let target = Target { tenant: Some(&record.tenant), ..Target::new(&app.id) };
+        let job = serde_json::to_value(translate::job(&target, component)).unwrap();
+        let is_alone = job["Periodic"]["ProhibitOverlap"] == true;
+        assert_eq!(warnings.iter().any(|it| it.detail.contains("one run at a time")), is_alone);
+        (is_alone, translate::fingerprint(&target, component))
+    };
+    let free = deploy(&mut draft);
+    allow(&mut draft, r#""apps": 5"#);
+    assert_eq!(deploy(&mut draft), free);
+    allow(&mut draft, r#""cpuMhz": 1000"#);
+    let rationed = deploy(&mut draft);
+    assert!(!free.0 && rationed.0 && rationed.1 != free.1);
 }
 
 #[test]

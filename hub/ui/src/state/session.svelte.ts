@@ -8,7 +8,14 @@ type Credential = Schemas['IssuedToken'];
 type Role = Schemas['Role'];
 
 const STORED = 'nomadpaas.credential.1';
-const RANK: Record<Role, number> = { viewer: 0, deployer: 1, operator: 2, owner: 3, admin: 4 };
+const RANK: Record<Role, number> = {
+  planner: 0,
+  viewer: 1,
+  deployer: 2,
+  operator: 3,
+  owner: 4,
+  admin: 5,
+};
 
 /** A token is renewed once it has less than this left. */
 const RENEW_MS = 60_000;

@@ -49,6 +49,9 @@ pub enum Source {
         /// Replace the webhook's secret, and print the new one
         #[arg(long)]
         rotate_webhook_secret: bool,
+        /// Sync it again after it was suspended with the key that added it
+        #[arg(long)]
+        resume: bool,
         #[command(flatten)]
         waiting: Waiting,
     },
@@ -118,7 +121,10 @@ impl Target {
             Err(error) => return show(&answered).and(Err(error)),
         };
         show(&view)?;
-        let has_failed = matches!(view.state, SourceState::Failed | SourceState::Unreachable);
+        let has_failed = matches!(
+            view.state,
+            SourceState::Failed | SourceState::Unreachable | SourceState::Suspended
+        );
         ensure!(!has_failed, "the source {} did not sync in full: {}", view.name, view.message);
         Ok(())
     }
@@ -158,9 +164,11 @@ impl Source {
                 settings,
                 no_credential,
                 rotate_webhook_secret,
+                resume,
                 waiting,
             } => {
-                let mut patch = SourcePatch { url, rotate_webhook_secret, ..settings.read()? };
+                let mut patch =
+                    SourcePatch { url, rotate_webhook_secret, resume, ..settings.read()? };
                 patch.credential = patch.credential.or(no_credential.then(Credential::default));
                 let view = hub.patch(target.route(cli)?).json(&patch).read().await?;
                 target.conclude(cli, view, &waiting).await

@@ -58,7 +58,7 @@ fn of_source(state: SourceState) -> Text {
     let tone = match state {
         SourceState::Synced => Tone::Good,
         SourceState::Syncing => Tone::Busy,
-        SourceState::OutOfSync => Tone::Doubtful,
+        SourceState::OutOfSync | SourceState::Suspended => Tone::Doubtful,
         SourceState::Failed | SourceState::Unreachable => Tone::Bad,
     };
     tone.on(state)

@@ -20,7 +20,7 @@ pub enum Key {
     Create {
         /// The key's name, which events show
         name: KeyName,
-        /// viewer, deployer, operator or owner for a tenant; viewer or admin for the fleet
+        /// planner, viewer, deployer, operator or owner for a tenant; viewer or admin for the fleet
         #[arg(long)]
         role: Role,
         #[command(flatten)]
@@ -29,14 +29,14 @@ pub enum Key {
         #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
         ttl: Option<Duration>,
     },
-    /// Revoke a key at once
+    /// Revoke a key at once, with the keys that it made, and suspend the Git sources that they added
     Revoke {
         /// The key's name
         name: KeyName,
         #[command(flatten)]
         holder: Holder,
-        /// Also revoke the keys that it made, and theirs
-        #[arg(long)]
+        /// With --cascade=false, keep the keys that it made and the sources that it added
+        #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, action = clap::ArgAction::Set, default_value = "true", default_missing_value = "true")]
         cascade: bool,
         #[command(flatten)]
         consent: Consent,
@@ -110,6 +110,12 @@ impl Key {
                     for KeyView { name, grant, .. } in &keys.revoked {
                         let news = format!("revoked the key {name}, {}", words::grant(grant));
                         report.hang(Format::tick(), news);
+                    }
+                    for source in &keys.suspended_sources {
+                        report.hang(Format::tick(), format!("suspended the Git source {source}"));
+                    }
+                    if keys.revoked.is_empty() {
+                        report.hang(Format::tick(), format!("the key {name} was revoked already"));
                     }
                 })
             }

@@ -16,6 +16,7 @@
     deployer: 'also deploys and sets secrets',
     operator: 'also runs commands in instances',
     owner: 'also manages keys and certificates',
+    planner: 'only plans, as for a pull request',
   } satisfies Partial<Record<Schemas['Role'], string>>;
 
   const listing = new Listing(
@@ -71,7 +72,8 @@
       <td class="text-muted"><Time at={expiresAt} /></td>
       <td class="text-right">
         <Ask small label="Revoke" title="Revoke {name}" kind="danger" act={() => revoke(name)}>
-          <p>Whoever uses this key is refused from now on.</p>
+          <p>Whoever uses this key, or one that it made, is refused from now on.</p>
+          <p>The Git sources that those keys added are suspended.</p>
         </Ask>
       </td>
     {/snippet}

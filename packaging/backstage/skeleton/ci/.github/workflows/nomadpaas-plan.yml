@@ -1,7 +1,8 @@
 # Needs these of the repository:
 #   the variables NOMADPAAS_ADDR and NOMADPAAS_TENANT
 #   the variable NOMADPAAS_CLI_URL, from which a build of `nomadpaas` can be downloaded
-#   the secret NOMADPAAS_TOKEN, a deployer's key
+#   the secret NOMADPAAS_PLAN_TOKEN, from `nomadpaas key create plan --role planner --tenant TENANT`
+# The pull request's own script gets that key, and with it can plan and nothing else.
 name: Plan
 on:
   pull_request:
@@ -25,5 +26,5 @@ jobs:
         env:
           NOMADPAAS_ADDR: ${{ vars.NOMADPAAS_ADDR }}
           NOMADPAAS_TENANT: ${{ vars.NOMADPAAS_TENANT }}
-          NOMADPAAS_TOKEN: ${{ secrets.NOMADPAAS_TOKEN }}
+          NOMADPAAS_TOKEN: ${{ secrets.NOMADPAAS_PLAN_TOKEN }}
         run: bash .github/nomadpaas-plan.sh

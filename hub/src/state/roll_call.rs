@@ -1,0 +1,32 @@
+//! The record of a [roll call](crate::backup::roll_call) that is under way.
+
+use nomadpaas_shared::model::Generation;
+use serde::{Deserialize, Serialize};
+
+use super::trust::Only;
+use super::{Draft, World};
+
+/// The hub has lost some of its past, and waits for its agents to say what was revoked in that time.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RollCall {
+    #[serde(skip)]
+    pub id: Only,
+    /// Tells it from that of an earlier restore.
+    pub began: Generation,
+    /// The hub knew of no agent, and so cannot tell how many clusters there are to wait for.
+    pub is_rebuild: bool,
+}
+
+impl World {
+    pub fn roll_call(&self) -> Option<&RollCall> {
+        self.roll_calls.get(&Only).map(|it| &**it)
+    }
+}
+
+impl Draft {
+    pub fn begin_roll_call(&mut self, is_rebuild: bool) {
+        let began = self.generation();
+        self.put(RollCall { id: Only, began, is_rebuild });
+    }
+}
