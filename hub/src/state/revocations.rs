@@ -80,7 +80,7 @@ mod tests {
     #[test]
     fn a_tenant_that_revokes_many_keys_pushes_out_only_its_own_oldest() {
         let owners = [None, Some(Uuid::from_u128(1))].into_iter();
-        let owners = owners.chain([Some(Uuid::from_u128(2)); MAX_ENTRIES]);
+        let owners = owners.chain(std::iter::repeat_n(Some(Uuid::from_u128(2)), MAX_ENTRIES));
         let keys = owners.zip(0..).map(|(tenant, n)| {
             let (name, at) = ("ci".parse().unwrap(), Generation(n));
             (Hash::of(&n), RevokedKey { name, tenant, parent: None, at, cascade: true })

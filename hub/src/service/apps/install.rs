@@ -96,8 +96,8 @@ pub(in crate::service) fn take_back(
     }
     // Going back may have undone values that this revision kept, and so has no newer secret for.
     let has_gone_back =
-        |old: &&Arc<App>| old.restores.is_some() && old.version.content < version.content;
-    if previous.filter(has_gone_back).is_some() {
+        |old: &Arc<App>| old.restores.is_some() && old.version.content < version.content;
+    if previous.is_some_and(has_gone_back) {
         let content = Generation(version.content.0 - 1);
         if let Err(error) = retry::give_secrets(draft, keys, (id, file.in_env(&id.env)), content) {
             tracing::warn!("cannot give {id} its inline secrets again: {error}");

@@ -90,15 +90,12 @@ fn postgres_is_trusted_only_under_the_given_roots() {
             // The system trusts the server's CA, which must count only when it is asked to.
             let hub = hub.with_env("SSL_CERT_FILE", ca.to_owned());
             let started = hub.start().await;
-            match refusal {
-                Some(cause) => {
-                    ensure!(started.is_err(), "the hub connected with sslmode={tls}");
-                    ensure!(hub.log()?.contains(cause), "{tls}: {}", hub.log()?);
-                }
-                None => {
-                    started.with_context(|| tls.clone())?;
-                    hub.stop().await?;
-                }
+            if let Some(cause) = refusal {
+                ensure!(started.is_err(), "the hub connected with sslmode={tls}");
+                ensure!(hub.log()?.contains(cause), "{tls}: {}", hub.log()?);
+            } else {
+                started.with_context(|| tls.clone())?;
+                hub.stop().await?;
             }
         }
         Ok(())
