@@ -1,27 +1,31 @@
 //! The hub with a store in memory and no sockets, for the seeded simulation.
 
 use std::convert::Infallible;
+use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use nomadpaas_daemon::snapshot::Snapshot;
+use nomadpaas_shared::api::access::{NewKey, Role};
 use nomadpaas_shared::api::{
     AppView, ClusterPatch, Event, Labels, NewCluster, NewJoinToken, NewTenant,
 };
-use nomadpaas_shared::model::Hash;
 use nomadpaas_shared::model::app::Strategy;
 use nomadpaas_shared::model::secret::SecretData;
+use nomadpaas_shared::model::{Blob, Hash};
 use nomadpaas_shared::names::{AppId, ClusterName, NodeName, SecretId};
 use nomadpaas_shared::tls::Pin;
 use nomadpaas_shared::wire::{Credentials, Hello, ROTATES_KEYS, Reader, Secret, Writer};
 use tokio::io::DuplexStream;
 use uuid::Uuid;
 
+use crate::auth::{self, Caller};
 use crate::link::dispatch::Dispatcher;
 use crate::link::signer::Signer;
 use crate::link::sync::Sync;
 use crate::pki::{self, Keys, Pass};
 use crate::replicas::{lease, status};
 use crate::service::apps::rollouts;
+use crate::service::authority::Memento;
 use crate::service::{apps, clusters, cordons, enrolment, secrets, tenants};
 use crate::state::{Actor, App, Draft, Replica, Shelf, State, World};
 use crate::store::{Memory, Store};
@@ -31,9 +35,9 @@ use crate::{duties, error, fleet, link};
 #[derive(Clone, Default)]
 pub struct Disk(Memory);
 
-/// An agent's certificate, as TLS would have vouched for it.
+/// An agent's certificate, as TLS would have vouched for it, and the revocations that it keeps.
 #[derive(Clone)]
-pub struct Ticket(Pass);
+pub struct Ticket(Pass, Arc<Snapshot<Option<Blob>>>);
 
 #[expect(clippy::struct_field_names, reason = "it wraps the real one")]
 pub struct Hub {
@@ -61,6 +65,9 @@ pub enum Order<'a> {
     Purge(AppId),
     ConfirmRemovals(&'a str),
     MergeTenant(&'a str),
+    /// An admin's, whose secret is its name.
+    CreateKey(&'a str),
+    RevokeKey(&'a str),
     SetSecret(SecretId, SecretData),
     Pause(AppId),
     Resume(AppId),
@@ -144,13 +151,13 @@ impl Hub {
             enrolment::invite(draft, cluster.as_str(), &NewJoinToken::default(), &secret)?;
             enrolment::enrol(draft, &secret, node, key)
         });
-        Ok((Ticket(pass.await?), self.hub.keys.credentials(cluster)))
+        Ok((Ticket(pass.await?, Arc::default()), self.hub.keys.credentials(cluster)))
     }
 
     /// One connection's streams for sync and for status.
     pub async fn serve(
         &self,
-        Ticket(pass): &Ticket,
+        Ticket(pass, kept): &Ticket,
         commands: DuplexStream,
         replies: DuplexStream,
         reports: DuplexStream,
@@ -159,7 +166,8 @@ impl Hub {
         let replies = &mut Reader::new(replies);
         // With no trust stream, an agent can take no new key.
         let hello = Hello { capability: ROTATES_KEYS - 1, ..replies.receive().await? };
-        link::admit(hub, pass, &hello, None).await?;
+        let shown = Option::as_ref(&kept.load()).and_then(|it| Memento::open(it, &hub.keys));
+        link::admit(hub, pass, &hello, shown.as_ref()).await?;
         let instance = hello.instance.map(|id| fleet::Instance { id, address: "a node".into() });
         let mut commands = Some(commands);
         let hang_up = |_: &anyhow::Error| drop(commands.take());
@@ -167,7 +175,18 @@ impl Hub {
         let commands = &mut Writer::new(commands.expect("only a refusal takes it"));
         let subscription = &dispatcher.subscribe(&hub.state, pass);
         let sync = Sync { hub, signer, subscription, agent, session, commands, replies };
-        sync.run(hello.digest, hello.charter, &mut Reader::new(reports)).await
+        let keep = async {
+            loop {
+                kept.store(Some(Memento::of(&hub.state.world().trust()).seal(&hub.keys)));
+                subscription.change_of_trust().await;
+            }
+        };
+        let reports = &mut Reader::new(reports);
+        tokio::select! {
+            biased;
+            ended = sync.run(hello.digest, hello.charter, reports) => ended,
+            never = keep => never,
+        }
     }
 
     /// Returns whether it changed anything.
@@ -209,6 +228,14 @@ impl Hub {
             Order::Purge(id) => apps::delete(draft, id, true).map(drop),
             Order::ConfirmRemovals(name) => clusters::confirm_removals(draft, name).map(drop),
             Order::MergeTenant(name) => crate::service::ancestry::merge(draft, name),
+            Order::CreateKey(name) => {
+                let new = NewKey { name: name.parse().expect(VALID), role: Role::Admin, ttl: None };
+                auth::keys::create(draft, &Caller::bootstrap(), None, &new, Hash::of_bytes(name))
+                    .map(drop)
+            }
+            Order::RevokeKey(name) => {
+                auth::revocation::revoke(draft, None, &name.parse().expect(VALID), true).map(drop)
+            }
             Order::Pause(id) => rollouts::pause(draft, id),
             Order::Resume(id) => rollouts::resume(draft, keys, &self.hub.outlook(), id),
             Order::Abort(id) => rollouts::abort(draft, keys, id),
@@ -219,6 +246,12 @@ impl Hub {
                 secrets::put(draft, keys, id.clone(), data).map(drop)
             }
         }
+    }
+
+    pub fn accepts_key(&self, secret: &str) -> bool {
+        let world = self.hub.state.world();
+        let key = world.api_keys.get(&Hash::of_bytes(secret));
+        key.is_some_and(|it| it.caller().check_current(&world, it.created_at).is_ok())
     }
 
     /// How many are connected.

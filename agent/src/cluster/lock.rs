@@ -59,7 +59,8 @@ impl Stored for Holder {
 /// Whether an agent of release 0.1.0 has the lock, as it may during an upgrade.
 pub(super) async fn is_held_by_first_release(agent: &Agent) -> Result<bool, ApiError> {
     let pair = agent.consul.get(&super::key(agent, "writer")).await?;
-    let holder = pair.filter(|it| it.session.is_some()).and_then(|it| Holder::decode(&it.value.0).ok());
+    let holder =
+        pair.filter(|it| it.session.is_some()).and_then(|it| Holder::decode(&it.value.0).ok());
     Ok(holder.is_some_and(|it| it.instance.is_none()))
 }
 

@@ -103,7 +103,9 @@ impl<'a> Follower<'a> {
         }
         let is_news = match newest.value {
             // A writer of release 0.1.0 leaves no trace of a deletion, so one looks like a loss.
-            Some(_) if newest.serial == 0 || lock::is_held_by_first_release(self.agent).await? => false,
+            Some(_) if newest.serial == 0 || lock::is_held_by_first_release(self.agent).await? => {
+                false
+            }
             Some(value) => {
                 self.agent.consul.swap_flagged(path, index, value.into(), newest.serial).await?
             }

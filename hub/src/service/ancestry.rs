@@ -2,15 +2,17 @@
 
 use std::collections::BTreeSet;
 
+use nomadpaas_shared::api::FieldNote;
 use nomadpaas_shared::model::Generation;
 use nomadpaas_shared::model::intent::{Body, Cause, Intent, Lineage, ObjectKey};
 use nomadpaas_shared::model::tenant::Tenant;
 use nomadpaas_shared::names::{AppId, ClusterName, TenantName};
+use nomadpaas_shared::oam::Location;
 use uuid::Uuid;
 
 use super::merge::tenancy;
 use super::{merge, removals, tenants};
-use crate::error::{Refusal, Result};
+use crate::error::{Refusal, Result, note};
 use crate::gitops::sources;
 use crate::state::{About, Ancestry, App, Draft, TenantRecord, World};
 
@@ -53,12 +55,19 @@ pub(super) fn note_grants(draft: &mut Draft, app: &App) {
     }
 }
 
-/// The tenants that the app's grants name, and that were made again since.
-pub(super) fn void_grantees<'a>(world: &World, app: &'a App) -> Vec<&'a TenantName> {
+/// One for each tenant that the app's grants name, and that was made again since.
+pub(super) fn void_grant_warnings(world: &World, app: &App) -> Vec<FieldNote> {
     let is_void = |name: &&TenantName| {
         world.ancestries.get(*name).is_some_and(|it| it.lineage.void_grants.contains(&app.id))
     };
-    grantees(app).into_iter().filter(is_void).collect()
+    let warnings = grantees(app).into_iter().filter(is_void).map(|name| {
+        let detail = format!(
+            "the mesh grant to {name} was for a deleted tenant of that name, and gives the new one \
+             nothing; to grant it anew, deploy once without it"
+        );
+        note(Location::default(), detail)
+    });
+    warnings.collect()
 }
 
 fn grantees(app: &App) -> BTreeSet<&TenantName> {

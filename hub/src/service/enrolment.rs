@@ -40,7 +40,7 @@ pub fn invite(
         );
     }
     for invitation in draft.invitations.clone().values() {
-        if invitation.expires_at + REMEMBERED < draft.now {
+        if invitation.expires_at + REMEMBERED < draft.trusted_now() {
             draft.remove(&**invitation);
         }
     }

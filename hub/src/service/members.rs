@@ -164,7 +164,7 @@ pub fn revoke(
 /// Returns whether the token that the agent joined with was still good.
 pub(super) fn void_token(draft: &mut Draft, member: &Member) -> bool {
     let invitation = member.token.and_then(|token| draft.invitations.get(&token)).cloned();
-    let voided = invitation.filter(|it| it.expires_at > draft.now);
+    let voided = invitation.filter(|it| it.expires_at > draft.trusted_now());
     if let Some(invitation) = &voided {
         draft.remove(&**invitation);
         let message = format!("voided the join token that the node {} used", member.node);

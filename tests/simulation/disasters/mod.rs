@@ -29,6 +29,7 @@ const DB: &str = "db";
 const TASK: &str = "migrate";
 const APPS: [&str; 4] = [DB, TASK, SHOP, API];
 const CLUSTERS: Layout = &[("aws", &["aws-1", "aws-2"]), ("gcp", &["gcp-1"])];
+const KEY: &str = "deploys";
 const STEPS: usize = 18;
 /// Longer than any pause, and a change of writer after it.
 const SETTLING: Duration = Duration::from_mins(1);
@@ -42,6 +43,7 @@ enum Step {
     /// Deletes the tenant, and makes it again as soon as that is allowed.
     NewTenant,
     ConfirmRemovals,
+    RevokeKey,
     /// On a node of the first cluster, as are the next four. With no app it is for the cluster.
     Hold(&'static str, Option<&'static str>),
     Release(&'static str, Option<&'static str>),
@@ -82,7 +84,9 @@ pub async fn play(history: &History, dice: &mut Rng) -> Result<()> {
     scene.clusters.iter().for_each(|it| it.consul.enable_acls());
     let snapshots = (scene.clusters[0].consul.snapshot(), scene.clusters[0].nomad.snapshot());
     let mut play = Play { scene, oracle, serial: 0, snapshots, rewound: None };
-    play.scene.order(&Order::CreateTenant("acme")).await?;
+    play.order(Order::CreateTenant("acme")).await?;
+    play.order(Order::CreateKey(KEY)).await?;
+    play.scene.suffer(Mishap::Backup).await?;
 
     let opening = APPS.map(Step::Deploy).into_iter().filter(|_| dice.u8(..4) > 0);
     let mut steps: Vec<_> = opening.collect();
@@ -105,7 +109,8 @@ fn step(dice: &mut Rng) -> Step {
     let scope = (dice.u8(..4) > 0).then_some(app);
     let loss = if dice.u8(..3) == 0 { Loss::Wipe } else { Loss::Restore };
     match dice.u8(..100) {
-        0..22 => Step::Deploy(app),
+        0..20 => Step::Deploy(app),
+        20..22 => Step::RevokeKey,
         22..28 => Step::Delete(app),
         28..30 => Step::Purge,
         30..33 => Step::SetSecret,
@@ -152,6 +157,14 @@ impl Play {
             }
             Step::NewTenant => self.replace_tenant().await?,
             Step::ConfirmRemovals => _ = self.order(Order::ConfirmRemovals("aws")).await?,
+            Step::RevokeKey => {
+                let is_revoked = self.order(Order::RevokeKey(KEY)).await?;
+                sleep(Duration::from_secs(1)).await;
+                // A restore may lose a revocation that no agent has heard of.
+                if is_revoked && self.scene.connected_hub().await.is_ok() {
+                    self.oracle.lock().revoked.insert(KEY.to_owned());
+                }
+            }
             Step::Hold(node, app) => chore(node, Chore::Hold(app.map(app_id))).await,
             Step::Release(node, app) => chore(node, Chore::Release(app.map(app_id))).await,
             Step::Override(node) => {
@@ -274,6 +287,7 @@ impl Play {
         }
         let (tokens, record) = (self.scene.clusters[0].consul.secrets(), self.oracle.lock());
         ensure!(tokens.iter().all(|it| !record.revoked.contains(it)), "a revoked token works");
+        ensure!(!record.revoked.contains(KEY) || !hub.accepts_key(KEY), "a revoked key works");
         Ok(())
     }
 }

@@ -18,7 +18,7 @@ pub struct Record {
     pub was_restored: bool,
     /// The steps at which an operator applied a file on a node.
     pub overrides: BTreeSet<Serial>,
-    /// The secrets of tokens that were rotated, or whose tenant was deleted.
+    /// The secrets of revoked keys, and of tokens that were rotated or whose tenant was deleted.
     pub revoked: BTreeSet<String>,
     /// By cluster and job or secret, the oldest of the hub's deploys that may still be written.
     floors: BTreeMap<(&'static str, String), Serial>,

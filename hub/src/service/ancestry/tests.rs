@@ -66,7 +66,7 @@ fn a_mesh_grant_to_a_deleted_tenant_is_void_until_it_is_withdrawn_and_given_agai
     let granting = |image: &str| {
         document("shop", image, "traits: [{type: mesh, properties: {allow: [{tenant: billing}]}}]")
     };
-    let is_void = |hub: &Draft| !void_grantees(hub, &hub.app(&shop()).unwrap()).is_empty();
+    let is_void = |hub: &Draft| !void_grant_warnings(hub, &hub.app(&shop()).unwrap()).is_empty();
     let mut hub = draft();
     create(&mut hub, "billing");
     deploy_to(&mut hub, "default", &granting("a:1")).unwrap();
