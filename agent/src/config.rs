@@ -18,6 +18,7 @@ use crate::clients::{Access, CaddyAdmin, Clients, Servers};
 use crate::edge::certificates::Issuers;
 use crate::edge::unmanaged::Release;
 use crate::firewall;
+use crate::identity::Enrolment;
 use crate::jobs::Policy;
 use crate::site::Limits;
 use crate::snapshot::Snapshot;
@@ -39,7 +40,7 @@ pub struct Flags {
     /// Load routes into the Caddy whose admin API is here, as HOST:PORT or unix//PATH
     #[arg(long, value_name = "ADDR", env = "NOMADPAAS_CADDY_ADMIN")]
     caddy_admin: Option<String>,
-    /// Keep tenants' workloads apart on this node, with nftables [default: off]
+    /// Keep tenants' workloads apart on this node, with nftables [default: on, if it can be]
     #[arg(long, value_name = "on|off", hide_possible_values = true, env = "NOMADPAAS_FIREWALL")]
     firewall: Option<firewall::Switch>,
     /// Serve Prometheus metrics on this TCP address [default: none]
@@ -120,7 +121,34 @@ pub fn check_config(flags: &Flags) -> anyhow::Result<()> {
     Ok(writeln!(io::stdout(), "The settings are valid{caveat}")?)
 }
 
+impl Flags {
+    /// `nomadpaas-agent load-firewall`. It checks no other setting, so that a mistake elsewhere in
+    /// the file does not leave the node open.
+    pub async fn load_firewall(self) -> anyhow::Result<()> {
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        struct Needed {
+            data_dir: Option<PathBuf>,
+            firewall: firewall::Settings,
+        }
+        let file: Needed = Sources::default().toml(self.file.config.as_deref())?;
+        let data_dir = self.data_dir.or(file.data_dir).context("--data-dir is required")?;
+        // An enrolment that cannot be read is still that of a node which has joined.
+        if matches!(Enrolment::read(&data_dir), Ok(None)) {
+            return Ok(());
+        }
+        firewall::load_closed(&data_dir, &file.firewall.switched(self.firewall)).await
+    }
+}
+
 impl ConfigFile {
+    /// The firewall's settings, as the file and the environment have them.
+    pub(crate) fn firewall(&self) -> anyhow::Result<firewall::Settings> {
+        let variable = std::env::var("NOMADPAAS_FIREWALL").unwrap_or_default();
+        let switch = clap::ValueEnum::from_str(&variable, false).ok();
+        Ok(self.read(&mut Sources::default())?.firewall.switched(switch))
+    }
+
     /// For a command that needs only the cluster's servers.
     pub(crate) fn clients(&self) -> anyhow::Result<Clients> {
         let sources = &mut Sources::default();

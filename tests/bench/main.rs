@@ -3,6 +3,7 @@
 //!
 //! Arguments such as `managed-1000`, `fanout-500` or `fleet` choose among the scenarios.
 
+mod allocations;
 mod choice;
 mod contenders;
 mod fleet;

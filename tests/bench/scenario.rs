@@ -15,6 +15,7 @@ use reqwest::Client;
 use serde_json::json;
 use tokio::time::sleep;
 
+use crate::allocations;
 use crate::contenders::Race;
 
 /// Traefik takes seconds to reload more services than this, so only memory is measured there.
@@ -53,13 +54,17 @@ fn host(index: usize) -> String {
 
 impl Scenario {
     pub async fn run(self, lab: &Lab) -> Result<()> {
-        let (hub, [cluster]) = lab.fleet([ClusterSpec::new("bench")]).await?;
-        let (node, consul) = (cluster.node(), cluster.consul());
+        let (hub, [mut cluster]) = lab.fleet([ClusterSpec::new("bench")]).await?;
         let backend = Backend::start("backend").await?;
+        let tenants = self.size.div_ceil(SERVICES_PER_TENANT);
+        let nomad = allocations::serve(tenants, backend.address).await?;
+        let node = cluster.nodes.remove(0).with_agent_env("NOMAD_ADDR", nomad);
+        cluster.nodes.push(node);
+        let (node, consul) = (cluster.node(), cluster.consul());
 
         // The instances are entries in the catalog, so nothing is to be run and nobody need write.
         node.agent.stop().await?;
-        node.agent.configure("writer = false")?;
+        node.agent.configure("writer = false\nfirewall.enabled = false")?;
         node.daemon(Part::Traefik).stop().await?;
         let instance = self.populate(&hub, consul, backend.address).await?;
         node.agent.start()?;

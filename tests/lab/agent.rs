@@ -39,6 +39,9 @@ impl Agent {
             .env("NOMAD_TOKEN", nomad.token.clone())
             .env("CONSUL_HTTP_ADDR", consul.url())
             .env("CONSUL_HTTP_TOKEN_FILE", consul_token.display().to_string());
+        // Root's agents would put their firewall on the developer's own machine.
+        let spares_the_machine = !host.is_isolated() && rustix::process::geteuid().is_root();
+        let daemon = if spares_the_machine { daemon.option("--firewall", "off") } else { daemon };
         Ok(Self { daemon, host: host.clone(), config, consul_token, data_dir })
     }
 

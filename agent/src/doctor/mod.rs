@@ -2,6 +2,7 @@
 
 mod checks;
 mod client;
+mod firewall;
 
 use std::fmt;
 use std::io::{self, Write};
@@ -29,6 +30,8 @@ enum Finding {
     Fine(String),
     /// The agent works, and an operator should know this.
     Warning(String),
+    /// This command has no way to find out.
+    Unchecked(String),
     Missing {
         what: String,
         remedy: String,
@@ -52,6 +55,7 @@ impl Doctor {
         if self.role == Role::Writer {
             reports.push(("Vault", checks::vault(vault.as_ref(), &nomad).await));
         }
+        reports.push(("Firewall", Ok(firewall::findings(&self.file.firewall()?).await)));
 
         let (mut out, mut missing) = (io::stdout(), 0);
         for (subject, report) in reports {
@@ -89,6 +93,7 @@ impl fmt::Display for Finding {
         match self {
             Self::Fine(what) => write!(f, "ok       {what}"),
             Self::Warning(what) => write!(f, "warning  {what}"),
+            Self::Unchecked(what) => write!(f, "unknown  {what}"),
             Self::Missing { what, remedy } => write!(f, "MISSING  {what}\n           {remedy}"),
         }
     }

@@ -1,6 +1,7 @@
 //! Replacing a file that another program is watching.
 
 use std::fs::{self, File, Permissions};
+use std::io::ErrorKind::{QuotaExceeded, StorageFull};
 use std::io::{self, Write};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::Path;
@@ -10,30 +11,47 @@ use anyhow::Context;
 use notify::{EventKind, RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::sync::Notify;
 
+use super::spares::{PADDING, Spares};
+
 /// Traefik reloads for any new file beside the real one, and then holds the real change back. It
 /// does not watch subfolders, and a subfolder is on the same file system.
 const STAGING: &str = ".nomadpaas";
 
 /// Makes `path` hold `bytes`, in one step. A file that already does is not touched.
 pub fn replace(path: &Path, bytes: &[u8], mode: u32) -> anyhow::Result<()> {
-    let is_same_size = fs::metadata(path).is_ok_and(|it| it.len() == bytes.len() as u64);
-    if is_same_size && fs::read(path).is_ok_and(|current| current == bytes) {
-        return Ok(());
-    }
+    let staging = path.with_file_name(STAGING);
+    // Traefik reads subfolders when it reloads, but only the files that end in .yml.
+    let staged = staging.join(path.file_name().unwrap_or_default()).with_added_extension("new");
+    let spares = Spares::beside(&staged);
     let write = || -> io::Result<()> {
-        let staging = path.with_file_name(STAGING);
         fs::create_dir_all(&staging)?;
-        // Traefik reads subfolders when it reloads, but only the files that end in .yml.
-        let staged = staging.join(path.file_name().unwrap_or_default()).with_added_extension("new");
         // A file that a crash left may be open to others.
         let _ = fs::remove_file(&staged);
         let mut file = File::options().write(true).create_new(true).mode(mode).open(&staged)?;
         file.set_permissions(Permissions::from_mode(mode))?;
         file.write_all(bytes)?;
         file.sync_data()?;
-        fs::rename(staged, path)
+        fs::rename(&staged, path)
     };
-    write().with_context(|| format!("cannot write {}", path.display()))
+    if !holds(path, bytes) {
+        let written = match write() {
+            Err(error) if matches!(error.kind(), StorageFull | QuotaExceeded) => {
+                let _ = fs::remove_file(&staged);
+                spares.swap_in(path, bytes, mode)
+            }
+            written => written.inspect(|()| spares.discard_used()),
+        };
+        written.with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    if let Err(error) = fs::create_dir_all(&staging).and_then(|()| spares.reserve(bytes.len())) {
+        tracing::debug!("cannot reserve room for {}: {error}", path.display());
+    }
+    Ok(())
+}
+
+fn holds(path: &Path, bytes: &[u8]) -> bool {
+    let is_padding = |rest: &[u8]| rest.iter().all(|it| *it == PADDING);
+    fs::read(path).is_ok_and(|current| current.strip_prefix(bytes).is_some_and(is_padding))
 }
 
 /// Signals `disturbed` when `path` is changed or removed, for as long as the watcher lives.

@@ -6,23 +6,29 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use nomadpaas_shared::edge::traefik::tagged::Protocol;
-use nomadpaas_shared::edge::{Chain, Options, Route, traefik};
+use nomadpaas_shared::edge::{Chain, Options, Route, Tunnel, traefik};
 use nomadpaas_shared::model::Version;
 use nomadpaas_shared::model::app::PathMatch;
 use nomadpaas_shared::model::intent::AppIntent;
 use nomadpaas_shared::model::status::{Condition, Phase, Status, Subject};
-use nomadpaas_shared::names::{AppId, EnvId, HostPattern, ServiceName};
+use nomadpaas_shared::names::{AppId, HostPattern, JobId, PortName, ServiceName};
 use nomadpaas_shared::translate;
 
 use super::catalog::Catalog;
-use super::mesh;
 use super::outgoing::{Group, InstancesByRule};
 use super::starting::Rules;
 use super::unclaimed::Unclaimed;
-use crate::firewall::Tenure;
+use super::{mesh, vetting};
+use crate::firewall::{Replica, Tenure};
 use crate::intents::Intents;
 use crate::mesh::Identity;
 use crate::site::Adjustments;
+
+const NONE_PASSING: &str = "has no passing instance";
+const NONE_OWN: &str =
+    "has no passing instance at a port that Nomad shows the agent as its environment's";
+const NONE_REGISTERED: &str =
+    "is served without health checks, by replicas that are missing from Consul";
 
 pub struct Managed {
     /// Those with an ingress, by id.
@@ -45,6 +51,9 @@ struct App {
 struct Wire {
     route: Arc<Route>,
     service: ServiceName,
+    /// The job that registers the service, and the label of its port there.
+    job: JobId,
+    port: Option<PortName>,
     may_be_idle: bool,
     /// The proxy is to call the service's sidecars.
     is_meshed: bool,
@@ -53,6 +62,8 @@ struct Wire {
     is_starting: bool,
     /// The service that gets the requests until this one is ready for them.
     outgoing: Option<String>,
+    /// What the status says if the service has no backend.
+    lack: &'static str,
 }
 
 /// Who has each host and path, and who wants one that is taken.
@@ -153,37 +164,38 @@ impl Managed {
         self.apps.iter().flat_map(|app| &app.wires)
     }
 
-    /// A route whose backends are as they were keeps its allocation. `None` if one leads into the
-    /// mesh, and Consul has yet to be asked for the edge's certificate.
+    /// A route whose backends are as they were keeps its allocation. `None` if there is a route and
+    /// Nomad's ports are unknown, or if one leads into the mesh and Consul has yet to be asked for
+    /// the edge's certificate.
     pub fn routes(
         &mut self,
-        catalog: &Catalog,
+        registered: &Catalog,
         identity: &Identity,
         tenure: Option<&Tenure>,
     ) -> Option<Vec<Arc<Route>>> {
+        self.unclaimed.retain(|it| !it.is_over());
+        let Some(tenure) = tenure else {
+            return (self.apps.is_empty() && self.unclaimed.is_empty()).then(Vec::new);
+        };
+        let catalog = &vetting::vet(registered, tenure);
         let (mut routes, by_rule) =
             (Vec::with_capacity(self.apps.len()), InstancesByRule::new(catalog));
-        let vet = |env: &EnvId, backends| match tenure {
-            Some(tenure) => tenure.vet(env, backends),
-            None => backends,
-        };
-        let served_by = |old: &Group, env: &EnvId, route: &Route| {
+        let served_by = |old: &Group, route: &Route| {
             let has_sidecar = catalog.services.contains_key(&*translate::sidecar_of(old.service));
             let tunnel = mesh::tunnel(old.service, catalog, identity)
                 .filter(|_| self.has_traefik && has_sidecar);
-            Arc::new(old.serving(route, tunnel, |backends| vet(env, backends)))
+            Arc::new(old.serving(route, tunnel))
         };
         for App { id, wires, .. } in &mut self.apps {
             let env = id.env_id();
             for wire in wires {
                 let Wire { route, service, is_meshed, rule, is_starting, .. } = wire;
-                let backends = vet(&env, catalog.backends(service.as_str()));
+                let backends = catalog.backends(service.as_str());
                 if route.backends != backends {
                     Arc::make_mut(route).backends = backends;
                 }
                 if *is_meshed {
-                    let mut tunnel = mesh::tunnel(service.as_str(), catalog, identity)?;
-                    tunnel.backends = vet(&env, tunnel.backends);
+                    let tunnel = mesh::tunnel(service.as_str(), catalog, identity)?;
                     if route.tunnel.as_deref() != Some(&tunnel) {
                         Arc::make_mut(route).tunnel = Some(tunnel.into());
                     }
@@ -200,15 +212,17 @@ impl Managed {
                 let outgoing = by_rule.outgoing(&env, rule, wanted, stays);
                 *is_starting &= !has_instances && outgoing.is_none();
                 wire.outgoing = outgoing.map(|it| it.service.to_owned());
-                routes.push(
-                    outgoing.map_or_else(|| Arc::clone(route), |old| served_by(old, &env, route)),
-                );
+                wire.lack = NONE_PASSING;
+                routes.push(match outgoing {
+                    Some(old) => served_by(old, &wire.route),
+                    None if has_instances => Arc::clone(&wire.route),
+                    None => wire.without_instances(registered, tenure.healthy(&env, &wire.job)),
+                });
             }
         }
-        self.unclaimed.retain(|it| !it.is_over());
         for kept @ Unclaimed { env, route, rule, .. } in &self.unclaimed {
             let old = by_rule.largest(env, rule, |it| !kept.is_failed_service(it.service));
-            routes.extend(old.map(|old| served_by(old, env, route)));
+            routes.extend(old.map(|old| served_by(old, route)));
         }
         Some(routes)
     }
@@ -251,11 +265,14 @@ impl App {
                 wires.push(Wire {
                     route: Arc::new(route),
                     service,
+                    job: app.id.job(&component.name),
+                    port: component.tcp_port(ingress.port).map(|it| it.name.clone()),
                     may_be_idle,
                     is_meshed,
                     rule,
                     is_starting: false,
                     outgoing: None,
+                    lack: NONE_PASSING,
                 });
             }
         }
@@ -272,9 +289,7 @@ impl App {
                 route,
                 "is in the mesh, for which Consul gives the edge no certificate",
             ),
-            (None, Some(wire)) => {
-                trouble(Phase::Progressing, &wire.route, "has no passing instance")
-            }
+            (None, Some(wire)) => trouble(Phase::Progressing, &wire.route, wire.lack),
             (None, None) => {
                 match self.wires.iter().find_map(|it| Some((it, it.outgoing.as_ref()?))) {
                     Some((wire, old)) => trouble(
@@ -289,12 +304,43 @@ impl App {
     }
 }
 
+impl Wire {
+    /// The route while its service has no passing instance. It leads to those of the `healthy`
+    /// replicas that the catalog lacks altogether, as it does after Consul was restored or wiped.
+    fn without_instances(&mut self, catalog: &Catalog, healthy: &[Replica]) -> Arc<Route> {
+        let service = self.service.as_str();
+        if self.route.backends.is_empty() && !catalog.backends(service).is_empty() {
+            self.lack = NONE_OWN;
+        }
+        // The replicas may be from before a new route, and have yet to register its service.
+        let Some(port) = self.port.as_ref().filter(|_| !self.is_starting) else {
+            return Arc::clone(&self.route);
+        };
+        let missing = |label: &str| vetting::unregistered(catalog, service, healthy, label);
+        let mut route = Route::clone(&self.route);
+        if route.backends.is_empty() {
+            route.backends = missing(port.as_str());
+        }
+        // With no peer to check, a meshed route stays empty and does not go round the mesh.
+        if let Some(peer) = route.peer().cloned() {
+            let backends = missing(&format!("connect-proxy-{service}"));
+            route.tunnel = Some(Tunnel { backends, peer: Some(peer) }.into());
+        }
+        if !route.tunnelled_backends().is_empty() {
+            self.lack = NONE_REGISTERED;
+        }
+        Arc::new(route)
+    }
+}
+
 fn trouble(phase: Phase, route: &Route, what: &str) -> Condition {
     Condition::new(phase, format!("{}{} {what}", route.host, route.path.path()))
 }
 
 #[cfg(test)]
 mod handover_tests;
+#[cfg(test)]
+mod vetting_tests;
 
 #[cfg(test)]
 mod tests {
@@ -322,7 +368,9 @@ mod tests {
 
         let mut managed = Managed::new(&held, true);
 
-        let routes = managed.routes(&Catalog::default(), &Identity::Unknown, None).unwrap();
+        let routes = managed
+            .routes(&Catalog::default(), &Identity::Unknown, Some(&Tenure::default()))
+            .unwrap();
         assert!(matches!(&routes[..], [route] if route.name.contains("newer")));
         assert_eq!(condition(&managed).message, "shop.acme.test/ is served by a newer app");
     }
@@ -334,12 +382,13 @@ mod tests {
                    traits: [{type: mesh}, {type: ingress, properties: {host: shop.acme.test}}]}";
         let (held, catalog) = (intents([tenant(1, None), app(2, web)]), Catalog::default());
         let mut managed = Managed::new(&held, true);
-        assert_eq!(managed.routes(&catalog, &Identity::Unknown, None), None);
-        managed.routes(&catalog, &Identity::Refused, None).unwrap();
+        assert_eq!(managed.routes(&catalog, &Identity::Unknown, Some(&Tenure::default())), None);
+        managed.routes(&catalog, &Identity::Refused, Some(&Tenure::default())).unwrap();
         assert_eq!(condition(&managed).phase, Phase::Degraded);
 
-        let for_caddy =
-            Managed::new(&held, false).routes(&catalog, &Identity::Unknown, None).unwrap();
+        let for_caddy = Managed::new(&held, false)
+            .routes(&catalog, &Identity::Unknown, Some(&Tenure::default()))
+            .unwrap();
         assert_eq!(for_caddy[0].tunnel, None);
     }
 

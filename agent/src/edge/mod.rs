@@ -7,11 +7,13 @@ mod file;
 mod managed;
 mod mesh;
 mod outgoing;
+mod spares;
 mod starting;
 mod table;
 mod traefik;
 mod unclaimed;
 pub mod unmanaged;
+mod vetting;
 
 use std::convert::Infallible;
 use std::future::pending;
@@ -22,6 +24,7 @@ use caddy::Caddy;
 use futures_util::future::OptionFuture;
 use managed::Managed;
 use nomadpaas_daemon::watchdog;
+use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::model::status::{Condition, Phase};
 use starting::{Rules, WaitingFile};
 use table::Table;
@@ -112,8 +115,8 @@ impl<'a> Edge<'a> {
         }
     }
 
-    /// `None` until the intents, the catalog and the certificates are known. Unknown is not empty:
-    /// meanwhile the proxy keeps serving what it had.
+    /// `None` until the intents, the catalog, Nomad's ports and the certificates are known. Unknown
+    /// is not empty: meanwhile the proxy keeps serving what it had.
     fn render(&mut self) -> Option<()> {
         let agent = self.agent;
         let (intents, catalog) = (agent.ledger.intents.load(), agent.catalog.load());
@@ -136,7 +139,11 @@ impl<'a> Edge<'a> {
         if let Some(responder) = certificates.responder {
             table.answer_challenges(responder);
         }
-        let names = intents.tenants().map(|it| &it.name);
+        // A deleted tenant counts too, since a restore of Consul makes its token valid again.
+        let names = intents.held.keys().map_while(|key| match key {
+            ObjectKey::Tenant(name) => Some(name),
+            _ => None,
+        });
         let tenants = Tenants::new(names, managed.started().map(|it| &it.host));
         let Routing { dynamic, routes, mut refusals } = self.unmanaged.update(catalog, tenants);
         let is_contested = self.unmanaged.may_serve();

@@ -7,7 +7,6 @@
 //! instances that were started without it.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use nomadpaas_shared::edge::traefik::tagged::{self, Protocol};
 use nomadpaas_shared::edge::{Options, Route, Tunnel};
@@ -82,17 +81,12 @@ impl<'a> InstancesByRule<'a> {
 }
 
 impl Group<'_> {
-    /// `route`, leading to these instances or through `tunnel`. `vet` drops forbidden addresses.
-    pub fn serving(
-        &self,
-        route: &Route,
-        tunnel: Option<Tunnel>,
-        vet: impl Fn(Arc<[String]>) -> Arc<[String]>,
-    ) -> Route {
+    /// `route`, leading to these instances or through `tunnel`.
+    pub fn serving(&self, route: &Route, tunnel: Option<Tunnel>) -> Route {
         let Protocol { strip_prefix, grpc, .. } = self.protocol;
         Route {
-            backends: vet(Service::new(self.instances.iter().copied().cloned().collect()).backends),
-            tunnel: tunnel.map(|it| Tunnel { backends: vet(it.backends), ..it }.into()),
+            backends: Service::new(self.instances.iter().copied().cloned().collect()).backends,
+            tunnel: tunnel.map(Into::into),
             // The new revision's health check may ask for a path that these do not have.
             options: Options { strip_prefix, grpc, health_check: None, ..route.options.clone() },
             ..route.clone()

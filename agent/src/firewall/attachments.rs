@@ -10,11 +10,8 @@ use std::path::Path;
 use ipnet::IpNet;
 use serde::Deserialize;
 
-use super::results;
 use super::settings::Interface;
-
-/// Has a folder for each interface of this network namespace, which `/sys` may not.
-const INTERFACES: &str = "/proc/sys/net/ipv4/conf";
+use super::{interfaces, results};
 
 /// What Nomad calls its bridge network in CNI, whatever the bridge's own name.
 const NETWORK: &str = "nomad";
@@ -58,7 +55,7 @@ struct Lease {
 }
 
 pub fn read() -> anyhow::Result<Vec<Attachment>> {
-    Ok(parse(&results::read()?, INTERFACES.as_ref()))
+    Ok(parse(&results::read()?, interfaces::FOLDER.as_ref()))
 }
 
 fn parse(results: &[String], interfaces: &Path) -> Vec<Attachment> {

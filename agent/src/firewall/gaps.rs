@@ -98,6 +98,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::firewall::plan::Closed;
     use crate::firewall::plan::tests::{attachment, occupant};
 
     const ON: BridgeFiltering = BridgeFiltering { v4: true, v6: false };
@@ -106,7 +107,11 @@ mod tests {
     fn only_a_tenants_workload_on_the_host_network_is_a_gap() {
         let occupants = [("tenant-a", "host"), ("tenant-b", "bridge"), ("default", "host")]
             .map(|(namespace, mode)| occupant(1, namespace, ("http", 7), &json!({"Mode": mode})));
-        let seen = Seen { nodes: &[], occupants: &occupants, attachments: &[attachment(1)] };
+        let seen = Seen {
+            closed: &Closed::default(),
+            occupants: &occupants,
+            attachments: &[attachment(1)],
+        };
         assert_eq!(
             find(&Settings::default(), ON, seen),
             ["tenants' workloads on the host network are not confined: tenant-a/shop--web on two"]
@@ -117,7 +122,7 @@ mod tests {
     fn a_bridge_that_the_table_does_not_see_is_a_gap() {
         let mut attachments = [attachment(1)];
         attachments[0].addresses.push("fd00::1".parse().unwrap());
-        let seen = Seen { nodes: &[], occupants: &[], attachments: &attachments };
+        let seen = Seen { closed: &Closed::default(), occupants: &[], attachments: &attachments };
         let gaps = find(&toml::from_str("bridge = 'br0'").unwrap(), ON, seen);
         assert!(gaps[0].contains("bridge-nf-call-ip6tables"), "{gaps:?}");
         assert!(gaps[1].contains("Nomad's bridge is nomad, and only br0"), "{gaps:?}");
@@ -127,7 +132,7 @@ mod tests {
     fn an_allocation_that_stays_unlisted_is_a_gap() {
         let (mut strangers, start) = (Strangers::default(), Instant::now());
         let mut look = |attachments: &[_], at| {
-            strangers.gap(Seen { nodes: &[], occupants: &[], attachments }, at)
+            strangers.gap(Seen { closed: &Closed::default(), occupants: &[], attachments }, at)
         };
         assert_eq!(look(&[attachment(1)], start), None);
         let gap = look(&[attachment(1), attachment(2)], start + OVERDUE).unwrap();

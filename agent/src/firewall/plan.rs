@@ -6,16 +6,29 @@ use std::num::NonZeroU16;
 
 use ipnet::IpNet;
 use nomadpaas_shared::names::EnvId;
+use serde::{Deserialize, Serialize};
 
 use super::attachments::Attachment;
 use super::ruleset::{Ruleset, Zone};
-use super::settings::Settings;
-use crate::clients::nomad::{HostPort, NodeAddress, Occupant};
+use super::settings::{Interface, Settings};
+use crate::clients::nomad::{HostPort, Occupant};
+
+/// What the agent has found that tenants must not call.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Closed {
+    /// The nodes, and Nomad's and Consul's servers.
+    pub machines: BTreeSet<IpAddr>,
+    /// Vault.
+    pub services: BTreeSet<SocketAddr>,
+    /// This node's bridges for other containers.
+    pub bridges: BTreeSet<Interface>,
+}
 
 /// The cluster as Nomad last showed it, and this node's bridge as it is.
 #[derive(Clone, Copy)]
 pub struct Seen<'a> {
-    pub nodes: &'a [NodeAddress],
+    pub closed: &'a Closed,
     pub occupants: &'a [Occupant],
     pub attachments: &'a [Attachment],
 }
@@ -25,7 +38,9 @@ pub fn plan(settings: &Settings, consul_port: Option<NonZeroU16>, seen: Seen<'_>
     let mut ruleset = Ruleset {
         bridge: settings.bridge.clone(),
         open_ports: settings.open_ports.clone(),
-        closed: closed(settings, seen),
+        closed: closed_networks(settings, seen.closed),
+        closed_services: closed_services(settings, seen.closed),
+        closed_bridges: seen.closed.bridges.clone(),
         unmanaged: BTreeSet::new(),
         zones: BTreeMap::new(),
         sidecars: BTreeSet::new(),
@@ -38,13 +53,16 @@ pub fn plan(settings: &Settings, consul_port: Option<NonZeroU16>, seen: Seen<'_>
     ruleset
 }
 
-fn closed(settings: &Settings, seen: Seen<'_>) -> Vec<IpNet> {
-    let advertised = seen.nodes.iter().map(|node| &node.address);
-    let mapped = seen.occupants.iter().flat_map(Occupant::ports).map(|port| &port.host_ip);
-    let addresses = advertised.chain(mapped).filter_map(|it| it.parse::<IpAddr>().ok());
-    let networks = addresses.map(IpNet::from).chain(settings.closed_networks.iter().copied());
+fn closed_networks(settings: &Settings, closed: &Closed) -> Vec<IpNet> {
+    let machines = closed.machines.iter().copied().map(IpNet::from);
     // nft refuses a set whose ranges overlap.
-    IpNet::aggregate(&networks.collect())
+    IpNet::aggregate(&machines.chain(settings.closed_networks.iter().copied()).collect())
+}
+
+/// A service on an open port, such as 443, may be behind a proxy that serves tenants' apps too.
+fn closed_services(settings: &Settings, closed: &Closed) -> BTreeSet<SocketAddr> {
+    let is_open = |port| settings.open_ports.iter().any(|open| open.get() == port);
+    closed.services.iter().copied().filter(|it| !is_open(it.port())).collect()
 }
 
 /// An attachment that Nomad has not listed gets no place, which is what shuts it in.

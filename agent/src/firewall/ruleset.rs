@@ -13,15 +13,27 @@ use ipnet::IpNet;
 use nomadpaas_shared::names::EnvId;
 
 use super::attachments::Mac;
+use super::interfaces::DOCKER_BRIDGE;
 use super::settings::Interface;
 
 pub const TABLE: &str = "nomadpaas";
 
+/// The chain that the kernel calls.
+const ENTRY: &str = "entry";
+const HOOK: &str = "type filter hook prerouting priority mangle; policy accept;";
+
 const DNS: u16 = 53;
 
-/// Where clouds serve a node's credentials. The last two are Amazon's and Google's for IPv6.
-const LINK_LOCAL: [(&str, &str); 2] =
-    [("ip", "169.254.0.0/16"), ("ip6", "{ fe80::/10, fd00:ec2::254, fd20:ce::254 }")];
+/// Where clouds serve a node's credentials. Outside the link-local ranges are Azure's and Alibaba's,
+/// and for IPv6 Amazon's and Google's.
+const METADATA: [&str; 6] = [
+    "169.254.0.0/16",
+    "168.63.129.16/32",
+    "100.100.100.200/32",
+    "fe80::/10",
+    "fd00:ec2::254/128",
+    "fd20:ce::254/128",
+];
 
 /// Rules that match `th dport` start with this.
 const PORTED: &str = "meta l4proto { tcp, udp }";
@@ -34,8 +46,11 @@ pub struct Ruleset {
     pub bridge: Interface,
     /// Of this node and of `closed`.
     pub open_ports: BTreeSet<NonZeroU16>,
-    /// The nodes, and what the operator added.
+    /// The nodes, the servers, and what the operator added.
     pub closed: Vec<IpNet>,
+    pub closed_services: BTreeSet<SocketAddr>,
+    /// Those of other containers on this node.
+    pub closed_bridges: BTreeSet<Interface>,
     /// Senders that nothing here applies to.
     pub unmanaged: BTreeSet<Mac>,
     /// The environments that have an allocation on this node.
@@ -64,11 +79,17 @@ impl Ruleset {
         port == DNS || self.open_ports.iter().any(|open| open.get() == port)
     }
 
-    fn entry(&self) -> Vec<String> {
-        vec![
-            "type filter hook prerouting priority mangle; policy accept;".to_owned(),
-            format!("iifname \"{}\" jump sender", self.bridge),
-        ]
+    /// How many things nft gives a handle to: the table, its chains and their rules.
+    pub fn handles(&self) -> usize {
+        1 + self.chains().map(|(_, rules)| 1 + rules.len()).sum::<usize>()
+    }
+
+    /// Each chain's name and rules.
+    fn chains(&self) -> impl Iterator<Item = (String, Vec<String>)> {
+        let entry = vec![format!("iifname \"{}\" jump sender", self.bridge)];
+        let fixed = [(ENTRY, entry), ("sender", self.sender()), ("common", self.common())];
+        let zones = self.zones.iter().map(|(env, it)| (env.namespace().to_string(), it.rules()));
+        fixed.into_iter().map(|(name, rules)| (name.to_owned(), rules)).chain(zones)
     }
 
     /// Sends each known allocation to its environment's chain. Others have no environment.
@@ -102,9 +123,14 @@ impl Ruleset {
         rules.push(format!("fib daddr type {{ local, broadcast, multicast }} {DROP}"));
         rules.push(format!("fib daddr oifname \"{}\" {DROP}", self.bridge));
 
-        // Some clouds' resolvers are at link-local addresses.
+        // Some clouds' resolvers are at their metadata addresses.
         rules.push(format!("{PORTED} th dport {DNS} accept"));
-        rules.extend(LINK_LOCAL.map(|(ip, range)| format!("{ip} daddr {range} {DROP}")));
+        let metadata = metadata().map(|it| (it.addr(), it));
+        rules.extend(by_family(metadata, |ip, set| format!("{ip} daddr {set} {DROP}")));
+        let bridges = self.closed_bridges.iter().map(ToString::to_string);
+        let bridges: BTreeSet<_> = bridges.chain([DOCKER_BRIDGE.to_owned()]).collect();
+        rules.extend(bridges.iter().map(|it| format!("fib daddr oifname \"{it}\" {DROP}")));
+        rules.extend(to_sockets(&self.closed_services, DROP));
         for verdict in open.as_deref().into_iter().chain([DROP]) {
             let closed = self.closed.iter().map(|it| (it.addr(), it));
             rules.extend(by_family(closed, |ip, set| format!("{ip} daddr {set} {verdict}")));
@@ -125,16 +151,19 @@ impl Zone {
 
 impl Display for Ruleset {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let fixed = [("entry", self.entry()), ("sender", self.sender()), ("common", self.common())];
-        let zones =
-            self.zones.iter().map(|(env, zone)| (env.namespace().to_string(), zone.rules()));
         writeln!(f, "table inet {TABLE} {{")?;
-        for (name, rules) in fixed.map(|(name, it)| (name.to_owned(), it)).into_iter().chain(zones)
-        {
+        for (name, mut rules) in self.chains() {
+            if name == ENTRY {
+                rules.insert(0, HOOK.to_owned());
+            }
             writeln!(f, "  chain {name} {{\n    {}\n  }}", rules.join("\n    "))?;
         }
         writeln!(f, "}}")
     }
+}
+
+pub fn metadata() -> impl Iterator<Item = IpNet> {
+    METADATA.iter().map(|it| it.parse().expect("it is a network"))
 }
 
 /// `None` for an empty one, which nft has no way to write.

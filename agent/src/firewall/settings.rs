@@ -5,7 +5,7 @@ use std::fmt;
 use std::num::NonZeroU16;
 
 use ipnet::IpNet;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Switch {
@@ -16,7 +16,8 @@ pub enum Switch {
 #[derive(Debug, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct Settings {
-    pub enabled: bool,
+    /// Unless it is set, the firewall is on wherever the agent can run it.
+    enabled: Option<bool>,
     /// Nomad's `bridge_network_name`.
     pub(super) bridge: Interface,
     /// The nodes' ports that every tenant may call, for TCP and UDP.
@@ -28,7 +29,7 @@ pub struct Settings {
 impl Default for Settings {
     fn default() -> Self {
         Self {
-            enabled: false,
+            enabled: None,
             bridge: Interface("nomad".to_owned()),
             open_ports: [53, 80, 443].into_iter().filter_map(NonZeroU16::new).collect(),
             closed_networks: Vec::new(),
@@ -39,12 +40,21 @@ impl Default for Settings {
 impl Settings {
     #[must_use]
     pub fn switched(self, flag: Option<Switch>) -> Self {
-        Self { enabled: flag.map_or(self.enabled, |it| it == Switch::On), ..self }
+        Self { enabled: flag.map(|it| it == Switch::On).or(self.enabled), ..self }
+    }
+
+    pub fn is_off(&self) -> bool {
+        self.enabled == Some(false)
+    }
+
+    /// Whether the operator asked for it, so that going without is a fault even with one tenant.
+    pub fn is_required(&self) -> bool {
+        self.enabled == Some(true)
     }
 }
 
 /// The name of a network interface, which is safe in a rule and in a path.
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Interface(String);
 
@@ -72,12 +82,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn it_is_off_unless_asked_for_and_the_flag_wins() {
-        let read = |file, flag| toml::from_str::<Settings>(file).unwrap().switched(flag).enabled;
-        assert!(!read("", None));
-        assert!(read("", Some(Switch::On)));
-        assert!(read("enabled = true", None));
-        assert!(!read("enabled = true", Some(Switch::Off)));
+    fn it_is_on_unless_turned_off_and_the_flag_wins() {
+        let read = |file, flag| toml::from_str::<Settings>(file).unwrap().switched(flag);
+        assert!(!read("", None).is_off() && !read("", None).is_required());
+        assert!(read("enabled = false", Some(Switch::On)).is_required());
+        assert!(read("enabled = true", None).is_required());
+        assert!(read("enabled = true", Some(Switch::Off)).is_off());
     }
 
     #[test]

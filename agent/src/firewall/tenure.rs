@@ -1,66 +1,102 @@
-//! Which host ports Nomad has given to each environment.
+//! Which host ports Nomad has given to each environment, and which replicas it holds to be healthy.
 //!
 //! An environment's Consul token may register any address as an instance of its own service. The
 //! edge calls from the node, where the firewall does not stop it, so it checks with this first.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
 
-use nomadpaas_shared::names::EnvId;
+use nomadpaas_shared::format::Stored;
+use nomadpaas_shared::names::{EnvId, JobId};
+use serde::{Deserialize, Serialize};
 
-use crate::clients::nomad::Occupant;
+use crate::clients::nomad::{HostPort, Occupant};
+use crate::data_dir;
 
-#[derive(Debug, Default, PartialEq)]
-pub struct Tenure(BTreeMap<EnvId, BTreeSet<SocketAddr>>);
+/// One allocation's host ports, by label.
+pub type Replica = BTreeMap<String, SocketAddr>;
+
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tenure {
+    /// By the prefix of each environment's service names.
+    ports: BTreeMap<String, BTreeSet<SocketAddr>>,
+    /// By environment and job. Empty unless Nomad is answering: a replica that was running a while
+    /// ago may have left its port to another tenant.
+    #[serde(skip)]
+    healthy: BTreeMap<(EnvId, String), Vec<Replica>>,
+}
+
+impl Stored for Tenure {
+    const FORMAT: u32 = 1;
+}
 
 impl Tenure {
     pub fn new(occupants: &[Occupant]) -> Self {
+        let labelled = |it: &HostPort| {
+            Some((it.label.clone(), SocketAddr::new(it.host_ip.parse().ok()?, it.value)))
+        };
         let mut tenure = Self::default();
         for occupant in occupants {
             let Some(env) = EnvId::of_namespace(&occupant.namespace) else { continue };
-            let ports = occupant.ports().iter();
-            let sockets =
-                ports.filter_map(|it| Some(SocketAddr::new(it.host_ip.parse().ok()?, it.value)));
-            tenure.0.entry(env).or_default().extend(sockets);
+            let replica: Replica = occupant.ports().iter().filter_map(labelled).collect();
+            tenure.ports.entry(env.service_prefix()).or_default().extend(replica.values());
+            if occupant.is_healthy() {
+                tenure.healthy.entry((env, occupant.job.clone())).or_default().push(replica);
+            }
         }
         tenure
     }
 
-    /// Those of `backends` that are the environment's own.
-    pub fn vet(&self, env: &EnvId, backends: Arc<[String]>) -> Arc<[String]> {
-        let own = self.0.get(env);
-        let is_own = |backend: &&String| {
-            own.zip(backend.parse().ok()).is_some_and(|(own, socket)| own.contains(&socket))
-        };
-        if backends.iter().all(|backend| is_own(&backend)) {
-            return backends;
-        }
-        backends.iter().filter(is_own).cloned().collect()
+    /// The part that still counts while Nomad does not answer.
+    #[must_use]
+    pub fn ports_only(&self) -> Self {
+        Self { ports: self.ports.clone(), healthy: BTreeMap::new() }
+    }
+
+    /// The ports of the environment that may register `service`.
+    pub fn ports_for(&self, service: &str) -> Option<&BTreeSet<SocketAddr>> {
+        let (at, separator) = service.match_indices("--").nth(1)?;
+        self.ports.get(&service[..at + separator.len()])
+    }
+
+    pub fn healthy(&self, env: &EnvId, job: &JobId) -> &[Replica] {
+        self.healthy.get(&(env.clone(), job.to_string())).map_or(&[], Vec::as_slice)
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
+/// Keeps the ports on disk, for an agent that starts while Nomad is away.
+pub struct TenureFile {
+    path: PathBuf,
+    saved: Option<Tenure>,
+}
 
-    use super::*;
+impl TenureFile {
+    pub fn open(data_dir: &Path) -> Self {
+        let path = data_dir.join("host-ports.json");
+        let saved = data_dir::read(&path).ok().flatten().and_then(|it| Tenure::decode(&it).ok());
+        Self { path, saved }
+    }
 
-    #[test]
-    fn only_a_port_that_nomad_gave_the_environment_is_a_backend() {
-        let occupants = [("tenant-acme", 2001), ("tenant-acme--dev", 2002), ("default", 2003)].map(
-            |(namespace, port)| {
-                let ports = json!([{"Value": port, "HostIP": "10.0.0.1"}]);
-                let occupant = json!({"Namespace": namespace, "AllocatedResources": {"Shared": {"Ports": ports}}});
-                serde_json::from_value(occupant).unwrap()
-            },
-        );
-        let registered =
-            ["10.0.0.1:2001", "10.0.0.1:2002", "10.0.0.1:2003", "127.0.0.1:2001", "a.test:2001"];
-        let env = crate::fixtures::shop().env_id();
+    pub fn saved(&self) -> Option<&Tenure> {
+        self.saved.as_ref()
+    }
 
-        let vetted = Tenure::new(&occupants).vet(&env, registered.map(String::from).into());
-
-        assert_eq!(*vetted, ["10.0.0.1:2001"]);
+    /// A file that cannot be brought up to date is deleted. With an old list, the next start would
+    /// drop the newer replicas from the routes; with none, it leaves the routes as they are.
+    pub async fn save(&mut self, tenure: Tenure) {
+        if self.saved.as_ref() == Some(&tenure) {
+            return;
+        }
+        let (path, bytes) = (self.path.clone(), tenure.encode());
+        let write =
+            move || data_dir::write(&path, &bytes).inspect_err(|_| drop(data_dir::remove(&path)));
+        self.saved = match data_dir::blocking(write).await.flatten() {
+            Ok(()) => Some(tenure),
+            Err(error) => {
+                tracing::debug!("cannot remember the allocations' ports: {error:#}");
+                None
+            }
+        };
     }
 }

@@ -51,7 +51,7 @@ pub fn nomad_reader() -> Vec<Right<&'static [&'static str]>> {
         right(r#"agent { policy = "read" }"#, "learn about its own node", &["agent/self"]),
         right(
             r#"namespace "*" { capabilities = ["list-jobs", "read-job"] }"#,
-            "tell the firewall whose each allocation is",
+            "tell the edge and the firewall whose each allocation is",
             &["jobs", "allocations"],
         ),
     ]
@@ -72,6 +72,12 @@ pub fn consul(role: Role, cluster: &ClusterName, has_namespaces: bool) -> Vec<Ri
             under("service", "", "read", "route to the services"),
             under("key", &store, "list", "catch up with the cluster without the hub"),
             under("key", &format!("{store}site/"), "write", "hold and override apps from its node"),
+            under(
+                "key",
+                &format!("{store}nodes/"),
+                "write",
+                "close its node's addresses to tenants",
+            ),
         ]);
         return rights;
     }

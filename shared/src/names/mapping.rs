@@ -24,6 +24,11 @@ text_type! {
 }
 
 impl Namespace {
+    /// Each HTTP check of a container gives its namespace in this header, and so does each request
+    /// that a redirect leads to. The node's firewall knows them by it. It is in lower case because
+    /// proxies pass a visitor's headers on with capitals.
+    pub const PROBE_HEADER: &str = "nomadpaas-probe";
+
     /// Where OpenTofu runs. No environment's is named like it.
     pub fn of_platform() -> Self {
         Self("nomadpaas".to_owned())

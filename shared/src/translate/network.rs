@@ -8,9 +8,13 @@ use super::{Target, escape, mesh};
 use crate::edge::{Route, traefik};
 use crate::model::Hash;
 use crate::model::app::{Component, Ingress, Port, Probe, ProbeAction, Task};
-use crate::names::{AppId, ServiceName};
+use crate::names::{AppId, Namespace, ServiceName};
 
 const LISTENING: &str = "listening";
+
+/// A redirect's target can be made just so long that a packet ends in the middle of one copy of
+/// the header.
+const PROBE_HEADER_COPIES: usize = 3;
 
 /// Every Consul service that the component's job registers.
 pub fn services(app: &AppId, component: &Component) -> Vec<ServiceName> {
@@ -53,6 +57,9 @@ pub(super) fn registrations(target: &Target, component: &Component) -> Vec<Servi
         if is_main {
             checks.extend(tasks.filter_map(|task| liveness(component, task)));
         }
+        if component.is_containerized() {
+            checks.iter_mut().for_each(|check| mark(app, check));
+        }
         Service {
             name: service_name(app, component, port),
             provider: "consul",
@@ -68,6 +75,15 @@ pub(super) fn registrations(target: &Target, component: &Component) -> Vec<Servi
         }
     };
     listed(component).map(register).collect()
+}
+
+/// Adds [`Namespace::PROBE_HEADER`], in place of any that the tenant gave.
+fn mark(app: &AppId, check: &mut Check) {
+    if let CheckKind::Http { header, .. } = &mut check.kind {
+        header.retain(|name, _| !name.eq_ignore_ascii_case(Namespace::PROBE_HEADER));
+        let namespace = app.env_id().namespace().to_string();
+        header.insert(Namespace::PROBE_HEADER.to_owned(), vec![namespace; PROBE_HEADER_COPIES]);
+    }
 }
 
 /// Nomad changes a check on all running replicas at once, and each is out of the catalog until the

@@ -36,10 +36,8 @@ fn a_change_is_routed_after_a_few_reads_and_none_is_missed() {
         acme::create(&hub).await?;
         route(&hub, &aws, "shop", json!({"host": HOST}), &[]).await?;
         let traefik = Proxy { node, web: node.web() };
-        let instance = Registration {
-            node: "n0".into(),
-            ..Registration::new("acme--default--shop--web", a.address)
-        };
+        let instance = super::instance(&aws, "shop", a.address).await?;
+        let second = super::instance(&aws, "shop", b.address).await?;
         let failing = Registration { status: "critical", ..instance.clone() };
         // A fresh watcher has no sweep in store.
         node.agent.restart().await?;
@@ -69,7 +67,6 @@ fn a_change_is_routed_after_a_few_reads_and_none_is_missed() {
         };
         consul.put("/catalog/register", &instance.register()).await?;
         served_by("a").await?;
-        let second = Registration { address: b.address, ..instance.clone() };
         let reads = catalog_reads(consul, async {
             consul.put("/catalog/register", &second.register()).await?;
             served_by("b").await

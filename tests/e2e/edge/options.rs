@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 
 use anyhow::{Context, Result, ensure};
 use axum::extract::Request;
-use nomadpaas_lab::{self as lab, Backend, ClusterSpec, Registration, Reply, eventually};
+use nomadpaas_lab::{self as lab, Backend, ClusterSpec, Reply, eventually};
 use serde_json::json;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
@@ -125,8 +125,7 @@ fn a_websocket_outlives_a_change_and_caddy_retries_and_gets_its_routes_back() {
         }
         drop(sockets);
 
-        let dead =
-            Registration::new("acme--default--chat--web", SocketAddr::new(backend.address.ip(), 1));
+        let dead = super::instance(&aws, "chat", SocketAddr::new(backend.address.ip(), 1)).await?;
         aws.consul().put("/catalog/register", &dead.register()).await?;
         eventually("Caddy has the dead backend", async || {
             ensure!(

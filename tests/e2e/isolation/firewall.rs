@@ -32,6 +32,16 @@ pub fn programs(lab: &Lab) -> PathBuf {
     lab.dir().join("programs")
 }
 
+/// Gives the second agent the program `name`, which is run through the command `wrapper`.
+pub fn install(lab: &Lab, name: &str, wrapper: &str) -> Result<()> {
+    let (staged, real) = (programs(lab).join("staged"), programs::find(name)?);
+    let script =
+        format!("#!/bin/sh\nPATH=/usr/bin:/bin exec {wrapper} {} \"$@\"\n", real.display());
+    fs::write(&staged, script)?;
+    fs::set_permissions(&staged, fs::Permissions::from_mode(0o755))?;
+    Ok(fs::rename(staged, programs(lab).join(name))?)
+}
+
 pub async fn check(lab: &Lab, hub: &Hub, aws: &Cluster) -> Result<()> {
     let [first, second] = &aws.nodes[..] else { unreachable!("the cluster has two nodes") };
     serve_the_surroundings(aws).await?;
@@ -69,7 +79,7 @@ pub async fn check(lab: &Lab, hub: &Hub, aws: &Cluster) -> Result<()> {
     a_newcomer_inherits_nothing(aws, acme, &callers[1].0).await?;
     GLOBEX.await_phase(hub, "shop", "healthy").await?;
 
-    first.agent.configure("")?;
+    first.agent.configure("firewall.enabled = false")?;
     first.agent.restart().await?;
     acme.await_calls(&all_open).await.context("with the firewall off again")
 }
@@ -124,20 +134,11 @@ async fn calls_of_acme(aws: &Cluster, home: &Node, unmanaged: &Workload<'_>) -> 
 async fn says_why_it_cannot_enforce(lab: &Lab, hub: &Hub, node: &Node) -> Result<()> {
     await_problem(hub, "install nftables").await?;
 
-    let (real, setpriv) = (programs::find("nft")?, programs::find("setpriv")?);
-    let install = |wrapper: &str| -> Result<()> {
-        let staged = programs(lab).join("staged");
-        let path = "PATH=/usr/bin:/bin";
-        fs::write(
-            &staged,
-            format!("#!/bin/sh\n{path} exec {wrapper} {} \"$@\"\n", real.display()),
-        )?;
-        fs::set_permissions(&staged, fs::Permissions::from_mode(0o755))?;
-        Ok(fs::rename(staged, programs(lab).join("nft"))?)
-    };
-    install(&format!("{} --bounding-set=-net_admin --inh-caps=-net_admin", setpriv.display()))?;
+    let setpriv = programs::find("setpriv")?;
+    let confined = format!("{} --bounding-set=-net_admin --inh-caps=-net_admin", setpriv.display());
+    install(lab, "nft", &confined)?;
     await_problem(hub, "CAP_NET_ADMIN").await?;
-    install("")?;
+    install(lab, "nft", "")?;
 
     shell(node, "echo 0 >/proc/sys/net/bridge/bridge-nf-call-iptables").await?;
     await_problem(hub, "bridge-nf-call-iptables").await?;

@@ -1,10 +1,10 @@
 //! Tenants on two shared nodes, and environments of one tenant, that cannot touch each other.
 
-mod consul;
+pub mod consul;
 mod firewall;
 mod mesh;
 mod secrets;
-mod workloads;
+pub mod workloads;
 
 use std::fs;
 
@@ -47,9 +47,10 @@ fn on_two_nodes_an_environment_reaches_only_what_is_its_own() {
 
 /// The second node's agent may only read Nomad, and finds its programs in [`firewall::programs`].
 async fn start(lab: &Lab) -> Result<(Hub, Cluster)> {
-    let (hub, mut aws) =
-        tokio::try_join!(lab.hub(), lab.cluster(ClusterSpec::new("aws").nodes(2)))?;
-    let rules = r#"node { policy = "read" } namespace "*" { capabilities = ["read-job"] }"#;
+    let spec = ClusterSpec::new("aws").nodes(2).agent_config("firewall.enabled = false");
+    let (hub, mut aws) = tokio::try_join!(lab.hub(), lab.cluster(spec))?;
+    let rules = r#"node { policy = "read" } agent { policy = "read" }
+        namespace "*" { capabilities = ["read-job"] }"#;
     aws.nomad().post("/acl/policy/reader", &json!({"Name": "reader", "Rules": rules})).await?;
     let token = json!({"Type": "client", "Policies": ["reader"]});
     let token = aws.nomad().post("/acl/token", &token).await?["SecretID"].take();
@@ -57,6 +58,9 @@ async fn start(lab: &Lab) -> Result<(Hub, Cluster)> {
     let programs = firewall::programs(lab);
     fs::create_dir(&programs)?;
     std::os::unix::fs::symlink(lab::programs::find("nsenter")?, programs.join("nsenter"))?;
+    for name in ["iptables", "iptables-restore", "ip6tables", "ip6tables-restore"] {
+        firewall::install(lab, name, "")?;
+    }
     let second = (aws.nodes.remove(1))
         .with_agent_env("NOMAD_TOKEN", serde_json::from_value(token)?)
         .with_agent_env("PATH", programs.display().to_string());

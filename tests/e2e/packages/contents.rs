@@ -1,7 +1,7 @@
 //! What each format installs, and what it leaves.
 
 use anyhow::{Context, Result};
-use nomadpaas_lab::{self as lab, Machine};
+use nomadpaas_lab::{self as lab, ClusterSpec, Machine};
 use serde_json::json;
 
 use super::{package, property};
@@ -51,7 +51,7 @@ async fn check_units(machine: &Machine) -> Result<()> {
         /usr/lib/systemd/system/nomadpaas-* /usr/share/nomadpaas-agent/*/*.service 2>&1";
     assert_eq!(machine.run(verify).await?, "");
 
-    for unit in ["nomadpaas-hub", "nomadpaas-agent", "nomadpaas-cni"] {
+    for unit in ["nomadpaas-hub", "nomadpaas-agent", "nomadpaas-cni", "nomadpaas-firewall"] {
         let report = machine.run(&format!("systemd-analyze security {unit}")).await?;
         let verdict = report.lines().last().unwrap_or_default();
         let exposure = verdict.split(' ').find_map(|word| word.parse::<f32>().ok());
@@ -100,6 +100,63 @@ async fn check_removed(machine: &Machine) -> Result<()> {
     assert_eq!(property(machine, HUB, "ActiveState").await?, "inactive");
     assert_eq!(machine.run("find /usr /etc/systemd -name '*nomadpaas*'").await?, "");
     Ok(())
+}
+
+/// Stands in for Docker and Nomad, and notes the rules that each finds when it starts.
+const WITNESSES: &str = r"
+    for name in docker nomad; do
+      printf '[Service]\nType=oneshot\nExecStart=nft list ruleset\nStandardOutput=truncate:/root/%%N\n' \
+        >/etc/systemd/system/$name.service
+      systemctl add-wants multi-user.target $name.service
+    done";
+
+#[test]
+fn a_member_boots_with_its_firewall_closed_before_docker_and_nomad_start() {
+    lab::run(async |lab| {
+        let (hub, aws, ()) = tokio::try_join!(
+            lab.hub(),
+            lab.cluster(ClusterSpec::new("aws")),
+            package(lab, 1, &["deb"]),
+        )?;
+        let machine = lab.machine_on(aws.node()).await?;
+        machine.run("dpkg --install /srv/1/nomadpaas-agent_*.deb").await?;
+        machine.run(WITNESSES).await?;
+        let loads_nothing = "nft add table inet nomadpaas; nft delete table inet nomadpaas
+             systemctl start nomadpaas-firewall; test -z \"$(nft list tables | grep nomadpaas)\"";
+        machine.run(loads_nothing).await.context("before it has joined")?;
+
+        hub.cli(["cluster", "create", "aws"]).await?.success()?;
+        let token = hub.cli(["cluster", "join-token", "aws"]).await?.success()?;
+        let (nomad, consul) = (aws.node().nomad(), aws.consul());
+        let join = format!(
+            "NOMAD_ADDR={} NOMAD_TOKEN={} CONSUL_HTTP_ADDR={} CONSUL_HTTP_TOKEN={} \
+             nomadpaas-agent join {token}",
+            nomad.url(),
+            nomad.token,
+            consul.url(),
+            consul.token
+        );
+        machine.run(&join).await?;
+        let node = aws.node().web().ip();
+        let is_noted = format!("grep {node} /var/lib/nomadpaas-agent/firewall.json");
+        lab::eventually("the node's address is closed", async || machine.run(&is_noted).await)
+            .await?;
+
+        // The machine shares the node's network, which a real boot would empty.
+        machine.run("systemctl stop nomadpaas-agent; nft delete table inet nomadpaas").await?;
+        machine.power_off().await?;
+        machine.power_on().await?;
+        for name in ["docker", "nomad"] {
+            let found = format!("sed -n '/inet nomadpaas/,/^}}/p' {name} | grep '{node}.* drop'");
+            machine.run(&found).await.context(name)?;
+        }
+
+        machine.run("systemctl stop nomadpaas-agent").await?;
+        machine
+            .run("sed -i 's/^enabled = true/enabled = false/' /etc/nomadpaas/agent.toml")
+            .await?;
+        machine.run(loads_nothing).await.context("with the firewall off").map(drop)
+    });
 }
 
 #[test]

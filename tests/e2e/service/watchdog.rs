@@ -27,7 +27,7 @@ fn only_a_stuck_loop_starves_the_watchdog() {
             (lab.supervisor("hub")?, [lab.supervisor("1")?, lab.supervisor("2")?]);
         supervise(&mut aws, &of_agents);
         let hub = supervise_hub(hub, &of_hub).await?;
-        aws.nodes[1].agent.configure("")?;
+        aws.nodes[1].agent.configure("firewall.enabled = false")?;
         hub.enrol(&aws).await?;
         acme::create(&hub).await?;
         App::new("shop", &["aws"]).deploy(&hub).await?;

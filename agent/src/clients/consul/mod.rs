@@ -10,6 +10,7 @@ mod health;
 mod kv;
 mod leftovers;
 mod namespaces;
+mod peers;
 
 use std::time::Duration;
 

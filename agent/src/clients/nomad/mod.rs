@@ -11,6 +11,7 @@ mod inventory;
 mod namespaces;
 mod nodes;
 mod plan;
+mod surroundings;
 mod types;
 mod usage;
 mod variables;

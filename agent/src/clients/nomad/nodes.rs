@@ -20,6 +20,8 @@ const UNFINISHED: &str = r#"ClientStatus != "complete" and ClientStatus != "fail
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct NodeAddress {
+    #[serde(rename = "ID")]
+    pub id: String,
     pub address: String,
 }
 
@@ -33,10 +35,18 @@ pub struct Occupant {
     #[serde(rename = "JobID")]
     pub job: String,
     pub node_name: String,
+    job_type: String,
     desired_status: String,
     client_status: String,
+    deployment_status: Option<DeploymentStatus>,
     #[serde(deserialize_with = "or_default")]
     allocated_resources: Resources,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct DeploymentStatus {
+    healthy: Option<bool>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
@@ -88,6 +98,16 @@ impl Occupant {
 
     pub fn is_wanted(&self) -> bool {
         self.desired_status == "run"
+    }
+
+    /// Whether it runs, is meant to, and passed its checks when it was deployed.
+    pub fn is_healthy(&self) -> bool {
+        let has_passed = match &self.deployment_status {
+            Some(status) => status.healthy == Some(true),
+            // Before Nomad 1.11, a system job has no deployments.
+            None => self.job_type == "system",
+        };
+        self.is_wanted() && self.client_status == "running" && has_passed
     }
 
     /// Nomad has given up on its node, where it may still be running.

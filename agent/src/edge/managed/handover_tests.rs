@@ -1,25 +1,26 @@
 //! Which instances get a route's requests while it moves from one service to another.
 
 use nomadpaas_shared::translate::Target;
+use serde_json::json;
 
 use super::*;
 use crate::edge::catalog::{Health, Host, Instance, Service};
 use crate::fixtures::{app, components, intents, shop, tenant};
 
-fn web(name: &str, ingress: &str) -> String {
+pub fn web(name: &str, ingress: &str) -> String {
     format!(
         "{{name: {name}, type: webservice, properties: {{image: 'web:1', port: 80}}, \
          traits: [{{type: ingress, properties: {{host: shop.acme.test, {ingress}}}}}]}}"
     )
 }
 
-fn wanting(components: &str) -> Managed {
+pub fn wanting(components: &str) -> Managed {
     Managed::new(&intents([tenant(1, None), app(2, components)]), true)
 }
 
 /// Each component as the app of that id runs it, with a passing instance on each port. The
 /// higher the port, the newer the instance.
-fn catalog(running: &[(&str, &str, &[u16])]) -> Catalog {
+pub fn catalog(running: &[(&str, &str, &[u16])]) -> Catalog {
     let service = |&(id, yaml, ports): &(&str, &str, &[u16])| {
         let job = translate::job(&Target::new(&id.parse().unwrap()), &components(yaml)[0]);
         let registered = &job.task_groups[0].services[0];
@@ -40,15 +41,26 @@ fn catalog(running: &[(&str, &str, &[u16])]) -> Catalog {
     Catalog { services: running.iter().map(service).collect() }
 }
 
+/// Gives every port of these tests to each of their environments.
+fn tenure() -> Tenure {
+    let ports =
+        [1, 2, 3, 4].map(|it| json!({"Label": it.to_string(), "Value": it, "HostIP": "10.0.0.1"}));
+    Tenure::new(&["tenant-acme", "tenant-acme--dev", "tenant-other"].map(|namespace| {
+        let resources = json!({"Shared": {"Ports": ports}});
+        serde_json::from_value(json!({"Namespace": namespace, "AllocatedResources": resources}))
+            .unwrap()
+    }))
+}
+
 /// Each route that the proxy gets, with the ports behind it.
 fn served(managed: &mut Managed, catalog: &Catalog, is_served_elsewhere: bool) -> Vec<String> {
-    let mut routes = managed.routes(catalog, &Identity::Unknown, None).unwrap();
+    let mut routes = managed.routes(catalog, &Identity::Unknown, Some(&tenure())).unwrap();
     managed.leave_out_waiting(&mut routes, |_| is_served_elsewhere);
     let show = |it: &Arc<Route>| format!("{} {}", it.path.path(), it.backends.join(","));
     routes.iter().map(|it| show(it).replace("10.0.0.1:", "")).collect()
 }
 
-const SHOP: &str = "acme/default/shop";
+pub const SHOP: &str = "acme/default/shop";
 
 #[test]
 fn a_route_stays_on_the_old_service_until_that_stops_or_is_outnumbered() {
@@ -80,7 +92,7 @@ fn the_old_service_gets_requests_the_way_it_expects_them() {
     for name in ["web", "api"] {
         let mut managed = wanting(&web(name, "pathPrefix: /a, protocol: grpc"));
         let catalog = catalog(&[(SHOP, &old, &[1])]);
-        let routes = managed.routes(&catalog, &Identity::Unknown, None).unwrap();
+        let routes = managed.routes(&catalog, &Identity::Unknown, Some(&tenure())).unwrap();
         assert!(routes[0].options.strip_prefix && !routes[0].options.grpc, "{name}");
     }
 }

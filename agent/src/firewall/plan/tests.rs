@@ -38,7 +38,8 @@ pub fn attachment(id: u8) -> Attachment {
 /// The ports that `tenant-a`'s allocation on this node may call, given these elsewhere.
 fn granted(elsewhere: impl IntoIterator<Item = Occupant>) -> Vec<u16> {
     let occupants: Vec<_> = elsewhere.into_iter().chain([web(1, "tenant-a", 1)]).collect();
-    let seen = Seen { nodes: &[], occupants: &occupants, attachments: &[attachment(1)] };
+    let seen =
+        Seen { closed: &Closed::default(), occupants: &occupants, attachments: &[attachment(1)] };
     let Ruleset { zones, sidecars, .. } = plan(&Settings::default(), None, seen);
     let own = zones.values().flat_map(|zone| &zone.ports);
     own.chain(&sidecars).map(SocketAddr::port).filter(|port| *port != 1).collect()
@@ -67,15 +68,35 @@ fn a_port_that_may_be_changing_hands_is_open_to_nobody() {
 #[test]
 fn a_newcomer_at_a_known_address_inherits_nothing() {
     let newcomer = Attachment { addresses: attachment(1).addresses, ..attachment(2) };
-    let seen = Seen { nodes: &[], occupants: &[web(1, "tenant-a", 7)], attachments: &[newcomer] };
+    let seen = Seen {
+        closed: &Closed::default(),
+        occupants: &[web(1, "tenant-a", 7)],
+        attachments: &[newcomer],
+    };
     let ruleset = plan(&Settings::default(), None, seen);
     assert!(ruleset.zones.is_empty() && ruleset.unmanaged.is_empty(), "{ruleset}");
 }
 
 #[test]
+fn a_table_that_knows_nothing_closes_dockers_bridge_and_every_clouds_metadata_but_for_dns() {
+    let nothing = Seen { closed: &Closed::default(), occupants: &[], attachments: &[] };
+    let table = plan(&Settings::default(), None, nothing).to_string();
+    let (_, after_dns) = table.split_once("th dport 53 accept").unwrap();
+    for target in ["169.254.0.0/16", "168.63.129.16", "100.100.100.200", "docker0"] {
+        let rule = after_dns.lines().find(|rule| rule.contains(target));
+        assert!(rule.is_some_and(|it| it.ends_with("drop")), "{target} in {table}");
+    }
+}
+
+#[test]
 fn the_table_is_the_same_in_whatever_order_nomad_lists() {
     let settings = toml::from_str("closedNetworks = ['10.0.0.0/30', 'fd00::/64']").unwrap();
-    let nodes = ["10.0.0.1", "10.0.1.1"].map(|it| NodeAddress { address: it.to_owned() });
+    let closed = json!({
+        "machines": ["10.0.0.1", "10.0.1.1"],
+        "services": ["10.0.2.1:8200", "10.0.2.2:443"],
+        "bridges": ["br-0a1b2c3d4e5f", "docker0"],
+    });
+    let closed = serde_json::from_value(closed).unwrap();
     let mut attachments = [1, 2, 3, 4, 5].map(attachment);
     attachments[0].addresses.push("fd00:a::1".parse().unwrap());
     let mut occupants = [
@@ -86,7 +107,7 @@ fn the_table_is_the_same_in_whatever_order_nomad_lists() {
         web(6, "tenant-b", 21_006),
     ];
     let table = |occupants: &[Occupant]| {
-        let seen = Seen { nodes: &nodes, occupants, attachments: &attachments };
+        let seen = Seen { closed: &closed, occupants, attachments: &attachments };
         plan(&settings, NonZeroU16::new(8500), seen).to_string()
     };
     let first = table(&occupants);

@@ -1,0 +1,145 @@
+//! The nodes' second and public addresses, where their host ports answer too.
+//!
+//! Nomad lists one address for each node. Each agent publishes its node's others in Consul, under
+//! `nomadpaas/{cluster}/nodes/{node}`, and puts the key back if Consul loses it or goes back in time.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::convert::Infallible;
+use std::net::IpAddr;
+
+use nomadpaas_shared::format::Stored;
+use serde::{Deserialize, Serialize};
+use tokio::time::sleep;
+
+use super::interfaces;
+use super::view::{BETWEEN_READS, View};
+use crate::clients::consul::{Cursor, Pair};
+use crate::clients::nomad::NodeAddress;
+use crate::retry::Retry;
+use crate::{Agent, cluster};
+
+const OWN: &str = "this node's other addresses";
+const PUBLIC: &str = "this node's public address";
+const OTHERS: &str = "other nodes' second addresses";
+
+/// One node's addresses, apart from the one that Nomad lists.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Published {
+    /// `None` on a machine that is no Nomad client.
+    nomad_id: Option<String>,
+    addresses: BTreeSet<IpAddr>,
+}
+
+impl Stored for Published {
+    const FORMAT: u32 = 1;
+}
+
+impl Published {
+    /// Whether Nomad has forgotten the node, whose addresses may then go to anyone.
+    fn is_gone(&self, nodes: &[NodeAddress]) -> bool {
+        self.nomad_id.as_ref().is_some_and(|id| nodes.iter().all(|node| node.id != *id))
+    }
+}
+
+/// What the nodes have published, by key.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Directory(BTreeMap<String, Published>);
+
+impl Directory {
+    pub fn addresses(&self) -> impl Iterator<Item = IpAddr> {
+        self.0.values().flat_map(|it| &it.addresses).copied()
+    }
+
+    fn decode(pairs: Vec<Pair>) -> Self {
+        let decode = |pair: Pair| Some((pair.key, Published::decode(&pair.value.0).ok()?));
+        Self(pairs.into_iter().filter_map(decode).collect())
+    }
+
+    /// This one, brought up to date. A key that Consul has lost counts while Nomad lists its node.
+    fn updated(&self, listed: &Self, nodes: &[NodeAddress]) -> Self {
+        let kept = self.0.iter().filter(|(_, it)| it.nomad_id.is_some());
+        let current = kept.chain(&listed.0).filter(|(_, it)| !it.is_gone(nodes));
+        Self(current.map(|(key, it)| (key.clone(), it.clone())).collect())
+    }
+}
+
+/// Each round waits for a change of the keys, or for as long as a blocking query lasts.
+pub async fn follow(agent: &Agent, view: &View) -> Infallible {
+    let (mut cursor, mut retry) = (Cursor::default(), Retry::local());
+    let (prefix, mut node_lists) = (cluster::key(agent, "nodes/"), view.nodes.follow());
+    if view.nodes.load().is_none() {
+        node_lists.next().await;
+    }
+    loop {
+        let pairs = tokio::select! {
+            pairs = agent.consul.watch_tree(&prefix, &mut cursor) => pairs,
+            // A query that is dropped leaves its cursor at the start, so the next answers at once.
+            _ = node_lists.next() => continue,
+        };
+        let Some(listed) = view.check(OTHERS, pairs).map(Directory::decode) else {
+            retry.pause().await;
+            continue;
+        };
+        let (nodes, known) = (view.nodes.load(), view.directory.load());
+        let nodes = nodes.as_deref().unwrap_or_default();
+        let known = Option::clone(&known).unwrap_or_default();
+        view.set(&view.directory, known.updated(&listed, nodes));
+
+        let own_key = format!("{prefix}{}", agent.identity.enrolment.node);
+        publish(agent, view, (&own_key, listed.0.get(&own_key)), nodes).await;
+        if agent.board.watch().borrow().health.writer {
+            for (key, _) in listed.0.iter().filter(|(_, it)| it.is_gone(nodes)) {
+                view.check(OTHERS, agent.consul.delete(key).await);
+            }
+        }
+        retry.reset();
+        sleep(BETWEEN_READS).await;
+    }
+}
+
+/// A node with only the address that Nomad lists needs no key.
+async fn publish(
+    agent: &Agent,
+    view: &View,
+    (key, stored): (&str, Option<&Published>),
+    nodes: &[NodeAddress],
+) {
+    let Some(nomad_id) = view.check(PUBLIC, agent.nomad.own_node().await) else { return };
+    let bridge = agent.config.live.load().firewall.bridge.clone();
+    let Ok(mut addresses) = interfaces::addresses(&bridge) else { return };
+    if let Some(id) = &nomad_id {
+        // A node that Nomad does not list would have its key deleted again.
+        let Some(node) = nodes.iter().find(|it| it.id == *id) else { return };
+        let Some(public) = view.check(PUBLIC, agent.nomad.cloud_addresses(id).await) else {
+            return;
+        };
+        addresses.extend(public);
+        addresses.retain(|it| node.address.parse() != Ok(*it));
+    }
+    let wanted = Published { nomad_id, addresses };
+    let is_current = stored.map_or(wanted.addresses.is_empty(), |it| *it == wanted);
+    view.check(OWN, if is_current { Ok(()) } else { agent.consul.put(key, wanted.encode()).await });
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn directory(entries: &[(&str, &[u8])]) -> Directory {
+        let entry = |&(id, lasts): &(&str, &[u8])| {
+            let addresses = lasts.iter().map(|&last| IpAddr::from([10, 0, 0, last])).collect();
+            (id.to_owned(), Published { nomad_id: Some(id.to_owned()), addresses })
+        };
+        Directory(entries.iter().map(entry).collect())
+    }
+
+    #[test]
+    fn an_address_is_forgotten_on_its_nodes_word_or_nomads_and_not_when_consul_loses_it() {
+        let nodes = ["a", "b"].map(|id| NodeAddress { id: id.into(), address: String::new() });
+        let known = directory(&[("a", &[1]), ("b", &[2])]);
+        assert_eq!(known.updated(&Directory::default(), &nodes), known);
+        assert_eq!(known.updated(&directory(&[("a", &[])]), &nodes).addresses().count(), 1);
+        assert_eq!(known.updated(&known, &nodes[..1]), directory(&[("a", &[1])]));
+    }
+}

@@ -1,0 +1,89 @@
+//! Keeps the chains for [`probes`] in the kernel, through the `iptables` commands.
+
+use std::path::Path;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::plan::Seen;
+use super::probes::{self, FIND, Family, JUDGE};
+use super::ruleset::Ruleset;
+use super::{interfaces, program};
+
+/// How soon chains that someone flushed are back. Each look lists the node's whole filter table.
+const RECHECK: Duration = Duration::from_secs(15);
+
+/// The rule of the `OUTPUT` chain that calls ours, as iptables lists it.
+const HOOK: &str = "OUTPUT -p tcp -m conntrack --ctdir ORIGINAL -j NOMADPAAS-PROBES";
+
+/// For each IP version, the rules that were last found in place, and when.
+#[derive(Default)]
+pub struct ProbeChains([Option<(Vec<String>, Instant)>; 2]);
+
+impl ProbeChains {
+    pub async fn enforce(&mut self, ruleset: &Ruleset, seen: Seen<'_>) -> anyhow::Result<()> {
+        let others = interfaces::container_networks()?;
+        for (family, last) in families().zip(&mut self.0) {
+            let rules = probes::rules(family, ruleset, seen, &others);
+            let unchanged = last.as_ref().filter(|(loaded, _)| *loaded == rules);
+            if unchanged.is_some_and(|(_, at)| at.elapsed() < RECHECK) {
+                continue;
+            }
+            let Found { has_hook, rule_count } = find(family).await?;
+            if unchanged.is_none() || !has_hook || rule_count != rules.len() {
+                let hook = if has_hook { String::new() } else { format!("-I {HOOK}\n") };
+                rewrite(family, &format!("{}\n{hook}", rules.join("\n"))).await?;
+            }
+            *last = Some((rules, Instant::now()));
+        }
+        Ok(())
+    }
+}
+
+pub async fn remove() -> anyhow::Result<()> {
+    for family in families() {
+        // Where iptables does not work, it has loaded nothing.
+        if let Ok(Found { has_hook, .. }) = find(family).await {
+            let hook = if has_hook { format!("-D {HOOK}\n") } else { String::new() };
+            rewrite(family, &format!("{hook}-X {FIND}\n-X {JUDGE}\n")).await?;
+        }
+    }
+    Ok(())
+}
+
+fn families() -> impl Iterator<Item = Family> {
+    let has_v6 = Path::new("/proc/sys/net/ipv6").exists();
+    [Family::V4].into_iter().chain(has_v6.then_some(Family::V6))
+}
+
+struct Found {
+    has_hook: bool,
+    /// In our two chains.
+    rule_count: usize,
+}
+
+async fn find(family: Family) -> anyhow::Result<Found> {
+    let listing = run(family, "", &["--wait", "--list-rules"], "").await?;
+    let rules = || listing.lines().filter_map(|line| line.strip_prefix("-A "));
+    let is_ours = |rule: &&str| rule.split(' ').next().is_some_and(|it| it == FIND || it == JUDGE);
+    Ok(Found {
+        has_hook: rules().any(|it| it == HOOK),
+        rule_count: rules().filter(is_ours).count(),
+    })
+}
+
+/// Empties our two chains and runs `commands`, in one transaction that leaves all others alone.
+async fn rewrite(family: Family, commands: &str) -> anyhow::Result<()> {
+    let script = format!("*filter\n:{FIND} - [0:0]\n:{JUDGE} - [0:0]\n{commands}COMMIT\n");
+    run(family, "-restore", &["--wait", "--noflush"], &script).await.map(drop)
+}
+
+async fn run(
+    family: Family,
+    suffix: &str,
+    arguments: &[&str],
+    input: &str,
+) -> anyhow::Result<String> {
+    let name = if family == Family::V4 { "iptables" } else { "ip6tables" };
+    program::run((&format!("{name}{suffix}"), "iptables"), arguments, input).await
+}

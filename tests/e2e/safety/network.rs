@@ -1,1 +1,0 @@
-//! Tenants are apart under the default settings, and routes outlast trouble on the node.
