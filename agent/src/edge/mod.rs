@@ -26,6 +26,7 @@ use managed::Managed;
 use nomadpaas_daemon::watchdog;
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::model::status::{Condition, Phase};
+use nomadpaas_shared::names::TenantName;
 use starting::{Rules, WaitingFile};
 use table::Table;
 use tokio::sync::Notify;
@@ -139,11 +140,7 @@ impl<'a> Edge<'a> {
         if let Some(responder) = certificates.responder {
             table.answer_challenges(responder);
         }
-        // A deleted tenant counts too, since a restore of Consul makes its token valid again.
-        let names = intents.held.keys().map_while(|key| match key {
-            ObjectKey::Tenant(name) => Some(name),
-            _ => None,
-        });
+        let names = tenant_names(&intents);
         let tenants = Tenants::new(names, managed.started().map(|it| &it.host));
         let Routing { dynamic, routes, mut refusals } = self.unmanaged.update(catalog, tenants);
         let is_contested = self.unmanaged.may_serve();
@@ -188,5 +185,27 @@ impl<'a> Edge<'a> {
         }
         self.agent.board.outcome("edge", failure.map_or(Ok(()), Err));
         self.agent.board.post_routes(statuses);
+    }
+}
+
+/// The tenants whose tokens may register services. A deleted one counts too, since a restore of
+/// Consul makes its token valid again.
+fn tenant_names(intents: &Intents) -> impl Iterator<Item = &TenantName> {
+    intents.held.keys().map_while(|key| match key {
+        ObjectKey::Tenant(name) => Some(name),
+        _ => None,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::{intents, removal};
+
+    #[test]
+    fn a_deleted_tenants_services_do_not_pass_for_unmanaged_ones() {
+        let key = ObjectKey::Tenant("acme".parse().unwrap());
+        let held = intents([removal(1, &key.to_string())]);
+        assert!(tenant_names(&held).map(ToString::to_string).eq(["acme"]));
     }
 }

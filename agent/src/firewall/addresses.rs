@@ -6,17 +6,21 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::net::IpAddr;
+use std::time::Duration;
 
 use nomadpaas_shared::format::Stored;
 use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 
 use super::interfaces;
-use super::view::{BETWEEN_READS, View};
+use super::view::View;
 use crate::clients::consul::{Cursor, Pair};
 use crate::clients::nomad::NodeAddress;
 use crate::retry::Retry;
 use crate::{Agent, cluster};
+
+/// While there are no such keys, Consul ends the query for them at a change of any key at all.
+const BETWEEN_ROUNDS: Duration = Duration::from_secs(5);
 
 const OWN: &str = "this node's other addresses";
 const PUBLIC: &str = "this node's public address";
@@ -94,7 +98,7 @@ pub async fn follow(agent: &Agent, view: &View) -> Infallible {
             }
         }
         retry.reset();
-        sleep(BETWEEN_READS).await;
+        sleep(BETWEEN_ROUNDS).await;
     }
 }
 

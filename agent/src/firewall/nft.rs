@@ -172,6 +172,12 @@ mod tests {
     use crate::firewall::plan::{Seen, plan};
 
     #[test]
+    fn a_second_agent_on_the_machine_does_not_get_the_table() {
+        let _first = Claim::take();
+        assert!(Claim::take().is_err_and(|it| it.to_string().contains("another agent")));
+    }
+
+    #[test]
     fn a_table_that_was_flushed_before_it_was_listed_is_not_recorded() {
         let nothing = Seen { closed: &Closed::default(), occupants: &[], attachments: &[] };
         let ruleset = plan(&Settings::default(), None, nothing);

@@ -25,7 +25,7 @@ const NODES: &str = "nodes";
 const ALLOCATIONS: &str = "allocations";
 
 /// Turns a deployment's burst of changes into a few reads, and is less than a container takes to start.
-pub const BETWEEN_READS: Duration = Duration::from_millis(200);
+const BETWEEN_READS: Duration = Duration::from_millis(200);
 
 /// `None` until its server has answered. It keeps the last answer while the server gives none.
 pub type Latest<T> = Snapshot<Option<T>>;

@@ -58,7 +58,9 @@ pub(super) fn registrations(target: &Target, component: &Component) -> Vec<Servi
             checks.extend(tasks.filter_map(|task| liveness(component, task)));
         }
         if component.is_containerized() {
-            checks.iter_mut().for_each(|check| mark(app, check));
+            for check in &mut checks {
+                mark(app, check);
+            }
         }
         Service {
             name: service_name(app, component, port),
