@@ -10,9 +10,9 @@ use crate::isolation::workloads::Workload;
 
 /// `/login` is a page. `/cgi-bin/probe` and `/cgi-bin/hop` redirect to what `/www/probe` and
 /// `/www/hop` say.
-const SERVE: &str = r#"mkdir -p /www/cgi-bin && cd /www && echo own page >login && echo /login >probe
+const SERVE: &str = r"mkdir -p /www/cgi-bin && cd /www && echo own page >login && echo /login >probe
 printf '#!/bin/sh\necho Status: 302 Found\necho Location: `cat /www/probe`\necho\n' >cgi-bin/probe
-sed s,/probe,/hop, cgi-bin/probe >cgi-bin/hop && chmod +x cgi-bin/* && exec httpd -f -p 8080"#;
+sed s,/probe,/hop, cgi-bin/probe >cgi-bin/hop && chmod +x cgi-bin/* && exec httpd -f -p 8080";
 
 const RESET: &str = "connection reset";
 
