@@ -7,11 +7,13 @@ mod file;
 mod managed;
 mod mesh;
 mod outgoing;
+mod spares;
 mod starting;
 mod table;
 mod traefik;
 mod unclaimed;
 pub mod unmanaged;
+mod vetting;
 
 use std::convert::Infallible;
 use std::future::pending;
@@ -22,7 +24,9 @@ use caddy::Caddy;
 use futures_util::future::OptionFuture;
 use managed::Managed;
 use nomadpaas_daemon::watchdog;
+use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::model::status::{Condition, Phase};
+use nomadpaas_shared::names::TenantName;
 use starting::{Rules, WaitingFile};
 use table::Table;
 use tokio::sync::Notify;
@@ -112,8 +116,8 @@ impl<'a> Edge<'a> {
         }
     }
 
-    /// `None` until the intents, the catalog and the certificates are known. Unknown is not empty:
-    /// meanwhile the proxy keeps serving what it had.
+    /// `None` until the intents, the catalog, Nomad's ports and the certificates are known. Unknown
+    /// is not empty: meanwhile the proxy keeps serving what it had.
     fn render(&mut self) -> Option<()> {
         let agent = self.agent;
         let (intents, catalog) = (agent.ledger.intents.load(), agent.catalog.load());
@@ -136,7 +140,7 @@ impl<'a> Edge<'a> {
         if let Some(responder) = certificates.responder {
             table.answer_challenges(responder);
         }
-        let names = intents.tenants().map(|it| &it.name);
+        let names = tenant_names(&intents);
         let tenants = Tenants::new(names, managed.started().map(|it| &it.host));
         let Routing { dynamic, routes, mut refusals } = self.unmanaged.update(catalog, tenants);
         let is_contested = self.unmanaged.may_serve();
@@ -181,5 +185,27 @@ impl<'a> Edge<'a> {
         }
         self.agent.board.outcome("edge", failure.map_or(Ok(()), Err));
         self.agent.board.post_routes(statuses);
+    }
+}
+
+/// The tenants whose tokens may register services. A deleted one counts too, since a restore of
+/// Consul makes its token valid again.
+fn tenant_names(intents: &Intents) -> impl Iterator<Item = &TenantName> {
+    intents.held.keys().map_while(|key| match key {
+        ObjectKey::Tenant(name) => Some(name),
+        _ => None,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::{intents, removal};
+
+    #[test]
+    fn a_deleted_tenants_services_do_not_pass_for_unmanaged_ones() {
+        let key = ObjectKey::Tenant("acme".parse().unwrap());
+        let held = intents([removal(1, &key.to_string())]);
+        assert!(tenant_names(&held).map(ToString::to_string).eq(["acme"]));
     }
 }
