@@ -36,6 +36,7 @@ esac
 
 is_present() {
   case $1 in
+    iptables) has iptables && has iptables-restore ;;
     cni-plugins) [[ -x $tools/cni/bridge ]] ;;
     libfaketime) [[ -e $tools/libfaketime.so ]] ;;
     systemd-root) [[ -d $tools/systemd-root ]] ;;
@@ -307,9 +308,11 @@ expose_chromium() {
 
 # iptables loads its matches and targets from a folder whose path is compiled in.
 expose_iptables() {
-  local extensions=XTABLES_LIBDIR=$prefix/usr/lib/$machine-linux-gnu/xtables
-  wrap ip6tables "$prefix/usr/sbin/ip6tables-nft" "$extensions" &&
-    wrap iptables "$prefix/usr/sbin/iptables-nft" "$extensions"
+  local name extensions=XTABLES_LIBDIR=$prefix/usr/lib/$machine-linux-gnu/xtables
+  for name in ip6tables iptables; do
+    wrap "$name" "$prefix/usr/sbin/$name-nft" "$extensions" &&
+      wrap "$name-restore" "$prefix/usr/sbin/$name-nft-restore" "$extensions" || return
+  done
 }
 
 # rpmbuild reads its macros from a folder whose path is compiled in.
