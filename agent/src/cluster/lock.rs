@@ -121,15 +121,17 @@ impl<'a> Lock<'a> {
         }
         while let Some(holder) = pair.as_ref().and_then(|it| Holder::decode(&it.value.0).ok())
             && holder.is_cut_off
-            && !self.is_me(&holder)
         {
             let Some(session) = pair.as_ref().and_then(|it| it.session.clone()) else {
-                // The peer that ended the last writer's term gets the first try.
+                // The peer that ended the last writer's term gets the first try, before that writer too.
                 if self.agent.board.watch().borrow().hears_the_hub() == Some(false) {
                     sleep(LOCK_DELAY * 2).await;
                 }
                 break;
             };
+            if self.is_me(&holder) {
+                break;
+            }
             let index = pair.as_ref().map(|it| it.modify_index);
             pair = tokio::select! {
                 biased;
