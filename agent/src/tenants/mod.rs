@@ -1,73 +1,35 @@
 //! Gives each environment of each tenant a Nomad namespace and its rights in Consul, keeps them so,
 //! and takes them away with the tenant.
 
+mod claim;
 mod dismantle;
 mod leftovers;
 pub mod login;
 mod owner;
 mod plan;
 mod provision;
+mod removal;
 mod tenancy;
 pub mod token;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use chrono::{DateTime, Utc};
-use nomadpaas_shared::format::Stored;
-use nomadpaas_shared::model::intent::{Body, Cause, Intent, ObjectKey};
+use claim::{Claim, Completed};
+use nomadpaas_shared::model::intent::{Body, ObjectKey};
 use nomadpaas_shared::model::status::{Condition, Phase};
 use nomadpaas_shared::model::{Hash, Version};
-use nomadpaas_shared::names::{AppId, EnvId, EnvName, TenantName};
+use nomadpaas_shared::names::{EnvId, EnvName, TenantName};
+use owner::Standing;
 pub use owner::is_marked;
-use owner::{Owner, Standing};
-use serde::{Deserialize, Serialize};
 use tenancy::Ready;
 pub use tenancy::Tenancy;
-use uuid::Uuid;
 
 use crate::Agent;
-use crate::cluster::{Entry, Records, binding, tombstones};
+use crate::cluster::{Entry, Records, binding};
 use crate::intents::Intents;
 use crate::writer::Setback;
 use crate::{jobs, secrets};
-
-const LAST_LOOK: Setback = Setback::Waiting("a last look at what the deleted tenant had");
-
-/// An environment is recorded before anything is made for it. From then on, what has its name is
-/// the platform's, however someone edits it.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-struct Claim {
-    /// The id that marks what was made. A restored hub may have given the tenant another since.
-    tenant: Uuid,
-    /// The tenant's id now, where that is another.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    id: Option<Uuid>,
-    /// Of the intent that it was first made for.
-    made: Version,
-    /// `None` until the environment has been complete.
-    environments: BTreeMap<EnvName, Option<Completed>>,
-}
-
-impl Claim {
-    fn owner(&self) -> Owner {
-        Owner { made_for: self.tenant, id: self.id.unwrap_or(self.tenant), made: Some(self.made) }
-    }
-}
-
-impl Stored for Claim {
-    const FORMAT: u32 = 1;
-}
-
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-struct Completed {
-    /// Of what was wanted then. While that is still wanted, any difference is someone's edit.
-    wanted: Hash,
-    /// The ID of its Consul role.
-    role: Option<String>,
-    /// When its owner's token was made. An older one was brought back by a restore.
-    #[serde(default, rename = "tokenCreated", skip_serializing_if = "Option::is_none")]
-    token_created: Option<DateTime<Utc>>,
-}
 
 pub struct Tenants<'a> {
     records: &'a Records<'a>,
@@ -91,43 +53,6 @@ impl<'a> Tenants<'a> {
             self.provision(env).await?;
         }
         Ok(())
-    }
-
-    /// Whether the cluster still has what was made for an earlier tenant of this name.
-    pub async fn is_changing_hands(
-        &self,
-        intents: &Intents,
-        tenant: &TenantName,
-    ) -> Result<bool, Setback> {
-        let Some(intent) = intents.tenant(tenant).filter(|it| it.since.is_some()) else {
-            return Ok(false);
-        };
-        let record = self.open(tenant, intent.version).await?;
-        let Some(claim) = record.get() else { return Ok(false) };
-        Ok(matches!(claim.owner().standing(intent), Standing::Ended { .. })
-            && !self.is_outdated(claim, intent).await?)
-    }
-
-    /// The cause to remove an app with. Its data is destroyed only if a signed intent names the
-    /// tenant that its namespace is marked for.
-    pub async fn permitted(
-        &self,
-        intents: &Intents,
-        app: &AppId,
-        cause: Cause,
-    ) -> Result<Cause, Setback> {
-        if !matches!(cause, Cause::Purged | Cause::Destroyed) {
-            return Ok(cause);
-        }
-        let agent = self.records.agent;
-        let claim = Records::peek(agent, &ObjectKey::Tenant(app.tenant.clone())).await?;
-        let owner = leftovers::owner_of(agent, &app.env_id(), claim.as_ref()).await?;
-        let is_permitted = owner.is_some_and(|owner| {
-            let tenant = intents.tenant(&app.tenant).map(|it| owner.standing(it));
-            intents.app(app).is_some_and(|it| owner.is_purged_by(it))
-                || tenant == Some(Standing::Ended { may_destroy_data: true })
-        });
-        Ok(if is_permitted { cause } else { Cause::Deleted })
     }
 
     /// Repairs the default environment and every other that has had an app here.
@@ -172,17 +97,6 @@ impl<'a> Tenants<'a> {
             }
         }
         Ok(Condition::worst(conditions).expect("there is always the default environment"))
-    }
-
-    pub async fn remove(
-        &self,
-        tenant: &TenantName,
-        removal: &Intent,
-    ) -> Result<Condition, Setback> {
-        let (_alone, version) = (self.records.agent.tenancy.turn(tenant).await, removal.version);
-        self.withdraw(removal, &mut self.open(tenant, version).await?).await?;
-        tombstones::bury(self.records.agent, tenant, version).await?;
-        Ok(Condition::new(Phase::Healthy, "removed"))
     }
 
     async fn open(
@@ -235,24 +149,6 @@ impl<'a> Tenants<'a> {
         let token = wanted.edition.has_acls.then_some(wanted.token);
         agent.tenancy.mark(env, Ready { version: intent.version, token, is_in_doubt: false });
         Ok(())
-    }
-
-    /// Whether Nomad already has the current tenant's namespace, so that only the record is old.
-    async fn is_outdated(&self, claim: &Claim, tenant: &Intent) -> Result<bool, Setback> {
-        let env = EnvId { tenant: tenant.key().tenant().clone(), env: EnvName::default() };
-        let owner = leftovers::owner_of(self.records.agent, &env, Some(claim)).await?;
-        Ok(owner.is_some_and(|it| it.standing(tenant) == Standing::Current))
-    }
-
-    /// Fails until nothing of the environment is a deleted tenant's.
-    async fn evict(
-        &self,
-        env: &EnvId,
-        tenant: &Intent,
-        claim: Option<&Claim>,
-    ) -> Result<(), Setback> {
-        let is_clear = Box::pin(leftovers::evict(self.records, env, tenant, claim)).await?;
-        if is_clear { Ok(()) } else { Err(LAST_LOOK) }
     }
 
     async fn converge(
@@ -312,41 +208,6 @@ impl<'a> Tenants<'a> {
             .insert(env.env.clone(), Some(Completed { wanted: hash, role, token_created }));
         record.set(claim).await?;
         Ok(wanted)
-    }
-
-    /// The record goes last, so a crash loses nothing.
-    async fn withdraw(
-        &self,
-        intent: &Intent,
-        record: &mut Entry<'_, Claim>,
-    ) -> Result<(), Setback> {
-        let (agent, key) = (self.records.agent, intent.key());
-        let tenant = key.tenant();
-        if self.records.has_apps_of(tenant).await? {
-            return Err(Setback::Waiting("the deleted tenant's apps to stop"));
-        }
-        agent.tenancy.forget(|env| env.tenant == *tenant);
-        let claim = record.get().cloned();
-        let mut environments = BTreeSet::from_iter(leftovers::environments(agent, tenant).await?);
-        if let Some(claim) = &claim {
-            // A writer that was replaced must not take apart what the name's next owner has.
-            record.fence(claim.clone()).await?;
-            environments.extend(claim.environments.keys().cloned());
-        }
-        let mut outcomes = Vec::new();
-        for env in environments {
-            let env = EnvId { tenant: tenant.clone(), env };
-            // A sealed Vault must not keep the tenant's rights in Consul alive.
-            outcomes.push(secrets::dismantle(self.records, &env).await);
-            outcomes.push(self.evict(&env, intent, claim.as_ref()).await);
-        }
-        // A fault says more than the wait for a second look.
-        let setbacks = outcomes.into_iter().filter_map(Result::err);
-        if let Some(setback) = setbacks.min_by_key(|it| matches!(it, Setback::Waiting(_))) {
-            return Err(setback);
-        }
-        jobs::forget_volumes(self.records, tenant).await?;
-        record.delete().await
     }
 }
 
