@@ -59,7 +59,7 @@ struct Agent {
     /// `None` until the cluster's store has been read.
     shelf: snapshot::Snapshot<Option<edge::certificates::Shelf>>,
     mesh: mesh::Mesh,
-    /// `None` with the firewall off, and until Nomad has answered.
+    /// `None` until Nomad has answered, or has failed and the last list has been read from disk.
     tenure: snapshot::Snapshot<Option<firewall::Tenure>>,
     board: board::Board,
     journal: journal::Journal,

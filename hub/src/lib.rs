@@ -38,7 +38,7 @@ pub use backup::{IfInUse, backup, restore};
 pub use config::{Config, Setup};
 pub use recover::recover;
 pub use reload::check_config;
-pub use rotate_key::rotate_key;
+pub use rotate_key::{Review, rotate_key};
 pub use serve::serve;
 
 /// The parts that the API and the link share.

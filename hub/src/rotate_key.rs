@@ -2,6 +2,8 @@
 
 mod reseal;
 
+use std::sync::Arc;
+
 use anyhow::{Context, bail, ensure};
 use nomadpaas_shared::api::Retirement;
 use nomadpaas_shared::seal::KeyId;
@@ -13,15 +15,52 @@ use crate::config::Config;
 use crate::data_dir::{self, DataDir};
 use crate::pki::{Keys, MasterKey};
 use crate::replicas::lease;
-use crate::service::{authority, rekey};
-use crate::state::{Actor, Draft, Head, Roster, State, World};
+use crate::service::{authority, members, rekey};
+use crate::state::{Actor, Draft, Head, Member, Roster, State, World};
 
 /// A new secret's first CA is this far past the current one. A store that was restored may have
 /// lost rotations of the CA, and the old secret must go on answering the agents that saw them.
 const EPOCHS_SKIPPED: u32 = 1000;
 
+/// Whoever has the old file can pose as an agent, which the hub takes for one that it had lost.
+/// Such an agent would be given the new keys, so the operator decides on each.
+#[derive(clap::Args)]
+pub struct Review {
+    /// Revoke the agent with this id first; may be repeated
+    #[arg(long, value_name = "ID")]
+    revoke: Vec<String>,
+    /// Keep the agents that the hub did not see joining with a token
+    #[arg(long)]
+    keep_unconfirmed: bool,
+}
+
+impl Review {
+    /// The agents to revoke.
+    fn decide(&self, world: &World) -> anyhow::Result<Vec<Arc<Member>>> {
+        let (revoked, kept): (Vec<_>, Vec<_>) =
+            members::active(world).cloned().partition(|it| self.revoke.contains(&it.short_id()));
+        if let Some(id) =
+            self.revoke.iter().find(|id| revoked.iter().all(|it| it.short_id() != **id))
+        {
+            bail!("there is no agent with the id {id} to revoke");
+        }
+        let unconfirmed = kept.iter().filter(|it| it.token.is_none() && !self.keep_unconfirmed);
+        let lines: Vec<_> = unconfirmed
+            .map(|it| format!("  {}  {} of {}", it.short_id(), it.node, it.cluster))
+            .collect();
+        ensure!(
+            lines.is_empty(),
+            "the hub did not see these agents join. That is so after a restore, and also for a \
+             thief of hub.key:\n{}\nGive --revoke ID for each that is not yours, and \
+             --keep-unconfirmed for the rest",
+            lines.join("\n")
+        );
+        Ok(revoked)
+    }
+}
+
 /// Returns what to tell the operator.
-pub async fn rotate_key(config: &Config) -> anyhow::Result<String> {
+pub async fn rotate_key(config: &Config, review: &Review) -> anyhow::Result<String> {
     let (data_dir, file) = (&config.data_dir, data_dir::master_key_file(&config.data_dir));
     let old = data_dir::existing_master_key(data_dir)?;
     let _no_hub_runs = DataDir::open(data_dir).context("stop the hub first")?;
@@ -30,7 +69,15 @@ pub async fn rotate_key(config: &Config) -> anyhow::Result<String> {
     let state = open_unused(config, &keys).await.with_context(cannot_use)?;
     let world = state.world();
     check_file(&world, &keys).with_context(cannot_use)?;
-    if let Some(agents) = rekey::list_outdated(&world) {
+    let revoked = review.decide(&world)?;
+    if !revoked.is_empty() {
+        let expel = |draft: &mut Draft| {
+            members::expel(draft, &revoked);
+            Ok(())
+        };
+        state.change(Actor::hub(), expel).await?;
+    }
+    if let Some(agents) = rekey::list_outdated(&state.world()) {
         bail!(
             "these agents have not connected with a release that can take a new key: {agents}. \
              Start the hub, and upgrade or revoke them first"

@@ -21,10 +21,13 @@ use crate::retry::Retry;
 
 /// Keeps the ledger at least as new as the cluster's intents and rulings.
 pub async fn follow(agent: &Agent) -> Infallible {
+    // A new data key may open rulings that could not be read.
+    let rulings = |_| repeat(agent, "rulings", super::rulings::pull);
+    let rulings = agent.identity.rotated.drive_on(|it| it.data_keys.len(), rulings);
     tokio::select! {
         biased;
         never = watchdog::watch("mirror", repeat(agent, "mirror", pull)) => never,
-        never = watchdog::watch("rulings", repeat(agent, "rulings", super::rulings::pull)) => never,
+        never = watchdog::watch("rulings", rulings) => never,
     }
 }
 

@@ -13,6 +13,7 @@
 //! | `failures/{app}` | how the last of an app's [`failures`] ended, sealed |
 //! | `site/{name}` | [`rulings`]: holds, overrides and reverts, sealed. Any agent may write these |
 //! | `newest-key` | a value under the writer's newest data key |
+//! | `nodes/{node}` | a node's further addresses, for the firewall |
 //! | `budget` | the recent removals |
 //! | `certificates/{host}` | what the writer ordered for a host, sealed |
 

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use nomadpaas_daemon::Sources;
 use nomadpaas_shared::names::NodeName;
 use nomadpaas_shared::wire::JoinToken;
@@ -31,9 +31,9 @@ const MAX_TOKEN_BYTES: u64 = 64 << 10;
 
 #[derive(clap::Args)]
 pub struct Join {
-    /// From `nomadpaas cluster join-token`; - for standard input
+    /// From `nomadpaas cluster join-token`; - for standard input. A node that has joined needs none
     #[arg(value_name = "TOKEN", env = "NOMADPAAS_JOIN_TOKEN", hide_env_values = true)]
-    token: SecretString,
+    token: Option<SecretString>,
     /// What the agent is to be [default: as in the config, or else a writer until there are three]
     #[arg(long)]
     role: Option<Role>,
@@ -50,12 +50,13 @@ impl Join {
         let identity =
             Identity::read(&installed.data_dir)?.filter(|it| !it.is_from_another_machine());
         let enrolment = identity.map(|it| it.enrolment);
-        if let Some(Enrolment { cluster, .. }) = &enrolment {
-            ensure!(
-                *cluster == token.cluster,
-                "this node is in the cluster {cluster}; run `nomadpaas-agent leave` first"
-            );
-        }
+        let cluster = match (enrolment.as_ref().map(|it| &it.cluster), &token) {
+            (Some(joined), Some(token)) if *joined != token.cluster => {
+                bail!("this node is in the cluster {joined}; run `nomadpaas-agent leave` first")
+            }
+            (Some(cluster), _) | (None, Some(JoinToken { cluster, .. })) => cluster.clone(),
+            (None, None) => bail!("give a join token, from `nomadpaas cluster join-token`"),
+        };
         let usual =
             installed.writer.map(|is_writer| if is_writer { Role::Writer } else { Role::Reader });
         let asked = self.role.or(usual);
@@ -65,7 +66,7 @@ impl Join {
         let config = fs::read_to_string(CONFIG)?;
         let draft = Draft::new(&config, asked.unwrap_or(Role::Writer), &node)?;
         let clients = tokens::connect(&draft)?;
-        let managed = tokens::managed(&draft, &clients, &token.cluster).await;
+        let managed = tokens::managed(&draft, &clients, &cluster).await;
         // Ctrl-C still ends the step that is running, and this process is left to tidy up.
         let _held_off =
             [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(signal);
@@ -75,7 +76,7 @@ impl Join {
         let makes_both = managed.nomad.is_some() && managed.consul.is_some();
         let role = asked.filter(|_| !makes_both).unwrap_or(Role::Writer);
         let mut doctor = step("doctor", &draft, staged.path())?;
-        doctor.args(["--cluster", &token.cluster.to_string(), "--role", &role.to_string()]);
+        doctor.args(["--cluster", &cluster.to_string(), "--role", &role.to_string()]);
         finish(&mut doctor)?;
         for gap in firewall::lacks(&installed.firewall).await {
             writeln!(out, "Firewall\n  warning  {gap}")?;
@@ -93,14 +94,9 @@ impl Join {
             anyhow::Ok(draft)
         };
         let settle = async || settle().await.context("cannot make this node's own tokens");
-        if enrolment.is_some_and(|it| it.was_made_with(&token)) {
-            let draft = settle().await?;
-            if is_saved(&draft)? {
-                unit::start()?;
-            } else {
-                unit::start_after(async { save(&draft) }).await?;
-            }
-        } else {
+        let is_used =
+            |token: &JoinToken| enrolment.as_ref().is_some_and(|it| it.was_made_with(token));
+        if let Some(token) = token.filter(|it| !is_used(it)) {
             let mut enrol = step("enrol", &draft, staged.path())?;
             enrol.env("NOMADPAAS_JOIN_TOKEN", token.expose());
             enrol.args(self.node_name.map(|name| format!("--node-name={name}")));
@@ -109,6 +105,13 @@ impl Join {
                 save(&settle().await?)
             };
             unit::start_after(joined).await?;
+        } else {
+            let draft = settle().await?;
+            if is_saved(&draft)? {
+                unit::start()?;
+            } else {
+                unit::start_after(async { save(&draft) }).await?;
+            }
         }
         let Enrolment { cluster, node, .. } = enrolled()?;
         let role =
@@ -116,10 +119,11 @@ impl Join {
         Ok(writeln!(out, "\n{node} has joined {cluster} as a {role}, and its agent is running")?)
     }
 
-    fn token(&self) -> anyhow::Result<JoinToken> {
-        Ok(match self.token.expose_secret() {
-            "-" => io::read_to_string(io::stdin().take(MAX_TOKEN_BYTES))?.parse()?,
-            token => token.parse()?,
+    fn token(&self) -> anyhow::Result<Option<JoinToken>> {
+        Ok(match self.token.as_ref().map(ExposeSecret::expose_secret) {
+            None => None,
+            Some("-") => Some(io::read_to_string(io::stdin().take(MAX_TOKEN_BYTES))?.parse()?),
+            Some(token) => Some(token.parse()?),
         })
     }
 }

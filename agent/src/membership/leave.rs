@@ -16,6 +16,7 @@ use super::draft::SERVERS;
 use super::{Installed, credential, unit, with_saved_token};
 use crate::clients::{Access, ApiError, Nomad};
 use crate::identity::{Enrolment, Identity};
+use crate::setup::own;
 use crate::{data_dir, firewall, link};
 
 const POLL: Duration = Duration::from_secs(1);
@@ -33,8 +34,8 @@ pub struct Leave {
     /// It takes a writer's token, or in NOMAD_TOKEN another that may write nodes.
     #[arg(long)]
     drain: bool,
-    /// Leave without asking Nomad, although tenants' workloads on this node are then not kept apart
-    #[arg(long, conflicts_with = "drain")]
+    /// Leave although this is the last writer, or tenants' workloads here are then not kept apart
+    #[arg(long)]
     force: bool,
     /// When a drain stops what has found no other node
     #[arg(long, requires = "drain", value_name = "DURATION", default_value = "10m")]
@@ -48,6 +49,15 @@ impl Leave {
             (Installed::read()?, io::stdout());
         let Enrolment { cluster, node, id, .. } =
             Enrolment::read(&data_dir)?.context("this node has not joined a cluster")?;
+        if !self.force {
+            let saved =
+                Nomad::new(&with_saved_token("nomad", nomad.clone()), &mut Sources::default())?;
+            ensure!(
+                !own::is_last_writer(&saved, &cluster).await.unwrap_or(false),
+                "this is the cluster's last writer; first run `nomadpaas-agent join --role writer` \
+                 with management tokens on another node, or give --force"
+            );
+        }
         let is_ineligible = if self.drain {
             // The agent is still running, so its routes follow the allocations.
             writeln!(out, "Draining this node")?;

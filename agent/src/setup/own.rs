@@ -1,5 +1,6 @@
 //! Trading the management tokens that `join` is given for tokens that are one agent's own.
 
+use anyhow::ensure;
 use nomadpaas_shared::names::ClusterName;
 use nomadpaas_shared::tls::Pin;
 use secrecy::SecretString;
@@ -20,6 +21,24 @@ pub struct Managed<'a> {
     pub vault: Option<&'a Vault>,
     cluster: &'a ClusterName,
     clients: &'a Clients,
+}
+
+/// Whether this node has the only writer's token among nodes that take work, and is not the last of them.
+pub async fn is_last_writer(nomad: &Nomad, cluster: &ClusterName) -> Result<bool, ApiError> {
+    let prefix = tokens::agent_prefix(cluster);
+    let own = nomad.own_token().await?;
+    let Some(own) = own.filter(|it| it.is_management() && it.name.starts_with(&prefix)) else {
+        return Ok(false);
+    };
+    let mut others = nomad.ready_nodes().await?;
+    others.retain(|node| !own.name.ends_with(node));
+    let all = nomad.agent_tokens().await?.unwrap_or_default();
+    // A token from `setup` does not say which nodes have it.
+    let has_peer = all.iter().filter(|it| it.is_management()).any(|it| {
+        it.name == tokens::name(cluster, Role::Writer)
+            || it.name.starts_with(&prefix) && others.iter().any(|node| it.name.ends_with(node))
+    });
+    Ok(!has_peer && !others.is_empty())
 }
 
 impl<'a> Managed<'a> {
@@ -73,7 +92,19 @@ impl<'a> Managed<'a> {
         agent: Pin,
         role: Role,
     ) -> anyhow::Result<Option<SecretString>> {
-        let Some(nomad) = self.nomad else { return Ok(None) };
+        let Some(nomad) = self.nomad else {
+            let kept = self.clients.0.own_token().await.ok().flatten().map(|it| it.name);
+            let is_anothers = kept.is_some_and(|name| {
+                name.starts_with(&tokens::agent_prefix(self.cluster))
+                    && !name.starts_with(&tokens::agent_name(self.cluster, agent))
+            });
+            ensure!(
+                !is_anothers,
+                "the saved tokens are another agent's, and would end when that one is revoked; run \
+                 this again with management tokens in NOMAD_TOKEN and CONSUL_HTTP_TOKEN"
+            );
+            return Ok(None);
+        };
         let name = self.name_in_nomad(nomad, agent).await?;
         Ok(tokens::nomad(nomad, self.cluster, role, &name).await?.map(SecretString::from))
     }

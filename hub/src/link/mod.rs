@@ -184,9 +184,7 @@ pub async fn admit(
     let admit = |draft: &mut Draft| {
         members::check_issuer(draft, hub.keys.authority.base(), pass)?;
         if let Some(memento) = memento {
-            let known = draft.trust();
             authority::recall(draft, memento);
-            rekey::note_lost_revocations(draft, &known);
         }
         recover::readmit(draft, &hub.keys, &pass.agent, hello.charter.as_ref());
         members::admit(draft, pass)?;

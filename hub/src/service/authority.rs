@@ -199,6 +199,8 @@ fn merge_certificates(draft: &mut Draft, memento: &Memento, keeper: &str) {
     for (id, _) in &lost {
         if let Some(member) = draft.members.get(id).cloned() {
             members::void_token(draft, &member);
+            // The rotation that followed the revocation may have been lost with it.
+            super::rekey::expose(draft, member.cluster_id);
         }
     }
     let message = format!(

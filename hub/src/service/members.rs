@@ -120,7 +120,7 @@ pub fn of<'a>(world: &'a World, cluster: &'a Cluster) -> impl Iterator<Item = &'
 }
 
 /// Every agent of the fleet that could connect.
-pub(super) fn active(world: &World) -> impl Iterator<Item = &Arc<Member>> {
+pub fn active(world: &World) -> impl Iterator<Item = &Arc<Member>> {
     let trust = world.trust();
     world.members.values().filter(move |member| {
         let cluster = world.clusters.get(&member.cluster);
@@ -173,7 +173,7 @@ pub(super) fn void_token(draft: &mut Draft, member: &Member) -> bool {
     voided.is_some()
 }
 
-pub(super) fn expel(draft: &mut Draft, members: &[Arc<Member>]) {
+pub fn expel(draft: &mut Draft, members: &[Arc<Member>]) {
     let now = draft.now;
     authority::edit(draft, |trust| trust.revoked.extend(members.iter().map(|it| (it.id, now))));
     for member in members {

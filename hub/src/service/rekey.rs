@@ -19,7 +19,7 @@ use super::members;
 use crate::error::{Refusal, Result};
 use crate::pki::{AgentId, Keys, Pass, Rotations};
 use crate::rollout::some_of;
-use crate::state::{About, Cluster, Draft, History, Member, Trust, World};
+use crate::state::{About, Cluster, Draft, History, Member, World};
 
 /// Of a cluster's data key, or for [`History::FLEET`] of the ACME key.
 pub fn rotations(world: &World, owner: Uuid) -> Rotations {
@@ -45,7 +45,10 @@ pub fn for_agent(world: &World, keys: &Keys, Pass { agent, epoch, .. }: &Pass) -
         data_keys: data_keys.collect(),
         acme_key: ids(History::FLEET).next_back().map(|id| (id, keys.acme_seed(id))),
         intent_keys: keys.intents.verifying_key().successors,
-        revoked: revoked(world, &agent.cluster).iter().map(|member| member.id).collect(),
+        // A restored hub does not know the cluster of an agent that joined after its backup.
+        revoked: (world.trust().revoked.keys().copied())
+            .filter(|id| world.members.get(id).is_none_or(|it| it.cluster == agent.cluster))
+            .collect(),
     }
 }
 
@@ -115,17 +118,6 @@ pub(super) fn recall(draft: &mut Draft, owner: Uuid, kept: &Rotations) {
         authority::recall(draft, &Memento::of_epoch(newest.epoch));
     }
     edit(draft, owner, |history| history.keys.absorb(kept));
-}
-
-/// A restored hub lets revoked agents in until it learns better, and may have sent them a new key.
-/// `known` is the trust from before it learnt.
-pub fn note_lost_revocations(draft: &mut Draft, known: &Trust) {
-    let trust = draft.trust();
-    for id in trust.revoked.keys().filter(|id| !known.revoked.contains_key(id)) {
-        if let Some(member) = draft.members.get(id).cloned() {
-            expose(draft, member.cluster_id);
-        }
-    }
 }
 
 /// Makes the cluster's data key and the ACME key due: someone who is shut out has them.

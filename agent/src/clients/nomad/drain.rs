@@ -27,7 +27,9 @@ impl Nomad {
     /// The ids of the nodes that are up.
     pub async fn ready_nodes(&self) -> Result<Vec<String>> {
         let nodes: Vec<Value> = self.http.json(self.request(Method::GET, &["nodes"])).await?;
-        let ready = nodes.iter().filter(|node| node["Status"] == "ready");
+        let ready = nodes.iter().filter(|node| {
+            node["Status"] == "ready" && node["SchedulingEligibility"] == "eligible"
+        });
         Ok(ready.filter_map(|node| Some(node["ID"].as_str()?.to_owned())).collect())
     }
 

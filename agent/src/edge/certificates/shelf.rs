@@ -71,6 +71,12 @@ impl Issued {
 
 /// Keeps [`Agent::shelf`] current.
 pub async fn follow(agent: &Agent) -> Infallible {
+    // A new data key may open records that were taken for empty, and must not be ordered again.
+    agent.identity.rotated.drive_on(|it| it.data_keys.len(), |_| read_anew(agent)).await
+}
+
+async fn read_anew(agent: &Agent) -> Infallible {
+    agent.shelf.store(None);
     let (prefix, mut cursor, mut retry) = (prefix(agent), Cursor::default(), Retry::local());
     loop {
         let pairs = agent.consul.watch_tree(&prefix, &mut cursor).await;
