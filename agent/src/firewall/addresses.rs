@@ -14,9 +14,11 @@ use tokio::time::sleep;
 
 use super::interfaces;
 use super::view::View;
-use crate::clients::consul::{Cursor, Pair};
+use crate::clients::ApiError;
+use crate::clients::consul::{Cursor, Node, Pair};
 use crate::clients::nomad::NodeAddress;
 use crate::retry::Retry;
+use crate::setup::extend_reader_policy;
 use crate::{Agent, cluster};
 
 /// While there are no such keys, Consul ends the query for them at a change of any key at all.
@@ -32,6 +34,9 @@ const OTHERS: &str = "other nodes' second addresses";
 struct Published {
     /// `None` on a machine that is no Nomad client.
     nomad_id: Option<String>,
+    /// Such a machine's name in Consul's catalog, if it is there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    consul_node: Option<String>,
     addresses: BTreeSet<IpAddr>,
 }
 
@@ -72,6 +77,7 @@ impl Directory {
 pub async fn follow(agent: &Agent, view: &View) -> Infallible {
     let (mut cursor, mut retry) = (Cursor::default(), Retry::local());
     let (prefix, mut node_lists) = (cluster::key(agent, "nodes/"), view.nodes.follow());
+    let mut has_granted = false;
     if view.nodes.load().is_none() {
         node_lists.next().await;
     }
@@ -93,13 +99,35 @@ pub async fn follow(agent: &Agent, view: &View) -> Infallible {
         let own_key = format!("{prefix}{}", agent.identity.enrolment.node);
         publish(agent, view, (&own_key, listed.0.get(&own_key)), nodes).await;
         if agent.board.watch().borrow().health.writer {
-            for (key, _) in listed.0.iter().filter(|(_, it)| it.is_gone(nodes)) {
-                view.check(OTHERS, agent.consul.delete(key).await);
+            view.check(OTHERS, prune(agent, &listed, nodes).await);
+            if !has_granted {
+                let cluster = &agent.identity.enrolment.cluster;
+                has_granted = view
+                    .check(OTHERS, extend_reader_policy(&agent.consul, cluster).await)
+                    .is_some();
             }
         }
         retry.reset();
         sleep(BETWEEN_ROUNDS).await;
     }
+}
+
+/// Deletes the keys of machines that Nomad has forgotten, or Consul if they were no Nomad clients.
+async fn prune(agent: &Agent, listed: &Directory, nodes: &[NodeAddress]) -> Result<(), ApiError> {
+    let is_needed = listed.0.values().any(|it| it.consul_node.is_some());
+    let catalog = if is_needed { consul_nodes(agent).await? } else { Vec::new() };
+    // A list that the token may not read is empty.
+    let has_left = |name: &String| !catalog.is_empty() && catalog.iter().all(|it| it.name != *name);
+    for (key, published) in &listed.0 {
+        if published.is_gone(nodes) || published.consul_node.as_ref().is_some_and(has_left) {
+            agent.consul.delete(key).await?;
+        }
+    }
+    Ok(())
+}
+
+async fn consul_nodes(agent: &Agent) -> Result<Vec<Node>, ApiError> {
+    agent.consul.watch_nodes(&mut Cursor::default()).await
 }
 
 /// A node with only the address that Nomad lists needs no key.
@@ -112,6 +140,7 @@ async fn publish(
     let Some(nomad_id) = view.check(PUBLIC, agent.nomad.own_node().await) else { return };
     let bridge = agent.config.live.load().firewall.bridge.clone();
     let Ok(mut addresses) = interfaces::addresses(&bridge) else { return };
+    let mut consul_node = None;
     if let Some(id) = &nomad_id {
         // A node that Nomad does not list would have its key deleted again.
         let Some(node) = nodes.iter().find(|it| it.id == *id) else { return };
@@ -120,8 +149,12 @@ async fn publish(
         };
         addresses.extend(public);
         addresses.retain(|it| node.address.parse() != Ok(*it));
+    } else {
+        let Some(catalog) = view.check(OWN, consul_nodes(agent).await) else { return };
+        let is_here = |it: &Node| it.address.parse().is_ok_and(|ip| addresses.contains(&ip));
+        consul_node = catalog.into_iter().find(is_here).map(|it| it.name);
     }
-    let wanted = Published { nomad_id, addresses };
+    let wanted = Published { nomad_id, consul_node, addresses };
     let is_current = stored.map_or(wanted.addresses.is_empty(), |it| *it == wanted);
     view.check(OWN, if is_current { Ok(()) } else { agent.consul.put(key, wanted.encode()).await });
 }
@@ -133,7 +166,10 @@ mod tests {
     fn directory(entries: &[(&str, &[u8])]) -> Directory {
         let entry = |&(id, lasts): &(&str, &[u8])| {
             let addresses = lasts.iter().map(|&last| IpAddr::from([10, 0, 0, last])).collect();
-            (id.to_owned(), Published { nomad_id: Some(id.to_owned()), addresses })
+            (
+                id.to_owned(),
+                Published { nomad_id: Some(id.to_owned()), consul_node: None, addresses },
+            )
         };
         Directory(entries.iter().map(entry).collect())
     }

@@ -33,9 +33,7 @@ impl Stored for Tenure {
 
 impl Tenure {
     pub fn new(occupants: &[Occupant]) -> Self {
-        let labelled = |it: &HostPort| {
-            Some((it.label.clone(), SocketAddr::new(it.host_ip.parse().ok()?, it.value)))
-        };
+        let labelled = |it: &HostPort| Some((it.label.clone(), socket(it)?));
         let mut tenure = Self::default();
         for occupant in occupants {
             let Some(env) = EnvId::of_namespace(&occupant.namespace) else { continue };
@@ -54,6 +52,23 @@ impl Tenure {
         Self { ports: self.ports.clone(), healthy: BTreeMap::new() }
     }
 
+    #[must_use]
+    pub fn with_ports_of(mut self, other: &Self) -> Self {
+        for (prefix, ports) in &other.ports {
+            self.ports.entry(prefix.clone()).or_default().extend(ports);
+        }
+        self
+    }
+
+    /// Forgets each port that one of `occupants` has, whoever that is.
+    pub fn drop_ports_of(&mut self, occupants: &[Occupant]) {
+        for port in occupants.iter().flat_map(Occupant::ports).filter_map(socket) {
+            for ports in self.ports.values_mut() {
+                ports.remove(&port);
+            }
+        }
+    }
+
     /// The ports of the environment that may register `service`.
     pub fn ports_for(&self, service: &str) -> Option<&BTreeSet<SocketAddr>> {
         let (at, separator) = service.match_indices("--").nth(1)?;
@@ -63,6 +78,10 @@ impl Tenure {
     pub fn healthy(&self, env: &EnvId, job: &JobId) -> &[Replica] {
         self.healthy.get(&(env.clone(), job.to_string())).map_or(&[], Vec::as_slice)
     }
+}
+
+fn socket(port: &HostPort) -> Option<SocketAddr> {
+    Some(SocketAddr::new(port.host_ip.parse().ok()?, port.value))
 }
 
 /// Keeps the ports on disk, for an agent that starts while Nomad is away.

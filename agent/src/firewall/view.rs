@@ -120,8 +120,27 @@ impl View {
         }
     }
 
+    /// A first list, or one that has lost a whole namespace, may be short for lack of a right.
+    async fn next_occupants(
+        &self,
+        agent: &Agent,
+        index: &mut u64,
+    ) -> Result<Vec<Occupant>, ApiError> {
+        let (is_first, mut reached) = (*index == 0, std::mem::take(index));
+        let occupants = agent.nomad.watch_occupants(&mut reached).await?;
+        let namespaces: BTreeSet<_> = occupants.iter().map(|it| &it.namespace).collect();
+        let known = self.occupants.load();
+        if is_first || known.iter().flatten().any(|it| !namespaces.contains(&it.namespace)) {
+            agent.nomad.check_sees_all_occupants().await?;
+        }
+        *index = reached;
+        Ok(occupants)
+    }
+
     async fn follow_allocations(&self, agent: &Agent) -> Infallible {
         let (mut index, mut retry) = (0, Retry::local());
+        // A Nomad that was restored or wiped has forgotten replicas that its clients still run.
+        let (mut last_index, mut forgotten) = (0, Tenure::default());
         let mut file = TenureFile::open(&agent.config.data_dir);
         let publish = |tenure: Option<Tenure>| {
             if *agent.tenure.load() != tenure {
@@ -129,7 +148,7 @@ impl View {
             }
         };
         loop {
-            let answer = agent.nomad.watch_occupants(&mut index).await;
+            let answer = self.next_occupants(agent, &mut index).await;
             let answer = answer.context("routes and firewall are not being kept up to date");
             let Some(occupants) = agent.board.outcome(ALLOCATIONS, answer) else {
                 // The file counts only once Nomad has failed, since it may be older than the routes.
@@ -138,7 +157,12 @@ impl View {
                 retry.pause().await;
                 continue;
             };
-            let tenure = Tenure::new(&occupants);
+            if index < std::mem::replace(&mut last_index, index) {
+                forgotten =
+                    agent.tenure.load().iter().map(Tenure::ports_only).next().unwrap_or_default();
+            }
+            forgotten.drop_ports_of(&occupants);
+            let tenure = Tenure::new(&occupants).with_ports_of(&forgotten);
             let ports = tenure.ports_only();
             publish(Some(tenure));
             self.set(&self.occupants, occupants);

@@ -15,6 +15,7 @@ use nomadpaas_shared::names::ClusterName;
 pub use revoked::delete_revoked_tokens;
 use rights::Role;
 use secrecy::ExposeSecret;
+pub use tokens::extend_reader_policy;
 
 use crate::clients::Vault;
 use crate::clients::consul::Question;

@@ -8,7 +8,7 @@ use uuid::Uuid;
 use super::rights::{self, Role};
 use crate::clients::consul::{Grants, Policy, Token};
 use crate::clients::nomad::{AgentPolicy, AgentToken};
-use crate::clients::{Consul, Nomad};
+use crate::clients::{ApiError, Consul, Nomad};
 use crate::secrets::rights::AGENT_POLICIES;
 
 const DESCRIPTION: &str = "Made by nomadpaas-agent setup";
@@ -104,4 +104,21 @@ pub async fn consul(
         Some(_) => {}
     }
     consul.token_secret(&token.accessor_id).await?.context("the new Consul token has vanished")
+}
+
+/// Adds the rights that this release needs to the readers' policy in Consul, if `setup` or `join`
+/// has made one. It keeps any rule that an operator has added.
+pub async fn extend_reader_policy(consul: &Consul, cluster: &ClusterName) -> Result<(), ApiError> {
+    if !consul.has_acls().await? {
+        return Ok(());
+    }
+    let seen = consul.policy(&name(cluster, Role::Reader)).await?;
+    let Some(seen) = seen.filter(|it| it.description == DESCRIPTION) else { return Ok(()) };
+    let mut lacking = rights::consul(Role::Reader, cluster, false);
+    lacking.retain(|right| !seen.rules.contains(&right.rule));
+    if !lacking.is_empty() {
+        let rules = format!("{}\n{}", seen.rules, rights::policy(&lacking));
+        consul.save_policy(&Policy { rules, ..seen }).await?;
+    }
+    Ok(())
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use nomadpaas_shared::names::Namespace;
 use reqwest::{Method, RequestBuilder};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -130,6 +131,14 @@ impl Nomad {
             ("filter", UNFINISHED),
         ]);
         self.watch_list(request, index).await
+    }
+
+    /// Fails unless the token may read allocations in every namespace. Nomad shortens the list of all
+    /// namespaces in silence, but refuses a query for one that is not the token's.
+    pub async fn check_sees_all_occupants(&self) -> Result<()> {
+        let namespace = Namespace::of_platform();
+        let query = [("namespace", namespace.as_str()), ("per_page", "1")];
+        self.http.success(self.request(Method::GET, &["allocations"]).query(&query)).await.map(drop)
     }
 
     /// Waits until the list may differ from that at `index`. At 0, which a failure leaves, it

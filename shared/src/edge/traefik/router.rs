@@ -75,7 +75,10 @@ enum Sticky {
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct Probe<'a> {
+    /// Always false: the proxy calls from the node, so a redirect could lead it past the firewall.
+    follow_redirects: bool,
     mode: &'static str,
     path: &'a UrlPath,
     interval: Millis,
@@ -246,6 +249,7 @@ fn service<'a>(
             .then_some(Sticky::Cookie { http_only: true, secure: options.tls.is_some() }),
         health_check: options.health_check.as_ref().map(
             |HealthCheck { path, interval, timeout }| Probe {
+                follow_redirects: false,
                 mode,
                 path,
                 interval: Millis(*interval),
