@@ -36,6 +36,9 @@ pub fn revoke(
     let mut revoked = Revocations::default();
     if let Some(key) = own().find(|key| key.name == *name) {
         revoked.keys.insert(key.hash, record(key, at, cascade));
+        if cascade {
+            revoked.keys.extend(replaced_by(key, &world));
+        }
         return Ok(merge(draft, &revoked));
     }
 
@@ -57,6 +60,22 @@ pub fn revoke(
         revoked.keys.extend(made.into_iter().map(|key| (key.hash, record(key, at, true))));
     }
     Ok(merge(draft, &revoked))
+}
+
+/// The revoked ancestors of `key` that had its name, each set to cascade. A thief can revoke a
+/// stolen key and make another of that name, so that revoking the name would miss what the first made.
+fn replaced_by(key: &ApiKey, world: &World) -> Vec<(Hash, RevokedKey)> {
+    let trust = world.trust();
+    let revoked = &trust.revocations.keys;
+    let parent = |hash: &Hash| match world.api_keys.get(hash) {
+        Some(live) => live.parent,
+        None => revoked.get(hash)?.parent,
+    };
+    std::iter::successors(key.parent, parent)
+        .filter_map(|hash| Some((hash, revoked.get(&hash)?)))
+        .filter(|(_, it)| it.name == key.name && it.tenant == key.tenant_id())
+        .map(|(hash, it)| (hash, RevokedKey { cascade: true, ..it.clone() }))
+        .collect()
 }
 
 /// Adds the keys of `more` to the hub's revocations, and ends all that they cover.

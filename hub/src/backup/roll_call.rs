@@ -9,7 +9,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use crate::Hub;
-use crate::state::{About, Actor, RollCall, State};
+use crate::state::{About, Actor, State};
 
 /// How long to wait for the other clusters once one is heard. An agent may take 15 s to notice that
 /// its hub has gone, and 10 s more to dial again.
@@ -53,10 +53,10 @@ async fn await_clusters(hub: &Hub) -> usize {
         first_heard = first_heard.or_else(|| has_agent().then(Instant::now));
 
         let absent = enrolled().filter(|cluster| !online.contains_key(&cluster.name)).count();
-        // A rebuilt hub learns of clusters as they connect, and the first may be a deleted one.
-        let is_rebuild = matches!(world.roll_call(), Some(RollCall { is_rebuild: true, .. }));
-        let is_complete = absent == 0 && !(is_rebuild && online.len() == 1);
-        if is_complete || first_heard.is_some_and(|since| since.elapsed() >= PATIENCE) {
+        // Hearing from every known cluster is not enough: each of them may have been deleted since
+        // the backup, which only a later cluster can say.
+        let has_waited = first_heard.is_some_and(|since| since.elapsed() >= PATIENCE);
+        if has_waited || enrolled().next().is_none() {
             return absent;
         }
     }

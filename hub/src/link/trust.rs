@@ -10,7 +10,7 @@ use nomadpaas_shared::model::Blob;
 use nomadpaas_shared::tls::Epoch;
 use nomadpaas_shared::wire::trust::{Installed, Order, Rotated};
 use serde::de::DeserializeOwned;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::Stream;
 use super::dispatch::Subscription;
@@ -81,18 +81,25 @@ impl Keeper<'_> {
         // The world's own copy, which every link shares.
         let trust = self.hub.state.world().trust();
         let mut told = kept.is_some_and(|kept| kept == Memento::of(&trust)).then_some(trust);
+        let mut next_memento = Instant::now();
         loop {
             let trust = self.hub.state.world().trust();
             let is_current = !self.due_in(&trust).is_zero() || Box::pin(self.renew(&trust)).await?;
-            let pause = if is_current { self.due_in(&trust) } else { trust.lifetime / 3 };
+            let mut pause = if is_current { self.due_in(&trust) } else { trust.lifetime / 3 };
             session.holds(self.subscription.pass.load().term);
 
-            let told = told.replace(Arc::clone(&trust));
-            let is_kept =
-                told.is_some_and(|it| it == trust || Memento::of(&it) == Memento::of(&trust));
-            if !self.keeps_newer && !is_kept {
+            let is_kept = told
+                .as_ref()
+                .is_some_and(|it| *it == trust || Memento::of(it) == Memento::of(&trust));
+            if self.keeps_newer || is_kept {
+                told = Some(trust);
+            } else if Instant::now() < next_memento {
+                pause = pause.min(next_memento - Instant::now());
+            } else {
                 let sealed = Memento::of(&trust).seal(&self.hub.keys);
+                next_memento = Instant::now() + pause_after(&sealed);
                 self.stream.0.send(&Order::Keep(sealed)).await?;
+                told = Some(trust);
             }
             Box::pin(self.send_keys()).await?;
             self.stream.0.send(&Order::Time(Utc::now())).await?;
@@ -147,6 +154,13 @@ impl Keeper<'_> {
         };
         Ok(timeout(REPLY_TIMEOUT, exchange).await.context("the agent did not answer in time")??)
     }
+}
+
+/// Each revocation changes the memento, which goes whole to every agent. So a large one is sent at
+/// about 1 kB a second, or a tenant that revokes keys in a loop could flood the fleet.
+fn pause_after(memento: &Blob) -> Duration {
+    const UNPACED_BYTES: usize = 4096;
+    Duration::from_millis(memento.0.len().saturating_sub(UNPACED_BYTES) as u64)
 }
 
 /// What is wrong with a certificate that is out of date.

@@ -152,6 +152,20 @@ mod tests {
     use crate::store::Write;
 
     #[tokio::test]
+    async fn a_symbolic_link_opens_with_the_commits_that_are_still_in_the_log() {
+        let dir = tempfile::tempdir().unwrap();
+        let link = dir.path().join("hub.db");
+        std::os::unix::fs::symlink(dir.path().join("elsewhere.db"), &link).unwrap();
+        let store = Sqlite::open(&link).await.unwrap();
+        let put = Write::Put(Entry { key: "k".into(), value: vec![1] });
+        let transaction = Transaction::new(Revision::default(), vec![put]);
+        assert_eq!(store.commit(&transaction).await.unwrap(), Commit::Done);
+
+        let reader = Sqlite::open_to_read(&link).await.unwrap();
+        assert_eq!(reader.snapshot().await.unwrap().len(), 1);
+    }
+
+    #[tokio::test]
     async fn a_damaged_file_is_refused_and_left_as_it_is() {
         const PAGE: usize = 4096;
 

@@ -111,6 +111,18 @@ async fn a_revoked_key_can_be_revoked_again_to_end_what_it_made() {
 }
 
 #[tokio::test]
+async fn a_decoy_under_a_stolen_keys_name_does_not_shield_what_that_key_made() {
+    let api = Api::new().await;
+    let stolen = api.key("acme", "owner").await;
+    let spare = api.mint(&stolen, "acme", json!({"name": "spare", "role": "owner"})).await;
+    api.call_as(&spare, "DELETE /tenants/acme/keys/owner?cascade=false", "").await.assert(200, "");
+    api.mint(&spare, "acme", json!({"name": "owner", "role": "owner"})).await;
+
+    api.call_as(KEY, "DELETE /tenants/acme/keys/owner", "").await.assert(200, "spare");
+    api.call_as(&spare, "GET /whoami", "").await.assert(401, "revoked");
+}
+
+#[tokio::test]
 async fn a_planner_can_plan_and_nothing_else_and_cannot_test_a_guess_at_a_secret() {
     let api = Api::new().await;
     let (planner, viewer) = (api.key("acme", "planner").await, api.key("acme", "viewer").await);

@@ -60,6 +60,15 @@ async fn an_owner_names_only_its_tenants_prefix_or_what_its_own_credential_opens
     let given = scene.add_as(&admin, new).await.unwrap();
     scene.patch_as(&owner, &given, json!({"interval": "5m"})).await.unwrap();
     assert!(scene.patch_as(&owner, &given, json!({"path": "beta"})).await.is_err());
+
+    let new =
+        json!({"name": "lent", "url": "https://git.test/acme", "credential": {"password": "x"}});
+    let lent = scene.add_as(&admin, new).await.unwrap();
+    let mut patch = json!({"url": "https://git.test/beta"});
+    let refusal = scene.patch_as(&owner, &lent, patch.clone()).await.unwrap_err();
+    assert!(refusal.to_string().contains("give one of your own"), "{refusal}");
+    patch["credential"] = json!({"password": "mine"});
+    scene.patch_as(&owner, &lent, patch).await.unwrap();
 }
 
 #[tokio::test]

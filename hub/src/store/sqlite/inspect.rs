@@ -36,6 +36,8 @@ pub async fn check(path: &Path) -> Result<(), StoreError> {
 async fn check_once(path: &Path) -> Result<(), StoreError> {
     // First, since a running hub may commit while this looks.
     let expected = Watermark::read(path).map_err(StoreError::backend)?.unwrap_or(0);
+    // SQLite keeps the log beside the file that a symbolic link leads to.
+    let (file, path) = (path.to_owned(), &path.canonicalize().unwrap_or_else(|_| path.to_owned()));
     let (log, name) = (size(&beside(path, "-wal"))?, path.display());
     let found = match size(path)? {
         Some(0) => return Err(StoreError::Damaged(format!("{name} is empty"))),
@@ -51,7 +53,7 @@ async fn check_once(path: &Path) -> Result<(), StoreError> {
         }
     };
     if found < expected {
-        return Err(StoreError::WentBack { found, expected, file: path.to_owned() });
+        return Err(StoreError::WentBack { found, expected, file });
     }
     Ok(())
 }
