@@ -80,6 +80,7 @@ const CARRIED_OUT: &str = "
     class delete s3-bucket --yes
     deploy -f database.yaml
     deploy -f claim.yaml --force
+    volume list
     resource list
     resource list --all
     resource show db
@@ -123,6 +124,8 @@ const UNDERSTOOD: &str = "
     source update main --fleet --prune=false --rotate-webhook-secret
     source sync main --fleet --force
     source delete main --fleet --yes
+    volume delete shop--data --cluster aws --force --yes
+    tenant merge acme --yes
     delete shop --yes
     tenant delete acme --force --yes
     cluster delete aws --force --yes

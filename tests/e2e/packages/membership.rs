@@ -28,7 +28,9 @@ fn a_node_joins_only_with_what_it_needs_and_leaves_with_or_without_its_workloads
         )?;
         let (writer, node) = (&aws.nodes[0], &aws.nodes[1]);
         hub.cli(["cluster", "create", "aws"]).await?.success()?;
-        writer.agent.join(&token(&hub, "aws").await?)?;
+        let once = hub.cli(["cluster", "join-token", "aws", "--uses", "1"]).await?.success()?;
+        let spent = once.trim();
+        writer.agent.join(spent)?;
 
         let machine = &lab.machine_on(node).await?;
         machine.run("dpkg --install /srv/1/nomadpaas-agent_*.deb").await?;
@@ -48,14 +50,16 @@ fn a_node_joins_only_with_what_it_needs_and_leaves_with_or_without_its_workloads
         let good = token(&hub, "aws").await?;
         hub.cli(["cluster", "create", "gone"]).await?.success()?;
         let foreign = token(&hub, "gone").await?;
-        let forgotten = token(&hub, "gone").await?;
         hub.api.delete("/clusters/gone").await?;
+        let mark = async || aws.nomad().get("/namespace/nomadpaas").await;
+        eventually("the writer has marked its Nomad", mark).await?;
         let config = machine.run("cat /etc/nomadpaas/agent.toml").await?;
         for (script, reason) in [
             (join("not-a-token"), "the join token is not valid"),
             (format!("runuser --user nobody nomadpaas-agent join {good}"), "as root"),
             (format!("nomadpaas-agent join {good}"), "a writer lacks"),
-            (format!("{admin} nomadpaas-agent join {forgotten}"), "the hub refused"),
+            (format!("{admin} nomadpaas-agent join {spent}"), "the hub refused"),
+            (format!("{admin} nomadpaas-agent join {foreign}"), "the cluster aws, not to gone"),
             ("nomadpaas-agent leave --drain".to_owned(), "has not joined"),
         ] {
             refused(machine, &script, reason).await?;

@@ -120,7 +120,10 @@ fn a_module_is_applied_with_its_parameters_as_data_and_destroyed_only_if_the_pol
         assert_eq!(cloud.calls()[3..], ["/destroy/kept under the lock"]);
         assert_eq!(aws.consul().status("/kv/nomadpaas-state/?recurse").await?, 404);
         assert_eq!(aws.nomad().get("/jobs?namespace=nomadpaas").await?, json!([]));
-        assert_eq!(items(&aws.nomad().get("/vars?namespace=nomadpaas").await?).count(), 1);
+        let variables = aws.nomad().get("/vars?namespace=nomadpaas").await?;
+        let others =
+            items(&variables).filter(|it| !it["Path"].to_string().starts_with("\"records/"));
+        assert_eq!(others.count(), 1, "{variables}");
         assert!(!aws.consul().get("/acl/tokens").await?.to_string().contains("OpenTofu"));
         Ok(())
     });

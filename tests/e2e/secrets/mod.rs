@@ -237,13 +237,17 @@ async fn a_sealed_vault_holds_up_only_what_needs_it(scene: &Scene) -> Result<()>
 }
 
 async fn nothing_is_left_of_a_deleted_tenant(scene: &Scene) -> Result<()> {
+    // The leases of the dynamic engine are Nomad tokens that are named after their role.
+    let has_lease = async || {
+        anyhow::Ok(scene.aws.nomad().get("/acl/tokens").await?.to_string().contains("acme"))
+    };
+    assert_eq!(has_lease().await?, scene.vault.is_some());
     scene.hub.api.delete("/tenants/acme?force=true").await?;
     acme::await_gone(&scene.hub, "/tenants/acme").await?;
+    assert!(!has_lease().await?, "a lease outlived its tenant");
     let (nomad, consul) = (scene.aws.nomad(), scene.aws.consul());
     let mut lists = vec![
         (nomad, "/acl/policies"),
-        // The leases of the dynamic engine are tokens that are named after their role.
-        (nomad, "/acl/tokens"),
         (consul, "/kv/nomadpaas/aws/secret-access/?keys"),
         (consul, "/kv/nomadpaas/aws/records/secret/?keys"),
     ];

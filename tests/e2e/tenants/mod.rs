@@ -27,12 +27,13 @@ fn agents_on_the_tokens_from_setup_provision_repair_and_remove_a_tenant() {
         let (hub, vault) = tokio::try_join!(lab.hub(), lab.vault())?;
         let aws = lab.cluster(ClusterSpec::new("aws").nodes(2).vault(&vault)).await?;
         let aws = rights::set_up(lab, aws, &vault).await?;
-        hub.enrol(&aws).await?;
+        rights::the_writer_extends_an_older_readers_policy(&hub, &aws).await?;
         acme::create(&hub).await?;
         SHOP.deploy(&hub).await?;
         for node in &aws.nodes {
             SHOP.await_served(node).await?;
         }
+        rights::a_reader_that_sees_few_namespaces_keeps_its_routes(&hub, &aws).await?;
 
         the_namespace_admits_only_what_the_agent_allows(&aws).await?;
         let token = an_owner_fetches_and_rotates_the_token(&hub, &aws).await?;

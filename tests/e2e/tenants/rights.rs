@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use nomadpaas_lab::programs::Finished;
-use nomadpaas_lab::{Cluster, Lab, Vault};
+use nomadpaas_lab::{Cluster, Hub, Lab, Vault, eventually, throughout};
 use serde_json::{Value, json};
 
+use super::SHOP;
 use crate::acme::items;
 
 type Tokens = BTreeMap<String, String>;
@@ -57,6 +59,46 @@ pub async fn set_up(lab: &Lab, mut cluster: Cluster, vault: &Vault) -> Result<Cl
         cluster.nodes.push(node);
     }
     Ok(cluster)
+}
+
+/// Enrols the cluster on the way.
+pub async fn the_writer_extends_an_older_readers_policy(
+    hub: &Hub,
+    cluster: &Cluster,
+) -> Result<()> {
+    let read = async || cluster.consul().get("/acl/policy/name/nomadpaas-aws-reader").await;
+    let mut policy = read().await?;
+    let rules = policy["Rules"].as_str().unwrap_or_default();
+    policy["Rules"] = json!(rules.replace("nomadpaas/aws/nodes/", "the-operators/"));
+    let id = policy["ID"].as_str().context("a policy has an ID")?;
+    cluster.consul().put(&format!("/acl/policy/{id}"), &policy).await?;
+
+    hub.enrol(cluster).await?;
+    eventually("the policy has the new rule and the operator's", async || {
+        let rules = read().await?["Rules"].to_string();
+        ensure!(rules.contains("aws/nodes/") && rules.contains("the-operators/"), "{rules}");
+        Ok(())
+    })
+    .await
+}
+
+pub async fn a_reader_that_sees_few_namespaces_keeps_its_routes(
+    hub: &Hub,
+    cluster: &Cluster,
+) -> Result<()> {
+    const POLICY: &str = "/acl/policy/nomadpaas-aws-reader";
+
+    let (whole, reader) = (cluster.nomad().get(POLICY).await?, &cluster.nodes[1]);
+    let mut narrow = whole.clone();
+    let rules = whole["Rules"].as_str().unwrap_or_default();
+    narrow["Rules"] = json!(rules.replace(r#"namespace "*""#, r#"namespace "default""#));
+    cluster.nomad().post(POLICY, &narrow).await?;
+    reader.agent.restart().await?;
+    hub.await_state("aws", "degraded").await?;
+    let is_served = async || SHOP.is_served(reader).await;
+    throughout(Duration::from_secs(3), "the route stays", is_served).await?;
+    cluster.nomad().post(POLICY, &whole).await?;
+    hub.await_state("aws", "online").await.map(drop)
 }
 
 async fn doctor_names_what_is_missing(

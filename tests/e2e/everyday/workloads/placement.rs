@@ -109,7 +109,7 @@ fn a_volume_waits_for_a_node_that_is_down_and_goes_with_one_that_is_purged() {
         acme::await_gone(&hub, "/tenants/acme/apps/first").await?;
         hub.api.delete("/tenants/acme/apps/second").await?;
         acme::await_gone(&hub, "/tenants/acme/apps/second").await?;
-        hub.api.delete("/tenants/acme").await?;
+        hub.api.delete("/tenants/acme?force=true").await?;
         acme::await_gone(&hub, "/tenants/acme").await
     });
 }
