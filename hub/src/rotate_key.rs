@@ -44,13 +44,15 @@ impl Review {
         {
             bail!("there is no agent with the id {id} to revoke");
         }
-        let unconfirmed = kept.iter().filter(|it| it.token.is_none() && !self.keep_unconfirmed);
+        let unconfirmed = kept
+            .iter()
+            .filter(|it| (it.token.is_none() || it.had_unknown_key) && !self.keep_unconfirmed);
         let lines: Vec<_> = unconfirmed
             .map(|it| format!("  {}  {} of {}", it.short_id(), it.node, it.cluster))
             .collect();
         ensure!(
             lines.is_empty(),
-            "the hub did not see these agents join. That is so after a restore, and also for a \
+            "the hub did not see these agents join or get their keys. That is so after a restore, and also for a \
              thief of hub.key:\n{}\nGive --revoke ID for each that is not yours, and \
              --keep-unconfirmed for the rest",
             lines.join("\n")

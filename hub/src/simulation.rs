@@ -148,7 +148,7 @@ impl Hub {
     ) -> anyhow::Result<(Ticket, Credentials)> {
         let (secret, key) = (Secret(pki::random()), Pin::of_public_key(node.as_str().as_bytes()));
         let pass = self.hub.state.change(Actor::hub(), |draft| {
-            enrolment::invite(draft, cluster.as_str(), &NewJoinToken::default(), &secret)?;
+            enrolment::invite(draft, None, cluster.as_str(), &NewJoinToken::default(), &secret)?;
             enrolment::enrol(draft, &secret, node, key)
         });
         Ok((Ticket(pass.await?, Arc::default()), self.hub.keys.credentials(cluster)))

@@ -186,7 +186,9 @@ impl Consul {
             (state.pairs, state.touched, state.acl) = (pairs, touched, Some(acl));
             state.restores += 1;
         });
-        sessions.into_iter().for_each(|id| self.expire(id));
+        for id in sessions {
+            self.expire(id);
+        }
     }
 
     /// As Consul does when gossip takes a node for dead.

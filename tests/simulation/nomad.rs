@@ -186,23 +186,7 @@ impl Server for Nomad {
                 }
                 json(&())
             }
-            ("GET", ["namespaces"]) => json(&state.stored.namespaces.values().collect::<Vec<_>>()),
-            ("GET", ["namespace", name]) => {
-                state.stored.namespaces.get(*name).map_or_else(missing, json)
-            }
-            ("POST", ["namespace", name]) => {
-                let sent = serde_json::from_slice(call.body()).unwrap();
-                json(&state.stored.namespaces.insert((*name).to_owned(), sent).is_some())
-            }
-            ("DELETE", ["namespace", name]) => {
-                let Stored { namespaces, jobs, variables, .. } = &mut state.stored;
-                if jobs.values().any(|job| !job.stop) || variables.keys().any(|it| it.0 == *name) {
-                    return refuse(500, "namespace has non-terminal jobs or variables");
-                }
-                namespaces
-                    .remove(*name)
-                    .map_or_else(|| refuse(500, "namespace not found"), |_| json(&()))
-            }
+            (_, ["namespaces" | "namespace", ..]) => serve_namespaces(state, &call),
             ("GET", ["var", path @ ..]) => {
                 state.stored.variables.get(&(namespace, path.join("/"))).map_or_else(missing, json)
             }
@@ -230,6 +214,30 @@ impl Server for Nomad {
             }
             _ => call.unmodelled(),
         }
+    }
+}
+
+fn serve_namespaces(state: &mut State, call: &Call) -> Reply {
+    let missing = || refuse(404, "not found");
+    match (call.method(), &call.path()[..]) {
+        ("GET", ["namespaces"]) => json(&state.stored.namespaces.values().collect::<Vec<_>>()),
+        ("GET", ["namespace", name]) => {
+            state.stored.namespaces.get(*name).map_or_else(missing, json)
+        }
+        ("POST", ["namespace", name]) => {
+            let sent = serde_json::from_slice(call.body()).unwrap();
+            json(&state.stored.namespaces.insert((*name).to_owned(), sent).is_some())
+        }
+        ("DELETE", ["namespace", name]) => {
+            let Stored { namespaces, jobs, variables, .. } = &mut state.stored;
+            if jobs.values().any(|job| !job.stop) || variables.keys().any(|it| it.0 == *name) {
+                return refuse(500, "namespace has non-terminal jobs or variables");
+            }
+            namespaces
+                .remove(*name)
+                .map_or_else(|| refuse(500, "namespace not found"), |_| json(&()))
+        }
+        _ => call.unmodelled(),
     }
 }
 

@@ -27,10 +27,6 @@ pub struct Tenure {
     healthy: BTreeMap<(EnvId, String), Vec<Replica>>,
 }
 
-impl Stored for Tenure {
-    const FORMAT: u32 = 1;
-}
-
 impl Tenure {
     pub fn new(occupants: &[Occupant]) -> Self {
         let labelled = |it: &HostPort| Some((it.label.clone(), socket(it)?));
@@ -87,31 +83,47 @@ fn socket(port: &HostPort) -> Option<SocketAddr> {
 /// Keeps the ports on disk, for an agent that starts while Nomad is away.
 pub struct TenureFile {
     path: PathBuf,
-    saved: Option<Tenure>,
+    saved: Option<Saved>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Saved {
+    tenure: Tenure,
+    /// Of Nomad's list. A lower one later on means that Nomad has started over.
+    index: u64,
+}
+
+impl Stored for Saved {
+    const FORMAT: u32 = 1;
 }
 
 impl TenureFile {
     pub fn open(data_dir: &Path) -> Self {
         let path = data_dir.join("host-ports.json");
-        let saved = data_dir::read(&path).ok().flatten().and_then(|it| Tenure::decode(&it).ok());
+        let saved = data_dir::read(&path).ok().flatten().and_then(|it| Saved::decode(&it).ok());
         Self { path, saved }
     }
 
     pub fn saved(&self) -> Option<&Tenure> {
-        self.saved.as_ref()
+        self.saved.as_ref().map(|it| &it.tenure)
+    }
+
+    pub fn index(&self) -> u64 {
+        self.saved.as_ref().map_or(0, |it| it.index)
     }
 
     /// A file that cannot be brought up to date is deleted. With an old list, the next start would
     /// drop the newer replicas from the routes; with none, it leaves the routes as they are.
-    pub async fn save(&mut self, tenure: Tenure) {
-        if self.saved.as_ref() == Some(&tenure) {
+    pub async fn save(&mut self, tenure: Tenure, index: u64) {
+        if self.saved() == Some(&tenure) {
             return;
         }
-        let (path, bytes) = (self.path.clone(), tenure.encode());
+        let saved = Saved { tenure, index };
+        let (path, bytes) = (self.path.clone(), saved.encode());
         let write =
             move || data_dir::write(&path, &bytes).inspect_err(|_| drop(data_dir::remove(&path)));
         self.saved = match data_dir::blocking(write).await.flatten() {
-            Ok(()) => Some(tenure),
+            Ok(()) => Some(saved),
             Err(error) => {
                 tracing::debug!("cannot remember the allocations' ports: {error:#}");
                 None

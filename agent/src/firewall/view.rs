@@ -139,9 +139,9 @@ impl View {
 
     async fn follow_allocations(&self, agent: &Agent) -> Infallible {
         let (mut index, mut retry) = (0, Retry::local());
-        // A Nomad that was restored or wiped has forgotten replicas that its clients still run.
-        let (mut last_index, mut forgotten) = (0, Tenure::default());
         let mut file = TenureFile::open(&agent.config.data_dir);
+        // A Nomad that was wiped has forgotten replicas that its clients still run.
+        let (mut last_index, mut forgotten) = (file.index(), Tenure::default());
         let publish = |tenure: Option<Tenure>| {
             if *agent.tenure.load() != tenure {
                 agent.tenure.store(tenure);
@@ -158,8 +158,11 @@ impl View {
                 continue;
             };
             if index < std::mem::replace(&mut last_index, index) {
-                forgotten =
-                    agent.tenure.load().iter().map(Tenure::ports_only).next().unwrap_or_default();
+                let known = agent.tenure.load();
+                forgotten = Option::as_ref(&known)
+                    .or(file.saved())
+                    .map(Tenure::ports_only)
+                    .unwrap_or_default();
             }
             forgotten.drop_ports_of(&occupants);
             let tenure = Tenure::new(&occupants).with_ports_of(&forgotten);
@@ -167,7 +170,7 @@ impl View {
             publish(Some(tenure));
             self.set(&self.occupants, occupants);
             if agent.config.has_edge() {
-                file.save(ports).await;
+                file.save(ports, index).await;
             }
             retry.reset();
             sleep(BETWEEN_READS).await;

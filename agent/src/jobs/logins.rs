@@ -76,7 +76,9 @@ impl Logins {
         }
         if !lost.is_empty() {
             rulings::amend(agent, Some(id), |ruling| {
-                lost.values().for_each(|component| ruling.adjustments.restart(component));
+                for component in lost.values() {
+                    ruling.adjustments.restart(component);
+                }
                 Ok(())
             })
             .await?;

@@ -50,10 +50,9 @@ impl Leave {
         let Enrolment { cluster, node, id, .. } =
             Enrolment::read(&data_dir)?.context("this node has not joined a cluster")?;
         if !self.force {
-            let saved =
-                Nomad::new(&with_saved_token("nomad", nomad.clone()), &mut Sources::default())?;
+            // A reader may not list the tokens, and is no writer.
             ensure!(
-                !own::is_last_writer(&saved, &cluster).await.unwrap_or(false),
+                !own::is_last_writer(&connect(nomad.clone())?, &cluster, id).await.unwrap_or(false),
                 "this is the cluster's last writer; first run `nomadpaas-agent join --role writer` \
                  with management tokens on another node, or give --force"
             );

@@ -24,19 +24,23 @@ pub struct Managed<'a> {
 }
 
 /// Whether this node has the only writer's token among nodes that take work, and is not the last of them.
-pub async fn is_last_writer(nomad: &Nomad, cluster: &ClusterName) -> Result<bool, ApiError> {
-    let prefix = tokens::agent_prefix(cluster);
-    let own = nomad.own_token().await?;
-    let Some(own) = own.filter(|it| it.is_management() && it.name.starts_with(&prefix)) else {
+pub async fn is_last_writer(
+    nomad: &Nomad,
+    cluster: &ClusterName,
+    agent: Pin,
+) -> Result<bool, ApiError> {
+    let (prefix, name) = (tokens::agent_prefix(cluster), tokens::agent_name(cluster, agent));
+    let all = nomad.agent_tokens().await?.unwrap_or_default();
+    let Some(own) = all.iter().find(|it| it.is_management() && it.name.starts_with(&name)) else {
         return Ok(false);
     };
     let mut others = nomad.ready_nodes().await?;
-    others.retain(|node| !own.name.ends_with(node));
-    let all = nomad.agent_tokens().await?.unwrap_or_default();
+    others.retain(|(node, is_eligible)| *is_eligible && !own.name.ends_with(node));
     // A token from `setup` does not say which nodes have it.
     let has_peer = all.iter().filter(|it| it.is_management()).any(|it| {
         it.name == tokens::name(cluster, Role::Writer)
-            || it.name.starts_with(&prefix) && others.iter().any(|node| it.name.ends_with(node))
+            || it.name.starts_with(&prefix)
+                && others.iter().any(|(node, _)| it.name.ends_with(node))
     });
     Ok(!has_peer && !others.is_empty())
 }
@@ -82,7 +86,7 @@ impl<'a> Managed<'a> {
             .filter_map(|it| Some(it.name.strip_prefix(&prefix)?.split_once(' ')?.1))
             .collect();
         let live =
-            ready.iter().filter(|node| nodes.contains(&node.as_str()) && !own.ends_with(*node));
+            ready.iter().filter(|(node, _)| nodes.contains(&node.as_str()) && !own.ends_with(node));
         Ok(if live.count() < WRITERS { Role::Writer } else { Role::Reader })
     }
 

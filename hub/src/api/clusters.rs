@@ -14,6 +14,7 @@ use utoipa_axum::routes;
 
 use super::extract::{self, Body, Path, Query, RawBody};
 use super::{Force, HubState};
+use crate::auth::Caller;
 use crate::error::Result;
 use crate::gitops::{Object, ownership};
 use crate::service::{clusters, enrolment};
@@ -137,13 +138,14 @@ pub(super) struct Nothing {}
 async fn create_join_token(
     State(hub): HubState,
     Extension(actor): Extension<Actor>,
+    Extension(caller): Extension<Caller>,
     Path(cluster): Path<String>,
     Body(request): Body<NewJoinToken>,
 ) -> Result<(StatusCode, Json<IssuedJoinToken>)> {
     let secret = Secret(pki::random());
     let invitation = hub
         .state
-        .change(actor, |draft| enrolment::invite(draft, &cluster, &request, &secret))
+        .change(actor, |draft| enrolment::invite(draft, caller.key(), &cluster, &request, &secret))
         .await?;
     let token = JoinToken {
         cluster: invitation.cluster.clone(),

@@ -84,7 +84,7 @@ impl ApiKey {
 
     /// Whether it comes from a backup, and the hub has yet to hear if it was revoked since.
     pub fn is_suspended(&self, world: &World) -> bool {
-        world.roll_call().is_some_and(|it| !it.is_rebuild && self.roll_call != Some(it.began))
+        world.is_in_doubt(self.roll_call)
     }
 
     pub(super) fn about(&self) -> About<'_> {

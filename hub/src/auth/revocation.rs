@@ -1,4 +1,4 @@
-//! Revoking API keys, with the keys that they made and the Git sources that they added.
+//! Revoking API keys, with the keys and join tokens that they made and the Git sources that they added.
 //!
 //! A revoked key stays on record with its parent. So a later cascade can start from it or pass
 //! through it, and a restored hub can revoke it again.
@@ -12,8 +12,8 @@ use nomadpaas_shared::model::{Generation, Hash};
 use super::ApiKey;
 use crate::error::{Refusal, Result};
 use crate::gitops::{GitSource, SourceId, sources};
-use crate::service::authority;
-use crate::state::{Draft, Revocations, RevokedKey, World};
+use crate::service::{authority, enrolment};
+use crate::state::{Draft, Invitation, Revocations, RevokedKey, World};
 
 /// What a revocation has just ended.
 #[derive(Default)]
@@ -103,6 +103,9 @@ pub fn merge(draft: &mut Draft, more: &Revocations) -> Ended {
             ended.sources.push(source.id.clone());
         }
     }
+    enrolment::void_tokens(draft, "the key that issued it was revoked", |token| {
+        token.made_by.and_then(|hash| all.keys.get(&hash)).is_some_and(|key| key.cascade)
+    });
     for hash in all.surplus_keys() {
         let parent = all.keys.remove(&hash).and_then(|key| key.parent);
         hand_up(draft, &mut all, hash, parent);
@@ -145,6 +148,9 @@ fn hand_up(draft: &mut Draft, all: &mut Revocations, gone: Hash, parent: Option<
     }
     for source in world.sources.values().filter(|source| source.added_by == Some(gone)) {
         draft.put(GitSource { added_by: parent, ..GitSource::clone(source) });
+    }
+    for token in world.invitations.values().filter(|token| token.made_by == Some(gone)) {
+        draft.put(Invitation { made_by: parent, ..Invitation::clone(token) });
     }
     for key in all.keys.values_mut().filter(|key| key.parent == Some(gone)) {
         key.parent = parent;

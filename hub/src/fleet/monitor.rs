@@ -150,7 +150,7 @@ impl Finding {
         match self {
             Self::Nodes(cluster, nodes) => clusters::count_nodes(draft, cluster, *nodes),
             Self::Inventory(cluster, inventory) => {
-                volumes::report(draft, cluster, inventory.as_ref())
+                volumes::report(draft, cluster, inventory.as_ref());
             }
             Self::Removed(key, clusters) => removals::confirm(draft, key, clusters),
             Self::Cluster(name, state, message) => {

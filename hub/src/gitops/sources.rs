@@ -114,13 +114,12 @@ pub fn patch(
     {
         return Err(Refusal::Invalid.at("/credential", "another server needs the credential anew"));
     }
-    // An admin's credential may open other tenants' repositories and folders too.
+    // A credential from an admin may open other tenants' repositories and folders too.
     let is_borrowed = old.has_credential && !old.is_self_served && !caller.is_admin();
     let is_vouched_anew =
         remote.place() != old.remote.place() || patch.resume && old.suspended.is_some();
     if is_borrowed && is_vouched_anew && patch.credential.is_none() {
-        let detail =
-            "an admin gave this source its credential; give one of your own, or ask an admin";
+        let detail = "this change needs the credential anew; give one of your own, or ask an admin";
         return Err(Refusal::Forbidden.at("/credential", detail));
     }
     replace(&mut secrets.credential, patch.credential.as_ref().map(access::credential))?;
@@ -129,7 +128,7 @@ pub fn patch(
     let webhook_secret = patch.rotate_webhook_secret.then(webhook_secret);
     secrets.webhook = webhook_secret.clone().unwrap_or(secrets.webhook);
     source.suspended = source.suspended.filter(|_| !patch.resume);
-    if is_vouched_anew {
+    if is_vouched_anew || patch.credential.is_some() && caller.is_admin() {
         vouch(gitops, caller, &mut source, &secrets.credential)?;
     }
 

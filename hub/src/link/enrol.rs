@@ -6,7 +6,7 @@ use quinn::Connection;
 use tokio::time::timeout;
 
 use crate::Hub;
-use crate::error::Error;
+use crate::error::{Error, Refusal};
 use crate::pki::RequestedKey;
 use crate::service::{enrolment, rekey};
 use crate::state::Actor;
@@ -43,6 +43,8 @@ async fn admit(hub: &Hub, enrol: &Enrol) -> anyhow::Result<Admission> {
             credentials.is_bound = cluster.is_some_and(|it| it.nodes.is_some());
             Ok(Admission::Granted(hub.keys.authority.issue_to_agent(&pass, &key)?, credentials))
         }
+        // With no answer, the agent tries again.
+        Err(error @ Error::Refused(Refusal::Unavailable, ..)) => Err(error.into()),
         Err(refusal @ Error::Refused(..)) => {
             tracing::warn!(%node, "refused an enrolment: {refusal}");
             Ok(Admission::Refused(refusal.to_string()))

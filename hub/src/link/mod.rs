@@ -187,7 +187,7 @@ pub async fn admit(
             authority::recall(draft, memento);
         }
         recover::readmit(draft, &hub.keys, &pass.agent, hello.charter.as_ref());
-        members::admit(draft, pass)?;
+        members::admit_on_connection(draft, pass)?;
         rekey::note_release(draft, &pass.agent, hello.capability)
     };
     // A fleet that merely comes back does not queue behind the store.

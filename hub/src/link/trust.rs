@@ -93,7 +93,9 @@ impl Keeper<'_> {
                 .is_some_and(|it| *it == trust || Memento::of(it) == Memento::of(&trust));
             if self.keeps_newer || is_kept {
                 told = Some(trust);
-            } else if Instant::now() < next_memento {
+            } else if Instant::now() < next_memento
+                && told.as_ref().is_some_and(|it| may_wait(it, &trust))
+            {
                 pause = pause.min(next_memento - Instant::now());
             } else {
                 let sealed = Memento::of(&trust).seal(&self.hub.keys);
@@ -154,6 +156,11 @@ impl Keeper<'_> {
         };
         Ok(timeout(REPLY_TIMEOUT, exchange).await.context("the agent did not answer in time")??)
     }
+}
+
+/// Whether only tenants' keys were revoked between the two.
+fn may_wait(told: &Trust, now: &Trust) -> bool {
+    Memento::of(told).without_tenants_keys() == Memento::of(now).without_tenants_keys()
 }
 
 /// Each revocation changes the memento, which goes whole to every agent. So a large one is sent at

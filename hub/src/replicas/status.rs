@@ -22,7 +22,7 @@ pub const SILENCE: Duration = wire::SILENCE.saturating_sub(wire::HEARTBEAT).satu
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 enum Message {
-    News(u64, News),
+    News(u64, Box<News>),
     /// Follows the first news, which is the whole state, and then comes every [`PULSE`].
     Pulse {
         heard: Vec<u64>,
@@ -37,7 +37,7 @@ pub async fn send(hub: &Hub, stream: impl AsyncWrite + Unpin) -> anyhow::Result<
     loop {
         let now = presences.borrow_and_update().clone();
         for (session, news) in tap.news(now) {
-            match writer.send(&Message::News(session, news)).await {
+            match writer.send(&Message::News(session, news.into())).await {
                 // Nothing of it was written, so one agent's excess costs the others nothing.
                 Err(FrameError::Io(error)) if error.kind() == ErrorKind::InvalidInput => {
                     tracing::warn!("an agent's report is too large to pass to another replica");
@@ -65,7 +65,7 @@ pub async fn mirror(
     let (mut reader, mut mirror) = (Reader::new(stream), Mirror::new(&hub.fleet, connection));
     loop {
         match timeout(SILENCE, reader.receive()).await.context("it fell silent")?? {
-            Message::News(session, news) => mirror.take(session, news),
+            Message::News(session, news) => mirror.take(session, *news),
             Message::Pulse { heard, beats } => {
                 for session in heard {
                     mirror.take(session, News::Said(Report::default()));

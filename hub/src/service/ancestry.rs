@@ -89,7 +89,7 @@ pub fn merge(draft: &mut Draft, tenant: &str) -> Result<()> {
     // Nobody has deleted the other tenant's objects of the same names.
     removals::confine(draft, name, Generation::at(*created_at).into());
     edit(draft, name, None, |it| {
-        it.lineage.merged.extend(std::mem::take(&mut it.namesakes).values())
+        it.lineage.merged.extend(std::mem::take(&mut it.namesakes).values());
     });
     reissue(draft, name);
     draft.event("tenant.merge", About::Tenant(name), format!("merged the tenants called {name}"));

@@ -137,6 +137,13 @@ impl Memento {
         Self { epoch, oldest, awaited, revoked, revocations: trust.revocations.clone() }
     }
 
+    /// The part that only admins and agents can change.
+    #[must_use]
+    pub fn without_tenants_keys(mut self) -> Self {
+        self.revocations.keys.retain(|_, key| key.tenant.is_none());
+        self
+    }
+
     pub fn seal(&self, keys: &Keys) -> Blob {
         Blob(Sealed(keys.sealing.seal(Self::OWNER, self)).encode())
     }
@@ -196,11 +203,14 @@ fn merge_certificates(draft: &mut Draft, memento: &Memento, keeper: &str) {
         (trust.epoch, trust.oldest) = (epoch, oldest);
         trust.revoked.extend(lost.iter().map(|&&revocation| revocation));
     });
-    for (id, _) in &lost {
+    for (id, revoked_at) in &lost {
         if let Some(member) = draft.members.get(id).cloned() {
             members::void_token(draft, &member);
             // The rotation that followed the revocation may have been lost with it.
             super::rekey::expose(draft, member.cluster_id);
+        } else {
+            let why = "an agent that the backup lacks was revoked, and may have used it";
+            super::enrolment::void_tokens(draft, why, |token| token.issued_at < Some(*revoked_at));
         }
     }
     let message = format!(

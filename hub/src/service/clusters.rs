@@ -124,7 +124,8 @@ fn remove(draft: &mut Draft, cluster: &Cluster) {
     let (before, name) = (World::clone(draft), &cluster.name);
     draft.remove(cluster);
     recover::note_forgotten(draft, cluster.id);
-    enrolment::void_tokens(draft, &cluster.name);
+    // Tokens go by name, so these would let agents into a later cluster of this name.
+    enrolment::void_tokens(draft, "its cluster was deleted", |token| token.cluster == *name);
     draft.event(
         "cluster.delete",
         About::Cluster(&cluster.name),

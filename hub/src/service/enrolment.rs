@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use chrono::{DateTime, SecondsFormat, Utc};
 use nomadpaas_shared::api::NewJoinToken;
-use nomadpaas_shared::names::{ClusterName, NodeName};
+use nomadpaas_shared::model::Hash;
+use nomadpaas_shared::names::NodeName;
 use nomadpaas_shared::tls::Pin;
 use nomadpaas_shared::wire::Secret;
 
@@ -25,6 +26,7 @@ const REMEMBERED: Duration = Duration::from_hours(24 * 7);
 
 pub fn invite(
     draft: &mut Draft,
+    made_by: Option<Hash>,
     cluster: &str,
     request: &NewJoinToken,
     secret: &Secret,
@@ -55,14 +57,19 @@ pub fn invite(
         expires_at,
         uses: request.uses,
         used_by: BTreeSet::new(),
+        made_by,
+        issued_at: Some(draft.now),
+        roll_call: draft.roll_call().map(|it| it.began),
     }))
 }
 
-/// Tokens go by name, so those of a cluster that is gone would let agents into its successor.
-pub(super) fn void_tokens(draft: &mut Draft, cluster: &ClusterName) {
-    for invitation in draft.invitations.clone().values() {
-        if invitation.cluster == *cluster {
-            draft.remove(&**invitation);
+/// Voids each join token that `is_void` picks. `why` completes "voided a join token, since".
+pub fn void_tokens(draft: &mut Draft, why: &str, is_void: impl Fn(&Invitation) -> bool) {
+    for invitation in draft.invitations.clone().values().filter(|it| is_void(it)) {
+        draft.remove(&**invitation);
+        if invitation.expires_at > draft.now {
+            let message = format!("voided a join token, since {why}");
+            draft.event("cluster.joinToken", About::Cluster(&invitation.cluster), message);
         }
     }
 }
@@ -79,6 +86,11 @@ pub fn enrol(draft: &mut Draft, secret: &Secret, node: &NodeName, key: Pin) -> R
     }
     if invitation.epoch < draft.trust().oldest {
         return Err(refuse("is from a CA that has been retired"));
+    }
+    if draft.is_in_doubt(invitation.roll_call) {
+        return Err(Refusal::Unavailable.because(
+            "the hub was restored, and has yet to hear whether this join token was voided since",
+        ));
     }
     if let Some(uses) = invitation.uses {
         invitation.used_by.insert(key);
@@ -153,7 +165,7 @@ mod tests {
 
     fn invited(uses: Option<u32>) -> Draft {
         let mut draft = draft();
-        invite(&mut draft, "aws", &NewJoinToken { ttl: None, uses }, &SECRET).unwrap();
+        invite(&mut draft, None, "aws", &NewJoinToken { ttl: None, uses }, &SECRET).unwrap();
         draft
     }
 

@@ -84,6 +84,16 @@ pub fn admit(draft: &mut Draft, pass: &Pass) -> Result<()> {
     Ok(())
 }
 
+/// Like [`admit`], for an agent that is connecting. The hub records a new key as it renews one, so
+/// any other key is from before a restore or a lost answer, or was made with a stolen `hub.key`.
+pub fn admit_on_connection(draft: &mut Draft, pass: &Pass) -> Result<()> {
+    let known = draft.members.get(&pass.agent.key).filter(|it| it.current_key != pass.key);
+    if let Some(known) = known.cloned() {
+        draft.put(Member { had_unknown_key: true, ..Member::clone(&known) });
+    }
+    admit(draft, pass)
+}
+
 /// Revokes an agent at its own request. It deletes its keys, so those and its join token stay good.
 pub fn depart(draft: &mut Draft, pass: &Pass) -> Result<()> {
     let (AgentId { cluster, node, key, .. }, now) = (&pass.agent, draft.now);
@@ -109,6 +119,7 @@ pub(super) fn new(draft: &Draft, Pass { agent, key, epoch, .. }: &Pass) -> Membe
         current_key: *key,
         epoch: *epoch,
         token: None,
+        had_unknown_key: false,
         enrolled_at: draft.now,
         journal: predecessor.map(|it| it.journal.clone()).unwrap_or_default(),
     }

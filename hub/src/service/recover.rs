@@ -101,7 +101,8 @@ fn displace(draft: &mut Draft, namesake: &Cluster, shown: Option<&Charter>) -> O
     let is_earlier = shown.is_some_and(|shown| namesake.created_at < shown.created_at);
     let inherited = match (is_earlier, namesake.enrolled) {
         (true, _) => {
-            super::enrolment::void_tokens(draft, &namesake.name);
+            let why = "a later cluster has taken its name";
+            super::enrolment::void_tokens(draft, why, |token| token.cluster == namesake.name);
             Charter::blank(draft.now)
         }
         // Someone made it to stand for the lost one.

@@ -47,6 +47,15 @@ pub struct Invitation {
     pub uses: Option<u32>,
     /// Who has used a limited token. An agent that lost the answer may ask again at no cost.
     pub used_by: BTreeSet<Pin>,
+    /// The API key that asked for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub made_by: Option<Hash>,
+    /// `None` if release 0.1.0 issued it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub issued_at: Option<DateTime<Utc>>,
+    /// The roll call during which it was issued. That one has no reason to doubt it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub roll_call: Option<nomadpaas_shared::model::Generation>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

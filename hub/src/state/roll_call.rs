@@ -19,6 +19,12 @@ pub struct RollCall {
 }
 
 impl World {
+    /// Whether a credential comes from a backup, and may have been revoked since. `made_during` is
+    /// the roll call during which it was made, if any.
+    pub fn is_in_doubt(&self, made_during: Option<Generation>) -> bool {
+        self.roll_call().is_some_and(|it| !it.is_rebuild && made_during != Some(it.began))
+    }
+
     pub fn roll_call(&self) -> Option<&RollCall> {
         self.roll_calls.get(&Only).map(|it| &**it)
     }

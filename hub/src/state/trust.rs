@@ -29,6 +29,9 @@ pub struct Member {
     pub epoch: Epoch,
     /// The join token that it used, unless the hub was restored from before then.
     pub token: Option<Hash>,
+    /// It once connected with a key that the hub had no record of issuing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub had_unknown_key: bool,
     pub enrolled_at: DateTime<Utc>,
     pub journal: Marks,
 }

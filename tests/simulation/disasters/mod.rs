@@ -143,7 +143,7 @@ impl Play {
         let chore = async |node, chore| _ = self.scene.chore(node, chore).await;
         match step {
             Step::Deploy(app) => {
-                _ = self.order(Order::Deploy(app_id(app), document(app, serial))).await?
+                _ = self.order(Order::Deploy(app_id(app), document(app, serial))).await?;
             }
             Step::Delete(app) => _ = self.order(Order::Delete(app_id(app))).await?,
             Step::Purge => {

@@ -24,13 +24,14 @@ impl Nomad {
         self.http.success(request).await.map(drop)
     }
 
-    /// The ids of the nodes that are up.
-    pub async fn ready_nodes(&self) -> Result<Vec<String>> {
+    /// The id of each node that is up, and whether Nomad may place work on it.
+    pub async fn ready_nodes(&self) -> Result<Vec<(String, bool)>> {
         let nodes: Vec<Value> = self.http.json(self.request(Method::GET, &["nodes"])).await?;
-        let ready = nodes.iter().filter(|node| {
-            node["Status"] == "ready" && node["SchedulingEligibility"] == "eligible"
-        });
-        Ok(ready.filter_map(|node| Some(node["ID"].as_str()?.to_owned())).collect())
+        let ready = nodes.iter().filter(|node| node["Status"] == "ready");
+        let describe = |node: &Value| {
+            Some((node["ID"].as_str()?.to_owned(), node["SchedulingEligibility"] == "eligible"))
+        };
+        Ok(ready.filter_map(describe).collect())
     }
 
     /// The node's id and the namespace of each allocation that runs or is about to.

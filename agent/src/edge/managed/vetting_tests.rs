@@ -121,7 +121,7 @@ fn a_meshed_replica_that_consul_has_lost_is_called_only_through_its_sidecar() {
 }
 
 #[test]
-fn a_replica_that_a_restored_nomad_forgot_serves_until_its_port_is_given_out_again() {
+fn a_replica_that_a_wiped_nomad_forgot_serves_until_its_port_is_given_out_again() {
     let mut forgotten = tenure(&[replica(1, &json!({})), replica(2, &json!({}))]).ports_only();
     let catalog = listing(&[1, 2], |_| {});
     assert_eq!(served(&catalog, &tenure(&[]).with_ports_of(&forgotten)), "1,2");

@@ -111,6 +111,19 @@ async fn a_revoked_key_can_be_revoked_again_to_end_what_it_made() {
 }
 
 #[tokio::test]
+async fn a_join_token_ends_with_the_key_that_issued_it() {
+    let api = Api::new().await;
+    let ops = api.mint(KEY, "", json!({"name": "ops", "role": "admin"})).await;
+    for key in [KEY, &ops] {
+        api.call_as(key, "POST /clusters/aws/join-tokens", "{}").await.assert(201, "");
+    }
+    api.call_as(KEY, "DELETE /keys/ops", "").await.assert(200, "");
+    let events = api.events(KEY).await;
+    let voided = events.iter().filter(|it| it.to_string().contains("voided a join token"));
+    assert_eq!(voided.count(), 1);
+}
+
+#[tokio::test]
 async fn a_decoy_under_a_stolen_keys_name_does_not_shield_what_that_key_made() {
     let api = Api::new().await;
     let stolen = api.key("acme", "owner").await;

@@ -69,6 +69,8 @@ async fn an_owner_names_only_its_tenants_prefix_or_what_its_own_credential_opens
     assert!(refusal.to_string().contains("give one of your own"), "{refusal}");
     patch["credential"] = json!({"password": "mine"});
     scene.patch_as(&owner, &lent, patch).await.unwrap();
+    scene.patch_as(&admin, &lent, json!({"credential": {"password": "all"}})).await.unwrap();
+    assert!(scene.patch_as(&owner, &lent, json!({"url": "https://git.test/c"})).await.is_err());
 }
 
 #[tokio::test]

@@ -13,7 +13,7 @@ use crate::state::Actor;
 const SECRET: Secret = Secret([1; 16]);
 
 fn invite(hub: &mut Draft) {
-    enrolment::invite(hub, "aws", &NewJoinToken::default(), &SECRET).unwrap();
+    enrolment::invite(hub, None, "aws", &NewJoinToken::default(), &SECRET).unwrap();
 }
 
 fn enrol(hub: &mut Draft, node: &str, key: Pin) -> Result<Pass> {
@@ -58,6 +58,36 @@ fn a_revocation_that_is_taken_back_voids_the_agents_token_again() {
     authority::recall(&mut restored, &Memento::of(&hub.trust()));
 
     assert!(refusal(enrol(&mut restored, "n2", Pin::of_public_key(b"b"))).contains("not known"));
+}
+
+#[test]
+fn a_backups_join_token_waits_for_the_roll_call_and_ends_with_any_agent_that_may_have_used_it() {
+    let mut hub = draft();
+    invite(&mut hub);
+    let backup = World::clone(&hub);
+    hub.now += chrono::TimeDelta::seconds(1);
+    enrol(&mut hub, "later", Pin::of_public_key(b"a")).unwrap();
+    revoke(&mut hub, "aws", "later", false).unwrap();
+
+    let mut restored = restore(backup, &hub);
+    restored.begin_roll_call(false);
+    let thief = Pin::of_public_key(b"b");
+    assert!(refusal(enrol(&mut restored, "thief", thief)).contains("has yet to hear"));
+    authority::recall(&mut restored, &Memento::of(&hub.trust()));
+    assert!(refusal(enrol(&mut restored, "thief", thief)).contains("not known"));
+    join(&mut restored, "with-a-new-token", "c");
+}
+
+#[test]
+fn a_key_that_the_hub_did_not_see_an_agent_get_is_noted() {
+    let mut hub = draft();
+    let pass = join(&mut hub, "n1", "a");
+    admit_on_connection(&mut hub, &pass).unwrap();
+    assert!(!hub.members[&pass.agent.key].had_unknown_key);
+
+    let forged = Pass { key: Pin::of_public_key(b"b"), epoch: Epoch(pass.epoch.0 + 1), ..pass };
+    admit_on_connection(&mut hub, &forged).unwrap();
+    assert!(hub.members[&forged.agent.key].had_unknown_key);
 }
 
 #[test]

@@ -115,7 +115,8 @@ fn of_two_clusters_with_one_name_the_later_stays_in_whichever_order_they_return(
 fn a_cluster_that_gives_way_to_its_successor_leaves_no_join_token() {
     let mut hub = draft();
     let request = nomadpaas_shared::api::NewJoinToken::default();
-    enrolment::invite(&mut hub, "aws", &request, &nomadpaas_shared::wire::Secret([1; 16])).unwrap();
+    enrolment::invite(&mut hub, None, "aws", &request, &nomadpaas_shared::wire::Secret([1; 16]))
+        .unwrap();
     let mut restored = restore(World::clone(&hub), &hub);
     clusters::forget(&mut hub, "aws", false).unwrap();
     hub.now += Duration::from_secs(1);

@@ -10,7 +10,7 @@ const OLD: u32 = ROTATES_KEYS - 1;
 
 fn join(draft: &mut Draft, node: &str, capability: u32) -> Result<Pass> {
     let secret = Secret(crate::pki::random());
-    enrolment::invite(draft, "aws", &NewJoinToken::default(), &secret)?;
+    enrolment::invite(draft, None, "aws", &NewJoinToken::default(), &secret)?;
     let key = Pin::of_public_key(node.as_bytes());
     let pass = enrolment::enrol(draft, &secret, &node.parse().unwrap(), key)?;
     note_release(draft, &pass.agent, capability).map(|()| pass)
