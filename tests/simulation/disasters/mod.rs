@@ -169,6 +169,9 @@ impl Play {
             Step::Release(node, app) => chore(node, Chore::Release(app.map(app_id))).await,
             Step::Override(node) => {
                 self.oracle.lock().overrides.insert(serial);
+                if self.may_be_rolling_out().await {
+                    self.oracle.lock().allow_rollback(SHOP);
+                }
                 chore(node, Chore::Apply(app_id(SHOP), document(SHOP, serial))).await;
             }
             Step::Withdraw(node) => chore(node, Chore::Withdraw(app_id(SHOP))).await,
@@ -190,6 +193,12 @@ impl Play {
 
     async fn order(&self, order: Order<'_>) -> Result<bool> {
         self.scene.order(&order).await
+    }
+
+    /// An override during a soak fails the rollout, which the hub then rolls back.
+    async fn may_be_rolling_out(&self) -> bool {
+        let Ok(hub) = self.scene.connected_hub().await else { return true };
+        hub.app(&app_id(SHOP)).is_some_and(|(view, _)| view.phase != Phase::Healthy)
     }
 
     async fn replace_tenant(&mut self) -> Result<()> {
@@ -253,7 +262,8 @@ impl Play {
             let Some((view, image)) = hub.app(&app_id(name)) else { continue };
             // A restored hub may have lost a revision that no agent has either, or a rollout's gates.
             let reasons = ["which this agent lacks", "does not know which gates"];
-            if !is_exact && reasons.iter().any(|it| view.message.contains(it)) {
+            let is_lost = !is_exact && reasons.iter().any(|it| view.message.contains(it));
+            if is_lost || view.message.contains("during the soak: overridden") {
                 self.take(Step::Deploy(name)).await?;
             }
             let is_lost_task = view.message.contains("Nomad no longer has it");

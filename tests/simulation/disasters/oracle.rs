@@ -49,6 +49,10 @@ impl Oracle {
 }
 
 impl Record {
+    pub fn allow_rollback(&mut self, app: &str) {
+        self.floors.retain(|(_, job), _| !job.starts_with(app));
+    }
+
     fn written(&mut self, cluster: &'static str, what: &str, serial: Serial) {
         let floor = self.floors.entry((cluster, what.to_owned())).or_default();
         if *floor > serial {
