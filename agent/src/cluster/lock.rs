@@ -69,7 +69,7 @@ pub struct Lock<'a> {
     key: String,
     me: Holder,
     session: ArcSwapOption<String>,
-    /// This process has yet to look at the lock.
+    /// This process has yet to look for a lock that an earlier one left.
     is_starting: AtomicBool,
 }
 
@@ -82,7 +82,9 @@ impl<'a> Lock<'a> {
             is_cut_off: false,
         };
         let (key, session) = (super::key(agent, "writer"), ArcSwapOption::empty());
-        Self { agent, key, me, session, is_starting: true.into() }
+        // On another machine, the holder is more likely the original than an earlier process.
+        let may_resume = !agent.identity.is_from_another_machine();
+        Self { agent, key, me, session, is_starting: may_resume.into() }
     }
 
     /// The node whose agent has the lock now.

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use nomadpaas_daemon::watchdog;
 use tokio::time::sleep;
+use uuid::Uuid;
 
 use super::replicas::{self, Found, Replica};
 use super::{lock, mirror, records, tombstones};
@@ -58,6 +59,7 @@ impl<'a> Follower<'a> {
     async fn run(mut self) -> Infallible {
         let mut retry = Retry::local();
         loop {
+            let before = self.cursor.index;
             match self.pull().await {
                 Ok(()) => retry.reset(),
                 // The other loops already report a server that cannot be reached.
@@ -66,8 +68,14 @@ impl<'a> Follower<'a> {
                     self.cursor = Cursor::default();
                 }
             }
-            retry.pause().await;
-            watchdog::waiting(sleep(self.agent.replicas.pace())).await;
+            // A restore ends only the queries that are waiting, and a later query for an index from
+            // before it sleeps on. So each pause is followed by one that does not wait.
+            let is_quiet = self.cursor.index > 0 && (before == 0 || before == self.cursor.index);
+            if !is_quiet {
+                retry.pause().await;
+                watchdog::waiting(sleep(self.agent.replicas.pace())).await;
+                self.cursor = Cursor::default();
+            }
         }
     }
 
@@ -82,7 +90,8 @@ impl<'a> Follower<'a> {
             has_lost |= self.mend(&path).await?;
         }
         if has_lost {
-            agent.consul.put(&signal, Vec::new()).await?;
+            // Consul keeps a key's index if it is given the value that it has.
+            agent.consul.put(&signal, Uuid::new_v4().to_string().into_bytes()).await?;
         }
         if self.signal != Some(signalled) {
             republish(agent).await?;

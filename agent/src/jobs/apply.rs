@@ -9,7 +9,7 @@ use nomadpaas_shared::model::status::Condition;
 use nomadpaas_shared::names::AppId;
 
 use super::plan::{Decision, Registration, Step};
-use super::record::{AppRecord, JobRecord};
+use super::record::{AppRecord, JobRecord, Registered};
 use super::volumes;
 use crate::clients::nomad::{Fenced, Scoped};
 use crate::cluster::{Entry, Records};
@@ -113,9 +113,12 @@ impl Applier<'_> {
 
         // The index in Nomad's answer can be wrong. A later version is someone else's edit.
         let version = over.map_or(0, |(_, version)| version + 1);
-        if let Some(live) = self.nomad.job(id).await?.filter(|live| live.version <= version) {
-            self.record.set(with(self.current(), Some((&live).into()))).await?;
-        }
+        let registered = match self.nomad.job(id).await? {
+            Some(live) if live.version > version => return Ok(None),
+            Some(live) => (&live).into(),
+            None => Registered::lost(over.map(|(it, _)| it), *fingerprint),
+        };
+        self.record.set(with(self.current(), Some(registered))).await?;
         Ok(None)
     }
 

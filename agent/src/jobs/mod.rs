@@ -33,7 +33,7 @@ pub use readers::readers;
 pub use record::AppRecord;
 use rotation::Rotations;
 pub use rotation::watcher;
-pub use volumes::{Promises, forget as forget_volumes, inventory};
+pub use volumes::{Promises, delete as delete_volume, forget as forget_volumes, inventory};
 
 use crate::cluster::{Records, rulings};
 use crate::secrets;

@@ -56,6 +56,13 @@ impl Registered {
         Self { shape: None, ..self }
     }
 
+    /// A job that Nomad accepted and at once no longer had, as after a restore. It matches no live
+    /// job, so a service is registered again and a task is not.
+    pub fn lost(over: Option<Self>, fingerprint: Hash) -> Self {
+        let create_index = over.map_or(0, |it| it.create_index);
+        Self { create_index, modify_index: u64::MAX, shape: Some(fingerprint) }
+    }
+
     pub fn is_complete(self) -> bool {
         self.shape.is_some()
     }

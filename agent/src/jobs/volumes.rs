@@ -14,6 +14,8 @@ use nomadpaas_shared::translate::{HostVolume, Job};
 pub use room::Promises;
 use tokio::time::Instant;
 
+use crate::Agent;
+use crate::clients::ApiError;
 use crate::clients::nomad::{Scoped, Volume};
 use crate::cluster::{self, Entry, Records};
 use crate::jobs::AppRecord;
@@ -99,17 +101,57 @@ pub async fn prepare(
         node
     };
     for (name, volume) in missing {
-        let volume = HostVolume { node_id: Some(node.clone()), ..volume.clone() };
-        let made = nomad.create_host_volume(&volume).await?;
+        let made = create(nomad, volume, &node).await?;
         known.0.insert(name, (&made).into());
         known.save(&mut slot).await?;
         inventory::refresh(records.agent);
+        if made.name != volume.name {
+            // The job has yet to be pointed at that name.
+            return wait(format!("waiting for the volume {}", made.name));
+        }
         existing.push(made);
     }
     if let Some(unready) = existing.iter().find(|volume| volume.state != "ready") {
         return wait(format!("waiting for the volume {}", unready.name));
     }
     writers::awaited(nomad, job, &existing).await?.map_or(Ok(None), wait)
+}
+
+/// A node keeps the name of each volume that a restored Nomad has lost, so a later volume of that
+/// name gets a number too.
+async fn create(nomad: Scoped<'_>, volume: &HostVolume, node: &str) -> Result<Volume, ApiError> {
+    const TRIES: u32 = 20;
+
+    let mut wanted = HostVolume { node_id: Some(node.to_owned()), ..volume.clone() };
+    for number in 2..=TRIES {
+        match nomad.create_host_volume(&wanted).await {
+            Err(error) if error.says("name already exists on this node") => {
+                wanted.name = format!("{}--{number}", volume.name);
+            }
+            answer => return answer,
+        }
+    }
+    nomad.create_host_volume(&wanted).await
+}
+
+/// Deletes a volume. If Nomad leaves its folder on the node, this records that and returns the message.
+pub async fn delete(
+    agent: &Agent,
+    nomad: Scoped<'_>,
+    id: &str,
+) -> Result<Option<String>, ApiError> {
+    let Volume { name, node_id, host_path, plugin_id, .. } = nomad.host_volume(id).await?;
+    nomad.delete_host_volume(id).await?;
+    // Nomad's own plugin erases only the folder that is named after the volume's ID.
+    if host_path.is_empty() || host_path.ends_with(id) || !matches!(&*plugin_id, "" | "mkdir") {
+        return Ok(None);
+    }
+    let message = format!(
+        "Nomad does not erase {name}, whose folder it did not make or lost in a restore; delete \
+         {host_path} on the node {node_id:.8}"
+    );
+    agent.journal.record("volume.leftover", None, &message).await;
+    Ok(Some(message))
 }
 
 /// Registers the folder of a volume that Nomad has lost. `None` if the folder is gone too.
@@ -148,7 +190,7 @@ pub async fn destroy(
     let (volumes, prefix) = (nomad.host_volumes().await?, app.volume_prefix());
     for volume in volumes.iter().filter(|it| it.name.starts_with(&prefix)) {
         record.fence(record.get().cloned().unwrap_or_default()).await?;
-        nomad.delete_host_volume(&volume.id).await?;
+        delete(records.agent, nomad, &volume.id).await?;
     }
     Known::open(records, app).await?.1.delete().await?;
     inventory::refresh(records.agent);

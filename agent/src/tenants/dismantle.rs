@@ -174,7 +174,7 @@ async fn apply(agent: &Agent, env: &EnvId, step: &Step<'_>) -> Result<(), ApiErr
             Ok(())
         }),
         Step::Variable(path) => nomad.erase_variable(path).await,
-        Step::Volume(id) => nomad.delete_host_volume(id).await,
+        Step::Volume(id) => crate::jobs::delete_volume(agent, nomad, id).await.map(drop),
         Step::Namespace => agent.nomad.delete_namespace(namespace.as_str()).await,
         Step::Role(id) => consul.delete_role(id).await,
         Step::Policy(id) => consul.delete_policy(id).await,

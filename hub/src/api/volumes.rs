@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use axum::extract::State;
-use axum::http::StatusCode;
 use axum::{Extension, Json};
 use nomadpaas_shared::api::Page;
-use nomadpaas_shared::api::volumes::VolumeView;
+use nomadpaas_shared::api::volumes::{DeletedVolume, VolumeView};
 use nomadpaas_shared::names::{AppId, ClusterName, EnvName, VolumeName};
 use nomadpaas_shared::wire::Request;
 use serde::Deserialize;
@@ -61,13 +60,13 @@ struct Which {
 /// Delete a host volume with its data
 ///
 /// Its cluster has to be online.
-#[utoipa::path(delete, path = "/tenants/{tenant}/volumes/{volume}", params(Which), responses((status = NO_CONTENT)))]
+#[utoipa::path(delete, path = "/tenants/{tenant}/volumes/{volume}", params(Which), responses((status = OK, body = DeletedVolume)))]
 async fn delete_volume(
     State(hub): HubState,
     Extension(actor): Extension<Actor>,
     Path((tenant, name)): Path<(String, String)>,
     Query(Which { env, cluster, force }): Query<Which>,
-) -> Result<StatusCode> {
+) -> Result<Json<DeletedVolume>> {
     let asked = hub.state.change(actor, |draft| {
         let owner = draft.tenant(&tenant)?.tenant.clone();
         let found = volumes::to_delete(draft, &owner.name, (&env, &name), cluster.as_ref(), force)?;
@@ -80,11 +79,11 @@ async fn delete_volume(
     });
     let (cluster, app, volume, tenant) = asked.await?;
     let request = Request::DeleteVolume { app: app.clone(), volume: volume.clone(), tenant };
-    ask::<()>(&hub, cluster.as_str(), &request).await?;
+    let deleted = ask(&hub, cluster.as_str(), &request).await?;
     // The cluster's own report follows, but a script may delete the tenant next.
     let forgotten = hub.state.change(Actor::hub(), |draft| {
         volumes::forget(draft, &cluster, &app, &volume);
         Ok(())
     });
-    forgotten.await.map(|()| StatusCode::NO_CONTENT)
+    forgotten.await.map(|()| Json(deleted))
 }

@@ -107,9 +107,13 @@ pub async fn restore(config: &Config, file: &Path, if_in_use: IfInUse) -> anyhow
     let aside = replace(&*store, &archive, if_in_use, &config.data_dir).await;
     let aside = aside.with_context(cannot_write)?;
     let aside = aside.map(|file| format!("What the store held is in {}.\n", file.display()));
+    let keys = if world.clusters.values().any(|cluster| cluster.enrolled) {
+        "Until they have said what was revoked since, the backup's API keys are suspended."
+    } else {
+        "The backup has no agent to ask what was revoked since, so check `nomadpaas key list`."
+    };
     Ok(format!(
-        "Restored {} as of {}.\n{}Start the hub, and it takes back from its agents what is newer. \
-         Until they have said what was revoked since, the backup's API keys are suspended.",
+        "Restored {} as of {}.\n{}Start the hub, and it takes back from its agents what is newer. {keys}",
         census(&world),
         archive.taken_at.to_rfc3339_opts(SecondsFormat::Secs, true),
         aside.unwrap_or_default(),

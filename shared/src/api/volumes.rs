@@ -19,6 +19,12 @@ pub struct VolumeView {
     pub retained: bool,
 }
 
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct DeletedVolume {
+    /// A message for each folder that Nomad has left on its node. Only a restore of Nomad leads to one.
+    pub leftovers: Vec<String>,
+}
+
 impl VolumeView {
     /// Unique among a tenant's volumes.
     pub fn key(&self) -> String {

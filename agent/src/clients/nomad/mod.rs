@@ -6,6 +6,7 @@ mod capacity;
 mod drain;
 mod events;
 mod exec;
+mod ghosts;
 mod identities;
 mod inventory;
 mod namespaces;
@@ -157,7 +158,7 @@ impl Scoped<'_> {
     }
 
     pub async fn allocations(self, job: &str) -> Result<Vec<Allocation>> {
-        self.get(&["job", job, "allocations"]).await
+        Ok(self.settle_ghosts(self.get(&["job", job, "allocations"]).await?).await)
     }
 
     pub async fn latest_deployment(self, job: &str) -> Result<Option<Deployment>> {

@@ -68,7 +68,8 @@ impl Scoped<'_> {
     /// Those of purged jobs too.
     pub async fn all_allocations(self) -> Result<Vec<Allocation>> {
         let request = self.request(Method::GET, &["allocations"]).query(&[("task_states", false)]);
-        Ok(self.nomad.http.json::<Option<_>>(request).await?.unwrap_or_default())
+        let all = self.nomad.http.json::<Option<_>>(request).await?;
+        Ok(self.settle_ghosts(all.unwrap_or_default()).await)
     }
 
     /// Has its node delete an ended allocation's files and logs.

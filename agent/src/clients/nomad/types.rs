@@ -166,6 +166,7 @@ pub struct Allocation {
     pub create_index: u64,
     /// In nanoseconds since 1970.
     pub create_time: i64,
+    pub modify_time: i64,
     pub deployment_status: Option<DeploymentStatus>,
     #[serde(deserialize_with = "or_default")]
     pub task_states: BTreeMap<String, TaskState>,
@@ -267,6 +268,8 @@ pub struct Volume {
     pub namespace: String,
     /// Empty in a list.
     pub host_path: String,
+    #[serde(rename = "PluginID")]
+    pub plugin_id: String,
     pub state: String,
 }
 

@@ -26,6 +26,7 @@ pub struct VolumeUser {
     task_group: String,
     desired_status: String,
     client_status: String,
+    modify_time: i64,
     #[serde(rename = "Job", deserialize_with = "or_default")]
     spec: Spec,
 }
@@ -153,10 +154,16 @@ impl Scoped<'_> {
     pub async fn writers(self, volume: &Volume) -> Result<Vec<VolumeUser>> {
         let all: Option<Vec<VolumeUser>> =
             self.get(&["node", &volume.node_id, "allocations"]).await?;
-        let all = all.into_iter().flatten();
-        Ok(all
-            .filter(|it| it.namespace == self.namespace && it.may_write_to(&volume.name))
-            .collect())
+        let mut writers = Vec::new();
+        for it in all.into_iter().flatten() {
+            if it.namespace == self.namespace
+                && it.may_write_to(&volume.name)
+                && !(it.is_stopping() && self.is_ghost(&it.id, it.modify_time).await)
+            {
+                writers.push(it);
+            }
+        }
+        Ok(writers)
     }
 
     /// When someone other than the agent purged the job, if it has been gone since.

@@ -3,6 +3,7 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
+use nomadpaas_shared::api::volumes::DeletedVolume;
 use nomadpaas_shared::model::intent::Body;
 use nomadpaas_shared::model::inventory::Inventory;
 use nomadpaas_shared::names::{AppId, VolumeName};
@@ -77,7 +78,12 @@ async fn record_all(records: &Records<'_>) -> Result<(), Setback> {
 }
 
 /// `tenant` is the id of the tenant whose volume the hub takes it for.
-pub async fn delete(agent: &Agent, app: &AppId, name: &VolumeName, tenant: Uuid) -> Answer<()> {
+pub async fn delete(
+    agent: &Agent,
+    app: &AppId,
+    name: &VolumeName,
+    tenant: Uuid,
+) -> Answer<DeletedVolume> {
     let intents = agent.ledger.intents.load();
     let is_theirs = intents.tenant(&app.tenant).is_some_and(|intent| match &intent.body {
         Body::Tenant(it) => it.id == tenant,
@@ -95,9 +101,10 @@ pub async fn delete(agent: &Agent, app: &AppId, name: &VolumeName, tenant: Uuid)
     let namespace = app.env_id().namespace();
     let nomad = agent.nomad.within(namespace.as_str());
     let is_meant = |it: &str| known::parse(it) == Some((app.clone(), name.clone()));
+    let mut leftovers = Vec::new();
     for volume in nomad.host_volumes().await?.iter().filter(|it| is_meant(&it.name)) {
         slot.set(&known).await?;
-        nomad.delete_host_volume(&volume.id).await?;
+        leftovers.extend(super::delete(agent, nomad, &volume.id).await?);
     }
     known.0.remove(name);
     known.save(&mut slot).await?;
@@ -105,5 +112,5 @@ pub async fn delete(agent: &Agent, app: &AppId, name: &VolumeName, tenant: Uuid)
         resources::forget_retained(&records, app).await?;
     }
     refresh(agent);
-    Ok(())
+    Ok(DeletedVolume { leftovers })
 }

@@ -70,6 +70,7 @@ fn a_backups_join_token_waits_for_the_roll_call_and_ends_with_any_agent_that_may
     revoke(&mut hub, "aws", "later", false).unwrap();
 
     let mut restored = restore(backup, &hub);
+    restored.now = hub.now;
     restored.begin_roll_call(false);
     let thief = Pin::of_public_key(b"b");
     assert!(refusal(enrol(&mut restored, "thief", thief)).contains("has yet to hear"));

@@ -1,7 +1,7 @@
 //! `nomadpaas volume`.
 
 use anyhow::{Result, ensure};
-use nomadpaas_shared::api::volumes::VolumeView;
+use nomadpaas_shared::api::volumes::{DeletedVolume, VolumeView};
 use nomadpaas_shared::names::{AppName, ClusterName, VolumeName};
 use serde_json::json;
 
@@ -49,8 +49,10 @@ impl Volume {
                 consent.by_name(&name, format!("delete the volume {name} with its data"))?;
                 let call = hub.delete(format!("tenants/{}/volumes/{name}", scope.tenant));
                 let call = call.query("env", &scope.env).query("cluster", cluster);
-                call.query("force", force.then_some(true)).send().await?;
-                out.done(&json!({"deleted": name}), format_args!("deleted the volume {name}"))
+                let DeletedVolume { leftovers } =
+                    call.query("force", force.then_some(true)).read().await?;
+                let lines = [&[format!("deleted the volume {name}")], &leftovers[..]].concat();
+                out.done(&json!({"deleted": name, "leftovers": leftovers}), lines.join("\n"))
             }
         }
     }

@@ -1,0 +1,41 @@
+//! Allocations that Nomad lists as running although they have ended.
+//!
+//! A node reports an allocation's end only once. A server that is restored from an earlier snapshot
+//! never hears of it again, and whatever waits for that allocation would wait for ever.
+
+use chrono::{DateTime, TimeDelta, Utc};
+use reqwest::Method;
+
+use super::{Allocation, Scoped};
+
+/// Most allocations end within this time of being told to, and so their nodes are never asked.
+const USUAL_STOP: TimeDelta = TimeDelta::seconds(30);
+
+impl Scoped<'_> {
+    /// Marks as complete those that their nodes show to have ended.
+    pub(super) async fn settle_ghosts(self, mut all: Vec<Allocation>) -> Vec<Allocation> {
+        for it in all.iter_mut().filter(|it| it.is_active() && it.desired_status != "run") {
+            if self.is_ghost(&it.id, it.modify_time).await {
+                "complete".clone_into(&mut it.client_status);
+            }
+        }
+        all
+    }
+
+    /// For an allocation that was told to stop, and last changed at `modify_time`.
+    ///
+    /// No call gives a node's own view of it. But a node deletes an allocation's files, when asked
+    /// or by itself, only once that has ended.
+    pub(super) async fn is_ghost(self, id: &str, modify_time: i64) -> bool {
+        if modify_time == 0 || Utc::now() - DateTime::from_timestamp_nanos(modify_time) < USUAL_STOP
+        {
+            return false;
+        }
+        drop(self.collect(id).await);
+        let folder =
+            self.request(Method::GET, &["client", "fs", "stat", id]).query(&[("path", "/")]);
+        self.nomad.http.success(folder).await.is_err_and(|error| {
+            error.says("no such file or directory") || error.says("Unknown allocation")
+        })
+    }
+}
