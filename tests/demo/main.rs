@@ -17,6 +17,10 @@ async fn main() -> Result<ExitCode> {
         serve::run().await?;
         return Ok(ExitCode::SUCCESS);
     }
+    if env::args().len() > 1 {
+        eprintln!("Usage: nomadpaas-demo\n\nRuns a hub and two clusters until Ctrl-C.");
+        return Ok(ExitCode::from(2));
+    }
     if Lab::is_in_seal() {
         let shown = show_until(&Lab::sealed().await?, sandbox::released()).await;
         // Returning would wait for the thread that watches for the release.

@@ -199,6 +199,19 @@ impl Hub {
         })
         .await
     }
+
+    /// Waits until `/fleet` shows a cluster as degraded, with `words` in the reason.
+    pub async fn await_problem(&self, cluster: &str, words: &str) -> Result<()> {
+        eventually(&format!("{cluster} says {words:?}"), async || {
+            let member = self.fleet_member(cluster).await?;
+            ensure!(
+                member["state"] == "degraded" && member.to_string().contains(words),
+                "{member}"
+            );
+            Ok(())
+        })
+        .await
+    }
 }
 
 impl Deref for Hub {

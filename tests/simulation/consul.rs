@@ -236,7 +236,11 @@ impl State {
         {
             return false;
         }
-        self.set(key, Some(call.body().into()), call.number("flags").unwrap_or(0), holder);
+        let (value, flags) = (Blob::from(call.body()), call.number("flags").unwrap_or(0));
+        let is_same = |it: &Pair| (&it.value, it.flags, &it.session) == (&value, flags, &holder);
+        if !self.pairs.get(key).is_some_and(is_same) {
+            self.set(key, Some(value), flags, holder);
+        }
         true
     }
 

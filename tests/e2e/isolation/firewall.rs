@@ -132,16 +132,16 @@ async fn calls_of_acme(aws: &Cluster, home: &Node, unmanaged: &Workload<'_>) -> 
 }
 
 async fn says_why_it_cannot_enforce(lab: &Lab, hub: &Hub, node: &Node) -> Result<()> {
-    await_problem(hub, "install nftables").await?;
+    hub.await_problem("aws", "install nftables").await?;
 
     let setpriv = programs::find("setpriv")?;
     let confined = format!("{} --bounding-set=-net_admin --inh-caps=-net_admin", setpriv.display());
     install(lab, "nft", &confined)?;
-    await_problem(hub, "CAP_NET_ADMIN").await?;
+    hub.await_problem("aws", "CAP_NET_ADMIN").await?;
     install(lab, "nft", "")?;
 
     shell(node, "echo 0 >/proc/sys/net/bridge/bridge-nf-call-iptables").await?;
-    await_problem(hub, "bridge-nf-call-iptables").await?;
+    hub.await_problem("aws", "bridge-nf-call-iptables").await?;
     shell(node, "echo 1 >/proc/sys/net/bridge/bridge-nf-call-iptables").await?;
     hub.await_state("aws", "online").await.map(drop)
 }
@@ -173,7 +173,7 @@ async fn is_kept_without_nomad(hub: &Hub, node: &Node) -> Result<()> {
     node.agent.stop().await?;
     is_untouched().await?;
     node.agent.start()?;
-    await_problem(hub, "not being kept up to date").await?;
+    hub.await_problem("aws", "not being kept up to date").await?;
     is_untouched().await?;
     node.reconnect(Part::Nomad).await?;
     hub.await_state("aws", "online").await?;
@@ -219,15 +219,6 @@ async fn a_newcomer_inherits_nothing(
     node.agent.start()?;
     globex.await_calls(&open).await?;
     near.await_calls(&closed).await
-}
-
-async fn await_problem(hub: &Hub, words: &str) -> Result<()> {
-    eventually(&format!("the fleet says {words:?}"), async || {
-        let member = hub.fleet_member("aws").await?;
-        ensure!(member["state"] == "degraded" && member.to_string().contains(words), "{member}");
-        Ok(())
-    })
-    .await
 }
 
 async fn shell(node: &Node, script: &str) -> Result<String> {

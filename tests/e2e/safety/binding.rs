@@ -1,7 +1,7 @@
 //! An agent works only on its own cluster's servers.
 
 use anyhow::{Result, ensure};
-use nomadpaas_lab::{self as lab, Cluster, ClusterSpec, Hub, eventually};
+use nomadpaas_lab::{self as lab, Cluster, ClusterSpec, Hub};
 use serde_json::json;
 
 use crate::acme::{self, App, items};
@@ -9,15 +9,6 @@ use crate::acme::{self, App, items};
 async fn join_token(hub: &Hub, cluster: &str) -> Result<String> {
     let made = hub.api.post(&format!("/clusters/{cluster}/join-tokens"), &json!({})).await?;
     Ok(made["token"].as_str().unwrap_or_default().to_owned())
-}
-
-async fn await_problem(hub: &Hub, cluster: &str, problem: &str) -> Result<()> {
-    eventually("the cluster says what is wrong", async || {
-        let member = hub.fleet_member(cluster).await?;
-        ensure!(member["state"] == "degraded" && member.to_string().contains(problem), "{member}");
-        Ok(())
-    })
-    .await
 }
 
 async fn has_no_tenant(cluster: &Cluster) -> Result<()> {
@@ -45,7 +36,7 @@ fn a_node_cannot_join_with_another_clusters_token_and_a_rebuilt_cluster_is_rebou
         // The other way round: the token of `one`, on servers that no cluster has.
         let rebuilt = lab.cluster(ClusterSpec::new("rebuilt")).await?;
         rebuilt.node().agent.join(&join_token(&hub, "one").await?)?;
-        await_problem(&hub, "one", "are not those of the cluster one").await?;
+        hub.await_problem("one", "are not those of the cluster one").await?;
         SHOP.submit(&hub).await?;
         has_no_tenant(&rebuilt).await?;
 

@@ -155,7 +155,21 @@ fn an_app_is_routed_and_mended_after_a_restore_and_a_rotated_token_stays_void() 
             await_refused(&aws, &rotated).await?;
             await_mended(&hub, &aws, "shop", &old).await
         };
-        under_load(&aws.nodes, &SHOP.host(), "a restore of Consul", Box::pin(restore)).await
+        under_load(&aws.nodes, &SHOP.host(), "a restore of Consul", Box::pin(restore)).await?;
+
+        // This snapshot has what the agent wrote after the first restore.
+        let (rotated, snapshot) = (token(&hub, &[]).await?, Snapshot::of_consul(&aws).await?);
+        token(&hub, &["--rotate"]).await?;
+        let noticed =
+            || Ok::<_, anyhow::Error>(aws.node().agent.log()?.matches("went back in time").count());
+        let before = noticed()?;
+        snapshot.restore().await?;
+        eventually("the writer notices the second restore", async || {
+            ensure!(noticed()? > before, "it has not");
+            Ok(())
+        })
+        .await?;
+        await_refused(&aws, &rotated).await
     });
 }
 
@@ -242,5 +256,44 @@ fn a_restored_nomad_gives_the_next_tenant_its_own_data_and_nothing_of_the_last()
         let variables = aws.nomad().get(&format!("/vars?namespace={NAMESPACE}")).await?;
         ensure!(items(&variables).count() == 0, "Nomad has {variables}");
         Ok(())
+    });
+}
+
+#[test]
+fn after_a_nomad_restore_apps_and_volumes_can_be_deleted_and_made_again() {
+    lab::run(async |lab| {
+        let (hub, [aws]) = lab.fleet([ClusterSpec::new("aws")]).await?;
+        acme::create(&hub).await?;
+        let word = deploy_diary(&hub, &aws).await?;
+        let snapshot = Snapshot::of_nomad(&aws).await?;
+        let replaced = running(&aws, "diary--web").await?;
+        hub.cli(["restart", "diary", "--tenant", "acme"]).await?.success()?;
+        await_mended(&hub, &aws, "diary", &replaced).await?;
+        let mut later = diary();
+        later[0]["traits"] = json!([later[0]["traits"][0]]);
+        acme::deploy(&hub, "later", later.clone()).await?;
+        acme::await_healthy(&hub, "later").await?;
+        let lost = running(&aws, "later--web").await?;
+
+        snapshot.restore().await?;
+        await_mended(&hub, &aws, "later", &lost).await?;
+        hub.api.delete("/tenants/acme/apps/later").await?;
+        acme::await_gone(&hub, "/tenants/acme/apps/later").await?;
+        let said =
+            hub.cli(["volume", "delete", "later--data", "-t", "acme", "--yes"]).await?.success()?;
+        ensure!(said.contains("Nomad does not erase"), "{said}");
+        acme::deploy(&hub, "later", later).await?;
+        acme::await_healthy(&hub, "later").await?;
+
+        // Nomad still lists the instance that was replaced before the restore.
+        hub.api.delete("/tenants/acme/apps/diary").await?;
+        within(Duration::from_mins(3), "the diary is gone", async || {
+            ensure!(hub.api.status("/tenants/acme/apps/diary").await? == 404, "it is not");
+            Ok(())
+        })
+        .await?;
+        assert_eq!(deploy_diary(&hub, &aws).await?, word);
+        hub.api.delete("/tenants/acme?force=true").await?;
+        acme::await_gone(&hub, "/tenants/acme").await
     });
 }

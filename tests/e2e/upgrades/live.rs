@@ -114,7 +114,9 @@ async fn move_in(hub: &Hub, aws: &Cluster) -> Result<()> {
 
 /// Leaves an app's second revision soaking on `aws`, with `gcp` yet to get it.
 async fn begin_rollout(hub: &Hub) -> Result<()> {
-    for (nap, soak, phase) in [("9998", "1s", "complete"), ("9999", "100s", "soaking")] {
+    for (revision, nap, soak, phase) in
+        [(1, "9998", "1s", "complete"), (2, "9999", "100s", "soaking")]
+    {
         let properties = json!({"image": BUSYBOX_IMAGE, "cmd": ["sleep", nap], "memory": "32Mi"});
         let worker = json!([{"name": "main", "type": "worker", "properties": properties}]);
         let mut app = acme::application("wave", &worker);
@@ -122,7 +124,7 @@ async fn begin_rollout(hub: &Hub) -> Result<()> {
             {"name": "where", "type": "topology", "properties": {"clusters": ["aws", "gcp"]}},
             {"name": "how", "type": "rollout", "properties": {"batch": 1, "soak": soak}},
         ]);
-        let revision = hub.api.post("/tenants/acme/apps", &app).await?["revision"].clone();
+        hub.api.post("/tenants/acme/apps", &app).await?;
         acme::await_app(hub, "wave", |app| {
             let first = &app["clusters"][0];
             app["rollout"]["state"] == phase

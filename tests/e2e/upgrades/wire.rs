@@ -9,6 +9,7 @@ use nomadpaas_shared::api::exec::{ExecInput, ExecOutput};
 use nomadpaas_shared::api::instances::Instance;
 use nomadpaas_shared::api::inventory::{AllocationView, JobView, NodeView};
 use nomadpaas_shared::api::site::{OverrideView, Proposal, SiteRequest};
+use nomadpaas_shared::api::volumes::DeletedVolume;
 use nomadpaas_shared::wire::{self, Answer, journal, trust};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -24,7 +25,7 @@ type Messages = BTreeMap<String, Vec<Value>>;
 /// Reads a message, and writes it as this release would.
 type Relay = fn(&Value) -> serde_json::Result<Value>;
 
-const TYPES: [(&str, Relay); 27] = [
+const TYPES: [(&str, Relay); 28] = [
     ("Admission", relay::<wire::Admission>),
     ("Allocations", relay::<Answer<Page<AllocationView>>>),
     ("AppOrder", relay::<wire::Order>),
@@ -32,6 +33,7 @@ const TYPES: [(&str, Relay); 27] = [
     ("Command", relay::<wire::Command>),
     ("ConsulToken", relay::<Answer<ConsulToken>>),
     ("Declined", relay::<wire::Declined>),
+    ("DeletedVolume", relay::<Answer<DeletedVolume>>),
     ("Entry", relay::<journal::Entry>),
     ("ExecInput", relay::<ExecInput>),
     ("ExecOutput", relay::<ExecOutput>),

@@ -137,6 +137,9 @@ impl Play {
     /// Does as an operator would about a rollout that waits for one.
     async fn check(&mut self) -> Result<()> {
         let hub = self.scene.connected_hub().await?;
+        for cluster in &self.scene.clusters {
+            drop(hub.carry_out(&Order::ConfirmRemovals(cluster.name)).await);
+        }
         if hub.is_stranded(&app_id(SHOP)) {
             // A restore can bring together label changes that were each allowed on their own.
             ensure!(self.oracle.lock().restored.is_some(), "{SHOP} has lost its last cluster");

@@ -16,6 +16,8 @@ pub struct Volume {
     #[serde(rename = "NodeID")]
     node: String,
     pub host_path: String,
+    #[serde(rename = "PluginID")]
+    plugin: String,
     state: String,
 }
 

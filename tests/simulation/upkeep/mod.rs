@@ -82,6 +82,9 @@ fn step(dice: &mut Rng) -> Step {
 
 async fn check(scene: &Scene, oracle: &Oracle) -> Result<()> {
     let hub = scene.connected_hub().await?;
+    for cluster in &scene.clusters {
+        drop(hub.carry_out(&Order::ConfirmRemovals(cluster.name)).await);
+    }
     // A restored hub may have given the name to a second tenant, which here is the same people.
     drop(hub.carry_out(&Order::MergeTenant("acme")).await);
     // A restore can lose the removal of a forced relabelling, and keep the label. The app then has

@@ -9,7 +9,7 @@ use anyhow::{Context, ensure};
 use nomadpaas_lab::{self as lab, Backend, ClusterSpec, Part, eventually, programs, throughout};
 use serde_json::json;
 
-use super::{ACME, GLOBEX, await_problem, create_tenants, shell, shop};
+use super::{ACME, GLOBEX, create_tenants, shell, shop};
 use crate::acme::items;
 use crate::isolation::workloads::Workload;
 
@@ -101,7 +101,7 @@ fn a_node_that_cannot_have_a_firewall_degrades_its_cluster_from_the_second_tenan
         .await?;
 
         GLOBEX.submit(&hub, "shop", shop(GLOBEX)).await?;
-        await_problem(&hub, "install nftables").await?;
+        hub.await_problem("aws", "install nftables").await?;
 
         aws.node().agent.configure("firewall.enabled = false")?;
         hub.await_state("aws", "online").await.map(drop)

@@ -6,9 +6,9 @@ mod defaults;
 mod probes;
 mod routes;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use nomadpaas_lab::programs::Finished;
-use nomadpaas_lab::{Hub, Node, WEB_IMAGES, eventually};
+use nomadpaas_lab::{Hub, Node, WEB_IMAGES};
 use serde_json::{Value, json};
 
 use crate::isolation::workloads::Env;
@@ -49,13 +49,4 @@ async fn serve_on_loopback(node: &Node) -> Result<()> {
 
 async fn shell(node: &Node, script: &str) -> Result<String> {
     Finished::run(node.command("sh")?.args(["-c", script])).await?.success()
-}
-
-async fn await_problem(hub: &Hub, words: &str) -> Result<()> {
-    eventually(&format!("the fleet says {words:?}"), async || {
-        let member = hub.fleet_member("aws").await?;
-        ensure!(member["state"] == "degraded" && member.to_string().contains(words), "{member}");
-        Ok(())
-    })
-    .await
 }

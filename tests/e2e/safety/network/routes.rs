@@ -9,7 +9,7 @@ use nomadpaas_lab::{
 use reqwest::Method;
 use serde_json::json;
 
-use super::{PRIVATE_PORT, await_problem, serve_on_loopback, shell};
+use super::{PRIVATE_PORT, serve_on_loopback, shell};
 use crate::acme::{self, App, items};
 use crate::isolation::consul::await_edges;
 
@@ -57,7 +57,7 @@ fn with_the_firewall_off_the_edge_serves_no_port_that_a_tenants_token_registers(
         let is_gone = async || SHOP.is_served(node).await.err().context("it is served");
         eventually("the route is gone", is_gone).await?;
         node.agent.start()?;
-        await_problem(&hub, "not being kept up to date").await?;
+        hub.await_problem("aws", "not being kept up to date").await?;
         serves_only_the_app().await
     });
 }
