@@ -18,8 +18,8 @@ use nomadpaas_shared::names::AppId;
 use super::*;
 use crate::pki::Keys;
 use crate::service::fixtures::{
-    self, cluster, confirm_all, deploy_to, document, label, new_cluster, refused, selector, shop,
-    wanted, with_policies,
+    self, cluster, confirm_all, deploy_to, document, label, refused, selector, shop, wanted,
+    with_policies,
 };
 use crate::service::{clusters, intents};
 use crate::state::Draft;
@@ -67,8 +67,7 @@ const VOLUME: &str =
 impl Scene {
     fn new() -> Self {
         let mut hub = fixtures::draft();
-        let third = clusters::create(&mut hub, &new_cluster("hetzner")).unwrap();
-        hub.put(Cluster { enrolled: true, ..Cluster::clone(&third) });
+        fixtures::add_enrolled_cluster(&mut hub, "hetzner");
         Self::around(hub)
     }
 

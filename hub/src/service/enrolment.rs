@@ -102,6 +102,7 @@ pub fn enrol(draft: &mut Draft, secret: &Secret, node: &NodeName, key: Pin) -> R
     draft.put(invitation);
     if !cluster.enrolled {
         rekey::inherit(draft, &cluster);
+        super::volumes::start_empty(draft, &cluster);
     }
     let pass = pass_for(draft, &cluster, node, key)?;
     let member = Member { token: Some(secret.hash()), ..members::new(draft, &pass) };

@@ -38,11 +38,16 @@ pub fn shop() -> AppId {
 pub fn draft() -> Draft {
     let mut draft = Draft::new(World::default(), Generation(0), Actor::hub(), DateTime::UNIX_EPOCH);
     for name in ["aws", "gcp"] {
-        let created = clusters::create(&mut draft, &new_cluster(name)).unwrap();
-        draft.put(Cluster { enrolled: true, ..(*created).clone() });
+        add_enrolled_cluster(&mut draft, name);
     }
     tenants::create(&mut draft, &new_tenant("acme", "acme.test")).unwrap();
     draft
+}
+
+pub fn add_enrolled_cluster(draft: &mut Draft, name: &str) {
+    let created = clusters::create(draft, &new_cluster(name)).unwrap();
+    draft.put(Cluster { enrolled: true, ..(*created).clone() });
+    super::volumes::start_empty(draft, &created);
 }
 
 /// An app of one component, `web`, with `more` among the component's fields.

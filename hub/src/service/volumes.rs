@@ -8,7 +8,7 @@ use nomadpaas_shared::names::{AppId, ClusterName, EnvName, TenantName, VolumeNam
 use nomadpaas_shared::oam::Location;
 
 use crate::error::{Refusal, Result, note};
-use crate::state::{About, App, ClusterInventory, Draft, Retained, World};
+use crate::state::{About, App, Cluster, ClusterInventory, Draft, Retained, World};
 
 /// Stores what the cluster's writer has reported, and takes back retained claims that the hub lost.
 pub fn report(draft: &mut Draft, name: &ClusterName, reported: Option<&Inventory>) {
@@ -47,11 +47,23 @@ pub fn report(draft: &mut Draft, name: &ClusterName, reported: Option<&Inventory
     }
 }
 
-/// A restored hub does not know of the data that its clusters got after the backup. Until it does,
-/// it must not choose a cluster for a claim, which would start it empty.
+/// Notes that a cluster which is just being enrolled has no data, so that no claim waits for it.
+pub(super) fn start_empty(draft: &mut Draft, cluster: &Cluster) {
+    draft.put(ClusterInventory { cluster: cluster.id, inventory: Some(Inventory::default()) });
+}
+
+/// A restored hub does not know of the data that its clusters got after the backup, and during its
+/// roll call it may not know all the clusters. Until it does, it must not choose a cluster for a
+/// claim, which would start it empty.
 pub(super) fn check_choice(world: &World, app: &App) -> Result<()> {
     if app.spec.claim().is_none() || app.chosen.is_none() || world.data_of(&app.id).is_some() {
         return Ok(());
+    }
+    if world.roll_call().is_some() {
+        return Err(Refusal::Conflict.because(
+            "the hub was restored or rebuilt, and is waiting for its clusters, one of which may \
+             have data of this name; try again in a minute, or name the resource's cluster",
+        ));
     }
     let rules = world.tenants.get(&app.id.tenant).map(|it| &it.tenant.placement);
     let mut unheard = world.unreported().filter(|it| rules.is_none_or(|r| r.allows(&it.name)));
@@ -79,7 +91,7 @@ pub(super) fn at_risk(world: &World, tenant: &TenantName) -> Vec<FieldNote> {
     });
     // An agent of release 0.1.0 lists no volume, and erases them all with their tenant.
     let silent = world.clusters.values().filter(|it| {
-        it.nodes.is_some() && world.inventories.get(&it.id).is_none_or(|it| it.inventory.is_none())
+        it.enrolled && world.inventories.get(&it.id).is_none_or(|it| it.inventory.is_none())
     });
     let silent = silent.map(|it| {
         let detail = format!(

@@ -63,9 +63,9 @@ impl World {
         names.collect()
     }
 
-    /// The clusters that have run apps, and have not said what data they have.
+    /// The enrolled clusters that have not said what data they have.
     pub fn unreported(&self) -> impl Iterator<Item = &Cluster> {
         let clusters = self.clusters.values().map(AsRef::as_ref);
-        clusters.filter(|it| it.nodes.is_some() && !self.inventories.contains_key(&it.id))
+        clusters.filter(|it| it.enrolled && !self.inventories.contains_key(&it.id))
     }
 }

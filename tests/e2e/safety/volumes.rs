@@ -62,9 +62,15 @@ fn a_rebuilt_hub_places_a_claim_with_its_retained_data() {
         hub.api.delete("/tenants/acme/resources/cache").await?;
         acme::await_gone(&hub, "/tenants/acme/resources/cache").await?;
 
+        // The hub hears first from the cluster without the data, and knows of no other.
+        gcp.node().agent.stop().await?;
         rebuild(&hub).await?;
-        tokio::try_join!(hub.await_state("aws", "online"), hub.await_state("gcp", "online"))?;
+        hub.await_state("aws", "online").await?;
         let claim = async || resources::claim(&hub, "cache", json!({"class": "redis"})).await;
+        let refusal = format!("{:?}", claim().await);
+        ensure!(refusal.contains("may have data of this name"), "{refusal}");
+
+        gcp.node().agent.start()?;
         eventually("the claim is accepted", claim).await?;
         resources::await_ready(&hub, "cache").await?;
         let volumes = [volumes_in(&aws).await?, volumes_in(&gcp).await?];

@@ -198,14 +198,20 @@ fn a_claim_counts_against_quotas_and_its_name_and_secret_are_its_own() {
 fn a_restored_hub_picks_no_cluster_for_a_claim_until_each_has_said_what_data_it_has() {
     use nomadpaas_shared::model::inventory::Inventory;
 
-    use crate::service::{clusters, volumes};
+    use crate::service::volumes;
 
     let mut lost = draft();
     claim(&mut lost, "class: redis, cluster: gcp").unwrap();
     let footing = lost.data_of(&db()).unwrap().1;
 
     let mut hub = draft();
-    clusters::count_nodes(&mut hub, &cluster("gcp"), 1);
+    let before_rebuild = World::clone(&hub);
+    hub.begin_roll_call(true);
+    assert_refused(claim(&mut hub, "class: redis"), Refusal::Conflict, "waiting for its clusters");
+
+    let mut hub = restore(before_rebuild, &lost);
+    let unheard = hub.inventories[&hub.clusters[&cluster("gcp")].id].clone();
+    hub.remove(&*unheard);
     assert_refused(claim(&mut hub, "class: redis"), Refusal::Conflict, "the cluster gcp may have");
 
     let inventory = Inventory { retained: [(db(), footing)].into(), ..Inventory::default() };
