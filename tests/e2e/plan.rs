@@ -215,7 +215,7 @@ impl<'a> Shop<'a> {
                 let done = done(job["component"].as_str().unwrap_or_default(), &before, &after);
                 ensure!(done == job["instances"], "it did {done} for {job}");
             }
-            Ok(())
+            self.is_tidied().await
         })
         .await?;
         Ok(plan)
@@ -234,6 +234,19 @@ impl<'a> Shop<'a> {
             Some((it["ID"].as_str()?.to_owned(), allocation))
         });
         running.collect::<Option<_>>().with_context(|| format!("cannot read {all}"))
+    }
+
+    /// After a deploy is healthy, the writer still deletes the old copies of its secrets. That
+    /// changes the app's record, and must not be taken for a write by the next plan.
+    async fn is_tidied(&self) -> Result<()> {
+        let key = "/kv/nomadpaas/aws/records/app/acme/default/shop?raw";
+        let record = self.aws.consul().get(key).await?["value"]["applied"].take();
+        let jobs = record["jobs"].as_object().context("the record lists no jobs")?;
+        ensure!(jobs.len() == self.components.len(), "{record}");
+        for (job, rotation) in record["rotations"].as_object().into_iter().flatten() {
+            ensure!(jobs.contains_key(job) && items(&rotation["copies"]).count() == 1, "{record}");
+        }
+        Ok(())
     }
 
     /// What a write to a job, or to the record of one, would change.

@@ -15,7 +15,7 @@ fn a_restore_or_a_rebuild_on_another_machine_revives_no_key_and_no_cluster() {
     lab::run(async |lab| {
         let (hub, [aws, gone]) = lab.fleet(["aws", "gone"].map(ClusterSpec::new)).await?;
         acme::create(&hub).await?;
-        App::new("shop", &["gone"]).submit(&hub).await?;
+        App::new("shop", &["gone"]).deploy(&hub).await?;
         let stolen = mint(&hub.api, "/keys", "stolen", "admin").await?;
         let kept = mint(&hub.api, "/keys", "kept", "admin").await?;
         hub.command(["backup", "hub.backup"]).await?.success()?;
