@@ -37,12 +37,15 @@ pub fn has_failed(seen: &Seen) -> bool {
 }
 
 impl Seen {
-    /// If the job has failed, the allocation that best shows why: the newest that has a cause.
-    pub fn culprit(&self) -> Option<&Allocation> {
-        let job = self.job.as_ref().filter(|_| has_failed(self))?;
-        let suspects =
-            current(job, self).filter(|it| it.healthy_since().is_none() || !is_ready(it, self));
-        suspects.max_by_key(|it| (cause::failed_task(it).is_some(), it.create_index))
+    /// If the job has failed, the allocations that may show why. The newest that has a cause is first.
+    pub fn culprits(&self) -> Vec<&Allocation> {
+        let Some(job) = self.job.as_ref().filter(|_| has_failed(self)) else { return Vec::new() };
+        let mut suspects: Vec<_> = current(job, self)
+            .filter(|it| it.healthy_since().is_none() || !is_ready(it, self))
+            .collect();
+        suspects.sort_by_key(|it| (cause::failed_task(it).is_some(), it.create_index));
+        suspects.reverse();
+        suspects
     }
 
     /// Whether Nomad has stopped placing the replicas that the job lacks, and another try could do
@@ -86,7 +89,7 @@ fn long_running(job: &LiveJob, seen: &Seen, wanted: usize) -> Condition {
         _ if is_looping(job, seen) => {
             // A worker with no probe looks ready for the moment that it runs.
             let summary = format!("it keeps failing, with 0 of {wanted} ready");
-            let cause = seen.culprit().and_then(cause::of_allocation);
+            let cause = seen.culprits().first().and_then(|it| cause::of_allocation(it));
             return Condition::new(
                 Phase::Failed,
                 explain(summary, cause.or_else(|| trouble(job, seen))),

@@ -18,7 +18,7 @@ pub struct Attempt<'a> {
     app: &'a AppIntent,
     tenant: Uuid,
     content: Generation,
-    culprits: Vec<Found>,
+    culprits: Vec<Vec<Found>>,
     /// The jobs that Nomad has stopped trying, each with the name of its group.
     stalled: Vec<(LiveJob, &'a str)>,
 }
