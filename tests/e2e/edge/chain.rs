@@ -26,12 +26,15 @@ fn the_chain_limits_identifies_hardens_and_breaks_as_the_tenant_has_it() {
         })
         .await?;
         let mut admitted = 0;
-        while traefik.get(HOST, "/").await?.status == 200 {
-            admitted += 1;
+        let refusal = loop {
+            match traefik.get(HOST, "/").await?.status {
+                200 => admitted += 1,
+                status => break status,
+            }
             ensure!(admitted < 500, "the rate limit is on");
-        }
+        };
         assert!(admitted >= 50, "the burst is 50, not {admitted}");
-        assert_eq!(traefik.get(HOST, "/").await?.status, 429);
+        assert_eq!(refusal, 429);
         tune(&hub, json!({"rateLimit": {"average": 0}})).await?;
         eventually("the limit is off", async || {
             for _ in 0..100 {
