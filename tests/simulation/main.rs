@@ -94,6 +94,8 @@ fn nothing_acknowledged_is_lost_or_undone_or_deleted_unasked_and_all_converges()
     if let Ok(filter) = EnvFilter::try_from_default_env() {
         tracing_subscriber::fmt().with_env_filter(filter).without_time().with_ansi(false).init();
     }
+    // It runs on virtual time, so it can make do with the CPU that the other tests leave idle.
+    rustix::process::nice(19).unwrap();
     let (seeds, failures) = (Mutex::new(seeds()), Mutex::new(Vec::new()));
     let next = || seeds.lock().unwrap().next();
     thread::scope(|scope| {
