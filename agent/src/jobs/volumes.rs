@@ -67,6 +67,8 @@ pub async fn prepare(
     };
     let (mut known, mut slot) = Known::open(records, &app).await?;
     let (listed, mut existing, mut missing) = (nomad.host_volumes().await?, Vec::new(), Vec::new());
+    // Data that is attached in a deleted tenant's namespace would be erased with that tenant's.
+    crate::tenants::confirm_namespace(records.agent, &app.env_id()).await?;
     for volume in wanted {
         let Some((_, name)) = known::parse(&volume.name) else { continue };
         let place = known.0.get(&name).cloned();

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use nomadpaas_daemon::watchdog;
-use nomadpaas_shared::model::intent::{Body, Intent};
+use nomadpaas_shared::model::intent::{Body, Intent, ObjectKey};
 use nomadpaas_shared::names::{EnvId, EnvName, TenantName};
 use tokio::time::Instant;
 
@@ -14,6 +14,7 @@ use super::dismantle::{self, Scope};
 use super::owner::{self, Owner, Standing};
 use super::{Claim, plan};
 use crate::Agent;
+use crate::clients::nomad::Namespace;
 use crate::cluster::Records;
 use crate::writer::Setback;
 
@@ -48,14 +49,42 @@ pub async fn owner_of(
     claim: Option<&Claim>,
 ) -> Result<Option<Owner>, Setback> {
     let namespace = agent.nomad.namespace(env.namespace().as_str()).await?;
+    Ok(owner_by(namespace.as_ref(), env, claim))
+}
+
+/// [`owner_of`], for a namespace that has been read already.
+pub fn owner_by(
+    namespace: Option<&Namespace>,
+    env: &EnvId,
+    claim: Option<&Claim>,
+) -> Option<Owner> {
     let claimed = claim.filter(|it| it.environments.contains_key(&env.env)).map(Claim::owner);
-    Ok(match namespace.and_then(|it| Owner::of(&it.meta)) {
+    match namespace.and_then(|it| Owner::of(&it.meta)) {
         // A namespace of release 0.1.0 has only the first mark.
         Some(marked) if marked.made.is_none() => {
             claimed.filter(|it| it.made_for == marked.made_for).or(Some(marked))
         }
         marked => marked.or(claimed),
-    })
+    }
+}
+
+/// Fails if `owner` is a deleted tenant. Nomad can be restored in the middle of a pass, so a pass
+/// that found the namespace clear asks again before it puts its marks or its data there.
+pub fn check_not_deleted(owner: Option<Owner>, tenant: &Intent) -> Result<(), Setback> {
+    match owner.map(|it| it.standing(tenant)) {
+        Some(Standing::Ended { .. }) => {
+            Err(Setback::Waiting("a deleted tenant's namespace to be removed"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// [`check_not_deleted`], for the environment's namespace as Nomad has it now.
+pub async fn confirm_namespace(agent: &Agent, env: &EnvId) -> Result<(), Setback> {
+    let claim = Records::peek(agent, &ObjectKey::Tenant(env.tenant.clone())).await?;
+    let owner = owner_of(agent, env, claim.as_ref()).await?;
+    let intents = agent.ledger.intents.load();
+    check_not_deleted(owner, intents.tenant(&env.tenant).ok_or(Setback::Overtaken)?)
 }
 
 /// Takes apart whatever of the environment was a deleted tenant's, and returns whether nothing of

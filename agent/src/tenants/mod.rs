@@ -16,7 +16,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use chrono::{DateTime, Utc};
 use claim::{Claim, Completed};
-use nomadpaas_shared::model::intent::{Body, ObjectKey};
+pub use leftovers::confirm_namespace;
+use nomadpaas_shared::model::intent::{Body, Intent, ObjectKey};
 use nomadpaas_shared::model::status::{Condition, Phase};
 use nomadpaas_shared::model::{Hash, Version};
 use nomadpaas_shared::names::{EnvId, EnvName, TenantName};
@@ -128,6 +129,7 @@ impl<'a> Tenants<'a> {
             claim.clone()
         } else {
             let marked = leftovers::owner_of(agent, env, None).await?;
+            leftovers::check_not_deleted(marked, &intent)?;
             let made = marked.and_then(|it| it.made).unwrap_or(intent.version);
             let made_for = marked.map_or(tenant.id, |it| it.made_for);
             let id = Some(tenant.id).filter(|id| *id != made_for);
@@ -142,7 +144,7 @@ impl<'a> Tenants<'a> {
                 completed.token_created = Some(DateTime::<Utc>::MAX_UTC);
             }
         }
-        let wanted = self.converge(env, claim, &mut record).await?;
+        let wanted = self.converge(env, &intent, claim, &mut record).await?;
         if wanted.edition.has_acls {
             login::require(agent).await?;
         }
@@ -154,11 +156,14 @@ impl<'a> Tenants<'a> {
     async fn converge(
         &self,
         env: &EnvId,
+        tenant: &Intent,
         mut claim: Claim,
         record: &mut Entry<'_, Claim>,
     ) -> Result<plan::Wanted, Setback> {
         let agent = self.records.agent;
         let (wanted, mut seen) = provision::observe(agent, env, claim.tenant).await?;
+        let owner = leftovers::owner_by(seen.namespace.as_ref(), env, Some(&claim));
+        leftovers::check_not_deleted(owner, tenant)?;
         let mut marks = claim.owner().marks();
         marks.insert(binding::ID_KEY.to_owned(), binding::id(agent));
         let wanted = wanted.marked(marks);
