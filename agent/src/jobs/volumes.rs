@@ -74,7 +74,14 @@ pub async fn prepare(
         let place = known.0.get(&name).cloned();
         let is_it = |it: &&Volume| place.as_ref().map_or(it.name == volume.name, |p| p.id == it.id);
         match (listed.iter().find(is_it), place) {
-            (Some(found), _) => existing.push(found.clone()),
+            (Some(found), Some(_)) => existing.push(found.clone()),
+            // An earlier writer made it. Its place is recorded before any job writes there.
+            (Some(found), None) => {
+                known.0.insert(name, (&nomad.host_volume(&found.id).await?).into());
+                known.save(&mut slot).await?;
+                inventory::refresh(records.agent);
+                existing.push(found.clone());
+            }
             (None, None) => missing.push((name, volume)),
             (None, Some(place)) => {
                 match reattach(nomad, volume, &place, &listed).await? {
