@@ -117,8 +117,13 @@ pub async fn evict(
     let has_predecessor = tenant.since.is_some() || current.is_empty();
     let mut described = None;
     if has_predecessor && agent.consul.has_acls().await? {
-        let policy = agent.consul.policy(env.namespace().as_str()).await?;
-        described = policy.and_then(|it| plan::made_for(&it.description));
+        // A write that was on its way during a restore may have deleted or relabelled one of them.
+        let name = env.namespace();
+        let (policy, role) =
+            tokio::try_join!(agent.consul.policy(name.as_str()), agent.consul.role(name.as_str()))?;
+        let labels = [policy.map(|it| it.description), role.map(|it| it.description)];
+        let ids = labels.iter().flatten().filter_map(|it| plan::made_for(it));
+        described = ids.min_by_key(|id| current.contains(id));
     }
     let ended = owner.filter(|_| scope.nomad).map(|it| it.made_for);
     scope.consul = match described {
