@@ -127,10 +127,11 @@ fn a_seed_always_plays_out_the_same() {
 }
 
 /// A slow writer's stop that Nomad refuses, two restores that bring a tenant back before its apps
-/// are buried, a resume on a restored hub, and two restores after an app came back to its old copy.
+/// are buried, a resume on a restored hub, two restores after an app came back to its old copy, a
+/// volume that a replaced writer made, and a restore of Consul in the middle of an eviction.
 #[test]
 fn scripts_too_rare_for_the_first_thousand_seeds_pass() {
-    for seed in [10_511, 34_023, 61_681, 58_804, 3_850, 11_141] {
+    for seed in [10_511, 34_023, 61_681, 58_804, 3_850, 11_141, 5_797, 9_927] {
         let Run { history, verdict } = simulate(seed);
         assert!(verdict.is_ok(), "seed {seed}: {verdict:?}\n{}", history.join("\n"));
     }
