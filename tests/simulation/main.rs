@@ -48,6 +48,10 @@ thread_local! {
 }
 
 fn simulate(seed: u64) -> Run {
+    run(seed, async |history| play(seed, history).await)
+}
+
+fn run(seed: u64, script: impl AsyncFnOnce(&History) -> anyhow::Result<()>) -> Run {
     static HOOK: Once = Once::new();
     HOOK.call_once(|| {
         let print = panic::take_hook();
@@ -61,7 +65,7 @@ fn simulate(seed: u64) -> Run {
     let runtime = Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
     let _clock = runtime.enter();
     let history = History::new();
-    let played = AssertUnwindSafe(|| LocalSet::new().block_on(&runtime, play(seed, &history)));
+    let played = AssertUnwindSafe(|| LocalSet::new().block_on(&runtime, script(&history)));
     let converged = panic::catch_unwind(played);
     let converged = match (converged, HAS_PANICKED.take()) {
         (Ok(converged), false) => converged,
@@ -126,13 +130,20 @@ fn a_seed_always_plays_out_the_same() {
     }
 }
 
-/// A slow writer's stop that Nomad refuses, two restores that bring a tenant back before its apps
-/// are buried, a resume on a restored hub, two restores after an app came back to its old copy, a
-/// volume that a replaced writer made, and a restore of Consul in the middle of an eviction.
 #[test]
 fn scripts_too_rare_for_the_first_thousand_seeds_pass() {
-    for seed in [10_511, 34_023, 61_681, 58_804, 3_850, 11_141, 5_797, 9_927] {
+    let cases = [
+        (10_511, "a slow writer's stop that Nomad refuses"),
+        (34_023, "two restores that bring a tenant back before its apps are removed"),
+        (61_681, "two restores that bring a tenant back before its apps are removed"),
+        (58_804, "a resume on a restored hub"),
+        (3_850, "two restores after an app came back to its old copy"),
+        (11_141, "two restores after an app came back to its old copy"),
+        (5_797, "a volume that a replaced writer made"),
+        (9_927, "a restore of Consul in the middle of an eviction"),
+    ];
+    for (seed, case) in cases {
         let Run { history, verdict } = simulate(seed);
-        assert!(verdict.is_ok(), "seed {seed}: {verdict:?}\n{}", history.join("\n"));
+        assert!(verdict.is_ok(), "seed {seed}, {case}: {verdict:?}\n{}", history.join("\n"));
     }
 }

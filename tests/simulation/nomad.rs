@@ -33,6 +33,15 @@ struct State {
     /// The node's folders that hold a volume's data.
     folders: BTreeSet<String>,
     subscribers: Vec<mpsc::UnboundedSender<String>>,
+    interruption: Option<Interruption>,
+}
+
+/// What keeps the next registration of a job from being answered.
+pub enum Interruption {
+    /// The request never arrives.
+    Dropped,
+    /// The job runs, and then this snapshot is restored.
+    Restored(Stored),
 }
 
 /// What a snapshot holds. There is one tenant with one environment, so all jobs are in one namespace.
@@ -170,7 +179,15 @@ impl Server for Nomad {
                 json(&json!({"Diff": {"Type": if live.is_some() { "None" } else { "Added" }}}))
             }
             ("POST", ["jobs"]) => {
-                self.register(state, serde_json::from_slice(call.body()).unwrap())
+                let submission = serde_json::from_slice(call.body()).unwrap();
+                let Some(interruption) = state.interruption.take() else {
+                    return self.register(state, submission);
+                };
+                if let Interruption::Restored(snapshot) = interruption {
+                    self.register(state, submission);
+                    state.stored = snapshot;
+                }
+                refuse(500, "rpc error: EOF")
             }
             ("DELETE", ["job", id]) if call.query("purge").is_none() => {
                 if let Some(job) = state.stored.jobs.get_mut(*id) {
@@ -286,6 +303,10 @@ impl Nomad {
         let mut state = self.state.lock().unwrap();
         state.stored = stored;
         state.subscribers.clear();
+    }
+
+    pub fn interrupt(&self, interruption: Interruption) {
+        self.state.lock().unwrap().interruption = Some(interruption);
     }
 
     /// Someone purges a job by hand.

@@ -233,6 +233,11 @@ impl<T: Stored + PartialEq> Entry<'_, T> {
         self.stored.as_ref().map(|record| &record.applied)
     }
 
+    /// Rises with each change of the record, also across a restore of Consul or Nomad.
+    pub fn serial(&self) -> u64 {
+        self.slot.replica.serial
+    }
+
     /// Writes only if something differs.
     pub async fn set(&mut self, applied: T) -> Result<(), Setback> {
         if self

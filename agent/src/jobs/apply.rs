@@ -3,13 +3,16 @@
 //! The lock alone does not stop a writer that was paused and replaced. So each change to a job is
 //! made in three moves: the job's index was read, the record is swapped under the lock, and Nomad
 //! is written to on condition of that index. The next pass finishes what a crash left half done.
+//! A task takes one more move before these: see [`super::starts`].
 
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::model::status::Condition;
 use nomadpaas_shared::names::AppId;
+use nomadpaas_shared::translate::JobKind;
 
 use super::plan::{Decision, Registration, Step};
 use super::record::{AppRecord, JobRecord, Registered};
+use super::starts::Marker;
 use super::volumes;
 use crate::clients::nomad::{Fenced, Scoped};
 use crate::cluster::{Entry, Records};
@@ -40,8 +43,14 @@ impl Applier<'_> {
                 self.record.set(record).await?;
             }
             Some(Step::Forget) => {
-                record.jobs.remove(&id);
+                let marker = match record.jobs.remove(&id).and_then(|job| job.attempt) {
+                    Some(_) => Some(Marker::read(self.records.agent, &self.app, &id).await?),
+                    None => None,
+                };
                 self.record.set(record).await?;
+                if let Some(marker) = marker {
+                    marker.delete().await?;
+                }
             }
             Some(Step::Stop(index)) => {
                 self.record.fence(record.clone()).await?;
@@ -76,13 +85,16 @@ impl Applier<'_> {
         registration: &Registration,
     ) -> Result<Option<Condition>, Setback> {
         let Registration { job, volumes, fingerprint, secrets, over, is_repair } = registration;
-        let with = |mut record: AppRecord, registered| {
+        let earlier = self.current().jobs.remove(id);
+        let mut attempt = earlier.as_ref().and_then(|it| it.attempt);
+        let with = |mut record: AppRecord, registered, attempt| {
             record.jobs.insert(
                 id.to_owned(),
                 JobRecord {
                     fingerprint: *fingerprint,
                     secrets: secrets.clone(),
                     registered,
+                    attempt,
                     outcome: None,
                 },
             );
@@ -91,7 +103,8 @@ impl Applier<'_> {
         // The plan also finds a job that Nomad would refuse, before anything is written for it.
         let changes = self.nomad.plan(job).await?.changes();
         if changes.is_empty() && !volumes::is_any_lost(self.records, self.nomad, volumes).await? {
-            self.record.set(with(self.current(), over.map(|(registered, _)| registered))).await?;
+            let registered = over.map(|(registered, _)| registered);
+            self.record.set(with(self.current(), registered, attempt)).await?;
             return Ok(None);
         }
         if let Some(waiting) =
@@ -100,8 +113,20 @@ impl Applier<'_> {
             return Ok(Some(waiting));
         }
 
+        let lost = Registered::lost(over.map(|(it, _)| it), *fingerprint);
+        if job.kind() == JobKind::Batch {
+            let marker = Marker::read(self.records.agent, &self.app, id).await?;
+            let open = earlier.and_then(|it| it.open_attempt(*fingerprint));
+            if open.is_some_and(|it| marker.has_forgotten(it)) {
+                tracing::warn!(job = id, "Nomad was restored and may have run the task; giving up");
+                self.record.set(with(self.current(), Some(lost), attempt)).await?;
+                return Ok(None);
+            }
+            attempt = Some(marker.advance(self.record.serial()).await?);
+        }
+
         let under_way = over.map(|(registered, _)| registered.superseded());
-        self.record.fence(with(self.current(), under_way)).await?;
+        self.record.fence(with(self.current(), under_way, attempt)).await?;
         done(&self.nomad.register(job, over.map_or(0, |(it, _)| it.modify_index)).await?)?;
         tracing::info!(job = id, "registered the job");
         crate::metrics::registered();
@@ -116,9 +141,9 @@ impl Applier<'_> {
         let registered = match self.nomad.job(id).await? {
             Some(live) if live.version > version => return Ok(None),
             Some(live) => (&live).into(),
-            None => Registered::lost(over.map(|(it, _)| it), *fingerprint),
+            None => lost,
         };
-        self.record.set(with(self.current(), Some(registered))).await?;
+        self.record.set(with(self.current(), Some(registered), attempt)).await?;
         Ok(None)
     }
 

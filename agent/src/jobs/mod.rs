@@ -12,6 +12,7 @@ mod preview;
 mod readers;
 mod record;
 mod rotation;
+mod starts;
 mod volumes;
 
 use std::collections::BTreeMap;

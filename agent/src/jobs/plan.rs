@@ -165,7 +165,7 @@ impl Planner<'_> {
                     && live.is_none_or(|it| it.stub.job_modify_index < registered.modify_index) =>
             {
                 let message =
-                    "the task was started, and Nomad no longer has it; change it to run it again";
+                    "the task may have run, and Nomad no longer has it; change it to run it again";
                 return decide(Phase::Failed, message, None);
             }
             _ => {}

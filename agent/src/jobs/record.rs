@@ -36,9 +36,20 @@ pub struct JobRecord {
     pub secrets: SecretVersions,
     /// The job as Nomad had it once it was registered. `None` while that is under way.
     pub registered: Option<Registered>,
+    /// The number of the last attempt to register it as a task: see [`super::starts`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub attempt: Option<u64>,
     /// How a task ended. Nomad forgets a finished job, and would then run it again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub outcome: Option<Condition>,
+}
+
+impl JobRecord {
+    /// The attempt to register the task with this `fingerprint`, if its result was never recorded.
+    pub fn open_attempt(&self, fingerprint: Hash) -> Option<u64> {
+        let is_under_way = !self.registered.is_some_and(Registered::is_complete);
+        self.attempt.filter(|_| is_under_way && self.fingerprint == fingerprint)
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -56,7 +67,7 @@ impl Registered {
         Self { shape: None, ..self }
     }
 
-    /// A job that Nomad accepted and at once no longer had, as after a restore. It matches no live
+    /// A job that Nomad may have accepted and no longer has, as after a restore. It matches no live
     /// job, so a service is registered again and a task is not.
     pub fn lost(over: Option<Self>, fingerprint: Hash) -> Self {
         let create_index = over.map_or(0, |it| it.create_index);

@@ -5,6 +5,7 @@
 //! host volume, and the migration is a task.
 
 mod oracle;
+mod tasks;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -76,18 +77,11 @@ struct Play {
     snapshots: (consul::Stored, nomad::Stored),
     /// Which servers went back last, since the cluster was left to settle.
     rewound: Option<Servers>,
+    has_nomad_gone_back: bool,
 }
 
 pub async fn play(history: &History, dice: &mut Rng) -> Result<()> {
-    let oracle = Arc::new(Oracle::new(history));
-    let scene = Scene::new(history, oracle.clone(), CLUSTERS, dice).await?;
-    scene.clusters.iter().for_each(|it| it.consul.enable_acls());
-    let snapshots = (scene.clusters[0].consul.snapshot(), scene.clusters[0].nomad.snapshot());
-    let mut play = Play { scene, oracle, serial: 0, snapshots, rewound: None };
-    play.order(Order::CreateTenant("acme")).await?;
-    play.order(Order::CreateKey(KEY)).await?;
-    play.scene.suffer(Mishap::Backup).await?;
-
+    let mut play = Play::start(history, dice).await?;
     let opening = APPS.map(Step::Deploy).into_iter().filter(|_| dice.u8(..4) > 0);
     let mut steps: Vec<_> = opening.collect();
     steps.extend((0..STEPS).map(|_| step(dice)));
@@ -136,6 +130,19 @@ fn step(dice: &mut Rng) -> Step {
 }
 
 impl Play {
+    async fn start(history: &History, dice: &mut Rng) -> Result<Self> {
+        let oracle = Arc::new(Oracle::new(history));
+        let scene = Scene::new(history, oracle.clone(), CLUSTERS, dice).await?;
+        scene.clusters.iter().for_each(|it| it.consul.enable_acls());
+        let snapshots = (scene.clusters[0].consul.snapshot(), scene.clusters[0].nomad.snapshot());
+        let mut play =
+            Self { scene, oracle, serial: 0, snapshots, rewound: None, has_nomad_gone_back: false };
+        play.order(Order::CreateTenant("acme")).await?;
+        play.order(Order::CreateKey(KEY)).await?;
+        play.scene.suffer(Mishap::Backup).await?;
+        Ok(play)
+    }
+
     async fn take(&mut self, step: Step) -> Result<()> {
         self.serial += 1;
         let (serial, aws) = (self.serial, self.scene.clusters[0].clone());
@@ -236,6 +243,7 @@ impl Play {
             aws.consul.restore(consul);
         }
         if servers != Servers::Consul {
+            self.has_nomad_gone_back = true;
             aws.nomad.restore(nomad);
         }
         self.scene.history.note("    done");
@@ -266,7 +274,8 @@ impl Play {
             if is_lost || view.message.contains("during the soak: overridden") {
                 self.take(Step::Deploy(name)).await?;
             }
-            let is_lost_task = view.message.contains("Nomad no longer has it");
+            let is_lost_task =
+                self.has_nomad_gone_back && view.message.contains("Nomad no longer has it");
             ensure!(
                 view.phase == Phase::Healthy || is_lost_task,
                 "{name} is {}: {}",

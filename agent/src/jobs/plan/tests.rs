@@ -97,6 +97,7 @@ impl Cluster {
             fingerprint: *fingerprint,
             secrets: SecretVersions::new(),
             registered: Some((&live).into()),
+            attempt: None,
             outcome: None,
         };
         self.record.jobs.insert(job.id.to_string(), record);

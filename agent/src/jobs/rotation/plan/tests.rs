@@ -94,6 +94,7 @@ fn a_copy_stays_while_a_replica_a_run_or_a_revert_may_read_it() {
         fingerprint: Hash::of(&0),
         secrets: versions("new"),
         registered: Some((&live).into()),
+        attempt: None,
         outcome: None,
     };
     let unneeded = |seen: Seen| {
