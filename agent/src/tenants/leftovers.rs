@@ -117,7 +117,8 @@ pub async fn evict(
     let has_predecessor = tenant.since.is_some() || current.is_empty();
     let mut described = None;
     if has_predecessor && agent.consul.has_acls().await? {
-        // A write that was on its way during a restore may have deleted or relabelled one of them.
+        // A write that was on its way during a restore may have deleted or relabelled the policy or
+        // the role. So both are read, and a deleted tenant's id on either one counts.
         let name = env.namespace();
         let (policy, role) =
             tokio::try_join!(agent.consul.policy(name.as_str()), agent.consul.role(name.as_str()))?;

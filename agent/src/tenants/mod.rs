@@ -178,6 +178,7 @@ impl<'a> Tenants<'a> {
         }
         let (changes, hash) = (wanted.plan(&seen), Hash::of(&wanted));
         if !changes.is_empty() {
+            // This fails if Consul was restored during the pass, so no older policy is relabelled.
             record.fence(claim.clone()).await?;
             let about = ObjectKey::Tenant(env.tenant.clone());
             for (step, finding) in changes {

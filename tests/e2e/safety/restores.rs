@@ -67,6 +67,13 @@ pub async fn deploy_diary(hub: &Hub, cluster: &Cluster) -> Result<String> {
     Ok(eventually("the diary answers", word).await?.trim().to_owned())
 }
 
+/// The [`diary`] with its volume and no ingress, so that it can run beside the other.
+fn unrouted_diary() -> Value {
+    let mut components = diary();
+    components[0]["traits"] = json!([components[0]["traits"][0]]);
+    components
+}
+
 async fn recreate_acme(hub: &Hub) -> Result<()> {
     hub.api.delete("/tenants/acme?force=true").await?;
     acme::await_gone(hub, "/tenants/acme").await?;
@@ -243,6 +250,8 @@ fn a_restored_nomad_gives_the_next_tenant_its_own_data_and_nothing_of_the_last()
         acme::create(&hub).await?;
         hub.api.put("/tenants/acme/secrets/db", &json!({"data": {"password": "old"}})).await?;
         OLD.deploy(&hub).await?;
+        acme::deploy(&hub, "former", unrouted_diary()).await?;
+        acme::await_healthy(&hub, "former").await?;
         let snapshot = Snapshot::of_nomad(&aws).await?;
         recreate_acme(&hub).await?;
         let word = deploy_diary(&hub, &aws).await?;
@@ -255,6 +264,9 @@ fn a_restored_nomad_gives_the_next_tenant_its_own_data_and_nothing_of_the_last()
         ensure!(items(&jobs).all(|it| it["ID"] == "diary--web"), "Nomad has {jobs}");
         let variables = aws.nomad().get(&format!("/vars?namespace={NAMESPACE}")).await?;
         ensure!(items(&variables).count() == 0, "Nomad has {variables}");
+        let volumes = hub.api.get("/tenants/acme/volumes").await?;
+        let apps: Vec<_> = items(&volumes["items"]).map(|it| &it["app"]).collect();
+        ensure!(apps == ["diary"], "the tenant has {volumes}");
         Ok(())
     });
 }
@@ -269,9 +281,7 @@ fn after_a_nomad_restore_apps_and_volumes_can_be_deleted_and_made_again() {
         let replaced = running(&aws, "diary--web").await?;
         hub.cli(["restart", "diary", "--tenant", "acme"]).await?.success()?;
         await_mended(&hub, &aws, "diary", &replaced).await?;
-        let mut later = diary();
-        later[0]["traits"] = json!([later[0]["traits"][0]]);
-        acme::deploy(&hub, "later", later.clone()).await?;
+        acme::deploy(&hub, "later", unrouted_diary()).await?;
         acme::await_healthy(&hub, "later").await?;
         let lost = running(&aws, "later--web").await?;
 
@@ -282,7 +292,7 @@ fn after_a_nomad_restore_apps_and_volumes_can_be_deleted_and_made_again() {
         let said =
             hub.cli(["volume", "delete", "later--data", "-t", "acme", "--yes"]).await?.success()?;
         ensure!(said.contains("Nomad does not erase"), "{said}");
-        acme::deploy(&hub, "later", later).await?;
+        acme::deploy(&hub, "later", unrouted_diary()).await?;
         acme::await_healthy(&hub, "later").await?;
 
         // Nomad still lists the instance that was replaced before the restore.

@@ -14,7 +14,7 @@ use uuid::Uuid;
 use super::known::{self, Known};
 use crate::cluster::{self, Records};
 use crate::writer::Setback;
-use crate::{Agent, resources};
+use crate::{Agent, resources, tenants};
 
 /// The writer posts its own changes at once, so this only finds volumes that have no record.
 const PERIOD: Duration = Duration::from_secs(30);
@@ -66,6 +66,10 @@ async fn record_all(records: &Records<'_>) -> Result<(), Setback> {
         let record = async {
             let (mut known, mut slot) = Known::open(records, &app).await?;
             let volume = agent.nomad.within(&volume.namespace).host_volume(&volume.id).await?;
+            // A restore may have brought it back from a deleted tenant of the same name.
+            if agent.ledger.intents.load().tenant(&app.tenant).is_some() {
+                tenants::confirm_namespace(agent, &app.env_id()).await?;
+            }
             known.0.entry(name).or_insert((&volume).into());
             known.save(&mut slot).await
         };
