@@ -48,8 +48,11 @@ pub fn report(draft: &mut Draft, name: &ClusterName, reported: Option<&Inventory
 }
 
 /// Notes that a cluster which is just being enrolled has no data, so that no claim waits for it.
+/// A hub that was just restored cannot know that, since other nodes may have joined after its backup.
 pub(super) fn start_empty(draft: &mut Draft, cluster: &Cluster) {
-    draft.put(ClusterInventory { cluster: cluster.id, inventory: Some(Inventory::default()) });
+    if draft.roll_call().is_none() {
+        draft.put(ClusterInventory { cluster: cluster.id, inventory: Some(Inventory::default()) });
+    }
 }
 
 /// A restored hub does not know of the data that its clusters got after the backup, and during its
@@ -62,7 +65,7 @@ pub(super) fn check_choice(world: &World, app: &App) -> Result<()> {
     if world.roll_call().is_some() {
         return Err(Refusal::Conflict.because(
             "the hub was restored or rebuilt, and is waiting for its clusters, one of which may \
-             have data of this name; try again in a minute, or name the resource's cluster",
+             have data of this name; try again once they are online, or name the resource's cluster",
         ));
     }
     let rules = world.tenants.get(&app.id.tenant).map(|it| &it.tenant.placement);

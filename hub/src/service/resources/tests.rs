@@ -219,3 +219,12 @@ fn a_restored_hub_picks_no_cluster_for_a_claim_until_each_has_said_what_data_it_
     claim(&mut hub, "class: redis").unwrap();
     assert_eq!(home(&hub), "gcp");
 }
+
+#[test]
+fn a_cluster_that_enrols_just_after_a_restore_is_not_taken_to_be_empty() {
+    let mut hub = draft();
+    hub.begin_roll_call(false);
+    crate::service::fixtures::add_enrolled_cluster(&mut hub, "hetzner");
+    let unreported: Vec<_> = hub.unreported().map(|it| it.name.as_str()).collect();
+    assert_eq!(unreported, ["hetzner"]);
+}
