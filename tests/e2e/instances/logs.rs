@@ -138,18 +138,19 @@ pub async fn a_reader_that_stalls_or_leaves_frees_everything(scene: &Scene) -> R
     let say =
         async |script: &str| node.exec(&web, "web", &format!("({script}) >/proc/1/fd/1")).await;
 
-    // Far more than the hub's queue holds.
+    // Far more than the hub's queue holds, and less than the 2 MB at which Docker rotates its own
+    // log. Docker can lose lines on their way to Nomad when it does that.
     say("echo ready").await?;
     let mut reader = Follower::start(scene, "cluster=gcp&stream=stdout&tail=1").await?;
     reader.until("stdout ready").await?;
-    say("seq 30000; echo last").await?;
+    say("seq 20000; echo last").await?;
     sleep(Duration::from_secs(2)).await;
     let lines = reader.until("last").await?;
     let numbers = lines.iter().filter_map(|line| line.rsplit(' ').next()?.parse::<u32>().ok());
     let numbers: Vec<_> = numbers.collect();
     let gaps: Vec<_> = numbers.windows(2).filter(|it| it[1] != it[0] + 1).collect();
     ensure!(
-        numbers.iter().copied().eq(1..=30_000),
+        numbers.iter().copied().eq(1..=20_000),
         "{} lines, with the gaps {gaps:?}",
         numbers.len()
     );
