@@ -2,6 +2,7 @@
 //!
 //! Nomad lists one address for each node. Each agent publishes its node's others in Consul, under
 //! `nomadpaas/{cluster}/nodes/{node}`, and puts the key back if Consul loses it or goes back in time.
+//! A node with no other address has a key too, so the keys also show which nodes have an agent.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
@@ -58,6 +59,21 @@ pub struct Directory(BTreeMap<String, Published>);
 impl Directory {
     pub fn addresses(&self) -> impl Iterator<Item = IpAddr> {
         self.0.values().flat_map(|it| &it.addresses).copied()
+    }
+
+    /// The IDs of those `nodes` that have no agent. An agent that calls a remote Nomad does not know
+    /// its node's ID, and is recognised by its address.
+    pub fn without_agent<'a>(&self, nodes: &'a [NodeAddress]) -> BTreeSet<&'a str> {
+        // Consul gives an empty list to a token that may not read the keys.
+        if self.0.is_empty() {
+            return BTreeSet::new();
+        }
+        let ids: BTreeSet<_> = self.0.values().filter_map(|it| it.nomad_id.as_ref()).collect();
+        let addresses: BTreeSet<_> = self.addresses().collect();
+        let has_agent = |node: &NodeAddress| {
+            ids.contains(&node.id) || node.address.parse().is_ok_and(|it| addresses.contains(&it))
+        };
+        nodes.iter().filter(|it| !has_agent(it)).map(|it| it.id.as_str()).collect()
     }
 
     fn decode(pairs: Vec<Pair>) -> Self {
@@ -130,7 +146,6 @@ async fn consul_nodes(agent: &Agent) -> Result<Vec<Node>, ApiError> {
     agent.consul.watch_nodes(&mut Cursor::default()).await
 }
 
-/// A node with only the address that Nomad lists needs no key.
 async fn publish(
     agent: &Agent,
     view: &View,
@@ -155,7 +170,7 @@ async fn publish(
         consul_node = catalog.into_iter().find(is_here).map(|it| it.name);
     }
     let wanted = Published { nomad_id, consul_node, addresses };
-    let is_current = stored.map_or(wanted.addresses.is_empty(), |it| *it == wanted);
+    let is_current = stored == Some(&wanted);
     view.check(OWN, if is_current { Ok(()) } else { agent.consul.put(key, wanted.encode()).await });
 }
 
@@ -172,6 +187,14 @@ mod tests {
             )
         };
         Directory(entries.iter().map(entry).collect())
+    }
+
+    #[test]
+    fn a_node_has_an_agent_if_a_key_gives_its_id_or_its_address() {
+        let nodes = [("a", 1), ("b", 2), ("c", 3)]
+            .map(|(id, last)| NodeAddress { id: id.into(), address: format!("10.0.0.{last}") });
+        assert_eq!(directory(&[("a", &[]), ("server", &[2])]).without_agent(&nodes), ["c"].into());
+        assert!(Directory::default().without_agent(&nodes).is_empty());
     }
 
     #[test]

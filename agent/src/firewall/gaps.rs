@@ -10,11 +10,12 @@ use tokio::time::Instant;
 
 use super::plan::Seen;
 use super::settings::Settings;
+use crate::clients::nomad::Occupant;
 
 /// Enough to know where to look.
 const EXAMPLES: usize = 3;
 
-/// An allocation that Nomad has not listed after this long is not merely new or ending.
+/// After this long, an unlisted allocation or a node with no agent is not merely new or ending.
 const OVERDUE: Duration = Duration::from_secs(20);
 
 /// Whether the kernel shows nftables the packets that stay on a bridge.
@@ -52,9 +53,7 @@ pub fn find(settings: &Settings, filtering: BridgeFiltering, seen: Seen<'_>) -> 
             astray.bridge, settings.bridge
         ));
     }
-    let unconfined = seen.occupants.iter().filter(|it| {
-        !it.is_bridged() && !it.is_lost() && EnvId::of_namespace(&it.namespace).is_some()
-    });
+    let unconfined = seen.occupants.iter().filter(|it| is_tenants(it) && !it.is_bridged());
     let unconfined =
         unconfined.map(|it| format!("{}/{} on {}", it.namespace, it.job, it.node_name));
     gaps.extend(
@@ -64,24 +63,64 @@ pub fn find(settings: &Settings, filtering: BridgeFiltering, seen: Seen<'_>) -> 
     gaps
 }
 
-/// The allocations on the bridge that Nomad does not list, and since when.
+/// The gaps that are normal for a moment, each with the time when it was first seen.
 #[derive(Default)]
-pub struct Strangers(BTreeMap<String, Instant>);
+pub struct Lingering {
+    /// The allocations on the bridge that Nomad does not list.
+    strangers: FirstSeen,
+    /// The nodes that run a tenant's workload and have no agent.
+    unguarded: FirstSeen,
+}
 
-impl Strangers {
-    pub fn gap(&mut self, seen: Seen<'_>, now: Instant) -> Option<String> {
+impl Lingering {
+    pub fn strangers(&mut self, seen: Seen<'_>, now: Instant) -> Option<String> {
         let listed: BTreeSet<_> = seen.occupants.iter().map(|it| &it.id).collect();
         let ids =
             seen.attachments.iter().map(|it| &it.allocation).filter(|id| !listed.contains(id));
-        self.0 = ids.map(|id| (id.clone(), self.0.get(id).copied().unwrap_or(now))).collect();
-        let overdue = self.0.iter().filter(|(_, since)| now - **since >= OVERDUE);
-        examples(&overdue.map(|(id, _)| id.clone()).collect()).map(|ids| {
+        self.strangers.overdue(ids, now).map(|ids| {
             format!(
                 "allocations that Nomad does not show the agent are shut in: {ids}; its token \
                  needs read-job in every namespace"
             )
         })
     }
+
+    /// `nodes` are the IDs of those with no agent.
+    pub fn unguarded(
+        &mut self,
+        seen: Seen<'_>,
+        nodes: &BTreeSet<&str>,
+        now: Instant,
+    ) -> Option<String> {
+        let there =
+            seen.occupants.iter().filter(|it| is_tenants(it) && nodes.contains(&*it.node_id));
+        self.unguarded.overdue(there.map(|it| &it.node_name), now).map(|names| {
+            format!(
+                "tenants' workloads can call anything from nodes that have no agent: {names}; run \
+                 `nomadpaas-agent join` there, or upgrade an agent of release 0.1.0"
+            )
+        })
+    }
+}
+
+#[derive(Default)]
+struct FirstSeen(BTreeMap<String, Instant>);
+
+impl FirstSeen {
+    /// Notes that just the `present` are there now, and names those that have stayed too long.
+    fn overdue<'a>(
+        &mut self,
+        present: impl Iterator<Item = &'a String>,
+        now: Instant,
+    ) -> Option<String> {
+        self.0 = present.map(|it| (it.clone(), self.0.get(it).copied().unwrap_or(now))).collect();
+        let overdue = self.0.iter().filter(|(_, since)| now - **since >= OVERDUE);
+        examples(&overdue.map(|(it, _)| it.clone()).collect())
+    }
+}
+
+fn is_tenants(occupant: &Occupant) -> bool {
+    !occupant.is_lost() && EnvId::of_namespace(&occupant.namespace).is_some()
 }
 
 fn examples(all: &BTreeSet<String>) -> Option<String> {
@@ -129,10 +168,25 @@ mod tests {
     }
 
     #[test]
+    fn a_node_that_stays_without_an_agent_is_a_gap_only_if_it_runs_a_tenants_workload() {
+        for (namespace, node, is_gap) in
+            [("tenant-a", "2", true), ("default", "2", false), ("tenant-a", "3", false)]
+        {
+            let occupants = [occupant(1, namespace, ("http", 7), &json!({}))];
+            let seen = Seen { closed: &Closed::default(), occupants: &occupants, attachments: &[] };
+            let (mut lingering, start) = (Lingering::default(), Instant::now());
+            assert_eq!(lingering.unguarded(seen, &[node].into(), start), None);
+            let gap = lingering.unguarded(seen, &[node].into(), start + OVERDUE);
+            assert_eq!(gap.is_some_and(|it| it.contains("no agent: two;")), is_gap);
+        }
+    }
+
+    #[test]
     fn an_allocation_that_stays_unlisted_is_a_gap() {
-        let (mut strangers, start) = (Strangers::default(), Instant::now());
+        let (mut lingering, start) = (Lingering::default(), Instant::now());
         let mut look = |attachments: &[_], at| {
-            strangers.gap(Seen { closed: &Closed::default(), occupants: &[], attachments }, at)
+            lingering
+                .strangers(Seen { closed: &Closed::default(), occupants: &[], attachments }, at)
         };
         assert_eq!(look(&[attachment(1)], start), None);
         let gap = look(&[attachment(1), attachment(2)], start + OVERDUE).unwrap();

@@ -9,7 +9,7 @@ use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep};
 
 use super::attachments::{self, Attachment};
-use super::gaps::{self, BridgeFiltering, Strangers};
+use super::gaps::{self, BridgeFiltering, Lingering};
 use super::iptables::ProbeChains;
 use super::nft::{self, Change, Claim, Table};
 use super::plan::{self, Seen};
@@ -28,7 +28,7 @@ pub struct Keeper<'a> {
     table: Table,
     probes: ProbeChains,
     claim: Option<Claim>,
-    strangers: Strangers,
+    lingering: Lingering,
     /// As they were last read.
     attachments: Vec<Attachment>,
     /// No table has been enforced since the agent started. One that is gone then is no drift: the
@@ -48,7 +48,7 @@ impl<'a> Keeper<'a> {
             table,
             probes: ProbeChains::default(),
             claim: None,
-            strangers: Strangers::default(),
+            lingering: Lingering::default(),
             attachments: Vec::new(),
             is_first: true,
             has_explained: false,
@@ -145,7 +145,13 @@ impl<'a> Keeper<'a> {
             }
         }
         if occupants.is_some() {
-            gaps.extend(self.strangers.gap(seen, Instant::now()));
+            gaps.extend(self.lingering.strangers(seen, Instant::now()));
+        }
+        let (nodes, directory) = (self.view.nodes.load(), self.view.directory.load());
+        if let (Some(nodes), Some(directory)) = (&*nodes, &*directory) {
+            let gap =
+                self.lingering.unguarded(seen, &directory.without_agent(nodes), Instant::now());
+            gaps.extend(gap.filter(|_| is_shared));
         }
         gaps.extend(read.err().map(|error| format!("{error:#}")));
         ensure!(gaps.is_empty(), "{}", gaps.join(". Also, "));

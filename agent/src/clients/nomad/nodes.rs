@@ -35,6 +35,8 @@ pub struct Occupant {
     pub namespace: String,
     #[serde(rename = "JobID")]
     pub job: String,
+    #[serde(rename = "NodeID")]
+    pub node_id: String,
     pub node_name: String,
     job_type: String,
     desired_status: String,

@@ -14,6 +14,7 @@ pub fn occupant(id: u8, namespace: &str, (label, port): (&str, u16), changes: &V
         "ID": id.to_string(),
         "Namespace": namespace,
         "JobID": "shop--web",
+        "NodeID": "2",
         "NodeName": "two",
         "DesiredStatus": changes["Desired"].as_str().unwrap_or("run"),
         "ClientStatus": changes["Client"].as_str().unwrap_or("running"),

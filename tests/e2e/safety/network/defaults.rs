@@ -107,3 +107,23 @@ fn a_node_that_cannot_have_a_firewall_degrades_its_cluster_from_the_second_tenan
         hub.await_state("aws", "online").await.map(drop)
     });
 }
+
+#[test]
+fn a_node_that_runs_tenants_and_has_no_agent_degrades_its_cluster_until_it_joins() {
+    lab::run(async |lab| {
+        let (hub, aws) =
+            tokio::try_join!(lab.hub(), lab.cluster(ClusterSpec::new("aws").nodes(2)))?;
+        hub.cli(["cluster", "create", "aws"]).await?.success()?;
+        let token = async || hub.cli(["cluster", "join-token", "aws"]).await?.success();
+        aws.nodes[0].agent.join(token().await?.trim())?;
+        hub.await_state("aws", "online").await?;
+        create_tenants(&hub).await?;
+        for env in [ACME, GLOBEX] {
+            env.submit(&hub, "shop", shop(env)).await?;
+        }
+        hub.await_problem("aws", &format!("have no agent: {};", aws.nodes[1].name())).await?;
+
+        aws.nodes[1].agent.join(token().await?.trim())?;
+        hub.await_state("aws", "online").await.map(drop)
+    });
+}
