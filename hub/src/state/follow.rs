@@ -104,7 +104,7 @@ impl Shared {
         let commits = next.replay(&*self.store, latest).await?;
         if commits.is_none() {
             tracing::info!("the store's log does not reach back far enough; reading everything");
-            next = Snapshot::load(&*self.store).await?;
+            next = stored.reload(&*self.store, latest).await?;
         }
 
         let mut stage = self.stage.lock().await;

@@ -80,6 +80,16 @@ impl Snapshot {
         Err(StoreError::Contended)
     }
 
+    /// Reads everything again, to reach `goal` when the log cannot. A store that was wiped or
+    /// restored meanwhile has no such log either, and must not pass for a later state of this one.
+    pub async fn reload(&self, store: &dyn Store, goal: Revision) -> Result<Self, StoreError> {
+        let loaded = Self::load(store).await?;
+        let store_id = |snapshot: &Self| snapshot.head.map(|head| head.store_id);
+        let is_same_store = self.head.is_none() || store_id(self) == store_id(&loaded);
+        let is_later = is_same_store && loaded.revision.number >= goal.number;
+        if is_later { Ok(loaded) } else { Err(StoreError::Rewound) }
+    }
+
     /// Moves on to `goal` or past it, and returns the commits on the way. `None` if the store's log
     /// no longer has them all.
     pub async fn replay(

@@ -1,3 +1,4 @@
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -18,6 +19,8 @@ const TRIP: Duration = Duration::from_millis(2);
 #[derive(Clone, Default)]
 struct Remote {
     store: Memory,
+    /// Once set, it answers in place of `store`.
+    replacement: Arc<OnceLock<Memory>>,
     is_down: Arc<AtomicBool>,
     loses_answers: Arc<AtomicBool>,
     scans: Arc<AtomicU64>,
@@ -26,7 +29,8 @@ struct Remote {
 impl Remote {
     async fn reach(&self) -> Result<&Memory, StoreError> {
         sleep(TRIP).await;
-        if self.is_down.load(Ordering::Relaxed) { Err(StoreError::Silent) } else { Ok(&self.store) }
+        let store = self.replacement.get().unwrap_or(&self.store);
+        if self.is_down.load(Ordering::Relaxed) { Err(StoreError::Silent) } else { Ok(store) }
     }
 
     async fn commits(&self) -> i64 {
@@ -236,4 +240,29 @@ async fn a_store_that_lost_commits_or_has_another_key_stops_the_hub() {
     create(&state, "aws").await.unwrap();
     assert!(create(&stranger, "gcp").await.is_err());
     assert!(matches!(stranger.follow().await, StoreError::Foreign));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_store_that_is_replaced_while_a_replica_catches_up_stops_it() {
+    // The longer one is past the replica's revision, and its log no longer reaches back there.
+    for commits in [0, 1100] {
+        let (replacement, other, _) = pair().await;
+        for n in 0..commits {
+            create(&other, format!("c{n}")).await.unwrap();
+        }
+        for calls_answered in 0..3 {
+            let (remote, first, second) = pair().await;
+            create(&second, "aws").await.unwrap();
+            create(&first, "gcp").await.unwrap();
+            let replacing = async {
+                sleep(TRIP * calls_answered + TRIP / 2).await;
+                remote.replacement.get_or_init(|| replacement.store.clone());
+            };
+            let _ = tokio::join!(second.catch_up(), replacing);
+
+            let heard = second.catch_up().await;
+            assert!(matches!(heard, Err(StoreError::Rewound)), "{commits}, {calls_answered}");
+            second.world().cluster("aws").unwrap();
+        }
+    }
 }
