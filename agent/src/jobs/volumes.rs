@@ -1,24 +1,24 @@
 //! Host volumes, made when a component first needs them and kept until someone says otherwise.
 
+mod erase;
 pub mod inventory;
 mod known;
 mod node;
 mod room;
 mod writers;
 
+pub use erase::{delete, destroy, forget};
 use known::{Known, Place};
 use nomadpaas_daemon::watchdog;
 use nomadpaas_shared::model::status::{Condition, Phase};
-use nomadpaas_shared::names::{AppId, TenantName};
+use nomadpaas_shared::names::AppId;
 use nomadpaas_shared::translate::{HostVolume, Job};
 pub use room::Promises;
 use tokio::time::Instant;
 
-use crate::Agent;
 use crate::clients::ApiError;
 use crate::clients::nomad::{Scoped, Volume};
-use crate::cluster::{self, Entry, Records};
-use crate::jobs::AppRecord;
+use crate::cluster::Records;
 use crate::writer::Setback;
 
 /// Has the job mount each volume under the name that it has in Nomad now.
@@ -32,7 +32,7 @@ pub async fn point_at_data(
         return Ok(());
     }
     let (known, _) = Known::open(records, app).await?;
-    for (name, place) in known.0 {
+    for (name, place) in known.places {
         for request in group.volumes.values_mut().filter(|it| it.source == app.host_volume(&name)) {
             request.source.clone_from(&place.source);
         }
@@ -50,7 +50,7 @@ pub async fn is_any_lost(
     let names: Vec<_> = wanted.iter().filter_map(|it| known::parse(&it.name)).collect();
     let Some((app, _)) = names.first() else { return Ok(false) };
     let ((known, _), listed) = (Known::open(records, app).await?, nomad.host_volumes().await?);
-    let mut places = names.iter().filter_map(|(_, name)| known.0.get(name));
+    let mut places = names.iter().filter_map(|(_, name)| known.places.get(name));
     Ok(places.any(|place| listed.iter().all(|it| it.id != place.id)))
 }
 
@@ -71,13 +71,16 @@ pub async fn prepare(
     crate::tenants::confirm_namespace(records.agent, &app.env_id()).await?;
     for volume in wanted {
         let Some((_, name)) = known::parse(&volume.name) else { continue };
-        let place = known.0.get(&name).cloned();
-        let is_it = |it: &&Volume| place.as_ref().map_or(it.name == volume.name, |p| p.id == it.id);
+        let place = known.places.get(&name).cloned();
+        let is_it = |it: &&Volume| match &place {
+            Some(place) => place.id == it.id,
+            None => it.name == volume.name && !known.was_deleted(&it.id),
+        };
         match (listed.iter().find(is_it), place) {
             (Some(found), Some(_)) => existing.push(found.clone()),
             // An earlier writer made it. Its place is recorded before any job writes there.
             (Some(found), None) => {
-                known.0.insert(name, (&nomad.host_volume(&found.id).await?).into());
+                known.places.insert(name, (&nomad.host_volume(&found.id).await?).into());
                 known.save(&mut slot).await?;
                 inventory::refresh(records.agent);
                 existing.push(found.clone());
@@ -85,8 +88,8 @@ pub async fn prepare(
             (None, None) => missing.push((name, volume)),
             (None, Some(place)) => {
                 match reattach(nomad, volume, &place, &listed).await? {
-                    Some(found) => known.0.insert(name, (&found).into()),
-                    None => known.0.remove(&name),
+                    Some(found) => known.places.insert(name, (&found).into()),
+                    None => known.places.remove(&name),
                 };
                 known.save(&mut slot).await?;
                 return wait(format!(
@@ -110,8 +113,8 @@ pub async fn prepare(
         node
     };
     for (name, volume) in missing {
-        let made = create(nomad, volume, &node).await?;
-        known.0.insert(name, (&made).into());
+        let made = create(nomad, volume, &node, &listed).await?;
+        known.places.insert(name, (&made).into());
         known.save(&mut slot).await?;
         inventory::refresh(records.agent);
         if made.name != volume.name {
@@ -126,41 +129,27 @@ pub async fn prepare(
     writers::awaited(nomad, job, &existing).await?.map_or(Ok(None), wait)
 }
 
-/// A node keeps the name of each volume that a restored Nomad has lost, so a later volume of that
-/// name gets a number too.
-async fn create(nomad: Scoped<'_>, volume: &HostVolume, node: &str) -> Result<Volume, ApiError> {
+/// The volume gets a number after its name if that is taken. After a restore, Nomad lists volumes
+/// that were deleted, and a node keeps the name of each volume that Nomad has lost.
+async fn create(
+    nomad: Scoped<'_>,
+    volume: &HostVolume,
+    node: &str,
+    listed: &[Volume],
+) -> Result<Volume, ApiError> {
     const TRIES: u32 = 20;
 
     let mut wanted = HostVolume { node_id: Some(node.to_owned()), ..volume.clone() };
     for number in 2..=TRIES {
-        match nomad.create_host_volume(&wanted).await {
-            Err(error) if error.says("name already exists on this node") => {
-                wanted.name = format!("{}--{number}", volume.name);
+        if listed.iter().all(|it| it.name != wanted.name) {
+            match nomad.create_host_volume(&wanted).await {
+                Err(error) if error.says("name already exists on this node") => {}
+                answer => return answer,
             }
-            answer => return answer,
         }
+        wanted.name = format!("{}--{number}", volume.name);
     }
     nomad.create_host_volume(&wanted).await
-}
-
-/// Deletes a volume. If Nomad leaves its folder on the node, this records that and returns the message.
-pub async fn delete(
-    agent: &Agent,
-    nomad: Scoped<'_>,
-    id: &str,
-) -> Result<Option<String>, ApiError> {
-    let Volume { name, node_id, host_path, plugin_id, .. } = nomad.host_volume(id).await?;
-    nomad.delete_host_volume(id).await?;
-    // Nomad's own plugin erases only the folder that is named after the volume's ID.
-    if host_path.is_empty() || host_path.ends_with(id) || !matches!(&*plugin_id, "" | "mkdir") {
-        return Ok(None);
-    }
-    let message = format!(
-        "Nomad does not erase {name}, whose folder it did not make or lost in a restore; delete \
-         {host_path} on the node {node_id:.8}"
-    );
-    agent.journal.record("volume.leftover", None, &message).await;
-    Ok(Some(message))
 }
 
 /// Registers the folder of a volume that Nomad has lost. `None` if the folder is gone too.
@@ -187,28 +176,4 @@ async fn reattach(
         ))),
         Ok(found) => Ok(Some(found)),
     }
-}
-
-/// Deletes all of the app's volumes, with their data.
-pub async fn destroy(
-    records: &Records<'_>,
-    nomad: Scoped<'_>,
-    app: &AppId,
-    record: &mut Entry<'_, AppRecord>,
-) -> Result<(), Setback> {
-    let (volumes, prefix) = (nomad.host_volumes().await?, app.volume_prefix());
-    for volume in volumes.iter().filter(|it| it.name.starts_with(&prefix)) {
-        record.fence(record.get().cloned().unwrap_or_default()).await?;
-        delete(records.agent, nomad, &volume.id).await?;
-    }
-    Known::open(records, app).await?.1.delete().await?;
-    inventory::refresh(records.agent);
-    Ok(())
-}
-
-/// Drops the records of a deleted tenant's volumes.
-pub async fn forget(records: &Records<'_>, tenant: &TenantName) -> Result<(), Setback> {
-    records.clear(&cluster::key(records.agent, format_args!("{}{tenant}/", known::FOLDER))).await?;
-    inventory::refresh(records.agent);
-    Ok(())
 }

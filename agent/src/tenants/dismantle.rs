@@ -65,7 +65,7 @@ pub async fn dismantle(records: &Records<'_>, env: &EnvId, scope: Scope) -> Resu
     for step in &steps {
         // A writer that was replaced must not take apart what the name's next owner has.
         records.confirm_lock().await?;
-        apply(agent, env, step).await?;
+        apply(records, env, step).await?;
     }
     setback.map_or(Ok(steps.is_empty()), Err)
 }
@@ -161,10 +161,10 @@ impl Remains {
     }
 }
 
-async fn apply(agent: &Agent, env: &EnvId, step: &Step<'_>) -> Result<(), ApiError> {
-    let namespace = env.namespace();
+async fn apply(records: &Records<'_>, env: &EnvId, step: &Step<'_>) -> Result<(), Setback> {
+    let (agent, namespace) = (records.agent, env.namespace());
     let (nomad, consul) = (agent.nomad.within(namespace.as_str()), &agent.consul);
-    match *step {
+    let done = match *step {
         Step::Token(accessor) => consul.delete_token(accessor).await,
         Step::Stop(id) => nomad.stop(id).await,
         Step::Job(id) => nomad.purge(id).await,
@@ -174,7 +174,7 @@ async fn apply(agent: &Agent, env: &EnvId, step: &Step<'_>) -> Result<(), ApiErr
             Ok(())
         }),
         Step::Variable(path) => nomad.erase_variable(path).await,
-        Step::Volume(id) => crate::jobs::delete_volume(agent, nomad, id).await.map(drop),
+        Step::Volume(id) => return crate::jobs::delete_volume(records, nomad, id).await.map(drop),
         Step::Namespace => agent.nomad.delete_namespace(namespace.as_str()).await,
         Step::Role(id) => consul.delete_role(id).await,
         Step::Policy(id) => consul.delete_policy(id).await,
@@ -182,7 +182,8 @@ async fn apply(agent: &Agent, env: &EnvId, step: &Step<'_>) -> Result<(), ApiErr
         Step::Setting(setting) => consul.delete_setting(setting).await,
         Step::Keys => consul.delete_tree(&env.key_prefix()).await,
         Step::ConsulNamespace => consul.delete_namespace(namespace.as_str()).await,
-    }
+    };
+    Ok(done?)
 }
 
 #[cfg(test)]

@@ -16,7 +16,7 @@ pub const DIARY_HOST: &str = "diary.acme.example";
 /// Longer than the writer takes to look at everything again.
 const QUIET: Duration = Duration::from_secs(20);
 
-struct Snapshot<'a> {
+pub struct Snapshot<'a> {
     api: &'a Api,
     path: &'static str,
     bytes: Vec<u8>,
@@ -27,7 +27,7 @@ impl<'a> Snapshot<'a> {
         Self::take(cluster.consul(), "/snapshot").await
     }
 
-    async fn of_nomad(cluster: &'a Cluster) -> Result<Self> {
+    pub async fn of_nomad(cluster: &'a Cluster) -> Result<Self> {
         Self::take(cluster.nomad(), "/operator/snapshot").await
     }
 
@@ -36,7 +36,7 @@ impl<'a> Snapshot<'a> {
         Ok(Self { api, path, bytes: response.bytes().await?.into() })
     }
 
-    async fn restore(self) -> Result<()> {
+    pub async fn restore(self) -> Result<()> {
         let request = self.api.request(Method::PUT, self.path).timeout(Duration::from_mins(1));
         Reply::to(request.body(self.bytes)).await?.success().map(drop)
     }
@@ -68,7 +68,7 @@ pub async fn deploy_diary(hub: &Hub, cluster: &Cluster) -> Result<String> {
 }
 
 /// The [`diary`] with its volume and no ingress, so that it can run beside the other.
-fn unrouted_diary() -> Value {
+pub fn unrouted_diary() -> Value {
     let mut components = diary();
     components[0]["traits"] = json!([components[0]["traits"][0]]);
     components

@@ -5,7 +5,7 @@ use nomadpaas_lab::{self as lab, Cluster, ClusterSpec, Hub, Reply, StandIn, even
 use reqwest::Method;
 use serde_json::json;
 
-use super::restores::deploy_diary;
+use super::restores::{DIARY_HOST, Snapshot, deploy_diary, unrouted_diary};
 use crate::acme::{self, App, NAMESPACE, items};
 use crate::resources;
 
@@ -47,6 +47,63 @@ fn a_retained_volume_is_listed_and_keeps_its_tenant_until_it_is_deleted() {
         ensure!(volumes_in(&aws).await? == 0, "the volume is still there");
         hub.api.delete("/tenants/acme").await?;
         acme::await_gone(&hub, "/tenants/acme").await
+    });
+}
+
+#[test]
+fn force_deletes_an_apps_volume_once_no_instance_mounts_it() {
+    const FORCED: &str = "/tenants/acme/volumes/diary--data?force=true";
+    lab::run(async |lab| {
+        let (hub, [aws]) = lab.fleet([ClusterSpec::new("aws")]).await?;
+        acme::create(&hub).await?;
+        let word = deploy_diary(&hub, &aws).await?;
+        is_refused(&hub, FORCED, "scale its component to 0").await?;
+        aws.node().serves(DIARY_HOST, &word).await?;
+
+        let scale = async |replicas: u32| {
+            hub.api.post("/tenants/acme/apps/diary/scale", &json!({"replicas": replicas})).await
+        };
+        scale(0).await?;
+        eventually("the volume is deleted", async || hub.api.delete(FORCED).await).await?;
+        scale(1).await?;
+        eventually("the diary starts empty", async || {
+            let answer = aws.node().get(DIARY_HOST, "/").await?.success()?.body;
+            ensure!(answer.trim() != word, "it has its old data");
+            Ok(())
+        })
+        .await
+    });
+}
+
+#[test]
+fn a_nomad_restore_revives_no_deleted_volume_and_hides_no_folder_that_it_lost() {
+    lab::run(async |lab| {
+        let (hub, [aws]) = lab.fleet([ClusterSpec::new("aws")]).await?;
+        let delete_app = async |name: &str| {
+            let path = format!("/tenants/acme/apps/{name}");
+            hub.api.delete(&path).await?;
+            acme::await_gone(&hub, &path).await
+        };
+        acme::create(&hub).await?;
+        let word = deploy_diary(&hub, &aws).await?;
+        delete_app("diary").await?;
+        let snapshot = Snapshot::of_nomad(&aws).await?;
+        hub.api.delete("/tenants/acme/volumes/diary--data").await?;
+        acme::deploy(&hub, "later", unrouted_diary()).await?;
+        acme::await_healthy(&hub, "later").await?;
+        delete_app("later").await?;
+
+        snapshot.restore().await?;
+        assert_ne!(deploy_diary(&hub, &aws).await?, word);
+        let delete = ["volume", "delete", "later--data", "--tenant", "acme", "--yes"];
+        let said = hub.cli(delete).await?.success()?;
+        ensure!(said.contains("later--data. Nomad does not erase"), "{said}");
+        eventually("an event gives the folder", async || {
+            let events = hub.api.get("/events?type=node.volume.leftover").await?;
+            ensure!(items(&events["items"]).count() == 1, "{events}");
+            Ok(())
+        })
+        .await
     });
 }
 

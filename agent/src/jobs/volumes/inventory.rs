@@ -11,6 +11,7 @@ use nomadpaas_shared::wire::{Answer, Declined};
 use tokio::time::sleep;
 use uuid::Uuid;
 
+use super::erase;
 use super::known::{self, Known};
 use crate::cluster::{self, Records};
 use crate::writer::Setback;
@@ -39,8 +40,9 @@ pub fn refresh(agent: &Agent) {
 }
 
 fn take(agent: &Agent) -> Inventory {
-    let volumes = Known::all(agent).into_iter().map(|(app, known)| {
-        (app, known.0.into_iter().map(|(name, place)| (name, place.node)).collect())
+    let known = Known::all(agent).into_iter().filter(|(_, known)| !known.places.is_empty());
+    let volumes = known.map(|(app, known)| {
+        (app, known.places.into_iter().map(|(name, place)| (name, place.node)).collect())
     });
     Inventory {
         volumes: volumes.collect(),
@@ -58,19 +60,23 @@ async fn record_all(records: &Records<'_>) -> Result<(), Setback> {
     let all = Known::all(agent);
     for volume in agent.nomad.within("*").host_volumes().await? {
         let Some((app, name)) = known::parse(&volume.name) else { continue };
+        let is_recorded = |it: &Known| it.places.contains_key(&name) || it.was_deleted(&volume.id);
         if volume.namespace != app.env_id().namespace().as_str()
-            || all.get(&app).is_some_and(|it| it.0.contains_key(&name))
+            || all.get(&app).is_some_and(is_recorded)
         {
             continue;
         }
         let record = async {
             let (mut known, mut slot) = Known::open(records, &app).await?;
+            if is_recorded(&known) {
+                return Ok(());
+            }
             let volume = agent.nomad.within(&volume.namespace).host_volume(&volume.id).await?;
             // A restore may have brought it back from a deleted tenant of the same name.
             if agent.ledger.intents.load().tenant(&app.tenant).is_some() {
                 tenants::confirm_namespace(agent, &app.env_id()).await?;
             }
-            known.0.entry(name).or_insert((&volume).into());
+            known.places.insert(name.clone(), (&volume).into());
             known.save(&mut slot).await
         };
         // One volume must not keep the others from being listed.
@@ -101,18 +107,26 @@ pub async fn delete(
     }
     let session = agent.tenancy.session()?;
     let records = Records { agent, session: &session };
-    let (mut known, mut slot) = Known::open(&records, app).await?;
     let namespace = app.env_id().namespace();
     let nomad = agent.nomad.within(namespace.as_str());
     let is_meant = |it: &str| known::parse(it) == Some((app.clone(), name.clone()));
     let mut leftovers = Vec::new();
     for volume in nomad.host_volumes().await?.iter().filter(|it| is_meant(&it.name)) {
+        // The write fails if another agent has become the writer.
+        let (known, mut slot) = Known::open(&records, app).await?;
         slot.set(&known).await?;
-        leftovers.extend(super::delete(agent, nomad, &volume.id).await?);
+        match erase::delete(&records, nomad, &volume.id).await {
+            Err(Setback::Api(error)) if error.says("in use by allocations") => {
+                return Err(Declined::Conflict(format!(
+                    "an instance of {} still mounts the volume; scale its component to 0 first",
+                    app.name
+                )));
+            }
+            deleted => leftovers.extend(deleted?),
+        }
     }
-    known.0.remove(name);
-    known.save(&mut slot).await?;
-    if known.0.is_empty() {
+    leftovers.extend(erase::drop_lost(&records, app, |it| it == name).await?);
+    if Known::open(&records, app).await?.0.places.is_empty() {
         resources::forget_retained(&records, app).await?;
     }
     refresh(agent);

@@ -1,6 +1,6 @@
 //! Where each host volume's data is. Nomad knows that too, until it is restored from a snapshot.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use nomadpaas_shared::format::Stored;
 use nomadpaas_shared::names::{AppId, VolumeName};
@@ -13,9 +13,17 @@ use crate::writer::Setback;
 
 pub const FOLDER: &str = "records/volumes/";
 
-/// One app's volumes, by the names in its document. They outlive the app.
+/// Far more than one app has deleted between a snapshot and its restore.
+const DELETIONS_KEPT: usize = 100;
+
+/// One app's volumes. They outlive the app.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Known(pub BTreeMap<VolumeName, Place>);
+pub struct Known {
+    /// By the names in the app's document.
+    pub places: BTreeMap<VolumeName, Place>,
+    /// The IDs of deleted volumes, newest first. A restored Nomad lists them again, with no data.
+    deleted: VecDeque<String>,
+}
 
 impl Stored for Known {
     const FORMAT: u32 = 1;
@@ -47,7 +55,19 @@ impl Known {
     }
 
     pub async fn save(&self, slot: &mut Slot<'_>) -> Result<(), Setback> {
-        if self.0.is_empty() { slot.delete().await } else { slot.set(self).await }
+        let is_empty = self.places.is_empty() && self.deleted.is_empty();
+        if is_empty { slot.delete().await } else { slot.set(self).await }
+    }
+
+    pub fn mark_deleted(&mut self, id: &str) {
+        self.places.retain(|_, place| place.id != id);
+        self.deleted.retain(|it| it != id);
+        self.deleted.push_front(id.to_owned());
+        self.deleted.truncate(DELETIONS_KEPT);
+    }
+
+    pub fn was_deleted(&self, id: &str) -> bool {
+        self.deleted.iter().any(|it| it == id)
     }
 
     /// Those of every app, as this node last saw them.

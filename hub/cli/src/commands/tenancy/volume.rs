@@ -24,7 +24,7 @@ pub enum Volume {
         /// Needed only if several clusters have a volume of this name
         #[arg(long, value_name = "NAME")]
         cluster: Option<ClusterName>,
-        /// Go ahead although an app still has the volume
+        /// Go ahead although an app still has the volume, if no instance of it is running
         #[arg(long)]
         force: bool,
         #[command(flatten)]
@@ -51,8 +51,8 @@ impl Volume {
                 let call = call.query("env", &scope.env).query("cluster", cluster);
                 let DeletedVolume { leftovers } =
                     call.query("force", force.then_some(true)).read().await?;
-                let lines = [&[format!("deleted the volume {name}")], &leftovers[..]].concat();
-                out.done(&json!({"deleted": name, "leftovers": leftovers}), lines.join("\n"))
+                let sentences = [&[format!("deleted the volume {name}")], &leftovers[..]].concat();
+                out.done(&json!({"deleted": name, "leftovers": leftovers}), sentences.join(". "))
             }
         }
     }

@@ -1,0 +1,88 @@
+//! Deletes host volumes, and reports each folder that Nomad leaves on its node.
+
+use nomadpaas_shared::names::{AppId, TenantName, VolumeName};
+
+use super::inventory;
+use super::known::{self, Known, Place};
+use crate::Agent;
+use crate::clients::nomad::Scoped;
+use crate::cluster::{self, Entry, Records};
+use crate::jobs::AppRecord;
+use crate::writer::Setback;
+
+/// Deletes a volume that Nomad has. Returns a message if its folder is left on the node.
+pub async fn delete(
+    records: &Records<'_>,
+    nomad: Scoped<'_>,
+    id: &str,
+) -> Result<Option<String>, Setback> {
+    let volume = nomad.host_volume(id).await?;
+    nomad.delete_host_volume(id).await?;
+    if let Some((app, _)) = known::parse(&volume.name) {
+        let (mut known, mut slot) = Known::open(records, &app).await?;
+        known.mark_deleted(id);
+        known.save(&mut slot).await?;
+    }
+    // Nomad's own plugin erases only the folder that is named after the volume's ID.
+    let (path, plugin) = (&volume.host_path, volume.plugin_id.as_str());
+    if path.is_empty() || path.ends_with(id) || !matches!(plugin, "" | "mkdir") {
+        return Ok(None);
+    }
+    Ok(Some(report_leftover(records.agent, &(&volume).into()).await))
+}
+
+/// Drops the recorded volumes that Nomad lost in a restore. Their folders are left on their nodes,
+/// so this returns a message for each.
+pub async fn drop_lost(
+    records: &Records<'_>,
+    app: &AppId,
+    is_meant: impl Fn(&VolumeName) -> bool,
+) -> Result<Vec<String>, Setback> {
+    let (mut known, mut slot) = Known::open(records, app).await?;
+    let (namespace, mut messages) = (app.env_id().namespace(), Vec::new());
+    for (_, place) in known.places.clone().iter().filter(|(name, _)| is_meant(name)) {
+        let listed = records.agent.nomad.within(namespace.as_str()).host_volumes().await?;
+        if listed.iter().all(|it| it.id != place.id) {
+            messages.push(report_leftover(records.agent, place).await);
+            known.mark_deleted(&place.id);
+            known.save(&mut slot).await?;
+        }
+    }
+    Ok(messages)
+}
+
+/// Deletes all of the app's volumes, with their data.
+pub async fn destroy(
+    records: &Records<'_>,
+    nomad: Scoped<'_>,
+    app: &AppId,
+    record: &mut Entry<'_, AppRecord>,
+) -> Result<(), Setback> {
+    let (volumes, prefix) = (nomad.host_volumes().await?, app.volume_prefix());
+    for volume in volumes.iter().filter(|it| it.name.starts_with(&prefix)) {
+        record.fence(record.get().cloned().unwrap_or_default()).await?;
+        delete(records, nomad, &volume.id).await?;
+    }
+    drop_lost(records, app, |_| true).await?;
+    inventory::refresh(records.agent);
+    Ok(())
+}
+
+/// Drops the records of a deleted tenant's volumes, once Nomad has none of them.
+pub async fn forget(records: &Records<'_>, tenant: &TenantName) -> Result<(), Setback> {
+    for app in Known::all(records.agent).keys().filter(|app| app.tenant == *tenant) {
+        drop_lost(records, app, |_| true).await?;
+    }
+    records.clear(&cluster::key(records.agent, format_args!("{}{tenant}/", known::FOLDER))).await?;
+    inventory::refresh(records.agent);
+    Ok(())
+}
+
+async fn report_leftover(agent: &Agent, Place { source, node, path, .. }: &Place) -> String {
+    let message = format!(
+        "Nomad does not erase {source}, whose folder it did not make or lost in a restore; delete \
+         {path} on the node {node:.8}"
+    );
+    agent.journal.record("volume.leftover", None, &message).await;
+    message
+}
