@@ -66,6 +66,11 @@ impl Caller {
             && self.role_in(tenant) < Some(Role::Deployer)
     }
 
+    /// Whether planner is the highest role that it has anywhere.
+    pub fn is_only_planner(&self) -> bool {
+        self.grants.iter().map(|grant| grant.role).max() == Some(Role::Planner)
+    }
+
     pub fn is_admin(&self) -> bool {
         self.role_in(None) == Some(Role::Admin)
     }

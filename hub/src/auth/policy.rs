@@ -13,6 +13,8 @@ use crate::state::World;
 pub enum Need {
     /// Any caller. The handler shows each what it may see.
     Credential,
+    /// Any caller but a planner, who would take an empty list to mean that nothing is there.
+    Listing,
     /// At least this role in the path's tenant.
     Tenant(Role),
     /// The role deployer in the path's tenant, or for a dry run the role planner.
@@ -30,8 +32,9 @@ impl Need {
     pub fn of(method: &Method, route: &str) -> Self {
         let method = if method == Method::HEAD { "GET" } else { method.as_str() };
         match (method, route) {
-            ("GET", "/whoami" | "/tenants" | "/apps" | "/events") => Self::Credential,
-            ("GET", "/catalog" | "/catalog/backstage.yaml") => Self::Credential,
+            ("GET", "/whoami") => Self::Credential,
+            ("GET", "/tenants" | "/apps" | "/events" | "/resources") => Self::Listing,
+            ("GET", "/catalog" | "/catalog/backstage.yaml") => Self::Listing,
             // A cluster's problems may name any tenant.
             ("GET", "/fleet" | "/clusters" | "/clusters/{cluster}") => Self::Fleet(Viewer),
             ("GET", "/fleet/summary") => Self::Fleet(Viewer),
@@ -67,7 +70,7 @@ impl Need {
 
             ("GET", "/tenants/{tenant}/apps/{app}/components") => Self::Tenant(Viewer),
 
-            ("GET", "/resources" | "/classes" | "/classes/{class}") => Self::Credential,
+            ("GET", "/classes" | "/classes/{class}") => Self::Credential,
             ("GET", "/tenants/{tenant}/resources") => Self::Tenant(Viewer),
             ("POST", "/tenants/{tenant}/resources") => Self::Deploy,
             ("GET", "/tenants/{tenant}/resources/{resource}") => Self::Tenant(Viewer),
@@ -105,6 +108,8 @@ impl Need {
     pub fn check(self, caller: &Caller, world: &World, tenant: Option<&str>) -> Result<()> {
         let (role, scope) = match self {
             Self::Credential => return Ok(()),
+            Self::Listing if !caller.is_only_planner() => return Ok(()),
+            Self::Listing => (Viewer, None),
             Self::Tenant(role) => (role, tenant.and_then(|tenant| world.tenant(tenant).ok())),
             Self::Deploy => (Deployer, tenant.and_then(|tenant| world.tenant(tenant).ok())),
             Self::Fleet(role) => (role, None),
@@ -120,6 +125,7 @@ impl fmt::Display for Need {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Credential => f.write_str("a key or a token"),
+            Self::Listing => f.write_str("the role viewer in some tenant"),
             Self::Deploy => {
                 f.write_str("the role deployer in that tenant, or planner for a dry run")
             }

@@ -171,7 +171,7 @@ async fn a_planner_can_plan_and_nothing_else_and_cannot_test_a_guess_at_a_secret
             .assert(403, "deployer");
     }
     for list in ["/tenants", "/apps", "/events", "/resources"] {
-        api.call_as(&planner, &format!("GET {list}"), "").await.assert(200, r#""items":[]"#);
+        api.call_as(&planner, &format!("GET {list}"), "").await.assert(403, "the role viewer");
     }
     assert_eq!(api.get("/tenants/acme/apps/shop").await["revision"], 1);
 }

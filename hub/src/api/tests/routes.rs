@@ -9,9 +9,10 @@ use super::client::{Api, KEY};
 
 /// Who may call each route, written out apart from the hub's own table. An admin may call all.
 const ROUTES: &[(&[&str], &[&str])] = &[
+    (&["viewer", "deployer", "owner", "fleet viewer", "other tenant", "planner"], &["GET /whoami"]),
     (
-        &["viewer", "deployer", "owner", "fleet viewer", "other tenant", "planner"],
-        &["GET /whoami", "GET /tenants", "GET /apps", "GET /events"],
+        &["viewer", "deployer", "owner", "fleet viewer", "other tenant"],
+        &["GET /tenants", "GET /apps", "GET /events", "GET /resources"],
     ),
     (
         &["viewer", "deployer", "owner", "fleet viewer"],
@@ -59,7 +60,7 @@ const ROUTES: &[(&[&str], &[&str])] = &[
     ),
     (
         &["viewer", "deployer", "owner", "fleet viewer", "other tenant", "planner"],
-        &["GET /resources", "GET /classes", "GET /classes/{class}"],
+        &["GET /classes", "GET /classes/{class}"],
     ),
     (
         &["viewer", "deployer", "owner", "fleet viewer"],
@@ -88,7 +89,7 @@ const ROUTES: &[(&[&str], &[&str])] = &[
         ],
     ),
     (
-        &["viewer", "deployer", "owner", "fleet viewer", "other tenant", "planner"],
+        &["viewer", "deployer", "owner", "fleet viewer", "other tenant"],
         &["GET /catalog", "GET /catalog/backstage.yaml"],
     ),
     (
