@@ -35,7 +35,8 @@ impl Applier<'_> {
         match step {
             None => {}
             Some(Step::Register(mut registration)) => {
-                volumes::point_at_data(self.records, &self.app, &mut registration.job).await?;
+                volumes::point_at_data(self.records.agent, &self.app, &mut registration.job)
+                    .await?;
                 return Ok(self.register(&id, &registration).await?.unwrap_or(condition));
             }
             Some(Step::Conclude) => {

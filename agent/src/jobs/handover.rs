@@ -12,9 +12,9 @@ use nomadpaas_shared::model::status::{Condition, Phase};
 use nomadpaas_shared::names::{AppId, ComponentName};
 use nomadpaas_shared::translate::JobKind;
 
-use super::health;
 use super::observe::{Observed, Seen, observe};
 use super::plan::{Decision, Step};
+use super::{health, volumes};
 use crate::Agent;
 use crate::clients::ApiError;
 use crate::clients::nomad::LiveJob;
@@ -118,13 +118,14 @@ impl<'a> Handover<'a> {
     fn can_overlap(&self, old: &LiveJob, new: &Component) -> bool {
         let live = self.seen.get(self.app.job(&new.name).as_str()).and_then(|it| it.job.as_ref());
         let is_new = live.is_none_or(|job| job.version == 0);
-        let mut volumes = new.mounts().filter(|it| it.is_exclusive()).map(|it| match &it.source {
-            Source::Host { name } => self.app.host_volume(name),
-            Source::Csi { id, .. } => id.to_string(),
-            _ => String::new(),
+        let mut exclusive = new.mounts().filter(|it| it.is_exclusive());
+        let shares_volume = exclusive.any(|mount| match &mount.source {
+            Source::Host { name } => volumes::is_mounted_by(old, self.app, name),
+            Source::Csi { id, .. } => old.volumes().any(|it| it == id.as_str()),
+            _ => false,
         });
         !(is_new && new.update == UpdateStrategy::Recreate
-            || volumes.any(|volume| old.volumes().any(|it| it == volume))
+            || shares_volume
             || shares_port(old, new))
     }
 

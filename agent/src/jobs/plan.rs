@@ -281,7 +281,7 @@ fn decision(job: &str, condition: Condition, step: Option<Step>) -> Decision {
     Decision { job: job.to_owned(), condition, step }
 }
 
-fn kind(job: &LiveJob) -> JobKind {
+pub fn kind(job: &LiveJob) -> JobKind {
     match &*job.r#type {
         _ if job.periodic.is_some() => JobKind::Periodic,
         "batch" => JobKind::Batch,

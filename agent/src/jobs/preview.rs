@@ -15,7 +15,7 @@ use super::observe::{self, Seen};
 use super::plan::{Decision, Planner, Step};
 use super::record::AppRecord;
 use super::rotation::Rotations;
-use super::{cause, readers};
+use super::{cause, readers, volumes};
 use crate::clients::nomad::{Plan, Scoped, Updates};
 use crate::clients::{ApiError, Fault};
 use crate::cluster::Records;
@@ -111,7 +111,7 @@ impl Forecaster<'_> {
     async fn job(
         &self,
         Decision { job: id, step, .. }: Decision,
-    ) -> Result<Option<JobPlan>, ApiError> {
+    ) -> Result<Option<JobPlan>, Setback> {
         let Planner { app, components, seen, .. } = self.planner;
         let name = id.strip_prefix(&app.job_prefix()).unwrap_or(&id);
         let (is_live, running) = (seen.contains_key(&id), seen.get(&id).map_or(0, running));
@@ -140,7 +140,7 @@ impl Forecaster<'_> {
             _ => Ok(()),
         };
         match asked {
-            Err(ApiError { fault: Fault::Refused { reason, .. }, .. }) => {
+            Err(Setback::Api(ApiError { fault: Fault::Refused { reason, .. }, .. })) => {
                 (plan.action, plan.message) = (JobAction::Refused, reason);
             }
             Err(error) => return Err(error),
@@ -163,7 +163,8 @@ impl Forecaster<'_> {
         mut job: Job,
         from_scratch: bool,
         plan: &mut JobPlan,
-    ) -> Result<(), ApiError> {
+    ) -> Result<(), Setback> {
+        volumes::point_at_data(self.agent, self.planner.app, &mut job).await?;
         if from_scratch {
             self.disguise(&mut job);
         }

@@ -11,33 +11,34 @@ pub use erase::{delete, destroy, forget};
 use known::{Known, Place};
 use nomadpaas_daemon::watchdog;
 use nomadpaas_shared::model::status::{Condition, Phase};
-use nomadpaas_shared::names::AppId;
+use nomadpaas_shared::names::{AppId, VolumeName};
 use nomadpaas_shared::translate::{HostVolume, Job};
 pub use room::Promises;
 use tokio::time::Instant;
 
+use crate::Agent;
 use crate::clients::ApiError;
-use crate::clients::nomad::{Scoped, Volume};
+use crate::clients::nomad::{LiveJob, Scoped, Volume};
 use crate::cluster::Records;
 use crate::writer::Setback;
 
 /// Has the job mount each volume under the name that it has in Nomad now.
-pub async fn point_at_data(
-    records: &Records<'_>,
-    app: &AppId,
-    job: &mut Job,
-) -> Result<(), Setback> {
+pub async fn point_at_data(agent: &Agent, app: &AppId, job: &mut Job) -> Result<(), Setback> {
     let [group] = &mut job.task_groups;
     if group.volumes.is_empty() {
         return Ok(());
     }
-    let (known, _) = Known::open(records, app).await?;
-    for (name, place) in known.places {
+    for (name, place) in Known::peek(agent, app).await?.places {
         for request in group.volumes.values_mut().filter(|it| it.source == app.host_volume(&name)) {
             request.source.clone_from(&place.source);
         }
     }
     Ok(())
+}
+
+/// Whether the job mounts that volume of the app, under whatever name it has in Nomad.
+pub fn is_mounted_by(job: &LiveJob, app: &AppId, name: &VolumeName) -> bool {
+    job.volumes().filter_map(known::parse).any(|it| (&it.0, &it.1) == (app, name))
 }
 
 /// Whether Nomad lacks one of the volumes that the job's data is in. It may have an older one of the
@@ -87,10 +88,9 @@ pub async fn prepare(
             }
             (None, None) => missing.push((name, volume)),
             (None, Some(place)) => {
-                match reattach(nomad, volume, &place, &listed).await? {
-                    Some(found) => known.places.insert(name, (&found).into()),
-                    None => known.places.remove(&name),
-                };
+                let found = reattach(nomad, volume, &place, &listed).await?;
+                known.mark_deleted(&place.id);
+                known.places.extend(found.map(|it| (name, (&it).into())));
                 known.save(&mut slot).await?;
                 return wait(format!(
                     "looking for the volume {}, which Nomad has lost",

@@ -131,7 +131,7 @@ pub fn to_delete(
         [volume] if volume.retained || force => Ok(volume.clone()),
         [VolumeView { app, cluster, .. }] => Err(Refusal::Conflict.because(format!(
             "the app {app} uses the volume {name} on the cluster {cluster}; delete the app or take \
-             the volume out of it first, or scale it to 0 and use force"
+             the volume out of it first, or use force while no instance runs"
         ))),
         several => {
             let clusters: Vec<_> = several.iter().map(|it| it.cluster.as_str()).collect();

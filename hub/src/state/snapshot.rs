@@ -80,8 +80,8 @@ impl Snapshot {
         Err(StoreError::Contended)
     }
 
-    /// Reads everything again, to reach `goal` when the log cannot. A store that was wiped or
-    /// restored meanwhile has no such log either, and must not pass for a later state of this one.
+    /// Reads everything again, to reach `goal` when the log cannot. A store that was wiped
+    /// meanwhile has no such log either, so one with another ID or fewer commits is refused.
     pub async fn reload(&self, store: &dyn Store, goal: Revision) -> Result<Self, StoreError> {
         let loaded = Self::load(store).await?;
         let store_id = |snapshot: &Self| snapshot.head.map(|head| head.store_id);

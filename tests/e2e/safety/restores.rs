@@ -291,7 +291,7 @@ fn after_a_nomad_restore_apps_and_volumes_can_be_deleted_and_made_again() {
         acme::await_gone(&hub, "/tenants/acme/apps/later").await?;
         let said =
             hub.cli(["volume", "delete", "later--data", "-t", "acme", "--yes"]).await?.success()?;
-        ensure!(said.contains("Nomad does not erase"), "{said}");
+        ensure!(said.contains("Nomad cannot erase"), "{said}");
         acme::deploy(&hub, "later", unrouted_diary()).await?;
         acme::await_healthy(&hub, "later").await?;
 

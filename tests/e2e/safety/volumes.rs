@@ -1,11 +1,13 @@
 //! Data outlasts its app, and goes only when someone asks for just that.
 
 use anyhow::{Result, ensure};
-use nomadpaas_lab::{self as lab, Cluster, ClusterSpec, Hub, Reply, StandIn, eventually};
+use nomadpaas_lab::{
+    self as lab, BUSYBOX_IMAGE, Cluster, ClusterSpec, Hub, Reply, StandIn, eventually,
+};
 use reqwest::Method;
 use serde_json::json;
 
-use super::restores::{DIARY_HOST, Snapshot, deploy_diary, unrouted_diary};
+use super::restores::{DIARY_HOST, Snapshot, deploy_diary, diary, unrouted_diary};
 use crate::acme::{self, App, NAMESPACE, items};
 use crate::resources;
 
@@ -76,6 +78,29 @@ fn force_deletes_an_apps_volume_once_no_instance_mounts_it() {
 }
 
 #[test]
+fn a_schedule_gets_an_empty_volume_for_one_that_is_deleted_between_its_runs() {
+    lab::run(async |lab| {
+        let (hub, [aws]) = lab.fleet([ClusterSpec::new("aws")]).await?;
+        acme::create(&hub).await?;
+        let mut nightly = unrouted_diary();
+        nightly[0]["type"] = json!("cron-task");
+        nightly[0]["properties"] =
+            json!({"image": BUSYBOX_IMAGE, "cmd": ["true"], "schedule": "0 3 29 2 *"});
+        acme::deploy(&hub, "nightly", nightly).await?;
+        acme::await_healthy(&hub, "nightly").await?;
+
+        let forced = "/tenants/acme/volumes/nightly--data?force=true";
+        eventually("the volume is deleted", async || hub.api.delete(forced).await).await?;
+        eventually("the schedule is on again, with a volume", async || {
+            let job = aws.nomad().get(&format!("/job/nightly--web?namespace={NAMESPACE}")).await?;
+            ensure!(job["Stop"] == false && volumes_in(&aws).await? == 1, "{job}");
+            Ok(())
+        })
+        .await
+    });
+}
+
+#[test]
 fn a_nomad_restore_revives_no_deleted_volume_and_hides_no_folder_that_it_lost() {
     lab::run(async |lab| {
         let (hub, [aws]) = lab.fleet([ClusterSpec::new("aws")]).await?;
@@ -95,9 +120,16 @@ fn a_nomad_restore_revives_no_deleted_volume_and_hides_no_folder_that_it_lost() 
 
         snapshot.restore().await?;
         assert_ne!(deploy_diary(&hub, &aws).await?, word);
+        let mut changed = diary();
+        changed[0]["properties"]["memory"] = json!("48Mi");
+        let changed = acme::application("diary", &changed);
+        let plan = hub.api.post("/tenants/acme/apps?dryRun=true", &changed).await?;
+        let job = plan["plan"]["clusters"][0]["jobs"][0].to_string();
+        ensure!(job.contains("MemoryMB") && !job.contains("Source"), "the plan has {job}");
+
         let delete = ["volume", "delete", "later--data", "--tenant", "acme", "--yes"];
         let said = hub.cli(delete).await?.success()?;
-        ensure!(said.contains("later--data. Nomad does not erase"), "{said}");
+        ensure!(said.contains("later--data. Nomad cannot erase"), "{said}");
         eventually("an event gives the folder", async || {
             let events = hub.api.get("/events?type=node.volume.leftover").await?;
             ensure!(items(&events["items"]).count() == 1, "{events}");

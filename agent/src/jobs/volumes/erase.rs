@@ -1,13 +1,14 @@
 //! Deletes host volumes, and reports each folder that Nomad leaves on its node.
 
 use nomadpaas_shared::names::{AppId, TenantName, VolumeName};
+use nomadpaas_shared::translate::JobKind;
 
-use super::inventory;
 use super::known::{self, Known, Place};
+use super::{inventory, is_mounted_by};
 use crate::Agent;
 use crate::clients::nomad::Scoped;
 use crate::cluster::{self, Entry, Records};
-use crate::jobs::AppRecord;
+use crate::jobs::{AppRecord, plan};
 use crate::writer::Setback;
 
 /// Deletes a volume that Nomad has. Returns a message if its folder is left on the node.
@@ -17,9 +18,13 @@ pub async fn delete(
     id: &str,
 ) -> Result<Option<String>, Setback> {
     let volume = nomad.host_volume(id).await?;
+    // Read first, so that saving fails if a pass registers the folder again meanwhile.
+    let record = match known::parse(&volume.name) {
+        Some((app, _)) => Some(Known::open(records, &app).await?),
+        None => None,
+    };
     nomad.delete_host_volume(id).await?;
-    if let Some((app, _)) = known::parse(&volume.name) {
-        let (mut known, mut slot) = Known::open(records, &app).await?;
+    if let Some((mut known, mut slot)) = record {
         known.mark_deleted(id);
         known.save(&mut slot).await?;
     }
@@ -51,6 +56,21 @@ pub async fn drop_lost(
     Ok(messages)
 }
 
+/// Stops the jobs that name a volume which was deleted by force. The next pass registers them
+/// again, and makes them an empty one. A task is left alone, since it must not run twice.
+pub async fn stop_users(nomad: Scoped<'_>, app: &AppId, name: &VolumeName) -> Result<(), Setback> {
+    for stub in nomad.jobs(&app.job_prefix()).await? {
+        if let Some(job) = nomad.job(&stub.id).await?
+            && plan::kind(&job) != JobKind::Batch
+            && stub.is_marked(app.env_id().namespace().as_str())
+            && is_mounted_by(&job, app, name)
+        {
+            nomad.stop(&stub.id).await?;
+        }
+    }
+    Ok(())
+}
+
 /// Deletes all of the app's volumes, with their data.
 pub async fn destroy(
     records: &Records<'_>,
@@ -79,10 +99,8 @@ pub async fn forget(records: &Records<'_>, tenant: &TenantName) -> Result<(), Se
 }
 
 async fn report_leftover(agent: &Agent, Place { source, node, path, .. }: &Place) -> String {
-    let message = format!(
-        "Nomad does not erase {source}, whose folder it did not make or lost in a restore; delete \
-         {path} on the node {node:.8}"
-    );
+    let message =
+        format!("Nomad cannot erase the folder of {source}; delete {path} on the node {node:.8}");
     agent.journal.record("volume.leftover", None, &message).await;
     message
 }

@@ -118,7 +118,7 @@ pub async fn delete(
         match erase::delete(&records, nomad, &volume.id).await {
             Err(Setback::Api(error)) if error.says("in use by allocations") => {
                 return Err(Declined::Conflict(format!(
-                    "an instance of {} still mounts the volume; scale its component to 0 first",
+                    "an instance of {} still mounts the volume; wait until it ends, or scale its component to 0",
                     app.name
                 )));
             }
@@ -126,7 +126,8 @@ pub async fn delete(
         }
     }
     leftovers.extend(erase::drop_lost(&records, app, |it| it == name).await?);
-    if Known::open(&records, app).await?.0.places.is_empty() {
+    erase::stop_users(nomad, app, name).await?;
+    if Known::peek(agent, app).await?.places.is_empty() {
         resources::forget_retained(&records, app).await?;
     }
     refresh(agent);

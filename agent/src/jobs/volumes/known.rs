@@ -13,7 +13,7 @@ use crate::writer::Setback;
 
 pub const FOLDER: &str = "records/volumes/";
 
-/// Far more than one app has deleted between a snapshot and its restore.
+/// Far more deletions than an app sees between a snapshot and its restore.
 const DELETIONS_KEPT: usize = 100;
 
 /// One app's volumes. They outlive the app.
@@ -21,7 +21,8 @@ const DELETIONS_KEPT: usize = 100;
 pub struct Known {
     /// By the names in the app's document.
     pub places: BTreeMap<VolumeName, Place>,
-    /// The IDs of deleted volumes, newest first. A restored Nomad lists them again, with no data.
+    /// The IDs of volumes that were deleted or replaced, newest first. A restored Nomad lists them
+    /// again, and no job may be given one.
     deleted: VecDeque<String>,
 }
 
@@ -50,8 +51,13 @@ impl Known {
         records: &'a Records<'a>,
         app: &AppId,
     ) -> Result<(Self, Slot<'a>), Setback> {
-        let slot = records.slot(cluster::key(records.agent, format_args!("{FOLDER}{app}"))).await?;
+        let slot = records.slot(path(records.agent, app)).await?;
         Ok((slot.get()?.unwrap_or_default(), slot))
+    }
+
+    /// Reads the record without the writer's lock.
+    pub async fn peek(agent: &Agent, app: &AppId) -> Result<Self, Setback> {
+        Ok(Records::recall(agent, &path(agent, app)).await?.unwrap_or_default())
     }
 
     pub async fn save(&self, slot: &mut Slot<'_>) -> Result<(), Setback> {
@@ -79,6 +85,10 @@ impl Known {
         });
         all.collect()
     }
+}
+
+fn path(agent: &Agent, app: &AppId) -> String {
+    cluster::key(agent, format_args!("{FOLDER}{app}"))
 }
 
 /// The app and the volume that a name in Nomad stands for.
