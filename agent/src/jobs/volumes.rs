@@ -129,8 +129,8 @@ pub async fn prepare(
     writers::awaited(nomad, job, &existing).await?.map_or(Ok(None), wait)
 }
 
-/// The volume gets a number after its name if that is taken. After a restore, Nomad lists volumes
-/// that were deleted, and a node keeps the name of each volume that Nomad has lost.
+/// Creates the volume, with a number after its name if the name is taken. After a restore, Nomad
+/// lists volumes that were deleted, and a node keeps the name of each volume that Nomad has lost.
 async fn create(
     nomad: Scoped<'_>,
     volume: &HostVolume,

@@ -18,7 +18,8 @@ pub async fn delete(
     id: &str,
 ) -> Result<Option<String>, Setback> {
     let volume = nomad.host_volume(id).await?;
-    // Read first, so that saving fails if a pass registers the folder again meanwhile.
+    // The record is read before the deletion, so that saving it fails if the writer has meanwhile
+    // taken the volume for lost and registered its folder again.
     let record = match known::parse(&volume.name) {
         Some((app, _)) => Some(Known::open(records, &app).await?),
         None => None,
@@ -56,8 +57,8 @@ pub async fn drop_lost(
     Ok(messages)
 }
 
-/// Stops the jobs that name a volume which was deleted by force. The next pass registers them
-/// again, and makes them an empty one. A task is left alone, since it must not run twice.
+/// Stops the jobs that still mount a deleted volume. The writer puts back any stopped job, and
+/// creates an empty volume for it then. A task is left alone, since it must not run twice.
 pub async fn stop_users(nomad: Scoped<'_>, app: &AppId, name: &VolumeName) -> Result<(), Setback> {
     for stub in nomad.jobs(&app.job_prefix()).await? {
         if let Some(job) = nomad.job(&stub.id).await?

@@ -65,6 +65,7 @@ impl Known {
         if is_empty { slot.delete().await } else { slot.set(self).await }
     }
 
+    /// Forgets where the volume with this Nomad ID is, and remembers never to use that ID again.
     pub fn mark_deleted(&mut self, id: &str) {
         self.places.retain(|_, place| place.id != id);
         self.deleted.retain(|it| it != id);
