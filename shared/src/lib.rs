@@ -11,6 +11,7 @@ pub mod model;
 pub mod names;
 pub mod oam;
 pub mod seal;
+pub mod text;
 pub mod tls;
 pub mod translate;
 pub mod wire;
