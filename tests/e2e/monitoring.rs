@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
-use nomadpaas_lab::programs::{Finished, find};
+use nomadpaas_lab::programs::find;
 use nomadpaas_lab::{self as lab, ClusterSpec, Daemon, Reply, eventually};
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -14,7 +14,7 @@ use tokio::process::Command;
 
 use crate::acme::{self, App, items};
 
-const RULES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../packaging/prometheus");
+pub const RULES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../packaging/prometheus");
 const ALERTS: &str = include_str!("../../packaging/prometheus/alerts.yml");
 const DASHBOARD: &str = include_str!("../../packaging/grafana/nomadpaas.json");
 const MANUAL: &str = include_str!("../../docs/monitoring.md");
@@ -22,15 +22,6 @@ const MANUAL: &str = include_str!("../../docs/monitoring.md");
 /// On the lab's own loopback.
 const PROMETHEUS: &str = "127.0.0.1:9090";
 const AGENT_PORT: u16 = 9464;
-
-#[tokio::test]
-async fn each_alert_fires_for_its_fault_and_none_for_a_healthy_fleet() -> Result<()> {
-    for args in [["check", "rules", "alerts.yml"], ["test", "rules", "alerts.test.yml"]] {
-        let mut promtool = Command::new(find("promtool")?);
-        Finished::run(promtool.args(args).current_dir(RULES)).await?.success()?;
-    }
-    Ok(())
-}
 
 #[test]
 fn a_deploy_is_traced_to_nomad_and_prometheus_has_every_metric_that_is_named() {

@@ -1,7 +1,6 @@
-//! The hub and the agent as services: their settings, reloads, and what they tell systemd.
+//! The hub and the agent as services: their reloads, their TLS, and what they tell systemd.
 
 mod reload;
-mod settings;
 mod tls;
 mod watchdog;
 

@@ -1,14 +1,13 @@
 //! What each release stored and sent, which every later one must still read.
 //!
-//! `tests/fixtures` has a folder for each release, which [`record`] wrote.
+//! `tests/fixtures` has a folder for each release, which [`record`] wrote. The checks of the API
+//! and of the messages need no lab, so they are in [`crate::no_lab`].
 
 mod live;
-mod openapi;
 mod record;
 mod self_service;
 mod skew;
 mod stored;
-mod wire;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -18,10 +17,10 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 /// The folder of one release's fixtures.
-struct Release(PathBuf);
+pub struct Release(PathBuf);
 
 impl Release {
-    fn all() -> Result<Vec<Self>> {
+    pub fn all() -> Result<Vec<Self>> {
         let folders = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures"))?;
         let mut paths = folders.map(|it| Ok(it?.path())).collect::<Result<Vec<_>>>()?;
         paths.retain(|path| path.is_dir());
@@ -30,11 +29,11 @@ impl Release {
         Ok(paths.into_iter().map(Self).collect())
     }
 
-    fn name(&self) -> String {
+    pub fn name(&self) -> String {
         self.0.file_name().unwrap_or_default().display().to_string()
     }
 
-    fn read<T: DeserializeOwned>(&self, file: &str) -> Result<T> {
+    pub fn read<T: DeserializeOwned>(&self, file: &str) -> Result<T> {
         let path = self.0.join(file);
         let read = || anyhow::Ok(serde_json::from_slice(&fs::read(&path)?)?);
         read().with_context(|| format!("read {}", path.display()))
@@ -50,7 +49,7 @@ impl Release {
 }
 
 /// Whether `new` has all that `old` had. It may have more.
-fn covers(new: &Value, old: &Value) -> bool {
+pub fn covers(new: &Value, old: &Value) -> bool {
     match (new, old) {
         (Value::Object(new), Value::Object(old)) => {
             old.iter().all(|(key, old)| covers(new.get(key).unwrap_or(&Value::Null), old))

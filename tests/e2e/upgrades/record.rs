@@ -10,8 +10,9 @@ use nomadpaas_lab::{self as lab, Cluster, ClusterSpec, Engine, Hub, Lab, Reply};
 use reqwest::Method;
 use serde_json::{Map, Value, json};
 
-use super::{Release, copy_tree, openapi, self_service, wire};
+use super::{Release, copy_tree, self_service};
 use crate::acme::{self, App, items};
+use crate::no_lab::{openapi, wire};
 
 /// For no running cluster, so it may use what the lab cannot run.
 const INTRICATE: &str = include_str!("intricate.yaml");

@@ -15,7 +15,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{Release, covers};
+use crate::upgrades::{Release, covers};
 
 pub const FILE: &str = "wire.json";
 

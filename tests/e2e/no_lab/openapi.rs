@@ -7,8 +7,8 @@ use nomadpaas_lab::programs::{self, Finished};
 use serde_json::{Value, json};
 use tokio::process::Command;
 
-use super::Release;
 use crate::acme::items;
+use crate::upgrades::Release;
 
 pub const FILE: &str = "openapi.json";
 
