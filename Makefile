@@ -8,8 +8,13 @@ PROGRAMS := nomadpaas nomadpaas-hub nomadpaas-agent
 CLUSTER_TOOLS := nomad consul traefik
 CONTAINER_TOOLS := dockerd cni-plugins iptables ip busybox-static
 SCRIPTS := .ci/run $(INSTALL) packaging/build $(shell find packaging tests -name '*.sh')
+CHECK_TOOLS := cargo-nextest promtool zip unzip
+# The tests that read the corpus are ignored, so that they show as skipped without it. The only other
+# ignored test belongs to test-upgrade.
+WITH_CORPUS := --run-ignored all -E 'not test(/^upgrades::live::/)'
+NEXTEST := cargo nextest run --workspace --locked $(if $(NOMADPAAS_CORPUS),$(WITH_CORPUS))
 
-.PHONY: bench dashboard demo fixtures package simulate test test-install test-upgrade
+.PHONY: bench check dashboard demo fixtures lint package simulate test test-install test-upgrade
 
 # A hub that is built after this has the dashboard.
 dashboard:
@@ -25,23 +30,32 @@ demo:
 	cargo build --workspace --locked
 	@exec cargo run --quiet --bin nomadpaas-demo
 
-# The end-to-end tests run the product's binaries, which nextest alone would not build.
-test: dashboard
-	$(INSTALL) shellcheck cargo-nextest zip unzip caddy vault pebble nft $(CLUSTER_TOOLS) $(CONTAINER_TOOLS)
-	$(INSTALL) cargo-deny chromium etcd postgresql prometheus promtool schemathesis git ssh sshd
-	$(INSTALL) postgresql-tree redis-server tofu libfaketime
-	$(INSTALL) actionlint rpmbuild systemd-root
+# Needs no root. Of the simulation's seeds it runs only the first few.
+check: lint
+	$(INSTALL) $(CHECK_TOOLS)
+	SEEDS=$(or $(SEEDS),25) $(NEXTEST) --profile check
+
+# One run of all the tests, so that the quick ones use the CPU while the labs wait.
+test: lint
+	$(INSTALL) $(CHECK_TOOLS) caddy vault pebble nft $(CLUSTER_TOOLS) $(CONTAINER_TOOLS)
+	$(INSTALL) cargo-deny chromium etcd postgresql prometheus schemathesis git ssh sshd
+	$(INSTALL) postgresql-tree redis-server tofu libfaketime rpmbuild systemd-root
+	cargo fetch --locked
+	cargo deny --frozen check licenses bans sources
+	$(NEXTEST)
+
+# Format, lints, types and doc tests. It also builds the programs that the tests run, which nextest
+# alone would not.
+lint: dashboard
+	$(INSTALL) actionlint shellcheck
 	cargo fmt --all --check
 	actionlint .github/workflows/*.yml
 	shellcheck --external-sources --source-path=SCRIPTDIR $(SCRIPTS)
-	cargo fetch --locked
-	cargo deny --frozen check licenses bans sources
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 	cargo build --workspace --all-targets --locked
 	$(TARGET)/debug/nomadpaas-hub openapi | $(NPM) run types
 	$(NPM) run check
 	cargo test --workspace --doc --locked
-	cargo nextest run --workspace --locked
 
 # FLAGS go to `cargo install`, such as FLAGS=--debug.
 test-install:

@@ -10,6 +10,12 @@ use nomadpaas_shared::oam;
 use nomadpaas_shared::translate::{self, SecretStore, Target};
 use serde_json::json;
 
+/// The folder of third-party samples. A test that reads it is `#[ignore]`d, and the Makefile runs
+/// it only when the variable is set.
+pub fn folder() -> Result<PathBuf> {
+    env::var_os("NOMADPAAS_CORPUS").map(PathBuf::from).context("NOMADPAAS_CORPUS is not set")
+}
+
 fn applications_in(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut paths = Vec::new();
     for entry in fs::read_dir(folder).with_context(|| format!("list {}", folder.display()))? {
@@ -61,14 +67,13 @@ fn nomad_validates_every_golden_job_and_example() {
 }
 
 #[test]
+#[ignore = "needs NOMADPAAS_CORPUS"]
 fn nomad_validates_every_job_of_the_public_files_that_are_read() {
-    let Some(corpus) = env::var_os("NOMADPAAS_CORPUS") else {
-        return eprintln!("not checked: set NOMADPAAS_CORPUS to a folder that has oam/accept");
-    };
     lab::run(async |lab| {
+        let corpus = folder()?;
         let nomad = nomad_with_namespace(lab).await?.api;
         for folder in ["accept", "unknown-keys", "conditional"] {
-            for path in applications_in(&Path::new(&corpus).join("oam").join(folder))? {
+            for path in applications_in(&corpus.join("oam").join(folder))? {
                 let manifests = match oam::parse(&fs::read(&path)?) {
                     Err(_) if folder == "conditional" => continue,
                     outcome => outcome?,

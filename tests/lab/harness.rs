@@ -3,7 +3,7 @@
 use std::future::pending;
 use std::panic::AssertUnwindSafe;
 use std::time::Duration;
-use std::{process, thread};
+use std::{env, process, thread};
 
 use anyhow::{Context, Result, anyhow, bail};
 use futures_util::FutureExt;
@@ -34,6 +34,11 @@ pub fn run_for(limit: Duration, test: impl AsyncFnOnce(&Lab) -> Result<()>) {
         let outcome = runtime.block_on(run_inside(&name, limit, test));
         process::exit(outcome.inspect_err(|error| eprintln!("\n{error:?}")).map_or(1, |()| PASSED));
     }
+    // Root could go on, but the same `make check` would fail for everyone else.
+    assert!(
+        !env::var("NEXTEST_PROFILE").is_ok_and(|profile| profile == "check"),
+        "`make check` starts no lab: move this test to tests/e2e, or into a module named `in_lab`"
+    );
     let args = [&name, "--exact", "--include-ignored", "--nocapture", "--quiet"];
     let sealed = Sealed::spawn(&args).expect("this test needs a sealed lab");
     let status = runtime.block_on(sealed.wait(pending())).expect("wait for the lab");

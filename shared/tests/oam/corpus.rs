@@ -1,4 +1,5 @@
 //! Public KubeVela files, from the folder that `NOMADPAAS_CORPUS` names.
+//! `make check` and `make test` run these tests when it is set, and otherwise show them as skipped.
 
 use std::path::Path;
 use std::{env, fs};
@@ -6,9 +7,7 @@ use std::{env, fs};
 use nomadpaas_shared::oam::{self, Diagnostics, Manifest};
 
 fn each_file(folder: &str, is_right: impl Fn(&str, &Result<Vec<Manifest>, Diagnostics>) -> bool) {
-    let Some(corpus) = env::var_os("NOMADPAAS_CORPUS") else {
-        return eprintln!("not checked: set NOMADPAAS_CORPUS to a folder that has oam/{folder}");
-    };
+    let corpus = env::var_os("NOMADPAAS_CORPUS").expect("NOMADPAAS_CORPUS names the corpus");
     let entries = fs::read_dir(Path::new(&corpus).join("oam").join(folder)).unwrap();
     let paths: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
     assert!(!paths.is_empty(), "oam/{folder} is empty");
@@ -27,11 +26,13 @@ fn has_stray(manifests: &[Manifest]) -> bool {
 }
 
 #[test]
+#[ignore = "needs NOMADPAAS_CORPUS"]
 fn portable_files_are_read_with_every_key_known() {
     each_file("accept", |_, outcome| outcome.as_ref().is_ok_and(|all| !has_stray(all)));
 }
 
 #[test]
+#[ignore = "needs NOMADPAAS_CORPUS"]
 fn conditional_files_are_read_or_told_what_to_write_instead() {
     each_file("conditional", |_, outcome| match outcome {
         Ok(manifests) => !has_stray(manifests),
@@ -40,11 +41,13 @@ fn conditional_files_are_read_or_told_what_to_write_instead() {
 }
 
 #[test]
+#[ignore = "needs NOMADPAAS_CORPUS"]
 fn harmless_stray_keys_are_named_in_a_warning() {
     each_file("unknown-keys", |_, outcome| outcome.as_ref().is_ok_and(|all| has_stray(all)));
 }
 
 #[test]
+#[ignore = "needs NOMADPAAS_CORPUS"]
 fn broken_and_kubernetes_only_files_are_refused_with_a_line() {
     each_file("reject", |text, outcome| {
         let Err(found) = outcome else { return false };

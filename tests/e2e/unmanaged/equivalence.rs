@@ -1,8 +1,7 @@
 //! The agent's file and Traefik's own catalog provider make the same of the same tags.
 
 use std::collections::BTreeMap;
-use std::path::Path;
-use std::{env, fs};
+use std::fs;
 
 use anyhow::{Context, Result, ensure};
 use nomadpaas_lab::{self as lab, Api, ClusterSpec};
@@ -10,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::{Registrar, await_refusal, every_tag};
 use crate::acme::{self, items};
+use crate::corpus;
 
 /// Each tag goes without its `traefik.`.
 const OWN_SETS: [&[&str]; 8] = [
@@ -51,22 +51,12 @@ const OWN_SETS: [&[&str]; 8] = [
     &["http.routers.old.rule=Host(`a.test`, `b.test`) && Headers(`X`, `y`)"],
 ];
 
-/// Each set is `{service, tags}`.
-fn sets() -> Result<Vec<Value>> {
+fn own_sets() -> Vec<Value> {
     let set = |tags: Vec<String>| json!({"service": "my_app", "tags": tags});
     let own = OWN_SETS.map(|tags| {
         set(["enable=true"].iter().chain(tags).map(|tag| format!("traefik.{tag}")).collect())
     });
-    let mut sets = own.to_vec();
-    sets.extend(every_field().into_values().map(set));
-    match env::var_os("NOMADPAAS_CORPUS") {
-        Some(corpus) => {
-            let file = fs::read(Path::new(&corpus).join("traefik-tags.json"))?;
-            sets.extend(serde_json::from_slice::<Vec<Value>>(&file)?);
-        }
-        None => eprintln!("not checked: set NOMADPAAS_CORPUS to a folder with traefik-tags.json"),
-    }
-    Ok(sets)
+    own.into_iter().chain(every_field().into_values().map(set)).collect()
 }
 
 /// For each section, a definition for each field. No router uses the services, so none is probed.
@@ -156,6 +146,20 @@ async fn compare(stock: &Api, ours: &Api) -> Result<Verdict> {
 
 #[test]
 fn traefik_gets_from_the_agent_what_its_own_provider_makes_of_the_tags() {
+    compare_each(|| Ok(own_sets()));
+}
+
+#[test]
+#[ignore = "needs NOMADPAAS_CORPUS"]
+fn traefik_gets_from_the_agent_what_its_own_provider_makes_of_public_jobs_tags() {
+    compare_each(|| {
+        let file = fs::read(corpus::folder()?.join("traefik-tags.json"))?;
+        Ok(serde_json::from_slice(&file)?)
+    });
+}
+
+/// Each set is `{service, tags}`.
+fn compare_each(sets: fn() -> Result<Vec<Value>>) {
     lab::run(async |lab| {
         let (hub, [aws]) = lab.fleet([ClusterSpec::new("aws")]).await?;
         acme::create(&hub).await?;
