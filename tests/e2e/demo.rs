@@ -111,9 +111,9 @@ impl Drop for Demo {
 }
 
 async fn shell(script: &str) -> Result<String> {
-    let mut shell = Command::new("sh");
-    shell.args(["-c", script]).env("no_proxy", "127.0.0.1");
-    Finished::run(&mut shell).await?.success()
+    // The CLI and curl read settings from the home folder.
+    let (mut shell, home) = (programs::command(&programs::find("sh")?), TempDir::new()?);
+    Finished::run(shell.args(["-c", script]).env("HOME", home.path())).await?.success()
 }
 
 async fn cgroups_named_like(folder: &Path) -> Result<String> {

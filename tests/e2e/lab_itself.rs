@@ -1,8 +1,10 @@
 //! The lab's own promises, shown without the product.
 
-use std::fs;
+use std::path::Path;
+use std::{env, fs};
 
 use anyhow::ensure;
+use nomadpaas_lab::programs::Finished;
 use nomadpaas_lab::{self as lab, ClusterSpec, Part, WEB_IMAGES, eventually};
 use serde_json::{Value, json};
 
@@ -87,6 +89,23 @@ fn nomad_and_consul_come_back_from_being_cut_off_stopped_and_killed() {
             assert!(answers().await.is_err());
             node.daemon(part).start()?;
             eventually("it answers once started", answers).await?;
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_lab_and_its_nodes_see_none_of_the_machines_state_or_variables() {
+    lab::run(async |lab| {
+        // Cargo and nextest set this for every test.
+        assert_eq!(env::var_os("CARGO_PKG_NAME"), None);
+        assert!(Path::new(&env::var("HOME")?).starts_with(lab.dir()));
+
+        let cluster = lab.cluster(ClusterSpec::new("aws")).await?;
+        let stat = lab::programs::command(&lab::programs::find("stat")?);
+        for mut stat in [stat, cluster.node().command("stat")?] {
+            stat.args(["--file-system", "--format=%T", "/var/lib"]);
+            assert_eq!(Finished::run(&mut stat).await?.success()?, "tmpfs\n");
         }
         Ok(())
     });

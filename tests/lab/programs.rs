@@ -9,10 +9,14 @@ use tokio::process::Command;
 
 /// The folder that `tests/setup/install` fills.
 pub fn tools_dir() -> PathBuf {
+    cache_dir().join("tools")
+}
+
+pub(crate) fn cache_dir() -> PathBuf {
     let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
     let user_cache = variable("XDG_CACHE_HOME")
         .unwrap_or_else(|| variable("HOME").unwrap_or_default().join(".cache"));
-    variable("NOMADPAAS_CACHE").unwrap_or_else(|| user_cache.join("nomadpaas")).join("tools")
+    variable("NOMADPAAS_CACHE").unwrap_or_else(|| user_cache.join("nomadpaas"))
 }
 
 /// Where cargo puts binaries: the running program's folder, or the one above a test's.
@@ -30,7 +34,7 @@ pub fn product_dir() -> PathBuf {
     env::var_os("NOMADPAAS_BINARIES").map_or_else(build_dir, PathBuf::from)
 }
 
-fn search_path() -> impl Iterator<Item = PathBuf> {
+pub(crate) fn search_path() -> impl Iterator<Item = PathBuf> {
     let inherited: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
     let fallbacks = ["/usr/sbin".into(), "/sbin".into(), tools_dir().join("bin")];
     [product_dir(), build_dir()].into_iter().chain(inherited).chain(fallbacks)
@@ -45,7 +49,7 @@ pub fn find(program: &str) -> Result<PathBuf> {
 
 /// A command that inherits nothing, so that no proxy, cluster address or token of the user's
 /// reaches the lab.
-pub(crate) fn command(program: &Path) -> Command {
+pub fn command(program: &Path) -> Command {
     let mut command = Command::new(program);
     command
         .env_clear()

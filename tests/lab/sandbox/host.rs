@@ -13,7 +13,7 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Command;
 
 use super::cgroup::Cgroup;
-use super::network;
+use super::{network, sealed_dir};
 use crate::{eventually, programs};
 
 /// Joins the cgroup whose folders are in `$1`, then becomes the command.
@@ -69,6 +69,7 @@ impl Host {
             .args(["unshare", "--net", "--mount", "--uts", "--cgroup", "bash"])
             .arg(self.write("node.sh", include_str!("node.sh"))?)
             .arg(name)
+            .arg(sealed_dir().context("this process is not sealed")?)
             .stdout(Stdio::piped())
             .spawn()?;
         let stdout = holder.stdout.take().context("stdout is piped")?;

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# node.sh NAME: makes fresh namespaces look like a machine of their own, then holds them open.
+# node.sh NAME LAB_DIR: makes fresh namespaces look like a machine of their own, then holds them open.
 set -euo pipefail
 
 echo "$1" >/proc/sys/kernel/hostname
@@ -13,13 +13,12 @@ for hierarchy in "${hierarchies[@]}"; do
   echo $$ >"$target/daemons/cgroup.procs"
 done
 
-# Docker and the CNI plugins write to these folders whatever their configuration says.
-mount -t tmpfs tmpfs /run
-for folder in /etc /var/lib; do
-  layer=/run/overlays$folder
-  mkdir -p "$layer"/{upper,work}
-  mount -t overlay overlay -o "lowerdir=$folder,upperdir=$layer/upper,workdir=$layer/work" "$folder"
-done
+# Docker and the CNI plugins write to /run, /etc and /var/lib whatever their configuration says,
+# so each node has its own. The overlay shows the machine's /etc, whose settings are hidden again.
+bash "$2/hide.sh" /run
+mkdir -p /run/etc/{upper,work}
+mount -t overlay overlay -o lowerdir=/etc,upperdir=/run/etc/upper,workdir=/run/etc/work /etc
+bash "$2/hide.sh"
 
 # The node's folder by a shorter path, since that of a socket may have only 107 bytes.
 mkdir /run/node

@@ -4,7 +4,7 @@ use std::env;
 use std::fs;
 use std::io;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 
 use anyhow::{Context, Result, ensure};
@@ -14,6 +14,23 @@ use super::cgroup::Cgroup;
 use crate::programs;
 
 const DIR_VARIABLE: &str = "NOMADPAAS_LAB_DIR";
+
+/// The only variables that a lab inherits. The others may hold the user's proxy, the address or
+/// token of a real cluster, or settings for the product.
+const INHERITED: [&str; 12] = [
+    "PATH",
+    "TMPDIR",
+    "RUST_BACKTRACE",
+    "RUST_LOG",
+    "NOMADPAAS_API_EXAMPLES",
+    "NOMADPAAS_BINARIES",
+    "NOMADPAAS_CORPUS",
+    "NOMADPAAS_FIXTURES",
+    "CHANGES",
+    "CLUSTERS",
+    "SCREENSHOTS",
+    "SEED",
+];
 
 /// The lab's folder, if this process is the sealed copy.
 pub fn sealed_dir() -> Option<PathBuf> {
@@ -40,6 +57,19 @@ pub fn can_seal() -> Result<()> {
     Ok(())
 }
 
+/// The folders that `hide.sh` must leave visible, one on each line.
+fn needed_folders(lab_dir: &Path) -> String {
+    let (tools, checkout) = (programs::tools_dir(), concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
+    // The CNI plugins and the system's CAs may be links into a hidden folder.
+    let fixed =
+        [lab_dir.into(), checkout.into(), tools.join("cni"), "/etc/ssl/certs".into(), tools];
+    let given =
+        ["TMPDIR", "NOMADPAAS_CORPUS", "NOMADPAAS_FIXTURES", "SCREENSHOTS"].map(env::var_os);
+    let given = given.into_iter().flatten().map(PathBuf::from);
+    let all = fixed.into_iter().chain(given).chain(programs::search_path());
+    all.filter_map(|path| Some(format!("{}\n", path.canonicalize().ok()?.display()))).collect()
+}
+
 /// The sealed copy, seen from outside.
 pub struct Sealed(Child);
 
@@ -49,10 +79,19 @@ impl Sealed {
         let dir = tempfile::Builder::new().prefix("nomadpaas-lab-").tempdir()?;
         let script = dir.path().join("seal.sh");
         fs::write(&script, include_str!("seal.sh"))?;
+        fs::write(dir.path().join("hide.sh"), include_str!("hide.sh"))?;
+        fs::write(dir.path().join("needed"), needed_folders(dir.path()))?;
+        let home = dir.path().join("home");
+        fs::create_dir(&home)?;
         let child = Command::new("bash")
             .arg(script)
             .arg(env::current_exe()?)
             .args(args)
+            .env_clear()
+            .envs(INHERITED.into_iter().filter_map(|name| Some((name, env::var_os(name)?))))
+            .env("HOME", home)
+            .env("LANG", "C.UTF-8")
+            .env("NOMADPAAS_CACHE", programs::cache_dir())
             .env(DIR_VARIABLE, dir.path())
             .env("NOMADPAAS_LAB_CGROUPS", Cgroup::of_lab(dir.path())?.to_string())
             .stdin(Stdio::piped())
