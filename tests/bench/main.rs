@@ -15,17 +15,17 @@ use std::process::{self, ExitCode};
 
 use anyhow::{Context, Result};
 use choice::Bench;
-use nomadpaas_lab::sandbox::{self, Sealed};
+use nomadpaas_lab::sandbox::{self, Sandbox};
 use nomadpaas_lab::{Lab, logs};
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<ExitCode> {
     let benches = choice::parse(&env::args().skip(1).collect::<Vec<_>>())?;
-    if Lab::is_in_seal() {
+    if Lab::is_in_sandbox() {
         let bench = benches.first().context("no scenario was named")?;
         let lab = match bench {
-            Bench::Edge(_) | Bench::Repairs => Lab::sealed().await?,
-            Bench::Fleet(_) => Lab::sealed_on_disk().await?,
+            Bench::Edge(_) | Bench::Repairs => Lab::sandboxed().await?,
+            Bench::Fleet(_) => Lab::sandboxed_on_disk().await?,
         };
         let run = async {
             match bench {
@@ -36,7 +36,7 @@ async fn main() -> Result<ExitCode> {
         };
         let outcome = tokio::select! {
             outcome = Box::pin(run) => outcome,
-            () = sandbox::released() => Ok(()),
+            () = sandbox::parent_gone() => Ok(()),
         };
         if let Err(error) = &outcome {
             logs::print(&lab.logs())?;
@@ -49,7 +49,7 @@ async fn main() -> Result<ExitCode> {
     for names in benches.iter().map(Bench::names) {
         let names: Vec<_> = names.iter().map(String::as_str).collect();
         let interrupted = async { drop(tokio::signal::ctrl_c().await) };
-        if !Sealed::spawn(&names)?.wait(interrupted).await?.success() {
+        if !Sandbox::spawn(&names)?.wait(interrupted).await?.success() {
             return Ok(ExitCode::FAILURE);
         }
     }

@@ -7,7 +7,7 @@ use std::env;
 use std::process::{self, ExitCode};
 
 use anyhow::Result;
-use nomadpaas_lab::sandbox::{self, Sealed};
+use nomadpaas_lab::sandbox::{self, Sandbox};
 use nomadpaas_lab::{Lab, logs};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -21,15 +21,15 @@ async fn main() -> Result<ExitCode> {
         eprintln!("Usage: nomadpaas-demo\n\nRuns a hub and two clusters until Ctrl-C.");
         return Ok(ExitCode::from(2));
     }
-    if Lab::is_in_seal() {
-        let shown = show_until(&Lab::sealed().await?, sandbox::released()).await;
+    if Lab::is_in_sandbox() {
+        let shown = show_until(&Lab::sandboxed().await?, sandbox::parent_gone()).await;
         // Returning would wait for the thread that watches for the release.
         process::exit(i32::from(!shown));
     }
 
     let interrupted = interruption()?;
-    let shown = match sandbox::can_seal() {
-        Ok(()) => Sealed::spawn(&[])?.wait(interrupted).await?.success(),
+    let shown = match sandbox::check_support() {
+        Ok(()) => Sandbox::spawn(&[])?.wait(interrupted).await?.success(),
         Err(reason) => {
             println!("Running plain processes instead of containers: {reason}.");
             show_until(&Lab::on_loopback()?, interrupted).await

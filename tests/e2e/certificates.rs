@@ -56,9 +56,9 @@ fn an_uploaded_certificate_is_served_by_every_proxy_and_its_key_is_never_stored_
                 ensure!(!fs::read_to_string(&node.route_file)?.contains("PRIVATE KEY"));
             }
             for (place, bytes) in everything_stored(&hub, &aws, &lab.logs()).await? {
-                let is_sealed_copy = String::from_utf8_lossy(&bytes).contains(r#""bundle":"#);
+                let is_encrypted_copy = String::from_utf8_lossy(&bytes).contains(r#""bundle":"#);
                 // SQLite's journal keeps old pages until it reuses them.
-                ensure!(!is_sealed_copy || place.contains("hub.db"), "{place}");
+                ensure!(!is_encrypted_copy || place.contains("hub.db"), "{place}");
             }
             Ok(())
         })
@@ -156,8 +156,8 @@ fn any_node_of_any_cluster_answers_for_an_acme_certificate_that_each_cluster_ord
         hub.api.delete("/tenants/acme?force=true").await?;
         eventually("nothing of the tenant's certificates is left", async || {
             for cluster in [&aws, &gcp] {
-                let shelf = format!("/kv/nomadpaas/{}/certificates/?keys", cluster.name);
-                ensure!(cluster.consul().status(&shelf).await? == 404, "{shelf}");
+                let listing = format!("/kv/nomadpaas/{}/certificates/?keys", cluster.name);
+                ensure!(cluster.consul().status(&listing).await? == 404, "{listing}");
                 for node in &cluster.nodes {
                     let mut cache = fs::read_dir(node.agent.data_dir.join("certificates"))?;
                     ensure!(cache.next().is_none(), "{} has a copy", node.name());

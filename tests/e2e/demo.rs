@@ -22,7 +22,7 @@ const LIMIT: Duration = Duration::from_mins(3);
 
 #[tokio::test]
 async fn as_root_the_demo_serves_containers_and_ctrl_c_leaves_nothing() -> Result<()> {
-    sandbox::can_seal()?;
+    sandbox::check_support()?;
     let demo = Command::new(env!("CARGO_BIN_EXE_nomadpaas-demo"));
     try_out(demo, &["dockerd", "httpd"]).await
 }

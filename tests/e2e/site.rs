@@ -27,8 +27,8 @@ fn a_failed_revision_is_reverted_once_and_a_hold_stops_deploys_and_repairs() {
         acme::create(&hub).await?;
         deploy_with_secret(&hub, SHOP).await?;
         jobs_and_routes_go_back_together(&hub, &aws).await.context("reverting")?;
-        a_held_app_is_left_alone(&hub, &aws).await.context("holding the app")?;
-        a_held_cluster_is_left_alone(&hub, &aws).await.context("holding the cluster")
+        an_app_on_hold_is_left_alone(&hub, &aws).await.context("holding the app")?;
+        a_cluster_on_hold_is_left_alone(&hub, &aws).await.context("holding the cluster")
     });
 }
 
@@ -84,7 +84,7 @@ async fn fail_deployment(cluster: &Cluster) -> Result<()> {
     .await
 }
 
-async fn a_held_app_is_left_alone(hub: &Hub, aws: &Cluster) -> Result<()> {
+async fn an_app_on_hold_is_left_alone(hub: &Hub, aws: &Cluster) -> Result<()> {
     let (_, other) = roles(hub, aws).await?;
     refused(other, "hold shpo --tenant acme --reason typo", "runs no app acme/default/shpo")
         .await?;
@@ -107,7 +107,7 @@ async fn a_held_app_is_left_alone(hub: &Hub, aws: &Cluster) -> Result<()> {
     await_route(other, "moved.acme.example").await
 }
 
-async fn a_held_cluster_is_left_alone(hub: &Hub, aws: &Cluster) -> Result<()> {
+async fn a_cluster_on_hold_is_left_alone(hub: &Hub, aws: &Cluster) -> Result<()> {
     let (writer, other) = roles(hub, aws).await?;
     order(writer, "hold --cluster --reason upgrade").await?;
     let member = hub.await_state("aws", "degraded").await?;

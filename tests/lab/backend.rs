@@ -17,22 +17,22 @@ use crate::sandbox::network;
 /// that ends in `/fail` gets 500, and an upgraded connection has its bytes echoed.
 pub struct Backend {
     pub address: SocketAddr,
-    is_sick: Arc<AtomicBool>,
+    is_unhealthy: Arc<AtomicBool>,
     _server: JoinSet<io::Result<()>>,
 }
 
 impl Backend {
     pub async fn start(name: &'static str) -> Result<Self> {
         let listener = TcpListener::bind((network::TEST, 0)).await?;
-        let (address, is_sick) = (listener.local_addr()?, Arc::new(AtomicBool::new(false)));
+        let (address, is_unhealthy) = (listener.local_addr()?, Arc::new(AtomicBool::new(false)));
         let mut server = JoinSet::new();
-        server.spawn(accept(listener, name, Arc::clone(&is_sick)));
-        Ok(Self { address, is_sick, _server: server })
+        server.spawn(accept(listener, name, Arc::clone(&is_unhealthy)));
+        Ok(Self { address, is_unhealthy, _server: server })
     }
 
     /// From now on `/healthz` fails.
-    pub fn sicken(&self) {
-        self.is_sick.store(true, Ordering::Relaxed);
+    pub fn fail_health_check(&self) {
+        self.is_unhealthy.store(true, Ordering::Relaxed);
     }
 }
 
@@ -76,16 +76,16 @@ impl Registration {
 async fn accept(
     listener: TcpListener,
     name: &'static str,
-    is_sick: Arc<AtomicBool>,
+    is_unhealthy: Arc<AtomicBool>,
 ) -> io::Result<()> {
     let mut connections = JoinSet::new();
     loop {
-        connections.spawn(serve(listener.accept().await?.0, name, Arc::clone(&is_sick)));
+        connections.spawn(serve(listener.accept().await?.0, name, Arc::clone(&is_unhealthy)));
         while connections.try_join_next().is_some() {}
     }
 }
 
-async fn serve(stream: TcpStream, name: &str, is_sick: Arc<AtomicBool>) -> io::Result<()> {
+async fn serve(stream: TcpStream, name: &str, is_unhealthy: Arc<AtomicBool>) -> io::Result<()> {
     let mut stream = BufReader::new(stream);
     loop {
         let mut head = String::new();
@@ -102,7 +102,7 @@ async fn serve(stream: TcpStream, name: &str, is_sick: Arc<AtomicBool>) -> io::R
         }
         let path = head.split(' ').nth(1).unwrap_or_default();
         let fails =
-            path.ends_with("/fail") || path == "/healthz" && is_sick.load(Ordering::Relaxed);
+            path.ends_with("/fail") || path == "/healthz" && is_unhealthy.load(Ordering::Relaxed);
         let (status, body) =
             (if fails { "500 Failed" } else { "200 OK" }, format!("{name}\n{head}"));
         let response = format!("HTTP/1.1 {status}\r\nContent-Length: {}\r\n\r\n{body}", body.len());

@@ -1,4 +1,4 @@
-//! Runs a test inside a sealed lab.
+//! Runs a test inside a sandboxed lab.
 
 use std::future::pending;
 use std::panic::AssertUnwindSafe;
@@ -10,7 +10,7 @@ use futures_util::FutureExt;
 use tokio::runtime::Builder;
 use tokio::time::sleep;
 
-use crate::sandbox::{Sealed, released};
+use crate::sandbox::{Sandbox, parent_gone};
 use crate::{Lab, logs, programs};
 
 /// Below nextest's limit, so that a test that hangs still prints its logs.
@@ -19,7 +19,7 @@ const TEST_LIMIT: Duration = Duration::from_mins(5);
 /// Not 0, which is also what a test binary exits with when no test has the name it was given.
 const PASSED: i32 = 42;
 
-/// Runs the calling test again in a sealed lab, where this call runs `test`.
+/// Runs the calling test again in a sandboxed lab, where this call runs `test`.
 ///
 /// Whatever the test does before this call is done twice, so make it the first statement.
 pub fn run(test: impl AsyncFnOnce(&Lab) -> Result<()>) {
@@ -30,7 +30,7 @@ pub fn run(test: impl AsyncFnOnce(&Lab) -> Result<()>) {
 pub fn run_for(limit: Duration, test: impl AsyncFnOnce(&Lab) -> Result<()>) {
     let name = thread::current().name().expect("a test's thread bears its name").to_owned();
     let runtime = Builder::new_current_thread().enable_all().build().expect("start a runtime");
-    if Lab::is_in_seal() {
+    if Lab::is_in_sandbox() {
         let outcome = runtime.block_on(run_inside(&name, limit, test));
         process::exit(outcome.inspect_err(|error| eprintln!("\n{error:?}")).map_or(1, |()| PASSED));
     }
@@ -40,8 +40,8 @@ pub fn run_for(limit: Duration, test: impl AsyncFnOnce(&Lab) -> Result<()>) {
         "`make check` starts no lab: move this test to tests/e2e, or into a module named `in_lab`"
     );
     let args = [&name, "--exact", "--include-ignored", "--nocapture", "--quiet"];
-    let sealed = Sealed::spawn(&args).expect("this test needs a sealed lab");
-    let status = runtime.block_on(sealed.wait(pending())).expect("wait for the lab");
+    let sandbox = Sandbox::spawn(&args).expect("this test needs a sandboxed lab");
+    let status = runtime.block_on(sandbox.wait(pending())).expect("wait for the lab");
     assert_eq!(status.code(), Some(PASSED), "the test failed in its lab, as printed above");
 }
 
@@ -50,13 +50,13 @@ async fn run_inside(
     limit: Duration,
     test: impl AsyncFnOnce(&Lab) -> Result<()>,
 ) -> Result<()> {
-    let lab = Lab::sealed().await?;
+    let lab = Lab::sandboxed().await?;
     let outcome = tokio::select! {
         outcome = AssertUnwindSafe(test(&lab)).catch_unwind() => {
             outcome.unwrap_or_else(|_| Err(anyhow!("the test panicked, as printed above the logs")))
         }
         () = sleep(limit) => Err(anyhow!("the test took more than {limit:?}")),
-        () = released() => bail!("the test was interrupted"),
+        () = parent_gone() => bail!("the test was interrupted"),
     };
     if outcome.is_err() {
         let kept = programs::build_dir().join("lab-logs").join(name.replace("::", "."));

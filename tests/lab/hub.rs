@@ -138,7 +138,7 @@ impl Hub {
 
     /// Restarts the hub with its data directory on a disk of its own, which a test can fill.
     pub async fn move_to_a_small_disk(&self) -> Result<()> {
-        ensure!(Lab::is_in_seal(), "only a sealed lab has mounts of its own");
+        ensure!(Lab::is_in_sandbox(), "only a sandboxed lab has mounts of its own");
         self.stop().await?;
         let old = self.data_dir.with_extension("old");
         fs::rename(&self.data_dir, &old)?;

@@ -24,35 +24,35 @@ pub struct Lab {
 }
 
 enum Place {
-    Sealed(PathBuf),
+    Sandbox(PathBuf),
     Loopback(TempDir),
 }
 
 impl Lab {
-    /// Whether this process is the copy that [`sandbox::Sealed`] started.
-    pub fn is_in_seal() -> bool {
-        sandbox::sealed_dir().is_some()
+    /// Whether this process is the copy that [`sandbox::Sandbox`] started.
+    pub fn is_in_sandbox() -> bool {
+        sandbox::lab_dir().is_some()
     }
 
-    /// The lab of a process that is [in a seal](Self::is_in_seal). It ends with the process.
-    pub async fn sealed() -> Result<Self> {
-        let lab = Self::sealed_on_disk().await?;
+    /// The lab of a process that is [in a sandbox](Self::is_in_sandbox). It ends with the process.
+    pub async fn sandboxed() -> Result<Self> {
+        let lab = Self::sandboxed_on_disk().await?;
         // In memory, every fsync of Raft and Docker is free.
         lab.folder_in_memory("state").await?;
         Ok(lab)
     }
 
     /// The same with its state on the disk, for when the cost of a durable write is the point.
-    pub async fn sealed_on_disk() -> Result<Self> {
-        let dir = sandbox::sealed_dir().ok_or_else(|| anyhow!("this process is not sealed"))?;
-        let lab = Self::new(Place::Sealed(dir))?;
+    pub async fn sandboxed_on_disk() -> Result<Self> {
+        let dir = sandbox::lab_dir().ok_or_else(|| anyhow!("this process is not sandboxed"))?;
+        let lab = Self::new(Place::Sandbox(dir))?;
         network::create_bridge().await?;
         Ok(lab)
     }
 
     /// An empty folder on a tmpfs.
     pub async fn folder_in_memory(&self, name: &str) -> Result<PathBuf> {
-        ensure!(Self::is_in_seal(), "only a sealed lab has mounts of its own");
+        ensure!(Self::is_in_sandbox(), "only a sandboxed lab has mounts of its own");
         let (folder, mut mount) =
             (self.dir().join(name), programs::command(&programs::find("mount")?));
         fs::create_dir_all(&folder)?;
@@ -75,13 +75,13 @@ impl Lab {
     }
 
     pub fn has_containers(&self) -> bool {
-        matches!(self.place, Place::Sealed(_))
+        matches!(self.place, Place::Sandbox(_))
     }
 
     /// A folder that is removed with the lab.
     pub fn dir(&self) -> &Path {
         match &self.place {
-            Place::Sealed(dir) => dir,
+            Place::Sandbox(dir) => dir,
             Place::Loopback(dir) => dir.path(),
         }
     }
@@ -172,7 +172,9 @@ impl Lab {
         let index = self.nodes.fetch_add(1, Ordering::Relaxed);
         let after = |first: Ipv4Addr| Ipv4Addr::from_bits(first.to_bits() + index);
         match self.place {
-            Place::Sealed(_) => Host::isolated(self.dir(), &name, after(network::FIRST_NODE)).await,
+            Place::Sandbox(_) => {
+                Host::isolated(self.dir(), &name, after(network::FIRST_NODE)).await
+            }
             Place::Loopback(_) => Host::shared(self.dir(), &name, after(FIRST_LOOPBACK_NODE)),
         }
     }

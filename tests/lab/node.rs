@@ -202,7 +202,7 @@ impl Node {
     }
 
     fn docker(&self) -> Result<&Docker> {
-        self.docker.as_ref().context("only a sealed lab has containers")
+        self.docker.as_ref().context("only a sandboxed lab has containers")
     }
 
     /// A `GET` through this node's Traefik, on a connection of its own.
@@ -242,7 +242,7 @@ impl Node {
     }
 
     async fn set_link(&self, part: Part, link: Link) -> Result<()> {
-        ensure!(self.host.is_isolated(), "only a sealed lab has a firewall of its own");
+        ensure!(self.host.is_isolated(), "only a sandboxed lab has a firewall of its own");
         match part {
             Part::Agent => link.to_hub(&self.host).await,
             Part::Nomad => link.to_ports(&self.host, nomad::PORTS).await,

@@ -20,7 +20,7 @@ fn each_file(folder: &str, is_right: impl Fn(&str, &Result<Vec<Manifest>, Diagno
     assert!(wrong.is_empty(), "{}", wrong.join("\n\n"));
 }
 
-fn has_stray(manifests: &[Manifest]) -> bool {
+fn has_unknown_key(manifests: &[Manifest]) -> bool {
     let mut warnings = manifests.iter().flat_map(|manifest| &manifest.warnings);
     warnings.any(|warning| warning.detail.contains("is not a known key"))
 }
@@ -28,22 +28,22 @@ fn has_stray(manifests: &[Manifest]) -> bool {
 #[test]
 #[ignore = "needs NOMADPAAS_CORPUS"]
 fn portable_files_are_read_with_every_key_known() {
-    each_file("accept", |_, outcome| outcome.as_ref().is_ok_and(|all| !has_stray(all)));
+    each_file("accept", |_, outcome| outcome.as_ref().is_ok_and(|all| !has_unknown_key(all)));
 }
 
 #[test]
 #[ignore = "needs NOMADPAAS_CORPUS"]
 fn conditional_files_are_read_or_told_what_to_write_instead() {
     each_file("conditional", |_, outcome| match outcome {
-        Ok(manifests) => !has_stray(manifests),
+        Ok(manifests) => !has_unknown_key(manifests),
         Err(found) => found.errors.iter().all(|it| it.detail.contains("has no meaning on Nomad; ")),
     });
 }
 
 #[test]
 #[ignore = "needs NOMADPAAS_CORPUS"]
-fn harmless_stray_keys_are_named_in_a_warning() {
-    each_file("unknown-keys", |_, outcome| outcome.as_ref().is_ok_and(|all| has_stray(all)));
+fn harmless_unknown_keys_are_named_in_a_warning() {
+    each_file("unknown-keys", |_, outcome| outcome.as_ref().is_ok_and(|all| has_unknown_key(all)));
 }
 
 #[test]

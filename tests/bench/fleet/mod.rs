@@ -3,7 +3,7 @@
 mod clusters;
 mod figures;
 mod nomad;
-mod stage;
+mod rig;
 mod swarm;
 
 use std::collections::BTreeSet;

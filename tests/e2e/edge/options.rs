@@ -23,7 +23,7 @@ fn hosts_paths_cookies_checks_and_protocols_mean_the_same_to_traefik_and_caddy()
         tune(&hub, json!({"securityHeaders": {"hstsSeconds": 31_536_000}})).await?;
         let (a, b, sick) =
             (Backend::start("a").await?, Backend::start("b").await?, Backend::start("sick").await?);
-        sick.sicken();
+        sick.fail_health_check();
         let host = |name: &str| format!("{name}.acme.example");
         let checked = json!({"host": host("checked"), "healthCheck": {"interval": "200ms"}});
         let routes = [

@@ -16,7 +16,7 @@ use crate::acme;
 const DEADLINE: Duration = Duration::from_secs(90);
 
 /// How many readers an agent serves for one tenant.
-const SEATS: usize = 16;
+const MAX_READERS: usize = 16;
 
 /// Such as `aws web stdout hello`, or `aws: a notice`.
 fn summary(line: &[u8]) -> Result<String> {
@@ -159,7 +159,7 @@ pub async fn a_reader_that_stalls_or_leaves_frees_everything(scene: &Scene) -> R
     // It stays connected, and reads no more.
     say("yes $(printf %01000d 0) | head -n 20000").await?;
     await_reading(node, false).await?;
-    let others = try_join_all((1..SEATS).map(|_| idle())).await?;
+    let others = try_join_all((1..MAX_READERS).map(|_| idle())).await?;
     let heir = eventually("the stalled reader's seat is free", async || idle().await).await?;
     let refusal = idle().await.err().context("a reader past the limit was let in")?.to_string();
     ensure!(refusal.contains("503") && refusal.contains("16 readers"), "{refusal}");
@@ -168,7 +168,7 @@ pub async fn a_reader_that_stalls_or_leaves_frees_everything(scene: &Scene) -> R
     await_reading(node, true).await?;
     drop((others, heir));
     await_reading(node, false).await?;
-    try_join_all((0..SEATS).map(|_| idle())).await.map(drop)
+    try_join_all((0..MAX_READERS).map(|_| idle())).await.map(drop)
 }
 
 pub async fn go_on_after_an_outage(scene: &Scene) -> Result<()> {

@@ -31,7 +31,7 @@ pub struct StandIn {
     pub issued: Issued,
     pub credentials: Credentials,
     pub version: &'static str,
-    memento: Option<Blob>,
+    recovery_data: Option<Blob>,
 }
 
 pub struct Session {
@@ -60,7 +60,7 @@ impl StandIn {
         let (_requests, mut answers) = open(&connection, &Open::Enrol(enrol)).await?;
         match answers.receive().await? {
             Admission::Granted(issued, credentials) => {
-                Ok(Self { hub, key, issued, credentials, version: "stand-in", memento: None })
+                Ok(Self { hub, key, issued, credentials, version: "stand-in", recovery_data: None })
             }
             Admission::Refused(reason) => bail!(reason),
         }
@@ -98,7 +98,7 @@ impl StandIn {
         let hello = json!({"capability": wire::CAPABILITY, "version": self.version, "digest": {}});
         let mut sync = open(&connection, &Open::Sync(serde_json::from_value(hello)?)).await?;
         let (mut status, _) = open(&connection, &Open::Status).await?;
-        let mut trust = open(&connection, &Open::Trust(self.memento.clone())).await?;
+        let mut trust = open(&connection, &Open::Trust(self.recovery_data.clone())).await?;
         let journal = open(&connection, &Open::Journal).await?;
         self.obey(&mut trust).await?;
         let Welcome { .. } = sync.1.receive().await?;
@@ -132,7 +132,7 @@ impl StandIn {
                     (self.key, self.issued) = (Arc::clone(&key), issued);
                     replies.send(&Installed::Ok(())).await?;
                 }
-                Order::Keep(memento) => self.memento = Some(memento),
+                Order::Keep(recovery_data) => self.recovery_data = Some(recovery_data),
                 Order::Keys(keys) => {
                     self.credentials.data_key.add(keys.data_keys);
                     self.credentials.intent_key.successors = keys.intent_keys;
@@ -146,7 +146,7 @@ impl StandIn {
     /// Takes all that the hub has for it.
     pub async fn intents(&self, session: &mut Session) -> Result<Vec<Verified>> {
         let (replies, commands) = &mut session.sync;
-        let mut held = Vec::new();
+        let mut cached = Vec::new();
         loop {
             match commands.receive().await? {
                 Command::Store(envelopes) => {
@@ -154,12 +154,12 @@ impl StandIn {
                     for envelope in envelopes {
                         let intent = self.credentials.intent_key.verify(envelope)?;
                         receipts.push(Receipt::Held(intent.version));
-                        held.push(intent);
+                        cached.push(intent);
                     }
                     replies.send(&receipts).await?;
                 }
                 Command::Charter(_) => replies.send(&()).await?,
-                Command::InSync => return Ok(held),
+                Command::InSync => return Ok(cached),
                 Command::Fetch(key) => bail!("the hub asked for {key}"),
             }
         }

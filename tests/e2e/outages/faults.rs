@@ -123,7 +123,7 @@ impl Site {
         hub.command(["restore", "--replace", "hub.backup"]).await?.success()?;
         hub.start().await?;
         move_a_replica(aws, &aws.nodes).await?;
-        self.has_taken_back(&jobs).await
+        self.has_recovered(&jobs).await
     }
 
     async fn lose_the_store(&self) -> Result<()> {
@@ -133,13 +133,13 @@ impl Site {
         hub.lose_all_but(&["hub.key", "admin.key"])?;
         hub.start().await?;
         move_a_replica(aws, &aws.nodes).await?;
-        self.has_taken_back(&jobs).await?;
+        self.has_recovered(&jobs).await?;
         assert_eq!(hub.api.get("/tenants/acme").await?["id"], tenant["id"]);
         Ok(())
     }
 
     /// The hub knows every app's last revision again, and has touched no job.
-    async fn has_taken_back(&self, jobs: &[Value]) -> Result<()> {
+    async fn has_recovered(&self, jobs: &[Value]) -> Result<()> {
         for (app, revision) in [(SHOP, 2), (BLOG, 2), (WIKI, 1)] {
             let is_back = |app: &Value| app["revision"] == revision && app["phase"] == "healthy";
             acme::await_app(&self.hub, app.name, is_back).await?;

@@ -181,7 +181,7 @@ fn an_app_is_routed_and_mended_after_a_restore_and_a_rotated_token_stays_void() 
 }
 
 #[test]
-fn after_a_wipe_a_node_that_missed_changes_takes_nothing_back_and_runs_no_task_again() {
+fn after_a_wipe_a_node_that_missed_changes_undoes_nothing_and_runs_no_task_again() {
     const SHOP: App = App::new("shop", &["aws"]);
     const BLOG: App = App::new("blog", &["aws"]);
     lab::run(async |lab| {

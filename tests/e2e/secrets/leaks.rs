@@ -7,13 +7,13 @@ use anyhow::{Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use nomadpaas_lab::Lab;
 
-use super::TELLTALE;
+use super::MARKER;
 use super::scene::Scene;
 use crate::acme::items;
 
 /// Escaping leaves the telltale as it is, so that stands for each value in JSON too.
 pub async fn none(lab: &Lab, scene: &Scene, values: &[&str]) -> Result<()> {
-    assert!(values.iter().all(|value| value.contains(TELLTALE)));
+    assert!(values.iter().all(|value| value.contains(MARKER)));
     let mut places = Vec::new();
     let node = lab.dir().join("state").join(scene.aws.node().name());
     let (agent, servers) = (&scene.aws.node().agent.data_dir, ["nomad-server", "consul"]);
@@ -52,9 +52,9 @@ pub async fn none(lab: &Lab, scene: &Scene, values: &[&str]) -> Result<()> {
 /// The telltale, and what base64 makes of it at each of the three offsets.
 fn forms() -> impl Iterator<Item = String> {
     let encoded = [(0, 0..9), (1, 2..10), (2, 3..12)].map(|(offset, its_own)| {
-        BASE64_STANDARD.encode(format!("{}{TELLTALE}", " ".repeat(offset)))[its_own].to_owned()
+        BASE64_STANDARD.encode(format!("{}{MARKER}", " ".repeat(offset)))[its_own].to_owned()
     });
-    encoded.into_iter().chain([TELLTALE.to_owned()])
+    encoded.into_iter().chain([MARKER.to_owned()])
 }
 
 pub fn read_all(folder: &Path, files: &mut Vec<(String, Vec<u8>)>) -> Result<()> {

@@ -20,7 +20,7 @@ use crate::acme::{self, NAMESPACE, items};
 const TOKEN_FILE: &str = "vault.token";
 
 /// Every value in these tests has this in it, and nothing else does.
-const TELLTALE: &str = "kumquat";
+const MARKER: &str = "kumquat";
 
 const FIRST: &str =
     "kumquat \"double\" 'single' $HOME ${NOMAD_JOB_ID} # \\n \\\r\n{{ x }} <é>\nend\n";
@@ -122,7 +122,7 @@ fn shop(registry: &Registry) -> Value {
 async fn an_app_waits_for_its_secrets_and_says_so(scene: &Scene) -> Result<()> {
     scene.set("registry", &json!({"username": "robot", "password": PASSWORD})).await?;
     scene.await_app("shop", "waiting for the secret pay/db.main, which is not set").await?;
-    scene.set("pay/db.main", &json!({"other": TELLTALE})).await?;
+    scene.set("pay/db.main", &json!({"other": MARKER})).await?;
     scene.await_app("shop", "pay/db.main to have the key pass-word").await?;
     let job = format!("/job/shop--web?namespace={NAMESPACE}");
     assert_eq!(scene.aws.nomad().status(&job).await?, 404);
@@ -139,7 +139,7 @@ async fn values_arrive_exactly(scene: &Scene) -> Result<()> {
     }
     let env = scene.output(NAMESPACE, "shop--private", "env").await?;
     ensure!(env.contains("NOMAD_ALLOC_ID"), "{env}");
-    ensure!([TELLTALE, "robot", "VAULT_TOKEN"].iter().all(|it| !env.contains(it)), "{env}");
+    ensure!([MARKER, "robot", "VAULT_TOKEN"].iter().all(|it| !env.contains(it)), "{env}");
     Ok(())
 }
 

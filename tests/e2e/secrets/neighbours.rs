@@ -6,7 +6,7 @@ use nomadpaas_shared::names::EnvId;
 use reqwest::Method;
 use serde_json::json;
 
-use super::TELLTALE;
+use super::MARKER;
 use super::scene::{Scene, application, idle, worker};
 
 pub async fn read_only_their_own(scene: &Scene) -> Result<()> {
@@ -17,7 +17,7 @@ pub async fn read_only_their_own(scene: &Scene) -> Result<()> {
         let id = EnvId::of_namespace(namespace).context("it is an environment's")?;
         let EnvId { tenant, env } = &id;
         let secret = format!("/tenants/{tenant}/secrets/own?env={env}");
-        hub.put(&secret, &json!({"data": {"a": TELLTALE}})).await?;
+        hub.put(&secret, &json!({"data": {"a": MARKER}})).await?;
         // A cluster gets an environment's secrets with its first app.
         let stopped = json!([{"type": "scaler", "properties": {"replicas": 0}}]);
         let app = application("anchor", json!([worker("web", "true", &stopped)]));

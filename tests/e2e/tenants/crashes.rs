@@ -69,7 +69,7 @@ async fn enterprise_gives_it_a_namespace(relay: &Relay, cluster: &Cluster) -> Re
 }
 
 async fn someone_elses_running_job_holds_the_deletion_up(hub: &Hub, aws: &Cluster) -> Result<()> {
-    aws.nomad().post("/jobs", &remains::stray_job(false)).await?;
+    aws.nomad().post("/jobs", &remains::foreign_job(false)).await?;
     hub.api.delete("/tenants/acme?force=true").await?;
     eventually("the hub names the job", async || {
         let tenant = hub.api.get("/tenants/acme").await?;

@@ -57,7 +57,7 @@ pub async fn is_repaired_and_recorded(hub: &Hub, cluster: &Cluster) -> Result<()
 }
 
 /// Not even by a writer that starts during the hold, and so looks at everything.
-pub async fn is_left_while_the_cluster_is_held(cluster: &Cluster) -> Result<()> {
+pub async fn is_left_while_the_cluster_is_on_hold(cluster: &Cluster) -> Result<()> {
     let (agent, path) = (&cluster.node().agent, format!("/namespace/{NAMESPACE}"));
     let is_open = async || {
         let namespace = cluster.nomad().get(&path).await?;

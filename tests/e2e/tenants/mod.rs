@@ -38,7 +38,7 @@ fn agents_on_the_tokens_from_setup_provision_repair_and_remove_a_tenant() {
         the_namespace_admits_only_what_the_agent_allows(&aws).await?;
         let token = an_owner_fetches_and_rotates_the_token(&hub, &aws).await?;
         drift::is_repaired_and_recorded(&hub, &aws).await?;
-        drift::is_left_while_the_cluster_is_held(&aws).await?;
+        drift::is_left_while_the_cluster_is_on_hold(&aws).await?;
         workloads_log_in_after_nomad_changes_its_key(&hub, &aws).await?;
         a_task_gets_its_secret(&hub, &vault).await?;
         hub.await_state("aws", "online").await?;

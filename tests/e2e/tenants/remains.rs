@@ -11,7 +11,7 @@ use super::{KEY, consul_as};
 use crate::acme::{NAMESPACE, items};
 
 /// A job that someone registered by hand in the tenant's namespace. No node can run it.
-pub fn stray_job(is_stopped: bool) -> Value {
+pub fn foreign_job(is_stopped: bool) -> Value {
     let task = json!({"Name": "t", "Driver": "docker", "Config": {"image": WEB_IMAGES[0]}});
     json!({"Job": {
         "ID": "legacy", "Namespace": NAMESPACE, "Stop": is_stopped, "Datacenters": ["nowhere"],
@@ -31,7 +31,7 @@ pub async fn scatter(cluster: &Cluster, token: &str) -> Result<()> {
     let login = json!({"Description": "acme on a lost node", "Roles": [{"Name": NAMESPACE}]});
     cluster.consul().put("/acl/token", &login).await?;
 
-    nomad.post("/jobs", &stray_job(true)).await?;
+    nomad.post("/jobs", &foreign_job(true)).await?;
     let variable = json!({"Items": {"a": "b"}});
     nomad.put(&format!("/var/notes/today?namespace={NAMESPACE}"), &variable).await?;
     let volume = json!({"Volume": {

@@ -39,7 +39,7 @@ const QUESTIONS: [&str; 17] = [
 ];
 
 /// These are observed or worded anew, and not stored.
-const PASSING: [&str; 7] =
+const TRANSIENT: [&str; 7] =
     ["message", "phase", "state", "observedAt", "lastSeen", "ready", "synced"];
 
 /// `make fixtures` names a folder to keep them in.
@@ -155,7 +155,7 @@ fn text(base64: &Value) -> Result<String> {
 fn drop_passing(value: &mut Value) {
     match value {
         Value::Object(members) => {
-            members.retain(|key, _| !PASSING.contains(&key.as_str()));
+            members.retain(|key, _| !TRANSIENT.contains(&key.as_str()));
             members.values_mut().for_each(drop_passing);
         }
         Value::Array(values) => values.iter_mut().for_each(drop_passing),

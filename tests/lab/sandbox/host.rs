@@ -1,4 +1,4 @@
-//! A place where daemons run: an address, a folder and, for a sealed node, namespaces.
+//! A place where daemons run: an address, a folder and, for a sandboxed node, namespaces.
 
 use std::fs;
 use std::io::ErrorKind;
@@ -13,7 +13,7 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Command;
 
 use super::cgroup::Cgroup;
-use super::{network, sealed_dir};
+use super::network;
 use crate::{eventually, programs};
 
 /// Joins the cgroup whose folders are in `$1`, then becomes the command.
@@ -69,7 +69,7 @@ impl Host {
             .args(["unshare", "--net", "--mount", "--uts", "--cgroup", "bash"])
             .arg(self.write("node.sh", include_str!("node.sh"))?)
             .arg(name)
-            .arg(sealed_dir().context("this process is not sealed")?)
+            .arg(super::lab_dir().context("this process is not sandboxed")?)
             .stdout(Stdio::piped())
             .spawn()?;
         let stdout = holder.stdout.take().context("stdout is piped")?;
@@ -96,7 +96,7 @@ impl Host {
     }
 
     fn own_namespaces(&self) -> Result<&Namespaces> {
-        self.namespaces.as_ref().context("only a sealed lab has machines of its own")
+        self.namespaces.as_ref().context("only a sandboxed lab has machines of its own")
     }
 
     pub fn is_isolated(&self) -> bool {

@@ -2,13 +2,13 @@
 
 mod cgroup;
 mod host;
+mod launch;
 pub(crate) mod network;
 pub mod processes;
 mod relay;
-mod seal;
 
 pub(crate) use host::Host;
+pub(crate) use launch::lab_dir;
+pub use launch::{Sandbox, check_support, parent_gone};
 pub use network::TEST;
 pub(crate) use relay::publish;
-pub(crate) use seal::sealed_dir;
-pub use seal::{Sealed, can_seal, released};

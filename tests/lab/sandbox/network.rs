@@ -1,4 +1,4 @@
-//! The sealed lab's network: one bridge on the range reserved for benchmarks, with no way out.
+//! The sandboxed lab's network: one bridge on the range reserved for benchmarks, with no way out.
 
 use std::net::Ipv4Addr;
 

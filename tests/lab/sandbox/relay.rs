@@ -10,14 +10,14 @@ use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use tokio::io::copy_bidirectional;
 use tokio::net::{TcpListener, TcpStream};
 
-/// `seal.sh` leaves the machine's network namespace open here.
+/// `launch.sh` leaves the machine's network namespace open here.
 const MACHINE_NETWORK: &str = "/proc/1/fd/3";
 
 /// Relays a free port on the machine's loopback to `target` for as long as the lab lives.
-pub fn publish(target: SocketAddr, sealed: bool) -> Result<SocketAddr> {
+pub fn publish(target: SocketAddr, sandboxed: bool) -> Result<SocketAddr> {
     // A socket stays in the namespace that it was made in, so only this one thread has to leave.
     let bind = move || -> Result<net::TcpListener> {
-        if sealed {
+        if sandboxed {
             let network = File::open(MACHINE_NETWORK)?;
             move_into_link_name_space(network.as_fd(), Some(LinkNameSpaceType::Network))?;
         }

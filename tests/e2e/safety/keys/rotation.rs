@@ -101,7 +101,7 @@ fn a_rotated_hub_key_restarts_nothing_shuts_out_the_old_file_and_survives_restor
         assert!(hub.command(["serve"]).await?.stderr.contains("lacks the new secret"));
         fs::write(&key_file, new_file)?;
         hub.start().await?;
-        ensure_resealed(lab, &hub).await?;
+        ensure_reencrypted(lab, &hub).await?;
 
         assert!(forged.refusal().await?.contains("hub.key has been rotated"));
         assert!(StandIn::join(&old_token, "late").await.is_err());
@@ -118,7 +118,7 @@ fn a_rotated_hub_key_restarts_nothing_shuts_out_the_old_file_and_survives_restor
         hub.stop().await?;
         hub.command(["restore", "before.backup", "--replace"]).await?.success()?;
         hub.start().await?;
-        ensure_resealed(lab, &hub).await?;
+        ensure_reencrypted(lab, &hub).await?;
         await_secret(&hub, "later").await?;
 
         // The other node has missed all this, and the rebuilt hub has no record of it.
@@ -224,8 +224,8 @@ async fn issue_with_a_copy_of_the_key(lab: &Lab, hub: &Hub) -> Result<StandIn> {
     Ok(agent)
 }
 
-/// What the new key seals starts with that key's label, and what the first sealed starts at random.
-async fn ensure_resealed(lab: &Lab, hub: &Hub) -> Result<()> {
+/// What the new key seals starts with that key's label, and what the first encrypted starts at random.
+async fn ensure_reencrypted(lab: &Lab, hub: &Hub) -> Result<()> {
     const LABEL_BYTES: usize = 20;
 
     let file = lab.dir().join("after.backup");
@@ -236,9 +236,9 @@ async fn ensure_resealed(lab: &Lab, hub: &Hub) -> Result<()> {
     for entry in items(&archive["entries"]) {
         let Blob(bytes) = serde_json::from_value(entry[1].clone())?;
         let value: Value = serde_json::from_slice(&bytes).unwrap_or_default();
-        for sealed in ["/value/source", "/value/sealed/content"].map(|it| value.pointer(it)) {
-            let sealed = sealed.cloned().map(serde_json::from_value::<Blob>).transpose()?;
-            labels.extend(sealed.map(|it| it.0[..LABEL_BYTES].to_vec()));
+        for encrypted in ["/value/source", "/value/sealed/content"].map(|it| value.pointer(it)) {
+            let encrypted = encrypted.cloned().map(serde_json::from_value::<Blob>).transpose()?;
+            labels.extend(encrypted.map(|it| it.0[..LABEL_BYTES].to_vec()));
         }
     }
     // The app, its revision and its secret.

@@ -20,7 +20,7 @@ const CALLERS: usize = 32;
 /// A look at an app costs the hub a pass over its clusters, so it is taken seldom.
 const STATUS_PAUSE: Duration = Duration::from_millis(200);
 
-pub struct Stage {
+pub struct Rig {
     pub hub: Hub,
     pub swarm: Swarm,
     pub size: usize,
@@ -32,7 +32,7 @@ pub struct Reading {
     pub swarm: Usage,
 }
 
-impl Stage {
+impl Rig {
     pub async fn set(lab: &Lab, size: usize) -> Result<Self> {
         let (hub, start) = (lab.hub().await?, Instant::now());
         let mut swarm = Swarm::start(&lab.folder_in_memory("keys").await?)?;
@@ -56,7 +56,7 @@ impl Stage {
     }
 
     /// Makes room in the lab for another.
-    pub async fn strike(self) -> Result<()> {
+    pub async fn shut_down(self) -> Result<()> {
         self.hub.kill().await?;
         Ok(fs::remove_dir_all(self.hub.data_dir.parent().context("the hub has no folder")?)?)
     }

@@ -32,19 +32,19 @@ const INHERITED: [&str; 12] = [
     "SEED",
 ];
 
-/// The lab's folder, if this process is the sealed copy.
-pub fn sealed_dir() -> Option<PathBuf> {
+/// The lab's folder, if this process is the sandboxed copy.
+pub fn lab_dir() -> Option<PathBuf> {
     env::var_os(DIR_VARIABLE).map(PathBuf::from)
 }
 
-/// Returns once the process outside has let go of the sealed copy, or has died.
-pub async fn released() {
+/// Returns once the process outside has let go of the sandboxed copy, or has died.
+pub async fn parent_gone() {
     // A failed read means that the pipe is gone just as surely as its end does.
     let _ = spawn_blocking(|| io::copy(&mut io::stdin(), &mut io::sink())).await;
 }
 
-/// Says why this machine cannot run a sealed lab, if it cannot.
-pub fn can_seal() -> Result<()> {
+/// Says why this machine cannot run a sandboxed lab, if it cannot.
+pub fn check_support() -> Result<()> {
     ensure!(rustix::process::geteuid().is_root(), "the lab's namespaces need root");
     let trial = Command::new(programs::find("unshare")?)
         .args(["--pid", "--fork", "--mount-proc", "--net", "--cgroup", "true"])
@@ -70,15 +70,15 @@ fn needed_folders(lab_dir: &Path) -> String {
     all.filter_map(|path| Some(format!("{}\n", path.canonicalize().ok()?.display()))).collect()
 }
 
-/// The sealed copy, seen from outside.
-pub struct Sealed(Child);
+/// The sandboxed copy, seen from outside.
+pub struct Sandbox(Child);
 
-impl Sealed {
+impl Sandbox {
     pub fn spawn(args: &[&str]) -> Result<Self> {
-        can_seal()?;
+        check_support()?;
         let dir = tempfile::Builder::new().prefix("nomadpaas-lab-").tempdir()?;
-        let script = dir.path().join("seal.sh");
-        fs::write(&script, include_str!("seal.sh"))?;
+        let script = dir.path().join("launch.sh");
+        fs::write(&script, include_str!("launch.sh"))?;
         fs::write(dir.path().join("hide.sh"), include_str!("hide.sh"))?;
         fs::write(dir.path().join("needed"), needed_folders(dir.path()))?;
         let home = dir.path().join("home");
@@ -97,7 +97,7 @@ impl Sealed {
             .stdin(Stdio::piped())
             .process_group(0)
             .spawn()
-            .context("start the sealed lab")?;
+            .context("start the sandboxed lab")?;
         let _removed_by_the_script = dir.keep();
         Ok(Self(child))
     }
