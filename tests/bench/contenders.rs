@@ -1,4 +1,4 @@
-//! Three ways to get one change to Traefik, each timed with the machine to itself.
+//! Times three ways for a change in Consul to reach Traefik. These contenders run one at a time.
 
 use std::fs;
 use std::net::SocketAddr;
@@ -19,7 +19,8 @@ const POLL: Duration = Duration::from_millis(1);
 /// Time for the work that a change set off to end before the next.
 const REST: Duration = Duration::from_millis(400);
 
-/// One service's only instance is changed, and its host is asked until the answer shows that.
+/// One comparison. It changes a service's only instance, and requests the service's host until the
+/// answer shows the change.
 pub struct Race<'a> {
     pub node: &'a Node,
     pub consul: &'a Api,

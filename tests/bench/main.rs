@@ -42,7 +42,7 @@ async fn main() -> Result<ExitCode> {
             logs::print(&lab.logs())?;
             eprintln!("{} failed: {error:#}", bench.names().join(" "));
         }
-        // Returning would wait for the thread that watches for the release.
+        // Returning would wait for the thread that `parent_gone` has blocked on standard input.
         process::exit(i32::from(outcome.is_err()));
     }
 

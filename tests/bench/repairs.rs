@@ -1,5 +1,5 @@
-//! How long a cluster takes to find that a revision has failed, and with no hub, to change writers
-//! and to undo edits.
+//! Times how long a cluster takes to notice a failed revision. With the hub down, it also times a
+//! change of writer and the repair of drift.
 
 use std::time::Duration;
 
@@ -13,10 +13,10 @@ pub const NAME: &str = "repairs";
 const ROUNDS: usize = 3;
 const POLL: Duration = Duration::from_millis(20);
 
-/// For a new writer to finish its first passes, and for a peer to start and stand by.
+/// A pause for a new writer to finish its first reconciles, and for a peer to start and stand by.
 const REST: Duration = Duration::from_secs(3);
 
-/// For a worker to start and be found healthy, after which only events and the timer wake the writer.
+/// A pause for a worker to become healthy. After that, only events and the timer wake the writer.
 const SETTLE: Duration = Duration::from_secs(10);
 
 const JOB: &str = "/job/shop--main?namespace=tenant-acme";
@@ -40,7 +40,7 @@ pub async fn run(lab: &Lab) -> Result<()> {
 
     let [mut stopped, mut register, mut job, mut policy, mut handover, mut crash] =
         <[Vec<_>; 6]>::default();
-    // The tenant is newer than this writer's term.
+    // The tenant was created after this agent became the writer.
     for _ in 0..ROUNDS {
         sleep(SETTLE).await;
         let start = Instant::now();

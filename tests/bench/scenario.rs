@@ -62,7 +62,8 @@ impl Scenario {
         cluster.nodes.push(node);
         let (node, consul) = (cluster.node(), cluster.consul());
 
-        // The instances are entries in the catalog, so nothing is to be run and nobody need write.
+        // The instances are only catalog entries. No job has to run, so the agent need not be the
+        // writer.
         node.agent.stop().await?;
         node.agent.configure("writer = false\nfirewall.enabled = false")?;
         node.daemon(Part::Traefik).stop().await?;
@@ -116,7 +117,7 @@ impl Scenario {
 async fn deploy(hub: &Hub, index: usize) -> Result<(String, Vec<String>)> {
     let name = format!("t{}", index / SERVICES_PER_TENANT);
     if index.is_multiple_of(SERVICES_PER_TENANT) {
-        // The limiter is in the chain, and the probe never reaches it.
+        // The rate limiter is part of the route, with a limit that the benchmark never reaches.
         let limit = json!({"average": 100_000, "period": "1s", "burst": 100_000});
         hub.api
             .post(

@@ -23,7 +23,7 @@ async fn main() -> Result<ExitCode> {
     }
     if Lab::is_in_sandbox() {
         let shown = show_until(&Lab::sandboxed().await?, sandbox::parent_gone()).await;
-        // Returning would wait for the thread that watches for the release.
+        // Returning would wait for the thread that `parent_gone` has blocked on standard input.
         process::exit(i32::from(!shown));
     }
 

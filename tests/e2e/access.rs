@@ -85,7 +85,7 @@ async fn a_client_must_trust_the_certificate(site: &Site, admin: &str) -> Result
 async fn an_owner_hands_out_and_revokes_keys(site: &Site, admin: &str) -> Result<()> {
     let owner = site.cli(admin, "key create ann --role owner --tenant acme").await?.success()?;
     let ci = site.cli(&owner, "key create ci --role deployer --tenant acme").await?.success()?;
-    // At once, since one call after another stays under the rate limit on a busy machine.
+    // The calls are concurrent, since on a busy machine sequential ones stay under the rate limit.
     let whoami = site.client()?;
     let whoami = || Reply::to(whoami.get(format!("{HUB}/api/v1/whoami")).bearer_auth(ci.trim()));
     let burst = try_join_all((0..20).map(|_| whoami())).await?;

@@ -14,7 +14,7 @@ pub async fn create(hub: &Hub) -> Result<()> {
     hub.api.post("/tenants", &tenant).await.map(drop)
 }
 
-/// Until then, a cluster answers no request about the tenant's apps.
+/// Waits until the tenant is provisioned. Before that, a cluster answers no request about its apps.
 pub async fn await_provisioned(hub: &Hub) -> Result<()> {
     eventually("the tenant is provisioned", async || {
         let tenant = hub.api.get("/tenants/acme").await?;
@@ -184,7 +184,8 @@ spec:
         .await
     }
 
-    /// What changes when its job is registered anew, or one of its containers is replaced.
+    /// A snapshot that differs once the app's job is registered again or a container is replaced.
+    /// Tests compare two to show that nothing restarted.
     pub async fn footprint(self, cluster: &Cluster) -> Result<Value> {
         let job = cluster.nomad().get(&self.job_path("")).await?;
         let allocations = cluster.nomad().get(&self.job_path("/allocations")).await?;

@@ -1,4 +1,4 @@
-//! What an application file comes to, from the hub to its containers.
+//! What an application file produces, from the hub down to its containers.
 
 use std::fs;
 use std::time::Duration;

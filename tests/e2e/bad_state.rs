@@ -77,7 +77,7 @@ async fn a_full_disk_delays_deploys(hub: &Hub, aws: &Cluster) -> Result<()> {
     assert_eq!(aws.nomad().status(&blog.job_path("")).await?, 404);
     SHOP.await_phase(hub, "healthy").await?;
 
-    // A hold lives in the cluster, and needs no room here.
+    // A hold is stored in Consul, so it works although this disk is full.
     node.agent.cli("hold shop --tenant acme --reason full".split(' ')).await?.success()?;
     await_status(node, "jobs     healthy: held by ada").await?;
 

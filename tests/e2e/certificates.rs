@@ -122,7 +122,8 @@ fn any_node_of_any_cluster_answers_for_an_acme_certificate_that_each_cluster_ord
         visitor.await_shown(&[gcp.node().websecure()], |shown| shown != on_aws).await?;
         assert_eq!(pebble.orders()?, 2);
 
-        // DNS does not know this host. Neither its pause nor the other's certificate is forgotten.
+        // DNS does not know this host, so its order fails. The agent must remember both its
+        // back-off and the other certificate.
         submit_with_tls(&hub, blog).await?;
         await_status(&hub, blog, "degraded", "the challenge failed").await?;
         let caddy = gcp.node().caddy().await?;

@@ -1,4 +1,4 @@
-//! What is changed behind the platform's back is put right.
+//! Drift is repaired: jobs, routes and tenant resources that were changed by hand.
 
 use std::fs;
 

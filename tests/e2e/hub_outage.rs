@@ -1,4 +1,4 @@
-//! The hub is never on the path of a running app, and never sets a cluster back.
+//! Running apps do not depend on the hub, and a restored hub never rolls a cluster back.
 
 use std::fs;
 use std::path::Path;
@@ -24,7 +24,7 @@ fn a_restarted_agent_brings_back_a_purged_job_and_its_route_without_the_hub() {
         aws.nomad().delete(&(shop.job_path("") + "&purge=true")).await?;
         fs::remove_file(&node.route_file)?;
         shop.await_removed(&aws).await?;
-        // Or the old container, still draining, could be the one that answers.
+        // Otherwise the old container, still draining, could be the one that answers.
         eventually("its service is gone", async || {
             let services = aws.consul().get("/catalog/services").await?.to_string();
             ensure!(!services.contains("acme--"), "{services}");
@@ -83,7 +83,7 @@ fn a_hub_restored_from_an_older_copy_undoes_nothing_and_learns_what_it_missed() 
         copy_folder(&hub.data_dir, &backup).await?;
         hub.start().await?;
 
-        // What the copy does not know: an update, a new app and a delete.
+        // Make changes that the copy lacks: an update, a new app and a delete.
         let shop = shop.updated();
         hub.api.delete(&wiki.path()).await?;
         tokio::try_join!(shop.deploy(&hub), blog.deploy(&hub))?;

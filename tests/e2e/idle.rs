@@ -1,4 +1,4 @@
-//! No change, no write.
+//! While nothing changes, neither the hub nor an agent writes anything.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -58,7 +58,7 @@ fn same(before: &Marks, now: &Marks) -> Result<()> {
     Ok(())
 }
 
-/// What the agent makes out of intents.
+/// The marks of everything that the agent writes in order to apply intents.
 async fn applied_marks(cluster: &Cluster) -> Result<Marks> {
     let mut marks = Marks::new();
     // Even a register that changes nothing leaves an evaluation.
@@ -75,7 +75,7 @@ async fn applied_marks(cluster: &Cluster) -> Result<Marks> {
     Ok(marks)
 }
 
-/// That, and the hub's and the agent's own records.
+/// [`applied_marks`], and those of the hub's and the agent's own records.
 async fn all_marks(hub: &Hub, cluster: &Cluster) -> Result<Marks> {
     let mut marks = applied_marks(cluster).await?;
     mark_list(&mut marks, cluster.consul(), "/kv/?recurse", "Key").await?;

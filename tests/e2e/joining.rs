@@ -35,7 +35,7 @@ fn a_wrong_used_up_or_expired_token_ends_the_agent_with_one_clear_line() {
         hub.await_state("aws", "online").await?;
         refused(stranger, &single_use, "used").await?;
 
-        // To the agent that it let in, the spent token is harmless.
+        // An agent that has joined can be restarted with its used token.
         member.agent.stop().await?;
         hub.stop().await?;
         hub.start().await?;

@@ -1,4 +1,4 @@
-//! What others made stays as it is.
+//! The platform never changes a job that it does not own.
 
 use anyhow::Result;
 use nomadpaas_lab::{self as lab, Cluster, ClusterSpec, WEB_IMAGES};
@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use crate::acme::{self, App, NAMESPACE};
 
-/// A bystander, one inside the tenant's namespace, one named like a component of an app that the
-/// platform does run, and one with the very ID that the app `blog` needs.
+/// Jobs that others made: an unrelated one, one in the tenant's namespace, one named like a
+/// component of a managed app, and one with the ID that the app `blog` needs.
 const FOREIGN_JOBS: [(&str, &str); 4] = [
     ("default", "shop--web"),
     (NAMESPACE, "legacy"),
@@ -36,7 +36,7 @@ fn a_foreign_job_is_never_touched_even_when_an_app_needs_its_id() {
         let reason = failed["clusters"][0]["message"].to_string();
         assert!(reason.contains("blog--web"), "the reason names the job: {failed}");
 
-        // One bad item fails alone, and neither a restart nor a delete sweeps the others up.
+        // Only `blog` fails, and neither an agent restart nor a delete removes the foreign jobs.
         aws.node().agent.restart().await?;
         shop.updated().deploy(&hub).await?;
         for app in [shop, blog] {

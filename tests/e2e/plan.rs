@@ -111,7 +111,7 @@ fn scaler(replicas: u32) -> Value {
     json!({"type": "scaler", "properties": {"replicas": replicas}})
 }
 
-/// Such as `web update restart 2`, for each job that is not left alone.
+/// What the plan says of each job that changes, such as `web update restart 2`.
 fn promised(plan: &Value) -> Vec<String> {
     let jobs = items(&plan["clusters"][0]["jobs"]).map(|job| {
         let kinds = ["inPlace", "restart", "start", "stop", "unplaced"].into_iter();

@@ -1,4 +1,5 @@
-//! A cluster forgets old removals, and a node that slept through one brings nothing back.
+//! A cluster drops old tombstones, and a node that was away for longer does not bring a deleted app
+//! back.
 
 use std::fs::{self, File};
 use std::time::{Duration, SystemTime};
@@ -57,7 +58,7 @@ fn holds(node: &Node, app: App) -> bool {
     node.agent.data_dir.join(format!("ledger/app.acme.default.{}.json", app.name)).exists()
 }
 
-/// Has every intent seem to have arrived a week ago.
+/// Backdates every intent in the agent's cache by a week.
 fn age_ledger(node: &Node) -> Result<()> {
     let then = SystemTime::now() - Duration::from_hours(7 * 24);
     for entry in fs::read_dir(node.agent.data_dir.join("ledger"))? {

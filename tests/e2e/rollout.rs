@@ -12,7 +12,7 @@ use crate::acme::{self, App, NAMESPACE, items};
 
 const SHOP: App = App::new("shop", &[]);
 
-/// Longer than the 2 s between an agent's passes over something unsettled.
+/// Longer than the 2 s between an agent's reconciles of an app that has not settled.
 const WATCH: Duration = Duration::from_secs(5);
 
 #[test]

@@ -1,4 +1,5 @@
-//! What a cluster decides for itself: holds, reverts, overrides and the deletion budget.
+//! Local decisions, which a cluster makes without the hub: holds, reverts, overrides and the
+//! deletion budget.
 
 use std::fs;
 use std::time::Duration;
@@ -17,7 +18,7 @@ const SHOP: App = App::new("shop", &["aws"]);
 const SECRET: &str = "        - {type: storage, properties: {secret: \
                       [{name: session, mountPath: /session, stringData: {key: hunter2}}]}}\n";
 
-/// Longer than the 2 s between passes over something unsettled.
+/// Longer than the 2 s between reconciles of an app that has not settled.
 const WATCH: Duration = Duration::from_secs(3);
 
 #[test]
@@ -37,7 +38,8 @@ async fn jobs_and_routes_go_back_together(hub: &Hub, aws: &Cluster) -> Result<()
     let broken =
         SHOP.updated().yaml().replace("/healthz", "/absent").replace("shop.acme", "new.acme");
     acme::submit(hub, "acme", broken).await?.success()?;
-    // A revision that only the other node has heard of waits for the hub.
+    // Wait until both nodes have the revision. If only the other node had it, the writer would need
+    // the hub to get it.
     await_route(writer, "new.acme.example").await?;
     await_route(other, "new.acme.example").await?;
     hub.kill().await?;
@@ -227,7 +229,8 @@ fn removals_past_the_budget_keep_their_jobs_and_routes_until_confirmed() {
 
         hub.api.delete(&first.path()).await?;
         acme::await_gone(&hub, &first.path()).await?;
-        // The next writer counts that one, and the node that lost its disk routes what is held.
+        // The next writer counts that removal against the budget too. A node that lost its cache
+        // still routes an app whose removal is waiting.
         writer.agent.stop().await?;
         await_lock(&aws, other).await?;
         hub.api.delete(&held.path()).await?;

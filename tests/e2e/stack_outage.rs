@@ -1,4 +1,4 @@
-//! Unreachable is not empty.
+//! An agent never treats an unreachable Nomad or Consul as an empty one.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;

@@ -75,7 +75,7 @@ fn a_writer_that_was_paused_undoes_nothing_and_catches_up_without_the_hub() {
             Ok(())
         })
         .await?;
-        // The lock comes back to it, with only the cluster to learn from.
+        // The paused agent gets the lock again, and has to catch up from Consul without the hub.
         other.agent.stop().await?;
         await_lock(&aws, paused).await?;
         news.await_served(paused).await?;

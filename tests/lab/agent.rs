@@ -12,7 +12,7 @@ use crate::programs::Finished;
 use crate::sandbox::Host;
 use crate::{Api, Daemon};
 
-/// Far more than a refusal takes; only an agent that carries on regardless gets here.
+/// How long [`Agent::fail_to_join`] waits. Only an agent that keeps running takes this long.
 const REFUSAL_LIMIT: Duration = Duration::from_secs(30);
 
 /// A [`Daemon`] with management tokens for its node's Nomad and Consul.
@@ -39,7 +39,8 @@ impl Agent {
             .env("NOMAD_TOKEN", nomad.token.clone())
             .env("CONSUL_HTTP_ADDR", consul.url())
             .env("CONSUL_HTTP_TOKEN_FILE", consul_token.display().to_string());
-        // Root's agents would put their firewall on the developer's own machine.
+        // Outside a sandbox, an agent run by root would put its firewall on the developer's own
+        // machine.
         let spares_the_machine = !host.is_isolated() && rustix::process::geteuid().is_root();
         let daemon = if spares_the_machine { daemon.option("--firewall", "off") } else { daemon };
         Ok(Self { daemon, host: host.clone(), config, consul_token, data_dir })

@@ -8,7 +8,7 @@ use reqwest::header::HeaderMap;
 use reqwest::{Client, ClientBuilder, Method, RequestBuilder};
 use serde_json::Value;
 
-/// No call that the lab makes blocks, so one that takes this long has been cut off.
+/// The lab makes no blocking queries, so a call that takes this long has been cut off.
 const TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(crate) fn client() -> ClientBuilder {
@@ -41,7 +41,7 @@ impl Api {
         self.client.request(method, url).bearer_auth(&self.token)
     }
 
-    /// The status of a `GET`, for when its absence is the point.
+    /// The status of a `GET`, for a test that expects an error such as 404.
     pub async fn status(&self, path: &str) -> Result<u16> {
         Ok(Reply::to(self.request(Method::GET, path)).await?.status)
     }

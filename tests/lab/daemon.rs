@@ -17,7 +17,7 @@ use crate::{logs, programs};
 pub struct Daemon {
     name: String,
     host: Host,
-    /// A name to look for, or a whole path.
+    /// The program's name, to look up in the search path, or its full path.
     program: Mutex<String>,
     args: Vec<OsString>,
     env: Vec<(&'static str, String)>,
@@ -27,7 +27,8 @@ pub struct Daemon {
 
 struct Run {
     child: Child,
-    /// The [boot](Host::boot) of its host that it began in, and cannot outlive.
+    /// The [boot](Host::boot) of the host in which the process started. After another boot, the
+    /// process is gone.
     boot: u32,
 }
 
@@ -100,7 +101,7 @@ impl Daemon {
         self.end(Signal::KILL).await.map(drop)
     }
 
-    /// For a daemon whose descendants die with it, which they do a moment later.
+    /// Kills a daemon whose descendants die with it, and waits until they have gone too.
     pub(crate) async fn kill_with_descendants(&self) -> Result<()> {
         let all = processes::descendants(self.pid()?)?;
         self.kill().await?;

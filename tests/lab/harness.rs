@@ -13,10 +13,12 @@ use tokio::time::sleep;
 use crate::sandbox::{Sandbox, parent_gone};
 use crate::{Lab, logs, programs};
 
-/// Below nextest's limit, so that a test that hangs still prints its logs.
+/// How long a test may take. It is below nextest's limit, so a test that hangs still prints its
+/// logs.
 const TEST_LIMIT: Duration = Duration::from_mins(5);
 
-/// Not 0, which is also what a test binary exits with when no test has the name it was given.
+/// The exit code of a test that passed in the sandbox. It is not 0, because a test binary also
+/// exits with 0 when no test matches the name that it was given.
 const PASSED: i32 = 42;
 
 /// Runs the calling test again in a sandboxed lab, where this call runs `test`.

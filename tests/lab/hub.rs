@@ -164,7 +164,7 @@ impl Hub {
         self.connect(cluster).await
     }
 
-    /// The same, for a cluster that the hub already knows.
+    /// Like [`Self::enrol`], for a cluster that the hub already knows.
     pub(crate) async fn connect(&self, cluster: &Cluster) -> Result<()> {
         let name = cluster.name.as_str();
         for node in &cluster.nodes {

@@ -14,22 +14,24 @@ use tokio::net::{TcpListener, TcpStream};
 use crate::sandbox::{self, Host, network, processes};
 use crate::{Authority, Cluster, ClusterSpec, Hub, NomadServer, Pebble, Vault, programs};
 
-/// Nodes get addresses of their own on loopback too, so that the ports which newer versions of
-/// their daemons open by default cannot clash.
+/// Without a sandbox, each node still gets its own loopback address. Newer versions of the daemons
+/// open extra ports by default, which would otherwise conflict.
 const FIRST_LOOPBACK_NODE: Ipv4Addr = Ipv4Addr::new(127, 0, 18, 1);
 
+/// Starts hubs, clusters and other servers, and owns the folder with their state and logs.
 pub struct Lab {
     place: Place,
     nodes: AtomicU32,
 }
 
+/// Where the daemons run: in the sandbox's namespaces, or without root on the machine's loopback.
 enum Place {
     Sandbox(PathBuf),
     Loopback(TempDir),
 }
 
 impl Lab {
-    /// Whether this process is the copy that [`sandbox::Sandbox`] started.
+    /// Whether this process runs inside a [`sandbox::Sandbox`].
     pub fn is_in_sandbox() -> bool {
         sandbox::lab_dir().is_some()
     }
@@ -42,7 +44,8 @@ impl Lab {
         Ok(lab)
     }
 
-    /// The same with its state on the disk, for when the cost of a durable write is the point.
+    /// Like [`Self::sandboxed`], but with its state on disk, for measuring the cost of durable
+    /// writes.
     pub async fn sandboxed_on_disk() -> Result<Self> {
         let dir = sandbox::lab_dir().ok_or_else(|| anyhow!("this process is not sandboxed"))?;
         let lab = Self::new(Place::Sandbox(dir))?;

@@ -1,4 +1,9 @@
-//! Real Nomad clusters on one machine, for the tests and the demo.
+//! The lab runs a hub and real Nomad clusters on one machine, for the end-to-end tests, the
+//! benchmarks and the demo. It uses the product only through its programs.
+//!
+//! Start reading at [`run`], which puts a test in a [`sandbox`] of Linux namespaces, and then at
+//! [`Lab`], which starts each [`Hub`] and [`Cluster`]. A test breaks things through [`Node`] and
+//! [`Daemon`], and waits with [`eventually`]. `stack/` configures Nomad, Consul and the other servers.
 //!
 //! ```no_run
 //! use nomadpaas_lab::{self as lab, ClusterSpec};

@@ -9,7 +9,8 @@ use tokio::time::{Instant, sleep};
 
 use crate::Node;
 
-/// A proxy that is wrong for this long is caught, and the clusters keep most of the CPU.
+/// The pause between requests. It is short enough to catch a brief gap in routing, and leaves most
+/// of the CPU to the clusters.
 const PAUSE: Duration = Duration::from_millis(25);
 
 /// What one node answered.

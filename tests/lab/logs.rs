@@ -10,7 +10,7 @@ const PRODUCT_LOGS: [&str; 3] = [".hub.log", ".agent.log", ".journal.log"];
 /// About a screen for each of the product's daemons, which are the likely culprits.
 const PRODUCT_LINES: usize = 40;
 
-/// The others repeat their complaints, so the last few tell the story.
+/// Lines shown for each of the other daemons. They repeat their errors, so the last few are enough.
 const STACK_LINES: usize = 8;
 
 /// How HashiCorp's daemons, Traefik, Docker and Go itself mark an error.

@@ -11,7 +11,8 @@ use crate::programs::{self, Finished};
 use crate::sandbox::{Host, processes};
 use crate::{Daemon, Lab, Node, Part};
 
-/// It has Traefik's and Caddy's programs, and none of the product's. It cannot see the checkout.
+/// A booted systemd container. It has Traefik and Caddy but none of the product's programs, and
+/// cannot see the checkout.
 pub struct Machine {
     container: Daemon,
     host: Host,
@@ -62,7 +63,7 @@ impl Machine {
     pub async fn power_on(&self) -> Result<()> {
         self.container.start()?;
         self.container.ready(async || self.run("systemctl is-system-running").await).await?;
-        // It ends with the machine.
+        // Copies the machine's journal into the lab's logs, until the machine stops.
         let journal = File::options()
             .create(true)
             .append(true)
@@ -89,7 +90,7 @@ impl Machine {
     fn shell(&self, script: &str) -> Result<Command> {
         let family = processes::descendants(self.container.pid()?)?;
         let init = family.first().map(|it| it.pid.as_raw_pid()).context("it has not started")?;
-        // Until then, a script would run among the lab's own files.
+        // Before systemd has started, a script would see the lab's files and not the container's.
         ensure!(fs::read_to_string(format!("/proc/{init}/comm"))? == "systemd\n", "it is booting");
 
         let mut command = self.host.command("nsenter")?;

@@ -191,7 +191,7 @@ impl Node {
         self.docker()?.import_consul().await.map(|()| docker::CONSUL_IMAGE)
     }
 
-    /// Gives this node one of the images that the classes of resources name.
+    /// Gives this node a stand-in for an image that a shipped resource class uses.
     pub async fn import(&self, image: StandIn) -> Result<()> {
         self.docker()?.import_stand_in(image).await
     }

@@ -12,12 +12,13 @@ use serde_json::{Value, json};
 use crate::sandbox::Host;
 use crate::{Daemon, Lab, Reply, api, programs};
 
-/// That of the user `hub`. A URL has to escape it.
+/// The password of the user `hub`. It has characters that a URL must escape.
 pub const PASSWORD: &str = "p@ss/w+rd&";
 
 const ESCAPED_PASSWORD: &str = "p%40ss%2Fw+rd&";
 
-/// PostgreSQL refuses to run as root. A kill takes its children and its shared memory with it.
+/// Arguments that run PostgreSQL as another user, since it refuses to run as root. They also make a
+/// kill remove its children and its shared memory.
 const AS_A_USER: [&str; 7] =
     ["--user", "--map-user=1000", "--map-group=1000", "--ipc", "--pid", "--fork", "--kill-child"];
 
@@ -108,7 +109,7 @@ impl StoreServer {
         let login = json!({"name": "root", "password": PASSWORD});
         let login = Reply::to(post("auth/authenticate").json(&login)).await?.json()?;
         let mut request = post(path).json(body);
-        // There is none until passwords are required.
+        // A login returns no token until authentication is turned on.
         if let Some(token) = login["token"].as_str() {
             request = request.header("authorization", token);
         }

@@ -38,7 +38,7 @@ impl Supervisor {
         [("NOTIFY_SOCKET", self.socket.display().to_string()), ("WATCHDOG_USEC", "3000000".into())]
     }
 
-    /// Every assignment since the last call.
+    /// Every notification, such as `READY=1`, since the last call.
     pub fn take(&self) -> Vec<String> {
         std::mem::take(&mut self.lines.lock().unwrap_or_else(PoisonError::into_inner))
     }

@@ -1,4 +1,5 @@
-//! Waiting on conditions. A probe returns an error that describes what it saw until it is content.
+//! Waiting for conditions. A probe is a closure that returns `Ok` once the condition holds, and
+//! until then an error that describes what it saw.
 
 use std::time::Duration;
 
@@ -16,7 +17,7 @@ pub async fn eventually<T>(what: &str, probe: impl AsyncFnMut() -> Result<T>) ->
     within(DEADLINE, what, probe).await
 }
 
-/// [`eventually`], for when the deadline is part of the rule.
+/// [`eventually`] with another deadline, for a test that checks how long something takes.
 pub async fn within<T>(
     limit: Duration,
     what: &str,

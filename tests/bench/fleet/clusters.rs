@@ -1,4 +1,4 @@
-//! The rows that take many clusters.
+//! The fleet benchmarks that need many clusters.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -19,7 +19,7 @@ const STANDING_APPS: usize = 5;
 /// For the hub to finish with one row before the next.
 const REST: Duration = Duration::from_secs(5);
 
-/// Each link also has work that comes once a minute.
+/// How long the idle hub is measured. Each agent connection has work that runs once a minute.
 const IDLE: Duration = Duration::from_mins(1);
 
 pub async fn bulk(lab: &Lab, size: usize) -> Result<()> {

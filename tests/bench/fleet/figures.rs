@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use nomadpaas_lab::Daemon;
 
-/// Linux counts in these, whatever its timer's rate.
+/// The unit of CPU time in `/proc`, whatever the kernel's timer rate.
 const TICK: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Copy, Default)]
@@ -43,7 +43,7 @@ impl Usage {
         Self { cpu: self.cpu + other.cpu, peak_mib: self.peak_mib + other.peak_mib }
     }
 
-    /// Says how many times `smaller`'s this is.
+    /// Formats this usage as a multiple of `smaller`.
     pub fn against(self, smaller: Self) -> String {
         let (cpu, memory) =
             (self.cpu.div_duration_f64(smaller.cpu), self.peak_mib / smaller.peak_mib);

@@ -1,4 +1,5 @@
-//! The hub under a fleet, and a deploy's way to a real Nomad. Every durable write goes to the disk.
+//! Benchmarks of the hub with many clusters, and of a deploy's path to a real Nomad. Every durable
+//! write goes to the disk.
 
 mod clusters;
 mod figures;
@@ -12,6 +13,7 @@ use anyhow::Result;
 use nomadpaas_lab::{Api, Lab};
 use serde_json::{Value, json};
 
+/// One fleet benchmark. Each is run with a size, as in `fanout-500`.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Row {
     /// From a deploy to its job in Nomad, this many times.
@@ -24,7 +26,7 @@ pub enum Row {
     /// One app to this many clusters.
     Fanout,
     Restart,
-    /// The last three on this many clusters, and on a tenth of them.
+    /// `Idle`, `Fanout` and `Restart` on this many clusters, and on a tenth of them.
     Growth,
 }
 

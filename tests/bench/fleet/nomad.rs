@@ -1,4 +1,4 @@
-//! The rows that take a real agent, Nomad and Consul.
+//! The fleet benchmarks that need a real agent, Nomad and Consul.
 
 use std::ops::Range;
 use std::time::Duration;
@@ -14,13 +14,14 @@ use super::{APPS, app, create_tenant};
 
 const NAMESPACE: &str = "namespace=tenant-acme";
 
-/// For the passes that one deploy sets off to end before the next.
+/// A pause for the reconciles that one deploy triggers to end before the next deploy.
 const REST: Duration = Duration::from_millis(300);
 
 /// The writer looks at every settled app once in this time.
 const SWEEP: Duration = Duration::from_secs(30);
 
-/// With the tenant and its first app in place, and no Traefik to compete for the cores.
+/// Starts a hub and a cluster with the tenant and its first app, and no Traefik to compete for the
+/// cores.
 async fn prepare(lab: &Lab) -> Result<(Hub, Cluster)> {
     let (hub, [cluster]) = lab.fleet([ClusterSpec::new("bench")]).await?;
     cluster.node().daemon(Part::Traefik).stop().await?;

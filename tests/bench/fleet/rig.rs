@@ -1,4 +1,4 @@
-//! A real hub, and a swarm with an agent for each of its clusters.
+//! A real hub, and a lightweight agent from the load generator for each of its clusters.
 
 use std::fs;
 use std::ops::Range;
@@ -17,7 +17,8 @@ use super::{APPS, app, create_tenant};
 /// Calls to the API in flight while a fleet is set up.
 const CALLERS: usize = 32;
 
-/// A look at an app costs the hub a pass over its clusters, so it is taken seldom.
+/// The pause between reads of an app's status. Each read makes the hub go through all the app's
+/// clusters.
 const STATUS_PAUSE: Duration = Duration::from_millis(200);
 
 pub struct Rig {
@@ -55,7 +56,7 @@ impl Rig {
         Ok(Self { hub, swarm, size })
     }
 
-    /// Makes room in the lab for another.
+    /// Removes this hub and its state, so that the lab can run another.
     pub async fn shut_down(self) -> Result<()> {
         self.hub.kill().await?;
         Ok(fs::remove_dir_all(self.hub.data_dir.parent().context("the hub has no folder")?)?)
@@ -73,7 +74,7 @@ impl Rig {
         seen.receipts.iter().map(|at| Ok(at.duration_since(start)?)).collect()
     }
 
-    /// Returns once the hub has every cluster's word that the app is healthy.
+    /// Returns once every cluster has reported the app healthy.
     pub async fn await_healthy(&self, index: usize) -> Result<()> {
         eventually("the hub calls the app healthy", async || {
             sleep(STATUS_PAUSE).await;

@@ -14,7 +14,8 @@ use tokio::time::{Instant, sleep};
 
 use super::figures::Usage;
 
-/// The agents note the times themselves, so this adds to no figure of a deploy.
+/// How often the agents are polled. They record the times themselves, so this adds nothing to a
+/// measurement.
 const POLL: Duration = Duration::from_millis(50);
 
 const DEADLINE: Duration = Duration::from_mins(5);
@@ -30,9 +31,9 @@ struct Part {
 /// What the agents have seen.
 #[derive(Default)]
 pub struct Seen {
-    /// Connections on which the hub said that the agent holds everything.
+    /// Connections on which the hub said that the agent is in sync.
     pub syncs: usize,
-    /// Intents that the agent held already.
+    /// Intents that the agent had already cached.
     pub repeats: usize,
     /// When each new intent for an app was acknowledged.
     pub receipts: Vec<SystemTime>,

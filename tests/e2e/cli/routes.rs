@@ -14,7 +14,7 @@ use tokio::net::TcpListener;
 use super::User;
 use crate::acme::App;
 
-/// The dashboard's sign-in, which needs a browser, and a Git server's webhook.
+/// Routes that have no command: the dashboard's sign-in, and a Git server's webhook.
 const FOR_OTHERS: [&str; 3] = ["GET /auth/oidc", "POST /auth/oidc/token", "POST /hooks/git/{id}"];
 
 /// These succeed on a hub whose one cluster has no agent.
@@ -184,7 +184,7 @@ fn is_call_of(route: &str, call: &str) -> bool {
         && route.zip(call).all(|(wanted, given)| wanted == given || wanted.starts_with('{'))
 }
 
-/// Returns its address.
+/// Starts a relay that records each call to the hub, and returns its address.
 async fn relay(hub: String, calls: &Calls) -> Result<String> {
     let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?;
     let calls = Arc::clone(calls);

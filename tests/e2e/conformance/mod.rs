@@ -12,7 +12,8 @@ use crate::acme::{self, App};
 
 const SETTINGS: &str = include_str!("schemathesis.toml");
 
-/// A made-up name would only ever get a 404, a followed log has no end, and replicas really start.
+/// Fixed values for some parameters. A made-up name would only get a 404, a followed log never
+/// ends, and any replicas asked for really start.
 const NAMES: &str = r#"
 [parameters]
 "path.tenant" = "acme"

@@ -30,7 +30,8 @@ fn a_change_is_routed_after_a_few_reads_and_none_is_missed() {
             odd["Service"]["Port"] = json!(port);
             consul.put("/catalog/register", &odd).await?;
         }
-        // With no failing check at all, Consul wakes a query for them at any check's change.
+        // Keep one check failing. With none, Consul wakes a query for failing checks whenever any
+        // check changes.
         let broken = Registration { status: "critical", ..Registration::new("broken", a.address) };
         consul.put("/catalog/register", &broken.register()).await?;
         acme::create(&hub).await?;
@@ -39,7 +40,8 @@ fn a_change_is_routed_after_a_few_reads_and_none_is_missed() {
         let instance = super::instance(&aws, "shop", a.address).await?;
         let second = super::instance(&aws, "shop", b.address).await?;
         let failing = Registration { status: "critical", ..instance.clone() };
-        // A fresh watcher has no sweep in store.
+        // After a restart the agent has no full read of the catalog pending, which would add to the
+        // count.
         node.agent.restart().await?;
         acme::await_healthy(&hub, "shop").await?;
 
@@ -75,13 +77,13 @@ fn a_change_is_routed_after_a_few_reads_and_none_is_missed() {
         consul.put("/catalog/deregister", &second.deregister()).await?;
         let snapshot = consul.request(Method::GET, "/snapshot").send().await?.bytes().await?;
 
-        // No query says which service has a new port.
+        // None of Consul's blocking queries says which service has a new port.
         let mut moved = instance.register();
         moved["Service"]["Port"] = json!(b.address.port());
         consul.put("/catalog/register", &moved).await?;
         served_by("b").await?;
 
-        // A restore takes every index back.
+        // A snapshot restore makes Consul's indexes go backwards.
         Reply::to(consul.request(Method::PUT, "/snapshot").body(snapshot)).await?.success()?;
         served_by("a").await?;
         consul.put("/catalog/register", &failing.register()).await?;

@@ -1,4 +1,4 @@
-//! What every tenant's route has before it.
+//! The middlewares in front of every tenant's route.
 
 use anyhow::ensure;
 use nomadpaas_lab::{self as lab, Backend, ClusterSpec, Reply, eventually};

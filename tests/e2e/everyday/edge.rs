@@ -1,4 +1,4 @@
-//! The default edge is invisible to a correct app.
+//! With its default settings, the edge neither refuses nor alters the traffic of a correct app.
 
 mod long_requests;
 

@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 
 use crate::acme::{self, NAMESPACE, await_app, deploy, items};
 
-/// Several times what a verdict takes, and well short of Nomad's own five minutes.
+/// Several times what the agent takes to judge a revision, and well short of Nomad's own five
+/// minutes.
 const VERDICT: Duration = Duration::from_secs(150);
 
 /// Nothing listens there on a node of the lab.
@@ -57,7 +58,7 @@ async fn await_verdict(hub: &Hub, name: &str, phase: &str, parts: &[&str]) -> Re
     .await
 }
 
-/// Both of the command's streams.
+/// Runs a CLI command, and returns its standard output and error.
 async fn cli(hub: &Hub, command: &str, app: &str) -> Result<String> {
     let finished = hub.cli([command, app, "--tenant", "acme"]).await?;
     let notes = finished.stderr.clone();

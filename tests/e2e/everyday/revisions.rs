@@ -1,4 +1,4 @@
-//! A revision knows how it ended.
+//! The hub records whether each revision became healthy or failed, and rollbacks use that.
 
 use std::fs;
 use std::path::Path;
@@ -204,7 +204,8 @@ async fn a_rollback_after_an_abort_picks_what_runs(hub: &Hub, node: &Node) -> Re
     rolls_back_to(hub, node, shop.updated(), 2).await
 }
 
-/// The hub is dead for as long as the whole soak. It also still has the outcomes afterwards.
+/// The hub is down for a wave's whole soak time. It must also still have the revisions' outcomes
+/// afterwards.
 async fn a_soak_waits_for_a_hub(hub: &Hub) -> Result<()> {
     const SOAK: Duration = Duration::from_secs(20);
     let docs = App::new("docs", &["aws"]);

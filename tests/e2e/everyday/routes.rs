@@ -1,4 +1,4 @@
-//! A route moves only to what is ready for it.
+//! A route moves to a new component or app only once that is healthy.
 
 use std::time::Duration;
 

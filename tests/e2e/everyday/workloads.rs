@@ -1,4 +1,4 @@
-//! Workloads stop and store safely.
+//! Workloads get their stop signal and grace period, and two instances never write to one volume.
 
 mod placement;
 

@@ -41,7 +41,7 @@ pub struct Follower {
 }
 
 impl Follower {
-    /// Returns once it reads what comes from now on.
+    /// Starts following the log, and returns once new lines will reach the reader.
     pub async fn start(scene: &Scene, query: &str) -> Result<Self> {
         let path = format!("{SHOP}/logs?follow=true&{query}");
         let response =

@@ -142,7 +142,7 @@ async fn the_clusters_lists_are_nomads(scene @ Scene { hub, aws, .. }: &Scene) -
     assert_eq!((&node["name"], &node["status"]), (&json!(aws.node().name()), &json!("ready")));
     assert_eq!((&node["eligible"], &node["resources"]["cpuMhz"]), (&json!(true), &json!(16_000)));
 
-    // Its name is that of a component, and it is not the platform's.
+    // This job is named like a component's, but the platform does not own it.
     let task = json!({"Name": "t", "Driver": "docker", "Config": {"image": WEB_IMAGES[0]}});
     let group = json!({"Name": "g", "Networks": [{"Mode": "bridge"}], "Tasks": [task]});
     let job = json!({"ID": "shop--other", "Namespace": acme::NAMESPACE, "TaskGroups": [group]});

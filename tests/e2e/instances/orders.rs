@@ -23,7 +23,7 @@ pub async fn a_run_starts_now_and_does_not_overlap(scene: &Scene) -> Result<()> 
         "{again:?}"
     );
 
-    // The run came after its reader.
+    // The reader was following the log before the run started, and still gets its lines.
     let line = ["aws nightly stdout reported"];
     assert_eq!(reader.until("reported").await?, line);
     assert_eq!(logs::read(&scene.hub.api, &format!("{SHOP}/logs?component=nightly")).await?, line);

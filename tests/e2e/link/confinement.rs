@@ -83,7 +83,8 @@ async fn a_certificate_is_no_use_changed_or_without_its_key(
     Ok(())
 }
 
-/// A restored hub takes back what it signed from whoever has it, and places it as it did before.
+/// A restored hub recovers intents that it signed from any agent that has them, and keeps their
+/// original placement.
 async fn handing_in_anothers_intent_gains_nothing(
     hub: &Hub,
     gcp: &mut StandIn,
@@ -130,12 +131,13 @@ fn a_revoked_agent_is_cut_off_at_once_and_has_no_way_back() {
         let same_token = StandIn::join_with(&used, "other", Arc::new(KeyPair::generate()?)).await;
         assert!(same_token.is_err_and(|error| error.to_string().contains("not known")));
 
-        // A certificate of a retired CA takes the same way in as one that has expired.
+        // An agent with a certificate of a retired CA reconnects the same way as one whose
+        // certificate has expired.
         cli(&hub, "authority rotate").await?;
         cli(&hub, "authority retire").await?;
         assert!(bad.refusal().await?.contains("revoked"));
 
-        // A hub from before the revocation has it again from the first agent that knows.
+        // A hub restored from before the revocation recovers it from the first agent that has it.
         drop((at_good, good.connect().await?));
         backup.restore(&hub).await?;
         let at_bad = bad.connect().await?;

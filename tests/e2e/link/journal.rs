@@ -43,7 +43,8 @@ fn an_event_from_an_outage_outlives_a_crash_and_is_delivered_once_to_each_hub() 
         let first = await_repairs(&hub, 1).await?;
         assert!(first[0] < before, "dated {first:?}, after the outage");
 
-        // The second shows that the hub has drawn all there is, the first again if it would.
+        // Once the second event arrives, the hub has fetched all of them. A duplicate of the first
+        // would show by then.
         repair_with_hub_down(2).await?;
         hub.start().await?;
         let both = await_repairs(&hub, 2).await?;

@@ -1,4 +1,4 @@
-//! An agent that is slow, or that says too much, costs only itself.
+//! An agent that is slow, or that sends too much, delays no other agent.
 
 use std::cell::Cell;
 use std::convert::Infallible;
@@ -18,7 +18,7 @@ use crate::acme;
 
 const REVISIONS: u32 = 10;
 
-/// Of each report.
+/// The size of each report.
 const KILOBYTES: u64 = 500;
 
 #[test]
@@ -55,7 +55,7 @@ fn a_stalled_agent_gets_no_backlog_a_flooding_one_is_slowed_and_another_gets_eve
             Err(error) = flood(&at_loud, &sent) => return Err(error),
         }
 
-        // The burst, what is on its way, and a megabyte a second.
+        // The hub's limit: an initial burst, the reports in flight, and then a megabyte a second.
         let allowed = 10_000 + 6 * KILOBYTES + 1000 * (start.elapsed().as_secs() + 1);
         assert!(sent.get() <= allowed, "the hub took {} kB in {:?}", sent.get(), start.elapsed());
         assert_eq!(next_revision(&stalled, &mut at_stalled).await?, 1);

@@ -34,7 +34,7 @@ fn a_rotation_voids_old_keys_and_tokens_but_locks_out_no_agent_even_across_a_res
         assert!(session.is_open());
         drop((session, here.connect().await?));
         away.connect().await?;
-        // Now it has word that the other's old key is replaced.
+        // On this connection the agent learns that the other agent's old key was replaced.
         here.connect().await?;
         await_event(
             &hub,

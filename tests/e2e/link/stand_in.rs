@@ -23,7 +23,7 @@ use tokio::time::{sleep, timeout};
 
 type Stream = (Writer<SendStream>, Reader<RecvStream>);
 
-/// An agent's data directory.
+/// The state that a real agent would keep in its data directory.
 #[derive(Clone)]
 pub struct StandIn {
     pub hub: SocketAddr,
@@ -89,7 +89,7 @@ impl StandIn {
         })
     }
 
-    /// Why the hub will not have it.
+    /// Tries to connect, and returns the reason why the hub refuses.
     pub async fn refusal(&mut self) -> Result<String> {
         Ok(format!("{:#}", self.connect().await.err().context("the hub let it in")?))
     }
@@ -117,7 +117,8 @@ impl StandIn {
         Ok(Session { connection, sync, journal, reports, _heartbeat: heartbeat, _trust: trust })
     }
 
-    /// The hub ends each round of orders with the time.
+    /// Carries out the hub's orders on the trust stream, until the message with the time that ends
+    /// each round.
     async fn obey(&mut self, (replies, orders): &mut Stream) -> Result<()> {
         let mut key = Arc::clone(&self.key);
         loop {
@@ -143,7 +144,7 @@ impl StandIn {
         }
     }
 
-    /// Takes all that the hub has for it.
+    /// Receives and acknowledges intents until the hub says that the agent is in sync.
     pub async fn intents(&self, session: &mut Session) -> Result<Vec<Verified>> {
         let (replies, commands) = &mut session.sync;
         let mut cached = Vec::new();

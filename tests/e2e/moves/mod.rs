@@ -21,7 +21,8 @@ const BLOG: App = App::new("blog", &[]);
 /// On every cluster.
 const DOCS: App = App::new("docs", &[]);
 
-/// The failover's removal spends this, so the drain's two have to be exempt.
+/// A deletion budget of one app. The failover's removal uses it up, so the drain's two removals
+/// must be exempt.
 const ONE_REMOVAL: &str = "deletionBudget = {apps = 1, percent = 0}\n";
 
 #[test]

@@ -89,7 +89,7 @@ impl<'a> Terms<'a> {
         for part in items(&schema["allOf"]) {
             self.schema(at, part, is_request);
         }
-        // What a new alternative demands, it demands of no old client.
+        // A field that only one of several alternatives requires is not required of old clients.
         let alternatives: Vec<_> = items(&schema["oneOf"]).chain(items(&schema["anyOf"])).collect();
         let is_only = alternatives.iter().filter(|it| it["type"] != "null").count() == 1;
         for alternative in alternatives {

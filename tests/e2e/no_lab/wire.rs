@@ -77,7 +77,8 @@ pub fn current() -> Result<Value> {
     Ok(json!(messages))
 }
 
-/// Those that serde lists when it is given another. An `Answer` counts only for what it carries.
+/// The variants of a message type, taken from serde's error for an unknown one. The `Err` of an
+/// `Answer` is left out.
 fn variants(relay: Relay) -> Vec<String> {
     let refusal = relay(&json!({"type": "?"})).err().map(|it| it.to_string()).unwrap_or_default();
     let listed = refusal.strip_prefix("unknown variant").unwrap_or_default().split('`');

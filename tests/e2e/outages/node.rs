@@ -1,4 +1,4 @@
-//! A cluster gets itself out of its own troubles, with the hub down throughout.
+//! A cluster recovers from a power cut and a killed replica, with the hub down throughout.
 
 use anyhow::{Context, Result, ensure};
 use nomadpaas_lab::{self as lab, Cluster, ClusterSpec, eventually};

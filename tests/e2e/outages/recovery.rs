@@ -1,4 +1,4 @@
-//! From `hub.key` alone, the fleet gives the hub back.
+//! A hub that has only `hub.key` recovers its state from the agents.
 
 use anyhow::Result;
 use nomadpaas_lab::{self as lab, ClusterSpec, Hub, Reply};

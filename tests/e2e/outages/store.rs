@@ -40,7 +40,7 @@ fn a_full_disk_or_a_damaged_store_is_named_and_costs_nothing_that_was_acknowledg
     });
 }
 
-/// Leaves two tenants.
+/// The hub has two tenants when this returns.
 async fn outlasts_a_full_disk(hub: &Hub) -> Result<()> {
     let create = async |n: usize| {
         let tenant = json!({"name": format!("t{n}"), "domain": format!("t{n}.example")});

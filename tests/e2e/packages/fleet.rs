@@ -25,7 +25,8 @@ const START_TRAEFIK: &str = "
     cp traefik.service /etc/systemd/system
     systemctl enable --now traefik";
 
-/// The table knows a container by its MAC address, which only root can read from CNI.
+/// Checks that the firewall's table has the container's MAC address, which only root can read from
+/// CNI's results.
 const KNOWS_THE_CONTAINER: &str = r#"
     mac=$(grep -oh '"mac":"[^"]*"' /var/lib/cni/results/* | tail -1 | cut -d'"' -f4)
     nft list table inet nomadpaas | grep "$mac""#;

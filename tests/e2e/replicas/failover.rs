@@ -40,7 +40,8 @@ fn outlive(engine: Engine) {
             reaches_every_cluster(hub, &fleet).await?;
         }
 
-        // The second dies with the next wave's agent; the first, with both agents and the lease.
+        // First the second replica is killed, while the next wave's agent is connected to it. Then
+        // the first is killed, while it has both agents and the lease.
         finishes_without(second, first, &fleet, SHOP.updated()).await?;
         second.start().await?;
         let app = second.api.get(&SHOP.path()).await?;

@@ -1,4 +1,5 @@
-//! What is acknowledged stays, on each store and between them.
+//! Acknowledged writes survive a kill on each kind of store, and a restore from one kind into
+//! another.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;

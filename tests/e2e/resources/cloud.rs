@@ -55,7 +55,7 @@ spec:
         output "sizes" { value = [var.size] }
 "#;
 
-/// It would change in HCL, a shell, a Go template or Nomad's interpolation.
+/// Text that HCL, a shell, a Go template or Nomad would alter if it were interpolated.
 const MOTTO: &str = "\"} ${upper(\"a\")} %{ if true }b%{ endif } $(echo c) `echo d` {{ 1 }} ${node.unique.name}\n'é";
 
 #[test]

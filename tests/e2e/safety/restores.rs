@@ -1,4 +1,4 @@
-//! Consul and Nomad go back in time, and the cluster does not.
+//! Restoring Consul or Nomad from an older snapshot rolls back no app, token or volume.
 
 use std::time::Duration;
 

@@ -11,7 +11,8 @@ use super::MARKER;
 use super::scene::Scene;
 use crate::acme::items;
 
-/// Escaping leaves the telltale as it is, so that stands for each value in JSON too.
+/// Fails if a secret value has leaked. JSON escaping leaves the marker unchanged, so searching for
+/// the marker also finds escaped values.
 pub async fn none(lab: &Lab, scene: &Scene, values: &[&str]) -> Result<()> {
     assert!(values.iter().all(|value| value.contains(MARKER)));
     let mut places = Vec::new();
@@ -49,7 +50,7 @@ pub async fn none(lab: &Lab, scene: &Scene, values: &[&str]) -> Result<()> {
     Ok(())
 }
 
-/// The telltale, and what base64 makes of it at each of the three offsets.
+/// The marker, and its base64 at each of the three alignments.
 fn forms() -> impl Iterator<Item = String> {
     let encoded = [(0, 0..9), (1, 2..10), (2, 3..12)].map(|(offset, its_own)| {
         BASE64_STANDARD.encode(format!("{}{MARKER}", " ".repeat(offset)))[its_own].to_owned()

@@ -166,7 +166,7 @@ async fn an_edit_is_repaired_and_nothing_else_is_written(scene: &Scene) -> Resul
     let agent = &scene.aws.node().agent;
     let key_copies = || agent.log().map(|log| log.matches("gave Vault Nomad's").count());
     let untouched = (scene.stored("given").await?, key_copies()?);
-    // A new term looks at everything at once.
+    // An agent that has just become the writer reconciles everything at once.
     agent.stop().await?;
     scene.store("registry", &json!({"username": "someone"})).await?;
     let (api, rights) = match &scene.vault {

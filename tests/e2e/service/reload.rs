@@ -149,7 +149,7 @@ fn a_hub_takes_new_settings_as_it_runs() {
     });
 }
 
-/// Goes by how the hub refuses what has the shape of a JWT.
+/// Whether OIDC is on, judged by how the hub refuses a token that looks like a JWT.
 async fn has_oidc(hub: &Hub) -> Result<bool> {
     let mut stranger = hub.api.clone();
     stranger.token = "a.b.c".into();

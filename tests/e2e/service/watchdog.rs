@@ -1,4 +1,4 @@
-//! The watchdog goes hungry for a loop that is stuck, and never for a server that is away.
+//! systemd's watchdog fires when a loop is stuck, and never because a server is unreachable.
 
 use std::time::Duration;
 

@@ -56,7 +56,8 @@ pub async fn is_repaired_and_recorded(hub: &Hub, cluster: &Cluster) -> Result<()
     Ok(())
 }
 
-/// Not even by a writer that starts during the hold, and so looks at everything.
+/// Drift is not repaired during a hold, not even by a writer that starts then and so reconciles
+/// everything.
 pub async fn is_left_while_the_cluster_is_on_hold(cluster: &Cluster) -> Result<()> {
     let (agent, path) = (&cluster.node().agent, format!("/namespace/{NAMESPACE}"));
     let is_open = async || {

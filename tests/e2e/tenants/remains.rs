@@ -19,7 +19,7 @@ pub fn foreign_job(is_stopped: bool) -> Value {
     }})
 }
 
-/// One of each kind of thing that no app's removal takes with it.
+/// Creates one of each kind of tenant resource that deleting an app does not remove.
 pub async fn scatter(cluster: &Cluster, token: &str) -> Result<()> {
     let (nomad, owner) = (cluster.nomad(), consul_as(cluster, token));
     let service = "acme--default--by-hand";

@@ -15,7 +15,7 @@ use crate::resources;
 
 const SHOP: App = App::new("shop", &[]);
 
-/// Longer than the agents' timer, so that every app has had another pass.
+/// Longer than the agents' timer, so that every app has been reconciled again.
 const QUIET: Duration = Duration::from_secs(40);
 
 #[test]

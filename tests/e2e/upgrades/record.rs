@@ -38,7 +38,7 @@ const QUESTIONS: [&str; 17] = [
     "/tenants/acme/sources/main",
 ];
 
-/// These are observed or worded anew, and not stored.
+/// Fields that the hub computes for each answer, and does not store.
 const TRANSIENT: [&str; 7] =
     ["message", "phase", "state", "observedAt", "lastSeen", "ready", "synced"];
 
@@ -105,7 +105,7 @@ async fn populate(lab: &Lab, hub: &Hub, cluster: &Cluster) -> Result<()> {
 async fn record(lab: &Lab, hub: &Hub, cluster: &Cluster, release: &Release) -> Result<()> {
     let (dir, agent) = (&release.0, &cluster.node().agent);
     let token = hub.cli(["cluster", "join-token", &cluster.name]).await?.success()?;
-    // A kill leaves the lock's value behind.
+    // Kill the agent instead of stopping it, so that the fixture includes the lock's value.
     agent.kill().await?;
     copy_tree(&agent.data_dir, &dir.join("agent"))?;
     let mut keys = Map::new();

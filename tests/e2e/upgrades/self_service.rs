@@ -44,7 +44,7 @@ pub async fn populate(lab: &Lab, hub: &Hub, cluster: &str) -> Result<()> {
     let commit = repository.push().await?;
     hub.api.post("/tenants/acme/sources", &forge.source(&repository, "1h")).await?;
     await_source(hub, SOURCE, &commit, "synced").await?;
-    // No later release finds it up.
+    // The Git server will be gone when a later release reads the fixtures.
     forge.set_down(true);
 
     claim(hub, "spent", json!({"class": "cache", "cluster": cluster})).await?;

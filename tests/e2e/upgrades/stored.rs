@@ -89,7 +89,8 @@ async fn gives_the_same_answers(hub: &Hub, release: &Release) -> Result<()> {
     hub.stop().await.map(drop)
 }
 
-/// Checks that each tenant has lost the edge's old defaults, and puts back what it says it had.
+/// Checks that each tenant has the edge's new defaults, then restores the old values from
+/// `upgradedFrom` for comparison.
 fn undo_new_defaults(tenants: &mut Value) -> Result<()> {
     for tenant in tenants.as_array_mut().into_iter().flatten() {
         ensure!(tenant["circuitBreaker"]["serverErrorPercent"] == 100, "{tenant}");

@@ -51,7 +51,7 @@ impl Cgroup {
         for folder in &folders {
             let members = fs::read_to_string(folder.join("cgroup.procs"))?;
             for pid in members.lines().filter_map(|line| Pid::from_raw(line.parse().ok()?)) {
-                // It fails for one that has just ended.
+                // This fails for a process that has just ended.
                 let _ = kill_process(pid, Signal::KILL);
             }
         }

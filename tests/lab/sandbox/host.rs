@@ -31,9 +31,9 @@ pub struct Host {
 
 #[derive(Clone)]
 struct Namespaces {
-    /// The process that keeps them open. Each boot has a new one.
+    /// The PID of the process that keeps the namespaces open. Each boot has a new one.
     holder: Arc<AtomicU32>,
-    /// All that the host runs is in here.
+    /// The cgroup that contains every process of the host.
     root: Cgroup,
 }
 
@@ -90,7 +90,7 @@ impl Host {
         eventually(&format!("nothing is left of {}", self.name), async || root.destroy()).await
     }
 
-    /// Differs after each [`Self::power_on`].
+    /// Identifies the current boot. It differs after each [`Self::power_on`].
     pub fn boot(&self) -> u32 {
         self.namespaces.as_ref().map_or(0, |it| it.holder.load(Ordering::Relaxed))
     }
@@ -123,7 +123,7 @@ impl Host {
     pub fn ports<const N: usize>(&self, usual: [u16; N]) -> Result<[SocketAddr; N]> {
         let mut addresses = usual.map(|port| SocketAddr::from((self.address, port)));
         if !self.is_isolated() {
-            // All are held until the last is chosen, so that none is handed out twice.
+            // Each port stays bound until the last is chosen, so that none is handed out twice.
             let mut held = Vec::new();
             for address in &mut addresses {
                 let sockets = free_port(self.address)?;

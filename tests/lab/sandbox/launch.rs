@@ -1,4 +1,5 @@
-//! Runs the current program again, in namespaces that nothing outlives.
+//! Runs the current program again in a sandbox: new PID, mount and network namespaces. When the
+//! program ends, so does every process that it started.
 
 use std::env;
 use std::fs;
@@ -32,14 +33,15 @@ const INHERITED: [&str; 12] = [
     "SEED",
 ];
 
-/// The lab's folder, if this process is the sandboxed copy.
+/// The lab's folder, if this process runs in a sandbox.
 pub fn lab_dir() -> Option<PathBuf> {
     env::var_os(DIR_VARIABLE).map(PathBuf::from)
 }
 
-/// Returns once the process outside has let go of the sandboxed copy, or has died.
+/// Returns once the process that started this sandbox asks it to stop, or dies. Either one closes
+/// the pipe on standard input.
 pub async fn parent_gone() {
-    // A failed read means that the pipe is gone just as surely as its end does.
+    // A read error also means that the pipe is gone.
     let _ = spawn_blocking(|| io::copy(&mut io::stdin(), &mut io::sink())).await;
 }
 
@@ -70,7 +72,7 @@ fn needed_folders(lab_dir: &Path) -> String {
     all.filter_map(|path| Some(format!("{}\n", path.canonicalize().ok()?.display()))).collect()
 }
 
-/// The sandboxed copy, seen from outside.
+/// A running sandbox, as seen by the process that started it.
 pub struct Sandbox(Child);
 
 impl Sandbox {
@@ -102,7 +104,8 @@ impl Sandbox {
         Ok(Self(child))
     }
 
-    /// Waits until the lab has ended and been cleared away. It is told to end when `stop` does.
+    /// Waits until the sandbox has ended and its files are removed. If `stop` completes first, the
+    /// sandbox is told to end.
     pub async fn wait(mut self, stop: impl Future<Output = ()>) -> Result<ExitStatus> {
         let lifeline = self.0.stdin.take();
         let mut ended = spawn_blocking(move || self.0.wait());

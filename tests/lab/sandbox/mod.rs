@@ -1,4 +1,7 @@
-//! What keeps a lab apart from the machine, from other labs, and its nodes from each other.
+//! Isolates a lab from the machine and from other labs, and its nodes from each other.
+//!
+//! [`Sandbox`] starts the current program again in new namespaces, with the machine's state hidden.
+//! Inside, each `Host` adds the namespaces of one node.
 
 mod cgroup;
 mod host;

@@ -32,7 +32,8 @@ pub async fn attach(host: &Host, holder: u32) -> Result<()> {
     let cable = format!("link add node{holder} up master lab type veth peer eth0 netns {holder}");
     run(here("ip")?, &cable).await?;
     let address = format!("address add {}/16 dev eth0", host.address);
-    // The same card after a reboot, or its neighbours would go on sending to the old one.
+    // A host keeps its MAC address across a reboot. Otherwise its neighbours would go on sending to
+    // the old one.
     let card = host.address.octets().map(|octet| format!("{octet:02x}")).join(":");
     let card = format!("link set eth0 address 02:00:{card}");
     for step in ["link set lo up", &card, &address, "link set eth0 up"] {
@@ -63,7 +64,7 @@ pub enum Link {
 }
 
 impl Link {
-    /// Loses every packet between a host and the hub, without a word to either.
+    /// Silently drops every packet between a host and the hub.
     pub async fn to_hub(self, host: &Host) -> Result<()> {
         self.between_hub_and(host, "--jump DROP").await
     }

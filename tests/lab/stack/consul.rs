@@ -57,7 +57,7 @@ impl Consul {
     pub async fn start(&self) -> Result<()> {
         self.daemon.start()?;
         let probe = async || {
-            // Asked first because Consul logs every ACL call that comes too soon as an error.
+            // Wait for a leader first, because Consul logs every earlier ACL call as an error.
             ensure!(self.api.get("/status/leader").await? != "", "no leader yet");
             let token = match self.api.get("/acl/token/self").await {
                 Err(error) if error.to_string().contains("ACL support disabled") => return Ok(()),

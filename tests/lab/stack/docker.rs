@@ -105,7 +105,7 @@ impl Docker {
         lay_out_busybox(&root).await?;
         let instructions = stand_in.lay_out(&root).await?;
         let archive = archive(&root).await?;
-        // The lab's folder is in memory.
+        // The lab's folder is in memory, so free the space at once.
         fs::remove_dir_all(&root)?;
         fs::remove_file(root.with_extension("tar"))?;
         self.import(stand_in.image(), instructions, archive).await
@@ -153,7 +153,7 @@ fn images() -> impl Iterator<Item = (&'static str, String)> {
 /// Lays out the images' common file system in `root`.
 async fn lay_out_busybox(root: &Path) -> Result<()> {
     if root.exists() {
-        // From before the node was restarted.
+        // The folder is left from before the node was restarted.
         fs::remove_dir_all(root)?;
     }
     let bin = root.join("bin");

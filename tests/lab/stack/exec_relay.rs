@@ -1,4 +1,4 @@
-//! A relay between Nomad and Docker that has Nomad wait before it asks after a command.
+//! A relay between Nomad and Docker, which delays Nomad's query for the state of an `exec` command.
 //!
 //! Nomad asks as soon as it is attached. On a busy machine Docker may not have started the command
 //! by then, and Nomad takes "not running" for an exit with 0.
@@ -41,7 +41,7 @@ impl ExecRelay {
     }
 }
 
-/// Each direction ends by itself, as a command's input does before its output.
+/// Each direction is closed separately, since a command's input ends before its output.
 async fn carry(nomad: UnixStream, docker: &Path) -> io::Result<()> {
     let (from_nomad, mut to_nomad) = nomad.into_split();
     let (mut from_docker, mut to_docker) = UnixStream::connect(docker).await?.into_split();

@@ -8,7 +8,8 @@ use anyhow::{Context, Result};
 
 use crate::programs::{self, Finished};
 
-/// Each stands in for the public image that a class names, under that name.
+/// A locally built substitute for a public image that a resource class uses. It gets that image's
+/// name.
 #[derive(Debug, Clone, Copy)]
 pub enum StandIn {
     /// With `psql`. It takes the public image's `POSTGRES_` variables and `PGDATA`.
@@ -68,10 +69,12 @@ async fn postgresql(root: &Path) -> Result<&'static str> {
     Ok("ENV PATH=/bin\nUSER 999")
 }
 
-/// A program finds its libraries and data by its own path, so it keeps that, with a link in `/bin`.
+/// Copies a program and its libraries into `root`. A program finds its files relative to its own
+/// path, so it keeps that path and gets a link in `/bin`.
 pub(super) async fn add_program(root: &Path, program: &Path) -> Result<()> {
     let path = program.canonicalize()?;
-    // A program with no libraries may still need the loader, which ldd then lists only for another.
+    // A program with no libraries may still need the dynamic loader. `ldd` omits it for such a
+    // program, so `/bin/sh` is listed too.
     let mut ldd = programs::command(&programs::find("ldd")?);
     let listing = Finished::run(ldd.arg(&path).arg("/bin/sh")).await?.stdout;
     let words = listing.split_whitespace().map(Path::new);

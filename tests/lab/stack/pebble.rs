@@ -45,7 +45,7 @@ impl Pebble {
             .option("-config", host.write("pebble.json", config.to_string())?)
             .option("-dnsserver", dns.to_string())
             .env("PEBBLE_VA_NOSLEEP", "1".into())
-            // Or one cluster's proof would stand in for another's.
+            // Otherwise Pebble would reuse one cluster's validation for another cluster's order.
             .env("PEBBLE_AUTHZREUSE", "0".into());
 
         resolver.start()?;

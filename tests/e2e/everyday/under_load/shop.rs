@@ -47,7 +47,8 @@ impl Change {
         Self::MoveBySelector,
     ];
 
-    /// The others check what happens on their way.
+    /// Whether the next change may start before this one has settled. The other changes check their
+    /// own intermediate states.
     pub fn may_be_interrupted(self) -> bool {
         matches!(
             self,
@@ -122,7 +123,8 @@ impl<'a> Shop<'a> {
         }
     }
 
-    /// Creates a tenant with every default over the old service's domain, and takes its host.
+    /// Creates a tenant with default settings on the unmanaged service's domain, and moves that
+    /// service's host to the app.
     pub async fn move_in(&mut self) -> Result<()> {
         self.cli("tenant create acme --domain acme.example").await?;
         acme::await_provisioned(&self.scene.hub).await?;
@@ -136,7 +138,8 @@ impl<'a> Shop<'a> {
         eventually("the hub knows of the old service", async || warns("plan").await).await?;
         warns("deploy").await?;
         self.settle().await?;
-        // Or it would answer in the app's place, and hide a missing route from the visitor.
+        // Remove the unmanaged service. Otherwise it would answer in the app's place, and hide a
+        // missing route.
         let legacy = Registration::new("legacy", self.scene.legacy.address).deregister();
         self.scene.clusters[0].consul().put("/catalog/deregister", &legacy).await.map(drop)
     }

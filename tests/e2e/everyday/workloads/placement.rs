@@ -59,7 +59,8 @@ fn a_volume_goes_to_an_eligible_node_that_suits_its_job_and_has_room() {
         acme::await_app(&scene.hub, "huge", is_refused).await?;
         assert_eq!(home(&scene.aws, "huge").await?, Value::Null);
 
-        // An app that runs already is not in its own way when it gains a volume.
+        // When a running app gains a volume, its own allocation does not count against its node's
+        // free room.
         let mut late = taking(45);
         late["traits"] = json!([]);
         let before = scene.start("late", late).await?;

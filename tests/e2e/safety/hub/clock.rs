@@ -1,4 +1,4 @@
-//! Nothing is deleted on the word of a clock that has jumped.
+//! A jump of the hub's clock deletes nothing by age.
 
 use std::time::Duration;
 

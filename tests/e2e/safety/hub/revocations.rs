@@ -22,7 +22,7 @@ fn a_restore_or_a_rebuild_on_another_machine_revives_no_key_and_no_cluster() {
 
         hub.api.delete("/keys/stolen").await?;
         hub.api.delete("/clusters/gone?force=true").await?;
-        // The agent is sent the revocations before this, which it stores in the same way.
+        // The agent gets the revocations before this app. So once the app runs, it has stored them.
         App::new("blog", &["aws"]).deploy(&hub).await?;
         tokio::try_join!(hub.stop(), aws.node().agent.stop(), gone.node().agent.stop())?;
 

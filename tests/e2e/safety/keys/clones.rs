@@ -45,7 +45,8 @@ fn a_clone_is_refused_and_reported_while_the_original_writes_and_it_can_join_as_
         assert_eq!(hub.fleet_member("aws").await?["state"], "degraded");
         assert_eq!(events::list(&hub, "type=agent.clone").await?.len(), 1);
 
-        // All that is left of the original is as in an image whose enrolment was deleted.
+        // Without its enrolment, the clone is like a machine image from which only that file was
+        // deleted.
         clone.agent.stop().await?;
         fs::remove_file(clone.agent.data_dir.join("enrolment.json"))?;
         clone.agent.join(&token)?;

@@ -44,7 +44,8 @@ fn a_revoked_agent_opens_nothing_new_and_a_node_that_missed_the_key_loses_nothin
         set_secret(&hub, "later").await?;
         assert!(!opens(&revoked, &mirrored(&aws, "later").await?));
 
-        // Were the node to take the hold for a damaged one, it would put back what it knew before.
+        // The hold is encrypted with a key that the other node lacks. If that node took it for
+        // damaged, it would overwrite it with its older copy.
         writer.agent.cli("hold shop --tenant acme --reason test".split(' ')).await?.success()?;
         await_status(away, "the new data key").await?;
         let refused = away.agent.cli("release shop --tenant acme".split(' ')).await?;
@@ -113,7 +114,7 @@ fn a_rotated_hub_key_restarts_nothing_shuts_out_the_old_file_and_survives_restor
         with_new_signature.intent_key.verify_stored(&later)?;
         assert!(!opens(&with_new_signature, &later));
 
-        // Its ledger has signatures of both keys.
+        // The agent's cache now has intents signed by each of the two keys.
         writer.agent.restart().await?;
         hub.stop().await?;
         hub.command(["restore", "before.backup", "--replace"]).await?.success()?;
@@ -224,7 +225,8 @@ async fn issue_with_a_copy_of_the_key(lab: &Lab, hub: &Hub) -> Result<StandIn> {
     Ok(agent)
 }
 
-/// What the new key seals starts with that key's label, and what the first encrypted starts at random.
+/// Checks that the hub's records were encrypted again. Ciphertext under the new key starts with
+/// that key's label, while under the first key it starts with random bytes.
 async fn ensure_reencrypted(lab: &Lab, hub: &Hub) -> Result<()> {
     const LABEL_BYTES: usize = 20;
 

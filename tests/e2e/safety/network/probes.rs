@@ -23,7 +23,7 @@ fn a_probes_redirect_reaches_its_own_pages_and_nothing_of_the_nodes_or_another_t
         let (node, outside) = (aws.node(), Backend::start("outside").await?);
         serve_on_loopback(node).await?;
         create_tenants(&hub).await?;
-        // A header of the tenant's own does not pass it off as another.
+        // A tenant that sets this header itself cannot pass its probe off as another tenant's.
         let headers = json!([{"name": "nomadpaas-probe", "value": GLOBEX.namespace()}]);
         let probe = json!({"path": "/cgi-bin/probe", "port": 8080, "httpHeaders": headers});
         let web = json!([{"name": "web", "type": "webservice", "properties": {
@@ -37,7 +37,7 @@ fn a_probes_redirect_reaches_its_own_pages_and_nothing_of_the_nodes_or_another_t
         let acme = Workload::find(&aws, node, &ACME.namespace(), "shop--web").await?;
         let globex = Workload::find(&aws, node, &GLOBEX.namespace(), "shop--web").await?;
 
-        // The rules need no agent.
+        // The firewall rules keep working with the agent down.
         node.agent.kill().await?;
         let loopback = format!("http://127.0.0.1:{PRIVATE_PORT}/");
         acme.exec(&format!("echo {loopback} >/www/hop")).await?;
@@ -49,7 +49,7 @@ fn a_probes_redirect_reaches_its_own_pages_and_nothing_of_the_nodes_or_another_t
             format!("http://{}/v1/status/leader", aws.consul().address),
             format!("http://{}/", globex.host_port()?),
             format!("http://{}/", globex.address()?),
-            // Consul then sends the header in a later packet.
+            // With a URL this long, Consul sends the header in a later packet.
             format!("http://{}/v1/status/leader?{}", aws.consul().address, "x".repeat(5000)),
         ];
         for (target, (page, answer)) in forbidden.iter().zip(allowed.iter().cycle()) {
@@ -66,7 +66,7 @@ fn a_probes_redirect_reaches_its_own_pages_and_nothing_of_the_nodes_or_another_t
         aws.consul().put("/agent/check/register", &check).await?;
         await_output(&aws, "theirs", PRIVATE).await?;
 
-        // A replica that the rules do not know passes its probe.
+        // A new replica, which the firewall rules do not list yet, still passes its probe.
         let id = App::new("shop", &[]).footprint(&aws).await?["allocations"][0].take();
         let id = id.as_str().context("it has no allocation")?;
         acme.exec(&format!("echo {loopback} >/www/probe")).await?;

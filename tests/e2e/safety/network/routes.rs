@@ -1,4 +1,5 @@
-//! The edge takes no backend on Consul's word alone, and loses none to Consul or to a full disk.
+//! The edge routes to no backend that only Consul lists, and keeps its backends when Consul loses
+//! them or the disk is full.
 
 use std::fs;
 
@@ -79,7 +80,8 @@ fn an_app_that_consul_has_lost_is_still_served() {
         let instances = consul.get(&format!("/catalog/service/{SERVICE}")).await?;
         let id = instances[0]["ServiceID"].as_str().context("it has no instance")?;
         consul.put(&format!("/agent/service/deregister/{id}"), &json!({})).await?;
-        // The node's Consul cannot pass that on, since it too uses the allocation's token.
+        // The node's Consul agent cannot sync that to the catalog, since it would use the
+        // allocation's token.
         consul.put("/catalog/deregister", &json!({"Node": node.name(), "ServiceID": id})).await?;
         let is_lost = async || {
             let instances = consul.get(&format!("/catalog/service/{SERVICE}")).await?;
@@ -123,7 +125,7 @@ fn routes_follow_replicas_while_the_disk_is_full() {
         node.agent.fill_disk().await?;
         node.agent.start()?;
 
-        // Like a log, this takes whatever room comes free.
+        // Like a growing log, this fills any disk space that becomes free.
         let fill = format!("! cat /dev/zero >>{folder}/filler 2>/dev/null");
         shell(node, &fill).await?;
         let greedy = format!("while sleep 0.05; do {fill}; done");
