@@ -4,72 +4,49 @@
 //! node's [`edge`] from the ledger. One agent per cluster is the [`writer`], which also reconciles
 //! [`tenants`] and [`jobs`]. Each part posts its findings on the [`board`], for the link to report.
 
-mod board;
-mod capacity;
-mod charter;
 mod clients;
-mod cluster;
-mod config;
-mod data_dir;
-mod doctor;
-mod edge;
-mod firewall;
-#[cfg(test)]
-mod fixtures;
-mod identity;
-mod instances;
-mod intents;
-mod jobs;
-mod journal;
-mod ledger;
+mod commands;
 mod link;
-mod membership;
-mod mesh;
-mod metrics;
-mod reload;
-mod resources;
-mod retry;
+mod model;
+mod node;
 mod run;
-mod secrets;
-mod setup;
 #[cfg(feature = "simulation")]
 pub mod simulation;
-mod site;
-mod tenants;
+mod store;
 mod writer;
 
-use config::Config;
-pub use config::{Flags, check_config};
-pub use doctor::Doctor;
+use commands::config::Config;
+pub use commands::config::{Flags, check_config};
+pub use commands::doctor::Doctor;
+pub use commands::membership::Command as MembershipCommand;
+pub use commands::setup::Setup;
+pub use commands::site::Command as SiteCommand;
 pub use link::{Hollow, StandIn};
-pub use membership::Command as MembershipCommand;
 use nomadpaas_daemon::snapshot;
 use nomadpaas_shared::model::intent::{Body, Intent};
 pub use run::run;
-pub use setup::Setup;
-pub use site::Command as SiteCommand;
 
 /// The parts that every loop shares.
 struct Agent {
     config: Config,
-    identity: identity::Identity,
-    ledger: ledger::Ledger,
-    catalog: snapshot::Snapshot<Option<edge::catalog::Catalog>>,
-    certificates: snapshot::Snapshot<edge::certificates::Certificates>,
+    identity: store::identity::Identity,
+    ledger: store::ledger::Ledger,
+    catalog: snapshot::Snapshot<Option<node::catalog::Catalog>>,
+    certificates: snapshot::Snapshot<node::certificates::Certificates>,
     /// `None` until the cluster's store has been read.
-    shelf: snapshot::Snapshot<Option<edge::certificates::Shelf>>,
-    mesh: mesh::Mesh,
+    shelf: snapshot::Snapshot<Option<store::cluster::certificates::Shelf>>,
+    mesh: writer::mesh::Mesh,
     /// `None` until Nomad has answered, or has failed and the last list has been read from disk.
-    tenure: snapshot::Snapshot<Option<firewall::Tenure>>,
-    board: board::Board,
-    journal: journal::Journal,
-    tenancy: tenants::Tenancy,
-    replicas: cluster::replicas::Replicas,
+    tenure: snapshot::Snapshot<Option<node::ports::Tenure>>,
+    board: store::status::Board,
+    journal: store::journal::Journal,
+    tenancy: writer::tenants::Tenancy,
+    replicas: store::cluster::replicas::Replicas,
     /// Changes each time that Consul is found to have gone back in time.
     rewinds: tokio::sync::watch::Sender<()>,
     /// The writer passes over several apps at once. They choose their volumes' nodes one at a time,
     /// under this lock, so that each counts the room that the others are about to take.
-    promises: tokio::sync::Mutex<jobs::Promises>,
+    promises: tokio::sync::Mutex<writer::jobs::Promises>,
     nomad: clients::Nomad,
     consul: clients::Consul,
     vault: Option<clients::Vault>,

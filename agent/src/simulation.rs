@@ -15,13 +15,13 @@ use reqwest::{Request, RequestBuilder, Response};
 use tokio::io::DuplexStream;
 use tokio::sync::{mpsc, oneshot};
 
+use crate::clients::backoff::Retry;
 use crate::clients::{Consul, Nomad};
-use crate::cluster::{Lock, mirror};
-use crate::identity::Identity;
 use crate::link::{report, sync};
-use crate::retry::Retry;
 use crate::run::assemble;
-use crate::site::orders::{Operator, Order};
+use crate::store::cluster::operator::{Operator, Order};
+use crate::store::cluster::{Lock, mirror};
+use crate::store::identity::Identity;
 use crate::{Agent, Config, writer};
 
 /// Stands in for the network and the server behind it.
@@ -104,7 +104,9 @@ async fn do_chore(agent: &Agent, chore: Chore) -> anyhow::Result<String> {
         Chore::RotateToken(app) => {
             let tenant = agent.ledger.intents.load().tenants().next().map(|it| it.id);
             let (env, tenant) = (app.env_id(), tenant.unwrap_or_default());
-            return Ok(crate::tenants::token::answer(agent, &env, tenant, true).await?.secret_id);
+            return Ok(crate::writer::tenants::token::answer(agent, &env, tenant, true)
+                .await?
+                .secret_id);
         }
     };
     Operator::new(agent, "ada".to_owned(), "a drill")?.carry_out(order).await

@@ -11,7 +11,7 @@ use reqwest::{Client, ClientBuilder, Method, RequestBuilder, Response, StatusCod
 use serde::de::DeserializeOwned;
 
 use super::environment::{self, Access, Conventions, Directions};
-use crate::metrics;
+use crate::model::metrics;
 
 /// A server with no leader holds a request for up to 7 s before it says so.
 pub const TIMEOUT: Duration = Duration::from_secs(10);

@@ -1,5 +1,7 @@
 //! Thin clients for the cluster's servers. They know HTTP, and nothing about tenants.
 
+pub mod acme;
+pub mod backoff;
 mod caddy;
 pub mod consul;
 mod elements;

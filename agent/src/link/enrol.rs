@@ -7,8 +7,8 @@ use nomadpaas_shared::wire::{Admission, CAPABILITY, Credentials, Enrol, JoinToke
 
 use super::dial::{Dialler, NotTheHub};
 use super::open;
-use crate::identity::Key;
-use crate::retry::Retry;
+use crate::clients::backoff::Retry;
+use crate::store::identity::Key;
 
 /// Waits for a hub that is not up yet, and gives up on a token that will never work.
 pub async fn enrol(

@@ -6,7 +6,7 @@ use tokio::time::sleep;
 
 use super::dial::Dialler;
 use super::open;
-use crate::identity::Identity;
+use crate::store::identity::Identity;
 
 /// For an agent that has been stopped. It tries once.
 pub async fn leave(identity: &Identity) -> anyhow::Result<Farewell> {

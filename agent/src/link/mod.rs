@@ -1,6 +1,5 @@
 //! The agent's end of the link. Nothing else in the agent waits for it.
 
-mod answer;
 mod dial;
 mod enrol;
 mod leave;
@@ -23,7 +22,7 @@ use nomadpaas_shared::wire::{self, Open, Reader, Welcome, Writer};
 use quinn::{Connection, ConnectionError, RecvStream, SendStream};
 pub use stand_in::{Hollow, StandIn};
 
-use crate::retry::Retry;
+use crate::clients::backoff::Retry;
 
 type Stream = (Writer<SendStream>, Reader<RecvStream>);
 

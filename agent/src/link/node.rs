@@ -11,14 +11,15 @@ use nomadpaas_shared::wire::{Digest, Receipt};
 use quinn::{Connection, Endpoint};
 use uuid::Uuid;
 
-use super::answer;
-use crate::board::Board;
+use crate::Agent;
+use crate::clients::backoff::Retry;
 use crate::clients::consul::Cursor;
-use crate::cluster::{mirror, rulings};
-use crate::identity::Keyring;
-use crate::journal::Journal;
-use crate::retry::Retry;
-use crate::{Agent, charter};
+use crate::store::charter;
+use crate::store::cluster::{mirror, rulings};
+use crate::store::identity::Keyring;
+use crate::store::journal::Journal;
+use crate::store::status::Board;
+use crate::writer::requests;
 
 /// A real agent, or the benchmarks' [`StandIn`](super::StandIn) for one.
 pub(crate) trait Node {
@@ -130,7 +131,7 @@ impl Node for Agent {
     }
 
     async fn answer(&self, connection: &Connection) -> anyhow::Result<Infallible> {
-        answer::serve(self, connection).await
+        requests::serve(self, connection).await
     }
 }
 

@@ -7,7 +7,7 @@ use nomadpaas_shared::wire::{HEARTBEAT, Report, Writer};
 use tokio::io::AsyncWrite;
 use tokio::time::{sleep, timeout};
 
-use crate::board::{Board, Posted};
+use crate::store::status::{Board, Posted};
 
 /// Changes within this time of a report share the next one.
 const MERGE: Duration = Duration::from_millis(20);

@@ -14,10 +14,10 @@ use quinn::{Connection, Endpoint};
 
 use super::Link;
 use super::node::Node;
-use crate::board::Board;
-use crate::data_dir;
-use crate::identity::Keyring;
-use crate::journal::Journal;
+use crate::store::data_dir;
+use crate::store::identity::Keyring;
+use crate::store::journal::Journal;
+use crate::store::status::Board;
 
 /// What a [`StandIn`] has in place of a ledger and a cluster.
 pub trait Hollow {

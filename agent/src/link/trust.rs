@@ -8,7 +8,7 @@ use nomadpaas_shared::wire::trust::{Installed, Order};
 
 use super::Stream;
 use super::node::Node;
-use crate::identity::Key;
+use crate::store::identity::Key;
 
 /// Far more than a message takes to arrive, and enough to put events in the wrong order.
 const NOTICEABLE_SKEW: TimeDelta = TimeDelta::minutes(5);

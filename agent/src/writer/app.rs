@@ -14,18 +14,19 @@ use nomadpaas_shared::names::{AppId, SecretId};
 use tokio::time::Instant;
 use tracing::Instrument;
 
-use super::Setback;
+use crate::Agent;
 use crate::clients::ApiError;
-use crate::cluster::failures::LastFailure;
-use crate::cluster::job_history::{JobHistory, JobVersion};
-use crate::cluster::mirror::{self, Outdated};
-use crate::cluster::revisions::Revisions;
-use crate::cluster::{Records, rulings};
-use crate::intents::{Fate, Intents};
-use crate::jobs::{self, Care, Observed, Outcome, Verdict};
-use crate::site::{Adjustments, Mask, Revert};
-use crate::tenants::Tenants;
-use crate::{Agent, mesh, resources};
+use crate::model::error::Setback;
+use crate::model::intents::{Fate, Intents};
+use crate::model::local::{Adjustments, Mask, Revert};
+use crate::store::cluster::failures::LastFailure;
+use crate::store::cluster::job_history::{JobHistory, JobVersion};
+use crate::store::cluster::mirror::{self, Outdated};
+use crate::store::cluster::revisions::Revisions;
+use crate::store::cluster::{Records, rulings};
+use crate::writer::jobs::{self, Care, Observed, Outcome, Verdict};
+use crate::writer::tenants::Tenants;
+use crate::writer::{mesh, resources};
 
 /// A pass that has waited longer than this since it looked at the jobs looks again.
 const FRESH: Duration = Duration::from_secs(1);

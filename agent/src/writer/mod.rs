@@ -1,24 +1,31 @@
 //! The one agent per cluster that changes Nomad and Consul.
 
 mod app;
-mod gate;
+pub mod capacity;
+pub mod certificates;
+pub mod instances;
+pub mod jobs;
+pub mod mesh;
 mod queue;
-mod setback;
+pub mod requests;
+pub mod resources;
+pub mod secrets;
+pub mod tenants;
 mod term;
+mod waiting;
 
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
 use nomadpaas_daemon::watchdog;
-pub use setback::Setback;
 pub use term::HOLD;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
 use crate::Agent;
-use crate::cluster::{Lock, Records, binding, horizon, rewind};
-use crate::edge::certificates;
+
+use crate::store::cluster::{Lock, Records, binding, horizon, rewind};
 
 /// How often every agent checks on its Nomad.
 const PROBE: Duration = Duration::from_secs(2);
@@ -108,8 +115,8 @@ async fn stand(agent: &Agent, lock: &Lock<'_>, mut fit: watch::Receiver<bool>) -
         agent.tenancy.set_session(None);
         agent.board.clear(term::EVENTS);
         agent.board.clear(HOLD);
-        agent.board.clear(gate::BUDGET);
+        agent.board.clear(waiting::BUDGET);
         agent.board.clear(certificates::ORDERS);
-        agent.board.clear(crate::tenants::login::PART);
+        agent.board.clear(crate::writer::tenants::login::PART);
     }
 }

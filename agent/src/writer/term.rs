@@ -13,18 +13,20 @@ use nomadpaas_shared::translate;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
-use super::gate::Gate;
+use super::app;
 use super::queue::Queue;
-use super::{Setback, app};
+use super::waiting::Gate;
+use crate::Agent;
 use crate::clients::ApiError;
+use crate::clients::backoff::Retry;
 use crate::clients::consul::Cursor;
-use crate::cluster::{Records, mirror, rulings};
-use crate::edge::catalog::Catalog;
-use crate::edge::certificates::{self, Certificates};
-use crate::intents::{Fate, Intents};
-use crate::retry::Retry;
-use crate::tenants::Tenants;
-use crate::{Agent, jobs, mesh, secrets};
+use crate::model::error::Setback;
+use crate::model::intents::{Fate, Intents};
+use crate::node::catalog::Catalog;
+use crate::node::certificates::Certificates;
+use crate::store::cluster::{Records, mirror, rulings};
+use crate::writer::tenants::Tenants;
+use crate::writer::{jobs, mesh, secrets};
 
 pub const EVENTS: &str = "events";
 pub const HOLD: &str = "hold";
@@ -69,13 +71,13 @@ pub async fn serve(records: &Records<'_>) -> Infallible {
     tokio::select! {
         biased;
         never = watchdog::watch("budget", gate.keep_time()) => never,
-        never = crate::capacity::report(agent) => never,
+        never = crate::writer::capacity::report(agent) => never,
         never = jobs::inventory::report(records) => never,
-        never = crate::edge::unmanaged::report(agent) => never,
+        never = crate::model::traefik::hosts::report(agent) => never,
         never = follow_nomad(agent, wake) => never,
         never = work(records, &gate, woken) => never,
-        never = certificates::order(records) => never,
-        never = watchdog::watch("logins", crate::tenants::login::maintain(agent)) => never,
+        never = super::certificates::order(records) => never,
+        never = watchdog::watch("logins", crate::writer::tenants::login::maintain(agent)) => never,
         never = watchdog::watch("mesh", mesh::repair(agent)) => never,
     }
 }

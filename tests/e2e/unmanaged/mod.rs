@@ -15,7 +15,7 @@ const BACKEND: &str = "unmanaged";
 
 /// An example of each tag that the agent knows, for a definition called `NAME`.
 fn every_tag() -> impl Iterator<Item = &'static str> {
-    let snapshot = include_str!("../../../agent/src/edge/unmanaged/fields.snap");
+    let snapshot = include_str!("../../../agent/src/node/edge/unmanaged/fields.snap");
     snapshot.lines().filter(|line| line.starts_with("traefik."))
 }
 

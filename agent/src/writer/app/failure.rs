@@ -6,11 +6,11 @@ use nomadpaas_shared::model::status::{Condition, Phase};
 use uuid::Uuid;
 
 use crate::clients::nomad::LiveJob;
-use crate::cluster::Records;
-use crate::cluster::failures::{Failure, LastFailure};
-use crate::instances::{Found, failed};
-use crate::jobs::Observed;
-use crate::writer::Setback;
+use crate::model::error::Setback;
+use crate::store::cluster::Records;
+use crate::store::cluster::failures::{Failure, LastFailure};
+use crate::writer::instances::{Found, failed};
+use crate::writer::jobs::Observed;
 
 /// One revision of an app, and what the pass saw go wrong with it.
 pub struct Attempt<'a> {

@@ -1,0 +1,264 @@
+//! The agent's settings, from flags, then the environment, then a file.
+
+use std::collections::BTreeSet;
+use std::io::{self, Write};
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use nomadpaas_daemon::Sources;
+use nomadpaas_shared::model::app::Driver;
+use nomadpaas_shared::names::NodeName;
+use nomadpaas_shared::translate::Sidecar;
+use secrecy::{ExposeSecret, SecretString};
+use serde::Deserialize;
+
+use crate::clients::{Access, CaddyAdmin, Clients, Servers};
+use crate::model::budget::Limits;
+use crate::model::settings::Policy;
+use crate::model::settings::firewall;
+use crate::model::settings::issuers::Issuers;
+use crate::node::edge::unmanaged::Release;
+use crate::snapshot::Snapshot;
+use crate::store::identity::Enrolment;
+
+#[derive(Debug, Clone, Default, clap::Args)]
+pub struct Flags {
+    /// Where the agent keeps its identity and its ledger
+    #[arg(long, value_name = "DIR", env = "NOMADPAAS_DATA_DIR")]
+    data_dir: Option<PathBuf>,
+    /// A join token from the hub; needed once, and harmless afterwards
+    #[arg(long, value_name = "TOKEN", env = "NOMADPAAS_JOIN_TOKEN", hide_env_values = true)]
+    join: Option<SecretString>,
+    /// This agent's name in its cluster, fixed when it joins [default: the host name]
+    #[arg(long, value_name = "NAME", env = "NOMADPAAS_NODE_NAME")]
+    node_name: Option<NodeName>,
+    /// Write routes to this .yml file, for Traefik's file provider
+    #[arg(long, value_name = "FILE", env = "NOMADPAAS_TRAEFIK_FILE")]
+    traefik_file: Option<PathBuf>,
+    /// Load routes into the Caddy whose admin API is here, as HOST:PORT or unix//PATH
+    #[arg(long, value_name = "ADDR", env = "NOMADPAAS_CADDY_ADMIN")]
+    caddy_admin: Option<String>,
+    /// Keep tenants' workloads apart on this node, with nftables [default: on, if it can be]
+    #[arg(long, value_name = "on|off", hide_possible_values = true, env = "NOMADPAAS_FIREWALL")]
+    firewall: Option<firewall::Switch>,
+    /// Serve Prometheus metrics on this TCP address [default: none]
+    #[arg(long, value_name = "ADDR", env = "NOMADPAAS_METRICS_LISTEN")]
+    metrics_listen: Option<SocketAddr>,
+    #[command(flatten)]
+    file: ConfigFile,
+}
+
+#[derive(Debug, Clone, Default, clap::Args)]
+pub struct ConfigFile {
+    /// The agent's TOML file of settings; flags and the environment win over it
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+struct Settings {
+    data_dir: Option<PathBuf>,
+    node_name: Option<NodeName>,
+    traefik_file: Option<PathBuf>,
+    traefik_version: Release,
+    caddy_admin: Option<String>,
+    writer: Option<bool>,
+    deletion_budget: Limits,
+    datacenters: Vec<String>,
+    allowed_drivers: Option<BTreeSet<Driver>>,
+    allowed_host_paths: Vec<PathBuf>,
+    certificates: Issuers,
+    firewall: firewall::Settings,
+    mesh: Sidecar,
+    metrics_listen: Option<SocketAddr>,
+    #[serde(with = "humantime_serde")]
+    keep_removals: Option<Duration>,
+    nomad: Access,
+    consul: Access,
+    vault: Access,
+}
+
+/// What holds until the agent is restarted.
+#[derive(Debug)]
+pub struct Config {
+    pub data_dir: PathBuf,
+    pub join: Option<SecretString>,
+    pub node_name: Option<NodeName>,
+    pub traefik_file: Option<PathBuf>,
+    pub caddy: Option<CaddyAdmin>,
+    pub metrics_listen: Option<SocketAddr>,
+    pub live: Snapshot<Live>,
+}
+
+/// What a reload replaces.
+#[derive(Debug)]
+pub struct Live {
+    pub servers: Servers,
+    /// Tags that need a newer Traefik are refused.
+    pub traefik_version: Release,
+    /// Whether this agent may become its cluster's writer.
+    pub writer: bool,
+    pub deletion_budget: Limits,
+    pub policy: Policy,
+    pub issuers: Issuers,
+    pub firewall: firewall::Settings,
+    /// A hub that is restored from an older backup than this brings deleted apps back.
+    pub keep_removals: Duration,
+}
+
+/// `nomadpaas-agent check-config`: all that a start would read, but for the data directory.
+pub fn check_config(flags: &Flags) -> anyhow::Result<()> {
+    let sources = &mut Sources::default();
+    let mut file = flags.file.read(sources)?;
+    // The unit may give it as a flag.
+    let lacks_data_dir = flags.data_dir.is_none() && file.data_dir.is_none();
+    file.data_dir.get_or_insert_default();
+    Config::resolve(flags, file)?.live.load().servers.clients(sources)?;
+    let caveat = if lacks_data_dir { ", given a --data-dir" } else { "" };
+    Ok(writeln!(io::stdout(), "The settings are valid{caveat}")?)
+}
+
+impl Flags {
+    /// `nomadpaas-agent load-firewall`. It checks no other setting, so that a mistake elsewhere in
+    /// the file does not leave the node open.
+    pub async fn load_firewall(self) -> anyhow::Result<()> {
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        struct Needed {
+            data_dir: Option<PathBuf>,
+            firewall: firewall::Settings,
+        }
+        let file: Needed = Sources::default().toml(self.file.config.as_deref())?;
+        let data_dir = self.data_dir.or(file.data_dir).context("--data-dir is required")?;
+        // An enrolment that cannot be read is still that of a node which has joined.
+        if matches!(Enrolment::read(&data_dir), Ok(None)) {
+            return Ok(());
+        }
+        crate::node::firewall::load_closed(&data_dir, &file.firewall.switched(self.firewall)).await
+    }
+}
+
+impl ConfigFile {
+    /// The firewall's settings, as the file and the environment have them.
+    pub(crate) fn firewall(&self) -> anyhow::Result<firewall::Settings> {
+        let variable = std::env::var("NOMADPAAS_FIREWALL").unwrap_or_default();
+        let switch = clap::ValueEnum::from_str(&variable, false).ok();
+        Ok(self.read(&mut Sources::default())?.firewall.switched(switch))
+    }
+
+    /// For a command that needs only the cluster's servers.
+    pub(crate) fn clients(&self) -> anyhow::Result<Clients> {
+        let sources = &mut Sources::default();
+        let Settings { nomad, consul, vault, .. } = self.read(sources)?;
+        Servers { nomad, consul, vault }.clients(sources)
+    }
+
+    fn read(&self, sources: &mut Sources) -> anyhow::Result<Settings> {
+        sources.toml(self.config.as_deref())
+    }
+}
+
+impl Config {
+    pub fn load(flags: &Flags, sources: &mut Sources) -> anyhow::Result<Self> {
+        Self::resolve(flags, flags.file.read(sources)?)
+    }
+
+    #[cfg(feature = "simulation")]
+    pub fn simulated(data_dir: &std::path::Path) -> anyhow::Result<Self> {
+        let flags = Flags { data_dir: Some(data_dir.to_owned()), ..Flags::default() };
+        // Small enough for a script's few apps to spend it.
+        let deletion_budget = Limits { apps: 2, ..Limits::default() };
+        Self::resolve(&flags, Settings { deletion_budget, ..Settings::default() })
+    }
+
+    pub fn has_edge(&self) -> bool {
+        self.traefik_file.is_some() || self.caddy.is_some()
+    }
+
+    fn resolve(flags: &Flags, file: Settings) -> anyhow::Result<Self> {
+        let flags = flags.clone();
+        let traefik_file = flags.traefik_file.or(file.traefik_file);
+        if let Some(path) = &traefik_file {
+            ensure!(
+                path.extension().is_some_and(|extension| extension == "yml" || extension == "yaml"),
+                "Traefik would not read {}: the name must end in .yml or .yaml",
+                path.display()
+            );
+        }
+        for path in &file.allowed_host_paths {
+            ensure!(path.is_absolute(), "{} in allowedHostPaths is not absolute", path.display());
+        }
+        let servers = Servers { nomad: file.nomad, consul: file.consul, vault: file.vault };
+        file.certificates.check(&servers.vault)?;
+        let keep_removals = file.keep_removals.unwrap_or(Duration::from_hours(365 * 24));
+        ensure!(keep_removals >= Duration::from_secs(1), "keepRemovals must be at least 1s");
+        let live = Live {
+            servers,
+            keep_removals,
+            issuers: file.certificates,
+            firewall: file.firewall.switched(flags.firewall),
+            traefik_version: file.traefik_version,
+            writer: file.writer.unwrap_or(true),
+            deletion_budget: file.deletion_budget.check()?,
+            policy: Policy {
+                datacenters: file.datacenters,
+                drivers: file.allowed_drivers.unwrap_or_else(|| [Driver::Docker].into()),
+                host_paths: file.allowed_host_paths,
+                sidecar: file.mesh,
+            },
+        };
+        let caddy = flags.caddy_admin.or(file.caddy_admin);
+        Ok(Self {
+            data_dir: flags.data_dir.or(file.data_dir).context("--data-dir is required")?,
+            // A unit file passes an unset variable as an empty word.
+            join: flags.join.filter(|token| !token.expose_secret().is_empty()),
+            node_name: flags.node_name.or(file.node_name),
+            traefik_file: traefik_file.map(std::path::absolute).transpose()?,
+            caddy: caddy.as_deref().map(CaddyAdmin::new).transpose()?,
+            metrics_listen: flags.metrics_listen.or(file.metrics_listen),
+            live: Snapshot::new(live),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+
+    fn resolve(file: &str) -> anyhow::Result<Arc<Live>> {
+        let file = nomadpaas_daemon::parse_toml(&format!("dataDir = 'data'\n{file}"))?;
+        Ok(Config::resolve(&Flags::default(), file)?.live.load())
+    }
+
+    #[test]
+    fn only_docker_is_allowed_unless_the_file_says_more() {
+        assert_eq!(resolve("").unwrap().policy.drivers, [Driver::Docker].into());
+        let config = resolve("allowedDrivers = ['raw_exec']").unwrap();
+        assert_eq!(config.policy.drivers, [Driver::RawExec].into());
+    }
+
+    #[test]
+    fn a_setting_that_cannot_work_is_refused_with_its_cause() {
+        for (file, cause) in [
+            ("traefikFile = 'routes.json'", "must end in .yml"),
+            ("traefikVersion = '2.11'", "a release of Traefik 3"),
+            ("allowedDrivers = ['qemu']", "`docker`, `exec`, `raw_exec`"),
+            ("caddyAdmin = 'https://127.0.0.1:2019'", "host:port"),
+            ("allowedHostPaths = ['srv']", "not absolute"),
+            ("deletionBudget.percent = 130", "at most 100"),
+            ("mesh.proxy = 'builtin'", "missing field `image`"),
+            ("mesh = { proxy = 'envoy', image = 'a:1' }", "unknown field `image`"),
+            ("keepRemovals = '0s'", "at least 1s"),
+            ("allowed_drivers = []", "line 2"),
+            ("[nomad]\ntoken = 'a'", "line 3: unknown field `token`"),
+        ] {
+            let error = resolve(file).unwrap_err().to_string();
+            assert!(error.contains(cause), "{error}");
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! The questions that are put to each server.
+
+use nomadpaas_shared::names::ClusterName;
+
+use super::{Finding, client};
+use crate::clients::consul::Question;
+use crate::clients::{ApiError, Consul, Nomad, Vault};
+use crate::model::error::Setback;
+use crate::node::tokens::rights::{self, Right, Role};
+use crate::writer::secrets;
+use crate::writer::tenants::login;
+
+type Report = Result<Vec<Finding>, ApiError>;
+
+/// A listing of all namespaces leaves out in silence what is denied, and one of a single namespace
+/// does not. The firewall must see tenants' allocations and others' alike.
+const NAMESPACES: [&str; 2] = ["default", "tenant-nomadpaas-doctor"];
+
+fn judge<Probe>(right: &Right<Probe>, is_held: bool) -> Finding {
+    let what = format!("the right to {}", right.purpose);
+    if is_held {
+        Finding::Fine(what)
+    } else {
+        Finding::Missing { what, remedy: format!("add to the token's policy: {}", right.rule) }
+    }
+}
+
+pub(super) async fn nomad(nomad: &Nomad, role: Role) -> Report {
+    let mut findings = Vec::new();
+    for right in rights::nomad_reader() {
+        let mut is_held = true;
+        for path in right.probe {
+            for namespace in NAMESPACES {
+                is_held &= nomad.within(namespace).may_read(path).await?;
+            }
+        }
+        findings.push(judge(&right, is_held));
+    }
+    if !findings.iter().any(Finding::is_missing) {
+        let has_vault = nomad.vault_login().await?.is_some();
+        findings.extend(client::findings(&nomad.client_settings().await?, has_vault));
+    }
+    let is_manager = !findings.iter().any(Finding::is_missing) && nomad.is_manager().await?;
+    let what = "a management token, to make namespaces and run jobs".to_owned();
+    findings.extend(match (role, is_manager) {
+        (Role::Writer, true) => Some(Finding::Fine(what)),
+        (Role::Writer, false) => Some(Finding::Missing {
+            what,
+            remedy: "set NOMAD_TOKEN to one, or check this agent with --role reader".to_owned(),
+        }),
+        (Role::Reader, true) => Some(Finding::Warning(
+            "this token may do anything, so the agent stands as the writer unless `writer = false`"
+                .to_owned(),
+        )),
+        (Role::Reader, false) => None,
+    });
+    Ok(findings)
+}
+
+pub(super) async fn consul(consul: &Consul, role: Role, cluster: &ClusterName) -> Report {
+    let open = |why: &str| Finding::Warning(format!("{why}, so it cannot keep tenants apart"));
+    if !consul.has_acls().await? {
+        return Ok(vec![open("Consul has no ACLs")]);
+    }
+    let mut findings = Vec::new();
+    let has_namespaces = role == Role::Writer && consul.has_namespaces().await?;
+    for right in rights::consul(role, cluster, has_namespaces) {
+        findings.push(judge(&right, consul.allows(&right.probe).await?));
+    }
+    if consul.allows_anyone(&Question::new("service", "any--default--app", "write")).await? {
+        findings.push(open("Consul lets a caller with no token register any service"));
+    }
+    Ok(findings)
+}
+
+pub(super) async fn logins(nomad: &Nomad, consul: &Consul) -> Report {
+    if !consul.has_acls().await? {
+        return Ok(vec![Finding::Fine("they need not log in to Consul".to_owned())]);
+    }
+    let what = "their way to log in to Consul".to_owned();
+    match login::survey(nomad, consul, &nomad.signing_keys().await?).await {
+        Ok(changes) if changes.is_empty() => Ok(vec![Finding::Fine(what)]),
+        Ok(changes) => Ok(changes
+            .iter()
+            .map(|it| Finding::Warning(format!("{}; the writer will see to it", it.finding)))
+            .collect()),
+        Err(Setback::Api(error)) => Err(error),
+        Err(setback) => Ok(vec![Finding::Missing { what, remedy: setback.to_string() }]),
+    }
+}
+
+pub(super) async fn vault(vault: Option<&Vault>, nomad: &Nomad) -> Report {
+    let Some(vault) = vault else {
+        return Ok(vec![if nomad.vault_login().await?.is_some() {
+            Finding::Warning("Nomad uses a Vault, and VAULT_ADDR is not set".to_owned())
+        } else {
+            Finding::Fine("there is none, so secrets go in Nomad's variables".to_owned())
+        }]);
+    };
+    let missing = secrets::rights::missing(vault, nomad).await?;
+    if missing.is_empty() {
+        return Ok(vec![Finding::Fine("its mounts, and the rights to keep secrets".to_owned())]);
+    }
+    let remedy = "run `nomadpaas-agent setup` with a root token, and use the token that it writes";
+    Ok(missing.into_iter().map(|what| Finding::Missing { what, remedy: remedy.into() }).collect())
+}

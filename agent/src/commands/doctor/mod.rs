@@ -1,0 +1,101 @@
+//! `nomadpaas-agent doctor`: tries each right that an agent needs, and changes nothing.
+
+mod checks;
+mod client;
+mod firewall;
+
+use std::fmt;
+use std::io::{self, Write};
+
+use anyhow::ensure;
+use nomadpaas_shared::names::ClusterName;
+
+use crate::clients::{ApiError, Fault};
+use crate::commands::config::ConfigFile;
+use crate::node::tokens::rights::Role;
+
+#[derive(Debug, clap::Args)]
+pub struct Doctor {
+    /// The cluster's name at the hub
+    #[arg(long, value_name = "NAME")]
+    cluster: ClusterName,
+    /// What the agent is meant to be
+    #[arg(long, default_value_t = Role::Writer)]
+    role: Role,
+    #[command(flatten)]
+    file: ConfigFile,
+}
+
+enum Finding {
+    Fine(String),
+    /// The agent works, and an operator should know this.
+    Warning(String),
+    /// This command has no way to find out.
+    Unchecked(String),
+    Missing {
+        what: String,
+        remedy: String,
+    },
+}
+
+impl Doctor {
+    /// Fails if anything is missing.
+    pub async fn run(self) -> anyhow::Result<()> {
+        let (nomad, consul, vault) = self.file.clients()?;
+        crate::store::cluster::binding::check_name(&nomad, &self.cluster).await?;
+        let mut reports = vec![
+            ("Nomad", checks::nomad(&nomad, self.role).await),
+            ("Consul", checks::consul(&consul, self.role, &self.cluster).await),
+        ];
+        let is_sound = |(_, report): &(_, Result<Vec<Finding>, _>)| {
+            report.as_ref().is_ok_and(|findings| !findings.iter().any(Finding::is_missing))
+        };
+        if self.role == Role::Writer && reports.iter().all(is_sound) {
+            reports.push(("Workloads", checks::logins(&nomad, &consul).await));
+        }
+        if self.role == Role::Writer {
+            reports.push(("Vault", checks::vault(vault.as_ref(), &nomad).await));
+        }
+        reports.push(("Firewall", Ok(firewall::findings(&self.file.firewall()?).await)));
+
+        let (mut out, mut missing) = (io::stdout(), 0);
+        for (subject, report) in reports {
+            writeln!(out, "{subject}")?;
+            for finding in report.unwrap_or_else(|error| vec![Finding::of_failure(&error)]) {
+                missing += usize::from(finding.is_missing());
+                writeln!(out, "  {finding}")?;
+            }
+        }
+        ensure!(
+            missing == 0,
+            "a {} lacks {missing} of the above; `nomadpaas-agent setup` makes tokens with every right",
+            self.role
+        );
+        Ok(())
+    }
+}
+
+impl Finding {
+    fn is_missing(&self) -> bool {
+        matches!(self, Self::Missing { .. })
+    }
+
+    fn of_failure(error: &ApiError) -> Self {
+        let remedy = match error.fault {
+            Fault::Denied { .. } => "give it a token that the server knows",
+            _ => "check its address and TLS settings, and that the server has a leader",
+        };
+        Self::Missing { what: error.to_string(), remedy: remedy.to_owned() }
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Fine(what) => write!(f, "ok       {what}"),
+            Self::Warning(what) => write!(f, "warning  {what}"),
+            Self::Unchecked(what) => write!(f, "unknown  {what}"),
+            Self::Missing { what, remedy } => write!(f, "MISSING  {what}\n           {remedy}"),
+        }
+    }
+}

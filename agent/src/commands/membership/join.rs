@@ -1,0 +1,199 @@
+//! Nothing is saved until the tokens have passed and the hub has taken the agent in.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{MetadataExt, fchown};
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use nomadpaas_daemon::Sources;
+use nomadpaas_shared::names::NodeName;
+use nomadpaas_shared::wire::JoinToken;
+use secrecy::{ExposeSecret, SecretString};
+use tempfile::NamedTempFile;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::timeout;
+
+use super::draft::{Draft, SERVERS, Server, Surroundings};
+use super::{CONFIG, CREDENTIALS, Installed, credential, listeners, tokens, unit};
+use crate::commands::config::{Config, Flags};
+use crate::node::firewall;
+use crate::node::tokens::rights::Role;
+use crate::store::data_dir;
+use crate::store::identity::{Enrolment, Identity};
+
+/// Time for several tries at each of a hub's addresses. Someone is waiting.
+const PATIENCE: Duration = Duration::from_secs(45);
+
+/// Many times a token with dozens of hubs in it.
+const MAX_TOKEN_BYTES: u64 = 64 << 10;
+
+#[derive(clap::Args)]
+pub struct Join {
+    /// From `nomadpaas cluster join-token`; - for standard input. A node that has joined needs none
+    #[arg(value_name = "TOKEN", env = "NOMADPAAS_JOIN_TOKEN", hide_env_values = true)]
+    token: Option<SecretString>,
+    /// What the agent is to be [default: as in the config, or else a writer until there are three]
+    #[arg(long)]
+    role: Option<Role>,
+    /// This agent's name in its cluster [default: the host name]
+    #[arg(long, value_name = "NAME")]
+    node_name: Option<NodeName>,
+}
+
+impl Join {
+    pub async fn run(self) -> anyhow::Result<()> {
+        let (token, mut out) = (self.token()?, io::stdout());
+        let installed = Installed::read()?;
+        // What an image has brought from another machine is replaced.
+        let identity =
+            Identity::read(&installed.data_dir)?.filter(|it| !it.is_from_another_machine());
+        let enrolment = identity.map(|it| it.enrolment);
+        let cluster = match (enrolment.as_ref().map(|it| &it.cluster), &token) {
+            (Some(joined), Some(token)) if *joined != token.cluster => {
+                bail!("this node is in the cluster {joined}; run `nomadpaas-agent leave` first")
+            }
+            (Some(cluster), _) | (None, Some(JoinToken { cluster, .. })) => cluster.clone(),
+            (None, None) => bail!("give a join token, from `nomadpaas cluster join-token`"),
+        };
+        let usual =
+            installed.writer.map(|is_writer| if is_writer { Role::Writer } else { Role::Reader });
+        let asked = self.role.or(usual);
+
+        let variable = |name: &str| std::env::var(name).ok().filter(|it| !it.trim().is_empty());
+        let node = Surroundings { variable: &variable, listener: &listeners::find };
+        let config = fs::read_to_string(CONFIG)?;
+        let draft = Draft::new(&config, asked.unwrap_or(Role::Writer), &node)?;
+        let clients = tokens::connect(&draft)?;
+        let managed = tokens::managed(&draft, &clients, &cluster).await;
+        // Ctrl-C still ends the step that is running, and this process is left to tidy up.
+        let _held_off =
+            [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(signal);
+        let staged = stage(&draft).with_context(|| format!("cannot write beside {CONFIG}"))?;
+
+        // Tokens that are to make others are checked for all that a writer does.
+        let makes_both = managed.nomad.is_some() && managed.consul.is_some();
+        let role = asked.filter(|_| !makes_both).unwrap_or(Role::Writer);
+        let mut doctor = step("doctor", &draft, staged.path())?;
+        doctor.args(["--cluster", &cluster.to_string(), "--role", &role.to_string()]);
+        finish(&mut doctor)?;
+        for gap in firewall::lacks(&installed.firewall).await {
+            writeln!(out, "Firewall\n  warning  {gap}")?;
+        }
+
+        let enrolled =
+            || Enrolment::read(&installed.data_dir)?.context("the agent has lost its enrolment");
+        // The tokens are named after the agent, so it has to enrol first.
+        let settle = async || {
+            let agent = enrolled()?.id;
+            let role =
+                if let Some(role) = asked { role } else { managed.choose_role(agent).await? };
+            let mut draft = Draft::new(&config, role, &node)?;
+            tokens::replace(&mut draft, &managed, (agent, role)).await?;
+            anyhow::Ok(draft)
+        };
+        let settle = async || settle().await.context("cannot make this node's own tokens");
+        let is_used =
+            |token: &JoinToken| enrolment.as_ref().is_some_and(|it| it.was_made_with(token));
+        if let Some(token) = token.filter(|it| !is_used(it)) {
+            let mut enrol = step("enrol", &draft, staged.path())?;
+            enrol.env("NOMADPAAS_JOIN_TOKEN", token.expose());
+            enrol.args(self.node_name.map(|name| format!("--node-name={name}")));
+            let joined = async {
+                finish(&mut enrol)?;
+                save(&settle().await?)
+            };
+            unit::start_after(joined).await?;
+        } else {
+            let draft = settle().await?;
+            if is_saved(&draft)? {
+                unit::start()?;
+            } else {
+                unit::start_after(async { save(&draft) }).await?;
+            }
+        }
+        let Enrolment { cluster, node, .. } = enrolled()?;
+        let role =
+            if Installed::read()?.writer == Some(false) { Role::Reader } else { Role::Writer };
+        Ok(writeln!(out, "\n{node} has joined {cluster} as a {role}, and its agent is running")?)
+    }
+
+    fn token(&self) -> anyhow::Result<Option<JoinToken>> {
+        Ok(match self.token.as_ref().map(ExposeSecret::expose_secret) {
+            None => None,
+            Some("-") => Some(io::read_to_string(io::stdin().take(MAX_TOKEN_BYTES))?.parse()?),
+            Some(token) => Some(token.parse()?),
+        })
+    }
+}
+
+/// A file that can take the config's place, and is deleted if it does not.
+fn stage(draft: &Draft) -> io::Result<NamedTempFile> {
+    let (old, folder) = (fs::metadata(CONFIG)?, Path::new(CONFIG).with_file_name(""));
+    let mut staged = tempfile::Builder::new().prefix("agent.toml.").tempfile_in(folder)?;
+    fchown(&staged, Some(old.uid()), Some(old.gid()))?;
+    staged.as_file().set_permissions(old.permissions())?;
+    staged.write_all(draft.config.to_string().as_bytes())?;
+    staged.as_file().sync_all()?;
+    Ok(staged)
+}
+
+/// One of this program's commands, with the user and the settings that the unit will have.
+fn step(name: &str, draft: &Draft, config: &Path) -> anyhow::Result<Command> {
+    let mut command = unit::as_its_user()?;
+    command.args([name, "--config"]).arg(config).env("RUST_LOG", "warn");
+    for server in &SERVERS {
+        if let Some(token) = token_after(draft, server)? {
+            command.env(server.token, String::from_utf8_lossy(&token).trim());
+        }
+    }
+    Ok(command)
+}
+
+/// What a server's credential holds once the draft is saved.
+fn token_after(draft: &Draft, server: &Server) -> anyhow::Result<Option<Vec<u8>>> {
+    match draft.tokens.iter().find(|it| it.0.table == server.table) {
+        Some((_, Some(new))) => Ok(Some(new.expose_secret().into())),
+        Some((_, None)) => data_dir::read(&credential(server.table)),
+        None => Ok(None),
+    }
+}
+
+/// A step that fails has said why.
+fn finish(step: &mut Command) -> anyhow::Result<()> {
+    let status = step.status().context("cannot run setpriv, which is part of util-linux")?;
+    ensure!(status.success(), "giving up, with the config and the saved tokens as they were");
+    Ok(())
+}
+
+fn is_saved(draft: &Draft) -> anyhow::Result<bool> {
+    for server in &SERVERS {
+        if token_after(draft, server)? != data_dir::read(&credential(server.table))? {
+            return Ok(false);
+        }
+    }
+    Ok(fs::read_to_string(CONFIG)? == draft.config.to_string())
+}
+
+fn save(draft: &Draft) -> anyhow::Result<()> {
+    let staged = stage(draft).with_context(|| format!("cannot write beside {CONFIG}"))?;
+    data_dir::create(CREDENTIALS.as_ref())?;
+    for server in &SERVERS {
+        match token_after(draft, server)? {
+            Some(token) => data_dir::write(&credential(server.table), &token)?,
+            None => data_dir::remove(&credential(server.table))?,
+        }
+    }
+    staged.persist(CONFIG).with_context(|| format!("cannot write {CONFIG}"))?;
+    Ok(File::open(Path::new(CONFIG).with_file_name(""))?.sync_all()?)
+}
+
+/// Trades the join token for a certificate, in the data directory of a stopped agent.
+pub async fn enrol(flags: &Flags) -> anyhow::Result<()> {
+    let config = Config::load(flags, &mut Sources::default())?;
+    let _data_dir = data_dir::lock(&config.data_dir)?;
+    let enrolled = timeout(PATIENCE, Identity::enrol(&config)).await;
+    enrolled.ok().context("the hub does not answer; it must be reachable from here over UDP")?
+}

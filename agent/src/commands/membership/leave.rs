@@ -1,0 +1,146 @@
+//! A firewall that no agent keeps up would shut new containers in, so it goes with the agent. Tenants'
+//! workloads therefore have to be off the node, and stay off it.
+
+use std::collections::BTreeSet;
+use std::io::{self, Write};
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use humantime_serde::re::humantime::parse_duration;
+use nomadpaas_daemon::Sources;
+use nomadpaas_shared::wire::Farewell;
+use tokio::time::{sleep, timeout};
+
+use super::draft::SERVERS;
+use super::{Installed, credential, unit, with_saved_token};
+use crate::clients::{Access, ApiError, Nomad};
+use crate::commands::setup::own;
+use crate::link;
+use crate::node::firewall;
+use crate::store::data_dir;
+use crate::store::identity::{Enrolment, Identity};
+
+const POLL: Duration = Duration::from_secs(1);
+
+/// For the tasks that Nomad stops at the deadline to end.
+const GRACE: Duration = Duration::from_mins(2);
+
+/// The hub may first have to wait out the connection of an agent that was killed, or of a clone.
+const HUB_PATIENCE: Duration = Duration::from_secs(45);
+
+#[derive(clap::Args)]
+pub struct Leave {
+    /// First have Nomad move every allocation off this node; then remove the routes too
+    ///
+    /// It takes a writer's token, or in NOMAD_TOKEN another that may write nodes.
+    #[arg(long)]
+    drain: bool,
+    /// Leave although this is the last writer, or tenants' workloads here are then not kept apart
+    #[arg(long)]
+    force: bool,
+    /// When a drain stops what has found no other node
+    #[arg(long, requires = "drain", value_name = "DURATION", default_value = "10m")]
+    #[arg(value_parser = parse_duration)]
+    deadline: Duration,
+}
+
+impl Leave {
+    pub async fn run(self) -> anyhow::Result<()> {
+        let (Installed { data_dir, traefik_file, nomad, .. }, mut out) =
+            (Installed::read()?, io::stdout());
+        let Enrolment { cluster, node, id, .. } =
+            Enrolment::read(&data_dir)?.context("this node has not joined a cluster")?;
+        if !self.force {
+            // A reader may not list the tokens, and is no writer.
+            ensure!(
+                !own::is_last_writer(&connect(nomad.clone())?, &cluster, id).await.unwrap_or(false),
+                "this is the cluster's last writer; first run `nomadpaas-agent join --role writer` \
+                 with management tokens on another node, or give --force"
+            );
+        }
+        let is_ineligible = if self.drain {
+            // The agent is still running, so its routes follow the allocations.
+            writeln!(out, "Draining this node")?;
+            drain(&connect(nomad)?, self.deadline).await.context("the node has not left")?;
+            true
+        } else {
+            let remedy = "the node has not left; give --drain to move its workloads, or --force to \
+                          leave them unconfined";
+            !self.force && keep_tenants_off(&connect(nomad)?).await.context(remedy)?
+        };
+
+        unit::disable()?;
+        let _data_dir = data_dir::lock(&data_dir)?;
+        firewall::remove(&data_dir).await?;
+        if self.drain {
+            traefik_file.as_deref().map_or(Ok(()), data_dir::remove)?;
+        }
+        let farewell = revoke(&data_dir).await;
+        for server in &SERVERS {
+            data_dir::remove(&credential(server.table))?;
+        }
+        Enrolment::forget(&data_dir)?;
+
+        writeln!(out, "{node} has left {cluster}.")?;
+        if is_ineligible {
+            writeln!(
+                out,
+                "Nomad places nothing here until `nomad node eligibility -enable -self`."
+            )?;
+        }
+        let command = format!("nomadpaas agent revoke {id:.16} --cluster {cluster}");
+        Ok(match farewell {
+            Ok(Farewell::Revoked) => writeln!(out, "The hub has revoked its agent."),
+            Ok(Farewell::InUse) => {
+                writeln!(out, "Its agent is not revoked, since another machine runs as that agent.")
+            }
+            Err(error) => {
+                writeln!(out, "Its agent is not revoked: {error:#}\nTo revoke it, run: {command}")
+            }
+        }?)
+    }
+}
+
+fn connect(access: Access) -> anyhow::Result<Nomad> {
+    Nomad::new(&with_saved_token("nomad", access), &mut Sources::default())
+}
+
+async fn revoke(data_dir: &Path) -> anyhow::Result<Farewell> {
+    let identity = Identity::read(data_dir)?.context("its enrolment is gone")?;
+    ensure!(
+        !identity.is_from_another_machine(),
+        "its data directory is from another machine, which may still need it"
+    );
+    timeout(HUB_PATIENCE, link::leave(&identity)).await.context("the hub did not answer")?
+}
+
+/// Returns whether the node had to be made ineligible, which it need not be if no tenant runs anything.
+async fn keep_tenants_off(nomad: &Nomad) -> anyhow::Result<bool> {
+    let Some(node) = nomad.own_node().await? else { return Ok(false) };
+    let mut tenants = nomad.live_allocations().await?;
+    tenants.retain(|(_, namespace)| namespace.starts_with("tenant-"));
+    let here = tenants.iter().filter(|(it, _)| *it == node).map(|(_, namespace)| &**namespace);
+    let here = Vec::from_iter(here.collect::<BTreeSet<_>>());
+    ensure!(here.is_empty(), "tenants' workloads run here, in {}", here.join(", "));
+    if !tenants.is_empty() {
+        nomad.make_ineligible(&node).await.context(
+            "Nomad may place tenants' workloads here, and it takes a writer's token or another in \
+             NOMAD_TOKEN to stop that",
+        )?;
+    }
+    Ok(!tenants.is_empty())
+}
+
+async fn drain(nomad: &Nomad, deadline: Duration) -> anyhow::Result<()> {
+    let node = nomad.own_node().await?.context("this node's Nomad is not a client")?;
+    nomad.drain(&node, deadline).await?;
+    let emptied = async {
+        while nomad.is_occupied(&node).await? {
+            sleep(POLL).await;
+        }
+        Ok::<_, ApiError>(())
+    };
+    let emptied = timeout(deadline.saturating_add(GRACE), emptied).await;
+    Ok(emptied.ok().context("allocations still run here, past the drain's deadline")??)
+}

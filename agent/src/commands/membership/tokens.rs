@@ -1,0 +1,56 @@
+//! Putting an agent's own tokens in a draft, in place of the management tokens that it was given.
+
+use nomadpaas_daemon::{Sources, parse_toml};
+use nomadpaas_shared::names::ClusterName;
+use nomadpaas_shared::tls::Pin;
+
+use super::draft::Draft;
+use super::{Installed, credential, with_saved_token};
+use crate::clients::{Clients, Consul, Nomad, Vault};
+use crate::commands::setup::own::Managed;
+use crate::node::tokens::rights::Role;
+use crate::store::data_dir;
+
+/// The servers that the draft names.
+pub fn connect(draft: &Draft) -> anyhow::Result<Clients> {
+    let Installed { nomad, consul, vault, .. } = parse_toml(&draft.config.to_string())?;
+    let sources = &mut Sources::default();
+    Ok((
+        Nomad::new(&with_saved_token("nomad", nomad), sources)?,
+        Consul::new(&with_saved_token("consul", consul), sources)?,
+        vault.map(|it| Vault::new(&with_saved_token("vault", it), sources)).transpose()?,
+    ))
+}
+
+/// A token in a `tokenFile` is its operator's to manage.
+pub async fn managed<'a>(
+    draft: &Draft,
+    clients: &'a Clients,
+    cluster: &'a ClusterName,
+) -> Managed<'a> {
+    let mut managed = Managed::find(clients, cluster).await;
+    let is_saved = |table| draft.tokens.iter().any(|(server, _)| server.table == table);
+    managed.nomad = managed.nomad.filter(|_| is_saved("nomad"));
+    managed.consul = managed.consul.filter(|_| is_saved("consul"));
+    managed
+}
+
+pub async fn replace(
+    draft: &mut Draft,
+    managed: &Managed<'_>,
+    (agent, role): (Pin, Role),
+) -> anyhow::Result<()> {
+    for (server, token) in &mut draft.tokens {
+        let own = match server.table {
+            "nomad" => managed.nomad_token(agent, role).await?,
+            "consul" => managed.consul_token(agent, role).await?,
+            table => {
+                let saved = data_dir::read(&credential(table))?.unwrap_or_default();
+                let saved = str::from_utf8(&saved).ok().map(str::trim).filter(|it| !it.is_empty());
+                managed.vault_token(agent, saved).await?
+            }
+        };
+        *token = own.or(token.take());
+    }
+    Ok(())
+}

@@ -1,0 +1,100 @@
+//! How many apps may be removed before a person has to confirm it.
+//!
+//! The record holds ages and no times. They advance by the writer's monotonic clock, so a clock
+//! that jumps changes nothing, and a change of writer can only lengthen the window.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::ensure;
+use nomadpaas_shared::format::Stored;
+use nomadpaas_shared::model::intent::{Body, ObjectKey};
+use nomadpaas_shared::model::{Hash, Version};
+use nomadpaas_shared::names::AppId;
+use serde::{Deserialize, Serialize};
+
+use crate::model::intents::Intents;
+
+/// The budget is spent once both limits are passed within the window.
+#[derive(Debug, Clone, Copy, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Limits {
+    pub apps: usize,
+    pub percent: usize,
+    #[serde(with = "humantime_serde")]
+    pub window: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { apps: 5, percent: 30, window: Duration::from_mins(10) }
+    }
+}
+
+impl Limits {
+    pub fn check(self) -> anyhow::Result<Self> {
+        ensure!(self.percent <= 100, "deletionBudget.percent is at most 100, which turns it off");
+        ensure!(!self.window.is_zero(), "deletionBudget.window must be longer than 0s");
+        Ok(self)
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Budget {
+    /// How long ago each app was removed. They are hashed, so that no deleted name stays behind.
+    removed: BTreeMap<Hash, Duration>,
+    /// The removals that wait for a confirmation. While there is one, so does any further one.
+    held: BTreeMap<ObjectKey, Version>,
+}
+
+impl Stored for Budget {
+    const FORMAT: u32 = 1;
+}
+
+impl Budget {
+    /// Moves on by `elapsed`, and forgets the held removals that were confirmed or taken back.
+    pub fn advance(&mut self, elapsed: Duration, limits: Limits, intents: &Intents) {
+        self.removed.retain(|_, age| {
+            *age = age.saturating_add(elapsed);
+            *age < limits.window
+        });
+        // A writer that has not heard of a removal cannot tell what became of it.
+        self.held.retain(|key, version| {
+            intents.version(key) <= Some(*version)
+                && intents.version_in_effect(key) < Some(*version)
+        });
+    }
+
+    /// Charges a waiting removal that would stop `apps`, or holds it and returns false.
+    pub fn admit(&mut self, apps: &[&AppId], limits: Limits, intents: &Intents) -> bool {
+        // One that was charged before a crash is not charged twice. One deployed since is.
+        let charges = apps.iter().map(|app| Hash::of(&(app, intents.fate(app).0)));
+        let new: Vec<_> = charges.filter(|app| !self.removed.contains_key(app)).collect();
+        let Some(all_but_last) = new.len().checked_sub(1) else { return true };
+        let gone = self.removed.len() + all_but_last;
+        let total = self.removed.len() + intents.running().count();
+        if self.is_spent() || gone > limits.apps && gone * 100 > total * limits.percent {
+            // All at once, so that a flood of removals costs the cluster one write.
+            let unforced = intents.waiting.iter().filter(|(key, intent)| {
+                matches!(key, ObjectKey::App(_) | ObjectKey::Tenant(_))
+                    && matches!(&intent.body, Body::Removal(removal) if !removal.forced)
+            });
+            self.held.extend(unforced.map(|(key, intent)| (key.clone(), intent.version)));
+            return false;
+        }
+        self.removed.extend(new.into_iter().map(|app| (app, Duration::ZERO)));
+        true
+    }
+
+    pub fn is_spent(&self) -> bool {
+        !self.held.is_empty()
+    }
+
+    /// Whether more than time has passed since it was `stored`.
+    pub fn is_news(&self, stored: &Self) -> bool {
+        self.held != stored.held || self.removed.keys().ne(stored.removed.keys())
+    }
+}
+
+#[cfg(test)]
+mod tests;

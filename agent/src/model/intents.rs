@@ -1,0 +1,215 @@
+//! The intents that this agent holds, as a value.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use nomadpaas_shared::model::intent::{AppIntent, Body, Cause, ObjectKey};
+use nomadpaas_shared::model::sealed::SealedCertificate;
+use nomadpaas_shared::model::signed::Verified;
+use nomadpaas_shared::model::tenant::Tenant;
+use nomadpaas_shared::model::{Generation, Version};
+use nomadpaas_shared::names::{AppId, TenantName};
+use nomadpaas_shared::wire::Digest;
+
+use crate::model::local::{Mask, Overlay};
+
+#[derive(Debug, Clone, Default)]
+pub struct Intents {
+    /// The intents in effect.
+    pub held: BTreeMap<ObjectKey, Arc<Verified>>,
+    /// Newer ones that take effect only when the writer lets them through: removals, and revisions
+    /// of an app that is on hold. So a node keeps an app's routes for as long as its jobs stay.
+    pub waiting: BTreeMap<ObjectKey, Arc<Verified>>,
+    pub overlay: Overlay,
+    /// False on a new or damaged ledger until the hub or the cluster has filled it. Until then, an
+    /// intent that is absent may well exist.
+    pub complete: bool,
+}
+
+/// Where an intent came from.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Origin {
+    Hub,
+    /// The cluster's copy, which has only what the writer has let through.
+    Cluster,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Slot {
+    Held,
+    Waiting,
+}
+
+/// What is to become of an app, given its tenant and the overlay.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Fate<'a> {
+    Run(&'a AppIntent, &'a Tenant),
+    Remove(Cause),
+    /// Its tenant is not here yet, or nothing is known of it.
+    Leave,
+}
+
+impl Intents {
+    /// The latest word from the hub, in effect or not.
+    pub fn newest(&self, key: &ObjectKey) -> Option<&Arc<Verified>> {
+        self.waiting.get(key).or_else(|| self.held.get(key))
+    }
+
+    /// Of the [`newest`](Self::newest).
+    pub fn version(&self, key: &ObjectKey) -> Option<Version> {
+        self.newest(key).map(|intent| intent.version)
+    }
+
+    pub fn version_in_effect(&self, key: &ObjectKey) -> Option<Version> {
+        self.held.get(key).map(|intent| intent.version)
+    }
+
+    pub fn digest(&self) -> Digest {
+        let all = self.held.iter().chain(&self.waiting);
+        all.map(|(key, intent)| (key.clone(), intent.version)).collect()
+    }
+
+    /// Every object that there is an intent or a ruling for.
+    pub fn keys(&self) -> BTreeSet<ObjectKey> {
+        let ruled = self.overlay.apps().cloned().map(ObjectKey::App);
+        self.held.keys().chain(self.waiting.keys()).cloned().chain(ruled).collect()
+    }
+
+    /// Takes `intent` in and says where it went, unless it is no news.
+    pub fn offer(&mut self, intent: Arc<Verified>, origin: Origin) -> Option<Slot> {
+        let must_wait = match &intent.body {
+            Body::Removal(removal) => !matches!(removal.key, ObjectKey::Certificate(_)),
+            Body::App(app) => self.overlay.hold_on(&app.id).is_some(),
+            Body::Tenant(_) | Body::Certificate(_) | Body::Secret(_) => false,
+        };
+        let slot = match origin {
+            Origin::Hub if self.version(&intent.key()) >= Some(intent.version) => return None,
+            Origin::Hub if must_wait => Slot::Waiting,
+            Origin::Hub | Origin::Cluster => Slot::Held,
+        };
+        self.insert(intent, slot).then_some(slot)
+    }
+
+    /// Returns false for an intent that is no newer than what it would replace.
+    pub fn insert(&mut self, intent: Arc<Verified>, slot: Slot) -> bool {
+        let (key, version) = (intent.key(), Some(intent.version));
+        match slot {
+            Slot::Waiting if self.version(&key) < version => drop(self.waiting.insert(key, intent)),
+            Slot::Held if self.version_in_effect(&key) < version => {
+                if self.version(&key) <= version {
+                    self.waiting.remove(&key);
+                }
+                self.held.insert(key, intent);
+            }
+            Slot::Waiting | Slot::Held => return false,
+        }
+        true
+    }
+
+    pub fn mask(&self, id: &AppId) -> Option<Mask<'_>> {
+        self.overlay.get(Some(id))?.mask(self.app(id).map(|intent| &**intent))
+    }
+
+    /// The app's fate, and the version under which that is recorded and reported.
+    pub fn fate(&self, id: &AppId) -> (Version, Fate<'_>) {
+        self.fate_of(id, self.app(id))
+    }
+
+    fn fate_of<'a>(&'a self, id: &AppId, intent: Option<&'a Verified>) -> (Version, Fate<'a>) {
+        let ruling = self.overlay.get(Some(id));
+        let mask = ruling.and_then(|ruling| ruling.mask(intent.map(|intent| &**intent)));
+        let tenant = self.tenant(&id.tenant);
+        // Below any revision that the hub could make of an app that it has not heard of.
+        let floor = || tenant.and_then(|it| it.since).unwrap_or(Generation(0).into());
+        let version = intent.map_or_else(floor, |intent| intent.version);
+        let (born, app) = match (mask, intent.map(|intent| &intent.body)) {
+            (Some(Mask::Override(it)), _) => (it.base, &it.app),
+            (Some(Mask::Revert(it)), _) => (version, &it.good),
+            (None, Some(Body::App(app))) => (version, app),
+            (None, Some(Body::Removal(removal))) => return (version, Fate::Remove(removal.cause)),
+            (None, None) if self.complete && ruling.is_some_and(|it| it.abandoned) => {
+                return (version, Fate::Remove(Cause::Deleted));
+            }
+            (None, _) => return (version, Fate::Leave),
+        };
+        // Deleting a tenant deletes its apps, even one that the hub has lost sight of.
+        let fate = tenant.map_or(Fate::Leave, |tenant| match &tenant.body {
+            Body::Tenant(_) if tenant.since > Some(born) => Fate::Remove(Cause::Purged),
+            Body::Tenant(tenant) => Fate::Run(app, tenant),
+            Body::Removal(removal) if tenant.version > born => Fate::Remove(removal.cause),
+            _ => Fate::Leave,
+        });
+        (version, fate)
+    }
+
+    /// What should run and be routed now, each app with its version and its tenant.
+    pub fn running(&self) -> impl Iterator<Item = (Version, &AppIntent, &Tenant)> {
+        let known = self.held.iter().filter_map(|(key, intent)| match key {
+            ObjectKey::App(id) => Some((id, Some(&**intent))),
+            _ => None,
+        });
+        let unknown = self.overlay.apps().filter(|id| self.app(id).is_none()).map(|id| (id, None));
+        known.chain(unknown).filter_map(|(id, intent)| match self.fate_of(id, intent) {
+            (version, Fate::Run(app, tenant)) => Some((version, app, tenant)),
+            (_, Fate::Remove(_) | Fate::Leave) => None,
+        })
+    }
+
+    /// The hub's revisions that failed here, and in whose place an earlier one runs.
+    pub fn reverted(&self) -> impl Iterator<Item = (&AppIntent, &Tenant)> {
+        self.overlay.apps().filter(|id| self.is_reverted(id)).filter_map(|id| {
+            match (&self.app(id)?.body, self.fate(id).1) {
+                (Body::App(failed), Fate::Run(_, tenant)) => Some((failed, tenant)),
+                _ => None,
+            }
+        })
+    }
+
+    pub fn is_reverted(&self, id: &AppId) -> bool {
+        matches!(self.mask(id), Some(Mask::Revert(_)))
+    }
+
+    /// Whether what runs of the app is not the hub's latest word on it.
+    pub fn differs_from_hub(&self, id: &AppId) -> bool {
+        self.mask(id).is_some() || self.waiting.contains_key(&ObjectKey::App(id.clone()))
+    }
+
+    /// The uploaded certificates of the tenants that exist now.
+    pub fn certificates(&self) -> impl Iterator<Item = (&SealedCertificate, &Tenant)> {
+        self.held.values().filter_map(|intent| {
+            let Body::Certificate(certificate) = &intent.body else { return None };
+            let owner = self.tenant(&certificate.id.tenant)?;
+            let Body::Tenant(tenant) = &owner.body else { return None };
+            (owner.since < Some(intent.version)).then_some((certificate, tenant))
+        })
+    }
+
+    pub fn tenants(&self) -> impl Iterator<Item = &Tenant> {
+        let tenants = self.held.iter().take_while(|(key, _)| matches!(key, ObjectKey::Tenant(_)));
+        tenants.filter_map(|(_, intent)| match &intent.body {
+            Body::Tenant(tenant) => Some(tenant),
+            _ => None,
+        })
+    }
+
+    pub fn tenant(&self, name: &TenantName) -> Option<&Arc<Verified>> {
+        self.held.get(&ObjectKey::Tenant(name.clone()))
+    }
+
+    /// A version that no removal made by the tenant's last deletion exceeds. The cluster keeps only
+    /// the tenant's removal, so a new writer may lack the others.
+    pub fn end_of_tenant(&self, name: &TenantName) -> Option<Version> {
+        let intent = self.tenant(name)?;
+        let is_removal = matches!(intent.body, Body::Removal(_));
+        let end = is_removal.then_some(intent.version).or(intent.since)?;
+        Some(end.placed_at(Generation(u64::MAX)))
+    }
+
+    /// The hub's intent in effect for the app, which may be a removal.
+    pub fn app(&self, id: &AppId) -> Option<&Verified> {
+        self.held.get(&ObjectKey::App(id.clone())).map(AsRef::as_ref)
+    }
+}
+
+#[cfg(test)]
+mod tests;

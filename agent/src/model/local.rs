@@ -1,0 +1,173 @@
+//! What a cluster has decided for itself, on top of the hub's intents.
+
+mod adjustments;
+pub mod admission;
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub use adjustments::Adjustments;
+use nomadpaas_shared::api::site::{Document, Note, OverrideView};
+use nomadpaas_shared::format::Stored;
+use nomadpaas_shared::model::app::Component;
+use nomadpaas_shared::model::intent::{AppIntent, Body, Intent};
+use nomadpaas_shared::model::{Generation, Hash, Version};
+use nomadpaas_shared::names::AppId;
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Default)]
+pub struct Overlay {
+    cluster: Option<Arc<Ruling>>,
+    apps: BTreeMap<AppId, Arc<Ruling>>,
+}
+
+/// All that is decided about one app, or about the cluster as a whole.
+///
+/// A ruling is emptied and never deleted, so a listing that comes back short undoes nothing.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Ruling {
+    /// `None` for the cluster.
+    pub app: Option<AppId>,
+    /// Counts the changes. The highest holds.
+    pub serial: u64,
+    pub hold: Option<Note>,
+    pub r#override: Option<Box<Override>>,
+    pub revert: Option<Box<Revert>>,
+    /// An override was withdrawn that had nothing of the hub's beneath it, so its jobs must go.
+    pub abandoned: bool,
+    #[serde(default)]
+    pub adjustments: Adjustments,
+}
+
+impl Stored for Ruling {
+    const FORMAT: u32 = 1;
+}
+
+/// What an operator runs, whatever the hub asks for.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Override {
+    pub note: Note,
+    pub app: AppIntent,
+    pub document: Document,
+    /// The version that it was laid over. It goes with any tenant that is deleted after that.
+    pub base: Version,
+    /// The version that the hub made of it. Each node keeps the override until it has that.
+    pub accepted: Option<Version>,
+}
+
+/// The last good revision, in place of one that failed.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Revert {
+    /// Of the content that failed.
+    pub failed: Generation,
+    pub reason: String,
+    pub good: AppIntent,
+}
+
+/// What runs in place of the hub's intent.
+#[derive(Debug, Clone, Copy)]
+pub enum Mask<'a> {
+    Override(&'a Override),
+    Revert(&'a Revert),
+}
+
+impl Overlay {
+    pub fn get(&self, app: Option<&AppId>) -> Option<&Ruling> {
+        app.map_or(self.cluster.as_ref(), |app| self.apps.get(app)).map(AsRef::as_ref)
+    }
+
+    /// 0 where nothing has been decided.
+    pub fn serial(&self, app: Option<&AppId>) -> u64 {
+        self.get(app).map_or(0, |ruling| ruling.serial)
+    }
+
+    /// Keeps the newer of `ruling` and the one before it.
+    pub fn insert(&mut self, ruling: Ruling) {
+        if ruling.serial > self.serial(ruling.app.as_ref()) {
+            match ruling.app.clone() {
+                Some(app) => drop(self.apps.insert(app, Arc::new(ruling))),
+                None => self.cluster = Some(Arc::new(ruling)),
+            }
+        }
+    }
+
+    pub fn rulings(&self) -> impl Iterator<Item = &Ruling> {
+        self.cluster.iter().chain(self.apps.values()).map(AsRef::as_ref)
+    }
+
+    pub fn apps(&self) -> impl Iterator<Item = &AppId> {
+        self.apps.keys()
+    }
+
+    /// The app's `components` after its scales and restarts.
+    pub fn adjusted<'a>(&self, app: &AppId, components: &'a [Component]) -> Cow<'a, [Component]> {
+        self.apps.get(app).map_or(components.into(), |it| it.adjustments.applied_to(components))
+    }
+
+    /// While there is one, the writer changes nothing in the cluster.
+    pub fn cluster_hold(&self) -> Option<&Note> {
+        self.cluster.as_ref()?.hold.as_ref()
+    }
+
+    /// The app's own hold, or the cluster's.
+    pub fn hold_on(&self, app: &AppId) -> Option<&Note> {
+        self.apps.get(app).and_then(|ruling| ruling.hold.as_ref()).or(self.cluster_hold())
+    }
+}
+
+impl Ruling {
+    /// Names a ruling in the cluster and on disk, and outlasts a tenant without giving it away.
+    pub fn name(app: Option<&AppId>) -> String {
+        app.map_or_else(|| "cluster".to_owned(), |app| format!("{:.32}", Hash::of(app)))
+    }
+
+    /// What masks `intent`, which is the one in effect for the app.
+    pub fn mask(&self, intent: Option<&Intent>) -> Option<Mask<'_>> {
+        let version = intent.map(|intent| intent.version);
+        let stands = |it: &&Override| it.accepted.is_none() || version < it.accepted;
+        let content =
+            intent.filter(|it| matches!(it.body, Body::App(_))).map(|it| it.version.content);
+        let revert = self.revert.as_deref().filter(|it| Some(it.failed) == content);
+        self.r#override.as_deref().filter(stands).map(Mask::Override).or(revert.map(Mask::Revert))
+    }
+
+    /// The same without what `intent` has outdated; `None` if that is nothing.
+    pub fn outlived_by(&self, intent: &Intent) -> Option<Self> {
+        let version = intent.version;
+        let mut rest = self.clone();
+        rest.r#override.take_if(|it| it.accepted.is_some_and(|accepted| accepted <= version));
+        let is_removal = matches!(intent.body, Body::Removal(_));
+        rest.revert.take_if(|it| {
+            it.failed < version.content || is_removal && it.failed == version.content
+        });
+        rest.abandoned = false;
+        if rest.mask(Some(intent)).is_none() {
+            rest.adjustments.retain_for(match &intent.body {
+                Body::App(app) => &app.components,
+                _ => &[],
+            });
+        }
+        (rest != *self).then_some(rest)
+    }
+}
+
+impl Override {
+    pub fn id(&self) -> Hash {
+        Hash::of(&self.document)
+    }
+
+    pub fn view(&self) -> OverrideView {
+        let AppId { tenant, env, name } = self.app.id.clone();
+        let tasks = self.app.components.iter().flat_map(|component| &component.tasks);
+        OverrideView {
+            tenant,
+            env,
+            app: name,
+            note: self.note.clone(),
+            rollback_to: matches!(self.document, Document::Revision(_))
+                .then_some(self.app.revision),
+            images: tasks.filter_map(|it| Some(it.runtime.image()?.name.to_string())).collect(),
+        }
+    }
+}

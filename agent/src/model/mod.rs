@@ -1,0 +1,11 @@
+pub mod budget;
+pub mod certificates;
+pub mod error;
+#[cfg(test)]
+pub mod fixtures;
+pub mod intents;
+pub mod local;
+pub mod metrics;
+pub mod owner;
+pub mod settings;
+pub mod traefik;

@@ -1,0 +1,5 @@
+pub mod firewall;
+pub mod issuers;
+mod policy;
+
+pub use policy::Policy;

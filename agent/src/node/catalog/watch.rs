@@ -1,0 +1,231 @@
+//! Follows Consul's catalog on three connections, however many services there are.
+//!
+//! The failing checks say whose health changed, the list of services whose tags did, and the list of
+//! nodes whose address did. When a service changed in some other way, the list of all checks says which
+//! instance came or went. Only those services are read again. A new port or new meta moves the
+//! index of services and says no more, so it takes a sweep to find.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::convert::Infallible;
+use std::future::pending;
+use std::time::Duration;
+
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
+use tokio::time::{Instant, sleep_until};
+
+use super::guard::Guard;
+use super::model::{Model, slim};
+use super::sweeps::Sweeps;
+use crate::Agent;
+use crate::clients::ApiError;
+use crate::clients::backoff::Retry;
+use crate::clients::consul::{CheckState, Cursor, Node};
+
+/// An isolated change is read at once. A burst, or an index that never rests, is read this often.
+const MIN_INTERVAL: Duration = Duration::from_millis(50);
+
+/// Reads under way at once. Consul allows an address 200 connections, and Nomad shares them.
+const PARALLEL_READS: usize = 4;
+
+/// A query that took this much longer than its first answer was waiting, and so was answered at
+/// the first change that came.
+const ISOLATED: Duration = Duration::from_millis(250);
+
+/// In a burst, a change that was explained can hide an instance that came or went. Listing all checks
+/// finds that, once the proxy has had the processors to itself for its reload.
+const RECOUNT: Duration = Duration::from_millis(500);
+
+const PART: &str = "catalog";
+
+enum Answer {
+    Failing(Vec<CheckState>),
+    Services(BTreeMap<String, u64>),
+    Nodes(Vec<Node>),
+}
+
+struct Answered {
+    answer: Answer,
+    cursor: Cursor,
+    is_isolated: bool,
+}
+
+/// Publishes a new catalog after each change. While Consul fails, the last one stands.
+pub async fn watch(agent: &Agent) -> Infallible {
+    let (mut guard, mut retry) = (Guard::default(), Retry::local());
+    loop {
+        let watcher = Watcher {
+            agent,
+            model: Model::default(),
+            sweeps: Sweeps::default(),
+            checks_listed: 0,
+            checks_due: None,
+            is_filtered: false,
+        };
+        agent.board.outcome(PART, watcher.run(&mut guard, &mut retry).await);
+        retry.pause().await;
+    }
+}
+
+struct Watcher<'a> {
+    agent: &'a Agent,
+    model: Model,
+    sweeps: Sweeps,
+    /// The index at which all checks were last listed, and when to do so again.
+    checks_listed: u64,
+    checks_due: Option<Instant>,
+    /// Some answer said that it left out what the token may not read.
+    is_filtered: bool,
+}
+
+impl Watcher<'_> {
+    /// Returns `Ok` to be started afresh.
+    async fn run(mut self, guard: &mut Guard, retry: &mut Retry) -> anyhow::Result<()> {
+        let consul = &self.agent.consul;
+        let mut answers = stream::select_all([
+            follow(async |at| consul.watch_failing_checks(at).await.map(Answer::Failing))
+                .boxed_local(),
+            follow(async |at| consul.watch_services(at).await.map(Answer::Services)).boxed_local(),
+            follow(async |at| consul.watch_nodes(at).await.map(Answer::Nodes)).boxed_local(),
+        ]);
+        for query in &mut answers {
+            self.take(query.next().await.expect("a query ends only after an error")?);
+        }
+        self.list_checks().await?;
+        self.sweep().await?;
+        while self.publish(guard).await? {
+            retry.reset();
+            let (checks_due, sweep_due) = (self.checks_due, self.sweeps.due(Instant::now()));
+            let stale = tokio::select! {
+                biased;
+                () = until(checks_due) => self.list_checks().await?,
+                Some(answer) = answers.next() => self.take(answer?),
+                () = until(sweep_due) => {
+                    self.sweep().await?;
+                    continue;
+                }
+            };
+            if stale.len() > self.model.nodes().len().max(PARALLEL_READS) {
+                self.list_checks().await?;
+                self.sweep().await?;
+            } else {
+                self.read(stale).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the services to read again.
+    fn take(&mut self, Answered { answer, cursor, is_isolated }: Answered) -> BTreeSet<String> {
+        self.is_filtered |= cursor.is_filtered;
+        match answer {
+            Answer::Failing(checks) => {
+                let mut stale = self.model.set_failing(checks);
+                if stale.remove("") {
+                    self.recount(Duration::ZERO);
+                } else if cursor.index != self.checks_listed && (stale.is_empty() || !is_isolated) {
+                    self.recount(RECOUNT);
+                }
+                stale
+            }
+            Answer::Services(services) => {
+                let has_moved = self.sweeps.listed(cursor.index, is_isolated);
+                let stale = self.model.set_listing(services);
+                if has_moved && stale.is_empty() {
+                    self.recount(Duration::ZERO);
+                } else if has_moved && !is_isolated {
+                    self.recount(RECOUNT);
+                }
+                stale
+            }
+            Answer::Nodes(nodes) => {
+                self.model.set_nodes(nodes);
+                BTreeSet::new()
+            }
+        }
+    }
+
+    fn recount(&mut self, within: Duration) {
+        let due = Instant::now() + within;
+        self.checks_due = Some(self.checks_due.map_or(due, |earlier| earlier.min(due)));
+    }
+
+    /// Returns the services to read again.
+    async fn list_checks(&mut self) -> Result<BTreeSet<String>, ApiError> {
+        let (checks, cursor) = self.agent.consul.checks().await?;
+        (self.checks_listed, self.checks_due) = (cursor.index, None);
+        self.is_filtered |= cursor.is_filtered;
+        Ok(self.model.set_checks(checks))
+    }
+
+    async fn read(&mut self, services: BTreeSet<String>) -> Result<(), ApiError> {
+        let consul = &self.agent.consul;
+        let reads =
+            stream::iter(services).map(async |name| Ok((consul.instances(&name).await?, name)));
+        let mut reads = reads.buffer_unordered(PARALLEL_READS);
+        while let Some(((instances, cursor), name)) = reads.try_next().await? {
+            self.model.set_service(&name, instances);
+            self.sweeps.explained(cursor.index);
+            self.is_filtered |= cursor.is_filtered;
+        }
+        Ok(())
+    }
+
+    /// Reads every service, by node where that takes fewer requests.
+    async fn sweep(&mut self) -> Result<(), ApiError> {
+        let (consul, started) = (&self.agent.consul, Instant::now());
+        if self.model.nodes().len() > self.model.services().len() {
+            let routed = self.model.catalog().services.keys().map(ToString::to_string);
+            self.read(self.model.services().cloned().chain(routed).collect()).await?;
+        } else {
+            let reads = stream::iter(self.model.nodes()).map(|node| consul.registrations_on(node));
+            let reads = reads.buffer_unordered(PARALLEL_READS).map_ok(|(instances, cursor)| {
+                self.is_filtered |= cursor.is_filtered;
+                slim(instances)
+            });
+            let instances = reads.try_concat().await?;
+            self.model.set_all(instances);
+        }
+        self.sweeps.swept(started.elapsed());
+        Ok(())
+    }
+
+    /// Returns false if the catalog has to be read afresh before it can be believed.
+    async fn publish(&mut self, guard: &mut Guard) -> anyhow::Result<bool> {
+        self.model.settle();
+        let (published, catalog) = (self.agent.catalog.load(), self.model.catalog());
+        let published = Option::as_ref(&published);
+        if !guard.admits(&self.agent.consul, published, catalog, self.is_filtered).await? {
+            return Ok(false);
+        }
+        if published != Some(catalog) {
+            self.agent.catalog.store(Some(catalog.clone()));
+        }
+        self.agent.board.outcome(PART, anyhow::Ok(()));
+        Ok(true)
+    }
+}
+
+/// Ready at once for a time that has come, where a timer would wait for its next tick.
+async fn until(due: Option<Instant>) {
+    match due {
+        Some(due) if due > Instant::now() => sleep_until(due).await,
+        Some(_) => {}
+        None => pending().await,
+    }
+}
+
+/// The answers of one blocking query, each with the cursor that it left.
+fn follow(
+    query: impl AsyncFn(&mut Cursor) -> Result<Answer, ApiError> + Copy,
+) -> impl Stream<Item = Result<Answered, ApiError>> {
+    let start = (Cursor::default(), Instant::now(), None);
+    stream::try_unfold(start, move |(mut cursor, earliest, first)| async move {
+        sleep_until(earliest).await;
+        let asked = Instant::now();
+        let answer = query(&mut cursor).await?;
+        let first = first.unwrap_or(asked.elapsed());
+        let is_isolated = asked.elapsed() >= first + ISOLATED;
+        let next = (cursor, asked + MIN_INTERVAL, Some(first));
+        Ok(Some((Answered { answer, cursor, is_isolated }, next)))
+    })
+}

@@ -1,0 +1,96 @@
+//! This node's copy of the issued certificates, sealed, so that a restart needs no other machine.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Context;
+use nomadpaas_shared::model::{Blob, Hash};
+use nomadpaas_shared::names::HostPattern;
+use nomadpaas_shared::seal::SealingKey;
+use tokio::task::spawn_blocking;
+
+use crate::store::cluster::certificates::Issued;
+use crate::store::data_dir;
+
+const FOLDER: &str = "certificates";
+
+pub type Held = BTreeMap<HostPattern, Arc<Issued>>;
+
+pub struct Cache<'a> {
+    dir: PathBuf,
+    key: &'a SealingKey,
+    /// What each file holds; `None` if it cannot be read.
+    files: BTreeMap<PathBuf, Option<Arc<Issued>>>,
+}
+
+impl<'a> Cache<'a> {
+    /// A file that cannot be read costs its own certificate, until the shelf supplies that again.
+    pub fn open(data_dir: &Path, key: &'a SealingKey) -> (Self, Held) {
+        let dir = data_dir.join(FOLDER);
+        let paths = fs::read_dir(&dir).into_iter().flatten().flatten().map(|entry| entry.path());
+        let read = |path: PathBuf| {
+            let issued = fs::read(&path).ok().and_then(|bytes| key.open(FOLDER, &Blob(bytes)));
+            if issued.is_none() {
+                tracing::warn!("{} cannot be read, and will be fetched again", path.display());
+            }
+            (path, issued.map(Arc::<Issued>::new))
+        };
+        let files: BTreeMap<_, _> = paths.map(read).collect();
+        let held = files.values().flatten().map(|it| (it.host.clone(), Arc::clone(it))).collect();
+        (Self { dir, key, files }, held)
+    }
+
+    /// Makes the disk hold just `held`, touching only what differs.
+    pub async fn save(&mut self, held: &Held) -> anyhow::Result<()> {
+        // A host's name can be longer than a file's.
+        let path = |host: &HostPattern| self.dir.join(Hash::of(host).to_string());
+        let wanted: BTreeMap<_, _> = held.iter().map(|(host, it)| (path(host), it)).collect();
+        for (path, &issued) in &wanted {
+            if self.files.get(path).and_then(Option::as_ref) != Some(issued) {
+                let (dir, file) = (self.dir.clone(), path.clone());
+                let Blob(bytes) = self.key.seal(FOLDER, &**issued);
+                let write =
+                    move || data_dir::create(&dir).and_then(|()| data_dir::write(&file, &bytes));
+                spawn_blocking(write).await??;
+                self.files.insert(path.clone(), Some(Arc::clone(issued)));
+            }
+        }
+        while let Some(path) = self.files.keys().find(|it| !wanted.contains_key(*it)).cloned() {
+            if path.exists() {
+                let removed = tokio::fs::remove_file(&path).await;
+                removed.with_context(|| format!("cannot remove {}", path.display()))?;
+            }
+            self.files.remove(&path);
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::MetadataExt;
+
+    use super::*;
+    use crate::model::certificates::fixtures::{data_key, held, issued};
+
+    #[tokio::test]
+    async fn a_cached_certificate_outlives_a_restart_and_is_written_once() {
+        let (dir, key, held) = (tempfile::tempdir().unwrap(), data_key(), held(issued(0, 90)));
+        let inodes = || -> Vec<_> {
+            let files = fs::read_dir(dir.path().join(FOLDER)).unwrap();
+            files.map(|file| file.unwrap().metadata().unwrap().ino()).collect()
+        };
+        Cache::open(dir.path(), &key).0.save(&held).await.unwrap();
+        let written = inodes();
+        fs::write(dir.path().join(FOLDER).join("torn"), "half").unwrap();
+
+        let (mut cache, found) = Cache::open(dir.path(), &key);
+        assert_eq!(found, held);
+        cache.save(&held).await.unwrap();
+        assert_eq!(inodes(), written);
+        cache.save(&Held::new()).await.unwrap();
+        assert!(inodes().is_empty());
+    }
+}

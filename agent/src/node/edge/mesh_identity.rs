@@ -1,0 +1,70 @@
+//! The certificate with which this node's edge calls into the mesh. The hub has no part in it.
+
+use std::convert::Infallible;
+use std::future::pending;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use nomadpaas_shared::edge::MeshClient;
+use tokio::time::sleep;
+
+use crate::Agent;
+use crate::clients::ApiError;
+use crate::clients::backoff::Retry;
+use crate::clients::consul::{Cursor, Leaf};
+use crate::writer::mesh::{EDGE, members};
+
+const PART: &str = "mesh certificate";
+
+/// Keeps a query that does not block from spinning.
+const BETWEEN_READS: Duration = Duration::from_secs(1);
+
+#[derive(Default, PartialEq)]
+pub enum Identity {
+    /// Not asked for yet.
+    #[default]
+    Unknown,
+    /// Consul has never given it.
+    Refused,
+    Ready(Arc<MeshClient>),
+}
+
+/// Follows Consul's renewals for as long as some meshed component has a route.
+pub async fn renew(agent: &Agent) -> Infallible {
+    if agent.config.traefik_file.is_none() {
+        return pending().await;
+    }
+    let (mut intents, identity) = (agent.ledger.intents.follow(), &agent.mesh.identity);
+    let (mut cursor, mut retry) = (Cursor::default(), Retry::local());
+    loop {
+        while !members::has_route(&agent.ledger.intents.load()) {
+            agent.board.clear(PART);
+            intents.next().await;
+        }
+        let fetched = fetch(agent, &mut cursor).await;
+        let fetched = fetched.context("cannot get the edge's certificate for the mesh");
+        if let Some(client) = agent.board.outcome(PART, fetched) {
+            let renewed = Identity::Ready(client.into());
+            if *identity.load() != renewed {
+                identity.store(renewed);
+            }
+            retry.reset();
+            sleep(BETWEEN_READS).await;
+        } else {
+            // One that it has is kept: it lasts for days, and an outage seldom does.
+            if *identity.load() == Identity::Unknown {
+                identity.store(Identity::Refused);
+            }
+            retry.pause().await;
+        }
+    }
+}
+
+/// A new root brings a new leaf, so the roots need no watch of their own.
+async fn fetch(agent: &Agent, cursor: &mut Cursor) -> Result<MeshClient, ApiError> {
+    let Leaf { chain, key, uri } = agent.consul.watch_leaf(EDGE, cursor).await?;
+    let roots = agent.consul.mesh_roots().await.inspect_err(|_| *cursor = Cursor::default())?;
+    let id_prefix = uri.strip_suffix(EDGE).unwrap_or(&uri).to_owned();
+    Ok(MeshClient { chain, key, roots, id_prefix })
+}

@@ -1,0 +1,211 @@
+//! This node's proxy configuration, rendered from the ledger and the catalog.
+
+mod caddy;
+mod file;
+mod managed;
+mod mesh;
+pub mod mesh_identity;
+mod outgoing;
+mod spares;
+mod starting;
+mod table;
+mod traefik;
+mod unclaimed;
+pub mod unmanaged;
+mod vetting;
+
+use std::convert::Infallible;
+use std::future::pending;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use caddy::Caddy;
+use futures_util::future::OptionFuture;
+use managed::Managed;
+use nomadpaas_daemon::watchdog;
+use nomadpaas_shared::model::intent::ObjectKey;
+use nomadpaas_shared::model::status::{Condition, Phase};
+use nomadpaas_shared::names::TenantName;
+use starting::{Rules, WaitingFile};
+use table::Table;
+use tokio::sync::Notify;
+use tokio::time::timeout;
+use traefik::Traefik;
+use unmanaged::{Routing, Tenants, Unmanaged};
+
+use crate::Agent;
+use crate::model::intents::Intents;
+use crate::model::metrics;
+
+/// Finds a Caddy that restarted, covers a watch that could not be set, and retries what failed.
+const RECHECK: Duration = Duration::from_secs(2);
+
+/// Keeps each proxy's configuration current, and puts it back if it is lost.
+pub async fn render(agent: &Agent) -> Infallible {
+    if !agent.config.has_edge() {
+        return pending().await;
+    }
+    agent.board.set_caddy(agent.config.caddy.is_some());
+    watchdog::watch("edge", keep_current(agent)).await
+}
+
+async fn keep_current(agent: &Agent) -> Infallible {
+    let (mut intents, mut catalog) = (agent.ledger.intents.follow(), agent.catalog.follow());
+    let (mut certificates, mut identity) =
+        (agent.certificates.follow(), agent.mesh.identity.follow());
+    let (mut tenure, mut settings) = (agent.tenure.follow(), agent.config.live.follow());
+    let disturbed = Arc::new(Notify::new());
+    let mut edge = Edge::new(agent, &disturbed);
+    loop {
+        let started = Instant::now();
+        let is_known = edge.render().inspect(|()| metrics::rendered(started.elapsed())).is_some();
+        let mut reported = None;
+        loop {
+            if is_known {
+                let failure = edge.enforce().await.err().map(|error| format!("{error:#}"));
+                if reported.as_ref() != Some(&failure) {
+                    edge.report(reported.insert(failure).as_deref());
+                }
+            }
+            watchdog::progress();
+            tokio::select! {
+                _ = intents.next() => break,
+                _ = catalog.next() => break,
+                _ = certificates.next() => break,
+                _ = identity.next() => break,
+                _ = tenure.next() => break,
+                live = settings.next() => {
+                    edge.unmanaged = Unmanaged::new(live.traefik_version);
+                    break;
+                }
+                _ = timeout(RECHECK, disturbed.notified()) => {
+                    if is_known && edge.managed.as_ref().is_some_and(Managed::has_expired_route) {
+                        break;
+                    }
+                }
+            }
+        }
+    }
+}
+
+struct Edge<'a> {
+    agent: &'a Agent,
+    /// What `managed` was made from.
+    intents: Weak<Intents>,
+    managed: Option<Managed>,
+    unmanaged: Unmanaged,
+    /// The new routes that were last left out, because something else still serves their requests.
+    waiting: Rules,
+    waiting_file: WaitingFile,
+    traefik: Option<Traefik<'a>>,
+    caddy: Option<Caddy<'a>>,
+}
+
+impl<'a> Edge<'a> {
+    fn new(agent: &'a Agent, disturbed: &Arc<Notify>) -> Self {
+        let (config, node) = (&agent.config, &agent.identity.enrolment.node);
+        Self {
+            agent,
+            intents: Weak::new(),
+            managed: None,
+            unmanaged: Unmanaged::new(config.live.load().traefik_version),
+            waiting: Rules::default(),
+            waiting_file: WaitingFile::open(&config.data_dir),
+            traefik: config.traefik_file.as_ref().map(|it| Traefik::new(it, Arc::clone(disturbed))),
+            caddy: config.caddy.as_ref().map(|admin| Caddy::new(admin, node)),
+        }
+    }
+
+    /// `None` until the intents, the catalog, Nomad's ports and the certificates are known. Unknown
+    /// is not empty: meanwhile the proxy keeps serving what it had.
+    fn render(&mut self) -> Option<()> {
+        let agent = self.agent;
+        let (intents, catalog) = (agent.ledger.intents.load(), agent.catalog.load());
+        let catalog = Option::as_ref(&catalog).filter(|_| intents.complete)?;
+        let certificates = agent.certificates.load();
+        let served = certificates.served.clone()?;
+        if !self.intents.ptr_eq(&Arc::downgrade(&intents)) {
+            let mut managed = Managed::new(&intents, self.traefik.is_some());
+            match &self.managed {
+                Some(earlier) => managed.carry_over_from(earlier),
+                None => managed.mark_starting(&self.waiting_file.saved),
+            }
+            self.managed = Some(managed);
+            self.intents = Arc::downgrade(&intents);
+        }
+        let (identity, tenure) = (agent.mesh.identity.load(), agent.tenure.load());
+        let managed = self.managed.as_mut()?;
+        let routes = managed.routes(catalog, &identity, Option::as_ref(&tenure))?;
+        let mut table = Table { routes, certificates: served, ..Table::default() };
+        if let Some(responder) = certificates.responder {
+            table.answer_challenges(responder);
+        }
+        let names = tenant_names(&intents);
+        let tenants = Tenants::new(names, managed.started().map(|it| &it.host));
+        let Routing { dynamic, routes, mut refusals } = self.unmanaged.update(catalog, tenants);
+        let is_contested = self.unmanaged.may_serve();
+        self.waiting = managed.leave_out_waiting(&mut table.routes, &is_contested);
+        let whole =
+            managed.started().filter(|it| it.path.is_whole_host() && is_contested(&it.host));
+        table.reserved = whole.map(|it| it.host.clone()).collect();
+        drop(is_contested);
+        table.routes.extend(routes.into_iter().map(Arc::new));
+
+        if let Some(caddy) = &mut self.caddy {
+            let portable = self.unmanaged.portable();
+            caddy.render(&table, &portable.routes);
+            if self.traefik.is_none() {
+                portable.refuse_the_rest(&mut refusals);
+            }
+        }
+        if let Some(traefik) = &mut self.traefik {
+            traefik.render(table, dynamic, agent.config.live.load().traefik_version);
+        }
+        agent.board.post_refusals(refusals);
+        Some(())
+    }
+
+    async fn enforce(&mut self) -> anyhow::Result<()> {
+        let (traefik, caddy) = tokio::join!(
+            OptionFuture::from(self.traefik.as_mut().map(Traefik::enforce)),
+            OptionFuture::from(self.caddy.as_ref().map(Caddy::enforce)),
+        );
+        if let Err(error) = self.waiting_file.save(&self.waiting).await {
+            tracing::debug!("cannot remember the routes that wait: {error:#}");
+        }
+        traefik.into_iter().chain(caddy).collect()
+    }
+
+    fn report(&self, failure: Option<&str>) {
+        let mut statuses = self.managed.as_ref().map(Managed::statuses).unwrap_or_default();
+        if let Some(failure) = failure {
+            for status in statuses.values_mut() {
+                status.condition = Condition::new(Phase::Degraded, failure);
+            }
+        }
+        self.agent.board.outcome("edge", failure.map_or(Ok(()), Err));
+        self.agent.board.post_routes(statuses);
+    }
+}
+
+/// The tenants whose tokens may register services. A deleted one counts too, since a restore of
+/// Consul makes its token valid again.
+fn tenant_names(intents: &Intents) -> impl Iterator<Item = &TenantName> {
+    intents.held.keys().map_while(|key| match key {
+        ObjectKey::Tenant(name) => Some(name),
+        _ => None,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::fixtures::{intents, removal};
+
+    #[test]
+    fn a_deleted_tenants_services_do_not_pass_for_unmanaged_ones() {
+        let key = ObjectKey::Tenant("acme".parse().unwrap());
+        let held = intents([removal(1, &key.to_string())]);
+        assert!(tenant_names(&held).map(ToString::to_string).eq(["acme"]));
+    }
+}

@@ -1,0 +1,46 @@
+//! Knows which routes are new and have yet to have a passing instance.
+//!
+//! Such a route waits while something else serves its requests: an unmanaged service, or a route
+//! with a shorter path. Once it has been served it never falls back, because an app that is down
+//! must answer 503 and not hand its visitors to another. The catalog cannot tell "not yet" from
+//! "no longer", so each node remembers.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use nomadpaas_shared::format::Stored;
+use serde::{Deserialize, Serialize};
+
+use crate::store::data_dir;
+
+/// Routes, each by its Traefik rule.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Rules(pub BTreeSet<String>);
+
+impl Stored for Rules {
+    const FORMAT: u32 = 1;
+}
+
+/// Keeps the waiting routes on disk, so that a restart of the agent does not end their wait.
+pub struct WaitingFile {
+    path: PathBuf,
+    pub saved: Rules,
+}
+
+impl WaitingFile {
+    /// Without a readable file, every route counts as one that has been served.
+    pub fn open(data_dir: &Path) -> Self {
+        let path = data_dir.join("waiting-routes.json");
+        let saved = data_dir::read(&path).ok().flatten().and_then(|it| Rules::decode(&it).ok());
+        Self { path, saved: saved.unwrap_or_default() }
+    }
+
+    pub async fn save(&mut self, waiting: &Rules) -> anyhow::Result<()> {
+        if self.saved != *waiting {
+            let (path, bytes) = (self.path.clone(), waiting.encode());
+            data_dir::blocking(move || data_dir::write(&path, &bytes)).await??;
+            self.saved.clone_from(waiting);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,43 @@
+//! Everything that this node's proxies are to serve.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use nomadpaas_shared::edge::{Options, Route};
+use nomadpaas_shared::model::app::PathMatch;
+use nomadpaas_shared::names::HostPattern;
+
+use crate::node::certificates::Certificate;
+
+#[derive(Debug, Default)]
+pub struct Table {
+    /// The tenants' routes, then those from service meta.
+    pub routes: Vec<Arc<Route>>,
+    /// Hosts on which a request that no tenant's route takes gets 404, and goes to nobody else.
+    pub reserved: BTreeSet<HostPattern>,
+    pub certificates: Vec<Arc<Certificate>>,
+}
+
+impl Table {
+    /// Sends ACME's plain requests for each TLS host to `responder`, ahead of any redirect.
+    pub fn answer_challenges(&mut self, responder: SocketAddr) {
+        let needs_answer = |route: &&Arc<Route>| {
+            let is_ours = route.options.tls.as_ref().is_some_and(|tls| tls.cert_resolver.is_none());
+            is_ours && matches!(route.host, HostPattern::Exact(_))
+        };
+        let by_host: BTreeMap<_, _> =
+            self.routes.iter().filter(needs_answer).map(|it| (&it.host, it)).collect();
+        let path = PathMatch::Prefix("/.well-known/acme-challenge/".parse().expect("it is a path"));
+        let backends: Arc<[String]> = [responder.to_string()].into();
+        let challenges = by_host.into_values().map(|route| Route {
+            name: format!("{}---acme", route.name),
+            path: path.clone(),
+            options: Options::default(),
+            backends: Arc::clone(&backends),
+            tunnel: None,
+            ..Route::clone(route)
+        });
+        self.routes.extend(challenges.map(Arc::new).collect::<Vec<_>>());
+    }
+}

@@ -1,0 +1,185 @@
+//! Routes for the services that the platform does not manage, from their tags and meta.
+//!
+//! An instance's tags are typed ([`labels`]) and completed as Traefik's catalog provider would
+//! ([`provider`]). What is safe of them is renamed and encoded ([`offer`]), once for each change of
+//! that service. Only [`merge`] runs over all services at every change.
+
+pub mod definition;
+mod duration;
+mod labels;
+mod merge;
+mod meta;
+mod names;
+mod offer;
+mod portable;
+mod provider;
+mod router;
+mod schema;
+mod tenants;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::{Arc, OnceLock};
+
+use crate::model::traefik::hosts::Hosts;
+use merge::{Clash, Merge};
+use names::Scope;
+use nomadpaas_shared::edge::Route;
+use nomadpaas_shared::edge::traefik::Dynamic;
+use nomadpaas_shared::model::status::RefusedService;
+use nomadpaas_shared::names::HostPattern;
+use offer::Offer;
+use portable::Translation;
+pub use schema::Release;
+pub use tenants::Tenants;
+
+use crate::node::catalog::{Catalog, Service};
+
+pub struct Unmanaged {
+    release: Release,
+    tenants: Tenants,
+    services: BTreeMap<Arc<str>, Known>,
+}
+
+/// What the unmanaged services ask for.
+#[derive(Debug, Default)]
+pub struct Routing {
+    /// From tags: what Traefik's file starts from.
+    pub dynamic: Dynamic,
+    /// From meta, for every proxy.
+    pub routes: Vec<Route>,
+    /// The services that are left out, in whole or in part, by name.
+    pub refusals: Vec<RefusedService>,
+}
+
+/// The routers from tags, for a proxy that is not Traefik.
+#[derive(Debug, Default)]
+pub struct Portable {
+    pub routes: Vec<Route>,
+    /// The services with a router that no [`Route`] can stand for.
+    pub traefik_only: Vec<Arc<str>>,
+}
+
+impl Portable {
+    /// For a node that has no Traefik.
+    pub fn refuse_the_rest(&self, refusals: &mut Vec<RefusedService>) {
+        const REASON: &str = "its tags define a router that only Traefik can serve";
+        refusals.extend(self.traefik_only.iter().map(|name| RefusedService::new(name, REASON)));
+    }
+}
+
+/// All that follows from one service alone.
+struct Known {
+    source: Arc<Service>,
+    hosts: Hosts,
+    offer: Offer,
+    routes: Result<Vec<Route>, String>,
+    private: OnceLock<Box<Offer>>,
+    translation: OnceLock<Translation>,
+}
+
+impl Unmanaged {
+    /// Tags that `release` of Traefik does not know are refused.
+    pub fn new(release: Release) -> Self {
+        Self { release, tenants: Tenants::default(), services: BTreeMap::new() }
+    }
+
+    pub fn update(&mut self, catalog: &Catalog, tenants: Tenants) -> Routing {
+        if self.tenants != tenants {
+            let has_same_names = self.tenants.names == tenants.names;
+            self.services.retain(|_, known| has_same_names && !known.offer.depends_on_hosts);
+            self.tenants = tenants;
+        }
+        self.services.retain(|name, known| {
+            catalog.services.get(name).is_some_and(|now| Arc::ptr_eq(now, &known.source))
+        });
+        for (name, source) in &catalog.services {
+            if !self.tenants.can_register(name) && !self.services.contains_key(name) {
+                self.services.insert(Arc::clone(name), self.learn(name, source));
+            }
+        }
+        self.routing()
+    }
+
+    /// A test of whether some service may answer for a host, as of the last [`Self::update`].
+    pub fn may_serve(&self) -> impl Fn(&HostPattern) -> bool {
+        let hosts = self.services.values().map(|known| &known.hosts);
+        let is_open = hosts.clone().any(|it| it.is_open);
+        let named: HashSet<_> = hosts.flat_map(|it| &it.named).collect();
+        move |host| match host {
+            _ if is_open || named.is_empty() => is_open,
+            HostPattern::Exact(_) => {
+                named.contains(host) || host.wildcard().is_some_and(|it| named.contains(&it))
+            }
+            HostPattern::Wildcard(_) => named.iter().any(|it| host.covers(it)),
+        }
+    }
+
+    /// As of the last [`Self::update`].
+    pub fn portable(&self) -> Portable {
+        let mut portable = Portable::default();
+        for (name, known) in &self.services {
+            let translation = known.translation.get_or_init(|| {
+                let reading = provider::read(name, &known.source, self.release);
+                portable::translate(&reading.definitions, &self.tenants)
+            });
+            for route in &translation.routes {
+                let name = format!("tag_{}", portable.routes.len());
+                portable.routes.push(Route { name, ..route.clone() });
+            }
+            portable.traefik_only.extend(translation.is_partial.then(|| Arc::clone(name)));
+        }
+        portable
+    }
+
+    fn learn(&self, name: &str, source: &Arc<Service>) -> Known {
+        Known {
+            source: Arc::clone(source),
+            hosts: Hosts::of(source),
+            offer: self.offer(name, source, Scope::Shared),
+            routes: meta::routes(source).map_err(|fault| format!("{fault:#}")),
+            private: OnceLock::new(),
+            translation: OnceLock::new(),
+        }
+    }
+
+    fn offer(&self, name: &str, source: &Service, scope: Scope) -> Offer {
+        Offer::new(name, provider::read(name, source, self.release), scope, &self.tenants)
+    }
+
+    /// Where services want the same name or host, the first in the alphabet has it.
+    fn routing(&self) -> Routing {
+        let (mut merge, mut hosts) = (Merge::default(), BTreeMap::new());
+        let (mut routes, mut refusals) = (Vec::new(), Vec::new());
+        for (name, known) in &self.services {
+            let mut faults = known.offer.faults.to_vec();
+            if let Err(Clash { key, owner }) = merge.add(name, &known.offer) {
+                let private = || Box::new(self.offer(name, &known.source, Scope::Private));
+                let outcome = match merge.add(name, known.private.get_or_init(private)) {
+                    Ok(()) => "only this service's own routers use its definitions",
+                    Err(_) => "this service's tags are left out",
+                };
+                faults.push(format!("{owner:?} defines the {key} differently, so {outcome}"));
+            }
+            faults.extend(known.routes.as_ref().err().cloned());
+            let claimed = known.hosts.named.iter().filter(|host| self.tenants.serve(host));
+            faults.extend(
+                claimed.map(|host| format!("{host} belongs to a tenant, whose routes come first")),
+            );
+            for route in known.routes.iter().flatten() {
+                match *hosts.entry(&route.host).or_insert(name) {
+                    owner if owner == name => routes.push(route.clone()),
+                    owner => faults.push(format!("meta domain: {owner:?} has {}", route.host)),
+                }
+            }
+            if !faults.is_empty() {
+                // Instances tend to share their faults.
+                faults.sort_unstable();
+                faults.dedup();
+                refusals.push(RefusedService::new(name, &faults.join("; ")));
+            }
+        }
+        Routing { dynamic: merge.finish(), routes, refusals }
+    }
+}

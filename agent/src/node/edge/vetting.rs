@@ -1,0 +1,58 @@
+//! Compares Consul's catalog with Nomad's allocations, since the catalog alone can mislead.
+//!
+//! It can list too much: what a tenant's token registered, or what a restore brought back. And it
+//! can list too little: a Consul that was restored or wiped no longer knows the tokens of running
+//! allocations, so they cannot register again.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use nomadpaas_shared::names::ServiceName;
+use nomadpaas_shared::translate;
+
+use crate::node::catalog::{Catalog, Health, Host, Instance, Service};
+use crate::node::ports::{Replica, Tenure};
+
+/// The managed services of `catalog`. An instance counts as failing unless it is at a port that
+/// Nomad gave to its service's environment.
+pub fn vet(catalog: &Catalog, tenure: &Tenure) -> Catalog {
+    let managed = catalog.services.iter().filter(|(name, _)| ServiceName::is_managed(name));
+    let vetted = managed.map(|(name, service)| {
+        let ports = tenure.ports_for(name);
+        let is_own =
+            |it: &Instance| ports.zip(socket(it)).is_some_and(|(all, it)| all.contains(&it));
+        if service.instances.iter().all(is_own) {
+            return (Arc::clone(name), Arc::clone(service));
+        }
+        let judged = service.instances.iter().map(|it| Instance {
+            health: if is_own(it) { it.health } else { Health::Critical },
+            ..it.clone()
+        });
+        (Arc::clone(name), Arc::new(Service::new(judged.collect())))
+    });
+    Catalog { services: vetted.collect() }
+}
+
+/// The port `label` of each of `replicas` that the catalog has no entry for, neither under
+/// `service` nor under its sidecar's name. A replica with an entry is left to its checks.
+pub fn unregistered(
+    catalog: &Catalog,
+    service: &str,
+    replicas: &[Replica],
+    label: &str,
+) -> Arc<[String]> {
+    let names = [service, &translate::sidecar_of(service)];
+    let services = names.into_iter().filter_map(|name| catalog.services.get(name));
+    let listed: Vec<_> = services.flat_map(|it| &it.instances).filter_map(socket).collect();
+    let missing = replicas.iter().filter(|it| it.values().all(|port| !listed.contains(port)));
+    let mut backends: Vec<_> = missing.filter_map(|it| Some(it.get(label)?.to_string())).collect();
+    backends.sort();
+    backends.into()
+}
+
+fn socket(instance: &Instance) -> Option<SocketAddr> {
+    match instance.host {
+        Some(Host::Ip(ip)) => Some(SocketAddr::new(ip, instance.port)),
+        Some(Host::Name(_)) | None => None,
+    }
+}

@@ -1,0 +1,165 @@
+//! The loop that keeps the table as the cluster needs it, and reports what it leaves open.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use nomadpaas_daemon::watchdog;
+use tokio::task::spawn_blocking;
+use tokio::time::{Instant, sleep};
+
+use super::attachments::{self, Attachment};
+use super::gaps::{self, BridgeFiltering, Lingering};
+use super::iptables::ProbeChains;
+use super::nft::{self, Change, Claim, Table};
+use super::plan::{self, Seen};
+use super::view::View;
+use super::{PART, interfaces};
+use crate::Agent;
+use crate::commands::config::Live;
+use crate::model::intents::Intents;
+
+/// How soon a table that someone flushed is back. Each look runs `nft` once.
+pub const RECHECK: Duration = Duration::from_secs(3);
+
+pub struct Keeper<'a> {
+    agent: &'a Agent,
+    view: &'a View,
+    table: Table,
+    probes: ProbeChains,
+    claim: Option<Claim>,
+    lingering: Lingering,
+    /// As they were last read.
+    attachments: Vec<Attachment>,
+    /// No table has been enforced since the agent started. One that is gone then is no drift: the
+    /// node may have booted.
+    is_first: bool,
+    /// The log already says why this node has no firewall.
+    has_explained: bool,
+    /// Likewise, why probes are not confined.
+    has_explained_probes: bool,
+}
+
+impl<'a> Keeper<'a> {
+    pub fn new(agent: &'a Agent, view: &'a View, table: Table) -> Self {
+        Self {
+            agent,
+            view,
+            table,
+            probes: ProbeChains::default(),
+            claim: None,
+            lingering: Lingering::default(),
+            attachments: Vec::new(),
+            is_first: true,
+            has_explained: false,
+            has_explained_probes: false,
+        }
+    }
+
+    pub async fn run(mut self) -> Infallible {
+        loop {
+            let outcome = self.pass().await;
+            self.agent.board.outcome(PART, outcome);
+            watchdog::progress();
+            tokio::select! {
+                () = self.view.changed() => {}
+                () = sleep(RECHECK) => {}
+            }
+        }
+    }
+
+    /// Fails with what an operator has to put right.
+    async fn pass(&mut self) -> anyhow::Result<()> {
+        let config = self.agent.config.live.load();
+        let is_required = config.firewall.is_required();
+        let is_shared = has_several_tenants(&self.agent.ledger.intents.load());
+        match self.enforce(&config, is_shared).await {
+            Err(error) if !is_required && !self.table.is_ours() => {
+                if is_shared {
+                    bail!(
+                        "tenants can reach each other, since this node has no firewall: {error:#}. \
+                         If it runs no tenant's workload, use --firewall off"
+                    );
+                }
+                if !std::mem::replace(&mut self.has_explained, true) {
+                    tracing::warn!(
+                        "this node has no firewall, which a second tenant needs: {error:#}"
+                    );
+                }
+                Ok(())
+            }
+            outcome => outcome.context("the firewall is not enforced in full"),
+        }
+    }
+
+    /// What the table shuts in is always an error. What it leaves open is one only if the cluster
+    /// `is_shared` between tenants, or the operator has asked for the firewall.
+    async fn enforce(&mut self, config: &Live, is_shared: bool) -> anyhow::Result<()> {
+        let mut has_table = false;
+        if self.is_first {
+            // Asked first, so that an agent which may not use nft leaves the claim to one that may.
+            has_table = nft::list().await?.is_some();
+            if self.claim.is_none() {
+                self.claim = Some(Claim::take()?);
+            }
+        }
+        let occupants = self.view.occupants.load();
+        // Unread, they leave each new allocation unknown, which is safer than having no table.
+        let read = spawn_blocking(attachments::read).await?.map(|now| self.attachments = now);
+        // Without both lists, a new table shuts every container in. The last run's table is better,
+        // and a node that never had one and was not asked for one keeps its containers working.
+        let is_optional = !config.firewall.is_required() && !self.table.is_ours();
+        if (occupants.is_none() || read.is_err()) && (has_table || is_optional) {
+            return read;
+        }
+
+        let mut closed = self.view.closed(&self.table.last_closed());
+        closed.bridges.extend(interfaces::container_bridges());
+        let seen = Seen {
+            closed: &closed,
+            occupants: occupants.as_deref().unwrap_or_default(),
+            attachments: &self.attachments,
+        };
+        let ruleset = plan::plan(&config.firewall, config.policy.sidecar.consul_port(), seen);
+        if self.table.enforce(&ruleset, &closed).await? == Change::Restored && !self.is_first {
+            let node = &self.agent.identity.enrolment.node;
+            let message = format!("restored the firewall of {node}, which was changed or removed");
+            self.agent.journal.record("firewall.drift", None, &message).await;
+        }
+        self.is_first = false;
+
+        let mut gaps = Vec::new();
+        if is_shared || config.firewall.is_required() {
+            gaps.extend(gaps::find(&config.firewall, BridgeFiltering::read(), seen));
+            gaps.extend(self.view.denials());
+        }
+        if let Err(error) = self.probes.enforce(&ruleset, seen).await {
+            let gap = format!(
+                "a probe's redirect can reach the node's own services, since iptables-nft with its \
+                 string match does not work: {error:#}"
+            );
+            if is_shared {
+                gaps.push(gap);
+            } else if !std::mem::replace(&mut self.has_explained_probes, true) {
+                tracing::warn!("{gap}");
+            }
+        }
+        if occupants.is_some() {
+            gaps.extend(self.lingering.strangers(seen, Instant::now()));
+        }
+        let (nodes, directory) = (self.view.nodes.load(), self.view.directory.load());
+        if let (Some(nodes), Some(directory)) = (&*nodes, &*directory) {
+            let gap =
+                self.lingering.unguarded(seen, &directory.without_agent(nodes), Instant::now());
+            gaps.extend(gap.filter(|_| is_shared));
+        }
+        gaps.extend(read.err().map(|error| format!("{error:#}")));
+        ensure!(gaps.is_empty(), "{}", gaps.join(". Also, "));
+        Ok(())
+    }
+}
+
+fn has_several_tenants(intents: &Intents) -> bool {
+    let mut tenants = intents.running().map(|(_, app, _)| &app.id.tenant);
+    tenants.next().is_some_and(|first| tenants.any(|other| other != first))
+}

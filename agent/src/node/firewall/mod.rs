@@ -1,0 +1,99 @@
+//! This node's nftables table, which keeps each environment's allocations to themselves.
+//!
+//! Traffic between nodes is masqueraded, so only the node that sends it knows whose it is. Every
+//! agent therefore follows the whole cluster's allocations and filters what leaves its own.
+
+mod addresses;
+mod attachments;
+mod gaps;
+mod interfaces;
+mod iptables;
+mod keeper;
+mod nft;
+mod plan;
+mod probes;
+mod program;
+mod results;
+mod ruleset;
+mod servers;
+mod view;
+
+use std::convert::Infallible;
+use std::future::pending;
+use std::path::Path;
+
+use anyhow::Context;
+use gaps::BridgeFiltering;
+use iptables::ProbeChains;
+use keeper::{Keeper, RECHECK};
+use nft::Table;
+use nomadpaas_daemon::watchdog;
+use plan::Seen;
+pub use results::share as share_cni_results;
+use tokio::time::sleep;
+use view::View;
+
+use crate::Agent;
+use crate::model::settings::firewall::Settings;
+
+const PART: &str = "firewall";
+
+/// Keeps the table current, and puts it back if it is lost. It stays when the agent stops.
+///
+/// With the firewall off, this still follows the cluster: the edge needs the [`Tenure`], and the
+/// other nodes need this one's addresses.
+pub async fn enforce(agent: &Agent) -> Infallible {
+    let view = View::default();
+    let settings = &agent.config.live;
+    tokio::select! {
+        never = view.follow(agent) => never,
+        never = settings.drive_on(|it| it.firewall.is_off(), |is_off| switch(agent, &view, is_off)) => never,
+    }
+}
+
+async fn switch(agent: &Agent, view: &View, is_off: bool) -> Infallible {
+    let table = Table::new(&agent.config.data_dir);
+    if is_off {
+        let retire = async || table.retire().await.context("cannot turn the firewall off");
+        while agent.board.outcome(PART, retire().await).is_none() {
+            sleep(RECHECK).await;
+        }
+        return pending().await;
+    }
+    watchdog::watch(PART, Keeper::new(agent, view, table).run()).await
+}
+
+/// Loads a table that knows no container yet, for the time between a boot and the agent's start.
+/// A table that is there already knows more, and stays.
+pub async fn load_closed(data_dir: &Path, settings: &Settings) -> anyhow::Result<()> {
+    let mut table = Table::new(data_dir);
+    let is_wanted = settings.is_required() || !settings.is_off() && table.is_ours();
+    if !is_wanted || nft::list().await?.is_some() {
+        return Ok(());
+    }
+    let closed = table.last_closed();
+    let seen = Seen { closed: &closed, occupants: &[], attachments: &[] };
+    let ruleset = plan::plan(settings, None, seen);
+    table.enforce(&ruleset, &closed).await?;
+    // The agent reports this once it runs.
+    if let Err(error) = ProbeChains::default().enforce(&ruleset, seen).await {
+        tracing::warn!("cannot confine probes: {error:#}");
+    }
+    Ok(())
+}
+
+/// What this node lacks for the firewall, unless `settings` turn that off.
+pub async fn lacks(settings: &Settings) -> Vec<String> {
+    if settings.is_off() {
+        return Vec::new();
+    }
+    let nothing = Seen { closed: &plan::Closed::default(), occupants: &[], attachments: &[] };
+    let mut gaps = gaps::find(settings, BridgeFiltering::read(), nothing);
+    gaps.extend(nft::list().await.err().map(|error| format!("{error:#}")));
+    gaps
+}
+
+/// Removes the table that the stopped agent in `data_dir` left.
+pub async fn remove(data_dir: &Path) -> anyhow::Result<()> {
+    Table::new(data_dir).retire().await
+}

@@ -1,0 +1,194 @@
+//! Keeps the table in the kernel, through the `nft` command.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixDatagram};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail};
+use nomadpaas_shared::format::Stored;
+use nomadpaas_shared::model::Hash;
+use serde::{Deserialize, Serialize};
+
+use super::plan::Closed;
+use super::ruleset::{Ruleset, TABLE};
+use super::{iptables, program};
+use crate::store::data_dir;
+
+/// Comes between a line of a listing and its number.
+const HANDLE: &str = " # handle ";
+
+/// What was last loaded, and how nft listed it then. It words a table in its own way, so a listing
+/// can only be compared with another.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Loaded {
+    ruleset: Hash,
+    listing: Hash,
+    /// For the next table that is loaded before the servers have answered.
+    #[serde(default)]
+    closed: Closed,
+}
+
+impl Stored for Loaded {
+    const FORMAT: u32 = 1;
+}
+
+pub struct Table {
+    /// Holds `loaded` across restarts, and marks the table as this agent's.
+    note: PathBuf,
+    loaded: Option<Loaded>,
+    is_saved: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Change {
+    None,
+    Replaced,
+    /// Someone had changed or removed it while this agent was watching.
+    Restored,
+}
+
+/// The right to keep this machine's table, which two agents would take from each other for ever.
+/// Like the table it belongs to the network namespace, and it ends with the process.
+pub struct Claim {
+    _socket: UnixDatagram,
+}
+
+impl Claim {
+    pub fn take() -> anyhow::Result<Self> {
+        match UnixDatagram::bind_addr(&SocketAddr::from_abstract_name("nomadpaas-firewall")?) {
+            Err(error) if error.kind() == ErrorKind::AddrInUse => {
+                bail!("another agent on this machine keeps the table; run one agent to a machine")
+            }
+            socket => Ok(Self { _socket: socket.context("cannot claim the table")? }),
+        }
+    }
+}
+
+impl Table {
+    pub fn new(data_dir: &Path) -> Self {
+        let note = data_dir.join("firewall.json");
+        // Without it, the table is written once more than it need be.
+        let loaded = fs::read(&note).ok().and_then(|bytes| Loaded::decode(&bytes).ok());
+        Self { note, loaded, is_saved: true }
+    }
+
+    /// Whether this agent has loaded a table, in this run or an earlier one.
+    pub fn is_ours(&self) -> bool {
+        self.loaded.is_some() || self.note.exists()
+    }
+
+    /// What the last table closed.
+    pub fn last_closed(&self) -> Closed {
+        self.loaded.as_ref().map(|it| it.closed.clone()).unwrap_or_default()
+    }
+
+    /// `closed` is what `ruleset` was made from.
+    pub async fn enforce(&mut self, ruleset: &Ruleset, closed: &Closed) -> anyhow::Result<Change> {
+        let change = self.load(ruleset, closed).await?;
+        if let Some(loaded) = self.loaded.as_ref().filter(|_| !self.is_saved) {
+            // The table holds without its note, so a full disk only puts that off to a later pass.
+            let saved = data_dir::write(&self.note, &loaded.encode());
+            self.is_saved = saved.inspect_err(|error| tracing::debug!("{error:#}")).is_ok();
+        }
+        Ok(change)
+    }
+
+    async fn load(&mut self, ruleset: &Ruleset, closed: &Closed) -> anyhow::Result<Change> {
+        let text = ruleset.to_string();
+        let (wanted, found) = (Hash::of(&text), Hash::of(&list().await?.unwrap_or_default().text));
+        if self.loaded.as_ref().is_some_and(|it| (it.ruleset, it.listing) == (wanted, found)) {
+            return Ok(Change::None);
+        }
+        // One script is one transaction, so no packet sees the node without a table.
+        nft(&["--file", "-"], &(deletion() + &text)).await?;
+        let listing = confirm(list().await?, ruleset)?;
+        let before =
+            self.loaded.replace(Loaded { ruleset: wanted, listing, closed: closed.clone() });
+        self.is_saved = false;
+        let was_disturbed = before.is_some_and(|it| it.listing != found);
+        Ok(if was_disturbed { Change::Restored } else { Change::Replaced })
+    }
+
+    /// Removes the table and the chains for probes, if this agent made them.
+    /// Another agent on the machine may have.
+    pub async fn retire(&self) -> anyhow::Result<()> {
+        if self.note.exists() {
+            nft(&["--file", "-"], &deletion()).await?;
+            iptables::remove().await?;
+            fs::remove_file(&self.note)
+                .with_context(|| format!("cannot remove {}", self.note.display()))?;
+            tracing::info!("the firewall is off, and its table has been removed");
+        }
+        Ok(())
+    }
+}
+
+/// The table as nft words it.
+#[derive(Default)]
+pub struct Listing {
+    /// Without the handles, which differ each time that the table is loaded.
+    text: String,
+    handles: usize,
+}
+
+impl Listing {
+    fn parse(output: &str) -> Self {
+        let lines = output.lines().map(|it| it.split_once(HANDLE).map_or(it, |(line, _)| line));
+        let text = lines.collect::<Vec<_>>().join("\n");
+        Self { text, handles: output.matches(HANDLE).count() }
+    }
+}
+
+/// `None` if there is no table.
+pub async fn list() -> anyhow::Result<Option<Listing>> {
+    match nft(&["--stateless", "--handle", "list", "table", "inet", TABLE], "").await {
+        Err(error) if error.to_string().contains("No such file or directory") => Ok(None),
+        output => Ok(Some(Listing::parse(&output?))),
+    }
+}
+
+/// The hash to compare later listings with. Someone may have flushed or deleted the table since
+/// `ruleset` was loaded, and recording that would make it count as the right one from now on.
+fn confirm(listing: Option<Listing>, ruleset: &Ruleset) -> anyhow::Result<Hash> {
+    let whole = listing.filter(|it| it.handles == ruleset.handles());
+    Ok(Hash::of(&whole.context("the table was changed as soon as it was loaded")?.text))
+}
+
+/// Declared first, because deleting what is not there is an error.
+fn deletion() -> String {
+    format!("table inet {TABLE}\ndelete table inet {TABLE}\n")
+}
+
+async fn nft(arguments: &[&str], input: &str) -> anyhow::Result<String> {
+    program::run(("nft", "nftables"), arguments, input).await
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::settings::firewall::Settings;
+    use crate::node::firewall::plan::{Seen, plan};
+
+    #[test]
+    fn a_second_agent_on_the_machine_does_not_get_the_table() {
+        let _first = Claim::take();
+        assert!(Claim::take().is_err_and(|it| it.to_string().contains("another agent")));
+    }
+
+    #[test]
+    fn a_table_that_was_flushed_before_it_was_listed_is_not_recorded() {
+        let nothing = Seen { closed: &Closed::default(), occupants: &[], attachments: &[] };
+        let ruleset = plan(&Settings::default(), None, nothing);
+        let text = ruleset.to_string();
+        let listed = |is_kept: fn(&&str) -> bool, handle: u8| {
+            let lines = text.lines().filter(|it| it.trim() != "}" && !it.contains(" hook "));
+            let lines = lines.filter(is_kept).map(|line| format!("{line}{HANDLE}{handle}"));
+            confirm(Some(Listing::parse(&lines.collect::<Vec<_>>().join("\n"))), &ruleset).ok()
+        };
+        assert!(listed(|_| true, 1).is_some_and(|it| Some(it) == listed(|_| true, 2)));
+        assert_eq!(listed(|line| line.ends_with('{'), 1), None);
+        assert!(confirm(None, &ruleset).is_err());
+    }
+}

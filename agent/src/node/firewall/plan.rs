@@ -1,0 +1,122 @@
+//! Decides who on this node's bridge may call what.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::{IpAddr, SocketAddr};
+use std::num::NonZeroU16;
+
+use ipnet::IpNet;
+use nomadpaas_shared::names::EnvId;
+use serde::{Deserialize, Serialize};
+
+use super::attachments::Attachment;
+use super::ruleset::{Ruleset, Zone};
+use crate::clients::nomad::{HostPort, Occupant};
+use crate::model::settings::firewall::{Interface, Settings};
+
+/// What the agent has found that tenants must not call.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Closed {
+    /// The nodes, and Nomad's and Consul's servers.
+    pub machines: BTreeSet<IpAddr>,
+    /// Vault.
+    pub services: BTreeSet<SocketAddr>,
+    /// This node's bridges for other containers.
+    pub bridges: BTreeSet<Interface>,
+}
+
+/// The cluster as Nomad last showed it, and this node's bridge as it is.
+#[derive(Clone, Copy)]
+pub struct Seen<'a> {
+    pub closed: &'a Closed,
+    pub occupants: &'a [Occupant],
+    pub attachments: &'a [Attachment],
+}
+
+/// `consul_port` is given where sidecars have to call this node's Consul over the network.
+pub fn plan(settings: &Settings, consul_port: Option<NonZeroU16>, seen: Seen<'_>) -> Ruleset {
+    let mut ruleset = Ruleset {
+        bridge: settings.bridge.clone(),
+        open_ports: settings.open_ports.clone(),
+        closed: closed_networks(settings, seen.closed),
+        closed_services: closed_services(settings, seen.closed),
+        closed_bridges: seen.closed.bridges.clone(),
+        unmanaged: BTreeSet::new(),
+        zones: BTreeMap::new(),
+        sidecars: BTreeSet::new(),
+        taken: BTreeSet::new(),
+        consul_port,
+        meshed: BTreeSet::new(),
+    };
+    admit_senders(&mut ruleset, seen);
+    grant_ports(&mut ruleset, seen.occupants);
+    ruleset
+}
+
+fn closed_networks(settings: &Settings, closed: &Closed) -> Vec<IpNet> {
+    let machines = closed.machines.iter().copied().map(IpNet::from);
+    // nft refuses a set whose ranges overlap.
+    IpNet::aggregate(&machines.chain(settings.closed_networks.iter().copied()).collect())
+}
+
+/// A service on an open port, such as 443, may be behind a proxy that serves tenants' apps too.
+fn closed_services(settings: &Settings, closed: &Closed) -> BTreeSet<SocketAddr> {
+    let is_open = |port| settings.open_ports.iter().any(|open| open.get() == port);
+    closed.services.iter().copied().filter(|it| !is_open(it.port())).collect()
+}
+
+/// An attachment that Nomad has not listed gets no place, which is what shuts it in.
+fn admit_senders(ruleset: &mut Ruleset, seen: Seen<'_>) {
+    let attached: BTreeMap<_, _> = seen.attachments.iter().map(|it| (&it.allocation, it)).collect();
+    for occupant in seen.occupants {
+        let Some(Attachment { mac, addresses, .. }) = attached.get(&occupant.id) else { continue };
+        let Some(env) = EnvId::of_namespace(&occupant.namespace) else {
+            ruleset.unmanaged.insert(*mac);
+            continue;
+        };
+        if occupant.ports().iter().any(is_sidecar) {
+            ruleset.meshed.insert(*mac);
+        }
+        let zone: &mut Zone = ruleset.zones.entry(env).or_default();
+        zone.senders.insert(*mac);
+        zone.addresses.extend(addresses);
+    }
+}
+
+fn grant_ports(ruleset: &mut Ruleset, occupants: &[Occupant]) {
+    let mut claims = BTreeMap::<_, Vec<_>>::new();
+    for occupant in occupants.iter().filter(|it| !it.is_lost()) {
+        for port in occupant.ports() {
+            let Ok(host) = port.host_ip.parse() else { continue };
+            claims.entry(SocketAddr::new(host, port.value)).or_default().push((occupant, port));
+        }
+    }
+    for (socket, claims) in claims {
+        let owners: BTreeSet<_> =
+            claims.iter().map(|(it, _)| EnvId::of_namespace(&it.namespace)).collect();
+        if owners.iter().any(Option::is_some) && ruleset.would_let_through(socket.port()) {
+            ruleset.taken.insert(socket);
+        }
+        // While a port changes hands, there is no telling who answers on it. And another job may
+        // be waiting for a fixed one, so that is withdrawn as soon as its holder is told to stop.
+        let is_kept = claims.iter().any(|(it, port)| it.is_wanted() || !it.has_reserved(port));
+        if owners.len() > 1 || !is_kept {
+            continue;
+        }
+        if claims.iter().all(|(_, port)| is_sidecar(port)) {
+            ruleset.sidecars.insert(socket);
+        } else if let Some(Some(env)) = owners.first()
+            && let Some(zone) = ruleset.zones.get_mut(env)
+        {
+            zone.ports.insert(socket);
+        }
+    }
+}
+
+/// A tenant who gives a port such a name opens only that port of its own.
+fn is_sidecar(port: &HostPort) -> bool {
+    port.label.starts_with("connect-proxy-")
+}
+
+#[cfg(test)]
+pub(super) mod tests;

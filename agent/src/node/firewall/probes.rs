@@ -1,0 +1,130 @@
+//! The rules that keep a tenant's probe from being redirected to what the tenant may not call.
+//!
+//! Consul makes HTTP checks from the node and follows redirects, and Nomad cannot tell it not to.
+//! Each tenant's check carries [`PROBE_HEADER`], which Consul repeats after every redirect. These
+//! rules find that header in what the node sends, and reset the connection if it leads somewhere
+//! closed. They are iptables rules, because nftables cannot search a packet for text.
+//!
+//! They name only what is forbidden, so a container that starts while the agent is away passes its
+//! probes. No other program's traffic has the header, so others' checks go where they like.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use nomadpaas_shared::names::{EnvId, Namespace};
+
+use super::plan::Seen;
+use super::ruleset::{Ruleset, metadata};
+
+const PROBE_HEADER: &str = Namespace::PROBE_HEADER;
+
+/// Finds the probes among the node's requests.
+pub const FIND: &str = "NOMADPAAS-PROBES";
+
+/// Judges where a probe is going.
+pub const JUDGE: &str = "NOMADPAAS-PROBES-TO";
+
+/// The bit of a connection's mark that is set while it sends the headers of its first request.
+const IN_HEADERS: &str = "0x2000000";
+
+const RESET: &str = "-j REJECT --reject-with tcp-reset";
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Family {
+    V4,
+    V6,
+}
+
+impl Family {
+    fn has(self, address: IpAddr) -> bool {
+        address.is_ipv4() == (self == Self::V4)
+    }
+}
+
+/// Each rule as `iptables-restore` reads it. `other_containers` are the networks of Docker's bridges.
+pub fn rules(
+    family: Family,
+    ruleset: &Ruleset,
+    seen: Seen<'_>,
+    other_containers: &[IpNet],
+) -> Vec<String> {
+    let find = find().map(|rule| format!("-A {FIND} {rule}"));
+    let judge = judge(family, ruleset, seen, other_containers).into_iter();
+    find.into_iter().chain(judge.map(|rule| format!("-A {JUDGE} -p tcp {rule}"))).collect()
+}
+
+/// Only the headers of a `GET` that opens a connection are searched. Otherwise a tenant could put
+/// the header's text in its job, and so reset Nomad's own connections. Data starts with the third
+/// packet, and a long path can push the header into any later one.
+fn find() -> [String; 4] {
+    let is_early = "-m connbytes --connbytes 2:3 --connbytes-mode packets --connbytes-dir original";
+    [
+        format!("{is_early} {} --to 128 -j CONNMARK --or-mark {IN_HEADERS}", has("GET /")),
+        format!("-m connmark ! --mark {IN_HEADERS}/{IN_HEADERS} -j RETURN"),
+        format!("{} -j {JUDGE}", has(&format!("|0d0a|{PROBE_HEADER}: "))),
+        format!("{} -j CONNMARK --set-xmark 0/{IN_HEADERS}", has("|0d0a0d0a|")),
+    ]
+}
+
+/// A host port of this node has been translated to its container's address by now.
+fn judge(family: Family, ruleset: &Ruleset, seen: Seen<'_>, others: &[IpNet]) -> Vec<String> {
+    let reset = |networks: &[IpNet]| {
+        let networks = networks.iter().filter(|it| family.has(it.addr()));
+        networks.map(|it| format!("-d {it} {RESET}")).collect::<Vec<_>>()
+    };
+    let mut rules = Vec::new();
+
+    let namespaces: BTreeMap<_, _> =
+        seen.occupants.iter().map(|it| (&it.id, &it.namespace)).collect();
+    for attachment in seen.attachments {
+        let Some(namespace) = namespaces.get(&attachment.allocation) else { continue };
+        for address in attachment.addresses.iter().filter(|it| family.has(**it)) {
+            if let Some(env) = EnvId::of_namespace(namespace) {
+                let own = format!("|0d0a|{PROBE_HEADER}: {}|0d0a|", env.namespace());
+                rules.push(format!("-d {address} {} -j RETURN", has(&own)));
+            }
+            rules.push(format!("-d {address} {RESET}"));
+        }
+    }
+    rules.extend(reset(others));
+    rules.push("-m conntrack --ctstate DNAT -j RETURN".to_owned());
+
+    let loopback = ["127.0.0.0/8", "::1/128"].map(|it| it.parse().expect("it is a network"));
+    rules.extend(reset(&metadata().chain(loopback).collect::<Vec<_>>()));
+    let services = ruleset.closed_services.iter().filter(|it| family.has(it.ip()));
+    rules.extend(services.map(|it| format!("-d {} --dport {} {RESET}", it.ip(), it.port())));
+    rules.extend(ruleset.open_ports.iter().map(|port| format!("--dport {port} -j RETURN")));
+    rules.push(format!("-m addrtype --dst-type LOCAL {RESET}"));
+    rules.extend(reset(&ruleset.closed));
+    rules
+}
+
+/// Matches a packet with `text` in it, where hexadecimal bytes stand between bars.
+fn has(text: &str) -> String {
+    // The other algorithm misses text that spans two of a packet's buffers.
+    format!("-m string --algo kmp --hex-string \"{text}\"")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::settings::firewall::Settings;
+    use crate::node::firewall::plan::{Closed, plan};
+
+    #[test]
+    fn metadata_is_closed_to_a_probe_on_open_ports_too() {
+        let nothing = Seen { closed: &Closed::default(), occupants: &[], attachments: &[] };
+        let ruleset = plan(&Settings::default(), None, nothing);
+        for (family, target) in [
+            (Family::V4, "169.254.0.0/16"),
+            (Family::V4, "168.63.129.16"),
+            (Family::V4, "100.100.100.200"),
+            (Family::V6, "fd00:ec2::254"),
+        ] {
+            let rules = rules(family, &ruleset, nothing, &[]);
+            let mut first = rules.iter().take_while(|it| !it.contains("--dport 80 "));
+            assert!(first.any(|it| it.contains(target) && it.ends_with(RESET)), "{rules:#?}");
+        }
+    }
+}

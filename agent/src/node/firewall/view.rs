@@ -1,0 +1,206 @@
+//! What this agent has learned of the cluster: its allocations, and the addresses to close.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::convert::Infallible;
+use std::net::{IpAddr, SocketAddr};
+use std::time::Duration;
+
+use anyhow::Context;
+use nomadpaas_daemon::watchdog;
+use tokio::sync::Notify;
+use tokio::time::sleep;
+
+use super::addresses::{self, Directory};
+use super::plan::Closed;
+use super::servers;
+use crate::Agent;
+use crate::clients::backoff::Retry;
+use crate::clients::nomad::{NodeAddress, Occupant};
+use crate::clients::{ApiError, Fault};
+use crate::node::ports::{Tenure, TenureFile};
+use crate::snapshot::Snapshot;
+
+const NODES: &str = "nodes";
+const ALLOCATIONS: &str = "allocations";
+
+/// Turns a deployment's burst of changes into a few reads, and is less than a container takes to start.
+const BETWEEN_READS: Duration = Duration::from_millis(200);
+
+/// `None` until its server has answered. It keeps the last answer while the server gives none.
+pub type Latest<T> = Snapshot<Option<T>>;
+
+#[derive(Default)]
+pub struct View {
+    pub occupants: Latest<Vec<Occupant>>,
+    pub nodes: Latest<Vec<NodeAddress>>,
+    pub nomad_servers: Latest<BTreeSet<IpAddr>>,
+    pub consul_servers: Latest<BTreeSet<IpAddr>>,
+    pub vault: Latest<BTreeSet<SocketAddr>>,
+    pub directory: Latest<Directory>,
+    /// By what stays open because of it, each call that the agent's token was last refused.
+    denials: RefCell<BTreeMap<&'static str, String>>,
+    changed: Notify,
+}
+
+impl View {
+    pub async fn follow(&self, agent: &Agent) -> Infallible {
+        tokio::select! {
+            never = watchdog::watch(ALLOCATIONS, self.follow_allocations(agent)) => never,
+            never = watchdog::watch(NODES, self.follow_nodes(agent)) => never,
+            never = servers::follow(agent, self) => never,
+            never = addresses::follow(agent, self) => never,
+        }
+    }
+
+    /// Returns once there is news since the last call.
+    pub async fn changed(&self) {
+        self.changed.notified().await;
+    }
+
+    pub fn set<T: PartialEq>(&self, latest: &Latest<T>, answer: T) {
+        if Option::as_ref(&latest.load()) != Some(&answer) {
+            latest.store(Some(answer));
+            self.changed.notify_one();
+        }
+    }
+
+    /// Remembers a refusal of the call that finds `what`. Other parts report a server that is away.
+    pub fn check<T>(&self, what: &'static str, answer: Result<T, ApiError>) -> Option<T> {
+        let mut denials = self.denials.borrow_mut();
+        match &answer {
+            Ok(_) => drop(denials.remove(what)),
+            Err(error @ ApiError { fault: Fault::Denied { .. }, .. }) => {
+                denials.insert(what, error.to_string());
+            }
+            Err(error) => tracing::debug!("cannot look up {what}: {error}"),
+        }
+        answer.ok()
+    }
+
+    /// Each refusal as a gap, with its remedy.
+    pub fn denials(&self) -> Vec<String> {
+        let gap = |(what, error)| {
+            format!("{what} may be open to tenants: {error}; `nomadpaas-agent setup` grants that")
+        };
+        self.denials.borrow().iter().map(gap).collect()
+    }
+
+    /// What is to be closed. Until every server has answered, so is all that was closed `before`.
+    pub fn closed(&self, before: &Closed) -> Closed {
+        let (nodes, occupants) = (self.nodes.load(), self.occupants.load());
+        let (directory, vault) = (self.directory.load(), self.vault.load());
+        let servers = [self.nomad_servers.load(), self.consul_servers.load()];
+        let has_machines = nodes.is_some()
+            && occupants.is_some()
+            && directory.is_some()
+            && servers.iter().all(|it| it.is_some());
+
+        let mut machines = if has_machines { BTreeSet::new() } else { before.machines.clone() };
+        let advertised = nodes.iter().flatten().map(|node| &node.address);
+        let mapped = occupants.iter().flatten().flat_map(Occupant::ports).map(|it| &it.host_ip);
+        machines.extend(advertised.chain(mapped).filter_map(|it| it.parse::<IpAddr>().ok()));
+        machines.extend(servers.iter().flat_map(|it| it.iter().flatten()));
+        machines.extend(directory.iter().flat_map(Directory::addresses));
+        let services = Option::as_ref(&vault).unwrap_or(&before.services).clone();
+        Closed { machines, services, bridges: BTreeSet::new() }
+    }
+
+    async fn follow_nodes(&self, agent: &Agent) -> Infallible {
+        let (mut index, mut retry) = (0, Retry::local());
+        loop {
+            let answer = agent.nomad.watch_node_addresses(&mut index).await;
+            let Some(nodes) = self.check("other nodes", answer) else {
+                retry.pause().await;
+                continue;
+            };
+            self.set(&self.nodes, nodes);
+            retry.reset();
+            sleep(BETWEEN_READS).await;
+        }
+    }
+
+    /// A first list, or one that has lost a whole namespace, may be short for lack of a right.
+    async fn next_occupants(
+        &self,
+        agent: &Agent,
+        index: &mut u64,
+    ) -> Result<Vec<Occupant>, ApiError> {
+        let (is_first, mut reached) = (*index == 0, std::mem::take(index));
+        let occupants = agent.nomad.watch_occupants(&mut reached).await?;
+        let namespaces: BTreeSet<_> = occupants.iter().map(|it| &it.namespace).collect();
+        let known = self.occupants.load();
+        if is_first || known.iter().flatten().any(|it| !namespaces.contains(&it.namespace)) {
+            agent.nomad.check_sees_all_occupants().await?;
+        }
+        *index = reached;
+        Ok(occupants)
+    }
+
+    async fn follow_allocations(&self, agent: &Agent) -> Infallible {
+        let (mut index, mut retry) = (0, Retry::local());
+        let mut file = TenureFile::open(&agent.config.data_dir);
+        // A Nomad that was wiped has forgotten replicas that its clients still run.
+        let (mut last_index, mut forgotten) = (file.index(), Tenure::default());
+        let publish = |tenure: Option<Tenure>| {
+            if *agent.tenure.load() != tenure {
+                agent.tenure.store(tenure);
+            }
+        };
+        loop {
+            let answer = self.next_occupants(agent, &mut index).await;
+            let answer = answer.context("routes and firewall are not being kept up to date");
+            let Some(occupants) = agent.board.outcome(ALLOCATIONS, answer) else {
+                // The file counts only once Nomad has failed, since it may be older than the routes.
+                let known = agent.tenure.load();
+                publish(Option::as_ref(&known).or(file.saved()).map(Tenure::ports_only));
+                retry.pause().await;
+                continue;
+            };
+            if index < std::mem::replace(&mut last_index, index) {
+                let known = agent.tenure.load();
+                forgotten = Option::as_ref(&known)
+                    .or(file.saved())
+                    .map(Tenure::ports_only)
+                    .unwrap_or_default();
+            }
+            forgotten.drop_ports_of(&occupants);
+            let tenure = Tenure::new(&occupants).with_ports_of(&forgotten);
+            let ports = tenure.ports_only();
+            publish(Some(tenure));
+            self.set(&self.occupants, occupants);
+            if agent.config.has_edge() {
+                file.save(ports, index).await;
+            }
+            retry.reset();
+            sleep(BETWEEN_READS).await;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_was_closed_stays_closed_until_every_server_has_answered() {
+        let ip = |last| IpAddr::from([10, 0, 0, last]);
+        let (view, vault) = (View::default(), SocketAddr::new(ip(9), 8200));
+        let before =
+            Closed { machines: [ip(1)].into(), services: [vault].into(), ..Closed::default() };
+
+        view.set(&view.occupants, Vec::new());
+        view.set(&view.nodes, vec![NodeAddress { id: "a".into(), address: ip(2).to_string() }]);
+        view.set(&view.nomad_servers, [ip(3)].into());
+        view.set(&view.directory, Directory::default());
+        let closed = view.closed(&before);
+        assert_eq!(closed.machines, [1, 2, 3].map(ip).into());
+        assert_eq!(closed.services, before.services);
+
+        view.set(&view.consul_servers, [ip(4)].into());
+        view.set(&view.vault, BTreeSet::new());
+        let closed = view.closed(&before);
+        assert_eq!(closed.machines, [2, 3, 4].map(ip).into());
+        assert!(closed.services.is_empty());
+    }
+}

@@ -1,0 +1,7 @@
+pub mod catalog;
+pub mod certificates;
+pub mod edge;
+pub mod firewall;
+pub mod operator;
+pub mod ports;
+pub mod tokens;

@@ -1,0 +1,142 @@
+//! The socket in the data directory, which only root and the agent's own user may use.
+
+use std::convert::Infallible;
+use std::fs::{self, File, Permissions};
+use std::io::{self, ErrorKind};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, ensure};
+use futures_util::{StreamExt, stream};
+use nomadpaas_shared::wire::{Reader, Writer};
+use serde::{Deserialize, Serialize};
+use tokio::net::{UnixListener, UnixStream};
+use tokio::time::timeout;
+
+use crate::Agent;
+use crate::clients::backoff::Retry;
+use crate::store::cluster::operator::{Operator, Order};
+use crate::store::data_dir;
+
+const NAME: &str = "agent.sock";
+const PART: &str = "socket";
+
+/// A socket's path is shorter than this on every Unix.
+const MAX_PATH_BYTES: usize = 104;
+
+/// An order takes a few calls to Consul, and each may take 10 s.
+const PATIENCE: Duration = Duration::from_mins(1);
+
+/// They are typed by people.
+const PARALLEL_ORDERS: usize = 8;
+
+#[derive(Serialize, Deserialize)]
+pub struct Call {
+    /// As the caller's environment has it. The caller is trusted, so this is only for the record.
+    pub user: Option<String>,
+    pub why: String,
+    pub order: Order,
+}
+
+/// Takes orders. A socket that cannot be made is a problem to report, and stops nothing else.
+pub async fn serve(agent: &Agent) -> Infallible {
+    let (dir, mut retry) = (&agent.config.data_dir, Retry::local());
+    loop {
+        let listener =
+            listen(dir).with_context(|| format!("cannot listen on {}", dir.join(NAME).display()));
+        if let Some(listener) = agent.board.outcome(PART, listener) {
+            let calls = stream::unfold((), async |()| Some((listener.accept().await.ok()?.0, ())));
+            let each = async |call| {
+                if let Ok(Err(error)) = timeout(PATIENCE, take(agent, call)).await {
+                    tracing::debug!("cannot answer on the socket: {error:#}");
+                }
+            };
+            calls.for_each_concurrent(PARALLEL_ORDERS, each).await;
+        }
+        retry.pause().await;
+    }
+}
+
+fn listen(dir: &Path) -> anyhow::Result<UnixListener> {
+    // This agent has the directory's lock, so whoever made that socket is gone.
+    data_dir::remove(&dir.join(NAME))?;
+    let (_dir, path) = address(dir)?;
+    let listener = UnixListener::bind(&path)?;
+    fs::set_permissions(path, Permissions::from_mode(0o600))?;
+    Ok(listener)
+}
+
+async fn take(agent: &Agent, mut stream: UnixStream) -> anyhow::Result<()> {
+    let uid = stream.peer_cred()?.uid();
+    let (receive, send) = stream.split();
+    let outcome = async {
+        // The socket's mode says the same, but only from a moment after it is made.
+        let is_trusted = uid == 0 || uid == rustix::process::geteuid().as_raw();
+        ensure!(is_trusted, "only root may give this agent orders");
+        let Call { user, why, order } = Reader::new(receive).receive().await?;
+        let user = user.unwrap_or_else(|| format!("user {uid}"));
+        let by = format!("{user:.64} on {}", agent.identity.enrolment.node);
+        Operator::new(agent, by, &why)?.carry_out(order).await
+    };
+    let outcome = outcome.await.map_err(|error| format!("{error:#}"));
+    Ok(Writer::new(send).send(&outcome).await?)
+}
+
+/// Returns the agent's answer, or `None` if no agent is running.
+pub async fn call(dir: &Path, call: &Call) -> anyhow::Result<Option<String>> {
+    let connect = async {
+        let (_dir, path) = address(dir)?;
+        UnixStream::connect(path).await
+    };
+    let mut stream = match connect.await {
+        Ok(stream) => stream,
+        Err(error) => match error.kind() {
+            ErrorKind::NotFound | ErrorKind::ConnectionRefused => return Ok(None),
+            ErrorKind::PermissionDenied => {
+                anyhow::bail!("cannot open {}: run this as root", dir.display())
+            }
+            _ => {
+                return Err(error)
+                    .with_context(|| format!("cannot open {}", dir.join(NAME).display()));
+            }
+        },
+    };
+    let (receive, send) = stream.split();
+    let exchange = async {
+        Writer::new(send).send(call).await?;
+        Reader::new(receive).receive::<Result<String, String>>().await
+    };
+    let answer = timeout(PATIENCE, exchange).await.context("the agent did not answer in time")?;
+    answer.context("the agent did not answer")?.map(Some).map_err(|refusal| anyhow!(refusal))
+}
+
+/// A path to the socket that is short enough, for as long as the file stays open.
+fn address(dir: &Path) -> io::Result<(File, PathBuf)> {
+    let (open, mut path) = (File::open(dir)?, dir.join(NAME));
+    if path.as_os_str().len() >= MAX_PATH_BYTES {
+        path = format!("/proc/self/fd/{}/{NAME}", open.as_raw_fd()).into();
+    }
+    Ok((open, path))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn the_socket_is_private_whatever_the_length_of_its_path_and_replaces_a_dead_one() {
+        let root = tempfile::tempdir().unwrap();
+        for name in ["short".to_owned(), "long".repeat(50)] {
+            let dir = root.path().join(name);
+            data_dir::create(&dir).unwrap();
+            drop(listen(&dir).unwrap());
+            let status = Call { user: None, why: String::new(), order: Order::Status };
+            assert_eq!(call(&dir, &status).await.unwrap(), None);
+
+            let _listener = listen(&dir).unwrap();
+            assert_eq!(dir.join(NAME).metadata().unwrap().permissions().mode() & 0o777, 0o600);
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! `nomadpaas-agent status`: what one node knows, whatever else is down.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::Context;
+use nomadpaas_shared::model::intent::{Body, ObjectKey};
+use nomadpaas_shared::model::status::{Status, Subject};
+use nomadpaas_shared::names::AppId;
+use tokio::time::timeout;
+
+use crate::Agent;
+use crate::model::intents::{Fate, Intents};
+use crate::model::local::Mask;
+use crate::store::cluster::Lock;
+use crate::store::identity::{Enrolment, Identity};
+use crate::store::ledger::Ledger;
+use crate::writer::HOLD;
+
+/// Someone is waiting, and the rest of the report does not need Consul.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+struct Report<'a> {
+    enrolment: &'a Enrolment,
+    /// Lines about the agent, each with its label.
+    facts: Vec<(&'static str, String)>,
+    intents: &'a Intents,
+    statuses: &'a BTreeMap<Subject, Status>,
+}
+
+pub async fn of_agent(agent: &Agent) -> String {
+    let writer = match timeout(PATIENCE, Lock::new(agent).holder()).await {
+        Ok(Ok(Some(node))) => node.to_string(),
+        Ok(Ok(None)) => "none; deploys and repairs wait for one".to_owned(),
+        Ok(Err(error)) => format!("unknown: {error}"),
+        Err(_) => "unknown: Consul does not answer".to_owned(),
+    };
+    let (board, intents) = (agent.board.watch(), agent.ledger.intents.load());
+    let posted = board.borrow();
+    let hub = match &posted.link {
+        Some(Ok(address)) => format!("connected at {address}"),
+        Some(Err(reason)) => format!("not connected: {reason}"),
+        None => "not connected yet".to_owned(),
+    };
+    let mut facts = vec![("agent", "running".to_owned()), ("hub", hub), ("writer", writer)];
+    // Parts often trip over the same thing, and a hold has a line of its own.
+    let problems = posted.health.problems.iter().filter(|(part, _)| *part != HOLD);
+    let problems: BTreeSet<_> = problems.map(|(_, problem)| problem).collect();
+    facts.extend(problems.into_iter().map(|problem| ("problem", problem.clone())));
+    let (enrolment, statuses) = (&agent.identity.enrolment, &posted.statuses);
+    Report { enrolment, facts, intents: &intents, statuses }.to_string()
+}
+
+pub fn of_disk(dir: &Path) -> anyhow::Result<String> {
+    let identity = Identity::read(dir)?.with_context(|| {
+        format!("no agent has joined a hub from {}; give --data-dir", dir.display())
+    })?;
+    let enrolment = &identity.enrolment;
+    let intents = &Ledger::read(&dir.join("ledger"), &identity.intent_key())?;
+    let facts = vec![("agent", "stopped; this is what its disk says".to_owned())];
+    Ok(Report { enrolment, facts, intents, statuses: &BTreeMap::new() }.to_string())
+}
+
+impl fmt::Display for Report<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { enrolment: Enrolment { node, cluster, .. }, intents, .. } = self;
+        write!(f, "{:9}{node}, of the cluster {cluster}", "node")?;
+        for (label, fact) in &self.facts {
+            write!(f, "\n{label:9}{fact}")?;
+        }
+        if let Some(hold) = intents.overlay.cluster_hold() {
+            write!(f, "\n{:9}the cluster is held {hold}", "hold")?;
+        }
+        if !intents.complete {
+            write!(f, "\n{:9}incomplete, so apps may be missing here", "ledger")?;
+        }
+        for key in intents.keys() {
+            if let ObjectKey::App(id) = &key {
+                self.app(f, id, &key)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Report<'_> {
+    fn app(&self, f: &mut fmt::Formatter<'_>, id: &AppId, key: &ObjectKey) -> fmt::Result {
+        let (_, Fate::Run(app, _)) = self.intents.fate(id) else { return Ok(()) };
+        let mut lines = vec![match self.intents.mask(id) {
+            None => ("runs", format!("revision {}", app.revision)),
+            Some(Mask::Override(it)) => ("runs", format!("an override {}", it.note)),
+            Some(Mask::Revert(it)) => {
+                ("runs", format!("revision {}, after a failure: {}", app.revision, it.reason))
+            }
+        }];
+        let hold = self.intents.overlay.get(Some(id)).and_then(|ruling| ruling.hold.as_ref());
+        lines.extend(hold.map(|hold| ("held", hold.to_string())));
+        lines.extend(self.intents.waiting.get(key).map(|intent| match &intent.body {
+            Body::App(next) => ("waiting", format!("revision {}", next.revision)),
+            _ => ("waiting", "its removal".to_owned()),
+        }));
+        for (label, subject) in
+            [("jobs", Subject::Object(key.clone())), ("routes", Subject::Routes(id.clone()))]
+        {
+            let condition = self.statuses.get(&subject).map(|status| &status.condition);
+            lines.extend(condition.map(|it| (label, format!("{}: {}", it.phase, it.message))));
+        }
+        write!(f, "\n\n{id}")?;
+        lines.iter().try_for_each(|(label, text)| write!(f, "\n  {label:9}{text}"))
+    }
+}

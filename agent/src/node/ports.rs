@@ -1,0 +1,133 @@
+//! Which host ports Nomad has given to each environment, and which replicas it holds to be healthy.
+//!
+//! An environment's Consul token may register any address as an instance of its own service. The
+//! edge calls from the node, where the firewall does not stop it, so it checks with this first.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+use nomadpaas_shared::format::Stored;
+use nomadpaas_shared::names::{EnvId, JobId};
+use serde::{Deserialize, Serialize};
+
+use crate::clients::nomad::{HostPort, Occupant};
+use crate::store::data_dir;
+
+/// One allocation's host ports, by label.
+pub type Replica = BTreeMap<String, SocketAddr>;
+
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tenure {
+    /// By the prefix of each environment's service names.
+    ports: BTreeMap<String, BTreeSet<SocketAddr>>,
+    /// By environment and job. Empty unless Nomad is answering: a replica that was running a while
+    /// ago may have left its port to another tenant.
+    #[serde(skip)]
+    healthy: BTreeMap<(EnvId, String), Vec<Replica>>,
+}
+
+impl Tenure {
+    pub fn new(occupants: &[Occupant]) -> Self {
+        let labelled = |it: &HostPort| Some((it.label.clone(), socket(it)?));
+        let mut tenure = Self::default();
+        for occupant in occupants {
+            let Some(env) = EnvId::of_namespace(&occupant.namespace) else { continue };
+            let replica: Replica = occupant.ports().iter().filter_map(labelled).collect();
+            tenure.ports.entry(env.service_prefix()).or_default().extend(replica.values());
+            if occupant.is_healthy() {
+                tenure.healthy.entry((env, occupant.job.clone())).or_default().push(replica);
+            }
+        }
+        tenure
+    }
+
+    /// The part that still counts while Nomad does not answer.
+    #[must_use]
+    pub fn ports_only(&self) -> Self {
+        Self { ports: self.ports.clone(), healthy: BTreeMap::new() }
+    }
+
+    #[must_use]
+    pub fn with_ports_of(mut self, other: &Self) -> Self {
+        for (prefix, ports) in &other.ports {
+            self.ports.entry(prefix.clone()).or_default().extend(ports);
+        }
+        self
+    }
+
+    /// Forgets each port that one of `occupants` has, whoever that is.
+    pub fn drop_ports_of(&mut self, occupants: &[Occupant]) {
+        for port in occupants.iter().flat_map(Occupant::ports).filter_map(socket) {
+            for ports in self.ports.values_mut() {
+                ports.remove(&port);
+            }
+        }
+    }
+
+    /// The ports of the environment that may register `service`.
+    pub fn ports_for(&self, service: &str) -> Option<&BTreeSet<SocketAddr>> {
+        let (at, separator) = service.match_indices("--").nth(1)?;
+        self.ports.get(&service[..at + separator.len()])
+    }
+
+    pub fn healthy(&self, env: &EnvId, job: &JobId) -> &[Replica] {
+        self.healthy.get(&(env.clone(), job.to_string())).map_or(&[], Vec::as_slice)
+    }
+}
+
+fn socket(port: &HostPort) -> Option<SocketAddr> {
+    Some(SocketAddr::new(port.host_ip.parse().ok()?, port.value))
+}
+
+/// Keeps the ports on disk, for an agent that starts while Nomad is away.
+pub struct TenureFile {
+    path: PathBuf,
+    saved: Option<Saved>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Saved {
+    tenure: Tenure,
+    /// Of Nomad's list. A lower one later on means that Nomad has started over.
+    index: u64,
+}
+
+impl Stored for Saved {
+    const FORMAT: u32 = 1;
+}
+
+impl TenureFile {
+    pub fn open(data_dir: &Path) -> Self {
+        let path = data_dir.join("host-ports.json");
+        let saved = data_dir::read(&path).ok().flatten().and_then(|it| Saved::decode(&it).ok());
+        Self { path, saved }
+    }
+
+    pub fn saved(&self) -> Option<&Tenure> {
+        self.saved.as_ref().map(|it| &it.tenure)
+    }
+
+    pub fn index(&self) -> u64 {
+        self.saved.as_ref().map_or(0, |it| it.index)
+    }
+
+    /// A file that cannot be brought up to date is deleted. With an old list, the next start would
+    /// drop the newer replicas from the routes; with none, it leaves the routes as they are.
+    pub async fn save(&mut self, tenure: Tenure, index: u64) {
+        if self.saved() == Some(&tenure) {
+            return;
+        }
+        let saved = Saved { tenure, index };
+        let (path, bytes) = (self.path.clone(), saved.encode());
+        let write =
+            move || data_dir::write(&path, &bytes).inspect_err(|_| drop(data_dir::remove(&path)));
+        self.saved = match data_dir::blocking(write).await.flatten() {
+            Ok(()) => Some(saved),
+            Err(error) => {
+                tracing::debug!("cannot remember the allocations' ports: {error:#}");
+                None
+            }
+        };
+    }
+}

@@ -1,0 +1,124 @@
+//! The agents' policies and tokens. A second run finds those of the first, and only repairs them.
+
+use anyhow::{Context, ensure};
+use nomadpaas_shared::names::ClusterName;
+use nomadpaas_shared::tls::Pin;
+use uuid::Uuid;
+
+use super::rights::{self, Role};
+use crate::clients::consul::{Grants, Policy, Token};
+use crate::clients::nomad::{AgentPolicy, AgentToken};
+use crate::clients::{ApiError, Consul, Nomad};
+use crate::writer::secrets::rights::AGENT_POLICIES;
+
+const DESCRIPTION: &str = "Made by nomadpaas-agent setup";
+
+/// Of a role's policy, and of the token that `setup` makes for all agents in that role.
+pub fn name(cluster: &ClusterName, role: Role) -> String {
+    format!("nomadpaas-{cluster}-{role}")
+}
+
+/// Of the tokens that `join` makes for one agent. In Nomad, a space and its node's id follow.
+pub fn agent_name(cluster: &ClusterName, agent: Pin) -> String {
+    format!("{}{agent:.16}", agent_prefix(cluster))
+}
+
+/// No cluster's name has two hyphens in a row, so this starts no other cluster's names.
+pub fn agent_prefix(cluster: &ClusterName) -> String {
+    format!("nomadpaas-{cluster}--agent-")
+}
+
+/// In Vault each agent has a policy of its own. A token is worth nothing once that is deleted.
+pub fn vault_policy(agent: Pin) -> String {
+    format!("{AGENT_POLICIES}{agent:.16}")
+}
+
+fn check_ours(server: &str, name: &str, description: Option<&str>) -> anyhow::Result<()> {
+    ensure!(
+        description.is_none_or(|it| it == DESCRIPTION),
+        "the {server} policy {name} was made by someone else; remove or rename it first"
+    );
+    Ok(())
+}
+
+/// `None` where Nomad has no ACLs.
+pub async fn nomad(
+    nomad: &Nomad,
+    cluster: &ClusterName,
+    role: Role,
+    token_name: &str,
+) -> anyhow::Result<Option<String>> {
+    let name = name(cluster, role);
+    let Some(tokens) = nomad.agent_tokens().await? else { return Ok(None) };
+    let wanted = match role {
+        Role::Writer => AgentToken::management(token_name),
+        Role::Reader => {
+            let rules = rights::policy(&rights::nomad_reader());
+            let policy = AgentPolicy { name: name.clone(), description: DESCRIPTION.into(), rules };
+            let seen = nomad.agent_policy(&name).await?;
+            check_ours("Nomad", &name, seen.as_ref().map(|it| &*it.description))?;
+            if seen.as_ref() != Some(&policy) {
+                nomad.put_agent_policy(&policy).await?;
+            }
+            AgentToken::client(token_name, &name)
+        }
+    };
+    let seen = tokens.into_iter().find(|token| token.name == token_name);
+    let accessor_id = seen.as_ref().and_then(|it| it.accessor_id.clone());
+    let create_index = seen.as_ref().map_or(0, |it| it.create_index);
+    let token = AgentToken { accessor_id, create_index, ..wanted };
+    Ok(Some(match &token.accessor_id {
+        Some(accessor) if seen.as_ref() == Some(&token) => nomad.token_secret(accessor).await?,
+        _ => nomad.save_agent_token(&token).await?,
+    }))
+}
+
+pub async fn consul(
+    consul: &Consul,
+    cluster: &ClusterName,
+    role: Role,
+    token_name: &str,
+) -> anyhow::Result<String> {
+    let name = name(cluster, role);
+    let seen = consul.policy(&name).await?;
+    check_ours("Consul", &name, seen.as_ref().map(|it| &*it.description))?;
+    let policy = Policy {
+        id: seen.as_ref().and_then(|it| it.id.clone()),
+        name: name.clone(),
+        description: DESCRIPTION.into(),
+        rules: rights::policy(&rights::consul(role, cluster, consul.has_namespaces().await?)),
+        datacenters: Vec::new(),
+    };
+    if seen.as_ref() != Some(&policy) {
+        consul.save_policy(&policy).await?;
+    }
+
+    let token = Token {
+        accessor_id: Uuid::new_v5(&Uuid::NAMESPACE_OID, token_name.as_bytes()).to_string(),
+        grants: Grants::of_policy(&name),
+        description: token_name.to_owned(),
+    };
+    match consul.token(&token.accessor_id).await? {
+        None => consul.create_token(&token).await?,
+        Some(seen) if seen != token => consul.update_token(&token).await?,
+        Some(_) => {}
+    }
+    consul.token_secret(&token.accessor_id).await?.context("the new Consul token has vanished")
+}
+
+/// Adds the rights that this release needs to the readers' policy in Consul, if `setup` or `join`
+/// has made one. It keeps any rule that an operator has added.
+pub async fn extend_reader_policy(consul: &Consul, cluster: &ClusterName) -> Result<(), ApiError> {
+    if !consul.has_acls().await? {
+        return Ok(());
+    }
+    let seen = consul.policy(&name(cluster, Role::Reader)).await?;
+    let Some(seen) = seen.filter(|it| it.description == DESCRIPTION) else { return Ok(()) };
+    let mut lacking = rights::consul(Role::Reader, cluster, false);
+    lacking.retain(|right| !seen.rules.contains(&right.rule));
+    if !lacking.is_empty() {
+        let rules = format!("{}\n{}", seen.rules, rights::policy(&lacking));
+        consul.save_policy(&Policy { rules, ..seen }).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,3 @@
+pub mod acl;
+pub mod revoked;
+pub mod rights;

@@ -1,0 +1,102 @@
+//! Deleting the tokens that `join` made for agents that have been revoked since.
+
+use std::collections::BTreeSet;
+use std::convert::Infallible;
+use std::future::pending;
+use std::time::Duration;
+
+use nomadpaas_shared::tls::Pin;
+use tokio::time::sleep;
+
+use super::acl;
+use super::rights::Role;
+use crate::Agent;
+use crate::clients::{ApiError, Fault};
+
+const PART: &str = "revoked tokens";
+
+/// How soon a token that a restore has brought back is deleted again.
+const RECHECK: Duration = Duration::from_secs(10);
+
+/// Each agent that may write does this when it hears of a revocation, since the revoked agent may be
+/// the one that has the lock. After that, only the writer keeps looking.
+pub async fn delete_revoked_tokens(agent: &Agent) -> Infallible {
+    let start = async |revoked: BTreeSet<Pin>| {
+        if revoked.is_empty() {
+            return pending().await;
+        }
+        let mut is_news = true;
+        loop {
+            let is_writer = agent.board.watch().borrow().health.writer;
+            if is_writer || is_news && agent.config.live.load().writer {
+                let deleted = delete(agent, &revoked).await;
+                // Another agent's token may just be a reader's.
+                agent
+                    .board
+                    .outcome(PART, deleted.or_else(|it| if is_writer { Err(it) } else { Ok(()) }));
+            } else {
+                agent.board.clear(PART);
+            }
+            is_news = false;
+            sleep(RECHECK).await;
+        }
+    };
+    agent.identity.rotated.drive_on(|rotated| rotated.revoked.clone(), start).await
+}
+
+/// A server that fails holds up no other.
+async fn delete(agent: &Agent, revoked: &BTreeSet<Pin>) -> Result<(), ApiError> {
+    let cluster = &agent.identity.enrolment.cluster;
+    let names = revoked.iter().map(|id| acl::agent_name(cluster, *id)).collect();
+    let (nomad, consul) = (in_nomad(agent, &names).await, in_consul(agent, &names).await);
+    // What else the writer does with Vault reports a Vault that is sealed or away.
+    match in_vault(agent, revoked).await {
+        Err(error @ ApiError { fault: Fault::Denied { .. }, .. }) => tracing::debug!("{error}"),
+        Err(error) => tracing::warn!("cannot look for revoked agents in Vault: {error}"),
+        Ok(()) => {}
+    }
+    nomad.and(consul)
+}
+
+async fn in_nomad(agent: &Agent, names: &BTreeSet<String>) -> Result<(), ApiError> {
+    for token in agent.nomad.agent_tokens().await?.unwrap_or_default() {
+        if let (Some((name, _)), Some(accessor)) = (token.name.split_once(' '), &token.accessor_id)
+            && names.contains(name)
+        {
+            agent.nomad.delete_agent_token(accessor).await?;
+            tracing::info!("deleted the Nomad token {name}, whose agent is revoked");
+        }
+    }
+    Ok(())
+}
+
+async fn in_consul(agent: &Agent, names: &BTreeSet<String>) -> Result<(), ApiError> {
+    let (consul, cluster) = (&agent.consul, &agent.identity.enrolment.cluster);
+    if !consul.has_acls().await? {
+        return Ok(());
+    }
+    for role in [Role::Writer, Role::Reader] {
+        let policy = consul.policy(&acl::name(cluster, role)).await?;
+        let Some(id) = policy.and_then(|it| it.id) else { continue };
+        for token in
+            consul.tokens_with(&id).await?.iter().filter(|it| names.contains(&it.description))
+        {
+            consul.delete_token(&token.accessor_id).await?;
+            tracing::info!(
+                "deleted the Consul token {}, whose agent is revoked",
+                token.description
+            );
+        }
+    }
+    Ok(())
+}
+
+async fn in_vault(agent: &Agent, revoked: &BTreeSet<Pin>) -> Result<(), ApiError> {
+    let Some(vault) = &agent.vault else { return Ok(()) };
+    let names: BTreeSet<_> = revoked.iter().map(|id| acl::vault_policy(*id)).collect();
+    for name in vault.policy_names().await?.iter().filter(|it| names.contains(*it)) {
+        vault.delete_policy(name).await?;
+        tracing::info!("deleted the Vault policy {name}, whose agent is revoked");
+    }
+    Ok(())
+}

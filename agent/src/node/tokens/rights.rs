@@ -1,0 +1,122 @@
+//! What an agent's tokens must allow. `setup` grants these lists, and `doctor` checks them.
+
+use std::fmt;
+
+use nomadpaas_shared::names::ClusterName;
+
+use crate::clients::consul::Question;
+
+/// The service whose certificate the proxies show to meshed apps.
+const EDGE: &str = "nomadpaas-edge";
+
+/// A name that no rule is likely to single out, to ask about a whole prefix with.
+const ANY: &str = "nomadpaas-doctor";
+
+#[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Role {
+    /// May become the cluster's writer
+    Writer,
+    /// Routes and filters on its own node, and never becomes the writer
+    Reader,
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Writer => "writer",
+            Self::Reader => "reader",
+        })
+    }
+}
+
+/// A rule of a policy, and how to find out whether a token has it.
+pub struct Right<Probe> {
+    pub rule: String,
+    /// Completes "needed to".
+    pub purpose: &'static str,
+    pub probe: Probe,
+}
+
+pub fn policy<Probe>(rights: &[Right<Probe>]) -> String {
+    let lines = rights.iter().map(|it| format!("# To {}.\n{}", it.purpose, it.rule));
+    lines.collect::<Vec<_>>().join("\n")
+}
+
+/// A reader's, each with paths that it opens. A writer's token is a management token, since no
+/// policy can allow making a namespace.
+pub fn nomad_reader() -> Vec<Right<&'static [&'static str]>> {
+    let right = |rule: &str, purpose, probe| Right { rule: rule.to_owned(), purpose, probe };
+    vec![
+        right(r#"node { policy = "read" }"#, "know the nodes' addresses", &["nodes"][..]),
+        right(r#"agent { policy = "read" }"#, "learn about its own node", &["agent/self"]),
+        right(
+            r#"namespace "*" { capabilities = ["list-jobs", "read-job"] }"#,
+            "tell the edge and the firewall whose each allocation is",
+            &["jobs", "allocations"],
+        ),
+    ]
+}
+
+pub fn consul(role: Role, cluster: &ClusterName, has_namespaces: bool) -> Vec<Right<Question>> {
+    let store = format!("nomadpaas/{cluster}/");
+    let mut rights = vec![
+        under("node", "", "read", "route to the nodes"),
+        Right {
+            rule: format!(r#"service "{EDGE}" {{ policy = "write" }}"#),
+            purpose: "get the edge's certificate for the mesh",
+            probe: Question::new("service", EDGE, "write"),
+        },
+    ];
+    if role == Role::Reader {
+        rights.extend([
+            under("service", "", "read", "route to the services"),
+            under("key", &store, "list", "catch up with the cluster without the hub"),
+            under("key", &format!("{store}site/"), "write", "hold and override apps from its node"),
+            under(
+                "key",
+                &format!("{store}nodes/"),
+                "write",
+                "close its node's addresses to tenants",
+            ),
+        ]);
+        return rights;
+    }
+    rights.extend([
+        under("service", "", "write", "route to services, and remove a deleted tenant's"),
+        Right {
+            rule: r#"service_prefix "" { policy = "write" intentions = "write" }"#.to_owned(),
+            purpose: "say who may call whom in the mesh",
+            probe: Question::new("intention", ANY, "write"),
+        },
+        under("key", &store, "write", "record what it applied"),
+        under("key", "nomadpaas-tenants/", "write", "remove a deleted tenant's keys"),
+        under(
+            "key",
+            crate::writer::resources::STATES,
+            "write",
+            "read OpenTofu's outputs, and remove its state",
+        ),
+        under("session", "", "write", "hold the writer's lock"),
+        whole("acl", "give each environment its policy, role and token"),
+    ]);
+    rights.extend(has_namespaces.then(|| whole("operator", "give each environment a namespace")));
+    rights
+}
+
+fn under(
+    resource: &'static str,
+    prefix: &str,
+    access: &'static str,
+    purpose: &'static str,
+) -> Right<Question> {
+    Right {
+        rule: format!(r#"{resource}_prefix "{prefix}" {{ policy = "{access}" }}"#),
+        purpose,
+        probe: Question::new(resource, &format!("{prefix}{ANY}"), access),
+    }
+}
+
+fn whole(resource: &'static str, purpose: &'static str) -> Right<Question> {
+    let rule = format!(r#"{resource} = "write""#);
+    Right { rule, purpose, probe: Question::new(resource, "", "write") }
+}

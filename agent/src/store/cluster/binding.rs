@@ -1,0 +1,194 @@
+//! Ties a cluster to its Nomad and Consul, so that no agent works on another cluster's.
+//!
+//! The first agent marks both servers with the cluster's id. If one of them loses the mark, an
+//! agent that has seen both puts it back. If both do, the cluster was rebuilt or the agent is in
+//! the wrong place, and only an operator can say which.
+
+use std::path::PathBuf;
+
+use anyhow::{bail, ensure};
+use nomadpaas_shared::model::Hash;
+use nomadpaas_shared::names::{ClusterName, Namespace};
+
+use crate::Agent;
+use crate::clients::{ApiError, Nomad, nomad};
+use crate::model::error::Setback;
+use crate::store::data_dir;
+
+pub const PART: &str = "binding";
+/// In the `Meta` of each Nomad namespace that the cluster owns.
+pub const ID_KEY: &str = "nomadpaas_cluster_id";
+const NAME_KEY: &str = "nomadpaas_cluster";
+const KEY: &str = "binding";
+
+/// It follows from the hub's key and the cluster's name. So it outlasts a restore of the hub, and
+/// differs between two hubs' clusters of one name.
+pub fn id(agent: &Agent) -> String {
+    format!("{:.16}", Hash::of(&(agent.first_data_key(), "cluster id")))
+}
+
+/// What one server says.
+#[derive(Debug, Clone, PartialEq)]
+enum Mark {
+    Ours,
+    /// The name and id of another cluster.
+    Foreign(String, String),
+    /// No mark, but what an agent of the first release leaves.
+    Used,
+    Blank,
+}
+
+#[derive(Debug, PartialEq)]
+enum Verdict {
+    Bound,
+    /// An agent with a writer's tokens may mark the servers.
+    Mark,
+    Foreign(&'static str, String, String),
+    Unknown,
+}
+
+/// `has_seen` is whether this agent has found both marks before, and `is_first` whether it joined
+/// a cluster that had never had a writer.
+fn judge(nomad: Mark, consul: Mark, has_seen: bool, is_first: bool) -> Verdict {
+    match (nomad, consul) {
+        (Mark::Foreign(name, id), _) => Verdict::Foreign("Nomad", name, id),
+        (_, Mark::Foreign(name, id)) => Verdict::Foreign("Consul", name, id),
+        (Mark::Ours, Mark::Ours) => Verdict::Bound,
+        (_, Mark::Used) => Verdict::Mark,
+        (Mark::Ours, _) | (_, Mark::Ours) if has_seen || is_first => Verdict::Mark,
+        (Mark::Blank, Mark::Blank) if is_first && !has_seen => Verdict::Mark,
+        _ => Verdict::Unknown,
+    }
+}
+
+/// Whether the servers are this cluster's. A fault is posted, and an agent that `may_write` puts
+/// missing marks in place.
+pub async fn check(agent: &Agent, may_write: bool) -> Result<bool, Setback> {
+    let (nomad, consul) = (in_nomad(agent).await?, in_consul(agent).await?);
+    let (cluster, has_seen) = (&agent.identity.enrolment.cluster, note(agent).exists());
+    let is_first = !agent.identity.enrolment.credentials.is_bound;
+    let problem = match judge(nomad, consul, has_seen, is_first) {
+        Verdict::Mark if !may_write => {
+            agent.board.clear(PART);
+            return Ok(false);
+        }
+        Verdict::Mark => mark(agent).await.map(|()| None)?,
+        Verdict::Bound => None,
+        Verdict::Foreign(server, name, theirs) => Some(format!(
+            "this agent joined the cluster {cluster} (id {}), but its {server} belongs to the \
+             cluster {name} (id {theirs}); leave and join with a token for {name}, or run \
+             `nomadpaas-agent rebind` to give these servers to {cluster}",
+            id(agent)
+        )),
+        Verdict::Unknown => Some(format!(
+            "this node's Nomad and Consul are not those of the cluster {cluster}; check their \
+             addresses and the join token, or run `nomadpaas-agent rebind` if they were rebuilt"
+        )),
+    };
+    if problem.is_none()
+        && !has_seen
+        && let Err(error) = data_dir::write(&note(agent), b"{}")
+    {
+        tracing::debug!("cannot remember the binding: {error:#}");
+    }
+    Ok(agent.board.outcome(PART, problem.map_or(Ok(()), Err)).is_some())
+}
+
+/// Makes the servers this cluster's, whatever they say.
+pub async fn rebind(agent: &Agent, by: &str) -> anyhow::Result<String> {
+    ensure!(agent.nomad.is_manager().await?, "this agent is a reader; use a node that may write");
+    let cluster = &agent.identity.enrolment.cluster;
+    if check(agent, false).await? {
+        return Ok(format!("these servers already belong to the cluster {cluster}"));
+    }
+    mark(agent).await?;
+    let message = format!("{by} bound the cluster to that node's Nomad and Consul");
+    agent.journal.record("cluster.rebind", None, &message).await;
+    Ok(format!("this node's Nomad and Consul now belong to the cluster {cluster}"))
+}
+
+/// For a node that has yet to join. A Nomad that cannot be asked is checked after the join.
+pub async fn check_name(nomad: &Nomad, cluster: &ClusterName) -> anyhow::Result<()> {
+    let namespace = nomad.namespace(Namespace::of_platform().as_str()).await.ok().flatten();
+    match namespace.as_ref().and_then(|it| it.meta.get(NAME_KEY)) {
+        Some(owner) if owner != cluster.as_str() => bail!(
+            "this node's Nomad belongs to the cluster {owner}, not to {cluster}; use a join token \
+             for {owner}, or if that cluster is gone, delete the meta {NAME_KEY} of the Nomad \
+             namespace {} and run `nomadpaas-agent rebind` after joining",
+            Namespace::of_platform()
+        ),
+        _ => Ok(()),
+    }
+}
+
+async fn mark(agent: &Agent) -> Result<(), ApiError> {
+    let name = Namespace::of_platform().to_string();
+    let mut namespace = agent.nomad.namespace(&name).await?.unwrap_or_else(|| {
+        let description = "Managed by NomadPaaS".to_owned();
+        nomad::Namespace { name, description, ..nomad::Namespace::default() }
+    });
+    let cluster = agent.identity.enrolment.cluster.to_string();
+    namespace.meta.extend([(ID_KEY.to_owned(), id(agent)), (NAME_KEY.to_owned(), cluster)]);
+    agent.nomad.put_namespace(&namespace).await?;
+    agent.consul.put(&super::key(agent, KEY), id(agent).into()).await
+}
+
+async fn in_nomad(agent: &Agent) -> Result<Mark, ApiError> {
+    let namespace = agent.nomad.namespace(Namespace::of_platform().as_str()).await?;
+    let meta = namespace.map(|it| it.meta).unwrap_or_default();
+    Ok(match meta.get(ID_KEY) {
+        Some(theirs) if *theirs == id(agent) => Mark::Ours,
+        Some(theirs) => {
+            Mark::Foreign(meta.get(NAME_KEY).cloned().unwrap_or_default(), theirs.clone())
+        }
+        None if agent.nomad.namespaces().await?.iter().any(crate::model::owner::is_marked) => {
+            Mark::Used
+        }
+        None => Mark::Blank,
+    })
+}
+
+/// Several clusters may share a Consul, so its mark is among the cluster's own keys.
+async fn in_consul(agent: &Agent) -> Result<Mark, ApiError> {
+    Ok(match agent.consul.get(&super::key(agent, KEY)).await? {
+        Some(pair) if pair.value.0 == id(agent).as_bytes() => Mark::Ours,
+        Some(pair) => {
+            let theirs = String::from_utf8_lossy(&pair.value.0).into_owned();
+            Mark::Foreign(format!("{} of another hub", agent.identity.enrolment.cluster), theirs)
+        }
+        None if agent.consul.get(&super::key(agent, "writer")).await?.is_some() => Mark::Used,
+        None => Mark::Blank,
+    })
+}
+
+/// It exists once this agent has found both marks.
+fn note(agent: &Agent) -> PathBuf {
+    agent.config.data_dir.join("binding.json")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Mark::{Blank, Ours, Used};
+    use super::*;
+
+    #[test]
+    fn only_the_first_agent_of_a_cluster_marks_blank_servers() {
+        assert_eq!(judge(Blank, Blank, false, true), Verdict::Mark);
+        assert_eq!(judge(Blank, Blank, false, false), Verdict::Unknown);
+        assert_eq!(judge(Blank, Blank, true, true), Verdict::Unknown);
+    }
+
+    #[test]
+    fn a_mark_that_one_server_lost_is_put_back_only_by_an_agent_that_saw_it() {
+        for (nomad, consul) in [(Ours, Blank), (Blank, Ours)] {
+            assert_eq!(judge(nomad.clone(), consul.clone(), true, false), Verdict::Mark);
+            assert_eq!(judge(nomad, consul, false, false), Verdict::Unknown);
+        }
+    }
+
+    #[test]
+    fn an_upgraded_cluster_is_marked_and_another_clusters_unmarked_nomad_is_not() {
+        assert_eq!(judge(Used, Used, false, true), Verdict::Mark);
+        assert_eq!(judge(Used, Blank, false, true), Verdict::Unknown);
+    }
+}

@@ -1,0 +1,73 @@
+//! What is kept of an app's last failed revision: how its instances ended, and their last lines.
+//!
+//! Nomad forgets both when a revert purges a task or a node collects an allocation. Logs can hold
+//! secrets, so the record is encrypted, and opens only for the tenant whose app failed.
+
+use nomadpaas_shared::api::instances::Instance;
+use nomadpaas_shared::api::logs::LogStream;
+use nomadpaas_shared::format::Stored;
+use nomadpaas_shared::model::Generation;
+use nomadpaas_shared::names::AppId;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::Records;
+use crate::Agent;
+use crate::clients::ApiError;
+use crate::model::error::Setback;
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Failure {
+    /// Of the intent that failed.
+    pub content: Generation,
+    pub revision: u32,
+    /// The status message at the time.
+    pub message: String,
+    /// Nomad gave up on it, and was asked to go on trying.
+    pub is_retried: bool,
+    pub instances: Vec<FailedInstance>,
+}
+
+impl Stored for Failure {
+    const FORMAT: u32 = 1;
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct FailedInstance {
+    pub view: Instance,
+    /// The container that failed, whose lines these are.
+    pub task: String,
+    pub lines: Vec<(LogStream, Vec<String>)>,
+}
+
+/// One app's key, as it was read.
+pub struct LastFailure {
+    /// `None` also for a record that does not open, which may then be replaced.
+    pub failure: Option<Failure>,
+    path: String,
+    owner: String,
+    index: u64,
+}
+
+impl LastFailure {
+    pub async fn read(agent: &Agent, app: &AppId, tenant: Uuid) -> Result<Self, ApiError> {
+        let path = path(agent, app);
+        let (pair, owner) = (agent.consul.get(&path).await?, format!("{path} {tenant}"));
+        let failure = pair.as_ref().and_then(|it| agent.data_key().open(&owner, &it.value));
+        Ok(Self { failure, path, owner, index: pair.map_or(0, |it| it.modify_index) })
+    }
+
+    pub async fn replace(&self, records: &Records<'_>, failure: &Failure) -> Result<(), Setback> {
+        let sealed = records.agent.data_key().seal(&self.owner, failure);
+        records.swap(&self.path, self.index, Some(sealed)).await.map(drop)
+    }
+
+    pub async fn delete(records: &Records<'_>, app: &AppId) -> Result<(), Setback> {
+        records.erase(&path(records.agent, app)).await
+    }
+}
+
+fn path(agent: &Agent, app: &AppId) -> String {
+    super::key(agent, format_args!("failures/{app}"))
+}

@@ -1,0 +1,136 @@
+//! Forgetting removals of long ago, without a node that slept through them bringing anything back.
+//!
+//! The writer deletes them from the cluster's copy of the intents, and leaves a time in their
+//! place: the horizon. Each node then drops whatever it has had since before that time and the copy
+//! lacks. On most nodes that is just those removals. On one that was away, it is also what they
+//! removed. No workload is stopped by this.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::convert::Infallible;
+use std::time::{Duration, SystemTime};
+
+use nomadpaas_shared::format::Stored;
+use nomadpaas_shared::model::intent::{Body, ObjectKey};
+use nomadpaas_shared::model::status::Subject;
+use nomadpaas_shared::model::{Generation, Version};
+use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, sleep};
+
+use super::{Records, mirror};
+use crate::Agent;
+use crate::model::intents::Slot;
+
+const FOLDER: &str = "intents/horizon/";
+
+/// Far more than an intent takes to reach the copy, or than the nodes' clocks differ by.
+const MARGIN: Duration = Duration::from_hours(24);
+
+/// Each new horizon has the writer look over its whole copy.
+const PERIOD: Duration = Duration::from_hours(6);
+
+/// Sealed under its key in Consul, which has the time, so that only an agent can set one.
+#[derive(Serialize, Deserialize)]
+struct Proof(bool);
+
+impl Stored for Proof {
+    const FORMAT: u32 = 1;
+}
+
+/// The writer's part.
+pub async fn advance(records: &Records<'_>) -> Infallible {
+    let kept = || records.agent.config.live.load().keep_removals;
+    let began = (SystemTime::now(), Instant::now());
+    loop {
+        sleep(PERIOD.min(kept())).await;
+        // A clock that jumps ahead, or disagrees with the hub's, must not make removals look old.
+        if records.agent.board.watch().borrow().health.problems.contains_key("clock") {
+            continue;
+        }
+        let now = SystemTime::now().min(began.0 + began.1.elapsed());
+        if let Err(error) = Box::pin(drop_removals(records, kept(), now)).await {
+            tracing::warn!("cannot forget old removals: {error:#}");
+        }
+    }
+}
+
+async fn drop_removals(
+    records: &Records<'_>,
+    kept: Duration,
+    now: SystemTime,
+) -> anyhow::Result<()> {
+    let agent = records.agent;
+    let Some(cutoff) = now.checked_sub(kept) else { return Ok(()) };
+    let spent = spent(agent, Generation::at(cutoff.into()), now - 2 * MARGIN);
+    if spent.is_empty() {
+        return Ok(());
+    }
+    // From here on, absence from the copy means something, so all else has to be in it.
+    let intents = agent.ledger.intents.load();
+    for (_, intent) in intents.held.iter().filter(|(key, _)| !spent.contains(key)) {
+        mirror::publish(agent, intent).await?;
+    }
+
+    // The first is for a node that looks while the removals go, and the second has all drop them.
+    let horizon = Generation::at((now - MARGIN).into());
+    set(records, horizon).await?;
+    for (key, intent) in intents.held.iter().filter(|(key, _)| spent.contains(key)) {
+        let path = super::key(agent, format_args!("intents/{key}/{}", intent.version));
+        agent.consul.delete(&path).await?;
+        super::replicas::expire(agent, &super::records::path(agent, key)).await?;
+    }
+    set(records, Generation(horizon.0 + 1)).await
+}
+
+/// The removals that are carried out, were issued by `cutoff`, and came here before `arrived`. A
+/// tenant's stays, since it ends all that was that tenant's.
+fn spent(agent: &Agent, cutoff: Generation, arrived: SystemTime) -> BTreeSet<ObjectKey> {
+    let (intents, board) = (agent.ledger.intents.load(), agent.board.watch());
+    let statuses = &board.borrow().statuses;
+    let spent = intents.held.iter().filter(|(key, intent)| {
+        let status = || statuses.get(&Subject::Object((*key).clone()));
+        matches!(intent.body, Body::Removal(_))
+            && !matches!(key, ObjectKey::Tenant(_))
+            && intent.version.latest() <= cutoff
+            && !intents.waiting.contains_key(key)
+            && status().is_some_and(|it| it.fulfils(intent.version))
+            && agent.ledger.arrived_before(key, Slot::Held, arrived)
+    });
+    spent.map(|(key, _)| key.clone()).collect()
+}
+
+async fn set(records: &Records<'_>, horizon: Generation) -> anyhow::Result<()> {
+    let (agent, folder) = (records.agent, super::key(records.agent, FOLDER));
+    let others = agent.consul.keys(&folder).await?;
+    let path = format!("{folder}{}", horizon.0);
+    records.swap(&path, 0, Some(agent.data_key().seal(&path, &Proof(true)))).await?;
+    for other in others {
+        agent.consul.delete(&other).await?;
+    }
+    Ok(())
+}
+
+/// Every node's part. `paths` is a listing of the copy, and `listed` the objects in it.
+pub(super) async fn follow(
+    agent: &Agent,
+    paths: &[String],
+    listed: &BTreeMap<ObjectKey, Version>,
+) -> anyhow::Result<()> {
+    let folder = super::key(agent, FOLDER);
+    for path in paths {
+        let horizon = path.strip_prefix(&folder).and_then(|it| it.parse().ok()).map(Generation);
+        let Some(horizon) = horizon else { continue };
+        if agent.ledger.has_passed(horizon) {
+            continue;
+        }
+        let proof = agent.consul.get(path).await?;
+        if proof.is_some_and(|it| agent.data_key().open::<Proof>(path, &it.value).is_some()) {
+            let dropped = agent.ledger.pass(horizon, |key| listed.contains_key(key)).await?;
+            tracing::info!("forgot {} objects that were removed long ago", dropped.len());
+            for key in dropped {
+                agent.replicas.expire(&super::records::path(agent, &key));
+                agent.board.withdraw(&Subject::Object(key));
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,265 @@
+//! The lock that makes one agent its cluster's writer.
+//!
+//! A writer that cannot hear the hub would hold up every deploy. It says so in the lock's value,
+//! and a peer that does hear the hub then takes the lock from it. When the hub itself is down no
+//! peer does, and the writer stays.
+//!
+//! A restarted writer need not wait for its old session to end. It takes the lock over under a new
+//! one, and only at its start. So if the holder is really a clone, one of the two is fenced off.
+
+mod newest_key;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use arc_swap::ArcSwapOption;
+use nomadpaas_shared::format::Stored;
+use nomadpaas_shared::names::NodeName;
+use nomadpaas_shared::tls::Pin;
+use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, sleep, timeout};
+use uuid::Uuid;
+
+use crate::Agent;
+use crate::clients::ApiError;
+use crate::clients::backoff::Retry;
+use crate::clients::consul::{Cursor, Pair};
+
+/// The least that Consul allows. It frees a dead writer's lock after twice this.
+pub(super) const TTL: Duration = Duration::from_secs(10);
+
+/// Two renewals may fail before the session is at risk.
+const RENEWAL: Duration = Duration::from_secs(3);
+
+/// Records are fenced by the session itself, so the next writer need hardly wait.
+const LOCK_DELAY: Duration = Duration::from_secs(1);
+
+/// How long a writer must be cut off, and a peer connected, before the lock changes hands. Agents
+/// redial at least every 10 s, so a restart of the hub does not move it.
+const YIELD_AFTER: Duration = Duration::from_secs(15);
+
+const PART: &str = "lock";
+
+/// The lock's value, by which a restarted writer knows it for its own.
+#[derive(Clone, Serialize, Deserialize)]
+struct Holder {
+    node: NodeName,
+    key: Pin,
+    #[serde(default)]
+    instance: Option<Uuid>,
+    #[serde(default, rename = "cutOff", skip_serializing_if = "std::ops::Not::not")]
+    is_cut_off: bool,
+}
+
+impl Stored for Holder {
+    const FORMAT: u32 = 1;
+}
+
+/// Whether an agent of release 0.1.0 has the lock, as it may during an upgrade.
+pub(super) async fn is_held_by_first_release(agent: &Agent) -> Result<bool, ApiError> {
+    let pair = agent.consul.get(&super::key(agent, "writer")).await?;
+    let holder =
+        pair.filter(|it| it.session.is_some()).and_then(|it| Holder::decode(&it.value.0).ok());
+    Ok(holder.is_some_and(|it| it.instance.is_none()))
+}
+
+pub struct Lock<'a> {
+    agent: &'a Agent,
+    key: String,
+    me: Holder,
+    session: ArcSwapOption<String>,
+    /// This process has yet to look for a lock that an earlier one left.
+    is_starting: AtomicBool,
+}
+
+impl<'a> Lock<'a> {
+    pub fn new(agent: &'a Agent) -> Self {
+        let me = Holder {
+            node: agent.identity.enrolment.node.clone(),
+            key: agent.identity.pin(),
+            instance: Some(agent.identity.instance),
+            is_cut_off: false,
+        };
+        let (key, session) = (super::key(agent, "writer"), ArcSwapOption::empty());
+        // On another machine, the holder is more likely the original than an earlier process.
+        let may_resume = !agent.identity.is_from_another_machine();
+        Self { agent, key, me, session, is_starting: may_resume.into() }
+    }
+
+    /// The node whose agent has the lock now.
+    pub async fn holder(&self) -> Result<Option<NodeName>, ApiError> {
+        let pair = self.agent.consul.get(&self.key).await?.filter(|pair| pair.session.is_some());
+        Ok(pair.and_then(|pair| Holder::decode(&pair.value.0).ok()).map(|holder| holder.node))
+    }
+
+    /// Waits until this agent has the lock, and returns the session that holds it.
+    pub async fn acquire(&self) -> Arc<String> {
+        let (mut cursor, mut retry) = (Cursor::default(), Retry::local());
+        loop {
+            match self.agent.board.outcome(PART, self.contend(&mut cursor).await) {
+                Some(Some(session)) => {
+                    let session = Arc::new(session);
+                    self.session.store(Some(Arc::clone(&session)));
+                    return session;
+                }
+                Some(None) => retry.reset(),
+                None => retry.pause().await,
+            }
+        }
+    }
+
+    async fn contend(&self, cursor: &mut Cursor) -> Result<Option<String>, ApiError> {
+        let consul = &self.agent.consul;
+        let mut pair = consul.watch_key(&self.key, cursor).await?;
+        if self.is_starting.load(Ordering::Relaxed) {
+            let resumed = self.resume(pair.as_ref()).await;
+            // After an error it is not known whose the lock is, so the next look starts afresh.
+            let resumed = resumed.inspect_err(|_| *cursor = Cursor::default())?;
+            self.is_starting.store(false, Ordering::Relaxed);
+            if resumed.is_some() {
+                return Ok(resumed);
+            }
+        }
+        while let Some(holder) = pair.as_ref().and_then(|it| Holder::decode(&it.value.0).ok())
+            && holder.is_cut_off
+        {
+            let Some(session) = pair.as_ref().and_then(|it| it.session.clone()) else {
+                // The peer that ended the last writer's term gets the first try, before that writer too.
+                if self.agent.board.watch().borrow().hears_the_hub() == Some(false) {
+                    sleep(LOCK_DELAY * 2).await;
+                }
+                break;
+            };
+            if self.is_me(&holder) {
+                break;
+            }
+            let index = pair.as_ref().map(|it| it.modify_index);
+            pair = tokio::select! {
+                biased;
+                next = self.next_value(index, cursor) => next?,
+                () = self.stays_connected() => self.depose(&holder, &session).await.map(|()| None)?,
+            };
+        }
+        if let Some(pair) = pair
+            && let Some(session) = pair.session
+        {
+            let is_mine = Holder::decode(&pair.value.0).is_ok_and(|holder| self.is_me(&holder));
+            return Ok((is_mine && consul.renew_session(&session).await?).then_some(session));
+        }
+        *cursor = Cursor::default();
+        self.take(None).await
+    }
+
+    /// Takes the lock from an earlier process of this agent, if one has it.
+    async fn resume(&self, pair: Option<&Pair>) -> Result<Option<String>, ApiError> {
+        let holder = pair.and_then(|pair| Holder::decode(&pair.value.0).ok());
+        let is_earlier = holder.is_some_and(|it| self.is_this_agent(&it) && !self.is_me(&it));
+        match pair.and_then(|pair| pair.session.as_deref()) {
+            Some(earlier) if is_earlier => self.take(Some(earlier)).await,
+            _ => Ok(None),
+        }
+    }
+
+    /// Tries for a lock that is free, or that the session `earlier` has.
+    async fn take(&self, earlier: Option<&str>) -> Result<Option<String>, ApiError> {
+        let consul = &self.agent.consul;
+        if !newest_key::is_held(self.agent).await? {
+            sleep(RENEWAL).await;
+            return Ok(None);
+        }
+        let name = format!("nomadpaas writer on {}", self.me.node);
+        let session = consul.create_session(&name, TTL, LOCK_DELAY).await?;
+        if let Some(earlier) = earlier {
+            // Unlike the end of its session, this brings no lock delay.
+            consul.release(&self.key, earlier).await?;
+        }
+        if consul.acquire(&self.key, &session, self.me.encode()).await? {
+            return Ok(Some(session));
+        }
+        consul.destroy_session(&session).await?;
+        // The end of a lock delay changes no key, so there is nothing to watch for.
+        sleep(LOCK_DELAY / 2).await;
+        Ok(None)
+    }
+
+    /// Waits until the lock is no longer at `index`. A single watch can time out with no change.
+    async fn next_value(
+        &self,
+        index: Option<u64>,
+        cursor: &mut Cursor,
+    ) -> Result<Option<Pair>, ApiError> {
+        loop {
+            let pair = self.agent.consul.watch_key(&self.key, cursor).await?;
+            if pair.as_ref().map(|it| it.modify_index) != index {
+                return Ok(pair);
+            }
+        }
+    }
+
+    async fn depose(&self, holder: &Holder, session: &str) -> Result<(), ApiError> {
+        tracing::warn!("taking the writer lock from {}, which cannot hear the hub", holder.node);
+        self.agent.consul.destroy_session(session).await
+    }
+
+    fn is_me(&self, holder: &Holder) -> bool {
+        self.is_this_agent(holder) && holder.instance == self.me.instance
+    }
+
+    fn is_this_agent(&self, holder: &Holder) -> bool {
+        (&holder.node, holder.key) == (&self.me.node, self.me.key)
+    }
+
+    /// Returns once this agent has heard the hub for [`YIELD_AFTER`] without a break.
+    async fn stays_connected(&self) {
+        let mut posted = self.agent.board.watch();
+        loop {
+            drop(posted.wait_for(|it| it.hears_the_hub() == Some(true)).await);
+            let lost = posted.wait_for(|it| it.hears_the_hub() != Some(true));
+            if timeout(YIELD_AFTER, lost).await.is_err() {
+                return;
+            }
+        }
+    }
+
+    /// Renews the session, and returns once this agent cannot be sure of the lock any more.
+    pub async fn hold(&self, session: &str) {
+        let mut confirmed = Instant::now();
+        while confirmed.elapsed() < TTL {
+            sleep(RENEWAL).await;
+            let asked = Instant::now();
+            match self.agent.board.outcome(PART, self.renew(session).await) {
+                Some(true) => confirmed = asked,
+                Some(false) => return,
+                None => {}
+            }
+        }
+    }
+
+    /// Also brings the lock's value up to date with whether this agent hears the hub.
+    async fn renew(&self, session: &str) -> Result<bool, ApiError> {
+        let consul = &self.agent.consul;
+        if !consul.renew_session(session).await? {
+            return Ok(false);
+        }
+        let pair = consul.get(&self.key).await?.filter(|it| it.session.as_deref() == Some(session));
+        let Some(pair) = pair else { return Ok(false) };
+        newest_key::announce(self.agent).await?;
+        let is_cut_off = self.agent.board.watch().borrow().hears_the_hub() == Some(false);
+        let value = Holder { is_cut_off, ..self.me.clone() }.encode();
+        Ok(pair.value.0 == value || consul.acquire(&self.key, session, value).await?)
+    }
+
+    /// Lets another agent take over at once. If this fails, the session's expiry does the same.
+    pub async fn release(&self) {
+        let (consul, Some(session)) = (&self.agent.consul, self.session.swap(None)) else { return };
+        let released = async {
+            consul.release(&self.key, &session).await?;
+            consul.destroy_session(&session).await
+        };
+        if let Err(error) = released.await {
+            tracing::warn!("cannot hand over the writer lock: {error}");
+        }
+        self.agent.board.clear(PART);
+    }
+}

@@ -1,0 +1,59 @@
+//! Keeps an agent that has missed a rotation from becoming the writer.
+//!
+//! It could not read all that the last writer went by, and would undo it. So the writer leaves a
+//! value in Consul that is sealed with its newest data key. Losing that value only lifts the guard,
+//! until a writer puts it back.
+
+use std::time::Duration;
+
+use nomadpaas_daemon::watchdog;
+use nomadpaas_shared::format::Stored;
+use nomadpaas_shared::wire::SILENCE;
+use serde::{Deserialize, Serialize};
+use tokio::time::timeout;
+
+use crate::Agent;
+use crate::clients::ApiError;
+use crate::store::cluster;
+
+const NAME: &str = "newest-key";
+
+/// A hub that has not sent the key after this long has lost it in a restore. It has to be longer
+/// than a dead link takes to be noticed.
+const HUB_LACKS_IT: Duration = SILENCE.saturating_mul(2);
+
+#[derive(Serialize, Deserialize)]
+struct Sample;
+
+impl Stored for Sample {
+    const FORMAT: u32 = 1;
+}
+
+/// Whether this agent has the newest key, or else all that the hub could give it.
+pub async fn is_held(agent: &Agent) -> Result<bool, ApiError> {
+    let (mut rotations, mut posted) = (agent.identity.rotated.follow(), agent.board.watch());
+    let sample = agent.consul.get(&cluster::key(agent, NAME)).await?;
+    if !sample.is_some_and(|it| agent.data_key().is_behind(&it.value)) {
+        return Ok(true);
+    }
+    tracing::warn!("this agent cannot be the writer until the hub has sent it the new data key");
+    let change = async {
+        tokio::select! {
+            biased;
+            _ = rotations.next() => {}
+            _ = posted.wait_for(|it| it.hears_the_hub() != Some(true)) => {}
+        }
+    };
+    Ok(watchdog::waiting(timeout(HUB_LACKS_IT, change)).await.is_err())
+}
+
+/// Writes nothing in a cluster whose key was never rotated.
+pub async fn announce(agent: &Agent) -> Result<(), ApiError> {
+    let (key, path) = (agent.data_key(), cluster::key(agent, NAME));
+    if key.newest().is_some()
+        && agent.consul.get(&path).await?.and_then(|it| key.id_of(&it.value)) < key.newest()
+    {
+        agent.consul.put(&path, key.seal(&path, &Sample).0).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,165 @@
+//! The cluster's copy of its intents, from which any agent catches up without the hub.
+//!
+//! Each version has a key of its own. So a late write cannot undo a newer one, and a listing of
+//! the keys is a digest. It has only what the writer has let through, so it is also how a node
+//! learns that an intent need wait no longer.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+
+use nomadpaas_daemon::watchdog;
+use nomadpaas_shared::format::Stored;
+use nomadpaas_shared::model::Version;
+use nomadpaas_shared::model::intent::{Body, ObjectKey};
+use nomadpaas_shared::model::signed::{Envelope, Verified};
+
+use super::{horizon, tombstones};
+use crate::Agent;
+use crate::clients::ApiError;
+use crate::clients::backoff::Retry;
+use crate::clients::consul::Cursor;
+
+/// Keeps the ledger at least as new as the cluster's intents and rulings.
+pub async fn follow(agent: &Agent) -> Infallible {
+    // A new data key may open rulings that could not be read.
+    let rulings = |_| repeat(agent, "rulings", super::rulings::pull);
+    let rulings = agent.identity.rotated.drive_on(|it| it.data_keys.len(), rulings);
+    tokio::select! {
+        biased;
+        never = watchdog::watch("mirror", repeat(agent, "mirror", pull)) => never,
+        never = watchdog::watch("rulings", rulings) => never,
+    }
+}
+
+async fn repeat(
+    agent: &Agent,
+    part: &str,
+    pull: impl AsyncFn(&Agent, &mut Cursor) -> anyhow::Result<()>,
+) -> Infallible {
+    let (mut cursor, mut retry) = (Cursor::default(), Retry::local());
+    loop {
+        if agent.board.outcome(part, pull(agent, &mut cursor).await).is_some() {
+            retry.reset();
+        } else {
+            cursor = Cursor::default();
+        }
+        // A burst of changes is then read in one listing.
+        retry.pause().await;
+    }
+}
+
+/// Takes in every intent that is newer than the ledger's, once the copy has moved past `cursor`.
+pub async fn pull(agent: &Agent, cursor: &mut Cursor) -> anyhow::Result<()> {
+    let prefix = super::key(agent, "intents/");
+    let paths = agent.consul.watch_keys(&prefix, cursor).await?;
+    let newest = newest(&prefix, &paths);
+    horizon::follow(agent, &paths, &newest).await?;
+
+    // An empty listing is also what a token with no rights gets.
+    let mut is_whole = !paths.is_empty() && tombstones::pull(agent, &paths).await?;
+    for (key, version) in newest {
+        if agent.ledger.intents.load().version_in_effect(&key) >= Some(version) {
+            continue;
+        }
+        let path = format!("{prefix}{key}/{version}");
+        let Some(pair) = agent.consul.get(&path).await? else {
+            is_whole = false;
+            continue;
+        };
+        let envelope = Envelope::decode(&pair.value.0).map_err(|error| error.to_string());
+        match envelope.and_then(|it| agent.ledger.verify(it).map_err(|error| error.to_string())) {
+            // The node goes on serving the certificate that it has, until the hub sends the key.
+            Ok(intent)
+                if matches!(intent.body, Body::Certificate(_)) && agent.lacks_key_for(&intent) =>
+            {
+                is_whole = false;
+            }
+            Ok(intent) => agent.ledger.enact(intent.compact().into()).await?,
+            Err(reason) => {
+                tracing::debug!("ignoring {path} in Consul: {reason}");
+                is_whole = false;
+            }
+        }
+    }
+    if is_whole && !agent.ledger.intents.load().complete {
+        // What was lost may have been a ruling.
+        super::rulings::pull(agent, &mut Cursor::default()).await?;
+        agent.ledger.mark_complete().await?;
+    }
+    Ok(())
+}
+
+/// The newest version of each object in the cluster's copy.
+pub(super) async fn versions(agent: &Agent) -> Result<BTreeMap<ObjectKey, Version>, ApiError> {
+    let prefix = super::key(agent, "intents/");
+    Ok(newest(&prefix, &agent.consul.keys(&prefix).await?))
+}
+
+fn newest(prefix: &str, paths: &[String]) -> BTreeMap<ObjectKey, Version> {
+    let mut newest = BTreeMap::new();
+    for (key, version) in paths.iter().filter_map(|path| parse(path.strip_prefix(prefix)?)) {
+        let known = newest.entry(key).or_insert(version);
+        *known = version.max(*known);
+    }
+    newest
+}
+
+/// Puts `intent` in the cluster's copy, in place of older ones. The writer does this before it
+/// acts on an intent, so its successor knows all that it may have applied.
+pub async fn publish(agent: &Agent, intent: &Verified) -> Result<(), ApiError> {
+    add(agent, intent).await?.delete(agent).await
+}
+
+/// The half of [`publish`] that has to come first.
+pub async fn add(agent: &Agent, intent: &Verified) -> Result<Outdated, ApiError> {
+    let intents = agent.ledger.intents.load();
+    let prefix = super::key(agent, format_args!("intents/{}/", intent.key()));
+    let tombstone = tombstones::covering(&intents, intent).unwrap_or(intent);
+    if tombstones::is_tombstone(tombstone) {
+        tombstones::publish(agent, tombstone).await?;
+        // A restored hub may make the tenant again before its apps are buried. A node that had
+        // only an app's last revision from here would then run it.
+        let ends_an_app =
+            matches!((&intent.body, intent.key()), (Body::Removal(_), ObjectKey::App(_)));
+        if !ends_an_app || agent.consul.keys(&prefix).await?.is_empty() {
+            return Ok(Outdated::default());
+        }
+    }
+    supersede(agent, &prefix, intent.version, || intent.envelope().encode()).await
+}
+
+/// Keys of older versions, which no reader heeds any longer.
+#[derive(Default)]
+#[must_use]
+pub struct Outdated(Vec<String>);
+
+impl Outdated {
+    pub async fn delete(self, agent: &Agent) -> Result<(), ApiError> {
+        for path in self.0 {
+            agent.consul.delete(&path).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Sees to it that `version`, or a newer one, is a key under `prefix`.
+pub(super) async fn supersede(
+    agent: &Agent,
+    prefix: &str,
+    version: Version,
+    value: impl FnOnce() -> Vec<u8>,
+) -> Result<Outdated, ApiError> {
+    let paths = agent.consul.keys(prefix).await?;
+    let versions =
+        paths.iter().filter_map(|path| path.strip_prefix(prefix)?.parse::<Version>().ok());
+    if versions.clone().all(|it| it < version) {
+        agent.consul.put(&format!("{prefix}{version}"), value()).await?;
+    }
+    let older = versions.filter(|it| *it < version);
+    Ok(Outdated(older.map(|it| format!("{prefix}{it}")).collect()))
+}
+
+pub(super) fn parse(path: &str) -> Option<(ObjectKey, Version)> {
+    let (key, version) = path.rsplit_once('/')?;
+    Some((key.parse().ok()?, version.parse().ok()?))
+}

@@ -1,0 +1,42 @@
+//! What a cluster's agents share, in Consul's key-value store under `nomadpaas/{cluster}/`.
+//!
+//! | Key | Holds |
+//! |---|---|
+//! | `writer` | the [`Lock`] |
+//! | `binding` | the cluster's id: see [`binding`] |
+//! | `intents/{object}/{version}` | the [`mirror`] of the intents, as the hub signed them |
+//! | `intents/gone/{hash}/{version}` | the [`tombstones`] of deleted tenants, sealed |
+//! | `intents/horizon/{time}` | the [`horizon`], behind which removals are forgotten |
+//! | `records/{object}` | the writer's [`Records`] of what it applied, which have [`replicas`] |
+//! | `revisions/{app}/{version}` | the last [`revisions`] of an app that were healthy |
+//! | `job-history/{app}` | the [`job_history`]: which revision each version of a job belongs to |
+//! | `failures/{app}` | how the last of an app's [`failures`] ended, sealed |
+//! | `site/{name}` | [`rulings`]: holds, overrides and reverts, sealed. Any agent may write these |
+//! | `newest-key` | a value under the writer's newest data key |
+//! | `nodes/{node}` | a node's further addresses, for the firewall |
+//! | `budget` | the recent removals |
+//! | `certificates/{host}` | what the writer ordered for a host, sealed |
+
+pub mod binding;
+pub mod certificates;
+pub mod failures;
+pub mod horizon;
+pub mod job_history;
+mod lock;
+pub mod mirror;
+pub mod operator;
+mod records;
+pub mod replicas;
+pub mod revisions;
+pub mod rewind;
+pub mod rulings;
+pub mod tombstones;
+
+pub use lock::Lock;
+pub use records::{Entry, Records, Slot};
+
+use crate::Agent;
+
+pub fn key(agent: &Agent, rest: impl std::fmt::Display) -> String {
+    format!("nomadpaas/{}/{rest}", agent.identity.enrolment.cluster)
+}

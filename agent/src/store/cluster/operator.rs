@@ -1,0 +1,222 @@
+//! What an operator can have any agent do.
+
+use anyhow::{Context, bail, ensure};
+use chrono::Utc;
+use nomadpaas_shared::api::site::{Document, File, Note};
+use nomadpaas_shared::model::Blob;
+use nomadpaas_shared::model::intent::{AppIntent, ObjectKey};
+use nomadpaas_shared::names::{AppId, EnvId};
+use nomadpaas_shared::oam::{self, Origins};
+use serde::{Deserialize, Serialize};
+
+use crate::Agent;
+use crate::model::intents::{Fate, Intents};
+use crate::model::local::admission::Admission;
+use crate::model::local::{Mask, Override, Ruling};
+use crate::model::settings::Policy;
+use crate::node::operator::status;
+use crate::store::cluster::revisions::Revisions;
+use crate::store::cluster::rulings;
+
+/// A note is repeated in every status that it bears on.
+const MAX_REASON_CHARS: usize = 200;
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Order {
+    Status,
+    /// With no app, these two are about the cluster.
+    Hold(Option<AppId>),
+    Release(Option<AppId>),
+    Apply(EnvId, Blob),
+    Rollback(AppId),
+    Withdraw(AppId),
+    Retry(AppId),
+    Rebind,
+}
+
+/// There is no such thing as an order names.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Absent(pub String);
+
+/// Carries out orders in one person's name. Each returns what to tell them.
+pub struct Operator<'a> {
+    agent: &'a Agent,
+    note: Note,
+}
+
+impl<'a> Operator<'a> {
+    pub fn new(agent: &'a Agent, by: String, why: &str) -> anyhow::Result<Self> {
+        let why = why.split_whitespace().collect::<Vec<_>>().join(" ");
+        ensure!(
+            why.chars().count() <= MAX_REASON_CHARS,
+            "the reason is longer than {MAX_REASON_CHARS} characters"
+        );
+        Ok(Self { agent, note: Note { by, at: Utc::now(), why } })
+    }
+
+    pub async fn carry_out(&self, order: Order) -> anyhow::Result<String> {
+        match order {
+            Order::Status => Ok(status::of_agent(self.agent).await),
+            Order::Hold(app) => self.hold(app.as_ref()).await,
+            Order::Release(app) => self.release(app.as_ref()).await,
+            Order::Apply(env, file) => self.apply(&env, &file.0).await,
+            Order::Rollback(app) => self.rollback(&app).await,
+            Order::Withdraw(app) => self.withdraw(&app).await,
+            Order::Retry(app) => self.retry(&app).await,
+            Order::Rebind => {
+                crate::store::cluster::binding::rebind(self.agent, &self.note.by).await
+            }
+        }
+    }
+
+    async fn hold(&self, app: Option<&AppId>) -> anyhow::Result<String> {
+        if let Some(id) = app {
+            let runs = matches!(self.agent.ledger.intents.load().fate(id), (_, Fate::Run(..)));
+            ensure!(runs, Absent(format!("this cluster runs no app {id}")));
+        }
+        rulings::amend(self.agent, app, |ruling| Ok(ruling.hold.replace(self.note.clone())))
+            .await?;
+        Ok(self.announce("hold", app, "is held").await)
+    }
+
+    async fn release(&self, app: Option<&AppId>) -> anyhow::Result<String> {
+        let subject = subject(app);
+        let unheld = || Absent(format!("{subject} has no hold of its own"));
+        rulings::amend(self.agent, app, |ruling| Ok(ruling.hold.take().ok_or_else(unheld)?))
+            .await?;
+        let released = self.announce("release", app, "is released").await;
+        Ok(match self.agent.ledger.intents.load().overlay.cluster_hold() {
+            Some(hold) => format!("{released}\nthe cluster is still held {hold}"),
+            None => released,
+        })
+    }
+
+    async fn apply(&self, env: &EnvId, file: &[u8]) -> anyhow::Result<String> {
+        let [manifest] = <[_; 1]>::try_from(oam::parse(file)?)
+            .ok()
+            .context("the file holds several Applications; apply each on its own")?;
+        let id = env.app(manifest.app.name.clone());
+        let intents = self.agent.ledger.intents.load();
+        let components = self
+            .admission(&self.agent.config.live.load().policy, &intents, &id)?
+            .share(&manifest)?;
+        let document = self.agent.data_key().seal(&id, &File(manifest.source().to_owned()));
+        let app = AppIntent { id, revision: 0, components, source: Blob::default() };
+        let done = self.lay_over(&intents, app, Document::File(document), "a file").await?;
+
+        let warnings =
+            manifest.in_env(&env.env).warnings.iter().map(|warning| format!("warning: {warning}"));
+        Ok(warnings.chain([done]).collect::<Vec<_>>().join("\n"))
+    }
+
+    async fn rollback(&self, id: &AppId) -> anyhow::Result<String> {
+        let intents = self.agent.ledger.intents.load();
+        if let Some(Mask::Revert(revert)) = intents.mask(id) {
+            bail!("{id} has already gone back to revision {}", revert.good.revision);
+        }
+        let (version, Fate::Run(..)) = intents.fate(id) else {
+            bail!(Absent(format!("this cluster runs no app {id}")));
+        };
+        let previous = Revisions::list(self.agent, id).await?.before(version.content).await?;
+        let mut app = previous.with_context(|| {
+            format!("no earlier revision of {id} has been healthy on this cluster")
+        })?;
+        let what = format!("revision {}", app.revision);
+        (self
+            .admission(&self.agent.config.live.load().policy, &intents, id)?
+            .check(&app.components, &Origins::default()))
+        .with_context(|| format!("{what} can no longer run here"))?;
+        let document = Document::Revision(std::mem::take(&mut app.source));
+        self.lay_over(&intents, app, document, &what).await
+    }
+
+    async fn lay_over(
+        &self,
+        intents: &Intents,
+        app: AppIntent,
+        document: Document,
+        what: &str,
+    ) -> anyhow::Result<String> {
+        let (id, note) = (app.id.clone(), self.note.clone());
+        // An older module could destroy what a newer one made, and an app would displace the data.
+        let is_claim = |app: &AppIntent| app.components.iter().any(|it| it.claim().is_some());
+        ensure!(
+            !is_claim(&app)
+                && !matches!(intents.fate(&id), (_, Fate::Run(now, _)) if is_claim(now)),
+            "{id} is a resource, which only the hub can change; a hold leaves it to you"
+        );
+        // The app's intent may be left from an earlier tenant of the same name.
+        let since = intents.tenant(&id.tenant).and_then(|tenant| tenant.since);
+        let base = since.into_iter().fold(intents.fate(&id).0, Ord::max);
+        let new = Box::new(Override { note, app, document, base, accepted: None });
+        self.amend_unheld(&id, |ruling| {
+            (ruling.r#override, ruling.abandoned) = (Some(new.clone()), false);
+            Ok(())
+        })
+        .await?;
+        Ok(self.announce("override", Some(&id), &format!("is overridden with {what}")).await)
+    }
+
+    pub async fn withdraw(&self, id: &AppId) -> anyhow::Result<String> {
+        let intents = self.agent.ledger.intents.load();
+        let absent = || Absent(format!("{id} is not overridden"));
+        self.amend_unheld(id, |ruling| {
+            ruling.r#override.take().ok_or_else(absent)?;
+            ruling.abandoned = intents.app(id).is_none();
+            Ok(())
+        })
+        .await?;
+        Ok(self.announce("withdraw", Some(id), "is handed back to the hub").await)
+    }
+
+    pub async fn retry(&self, id: &AppId) -> anyhow::Result<String> {
+        let absent = || Absent(format!("{id} has not gone back from a failed revision"));
+        self.amend_unheld(id, |ruling| Ok(ruling.revert.take().map(drop).ok_or_else(absent)?))
+            .await?;
+        Ok(self.announce("retry", Some(id), "is tried again").await)
+    }
+
+    /// Under a hold, the routes would change and the jobs would not.
+    async fn amend_unheld(
+        &self,
+        id: &AppId,
+        change: impl Fn(&mut Ruling) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        rulings::refresh(self.agent, id).await?;
+        if let Some(hold) = self.agent.ledger.intents.load().overlay.hold_on(id) {
+            bail!("{id} is held {hold}; release it first");
+        }
+        rulings::amend(self.agent, Some(id), change).await
+    }
+
+    fn admission<'b>(
+        &'b self,
+        policy: &'b Policy,
+        intents: &'b Intents,
+        app: &'b AppId,
+    ) -> anyhow::Result<Admission<'b>> {
+        ensure!(intents.complete, "this node's ledger is not complete yet; try another node");
+        let tenant = intents.tenants().find(|tenant| tenant.name == app.tenant);
+        Ok(Admission {
+            cluster: &self.agent.identity.enrolment.cluster,
+            policy,
+            key: self.agent.data_key(),
+            intents,
+            tenant: tenant.with_context(|| format!("this cluster has no tenant {}", app.tenant))?,
+            app,
+        })
+    }
+
+    async fn announce(&self, verb: &str, app: Option<&AppId>, outcome: &str) -> String {
+        let message = format!("{} {outcome} {}", subject(app), self.note);
+        let kind = format!("{}.{verb}", if app.is_some() { "app" } else { "cluster" });
+        self.agent.journal.record(&kind, app.cloned().map(ObjectKey::App).as_ref(), &message).await;
+        message
+    }
+}
+
+fn subject(app: Option<&AppId>) -> String {
+    app.map_or_else(|| "the cluster".to_owned(), ToString::to_string)
+}

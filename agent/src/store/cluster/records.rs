@@ -1,0 +1,269 @@
+//! The writer's notes of what it applied, from which the next writer goes on.
+
+use nomadpaas_shared::format::Stored;
+use nomadpaas_shared::model::intent::ObjectKey;
+use nomadpaas_shared::model::{Blob, Generation, Version};
+use nomadpaas_shared::names::TenantName;
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+
+use super::lock;
+use super::replicas::{self, Found, Replica};
+use crate::Agent;
+use crate::model::error::Setback;
+
+/// An agent that missed changes can become the writer while the hub is away and Consul is empty.
+const BEHIND: Setback = Setback::Waiting(
+    "the newer version that was applied here, which this agent lacks; if neither the hub nor \
+     another agent has it, deploy a change",
+);
+
+/// Writes succeed only while `session` holds the lock, so a writer that was paused and replaced
+/// stops at its next record.
+pub struct Records<'a> {
+    pub agent: &'a Agent,
+    pub session: &'a str,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Record<T> {
+    /// Of the intent that was being applied.
+    version: Version,
+    applied: T,
+}
+
+impl<T: Stored> Stored for Record<T> {
+    const FORMAT: u32 = T::FORMAT;
+}
+
+/// One object's record, opened for applying one version of its intent.
+pub struct Entry<'a, T> {
+    slot: Slot<'a>,
+    version: Version,
+    stored: Option<Record<T>>,
+}
+
+/// A key whose value has [`replicas`], as it was last read or written.
+pub struct Slot<'a> {
+    records: &'a Records<'a>,
+    path: String,
+    index: u64,
+    replica: Replica,
+}
+
+impl<'a> Records<'a> {
+    /// For removing what has no intent, and may be made again at any version.
+    pub const ANY_VERSION: Generation = Generation(u64::MAX);
+
+    /// Fails if a newer version than `version` has been applied, even one that was a removal.
+    pub async fn open<T: Stored>(
+        &'a self,
+        key: &ObjectKey,
+        version: Version,
+    ) -> Result<Entry<'a, T>, Setback> {
+        let slot = self.slot(path(self.agent, key)).await?;
+        check_floor(&slot.replica, version)?;
+        Ok(Entry { stored: slot.get()?, slot, version })
+    }
+
+    /// Reads the newest replica, and gives it to the server that has lost it.
+    pub async fn slot(&'a self, path: String) -> Result<Slot<'a>, Setback> {
+        let Found { newest, serial, index, is_in_consul, is_in_nomad } =
+            replicas::read(self.agent, &path).await?;
+        let mut slot = Slot { records: self, path, index, replica: newest };
+        if !is_in_consul || !is_in_nomad || slot.replica.serial < serial {
+            slot.commit(Replica { serial: serial + 1, ..slot.replica.clone() }).await?;
+        }
+        Ok(slot)
+    }
+
+    /// What was last applied of the object. Reading takes no lock.
+    pub async fn peek<T: Stored>(agent: &Agent, key: &ObjectKey) -> Result<Option<T>, Setback> {
+        let record = Self::recall::<Record<T>>(agent, &path(agent, key)).await?;
+        Ok(record.map(|record| record.applied))
+    }
+
+    /// The value of a [`Slot`]. Reading takes no lock.
+    pub async fn recall<T: Stored>(agent: &Agent, path: &str) -> Result<Option<T>, Setback> {
+        decode(path, &replicas::read(agent, path).await?.newest)
+    }
+
+    /// Fails if a newer version of the object than `version` has been applied.
+    pub async fn confirm_current(
+        agent: &Agent,
+        key: &ObjectKey,
+        version: Version,
+    ) -> Result<(), Setback> {
+        check_floor(&replicas::read(agent, &path(agent, key)).await?.newest, version)
+    }
+
+    /// Sets or deletes the key at `path` if it is still at `index`, and returns its new index. It
+    /// makes no replica, so it is only for what the cluster can do without or make again.
+    pub async fn swap(&self, path: &str, index: u64, value: Option<Blob>) -> Result<u64, Setback> {
+        self.swap_numbered(path, index, value, 0).await
+    }
+
+    async fn swap_numbered(
+        &self,
+        path: &str,
+        index: u64,
+        value: Option<Blob>,
+        serial: u64,
+    ) -> Result<u64, Setback> {
+        let (key, asked) = (super::key(self.agent, "writer"), Instant::now());
+        let lock = (key.as_str(), self.session);
+        let swapped = self.agent.consul.swap_under_lock(lock, path, index, value, serial).await?;
+        // After a pause, the answer no longer shows that this is the writer.
+        swapped.filter(|_| asked.elapsed() < lock::TTL).ok_or(Setback::Overtaken)
+    }
+
+    /// Fails unless this is still the writer. Deleting a key that never exists changes nothing.
+    pub async fn confirm_lock(&self) -> Result<(), Setback> {
+        self.swap(&super::key(self.agent, "fence"), 0, None).await.map(drop)
+    }
+
+    /// Deletes a key that [`Self::swap`] set, and writes nothing if there is none.
+    pub async fn erase(&self, path: &str) -> Result<(), Setback> {
+        let Some(pair) = self.agent.consul.get(path).await? else { return Ok(()) };
+        self.swap(path, pair.modify_index, None).await.map(drop)
+    }
+
+    /// The keys of the slots under `prefix` that Consul or this node has a value for.
+    pub async fn paths(&self, prefix: &str) -> Result<Vec<String>, Setback> {
+        let mut paths = self.agent.consul.keys(prefix).await?;
+        paths.extend(self.agent.replicas.under(prefix).into_iter().map(|(path, _)| path));
+        paths.sort_unstable();
+        paths.dedup();
+        Ok(paths)
+    }
+
+    /// Deletes every slot under `prefix`.
+    pub async fn clear(&'a self, prefix: &str) -> Result<(), Setback> {
+        for path in self.paths(prefix).await? {
+            self.slot(path).await?.delete().await?;
+        }
+        Ok(())
+    }
+
+    /// Whether any app of the tenant may still have a job.
+    pub async fn has_apps_of(&'a self, tenant: &TenantName) -> Result<bool, Setback> {
+        let prefix = super::key(self.agent, format_args!("records/app/{tenant}/"));
+        for path in self.paths(&prefix).await? {
+            if self.slot(path).await?.replica.value.is_some() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
+
+pub(super) fn path(agent: &Agent, key: &ObjectKey) -> String {
+    super::key(agent, format_args!("records/{key}"))
+}
+
+fn check_floor(replica: &Replica, version: Version) -> Result<(), Setback> {
+    let is_free = replica.value.is_none() && replica.version == Some(Records::ANY_VERSION.into());
+    if is_free || replica.version <= Some(version) { Ok(()) } else { Err(BEHIND) }
+}
+
+fn decode<T: Stored>(path: &str, replica: &Replica) -> Result<Option<T>, Setback> {
+    let value = replica.value.as_ref().map(|text| T::decode(text.as_bytes())).transpose();
+    value.map_err(|error| Setback::Blocked(format!("cannot read {path} in Consul: {error}")))
+}
+
+impl Slot<'_> {
+    pub fn get<T: Stored>(&self) -> Result<Option<T>, Setback> {
+        decode(&self.path, &self.replica)
+    }
+
+    /// Writes to Consul even if nothing differs, which proves that this is still the writer.
+    pub async fn set(&mut self, value: &impl Stored) -> Result<(), Setback> {
+        self.change(None, Some(value.encode())).await
+    }
+
+    /// Writes nothing if there is no value.
+    pub async fn delete(&mut self) -> Result<(), Setback> {
+        if self.replica.value.is_some() { self.change(None, None).await } else { Ok(()) }
+    }
+
+    async fn change(
+        &mut self,
+        version: Option<Version>,
+        value: Option<Vec<u8>>,
+    ) -> Result<(), Setback> {
+        let value = value.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        let same = Replica { serial: self.replica.serial, version, value, written: self.index };
+        if same == self.replica {
+            return self.write_to_consul(&same).await;
+        }
+        self.commit(Replica { serial: same.serial + 1, ..same }).await
+    }
+
+    async fn commit(&mut self, mut next: Replica) -> Result<(), Setback> {
+        let agent = self.records.agent;
+        if next.value.is_some() {
+            self.write_to_consul(&next).await?;
+            next.written = self.index;
+            agent.replicas.keep(&self.path, &next);
+            self.replica = next;
+            return replicas::save_in_nomad(agent, &self.path, &self.replica).await;
+        }
+        // Nomad hears of a deletion first. Whoever then misses the key in Consul asks Nomad, and
+        // would otherwise put the record back.
+        let index = self.index;
+        self.write_to_consul(&self.replica.clone()).await?;
+        next.written = next.written.max(index).max(self.index);
+        replicas::save_in_nomad(agent, &self.path, &next).await?;
+        self.write_to_consul(&next).await?;
+        agent.replicas.keep(&self.path, &next);
+        self.replica = next;
+        Ok(())
+    }
+
+    async fn write_to_consul(&mut self, replica: &Replica) -> Result<(), Setback> {
+        let value = replica.value.as_ref().map(|text| text.as_bytes().into());
+        self.index =
+            self.records.swap_numbered(&self.path, self.index, value, replica.serial).await?;
+        Ok(())
+    }
+}
+
+impl<T: Stored + PartialEq> Entry<'_, T> {
+    pub fn get(&self) -> Option<&T> {
+        self.stored.as_ref().map(|record| &record.applied)
+    }
+
+    /// Rises with each change of the record, also across a restore of Consul or Nomad.
+    pub fn serial(&self) -> u64 {
+        self.slot.replica.serial
+    }
+
+    /// Writes only if something differs.
+    pub async fn set(&mut self, applied: T) -> Result<(), Setback> {
+        if self
+            .stored
+            .as_ref()
+            .is_some_and(|it| it.version == self.version && it.applied == applied)
+        {
+            return Ok(());
+        }
+        self.fence(applied).await
+    }
+
+    /// Writes in any case, to prove that this is still the writer and the record has not moved.
+    pub async fn fence(&mut self, applied: T) -> Result<(), Setback> {
+        let record = Record { version: self.version, applied };
+        self.slot.change(Some(self.version), Some(record.encode())).await?;
+        self.stored = Some(record);
+        Ok(())
+    }
+
+    /// The version stays known, so that no older intent is applied afterwards.
+    pub async fn delete(&mut self) -> Result<(), Setback> {
+        if self.stored.is_some() || self.slot.replica.version != Some(self.version) {
+            self.slot.change(Some(self.version), None).await?;
+            self.stored = None;
+        }
+        Ok(())
+    }
+}

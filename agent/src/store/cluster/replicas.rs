@@ -1,0 +1,286 @@
+//! Copies of the writer's records, so that a restored or wiped Consul loses none.
+//!
+//! Each record is in three places: Consul, a Nomad variable, and the disk of every agent that may
+//! become the writer. Each change raises its serial number, and a reader takes the highest that it
+//! finds. A deleted record leaves an empty replica, so that an old snapshot cannot bring it back.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use nomadpaas_shared::format::Stored;
+use nomadpaas_shared::model::{Hash, Version};
+use nomadpaas_shared::names::Namespace;
+use serde::{Deserialize, Serialize};
+
+use crate::Agent;
+use crate::clients::ApiError;
+use crate::clients::consul::Pair;
+use crate::clients::nomad::{Fenced, Variable};
+use crate::model::error::Setback;
+use crate::store::data_dir;
+
+const FILE: &str = "records.json";
+/// The variable's only item.
+const ITEM: &str = "record";
+
+/// One state of one record. The default stands for a record that never existed.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Replica {
+    /// Consul keeps this in the key's flags, where release 0.1.0 left 0.
+    pub serial: u64,
+    /// Of the intent that was being applied, if the record is about one.
+    pub version: Option<Version>,
+    /// `None` once the record is deleted.
+    pub value: Option<String>,
+    /// The index at which Consul stored it. It orders a value that has no serial number.
+    pub written: u64,
+}
+
+impl PartialEq for Replica {
+    fn eq(&self, other: &Self) -> bool {
+        (self.serial, self.version, &self.value) == (other.serial, other.version, &other.value)
+    }
+}
+
+impl Stored for Replica {
+    const FORMAT: u32 = 1;
+}
+
+impl From<&Pair> for Replica {
+    fn from(pair: &Pair) -> Self {
+        let value = String::from_utf8_lossy(&pair.value.0).into_owned();
+        let json: serde_json::Value = serde_json::from_str(&value).unwrap_or_default();
+        let version = Version::deserialize(&json["value"]["version"]).ok();
+        Self { serial: pair.flags, version, value: Some(value), written: pair.modify_index }
+    }
+}
+
+impl Replica {
+    pub fn is_newer_than(&self, other: &Self) -> bool {
+        let is_unnumbered = |it: &Self| it.serial == 0 && it.value.is_some();
+        if is_unnumbered(self) || is_unnumbered(other) {
+            return (self.version, self.written) > (other.version, other.written);
+        }
+        // The numbers begin again once a deletion has expired, which a node may have missed.
+        let follows = |live: &Self, deleted: &Self| {
+            live.value.is_some()
+                && deleted.value.is_none()
+                && deleted.version.is_some()
+                && live.version > deleted.version
+        };
+        if follows(self, other) || follows(other, self) {
+            return self.value.is_some();
+        }
+        (self.serial, self.value.is_some()) > (other.serial, other.value.is_some())
+    }
+
+    /// Whether Consul's `pair`, or its absence, says the same.
+    pub fn matches(&self, pair: Option<&Pair>) -> bool {
+        pair.map_or(self.value.is_none(), |pair| *self == pair.into())
+    }
+}
+
+/// What the three places have of one record.
+pub struct Found {
+    pub newest: Replica,
+    /// The highest in any of the three, which the next change has to exceed.
+    pub serial: u64,
+    /// Of Consul's key, or 0 if it has none.
+    pub index: u64,
+    pub is_in_consul: bool,
+    pub is_in_nomad: bool,
+}
+
+pub async fn read(agent: &Agent, path: &str) -> Result<Found, Setback> {
+    // Taken first. A write that ends while the servers are asked must not look like a loss.
+    let local = agent.replicas.get(path);
+    let (pair, variable) = tokio::join!(agent.consul.get(path), in_nomad(agent, path));
+    let (pair, (in_nomad, _)) = (pair?, variable?);
+    let mut newest = pair.as_ref().map(Replica::from).unwrap_or_default();
+    let serial = newest.serial.max(in_nomad.serial).max(local.serial);
+    for other in [&in_nomad, &local] {
+        if other.is_newer_than(&newest) {
+            newest.clone_from(other);
+        }
+    }
+    agent.replicas.keep(path, &newest);
+    Ok(Found {
+        serial,
+        index: pair.as_ref().map_or(0, |it| it.modify_index),
+        is_in_consul: newest.matches(pair.as_ref()),
+        is_in_nomad: newest == in_nomad,
+        newest,
+    })
+}
+
+/// Gives Nomad `replica`, unless it has one with as high a number.
+pub async fn save_in_nomad(agent: &Agent, path: &str, replica: &Replica) -> Result<(), Setback> {
+    let (old, modify_index) = in_nomad(agent, path).await?;
+    if old.serial >= replica.serial {
+        return Ok(());
+    }
+    let text = String::from_utf8_lossy(&replica.encode()).into_owned();
+    let variable = Variable { items: [(ITEM.to_owned(), text)].into(), modify_index };
+    let namespace = Namespace::of_platform();
+    let nomad = agent.nomad.within(namespace.as_str());
+    match nomad.swap_variable(&variable_path(agent, path), &variable).await? {
+        Fenced::Done => Ok(()),
+        Fenced::Overtaken => Err(Setback::Overtaken),
+    }
+}
+
+/// Drops Nomad's replica of a record that was deleted long ago.
+pub async fn expire(agent: &Agent, path: &str) -> Result<(), ApiError> {
+    let namespace = Namespace::of_platform();
+    agent.nomad.within(namespace.as_str()).erase_variable(&variable_path(agent, path)).await?;
+    Ok(())
+}
+
+/// With the variable's index.
+async fn in_nomad(agent: &Agent, path: &str) -> Result<(Replica, u64), Setback> {
+    let (namespace, path) = (Namespace::of_platform(), variable_path(agent, path));
+    let Some(variable) = agent.nomad.within(namespace.as_str()).variable(&path).await? else {
+        return Ok(Default::default());
+    };
+    let text = variable.items.get(ITEM).map_or("", String::as_str);
+    let replica = Replica::decode(text.as_bytes()).map_err(|error| {
+        Setback::Blocked(format!("cannot read the Nomad variable {path} in {namespace}: {error}"))
+    })?;
+    Ok((replica, variable.modify_index))
+}
+
+/// A keyed hash, because a variable's path is short and a deleted tenant's name must not remain.
+fn variable_path(agent: &Agent, path: &str) -> String {
+    format!("records/{}", Hash::of(&(agent.first_data_key(), path)))
+}
+
+/// This node's replicas, by their keys in Consul.
+pub struct Replicas {
+    file: PathBuf,
+    contents: Mutex<Contents>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Contents {
+    all: BTreeMap<String, Replica>,
+    #[serde(skip)]
+    is_unsaved: bool,
+}
+
+impl Stored for Contents {
+    const FORMAT: u32 = 1;
+}
+
+impl Replicas {
+    /// A file that cannot be read is filled again from the servers.
+    pub fn open(dir: &Path) -> anyhow::Result<Self> {
+        let file = dir.join(FILE);
+        let contents = data_dir::read(&file)?.and_then(|bytes| {
+            let contents = Contents::decode(&bytes);
+            contents.inspect_err(|error| tracing::warn!("ignoring {FILE}: {error}")).ok()
+        });
+        Ok(Self { file, contents: contents.unwrap_or_default().into() })
+    }
+
+    pub fn get(&self, path: &str) -> Replica {
+        self.lock().all.get(path).cloned().unwrap_or_default()
+    }
+
+    /// The records under `prefix` that are not deleted.
+    pub fn under(&self, prefix: &str) -> Vec<(String, Replica)> {
+        let contents = self.lock();
+        let all = contents.all.range(prefix.to_owned()..).take_while(|it| it.0.starts_with(prefix));
+        all.filter(|it| it.1.value.is_some()).map(|(path, it)| (path.clone(), it.clone())).collect()
+    }
+
+    /// Takes `replica` in, unless this node has a newer one.
+    pub fn keep(&self, path: &str, replica: &Replica) {
+        self.edit(|all| {
+            let is_news = all.get(path).map_or(*replica != Replica::default(), |known| {
+                known != replica && !known.is_newer_than(replica)
+            });
+            if is_news {
+                all.insert(path.to_owned(), replica.clone());
+            }
+            is_news
+        });
+    }
+
+    /// Drops the replica of a record that was deleted long ago.
+    pub fn expire(&self, path: &str) {
+        self.edit(|all| all.remove(path).is_some());
+    }
+
+    /// How long to wait between two rounds that each cost something for every record.
+    pub fn pace(&self) -> Duration {
+        Duration::from_millis(self.lock().all.len() as u64)
+    }
+
+    pub async fn save(&self) -> anyhow::Result<()> {
+        let bytes = {
+            let mut contents = self.lock();
+            if !std::mem::take(&mut contents.is_unsaved) {
+                return Ok(());
+            }
+            contents.encode()
+        };
+        let file = self.file.clone();
+        let saved = data_dir::blocking(move || data_dir::write(&file, &bytes)).await?;
+        saved.inspect_err(|_| self.lock().is_unsaved = true)
+    }
+
+    /// `change` returns whether it changed anything.
+    fn edit(&self, change: impl FnOnce(&mut BTreeMap<String, Replica>) -> bool) {
+        let contents = &mut *self.lock();
+        contents.is_unsaved |= change(&mut contents.all);
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Contents> {
+        self.contents.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use nomadpaas_shared::model::Generation;
+
+    use super::*;
+
+    fn replica(serial: u64, version: u64, value: Option<&str>) -> Replica {
+        Replica {
+            serial,
+            version: Some(Generation(version).into()),
+            value: value.map(Into::into),
+            written: 50,
+        }
+    }
+
+    #[test]
+    fn a_deletion_outranks_the_record_that_a_snapshot_brings_back() {
+        let (old, deleted) = (replica(5, 10, Some("a")), replica(6, 11, None));
+        assert!(deleted.is_newer_than(&old) && !old.is_newer_than(&deleted));
+        assert!(old.is_newer_than(&Replica::default()));
+        assert!(replica(1, 12, Some("made again")).is_newer_than(&deleted));
+    }
+
+    #[test]
+    fn a_record_of_the_first_release_wins_only_if_it_was_written_later() {
+        let numbered = replica(5, 10, Some("a"));
+        assert!(replica(0, 11, Some("b")).is_newer_than(&numbered));
+        assert!(numbered.is_newer_than(&Replica { written: 40, ..replica(0, 10, Some("b")) }));
+        assert!(Replica { written: 60, ..replica(0, 10, Some("b")) }.is_newer_than(&numbered));
+        assert!(numbered.is_newer_than(&replica(0, 9, Some("b"))));
+    }
+
+    #[tokio::test]
+    async fn a_node_keeps_the_newest_replica_across_a_restart() {
+        let dir = tempfile::tempdir().unwrap();
+        let replicas = Replicas::open(dir.path()).unwrap();
+        replicas.keep("key", &replica(2, 1, Some("new")));
+        replicas.keep("key", &replica(1, 1, Some("old")));
+        replicas.save().await.unwrap();
+        assert_eq!(Replicas::open(dir.path()).unwrap().get("key"), replica(2, 1, Some("new")));
+    }
+}

@@ -1,0 +1,121 @@
+//! The last revisions of each app that were healthy here, as the hub signed them.
+//!
+//! They are read only to go back to one, so they cost an agent no memory. Their versions are
+//! also in a record, so that a restored Consul cannot pass off an older one as the last.
+
+use nomadpaas_shared::format::Stored;
+use nomadpaas_shared::model::intent::{AppIntent, Body};
+use nomadpaas_shared::model::signed::{Envelope, Verified};
+use nomadpaas_shared::model::{Generation, Version};
+use nomadpaas_shared::names::AppId;
+use serde::{Deserialize, Serialize};
+
+use super::Records;
+use crate::Agent;
+use crate::model::error::Setback;
+
+/// The one that runs, and the one that an operator may roll back to.
+const KEPT: usize = 2;
+
+pub struct Revisions<'a> {
+    agent: &'a Agent,
+    app: &'a AppId,
+    prefix: String,
+    /// Newest first.
+    versions: Vec<Version>,
+    /// Those that Consul has the intents of.
+    stored: Vec<Version>,
+    recorded: Vec<Version>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Healthy(Vec<Version>);
+
+impl Stored for Healthy {
+    const FORMAT: u32 = 1;
+}
+
+fn record_path(agent: &Agent, app: &AppId) -> String {
+    super::key(agent, format_args!("records/healthy/{app}"))
+}
+
+impl<'a> Revisions<'a> {
+    pub async fn list(agent: &'a Agent, app: &'a AppId) -> Result<Self, Setback> {
+        let prefix = super::key(agent, format_args!("revisions/{app}/"));
+        let paths = agent.consul.keys(&prefix).await?;
+        let stored: Vec<Version> =
+            paths.iter().filter_map(|path| path.strip_prefix(&prefix)?.parse().ok()).collect();
+        let recorded = Records::recall(agent, &record_path(agent, app)).await?;
+        let recorded = recorded.map_or_else(Vec::new, |Healthy(versions)| versions);
+        let mut versions = [&stored[..], &recorded[..]].concat();
+        versions.sort_unstable_by(|a, b| b.cmp(a));
+        versions.dedup();
+        Ok(Self { agent, app, prefix, versions, stored, recorded })
+    }
+
+    /// Whether this content, or a later one, has been healthy.
+    pub fn reach(&self, content: Generation) -> bool {
+        self.versions.first().is_some_and(|newest| newest.content >= content)
+    }
+
+    pub fn has_any_before(&self, content: Generation) -> bool {
+        self.versions.last().is_some_and(|oldest| oldest.content < content)
+    }
+
+    /// Notes that `intent` is healthy, and puts back what Consul has lost of that.
+    pub async fn add(mut self, records: &Records<'_>, intent: &Verified) -> Result<(), Setback> {
+        if !self.reach(intent.version.content) {
+            self.versions.insert(0, intent.version);
+        }
+        self.versions.truncate(KEPT);
+        let newest = self.versions[0];
+        if newest.content == intent.version.content && !self.stored.contains(&newest) {
+            self.agent.consul.put(&self.path(newest), intent.envelope().encode()).await?;
+        }
+        self.save(records).await
+    }
+
+    pub async fn clear(mut self, records: &Records<'_>) -> Result<(), Setback> {
+        self.versions.clear();
+        self.save(records).await
+    }
+
+    /// What to go back to if `content` fails. Content that has been healthy is not to blame.
+    pub async fn fallback(&self, content: Generation) -> Result<Option<AppIntent>, Setback> {
+        if self.reach(content) { Ok(None) } else { self.before(content).await }
+    }
+
+    /// The newest that is older than `content`, if Consul has it with the hub's signature.
+    pub async fn before(&self, content: Generation) -> Result<Option<AppIntent>, Setback> {
+        if let Some(version) = self.versions.iter().find(|version| version.content < content) {
+            let pair = self.agent.consul.get(&self.path(*version)).await?;
+            let intent = pair
+                .and_then(|pair| Envelope::decode(&pair.value.0).ok())
+                .and_then(|envelope| self.agent.ledger.verify(envelope).ok());
+            if let Some(Body::App(app)) = intent.as_ref().map(|intent| &intent.body)
+                && app.id == *self.app
+            {
+                return Ok(Some(app.clone()));
+            }
+        }
+        Ok(None)
+    }
+
+    async fn save(&self, records: &Records<'_>) -> Result<(), Setback> {
+        if self.recorded != self.versions {
+            let mut slot = records.slot(record_path(self.agent, self.app)).await?;
+            match &self.versions[..] {
+                [] => slot.delete().await?,
+                versions => slot.set(&Healthy(versions.to_vec())).await?,
+            }
+        }
+        for version in self.stored.iter().filter(|it| !self.versions.contains(it)) {
+            self.agent.consul.delete(&self.path(*version)).await?;
+        }
+        Ok(())
+    }
+
+    fn path(&self, version: Version) -> String {
+        format!("{}{version}", self.prefix)
+    }
+}

@@ -1,0 +1,73 @@
+//! What an earlier agent left in a data directory that has no enrolment.
+//!
+//! A machine image often carries such files. None of them may pass into the new agent: a key would
+//! be shared with every machine from that image, and a ledger may be another cluster's.
+
+use std::path::Path;
+use std::{fs, io};
+
+use anyhow::Context;
+
+use super::machine::Machine;
+use super::{KEYRING_FILE, Keyring};
+use crate::store::data_dir;
+
+/// By name, since the directory may also hold the operator's own files.
+const FOLDERS: [&str; 2] = ["ledger", "certificates"];
+const FILES: [&str; 3] = ["charter.json", "records.json", "binding.json"];
+
+/// A key is kept only if this very machine made it for a join that was cut short.
+pub fn keyring_for_joining(dir: &Path) -> anyhow::Result<Keyring> {
+    let path = dir.join(KEYRING_FILE);
+    let has_run = FOLDERS.iter().any(|folder| dir.join(folder).exists());
+    match Keyring::open(path.clone())? {
+        Some(left) if left.is_fresh() && !has_run => return Ok(left),
+        // On its own machine, the journal may hold events that the hub has yet to get.
+        Some(left) if left.machine().is_some_and(|it| it != Machine::this()) => clear_journal(dir)?,
+        _ => {}
+    }
+    clear(dir)?;
+    Keyring::create(path)
+}
+
+pub fn clear(dir: &Path) -> anyhow::Result<()> {
+    for path in FOLDERS.map(|folder| dir.join(folder)) {
+        match fs::remove_dir_all(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            removed => removed.with_context(|| format!("cannot delete {}", path.display()))?,
+        }
+    }
+    FILES.iter().try_for_each(|file| data_dir::remove(&dir.join(file)))
+}
+
+pub fn clear_journal(dir: &Path) -> anyhow::Result<()> {
+    data_dir::remove(&dir.join("journal.jsonl"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_is_used_again_only_for_a_join_that_was_cut_short_on_this_machine() {
+        let dir = tempfile::tempdir().unwrap();
+        let (dir, file) = (dir.path(), dir.path().join(KEYRING_FILE));
+        let key = || keyring_for_joining(dir).unwrap().key();
+        let first = key();
+        assert!(key() == first);
+
+        let carried =
+            fs::read_to_string(&file).unwrap().replace(r#""host":""#, r#""host":"image-"#);
+        fs::write(&file, carried).unwrap();
+        let second = key();
+        assert!(second != first);
+
+        fs::create_dir(dir.join("ledger")).unwrap();
+        for name in ["binding.json", "agent.toml"] {
+            fs::write(dir.join(name), "").unwrap();
+        }
+        assert!(key() != second);
+        let exists = ["ledger", "binding.json", "agent.toml"].map(|it| dir.join(it).exists());
+        assert_eq!(exists, [false, false, true]);
+    }
+}

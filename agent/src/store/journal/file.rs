@@ -1,0 +1,77 @@
+//! The journal on disk: an entry a line, appended to, and now and then replaced by its latest.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, bail};
+use nomadpaas_shared::format::{DecodeError, Stored};
+use nomadpaas_shared::wire::journal::Entry;
+
+use super::{CAPACITY, Entries, push};
+use crate::store::data_dir;
+
+const MAX_LINES: usize = 2 * CAPACITY;
+
+pub struct LogFile {
+    path: PathBuf,
+    /// Damaged ones included.
+    lines: usize,
+    /// The number of the last entry that is known to be on disk.
+    saved: u64,
+}
+
+impl LogFile {
+    /// A line that is torn or damaged is lost alone.
+    pub fn open(path: PathBuf) -> anyhow::Result<(Self, Entries)> {
+        let bytes = data_dir::read(&path)?.unwrap_or_default();
+        let (mut file, mut entries) = (Self { path, lines: 0, saved: 0 }, Entries::new());
+        for line in bytes.split(|byte| *byte == b'\n').filter(|line| !line.is_empty()) {
+            file.lines += 1;
+            match Entry::decode(line) {
+                Ok(entry) if entry.position.number > file.saved => {
+                    file.saved = entry.position.number;
+                    push(&mut entries, entry);
+                }
+                // Written again after a write that failed part of the way.
+                Ok(_) => {}
+                Err(error @ DecodeError::Newer { .. }) => {
+                    bail!("cannot read {}: {error}", file.path.display());
+                }
+                Err(error) => tracing::warn!("skipping a line of {}: {error}", file.path.display()),
+            }
+        }
+        Ok((file, entries))
+    }
+
+    /// Stores whichever of `entries` it lacks.
+    pub fn catch_up(&mut self, entries: &Entries) -> anyhow::Result<()> {
+        let unsaved =
+            entries.range(entries.partition_point(|it| it.position.number <= self.saved)..);
+        let Some(last) = unsaved.clone().next_back() else { return Ok(()) };
+        // A new file is made whole too, since only that syncs its folder.
+        if self.lines == 0 || self.lines + unsaved.len() > MAX_LINES {
+            data_dir::write(&self.path, &text(entries.iter()))?;
+            self.lines = entries.len();
+        } else {
+            self.lines += unsaved.len();
+            let appended = self.append(&text(unsaved));
+            appended.with_context(|| format!("cannot write {}", self.path.display()))?;
+        }
+        self.saved = last.position.number;
+        Ok(())
+    }
+
+    fn append(&self, text: &[u8]) -> io::Result<()> {
+        let mut file = File::options().append(true).create(true).mode(0o600).open(&self.path)?;
+        file.write_all(text)?;
+        file.sync_data()
+    }
+}
+
+/// Each line starts with its line break, so that one which was torn takes no other with it.
+fn text<'a>(entries: impl Iterator<Item = &'a Arc<Entry>>) -> Vec<u8> {
+    entries.flat_map(|entry| [vec![b'\n'], entry.encode()]).collect::<Vec<_>>().concat()
+}

@@ -1,0 +1,107 @@
+//! What happened on this node that the hub's event log should have.
+//!
+//! The latest entries are kept whether or not the hub has them, since it may be restored. Which of
+//! them it lacks is for the hub to say.
+
+mod file;
+
+use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::path::Path;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use chrono::Utc;
+use file::LogFile;
+use nomadpaas_shared::model::intent::ObjectKey;
+use nomadpaas_shared::wire::journal::{Entry, MAX_BATCH, Marks, Position, one_line};
+use tokio::sync::watch;
+use uuid::Uuid;
+
+use crate::clients::backoff::Retry;
+use crate::store::data_dir;
+use crate::store::status::Board;
+
+const FILE: &str = "journal.jsonl";
+
+/// Weeks of a troubled cluster, in about a megabyte. Past it, the oldest go.
+const CAPACITY: usize = 1000;
+
+type Entries = VecDeque<Arc<Entry>>;
+
+pub struct Journal {
+    run: Uuid,
+    entries: watch::Sender<Entries>,
+    file: Arc<Mutex<LogFile>>,
+}
+
+impl Journal {
+    pub fn open(data_dir: &Path) -> anyhow::Result<Self> {
+        let (file, entries) = LogFile::open(data_dir.join(FILE))?;
+        let (entries, file) = (watch::Sender::new(entries), Arc::new(Mutex::new(file)));
+        Ok(Self { run: Uuid::new_v4(), entries, file })
+    }
+
+    /// `kind` is the event's type, such as `app.drift`. With no object, it is about the cluster.
+    /// Returns once it is on disk, or with a disk that is full, in memory.
+    pub async fn record(&self, kind: &str, about: Option<&ObjectKey>, message: &str) {
+        crate::model::metrics::noted(kind);
+        let message = one_line(message);
+        tracing::info!(kind, about = about.map(ToString::to_string), "{message}");
+        self.entries.send_modify(|entries| {
+            let number = entries.back().map_or(1, |last| last.position.number.saturating_add(1));
+            let entry = Entry {
+                position: Position { run: self.run, number },
+                time: Utc::now(),
+                kind: kind.to_owned(),
+                about: about.cloned(),
+                message,
+            };
+            push(entries, entry);
+        });
+        // `keep` reports a failure, and tries again.
+        let _ = self.save().await;
+    }
+
+    /// Puts on disk what could not be put there at once.
+    pub async fn keep(&self, board: &Board) -> Infallible {
+        let mut recorded = self.entries.subscribe();
+        loop {
+            let mut retry = Retry::local();
+            while board.outcome("journal", self.save().await).is_none() {
+                retry.pause().await;
+            }
+            recorded.changed().await.expect("the journal holds the sender");
+        }
+    }
+
+    /// The next entries for a hub that has those up to `marks`, once there are any.
+    pub async fn after(&self, marks: &Marks) -> Vec<Arc<Entry>> {
+        let mut recorded = self.entries.subscribe();
+        let has_news =
+            |entries: &Entries| entries.back().is_some_and(|it| !marks.cover(it.position));
+        let entries = recorded.wait_for(has_news).await.expect("the journal holds the sender");
+        let delivered = entries.iter().rposition(|entry| marks.cover(entry.position));
+        let next = delivered.map_or(0, |last| last + 1);
+        entries.range(next..).take(MAX_BATCH as usize).cloned().collect()
+    }
+
+    async fn save(&self) -> anyhow::Result<()> {
+        let (file, entries) = (Arc::clone(&self.file), self.entries.subscribe());
+        let saving = data_dir::blocking(move || {
+            let mut file = file.lock().unwrap_or_else(PoisonError::into_inner);
+            let entries = entries.borrow().clone();
+            file.catch_up(&entries)
+        });
+        saving.await?
+    }
+}
+
+fn push(entries: &mut Entries, entry: Entry) {
+    if entries.len() == CAPACITY {
+        entries.pop_front();
+    }
+    entries.push_back(Arc::new(entry));
+}
+
+#[cfg(test)]
+mod tests;

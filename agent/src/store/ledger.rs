@@ -1,0 +1,210 @@
+//! The intents on this node's disk, a file for each, exactly as the hub signed them.
+//!
+//! Those in effect are at the top, those that wait are in `waiting/`, and `site/` has the overlay.
+
+mod expiry;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fs, io};
+
+use anyhow::{Context, bail};
+use nomadpaas_shared::format::{DecodeError, Stored};
+use nomadpaas_shared::model::Version;
+use nomadpaas_shared::model::intent::{Body, ObjectKey};
+use nomadpaas_shared::model::signed::{Envelope, Verified, VerifyError, VerifyingKey};
+use nomadpaas_shared::names::ClusterName;
+use tokio::sync::{Mutex, OwnedMutexGuard};
+
+use crate::model::intents::{Intents, Origin, Slot};
+use crate::model::local::Ruling;
+use crate::snapshot::Snapshot;
+use crate::store::data_dir;
+
+/// An empty file, there once the ledger has been filled.
+const COMPLETE: &str = "complete";
+const WAITING: &str = "waiting";
+const SITE: &str = "site";
+
+pub struct Ledger {
+    pub intents: Snapshot<Intents>,
+    dir: PathBuf,
+    cluster: ClusterName,
+    /// Replaced when the hub's key is rotated.
+    pub hub: Snapshot<VerifyingKey>,
+    /// Owned by the thread that writes, so that files are replaced in order even if a caller goes.
+    writing: Arc<Mutex<()>>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Untrusted {
+    #[error(transparent)]
+    Unverified(#[from] VerifyError),
+    #[error("it is a removal from other clusters")]
+    OtherClusters,
+}
+
+/// A file and what it is to hold; with nothing, it is deleted.
+type Change = (PathBuf, Option<Vec<u8>>);
+
+impl Ledger {
+    pub fn open(dir: &Path, cluster: ClusterName, hub: VerifyingKey) -> anyhow::Result<Self> {
+        let folders = [dir.to_owned(), dir.join(WAITING), dir.join(SITE)];
+        folders.iter().try_for_each(|folder| data_dir::create(folder))?;
+        let intents = Snapshot::new(Self::read(dir, &hub)?);
+        folders.iter().try_for_each(|folder| data_dir::sweep(folder))?;
+        Ok(Self {
+            intents,
+            dir: dir.to_owned(),
+            cluster,
+            hub: Snapshot::new(hub),
+            writing: Arc::default(),
+        })
+    }
+
+    /// Changes nothing. A damaged file is left out, and makes the result incomplete.
+    pub fn read(dir: &Path, hub: &VerifyingKey) -> anyhow::Result<Intents> {
+        let mut intents = Intents::default();
+        let mut is_whole = dir.join(COMPLETE).exists();
+        for (folder, slot) in [(dir.to_owned(), Slot::Held), (dir.join(WAITING), Slot::Waiting)] {
+            is_whole &= read_each(&folder, |bytes| {
+                intents.insert(Arc::new(hub.verify_stored(bytes)?.compact()), slot);
+                Ok(())
+            })?;
+        }
+        is_whole &= read_each(&dir.join(SITE), |bytes| {
+            intents.overlay.insert(Ruling::decode(bytes)?);
+            Ok(())
+        })?;
+        Ok(Intents { complete: is_whole, ..intents })
+    }
+
+    pub fn verify(&self, envelope: Envelope) -> Result<Verified, Untrusted> {
+        let intent = self.hub.load().verify(envelope)?;
+        match &intent.body {
+            Body::Removal(removal) if !removal.clusters.contains(&self.cluster) => {
+                Err(Untrusted::OtherClusters)
+            }
+            _ => Ok(intent),
+        }
+    }
+
+    /// Puts each of the hub's intents on disk, unless a newer one is there. Returns the versions
+    /// now held.
+    pub async fn store(&self, offered: Vec<Verified>) -> anyhow::Result<Vec<Version>> {
+        self.offer(offered.into_iter().map(|it| Arc::new(it.compact())), Origin::Hub).await
+    }
+
+    /// Puts into effect an intent that is in the cluster's copy.
+    pub async fn enact(&self, intent: Arc<Verified>) -> anyhow::Result<()> {
+        self.offer([intent], Origin::Cluster).await.map(drop)
+    }
+
+    async fn offer(
+        &self,
+        offered: impl IntoIterator<Item = Arc<Verified>>,
+        origin: Origin,
+    ) -> anyhow::Result<Vec<Version>> {
+        let writing = Arc::clone(&self.writing).lock_owned().await;
+        let mut intents = Intents::clone(&self.intents.load());
+        let (mut versions, mut changes) = (Vec::new(), Vec::new());
+        for intent in offered {
+            let key = intent.key();
+            let was_waiting = intents.waiting.contains_key(&key);
+            if let Some(slot) = intents.offer(Arc::clone(&intent), origin) {
+                changes.push((self.file(&key, slot), Some(intent.envelope().encode())));
+            }
+            if was_waiting && !intents.waiting.contains_key(&key) {
+                changes.push((self.file(&key, Slot::Waiting), None));
+            }
+            versions.extend(intents.version(&key));
+        }
+        if !changes.is_empty() {
+            let (_writing, written) = write(writing, changes).await?;
+            written?;
+            self.intents.store(intents);
+        }
+        Ok(versions)
+    }
+
+    /// Takes in a ruling that the cluster has. It counts even if the disk then fails, so that a
+    /// full disk does not defeat a hold.
+    pub async fn rule(&self, ruling: Ruling) -> anyhow::Result<()> {
+        let writing = Arc::clone(&self.writing).lock_owned().await;
+        let (intents, app) = (self.intents.load(), ruling.app.as_ref());
+        if ruling.serial <= intents.overlay.serial(app) {
+            return Ok(());
+        }
+        let change = (self.dir.join(SITE).join(Ruling::name(app) + ".json"), Some(ruling.encode()));
+        let mut intents = Intents::clone(&intents);
+        intents.overlay.insert(ruling);
+        self.intents.store(intents);
+        write(writing, vec![change]).await?.1
+    }
+
+    /// Notes that the hub or the cluster has given this ledger all that it has.
+    pub async fn mark_complete(&self) -> anyhow::Result<()> {
+        let writing = Arc::clone(&self.writing).lock_owned().await;
+        let intents = self.intents.load();
+        if !intents.complete {
+            let mark = (self.dir.join(COMPLETE), Some(Vec::new()));
+            let (_writing, written) = write(writing, vec![mark]).await?;
+            written?;
+            self.intents.store(Intents { complete: true, ..Intents::clone(&intents) });
+        }
+        Ok(())
+    }
+
+    /// No name has a dot, so no two keys share a file.
+    fn file(&self, key: &ObjectKey, slot: Slot) -> PathBuf {
+        let name = key.to_string().replace('/', ".") + ".json";
+        match slot {
+            Slot::Held => self.dir.join(name),
+            Slot::Waiting => self.dir.join(WAITING).join(name),
+        }
+    }
+}
+
+/// Makes the changes in order, up to the first that fails, and hands the lock back.
+async fn write(
+    writing: OwnedMutexGuard<()>,
+    changes: Vec<Change>,
+) -> anyhow::Result<(OwnedMutexGuard<()>, anyhow::Result<()>)> {
+    let apply = |(path, bytes): &Change| match bytes {
+        Some(bytes) => data_dir::write(path, bytes),
+        None => data_dir::remove(path),
+    };
+    data_dir::blocking(move || (writing, changes.iter().try_for_each(apply))).await
+}
+
+/// Returns whether `take` took every file.
+fn read_each(
+    folder: &Path,
+    mut take: impl FnMut(&[u8]) -> Result<(), VerifyError>,
+) -> anyhow::Result<bool> {
+    let entries = match fs::read_dir(folder) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(false),
+        entries => entries.with_context(|| format!("cannot read {}", folder.display()))?,
+    };
+    let mut is_whole = true;
+    for entry in entries {
+        let path = entry?.path();
+        if path.extension().is_none_or(|extension| extension != "json") {
+            continue;
+        }
+        match take(&data_dir::read(&path)?.unwrap_or_default()) {
+            Ok(()) => {}
+            Err(error @ VerifyError::Decode(DecodeError::Newer { .. })) => {
+                bail!("cannot read {}: {error}", path.display());
+            }
+            Err(error) => {
+                tracing::error!("{} will be fetched again: {error}", path.display());
+                is_whole = false;
+            }
+        }
+    }
+    Ok(is_whole)
+}
+
+#[cfg(test)]
+mod tests;

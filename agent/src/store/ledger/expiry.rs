@@ -1,0 +1,93 @@
+//! Dropping what lies behind the cluster's [horizon](crate::store::cluster::horizon).
+
+use std::fs;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use nomadpaas_shared::format::Stored;
+use nomadpaas_shared::model::Generation;
+use nomadpaas_shared::model::intent::ObjectKey;
+use serde::{Deserialize, Serialize};
+
+use super::{Ledger, write};
+use crate::model::intents::{Intents, Slot};
+
+const FILE: &str = "horizon";
+
+/// The last horizon that this ledger went by.
+#[derive(Serialize, Deserialize)]
+struct Passed(Generation);
+
+impl Stored for Passed {
+    const FORMAT: u32 = 1;
+}
+
+impl Ledger {
+    /// An intent's file is written once, when it arrives.
+    pub fn arrived_before(&self, key: &ObjectKey, slot: Slot, time: SystemTime) -> bool {
+        fs::metadata(self.file(key, slot)).and_then(|it| it.modified()).is_ok_and(|it| it < time)
+    }
+
+    /// Each horizon counts once, so keys that someone later deletes from the copy cost no intent.
+    pub fn has_passed(&self, horizon: Generation) -> bool {
+        let bytes = fs::read(self.dir.join(FILE)).unwrap_or_default();
+        Passed::decode(&bytes).is_ok_and(|Passed(last)| last == horizon)
+    }
+
+    /// Drops what arrived before `horizon` and is no longer `listed`, and returns its objects.
+    pub async fn pass(
+        &self,
+        horizon: Generation,
+        listed: impl Fn(&ObjectKey) -> bool,
+    ) -> anyhow::Result<Vec<ObjectKey>> {
+        let writing = Arc::clone(&self.writing).lock_owned().await;
+        let time = SystemTime::UNIX_EPOCH + Duration::from_micros(horizon.0);
+        let mut intents = Intents::clone(&self.intents.load());
+        let is_behind = |key: &ObjectKey| {
+            // A deleted tenant is in the copy, but not under its name.
+            !matches!(key, ObjectKey::Tenant(_))
+                && !listed(key)
+                && self.arrived_before(key, Slot::Held, time)
+        };
+        let dropped: Vec<_> = intents.held.keys().filter(|key| is_behind(key)).cloned().collect();
+        let mut changes = Vec::new();
+        for key in &dropped {
+            if self.arrived_before(key, Slot::Waiting, time) {
+                intents.waiting.remove(key);
+                changes.push((self.file(key, Slot::Waiting), None));
+            }
+            intents.held.remove(key);
+            changes.push((self.file(key, Slot::Held), None));
+        }
+        changes.push((self.dir.join(FILE), Some(Passed(horizon).encode())));
+        let (_writing, written) = write(writing, changes).await?;
+        written?;
+        self.intents.store(intents);
+        Ok(dropped)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use chrono::{TimeDelta, Utc};
+
+    use super::*;
+    use crate::model::fixtures::{app, hub_key, tenant, worker};
+
+    #[tokio::test]
+    async fn only_what_came_before_the_horizon_and_left_the_copy_is_dropped() {
+        let dir = tempfile::tempdir().unwrap();
+        let open = || Ledger::open(dir.path(), "aws".parse().unwrap(), hub_key().verifying_key());
+        let ledger = open().unwrap();
+        ledger.store(vec![tenant(1, None), app(2, &worker("a:1"))]).await.unwrap();
+        let [past, future] = [-1, 1].map(|it| Generation::at(Utc::now() + TimeDelta::hours(it)));
+
+        for (horizon, is_listed, left) in [(past, false, 2), (future, true, 2), (future, false, 1)]
+        {
+            ledger.pass(horizon, |_| is_listed).await.unwrap();
+            let again = open().unwrap();
+            assert_eq!(again.intents.load().digest(), ledger.intents.load().digest());
+            assert_eq!((again.intents.load().held.len(), again.has_passed(horizon)), (left, true));
+        }
+    }
+}

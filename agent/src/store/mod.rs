@@ -1,0 +1,7 @@
+pub mod charter;
+pub mod cluster;
+pub mod data_dir;
+pub mod identity;
+pub mod journal;
+pub mod ledger;
+pub mod status;

@@ -1,0 +1,144 @@
+//! Where each part of the agent posts what it found, for the link to report.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::mem;
+use std::net::SocketAddr;
+
+use nomadpaas_shared::model::capacity::Capacity;
+use nomadpaas_shared::model::inventory::Inventory;
+use nomadpaas_shared::model::status::{Health, RefusedService, Status, Subject, UnmanagedHost};
+use tokio::sync::watch;
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Posted {
+    pub health: Health,
+    pub statuses: BTreeMap<Subject, Status>,
+    /// All of them, sorted. `health` has only the first.
+    pub refusals: Vec<RefusedService>,
+    /// The hub that this agent is connected to, or why there is none. Only the node's operator asks.
+    pub link: Option<Result<SocketAddr, String>>,
+}
+
+impl Posted {
+    /// Whether new intents can reach this agent's ledger; `None` until it has tried the hub.
+    pub fn hears_the_hub(&self) -> Option<bool> {
+        Some(self.link.as_ref()?.is_ok() && !self.health.problems.contains_key("ledger"))
+    }
+}
+
+pub struct Board(watch::Sender<Posted>);
+
+impl Board {
+    pub fn new(has_edge: bool) -> Self {
+        let health = Health { edge: has_edge, ..Health::default() };
+        Self(watch::Sender::new(Posted { health, ..Posted::default() }))
+    }
+
+    pub fn watch(&self) -> watch::Receiver<Posted> {
+        self.0.subscribe()
+    }
+
+    /// Posts how the latest attempt of `part` went. A lasting problem is logged once.
+    pub fn outcome<T, E: Display>(&self, part: &str, outcome: Result<T, E>) -> Option<T> {
+        let problem = outcome.as_ref().err().map(|error| format!("{error:#}"));
+        self.0.send_if_modified(|posted| {
+            let problems = &mut posted.health.problems;
+            if problems.get(part) == problem.as_ref() {
+                return false;
+            }
+            if let Some(problem) = problem {
+                tracing::warn!(part, "{problem}");
+                problems.insert(part.to_owned(), problem);
+            } else {
+                tracing::info!(part, "working again");
+                problems.remove(part);
+            }
+            true
+        });
+        outcome.ok()
+    }
+
+    pub fn clear(&self, part: &str) {
+        self.0.send_if_modified(|posted| posted.health.problems.remove(part).is_some());
+    }
+
+    /// An agent that is not the writer has nothing to say about objects.
+    pub fn set_writer(&self, writer: bool) {
+        self.0.send_modify(|posted| {
+            posted.health.writer = writer;
+            (posted.health.inventory, posted.health.capacity) = (None, None);
+            posted.health.unmanaged_hosts.clear();
+            posted.statuses.retain(|subject, _| !matches!(subject, Subject::Object(_)));
+        });
+    }
+
+    /// Returns whether this is news.
+    pub fn post(&self, subject: Subject, status: Status) -> bool {
+        self.0.send_if_modified(|posted| {
+            let is_news = posted.statuses.get(&subject) != Some(&status);
+            posted.statuses.insert(subject, status);
+            is_news
+        })
+    }
+
+    pub fn post_link(&self, link: Result<SocketAddr, String>) {
+        if link.is_ok() {
+            crate::model::metrics::linked();
+        }
+        self.0.send_modify(|posted| posted.link = Some(link));
+    }
+
+    pub fn withdraw(&self, subject: &Subject) {
+        self.0.send_if_modified(|posted| posted.statuses.remove(subject).is_some());
+    }
+
+    /// Replaces the list of refused services. Each is logged when it first appears.
+    pub fn post_refusals(&self, mut refusals: Vec<RefusedService>) {
+        /// Enough to work from, and few enough for a view of a whole fleet.
+        const REPORTED: usize = 50;
+
+        refusals.sort_unstable();
+        self.0.send_if_modified(|posted| {
+            for new in refusals.iter().filter(|it| posted.refusals.binary_search(it).is_err()) {
+                tracing::warn!(service = ?new.service, "refused: {}", new.reason);
+            }
+            let reported = &refusals[..refusals.len().min(REPORTED)];
+            let is_news = posted.health.refused_services != reported;
+            reported.clone_into(&mut posted.health.refused_services);
+            posted.refusals = refusals;
+            is_news
+        });
+    }
+
+    pub fn set_caddy(&self, caddy: bool) {
+        self.0.send_if_modified(|it| mem::replace(&mut it.health.caddy, caddy) != caddy);
+    }
+
+    pub fn set_capacity(&self, capacity: Option<Capacity>) {
+        self.0.send_if_modified(|it| mem::replace(&mut it.health.capacity, capacity) != capacity);
+    }
+
+    pub fn set_inventory(&self, inventory: Inventory) {
+        self.0.send_if_modified(|it| it.health.inventory.replace(inventory) != it.health.inventory);
+    }
+
+    pub fn set_unmanaged_hosts(&self, hosts: Vec<UnmanagedHost>) {
+        self.0.send_if_modified(|it| {
+            mem::replace(&mut it.health.unmanaged_hosts, hosts) != it.health.unmanaged_hosts
+        });
+    }
+
+    /// Replaces every status of routes.
+    pub fn post_routes(&self, statuses: BTreeMap<Subject, Status>) {
+        self.0.send_if_modified(|posted| {
+            let is_routes = |subject: &Subject| matches!(subject, Subject::Routes(_));
+            let is_news = posted.statuses.iter().filter(|(it, _)| is_routes(it)).ne(&statuses);
+            if is_news {
+                posted.statuses.retain(|subject, _| !is_routes(subject));
+                posted.statuses.extend(statuses);
+            }
+            is_news
+        });
+    }
+}

@@ -1,0 +1,124 @@
+//! The writer's part: it orders, renews and drops certificates as the [`plan`] says.
+
+pub mod plan;
+
+use std::collections::BTreeSet;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::Utc;
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use nomadpaas_shared::names::HostPattern;
+use tokio::time::sleep;
+
+use super::certificates::plan::{Action, Step};
+use crate::clients::backoff::Retry;
+use crate::model::certificates::needs::Needs;
+use crate::model::error::Setback;
+use crate::model::settings::issuers::{Issuer, Issuers};
+use crate::node::certificates::data_key;
+use crate::store::cluster::Records;
+use crate::store::cluster::certificates::{self, Attempts, Issued, Record, Slot};
+
+pub const ORDERS: &str = "orders";
+
+/// Enough that a few hosts which time out hold up no other, and few enough to stay under the 20
+/// requests a second that Let's Encrypt allows an address.
+const PARALLEL_STEPS: usize = 8;
+
+/// Renewals go by the wall clock, which may jump while the writer sleeps.
+const LONGEST_SLEEP: Duration = Duration::from_mins(1);
+
+/// After a step, its host rests until this agent's view of the shelf has caught up.
+const REST: Duration = Duration::from_secs(1);
+
+/// An order that a change of issuers cuts short is tried again, like one that a crash did.
+pub async fn order(records: &Records<'_>) -> Infallible {
+    let start = async |issuers| order_from(records, &issuers).await;
+    records.agent.config.live.drive_on(|live| live.issuers.clone(), start).await
+}
+
+async fn order_from(records: &Records<'_>, issuers: &Issuers) -> Infallible {
+    let agent = records.agent;
+    let (mut new_intents, mut new_shelf) = (agent.ledger.intents.follow(), agent.shelf.follow());
+    let (mut busy, mut running) = (BTreeSet::new(), FuturesUnordered::new());
+    loop {
+        let mut pause = LONGEST_SLEEP;
+        if let Some(shelf) = &*agent.shelf.load() {
+            let needs = Needs::new(&agent.ledger.intents.load(), data_key(agent));
+            for step in plan::steps(issuers, &needs, shelf) {
+                if let Ok(wait) = (step.due - Utc::now()).to_std() {
+                    pause = pause.min(wait);
+                } else if busy.len() < PARALLEL_STEPS && busy.insert(step.host.clone()) {
+                    let slot = shelf.get(&step.host).cloned().unwrap_or_default();
+                    running.push(take(records, step, slot));
+                }
+            }
+        }
+        if running.is_empty() {
+            agent.board.clear(ORDERS);
+        }
+        tokio::select! {
+            Some(host) = running.next() => drop(busy.remove(&host)),
+            _ = new_intents.next() => {}
+            _ = new_shelf.next() => {}
+            () = sleep(pause) => {}
+        }
+    }
+}
+
+async fn take(
+    records: &Records<'_>,
+    Step { host, action, .. }: Step<'_>,
+    slot: Slot,
+) -> HostPattern {
+    let outcome = match action {
+        Action::Order(issuer) => attempt(records, issuer, &host, slot).await,
+        Action::Drop => certificates::swap(records, &host, slot.index, None).await.map(drop),
+    };
+    if !matches!(outcome, Err(Setback::Overtaken)) {
+        records.agent.board.outcome(ORDERS, outcome);
+    }
+    sleep(REST).await;
+    host
+}
+
+/// Fails only if the cluster's store does. An issuer's refusal is the host's own affair.
+async fn attempt(
+    records: &Records<'_>,
+    issuer: Issuer<'_>,
+    host: &HostPattern,
+    Slot { index, mut record }: Slot,
+) -> Result<(), Setback> {
+    let attempts = plan::next_attempt(&record, issuer, Utc::now());
+    record.attempts = Some(attempts.clone());
+    let index = certificates::swap(records, host, index, Some(&record)).await?;
+
+    let (agent, live) = (records.agent, records.agent.config.live.load());
+    match issuer.issue(host, &live.servers.vault, &agent.identity.acme_key()).await {
+        Ok(bundle) => {
+            tracing::info!(%host, %issuer, until = %bundle.summary.not_after, "got a certificate");
+            let (host, issuer, at) = (host.clone(), issuer.to_string(), Utc::now());
+            let fresh = Some(Arc::new(Issued { host, issuer, at, bundle }));
+            record = Record { issued: fresh, attempts: None };
+        }
+        Err(error) => {
+            tracing::warn!(%host, %issuer, "cannot get a certificate: {error:#}");
+            let next_at = Utc::now() + issuer.pause(attempts.count);
+            record.attempts =
+                Some(Attempts { next_at, failure: Some(format!("{error:#}")), ..attempts });
+        }
+    }
+
+    // A certificate counts against the authority's limits, so it is worth waiting for Consul.
+    let mut retry = Retry::local();
+    loop {
+        match certificates::swap(records, host, index, Some(&record)).await {
+            failed @ Err(Setback::Api(_)) => drop(records.agent.board.outcome(ORDERS, failed)),
+            answered => return answered.map(drop),
+        }
+        retry.pause().await;
+    }
+}

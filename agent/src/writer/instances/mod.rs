@@ -1,0 +1,72 @@
+//! What the hub asks about one app on a tenant's behalf: its plan, its instances, their logs, a
+//! command inside one, and orders.
+//!
+//! Nomad gives the agent's token any allocation by its ID, whatever namespace the call names. So no
+//! ID from the hub is ever passed on. It only picks among what [`App::instances`] has found.
+
+mod exec;
+pub mod failed;
+mod list;
+mod logs;
+mod orders;
+mod seats;
+
+pub use list::Found;
+use nomadpaas_shared::model::intent::Body;
+use nomadpaas_shared::model::tenant::Tenant;
+use nomadpaas_shared::names::{AppId, EnvId, EnvName};
+use nomadpaas_shared::wire::{
+    Answer, AppRequest, Candidate, Declined, Forecast, FrameError, Reader, Writer,
+};
+use quinn::{RecvStream, SendStream};
+pub use seats::Seats;
+use uuid::Uuid;
+
+use crate::Agent;
+use crate::writer::jobs;
+
+pub struct App<'a> {
+    pub agent: &'a Agent,
+    pub id: AppId,
+    /// The id of the tenant that asks, who may not be the last to have had its name here.
+    pub tenant: Uuid,
+}
+
+impl App<'_> {
+    pub async fn answer(
+        &self,
+        request: AppRequest,
+        seats: &Seats,
+        (send, input): (SendStream, Reader<RecvStream>),
+    ) -> Result<(), FrameError> {
+        let (stopped, mut reply) = (send.stopped(), Writer::new(send));
+        let left = async { drop(stopped.await) };
+        match request {
+            AppRequest::Plan(candidate) => reply.send(&self.plan(&candidate).await).await,
+            AppRequest::Instances(pick) => reply.send(&self.views(&pick).await).await,
+            AppRequest::Order(order) => reply.send(&self.obey(order).await).await,
+            AppRequest::Logs(request) => tokio::select! {
+                ended = logs::serve(self, &request, seats, reply) => ended,
+                () = left => Ok(()),
+            },
+            AppRequest::Exec(request) => {
+                exec::serve(self, &request, seats, (reply, input), left).await
+            }
+        }
+    }
+
+    async fn plan(&self, candidate: &Candidate) -> Answer<Forecast> {
+        Ok(jobs::preview(self.agent, &self.owner()?, &self.id, candidate).await?)
+    }
+
+    /// The tenant that asks, once nothing is left here of an earlier one with its name.
+    fn owner(&self) -> Answer<Tenant> {
+        let (intents, name) = (self.agent.ledger.intents.load(), &self.id.tenant);
+        let home = EnvId { tenant: name.clone(), env: EnvName::default() };
+        let intent = intents.tenant(name).filter(|it| self.agent.tenancy.made(&home) > it.since);
+        match intent.map(|intent| &intent.body) {
+            Some(Body::Tenant(tenant)) if tenant.id == self.tenant => Ok(tenant.clone()),
+            _ => Err(Declined::Unavailable(format!("the tenant {name} is not ready there yet"))),
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! Restarts, scales, and runs of a cron-task.
+
+use nomadpaas_shared::model::app::{Component, Kind};
+use nomadpaas_shared::names::ComponentName;
+use nomadpaas_shared::wire::{Answer, Declined, Order};
+
+use super::App;
+use crate::model::error::Setback;
+use crate::model::intents::Fate;
+use crate::model::local::Adjustments;
+use crate::store::cluster::rulings;
+
+impl App<'_> {
+    /// Says what is now under way.
+    pub(super) async fn obey(&self, order: Order) -> Answer<String> {
+        self.owner()?;
+        rulings::refresh(self.agent, &self.id).await?;
+        if let Some(hold) = self.agent.ledger.intents.load().overlay.hold_on(&self.id) {
+            return Err(Declined::Conflict(format!("{} is held {hold}", self.id)));
+        }
+        match order {
+            Order::Restart(names) => {
+                let all = names.iter().map(|name| self.component(name));
+                let all = all.collect::<Answer<Vec<_>>>()?;
+                self.adjust(|it| all.iter().for_each(|component| it.restart(component))).await?;
+                let names: Vec<_> = names.iter().map(ComponentName::as_str).collect();
+                Ok(format!("replacing the instances of {}", names.join(", ")))
+            }
+            Order::RestartInstance(id) => {
+                let found = self.running_instance(&id).await?;
+                self.agent.nomad.restart(&found.allocation).await?;
+                Ok(format!("restarting the instance {id:.8} of {}", found.component))
+            }
+            Order::Scale { component: name, replicas } => {
+                let component = self.component(&name)?;
+                self.adjust(|it| it.pin(&component, replicas)).await?;
+                Ok(match replicas {
+                    Some(n) => format!("scaling {name} to {n}, until a deploy changes its scaler"),
+                    None => format!("scaling {name} as its document says"),
+                })
+            }
+            Order::Run(name) => self.run(&self.component(&name)?).await,
+        }
+    }
+
+    /// As it is to run here now, which after a revert is not as the hub has it.
+    fn component(&self, name: &ComponentName) -> Answer<Component> {
+        let intents = self.agent.ledger.intents.load();
+        let found = match intents.fate(&self.id).1 {
+            Fate::Run(app, _) => app.components.iter().find(|it| it.name == *name).cloned(),
+            Fate::Remove(_) | Fate::Leave => None,
+        };
+        found.ok_or_else(|| Declined::Conflict(format!("it does not run {name} at present")))
+    }
+
+    async fn adjust(&self, change: impl Fn(&mut Adjustments)) -> Result<(), Setback> {
+        let amended = rulings::amend(self.agent, Some(&self.id), |ruling| {
+            change(&mut ruling.adjustments);
+            Ok(())
+        });
+        Ok(amended.await?)
+    }
+
+    async fn run(&self, Component { name, kind, .. }: &Component) -> Answer<String> {
+        let refuse = |why: &str| Err(Declined::Conflict(format!("{name} {why}")));
+        let Kind::CronTask(schedule, _) = kind else { return refuse("is no cron-task there") };
+        if schedule.suspended {
+            return refuse("is suspended");
+        }
+        let (namespace, job) = (self.id.env_id().namespace(), self.id.job(name));
+        let nomad = self.agent.nomad.within(namespace.as_str());
+        let jobs = nomad.jobs(job.as_str()).await?;
+        if !jobs.iter().any(|it| it.id == job.as_str() && it.is_marked(namespace.as_str())) {
+            return refuse("is not scheduled yet");
+        }
+        // Nomad's own rule against overlap is only for the runs that it starts by the clock.
+        let mut runs = jobs.iter().filter(|it| it.parent_id == job.as_str());
+        let runs_alone = schedule.forbid_overlap || self.owner()?.quotas.limits_compute();
+        if runs_alone && runs.any(|run| !run.is_dead()) {
+            return refuse("is still running, and its runs may not overlap");
+        }
+        nomad.launch(job.as_str()).await?;
+        Ok(format!("started a run of {name}"))
+    }
+}

@@ -1,0 +1,175 @@
+//! Carries out a plan's steps.
+//!
+//! The lock alone does not stop a writer that was paused and replaced. So each change to a job is
+//! made in three moves: the job's index was read, the record is swapped under the lock, and Nomad
+//! is written to on condition of that index. The next pass finishes what a crash left half done.
+//! A task takes one more move before these: see [`super::starts`].
+
+use nomadpaas_shared::model::intent::ObjectKey;
+use nomadpaas_shared::model::status::Condition;
+use nomadpaas_shared::names::AppId;
+use nomadpaas_shared::translate::JobKind;
+
+use super::plan::{Decision, Registration, Step};
+use super::record::{AppRecord, JobRecord, Registered};
+use super::starts::Marker;
+use super::volumes;
+use crate::clients::nomad::{Fenced, Scoped};
+use crate::model::error::Setback;
+use crate::store::cluster::{Entry, Records};
+
+pub struct Applier<'a> {
+    pub nomad: Scoped<'a>,
+    pub record: Entry<'a, AppRecord>,
+    pub records: &'a Records<'a>,
+    pub app: AppId,
+}
+
+impl Applier<'_> {
+    /// Returns the job's condition afterwards.
+    pub async fn apply(
+        &mut self,
+        Decision { job: id, condition, step }: Decision,
+    ) -> Result<Condition, Setback> {
+        let mut record = self.current();
+        match step {
+            None => {}
+            Some(Step::Register(mut registration)) => {
+                volumes::point_at_data(self.records.agent, &self.app, &mut registration.job)
+                    .await?;
+                return Ok(self.register(&id, &registration).await?.unwrap_or(condition));
+            }
+            Some(Step::Conclude) => {
+                record.jobs.entry(id).and_modify(|job| job.outcome = Some(condition.clone()));
+                self.record.set(record).await?;
+            }
+            Some(Step::Forget) => {
+                let marker = match record.jobs.remove(&id).and_then(|job| job.attempt) {
+                    Some(_) => Some(Marker::read(self.records.agent, &self.app, &id).await?),
+                    None => None,
+                };
+                self.record.set(record).await?;
+                if let Some(marker) = marker {
+                    marker.delete().await?;
+                }
+            }
+            Some(Step::Stop(index)) => {
+                self.record.fence(record.clone()).await?;
+                if let Some(fenced) = self.nomad.stop_at(&id, index).await? {
+                    done(&fenced)?;
+                } else {
+                    // It must still be able to go, but another writer may have had its turn by now.
+                    self.record.fence(record).await?;
+                    self.nomad.stop(&id).await?;
+                }
+            }
+            Some(Step::StopRuns(runs)) => {
+                for run in runs {
+                    self.record.fence(record.clone()).await?;
+                    self.nomad.stop(&run).await?;
+                }
+            }
+            Some(Step::Purge(jobs)) => {
+                for job in jobs {
+                    self.record.fence(record.clone()).await?;
+                    self.nomad.purge(&job).await?;
+                }
+            }
+        }
+        Ok(condition)
+    }
+
+    /// Returns a condition if the job has to wait.
+    async fn register(
+        &mut self,
+        id: &str,
+        registration: &Registration,
+    ) -> Result<Option<Condition>, Setback> {
+        let Registration { job, volumes, fingerprint, secrets, over, is_repair } = registration;
+        let earlier = self.current().jobs.remove(id);
+        let mut attempt = earlier.as_ref().and_then(|it| it.attempt);
+        let with = |mut record: AppRecord, registered, attempt| {
+            record.jobs.insert(
+                id.to_owned(),
+                JobRecord {
+                    fingerprint: *fingerprint,
+                    secrets: secrets.clone(),
+                    registered,
+                    attempt,
+                    outcome: None,
+                },
+            );
+            record
+        };
+        // The plan also finds a job that Nomad would refuse, before anything is written for it.
+        let changes = self.nomad.plan(job).await?.changes();
+        if changes.is_empty() && !volumes::is_any_lost(self.records, self.nomad, volumes).await? {
+            let registered = over.map(|(registered, _)| registered);
+            self.record.set(with(self.current(), registered, attempt)).await?;
+            return Ok(None);
+        }
+        if let Some(waiting) =
+            Box::pin(volumes::prepare(self.records, self.nomad, job, volumes)).await?
+        {
+            return Ok(Some(waiting));
+        }
+
+        let lost = Registered::lost(over.map(|(it, _)| it), *fingerprint);
+        if job.kind() == JobKind::Batch {
+            let marker = Marker::read(self.records.agent, &self.app, id).await?;
+            let open = earlier.and_then(|it| it.open_attempt(*fingerprint));
+            if open.is_some_and(|it| marker.has_forgotten(it)) {
+                tracing::warn!(job = id, "Nomad was restored and may have run the task; giving up");
+                self.record.set(with(self.current(), Some(lost), attempt)).await?;
+                return Ok(None);
+            }
+            attempt = Some(marker.advance(self.record.serial()).await?);
+        }
+
+        let under_way = over.map(|(registered, _)| registered.superseded());
+        self.record.fence(with(self.current(), under_way, attempt)).await?;
+        done(&self.nomad.register(job, over.map_or(0, |(it, _)| it.modify_index)).await?)?;
+        tracing::info!(job = id, "registered the job");
+        crate::model::metrics::registered();
+        if *is_repair {
+            let changes = if over.is_some() { &changes[..] } else { &[] };
+            let (journal, app) = (&self.records.agent.journal, ObjectKey::App(self.app.clone()));
+            journal.record("app.drift", Some(&app), &repaired(id, changes)).await;
+        }
+
+        // The index in Nomad's answer can be wrong. A later version is someone else's edit.
+        let version = over.map_or(0, |(_, version)| version + 1);
+        let registered = match self.nomad.job(id).await? {
+            Some(live) if live.version > version => return Ok(None),
+            Some(live) => (&live).into(),
+            None => lost,
+        };
+        self.record.set(with(self.current(), Some(registered), attempt)).await?;
+        Ok(None)
+    }
+
+    pub fn current(&self) -> AppRecord {
+        self.record.get().cloned().unwrap_or_default()
+    }
+}
+
+/// `changes` names fields, and never their values. There are none for a job that was gone.
+fn repaired(job: &str, changes: &[String]) -> String {
+    const NAMED: usize = 10;
+
+    let named = changes[..changes.len().min(NAMED)].join(", ");
+    match changes.len() {
+        0 => format!("restored the job {job}, which had been purged"),
+        1..=NAMED => format!("restored the job {job}, which had changed in {named}"),
+        all => {
+            format!("restored the job {job}, which had changed in {named} and {} more", all - NAMED)
+        }
+    }
+}
+
+fn done(fenced: &Fenced) -> Result<(), Setback> {
+    match fenced {
+        Fenced::Done => Ok(()),
+        Fenced::Overtaken => Err(Setback::Overtaken),
+    }
+}

@@ -1,0 +1,203 @@
+//! Keeps one app's Nomad jobs as its intent wants them: observe, plan, apply.
+
+mod apply;
+pub mod cause;
+mod handover;
+mod health;
+mod logins;
+mod observe;
+mod plan;
+mod preview;
+mod readers;
+mod record;
+mod rotation;
+mod starts;
+mod volumes;
+
+use std::collections::BTreeMap;
+
+use apply::Applier;
+use handover::Handover;
+pub use logins::Logins;
+use nomadpaas_shared::model::Version;
+use nomadpaas_shared::model::app::Component;
+use nomadpaas_shared::model::intent::{AppIntent, Cause, ObjectKey};
+use nomadpaas_shared::model::status::{Condition, Endpoint, Phase, Status};
+use nomadpaas_shared::model::tenant::Tenant;
+use nomadpaas_shared::names::AppId;
+pub use observe::{Observed, Seen, observe, observe_job};
+use plan::{Decision, Planner, Step};
+pub use preview::preview;
+pub use readers::readers;
+pub use record::AppRecord;
+use rotation::Rotations;
+pub use rotation::watcher;
+pub use volumes::{Promises, delete as delete_volume, forget as forget_volumes, inventory};
+
+use crate::model::error::Setback;
+use crate::store::cluster::{Records, rulings};
+use crate::writer::secrets;
+
+/// A status is a summary. Beyond this many, the catalog is the place to look.
+const MAX_ENDPOINTS: usize = 64;
+
+/// How an app is treated.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Care {
+    /// Its components are those of its last good revision.
+    pub is_revert: bool,
+    /// Its jobs are looked at, and not changed.
+    pub is_held: bool,
+}
+
+pub struct Outcome {
+    pub status: Status,
+    pub verdict: Verdict,
+}
+
+/// What an app's jobs say of its revision.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Verdict {
+    /// Every job is healthy, if only with the earlier values of a secret.
+    Passed,
+    /// Nomad has given up on one of the jobs.
+    Failed,
+    Undecided,
+}
+
+impl Verdict {
+    pub fn passed_if(is_healthy: bool) -> Self {
+        if is_healthy { Self::Passed } else { Self::Undecided }
+    }
+}
+
+pub async fn reconcile(
+    records: &Records<'_>,
+    app: &AppIntent,
+    tenant: &Tenant,
+    version: Version,
+    care: Care,
+    seen: Observed,
+) -> Result<Outcome, Setback> {
+    let namespace = app.id.env_id().namespace();
+    let mut applier = applier(records, namespace.as_str(), &app.id, version).await?;
+    let components = records.agent.ledger.intents.load().overlay.adjusted(&app.id, &app.components);
+    let (condition, mut endpoints, verdict) =
+        converge(records, &mut applier, &app.id, Some(tenant), &components, care, seen).await?;
+    // A revision that changed no job is recorded too, so that no older one can follow it.
+    applier.record.set(applier.current()).await?;
+    endpoints.truncate(MAX_ENDPOINTS);
+    Ok(Outcome { status: Status { endpoints, ..Status::new(version, condition) }, verdict })
+}
+
+/// Healthy once nothing of the app is left.
+pub async fn remove(
+    records: &Records<'_>,
+    app: &AppId,
+    cause: Cause,
+    version: Version,
+) -> Result<Condition, Setback> {
+    let namespace = app.env_id().namespace();
+    let mut applier = applier(records, namespace.as_str(), app, version).await?;
+    let (care, seen) = (Care::default(), observe(records.agent, app, &[]).await?);
+    let (condition, ..) = converge(records, &mut applier, app, None, &[], care, seen).await?;
+    if condition.phase != Phase::Healthy {
+        return Ok(condition);
+    }
+    if matches!(cause, Cause::Purged | Cause::Destroyed) {
+        volumes::destroy(records, applier.nomad, app, &mut applier.record).await?;
+    }
+    if let Some(rest) =
+        crate::writer::resources::release(records, &mut applier.record, app, cause).await?
+    {
+        return Ok(rest);
+    }
+    applier.record.delete().await?;
+    Ok(Condition::new(Phase::Healthy, "removed"))
+}
+
+async fn applier<'a>(
+    records: &'a Records<'a>,
+    namespace: &'a str,
+    app: &AppId,
+    version: Version,
+) -> Result<Applier<'a>, Setback> {
+    let record = records.open(&ObjectKey::App(app.clone()), version).await?;
+    Ok(Applier { records, nomad: records.agent.nomad.within(namespace), record, app: app.clone() })
+}
+
+/// Takes each job one step on. A job that fails does not hold up the others.
+async fn converge(
+    records: &Records<'_>,
+    applier: &mut Applier<'_>,
+    app: &AppId,
+    tenant: Option<&Tenant>,
+    components: &[Component],
+    care: Care,
+    seen: Observed,
+) -> Result<(Condition, Vec<Endpoint>, Verdict), Setback> {
+    let agent = records.agent;
+    let live = agent.config.live.load();
+    let planner = Planner {
+        policy: &live.policy,
+        identity: agent.tenancy.has_logins(&app.env_id()),
+        secrets: secrets::store_for(records, components).await?,
+        versions: &BTreeMap::new(),
+        app,
+        tenant,
+        components,
+        is_revert: care.is_revert,
+        record: &applier.current(),
+        seen: &seen,
+    };
+    let rotations = Box::pin(Rotations::advance(applier, agent, &planner, care.is_held)).await?;
+    let planner = Planner { versions: &rotations.versions, ..planner };
+
+    let mut decisions = planner.plan();
+    Handover { app, components, seen: &seen }.defer(agent, &mut decisions).await?;
+    let has_failed = decisions
+        .iter()
+        .any(|it| it.condition.phase == Phase::Failed && planner.has_failed(&it.job));
+    if care.is_held {
+        for decision in decisions.iter_mut().filter(|it| changes_nomad(it)) {
+            let condition = Condition::new(Phase::Degraded, "the job is not as it was deployed");
+            (decision.step, decision.condition) = (None, condition);
+        }
+    } else if decisions.iter().any(changes_nomad) {
+        // Whoever has just placed a hold, on any node, counts on it from that moment.
+        rulings::confirm_unheld(agent, app).await?;
+    }
+
+    let (mut conditions, mut is_healthy) = (Vec::new(), true);
+    for decision in decisions {
+        let name = decision.job.strip_prefix(&app.job_prefix()).unwrap_or(&decision.job).to_owned();
+        if matches!(decision.step, Some(plan::Step::Register(_)))
+            && let Some(component) = components.iter().find(|it| it.name.as_str() == name)
+            && let Err(lack) = Box::pin(rotations.require(records, applier, component)).await
+        {
+            is_healthy = false;
+            conditions.push((name, lack));
+            continue;
+        }
+        let id = decision.job.clone();
+        let condition = applier.apply(decision).await.unwrap_or_else(Into::into);
+        is_healthy &= condition.phase == Phase::Healthy;
+        conditions.push((name, rotations.qualify(&id, condition)));
+    }
+    if !care.is_held {
+        Box::pin(rotations.tidy(applier, agent, &seen, tenant.is_none())).await?;
+        for instance in seen.values().flat_map(|it| &it.stale) {
+            if let Err(error) = agent.consul.deregister(instance).await {
+                tracing::debug!(instance.id, "cannot remove an ended instance: {error}");
+            }
+        }
+    }
+    let condition = Condition::worst(conditions)
+        .unwrap_or_else(|| Condition::new(Phase::Healthy, "nothing to run"));
+    let verdict = if has_failed { Verdict::Failed } else { Verdict::passed_if(is_healthy) };
+    Ok((condition, seen.into_values().flat_map(|seen| seen.endpoints).collect(), verdict))
+}
+
+fn changes_nomad(decision: &Decision) -> bool {
+    !matches!(decision.step, None | Some(Step::Conclude | Step::Forget))
+}

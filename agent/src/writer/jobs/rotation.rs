@@ -1,0 +1,225 @@
+//! Rolls the new values of secrets out to an app's jobs, and reverts those that fail.
+//!
+//! A job names the [versions](crate::writer::secrets::versions) that it reads. This module chooses them
+//! before the jobs are planned, writes their copies before a job is registered, and deletes the
+//! copies that are no longer needed.
+
+mod observe;
+mod plan;
+mod watchers;
+
+use std::collections::BTreeMap;
+
+use nomadpaas_shared::model::Hash;
+use nomadpaas_shared::model::app::{Component, Kind, SecretRef};
+use nomadpaas_shared::model::status::{Condition, Phase};
+use nomadpaas_shared::names::AppId;
+use nomadpaas_shared::translate::SecretVersions;
+use observe::Choice;
+pub use plan::Rotation;
+pub use watchers::watcher;
+
+use super::apply::Applier;
+use super::plan::Planner;
+use super::{Observed, readers};
+use crate::Agent;
+use crate::model::error::Setback;
+use crate::store::cluster::Records;
+use crate::writer::secrets;
+use crate::writer::secrets::versions::Values;
+
+/// One pass's choices for an app's jobs. Both maps are by job ID.
+pub struct Rotations {
+    app: AppId,
+    /// For [`Planner::versions`].
+    pub versions: BTreeMap<String, SecretVersions>,
+    choices: BTreeMap<String, Choice>,
+}
+
+impl Rotations {
+    /// Chooses the versions and records what was learned. The jobs of a held app keep theirs.
+    pub async fn advance(
+        applier: &mut Applier<'_>,
+        agent: &Agent,
+        planner: &Planner<'_>,
+        is_held: bool,
+    ) -> Result<Self, Setback> {
+        let mut choices = observe::choose(agent, planner).await?;
+        let mut rotations =
+            Self { app: planner.app.clone(), versions: BTreeMap::new(), choices: BTreeMap::new() };
+        if is_held {
+            // A failure that has only now been seen is not acted on, so nothing has gone back.
+            choices.retain(|id, choice| {
+                let recorded = planner.record.rotations.get(id);
+                recorded.is_some_and(|it| it.rejected == choice.rotation.rejected)
+            });
+        } else {
+            for (id, choice) in &mut choices {
+                rotations.record(applier, agent, id, choice).await?;
+            }
+            rotations.versions = versions(&choices);
+        }
+        Ok(Self { choices, ..rotations })
+    }
+
+    /// The versions that a deploy would choose if it also changed the keys `new_values`.
+    pub async fn forecast(
+        agent: &Agent,
+        planner: &Planner<'_>,
+        new_values: &[SecretRef],
+    ) -> Result<BTreeMap<String, SecretVersions>, Setback> {
+        let mut versions = versions(&observe::choose(agent, planner).await?);
+        for component in planner.components.iter().filter(|it| !matches!(it.kind, Kind::Task(_))) {
+            if let Some(SecretRef { path, .. }) = readers::first_read(component, new_values) {
+                let job = versions.entry(planner.app.job(&component.name).to_string()).or_default();
+                job.insert(path.clone(), Hash::of(&"a version that no job has"));
+            }
+        }
+        Ok(versions)
+    }
+
+    async fn record(
+        &self,
+        applier: &mut Applier<'_>,
+        agent: &Agent,
+        id: &str,
+        choice: &mut Choice,
+    ) -> Result<(), Setback> {
+        // Without a copy of the values that the job has now, a revert would have nothing to read.
+        if let Some(values) = &choice.adopted
+            && let Err(setback) = self.write(applier, agent, id, values).await
+        {
+            choice.obstacle = Some(setback.into());
+            choice.versions = None;
+            return Ok(());
+        }
+        let mut record = applier.current();
+        let before = record.rotations.remove(id).unwrap_or_default();
+        let after = Rotation { copies: before.copies.clone(), ..choice.rotation.clone() };
+        if after == before {
+            return Ok(());
+        }
+        let is_new_failure = after.rejected != before.rejected;
+        record.rotations.insert(id.to_owned(), after);
+        applier.record.set(record).await?;
+        if let Some(revert) = choice.revert.as_ref().filter(|_| is_new_failure) {
+            let message = format!("the job {id} {}: {}", revert.summary, revert.reason);
+            agent
+                .journal
+                .record(
+                    "secret.revert",
+                    Some(&nomadpaas_shared::model::intent::ObjectKey::App(applier.app.clone())),
+                    &message,
+                )
+                .await;
+        }
+        Ok(())
+    }
+
+    /// Makes sure that the component's tasks will find their secrets, or says what they wait for.
+    pub async fn require(
+        &self,
+        records: &Records<'_>,
+        applier: &mut Applier<'_>,
+        component: &Component,
+    ) -> Result<(), Condition> {
+        let (env, id) = (self.app.env_id(), self.app.job(&component.name).to_string());
+        secrets::require(records, &env, component).await?;
+        let Some(choice) = self.choices.get(&id) else { return Ok(()) };
+        if let Some(obstacle) = &choice.obstacle {
+            return Err(obstacle.clone());
+        }
+        // Any other versions were written when they were the newest.
+        if let Some(values) = choice.newest_if(self.versions.get(&id)) {
+            values.publish(records.agent, &env).await?;
+            self.write(applier, records.agent, &id, values).await?;
+        }
+        Ok(())
+    }
+
+    async fn write(
+        &self,
+        applier: &mut Applier<'_>,
+        agent: &Agent,
+        id: &str,
+        values: &Values,
+    ) -> Result<(), Setback> {
+        let mut record = applier.current();
+        record.rotations.entry(id.to_owned()).or_default().copies.extend(values.copies().cloned());
+        applier.record.set(record).await?;
+        values.write(agent, &self.app.env_id()).await
+    }
+
+    /// Adds to a job's condition that it does not run with the newest values.
+    pub fn qualify(&self, id: &str, Condition { phase, message }: Condition) -> Condition {
+        let Some(choice) = self.choices.get(id) else { return Condition { phase, message } };
+        match (&choice.revert, &choice.newest) {
+            (Some(revert), _) => Condition::new(
+                Phase::RolledBack.max(phase),
+                format!(
+                    "{} ({message}). Set another value, or try this one again with `nomadpaas \
+                     restart {}`. It failed with: {}",
+                    revert.summary, self.app.name, revert.reason
+                ),
+            ),
+            (None, Some(Err(lack))) if lack.phase == Phase::Pending && phase == Phase::Healthy => {
+                let message = format!("{message} with its last values, and {}", lack.message);
+                Condition::new(Phase::Degraded, message)
+            }
+            (None, _) => Condition { phase, message },
+        }
+    }
+
+    /// Repairs the copies in use and deletes those that are not. A store that is down fails this
+    /// only for an app that `is_leaving`, whose record must last until its copies are gone.
+    pub async fn tidy(
+        &self,
+        applier: &mut Applier<'_>,
+        agent: &Agent,
+        seen: &Observed,
+        is_leaving: bool,
+    ) -> Result<(), Setback> {
+        for (id, rotation) in applier.current().rotations {
+            match self.tidy_job(applier, agent, &id, rotation, seen).await {
+                Err(setback) if is_leaving => return Err(setback),
+                Err(setback) => tracing::debug!(job = id, "cannot tidy its secrets: {setback}"),
+                Ok(()) => {}
+            }
+        }
+        Ok(())
+    }
+
+    async fn tidy_job(
+        &self,
+        applier: &mut Applier<'_>,
+        agent: &Agent,
+        id: &str,
+        mut rotation: Rotation,
+        seen: &Observed,
+    ) -> Result<(), Setback> {
+        let (env, mut record) = (self.app.env_id(), applier.current());
+        let job = record.jobs.get(id).filter(|job| job.outcome.is_none());
+        let choice = self.choices.get(id);
+        if let Some(values) = choice.and_then(|it| it.newest_if(job.map(|job| &job.secrets))) {
+            values.write(agent, &env).await?;
+        }
+        for copy in rotation.unneeded(job, seen.get(id), self.versions.get(id)) {
+            applier.record.fence(applier.current()).await?;
+            copy.erase(agent, &env).await?;
+            rotation.copies.remove(&copy);
+        }
+        if job.is_none() {
+            rotation = Rotation { copies: rotation.copies, ..Rotation::default() };
+        }
+        if rotation == Rotation::default() {
+            record.rotations.remove(id);
+        } else {
+            record.rotations.insert(id.to_owned(), rotation);
+        }
+        applier.record.set(record).await
+    }
+}
+
+fn versions(choices: &BTreeMap<String, Choice>) -> BTreeMap<String, SecretVersions> {
+    choices.iter().filter_map(|(id, choice)| Some((id.clone(), choice.versions.clone()?))).collect()
+}

@@ -1,0 +1,158 @@
+//! Reads each job's secrets and how it is doing, and has its [`Rotation`] choose. Writes nothing.
+
+use std::collections::BTreeMap;
+
+use nomadpaas_shared::model::app::{Component, Kind};
+use nomadpaas_shared::model::status::{Condition, Phase};
+use nomadpaas_shared::names::AppId;
+use nomadpaas_shared::translate::SecretVersions;
+
+use super::plan::{self, Facts, Rotation, Spec, Trial, Watched};
+use crate::Agent;
+use crate::model::error::Setback;
+use crate::store::cluster::revisions::Revisions;
+use crate::writer::jobs::plan::{Decision, Planner};
+use crate::writer::secrets::versions::{self, Reader, Values, Which};
+
+/// What is to become of one job's secrets.
+#[derive(Default)]
+pub struct Choice {
+    /// The job's record after this pass.
+    pub rotation: Rotation,
+    /// `None` leaves the job with what it has.
+    pub versions: Option<SecretVersions>,
+    /// Why the job cannot be registered now.
+    pub obstacle: Option<Condition>,
+    /// `None` for a task that has started, to which new values do not matter.
+    pub newest: Option<Result<Values, Condition>>,
+    /// The values of a job from release 0.1.0, of which there is no copy yet.
+    pub adopted: Option<Values>,
+    pub revert: Option<Revert>,
+}
+
+/// That a job is back on earlier values, in words.
+pub struct Revert {
+    pub summary: String,
+    pub reason: String,
+}
+
+impl Choice {
+    /// The newest values, if they are the given versions.
+    pub fn newest_if(&self, versions: Option<&SecretVersions>) -> Option<&Values> {
+        let newest = self.newest.as_ref()?.as_ref().ok()?;
+        (versions == Some(&newest.versions())).then_some(newest)
+    }
+}
+
+/// By job ID. `planner` must leave every job with the versions that it has.
+pub async fn choose(
+    agent: &Agent,
+    planner: &Planner<'_>,
+) -> Result<BTreeMap<String, Choice>, Setback> {
+    let (mut choices, mut decisions) = (BTreeMap::new(), None);
+    for component in planner.components {
+        let id = planner.app.job(&component.name).to_string();
+        if versions::reads(component).is_empty() && !planner.record.rotations.contains_key(&id) {
+            continue;
+        }
+        let decisions = decisions.get_or_insert_with(|| planner.eventual());
+        if let Some(decision) = decisions.iter().find(|it| it.job == id) {
+            choices.insert(id, choose_for(agent, planner, component, decision).await?);
+        }
+    }
+    Ok(choices)
+}
+
+async fn choose_for(
+    agent: &Agent,
+    planner: &Planner<'_>,
+    component: &Component,
+    decision: &Decision,
+) -> Result<Choice, Setback> {
+    let (id, env, reads) = (&decision.job, planner.app.env_id(), versions::reads(component));
+    let reader = Reader { store: planner.secrets, env: &env, job: id, reads: &reads };
+    let (current, seen) = (planner.current_record(component), planner.seen.get(id));
+    let rotation = planner.record.rotations.get(id).cloned().unwrap_or_default();
+    let mut choice = Choice { rotation, ..Choice::default() };
+
+    // A job from release 0.1.0 reads secrets and names no versions of them.
+    let record = planner.record.jobs.get(id).filter(|record| record.outcome.is_none());
+    let is_unversioned = !reads.is_empty()
+        && record.is_some_and(|record| record.secrets.is_empty())
+        && seen.is_some_and(|seen| seen.job.is_some());
+    if is_unversioned {
+        let unknown = || Watched { reads: reads.clone(), versions: SecretVersions::new() };
+        choice.rotation.watched.get_or_insert_with(unknown);
+    } else if seen.is_none_or(|seen| current.is_some_and(|it| plan::is_settled(it, seen))) {
+        choice.rotation.watched = None;
+    }
+    // A task runs once, with the values that it started with.
+    if matches!(component.kind, Kind::Task(_)) && current.is_some() {
+        return Ok(choice);
+    }
+    if let Some(watched) = &mut choice.rotation.watched
+        && is_unversioned
+        && current.is_some()
+        && watched.versions.is_empty()
+    {
+        match Values::read(agent, &reader, Which::Stored).await {
+            Ok(values) => (watched.versions, choice.adopted) = (values.versions(), Some(values)),
+            // What it watches is not there, so any values are better than those that it has.
+            Err(lack) if lack.phase == Phase::Pending => {}
+            Err(error) => return Ok(Choice { obstacle: Some(error), ..choice }),
+        }
+    }
+
+    let watched = choice.rotation.watched.as_ref().map(|it| it.versions.clone());
+    let running =
+        current.and_then(|it| if is_unversioned { watched } else { Some(it.secrets.clone()) });
+    let running = running.filter(|versions| versions.len() == reads.len());
+    let newest = Values::read(agent, &reader, Which::Newest).await;
+    let newest_versions = newest.as_ref().ok().map(Values::versions);
+    let (spec, trial) = (Spec::of(component, planner.secrets), trial(planner, component, decision));
+    let has_fallback =
+        matches!(trial, Trial::Failed(_)) && has_fallback(agent, planner.app).await?;
+    let chosen = choice.rotation.choose(&Facts {
+        spec,
+        running: running.as_ref(),
+        trial,
+        newest: newest_versions.as_ref(),
+        is_revert: planner.is_revert,
+        has_fallback,
+    });
+
+    choice.obstacle = newest.as_ref().err().filter(|_| chosen.is_none()).cloned();
+    // An upgrade alone registers no job, so an unversioned one stays until something changes.
+    let stays = is_unversioned && decision.step.is_none() && chosen == running;
+    choice.versions = chosen.filter(|_| !stays);
+    choice.revert = choice.rotation.reverted(spec).map(|(paths, reason)| {
+        let paths: Vec<_> = paths.into_iter().map(ToString::to_string).collect();
+        let summary =
+            format!("went back to the earlier value of the secret {}", paths.join(" and "));
+        Revert { summary, reason: reason.to_owned() }
+    });
+    Ok(Choice { newest: Some(newest), ..choice })
+}
+
+/// A scheduled job has no replicas that could pass or fail, so its next run gets the new values.
+fn trial(planner: &Planner, component: &Component, decision: &Decision) -> Trial {
+    let Decision { job: id, condition, step } = decision;
+    let live = planner.seen.get(id).and_then(|seen| seen.job.as_ref());
+    if step.is_some() || component.kind.is_batch() {
+        Trial::Undecided
+    } else if condition.phase == Phase::Healthy || live.is_some_and(|live| live.stable) {
+        Trial::Passed
+    } else if condition.phase == Phase::Failed && planner.has_failed(id) {
+        Trial::Failed(condition.message.clone())
+    } else {
+        Trial::Undecided
+    }
+}
+
+/// Whether the writer would answer a failure by taking the app back to an earlier revision.
+async fn has_fallback(agent: &Agent, app: &AppId) -> Result<bool, Setback> {
+    let intents = agent.ledger.intents.load();
+    let intent = intents.app(app).filter(|_| intents.mask(app).is_none());
+    let Some(content) = intent.map(|intent| intent.version.content) else { return Ok(false) };
+    Ok(Revisions::list(agent, app).await?.fallback(content).await?.is_some())
+}

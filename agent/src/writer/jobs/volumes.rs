@@ -1,0 +1,179 @@
+//! Host volumes, made when a component first needs them and kept until someone says otherwise.
+
+mod erase;
+pub mod inventory;
+mod known;
+mod node;
+mod room;
+mod writers;
+
+pub use erase::{delete, destroy, forget};
+use known::{Known, Place};
+use nomadpaas_daemon::watchdog;
+use nomadpaas_shared::model::status::{Condition, Phase};
+use nomadpaas_shared::names::{AppId, VolumeName};
+use nomadpaas_shared::translate::{HostVolume, Job};
+pub use room::Promises;
+use tokio::time::Instant;
+
+use crate::Agent;
+use crate::clients::ApiError;
+use crate::clients::nomad::{LiveJob, Scoped, Volume};
+use crate::model::error::Setback;
+use crate::store::cluster::Records;
+
+/// Has the job mount each volume under the name that it has in Nomad now.
+pub async fn point_at_data(agent: &Agent, app: &AppId, job: &mut Job) -> Result<(), Setback> {
+    let [group] = &mut job.task_groups;
+    if group.volumes.is_empty() {
+        return Ok(());
+    }
+    for (name, place) in Known::peek(agent, app).await?.places {
+        for request in group.volumes.values_mut().filter(|it| it.source == app.host_volume(&name)) {
+            request.source.clone_from(&place.source);
+        }
+    }
+    Ok(())
+}
+
+/// Whether the job mounts that volume of the app, under whatever name it has in Nomad.
+pub fn is_mounted_by(job: &LiveJob, app: &AppId, name: &VolumeName) -> bool {
+    job.volumes().filter_map(known::parse).any(|it| (&it.0, &it.1) == (app, name))
+}
+
+/// Whether Nomad lacks one of the volumes that the job's data is in. It may have an older one of the
+/// same name, and so see nothing wrong with the job.
+pub async fn is_any_lost(
+    records: &Records<'_>,
+    nomad: Scoped<'_>,
+    wanted: &[HostVolume],
+) -> Result<bool, Setback> {
+    let names: Vec<_> = wanted.iter().filter_map(|it| known::parse(&it.name)).collect();
+    let Some((app, _)) = names.first() else { return Ok(false) };
+    let ((known, _), listed) = (Known::open(records, app).await?, nomad.host_volumes().await?);
+    let mut places = names.iter().filter_map(|(_, name)| known.places.get(name));
+    Ok(places.any(|place| listed.iter().all(|it| it.id != place.id)))
+}
+
+/// Creates what is missing, and says why the job cannot be registered yet.
+pub async fn prepare(
+    records: &Records<'_>,
+    nomad: Scoped<'_>,
+    job: &Job,
+    wanted: &[HostVolume],
+) -> Result<Option<Condition>, Setback> {
+    let wait = |message: String| Ok(Some(Condition::new(Phase::Progressing, message)));
+    let Some((app, _)) = wanted.first().and_then(|it| known::parse(&it.name)) else {
+        return Ok(None);
+    };
+    let (mut known, mut slot) = Known::open(records, &app).await?;
+    let (listed, mut existing, mut missing) = (nomad.host_volumes().await?, Vec::new(), Vec::new());
+    // Data that is attached in a deleted tenant's namespace would be erased with that tenant's.
+    crate::writer::tenants::confirm_namespace(records.agent, &app.env_id()).await?;
+    for volume in wanted {
+        let Some((_, name)) = known::parse(&volume.name) else { continue };
+        let place = known.places.get(&name).cloned();
+        let is_it = |it: &&Volume| match &place {
+            Some(place) => place.id == it.id,
+            None => it.name == volume.name && !known.was_deleted(&it.id),
+        };
+        match (listed.iter().find(is_it), place) {
+            (Some(found), Some(_)) => existing.push(found.clone()),
+            // An earlier writer made it. Its place is recorded before any job writes there.
+            (Some(found), None) => {
+                known.places.insert(name, (&nomad.host_volume(&found.id).await?).into());
+                known.save(&mut slot).await?;
+                inventory::refresh(records.agent);
+                existing.push(found.clone());
+            }
+            (None, None) => missing.push((name, volume)),
+            (None, Some(place)) => {
+                let found = reattach(nomad, volume, &place, &listed).await?;
+                known.mark_deleted(&place.id);
+                known.places.extend(found.map(|it| (name, (&it).into())));
+                known.save(&mut slot).await?;
+                return wait(format!(
+                    "looking for the volume {}, which Nomad has lost",
+                    volume.name
+                ));
+            }
+        }
+    }
+    // One allocation mounts them all, so they must be on one node.
+    let node = {
+        let mut promises = watchdog::waiting(records.agent.promises.lock()).await;
+        let node = match existing.first() {
+            Some(volume) => volume.node_id.clone(),
+            None => match node::choose(nomad, job, &promises).await? {
+                Ok(node) => node,
+                Err(why) => return wait(why),
+            },
+        };
+        promises.renew(job, &node, Instant::now());
+        node
+    };
+    for (name, volume) in missing {
+        let made = create(nomad, volume, &node, &listed).await?;
+        known.places.insert(name, (&made).into());
+        known.save(&mut slot).await?;
+        inventory::refresh(records.agent);
+        if made.name != volume.name {
+            // The job has yet to be pointed at that name.
+            return wait(format!("waiting for the volume {}", made.name));
+        }
+        existing.push(made);
+    }
+    if let Some(unready) = existing.iter().find(|volume| volume.state != "ready") {
+        return wait(format!("waiting for the volume {}", unready.name));
+    }
+    writers::awaited(nomad, job, &existing).await?.map_or(Ok(None), wait)
+}
+
+/// Creates the volume, with a number after its name if the name is taken. After a restore, Nomad
+/// lists volumes that were deleted, and a node keeps the name of each volume that Nomad has lost.
+async fn create(
+    nomad: Scoped<'_>,
+    volume: &HostVolume,
+    node: &str,
+    listed: &[Volume],
+) -> Result<Volume, ApiError> {
+    const TRIES: u32 = 20;
+
+    let mut wanted = HostVolume { node_id: Some(node.to_owned()), ..volume.clone() };
+    for number in 2..=TRIES {
+        if listed.iter().all(|it| it.name != wanted.name) {
+            match nomad.create_host_volume(&wanted).await {
+                Err(error) if error.says("name already exists on this node") => {}
+                answer => return answer,
+            }
+        }
+        wanted.name = format!("{}--{number}", volume.name);
+    }
+    nomad.create_host_volume(&wanted).await
+}
+
+/// Registers the folder of a volume that Nomad has lost. `None` if the folder is gone too.
+///
+/// The node still has the old name taken, by an ID that Nomad cannot give again. So the folder gets
+/// a new name.
+async fn reattach(
+    nomad: Scoped<'_>,
+    volume: &HostVolume,
+    place: &Place,
+    listed: &[Volume],
+) -> Result<Option<Volume>, Setback> {
+    let name = format!("{}--{:.8}", volume.name, place.id);
+    if let Some(earlier) = listed.iter().find(|it| it.name == name) {
+        return Ok(Some(nomad.host_volume(&earlier.id).await?));
+    }
+    let alias = HostVolume { name, node_id: Some(place.node.clone()), ..volume.clone() };
+    match nomad.register_host_volume(&alias, &place.path).await {
+        Err(error) if error.says("no such file or directory") => Ok(None),
+        Err(error) => Err(Setback::Blocked(format!(
+            "Nomad has lost the volume {}, whose data is in {} on the node {}: {error}; bring that \
+             node back, or run `nomadpaas volume delete --force` to start with an empty one",
+            volume.name, place.path, place.node
+        ))),
+        Ok(found) => Ok(Some(found)),
+    }
+}

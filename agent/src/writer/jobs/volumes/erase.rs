@@ -1,0 +1,107 @@
+//! Deletes host volumes, and reports each folder that Nomad leaves on its node.
+
+use nomadpaas_shared::names::{AppId, TenantName, VolumeName};
+use nomadpaas_shared::translate::JobKind;
+
+use super::known::{self, Known, Place};
+use super::{inventory, is_mounted_by};
+use crate::Agent;
+use crate::clients::nomad::Scoped;
+use crate::model::error::Setback;
+use crate::store::cluster::{self, Entry, Records};
+use crate::writer::jobs::{AppRecord, plan};
+
+/// Deletes a volume that Nomad has. Returns a message if its folder is left on the node.
+pub async fn delete(
+    records: &Records<'_>,
+    nomad: Scoped<'_>,
+    id: &str,
+) -> Result<Option<String>, Setback> {
+    let volume = nomad.host_volume(id).await?;
+    // The record is read before the deletion, so that saving it fails if the writer has meanwhile
+    // taken the volume for lost and registered its folder again.
+    let record = match known::parse(&volume.name) {
+        Some((app, _)) => Some(Known::open(records, &app).await?),
+        None => None,
+    };
+    nomad.delete_host_volume(id).await?;
+    if let Some((mut known, mut slot)) = record {
+        known.mark_deleted(id);
+        known.save(&mut slot).await?;
+    }
+    // Nomad's own plugin erases only the folder that is named after the volume's ID.
+    let (path, plugin) = (&volume.host_path, volume.plugin_id.as_str());
+    if path.is_empty() || path.ends_with(id) || !matches!(plugin, "" | "mkdir") {
+        return Ok(None);
+    }
+    Ok(Some(report_leftover(records.agent, &(&volume).into()).await))
+}
+
+/// Drops the recorded volumes that Nomad lost in a restore. Their folders are left on their nodes,
+/// so this returns a message for each.
+pub async fn drop_lost(
+    records: &Records<'_>,
+    app: &AppId,
+    is_meant: impl Fn(&VolumeName) -> bool,
+) -> Result<Vec<String>, Setback> {
+    let (mut known, mut slot) = Known::open(records, app).await?;
+    let (namespace, mut messages) = (app.env_id().namespace(), Vec::new());
+    for (_, place) in known.places.clone().iter().filter(|(name, _)| is_meant(name)) {
+        let listed = records.agent.nomad.within(namespace.as_str()).host_volumes().await?;
+        if listed.iter().all(|it| it.id != place.id) {
+            messages.push(report_leftover(records.agent, place).await);
+            known.mark_deleted(&place.id);
+            known.save(&mut slot).await?;
+        }
+    }
+    Ok(messages)
+}
+
+/// Stops the jobs that still mount a deleted volume. The writer puts back any stopped job, and
+/// creates an empty volume for it then. A task is left alone, since it must not run twice.
+pub async fn stop_users(nomad: Scoped<'_>, app: &AppId, name: &VolumeName) -> Result<(), Setback> {
+    for stub in nomad.jobs(&app.job_prefix()).await? {
+        if let Some(job) = nomad.job(&stub.id).await?
+            && plan::kind(&job) != JobKind::Batch
+            && stub.is_marked(app.env_id().namespace().as_str())
+            && is_mounted_by(&job, app, name)
+        {
+            nomad.stop(&stub.id).await?;
+        }
+    }
+    Ok(())
+}
+
+/// Deletes all of the app's volumes, with their data.
+pub async fn destroy(
+    records: &Records<'_>,
+    nomad: Scoped<'_>,
+    app: &AppId,
+    record: &mut Entry<'_, AppRecord>,
+) -> Result<(), Setback> {
+    let (volumes, prefix) = (nomad.host_volumes().await?, app.volume_prefix());
+    for volume in volumes.iter().filter(|it| it.name.starts_with(&prefix)) {
+        record.fence(record.get().cloned().unwrap_or_default()).await?;
+        delete(records, nomad, &volume.id).await?;
+    }
+    drop_lost(records, app, |_| true).await?;
+    inventory::refresh(records.agent);
+    Ok(())
+}
+
+/// Drops the records of a deleted tenant's volumes, once Nomad has none of them.
+pub async fn forget(records: &Records<'_>, tenant: &TenantName) -> Result<(), Setback> {
+    for app in Known::all(records.agent).keys().filter(|app| app.tenant == *tenant) {
+        drop_lost(records, app, |_| true).await?;
+    }
+    records.clear(&cluster::key(records.agent, format_args!("{}{tenant}/", known::FOLDER))).await?;
+    inventory::refresh(records.agent);
+    Ok(())
+}
+
+async fn report_leftover(agent: &Agent, Place { source, node, path, .. }: &Place) -> String {
+    let message =
+        format!("Nomad cannot erase the folder of {source}; delete {path} on the node {node:.8}");
+    agent.journal.record("volume.leftover", None, &message).await;
+    message
+}

@@ -1,0 +1,136 @@
+//! Tells the hub what data the cluster has, and deletes a volume when the hub asks.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use nomadpaas_shared::api::volumes::DeletedVolume;
+use nomadpaas_shared::model::intent::Body;
+use nomadpaas_shared::model::inventory::Inventory;
+use nomadpaas_shared::names::{AppId, VolumeName};
+use nomadpaas_shared::wire::{Answer, Declined};
+use tokio::time::sleep;
+use uuid::Uuid;
+
+use super::erase;
+use super::known::{self, Known};
+use crate::Agent;
+use crate::model::error::Setback;
+use crate::store::cluster::{self, Records};
+use crate::writer::{resources, tenants};
+
+/// The writer posts its own changes at once, so this only finds volumes that have no record.
+const PERIOD: Duration = Duration::from_secs(30);
+const RETRY: Duration = Duration::from_secs(2);
+
+pub async fn report(records: &Records<'_>) -> Infallible {
+    loop {
+        let found = Box::pin(record_all(records)).await;
+        match &found {
+            Ok(()) => records.agent.board.set_inventory(take(records.agent)),
+            Err(setback) => tracing::debug!("cannot list the volumes: {setback}"),
+        }
+        sleep(if found.is_ok() { PERIOD } else { RETRY }).await;
+    }
+}
+
+/// Posts the inventory again, unless the first one is still being made.
+pub fn refresh(agent: &Agent) {
+    if agent.board.watch().borrow().health.inventory.is_some() {
+        agent.board.set_inventory(take(agent));
+    }
+}
+
+fn take(agent: &Agent) -> Inventory {
+    let known = Known::all(agent).into_iter().filter(|(_, known)| !known.places.is_empty());
+    let volumes = known.map(|(app, known)| {
+        (app, known.places.into_iter().map(|(name, place)| (name, place.node)).collect())
+    });
+    Inventory {
+        volumes: volumes.collect(),
+        retained: resources::all_retained(agent),
+        namesakes: agent.tenancy.namesakes(),
+    }
+}
+
+async fn record_all(records: &Records<'_>) -> Result<(), Setback> {
+    let agent = records.agent;
+    // A new agent may become the writer before it has read the records.
+    for pair in agent.consul.tree(&cluster::key(agent, "records/")).await? {
+        agent.replicas.keep(&pair.key, &(&pair).into());
+    }
+    let all = Known::all(agent);
+    for volume in agent.nomad.within("*").host_volumes().await? {
+        let Some((app, name)) = known::parse(&volume.name) else { continue };
+        let is_recorded = |it: &Known| it.places.contains_key(&name) || it.was_deleted(&volume.id);
+        if volume.namespace != app.env_id().namespace().as_str()
+            || all.get(&app).is_some_and(is_recorded)
+        {
+            continue;
+        }
+        let record = async {
+            let (mut known, mut slot) = Known::open(records, &app).await?;
+            if is_recorded(&known) {
+                return Ok(());
+            }
+            let volume = agent.nomad.within(&volume.namespace).host_volume(&volume.id).await?;
+            // A restore may have brought it back from a deleted tenant of the same name.
+            if agent.ledger.intents.load().tenant(&app.tenant).is_some() {
+                tenants::confirm_namespace(agent, &app.env_id()).await?;
+            }
+            known.places.insert(name.clone(), (&volume).into());
+            known.save(&mut slot).await
+        };
+        // One volume must not keep the others from being listed.
+        if let Err(setback) = record.await {
+            tracing::warn!("cannot record the volume {}: {setback}", volume.name);
+        }
+    }
+    Ok(())
+}
+
+/// `tenant` is the id of the tenant whose volume the hub takes it for.
+pub async fn delete(
+    agent: &Agent,
+    app: &AppId,
+    name: &VolumeName,
+    tenant: Uuid,
+) -> Answer<DeletedVolume> {
+    let intents = agent.ledger.intents.load();
+    let is_theirs = intents.tenant(&app.tenant).is_some_and(|intent| match &intent.body {
+        Body::Tenant(it) => it.id == tenant,
+        _ => intent.owner == Some(tenant),
+    });
+    if !is_theirs {
+        return Err(Declined::Conflict(format!("it has another tenant called {}", app.tenant)));
+    }
+    if let Some(hold) = intents.overlay.hold_on(app) {
+        return Err(Declined::Conflict(format!("{app} is held {hold}")));
+    }
+    let session = agent.tenancy.session()?;
+    let records = Records { agent, session: &session };
+    let namespace = app.env_id().namespace();
+    let nomad = agent.nomad.within(namespace.as_str());
+    let is_meant = |it: &str| known::parse(it) == Some((app.clone(), name.clone()));
+    let mut leftovers = Vec::new();
+    for volume in nomad.host_volumes().await?.iter().filter(|it| is_meant(&it.name)) {
+        // The write fails if another agent has become the writer.
+        let (known, mut slot) = Known::open(&records, app).await?;
+        slot.set(&known).await?;
+        match erase::delete(&records, nomad, &volume.id).await {
+            Err(Setback::Api(error)) if error.says("in use by allocations") => {
+                return Err(Declined::Conflict(format!(
+                    "an instance of {} still mounts the volume; wait until it ends, or scale its component to 0",
+                    app.name
+                )));
+            }
+            deleted => leftovers.extend(deleted?),
+        }
+    }
+    leftovers.extend(erase::drop_lost(&records, app, |it| it == name).await?);
+    erase::stop_users(nomad, app, name).await?;
+    if Known::peek(agent, app).await?.places.is_empty() {
+        resources::forget_retained(&records, app).await?;
+    }
+    refresh(agent);
+    Ok(DeletedVolume { leftovers })
+}

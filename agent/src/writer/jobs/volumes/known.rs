@@ -1,0 +1,101 @@
+//! Where each host volume's data is. Nomad knows that too, until it is restored from a snapshot.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use nomadpaas_shared::format::Stored;
+use nomadpaas_shared::names::{AppId, VolumeName};
+use serde::{Deserialize, Serialize};
+
+use crate::Agent;
+use crate::clients::nomad::Volume;
+use crate::model::error::Setback;
+use crate::store::cluster::{self, Records, Slot};
+
+pub const FOLDER: &str = "records/volumes/";
+
+/// Far more deletions than an app sees between a snapshot and its restore.
+const DELETIONS_KEPT: usize = 100;
+
+/// One app's volumes. They outlive the app.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Known {
+    /// By the names in the app's document.
+    pub places: BTreeMap<VolumeName, Place>,
+    /// The IDs of volumes that were deleted or replaced, newest first. A restored Nomad lists them
+    /// again, and no job may be given one.
+    deleted: VecDeque<String>,
+}
+
+impl Stored for Known {
+    const FORMAT: u32 = 1;
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Place {
+    pub id: String,
+    /// Its name in Nomad.
+    pub source: String,
+    pub node: String,
+    pub path: String,
+}
+
+impl From<&Volume> for Place {
+    fn from(Volume { id, name, node_id, host_path, .. }: &Volume) -> Self {
+        let (id, source) = (id.clone(), name.clone());
+        Self { id, source, node: node_id.clone(), path: host_path.clone() }
+    }
+}
+
+impl Known {
+    pub async fn open<'a>(
+        records: &'a Records<'a>,
+        app: &AppId,
+    ) -> Result<(Self, Slot<'a>), Setback> {
+        let slot = records.slot(path(records.agent, app)).await?;
+        Ok((slot.get()?.unwrap_or_default(), slot))
+    }
+
+    /// Reads the record without the writer's lock.
+    pub async fn peek(agent: &Agent, app: &AppId) -> Result<Self, Setback> {
+        Ok(Records::recall(agent, &path(agent, app)).await?.unwrap_or_default())
+    }
+
+    pub async fn save(&self, slot: &mut Slot<'_>) -> Result<(), Setback> {
+        let is_empty = self.places.is_empty() && self.deleted.is_empty();
+        if is_empty { slot.delete().await } else { slot.set(self).await }
+    }
+
+    /// Forgets where the volume with this Nomad ID is, and remembers never to use that ID again.
+    pub fn mark_deleted(&mut self, id: &str) {
+        self.places.retain(|_, place| place.id != id);
+        self.deleted.retain(|it| it != id);
+        self.deleted.push_front(id.to_owned());
+        self.deleted.truncate(DELETIONS_KEPT);
+    }
+
+    pub fn was_deleted(&self, id: &str) -> bool {
+        self.deleted.iter().any(|it| it == id)
+    }
+
+    /// Those of every app, as this node last saw them.
+    pub fn all(agent: &Agent) -> BTreeMap<AppId, Self> {
+        let prefix = cluster::key(agent, FOLDER);
+        let all = agent.replicas.under(&prefix).into_iter().filter_map(|(path, replica)| {
+            let known = Self::decode(replica.value?.as_bytes()).ok()?;
+            Some((path.strip_prefix(&prefix)?.parse().ok()?, known))
+        });
+        all.collect()
+    }
+}
+
+fn path(agent: &Agent, app: &AppId) -> String {
+    cluster::key(agent, format_args!("{FOLDER}{app}"))
+}
+
+/// The app and the volume that a name in Nomad stands for.
+pub fn parse(name: &str) -> Option<(AppId, VolumeName)> {
+    let [tenant, env, app, volume, ..] = name.split("--").collect::<Vec<_>>()[..] else {
+        return None;
+    };
+    Some((format!("{tenant}/{env}/{app}").parse().ok()?, volume.parse().ok()?))
+}

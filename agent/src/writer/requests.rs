@@ -1,0 +1,90 @@
+//! Answers the hub's questions.
+
+pub mod site;
+
+use std::convert::Infallible;
+
+use futures_util::{StreamExt, stream};
+use nomadpaas_shared::wire::{Answer, Declined, FrameError, Reader, Request, Writer};
+use quinn::{Connection, RecvStream, SendStream};
+use serde::Serialize;
+
+use crate::Agent;
+use crate::clients::{ApiError, Fault};
+use crate::model::error::Setback;
+use crate::writer::instances::{App, Seats};
+use crate::writer::tenants;
+
+/// Each on its own stream, so that a slow one holds up no other.
+pub async fn serve(agent: &Agent, connection: &Connection) -> anyhow::Result<Infallible> {
+    let seats = Seats::default();
+    let streams = stream::unfold((), async |()| Some((connection.accept_bi().await.ok()?, ())));
+    let each = async |(send, receive)| {
+        if let Err(error) = Box::pin(answer(agent, &seats, send, receive)).await {
+            tracing::debug!("cannot answer the hub: {error}");
+        }
+    };
+    streams.for_each_concurrent(None, each).await;
+    Err(connection.closed().await.into())
+}
+
+async fn answer(
+    agent: &Agent,
+    seats: &Seats,
+    send: SendStream,
+    receive: RecvStream,
+) -> Result<(), FrameError> {
+    let (mut input, nomad) = (Reader::new(receive), &agent.nomad);
+    match input.receive().await {
+        Ok(Request::Site(request)) => reply(send, site::answer(agent, request).await).await,
+        Ok(Request::ConsulToken { env, tenant, rotate }) => {
+            reply(send, tenants::token::answer(agent, &env, tenant, rotate).await).await
+        }
+        Ok(Request::DeleteVolume { app, volume, tenant }) => {
+            reply(
+                send,
+                Box::pin(crate::writer::jobs::inventory::delete(agent, &app, &volume, tenant))
+                    .await,
+            )
+            .await
+        }
+        Ok(Request::Nodes(excerpt)) => reply(send, nomad.list_nodes(&excerpt).await).await,
+        Ok(Request::Jobs(excerpt)) => reply(send, nomad.list_jobs(&excerpt).await).await,
+        Ok(Request::Allocations(excerpt)) => {
+            reply(send, nomad.list_allocations(&excerpt).await).await
+        }
+        Ok(Request::App { app, tenant, request }) => {
+            App { agent, id: app, tenant }.answer(request, seats, (send, input)).await
+        }
+        Err(_) => {
+            let unknown = Declined::Conflict("its agent is too old for that".into());
+            reply(send, Answer::<()>::Err(unknown)).await
+        }
+    }
+}
+
+async fn reply(
+    send: SendStream,
+    answer: Result<impl Serialize, impl Into<Declined>>,
+) -> Result<(), FrameError> {
+    Writer::new(send).send(&answer.map_err(Into::<Declined>::into)).await
+}
+
+impl From<ApiError> for Declined {
+    fn from(error: ApiError) -> Self {
+        match error.fault {
+            Fault::Refused { .. } => Self::Conflict(error.to_string()),
+            _ => Self::Unavailable(error.to_string()),
+        }
+    }
+}
+
+impl From<Setback> for Declined {
+    fn from(setback: Setback) -> Self {
+        match setback {
+            Setback::Api(error) => error.into(),
+            Setback::Blocked(reason) => Self::Conflict(reason),
+            Setback::Overtaken | Setback::Waiting(_) => Self::Unavailable(setback.to_string()),
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! Answers the hub's questions about overrides and reverts.
+
+use anyhow::ensure;
+use nomadpaas_shared::api::site::{OverrideView, Proposal, SiteRequest};
+use nomadpaas_shared::wire::{Answer, Declined};
+use serde::Serialize;
+
+use crate::Agent;
+use crate::clients::ApiError;
+use crate::model::error::Setback;
+use crate::model::local::Mask;
+use crate::store::cluster::operator::{Absent, Operator};
+use crate::store::cluster::rulings;
+
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum Reply {
+    Overrides(Vec<OverrideView>),
+    Proposal(Proposal),
+    Done,
+}
+
+pub async fn answer(agent: &Agent, request: SiteRequest) -> Answer<Reply> {
+    reply(agent, request).await.map_err(|error| {
+        let reason = format!("{error:#}");
+        if error.is::<Absent>() {
+            Declined::NotFound(reason)
+        } else if error.is::<ApiError>() || matches!(error.downcast_ref(), Some(Setback::Api(_))) {
+            Declined::Unavailable(reason)
+        } else {
+            Declined::Conflict(reason)
+        }
+    })
+}
+
+async fn reply(agent: &Agent, request: SiteRequest) -> anyhow::Result<Reply> {
+    let intents = agent.ledger.intents.load();
+    let standing = |app| match intents.mask(app) {
+        Some(Mask::Override(it)) => Some(it),
+        _ => None,
+    };
+    match &request {
+        SiteRequest::Overrides => {
+            let overrides = intents.overlay.apps().filter_map(standing);
+            return Ok(Reply::Overrides(
+                overrides.map(crate::model::local::Override::view).collect(),
+            ));
+        }
+        SiteRequest::Proposal(app) => {
+            let it = standing(app).ok_or_else(|| Absent(format!("{app} is not overridden")))?;
+            let (id, note, document) = (it.id(), it.note.clone(), it.document.clone());
+            return Ok(Reply::Proposal(Proposal { id, note, document }));
+        }
+        SiteRequest::Accept { app, id, version } => {
+            rulings::amend(agent, Some(app), |ruling| {
+                if let Some(it) = &mut ruling.r#override {
+                    ensure!(it.id() == *id, "the override was replaced meanwhile, {}", it.note);
+                    it.accepted = Some(*version);
+                }
+                Ok(())
+            })
+            .await?;
+        }
+        SiteRequest::Revert { app, by } => {
+            Operator::new(agent, by.clone(), "")?.withdraw(app).await?;
+        }
+        SiteRequest::Retry { app, by } => {
+            Operator::new(agent, by.clone(), "")?.retry(app).await?;
+        }
+    }
+    Ok(Reply::Done)
+}

@@ -1,0 +1,188 @@
+//! One claim's job in the platform's namespace, and what that is given to run with.
+
+use std::collections::BTreeMap;
+
+use nomadpaas_shared::names::{AppId, Namespace};
+use nomadpaas_shared::translate::run::{self, Action, Run};
+use nomadpaas_shared::translate::{Job, Target};
+
+use super::access;
+use super::plan::Verdict;
+use super::state::State;
+use crate::Agent;
+use crate::clients::nomad::{Allocation, Fenced, Scoped, Variable};
+use crate::model::error::Setback;
+use crate::writer::jobs::{Seen, cause, observe_job};
+
+/// The end of OpenTofu's errors, where the last few are.
+const ERROR_BYTES: u64 = 32 * 1024;
+
+pub struct Runner<'a> {
+    agent: &'a Agent,
+    claim: &'a AppId,
+    state: &'a State,
+    namespace: Namespace,
+    job: String,
+}
+
+pub enum Progress {
+    /// It has no node yet, and Nomad may have said why.
+    Unplaced(Option<String>),
+    Running,
+    Ended(Verdict),
+    /// It was never registered, or Nomad no longer has it.
+    Lost,
+}
+
+/// A run that nothing stands in the way of. It has no `Debug`, since it holds credentials.
+pub struct Launch {
+    job: Job,
+    /// The index of the job that it replaces.
+    over: u64,
+    environment: BTreeMap<String, String>,
+}
+
+impl<'a> Runner<'a> {
+    pub fn new(agent: &'a Agent, claim: &'a AppId, state: &'a State) -> Self {
+        Self {
+            agent,
+            claim,
+            state,
+            namespace: Namespace::of_platform(),
+            job: claim.run_job().to_string(),
+        }
+    }
+
+    fn nomad(&self) -> Scoped<'_> {
+        self.agent.nomad.within(self.namespace.as_str())
+    }
+
+    async fn seen(&self) -> Result<Seen, Setback> {
+        let mut seen = Seen::default();
+        observe_job(self.nomad(), &self.job, &mut seen).await?;
+        if seen.job.as_ref().is_some_and(|job| !job.stub.is_marked(self.namespace.as_str())) {
+            let Self { job, namespace, .. } = self;
+            return Err(Setback::Blocked(format!(
+                "someone else's job in {namespace} is called {job}; remove it"
+            )));
+        }
+        Ok(seen)
+    }
+
+    pub async fn observe(&self, run: &Run) -> Result<Progress, Setback> {
+        let Seen { job, allocations, unplaced, .. } = self.seen().await?;
+        if allocations.iter().any(Allocation::is_active) {
+            return Ok(Progress::Running);
+        }
+        let id = run.id.to_string();
+        let Some(job) = job.filter(|job| job.stub.meta.get(run::RUN_KEY) == Some(&id)) else {
+            return Ok(Progress::Lost);
+        };
+        if job.stub.stop {
+            return Ok(Progress::Ended(Verdict::Failed("someone stopped its job".into())));
+        }
+        let mut own =
+            allocations.iter().filter(|it| it.job_version == job.version && it.is_wanted());
+        Ok(match own.find(|it| matches!(&*it.client_status, "complete" | "failed")) {
+            Some(ended) => Progress::Ended(self.verdict(run, ended).await),
+            None if job.stub.is_dead() => Progress::Lost,
+            None => Progress::Unplaced(unplaced.as_ref().map(cause::of_placement)),
+        })
+    }
+
+    async fn verdict(&self, run: &Run, ended: &Allocation) -> Verdict {
+        let mut events = ended.task_states.values().flat_map(|task| &task.events);
+        let exit = events.rfind(|event| event.r#type == "Terminated");
+        match exit.and_then(|event| event.details.get("exit_code")?.parse().ok()) {
+            Some(0) => Verdict::Done,
+            Some(run::DRIFTED) if run.action == Action::Check => Verdict::Drifted,
+            Some(run::DESTRUCTIVE) if run.action == Action::Apply => Verdict::Failed(
+                "its plan would destroy or replace something, which needs `deletionPolicy: Delete`"
+                    .into(),
+            ),
+            _ => {
+                let why = self.errors(ended).await.or_else(|| cause::of_allocation(ended));
+                Verdict::Failed(why.unwrap_or_else(|| "its job failed".into()))
+            }
+        }
+    }
+
+    /// Only the headings, since the details quote code and values.
+    async fn errors(&self, ended: &Allocation) -> Option<String> {
+        let nomad = &self.agent.nomad;
+        let files = nomad.log_files(ended).await.ok()?;
+        let file = files.iter().rfind(|file| file.name.contains(".stderr.") && file.size > 0)?;
+        let offset = file.size.saturating_sub(ERROR_BYTES);
+        let log = nomad.read_log(ended, &file.name, offset, ERROR_BYTES).await.ok()?;
+        let log = String::from_utf8_lossy(&log);
+        let mut headings: Vec<_> =
+            log.lines().filter_map(|line| line.strip_prefix("Error: ")).collect();
+        headings.dedup();
+        (!headings.is_empty()).then(|| format!("{:.500}", headings.join("; ")))
+    }
+
+    /// Or says what the run waits for. By giving credentials, an operator lets modules run here.
+    pub async fn prepare(&self, run: &Run) -> Result<Result<Launch, String>, Setback> {
+        let live = self.agent.config.live.load();
+        let (policy, namespace) = (&live.policy, &self.namespace);
+        let target = Target { datacenters: &policy.datacenters, ..Target::new(self.claim) };
+        let module = run.component.claim().and_then(|claim| claim.module());
+        let Some((module, job)) = module.zip(run.job(&target, &self.state.key())) else {
+            return Err(Setback::Blocked("the claim has no module".into()));
+        };
+        if let Some(objection) = policy.objection(&run.component) {
+            return Err(Setback::Blocked(objection));
+        }
+        let path = format!("credentials/{}", module.credentials);
+        let Some(credentials) = self.nomad().variable(&path).await? else {
+            return Ok(Err(format!(
+                "waiting for the cluster's operator to give the class its credentials, with \
+                 `nomad var put -namespace {namespace} {path} KEY=VALUE`"
+            )));
+        };
+        let seen = self.seen().await?;
+        if seen.allocations.iter().any(Allocation::is_active) {
+            return Err(Setback::Waiting("an earlier run of OpenTofu to end"));
+        }
+        let over = seen.job.map_or(0, |job| job.stub.job_modify_index);
+        Ok(Ok(Launch { job, over, environment: credentials.items }))
+    }
+
+    pub async fn launch(
+        &self,
+        Launch { job, over, mut environment }: Launch,
+    ) -> Result<(), Setback> {
+        let (nomad, consul) = (self.nomad(), &self.agent.consul);
+        if let Some(address) = consul.address() {
+            environment.entry("CONSUL_HTTP_ADDR".into()).or_insert(address);
+        }
+        let token = access::grant(consul, self.state).await?;
+        environment.extend(token.map(|token| ("CONSUL_HTTP_TOKEN".into(), token)));
+
+        let path = run::variable_path(self.claim);
+        let modify_index = nomad.variable(&path).await?.map_or(0, |it| it.modify_index);
+        let variable = Variable { items: environment, modify_index };
+        if nomad.swap_variable(&path, &variable).await? == Fenced::Overtaken
+            || nomad.register(&job, over).await? == Fenced::Overtaken
+        {
+            return Err(Setback::Overtaken);
+        }
+        Ok(())
+    }
+
+    /// The job stays, for its logs.
+    pub async fn withdraw_access(&self) -> Result<(), Setback> {
+        let (nomad, path) = (self.nomad(), run::variable_path(self.claim));
+        if nomad.variable(&path).await?.is_some() {
+            nomad.erase_variable(&path).await?;
+        }
+        Ok(access::withdraw(&self.agent.consul, self.state).await?)
+    }
+
+    pub async fn clear(&self) -> Result<(), Setback> {
+        if self.seen().await?.job.is_some() {
+            self.nomad().purge(&self.job).await?;
+        }
+        self.withdraw_access().await
+    }
+}

@@ -1,0 +1,99 @@
+//! A resource that is a job on this cluster.
+
+use nomadpaas_shared::model::app::{Component, Connection, Piece, Provider};
+use nomadpaas_shared::model::secret::SecretData;
+use nomadpaas_shared::model::status::{Condition, Endpoint, Phase, Readiness};
+use nomadpaas_shared::names::SecretKey;
+
+use super::Pass;
+use crate::model::error::Setback;
+use crate::writer::jobs::{self, Observed, Outcome, Verdict};
+
+/// The secret follows the instance to its new port, and the apps that read it then roll.
+pub async fn reconcile(
+    pass: &Pass<'_>,
+    connection: &Connection,
+    seen: Observed,
+) -> Result<Outcome, Setback> {
+    let &Pass { records, app, component, tenant, version, care, .. } = pass;
+    let password = if care.is_held {
+        None
+    } else {
+        Some(pass.holding(&mut pass.entry().await?).await?.keep_password().await?)
+    };
+    let mut outcome = jobs::reconcile(records, app, tenant, version, care, seen).await?;
+    let status = &mut outcome.status;
+    let address = address(component, &status.endpoints);
+    if status.condition.phase == Phase::Healthy && address.is_none() {
+        status.condition = Condition::new(Phase::Progressing, "waiting for its address");
+        outcome.verdict = Verdict::Undecided;
+    }
+    let is_up = status.condition.phase == Phase::Healthy;
+
+    let mut entry = pass.entry().await?;
+    let mut holding = pass.holding(&mut entry).await?;
+    if let Some(password) = password {
+        if let Some(address) = address.filter(|_| is_up) {
+            holding.set_connection(&values(connection, address, &password));
+        }
+        holding.keep_connection().await?;
+    }
+    let is_as_asked = is_up || status.condition.phase == Phase::Degraded && !care.is_held;
+    let (ready, synced) = (is_up && holding.has_connection(), is_as_asked && !care.is_revert);
+    status.resource = Some(Readiness { ready, synced });
+    Ok(outcome)
+}
+
+/// The keys of the connection secret that get new values when the claim `old` becomes `new`.
+/// `is_replaced` says whether that takes a new instance.
+pub fn changing_keys(old: &Component, new: &Component, is_replaced: bool) -> Vec<SecretKey> {
+    let providers = old.claim().zip(new.claim()).map(|(old, new)| (&old.provider, &new.provider));
+    let Some((Provider::Job(before), Provider::Job(after))) = providers else { return Vec::new() };
+    // A volume keeps the instance on its node, and Nomad gives each instance a new port.
+    let host_changes = is_replaced && !new.has_volumes();
+    let port_changes = is_replaced && new.ports.first().is_some_and(|it| it.node_port.is_none());
+    let changes = |piece: &Piece| match piece {
+        Piece::Host => host_changes,
+        Piece::Port => port_changes,
+        Piece::Address => host_changes || port_changes,
+        Piece::Text(_) | Piece::Password => false,
+    };
+    let changing = after
+        .iter()
+        .filter(|(key, pieces)| before.get(*key) != Some(pieces) || pieces.iter().any(changes));
+    changing.map(|(key, _)| key.clone()).collect()
+}
+
+/// `None` also while the catalog has an instance besides the one that runs.
+fn address<'a>(component: &Component, endpoints: &'a [Endpoint]) -> Option<&'a str> {
+    let port = component.ports.first()?;
+    let mut endpoints = endpoints.iter().filter(|it| it.name == port.name.as_str());
+    endpoints.next().filter(|_| endpoints.next().is_none()).map(|it| it.address.as_str())
+}
+
+fn values(connection: &Connection, address: &str, password: &str) -> SecretData {
+    let (host, port) = address.rsplit_once(':').unwrap_or((address, ""));
+    let value = |pieces: &[Piece]| -> String {
+        let texts = pieces.iter().map(|piece| match piece {
+            Piece::Text(text) => text.as_str(),
+            Piece::Host => host.trim_matches(['[', ']']),
+            Piece::Port => port,
+            Piece::Address => address,
+            Piece::Password => password,
+        });
+        texts.collect()
+    };
+    SecretData { data: connection.iter().map(|(key, it)| (key.clone(), value(it))).collect() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_ipv6_host_has_brackets_only_in_an_address() {
+        let pieces = vec![Piece::Host, Piece::Text(" ".into()), Piece::Port, Piece::Address];
+        let secret = values(&[("key".parse().unwrap(), pieces)].into(), "[fd00::1]:5", "");
+        assert_eq!(secret.data.into_values().collect::<Vec<_>>(), ["fd00::1 5[fd00::1]:5"]);
+    }
+}

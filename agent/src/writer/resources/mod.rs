@@ -1,0 +1,97 @@
+//! Provisions claims, and writes the secrets that their apps connect with.
+//!
+//! A claim arrives as an app of one component. Its resource is that component's [`job`], or what an
+//! OpenTofu module makes in a [`cloud`]. Passwords and outputs stay in the cluster: in its store of
+//! secrets, and sealed in the claim's [`record`].
+
+mod cloud;
+mod job;
+mod record;
+
+pub use cloud::STATES;
+pub use job::changing_keys;
+use nomadpaas_shared::model::Version;
+use nomadpaas_shared::model::app::{Claim, Component, DeletionPolicy, Provider};
+use nomadpaas_shared::model::intent::{AppIntent, Cause};
+use nomadpaas_shared::model::status::Condition;
+use nomadpaas_shared::model::tenant::Tenant;
+use nomadpaas_shared::names::AppId;
+use record::Holding;
+pub use record::{Record, all_retained, connection, forget_retained};
+
+use crate::model::error::Setback;
+use crate::store::cluster::{Entry, Records};
+use crate::writer::jobs::{self, AppRecord, Care, Observed, Outcome};
+
+/// One pass over a claim.
+struct Pass<'a> {
+    records: &'a Records<'a>,
+    app: &'a AppIntent,
+    component: &'a Component,
+    claim: &'a Claim,
+    tenant: &'a Tenant,
+    version: Version,
+    care: Care,
+}
+
+/// Does for a claim what [`jobs::reconcile`] does for an app, and leaves an app to that.
+pub async fn reconcile(
+    records: &Records<'_>,
+    app: &AppIntent,
+    tenant: &Tenant,
+    version: Version,
+    care: Care,
+    seen: Observed,
+) -> Result<Outcome, Setback> {
+    let Some((component, claim)) = app.components.first().and_then(|it| Some((it, it.claim()?)))
+    else {
+        return jobs::reconcile(records, app, tenant, version, care, seen).await;
+    };
+    let pass = Pass { records, app, component, claim, tenant, version, care };
+    match &claim.provider {
+        Provider::Job(connection) => Box::pin(job::reconcile(&pass, connection, seen)).await,
+        Provider::Module(module) => Box::pin(cloud::reconcile(&pass, module)).await,
+    }
+}
+
+/// Ends what a removed claim has besides jobs and volumes. Returns a condition until that is done.
+pub async fn release<'a>(
+    records: &'a Records<'a>,
+    entry: &mut Entry<'a, AppRecord>,
+    id: &AppId,
+    cause: Cause,
+) -> Result<Option<Condition>, Setback> {
+    // A claim that was made only to be deleted may never have been seen here.
+    let record = match record::current(entry) {
+        None if cause == Cause::Destroyed => record::retained(records, id).await?,
+        current => current,
+    };
+    let Some(record) = record else { return Ok(None) };
+    let destroys = destroys(cause, record.policy);
+    let mut holding = Holding { records, id, record, entry };
+    if let Some(condition) = Box::pin(cloud::release(&mut holding, destroys)).await? {
+        return Ok(Some(condition));
+    }
+    Box::pin(holding.conclude(destroys)).await.map(|()| None)
+}
+
+fn destroys(cause: Cause, policy: DeletionPolicy) -> bool {
+    match cause {
+        Cause::Destroyed => true,
+        // It follows from the tenant's removal, and the hub has not weighed the policy.
+        Cause::Purged => policy == DeletionPolicy::Delete,
+        Cause::Deleted | Cause::Moved => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tenants_removal_destroys_only_what_a_claim_does_not_retain() {
+        assert!(destroys(Cause::Purged, DeletionPolicy::Delete));
+        assert!(!destroys(Cause::Purged, DeletionPolicy::Retain));
+        assert!(!destroys(Cause::Moved, DeletionPolicy::Delete));
+    }
+}

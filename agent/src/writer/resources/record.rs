@@ -1,0 +1,195 @@
+//! What the cluster remembers of a claim, and the two secrets that are written from that.
+
+use std::collections::BTreeMap;
+
+use aws_lc_rs::rand;
+use nomadpaas_shared::format::Stored;
+use nomadpaas_shared::model::Hash;
+use nomadpaas_shared::model::app::{DeletionPolicy, Footing};
+use nomadpaas_shared::model::intent::ObjectKey;
+use nomadpaas_shared::model::sealed::SealedSecret;
+use nomadpaas_shared::model::secret::SecretData;
+use nomadpaas_shared::names::{AppId, AppName, SecretId, SecretPath};
+use nomadpaas_shared::oam::resource::Class;
+use serde::{Deserialize, Serialize};
+
+use super::Pass;
+use super::cloud::Cloud;
+use crate::Agent;
+use crate::model::error::Setback;
+use crate::store::cluster::{self, Entry, Records};
+use crate::writer::jobs::AppRecord;
+use crate::writer::secrets::local;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    footing: Footing,
+    pub(super) policy: DeletionPolicy,
+    password: Option<SealedSecret>,
+    /// With its edition. `None` until the resource has been ready.
+    connection: Option<(SealedSecret, u64)>,
+    pub(super) cloud: Option<Cloud>,
+}
+
+/// A claim's record while a pass works on it. It is part of the app's.
+pub(super) struct Holding<'a, 'e> {
+    pub records: &'a Records<'a>,
+    pub id: &'e AppId,
+    pub record: Record,
+    pub entry: &'e mut Entry<'a, AppRecord>,
+}
+
+impl Stored for Record {
+    const FORMAT: u32 = 1;
+}
+
+pub(super) fn current(entry: &Entry<'_, AppRecord>) -> Option<Record> {
+    entry.get()?.resource.as_deref().cloned()
+}
+
+/// The newest values of the claim's connection secret, once it has been ready.
+pub async fn connection(agent: &Agent, claim: AppId) -> Result<Option<SealedSecret>, Setback> {
+    let record: Option<AppRecord> = Records::peek(agent, &ObjectKey::App(claim)).await?;
+    Ok(record.and_then(|it| it.resource?.connection).map(|(sealed, _)| sealed))
+}
+
+/// The record of an earlier claim, whose data is still here.
+pub(super) async fn retained(records: &Records<'_>, id: &AppId) -> Result<Option<Record>, Setback> {
+    Records::recall(records.agent, &retained_path(records, id)).await
+}
+
+/// Every claim whose data was retained, as this node last saw them.
+pub fn all_retained(agent: &Agent) -> BTreeMap<AppId, Footing> {
+    let prefix = cluster::key(agent, "records/secret/");
+    let all = agent.replicas.under(&prefix).into_iter().filter_map(|(path, replica)| {
+        let (env, name) = path.strip_prefix(&prefix)?.split_once("/retained/")?;
+        let record = Record::decode(replica.value?.as_bytes()).ok()?;
+        Some((format!("{env}/{name}").parse().ok()?, record.footing))
+    });
+    all.collect()
+}
+
+/// Frees the name of a claim whose volumes are gone, unless it has data in a cloud.
+pub async fn forget_retained(records: &Records<'_>, id: &AppId) -> Result<(), Setback> {
+    let mut slot = records.slot(retained_path(records, id)).await?;
+    if slot.get::<Record>()?.is_some_and(|it| it.cloud.is_none()) {
+        slot.delete().await?;
+    }
+    Ok(())
+}
+
+/// Among the records of the environment's secrets, since it holds one and must go with them.
+fn retained_path(records: &Records<'_>, id: &AppId) -> String {
+    cluster::key(records.agent, format_args!("records/secret/{}/retained/{}", id.env_id(), id.name))
+}
+
+impl<'a> Pass<'a> {
+    pub(super) async fn entry(&self) -> Result<Entry<'a, AppRecord>, Setback> {
+        self.records.open(&ObjectKey::App(self.app.id.clone()), self.version).await
+    }
+
+    pub(super) async fn holding<'e>(
+        &'e self,
+        entry: &'e mut Entry<'a, AppRecord>,
+    ) -> Result<Holding<'a, 'e>, Setback> {
+        let earlier = match current(entry) {
+            None => retained(self.records, &self.app.id).await?,
+            current => current,
+        };
+        // Only a restored hub, which does not know of the data, can send what does not fit it.
+        if let Some((_, how)) = earlier.as_ref().and_then(|it| it.footing.misfit(self.claim)) {
+            return Err(Setback::Blocked(how));
+        }
+        let (footing, policy) = (self.claim.footing(), self.claim.deletion_policy);
+        let record = match earlier {
+            Some(earlier) => Record { footing, policy, ..earlier },
+            None => Record { footing, policy, password: None, connection: None, cloud: None },
+        };
+        Ok(Holding { records: self.records, id: &self.app.id, record, entry })
+    }
+}
+
+impl Holding<'_, '_> {
+    /// Writes only if something differs.
+    pub async fn save(&mut self) -> Result<(), Setback> {
+        self.entry.set(self.whole()).await
+    }
+
+    /// Writes in any case, to prove that this is still the writer.
+    pub async fn fence(&mut self) -> Result<(), Setback> {
+        self.entry.fence(self.whole()).await
+    }
+
+    fn whole(&self) -> AppRecord {
+        let resource = Some(Box::new(self.record.clone()));
+        AppRecord { resource, ..self.entry.get().cloned().unwrap_or_default() }
+    }
+
+    /// Makes sure that the password is stored, and returns it. One outlasts even a loss of the record.
+    pub async fn keep_password(&mut self) -> Result<String, Setback> {
+        let sealed = if let Some(sealed) = &self.record.password {
+            sealed.clone()
+        } else {
+            let id = self.secret(SecretPath::of_password);
+            let stored = local::recall(self.records, &id).await?;
+            let password = stored.and_then(|mut items| items.remove(Class::PASSWORD_KEY));
+            let key = Class::PASSWORD_KEY.parse().expect("it is a key");
+            let data = [(key, password.unwrap_or_else(generate))].into();
+            let sealed = SealedSecret::new(id, &SecretData { data }, self.records.agent.data_key());
+            self.record.password.insert(sealed).clone()
+        };
+        self.save().await?;
+        local::keep(self.records, &sealed, 1).await?;
+        let opened = sealed.open(self.records.agent.data_key());
+        let unreadable = || Setback::Blocked("the cluster's key does not open the password".into());
+        opened.and_then(|it| it.data.into_values().next()).ok_or_else(unreadable)
+    }
+
+    pub fn set_connection(&mut self, values: &SecretData) {
+        let (key, old) = (self.records.agent.data_key(), self.record.connection.as_ref());
+        if old.and_then(|(sealed, _)| sealed.open(key)).as_ref() != Some(values) {
+            let sealed = SealedSecret::new(self.secret(SecretPath::of_connection), values, key);
+            self.record.connection = Some((sealed, old.map_or(0, |(_, edition)| *edition) + 1));
+        }
+    }
+
+    pub fn has_connection(&self) -> bool {
+        self.record.connection.is_some()
+    }
+
+    /// Saves the record, and then makes sure that the connection secret is as that has it.
+    pub async fn keep_connection(&mut self) -> Result<(), Setback> {
+        self.save().await?;
+        let Some((sealed, edition)) = &self.record.connection else { return Ok(()) };
+        local::keep(self.records, sealed, *edition).await
+    }
+
+    /// Takes the connection secret away, and either all that is left or nothing else.
+    pub async fn conclude(&mut self, destroys: bool) -> Result<(), Setback> {
+        self.fence().await?;
+        local::discard(self.records, &self.secret(SecretPath::of_connection)).await?;
+        if destroys {
+            local::discard(self.records, &self.secret(SecretPath::of_password)).await?;
+        }
+        let cloud = self.record.cloud.clone().map(Cloud::at_rest);
+        let kept = (!destroys).then(|| Record { connection: None, cloud, ..self.record.clone() });
+        let mut slot = self.records.slot(retained_path(self.records, self.id)).await?;
+        match kept {
+            Some(kept) => slot.set(&kept).await?,
+            None => slot.delete().await?,
+        }
+        crate::writer::jobs::inventory::refresh(self.records.agent);
+        Ok(())
+    }
+
+    fn secret(&self, path: fn(&AppName) -> SecretPath) -> SecretId {
+        SecretId { env: self.id.env_id(), path: path(&self.id.name) }
+    }
+}
+
+/// 160 bits in hexadecimal, which needs no quoting in a URL or a file of settings.
+fn generate() -> String {
+    let mut bytes = [0; 32];
+    rand::fill(&mut bytes).expect("the system has randomness");
+    format!("{:.40}", Hash::of_bytes(bytes))
+}

@@ -1,0 +1,245 @@
+//! Gives an environment its [`grants`], and takes them back with all that it stored.
+
+use nomadpaas_shared::format::Stored;
+use nomadpaas_shared::model::intent::ObjectKey;
+use nomadpaas_shared::names::EnvId;
+use nomadpaas_shared::translate::SecretStore;
+use serde::{Deserialize, Serialize};
+
+use super::store::Store;
+use super::{MARK, choice, grants, mounts, needs, source};
+use crate::Agent;
+use crate::clients::nomad::WorkloadPolicy;
+use crate::clients::vault::JwtRole;
+use crate::clients::{ApiError, Fault, Nomad, Vault};
+use crate::model::error::Setback;
+use crate::store::cluster::{self, Records};
+
+/// Engines keep their roles under one of these two names.
+pub const ROLE_FOLDERS: [&str; 2] = ["roles", "role"];
+
+/// Recorded before anything is made. From then on, what has the environment's name is the
+/// platform's, however someone edits it.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Claim {
+    /// The auth mount with the environment's role, if it has ever had one.
+    vault_login: Option<String>,
+    /// The name of that role's policy, where it is not the role's own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    vault_policy: Option<String>,
+    /// All of it has been made, so a difference is someone's edit.
+    is_complete: bool,
+}
+
+impl Stored for Claim {
+    const FORMAT: u32 = 1;
+}
+
+enum Step<'a> {
+    NomadPolicy(WorkloadPolicy),
+    VaultPolicy(&'a Vault, String),
+    VaultRole(&'a Vault, &'a str, JwtRole),
+}
+
+/// One thing that differs from what it should be.
+struct Difference<'a> {
+    what: &'static str,
+    /// It exists, and nothing says that the platform made it.
+    is_foreign: bool,
+    step: Step<'a>,
+}
+
+/// Repairs the environment's rights, and its copies of registry logins.
+pub async fn provision(records: &Records<'_>, env: &EnvId) -> Result<(), Setback> {
+    grant(records, env).await?;
+    let store = Store::open(records.agent, choice::chosen(records).await?, env)?;
+    for path in needs::logins(&records.agent.ledger.intents.load(), env) {
+        let given = source::given(records.agent, env, &path).await?;
+        let found = store.read(&path).await?;
+        let is_foreign = found.as_ref().is_some_and(|found| !found.is_marked);
+        let items = given.filter(|_| !is_foreign).or(found.and_then(|found| found.items));
+        store.keep_login(&path, &items.unwrap_or_default()).await?;
+    }
+    Ok(())
+}
+
+pub(super) async fn grant(records: &Records<'_>, env: &EnvId) -> Result<(), Setback> {
+    let (agent, path) = (records.agent, claim_path(records.agent, env));
+    let mut slot = records.slot(path).await?;
+    let claim = slot.get::<Claim>()?;
+    let login = match choice::chosen(records).await? {
+        SecretStore::Vault => Some(prepare_vault(agent).await?),
+        SecretStore::NomadVariables => None,
+    };
+    let mut differences = Vec::from_iter(in_nomad(&agent.nomad, env).await?);
+    let vault_policy = match claim.as_ref().filter(|it| it.vault_login.is_some()) {
+        Some(claim) => claim.vault_policy.clone(),
+        None => own_policy_name(agent, env).filter(|_| login.is_some()),
+    };
+    let policy_name = vault_policy.clone().unwrap_or_else(|| env.vault_role());
+    if let Some(login) = &login {
+        differences.extend(in_vault(choice::vault(agent)?, login, env, &policy_name).await?);
+    }
+
+    let former = claim.as_ref().and_then(|claim| claim.vault_login.clone());
+    let wanted = Claim { vault_login: login.clone().or(former), vault_policy, is_complete: true };
+    let is_claimed = claim.as_ref().is_some_and(|claim| claim.vault_login == wanted.vault_login);
+    let was_complete = claim.as_ref() == Some(&wanted);
+    if was_complete && differences.is_empty() {
+        return Ok(());
+    }
+    let name = env.vault_role();
+    if !is_claimed
+        && let Some(Difference { what, .. }) = differences.iter().find(|it| it.is_foreign)
+    {
+        return Err(Setback::Blocked(format!("someone else made the {what} of {name}; remove it")));
+    }
+    // The tenant may have been deleted, and its rights taken back, since this pass began.
+    if agent.ledger.intents.load().tenants().all(|tenant| tenant.name != env.tenant) {
+        return Err(Setback::Overtaken);
+    }
+    let under_way = Claim { is_complete: was_complete, ..wanted.clone() };
+    slot.set(&under_way).await?;
+    for Difference { what, step, .. } in differences {
+        match step {
+            Step::NomadPolicy(policy) => agent.nomad.put_workload_policy(&policy).await?,
+            Step::VaultPolicy(vault, policy) => vault.put_policy(&policy_name, policy).await?,
+            Step::VaultRole(vault, login, role) => vault.put_jwt_role(login, &name, &role).await?,
+        }
+        if was_complete {
+            let message = format!("restored the {what} of {env}, which was changed or deleted");
+            let about = ObjectKey::Tenant(env.tenant.clone());
+            agent.journal.record("tenant.drift", Some(&about), &message).await;
+        }
+    }
+    if !was_complete {
+        slot.set(&wanted).await?;
+        tracing::info!("let the environment {env} read its secrets");
+    }
+    Ok(())
+}
+
+/// Each step can be repeated, and the claim goes last, so a crash loses nothing. The variables go
+/// with the environment's namespace.
+pub async fn dismantle(records: &Records<'_>, env: &EnvId) -> Result<(), Setback> {
+    let (agent, path) = (records.agent, claim_path(records.agent, env));
+    let mut slot = records.slot(path).await?;
+    let secrets = cluster::key(agent, format_args!("records/secret/{env}/"));
+    let Some(claim) = slot.get::<Claim>()? else { return records.clear(&secrets).await };
+    slot.set(&claim).await?;
+    if let Some(login) = &claim.vault_login {
+        let policy = claim.vault_policy.clone().unwrap_or_else(|| env.vault_role());
+        clear_vault(choice::vault(agent)?, login, env, &policy).await?;
+    }
+    let name = grants::nomad_policy(env).name;
+    match agent.nomad.delete_workload_policy(&name).await {
+        Err(error) if error.says(Nomad::ACLS_OFF) => {}
+        answer => answer?,
+    }
+    records.clear(&secrets).await?;
+    slot.delete().await
+}
+
+/// A deleted tenant's tasks may have left Vault tokens, which hold their policy by its name. So
+/// the next tenant of that name has its id in the name of its own.
+fn own_policy_name(agent: &Agent, env: &EnvId) -> Option<String> {
+    let intents = agent.ledger.intents.load();
+    intents.tenant(&env.tenant)?.since?;
+    let tenant = intents.tenants().find(|it| it.name == env.tenant)?;
+    Some(format!("{}--{}", env.vault_role(), tenant.id))
+}
+
+fn claim_path(agent: &Agent, env: &EnvId) -> String {
+    cluster::key(agent, format_args!("secret-access/{env}"))
+}
+
+/// Returns the auth mount that tasks log in at.
+async fn prepare_vault(agent: &Agent) -> Result<String, Setback> {
+    let vault = choice::vault(agent)?;
+    let login = agent.nomad.vault_login().await?.ok_or_else(|| {
+        Setback::Blocked("this cluster keeps secrets in Vault, and Nomad has it disabled".into())
+    })?;
+    if let Some(obstacle) = mounts::ensure(vault, &login).await? {
+        return Err(Setback::Blocked(obstacle));
+    }
+    mounts::trust(vault, &agent.nomad, &login, &agent.identity.enrolment.cluster).await?;
+    Ok(login)
+}
+
+async fn in_nomad<'a>(nomad: &Nomad, env: &EnvId) -> Result<Option<Difference<'a>>, ApiError> {
+    let wanted = grants::nomad_policy(env);
+    let seen = match nomad.workload_policy(&wanted.name).await {
+        Err(error) if error.says(Nomad::ACLS_OFF) => return Ok(None),
+        answer => answer?,
+    };
+    Ok((seen.as_ref() != Some(&wanted)).then(|| Difference {
+        what: "Nomad policy",
+        is_foreign: seen.is_some_and(|seen| seen.description != MARK),
+        step: Step::NomadPolicy(wanted),
+    }))
+}
+
+async fn in_vault<'a>(
+    vault: &'a Vault,
+    login: &'a str,
+    env: &EnvId,
+    policy_name: &str,
+) -> Result<impl Iterator<Item = Difference<'a>> + use<'a>, ApiError> {
+    let (name, policy, role) =
+        (env.vault_role(), grants::vault_policy(env), grants::vault_role(env, policy_name));
+    let (seen_policy, seen_role) =
+        (vault.policy(policy_name).await?, vault.jwt_role(login, &name).await?);
+    // A role has no place for a mark, so it goes by its policy's.
+    let is_marked = seen_policy.as_ref().is_some_and(|policy| policy.contains(MARK));
+    let policy = (seen_policy.as_ref() != Some(&policy)).then(|| Difference {
+        what: "Vault policy",
+        is_foreign: seen_policy.is_some() && !is_marked,
+        step: Step::VaultPolicy(vault, policy),
+    });
+    let role = (seen_role.as_ref() != Some(&role)).then(|| Difference {
+        what: "Vault role",
+        is_foreign: seen_role.is_some() && !is_marked,
+        step: Step::VaultRole(vault, login, role),
+    });
+    Ok(policy.into_iter().chain(role))
+}
+
+/// Whatever is under the environment's names goes, whoever put it there: the next owner of those
+/// names could read it.
+async fn clear_vault(
+    vault: &Vault,
+    login: &str,
+    env: &EnvId,
+    policy: &str,
+) -> Result<(), ApiError> {
+    let name = env.vault_role();
+    if let Some(method) = vault.auth_method(login).await? {
+        vault.delete_jwt_role(login, &name).await?;
+        vault.delete_entity(&method, env.namespace().as_str()).await?;
+    }
+    vault.delete_policy(policy).await?;
+    vault.destroy_folder(&grants::vault_folder(env)).await?;
+
+    let engines = vault.engines().await?;
+    let issuing = engines.iter().filter(|(mount, engine)| {
+        let is_plain = matches!(&*engine.r#type, "kv" | "cubbyhole" | "identity" | "system");
+        // The environment's policy reaches no engine that is mounted deeper.
+        !is_plain && mount.matches('/').count() == 1
+    });
+    for (mount, _) in issuing {
+        for folder in ROLE_FOLDERS.map(|it| format!("{mount}{it}")) {
+            let roles = vault.roles(&folder).await?;
+            for role in roles.iter().filter(|it| it.starts_with(&env.engine_role_prefix())) {
+                match vault.revoke_leases(&format!("{mount}creds/{role}/")).await {
+                    // They then end with their tasks' tokens, within an hour.
+                    Err(error @ ApiError { fault: Fault::Denied { .. }, .. }) => {
+                        tracing::warn!("cannot revoke the leases of {role}: {error}");
+                    }
+                    revoked => revoked?,
+                }
+                vault.delete_role(&folder, role).await?;
+            }
+        }
+    }
+    Ok(())
+}

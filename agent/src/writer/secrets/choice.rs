@@ -1,0 +1,118 @@
+//! Which store a cluster uses. The first writer to need one decides, and every other follows.
+
+use nomadpaas_daemon::watchdog;
+use nomadpaas_shared::format::Stored;
+use nomadpaas_shared::model::Blob;
+use nomadpaas_shared::model::app::Component;
+use nomadpaas_shared::translate::SecretStore;
+use serde::{Deserialize, Serialize};
+
+use crate::Agent;
+use crate::clients::Vault;
+use crate::model::error::Setback;
+use crate::store::cluster::{self, Records, replicas};
+
+/// An operator deletes this key to have the choice made again.
+const KEY: &str = "secret-store";
+/// The same with replicas. Where Consul has lost this too, nobody has asked for a new choice.
+const COPY: &str = "secret-store-copy";
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+struct Choice {
+    store: SecretStore,
+}
+
+impl Stored for Choice {
+    const FORMAT: u32 = 1;
+}
+
+/// The store to translate `components` for. It shapes no job that has no secrets.
+pub async fn store_for(
+    records: &Records<'_>,
+    components: &[Component],
+) -> Result<SecretStore, Setback> {
+    if components.iter().any(Component::needs_secrets) {
+        return chosen(records).await;
+    }
+    Ok(SecretStore::default())
+}
+
+/// What [`store_for`] would say, with no choice recorded.
+pub async fn expected_store(
+    agent: &Agent,
+    components: &[Component],
+) -> Result<SecretStore, Setback> {
+    if !components.iter().any(Component::needs_secrets) {
+        return Ok(SecretStore::default());
+    }
+    match Recorded::read(agent).await?.choice() {
+        Some(Choice { store }) => Ok(store),
+        None => configured(agent).await,
+    }
+}
+
+pub(super) async fn chosen(records: &Records<'_>) -> Result<SecretStore, Setback> {
+    let agent = records.agent;
+    // Several passes may need the choice at once, and only one is to write it.
+    let _alone = watchdog::waiting(agent.tenancy.store_choice.lock()).await;
+    let recorded = Recorded::read(agent).await?;
+    let choice = match recorded.choice() {
+        Some(choice) => choice,
+        None => Choice { store: configured(agent).await? },
+    };
+    if recorded.key != Some(choice) {
+        records
+            .swap(&cluster::key(agent, KEY), recorded.index, Some(Blob(choice.encode())))
+            .await?;
+        tracing::info!(store = ?choice.store, "chose where this cluster keeps secrets");
+    }
+    if recorded.copy != Some(choice) || !recorded.is_copy_in_consul {
+        records.slot(cluster::key(agent, COPY)).await?.set(&choice).await?;
+    }
+    Ok(choice.store)
+}
+
+struct Recorded {
+    key: Option<Choice>,
+    index: u64,
+    copy: Option<Choice>,
+    is_copy_in_consul: bool,
+}
+
+impl Recorded {
+    async fn read(agent: &Agent) -> Result<Self, Setback> {
+        let path = cluster::key(agent, KEY);
+        let pair = agent.consul.get(&path).await?;
+        let copy = replicas::read(agent, &cluster::key(agent, COPY)).await?;
+        let decode = |bytes: &[u8]| {
+            Choice::decode(bytes)
+                .map_err(|error| Setback::Blocked(format!("cannot read {path} in Consul: {error}")))
+        };
+        Ok(Self {
+            key: pair.as_ref().map(|it| decode(&it.value.0)).transpose()?,
+            index: pair.map_or(0, |it| it.modify_index),
+            copy: copy.newest.value.map(|it| decode(it.as_bytes())).transpose()?,
+            is_copy_in_consul: copy.is_in_consul,
+        })
+    }
+
+    fn choice(&self) -> Option<Choice> {
+        if self.is_copy_in_consul { self.key } else { self.copy.or(self.key) }
+    }
+}
+
+/// Never asks Vault, so one that is sealed or down is still the store.
+async fn configured(agent: &Agent) -> Result<SecretStore, Setback> {
+    let has_vault = agent.vault.is_some() && agent.nomad.vault_login().await?.is_some();
+    Ok(if has_vault { SecretStore::Vault } else { SecretStore::NomadVariables })
+}
+
+/// For a cluster that is known to use Vault.
+pub(super) fn vault(agent: &Agent) -> Result<&Vault, Setback> {
+    agent.vault.as_ref().ok_or_else(|| {
+        let node = &agent.identity.enrolment.node;
+        Setback::Blocked(format!(
+            "this cluster keeps secrets in Vault, and its writer {node} has no VAULT_ADDR"
+        ))
+    })
+}

@@ -1,0 +1,128 @@
+//! The writer's pass over one secret.
+//!
+//! As with a job, the store is read, the record is swapped under the lock, and the store is written
+//! on condition of what was read. So a writer that was replaced brings no older value back.
+
+use nomadpaas_shared::model::Version;
+use nomadpaas_shared::model::intent::ObjectKey;
+use nomadpaas_shared::model::sealed::SealedSecret;
+use nomadpaas_shared::model::signed::Verified;
+use nomadpaas_shared::model::status::{Condition, Phase};
+use nomadpaas_shared::names::SecretId;
+use nomadpaas_shared::translate::SecretStore;
+
+use super::plan::{self, Claim, Fate, Step};
+use super::store::{Items, Store};
+use super::{access, choice, needs};
+use crate::Agent;
+use crate::model::error::Setback;
+use crate::model::intents::Intents;
+use crate::store::cluster::{Entry, Records};
+use crate::writer::jobs;
+use crate::writer::tenants::Tenants;
+
+pub async fn reconcile(
+    records: &Records<'_>,
+    tenants: &Tenants<'_>,
+    intents: &Intents,
+    id: &SecretId,
+    intent: &Verified,
+) -> Result<Condition, Setback> {
+    let key = ObjectKey::Secret(id.clone());
+    match plan::fate(intents, intent) {
+        Fate::Deliver(secret) => {
+            tenants.require(&id.env).await?;
+            let record = records.open(&key, intent.version).await?;
+            deliver(records, record, secret, intent.version).await
+        }
+        Fate::Remove => remove(records, records.open(&key, intent.version).await?, id).await,
+        Fate::Leave => Ok(Condition::new(Phase::Pending, "waiting for its tenant")),
+    }
+}
+
+pub(super) fn unseal(agent: &Agent, secret: &SealedSecret) -> Result<Items, Setback> {
+    let content = secret.open(agent.data_key()).ok_or_else(|| {
+        let path = &secret.id.path;
+        Setback::Blocked(format!("the cluster's key does not open the secret {path}; set it again"))
+    })?;
+    Ok(content.data.into_iter().map(|(key, value)| (key.to_string(), value)).collect())
+}
+
+pub(super) async fn deliver(
+    records: &Records<'_>,
+    mut record: Entry<'_, Claim>,
+    secret: &SealedSecret,
+    version: Version,
+) -> Result<Condition, Setback> {
+    let (agent, SecretId { env, path }) = (records.agent, &secret.id);
+    let (wanted, kind) = (unseal(agent, secret)?, choice::chosen(records).await?);
+    if let Some(former) = record.get().map(|claim| claim.store).filter(|store| *store != kind) {
+        Store::open(agent, former, env)?.erase(path).await?;
+        record.delete().await?;
+    }
+    let (store, claim) = (Store::open(agent, kind, env)?, record.get().copied());
+    if claim.is_none() {
+        access::grant(records, env).await?;
+    }
+
+    let mut found = store.read(path).await?;
+    let place = store.locate(path);
+    match plan::step(&wanted, version, claim, found.as_ref()) {
+        Step::Keep => {}
+        Step::Refuse => {
+            let message = format!("someone else made {place}; remove that, or use another path");
+            return Err(Setback::Blocked(message));
+        }
+        step @ (Step::Write | Step::Repair) => {
+            if step == Step::Write
+                && let Some(stored) = found.as_ref().and_then(|found| found.items.as_ref())
+                && let Some(app) =
+                    jobs::watcher(agent, &secret.id, &plan::changed_keys(stored, &wanted)).await?
+            {
+                let message = format!("waiting for the app {} to roll to the new value", app.name);
+                return Ok(Condition::new(Phase::Progressing, message));
+            }
+            record.fence(claim.unwrap_or(Claim { store: kind, delivered: None })).await?;
+            store.write(path, found.as_ref(), wanted.clone()).await?;
+            if step == Step::Repair {
+                let message = format!("restored {place}, which was changed or deleted there");
+                let about = ObjectKey::Secret(secret.id.clone());
+                agent.journal.record("secret.drift", Some(&about), &message).await;
+            }
+            found = store.read(path).await?;
+        }
+    }
+    // Only the hub's own value is ever pinned.
+    let found = found.filter(|it| it.items.as_ref() == Some(&wanted)).ok_or(Setback::Overtaken)?;
+    record.set(Claim { store: kind, delivered: Some(version) }).await?;
+    store.pin(path, &found).await?;
+    if needs::logins(&agent.ledger.intents.load(), env).contains(path) {
+        store.keep_login(path, &wanted).await?;
+    }
+    Ok(Condition::new(
+        Phase::Healthy,
+        match kind {
+            SecretStore::Vault => "stored in Vault",
+            SecretStore::NomadVariables => "stored as a Nomad variable",
+        },
+    ))
+}
+
+pub(super) async fn remove(
+    records: &Records<'_>,
+    mut record: Entry<'_, Claim>,
+    SecretId { env, path }: &SecretId,
+) -> Result<Condition, Setback> {
+    let claim = record.get().copied();
+    let kind = match claim {
+        Some(claim) => claim.store,
+        None => choice::chosen(records).await?,
+    };
+    let store = Store::open(records.agent, kind, env)?;
+    if plan::is_ours(claim, store.read(path).await?.as_ref()) {
+        record.fence(Claim { store: kind, delivered: None }).await?;
+        store.erase(path).await?;
+    }
+    record.delete().await?;
+    Ok(Condition::new(Phase::Healthy, "removed"))
+}

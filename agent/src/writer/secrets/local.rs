@@ -1,0 +1,34 @@
+//! Secrets that are made in the cluster, and that the hub never sees. They are stored and repaired
+//! as the hub's are.
+
+use nomadpaas_shared::model::Generation;
+use nomadpaas_shared::model::intent::ObjectKey;
+use nomadpaas_shared::model::sealed::SealedSecret;
+use nomadpaas_shared::names::SecretId;
+
+use super::store::{Items, Store};
+use super::{choice, delivery};
+use crate::model::error::Setback;
+use crate::store::cluster::Records;
+
+/// `edition` rises with each change of the values, which tells that from drift.
+pub async fn keep(
+    records: &Records<'_>,
+    secret: &SealedSecret,
+    edition: u64,
+) -> Result<(), Setback> {
+    let version = Generation(edition).into();
+    let record = records.open(&ObjectKey::Secret(secret.id.clone()), version).await?;
+    delivery::deliver(records, record, secret, version).await.map(drop)
+}
+
+/// What the platform once stored there.
+pub async fn recall(records: &Records<'_>, id: &SecretId) -> Result<Option<Items>, Setback> {
+    let store = Store::open(records.agent, choice::chosen(records).await?, &id.env)?;
+    Ok(store.read(&id.path).await?.filter(|found| found.is_marked).and_then(|found| found.items))
+}
+
+pub async fn discard(records: &Records<'_>, id: &SecretId) -> Result<(), Setback> {
+    let (key, last) = (ObjectKey::Secret(id.clone()), Records::ANY_VERSION.into());
+    delivery::remove(records, records.open(&key, last).await?, id).await.map(drop)
+}

@@ -1,0 +1,68 @@
+//! What must be in the store before a component's job is registered.
+
+use std::collections::BTreeSet;
+
+use nomadpaas_shared::model::app::{Component, Task};
+use nomadpaas_shared::model::status::{Condition, Phase};
+use nomadpaas_shared::names::{EnvId, SecretPath};
+use nomadpaas_shared::translate::{LOGIN_KEYS, SecretStore};
+
+use super::store::Store;
+use super::{access, choice, source};
+use crate::model::error::Setback;
+use crate::model::intents::Intents;
+use crate::store::cluster::Records;
+
+/// Makes sure that the component's tasks may read their secrets and can log in to their registries,
+/// or says what they wait for. The values that they read are in [`versions`](super::versions).
+pub async fn require(
+    records: &Records<'_>,
+    env: &EnvId,
+    component: &Component,
+) -> Result<(), Condition> {
+    if !component.needs_secrets() {
+        return Ok(());
+    }
+    match prepare(records, env, component).await? {
+        Some(lack) => Err(Condition::new(Phase::Pending, lack)),
+        None => Ok(()),
+    }
+}
+
+/// The secrets that the environment's apps log in to registries with.
+pub(super) fn logins(intents: &Intents, env: &EnvId) -> BTreeSet<SecretPath> {
+    let apps = intents.running().map(|(_, app, _)| app).filter(|app| app.id.env_id() == *env);
+    let tasks = apps.flat_map(|app| &app.components).flat_map(|component| &component.tasks);
+    tasks.filter_map(Task::pull_secret).cloned().collect()
+}
+
+async fn prepare(
+    records: &Records<'_>,
+    env: &EnvId,
+    component: &Component,
+) -> Result<Option<String>, Setback> {
+    let (agent, kind) = (records.agent, choice::chosen(records).await?);
+    if kind != SecretStore::Vault
+        && let Some(issuer) = component.tasks.iter().flat_map(Task::issuers).next()
+    {
+        let role = issuer.role();
+        return Err(Setback::Blocked(format!("{role} needs Vault, and this cluster has none")));
+    }
+    let store = Store::open(agent, kind, env)?;
+    for path in component.secrets() {
+        let (given, found) = (source::given(agent, env, path).await?, store.read(path).await?);
+        if given.is_some() && found.as_ref().is_some_and(|found| !found.is_marked) {
+            let lack =
+                format!("waiting for the secret {path}: the cluster has another at that path");
+            return Ok(Some(lack));
+        }
+        if component.tasks.iter().any(|task| task.pull_secret() == Some(path)) {
+            let items = given.or(found.and_then(|found| found.items));
+            match source::select(path, items.as_ref(), LOGIN_KEYS) {
+                Ok(login) => store.keep_login(path, &login).await?,
+                Err(lack) => return Ok(Some(lack)),
+            }
+        }
+    }
+    access::grant(records, env).await.map(|()| None)
+}

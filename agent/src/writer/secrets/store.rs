@@ -1,0 +1,190 @@
+//! One environment's secrets, in either store. Every write is conditional on what was read.
+
+use std::collections::BTreeMap;
+
+use nomadpaas_shared::model::Hash;
+use nomadpaas_shared::names::{EnvId, Namespace, SecretPath};
+use nomadpaas_shared::translate::{LOGIN_KEYS, PIN_KEY, SecretStore};
+use serde_json::Value;
+
+use super::{MARK, choice};
+use crate::Agent;
+use crate::clients::nomad::{Fenced, Scoped, Variable};
+use crate::clients::{Nomad, Vault};
+use crate::model::error::Setback;
+
+/// Holds the [`MARK`], as a label in Vault and as an item in Nomad. No secret's key has a colon.
+const MARK_KEY: &str = "nomadpaas:owner";
+
+pub type Items = BTreeMap<String, String>;
+
+/// What is stored at a secret's path.
+pub struct Found {
+    /// `None` if its newest version was deleted.
+    pub items: Option<Items>,
+    /// Its version in Vault, or its index in Nomad.
+    pub revision: u64,
+    pub is_marked: bool,
+}
+
+pub struct Store<'a> {
+    /// `None` for Nomad's variables.
+    vault: Option<&'a Vault>,
+    nomad: &'a Nomad,
+    env: &'a EnvId,
+    namespace: Namespace,
+}
+
+impl<'a> Store<'a> {
+    pub fn open(agent: &'a Agent, kind: SecretStore, env: &'a EnvId) -> Result<Self, Setback> {
+        let vault = (kind == SecretStore::Vault).then(|| choice::vault(agent)).transpose()?;
+        Ok(Self { vault, nomad: &agent.nomad, env, namespace: env.namespace() })
+    }
+
+    /// Where an operator finds the secret.
+    pub fn locate(&self, secret: &SecretPath) -> String {
+        match self.vault {
+            Some(_) => format!("{} in Vault", self.env.vault_path(secret)),
+            None => format!("the Nomad variable {}", self.env.variable_path(secret)),
+        }
+    }
+
+    pub async fn read(&self, secret: &SecretPath) -> Result<Option<Found>, Setback> {
+        if let Some(vault) = self.vault {
+            return Ok(vault.entry(&self.env.vault_path(secret)).await?.map(|entry| Found {
+                items: entry.items,
+                revision: entry.version,
+                is_marked: entry.labels.contains_key(MARK_KEY),
+            }));
+        }
+        let variable = self.variables().variable(&self.env.variable_path(secret)).await?;
+        Ok(variable.map(|Variable { mut items, modify_index }| Found {
+            is_marked: items.remove(MARK_KEY).is_some(),
+            items: Some(items),
+            revision: modify_index,
+        }))
+    }
+
+    /// Replaces what was `found`.
+    pub async fn write(
+        &self,
+        secret: &SecretPath,
+        found: Option<&Found>,
+        mut items: Items,
+    ) -> Result<(), Setback> {
+        let revision = found.map_or(0, |found| found.revision);
+        let mark = (MARK_KEY.to_owned(), MARK.to_owned());
+        let Some(vault) = self.vault else {
+            items.extend([mark]);
+            return self.swap_variable(&self.env.variable_path(secret), revision, items).await;
+        };
+        let path = self.env.vault_path(secret);
+        vault.swap_entry(&path, revision, &items).await?.ok_or(Setback::Overtaken)?;
+        if !found.is_some_and(|found| found.is_marked) {
+            vault.label_entry(&path, [mark].into()).await?;
+        }
+        Ok(())
+    }
+
+    /// Points the secret's pin at `found`, if it has one. Only jobs from release 0.1.0 read a pin,
+    /// and Vault would in time drop the version that a forgotten one names.
+    pub async fn pin(&self, secret: &SecretPath, found: &Found) -> Result<(), Setback> {
+        let path = self.env.pin_path(secret);
+        if self.vault.is_none() || self.variables().variable(&path).await?.is_none() {
+            return Ok(());
+        }
+        let items = [(PIN_KEY.to_owned(), found.revision.to_string())].into();
+        self.keep_variable(&path, items).await
+    }
+
+    /// Makes sure that the copy of a version holds `items`.
+    pub async fn keep_version(
+        &self,
+        secret: &SecretPath,
+        version: Hash,
+        items: &Items,
+    ) -> Result<(), Setback> {
+        let Some(vault) = self.vault else {
+            let path = EnvId::versioned_variable_path(secret, version);
+            return self.keep_variable(&path, items.clone()).await;
+        };
+        let path = self.env.versioned_vault_path(secret, version);
+        let (revision, stored) =
+            vault.entry(&path).await?.map_or((0, None), |entry| (entry.version, entry.items));
+        if stored.as_ref() != Some(items) {
+            vault.swap_entry(&path, revision, items).await?.ok_or(Setback::Overtaken)?;
+        }
+        Ok(())
+    }
+
+    pub async fn erase_version(&self, secret: &SecretPath, version: Hash) -> Result<(), Setback> {
+        match self.vault {
+            Some(vault) => {
+                Ok(vault.destroy_entry(&self.env.versioned_vault_path(secret, version)).await?)
+            }
+            None => self.delete_variable(&EnvId::versioned_variable_path(secret, version)).await,
+        }
+    }
+
+    /// Keeps the copy that Nomad logs in to a registry with, for as long as `items` make one.
+    pub async fn keep_login(&self, secret: &SecretPath, items: &Items) -> Result<(), Setback> {
+        let quoted =
+            |key: &str| Some((key.to_owned(), Value::from(items.get(key)?.as_str()).to_string()));
+        let login: Option<Items> = LOGIN_KEYS.into_iter().map(quoted).collect();
+        let Some(vault) = self.vault else {
+            let path = self.env.login_variable_path(secret);
+            return match login {
+                Some(login) => self.keep_variable(&path, login).await,
+                None => self.delete_variable(&path).await,
+            };
+        };
+        let path = self.env.login_vault_path(secret);
+        let (version, stored) =
+            vault.entry(&path).await?.map_or((0, None), |entry| (entry.version, entry.items));
+        match login {
+            _ if login == stored => Ok(()),
+            Some(login) => {
+                vault.swap_entry(&path, version, &login).await?.map(drop).ok_or(Setback::Overtaken)
+            }
+            None => Ok(vault.destroy_entry(&path).await?),
+        }
+    }
+
+    /// Deletes the secret, its pin and its registry login. A job's copy stays until the job is done
+    /// with it.
+    pub async fn erase(&self, secret: &SecretPath) -> Result<(), Setback> {
+        let env = self.env;
+        if let Some(vault) = self.vault {
+            self.delete_variable(&env.pin_path(secret)).await?;
+            vault.destroy_entry(&env.login_vault_path(secret)).await?;
+            return Ok(vault.destroy_entry(&env.vault_path(secret)).await?);
+        }
+        self.delete_variable(&env.login_variable_path(secret)).await?;
+        self.delete_variable(&env.variable_path(secret)).await
+    }
+
+    fn variables(&self) -> Scoped<'_> {
+        self.nomad.within(self.namespace.as_str())
+    }
+
+    async fn keep_variable(&self, path: &str, items: Items) -> Result<(), Setback> {
+        match self.variables().variable(path).await? {
+            Some(stored) if stored.items == items => Ok(()),
+            stored => self.swap_variable(path, stored.map_or(0, |it| it.modify_index), items).await,
+        }
+    }
+
+    async fn swap_variable(&self, path: &str, index: u64, items: Items) -> Result<(), Setback> {
+        let variable = Variable { items, modify_index: index };
+        done(&self.variables().swap_variable(path, &variable).await?)
+    }
+
+    async fn delete_variable(&self, path: &str) -> Result<(), Setback> {
+        let Some(stored) = self.variables().variable(path).await? else { return Ok(()) };
+        done(&self.variables().delete_variable_at(path, stored.modify_index).await?)
+    }
+}
+
+fn done(fenced: &Fenced) -> Result<(), Setback> {
+    (*fenced == Fenced::Done).then_some(()).ok_or(Setback::Overtaken)
+}

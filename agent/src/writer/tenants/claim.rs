@@ -1,0 +1,48 @@
+//! The cluster's record of what it has made for a tenant.
+
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, Utc};
+use nomadpaas_shared::format::Stored;
+use nomadpaas_shared::model::{Hash, Version};
+use nomadpaas_shared::names::EnvName;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::model::owner::Owner;
+
+/// An environment is recorded before anything is made for it. From then on, what has its name is
+/// the platform's, however someone edits it.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Claim {
+    /// The id that marks what was made. A restored hub may have given the tenant another since.
+    pub tenant: Uuid,
+    /// The tenant's id now, where that is another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<Uuid>,
+    /// Of the intent that it was first made for.
+    pub made: Version,
+    /// `None` until the environment has been complete.
+    pub environments: BTreeMap<EnvName, Option<Completed>>,
+}
+
+impl Claim {
+    pub fn owner(&self) -> Owner {
+        Owner { made_for: self.tenant, id: self.id.unwrap_or(self.tenant), made: Some(self.made) }
+    }
+}
+
+impl Stored for Claim {
+    const FORMAT: u32 = 1;
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Completed {
+    /// Of what was wanted then. While that is still wanted, any difference is someone's edit.
+    pub wanted: Hash,
+    /// The ID of its Consul role.
+    pub role: Option<String>,
+    /// When its owner's token was made. An older one was brought back by a restore.
+    #[serde(default, rename = "tokenCreated", skip_serializing_if = "Option::is_none")]
+    pub token_created: Option<DateTime<Utc>>,
+}

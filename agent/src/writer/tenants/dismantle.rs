@@ -1,0 +1,226 @@
+//! Takes an environment apart, in the order that Nomad needs.
+//!
+//! The steps follow from what is left and from no record of progress, so any agent can go on from
+//! wherever another crashed.
+
+use nomadpaas_shared::names::EnvId;
+use uuid::Uuid;
+
+use super::plan::Seen;
+use super::provision;
+use crate::Agent;
+use crate::clients::ApiError;
+use crate::clients::consul::{Instance, Setting};
+use crate::clients::nomad::{Allocation, JobStub, Volume};
+use crate::model::error::Setback;
+use crate::store::cluster::Records;
+
+/// Which parts to take apart. After a restore, only one server may have a deleted tenant's.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Scope {
+    pub nomad: bool,
+    /// The id that its policy, role and token were made for.
+    pub consul: Option<Uuid>,
+    pub may_destroy_data: bool,
+}
+
+#[derive(Debug, Clone, Default)]
+struct Remains {
+    may_destroy_data: bool,
+    provided: Seen,
+    jobs: Vec<JobStub>,
+    allocations: Vec<Allocation>,
+    variables: Vec<String>,
+    volumes: Vec<Volume>,
+    /// The tokens of workloads that never logged out.
+    logins: Vec<String>,
+    instances: Vec<Instance>,
+    settings: Vec<Setting>,
+    has_keys: bool,
+}
+
+#[derive(Debug, PartialEq)]
+enum Step<'a> {
+    Token(&'a str),
+    Stop(&'a str),
+    Job(&'a str),
+    AllocationFiles(&'a str),
+    Variable(&'a str),
+    Volume(&'a str),
+    Namespace,
+    Role(&'a str),
+    Policy(&'a str),
+    Instance(&'a Instance),
+    Setting(&'a Setting),
+    Keys,
+    ConsulNamespace,
+}
+
+/// Returns whether nothing was left. Only a second look shows that, since the environment could
+/// write until its tokens went.
+pub async fn dismantle(records: &Records<'_>, env: &EnvId, scope: Scope) -> Result<bool, Setback> {
+    let agent = records.agent;
+    let remains = observe(agent, env, scope).await?;
+    let (steps, setback) = remains.plan(env);
+    for step in &steps {
+        // A writer that was replaced must not take apart what the name's next owner has.
+        records.confirm_lock().await?;
+        apply(records, env, step).await?;
+    }
+    setback.map_or(Ok(steps.is_empty()), Err)
+}
+
+async fn observe(agent: &Agent, env: &EnvId, scope: Scope) -> Result<Remains, ApiError> {
+    let (wanted, seen) = provision::observe(agent, env, scope.consul.unwrap_or_default()).await?;
+    let (nomad, consul) = (agent.nomad.within(&wanted.namespace.name), &agent.consul);
+    let mut remains = Remains { may_destroy_data: scope.may_destroy_data, ..Remains::default() };
+    if scope.consul.is_some() {
+        if let Some(role) = seen.role.as_ref().and_then(|role| role.id.as_deref()) {
+            remains.logins = consul.holders(role).await?;
+        }
+        remains.instances = consul.instances_under(&env.service_prefix()).await?;
+        remains.settings = consul.settings_under(&env.service_prefix()).await?;
+        remains.has_keys = !consul.keys(&env.key_prefix()).await?.is_empty();
+        remains.provided = Seen { namespace: None, ..seen.clone() };
+    }
+    // Even with the namespace gone: its dead jobs and its volumes come back with its name.
+    if scope.nomad {
+        remains.jobs = nomad.jobs("").await?;
+        remains.allocations = nomad.all_allocations().await?;
+        remains.variables = nomad.all_variables().await?;
+        remains.volumes = nomad.host_volumes().await?;
+        remains.provided.namespace = seen.namespace;
+    }
+    Ok(remains)
+}
+
+impl Remains {
+    /// The steps that can be taken now, and what keeps the rest from being taken.
+    fn plan(&self, env: &EnvId) -> (Vec<Step<'_>>, Option<Setback>) {
+        let Seen { namespace, consul_namespace, policy, role, token } = &self.provided;
+        // The owner's access ends whatever else has to wait.
+        let mut steps: Vec<_> = token.iter().map(|it| Step::Token(&it.accessor_id)).collect();
+        if let Some(setback) = self.hindrance(env) {
+            // Only a restore of Nomad leaves the platform's own jobs running by now.
+            let revived =
+                self.jobs.iter().filter(|it| !it.stop && it.is_marked(env.namespace().as_str()));
+            steps.extend(revived.map(|it| Step::Stop(&it.id)));
+            return (steps, Some(setback));
+        }
+        steps.extend(self.jobs.iter().map(|it| Step::Job(&it.id)));
+        steps.extend(self.variables.iter().map(|it| Step::Variable(it)));
+        steps.extend(self.volumes.iter().map(|it| Step::Volume(&it.id)));
+        if namespace.is_some() {
+            steps.extend(self.allocations.iter().map(|it| Step::AllocationFiles(&it.id)));
+            steps.push(Step::Namespace);
+        }
+        // Logins are found by their role. Rights go before what was written with them, or a Consul
+        // agent would put its services back.
+        steps.extend(self.logins.iter().map(|it| Step::Token(it)));
+        steps.extend(role.iter().filter_map(|it| it.id.as_deref()).map(Step::Role));
+        steps.extend(policy.iter().filter_map(|it| it.id.as_deref()).map(Step::Policy));
+        steps.extend(self.instances.iter().map(Step::Instance));
+        steps.extend(self.settings.iter().map(Step::Setting));
+        steps.extend(self.has_keys.then_some(Step::Keys));
+        match consul_namespace {
+            Some(namespace) if namespace.deleted_at.is_some() => {
+                return (steps, Some(Setback::Waiting("Consul to empty the tenant's namespace")));
+            }
+            Some(_) => steps.push(Step::ConsulNamespace),
+            None => {}
+        }
+        (steps, None)
+    }
+
+    /// What someone else runs or stores there is theirs to end.
+    fn hindrance(&self, env: &EnvId) -> Option<Setback> {
+        let (namespace, prefix) = (env.namespace(), env.service_prefix());
+        let foreign = |kind: &str, name: &str, remedy: &str| {
+            Some(Setback::Blocked(format!(
+                "the {kind} {name} in the Nomad namespace {namespace} is not the platform's; \
+                 {remedy} it"
+            )))
+        };
+        let running = || self.jobs.iter().filter(|job| !job.stop && !job.is_dead());
+        if let Some(job) = running().find(|job| !job.is_marked(namespace.as_str())) {
+            return foreign("job", &job.id, "stop");
+        }
+        if let Some(volume) = self.volumes.iter().find(|it| !it.name.starts_with(&prefix)) {
+            return foreign("host volume", &volume.name, "delete");
+        }
+        if let Some(volume) = self.volumes.first().filter(|_| !self.may_destroy_data) {
+            return Some(Setback::Blocked(format!(
+                "no deletion named the data in the volume {}; run `nomadpaas volume delete` to \
+                 erase it",
+                volume.name
+            )));
+        }
+        let is_busy =
+            running().next().is_some() || self.allocations.iter().any(Allocation::is_active);
+        is_busy.then_some(Setback::Waiting("the deleted tenant's allocations to end"))
+    }
+}
+
+async fn apply(records: &Records<'_>, env: &EnvId, step: &Step<'_>) -> Result<(), Setback> {
+    let (agent, namespace) = (records.agent, env.namespace());
+    let (nomad, consul) = (agent.nomad.within(namespace.as_str()), &agent.consul);
+    let done = match *step {
+        Step::Token(accessor) => consul.delete_token(accessor).await,
+        Step::Stop(id) => nomad.stop(id).await,
+        Step::Job(id) => nomad.purge(id).await,
+        // A node that is away, or was quicker, must not hold up the deletion. It cleans up itself.
+        Step::AllocationFiles(id) => nomad.collect(id).await.or_else(|error| {
+            tracing::debug!("the files of the allocation {id} are left to Nomad: {error}");
+            Ok(())
+        }),
+        Step::Variable(path) => nomad.erase_variable(path).await,
+        Step::Volume(id) => {
+            return crate::writer::jobs::delete_volume(records, nomad, id).await.map(drop);
+        }
+        Step::Namespace => agent.nomad.delete_namespace(namespace.as_str()).await,
+        Step::Role(id) => consul.delete_role(id).await,
+        Step::Policy(id) => consul.delete_policy(id).await,
+        Step::Instance(instance) => consul.deregister(instance).await,
+        Step::Setting(setting) => consul.delete_setting(setting).await,
+        Step::Keys => consul.delete_tree(&env.key_prefix()).await,
+        Step::ConsulNamespace => consul.delete_namespace(namespace.as_str()).await,
+    };
+    Ok(done?)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+    use crate::model::fixtures::shop;
+    use crate::writer::tenants::plan::{Edition, Wanted};
+
+    #[test]
+    fn what_runs_or_holds_others_data_stops_all_but_the_end_of_the_owners_token() {
+        let env = shop().env_id();
+        let edition = Edition { has_acls: true, has_namespaces: false };
+        let Wanted { namespace, token, .. } =
+            Wanted::new(&env, Uuid::nil(), &BTreeSet::new(), edition);
+        let provided =
+            Seen { namespace: Some(namespace), token: Some(token.clone()), ..Seen::default() };
+        let idle = Remains { provided, has_keys: true, ..Remains::default() };
+        let revoke = || Step::Token(&token.accessor_id);
+        assert_eq!(idle.plan(&env).0, [revoke(), Step::Namespace, Step::Keys]);
+
+        let jobs = vec![JobStub { id: "legacy".into(), ..JobStub::default() }];
+        let volumes = vec![Volume { name: "backups".into(), ..Volume::default() }];
+        let retained = Volume { name: shop().volume_prefix() + "data", ..Volume::default() };
+        let running = Allocation { client_status: "running".into(), ..Allocation::default() };
+        for (remains, reason) in [
+            (Remains { jobs, ..idle.clone() }, "the job legacy"),
+            (Remains { volumes, ..idle.clone() }, "the host volume backups"),
+            (Remains { volumes: vec![retained], ..idle.clone() }, "no deletion named the data"),
+            (Remains { allocations: vec![running], ..idle.clone() }, "allocations to end"),
+        ] {
+            let (steps, setback) = remains.plan(&env);
+            assert_eq!(steps, [revoke()]);
+            assert!(setback.unwrap().to_string().contains(reason), "{reason}");
+        }
+    }
+}

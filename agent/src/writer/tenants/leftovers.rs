@@ -1,0 +1,152 @@
+//! What a deleted tenant has in Nomad and Consul, found by its marks.
+//!
+//! A restored snapshot brings such things back long after the record of them was deleted.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use nomadpaas_daemon::watchdog;
+use nomadpaas_shared::model::intent::{Body, Intent, ObjectKey};
+use nomadpaas_shared::names::{EnvId, EnvName, TenantName};
+use tokio::time::Instant;
+
+use super::dismantle::{self, Scope};
+use super::{Claim, plan};
+use crate::Agent;
+use crate::clients::nomad::Namespace;
+use crate::model::error::Setback;
+use crate::model::owner::{self, Owner, Standing};
+use crate::store::cluster::Records;
+
+/// One listing serves the passes over all tenants, which come this far apart.
+const FRESH: Duration = Duration::from_secs(30);
+
+/// The environments that either server has something of, and when they were listed.
+pub type Survey = Option<(Instant, BTreeSet<EnvId>)>;
+
+/// The environments under the tenant's name, whichever tenant they were made for.
+pub async fn environments(agent: &Agent, name: &TenantName) -> Result<Vec<EnvName>, Setback> {
+    let mut survey = watchdog::waiting(agent.tenancy.survey.lock()).await;
+    if survey.as_ref().is_none_or(|(listed, _)| listed.elapsed() >= FRESH) {
+        let namespaces = agent.nomad.namespaces().await?.into_iter().filter(owner::is_marked);
+        let mut names: Vec<_> = namespaces.map(|it| it.name).collect();
+        if agent.consul.has_acls().await? {
+            let policies = agent.consul.policies().await?.into_iter();
+            let ours = policies.filter(|it| plan::made_for(&it.description).is_some());
+            names.extend(ours.map(|it| it.name));
+        }
+        let found = names.iter().filter_map(|name| EnvId::of_namespace(name));
+        *survey = Some((Instant::now(), found.collect()));
+    }
+    let all = survey.iter().flat_map(|(_, found)| found);
+    Ok(all.filter(|it| it.tenant == *name).map(|it| it.env.clone()).collect())
+}
+
+/// The owner that the environment's namespace is marked with, or else that of the `claim` on it.
+pub async fn owner_of(
+    agent: &Agent,
+    env: &EnvId,
+    claim: Option<&Claim>,
+) -> Result<Option<Owner>, Setback> {
+    let namespace = agent.nomad.namespace(env.namespace().as_str()).await?;
+    Ok(owner_by(namespace.as_ref(), env, claim))
+}
+
+/// [`owner_of`], for a namespace that has been read already.
+pub fn owner_by(
+    namespace: Option<&Namespace>,
+    env: &EnvId,
+    claim: Option<&Claim>,
+) -> Option<Owner> {
+    let claimed = claim.filter(|it| it.environments.contains_key(&env.env)).map(Claim::owner);
+    match namespace.and_then(|it| Owner::of(&it.meta)) {
+        // A namespace of release 0.1.0 has only the first mark.
+        Some(marked) if marked.made.is_none() => {
+            claimed.filter(|it| it.made_for == marked.made_for).or(Some(marked))
+        }
+        marked => marked.or(claimed),
+    }
+}
+
+/// Fails if `owner` is a deleted tenant. Nomad can be restored in the middle of a pass, so a pass
+/// that found the namespace clear asks again before it puts its marks or its data there.
+pub fn check_not_deleted(owner: Option<Owner>, tenant: &Intent) -> Result<(), Setback> {
+    match owner.map(|it| it.standing(tenant)) {
+        Some(Standing::Ended { .. }) => {
+            Err(Setback::Waiting("a deleted tenant's namespace to be removed"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// [`check_not_deleted`], for the environment's namespace as Nomad has it now.
+pub async fn confirm_namespace(agent: &Agent, env: &EnvId) -> Result<(), Setback> {
+    let claim = Records::peek(agent, &ObjectKey::Tenant(env.tenant.clone())).await?;
+    let owner = owner_of(agent, env, claim.as_ref()).await?;
+    let intents = agent.ledger.intents.load();
+    check_not_deleted(owner, intents.tenant(&env.tenant).ok_or(Setback::Overtaken)?)
+}
+
+/// Takes apart whatever of the environment was a deleted tenant's, and returns whether nothing of
+/// that was left. `tenant` is the intent in effect for its name.
+pub async fn evict(
+    records: &Records<'_>,
+    env: &EnvId,
+    tenant: &Intent,
+    claim: Option<&Claim>,
+) -> Result<bool, Setback> {
+    let agent = records.agent;
+    let owner = owner_of(agent, env, claim).await?;
+    let (mut current, mut scope) = (Vec::new(), Scope::default());
+    if let Body::Tenant(it) = &tenant.body {
+        current.push(it.id);
+    }
+    for owner in owner.into_iter().chain(claim.map(Claim::owner)) {
+        if owner.standing(tenant) == Standing::Current {
+            current.push(owner.made_for);
+        }
+    }
+    match owner.map(|it| (it, it.standing(tenant))) {
+        Some((owner, Standing::Foreign)) => return Err(foreign(agent, env, owner)),
+        Some((_, Standing::Ended { may_destroy_data })) => {
+            (scope.nomad, scope.may_destroy_data) = (true, may_destroy_data);
+        }
+        Some((_, Standing::Current)) | None => {}
+    }
+    // Where no tenant of the name was ever deleted, another one's policy is another hub's.
+    let has_predecessor = tenant.since.is_some() || current.is_empty();
+    let mut described = None;
+    if has_predecessor && agent.consul.has_acls().await? {
+        // A write that was on its way during a restore may have deleted or relabelled the policy or
+        // the role. So both are read, and a deleted tenant's id on either one counts.
+        let name = env.namespace();
+        let (policy, role) =
+            tokio::try_join!(agent.consul.policy(name.as_str()), agent.consul.role(name.as_str()))?;
+        let labels = [policy.map(|it| it.description), role.map(|it| it.description)];
+        let ids = labels.iter().flatten().filter_map(|it| plan::made_for(it));
+        described = ids.min_by_key(|id| current.contains(id));
+    }
+    let ended = owner.filter(|_| scope.nomad).map(|it| it.made_for);
+    scope.consul = match described {
+        Some(id) if current.contains(&id) && Some(id) != ended => None,
+        described => described.or(ended),
+    };
+    if !scope.nomad && scope.consul.is_none() {
+        return Ok(true);
+    }
+    if super::is_on_hold(agent) {
+        return Err(Setback::Waiting("the hold to end, to remove what a deleted tenant has here"));
+    }
+    dismantle::dismantle(records, env, scope).await
+}
+
+/// Tells the hub, where an admin can merge the two.
+pub fn foreign(agent: &Agent, env: &EnvId, owner: Owner) -> Setback {
+    agent.tenancy.note_namesake(&env.tenant, owner.id);
+    crate::writer::jobs::inventory::refresh(agent);
+    Setback::Blocked(format!(
+        "this cluster has another tenant of that name, with the id {}; if the two are one, run \
+         `nomadpaas tenant merge`",
+        owner.id
+    ))
+}

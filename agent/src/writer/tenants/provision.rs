@@ -1,0 +1,49 @@
+//! Reads what an environment has, and carries out the steps of its [`plan`](super::plan).
+
+use nomadpaas_shared::names::EnvId;
+use uuid::Uuid;
+
+use super::plan::{Edition, Seen, Step, Wanted};
+use crate::Agent;
+use crate::clients::{ApiError, Consul};
+
+pub async fn observe(agent: &Agent, env: &EnvId, tenant: Uuid) -> Result<(Wanted, Seen), ApiError> {
+    let consul = &agent.consul;
+    let edition = Edition {
+        has_acls: consul.has_acls().await?,
+        has_namespaces: consul.has_namespaces().await?,
+    };
+    let wanted = Wanted::new(env, tenant, &agent.config.live.load().policy.drivers, edition)
+        .discovering(&crate::writer::mesh::discoverable(&agent.ledger.intents.load(), env));
+    let name = &wanted.namespace.name;
+    let mut seen = Seen { namespace: agent.nomad.namespace(name).await?, ..Seen::default() };
+    if edition.has_namespaces {
+        seen.consul_namespace = consul.namespace(name).await?;
+    }
+    if edition.has_acls {
+        seen.policy = consul.policy(name).await?;
+        seen.role = consul.role(name).await?;
+        seen.token = consul.token(&wanted.token.accessor_id).await?;
+    }
+    Ok((wanted, seen))
+}
+
+pub async fn apply(agent: &Agent, step: &Step) -> Result<(), ApiError> {
+    match step {
+        Step::PutNamespace(namespace) => agent.nomad.put_namespace(namespace).await,
+        Step::CreateConsulNamespace(namespace) => agent.consul.create_namespace(namespace).await,
+        Step::SavePolicy(policy) => agent.consul.save_policy(policy).await,
+        Step::SaveRole(role) => agent.consul.save_role(role).await,
+        Step::CreateToken(token) => agent.consul.create_token(token).await,
+        Step::UpdateToken(token) => agent.consul.update_token(token).await,
+    }
+}
+
+/// A role that is made again has a new ID, and running workloads hold the old one. This gives them
+/// their rights back without a restart.
+pub async fn pass_on_role(consul: &Consul, old_id: &str, name: &str) -> Result<(), ApiError> {
+    for accessor in consul.holders(old_id).await? {
+        consul.assign_role(&accessor, name).await?;
+    }
+    Ok(())
+}

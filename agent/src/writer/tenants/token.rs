@@ -1,0 +1,58 @@
+//! Hands an environment's Consul token to the hub, for the tenant's owner.
+
+use chrono::{DateTime, Utc};
+use nomadpaas_shared::api::consul_token::ConsulToken;
+use nomadpaas_shared::model::intent::{Body, ObjectKey};
+use nomadpaas_shared::names::{EnvId, EnvName};
+use nomadpaas_shared::wire::{Answer, Declined};
+use uuid::Uuid;
+
+use super::{Claim, Ready};
+use crate::Agent;
+use crate::clients::consul::Token;
+use crate::clients::{ApiError, Consul};
+use crate::store::cluster::Records;
+
+/// `tenant` is the id of the tenant that asks, who may not be the last to have had its name here.
+pub async fn answer(agent: &Agent, env: &EnvId, tenant: Uuid, rotate: bool) -> Answer<ConsulToken> {
+    let _alone = agent.tenancy.turn(&env.tenant).await;
+    let not_yet = || Declined::Unavailable(format!("{env} is not ready there yet"));
+    let intents = agent.ledger.intents.load();
+    let intent = intents.tenant(&env.tenant);
+    let intent = intent.filter(|it| matches!(&it.body, Body::Tenant(it) if it.id == tenant));
+    let version = intent.ok_or_else(not_yet)?.version;
+    let ready = |env: &EnvId| agent.tenancy.ready(env).filter(|it| it.version == version);
+
+    let Some(Ready { token, .. }) = ready(env) else {
+        let is_known = ready(&EnvId { env: EnvName::default(), ..env.clone() }).is_some();
+        if is_known && intents.running().all(|(_, app, _)| app.id.env_id() != *env) {
+            return Err(Declined::NotFound(format!("{env} has never had an app there")));
+        }
+        return Err(not_yet());
+    };
+    let token = token
+        .ok_or_else(|| Declined::Conflict("its Consul has no ACLs, so needs no token".into()))?;
+    if rotate {
+        let session = agent.tenancy.session()?;
+        let records = Records { agent, session: &session };
+        let mut record =
+            records.open::<Claim>(&ObjectKey::Tenant(env.tenant.clone()), version).await?;
+        let mut claim = record.get().cloned().ok_or_else(not_yet)?;
+        let completed = claim.environments.get_mut(&env.env).and_then(Option::as_mut);
+        completed.ok_or_else(not_yet)?.token_created = replace(&agent.consul, &token).await?;
+        record.set(claim).await?;
+    }
+    let secret_id = agent.consul.token_secret(&token.accessor_id).await?;
+    Ok(ConsulToken { secret_id: secret_id.ok_or_else(not_yet)?, accessor_id: token.accessor_id })
+}
+
+/// Consul cannot change a secret, so the token is made again. If that is cut short, the next pass
+/// over the tenant makes it. Returns when the new one was made.
+pub(super) async fn replace(
+    consul: &Consul,
+    token: &Token,
+) -> Result<Option<DateTime<Utc>>, ApiError> {
+    consul.delete_token(&token.accessor_id).await?;
+    consul.create_token(token).await?;
+    consul.token_created(&token.accessor_id).await
+}

@@ -1,0 +1,161 @@
+//! Lets a waiting intent through once nothing stands in its way, and keeps the deletion budget.
+
+pub mod decide;
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use humantime_serde::re::humantime::format_duration;
+use nomadpaas_daemon::watchdog;
+use nomadpaas_shared::model::Version;
+use nomadpaas_shared::model::intent::ObjectKey;
+use nomadpaas_shared::model::status::{Condition, Phase};
+use nomadpaas_shared::names::{AppId, SecretId};
+use tokio::sync::Mutex;
+use tokio::time::{Instant, sleep};
+
+use crate::Agent;
+use crate::model::budget::{Budget, Limits};
+use crate::model::error::Setback;
+use crate::model::intents::Intents;
+use crate::store::cluster::revisions::Revisions;
+use crate::store::cluster::{self, Records, Slot, mirror, rulings};
+use crate::writer::waiting::decide::Passage;
+
+pub const BUDGET: &str = "budget";
+
+/// How soon the cluster's record loses a removal that has left the window.
+const TICK: Duration = Duration::from_secs(10);
+
+pub struct Gate<'a> {
+    records: &'a Records<'a>,
+    /// Locked from a verdict until it is in effect, so that each removal is counted in turn.
+    account: Mutex<Option<Account<'a>>>,
+}
+
+/// The budget as the cluster has it, and since when this writer has known that.
+struct Account<'a> {
+    budget: Budget,
+    stored: Slot<'a>,
+    since: Instant,
+}
+
+impl<'a> Gate<'a> {
+    pub fn new(records: &'a Records<'a>) -> Self {
+        Self { records, account: Mutex::default() }
+    }
+
+    /// Puts the object's waiting intent into effect, or gives its version and why it still waits.
+    pub async fn review(&self, key: &ObjectKey) -> Option<(Version, Condition)> {
+        let version = self.records.agent.ledger.intents.load().waiting.get(key)?.version;
+        match self.open(key).await {
+            Ok(obstacle) => Some((version, Condition::new(Phase::Pending, obstacle?))),
+            Err(setback) => Some((version, setback.into())),
+        }
+    }
+
+    async fn open(&self, key: &ObjectKey) -> Result<Option<String>, Setback> {
+        let agent = self.records.agent;
+        match key {
+            ObjectKey::App(id) => rulings::refresh(agent, id).await?,
+            ObjectKey::Secret(id) => {
+                if let Some(app) = fallback_reader(agent, id).await? {
+                    return Ok(Some(format!("{app} needs it until its new revision is healthy")));
+                }
+            }
+            ObjectKey::Tenant(_) | ObjectKey::Certificate(_) => {}
+        }
+        let mut account = watchdog::waiting(self.account.lock()).await;
+        let intents = agent.ledger.intents.load();
+        let Some(intent) = intents.waiting.get(key) else { return Ok(None) };
+        match decide::passage(&intents, intent) {
+            Passage::Barred(obstacle) => return Ok(Some(obstacle)),
+            Passage::Charged(apps) if !self.charge(&mut account, &apps, &intents).await? => {
+                return Ok(Some(self.spent()));
+            }
+            Passage::Charged(_) | Passage::Free => {}
+        }
+        mirror::publish(agent, intent).await?;
+        agent.ledger.enact(Arc::clone(intent)).await?;
+        Ok(None)
+    }
+
+    /// Without this, the next writer would count removals of long ago.
+    pub async fn keep_time(&self) -> Infallible {
+        let agent = self.records.agent;
+        loop {
+            watchdog::waiting(sleep(TICK)).await;
+            let mut account = watchdog::waiting(self.account.lock()).await;
+            let charged = self.charge(&mut account, &[], &agent.ledger.intents.load()).await;
+            if let Err(setback @ Setback::Blocked(_)) = charged {
+                agent.board.outcome(BUDGET, Err::<(), _>(setback));
+            }
+        }
+    }
+
+    /// Brings the record up to date, and returns whether `apps` may go.
+    async fn charge(
+        &self,
+        slot: &mut Option<Account<'a>>,
+        apps: &[&AppId],
+        intents: &Intents,
+    ) -> Result<bool, Setback> {
+        let (agent, limits) =
+            (self.records.agent, self.records.agent.config.live.load().deletion_budget);
+        let path = cluster::key(agent, BUDGET);
+        // Taken, so that it is read again after a write that may or may not have happened.
+        let mut account = match slot.take() {
+            Some(account) => account,
+            None => self.read(&path).await?,
+        };
+        let (mut budget, now) = (account.budget.clone(), Instant::now());
+        budget.advance(now - account.since, limits, intents);
+        let is_admitted = budget.admit(apps, limits, intents);
+        if budget.is_news(&account.budget) {
+            account.stored.set(&budget).await?;
+            if budget.is_spent() && !account.budget.is_spent() {
+                agent.journal.record("cluster.budget", None, &self.spent()).await;
+            }
+            account = Account { budget, since: now, ..account };
+        }
+        let standing = if account.budget.is_spent() { Err(self.spent()) } else { Ok(()) };
+        agent.board.outcome(BUDGET, standing);
+        *slot = Some(account);
+        Ok(is_admitted)
+    }
+
+    async fn read(&self, path: &str) -> Result<Account<'a>, Setback> {
+        let stored = self.records.slot(path.to_owned()).await?;
+        let budget =
+            stored.get().map_err(|why| Setback::Blocked(format!("removals are held: {why}")))?;
+        Ok(Account { budget: budget.unwrap_or_default(), stored, since: Instant::now() })
+    }
+
+    fn spent(&self) -> String {
+        let agent = self.records.agent;
+        let Limits { apps, percent, window } = agent.config.live.load().deletion_budget;
+        format!(
+            "removals are held by the deletion budget of {apps} apps and {percent}% in {}; run \
+             `nomadpaas cluster confirm-removals {}` to go ahead, or deploy an app again to keep it",
+            format_duration(window),
+            agent.identity.enrolment.cluster
+        )
+    }
+}
+
+/// An app that may yet go back to a revision which reads the secret.
+async fn fallback_reader(agent: &Agent, secret: &SecretId) -> Result<Option<AppId>, Setback> {
+    let intents = agent.ledger.intents.load();
+    for (version, app, _) in intents.running() {
+        if app.id.env_id() != secret.env || intents.mask(&app.id).is_some() {
+            continue;
+        }
+        let fallback = Revisions::list(agent, &app.id).await?.fallback(version.content).await?;
+        let mut components = fallback.iter().flat_map(|good| &good.components);
+        if components.any(|it| it.secrets().contains(&secret.path)) {
+            return Ok(Some(app.id.clone()));
+        }
+    }
+    Ok(None)
+}
