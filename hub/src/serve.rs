@@ -6,18 +6,20 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use nomadpaas_daemon::snapshot::Snapshot;
-use nomadpaas_daemon::{Reloader, systemd};
+use nomadpaas_daemon::{Reloader, Sources, Unapplied, systemd};
+use secrecy::SecretString;
 use tokio::time::timeout;
 
-use crate::api::{Gate, Tls};
-use crate::config::{Config, Setup};
-use crate::data_dir::DataDir;
-use crate::gitops::Gitops;
-use crate::pki::Keys;
-use crate::reload::{self, Running};
-use crate::replicas::Seat;
-use crate::state::{Head, State};
-use crate::{Hub, api, fleet, link, rotate_key};
+use crate::api::auth::Authenticator;
+use crate::api::{self, Gate, Tls};
+use crate::controllers::webhooks::{self, Webhook};
+use crate::link;
+use crate::link::replicas::Seat;
+use crate::model::Keys;
+use crate::rules::gitops::Gitops;
+use crate::state::config::{Config, Setup};
+use crate::state::data_dir::DataDir;
+use crate::state::{Head, Hub, State, fleet, reseal};
 
 /// How long requests in flight, and then goodbyes to agents, may hold up a stop.
 const GRACE: Duration = Duration::from_secs(2);
@@ -29,7 +31,7 @@ pub async fn serve(setup: &Setup, stop: impl Future<Output = ()>) -> anyhow::Res
     let data_dir = DataDir::open(&config.data_dir)?;
     let (state, keys) = open_state(&config, &data_dir).await?;
     let admin_key = data_dir.admin_key()?;
-    let (authenticator, webhooks) = reload::open(&config, &admin_key, &mut reloader.sources)?;
+    let (authenticator, webhooks) = open(&config, &admin_key, &mut reloader.sources)?;
     let webhooks = Snapshot::new(webhooks);
     let gitops = Gitops::open(config.gitops.clone(), &config.data_dir)
         .context("cannot remove the leftovers of Git fetches")?;
@@ -86,6 +88,59 @@ async fn open_state(config: &Config, data_dir: &DataDir) -> anyhow::Result<(Stat
     let master = data_dir.master_key(head.is_none())?;
     let keys = Keys::derive(&master);
     let state = State::load(store, keys.authority.pin()).await.with_context(cannot_open)?;
-    let state = rotate_key::follow(state, config, &master).await.with_context(cannot_open)?;
+    let state = reseal::follow(state, config, &master).await.with_context(cannot_open)?;
     Ok((state, keys))
+}
+
+pub struct Running<'a> {
+    /// What the hub was started with.
+    pub config: &'a Config,
+    pub admin_key: &'a SecretString,
+    pub hub: &'a Hub,
+    pub gate: &'a Gate,
+    pub webhooks: &'a Snapshot<Vec<Webhook>>,
+}
+
+impl Running<'_> {
+    pub fn reload(&self, setup: &Setup, sources: &mut Sources) -> anyhow::Result<Unapplied> {
+        let (old, new) = (self.config, setup.read(sources)?);
+        let (authenticator, webhooks) = open(&new, self.admin_key, sources)?;
+        let unapplied = Unapplied::among([
+            ("dataDir", old.data_dir != new.data_dir),
+            ("listen", old.listen != new.listen),
+            ("quicListen", old.quic_listen != new.quic_listen),
+            ("advertise", old.advertise != new.advertise),
+            ("replicaAddress", old.replica_address != new.replica_address),
+            ("store", old.store_hash != new.store_hash),
+            ("the paths in tlsCert and tlsKey", old.tls != new.tls),
+            ("api.corsOrigins", old.api.cors_origins != new.api.cors_origins),
+        ]);
+        self.hub.strategy.store(new.strategy);
+        self.hub.gitops.settings.store(new.gitops);
+        self.gate.reconfigure(authenticator, new.api);
+        // Replacing them cuts off a delivery in flight, which is then made again.
+        if !webhooks.iter().map(|it| it.made_from).eq(self
+            .webhooks
+            .load()
+            .iter()
+            .map(|it| it.made_from))
+        {
+            self.webhooks.store(webhooks);
+        }
+        Ok(unapplied)
+    }
+}
+
+/// The parts that read files of their own, and are made anew when one of those changes.
+pub fn open(
+    config: &Config,
+    admin_key: &SecretString,
+    sources: &mut Sources,
+) -> anyhow::Result<(Authenticator, Vec<Webhook>)> {
+    let of_provider = config.oidc.iter().filter_map(|it| it.ca_cert.as_ref());
+    let of_webhooks =
+        config.webhooks.iter().flat_map(|it| it.ca_cert.iter().chain([&it.secret_file]));
+    of_provider.chain(of_webhooks).for_each(|path| sources.note(path));
+    let authenticator = Authenticator::new(admin_key, config.oidc.clone())?;
+    Ok((authenticator, webhooks::open(config.webhooks.clone())?))
 }

@@ -18,18 +18,17 @@ use nomadpaas_shared::wire::{Credentials, Hello, ROTATES_KEYS, Reader, Secret, W
 use tokio::io::DuplexStream;
 use uuid::Uuid;
 
-use crate::auth::{self, Caller};
+use crate::controllers::duties;
+use crate::link;
 use crate::link::dispatch::Dispatcher;
+use crate::link::replicas::{lease, status};
 use crate::link::signer::Signer;
 use crate::link::sync::Sync;
-use crate::pki::{self, Keys, Pass};
-use crate::replicas::{lease, status};
-use crate::service::apps::rollouts;
-use crate::service::authority::Memento;
-use crate::service::{apps, clusters, cordons, enrolment, secrets, tenants};
-use crate::state::{Actor, App, Draft, Replica, Shelf, State, World};
-use crate::store::{Memory, Store};
-use crate::{duties, error, fleet, link};
+use crate::model::{Actor, App, Caller, Draft, Keys, Pass, Shelf, World, pki};
+use crate::rules::recovery::memento::Memento;
+use crate::rules::{access, apps, clusters, cordons, enrolment, rollouts, secrets, tenants};
+use crate::state::store::{Memory, Store};
+use crate::state::{Replica, State, fleet};
 
 /// Outlives the hubs that use it.
 #[derive(Clone, Default)]
@@ -41,7 +40,7 @@ pub struct Ticket(Pass, Arc<Snapshot<Option<Blob>>>);
 
 #[expect(clippy::struct_field_names, reason = "it wraps the real one")]
 pub struct Hub {
-    hub: crate::Hub,
+    hub: crate::state::Hub,
     signer: Signer,
     dispatcher: Dispatcher,
     /// `None` for a hub that has no replicas.
@@ -101,11 +100,11 @@ impl Hub {
         if let Some(me) = &me {
             lease::join(&state, me).await?;
         }
-        let hub = crate::Hub {
+        let hub = crate::state::Hub {
             state,
             fleet: fleet::Fleet::default(),
             keys,
-            gitops: crate::gitops::Gitops::default(),
+            gitops: crate::rules::gitops::Gitops::default(),
             advertise: Vec::new(),
             strategy: Snapshot::new(Strategy::default()),
         };
@@ -199,7 +198,7 @@ impl Hub {
         Ok(changed.await?)
     }
 
-    fn decide(&self, draft: &mut Draft, order: &Order<'_>) -> error::Result<()> {
+    fn decide(&self, draft: &mut Draft, order: &Order<'_>) -> crate::model::Result<()> {
         const VALID: &str = "the simulation's names are valid";
         let keys = &self.hub.keys;
         match order {
@@ -227,14 +226,14 @@ impl Hub {
             Order::Delete(id) => apps::delete(draft, id, false).map(drop),
             Order::Purge(id) => apps::delete(draft, id, true).map(drop),
             Order::ConfirmRemovals(name) => clusters::confirm_removals(draft, name).map(drop),
-            Order::MergeTenant(name) => crate::service::ancestry::merge(draft, name),
+            Order::MergeTenant(name) => crate::rules::ancestry::merge(draft, name),
             Order::CreateKey(name) => {
                 let new = NewKey { name: name.parse().expect(VALID), role: Role::Admin, ttl: None };
-                auth::keys::create(draft, &Caller::bootstrap(), None, &new, Hash::of_bytes(name))
+                access::keys::create(draft, &Caller::bootstrap(), None, &new, Hash::of_bytes(name))
                     .map(drop)
             }
             Order::RevokeKey(name) => {
-                auth::revocation::revoke(draft, None, &name.parse().expect(VALID), true).map(drop)
+                access::revocation::revoke(draft, None, &name.parse().expect(VALID), true).map(drop)
             }
             Order::Pause(id) => rollouts::pause(draft, id),
             Order::Resume(id) => rollouts::resume(draft, keys, &self.hub.outlook(), id),

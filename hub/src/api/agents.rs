@@ -17,10 +17,9 @@ use super::HubState;
 use super::extract::{Body, Path, Query};
 use super::filter::Fragment;
 use super::page::{Listing, Paging, Sifted};
-use crate::Hub;
-use crate::error::Result;
-use crate::service::{authority, members, rekey};
-use crate::state::Actor;
+use crate::model::{Actor, Result};
+use crate::rules::{authority, members, rekey};
+use crate::state::Hub;
 
 pub fn routes() -> OpenApiRouter<Arc<Hub>> {
     OpenApiRouter::new()

@@ -17,14 +17,13 @@ use super::HubState;
 use super::extract::{Path, Query, RawBody};
 use super::gate::IsPlanner;
 use super::lists::apps::show;
-use crate::Hub;
-use crate::error::Result;
-use crate::gitops::{Object, ownership};
-use crate::placement::Outlook;
-use crate::rollout::fallbacks;
-use crate::service::apps::{self, Deployed};
-use crate::service::guards::Guard;
-use crate::state::{Actor, Draft, World};
+use crate::controllers::quotas;
+use crate::model::{Actor, Draft, Object, Result, World};
+use crate::rules::apps::{self, Deployed};
+use crate::rules::gitops::ownership;
+use crate::rules::guards::Guard;
+use crate::rules::placement::Outlook;
+use crate::state::Hub;
 
 pub fn routes() -> OpenApiRouter<Arc<Hub>> {
     OpenApiRouter::new()
@@ -142,7 +141,7 @@ pub(super) async fn submit(
     manner: Manner,
     deploy: impl Fn(&mut Draft, &Outlook) -> Result<Deployed>,
 ) -> Result<(StatusCode, Json<Deployment>)> {
-    fallbacks::release(hub).await;
+    quotas::release(hub).await;
     let outlook = hub.outlook();
     let deploy = |draft: &mut Draft| {
         let before = World::clone(draft);

@@ -28,12 +28,10 @@ use super::extract::Query;
 use super::filter::{AnyOf, Fragment};
 use super::lists::apps::{CLUSTERS_LISTED, abridge};
 use super::page::{Listing, Paging, Sifted, cursor};
-use crate::Hub;
-use crate::auth::Caller;
-use crate::catalog::{Catalog, backstage};
-use crate::error::{Refusal, Result};
-use crate::fleet::View;
-use crate::state::{App, World};
+use crate::model::{App, Caller, Refusal, Result, World};
+use crate::rules::catalog::{Catalog, backstage};
+use crate::state::Hub;
+use crate::state::fleet::View;
 
 pub fn routes() -> OpenApiRouter<Arc<Hub>> {
     OpenApiRouter::new().routes(routes!(list_catalog)).routes(routes!(get_backstage_entities))

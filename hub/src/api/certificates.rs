@@ -17,11 +17,10 @@ use super::HubState;
 use super::extract::{self, Path, Query, RawBody};
 use super::filter::ByName;
 use super::page::{Listing, Paging};
-use crate::Hub;
-use crate::error::Result;
-use crate::service::certificates::{self, Uploaded};
-use crate::service::guards::Guard;
-use crate::state::{Actor, Certificate, Draft, World};
+use crate::model::{Actor, Certificate, Draft, Result, World};
+use crate::rules::certificates::{self, Uploaded};
+use crate::rules::guards::Guard;
+use crate::state::Hub;
 
 pub fn routes() -> OpenApiRouter<Arc<Hub>> {
     OpenApiRouter::new().routes(routes!(list_certificates)).routes(routes!(

@@ -18,11 +18,9 @@ use super::HubState;
 use super::extract::{Path, Query, RawBody};
 use super::filter::Fragment;
 use super::page::{Listing, Paging, Sifted};
-use crate::Hub;
-use crate::auth::Caller;
-use crate::error::Result;
-use crate::service::classes;
-use crate::state::{Actor, ClassRecord, Draft};
+use crate::model::{Actor, Caller, ClassRecord, Draft, Result};
+use crate::rules::classes;
+use crate::state::Hub;
 
 pub fn routes() -> OpenApiRouter<Arc<Hub>> {
     OpenApiRouter::new()

@@ -14,12 +14,11 @@ use utoipa_axum::routes;
 
 use super::extract::{self, Body, Path, Query, RawBody};
 use super::{Force, HubState};
-use crate::auth::Caller;
-use crate::error::Result;
-use crate::gitops::{Object, ownership};
-use crate::service::{clusters, enrolment};
-use crate::state::{Actor, Cluster, Draft, World};
-use crate::{Hub, moves, pki};
+use crate::model::{Actor, Caller, Cluster, Draft, Object, Result, World, pki};
+use crate::rules::gitops::ownership;
+use crate::rules::{clusters, enrolment};
+use crate::state::Hub;
+use crate::state::fleet::moves;
 
 pub fn routes() -> OpenApiRouter<Arc<Hub>> {
     OpenApiRouter::new()

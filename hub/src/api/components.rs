@@ -14,8 +14,8 @@ use super::HubState;
 use super::apps::{InEnv, id};
 use super::extract::{Path, Query};
 use super::rollouts::Past;
-use crate::Hub;
-use crate::error::Result;
+use crate::model::Result;
+use crate::state::Hub;
 
 pub fn routes() -> OpenApiRouter<Arc<Hub>> {
     OpenApiRouter::new().routes(routes!(list_components))

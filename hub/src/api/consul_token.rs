@@ -15,12 +15,10 @@ use utoipa_axum::routes;
 
 use super::HubState;
 use super::extract::{Path, Query};
-use crate::Hub;
-use crate::auth::Caller;
-use crate::error::{Refusal, Result};
 use crate::link::ask::ask;
-use crate::service::tenants;
-use crate::state::{About, Actor, Draft};
+use crate::model::{About, Actor, Caller, Draft, Refusal, Result};
+use crate::rules::tenants;
+use crate::state::Hub;
 
 pub fn routes() -> OpenApiRouter<Arc<Hub>> {
     OpenApiRouter::new().routes(routes!(get_consul_token)).routes(routes!(rotate_consul_token))

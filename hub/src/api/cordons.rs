@@ -12,10 +12,9 @@ use utoipa_axum::routes;
 use super::HubState;
 use super::clusters::{Nothing, show};
 use super::extract::{Body, Path};
-use crate::Hub;
-use crate::error::Result;
-use crate::service::cordons;
-use crate::state::Actor;
+use crate::model::{Actor, Result};
+use crate::rules::cordons;
+use crate::state::Hub;
 
 pub fn routes() -> OpenApiRouter<Arc<Hub>> {
     OpenApiRouter::new()

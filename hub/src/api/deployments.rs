@@ -17,13 +17,12 @@ use super::HubState;
 use super::apps::{DeployQuery, Manner, answer, as_given_by};
 use super::extract::{self, LargeBody, Path, Query};
 use super::gate::IsPlanner;
-use crate::Hub;
-use crate::error::{Error, Refusal, Result};
-use crate::placement::Outlook;
-use crate::rollout::fallbacks;
-use crate::service::apps::{self, Deployed};
-use crate::service::resources;
-use crate::state::{Actor, Draft, World};
+use crate::controllers::quotas;
+use crate::model::{Actor, Draft, Error, Refusal, Result, World};
+use crate::rules::apps::{self, Deployed};
+use crate::rules::placement::Outlook;
+use crate::rules::resources;
+use crate::state::Hub;
 
 /// As many as a Git source may have. Other changes wait while these are decided.
 const MAX_DOCUMENTS: usize = 1000;
@@ -71,7 +70,7 @@ async fn deploy_together(
     for id in world.apps_in(&scope).map(|app| app.id.clone()).collect::<Vec<_>>() {
         hub.record_outcome(&id).await;
     }
-    fallbacks::release(&hub).await;
+    quotas::release(&hub).await;
     let (outlook, manner) = (hub.outlook(), Manner::of(dry_run, force));
     let deploy_all = |draft: &mut Draft| {
         let (before, mut all, mut names) = (World::clone(draft), Vec::new(), BTreeSet::new());

@@ -23,10 +23,8 @@ use super::HubState;
 use super::extract::Query;
 use super::filter::AnyOf;
 use super::page::Limit;
-use crate::Hub;
-use crate::auth::Caller;
-use crate::error::Result;
-use crate::state::{Shelf, World, first_event_at};
+use crate::model::{Caller, Result, Shelf, World, first_event_at};
+use crate::state::Hub;
 
 pub fn routes() -> OpenApiRouter<Arc<Hub>> {
     OpenApiRouter::new().routes(routes!(list_events))

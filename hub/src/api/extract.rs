@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use serde_path_to_error::Segment;
 use tokio::time::timeout;
 
-use crate::error::{Error, Refusal, Result, note};
+use crate::model::{Error, Refusal, Result, note};
 
 /// Enough for the largest document at 10 KiB a second.
 const BODY_DEADLINE: Duration = Duration::from_secs(30);

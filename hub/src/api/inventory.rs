@@ -16,9 +16,9 @@ use super::HubState;
 use super::extract::Path;
 use super::filter::{ByName, Fragment};
 use super::page::{Listing, Paging};
-use crate::Hub;
-use crate::error::Result;
 use crate::link::ask::ask;
+use crate::model::Result;
+use crate::state::Hub;
 
 pub fn routes() -> OpenApiRouter<Arc<Hub>> {
     OpenApiRouter::new()

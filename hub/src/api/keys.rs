@@ -20,11 +20,10 @@ use super::HubState;
 use super::extract::{Body, Path, Query};
 use super::filter::{AnyOf, Fragment};
 use super::page::{Listing, Paging};
-use crate::auth::revocation::{self, Ended};
-use crate::auth::{ApiKey, Caller, keys};
-use crate::error::Result;
-use crate::state::{Actor, World};
-use crate::{Hub, pki};
+use crate::model::{Actor, ApiKey, Caller, Result, World, pki};
+use crate::rules::access::keys;
+use crate::rules::access::revocation::{self, Ended};
+use crate::state::Hub;
 
 pub fn routes() -> OpenApiRouter<Arc<Hub>> {
     OpenApiRouter::new()

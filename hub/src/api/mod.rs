@@ -2,6 +2,7 @@
 
 mod agents;
 mod apps;
+pub mod auth;
 mod catalog;
 mod certificates;
 mod classes;
@@ -15,6 +16,7 @@ mod events;
 mod extract;
 mod filter;
 mod gate;
+pub mod git_hook;
 mod instances;
 mod inventory;
 mod keys;
@@ -29,7 +31,6 @@ mod rollouts;
 mod scrape;
 mod secrets;
 mod server;
-mod settings;
 mod sign_in;
 mod site;
 mod sources;
@@ -42,21 +43,27 @@ mod volumes;
 use std::sync::Arc;
 
 use axum::extract::{DefaultBodyLimit, State};
+use axum::http::header::{ETAG, RETRY_AFTER};
+use axum::http::{HeaderValue, Method};
 use axum::routing::get;
 use axum::{Json, Router, middleware};
-pub use gate::Gate;
 use nomadpaas_shared::oam;
 use serde::Deserialize;
-pub use server::{Tls, serve};
-pub use settings::ApiSettings;
 use tokio::sync::Mutex;
 use tower_http::catch_panic::CatchPanicLayer;
+use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
 use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::Hub;
-use crate::error::Result;
+use crate::api::gate::REPLAYED;
+use crate::api::trace::REQUEST_ID;
+use crate::model::Result;
+use crate::model::settings::ApiSettings;
+use crate::state::Hub;
+
+pub use gate::Gate;
+pub use server::{Tls, serve};
 
 type HubState = State<Arc<Hub>>;
 
@@ -78,7 +85,7 @@ struct PastGit {
 
 const PREFIX: &str = "/api/v1";
 
-/// Who may call each of these is in [`crate::auth::policy`].
+/// Who may call each of these is in [`crate::api::auth::policy`].
 fn routes() -> OpenApiRouter<Arc<Hub>> {
     OpenApiRouter::new()
         .merge(keys::routes())
@@ -152,4 +159,23 @@ async fn readyz(State(hub): HubState) -> Result<&'static str> {
     let _turn = TURN.lock().await;
     hub.state.check_store().await?;
     Ok("ok\n")
+}
+
+impl ApiSettings {
+    pub fn cors(&self) -> Option<CorsLayer> {
+        let origins = self.cors_origins.iter().filter_map(|it| HeaderValue::from_str(it).ok());
+        (!self.cors_origins.is_empty()).then(|| {
+            CorsLayer::new()
+                .allow_origin(AllowOrigin::list(origins))
+                .allow_methods([
+                    Method::GET,
+                    Method::POST,
+                    Method::PUT,
+                    Method::PATCH,
+                    Method::DELETE,
+                ])
+                .allow_headers(AllowHeaders::mirror_request())
+                .expose_headers([ETAG, RETRY_AFTER, REQUEST_ID, REPLAYED])
+        })
+    }
 }

@@ -12,7 +12,7 @@ use utoipa::{OpenApi, PartialSchema};
 
 use super::gate::Kind;
 use super::{PREFIX, problem};
-use crate::auth::policy::Need;
+use crate::api::auth::policy::Need;
 
 #[derive(OpenApi)]
 #[openapi(

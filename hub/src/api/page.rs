@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use utoipa::IntoParams;
 
 use super::extract;
-use crate::error::{Error, Result};
+use crate::model::{Error, Result};
 
 /// How many statuses of an object on a cluster one page may take to make: those of 20 apps that run
 /// on 10,000 clusters each.

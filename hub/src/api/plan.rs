@@ -3,11 +3,10 @@
 use nomadpaas_shared::api::plan::Plan;
 use nomadpaas_shared::wire::{AppRequest, Forecast, Request};
 
-use crate::Hub;
-use crate::error::Result;
 use crate::link::ask::{self, AT_ONCE};
-use crate::service::plan::Rehearsal;
-use crate::state::{App, World};
+use crate::model::{App, Result, World};
+use crate::rules::plan::Rehearsal;
+use crate::state::Hub;
 
 /// `after` is the hub's world with `app` deployed.
 pub async fn live(hub: &Hub, after: &World, app: &App) -> Result<Plan> {

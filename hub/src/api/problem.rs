@@ -8,8 +8,7 @@ use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use nomadpaas_shared::api::{FieldNote, Problem};
 
-use crate::error::{Error, Refusal};
-use crate::store::StoreError;
+use crate::model::{Error, Refusal, StoreError};
 
 pub const MEDIA_TYPE: &str = "application/problem+json";
 

@@ -15,11 +15,10 @@ use utoipa_axum::routes;
 use super::HubState;
 use super::apps::{Manner, id, submit};
 use super::extract::{Path, Query};
-use crate::Hub;
-use crate::error::Result;
-use crate::placement::Outlook;
-use crate::service::apps;
-use crate::state::{Actor, Draft};
+use crate::model::{Actor, Draft, Result};
+use crate::rules::apps;
+use crate::rules::placement::Outlook;
+use crate::state::Hub;
 
 pub fn routes() -> OpenApiRouter<Arc<Hub>> {
     OpenApiRouter::new().routes(routes!(promote_app))

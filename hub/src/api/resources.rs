@@ -19,13 +19,11 @@ use super::apps::{DeployQuery, InEnv, Manner, id, submit};
 use super::extract::{Path, Query, RawBody};
 use super::filter::{AnyOf, Fragment};
 use super::page::{Listing, Paging, Sifted, app_cursor};
-use crate::Hub;
-use crate::auth::Caller;
-use crate::error::Result;
-use crate::gitops::{Object, ownership};
-use crate::placement::Outlook;
-use crate::service::{apps, resources};
-use crate::state::{Actor, App, Draft, World};
+use crate::model::{Actor, App, Caller, Draft, Object, Result, World};
+use crate::rules::gitops::ownership;
+use crate::rules::placement::Outlook;
+use crate::rules::{apps, resources};
+use crate::state::Hub;
 
 pub fn routes() -> OpenApiRouter<Arc<Hub>> {
     OpenApiRouter::new()

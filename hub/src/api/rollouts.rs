@@ -18,12 +18,12 @@ use super::HubState;
 use super::apps::{DeployQuery, InEnv, Manner, id, submit};
 use super::extract::{self, Path, Query, RawBody};
 use super::lists::apps::show;
-use crate::Hub;
-use crate::error::Result;
-use crate::gitops::{Object, ownership};
-use crate::placement::Outlook;
-use crate::service::apps::{History, rollouts};
-use crate::state::{Actor, App, Draft, Ending, Revision, World};
+use crate::model::{Actor, App, Draft, Ending, Object, Result, Revision, World};
+use crate::rules::apps::History;
+use crate::rules::gitops::ownership;
+use crate::rules::placement::Outlook;
+use crate::rules::rollouts;
+use crate::state::Hub;
 
 type AppPath = (String, AppName);
 

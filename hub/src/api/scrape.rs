@@ -9,8 +9,8 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::HubState;
-use crate::Hub;
-use crate::metrics::{self, Census};
+use crate::state::Hub;
+use crate::state::metrics::{self, Census};
 
 pub fn routes() -> OpenApiRouter<Arc<Hub>> {
     OpenApiRouter::new().routes(routes!(get_metrics))

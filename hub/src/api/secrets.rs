@@ -21,11 +21,10 @@ use super::apps::InEnv;
 use super::extract::{Path, Query, RawBody};
 use super::filter::{AnyOf, Fragment};
 use super::page::{Listing, Paging, Sifted};
-use crate::Hub;
-use crate::error::{Refusal, Result};
-use crate::service::guards::Guard;
-use crate::service::secrets::{self, Saved};
-use crate::state::{Actor, Draft, Secret, World};
+use crate::model::{Actor, Draft, Refusal, Result, Secret, World};
+use crate::rules::guards::Guard;
+use crate::rules::secrets::{self, Saved};
+use crate::state::Hub;
 
 pub fn routes() -> OpenApiRouter<Arc<Hub>> {
     // A path may hold slashes, which axum writes as `{*path}` and OpenAPI cannot write at all.

@@ -13,7 +13,7 @@ use axum_server::{Handle, from_tcp};
 use tokio::time::{sleep, timeout};
 
 use super::Gate;
-use crate::config::TlsFiles;
+use crate::model::settings::TlsFiles;
 
 /// How long a connection may take over a request's head, or lie idle before it.
 const HEAD_DEADLINE: Duration = Duration::from_mins(2);

@@ -9,8 +9,8 @@ use utoipa_axum::routes;
 
 use super::Gate;
 use super::extract::Body;
-use crate::Hub;
-use crate::error::{Refusal, Result};
+use crate::model::{Refusal, Result};
+use crate::state::Hub;
 
 pub fn routes() -> OpenApiRouter<Arc<Hub>> {
     OpenApiRouter::new().routes(routes!(get_sign_in_options)).routes(routes!(redeem_grant))

@@ -19,11 +19,10 @@ use super::HubState;
 use super::extract::{Path, Query};
 use super::filter::ByName;
 use super::page::{Listing, Paging};
-use crate::Hub;
-use crate::error::Result;
 use crate::link::ask;
-use crate::service::overrides;
-use crate::state::{About, Actor, Draft};
+use crate::model::{About, Actor, Draft, Result};
+use crate::rules::overrides;
+use crate::state::Hub;
 
 pub fn routes() -> OpenApiRouter<Arc<Hub>> {
     OpenApiRouter::new()

@@ -20,12 +20,11 @@ use super::clusters::Nothing;
 use super::extract::{Body, Path, Query, RawBody};
 use super::filter::ByName;
 use super::page::{Listing, Paging};
-use crate::Hub;
-use crate::auth::Caller;
-use crate::error::{Error, Refusal, Result};
-use crate::gitops::sources::{self, Saved};
-use crate::gitops::{GitSource, hook, view};
-use crate::state::{Actor, Draft, World};
+use crate::api::git_hook;
+use crate::model::{Actor, Caller, Draft, Error, GitSource, Refusal, Result, World};
+use crate::rules::gitops::sources::{self, Saved};
+use crate::rules::gitops::view;
+use crate::state::Hub;
 
 pub fn routes() -> OpenApiRouter<Arc<Hub>> {
     OpenApiRouter::new()
@@ -245,5 +244,5 @@ async fn take_webhook(
     headers: HeaderMap,
     RawBody(body): RawBody,
 ) -> Result<StatusCode> {
-    hook::take(&hub, id, &headers, &body).await.map(|()| StatusCode::NO_CONTENT)
+    git_hook::take(&hub, id, &headers, &body).await.map(|()| StatusCode::NO_CONTENT)
 }

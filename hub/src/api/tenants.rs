@@ -16,12 +16,10 @@ use super::extract::{self, Body, Path, Query, RawBody};
 use super::filter::{AnyOf, Fragment};
 use super::page::{Listing, Paging, Sifted};
 use super::{Force, HubState, PastGit};
-use crate::Hub;
-use crate::auth::Caller;
-use crate::error::Result;
-use crate::gitops::{Object, ownership};
-use crate::service::{ancestry, clusters, tenants};
-use crate::state::{Actor, Draft, TenantRecord, World};
+use crate::model::{Actor, Caller, Draft, Object, Result, TenantRecord, World};
+use crate::rules::gitops::ownership;
+use crate::rules::{ancestry, clusters, tenants};
+use crate::state::Hub;
 
 pub fn routes() -> OpenApiRouter<Arc<Hub>> {
     OpenApiRouter::new()

@@ -15,7 +15,7 @@ use futures_util::StreamExt;
 use nomadpaas_shared::oam;
 use serde_json::{Value, json};
 
-use crate::service::fixtures::document;
+use crate::rules::fixtures::document;
 
 #[tokio::test]
 async fn the_openapi_document_declares_each_parameter_and_schema_that_it_uses() {

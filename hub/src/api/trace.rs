@@ -13,9 +13,9 @@ use tracing::Instrument;
 use uuid::Uuid;
 
 use super::Gate;
-use super::settings::Network;
-use crate::metrics;
-use crate::state::Origin;
+use crate::model::Origin;
+use crate::model::settings::api::Network;
+use crate::state::metrics;
 
 pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 

@@ -17,11 +17,10 @@ use super::HubState;
 use super::extract::{Path, Query};
 use super::filter::ByName;
 use super::page::{Listing, Paging};
-use crate::Hub;
-use crate::error::{Refusal, Result};
 use crate::link::ask::ask;
-use crate::service::volumes;
-use crate::state::{About, Actor};
+use crate::model::{About, Actor, Refusal, Result};
+use crate::rules::volumes;
+use crate::state::Hub;
 
 pub fn routes() -> OpenApiRouter<Arc<Hub>> {
     OpenApiRouter::new().routes(routes!(list_volumes)).routes(routes!(delete_volume))

@@ -14,7 +14,7 @@ use quinn::{Connection, Incoming};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 
-use crate::pki::AgentId;
+use crate::model::AgentId;
 
 /// What two cores get through in [`PATIENCE`]. QUIC itself turns away any more.
 pub const MAX_WAITING: usize = 2048;

@@ -9,8 +9,8 @@ use quinn::{RecvStream, SendStream};
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, timeout};
 
-use crate::Hub;
-use crate::error::{Refusal, Result};
+use crate::model::{Refusal, Result};
+use crate::state::Hub;
 
 /// An agent gives each call to its own servers 10 s, and an answer takes a few calls.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -82,7 +82,7 @@ pub fn is_connected(hub: &Hub, cluster: &ClusterName) -> bool {
 }
 
 /// What went wrong, for a place that names the cluster already.
-pub fn reason(cluster: &ClusterName, error: &crate::error::Error) -> String {
+pub fn reason(cluster: &ClusterName, error: &crate::model::Error) -> String {
     let text = error.to_string();
     text.strip_prefix(&format!("the cluster {cluster}: ")).unwrap_or(&text).to_owned()
 }

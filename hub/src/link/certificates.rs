@@ -9,7 +9,7 @@ use nomadpaas_shared::tls::Epoch;
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 
-use crate::pki::{Authority, Term};
+use crate::model::{Authority, Term};
 use crate::state::State;
 
 /// Anyone may ask for any epoch, and a fleet is on two or three.

@@ -4,11 +4,9 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
-use crate::Hub;
-use crate::error::Refusal;
-use crate::fleet::{Instance, Refused, Session};
-use crate::pki::AgentId;
-use crate::state::{About, Actor};
+use crate::model::{About, Actor, AgentId, Refusal};
+use crate::state::Hub;
+use crate::state::fleet::{Instance, Refused, Session};
 
 /// How long a clone is shown after it was refused. One that still runs dials again within 10 s.
 const SHOWN_FOR: Duration = Duration::from_secs(15);

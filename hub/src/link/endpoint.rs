@@ -16,7 +16,7 @@ use tokio::runtime::{Builder, Runtime};
 
 use super::admission::MAX_WAITING;
 use super::certificates::Certificates;
-use crate::pki::Keys;
+use crate::model::Keys;
 use crate::state::State;
 
 /// An agent has four streams open; the rest is room for later releases.

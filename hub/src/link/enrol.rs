@@ -5,11 +5,9 @@ use nomadpaas_shared::wire::{Admission, Enrol, Open, Reader, SILENCE, Writer};
 use quinn::Connection;
 use tokio::time::timeout;
 
-use crate::Hub;
-use crate::error::{Error, Refusal};
-use crate::pki::RequestedKey;
-use crate::service::{enrolment, rekey};
-use crate::state::Actor;
+use crate::model::{Actor, Error, Refusal, RequestedKey};
+use crate::rules::{enrolment, rekey};
+use crate::state::Hub;
 
 /// Anyone may send this frame, so it has room for an RSA signing request and little more.
 const MAX_REQUEST_BYTES: usize = 8 * 1024;

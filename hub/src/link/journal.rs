@@ -11,10 +11,9 @@ use nomadpaas_shared::wire::journal::{Entry, MAX_BATCH};
 use tokio::time::sleep;
 
 use super::Stream;
-use crate::Hub;
-use crate::pki::AgentId;
-use crate::service::journal;
-use crate::state::Actor;
+use crate::model::{Actor, AgentId};
+use crate::rules::journal;
+use crate::state::Hub;
 
 /// What an agent may add to the log, however often it reconnects. Past it, its events wait.
 pub struct Allowance(DefaultKeyedRateLimiter<Pin>);

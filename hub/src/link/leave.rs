@@ -7,10 +7,9 @@ use quinn::Connection;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Stream;
-use crate::Hub;
-use crate::pki::{AgentId, Pass};
-use crate::service::members;
-use crate::state::Actor;
+use crate::model::{Actor, AgentId, Pass};
+use crate::rules::members;
+use crate::state::Hub;
 
 const POLL: Duration = Duration::from_millis(100);
 

@@ -9,8 +9,8 @@ mod endpoint;
 mod enrol;
 mod journal;
 mod leave;
-pub mod line;
 mod pace;
+pub mod replicas;
 pub mod signer;
 mod streams;
 pub mod sync;
@@ -19,29 +19,29 @@ mod trust;
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use admission::Admission;
-use dispatch::Dispatcher;
-pub use endpoint::bind;
-use journal::Allowance;
-use line::Line;
 use nomadpaas_daemon::watchdog;
 use nomadpaas_shared::wire::trust::Rotated;
 use nomadpaas_shared::wire::{self, Hello, Welcome};
 use quinn::{Connection, Endpoint, Incoming};
 use rustls::pki_types::CertificateDer;
-use signer::Signer;
-use streams::{Greeting, Stream, Streams, Visit};
 use tokio::task::JoinSet;
 use tracing::Instrument;
+
+use crate::model::{Actor, Draft, Error, Pass};
+use crate::rules::recovery::memento::{self, Memento};
+use crate::rules::recovery::readmit;
+use crate::rules::{members, rekey};
+use crate::state::Hub;
+use crate::state::fleet::Instance;
+use crate::state::fleet::line::Line;
+use admission::Admission;
+use dispatch::Dispatcher;
+use journal::Allowance;
+use signer::Signer;
+use streams::{Greeting, Stream, Streams, Visit};
 use trust::Keeper;
 
-use crate::error::Error;
-use crate::fleet::Instance;
-use crate::pki::Pass;
-use crate::service::authority::{self, Memento};
-use crate::service::{members, recover, rekey};
-use crate::state::{Actor, Draft};
-use crate::{Hub, replicas};
+pub use endpoint::bind;
 
 /// An agent's release is logged and kept, and the agent may say anything.
 const MAX_VERSION_CHARS: usize = 64;
@@ -184,9 +184,9 @@ pub async fn admit(
     let admit = |draft: &mut Draft| {
         members::check_issuer(draft, hub.keys.authority.base(), pass)?;
         if let Some(memento) = memento {
-            authority::recall(draft, memento);
+            memento::recall(draft, memento);
         }
-        recover::readmit(draft, &hub.keys, &pass.agent, hello.charter.as_ref());
+        readmit::readmit(draft, &hub.keys, &pass.agent, hello.charter.as_ref());
         members::admit_on_connection(draft, pass)?;
         rekey::note_release(draft, &pass.agent, hello.capability)
     };

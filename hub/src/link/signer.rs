@@ -8,10 +8,9 @@ use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::model::signed::Envelope;
 use nomadpaas_shared::names::{AppId, ClusterName, TenantName};
 
-use crate::pki::Keys;
-use crate::placement::{Outline, outline};
-use crate::service::intents::Wanted;
-use crate::state::{App, World};
+use crate::model::{App, Keys, World};
+use crate::rules::intents::Wanted;
+use crate::rules::placement::{Outline, outline};
 
 #[derive(Default)]
 pub struct Signer {

@@ -15,12 +15,11 @@ use tokio::time::{Instant, timeout};
 use super::Stream;
 use super::dispatch::Subscription;
 use super::journal::Allowance;
-use crate::Hub;
-use crate::fleet::Session;
-use crate::pki::{Pass, RequestedKey, Term};
-use crate::service::authority::Memento;
-use crate::service::{enrolment, members, rekey};
-use crate::state::{About, Actor, Trust};
+use crate::model::{About, Actor, Pass, RequestedKey, Term, Trust};
+use crate::rules::recovery::memento::Memento;
+use crate::rules::{enrolment, members, rekey};
+use crate::state::Hub;
+use crate::state::fleet::Session;
 
 /// How soon a jump of either clock is noticed, or a renewal that failed is tried again.
 const TICK: Duration = Duration::from_mins(1);

@@ -13,7 +13,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 use tokio::time::Instant;
 
 use super::{Head, State};
-use crate::store::StoreError;
+use crate::model::StoreError;
 
 /// More than NTP steps a healthy clock by.
 const JUMP: TimeDelta = TimeDelta::minutes(1);

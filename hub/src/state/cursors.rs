@@ -4,8 +4,9 @@ use nomadpaas_shared::api::Event;
 use nomadpaas_shared::format::Stored;
 use serde::{Deserialize, Serialize};
 
-use super::{Draft, Shelf, State};
-use crate::error::Result;
+use super::State;
+use crate::model::Result;
+use crate::model::{Draft, Shelf};
 
 const PREFIX: &str = "cursors/";
 

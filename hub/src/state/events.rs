@@ -5,67 +5,19 @@ use std::ops::Range;
 use chrono::{DateTime, Utc};
 use futures_util::{Stream, StreamExt, stream};
 use nomadpaas_shared::api::{Event, Page};
-use nomadpaas_shared::format::Stored;
-use nomadpaas_shared::model::Generation;
-use nomadpaas_shared::names::{ClusterName, TenantName};
-use serde::{Deserialize, Serialize};
 
-use super::{Actor, Draft, State};
-use crate::error::Result;
-use crate::store::{Entry, StoreError, Write};
-
-const PREFIX: &str = "events/";
+use super::State;
+use crate::model::events::{PREFIX, StoredEvent, keys};
+use crate::model::{Actor, Draft, Entry, Result, Shelf, StoreError, Write, first_event_at};
 
 /// How many events one request may pass over in search of matches.
 const MAX_SCANNED: usize = 10_000;
 
 const SWEPT_AT_ONCE: u32 = 200;
 
-#[derive(Serialize, Deserialize)]
-pub(super) struct StoredEvent(pub Event);
-
-impl Stored for StoredEvent {
-    const FORMAT: u32 = 1;
-}
-
-/// A run of events in the store. Each event is copied to its tenant's and its cluster's, so that
-/// reading those costs the same in a fleet of any size.
-pub enum Shelf {
-    All,
-    Tenant(TenantName),
-    Cluster(ClusterName),
-}
-
-impl Shelf {
-    fn prefix(&self) -> String {
-        match self {
-            Self::All => PREFIX.to_owned(),
-            Self::Tenant(name) => format!("tenant-events/{name}/"),
-            Self::Cluster(name) => format!("cluster-events/{name}/"),
-        }
-    }
-
-    /// Newer events sort first, so the store only ever scans forwards.
-    fn key(&self, id: u64) -> String {
-        format!("{}{:016x}", self.prefix(), u64::MAX - id)
-    }
-}
-
-/// Every key that `event` is stored under.
-pub(super) fn keys(event: &Event) -> impl Iterator<Item = String> + use<> {
-    let (tenant, cluster, id) = (event.tenant.clone(), event.cluster.clone(), event.id);
-    let shelves = [Some(Shelf::All), tenant.map(Shelf::Tenant), cluster.map(Shelf::Cluster)];
-    shelves.into_iter().flatten().map(move |shelf| shelf.key(id))
-}
-
 fn with_copies(entry: &Entry) -> Vec<String> {
     let alone = |_| vec![entry.key.clone()];
     entry.decode().map_or_else(alone, |StoredEvent(event)| keys(&event).collect())
-}
-
-/// An id is a generation, which never trails the clock in microseconds.
-pub fn first_event_at(time: DateTime<Utc>) -> u64 {
-    Generation::at(time).0
 }
 
 impl State {

@@ -6,7 +6,7 @@ use futures_util::StreamExt;
 use futures_util::stream::{self, BoxStream};
 use tokio::sync::broadcast;
 
-use crate::store::Write;
+use crate::model::Write;
 
 /// Commits that a reader may trail by: some seconds at the disk's best rate.
 const CAPACITY: usize = 1024;

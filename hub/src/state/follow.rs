@@ -10,7 +10,8 @@ use tokio::time::{sleep, timeout};
 
 use super::snapshot::Snapshot;
 use super::{Shared, State, Turn};
-use crate::store::{PATIENCE, StoreError};
+use crate::model::StoreError;
+use crate::state::store::PATIENCE;
 
 /// How often the store is read although it has hinted at nothing.
 const POLL: Duration = Duration::from_secs(1);

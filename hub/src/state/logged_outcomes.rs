@@ -7,8 +7,9 @@ use nomadpaas_shared::api::Event;
 use nomadpaas_shared::api::rollout::Outcome;
 use nomadpaas_shared::names::AppId;
 
-use super::{Ending, Revision, Shelf, State, first_event_at};
-use crate::error::Result;
+use super::State;
+use crate::model::revisions::{KEPT, prefix};
+use crate::model::{Ending, Entry, Result, Revision, Shelf, first_event_at};
 
 /// An event about a revision is logged within seconds of the report, which may be just after the
 /// next deploy.
@@ -60,4 +61,12 @@ fn read(event: &Event) -> Option<(u32, Ending)> {
         _ => return None,
     };
     Some((number.parse().ok()?, Ending { cause: cause.to_owned(), ..outcome.into() }))
+}
+
+impl State {
+    /// Newest first.
+    pub async fn revisions(&self, app: &AppId) -> Result<Vec<Revision>> {
+        let entries = self.0.store.scan(&prefix(app), "", KEPT).await?;
+        Ok(entries.iter().map(Entry::decode).collect::<Result<_, _>>()?)
+    }
 }

@@ -4,74 +4,52 @@
 //! replicas too, so a rule that spans records, such as "a host belongs to one app", needs no lock
 //! of its own. Changes that are decided while a commit is on its way share the next one.
 
-mod actor;
-mod ancestry;
 mod clock;
-mod cordon;
+pub mod config;
 mod cursors;
-mod draft;
+pub mod data_dir;
 mod events;
 mod feed;
+pub mod fleet;
 mod follow;
-mod history;
-mod horizon;
-mod inventories;
+mod hub;
 mod logged_outcomes;
-mod outcomes;
+pub mod metrics;
 mod pace;
 mod receipts;
-mod records;
-mod resources;
-mod revisions;
-mod revocations;
-mod roll_call;
+pub mod reseal;
+pub mod revocation_file;
 mod roster;
 mod snapshot;
 mod stage;
+pub mod store;
 #[cfg(test)]
 mod tests;
-mod trust;
-mod world;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
-pub use actor::{Actor, Origin, Rider};
-pub use ancestry::Ancestry;
 use chrono::Utc;
-pub use cordon::Cordon;
-pub use draft::{About, Draft};
-pub use events::{Shelf, first_event_at};
-use feed::Feed;
-pub use history::History;
-pub use horizon::Horizon;
-pub use inventories::ClusterInventory;
 use nomadpaas_daemon::watchdog;
 use nomadpaas_shared::model::Generation;
 use nomadpaas_shared::tls::Pin;
-pub use outcomes::{Ending, Outcomes};
-use pace::Pace;
-pub use receipts::Receipt;
-pub use records::{
-    App, Certificate, Choice, Cluster, Invitation, Removed, Secret, TenantRecord, Tombstone,
-};
-pub use resources::{ClassRecord, Retained};
-pub use revisions::Revision;
-pub use revocations::{Revocations, RevokedKey};
-pub use roll_call::RollCall;
-pub use roster::{Replica, Roster};
-use snapshot::Snapshot;
-pub use snapshot::{Head, read};
-pub use stage::Lookout;
-use stage::{Stage, Verdict};
 use tokio::sync::{Mutex, watch};
 use tokio::time::Instant;
-pub use trust::{Member, Trust};
-pub use world::World;
 
-use crate::error::Result;
-use crate::store::{Commit, PATIENCE, Store, StoreError, Transaction};
+use crate::model::{Actor, Draft, Result, StoreError, World};
+use crate::state::store::{Commit, PATIENCE, Store, Transaction};
+use feed::Feed;
+use pace::Pace;
+use snapshot::Snapshot;
+use stage::{Stage, Verdict};
+
+pub use hub::Hub;
+pub use receipts::Receipt;
+pub use revocation_file::RevocationFile;
+pub use roster::{Replica, Roster};
+pub use snapshot::{Head, read};
+pub use stage::Lookout;
 
 /// Each call to a store has a deadline, but a commit may wait behind a reading of the whole store.
 /// One that takes longer than this is stuck.
@@ -187,7 +165,7 @@ impl Shared {
         let (round, started) = (self.begin_round(), Instant::now());
         let mut commit = self.store.commit(&transaction).await;
         turn.pace.committed(started);
-        crate::metrics::committed(&commit, started.elapsed());
+        crate::state::metrics::committed(&commit, started.elapsed());
         match commit {
             Ok(Commit::Done) => {
                 next.revision = transaction.to;

@@ -7,9 +7,9 @@ use nomadpaas_shared::format::Stored;
 use nomadpaas_shared::model::{Blob, Hash};
 use serde::{Deserialize, Serialize};
 
-use super::{Draft, Lookout, State};
-use crate::error::Result;
-use crate::store::Entry;
+use super::{Lookout, State};
+use crate::model::Draft;
+use crate::model::{Entry, Result};
 
 const PREFIX: &str = "receipts/";
 

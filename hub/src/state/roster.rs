@@ -11,7 +11,8 @@ use tokio::sync::watch;
 use uuid::Uuid;
 
 use super::State;
-use crate::store::{Store, StoreError};
+use crate::model::StoreError;
+use crate::state::store::Store;
 
 tokio::task_local! {
     /// The replica on whose lease the current task's changes depend.

@@ -7,8 +7,9 @@ use nomadpaas_shared::tls::Pin;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Roster, World};
-use crate::store::{Revision, Store, StoreError, Transaction, Write};
+use super::Roster;
+use crate::model::{StoreError, World, Write};
+use crate::state::store::{Revision, Store, Transaction};
 
 /// A load starts over if the store's log moves on by more than it keeps.
 const LOADS: usize = 5;

@@ -9,11 +9,12 @@ use nomadpaas_shared::tls::Pin;
 use tokio::sync::watch;
 use uuid::Uuid;
 
+use super::Roster;
 use super::clock::Clock;
 use super::snapshot::{Head, Snapshot};
-use super::{Actor, Draft, Roster, World};
-use crate::error::Result;
-use crate::store::{Commit, StoreError, Write};
+use crate::model::{Actor, Draft, World};
+use crate::model::{Result, StoreError, Write};
+use crate::state::store::Commit;
 
 pub struct Stage {
     /// What the store will hold if every batch is committed.

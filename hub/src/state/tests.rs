@@ -1,17 +1,21 @@
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::StreamExt;
 use futures_util::future::join_all;
+use nomadpaas_shared::tls::Pin;
 use tokio::time::{sleep, timeout};
 
 use super::*;
-use crate::error::Error;
-use crate::service::fixtures::new_cluster;
-use crate::service::{clusters, journal};
-use crate::store::{Entry, Memory, Revision, Sqlite};
+use crate::model::{About, Actor, Draft, Entry, Error, Refusal, Shelf};
+use crate::rules::fixtures::{
+    deploy_to, document, new_cluster, new_tenant, patch_tenant, refused, shop,
+};
+use crate::rules::{clusters, journal, quotas, tenants};
+use crate::state::State;
+use crate::state::store::{Memory, Revision, Sqlite};
 
 const TRIP: Duration = Duration::from_millis(2);
 
@@ -265,4 +269,36 @@ async fn a_store_that_is_replaced_while_a_replica_catches_up_stops_it() {
             second.world().cluster("aws").unwrap();
         }
     }
+}
+
+/// Two hubs share the store, so this takes the store's guard as well as each hub's lock.
+#[tokio::test(flavor = "multi_thread", worker_threads = 4)]
+async fn concurrent_deploys_never_overrun_a_quota() {
+    let dir = tempfile::tempdir().unwrap();
+    let open = async || {
+        let store = Sqlite::open(&dir.path().join("hub.db")).await.unwrap();
+        State::load(Box::new(store), Pin::of_public_key(b"ca")).await.unwrap()
+    };
+    let first = open().await;
+    let prepare = |draft: &mut Draft| {
+        clusters::create(draft, &new_cluster("aws"))?;
+        tenants::create(draft, &new_tenant("acme", "acme.test"))?;
+        patch_tenant(draft, r#"{"quotas": {"cpuMhz": 450}}"#)
+    };
+    first.change(Actor::hub(), prepare).await.unwrap();
+    let hubs = Arc::new([first, open().await]);
+
+    let deploys = (0..24).map(|number| {
+        let (hubs, file) = (Arc::clone(&hubs), document(&format!("app{number}"), "a:1", ""));
+        tokio::spawn(async move {
+            hubs[number % 2]
+                .change(Actor::hub(), |it| deploy_to(it, "default", &file).map(drop))
+                .await
+        })
+    });
+    let outcomes = join_all(deploys).await.into_iter().map(Result::unwrap);
+    let refusals: Vec<_> = outcomes.filter(Result::is_err).map(|it| refused(it).0).collect();
+
+    assert_eq!(refusals, [Refusal::Forbidden; 20]);
+    assert_eq!(quotas::usage(&open().await.world(), &shop().tenant).compute.cpu_mhz, 400);
 }

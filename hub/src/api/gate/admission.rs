@@ -16,12 +16,10 @@ use serde::de::IgnoredAny;
 use super::Gate;
 use crate::api::PREFIX;
 use crate::api::apps::DeployQuery;
+use crate::api::auth::policy::{Need, OWNERS_SETTINGS};
 use crate::api::extract::{self, Path};
 use crate::api::problem::Reason;
-use crate::auth::Caller;
-use crate::auth::policy::{Need, OWNERS_SETTINGS};
-use crate::error::{Error, Refusal, Result};
-use crate::state::{Actor, Origin, Rider, TenantRecord, World};
+use crate::model::{Actor, Caller, Error, Origin, Refusal, Result, Rider, TenantRecord, World};
 
 /// How much of a path, and of a reason, an event quotes.
 const QUOTED_CHARS: usize = 200;

@@ -18,7 +18,8 @@ use tokio::sync::Notify;
 use tokio::time::sleep;
 use uuid::Uuid;
 
-use crate::state::{Actor, Draft, State};
+use crate::model::{Actor, Draft};
+use crate::state::State;
 
 /// With its summaries, an endless flood adds two events a minute: about a megabyte a day.
 const ALLOWANCE: Quota = Quota::per_minute(NonZeroU32::MIN)

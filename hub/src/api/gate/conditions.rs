@@ -19,9 +19,8 @@ use serde::Deserialize;
 use super::admission::Route;
 use super::{Gate, attach};
 use crate::api::extract::peek;
-use crate::error::{Refusal, Result};
-use crate::service::apps;
-use crate::state::{Draft, Rider, World};
+use crate::model::{Draft, Refusal, Result, Rider, World};
+use crate::rules::apps;
 
 /// A kind of object that has tags.
 #[derive(Clone, Copy, PartialEq)]

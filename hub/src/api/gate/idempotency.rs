@@ -23,9 +23,8 @@ use tracing::Instrument;
 
 use super::{Gate, attach};
 use crate::api::extract;
-use crate::auth::Caller;
-use crate::error::{Error, Refusal, Result};
-use crate::state::{Actor, Draft, Lookout, Receipt, Rider, World};
+use crate::model::{Actor, Caller, Draft, Error, Refusal, Result, Rider, World};
+use crate::state::{Lookout, Receipt};
 
 pub const REPLAYED: HeaderName = HeaderName::from_static("idempotent-replayed");
 

@@ -9,9 +9,8 @@ use axum::response::{IntoResponse, Response};
 use governor::clock::Clock;
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 
-use crate::api::settings::{ApiSettings, Rate};
-use crate::auth::{Caller, Credential};
-use crate::error::Refusal;
+use crate::model::settings::api::{ApiSettings, Rate};
+use crate::model::{Caller, Credential, Refusal};
 
 /// Failed authentications from one address. A good key from there is not held back by them.
 const FAILURES: Rate = Rate::new(10, 200);

@@ -23,11 +23,11 @@ use nomadpaas_daemon::snapshot::Snapshot;
 use tokio::time::sleep;
 use utoipa_axum::router::OpenApiRouter;
 
-use super::ApiSettings;
-use crate::auth::Authenticator;
-use crate::retention::Retention;
-use crate::state::{Actor, Rider};
-use crate::{Hub, metrics};
+use crate::api::auth::Authenticator;
+use crate::controllers::retention::Retention;
+use crate::model::settings::ApiSettings;
+use crate::model::{Actor, Rider};
+use crate::state::{Hub, metrics};
 
 pub struct Gate {
     pub(super) hub: Arc<Hub>,
@@ -61,7 +61,7 @@ impl Gate {
         self.settings.store(settings);
     }
 
-    /// Handlers behind the gate find an [`Actor`] and a [`crate::auth::Caller`] in their request.
+    /// Handlers behind the gate find an [`Actor`] and a [`crate::model::Caller`] in their request.
     pub(super) fn around(
         self: &Arc<Self>,
         routes: OpenApiRouter<Arc<Hub>>,

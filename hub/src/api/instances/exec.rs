@@ -21,14 +21,12 @@ use tokio::time::{Instant, interval_at, timeout};
 use utoipa::IntoParams;
 
 use super::locate;
-use crate::Hub;
 use crate::api::HubState;
 use crate::api::extract::{Path, Query};
-use crate::auth::Caller;
-use crate::error::{Refusal, Result};
 use crate::link::ask;
-use crate::service::scope::Scope;
-use crate::state::{About, Actor, Draft};
+use crate::model::{About, Actor, Caller, Draft, Refusal, Result};
+use crate::rules::scope::Scope;
+use crate::state::Hub;
 
 /// The whole command goes into an event.
 const MAX_COMMAND_BYTES: usize = 4096;

@@ -24,13 +24,12 @@ use tokio::time::{sleep, timeout};
 use utoipa::IntoParams;
 
 use super::locate;
-use crate::Hub;
 use crate::api::HubState;
 use crate::api::extract::{Path, Query};
-use crate::auth::Caller;
-use crate::error::{Error, Refusal, Result};
 use crate::link::ask::{self, AT_ONCE, Channel};
-use crate::service::scope::Scope;
+use crate::model::{Caller, Error, Refusal, Result};
+use crate::rules::scope::Scope;
+use crate::state::Hub;
 
 const MAX_TAIL: u32 = 1000;
 

@@ -20,10 +20,10 @@ use utoipa_axum::routes;
 
 use super::HubState;
 use super::extract::{Path, Query};
-use crate::Hub;
-use crate::error::{Refusal, Result};
 use crate::link::ask::{self, AT_ONCE};
-use crate::service::scope::Scope;
+use crate::model::{Refusal, Result};
+use crate::rules::scope::Scope;
+use crate::state::Hub;
 
 pub fn routes() -> OpenApiRouter<Arc<Hub>> {
     OpenApiRouter::new()

@@ -12,15 +12,13 @@ use nomadpaas_shared::wire::{AppRequest, Order};
 use tracing::Instrument;
 
 use super::locate;
-use crate::Hub;
 use crate::api::HubState;
 use crate::api::apps::InEnv;
 use crate::api::extract::{self, Path, Query, RawBody};
-use crate::auth::Caller;
-use crate::error::{Refusal, Result};
 use crate::link::ask;
-use crate::service::scope::{Orders, Scope};
-use crate::state::{About, Actor, Draft};
+use crate::model::{About, Actor, Caller, Draft, Refusal, Result};
+use crate::rules::scope::{Orders, Scope};
+use crate::state::Hub;
 
 type Accepted = Result<(StatusCode, Json<Outcomes>)>;
 

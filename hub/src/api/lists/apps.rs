@@ -13,14 +13,12 @@ use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::Hub;
 use crate::api::HubState;
 use crate::api::extract::Path;
 use crate::api::filter::{AnyOf, Fragment, Selector};
 use crate::api::page::{Listing, Paging, Sifted, app_cursor};
-use crate::auth::Caller;
-use crate::error::Result;
-use crate::state::{App, World};
+use crate::model::{App, Caller, Result, World};
+use crate::state::Hub;
 
 /// How many of its clusters an app shows by itself, and in a list.
 const CLUSTERS_SHOWN: usize = 200;

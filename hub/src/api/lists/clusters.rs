@@ -11,12 +11,12 @@ use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::Hub;
 use crate::api::HubState;
 use crate::api::extract::Query;
 use crate::api::filter::{AnyOf, Fragment, Selector};
 use crate::api::page::{Listing, Paging, Sifted};
-use crate::state::{Cluster, World};
+use crate::model::{Cluster, World};
+use crate::state::Hub;
 
 pub fn routes() -> OpenApiRouter<Arc<Hub>> {
     OpenApiRouter::new()

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use utoipa_axum::router::OpenApiRouter;
 
 use super::client::{Api, KEY, PEER};
-use crate::service::fixtures::{document, shop};
-use crate::state::{About, Actor, Draft};
+use crate::model::{About, Actor, Draft};
+use crate::rules::fixtures::{document, shop};
 
 fn who_and_whence(event: &Value) -> Value {
     json!([event["type"], event["actor"], event["address"], event["requestId"]])

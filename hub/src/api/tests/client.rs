@@ -15,12 +15,11 @@ use tempfile::TempDir;
 use tower::ServiceExt;
 use utoipa_axum::router::OpenApiRouter;
 
-use crate::Hub;
+use crate::api::auth::Authenticator;
 use crate::api::{self, Gate};
-use crate::auth::Authenticator;
-use crate::pki::Keys;
-use crate::state::State;
-use crate::store::Sqlite;
+use crate::model::Keys;
+use crate::state::store::Sqlite;
+use crate::state::{Hub, State};
 
 pub const KEY: &str = "the-admin-key";
 

@@ -5,7 +5,7 @@ mod outcomes;
 use serde_json::{Value, json};
 
 use super::client::{Api, KEY};
-use crate::service::fixtures::{document, shop};
+use crate::rules::fixtures::{document, shop};
 
 const SHOP: &str = "/tenants/acme/apps/shop";
 

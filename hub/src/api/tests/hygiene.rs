@@ -5,7 +5,7 @@ use utoipa_axum::router::OpenApiRouter;
 
 use super::client::{Api, KEY};
 use crate::api::HubState;
-use crate::state::Actor;
+use crate::model::Actor;
 
 #[tokio::test]
 async fn a_caller_past_its_rate_is_told_when_to_return_and_slows_no_other() {

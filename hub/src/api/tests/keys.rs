@@ -12,9 +12,8 @@ use serde_json::json;
 use tokio::time::timeout;
 
 use super::client::{Api, KEY};
-use crate::auth::ApiKey;
-use crate::service::fixtures::document;
-use crate::state::{Actor, Draft};
+use crate::model::{Actor, ApiKey, Draft};
+use crate::rules::fixtures::document;
 
 const DEADLINE: Duration = Duration::from_mins(1);
 

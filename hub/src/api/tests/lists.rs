@@ -6,9 +6,9 @@ use nomadpaas_shared::api::NewCluster;
 use serde_json::{Value, json};
 
 use super::client::{Api, KEY};
-use crate::service::clusters;
-use crate::service::fixtures::{document, new_cluster};
-use crate::state::{Actor, Draft};
+use crate::model::{Actor, Draft};
+use crate::rules::clusters;
+use crate::rules::fixtures::{document, new_cluster};
 
 /// The `field` of each item of a list, read in pages of `limit`.
 async fn read(api: &Api, key: &str, list: &str, limit: u32, field: &str) -> Vec<String> {

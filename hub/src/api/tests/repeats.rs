@@ -15,8 +15,8 @@ use utoipa_axum::router::OpenApiRouter;
 
 use super::client::{Api, KEY};
 use crate::api::HubState;
-use crate::service::fixtures::document;
-use crate::state::{About, Actor, Draft};
+use crate::model::{About, Actor, Draft};
+use crate::rules::fixtures::document;
 
 const ONCE: (&str, &str) = ("idempotency-key", "once");
 const NEW_KEY: &str = r#"{"name":"ci","role":"viewer"}"#;

@@ -8,9 +8,8 @@ use nomadpaas_shared::names::ClusterName;
 use nomadpaas_shared::tls::Pin;
 
 use super::{Keys, News};
-use crate::fleet::differences;
-use crate::service::intents;
-use crate::state::{History, World};
+use crate::model::{History, World, differences};
+use crate::rules::intents;
 
 /// Working out who wants an object costs a tenth of waking a link, but holds up every link. So of
 /// more objects than this, all are told.

@@ -7,8 +7,8 @@ use nomadpaas_shared::names::ClusterName;
 use nomadpaas_shared::wire::Digest;
 
 use crate::link::dispatch::News;
-use crate::service::intents::{self, Wanted};
-use crate::state::World;
+use crate::model::World;
+use crate::rules::intents::{self, Wanted};
 
 /// It has each object once and no intent, so a slow agent gets the newest state. An app comes after
 /// what it needs, and removals come last.

@@ -14,11 +14,11 @@ use tokio::sync::Notify;
 use tokio::time::timeout;
 
 use super::MAX_OBJECTS;
-use crate::Hub;
-use crate::fleet::Session;
 use crate::link::pace::Pace;
-use crate::pki::AgentId;
-use crate::service::merge;
+use crate::model::AgentId;
+use crate::rules::recovery::merge;
+use crate::state::Hub;
+use crate::state::fleet::Session;
 
 /// Intents that an agent reports on and the hub does not know: it had them from its cluster, after
 /// it sent its digest.

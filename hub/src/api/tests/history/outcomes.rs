@@ -6,10 +6,9 @@ use nomadpaas_shared::tls::Pin;
 use nomadpaas_shared::wire::{Report, SILENCE};
 
 use super::*;
-use crate::fleet::Session;
-use crate::pki::AgentId;
-use crate::service::fixtures::cluster;
-use crate::state::{About, Actor, Cluster, Draft};
+use crate::model::{About, Actor, AgentId, Cluster, Draft};
+use crate::rules::fixtures::cluster;
+use crate::state::fleet::Session;
 
 async fn change(api: &Api, edit: impl Fn(&mut Draft)) {
     let changed = api.gate.hub.state.change(Actor::hub(), |draft| {

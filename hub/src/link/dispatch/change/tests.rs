@@ -7,13 +7,12 @@ use proptest::test_runner::RngSeed;
 use super::*;
 use crate::link::dispatch::MAX_QUEUED;
 use crate::link::sync::Backlog;
-use crate::pki::Keys as HubKeys;
-use crate::service::fixtures::{
+use crate::model::{Draft, Keys as HubKeys};
+use crate::rules::fixtures::{
     cluster, confirm_all, deploy, deploy_to, document, draft, label, new_cluster, patch_tenant,
     selector, shop, with_policies,
 };
-use crate::service::{apps, clusters, secrets};
-use crate::state::Draft;
+use crate::rules::{apps, clusters, secrets};
 
 const CLUSTERS: [&str; 2] = ["aws", "gcp"];
 

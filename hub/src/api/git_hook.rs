@@ -1,0 +1,85 @@
+//! A Git server's word that something was pushed. It only wakes the source: what was pushed is
+//! learnt from the repository.
+
+use std::num::NonZeroU32;
+
+use aws_lc_rs::constant_time::verify_slices_are_equal;
+use aws_lc_rs::hmac::{self, HMAC_SHA256};
+use axum::http::HeaderMap;
+use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
+use uuid::Uuid;
+
+use crate::model::git::GitSource;
+use crate::model::{Actor, Refusal, Result};
+use crate::rules::gitops::sources;
+use crate::state::Hub;
+
+/// A delivery can be sent again by whoever saw it, and each costs a write.
+const ALLOWANCE: Quota = Quota::per_second(NonZeroU32::MIN)
+    .allow_burst(NonZeroU32::new(60).expect("the burst is not 0"));
+
+pub struct Limiter(DefaultKeyedRateLimiter<Uuid>);
+
+impl Default for Limiter {
+    fn default() -> Self {
+        Self(RateLimiter::keyed(ALLOWANCE))
+    }
+}
+
+pub fn path(source: &GitSource) -> String {
+    format!("/hooks/git/{}", source.hook)
+}
+
+pub async fn take(hub: &Hub, hook: Uuid, headers: &HeaderMap, body: &[u8]) -> Result<()> {
+    let world = hub.state.world();
+    let source = world.sources.values().find(|it| it.hook == hook).filter(|source| {
+        source.secrets(&hub.keys).is_ok_and(|it| is_signed(it.webhook.as_bytes(), headers, body))
+    });
+    let Some(source) = source else {
+        let detail = "no source has this webhook, or the request is not signed with its secret";
+        return Err(Refusal::Unauthenticated.because(detail));
+    };
+    if hub.gitops.hooks.0.check_key(&hook).is_err() {
+        return Err(Refusal::TooFrequent.because("too many deliveries; the next poll catches up"));
+    }
+    let request = hub.state.change(Actor::hub(), |draft| {
+        if let Some(source) = draft.sources.get(&source.id).cloned() {
+            sources::request_sync(draft, &source, false);
+        }
+        Ok(())
+    });
+    request.await
+}
+
+/// GitHub, Gitea and Forgejo use the first header, and Bitbucket the second. GitLab signs nothing,
+/// and sends the secret itself.
+fn is_signed(secret: &[u8], headers: &HeaderMap, body: &[u8]) -> bool {
+    let signature = ["x-hub-signature-256", "x-hub-signature"]
+        .into_iter()
+        .find_map(|name| hex::decode(headers.get(name)?.as_bytes().strip_prefix(b"sha256=")?).ok());
+    let token = headers.get("x-gitlab-token");
+    signature
+        .is_some_and(|it| hmac::verify(&hmac::Key::new(HMAC_SHA256, secret), body, &it).is_ok())
+        || token.is_some_and(|it| verify_slices_are_equal(it.as_bytes(), secret).is_ok())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_servers_header_is_taken_only_with_the_secret() {
+        let tag = hmac::sign(&hmac::Key::new(HMAC_SHA256, b"secret"), b"pushed");
+        let signature = format!("sha256={}", hex::encode(tag));
+        for (name, value) in [
+            ("x-hub-signature-256", signature.as_str()),
+            ("x-hub-signature", signature.as_str()),
+            ("x-gitlab-token", "secret"),
+        ] {
+            let headers = HeaderMap::from_iter([(name.parse().unwrap(), value.parse().unwrap())]);
+            assert!(is_signed(b"secret", &headers, b"pushed"), "{name}");
+            assert!(!is_signed(b"another", &headers, b"pushed"), "{name}");
+        }
+        assert!(!is_signed(b"secret", &HeaderMap::new(), b"pushed"));
+    }
+}

@@ -1,0 +1,123 @@
+//! Rebuilding a lost store from the fleet.
+//!
+//! Every hub takes back what its agents hold and it lacks. So this runs an ordinary hub on the
+//! lost one's key, until nothing more comes in, and then gives an account of it.
+
+use std::collections::BTreeSet;
+use std::fmt::{self, Display};
+use std::time::Duration;
+
+use anyhow::ensure;
+use tokio::time::{Instant, sleep};
+
+use crate::model::{StoreError, World};
+use crate::serve;
+use crate::state::config::Setup;
+use crate::state::store::{Location, Memory, Store};
+use crate::state::{self, data_dir};
+
+/// Each look reads the whole store.
+const POLL: Duration = Duration::from_secs(1);
+
+const LOST_FOR_GOOD: &str = "\
+These cannot come back:
+  - API keys and join tokens. Issue new ones; the admin's key is in admin.key.
+  - Events, but for the latest that the agents themselves recorded.
+  - Revocations of agents and deletions of clusters, until an agent that knows of them connects.
+  - Secrets and certificates that no cluster held, and changes that reached none.
+  - Clusters that have not connected, and what ran only there. They come back when they do.
+
+Start the hub with `nomadpaas-hub serve`.";
+
+/// Serves agents until they have brought nothing new for `quiet`, or `stop` resolves. Returns what
+/// to tell the operator.
+pub async fn recover(
+    setup: &Setup,
+    quiet: Duration,
+    stop: impl Future<Output = ()>,
+) -> anyhow::Result<String> {
+    let config = setup.load()?;
+    data_dir::existing_master_key(&config.data_dir)?;
+    ensure!(!matches!(config.store, Location::Memory), "nothing recovered to memory: would last");
+    let (store, address) = (config.store, config.quic_listen);
+    let mut watched = Ok(());
+    serve(setup, async {
+        tokio::select! {
+            ended = await_quiet(&store, quiet) => watched = ended,
+            () = stop => {}
+        }
+    })
+    .await?;
+    watched?;
+
+    let world = found(&*store.open_to_read().await?).await?;
+    ensure!(
+        !world.clusters.is_empty(),
+        "no agent connected to {address}; they dial the address that the lost hub advertised, and \
+         trust only its key"
+    );
+    Ok(format!("{}{LOST_FOR_GOOD}", Findings(&world)))
+}
+
+async fn await_quiet(store: &Location, quiet: Duration) -> Result<(), StoreError> {
+    tracing::info!("listening until the agents have brought nothing new for {quiet:?}");
+    let store = store.open_to_read().await?;
+    let (mut known, mut since) = (Findings(&World::default()).to_string(), Instant::now());
+    while since.elapsed() < quiet {
+        sleep(POLL).await;
+        let now = Findings(&found(&*store).await?).to_string();
+        if now != known {
+            (known, since) = (now, Instant::now());
+        }
+    }
+    Ok(())
+}
+
+async fn found(store: &dyn Store) -> Result<World, StoreError> {
+    let copy: Memory = store.snapshot().await?.into_iter().collect();
+    Ok(state::read(&copy).await?.map(|(_, world)| world).unwrap_or_default())
+}
+
+struct Findings<'a>(&'a World);
+
+impl Display for Findings<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self(world) = self;
+        let clusters = world.clusters.values().map(|cluster| {
+            let labels = cluster.labels.iter().map(|(key, value)| format!("{key}={value}"));
+            format!("{}  {}  {}", cluster.name, cluster.id, list(labels))
+        });
+        section(f, "Clusters", clusters)?;
+
+        let tenants = world.tenants.values().filter(|it| !it.deleting).map(|it| &it.tenant);
+        section(f, "Tenants", tenants.map(|it| format!("{}  {}  {}", it.name, it.id, it.domain)))?;
+
+        let apps = || world.apps.values().filter(|app| !app.deleting);
+        let lines = apps().map(|app| {
+            let clusters = list(world.placement(app).clusters());
+            format!("{}  revision {} on {clusters}", app.id, app.revision)
+        });
+        section(f, "Apps", lines)?;
+        section(f, "Secrets", world.secrets.keys())?;
+        section(f, "Certificates", world.certificates.keys())?;
+
+        let named = apps().flat_map(|app| world.placement(app).named());
+        let absent: BTreeSet<_> = named.filter(|it| !world.clusters.contains_key(*it)).collect();
+        section(f, "Clusters that apps name, and that have not connected", absent)
+    }
+}
+
+fn section(
+    f: &mut fmt::Formatter<'_>,
+    title: &str,
+    lines: impl IntoIterator<Item = impl Display>,
+) -> fmt::Result {
+    let lines: Vec<_> = lines.into_iter().map(|line| line.to_string()).collect();
+    writeln!(f, "{title}: {}", lines.len())?;
+    lines.iter().try_for_each(|line| writeln!(f, "  {}", line.trim_end()))?;
+    writeln!(f)
+}
+
+fn list(items: impl IntoIterator<Item = impl Display>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,125 @@
+//! Polls one source at its own pace, and at once when a sync is asked for.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{anyhow, bail, ensure};
+use nomadpaas_shared::api::source::Credential;
+use tokio::sync::{Semaphore, watch};
+use tokio::task::spawn_blocking;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::git::{self, Git, Unfit};
+use super::sync;
+use crate::model::Error;
+use crate::model::git::GitSource;
+use crate::rules::gitops::allowed::{Allowed, NOT_SHOWN_TO_BE_OWN};
+use crate::rules::gitops::layout::{Place, Tree};
+use crate::rules::gitops::outcome;
+use crate::state::Hub;
+
+/// A burst of pushes makes one sync.
+const REST: Duration = Duration::from_millis(500);
+
+/// The longest that a failure or a refusal waits to be tried again.
+const RETRY: Duration = Duration::from_mins(1);
+
+/// Keeps trying again to about a twentieth of the hub's time, however much is refused.
+const RETRY_COST: u32 = 20;
+
+/// Follows one version of a source's settings.
+pub struct Follower<'a> {
+    pub hub: &'a Hub,
+    /// To fetch, among all sources.
+    pub turns: &'a Semaphore,
+    /// To fetch or sync, among its tenant's.
+    pub share: Arc<Semaphore>,
+}
+
+/// The last commit that was fetched.
+enum Fetched {
+    Tree(Tree),
+    Unfit { commit: String, why: String },
+}
+
+impl Follower<'_> {
+    pub async fn run(self, mut news: watch::Receiver<Arc<GitSource>>) {
+        let mut fetched = None;
+        loop {
+            let source = Arc::clone(&news.borrow_and_update());
+            let pause = self.poll(&source, &mut fetched).await;
+            sleep(REST).await;
+            let request = async {
+                let _ = news.wait_for(|now| now.requested > source.requested).await;
+            };
+            let _ = timeout(pause.saturating_sub(REST), request).await;
+        }
+    }
+
+    /// Returns how long to wait for the next.
+    async fn poll(&self, source: &Arc<GitSource>, last: &mut Option<Fetched>) -> Duration {
+        let (_share, soon) = (self.share.acquire().await, source.interval.min(RETRY));
+        let recorded = match self.fetch(source, last).await {
+            Ok(tree) => {
+                let began = Instant::now();
+                let is_done = sync::run(self.hub, source, tree).await;
+                let retry = soon.max(began.elapsed() * RETRY_COST).min(RETRY);
+                is_done.map(|is_done| if is_done { source.interval } else { retry })
+            }
+            Err(error) => {
+                outcome::fail(self.hub, source, &format!("{error:#}")).await.map(|()| soon)
+            }
+        };
+        if let Err(Error::Store(error)) = &recorded {
+            tracing::error!("cannot sync the source {}: {error}", source.id);
+        }
+        recorded.unwrap_or(soon)
+    }
+
+    async fn fetch<'t>(
+        &self,
+        source: &GitSource,
+        last: &'t mut Option<Fetched>,
+    ) -> anyhow::Result<&'t Tree> {
+        let (Hub { gitops, keys, .. }, remote) = (self.hub, &source.remote);
+        // The list may have changed since the source was added.
+        let allowed = gitops.check_allowed(source).map_err(|why| anyhow!(why))?;
+        let _turn = self.turns.acquire().await?;
+        // The error names the folder, whose name is new each time.
+        let git_with = |credential: &Credential| {
+            Git::new(&gitops.data_dir, remote, credential)
+                .map_err(|error| anyhow!("the hub cannot make a folder: {}", error.kind()))
+        };
+        let git = git_with(&source.secrets(keys)?.credential)?;
+        let head = git::head(&git, remote).await?;
+
+        let known = last.take().filter(|known| match known {
+            Fetched::Tree(Tree { commit, .. }) | Fetched::Unfit { commit, .. } => {
+                *commit == head.commit
+            }
+        });
+        if known.is_none() && allowed == Allowed::IfItNeedsThePassword {
+            let anonymous = git_with(&Credential::default())?;
+            ensure!(git::needs_credential(&anonymous, remote).await?, "{NOT_SHOWN_TO_BE_OWN}");
+        }
+        let (tenant, salt) = (source.id.tenant.clone(), keys.digests);
+        let is_wanted =
+            |place: &Place| source.id.tenant.is_none() || !matches!(place, Place::Fleet);
+        let fetched = match known {
+            Some(known) => known,
+            None => match git::fetch(&git, remote, &head, is_wanted).await {
+                Ok((commit, files)) => {
+                    let read = move || Tree::read(commit, files, tenant.as_ref(), &salt);
+                    Fetched::Tree(spawn_blocking(read).await?)
+                }
+                Err(error) => {
+                    Fetched::Unfit { why: error.downcast::<Unfit>()?.0, commit: head.commit }
+                }
+            },
+        };
+        match last.insert(fetched) {
+            Fetched::Tree(tree) => Ok(tree),
+            Fetched::Unfit { why, .. } => bail!("{why}"),
+        }
+    }
+}

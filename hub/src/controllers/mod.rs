@@ -1,0 +1,9 @@
+pub mod duties;
+pub mod gitops;
+pub mod monitor;
+pub mod moves;
+pub mod quotas;
+pub mod retention;
+pub mod roll_call;
+pub mod rollouts;
+pub mod webhooks;

@@ -1,0 +1,219 @@
+//! Stores the little that must outlast soft state: confirmed removals, the outcomes of revisions,
+//! and transitions as events.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::mem;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::state::fleet::agenda::Agenda;
+use nomadpaas_daemon::watchdog;
+use nomadpaas_shared::api::{AppView, ClusterState};
+use nomadpaas_shared::model::Version;
+use nomadpaas_shared::model::intent::ObjectKey;
+use nomadpaas_shared::model::inventory::Inventory;
+use nomadpaas_shared::model::status::Phase;
+use nomadpaas_shared::names::{AppId, ClusterName};
+use tokio::task::yield_now;
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::model::{About, Actor, App, Cluster, Draft, Ending};
+use crate::rules::{clusters, removals, volumes};
+use crate::state::Hub;
+use crate::state::fleet::View;
+
+/// Silence sends no report, so the monitor also looks this often.
+const TICK: Duration = Duration::from_secs(1);
+
+/// Reports that arrive within this time share one look.
+const BATCH: Duration = Duration::from_millis(50);
+
+/// A look is followed by a rest this many times as long, so that status never takes more than a
+/// tenth of a core, however much of it there is.
+const REST: u32 = 9;
+
+/// A look that took longer than this allows for was kept from the CPU.
+const LONGEST_REST: Duration = Duration::from_secs(5);
+
+/// So that no other change waits long behind a whole fleet that came back at once.
+const FINDINGS_PER_COMMIT: usize = 100;
+
+/// A restarting agent leaves its cluster without a writer for a moment, which is no news.
+const CLUSTER_SETTLES: Duration = Duration::from_secs(2);
+
+enum Finding {
+    Nodes(ClusterName, u32),
+    Inventory(ClusterName, Option<Inventory>),
+    Removed(ObjectKey, Vec<(ClusterName, Version)>),
+    Cluster(ClusterName, ClusterState, String),
+    App(AppId, Phase, String),
+    Outcome(Arc<App>, Ending),
+}
+
+pub async fn monitor(hub: &Hub) -> Infallible {
+    let mut heard = hub.fleet.watch();
+    let mut announced = hub.fleet.view(&hub.state.world(), Announced::at_start);
+    let (mut agenda, mut rest) = (Agenda::default(), BATCH);
+    loop {
+        let _ = timeout(TICK, heard.changed()).await;
+        watchdog::waiting(sleep(rest)).await;
+
+        let (began, world) = (Instant::now(), hub.state.world());
+        let presences = heard.borrow_and_update().clone();
+        let (started, is_blind) = (hub.fleet.started, hub.fleet.is_blind());
+        let view = View { world: &world, presences: &presences, started, is_blind };
+        agenda.catch_up(view);
+        let findings = look(view, &mut agenda, &mut announced).await;
+        rest = (began.elapsed() * REST).clamp(BATCH, LONGEST_REST);
+
+        for findings in findings.chunks(FINDINGS_PER_COMMIT) {
+            let stored = hub.state.change(Actor::hub(), |draft| {
+                for finding in findings {
+                    finding.record(draft);
+                }
+                Ok(())
+            });
+            if let Err(error) = stored.await {
+                tracing::error!("cannot record what the agents reported: {error}");
+                agenda.clusters.extend(world.clusters.keys().cloned());
+                agenda.apps.extend(world.apps.keys().cloned());
+                break;
+            }
+        }
+    }
+}
+
+async fn look(view: View<'_>, agenda: &mut Agenda, announced: &mut Announced) -> Vec<Finding> {
+    // A volume leaves the inventory no later than its removal is confirmed.
+    let mut findings: Vec<_> =
+        agenda.clusters.iter().filter_map(|it| inventory(view, it)).collect();
+    findings.extend(agenda.removals.iter().filter_map(|key| confirmations(view, key)));
+    for name in mem::take(&mut agenda.clusters) {
+        let Some(cluster) = view.world.clusters.get(&name) else {
+            announced.clusters.remove(&name);
+            announced.unsettled.remove(&name);
+            continue;
+        };
+        let nodes = view.capacity(cluster).map(|capacity| capacity.nodes);
+        let nodes = nodes.filter(|nodes| cluster.nodes != Some(*nodes));
+        findings.extend(nodes.map(|nodes| Finding::Nodes(name.clone(), nodes)));
+
+        let (state, reason) = view.cluster_state(cluster);
+        if !view.is_awaited(cluster) {
+            findings.extend(announced.cluster(cluster, state, reason));
+        }
+        // Only from here does time alone change a cluster's state.
+        if state == ClusterState::Degraded {
+            agenda.clusters.insert(name);
+        }
+    }
+
+    for id in mem::take(&mut agenda.apps) {
+        let Some(app) = view.world.apps.get(&id) else {
+            announced.apps.remove(&id);
+            continue;
+        };
+        let now = view.app(app);
+        let ending = view.new_ending(app, &now.clusters);
+        findings.extend(ending.map(|ending| Finding::Outcome(Arc::clone(app), ending)));
+        findings.extend(announced.app(app, &now));
+        yield_now().await;
+    }
+    findings
+}
+
+/// The cluster's inventory, if that is news. A writer that has just begun has none yet.
+fn inventory(view: View<'_>, name: &ClusterName) -> Option<Finding> {
+    let cluster = view.world.clusters.get(name)?;
+    let (health, known) = (&view.writer(cluster)?.health, view.world.inventories.get(&cluster.id));
+    // A writer that has an inventory sends it before its capacity.
+    let has_said = health.inventory.is_some() || health.capacity.is_some();
+    let is_news = has_said && known.is_none_or(|it| it.inventory != health.inventory);
+    is_news.then(|| Finding::Inventory(name.clone(), health.inventory.clone()))
+}
+
+/// The clusters that report the object's removal as done.
+fn confirmations(view: View<'_>, key: &ObjectKey) -> Option<Finding> {
+    let done = view.world.tombstones.get(key)?.unconfirmed().filter_map(|(name, removed)| {
+        let status = view.status(view.world.clusters.get(name)?, key)?;
+        status.fulfils(removed.version).then(|| (name.clone(), removed.version))
+    });
+    let done: Vec<_> = done.collect();
+    (!done.is_empty()).then(|| Finding::Removed(key.clone(), done))
+}
+
+impl Finding {
+    fn record(&self, draft: &mut Draft) {
+        match self {
+            Self::Nodes(cluster, nodes) => clusters::count_nodes(draft, cluster, *nodes),
+            Self::Inventory(cluster, inventory) => {
+                volumes::report(draft, cluster, inventory.as_ref());
+            }
+            Self::Removed(key, clusters) => removals::confirm(draft, key, clusters),
+            Self::Cluster(name, state, message) => {
+                draft.event(&format!("cluster.{state}"), About::Cluster(name), message);
+            }
+            Self::App(id, phase, message) => {
+                let noun = draft.apps.get(id).map_or("app", |app| app.spec.noun());
+                draft.event(&format!("{noun}.{phase}"), About::App(id), message);
+            }
+            Self::Outcome(app, ending) => draft.record_outcome(app, ending),
+        }
+    }
+}
+
+/// What the event log already says.
+struct Announced {
+    clusters: HashMap<ClusterName, ClusterState>,
+    /// Clusters that are in another state than the announced one, and since when.
+    unsettled: HashMap<ClusterName, Instant>,
+    apps: HashMap<AppId, (Version, Phase)>,
+}
+
+impl Announced {
+    /// A hub that restarts, or a replica that takes over, does not announce everything anew.
+    fn at_start(view: View<'_>) -> Self {
+        let apps = view.world.apps.values();
+        let state = |cluster: &Cluster| {
+            if view.is_awaited(cluster) {
+                ClusterState::Offline
+            } else {
+                view.cluster_state(cluster).0
+            }
+        };
+        let clusters = view.world.clusters.values();
+        Self {
+            clusters: clusters.map(|it| (it.name.clone(), state(it))).collect(),
+            unsettled: HashMap::new(),
+            apps: apps.map(|app| (app.id.clone(), (app.version, Phase::Healthy))).collect(),
+        }
+    }
+
+    fn cluster(&mut self, cluster: &Cluster, state: ClusterState, why: String) -> Option<Finding> {
+        let (name, since) = (&cluster.name, self.unsettled.remove(&cluster.name));
+        if state == self.clusters.get(name).copied().unwrap_or(ClusterState::Pending) {
+            return None;
+        }
+        let since = since.unwrap_or_else(Instant::now);
+        if state == ClusterState::Degraded && since.elapsed() < CLUSTER_SETTLES {
+            self.unsettled.insert(name.clone(), since);
+            return None;
+        }
+        self.clusters.insert(name.clone(), state);
+        let message = if why.is_empty() { format!("the cluster is {state}") } else { why };
+        Some(Finding::Cluster(name.clone(), state, message))
+    }
+
+    fn app(&mut self, app: &App, now: &AppView) -> Option<Finding> {
+        let is_outcome = matches!(
+            now.phase,
+            Phase::Healthy | Phase::Degraded | Phase::RolledBack | Phase::Failed
+        );
+        let outcome = (app.version, now.phase);
+        (is_outcome && self.apps.insert(app.id.clone(), outcome) != Some(outcome)).then(|| {
+            let message = format!("revision {} is {}: {}", now.revision, now.phase, now.message);
+            Finding::App(app.id.clone(), now.phase, message)
+        })
+    }
+}

@@ -1,0 +1,115 @@
+//! Sending events to the addresses that an admin has configured.
+//!
+//! The event log is the queue. Each webhook has a stored cursor in it and goes at its own pace, so
+//! a restart loses nothing, and a dead receiver holds up only itself.
+
+mod receiver;
+mod signature;
+
+use std::convert::Infallible;
+use std::future::{pending, ready};
+use std::pin::pin;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use chrono::Utc;
+use futures_util::StreamExt;
+use futures_util::future::join_all;
+use nomadpaas_shared::api::Event;
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::model::settings::WebhookSettings;
+use crate::model::{About, Actor, Result};
+use crate::state::State;
+use receiver::Failure;
+
+pub use receiver::Webhook;
+
+/// Covers a store that failed, and keeps the cursor close behind events that are of no interest.
+const POLL: Duration = Duration::from_secs(30);
+
+/// The pause between tries doubles from the first of these to the second.
+const PAUSES: (Duration, Duration) = (Duration::from_secs(1), Duration::from_mins(1));
+
+/// Even an event that is past its time gets these, since it may be the hub that was away.
+const MIN_TRIES: u32 = 3;
+
+pub fn open(settings: Vec<WebhookSettings>) -> anyhow::Result<Vec<Webhook>> {
+    let mut webhooks: Vec<Webhook> = Vec::new();
+    for settings in settings {
+        let name = settings.name.clone();
+        ensure!(webhooks.iter().all(|it| it.name != name), "two webhooks are named {name:?}");
+        webhooks.push(Webhook::new(settings).with_context(|| format!("the webhook {name:?}"))?);
+    }
+    Ok(webhooks)
+}
+
+pub async fn run(state: &State, webhooks: &[Webhook]) -> Infallible {
+    join_all(webhooks.iter().map(|webhook| follow(state, webhook))).await;
+    pending().await
+}
+
+async fn follow(state: &State, webhook: &Webhook) -> Infallible {
+    loop {
+        let mut news = pin!(state.live_events().filter(|event| ready(webhook.wants(event))));
+        if let Err(error) = catch_up(state, webhook).await {
+            tracing::error!("the webhook {} cannot follow the event log: {error}", webhook.name);
+        }
+        let _ = timeout(POLL, news.next()).await;
+    }
+}
+
+async fn catch_up(state: &State, webhook: &Webhook) -> Result<()> {
+    let reader = format!("webhook/{}", webhook.name);
+    let Some(mut stored) = state.cursor(&reader).await? else {
+        // A new receiver has no use for the past.
+        return advance(state, &reader, state.end_of_log().await?, None).await;
+    };
+    let (mut backlog, mut read) = (state.backlog(stored).await?, stored);
+    while let Some(events) = backlog.next_page().await? {
+        for event in events {
+            read = event.id;
+            if webhook.wants(&event) {
+                let loss = deliver(webhook, &event).await.err().map(|failure| {
+                    let (name, kind) = (&webhook.name, &event.r#type);
+                    format!("the webhook {name} did not get the {kind} event {read}: {failure}")
+                });
+                advance(state, &reader, read, loss).await?;
+                stored = read;
+            }
+        }
+    }
+    if read == stored { Ok(()) } else { advance(state, &reader, read, None).await }
+}
+
+async fn advance(state: &State, reader: &str, id: u64, loss: Option<String>) -> Result<()> {
+    let stored = state.change(Actor::hub(), |draft| {
+        draft.put_cursor(reader, id);
+        if let Some(loss) = &loss {
+            draft.event("webhook.dropped", About::Hub, loss);
+        }
+        Ok(())
+    });
+    stored.await
+}
+
+/// The time allowed runs from when the event was logged, so a long queue does not multiply it.
+async fn deliver(webhook: &Webhook, event: &Event) -> Result<(), Failure> {
+    // An id is the time of logging in microseconds, or later.
+    let age = Utc::now().timestamp_micros().cast_unsigned().saturating_sub(event.id);
+    let allowed = webhook.retry_for.saturating_sub(Duration::from_micros(age));
+    let (start, mut pause, mut tries) = (Instant::now(), PAUSES.0, 0);
+    loop {
+        let Err(failure) = webhook.send(event).await else { return Ok(()) };
+        tries += 1;
+        tracing::warn!("the webhook {} failed on the event {}: {failure}", webhook.name, event.id);
+        if failure.is_final() || (tries >= MIN_TRIES && start.elapsed() >= allowed) {
+            return Err(failure);
+        }
+        sleep(pause).await;
+        pause = PAUSES.1.min(pause * 2);
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,202 @@
+//! Tells each link what has changed for its cluster, so that a change wakes only those concerned.
+//!
+//! It only says where to look. What an agent lacks is always for [`intents`] to say.
+//!
+//! [`intents`]: crate::rules::intents
+
+mod change;
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::mem;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use arc_swap::ArcSwap;
+use change::Change;
+use nomadpaas_daemon::watchdog;
+use nomadpaas_shared::model::intent::ObjectKey;
+use nomadpaas_shared::names::ClusterName;
+use nomadpaas_shared::tls::Pin;
+use tokio::sync::Notify;
+
+use crate::model::{Pass, Result, World};
+use crate::rules::members;
+use crate::state::State;
+
+/// Past this many changes, a link that is not keeping up looks at everything instead.
+const MAX_QUEUED: usize = 256;
+
+/// Objects that changed together. The links share one list.
+type Keys = Arc<[ObjectKey]>;
+
+/// Where a link has to look.
+#[derive(Debug, PartialEq)]
+pub enum News {
+    Of(Vec<Keys>),
+    Everything,
+}
+
+impl News {
+    fn add(&mut self, more: Self) {
+        match (&mut *self, more) {
+            (Self::Of(own), Self::Of(more)) if own.len() < MAX_QUEUED => own.extend(more),
+            _ => *self = Self::Everything,
+        }
+    }
+}
+
+impl Default for News {
+    fn default() -> Self {
+        Self::Of(Vec::new())
+    }
+}
+
+#[derive(Default)]
+pub struct Dispatcher(Mutex<Desk>);
+
+#[derive(Default)]
+struct Desk {
+    /// Every inbox has been told of all changes up to this one.
+    world: World,
+    inboxes: BTreeMap<ClusterName, BTreeMap<u64, Inbox>>,
+    issued: u64,
+}
+
+struct Inbox {
+    agent: Pin,
+    news: News,
+    bells: Arc<Bells>,
+}
+
+#[derive(Default)]
+struct Bells {
+    news: Notify,
+    standing: Notify,
+    trust: Notify,
+}
+
+impl Dispatcher {
+    pub async fn run(&self, state: &State) -> Infallible {
+        let mut changes = state.watch();
+        loop {
+            drop(self.caught_up(state));
+            watchdog::waiting(changes.changed()).await.expect("the state holds the sender");
+        }
+    }
+
+    pub fn subscribe<'a>(&'a self, state: &'a State, pass: &Pass) -> Subscription<'a> {
+        let (cluster, bells) = (pass.agent.cluster.clone(), Arc::<Bells>::default());
+        let inbox =
+            Inbox { agent: pass.agent.key, news: News::Everything, bells: Arc::clone(&bells) };
+        let mut desk = self.caught_up(state);
+        desk.issued += 1;
+        let id = desk.issued;
+        desk.inboxes.entry(cluster.clone()).or_default().insert(id, inbox);
+        let pass = ArcSwap::from_pointee(pass.clone());
+        Subscription { dispatcher: self, state, cluster, id, bells, pass }
+    }
+
+    fn caught_up(&self, state: &State) -> MutexGuard<'_, Desk> {
+        let mut desk = self.lock();
+        desk.advance(state.world());
+        desk
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Desk> {
+        // The world is replaced last, so what a panic cut short is dispatched again.
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Desk {
+    fn advance(&mut self, world: World) {
+        if self.world.is_same_snapshot(&world) {
+            return;
+        }
+        if !self.inboxes.is_empty() {
+            let change = Change::between(&self.world, &world);
+            let deliver = |(cluster, inboxes): (&ClusterName, &mut BTreeMap<u64, Inbox>)| {
+                for inbox in inboxes.values_mut() {
+                    inbox.deliver(&change, cluster);
+                }
+            };
+            match change.only_for() {
+                None => self.inboxes.iter_mut().for_each(deliver),
+                Some(clusters) => {
+                    for name in clusters {
+                        self.inboxes.range_mut::<ClusterName, _>(name..=name).for_each(deliver);
+                    }
+                }
+            }
+        }
+        self.world = world;
+    }
+}
+
+impl Inbox {
+    fn deliver(&mut self, change: &Change<'_>, cluster: &ClusterName) {
+        if change.touches_keys(cluster) {
+            self.bells.trust.notify_one();
+        }
+        if change.touches_standing(cluster, self.agent) {
+            self.bells.standing.notify_one();
+        }
+        let news = change.news_for(cluster);
+        if news != News::default() {
+            self.news.add(news);
+            self.bells.news.notify_one();
+        }
+    }
+}
+
+/// One link's inbox, which goes when this is dropped.
+pub struct Subscription<'a> {
+    dispatcher: &'a Dispatcher,
+    state: &'a State,
+    cluster: ClusterName,
+    id: u64,
+    bells: Arc<Bells>,
+    /// The connection outlives the certificate that it was made with, and goes by the latest.
+    pub pass: ArcSwap<Pass>,
+}
+
+impl Subscription<'_> {
+    /// The world, and how it differs from the last one taken. An agent that it revokes gets neither.
+    pub fn take(&self) -> Result<(World, News)> {
+        let mut desk = self.dispatcher.caught_up(self.state);
+        let inbox = desk.inboxes.get_mut(&self.cluster).and_then(|all| all.get_mut(&self.id));
+        let news = mem::take(&mut inbox.expect("it stays until the drop").news);
+        let world = desk.world.clone();
+        drop(desk);
+        members::check(&world, &self.pass.load())?;
+        Ok((world, news))
+    }
+
+    pub async fn news(&self) {
+        self.bells.news.notified().await;
+    }
+
+    pub async fn change_of_trust(&self) {
+        self.bells.trust.notified().await;
+    }
+
+    /// Returns as soon as the agent is revoked or another key has taken its place.
+    pub async fn guard(&self) -> Result<Infallible> {
+        loop {
+            members::check(&self.state.world(), &self.pass.load())?;
+            self.bells.standing.notified().await;
+        }
+    }
+}
+
+impl Drop for Subscription<'_> {
+    fn drop(&mut self) {
+        let inboxes = &mut self.dispatcher.lock().inboxes;
+        if let Some(all) = inboxes.get_mut(&self.cluster) {
+            all.remove(&self.id);
+            if all.is_empty() {
+                inboxes.remove(&self.cluster);
+            }
+        }
+    }
+}

@@ -1,0 +1,189 @@
+//! Several hubs on one store.
+//!
+//! They agree through the store alone: on the state, on who is running, and on who holds the
+//! [`lease`]. What the store does not have, they get from each other as a [`peer`]: the [`status`]
+//! of agents, and a way to them.
+
+pub mod lease;
+mod peer;
+pub mod status;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::convert::Infallible;
+use std::future::pending;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::anyhow;
+use nomadpaas_daemon::snapshot::Snapshot;
+use nomadpaas_shared::model::Hash;
+pub use peer::{Purpose, is_peer, serve};
+use secrecy::{ExposeSecret, SecretString};
+use tokio::sync::watch;
+use tokio::task::{AbortHandle, JoinSet};
+use tokio::time::{sleep, timeout};
+use uuid::Uuid;
+
+use crate::controllers::duties;
+use crate::controllers::webhooks::Webhook;
+use crate::state::{Hub, Replica, RevocationFile};
+
+/// How long a replica that has started waits to hear from the others, of which some may be dead.
+const WARM_UP: Duration = Duration::from_secs(3);
+
+/// A dead replica is off the roster by now, and no cluster is offline on its account yet.
+const OUT_OF_SIGHT: Duration = Duration::from_millis(14_500);
+
+/// Beats of each other replica that this one may miss before it makes way: 20 s.
+const STRANDED: u64 = 10;
+
+/// This hub's place among the replicas.
+pub struct Seat {
+    /// `None` on a store that only one hub can use, which needs no lease.
+    me: Option<Replica>,
+    /// The count of beats that each other replica last said it had seen.
+    pulses: watch::Sender<BTreeMap<Uuid, u64>>,
+    revocations: RevocationFile,
+}
+
+impl Seat {
+    /// `address` is where other replicas reach this one, if there can be any.
+    pub async fn take(
+        hub: &Hub,
+        address: Option<String>,
+        admin_key: &SecretString,
+    ) -> anyhow::Result<Self> {
+        let revocations = RevocationFile::open(hub, &hub.gitops.data_dir).await?;
+        let me = address.map(|address| Replica {
+            id: Uuid::new_v4(),
+            address,
+            advertise: hub.advertise.clone(),
+            admin_key: Hash::of_bytes(admin_key.expose_secret()),
+        });
+        if let Some(me) = &me {
+            lease::join(&hub.state, me).await?;
+        }
+        Ok(Self { me, pulses: watch::Sender::default(), revocations })
+    }
+
+    /// Returns once the fleet holds the other replicas' agents, while [`Self::run`] runs.
+    pub async fn warm_up(&self, hub: &Hub) {
+        let Some(me) = &self.me else { return };
+        let others: Vec<_> = hub.state.roster().borrow().members().map(|it| it.id).collect();
+        let mut pulses = self.pulses.subscribe();
+        let heard =
+            pulses.wait_for(|it| others.iter().all(|id| *id == me.id || it.contains_key(id)));
+        let _ = timeout(WARM_UP, heard).await;
+    }
+
+    /// Does this hub's share of the work. Returns only when the hub must stop.
+    pub async fn run(&self, hub: &Arc<Hub>, webhooks: &Snapshot<Vec<Webhook>>) -> anyhow::Error {
+        tokio::select! {
+            never = self.revocations.keep_current(hub) => match never {},
+            fatal = self.work(hub, webhooks) => fatal,
+        }
+    }
+
+    async fn work(&self, hub: &Arc<Hub>, webhooks: &Snapshot<Vec<Webhook>>) -> anyhow::Error {
+        let Some(me) = &self.me else { match duties::run(hub, webhooks).await {} };
+        let duties = || async {
+            self.warm_up(hub).await;
+            duties::run(hub, webhooks).await
+        };
+        tokio::select! {
+            fatal = hub.state.follow() => fatal.into(),
+            fatal = self.stranded(hub) => fatal,
+            never = lease::hold(&hub.state, me, duties) => match never {},
+            never = self.follow_others(hub, me) => match never {},
+        }
+    }
+
+    pub async fn leave(&self, hub: &Hub) {
+        if let Some(me) = &self.me
+            && let Err(error) = lease::leave(&hub.state, me).await
+        {
+            tracing::warn!("cannot give up this replica's place, so it will lapse: {error}");
+        }
+    }
+
+    async fn follow_others(&self, hub: &Arc<Hub>, me: &Replica) -> Infallible {
+        let mut roster = hub.state.roster();
+        let (mut tasks, mut followed) = (JoinSet::new(), BTreeMap::<Uuid, AbortHandle>::new());
+        loop {
+            let members: Vec<_> = roster.borrow_and_update().members().cloned().collect();
+            let ids: BTreeSet<_> = members.iter().map(|replica| replica.id).collect();
+            followed.extract_if(.., |id, _| !ids.contains(id)).for_each(|(_, task)| task.abort());
+            self.pulses.send_modify(|pulses| pulses.retain(|id, _| ids.contains(id)));
+            while tasks.try_join_next().is_some() {}
+            for other in members.into_iter().filter(|replica| replica.id != me.id) {
+                followed.entry(other.id).or_insert_with(|| {
+                    tasks.spawn(follow(Arc::clone(hub), me.clone(), other, self.pulses.clone()))
+                });
+            }
+            let _ = roster.changed().await;
+        }
+    }
+
+    /// A replica that alone has lost the store would keep its agents from every change.
+    async fn stranded(&self, hub: &Hub) -> anyhow::Error {
+        loop {
+            sleep(lease::BEAT).await;
+            let theirs = self.pulses.borrow().values().max().copied().unwrap_or(0);
+            let roster = hub.state.roster().borrow().clone();
+            let others = roster.replicas.len().saturating_sub(1) as u64;
+            if theirs > roster.beats + STRANDED * others
+                && let Err(error) = hub.state.catch_up().await
+            {
+                return anyhow!(error).context(
+                    "other replicas can use the store and this one cannot; stopping, so that its \
+                     agents move to them",
+                );
+            }
+        }
+    }
+}
+
+async fn follow(
+    hub: Arc<Hub>,
+    me: Replica,
+    Replica { id, address, admin_key, .. }: Replica,
+    pulses: watch::Sender<BTreeMap<Uuid, u64>>,
+) -> Infallible {
+    if admin_key != me.admin_key {
+        tracing::warn!("the replica at {address} has another admin.key; give all the same file");
+    }
+    let (heard, mut last_heard) = watch::channel(());
+    let listening = async {
+        if address == me.address {
+            tracing::error!("two replicas claim {address}; give each its own --replica-address");
+            return pending().await;
+        }
+        let mut logged = String::new();
+        loop {
+            let on_pulse = |beats| {
+                logged.clear();
+                heard.send_replace(());
+                pulses.send_modify(|pulses| pulses.extend([(id, beats)]));
+            };
+            let Err(error) = peer::follow(&hub, &address, on_pulse).await;
+            let message = format!("{error:#}");
+            if message != logged {
+                tracing::warn!("cannot hear of the agents of the replica at {address}: {message}");
+                logged = message;
+            }
+            sleep(lease::BEAT / 4).await;
+        }
+    };
+    let doubting = async {
+        loop {
+            if timeout(OUT_OF_SIGHT, last_heard.changed()).await.is_err() {
+                let _blind = hub.fleet.blind_spot();
+                let _ = last_heard.changed().await;
+            }
+        }
+    };
+    tokio::select! {
+        never = listening => never,
+        never = doubting => never,
+    }
+}

@@ -1,0 +1,80 @@
+//! One replica's view of its own agents, streamed to another.
+
+use std::convert::Infallible;
+use std::io::ErrorKind;
+use std::time::Duration;
+
+use anyhow::Context;
+use nomadpaas_shared::wire::{self, FrameError, Reader, Report, Writer};
+use quinn::Connection;
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::time::{Instant, timeout, timeout_at};
+
+use crate::state::Hub;
+use crate::state::fleet::{Mirror, News, Tap};
+
+const PULSE: Duration = Duration::from_secs(1);
+
+/// What is left of an agent's own allowance, so that no cluster seems offline for being relayed.
+pub const SILENCE: Duration = wire::SILENCE.saturating_sub(wire::HEARTBEAT).saturating_sub(PULSE);
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+enum Message {
+    News(u64, Box<News>),
+    /// Follows the first news, which is the whole state, and then comes every [`PULSE`].
+    Pulse {
+        heard: Vec<u64>,
+        /// The count in the sender's copy of the roster.
+        beats: u64,
+    },
+}
+
+pub async fn send(hub: &Hub, stream: impl AsyncWrite + Unpin) -> anyhow::Result<Infallible> {
+    let (mut writer, mut tap, mut presences) = (Writer::new(stream), Tap::new(), hub.fleet.watch());
+    let mut due = Instant::now();
+    loop {
+        let now = presences.borrow_and_update().clone();
+        for (session, news) in tap.news(now) {
+            match writer.send(&Message::News(session, news.into())).await {
+                // Nothing of it was written, so one agent's excess costs the others nothing.
+                Err(FrameError::Io(error)) if error.kind() == ErrorKind::InvalidInput => {
+                    tracing::warn!("an agent's report is too large to pass to another replica");
+                }
+                sent => sent?,
+            }
+        }
+        if Instant::now() >= due {
+            let beats = hub.state.roster().borrow().beats;
+            writer.send(&Message::Pulse { heard: tap.heard(), beats }).await?;
+            due = Instant::now() + PULSE;
+        }
+        let _ = timeout_at(due, presences.changed()).await;
+    }
+}
+
+/// Shows the sender's agents in this hub's fleet for as long as it runs. Requests for them go over
+/// `connection`. `on_pulse` is given the sender's count of beats.
+pub async fn mirror(
+    hub: &Hub,
+    stream: impl AsyncRead + Unpin,
+    connection: Option<Connection>,
+    mut on_pulse: impl FnMut(u64),
+) -> anyhow::Result<Infallible> {
+    let (mut reader, mut mirror) = (Reader::new(stream), Mirror::new(&hub.fleet, connection));
+    loop {
+        match timeout(SILENCE, reader.receive()).await.context("it fell silent")?? {
+            Message::News(session, news) => mirror.take(session, *news),
+            Message::Pulse { heard, beats } => {
+                for session in heard {
+                    mirror.take(session, News::Said(Report::default()));
+                }
+                on_pulse(beats);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,78 @@
+//! Who makes a change, and on what terms.
+
+use std::fmt;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use nomadpaas_shared::api::Event;
+
+use super::{Draft, World};
+use crate::model::Result;
+
+#[derive(Clone)]
+pub struct Actor {
+    pub name: String,
+    origin: Option<Origin>,
+    pub riders: Vec<Arc<dyn Rider>>,
+}
+
+/// Where an API request came from.
+#[derive(Debug, Clone)]
+pub struct Origin {
+    pub address: IpAddr,
+    pub request_id: String,
+}
+
+/// Work that shares the transaction of whatever change an actor makes. Like the change, it may
+/// run more than once.
+pub trait Rider: Send + Sync {
+    /// May refuse the change.
+    fn before(&self, _world: &World) -> Result<()> {
+        Ok(())
+    }
+
+    fn after(&self, _draft: &mut Draft) {}
+}
+
+impl Actor {
+    pub fn named(name: impl Into<String>) -> Self {
+        Self { name: name.into(), origin: None, riders: Vec::new() }
+    }
+
+    /// For what the hub does by itself.
+    pub fn hub() -> Self {
+        Self::named("hub")
+    }
+
+    pub fn calling(name: impl Into<String>, origin: Origin) -> Self {
+        Self { origin: Some(origin), ..Self::named(name) }
+    }
+
+    pub fn attach(&mut self, rider: Arc<dyn Rider>) {
+        self.riders.push(rider);
+    }
+
+    pub fn request_id(&self) -> Option<String> {
+        self.origin.as_ref().map(|origin| origin.request_id.clone())
+    }
+
+    /// An event of this actor's, which has no id and no subject yet.
+    pub fn event(&self, r#type: &str, message: String, time: DateTime<Utc>) -> Event {
+        Event {
+            time,
+            r#type: r#type.to_owned(),
+            actor: self.name.clone(),
+            message,
+            address: self.origin.as_ref().map(|origin| origin.address),
+            request_id: self.request_id(),
+            ..Event::default()
+        }
+    }
+}
+
+impl fmt::Debug for Actor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Actor").field("name", &self.name).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,242 @@
+//! What the hub stores of sources, and of the objects that they own.
+
+use std::fmt;
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use nomadpaas_shared::api::source::{Credential, FileNote, ObjectKind};
+use nomadpaas_shared::format::Stored;
+use nomadpaas_shared::model::{Blob, Generation, Hash};
+use nomadpaas_shared::names::{AppId, ClusterName, EnvName, SourceName, TenantName};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::git_url::GitUrl;
+use crate::model::{About, App, Keys, Refusal, Result};
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct SourceId {
+    /// `None` for an admin's source, which speaks for the fleet.
+    pub tenant: Option<TenantName>,
+    pub name: SourceName,
+}
+
+impl SourceId {
+    pub fn about(&self) -> About<'_> {
+        self.tenant.as_ref().map_or(About::Hub, About::Tenant)
+    }
+}
+
+impl fmt::Display for SourceId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.tenant {
+            Some(tenant) => write!(f, "{tenant}/{}", self.name),
+            None => write!(f, "{}", self.name),
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct GitSource {
+    pub id: SourceId,
+    /// Names it in its webhook's path.
+    pub hook: Uuid,
+    /// When its settings last changed.
+    pub version: Generation,
+    pub remote: Remote,
+    pub interval: Duration,
+    pub prune: bool,
+    /// Its [`Secrets`], sealed.
+    pub secrets: Blob,
+    pub has_credential: bool,
+    /// When a sync was last asked for. That is how any replica wakes the one that syncs.
+    pub requested: Generation,
+    pub status: Status,
+    /// The API key that last said where to fetch from, or resumed it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub added_by: Option<Hash>,
+    /// That was a tenant's owner and no admin, so the repository must be shown to be the tenant's.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_self_served: bool,
+    /// Why it is not synced until someone resumes it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub suspended: Option<String>,
+    pub created_at: DateTime<Utc>,
+}
+
+/// What to fetch. Empty text stands for the default.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Remote {
+    pub url: GitUrl,
+    pub branch: String,
+    pub path: String,
+    /// Each is a type, a space and the key in base64.
+    pub host_keys: Vec<String>,
+    pub ca_cert: String,
+}
+
+impl Remote {
+    /// Differs wherever another tree may be found.
+    pub fn place(&self) -> Hash {
+        Hash::of(&(&self.url, &self.branch, &self.path))
+    }
+}
+
+/// How the last sync went.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Status {
+    /// The last request that it took account of.
+    pub answered: Generation,
+    pub commit: Option<String>,
+    pub synced_at: Option<DateTime<Utc>>,
+    /// Why the repository could not be read.
+    pub failure: Option<String>,
+    /// That commit's [`Notes`], sealed, since one may quote a secret.
+    pub notes: Blob,
+    pub has_problems: bool,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Secrets {
+    pub credential: Credential,
+    pub webhook: String,
+}
+
+impl Stored for Secrets {
+    const FORMAT: u32 = 1;
+}
+
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+pub struct Notes {
+    pub problems: Vec<FileNote>,
+    pub warnings: Vec<FileNote>,
+}
+
+impl Notes {
+    /// More than anyone reads at once.
+    const MOST: usize = 100;
+
+    pub fn new(mut problems: Vec<FileNote>, warnings: &[FileNote]) -> Self {
+        problems.sort_by(|a, b| a.file.cmp(&b.file));
+        problems.truncate(Self::MOST);
+        Self { problems, warnings: warnings.iter().take(Self::MOST).cloned().collect() }
+    }
+}
+
+impl Stored for Notes {
+    const FORMAT: u32 = 1;
+}
+
+impl GitSource {
+    pub fn secrets(&self, keys: &Keys) -> Result<Secrets> {
+        keys.sealing.open(self.hook, &self.secrets).ok_or_else(|| {
+            let name = &self.id.name;
+            Refusal::Conflict.because(format!("the source {name} is damaged; add it again"))
+        })
+    }
+
+    pub fn notes(&self, keys: &Keys) -> Notes {
+        keys.sealing.open(self.hook, &self.status.notes).unwrap_or_default()
+    }
+
+    pub fn is_syncing(&self) -> bool {
+        self.suspended.is_none() && self.status.answered < self.requested
+    }
+}
+
+/// What a source can own, in the order in which it is applied.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Object {
+    Cluster(ClusterName),
+    Tenant(TenantName),
+    Resource(AppId),
+    App(AppId),
+}
+
+impl From<&App> for Object {
+    fn from(App { id, spec, .. }: &App) -> Self {
+        if spec.claim().is_some() { Self::Resource(id.clone()) } else { Self::App(id.clone()) }
+    }
+}
+
+impl Object {
+    /// Its kind, its environment if it has one, and its name.
+    pub fn parts(&self) -> (ObjectKind, Option<&EnvName>, &str) {
+        match self {
+            Self::Cluster(name) => (ObjectKind::Cluster, None, name.as_str()),
+            Self::Tenant(name) => (ObjectKind::Tenant, None, name.as_str()),
+            Self::Resource(id) => (ObjectKind::Resource, Some(&id.env), id.name.as_str()),
+            Self::App(id) => (ObjectKind::App, Some(&id.env), id.name.as_str()),
+        }
+    }
+
+    pub fn about(&self) -> About<'_> {
+        match self {
+            Self::Cluster(name) => About::Cluster(name),
+            Self::Tenant(name) => About::Tenant(name),
+            Self::Resource(id) | Self::App(id) => About::App(id),
+        }
+    }
+}
+
+impl fmt::Display for Object {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Cluster(name) => write!(f, "cluster {name}"),
+            Self::Tenant(name) => write!(f, "tenant {name}"),
+            Self::Resource(id) => write!(f, "resource {id}"),
+            Self::App(id) => write!(f, "app {id}"),
+        }
+    }
+}
+
+/// An object that a source has applied.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Owned {
+    pub object: Object,
+    pub source: SourceId,
+    pub file: String,
+    /// The commit that last changed its document.
+    pub commit: String,
+    /// Of that document.
+    pub digest: Hash,
+    /// Of the source's [place](Remote::place) when it was last declared there.
+    pub place: Hash,
+    /// Of the object as Git left it. `None` once it is known to have changed since.
+    pub stamp: Option<Hash>,
+    /// How it came to differ from its document. That stands until the document changes.
+    pub drift: Option<String>,
+    /// Another source that declares it too.
+    pub claimed_by: Option<SourceId>,
+    pub fault: Option<Fault>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Fault {
+    /// A file that may hold it cannot be read, or its document was refused.
+    Broken,
+    Orphaned(Spared),
+}
+
+/// Why an object that has left Git is still there.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Spared {
+    NoPruning,
+    /// Too much hangs on a tenant or a cluster.
+    NeverPruned,
+    Claimed,
+    Bound,
+    Destructive,
+    EmptyTree,
+    Moved,
+    Strayed,
+    Waiting,
+    Problems,
+}

@@ -1,0 +1,157 @@
+//! What the hub stores. There is no record per app and cluster: a cluster's intents are computed.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use nomadpaas_shared::api::Labels;
+use nomadpaas_shared::certificate::Summary;
+use nomadpaas_shared::model::app::{Application, Strategy};
+use nomadpaas_shared::model::intent::{Cause, ObjectKey};
+use nomadpaas_shared::model::sealed::{SealedCertificate, SealedSecret};
+use nomadpaas_shared::model::tenant::Tenant;
+use nomadpaas_shared::model::{Blob, Generation, Hash, Version};
+use nomadpaas_shared::names::{AppId, ClusterName};
+use nomadpaas_shared::tls::{Epoch, Pin};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::model::{OldCopies, Rollout};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Cluster {
+    pub name: ClusterName,
+    pub id: Uuid,
+    pub labels: Labels,
+    /// An agent has joined, so the cluster may hold something.
+    pub enrolled: bool,
+    /// Its ready nodes, as its writer last reported. A daemon counts once for each.
+    #[serde(default)]
+    pub nodes: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cordon: Option<super::Cordon>,
+    pub created_at: DateTime<Utc>,
+}
+
+/// The hub's half of a join token.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Invitation {
+    pub secret: Hash,
+    /// The CA that the token names.
+    pub epoch: Epoch,
+    pub cluster: ClusterName,
+    pub expires_at: DateTime<Utc>,
+    pub uses: Option<u32>,
+    /// Who has used a limited token. An agent that lost the answer may ask again at no cost.
+    pub used_by: BTreeSet<Pin>,
+    /// The API key that asked for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub made_by: Option<Hash>,
+    /// `None` if release 0.1.0 issued it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub issued_at: Option<DateTime<Utc>>,
+    /// The roll call during which it was issued. That one has no reason to doubt it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub roll_call: Option<nomadpaas_shared::model::Generation>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct TenantRecord {
+    pub tenant: Tenant,
+    pub version: Version,
+    pub deleting: bool,
+}
+
+/// An uploaded certificate.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Certificate {
+    pub sealed: SealedCertificate,
+    pub summary: Summary,
+    pub version: Version,
+    pub updated_at: DateTime<Utc>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Secret {
+    pub sealed: SealedSecret,
+    pub version: Version,
+    pub updated_at: DateTime<Utc>,
+}
+
+/// An app's newest revision, or the one that its rollout went back to.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct App {
+    pub id: AppId,
+    pub revision: u32,
+    pub version: Version,
+    pub spec: Application,
+    /// Where the components that name no cluster run.
+    pub chosen: Option<Choice>,
+    /// Clusters that came to match after the deploy, and for which the quota has no room yet.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub withheld: BTreeSet<ClusterName>,
+    /// What still runs on the clusters that the app is moving away from.
+    #[serde(default, skip_serializing_if = "OldCopies::is_empty")]
+    pub old_copies: OldCopies,
+    /// The submitted document, sealed.
+    pub source: Blob,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<Arc<Rollout>>,
+    /// The revision that this one is a rollback to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restores: Option<u32>,
+    #[serde(default)]
+    pub author: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request_id: Option<String>,
+    pub updated_at: DateTime<Utc>,
+    pub deleting: bool,
+}
+
+/// The cluster that a strategy picked.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Choice {
+    pub cluster: ClusterName,
+    pub strategy: Strategy,
+    pub made: Generation,
+    /// The clusters that the app was moving away from, as release 0.1.0 stored them. They become
+    /// the app's old copies when it is loaded, and nothing sets this any more.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub leaving: BTreeSet<ClusterName>,
+}
+
+/// The removals of one object. It outlives the object, so that an agent which was away for the
+/// deletion cannot hand the object back.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Tombstone {
+    pub key: ObjectKey,
+    /// When the object itself was last deleted, as opposed to moved.
+    pub deleted: Option<Version>,
+    pub clusters: BTreeMap<ClusterName, Removed>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Removed {
+    pub version: Version,
+    pub cause: Cause,
+    /// It goes ahead even past the cluster's deletion budget.
+    #[serde(default)]
+    pub forced: bool,
+    /// The cluster has reported that nothing is left.
+    pub confirmed: bool,
+}
+
+impl Tombstone {
+    pub fn is_confirmed(&self) -> bool {
+        self.unconfirmed().next().is_none()
+    }
+
+    pub fn unconfirmed(&self) -> impl Iterator<Item = (&ClusterName, &Removed)> {
+        self.clusters.iter().filter(|(_, removed)| !removed.confirmed)
+    }
+}

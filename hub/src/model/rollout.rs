@@ -1,0 +1,224 @@
+//! Taking a revision through the fleet in waves.
+//!
+//! A rollout is part of its app's record. It freezes a [`plan`] and a [`Spread`] of who runs what,
+//! and stores each verdict of its [`gate`], so whichever hub reads it carries on the same. The
+//! [`duty`] shows the gate what the agents report.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use nomadpaas_shared::model::Version;
+use nomadpaas_shared::model::app::Component;
+use nomadpaas_shared::model::intent::AppIntent;
+use nomadpaas_shared::names::{ClusterName, ComponentName, SecretPath};
+use serde::{Deserialize, Serialize};
+
+use crate::model::{App, Secret};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Rollout {
+    pub revision: u32,
+    pub state: State,
+    /// What a failure goes back to: the last revision that was healthy.
+    pub baseline: Option<Arc<App>>,
+    pub spread: Spread,
+    /// The inline secrets of earlier revisions, which stay for as long as those may run.
+    pub inline_secrets: BTreeSet<SecretPath>,
+    pub stages: Vec<Stage>,
+    /// The stage that it is at.
+    pub at: usize,
+    /// When that stage began, or was resumed.
+    pub since: DateTime<Utc>,
+    /// When the wave's soak began, moved later by any time that did not count towards it.
+    pub soaking_since: Option<DateTime<Utc>>,
+    /// How long hubs had seen the wave healthy when this was last stored.
+    #[serde(default, skip_serializing_if = "Duration::is_zero")]
+    pub soaked: Duration,
+    /// A pause has just ended, and the gate has yet to see what happened during it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub needs_look: bool,
+    pub soak: Duration,
+    /// A failure stands, even if its cluster recovers.
+    pub failures: BTreeMap<ClusterName, String>,
+    pub max_failures: u32,
+    pub started_at: DateTime<Utc>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum State {
+    Running,
+    Paused,
+    /// A restored hub found the revision on a cluster, and cannot tell which gates it has passed.
+    TakenBack,
+    Complete,
+    /// It failed with no baseline. Each cluster stays as it was then.
+    Stopped {
+        reason: String,
+    },
+    /// The app's record is the baseline's again.
+    RolledBack {
+        reason: String,
+        tried: Arc<App>,
+    },
+}
+
+impl Rollout {
+    /// What is left to show once every cluster gets the app's own record.
+    pub fn ended(&self, state: State) -> Self {
+        let (baseline, spread, inline_secrets) = Default::default();
+        Self { state, baseline, spread, inline_secrets, ..self.clone() }
+    }
+
+    /// Whether it has yet to end, one way or the other.
+    pub fn is_open(&self) -> bool {
+        matches!(self.state, State::Running | State::Paused | State::TakenBack)
+    }
+
+    pub fn has_failed(&self) -> bool {
+        matches!(self.state, State::Stopped { .. } | State::RolledBack { .. })
+    }
+
+    /// Starts the clocks of the current stage from zero.
+    pub fn restart_stage(&mut self, now: DateTime<Utc>) {
+        (self.since, self.soaking_since, self.soaked) = (now, None, Duration::ZERO);
+    }
+
+    pub fn stage(&self) -> Option<&Stage> {
+        self.stages.get(self.at)
+    }
+
+    pub fn waves(&self) -> impl Iterator<Item = &Wave> {
+        self.stages.iter().filter_map(Stage::wave)
+    }
+
+    pub fn waves_begun(&self) -> impl Iterator<Item = &Wave> {
+        self.stages.iter().take(self.at + 1).filter_map(Stage::wave)
+    }
+
+    /// Such as `wave 2 of 3`.
+    pub fn progress(&self) -> String {
+        format!("wave {} of {}", self.waves_begun().count(), self.waves().count())
+    }
+}
+
+impl App {
+    /// Its rollout, while that decides which clusters get this revision.
+    pub fn underway(&self) -> Option<&Rollout> {
+        let rollout = self.rollout.as_deref();
+        rollout.filter(|it| !matches!(it.state, State::Complete | State::RolledBack { .. }))
+    }
+
+    /// The revision that was deployed last, even if the fleet has gone back from it.
+    pub fn newest(&self) -> &Self {
+        match self.rollout.as_deref() {
+            Some(Rollout { state: State::RolledBack { tried, .. }, .. }) => tried,
+            _ => self,
+        }
+    }
+
+    pub fn baseline(&self) -> Option<&Self> {
+        self.underway()?.baseline.as_deref()
+    }
+
+    /// Each lineup that some cluster runs or may come to run, of this revision or an earlier one.
+    pub fn lineups(&self) -> impl Iterator<Item = &[Component]> {
+        let whole = self.baseline().into_iter().chain([self]).flat_map(|app| app.spec.lineups());
+        let earlier = self.underway().into_iter().flat_map(|rollout| rollout.spread.shares());
+        whole
+            .map(|(_, all)| all)
+            .chain(earlier.map(|share| &share.intent.components[..]))
+            .chain(self.old_copies.lineups())
+    }
+
+    /// The secrets that its file gives, and those that an earlier revision still needs.
+    pub fn inline_secrets(&self) -> BTreeSet<&SecretPath> {
+        let earlier = self.underway().into_iter().flat_map(|rollout| &rollout.inline_secrets);
+        self.spec
+            .inline_secrets
+            .iter()
+            .chain(earlier)
+            .chain(&self.old_copies.inline_secrets)
+            .collect()
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Stage {
+    Wave(Wave),
+    Wait(Wait),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Wave {
+    pub step: String,
+    pub clusters: BTreeSet<ClusterName>,
+    /// Those that have more to come in a later wave, and their new components so far.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub partly: BTreeMap<ClusterName, BTreeSet<ComponentName>>,
+    /// How many steps there are from its own to the end.
+    pub lag: u64,
+    pub deadline: Duration,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Wait {
+    /// Where it stands, such as `at the step check`.
+    pub place: String,
+    pub message: Option<String>,
+    /// With none, it lasts until someone resumes.
+    pub duration: Option<Duration>,
+    /// The rollout fails if it is still here after this long.
+    pub timeout: Option<Duration>,
+}
+
+impl Stage {
+    pub fn wave(&self) -> Option<&Wave> {
+        match self {
+            Self::Wave(wave) => Some(wave),
+            Self::Wait(_) => None,
+        }
+    }
+}
+
+/// A cluster that is not in it runs nothing of the app.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Spread {
+    pub reached: BTreeSet<ClusterName>,
+    /// Indexes into `shares`, which many clusters have in common.
+    pub behind: BTreeMap<ClusterName, usize>,
+    pub shares: Vec<Share>,
+}
+
+/// What a cluster is sent until it gets the whole of the new revision.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Share {
+    pub version: Version,
+    pub intent: AppIntent,
+    pub is_rollback: bool,
+    /// The values that it runs with, of inline secrets that have changed since.
+    pub secrets: Vec<Secret>,
+}
+
+impl Spread {
+    pub fn has_reached(&self, cluster: &ClusterName) -> bool {
+        self.reached.contains(cluster)
+    }
+
+    pub fn share(&self, cluster: &ClusterName) -> Option<&Share> {
+        self.behind.get(cluster).map(|index| &self.shares[*index])
+    }
+
+    pub fn shares(&self) -> &[Share] {
+        &self.shares
+    }
+
+    pub fn behind(&self) -> impl Iterator<Item = &ClusterName> {
+        self.behind.keys()
+    }
+}

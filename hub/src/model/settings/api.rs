@@ -1,0 +1,87 @@
+//! The `[api]` table of the hub's config file.
+
+use std::net::IpAddr;
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use anyhow::ensure;
+use ipnet::IpNet;
+use reqwest::Url;
+use serde::Deserialize;
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct ApiSettings {
+    /// Whose `X-Forwarded-For` is believed.
+    pub trusted_proxies: Vec<Network>,
+    /// The sites whose pages may call the API.
+    pub cors_origins: Vec<String>,
+    /// For each key or OIDC subject.
+    pub rate_limit: Rate,
+    pub admin_rate_limit: Rate,
+    #[serde(with = "humantime_serde")]
+    pub keep_events: Duration,
+    /// From the removal, and for as long after as a cluster has yet to carry it out.
+    #[serde(with = "humantime_serde")]
+    pub keep_removals: Duration,
+}
+
+impl Default for ApiSettings {
+    fn default() -> Self {
+        Self {
+            trusted_proxies: Vec::new(),
+            cors_origins: Vec::new(),
+            rate_limit: Rate::new(200, 2_000),
+            // Room to load a whole fleet's apps at once.
+            admin_rate_limit: Rate::new(2_000, 20_000),
+            keep_events: Duration::from_hours(365 * 24),
+            keep_removals: Duration::from_hours(365 * 24),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Rate {
+    pub per_second: NonZeroU32,
+    pub burst: NonZeroU32,
+}
+
+impl Rate {
+    pub const fn new(per_second: u32, burst: u32) -> Self {
+        Self {
+            per_second: NonZeroU32::new(per_second).expect("a rate is not 0"),
+            burst: NonZeroU32::new(burst).expect("a burst is not 0"),
+        }
+    }
+}
+
+/// A range of addresses, or a single one.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Network(pub IpNet);
+
+impl TryFrom<String> for Network {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let network = text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
+        network.map(Self).map_err(|_| format!("{text:?} is no address or range like 10.0.0.0/8"))
+    }
+}
+
+impl ApiSettings {
+    pub fn check(&self) -> anyhow::Result<()> {
+        for origin in &self.cors_origins {
+            ensure!(
+                origin.parse().is_ok_and(|url: Url| url.origin().ascii_serialization() == *origin),
+                "api.corsOrigins: write {origin:?} as browsers send it, https://HOST[:PORT]"
+            );
+        }
+        for (key, kept) in [("keepEvents", self.keep_events), ("keepRemovals", self.keep_removals)]
+        {
+            ensure!(kept >= Duration::from_hours(1), "api.{key} must be at least 1h");
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,27 @@
+pub mod api;
+mod oidc;
+pub mod webhooks;
+
+use std::path::PathBuf;
+
+use serde::Deserialize;
+
+use crate::model::git_url::Prefix;
+
+pub use api::ApiSettings;
+pub use oidc::{OidcSettings, is_local};
+pub use webhooks::WebhookSettings;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct TlsFiles {
+    pub certificate: PathBuf,
+    pub key: PathBuf,
+}
+
+/// The `[gitops]` table of the hub's config file.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct GitopsSettings {
+    /// None unless given, since whoever names a URL has the hub connect to it.
+    pub allowed_urls: Vec<Prefix>,
+}

@@ -1,0 +1,231 @@
+//! The desired state of the whole fleet, as a value.
+
+use std::collections::BTreeSet;
+use std::fmt::Display;
+use std::sync::Arc;
+
+use imbl::OrdMap;
+use nomadpaas_shared::format::Stored;
+use nomadpaas_shared::model::Hash;
+use nomadpaas_shared::model::intent::ObjectKey;
+use nomadpaas_shared::names::{AppId, CertificateId, ClusterName, EnvId, SecretId, TenantName};
+
+use super::records::{
+    App, Certificate, Cluster, Invitation, Removed, Secret, TenantRecord, Tombstone,
+};
+use super::{
+    Ancestry, ClassRecord, ClusterInventory, History, Horizon, Outcomes, Retained, RollCall,
+};
+use crate::model::trust::{Member, Only, Trust};
+use crate::model::{
+    ApiKey, GitSource, Object, Owned, Refusal, Result, SourceId, StoreError, Write,
+};
+use crate::state::store::Store;
+
+/// Snapshots share all but what differs, so a write copies little and a comparison skips the rest.
+pub type Table<R> = OrdMap<<R as Record>::Key, Arc<R>>;
+
+/// A value with a table in the [`World`].
+pub trait Record: Stored + Clone + PartialEq {
+    type Key: Ord + Clone + Display;
+    const PREFIX: &str;
+
+    fn key(&self) -> &Self::Key;
+    fn table(world: &mut World) -> &mut Table<Self>;
+}
+
+macro_rules! world {
+    ($($table:ident: $record:ident by $($field:ident).+ as $key:ty, format $format:literal;)+) => {
+        /// A snapshot that is cheap to clone.
+        #[derive(Debug, Clone, Default)]
+        pub struct World {
+            $(pub $table: Table<$record>,)+
+        }
+
+        impl World {
+            pub async fn load(store: &dyn Store) -> Result<Self, StoreError> {
+                Ok(Self { $($table: load_table(store).await?,)+ }.with_moves_upgraded())
+            }
+
+            /// Takes in a commit that was decided elsewhere.
+            pub fn apply(&mut self, writes: &[Write]) -> Result<(), StoreError> {
+                $(apply_to(&mut self.$table, writes)?;)+
+                Ok(())
+            }
+
+            /// Whether the two are clones with no write in between.
+            pub fn is_same_snapshot(&self, other: &Self) -> bool {
+                $(self.$table.ptr_eq(&other.$table))&&+
+            }
+        }
+
+        $(
+            impl Stored for $record {
+                const FORMAT: u32 = $format;
+            }
+
+            impl Record for $record {
+                type Key = $key;
+                const PREFIX: &str = concat!(stringify!($table), "/");
+
+                fn key(&self) -> &$key {
+                    &self.$($field).+
+                }
+
+                fn table(world: &mut World) -> &mut Table<Self> {
+                    &mut world.$table
+                }
+            }
+        )+
+    };
+}
+
+world! {
+    api_keys: ApiKey by hash as Hash, format 1;
+    clusters: Cluster by name as ClusterName, format 1;
+    histories: History by cluster as uuid::Uuid, format 1;
+    horizons: Horizon by cluster as uuid::Uuid, format 1;
+    invitations: Invitation by secret as Hash, format 1;
+    tenants: TenantRecord by tenant.name as TenantName, format 1;
+    ancestries: Ancestry by name as TenantName, format 1;
+    inventories: ClusterInventory by cluster as uuid::Uuid, format 1;
+    certificates: Certificate by sealed.id as CertificateId, format 1;
+    secrets: Secret by sealed.id as SecretId, format 1;
+    apps: App by id as AppId, format 1;
+    outcomes: Outcomes by id as AppId, format 1;
+    tombstones: Tombstone by key as ObjectKey, format 1;
+    classes: ClassRecord by name as nomadpaas_shared::names::ClassName, format 1;
+    retained: Retained by id as AppId, format 1;
+    members: Member by id as nomadpaas_shared::tls::Pin, format 1;
+    trust: Trust by id as Only, format 1;
+    roll_calls: RollCall by id as Only, format 1;
+    sources: GitSource by id as SourceId, format 1;
+    owned: Owned by object as Object, format 1;
+}
+
+fn apply_to<R: Record>(table: &mut Table<R>, writes: &[Write]) -> Result<(), StoreError> {
+    let mut deleted = BTreeSet::new();
+    for write in writes {
+        match (write, write.key().strip_prefix(R::PREFIX)) {
+            (_, None) => {}
+            (Write::Delete(_), Some(key)) => deleted.extend([key]),
+            (Write::Put(entry), Some(_)) => {
+                let record: R = entry.decode()?;
+                table.insert(record.key().clone(), Arc::new(record));
+            }
+        }
+    }
+    if !deleted.is_empty() {
+        let gone = table.keys().filter(|key| deleted.contains(key.to_string().as_str()));
+        for key in gone.cloned().collect::<Vec<_>>() {
+            table.remove(&key);
+        }
+    }
+    Ok(())
+}
+
+async fn load_table<R: Record>(store: &dyn Store) -> Result<Table<R>, StoreError> {
+    /// Apps are the largest records, and a page of the largest possible is 100 MiB.
+    const PAGE: u32 = 200;
+
+    let mut table = OrdMap::new();
+    let mut after = String::new();
+    loop {
+        let page = store.scan(R::PREFIX, &after, PAGE).await?;
+        let Some(last) = page.last() else { return Ok(table) };
+        after.clone_from(&last.key);
+        for entry in page {
+            let record: R = entry.decode()?;
+            table.insert(record.key().clone(), Arc::new(record));
+        }
+    }
+}
+
+impl World {
+    /// The world as it would be with `record`.
+    pub fn with<R: Record>(&self, record: R) -> Self {
+        let mut world = self.clone();
+        R::table(&mut world).insert(record.key().clone(), Arc::new(record));
+        world
+    }
+
+    pub fn cluster(&self, name: &str) -> Result<Arc<Cluster>> {
+        let cluster = name.parse::<ClusterName>().ok().and_then(|name| self.clusters.get(&name));
+        cluster.cloned().ok_or_else(|| missing("cluster", name))
+    }
+
+    /// A name is too short to be mistaken for an id.
+    pub fn tenant(&self, name_or_id: &str) -> Result<Arc<TenantRecord>> {
+        let tenant = match name_or_id.parse::<uuid::Uuid>() {
+            Ok(id) => self.tenants.values().find(|record| record.tenant.id == id),
+            Err(_) => {
+                name_or_id.parse::<TenantName>().ok().and_then(|name| self.tenants.get(&name))
+            }
+        };
+        tenant.cloned().ok_or_else(|| missing("tenant", name_or_id))
+    }
+
+    pub fn app(&self, id: &AppId) -> Result<Arc<App>> {
+        self.apps.get(id).cloned().ok_or_else(|| missing("app", &id.to_string()))
+    }
+
+    pub fn certificate(&self, tenant: &str, name: &str) -> Result<Arc<Certificate>> {
+        let id = format!("{}/{name}", self.tenant(tenant)?.tenant.name);
+        let certificate =
+            id.parse::<CertificateId>().ok().and_then(|id| self.certificates.get(&id));
+        certificate.cloned().ok_or_else(|| missing("certificate", &id))
+    }
+
+    pub fn certificates_of<'a>(
+        &'a self,
+        tenant: &'a TenantName,
+    ) -> impl Iterator<Item = &'a Arc<Certificate>> {
+        let first: CertificateId = format!("{tenant}/0").parse().expect("0 is a valid name");
+        let rest = self.certificates.range(first..).map(|(_, certificate)| certificate);
+        rest.take_while(move |it| it.sealed.id.tenant == *tenant)
+    }
+
+    pub fn secret(&self, id: &SecretId) -> Result<Arc<Secret>> {
+        let missing = || format!("there is no secret {} in {}", id.path, id.env);
+        self.secrets.get(id).cloned().ok_or_else(|| Refusal::NotFound.because(missing()))
+    }
+
+    pub fn secrets_of<'a>(
+        &'a self,
+        tenant: &'a TenantName,
+    ) -> impl Iterator<Item = &'a Arc<Secret>> {
+        // No path sorts before a lone hyphen.
+        let first: SecretId = format!("{tenant}/0/-").parse().expect("- is a valid path");
+        let rest = self.secrets.range(first..).map(|(_, secret)| secret);
+        rest.take_while(move |it| it.sealed.id.env.tenant == *tenant)
+    }
+
+    pub fn secrets_in<'a>(&'a self, env: &'a EnvId) -> impl Iterator<Item = &'a Arc<Secret>> {
+        self.secrets_of(&env.tenant).filter(move |it| it.sealed.id.env == *env)
+    }
+
+    /// The app whose file gives the secret's values.
+    pub fn app_with_inline<'a>(&'a self, id: &'a SecretId) -> Option<&'a Arc<App>> {
+        self.apps_in(&id.env).find(|app| app.inline_secrets().contains(&id.path))
+    }
+
+    /// The newest removal of `key` from `cluster`.
+    pub fn removed(&self, key: &ObjectKey, cluster: &ClusterName) -> Option<Removed> {
+        self.tombstones.get(key)?.clusters.get(cluster).copied()
+    }
+
+    pub fn apps_in<'a>(&'a self, env: &'a EnvId) -> impl Iterator<Item = &'a Arc<App>> {
+        self.apps_of(&env.tenant).filter(move |app| app.id.env == env.env)
+    }
+
+    /// The tenant's apps in every environment.
+    pub fn apps_of<'a>(&'a self, tenant: &'a TenantName) -> impl Iterator<Item = &'a Arc<App>> {
+        // No name sorts before a lone zero.
+        let first: AppId = format!("{tenant}/0/0").parse().expect("0 is a valid name");
+        self.apps.range(first..).map(|(_, app)| app).take_while(move |app| app.id.tenant == *tenant)
+    }
+}
+
+fn missing(kind: &str, name: &str) -> crate::model::Error {
+    Refusal::NotFound.because(format!("there is no {kind} {name:?}"))
+}

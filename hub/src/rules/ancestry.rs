@@ -1,0 +1,122 @@
+//! Keeps tenants of one name apart: a deleted one from the next, and two that a restore has made.
+
+use std::collections::BTreeSet;
+
+use nomadpaas_shared::api::FieldNote;
+use nomadpaas_shared::model::Generation;
+use nomadpaas_shared::model::intent::{Cause, Lineage, ObjectKey};
+use nomadpaas_shared::model::tenant::Tenant;
+use nomadpaas_shared::names::{AppId, TenantName};
+use nomadpaas_shared::oam::Location;
+use uuid::Uuid;
+
+use super::{removals, tenants};
+use crate::model::{About, Ancestry, App, Draft, Refusal, Result, TenantRecord, World, note};
+
+/// Gives the name to a new tenant.
+pub(super) fn begin(draft: &mut Draft, name: &TenantName, id: Uuid) {
+    let mut lineage = Lineage::default();
+    if let Some(last) = draft.ancestries.get(name) {
+        lineage.deleted = &last.lineage.deleted | &last.lineage.merged;
+        lineage.deleted.insert(last.id);
+        lineage.purged.clone_from(&last.lineage.purged);
+    } else if super::recovery::merge::deleted(draft, &ObjectKey::Tenant(name.clone())).is_some() {
+        // Release 0.1.0 kept no id of a deleted tenant.
+        lineage.deleted.insert(Uuid::nil());
+    }
+    if !lineage.deleted.is_empty() {
+        let granting = draft.apps.values().filter(|app| grantees(app).contains(name));
+        lineage.void_grants = granting.map(|app| app.id.clone()).collect();
+    }
+    draft.put(Ancestry { name: name.clone(), id, lineage, namesakes: [].into() });
+}
+
+/// Keeps the tenant's id for after its record is gone.
+pub(super) fn note_deletion(draft: &mut Draft, name: &TenantName, cause: Cause) {
+    edit(draft, name, None, |Ancestry { id, lineage, namesakes, .. }| {
+        namesakes.clear();
+        if cause == Cause::Purged {
+            lineage.purged.extend(lineage.merged.iter().chain([&*id]));
+        }
+    });
+}
+
+/// A revision without its grant to a deleted tenant may give a new one later.
+pub(super) fn note_grants(draft: &mut Draft, app: &App) {
+    let is_void = |id: &AppId, it: &Ancestry| it.lineage.void_grants.contains(id);
+    let ended = draft.ancestries.values().filter(|it| is_void(&app.id, it));
+    let ended = ended.filter(|it| !grantees(app).contains(&it.name)).map(|it| it.name.clone());
+    for name in ended.collect::<Vec<_>>() {
+        edit(draft, &name, None, |it| _ = it.lineage.void_grants.remove(&app.id));
+        reissue(draft, &name);
+    }
+}
+
+/// One for each tenant that the app's grants name, and that was made again since.
+pub(super) fn void_grant_warnings(world: &World, app: &App) -> Vec<FieldNote> {
+    let is_void = |name: &&TenantName| {
+        world.ancestries.get(*name).is_some_and(|it| it.lineage.void_grants.contains(&app.id))
+    };
+    let warnings = grantees(app).into_iter().filter(is_void).map(|name| {
+        let detail = format!(
+            "the mesh grant to {name} was for a deleted tenant of that name, and gives the new one \
+             nothing; to grant it anew, deploy once without it"
+        );
+        note(Location::default(), detail)
+    });
+    warnings.collect()
+}
+
+fn grantees(app: &App) -> BTreeSet<&TenantName> {
+    let meshes = app.spec.every_component().filter_map(|it| it.mesh.as_ref());
+    meshes.flat_map(|mesh| &mesh.allow).map(|grant| &grant.tenant).collect()
+}
+
+/// Says that the tenants of this name on the clusters and at the hub are one. The hub's id and
+/// settings stay, and it gets the others' apps, secrets and data.
+pub fn merge(draft: &mut Draft, tenant: &str) -> Result<()> {
+    let Tenant { name, created_at, .. } = &tenants::live(draft, tenant)?.tenant.clone();
+    if draft.ancestries.get(name).is_none_or(|it| it.namesakes.is_empty()) {
+        return Err(Refusal::Conflict.because(format!("no cluster has another tenant {name}")));
+    }
+    if let Some(app) = draft.apps_of(name).find(|app| app.deleting) {
+        let detail = format!("{} is being deleted; try again when that is done", app.id);
+        return Err(Refusal::Conflict.because(detail));
+    }
+    // Nobody has deleted the other tenant's objects of the same names.
+    removals::confine(draft, name, Generation::at(*created_at).into());
+    edit(draft, name, None, |it| {
+        it.lineage.merged.extend(std::mem::take(&mut it.namesakes).values());
+    });
+    reissue(draft, name);
+    draft.event("tenant.merge", About::Tenant(name), format!("merged the tenants called {name}"));
+    Ok(())
+}
+
+/// The clusters hear of a change of lineage with a new version of the tenant.
+pub fn reissue(draft: &mut Draft, name: &TenantName) {
+    if let Some(record) = draft.tenants.get(name).filter(|it| !it.deleting).cloned() {
+        let version = draft.generation().into();
+        draft.put(TenantRecord { version, ..TenantRecord::clone(&record) });
+    }
+}
+
+/// `last` is the id to remember if the hub has no tenant of this name.
+pub fn edit(
+    draft: &mut Draft,
+    name: &TenantName,
+    last: Option<Uuid>,
+    change: impl FnOnce(&mut Ancestry),
+) {
+    let live = draft.tenants.get(name).map(|it| it.tenant.id);
+    let Some(id) = live.or(last).or_else(|| draft.owner_id(name)) else { return };
+    let blank =
+        || Ancestry { name: name.clone(), id, lineage: Lineage::default(), namesakes: [].into() };
+    let known = draft.ancestries.get(name).map_or_else(blank, |it| Ancestry::clone(it));
+    let mut ancestry = Ancestry { id, ..known };
+    change(&mut ancestry);
+    draft.put(ancestry);
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,179 @@
+//! Showing an app's earlier revisions, and going back to one.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use nomadpaas_shared::api::components::ComponentView;
+use nomadpaas_shared::api::rollout::{Outcome, RevisionDiff, RevisionView, RolloutState};
+use nomadpaas_shared::oam::{Location, Manifest};
+use secrecy::ExposeSecret;
+use similar::TextDiff;
+
+use super::{Deployed, Manner, release};
+use crate::model::{App, Draft, Ending, Keys, Refusal, Result, Revision, note};
+use crate::rules::placement::Outlook;
+use crate::rules::recovery::source::Source;
+use crate::rules::{hosts, resources};
+
+/// An app and its revisions, newest first.
+#[derive(Clone, Copy)]
+pub struct History<'a> {
+    pub keys: &'a Keys,
+    pub app: &'a App,
+    pub revisions: &'a [Revision],
+    /// By revision number, where the outcome is known.
+    pub endings: &'a BTreeMap<u32, Ending>,
+    /// The revisions that the app's clusters run.
+    pub running: &'a BTreeSet<u32>,
+}
+
+impl<'a> History<'a> {
+    pub fn list(self) -> Vec<RevisionView> {
+        self.revisions.iter().map(|revision| self.view(revision)).collect()
+    }
+
+    pub fn show(self, number: u32) -> Result<RevisionView> {
+        let revision = self.get(number)?;
+        Ok(RevisionView { document: Some(self.file(revision)?.shown()), ..self.view(revision) })
+    }
+
+    /// The components of the newest revision that some cluster runs.
+    pub fn components(self) -> Result<Vec<ComponentView>> {
+        let number = self.running.last().copied().unwrap_or(self.app.revision);
+        let earlier = self.get(number).ok().filter(|_| number != self.app.revision);
+        let Some(earlier) = earlier else {
+            let components = self.app.spec.components.iter();
+            return Ok(components.map(|it| ComponentView::new(it, self.app.revision)).collect());
+        };
+        let source = Source::of(self.keys, &self.app.id, &earlier.source)?;
+        let mut spec = source.file()?.in_env(&self.app.id.env).app.clone();
+        hosts::fill_in(&mut spec, &self.app.id, &source.domain)?;
+        Ok(spec.components.iter().map(|it| ComponentView::new(it, number)).collect())
+    }
+
+    /// Unless given, `to` is the newest revision and `from` the one before `to`.
+    pub fn diff(self, from: Option<u32>, to: Option<u32>) -> Result<RevisionDiff> {
+        let to = self.get(to.unwrap_or(self.app.newest().revision))?;
+        let from = match from {
+            Some(number) => Some(self.get(number)?),
+            None => self.revisions.iter().find(|it| it.number < to.number),
+        };
+        let (old, new) = (from.map(|it| self.file(it)).transpose()?, self.file(to)?);
+        let (before, after) =
+            (old.as_ref().map(Manifest::tidied).unwrap_or_default(), new.tidied());
+        let name = |it: &Revision| format!("revision {}", it.number);
+        let diff = TextDiff::from_lines(&before, &after)
+            .unified_diff()
+            .header(&from.map_or_else(|| "nothing".to_owned(), name), &name(to))
+            .to_string();
+        let values = |file: &Manifest| -> BTreeSet<_> {
+            let secrets = file.in_env(&self.app.id.env).secrets.iter();
+            let values = secrets.flat_map(|(path, values)| values.iter().map(move |it| (path, it)));
+            values
+                .map(|(path, (key, it))| (path.clone(), key.clone(), it.expose_secret().to_owned()))
+                .collect()
+        };
+        let (old, new) = (old.as_ref().map(values).unwrap_or_default(), values(&new));
+        let changed: BTreeSet<_> = old.symmetric_difference(&new).map(|it| it.0.clone()).collect();
+        let (from, changed_secrets) = (from.map(|it| it.number), changed.into_iter().collect());
+        Ok(RevisionDiff { from, to: to.number, diff, changed_secrets })
+    }
+
+    /// The revision that a rollback goes to: `number`, or else the last one before the newest that
+    /// was healthy. Failing that, it is the last whose outcome release 0.1.0 left no trace of.
+    pub fn rollback_target(self, number: Option<u32>) -> Result<&'a Revision> {
+        resources::check_is_app(self.app)?;
+        if let Some(number) = number {
+            return self.get(number);
+        }
+        let (id, newest) = (&self.app.id, self.app.newest().revision);
+        let earlier = || self.revisions.iter().filter(|it| it.number < newest);
+        let last_with = |outcome| earlier().find(|it| self.outcome(it) == outcome);
+        last_with(Some(Outcome::Healthy)).or_else(|| last_with(None)).ok_or_else(|| {
+            Refusal::Conflict.because(match earlier().next() {
+                None => format!("{id} has no revision before {newest} to go back to"),
+                Some(_) => format!(
+                    "no revision of {id} before {newest} was healthy; name one with --to to go \
+                     back to it all the same"
+                ),
+            })
+        })
+    }
+
+    /// Deploys the document of `target` as a new revision. It goes to all of its clusters at once,
+    /// unless it has failed or has gates that it never passed.
+    pub fn roll_back(
+        self,
+        draft: &mut Draft,
+        outlook: &Outlook,
+        target: &Revision,
+    ) -> Result<Deployed> {
+        let (id, number) = (&self.app.id, target.number);
+        let now = draft.app(id)?;
+        if now.deleting {
+            return Err(Refusal::Conflict.because(format!("{id} is being deleted")));
+        } else if now.version.content != self.app.version.content {
+            return Err(Refusal::Conflict.because(format!("{id} has just changed; look again")));
+        }
+        let outcome = self.outcome(target);
+        let has_passed = matches!(target.rollout, None | Some((RolloutState::Complete, _)))
+            && !matches!(outcome, Some(Outcome::Failed | Outcome::RolledBack));
+        let manner = if has_passed { Manner::Rollback(number) } else { Manner::Retry };
+        let scope = (id.tenant.as_str(), &id.env);
+        let mut deployed = release(draft, self.keys, outlook, scope, &self.file(target)?, manner)?;
+        if outcome != Some(Outcome::Healthy) {
+            let outcome = outcome.map_or_else(|| "unknown".to_owned(), |it| it.to_string());
+            let warning = format!("revision {number} may not work: its outcome is {outcome}");
+            deployed.warnings.push(note(Location::default(), warning));
+        }
+        Ok(deployed)
+    }
+
+    /// `None` for a revision from release 0.1.0 of which neither a rollout nor an event tells.
+    fn outcome(self, revision: &Revision) -> Option<Outcome> {
+        let stored = self.endings.get(&revision.number).map(|ending| ending.outcome);
+        stored.or_else(|| match revision.rollout.as_ref()?.0 {
+            RolloutState::Complete => Some(Outcome::Healthy),
+            RolloutState::RolledBack => Some(Outcome::RolledBack),
+            RolloutState::Stopped => Some(Outcome::Failed),
+            _ => Some(self.unfinished(revision)),
+        })
+    }
+
+    /// The outcome of a revision that has neither become healthy nor failed.
+    fn unfinished(self, revision: &Revision) -> Outcome {
+        let is_newest = revision.number == self.app.newest().revision;
+        if is_newest { Outcome::Pending } else { Outcome::Superseded }
+    }
+
+    fn get(self, number: u32) -> Result<&'a Revision> {
+        self.revisions.iter().find(|it| it.number == number).ok_or_else(|| {
+            let kept: Vec<_> = self.revisions.iter().map(|it| it.number.to_string()).collect();
+            let (id, kept) = (&self.app.id, kept.join(", "));
+            Refusal::NotFound.because(format!("{id} has no revision {number}; the hub has {kept}"))
+        })
+    }
+
+    fn file(self, revision: &Revision) -> Result<Manifest> {
+        Source::of(self.keys, &self.app.id, &revision.source)?.file()
+    }
+
+    fn view(self, revision: &Revision) -> RevisionView {
+        let live = self.app.rollout.as_ref().filter(|it| it.revision == revision.number);
+        let live = live.map(|it| it.public_state()).filter(|state| !state.is_over());
+        let live = live.map(|state| (state, String::new()));
+        let (rollout, message) = live.or_else(|| revision.rollout.clone()).unzip();
+        let cause = || Some(self.endings.get(&revision.number)?.cause.clone());
+        RevisionView {
+            revision: revision.number,
+            current: self.running.contains(&revision.number),
+            outcome: self.outcome(revision).unwrap_or_else(|| self.unfinished(revision)),
+            created_at: revision.created_at,
+            actor: revision.author.clone(),
+            images: revision.images.clone(),
+            restores: revision.restores,
+            rollout,
+            message: message.or_else(cause).unwrap_or_default(),
+            document: None,
+        }
+    }
+}

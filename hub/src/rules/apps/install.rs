@@ -1,0 +1,87 @@
+//! Puts a revision on its clusters, and takes an app off them.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use nomadpaas_shared::model::Version;
+use nomadpaas_shared::model::intent::{Cause, ObjectKey};
+use nomadpaas_shared::names::{AppId, ClusterName};
+
+use crate::model::{About, App, Draft, Result, World};
+use crate::rules::placement::{Transition, update};
+use crate::rules::{removals, resources, secrets};
+
+/// A cluster that waits for quota does not stand in the way of a new revision for the others.
+pub fn still_withheld(world: &World, app: &App) -> BTreeSet<ClusterName> {
+    let previous = world.apps.get(&app.id).filter(|old| !old.deleting);
+    let withheld = previous.into_iter().flat_map(|old| &old.withheld);
+    withheld.filter(|name| !world.placement(app).due(name).is_empty()).cloned().collect()
+}
+
+/// The clusters that `old` is assigned to and `new` is not. Old copies do not count on either side.
+pub fn clusters_left(world: &World, old: &App, new: &App) -> Vec<ClusterName> {
+    let [old, new] = [old, new].map(|app| world.placement(app).without_old_copies());
+    old.clusters().into_iter().filter(|name| !new.includes(name)).cloned().collect()
+}
+
+/// Makes `app` the newest revision. The clusters that it has `left`, and those that some of its
+/// components move away from, keep an old copy until it is healthy.
+pub fn install(draft: &mut Draft, mut app: App, left: &[ClusterName]) {
+    let (key, env, before) = (ObjectKey::App(app.id.clone()), app.id.env_id(), World::clone(draft));
+    let previous = before.apps.get(&app.id);
+    let live = previous.filter(|old| !old.deleting).map(|old| before.placement(old));
+    let transition = live.map(|old| Transition { before: old, after: before.placement(&app) });
+    app.old_copies = transition.map(|it| it.by_revision(left)).unwrap_or_default();
+    let (app, world) = (draft.put(app), World::clone(draft));
+    crate::rules::ancestry::note_grants(draft, &app);
+    let placement = world.placement(&app);
+    removals::supersede(draft, &key, &placement.without_old_copies().clusters(), app.version);
+    let emptied = left.iter().filter(|name| !placement.includes(name));
+    removals::remove(draft, &key, emptied, app.version, Cause::Moved);
+    if let Some(previous) = previous {
+        update::announce_old_copies(draft, previous, &app);
+        let dropped = &previous.inline_secrets() - &app.inline_secrets();
+        secrets::inline::discard(draft, previous, dropped, app.version);
+    }
+    secrets::reach::recall(draft, &env);
+}
+
+pub fn delete(draft: &mut Draft, id: &AppId, with_volumes: bool) -> Result<Arc<App>> {
+    let app = draft.app(id)?;
+    resources::check_is_app(&app)?;
+    if app.deleting && (!with_volumes || removals::is_purging(draft, id)) {
+        return Ok(app);
+    }
+    let (cause, message) = if with_volumes {
+        (Cause::Purged, "deleting the app and its volumes")
+    } else {
+        (Cause::Deleted, "deleting the app")
+    };
+    draft.event("app.delete", About::App(id), message);
+    let version = draft.generation().into();
+    let deleting = delete_at(draft, &app, version, cause);
+    update::admit(draft, &id.tenant);
+    Ok(deleting)
+}
+
+/// Lets the app's removals go past their clusters' deletion budgets.
+pub fn force_removals(draft: &mut Draft, id: &AppId) {
+    let app = ObjectKey::App(id.clone());
+    if !removals::force(draft, |key, _| *key == app).is_empty() {
+        let message = "the app's removal goes ahead whatever the deletion budgets";
+        draft.event("removals.force", About::App(id), message);
+    }
+}
+
+pub fn delete_at(draft: &mut Draft, app: &App, version: Version, cause: Cause) -> Arc<App> {
+    let (key, world) = (ObjectKey::App(app.id.clone()), World::clone(draft));
+    let cause = resources::settle_data(draft, app, cause);
+    let mut clusters = world.placement(app).clusters();
+    // A cluster that the app is still leaving learns of its end too. Volumes stay behind for good.
+    let left = world.tombstones.get(&key).into_iter().flat_map(|it| &it.clusters);
+    let left = left.filter(|(_, removed)| cause == Cause::Purged || !removed.confirmed);
+    clusters.extend(left.map(|(name, _)| name));
+    let deleting = draft.put(App { deleting: true, withheld: BTreeSet::new(), ..app.clone() });
+    removals::remove(draft, &key, clusters, version, cause);
+    deleting
+}

@@ -1,0 +1,246 @@
+//! Checks a document, and makes it an app's newest revision.
+
+mod history;
+mod images;
+mod install;
+mod outcomes;
+mod promote;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use nomadpaas_shared::api::FieldNote;
+use nomadpaas_shared::api::rollout::Outcome;
+use nomadpaas_shared::model::signed::Envelope;
+use nomadpaas_shared::model::{Blob, Version};
+use nomadpaas_shared::names::{AppId, EnvName, Hostname};
+use nomadpaas_shared::oam::{self, Location, Manifest, Origins};
+
+use super::recovery::source::Source;
+use super::{hosts, intents, quotas, removals, resources, secrets, tenants};
+use crate::model::{About, App, Draft, Keys, OldCopies, Refusal, Result, Rollout, World, note};
+use crate::rules::placement::{self, Outlook};
+use crate::rules::rollouts::{self, retry};
+
+pub use history::History;
+pub use install::{clusters_left, delete, delete_at, force_removals, install, still_withheld};
+pub use promote::promote;
+
+pub struct Deployed {
+    pub app: Arc<App>,
+    pub changed: bool,
+    pub warnings: Vec<FieldNote>,
+    /// For pointing into its document.
+    pub origins: Origins,
+}
+
+/// Why a document is deployed.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Manner {
+    Deploy,
+    /// As `Deploy`, in a transaction with other apps that may yet give up its routes.
+    WithOthers,
+    /// Someone insists, so it goes through its gates even if it has just failed them.
+    Retry,
+    /// As `Retry`, of the revision whose rollout has just failed.
+    Resume,
+    /// It is that of an earlier revision, which has passed its gates.
+    Rollback(u32),
+}
+
+/// Reads a document that holds exactly one Application.
+pub fn read(document: &[u8]) -> Result<Manifest> {
+    let manifests = oam::parse(document)?;
+    let [manifest] = <[Manifest; 1]>::try_from(manifests).map_err(|all| {
+        let count = all.len();
+        Refusal::Invalid
+            .because(format!("the body holds {count} Applications; post each on its own"))
+    })?;
+    Ok(manifest)
+}
+
+pub fn deploy(
+    draft: &mut Draft,
+    keys: &Keys,
+    outlook: &Outlook,
+    scope: (&str, &EnvName),
+    file: &Manifest,
+) -> Result<Deployed> {
+    release(draft, keys, outlook, scope, file, Manner::Deploy)
+}
+
+/// As [`deploy`], but does not check that the app's routes are free. Once all of the transaction's
+/// apps are deployed, the caller must pass each to [`Guard::deploy`](super::guards::Guard::deploy).
+pub fn deploy_with_others(
+    draft: &mut Draft,
+    keys: &Keys,
+    outlook: &Outlook,
+    scope: (&str, &EnvName),
+    file: &Manifest,
+) -> Result<Deployed> {
+    release(draft, keys, outlook, scope, file, Manner::WithOthers)
+}
+
+pub fn release(
+    draft: &mut Draft,
+    keys: &Keys,
+    outlook: &Outlook,
+    (tenant, env): (&str, &EnvName),
+    file: &Manifest,
+    manner: Manner,
+) -> Result<Deployed> {
+    let tenant = &tenants::live(draft, tenant)?.tenant;
+    let id = AppId { tenant: tenant.name.clone(), env: env.clone(), name: file.app.name.clone() };
+    let (manifest, previous) = (file.in_env(env), draft.apps.get(&id).cloned());
+    resources::check_name(draft, &id, &manifest.app)?;
+    removals::check_not_purging(draft, &id)?;
+
+    let (version, before) = (draft.generation().into(), World::clone(draft));
+    let mut app = unplaced(draft, id, manifest, &tenant.domain, version)?;
+    let live = previous.as_ref().filter(|old| !old.deleting);
+    let same = live.filter(|old| old.newest().spec == app.spec);
+    let same = same.filter(|old| is_made_from(keys, old.newest(), file));
+    let outcome = |app: &Arc<App>, changed, warnings| {
+        let (app, origins) = (Arc::clone(app), manifest.origins.clone());
+        Deployed { app, changed, warnings, origins }
+    };
+    if let Some(old) = same.filter(|_| matches!(manner, Manner::Deploy | Manner::WithOthers))
+        && let Some(warning) = failure_of(old)
+    {
+        return Ok(outcome(old, false, vec![warning]));
+    }
+
+    let earlier_choice = previous.as_ref().and_then(|previous| previous.chosen.as_ref());
+    app.chosen = placement::choose(draft, outlook, &app, earlier_choice)
+        .map_err(placement::check::no_choice)?;
+    app.withheld = still_withheld(draft, &app);
+    placement::check::app(draft, &app, &manifest.origins)?;
+    resources::check_home(draft, &app, &manifest.origins)?;
+    super::volumes::check_choice(draft, &app)?;
+    let check_hosts =
+        if manner == Manner::WithOthers { hosts::check_alone } else { hosts::check_app };
+    check_hosts(draft, tenant, &app, &manifest.origins)?;
+    if let Manner::Rollback(revision) = manner {
+        app.restores = Some(revision);
+    } else if app.spec.delivery.is_gated() {
+        app.rollout = Some(Rollout::new(draft, &app, live.map(|old| &**old), draft.now).into());
+    }
+    quotas::check(draft, &app)?;
+
+    let resumed = live.filter(|_| manner == Manner::Resume);
+    let has_new_values = match resumed {
+        Some(old) => {
+            let content = retry::above(draft, old, 1).content;
+            retry::give_secrets(draft, keys, (&app.id, manifest), content)?
+        }
+        None => secrets::inline::lift(draft, keys, &app.id, manifest)?,
+    };
+    let own = manifest.warnings.iter().cloned().map(FieldNote::from);
+    let unset = secrets::inline::unset(draft, keys, &app.id.env_id(), manifest);
+    let mut warnings: Vec<_> = own.chain(unset).collect();
+    warnings.extend(resources::unbound(draft, &app.id, manifest));
+    warnings.extend(super::ancestry::void_grant_warnings(draft, &app));
+    warnings.extend(quotas::cron_warnings(tenant, manifest));
+    if let Some(old) = live.filter(|_| !has_new_values) {
+        warnings.extend(images::not_pulled(old, &app, &manifest.origins));
+    }
+    let is_idle = |old: &App| match manner {
+        Manner::Deploy | Manner::WithOthers => true,
+        Manner::Retry | Manner::Resume => false,
+        Manner::Rollback(_) => old.underway().is_none() && failure_of(old).is_none(),
+    };
+    let same = same.filter(|_| !has_new_values || matches!(manner, Manner::Retry | Manner::Resume));
+    if let Some(old) = same.filter(|old| {
+        is_idle(old) && old.chosen == app.chosen && intents::is_wanted_everywhere(draft, old)
+    }) {
+        warnings.extend(not_retried(draft, old));
+        return Ok(outcome(old, false, warnings));
+    }
+
+    let is_new = same.is_none() || app.restores.is_some();
+    app.revision = previous.as_ref().map_or(0, |old| old.newest().revision) + u32::from(is_new);
+    // A revision is newer than the secrets that it gives, which tells them from later namesakes.
+    // The generations just before its own are for clusters that get it a step at a time.
+    let steps = app.spec.delivery.steps.len() as u64;
+    for _ in 0..=steps {
+        app.version = draft.generation().into();
+    }
+    if let Some(old) = resumed {
+        app.version = retry::above(draft, old, steps + 2);
+    }
+    app.source = Source::made_of(draft, file, &tenant.domain, &app).seal(keys, &app.id);
+    check_size(keys, &app)?;
+
+    let id = app.id.clone();
+    let what = app.restores.map(|it| format!(", a rollback to revision {it}")).unwrap_or_default();
+    let message = format!("deployed revision {}{what}", app.revision);
+    draft.event(&format!("{}.deploy", app.spec.noun()), About::App(&id), message);
+    rollouts::launch(draft, &before, app);
+    Ok(outcome(&draft.app(&id)?, true, warnings))
+}
+
+/// A revision that has failed is not tried again just because it is posted again.
+fn failure_of(app: &App) -> Option<FieldNote> {
+    let what = app.rollout.as_ref().filter(|it| it.has_failed())?.message(&[]);
+    Some(note(Location::default(), format!("{what}; change it, or resume its rollout to retry")))
+}
+
+/// Deploying a revision again does not make a cluster that reverted it try again.
+fn not_retried(world: &World, app: &App) -> Option<FieldNote> {
+    let is_reverted = app.rollout.is_none() && world.outcome(app) == Some(Outcome::RolledBack);
+    let (id, revision) = (&app.id, app.revision);
+    let advice = format!(
+        "revision {revision} failed and was reverted; to try it again as it is, run \
+         `nomadpaas retry {id} --cluster NAME`"
+    );
+    is_reverted.then(|| note(Location::default(), advice))
+}
+
+/// A revision with no number, no source and no choices yet.
+pub fn unplaced(
+    draft: &Draft,
+    id: AppId,
+    manifest: &Manifest,
+    domain: &Hostname,
+    version: Version,
+) -> Result<App> {
+    let mut spec = manifest.app.clone();
+    hosts::fill_in(&mut spec, &id, domain)?;
+    Ok(App {
+        id,
+        revision: 0,
+        version,
+        spec,
+        chosen: None,
+        withheld: BTreeSet::new(),
+        old_copies: OldCopies::default(),
+        source: Blob::default(),
+        rollout: None,
+        restores: None,
+        author: draft.author().to_owned(),
+        request_id: draft.request_id(),
+        updated_at: draft.now,
+        deleting: false,
+    })
+}
+
+/// A change for another environment is a revision here too, or there would be none to promote.
+fn is_made_from(keys: &Keys, app: &App, file: &Manifest) -> bool {
+    Source::of(keys, &app.id, &app.source).is_ok_and(|source| {
+        source.document == file.source() || source.file().is_ok_and(|old| old.means(file))
+    })
+}
+
+fn check_size(keys: &Keys, app: &App) -> Result<()> {
+    let size = keys.intents.sign(&intents::of_app(app, app.spec.every_component())).size();
+    if size > Envelope::MAX_BYTES {
+        let (size, limit) = (size / 1024, Envelope::MAX_BYTES / 1024);
+        return Err(Refusal::TooLarge.because(format!(
+            "the app and its document come to {size} KiB, and a cluster can keep {limit} KiB; split the app"
+        )));
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests;

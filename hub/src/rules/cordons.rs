@@ -1,0 +1,97 @@
+//! Cordons. None of this moves an app: [`crate::controllers::moves`] does that for a cluster that is draining.
+
+use std::sync::Arc;
+
+use nomadpaas_shared::api::CordonStage;
+use nomadpaas_shared::model::intent::ObjectKey;
+use nomadpaas_shared::names::{AppId, ClusterName};
+use nomadpaas_shared::oam::Origins;
+
+use super::placement::update;
+use super::recovery::readmit;
+use crate::model::{About, App, Cluster, Cordon, Draft, Refusal, Result, World, note};
+use crate::rules::placement::Part;
+
+/// Keeps new apps off the cluster. If it is draining, no further app starts to leave.
+pub fn cordon(draft: &mut Draft, name: &str) -> Result<Arc<Cluster>> {
+    let cluster = draft.cluster(name)?;
+    if cluster.cordon.is_some() && !cluster.is_draining() {
+        return Ok(cluster);
+    }
+    draft.event("cluster.cordon", About::Cluster(&cluster.name), "the cluster takes no new apps");
+    Ok(enter(draft, &cluster, CordonStage::Cordoned))
+}
+
+pub fn drain(draft: &mut Draft, name: &str) -> Result<Arc<Cluster>> {
+    let cluster = draft.cluster(name)?;
+    let stage = cluster.cordon.as_ref().map(|cordon| cordon.stage);
+    let is_empty = || occupants(draft, &cluster).is_empty();
+    if cluster.is_draining() || (stage == Some(CordonStage::Drained) && is_empty()) {
+        return Ok(cluster);
+    }
+    draft.event("cluster.drain", About::Cluster(&cluster.name), "moving the cluster's apps away");
+    Ok(enter(draft, &cluster, CordonStage::Draining))
+}
+
+/// What selects the cluster comes back to it. What a strategy moved stays where it is.
+pub fn uncordon(draft: &mut Draft, name: &str) -> Result<Arc<Cluster>> {
+    let cluster = draft.cluster(name)?;
+    if cluster.cordon.is_none() {
+        return Ok(cluster);
+    }
+    draft.event("cluster.uncordon", About::Cluster(&cluster.name), "the cluster takes apps again");
+    Ok(store(draft, &cluster, None))
+}
+
+/// Ends the cluster's drain if nothing is left there.
+pub fn conclude(draft: &mut Draft, name: &ClusterName) {
+    let Some(cluster) = draft.clusters.get(name).cloned() else { return };
+    if cluster.is_draining() && occupants(draft, &cluster).is_empty() {
+        draft.event("cluster.drained", About::Cluster(name), "no app is left on the cluster");
+        enter(draft, &cluster, CordonStage::Drained);
+    }
+}
+
+fn enter(draft: &mut Draft, cluster: &Cluster, stage: CordonStage) -> Arc<Cluster> {
+    let residents = draft.apps.values().filter(|app| occupies(draft, app, &cluster.name));
+    let residents = residents.map(|app| app.id.clone()).collect();
+    let since = cluster.cordon.as_ref().map_or(draft.now, |cordon| cordon.since);
+    store(draft, cluster, Some(Cordon { stage, since, residents }))
+}
+
+fn store(draft: &mut Draft, cluster: &Cluster, cordon: Option<Cordon>) -> Arc<Cluster> {
+    readmit::note_cordon(draft, cluster.id);
+    update::change_cluster(draft, Cluster { cordon, ..cluster.clone() })
+}
+
+/// The apps that a cordoned cluster runs, or has yet to remove.
+pub fn occupants<'a>(world: &'a World, cluster: &Cluster) -> Vec<&'a Arc<App>> {
+    let is_there = |app: &&Arc<App>| occupies(world, app, &cluster.name);
+    let residents = cluster.cordon.iter().flat_map(|cordon| &cordon.residents);
+    let left: Vec<_> = residents.filter_map(|id| world.apps.get(id)).filter(is_there).collect();
+    // Only a restored hub can find another there, so the others are looked at last.
+    if left.is_empty() { world.apps.values().filter(is_there).collect() } else { left }
+}
+
+fn occupies(world: &World, app: &App, cluster: &ClusterName) -> bool {
+    (!app.deleting && world.placement(app).includes(cluster))
+        || is_being_removed(world, &app.id, cluster)
+}
+
+fn is_being_removed(world: &World, app: &AppId, cluster: &ClusterName) -> bool {
+    world.removed(&ObjectKey::App(app.clone()), cluster).is_some_and(|it| !it.confirmed)
+}
+
+/// Refuses a revision that names a cordoned cluster anew.
+pub(super) fn check(world: &World, app: &App, origins: &Origins) -> Result<()> {
+    let placement = world.placement(app);
+    let clusters = placement.named().into_iter().filter_map(|name| world.clusters.get(name));
+    Refusal::Conflict.if_any(clusters.filter_map(|cluster| {
+        let (name, due) = (&cluster.name, placement.due(&cluster.name));
+        (due.iter().any(Part::is_pinned) && placement.is_turned_away(cluster)).then(|| {
+            let detail =
+                format!("the cluster {name} is cordoned, and takes no new apps; name another");
+            note(origins.cluster(name), detail)
+        })
+    }))
+}

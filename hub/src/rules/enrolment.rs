@@ -1,0 +1,205 @@
+//! Letting agents in.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::{DateTime, SecondsFormat, Utc};
+use nomadpaas_shared::api::NewJoinToken;
+use nomadpaas_shared::model::Hash;
+use nomadpaas_shared::names::NodeName;
+use nomadpaas_shared::tls::Pin;
+use nomadpaas_shared::wire::Secret;
+
+use super::{members, rekey};
+use crate::model::{
+    About, AgentId, Cluster, Draft, Invitation, Member, Pass, Refusal, Result, Term, World,
+};
+
+const DEFAULT_TTL: Duration = Duration::from_hours(1);
+
+/// Long enough to bake a token into a machine image.
+const MAX_TTL: Duration = Duration::from_hours(24 * 366);
+
+/// For this long an expired token is refused as expired, rather than as unknown.
+const REMEMBERED: Duration = Duration::from_hours(24 * 7);
+
+pub fn invite(
+    draft: &mut Draft,
+    made_by: Option<Hash>,
+    cluster: &str,
+    request: &NewJoinToken,
+    secret: &Secret,
+) -> Result<Arc<Invitation>> {
+    let cluster = draft.cluster(cluster)?;
+    let ttl = request.ttl.unwrap_or(DEFAULT_TTL);
+    if ttl.is_zero() || ttl > MAX_TTL {
+        return Err(Refusal::Invalid.at("/ttl", "ttl must be above zero and at most 366 days"));
+    }
+    if request.uses == Some(0) {
+        return Err(
+            Refusal::Invalid.at("/uses", "uses must be 1 or more; leave it out for no limit")
+        );
+    }
+    for invitation in draft.invitations.clone().values() {
+        if invitation.expires_at + REMEMBERED < draft.trusted_now() {
+            draft.remove(&**invitation);
+        }
+    }
+    let expires_at = draft.now + ttl;
+    let message = format!("issued a join token that expires at {}", seconds(expires_at));
+    draft.event("cluster.joinToken", About::Cluster(&cluster.name), message);
+    let epoch = draft.trust().epoch;
+    Ok(draft.put(Invitation {
+        secret: secret.hash(),
+        epoch,
+        cluster: cluster.name.clone(),
+        expires_at,
+        uses: request.uses,
+        used_by: BTreeSet::new(),
+        made_by,
+        issued_at: Some(draft.now),
+        roll_call: draft.roll_call().map(|it| it.began),
+    }))
+}
+
+/// Voids each join token that `is_void` picks. `why` completes "voided a join token, since".
+pub fn void_tokens(draft: &mut Draft, why: &str, is_void: impl Fn(&Invitation) -> bool) {
+    for invitation in draft.invitations.clone().values().filter(|it| is_void(it)) {
+        draft.remove(&**invitation);
+        if invitation.expires_at > draft.now {
+            let message = format!("voided a join token, since {why}");
+            draft.event("cluster.joinToken", About::Cluster(&invitation.cluster), message);
+        }
+    }
+}
+
+/// Spends one use of a join token on the agent that has `key`.
+pub fn enrol(draft: &mut Draft, secret: &Secret, node: &NodeName, key: Pin) -> Result<Pass> {
+    let refuse =
+        |why: &str| Refusal::Forbidden.because(format!("the join token {why}; ask for a new one"));
+    let invitation =
+        draft.invitations.get(&secret.hash()).ok_or_else(|| refuse("is not known to the hub"))?;
+    let mut invitation = Invitation::clone(invitation);
+    if invitation.expires_at <= draft.now {
+        return Err(refuse(&format!("expired at {}", seconds(invitation.expires_at))));
+    }
+    if invitation.epoch < draft.trust().oldest {
+        return Err(refuse("is from a CA that has been retired"));
+    }
+    if draft.is_in_doubt(invitation.roll_call) {
+        return Err(Refusal::Unavailable.because(
+            "the hub was restored, and has yet to hear whether this join token was voided since",
+        ));
+    }
+    if let Some(uses) = invitation.uses {
+        invitation.used_by.insert(key);
+        if invitation.used_by.len() > uses as usize {
+            return Err(refuse("is used up"));
+        }
+    }
+    let cluster = draft.cluster(invitation.cluster.as_str())?;
+    draft.put(invitation);
+    if !cluster.enrolled {
+        rekey::inherit(draft, &cluster);
+        super::volumes::start_empty(draft, &cluster);
+    }
+    let pass = pass_for(draft, &cluster, node, key)?;
+    let member = Member { token: Some(secret.hash()), ..members::new(draft, &pass) };
+    let known = draft.members.get(&member.id).map(|it| (it.enrolled_at, it.journal.clone()));
+    draft.put(match known {
+        Some((enrolled_at, journal)) => Member { enrolled_at, journal, ..member },
+        None => member,
+    });
+    members::admit(draft, &pass)?;
+    draft.event("agent.enrol", About::Cluster(&cluster.name), format!("the node {node} enrolled"));
+    Ok(pass)
+}
+
+/// A key that the hub knows stays the agent that it was, so joining again sheds no revocation and
+/// skips no rotation.
+fn pass_for(draft: &Draft, cluster: &Cluster, node: &NodeName, key: Pin) -> Result<Pass> {
+    let trust = draft.trust();
+    let known = draft.members.values().find(|member| member.current_key == key || member.id == key);
+    if known.is_some_and(|member| member.current_key != key || member.cluster != cluster.name) {
+        return Err(members::start_over("its key has been replaced, or is another cluster's"));
+    }
+    let (id, epoch) = known.map_or((key, trust.epoch), |member| (member.id, member.epoch));
+    let agent = AgentId {
+        cluster: cluster.name.clone(),
+        cluster_id: cluster.id,
+        node: node.clone(),
+        key: id,
+    };
+    Ok(Pass { agent, key, epoch, term: Term::starting(draft.now, trust.lifetime) })
+}
+
+/// Notes that the agent's cluster is in use, which a restored hub may have forgotten.
+pub fn welcome(draft: &mut Draft, agent: &AgentId) -> Result<()> {
+    let cluster = Cluster { enrolled: true, ..cluster_of(draft, agent)?.clone() };
+    draft.put(cluster);
+    Ok(())
+}
+
+/// The cluster that the agent's certificate names, unless it has been deleted since.
+pub fn cluster_of<'a>(world: &'a World, agent: &AgentId) -> Result<&'a Cluster> {
+    match world.clusters.get(&agent.cluster) {
+        Some(cluster) if cluster.id == agent.cluster_id => Ok(cluster),
+        _ => Err(Refusal::Forbidden.because(format!(
+            "the hub no longer knows this agent's cluster {}; join again with a new token",
+            agent.cluster
+        ))),
+    }
+}
+
+pub fn seconds(time: DateTime<Utc>) -> String {
+    time.to_rfc3339_opts(SecondsFormat::Secs, true)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::clusters;
+    use crate::rules::fixtures::{draft, new_cluster};
+
+    const SECRET: Secret = Secret([1; 16]);
+
+    fn invited(uses: Option<u32>) -> Draft {
+        let mut draft = draft();
+        invite(&mut draft, None, "aws", &NewJoinToken { ttl: None, uses }, &SECRET).unwrap();
+        draft
+    }
+
+    fn join(draft: &mut Draft, secret: &Secret, key: &[u8]) -> Result<Pass, String> {
+        enrol(draft, secret, &"n1".parse().unwrap(), Pin::of_public_key(key))
+            .map_err(|e| e.to_string())
+    }
+
+    #[test]
+    fn asking_again_with_the_same_key_costs_no_use() {
+        let mut draft = invited(Some(1));
+        assert_eq!(
+            join(&mut draft, &SECRET, b"a").unwrap(),
+            join(&mut draft, &SECRET, b"a").unwrap()
+        );
+        assert!(join(&mut draft, &SECRET, b"b").unwrap_err().contains("used up"));
+    }
+
+    #[test]
+    fn a_wrong_or_late_token_is_told_which() {
+        let mut draft = invited(None);
+        assert!(join(&mut draft, &Secret([2; 16]), b"a").unwrap_err().contains("not known"));
+        draft.now += DEFAULT_TTL;
+        assert!(join(&mut draft, &SECRET, b"a").unwrap_err().contains("expired at"));
+    }
+
+    #[test]
+    fn a_cluster_made_again_admits_neither_old_agents_nor_old_tokens() {
+        let mut draft = invited(None);
+        let agent = join(&mut draft, &SECRET, b"a").unwrap();
+        clusters::forget(&mut draft, "aws", false).unwrap();
+        clusters::create(&mut draft, &new_cluster("aws")).unwrap();
+        assert!(members::check(&draft, &agent).is_err());
+        assert!(join(&mut draft, &SECRET, b"a").is_err());
+    }
+}

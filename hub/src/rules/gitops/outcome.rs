@@ -1,0 +1,70 @@
+//! Recording how a poll went, if that is news.
+
+use std::sync::Arc;
+
+use nomadpaas_shared::api::source::FileNote;
+
+use crate::model::git::{GitSource, Notes, Status};
+use crate::model::{Actor, Draft, Keys, Refusal, Result, Rider, World};
+use crate::state::Hub;
+
+/// A source as it was when its poll began. Once it is changed, suspended or deleted, the poll ends.
+impl Rider for GitSource {
+    fn before(&self, world: &World) -> Result<()> {
+        if world
+            .sources
+            .get(&self.id)
+            .is_some_and(|now| now.version == self.version && now.suspended.is_none())
+        {
+            return Ok(());
+        }
+        Err(Refusal::Stale.because(format!("the source {} has changed", self.id)))
+    }
+}
+
+pub fn actor(source: &Arc<GitSource>, commit: Option<&str>) -> Actor {
+    let at = commit.map(|commit| format!("@{commit:.7}")).unwrap_or_default();
+    let mut actor = Actor::named(format!("git:{}{at}", source.id.name));
+    actor.attach(Arc::clone(source) as Arc<dyn Rider>);
+    actor
+}
+
+pub fn conclude(draft: &mut Draft, keys: &Keys, began: &GitSource, commit: &str, notes: &Notes) {
+    let Some(source) = draft.sources.get(&began.id).cloned() else { return };
+    let mut status = Status { failure: None, ..source.status.clone() };
+    if status.commit.as_deref() != Some(commit) {
+        (status.commit, status.synced_at) = (Some(commit.to_owned()), Some(draft.now));
+    }
+    if source.notes(keys) != *notes {
+        status.notes = keys.sealing.seal(source.hook, notes);
+        status.has_problems = !notes.problems.is_empty();
+    }
+    if status != source.status {
+        let synced = format!("synced the source {} at {commit:.7}", source.id.name);
+        match notes.problems.first() {
+            None => draft.event("source.sync", source.id.about(), synced),
+            Some(FileNote { file, .. }) => {
+                let message = format!("{synced}, with problems, the first in {file:?}");
+                draft.event("source.problem", source.id.about(), message);
+            }
+        }
+    }
+    status.answered = began.requested;
+    draft.put(GitSource { status, ..GitSource::clone(&source) });
+}
+
+/// Records why the repository could not be read, and touches nothing that the source owns.
+pub async fn fail(hub: &Hub, began: &Arc<GitSource>, failure: &str) -> Result<()> {
+    let record = hub.state.change(actor(began, None), |draft| {
+        let Some(source) = draft.sources.get(&began.id).cloned() else { return Ok(()) };
+        if source.status.failure.as_deref() != Some(failure) {
+            let message = format!("cannot read the source {}: {failure}", source.id.name);
+            draft.event("source.unreachable", source.id.about(), message);
+        }
+        let (answered, failure) = (began.requested, Some(failure.to_owned()));
+        let status = Status { answered, failure, ..source.status.clone() };
+        draft.put(GitSource { status, ..GitSource::clone(&source) });
+        Ok(())
+    });
+    record.await
+}

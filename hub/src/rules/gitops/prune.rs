@@ -1,0 +1,100 @@
+//! What becomes of an object that has left Git. In any doubt, it stays.
+
+use std::sync::Arc;
+
+use nomadpaas_shared::model::app::DeletionPolicy;
+use nomadpaas_shared::names::AppId;
+
+use super::layout::Tree;
+use super::{apply, ownership, sources};
+use crate::model::git::{GitSource, Object, Owned, Spared};
+use crate::model::{App, Draft, Result, World};
+use crate::rules::{apps, resources};
+
+/// A source, and a tree of it all of whose files could be read.
+#[derive(Clone, Copy)]
+pub struct Pruner<'a> {
+    pub source: &'a GitSource,
+    pub tree: &'a Tree,
+}
+
+impl<'a> Pruner<'a> {
+    /// What the source owns and the tree does not declare.
+    pub fn left(self, world: &'a World) -> impl Iterator<Item = &'a Arc<Owned>> {
+        let owned = ownership::of(world, &self.source.id);
+        owned.filter(move |owned| !self.tree.wanted.contains_key(&owned.object))
+    }
+
+    /// The apps that this tree prunes, now or once the other sources have read its commit.
+    pub fn apps_to_prune(self, world: &'a World) -> impl Iterator<Item = (&'a Object, &'a App)> {
+        let is_due = move |owned: &&Arc<Owned>| {
+            matches!(self.reason_to_keep(world, owned), None | Some(Spared::Waiting))
+        };
+        self.left(world).filter(is_due).filter_map(|owned| {
+            let Object::App(id) = &owned.object else { return None };
+            Some((&owned.object, &**world.apps.get(id).filter(|app| !app.deleting)?))
+        })
+    }
+
+    /// `None` if it may go.
+    pub fn reason_to_keep(self, world: &World, owned: &Owned) -> Option<Spared> {
+        let is_claimed = owned.claimed_by.as_ref().is_some_and(|it| world.sources.contains_key(it));
+        Some(match &owned.object {
+            Object::Cluster(_) | Object::Tenant(_) => Spared::NeverPruned,
+            _ if is_claimed => Spared::Claimed,
+            _ if !self.source.prune => Spared::NoPruning,
+            _ if self.tree.wanted.is_empty() => Spared::EmptyTree,
+            _ if owned.place != self.source.remote.place() => Spared::Moved,
+            _ if apply::has_strayed(world, owned) => Spared::Strayed,
+            _ if self.laggards(world).next().is_some() => Spared::Waiting,
+            Object::Resource(id) if world.bound_to(id).next().is_some() => Spared::Bound,
+            // An app may yet go back to a revision that is bound to it.
+            Object::Resource(id) if destroys_its_data(world, id) => Spared::Destructive,
+            Object::Resource(_) | Object::App(_) => return None,
+        })
+    }
+
+    /// The other sources on the same branch that have yet to read this commit, in which a file may
+    /// have moved to one of them.
+    pub fn laggards(self, world: &'a World) -> impl Iterator<Item = &'a Arc<GitSource>> {
+        let GitSource { id, remote, .. } = self.source;
+        sources::of(world, id.tenant.as_ref()).filter(move |other| {
+            other.id != *id
+                && (&other.remote.url, &other.remote.branch) == (&remote.url, &remote.branch)
+                && other.status.failure.is_none()
+                && other.suspended.is_none()
+                && other.status.commit.as_ref() != Some(&self.tree.commit)
+        })
+    }
+
+    pub fn prune_apps(self, draft: &mut Draft) -> Result<()> {
+        self.prune(draft, |object| matches!(object, Object::App(_)))
+    }
+
+    /// Only once the commit's apps are all applied or pruned, since any of them may be bound to one.
+    pub fn prune_claims(self, draft: &mut Draft) -> Result<()> {
+        self.prune(draft, |object| matches!(object, Object::Resource(_)))
+    }
+
+    /// No data is deleted, and each removal keeps to its cluster's deletion budget.
+    fn prune(self, draft: &mut Draft, is_due: fn(&Object) -> bool) -> Result<()> {
+        for owned in self.left(&World::clone(draft)).filter(|it| is_due(&it.object)) {
+            if self.reason_to_keep(draft, owned).is_some() || !apply::is_live(draft, &owned.object)
+            {
+                continue;
+            }
+            match &owned.object {
+                Object::Cluster(_) | Object::Tenant(_) => continue,
+                Object::Resource(id) => resources::delete(draft, id)?,
+                Object::App(id) => apps::delete(draft, id, false)?,
+            };
+            draft.remove(&**owned);
+        }
+        Ok(())
+    }
+}
+
+fn destroys_its_data(world: &World, id: &AppId) -> bool {
+    let claim = world.live_claim(id).and_then(|it| it.spec.claim());
+    claim.is_some_and(|it| it.deletion_policy == DeletionPolicy::Delete)
+}

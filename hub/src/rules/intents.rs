@@ -1,0 +1,199 @@
+//! A cluster's intents, as a function of the world.
+
+use std::sync::Arc;
+
+use nomadpaas_shared::model::Version;
+use nomadpaas_shared::model::app::Component;
+use nomadpaas_shared::model::intent::{
+    AppIntent, Body, Cause, Intent, ObjectKey, Removal, Successor,
+};
+use nomadpaas_shared::names::ClusterName;
+use nomadpaas_shared::wire::Digest;
+
+use super::{rekey, secrets};
+use crate::model::{App, Certificate, Keys, Removed, Secret, Share, TenantRecord, World};
+
+/// A removal names its other clusters too, so that a restored hub learns of them from any one. Past
+/// this many, naming all to all would cost more than the fleet's every app.
+const NAMED_CLUSTERS: usize = 256;
+
+/// What the hub wants of one object on one cluster.
+#[derive(Debug, Clone, Copy)]
+pub enum Wanted<'a> {
+    Tenant(&'a TenantRecord),
+    Certificate(&'a Certificate),
+    Secret(&'a Secret),
+    App(&'a Arc<App>),
+    /// What the cluster runs of an app until the app's rollout reaches it, or its move ends.
+    Earlier(&'a Share),
+    Removal(Removed),
+}
+
+impl Wanted<'_> {
+    pub fn version(self) -> Version {
+        match self {
+            Self::Tenant(record) => record.version,
+            Self::Certificate(certificate) => certificate.version,
+            Self::Secret(secret) => secret.version,
+            Self::App(app) => app.version,
+            Self::Earlier(share) => share.version,
+            Self::Removal(removed) => removed.version,
+        }
+    }
+
+    pub fn intent(
+        self,
+        keys: &Keys,
+        world: &World,
+        key: &ObjectKey,
+        cluster: &ClusterName,
+    ) -> Intent {
+        let mut intent = self.body(keys, world, key, cluster);
+        if !matches!(self, Self::Tenant(_)) {
+            intent.owner = world.owner_id(key.tenant());
+        }
+        if matches!(self, Self::Tenant(_) | Self::Removal(_)) {
+            intent.lineage = world.ancestries.get(key.tenant()).map(|it| it.lineage.clone().into());
+        }
+        intent
+    }
+
+    fn body(self, keys: &Keys, world: &World, key: &ObjectKey, cluster: &ClusterName) -> Intent {
+        let tombstone = world.tombstones.get(key);
+        let data_key = || keys.data_key_at(cluster, rekey::newest(world, cluster));
+        match self {
+            Self::Tenant(record) => Intent {
+                since: tombstone.and_then(|tombstone| tombstone.deleted),
+                ..Intent::new(record.version, Body::Tenant(record.tenant.clone()))
+            },
+            Self::Certificate(Certificate { sealed, version, .. }) => {
+                let sealed = sealed.reseal(&keys.sealing, &data_key());
+                Intent::new(*version, Body::Certificate(sealed))
+            }
+            Self::Secret(Secret { sealed, version, .. }) => {
+                let sealed = sealed.reseal(&keys.sealing, &data_key());
+                Intent::new(*version, Body::Secret(sealed))
+            }
+            Self::App(app) => {
+                of_app(app, world.placement(app).share(cluster).iter().map(|it| it.component))
+            }
+            Self::Earlier(Share { version, intent, is_rollback, .. }) => Intent {
+                is_rollback: *is_rollback,
+                ..Intent::new(*version, Body::App(intent.clone()))
+            },
+            Self::Removal(Removed { version, cause, forced, .. }) => {
+                let all = tombstone.iter().flat_map(|tombstone| &tombstone.clusters);
+                let others = all.filter(|(_, it)| it.version == version).map(|(name, _)| name);
+                let clusters = others.take(NAMED_CLUSTERS).chain([cluster]).cloned().collect();
+                let successor = successor(world, key).filter(|_| cause == Cause::Moved);
+                let removal = Removal { key: key.clone(), clusters, cause, forced, successor };
+                Intent::new(version, Body::Removal(removal))
+            }
+        }
+    }
+}
+
+pub fn of_app<'a>(app: &App, components: impl IntoIterator<Item = &'a Component>) -> Intent {
+    let intent = Intent::new(app.version, Body::App(revision(app, components)));
+    Intent { is_rollback: app.restores.is_some(), request_id: app.request_id.clone(), ..intent }
+}
+
+fn successor(world: &World, key: &ObjectKey) -> Option<Box<Successor>> {
+    let ObjectKey::App(id) = key else { return None };
+    let app = world.apps.get(id).filter(|app| !app.deleting)?;
+    Some(Box::new(Successor { version: app.version, app: revision(app, []) }))
+}
+
+pub fn revision<'a>(app: &App, components: impl IntoIterator<Item = &'a Component>) -> AppIntent {
+    AppIntent {
+        id: app.id.clone(),
+        revision: app.revision,
+        components: components.into_iter().cloned().collect(),
+        source: app.source.clone(),
+    }
+}
+
+/// `None` when the hub has nothing to say, which to an agent means "leave it as it is".
+pub fn wanted<'a>(world: &'a World, cluster: &ClusterName, key: &ObjectKey) -> Option<Wanted<'a>> {
+    if world.namesake(key.tenant(), cluster).is_some() {
+        return None;
+    }
+    let live = match key {
+        ObjectKey::Tenant(name) => {
+            let record = world.tenants.get(name).filter(|it| !it.deleting);
+            record.map(|it| Wanted::Tenant(it))
+        }
+        ObjectKey::Certificate(id) => {
+            // A private key goes only where its tenant runs something.
+            let runs_here =
+                |app: &Arc<App>| !app.deleting && world.placement(app).includes(cluster);
+            let certificate = world.certificates.get(id);
+            let certificate = certificate.filter(|_| world.apps_of(&id.tenant).any(runs_here));
+            certificate.map(|it| Wanted::Certificate(it))
+        }
+        ObjectKey::Secret(id) => {
+            let secret = world.secrets.get(id);
+            let secret = secret.filter(|_| secrets::reach::includes(world, &id.env, cluster));
+            secret.map(|it| Wanted::Secret(as_sent(world, it, cluster)))
+        }
+        ObjectKey::App(id) => {
+            let app = world.apps.get(id).filter(|app| !app.deleting);
+            let app = app.filter(|app| world.placement(app).includes(cluster));
+            app.map(|app| {
+                world.placement(app).earlier(cluster).map_or(Wanted::App(app), Wanted::Earlier)
+            })
+        }
+    };
+    let removal = world.removed(key, cluster).map(Wanted::Removal);
+    live.into_iter().chain(removal).max_by_key(|it| it.version())
+}
+
+/// An inline secret's new values come to a cluster with the revision that gives them.
+fn as_sent<'a>(world: &'a World, newest: &'a Secret, cluster: &ClusterName) -> &'a Secret {
+    let id = &newest.sealed.id;
+    let mut kept = world.apps_in(&id.env).flat_map(|app| world.placement(app).old_secrets(cluster));
+    kept.find(|old| old.sealed.id == *id).unwrap_or(newest)
+}
+
+/// False on a restored hub that has learnt of a move, but not yet of the revision that made it.
+pub(super) fn is_wanted_everywhere(world: &World, app: &App) -> bool {
+    let key = ObjectKey::App(app.id.clone());
+    let mut clusters = world.placement(app).clusters().into_iter();
+    clusters.all(|cluster| {
+        matches!(wanted(world, cluster, &key), Some(Wanted::App(_) | Wanted::Earlier(_)))
+    })
+}
+
+/// The intents that an agent which holds `held` lacks, each app after what it needs.
+pub fn missing<'a>(
+    world: &'a World,
+    cluster: &'a ClusterName,
+    held: &'a Digest,
+) -> impl Iterator<Item = (ObjectKey, Wanted<'a>)> {
+    let tenants = world.tenants.keys().cloned().map(ObjectKey::Tenant);
+    let certificates = world.certificates.keys().cloned().map(ObjectKey::Certificate);
+    let secrets = world.secrets.keys().cloned().map(ObjectKey::Secret);
+    let apps = world.apps.keys().cloned().map(ObjectKey::App);
+    let gone = world.tombstones.keys().filter(|key| match key {
+        ObjectKey::Tenant(name) => !world.tenants.contains_key(name),
+        ObjectKey::Certificate(id) => !world.certificates.contains_key(id),
+        ObjectKey::Secret(id) => !world.secrets.contains_key(id),
+        ObjectKey::App(id) => !world.apps.contains_key(id),
+    });
+    let all = tenants.chain(certificates).chain(secrets).chain(apps).chain(gone.cloned());
+    all.filter_map(move |key| lacked(world, cluster, held, &key).map(|wanted| (key, wanted)))
+}
+
+/// The intent for `key`, if an agent which holds `held` lacks it.
+pub fn lacked<'a>(
+    world: &'a World,
+    cluster: &ClusterName,
+    held: &Digest,
+    key: &ObjectKey,
+) -> Option<Wanted<'a>> {
+    wanted(world, cluster, key).filter(|wanted| match held.get(key) {
+        Some(version) => *version < wanted.version(),
+        // A new agent has no use for the cluster's old removals.
+        None => !matches!(wanted, Wanted::Removal(Removed { confirmed: true, .. })),
+    })
+}

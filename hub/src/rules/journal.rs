@@ -1,0 +1,136 @@
+//! Taking an agent's events into the log.
+
+use std::collections::BTreeSet;
+
+use nomadpaas_shared::api::Event;
+use nomadpaas_shared::model::intent::ObjectKey;
+use nomadpaas_shared::names::ClusterName;
+use nomadpaas_shared::wire::journal::{Entry, Marks, one_line};
+
+use super::intents;
+use crate::model::{About, AgentId, Draft, Member, World};
+
+/// The types that only agents record. Any other is put under `node.`, where the hub records none.
+const KINDS: &[&str] = &[
+    "app.drift",
+    "app.hold",
+    "app.override",
+    "app.release",
+    "app.retry",
+    "app.revert",
+    "app.withdraw",
+    "cluster.budget",
+    "cluster.drift",
+    "cluster.hold",
+    "cluster.rebind",
+    "cluster.release",
+    "firewall.drift",
+    "mesh.drift",
+    "resource.drift",
+    "secret.drift",
+    "secret.revert",
+    "tenant.drift",
+];
+
+/// Those of them that tell what a site's operator did.
+const ORDERS: &[&str] = &[
+    "app.hold",
+    "app.override",
+    "app.release",
+    "app.retry",
+    "app.withdraw",
+    "cluster.hold",
+    "cluster.release",
+];
+
+const MAX_KIND_CHARS: usize = 48;
+
+pub fn marks(world: &World, agent: &AgentId) -> Marks {
+    world.members.get(&agent.key).map(|member| member.journal.clone()).unwrap_or_default()
+}
+
+/// Records what the agent sent in answer to `asked`, unless another of its connections got there
+/// first.
+pub fn take(draft: &mut Draft, agent: &AgentId, asked: &Marks, entries: &[Entry]) {
+    let Some(member) = draft.members.get(&agent.key).filter(|it| it.journal == *asked) else {
+        return;
+    };
+    let (mut member, cluster) = (Member::clone(member), &agent.cluster);
+    let mut dropped = 0;
+    for entry in entries {
+        if member.journal.cover(entry.position) {
+            continue;
+        }
+        dropped = member.journal.advance(entry.position).saturating_add(dropped);
+        let (about, message) = match &entry.about {
+            Some(key) if may_speak_of(draft, agent, key, entry) => {
+                (key.into(), one_line(&entry.message))
+            }
+            Some(key) => (About::Cluster(cluster), one_line(&format!("{key}: {}", entry.message))),
+            None => (About::Cluster(cluster), one_line(&entry.message)),
+        };
+        let time = entry.time.min(draft.now);
+        draft.relay((cluster, time), &event_type(&entry.kind), about, message);
+    }
+    if dropped > 0 {
+        let message = format!("the node {} dropped {dropped} of its events", agent.node);
+        draft.event("node.eventsDropped", About::Cluster(cluster), message);
+    }
+    draft.put(member);
+}
+
+/// The clusters whose agents have reported an event since `earlier`.
+pub fn heard_since(world: &World, earlier: &World) -> BTreeSet<ClusterName> {
+    let silence = Marks::default();
+    let heard = world.members.values().filter(|member| {
+        member.journal != *earlier.members.get(&member.id).map_or(&silence, |it| &it.journal)
+    });
+    heard.map(|member| member.cluster.clone()).collect()
+}
+
+/// Shown a cluster's events from the newest on, picks those of its agents past the first `kept`.
+/// An operator's orders are counted apart, so that no loop of repairs pushes them out.
+pub fn surplus(cluster: &ClusterName, kept: usize) -> impl FnMut(&Event) -> bool + use<> {
+    let (agents, mut orders, mut others) = (format!("agent:{cluster}/"), 0, 0);
+    move |event| {
+        if !event.actor.starts_with(&agents) {
+            return false;
+        }
+        let seen = if ORDERS.contains(&event.r#type.as_str()) { &mut orders } else { &mut others };
+        *seen += 1;
+        *seen > kept
+    }
+}
+
+/// Not of an app that only runs elsewhere, nor to a tenant that has since taken the name.
+fn may_speak_of(world: &World, agent: &AgentId, key: &ObjectKey, entry: &Entry) -> bool {
+    let is_known_app = matches!(key, ObjectKey::App(id) if world.apps.contains_key(id));
+    let is_elsewhere = is_known_app && intents::wanted(world, &agent.cluster, key).is_none();
+    let is_reused = world.tombstones.contains_key(&ObjectKey::Tenant(key.tenant().clone()));
+    let owner = world.tenants.get(key.tenant());
+    let is_inherited = is_reused && owner.is_some_and(|it| it.tenant.created_at > entry.time);
+    !is_elsewhere && !is_inherited
+}
+
+fn event_type(kind: &str) -> String {
+    if KINDS.contains(&kind) {
+        return kind.to_owned();
+    }
+    let plain = kind.trim_start_matches("node.").chars();
+    let plain = plain.filter(|c| c.is_ascii_alphanumeric() || *c == '.').take(MAX_KIND_CHARS);
+    "node.".chars().chain(plain).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_kind_passes_for_one_of_the_hubs() {
+        assert_eq!(event_type("app.drift"), "app.drift");
+        assert_eq!(event_type("tenant.delete"), "node.tenant.delete");
+        assert_eq!(event_type("node.start"), "node.start");
+        assert_eq!(event_type("\r\u{202e}app.deploy"), "node.app.deploy");
+        assert_eq!(event_type(&"x".repeat(9000)).len(), "node.".len() + MAX_KIND_CHARS);
+    }
+}

@@ -1,0 +1,231 @@
+//! Which agents may connect.
+//!
+//! A certificate says who an agent is, whatever its age. That the hub has no record of an agent is
+//! no reason to refuse it, since the hub may have been restored.
+
+use std::sync::Arc;
+
+use nomadpaas_shared::api::EnrolledAgent;
+use nomadpaas_shared::tls::Epoch;
+
+use super::recovery::memento::Memento;
+use super::{authority, enrolment, rekey};
+use crate::model::{
+    About, AgentId, Cluster, Draft, Error, Member, Pass, Refusal, Result, Term, World,
+};
+use crate::rules::recovery::memento;
+
+/// Refuses an agent that may not be connected, or may no longer be.
+pub fn check(world: &World, pass: &Pass) -> Result<()> {
+    enrolment::cluster_of(world, &pass.agent)?;
+    let trust = world.trust();
+    if let Some(at) = trust.revoked.get(&pass.agent.key) {
+        return Err(start_over(&format!("it was revoked at {}", enrolment::seconds(*at))));
+    }
+    match world.members.get(&pass.agent.key) {
+        Some(member) if pass.key != member.current_key && pass.epoch <= member.epoch => Err(
+            start_over("its key has been replaced, so there is another copy of its data directory"),
+        ),
+        _ if pass.epoch >= trust.oldest || trust.awaited.contains(&pass.key) => Ok(()),
+        // The record is from a backup, and the retirement is later.
+        Some(member) if pass.key == member.current_key && authority::is_whole(&trust.awaited) => {
+            Err(start_over("its CA is retired, and its key is not one that may come back"))
+        }
+        Some(_) => Ok(()),
+        None => Err(Refusal::Forbidden.because(
+            "its CA is retired, and the hub has no record of its key; join with a new token",
+        )),
+    }
+}
+
+/// Refuses a certificate that a thief of an earlier `hub.key` could have made: one from a CA before
+/// `base`, unless it is for the very key of an agent that is behind. Until this has passed, nothing
+/// that the agent shows can be believed, since the thief can seal that too.
+pub fn check_issuer(world: &World, base: Epoch, pass: &Pass) -> Result<()> {
+    // The hub may have been restored or rebuilt since, and know the key only as an awaited one.
+    let is_awaited = || world.trust().awaited.contains(&pass.key);
+    let is_known = || match world.members.get(&pass.agent.key) {
+        Some(it) if it.cluster_id != pass.agent.cluster_id => false,
+        Some(it) if it.current_key == pass.key => true,
+        _ => is_awaited() && world.members.values().all(|it| it.current_key != pass.key),
+    };
+    if pass.epoch >= base || is_known() {
+        return Ok(());
+    }
+    Err(Refusal::Forbidden.because(
+        "hub.key has been rotated, and the hub has no record of its key; join with a new token",
+    ))
+}
+
+pub(super) fn start_over(why: &str) -> Error {
+    Refusal::Forbidden.because(format!("{why}; empty the data directory and join with a new token"))
+}
+
+/// Checks an agent that has proved its key, and records whatever that tells the hub. From its first
+/// use of a new key, the old one is void.
+pub fn admit(draft: &mut Draft, pass: &Pass) -> Result<()> {
+    check(draft, pass)?;
+    memento::recall(draft, &Memento::of_epoch(pass.epoch));
+    enrolment::welcome(draft, &pass.agent)?;
+    let AgentId { cluster, cluster_id, node, key: id } = pass.agent.clone();
+    let member = if let Some(known) = draft.members.get(&id).cloned() {
+        if known.current_key != pass.key {
+            authority::stop_awaiting(draft, |key| *key == known.current_key);
+        }
+        // It may have joined again since the backup, and must be found under what it goes by now.
+        let (current_key, epoch) = (pass.key, pass.epoch.max(known.epoch));
+        Member { cluster_id, node, current_key, epoch, ..Member::clone(&known) }
+    } else {
+        let message = format!("took back the enrolment of the node {node}");
+        draft.event("hub.merge", About::Cluster(&cluster), message);
+        new(draft, pass)
+    };
+    draft.put(member);
+    rekey::advance(draft, &cluster);
+    Ok(())
+}
+
+/// Like [`admit`], for an agent that is connecting. The hub records a new key as it renews one, so
+/// any other key is from before a restore or a lost answer, or was made with a stolen `hub.key`.
+pub fn admit_on_connection(draft: &mut Draft, pass: &Pass) -> Result<()> {
+    let known = draft.members.get(&pass.agent.key).filter(|it| it.current_key != pass.key);
+    if let Some(known) = known.cloned() {
+        draft.put(Member { had_unknown_key: true, ..Member::clone(&known) });
+    }
+    admit(draft, pass)
+}
+
+/// Revokes an agent at its own request. It deletes its keys, so those and its join token stay good.
+pub fn depart(draft: &mut Draft, pass: &Pass) -> Result<()> {
+    let (AgentId { cluster, node, key, .. }, now) = (&pass.agent, draft.now);
+    if !draft.trust().revoked.contains_key(key) {
+        admit(draft, pass)?;
+        authority::edit(draft, |trust| _ = trust.revoked.insert(*key, now));
+        let message = format!("revoked the agent {key:.16} of the node {node}, which has left");
+        draft.event("agent.revoke", About::Cluster(cluster), message);
+    }
+    Ok(())
+}
+
+/// A node that joins again may have kept its journal, so it takes over its predecessor's marks.
+pub(super) fn new(draft: &Draft, Pass { agent, key, epoch, .. }: &Pass) -> Member {
+    let namesakes =
+        draft.members.values().filter(|it| it.cluster == agent.cluster && it.node == agent.node);
+    let predecessor = namesakes.max_by_key(|it| it.enrolled_at);
+    Member {
+        id: agent.key,
+        cluster: agent.cluster.clone(),
+        cluster_id: agent.cluster_id,
+        node: agent.node.clone(),
+        current_key: *key,
+        epoch: *epoch,
+        token: None,
+        had_unknown_key: false,
+        enrolled_at: draft.now,
+        journal: predecessor.map(|it| it.journal.clone()).unwrap_or_default(),
+    }
+}
+
+/// Revoked ones included.
+pub fn of<'a>(world: &'a World, cluster: &'a Cluster) -> impl Iterator<Item = &'a Arc<Member>> {
+    world.members.values().filter(|member| member.cluster_id == cluster.id)
+}
+
+/// Every agent of the fleet that could connect.
+pub fn active(world: &World) -> impl Iterator<Item = &Arc<Member>> {
+    let trust = world.trust();
+    world.members.values().filter(move |member| {
+        let cluster = world.clusters.get(&member.cluster);
+        cluster.is_some_and(|it| it.id == member.cluster_id)
+            && !trust.revoked.contains_key(&member.id)
+    })
+}
+
+/// `term` is that of its certificate, if it is connected.
+pub fn view(world: &World, member: &Member, term: Option<Term>) -> EnrolledAgent {
+    EnrolledAgent {
+        id: member.short_id(),
+        node: member.node.clone(),
+        epoch: member.epoch,
+        enrolled_at: member.enrolled_at,
+        connected: term.is_some(),
+        certificate_expires_at: term.map(|term| term.end),
+        revoked_at: world.trust().revoked.get(&member.id).copied(),
+    }
+}
+
+/// Revokes the agent with this id or node name. Whoever has its disk may well have its join token,
+/// so that goes too unless `keep_token`. Also returns whether a token went.
+pub fn revoke(
+    draft: &mut Draft,
+    cluster: &str,
+    agent: &str,
+    keep_token: bool,
+) -> Result<(Arc<Member>, bool)> {
+    let member = find(draft, &*draft.cluster(cluster)?, agent)?;
+    if draft.trust().revoked.contains_key(&member.id) {
+        // It may have left by itself, which rotates nothing.
+        take_keys_from(draft, &[Arc::clone(&member)]);
+    } else {
+        expel(draft, &[Arc::clone(&member)]);
+    }
+    let voided = !keep_token && void_token(draft, &member);
+    Ok((member, voided))
+}
+
+/// Returns whether the token that the agent joined with was still good.
+pub(super) fn void_token(draft: &mut Draft, member: &Member) -> bool {
+    let invitation = member.token.and_then(|token| draft.invitations.get(&token)).cloned();
+    let voided = invitation.filter(|it| it.expires_at > draft.trusted_now());
+    if let Some(invitation) = &voided {
+        draft.remove(&**invitation);
+        let message = format!("voided the join token that the node {} used", member.node);
+        draft.event("cluster.joinToken", About::Cluster(&member.cluster), message);
+    }
+    voided.is_some()
+}
+
+pub fn expel(draft: &mut Draft, members: &[Arc<Member>]) {
+    let now = draft.now;
+    authority::edit(draft, |trust| trust.revoked.extend(members.iter().map(|it| (it.id, now))));
+    for member in members {
+        let message =
+            format!("revoked the agent {} of the node {}", member.short_id(), member.node);
+        draft.event("agent.revoke", About::Cluster(&member.cluster), message);
+    }
+    take_keys_from(draft, members);
+}
+
+fn take_keys_from(draft: &mut Draft, members: &[Arc<Member>]) {
+    for member in members {
+        rekey::expose(draft, member.cluster_id);
+    }
+    for member in members {
+        rekey::advance(draft, &member.cluster);
+    }
+}
+
+fn find(world: &World, cluster: &Cluster, agent: &str) -> Result<Arc<Member>> {
+    // An agent picks its own node name, and must not hide behind another's id.
+    if let Some(member) = of(world, cluster).find(|it| it.short_id() == agent) {
+        return Ok(Arc::clone(member));
+    }
+    let trust = world.trust();
+    let (revoked, live): (Vec<_>, Vec<_>) = of(world, cluster)
+        .filter(|member| member.node.as_str() == agent)
+        .partition(|member| trust.revoked.contains_key(&member.id));
+    if live.len() > 1 {
+        let ids: Vec<_> = live.iter().map(|member| member.short_id()).collect();
+        return Err(Refusal::Conflict.because(format!(
+            "several agents joined as {agent}; name one by its id: {}",
+            ids.join(", ")
+        )));
+    }
+    let member = live.into_iter().chain(revoked).next().cloned();
+    member.ok_or_else(|| {
+        Refusal::NotFound.because(format!("the cluster {} has no agent {agent:?}", cluster.name))
+    })
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,58 @@
+//! How long clusters have been away.
+//!
+//! This is only ever what this process has seen. A stored time would not tell the cluster's
+//! absence from the hub's own.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use nomadpaas_shared::api::CordonStage;
+use nomadpaas_shared::names::ClusterName;
+use tokio::time::Instant;
+
+use super::decide::Sight;
+use crate::model::{Cluster, World};
+
+#[derive(Default)]
+pub struct Absences {
+    since: BTreeMap<ClusterName, Instant>,
+    /// The last time that most of the fleet was offline.
+    fleet_lost: Option<Instant>,
+}
+
+impl Absences {
+    /// Looks at the whole fleet only while one of `watched` is offline.
+    pub fn observe<'a>(
+        &mut self,
+        world: &World,
+        sight: &impl Sight,
+        watched: impl Iterator<Item = &'a ClusterName>,
+        now: Instant,
+    ) {
+        let offline = watched.filter(|name| sight.is_offline(name));
+        let since = |name| self.since.get(name).copied().unwrap_or(now);
+        self.since = offline.map(|name| (name.clone(), since(name))).collect();
+        if !self.since.is_empty() && is_mostly_lost(world, sight) {
+            self.fleet_lost = Some(now);
+        }
+    }
+
+    pub fn iter(&self, now: Instant) -> impl Iterator<Item = (&ClusterName, Duration)> {
+        self.since.iter().map(move |(name, since)| (name, now - *since))
+    }
+
+    /// After a fault of the hub's, clusters return one by one, and the last is no more dead than
+    /// the first. So each has its whole `grace` again from when most are back.
+    pub fn is_in_doubt(&self, grace: Duration, now: Instant) -> bool {
+        self.fleet_lost.is_some_and(|lost| now - lost < grace)
+    }
+}
+
+/// A drained cluster may well have been switched off.
+fn is_mostly_lost(world: &World, sight: &impl Sight) -> bool {
+    let is_drained =
+        |it: &Cluster| it.cordon.as_ref().is_some_and(|it| it.stage == CordonStage::Drained);
+    let in_service = world.clusters.values().filter(|it| it.enrolled && !is_drained(it));
+    let (lost, heard): (Vec<_>, Vec<_>) = in_service.partition(|it| sight.is_offline(&it.name));
+    lost.len() > heard.len()
+}

@@ -1,0 +1,56 @@
+//! What there is to watch, gathered once for each change of the world and not on every tick.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use nomadpaas_shared::names::{AppId, ClusterName};
+
+use crate::model::World;
+use crate::rules::cordons;
+
+/// An app, and a cluster that it is to leave.
+pub type Case = (AppId, ClusterName);
+
+#[derive(Default)]
+pub struct Agenda {
+    /// What this was made from.
+    world: World,
+    /// Apps on draining clusters.
+    pub departures: BTreeSet<Case>,
+    pub old_copies: BTreeSet<Case>,
+    /// Draining clusters with nothing left.
+    pub emptied: Vec<ClusterName>,
+    /// The apps that have asked for failover, by their cluster, each with its grace period.
+    pub guarded: BTreeMap<ClusterName, Vec<(AppId, Duration)>>,
+}
+
+impl Agenda {
+    pub fn of(world: &World) -> Self {
+        let mut agenda = Self { world: world.clone(), ..Self::default() };
+        for cluster in world.clusters.values().filter(|cluster| cluster.is_draining()) {
+            let occupants = cordons::occupants(world, cluster);
+            if occupants.is_empty() {
+                agenda.emptied.push(cluster.name.clone());
+            }
+            agenda
+                .departures
+                .extend(occupants.iter().map(|it| (it.id.clone(), cluster.name.clone())));
+        }
+        for app in world.apps.values().filter(|app| !app.deleting) {
+            let left = app.old_copies.clusters();
+            agenda.old_copies.extend(left.map(|name| (app.id.clone(), name.clone())));
+            if let Some((choice, policy)) = app.chosen.as_ref().zip(app.spec.delivery.failover) {
+                let apps = agenda.guarded.entry(choice.cluster.clone()).or_default();
+                apps.push((app.id.clone(), policy.after));
+            }
+        }
+        agenda
+    }
+
+    pub fn is_of(&self, world: &World) -> bool {
+        let World { clusters, apps, tombstones, .. } = &self.world;
+        clusters.ptr_eq(&world.clusters)
+            && apps.ptr_eq(&world.apps)
+            && tombstones.ptr_eq(&world.tombstones)
+    }
+}

@@ -1,0 +1,162 @@
+//! What an app that is to leave a cluster does next, or why it waits.
+
+use std::fmt;
+
+use nomadpaas_shared::api::Departure;
+use nomadpaas_shared::api::rollout::RolloutState;
+use nomadpaas_shared::model::status::{Condition, Phase};
+use nomadpaas_shared::names::ClusterName;
+
+use super::gate::MoveGate;
+use crate::model::{App, World};
+use crate::rules::placement::{Outlook, Part};
+
+/// What the agents report, as far as a move depends on it.
+pub trait Sight {
+    /// `Unknown` while the cluster is out of touch.
+    fn condition(&self, app: &App, cluster: &ClusterName) -> Condition;
+    fn is_offline(&self, cluster: &ClusterName) -> bool;
+    fn outlook(&self) -> &Outlook;
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Step {
+    /// Start on whichever other cluster the strategy picks.
+    Move,
+    /// Make this cluster the chosen one again.
+    Return,
+    Leave,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Wait {
+    Starting {
+        on: ClusterName,
+        condition: Condition,
+    },
+    /// A rollout has frozen which clusters run what.
+    Rollout(RolloutState),
+    Unreachable,
+    Removing,
+    Pinned,
+    Volumes,
+    Resources,
+    NoRefuge,
+    NoPeer,
+    NoCluster,
+    FleetLost,
+}
+
+/// `cluster` is draining, or has an old copy of the app.
+pub fn next(
+    world: &World,
+    sight: &impl Sight,
+    app: &App,
+    cluster: &ClusterName,
+) -> Result<Step, Wait> {
+    if app.deleting || app.old_copies.on(cluster).is_none() {
+        return evacuate(world, sight, app, cluster);
+    }
+    let mut gate = MoveGate::new(world.placement(app), |name| sight.condition(app, name));
+    match gate.of_old_copy(cluster) {
+        Ok(()) => Ok(Step::Leave),
+        Err(_) if is_worth_undoing(world, sight, app, cluster) => Ok(Step::Return),
+        Err(wait) => Err(wait),
+    }
+}
+
+/// `cluster` is draining or lost, and the app is still placed on it.
+pub fn evacuate(
+    world: &World,
+    sight: &impl Sight,
+    app: &App,
+    cluster: &ClusterName,
+) -> Result<Step, Wait> {
+    let (placement, chosen) = (world.placement(app), app.chosen.as_ref().map(|it| &it.cluster));
+    let share = placement.without_old_copies().share(cluster);
+    if app.deleting || share.is_empty() {
+        Err(Wait::Removing)
+    } else if let Some(rollout) = app.underway() {
+        Err(Wait::Rollout(rollout.public_state()))
+    } else if share.iter().any(|part| part.component.is_tied_to_resource()) {
+        Err(Wait::Resources)
+    } else if share.iter().any(|part| part.component.has_volumes()) {
+        Err(Wait::Volumes)
+    } else if chosen == Some(cluster) {
+        placement.refuges(sight.outlook()).next().map(|_| Step::Move).ok_or(Wait::NoRefuge)
+    } else if share.iter().any(Part::is_pinned) {
+        Err(Wait::Pinned)
+    } else {
+        let gate = MoveGate::new(placement, |name| sight.condition(app, name));
+        gate.of_drained(cluster, &share).map(|()| Step::Leave)
+    }
+}
+
+/// Whether a strategy moved the app to a cluster where it cannot start, while the same components
+/// are healthy on `old`, which would take them back.
+fn is_worth_undoing(world: &World, sight: &impl Sight, app: &App, old: &ClusterName) -> bool {
+    let Some((choice, cluster)) = app.chosen.as_ref().zip(world.clusters.get(old)) else {
+        return false;
+    };
+    let new = &choice.cluster;
+    let is_hopeless =
+        !world.clusters.contains_key(new) || sight.condition(app, new).phase == Phase::Failed;
+    is_hopeless
+        && app.underway().is_none()
+        && app.old_copies.destinations.contains(new)
+        && cluster.cordon.is_none()
+        && sight.condition(app, old).phase == Phase::Healthy
+        && world.placement(app).could_return_to(cluster)
+}
+
+impl Wait {
+    pub fn departure(&self) -> Departure {
+        match self {
+            Self::Starting { condition, .. }
+                if !matches!(condition.phase, Phase::Failed | Phase::RolledBack) =>
+            {
+                Departure::Moving
+            }
+            Self::Rollout(
+                RolloutState::Progressing | RolloutState::Soaking | RolloutState::Suspended,
+            ) => Departure::Moving,
+            Self::Removing => Departure::Removing,
+            _ => Departure::Blocked,
+        }
+    }
+}
+
+/// Reads as a remark on the app.
+impl fmt::Display for Wait {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Starting { on, condition: Condition { phase, message } } => {
+                return write!(f, "it is {phase} on the cluster {on}: {message}");
+            }
+            Self::Rollout(state) => return write!(f, "its rollout comes first, and is {state}"),
+            Self::Unreachable => {
+                "it is healthy elsewhere, and goes once the cluster is back or has been forgotten"
+            }
+            Self::Removing => "the cluster has yet to confirm its removal",
+            Self::Pinned => "its file names the cluster; deploy it to another",
+            Self::Volumes => "its volumes cannot follow it; copy the data, and deploy it elsewhere",
+            Self::Resources => {
+                "a resource stays with its data, and so do the apps that are bound to it"
+            }
+            Self::NoRefuge => "no other cluster that can take it is online and free of a cordon",
+            Self::NoPeer => "it is healthy on none of the other clusters that it selects",
+            Self::NoCluster => "it has no other cluster; give it one, or delete the app",
+            Self::FleetLost => "most of the fleet looks lost, so the fault may be the hub's own",
+        })
+    }
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Move => "it is about to start on another cluster",
+            Self::Return => "it is about to return",
+            Self::Leave => "it is healthy elsewhere, and about to be removed",
+        })
+    }
+}

@@ -1,0 +1,190 @@
+//! One round of moves, as a function on a draft.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use nomadpaas_shared::api::Departure;
+use nomadpaas_shared::names::ClusterName;
+use tokio::time::Instant;
+
+use super::absence::Absences;
+use super::agenda::{Agenda, Case};
+use super::decide::{self, Sight, Step, Wait};
+use super::gate::MoveGate;
+use crate::model::{About, App, Draft, Keys, Result, World};
+use crate::rules::{cordons, moves, placement};
+
+/// A case may search the whole fleet, and holds up other changes while it does.
+const CASES_PER_ROUND: usize = 32;
+
+/// A blocked case is likely to be blocked still, and finding that out is what takes the search.
+const BLOCKED_RESTS: Duration = Duration::from_secs(5);
+
+/// Holds nothing that a restart would miss: how far each move has come is in the world.
+#[derive(Default)]
+pub struct Mover {
+    agenda: Agenda,
+    absences: Absences,
+    visits: BTreeMap<Case, Visit>,
+    /// Until then it starts no move, and only ends those that have begun.
+    starts_at: Option<Instant>,
+}
+
+/// The last look at a case.
+#[derive(Clone, Copy)]
+pub struct Visit {
+    at: Instant,
+    is_blocked: bool,
+}
+
+/// The cases whose turn it is.
+pub struct Round {
+    cases: Vec<(Case, Ground)>,
+    now: Instant,
+    /// The hub has just started, so a cluster that it has not heard from is not yet in the way.
+    is_early: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Ground {
+    OldCopy,
+    Drain,
+    Failover { away: Duration, is_in_doubt: bool },
+}
+
+impl Mover {
+    pub fn starting_at(instant: Instant) -> Self {
+        Self { starts_at: Some(instant), ..Self::default() }
+    }
+
+    /// `None` if there is nothing to do, which is found without a look at every app or cluster.
+    pub fn round(&mut self, world: &World, sight: &impl Sight, now: Instant) -> Option<Round> {
+        if !self.agenda.is_of(world) {
+            self.agenda = Agenda::of(world);
+        }
+        let Self { agenda, absences, visits, starts_at } = self;
+        let is_early = starts_at.is_some_and(|start| now < start);
+
+        let mut open: BTreeMap<_, _> =
+            agenda.old_copies.iter().map(|case| (case.clone(), Ground::OldCopy)).collect();
+        if !is_early {
+            absences.observe(world, sight, agenda.guarded.keys(), now);
+            for (cluster, away) in absences.iter(now) {
+                let guarded = agenda.guarded[cluster].iter();
+                for (id, grace) in guarded.filter(|(_, grace)| away >= *grace) {
+                    let is_in_doubt = absences.is_in_doubt(*grace, now);
+                    let case = (id.clone(), cluster.clone());
+                    open.insert(case, Ground::Failover { away, is_in_doubt });
+                }
+            }
+            let drained = agenda.departures.difference(&agenda.old_copies);
+            open.extend(drained.map(|case| (case.clone(), Ground::Drain)));
+        }
+        visits.retain(|case, _| open.contains_key(case));
+
+        let is_resting = |visit: &Visit| visit.is_blocked && now - visit.at < BLOCKED_RESTS;
+        open.retain(|case, _| !visits.get(case).is_some_and(is_resting));
+        let mut cases = Vec::from_iter(open);
+        cases.sort_by_key(|(case, _)| visits.get(case).map(|visit| visit.at));
+        cases.truncate(CASES_PER_ROUND);
+        let has_work = !cases.is_empty() || (!is_early && !agenda.emptied.is_empty());
+        has_work.then_some(Round { cases, now, is_early })
+    }
+
+    /// Decides each case on the draft as it stands, so that one move sees the one before.
+    pub fn play(
+        &self,
+        round: &Round,
+        draft: &mut Draft,
+        keys: &Keys,
+        sight: &impl Sight,
+    ) -> Vec<(Case, Visit)> {
+        let (mut visits, mut changed) = (Vec::new(), BTreeSet::new());
+        for (case @ (id, cluster), ground) in &round.cases {
+            // What the clusters report says nothing of an app that this round has changed.
+            if changed.contains(id) {
+                continue;
+            }
+            let app = draft.apps.get(id).filter(|app| ground.holds(draft, app, cluster));
+            let Some(app) = app.cloned() else { continue };
+            let next = match ground {
+                Ground::Failover { is_in_doubt: true, .. } => Err(Wait::FleetLost),
+                Ground::Failover { .. } => decide::evacuate(draft, sight, &app, cluster),
+                Ground::OldCopy | Ground::Drain => decide::next(draft, sight, &app, cluster),
+            };
+            let obstacle = match next {
+                Ok(step) => {
+                    changed.insert(id);
+                    let taken = take(draft, keys, sight, (&app, cluster), step, *ground);
+                    taken.err().map(|error| error.to_string())
+                }
+                Err(_) if round.is_early => None,
+                Err(wait) => (wait.departure() == Departure::Blocked).then(|| wait.to_string()),
+            };
+            let was_blocked = self.visits.get(case).is_some_and(|visit| visit.is_blocked);
+            if let Some(obstacle) = obstacle.as_ref().filter(|_| !was_blocked) {
+                let message = format!("the app stays on the cluster {cluster} for now: {obstacle}");
+                draft.event("move.blocked", About::App(id), message);
+            }
+            visits.push((case.clone(), Visit { at: round.now, is_blocked: obstacle.is_some() }));
+        }
+        for cluster in self.agenda.emptied.iter().filter(|_| !round.is_early) {
+            cordons::conclude(draft, cluster);
+        }
+        visits
+    }
+
+    /// Takes note of what [`Self::play`] returned, once that is stored.
+    pub fn remember(&mut self, visits: Vec<(Case, Visit)>) {
+        self.visits.extend(visits);
+    }
+}
+
+impl Ground {
+    /// The world may have changed since the agenda was made.
+    fn holds(self, world: &World, app: &App, cluster: &ClusterName) -> bool {
+        match self {
+            Self::OldCopy => app.old_copies.on(cluster).is_some(),
+            Self::Drain => world.clusters.get(cluster).is_some_and(|it| it.is_draining()),
+            Self::Failover { .. } => {
+                app.spec.delivery.failover.is_some()
+                    && app.chosen.as_ref().is_some_and(|choice| choice.cluster == *cluster)
+            }
+        }
+    }
+}
+
+fn take(
+    draft: &mut Draft,
+    keys: &Keys,
+    sight: &impl Sight,
+    (app, cluster): (&App, &ClusterName),
+    step: Step,
+    ground: Ground,
+) -> Result<()> {
+    let choice = match step {
+        Step::Leave => {
+            // Each removal sends the app to all of its clusters again, so all that may go, go now.
+            let world = World::clone(draft);
+            let mut gate = MoveGate::new(world.placement(app), |name| sight.condition(app, name));
+            let ready = app.old_copies.clusters().filter(|it| gate.of_old_copy(it).is_ok());
+            return moves::leave(draft, keys, app, &ready.chain([cluster]).collect());
+        }
+        Step::Return => app.chosen.as_ref().map(|choice| choice.moved_to(cluster)),
+        Step::Move => placement::choose_again(draft, sight.outlook(), app),
+    };
+    let Some((old, new)) = app.chosen.as_ref().zip(choice) else { return Ok(()) };
+    let (kind, why) = match (step, ground) {
+        (Step::Return, _) => ("move.return", "it could not start there".to_owned()),
+        (_, Ground::OldCopy | Ground::Drain) => {
+            ("move.drain", "the cluster is being drained".to_owned())
+        }
+        (_, Ground::Failover { away, .. }) => {
+            ("move.failover", format!("the cluster has been offline for {} s", away.as_secs()))
+        }
+    };
+    let message = format!("moving to {} from {}, because {why}", new.cluster, old.cluster);
+    moves::start(draft, keys, app, new)?;
+    draft.event(kind, About::App(&app.id), message);
+    Ok(())
+}

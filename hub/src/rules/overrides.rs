@@ -1,0 +1,62 @@
+//! Making a revision of what a site's operator ran without the hub.
+
+use nomadpaas_shared::api::site::{Document, File, Proposal};
+use nomadpaas_shared::model::Version;
+use nomadpaas_shared::names::{AppId, ClusterName};
+use nomadpaas_shared::oam::Manifest;
+
+use super::apps;
+use super::recovery::source::Source;
+use crate::model::{About, Draft, Keys, Object, Refusal, Result};
+use crate::rules::gitops::ownership;
+use crate::rules::placement::Outlook;
+
+/// The document is read as any other, since the cluster's word counts for nothing here.
+pub fn read(
+    keys: &Keys,
+    cluster: &ClusterName,
+    id: &AppId,
+    document: &Document,
+) -> Result<Manifest> {
+    let text = match document {
+        Document::File(sealed) => {
+            keys.data_key_for(cluster, sealed).open(id, sealed).map(|File(text)| text)
+        }
+        Document::Revision(sealed) => Source::of(keys, id, sealed).ok().map(|it| it.document),
+    };
+    let unreadable = || Refusal::Conflict.because(format!("the override is no document of {id}"));
+    let manifest = apps::read(text.ok_or_else(unreadable)?.as_bytes())?;
+    if manifest.app.name == id.name { Ok(manifest) } else { Err(unreadable()) }
+}
+
+/// Deploys the override's document, and returns the version that its cluster will get.
+pub fn accept(
+    draft: &mut Draft,
+    keys: &Keys,
+    outlook: &Outlook,
+    (cluster, id): (&ClusterName, &AppId),
+    proposal: &Proposal,
+    manifest: &Manifest,
+) -> Result<Version> {
+    let scope = (id.tenant.as_str(), &id.env);
+    let apps::Deployed { app, changed, .. } = apps::deploy(draft, keys, outlook, scope, manifest)?;
+    if changed {
+        // To accept what was done by breaking the glass is to insist.
+        ownership::note_edit(draft, &Object::App(id.clone()), true)?;
+    }
+    if app.rollout.as_ref().is_some_and(|it| it.has_failed()) {
+        let detail = format!("this very revision of {id} has failed; resume its rollout instead");
+        return Err(Refusal::Conflict.because(detail));
+    }
+    // A rollout may take its time, and the override stands until that version has come.
+    let (revision, version) = (app.revision, app.version);
+    if !draft.placement(&app).settled().includes(cluster) {
+        return Err(Refusal::Conflict.because(format!(
+            "the hub would run {id} elsewhere; apply it again with `targetClusters: [{cluster}]`"
+        )));
+    }
+    let message =
+        format!("accepted the override of {cluster} {} as revision {revision}", proposal.note);
+    draft.event("override.accept", About::App(id), message);
+    Ok(version)
+}

@@ -1,0 +1,90 @@
+//! What keeps a component off a cluster that its file sends it to.
+
+use std::fmt;
+
+use nomadpaas_shared::model::app::Component;
+use nomadpaas_shared::model::intent::ObjectKey;
+use nomadpaas_shared::names::{AppName, ClusterName};
+
+use super::{Part, Placement};
+use crate::model::Cluster;
+
+/// A cluster with this label takes only that environment's apps, and the platform's of `default`.
+pub const ENV_LABEL: &str = "env";
+
+/// Reads as a remark on the cluster.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Bar {
+    Tenant,
+    Cordon,
+    Environment(String),
+    Affinity { key: &'static str, found: String, wanted: String },
+    Resource { claim: AppName, home: ClusterName },
+}
+
+impl fmt::Display for Bar {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Tenant => f.write_str("it is not one of the tenant's clusters"),
+            Self::Cordon => f.write_str("it is cordoned"),
+            Self::Environment(env) => write!(f, "it takes only the environment {env}"),
+            Self::Affinity { key, found, wanted } => {
+                write!(f, "its {key} is {found}, and the affinity asks for {wanted}")
+            }
+            Self::Resource { claim, home } => {
+                write!(f, "the resource {claim} is on the cluster {home}")
+            }
+        }
+    }
+}
+
+impl Placement<'_> {
+    /// A cluster without the label that an affinity names may yet have nodes that match it.
+    pub fn bar(self, part: &Part<'_>, cluster: &Cluster) -> Option<Bar> {
+        let cordon = || (!part.is_pinned() && self.is_shut_out(cluster)).then_some(Bar::Cordon);
+        let resource = || self.resource_elsewhere(part.component, &cluster.name);
+        self.bar_on_app(cluster).or_else(cordon).or_else(resource).or_else(|| {
+            affinities(part.component).find_map(|(key, wanted)| {
+                let found = cluster.labels.get(key).filter(|found| *found != wanted)?.clone();
+                Some(Bar::Affinity { key, found, wanted: wanted.to_owned() })
+            })
+        })
+    }
+
+    /// Whether a cordon keeps the app's selectors from matching: it was not there, or has left.
+    fn is_shut_out(self, cluster: &Cluster) -> bool {
+        let id = &self.app.id;
+        cluster.cordon.as_ref().is_some_and(|cordon| {
+            !cordon.residents.contains(id)
+                || self.world.removed(&ObjectKey::App(id.clone()), &cluster.name).is_some()
+        })
+    }
+
+    /// Whether a cordon keeps a new revision from naming or choosing the cluster.
+    ///
+    /// This is no [`Bar`], which would take the app off the cluster whether or not it runs
+    /// elsewhere. A restored hub may well learn of a cordon before the moves that followed it.
+    pub fn is_turned_away(self, cluster: &Cluster) -> bool {
+        let current = || self.world.apps.get(&self.app.id).filter(|app| !app.deleting);
+        cluster.cordon.is_some()
+            && !current().is_some_and(|app| self.world.placement(app).includes(&cluster.name))
+    }
+
+    pub fn bar_on_app(self, cluster: &Cluster) -> Option<Bar> {
+        let id = &self.app.id;
+        let owner = self.world.tenants.get(&id.tenant);
+        if owner.is_some_and(|owner| !owner.tenant.placement.allows(&cluster.name)) {
+            return Some(Bar::Tenant);
+        }
+        let env = cluster.labels.get(ENV_LABEL).filter(|env| *env != id.env.as_str());
+        env.filter(|_| !(id.tenant.is_platform() && id.env.is_default()))
+            .cloned()
+            .map(Bar::Environment)
+    }
+}
+
+/// The cluster labels that the component's `affinity` speaks of, and the values that it wants.
+pub(super) fn affinities(component: &Component) -> impl Iterator<Item = (&'static str, &str)> {
+    let wishes = [("cloud", &component.placement.cloud), ("region", &component.placement.region)];
+    wishes.into_iter().filter_map(|(key, value)| Some((key, value.as_ref()?.as_str())))
+}

@@ -1,0 +1,143 @@
+//! Placements that are refused, each with its cluster and its field.
+
+use std::collections::BTreeSet;
+
+use nomadpaas_shared::api::FieldNote;
+use nomadpaas_shared::model::capacity::Compute;
+use nomadpaas_shared::names::{ClusterName, TenantName};
+use nomadpaas_shared::oam::Origins;
+
+use crate::model::{App, Cluster, Error, Refusal, Result, World, note};
+use crate::rules::placement::{Bar, Ground, Part, Placement, demand};
+use crate::rules::{cordons, quotas};
+
+/// Enough to see the pattern, in a fleet of thousands.
+const CLUSTERS_QUOTED: usize = 5;
+
+/// The app can run on every cluster that it names, and each selector and component finds one.
+pub fn app(world: &World, app: &App, origins: &Origins) -> Result<()> {
+    let placement = world.placement(app);
+    let unknown = placement.named().into_iter().filter(|name| !world.clusters.contains_key(*name));
+    let unknown =
+        unknown.map(|name| note(origins.cluster(name), format!("there is no cluster {name}")));
+
+    let (foreign, barred): (Vec<_>, Vec<_>) = (placement.candidates())
+        .filter_map(|cluster| Some((cluster, barred_pin(placement, cluster)?)))
+        .partition(|(_, (_, bar))| *bar == Bar::Tenant);
+    let refuse = |(cluster, (part, bar)): (&Cluster, (Part<'_>, Bar))| {
+        let (component, name) = (&part.component.name, &cluster.name);
+        note(origins.cluster(name), format!("{component} cannot run on the cluster {name}: {bar}"))
+    };
+    Refusal::Forbidden.if_any(foreign.into_iter().map(refuse))?;
+    cordons::check(world, app, origins)?;
+
+    Refusal::Invalid.if_any(
+        (unknown.chain(barred.into_iter().map(refuse)))
+            .chain(empty_selectors(placement, origins))
+            .chain(stranded(placement, origins)),
+    )
+}
+
+/// A component that is bound to `cluster` and may not run there.
+fn barred_pin<'a>(placement: Placement<'a>, cluster: &Cluster) -> Option<(Part<'a>, Bar)> {
+    let mut pinned = placement.asked(cluster).into_iter().filter(Part::is_pinned);
+    pinned.find_map(|part| Some((part, placement.bar(&part, cluster)?)))
+}
+
+fn empty_selectors(placement: Placement<'_>, origins: &Origins) -> Vec<FieldNote> {
+    let topologies = placement.app.spec.delivery.topologies().enumerate();
+    let required = topologies.filter(|(_, it)| it.selector.is_some() && !it.allow_empty);
+    let mut notes = Vec::new();
+    for (index, topology) in required {
+        let mut refuse = |detail: String| {
+            notes.push(note(origins.selector(index), detail + "; change it, or set `allowEmpty`"));
+        };
+        let what = topology.describe();
+        let selected: Vec<_> =
+            placement.open_to_tenant().filter(|it| topology.selects(&it.labels)).collect();
+        let Some(first) = selected.first() else {
+            refuse(format!("this selects {what}, and there are none that the tenant may use"));
+            continue;
+        };
+        let is_left_out = |part: &Part<'_>| {
+            part.ground == Ground::Selected(topology)
+                && selected.iter().all(|cluster| placement.bar(part, cluster).is_some())
+        };
+        if let Some(part) = placement.asked(first).into_iter().find(is_left_out) {
+            let bars = selected.iter().filter_map(|cluster| {
+                Some(format!("{}: {}", cluster.name, placement.bar(&part, cluster)?))
+            });
+            refuse(format!("{} can run on none of {what} ({})", part.component.name, quote(bars)));
+        }
+    }
+    notes
+}
+
+fn stranded(placement: Placement<'_>, origins: &Origins) -> Vec<FieldNote> {
+    let mut blamed = BTreeSet::new();
+    let notes = placement.candidates().filter_map(|cluster| {
+        let (part, dependency) = placement.stranded(cluster)?;
+        let (component, cluster) = (&part.component.name, &cluster.name);
+        let detail = format!(
+            "{component} depends on {dependency}, which would not run on the cluster {cluster}; \
+             give both the same targetClusters"
+        );
+        blamed
+            .insert(component)
+            .then(|| note(origins.of(part.variant).depends_on(component), detail))
+    });
+    notes.collect()
+}
+
+/// The refusal of an app for which a strategy found nothing, given each cluster's objection.
+pub fn no_choice(objections: Vec<String>) -> Error {
+    Refusal::Conflict.because(if objections.is_empty() {
+        "there is no cluster that the tenant may use; an admin has to add one".to_owned()
+    } else {
+        format!("no cluster can take the app ({})", quote(objections))
+    })
+}
+
+fn quote(remarks: impl IntoIterator<Item = String>) -> String {
+    let mut remarks = remarks.into_iter();
+    let mut quoted: Vec<_> = remarks.by_ref().take(CLUSTERS_QUOTED).collect();
+    quoted.extend(remarks.next().map(|_| "and more".to_owned()));
+    quoted.join("; ")
+}
+
+/// A change to `clusters` or to the tenant may move what selectors placed. It may not take an app
+/// off a cluster that it is bound to, or swell one past the quota where it already runs.
+pub fn change(
+    (before, after): (&World, &World),
+    tenant: &TenantName,
+    clusters: &[&ClusterName],
+) -> Result<(), String> {
+    let (mut freed, mut taken) = (Compute::default(), Compute::default());
+    let apps = after.apps_of(tenant).filter(|app| !app.deleting);
+    // A rollout may end on either of its two revisions.
+    for app in apps.flat_map(|app| app.baseline().into_iter().chain([&**app])) {
+        let (old, new) = (before.placement(app).settled(), after.placement(app).settled());
+        for cluster in clusters.iter().filter_map(|name| after.clusters.get(*name)) {
+            let (name, had) = (&cluster.name, old.share(&cluster.name));
+            if had.is_empty() {
+                continue;
+            }
+            if let Some((_, bar)) = barred_pin(new, cluster) {
+                return Err(format!(
+                    "{} is bound to the cluster {name} and could not stay ({bar}); deploy it \
+                     elsewhere first",
+                    app.id
+                ));
+            }
+            freed += demand(&had, cluster);
+            taken += demand(&new.share(name), cluster);
+        }
+    }
+    if freed == taken {
+        return Ok(());
+    }
+    let used = quotas::usage(before, tenant);
+    let overrun =
+        quotas::limits(after, tenant).overruns(used, used.minus(freed).plus(taken)).next();
+    overrun.map_or(Ok(()), |it| Err(format!("other overrides would apply, and {tenant} {it}")))
+}

@@ -1,0 +1,92 @@
+//! Why each cluster was or was not picked, in words.
+
+use nomadpaas_shared::api::Verdict;
+use nomadpaas_shared::model::app::Strategy;
+
+use super::{Bar, Ground, Part, Placement, demand, is_countable};
+use crate::model::Cluster;
+
+const KEEPS_OLD_COPY: &str = "it keeps its old copy until the app is healthy elsewhere";
+
+impl<'a> Placement<'a> {
+    /// The clusters that the app's tenant may use. It is not told the labels or the load of others.
+    pub fn open_to_tenant(self) -> impl Iterator<Item = &'a Cluster> {
+        let owner = self.world.tenants.get(&self.app.id.tenant);
+        let clusters = self.world.clusters.values().map(|cluster| &**cluster);
+        clusters.filter(move |it| owner.is_none_or(|owner| owner.tenant.placement.allows(&it.name)))
+    }
+
+    /// Up to `most`, in the order of their names. The clusters that were picked are kept first.
+    pub fn verdicts(self, most: usize) -> Vec<Verdict> {
+        let picked = self.candidates().filter(|it| self.includes(&it.name));
+        let others = self.open_to_tenant().filter(|it| !self.includes(&it.name));
+        let mut verdicts: Vec<_> =
+            picked.chain(others).take(most).map(|cluster| self.verdict(cluster)).collect();
+        verdicts.sort_by(|a, b| a.cluster.cmp(&b.cluster));
+        verdicts
+    }
+
+    pub fn verdict(self, cluster: &Cluster) -> Verdict {
+        let (asked, due) = (self.asked(cluster), self.due(&cluster.name));
+        let is_withheld = self.app.withheld.contains(&cluster.name);
+        let mut reasons: Vec<_> = if is_withheld {
+            vec![awaited(&due, cluster)]
+        } else {
+            due.iter().map(|part| self.why(part.ground)).collect()
+        };
+        let is_left_out =
+            |part: &&Part<'_>| due.iter().all(|it| it.component.name != part.component.name);
+        reasons.extend(asked.iter().filter(is_left_out).map(|part| self.why_not(part, cluster)));
+        if asked.is_empty() {
+            reasons.push(self.why_unasked(cluster));
+        }
+        reasons.extend(self.old_copy(&cluster.name).map(|_| KEEPS_OLD_COPY.to_owned()));
+        reasons.dedup();
+        let picked = !is_withheld && !due.is_empty();
+        Verdict { cluster: cluster.name.clone(), picked, reason: reasons.join("; ") }
+    }
+
+    fn why(self, ground: Ground<'_>) -> String {
+        match ground {
+            Ground::Targeted => "`targetClusters` names it".to_owned(),
+            Ground::Listed => "a topology names it".to_owned(),
+            Ground::Earlier => "it runs an earlier revision".to_owned(),
+            Ground::Selected(topology) => format!("it is among {}", topology.describe()),
+            Ground::OldCopy(_) => KEEPS_OLD_COPY.to_owned(),
+            Ground::Chosen => format!("the strategy {} chose it", self.strategy_used()),
+        }
+    }
+
+    fn why_not(self, part: &Part<'_>, cluster: &Cluster) -> String {
+        let name = &part.component.name;
+        match (self.bar_on_app(cluster), self.bar(part, cluster)) {
+            (Some(bar), _) | (None, Some(bar @ Bar::Cordon)) => bar.to_string(),
+            (None, Some(bar)) => format!("{name} is left out: {bar}"),
+            (None, None) => format!("{name} is left out with what it depends on"),
+        }
+    }
+
+    fn why_unasked(self, cluster: &Cluster) -> String {
+        if let Some(bar) = self.bar_on_app(cluster) {
+            return bar.to_string();
+        }
+        let Some(chosen) = self.chosen else {
+            let how = if self.has_selector() { "names or selects" } else { "names" };
+            return format!("nothing in the app {how} it");
+        };
+        self.objection(cluster).unwrap_or_else(|| {
+            format!("the strategy {} chose {chosen}, and a choice is kept", self.strategy_used())
+        })
+    }
+
+    fn strategy_used(self) -> Strategy {
+        self.app.chosen.as_ref().map(|choice| choice.strategy).unwrap_or_default()
+    }
+}
+
+fn awaited(due: &[Part<'_>], cluster: &Cluster) -> String {
+    if !is_countable(due, cluster) {
+        return "waiting for its count of nodes, by which a daemon counts against the quota".into();
+    }
+    format!("waiting for {} of the tenant's quota", demand(due, cluster))
+}

@@ -1,0 +1,116 @@
+//! A cluster's own record, in the form that its agents keep for the hub.
+
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, Utc};
+use nomadpaas_shared::api::Labels;
+use nomadpaas_shared::format::{DecodeError, Stored};
+use nomadpaas_shared::model::{Blob, Generation};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::model::{Cluster, Cordon, History, Keys, Rotations, World};
+use crate::rules::rekey;
+
+/// How many removed labels stay on record: four times all that a cluster can have.
+const REMOVED_LABELS: usize = 256;
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Charter {
+    pub created_at: DateTime<Utc>,
+    pub labels: Labels,
+    /// When each label was last set or removed.
+    pub labelled: BTreeMap<String, Generation>,
+    #[serde(default)]
+    pub cordon: Option<Cordon>,
+    /// When that last changed.
+    #[serde(default)]
+    pub cordoned: Generation,
+    #[serde(default)]
+    pub data_key: Rotations,
+    /// Only the last, since the fleet has no use for an earlier one.
+    #[serde(default)]
+    pub acme_key: Rotations,
+}
+
+impl Stored for Charter {
+    const FORMAT: u32 = 1;
+}
+
+/// Shows the format from outside, where a newer release's charter can be told from a damaged one.
+#[derive(Serialize, Deserialize)]
+struct Sealed(Blob);
+
+impl Stored for Sealed {
+    const FORMAT: u32 = Charter::FORMAT;
+}
+
+pub enum Unreadable {
+    Newer,
+    /// Or made up, or another cluster's.
+    Damaged,
+}
+
+impl Charter {
+    pub fn blank(created_at: DateTime<Utc>) -> Self {
+        let (labels, labelled, cordon, cordoned, data_key, acme_key) = Default::default();
+        Self { created_at, labels, labelled, cordon, cordoned, data_key, acme_key }
+    }
+
+    pub fn of(world: &World, cluster: &Cluster) -> Self {
+        let History { labelled, cordoned, keys: data_key, .. } = dates(world, cluster.id);
+        let Cluster { created_at, labels, cordon, .. } = cluster.clone();
+        let mut acme_key = rekey::rotations(world, History::FLEET);
+        acme_key.ids = acme_key.newest().into_iter().collect();
+        Self { created_at, labels, labelled, cordon, cordoned, data_key, acme_key }
+    }
+
+    /// The seal is authenticated, so an agent cannot give its cluster labels, and with them apps.
+    pub fn seal(&self, keys: &Keys, cluster: Uuid) -> Blob {
+        Blob(Sealed(keys.sealing.seal(cluster, self)).encode())
+    }
+
+    pub fn open(keys: &Keys, cluster: Uuid, sealed: &Blob) -> Result<Self, Unreadable> {
+        match Sealed::decode(&sealed.0) {
+            Ok(Sealed(sealed)) => keys.sealing.open(cluster, &sealed).ok_or(Unreadable::Damaged),
+            Err(DecodeError::Newer { .. }) => Err(Unreadable::Newer),
+            Err(DecodeError::Damaged(_)) => Err(Unreadable::Damaged),
+        }
+    }
+
+    /// Takes the later word on each label, so that editing one on a restored hub loses no other.
+    pub fn absorb(&mut self, mut other: Self) {
+        self.created_at = self.created_at.min(other.created_at);
+        self.data_key.absorb(&other.data_key);
+        self.acme_key.absorb(&other.acme_key);
+        if other.cordoned > self.cordoned {
+            (self.cordon, self.cordoned) = (other.cordon, other.cordoned);
+        }
+        for (key, when) in other.labelled {
+            if self.labelled.get(&key) < Some(&when) {
+                match other.labels.remove(&key) {
+                    Some(value) => self.labels.insert(key.clone(), value),
+                    None => self.labels.remove(&key),
+                };
+                self.labelled.insert(key, when);
+            }
+        }
+        trim(&mut self.labelled, &self.labels);
+    }
+}
+
+pub fn dates(world: &World, cluster: Uuid) -> History {
+    let blank = || History { cluster, ..History::default() };
+    world.histories.get(&cluster).map_or_else(blank, |history| History::clone(history))
+}
+
+/// Drops the dates of the oldest removals past [`REMOVED_LABELS`].
+pub fn trim(labelled: &mut BTreeMap<String, Generation>, labels: &Labels) {
+    let removed = labelled.iter().filter(|(key, _)| !labels.contains_key(*key));
+    let mut removed: Vec<_> = removed.map(|(key, when)| (*when, key.clone())).collect();
+    removed.sort_unstable();
+    for (_, key) in removed.iter().rev().skip(REMOVED_LABELS) {
+        labelled.remove(key);
+    }
+}

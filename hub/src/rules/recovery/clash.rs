@@ -1,0 +1,42 @@
+//! Hosts and domains that have two owners after a merge.
+//!
+//! A restored hub can give away a name that a lost change had taken. Both owners may be serving
+//! by then, so both are kept, whichever the hub heard of first. Where they meet on a cluster, the
+//! edge gives the route to the newer revision, and neither can change but to give the name up.
+
+use nomadpaas_shared::model::intent::ObjectKey;
+use nomadpaas_shared::oam::Origins;
+
+use crate::model::{Draft, Result, World};
+use crate::rules::hosts;
+
+/// Puts an event on each of `taken_back` that the hub would refuse if it were submitted now.
+///
+/// It waits for an agent's whole digest, since a name that changed hands has two owners midway.
+pub fn report_clashes(draft: &mut Draft, taken_back: &[ObjectKey]) {
+    for key in taken_back {
+        if let Err(clash) = check(draft, key) {
+            tracing::warn!("{key} was taken back, but {clash}");
+            let message = format!(
+                "it was taken back, but {clash}. Where two apps on a cluster have one route, the \
+                 newer revision serves it; change or delete one of the two"
+            );
+            draft.event("hub.clash", key.into(), message);
+        }
+    }
+}
+
+fn check(world: &World, key: &ObjectKey) -> Result<()> {
+    let Some(owner) = world.tenants.get(key.tenant()).filter(|it| !it.deleting) else {
+        return Ok(());
+    };
+    match key {
+        ObjectKey::Tenant(_) => hosts::check_domain(world, &owner.tenant),
+        ObjectKey::App(id) => {
+            world.apps.get(id).filter(|app| !app.deleting).map_or(Ok(()), |app| {
+                hosts::check_app(world, &owner.tenant, app, &Origins::default())
+            })
+        }
+        ObjectKey::Certificate(_) | ObjectKey::Secret(_) => Ok(()),
+    }
+}

@@ -1,0 +1,138 @@
+//! x
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use chrono::{DateTime, Utc};
+use nomadpaas_shared::format::{DecodeError, Stored};
+use nomadpaas_shared::model::Blob;
+use nomadpaas_shared::tls::{Epoch, Pin};
+use serde::{Deserialize, Serialize};
+
+use crate::model::{About, Draft, Keys, Revocations, Trust};
+use crate::rules::access::revocation;
+use crate::rules::authority::{edit, is_whole, stop_awaiting};
+use crate::rules::{clusters, enrolment, members, rekey};
+
+/// What every agent keeps for the hub, and cannot read. A retirement's awaited keys only ever get
+/// fewer and the rest only grows, so an old one undoes nothing.
+#[derive(PartialEq, Serialize, Deserialize)]
+pub struct Memento {
+    epoch: Epoch,
+    oldest: Epoch,
+    awaited: BTreeSet<Pin>,
+    revoked: Vec<(Pin, DateTime<Utc>)>,
+    #[serde(default, skip_serializing_if = "Revocations::is_empty")]
+    revocations: Revocations,
+}
+
+impl Stored for Memento {
+    const FORMAT: u32 = 1;
+}
+
+/// Shows the format from outside, where a newer release's memento can be told from a damaged one.
+#[derive(Serialize, Deserialize)]
+struct Sealed(Blob);
+
+impl Stored for Sealed {
+    const FORMAT: u32 = Memento::FORMAT;
+}
+
+impl Memento {
+    const OWNER: &str = "trust";
+
+    /// Of each list, which makes at most 310 KiB. The newest revocations are the ones kept, as a
+    /// backup is likeliest to lack them.
+    pub const MAX_KEYS: usize = 1000;
+
+    pub fn of(trust: &Trust) -> Self {
+        let mut revoked: Vec<_> = trust.revoked.iter().map(|(id, at)| (*id, *at)).collect();
+        revoked.sort_unstable_by_key(|(_, at)| Reverse(*at));
+        revoked.truncate(Self::MAX_KEYS);
+        let awaited = trust.awaited.iter().take(Self::MAX_KEYS).copied().collect();
+        let Trust { epoch, oldest, .. } = *trust;
+        Self { epoch, oldest, awaited, revoked, revocations: trust.revocations.clone() }
+    }
+
+    /// The part that only admins and agents can change.
+    #[must_use]
+    pub fn without_tenants_keys(mut self) -> Self {
+        self.revocations.keys.retain(|_, key| key.tenant.is_none());
+        self
+    }
+
+    pub fn seal(&self, keys: &Keys) -> Blob {
+        Blob(Sealed(keys.sealing.seal(Self::OWNER, self)).encode())
+    }
+
+    pub fn open(sealed: &Blob, keys: &Keys) -> Option<Self> {
+        keys.sealing.open(Self::OWNER, &Sealed::decode(&sealed.0).ok()?.0)
+    }
+
+    pub fn is_from_newer_release(sealed: &Blob) -> bool {
+        matches!(Sealed::decode(&sealed.0), Err(DecodeError::Newer { .. }))
+    }
+
+    /// A certificate of a CA shows that the hub once rotated to it.
+    pub fn of_epoch(epoch: Epoch) -> Self {
+        Self { epoch, ..Self::of(&Trust::default()) }
+    }
+}
+
+/// Takes back what an agent shows that the hub decided and then lost.
+pub fn recall(draft: &mut Draft, memento: &Memento) {
+    // An agent that the hub never enrolled shows that the hub's store has started over.
+    if draft.members.is_empty() && draft.roll_call().is_none() {
+        draft.begin_roll_call(true);
+    }
+    merge(draft, memento, "an agent");
+}
+
+/// Takes back what `memento` has and the hub lacks. `keeper` is where it was kept, for the events.
+pub fn merge(draft: &mut Draft, memento: &Memento, keeper: &str) {
+    merge_certificates(draft, memento, keeper);
+    let keys = revocation::merge(draft, &memento.revocations).keys.len();
+    let clusters = clusters::merge_deletions(draft, &memento.revocations);
+    if keys + clusters > 0 {
+        let message = format!(
+            "took back from {keeper} the revocation of {keys} API keys and the deletion of \
+             {clusters} clusters"
+        );
+        draft.event("hub.merge", About::Hub, message);
+    }
+}
+
+fn merge_certificates(draft: &mut Draft, memento: &Memento, keeper: &str) {
+    let Memento { epoch, oldest, awaited, revoked, .. } = memento;
+    if *oldest == draft.trust().oldest && is_whole(awaited) {
+        stop_awaiting(draft, |key| !awaited.contains(key));
+    }
+    let known = draft.trust();
+    let lost: Vec<_> = revoked.iter().filter(|(id, _)| !known.revoked.contains_key(id)).collect();
+    if *epoch <= known.epoch && *oldest <= known.oldest && lost.is_empty() {
+        return;
+    }
+    let (epoch, oldest) = (known.epoch.max(*epoch), known.oldest.max(*oldest));
+    edit(draft, |trust| {
+        if oldest > trust.oldest {
+            trust.awaited.clone_from(awaited);
+        }
+        (trust.epoch, trust.oldest) = (epoch, oldest);
+        trust.revoked.extend(lost.iter().map(|&&revocation| revocation));
+    });
+    for (id, revoked_at) in &lost {
+        if let Some(member) = draft.members.get(id).cloned() {
+            members::void_token(draft, &member);
+            // The rotation that followed the revocation may have been lost with it.
+            rekey::expose(draft, member.cluster_id);
+        } else {
+            let why = "an agent that the backup lacks was revoked, and may have used it";
+            enrolment::void_tokens(draft, why, |token| token.issued_at < Some(*revoked_at));
+        }
+    }
+    let message = format!(
+        "took back from {keeper} that CAs {oldest} to {epoch} are in use, and {} revocations",
+        lost.len()
+    );
+    draft.event("hub.merge", About::Hub, message);
+}

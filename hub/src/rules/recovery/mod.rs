@@ -1,0 +1,10 @@
+pub mod apps;
+pub mod charter;
+pub mod clash;
+pub mod leftover;
+pub mod memento;
+pub mod merge;
+pub mod old_copies;
+pub mod readmit;
+pub mod source;
+pub mod tenancy;

@@ -1,0 +1,74 @@
+//! Old copies on a restored hub, which learns of them from the clusters that run them.
+
+use std::collections::BTreeSet;
+
+use nomadpaas_shared::model::Generation;
+use nomadpaas_shared::model::intent::{AppIntent, Body, Intent};
+use nomadpaas_shared::names::ClusterName;
+
+use crate::model::{App, Draft, Share, World};
+use crate::rules::placement::{has, update};
+
+/// Records what `cluster` holds as its old copy of the whole app.
+pub fn adopt_old_copy(draft: &mut Draft, app: &App, cluster: &ClusterName, held: &Intent) {
+    let Intent { version, is_rollback, body: Body::App(intent), .. } = held else { return };
+    let secrets = draft.placement(app).old_secrets(cluster).cloned().collect();
+    let share =
+        Share { version: *version, intent: intent.clone(), is_rollback: *is_rollback, secrets };
+    let mut next = app.clone();
+    next.old_copies.insert(cluster, share, true);
+    next.old_copies.tidy(&app.inline_secrets());
+    update::announce_old_copies(draft, app, &next);
+    draft.put(next);
+}
+
+/// Empties each old copy that `cluster` has got since `before`, through labels that it brought
+/// back, so that what the cluster reports next fills it in.
+///
+/// The hub's idea of what the cluster ran rests on labels that were out of date. Sending it could
+/// replace the real old copy, or start the app again after the cluster has removed it.
+pub fn await_report(draft: &mut Draft, before: &World, cluster: &ClusterName) {
+    for app in World::clone(draft).apps.values() {
+        let is_new = !before.apps.get(&app.id).is_some_and(|old| old.is_leaving(cluster));
+        let copy = app.old_copies.on(cluster).filter(|copy| copy.is_whole && is_new);
+        let Some(copy) = copy else { continue };
+        let mut share = Share { version: Generation(0).into(), ..copy.share.clone() };
+        share.intent.components.clear();
+        let mut next = App::clone(app);
+        next.old_copies.insert(cluster, share, true);
+        next.old_copies.tidy(&app.inline_secrets());
+        draft.put(next);
+    }
+}
+
+/// Records an old copy for each cluster in `leaving` that keeps the app and loses only some of its
+/// components, unless the hub knows of one.
+///
+/// Such a cluster holds the app's newest version, so the hub would never ask what it runs. Only
+/// the components on the `holder` are known. For another cluster the copy is empty, and its end
+/// sends the app again without them.
+pub fn restore_partial_copies(
+    draft: &mut Draft,
+    leaving: &BTreeSet<ClusterName>,
+    (holder, held): (&ClusterName, &AppIntent),
+) {
+    let world = World::clone(draft);
+    let Some(app) = world.apps.get(&held.id).filter(|app| app.underway().is_none()) else { return };
+    let (placement, mut next) = (world.placement(app).settled(), App::clone(app));
+    for cluster in leaving {
+        let staying = placement.share(cluster);
+        if staying.is_empty() || (cluster != holder && app.old_copies.on(cluster).is_some()) {
+            continue;
+        }
+        let mut intent = held.clone();
+        intent.components.retain(|it| cluster == holder && !has(&staying, &it.name));
+        if intent.components.is_empty() {
+            let clusters = placement.clusters().into_iter().cloned();
+            next.old_copies.destinations.extend(clusters);
+        }
+        let share = Share { version: app.version, intent, is_rollback: false, secrets: Vec::new() };
+        next.old_copies.insert(cluster, share, false);
+    }
+    next.old_copies.tidy(&app.inline_secrets());
+    draft.put(next);
+}

@@ -1,0 +1,75 @@
+//! The submitted document, which rides along in each intent for the hub's eyes only.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use nomadpaas_shared::format::Stored;
+use nomadpaas_shared::model::{Blob, Generation};
+use nomadpaas_shared::names::{AppId, ClusterName, Hostname};
+use nomadpaas_shared::oam::{self, Manifest};
+use serde::{Deserialize, Serialize};
+
+use crate::model::{App, Choice, ClassRecord, Keys, Refusal, Result, World};
+use crate::rules::{classes, resources};
+
+/// All that a revision was made from.
+#[derive(Serialize, Deserialize)]
+pub struct Source {
+    pub document: String,
+    /// The tenant's domain at the time, which default hosts come from.
+    pub domain: Hostname,
+    pub chosen: Option<Choice>,
+    /// For a revision that goes in waves, its generation.
+    #[serde(default)]
+    pub gated: Option<Generation>,
+    #[serde(default)]
+    pub restores: Option<u32>,
+    /// For a claim, its class at the time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub class: Option<Arc<ClassRecord>>,
+    /// The clusters that keep an old copy until this revision is healthy.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub leaving: BTreeSet<ClusterName>,
+}
+
+impl Stored for Source {
+    const FORMAT: u32 = 1;
+}
+
+impl Source {
+    pub fn made_of(world: &World, file: &Manifest, domain: &Hostname, app: &App) -> Self {
+        Self {
+            document: file.source().to_owned(),
+            domain: domain.clone(),
+            chosen: app.chosen.clone(),
+            gated: app.rollout.as_ref().map(|_| app.version.content),
+            restores: app.restores,
+            leaving: world.clusters_left_by(app),
+            class: app.spec.claim().and_then(|claim| classes::find(world, &claim.class)),
+        }
+    }
+
+    /// The document, read as it was when the revision was made.
+    pub fn file(&self) -> Result<Manifest> {
+        let document = self.document.as_bytes();
+        match &self.class {
+            Some(class) => Ok(resources::read(document)?.manifest(&class.read()?)?),
+            None => read_stored(document),
+        }
+    }
+
+    pub fn seal(&self, keys: &Keys, app: &AppId) -> Blob {
+        keys.sealing.seal(app, self)
+    }
+
+    pub fn of(keys: &Keys, app: &AppId, sealed: &Blob) -> Result<Self> {
+        let source = keys.sealing.open(app, sealed);
+        source.ok_or_else(|| Refusal::Invalid.because(format!("{app}'s document cannot be opened")))
+    }
+}
+
+/// Reads an Application that was accepted once, even if a new deploy of it would be refused.
+pub fn read_stored(document: &[u8]) -> Result<Manifest> {
+    let manifest = oam::parse_stored(document)?.pop();
+    manifest.ok_or_else(|| Refusal::Invalid.because("the stored document holds no Application"))
+}

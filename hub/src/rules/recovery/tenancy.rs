@@ -1,0 +1,151 @@
+//! A tenant's deletion, learnt of late. It ends what was older, and nothing that came after.
+
+use nomadpaas_shared::model::intent::{Body, Cause, Intent, ObjectKey};
+use nomadpaas_shared::model::tenant::Tenant;
+use nomadpaas_shared::model::{Generation, Version};
+use nomadpaas_shared::names::{ClusterName, TenantName};
+use uuid::Uuid;
+
+use crate::model::{About, Ancestry, Draft, TenantRecord, World};
+use crate::rules::ancestry::{edit, reissue};
+use crate::rules::gitops::sources;
+use crate::rules::recovery::merge;
+use crate::rules::{apps, certificates, removals, resources, secrets};
+
+/// Deletes what belonged to the tenant of this name that was deleted `at` that version, so that
+/// none of it passes to the next.
+pub fn end(draft: &mut Draft, name: &TenantName, at: Version) {
+    let before = World::clone(draft);
+    for secret in before.secrets_of(name).filter(|it| it.version < at) {
+        secrets::delete_at(draft, secret, at);
+    }
+    for app in before.apps_of(name).filter(|app| !app.deleting && app.version < at) {
+        apps::delete_at(draft, app, at, Cause::Purged);
+    }
+    resources::forget_data_of(draft, name);
+    for certificate in before.certificates_of(name).filter(|it| it.version < at) {
+        certificates::delete_at(draft, certificate, at);
+    }
+    sources::end_with_tenant(draft, name, at.content);
+    removals::remove(draft, &ObjectKey::Tenant(name.clone()), [], at, Cause::Purged);
+}
+
+/// Whether a restored hub, not knowing that the tenant was `deleted`, has since accepted something
+/// for it.
+pub fn was_used_after(world: &World, name: &TenantName, deleted: Version) -> bool {
+    let apps = world.apps_of(name).filter(|app| !app.deleting).map(|app| app.version);
+    let secrets = world.secrets_of(name).map(|it| it.version);
+    let certificates = world.certificates_of(name).map(|it| it.version);
+    apps.chain(secrets).chain(certificates).any(|version| version > deleted)
+}
+
+/// Has the tenant begin again after it was `deleted`, with only what it was given since.
+pub fn renew(draft: &mut Draft, name: &TenantName, deleted: Version) {
+    end(draft, name, deleted);
+    if let Some(record) = draft.tenants.get(name).cloned() {
+        let version = draft.generation().into();
+        draft.put(TenantRecord { version, ..TenantRecord::clone(&record) });
+    }
+    let message = "the tenant had been deleted before the restore; it stays, with only what it \
+                   was given since";
+    draft.event("hub.clash", About::Tenant(name), message);
+}
+
+/// Sees whose `intent` is, which `cluster` holds. Returns whether the hub may take it in as usual.
+pub fn admit(draft: &mut Draft, cluster: &ClusterName, intent: &Intent) -> bool {
+    let (key, ancestry) = (intent.key(), draft.ancestries.get(intent.key().tenant()).cloned());
+    let Some(ours) = draft.tenants.get(key.tenant()).filter(|it| !it.deleting).cloned() else {
+        return true;
+    };
+    let (id, name) = match &intent.body {
+        Body::Tenant(theirs) => (Some(theirs.id), &theirs.name),
+        Body::Removal(_) => return true,
+        _ => (intent.owner, key.tenant()),
+    };
+    let Some(id) = id.filter(|id| *id != ours.tenant.id) else { return true };
+    let lineage = ancestry.as_ref().map(|it| &it.lineage);
+    let deleted = merge::deleted(draft, &ObjectKey::Tenant(name.clone()));
+    if lineage.is_some_and(|it| it.merged.contains(&id)) || Some(intent.version) <= deleted {
+        return true;
+    }
+    if let Body::Tenant(theirs) = &intent.body
+        && let Some(is_admitted) = meet(draft, &ours, theirs, intent)
+    {
+        return is_admitted;
+    }
+    note_namesake(draft, cluster, name, id);
+    false
+}
+
+/// Notes that `cluster` has the tenant `id` under a name that the hub has given to another.
+pub fn note_namesake(draft: &mut Draft, cluster: &ClusterName, name: &TenantName, id: Uuid) {
+    let is_other = draft.tenants.get(name).is_some_and(|it| !it.deleting && it.tenant.id != id);
+    let is_merged = draft.ancestries.get(name).is_some_and(|it| it.lineage.merged.contains(&id));
+    if !is_other || is_merged || draft.namesake(name, cluster).is_some() {
+        return;
+    }
+    edit(draft, name, None, |it| _ = it.namesakes.insert(cluster.clone(), id));
+    removals::spare(draft, name, cluster);
+    let message = format!(
+        "the cluster {cluster} has another tenant called {name}, with the id {id}. Its apps there \
+         run on untouched. If the two are one, run `nomadpaas tenant merge {name}`"
+    );
+    draft.event("hub.clash", About::Tenant(name), message);
+}
+
+/// Settles two tenants of one name, unless that would give one of them what the other owns.
+fn meet(draft: &mut Draft, ours: &TenantRecord, theirs: &Tenant, intent: &Intent) -> Option<bool> {
+    let (name, id) = (&theirs.name, ours.tenant.id);
+    if intent.lineage.as_ref().is_some_and(|it| it.merged.contains(&id)) {
+        edit(draft, name, None, |it| _ = it.lineage.merged.insert(theirs.id));
+        if intent.version <= ours.version {
+            reissue(draft, name);
+        }
+        return Some(true);
+    }
+    let ended = intent.since.filter(|it| it.content >= Generation::at(ours.tenant.created_at));
+    let is_in_use = was_used_after(draft, name, ended.unwrap_or(Generation(0).into()));
+    if is_in_use || ended.is_none() && theirs.created_at > ours.tenant.created_at {
+        if let Some(ended) = ended {
+            renew(draft, name, ended);
+        }
+        return None;
+    }
+    sources::end_with_tenant(draft, name, Generation(u64::MAX));
+    draft.saw(intent.version.latest());
+    draft.put(TenantRecord { tenant: theirs.clone(), version: intent.version, deleting: false });
+    edit(draft, name, None, |it| {
+        // A tenant that was made to stand in for a lost one has only its empty namespaces.
+        let fate = if ended.is_some() { &mut it.lineage.deleted } else { &mut it.lineage.merged };
+        fate.insert(id);
+    });
+    absorb(draft, intent);
+    if let Some(since) = intent.since {
+        end(draft, name, since);
+    }
+    if intent.version <= ours.version {
+        reissue(draft, name);
+    }
+    let message = format!("took back the tenant {name}, in place of another that had nothing");
+    draft.event("hub.merge", About::Tenant(name), message);
+    Some(false)
+}
+
+/// Takes back what a tenant's intent, or its removal, says of the tenants of its name.
+pub fn absorb(draft: &mut Draft, intent: &Intent) {
+    let (name, Some(theirs)) = (intent.key().tenant().clone(), &intent.lineage) else { return };
+    edit(draft, &name, intent.owner, |Ancestry { id, lineage, .. }| {
+        lineage.deleted.extend(&theirs.deleted);
+        lineage.purged.extend(&theirs.purged);
+        match &intent.body {
+            Body::Tenant(tenant) if tenant.id == *id => {
+                lineage.merged.extend(&theirs.merged);
+                lineage.void_grants.extend(theirs.void_grants.iter().cloned());
+            }
+            Body::Removal(_) => {
+                lineage.deleted.extend(intent.owner.iter().chain(&theirs.merged));
+            }
+            _ => {}
+        }
+    });
+}

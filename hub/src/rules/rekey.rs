@@ -1,0 +1,195 @@
+//! Replacing a cluster's data key and the fleet's ACME key.
+//!
+//! A key is due once an agent that had it is revoked, or the CA is rotated. It is replaced as soon
+//! as every agent that needs it has a release that can take a new one. An older release would lose
+//! the holds and certificates that its peers seal with the new key.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use nomadpaas_shared::names::ClusterName;
+use nomadpaas_shared::seal::KeyId;
+use nomadpaas_shared::tls::{Anchor, Epoch};
+use nomadpaas_shared::wire::ROTATES_KEYS;
+use nomadpaas_shared::wire::trust::Rotated;
+use uuid::Uuid;
+
+use super::recovery::memento::Memento;
+use super::{authority, members};
+use crate::model::{
+    About, AgentId, Cluster, Draft, History, Keys, Member, Pass, Refusal, Result, Rotations, World,
+    some_of,
+};
+use crate::rules::recovery::memento;
+
+/// Of a cluster's data key, or for [`History::FLEET`] of the ACME key.
+pub fn rotations(world: &World, owner: Uuid) -> Rotations {
+    world.histories.get(&owner).map(|it| it.keys.clone()).unwrap_or_default()
+}
+
+/// The key to seal with for a cluster. `None` for its first.
+pub fn newest(world: &World, cluster: &ClusterName) -> Option<KeyId> {
+    world.histories.get(&world.clusters.get(cluster)?.id)?.keys.newest()
+}
+
+/// The first CA of the newest secret in `hub.key` that this store has been used with.
+pub fn master(world: &World) -> Option<Anchor> {
+    world.histories.get(&History::FLEET)?.master
+}
+
+/// What an agent may have. A key from after a rotation of the CA goes only to an agent that has
+/// made a new key of its own since, and so never to a copy of its old one.
+pub fn for_agent(world: &World, keys: &Keys, Pass { agent, epoch, .. }: &Pass) -> Rotated {
+    let ids = |owner| rotations(world, owner).ids.into_iter().filter(|id| id.epoch <= *epoch);
+    let data_keys = ids(agent.cluster_id).map(|id| (id, keys.data_seed(&agent.cluster, id)));
+    Rotated {
+        data_keys: data_keys.collect(),
+        acme_key: ids(History::FLEET).next_back().map(|id| (id, keys.acme_seed(id))),
+        intent_keys: keys.intents.verifying_key().successors,
+        // A restored hub does not know the cluster of an agent that joined after its backup.
+        revoked: (world.trust().revoked.keys().copied())
+            .filter(|id| world.members.get(id).is_none_or(|it| it.cluster == agent.cluster))
+            .collect(),
+    }
+}
+
+fn revoked(world: &World, cluster: &ClusterName) -> Vec<Arc<Member>> {
+    let trust = world.trust();
+    let members = trust.revoked.keys().filter_map(|id| world.members.get(id));
+    members.filter(|member| member.cluster == *cluster).cloned().collect()
+}
+
+/// The agents that have not connected with a release that can take a new key.
+pub fn outdated(world: &World) -> impl Iterator<Item = &Arc<Member>> {
+    members::active(world).filter(|member| {
+        world.histories.get(&member.cluster_id).is_none_or(|it| !it.upgraded.contains(&member.id))
+    })
+}
+
+/// Their names for a message, unless there are none.
+pub fn list_outdated(world: &World) -> Option<String> {
+    let names = outdated(world).map(|it| format!("{} of {}", it.node, it.cluster));
+    Some(some_of(names, ", ")).filter(|list| !list.is_empty())
+}
+
+/// Records whether the agent's release can take a new key, and refuses one that would have to.
+pub fn note_release(draft: &mut Draft, agent: &AgentId, capability: u32) -> Result<()> {
+    let (owner, is_rotated) = (agent.cluster_id, newest(draft, &agent.cluster).is_some());
+    if capability < ROTATES_KEYS {
+        if is_rotated || master(draft).is_some() {
+            return Err(Refusal::Forbidden.because(
+                "the cluster's keys have been rotated, and this release cannot follow; upgrade it",
+            ));
+        }
+        edit(draft, owner, |history| _ = history.upgraded.remove(&agent.key));
+        return Ok(());
+    }
+    let upgraded = draft.histories.get(&owner).map(|it| &it.upgraded);
+    if upgraded.is_none_or(|it| !it.contains(&agent.key)) {
+        // Revocations that were made before keys could be rotated count too.
+        let is_first = upgraded.is_none_or(BTreeSet::is_empty);
+        if is_first && !is_rotated && !revoked(draft, &agent.cluster).is_empty() {
+            expose(draft, owner);
+        }
+        edit(draft, owner, |history| _ = history.upgraded.insert(agent.key));
+    }
+    advance(draft, &agent.cluster);
+    Ok(())
+}
+
+/// The first data key goes by the cluster's name. So a cluster that is made again takes over the
+/// rotations of its namesakes, and needs a key that their agents never had.
+pub(super) fn inherit(draft: &mut Draft, cluster: &Cluster) {
+    let namesakes = draft.members.values().filter(|it| it.cluster == cluster.name);
+    let mut earlier: Vec<_> = namesakes.map(|it| it.cluster_id).collect();
+    earlier.retain(|id| *id != cluster.id);
+    for id in &earlier {
+        let theirs = rotations(draft, *id);
+        edit(draft, cluster.id, |history| history.keys.absorb(&theirs));
+    }
+    if !earlier.is_empty() {
+        expose(draft, cluster.id);
+    }
+}
+
+/// Takes back rotations that an agent kept and the hub has lost.
+pub(super) fn recall(draft: &mut Draft, owner: Uuid, kept: &Rotations) {
+    draft.saw(kept.ids.iter().map(|id| id.generation).fold(kept.exposed, Ord::max));
+    if let Some(newest) = kept.newest() {
+        memento::recall(draft, &Memento::of_epoch(newest.epoch));
+    }
+    edit(draft, owner, |history| history.keys.absorb(kept));
+}
+
+/// Makes the cluster's data key and the ACME key due: someone who is shut out has them.
+pub(super) fn expose(draft: &mut Draft, cluster: Uuid) {
+    let now = draft.generation();
+    for owner in [cluster, History::FLEET] {
+        edit(draft, owner, |history| history.keys.exposed = now);
+    }
+}
+
+/// Replaces the cluster's data key and the ACME key, each if it is due and can be.
+pub(super) fn advance(draft: &mut Draft, cluster: &ClusterName) {
+    if let Some(id) = draft.clusters.get(cluster).map(|it| it.id)
+        && replace(draft, id)
+    {
+        draft.event("keys.rotate", About::Cluster(cluster), "replaced the cluster's data key");
+    }
+    advance_fleet(draft);
+}
+
+pub(super) fn advance_fleet(draft: &mut Draft) {
+    if replace(draft, History::FLEET) {
+        draft.event("keys.rotate", About::Hub, "replaced the ACME account key");
+    }
+}
+
+/// Says in the event log which agents hold up the keys that have just become due.
+pub fn report_waiting(draft: &mut Draft) {
+    if let Some(agents) = list_outdated(draft).filter(|_| master(draft).is_none()) {
+        let message = format!(
+            "the ACME key, and their own clusters' data keys, are replaced once these agents are \
+             upgraded or revoked: {agents}"
+        );
+        draft.event("keys.wait", About::Hub, message);
+    }
+}
+
+fn replace(draft: &mut Draft, owner: Uuid) -> bool {
+    let epoch = draft.trust().epoch;
+    let needs_it = |member: &Arc<Member>| owner == History::FLEET || member.cluster_id == owner;
+    // Once hub.key has been rotated, no outdated agent is let in at all.
+    let is_awaited = || master(draft).is_none() && outdated(draft).any(needs_it);
+    if !rotations(draft, owner).is_due(epoch) || is_awaited() {
+        return false;
+    }
+    let id = KeyId { epoch, generation: draft.generation() };
+    edit(draft, owner, |history| _ = history.keys.ids.insert(id));
+    true
+}
+
+/// Moves the store on to a secret that was added to `hub.key`. `base` is that secret's first CA, and
+/// `since` names its first generation.
+pub fn adopt_master(draft: &mut Draft, base: Anchor, since: KeyId) {
+    draft.saw(since.generation);
+    authority::edit(draft, |trust| trust.epoch = Epoch::max(trust.epoch, base.epoch));
+    for invitation in draft.invitations.clone().values().filter(|it| it.epoch < base.epoch) {
+        draft.remove(&**invitation);
+    }
+    edit(draft, History::FLEET, |history| history.master = Some(base));
+    draft.event("keys.rotate", About::Hub, "moved to the new secret in hub.key");
+}
+
+fn edit(draft: &mut Draft, owner: Uuid, change: impl FnOnce(&mut History)) {
+    let blank = || History { cluster: owner, ..History::default() };
+    let before = draft.histories.get(&owner).map_or_else(blank, |it| History::clone(it));
+    let mut after = before.clone();
+    change(&mut after);
+    if after != before {
+        draft.put(after);
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,157 @@
+//! Submitting and deleting claims. A claim is deployed as an app, so these are only its own rules.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use nomadpaas_shared::api::FieldNote;
+use nomadpaas_shared::model::app::{Application, Provider, Task, Value};
+use nomadpaas_shared::model::intent::Cause;
+use nomadpaas_shared::names::{AppId, EnvName, TenantName};
+use nomadpaas_shared::oam::resource::{ClaimFile, Class};
+use nomadpaas_shared::oam::{Location, Manifest, Origins};
+
+use super::apps::{self, Deployed};
+use super::placement::update;
+use super::{classes, tenants};
+use crate::model::{About, App, Draft, Error, Keys, Refusal, Result, Retained, World, note};
+use crate::rules::placement::Outlook;
+
+/// Reads a document that holds exactly one Resource.
+pub fn read(document: &[u8]) -> Result<ClaimFile> {
+    Ok(ClaimFile::parse(document)?)
+}
+
+/// Creates or updates a claim, with its class as that is now.
+pub fn submit(
+    draft: &mut Draft,
+    keys: &Keys,
+    outlook: &Outlook,
+    (tenant, env): (&str, &EnvName),
+    file: &ClaimFile,
+) -> Result<Deployed> {
+    let owner = tenants::live(draft, tenant)?.tenant.name.clone();
+    let id = AppId { tenant: owner, env: env.clone(), name: file.name.clone() };
+    let manifest = file.manifest(&class_of(draft, file)?)?;
+    let data = draft.data_of(&id).zip(manifest.app.claim());
+    Refusal::Conflict.if_any(data.and_then(|((_, footing), claim)| {
+        let (key, how) = footing.misfit(claim)?;
+        Some(note(file.location(key), format!("{how}; keep that, or give the claim another name")))
+    }))?;
+    apps::deploy(draft, keys, outlook, (tenant, env), &manifest)
+}
+
+fn class_of(world: &World, file: &ClaimFile) -> Result<Class> {
+    let Some(class) = classes::find(world, &file.class) else {
+        let known: Vec<_> = classes::all(world).into_keys().map(ToString::to_string).collect();
+        let detail = format!("there is no class {}; there are {}", file.class, known.join(", "));
+        return Err(Error::Refused(Refusal::Invalid, vec![note(file.location("class"), detail)]));
+    };
+    class.read()
+}
+
+/// The claim's policy decides what becomes of its data.
+pub fn delete(draft: &mut Draft, id: &AppId) -> Result<Arc<App>> {
+    let claim = draft.claim(id)?;
+    if claim.deleting {
+        return Ok(claim);
+    }
+    Refusal::Conflict.if_any(draft.bound_to(id).map(|app| {
+        let detail = format!(
+            "the app {} is bound to the resource {}; delete the app or its binding first",
+            app.id.name, id.name
+        );
+        note(Location::default(), detail)
+    }))?;
+    let data = if claim.retains_data() { "and retaining" } else { "with" };
+    draft.event(
+        "resource.delete",
+        About::App(id),
+        format!("deleting the resource {data} its data"),
+    );
+    let version = draft.generation().into();
+    let deleting = apps::delete_at(draft, &claim, version, Cause::Purged);
+    update::admit(draft, &id.tenant);
+    Ok(deleting)
+}
+
+/// Refuses what only an app can have done to it.
+pub(super) fn check_is_app(app: &App) -> Result<()> {
+    if app.spec.claim().is_some() {
+        let id = &app.id;
+        let remedy = "deploy its file to change it, or run `nomadpaas resource delete`";
+        return Err(Refusal::Conflict.because(format!("{id} is a resource; {remedy}")));
+    }
+    Ok(())
+}
+
+/// Apps and claims share their names. Neither takes the other's place or data, and a claim's
+/// deletion is not overtaken: its cluster has to see that through.
+pub(super) fn check_name(world: &World, id: &AppId, spec: &Application) -> Result<()> {
+    let is_claim = spec.claim().is_some();
+    let problem = match (world.apps.get(id), world.data_of(id)) {
+        (Some(old), _) if old.deleting && (is_claim || old.spec.claim().is_some()) => {
+            format!("the {} {id} is being deleted; try again when that is done", old.spec.noun())
+        }
+        (Some(old), _) if is_claim != old.spec.claim().is_some() => {
+            format!("the {} {id} has that name; choose another", old.spec.noun())
+        }
+        (None, Some((cluster, _))) if !is_claim => {
+            format!(
+                "the cluster {cluster} retains the data of a resource of that name; choose another"
+            )
+        }
+        _ => return Ok(()),
+    };
+    Err(Refusal::Conflict.at("/metadata/name", problem))
+}
+
+/// Keeps track of a deleted claim's data, and returns the cause for its removal. Where an app
+/// would lose its volumes, a claim goes by its policy.
+pub(super) fn settle_data(draft: &mut Draft, app: &App, cause: Cause) -> Cause {
+    let Some((claim, home)) = app.spec.claim().zip(app.home()) else { return cause };
+    let data = Retained { id: app.id.clone(), cluster: home.clone(), footing: claim.footing() };
+    if cause == Cause::Destroyed || cause == Cause::Purged && !app.retains_data() {
+        draft.remove(&data);
+        return Cause::Destroyed;
+    }
+    draft.put(data);
+    Cause::Deleted
+}
+
+/// The next tenant of the name inherits none.
+pub(super) fn forget_data_of(draft: &mut Draft, tenant: &TenantName) {
+    for data in draft.retained.clone().values().filter(|it| it.id.tenant == *tenant) {
+        draft.remove(&**data);
+    }
+}
+
+pub(super) fn check_home(world: &World, app: &App, origins: &Origins) -> Result<()> {
+    Refusal::Conflict.if_any(app.home().and_then(|home| {
+        let detail =
+            format!("it cannot be on the cluster {home}: {}", world.placement(app).tie(home)?);
+        Some(note(origins.cluster(home), detail))
+    }))
+}
+
+/// Warnings, since a claim may well be submitted after the app that is bound to it.
+pub(super) fn unbound(world: &World, app: &AppId, manifest: &Manifest) -> Vec<FieldNote> {
+    let mut warnings = BTreeSet::new();
+    for component in manifest.app.every_component() {
+        for secret in component.tasks.iter().flat_map(Task::values).filter_map(Value::secret) {
+            let (Some(name), key) = (secret.path.claim(), &secret.key) else { continue };
+            let claim = world.live_claim(&app.env_id().app(name.clone()));
+            let detail = match claim.and_then(|it| it.spec.claim()).map(|it| &it.provider) {
+                None => format!("there is no resource {name} in {}, so this waits", app.env_id()),
+                Some(Provider::Job(connection)) if !connection.contains_key(key) => {
+                    format!("the resource {name} has no key {key}, so this cannot start")
+                }
+                Some(_) => continue,
+            };
+            warnings.insert((manifest.origins.component(&component.name), detail));
+        }
+    }
+    warnings.into_iter().map(|(location, detail)| note(location, detail)).collect()
+}
+
+#[cfg(test)]
+mod tests;

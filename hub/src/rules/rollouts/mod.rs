@@ -1,0 +1,279 @@
+//! Moving a rollout on, and ending it one way or the other.
+
+pub mod baseline;
+pub mod gate;
+pub mod plan;
+pub mod retry;
+pub mod soak;
+pub mod spread;
+#[cfg(test)]
+mod tests;
+pub mod view;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use nomadpaas_shared::names::{AppId, SecretId};
+
+use super::apps::{Manner, clusters_left, install, release};
+use crate::model::rollout::State;
+use crate::model::{
+    About, App, Draft, Keys, Refusal, Result, Rollout, Stage, Wait, World, some_of,
+};
+use crate::rules::placement::{self, Outlook, update};
+use crate::rules::quotas;
+use crate::rules::recovery::source::Source;
+use crate::rules::rollouts::gate::{Judgement, Next, Sights};
+
+/// How long a rollout that was taken back waits for clusters that the hub has yet to hear of.
+const ROLL_CALL: Duration = Duration::from_mins(10);
+
+/// Makes `app` the newest revision: on all of its clusters, or with a rollout on the first.
+///
+/// `before` has the values that its inline secrets replaced.
+pub fn launch(draft: &mut Draft, before: &World, mut app: App) {
+    let previous = before.apps.get(&app.id).filter(|old| !old.deleting);
+    if let Some(old) = previous.filter(|old| old.underway().is_some_and(Rollout::is_open)) {
+        announce(draft, old, "supersede", &format!("gives way to revision {}", app.revision));
+    }
+    let Some(rollout) = app.rollout.take() else {
+        let (tenant, left) =
+            (app.id.tenant.clone(), previous.map(|it| clusters_left(draft, it, &app)));
+        draft.chronicle(&app);
+        let id = app.id.clone();
+        install(draft, app, &left.unwrap_or_default());
+        crate::rules::moves::keep_secrets(draft, before, &id);
+        return update::admit(draft, &tenant);
+    };
+    let mut rollout = Rollout { revision: app.revision, ..Arc::unwrap_or_clone(rollout) };
+    for path in &app.spec.inline_secrets {
+        let id = SecretId { env: app.id.env_id(), path: path.clone() };
+        if let Some(old) = before.secrets.get(&id).filter(|it| draft.secrets.get(&id) != Some(it)) {
+            rollout.spread.keep_secret(old);
+        }
+    }
+    let app = with(&app, rollout.clone());
+    announce(draft, &app, "start", "begins its rollout");
+    draft.chronicle(&app);
+    enter(draft, &app, rollout);
+}
+
+/// Carries out the gate's judgement of `sights`.
+pub fn advance(draft: &mut Draft, keys: &Keys, app: &App, sights: &Sights) {
+    let Some(rollout) = app.underway() else { return };
+    if rollout.state == State::TakenBack {
+        if draft.now >= rollout.since + ROLL_CALL && is_everywhere(draft, app, rollout) {
+            complete(draft, app, rollout);
+        }
+        return;
+    }
+    let Judgement { failures, next } = rollout.judge(sights, draft.now);
+    let is_news = !failures.is_empty() || next != Next::Stay || rollout.needs_look;
+    if rollout.state != State::Running || !is_news {
+        return;
+    }
+    if !failures.is_empty() {
+        let faults = some_of(failures.iter().map(|(name, why)| format!("{name}: {why}")), "; ");
+        announce(draft, app, "failure", &format!("failed on {faults}"));
+    }
+    let mut rollout = Rollout { needs_look: false, ..rollout.clone() };
+    rollout.failures.extend(failures);
+    match next {
+        Next::Stay => store(draft, app, rollout),
+        Next::Soak(soaked) => {
+            store(
+                draft,
+                app,
+                Rollout { soaking_since: Some(draft.now - soaked), soaked, ..rollout },
+            );
+        }
+        Next::Pass if has_lost_its_clusters(draft, app, &rollout) => {
+            fail(draft, keys, app, &rollout, "none of its clusters is left".to_owned());
+        }
+        Next::Pass => enter(draft, app, Rollout { at: rollout.at + 1, ..rollout }),
+        Next::Fail(reason) => fail(draft, keys, app, &rollout, reason),
+    }
+}
+
+/// Holds the rollout where it is: no wave begins, and none is judged.
+pub fn pause(draft: &mut Draft, id: &AppId) -> Result<()> {
+    let (app, rollout) = unfinished(draft, id)?;
+    if rollout.state == State::Running {
+        announce(draft, &app, "pause", &format!("is paused at {}", rollout.progress()));
+        store(draft, &app, Rollout { state: State::Paused, ..Rollout::clone(&rollout) });
+    }
+    Ok(())
+}
+
+/// Ends a pause, or else a wait: a rollout that was paused at an approval still needs that approval.
+/// A rollout that has failed starts again from its first wave.
+pub fn resume(draft: &mut Draft, keys: &Keys, outlook: &Outlook, id: &AppId) -> Result<()> {
+    let (app, rollout) = latest(draft, id)?;
+    let mut running = Rollout { state: State::Running, ..Rollout::clone(&rollout) };
+    let may_go_on = !rollout.needs_look && rollout.failures.len() <= rollout.max_failures as usize;
+    match (&rollout.state, rollout.stage()) {
+        (State::Running, Some(Stage::Wait(wait))) if may_go_on => {
+            announce(draft, &app, "resume", &format!("was approved {}", wait.place));
+            enter(draft, &app, Rollout { at: rollout.at + 1, ..running });
+        }
+        // The gate has not looked during the pause, or has yet to give its verdict. It goes first.
+        (State::Running, Some(Stage::Wait(wait))) => {
+            announce(draft, &app, "resume", &format!("was approved {}", wait.place));
+            let over = Wait { duration: Some(Duration::ZERO), timeout: None, ..wait.clone() };
+            let mut stages = rollout.stages.clone();
+            stages[rollout.at] = Stage::Wait(over);
+            store(draft, &app, Rollout { stages, ..running });
+        }
+        (State::Paused, _) => {
+            announce(draft, &app, "resume", &format!("goes on at {}", rollout.progress()));
+            running.restart_stage(draft.now);
+            store(draft, &app, Rollout { needs_look: true, ..running });
+        }
+        (State::TakenBack | State::Stopped { .. } | State::RolledBack { .. }, _) => {
+            announce(draft, app.newest(), "resume", "starts again");
+            let file = Source::of(keys, id, &app.newest().source)?.file()?;
+            release(draft, keys, outlook, (id.tenant.as_str(), &id.env), &file, Manner::Resume)?;
+        }
+        (State::Running | State::Complete, _) => {
+            let state = rollout.public_state();
+            return Err(Refusal::Conflict
+                .because(format!("the rollout of {id} is {state}, and waits for nobody")));
+        }
+    }
+    Ok(())
+}
+
+/// Ends the rollout as a failure would.
+pub fn abort(draft: &mut Draft, keys: &Keys, id: &AppId) -> Result<()> {
+    let (app, rollout) = unfinished(draft, id)?;
+    let reason = format!("{} aborted the rollout", draft.author());
+    fail(draft, keys, &app, &rollout, reason);
+    Ok(())
+}
+
+/// Begins the stage that `rollout` is at, and past the last one completes it.
+fn enter(draft: &mut Draft, app: &App, mut rollout: Rollout) {
+    rollout.restart_stage(draft.now);
+    let world = World::clone(draft);
+    let placement = world.placement(app);
+    if rollout.stage().is_none() {
+        let mut late = placement.unreached();
+        // One that is still being set up, or was left by a failover, would only fail the rollout.
+        late.retain(|name| world.clusters[*name].enrolled && !app.is_leaving(name));
+        let late: Vec<_> = late.into_iter().map(|name| &*world.clusters[name]).collect();
+        let stages = plan::late(placement, &rollout.stages, &late);
+        rollout.stages.extend(stages);
+    }
+    match rollout.stages.get(rollout.at) {
+        None => return complete(draft, app, &rollout),
+        Some(Stage::Wait(wait)) => announce(draft, app, "wait", &format!("is {}", wait.describe())),
+        Some(Stage::Wave(wave)) => {
+            rollout.spread.open(wave, placement);
+            let clusters = some_of(&wave.clusters, ", ");
+            announce(draft, app, "wave", &format!("goes to {clusters} in {}", rollout.progress()));
+        }
+    }
+    install(draft, with(app, rollout), &[]);
+    update::admit(draft, &app.id.tenant);
+}
+
+/// Only now do the clusters that the revision has left lose the app.
+fn complete(draft: &mut Draft, app: &App, rollout: &Rollout) {
+    let done = rollout.ended(State::Complete);
+    announce(draft, app, "complete", &format!("is rolled out: {}", done.message(&[])));
+    let done = with(app, done);
+    draft.chronicle(&done);
+    let left = clusters_left(draft, app, &done);
+    install(draft, done, &left);
+    update::admit(draft, &app.id.tenant);
+}
+
+fn fail(draft: &mut Draft, keys: &Keys, app: &App, rollout: &Rollout, reason: String) {
+    let Some(mut back) = rollout.baseline.as_deref().and_then(|it| reissue(draft, keys, app, it))
+    else {
+        announce(draft, app, "stop", &format!("is stopped: {reason}"));
+        let stopped = with(app, Rollout { state: State::Stopped { reason }, ..rollout.clone() });
+        draft.chronicle(&stopped);
+        draft.put(stopped);
+        return;
+    };
+    let what = format!("is rolled back to revision {}: {reason}", back.revision);
+    announce(draft, app, "rollback", &what);
+    let tried = Arc::new(App { rollout: None, ..app.clone() });
+    back.rollout = Some(rollout.ended(State::RolledBack { reason, tried }).into());
+    draft.chronicle(&back);
+    let left = clusters_left(draft, app, &back);
+    install(draft, back, &left);
+    update::admit(draft, &app.id.tenant);
+}
+
+/// `baseline` under the generation just above that of `app`, with the inline secrets that it gave.
+fn reissue(draft: &mut Draft, keys: &Keys, app: &App, baseline: &App) -> Option<App> {
+    let mut restore_secrets = || {
+        let source = Source::of(keys, &app.id, &baseline.source)?;
+        let file = source.file()?;
+        retry::give_secrets(draft, keys, (&app.id, file.in_env(&app.id.env)), app.version.content)?;
+        Result::<_>::Ok(source)
+    };
+    let source = restore_secrets()
+        .inspect_err(|error| tracing::error!("cannot roll back {}: {error}", app.id))
+        .ok()?;
+    let (version, restores) = (retry::above(draft, app, 1), Some(baseline.revision));
+    let mut back = App { version, restores, withheld: BTreeSet::new(), ..baseline.clone() };
+    // The fleet may have changed since the baseline was placed.
+    let choice = placement::choose(draft, &Outlook::default(), &back, baseline.chosen.as_ref());
+    back.chosen = choice.unwrap_or(back.chosen);
+    if quotas::limits(draft, &app.id.tenant).limits_compute() {
+        back.withheld = clusters_left(draft, &back, app).into_iter().collect();
+    }
+    let chosen = back.chosen.clone();
+    back.source = Source { chosen, restores, gated: None, ..source }.seal(keys, &app.id);
+    Some(back)
+}
+
+/// Whether completing it would leave the app nowhere, when going back would not.
+fn has_lost_its_clusters(world: &World, app: &App, rollout: &Rollout) -> bool {
+    let has_home = |app: &App| !world.placement(app).settled().clusters().is_empty();
+    rollout.waves().next().is_some() && !has_home(app) && app.baseline().is_some_and(has_home)
+}
+
+fn is_everywhere(world: &World, app: &App, rollout: &Rollout) -> bool {
+    let placement = world.placement(app);
+    placement.unreached().is_empty() && !rollout.spread.behind().any(|it| placement.includes(it))
+}
+
+fn latest(world: &World, id: &AppId) -> Result<(Arc<App>, Arc<Rollout>)> {
+    let app = world.app(id)?;
+    match app.rollout.clone() {
+        _ if app.deleting => Err(Refusal::Conflict.because(format!("{id} is being deleted"))),
+        Some(rollout) => Ok((app, rollout)),
+        None => Err(Refusal::Conflict.because(format!(
+            "revision {} of {id} has no rollout: it went to all of its clusters at once",
+            app.revision
+        ))),
+    }
+}
+
+fn unfinished(world: &World, id: &AppId) -> Result<(Arc<App>, Arc<Rollout>)> {
+    let (app, rollout) = latest(world, id)?;
+    if !rollout.is_open() {
+        let how = rollout.message(&[]);
+        return Err(Refusal::Conflict.because(format!("the rollout of {id} is over: {how}")));
+    }
+    Ok((app, rollout))
+}
+
+pub fn with(app: &App, rollout: Rollout) -> App {
+    App { rollout: Some(rollout.into()), ..app.clone() }
+}
+
+/// For a change that sends no cluster anything.
+fn store(draft: &mut Draft, app: &App, rollout: Rollout) {
+    draft.put(with(app, rollout));
+}
+
+fn announce(draft: &mut Draft, app: &App, verb: &str, what: &str) {
+    let message = format!("revision {} {what}", app.revision);
+    draft.event(&format!("rollout.{verb}"), About::App(&app.id), message);
+}

@@ -1,0 +1,116 @@
+//! Who runs what while a rollout is under way.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
+
+use nomadpaas_shared::model::Generation;
+use nomadpaas_shared::names::{ClusterName, ComponentName};
+
+use crate::model::{Secret, Share, Spread, Wave};
+use crate::rules::intents;
+use crate::rules::placement::{Outline, Placement, outline};
+
+impl Spread {
+    /// What runs now, as a rollout that has reached no cluster is to keep it.
+    pub fn of(placement: Placement<'_>) -> Self {
+        let (app, mut spread) = (placement.app, Self::default());
+        let mut known: BTreeMap<Outline, usize> = BTreeMap::new();
+        for cluster in placement.clusters() {
+            let (parts, earlier) = (placement.share(cluster), placement.earlier(cluster));
+            let share = || Share {
+                version: app.version,
+                intent: intents::revision(app, parts.iter().map(|part| part.component)),
+                is_rollback: app.restores.is_some(),
+                secrets: Vec::new(),
+            };
+            let index = match earlier {
+                Some(earlier) => spread.intern(earlier),
+                None => *known.entry(outline(&parts)).or_insert_with(|| spread.intern(&share())),
+            };
+            spread.behind.insert(cluster.clone(), index);
+        }
+        spread
+    }
+
+    /// Has every share keep `old`, unless it has older values still.
+    pub fn keep_secret(&mut self, old: &Secret) {
+        for Share { secrets, .. } in &mut self.shares {
+            if secrets.iter().all(|kept| kept.sealed.id != old.sealed.id) {
+                secrets.push(old.clone());
+            }
+        }
+    }
+
+    /// Notes that `cluster` holds `share`, or with `None` the whole of the new revision.
+    pub fn set(&mut self, cluster: &ClusterName, share: Option<&Share>) {
+        if let Some(share) = share {
+            let index = self.intern(share);
+            self.behind.insert(cluster.clone(), index);
+        } else {
+            self.behind.remove(cluster);
+            self.reached.insert(cluster.clone());
+        }
+    }
+
+    /// Gives the clusters of `wave` what it brings them. One that is no longer due any of the
+    /// revision keeps what it has.
+    pub fn open(&mut self, wave: &Wave, placement: Placement<'_>) {
+        for cluster in &wave.clusters {
+            if self.has_reached(cluster) || !placement.settled().includes(cluster) {
+                continue;
+            }
+            let Some(so_far) = wave.partly.get(cluster) else {
+                self.set(cluster, None);
+                continue;
+            };
+            let share = blend(placement, cluster, so_far, wave.lag);
+            if self.share(cluster).is_none_or(|held| held.version < share.version) {
+                self.set(cluster, Some(&share));
+            }
+        }
+        self.prune();
+    }
+
+    fn intern(&mut self, share: &Share) -> usize {
+        self.shares.iter().position(|known| known == share).unwrap_or_else(|| {
+            self.shares.push(share.clone());
+            self.shares.len() - 1
+        })
+    }
+
+    fn prune(&mut self) {
+        let (old, mut moved) = (mem::take(&mut self.shares), BTreeMap::new());
+        for index in self.behind.values_mut() {
+            *index = *moved.entry(*index).or_insert_with(|| {
+                self.shares.push(old[*index].clone());
+                self.shares.len() - 1
+            });
+        }
+    }
+}
+
+/// The components in `new` as the revision has them, and the others as the cluster runs them.
+///
+/// It is content in its own right, `lag` generations before the revision's. So the cluster that
+/// found it healthy can still revert the step after it.
+fn blend(
+    placement: Placement<'_>,
+    cluster: &ClusterName,
+    new: &BTreeSet<ComponentName>,
+    lag: u64,
+) -> Share {
+    let (app, earlier) = (placement.app, placement.earlier(cluster));
+    let due = placement.due(cluster).into_iter().map(|part| part.component);
+    let due: Vec<_> = due.filter(|component| new.contains(&component.name)).collect();
+    let kept = earlier.into_iter().flat_map(|share| &share.intent.components);
+    let kept = kept.filter(|component| !new.contains(&component.name));
+    let secrets = earlier.into_iter().flat_map(|share| &share.secrets);
+    let is_unread =
+        |it: &&Secret| due.iter().all(|new| !new.secrets().contains(&it.sealed.id.path));
+    Share {
+        version: Generation(app.version.content.0 - lag).into(),
+        intent: intents::revision(app, due.iter().copied().chain(kept)),
+        is_rollback: false,
+        secrets: secrets.filter(is_unread).cloned().collect(),
+    }
+}

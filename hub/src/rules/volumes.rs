@@ -1,0 +1,197 @@
+//! Host volumes and retained data, which outlive their apps.
+
+use std::collections::BTreeSet;
+
+use nomadpaas_shared::api::FieldNote;
+use nomadpaas_shared::api::volumes::VolumeView;
+use nomadpaas_shared::model::app::{Source, Task};
+use nomadpaas_shared::model::intent::{Cause, ObjectKey};
+use nomadpaas_shared::model::inventory::Inventory;
+use nomadpaas_shared::names::{AppId, ClusterName, EnvName, TenantName, VolumeName};
+use nomadpaas_shared::oam::Location;
+
+use crate::model::{
+    About, App, Cluster, ClusterInventory, Draft, Refusal, Result, Retained, World, note,
+};
+
+/// Stores what the cluster's writer has reported, and takes back retained claims that the hub lost.
+pub fn report(draft: &mut Draft, name: &ClusterName, reported: Option<&Inventory>) {
+    let Some(cluster) = draft.clusters.get(name).map(|it| it.id) else { return };
+    let before = draft.inventories.get(&cluster).and_then(|it| it.inventory.clone());
+    let before = before.unwrap_or_default().retained;
+    draft.put(ClusterInventory { cluster, inventory: reported.cloned() });
+    let Some(inventory) = reported else { return };
+    for (tenant, id) in &inventory.namesakes {
+        super::recovery::tenancy::note_namesake(draft, name, tenant, *id);
+    }
+    for id in before.keys().filter(|id| !inventory.retained.contains_key(id)) {
+        if let Some(gone) = draft.retained.get(id).filter(|it| it.cluster == *name).cloned() {
+            draft.remove(&*gone);
+        }
+    }
+    for (id, footing) in inventory.retained.iter().filter(|(id, _)| !before.contains_key(id)) {
+        let is_owned = draft.tenants.get(&id.tenant).is_some_and(|it| !it.deleting)
+            && draft.namesake(&id.tenant, name).is_none();
+        match draft.data_of(id).map(|(home, _)| home.clone()) {
+            None if is_owned && !is_being_destroyed(draft, id, name) => {
+                draft.put(Retained {
+                    id: id.clone(),
+                    cluster: name.clone(),
+                    footing: footing.clone(),
+                });
+            }
+            Some(home) if home != *name => {
+                let message = format!(
+                    "the resource is on the cluster {home}, and {name} has retained data of that name"
+                );
+                draft.event("hub.clash", About::App(id), message);
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Notes that a cluster which is just being enrolled has no data, so that no claim waits for it.
+/// A hub that was just restored cannot know that, since other nodes may have joined after its backup.
+pub(super) fn start_empty(draft: &mut Draft, cluster: &Cluster) {
+    if draft.roll_call().is_none() {
+        draft.put(ClusterInventory { cluster: cluster.id, inventory: Some(Inventory::default()) });
+    }
+}
+
+/// A restored hub does not know of the data that its clusters got after the backup, and during its
+/// roll call it may not know all the clusters. Until it does, it must not choose a cluster for a
+/// claim, which would start it empty.
+pub(super) fn check_choice(world: &World, app: &App) -> Result<()> {
+    if app.spec.claim().is_none() || app.chosen.is_none() || world.data_of(&app.id).is_some() {
+        return Ok(());
+    }
+    if world.roll_call().is_some() {
+        return Err(Refusal::Conflict.because(
+            "the hub was restored or rebuilt, and is waiting for its clusters, one of which may \
+             have data of this name; try again once they are online, or name the resource's cluster",
+        ));
+    }
+    let rules = world.tenants.get(&app.id.tenant).map(|it| &it.tenant.placement);
+    let mut unheard = world.unreported().filter(|it| rules.is_none_or(|r| r.allows(&it.name)));
+    unheard.next().map_or(Ok(()), |cluster| {
+        Err(Refusal::Conflict.because(format!(
+            "the cluster {} may have data of this name, and has not been heard from since the hub \
+             was restored or upgraded; wait for it, or name the resource's cluster",
+            cluster.name
+        )))
+    })
+}
+
+/// The volumes that deleting the tenant would destroy, and that nobody has asked to destroy.
+pub(super) fn at_risk(world: &World, tenant: &TenantName) -> Vec<FieldNote> {
+    let volumes = world.volumes_of(tenant).into_iter().filter(|it| {
+        let app = AppId { tenant: tenant.clone(), env: it.env.clone(), name: it.app.clone() };
+        !is_being_destroyed(world, &app, &it.cluster)
+    });
+    let notes = volumes.map(|VolumeView { name, env, cluster, .. }| {
+        let detail = format!(
+            "the volume {name} in {env} has data on the cluster {cluster}; run `nomadpaas volume \
+             delete` first, or use force"
+        );
+        note(Location::default(), detail)
+    });
+    // An agent of release 0.1.0 lists no volume, and erases them all with their tenant.
+    let silent = world.clusters.values().filter(|it| {
+        it.enrolled && world.inventories.get(&it.id).is_none_or(|it| it.inventory.is_none())
+    });
+    let silent = silent.map(|it| {
+        let detail = format!(
+            "the cluster {} has not said what volumes it has; wait until it is online with an \
+             upgraded writer, or use force",
+            it.name
+        );
+        note(Location::default(), detail)
+    });
+    notes.chain(silent).collect()
+}
+
+fn is_being_destroyed(world: &World, app: &AppId, cluster: &ClusterName) -> bool {
+    world.removed(&ObjectKey::App(app.clone()), cluster).is_some_and(|removed| {
+        !removed.confirmed && matches!(removed.cause, Cause::Purged | Cause::Destroyed)
+    })
+}
+
+/// The one volume that a deletion means. One that an app still uses takes `force`.
+pub fn to_delete(
+    world: &World,
+    tenant: &TenantName,
+    (env, name): (&EnvName, &str),
+    cluster: Option<&ClusterName>,
+    force: bool,
+) -> Result<VolumeView> {
+    let mut found = world.volumes_of(tenant);
+    found
+        .retain(|it| it.env == *env && it.name == name && cluster.is_none_or(|c| it.cluster == *c));
+    match &found[..] {
+        [] => {
+            Err(Refusal::NotFound.because(format!("there is no volume {name:?} in {tenant}/{env}")))
+        }
+        [volume] if volume.retained || force => Ok(volume.clone()),
+        [VolumeView { app, cluster, .. }] => Err(Refusal::Conflict.because(format!(
+            "the app {app} uses the volume {name} on the cluster {cluster}; delete the app or take \
+             the volume out of it first, or use force while no instance runs"
+        ))),
+        several => {
+            let clusters: Vec<_> = several.iter().map(|it| it.cluster.as_str()).collect();
+            Err(Refusal::Conflict.because(format!(
+                "the clusters {} each have a volume {name}; name one",
+                clusters.join(", ")
+            )))
+        }
+    }
+}
+
+/// Drops a volume that its cluster has just deleted.
+pub fn forget(draft: &mut Draft, cluster: &ClusterName, app: &AppId, volume: &VolumeName) {
+    let record = draft.clusters.get(cluster).and_then(|it| draft.inventories.get(&it.id));
+    let Some(mut record) = record.map(|it| ClusterInventory::clone(it)) else { return };
+    if let Some(volumes) = record.inventory.as_mut().and_then(|it| it.volumes.get_mut(app)) {
+        volumes.remove(volume);
+        draft.put(record);
+    }
+}
+
+impl World {
+    pub fn volumes_of(&self, tenant: &TenantName) -> Vec<VolumeView> {
+        let clusters =
+            self.clusters.values().filter(|it| self.namesake(tenant, &it.name).is_none());
+        let inventories = clusters
+            .filter_map(|it| Some((&it.name, self.inventories.get(&it.id)?.inventory.as_ref()?)));
+        let mut views = Vec::new();
+        for (cluster, inventory) in inventories {
+            for (app, volumes) in inventory.volumes.iter().filter(|it| it.0.tenant == *tenant) {
+                let mounted = self.mounted(app, cluster);
+                views.extend(volumes.iter().map(|(volume, node)| VolumeView {
+                    name: format!("{}--{volume}", app.name),
+                    env: app.env.clone(),
+                    app: app.name.clone(),
+                    cluster: cluster.clone(),
+                    node: node.clone(),
+                    retained: !mounted.contains(volume),
+                }));
+            }
+        }
+        views.sort_by_key(VolumeView::key);
+        views
+    }
+
+    /// The host volumes that some revision of the app may be using on the cluster.
+    fn mounted(&self, id: &AppId, cluster: &ClusterName) -> BTreeSet<&VolumeName> {
+        let app = self.apps.get(id).filter(|app| !app.deleting);
+        let app = app.filter(|app| self.placement(app).includes(cluster));
+        let tasks =
+            app.into_iter().flat_map(|app| app.lineups().flatten()).flat_map(|it| &it.tasks);
+        let mounts = tasks.flat_map(|task: &Task| task.mounts.values());
+        let names = mounts.filter_map(|mount| match &mount.source {
+            Source::Host { name } => Some(name),
+            _ => None,
+        });
+        names.collect()
+    }
+}

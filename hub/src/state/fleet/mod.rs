@@ -1,0 +1,73 @@
+//! What the agents last said. This is soft state: a restarted hub has it again once they connect.
+//!
+//! Readers work on a snapshot, so a view of a whole fleet holds up no report.
+
+pub mod agenda;
+mod caddy;
+mod clones;
+pub mod line;
+pub mod moves;
+mod outcomes;
+mod presence;
+mod resources;
+mod session;
+mod skew;
+mod takeover;
+mod tap;
+mod view;
+
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+
+use tokio::sync::watch;
+use tokio::time::Instant;
+
+use crate::model::{Cluster, Member, Term, World};
+use crate::state::fleet::line::Line;
+use presence::{Agent, Presence};
+
+pub use clones::{Instance, Refused};
+pub use presence::Presences;
+pub use session::Session;
+pub use tap::{Mirror, News, Tap};
+pub use view::View;
+
+pub struct Fleet {
+    presences: watch::Sender<Presences>,
+    sessions: AtomicU64,
+    blind_spots: AtomicUsize,
+    pub started: Instant,
+}
+
+impl Default for Fleet {
+    fn default() -> Self {
+        let (presences, sessions, blind_spots) = Default::default();
+        Self { presences, sessions, blind_spots, started: Instant::now() }
+    }
+}
+
+impl Fleet {
+    /// Lends `read` the desired state side by side with what was reported.
+    pub fn view<T>(&self, world: &World, read: impl FnOnce(View<'_>) -> T) -> T {
+        let presences = self.presences.borrow().clone();
+        read(View {
+            world,
+            presences: &presences,
+            started: self.started,
+            is_blind: self.is_blind(),
+        })
+    }
+
+    /// Wakes when an agent comes, goes or has news. A heartbeat is none, and neither is silence.
+    pub fn watch(&self) -> watch::Receiver<Presences> {
+        self.presences.subscribe()
+    }
+
+    pub fn line_to_writer(&self, cluster: &Cluster) -> Option<Line> {
+        self.presences.borrow().get(cluster.id)?.writer()?.line.clone()
+    }
+
+    /// When the certificate of a connected agent is good.
+    pub fn term_of(&self, member: &Member) -> Option<Term> {
+        self.presences.borrow().get(member.cluster_id)?.agents.get(&member.id)?.term
+    }
+}

@@ -1,0 +1,123 @@
+//! The connected agents and their reports, as a value that is cheap to copy and to compare.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ptr;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use chrono::{DateTime, Utc};
+use imbl::OrdMap;
+use nomadpaas_shared::model::Version;
+use nomadpaas_shared::model::intent::ObjectKey;
+use nomadpaas_shared::model::status::{Health, Status, Subject};
+use nomadpaas_shared::names::{ClusterName, NodeName};
+use nomadpaas_shared::tls::Pin;
+use tokio::time::Instant;
+use uuid::Uuid;
+
+use super::clones::{Instance, Lineage};
+use super::tap::Arrival;
+use crate::model::Term;
+use crate::model::differences;
+use crate::state::fleet::line::Line;
+
+/// By the cluster's id, so that a new cluster with an old name starts blank.
+#[derive(Clone, Default)]
+pub struct Presences(pub(super) OrdMap<Uuid, Arc<Presence>>);
+
+impl Presences {
+    pub(super) fn get(&self, cluster: Uuid) -> Option<&Presence> {
+        self.0.get(&cluster).map(Arc::as_ref)
+    }
+
+    /// Each cluster that differs in the `later` snapshot, as it was and as it is.
+    pub(super) fn changes<'a>(
+        &'a self,
+        later: &'a Self,
+    ) -> impl Iterator<Item = (Option<&'a Presence>, &'a Presence)> {
+        let changes = differences(&self.0, &later.0);
+        changes.filter_map(|(_, old, new)| Some((old.map(Arc::as_ref), new?.as_ref())))
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Presence {
+    pub name: ClusterName,
+    /// The agents that are connected now.
+    pub agents: BTreeMap<Pin, Arc<Agent>>,
+    /// The last word of those that have gone.
+    pub parting: Option<Moment>,
+    /// The nodes that rendered routes when they were last heard.
+    pub edges: BTreeSet<NodeName>,
+    pub lineages: OrdMap<Pin, Lineage>,
+}
+
+/// An edit copies what a snapshot shares, so between snapshots equal means untouched.
+impl PartialEq for Presence {
+    fn eq(&self, other: &Self) -> bool {
+        ptr::eq(self, other)
+    }
+}
+
+impl Presence {
+    /// For a moment after a takeover, two agents may both claim to be. The latest word counts.
+    pub fn writer(&self) -> Option<&Agent> {
+        let claimants = self.agents.values().filter(|agent| agent.health.writer);
+        claimants.max_by_key(|agent| agent.pulse.last()).map(Arc::as_ref)
+    }
+
+    pub fn last_heard(&self) -> Option<Moment> {
+        self.agents.values().map(|agent| agent.pulse.last()).max().or(self.parting)
+    }
+}
+
+#[derive(Clone)]
+pub struct Agent {
+    pub session: u64,
+    pub arrival: Arrival,
+    /// `None` for a release that does not say.
+    pub instance: Option<Instance>,
+    pub line: Option<Line>,
+    /// Of its latest certificate.
+    pub term: Option<Term>,
+    pub node: NodeName,
+    pub version: String,
+    pub pulse: Pulse,
+    pub health: Arc<Health>,
+    pub statuses: OrdMap<Subject, Arc<Status>>,
+    /// About how many bytes `statuses` takes.
+    pub weight: usize,
+    /// Intents that it would not take, and why.
+    pub refusals: OrdMap<ObjectKey, (Version, String)>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Moment {
+    /// On a clock that cannot jump.
+    pub instant: Instant,
+    pub time: DateTime<Utc>,
+}
+
+impl Moment {
+    fn now() -> Self {
+        Self { instant: Instant::now(), time: Utc::now() }
+    }
+}
+
+/// When an agent was last heard. Every snapshot shares it, so a heartbeat copies nothing and wakes
+/// nobody.
+#[derive(Clone)]
+pub struct Pulse(Arc<Mutex<Moment>>);
+
+impl Pulse {
+    pub fn start() -> Self {
+        Self(Arc::new(Mutex::new(Moment::now())))
+    }
+
+    pub fn beat(&self) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Moment::now();
+    }
+
+    pub fn last(&self) -> Moment {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

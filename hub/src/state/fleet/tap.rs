@@ -1,0 +1,226 @@
+//! The agents of one replica, told to another as news.
+//!
+//! A [`Tap`] compares snapshots, so a slow listener gets the newest state and no backlog. A
+//! [`Mirror`] enters each agent in its own fleet as an ordinary session, which no tap passes on.
+
+use std::collections::BTreeMap;
+use std::mem;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use imbl::OrdMap;
+use nomadpaas_shared::model::Version;
+use nomadpaas_shared::model::intent::ObjectKey;
+use nomadpaas_shared::names::{ClusterName, NodeName};
+use nomadpaas_shared::tls::Pin;
+use nomadpaas_shared::wire::Report;
+use quinn::Connection;
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+use uuid::Uuid;
+
+use super::session::weight;
+use super::{Agent, Fleet, Instance, Presence, Presences, Session};
+use crate::model::{AgentId, Term, differences};
+use crate::state::fleet::line::Line;
+
+/// Of statuses in one piece of news, which fits in a frame however it is escaped.
+const MAX_WEIGHT: usize = 1 << 20;
+
+/// What the agents of a lost replica are given to find another, before their silence counts.
+const TIME_TO_MOVE: Duration = Duration::from_secs(30);
+
+/// How and when an agent's connection began.
+#[derive(Clone, Copy)]
+pub struct Arrival {
+    at: Instant,
+    is_direct: bool,
+}
+
+impl Arrival {
+    pub fn direct() -> Self {
+        Self { at: Instant::now(), is_direct: true }
+    }
+
+    /// An agent has one connection at a time, so the later is the one that it still uses.
+    pub fn yields_to(self, other: Self) -> bool {
+        other.is_direct || self.at <= other.at
+    }
+}
+
+/// About one session.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum News {
+    /// `age` tells which of an agent's two connections is the later, whatever the clocks say.
+    Came {
+        cluster: (ClusterName, Uuid),
+        node: NodeName,
+        key: Pin,
+        version: String,
+        age: Duration,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        instance: Option<Instance>,
+    },
+    Said(Report),
+    Holds {
+        start: DateTime<Utc>,
+        end: DateTime<Utc>,
+    },
+    Refused(ObjectKey, Version, String),
+    Went,
+}
+
+pub struct Tap {
+    told: Presences,
+    listened: Instant,
+}
+
+impl Tap {
+    pub fn new() -> Self {
+        Self { told: Presences::default(), listened: Instant::now() }
+    }
+
+    /// What has changed among this replica's own agents since the last call.
+    pub fn news(&mut self, now: Presences) -> Vec<(u64, News)> {
+        let (told, mut news) = (mem::replace(&mut self.told, now), Vec::new());
+        for (id, old, new) in differences(&told.0, &self.told.0) {
+            let (old, name) = (own_agents(old), new.map(|presence| &presence.name));
+            let new = own_agents(new);
+            let gone = old.keys().filter(|session| !new.contains_key(session));
+            news.extend(gone.map(|session| (*session, News::Went)));
+            for (session, (key, agent)) in new {
+                let before = old.get(&session).map(|(_, agent)| *agent);
+                if let (None, Some(name)) = (before, name) {
+                    let (node, version) = (agent.node.clone(), agent.version.clone());
+                    let (cluster, age) = ((name.clone(), *id), agent.arrival.at.elapsed());
+                    let instance = agent.instance.clone();
+                    news.push((session, News::Came { cluster, node, key, version, age, instance }));
+                }
+                news.extend(changes(before, agent).into_iter().map(|it| (session, it)));
+            }
+        }
+        news
+    }
+
+    /// The sessions that have been heard from since the last call.
+    pub fn heard(&mut self) -> Vec<u64> {
+        let since = mem::replace(&mut self.listened, Instant::now());
+        let agents = self.told.0.values().flat_map(|presence| presence.agents.values());
+        let heard = agents.filter(|it| it.arrival.is_direct && it.pulse.last().instant >= since);
+        heard.map(|agent| agent.session).collect()
+    }
+}
+
+fn own_agents(presence: Option<&Arc<Presence>>) -> BTreeMap<u64, (Pin, &Agent)> {
+    let agents = presence.into_iter().flat_map(|presence| &presence.agents);
+    let own = agents.filter(|(_, agent)| agent.arrival.is_direct);
+    own.map(|(key, agent)| (agent.session, (*key, agent.as_ref()))).collect()
+}
+
+fn changes(old: Option<&Agent>, new: &Agent) -> Vec<News> {
+    let (no_statuses, no_refusals) = (OrdMap::new(), OrdMap::new());
+    let (mut news, mut report, mut load) = (Vec::new(), Report::default(), 0);
+    let statuses = old.map_or(&no_statuses, |old| &old.statuses);
+    for (subject, _, status) in differences(statuses, &new.statuses) {
+        let status = status.map(|status| status.as_ref().clone());
+        let added = status.as_ref().map_or(size_of_val(subject), weight);
+        if load + added > MAX_WEIGHT {
+            news.push(News::Said(mem::take(&mut report)));
+            load = 0;
+        }
+        load += added;
+        report.statuses.push((subject.clone(), status));
+    }
+    if report != Report::default() {
+        news.push(News::Said(report));
+    }
+    // After the statuses, so that a writer is never seen to have none.
+    if old.is_none_or(|old| old.health != new.health) {
+        let health = Some(new.health.as_ref().clone());
+        news.push(News::Said(Report { health, statuses: Vec::new() }));
+    }
+    if let Some(term) = new.term.filter(|_| old.is_none_or(|old| old.term != new.term)) {
+        news.push(News::Holds { start: term.start, end: term.end });
+    }
+    let refusals = differences(old.map_or(&no_refusals, |old| &old.refusals), &new.refusals);
+    news.extend(refusals.filter_map(|(key, _, refusal)| {
+        refusal.map(|(version, reason)| News::Refused(key.clone(), *version, reason.clone()))
+    }));
+    news
+}
+
+/// The agents of one other replica, which leave the fleet when this is dropped.
+pub struct Mirror<'a> {
+    fleet: &'a Fleet,
+    /// To that replica, for requests.
+    connection: Option<Connection>,
+    sessions: BTreeMap<u64, Session<'a>>,
+}
+
+impl<'a> Mirror<'a> {
+    pub fn new(fleet: &'a Fleet, connection: Option<Connection>) -> Self {
+        Self { fleet, connection, sessions: BTreeMap::new() }
+    }
+
+    pub fn take(&mut self, id: u64, news: News) {
+        match (news, self.sessions.get(&id)) {
+            (
+                News::Came { cluster: (cluster, cluster_id), node, key, version, age, instance },
+                _,
+            ) => {
+                let at = Instant::now().checked_sub(age).unwrap_or(self.fleet.started);
+                let agent = AgentId { cluster, cluster_id, node, key };
+                let session =
+                    self.fleet.enter(&agent, version, instance, Arrival { at, is_direct: false });
+                if let Some(replica) = self.connection.clone() {
+                    session.attach(Line::Relayed { replica, cluster: cluster_id });
+                }
+                self.sessions.insert(id, session);
+            }
+            // It fails if the agent has moved on, or is about to be cut off by its own replica.
+            (News::Said(report), Some(session)) => drop(session.report(report)),
+            (News::Holds { start, end }, Some(it)) => it.holds(Term { start, end }),
+            (News::Refused(key, version, reason), Some(it)) => it.refused(key, version, reason),
+            (News::Went, _) | (_, None) => drop(self.sessions.remove(&id)),
+        }
+    }
+}
+
+impl Drop for Mirror<'_> {
+    fn drop(&mut self) {
+        for session in mem::take(&mut self.sessions).into_values() {
+            session.excuse(TIME_TO_MOVE);
+        }
+    }
+}
+
+/// While one exists, silence does not make a cluster offline: its agents may be out of sight.
+pub struct BlindSpot<'a>(&'a Fleet);
+
+impl Drop for BlindSpot<'_> {
+    fn drop(&mut self) {
+        self.0.blind_spots.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+impl Fleet {
+    pub fn blind_spot(&self) -> BlindSpot<'_> {
+        self.blind_spots.fetch_add(1, Ordering::Relaxed);
+        BlindSpot(self)
+    }
+
+    pub fn is_blind(&self) -> bool {
+        self.blind_spots.load(Ordering::Relaxed) > 0
+    }
+
+    /// The connection of a cluster's writer, if this replica has it.
+    pub fn direct_line(&self, cluster: Uuid) -> Option<Connection> {
+        match self.presences.borrow().get(cluster)?.writer()?.line.as_ref()? {
+            Line::Direct(connection) => Some(connection.clone()),
+            Line::Relayed { .. } => None,
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! The parts of a running hub, as the API and the link share them.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use nomadpaas_daemon::snapshot::Snapshot;
+use nomadpaas_shared::api::rollout::Outcome;
+use nomadpaas_shared::model::app::Strategy;
+use nomadpaas_shared::names::AppId;
+use tokio::time::timeout;
+
+use super::State;
+use super::fleet::Fleet;
+use crate::model::{Actor, Keys};
+use crate::rules::gitops::Gitops;
+use crate::rules::placement::Outlook;
+
+/// The parts that the API and the link share.
+pub struct Hub {
+    pub state: State,
+    pub fleet: Fleet,
+    pub keys: Keys,
+    pub gitops: Gitops,
+    /// The addresses that go into join tokens.
+    pub advertise: Vec<String>,
+    /// For an app that names none, of a tenant that names none.
+    pub strategy: Snapshot<Strategy>,
+}
+
+/// A status is still answered while the store is down, after this wait.
+const STORE_PATIENCE: Duration = Duration::from_secs(2);
+
+impl Hub {
+    /// Stores the outcome of the app's revision now, if its clusters have reported one.
+    ///
+    /// The monitor does the same a moment later. A request that shows an outcome or depends on one
+    /// calls this, so that a client which has seen `healthy` finds that stored on every replica.
+    pub async fn record_outcome(&self, id: &AppId) {
+        let world = self.state.world();
+        let Some(app) = world.apps.get(id) else { return };
+        if world.outcome(app) == Some(Outcome::Healthy) {
+            return;
+        }
+        let seen = self.fleet.view(&world, |view| view.new_ending(app, &view.app(app).clusters));
+        let Some(seen) = seen else { return };
+        let stored = self.state.change(Actor::hub(), |draft| {
+            draft.record_outcome(app, &seen);
+            Ok(())
+        });
+        if !matches!(timeout(STORE_PATIENCE, Box::pin(stored)).await, Ok(Ok(()))) {
+            tracing::debug!("the outcome of {id} is not stored yet; the monitor will try again");
+        }
+    }
+
+    /// What a strategy is to know of the fleet.
+    pub fn outlook(&self) -> Outlook {
+        let online = self.fleet.view(&self.state.world(), |view| {
+            let online = view.world.clusters.values().filter(|it| view.writer(it).is_some());
+            online.map(|cluster| (cluster.name.clone(), view.capacity(cluster))).collect()
+        });
+        Outlook { strategy: *self.strategy.load(), online }
+    }
+
+    /// Where agents reach this replica, and then the others.
+    pub fn addresses(&self) -> Vec<String> {
+        let roster = self.state.roster().borrow().clone();
+        let all = self.advertise.iter().chain(roster.members().flat_map(|it| &it.advertise));
+        let mut seen = BTreeSet::new();
+        all.filter(|address| seen.insert(*address)).cloned().collect()
+    }
+}

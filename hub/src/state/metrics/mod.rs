@@ -1,0 +1,156 @@
+//! What the hub counts and times, for Prometheus.
+//!
+//! No label holds a name that someone chose. So the number of series does not grow with the fleet,
+//! and a scrape, which needs no key, tells of no tenant.
+
+mod census;
+mod propagation;
+
+use std::convert::Infallible;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use axum::http::{Method, StatusCode};
+pub use census::Census;
+use futures_util::StreamExt;
+use prometheus_client::encoding::text;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::histogram::Histogram;
+use prometheus_client::metrics::info::Info;
+use prometheus_client::registry::{Metric, Registry};
+pub use propagation::Stopwatch;
+
+use crate::state::State;
+use crate::state::store::Commit;
+
+const PREFIX: &str = "nomadpaas_hub";
+
+static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
+
+type Labels<const N: usize> = [(&'static str, String); N];
+
+struct Metrics {
+    requests: Family<Labels<3>, Counter>,
+    request_seconds: Family<Labels<2>, Histogram>,
+    deploys: Family<Labels<1>, Counter>,
+    events: Family<Labels<1>, Counter>,
+    commits: Family<Labels<1>, Counter>,
+    commit_seconds: Histogram,
+    intents: Counter,
+    propagation_seconds: Histogram,
+    registry: Registry,
+}
+
+impl Metrics {
+    fn new() -> Self {
+        let mut registry = Registry::with_prefix(PREFIX);
+        let version = Info::new([("version", env!("CARGO_PKG_VERSION"))]);
+        registry.register("build", "The hub's release", version);
+        let it = &mut registry;
+        Self {
+            requests: add(it, "http_requests", "Requests answered", Family::default()),
+            request_seconds: add(
+                it,
+                "http_request_duration_seconds",
+                "Time until an answer's head",
+                Family::new_with_constructor(seconds as fn() -> Histogram),
+            ),
+            deploys: add(
+                it,
+                "deploys",
+                "Deploys, promotions and rollbacks",
+                outcomes(["accepted", "refused", "failed"]),
+            ),
+            events: add(it, "events", "Events recorded by any replica", Family::default()),
+            commits: add(
+                it,
+                "store_commits",
+                "Transactions sent to the store",
+                outcomes(["done", "conflict", "failed"]),
+            ),
+            commit_seconds: add(it, "store_commit_duration_seconds", "Their time", seconds()),
+            intents: add(it, "intents_sent", "Intents that agents answered", Counter::default()),
+            propagation_seconds: add(
+                it,
+                "propagation_seconds",
+                "Time from a change until a connected agent has it on disk",
+                seconds(),
+            ),
+            registry,
+        }
+    }
+}
+
+fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
+    registry.register(name, help, metric.clone());
+    metric
+}
+
+fn seconds() -> Histogram {
+    Histogram::new([0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.0, 5.0, 15.0, 60.0])
+}
+
+/// Each starts at zero, since Prometheus sees no increase in a series that first appears at one.
+fn outcomes(all: [&str; 3]) -> Family<Labels<1>, Counter> {
+    let family = Family::default();
+    for outcome in all {
+        family.get_or_create_owned(&[("outcome", outcome.to_owned())]);
+    }
+    family
+}
+
+/// `route` is the template that the request matched.
+pub fn answered(method: &Method, route: Option<&str>, status: StatusCode, took: Duration) {
+    let route = route.unwrap_or("other");
+    let known = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
+    let method = known.into_iter().find(|it| method == it).unwrap_or("other");
+    let [by_method, by_route] = [("method", method.to_owned()), ("route", route.to_owned())];
+    let timed = [by_method.clone(), by_route.clone()];
+    METRICS.request_seconds.get_or_create(&timed).observe(took.as_secs_f64());
+    let counted = [by_method, by_route, ("status", status.as_str().to_owned())];
+    METRICS.requests.get_or_create(&counted).inc();
+
+    let deploys = ["/apps", "/{app}/promote", "/{app}/rollback"];
+    if method == "POST" && deploys.iter().any(|end| route.ends_with(end)) {
+        let outcome = match status.as_u16() {
+            202 => "accepted",
+            400..500 => "refused",
+            500.. => "failed",
+            _dry_run => return,
+        };
+        METRICS.deploys.get_or_create(&[("outcome", outcome.to_owned())]).inc();
+    }
+}
+
+pub fn committed<E>(commit: &Result<Commit, E>, took: Duration) {
+    let outcome = match commit {
+        Ok(Commit::Done) => "done",
+        Ok(Commit::Conflict) => "conflict",
+        Err(_) => "failed",
+    };
+    METRICS.commits.get_or_create(&[("outcome", outcome.to_owned())]).inc();
+    METRICS.commit_seconds.observe(took.as_secs_f64());
+}
+
+pub async fn count_events(state: &State) -> Infallible {
+    loop {
+        // The stream ends for a reader that has fallen behind.
+        let mut events = std::pin::pin!(state.live_events());
+        while let Some(event) = events.next().await {
+            // An agent chooses what follows `node.`.
+            let kind = if event.r#type.starts_with("node.") { "node".into() } else { event.r#type };
+            METRICS.events.get_or_create(&[("type", kind)]).inc();
+        }
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+}
+
+/// In the OpenMetrics format.
+pub fn render(fleet: &Registry) -> String {
+    let mut page = String::new();
+    text::encode_registry(&mut page, fleet)
+        .and_then(|()| text::encode(&mut page, &METRICS.registry))
+        .expect("a string takes any text");
+    page
+}
