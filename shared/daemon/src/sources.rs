@@ -7,6 +7,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, ensure};
+use nomadpaas_shared::text;
 use serde::de::DeserializeOwned;
 
 /// Many times a system's whole bundle of root certificates.
@@ -44,8 +45,8 @@ impl Sources {
     ) -> anyhow::Result<T> {
         let Some(path) = path else { return Ok(T::default()) };
         let mut read = || {
-            let text = String::from_utf8(self.read(path)?).ok();
-            let text = text.context("it is not UTF-8; save it as that")?;
+            let bytes = self.read(path)?;
+            let text = text::decode(&bytes)?;
             let is_blank = text.trim().is_empty();
             ensure!(!(is_blank && self.refuses_blank), "it is empty; send SIGHUP if that is meant");
             self.refuses_blank = !is_blank;
@@ -135,7 +136,11 @@ mod tests {
     #[test]
     fn a_file_from_windows_is_read_or_refused_with_a_remedy() {
         assert_eq!(load("\u{feff}url = 'a'\r\n").unwrap(), load("url = 'a'").unwrap());
-        assert!(load(b"\xff\xfeu\0r\0l\0").unwrap_err().contains("UTF-8"));
+        let units = || "\u{feff}url = 'é'\r\n".encode_utf16();
+        for to_bytes in [u16::to_le_bytes, u16::to_be_bytes] {
+            assert_eq!(load(units().flat_map(to_bytes).collect::<Vec<_>>()).unwrap().url, "é");
+        }
+        assert!(load(b"url = 'caf\xe9'").unwrap_err().contains("UTF-8"));
         assert!(load("#".repeat(MAX_BYTES + 1)).unwrap_err().contains("4 MiB"));
     }
 

@@ -1,6 +1,6 @@
 //! Reading the files that `-f` names, and pointing into them.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -10,7 +10,9 @@ use nomadpaas_shared::model::app::Application;
 use nomadpaas_shared::names::AppName;
 use nomadpaas_shared::oam::resource::{self, Contents};
 use nomadpaas_shared::oam::{self, Diagnostic};
+use nomadpaas_shared::text::decode;
 
+use crate::input::{self, is_stdin};
 use crate::terminal::{self, Text, Tone, text, words};
 
 pub const DEFAULT_FILE: &str = "app.yaml";
@@ -111,10 +113,6 @@ fn files_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
-fn is_stdin(path: &Path) -> bool {
-    path.as_os_str() == "-"
-}
-
 pub fn local_app() -> Result<AppName> {
     let path = Path::new(DEFAULT_FILE);
     ensure!(path.exists(), "name an app, or run this where its {DEFAULT_FILE} is");
@@ -137,11 +135,10 @@ impl Input {
     pub fn read(path: &Path) -> Result<Self> {
         let name = if is_stdin(path) { "<stdin>".to_owned() } else { path.display().to_string() };
         let read = || {
-            let input: Box<dyn Read> =
-                if is_stdin(path) { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
             let mut bytes = Vec::new();
             // One byte past the limit is enough for the parser to refuse the file.
-            input.take(oam::MAX_DOCUMENT_BYTES as u64 + 1).read_to_end(&mut bytes).map(|_| bytes)
+            let mut file = input::open(path)?.take(oam::MAX_DOCUMENT_BYTES as u64 + 1);
+            file.read_to_end(&mut bytes).map(|_| bytes)
         };
         let bytes = read().with_context(|| format!("cannot read {name}"))?;
         Ok(Self { name, bytes })
@@ -176,7 +173,8 @@ impl Input {
         /// A file of JSON may be one line.
         const LONGEST: usize = 200;
 
-        let line = str::from_utf8(&self.bytes).ok()?.lines().nth(number.checked_sub(1)? as usize)?;
+        let content = decode(&self.bytes).ok()?;
+        let line = content.lines().nth(number.checked_sub(1)? as usize)?;
         let margin = Tone::Faint.on(format_args!("{number:>5} │ "));
         (line.len() <= LONGEST).then(|| text![margin, line])
     }

@@ -1,7 +1,7 @@
 //! The file in which contexts are saved.
 
 use std::collections::BTreeMap;
-use std::fs::{self, DirBuilder};
+use std::fs::{DirBuilder, File};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt as _};
 use std::path::{Path, PathBuf};
@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Context, variable};
 use crate::hub::Address;
+use crate::input;
 use crate::terminal::words;
 
 const FORMAT: u32 = 1;
@@ -41,11 +42,14 @@ impl Contexts {
     }
 
     pub fn load() -> Result<Self> {
-        let Some(path) = Self::path() else { return Ok(Self::default()) };
-        let read = match fs::read_to_string(&path) {
+        Self::path().map_or_else(|| Ok(Self::default()), |path| Self::read(&path))
+    }
+
+    fn read(path: &Path) -> Result<Self> {
+        let read = match File::open(path) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(Self::default()),
             Err(error) => Err(error.into()),
-            Ok(text) => Self::parse(&text),
+            Ok(file) => input::read_text(file).and_then(|text| Self::parse(&text)),
         };
         read.with_context(|| format!("cannot read {}", path.display()))
     }
@@ -122,6 +126,15 @@ mod tests {
 
     fn error(text: &str) -> String {
         Contexts::parse(text).err().unwrap().to_string()
+    }
+
+    #[test]
+    fn a_byte_order_mark_changes_nothing() {
+        let text = "current = 'é'\r\ncontexts.'é' = { address = 'hub.example', token = 't' }\r\n";
+        for file in input::in_each_encoding(text) {
+            let saved = Contexts::read(file.path()).unwrap();
+            assert_eq!(saved.current().unwrap().token.as_deref(), Some("t"));
+        }
     }
 
     #[test]

@@ -8,6 +8,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 pub use file::Contexts;
 use nomadpaas_shared::names::EnvName;
+use nomadpaas_shared::text;
 use serde::{Deserialize, Serialize};
 
 use crate::args::TenantRef;
@@ -95,7 +96,8 @@ fn token_from(command: &str) -> Result<String> {
     let ran = Command::new("sh").args(["-c", command]).stderr(Stdio::inherit()).output();
     let ran = ran.context("cannot run the token command")?;
     ensure!(ran.status.success(), "the token command failed ({})", ran.status);
-    let token = String::from_utf8_lossy(&ran.stdout).trim().to_owned();
+    let token = text::decode(&ran.stdout).context("cannot read the token command's output")?;
+    let token = token.trim().to_owned();
     ensure!(!token.is_empty(), "the token command printed nothing");
     Ok(token)
 }
@@ -129,6 +131,13 @@ mod tests {
         assert_eq!(chosen(None, &[("TOKEN", "t"), ("TENANT", "beta")]), "work.example t beta");
         assert_eq!(chosen(None, &both), "work.example t -");
         assert_eq!(chosen(Some("home"), &both), "home.example h -");
+    }
+
+    #[test]
+    fn a_token_command_may_print_a_byte_order_mark() {
+        for file in crate::input::in_each_encoding("npk_abc\r\n") {
+            assert_eq!(token_from(&format!("cat '{}'", file.path().display())).unwrap(), "npk_abc");
+        }
     }
 
     #[test]

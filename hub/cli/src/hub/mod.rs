@@ -9,11 +9,13 @@ use std::path::Path;
 use std::time::Duration;
 
 pub use address::Address;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 pub use call::{Call, Refused, Socket, is_passing};
 pub use lines::Lines;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
 use reqwest::{Certificate, Client, Method, redirect};
+
+use crate::input;
 
 /// Notices a hub that went away while a stream was quiet.
 const KEEPALIVE: Duration = Duration::from_secs(15);
@@ -40,10 +42,9 @@ impl Hub {
             // A proxy would see the key, and the machine need have no root certificates.
             client = client.no_proxy().tls_certs_only([]);
         } else if let Some(path) = ca_cert {
-            let name = path.display();
-            let pem = std::fs::read(path).with_context(|| format!("cannot read {name}"))?;
-            let roots = Certificate::from_pem_bundle(&pem).unwrap_or_default();
-            ensure!(!roots.is_empty(), "{name} holds no PEM certificate");
+            let pem = input::read_file(path)?;
+            let roots = Certificate::from_pem_bundle(pem.as_bytes()).unwrap_or_default();
+            ensure!(!roots.is_empty(), "{} holds no PEM certificate", path.display());
             client = client.tls_certs_only(roots);
         }
         Ok(Self { address, client: client.build()? })

@@ -3,27 +3,26 @@
 use serde::de::IgnoredAny;
 
 use crate::oam::{Diagnostic, MAX_DOCUMENT_BYTES};
+use crate::text::{self, NotText};
 
 pub(super) fn decode(bytes: &[u8]) -> Result<String, Diagnostic> {
     if bytes.len() > MAX_DOCUMENT_BYTES {
         let limit = MAX_DOCUMENT_BYTES / 1024;
         return Err(Diagnostic::at_line(1, format!("the file is over {limit} KiB; split it")));
     }
-    // YAML starts with a byte order mark or an ASCII character, and either gives UTF-16 away.
-    let text = match bytes {
-        [0xff, 0xfe, ..] | [_, 0, ..] => utf16(bytes, u16::from_le_bytes),
-        [0xfe, 0xff, ..] | [0, _, ..] => utf16(bytes, u16::from_be_bytes),
-        _ => utf8(bytes),
-    }?;
-    // Joining files leaves a byte order mark at the start of each.
-    let text = text.replace("\r\n", "\n").replace('\r', "\n").replace("\n\u{feff}", "\n");
-    // The parser would take a NUL for the end of the file.
-    if let Some(position) = text.find('\0') {
-        return Err(not_text(&text[..position]));
+    let text = text::decode(bytes).map_err(|error| not_text(&error))?;
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    // UTF-16 without a byte order mark passes for UTF-8 that is full of NULs. The parser would
+    // refuse it too, but without naming the remedy.
+    if let Some((before, _)) = text.split_once('\0') {
+        return Err(not_text(&NotText { line: before.split('\n').count() }));
     }
-    let text = text.trim_start_matches('\u{feff}');
-    let is_json = serde_json::from_str::<IgnoredAny>(text).is_ok();
-    Ok(if is_json { join_surrogates(text) } else { text.to_owned() })
+    let is_json = serde_json::from_str::<IgnoredAny>(&text).is_ok();
+    Ok(if is_json { join_surrogates(&text) } else { text })
+}
+
+fn not_text(error: &NotText) -> Diagnostic {
+    Diagnostic::at_line(u32::try_from(error.line).unwrap_or(u32::MAX), error.to_string())
 }
 
 /// JSON escapes an emoji as two halves, and that is the one thing in it that YAML cannot read.
@@ -47,25 +46,4 @@ fn join_surrogates(json: &str) -> String {
         };
     }
     joined + rest
-}
-
-fn utf8(bytes: &[u8]) -> Result<String, Diagnostic> {
-    match bytes.utf8_chunks().next() {
-        Some(chunk) if !chunk.invalid().is_empty() => Err(not_text(chunk.valid())),
-        chunk => Ok(chunk.map(|chunk| chunk.valid().to_owned()).unwrap_or_default()),
-    }
-}
-
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, Diagnostic> {
-    let (pairs, rest) = bytes.as_chunks();
-    let mut text = String::new();
-    for decoded in char::decode_utf16(pairs.iter().copied().map(unit)) {
-        text.push(decoded.map_err(|_| not_text(&text))?);
-    }
-    if rest.is_empty() { Ok(text) } else { Err(not_text(&text)) }
-}
-
-fn not_text(before: &str) -> Diagnostic {
-    let line = u32::try_from(before.split('\n').count()).unwrap_or(u32::MAX);
-    Diagnostic::at_line(line, "this is not UTF-8 or UTF-16 text; save the file as UTF-8")
 }

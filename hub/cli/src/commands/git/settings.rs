@@ -1,11 +1,12 @@
 //! The flags that `source add` and `source update` share.
 
-use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use nomadpaas_shared::api::source::{Credential, SourcePatch};
+
+use crate::input;
 
 #[derive(clap::Args)]
 pub struct Settings {
@@ -40,7 +41,7 @@ pub struct Settings {
 
 impl Settings {
     pub fn read(self) -> Result<SourcePatch> {
-        let file = |path: Option<PathBuf>| path.as_deref().map(read).transpose();
+        let file = |path: Option<PathBuf>| path.as_deref().map(input::read_file).transpose();
         let (password, ssh_key) = (file(self.password_file)?, file(self.ssh_key)?);
         let credential = Credential { username: self.username, password, ssh_key };
         Ok(SourcePatch {
@@ -54,11 +55,4 @@ impl Settings {
             ..SourcePatch::default()
         })
     }
-}
-
-fn read(path: &Path) -> Result<String> {
-    let is_stdin = path.as_os_str() == "-";
-    let text =
-        if is_stdin { io::read_to_string(io::stdin()) } else { std::fs::read_to_string(path) };
-    text.with_context(|| format!("cannot read {}", path.display()))
 }

@@ -11,6 +11,7 @@ use crate::args::{EnvFlags, TenantRef};
 use crate::commands::{Cli, Options};
 use crate::contexts::{Context, Contexts, variable};
 use crate::hub::Address;
+use crate::input;
 use crate::terminal::{self, Text, Tone, text, words};
 
 pub const EXAMPLES: &str = "\
@@ -75,16 +76,12 @@ impl Login {
 
 /// Never an argument, which other users and the shell's history would see.
 fn read_token(address: &Address) -> Result<String> {
-    let mut token = String::new();
-    if terminal::is_attended() {
-        token = terminal::ask_in_secret(&text!["API key or OIDC token for ", address, ":"])?;
+    let token = if terminal::is_attended() {
+        terminal::ask_in_secret(&text!["API key or OIDC token for ", address, ":"])?
     } else {
-        io::stdin()
-            .take(LONGEST_TOKEN)
-            .read_to_string(&mut token)
-            .context("cannot read the key")?;
-    }
-    let token = token.trim_start_matches('\u{feff}').trim();
+        input::read_text(io::stdin().take(LONGEST_TOKEN)).context("cannot read the key")?
+    };
+    let token = token.trim();
     ensure!(!token.is_empty(), "type a key or token, or give one on standard input");
     Ok(token.strip_prefix("Bearer ").unwrap_or(token).to_owned())
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use nomadpaas_shared::certificate::Pem;
 use nomadpaas_shared::certificate::api::{CertificateView, NewCertificate};
 use nomadpaas_shared::names::CertificateName;
@@ -10,6 +10,7 @@ use serde_json::json;
 
 use crate::args::{Consent, TenantFlag};
 use crate::commands::Cli;
+use crate::input;
 use crate::terminal::{Tone, cells, text, words};
 
 #[derive(clap::Subcommand)]
@@ -81,6 +82,7 @@ impl Certificate {
                 })
             }
             Self::Put { target, cert, key, force } => {
+                let read = |path: &Path| input::read_file(path).map(Pem::from);
                 let key = key.as_deref().map(read).transpose()?;
                 let new = NewCertificate { certificate: read(&cert)?, key };
                 let call = hub.put(route(&target)?).query("force", force.then_some(true));
@@ -97,10 +99,4 @@ impl Certificate {
             }
         }
     }
-}
-
-/// The text around PEM blocks may be in any encoding.
-fn read(path: &Path) -> Result<Pem> {
-    let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-    Ok(String::from_utf8_lossy(&bytes).into_owned().into())
 }

@@ -1,19 +1,21 @@
 //! `nomadpaas secret`. No message repeats a value.
 
-use std::fs::File;
-use std::io::{self, Read};
+use std::io::Read;
+use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use nomadpaas_shared::api::{SecretPatch, SecretView};
 use nomadpaas_shared::model::secret::SecretData;
 use nomadpaas_shared::model::status::Phase;
 use nomadpaas_shared::names::{SecretKey, SecretPath};
+use nomadpaas_shared::text::decode;
 use reqwest::Method;
 use serde_json::json;
 
 use crate::args::{Consent, EnvFlags};
 use crate::commands::Cli;
 use crate::hub::Call;
+use crate::input;
 use crate::terminal::{Report, Text, Tone, cells, text, words};
 
 #[derive(clap::Subcommand)]
@@ -30,7 +32,7 @@ pub enum Secret {
         /// A value as it is typed
         #[arg(value_name = "KEY=VALUE", required_unless_present = "files")]
         values: Vec<String>,
-        /// A value from a file, byte for byte; - for standard input. May be repeated
+        /// A value from a text file, line ends included; - for standard input. May be repeated
         #[arg(long = "from-file", value_name = "KEY=FILE")]
         files: Vec<String>,
         /// Drop every key that is not given
@@ -157,7 +159,8 @@ fn gather(values: &[String], files: &[String]) -> Result<SecretData> {
     let typed = values.iter().map(|text| pair(text).map(|(key, value)| (key, value.to_owned())));
     let loaded = files.iter().map(|text| {
         let (key, file) = pair(text)?;
-        let value = read(file).with_context(|| format!("cannot read {key} from {file}"))?;
+        let value =
+            read(file.as_ref()).with_context(|| format!("cannot read {key} from {file}"))?;
         Ok((key, value))
     });
     let mut secret = SecretData::default();
@@ -174,18 +177,28 @@ fn pair(text: &str) -> Result<(SecretKey, &str)> {
     pair.context("write KEY=VALUE or --from-file KEY=FILE, with letters, digits, -, . and _ in KEY")
 }
 
-fn read(file: &str) -> Result<String> {
-    let input: Box<dyn Read> =
-        if file == "-" { Box::new(io::stdin()) } else { Box::new(File::open(file)?) };
+fn read(file: &Path) -> Result<String> {
+    const LIMIT: usize = SecretData::MAX_BYTES;
+    /// UTF-16 takes up to twice the bytes of UTF-8, and two more for its byte order mark.
+    const FILE_LIMIT: usize = 2 * LIMIT + 2;
+
     let mut bytes = Vec::new();
-    input.take(SecretData::MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-    ensure!(
-        bytes.len() <= SecretData::MAX_BYTES,
-        "it is over {} KiB",
-        SecretData::MAX_BYTES / 1024
-    );
-    match String::from_utf8(bytes) {
-        Ok(text) if !text.contains('\0') => Ok(text),
-        _ => bail!("it is not UTF-8 text; encode it first, with base64 for instance"),
+    input::open(file)?.take(FILE_LIMIT as u64 + 1).read_to_end(&mut bytes)?;
+    let value = decode(&bytes).ok().filter(|value| !value.contains('\0'));
+    let fits = value.as_ref().map_or(bytes.len() <= FILE_LIMIT, |value| value.len() <= LIMIT);
+    ensure!(fits, "it is over {} KiB", LIMIT / 1024);
+    let remedy = "it is not UTF-8 text; encode it first, with base64 for instance";
+    Ok(value.context(remedy)?.into_owned())
+}
+
+#[test]
+fn a_value_is_the_same_in_each_encoding_up_to_the_limit() {
+    for value in ["pässword\r\n".to_owned(), "a".repeat(SecretData::MAX_BYTES)] {
+        for file in input::in_each_encoding(&value) {
+            assert_eq!(read(file.path()).unwrap(), value);
+        }
+    }
+    for file in input::in_each_encoding(&"a".repeat(SecretData::MAX_BYTES + 1)) {
+        assert_eq!(read(file.path()).unwrap_err().to_string(), "it is over 60 KiB");
     }
 }
