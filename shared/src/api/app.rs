@@ -21,7 +21,6 @@ pub struct AppView {
     pub message: String,
     pub urls: Vec<String>,
     /// The claims of its environment that it is bound to.
-    #[serde(default)]
     pub resources: Vec<AppName>,
     pub cluster_count: usize,
     /// How many of its clusters are in each phase.

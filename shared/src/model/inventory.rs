@@ -9,7 +9,6 @@ use super::app::Footing;
 use crate::names::{AppId, TenantName, VolumeName};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
 pub struct Inventory {
     /// Each host volume with the ID of its node, whether or not its app still exists.
     pub volumes: BTreeMap<AppId, BTreeMap<VolumeName, String>>,

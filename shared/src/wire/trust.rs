@@ -41,7 +41,7 @@ pub type Installed = Result<(), String>;
 
 /// The keys that have replaced those in an agent's [`super::Credentials`], and whom they shut out.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[serde(rename_all = "camelCase")]
 pub struct Rotated {
     pub data_keys: Vec<(KeyId, Seed)>,
     pub acme_key: Option<(KeyId, Seed)>,
