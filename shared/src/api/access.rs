@@ -1,6 +1,5 @@
 //! Roles and API keys.
 
-use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -9,7 +8,7 @@ use serde::de::value::{self, StrDeserializer};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::names::{TenantName, checked_type};
+use crate::names::{TenantName, checked_type, displayed_as_serialized};
 
 /// Each role may do all that the ones before it may, except that a viewer may not plan.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
@@ -41,11 +40,7 @@ impl Role {
     }
 }
 
-impl fmt::Display for Role {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
+displayed_as_serialized!(Role);
 
 impl FromStr for Role {
     type Err = value::Error;

@@ -1,7 +1,6 @@
 //! Clusters, their agents and join tokens.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
@@ -11,7 +10,7 @@ use utoipa::ToSchema;
 use super::{CordonView, Labels, Occupant};
 use crate::model::capacity::Capacity;
 use crate::model::status::RefusedService;
-use crate::names::{ClusterName, NodeName};
+use crate::names::{ClusterName, NodeName, displayed_as_serialized};
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -63,12 +62,6 @@ pub enum ClusterState {
     Offline,
 }
 
-impl fmt::Display for ClusterState {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct AgentView {
@@ -93,11 +86,7 @@ pub enum Skew {
     Unknown,
 }
 
-impl fmt::Display for Skew {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
+displayed_as_serialized!(ClusterState, Skew);
 
 /// The removals that a cluster is now to carry out whatever its deletion budget.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]

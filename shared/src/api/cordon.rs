@@ -1,10 +1,10 @@
 //! Keeping apps off a cluster, and moving them away from it.
 
-use std::fmt;
-
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
+
+use crate::names::displayed_as_serialized;
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct CordonView {
@@ -27,12 +27,6 @@ pub enum CordonStage {
     Drained,
 }
 
-impl fmt::Display for CordonStage {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
 /// An app that has yet to leave a cluster that is draining, or that no longer suits it.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Occupant {
@@ -52,8 +46,4 @@ pub enum Departure {
     Removing,
 }
 
-impl fmt::Display for Departure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
+displayed_as_serialized!(CordonStage, Departure);

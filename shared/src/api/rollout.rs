@@ -1,14 +1,13 @@
 //! A revision on its way through the fleet, and the revisions before it.
 
 use std::borrow::{Borrow, BorrowMut};
-use std::fmt;
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::Deployment;
-use crate::names::{ClusterName, SecretPath};
+use crate::names::{ClusterName, SecretPath, displayed_as_serialized};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -162,20 +161,4 @@ impl RolloutState {
     }
 }
 
-impl fmt::Display for RolloutState {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
-impl fmt::Display for Outcome {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
-impl fmt::Display for WaveState {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
+displayed_as_serialized!(RolloutState, Outcome, WaveState);

@@ -10,6 +10,8 @@ use serde::{Deserialize, Serialize};
 pub use stored::TenantChain;
 use utoipa::ToSchema;
 
+use crate::names::displayed_as_serialized;
+
 /// A tenant's settings for the edge. With the defaults, the edge refuses no request and changes no
 /// header that an app sends.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -100,17 +102,7 @@ pub enum ReferrerPolicy {
     UnsafeUrl,
 }
 
-impl fmt::Display for FrameOptions {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
-impl fmt::Display for ReferrerPolicy {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
+displayed_as_serialized!(FrameOptions, ReferrerPolicy);
 
 /// A route answers 503 for a while once more than this share of its requests fail. No share is
 /// more than 100, so that turns a test off.

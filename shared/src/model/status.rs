@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 use super::capacity::Capacity;
 use super::intent::ObjectKey;
 use super::{Generation, Version};
-use crate::names::{AppId, ComponentName, HostPattern, SecretPath};
+use crate::names::{AppId, ComponentName, HostPattern, SecretPath, displayed_as_serialized};
 
 /// How far something is from what was asked. The order runs from best to worst, so the phase of a
 /// whole is the greatest of its parts'.
@@ -40,11 +40,7 @@ impl Phase {
     ];
 }
 
-impl fmt::Display for Phase {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
+displayed_as_serialized!(Phase);
 
 /// A phase and the reason for it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

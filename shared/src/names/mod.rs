@@ -109,4 +109,15 @@ macro_rules! serialized_as_text {
     };
 }
 
-pub(crate) use {checked_type, serialized_as_text, text_type};
+/// Implements `Display` for enums without fields, which then print the name that serde gives them.
+macro_rules! displayed_as_serialized {
+    ($($name:ident),+) => {$(
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                serde::Serialize::serialize(self, f)
+            }
+        }
+    )+};
+}
+
+pub(crate) use {checked_type, displayed_as_serialized, serialized_as_text, text_type};

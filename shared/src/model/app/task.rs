@@ -1,7 +1,6 @@
 //! One container or process.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -9,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     AbsolutePath, ImageName, IssuedRef, Issuer, Mount, Probe, Stop, VariableName, is_default,
 };
-use crate::names::{SecretKey, SecretPath, TaskName};
+use crate::names::{SecretKey, SecretPath, TaskName, displayed_as_serialized};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -176,15 +175,7 @@ impl Runtime {
     }
 }
 
-impl fmt::Display for Driver {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Docker => "docker",
-            Self::Exec => "exec",
-            Self::RawExec => "raw_exec",
-        })
-    }
-}
+displayed_as_serialized!(Driver);
 
 impl Value {
     pub fn secret(&self) -> Option<&SecretRef> {
