@@ -9,6 +9,7 @@ use aws_lc_rs::hmac;
 use serde::{Deserialize, Serialize};
 
 use crate::format::Stored;
+use crate::model::sealed::{Confidential, Sealed};
 use crate::model::{Blob, Generation};
 use crate::tls::Epoch;
 
@@ -129,6 +130,27 @@ impl SealingKey {
 
     fn later(&self) -> RwLockReadGuard<'_, BTreeMap<KeyId, Seed>> {
         self.later.read().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl<Id: Confidential> Sealed<Id> {
+    pub fn new(id: Id, content: &Id::Content, key: &SealingKey) -> Self {
+        Self { content: key.seal(id.key(), content), id }
+    }
+
+    pub fn ciphertext(&self) -> &Blob {
+        &self.content
+    }
+
+    pub fn open(&self, key: &SealingKey) -> Option<Id::Content> {
+        key.open(self.id.key(), &self.content)
+    }
+
+    /// The same for another reader. What does not open stays as it is, for that reader to report.
+    #[must_use]
+    pub fn reseal(&self, from: &SealingKey, to: &SealingKey) -> Self {
+        let reseal = |content| Self::new(self.id.clone(), &content, to);
+        self.open(from).map_or_else(|| self.clone(), reseal)
     }
 }
 

@@ -13,7 +13,8 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
-use crate::{Sources, systemd};
+use crate::sources::Sources;
+use crate::systemd;
 
 /// Finds what no event announces, such as a change behind a link or inside a folder of CAs.
 const RECHECK: Duration = Duration::from_secs(10);

@@ -36,8 +36,6 @@ pub use tenant::*;
 pub use trust::{AuthorityPatch, AuthorityView, EnrolledAgent, Retirement, RevokedAgent, Rotation};
 use utoipa::ToSchema;
 
-use crate::oam::{Diagnostic, Location};
-
 pub type Labels = BTreeMap<String, String>;
 
 /// One page of a list.
@@ -66,16 +64,4 @@ pub struct FieldNote {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub line: Option<u32>,
     pub detail: String,
-}
-
-impl From<Diagnostic> for FieldNote {
-    fn from(Diagnostic { location, detail }: Diagnostic) -> Self {
-        Self { pointer: location.pointer, line: location.line, detail }
-    }
-}
-
-impl From<FieldNote> for Diagnostic {
-    fn from(FieldNote { pointer, line, detail }: FieldNote) -> Self {
-        Self { location: Location { line, pointer }, detail }
-    }
 }

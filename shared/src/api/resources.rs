@@ -11,7 +11,6 @@ use crate::model::status::Phase;
 use crate::names::{
     AppName, ClassName, ClusterName, EnvName, ParameterName, SecretKey, TenantName,
 };
-use crate::oam::resource::Parameter;
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -68,4 +67,32 @@ pub struct ClassView {
     /// Only for admins, and not in lists.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub document: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Parameter {
+    pub r#type: ParameterType,
+    pub description: String,
+    /// With none, a claim must give a value.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub default: Option<Argument>,
+    /// The only values that are allowed.
+    #[serde(rename = "enum", default, skip_serializing_if = "Vec::is_empty")]
+    pub choices: Vec<Argument>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub minimum: Option<i64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub maximum: Option<i64>,
+    /// A claim keeps the value that it was made with.
+    pub immutable: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum ParameterType {
+    String,
+    /// Letters, digits, hyphens and underscores, which are plain text in a command and in a URL.
+    Name,
+    Integer,
+    Boolean,
 }

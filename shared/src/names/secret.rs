@@ -2,7 +2,6 @@
 
 use super::label::word;
 use super::{EnvId, checked_type};
-use crate::model::Hash;
 
 checked_type! {
     /// A secret within its environment, such as `db` or `payments/stripe`.
@@ -36,17 +35,6 @@ impl EnvId {
     /// Where Vault does `action`, such as `issue` or `creds`, for `role`.
     pub fn engine_path(&self, role: &EngineRole, action: &str) -> String {
         role.0.replacen('/', &format!("/{action}/{}", self.engine_role_prefix()), 1)
-    }
-
-    /// Where Vault has one version of a secret, which never changes. No secret's path has a tilde.
-    pub fn versioned_vault_path(&self, secret: &SecretPath, version: Hash) -> String {
-        format!("{}~{version:.32}", self.vault_path(secret))
-    }
-
-    /// The Nomad variable with one version of a secret. It leaves out the environment, which the
-    /// namespace gives, to stay within 128 characters.
-    pub fn versioned_variable_path(secret: &SecretPath, version: Hash) -> String {
-        format!("pins/{}~{version:.32}", secret.as_str().replace('.', "~"))
     }
 
     /// The Nomad variable that tells a job from release 0.1.0 which version to read in Vault.

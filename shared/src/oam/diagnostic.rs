@@ -4,6 +4,8 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::fmt;
 
+use crate::api::FieldNote;
+
 /// A place in a file.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Location {
@@ -123,6 +125,18 @@ impl Earliest {
             "there are more from here on; fix those above to see them".clone_into(&mut rest.detail);
         }
         kept
+    }
+}
+
+impl From<Diagnostic> for FieldNote {
+    fn from(Diagnostic { location, detail }: Diagnostic) -> Self {
+        Self { pointer: location.pointer, line: location.line, detail }
+    }
+}
+
+impl From<FieldNote> for Diagnostic {
+    fn from(FieldNote { pointer, line, detail }: FieldNote) -> Self {
+        Self { location: Location { line, pointer }, detail }
     }
 }
 

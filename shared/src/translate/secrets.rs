@@ -25,6 +25,19 @@ pub const LOGIN_KEYS: [&str; 2] = ["username", "password"];
 /// What a task's configuration calls its registry login.
 const LOGIN: &str = "registry";
 
+impl EnvId {
+    /// Where Vault has one version of a secret, which never changes. No secret's path has a tilde.
+    pub fn versioned_vault_path(&self, secret: &SecretPath, version: Hash) -> String {
+        format!("{}~{version:.32}", self.vault_path(secret))
+    }
+
+    /// The Nomad variable with one version of a secret. It leaves out the environment, which the
+    /// namespace gives, to stay within 128 characters.
+    pub fn versioned_variable_path(secret: &SecretPath, version: Hash) -> String {
+        format!("pins/{}~{version:.32}", secret.as_str().replace('.', "~"))
+    }
+}
+
 fn uses_vault(target: &Target, task: &Task) -> bool {
     target.secrets == SecretStore::Vault && task.needs_secrets()
 }

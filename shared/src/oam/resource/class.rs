@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Parameter;
 use super::parameter::Arguments;
 use super::placeholder::{Filler, LATE};
-use crate::api::resources::ClassKind;
+use crate::api::resources::{ClassKind, Parameter};
 use crate::model::app::{
     Component, Connection, Image, Module, Provider, RelativePath, Resources, Runtime, Scale,
     SecretRef, Task, Value, VariableName,

@@ -7,7 +7,6 @@ mod placeholder;
 
 pub use claim::ClaimFile;
 pub use class::Class;
-pub use parameter::{Parameter, ParameterType};
 
 use super::diagnostic::{Age, Report};
 use super::field::Field;

@@ -2,10 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
-
 use super::Class;
+use crate::api::resources::{Parameter, ParameterType};
 use crate::model::app::Argument;
 use crate::names::ParameterName;
 use crate::oam::field::{Field, Read, listing, quoted};
@@ -18,34 +16,6 @@ const MAX_STRING_BYTES: usize = 4096;
 
 /// What databases and clouds commonly allow a name.
 const MAX_NAME_BYTES: usize = 63;
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct Parameter {
-    pub r#type: ParameterType,
-    pub description: String,
-    /// With none, a claim must give a value.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub default: Option<Argument>,
-    /// The only values that are allowed.
-    #[serde(rename = "enum", default, skip_serializing_if = "Vec::is_empty")]
-    pub choices: Vec<Argument>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub minimum: Option<i64>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub maximum: Option<i64>,
-    /// A claim keeps the value that it was made with.
-    pub immutable: bool,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-pub enum ParameterType {
-    String,
-    /// Letters, digits, hyphens and underscores, which are plain text in a command and in a URL.
-    Name,
-    Integer,
-    Boolean,
-}
 
 impl Parameter {
     /// Whether a tenant may make it any text at all.

@@ -3,8 +3,8 @@
 
 use std::collections::BTreeMap;
 
-use super::Parameter;
 use super::parameter::Arguments;
+use crate::api::resources::Parameter;
 use crate::model::app::Piece;
 use crate::names::ParameterName;
 use crate::oam::field::Field;

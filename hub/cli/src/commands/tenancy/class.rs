@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use nomadpaas_shared::api::resources::ClassView;
+use nomadpaas_shared::api::resources::{ClassView, Parameter};
 use nomadpaas_shared::names::ClassName;
-use nomadpaas_shared::oam::resource::{self, Parameter};
+use nomadpaas_shared::oam::resource;
 use reqwest::Method;
 use serde_json::json;
 
