@@ -7,7 +7,7 @@ mod source;
 mod waiting;
 
 pub use consent::Consent;
-pub use locator::{App, EnvFlags, Locator, Named, Scope, TenantFlag, TenantRef};
+pub use locator::{App, EnvFlags, Locator, Named, Scope, TenantFlag};
 pub use past_git::PastGit;
 use serde::de::DeserializeOwned;
 use serde::de::value::{Error, StrDeserializer};

@@ -1,6 +1,7 @@
 //! Which hub a command talks to, and as whom.
 
 mod file;
+mod tenant_ref;
 
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
@@ -10,8 +11,8 @@ pub use file::Contexts;
 use nomadpaas_shared::names::EnvName;
 use nomadpaas_shared::text;
 use serde::{Deserialize, Serialize};
+pub use tenant_ref::TenantRef;
 
-use crate::args::TenantRef;
 use crate::hub::{Address, Hub};
 
 /// It has no `Debug`, so that its token cannot end up in a message.

@@ -5,9 +5,8 @@ use nomadpaas_shared::names::EnvName;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::args::TenantRef;
 use crate::commands::Options;
-use crate::contexts::{Context, Contexts, variable};
+use crate::contexts::{Context, Contexts, TenantRef, variable};
 use crate::hub::Address;
 use crate::terminal::{self, Text, Tone, cells, words};
 

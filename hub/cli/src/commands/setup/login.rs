@@ -7,9 +7,9 @@ use std::path::PathBuf;
 use anyhow::{Context as _, Result, ensure};
 use nomadpaas_shared::api::access::Identity;
 
-use crate::args::{EnvFlags, TenantRef};
+use crate::args::EnvFlags;
 use crate::commands::{Cli, Options};
-use crate::contexts::{Context, Contexts, variable};
+use crate::contexts::{Context, Contexts, TenantRef, variable};
 use crate::hub::Address;
 use crate::input;
 use crate::terminal::{self, Text, Tone, text, words};

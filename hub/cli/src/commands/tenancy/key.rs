@@ -6,8 +6,9 @@ use anyhow::{Result, anyhow};
 use nomadpaas_shared::api::Problem;
 use nomadpaas_shared::api::access::{IssuedKey, KeyName, KeyView, NewKey, RevokedKeys, Role};
 
-use crate::args::{Consent, TenantRef};
+use crate::args::Consent;
 use crate::commands::Cli;
+use crate::contexts::TenantRef;
 use crate::hub::Refused;
 use crate::terminal::{self, Format, cells, words};
 

@@ -9,9 +9,10 @@ use nomadpaas_shared::model::tenant::PlacementRules;
 use nomadpaas_shared::names::{Hostname, TenantName};
 
 use super::settings::Settings;
-use crate::args::{Consent, PastGit, TenantFlag, TenantRef};
+use crate::args::{Consent, PastGit, TenantFlag};
 use crate::commands::Cli;
 use crate::commands::fleet::overview;
+use crate::contexts::TenantRef;
 use crate::terminal::{self, Report, Text, Tone, cells, text, words};
 
 #[derive(clap::Subcommand)]
