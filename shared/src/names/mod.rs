@@ -54,11 +54,7 @@ macro_rules! text_type {
             }
         }
 
-        impl std::fmt::Display for $name {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.pad(&self.0)
-            }
-        }
+        $crate::names::displayed_as_serialized!($name);
     };
 }
 
@@ -109,7 +105,7 @@ macro_rules! serialized_as_text {
     };
 }
 
-/// Implements `Display` for enums without fields, which then print the name that serde gives them.
+/// Implements `Display` through serde, for types that serialize as one string or number.
 macro_rules! displayed_as_serialized {
     ($($name:ident),+) => {$(
         impl std::fmt::Display for $name {

@@ -58,16 +58,7 @@ pub fn parse_stored(bytes: &[u8]) -> Result<Vec<Manifest>, Diagnostics> {
 
 /// The first document of any YAML file, with every scalar as a string.
 pub fn yaml_as_json(bytes: &[u8]) -> Option<serde_json::Value> {
-    fn json(node: &yaml::Node) -> serde_json::Value {
-        match &node.value {
-            yaml::Value::Null | yaml::Value::Scalar(_) => node.text().into(),
-            yaml::Value::List(items) => items.iter().map(json).collect(),
-            yaml::Value::Map(entries) => {
-                entries.iter().map(|(key, it)| (&**key, json(it))).collect()
-            }
-        }
-    }
-    yaml::load(bytes).ok()?.first().map(|document| json(&document.root))
+    yaml::load(bytes).ok()?.first().map(|document| document.root.to_json(|text| text.into()))
 }
 
 fn applications(documents: Vec<yaml::Document>, age: Age) -> Result<Vec<Manifest>, Diagnostics> {

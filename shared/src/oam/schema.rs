@@ -27,14 +27,7 @@ fn samples() -> Vec<(String, Node)> {
 
 /// The document as an editor sees it, where `3` is a number and `true` a boolean.
 fn as_json(node: &Node) -> Value {
-    match &node.value {
-        yaml::Value::Null => Value::Null,
-        yaml::Value::Scalar(text) => serde_json::from_str(text).unwrap_or_else(|_| json!(text)),
-        yaml::Value::List(items) => items.iter().map(as_json).collect(),
-        yaml::Value::Map(entries) => {
-            entries.iter().map(|(key, it)| (&**key, as_json(it))).collect()
-        }
-    }
+    node.to_json(|text| serde_json::from_str(text).unwrap_or_else(|_| json!(text)))
 }
 
 /// The place in the schema that describes the value at `pointer`.

@@ -5,7 +5,6 @@
 
 mod verify;
 
-use std::fmt;
 use std::num::ParseIntError;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -23,6 +22,7 @@ pub use verify::Issuers;
 use verify::{AnyAge, PinnedCa};
 
 use crate::model::Hash;
+use crate::names::displayed_as_serialized;
 
 /// How far an agent's clock may be from the hub's. A clock in the wrong time zone is within it.
 pub const CLOCK_SKEW: Duration = Duration::from_hours(24);
@@ -44,12 +44,6 @@ impl Pin {
     pub fn of_certificate(certificate: &CertificateDer<'_>) -> Result<Self, Error> {
         let parsed = ParsedCertificate::try_from(certificate)?;
         Ok(Self::of_public_key(&parsed.subject_public_key_info()))
-    }
-}
-
-impl fmt::Display for Pin {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
     }
 }
 
@@ -83,11 +77,7 @@ impl Epoch {
     }
 }
 
-impl fmt::Display for Epoch {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
+displayed_as_serialized!(Pin, Epoch);
 
 impl FromStr for Epoch {
     type Err = ParseIntError;

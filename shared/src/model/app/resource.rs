@@ -5,7 +5,6 @@
 //! it alone.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -13,7 +12,7 @@ use utoipa::ToSchema;
 
 use super::{Application, Component, Kind, RelativePath};
 use crate::model::Hash;
-use crate::names::{ClassName, CredentialsName, ParameterName, SecretKey};
+use crate::names::{ClassName, CredentialsName, ParameterName, SecretKey, displayed_as_serialized};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -144,12 +143,4 @@ impl Application {
     }
 }
 
-impl fmt::Display for Argument {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Boolean(value) => value.fmt(f),
-            Self::Integer(value) => value.fmt(f),
-            Self::Text(value) => value.fmt(f),
-        }
-    }
-}
+displayed_as_serialized!(Argument);

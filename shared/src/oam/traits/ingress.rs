@@ -113,11 +113,7 @@ fn options(properties: &mut Object) -> Options {
 fn rate_limit(field: Field<'_>) -> Option<RateLimit> {
     let usual = RateLimit::on();
     if !field.is_map() {
-        return Some(if switch(field, "{average: 100, period: 1m}")? {
-            usual
-        } else {
-            RateLimit::default()
-        });
+        return switch(field, usual, "{average: 100, period: 1m}");
     }
     field.object(|limit| {
         limit.deny_strays();
@@ -138,11 +134,7 @@ fn rate_limit(field: Field<'_>) -> Option<RateLimit> {
 fn circuit_breaker(field: Field<'_>) -> Option<CircuitBreaker> {
     let usual = CircuitBreaker::on();
     if !field.is_map() {
-        return Some(if switch(field, "{serverErrorPercent: 50}")? {
-            usual
-        } else {
-            CircuitBreaker::default()
-        });
+        return switch(field, usual, "{serverErrorPercent: 50}");
     }
     field.object(|breaker| {
         breaker.deny_strays();
@@ -156,9 +148,10 @@ fn circuit_breaker(field: Field<'_>) -> Option<CircuitBreaker> {
     })
 }
 
-/// `true` or `false`, where a map like `example` would do as well.
-fn switch(field: Field<'_>, example: &str) -> Option<bool> {
-    let value = Field::new(field.node, &Report::default()).read();
+/// Reads `true` as `on`, and `false` as the default. An error offers a map like `example` too.
+fn switch<T: Default>(field: Field<'_>, on: T, example: &str) -> Option<T> {
+    let is_on = Field::new(field.node, &Report::default()).read();
+    let value = is_on.map(|is_on| if is_on { on } else { T::default() });
     value.or_else(|| field.expected(format_args!("true, false or a map such as {example}")))
 }
 

@@ -10,6 +10,8 @@ mod write;
 
 use std::rc::Rc;
 
+use serde_json::Value as Json;
+
 use super::{Diagnostic, Location};
 
 /// One non-empty document of a file.
@@ -63,6 +65,16 @@ impl Node {
             Value::Scalar(text) => text.is_empty(),
             Value::List(items) => items.is_empty(),
             Value::Map(entries) => entries.is_empty(),
+        }
+    }
+
+    /// The tree as JSON, with each scalar converted by `scalar`.
+    pub fn to_json(&self, scalar: fn(&str) -> Json) -> Json {
+        match &self.value {
+            Value::Null => Json::Null,
+            Value::Scalar(text) => scalar(text),
+            Value::List(items) => items.iter().map(|item| item.to_json(scalar)).collect(),
+            Value::Map(map) => map.iter().map(|(key, it)| (&**key, it.to_json(scalar))).collect(),
         }
     }
 
