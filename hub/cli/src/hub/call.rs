@@ -58,6 +58,11 @@ impl<'a> Call<'a> {
         self.with(|it| it.query(&[(name, value)]))
     }
 
+    /// Adds `force=true` if `force` is set.
+    pub fn force(self, force: bool) -> Self {
+        self.query("force", force.then_some(true))
+    }
+
     pub fn json(self, body: &impl Serialize) -> Self {
         self.with(|it| it.json(body))
     }

@@ -84,8 +84,7 @@ pub async fn submit(
 ) -> Result<Vec<Deployment>> {
     let post = |route| {
         let call = scope.call(&cli.hub, Method::POST, route);
-        call.query("dryRun", (mode == Mode::Plan).then_some(true))
-            .query("force", force.then_some(true))
+        call.query("dryRun", (mode == Mode::Plan).then_some(true)).force(force)
     };
     let answer: Result<Vec<Deployment>> = if let [only] = documents {
         let route = if only.app.is_some() { "apps" } else { "resources" };

@@ -34,8 +34,7 @@ pub struct Promote {
 impl Promote {
     pub async fn run(self, cli: &Cli) -> Result<()> {
         let call = self.app.resolve(&cli.context)?.post(&cli.hub, "promote");
-        let call = call.query("to", self.to).query("revision", self.revision);
-        let call = call.query("force", self.force.then_some(true));
+        let call = call.query("to", self.to).query("revision", self.revision).force(self.force);
         let deployment: Deployment = call.query("dryRun", self.manner.plan).read().await?;
         self.manner.conclude(cli, deployment).await
     }
@@ -56,8 +55,8 @@ pub struct Rollback {
 
 impl Rollback {
     pub async fn run(self, cli: &Cli) -> Result<()> {
-        let call = self.past_git.on(self.app.resolve(&cli.context)?.post(&cli.hub, "rollback"));
-        let call = call.query("dryRun", self.manner.plan);
+        let call = self.app.resolve(&cli.context)?.post(&cli.hub, "rollback");
+        let call = call.force(self.past_git.force).query("dryRun", self.manner.plan);
         let answer: rollout::RollbackDeployment =
             call.json(&rollout::Rollback { revision: self.to }).read().await?;
         let verb = if self.manner.plan { "would roll" } else { "rolling" };

@@ -126,7 +126,7 @@ impl Cluster {
                 let set = labels.into_iter().map(|(key, value)| (key, Some(value)));
                 let labels = remove.into_iter().map(|key| (key, None)).chain(set).collect();
                 let call = hub.patch(format!("clusters/{name}")).json(&ClusterPatch { labels });
-                let view: ClusterView = call.query("force", force.then_some(true)).read().await?;
+                let view: ClusterView = call.force(force).read().await?;
                 let news = match overview::labels(&view) {
                     none if none.is_empty() => format!("{name} has no labels"),
                     labels => format!("the labels of {name}: {labels}"),

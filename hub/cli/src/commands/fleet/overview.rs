@@ -58,9 +58,7 @@ pub async fn summary(cli: &Cli, filter: &Filter) -> Result<()> {
     let fleet: FleetSummary = filter.narrow(cli.hub.get("fleet/summary")).read().await?;
     cli.out.show(&fleet, |report| {
         let total = &fleet.total;
-        let count =
-            format!("{} cluster{}", total.clusters, if total.clusters == 1 { "" } else { "s" });
-        report.line(Tone::Strong.on(count));
+        report.line(Tone::Strong.on(words::count(total.clusters, "cluster")));
         let versions =
             fleet.versions.iter().map(|(version, count)| format!("{count} on {version}"));
         report.fields([

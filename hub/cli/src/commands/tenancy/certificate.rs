@@ -85,7 +85,7 @@ impl Certificate {
                 let read = |path: &Path| input::read_file(path).map(Pem::from);
                 let key = key.as_deref().map(read).transpose()?;
                 let new = NewCertificate { certificate: read(&cert)?, key };
-                let call = hub.put(route(&target)?).query("force", force.then_some(true));
+                let call = hub.put(route(&target)?).force(force);
                 let view: CertificateView = call.json(&new).read().await?;
                 let CertificateView { name, summary, .. } = &view;
                 let (hosts, end) = (words::list(&summary.hosts), words::moment(summary.not_after));
@@ -94,7 +94,7 @@ impl Certificate {
             Self::Delete { target, consent, force } => {
                 let (route, name) = (route(&target)?, target.name);
                 consent.to(format_args!("delete the certificate {name} and its key"))?;
-                hub.delete(route).query("force", force.then_some(true)).send().await?;
+                hub.delete(route).force(force).send().await?;
                 out.done(&json!({"deleted": name}), format_args!("deleted the certificate {name}"))
             }
         }

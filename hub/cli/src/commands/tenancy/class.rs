@@ -6,7 +6,6 @@ use anyhow::Result;
 use nomadpaas_shared::api::resources::{ClassView, Parameter};
 use nomadpaas_shared::names::ClassName;
 use nomadpaas_shared::oam::resource;
-use reqwest::Method;
 use serde_json::json;
 
 use crate::args::{Consent, Input};
@@ -42,27 +41,26 @@ impl Class {
     pub async fn run(self, Cli { hub, out, .. }: &Cli) -> Result<()> {
         match self {
             Self::List => {
-                let classes = hub.call(Method::GET, "classes").list().await?;
+                let classes = hub.get("classes").list().await?;
                 let header = ["CLASS", "KIND", "DESCRIPTION"];
                 out.list(&classes, "there are no classes", header, |it: &ClassView| {
-                    cells![it.name.to_string(), words::name_of(&it.kind), it.description.clone()]
+                    cells![&it.name, words::name_of(&it.kind), &it.description]
                 })
             }
             Self::Show { name } => {
-                let view = hub.call(Method::GET, format_args!("classes/{name}")).read().await?;
+                let view = hub.get(format_args!("classes/{name}")).read().await?;
                 out.show(&view, |report| draw(report, &view))
             }
             Self::Put { file } => {
                 let file = Input::read(&file)?;
                 let class =
                     resource::Class::parse(&file.bytes).map_err(|it| file.refuse(&it.errors))?;
-                let view: ClassView =
-                    hub.call(Method::POST, "classes").yaml(class.source()).read().await?;
+                let view: ClassView = hub.post("classes").yaml(class.source()).read().await?;
                 out.done(&view, format_args!("defined the class {}", view.name))
             }
             Self::Delete { name, consent } => {
                 consent.to(format_args!("delete the class {name}"))?;
-                hub.call(Method::DELETE, format_args!("classes/{name}")).send().await?;
+                hub.delete(format_args!("classes/{name}")).send().await?;
                 out.done(&json!({"deleted": name}), format_args!("deleted the class {name}"))
             }
         }
@@ -78,13 +76,7 @@ fn draw(report: &mut Report, view: &ClassView) {
     let rows = view.parameters.iter().map(|(name, it)| {
         let default =
             it.default.as_ref().map_or_else(|| "(required)".to_owned(), ToString::to_string);
-        cells![
-            name.to_string(),
-            allowed(it),
-            default,
-            words::yes_no(it.immutable),
-            it.description.clone()
-        ]
+        cells![name, allowed(it), default, words::yes_no(it.immutable), &it.description]
     });
     if !view.parameters.is_empty() {
         report.gap();

@@ -56,7 +56,7 @@ impl Resource {
         match self {
             Self::List { flags, all } => {
                 let call = if all {
-                    hub.call(Method::GET, "resources")
+                    hub.get("resources")
                 } else {
                     flags.resolve(context)?.call(hub, Method::GET, "resources")
                 };
@@ -82,12 +82,8 @@ impl Resource {
                 )
             }
             Self::Show(Target { name, flags }) => {
-                let call = flags.resolve(context)?.call(
-                    hub,
-                    Method::GET,
-                    format_args!("resources/{name}"),
-                );
-                let view = call.read().await?;
+                let (scope, route) = (flags.resolve(context)?, format!("resources/{name}"));
+                let view = scope.call(hub, Method::GET, route).read().await?;
                 out.show(&view, |report| draw(report, &view))
             }
             Self::Delete(command) => command.run(cli).await,

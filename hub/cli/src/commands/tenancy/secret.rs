@@ -69,12 +69,6 @@ pub struct Force {
     force: bool,
 }
 
-impl Force {
-    fn on<'a>(&self, call: Call<'a>) -> Call<'a> {
-        call.query("force", self.force.then_some(true))
-    }
-}
-
 #[derive(clap::Args)]
 pub struct Target {
     /// Such as db or payments/stripe
@@ -107,22 +101,22 @@ impl Secret {
                 let view = target.call(cli, Method::GET)?.read().await?;
                 out.show(&view, |report| draw(report, &view))
             }
-            Self::Set { target, values, files, replace, force } => {
+            Self::Set { target, values, files, replace, force: Force { force } } => {
                 let call = target.call(cli, if replace { Method::PUT } else { Method::PATCH })?;
-                save(cli, force.on(call).json(&gather(&values, &files)?)).await
+                save(cli, call.force(force).json(&gather(&values, &files)?)).await
             }
-            Self::Unset { target, keys, force } => {
+            Self::Unset { target, keys, force: Force { force } } => {
                 // Clap's own error would repeat a KEY=VALUE that was typed out of habit.
                 let data = keys.iter().map(|key| Some((key.parse().ok()?, None)));
                 let data = data.collect::<Option<_>>();
                 let data = data.context("give only keys, made of letters, digits, -, . and _")?;
                 let call = target.call(cli, Method::PATCH)?;
-                save(cli, force.on(call).json(&SecretPatch { data })).await
+                save(cli, call.force(force).json(&SecretPatch { data })).await
             }
-            Self::Delete { target, consent, force } => {
+            Self::Delete { target, consent, force: Force { force } } => {
                 let (scope, path) = (target.flags.resolve(context)?, &target.path);
                 consent.to(format_args!("delete the secret {path} of {scope} for good"))?;
-                force.on(target.call(cli, Method::DELETE)?).send().await?;
+                target.call(cli, Method::DELETE)?.force(force).send().await?;
                 out.done(&json!({"deleted": path}), format_args!("deleted the secret {path}"))
             }
         }

@@ -106,7 +106,8 @@ impl Tenant {
                     security_headers: change_of(&edge.security_headers, |it| settings.headers(it)),
                     circuit_breaker: change_of(&edge.circuit_breaker, |it| settings.breaker(it)),
                 };
-                let view: TenantView = past_git.on(hub.patch(&route)).json(&patch).read().await?;
+                let view: TenantView =
+                    hub.patch(&route).force(past_git.force).json(&patch).read().await?;
                 out.show(&view, |report| {
                     draw(report, &view);
                     overview::draw_leaving(report, &view.leaving);

@@ -49,8 +49,7 @@ impl Volume {
                 consent.by_name(&name, format!("delete the volume {name} with its data"))?;
                 let call = hub.delete(format!("tenants/{}/volumes/{name}", scope.tenant));
                 let call = call.query("env", &scope.env).query("cluster", cluster);
-                let DeletedVolume { leftovers } =
-                    call.query("force", force.then_some(true)).read().await?;
+                let DeletedVolume { leftovers } = call.force(force).read().await?;
                 let sentences = [&[format!("deleted the volume {name}")], &leftovers[..]].concat();
                 out.done(&json!({"deleted": name, "leftovers": leftovers}), sentences.join(". "))
             }
