@@ -11,22 +11,22 @@ pub trait Stored: Serialize + DeserializeOwned {
     /// The value as JSON, labelled with its format.
     fn encode(&self) -> Vec<u8> {
         #[derive(Serialize)]
-        struct Labelled<'a, T> {
+        struct Versioned<'a, T> {
             format: u32,
             value: &'a T,
         }
-        serde_json::to_vec(&Labelled { format: Self::FORMAT, value: self })
+        serde_json::to_vec(&Versioned { format: Self::FORMAT, value: self })
             .expect("stored types have string keys")
     }
 
     fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {
         #[derive(Deserialize)]
-        struct Labelled<'a> {
+        struct Versioned<'a> {
             format: u32,
             #[serde(borrow)]
             value: &'a serde_json::value::RawValue,
         }
-        let Labelled { format, value } = serde_json::from_slice(bytes)?;
+        let Versioned { format, value } = serde_json::from_slice(bytes)?;
         if format > Self::FORMAT {
             return Err(DecodeError::Newer { found: format, known: Self::FORMAT });
         }

@@ -164,9 +164,9 @@ pub fn taken<'a>(
     let others = others.filter(|(owner, _)| *owner != id);
     let theirs: Vec<_> =
         others.flat_map(|(owner, parts)| claims(parts).map(move |it| (owner, it))).collect();
-    let clashes = claims(components).filter_map(|claim| {
+    let conflicts = claims(components).filter_map(|claim| {
         let detail = theirs.iter().find_map(|(owner, other)| claim.conflict(id, owner, other))?;
         Some(claim.refuse(origins, detail))
     });
-    clashes.collect()
+    conflicts.collect()
 }

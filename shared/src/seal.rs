@@ -66,7 +66,7 @@ impl SealingKey {
 
     /// The key that sealed a value. `None` for the first key, and for an unrelated one.
     pub fn id_of(&self, sealed: &Blob) -> Option<KeyId> {
-        self.unlabel(sealed).map(|(id, _)| id)
+        self.split_label(sealed).map(|(id, _)| id)
     }
 
     /// Whether a value was sealed after a rotation that this key has not been told of. Such a value
@@ -102,7 +102,7 @@ impl SealingKey {
     }
 
     fn decrypt(&self, owner: &str, sealed: &Blob) -> Option<Vec<u8>> {
-        let (cipher, bytes) = match self.unlabel(sealed) {
+        let (cipher, bytes) = match self.split_label(sealed) {
             Some((id, rest)) => (cipher(self.later().get(&id)?), rest),
             None => (cipher(&self.first), &sealed.0[..]),
         };
@@ -112,18 +112,18 @@ impl SealingKey {
     }
 
     fn label(&self, KeyId { epoch, generation }: KeyId) -> Vec<u8> {
-        [&self.family()[..], &epoch.0.to_be_bytes(), &generation.0.to_be_bytes()].concat()
+        [&self.label_prefix()[..], &epoch.0.to_be_bytes(), &generation.0.to_be_bytes()].concat()
     }
 
-    fn unlabel<'a>(&self, sealed: &'a Blob) -> Option<(KeyId, &'a [u8])> {
-        let (epoch, rest) = sealed.0.strip_prefix(&self.family())?.split_first_chunk()?;
+    fn split_label<'a>(&self, sealed: &'a Blob) -> Option<(KeyId, &'a [u8])> {
+        let (epoch, rest) = sealed.0.strip_prefix(&self.label_prefix())?.split_first_chunk()?;
         let (generation, rest) = rest.split_first_chunk()?;
         let (epoch, generation) = (u32::from_be_bytes(*epoch), u64::from_be_bytes(*generation));
         Some((KeyId { epoch: Epoch(epoch), generation: Generation(generation) }, rest))
     }
 
     /// How each label starts. It tells this key's successors from another cluster's or hub's.
-    fn family(&self) -> [u8; 8] {
+    fn label_prefix(&self) -> [u8; 8] {
         let tag = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, &self.first.0), b"label");
         *tag.as_ref().first_chunk().expect("SHA-256 yields 32 bytes")
     }

@@ -36,8 +36,8 @@ impl Manual {
                 let (name, mut script) = (program.get_name().to_owned(), Vec::new());
                 clap_complete::generate(shell, &mut program, &name, &mut script);
                 // For Bash it spells a hyphen in the name in two ways, and then completes no flag.
-                let [stray, usual] = ["__subcmd__", "__"].map(|hyphen| name.replace('-', hyphen));
-                let script = String::from_utf8(script)?.replace(&stray, &usual);
+                let [wrong, right] = ["__subcmd__", "__"].map(|hyphen| name.replace('-', hyphen));
+                let script = String::from_utf8(script)?.replace(&wrong, &right);
                 Ok(io::stdout().write_all(script.as_bytes())?)
             }
             Self::Man { folder } => {

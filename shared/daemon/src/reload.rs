@@ -17,10 +17,10 @@ use crate::sources::Sources;
 use crate::systemd;
 
 /// Finds what no event announces, such as a change behind a link or inside a folder of CAs.
-const RECHECK: Duration = Duration::from_secs(10);
+const POLL_INTERVAL: Duration = Duration::from_secs(10);
 
 /// Files must stay the same for this long, so that none is read between truncating and writing.
-const SETTLE: Duration = Duration::from_millis(500);
+const DEBOUNCE: Duration = Duration::from_millis(500);
 
 /// The keys that were changed and cannot be while the process runs.
 #[derive(Debug, Default)]
@@ -52,13 +52,13 @@ impl Reloader {
         mut reload: impl FnMut(&mut Sources) -> anyhow::Result<Unapplied>,
     ) -> Infallible {
         loop {
-            let is_asked_for = tokio::select! {
+            let is_sighup = tokio::select! {
                 _ = self.hangup.recv() => true,
                 () = changed(&mut self.sources) => false,
             };
             systemd::reloading();
-            self.sources.start_over(is_asked_for);
-            let trouble = match reload(&mut self.sources) {
+            self.sources.begin_reload(is_sighup);
+            let warning = match reload(&mut self.sources) {
                 Ok(Unapplied(keys)) if keys.is_empty() => {
                     tracing::info!("reloaded the settings");
                     systemd::ready(status);
@@ -72,26 +72,26 @@ impl Reloader {
                 }
                 Err(error) => format!("keeping the old settings: {error:#}"),
             };
-            tracing::warn!("{trouble}");
-            systemd::ready(&format!("{status}; {trouble}"));
+            tracing::warn!("{warning}");
+            systemd::ready(&format!("{status}; {warning}"));
         }
     }
 }
 
 async fn changed(sources: &mut Sources) {
-    let disturbed = Arc::new(Notify::new());
-    let _watcher = watch(sources, Arc::clone(&disturbed));
+    let file_event = Arc::new(Notify::new());
+    let _watcher = watch(sources, Arc::clone(&file_event));
     while !sources.refresh() {
-        let _ = timeout(RECHECK, disturbed.notified()).await;
+        let _ = timeout(POLL_INTERVAL, file_event.notified()).await;
     }
-    sleep(SETTLE).await;
+    sleep(DEBOUNCE).await;
     while sources.refresh() {
-        sleep(SETTLE).await;
+        sleep(DEBOUNCE).await;
     }
 }
 
 /// Watches the folders, since a watch on a file would end with the first rename.
-fn watch(sources: &Sources, disturbed: Arc<Notify>) -> Option<RecommendedWatcher> {
+fn watch(sources: &Sources, file_event: Arc<Notify>) -> Option<RecommendedWatcher> {
     let paths: Vec<_> = sources.paths().filter_map(|it| path::absolute(it).ok()).collect();
     let folders: BTreeSet<_> = paths.iter().filter_map(|it| it.parent()).collect();
     if folders.is_empty() {
@@ -102,7 +102,7 @@ fn watch(sources: &Sources, disturbed: Arc<Notify>) -> Option<RecommendedWatcher
     let on_event = move |event: notify::Result<Event>| {
         let is_ours = |path: &Path| path.file_name().is_some_and(|name| names.contains(name));
         if event.map_or(true, |event| event.paths.iter().any(|path| is_ours(path))) {
-            disturbed.notify_one();
+            file_event.notify_one();
         }
     };
     let writes = Config::default().with_event_kinds(EventKindMask::CORE);

@@ -26,8 +26,8 @@ pub struct Sources {
 impl Sources {
     pub fn read(&mut self, path: &Path) -> io::Result<Vec<u8>> {
         let content = read(path);
-        let mark = content.as_ref().ok().map(|bytes| self.hasher.hash_one(bytes));
-        self.seen.entry(path.to_owned()).or_insert(mark);
+        let hash = content.as_ref().ok().map(|bytes| self.hasher.hash_one(bytes));
+        self.seen.entry(path.to_owned()).or_insert(hash);
         content
     }
 
@@ -56,9 +56,9 @@ impl Sources {
     }
 
     /// Before a reload. Only one that someone asked for may empty the config.
-    pub(crate) fn start_over(&mut self, is_asked_for: bool) {
+    pub(crate) fn begin_reload(&mut self, is_sighup: bool) {
         self.seen.clear();
-        self.refuses_blank &= !is_asked_for;
+        self.refuses_blank &= !is_sighup;
     }
 
     pub(crate) fn paths(&self) -> impl Iterator<Item = &Path> {
@@ -147,7 +147,7 @@ mod tests {
     #[test]
     fn a_config_is_emptied_only_on_request() {
         let (file, mut sources) = (tempfile::NamedTempFile::new().unwrap(), Sources::default());
-        for (text, is_asked_for, is_taken) in [
+        for (text, is_sighup, is_taken) in [
             ("", false, true),
             ("url = 'a'", false, true),
             ("\n", false, false),
@@ -156,7 +156,7 @@ mod tests {
             ("", false, true),
         ] {
             fs::write(&file, text).unwrap();
-            sources.start_over(is_asked_for);
+            sources.begin_reload(is_sighup);
             assert_eq!(sources.toml::<Settings>(Some(file.path())).is_ok(), is_taken, "{text:?}");
         }
     }

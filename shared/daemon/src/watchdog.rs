@@ -19,52 +19,52 @@ use tokio::time::{sleep, timeout};
 use crate::systemd;
 
 /// Twice the longest deadline of any one call that a loop makes.
-const PATIENCE: Duration = Duration::from_mins(1);
+const MAX_STALL: Duration = Duration::from_mins(1);
 
 /// The longest between two rounds, whatever the unit would allow.
-const ROUND: Duration = Duration::from_secs(5);
+const INTERVAL: Duration = Duration::from_secs(5);
 
 /// Unset unless there is a watchdog to feed.
-static WATCHED: OnceLock<Watched> = OnceLock::new();
+static REGISTRY: OnceLock<Registry> = OnceLock::new();
 
 tokio::task_local! {
-    static PULSE: Arc<Pulse>;
+    static HEARTBEAT: Arc<Heartbeat>;
 }
 
 #[derive(Default)]
-struct Watched(Mutex<Vec<Weak<Pulse>>>);
+struct Registry(Mutex<Vec<Weak<Heartbeat>>>);
 
 #[derive(Default)]
-struct Pulse {
+struct Heartbeat {
     name: &'static str,
-    silent_rounds: AtomicU32,
+    missed_checks: AtomicU32,
     waits: AtomicU32,
 }
 
 /// Holds `work` to account from now until it ends or is dropped.
 pub fn watch<F: Future>(name: &'static str, work: F) -> impl Future<Output = F::Output> {
-    Watched::enrol(WATCHED.get(), name, work)
+    Registry::register(REGISTRY.get(), name, work)
 }
 
 /// Says that the innermost work under [`watch`] has got a step further.
 pub fn progress() {
-    let _ = PULSE.try_with(|pulse| pulse.silent_rounds.store(0, Relaxed));
+    let _ = HEARTBEAT.try_with(|beat| beat.missed_checks.store(0, Relaxed));
 }
 
 /// Lets `event` take as long as it does. That it has come is progress.
 pub async fn waiting<T>(event: impl Future<Output = T>) -> T {
-    struct Wait(Arc<Pulse>);
+    struct Wait(Arc<Heartbeat>);
 
     impl Drop for Wait {
         fn drop(&mut self) {
-            self.0.silent_rounds.store(0, Relaxed);
+            self.0.missed_checks.store(0, Relaxed);
             self.0.waits.fetch_sub(1, Relaxed);
         }
     }
 
-    let _wait = PULSE.try_with(|pulse| {
-        pulse.waits.fetch_add(1, Relaxed);
-        Wait(Arc::clone(pulse))
+    let _wait = HEARTBEAT.try_with(|beat| {
+        beat.waits.fetch_add(1, Relaxed);
+        Wait(Arc::clone(beat))
     });
     event.await
 }
@@ -82,7 +82,10 @@ pub async fn waiting_up_to<T>(limit: Duration, event: impl Future<Output = T>) -
 pub async fn supervise<T>(service: impl Future<Output = T>) -> T {
     let feeding = async {
         let Some(allowed) = sd_notify::watchdog_enabled() else { return pending().await };
-        WATCHED.get_or_init(Watched::default).feed(ROUND.min(allowed / 3), systemd::alive).await
+        REGISTRY
+            .get_or_init(Registry::default)
+            .feed(INTERVAL.min(allowed / 3), systemd::alive)
+            .await
     };
     tokio::select! {
         biased;
@@ -91,46 +94,46 @@ pub async fn supervise<T>(service: impl Future<Output = T>) -> T {
     }
 }
 
-impl Watched {
-    fn enrol<F: Future>(
-        among: Option<&Self>,
+impl Registry {
+    fn register<F: Future>(
+        registry: Option<&Self>,
         name: &'static str,
         work: F,
     ) -> impl Future<Output = F::Output> + use<F> {
-        let pulse = Arc::new(Pulse { name, ..Pulse::default() });
-        if let Some(watched) = among {
-            watched.lock().push(Arc::downgrade(&pulse));
+        let beat = Arc::new(Heartbeat { name, ..Heartbeat::default() });
+        if let Some(registry) = registry {
+            registry.lock().push(Arc::downgrade(&beat));
         }
-        PULSE.scope(pulse, work)
+        HEARTBEAT.scope(beat, work)
     }
 
-    async fn feed(&self, round: Duration, feed: impl Fn()) -> Infallible {
+    async fn feed(&self, interval: Duration, feed: impl Fn()) -> Infallible {
         let mut logged = Vec::new();
         loop {
-            let stuck = self.stuck(round);
+            let stuck = self.stuck(interval);
             if stuck.is_empty() {
                 feed();
             } else if stuck != logged {
                 let names = stuck.join(", ");
-                tracing::error!("starving the watchdog: no progress for {PATIENCE:?} in {names}");
+                tracing::error!("starving the watchdog: no progress for {MAX_STALL:?} in {names}");
             }
             logged = stuck;
-            sleep(round).await;
+            sleep(interval).await;
         }
     }
 
     /// Counts one more round.
-    fn stuck(&self, round: Duration) -> Vec<&'static str> {
-        let mut pulses = self.lock();
-        pulses.retain(|pulse| pulse.strong_count() > 0);
-        (pulses.iter().filter_map(Weak::upgrade))
-            .filter(|pulse| pulse.waits.load(Relaxed) == 0)
-            .filter(|pulse| round * pulse.silent_rounds.fetch_add(1, Relaxed) >= PATIENCE)
-            .map(|pulse| pulse.name)
+    fn stuck(&self, interval: Duration) -> Vec<&'static str> {
+        let mut beats = self.lock();
+        beats.retain(|beat| beat.strong_count() > 0);
+        (beats.iter().filter_map(Weak::upgrade))
+            .filter(|beat| beat.waits.load(Relaxed) == 0)
+            .filter(|beat| interval * beat.missed_checks.fetch_add(1, Relaxed) >= MAX_STALL)
+            .map(|beat| beat.name)
             .collect()
     }
 
-    fn lock(&self) -> MutexGuard<'_, Vec<Weak<Pulse>>> {
+    fn lock(&self) -> MutexGuard<'_, Vec<Weak<Heartbeat>>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -143,41 +146,41 @@ mod tests {
 
     use super::*;
 
-    const LONG: Duration = PATIENCE.saturating_mul(10);
+    const LONG: Duration = MAX_STALL.saturating_mul(10);
 
     /// The longest that the watchdog goes unfed while `work` runs beside a sound loop.
-    async fn longest_fast(work: impl Future<Output = ()>) -> Duration {
-        let watched = Watched::default();
+    async fn longest_gap(work: impl Future<Output = ()>) -> Duration {
+        let registry = Registry::default();
         let (last, longest) = (Cell::new(Instant::now()), Cell::new(Duration::ZERO));
         let feed = || longest.set(longest.get().max(last.replace(Instant::now()).elapsed()));
-        let sound = async {
+        let healthy = async {
             loop {
-                sleep(PATIENCE / 2).await;
+                sleep(MAX_STALL / 2).await;
                 progress();
             }
         };
         let work = async {
-            Watched::enrol(Some(&watched), "work", work).await;
+            Registry::register(Some(&registry), "work", work).await;
             sleep(LONG).await;
         };
         tokio::select! {
-            never = watched.feed(ROUND, feed) => match never {},
-            _ = Watched::enrol(Some(&watched), "sound", sound) => unreachable!(),
+            never = registry.feed(INTERVAL, feed) => match never {},
+            _ = Registry::register(Some(&registry), "sound", healthy) => unreachable!(),
             () = work => longest.get(),
         }
     }
 
     #[tokio::test(start_paused = true)]
     async fn one_stuck_loop_starves_it_until_that_ends() {
-        let fast = longest_fast(sleep(LONG)).await;
-        assert!(fast.abs_diff(PATIENCE * 9) <= ROUND * 2, "{fast:?}");
+        let gap = longest_gap(sleep(LONG)).await;
+        assert!(gap.abs_diff(MAX_STALL * 9) <= INTERVAL * 2, "{gap:?}");
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_wait_excuses_a_loop_only_while_it_lasts() {
-        assert_eq!(longest_fast(waiting(sleep(LONG))).await, ROUND);
+        assert_eq!(longest_gap(waiting(sleep(LONG))).await, INTERVAL);
 
         let overdue = waiting_up_to(LONG, sleep(LONG * 2));
-        assert!((LONG / 2..LONG).contains(&longest_fast(overdue).await));
+        assert!((LONG / 2..LONG).contains(&longest_gap(overdue).await));
     }
 }

@@ -89,7 +89,7 @@ pub struct Chain {
     /// `None` only where a job is rendered without a hub.
     pub tenant_id: Option<Uuid>,
     pub namespace: Namespace,
-    tuning: TenantChain,
+    tenant: TenantChain,
 }
 
 /// The chain's part of a job's fingerprint. Running clusters compare those, so neither the names
@@ -105,7 +105,7 @@ impl Serialize for Chain {
             circuit_breaker: CircuitBreaker,
         }
         let ChainSettings { rate_limit, security_headers, circuit_breaker } =
-            self.tuning.fingerprinted();
+            self.tenant.fingerprinted();
         let (tenant_id, namespace) = (self.tenant_id, &self.namespace);
         Fingerprinted { rate_limit, tenant_id, namespace, security_headers, circuit_breaker }
             .serialize(serializer)
@@ -169,13 +169,13 @@ impl Chain {
         Self {
             tenant_id: tenant.map(|it| it.id),
             namespace: env.namespace(),
-            tuning: tenant.map_or_else(TenantChain::upgraded_defaults, |it| it.chain),
+            tenant: tenant.map_or_else(TenantChain::upgraded_defaults, |it| it.chain),
         }
     }
 
     /// The tenant's settings, which an ingress may [replace](Options::over).
     pub fn settings(&self) -> ChainSettings {
-        self.tuning.settings
+        self.tenant.settings
     }
 
     /// The request headers that the edge sets, whatever the client sent. An empty one is removed.
@@ -191,10 +191,11 @@ impl Chain {
     /// Other spellings of those headers, which the edge removes. CGI and its heirs read `-`, `_`
     /// and `.` alike, so an app could not tell them from the real ones.
     pub fn look_alikes() -> impl Iterator<Item = String> {
-        const JOINTS: [char; 3] = ['-', '_', '.'];
+        const SEPARATORS: [char; 3] = ['-', '_', '.'];
         Self::IDENTITY_HEADERS.into_iter().flat_map(|header| {
             let (second, third) = header["X-".len()..].split_once('-').expect("it has three words");
-            let spellings = JOINTS.map(|a| JOINTS.map(|b| format!("X{a}{second}{b}{third}")));
+            let spellings =
+                SEPARATORS.map(|a| SEPARATORS.map(|b| format!("X{a}{second}{b}{third}")));
             spellings.into_iter().flatten().filter(move |spelling| spelling != header)
         })
     }

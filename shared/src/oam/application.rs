@@ -82,10 +82,10 @@ fn spec(
     env: Option<&EnvName>,
 ) -> Option<Parsed> {
     let (mut origins, mut secrets) = (Origins::default(), InlineSecrets::new());
-    let fields = spec.one_to("components", MAX_COMPONENTS);
+    let fields = spec.required_list("components", MAX_COMPONENTS);
     let drafts = component::read_all(&fields);
     for draft in &drafts {
-        draft.locate(&mut origins);
+        draft.record_origins(&mut origins);
     }
     let (delivery, environments) = delivery::read(spec, &fields, env, &mut origins, &mut secrets);
     // Under overrides that apply everywhere, the values as written are used nowhere.

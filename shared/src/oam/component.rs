@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::draft::Draft;
 use super::field::{Field, listing};
-use super::graph::{self, Waiter};
+use super::graph::{self, Dependent};
 use super::{kind, mounts, traits};
 use crate::model::app::Component;
 use crate::names::ComponentName;
@@ -43,7 +43,7 @@ fn read(field: Field<'_>) -> Option<Draft<'_>> {
         object.ignore(&["scopes", "externalRevision"], "only Kubernetes has it");
         kind::read(object, &mut draft);
         traits::apply_all(object, &mut draft);
-        mounts::resolve_borrowed(&mut draft);
+        mounts::resolve_shared_mounts(&mut draft);
         mounts::check_replicas(&draft);
         draft.check_tasks();
         name.map(|_| draft)
@@ -64,12 +64,12 @@ fn check_routes(drafts: &[Draft]) {
 }
 
 fn check_dependencies(drafts: &[Draft], siblings: &Siblings) {
-    let waiters = drafts.iter().map(|Draft { component, field, .. }| Waiter {
+    let dependents = drafts.iter().map(|Draft { component, field, .. }| Dependent {
         name: component.name.clone(),
-        awaited: component.depends_on.clone(),
+        needs: component.depends_on.clone(),
         field: field.at("dependsOn"),
     });
-    graph::depths(&waiters.collect::<Vec<_>>());
+    graph::depths(&dependents.collect::<Vec<_>>());
 
     for Draft { component, field, .. } in drafts {
         for dependency in component.depends_on.iter().filter_map(|name| siblings.get(name)) {

@@ -21,7 +21,7 @@ pub(super) fn main(object: &mut Object, name: TaskName) -> Task {
         Some(Driver::RawExec) => Runtime::RawExec,
     };
     for key in ["image", "imagePullPolicy", "imagePullSecrets"] {
-        if let Some(field) = object.given(key) {
+        if let Some(field) = object.non_empty(key) {
             field.error("a plain process has no image; remove either this or `driver`");
         }
     }
@@ -69,7 +69,7 @@ pub(super) fn stop(object: &mut Object) -> Stop {
     const LIMIT: u32 = Stop::NOMAD_LIMIT_SECONDS;
 
     let grace_seconds = object
-        .filled(GRACE)
+        .warn_if_null(GRACE)
         .and_then(|field| field.strict_if_new(|it| it.number(0..=MAX_GRACE_SECONDS)));
     if let Some(seconds) = grace_seconds.filter(|seconds| *seconds > LIMIT) {
         object.field.at(GRACE).warn(format_args!(
@@ -78,7 +78,7 @@ pub(super) fn stop(object: &mut Object) -> Stop {
         ));
     }
     let signal = object
-        .stated("stopSignal")
+        .warn_if_empty("stopSignal")
         .and_then(|field| field.strict_if_new(|it| it.convert(it.text()?)));
     Stop { grace_seconds, signal }
 }
@@ -147,25 +147,26 @@ fn value_from(source: &mut Object) -> Option<Value> {
 }
 
 fn own_resources(object: &mut Object) -> Resources {
-    let limits = object.get("limit").and_then(|limits| limits.object(|it| Some(Demand::read(it))));
-    Demand::read(object).within(limits, Resources::default())
+    let limits =
+        object.get("limit").and_then(|limits| limits.object(|it| Some(ResourceAmounts::read(it))));
+    ResourceAmounts::read(object).with_limits(limits, Resources::default())
 }
 
 /// The `cpu` and `memory` of one map.
 #[derive(Clone, Copy)]
-pub(super) struct Demand<'a> {
+pub(super) struct ResourceAmounts<'a> {
     field: Field<'a>,
     cpu: Option<Cpu>,
     memory: Option<Memory>,
 }
 
-impl<'a> Demand<'a> {
+impl<'a> ResourceAmounts<'a> {
     pub fn read(object: &mut Object<'a>) -> Self {
         Self { field: object.field, cpu: object.optional("cpu"), memory: object.optional("memory") }
     }
 
     /// Reserves this much. As in Kubernetes, a limit is also the reservation where there is none.
-    pub fn within(self, limits: Option<Self>, otherwise: Resources) -> Resources {
+    pub fn with_limits(self, limits: Option<Self>, otherwise: Resources) -> Resources {
         let limits = limits.unwrap_or(self);
         let cpu_mhz = self.cpu.or(limits.cpu).map_or(otherwise.cpu_mhz, |Cpu(mhz)| mhz);
         if limits.cpu.is_some_and(|Cpu(mhz)| mhz != cpu_mhz) {

@@ -33,10 +33,10 @@ pub struct Diagnostics {
 /// count once.
 #[derive(Default)]
 pub(super) struct Report {
-    errors: Earliest,
-    warnings: Earliest,
+    errors: Capped,
+    warnings: Capped,
     /// Errors that an earlier release let pass, so that a stored document may have them.
-    errors_if_new: Earliest,
+    errors_if_new: Capped,
     /// The keys that the reader of each map knows, to compare with the JSON Schema's.
     #[cfg(test)]
     pub known_keys: RefCell<Vec<(Location, Vec<&'static str>)>>,
@@ -53,7 +53,7 @@ pub(super) enum Age {
 
 /// The diagnostics nearest the top of the file.
 #[derive(Default)]
-struct Earliest(RefCell<BTreeSet<Diagnostic>>);
+struct Capped(RefCell<BTreeSet<Diagnostic>>);
 
 impl Diagnostic {
     pub(super) fn at_line(line: u32, detail: impl Into<String>) -> Self {
@@ -78,10 +78,10 @@ impl Report {
     }
 
     /// Takes in what only `other` found, with the `circumstance` under which it did.
-    pub fn absorb(&self, other: Self, circumstance: &str) {
-        self.errors.absorb(other.errors, circumstance);
-        self.warnings.absorb(other.warnings, circumstance);
-        self.errors_if_new.absorb(other.errors_if_new, circumstance);
+    pub fn merge(&self, other: Self, context: &str) {
+        self.errors.merge(other.errors, context);
+        self.warnings.merge(other.warnings, context);
+        self.errors_if_new.merge(other.errors_if_new, context);
     }
 
     /// The diagnostics of anything but an Application, whose readers know no [`Age`].
@@ -98,7 +98,7 @@ impl Report {
     }
 }
 
-impl Earliest {
+impl Capped {
     /// More than anyone reads at once. One more is kept, to say where the rest begin.
     const LIMIT: usize = 100;
 
@@ -110,10 +110,10 @@ impl Earliest {
         }
     }
 
-    fn absorb(&self, other: Self, circumstance: &str) {
+    fn merge(&self, other: Self, context: &str) {
         for mut diagnostic in other.0.into_inner() {
             if !self.0.borrow().contains(&diagnostic) {
-                diagnostic.detail = format!("{circumstance}, {}", diagnostic.detail);
+                diagnostic.detail = format!("{context}, {}", diagnostic.detail);
                 self.insert(diagnostic);
             }
         }

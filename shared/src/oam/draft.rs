@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::field::{Field, listing, quoted};
 use super::inline::{InlineSecrets, InlineValue};
-use super::mounts::Borrowed;
+use super::mounts::SharedMount;
 use super::object::Object;
 use super::origins::{ComponentOrigins, Origins};
 use super::ports::ServicePort;
@@ -32,7 +32,7 @@ pub(super) struct Draft<'a> {
     pub upstream_ports: Vec<(u16, Field<'a>)>,
     /// What has been mounted, by the name that a sidecar may ask for.
     pub volumes: BTreeMap<String, Source>,
-    pub borrowed: Vec<Borrowed<'a>>,
+    pub shared_mounts: Vec<SharedMount<'a>>,
     pub sibling_upstreams: Vec<(ComponentName, Field<'a>)>,
     pub inline: Vec<InlineValue<'a>>,
     clusters: Vec<(ClusterName, Field<'a>)>,
@@ -65,7 +65,7 @@ impl<'a> Draft<'a> {
             service_ports: Vec::new(),
             upstream_ports: Vec::new(),
             volumes: BTreeMap::new(),
-            borrowed: Vec::new(),
+            shared_mounts: Vec::new(),
             sibling_upstreams: Vec::new(),
             inline: Vec::new(),
             clusters: Vec::new(),
@@ -74,7 +74,7 @@ impl<'a> Draft<'a> {
 
     pub fn read_target_clusters(&mut self, component: &mut Object<'a>) {
         component.deny_near_misses("targetClusters", "`targetClusters`");
-        let items = component.stated("targetClusters").into_iter().flat_map(Field::items);
+        let items = component.warn_if_empty("targetClusters").into_iter().flat_map(Field::items);
         self.clusters = items.filter_map(|field| Some((field.read()?, field))).collect();
         self.component.target_clusters = self.clusters.iter().map(|(it, _)| it.clone()).collect();
     }
@@ -98,7 +98,7 @@ impl<'a> Draft<'a> {
     /// The indexes of the tasks that a trait is for: the one that its `containerName` names, or
     /// else the component's own.
     pub fn chosen(&self, properties: &mut Object) -> Range<usize> {
-        let Some(field) = properties.given("containerName") else { return 0..self.own_tasks };
+        let Some(field) = properties.non_empty("containerName") else { return 0..self.own_tasks };
         let names = || self.component.tasks.iter().map(|task| task.name.as_str());
         let found = field.text().and_then(|name| {
             names().position(|known| known == name).or_else(|| {
@@ -165,9 +165,9 @@ impl<'a> Draft<'a> {
     }
 
     /// Records where the file says what the hub may later object to.
-    pub fn locate(&self, origins: &mut Origins) {
+    pub fn record_origins(&self, origins: &mut Origins) {
         for (cluster, field) in &self.clusters {
-            origins.mention(cluster, field.location());
+            origins.record_cluster(cluster, field.location());
         }
         let own = ComponentOrigins {
             component: self.field.location(),
@@ -180,7 +180,7 @@ impl<'a> Draft<'a> {
     /// The component, with its inline secrets moved to `secrets`.
     pub fn finish(self, secrets: &mut InlineSecrets) -> Component {
         for value in self.inline {
-            value.lift_into(secrets);
+            value.move_into(secrets);
         }
         let bindings = self.component.secrets().into_iter().filter_map(SecretPath::claim).collect();
         Component { bindings, ..self.component }

@@ -22,7 +22,7 @@ pub(super) struct Field<'a> {
 }
 
 /// A type that has one spelling wherever it appears in a file.
-pub(super) trait Read: Sized {
+pub(super) trait FromField: Sized {
     fn read(field: Field<'_>) -> Option<Self>;
 }
 
@@ -97,7 +97,7 @@ impl<'a> Field<'a> {
         Self { node: self.node.get(key).unwrap_or(self.node), ..self }
     }
 
-    pub fn read<T: Read>(self) -> Option<T> {
+    pub fn read<T: FromField>(self) -> Option<T> {
         T::read(self)
     }
 
@@ -181,14 +181,14 @@ pub(super) fn listing(words: impl IntoIterator<Item = impl Display>) -> String {
     words.into_iter().map(|word| word.to_string()).collect::<Vec<_>>().join(", ")
 }
 
-impl Read for String {
+impl FromField for String {
     fn read(field: Field<'_>) -> Option<Self> {
         field.text().map(str::to_owned)
     }
 }
 
 /// Kubernetes reads YAML 1.1, where `yes` and `on` are true as well.
-impl Read for bool {
+impl FromField for bool {
     fn read(field: Field<'_>) -> Option<Self> {
         match field.node.text().unwrap_or_default().to_ascii_lowercase().as_str() {
             "true" | "yes" | "on" => Some(true),
@@ -198,7 +198,7 @@ impl Read for bool {
     }
 }
 
-impl Read for Duration {
+impl FromField for Duration {
     fn read(field: Field<'_>) -> Option<Self> {
         /// Longer than any wait worth having, and safe to add to any time.
         const LIMIT: Duration = Duration::from_hours(30 * 24);
@@ -209,34 +209,34 @@ impl Read for Duration {
     }
 }
 
-impl Read for IpAddr {
+impl FromField for IpAddr {
     fn read(field: Field<'_>) -> Option<Self> {
         field.text()?.parse().ok().or_else(|| field.expected("an IP address"))
     }
 }
 
-impl<T: Read> Read for Vec<T> {
+impl<T: FromField> FromField for Vec<T> {
     fn read(field: Field<'_>) -> Option<Self> {
         Some(field.items().into_iter().filter_map(T::read).collect())
     }
 }
 
-impl<T: Read + Ord> Read for BTreeSet<T> {
+impl<T: FromField + Ord> FromField for BTreeSet<T> {
     fn read(field: Field<'_>) -> Option<Self> {
         field.read::<Vec<T>>().map(Self::from_iter)
     }
 }
 
-impl<K: FromStr<Err: Display> + Ord, V: Read> Read for BTreeMap<K, V> {
+impl<K: FromStr<Err: Display> + Ord, V: FromField> FromField for BTreeMap<K, V> {
     fn read(field: Field<'_>) -> Option<Self> {
         let entries = field.entries().into_iter();
         Some(entries.filter_map(|(key, value)| value.convert(key).zip(value.read())).collect())
     }
 }
 
-macro_rules! read_by_parsing {
+macro_rules! from_field_by_parsing {
     ($($type:ty),* $(,)?) => {$(
-        impl Read for $type {
+        impl FromField for $type {
             fn read(field: Field<'_>) -> Option<Self> {
                 field.convert(field.text()?)
             }
@@ -244,7 +244,7 @@ macro_rules! read_by_parsing {
     )*};
 }
 
-read_by_parsing! {
+from_field_by_parsing! {
     app::AbsolutePath, app::Cron, app::ImageName, app::Label, app::RelativePath, app::TimeZone,
     app::UrlPath, app::VariableName, names::AppName, names::ClusterName, names::ComponentName,
     names::CsiVolumeId, names::EnvName, names::HostPattern, names::Hostname, names::PortName,

@@ -37,7 +37,7 @@ impl Contents {
 /// Reads `items`, `defaultMode` and `subPath`.
 pub(super) fn source(volume: &mut Object, contents: Option<&Contents>) -> Option<Source> {
     let default_mode = volume.get("defaultMode").and_then(mode);
-    let (items, sub_path) = (volume.at_most("items", MAX_FILES), volume.given("subPath"));
+    let (items, sub_path) = (volume.at_most("items", MAX_FILES), volume.non_empty("subPath"));
     let contents = contents?;
     let plain = |content| File { content, mode: default_mode.unwrap_or(0o644) };
 

@@ -3,7 +3,7 @@
 use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 
-use super::field::{Field, Read};
+use super::field::{Field, FromField};
 use super::object::Object;
 use super::resource::API_VERSION;
 use super::yaml::{Node, Value};
@@ -36,23 +36,23 @@ pub(super) fn cluster(root: Field<'_>) -> Option<NewCluster> {
 }
 
 /// A stray key is an error, since what is left out goes back to its default.
-fn envelope<'a, Name: Read, T>(
+fn envelope<'a, Name: FromField, T>(
     root: Field<'a>,
     read: impl FnOnce(Option<Name>, &mut Object<'a>) -> Option<T>,
 ) -> Option<T> {
     root.object(|root| {
-        root.deny_strays();
+        root.deny_unknown_keys();
         root.skip(&["kind"]);
         let version = root.require("apiVersion");
         if let Some(other) = version.filter(|it| it.node.text() != Some(API_VERSION)) {
             other.expected::<()>(API_VERSION);
         }
         let name = root.nested("metadata", |metadata| {
-            metadata.deny_strays();
+            metadata.deny_unknown_keys();
             metadata.required("name")
         });
         root.nested("spec", |spec| {
-            spec.deny_strays();
+            spec.deny_unknown_keys();
             read(name, spec)
         })
     })

@@ -58,7 +58,7 @@ fn decoded(field: Field<'_>) -> Option<String> {
 }
 
 impl InlineValue<'_> {
-    pub fn lift_into(self, secrets: &mut InlineSecrets) {
+    pub fn move_into(self, secrets: &mut InlineSecrets) {
         let Self { name: SecretRef { path, key }, value, field } = self;
         let keys = secrets.entry(path).or_default();
         if keys.get(&key).is_some_and(|other| other.expose_secret() != value.expose_secret()) {

@@ -6,10 +6,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::draft::{Draft, MAX_TASKS};
 use super::field::Field;
-use super::graph::{self, Waiter};
+use super::graph::{self, Dependent};
 use super::object::Object;
 use super::ports::{self, PORTS};
-use super::vocabulary::lookup;
+use super::suggest::lookup;
 use super::{container, mounts, traits};
 use crate::model::app::{Kind, Port, Protocol, Retry, Role};
 use crate::names::TaskName;
@@ -95,8 +95,8 @@ fn cron_task<'a>(properties: &mut Object<'a>, draft: &mut Draft<'a>) {
 
 fn service_group<'a>(properties: &mut Object<'a>, draft: &mut Draft<'a>) {
     draft.component.kind = Kind::ServiceGroup;
-    let fields = properties.one_to("services", MAX_TASKS);
-    let waiters: Vec<_> =
+    let fields = properties.required_list("services", MAX_TASKS);
+    let dependents: Vec<_> =
         fields.iter().filter_map(|field| field.object(|it| service(it, draft))).collect();
     draft.own_tasks = draft.component.tasks.len();
     let shared = container::stop(properties);
@@ -104,32 +104,32 @@ fn service_group<'a>(properties: &mut Object<'a>, draft: &mut Draft<'a>) {
         task.stop = task.stop.clone().or(&shared);
     }
     // A service that could not be read would look like an unknown name.
-    if waiters.len() == fields.len() {
-        let roles = start_order(&waiters);
+    if dependents.len() == fields.len() {
+        let roles = start_order(&dependents);
         for task in &mut draft.component.tasks {
             task.role = roles.get(&task.name).copied().unwrap_or_default();
         }
     }
 }
 
-fn service<'a>(service: &mut Object<'a>, draft: &mut Draft<'a>) -> Option<Waiter<'a, TaskName>> {
+fn service<'a>(service: &mut Object<'a>, draft: &mut Draft<'a>) -> Option<Dependent<'a, TaskName>> {
     let name: Option<TaskName> = service.required("name");
     let task = container::container(service, name.clone());
-    let (port, awaited) = (service.number("port", PORTS), service.or_default("needs"));
+    let (port, needs) = (service.number("port", PORTS), service.or_default("needs"));
     let name = name?;
     draft.add_task(service.field, task)?;
     if let Some(number) = port {
         let port = Port { name: name.clone().into(), ..Port::new(number, Protocol::Tcp) };
         draft.declare(service.field.at("port"), port);
     }
-    Some(Waiter { name, awaited, field: service.field.at("needs") })
+    Some(Dependent { name, needs, field: service.field.at("needs") })
 }
 
 /// Nomad starts a group's tasks in three stages. Any deeper need joins the last.
-fn start_order(services: &[Waiter<TaskName>]) -> BTreeMap<TaskName, Role> {
+fn start_order(services: &[Dependent<TaskName>]) -> BTreeMap<TaskName, Role> {
     let depths = graph::depths(services);
-    let needed: BTreeSet<_> = services.iter().flat_map(|service| &service.awaited).collect();
-    let role = |Waiter { name, field, .. }: &Waiter<TaskName>| match depths.get(name) {
+    let needed: BTreeSet<_> = services.iter().flat_map(|service| &service.needs).collect();
+    let role = |Dependent { name, field, .. }: &Dependent<TaskName>| match depths.get(name) {
         Some(0) if needed.contains(name) => Role::Before,
         Some(0 | 1) | None => Role::Main,
         Some(2) => Role::After,

@@ -28,8 +28,8 @@ mod repository;
 pub mod resource;
 #[cfg(test)]
 mod schema;
+mod suggest;
 mod traits;
-mod vocabulary;
 mod yaml;
 
 pub use diagnostic::{Diagnostic, Diagnostics, Location};

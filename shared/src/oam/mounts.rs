@@ -25,7 +25,7 @@ const KINDS: [(&str, ReadSource); 5] = [
 ];
 
 /// A mount of a volume that the component defines elsewhere, perhaps in a later trait.
-pub(super) struct Borrowed<'a> {
+pub(super) struct SharedMount<'a> {
     task: usize,
     name: &'a str,
     path: AbsolutePath,
@@ -56,7 +56,7 @@ pub(super) fn read(properties: &mut Object, draft: &mut Draft, task: usize) {
 
 /// A volume with no `type` is an empty folder, which is not what a key of another kind asks for.
 fn untyped(volume: &Object) -> ReadSource {
-    const TELLTALES: [(&str, &str); 8] = [
+    const TYPE_BY_KEY: [(&str, &str); 8] = [
         ("claimName", "pvc"),
         ("persistentVolumeClaim", "pvc"),
         ("cmName", "configMap"),
@@ -68,7 +68,7 @@ fn untyped(volume: &Object) -> ReadSource {
     ];
 
     let has = |key| volume.field.node.get(key).is_some_and(|it| !it.is_empty());
-    let Some((key, meant)) = TELLTALES.into_iter().find(|(key, _)| has(key)) else {
+    let Some((key, meant)) = TYPE_BY_KEY.into_iter().find(|(key, _)| has(key)) else {
         return empty_dir;
     };
     if !has("type") {
@@ -84,7 +84,7 @@ pub(super) fn empty_dir(volume: &mut Object) -> Option<Source> {
         volume.ignore(&["subPath"], "each mount in memory is a folder of its own");
         return Some(Source::Memory);
     }
-    let sub_path = volume.given("subPath").and_then(Field::read);
+    let sub_path = volume.non_empty("subPath").and_then(Field::read);
     Some(Source::Ephemeral { name: volume.required("name")?, sub_path })
 }
 
@@ -97,7 +97,7 @@ pub(super) fn claim(volume: &mut Object, name_key: &'static str) -> Option<Sourc
 pub(super) fn host_path(volume: &mut Object) -> Option<Source> {
     let modes = [("None", None), ("HostToContainer", Some(Propagation::HostToContainer))];
     let propagation = volume.choice("mountPropagation", &modes).flatten();
-    let sub_path: Option<RelativePath> = volume.given("subPath").and_then(Field::read);
+    let sub_path: Option<RelativePath> = volume.non_empty("subPath").and_then(Field::read);
     let mut path: AbsolutePath = volume.required("path")?;
     if let Some(sub_path) = sub_path {
         path = volume.field.at("subPath").convert(&format!("{path}/{sub_path}"))?;
@@ -115,8 +115,8 @@ fn secret(volume: &mut Object) -> Option<Source> {
     files::source(volume, path.map(files::Contents::Stored).as_ref())
 }
 
-pub(super) fn resolve_borrowed(draft: &mut Draft) {
-    for Borrowed { task, name, path, field } in std::mem::take(&mut draft.borrowed) {
+pub(super) fn resolve_shared_mounts(draft: &mut Draft) {
+    for SharedMount { task, name, path, field } in std::mem::take(&mut draft.shared_mounts) {
         // KubeVela's `storage` trait puts the kind before each volume's name.
         let bare = KINDS.iter().find_map(|(kind, _)| {
             name.strip_prefix(&kind.to_lowercase()).and_then(|rest| rest.strip_prefix('-'))
@@ -142,7 +142,7 @@ pub(super) fn check_replicas(draft: &Draft) {
     if replicas <= 1 {
         return;
     }
-    let must_part = component.placement.apart.iter().any(|apart| apart.weight.is_none());
+    let must_spread = component.placement.apart.iter().any(|apart| apart.weight.is_none());
     for mount in component.mounts() {
         match &mount.source {
             Source::Csi { id, access: CsiAccess::SingleNodeWriter } => {
@@ -151,7 +151,7 @@ pub(super) fn check_replicas(draft: &Draft) {
                      replica and not {replicas}; run one, or give a multi-node `accessMode`"
                 ));
             }
-            Source::Host { name } if must_part => draft.field.error(format_args!(
+            Source::Host { name } if must_spread => draft.field.error(format_args!(
                 "the volume \"{name}\" keeps all {replicas} replicas on one node, and the required \
                  anti-affinity keeps them apart; remove that, run one, or use a multi-node CSI volume"
             )),
@@ -192,7 +192,7 @@ impl<'a> Draft<'a> {
     }
 
     /// Reads a `name` and the path at which one task wants that volume.
-    pub fn borrow(
+    pub fn mount_shared(
         &mut self,
         volume: &mut Object<'a>,
         path_key: &'static str,
@@ -200,7 +200,12 @@ impl<'a> Draft<'a> {
     ) -> Option<()> {
         let (name, path) =
             (volume.require("name").and_then(Field::text), volume.required(path_key));
-        self.borrowed.push(Borrowed { task: task?, name: name?, path: path?, field: volume.field });
+        self.shared_mounts.push(SharedMount {
+            task: task?,
+            name: name?,
+            path: path?,
+            field: volume.field,
+        });
         Some(())
     }
 

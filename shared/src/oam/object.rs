@@ -7,23 +7,23 @@ use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
-use super::field::{Field, Read};
+use super::field::{Field, FromField};
 use super::protection;
-use super::vocabulary::{is_near_miss, meant_key};
+use super::suggest::{is_near_miss, suggest_key};
 
-const UNFILLED: &str = "this is empty, so the default is used; give it a value or remove it";
+const EMPTY_WARNING: &str = "this is empty, so the default is used; give it a value or remove it";
 
 /// What becomes of a key that the reader does not know. One that names a protection is never
 /// ignored.
 #[derive(Clone, Copy, PartialEq)]
-enum Strays {
-    Ignored,
+enum UnknownKeys {
+    Warn,
     /// Refused in a new document if it is near a known key.
-    TyposRefused,
+    DenyTyposIfNew,
     /// Refused in a new document.
-    Refused,
+    DenyIfNew,
     /// Refused in any document.
-    Denied,
+    Deny,
 }
 
 pub(super) struct Object<'a> {
@@ -32,8 +32,8 @@ pub(super) struct Object<'a> {
     entries: Vec<(&'a str, Field<'a>)>,
     known: Vec<&'static str>,
     /// Keys that have had a message of their own. They are not stray, and not worth suggesting.
-    dismissed: Vec<&'static str>,
-    strays: Strays,
+    reported: Vec<&'static str>,
+    unknown_keys: UnknownKeys,
     /// A key too important to lose to a slip, and how to name it to someone who missed it.
     guarded: Option<(&'static str, &'static str)>,
 }
@@ -45,7 +45,7 @@ impl<'a> Field<'a> {
         }
         let mut object = Object::new(self, self.entries());
         let value = read(&mut object);
-        object.report_strays();
+        object.report_unknown_keys();
         value
     }
 }
@@ -56,8 +56,8 @@ impl<'a> Object<'a> {
             field,
             entries,
             known: Vec::new(),
-            dismissed: Vec::new(),
-            strays: Strays::Ignored,
+            reported: Vec::new(),
+            unknown_keys: UnknownKeys::Warn,
             guarded: None,
         }
     }
@@ -69,19 +69,19 @@ impl<'a> Object<'a> {
     }
 
     /// The value of `key`, where a null is more likely a template left unfilled than a choice.
-    pub fn filled(&mut self, key: &'static str) -> Option<Field<'a>> {
+    pub fn warn_if_null(&mut self, key: &'static str) -> Option<Field<'a>> {
         if let Some(empty) = self.find(key).filter(|field| field.is_null()) {
-            empty.warn(UNFILLED);
+            empty.warn(EMPTY_WARNING);
         }
         self.get(key)
     }
 
-    /// As [`Self::filled`], where empty text or an empty list is no more of a choice than a null.
-    pub fn stated(&mut self, key: &'static str) -> Option<Field<'a>> {
+    /// As [`Self::warn_if_null`], where empty text or an empty list is no more of a choice than a null.
+    pub fn warn_if_empty(&mut self, key: &'static str) -> Option<Field<'a>> {
         if let Some(empty) = self.find(key).filter(|field| field.node.is_empty()) {
-            empty.warn(UNFILLED);
+            empty.warn(EMPTY_WARNING);
         }
-        self.given(key)
+        self.non_empty(key)
     }
 
     pub fn require(&mut self, key: &'static str) -> Option<Field<'a>> {
@@ -91,15 +91,15 @@ impl<'a> Object<'a> {
         })
     }
 
-    pub fn optional<T: Read>(&mut self, key: &'static str) -> Option<T> {
-        self.filled(key)?.read()
+    pub fn optional<T: FromField>(&mut self, key: &'static str) -> Option<T> {
+        self.warn_if_null(key)?.read()
     }
 
-    pub fn required<T: Read>(&mut self, key: &'static str) -> Option<T> {
+    pub fn required<T: FromField>(&mut self, key: &'static str) -> Option<T> {
         self.require(key)?.read()
     }
 
-    pub fn or_default<T: Read + Default>(&mut self, key: &'static str) -> T {
+    pub fn or_default<T: FromField + Default>(&mut self, key: &'static str) -> T {
         self.get(key).and_then(Field::read).unwrap_or_default()
     }
 
@@ -107,11 +107,11 @@ impl<'a> Object<'a> {
     where
         T: FromStr + PartialOrd + Display,
     {
-        self.filled(key)?.number(range)
+        self.warn_if_null(key)?.number(range)
     }
 
     pub fn choice<T: Copy>(&mut self, key: &'static str, choices: &[(&str, T)]) -> Option<T> {
-        self.filled(key)?.choice(choices)
+        self.warn_if_null(key)?.choice(choices)
     }
 
     pub fn items(&mut self, key: &'static str) -> Vec<Field<'a>> {
@@ -123,7 +123,7 @@ impl<'a> Object<'a> {
     }
 
     /// The items of a list that must have some, and no more than `limit`.
-    pub fn one_to(&mut self, key: &'static str, limit: usize) -> Vec<Field<'a>> {
+    pub fn required_list(&mut self, key: &'static str, limit: usize) -> Vec<Field<'a>> {
         let list = self.require(key);
         if let Some(empty) = list.filter(|list| list.node.is_empty()) {
             empty.error("this is empty; list at least one");
@@ -155,7 +155,7 @@ impl<'a> Object<'a> {
 
     /// Reads each map of the list at `key`, or without one this map as the only item.
     pub fn each_or_itself(&mut self, key: &'static str, mut read: impl FnMut(&mut Self)) {
-        if self.given(key).is_none() {
+        if self.non_empty(key).is_none() {
             return read(self);
         }
         self.each(key, |item| {
@@ -171,31 +171,31 @@ impl<'a> Object<'a> {
 
     /// Warns that `keys` have no effect.
     pub fn ignore(&mut self, keys: &[&'static str], reason: &str) {
-        for field in self.dismiss(keys) {
+        for field in self.take_for_report(keys) {
             field.warn(format_args!("this has no effect: {reason}"));
         }
     }
 
     /// Refuses `keys`, because without them the app would not be what its author meant.
     pub fn forbid(&mut self, keys: &[&'static str], remedy: &str) {
-        for field in self.dismiss(keys) {
+        for field in self.take_for_report(keys) {
             field.error(format_args!("this has no meaning on Nomad; {remedy}"));
         }
     }
 
     /// Makes stray keys errors, for a map where a lost key would send an app to the wrong place.
-    pub fn deny_strays(&mut self) {
-        self.strays = Strays::Denied;
+    pub fn deny_unknown_keys(&mut self) {
+        self.unknown_keys = UnknownKeys::Deny;
     }
 
     /// Refuses stray keys in a new document, for a map that decides who can reach an app.
-    pub fn guard_access(&mut self) {
-        self.strays = Strays::Refused;
+    pub fn deny_unknown_if_new(&mut self) {
+        self.unknown_keys = UnknownKeys::DenyIfNew;
     }
 
-    /// As [`Self::guard_access`], but only for a stray key that is near a known one.
-    pub fn guard_access_from_typos(&mut self) {
-        self.strays = Strays::TyposRefused;
+    /// As [`Self::deny_unknown_if_new`], but only for a stray key that is near a known one.
+    pub fn deny_typos_if_new(&mut self) {
+        self.unknown_keys = UnknownKeys::DenyTyposIfNew;
     }
 
     /// Makes a stray key an error if it looks meant as `key`, which `hint` then names.
@@ -209,7 +209,7 @@ impl<'a> Object<'a> {
     }
 
     /// The value of `key`, unless it is empty.
-    pub fn given(&mut self, key: &'static str) -> Option<Field<'a>> {
+    pub fn non_empty(&mut self, key: &'static str) -> Option<Field<'a>> {
         self.get(key).filter(|field| !field.node.is_empty())
     }
 
@@ -219,30 +219,33 @@ impl<'a> Object<'a> {
     }
 
     /// The values of `keys` that are not empty.
-    fn dismiss(&mut self, keys: &[&'static str]) -> Vec<Field<'a>> {
-        self.dismissed.extend(keys);
+    fn take_for_report(&mut self, keys: &[&'static str]) -> Vec<Field<'a>> {
+        self.reported.extend(keys);
         keys.iter().filter_map(|key| self.find(key)).filter(|it| !it.node.is_empty()).collect()
     }
 
-    fn report_strays(self) {
+    fn report_unknown_keys(self) {
         #[cfg(test)]
         self.field.report.known_keys.borrow_mut().push((self.field.location(), self.known.clone()));
 
         // As in Compose files, an `x-` key is a place to define anchors.
-        let is_stray = |key: &str| {
-            !self.known.contains(&key) && !self.dismissed.contains(&key) && !key.starts_with("x-")
+        let is_unknown = |key: &str| {
+            !self.known.contains(&key) && !self.reported.contains(&key) && !key.starts_with("x-")
         };
-        for (key, field) in self.entries.iter().filter(|(key, _)| is_stray(key)) {
+        for (key, field) in self.entries.iter().filter(|(key, _)| is_unknown(key)) {
             let key = key.escape_debug().to_string();
             let missed = self.guarded.filter(|(guarded, _)| is_near_miss(&key, guarded));
             let meant =
-                missed.map(|(_, hint)| hint.to_owned()).or_else(|| meant_key(&key, &self.known));
+                missed.map(|(_, hint)| hint.to_owned()).or_else(|| suggest_key(&key, &self.known));
             let hint =
                 meant.map_or_else(String::new, |it| format!("; the nearest known key is {it}"));
-            let is_typo = self.strays == Strays::TyposRefused && !hint.is_empty();
-            if self.strays == Strays::Denied || missed.is_some() {
+            let is_typo = self.unknown_keys == UnknownKeys::DenyTyposIfNew && !hint.is_empty();
+            if self.unknown_keys == UnknownKeys::Deny || missed.is_some() {
                 field.error(format_args!("`{key}` is not a known key{hint}"));
-            } else if self.strays == Strays::Refused || is_typo || protection::is_named_by(&key) {
+            } else if self.unknown_keys == UnknownKeys::DenyIfNew
+                || is_typo
+                || protection::asks_for_protection(&key)
+            {
                 let remedy =
                     if hint.is_empty() { format!(", and {}", protection::REMEDY) } else { hint };
                 field.error_if_new(format_args!("`{key}` is not a known key{remedy}"));

@@ -54,7 +54,7 @@ impl Origins {
         self.selectors.get(topology_index).cloned().unwrap_or_default()
     }
 
-    pub(super) fn mention(&mut self, cluster: &ClusterName, location: Location) {
+    pub(super) fn record_cluster(&mut self, cluster: &ClusterName, location: Location) {
         let first = self.clusters.entry(cluster.clone()).or_insert_with(|| location.clone());
         if location < *first {
             *first = location;

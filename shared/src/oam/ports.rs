@@ -38,7 +38,7 @@ pub(super) fn read(properties: &mut Object, draft: &mut Draft) {
             let unlisted = object.optional("expose") == Some(false);
             let port = entry(object, container_port, on_node)?;
             let outer = object.number("port", PORTS).unwrap_or(port.number);
-            draft.serve(item, outer, Port { unlisted, ..port });
+            draft.add_service_port(item, outer, Port { unlisted, ..port });
             Some(())
         });
     }
@@ -78,7 +78,7 @@ pub(super) fn entry(object: &mut Object, inner: Option<u16>, on_node: bool) -> O
 
 /// Gives each probe's port its number. Consul checks through the node's ports, so a port that only
 /// a probe names needs one too.
-pub(super) fn settle_probed(draft: &mut Draft) {
+pub(super) fn resolve_probe_ports(draft: &mut Draft) {
     for (index, task_field) in draft.task_fields.clone().into_iter().enumerate() {
         let task = &mut draft.component.tasks[index];
         let (mut readiness, mut liveness) = (task.readiness.take(), task.liveness.take());
@@ -86,7 +86,7 @@ pub(super) fn settle_probed(draft: &mut Draft) {
             if let Some((number, field)) =
                 probe.as_mut().and_then(|it| probe::port_of(it, task_field.at(key)))
             {
-                *number = draft.probed(field, *number).unwrap_or(*number);
+                *number = draft.probe_port(field, *number).unwrap_or(*number);
             }
         }
         let task = &mut draft.component.tasks[index];
@@ -95,8 +95,8 @@ pub(super) fn settle_probed(draft: &mut Draft) {
 }
 
 impl Draft<'_> {
-    fn probed(&mut self, field: Field<'_>, number: u16) -> Option<u16> {
-        if number == probe::NAMED_PORT {
+    fn probe_port(&mut self, field: Field<'_>, number: u16) -> Option<u16> {
+        if number == probe::UNRESOLVED_PORT {
             return self.named_port(field);
         }
         if !self.component.is_containerized() && self.component.tcp_port(number).is_none() {
@@ -105,14 +105,14 @@ impl Draft<'_> {
                  answer this; list {number} under `ports`, and listen on the port that is given"
             ));
         }
-        self.imply(field, number);
+        self.ensure_tcp_port(field, number);
         Some(number)
     }
 
     /// Adds the service port `outer`, which leads to `port`.
-    fn serve(&mut self, field: Field<'_>, outer: u16, port: Port) {
+    fn add_service_port(&mut self, field: Field<'_>, outer: u16, port: Port) {
         let (inner, protocol) = (port.number, port.protocol);
-        let earlier = self.behind(outer, protocol);
+        let earlier = self.container_port_of(outer, protocol);
         if earlier.is_some_and(|other| other != inner) {
             return field.error(format_args!("two items have the `port` {outer}; change one"));
         }
@@ -140,7 +140,7 @@ impl Draft<'_> {
     }
 
     /// The container port that a service port leads to.
-    pub fn behind(&self, outer: u16, protocol: Protocol) -> Option<u16> {
+    pub fn container_port_of(&self, outer: u16, protocol: Protocol) -> Option<u16> {
         let mut ports = self.service_ports.iter();
         ports.find(|it| (it.outer, it.protocol) == (outer, protocol)).map(|it| it.inner)
     }
@@ -184,7 +184,7 @@ impl Draft<'_> {
     }
 
     /// Makes sure of the TCP port that `field` relies on.
-    fn imply(&mut self, field: Field<'_>, number: u16) {
+    fn ensure_tcp_port(&mut self, field: Field<'_>, number: u16) {
         if self.component.tcp_port(number).is_none() {
             self.declare(field, Port { unlisted: true, ..Port::new(number, Protocol::Tcp) });
         }
@@ -199,14 +199,14 @@ impl Draft<'_> {
         }
         let number = field.number(PORTS)?;
         let own = self.component.tcp_port(number).map(|port| port.number);
-        if let Some(inner) = self.behind(number, Protocol::Tcp).or(own) {
+        if let Some(inner) = self.container_port_of(number, Protocol::Tcp).or(own) {
             return Some(inner);
         }
         field.warn(format_args!(
             "the component does not list TCP port {number}, so it is added; list it under \
              `ports`, or changing this will restart the component"
         ));
-        self.imply(field, number);
+        self.ensure_tcp_port(field, number);
         Some(number)
     }
 }

@@ -16,7 +16,7 @@ const PERIOD_SECONDS: u32 = 10;
 const READINESS_PERIOD_SECONDS: u32 = 2;
 
 /// Stands for a port given by name, until all of the component's ports are known.
-pub(super) const NAMED_PORT: u16 = 0;
+pub(super) const UNRESOLVED_PORT: u16 = 0;
 
 type ReadAction = fn(&mut Object) -> Option<ProbeAction>;
 
@@ -85,7 +85,7 @@ fn port(action: &mut Object) -> Option<u16> {
     let field = action.require("port")?;
     let is_name =
         field.node.text().is_some_and(|it| it.contains(|c: char| c.is_ascii_alphabetic()));
-    if is_name { Some(NAMED_PORT) } else { field.number(PORTS) }
+    if is_name { Some(UNRESOLVED_PORT) } else { field.number(PORTS) }
 }
 
 /// The port of the probe that was read from `field`, and where the file gives it.

@@ -61,8 +61,8 @@ const PROXIES: [&str; 7] =
     ["traefik", "caddy", "ingress", "nginx", "haproxy", "konghq", "load-balancer"];
 
 /// Whether `key` sounds like a limit on who may reach an app, or on what the app may do.
-pub(super) fn is_named_by(key: &str) -> bool {
-    let words = super::vocabulary::words(key);
+pub(super) fn asks_for_protection(key: &str) -> bool {
+    let words = super::suggest::words(key);
     let joined = words.concat();
     words.iter().any(|word| WORDS.contains(&word.as_str()))
         || FRAGMENTS.iter().any(|fragment| joined.contains(fragment))
@@ -92,7 +92,7 @@ pub(super) fn check_proxy_setting(key: &str, field: Field<'_>) {
     let is_internal = chooses_proxy && ["internal", "private"].iter().any(|it| value.contains(it));
     // An empty value or `false` turns the protection off, which is what happens here anyway.
     let is_asked = !field.node.is_empty() && value != "false";
-    if is_internal || (is_asked && is_named_by(key)) {
+    if is_internal || (is_asked && asks_for_protection(key)) {
         field.error_if_new(format_args!("the edge does not read this, and {REMEDY}"));
     }
 }

@@ -1,6 +1,6 @@
 //! Amounts with units.
 
-use super::field::{Field, Read};
+use super::field::{Field, FromField};
 use crate::model::app::Amount;
 
 /// Megahertz. A core counts as 1,000.
@@ -11,7 +11,7 @@ pub(super) struct Cpu(pub u32);
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Memory(pub u32);
 
-impl Read for Cpu {
+impl FromField for Cpu {
     fn read(field: Field<'_>) -> Option<Self> {
         /// More than any one machine has.
         const LIMIT: u32 = 1024 * 1000;
@@ -36,7 +36,7 @@ impl Read for Cpu {
     }
 }
 
-impl Read for Memory {
+impl FromField for Memory {
     fn read(field: Field<'_>) -> Option<Self> {
         /// The least that Nomad accepts.
         const MIN: u32 = 10;
@@ -65,7 +65,7 @@ impl Read for Memory {
     }
 }
 
-impl Read for Amount {
+impl FromField for Amount {
     fn read(field: Field<'_>) -> Option<Self> {
         let text = field.node.text().unwrap_or_default();
         let amount = match text.strip_suffix('%') {

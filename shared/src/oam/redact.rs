@@ -36,7 +36,7 @@ impl Manifest {
         let mut secret = BTreeSet::new();
         collect(root, Within::Other, &mut secret);
         let text =
-            root.written(&|text| if secret.contains(&text.as_ptr()) { HIDDEN } else { text });
+            root.to_yaml(&|text| if secret.contains(&text.as_ptr()) { HIDDEN } else { text });
         (text, secret.len())
     }
 }

@@ -90,7 +90,7 @@ spec:
 ";
 
     #[test]
-    fn other_tools_documents_are_passed_over_and_a_slip_in_ours_is_not() {
+    fn other_tools_documents_are_skipped_and_a_typo_in_ours_is_an_error() {
         let app = include_str!("../../../examples/worker.yaml");
         for (file, expected) in [
             ("apiVersion: backstage.io/v1alpha1\nkind: Resource".to_owned(), Some(0)),

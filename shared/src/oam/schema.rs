@@ -70,7 +70,7 @@ fn closed_maps(schema: &Value, place: &str, found: &mut BTreeMap<String, BTreeSe
 }
 
 #[test]
-fn the_schema_accepts_every_sample_and_refuses_a_stray_key() {
+fn the_schema_accepts_every_sample_and_refuses_an_unknown_key() {
     let (mut schemas, mut compiler) = (boon::Schemas::new(), boon::Compiler::new());
     compiler.add_resource("urn:application", SCHEMA.clone()).unwrap();
     let schema = compiler.compile("urn:application", &mut schemas).unwrap();

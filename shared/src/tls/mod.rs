@@ -19,7 +19,7 @@ use rustls::{ClientConfig, Error, ServerConfig};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 pub use verify::Issuers;
-use verify::{AnyAge, PinnedCa};
+use verify::{AgentVerifier, HubVerifier};
 
 use crate::model::Hash;
 use crate::names::displayed_as_serialized;
@@ -114,7 +114,7 @@ pub fn server(
 ) -> Result<ServerConfig, Error> {
     let mut config = ServerConfig::builder_with_provider(provider())
         .with_protocol_versions(&[&TLS13])?
-        .with_client_cert_verifier(Arc::new(AnyAge { issuers, provider: provider() }))
+        .with_client_cert_verifier(Arc::new(AgentVerifier { issuers, provider: provider() }))
         .with_cert_resolver(own);
     config.alpn_protocols = vec![ALPN.to_vec()];
     // A resumed session would prove no key.
@@ -127,7 +127,7 @@ pub fn client(pin: Pin, own: Option<KeyedCertificate>) -> Result<ClientConfig, E
     let builder = ClientConfig::builder_with_provider(provider())
         .with_protocol_versions(&[&TLS13])?
         .dangerous()
-        .with_custom_certificate_verifier(Arc::new(PinnedCa { pin, provider: provider() }));
+        .with_custom_certificate_verifier(Arc::new(HubVerifier { pin, provider: provider() }));
     let mut config = match own {
         Some(own) => builder.with_client_auth_cert(vec![own.certificate], own.key)?,
         None => builder.with_no_client_auth(),

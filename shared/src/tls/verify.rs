@@ -56,12 +56,12 @@ macro_rules! verify_signatures {
 
 /// Finds the pinned CA in the chain that the hub sent, then verifies against it as usual.
 #[derive(Debug)]
-pub struct PinnedCa {
+pub struct HubVerifier {
     pub pin: Pin,
     pub provider: Arc<CryptoProvider>,
 }
 
-impl ServerCertVerifier for PinnedCa {
+impl ServerCertVerifier for HubVerifier {
     fn verify_server_cert(
         &self,
         end_entity: &CertificateDer<'_>,
@@ -90,12 +90,12 @@ impl ServerCertVerifier for PinnedCa {
 /// Accepts a certificate that was good when it was issued. One that is out of date still says whose
 /// key this is, and the hub has it renewed before anything else.
 #[derive(Debug)]
-pub struct AnyAge {
+pub struct AgentVerifier {
     pub issuers: Arc<dyn Issuers>,
     pub provider: Arc<CryptoProvider>,
 }
 
-impl ClientCertVerifier for AnyAge {
+impl ClientCertVerifier for AgentVerifier {
     fn client_auth_mandatory(&self) -> bool {
         false
     }

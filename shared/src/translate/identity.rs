@@ -37,7 +37,7 @@ impl Identity {
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct ConsulAccess {}
 
-pub(super) fn confer(job: &mut Job) {
+pub(super) fn add_identities(job: &mut Job) {
     let [group] = &mut job.task_groups;
     for service in &mut group.services {
         service.identity = Some(Identity::new(None, CONSUL_AUDIENCE));

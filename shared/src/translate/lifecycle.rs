@@ -13,13 +13,13 @@ pub(super) const SHUTDOWN_DELAY: Seconds = Seconds(5);
 const MIN_HEALTHY_TIME: Seconds = Seconds(3);
 
 /// Each replica of a rolling update waits this long at most for its first liveness check.
-const LONGEST_TRIAL: u32 = 65;
+const MAX_MIN_HEALTHY_TIME: u32 = 65;
 
 /// Time to pull a large image and start it.
 const HEALTHY_DEADLINE: u32 = 180;
 
 /// How long after that a replacement may still turn the deployment around.
-const SECOND_CHANCE: u32 = 120;
+const RESCHEDULE_ALLOWANCE: u32 = 120;
 
 /// Longer than the most retries that a file may ask for can take, so the count never resets.
 const RETRY_WINDOW: Seconds = Seconds(24 * 60 * 60);
@@ -66,7 +66,7 @@ pub(super) fn update(component: &Component) -> Option<Update> {
     }
     let replicas = component.scale.replicas;
     let (canary, max_parallel) = match component.update {
-        UpdateStrategy::Gentle => (1, 1),
+        UpdateStrategy::OneAtATime => (1, 1),
         UpdateStrategy::Rolling { surge, unavailable } => {
             (surge.rounded_up(replicas).min(replicas), unavailable.rounded_down(replicas).max(1))
         }
@@ -88,7 +88,7 @@ pub(super) fn update(component: &Component) -> Option<Update> {
         health_check: "checks",
         min_healthy_time: min_healthy_time(component),
         healthy_deadline: Seconds(deadline),
-        progress_deadline: Seconds(deadline + SECOND_CHANCE + stopping),
+        progress_deadline: Seconds(deadline + RESCHEDULE_ALLOWANCE + stopping),
     })
 }
 
@@ -115,7 +115,7 @@ fn allows_canaries(component: &Component) -> bool {
 fn min_healthy_time(component: &Component) -> Seconds {
     let probes = component.tasks.iter().filter_map(|task| task.liveness.as_ref());
     let first_result = probes.map(|it| it.period_seconds + it.timeout_seconds + 1).max();
-    Seconds(first_result.unwrap_or(0).clamp(MIN_HEALTHY_TIME.0, LONGEST_TRIAL))
+    Seconds(first_result.unwrap_or(0).clamp(MIN_HEALTHY_TIME.0, MAX_MIN_HEALTHY_TIME))
 }
 
 fn healthy_deadline(component: &Component) -> u32 {

@@ -22,12 +22,12 @@ pub enum Sidecar {
     /// `consul connect proxy`, which calls Consul's HTTP API at the node's address.
     Builtin {
         image: ImageName,
-        #[serde(default = "usual_consul_port")]
+        #[serde(default = "default_consul_port")]
         consul_port: NonZeroU16,
     },
 }
 
-fn usual_consul_port() -> NonZeroU16 {
+fn default_consul_port() -> NonZeroU16 {
     const { NonZeroU16::new(8500).expect("it is not zero") }
 }
 

@@ -120,7 +120,7 @@ pub fn job(target: &Target, component: &Component) -> Job {
         task_groups: [group(target, component)],
     };
     if target.identity {
-        identity::confer(&mut job);
+        identity::add_identities(&mut job);
     }
     job
 }
@@ -148,7 +148,7 @@ pub fn fingerprint(target: &Target, component: &Component) -> Hash {
 }
 
 fn group(target: &Target, component: &Component) -> TaskGroup {
-    let services = network::registrations(target, component);
+    let services = network::service_blocks(target, component);
     let task = |it| secrets::render_once(it, task::task(target, component, it));
     TaskGroup {
         name: component.name.to_string(),

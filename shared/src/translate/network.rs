@@ -43,7 +43,7 @@ pub(super) fn network(component: &Component) -> Network {
 }
 
 /// As in Kubernetes, a replica is ready as a whole: every service has every readiness check.
-pub(super) fn registrations(target: &Target, component: &Component) -> Vec<Service> {
+pub(super) fn service_blocks(target: &Target, component: &Component) -> Vec<Service> {
     let app = target.app;
     let register = |port: Option<&Port>| {
         let is_main = port == component.ports.first();
@@ -59,7 +59,7 @@ pub(super) fn registrations(target: &Target, component: &Component) -> Vec<Servi
         }
         if component.is_containerized() {
             for check in &mut checks {
-                mark(app, check);
+                add_probe_header(app, check);
             }
         }
         Service {
@@ -80,7 +80,7 @@ pub(super) fn registrations(target: &Target, component: &Component) -> Vec<Servi
 }
 
 /// Adds [`Namespace::PROBE_HEADER`], in place of any that the tenant gave.
-fn mark(app: &AppId, check: &mut Check) {
+fn add_probe_header(app: &AppId, check: &mut Check) {
     if let CheckKind::Http { header, .. } = &mut check.kind {
         header.retain(|name, _| !name.eq_ignore_ascii_case(Namespace::PROBE_HEADER));
         let namespace = app.env_id().namespace().to_string();

@@ -37,10 +37,10 @@ pub(super) fn affinities(placement: &Placement) -> Vec<Affinity> {
 }
 
 pub(super) fn spreads(component: &Component) -> Vec<Spread> {
-    let wishes = component.placement.apart.iter().filter_map(|apart| {
+    let soft = component.placement.apart.iter().filter_map(|apart| {
         Some(Spread { attribute: attribute(&apart.key), weight: apart.weight? })
     });
-    let mut spreads: Vec<_> = wishes.collect();
+    let mut spreads: Vec<_> = soft.collect();
     // Nomad already keeps a job's replicas on different nodes where it can.
     if spreads.is_empty() && !component.kind.is_batch() && component.kind != Kind::Daemon {
         spreads.push(Spread { attribute: "${node.datacenter}".to_owned(), weight: 50 });

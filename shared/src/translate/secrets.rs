@@ -123,20 +123,20 @@ struct Lookup {
     source: String,
     is_present: String,
     value: String,
-    complaint: String,
+    error: String,
 }
 
 impl Lookup {
     /// `index` is the only way to a key with a hyphen or a dot, and it yields nothing rather than
     /// an error for a missing one. So the template checks first.
     fn render(self, filter: &str) -> String {
-        let Self { source, is_present, value, complaint } = self;
+        let Self { source, is_present, value, error } = self;
         let actions = [
             &format!("with $s := {source}"),
             &format!("if {is_present}"),
             &format!("{value}{filter}"),
             "else",
-            &format!(r#"sprig_fail "{complaint}""#),
+            &format!(r#"sprig_fail "{error}""#),
             "end",
             "end",
         ];
@@ -145,7 +145,7 @@ impl Lookup {
 }
 
 fn stored(target: &Target, SecretRef { path, key }: &SecretRef) -> Lookup {
-    let (env, complaint) = (target.app.env_id(), format!("the secret {path} has no key {key}"));
+    let (env, error) = (target.app.env_id(), format!("the secret {path} has no key {key}"));
     let version = target.versions.and_then(|versions| versions.get(path)).copied();
     match target.secrets {
         SecretStore::Vault => {
@@ -155,7 +155,7 @@ fn stored(target: &Target, SecretRef { path, key }: &SecretRef) -> Lookup {
                 source: format!(r#"secret "{place}""#),
                 is_present: format!(r#"sprig_hasKey $s.Data.data "{key}""#),
                 value: format!(r#"index $s.Data.data "{key}""#),
-                complaint,
+                error,
             }
         }
         SecretStore::NomadVariables => {
@@ -167,7 +167,7 @@ fn stored(target: &Target, SecretRef { path, key }: &SecretRef) -> Lookup {
                 source: format!(r#"nomadVar "{place}""#),
                 is_present: format!(r#"(index $s "{key}").Key"#),
                 value: format!(r#"(index $s "{key}").Value"#),
-                complaint,
+                error,
             }
         }
     }
@@ -192,6 +192,6 @@ fn issued(target: &Target, IssuedRef { issuer, key }: &IssuedRef) -> Lookup {
         is_present: format!(r#"sprig_hasKey $s.Data "{key}""#),
         // A list, such as a chain of certificates, gives a line for each item.
         value: format!(r#"index $s.Data "{key}" | sprig_join "\n""#),
-        complaint: format!("what {} gives has no key {key}", issuer.role()),
+        error: format!("what {} gives has no key {key}", issuer.role()),
     }
 }

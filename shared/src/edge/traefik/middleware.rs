@@ -75,14 +75,14 @@ impl Middleware<'_> {
 
 /// One link of the chain.
 #[derive(Clone, Copy)]
-pub(super) enum Link {
+pub(super) enum ChainStep {
     RateLimit,
     Identity,
     Security,
     Breaker,
 }
 
-impl Link {
+impl ChainStep {
     /// The links that are on, in order.
     pub fn of(settings: ChainSettings) -> impl Iterator<Item = Self> {
         let SecurityHeaders { hsts_seconds, frame_options, content_type_nosniff, referrer_policy } =
@@ -91,13 +91,13 @@ impl Link {
             || frame_options.is_some()
             || content_type_nosniff
             || referrer_policy.is_some();
-        let links = [
+        let steps = [
             (Self::RateLimit, settings.rate_limit.is_on()),
             (Self::Identity, true),
             (Self::Security, has_headers),
             (Self::Breaker, settings.circuit_breaker.is_on()),
         ];
-        links.into_iter().filter_map(|(link, is_on)| is_on.then_some(link))
+        steps.into_iter().filter_map(|(step, is_on)| is_on.then_some(step))
     }
 
     /// Whether the ingress has its own settings for this link, in place of the tenant's.

@@ -7,14 +7,14 @@ use serde::{Deserialize, Serialize};
 
 use super::breaker::PassiveCheck;
 use super::mesh::Transport;
-use super::middleware::{Link, Middleware, Millis};
+use super::middleware::{ChainStep, Middleware, Millis};
 use super::{Dynamic, TENANT_PRIORITY, entry};
 use crate::edge::{HealthCheck, Route};
 use crate::model::app::{Label, PathMatch, UrlPath};
 use crate::names::HostPattern;
 
 /// Traefik's built-in service, for routers whose middleware does all the answering.
-const NOWHERE: &str = "noop@internal";
+const NOOP_SERVICE: &str = "noop@internal";
 
 #[derive(Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -97,10 +97,10 @@ impl Dynamic {
         let mut passive_check = None;
         if let Some(chain) = &route.chain {
             let settings = route.options.over(chain.settings());
-            for link in Link::of(settings) {
-                let owner = if link.is_set_by(&route.options) { name } else { shared };
-                let define = || link.middleware(chain, settings);
-                middlewares.push(self.middleware(format!("{owner}---{}", link.name()), define));
+            for step in ChainStep::of(settings) {
+                let owner = if step.is_set_by(&route.options) { name } else { shared };
+                let define = || step.middleware(chain, settings);
+                middlewares.push(self.middleware(format!("{owner}---{}", step.name()), define));
             }
             passive_check =
                 PassiveCheck::of(settings.circuit_breaker).filter(|_| self.has_passive_checks);
@@ -136,7 +136,7 @@ impl Dynamic {
             let plain = Router {
                 entry_points: &["web"],
                 middlewares,
-                service: NOWHERE,
+                service: NOOP_SERVICE,
                 tls: None,
                 ..router
             };
@@ -165,7 +165,7 @@ impl Dynamic {
             middlewares: vec![
                 self.middleware("nomadpaas_not-found".into(), || Middleware::NOT_FOUND),
             ],
-            service: NOWHERE,
+            service: NOOP_SERVICE,
             tls: None,
         };
         let secured = self.secured_entry_points();

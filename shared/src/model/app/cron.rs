@@ -26,7 +26,7 @@ enum Unit {
 }
 
 /// A weekday's other name for 0.
-const LATE_SUNDAY: u8 = 7;
+const SUNDAY_AS_7: u8 = 7;
 
 impl Cron {
     /// Respells two kinds of weekday that Nomad misreads. It takes any number with a leading zero,
@@ -90,7 +90,7 @@ fn cron(text: &str) -> Result<String, String> {
         return Err("write each field as *, or as a list of values, ranges and steps".into());
     };
     // Nomad accepts 30 February, and then never runs the job.
-    if has_a_day(&cron) { Ok(schedule) } else { Err("no date ever matches it".into()) }
+    if matches_any_date(&cron) { Ok(schedule) } else { Err("no date ever matches it".into()) }
 }
 
 fn parse(schedule: &str) -> Option<croner::Cron> {
@@ -169,7 +169,7 @@ impl Unit {
         let (name, min, max) = self.describe();
         let (words, max) = match self {
             Self::Month => ("JAN FEB MAR APR MAY JUN JUL AUG SEP OCT NOV DEC", max),
-            Self::Weekday => ("SUN MON TUE WED THU FRI SAT", LATE_SUNDAY),
+            Self::Weekday => ("SUN MON TUE WED THU FRI SAT", SUNDAY_AS_7),
             Self::Minute | Self::Hour | Self::Day => ("", max),
         };
         let mut words = words.split_whitespace().zip(min..=max);
@@ -194,9 +194,9 @@ impl Unit {
 /// would find no day from Monday to Sunday.
 fn around_sunday(first: u8, last: u8, step: u8) -> Option<String> {
     let days = match (first, last) {
-        (LATE_SUNDAY, last) => 0..=last % 7,
-        (0, LATE_SUNDAY) => 0..=6,
-        (1.., 0 | LATE_SUNDAY) => first..=LATE_SUNDAY,
+        (SUNDAY_AS_7, last) => 0..=last % 7,
+        (0, SUNDAY_AS_7) => 0..=6,
+        (1.., 0 | SUNDAY_AS_7) => first..=SUNDAY_AS_7,
         _ => return None,
     };
     let days: Vec<_> = days.step_by(step.into()).map(|day| (day % 7).to_string()).collect();
@@ -204,7 +204,7 @@ fn around_sunday(first: u8, last: u8, step: u8) -> Option<String> {
 }
 
 /// Tries 28 years, after which the calendar repeats. Croner's own search would try thousands.
-fn has_a_day(cron: &croner::Cron) -> bool {
+fn matches_any_date(cron: &croner::Cron) -> bool {
     let matches = |year, month, day| {
         NaiveDate::from_ymd_opt(year, month, day).is_some_and(|date| matches_date(cron, date))
     };

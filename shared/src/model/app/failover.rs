@@ -14,8 +14,8 @@ pub struct Failover {
 
 impl Failover {
     /// Outlasts a reboot, and most faults of a network.
-    pub const USUAL_GRACE: Duration = Duration::from_mins(5);
+    pub const DEFAULT_GRACE: Duration = Duration::from_mins(5);
 
     /// An agent may take 10 s to dial again once it can.
-    pub const LEAST_GRACE: Duration = Duration::from_secs(15);
+    pub const MIN_GRACE: Duration = Duration::from_secs(15);
 }

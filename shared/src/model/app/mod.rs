@@ -29,7 +29,7 @@ pub use delivery::{Action, Delivery, Deploy, Rollout, Step, Strategy, Topology, 
 pub use failover::Failover;
 pub use issuer::{IssuedRef, Issuer};
 pub use network::{Grant, Ingress, Mesh, PathMatch, Port, Protocol, Upstream};
-pub use placement::{NodeRule, NodeTest, Placement, Preference, Separation};
+pub use placement::{AntiAffinity, NodeRule, NodeTest, Placement, Preference};
 pub use probe::{Probe, ProbeAction};
 pub use resource::{Argument, Claim, Connection, DeletionPolicy, Footing, Module, Piece, Provider};
 pub use scale::{Amount, Autoscale, Scale, UpdateStrategy};

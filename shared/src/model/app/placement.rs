@@ -20,7 +20,7 @@ pub struct Placement {
     #[serde(skip_serializing_if = "is_default")]
     pub preferred: Vec<Preference>,
     #[serde(skip_serializing_if = "is_default")]
-    pub apart: Vec<Separation>,
+    pub apart: Vec<AntiAffinity>,
 }
 
 /// A test of one node label, named as Kubernetes names it.
@@ -50,7 +50,7 @@ pub struct Preference {
 
 /// Keeps replicas on nodes that differ in one label.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Separation {
+pub struct AntiAffinity {
     pub key: Label,
     /// From 1 to 100 for a wish, and `None` for a rule.
     #[serde(default, skip_serializing_if = "is_default")]

@@ -29,7 +29,8 @@ pub struct Autoscale {
 pub enum UpdateStrategy {
     /// One at a time, with a new replica healthy before the first old one stops.
     #[default]
-    Gentle,
+    #[serde(rename = "gentle")]
+    OneAtATime,
     Rolling {
         surge: Amount,
         unavailable: Amount,

@@ -15,7 +15,7 @@ const DEFAULTS_VERSION: u32 = 1;
 
 /// A tenant's settings for the edge, with what an upgrade needs to know of their origin.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(from = "AsWritten", rename_all = "camelCase")]
+#[serde(from = "StoredChain", rename_all = "camelCase")]
 pub struct TenantChain {
     #[serde(flatten)]
     pub settings: ChainSettings,
@@ -29,7 +29,7 @@ pub struct TenantChain {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct AsWritten {
+struct StoredChain {
     #[serde(flatten)]
     settings: ChainSettings,
     #[serde(default)]
@@ -92,8 +92,8 @@ impl TenantChain {
     }
 }
 
-impl From<AsWritten> for TenantChain {
-    fn from(AsWritten { settings, defaults_version, upgraded_from }: AsWritten) -> Self {
+impl From<StoredChain> for TenantChain {
+    fn from(StoredChain { settings, defaults_version, upgraded_from }: StoredChain) -> Self {
         match defaults_version {
             0 => Self::upgrade(settings),
             _ => Self { settings, defaults_version, upgraded_from },

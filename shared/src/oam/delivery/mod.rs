@@ -24,7 +24,7 @@ const MAX_VARIANTS: usize = 32;
 const MAX_ENVIRONMENTS: usize = 8;
 
 /// Turns the policies that steps name into the delivery's topologies and variants.
-struct Planner<'p, 'a> {
+struct DeliveryBuilder<'p, 'a> {
     components: &'p [Field<'a>],
     policies: &'p [Policy<'a>],
     env: Option<&'p EnvName>,
@@ -51,14 +51,14 @@ pub(super) fn read<'a>(
         spec.field.at("policies").error(detail);
     }
     let (used, budget, delivery) = Default::default();
-    let mut planner =
-        Planner { components, policies, env, origins, secrets, used, budget, delivery };
-    let written = spec.nested("workflow", |it| Some(workflow::read(it, &mut planner)));
-    planner.delivery.steps = match written.unwrap_or_default() {
-        steps if steps.is_empty() => planner.implied_steps(),
+    let mut builder =
+        DeliveryBuilder { components, policies, env, origins, secrets, used, budget, delivery };
+    let written = spec.nested("workflow", |it| Some(workflow::read(it, &mut builder)));
+    builder.delivery.steps = match written.unwrap_or_default() {
+        steps if steps.is_empty() => builder.implied_steps(),
         steps => steps,
     };
-    (planner.finish(), named)
+    (builder.finish(), named)
 }
 
 /// Refuses a `failover` policy that could never act, since its owner would count on it.
@@ -79,7 +79,7 @@ pub(super) fn check_failover(app: &Application, policies: Field<'_>) {
     }
 }
 
-impl<'p, 'a> Planner<'p, 'a> {
+impl<'p, 'a> DeliveryBuilder<'p, 'a> {
     /// As in KubeVela: one step for each topology, each with every override.
     fn implied_steps(&mut self) -> Vec<Step> {
         let env = self.env;
@@ -126,7 +126,7 @@ impl<'p, 'a> Planner<'p, 'a> {
     /// The index of a topology, which is added if it is new.
     fn topology(&mut self, clusters: &Clusters) -> usize {
         for (name, location) in &clusters.mentions {
-            self.origins.mention(name, location.clone());
+            self.origins.record_cluster(name, location.clone());
         }
         let topologies = &mut self.delivery.topologies;
         topologies.iter().position(|known| *known == clusters.topology).unwrap_or_else(|| {
@@ -156,7 +156,7 @@ impl<'p, 'a> Planner<'p, 'a> {
         let drafts = component::read_all(&fields);
         let mut origins = Origins::default();
         for draft in &drafts {
-            draft.locate(&mut origins);
+            draft.record_origins(&mut origins);
         }
         self.origins.variants.push(origins);
         let components = drafts.into_iter().map(|draft| draft.finish(self.secrets)).collect();
@@ -164,7 +164,7 @@ impl<'p, 'a> Planner<'p, 'a> {
         let places: Vec<_> = self.delivery.topologies_of(step).map(Topology::describe).collect();
         let on = if places.is_empty() { "" } else { " on " };
         let (names, places) = (listing(&overrides), places.join(" and "));
-        first.report.absorb(report, &format!("with the override {names}{on}{places}"));
+        first.report.merge(report, &format!("with the override {names}{on}{places}"));
         Some(Variant { overrides, components })
     }
 

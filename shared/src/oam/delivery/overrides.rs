@@ -4,7 +4,7 @@ use crate::oam::MAX_DOCUMENT_BYTES;
 use crate::oam::component::MAX_COMPONENTS;
 use crate::oam::field::{Field, listing, quoted};
 use crate::oam::object::Object;
-use crate::oam::traits::{MAX_TRAITS, guard_envelope};
+use crate::oam::traits::{MAX_TRAITS, deny_misplaced_properties};
 use crate::oam::yaml::{Node, Value};
 
 pub(super) struct Override<'a> {
@@ -72,8 +72,8 @@ impl<'a> Override<'a> {
 impl<'a> Patch<'a> {
     fn read(patch: &mut Object<'a>) -> Self {
         // With its `name` misspelled, a patch would apply to every component.
-        patch.deny_strays();
-        let mut word = |key| patch.given(key).and_then(Field::text);
+        patch.deny_unknown_keys();
+        let mut word = |key| patch.non_empty(key).and_then(Field::text);
         let (name, kind) = (word("name"), word("type"));
         patch.skip(&["properties"]);
         let traits = patch.at_most("traits", MAX_TRAITS).into_iter().filter_map(|field| {
@@ -81,7 +81,7 @@ impl<'a> Patch<'a> {
                 patch.skip(&["properties"]);
                 let disable = patch.or_default("disable");
                 let kind = patch.require("type")?.text()?;
-                guard_envelope(patch, kind);
+                deny_misplaced_properties(patch, kind);
                 Some(TraitPatch { node: field.node, kind, disable })
             })
         });
@@ -137,7 +137,7 @@ impl<'a> Patch<'a> {
                 traits.push(node.only(&["type", "properties"]));
             }
         }
-        let traits = self.field.at("traits").node.holding(Value::List(traits));
+        let traits = self.field.at("traits").node.with_value(Value::List(traits));
         with_properties(component, self.field.node).with("traits", traits)
     }
 }

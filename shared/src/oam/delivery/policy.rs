@@ -8,7 +8,7 @@ use crate::names::{ClusterName, EnvName};
 use crate::oam::Location;
 use crate::oam::field::Field;
 use crate::oam::object::Object;
-use crate::oam::vocabulary::lookup;
+use crate::oam::suggest::lookup;
 
 /// A topology and an override for each of several dozen regions.
 const MAX_POLICIES: usize = 128;
@@ -106,20 +106,20 @@ pub(super) fn name_or(object: &mut Object, noun: &str, index: usize) -> String {
 
 /// Tenants and environments decide namespaces. Ignoring one could merge test with production.
 pub(super) fn refuse_namespace(properties: &mut Object) {
-    if properties.given("namespace").is_some_and(|field| field.node.text() != Some("default")) {
+    if properties.non_empty("namespace").is_some_and(|field| field.node.text() != Some("default")) {
         properties.forbid(&["namespace"], "deploy the file to each environment with --env instead");
     }
 }
 
 fn topology(properties: &mut Object) -> Clusters {
-    properties.deny_strays();
+    properties.deny_unknown_keys();
     refuse_namespace(properties);
     let mut clusters = Clusters::default();
     for field in properties.items("clusters") {
         clusters.add(field);
     }
     let selectors = ["clusterLabelSelector", "clusterSelector"];
-    if properties.given("clusters").is_some() {
+    if properties.non_empty("clusters").is_some() {
         properties.ignore(&selectors, "`clusters` replaces it");
     } else if let Some(field) =
         selectors.map(|key| properties.get(key)).into_iter().flatten().next()
@@ -144,10 +144,10 @@ fn strategy(properties: &mut Object) -> Option<Strategy> {
 }
 
 fn failover(properties: &mut Object) -> Failover {
-    properties.deny_strays();
-    let after = properties.optional("after").unwrap_or(Failover::USUAL_GRACE);
-    if after < Failover::LEAST_GRACE {
-        let least = Failover::LEAST_GRACE.as_secs();
+    properties.deny_unknown_keys();
+    let after = properties.optional("after").unwrap_or(Failover::DEFAULT_GRACE);
+    if after < Failover::MIN_GRACE {
+        let least = Failover::MIN_GRACE.as_secs();
         let detail =
             format!("an agent may need this long just to reconnect; give at least {least}s");
         properties.field.at("after").error(detail);

@@ -54,7 +54,7 @@ impl ClaimFile {
         source: &str,
     ) -> Option<Self> {
         // A key lost to a slip would put the data on another cluster, or leave it behind.
-        spec.deny_strays();
+        spec.deny_unknown_keys();
         spec.skip(&["parameters"]);
         let policies = [("Retain", DeletionPolicy::Retain), ("Delete", DeletionPolicy::Delete)];
         let deletion_policy = spec.choice("deletionPolicy", &policies).unwrap_or_default();
@@ -112,7 +112,7 @@ impl ClaimFile {
 
         let mut origins = Origins::default();
         if let Some(cluster) = &self.cluster {
-            origins.mention(cluster, self.location("cluster"));
+            origins.record_cluster(cluster, self.location("cluster"));
         }
         let app = Application {
             name: self.name.clone(),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::parameter::Arguments;
-use super::placeholder::{Filler, LATE};
+use super::placeholder::{CLUSTER_PLACEHOLDERS, Placeholders};
 use crate::api::resources::{ClassKind, Parameter};
 use crate::model::app::{
     Component, Connection, Image, Module, Provider, RelativePath, Resources, Runtime, Scale,
@@ -24,10 +24,10 @@ const KIND: &str = "ResourceClass";
 const MAX_MODULE_BYTES: usize = 96 * 1024;
 
 /// Each check is a job, and calls to the cloud's API.
-const LEAST_DRIFT_INTERVAL: Duration = Duration::from_secs(30);
+const MIN_DRIFT_INTERVAL: Duration = Duration::from_secs(30);
 
 /// What no module can declare.
-const NO_VARIABLES: [&str; 8] =
+const RESERVED_VARIABLES: [&str; 8] =
     ["count", "depends_on", "for_each", "lifecycle", "locals", "providers", "source", "version"];
 
 const OPENTOFU_IMAGE: &str = "ghcr.io/opentofu/opentofu:1.11.5";
@@ -62,14 +62,14 @@ impl Class {
     }
 
     fn read(spec: &mut Object, name: Option<ClassName>, source: &str) -> Option<Self> {
-        spec.deny_strays();
+        spec.deny_unknown_keys();
         spec.skip(&["job", "connection", "opentofu"]);
         let description = spec.or_default("description");
         let parameters: BTreeMap<ParameterName, Parameter> = spec.or_default("parameters");
         let samples = parameters.iter().map(|(name, it)| (name.clone(), it.sample())).collect();
-        let filler = Filler { parameters: &parameters, arguments: &samples };
+        let placeholders = Placeholders { parameters: &parameters, arguments: &samples };
         let claim = "sample".parse().expect("it is a name");
-        let (kind, keys) = match provision(spec, name.as_ref()?, &claim, &filler)? {
+        let (kind, keys) = match provision(spec, name.as_ref()?, &claim, &placeholders)? {
             (_, Provider::Job(connection)) => {
                 (ClassKind::Cluster, connection.into_keys().collect())
             }
@@ -88,9 +88,9 @@ impl Class {
         claim: &AppName,
         arguments: &Arguments,
     ) -> Result<(Component, Provider), Diagnostics> {
-        let filler = Filler { parameters: &self.parameters, arguments };
+        let placeholders = Placeholders { parameters: &self.parameters, arguments };
         let (parts, _) = super::read(&super::only(self.source.as_bytes(), KIND)?, KIND, |root| {
-            root.require("spec")?.object(|spec| provision(spec, &self.name, claim, &filler))
+            root.require("spec")?.object(|spec| provision(spec, &self.name, claim, &placeholders))
         })?;
         Ok(parts)
     }
@@ -100,19 +100,19 @@ fn provision(
     spec: &mut Object,
     class: &ClassName,
     claim: &AppName,
-    filler: &Filler,
+    placeholders: &Placeholders,
 ) -> Option<(Component, Provider)> {
     match (spec.get("job"), spec.get("opentofu")) {
         (Some(field), None) => {
-            let connection = connection(spec, filler);
-            Some((job(field, class, claim, filler)?, Provider::Job(connection?)))
+            let connection = connection(spec, placeholders);
+            Some((job(field, class, claim, placeholders)?, Provider::Job(connection?)))
         }
         (None, Some(field)) => {
             if let Some(connection) = spec.get("connection") {
                 connection.error("a module's outputs are its connection secret; remove this");
             }
             reserve(spec, &["claim"], "the platform");
-            reserve(spec, &NO_VARIABLES, "OpenTofu");
+            reserve(spec, &RESERVED_VARIABLES, "OpenTofu");
             field.object(|object| module(object, class))
         }
         _ => spec.field.refuse("give either a `job` or an `opentofu` module"),
@@ -129,14 +129,19 @@ fn reserve(spec: &Object, names: &[&str], owner: &str) {
 }
 
 /// A `webservice`, written as in an app but for its name and type.
-fn job(field: Field<'_>, class: &ClassName, claim: &AppName, filler: &Filler) -> Option<Component> {
+fn job(
+    field: Field<'_>,
+    class: &ClassName,
+    claim: &AppName,
+    placeholders: &Placeholders,
+) -> Option<Component> {
     let variable: VariableName = field.object(|job| {
-        job.deny_strays();
+        job.deny_unknown_keys();
         job.skip(&["properties", "traits"]);
         job.required("passwordEnv")
     })?;
-    let text = |text: &str| field.node.holding(yaml::Value::Scalar(text.into()));
-    let node = filler.tree(field, false).only(&["properties", "traits"]);
+    let text = |text: &str| field.node.with_value(yaml::Value::Scalar(text.into()));
+    let node = placeholders.tree(field, false).only(&["properties", "traits"]);
     let node = node.with("name", text(class.as_str())).with("type", text("webservice"));
     let mut draft = component::read_all(&[Field { node: &node, ..field }]).pop()?;
 
@@ -160,18 +165,18 @@ fn job(field: Field<'_>, class: &ClassName, claim: &AppName, filler: &Filler) ->
     Some(component)
 }
 
-fn connection(spec: &mut Object, filler: &Filler) -> Option<Connection> {
-    reserve(spec, &LATE.map(|(name, _)| name), "the cluster");
+fn connection(spec: &mut Object, placeholders: &Placeholders) -> Option<Connection> {
+    reserve(spec, &CLUSTER_PLACEHOLDERS.map(|(name, _)| name), "the cluster");
     let field = spec.require("connection")?;
     if field.node.is_empty() {
         return field.refuse("this is empty; give the secret at least one key");
     }
     let entries = field.entries().into_iter();
-    Some(entries.filter_map(|(key, it)| it.convert(key).zip(filler.pieces(it))).collect())
+    Some(entries.filter_map(|(key, it)| it.convert(key).zip(placeholders.pieces(it))).collect())
 }
 
 fn module(object: &mut Object, class: &ClassName) -> Option<(Component, Provider)> {
-    object.deny_strays();
+    object.deny_unknown_keys();
     let usual = || OPENTOFU_IMAGE.parse().expect("it is an image");
     let name = object.optional("image").unwrap_or_else(usual);
     let image = Image { name, always_pull: false, pull_secret: None };
@@ -182,11 +187,8 @@ fn module(object: &mut Object, class: &ClassName) -> Option<(Component, Provider
         ..OPENTOFU_RESOURCES
     };
     let drift_interval = object.optional("driftInterval").unwrap_or(Duration::from_hours(1));
-    if drift_interval < LEAST_DRIFT_INTERVAL {
-        object
-            .field
-            .at("driftInterval")
-            .error(format_args!("the least is {LEAST_DRIFT_INTERVAL:?}"));
+    if drift_interval < MIN_DRIFT_INTERVAL {
+        object.field.at("driftInterval").error(format_args!("the least is {MIN_DRIFT_INTERVAL:?}"));
     }
     let repairs_drift = object.optional("repairDrift").unwrap_or(true);
     let (credentials, files) =

@@ -6,7 +6,7 @@ use super::Class;
 use crate::api::resources::{Parameter, ParameterType};
 use crate::model::app::Argument;
 use crate::names::ParameterName;
-use crate::oam::field::{Field, Read, listing, quoted};
+use crate::oam::field::{Field, FromField, listing, quoted};
 use crate::oam::object::Object;
 
 pub(super) type Arguments = BTreeMap<ParameterName, Argument>;
@@ -50,13 +50,13 @@ impl Parameter {
     }
 }
 
-impl Read for Parameter {
+impl FromField for Parameter {
     fn read(field: Field<'_>) -> Option<Self> {
         use ParameterType::{Boolean, Integer, Name, String};
 
         field.object(|object| {
             // A limit lost to a slip would let every value through.
-            object.deny_strays();
+            object.deny_unknown_keys();
             let types =
                 [("string", String), ("name", Name), ("integer", Integer), ("boolean", Boolean)];
             let r#type = object.require("type").and_then(|it| it.choice(&types));
@@ -123,11 +123,11 @@ pub(super) fn arguments(spec: &mut Object, class: &Class) -> Option<Arguments> {
         };
         arguments.extend(argument.map(|it| (name.clone(), it)));
     }
-    for (stray, field) in given {
+    for (unknown, field) in given {
         let known = listing(class.parameters.keys());
         let known = if known.is_empty() { "none" } else { &known };
-        let (class, stray) = (&class.name, quoted(stray));
-        field.error(format_args!("the class {class} has no parameter {stray}; it has {known}"));
+        let (class, unknown) = (&class.name, quoted(unknown));
+        field.error(format_args!("the class {class} has no parameter {unknown}; it has {known}"));
     }
     (arguments.len() == class.parameters.len()).then_some(arguments)
 }

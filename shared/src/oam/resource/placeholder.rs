@@ -11,14 +11,14 @@ use crate::oam::field::Field;
 use crate::oam::yaml::{Node, Value};
 
 /// What only the cluster can fill in, and only in the connection secret.
-pub(super) const LATE: [(&str, Piece); 4] = [
+pub(super) const CLUSTER_PLACEHOLDERS: [(&str, Piece); 4] = [
     ("host", Piece::Host),
     ("port", Piece::Port),
     ("address", Piece::Address),
     ("password", Piece::Password),
 ];
 
-pub(super) struct Filler<'a> {
+pub(super) struct Placeholders<'a> {
     pub parameters: &'a BTreeMap<ParameterName, Parameter>,
     pub arguments: &'a Arguments,
 }
@@ -28,11 +28,11 @@ enum Part<'a> {
     Placeholder(ParameterName),
 }
 
-impl Filler<'_> {
+impl Placeholders<'_> {
     /// A job with its parameters in place. `is_data` where no value can become a command.
     pub fn tree(&self, field: Field<'_>, is_data: bool) -> Node {
         let within = |node, is_data| self.tree(Field { node, ..field }, is_data);
-        field.node.holding(match &field.node.value {
+        field.node.with_value(match &field.node.value {
             Value::Null => Value::Null,
             Value::Scalar(text) => Value::Scalar(self.scalar(field, text, is_data).into()),
             Value::List(items) => Value::List(items.iter().map(|it| within(it, is_data)).collect()),
@@ -66,7 +66,7 @@ impl Filler<'_> {
         let piece = |part| match part {
             Part::Text(text) => Some(Piece::Text(text.to_owned())),
             Part::Placeholder(name) => {
-                match LATE.into_iter().find(|(it, _)| *it == name.as_str()) {
+                match CLUSTER_PLACEHOLDERS.into_iter().find(|(it, _)| *it == name.as_str()) {
                     Some((_, piece)) => Some(piece),
                     None => self.argument(field, &name).map(Piece::Text),
                 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::model::app::{Component, Kind, Label, NodeRule, NodeTest, Preference, Separation};
+use crate::model::app::{AntiAffinity, Component, Kind, Label, NodeRule, NodeTest, Preference};
 use crate::oam::draft::Draft;
 use crate::oam::field::Field;
 use crate::oam::object::Object;
@@ -11,7 +11,7 @@ const ONLY_ITSELF: &str = "Nomad can only keep a component's replicas apart from
 
 pub(super) fn affinity(properties: &mut Object, draft: &mut Draft) {
     // A lost key would let the component run where it must not.
-    properties.deny_strays();
+    properties.deny_unknown_keys();
     let component = &mut draft.component;
     let placement = &mut component.placement;
     placement.cloud = properties.optional("cloud").or(placement.cloud.take());
@@ -27,14 +27,15 @@ pub(super) fn affinity(properties: &mut Object, draft: &mut Draft) {
     if component.kind == Kind::Daemon {
         properties.ignore(&["podAntiAffinity"], "a daemon runs once on every node");
     } else {
-        let apart = properties.nested("podAntiAffinity", |pods| Some(separations(pods, component)));
+        let apart =
+            properties.nested("podAntiAffinity", |pods| Some(anti_affinities(pods, component)));
         component.placement.apart.extend(apart.into_iter().flatten());
     }
     properties.ignore(&["tolerations"], "Nomad's nodes have no taints");
 }
 
 fn node_affinity(nodes: &mut Object, component: &mut Component) -> Option<()> {
-    nodes.deny_strays();
+    nodes.deny_unknown_keys();
     let placement = &mut component.placement;
     if component.kind == Kind::Daemon {
         nodes.ignore(&["preferred"], "a daemon runs on every node that it may");
@@ -48,7 +49,7 @@ fn node_affinity(nodes: &mut Object, component: &mut Component) -> Option<()> {
         });
     }
     nodes.nested("required", |required| {
-        required.deny_strays();
+        required.deny_unknown_keys();
         let mut terms = required.each("nodeSelectorTerms", |it| Some(term(it)));
         if terms.len() > 1 {
             return required.field.at("nodeSelectorTerms").refuse(
@@ -65,7 +66,7 @@ fn weight(preferred: &mut Object) -> Option<u8> {
 }
 
 fn term(term: &mut Object) -> Vec<NodeRule> {
-    term.deny_strays();
+    term.deny_unknown_keys();
     [term.each("matchExpressions", rule), term.each("matchFields", rule)].concat()
 }
 
@@ -92,21 +93,21 @@ fn values(rule: &mut Object) -> Option<BTreeSet<Label>> {
     /// `NotIn` makes a constraint of each, which the scheduler tries on every node.
     const LIMIT: usize = 64;
 
-    rule.one_to("values", LIMIT).into_iter().map(Field::read).collect()
+    rule.required_list("values", LIMIT).into_iter().map(Field::read).collect()
 }
 
 fn bound(rule: &mut Object) -> Option<u32> {
-    rule.one_to("values", 1).pop()?.number(0..=u32::MAX)
+    rule.required_list("values", 1).pop()?.number(0..=u32::MAX)
 }
 
-fn separations(pods: &mut Object, component: &Component) -> Vec<Separation> {
-    pods.deny_strays();
+fn anti_affinities(pods: &mut Object, component: &Component) -> Vec<AntiAffinity> {
+    pods.deny_unknown_keys();
     let required = pods.each("required", |term| {
         let (key, is_itself) = pod_term(term, component)?;
         if !is_itself {
             return term.field.refuse(format_args!("{ONLY_ITSELF}; {}", select_itself(component)));
         }
-        Some(Separation { key, weight: None })
+        Some(AntiAffinity { key, weight: None })
     });
     let preferred = pods.each("preferred", |preferred| {
         let weight = weight(preferred);
@@ -116,7 +117,7 @@ fn separations(pods: &mut Object, component: &Component) -> Vec<Separation> {
             let remedy = select_itself(component);
             term.warn(format_args!("this has no effect: {ONLY_ITSELF}; {remedy}"));
         }
-        is_itself.then_some(Separation { key, weight: Some(weight?) })
+        is_itself.then_some(AntiAffinity { key, weight: Some(weight?) })
     });
     [required, preferred].concat()
 }

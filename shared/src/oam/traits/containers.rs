@@ -10,7 +10,7 @@ pub(super) fn sidecar<'a>(properties: &mut Object<'a>, draft: &mut Draft<'a>) {
     // A task is finished when its own container is, however long the sidecar would go on.
     let role = if draft.component.kind.is_batch() { Role::Before } else { Role::Main };
     let task = add(properties, draft, role);
-    properties.each("volumes", |volume| draft.borrow(volume, "path", task));
+    properties.each("volumes", |volume| draft.mount_shared(volume, "path", task));
 }
 
 pub(super) fn init_container<'a>(properties: &mut Object<'a>, draft: &mut Draft<'a>) {
@@ -18,7 +18,7 @@ pub(super) fn init_container<'a>(properties: &mut Object<'a>, draft: &mut Draft<
         properties.field.warn("Nomad runs init containers side by side, not one after another");
     }
     let task = add(properties, draft, Role::Init);
-    properties.each("extraVolumeMounts", |volume| draft.borrow(volume, "mountPath", task));
+    properties.each("extraVolumeMounts", |volume| draft.mount_shared(volume, "mountPath", task));
 
     let name = properties.optional("mountName").unwrap_or_else(VolumeName::workdir);
     let app_path: Option<AbsolutePath> = properties.required("appMountPath");
@@ -37,7 +37,7 @@ pub(super) fn init_container<'a>(properties: &mut Object<'a>, draft: &mut Draft<
 }
 
 /// Nomad starts an init container in its first stage, so whatever else was there starts later.
-pub(super) fn make_way_for_init(draft: &mut Draft) {
+pub(super) fn reorder_after_init(draft: &mut Draft) {
     let has = |role| draft.component.tasks.iter().any(|task| task.role == role);
     if !(has(Role::Init) && has(Role::Before)) {
         return;

@@ -9,20 +9,20 @@ use crate::oam::protection;
 
 pub(super) fn expose(properties: &mut Object, draft: &mut Draft) {
     // With `ports` misspelled, every port would be listed.
-    properties.guard_access_from_typos();
+    properties.deny_typos_if_new();
     protection::check_proxy_settings(properties.find("annotations"));
     let on_node = ports::exposure(properties, "type");
     properties.ignore(&["annotations"], "it is for a Kubernetes service");
     properties.forbid(&["matchLabels"], "put the trait on the component that answers");
-    if properties.given("ports").is_some() {
+    if properties.non_empty("ports").is_some() {
         properties.ignore(&["port"], "`ports` replaces it");
         properties.each("ports", |entry| {
-            entry.guard_access_from_typos();
+            entry.deny_typos_if_new();
             let port = ports::entry(entry, None, on_node)?;
             list(draft, entry.field, port);
             Some(())
         });
-    } else if let Some(numbers) = properties.given("port") {
+    } else if let Some(numbers) = properties.non_empty("port") {
         for field in numbers.items() {
             if let Some(number) = field.number(PORTS) {
                 list(draft, field, Port::new(number, Protocol::Tcp));
@@ -36,7 +36,7 @@ pub(super) fn expose(properties: &mut Object, draft: &mut Draft) {
 
 /// A port that the component has already keeps its name, on which its environment may rely.
 fn list(draft: &mut Draft, field: Field<'_>, port: Port) {
-    let number = draft.behind(port.number, port.protocol).unwrap_or(port.number);
+    let number = draft.container_port_of(port.number, port.protocol).unwrap_or(port.number);
     let ports = &mut draft.component.ports;
     let same = |own: &&mut Port| (own.number, own.protocol) == (number, port.protocol);
     match ports.iter_mut().find(same) {

@@ -56,7 +56,7 @@ pub(super) fn ingress<'a>(properties: &mut Object<'a>, draft: &mut Draft<'a>) {
 
 /// A route is public, so whatever was meant to restrict it must not be dropped with a warning.
 fn refuse_lost_protections(properties: &mut Object) {
-    properties.guard_access();
+    properties.deny_unknown_if_new();
     for key in ["annotations", "labels"] {
         protection::check_proxy_settings(properties.find(key));
     }
@@ -67,7 +67,7 @@ fn refuse_lost_protections(properties: &mut Object) {
 
 /// Each valid host and where it is written, or with none given one for the hub to fill in.
 fn hosts<'a>(properties: &mut Object<'a>) -> Vec<(Option<HostPattern>, Field<'a>)> {
-    let fields = match ["host", "domain", "hosts"].map(|key| properties.stated(key)) {
+    let fields = match ["host", "domain", "hosts"].map(|key| properties.warn_if_empty(key)) {
         [None, None, None] => return vec![(None, properties.field)],
         [Some(host), None, None] | [None, Some(host), None] => vec![host],
         [None, None, Some(list)] => list.at_most(MAX_ROUTES),
@@ -102,9 +102,11 @@ fn options(properties: &mut Object) -> Options {
             .choice("protocol", &[("http", false), ("websocket", false), ("grpc", true)])
             .unwrap_or(false),
         health_check: properties.get("healthCheck").and_then(health_check),
-        rate_limit: properties.filled("rateLimit").and_then(|it| it.strict_if_new(rate_limit)),
+        rate_limit: properties
+            .warn_if_null("rateLimit")
+            .and_then(|it| it.strict_if_new(rate_limit)),
         circuit_breaker: properties
-            .filled("circuitBreaker")
+            .warn_if_null("circuitBreaker")
             .and_then(|it| it.strict_if_new(circuit_breaker)),
     }
 }
@@ -116,8 +118,8 @@ fn rate_limit(field: Field<'_>) -> Option<RateLimit> {
         return switch(field, usual, "{average: 100, period: 1m}");
     }
     field.object(|limit| {
-        limit.deny_strays();
-        let period = limit.filled("period").and_then(|field| {
+        limit.deny_unknown_keys();
+        let period = limit.warn_if_null("period").and_then(|field| {
             let period =
                 Some(field.read::<Duration>()?).filter(|it| RateLimit::PERIODS.contains(it));
             period.or_else(|| field.expected("a period from 1ms to 24h"))
@@ -137,7 +139,7 @@ fn circuit_breaker(field: Field<'_>) -> Option<CircuitBreaker> {
         return switch(field, usual, "{serverErrorPercent: 50}");
     }
     field.object(|breaker| {
-        breaker.deny_strays();
+        breaker.deny_unknown_keys();
         let mut percent = |key| Percent::try_from(breaker.number(key, 0..=100_u8)?).ok();
         Some(CircuitBreaker {
             network_error_percent: percent("networkErrorPercent")

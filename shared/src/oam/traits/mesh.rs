@@ -11,7 +11,7 @@ use crate::oam::ports::PORTS;
 const MAX_PEERS: usize = 64;
 
 pub(super) fn mesh<'a>(properties: &mut Object<'a>, draft: &mut Draft<'a>) {
-    properties.guard_access();
+    properties.deny_unknown_if_new();
     draft.require_containers(properties.field);
     let mut mesh = draft.component.mesh.take().unwrap_or_default();
     for field in properties.at_most("upstreams", MAX_PEERS) {
@@ -77,7 +77,7 @@ pub(super) fn check(draft: &Draft) {
 
 fn upstream(peer: &mut Object) -> Option<Upstream> {
     // With `env` misspelled, requests would go to another environment's component.
-    peer.guard_access();
+    peer.deny_unknown_if_new();
     let (tenant, env, app) = (peer.optional("tenant"), peer.optional("env"), peer.optional("app"));
     let component = peer.required("name");
     let port = peer.require("port")?.number(PORTS)?;
@@ -86,7 +86,7 @@ fn upstream(peer: &mut Object) -> Option<Upstream> {
 
 fn grant(peer: &mut Object) -> Option<Grant> {
     // A misspelled `app` would let the whole tenant in.
-    peer.deny_strays();
+    peer.deny_unknown_keys();
     let (env, app) = (peer.optional("env"), peer.optional("app"));
     Some(Grant { tenant: peer.required("tenant")?, env, app })
 }

@@ -17,7 +17,7 @@ pub(super) use scale::REPLICAS;
 use super::draft::Draft;
 use super::object::Object;
 use super::ports;
-use super::vocabulary::lookup;
+use super::suggest::lookup;
 
 type Apply = for<'a> fn(&mut Object<'a>, &mut Draft<'a>);
 
@@ -61,10 +61,10 @@ pub(super) const MAX_TRAITS: usize = 64;
 
 /// Refuses a stray key beside the `type` of a trait that decides who can reach the app. It is most
 /// likely a property that was indented too little, such as the `pathPrefix` that limits a route.
-pub(super) fn guard_envelope(envelope: &mut Object, kind: &str) {
+pub(super) fn deny_misplaced_properties(envelope: &mut Object, kind: &str) {
     let name = kind.split_once('@').map_or(kind, |(name, _revision)| name);
     if matches!(name, "ingress" | "gateway" | "expose" | "mesh") {
-        envelope.guard_access();
+        envelope.deny_unknown_if_new();
     }
 }
 
@@ -75,14 +75,14 @@ pub(super) fn apply_all<'a>(component: &mut Object<'a>, draft: &mut Draft<'a>) {
             object.skip(&["properties"]);
             let kind = object.require("type")?;
             let apply = lookup(kind, "trait", &TYPES, &KUBERNETES_TYPES)?;
-            guard_envelope(object, kind.node.text()?);
+            deny_misplaced_properties(object, kind.node.text()?);
             object.nested("properties", |properties| {
                 apply(properties, draft);
                 Some(())
             })
         });
     }
-    containers::make_way_for_init(draft);
-    ports::settle_probed(draft);
+    containers::reorder_after_init(draft);
+    ports::resolve_probe_ports(draft);
     mesh::check(draft);
 }

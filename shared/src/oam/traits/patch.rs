@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use crate::model::app::{Label, Resources, VariableName};
 use crate::names::Hostname;
-use crate::oam::container::{self, Demand};
+use crate::oam::container::{self, ResourceAmounts};
 use crate::oam::draft::Draft;
 use crate::oam::field::Field;
 use crate::oam::object::Object;
@@ -52,16 +52,16 @@ pub(super) fn resource(properties: &mut Object, draft: &mut Draft) {
     /// What KubeVela reserves for whatever `requests` or `limits` leaves out.
     const KUBEVELA: Resources = Resources { cpu_mhz: 1000, memory_mb: 2048, memory_max_mb: None };
 
-    let mut block = |key| properties.get(key)?.object(|block| Some(Demand::read(block)));
+    let mut block = |key| properties.get(key)?.object(|block| Some(ResourceAmounts::read(block)));
     let (requests, limits) = (block("requests"), block("limits"));
-    if let Some(demand) = requests.or(limits) {
+    if let Some(amounts) = requests.or(limits) {
         properties.ignore(&["cpu", "memory"], "`requests` and `limits` replace it");
-        let resources = demand.within(limits, KUBEVELA);
+        let resources = amounts.with_limits(limits, KUBEVELA);
         draft.chosen_tasks(properties).iter_mut().for_each(|task| task.resources = resources);
     } else {
-        let demand = Demand::read(properties);
+        let amounts = ResourceAmounts::read(properties);
         for task in draft.chosen_tasks(properties) {
-            task.resources = demand.within(None, task.resources);
+            task.resources = amounts.with_limits(None, task.resources);
         }
     }
 }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use saphyr_parser::{Event, Marker, Parser, ScalarStyle, Span, StrInput, Tag};
 
-use super::{Document, Node, Place, Value, syntax};
+use super::{Document, Node, Position, Value, syntax};
 use crate::oam::{Diagnostic, MAX_DOCUMENT_BYTES};
 
 /// The deepest real field, a node affinity inside an override, is 18 levels down.
@@ -41,8 +41,8 @@ pub(super) fn documents(text: &str) -> Result<Vec<Document>, Diagnostic> {
             _ => continue,
         };
         let (event, span) = builder.next()?;
-        let place = Rc::new(Place { line: line(span.start), parent: None });
-        let root = builder.node(event, place, 0)?;
+        let position = Rc::new(Position { line: line(span.start), parent: None });
+        let root = builder.node(event, position, 0)?;
         let end = builder.next()?.1.start;
         if matches!(root.value, Value::Null) {
             continue;
@@ -65,54 +65,59 @@ impl<'a> Builder<'a> {
         self.parser.next_event().unwrap_or(end).map_err(|error| syntax::explain(&error, self.text))
     }
 
-    fn node(&mut self, event: Event, place: Rc<Place>, depth: usize) -> Result<Node, Diagnostic> {
+    fn node(
+        &mut self,
+        event: Event,
+        position: Rc<Position>,
+        depth: usize,
+    ) -> Result<Node, Diagnostic> {
         let (anchor, value) = match event {
             Event::Alias(anchor) => {
                 let Some(original) = self.anchors.get(&anchor).cloned() else {
-                    return Err(problem(&place, "an alias cannot be inside its own anchor"));
+                    return Err(problem(&position, "an alias cannot be inside its own anchor"));
                 };
-                return self.copy(&original, place, depth);
+                return self.copy(&original, position, depth);
             }
             Event::Scalar(text, style, anchor, tag) => {
-                check_tag(tag.as_deref(), &place)?;
-                self.spend(&place, depth, text.len())?;
+                check_tag(tag.as_deref(), &position)?;
+                self.spend(&position, depth, text.len())?;
                 let is_bare =
                     style == ScalarStyle::Plain && tag.is_none_or(|it| it.suffix == "null");
                 let is_null = is_bare && matches!(&*text, "" | "~" | "null" | "Null" | "NULL");
                 (anchor, if is_null { Value::Null } else { Value::Scalar(text.into()) })
             }
             Event::SequenceStart(anchor, tag) => {
-                check_tag(tag.as_deref(), &place)?;
-                self.spend(&place, depth, 0)?;
-                (anchor, Value::List(self.list(&place, depth)?))
+                check_tag(tag.as_deref(), &position)?;
+                self.spend(&position, depth, 0)?;
+                (anchor, Value::List(self.list(&position, depth)?))
             }
             Event::MappingStart(anchor, tag) => {
-                check_tag(tag.as_deref(), &place)?;
-                self.spend(&place, depth, 0)?;
-                (anchor, Value::Map(self.map(&place, depth)?))
+                check_tag(tag.as_deref(), &position)?;
+                self.spend(&position, depth, 0)?;
+                (anchor, Value::Map(self.map(&position, depth)?))
             }
-            _ => return Err(problem(&place, "the file ends where a value should be")),
+            _ => return Err(problem(&position, "the file ends where a value should be")),
         };
-        let node = Node { place, value };
+        let node = Node { position, value };
         if anchor != 0 {
             self.anchors.insert(anchor, node.clone());
         }
         Ok(node)
     }
 
-    fn list(&mut self, place: &Rc<Place>, depth: usize) -> Result<Vec<Node>, Diagnostic> {
+    fn list(&mut self, position: &Rc<Position>, depth: usize) -> Result<Vec<Node>, Diagnostic> {
         let mut items = Vec::new();
         loop {
             let (event, span) = self.next()?;
             if event == Event::SequenceEnd {
                 return Ok(items);
             }
-            let place = place.child(items.len().to_string().into(), line(span.start));
-            items.push(self.node(event, place, depth + 1)?);
+            let position = position.child(items.len().to_string().into(), line(span.start));
+            items.push(self.node(event, position, depth + 1)?);
         }
     }
 
-    fn map(&mut self, place: &Rc<Place>, depth: usize) -> Result<Entries, Diagnostic> {
+    fn map(&mut self, position: &Rc<Position>, depth: usize) -> Result<Entries, Diagnostic> {
         let (mut entries, mut merged) = (Entries::new(), Vec::new());
         let mut keys = HashSet::new();
         loop {
@@ -131,31 +136,39 @@ impl<'a> Builder<'a> {
                 }
             };
             let (event, _) = self.next()?;
-            let node = self.node(event, place.child(Rc::clone(&key), line), depth + 1)?;
+            let node = self.node(event, position.child(Rc::clone(&key), line), depth + 1)?;
             match node.value {
                 Value::List(sources) if is_merge => merged.extend(sources),
                 _ if is_merge => merged.push(node),
                 _ if keys.insert(Rc::clone(&key)) => entries.push((key, node)),
-                _ => return Err(problem(&node.place, "this key is given twice; keep one")),
+                _ => return Err(problem(&node.position, "this key is given twice; keep one")),
             }
         }
         for source in merged {
             let Value::Map(inherited) = &source.value else {
-                return Err(problem(&source.place, "only maps can be merged, as in `<<: *base`"));
+                return Err(problem(
+                    &source.position,
+                    "only maps can be merged, as in `<<: *base`",
+                ));
             };
             for (key, node) in inherited.iter().filter(|(key, _)| keys.insert(Rc::clone(key))) {
-                let place = place.child(Rc::clone(key), node.place.line);
-                entries.push((Rc::clone(key), self.copy(node, place, depth + 1)?));
+                let position = position.child(Rc::clone(key), node.position.line);
+                entries.push((Rc::clone(key), self.copy(node, position, depth + 1)?));
             }
         }
         Ok(entries)
     }
 
     /// A copy with the path of its new place, and the lines where it is written.
-    fn copy(&mut self, node: &Node, place: Rc<Place>, depth: usize) -> Result<Node, Diagnostic> {
-        self.spend(&place, depth, node.text().map_or(0, str::len))?;
+    fn copy(
+        &mut self,
+        node: &Node,
+        position: Rc<Position>,
+        depth: usize,
+    ) -> Result<Node, Diagnostic> {
+        self.spend(&position, depth, node.text().map_or(0, str::len))?;
         let mut child = |step: Rc<str>, node: &Node| {
-            self.copy(node, place.child(step, node.place.line), depth + 1)
+            self.copy(node, position.child(step, node.position.line), depth + 1)
         };
         let value = match &node.value {
             Value::List(items) => {
@@ -171,12 +184,17 @@ impl<'a> Builder<'a> {
             }
             leaf => leaf.clone(),
         };
-        Ok(Node { place, value })
+        Ok(Node { position, value })
     }
 
-    fn spend(&mut self, place: &Place, depth: usize, text_bytes: usize) -> Result<(), Diagnostic> {
+    fn spend(
+        &mut self,
+        position: &Position,
+        depth: usize,
+        text_bytes: usize,
+    ) -> Result<(), Diagnostic> {
         self.nodes += 1;
-        self.text_bytes += text_bytes + place.parent.as_ref().map_or(0, |(_, key)| key.len());
+        self.text_bytes += text_bytes + position.parent.as_ref().map_or(0, |(_, key)| key.len());
         let detail = if depth > MAX_DEPTH {
             format!("the file nests over {MAX_DEPTH} levels deep, and no field does")
         } else if self.nodes > MAX_NODES {
@@ -187,24 +205,24 @@ impl<'a> Builder<'a> {
         } else {
             return Ok(());
         };
-        Err(Diagnostic::at_line(place.line, detail))
+        Err(Diagnostic::at_line(position.line, detail))
     }
 }
 
 /// A tag such as `!Ref` or `!!binary` asks for a meaning that the plain text does not have.
-fn check_tag(tag: Option<&Tag>, place: &Place) -> Result<(), Diagnostic> {
+fn check_tag(tag: Option<&Tag>, position: &Position) -> Result<(), Diagnostic> {
     const PLAIN: [&str; 7] = ["str", "int", "float", "bool", "null", "seq", "map"];
 
     match tag {
-        Some(tag) if !(tag.is_yaml_core_schema() && PLAIN.contains(&tag.suffix.as_str())) => {
-            Err(problem(place, "YAML tags are not supported; quote a value that starts with \"!\""))
-        }
+        Some(tag) if !(tag.is_yaml_core_schema() && PLAIN.contains(&tag.suffix.as_str())) => Err(
+            problem(position, "YAML tags are not supported; quote a value that starts with \"!\""),
+        ),
         _ => Ok(()),
     }
 }
 
-fn problem(place: &Place, detail: &str) -> Diagnostic {
-    Diagnostic { location: place.location(), detail: detail.to_owned() }
+fn problem(position: &Position, detail: &str) -> Diagnostic {
+    Diagnostic { location: position.location(), detail: detail.to_owned() }
 }
 
 pub(super) fn line(marker: Marker) -> u32 {

@@ -16,24 +16,24 @@ impl Node {
             let node = entries.get(key).map_or_else(|| change.clone(), |old| old.merged(change));
             entries.insert(Rc::clone(key), node);
         }
-        self.holding(Value::Map(entries.into_iter().collect()))
+        self.with_value(Value::Map(entries.into_iter().collect()))
     }
 
     /// This map with `key` set to `node`.
     pub fn with(&self, key: &str, node: Self) -> Self {
         let others = self.entries().iter().filter(|(name, _)| &**name != key).cloned();
-        self.holding(Value::Map(others.chain([(key.into(), node)]).collect()))
+        self.with_value(Value::Map(others.chain([(key.into(), node)]).collect()))
     }
 
     /// This map with no keys but `keys`.
     pub fn only(&self, keys: &[&str]) -> Self {
         let kept = self.entries().iter().filter(|(name, _)| keys.contains(&&**name));
-        self.holding(Value::Map(kept.cloned().collect()))
+        self.with_value(Value::Map(kept.cloned().collect()))
     }
 
     /// Another value in this node's place.
-    pub fn holding(&self, value: Value) -> Self {
-        Self { place: Rc::clone(&self.place), value }
+    pub fn with_value(&self, value: Value) -> Self {
+        Self { position: Rc::clone(&self.position), value }
     }
 
     /// About as many bytes as it would take to write out.

@@ -23,7 +23,7 @@ pub(super) struct Document {
 
 #[derive(Clone)]
 pub(super) struct Node {
-    place: Rc<Place>,
+    position: Rc<Position>,
     pub value: Value,
 }
 
@@ -37,10 +37,10 @@ pub(super) enum Value {
 }
 
 /// Nodes carry their own place, so one that an override moves still points at its own line.
-struct Place {
+struct Position {
     line: u32,
     /// The container, and the key or index in it.
-    parent: Option<(Rc<Place>, Rc<str>)>,
+    parent: Option<(Rc<Position>, Rc<str>)>,
 }
 
 pub(super) fn load(bytes: &[u8]) -> Result<Vec<Document>, Diagnostic> {
@@ -49,7 +49,7 @@ pub(super) fn load(bytes: &[u8]) -> Result<Vec<Document>, Diagnostic> {
 
 impl Node {
     pub fn location(&self) -> Location {
-        self.place.location()
+        self.position.location()
     }
 
     /// The value of `key`, if this is a map that has a value for it.
@@ -86,7 +86,7 @@ impl Node {
     }
 }
 
-impl Place {
+impl Position {
     fn child(self: &Rc<Self>, step: Rc<str>, line: u32) -> Rc<Self> {
         Rc::new(Self { line, parent: Some((Rc::clone(self), step)) })
     }

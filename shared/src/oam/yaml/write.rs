@@ -6,7 +6,7 @@ use super::{Node, Value};
 
 impl Node {
     /// Each scalar is written as `shown` has it.
-    pub fn written<'a>(&'a self, shown: &impl Fn(&'a str) -> &'a str) -> String {
+    pub fn to_yaml<'a>(&'a self, shown: &impl Fn(&'a str) -> &'a str) -> String {
         let mut text = String::new();
         self.write(&mut text, 0, shown);
         text

@@ -33,10 +33,10 @@ pub(super) fn lookup<T: Copy>(
 }
 
 /// Names what a stray key was most likely meant as, in a map that has the `known` keys.
-pub(super) fn meant_key(stray: &str, known: &[&str]) -> Option<String> {
+pub(super) fn suggest_key(unknown: &str, known: &[&str]) -> Option<String> {
     /// Kubernetes' keys, whose counterparts are not spelled like them: the stray key, a key of the
     /// maps in which the hint holds, and the hint.
-    const HABITS: [(&str, &str, &str); 5] = [
+    const KUBERNETES_KEYS: [(&str, &str, &str); 5] = [
         ("replicas", "count", "`count`"),
         ("replicas", "hostAliases", "`replicas` in a `scaler` trait"),
         ("replicas", "traits", "`replicas` in a `scaler` trait"),
@@ -44,19 +44,23 @@ pub(super) fn meant_key(stray: &str, known: &[&str]) -> Option<String> {
         ("command", "cmd", "`cmd`"),
     ];
 
-    match HABITS.iter().find(|(key, sibling, _)| *key == stray && known.contains(sibling)) {
+    match KUBERNETES_KEYS
+        .iter()
+        .find(|(key, sibling, _)| *key == unknown && known.contains(sibling))
+    {
         Some((_, _, hint)) => Some((*hint).to_owned()),
-        None => nearest(stray, known.iter().copied()).map(|key| format!("`{key}`")),
+        None => nearest(unknown, known.iter().copied()).map(|key| format!("`{key}`")),
     }
 }
 
 /// Whether `typed` is `word` with a few slips, or half of it or more.
 pub(super) fn is_near_miss(typed: &str, word: &str) -> bool {
-    const SLIPS: usize = 3;
+    const MAX_EDITS: usize = 3;
 
     let (typed, word) = (typed.to_lowercase(), word.to_lowercase());
     (typed.len() * 2 >= word.len() && word.contains(&typed))
-        || (typed.len() <= word.len() + SLIPS && strsim::osa_distance(&typed, &word) <= SLIPS)
+        || (typed.len() <= word.len() + MAX_EDITS
+            && strsim::osa_distance(&typed, &word) <= MAX_EDITS)
 }
 
 /// The word that `typed` most resembles, if any is near enough to have been meant.
