@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use nomadpaas_shared::api::Problem;
 
-use crate::hub::Refused;
+use crate::hub::ApiError;
 use crate::terminal::{self, Tone};
 
 /// An ending with an exit code other than 1.
@@ -24,7 +24,7 @@ pub enum Exit {
 /// A failure, and a command that helps with it.
 #[derive(Debug, thiserror::Error)]
 #[error("{failure}")]
-pub struct Advised {
+pub struct ErrorWithHint {
     pub failure: String,
     pub purpose: &'static str,
     pub command: String,
@@ -48,10 +48,10 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
     let mut lines = message.lines();
     terminal::explain(Tone::Error.on("error: "), lines.next().unwrap_or_default());
     lines.for_each(terminal::note);
-    if let Some(Refused(Problem { status: 401, .. })) = error.downcast_ref() {
+    if let Some(ApiError(Problem { status: 401, .. })) = error.downcast_ref() {
         terminal::hint("sign in again with", "login");
     }
-    if let Some(Advised { purpose, command, .. }) = error.downcast_ref() {
+    if let Some(ErrorWithHint { purpose, command, .. }) = error.downcast_ref() {
         terminal::hint(purpose, command);
     }
     code.into()

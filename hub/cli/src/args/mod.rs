@@ -1,18 +1,18 @@
 //! The arguments that several commands take.
 
-mod consent;
-mod locator;
-mod past_git;
+mod confirm;
+mod force_git;
 mod source;
-mod waiting;
+mod target;
+mod wait;
 
-pub use consent::Consent;
-pub use locator::{App, EnvFlags, Locator, Named, Scope, TenantFlag};
-pub use past_git::PastGit;
+pub use confirm::Confirm;
+pub use force_git::ForceGit;
 use serde::de::DeserializeOwned;
 use serde::de::value::{Error, StrDeserializer};
 pub use source::{DEFAULT_FILE, Document, Input, Source};
-pub use waiting::{Deadline, Timeout, Waiting};
+pub use target::{App, AppArgs, AppRef, EnvFlags, Scope, TenantFlag};
+pub use wait::{Deadline, Timeout, WaitFlags};
 
 /// Reads a variant by the name that the API has for it.
 pub fn variant<T: DeserializeOwned>(name: &str) -> Result<T, Error> {

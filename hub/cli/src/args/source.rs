@@ -13,7 +13,7 @@ use nomadpaas_shared::oam::{self, Diagnostic};
 use nomadpaas_shared::text::decode;
 
 use crate::input::{self, is_stdin};
-use crate::terminal::{self, Text, Tone, text, words};
+use crate::terminal::{self, Text, Tone, human, text};
 
 pub const DEFAULT_FILE: &str = "app.yaml";
 
@@ -65,14 +65,14 @@ impl Source {
             for document in Document::all(contents, &file) {
                 file.warn(&document.warnings);
                 let name = &document.name;
-                if let Some(twin) = documents.iter().find(|it| it.name == *name) {
-                    let noun = if twin.app.is_some() { "app" } else { "resource" };
-                    bail!("{} and {} both have the {noun} {name}", twin.file.name, file.name);
+                if let Some(duplicate) = documents.iter().find(|it| it.name == *name) {
+                    let noun = if duplicate.app.is_some() { "app" } else { "resource" };
+                    bail!("{} and {} both have the {noun} {name}", duplicate.file.name, file.name);
                 }
                 documents.push(document);
             }
         }
-        ensure!(refusals.is_empty(), words::list(refusals));
+        ensure!(refusals.is_empty(), human::list(refusals));
         documents.sort_by_key(|it| it.app.is_some());
         Ok(documents)
     }
@@ -119,7 +119,7 @@ pub fn local_app() -> Result<AppName> {
     match oam::parse(&Input::read(path)?.bytes).as_deref() {
         Ok([only]) => Ok(only.app.name.clone()),
         Ok(several) => {
-            let names = words::list(several.iter().map(|it| &it.app.name));
+            let names = human::list(several.iter().map(|it| &it.app.name));
             bail!("name one of the apps in {DEFAULT_FILE}: {names}")
         }
         Err(_) => bail!("name an app, since {DEFAULT_FILE} has errors"),
@@ -145,24 +145,24 @@ impl Input {
     }
 
     pub fn warn(&self, warnings: &[Diagnostic]) {
-        self.report(&Tone::Doubtful.on("warning:"), warnings);
+        self.report(&Tone::Warning.on("warning:"), warnings);
     }
 
     /// Prints `errors`, and sums them up.
     pub fn refuse(&self, errors: &[Diagnostic]) -> anyhow::Error {
         self.report(&Tone::Error.on("error:"), errors);
-        anyhow!("{} has {}", self.name, words::count(errors.len(), "error"))
+        anyhow!("{} has {}", self.name, human::count(errors.len(), "error"))
     }
 
     fn report(&self, severity: &Text, diagnostics: &[Diagnostic]) {
         for diagnostic in diagnostics {
             let line = diagnostic.location.line;
             let place = line.map(|line| format!(":{line}")).unwrap_or_default();
-            let place = Tone::Strong.on(format_args!("{}{place}:", self.name));
+            let place = Tone::Bold.on(format_args!("{}{place}:", self.name));
             terminal::explain(text![place, " ", severity.clone(), " "], diagnostic);
             // A line may hold a secret, which a build's log must not keep.
             if let Some(excerpt) =
-                line.filter(|_| terminal::is_attended()).and_then(|it| self.quote(it))
+                line.filter(|_| terminal::is_interactive()).and_then(|it| self.quote(it))
             {
                 terminal::note(excerpt);
             }
@@ -171,12 +171,12 @@ impl Input {
 
     fn quote(&self, number: u32) -> Option<Text> {
         /// A file of JSON may be one line.
-        const LONGEST: usize = 200;
+        const MAX_LINE_BYTES: usize = 200;
 
         let content = decode(&self.bytes).ok()?;
         let line = content.lines().nth(number.checked_sub(1)? as usize)?;
-        let margin = Tone::Faint.on(format_args!("{number:>5} │ "));
-        (line.len() <= LONGEST).then(|| text![margin, line])
+        let margin = Tone::Dim.on(format_args!("{number:>5} │ "));
+        (line.len() <= MAX_LINE_BYTES).then(|| text![margin, line])
     }
 }
 
@@ -192,7 +192,7 @@ mod tests {
             fs::write(folder.path().join(file), example.replace("queue", app))?;
         }
         let documents = Source { files: vec![folder.path().into()] }.read()?;
-        Ok(words::list(documents.iter().map(|it| &it.name)))
+        Ok(human::list(documents.iter().map(|it| &it.name)))
     }
 
     #[test]

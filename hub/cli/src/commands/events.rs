@@ -9,16 +9,16 @@ use nomadpaas_shared::names::{ClusterName, EnvName, TenantName};
 use tokio::time::sleep;
 
 use super::Cli;
-use crate::args::{Named, any_of};
-use crate::hub::{Call, Hub, is_passing};
-use crate::terminal::{self, Report, Text, Tone, text, words};
+use crate::args::{AppRef, any_of};
+use crate::hub::{Call, Hub, is_transient};
+use crate::terminal::{self, Report, Text, Tone, human, text};
 
 const RECONNECT: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct Events {
     /// Only this app's: its name, or TENANT/ENV/APP
-    app: Option<Named>,
+    app: Option<AppRef>,
     /// Only this tenant's
     #[arg(short, long, value_name = "NAME")]
     tenant: Option<TenantName>,
@@ -38,10 +38,10 @@ pub struct Events {
     #[arg(long, value_name = "ID")]
     request: Option<String>,
     /// From this long ago, such as 2h, or from an RFC 3339 time
-    #[arg(long, value_name = "WHEN", value_parser = moment)]
+    #[arg(long, value_name = "WHEN", value_parser = parse_time)]
     since: Option<DateTime<Utc>>,
     /// Up to this long ago, or this time
-    #[arg(long, value_name = "WHEN", value_parser = moment, conflicts_with = "follow")]
+    #[arg(long, value_name = "WHEN", value_parser = parse_time, conflicts_with = "follow")]
     until: Option<DateTime<Utc>>,
     /// How many of the newest to show
     #[arg(short = 'n', long, value_name = "N", default_value_t = 30)]
@@ -68,7 +68,7 @@ impl Events {
         loop {
             let before = last;
             match self.stream(cli, &mut last).await {
-                Err(error) if !is_passing(&error) || error.is::<std::io::Error>() => {
+                Err(error) if !is_transient(&error) || error.is::<std::io::Error>() => {
                     return Err(error);
                 }
                 Err(error) if !has_warned || last != before => {
@@ -117,8 +117,8 @@ impl Events {
 
     fn call<'a>(&self, hub: &'a Hub) -> Call<'a> {
         let (tenant, env, app) = match &self.app {
-            Some(Named::InFull(id)) => (Some(&id.tenant), Some(&id.env), Some(&id.name)),
-            Some(Named::Alone(name)) => (self.tenant.as_ref(), self.env.as_ref(), Some(name)),
+            Some(AppRef::Id(id)) => (Some(&id.tenant), Some(&id.env), Some(&id.name)),
+            Some(AppRef::Name(name)) => (self.tenant.as_ref(), self.env.as_ref(), Some(name)),
             None => (self.tenant.as_ref(), self.env.as_ref(), None),
         };
         hub.get("events")
@@ -134,7 +134,7 @@ impl Events {
     }
 }
 
-fn moment(text: &str) -> Result<DateTime<Utc>, &'static str> {
+fn parse_time(text: &str) -> Result<DateTime<Utc>, &'static str> {
     let ago = humantime::parse_duration(text).ok().and_then(|it| TimeDelta::from_std(it).ok());
     ago.and_then(|ago| Utc::now().checked_sub_signed(ago))
         .or_else(|| text.parse().ok())
@@ -160,8 +160,8 @@ fn draw(report: &mut Report, event: &Event) {
         None => path + " ",
     };
     let kind: Text = Tone::Link.on(r#type).padded(18);
-    report.hang(
-        text![Tone::Faint.on(words::time(*time)), "  ", kind, " "],
-        text![Tone::Strong.on(subject), message, " ", Tone::Faint.on(format_args!("({actor})"))],
+    report.wrap(
+        text![Tone::Dim.on(human::time(*time)), "  ", kind, " "],
+        text![Tone::Bold.on(subject), message, " ", Tone::Dim.on(format_args!("({actor})"))],
     );
 }

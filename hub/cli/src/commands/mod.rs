@@ -31,7 +31,7 @@ const LITERAL: Style = AnsiColor::Cyan.on_default();
     after_help = "New here? Run `nomadpaas login ADDRESS`, `nomadpaas init` and `nomadpaas deploy`.\n\
                   Scripts can set NOMADPAAS_ADDR and NOMADPAAS_TOKEN instead of logging in."
 )]
-pub struct Invocation {
+pub struct Arguments {
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]
@@ -73,7 +73,7 @@ enum Command {
     Setup(setup::Setup),
 }
 
-impl Invocation {
+impl Arguments {
     pub async fn run(self) -> Result<()> {
         let Self { command, options } = self;
         match command {
@@ -123,7 +123,7 @@ pub fn tree() -> clap::Command {
     ];
     let options = format!("{HEADING}Options:{HEADING:#}\n{{options}}{{after-help}}");
     let groups = groups.concat();
-    Invocation::command()
+    Arguments::command()
         .help_template(format!("{{about}}\n\n{{usage-heading}} {{usage}}\n\n{groups}{options}"))
 }
 

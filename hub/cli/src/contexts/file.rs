@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::{Context, variable};
 use crate::hub::Address;
 use crate::input;
-use crate::terminal::words;
+use crate::terminal::human;
 
 const FORMAT: u32 = 1;
 
@@ -94,7 +94,7 @@ impl Contexts {
     }
 
     pub fn get(&self, name: &str) -> Result<&Context> {
-        self.contexts.get(name).with_context(|| match words::list(self.contexts.keys()) {
+        self.contexts.get(name).with_context(|| match human::list(self.contexts.keys()) {
             none if none.is_empty() => format!("there is no context {name}; run `nomadpaas login`"),
             known => format!("there is no context {name}, only {known}"),
         })

@@ -22,24 +22,24 @@ use super::{Address, Lines};
 const TIMEOUT: Duration = Duration::from_mins(1);
 
 /// How long a command waits, in all, for the hub's rate limit to let one request through.
-const PATIENCE: Duration = Duration::from_secs(30);
+const MAX_RETRY_WAIT: Duration = Duration::from_secs(30);
 
 pub type Socket = WebSocketStream<Upgraded>;
 
 /// The hub understood the request and said no.
 #[derive(Debug, thiserror::Error)]
 #[error("{}", .0.detail)]
-pub struct Refused(pub Problem);
+pub struct ApiError(pub Problem);
 
-impl Refused {
+impl ApiError {
     pub fn is(error: &anyhow::Error, status: StatusCode) -> bool {
         error.downcast_ref().is_some_and(|Self(problem)| problem.status == status)
     }
 }
 
 /// Whether to try again, as when the hub is restarting.
-pub fn is_passing(error: &anyhow::Error) -> bool {
-    error.downcast_ref().is_none_or(|Refused(problem)| matches!(problem.status, 429 | 500..))
+pub fn is_transient(error: &anyhow::Error) -> bool {
+    error.downcast_ref().is_none_or(|ApiError(problem)| matches!(problem.status, 429 | 500..))
 }
 
 #[must_use]
@@ -136,7 +136,7 @@ impl<'a> Call<'a> {
 
     /// Sends the request, and again for as long as the hub asks it to wait a little.
     async fn open(&self) -> Result<Response> {
-        let mut patience = PATIENCE;
+        let mut wait_left = MAX_RETRY_WAIT;
         loop {
             let response = timeout(TIMEOUT, self.attempt()?.send())
                 .await
@@ -145,9 +145,9 @@ impl<'a> Call<'a> {
             if response.status().is_success() || response.status().is_informational() {
                 return Ok(response);
             }
-            match retry_after(&response).filter(|wait| *wait <= patience) {
+            match retry_after(&response).filter(|wait| *wait <= wait_left) {
                 Some(wait) => {
-                    patience = patience.saturating_sub(wait);
+                    wait_left = wait_left.saturating_sub(wait);
                     sleep(wait).await;
                 }
                 None => return Err(refusal(self.hub, response).await),
@@ -171,7 +171,7 @@ async fn refusal(hub: &Address, response: Response) -> anyhow::Error {
     let id = header("x-request-id").filter(|_| status == StatusCode::INTERNAL_SERVER_ERROR);
     let suffix = id.map(|id| format!(" ({id})")).unwrap_or_default();
     match timeout(TIMEOUT, response.json::<Problem>()).await {
-        Ok(Ok(problem)) => Refused(Problem { detail: problem.detail + &suffix, ..problem }).into(),
+        Ok(Ok(problem)) => ApiError(Problem { detail: problem.detail + &suffix, ..problem }).into(),
         _ => anyhow!("{hub} answered {status}; is it the hub?"),
     }
 }

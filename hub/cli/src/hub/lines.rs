@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use reqwest::Response;
 
 /// Far more than the hub puts in one line.
-const LONGEST: usize = 4 * 1024 * 1024;
+const MAX_LINE_BYTES: usize = 4 * 1024 * 1024;
 
 pub struct Lines {
     response: Response,
@@ -29,7 +29,7 @@ impl Lines {
                     return Ok(Some(line));
                 }
             }
-            ensure!(self.unread.len() <= LONGEST, "the stream has a line with no end");
+            ensure!(self.unread.len() <= MAX_LINE_BYTES, "the stream has a line with no end");
             let chunk = self.response.chunk().await.ok().context("the hub's stream broke off")?;
             let Some(chunk) = chunk else { return Ok(None) };
             self.unread.extend(&chunk);

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 pub use address::Address;
 use anyhow::{Result, ensure};
-pub use call::{Call, Refused, Socket, is_passing};
+pub use call::{ApiError, Call, Socket, is_transient};
 pub use lines::Lines;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
 use reqwest::{Certificate, Client, Method, redirect};

@@ -7,7 +7,7 @@ use anyhow::Result;
 use console::Term;
 use serde::Serialize;
 
-use super::text::steers_terminal;
+use super::text::is_terminal_control;
 use super::{Report, Text, Tone, text};
 
 #[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -25,14 +25,14 @@ impl Format {
     /// Prints `value`, or for people what `draw` makes of it.
     pub fn show(self, value: &impl Serialize, draw: impl FnOnce(&mut Report)) -> Result<()> {
         match self {
-            Self::Text => self.tell(draw),
+            Self::Text => self.print(draw),
             Self::Json | Self::Yaml => self.data(value),
         }
     }
 
     /// For people only.
-    pub fn tell(self, draw: impl FnOnce(&mut Report)) -> Result<()> {
-        if self.is_text() { even_if_unread(print(draw)) } else { Ok(()) }
+    pub fn print(self, draw: impl FnOnce(&mut Report)) -> Result<()> {
+        if self.is_text() { ignore_broken_pipe(print(draw)) } else { Ok(()) }
     }
 
     /// What has no form for people is JSON unless YAML is asked for.
@@ -41,17 +41,17 @@ impl Format {
             Self::Text | Self::Json => serde_json::to_string_pretty(value)?,
             Self::Yaml => serde_saphyr::to_string(value)?,
         };
-        even_if_unread(write(&data))
+        ignore_broken_pipe(write(&data))
     }
 
     /// JSON or YAML that the hub wrote.
     pub fn verbatim(data: &str) -> Result<()> {
-        even_if_unread(write(data))
+        ignore_broken_pipe(write(data))
     }
 
     /// A change that was made.
     pub fn done(self, value: &impl Serialize, message: impl Into<Text>) -> Result<()> {
-        self.show(value, |report| report.hang(Self::tick(), message))
+        self.show(value, |report| report.wrap(Self::tick(), message))
     }
 
     /// Goes before news of a success.
@@ -85,7 +85,7 @@ impl Format {
 }
 
 /// A reader such as `head` that leaves must neither stop the work nor hide its failure.
-fn even_if_unread(written: Result<()>) -> Result<()> {
+fn ignore_broken_pipe(written: Result<()>) -> Result<()> {
     let is_unread = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
     match written {
         Err(error) if error.downcast_ref().is_some_and(is_unread) => Ok(()),
@@ -107,7 +107,7 @@ fn write(data: &str) -> Result<()> {
 /// Both formats leave some controls as they are, and read this escape in a quoted string.
 fn escape_controls(data: &str) -> String {
     data.chars().fold(String::new(), |mut escaped, character| {
-        if steers_terminal(character) && !matches!(character, '\n' | '\t') {
+        if is_terminal_control(character) && !matches!(character, '\n' | '\t') {
             let _ = write!(escaped, "\\u{:04x}", u32::from(character));
         } else {
             escaped.push(character);
@@ -124,13 +124,16 @@ mod tests {
     fn json_keeps_its_meaning_and_loses_its_controls() {
         let message = "a\x1b[2J\u{9b}2J\u{7f}\u{202e}b";
         let json = escape_controls(&serde_json::to_string(message).unwrap());
-        assert!(!json.contains(steers_terminal), "{json:?}");
+        assert!(!json.contains(is_terminal_control), "{json:?}");
         assert_eq!(serde_json::from_str::<String>(&json).unwrap(), message);
     }
 
     #[test]
     fn yaml_quotes_what_has_controls() {
         let yaml = escape_controls(&serde_saphyr::to_string(&"a\x1b[2J\u{9b}b").unwrap());
-        assert!(yaml.starts_with('"') && !yaml.trim_end().contains(steers_terminal), "{yaml:?}");
+        assert!(
+            yaml.starts_with('"') && !yaml.trim_end().contains(is_terminal_control),
+            "{yaml:?}"
+        );
     }
 }

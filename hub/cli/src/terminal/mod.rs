@@ -1,11 +1,11 @@
 //! What reaches the terminal. Results go to standard output, and everything else to standard error.
 
 mod format;
+pub mod human;
 mod progress;
 pub mod raw;
 mod report;
 mod text;
-pub mod words;
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
@@ -13,13 +13,13 @@ use std::io::{self, IsTerminal, Write};
 use anstream::{AutoStream, ColorChoice};
 use console::Term;
 pub use format::Format;
-pub use progress::{Part, Progress};
+pub use progress::{Progress, Row};
 pub use report::Report;
 pub use text::{Text, Tone};
 pub(crate) use text::{cells, text};
 
 /// Whether someone is there to watch and to answer.
-pub fn is_attended() -> bool {
+pub fn is_interactive() -> bool {
     io::stdin().is_terminal() && io::stderr().is_terminal()
 }
 
@@ -36,20 +36,20 @@ pub fn note(line: impl Into<Text>) {
 }
 
 pub fn warn(warning: impl Display) {
-    explain(Tone::Doubtful.on("warning: "), warning);
+    explain(Tone::Warning.on("warning: "), warning);
 }
 
 /// A note that may take several lines of a terminal, and takes one of a log.
 pub fn explain(lead: Text, body: impl Display) {
     let mut report = Report::new(width(&Term::stderr()));
-    report.hang(lead, body);
+    report.wrap(lead, body);
     report.into_lines().into_iter().for_each(note);
 }
 
 /// For a person who reads the result, and not for a script.
-pub fn aside(remark: impl Display) {
+pub fn tty_note(remark: impl Display) {
     if io::stdout().is_terminal() {
-        note(Tone::Faint.on(remark));
+        note(Tone::Dim.on(remark));
     }
 }
 
@@ -61,7 +61,7 @@ pub fn hint(purpose: &str, command: impl Display) {
 }
 
 pub fn suggestion(purpose: &str, command: impl Display) -> Text {
-    text![Tone::Faint.on(purpose), " ", Tone::Link.on(format_args!("nomadpaas {command}"))]
+    text![Tone::Dim.on(purpose), " ", Tone::Link.on(format_args!("nomadpaas {command}"))]
 }
 
 pub fn ask(question: &Text) -> io::Result<String> {
@@ -74,7 +74,7 @@ pub fn ask(question: &Text) -> io::Result<String> {
 }
 
 /// Does not show what is typed.
-pub fn ask_in_secret(question: &Text) -> io::Result<String> {
+pub fn ask_hidden(question: &Text) -> io::Result<String> {
     write!(io::stderr(), "{} ", for_stderr(question))?;
     Term::stderr().read_secure_line()
 }

@@ -11,13 +11,13 @@ use super::{Report, Text, Tone, for_stderr, text};
 
 /// How one part of the work stands.
 #[derive(Clone)]
-pub struct Part {
+pub struct Row {
     name: String,
     state: Text,
     detail: Text,
 }
 
-impl Part {
+impl Row {
     pub fn new(name: impl Display, state: impl Into<Text>, detail: impl Into<Text>) -> Self {
         Self { name: name.to_string(), state: state.into(), detail: detail.into() }
     }
@@ -58,7 +58,7 @@ impl Progress {
     }
 
     /// The parts that matter most come first, since not all may fit.
-    pub fn update(&mut self, parts: &[Part]) {
+    pub fn update(&mut self, parts: &[Row]) {
         if self.bar.is_hidden() {
             for part in parts {
                 let line = text!["  ", part.in_one_line()];
@@ -76,18 +76,18 @@ impl Progress {
     }
 }
 
-fn block(parts: &[Part], width: usize, height: usize) -> Vec<Text> {
+fn block(parts: &[Row], width: usize, height: usize) -> Vec<Text> {
     let (count, mut lines) = (parts.len(), Vec::new());
     let name_width = parts.iter().map(|it| it.name.len()).max().unwrap_or_default();
     // As wide as the longest phase, so that the details hold still.
     let state_width = parts.iter().map(|it| it.state.width()).fold(11, usize::max);
-    for (index, Part { name, state, detail }) in parts.iter().cloned().enumerate() {
+    for (index, Row { name, state, detail }) in parts.iter().cloned().enumerate() {
         let mut part = Report::new(Some(width));
         let name = Text::from(name).padded(name_width + 2);
-        part.hang(text!["  ", name, state.padded(state_width + 2)], detail);
+        part.wrap(text!["  ", name, state.padded(state_width + 2)], detail);
         let part = part.into_lines();
         if index > 0 && lines.len() + part.len() > height {
-            lines.push(Tone::Faint.on(format_args!("  and {} more", count - index)));
+            lines.push(Tone::Dim.on(format_args!("  and {} more", count - index)));
             break;
         }
         lines.extend(part.into_iter().take(height));
@@ -101,8 +101,7 @@ mod tests {
 
     #[test]
     fn a_large_fleet_is_cut_to_the_height_of_the_terminal() {
-        let parts: Vec<_> =
-            (0..10_000).map(|n| Part::new(format!("c{n}"), "pending", "")).collect();
+        let parts: Vec<_> = (0..10_000).map(|n| Row::new(format!("c{n}"), "pending", "")).collect();
         let lines: Vec<_> = block(&parts, 80, 2).iter().map(|line| line.render(false)).collect();
         assert_eq!(lines, ["  c0     pending", "  c1     pending", "  and 9998 more"]);
     }

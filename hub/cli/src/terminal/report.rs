@@ -5,7 +5,7 @@ use super::{Text, Tone, text};
 const GAP: usize = 2;
 
 /// A last column with less room than this goes under its row.
-const NARROWEST: usize = 24;
+const MIN_COLUMN_WIDTH: usize = 24;
 
 pub struct Report {
     /// `None` for a pipe, where a row is one line and a table always has the same columns.
@@ -35,10 +35,10 @@ impl Report {
     }
 
     /// `body` is wrapped, and stays to the right of `lead`.
-    pub fn hang(&mut self, lead: impl Into<Text>, body: impl Into<Text>) {
+    pub fn wrap(&mut self, lead: impl Into<Text>, body: impl Into<Text>) {
         let (mut lead, body) = (lead.into(), body.into());
         let Some(width) = self.width else { return self.line(lead.and(body).trimmed()) };
-        if width.saturating_sub(lead.width()) < body.width().min(NARROWEST) {
+        if width.saturating_sub(lead.width()) < body.width().min(MIN_COLUMN_WIDTH) {
             self.line(lead.trimmed());
             lead = Text::from("    ");
         }
@@ -53,7 +53,7 @@ impl Report {
         let fields: Vec<_> = fields.into_iter().filter(|(_, value)| !value.is_empty()).collect();
         let widest = fields.iter().map(|(name, _)| name.len()).max().unwrap_or_default();
         for (name, value) in fields {
-            self.hang(text!["  ", Tone::Faint.on(name).padded(widest + GAP)], value);
+            self.wrap(text!["  ", Tone::Dim.on(name).padded(widest + GAP)], value);
         }
     }
 
@@ -72,12 +72,12 @@ impl Report {
             |at: usize| rows.iter().map(|it| it[at].width()).fold(header[at].len(), usize::max);
         let others: Vec<_> = others.iter().map(|&at| (at, widest(at) + GAP)).collect();
 
-        for row in [header.map(|title| Tone::Faint.on(title))].iter().chain(&rows) {
+        for row in [header.map(|title| Tone::Dim.on(title))].iter().chain(&rows) {
             let lead = others.iter().map(|&(at, width)| {
-                let cell = if row[at].is_empty() { Tone::Faint.on("-") } else { row[at].clone() };
+                let cell = if row[at].is_empty() { Tone::Dim.on("-") } else { row[at].clone() };
                 cell.padded(width)
             });
-            self.hang(Text::join(lead, ""), row[last].clone());
+            self.wrap(Text::join(lead, ""), row[last].clone());
         }
     }
 
@@ -96,7 +96,7 @@ impl Report {
 
     /// What `draw` lays out, without colour.
     #[cfg(test)]
-    pub fn sketch(width: Option<usize>, draw: impl FnOnce(&mut Self)) -> String {
+    pub fn to_plain_text(width: Option<usize>, draw: impl FnOnce(&mut Self)) -> String {
         let mut report = Self::new(width);
         draw(&mut report);
         report.lines.iter().map(|line| line.render(false) + "\n").collect()
@@ -111,7 +111,7 @@ mod tests {
     fn fleet(width: Option<usize>) -> String {
         let message = "no agent has been heard for a minute or more";
         let rows = [cells!["東京", "", "online", ""], cells!["aws", "", "offline", message]];
-        Report::sketch(width, |it| it.table(["CLUSTER", "LABELS", "STATE", "MESSAGE"], rows))
+        Report::to_plain_text(width, |it| it.table(["CLUSTER", "LABELS", "STATE", "MESSAGE"], rows))
     }
 
     #[test]

@@ -10,11 +10,11 @@ use console::{measure_text_width, strip_ansi_codes};
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Tone {
     Plain,
-    Strong,
-    Faint,
+    Bold,
+    Dim,
     Good,
     Busy,
-    Doubtful,
+    Warning,
     Bad,
     Error,
     /// Something to open or to type.
@@ -33,11 +33,11 @@ impl Tone {
         const SOURCES: [AnsiColor; 6] = [Cyan, Magenta, Green, BrightBlue, Yellow, BrightMagenta];
         match self {
             Self::Plain => Style::new(),
-            Self::Strong => Style::new().bold(),
-            Self::Faint => Style::new().dimmed(),
+            Self::Bold => Style::new().bold(),
+            Self::Dim => Style::new().dimmed(),
             Self::Good => Green.on_default(),
             Self::Busy => Blue.on_default().bold(),
-            Self::Doubtful => Yellow.on_default(),
+            Self::Warning => Yellow.on_default(),
             Self::Bad => Red.on_default(),
             Self::Error => Red.on_default().bold(),
             Self::Link => Cyan.on_default(),
@@ -141,12 +141,12 @@ impl Text {
 }
 
 /// Controls, and the marks that reorder the text around them.
-pub fn steers_terminal(character: char) -> bool {
+pub fn is_terminal_control(character: char) -> bool {
     character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 fn printable(words: &str) -> String {
-    strip_ansi_codes(words).replace(['\n', '\t'], " ").replace(steers_terminal, "\u{fffd}")
+    strip_ansi_codes(words).replace(['\n', '\t'], " ").replace(is_terminal_control, "\u{fffd}")
 }
 
 #[cfg(test)]
@@ -161,7 +161,7 @@ mod tests {
             let line = format!("before{hostile}\nafter");
             for text in [Text::from(&line), Text::with_tabs(&line), Tone::Bad.on(&line)] {
                 let shown = text.render(false);
-                assert!(!shown.contains(steers_terminal), "{shown:?}");
+                assert!(!shown.contains(is_terminal_control), "{shown:?}");
                 assert!(shown.starts_with("before") && shown.ends_with(" after"), "{shown:?}");
             }
         }

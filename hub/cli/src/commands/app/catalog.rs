@@ -9,7 +9,7 @@ use nomadpaas_shared::names::{EnvName, TenantName};
 
 use crate::args::{any_of, variant};
 use crate::commands::Cli;
-use crate::terminal::{self, Format, Text, cells, words};
+use crate::terminal::{self, Format, Text, cells, human};
 
 const HEADER: [&str; 6] = ["NAME", "KIND", "PHASE", "CLUSTERS", "GIT", "DEPENDS ON"];
 
@@ -66,9 +66,9 @@ fn row(CatalogEntry { node, phase, clusters, cluster_count, .. }: &CatalogEntry)
     cells![
         format!("{}/{}/{}", node.tenant, node.env, node.name),
         kind,
-        words::phase(*phase),
+        human::phase(*phase),
         super::list::clusters(clusters, *cluster_count),
-        words::maybe(node.git.as_ref().map(|it| it.state)),
-        words::list(needs)
+        human::or_empty(node.git.as_ref().map(|it| it.state)),
+        human::list(needs)
     ]
 }

@@ -7,14 +7,14 @@ use nomadpaas_shared::api::AppView;
 use reqwest::Method;
 
 use super::outcome;
-use crate::args::{Consent, EnvFlags, Named, Waiting};
+use crate::args::{AppRef, Confirm, EnvFlags, WaitFlags};
 use crate::commands::Cli;
-use crate::terminal::words;
+use crate::terminal::human;
 
 #[derive(clap::Args)]
 pub struct Delete {
     /// The app's name, or TENANT/ENV/APP
-    app: Named,
+    app: AppRef,
     #[command(flatten)]
     flags: EnvFlags,
     /// Delete the app's volumes and their data too
@@ -24,34 +24,35 @@ pub struct Delete {
     #[arg(long)]
     force: bool,
     #[command(flatten)]
-    consent: Consent,
+    confirm: Confirm,
     #[command(flatten)]
-    waiting: Waiting,
+    wait: WaitFlags,
 }
 
 impl Delete {
     pub async fn run(self, cli: &Cli) -> Result<()> {
         let app = self.flags.locate(&self.app, &cli.context)?;
         let read = || app.call(&cli.hub, Method::GET);
-        if !self.consent.is_given() {
+        if !self.confirm.is_skipped() {
             let AppView { cluster_count, .. } = read().read().await?;
-            let deed = format!("delete {app} from {}", words::count(cluster_count, "cluster"));
+            let action = format!("delete {app} from {}", human::count(cluster_count, "cluster"));
             if self.volumes {
-                self.consent.by_name(app.name.as_str(), deed + ", with the data in its volumes")?;
+                self.confirm
+                    .ask_name(app.name.as_str(), action + ", with the data in its volumes")?;
             } else {
-                self.consent.to(deed)?;
+                self.confirm.ask(action)?;
             }
         }
         let call = app.call(&cli.hub, Method::DELETE);
         let view: AppView =
             call.query("volumes", self.volumes).query("force", self.force).read().await?;
-        let Some(deadline) = self.waiting.deadline() else {
+        let Some(deadline) = self.wait.deadline() else {
             return cli.out.done(&view, format_args!("deleting {}", app.name));
         };
-        let judge = |seen: Option<AppView>| {
+        let check = |seen: Option<AppView>| {
             Ok(seen.map_or(ControlFlow::Break(()), |it| ControlFlow::Continue(outcome::parts(&it))))
         };
-        deadline.follow(&format!("the deletion of {}", app.name), read, judge).await?;
+        deadline.follow(&format!("the deletion of {}", app.name), read, check).await?;
         cli.out.done(&view, format_args!("{} is deleted", app.name))
     }
 }

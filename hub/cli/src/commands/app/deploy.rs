@@ -6,9 +6,9 @@ use nomadpaas_shared::oam::Diagnostic;
 use reqwest::Method;
 
 use super::outcome;
-use crate::args::{Document, EnvFlags, Scope, Source, Waiting};
+use crate::args::{Document, EnvFlags, Scope, Source, WaitFlags};
 use crate::commands::Cli;
-use crate::hub::Refused;
+use crate::hub::ApiError;
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -25,7 +25,7 @@ pub struct Deploy {
     #[command(flatten)]
     force: Force,
     #[command(flatten)]
-    waiting: Waiting,
+    wait: WaitFlags,
 }
 
 #[derive(clap::Args, Clone, Copy)]
@@ -64,7 +64,7 @@ impl Deploy {
         for deployment in &*deployments {
             outcome::announce(cli, &deployment.app.name, deployment)?;
         }
-        if let Some(deadline) = self.waiting.deadline() {
+        if let Some(deadline) = self.wait.deadline() {
             for Deployment { app, .. } in deployments {
                 outcome::follow(cli, app, deadline).await?;
             }
@@ -103,7 +103,7 @@ pub async fn submit(
 }
 
 fn explain(documents: &[Document], error: anyhow::Error) -> anyhow::Error {
-    let Some(Refused(problem)) = error.downcast_ref() else { return error };
+    let Some(ApiError(problem)) = error.downcast_ref() else { return error };
     let mut errors = problem.errors.clone();
     let document = match documents {
         [only] => errors.iter().any(|note| !note.pointer.is_empty()).then_some(only),

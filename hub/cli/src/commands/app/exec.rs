@@ -19,7 +19,7 @@ use crate::commands::Cli;
 use crate::exit::Exit;
 use crate::hub::Socket;
 use crate::terminal::raw::RawMode;
-use crate::terminal::{self, Tone, words};
+use crate::terminal::{self, Tone, human};
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -61,14 +61,14 @@ impl Exec {
         };
         if has_tty {
             let ExecTarget { cluster, component, instance, .. } = target;
-            let place = format!("{component} {} on {cluster}", words::short_id(&instance));
-            terminal::note(Tone::Faint.on(format_args!("connected to {place}")));
+            let place = format!("{component} {} on {cluster}", human::short_id(&instance));
+            terminal::note(Tone::Dim.on(format_args!("connected to {place}")));
         }
         let mut terminated = signal(SignalKind::terminate())?;
         let _raw = has_tty.then(RawMode::enter).transpose()?;
         tokio::select! {
             ended = print(output) => ended,
-            Err(error) = type_in(input, has_tty) => Err(error),
+            Err(error) = forward_input(input, has_tty) => Err(error),
             // The terminal has to be put back as it was.
             _ = terminated.recv() => Err(Exit::Remote(143).into()),
         }
@@ -104,7 +104,10 @@ async fn print(mut socket: SplitStream<Socket>) -> Result<()> {
 }
 
 /// Ends only if the input cannot be read. It is for the output's side to say how the command ended.
-async fn type_in(mut socket: SplitSink<Socket, Message>, has_tty: bool) -> Result<Infallible> {
+async fn forward_input(
+    mut socket: SplitSink<Socket, Message>,
+    has_tty: bool,
+) -> Result<Infallible> {
     let size = || {
         let (rows, columns) = Term::stdout().size();
         ExecInput::Resize { columns, rows }

@@ -5,7 +5,7 @@ use nomadpaas_shared::api::instances::{Instance, Instances};
 use nomadpaas_shared::api::logs::{LogEntry, MEDIA_TYPE};
 
 use crate::hub::Call;
-use crate::terminal::{Text, Tone, text, words};
+use crate::terminal::{Text, Tone, human, text};
 
 /// The failed instances in the list that `call` asks for. They only add to what a command prints,
 /// so a list that cannot be had is no error.
@@ -16,8 +16,12 @@ pub async fn list(call: Call<'_>) -> Vec<Instance> {
 
 pub fn headline(it: &Instance) -> Text {
     let revision = it.revision.map_or("a revision".to_owned(), |it| format!("revision {it}"));
-    let place = format!(" on {}, in {} {}: ", it.cluster, it.component, words::short_id(&it.id));
-    text![Tone::Bad.on(format_args!("{revision} failed")), place, words::maybe(it.failure.as_ref())]
+    let place = format!(" on {}, in {} {}: ", it.cluster, it.component, human::short_id(&it.id));
+    text![
+        Tone::Bad.on(format_args!("{revision} failed")),
+        place,
+        human::or_empty(it.failure.as_ref())
+    ]
 }
 
 /// The text of the lines that `call` asks for.

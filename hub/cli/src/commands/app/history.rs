@@ -6,14 +6,14 @@ use anyhow::Result;
 use nomadpaas_shared::api::rollout::{Outcome, RevisionDiff, RevisionView};
 
 use super::rollout;
-use crate::args::Locator;
+use crate::args::AppArgs;
 use crate::commands::Cli;
-use crate::terminal::{self, Report, Text, Tone, cells, text, words};
+use crate::terminal::{self, Report, Text, Tone, cells, human, text};
 
 #[derive(clap::Args)]
 pub struct History {
     #[command(flatten)]
-    app: Locator,
+    app: AppArgs,
     /// Print this revision's document, without the values of inline secrets
     #[arg(short, long, value_name = "N")]
     revision: Option<u32>,
@@ -42,7 +42,7 @@ fn row(it: &RevisionView) -> [Text; 7] {
         Outcome::Pending => Tone::Busy,
         Outcome::Healthy => Tone::Good,
         Outcome::Failed | Outcome::RolledBack => Tone::Bad,
-        Outcome::Superseded => Tone::Faint,
+        Outcome::Superseded => Tone::Dim,
     };
     let notes = [
         it.current.then(|| Tone::Good.on("current")),
@@ -51,10 +51,10 @@ fn row(it: &RevisionView) -> [Text; 7] {
     ];
     cells![
         it.revision,
-        words::age(it.created_at),
+        human::age(it.created_at),
         &it.actor,
         tone.on(it.outcome),
-        words::maybe(it.rollout.map(rollout::state)),
+        human::or_empty(it.rollout.map(rollout::state)),
         it.images.join(","),
         Text::join(notes.into_iter().flatten(), "; "),
     ]
@@ -63,7 +63,7 @@ fn row(it: &RevisionView) -> [Text; 7] {
 #[derive(clap::Args)]
 pub struct Diff {
     #[command(flatten)]
-    app: Locator,
+    app: AppArgs,
     /// The older revision [default: the one before the newer]
     #[arg(long, value_name = "N")]
     from: Option<u32>,
@@ -88,7 +88,7 @@ fn draw(report: &mut Report, diff: &RevisionDiff) {
     for line in diff.diff.lines() {
         let tone = match line.as_bytes() {
             [b'@', b'@', ..] => Tone::Link,
-            _ if !is_in_hunk => Tone::Strong,
+            _ if !is_in_hunk => Tone::Bold,
             [b'+', ..] => Tone::Good,
             [b'-', ..] => Tone::Bad,
             _ => Tone::Plain,
@@ -97,6 +97,6 @@ fn draw(report: &mut Report, diff: &RevisionDiff) {
         report.line(tone.on(line));
     }
     for path in &diff.changed_secrets {
-        report.line(Tone::Doubtful.on(format_args!("~ the values of the secret {path} differ")));
+        report.line(Tone::Warning.on(format_args!("~ the values of the secret {path} differ")));
     }
 }

@@ -57,7 +57,7 @@ impl Init {
     pub async fn run(mut self, options: &Options) -> Result<()> {
         let name = self.name.take().map_or_else(folder_name, Ok)?;
         if self.kind == Kind::Webservice && self.host.is_none() {
-            self.host = self.usual_host(options, &name).await.unwrap_or_else(|error| {
+            self.host = self.default_host(options, &name).await.unwrap_or_else(|error| {
                 terminal::warn(format_args!("the app gets no host: {error:#}"));
                 None
             });
@@ -82,7 +82,7 @@ impl Init {
     }
 
     /// `None` where there is no hub or no tenant to ask about.
-    async fn usual_host(&self, options: &Options, app: &AppName) -> Result<Option<Hostname>> {
+    async fn default_host(&self, options: &Options, app: &AppName) -> Result<Option<Hostname>> {
         let context = options.context()?;
         let (Ok(tenant), true) = (self.owner.resolve(&context), context.has_credentials()) else {
             return Ok(None);

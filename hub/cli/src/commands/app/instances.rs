@@ -9,16 +9,16 @@ use nomadpaas_shared::api::instances::{
 use nomadpaas_shared::names::{ClusterName, ComponentName};
 use serde::Serialize;
 
-use crate::args::Locator;
+use crate::args::AppArgs;
 use crate::commands::Cli;
 use crate::hub::Call;
-use crate::terminal::{self, Format, Text, Tone, cells, text, words};
+use crate::terminal::{self, Format, Text, Tone, cells, human, text};
 
 /// An app, or a part of it.
 #[derive(clap::Args)]
 pub struct Selection {
     #[command(flatten)]
-    app: Locator,
+    app: AppArgs,
     /// Only this component
     #[arg(short, long, value_name = "NAME")]
     component: Option<ComponentName>,
@@ -83,7 +83,7 @@ impl List {
 fn row(it: &Instance) -> [Text; 10] {
     let state = match (it.state, it.healthy) {
         (InstanceState::Running, Some(false)) => Tone::Bad.on("unhealthy"),
-        (state, _) => words::nomad_status(&words::name_of(&state)),
+        (state, _) => human::nomad_status(&human::variant_name(&state)),
     };
     let restarts: u32 = it.tasks.iter().map(|task| task.restarts).sum();
     let notes = it.tasks.iter().filter_map(|task| {
@@ -94,8 +94,8 @@ fn row(it: &Instance) -> [Text; 10] {
     let notes = Text::join(notes, "; ");
     let images: BTreeSet<_> = it.tasks.iter().filter_map(|task| task.image.as_ref()).collect();
     let images = Text::join(images.into_iter().map(Text::from), ",");
-    let (id, age) = (words::short_id(&it.id), words::age(it.created_at));
-    let revision = words::maybe(it.revision);
+    let (id, age) = (human::short_id(&it.id), human::age(it.created_at));
+    let revision = human::or_empty(it.revision);
     cells![id, &it.component, &it.cluster, &it.node, state, restarts, age, revision, images, notes]
 }
 
@@ -111,7 +111,8 @@ pub struct Restart {
 impl Restart {
     pub async fn run(self, cli: &Cli) -> Result<()> {
         let Self { selection: Selection { app, component, cluster }, instance } = self;
-        order(cli, &app, "restart", &instances::Restart { component, cluster, instance }).await
+        send_action(cli, &app, "restart", &instances::Restart { component, cluster, instance })
+            .await
     }
 }
 
@@ -130,7 +131,7 @@ pub struct Scale {
 impl Scale {
     pub async fn run(self, cli: &Cli) -> Result<()> {
         let Self { selection: Selection { app, component, cluster }, replicas, .. } = self;
-        order(cli, &app, "scale", &instances::Rescale { component, cluster, replicas }).await
+        send_action(cli, &app, "scale", &instances::Rescale { component, cluster, replicas }).await
     }
 }
 
@@ -143,22 +144,22 @@ pub struct Run {
 impl Run {
     pub async fn run(self, cli: &Cli) -> Result<()> {
         let Selection { app, component, cluster } = self.selection;
-        order(cli, &app, "run", &instances::Run { component, cluster }).await
+        send_action(cli, &app, "run", &instances::Run { component, cluster }).await
     }
 }
 
 /// Fails unless every cluster takes it.
-async fn order(cli: &Cli, app: &Locator, verb: &str, body: &impl Serialize) -> Result<()> {
+async fn send_action(cli: &Cli, app: &AppArgs, verb: &str, body: &impl Serialize) -> Result<()> {
     let call = app.resolve(&cli.context)?.post(&cli.hub, verb);
     let outcomes: Outcomes = call.json(body).read().await?;
     cli.out.show(&outcomes, |report| {
         for ClusterOutcome { cluster, accepted, message } in &outcomes.clusters {
             let sign = if *accepted { Format::tick() } else { Tone::Error.on("✗ ") };
-            report.hang(text![sign, Tone::Strong.on(cluster), ": "], message);
+            report.wrap(text![sign, Tone::Bold.on(cluster), ": "], message);
         }
     })?;
     let missed = outcomes.clusters.iter().filter(|it| !it.accepted).map(|it| &it.cluster);
-    let missed = words::some_of(missed);
+    let missed = human::short_list(missed);
     ensure!(missed.is_empty(), "{missed} did not take the {verb}, and will not do it later");
     Ok(())
 }

@@ -7,9 +7,9 @@ use nomadpaas_shared::model::status::Phase;
 use nomadpaas_shared::names::{ClusterName, EnvName, TenantName};
 use reqwest::Method;
 
-use crate::args::{App, Locator, Scope, any_of, variant};
+use crate::args::{App, AppArgs, Scope, any_of, variant};
 use crate::commands::Cli;
-use crate::terminal::{Text, Tone, cells, words};
+use crate::terminal::{Text, Tone, cells, human};
 
 const HEADER: [&str; 6] = ["APP", "REVISION", "PHASE", "CLUSTERS", "UPDATED", "URLS"];
 
@@ -49,7 +49,7 @@ pub async fn in_scope(cli: &Cli, scope: &Scope) -> Result<()> {
 fn row(name: Text, app: &AppView) -> [Text; 6] {
     let clusters = clusters(&app.clusters, app.cluster_count);
     let urls = Text::join(app.urls.iter().map(|it| Tone::Link.on(it)), " ");
-    cells![name, app.revision, words::phase(app.phase), clusters, words::age(app.updated_at), urls]
+    cells![name, app.revision, human::phase(app.phase), clusters, human::age(app.updated_at), urls]
 }
 
 /// Their names if they are few, or else their number.
@@ -60,7 +60,7 @@ pub fn clusters(listed: &[AppOnCluster], count: usize) -> String {
     }
 }
 
-pub async fn components(cli: &Cli, app: &Locator) -> Result<()> {
+pub async fn components(cli: &Cli, app: &AppArgs) -> Result<()> {
     let components = app.resolve(&cli.context)?.get(&cli.hub, "components").list().await?;
     let header = ["COMPONENT", "TYPE", "REVISION", "REPLICAS", "IMAGES", "ROUTES"];
     cli.out.list(&components, "it has no components", header, |it: &ComponentView| {

@@ -10,7 +10,7 @@ use super::failures;
 use super::instances::Selection;
 use crate::args::variant;
 use crate::commands::Cli;
-use crate::terminal::{self, Text, Tone, text, words};
+use crate::terminal::{self, Text, Tone, human, text};
 
 #[derive(clap::Args)]
 pub struct Logs {
@@ -84,7 +84,7 @@ struct Sources {
 impl Sources {
     fn prefix(&mut self, LogLine { cluster, component, instance, task, .. }: &LogLine) -> Text {
         let task = if task == component.as_str() { String::new() } else { format!("/{task}") };
-        let name = format!("{cluster} {component}{task} {}", words::short_id(instance));
+        let name = format!("{cluster} {component}{task} {}", human::short_id(instance));
         self.widest = self.widest.max(name.len());
         let next = self.numbers.len();
         let tone = Tone::Source(*self.numbers.entry(name.clone()).or_insert(next));

@@ -19,9 +19,9 @@ mod status;
 
 use anyhow::Result;
 
-use super::fleet::site;
+use super::fleet::overrides;
 use super::{Cli, Options, events};
-use crate::args::Locator;
+use crate::args::AppArgs;
 
 #[derive(clap::Subcommand)]
 pub enum Ship {
@@ -71,7 +71,7 @@ pub enum Inspect {
     /// With --backstage, it prints them as entities for Backstage.
     Catalog(catalog::Catalog),
     /// List what an app is made of
-    Components(Locator),
+    Components(AppArgs),
     /// List an app's instances on all its clusters
     #[command(visible_alias = "ps")]
     Instances(instances::List),
@@ -113,7 +113,7 @@ pub enum Operate {
     /// Run a cron-task now
     Run(instances::Run),
     /// Have a cluster try again a revision that it rolled back
-    Retry(site::Target),
+    Retry(overrides::Target),
     /// Delete an app
     Delete(delete::Delete),
 }

@@ -14,15 +14,15 @@ use reqwest::Method;
 use serde::Serialize;
 
 use super::rollout;
-use crate::args::{App, Deadline, Locator, Timeout, Waiting};
+use crate::args::{App, AppArgs, Deadline, Timeout, WaitFlags};
 use crate::commands::Cli;
-use crate::exit::Advised;
-use crate::terminal::{self, Format, Part, Tone, text, words};
+use crate::exit::ErrorWithHint;
+use crate::terminal::{self, Format, Row, Tone, human, text};
 
 #[derive(clap::Args)]
 pub struct Wait {
     #[command(flatten)]
-    app: Locator,
+    app: AppArgs,
     #[command(flatten)]
     limit: Timeout,
 }
@@ -30,29 +30,29 @@ pub struct Wait {
 impl Wait {
     pub async fn run(self, cli: &Cli) -> Result<()> {
         let view = self.app.resolve(&cli.context)?.call(&cli.hub, Method::GET).read().await?;
-        see_through(cli, view, Some(self.limit.deadline())).await
+        follow_and_show(cli, view, Some(self.limit.deadline())).await
     }
 }
 
 pub fn announce(cli: &Cli, name: impl Display, deployment: &Deployment) -> Result<()> {
     let verdict = if deployment.changed { "submitted to" } else { "is unchanged on" };
     let clusters: BTreeSet<_> = deployment.submitted.iter().map(|it| &it.cluster).collect();
-    let clusters = words::some_of(clusters);
+    let clusters = human::short_list(clusters);
     let clusters = if clusters.is_empty() { "no cluster so far" } else { &clusters };
-    let news = format!(" revision {} {verdict} {clusters}", deployment.app.revision);
-    cli.out.tell(|report| report.hang(Format::tick(), text![Tone::Strong.on(name), news]))
+    let message = format!(" revision {} {verdict} {clusters}", deployment.app.revision);
+    cli.out.print(|report| report.wrap(Format::tick(), text![Tone::Bold.on(name), message]))
 }
 
 /// Announces a deploy that no file of the user's is behind, and follows it if asked.
-pub async fn conclude(
+pub async fn finish(
     cli: &Cli,
     mut answer: impl BorrowMut<Deployment> + Serialize,
-    waiting: &Waiting,
+    wait: &WaitFlags,
 ) -> Result<()> {
     let deployment: &mut Deployment = answer.borrow_mut();
     deployment.warnings.iter().for_each(|it| terminal::warn(&it.detail));
     announce(cli, App::from(&deployment.app), deployment)?;
-    let done = match waiting.deadline() {
+    let done = match wait.deadline() {
         Some(deadline) => follow(cli, &mut deployment.app, deadline).await,
         None => Ok(()),
     };
@@ -61,7 +61,11 @@ pub async fn conclude(
 }
 
 /// Follows the app if there is a deadline, and gives programs the last that was seen of it.
-pub async fn see_through(cli: &Cli, mut view: AppView, deadline: Option<Deadline>) -> Result<()> {
+pub async fn follow_and_show(
+    cli: &Cli,
+    mut view: AppView,
+    deadline: Option<Deadline>,
+) -> Result<()> {
     let done = match deadline {
         Some(deadline) => follow(cli, &mut view, deadline).await,
         None => Ok(()),
@@ -74,7 +78,7 @@ pub async fn see_through(cli: &Cli, mut view: AppView, deadline: Option<Deadline
 pub async fn follow(cli: &Cli, view: &mut AppView, deadline: Deadline) -> Result<()> {
     let (app, revision) = (App::from(&*view), view.revision);
     let subject = format!("{} revision {revision}", app.name);
-    let judge = |seen: Option<AppView>| {
+    let check = |seen: Option<AppView>| {
         *view = seen.with_context(|| format!("{} was deleted meanwhile", app.name))?;
         let newest = view.revision;
         ensure!(newest == revision, "revision {newest} of {} has replaced {revision}", app.name);
@@ -87,50 +91,49 @@ pub async fn follow(cli: &Cli, view: &mut AppView, deadline: Deadline) -> Result
             }
         })
     };
-    deadline.follow(&subject, || app.call(&cli.hub, Method::GET), judge).await?;
+    deadline.follow(&subject, || app.call(&cli.hub, Method::GET), check).await?;
 
     if view.phase != Phase::Healthy {
-        bail!(Advised {
+        bail!(ErrorWithHint {
             failure: format!("{subject} is {}: {}", view.phase, view.message),
             purpose: "see what it printed with",
             command: format!("logs {app}"),
         });
     }
-    cli.out.tell(|report| {
-        let news = format!(" revision {revision} is ");
+    cli.out.print(|report| {
+        let message = format!(" revision {revision} is ");
         report.line(text![
             Format::tick(),
-            Tone::Strong.on(&app.name),
-            news,
-            words::phase(view.phase)
+            Tone::Bold.on(&app.name),
+            message,
+            human::phase(view.phase)
         ]);
         view.urls.iter().for_each(|url| report.line(Tone::Link.on(url)));
     })
 }
 
 /// The rollout, and then the clusters that are furthest behind.
-pub fn parts(view: &AppView) -> Vec<Part> {
+pub fn parts(view: &AppView) -> Vec<Row> {
     let mut parts = Vec::new();
     if let Some(it) = view.rollout.as_ref().filter(|it| !it.state.is_over()) {
-        parts.push(Part::new("rollout", rollout::state(it.state), &it.message));
+        parts.push(Row::new("rollout", rollout::state(it.state), &it.message));
         if matches!(it.state, RolloutState::AwaitingApproval | RolloutState::Paused) {
             let command = format!("rollout resume {}", App::from(view));
-            parts.push(Part::new("", "", terminal::suggestion("go on with", command)));
+            parts.push(Row::new("", "", terminal::suggestion("go on with", command)));
         }
     }
     if view.cluster_count > view.clusters.len() {
         let phases = view.phases.iter().map(|(phase, count)| format!("{count} {phase}"));
-        parts.push(Part::new("all clusters", words::phase(view.phase), words::list(phases)));
+        parts.push(Row::new("all clusters", human::phase(view.phase), human::list(phases)));
     }
     let mut clusters: Vec<&AppOnCluster> = view.clusters.iter().collect();
     // A few fit on any screen, and are easier to follow if they hold still.
     if clusters.len() > 8 {
         clusters.sort_by_key(|it| Reverse(it.phase));
     }
-    parts
-        .extend(clusters.iter().map(|it| Part::new(&it.name, words::phase(it.phase), &it.message)));
+    parts.extend(clusters.iter().map(|it| Row::new(&it.name, human::phase(it.phase), &it.message)));
     if parts.is_empty() {
-        parts.push(Part::new(&view.name, words::phase(view.phase), &view.message));
+        parts.push(Row::new(&view.name, human::phase(view.phase), &view.message));
     }
     parts
 }

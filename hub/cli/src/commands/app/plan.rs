@@ -10,7 +10,7 @@ use nomadpaas_shared::api::plan::{
 use super::deploy;
 use crate::args::{App, EnvFlags, Source};
 use crate::commands::Cli;
-use crate::terminal::{Report, Text, Tone, text, words};
+use crate::terminal::{Report, Text, Tone, human, text};
 
 #[derive(clap::Args)]
 pub struct Preview {
@@ -60,10 +60,10 @@ fn carry_restarts_over(deployments: &mut [Deployment]) {
 
 /// Fails if a deploy is known not to work.
 pub fn check(deployments: &[Deployment]) -> Result<()> {
-    let is_doomed = |job: &JobPlan| job.action == JobAction::Refused || job.instances.unplaced > 0;
+    let would_fail = |job: &JobPlan| job.action == JobAction::Refused || job.instances.unplaced > 0;
     let clusters = deployments.iter().flat_map(|it| &it.plan).flat_map(|it| &it.clusters);
-    let doomed = clusters.filter(|it| it.jobs.iter().any(is_doomed));
-    let names = words::some_of(doomed.map(|it| &it.cluster));
+    let failing = clusters.filter(|it| it.jobs.iter().any(would_fail));
+    let names = human::short_list(failing.map(|it| &it.cluster));
     ensure!(names.is_empty(), "this would not run in full on {names}");
     Ok(())
 }
@@ -71,7 +71,7 @@ pub fn check(deployments: &[Deployment]) -> Result<()> {
 pub fn draw(report: &mut Report, Deployment { app, changed, plan, .. }: &Deployment) {
     let verdict = if *changed { "would be revision" } else { "stays at revision" };
     report.gap();
-    report.line(text![Tone::Strong.on(App::from(app)), format!(" {verdict} {}", app.revision)]);
+    report.line(text![Tone::Bold.on(App::from(app)), format!(" {verdict} {}", app.revision)]);
     if let Some(plan) = plan {
         draw_plan(report, plan);
     }
@@ -89,7 +89,7 @@ fn draw_plan(report: &mut Report, Plan { clusters, quota }: &Plan) {
     for (plan, names) in groups {
         report.gap();
         let each = if names.len() > 1 { ", each" } else { "" };
-        report.hang("", text![Tone::Strong.on(words::some_of(names)), Tone::Faint.on(each)]);
+        report.wrap("", text![Tone::Bold.on(human::short_list(names)), Tone::Dim.on(each)]);
         draw_cluster(report, plan);
     }
 
@@ -103,13 +103,14 @@ fn draw_plan(report: &mut Report, Plan { clusters, quota }: &Plan) {
         stop: sum(|it| it.stop),
         unplaced: sum(|it| it.unplaced),
     });
-    let unchecked = words::some_of(clusters.iter().filter(|it| !it.checked).map(|it| &it.cluster));
+    let unchecked =
+        human::short_list(clusters.iter().filter(|it| !it.checked).map(|it| &it.cluster));
     let is_all_known = unchecked.is_empty();
     report.gap();
     report.fields([
         ("Instances", if total.is_empty() && is_all_known { text!["no change"] } else { total }),
         ("Quota", quota_change(quota)),
-        ("Not checked", Tone::Doubtful.on(unchecked)),
+        ("Not checked", Tone::Warning.on(unchecked)),
     ]);
 }
 
@@ -121,42 +122,42 @@ fn are_alike(a: &ClusterPlan, b: &ClusterPlan) -> bool {
 fn draw_cluster(report: &mut Report, plan: &ClusterPlan) {
     if !plan.message.is_empty() {
         let lead = if plan.checked { "" } else { "not checked: " };
-        let message = Tone::Doubtful.on(format_args!("{lead}{}", plan.message));
-        report.hang(Tone::Doubtful.on("  ? "), message);
+        let message = Tone::Warning.on(format_args!("{lead}{}", plan.message));
+        report.wrap(Tone::Warning.on("  ? "), message);
     }
     for JobPlan { component, action, instances: changes, fields, message } in &plan.jobs {
         let (tone, sign) = match action {
-            JobAction::Unchanged => (Tone::Faint, '='),
+            JobAction::Unchanged => (Tone::Dim, '='),
             JobAction::Create => (Tone::Good, '+'),
-            JobAction::Update => (Tone::Doubtful, '~'),
+            JobAction::Update => (Tone::Warning, '~'),
             JobAction::Remove => (Tone::Bad, '-'),
             JobAction::Refused => (Tone::Error, '!'),
         };
         let counts = instances(*changes);
-        let what = if counts.is_empty() { tone.on(words::name_of(action)) } else { counts };
-        report.hang(tone.on(format_args!("  {sign} {component}: ")), what);
-        for detail in [Tone::Faint.on(words::list(fields)), Tone::Bad.on(message)] {
+        let what = if counts.is_empty() { tone.on(human::variant_name(action)) } else { counts };
+        report.wrap(tone.on(format_args!("  {sign} {component}: ")), what);
+        for detail in [Tone::Dim.on(human::list(fields)), Tone::Bad.on(message)] {
             if !detail.is_empty() {
-                report.hang("      ", detail);
+                report.wrap("      ", detail);
             }
         }
     }
     for SecretReader { app, component, secret, restart } in &plan.readers {
-        let name = Tone::Doubtful.on(format_args!("  ~ {component} of the app {app}: "));
-        report.hang(
+        let name = Tone::Warning.on(format_args!("  ~ {component} of the app {app}: "));
+        report.wrap(
             name,
             instances(InstanceChanges { restart: *restart, ..InstanceChanges::default() }),
         );
-        report.hang("      ", Tone::Faint.on(format_args!("the value of the secret {secret}")));
+        report.wrap("      ", Tone::Dim.on(format_args!("the value of the secret {secret}")));
     }
     let routes = plan.routes.iter().map(|it| ("route ", it));
     for (kind, Change { action, what }) in routes.chain(plan.access.iter().map(|it| ("", it))) {
         let (tone, sign) = match action {
             ChangeAction::Add => (Tone::Good, "  + "),
-            ChangeAction::Change => (Tone::Doubtful, "  ~ "),
+            ChangeAction::Change => (Tone::Warning, "  ~ "),
             ChangeAction::Remove => (Tone::Bad, "  - "),
         };
-        report.hang(tone.on(sign), tone.on(format_args!("{kind}{what}")));
+        report.wrap(tone.on(sign), tone.on(format_args!("{kind}{what}")));
     }
 }
 
@@ -183,7 +184,7 @@ fn quota_change(QuotaChange { before, after, limits }: &QuotaChange) -> Text {
         let limit = limit.map(|it| format!(" of {it}")).unwrap_or_default();
         format!("{before} → {after}{limit} {unit}")
     });
-    words::list(said).into()
+    human::list(said).into()
 }
 
 #[cfg(test)]
@@ -216,6 +217,6 @@ edge
   Quota        100 → 150 of 900 MHz
   Not checked  edge
 ";
-        assert_eq!(Report::sketch(Some(80), |report| draw_plan(report, &plan)), expected);
+        assert_eq!(Report::to_plain_text(Some(80), |report| draw_plan(report, &plan)), expected);
     }
 }

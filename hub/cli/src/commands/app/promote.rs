@@ -9,14 +9,14 @@ use nomadpaas_shared::names::EnvName;
 use serde::Serialize;
 
 use super::{outcome, plan};
-use crate::args::{Locator, PastGit, Waiting};
+use crate::args::{AppArgs, ForceGit, WaitFlags};
 use crate::commands::Cli;
 use crate::terminal::{self, text};
 
 #[derive(clap::Args)]
 pub struct Promote {
     #[command(flatten)]
-    app: Locator,
+    app: AppArgs,
     /// The environment to deploy it to
     #[arg(long, value_name = "ENV")]
     to: EnvName,
@@ -28,63 +28,63 @@ pub struct Promote {
     #[arg(long)]
     force: bool,
     #[command(flatten)]
-    manner: Manner,
+    flags: DeployFlags,
 }
 
 impl Promote {
     pub async fn run(self, cli: &Cli) -> Result<()> {
         let call = self.app.resolve(&cli.context)?.post(&cli.hub, "promote");
         let call = call.query("to", self.to).query("revision", self.revision).force(self.force);
-        let deployment: Deployment = call.query("dryRun", self.manner.plan).read().await?;
-        self.manner.conclude(cli, deployment).await
+        let deployment: Deployment = call.query("dryRun", self.flags.plan).read().await?;
+        self.flags.finish(cli, deployment).await
     }
 }
 
 #[derive(clap::Args)]
 pub struct Rollback {
     #[command(flatten)]
-    app: Locator,
+    app: AppArgs,
     /// The revision to go back to [default: the last one before the newest that was healthy]
     #[arg(long, value_name = "N")]
     to: Option<u32>,
     #[command(flatten)]
-    past_git: PastGit,
+    force_git: ForceGit,
     #[command(flatten)]
-    manner: Manner,
+    flags: DeployFlags,
 }
 
 impl Rollback {
     pub async fn run(self, cli: &Cli) -> Result<()> {
         let call = self.app.resolve(&cli.context)?.post(&cli.hub, "rollback");
-        let call = call.force(self.past_git.force).query("dryRun", self.manner.plan);
+        let call = call.force(self.force_git.force).query("dryRun", self.flags.plan);
         let answer: rollout::RollbackDeployment =
             call.json(&rollout::Rollback { revision: self.to }).read().await?;
-        let verb = if self.manner.plan { "would roll" } else { "rolling" };
+        let verb = if self.flags.plan { "would roll" } else { "rolling" };
         let (name, target) = (&answer.deployment.app.name, answer.restores);
-        cli.out.tell(|report| {
+        cli.out.print(|report| {
             report.line(text![format!("{verb} {name} back to revision {target}")]);
         })?;
-        self.manner.conclude(cli, answer).await
+        self.flags.finish(cli, answer).await
     }
 }
 
 #[derive(clap::Args)]
-struct Manner {
+struct DeployFlags {
     /// Only show what it would do
     #[arg(long, conflicts_with_all = ["wait", "detach", "timeout"])]
     plan: bool,
     #[command(flatten)]
-    waiting: Waiting,
+    wait: WaitFlags,
 }
 
-impl Manner {
-    async fn conclude(
+impl DeployFlags {
+    async fn finish(
         &self,
         cli: &Cli,
         answer: impl BorrowMut<Deployment> + Serialize,
     ) -> Result<()> {
         if !self.plan {
-            return outcome::conclude(cli, answer, &self.waiting).await;
+            return outcome::finish(cli, answer, &self.wait).await;
         }
         let deployment: &Deployment = answer.borrow();
         deployment.warnings.iter().for_each(|it| terminal::warn(&it.detail));

@@ -5,31 +5,31 @@ use nomadpaas_shared::api::AppView;
 use nomadpaas_shared::api::rollout::{RolloutState, RolloutView, WaveState};
 
 use super::outcome;
-use crate::args::{Locator, Waiting};
+use crate::args::{AppArgs, WaitFlags};
 use crate::commands::Cli;
-use crate::terminal::{Format, Report, Text, Tone, cells, text, words};
+use crate::terminal::{Format, Report, Text, Tone, cells, human, text};
 
 #[derive(clap::Subcommand)]
 pub enum Rollout {
     /// Start no further wave
-    Pause(Locator),
+    Pause(AppArgs),
     /// End a pause, or else approve the next wave or try a failed rollout again
     #[command(visible_alias = "approve")]
     Resume {
         #[command(flatten)]
-        app: Locator,
+        app: AppArgs,
         #[command(flatten)]
-        waiting: Waiting,
+        wait: WaitFlags,
     },
     /// Stop, and send every cluster the revision before
-    Abort(Locator),
+    Abort(AppArgs),
 }
 
 impl Rollout {
     pub async fn run(self, cli: &Cli) -> Result<()> {
         let (verb, done, app, deadline) = match self {
             Self::Pause(app) => ("pause", "paused", app, None),
-            Self::Resume { app, waiting } => ("resume", "resumed", app, waiting.deadline()),
+            Self::Resume { app, wait } => ("resume", "resumed", app, wait.deadline()),
             Self::Abort(app) => ("abort", "aborted", app, None),
         };
         let app = app.resolve(&cli.context)?;
@@ -39,9 +39,10 @@ impl Rollout {
             RolloutState::AwaitingApproval => Some(format!("; it is {}", it.message)),
             _ => None,
         });
-        let news = format!("{done} the rollout of {} revision {}", app.name, view.revision);
-        cli.out.tell(|report| report.hang(Format::tick(), text![news, words::maybe(next)]))?;
-        outcome::see_through(cli, view, deadline).await
+        let message = format!("{done} the rollout of {} revision {}", app.name, view.revision);
+        cli.out
+            .print(|report| report.wrap(Format::tick(), text![message, human::or_empty(next)]))?;
+        outcome::follow_and_show(cli, view, deadline).await
     }
 }
 
@@ -49,9 +50,9 @@ pub fn state(state: RolloutState) -> Text {
     let tone = match state {
         RolloutState::Complete => Tone::Good,
         RolloutState::Progressing | RolloutState::Soaking | RolloutState::Suspended => Tone::Busy,
-        RolloutState::AwaitingApproval | RolloutState::Paused => Tone::Doubtful,
+        RolloutState::AwaitingApproval | RolloutState::Paused => Tone::Warning,
         RolloutState::RolledBack | RolloutState::Stopped => Tone::Bad,
-        RolloutState::Superseded => Tone::Faint,
+        RolloutState::Superseded => Tone::Dim,
     };
     tone.on(state)
 }
@@ -59,12 +60,12 @@ pub fn state(state: RolloutState) -> Text {
 pub fn draw_waves(report: &mut Report, rollout: &RolloutView) {
     let rows = rollout.waves.iter().zip(1..).map(|(wave, number)| {
         let tone = match wave.state {
-            WaveState::Pending => Tone::Faint,
+            WaveState::Pending => Tone::Dim,
             WaveState::Running => Tone::Busy,
             WaveState::Passed => Tone::Good,
             WaveState::Failed => Tone::Bad,
         };
-        cells![number, &wave.step, tone.on(wave.state), words::some_of(&wave.clusters)]
+        cells![number, &wave.step, tone.on(wave.state), human::short_list(&wave.clusters)]
     });
     report.section(["WAVE", "STEP", "STATE", "CLUSTERS"], rows);
     let failures = rollout.failures.iter().map(|it| cells![&it.cluster, &it.reason]);

@@ -10,9 +10,9 @@ use nomadpaas_shared::names::ClusterName;
 use serde_json::json;
 
 use super::{drain, inventory, overview};
-use crate::args::Consent;
+use crate::args::Confirm;
 use crate::commands::Cli;
-use crate::terminal::{self, Format, words};
+use crate::terminal::{self, Format, human};
 
 #[derive(clap::Subcommand)]
 pub enum Cluster {
@@ -20,11 +20,11 @@ pub enum Cluster {
     #[command(visible_alias = "ls")]
     List(overview::Filter),
     /// Show a cluster's state, capacity and agents
-    Show(Which),
+    Show(ClusterArg),
     /// Create a cluster
     Create {
         #[command(flatten)]
-        cluster: Which,
+        cluster: ClusterArg,
         /// A label such as cloud=aws; may be repeated
         #[arg(short, long = "label", value_name = "KEY=VALUE", value_parser = label)]
         labels: Vec<(String, String)>,
@@ -32,7 +32,7 @@ pub enum Cluster {
     /// Print a token with which agents join the cluster
     JoinToken {
         #[command(flatten)]
-        cluster: Which,
+        cluster: ClusterArg,
         /// How long it is good for [default: 1h]
         #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
         ttl: Option<Duration>,
@@ -43,7 +43,7 @@ pub enum Cluster {
     /// Set or remove labels; an app that must leave keeps running until it is healthy elsewhere
     Label {
         #[command(flatten)]
-        cluster: Which,
+        cluster: ClusterArg,
         /// The labels to set
         #[arg(value_name = "KEY=VALUE", value_parser = label, required_unless_present = "remove")]
         labels: Vec<(String, String)>,
@@ -56,39 +56,39 @@ pub enum Cluster {
         force: bool,
     },
     /// List the nodes of a cluster's Nomad
-    Nodes(Which),
+    Nodes(ClusterArg),
     /// List the jobs of a cluster's Nomad, whoever put them there
-    Jobs(inventory::Within),
+    Jobs(inventory::NamespaceFilter),
     /// List the allocations of a cluster's Nomad
     #[command(alias = "allocs")]
-    Allocations(inventory::Within),
+    Allocations(inventory::NamespaceFilter),
     /// Keep new apps off a cluster; this also stops a drain
-    Cordon(Which),
+    Cordon(ClusterArg),
     /// Let a cluster take apps again
-    Uncordon(Which),
+    Uncordon(ClusterArg),
     /// Move a cluster's apps away, each once it is healthy elsewhere
     Drain(drain::Drain),
     /// Let the removals that a cluster holds back go past its deletion budget
     ConfirmRemovals {
         #[command(flatten)]
-        cluster: Which,
+        cluster: ClusterArg,
         #[command(flatten)]
-        consent: Consent,
+        confirm: Confirm,
     },
     /// Revoke a cluster's agents and forget it; its workloads keep running
     Delete {
         #[command(flatten)]
-        cluster: Which,
+        cluster: ClusterArg,
         /// Even if it has apps
         #[arg(long)]
         force: bool,
         #[command(flatten)]
-        consent: Consent,
+        confirm: Confirm,
     },
 }
 
 #[derive(clap::Args)]
-pub struct Which {
+pub struct ClusterArg {
     /// The cluster's name
     pub name: ClusterName,
 }
@@ -98,11 +98,11 @@ impl Cluster {
         let Cli { hub, out, .. } = cli;
         match self {
             Self::List(filter) => overview::table(cli, filter.narrow(hub.get("clusters"))).await,
-            Self::Show(Which { name }) => {
+            Self::Show(ClusterArg { name }) => {
                 let view = hub.get(format!("clusters/{name}")).read().await?;
                 out.show(&view, |report| overview::draw(report, &view))
             }
-            Self::Create { cluster: Which { name }, labels } => {
+            Self::Create { cluster: ClusterArg { name }, labels } => {
                 let new = NewCluster { name, labels: labels.into_iter().collect() };
                 let view: ClusterView = hub.post("clusters").json(&new).read().await?;
                 out.done(&view, format_args!("created the cluster {}", view.name))?;
@@ -112,53 +112,53 @@ impl Cluster {
                 );
                 Ok(())
             }
-            Self::JoinToken { cluster: Which { name }, ttl, uses } => {
+            Self::JoinToken { cluster: ClusterArg { name }, ttl, uses } => {
                 let call = hub.post(format!("clusters/{name}/join-tokens"));
                 let issued: IssuedJoinToken = call.json(&NewJoinToken { ttl, uses }).read().await?;
                 out.show(&issued, |report| report.line(&issued.token))?;
-                terminal::aside(format_args!(
+                terminal::tty_note(format_args!(
                     "until {}, on each node: nomadpaas-agent run --data-dir DIR --join TOKEN",
-                    words::moment(issued.expires_at)
+                    human::date_time(issued.expires_at)
                 ));
                 Ok(())
             }
-            Self::Label { cluster: Which { name }, labels, remove, force } => {
+            Self::Label { cluster: ClusterArg { name }, labels, remove, force } => {
                 let set = labels.into_iter().map(|(key, value)| (key, Some(value)));
                 let labels = remove.into_iter().map(|key| (key, None)).chain(set).collect();
                 let call = hub.patch(format!("clusters/{name}")).json(&ClusterPatch { labels });
                 let view: ClusterView = call.force(force).read().await?;
-                let news = match overview::labels(&view) {
+                let message = match overview::labels(&view) {
                     none if none.is_empty() => format!("{name} has no labels"),
                     labels => format!("the labels of {name}: {labels}"),
                 };
                 out.show(&view, |report| {
-                    report.hang(Format::tick(), news);
+                    report.wrap(Format::tick(), message);
                     overview::draw_leaving(report, &view.leaving);
                 })
             }
-            Self::Nodes(Which { name }) => inventory::nodes(cli, &name).await,
+            Self::Nodes(ClusterArg { name }) => inventory::nodes(cli, &name).await,
             Self::Jobs(within) => within.jobs(cli).await,
             Self::Allocations(within) => within.allocations(cli).await,
-            Self::Cordon(Which { name }) => {
+            Self::Cordon(ClusterArg { name }) => {
                 let view: ClusterView = hub.post(format!("clusters/{name}/cordon")).read().await?;
                 out.done(
                     &view,
                     format_args!("{name} is cordoned: it keeps its apps, and takes no more"),
                 )
             }
-            Self::Uncordon(Which { name }) => {
+            Self::Uncordon(ClusterArg { name }) => {
                 let view: ClusterView =
                     hub.post(format!("clusters/{name}/uncordon")).read().await?;
                 out.done(&view, format_args!("{name} takes apps again"))
             }
             Self::Drain(command) => command.run(cli).await,
-            Self::ConfirmRemovals { cluster: Which { name }, consent } => {
-                consent
-                    .to(format_args!("let {name} carry out every removal that it holds back"))?;
+            Self::ConfirmRemovals { cluster: ClusterArg { name }, confirm } => {
+                confirm
+                    .ask(format_args!("let {name} carry out every removal that it holds back"))?;
                 confirm_removals(cli, &name).await
             }
-            Self::Delete { cluster: Which { name }, force, consent } => {
-                consent.by_name(name.as_str(), format!("forget {name} and revoke its agents"))?;
+            Self::Delete { cluster: ClusterArg { name }, force, confirm } => {
+                confirm.ask_name(name.as_str(), format!("forget {name} and revoke its agents"))?;
                 hub.delete(format!("clusters/{name}")).query("force", force).send().await?;
                 out.done(&json!({"deleted": name}), format_args!("forgot the cluster {name}"))
             }
@@ -174,7 +174,7 @@ async fn confirm_removals(cli: &Cli, name: &ClusterName) -> Result<()> {
             report.line(format_args!("no removal on {name} waits for a confirmation"));
         }
         for object in &removals.objects {
-            report.hang(Format::tick(), format_args!("removing {object} from {name}"));
+            report.wrap(Format::tick(), format_args!("removing {object} from {name}"));
         }
     })
 }

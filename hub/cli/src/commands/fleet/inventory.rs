@@ -5,17 +5,17 @@ use nomadpaas_shared::api::inventory::{AllocationView, JobView, NodeView};
 use nomadpaas_shared::names::ClusterName;
 use serde::de::DeserializeOwned;
 
-use super::cluster::Which;
+use super::cluster::ClusterArg;
 use crate::commands::Cli;
-use crate::terminal::{Tone, cells, text, words};
+use crate::terminal::{Tone, cells, human, text};
 
 pub async fn nodes(cli: &Cli, cluster: &ClusterName) -> Result<()> {
     let nodes = cli.hub.get(format!("clusters/{cluster}/nodes")).list().await?;
     let header = ["NODE", "STATUS", "ADDRESS", "POOL", "CLASS", "NOMAD", "RESOURCES"];
     cli.out.list(&nodes, "it has no nodes", header, |it: &NodeView| {
         let bar = it.draining.then_some("draining").or((!it.eligible).then_some("ineligible"));
-        let bar = words::maybe(bar.map(|bar| text![",", Tone::Doubtful.on(bar)]));
-        let (status, resources) = (words::nomad_status(&it.status), words::compute(it.resources));
+        let bar = human::or_empty(bar.map(|bar| text![",", Tone::Warning.on(bar)]));
+        let (status, resources) = (human::nomad_status(&it.status), human::compute(it.resources));
         cells![
             &it.name,
             status.and(bar),
@@ -29,26 +29,26 @@ pub async fn nodes(cli: &Cli, cluster: &ClusterName) -> Result<()> {
 }
 
 #[derive(clap::Args)]
-pub struct Within {
+pub struct NamespaceFilter {
     #[command(flatten)]
-    cluster: Which,
+    cluster: ClusterArg,
     /// Only those in this Nomad namespace, such as tenant-acme
     #[arg(short, long, value_name = "NAME")]
     namespace: Option<String>,
 }
 
-impl Within {
+impl NamespaceFilter {
     pub async fn jobs(self, cli: &Cli) -> Result<()> {
         let header = ["NAMESPACE", "JOB", "TYPE", "STATUS", "RUNNING", "MANAGED", "SUBMITTED"];
         cli.out.list(&self.list(cli, "jobs").await?, "no job was found", header, |it: &JobView| {
-            let (status, age) = (words::nomad_status(&it.status), words::age(it.submitted_at));
+            let (status, age) = (human::nomad_status(&it.status), human::age(it.submitted_at));
             cells![
                 &it.namespace,
                 &it.id,
                 &it.r#type,
                 status,
                 it.running,
-                words::yes_no(it.managed),
+                human::yes_no(it.managed),
                 age
             ]
         })
@@ -58,9 +58,9 @@ impl Within {
         let allocations = self.list(cli, "allocations").await?;
         let header = ["ID", "NAMESPACE", "JOB", "NODE", "DESIRED", "STATUS", "CREATED"];
         cli.out.list(&allocations, "no allocation was found", header, |it: &AllocationView| {
-            let (status, age) = (words::nomad_status(&it.status), words::age(it.created_at));
+            let (status, age) = (human::nomad_status(&it.status), human::age(it.created_at));
             cells![
-                words::short_id(&it.id),
+                human::short_id(&it.id),
                 &it.namespace,
                 &it.job,
                 &it.node,

@@ -4,8 +4,8 @@ mod cluster;
 mod drain;
 mod hub;
 mod inventory;
+pub mod overrides;
 pub mod overview;
-pub mod site;
 mod trust;
 
 use anyhow::Result;
@@ -25,7 +25,7 @@ pub enum Fleet {
     Agent(trust::Agent),
     /// Accept or revert what a site's operator ran without the hub
     #[command(subcommand, alias = "overrides")]
-    Override(site::Override),
+    Override(overrides::Override),
     /// Manage the CA that the hub and its agents know each other by
     #[command(subcommand)]
     Authority(trust::Authority),

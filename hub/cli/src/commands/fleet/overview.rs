@@ -11,7 +11,7 @@ use super::drain;
 use crate::args::{any_of, variant};
 use crate::commands::Cli;
 use crate::hub::Call;
-use crate::terminal::{Report, Text, Tone, cells, text, words};
+use crate::terminal::{Report, Text, Tone, cells, human, text};
 
 #[derive(clap::Args)]
 pub struct Filter {
@@ -45,9 +45,10 @@ pub async fn table(cli: &Cli, clusters: Call<'_>) -> Result<()> {
     let header = ["CLUSTER", "STATE", "AGENTS", "VERSIONS", "WRITER", "SEEN", "LABELS", "MESSAGE"];
     cli.out.list(&clusters.list().await?, "no cluster was found", header, |it: &ClusterView| {
         let writer = it.agents.iter().find(|agent| agent.writer).map(|agent| &agent.node);
-        let (writer, seen) = (words::maybe(writer), words::maybe(it.last_seen.map(words::age)));
-        let cordon = it.cordon.as_ref().map(|it| text![",", Tone::Doubtful.on(it.stage)]);
-        let state = state(it.state).and(words::maybe(cordon));
+        let (writer, seen) =
+            (human::or_empty(writer), human::or_empty(it.last_seen.map(human::age)));
+        let cordon = it.cordon.as_ref().map(|it| text![",", Tone::Warning.on(it.stage)]);
+        let state = state(it.state).and(human::or_empty(cordon));
         let versions: BTreeMap<_, _> = it.agents.iter().map(|it| (&it.version, it.skew)).collect();
         let versions = Text::join(versions.into_iter().map(|(it, skew)| version(it, skew)), ",");
         cells![&it.name, state, it.agents.len(), versions, writer, seen, labels(it), &it.message]
@@ -58,17 +59,18 @@ pub async fn summary(cli: &Cli, filter: &Filter) -> Result<()> {
     let fleet: FleetSummary = filter.narrow(cli.hub.get("fleet/summary")).read().await?;
     cli.out.show(&fleet, |report| {
         let total = &fleet.total;
-        report.line(Tone::Strong.on(words::count(total.clusters, "cluster")));
+        report.line(Tone::Bold.on(human::count(total.clusters, "cluster")));
         let versions =
             fleet.versions.iter().map(|(version, count)| format!("{count} on {version}"));
         report.fields([
             ("State", states(total)),
             ("Nodes", text![total.nodes, " with ", total.capacity]),
-            ("Agents", words::list(versions).into()),
+            ("Agents", human::list(versions).into()),
             ("Skew", skew(&fleet)),
         ]);
         let rows = fleet.regions.iter().map(|it| {
-            let [cloud, region] = [&it.cloud, &it.region].map(|label| words::maybe(label.as_ref()));
+            let [cloud, region] =
+                [&it.cloud, &it.region].map(|label| human::or_empty(label.as_ref()));
             let ClusterTally { nodes, capacity, .. } = it.total;
             cells![cloud, region, nodes, capacity.cpu_mhz, capacity.memory_mb, states(&it.total)]
         });
@@ -81,13 +83,13 @@ fn skew(fleet: &FleetSummary) -> Text {
     if behind + ahead == 0 {
         return text!["none; the hub is on ", hub];
     }
-    Tone::Doubtful.on(format!("{behind} behind and {ahead} ahead of the hub, which is on {hub}"))
+    Tone::Warning.on(format!("{behind} behind and {ahead} ahead of the hub, which is on {hub}"))
 }
 
 fn version(version: &str, skew: Skew) -> Text {
     match skew {
         Skew::None | Skew::Unknown => text![version],
-        Skew::Behind | Skew::Ahead => Tone::Doubtful.on(format!("{version} ({skew})")),
+        Skew::Behind | Skew::Ahead => Tone::Warning.on(format!("{version} ({skew})")),
     }
 }
 
@@ -103,26 +105,32 @@ fn states(tally: &ClusterTally) -> Text {
 }
 
 pub fn draw(report: &mut Report, cluster: &ClusterView) {
-    report.line(text![Tone::Strong.on(&cluster.name), " is ", state(cluster.state)]);
+    report.line(text![Tone::Bold.on(&cluster.name), " is ", state(cluster.state)]);
     let cordon = cluster.cordon.as_ref().map(|it| {
-        let left = it.remaining.map(|count| format!(", with {} left", words::count(count, "app")));
-        text![Tone::Doubtful.on(it.stage), " since ", words::moment(it.since), words::maybe(left)]
+        let left = it.remaining.map(|count| format!(", with {} left", human::count(count, "app")));
+        text![
+            Tone::Warning.on(it.stage),
+            " since ",
+            human::date_time(it.since),
+            human::or_empty(left)
+        ]
     });
     let nodes = cluster.capacity.map(|it| text![it.nodes, " with ", it.total]);
     let unmanaged = cluster.capacity.map(|it| it.unmanaged).filter(|it| *it != Compute::default());
     report.fields([
         ("Reason", text![&cluster.message]),
-        ("Cordon", words::maybe(cordon)),
+        ("Cordon", human::or_empty(cordon)),
         ("Labels", labels(cluster).into()),
-        ("Seen", words::maybe(cluster.last_seen.map(words::age))),
-        ("Nodes", words::maybe(nodes)),
-        ("Unmanaged", words::maybe(unmanaged)),
+        ("Seen", human::or_empty(cluster.last_seen.map(human::age))),
+        ("Nodes", human::or_empty(nodes)),
+        ("Unmanaged", human::or_empty(unmanaged)),
     ]);
 
     let agents = cluster.agents.iter().map(|it| {
-        let (role, seen) = (words::maybe(it.writer.then_some("writer")), words::age(it.last_seen));
+        let (role, seen) =
+            (human::or_empty(it.writer.then_some("writer")), human::age(it.last_seen));
         let version = version(&it.version, it.skew);
-        cells![&it.node, role, version, seen, Tone::Doubtful.on(it.problems.join("; "))]
+        cells![&it.node, role, version, seen, Tone::Warning.on(it.problems.join("; "))]
     });
     report.section(["AGENT", "ROLE", "VERSION", "SEEN", "PROBLEMS"], agents);
     let refused = cluster.agents.iter().flat_map(|agent| {
@@ -148,7 +156,7 @@ fn state(state: ClusterState) -> Text {
     let tone = match state {
         ClusterState::Pending => Tone::Busy,
         ClusterState::Online => Tone::Good,
-        ClusterState::Degraded => Tone::Doubtful,
+        ClusterState::Degraded => Tone::Warning,
         ClusterState::Offline => Tone::Bad,
     };
     tone.on(state)

@@ -8,9 +8,9 @@ use nomadpaas_shared::api::{
 };
 use nomadpaas_shared::names::{ClusterName, NodeName};
 
-use crate::args::Consent;
+use crate::args::Confirm;
 use crate::commands::Cli;
-use crate::terminal::{Text, Tone, cells, text, words};
+use crate::terminal::{Text, Tone, cells, human, text};
 
 #[derive(clap::Subcommand)]
 pub enum Agent {
@@ -32,7 +32,7 @@ pub enum Agent {
         #[arg(long)]
         keep_token: bool,
         #[command(flatten)]
-        consent: Consent,
+        confirm: Confirm,
     },
 }
 
@@ -44,8 +44,8 @@ impl Agent {
                 let header = ["NODE", "ID", "STATE", "CA", "ENROLLED", "CERTIFICATE EXPIRES"];
                 out.list(&agents, format_args!("no agent has joined {cluster}"), header, row)
             }
-            Self::Revoke { agent, cluster, keep_token, consent } => {
-                consent.to(format_args!("cut the agent {agent} of {cluster} off for good"))?;
+            Self::Revoke { agent, cluster, keep_token, confirm } => {
+                confirm.ask(format_args!("cut the agent {agent} of {cluster} off for good"))?;
                 let call = hub.delete(format!("clusters/{cluster}/agents/{agent}"));
                 let revoked: RevokedAgent = call.query("keepToken", keep_token).read().await?;
                 let EnrolledAgent { id, node, .. } = &revoked.agent;
@@ -61,10 +61,10 @@ fn row(agent: &EnrolledAgent) -> [Text; 6] {
     let state = match (agent.revoked_at, agent.connected) {
         (Some(_), _) => Tone::Bad.on("revoked"),
         (None, true) => Tone::Good.on("connected"),
-        (None, false) => Tone::Doubtful.on("away"),
+        (None, false) => Tone::Warning.on("away"),
     };
-    let expiry = words::maybe(agent.certificate_expires_at.map(words::expiry));
-    cells![&agent.node, &agent.id, state, agent.epoch, words::age(agent.enrolled_at), expiry]
+    let expiry = human::or_empty(agent.certificate_expires_at.map(human::expiry));
+    cells![&agent.node, &agent.id, state, agent.epoch, human::age(agent.enrolled_at), expiry]
 }
 
 #[derive(clap::Subcommand)]
@@ -85,7 +85,7 @@ pub enum Authority {
         #[arg(long)]
         revoke_behind: bool,
         #[command(flatten)]
-        consent: Consent,
+        confirm: Confirm,
     },
 }
 
@@ -95,17 +95,17 @@ impl Authority {
             Self::Show => hub.get("authority"),
             Self::Set { lifetime } => hub.patch("authority").json(&AuthorityPatch { lifetime }),
             Self::Rotate => hub.post("authority/rotate"),
-            Self::Retire { revoke_behind, consent } => {
+            Self::Retire { revoke_behind, confirm } => {
                 let agents =
                     if revoke_behind { ", and revoke the agents that are behind" } else { "" };
-                consent.to(format_args!("retire the older CAs and their join tokens{agents}"))?;
+                confirm.ask(format_args!("retire the older CAs and their join tokens{agents}"))?;
                 hub.post("authority/retire").json(&Retirement { revoke_behind })
             }
         };
         let view: AuthorityView = call.read().await?;
         out.show(&view, |report| {
-            let tone = if view.agents_behind == 0 { Tone::Plain } else { Tone::Doubtful };
-            report.line(Tone::Strong.on(format_args!("CA {}", view.epoch)));
+            let tone = if view.agents_behind == 0 { Tone::Plain } else { Tone::Warning };
+            report.line(Tone::Bold.on(format_args!("CA {}", view.epoch)));
             report.fields([
                 ("Pin", text![&view.pin]),
                 ("Oldest in use", text![view.oldest]),

@@ -28,7 +28,7 @@ pub enum New {
     /// Write a web service to apps/ENV/, and a workflow that plans pull requests
     Service {
         #[command(flatten)]
-        place: Place,
+        place: Destination,
         /// The container image
         #[arg(long, default_value = "nginxinc/nginx-unprivileged:stable")]
         image: String,
@@ -39,7 +39,7 @@ pub enum New {
     /// Write a claim to resources/ENV/, and a workflow that plans pull requests
     Resource {
         #[command(flatten)]
-        place: Place,
+        place: Destination,
         /// What kind of resource it is
         #[arg(long, default_value = "postgresql")]
         class: ClassName,
@@ -47,7 +47,7 @@ pub enum New {
 }
 
 #[derive(clap::Args)]
-pub struct Place {
+pub struct Destination {
     /// Its name
     name: AppName,
     /// The environments to write it to, with commas between
@@ -66,7 +66,7 @@ impl New {
         let written = self.write()?;
         options.format.show(&json!({"written": written}), |report| {
             for path in &written {
-                report.hang(Format::tick(), format_args!("wrote {path}"));
+                report.wrap(Format::tick(), format_args!("wrote {path}"));
             }
         })?;
         terminal::hint(
@@ -78,7 +78,7 @@ impl New {
 
     /// Returns the paths that it wrote. A workflow that is there already is its owner's to edit.
     fn write(&self) -> Result<Vec<String>> {
-        let (Place { name, env, dir, force }, folder, document) = match self {
+        let (Destination { name, env, dir, force }, folder, document) = match self {
             Self::Service { place, image, port } => {
                 let values =
                     [("name", json!(place.name)), ("image", json!(image)), ("port", json!(port))];
@@ -124,7 +124,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let write = |env: &[&str]| {
             let env = env.iter().map(|it| it.parse().unwrap()).collect();
-            let place = Place {
+            let place = Destination {
                 name: "null".parse().unwrap(),
                 env,
                 dir: folder.path().into(),

@@ -11,14 +11,14 @@ use serde_json::json;
 
 use super::settings::Settings;
 use super::state;
-use crate::args::{Consent, TenantFlag, Waiting};
+use crate::args::{Confirm, TenantFlag, WaitFlags};
 use crate::commands::Cli;
 
 #[derive(clap::Subcommand)]
 pub enum Source {
     /// List sources, and the commit that each is at
     #[command(visible_alias = "ls")]
-    List(Holder),
+    List(OwnerFlags),
     /// Show whether each object of a source is in sync, and what is wrong with its files
     #[command(alias = "status")]
     Show(Target),
@@ -32,7 +32,7 @@ pub enum Source {
         #[command(flatten)]
         settings: Settings,
         #[command(flatten)]
-        waiting: Waiting,
+        wait: WaitFlags,
     },
     /// Change a source; what is not given stays
     Update {
@@ -53,7 +53,7 @@ pub enum Source {
         #[arg(long)]
         resume: bool,
         #[command(flatten)]
-        waiting: Waiting,
+        wait: WaitFlags,
     },
     /// Sync a source now
     Sync {
@@ -63,19 +63,19 @@ pub enum Source {
         #[arg(long)]
         force: bool,
         #[command(flatten)]
-        waiting: Waiting,
+        wait: WaitFlags,
     },
     /// Stop syncing; what the source made stays
     Delete {
         #[command(flatten)]
         target: Target,
         #[command(flatten)]
-        consent: Consent,
+        confirm: Confirm,
     },
 }
 
 #[derive(clap::Args)]
-pub struct Holder {
+pub struct OwnerFlags {
     #[command(flatten)]
     owner: TenantFlag,
     /// An admin's source of tenants, cluster labels and platform services
@@ -83,7 +83,7 @@ pub struct Holder {
     fleet: bool,
 }
 
-impl Holder {
+impl OwnerFlags {
     fn route(&self, cli: &Cli) -> Result<String> {
         if self.fleet {
             return Ok("sources".into());
@@ -97,7 +97,7 @@ pub struct Target {
     /// The source's name
     name: SourceName,
     #[command(flatten)]
-    holder: Holder,
+    holder: OwnerFlags,
 }
 
 impl Target {
@@ -106,17 +106,17 @@ impl Target {
     }
 
     /// Shows the source as the hub `answered`, or once its sync has ended.
-    async fn conclude(&self, cli: &Cli, answered: SourceView, waiting: &Waiting) -> Result<()> {
+    async fn finish(&self, cli: &Cli, answered: SourceView, wait: &WaitFlags) -> Result<()> {
         let show = |view: &SourceView| cli.out.show(view, |it| state::draw(it, &cli.hub, view));
-        let Some(deadline) = waiting.deadline() else { return show(&answered) };
-        let judge = |seen: Option<SourceView>| {
+        let Some(deadline) = wait.deadline() else { return show(&answered) };
+        let check = |seen: Option<SourceView>| {
             let seen = seen.context("the source was deleted meanwhile")?;
             let is_over = seen.state != SourceState::Syncing;
             Ok(if is_over { ControlFlow::Break(seen) } else { ControlFlow::Continue(Vec::new()) })
         };
         let (route, work) = (self.route(cli)?, format!("the sync of {}", self.name));
         // The webhook's secret is in no later answer, so it is shown however this ends.
-        let view = match deadline.follow(&work, || cli.hub.get(&route), judge).await {
+        let view = match deadline.follow(&work, || cli.hub.get(&route), check).await {
             Ok(seen) => SourceView { webhook_secret: answered.webhook_secret, ..seen },
             Err(error) => return show(&answered).and(Err(error)),
         };
@@ -142,7 +142,7 @@ impl Source {
                 let view = hub.get(target.route(cli)?).read().await?;
                 out.show(&view, |report| state::draw(report, hub, &view))
             }
-            Self::Add { target, url, settings, waiting } => {
+            Self::Add { target, url, settings, wait } => {
                 let given = settings.read()?;
                 let new = NewSource {
                     name: target.name.clone(),
@@ -156,7 +156,7 @@ impl Source {
                     ca_cert: given.ca_cert,
                 };
                 let view = hub.post(target.holder.route(cli)?).json(&new).read().await?;
-                target.conclude(cli, view, &waiting).await
+                target.finish(cli, view, &wait).await
             }
             Self::Update {
                 target,
@@ -165,23 +165,21 @@ impl Source {
                 no_credential,
                 rotate_webhook_secret,
                 resume,
-                waiting,
+                wait,
             } => {
                 let mut patch =
                     SourcePatch { url, rotate_webhook_secret, resume, ..settings.read()? };
                 patch.credential = patch.credential.or(no_credential.then(Credential::default));
                 let view = hub.patch(target.route(cli)?).json(&patch).read().await?;
-                target.conclude(cli, view, &waiting).await
+                target.finish(cli, view, &wait).await
             }
-            Self::Sync { target, force, waiting } => {
+            Self::Sync { target, force, wait } => {
                 let call = hub.post(format!("{}/sync", target.route(cli)?));
-                target
-                    .conclude(cli, call.json(&SyncRequest { force }).read().await?, &waiting)
-                    .await
+                target.finish(cli, call.json(&SyncRequest { force }).read().await?, &wait).await
             }
-            Self::Delete { target, consent } => {
+            Self::Delete { target, confirm } => {
                 let (route, name) = (target.route(cli)?, target.name);
-                consent.to(format_args!("delete the source {name}, and leave what it made"))?;
+                confirm.ask(format_args!("delete the source {name}, and leave what it made"))?;
                 hub.delete(route).send().await?;
                 out.done(&json!({"deleted": name}), format_args!("deleted the source {name}"))
             }

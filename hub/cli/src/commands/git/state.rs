@@ -6,33 +6,40 @@ use nomadpaas_shared::api::source::{
 use nomadpaas_shared::oam::Diagnostic;
 
 use crate::hub::Hub;
-use crate::terminal::{Report, Text, Tone, cells, text, words};
+use crate::terminal::{Report, Text, Tone, cells, human, text};
 
 pub(super) const HEADER: [&str; 6] = ["SOURCE", "URL", "COMMIT", "OBJECTS", "STATE", "MESSAGE"];
 
 pub(super) fn row(it: &SourceView) -> [Text; 6] {
-    let commit = words::maybe(it.commit.as_deref().map(short));
+    let commit = human::or_empty(it.commit.as_deref().map(short));
     cells![&it.name, &it.url, commit, it.object_count, of_source(it.state), &it.message]
 }
 
 pub(super) fn draw(report: &mut Report, hub: &Hub, it: &SourceView) {
     let commit = it.commit.as_deref().zip(it.synced_at);
-    let commit = commit.map(|(id, time)| format!("{}, read {}", short(id), words::age(time)));
+    let commit = commit.map(|(id, time)| format!("{}, read {}", short(id), human::age(time)));
     let secret = it.webhook_secret.as_ref();
-    report.line(text![Tone::Strong.on(&it.name), " is ", of_source(it.state)]);
+    report.line(text![Tone::Bold.on(&it.name), " is ", of_source(it.state)]);
     report.fields([
         ("Reason", text![&it.message]),
         ("URL", text![&it.url]),
-        ("Branch", words::maybe(it.branch.as_ref())),
+        ("Branch", human::or_empty(it.branch.as_ref())),
         ("Path", text![&it.path]),
-        ("Commit", words::maybe(commit)),
+        ("Commit", human::or_empty(commit)),
         ("Polled", text!["every ", humantime::format_duration(it.interval)]),
-        ("Prunes", words::yes_no(it.prune)),
+        ("Prunes", human::yes_no(it.prune)),
         ("Webhook", Tone::Link.on(hub.address.join(it.webhook_path.trim_start_matches('/')))),
-        ("Secret", words::maybe(secret.map(|it| text![it, Tone::Faint.on(" (shown only now)")]))),
+        ("Secret", human::or_empty(secret.map(|it| text![it, Tone::Dim.on(" (shown only now)")]))),
     ]);
     let objects = it.objects.iter().map(|SyncedObject { kind, env, name, provenance: it }| {
-        cells![kind, words::maybe(env.as_ref()), name, of_object(it.state), &it.file, &it.message]
+        cells![
+            kind,
+            human::or_empty(env.as_ref()),
+            name,
+            of_object(it.state),
+            &it.file,
+            &it.message
+        ]
     });
     report.section(["KIND", "ENV", "NAME", "STATE", "FILE", "MESSAGE"], objects);
     report.section(["FILE", "PROBLEM"], it.problems.iter().map(remark));
@@ -58,7 +65,7 @@ fn of_source(state: SourceState) -> Text {
     let tone = match state {
         SourceState::Synced => Tone::Good,
         SourceState::Syncing => Tone::Busy,
-        SourceState::OutOfSync | SourceState::Suspended => Tone::Doubtful,
+        SourceState::OutOfSync | SourceState::Suspended => Tone::Warning,
         SourceState::Failed | SourceState::Unreachable => Tone::Bad,
     };
     tone.on(state)
@@ -67,7 +74,7 @@ fn of_source(state: SourceState) -> Text {
 fn of_object(state: SyncState) -> Text {
     let tone = match state {
         SyncState::Synced => Tone::Good,
-        SyncState::OutOfSync | SyncState::Orphaned | SyncState::Unknown => Tone::Doubtful,
+        SyncState::OutOfSync | SyncState::Orphaned | SyncState::Unknown => Tone::Warning,
         SyncState::Failed => Tone::Bad,
     };
     tone.on(state)

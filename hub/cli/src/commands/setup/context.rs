@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::commands::Options;
 use crate::contexts::{Context, Contexts, TenantRef, variable};
 use crate::hub::Address;
-use crate::terminal::{self, Text, Tone, cells, words};
+use crate::terminal::{self, Text, Tone, cells, human};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -68,10 +68,16 @@ impl<'a> View<'a> {
     fn row(&self) -> [Text; 5] {
         let notes = [
             self.current.then(|| Tone::Good.on("current")),
-            (!self.signed_in).then(|| Tone::Doubtful.on("signed out")),
+            (!self.signed_in).then(|| Tone::Warning.on("signed out")),
         ];
         let notes = Text::join(notes.into_iter().flatten(), ", ");
-        cells![self.name, self.address, words::maybe(self.tenant), words::maybe(self.env), notes]
+        cells![
+            self.name,
+            self.address,
+            human::or_empty(self.tenant),
+            human::or_empty(self.env),
+            notes
+        ]
     }
 }
 
@@ -86,9 +92,9 @@ impl Command {
                 out.list(&views.collect::<Result<Vec<_>>>()?, if_none, header, View::row)
             }
             Self::Use { name } => {
-                let news = format!("now using {name}, at {}", saved.get(&name)?.address);
+                let message = format!("now using {name}, at {}", saved.get(&name)?.address);
                 saved.current = Some(name.clone());
-                save(&saved, options, &name, &news)
+                save(&saved, options, &name, &message)
             }
             Self::Set { tenant, no_tenant, env } => {
                 let (name, context) = chosen(&mut saved, options)?;
@@ -96,8 +102,9 @@ impl Command {
                 context.env = env.or(context.env.take());
                 let env = context.env.clone().unwrap_or_default();
                 let place = context.tenant.as_ref().map(|tenant| format!("{tenant}/{env}"));
-                let news = format!("{name} works in {}", place.as_deref().unwrap_or("no tenant"));
-                save(&saved, options, &name, &news)
+                let message =
+                    format!("{name} works in {}", place.as_deref().unwrap_or("no tenant"));
+                save(&saved, options, &name, &message)
             }
             Self::Delete { name } => {
                 saved.get(&name)?;
@@ -115,7 +122,7 @@ pub fn logout(options: &Options) -> Result<()> {
     let (name, context) = chosen(&mut saved, options)?;
     (context.token, context.token_command) = (None, None);
     save(&saved, options, &name, &format!("signed out of {name}"))?;
-    terminal::aside("a key stays valid until it expires or is revoked");
+    terminal::tty_note("a key stays valid until it expires or is revoked");
     Ok(())
 }
 
@@ -126,9 +133,9 @@ fn chosen<'a>(saved: &'a mut Contexts, options: &Options) -> Result<(String, &'a
     Ok((name.clone(), context.with_context(|| format!("there is no context {name}"))?))
 }
 
-fn save(saved: &Contexts, options: &Options, name: &str, news: &str) -> Result<()> {
+fn save(saved: &Contexts, options: &Options, name: &str, message: &str) -> Result<()> {
     saved.save()?;
-    options.format.done(&View::of(saved, name)?, news)?;
+    options.format.done(&View::of(saved, name)?, message)?;
     if variable("NOMADPAAS_ADDR").is_some() {
         terminal::warn("NOMADPAAS_ADDR is set, and is used instead unless you give --context");
     }

@@ -12,7 +12,7 @@ use crate::commands::{Cli, Options};
 use crate::contexts::{Context, Contexts, TenantRef, variable};
 use crate::hub::Address;
 use crate::input;
-use crate::terminal::{self, Text, Tone, text, words};
+use crate::terminal::{self, Text, Tone, human, text};
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -21,7 +21,7 @@ Examples:
   nomadpaas login hub.example --token-command 'gcloud auth print-identity-token'";
 
 /// Far more than a token with many groups.
-const LONGEST_TOKEN: u64 = 64 * 1024;
+const MAX_TOKEN_BYTES: u64 = 64 * 1024;
 
 #[derive(clap::Args)]
 pub struct Login {
@@ -61,12 +61,12 @@ impl Login {
 
         // Another command may have saved the file while this one waited for the key.
         let mut saved = Contexts::load()?;
-        let news = format!("signed in to {}: ", context.address);
+        let message = format!("signed in to {}: ", context.address);
         saved.contexts.insert(name.clone(), context);
         saved.current = Some(name.clone());
         let path = saved.save()?;
-        options.format.done(&identity, text![news, describe(&identity)])?;
-        terminal::aside(format_args!("saved as the context {name} in {}", path.display()));
+        options.format.done(&identity, text![message, describe(&identity)])?;
+        terminal::tty_note(format_args!("saved as the context {name} in {}", path.display()));
         if variable("NOMADPAAS_TOKEN").is_some() {
             terminal::warn("NOMADPAAS_TOKEN is set, and is used instead unless you give --context");
         }
@@ -76,10 +76,10 @@ impl Login {
 
 /// Never an argument, which other users and the shell's history would see.
 fn read_token(address: &Address) -> Result<String> {
-    let token = if terminal::is_attended() {
-        terminal::ask_in_secret(&text!["API key or OIDC token for ", address, ":"])?
+    let token = if terminal::is_interactive() {
+        terminal::ask_hidden(&text!["API key or OIDC token for ", address, ":"])?
     } else {
-        input::read_text(io::stdin().take(LONGEST_TOKEN)).context("cannot read the key")?
+        input::read_text(io::stdin().take(MAX_TOKEN_BYTES)).context("cannot read the key")?
     };
     let token = token.trim();
     ensure!(!token.is_empty(), "type a key or token, or give one on standard input");
@@ -93,14 +93,14 @@ fn only_tenant(identity: &Identity) -> Option<TenantRef> {
 
 pub async fn whoami(cli: &Cli) -> Result<()> {
     let identity = cli.hub.get("whoami").read().await?;
-    cli.out.show(&identity, |report| report.hang("", describe(&identity)))?;
-    terminal::aside(format_args!("on the hub at {}", cli.hub.address));
+    cli.out.show(&identity, |report| report.wrap("", describe(&identity)))?;
+    terminal::tty_note(format_args!("on the hub at {}", cli.hub.address));
     Ok(())
 }
 
 fn describe(Identity { name, grants, expires_at }: &Identity) -> Text {
-    let roles = words::list(grants.iter().map(words::grant));
+    let roles = human::list(grants.iter().map(human::grant));
     let roles = if roles.is_empty() { "in no group that has a role" } else { &roles };
-    let until = expires_at.map(|time| format!(" until {}", words::moment(time)));
-    text![Tone::Strong.on(name), " is ", roles, words::maybe(until)]
+    let until = expires_at.map(|time| format!(" until {}", human::date_time(time)));
+    text![Tone::Bold.on(name), " is ", roles, human::or_empty(until)]
 }

@@ -53,8 +53,8 @@ impl Setup {
             Self::Man { folder } => {
                 let name = folder.display().to_string();
                 write_man_pages(&folder).with_context(|| format!("cannot write to {name}"))?;
-                let news = format!("wrote the man pages to {name}");
-                options.format.done(&json!({"folder": name}), news)
+                let message = format!("wrote the man pages to {name}");
+                options.format.done(&json!({"folder": name}), message)
             }
         }
     }

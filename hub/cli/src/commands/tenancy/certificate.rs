@@ -8,10 +8,10 @@ use nomadpaas_shared::certificate::api::{CertificateView, NewCertificate};
 use nomadpaas_shared::names::CertificateName;
 use serde_json::json;
 
-use crate::args::{Consent, TenantFlag};
+use crate::args::{Confirm, TenantFlag};
 use crate::commands::Cli;
 use crate::input;
-use crate::terminal::{Tone, cells, text, words};
+use crate::terminal::{Tone, cells, human, text};
 
 #[derive(clap::Subcommand)]
 pub enum Certificate {
@@ -39,7 +39,7 @@ pub enum Certificate {
         #[command(flatten)]
         target: Target,
         #[command(flatten)]
-        consent: Consent,
+        confirm: Confirm,
         /// Go ahead although an app's host is left with no uploaded certificate
         #[arg(long)]
         force: bool,
@@ -66,18 +66,18 @@ impl Certificate {
                 let if_none = format!("{tenant} has uploaded no certificate");
                 let header = ["CERTIFICATE", "EXPIRES", "ISSUER", "HOSTS"];
                 out.list(&all, if_none, header, |CertificateView { name, summary: it, .. }| {
-                    cells![name, words::expiry(it.not_after), &it.issuer, words::list(&it.hosts)]
+                    cells![name, human::expiry(it.not_after), &it.issuer, human::list(&it.hosts)]
                 })
             }
             Self::Show(target) => {
                 let view: CertificateView = hub.get(route(&target)?).read().await?;
                 out.show(&view, |report| {
-                    report.line(Tone::Strong.on(format_args!("{}/{}", view.tenant, view.name)));
+                    report.line(Tone::Bold.on(format_args!("{}/{}", view.tenant, view.name)));
                     report.fields([
-                        ("Hosts", words::list(&view.summary.hosts).into()),
+                        ("Hosts", human::list(&view.summary.hosts).into()),
                         ("Issuer", text![&view.summary.issuer]),
-                        ("Expires", words::expiry(view.summary.not_after)),
-                        ("Uploaded", words::age(view.updated_at).into()),
+                        ("Expires", human::expiry(view.summary.not_after)),
+                        ("Uploaded", human::age(view.updated_at).into()),
                     ]);
                 })
             }
@@ -88,12 +88,13 @@ impl Certificate {
                 let call = hub.put(route(&target)?).force(force);
                 let view: CertificateView = call.json(&new).read().await?;
                 let CertificateView { name, summary, .. } = &view;
-                let (hosts, end) = (words::list(&summary.hosts), words::moment(summary.not_after));
+                let (hosts, end) =
+                    (human::list(&summary.hosts), human::date_time(summary.not_after));
                 out.done(&view, format_args!("the certificate {name} covers {hosts} until {end}"))
             }
-            Self::Delete { target, consent, force } => {
+            Self::Delete { target, confirm, force } => {
                 let (route, name) = (route(&target)?, target.name);
-                consent.to(format_args!("delete the certificate {name} and its key"))?;
+                confirm.ask(format_args!("delete the certificate {name} and its key"))?;
                 hub.delete(route).force(force).send().await?;
                 out.done(&json!({"deleted": name}), format_args!("deleted the certificate {name}"))
             }

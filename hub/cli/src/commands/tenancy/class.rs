@@ -8,9 +8,9 @@ use nomadpaas_shared::names::ClassName;
 use nomadpaas_shared::oam::resource;
 use serde_json::json;
 
-use crate::args::{Consent, Input};
+use crate::args::{Confirm, Input};
 use crate::commands::Cli;
-use crate::terminal::{Report, Tone, cells, text, words};
+use crate::terminal::{Report, Tone, cells, human, text};
 
 #[derive(clap::Subcommand)]
 pub enum Class {
@@ -33,7 +33,7 @@ pub enum Class {
         /// The class's name
         name: ClassName,
         #[command(flatten)]
-        consent: Consent,
+        confirm: Confirm,
     },
 }
 
@@ -44,7 +44,7 @@ impl Class {
                 let classes = hub.get("classes").list().await?;
                 let header = ["CLASS", "KIND", "DESCRIPTION"];
                 out.list(&classes, "there are no classes", header, |it: &ClassView| {
-                    cells![&it.name, words::name_of(&it.kind), &it.description]
+                    cells![&it.name, human::variant_name(&it.kind), &it.description]
                 })
             }
             Self::Show { name } => {
@@ -58,8 +58,8 @@ impl Class {
                 let view: ClassView = hub.post("classes").yaml(class.source()).read().await?;
                 out.done(&view, format_args!("defined the class {}", view.name))
             }
-            Self::Delete { name, consent } => {
-                consent.to(format_args!("delete the class {name}"))?;
+            Self::Delete { name, confirm } => {
+                confirm.ask(format_args!("delete the class {name}"))?;
                 hub.delete(format_args!("classes/{name}")).send().await?;
                 out.done(&json!({"deleted": name}), format_args!("deleted the class {name}"))
             }
@@ -68,15 +68,15 @@ impl Class {
 }
 
 fn draw(report: &mut Report, view: &ClassView) {
-    report.line(text![Tone::Strong.on(&view.name), format!("  {}", view.description)]);
+    report.line(text![Tone::Bold.on(&view.name), format!("  {}", view.description)]);
     report.fields([
-        ("Kind", words::name_of(&view.kind).into()),
-        ("Keys", words::list(&view.keys).into()),
+        ("Kind", human::variant_name(&view.kind).into()),
+        ("Keys", human::list(&view.keys).into()),
     ]);
     let rows = view.parameters.iter().map(|(name, it)| {
         let default =
             it.default.as_ref().map_or_else(|| "(required)".to_owned(), ToString::to_string);
-        cells![name, allowed(it), default, words::yes_no(it.immutable), &it.description]
+        cells![name, allowed(it), default, human::yes_no(it.immutable), &it.description]
     });
     if !view.parameters.is_empty() {
         report.gap();
@@ -86,9 +86,9 @@ fn draw(report: &mut Report, view: &ClassView) {
 
 fn allowed(Parameter { r#type, choices, minimum, maximum, .. }: &Parameter) -> String {
     if !choices.is_empty() {
-        return words::list(choices);
+        return human::list(choices);
     }
     let least = minimum.map(|it| format!(" from {it}")).unwrap_or_default();
     let most = maximum.map(|it| format!(" up to {it}")).unwrap_or_default();
-    format!("{}{least}{most}", words::name_of(r#type))
+    format!("{}{least}{most}", human::variant_name(r#type))
 }

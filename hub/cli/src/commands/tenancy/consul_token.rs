@@ -5,7 +5,7 @@ use nomadpaas_shared::api::consul_token::ConsulToken;
 use nomadpaas_shared::names::ClusterName;
 use reqwest::Method;
 
-use crate::args::{Consent, EnvFlags};
+use crate::args::{Confirm, EnvFlags};
 use crate::commands::Cli;
 
 #[derive(clap::Args)]
@@ -19,15 +19,15 @@ pub struct Fetch {
     #[arg(long)]
     rotate: bool,
     #[command(flatten)]
-    consent: Consent,
+    confirm: Confirm,
 }
 
 impl Fetch {
     pub async fn run(self, Cli { hub, context, out }: &Cli) -> Result<()> {
         let scope = self.flags.resolve(context)?;
         let call = if self.rotate {
-            self.consent
-                .to(format_args!("void the Consul token of {scope} on {}", self.cluster))?;
+            self.confirm
+                .ask(format_args!("void the Consul token of {scope} on {}", self.cluster))?;
             scope.call(hub, Method::POST, "consul-token/rotate")
         } else {
             scope.call(hub, Method::GET, "consul-token")

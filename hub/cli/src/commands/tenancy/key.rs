@@ -6,17 +6,17 @@ use anyhow::{Result, anyhow};
 use nomadpaas_shared::api::Problem;
 use nomadpaas_shared::api::access::{IssuedKey, KeyName, KeyView, NewKey, RevokedKeys, Role};
 
-use crate::args::Consent;
+use crate::args::Confirm;
 use crate::commands::Cli;
 use crate::contexts::TenantRef;
-use crate::hub::Refused;
-use crate::terminal::{self, Format, cells, words};
+use crate::hub::ApiError;
+use crate::terminal::{self, Format, cells, human};
 
 #[derive(clap::Subcommand)]
 pub enum Key {
     /// List a tenant's keys, or all keys
     #[command(visible_alias = "ls")]
-    List(Holder),
+    List(OwnerFlags),
     /// Print a new API key, which cannot be read again
     Create {
         /// The key's name, which events show
@@ -25,7 +25,7 @@ pub enum Key {
         #[arg(long)]
         role: Role,
         #[command(flatten)]
-        holder: Holder,
+        holder: OwnerFlags,
         /// How long it is good for [default: 90d, or as long as your own key has left]
         #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
         ttl: Option<Duration>,
@@ -35,17 +35,17 @@ pub enum Key {
         /// The key's name
         name: KeyName,
         #[command(flatten)]
-        holder: Holder,
+        holder: OwnerFlags,
         /// With --cascade=false, keep the keys that it made and the sources that it added
         #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, action = clap::ArgAction::Set, default_value = "true", default_missing_value = "true")]
         cascade: bool,
         #[command(flatten)]
-        consent: Consent,
+        confirm: Confirm,
     },
 }
 
 #[derive(clap::Args)]
-pub struct Holder {
+pub struct OwnerFlags {
     /// The tenant's name or id [default: the context's, or else the whole fleet]
     #[arg(short, long, value_name = "NAME")]
     tenant: Option<TenantRef>,
@@ -60,7 +60,7 @@ impl Key {
             &self;
         let tenant = holder.tenant.clone().or(cli.context.tenant.clone()).filter(|_| !holder.fleet);
         self.call(cli, tenant.as_ref()).await.map_err(|error| match error.downcast_ref() {
-            Some(Refused(Problem { status: 403 | 404, detail, errors, .. }))
+            Some(ApiError(Problem { status: 403 | 404, detail, errors, .. }))
                 if tenant.is_none() && errors.iter().all(|note| note.pointer.is_empty()) =>
             {
                 anyhow!("{detail}; for a tenant's keys, give --tenant")
@@ -80,10 +80,10 @@ impl Key {
                     header,
                     |it: &KeyView| {
                         let (tenant, expiry) =
-                            (it.grant.tenant.as_ref(), words::expiry(it.expires_at));
+                            (it.grant.tenant.as_ref(), human::expiry(it.expires_at));
                         cells![
                             &it.name,
-                            words::maybe(tenant),
+                            human::or_empty(tenant),
                             it.grant.role,
                             expiry,
                             &it.created_by
@@ -97,26 +97,26 @@ impl Key {
                 let issued: IssuedKey =
                     hub.post(keys).json(&NewKey { name, role, ttl }).read().await?;
                 let KeyView { name, grant, expires_at, .. } = &issued.view;
-                let (grant, end) = (words::grant(grant), words::moment(*expires_at));
+                let (grant, end) = (human::grant(grant), human::date_time(*expires_at));
                 terminal::note(format_args!("the key {name} is {grant} until {end}"));
                 out.show(&issued, |report| report.line(&issued.key))
             }
-            Self::Revoke { name, cascade, consent, .. } => {
+            Self::Revoke { name, cascade, confirm, .. } => {
                 let holder = tenant.map_or_else(|| "the fleet".to_owned(), ToString::to_string);
                 let others = if cascade { ", and every key that it made" } else { "" };
-                consent.to(format_args!("revoke the key {name} of {holder}{others}"))?;
+                confirm.ask(format_args!("revoke the key {name} of {holder}{others}"))?;
                 let call = hub.delete(format!("{keys}/{name}")).query("cascade", cascade);
                 let keys: RevokedKeys = call.read().await?;
                 out.show(&keys, |report| {
                     for KeyView { name, grant, .. } in &keys.revoked {
-                        let news = format!("revoked the key {name}, {}", words::grant(grant));
-                        report.hang(Format::tick(), news);
+                        let message = format!("revoked the key {name}, {}", human::grant(grant));
+                        report.wrap(Format::tick(), message);
                     }
                     for source in &keys.suspended_sources {
-                        report.hang(Format::tick(), format!("suspended the Git source {source}"));
+                        report.wrap(Format::tick(), format!("suspended the Git source {source}"));
                     }
                     if keys.revoked.is_empty() {
-                        report.hang(Format::tick(), format!("the key {name} was revoked already"));
+                        report.wrap(Format::tick(), format!("the key {name} was revoked already"));
                     }
                 })
             }

@@ -8,9 +8,9 @@ use nomadpaas_shared::model::app::DeletionPolicy;
 use nomadpaas_shared::names::AppName;
 use reqwest::Method;
 
-use crate::args::{Consent, EnvFlags, Waiting};
+use crate::args::{Confirm, EnvFlags, WaitFlags};
 use crate::commands::{Cli, git};
-use crate::terminal::{Part, Report, Text, Tone, cells, text, words};
+use crate::terminal::{Report, Row, Text, Tone, cells, human, text};
 
 #[derive(clap::Subcommand)]
 pub enum Resource {
@@ -45,9 +45,9 @@ pub struct Delete {
     #[arg(long)]
     force: bool,
     #[command(flatten)]
-    consent: Consent,
+    confirm: Confirm,
     #[command(flatten)]
-    waiting: Waiting,
+    wait: WaitFlags,
 }
 
 impl Resource {
@@ -72,11 +72,11 @@ impl Resource {
                         cells![
                             format!("{place}{}", it.name),
                             it.class.to_string(),
-                            words::maybe(it.cluster.as_ref()),
+                            human::or_empty(it.cluster.as_ref()),
                             answer(it.ready),
                             answer(it.synced),
-                            words::list(&it.used_by),
-                            words::phase(it.phase)
+                            human::list(&it.used_by),
+                            human::phase(it.phase)
                         ]
                     },
                 )
@@ -95,13 +95,13 @@ impl Delete {
     async fn run(self, cli: &Cli) -> Result<()> {
         let (scope, name) = (self.target.flags.resolve(&cli.context)?, &self.target.name);
         let call = |method| scope.call(&cli.hub, method, format_args!("resources/{name}"));
-        if !self.consent.is_given() {
+        if !self.confirm.is_skipped() {
             let ResourceView { deletion_policy, .. } = call(Method::GET).read().await?;
-            let deed = format!("delete the resource {name} of {scope}");
+            let action = format!("delete the resource {name} of {scope}");
             match deletion_policy {
-                DeletionPolicy::Retain => self.consent.to(deed + ", and retain its data")?,
+                DeletionPolicy::Retain => self.confirm.ask(action + ", and retain its data")?,
                 DeletionPolicy::Delete => {
-                    self.consent.by_name(name.as_str(), deed + ", with its data")?;
+                    self.confirm.ask_name(name.as_str(), action + ", with its data")?;
                 }
             }
         }
@@ -110,26 +110,26 @@ impl Delete {
             DeletionPolicy::Retain => "; its data is retained",
             DeletionPolicy::Delete => ", with its data",
         };
-        let Some(deadline) = self.waiting.deadline() else {
+        let Some(deadline) = self.wait.deadline() else {
             return cli.out.done(&view, format_args!("deleting {name}{data}"));
         };
-        let judge = |seen: Option<ResourceView>| {
+        let check = |seen: Option<ResourceView>| {
             let parts =
-                seen.map(|it| vec![Part::new(&it.name, words::phase(it.phase), &it.message)]);
+                seen.map(|it| vec![Row::new(&it.name, human::phase(it.phase), &it.message)]);
             Ok(parts.map_or(ControlFlow::Break(()), ControlFlow::Continue))
         };
-        deadline.follow(&format!("the deletion of {name}"), || call(Method::GET), judge).await?;
+        deadline.follow(&format!("the deletion of {name}"), || call(Method::GET), check).await?;
         cli.out.done(&view, format_args!("{name} is deleted{data}"))
     }
 }
 
 fn answer(answer: Option<bool>) -> Text {
-    answer.map_or_else(|| Tone::Doubtful.on("unknown"), words::yes_no)
+    answer.map_or_else(|| Tone::Warning.on("unknown"), human::yes_no)
 }
 
 fn draw(report: &mut Report, view: &ResourceView) {
     let place = format!(" in {}/{} is ", view.tenant, view.env);
-    report.line(text![Tone::Strong.on(&view.name), place, words::phase(view.phase)]);
+    report.line(text![Tone::Bold.on(&view.name), place, human::phase(view.phase)]);
     let changed = if view.class_changed {
         ", which has changed; deploy the claim again to follow"
     } else {
@@ -141,11 +141,11 @@ fn draw(report: &mut Report, view: &ResourceView) {
         ("Ready", answer(view.ready)),
         ("Synced", answer(view.synced)),
         ("Class", format!("{}{changed}", view.class).into()),
-        ("Parameters", words::list(parameters).into()),
-        ("Cluster", words::maybe(view.cluster.as_ref())),
-        ("On deletion", words::name_of(&view.deletion_policy).into()),
-        ("Used by", words::list(&view.used_by).into()),
-        ("Git", words::maybe(view.git.as_ref().map(git::state::provenance))),
-        ("Updated", words::age(view.updated_at).into()),
+        ("Parameters", human::list(parameters).into()),
+        ("Cluster", human::or_empty(view.cluster.as_ref())),
+        ("On deletion", human::variant_name(&view.deletion_policy).into()),
+        ("Used by", human::list(&view.used_by).into()),
+        ("Git", human::or_empty(view.git.as_ref().map(git::state::provenance))),
+        ("Updated", human::age(view.updated_at).into()),
     ]);
 }

@@ -12,11 +12,11 @@ use nomadpaas_shared::text::decode;
 use reqwest::Method;
 use serde_json::json;
 
-use crate::args::{Consent, EnvFlags};
+use crate::args::{Confirm, EnvFlags};
 use crate::commands::Cli;
 use crate::hub::Call;
 use crate::input;
-use crate::terminal::{Report, Text, Tone, cells, text, words};
+use crate::terminal::{Report, Text, Tone, cells, human, text};
 
 #[derive(clap::Subcommand)]
 pub enum Secret {
@@ -56,7 +56,7 @@ pub enum Secret {
         #[command(flatten)]
         target: Target,
         #[command(flatten)]
-        consent: Consent,
+        confirm: Confirm,
         #[command(flatten)]
         force: Force,
     },
@@ -93,8 +93,8 @@ impl Secret {
                 let secrets = scope.call(hub, Method::GET, "secrets").list().await?;
                 let header = ["SECRET", "KEYS", "USED BY", "PHASE", "MESSAGE"];
                 out.list(&secrets, format!("{scope} has no secrets"), header, |it: &SecretView| {
-                    let (keys, readers) = (words::list(&it.keys), words::list(&it.used_by));
-                    cells![&it.path, keys, readers, words::phase(it.phase), reason(it)]
+                    let (keys, readers) = (human::list(&it.keys), human::list(&it.used_by));
+                    cells![&it.path, keys, readers, human::phase(it.phase), reason(it)]
                 })
             }
             Self::Show(target) => {
@@ -103,7 +103,7 @@ impl Secret {
             }
             Self::Set { target, values, files, replace, force: Force { force } } => {
                 let call = target.call(cli, if replace { Method::PUT } else { Method::PATCH })?;
-                save(cli, call.force(force).json(&gather(&values, &files)?)).await
+                save(cli, call.force(force).json(&read_values(&values, &files)?)).await
             }
             Self::Unset { target, keys, force: Force { force } } => {
                 // Clap's own error would repeat a KEY=VALUE that was typed out of habit.
@@ -113,9 +113,9 @@ impl Secret {
                 let call = target.call(cli, Method::PATCH)?;
                 save(cli, call.force(force).json(&SecretPatch { data })).await
             }
-            Self::Delete { target, consent, force: Force { force } } => {
+            Self::Delete { target, confirm, force: Force { force } } => {
                 let (scope, path) = (target.flags.resolve(context)?, &target.path);
-                consent.to(format_args!("delete the secret {path} of {scope} for good"))?;
+                confirm.ask(format_args!("delete the secret {path} of {scope} for good"))?;
                 target.call(cli, Method::DELETE)?.force(force).send().await?;
                 out.done(&json!({"deleted": path}), format_args!("deleted the secret {path}"))
             }
@@ -127,27 +127,27 @@ impl Secret {
 async fn save(cli: &Cli, call: Call<'_>) -> Result<()> {
     let view: SecretView = call.read().await?;
     let SecretView { path, tenant, env, keys, .. } = &view;
-    let keys = words::list(keys);
+    let keys = human::list(keys);
     cli.out.done(&view, format_args!("the secret {path} in {tenant}/{env} has {keys}"))
 }
 
 fn reason(view: &SecretView) -> Text {
-    words::maybe((view.phase != Phase::Healthy).then_some(&view.message))
+    human::or_empty((view.phase != Phase::Healthy).then_some(&view.message))
 }
 
 fn draw(report: &mut Report, view: &SecretView) {
     let place = format!(" in {}/{} is ", view.tenant, view.env);
-    report.line(text![Tone::Strong.on(&view.path), place, words::phase(view.phase)]);
+    report.line(text![Tone::Bold.on(&view.path), place, human::phase(view.phase)]);
     report.fields([
         ("Reason", reason(view)),
-        ("Keys", words::list(&view.keys).into()),
-        ("Used by", words::list(&view.used_by).into()),
-        ("Inline in", words::maybe(view.inline_in.as_ref())),
-        ("Updated", words::age(view.updated_at).into()),
+        ("Keys", human::list(&view.keys).into()),
+        ("Used by", human::list(&view.used_by).into()),
+        ("Inline in", human::or_empty(view.inline_in.as_ref())),
+        ("Updated", human::age(view.updated_at).into()),
     ]);
 }
 
-fn gather(values: &[String], files: &[String]) -> Result<SecretData> {
+fn read_values(values: &[String], files: &[String]) -> Result<SecretData> {
     let from_stdin = files.iter().filter(|it| matches!(it.split_once('='), Some((_, "-"))));
     ensure!(from_stdin.count() <= 1, "only one value can come from standard input");
     let typed = values.iter().map(|text| pair(text).map(|(key, value)| (key, value.to_owned())));

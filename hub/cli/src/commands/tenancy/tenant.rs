@@ -9,11 +9,11 @@ use nomadpaas_shared::model::tenant::PlacementRules;
 use nomadpaas_shared::names::{Hostname, TenantName};
 
 use super::settings::Settings;
-use crate::args::{Consent, PastGit, TenantFlag};
+use crate::args::{Confirm, ForceGit, TenantFlag};
 use crate::commands::Cli;
 use crate::commands::fleet::overview;
 use crate::contexts::TenantRef;
-use crate::terminal::{self, Report, Text, Tone, cells, text, words};
+use crate::terminal::{self, Report, Text, Tone, cells, human, text};
 
 #[derive(clap::Subcommand)]
 pub enum Tenant {
@@ -45,14 +45,14 @@ pub enum Tenant {
         #[command(flatten)]
         settings: Settings,
         #[command(flatten)]
-        past_git: PastGit,
+        force_git: ForceGit,
     },
     /// After a restore, say that a cluster's tenant of this name and the hub's are one
     Merge {
         /// The tenant's name
         name: TenantName,
         #[command(flatten)]
-        consent: Consent,
+        confirm: Confirm,
     },
     /// Delete a tenant from every cluster
     Delete {
@@ -62,7 +62,7 @@ pub enum Tenant {
         #[arg(long)]
         force: bool,
         #[command(flatten)]
-        consent: Consent,
+        confirm: Confirm,
     },
 }
 
@@ -80,7 +80,7 @@ impl Tenant {
                 out.show(&view, |report| draw(report, &view))
             }
             Self::Create { name, domain, settings } => {
-                let news = format!("created the tenant {name}, which owns {domain}");
+                let message = format!("created the tenant {name}, which owns {domain}");
                 let tenant = NewTenant {
                     quotas: change(|it| settings.quotas(it)),
                     placement: change(|it| settings.placement(it)),
@@ -90,11 +90,11 @@ impl Tenant {
                     ..NewTenant::new(name, domain)
                 };
                 let view: TenantView = hub.post("tenants").json(&tenant).read().await?;
-                out.done(&view, news)?;
+                out.done(&view, message)?;
                 terminal::hint("work in it with", format!("context set --tenant {}", tenant.name));
                 Ok(())
             }
-            Self::Update { name, domain, settings, past_git } => {
+            Self::Update { name, domain, settings, force_git } => {
                 let route = format!("tenants/{name}");
                 let TenantView { tenant: old, .. } = hub.get(&route).read().await?;
                 let edge = old.chain.settings;
@@ -107,22 +107,22 @@ impl Tenant {
                     circuit_breaker: change_of(&edge.circuit_breaker, |it| settings.breaker(it)),
                 };
                 let view: TenantView =
-                    hub.patch(&route).force(past_git.force).json(&patch).read().await?;
+                    hub.patch(&route).force(force_git.force).json(&patch).read().await?;
                 out.show(&view, |report| {
                     draw(report, &view);
                     overview::draw_leaving(report, &view.leaving);
                 })
             }
-            Self::Merge { name, consent } => {
-                let deed = format!("give {name} the apps, secrets and data of its namesakes");
-                consent.by_name(name.as_str(), deed)?;
+            Self::Merge { name, confirm } => {
+                let action = format!("give {name} the apps, secrets and data of its namesakes");
+                confirm.ask_name(name.as_str(), action)?;
                 let view: TenantView = hub.post(format!("tenants/{name}/merge")).read().await?;
                 out.done(&view, format_args!("merged the tenants called {name}"))
             }
-            Self::Delete { name, force, consent } => {
+            Self::Delete { name, force, confirm } => {
                 let apps = if force { "apps, volumes, " } else { "" };
-                let deed = format!("delete {name} with its {apps}secrets and keys");
-                consent.by_name(name.as_str(), deed)?;
+                let action = format!("delete {name} with its {apps}secrets and keys");
+                confirm.ask_name(name.as_str(), action)?;
                 let call = hub.delete(format!("tenants/{name}")).query("force", force);
                 let view: TenantView = call.read().await?;
                 out.done(&view, format_args!("deleting the tenant {name}"))
@@ -142,11 +142,11 @@ fn change<T: Clone + PartialEq + Default>(edit: impl FnOnce(T) -> T) -> Option<T
 
 fn row(view: &TenantView) -> [Text; 7] {
     let ([apps, cpu, memory], tenant) = (usage(view), &view.tenant);
-    cells![&tenant.name, &tenant.domain, apps, cpu, memory, words::phase(view.phase), reason(view)]
+    cells![&tenant.name, &tenant.domain, apps, cpu, memory, human::phase(view.phase), reason(view)]
 }
 
 fn reason(view: &TenantView) -> Text {
-    words::maybe((view.phase != Phase::Healthy).then_some(&view.message))
+    human::or_empty((view.phase != Phase::Healthy).then_some(&view.message))
 }
 
 fn draw(report: &mut Report, view: &TenantView) {
@@ -159,7 +159,7 @@ fn draw(report: &mut Report, view: &TenantView) {
             format!("{average} requests in {}, {burst} at once", humantime::format_duration(period))
         }
     };
-    report.line(text![Tone::Strong.on(&tenant.name), " is ", words::phase(view.phase)]);
+    report.line(text![Tone::Bold.on(&tenant.name), " is ", human::phase(view.phase)]);
     report.fields([
         ("Reason", reason(view)),
         ("Id", text![tenant.id]),
@@ -167,7 +167,7 @@ fn draw(report: &mut Report, view: &TenantView) {
         ("Apps", apps),
         ("CPU", cpu.and(" MHz")),
         ("Memory", memory.and(" MiB")),
-        ("Clusters", clusters.as_ref().map_or_else(|| "all".to_owned(), words::list).into()),
+        ("Clusters", clusters.as_ref().map_or_else(|| "all".to_owned(), human::list).into()),
         ("Strategy", strategy.map_or_else(|| "the hub's".to_owned(), |it| it.to_string()).into()),
         ("Rate limit", rate_limit.into()),
         ("Breaker", breaker(circuit_breaker).into()),

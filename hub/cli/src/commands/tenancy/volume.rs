@@ -5,7 +5,7 @@ use nomadpaas_shared::api::volumes::{DeletedVolume, VolumeView};
 use nomadpaas_shared::names::{AppName, ClusterName, VolumeName};
 use serde_json::json;
 
-use crate::args::{Consent, EnvFlags, TenantFlag};
+use crate::args::{Confirm, EnvFlags, TenantFlag};
 use crate::commands::Cli;
 use crate::terminal::cells;
 
@@ -28,7 +28,7 @@ pub enum Volume {
         #[arg(long)]
         force: bool,
         #[command(flatten)]
-        consent: Consent,
+        confirm: Confirm,
     },
 }
 
@@ -44,9 +44,9 @@ impl Volume {
                     cells![&it.name, &it.env, &it.cluster, format!("{:.8}", it.node), state]
                 })
             }
-            Self::Delete { name, scope, cluster, force, consent } => {
+            Self::Delete { name, scope, cluster, force, confirm } => {
                 let scope = scope.resolve(context)?;
-                consent.by_name(&name, format!("delete the volume {name} with its data"))?;
+                confirm.ask_name(&name, format!("delete the volume {name} with its data"))?;
                 let call = hub.delete(format!("tenants/{}/volumes/{name}", scope.tenant));
                 let call = call.query("env", &scope.env).query("cluster", cluster);
                 let DeletedVolume { leftovers } = call.force(force).read().await?;

@@ -15,7 +15,7 @@ pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
 }
 
 /// The first few, and how many others there are.
-pub fn some_of(items: impl IntoIterator<Item = impl Display>) -> String {
+pub fn short_list(items: impl IntoIterator<Item = impl Display>) -> String {
     let mut items = items.into_iter();
     let first = list(items.by_ref().take(5));
     match items.count() {
@@ -29,19 +29,19 @@ pub fn count<N: Display + PartialEq + From<u8> + Copy>(number: N, noun: &str) ->
 }
 
 pub fn yes_no(answer: bool) -> Text {
-    if answer { "yes".into() } else { Tone::Faint.on("no") }
+    if answer { "yes".into() } else { Tone::Dim.on("no") }
 }
 
 pub fn grant(GrantView { role, tenant }: &GrantView) -> String {
     format!("{role} of {}", tenant.as_ref().map_or("the fleet", |it| it.as_str()))
 }
 
-pub fn maybe(value: Option<impl Into<Text>>) -> Text {
+pub fn or_empty(value: Option<impl Into<Text>>) -> Text {
     value.map(Into::into).unwrap_or_default()
 }
 
 /// What the API calls a variant.
-pub fn name_of(variant: &impl Serialize) -> String {
+pub fn variant_name(variant: &impl Serialize) -> String {
     let name = serde_json::to_value(variant).unwrap_or_default();
     name.as_str().unwrap_or_default().to_owned()
 }
@@ -50,7 +50,7 @@ pub fn phase(phase: Phase) -> Text {
     let tone = match phase {
         Phase::Healthy => Tone::Good,
         Phase::Pending | Phase::Progressing | Phase::Deleting => Tone::Busy,
-        Phase::Unknown | Phase::Degraded => Tone::Doubtful,
+        Phase::Unknown | Phase::Degraded => Tone::Warning,
         Phase::RolledBack | Phase::Failed => Tone::Bad,
     };
     tone.on(phase)
@@ -61,9 +61,9 @@ pub fn nomad_status(status: &str) -> Text {
     let tone = match status {
         "ready" | "running" => Tone::Good,
         "initializing" | "pending" | "stopping" => Tone::Busy,
-        "complete" | "dead" => Tone::Faint,
+        "complete" | "dead" => Tone::Dim,
         "down" | "failed" | "lost" => Tone::Bad,
-        _ => Tone::Doubtful,
+        _ => Tone::Warning,
     };
     tone.on(status)
 }
@@ -95,11 +95,11 @@ fn span(span: TimeDelta) -> String {
     }
 }
 
-pub fn moment(time: DateTime<Utc>) -> String {
+pub fn date_time(time: DateTime<Utc>) -> String {
     time.format("%Y-%m-%d %H:%M UTC").to_string()
 }
 
 pub fn expiry(time: DateTime<Utc>) -> Text {
-    let date = moment(time);
+    let date = date_time(time);
     if time <= Utc::now() { Tone::Bad.on(format_args!("{date} (expired)")) } else { date.into() }
 }

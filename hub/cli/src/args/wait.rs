@@ -10,14 +10,14 @@ use tokio::signal::ctrl_c;
 use tokio::time::{Instant, sleep};
 
 use crate::exit::Exit;
-use crate::hub::{Call, Refused, is_passing};
-use crate::terminal::{self, Part, Progress, Text, Tone};
+use crate::hub::{ApiError, Call, is_transient};
+use crate::terminal::{self, Progress, Row, Text, Tone};
 
 /// The hub answers from memory, so asking often costs little.
 const POLL: Duration = Duration::from_millis(400);
 
 #[derive(clap::Args)]
-pub struct Waiting {
+pub struct WaitFlags {
     /// Follow progress, and exit with the outcome [default: in a terminal]
     #[arg(short, long, conflicts_with = "detach")]
     wait: bool,
@@ -28,11 +28,11 @@ pub struct Waiting {
     limit: Timeout,
 }
 
-impl Waiting {
+impl WaitFlags {
     /// `None` if there is to be no waiting. To give a timeout is to ask for it.
     pub fn deadline(&self) -> Option<Deadline> {
         let is_asked = self.wait || self.limit.timeout.is_some();
-        (is_asked || (terminal::is_attended() && !self.detach)).then(|| self.limit.deadline())
+        (is_asked || (terminal::is_interactive() && !self.detach)).then(|| self.limit.deadline())
     }
 }
 
@@ -65,18 +65,18 @@ impl Deadline {
         self,
         work: &str,
         read: impl Fn() -> Call<'a>,
-        mut judge: impl FnMut(Option<T>) -> Result<ControlFlow<End, Vec<Part>>>,
+        mut check: impl FnMut(Option<T>) -> Result<ControlFlow<End, Vec<Row>>>,
     ) -> Result<End> {
         let mut parts = Vec::new();
         let mut progress = Progress::start(format!("waiting for {work}"));
         let poll = async {
             loop {
                 let verdict = match read().read().await {
-                    Ok(seen) => judge(Some(seen))?,
-                    Err(error) if Refused::is(&error, StatusCode::NOT_FOUND) => judge(None)?,
-                    Err(error) if is_passing(&error) => ControlFlow::Continue(vec![Part::new(
+                    Ok(seen) => check(Some(seen))?,
+                    Err(error) if ApiError::is(&error, StatusCode::NOT_FOUND) => check(None)?,
+                    Err(error) if is_transient(&error) => ControlFlow::Continue(vec![Row::new(
                         "hub",
-                        Tone::Doubtful.on("away"),
+                        Tone::Warning.on("away"),
                         error,
                     )]),
                     Err(error) => return Err(error),
@@ -99,7 +99,7 @@ impl Deadline {
             () = sleep(self.timeout.saturating_sub(self.started.elapsed())) => {}
         }
         let waited = humantime::format_duration(self.timeout);
-        let last = Text::join(parts.iter().take(5).map(Part::in_one_line), "; ").render(false);
+        let last = Text::join(parts.iter().take(5).map(Row::in_one_line), "; ").render(false);
         Err(Exit::TimedOut(format!("gave up waiting for {work} after {waited}. {last}")).into())
     }
 }

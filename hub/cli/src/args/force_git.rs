@@ -1,7 +1,7 @@
 //! Changing what a Git source owns.
 
 #[derive(clap::Args)]
-pub struct PastGit {
+pub struct ForceGit {
     /// Go ahead although a Git source owns it, which leaves it out of sync, or the change would hurt
     /// a running app
     #[arg(long)]

@@ -41,10 +41,10 @@ impl EnvFlags {
         Ok(Scope { tenant: self.owner.resolve(context)?, env })
     }
 
-    pub fn locate(&self, app: &Named, context: &Context) -> Result<App> {
+    pub fn locate(&self, app: &AppRef, context: &Context) -> Result<App> {
         match app {
-            Named::Alone(name) => Ok(self.resolve(context)?.app(name)),
-            Named::InFull(id) => {
+            AppRef::Name(name) => Ok(self.resolve(context)?.app(name)),
+            AppRef::Id(id) => {
                 let scope = Scope { tenant: id.tenant.clone().into(), env: id.env.clone() };
                 let agrees = self.owner.tenant.as_ref().is_none_or(|it| *it == scope.tenant)
                     && self.env.as_ref().is_none_or(|it| *it == scope.env);
@@ -83,43 +83,39 @@ impl fmt::Display for Scope {
 }
 
 #[derive(Clone)]
-pub enum Named {
-    Alone(AppName),
-    InFull(AppId),
+pub enum AppRef {
+    Name(AppName),
+    Id(AppId),
 }
 
-impl Named {
+impl AppRef {
     /// The app that the current folder is for.
     pub fn local() -> Result<Self> {
-        source::local_app().map(Self::Alone)
+        source::local_app().map(Self::Name)
     }
 }
 
-impl FromStr for Named {
+impl FromStr for AppRef {
     type Err = InvalidName;
 
     fn from_str(text: &str) -> Result<Self, InvalidName> {
-        if text.contains('/') {
-            text.parse().map(Self::InFull)
-        } else {
-            text.parse().map(Self::Alone)
-        }
+        if text.contains('/') { text.parse().map(Self::Id) } else { text.parse().map(Self::Name) }
     }
 }
 
 #[derive(clap::Args)]
-pub struct Locator {
+pub struct AppArgs {
     /// The app's name, or TENANT/ENV/APP [default: the one in ./app.yaml]
-    app: Option<Named>,
+    app: Option<AppRef>,
     #[command(flatten)]
     flags: EnvFlags,
 }
 
-impl Locator {
+impl AppArgs {
     pub fn resolve(&self, context: &Context) -> Result<App> {
         match &self.app {
             Some(app) => self.flags.locate(app, context),
-            None => self.flags.locate(&Named::local()?, context),
+            None => self.flags.locate(&AppRef::local()?, context),
         }
     }
 }

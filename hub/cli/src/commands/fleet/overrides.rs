@@ -6,7 +6,7 @@ use nomadpaas_shared::api::site::OverrideView;
 use nomadpaas_shared::names::ClusterName;
 use serde_json::json;
 
-use crate::args::{App, Consent, Locator};
+use crate::args::{App, AppArgs, Confirm};
 use crate::commands::Cli;
 use crate::hub::Call;
 use crate::terminal::cells;
@@ -27,7 +27,7 @@ pub enum Override {
         #[command(flatten)]
         target: Target,
         #[command(flatten)]
-        consent: Consent,
+        confirm: Confirm,
     },
 }
 
@@ -35,7 +35,7 @@ pub enum Override {
 #[derive(clap::Args)]
 pub struct Target {
     #[command(flatten)]
-    app: Locator,
+    app: AppArgs,
     /// The cluster's name
     #[arg(long, value_name = "NAME")]
     cluster: ClusterName,
@@ -45,8 +45,8 @@ impl Target {
     pub async fn retry(self, cli: &Cli) -> Result<()> {
         let app = self.app.resolve(&cli.context)?;
         self.call(cli, &app, "rollbacks", "retry").send().await?;
-        let news = format!("{} is trying {} again", self.cluster, app.name);
-        cli.out.done(&json!({"retried": app.to_string()}), news)
+        let message = format!("{} is trying {} again", self.cluster, app.name);
+        cli.out.done(&json!({"retried": app.to_string()}), message)
     }
 
     fn call<'a>(
@@ -78,16 +78,16 @@ impl Override {
             Self::Accept(target) => {
                 let app = target.app.resolve(&cli.context)?;
                 let view: AppView = target.call(cli, &app, "overrides", "accept").read().await?;
-                let news =
+                let message =
                     format!("the override is now revision {} of {}", view.revision, app.name);
-                cli.out.done(&view, news)
+                cli.out.done(&view, message)
             }
-            Self::Revert { target, consent } => {
+            Self::Revert { target, confirm } => {
                 let app = target.app.resolve(&cli.context)?;
-                consent.to(format_args!("discard the override of {app} on {}", target.cluster))?;
+                confirm.ask(format_args!("discard the override of {app} on {}", target.cluster))?;
                 target.call(cli, &app, "overrides", "revert").send().await?;
-                let news = format!("reverted the override of {}", app.name);
-                cli.out.done(&json!({"reverted": app.to_string()}), news)
+                let message = format!("reverted the override of {}", app.name);
+                cli.out.done(&json!({"reverted": app.to_string()}), message)
             }
         }
     }
