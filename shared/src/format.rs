@@ -1,11 +1,13 @@
-//! The version number on everything that is stored.
+//! Versioned JSON, so that a release can tell a newer release's data from damage.
+//!
+//! Every type that is stored implements [`Stored`]. This module uses no other.
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-/// A value that outlives the process which wrote it.
+/// A value that is stored as `{"format": N, "value": ...}`.
 pub trait Stored: Serialize + DeserializeOwned {
-    /// Raised when an older release would misread the value.
+    /// The format's version. Raise it when an older release would misread the value.
     const FORMAT: u32;
 
     /// The value as JSON, labelled with its format.

@@ -1,5 +1,7 @@
-//! The rules on which hosts an app may serve. The hub applies them to a deploy, and an agent to an
-//! override.
+//! The rules on which hosts and paths an app may serve.
+//!
+//! The hub applies them to a deploy, and an agent to an override. Start at [`foreign`],
+//! [`repeated`] and [`taken`]. This module uses `model`, and `oam` to point at lines of the file.
 
 use std::fmt;
 
@@ -7,7 +9,7 @@ use crate::model::app::{Component, Ingress, PathMatch, UrlPath};
 use crate::names::{AppId, HostPattern, Hostname, InvalidName};
 use crate::oam::{Diagnostic, Location, Origins};
 
-/// One ingress of an app, and the host that it lays claim to.
+/// One ingress of an app, with the host that it asks for. Unrelated to a claim for a resource.
 pub struct Claim<'a> {
     pub host: &'a HostPattern,
     component: &'a Component,
@@ -15,7 +17,7 @@ pub struct Claim<'a> {
     ingress: &'a Ingress,
 }
 
-/// A request as the edge sees it. A wildcard for its host stands for a name that no route has.
+/// A sample request, to compare routes with. A wildcard host stands for a name that no route has.
 pub struct Request<'a> {
     host: &'a HostPattern,
     path: UrlPath,
@@ -59,7 +61,7 @@ impl<'a> Claim<'a> {
         self.host.covers(host) && self.path().matches(path)
     }
 
-    /// Whether this gets a request that both match. The order is that of
+    /// Whether this route wins over `other` when both match, as in
     /// [`Route::rank`](crate::edge::Route::rank).
     pub fn outranks(&self, other: &Claim<'_>) -> bool {
         let rank = |it: &Claim<'_>| {
@@ -69,9 +71,8 @@ impl<'a> Claim<'a> {
         rank(self) > rank(other)
     }
 
-    /// The most general requests that both routes match: for their own paths, and for a path below
-    /// those. A third route that takes all of these from one of the two leaves it none in common
-    /// with the other.
+    /// Sample requests that both routes match: at each route's own path, and just below it. If a
+    /// third route wins all of them, the two routes no longer compete for any request.
     pub fn shared_requests(&self, other: &Claim<'a>) -> Vec<Request<'a>> {
         if !self.host.overlaps(other.host) {
             return Vec::new();
@@ -103,8 +104,7 @@ pub fn claims(components: &[Component]) -> impl Iterator<Item = Claim<'_>> {
     })
 }
 
-/// Gives each ingress that names no host `app.domain`, or outside the default environment
-/// `app.env.domain`.
+/// Sets each missing host to `APP.DOMAIN`, or to `APP.ENV.DOMAIN` outside the default environment.
 pub fn fill_in(
     components: &mut [Component],
     id: &AppId,
@@ -122,7 +122,7 @@ pub fn fill_in(
     Ok(())
 }
 
-/// The hosts that are not under the tenant's domain.
+/// An error for each host that is not under the tenant's domain.
 pub fn foreign(components: &[Component], domain: &Hostname, origins: &Origins) -> Vec<Diagnostic> {
     let outside = claims(components).filter(|it| !it.host.base().is_within(domain));
     let refuse = |claim: Claim<'_>| {
@@ -135,7 +135,7 @@ pub fn foreign(components: &[Component], domain: &Hostname, origins: &Origins) -
     outside.map(refuse).collect()
 }
 
-/// The routes that the app claims twice, for components that `share_a_cluster`.
+/// An error for each route that the app has twice, in components that `share_a_cluster`.
 pub fn repeated(
     components: &[Component],
     share_a_cluster: impl Fn(&Component, &Component) -> bool,
@@ -154,7 +154,7 @@ pub fn repeated(
     repeats.collect()
 }
 
-/// The routes that one of the tenant's `others` has, and the hosts that another environment has.
+/// An error for each route that one of the `others` has, or whose host another environment has.
 pub fn taken<'a>(
     id: &AppId,
     components: &[Component],

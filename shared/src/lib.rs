@@ -1,6 +1,20 @@
-//! What the hub, the agent and the command line agree on.
+//! The types and pure functions that the hub, the agent and the CLI share.
 //!
-//! Everything here is a function from values to values: no sockets, no files and no clock.
+//! Nothing here opens a socket or a file, or reads the clock. To follow an app, start at
+//! [`oam::parse`], which reads a file into a [`model::app::Application`]. The hub signs each
+//! cluster's part of it as a [`model::intent::Intent`], and the agent calls [`translate::job`].
+//!
+//! A module imports only from the rows below its own:
+//!
+//! | Modules | Hold |
+//! | --- | --- |
+//! | [`hosts`] | Rules on the hosts that an app may serve |
+//! | [`oam`], [`translate`], [`wire`] | Files to apps; apps to Nomad jobs; the agent's protocol |
+//! | [`api`], [`edge`], [`seal`] | The HTTP API's bodies; proxy routes; encryption |
+//! | [`tls`] | Mutual TLS between hub and agent |
+//! | [`model`] | What is stored, signed and reported |
+//! | [`certificate`] | Tenants' TLS certificates |
+//! | [`names`], [`mod@format`], [`text`] | Checked names; versioned JSON; decoding bytes |
 
 pub mod api;
 pub mod certificate;

@@ -1,4 +1,6 @@
-//! Encryption of what is secret, wherever it is stored.
+//! Encrypts secrets, certificates and documents for storage, with AES-256-GCM and key rotation.
+//!
+//! Start at [`SealingKey`]. This module uses `model`, `format` and `tls::Epoch`.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -23,7 +25,7 @@ impl fmt::Debug for Seed {
     }
 }
 
-/// Names a key that a rotation made. A later key has a greater id.
+/// Identifies a key that a rotation made. A later key has a greater id.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct KeyId {
     /// The hub's CA at the time.
@@ -32,10 +34,11 @@ pub struct KeyId {
     pub generation: Generation,
 }
 
-/// A key and those that have replaced it. It seals with the newest, and opens with any.
+/// An encryption key and those that have replaced it. It encrypts with the newest, and decrypts
+/// with any.
 ///
-/// What a later key seals starts with a label that names the key. Only the first key is serialized,
-/// and clones share the later ones.
+/// Ciphertext from a later key starts with a label that names the key. Only the first key is
+/// serialized, and clones share the later ones.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct SealingKey {
@@ -49,7 +52,7 @@ impl SealingKey {
         Self { first: Seed(*key), later: Arc::default() }
     }
 
-    /// The first key alone, which [`Self::add`] on this one does not change.
+    /// A copy with only the first key. A later [`Self::add`] on `self` does not affect it.
     #[must_use]
     pub fn first(&self) -> Self {
         Self::new(&self.first.0)
@@ -64,18 +67,18 @@ impl SealingKey {
         self.later().keys().next_back().copied()
     }
 
-    /// The key that sealed a value. `None` for the first key, and for an unrelated one.
+    /// The key that encrypted a value. `None` for the first key, and for an unrelated one.
     pub fn id_of(&self, sealed: &Blob) -> Option<KeyId> {
         self.split_label(sealed).map(|(id, _)| id)
     }
 
-    /// Whether a value was sealed after a rotation that this key has not been told of. Such a value
-    /// does not open, and must not be taken for a damaged one.
+    /// Whether a value was encrypted after a rotation that this key does not have yet. Such a value
+    /// cannot be decrypted, but is not damaged.
     pub fn is_behind(&self, sealed: &Blob) -> bool {
         self.id_of(sealed) > self.newest()
     }
 
-    /// Encrypts `value` so that it opens only for the same `owner`.
+    /// Encrypts `value` with `owner` as associated data, so that decrypting takes the same `owner`.
     pub fn seal(&self, owner: impl fmt::Display, value: &impl Stored) -> Blob {
         self.encrypt(&owner.to_string(), value.encode())
     }
@@ -84,7 +87,7 @@ impl SealingKey {
         T::decode(&self.decrypt(&owner.to_string(), sealed)?).ok()
     }
 
-    /// The same value under the newest key. `None` if it does not open.
+    /// Encrypts a value again with the newest key. `None` if it cannot be decrypted.
     pub fn renew(&self, owner: &str, sealed: &Blob) -> Option<Blob> {
         Some(self.encrypt(owner, self.decrypt(owner, sealed)?))
     }
@@ -122,7 +125,7 @@ impl SealingKey {
         Some((KeyId { epoch: Epoch(epoch), generation: Generation(generation) }, rest))
     }
 
-    /// How each label starts. It tells this key's successors from another cluster's or hub's.
+    /// The start of each label. It tells this key's successors from another cluster's or hub's.
     fn label_prefix(&self) -> [u8; 8] {
         let tag = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, &self.first.0), b"label");
         *tag.as_ref().first_chunk().expect("SHA-256 yields 32 bytes")
@@ -146,7 +149,8 @@ impl<Id: Confidential> Sealed<Id> {
         key.open(self.id.key(), &self.content)
     }
 
-    /// The same for another reader. What does not open stays as it is, for that reader to report.
+    /// Encrypts the object for another key. If `from` cannot decrypt it, it stays as it is, and its
+    /// reader reports the error.
     #[must_use]
     pub fn reseal(&self, from: &SealingKey, to: &SealingKey) -> Self {
         let reseal = |content| Self::new(self.id.clone(), &content, to);

@@ -1,4 +1,4 @@
-//! Turns the bytes of a file or a request into text.
+//! Turns the bytes of a file or a request into text. Use [`decode`] for all text that users supply.
 
 use std::borrow::Cow;
 

@@ -1,4 +1,5 @@
-//! How a failure is told, and which exit code it gets. clap exits with 2 for a wrong command line.
+//! Prints a command's error and picks its exit code. clap itself exits with 2 for a usage error.
+//! Start at [`report`]. This module uses `hub` and `terminal`.
 
 use std::io::{self, ErrorKind};
 use std::process::ExitCode;
@@ -8,7 +9,7 @@ use nomadpaas_shared::api::Problem;
 use crate::hub::ApiError;
 use crate::terminal::{self, Tone};
 
-/// An ending with an exit code other than 1.
+/// An error with an exit code other than 1.
 #[derive(Debug, thiserror::Error)]
 pub enum Exit {
     /// The work goes on, and may yet succeed.
@@ -16,7 +17,7 @@ pub enum Exit {
     TimedOut(String),
     #[error("{0}")]
     Interrupted(String),
-    /// What `exec` ran has said all that there is to say.
+    /// The exit code of the command that `exec` ran. Nothing more is printed.
     #[error("the command exited with {0}")]
     Remote(u8),
 }
@@ -31,7 +32,7 @@ pub struct ErrorWithHint {
 }
 
 pub fn report(error: &anyhow::Error) -> ExitCode {
-    // A reader such as `head` has seen all that it wanted.
+    // A broken pipe means that a reader such as `head` has all that it wants.
     if error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;
     }

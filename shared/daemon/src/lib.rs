@@ -1,8 +1,8 @@
-//! What the hub and the agent have in common as services.
+//! What the hub and the agent need to run as services: logs, reloads and systemd's watchdog.
 //!
-//! Each reads its settings through [`Sources`], which lets a [`Reloader`] tell when to read them
-//! again, and keeps what may change in a [`snapshot`]. Under [`systemd`], the [`watchdog`] is fed
-//! for as long as every loop gets on.
+//! Start at [`Sources`], through which a service reads its settings. A [`Reloader`] watches those
+//! files, and the service publishes new settings in a [`snapshot`]. This crate knows nothing of
+//! apps or clusters, and uses `nomadpaas_shared` only to decode text.
 
 mod log;
 mod manual;

@@ -1,4 +1,4 @@
-//! The log, on standard error.
+//! Sets up logging to standard error, as text or as JSON.
 
 use std::io::{self, IsTerminal};
 

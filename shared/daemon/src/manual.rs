@@ -1,4 +1,4 @@
-//! The subcommands with which a daemon describes itself to `man` and to shells.
+//! The `completions` and `man` subcommands of the hub and the agent.
 
 use std::fs;
 use std::io::{self, Write};
@@ -9,7 +9,7 @@ use clap::{Command, CommandFactory};
 use clap_complete::Shell;
 use clap_mangen::Man;
 
-/// The one for daemons. In section 1, `nomadpaas-agent` is the page of the CLI's `nomadpaas agent`.
+/// The man section for daemons. In section 1, `nomadpaas-agent` is the CLI's `nomadpaas agent`.
 const SECTION: &str = "8";
 
 #[derive(clap::Subcommand)]
@@ -27,7 +27,7 @@ pub enum Manual {
 }
 
 impl Manual {
-    /// Describes the program whose arguments are `A`.
+    /// Writes the completions or the man pages of the program whose arguments are `A`.
     pub fn write<A: CommandFactory>(self) -> anyhow::Result<()> {
         let mut program = A::command();
         match self {
@@ -35,7 +35,8 @@ impl Manual {
                 // The generator would panic at a closed pipe.
                 let (name, mut script) = (program.get_name().to_owned(), Vec::new());
                 clap_complete::generate(shell, &mut program, &name, &mut script);
-                // For Bash it spells a hyphen in the name in two ways, and then completes no flag.
+                // For Bash the generator spells a hyphen in the program's name in two ways, which
+                // breaks the completion of flags.
                 let [wrong, right] = ["__subcmd__", "__"].map(|hyphen| name.replace('-', hyphen));
                 let script = String::from_utf8(script)?.replace(&wrong, &right);
                 Ok(io::stdout().write_all(script.as_bytes())?)

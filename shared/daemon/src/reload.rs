@@ -16,26 +16,27 @@ use tokio::time::{sleep, timeout};
 use crate::sources::Sources;
 use crate::systemd;
 
-/// Finds what no event announces, such as a change behind a link or inside a folder of CAs.
+/// How often to poll for changes that raise no event, such as behind a symlink.
 const POLL_INTERVAL: Duration = Duration::from_secs(10);
 
 /// Files must stay the same for this long, so that none is read between truncating and writing.
 const DEBOUNCE: Duration = Duration::from_millis(500);
 
-/// The keys that were changed and cannot be while the process runs.
+/// The settings that were changed in the file, but only take effect after a restart.
 #[derive(Debug, Default)]
 pub struct Unapplied(Vec<&'static str>);
 
 impl Unapplied {
-    /// Takes each such key, with whether it has changed.
+    /// Takes every setting that needs a restart, each with whether it has changed.
     pub fn among(keys: impl IntoIterator<Item = (&'static str, bool)>) -> Self {
         Self(keys.into_iter().filter_map(|(key, has_changed)| has_changed.then_some(key)).collect())
     }
 }
 
+/// Decides when to reload the settings, and tells systemd and the log how that went.
 pub struct Reloader {
     hangup: Signal,
-    /// To read the first settings through.
+    /// Read the initial settings through this, so that their files are watched.
     pub sources: Sources,
 }
 
@@ -45,7 +46,8 @@ impl Reloader {
         Ok(Self { hangup: signal(SignalKind::hangup())?, sources: Sources::default() })
     }
 
-    /// `reload` must leave the settings as they were if it fails. `status` is for systemd.
+    /// Calls `reload` on each `HUP` or file change. If that fails, it must leave the settings as
+    /// they were. `status` is the text for `systemctl status`.
     pub async fn run(
         mut self,
         status: &str,
@@ -108,7 +110,7 @@ fn watch(sources: &Sources, file_event: Arc<Notify>) -> Option<RecommendedWatche
     let writes = Config::default().with_event_kinds(EventKindMask::CORE);
     let mut watcher = RecommendedWatcher::new(on_event, writes).ok()?;
     for folder in folders {
-        // The timer covers one that is missing or closed.
+        // Polling covers a folder that is missing or unreadable.
         let _ = watcher.watch(folder, RecursiveMode::NonRecursive);
     }
     Some(watcher)

@@ -1,4 +1,4 @@
-//! A value that one part replaces and others read without waiting.
+//! A shared value that one task replaces, and that others read without locking or subscribe to.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -34,7 +34,7 @@ impl<T> Snapshot<T> {
         Follower { snapshot: self, replaced: self.replaced.subscribe() }
     }
 
-    /// Runs what `start` makes of the value, and begins anew with each replacement.
+    /// Runs `start(value)`, and cancels and restarts it whenever the value is replaced.
     pub async fn drive<F: Future<Output = Infallible>>(
         &self,
         start: impl Fn(Arc<T>) -> F,
@@ -49,7 +49,7 @@ impl<T> Snapshot<T> {
         }
     }
 
-    /// Runs what `start` makes of one `part` of the value, and begins anew when that changes.
+    /// Like [`Self::drive`], but restarts only when the result of `part` changes.
     pub async fn drive_on<P: Clone + PartialEq, F: Future<Output = Infallible>>(
         &self,
         part: impl Fn(&T) -> P,

@@ -1,4 +1,4 @@
-//! The files that settings come from.
+//! Reads the files that settings come from, and notices when they change.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
@@ -13,13 +13,13 @@ use serde::de::DeserializeOwned;
 /// Many times a system's whole bundle of root certificates.
 const MAX_BYTES: usize = 4 << 20;
 
-/// Remembers what each file held when it was read, so that no later change is missed.
+/// Keeps a hash of each file as it was read, so that no later change is missed.
 #[derive(Default)]
 pub struct Sources {
-    /// `None` for one that could not be read.
+    /// The hash is `None` for a file that could not be read.
     seen: BTreeMap<PathBuf, Option<u64>>,
     hasher: RandomState,
-    /// The config file has had something in it, so a blank one is taken for a write gone wrong.
+    /// Set once the config file has had content. A blank file then counts as a failed write.
     refuses_blank: bool,
 }
 
@@ -31,7 +31,7 @@ impl Sources {
         content
     }
 
-    /// For a file that something else is about to read, or a folder that it is about to list.
+    /// Starts tracking a file that other code is about to read, or a folder that it will list.
     pub fn note(&mut self, path: &Path) {
         let Ok(entries) = fs::read_dir(path) else { return drop(self.read(path)) };
         let names: BTreeSet<_> = entries.flatten().map(|entry| entry.file_name()).collect();
@@ -55,7 +55,7 @@ impl Sources {
         read().with_context(|| format!("cannot read {}", path.display()))
     }
 
-    /// Before a reload. Only one that someone asked for may empty the config.
+    /// Forgets the tracked files. Only a reload on `HUP` may accept a config that has become empty.
     pub(crate) fn begin_reload(&mut self, is_sighup: bool) {
         self.seen.clear();
         self.refuses_blank &= !is_sighup;
@@ -65,7 +65,7 @@ impl Sources {
         self.seen.keys().map(PathBuf::as_path)
     }
 
-    /// Looks at every file again, and says whether any differs from the last look.
+    /// Reads every tracked file again, and returns whether any has changed.
     pub(crate) fn refresh(&mut self) -> bool {
         let before = std::mem::take(&mut self.seen);
         for path in before.keys() {
@@ -87,7 +87,7 @@ fn read(path: &Path) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// An error gives the line's number. The parser's own quotes the line, which may hold a secret.
+/// Parses TOML. An error gives only the line's number, since the line may hold a secret.
 pub fn parse_toml<T: DeserializeOwned>(text: &str) -> anyhow::Result<T> {
     toml::from_str(text).map_err(|error: toml::de::Error| {
         let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
@@ -95,7 +95,7 @@ pub fn parse_toml<T: DeserializeOwned>(text: &str) -> anyhow::Result<T> {
     })
 }
 
-/// Text where another type belongs may be a secret under the wrong key, and serde repeats it.
+/// Removes the value from serde's "invalid type" message. It may be a secret under the wrong key.
 fn without_value(message: &str) -> String {
     let found = message.strip_prefix("invalid type: string ");
     match found.and_then(|rest| rest.rsplit_once(", expected ")) {

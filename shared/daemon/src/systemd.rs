@@ -1,10 +1,10 @@
-//! What a `Type=notify` unit is told. Without `NOTIFY_SOCKET`, nothing is sent.
+//! Sends state changes to a `Type=notify` systemd unit. Without `NOTIFY_SOCKET`, nothing is sent.
 
 use sd_notify::NotifyState;
 
 /// `status` is what `systemctl status` shows.
 pub fn ready(status: &str) {
-    // Each line is an assignment of its own, and systemd drops a message of over 4 KiB whole.
+    // systemd reads each line as an assignment, and drops any message of over 4 KiB.
     let status: String = status.replace(['\n', '\0'], " ").chars().take(500).collect();
     send(&[NotifyState::Ready, NotifyState::Status(&status)]);
 }
@@ -12,7 +12,7 @@ pub fn ready(status: &str) {
 /// To be followed by [`ready`], however the reload ends.
 pub(crate) fn reloading() {
     let mut states = vec![NotifyState::Reloading];
-    // `Type=notify-reload` goes by it, from systemd 253 on.
+    // `Type=notify-reload` (systemd 253 and later) requires this timestamp.
     states.extend(NotifyState::monotonic_usec_now());
     send(&states);
 }

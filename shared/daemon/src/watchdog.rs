@@ -1,10 +1,10 @@
-//! Feeds systemd's watchdog for as long as no loop is stuck.
+//! Pings systemd's watchdog while no loop is stuck, so that systemd restarts a hung service.
 //!
-//! A loop under [`watch`] has to show [`progress`], or be [`waiting`] for what is not its own
-//! affair. A call that failed is progress too, so a server that is away starves nothing.
+//! A loop under [`watch`] must call [`progress`] regularly, or wrap a long wait in [`waiting`]. A
+//! failed call counts as progress, so an unreachable server causes no restart.
 //!
-//! Silence is counted in the feeder's own rounds. So the loops read no clock, and time for which
-//! the whole process was paused is held against none of them.
+//! A stall is measured in checks, not by the clock. So the time for which the whole process was
+//! paused counts against no loop.
 
 use std::convert::Infallible;
 use std::future::pending;
@@ -18,13 +18,13 @@ use tokio::time::{sleep, timeout};
 
 use crate::systemd;
 
-/// Twice the longest deadline of any one call that a loop makes.
+/// How long a loop may make no progress: twice the longest timeout of any call that one makes.
 const MAX_STALL: Duration = Duration::from_mins(1);
 
-/// The longest between two rounds, whatever the unit would allow.
+/// The longest time between two checks, even if the unit's `WatchdogSec` would allow more.
 const INTERVAL: Duration = Duration::from_secs(5);
 
-/// Unset unless there is a watchdog to feed.
+/// The watched loops. Unset if systemd has not enabled the watchdog.
 static REGISTRY: OnceLock<Registry> = OnceLock::new();
 
 tokio::task_local! {
@@ -41,17 +41,17 @@ struct Heartbeat {
     waits: AtomicU32,
 }
 
-/// Holds `work` to account from now until it ends or is dropped.
+/// Watches `work` for stalls until it ends or is dropped.
 pub fn watch<F: Future>(name: &'static str, work: F) -> impl Future<Output = F::Output> {
     Registry::register(REGISTRY.get(), name, work)
 }
 
-/// Says that the innermost work under [`watch`] has got a step further.
+/// Records progress for the innermost [`watch`] around the caller.
 pub fn progress() {
     let _ = HEARTBEAT.try_with(|beat| beat.missed_checks.store(0, Relaxed));
 }
 
-/// Lets `event` take as long as it does. That it has come is progress.
+/// Awaits `event` without counting the time as a stall. Its arrival counts as progress.
 pub async fn waiting<T>(event: impl Future<Output = T>) -> T {
     struct Wait(Arc<Heartbeat>);
 
@@ -69,7 +69,7 @@ pub async fn waiting<T>(event: impl Future<Output = T>) -> T {
     event.await
 }
 
-/// [`waiting`] for what has to come in the end. Past `limit`, the silence counts again.
+/// Like [`waiting`], but the time past `limit` counts as a stall.
 pub async fn waiting_up_to<T>(limit: Duration, event: impl Future<Output = T>) -> T {
     let mut event = pin!(event);
     match waiting(timeout(limit, &mut event)).await {
@@ -78,7 +78,7 @@ pub async fn waiting_up_to<T>(limit: Duration, event: impl Future<Output = T>) -
     }
 }
 
-/// Runs `service` with the watchdog fed beside it, in the same task: what blocks one stops both.
+/// Runs `service` and pings the watchdog in the same task, so a blocked thread stops the pings.
 pub async fn supervise<T>(service: impl Future<Output = T>) -> T {
     let feeding = async {
         let Some(allowed) = sd_notify::watchdog_enabled() else { return pending().await };
@@ -122,7 +122,7 @@ impl Registry {
         }
     }
 
-    /// Counts one more round.
+    /// Counts a missed check for each loop that is not waiting, and returns the stalled ones.
     fn stuck(&self, interval: Duration) -> Vec<&'static str> {
         let mut beats = self.lock();
         beats.retain(|beat| beat.strong_count() > 0);
@@ -148,7 +148,7 @@ mod tests {
 
     const LONG: Duration = MAX_STALL.saturating_mul(10);
 
-    /// The longest that the watchdog goes unfed while `work` runs beside a sound loop.
+    /// The longest gap between two pings while `work` runs beside a healthy loop.
     async fn longest_gap(work: impl Future<Output = ()>) -> Duration {
         let registry = Registry::default();
         let (last, longest) = (Cell::new(Instant::now()), Cell::new(Duration::ZERO));

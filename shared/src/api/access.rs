@@ -28,7 +28,7 @@ pub enum Role {
 }
 
 impl Role {
-    /// Whether the role can be held in one tenant, or else across the fleet.
+    /// Checks that the role can be granted in one tenant (`has_tenant`), or else fleet-wide.
     pub fn check_scope(self, has_tenant: bool) -> Result<(), String> {
         match (self, has_tenant) {
             (Self::Admin, true) => Err("the role admin cannot be limited to a tenant".into()),

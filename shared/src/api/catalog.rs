@@ -84,7 +84,7 @@ pub struct Dependency {
 }
 
 impl CatalogNode {
-    /// A resource has none.
+    /// The app's components. A resource has none.
     pub fn components(&self) -> &[CatalogComponent] {
         match &self.kind {
             CatalogKind::App { components } => components,

@@ -28,7 +28,7 @@ pub enum ExecInput {
 #[serde(tag = "type", rename_all = "camelCase")]
 pub enum ExecOutput {
     Started(ExecTarget),
-    /// With a terminal, all output is this.
+    /// With a terminal, standard error arrives here too.
     Stdout {
         data: Blob,
     },

@@ -1,4 +1,4 @@
-//! What a cluster's Nomad holds, whoever put it there.
+//! The nodes, jobs and allocations of a cluster's Nomad, including unmanaged ones.
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};

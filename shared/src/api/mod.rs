@@ -1,4 +1,7 @@
-//! The bodies of the hub's HTTP API.
+//! The request and response bodies of the hub's HTTP API, one file for each subject.
+//!
+//! The doc comments of `ToSchema` types are published in the OpenAPI document. Start at
+//! [`AppView`]. This module uses `model` and `names`, and the handlers are in the hub.
 
 pub mod access;
 mod app;

@@ -43,7 +43,7 @@ pub struct JobPlan {
 }
 
 impl JobPlan {
-    /// Notes that a secret which the job reads gets a new value, with `running` instances now.
+    /// Adds the restart of the `running` instances that a new value of a secret causes.
     pub fn restart_for_secret(&mut self, running: u32) {
         const FIELD: &str = "the value of a secret";
 

@@ -1,4 +1,4 @@
-//! A revision on its way through the fleet, and the revisions before it.
+//! Rollouts of a revision across clusters, and an app's history of revisions.
 
 use std::borrow::{Borrow, BorrowMut};
 

@@ -1,4 +1,4 @@
-//! Secrets. Values go in and never come out.
+//! Secrets. The API accepts values, and never returns them.
 
 use std::collections::BTreeMap;
 

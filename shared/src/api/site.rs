@@ -1,4 +1,4 @@
-//! What a cluster has decided for itself, as the hub asks about it and shows it.
+//! How the hub queries and shows a cluster's local decisions, such as overrides.
 
 use std::fmt;
 
@@ -26,7 +26,7 @@ impl fmt::Display for Note {
     }
 }
 
-/// What a site's operator runs in place of the hub's revision of an app.
+/// What a cluster's operator runs in place of the hub's revision of an app.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct OverrideView {
@@ -41,7 +41,7 @@ pub struct OverrideView {
     pub images: Vec<String>,
 }
 
-/// The hub's questions, each with the type of its answer.
+/// The hub's requests about a cluster's local decisions. Each comment starts with the reply.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum SiteRequest {
@@ -57,21 +57,22 @@ pub enum SiteRequest {
     Retry { app: AppId, by: String },
 }
 
-/// An override, for the hub to make a revision of.
+/// An override, as the agent hands it to the hub to become a new revision.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Proposal {
-    /// Tells it from one that replaces it meanwhile.
+    /// Identifies this override, so that the hub does not accept one that has replaced it since.
     pub id: Hash,
     pub note: Note,
     pub document: Document,
 }
 
+/// What an override runs.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Document {
-    /// The operator's file, sealed for the app with the cluster's key.
+    /// The operator's file, encrypted with the cluster's key.
     File(Blob),
-    /// The source of an earlier revision, as the hub sealed it for itself.
+    /// The document of an earlier revision, which only the hub can decrypt.
     Revision(Blob),
 }
 

@@ -1,4 +1,4 @@
-//! Enrolled agents, and the authority that vouches for them.
+//! Enrolled agents, and the hub's certificate authority (CA).
 
 use std::time::Duration;
 

@@ -26,7 +26,7 @@ pub struct DeletedVolume {
 }
 
 impl VolumeView {
-    /// Unique among a tenant's volumes.
+    /// A key that is unique among a tenant's volumes.
     pub fn key(&self) -> String {
         format!("{}/{}/{}", self.env, self.name, self.cluster)
     }

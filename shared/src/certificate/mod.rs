@@ -1,4 +1,7 @@
-//! Certificates for tenants' hosts.
+//! TLS certificates for tenants' hosts. Start at [`Bundle::read`], which checks a chain and its
+//! key.
+//!
+//! This module uses only `names` and `format`. The certificates of the hub and agents are in `tls`.
 
 pub mod api;
 mod read;
@@ -36,7 +39,7 @@ impl fmt::Debug for Pem {
     }
 }
 
-/// A chain and the key that belongs to it. It is only ever stored sealed.
+/// A certificate chain and its private key. It is only ever stored encrypted.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Bundle {
     pub summary: Summary,

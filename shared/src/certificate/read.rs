@@ -1,4 +1,4 @@
-//! Reads PEM as people and authorities save it, into the one form that every proxy takes.
+//! Checks PEM certificates and keys, and rewrites them in a form that every proxy accepts.
 
 use chrono::{DateTime, TimeDelta, Utc};
 use pem::{EncodeConfig, LineEnding};
@@ -15,7 +15,7 @@ const MAX_BYTES: usize = 64 * 1024;
 /// How far ahead of ours the issuer's clock may be.
 const CLOCK_SKEW: TimeDelta = TimeDelta::minutes(5);
 
-/// Which half is at fault, and why. It never quotes the key.
+/// Why the certificate or the key cannot be used. The message never quotes the key.
 #[derive(Debug, thiserror::Error)]
 pub enum Unusable {
     #[error("the certificate {0}")]
@@ -25,7 +25,7 @@ pub enum Unusable {
 }
 
 impl Bundle {
-    /// Both may be the same text, as each is searched only for blocks of its own kind.
+    /// Parses a chain and its key. Both may be the same text, since each is searched by block type.
     pub fn read(certificates: &str, key: &str, now: DateTime<Utc>) -> Result<Self, Unusable> {
         let blocks = blocks(certificates).map_err(Unusable::Certificate)?;
         let mut rest = parse(&blocks).map_err(Unusable::Certificate)?;
@@ -63,7 +63,7 @@ fn blocks(text: &str) -> Result<Vec<pem::Pem>, String> {
     if text.len() > MAX_BYTES {
         return Err(format!("is larger than {} KiB", MAX_BYTES / 1024));
     }
-    // The parser passes over a block with no end, and its errors quote the text.
+    // The parser skips a block with no END line, and its errors quote the text, which may be a key.
     let blocks = pem::parse_many(text).ok();
     let whole = blocks.filter(|blocks| blocks.len() == text.matches("-----BEGIN ").count());
     whole.ok_or_else(|| "has a PEM block that is damaged or cut short".into())
@@ -84,7 +84,7 @@ fn parse(blocks: &[pem::Pem]) -> Result<Vec<X509Certificate<'_>>, String> {
     Ok(certificates)
 }
 
-/// The key as PEM, and its public half as a certificate holds it.
+/// Returns the private key as PEM, and its public key as a certificate encodes it.
 fn private_key(text: &str) -> Result<(String, Vec<u8>), String> {
     let mut blocks = blocks(text)?;
     blocks.retain(|block| block.tag().ends_with("PRIVATE KEY"));
@@ -100,7 +100,7 @@ fn private_key(text: &str) -> Result<(String, Vec<u8>), String> {
     let der = PrivateKeyDer::try_from(block.contents()).map_err(|_| unsupported)?;
     let signer = any_supported_type(&der).map_err(|_| unsupported)?;
     let public_key = signer.public_key().ok_or(unsupported)?;
-    // Go reads a key by its label, so the label is made to say what the key is.
+    // Go picks its parser by the PEM label, so the label must match the key's real format.
     let label = match der {
         PrivateKeyDer::Pkcs1(_) => "RSA PRIVATE KEY",
         PrivateKeyDer::Sec1(_) => "EC PRIVATE KEY",
@@ -142,7 +142,7 @@ fn summarize(leaf: &X509Certificate<'_>, now: DateTime<Utc>) -> Result<Summary, 
     })
 }
 
-/// `None` for a label such as `Acme Inc.`. Traefik splits a common name at its commas.
+/// The common name, if it looks like a host and not like `Acme Inc.`. Traefik splits it at commas.
 fn common_name(leaf: &X509Certificate<'_>) -> Result<Option<HostPattern>, String> {
     let Some(name) = leaf.subject().iter_common_name().last() else { return Ok(None) };
     let name = name.as_str().map_err(|_| "has a common name that is not UTF-8")?;
@@ -154,7 +154,7 @@ fn host(name: &str) -> Result<HostPattern, String> {
     name.parse().map_err(|error| format!("has a name that cannot be served: {error}"))
 }
 
-/// Each certificate is followed by its issuer. Any others, such as cross-signed ones, go last.
+/// Orders a chain so that each certificate precedes its issuer. Any others go last.
 fn in_order<'a>(
     leaf: X509Certificate<'a>,
     mut rest: Vec<X509Certificate<'a>>,

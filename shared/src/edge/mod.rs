@@ -1,7 +1,11 @@
-//! Routes, in terms that no proxy owns.
+//! HTTP routes for the edge, the reverse proxy on a cluster's nodes.
 //!
-//! A managed app's route comes from its intent, and only the backends from the catalog. So an app
-//! with no healthy instance keeps its route, and its requests fail instead of reaching another app.
+//! Start at [`Route`], which is the same for every proxy; [`traefik`] renders it. This module uses
+//! `model` and `names`.
+//!
+//! An app's route comes from its intent, and only its backends come from Consul's catalog. So an
+//! app with no healthy instance keeps its route, and its requests fail instead of reaching another
+//! app.
 
 pub mod traefik;
 mod tunnel;
@@ -27,12 +31,13 @@ pub struct Route {
     pub options: Options,
     /// Each is `host:port`.
     pub backends: Arc<[String]>,
-    /// Every tenant's route has one, and no other route does.
+    /// The tenant's middleware. `None` for the route of an unmanaged service.
     pub chain: Option<Arc<Chain>>,
-    /// Only Traefik takes it. Caddy cannot check which service a sidecar's certificate names.
+    /// The way in through the mesh. Only Traefik uses it: Caddy cannot check a sidecar's identity.
     pub tunnel: Option<Box<Tunnel>>,
 }
 
+/// What one ingress may set for its route.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Options {
@@ -46,13 +51,13 @@ pub struct Options {
     /// The backend speaks HTTP/2 without TLS.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub grpc: bool,
-    /// Made by the proxy itself, on top of Consul's checks.
+    /// A check that the proxy makes itself, in addition to Consul's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub health_check: Option<HealthCheck>,
-    /// In place of the tenant's.
+    /// Replaces the tenant's setting for this route.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rate_limit: Option<RateLimit>,
-    /// In place of the tenant's.
+    /// Replaces the tenant's setting for this route.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub circuit_breaker: Option<CircuitBreaker>,
 }
@@ -60,9 +65,9 @@ pub struct Options {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Tls {
-    /// Plain requests are sent on to HTTPS.
+    /// Redirects HTTP requests to HTTPS.
     pub redirect: bool,
-    /// Traefik's own resolver of this name gets the certificate, and the agent does not.
+    /// The Traefik certificate resolver to use. With one, the agent orders no certificate.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cert_resolver: Option<Label>,
 }
@@ -83,7 +88,7 @@ impl Default for HealthCheck {
     }
 }
 
-/// What comes before every route of one environment.
+/// The middleware chain before every route of one environment: rate limit, headers and breaker.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Chain {
     /// `None` only where a job is rendered without a hub.
@@ -92,8 +97,8 @@ pub struct Chain {
     tenant: TenantChain,
 }
 
-/// The chain's part of a job's fingerprint. Running clusters compare those, so neither the names
-/// nor the order of these fields may change.
+/// Serializes the chain for a job's fingerprint. Renaming or reordering these fields would change
+/// the fingerprints, and so register every routed job again.
 impl Serialize for Chain {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         #[derive(Serialize)]
@@ -135,7 +140,7 @@ impl Route {
         Some(Self { name, host: host?, path, options, backends, chain, tunnel: None })
     }
 
-    /// Its tunnel's backends, or with no tunnel its own.
+    /// The backends for a proxy that can join the mesh: the tunnel's, or else the route's own.
     pub fn tunnelled_backends(&self) -> &[String] {
         self.tunnel.as_ref().map_or(&self.backends, |tunnel| &tunnel.backends)
     }
@@ -188,8 +193,8 @@ impl Chain {
         ])
     }
 
-    /// Other spellings of those headers, which the edge removes. CGI and its heirs read `-`, `_`
-    /// and `.` alike, so an app could not tell them from the real ones.
+    /// Other spellings of the identity headers, which the edge removes. CGI-style servers treat
+    /// `-`, `_` and `.` alike, so a client could otherwise forge `X-Tenant-ID` as `X_Tenant_ID`.
     pub fn look_alikes() -> impl Iterator<Item = String> {
         const SEPARATORS: [char; 3] = ['-', '_', '.'];
         Self::IDENTITY_HEADERS.into_iter().flat_map(|header| {

@@ -27,7 +27,7 @@ pub struct Compute {
 }
 
 impl Compute {
-    /// The larger CPU, with the larger memory.
+    /// The maximum of the two, for CPU and memory separately.
     #[must_use]
     pub fn larger(self, other: Self) -> Self {
         self.zip(other, u64::max)
@@ -38,7 +38,7 @@ impl Compute {
         self.zip(other, u64::saturating_sub)
     }
 
-    /// How much of `whole` this fills, in whichever of the two it fills more.
+    /// This amount as a share of `whole`, in millionths, by CPU or by memory, whichever is greater.
     pub fn millionths_of(self, whole: Self) -> u64 {
         let share = |part: u64, whole| part.saturating_mul(1_000_000).checked_div(whole);
         let shares = self.zip(whole, |part, whole| share(part, whole).unwrap_or(u64::MAX));

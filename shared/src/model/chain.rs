@@ -1,4 +1,4 @@
-//! What a tenant may tune of the chain that the edge puts before its apps.
+//! A tenant's settings for the middleware chain before its apps: rate limit, headers and breaker.
 
 mod stored;
 
@@ -35,11 +35,11 @@ pub struct RateLimit {
 }
 
 impl RateLimit {
-    /// A proxy forgets its counts at every reload, so a longer period would promise too much.
+    /// The allowed periods. A proxy resets its counts at every reload, so it cannot enforce more.
     pub const PERIODS: RangeInclusive<Duration> =
         Duration::from_millis(1)..=Duration::from_hours(24);
 
-    /// The values of the keys that someone who turns the limit on leaves out.
+    /// The default values of a limit that is turned on.
     pub const fn on() -> Self {
         Self { average: 100, period: Duration::from_mins(1), burst: 50 }
     }
@@ -70,7 +70,7 @@ pub struct SecurityHeaders {
     pub referrer_policy: Option<ReferrerPolicy>,
 }
 
-/// Only `nosniff`. Its header has no other value, so it cannot contradict the app.
+/// Only `nosniff` is on. That header has no other value, so it cannot contradict the app.
 impl Default for SecurityHeaders {
     fn default() -> Self {
         Self {
@@ -114,7 +114,7 @@ pub struct CircuitBreaker {
 }
 
 impl CircuitBreaker {
-    /// The values of the keys that someone who turns the breaker on leaves out.
+    /// The default values of a breaker that is turned on.
     pub const fn on() -> Self {
         Self { network_error_percent: Percent(30), server_error_percent: Percent(25) }
     }
@@ -156,7 +156,7 @@ impl TryFrom<u8> for Percent {
     }
 }
 
-/// As a ratio, such as `0.25`.
+/// Prints a ratio, such as `0.25`.
 impl fmt::Display for Percent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}.{:02}", self.0 / 100, self.0 % 100)

@@ -1,4 +1,4 @@
-//! The order of changes.
+//! Generations and versions, which order the hub's changes.
 
 use std::fmt;
 use std::num::ParseIntError;
@@ -7,29 +7,29 @@ use std::str::FromStr;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-/// A place in the hub's sequence of changes.
+/// The number of a change at the hub. It always rises, and follows the clock in microseconds.
 #[derive(
     Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]
 pub struct Generation(pub u64);
 
 impl Generation {
-    /// The generation after this one. It never trails the clock, so a hub restored from a backup
-    /// outranks what it signed before the restore.
+    /// The next generation. It is never behind the clock, so a hub that was restored from a backup
+    /// still issues higher ones than it did before the restore.
     #[must_use]
     pub fn next(self, now: DateTime<Utc>) -> Self {
         Self::at(now).max(Self(self.0 + 1))
     }
 
-    /// The lowest that a change at `time` can have.
+    /// The lowest generation that a change made at `time` can have.
     pub fn at(time: DateTime<Utc>) -> Self {
         Self(u64::try_from(time.timestamp_micros()).unwrap_or(0))
     }
 }
 
-/// The rank of an intent among those for the same object.
+/// Orders the intents for one object: by when the content changed, then by when it was placed.
 ///
-/// Content counts first: moving an old revision to a cluster never beats a newer revision there.
+/// Content comes first, so placing an old revision again never replaces a newer revision.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Version {
     pub content: Generation,
@@ -43,7 +43,7 @@ impl Version {
         Self { placement, ..self }
     }
 
-    /// The change that made this version.
+    /// The generation of the change that made this version.
     pub fn latest(self) -> Generation {
         self.content.max(self.placement)
     }

@@ -1,4 +1,4 @@
-//! What the hub asks of a cluster.
+//! Intents: the desired state that the hub signs and sends to a cluster's agents.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -14,14 +14,15 @@ use super::{Blob, Version};
 use crate::format::Stored;
 use crate::names::{AppId, CertificateId, ClusterName, InvalidName, SecretId, TenantName};
 
-/// The wanted state of one object in one cluster. The one with the highest version holds.
+/// The desired state of one object in one cluster. The intent with the highest version wins.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Intent {
     pub version: Version,
-    /// For a tenant, when the last one of its name was deleted. Whatever is older was that one's.
+    /// For a tenant, the version at which the last tenant of this name was deleted. Older intents
+    /// under the name belong to that deleted tenant.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub since: Option<Version>,
-    /// The app goes back to an earlier revision, whose tasks have had their run.
+    /// Set for a rollback. The earlier revision's `task` components have run, and do not run again.
     #[serde(default, rename = "rollback", skip_serializing_if = "std::ops::Not::not")]
     pub is_rollback: bool,
     /// The API request that deployed an app, for the agent's log.
@@ -30,26 +31,26 @@ pub struct Intent {
     /// The id of the tenant that the object belongs to. A tenant's own intent has it in its body.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub owner: Option<Uuid>,
-    /// For a tenant or a removal. A tenant that release 0.1.0 made has none.
+    /// Set for a tenant or a tombstone, except for a tenant that release 0.1.0 created.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lineage: Option<Box<Lineage>>,
     pub body: Body,
 }
 
-/// The other tenants that have had a tenant's name, by their ids.
+/// The ids of the other tenants that have had this tenant's name.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Lineage {
-    /// Nothing of theirs passes to this tenant.
+    /// Deleted tenants. This tenant inherits none of their data or rights.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub deleted: BTreeSet<Uuid>,
-    /// The deleted tenants whose data was to go with them.
+    /// The deleted tenants whose data was to be deleted with them.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub purged: BTreeSet<Uuid>,
-    /// A restored hub gave one tenant two ids. All of theirs is this tenant's.
+    /// Other ids of this same tenant, from a hub restore. It owns whatever they own.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub merged: BTreeSet<Uuid>,
-    /// The apps whose mesh grants to the name were meant for a deleted tenant.
+    /// The apps whose mesh grants to this name were meant for a deleted tenant, and do not apply.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub void_grants: BTreeSet<AppId>,
 }
@@ -64,8 +65,8 @@ pub enum Body {
     Removal(Removal),
 }
 
-/// One cluster's share of an app's revision. It does not name the cluster, so clusters with equal
-/// shares get equal bytes.
+/// The part of an app's revision that one cluster runs. It does not name the cluster, so clusters
+/// that run the same components get the same bytes.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct AppIntent {
@@ -73,27 +74,27 @@ pub struct AppIntent {
     /// The number that people know this revision by.
     pub revision: u32,
     pub components: Vec<Component>,
-    /// The submitted document, which only the hub can decrypt. With it, a hub restored from a
-    /// backup takes back the revisions that it lost.
+    /// The submitted document, which only the hub can decrypt. A hub that was restored from a
+    /// backup recovers the revisions that it lost from this.
     pub source: Blob,
 }
 
-/// The only thing that makes an agent delete.
+/// A tombstone: the record that an object was deleted or moved. Nothing else makes an agent delete.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Removal {
     pub key: ObjectKey,
     pub clusters: BTreeSet<ClusterName>,
     pub cause: Cause,
-    /// Someone insisted, so it goes ahead even past a cluster's deletion budget.
+    /// A user forced or confirmed it, so it goes ahead even past a cluster's deletion budget.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub forced: bool,
-    /// What an app that has moved away now is. Its new clusters may not have that yet, and a
-    /// restored hub that learnt only of the removal would run the app nowhere.
+    /// For an app that moved, the revision that moved it. Its new clusters may not have that yet,
+    /// and a restored hub that recovered only the tombstone would run the app nowhere.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub successor: Option<Box<Successor>>,
 }
 
-/// A revision with none of its components, for the hub's eyes.
+/// A revision without its components. Agents only keep it, for a restored hub to recover.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Successor {
     pub version: Version,
@@ -103,7 +104,7 @@ pub struct Successor {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Cause {
-    /// The app lives on, in other clusters.
+    /// The app has moved to other clusters.
     Moved,
     Deleted,
     /// Deleted together with its volumes.

@@ -1,4 +1,4 @@
-//! The data that a cluster keeps, as its writer reports it.
+//! The volumes and retained data in a cluster, as its writer reports them to the hub.
 
 use std::collections::BTreeMap;
 
@@ -14,6 +14,6 @@ pub struct Inventory {
     pub volumes: BTreeMap<AppId, BTreeMap<VolumeName, String>>,
     /// The deleted claims whose data was retained.
     pub retained: BTreeMap<AppId, Footing>,
-    /// The names under which the cluster has another tenant than the hub's, with that one's id.
+    /// The tenants whose id in the cluster differs from the hub's, with the cluster's id.
     pub namesakes: BTreeMap<TenantName, Uuid>,
 }

@@ -1,4 +1,8 @@
-//! The things that the hub stores and the agents act on.
+//! The data that the hub stores, signs and sends, and that agents report back.
+//!
+//! Start at [`intent::Intent`], then [`app::Application`] and [`status::Status`]. These types are
+//! stored and hashed, so their serialized form must not change. This module uses `names`, `format`
+//! and `certificate`.
 
 pub mod app;
 mod blob;

@@ -1,4 +1,4 @@
-//! What a tenant may use across the whole fleet, and what it does.
+//! A tenant's quotas across the whole fleet, and its usage.
 
 use std::fmt;
 
@@ -27,7 +27,7 @@ pub struct Usage {
     pub apps: u64,
 }
 
-/// Reads as a remark on the tenant.
+/// A quota that a change would exceed. It displays as a phrase to follow the tenant's name.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Overrun {
     unit: &'static str,
@@ -41,7 +41,7 @@ impl Quotas {
         self.cpu_mhz.is_some() || self.memory_mb.is_some()
     }
 
-    /// Each quota that a change of usage breaks. A tenant that is over one may still use less.
+    /// The quotas that going from `now` to `then` would exceed. Lowering usage is always allowed.
     pub fn overruns(self, now: Usage, then: Usage) -> impl Iterator<Item = Overrun> {
         let rows = [
             ("MHz of CPU", self.cpu_mhz, now.compute.cpu_mhz, then.compute.cpu_mhz),

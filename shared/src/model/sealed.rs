@@ -1,4 +1,4 @@
-//! Objects whose content is secret, encrypted for the hub or for one cluster.
+//! Secrets and certificates in encrypted form. The methods that encrypt and decrypt are in `seal`.
 
 use serde::{Deserialize, Serialize};
 
@@ -12,7 +12,7 @@ use crate::names::{CertificateId, SecretId};
 pub type SealedCertificate = Sealed<CertificateId>;
 pub type SealedSecret = Sealed<SecretId>;
 
-/// The name of such an object.
+/// The id of an object that is stored encrypted, which also determines the type of its content.
 pub trait Confidential: Clone {
     type Content: Stored;
 
@@ -35,7 +35,7 @@ impl Confidential for SecretId {
     }
 }
 
-/// It opens only under its own name.
+/// An encrypted object. Its id is authenticated with it, so it cannot be decrypted as another.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Sealed<Id> {
     pub id: Id,

@@ -13,7 +13,7 @@ use super::intent::{Body, Intent};
 use super::{Blob, Generation};
 use crate::format::{DecodeError, Stored};
 
-/// The exact bytes that the hub signed, not yet checked. Clones share them.
+/// A signed intent whose signature is not yet checked. Clones share the bytes.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Envelope {
     intent: Arc<RawValue>,
@@ -28,7 +28,7 @@ impl Envelope {
         self.as_json().len()
     }
 
-    /// What was signed.
+    /// The exact JSON that the hub signed.
     pub fn as_json(&self) -> &str {
         self.intent.get()
     }
@@ -50,7 +50,8 @@ impl Verified {
         &self.envelope
     }
 
-    /// For holding many. An app's document stays in the envelope, for the hub to fetch.
+    /// Saves memory by dropping the decoded copy of what only a restored hub needs. The envelope
+    /// still has all of it.
     #[must_use]
     pub fn compact(mut self) -> Self {
         if let Body::Removal(removal) = &mut self.intent.body {
@@ -58,7 +59,7 @@ impl Verified {
         }
         if let Body::App(app) = &mut self.intent.body {
             app.source = Blob::default();
-            // A list that was read has room to grow, and a copy has none.
+            // A deserialized `Vec` has spare capacity, and a copy has none.
             app.components = app.components.as_slice().to_vec();
         }
         self
@@ -85,7 +86,7 @@ impl SigningKey {
         Self { pair, verifying: VerifyingKey { first, successors: Vec::new() } }
     }
 
-    /// The key that signs in this one's place from the generation `since`.
+    /// Rotates to the key from `seed`, which signs from the generation `since` on.
     #[must_use]
     pub fn succeeded_by(mut self, seed: &[u8; 32], since: Generation) -> Self {
         let Self { pair, verifying } = Self::from_seed(seed);
@@ -104,7 +105,7 @@ impl SigningKey {
     }
 }
 
-/// The hub's first key and those that have replaced it. Only the first is serialized.
+/// The hub's first public key and those that have replaced it. Only the first is serialized.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct VerifyingKey {
@@ -114,7 +115,7 @@ pub struct VerifyingKey {
     pub successors: Vec<Successor>,
 }
 
-/// A key that has replaced another. The other still vouches for intents from before `since`.
+/// A public key from a rotation. The key before it stays valid for intents older than `since`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Successor {
     key: Blob,

@@ -1,4 +1,4 @@
-//! What agents say about themselves and about the intents they hold.
+//! What agents report to the hub: their own health, and the status of each intent.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -62,8 +62,8 @@ impl Condition {
         Self { phase, message }
     }
 
-    /// The worst phase among named parts, with the reasons of those that are not healthy, worst
-    /// first. If all are healthy, with all their reasons.
+    /// Combines named parts into the worst phase, with the messages of the unhealthy parts, worst
+    /// first. If all are healthy, it has all their messages.
     pub fn worst<N: fmt::Display>(parts: impl IntoIterator<Item = (N, Self)>) -> Option<Self> {
         let mut parts: Vec<_> = parts.into_iter().collect();
         parts.sort_by_key(|(_, part)| Reverse(part.phase));
@@ -73,7 +73,7 @@ impl Condition {
             .iter()
             .filter(|(_, part)| part.phase == phase || part.phase != Phase::Healthy)
             .map(|(name, part)| format!("{name}: {}", part.message))
-            // Up to the first that will be cut.
+            // Stops after the first reason that `new` will truncate.
             .take_while(|reason| {
                 let has_room = bytes <= Self::MAX_MESSAGE_BYTES;
                 bytes += reason.len();
@@ -94,8 +94,8 @@ pub enum Subject {
     Routes(AppId),
 }
 
-/// How one version of an intent is doing. `Healthy` means carried out in full: for a removal,
-/// that nothing is left.
+/// The status of one version of an intent. `Healthy` means fully applied; for a tombstone, that
+/// nothing is left.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Status {
     pub version: Version,
@@ -105,11 +105,11 @@ pub struct Status {
     pub condition: Condition,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub endpoints: Vec<Endpoint>,
-    /// Of a claim, unless the writer could not find out.
+    /// Set for a claim, unless the writer could not find out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resource: Option<Readiness>,
-    /// For an app, the generation of each of the hub's secrets that it reads. The status says nothing
-    /// of a newer value.
+    /// For an app, the generation of each secret that it reads. The status applies to those values,
+    /// and not to newer ones.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub secrets: BTreeMap<SecretPath, Generation>,
 }
@@ -152,30 +152,30 @@ pub struct Endpoint {
 /// An agent's own state.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Health {
-    /// It holds the cluster's writer lock.
+    /// Whether this agent has the cluster's writer lock.
     pub writer: bool,
-    /// Only the writer's counts.
+    /// The hub uses this only from the writer.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub capacity: Option<Capacity>,
-    /// Only the writer's counts.
+    /// The hub uses this only from the writer.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub inventory: Option<super::inventory::Inventory>,
-    /// It renders routes for a proxy.
+    /// Whether this agent renders routes for a proxy.
     pub edge: bool,
     /// One of those proxies is Caddy, which has no rate limit and no circuit breaker.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub caddy: bool,
     /// What is wrong, by the part of the agent that found it. Empty when all is well.
     pub problems: BTreeMap<String, String>,
-    /// Faults of other people's services, and so not among the agent's problems.
+    /// Unmanaged services whose routes the edge refused. They do not count as the agent's problems.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub refused_services: Vec<RefusedService>,
-    /// Only the writer lists them.
+    /// The hosts that unmanaged services ask for. Only the writer reports them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unmanaged_hosts: Vec<UnmanagedHost>,
 }
 
-/// A host that a service asks for which the platform does not manage.
+/// A host that an unmanaged Consul service asks for.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct UnmanagedHost {
     pub host: HostPattern,

@@ -30,8 +30,8 @@ pub struct CertificateId {
     pub name: CertificateName,
 }
 
-/// A secret, written `tenant/env/path` with `:` for each `/` of the path, so that no secret's name
-/// is a folder of another's.
+/// A secret, written `tenant/env/path`. Each `/` of the path becomes `:`, so that the store key of
+/// `a` is not a parent folder of the key of `a/b`.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct SecretId {
     pub env: EnvId,

@@ -86,14 +86,14 @@ impl Default for EnvName {
     }
 }
 
-/// A component's main task is named after it.
+/// A component's main task is named after the component.
 impl From<ComponentName> for TaskName {
     fn from(name: ComponentName) -> Self {
         Self(name.0)
     }
 }
 
-/// A service's port is named after it.
+/// In a `service-group`, a service's port is named after the service.
 impl From<TaskName> for PortName {
     fn from(name: TaskName) -> Self {
         Self(name.0)

@@ -24,12 +24,12 @@ text_type! {
 }
 
 impl Namespace {
-    /// Each HTTP check of a container gives its namespace in this header, and so does each request
-    /// that a redirect leads to. The node's firewall knows them by it. It is in lower case because
-    /// proxies pass a visitor's headers on with capitals.
+    /// The header in which a container's HTTP check gives its namespace. A redirected check carries
+    /// it too, and the node's firewall recognises both by it. It is in lower case because proxies
+    /// capitalise the headers of visitors.
     pub const PROBE_HEADER: &str = "nomadpaas-probe";
 
-    /// Where OpenTofu runs. No environment's is named like it.
+    /// The platform's own namespace, where OpenTofu runs. No environment maps to this name.
     pub fn of_platform() -> Self {
         Self("nomadpaas".to_owned())
     }
@@ -55,7 +55,7 @@ impl EnvId {
         (id.namespace().0 == namespace).then_some(id)
     }
 
-    /// How the name of each of this environment's Consul services starts.
+    /// The name prefix of this environment's Consul services.
     pub fn service_prefix(&self) -> String {
         format!("{}--{}--", self.tenant, self.env)
     }
@@ -75,14 +75,14 @@ impl EnvId {
         format!("secret/data/tenant-{}--{}/{secret}", self.tenant, self.env)
     }
 
-    /// A secret's Nomad variable. Those cannot have a dot, and a secret's path has no tilde.
+    /// The path of a secret's Nomad variable. Nomad allows no dot, so each becomes a tilde.
     pub fn variable_path(&self, secret: &SecretPath) -> String {
         format!("secrets/{}/{}/{}", self.tenant, self.env, secret.as_str().replace('.', "~"))
     }
 }
 
 impl AppId {
-    /// How the ID of each of this app's jobs starts.
+    /// The ID prefix of this app's jobs.
     pub fn job_prefix(&self) -> String {
         format!("{}--", self.name)
     }
@@ -123,8 +123,8 @@ impl AppId {
         ServiceName(prefix + &rest)
     }
 
-    /// How the name of each of this app's host volumes starts. A node has one set of volume names
-    /// for all namespaces.
+    /// The name prefix of this app's host volumes. It includes the environment, because a node has
+    /// one set of volume names for all namespaces.
     pub fn volume_prefix(&self) -> String {
         format!("{}--{}--{}--", self.tenant, self.env, self.name)
     }
@@ -135,13 +135,13 @@ impl AppId {
 }
 
 impl ServiceName {
-    /// Whether `name` starts as some environment's services do.
+    /// Whether `name` has the form `TENANT--ENV--...` of the platform's services.
     pub fn is_managed(name: &str) -> bool {
         name.splitn(3, "--").count() == 3
     }
 }
 
-/// Fits `name` into `limit` characters. A shortened name has no `--`, so it equals no whole one.
+/// Fits `name` into `limit` characters with a hash. The result has no `--`, unlike any full name.
 fn shorten(name: String, limit: usize) -> String {
     /// 64 bits, which leave six readable characters after the longest prefix.
     const HASH_BYTES: usize = 8;

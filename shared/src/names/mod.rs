@@ -1,4 +1,7 @@
-//! Names that check themselves, and the names they map to in a cluster.
+//! Validated names, and the names that they map to in Nomad, Consul and Vault.
+//!
+//! A value of these types is always valid, because parsing and deserializing both check it. Start
+//! at `label.rs` for the names that people choose, then `mapping.rs`. This module uses no other.
 
 mod host;
 mod id;

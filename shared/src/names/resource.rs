@@ -3,7 +3,7 @@
 use super::label::{DNS_LABEL, label};
 use super::{AppName, ComponentName, SecretPath, checked_type};
 
-/// The folder of an environment's secrets that only its clusters write to.
+/// The folder of secrets that agents write for claims, and that users cannot write to.
 const FOLDER: &str = "resources/";
 
 checked_type! {
@@ -37,12 +37,12 @@ impl ClassName {
 }
 
 impl SecretPath {
-    /// What the apps that are bound to `claim` read.
+    /// The connection secret of `claim`, which the apps that are bound to it read.
     pub fn of_connection(claim: &AppName) -> Self {
         format!("{FOLDER}{claim}").parse().expect("a name leaves room in a path")
     }
 
-    /// The generated password, which lasts as long as the data that it opens.
+    /// The secret with a claim's generated password. It is kept for as long as the claim's data.
     pub fn of_password(claim: &AppName) -> Self {
         format!("{FOLDER}{claim}/own").parse().expect("a name leaves room in a path")
     }

@@ -27,12 +27,12 @@ impl EnvId {
         self.vault_role()
     }
 
-    /// How the name of each of this environment's roles in an engine of Vault starts.
+    /// The name prefix of this environment's roles in a Vault engine.
     pub fn engine_role_prefix(&self) -> String {
         format!("{}--", self.vault_role())
     }
 
-    /// Where Vault does `action`, such as `issue` or `creds`, for `role`.
+    /// The Vault path for `action`, such as `issue` or `creds`, with `role`.
     pub fn engine_path(&self, role: &EngineRole, action: &str) -> String {
         role.0.replacen('/', &format!("/{action}/{}", self.engine_role_prefix()), 1)
     }
@@ -42,7 +42,8 @@ impl EnvId {
         self.variable_path(secret).replacen("secrets", "pins", 1)
     }
 
-    /// Where Vault has a secret in the form of a registry login. No secret's path has a tilde.
+    /// The Vault path of a secret's copy that is quoted as a registry login. No secret's own path
+    /// has a tilde, so the two cannot collide.
     pub fn login_vault_path(&self, secret: &SecretPath) -> String {
         format!("{}~login", self.vault_path(secret))
     }
@@ -54,7 +55,7 @@ impl EnvId {
 }
 
 fn path(text: &str) -> Result<String, String> {
-    /// What a Nomad variable's 128 characters leave after the longest tenant and environment.
+    /// A Nomad variable's path has 128 characters. This many remain after tenant and environment.
     const LIMIT: usize = 80;
 
     if text.len() > LIMIT {

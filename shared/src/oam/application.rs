@@ -1,4 +1,4 @@
-//! The envelope of a document.
+//! The top level of an Application: `apiVersion`, `kind`, `metadata` and `spec`.
 
 use std::collections::BTreeSet;
 
@@ -17,7 +17,7 @@ pub(super) struct Parsed {
     pub app: Application,
     pub origins: Origins,
     pub secrets: InlineSecrets,
-    /// Those that some policy names.
+    /// The environments that some policy names.
     pub environments: BTreeSet<EnvName>,
 }
 
@@ -28,7 +28,7 @@ pub(super) fn other_kind(root: &Node) -> Option<String> {
     (kind != "Application" && !has_components).then(|| quoted(kind))
 }
 
-/// The app as it is in `env`, or with `None` in any environment that no policy names.
+/// Reads the app as it is in `env`. `None` stands for any environment that no policy names.
 pub(super) fn read(root: Field<'_>, env: Option<&EnvName>) -> Option<Parsed> {
     if !root.is_map() {
         return root.expected("an OAM Application: a map with apiVersion, kind, metadata and spec");
@@ -88,7 +88,7 @@ fn spec(
         draft.record_origins(&mut origins);
     }
     let (delivery, environments) = delivery::read(spec, &fields, env, &mut origins, &mut secrets);
-    // Under overrides that apply everywhere, the values as written are used nowhere.
+    // If every step overrides the components, their original inline secrets are never used.
     let mut unused = InlineSecrets::new();
     let written = if delivery.common_variant().is_some() { &mut unused } else { &mut secrets };
     let components = drafts.into_iter().map(|draft| draft.finish(written)).collect();

@@ -28,7 +28,7 @@ pub(super) fn main(object: &mut Object, name: TaskName) -> Task {
     task(object, name, runtime)
 }
 
-/// A Docker task. Without a valid name or image there is an error, and the rest is still checked.
+/// Reads a Docker task. A bad name or image gets a placeholder, so the rest is still checked.
 pub(super) fn container(object: &mut Object, name: Option<TaskName>) -> Task {
     let runtime = Runtime::Docker(image(object));
     task(object, name.unwrap_or_else(|| ComponentName::placeholder().into()), runtime)
@@ -83,7 +83,7 @@ pub(super) fn stop(object: &mut Object) -> Stop {
     Stop { grace_seconds, signal }
 }
 
-/// For a task that runs to completion.
+/// Removes the probes of a task that runs to completion, and warns if it had any.
 pub(super) fn drop_probes(object: &mut Object, task: &mut Task) {
     object.ignore(&["readinessProbe", "livenessProbe"], "the exit code is what counts here");
     (task.readiness, task.liveness) = (None, None);
@@ -165,7 +165,7 @@ impl<'a> ResourceAmounts<'a> {
         Self { field: object.field, cpu: object.optional("cpu"), memory: object.optional("memory") }
     }
 
-    /// Reserves this much. As in Kubernetes, a limit is also the reservation where there is none.
+    /// Combines these requests with `limits`. As in Kubernetes, a request defaults to its limit.
     pub fn with_limits(self, limits: Option<Self>, otherwise: Resources) -> Resources {
         let limits = limits.unwrap_or(self);
         let cpu_mhz = self.cpu.or(limits.cpu).map_or(otherwise.cpu_mhz, |Cpu(mhz)| mhz);

@@ -29,20 +29,20 @@ pub struct Diagnostics {
     pub warnings: Vec<Diagnostic>,
 }
 
-/// Collects the diagnostics of one document. An override reads a component again, so equal ones
-/// count once.
+/// Collects the diagnostics of one document. Duplicates count once, since overrides cause a
+/// component to be read several times.
 #[derive(Default)]
 pub(super) struct Report {
     errors: Capped,
     warnings: Capped,
-    /// Errors that an earlier release let pass, so that a stored document may have them.
+    /// Errors in a new document, but warnings in a stored one, which an earlier release accepted.
     errors_if_new: Capped,
     /// The keys that the reader of each map knows, to compare with the JSON Schema's.
     #[cfg(test)]
     pub known_keys: RefCell<Vec<(Location, Vec<&'static str>)>>,
 }
 
-/// Whether a document is held to every rule of this release.
+/// Whether a document must meet every rule of this release.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Age {
     /// Someone is submitting it.
@@ -51,7 +51,7 @@ pub(super) enum Age {
     Stored,
 }
 
-/// The diagnostics nearest the top of the file.
+/// A set that keeps only the diagnostics nearest the top of the file.
 #[derive(Default)]
 struct Capped(RefCell<BTreeSet<Diagnostic>>);
 
@@ -77,14 +77,14 @@ impl Report {
         self.errors_if_new.insert(diagnostic);
     }
 
-    /// Takes in what only `other` found, with the `circumstance` under which it did.
+    /// Adds the diagnostics that only `other` has, with `context` before each message.
     pub fn merge(&self, other: Self, context: &str) {
         self.errors.merge(other.errors, context);
         self.warnings.merge(other.warnings, context);
         self.errors_if_new.merge(other.errors_if_new, context);
     }
 
-    /// The diagnostics of anything but an Application, whose readers know no [`Age`].
+    /// Finishes a document that is not an Application. Each `error_if_new` becomes a warning.
     pub fn finish(self) -> Diagnostics {
         self.finish_for(Age::Stored)
     }

@@ -14,10 +14,10 @@ use crate::model::app::{
 };
 use crate::names::{ClusterName, ComponentName, SecretPath};
 
-/// They all have to fit on one node.
+/// A component's tasks all have to fit on one node.
 pub(super) const MAX_TASKS: usize = 16;
 
-/// The component so far, with what later traits and checks need to know of the file.
+/// The component so far, with the places in the file that later traits and checks report on.
 pub(super) struct Draft<'a> {
     pub component: Component,
     pub field: Field<'a>,
@@ -30,7 +30,7 @@ pub(super) struct Draft<'a> {
     pub service_ports: Vec<ServicePort>,
     /// Where the mesh's proxy listens for each upstream.
     pub upstream_ports: Vec<(u16, Field<'a>)>,
-    /// What has been mounted, by the name that a sidecar may ask for.
+    /// The volumes mounted so far, by the name under which a sidecar can mount them too.
     pub volumes: BTreeMap<String, Source>,
     pub shared_mounts: Vec<SharedMount<'a>>,
     pub sibling_upstreams: Vec<(ComponentName, Field<'a>)>,
@@ -122,7 +122,7 @@ impl<'a> Draft<'a> {
         field.refuse("this needs a container; remove it, or use an `image` in place of `driver`")
     }
 
-    /// Checks what only shows once every trait has had its turn.
+    /// Runs the checks that need every trait to have been applied.
     pub fn check_tasks(&self) {
         for task in &self.component.tasks {
             let is_set = |name: &str| task.env.keys().any(|key| key.as_str() == name);
@@ -164,7 +164,7 @@ impl<'a> Draft<'a> {
         }
     }
 
-    /// Records where the file says what the hub may later object to.
+    /// Records the file positions for the hub's own errors, such as an unknown cluster.
     pub fn record_origins(&self, origins: &mut Origins) {
         for (cluster, field) in &self.clusters {
             origins.record_cluster(cluster, field.location());

@@ -21,7 +21,7 @@ pub(super) struct Field<'a> {
     pub report: &'a Report,
 }
 
-/// A type that has one spelling wherever it appears in a file.
+/// A type that is read the same way wherever it appears in a file.
 pub(super) trait FromField: Sized {
     fn read(field: Field<'_>) -> Option<Self>;
 }
@@ -110,7 +110,7 @@ impl<'a> Field<'a> {
         }
     }
 
-    /// Reports on this field if `text`, its value or its key, is not a valid `T`.
+    /// Parses `text`, which is this field's value or key, and reports any error at this field.
     pub fn convert<T: FromStr<Err: Display>>(self, text: &str) -> Option<T> {
         text.parse().map_err(|error| self.error(error)).ok()
     }
@@ -167,7 +167,7 @@ impl<'a> Field<'a> {
     }
 }
 
-/// Enough of `text` to recognise it.
+/// Quotes `text` for a message, truncated if it is long.
 pub(super) fn quoted(text: &str) -> String {
     const SHOWN: usize = 60;
 

@@ -13,9 +13,9 @@ pub(super) const MAX_FILES: usize = 64;
 pub(super) const NO_CONFIG_MAPS: &str = "there are no stored ConfigMaps on Nomad; give the `data` \
     in a `storage` trait's `configMap`, or store it as a secret";
 
-/// What the keys of a volume stand for.
+/// Where a volume's keys and values come from.
 pub(super) enum Contents {
-    /// The file lists them all.
+    /// The document lists the keys.
     Given(BTreeMap<SecretKey, Value>),
     /// A stored secret, whose keys are not known here.
     Stored(SecretPath),

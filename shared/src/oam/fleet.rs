@@ -35,7 +35,7 @@ pub(super) fn cluster(root: Field<'_>) -> Option<NewCluster> {
     })
 }
 
-/// A stray key is an error, since what is left out goes back to its default.
+/// Reads the top level. An unknown key is an error, since a misspelled setting would be reset.
 fn envelope<'a, Name: FromField, T>(
     root: Field<'a>,
     read: impl FnOnce(Option<Name>, &mut Object<'a>) -> Option<T>,
@@ -64,7 +64,7 @@ fn setting<T: DeserializeOwned>(spec: &mut Object, key: &'static str) -> Option<
     serde_json::from_value(json(field.node)).map_err(|error| field.error(error)).ok()
 }
 
-/// In these settings a list holds names, and no other text looks like a number or a boolean.
+/// Converts a setting to JSON. List items stay text, and other scalars get the type they look like.
 fn json(node: &Node) -> Json {
     match &node.value {
         Value::Null => Json::Null,

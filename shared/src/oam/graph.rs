@@ -1,18 +1,18 @@
-//! Order among things that wait for one another.
+//! Dependency order, for a component's `dependsOn` and a service's `needs`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 
 use super::field::{Field, listing};
 
-/// One thing, what it waits for, and where the file says so.
+/// A component or service, what it depends on, and where the file says so.
 pub(super) struct Dependent<'a, N> {
     pub name: N,
     pub needs: BTreeSet<N>,
     pub field: Field<'a>,
 }
 
-/// The length of the longest chain that each thing waits for. Reports unknown names and cycles.
+/// The length of each item's longest chain of dependencies. Reports unknown names and cycles.
 pub(super) fn depths<N: Ord + Clone + Display>(dependents: &[Dependent<N>]) -> BTreeMap<N, usize> {
     let by_name: BTreeMap<_, _> = dependents.iter().map(|it| (&it.name, it)).collect();
     for Dependent { needs, field, .. } in dependents {
@@ -39,7 +39,7 @@ pub(super) fn depths<N: Ord + Clone + Display>(dependents: &[Dependent<N>]) -> B
     depths
 }
 
-/// Each of `stuck` waits for another of them, so following the waits comes back to one.
+/// Reports one cycle. Each of `stuck` depends on another of them, so there must be one.
 fn report_cycle<N: Ord + Display>(stuck: &BTreeMap<&N, &Dependent<N>>) {
     let mut path: Vec<&N> = Vec::new();
     let mut next = stuck.values().next();

@@ -1,4 +1,4 @@
-//! Secret values that a file gives in place. They leave the app, which keeps only their names.
+//! Secret values written in the file. They are moved out of the app, which keeps their names.
 
 use std::collections::BTreeMap;
 

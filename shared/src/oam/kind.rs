@@ -67,7 +67,7 @@ fn server<'a>(kind: Kind, properties: &mut Object<'a>, draft: &mut Draft<'a>) {
 
 /// Also reads what a `cron-task` shares with a `task`.
 fn task<'a>(properties: &mut Object<'a>, draft: &mut Draft<'a>) -> Retry {
-    /// At five minutes apart, these still fit in the day over which Nomad counts them.
+    /// At five minutes apart, this many retries still fit in the day over which Nomad counts them.
     const MAX_ATTEMPTS: u32 = 100;
 
     let retry = Retry {
@@ -125,7 +125,8 @@ fn service<'a>(service: &mut Object<'a>, draft: &mut Draft<'a>) -> Option<Depend
     Some(Dependent { name, needs, field: service.field.at("needs") })
 }
 
-/// Nomad starts a group's tasks in three stages. Any deeper need joins the last.
+/// Assigns each service to one of Nomad's three start phases. In a chain A, B, C, D, both C and D
+/// start in the third.
 fn start_order(services: &[Dependent<TaskName>]) -> BTreeMap<TaskName, Role> {
     let depths = graph::depths(services);
     let needed: BTreeSet<_> = services.iter().flat_map(|service| &service.needs).collect();

@@ -14,7 +14,7 @@ use super::{Diagnostic, Diagnostics, InlineSecrets, Origins};
 use crate::model::app::Application;
 use crate::names::{EnvName, SecretKey, SecretPath};
 
-/// Its fields leave out the policies that name environments; [`Self::in_env`] has those.
+/// One parsed Application, without the per-environment policies that [`Self::in_env`] applies.
 #[derive(Clone)]
 pub struct Manifest {
     pub app: Application,
@@ -54,15 +54,15 @@ impl Manifest {
         &self.source
     }
 
-    /// Whether the two ask for the same in every environment, however they are written.
+    /// Whether both give the same app and secrets in every environment, however they are written.
     pub fn means(&self, other: &Self) -> bool {
         let is_same = |a: &Self, b: &Self| a.app == b.app && a.values().eq(b.values());
         let mut named = self.by_env.keys().chain(other.by_env.keys());
         is_same(self, other) && named.all(|env| is_same(self.in_env(env), other.in_env(env)))
     }
 
-    /// The same with `value`, one line of text, for every value of its inline secrets. Its source
-    /// gains a comment with that, so that it is no longer equal to any stored one.
+    /// Replaces every inline secret's value with `value`, which must be one line. The source gains
+    /// `value` as a comment, so that it differs from every stored revision.
     #[must_use]
     pub fn with_inline_values(mut self, value: &str) -> Self {
         for old in self.secrets.values_mut().flat_map(|values| values.values_mut()) {

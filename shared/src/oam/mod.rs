@@ -1,7 +1,9 @@
-//! Reads OAM Applications, in KubeVela's dialect or the native one, into [`Application`].
+//! Reads OAM Applications, in KubeVela's dialect or the native one, into the model's `Application`.
 //!
-//! Bytes become a tree that remembers its lines (`yaml`). Readers walk it with a cursor that
-//! collects every problem (`field`, `object`), so one run reports all that is wrong with a file.
+//! Start at [`parse`]. Bytes become a tree that keeps its line numbers (`yaml`). Readers walk the
+//! tree with a cursor that collects every problem (`field`, `object`), so one run reports all that
+//! is wrong with a file. They go from `application` to `component`, and from there to `kind` and
+//! `traits`. This module uses `model`, `names`, `text` and some bodies from `api`.
 
 mod application;
 mod component;

@@ -1,4 +1,4 @@
-//! Kubernetes' volumes, as a component's properties and the `storage` trait both spell them.
+//! Kubernetes-style volumes, in a component's properties and in the `storage` trait.
 
 use std::ops::Range;
 
@@ -54,7 +54,8 @@ pub(super) fn read(properties: &mut Object, draft: &mut Draft, task: usize) {
     });
 }
 
-/// A volume with no `type` is an empty folder, which is not what a key of another kind asks for.
+/// Picks the reader for a volume with no `type`. That means an empty folder, so a key of another
+/// type, such as `claimName`, is an error.
 fn untyped(volume: &Object) -> ReadSource {
     const TYPE_BY_KEY: [(&str, &str); 8] = [
         ("claimName", "pvc"),
@@ -88,7 +89,7 @@ pub(super) fn empty_dir(volume: &mut Object) -> Option<Source> {
     Some(Source::Ephemeral { name: volume.required("name")?, sub_path })
 }
 
-/// A claim becomes a host volume of the same name.
+/// A Kubernetes PersistentVolumeClaim becomes a host volume of the same name.
 pub(super) fn claim(volume: &mut Object, name_key: &'static str) -> Option<Source> {
     volume.forbid(&["subPath"], "use a volume of its own for each folder");
     Some(Source::Host { name: volume.required(name_key)? })
@@ -172,7 +173,7 @@ impl<'a> Draft<'a> {
         self.mount_as(name, volume, tasks, source)
     }
 
-    /// Mounts `source` at the volume's `mountPath`, and lets sidecars borrow it by `name`.
+    /// Mounts `source` at the volume's `mountPath`, and lets sidecars mount it too by `name`.
     pub fn mount_as(
         &mut self,
         name: Option<String>,
@@ -182,7 +183,7 @@ impl<'a> Draft<'a> {
     ) -> Option<()> {
         let (path, read_only) = (volume.required("mountPath"), volume.or_default("readOnly"));
         let (path, source) = (path?, source?);
-        // Given files are never writable, so either spelling gives the same component.
+        // Rendered files are always read-only, so `readOnly` must not change the component's hash.
         let read_only = read_only || matches!(source, Source::Folder(_) | Source::File(_));
         for task in tasks {
             self.mount(volume.field, task, &path, Mount { source: source.clone(), read_only });
@@ -191,7 +192,7 @@ impl<'a> Draft<'a> {
         Some(())
     }
 
-    /// Reads a `name` and the path at which one task wants that volume.
+    /// Records that `task` mounts a named volume, which is looked up after the last trait.
     pub fn mount_shared(
         &mut self,
         volume: &mut Object<'a>,

@@ -1,7 +1,7 @@
-//! A map with known keys.
+//! Reads a YAML map, and reports its unknown keys.
 //!
-//! The keys that a reader asks for are the ones that it knows, and any other is reported as stray.
-//! So a reader asks for all of its keys before it gives up on any.
+//! A key counts as known once a reader has asked for it. So a reader must ask for all of its keys
+//! before it returns early, or the remaining ones are reported as unknown.
 
 use std::fmt::Display;
 use std::ops::RangeInclusive;
@@ -13,16 +13,15 @@ use super::suggest::{is_near_miss, suggest_key};
 
 const EMPTY_WARNING: &str = "this is empty, so the default is used; give it a value or remove it";
 
-/// What becomes of a key that the reader does not know. One that names a protection is never
-/// ignored.
+/// How an unknown key is reported. In a new document, one such as `basicAuth` is always an error.
 #[derive(Clone, Copy, PartialEq)]
 enum UnknownKeys {
     Warn,
-    /// Refused in a new document if it is near a known key.
+    /// An error in a new document if it resembles a known key.
     DenyTyposIfNew,
-    /// Refused in a new document.
+    /// An error in a new document, and a warning in a stored one.
     DenyIfNew,
-    /// Refused in any document.
+    /// An error in any document.
     Deny,
 }
 
@@ -31,10 +30,10 @@ pub(super) struct Object<'a> {
     pub field: Field<'a>,
     entries: Vec<(&'a str, Field<'a>)>,
     known: Vec<&'static str>,
-    /// Keys that have had a message of their own. They are not stray, and not worth suggesting.
+    /// Keys that already have a message of their own. They are neither unknown nor suggested.
     reported: Vec<&'static str>,
     unknown_keys: UnknownKeys,
-    /// A key too important to lose to a slip, and how to name it to someone who missed it.
+    /// A key whose misspellings are errors, and how the message names that key.
     guarded: Option<(&'static str, &'static str)>,
 }
 
@@ -68,7 +67,7 @@ impl<'a> Object<'a> {
         self.find(key).filter(|field| !field.is_null())
     }
 
-    /// The value of `key`, where a null is more likely a template left unfilled than a choice.
+    /// Like [`Self::get`], but warns of a null, which is usually a template left unfilled.
     pub fn warn_if_null(&mut self, key: &'static str) -> Option<Field<'a>> {
         if let Some(empty) = self.find(key).filter(|field| field.is_null()) {
             empty.warn(EMPTY_WARNING);
@@ -76,7 +75,7 @@ impl<'a> Object<'a> {
         self.get(key)
     }
 
-    /// As [`Self::warn_if_null`], where empty text or an empty list is no more of a choice than a null.
+    /// Like [`Self::warn_if_null`], but also for empty text, an empty list or an empty map.
     pub fn warn_if_empty(&mut self, key: &'static str) -> Option<Field<'a>> {
         if let Some(empty) = self.find(key).filter(|field| field.node.is_empty()) {
             empty.warn(EMPTY_WARNING);
@@ -153,7 +152,7 @@ impl<'a> Object<'a> {
         }
     }
 
-    /// Reads each map of the list at `key`, or without one this map as the only item.
+    /// Calls `read` for each map in the list at `key`. With no such list, calls it for this map.
     pub fn each_or_itself(&mut self, key: &'static str, mut read: impl FnMut(&mut Self)) {
         if self.non_empty(key).is_none() {
             return read(self);
@@ -164,7 +163,7 @@ impl<'a> Object<'a> {
         });
     }
 
-    /// Accepts keys that carry no intent, such as those that a cluster adds to what it exports.
+    /// Accepts `keys` silently: they are read elsewhere, or mean nothing, like `status`.
     pub fn skip(&mut self, keys: &[&'static str]) {
         self.known.extend(keys);
     }
@@ -183,22 +182,22 @@ impl<'a> Object<'a> {
         }
     }
 
-    /// Makes stray keys errors, for a map where a lost key would send an app to the wrong place.
+    /// Makes unknown keys errors. Use it where a typo would put an app in the wrong place.
     pub fn deny_unknown_keys(&mut self) {
         self.unknown_keys = UnknownKeys::Deny;
     }
 
-    /// Refuses stray keys in a new document, for a map that decides who can reach an app.
+    /// Makes unknown keys errors in a new document. Use it for maps that control access.
     pub fn deny_unknown_if_new(&mut self) {
         self.unknown_keys = UnknownKeys::DenyIfNew;
     }
 
-    /// As [`Self::deny_unknown_if_new`], but only for a stray key that is near a known one.
+    /// Like [`Self::deny_unknown_if_new`], but only for a key that resembles a known one.
     pub fn deny_typos_if_new(&mut self) {
         self.unknown_keys = UnknownKeys::DenyTyposIfNew;
     }
 
-    /// Makes a stray key an error if it looks meant as `key`, which `hint` then names.
+    /// Makes an unknown key an error if it resembles `key`. The message suggests `hint`.
     pub fn deny_near_misses(&mut self, key: &'static str, hint: &'static str) {
         self.guarded = Some((key, hint));
     }
@@ -218,7 +217,7 @@ impl<'a> Object<'a> {
         self.entries.iter().find(|(name, _)| *name == key).map(|(_, field)| *field)
     }
 
-    /// The values of `keys` that are not empty.
+    /// Marks `keys` as reported, and returns their values that are not empty.
     fn take_for_report(&mut self, keys: &[&'static str]) -> Vec<Field<'a>> {
         self.reported.extend(keys);
         keys.iter().filter_map(|key| self.find(key)).filter(|it| !it.node.is_empty()).collect()

@@ -1,11 +1,11 @@
-//! Where a file says the things that only the hub can judge.
+//! File positions for the errors that only the hub can find, such as an unknown cluster.
 
 use std::collections::BTreeMap;
 
 use super::Location;
 use crate::names::{ClusterName, ComponentName};
 
-/// Whatever the file does not have is located at the document as a whole.
+/// The positions of an app's parts in its file. A part that is absent points at the whole document.
 #[derive(Debug, Clone, Default)]
 pub struct Origins {
     pub(super) components: BTreeMap<ComponentName, ComponentOrigins>,
@@ -22,7 +22,7 @@ pub(super) struct ComponentOrigins {
 }
 
 impl Origins {
-    /// Those of the components as a variant leaves them, which point into its overrides.
+    /// The positions for a variant's components, which may point into its overrides.
     pub fn of(&self, variant: Option<usize>) -> &Self {
         variant.and_then(|index| self.variants.get(index)).unwrap_or(self)
     }

@@ -65,7 +65,7 @@ pub(super) fn entry(object: &mut Object, inner: Option<u16>, on_node: bool) -> O
     let protocols = [("TCP", Protocol::Tcp), ("UDP", Protocol::Udp)];
     let protocol = object.choice("protocol", &protocols).unwrap_or_default();
     let node_port = if on_node {
-        // The ports below belong to the node's own services and to the edge.
+        // Lower ports are kept for the node's own services and the edge.
         object.number("nodePort", 30000..=32767)
     } else {
         object.ignore(&["nodePort"], "it counts only where the type is NodePort");
@@ -76,8 +76,8 @@ pub(super) fn entry(object: &mut Object, inner: Option<u16>, on_node: bool) -> O
     Some(Port { name: name.unwrap_or(port.name), node_port, ..port })
 }
 
-/// Gives each probe's port its number. Consul checks through the node's ports, so a port that only
-/// a probe names needs one too.
+/// Resolves each probe's port to a number. Consul checks through the node's ports, so a port that
+/// only a probe names is added to the component.
 pub(super) fn resolve_probe_ports(draft: &mut Draft) {
     for (index, task_field) in draft.task_fields.clone().into_iter().enumerate() {
         let task = &mut draft.component.tasks[index];
@@ -183,7 +183,7 @@ impl Draft<'_> {
         }
     }
 
-    /// Makes sure of the TCP port that `field` relies on.
+    /// Adds the TCP port that `field` relies on, without a Consul service, if it is missing.
     fn ensure_tcp_port(&mut self, field: Field<'_>, number: u16) {
         if self.component.tcp_port(number).is_none() {
             self.declare(field, Port { unlisted: true, ..Port::new(number, Protocol::Tcp) });
@@ -191,7 +191,7 @@ impl Draft<'_> {
     }
 
     /// The number of the TCP port that `field` gives by name or by number. As in Kubernetes, a
-    /// number is a service port before it is a container port.
+    /// number is looked up among the service ports first, then the container ports.
     pub fn resolve_port(&mut self, field: Field<'_>) -> Option<u16> {
         let text = field.text()?;
         if self.tcp_names().contains_key(text) || !text.starts_with(|c: char| c.is_ascii_digit()) {

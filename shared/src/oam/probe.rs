@@ -7,7 +7,7 @@ use super::object::Object;
 use super::ports::PORTS;
 use crate::model::app::{Probe, ProbeAction};
 
-/// An hour, a thousand times over, still fits every sum that is made of them.
+/// Low enough that a period times a threshold, plus the delays, cannot overflow.
 const MAX_SECONDS: u32 = 3600;
 const MAX_THRESHOLD: u32 = 1000;
 

@@ -7,7 +7,7 @@ use super::field::Field;
 
 pub(super) const REMEDY: &str = "without it the app could be open to more than you meant; remove it, and protect the app itself";
 
-/// A key names a protection if one of its words is among these.
+/// A key asks for a protection if one of its words is among these.
 const WORDS: [&str; 24] = [
     "acl",
     "allow",
@@ -35,7 +35,7 @@ const WORDS: [&str; 24] = [
     "jwt",
 ];
 
-/// Or if it contains one of these, whatever its case and punctuation.
+/// A key also asks for one if it contains one of these, ignoring case and punctuation.
 const FRAGMENTS: [&str; 17] = [
     "allowlist",
     "authenticat",
@@ -56,7 +56,7 @@ const FRAGMENTS: [&str; 17] = [
     "whitelist",
 ];
 
-/// What the labels and annotations of proxies and load balancers have in their keys.
+/// Words that mark a label or an annotation as meant for a proxy or a load balancer.
 const PROXIES: [&str; 7] =
     ["traefik", "caddy", "ingress", "nginx", "haproxy", "konghq", "load-balancer"];
 

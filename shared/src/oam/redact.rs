@@ -1,7 +1,7 @@
 //! A document as it may be shown, without the values of its inline secrets.
 //!
-//! This goes by the tree's shape and not by what the readers lifted, so it also covers values that
-//! no environment uses.
+//! This finds secrets by their keys in the tree, and not from the parsed app. So it also hides
+//! values that no environment uses.
 
 use std::collections::BTreeSet;
 
@@ -10,11 +10,11 @@ use super::yaml::{self, Node, Value};
 
 pub(super) const HIDDEN: &str = "(hidden)";
 
-/// A copy of the whole file.
+/// The annotation in which kubectl keeps a copy of the whole file, secrets included.
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 impl Manifest {
-    /// As it was written, unless it has something to hide.
+    /// The document for display: as written if it has no secrets, or else [`Self::tidied`].
     pub fn shown(&self) -> String {
         match self.redacted() {
             (_, 0) => self.source().trim_start_matches('\n').to_owned(),
@@ -22,7 +22,7 @@ impl Manifest {
         }
     }
 
-    /// In one layout, whatever its own.
+    /// The document without its secrets and in one standard layout, so that a diff ignores layout.
     pub fn tidied(&self) -> String {
         self.redacted().0
     }
@@ -31,8 +31,8 @@ impl Manifest {
     fn redacted(&self) -> (String, usize) {
         let documents = yaml::load(self.source().as_bytes()).unwrap_or_default();
         let Some(root) = documents.first().map(|it| &it.root) else { return (String::new(), 1) };
-        // An alias shares its anchor's text, so an address finds every use of a value. Comparing
-        // the text would give away a secret that happens to equal something else.
+        // Secrets are identified by pointer, which an alias shares with its anchor. Comparing their
+        // text would hide any equal value too, and so reveal the secret.
         let mut secret = BTreeSet::new();
         collect(root, Within::Other, &mut secret);
         let text =

@@ -46,8 +46,9 @@ pub fn declarations(bytes: &[u8]) -> Result<Vec<Declaration>, Diagnostics> {
     if errors.is_empty() { Ok(all) } else { Err(Diagnostics { errors, warnings: Vec::new() }) }
 }
 
-/// Any one sign will do, so that a slip in another is an error and not a deletion. Backstage and
-/// Argo CD have kinds of the same names, under versions of their own.
+/// Whether a document is meant for the hub. One sign is enough, so that a typo in another gives an
+/// error and does not prune the object. Backstage and Argo CD use the same kinds, with their own
+/// `apiVersion`.
 fn is_ours(root: &Node) -> bool {
     let has_our_kind = || matches!(kind(root), "Application" | "Resource" | "Tenant" | "Cluster");
     let version = root.get("apiVersion").and_then(Node::text);

@@ -1,4 +1,4 @@
-//! Holds the JSON Schema for editors to what the readers know.
+//! Tests that `docs/application.schema.json`, which editors use, agrees with the readers.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;

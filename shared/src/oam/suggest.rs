@@ -1,4 +1,4 @@
-//! Matches what a file says against the words that are known.
+//! Looks up types and keys, and suggests the nearest known one for a typo.
 
 use super::field::{Field, listing, quoted};
 
@@ -32,10 +32,10 @@ pub(super) fn lookup<T: Copy>(
     ))
 }
 
-/// Names what a stray key was most likely meant as, in a map that has the `known` keys.
+/// Suggests what an unknown key was meant to be, in a map that has the `known` keys.
 pub(super) fn suggest_key(unknown: &str, known: &[&str]) -> Option<String> {
-    /// Kubernetes' keys, whose counterparts are not spelled like them: the stray key, a key of the
-    /// maps in which the hint holds, and the hint.
+    /// Kubernetes keys that have another name here. Each row has the unknown key, a known key that
+    /// identifies the maps where the hint applies, and the hint.
     const KUBERNETES_KEYS: [(&str, &str, &str); 5] = [
         ("replicas", "count", "`count`"),
         ("replicas", "hostAliases", "`replicas` in a `scaler` trait"),
@@ -53,7 +53,7 @@ pub(super) fn suggest_key(unknown: &str, known: &[&str]) -> Option<String> {
     }
 }
 
-/// Whether `typed` is `word` with a few slips, or half of it or more.
+/// Whether `typed` is within a few edits of `word`, or is a substring of at least half its length.
 pub(super) fn is_near_miss(typed: &str, word: &str) -> bool {
     const MAX_EDITS: usize = 3;
 
@@ -77,8 +77,8 @@ pub(super) fn nearest<'w>(
     near.min_by(|a, b| score(b).total_cmp(&score(a)))
 }
 
-/// Whether the two differ by a slip in every four letters or so (`imgae`), or one begins the other
-/// (`max`, `maximum`), or they begin with the same word (`cpuPercent`, `cpuUtil`).
+/// Whether the two differ by about one edit in four letters (`imgae`), or one is a prefix of the
+/// other (`max`, `maximum`), or they start with the same word (`cpuPercent`, `cpuUtil`).
 fn is_near(typed: &str, known: &str) -> bool {
     let (typed, known) = (words(typed), words(known));
     let (a, b) = (typed.concat(), known.concat());

@@ -1,7 +1,9 @@
-//! TLS for both ends of the link.
+//! Mutual TLS for the QUIC connection between an agent and the hub.
 //!
-//! The hub has had one CA for each [`Epoch`]. An agent trusts one of them, and names it as the
-//! server that it wants, so any hub with the same key can answer it, whatever its store remembers.
+//! The hub has one CA for each [`Epoch`]. An agent trusts one of them, and names that epoch in its
+//! server name (SNI). So any hub with the same `hub.key` can answer, even after a restore.
+//!
+//! Start at [`server`] and [`client`]. This module uses only `model::Hash`.
 
 mod verify;
 
@@ -67,7 +69,7 @@ impl Epoch {
         Self(self.0.saturating_add(1))
     }
 
-    /// The name in the hub's certificate from this CA. It is no address, so the hub's may change.
+    /// The name in the hub's certificate from this CA. It is not in DNS, so the hub can move.
     pub fn hub_name(self) -> String {
         format!("ca{self}{HUB_DOMAIN}")
     }
@@ -101,13 +103,13 @@ pub struct KeyedCertificate {
 }
 
 impl KeyedCertificate {
-    /// As the hub presents it: followed by its CA, of which an agent has only the pin.
+    /// The chain that the hub presents. It includes the CA, since an agent has only the CA's pin.
     pub fn under(self, ca: CertificateDer<'static>) -> Result<CertifiedKey, Error> {
         CertifiedKey::from_der(vec![self.certificate, ca], self.key, &provider())
     }
 }
 
-/// The hub's side. A client with no certificate gets in too, so that it can enrol.
+/// The hub's TLS configuration. It accepts a client with no certificate, so that one can enrol.
 pub fn server(
     own: Arc<dyn ResolvesServerCert>,
     issuers: Arc<dyn Issuers>,
@@ -117,12 +119,12 @@ pub fn server(
         .with_client_cert_verifier(Arc::new(AgentVerifier { issuers, provider: provider() }))
         .with_cert_resolver(own);
     config.alpn_protocols = vec![ALPN.to_vec()];
-    // A resumed session would prove no key.
+    // No session resumption, since a resumed session does not prove that the agent has its key.
     config.send_tls13_tickets = 0;
     Ok(config)
 }
 
-/// The agent's side, which trusts the CA with the key `pin` and no other.
+/// The agent's TLS configuration, which trusts only the CA whose key has the hash `pin`.
 pub fn client(pin: Pin, own: Option<KeyedCertificate>) -> Result<ClientConfig, Error> {
     let builder = ClientConfig::builder_with_provider(provider())
         .with_protocol_versions(&[&TLS13])?

@@ -20,12 +20,12 @@ use super::{CLOCK_SKEW, Pin};
 
 /// The hub's CAs.
 pub trait Issuers: Debug + Send + Sync {
-    /// The CA that an agent's certificate claims to come from, and when it claims to.
+    /// The issuer and the time of issue that an agent's certificate claims, both unverified.
     fn claimed_by(&self, agent: &CertificateDer<'_>)
     -> Option<(CertificateDer<'static>, UnixTime)>;
 }
 
-/// The part that both of rustls's verifier traits ask for: that the peer has its certificate's key.
+/// The methods, common to both of rustls's verifier traits, that check the handshake's signature.
 macro_rules! verify_signatures {
     () => {
         fn verify_tls12_signature(
@@ -79,7 +79,7 @@ impl ServerCertVerifier for HubVerifier {
             .build()
             .map_err(|error| Error::General(error.to_string()))?;
         let at = |time| webpki.verify_server_cert(end_entity, &[], name, ocsp, time);
-        // The hub backdates its certificate for a clock that is slow. This is for one that is fast.
+        // Allows for a fast clock here. For a slow one, the hub backdates its certificate.
         let earlier = Duration::from_secs(now.as_secs()).saturating_sub(CLOCK_SKEW);
         at(now).or_else(|error| at(UnixTime::since_unix_epoch(earlier)).map_err(|_| error))
     }
@@ -87,8 +87,8 @@ impl ServerCertVerifier for HubVerifier {
     verify_signatures!();
 }
 
-/// Accepts a certificate that was good when it was issued. One that is out of date still says whose
-/// key this is, and the hub has it renewed before anything else.
+/// Verifies an agent's certificate as of its time of issue. An expired one still identifies the
+/// agent, and the hub renews it before it does anything else.
 #[derive(Debug)]
 pub struct AgentVerifier {
     pub issuers: Arc<dyn Issuers>,

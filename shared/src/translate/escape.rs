@@ -1,4 +1,4 @@
-//! Keeps a tenant's text as text in each of the three languages that Nomad evaluates.
+//! Escapes a tenant's text for each of the three languages that Nomad evaluates.
 
 /// The key of the group metadata that holds a dollar sign.
 const DOLLAR_KEY: &str = "nomadpaas_dollar";
@@ -8,10 +8,10 @@ pub(super) fn dollar_meta() -> (String, String) {
     (DOLLAR_KEY.to_owned(), "$".to_owned())
 }
 
-/// For environment values and checks, where Nomad replaces each `${name}` that it knows.
+/// Escapes environment values and checks, where Nomad replaces each `${name}` that it knows.
 ///
-/// That syntax has no escape, but it makes one pass, so a `$` that comes from a replacement starts
-/// nothing. The `$` comes from metadata because variables are replaced in no fixed order.
+/// That syntax has no escape, but Nomad makes only one pass, so `${` is written as a placeholder
+/// for `$`, then `{`. The `$` comes from metadata because variables are replaced in no fixed order.
 pub(super) fn substitution(text: &str) -> String {
     text.replace("${", &format!("${{NOMAD_META_{DOLLAR_KEY}}}{{"))
 }

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::spec::{Job, Seconds};
 
-/// Whom Consul's auth method takes identities to be meant for.
+/// The JWT audience that Consul's auth method accepts.
 pub const CONSUL_AUDIENCE: &str = "consul.io";
 
 /// The name by which Nomad finds a task's identity for Consul.
@@ -19,7 +19,7 @@ const TTL: Seconds = Seconds(3600);
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct Identity {
-    /// Nomad names a service's itself.
+    /// `None` for a service, whose identity Nomad names itself.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<&'static str>,
     pub audience: [&'static str; 1],

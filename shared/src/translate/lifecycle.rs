@@ -5,20 +5,20 @@
 use super::spec::{Migrate, Reschedule, Restart, Seconds, Update};
 use crate::model::app::{Component, Kind, Mount, Retry, Task, UpdateStrategy};
 
-/// From leaving the catalog to being stopped. Traefik takes up to 2 s to apply a change, and 3 s
-/// was the least that dropped no request.
+/// The time between a replica leaving the catalog and being stopped. Traefik takes up to 2 s to
+/// apply a change, and 3 s was the least that dropped no request.
 pub(super) const SHUTDOWN_DELAY: Seconds = Seconds(5);
 
 /// Outlasts Traefik's 2 s, so a new replica takes traffic before an old one is stopped.
 const MIN_HEALTHY_TIME: Seconds = Seconds(3);
 
-/// Each replica of a rolling update waits this long at most for its first liveness check.
+/// The longest that a rolling update waits for each replica's first liveness check, in seconds.
 const MAX_MIN_HEALTHY_TIME: u32 = 65;
 
 /// Time to pull a large image and start it.
 const HEALTHY_DEADLINE: u32 = 180;
 
-/// How long after that a replacement may still turn the deployment around.
+/// Seconds after the healthy deadline in which a rescheduled replica can still save the deployment.
 const RESCHEDULE_ALLOWANCE: u32 = 120;
 
 /// Longer than the most retries that a file may ask for can take, so the count never resets.
@@ -29,8 +29,8 @@ pub(super) fn restart(kind: &Kind) -> Restart {
         Kind::Webservice | Kind::Worker | Kind::ServiceGroup | Kind::Resource(_) => {
             (3, Seconds(300), "fail")
         }
-        // It has no other node to go to, so it keeps trying. The agent knows a crash loop by the
-        // first try of the second round, which must come well within 45 s.
+        // A daemon has no other node to go to, so it keeps restarting. The agent detects a crash
+        // loop at the first restart of the second interval, which must come well within 45 s.
         Kind::Daemon => (3, Seconds(30), "delay"),
         Kind::Task(retry) | Kind::CronTask(_, retry) => {
             (if retry.in_place { retry.attempts } else { 0 }, RETRY_WINDOW, "fail")
@@ -102,7 +102,7 @@ pub(super) fn migrate(component: &Component) -> Option<Migrate> {
     })
 }
 
-/// A canary runs beside the replica that it replaces, so it cannot need anything that one holds.
+/// A canary runs beside the old replica, so the two must not need the same volume, port or node.
 fn allows_canaries(component: &Component) -> bool {
     component.kind != Kind::Daemon
         && !component.mounts().any(Mount::is_exclusive)
@@ -110,8 +110,8 @@ fn allows_canaries(component: &Component) -> bool {
         && component.placement.apart.iter().all(|apart| apart.weight.is_some())
 }
 
-/// A liveness check passes until it first runs. A new replica is on trial until then, so that a wrong
-/// probe fails one replica and not all of them.
+/// A liveness check counts as passing until it first runs. Waiting for that result makes a wrong
+/// probe fail one new replica, instead of all of them.
 fn min_healthy_time(component: &Component) -> Seconds {
     let probes = component.tasks.iter().filter_map(|task| task.liveness.as_ref());
     let first_result = probes.map(|it| it.period_seconds + it.timeout_seconds + 1).max();

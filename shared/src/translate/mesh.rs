@@ -17,7 +17,7 @@ const SIDECAR_SUFFIX: &str = "-sidecar-proxy";
 #[serde(tag = "proxy", rename_all = "lowercase", rename_all_fields = "camelCase")]
 #[serde(deny_unknown_fields)]
 pub enum Sidecar {
-    /// In the image that Nomad chooses. It has braces so that a stray key is refused.
+    /// Envoy, in the image that Nomad chooses. The braces make serde refuse an unknown key.
     Envoy {},
     /// `consul connect proxy`, which calls Consul's HTTP API at the node's address.
     Builtin {
@@ -38,7 +38,7 @@ impl Default for Sidecar {
 }
 
 impl Sidecar {
-    /// The node's port that it must be able to call. Envoy is given a socket file instead.
+    /// The Consul port that the sidecar must reach on its node. Envoy uses a socket file instead.
     pub fn consul_port(&self) -> Option<NonZeroU16> {
         match self {
             Self::Envoy {} => None,
@@ -47,7 +47,7 @@ impl Sidecar {
     }
 }
 
-/// The Consul service whose instances take `service`'s calls from the mesh.
+/// The name of the Consul service for the sidecars of `service`.
 pub fn sidecar_of(service: &str) -> String {
     format!("{service}{SIDECAR_SUFFIX}")
 }
@@ -67,14 +67,14 @@ pub(super) fn connect(
         Sidecar::Builtin { image, consul_port } => Some(SidecarTask {
             config: SidecarConfig {
                 image: image.clone(),
-                // The official image's own would change to a user who cannot read the token.
+                // The official image's entry point switches to a user who cannot read the token.
                 entrypoint: ["consul", "connect", "proxy"],
                 args: builtin_arguments(service, &proxy, *consul_port),
             },
         }),
     };
     let sidecar_service = SidecarService {
-        // With none, it would inherit the service's, and define each of its routes a second time.
+        // Without tags, the sidecar would inherit the service's, and define each route again.
         tags: ["traefik.enable=false"],
         // A component with no port only makes calls, so its proxy need not listen.
         disable_default_tcp_check: port.is_none(),
@@ -90,8 +90,8 @@ fn upstream(app: &AppId, upstream: &Upstream) -> MeshUpstream {
     }
 }
 
-/// With `-sidecar-for` it would read all this from Consul, but then bind the node's address, which
-/// an allocation does not have.
+/// The arguments of `consul connect proxy`. With `-sidecar-for` it would read all this from Consul,
+/// but would then bind the node's address, which an allocation does not have.
 fn builtin_arguments(service: &ServiceName, proxy: &Proxy, consul_port: NonZeroU16) -> Vec<String> {
     let mut arguments = vec![
         format!("-http-addr=${{attr.unique.network.ip-address}}:{consul_port}"),

@@ -1,5 +1,8 @@
 //! Turns a component into a Nomad job.
 //!
+//! Start at [`job`]. [`spec`] has the types of Nomad's JSON, and each other file fills in one part
+//! of it. This module uses `model`, `names` and `edge`.
+//!
 //! A job holds no revision or time, so equal inputs give equal jobs. Scale and ingress reach only
 //! the parts of a job that Nomad changes in place.
 
@@ -40,20 +43,20 @@ pub const OWNER_KEY: &str = "nomadpaas_owner";
 #[derive(Debug, Clone, Copy)]
 pub struct Target<'a> {
     pub app: &'a AppId,
-    /// Empty for all of them.
+    /// The Nomad datacenters to run in. Empty means all.
     pub datacenters: &'a [String],
     pub secrets: SecretStore,
     /// Which version of each secret the job reads. A secret with none is read at its own path.
     pub versions: Option<&'a SecretVersions>,
     /// Whether services and tasks log in to Consul, which takes a Consul with ACLs.
     pub identity: bool,
-    /// Whose chain goes into the services' tags. With none, the default chain does.
+    /// The tenant whose edge settings go into the services' tags. `None` gives the defaults.
     pub tenant: Option<&'a Tenant>,
     pub sidecar: &'a Sidecar,
 }
 
 impl<'a> Target<'a> {
-    /// On a cluster with every default.
+    /// A target on a cluster that has only default settings.
     pub fn new(app: &'a AppId) -> Self {
         Self {
             app,
@@ -66,8 +69,8 @@ impl<'a> Target<'a> {
         }
     }
 
-    /// The component's schedule as it is to run. A quota counts one run of a cron-task, so under
-    /// one, runs do not overlap.
+    /// The schedule to give Nomad. A quota counts one run of a cron-task, so under a quota runs may
+    /// not overlap.
     fn schedule(&self, own: &Schedule) -> Schedule {
         let has_quota = self.tenant.is_some_and(|tenant| tenant.quotas.limits_compute());
         Schedule { forbid_overlap: own.forbid_overlap || has_quota, ..own.clone() }
@@ -125,8 +128,9 @@ pub fn job(target: &Target, component: &Component) -> Job {
     job
 }
 
-/// Changes when the job must. It covers the inputs and not the job, so that a release which
-/// translates differently restarts nothing. The versions of secrets are compared apart from it.
+/// A hash that changes when the job must be registered again. It covers the inputs and not the job,
+/// so a release that translates differently restarts nothing. It leaves out secrets' versions,
+/// which the agent compares separately.
 pub fn fingerprint(target: &Target, component: &Component) -> Hash {
     let chain = (!component.ingresses.is_empty()).then(|| target.chain());
     let datacenters: BTreeSet<_> = target.datacenters.iter().collect();
@@ -141,7 +145,7 @@ pub fn fingerprint(target: &Target, component: &Component) -> Hash {
         *schedule = target.schedule(schedule);
     }
     let inputs = Hash::of(&(target.app, datacenters, store, shape, chain));
-    // A task is not run again for the sake of another sidecar.
+    // A change of the sidecar must not run a finished `task` again.
     let has_sidecar = component.needs_mesh() && !matches!(component.kind, Kind::Task(_));
     let inputs = if has_sidecar { Hash::of(&(inputs, target.sidecar)) } else { inputs };
     if target.identity { Hash::of(&(inputs, "identity")) } else { inputs }

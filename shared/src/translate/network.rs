@@ -12,8 +12,8 @@ use crate::names::{AppId, Namespace, ServiceName};
 
 const LISTENING: &str = "listening";
 
-/// A redirect's target can be made just so long that a packet ends in the middle of one copy of
-/// the header.
+/// How often the header is repeated. The firewall matches single packets, and a redirect to a URL
+/// of just the right length could split one copy between two packets.
 const PROBE_HEADER_COPIES: usize = 3;
 
 /// Every Consul service that the component's job registers.
@@ -21,7 +21,7 @@ pub fn services(app: &AppId, component: &Component) -> Vec<ServiceName> {
     listed(component).map(|port| service_name(app, component, port)).collect()
 }
 
-/// Each of those services, with the port that it stands for.
+/// Every Consul service that the component's job registers, each with its port.
 pub fn listings<'a>(app: &AppId, component: &'a Component) -> Vec<(ServiceName, Option<&'a Port>)> {
     listed(component).map(|port| (service_name(app, component, port), port)).collect()
 }
@@ -88,11 +88,11 @@ fn add_probe_header(app: &AppId, check: &mut Check) {
     }
 }
 
-/// Nomad changes a check on all running replicas at once, and each is out of the catalog until the
-/// new check has passed. This entry in the group's metadata makes that a rolling update instead.
+/// A hash of the checks for the group's metadata, so that changing a check causes a rolling update.
+/// Otherwise Nomad changes it on all replicas at once, and all leave the catalog until it passes.
 pub(super) fn checks_meta(services: &[Service]) -> Option<(String, String)> {
     let checks = services.iter().flat_map(|service| &service.checks);
-    // That one comes with a port's first route, which nothing was using before.
+    // The `listening` check comes with a port's first route, so adding it interrupts no traffic.
     let checks: BTreeSet<_> =
         checks.filter(|it| it.name != LISTENING).map(|it| Hash::of(it).to_string()).collect();
     (!checks.is_empty())
@@ -140,7 +140,7 @@ fn service_name(app: &AppId, component: &Component, port: Option<&Port>) -> Serv
     app.service(&component.name, other.map(|port| &port.name))
 }
 
-/// Keeps the edge from a replica that is not listening yet, where no readiness probe does.
+/// A TCP check for a routed port with no readiness probe, so that no request arrives too early.
 fn listening(component: &Component, port: &Port) -> Option<Check> {
     let mut probes = component.tasks.iter().filter_map(|task| task.readiness.as_ref());
     let is_probed = probes.any(|probe| probe.port() == Some(port.number));
@@ -171,7 +171,7 @@ fn readiness(component: &Component, task: &Task) -> Option<Check> {
 fn liveness(component: &Component, task: &Task) -> Option<Check> {
     let probe = task.liveness.as_ref()?;
     Some(Check {
-        // Alive until shown otherwise, so that a slow period does not hold up readiness.
+        // Starts as passing, so that a long period does not delay readiness.
         initial_status: Some("passing"),
         check_restart: Some(CheckRestart {
             limit: probe.failure_threshold,

@@ -11,7 +11,7 @@ pub(super) fn constraints(placement: &Placement) -> Vec<Constraint> {
     node_constraints(placement).into_iter().chain(apart).collect()
 }
 
-/// Those that a node meets or fails by itself, whatever else runs on it.
+/// The constraints that depend only on the node, and not on what else runs there.
 pub(super) fn node_constraints(placement: &Placement) -> Vec<Constraint> {
     let named = [
         ("${meta.cloud}", &placement.cloud),
@@ -24,7 +24,7 @@ pub(super) fn node_constraints(placement: &Placement) -> Vec<Constraint> {
     named.chain(placement.required.iter().flat_map(required)).collect()
 }
 
-/// What a job's `Datacenters` says, for a volume, which has no such field. `*` is any text.
+/// A job's `Datacenters` as a constraint, since a volume has no such field. `*` is a wildcard.
 pub(super) fn in_datacenters(datacenters: &[String]) -> Option<Constraint> {
     let patterns: Vec<_> =
         datacenters.iter().map(|it| format!(r"\Q{}\E", it.replace('*', r"\E.*\Q"))).collect();

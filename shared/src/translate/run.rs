@@ -19,10 +19,10 @@ use crate::names::{AppId, Namespace};
 /// The key in a job's `Meta` that tells one run from the next.
 pub const RUN_KEY: &str = "nomadpaas_run";
 
-/// How a check ends that found a difference. OpenTofu's own 2 is also that of a crash.
+/// The exit code of a check that found drift. OpenTofu's own code 2 can also mean a crash.
 pub const DRIFTED: u8 = 3;
 
-/// How an apply ends that did nothing, since it would have destroyed what the claim retains.
+/// The exit code of an apply that stopped because it would destroy data that the claim retains.
 pub const DESTRUCTIVE: u8 = 4;
 
 /// When OpenTofu is interrupted, it waits for the cloud's calls under way and then saves its state.
@@ -41,7 +41,7 @@ pub enum Action {
 pub struct Run {
     pub id: Uuid,
     pub action: Action,
-    /// The claim's.
+    /// The claim's one component.
     pub component: Component,
 }
 
@@ -51,7 +51,7 @@ pub fn variable_path(claim: &AppId) -> String {
 }
 
 impl Run {
-    /// `state` is a key in Consul. `None` for a component that has no module.
+    /// The job, with OpenTofu's state at the Consul key `state`. `None` if there is no module.
     pub fn job(&self, target: &Target, state: &str) -> Option<Job> {
         let (id, claim) = (target.app, self.component.claim()?);
         let module = Mount { source: folder(id, claim, claim.module()?, state), read_only: true };
@@ -81,8 +81,8 @@ impl Run {
 }
 
 impl Action {
-    /// OpenTofu prints outputs and attributes, so only its errors are kept. The lock of a run that
-    /// was killed goes with its session, well within the minute.
+    /// The shell script for this action. It discards standard output, which can show secrets. The
+    /// state lock of a killed run expires with its Consul session, well within the lock timeout.
     ///
     /// A container's first process ignores a signal that it does not trap. Without the trap, a run
     /// that is interrupted while it plans would go on to apply, and be killed halfway.

@@ -1,4 +1,4 @@
-//! Has the node fetch secrets, so that no value is ever in a job.
+//! The templates with which a task's node fetches its secrets, so that no value is ever in a job.
 
 use std::collections::BTreeMap;
 
@@ -13,10 +13,10 @@ use crate::names::{EnvId, SecretPath};
 /// rolls it out as it does a new image.
 pub type SecretVersions = BTreeMap<SecretPath, Hash>;
 
-/// Whom a task's identity for Vault is meant for.
+/// The JWT audience of a task's identity for Vault.
 pub const VAULT_AUDIENCE: &str = "vault.io";
 
-/// The item of a pin that holds the version.
+/// The item that holds the version in the Nomad variable at [`EnvId::pin_path`].
 pub const PIN_KEY: &str = "version";
 
 /// The keys of a secret that logs in to a registry.
@@ -26,7 +26,7 @@ pub const LOGIN_KEYS: [&str; 2] = ["username", "password"];
 const LOGIN: &str = "registry";
 
 impl EnvId {
-    /// Where Vault has one version of a secret, which never changes. No secret's path has a tilde.
+    /// The Vault path of one immutable version of a secret. No secret's own path has a tilde.
     pub fn versioned_vault_path(&self, secret: &SecretPath, version: Hash) -> String {
         format!("{}~{version:.32}", self.vault_path(secret))
     }
@@ -47,7 +47,7 @@ pub(super) fn vault(target: &Target, task: &Task) -> Option<Vault> {
         role: target.app.env_id().vault_role(),
         env: false,
         disable_file: true,
-        // A new token is no new value. Where it brings one, the template restarts the task.
+        // A new token needs no restart. If it brings a new value, the template restarts the task.
         change_mode: "noop",
     })
 }
@@ -57,8 +57,8 @@ pub(super) fn identity(target: &Target, task: &Task) -> Option<Identity> {
     uses_vault(target, task).then(|| Identity::new(Some("vault_default"), VAULT_AUDIENCE))
 }
 
-/// Nomad gives what it reads this way to the driver and not to the task. It reads each value as a
-/// line of an environment file, so the agent keeps a copy that is quoted for that.
+/// The `secret` block for a registry login, which Nomad gives to the driver and not to the task.
+/// Nomad parses each value as a line of an env file, so the agent keeps a copy quoted for that.
 pub(super) fn login(target: &Target, task: &Task) -> Option<Secret> {
     let (env, secret) = (target.app.env_id(), task.pull_secret()?);
     let (provider, path, config) = match target.secrets {
@@ -75,12 +75,12 @@ pub(super) fn registry_auth() -> DockerAuth {
     DockerAuth { username, password }
 }
 
-/// A version of a stored secret never changes, so there is nothing to watch. Nomad kills a task
-/// whose watch cannot reach Vault or Nomad's servers for a few minutes.
+/// Marks a task's templates `once` if it reads only stored secrets, whose versions never change.
+/// Nomad kills a task whose template watch cannot reach Vault or the servers for a few minutes.
 ///
-/// This is all or nothing for a task. Nomad renders the two kinds of template apart, and the kind
-/// that finishes last replaces the other's variables. A lease or a certificate must be watched to
-/// be renewed, so a task that has one watches everything.
+/// A lease or a certificate must be watched to be renewed, so a task with one watches everything.
+/// The kinds cannot be mixed: Nomad renders them separately, and the last replaces the other's
+/// variables.
 pub(super) fn render_once(task: &Task, mut translated: spec::Task) -> spec::Task {
     let reads_stored = task.values().any(|value| value.secret().is_some());
     let once = reads_stored && task.issuers().next().is_none();
@@ -117,9 +117,9 @@ fn template(target: &Target, value: &Value, filter: &str) -> String {
     }
 }
 
-/// The way to one value, as pipelines of a Go template.
+/// The Go template pipelines that look up one value of a secret.
 struct Lookup {
-    /// Becomes `$s`.
+    /// Fetches the secret, which the other pipelines read as `$s`.
     source: String,
     is_present: String,
     value: String,
@@ -173,7 +173,7 @@ fn stored(target: &Target, SecretRef { path, key }: &SecretRef) -> Lookup {
     }
 }
 
-/// Nomad makes one request for all of a task's equal calls, so their values belong together.
+/// Looks up a dynamic secret. Nomad merges a task's equal calls, so all keys come from one lease.
 fn issued(target: &Target, IssuedRef { issuer, key }: &IssuedRef) -> Lookup {
     let env = target.app.env_id();
     let arguments = match issuer {

@@ -1,4 +1,4 @@
-//! Volumes, mounts and given files.
+//! Volumes, mounts and the files that Nomad renders for a task.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -116,8 +116,8 @@ fn below(folder: &str, path: Option<&RelativePath>) -> String {
     path.map_or_else(|| folder.to_owned(), |path| format!("{folder}/{path}"))
 }
 
-/// Nomad gives an allocation two shared folders that any user can write to. Docker makes the rest,
-/// and only root can write to those.
+/// Picks the folder for an ephemeral volume. The first two get Nomad's shared folders, which any
+/// user can write to. Docker creates any others, and only root can write to those.
 fn ephemeral_folder(component: &Component, name: &VolumeName) -> String {
     let names = component.mounts().filter_map(|mount| match &mount.source {
         Source::Ephemeral { name, .. } => Some(name),

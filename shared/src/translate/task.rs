@@ -6,7 +6,7 @@ use super::spec::{self, Config, DockerConfig, Lifecycle, Seconds};
 use super::{Target, escape, secrets, storage};
 use crate::model::app::{Component, Kind, Role, Signal, Stop, Task, Value};
 
-/// Nomad keeps the name `alloc` for a folder. No task's own name has an underscore.
+/// The task's name in Nomad, which reserves `alloc`. No other name can have an underscore.
 pub(super) fn name(task: &Task) -> String {
     match task.name.as_str() {
         "alloc" => "alloc_".to_owned(),

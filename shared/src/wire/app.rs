@@ -1,4 +1,4 @@
-//! What the hub asks of one app on one cluster.
+//! The hub's requests about one app on one cluster: plans, instances, logs, exec and actions.
 
 use serde::{Deserialize, Serialize};
 
@@ -8,7 +8,7 @@ use crate::api::plan::{Change, JobPlan, SecretReader};
 use crate::model::app::{Component, SecretRef};
 use crate::names::ComponentName;
 
-/// Each with the type of its answer.
+/// A request about one app. Each variant's comment gives the reply.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum AppRequest {
@@ -20,21 +20,21 @@ pub enum AppRequest {
     Logs(LogRequest),
     /// `()`, and then the messages of [`crate::api::exec`], both ways.
     Exec(ExecRequest),
-    /// What is now under way, in words.
+    /// A message that says what the agent has started to do.
     Order(Order),
 }
 
-/// A cluster's share of a revision that has not been deployed.
+/// One cluster's part of a revision that is being planned, and has not been deployed.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Candidate {
-    /// None, if the app would leave the cluster.
+    /// Empty if the app would leave the cluster.
     pub components: Vec<Component>,
     /// The keys of secrets that it would give new values.
     pub new_values: Vec<SecretRef>,
-    /// False if it is the hub's newest revision over again.
+    /// False if it equals the hub's newest revision.
     pub is_new: bool,
-    /// It restores an earlier revision, whose tasks have had their run.
+    /// Set for a rollback. The earlier revision's `task` components have run, and do not run again.
     pub is_rollback: bool,
 }
 
@@ -48,7 +48,7 @@ pub struct Forecast {
     pub access: Vec<Change>,
 }
 
-/// Narrows down the app's instances.
+/// A filter on an app's instances.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Pick {
     pub component: Option<ComponentName>,
@@ -76,7 +76,7 @@ pub enum LogFrame {
         texts: Vec<String>,
     },
     Notice(String),
-    /// Tells logs that are complete from logs that were cut off.
+    /// Marks the end, so that complete logs can be told from a stream that was cut off.
     End,
 }
 

@@ -1,8 +1,9 @@
-//! Delivering an agent's events exactly once.
+//! Delivers an agent's events to the hub exactly once.
 //!
-//! The hub sends its [`Marks`], the agent answers with the next [`Entry`]s once there are any, and so
-//! on. The hub stores the marks in one transaction with the events, and the agent keeps what it has
-//! sent. So there is no acknowledgement to lose, and a restored hub is sent just what it lacks.
+//! The hub sends the positions that it has stored ([`Marks`]), the agent replies with the
+//! [`Entry`]s after them, and this repeats. The hub stores positions and events in one transaction,
+//! and the agent keeps what it sent. So no acknowledgement can be lost, and a restored hub gets
+//! what it lacks.
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
@@ -14,7 +15,7 @@ use crate::model::intent::ObjectKey;
 /// How many entries go in one frame, and so in one of the hub's transactions.
 pub const MAX_BATCH: u32 = 50;
 
-/// A paragraph. The rest belongs in the agent's log.
+/// The longest message of an event. More detail belongs in the agent's log.
 pub const MAX_MESSAGE_CHARS: usize = 1000;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -33,7 +34,7 @@ impl Stored for Entry {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Position {
-    /// New with each start of the agent, as a journal that lost its end gives out numbers again.
+    /// Random for each start of the agent, since a truncated journal would reuse numbers.
     pub run: Uuid,
     /// Counts from 1, so a gap tells how many entries were dropped.
     pub number: u64,
@@ -51,7 +52,7 @@ impl Marks {
         self.0.iter().any(|mark| mark.run == position.run && mark.number >= position.number)
     }
 
-    /// Moves on to `position`, and returns how many entries that passes over.
+    /// Advances to `position`, and returns how many entries were skipped.
     pub fn advance(&mut self, position: Position) -> u64 {
         let last = self.0.last().map_or(0, |mark| mark.number);
         self.0.retain(|mark| mark.run != position.run);

@@ -1,7 +1,11 @@
 //! The protocol between an agent and the hub.
 //!
 //! The agent dials out over QUIC and opens one stream for each purpose, so that none blocks
-//! another. A stream carries length-prefixed JSON frames, and its first frame is an [`Open`].
+//! another. A stream carries length-prefixed JSON frames. Start at [`Open`], a stream's first
+//! frame.
+//!
+//! This module uses `api`, `model`, `seal` and `tls`. Older releases read these messages, so a new
+//! field needs a default, and a new variant needs a higher [`CAPABILITY`].
 
 mod app;
 mod frame;
@@ -27,17 +31,17 @@ use crate::model::{Blob, Version};
 use crate::names::NodeName;
 use crate::seal::{SealingKey, Seed};
 
-/// Raised with each addition to the protocol, so that a peer is only sent what it understands.
+/// The protocol version. It rises with each addition, so a peer is only sent what it understands.
 pub const CAPABILITY: u32 = 2;
 
-/// The capability from which an agent takes [`trust::Order::Keys`].
+/// The lowest capability with which an agent understands [`trust::Order::Keys`].
 pub const ROTATES_KEYS: u32 = 2;
 
-/// How often an agent reports when it has nothing to say. This is all that an idle fleet costs the
-/// hub, and leaves QUIC 9 s to send one again before [`SILENCE`].
+/// How often an idle agent reports. This is an idle fleet's only load on the hub, and it leaves
+/// QUIC 9 s to retransmit before [`SILENCE`].
 pub const HEARTBEAT: Duration = Duration::from_secs(6);
 
-/// After this long without a word, either side takes the other for gone.
+/// After this long without a message, either side treats the connection as lost.
 pub const SILENCE: Duration = Duration::from_secs(15);
 
 /// How long an agent or a replica waits for a handshake: time for QUIC to send its first packet
@@ -47,9 +51,10 @@ pub const DIAL_TIMEOUT: Duration = Duration::from_secs(8);
 /// The QUIC close code with which the hub turns an agent away. The close reason says why.
 pub const REFUSED: u32 = 1;
 
-/// The version of each intent that one side holds.
+/// The version of each intent that one side has stored.
 pub type Digest = BTreeMap<ObjectKey, Version>;
 
+/// The first frame of each stream that an agent opens, which says what the stream is for.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Open {
@@ -59,7 +64,7 @@ pub enum Open {
     Sync(Hello),
     /// Followed by [`Report`]s.
     Status,
-    /// Carries what the last [`trust::Order::Keep`] left here. Answered by [`trust::Order`]s.
+    /// Carries the recovery data of the last [`trust::Order::Keep`]. Answered by [`trust::Order`]s.
     Trust(Option<Blob>),
     /// Answered by [`journal::Marks`].
     Journal,
@@ -67,6 +72,7 @@ pub enum Open {
     Leave,
 }
 
+/// The hub's reply to [`Open::Leave`].
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Farewell {
@@ -89,17 +95,17 @@ pub struct Enrol {
 #[serde(rename_all = "camelCase")]
 pub enum Admission {
     Granted(trust::Issued, Credentials),
-    /// Asking again will not help.
+    /// The hub refuses for this reason, and a retry will not help.
     Refused(String),
 }
 
-/// What an agent is given when it joins. These are the first keys, and the same for every agent of a
-/// cluster. Any that have replaced them follow as [`trust::Rotated`].
+/// The keys that an agent gets when it joins. They are the cluster's original keys, the same for
+/// all its agents. Keys from later rotations follow as [`trust::Rotated`].
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Credentials {
     pub intent_key: VerifyingKey,
-    /// Seals what is secret in this cluster's ledgers and store.
+    /// Encrypts the secrets on the agents' disks and in the cluster's Consul.
     pub data_key: SealingKey,
     /// The whole fleet has one ACME account, so that any node can answer any cluster's challenge.
     pub acme_key: Seed,
@@ -114,10 +120,10 @@ pub struct Hello {
     /// The agent's release.
     pub version: String,
     pub digest: Digest,
-    /// The last [`Command::Charter`].
+    /// The cluster metadata from the last [`Command::Charter`], for a restored hub to recover.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub charter: Option<Blob>,
-    /// Drawn by each process at its start, which tells two copies of one data directory apart.
+    /// Random for each process, so the hub can tell two copies of one data directory apart.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub instance: Option<Uuid>,
 }
@@ -135,9 +141,9 @@ pub enum Command {
     Fetch(ObjectKey),
     /// Answered by a [`Receipt`] for each intent, once they are on disk.
     Store(Vec<Envelope>),
-    /// The hub's sealed record of the cluster, to keep for it. Answered by `()` once on disk.
+    /// Encrypted cluster metadata to keep for the hub. Answered by `()` once on disk.
     Charter(Blob),
-    /// The agent now holds all that the hub has for it. Not answered.
+    /// The agent now has every intent that the hub has for it. Not answered.
     InSync,
 }
 

@@ -1,4 +1,4 @@
-//! Questions that the hub puts to a cluster's writer, each on a stream of its own.
+//! The requests that the hub makes of a cluster's writer, each on a stream of its own.
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -37,10 +37,10 @@ pub enum Request {
     },
 }
 
-/// A part of one of Nomad's lists.
+/// Which page of one of Nomad's lists to return.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Excerpt {
-    /// `None` for all of them.
+    /// `None` for all namespaces.
     pub namespace: Option<String>,
     pub limit: u32,
     pub cursor: Option<String>,
@@ -54,10 +54,10 @@ pub type Answer<T> = Result<T, Declined>;
 pub enum Declined {
     #[error("{0}")]
     NotFound(String),
-    /// Not as things are on this cluster.
+    /// The cluster's current state does not allow it.
     #[error("{0}")]
     Conflict(String),
-    /// Asking again may help.
+    /// A retry may succeed.
     #[error("{0}")]
     Unavailable(String),
 }

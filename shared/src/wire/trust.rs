@@ -1,7 +1,7 @@
-//! Keeping an agent's certificate and keys current.
+//! Renews an agent's certificate and delivers rotated keys.
 //!
-//! The hub says when, so that only one clock matters, and does it on the connection that the agent
-//! already has, so that nothing is interrupted.
+//! The hub decides when, so only its clock matters. It uses the agent's existing connection, so
+//! nothing is interrupted.
 
 use std::collections::BTreeSet;
 
@@ -20,10 +20,10 @@ pub enum Order {
     Request { rekey: bool },
     /// The certificate for that request. Answered by [`Installed`].
     Install(Issued),
-    /// The rotations and revocations so far, sealed, to hand back to a hub that may have been
-    /// restored. Not answered.
+    /// Recovery data: the CA rotations and revoked agent keys, encrypted. The agent stores it, and
+    /// returns it so that a restored hub can recover them. Not answered.
     Keep(Blob),
-    /// Answered by `()` once the agent uses them. It takes [`super::ROTATES_KEYS`].
+    /// Answered by `()` once the agent uses the keys. Needs the capability [`super::ROTATES_KEYS`].
     Keys(Rotated),
     /// The hub's clock, which ends each round of orders. Not answered.
     Time(DateTime<Utc>),
@@ -36,10 +36,10 @@ pub struct Issued {
     pub anchor: Anchor,
 }
 
-/// `Ok` once the agent has no more need of its earlier key, and otherwise why not.
+/// `Ok` once the agent no longer needs its previous key, or else why the installation failed.
 pub type Installed = Result<(), String>;
 
-/// The keys that have replaced those in an agent's [`super::Credentials`], and whom they shut out.
+/// The keys that have replaced those in an agent's [`super::Credentials`], and the revoked agents.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Rotated {
@@ -51,7 +51,7 @@ pub struct Rotated {
 }
 
 impl Rotated {
-    /// Adds what `other` has. A restored hub may know less than its agent, and takes nothing away.
+    /// Merges `other` in and removes nothing, since a restored hub may know less than its agent.
     pub fn absorb(&mut self, other: Self) {
         self.data_keys.extend(other.data_keys);
         self.data_keys.sort_by_key(|(id, _)| *id);

@@ -19,7 +19,7 @@ impl Confirm {
         self.yes
     }
 
-    /// `deed` completes "This will ...".
+    /// Asks yes or no, unless `--yes` was given. `action` completes "This will ...".
     pub fn ask(&self, action: impl Display) -> Result<()> {
         let question = text!["Go ahead? ", Tone::Dim.on("[y/N]")];
         self.prompt(action, &question, |answer| {
@@ -27,7 +27,7 @@ impl Confirm {
         })
     }
 
-    /// For the loss of data, which a `y` typed out of habit must not cause.
+    /// Has the user type `name`, so that a habitual `y` cannot destroy data.
     pub fn ask_name(&self, name: &str, action: impl Display) -> Result<()> {
         let question = text!["Type ", Tone::Bold.on(name), " to go ahead:"];
         self.prompt(action, &question, |answer| answer == name)

@@ -1,4 +1,4 @@
-//! Changing what a Git source owns.
+//! The `--force` flag for changing an object that a Git source owns.
 
 #[derive(clap::Args)]
 pub struct ForceGit {

@@ -1,4 +1,7 @@
-//! The arguments that several commands take.
+//! The arguments that several commands take, and the code that acts on them.
+//!
+//! Start at `target.rs`, which picks the tenant, environment and app. This module may use any other
+//! but `commands`. Doc comments on the fields of clap types are the command's help.
 
 mod confirm;
 mod force_git;
@@ -14,12 +17,12 @@ pub use source::{DEFAULT_FILE, Document, Input, Source};
 pub use target::{App, AppArgs, AppRef, EnvFlags, Scope, TenantFlag};
 pub use wait::{Deadline, Timeout, WaitFlags};
 
-/// Reads a variant by the name that the API has for it.
+/// Parses an enum's variant by its name in the API.
 pub fn variant<T: DeserializeOwned>(name: &str) -> Result<T, Error> {
     T::deserialize(StrDeserializer::new(name))
 }
 
-/// Values of which any may match, as the API's filters take them.
+/// Joins values with commas, for an API filter that matches any of them.
 pub fn any_of(values: &[impl std::fmt::Display]) -> Option<String> {
     let values: Vec<_> = values.iter().map(ToString::to_string).collect();
     (!values.is_empty()).then(|| values.join(","))

@@ -28,7 +28,7 @@ pub struct Source {
 /// One app or claim, and the file that it is in.
 pub struct Document {
     pub name: AppName,
-    /// `None` for a claim, which only the hub's class makes an app of.
+    /// `None` for a claim, which becomes an app only when the hub fills in its class.
     pub app: Option<Application>,
     pub source: String,
     pub warnings: Vec<Diagnostic>,
@@ -52,7 +52,7 @@ impl Document {
 }
 
 impl Source {
-    /// Prints the warnings and the errors of every file. Claims come before the apps that need them.
+    /// Reads every file, and prints its warnings and errors. Claims are returned before apps.
     pub fn read(&self) -> Result<Vec<Document>> {
         let (mut documents, mut refusals) = (Vec::<Document>::new(), Vec::new());
         for path in self.paths()? {
@@ -98,7 +98,7 @@ impl Source {
     }
 }
 
-/// In the order of their names. Hidden files are editors' and archivers' own.
+/// The YAML and JSON files in `folder`, by name. Hidden files are skipped.
 fn files_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let mut paths = Vec::new();
     for entry in fs::read_dir(folder)? {
@@ -148,7 +148,7 @@ impl Input {
         self.report(&Tone::Warning.on("warning:"), warnings);
     }
 
-    /// Prints `errors`, and sums them up.
+    /// Prints `errors`, and returns an error that counts them.
     pub fn refuse(&self, errors: &[Diagnostic]) -> anyhow::Error {
         self.report(&Tone::Error.on("error:"), errors);
         anyhow!("{} has {}", self.name, human::count(errors.len(), "error"))
@@ -160,7 +160,7 @@ impl Input {
             let place = line.map(|line| format!(":{line}")).unwrap_or_default();
             let place = Tone::Bold.on(format_args!("{}{place}:", self.name));
             terminal::explain(text![place, " ", severity.clone(), " "], diagnostic);
-            // A line may hold a secret, which a build's log must not keep.
+            // The line may hold a secret, so keep it out of CI logs.
             if let Some(excerpt) =
                 line.filter(|_| terminal::is_interactive()).and_then(|it| self.quote(it))
             {

@@ -70,7 +70,7 @@ impl Scope {
         App { scope: self.clone(), name: name.clone() }
     }
 
-    /// `route` is under the tenant's.
+    /// Starts a request to `tenants/TENANT/ROUTE`, in this environment.
     pub fn call<'a>(&self, hub: &'a Hub, method: Method, route: impl fmt::Display) -> Call<'a> {
         hub.call(method, format_args!("tenants/{}/{route}", self.tenant)).query("env", &self.env)
     }
@@ -82,6 +82,7 @@ impl fmt::Display for Scope {
     }
 }
 
+/// An app as the user names it: `NAME`, or `TENANT/ENV/NAME`.
 #[derive(Clone)]
 pub enum AppRef {
     Name(AppName),
@@ -89,7 +90,7 @@ pub enum AppRef {
 }
 
 impl AppRef {
-    /// The app that the current folder is for.
+    /// The app in `./app.yaml`.
     pub fn local() -> Result<Self> {
         source::local_app().map(Self::Name)
     }
@@ -130,7 +131,7 @@ impl App {
         self.scope.call(hub, method, format_args!("apps/{}", self.name))
     }
 
-    /// `route` is under the app's.
+    /// Starts a GET request to `tenants/TENANT/apps/APP/ROUTE`.
     pub fn get<'a>(&self, hub: &'a Hub, route: impl fmt::Display) -> Call<'a> {
         self.scope.call(hub, Method::GET, format_args!("apps/{}/{route}", self.name))
     }

@@ -1,4 +1,4 @@
-//! Following work that goes on in the clusters.
+//! The `--wait`, `--detach` and `--timeout` flags, and the polling loop behind them.
 
 use std::ops::ControlFlow;
 use std::time::Duration;
@@ -29,7 +29,7 @@ pub struct WaitFlags {
 }
 
 impl WaitFlags {
-    /// `None` if there is to be no waiting. To give a timeout is to ask for it.
+    /// `None` if the command should not wait. `--timeout` implies `--wait`.
     pub fn deadline(&self) -> Option<Deadline> {
         let is_asked = self.wait || self.limit.timeout.is_some();
         (is_asked || (terminal::is_interactive() && !self.detach)).then(|| self.limit.deadline())
@@ -59,8 +59,8 @@ pub struct Deadline {
 }
 
 impl Deadline {
-    /// Reads something until `judge` has seen its end. It gets `None` once the thing is gone.
-    /// The clusters carry on without the hub, so this waits out a restart of it.
+    /// Polls with `read` until `check` returns `Break`. `check` gets `None` for a 404. The clusters
+    /// carry on without the hub, so this keeps polling through a restart of the hub.
     pub async fn follow<'a, T: DeserializeOwned, End>(
         self,
         work: &str,

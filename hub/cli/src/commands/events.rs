@@ -53,7 +53,7 @@ pub struct Events {
 
 impl Events {
     pub async fn run(self, cli: &Cli) -> Result<()> {
-        // With none to show, the newest still marks where following starts.
+        // Even with `--limit 0`, the newest event is needed to mark where following starts.
         let events = self.newest(&cli.hub, self.limit.max(1), 0).await?;
         let mut last = events.last().map_or(0, |it| it.id);
         let events = &events[events.len().saturating_sub(self.limit)..];
@@ -100,7 +100,7 @@ impl Events {
         Ok(())
     }
 
-    /// At most `most` of those after the event `after`, oldest first.
+    /// The newest `most` events after the id `after`, oldest first.
     async fn newest(&self, hub: &Hub, most: usize, after: u64) -> Result<Vec<Event>> {
         let call = self.call(hub).query("limit", most.min(200));
         let (mut events, mut cursor) = (Vec::new(), None);

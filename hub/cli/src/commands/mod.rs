@@ -1,4 +1,7 @@
 //! The commands, in the groups in which the help lists them.
+//!
+//! Each group is a clap enum in a folder of its own, and each command has a `run` method. Start at
+//! `app/deploy.rs`. This module may use every other. A new command must also be in `docs/cli.md`.
 
 mod app;
 mod events;
@@ -110,7 +113,7 @@ impl Options {
     }
 }
 
-/// clap would put all the commands under one heading.
+/// The command line, with a help text that groups the commands. clap would list them all as one.
 pub fn tree() -> clap::Command {
     let groups = [
         group::<app::Ship>("Ship"),

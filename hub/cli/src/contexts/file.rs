@@ -69,7 +69,7 @@ impl Contexts {
         Ok(saved)
     }
 
-    /// Returns where.
+    /// Writes the file, and returns its path.
     pub fn save(&self) -> Result<PathBuf> {
         let path = Self::path().context("set HOME or NOMADPAAS_CONFIG, to have a place for it")?;
         write_privately(&path, &toml::to_string(self)?)
@@ -81,7 +81,7 @@ impl Contexts {
         self.contexts.get(self.current.as_ref()?)
     }
 
-    /// The context that is for this hub already, or else a name that none has.
+    /// The name of the saved context for this hub, or else an unused name.
     pub fn name_for(&self, address: &Address) -> String {
         let mut names = self.current.iter().chain(self.contexts.keys());
         let known = names.find(|name| self.get(name).is_ok_and(|it| it.address == *address));
@@ -101,7 +101,7 @@ impl Contexts {
     }
 }
 
-/// The parser's own errors quote the line, which may hold a token.
+/// Parses TOML. An error gives only the line's number, since the line may hold a token.
 fn from_toml<T: DeserializeOwned>(text: &str) -> Result<T> {
     toml::from_str(text).map_err(|error| {
         let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
@@ -110,7 +110,7 @@ fn from_toml<T: DeserializeOwned>(text: &str) -> Result<T> {
 }
 
 fn write_privately(path: &Path, text: &str) -> io::Result<()> {
-    // A link into someone's dotfiles stays a link.
+    // Resolves a symlink first, so that a link into someone's dotfiles is not replaced by a file.
     let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
     if let Some(folder) = path.parent() {
         DirBuilder::new().recursive(true).mode(0o700).create(folder)?;

@@ -1,4 +1,8 @@
-//! Which hub a command talks to, and as whom.
+//! Contexts: which hub a command talks to, with which token, and its default tenant and
+//! environment.
+//!
+//! Start at [`Context::choose`], which combines the saved file with environment variables. This
+//! module uses `hub`, `terminal` and `input`.
 
 mod file;
 mod tenant_ref;
@@ -15,20 +19,20 @@ pub use tenant_ref::TenantRef;
 
 use crate::hub::{Address, Hub};
 
-/// It has no `Debug`, so that its token cannot end up in a message.
+/// One hub with its credentials. It has no `Debug`, so that its token cannot end up in a message.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Context {
     pub address: Address,
     pub ca_cert: Option<PathBuf>,
     pub token: Option<String>,
-    /// Prints a token, for those that expire too soon to keep.
+    /// A shell command that prints a token, for tokens that expire too soon to be saved.
     pub token_command: Option<String>,
     pub tenant: Option<TenantRef>,
     pub env: Option<EnvName>,
 }
 
-/// The environment's variables, by name.
+/// Looks up an environment variable. Tests pass their own.
 type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 pub fn variable(name: &str) -> Option<String> {
@@ -36,7 +40,7 @@ pub fn variable(name: &str) -> Option<String> {
 }
 
 impl Context {
-    /// The context that is named, or else the current one under the environment's variables.
+    /// The context called `name`, or else the current one as environment variables override it.
     pub fn choose(name: Option<&str>) -> Result<Self> {
         Self::among(&Contexts::load()?, name, &variable)
     }
@@ -54,7 +58,7 @@ impl Context {
     fn from_environment(saved: &Contexts, variable: Variables) -> Result<Self> {
         let token = variable("NOMADPAAS_TOKEN");
         let mut context = match parsed(variable, "NOMADPAAS_ADDR")? {
-            // A script that gives both does the same on every machine.
+            // With both set, saved contexts are ignored, so that scripts are portable.
             Some(address) if token.is_some() => Self { address, ..Self::default() },
             // A saved token goes only to the hub that it was saved for.
             Some(address) => {

@@ -1,4 +1,4 @@
-//! One request, and the ways to take its answer.
+//! Builds one request, sends it, and reads the response as JSON, pages, lines or a WebSocket.
 
 use std::time::Duration;
 
@@ -26,7 +26,7 @@ const MAX_RETRY_WAIT: Duration = Duration::from_secs(30);
 
 pub type Socket = WebSocketStream<Upgraded>;
 
-/// The hub understood the request and said no.
+/// An error response from the hub.
 #[derive(Debug, thiserror::Error)]
 #[error("{}", .0.detail)]
 pub struct ApiError(pub Problem);
@@ -37,7 +37,7 @@ impl ApiError {
     }
 }
 
-/// Whether to try again, as when the hub is restarting.
+/// Whether a retry may succeed, as when the hub is restarting.
 pub fn is_transient(error: &anyhow::Error) -> bool {
     error.downcast_ref().is_none_or(|ApiError(problem)| matches!(problem.status, 429 | 500..))
 }
@@ -53,7 +53,7 @@ impl<'a> Call<'a> {
         Self { hub, request }
     }
 
-    /// `None` is left out.
+    /// Adds a query parameter, unless `value` is `None`.
     pub fn query(self, name: &str, value: impl Serialize) -> Self {
         self.with(|it| it.query(&[(name, value)]))
     }
@@ -87,7 +87,7 @@ impl<'a> Call<'a> {
             .with_context(|| format!("cannot read the answer from {hub}; is it the hub?"))
     }
 
-    /// Every item of a list.
+    /// Fetches every page of a list.
     pub async fn list<T: DeserializeOwned>(self) -> Result<Vec<T>> {
         let (mut items, mut cursor) = (Vec::new(), None);
         loop {
@@ -104,7 +104,7 @@ impl<'a> Call<'a> {
         Self::new(self.hub, self.attempt()?).query("cursor", cursor).read().await
     }
 
-    /// An answer that may never end.
+    /// Opens a response that is read line by line, and may never end.
     pub async fn stream(self, media_type: &str) -> Result<Lines> {
         Ok(Lines::new(self.with(|it| it.header(ACCEPT, media_type)).open().await?))
     }
@@ -134,7 +134,7 @@ impl<'a> Call<'a> {
         self.request.try_clone().context("cannot put the request together")
     }
 
-    /// Sends the request, and again for as long as the hub asks it to wait a little.
+    /// Sends the request, and retries after a 429 for up to [`MAX_RETRY_WAIT`] in all.
     async fn open(&self) -> Result<Response> {
         let mut wait_left = MAX_RETRY_WAIT;
         loop {

@@ -1,4 +1,6 @@
-//! The hub, as one caller reaches it.
+//! The HTTP client for the hub's API.
+//!
+//! Start at [`Hub`], whose methods each begin a [`Call`]. This module uses only `input`.
 
 mod address;
 mod call;
@@ -35,11 +37,11 @@ impl Hub {
         let mut client = Client::builder()
             .user_agent(concat!("nomadpaas/", env!("CARGO_PKG_VERSION")))
             .tcp_keepalive(KEEPALIVE)
-            // Following one would turn a change into a read, and report success.
+            // Following a redirect could turn a POST into a GET, and report success.
             .redirect(redirect::Policy::none())
             .default_headers(HeaderMap::from_iter([(AUTHORIZATION, bearer)]));
         if !address.is_encrypted() {
-            // A proxy would see the key, and the machine need have no root certificates.
+            // Over plain HTTP a proxy would see the key, and no root certificates are needed.
             client = client.no_proxy().tls_certs_only([]);
         } else if let Some(path) = ca_cert {
             let pem = input::read_file(path)?;

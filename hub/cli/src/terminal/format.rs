@@ -30,12 +30,12 @@ impl Format {
         }
     }
 
-    /// For people only.
+    /// Prints what `draw` lays out in text mode, and nothing for JSON or YAML.
     pub fn print(self, draw: impl FnOnce(&mut Report)) -> Result<()> {
         if self.is_text() { ignore_broken_pipe(print(draw)) } else { Ok(()) }
     }
 
-    /// What has no form for people is JSON unless YAML is asked for.
+    /// Prints a value that has no text form: as YAML if that was asked for, or else as JSON.
     pub fn data(self, value: &impl Serialize) -> Result<()> {
         let data = match self {
             Self::Text | Self::Json => serde_json::to_string_pretty(value)?,
@@ -44,17 +44,17 @@ impl Format {
         ignore_broken_pipe(write(&data))
     }
 
-    /// JSON or YAML that the hub wrote.
+    /// Prints JSON or YAML that the hub has already serialized.
     pub fn verbatim(data: &str) -> Result<()> {
         ignore_broken_pipe(write(data))
     }
 
-    /// A change that was made.
+    /// Reports a successful change: `message` in text mode, or else `value`.
     pub fn done(self, value: &impl Serialize, message: impl Into<Text>) -> Result<()> {
         self.show(value, |report| report.wrap(Self::tick(), message))
     }
 
-    /// Goes before news of a success.
+    /// The check mark before a message of success. It is empty in a pipe.
     pub fn tick() -> Text {
         if io::stdout().is_terminal() { text![Tone::Good.on("✓"), " "] } else { text![] }
     }
@@ -84,7 +84,7 @@ impl Format {
     }
 }
 
-/// A reader such as `head` that leaves must neither stop the work nor hide its failure.
+/// Ignores a closed pipe, so that `| head` neither stops the work nor hides an error.
 fn ignore_broken_pipe(written: Result<()>) -> Result<()> {
     let is_unread = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
     match written {
@@ -104,7 +104,7 @@ fn write(data: &str) -> Result<()> {
     Ok(write!(io::stdout(), "{}{end}", escape_controls(data))?)
 }
 
-/// Both formats leave some controls as they are, and read this escape in a quoted string.
+/// Escapes the control characters that the JSON and YAML serializers leave in quoted strings.
 fn escape_controls(data: &str) -> String {
     data.chars().fold(String::new(), |mut escaped, character| {
         if is_terminal_control(character) && !matches!(character, '\n' | '\t') {

@@ -1,4 +1,4 @@
-//! The same thing is said the same way by every command.
+//! Formats lists, counts, phases and times for people, the same way in every command.
 
 use std::fmt::Display;
 
@@ -40,7 +40,7 @@ pub fn or_empty(value: Option<impl Into<Text>>) -> Text {
     value.map(Into::into).unwrap_or_default()
 }
 
-/// What the API calls a variant.
+/// The name of an enum's variant in the API.
 pub fn variant_name(variant: &impl Serialize) -> String {
     let name = serde_json::to_value(variant).unwrap_or_default();
     name.as_str().unwrap_or_default().to_owned()
@@ -85,7 +85,7 @@ pub fn age(time: DateTime<Utc>) -> String {
     format!("{} ago", span(Utc::now() - time))
 }
 
-/// In its largest unit.
+/// Formats a duration in its largest unit, such as `3h`.
 fn span(span: TimeDelta) -> String {
     match span.num_seconds().max(0) {
         seconds @ ..60 => format!("{seconds}s"),

@@ -1,4 +1,7 @@
-//! What reaches the terminal. Results go to standard output, and everything else to standard error.
+//! All output and prompts. Results go to standard output, and everything else to standard error.
+//!
+//! Start at [`Format`], which prints a result as text, JSON or YAML. Text is laid out by a
+//! [`Report`], from lines of [`Text`]. This module uses no other.
 
 mod format;
 pub mod human;
@@ -18,7 +21,7 @@ pub use report::Report;
 pub use text::{Text, Tone};
 pub(crate) use text::{cells, text};
 
-/// Whether someone is there to watch and to answer.
+/// Whether a person is at the terminal to watch and to answer.
 pub fn is_interactive() -> bool {
     io::stdin().is_terminal() && io::stderr().is_terminal()
 }
@@ -39,14 +42,14 @@ pub fn warn(warning: impl Display) {
     explain(Tone::Warning.on("warning: "), warning);
 }
 
-/// A note that may take several lines of a terminal, and takes one of a log.
+/// Prints a note that is wrapped in a terminal, and stays one line in a log.
 pub fn explain(lead: Text, body: impl Display) {
     let mut report = Report::new(width(&Term::stderr()));
     report.wrap(lead, body);
     report.into_lines().into_iter().for_each(note);
 }
 
-/// For a person who reads the result, and not for a script.
+/// Prints a remark to standard error, but only if standard output is a terminal.
 pub fn tty_note(remark: impl Display) {
     if io::stdout().is_terminal() {
         note(Tone::Dim.on(remark));
@@ -73,7 +76,7 @@ pub fn ask(question: &Text) -> io::Result<String> {
     Ok(answer.trim().to_owned())
 }
 
-/// Does not show what is typed.
+/// Prompts without echoing what is typed.
 pub fn ask_hidden(question: &Text) -> io::Result<String> {
     write!(io::stderr(), "{} ", for_stderr(question))?;
     Term::stderr().read_secure_line()
@@ -83,7 +86,7 @@ fn for_stderr(text: &Text) -> String {
     text.render(AutoStream::choice(&io::stderr()) != ColorChoice::Never)
 }
 
-/// `None` for a pipe.
+/// The terminal's width in columns, or `None` for a pipe.
 fn width(terminal: &Term) -> Option<usize> {
     terminal.is_term().then(|| terminal.size().1.into())
 }

@@ -9,7 +9,7 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
 use super::{Report, Text, Tone, for_stderr, text};
 
-/// How one part of the work stands.
+/// One row of the progress display, such as one cluster.
 #[derive(Clone)]
 pub struct Row {
     name: String,
@@ -28,7 +28,7 @@ impl Row {
     }
 }
 
-/// It is wiped from the terminal when dropped.
+/// The progress display. It is cleared from the terminal when dropped.
 pub struct Progress {
     bar: ProgressBar,
     printed: BTreeMap<String, Text>,
@@ -49,7 +49,7 @@ impl Progress {
         Self { bar, printed: BTreeMap::new() }
     }
 
-    /// For after Ctrl-C, whose echo has moved the cursor: a wipe would miss a line.
+    /// Ends without clearing, which would miss a line once a Ctrl-C has moved the cursor.
     pub fn leave_on_screen(self) {
         if !self.bar.is_hidden() {
             self.bar.set_draw_target(ProgressDrawTarget::hidden());
@@ -57,7 +57,7 @@ impl Progress {
         }
     }
 
-    /// The parts that matter most come first, since not all may fit.
+    /// Shows `parts`. Put the most important first, since not all may fit.
     pub fn update(&mut self, parts: &[Row]) {
         if self.bar.is_hidden() {
             for part in parts {

@@ -1,4 +1,4 @@
-//! Handing the keyboard to a program that runs elsewhere.
+//! Puts the terminal in raw mode for `exec`.
 
 use std::io;
 

@@ -22,7 +22,7 @@ impl Report {
         self.lines
     }
 
-    /// As it is, however long.
+    /// Adds a line without wrapping it.
     pub fn line(&mut self, line: impl Into<Text>) {
         self.lines.push(line.into());
     }
@@ -34,7 +34,7 @@ impl Report {
         }
     }
 
-    /// `body` is wrapped, and stays to the right of `lead`.
+    /// Adds `lead`, then `body` wrapped with a hanging indent.
     pub fn wrap(&mut self, lead: impl Into<Text>, body: impl Into<Text>) {
         let (mut lead, body) = (lead.into(), body.into());
         let Some(width) = self.width else { return self.line(lead.and(body).trimmed()) };
@@ -48,7 +48,7 @@ impl Report {
         }
     }
 
-    /// Names and values, but for the empty ones.
+    /// Adds aligned names and values, and leaves out those whose value is empty.
     pub fn fields<'a>(&mut self, fields: impl IntoIterator<Item = (&'a str, Text)>) {
         let fields: Vec<_> = fields.into_iter().filter(|(_, value)| !value.is_empty()).collect();
         let widest = fields.iter().map(|(name, _)| name.len()).max().unwrap_or_default();
@@ -57,7 +57,7 @@ impl Report {
         }
     }
 
-    /// Put the column of free text last: that is the one which wraps.
+    /// Adds a table. Only the last column wraps, so put free text there.
     pub fn table<const N: usize>(
         &mut self,
         header: [&str; N],

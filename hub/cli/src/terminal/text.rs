@@ -1,5 +1,5 @@
-//! One line of coloured text. Nothing else is printed for people, so this is the one place where
-//! the words of containers, clusters and other users are kept from steering the terminal.
+//! One line of coloured text. All text for people goes through here, so this is the one place that
+//! strips the escape sequences which a container's log or another user's message may hold.
 
 use std::fmt::{Display, Write};
 
@@ -19,7 +19,7 @@ pub enum Tone {
     Error,
     /// Something to open or to type.
     Link,
-    /// Tells one source of lines from the next.
+    /// A colour for each numbered source of log lines.
     Source(usize),
 }
 
@@ -140,7 +140,7 @@ impl Text {
     }
 }
 
-/// Controls, and the marks that reorder the text around them.
+/// Whether this is a control character, or a mark that changes the direction of text.
 pub fn is_terminal_control(character: char) -> bool {
     character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }

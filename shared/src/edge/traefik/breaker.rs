@@ -37,7 +37,7 @@ pub(super) fn expression(breaker: CircuitBreaker) -> String {
     [is_failing].into_iter().chain(ruled_out).collect()
 }
 
-/// Takes a replica out for a while once its last requests have all failed.
+/// Traefik's passive health check, which takes a replica out for a while after repeated failures.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct PassiveCheck {
@@ -46,7 +46,7 @@ pub(super) struct PassiveCheck {
 }
 
 impl PassiveCheck {
-    /// The check counts every 5xx answer, so it is only for a breaker that does too.
+    /// `None` if the breaker ignores 5xx answers, since the passive check always counts them.
     pub fn of(breaker: CircuitBreaker) -> Option<Self> {
         let check = Self { failure_window: Millis(WINDOW), max_failed_attempts: MIN_REQUESTS };
         (!breaker.server_error_percent.is_all()).then_some(check)

@@ -51,7 +51,7 @@ pub(super) enum Middleware<'a> {
     },
 }
 
-/// A duration as Go reads it.
+/// A duration in Go's syntax, such as `1500ms`.
 pub(super) struct Millis(pub Duration);
 
 impl Serialize for Millis {
@@ -63,17 +63,17 @@ impl Serialize for Millis {
 impl Middleware<'_> {
     pub const TO_HTTPS: Self = Self::RedirectScheme { scheme: "https", permanent: true };
 
-    /// Traefik tries again only if no byte of the request was sent. This covers a replica that has
-    /// crashed, or that went while the node's agent was down.
+    /// Retries on another backend, which Traefik does only if no byte of the request was sent. This
+    /// covers a replica that crashed, or that stopped while the node's agent was down.
     pub const NEXT_BACKEND: Self = Self::Retry { attempts: 3 };
 
-    /// Traefik has no fixed answers, but it can turn away every client that is not the broadcast
-    /// address with a status of our choice.
+    /// Answers 404. Traefik has no middleware for a fixed response, so this allows only the
+    /// broadcast address, which no client has, and rejects all others with 404.
     pub const NOT_FOUND: Self =
         Self::IpAllowList { source_range: ["255.255.255.255/32"], reject_status_code: 404 };
 }
 
-/// One link of the chain.
+/// One middleware of a tenant's [`Chain`].
 #[derive(Clone, Copy)]
 pub(super) enum ChainStep {
     RateLimit,
@@ -83,7 +83,7 @@ pub(super) enum ChainStep {
 }
 
 impl ChainStep {
-    /// The links that are on, in order.
+    /// The steps that `settings` enables, in order.
     pub fn of(settings: ChainSettings) -> impl Iterator<Item = Self> {
         let SecurityHeaders { hsts_seconds, frame_options, content_type_nosniff, referrer_policy } =
             settings.security_headers;
@@ -100,7 +100,7 @@ impl ChainStep {
         steps.into_iter().filter_map(|(step, is_on)| is_on.then_some(step))
     }
 
-    /// Whether the ingress has its own settings for this link, in place of the tenant's.
+    /// Whether the ingress replaces the tenant's settings for this step.
     pub fn is_set_by(self, options: &Options) -> bool {
         match self {
             Self::RateLimit => options.rate_limit.is_some(),

@@ -19,8 +19,8 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 pub use tags::{MANAGED_TAG, tags};
 
-/// Routers that belong to no tenant have priorities from 1 to below this. The 404 for an app's
-/// host has this one and its routes higher ones, so no rule of anyone else's can win a tenant's host.
+/// The priority that divides tenants' routers from all others, which stay below it. The 404 for an
+/// app's host has this priority and its routes higher ones, so nobody else can take that host.
 pub const TENANT_PRIORITY: usize = 1_000_000;
 
 /// Definitions by name, each encoded once. Names with no `_` in them are the tenants'.
@@ -82,8 +82,8 @@ impl Dynamic {
         if json.is_ascii() && !json.contains('\x7f') {
             return json.into_bytes();
         }
-        // YAML refuses or folds several of these when they stand bare. It also refuses surrogate
-        // pairs, so what lies beyond them stays as it is.
+        // YAML refuses or folds some unescaped characters in this range. It also refuses surrogate
+        // pairs, so characters above U+FFFF stay unescaped.
         let mut escaped = String::with_capacity(json.len());
         for character in json.chars() {
             match character {

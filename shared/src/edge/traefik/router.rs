@@ -19,7 +19,7 @@ const NOOP_SERVICE: &str = "noop@internal";
 #[derive(Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Router<'a> {
-    /// With none, every entry point.
+    /// Empty means every entry point.
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     entry_points: &'a [&'a str],
     rule: &'a str,
@@ -50,7 +50,7 @@ struct Domain<'a> {
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 enum Service<'a> {
     LoadBalancer {
-        /// With none, Traefik answers 503.
+        /// If this is empty, Traefik answers 503.
         servers: Vec<Server>,
         #[serde(skip_serializing_if = "Option::is_none")]
         sticky: Option<Sticky>,
@@ -91,7 +91,7 @@ impl Dynamic {
         self.add_route_as(route, &route.name, shared);
     }
 
-    /// The route's own definitions are named after `name`, and its chain's after `shared`.
+    /// Adds a route. Its own definitions are named after `name`, and its chain's after `shared`.
     pub(super) fn add_route_as(&mut self, route: &Route, name: &str, shared: &str) {
         let mut middlewares = Vec::new();
         let mut passive_check = None;
@@ -150,8 +150,8 @@ impl Dynamic {
         };
     }
 
-    /// Answers 404 for whatever on `hosts` no tenant's route takes, wherever one of the routers
-    /// so far could take it instead.
+    /// Adds routers that answer 404 on `hosts` where no tenant's route matches, so that no other
+    /// router gets those requests. Call it last: it reads the other routers' entry points.
     pub fn reserve<'a>(&mut self, hosts: impl IntoIterator<Item = &'a HostPattern>) {
         // One pattern, because Traefik compiles each anew at every reload and tries each in turn.
         let hosts: Vec<_> = hosts.into_iter().map(HostPattern::regex).collect();
@@ -176,8 +176,8 @@ impl Dynamic {
         self.http.routers.insert("nomadpaas_rest-tls".into(), entry(&secure));
     }
 
-    /// Where some HTTP router has TLS; none for everywhere. On an entry point with such a router,
-    /// Traefik waits for the client to speak first, which hangs a TCP service such as MySQL.
+    /// The entry points on which some HTTP router has TLS; empty means all. TLS must not be added
+    /// to others: Traefik would wait for the client to speak first, which hangs MySQL.
     fn secured_entry_points(&self) -> BTreeSet<String> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
@@ -200,7 +200,7 @@ impl Dynamic {
         secured
     }
 
-    /// Defines the middleware unless another route has, and gives its name back.
+    /// Defines the middleware unless it exists already, and returns its name.
     fn middleware<'a>(&mut self, name: String, define: impl FnOnce() -> Middleware<'a>) -> String {
         if !self.http.middlewares.contains_key(&name) {
             self.http.middlewares.insert(name.clone(), entry(&define()));

@@ -9,7 +9,7 @@ const STRIP: &str = "---strip.stripPrefix.";
 const H2C: &str = ".loadBalancer.server.scheme=h2c";
 const HEALTH_PATH: &str = ".loadBalancer.healthCheck.path=";
 
-/// How an instance expects the requests of one route.
+/// How an instance expects to receive the requests of one route.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Protocol<'a> {
     pub strip_prefix: bool,
@@ -23,7 +23,7 @@ pub fn is_needed(tag: &str) -> bool {
     router(tag).is_some() || tag.contains(STRIP) || tag.ends_with(H2C) || tag.contains(HEALTH_PATH)
 }
 
-/// The [rule](super::rule) of each route, with how its requests are expected.
+/// The [rule](super::rule) and the [`Protocol`] of each route in `tags`.
 pub fn routes(tags: &[String]) -> impl Iterator<Item = (&str, Protocol<'_>)> {
     tags.iter().filter_map(|tag| router(tag)).map(|(name, rule)| {
         let value = |field| {
@@ -39,7 +39,7 @@ pub fn rules(tags: &[String]) -> impl Iterator<Item = &str> {
     routes(tags).map(|(rule, _)| rule)
 }
 
-/// A router's name and rule. The router that redirects a route to HTTPS repeats the rule.
+/// Parses a router's name and rule. Skips HTTPS redirects, which repeat their route's rule.
 fn router(tag: &str) -> Option<(&str, &str)> {
     tag.strip_prefix(ROUTERS)?.split_once(RULE).filter(|(name, _)| !name.ends_with("---plain"))
 }

@@ -1,4 +1,4 @@
-//! The same routes as tags, so that Traefik's own catalog provider can serve an app with no agent.
+//! Renders routes as Consul tags, so that Traefik can serve an app even with no agent.
 
 use serde_json::Value;
 
@@ -6,13 +6,14 @@ use super::Dynamic;
 use crate::edge::Route;
 use crate::model::Hash;
 
-/// Tells the agent that the tags beside it repeat what it already knows from an intent.
+/// Marks a service as the platform's, so the agent takes its routes from the intent instead.
 pub const MANAGED_TAG: &str = "nomadpaas";
 
 /// The tags for a service that is the backend of `routes`.
 ///
-/// Definitions are named by their hash. The provider drops one that two instances disagree on, as
-/// they would in the middle of a rollout, and Consul repeats every tag in each health query.
+/// Definitions are named by a hash of their content, because Traefik drops one that two instances
+/// define differently, as during a rollout. The hash is short, because Consul repeats every tag in
+/// each health query.
 pub fn tags(routes: &[Route]) -> Vec<String> {
     let mut tags = Vec::new();
     let mut dynamic = Dynamic::default();

@@ -20,9 +20,9 @@ pub struct Component {
     pub target_clusters: BTreeSet<ClusterName>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub depends_on: BTreeSet<ComponentName>,
-    /// They run together on one node and share its ports. The main one comes first.
+    /// The tasks run together on one node and share its ports. The main task comes first.
     pub tasks: Vec<Task>,
-    /// The main one comes first. Every port that an ingress or a probe uses is here.
+    /// The main port comes first. Every port that an ingress or a probe uses is here.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ports: Vec<Port>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -56,7 +56,7 @@ pub enum Kind {
     Resource(Box<Claim>),
 }
 
-/// What follows a failed run.
+/// How a `task` or a `cron-task` is retried after a failed run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Retry {

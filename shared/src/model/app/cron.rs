@@ -1,4 +1,4 @@
-//! Schedules, in a spelling that Nomad reads as cron does.
+//! Cron schedules: checks them, and rewrites the forms that Nomad would read differently from cron.
 
 mod daylight;
 
@@ -25,11 +25,11 @@ enum Unit {
     Weekday,
 }
 
-/// A weekday's other name for 0.
+/// Cron accepts both 0 and 7 for Sunday.
 const SUNDAY_AS_7: u8 = 7;
 
 impl Cron {
-    /// Respells two kinds of weekday that Nomad misreads. It takes any number with a leading zero,
+    /// Rewrites two forms of weekday that Nomad misreads. It takes any number with a leading zero,
     /// such as `05`, for Sunday, and the range from Sunday to Sunday for the whole week.
     ///
     /// This is not part of parsing, because a stored schedule is parsed too and must keep its hash.
@@ -102,7 +102,7 @@ fn parse(schedule: &str) -> Option<croner::Cron> {
 }
 
 impl Unit {
-    /// Its name, and its least and greatest value.
+    /// The unit's name, minimum and maximum.
     fn describe(self) -> (&'static str, u8, u8) {
         match self {
             Self::Minute => ("minute", 0, 59),
@@ -118,7 +118,7 @@ impl Unit {
         Ok(entries.collect::<Result<Vec<_>, _>>()?.join(","))
     }
 
-    /// Keeps the spelling of whatever Nomad reads rightly.
+    /// Checks one entry of a field's list, and rewrites it only if Nomad would misread it.
     fn entry(self, text: &str) -> Result<String, String> {
         let (name, min, max) = self.describe();
         if self.is_calendar_rule(text) {
@@ -144,14 +144,14 @@ impl Unit {
             _ if first > last => Err(format!(
                 "the {name} range {range} runs backwards; write {first}-{max},{min}-{last}"
             )),
-            // Nomad refuses a step of the whole cycle, which comes to its first value alone.
+            // Nomad refuses a step as long as the field's cycle, so write its one value.
             Some(step) if step > max => Ok(first.to_string()),
             Some(step) => Ok(format!("{range}/{step}")),
             None => Ok(range.to_owned()),
         }
     }
 
-    /// The last day, the nearest working day, or a month's last or nth weekday.
+    /// Whether `text` is a last day (`L`), a nearest working day (`15W`), or like `5L` or `5#2`.
     fn is_calendar_rule(self, text: &str) -> bool {
         let text = text.to_ascii_uppercase();
         let value = match self {
@@ -190,8 +190,8 @@ impl Unit {
     }
 }
 
-/// The days of a range that ends on Sunday or starts at 7. Nomad reads every Sunday as 0, and so
-/// would find no day from Monday to Sunday.
+/// Expands a range that ends on Sunday or starts at 7 into a list of days. Nomad reads every Sunday
+/// as 0, so `MON-SUN` would match no day.
 fn around_sunday(first: u8, last: u8, step: u8) -> Option<String> {
     let days = match (first, last) {
         (SUNDAY_AS_7, last) => 0..=last % 7,
@@ -203,7 +203,7 @@ fn around_sunday(first: u8, last: u8, step: u8) -> Option<String> {
     Some(days.join(","))
 }
 
-/// Tries 28 years, after which the calendar repeats. Croner's own search would try thousands.
+/// Searches 28 years, after which the calendar repeats. Croner's own search would try thousands.
 fn matches_any_date(cron: &croner::Cron) -> bool {
     let matches = |year, month, day| {
         NaiveDate::from_ymd_opt(year, month, day).is_some_and(|date| matches_date(cron, date))

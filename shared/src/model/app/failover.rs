@@ -13,9 +13,9 @@ pub struct Failover {
 }
 
 impl Failover {
-    /// Outlasts a reboot, and most faults of a network.
+    /// The default for `after`. It outlasts a reboot and most network faults.
     pub const DEFAULT_GRACE: Duration = Duration::from_mins(5);
 
-    /// An agent may take 10 s to dial again once it can.
+    /// The minimum for `after`. An agent may take 10 s to reconnect once the network is back.
     pub const MIN_GRACE: Duration = Duration::from_secs(15);
 }

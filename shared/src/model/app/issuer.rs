@@ -1,4 +1,4 @@
-//! Values that one of Vault's engines makes for each task that asks.
+//! Dynamic secrets: credentials and certificates that a Vault engine issues to each task.
 
 use std::collections::BTreeSet;
 
@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::is_default;
 use crate::names::{EngineRole, HostPattern, SecretKey};
 
-/// One part of what an issuer gives. A task asks each issuer once, so the parts belong together.
+/// One field of an issuer's response. A task asks each issuer once, so its fields match.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct IssuedRef {
     pub issuer: Issuer,
@@ -25,7 +25,7 @@ pub enum Issuer {
         common_name: HostPattern,
         #[serde(default, skip_serializing_if = "is_default")]
         alt_names: BTreeSet<HostPattern>,
-        /// The role's own unless given.
+        /// The Vault role's default TTL unless given.
         #[serde(default, skip_serializing_if = "is_default")]
         ttl_seconds: Option<u64>,
     },

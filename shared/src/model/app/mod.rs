@@ -44,7 +44,7 @@ use crate::names::{AppName, ComponentName, SecretPath};
 #[serde(rename_all = "camelCase")]
 pub struct Application {
     pub name: AppName,
-    /// For people and catalogs: they shape no job.
+    /// Labels and annotations for people and catalogs. They do not affect any job.
     #[serde(default, skip_serializing_if = "is_default")]
     pub metadata: Metadata,
     pub components: Vec<Component>,

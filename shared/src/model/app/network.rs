@@ -17,7 +17,7 @@ pub struct Port {
     pub number: u16,
     #[serde(default, skip_serializing_if = "is_default")]
     pub protocol: Protocol,
-    /// Has no Consul service, unless an ingress needs one.
+    /// If set, the port gets no Consul service unless an ingress needs one.
     #[serde(default, skip_serializing_if = "is_default")]
     pub unlisted: bool,
     /// The port to take on the node, instead of any free one.
@@ -65,7 +65,7 @@ pub struct Mesh {
     pub allow: Vec<Grant>,
 }
 
-/// A component that answers on a local port. Whatever is not given is the caller's own.
+/// A component to call through a local port. Tenant, environment and app default to the caller's.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Upstream {
@@ -79,11 +79,12 @@ pub struct Upstream {
     pub port: u16,
 }
 
+/// Permission for another environment's apps to call a component through the mesh.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Grant {
     pub tenant: TenantName,
-    /// The environment of the same name, unless given.
+    /// Defaults to the environment with the same name as the component's own.
     #[serde(default, skip_serializing_if = "is_default")]
     pub env: Option<EnvName>,
     /// Every app, unless given.
@@ -100,7 +101,7 @@ impl Port {
 }
 
 impl Ingress {
-    /// The probe that asks what the proxy's health check asks, with that check's path.
+    /// The proxy's health check as a probe for Consul to repeat, with the check's path.
     pub fn probe(&self) -> Option<(&UrlPath, Probe)> {
         let HealthCheck { path, interval, timeout } = self.options.health_check.as_ref()?;
         let seconds = |it: &Duration| u32::try_from(it.as_secs()).unwrap_or(u32::MAX).max(1);
@@ -122,7 +123,7 @@ impl Ingress {
         Some((path, probe))
     }
 
-    /// `None` until it has a host.
+    /// The route's URL, or `None` until it has a host.
     pub fn url(&self) -> Option<String> {
         let scheme = if self.options.tls.is_some() { "https" } else { "http" };
         Some(format!("{scheme}://{}{}", self.host.as_ref()?, self.path.path()))
@@ -130,7 +131,7 @@ impl Ingress {
 }
 
 impl Upstream {
-    /// The app that it belongs to, when `caller` names it.
+    /// The upstream's app, with the missing parts taken from `caller`.
     pub fn app_for(&self, caller: &AppId) -> AppId {
         AppId {
             tenant: self.tenant.as_ref().unwrap_or(&caller.tenant).clone(),

@@ -52,7 +52,7 @@ pub struct Preference {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct AntiAffinity {
     pub key: Label,
-    /// From 1 to 100 for a wish, and `None` for a rule.
+    /// From 1 to 100 for a preference, and `None` for a requirement.
     #[serde(default, skip_serializing_if = "is_default")]
     pub weight: Option<u8>,
 }

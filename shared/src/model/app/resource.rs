@@ -1,8 +1,8 @@
-//! A claim for a resource, with its class filled in.
+//! A claim for a resource, such as a database, with its class filled in.
 //!
 //! A claim is an [`Application`] of one component, of [`Kind::Resource`]. So it is placed, signed,
-//! counted, removed and taken back as any app is, and an agent that does not know that kind refuses
-//! it alone.
+//! counted, removed and recovered like any app. An agent that does not know that kind refuses only
+//! the claim.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -18,16 +18,16 @@ use crate::names::{ClassName, CredentialsName, ParameterName, SecretKey, display
 #[serde(rename_all = "camelCase")]
 pub struct Claim {
     pub class: ClassName,
-    /// Of the class's document as it was when the claim was submitted.
+    /// The hash of the class's document at the time the claim was submitted.
     pub class_hash: Hash,
-    /// With the defaults.
+    /// Every parameter's value, including the class's defaults.
     pub parameters: BTreeMap<ParameterName, Argument>,
     pub immutable: BTreeSet<ParameterName>,
     pub deletion_policy: DeletionPolicy,
     pub provider: Provider,
 }
 
-/// What a resource's data was made with, which a later revision or claim must agree with.
+/// The class and parameters that a resource's data was created with. Later claims must fit them.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Footing {
     pub class: ClassName,
@@ -63,7 +63,7 @@ pub enum Provider {
 /// Each key of the connection secret, and what its value is made of.
 pub type Connection = BTreeMap<SecretKey, Vec<Piece>>;
 
-/// All but text is known only in the cluster.
+/// One piece of a value in a connection secret. The agent fills in all but `Text`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Piece {
@@ -87,12 +87,12 @@ pub struct Module {
 }
 
 impl Module {
-    /// How the names of the files that the platform adds start.
+    /// The name prefix of the files that the platform adds to a module.
     pub const OWN_FILES: &str = "nomadpaas.";
 }
 
 impl Footing {
-    /// The key of its `spec` in which `claim` does not fit the data, and how.
+    /// If `claim` does not fit the existing data, the key of its `spec` that is at fault, and why.
     pub fn misfit(&self, claim: &Claim) -> Option<(&'static str, String)> {
         if self.class != claim.class {
             return Some(("class", format!("its data was made with the class {}", self.class)));
@@ -126,7 +126,7 @@ impl Component {
         }
     }
 
-    /// Whether it is a resource, or needs one beside it.
+    /// Whether the component is a resource, or is bound to one and so must share its cluster.
     pub fn is_tied_to_resource(&self) -> bool {
         self.claim().is_some() || !self.bindings.is_empty()
     }
@@ -137,7 +137,7 @@ impl Application {
         self.components.first()?.claim()
     }
 
-    /// What people call it.
+    /// The word for it in messages: "app" or "resource".
     pub fn noun(&self) -> &'static str {
         if self.claim().is_some() { "resource" } else { "app" }
     }

@@ -13,7 +13,7 @@ pub struct Scale {
     pub auto: Option<Autoscale>,
 }
 
-/// A range for Nomad Autoscaler, and the use of what is reserved that it should aim for.
+/// A range of replicas for Nomad Autoscaler, with targets as a percentage of what is reserved.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Autoscale {
@@ -48,7 +48,7 @@ pub enum Amount {
 }
 
 impl Scale {
-    /// Enough for any one cluster, and few enough that a slip of the finger does not swamp it.
+    /// Enough for any one cluster, and low enough that a typo does not swamp it.
     pub const MAX_REPLICAS: u32 = 1000;
 
     /// The most replicas that can run.

@@ -34,12 +34,12 @@ impl Stop {
     /// A Nomad client cuts every grace period to its `max_kill_timeout`, which is this by default.
     pub const NOMAD_LIMIT_SECONDS: u32 = 30;
 
-    /// Never 0, which Nomad would replace with its own default of 5 s.
+    /// The grace period. It is never 0, which Nomad would replace with its own default of 5 s.
     pub fn seconds(&self) -> u32 {
         self.grace_seconds.unwrap_or(Self::DEFAULT_GRACE_SECONDS).max(1)
     }
 
-    /// Takes from `shared` whatever this leaves open.
+    /// Fills in the unset fields from `shared`.
     #[must_use]
     pub fn or(self, shared: &Self) -> Self {
         Self {

@@ -36,9 +36,9 @@ pub enum Source {
         #[serde(default, skip_serializing_if = "is_default")]
         propagation: Option<Propagation>,
     },
-    /// A folder of given files.
+    /// A folder of files that Nomad renders from the app's document or from secrets.
     Folder(BTreeMap<RelativePath, File>),
-    /// One given file.
+    /// One such file.
     File(File),
 }
 
@@ -64,7 +64,7 @@ pub enum Propagation {
 }
 
 impl Source {
-    /// The given files, each with its path below the mount. A lone file has none.
+    /// The files to render, each with its path below the mount. A single file has no path.
     pub fn files(&self) -> Vec<(Option<&RelativePath>, &File)> {
         match self {
             Self::Folder(files) => files.iter().map(|(path, file)| (Some(path), file)).collect(),
@@ -75,7 +75,7 @@ impl Source {
 }
 
 impl Mount {
-    /// Whether an old and a new version must not have it at the same time.
+    /// Whether an old and a new replica must not mount this volume at the same time.
     pub fn is_exclusive(&self) -> bool {
         match self.source {
             Source::Host { .. } => !self.read_only,

@@ -32,7 +32,7 @@ pub struct Task {
     pub readiness: Option<Probe>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub liveness: Option<Probe>,
-    /// How much longer than usual it may take to start.
+    /// Extra time that the task gets to start, from a startup probe.
     #[serde(default, skip_serializing_if = "is_default")]
     pub startup_seconds: u32,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -85,7 +85,7 @@ pub enum Driver {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Value {
-    /// Shared, since one value of a file can be put in many places.
+    /// An `Arc`, since a YAML alias can put one value in many places.
     Text(Arc<str>),
     Secret(SecretRef),
     Issued(Box<IssuedRef>),
@@ -129,7 +129,7 @@ impl Task {
         self.readiness.iter().chain(&self.liveness)
     }
 
-    /// What its variables and given files hold.
+    /// The values of its environment variables and mounted files.
     pub fn values(&self) -> impl Iterator<Item = &Value> {
         let files = self.mounts.values().flat_map(|mount| mount.source.files());
         self.env.values().chain(files.map(|(_, file)| &file.content))
@@ -145,7 +145,7 @@ impl Task {
         self.runtime.image()?.pull_secret.as_ref()
     }
 
-    /// The engines of Vault that it asks.
+    /// The Vault engines that issue dynamic secrets to it.
     pub fn issuers(&self) -> impl Iterator<Item = &Issuer> {
         self.values().filter_map(|value| match value {
             Value::Issued(issued) => Some(&issued.issuer),
@@ -185,14 +185,14 @@ impl Value {
         }
     }
 
-    /// Whether only the node that runs the task may fetch it.
+    /// Whether the value is fetched on the task's node, and so never appears in the job.
     pub fn is_secret(&self) -> bool {
         !matches!(self, Self::Text(_))
     }
 }
 
-/// Enough for a small server, and little enough that dozens fit on one node. Stored apps leave
-/// these figures out, so they never change.
+/// Enough for a small server, and little enough that dozens fit on one node. Stored apps omit
+/// values that equal these defaults, so the defaults must never change.
 impl Default for Resources {
     fn default() -> Self {
         Self { cpu_mhz: 100, memory_mb: 128, memory_max_mb: None }

@@ -53,7 +53,7 @@ impl UrlPath {
         Self("/".to_owned())
     }
 
-    /// A path just below this one that no route can name, since a parsed path has no star.
+    /// A sample path just below this one. No route can name it, since a parsed path has no `*`.
     pub(crate) fn unnamed_child(&self) -> Self {
         Self(format!("{}/*", self.0.trim_end_matches('/')))
     }
@@ -86,7 +86,7 @@ fn made_of(text: &str, punctuation: &str, limit: usize) -> Result<String, String
 }
 
 fn url_path(text: &str) -> Result<String, String> {
-    /// Route priorities grow with the path's length, and stay in their band below this.
+    /// A route's priority grows with its path's length, and must stay in its range.
     const LIMIT: usize = 255;
 
     if !text.starts_with('/') {

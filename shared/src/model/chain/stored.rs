@@ -52,14 +52,14 @@ impl TenantChain {
         self.upgraded_from.is_some()
     }
 
-    /// Setting the values that it already has changes nothing, and so restarts no job.
+    /// Replaces the settings. Equal settings change nothing, and so restart no job.
     #[must_use]
     pub fn with(self, settings: ChainSettings) -> Self {
         if settings == self.settings { self } else { Self::new(settings) }
     }
 
-    /// With the settings that it had chosen before the upgrade. Its jobs already have those, so this
-    /// restarts none.
+    /// Puts back settings that the tenant had chosen before the upgrade. The fingerprint stays as
+    /// it is, so no job restarts.
     #[must_use]
     pub fn restored(self, settings: ChainSettings) -> Self {
         Self { settings, ..self }
@@ -71,7 +71,7 @@ impl TenantChain {
         self.upgraded_from.unwrap_or(self.settings)
     }
 
-    /// Each header counts as a setting of its own, since choosing one says nothing of the others.
+    /// Replaces each setting that equals 0.1.0's default with the new one, header by header.
     fn upgrade(stored: ChainSettings) -> Self {
         fn unless_default<T: Copy + PartialEq + Default>(value: T, old_default: T) -> T {
             if value == old_default { T::default() } else { value }

@@ -17,10 +17,10 @@ use crate::names::EnvName;
 use overrides::Budget;
 use policy::{Body, Clusters, Policy};
 
-/// Each is another copy of the components, to read and to store.
+/// Each variant is another copy of the components to read and store.
 const MAX_VARIANTS: usize = 32;
 
-/// The file is read once more for each.
+/// The file is read again for each environment that a policy names.
 const MAX_ENVIRONMENTS: usize = 8;
 
 /// Turns the policies that steps name into the delivery's topologies and variants.
@@ -35,7 +35,7 @@ struct DeliveryBuilder<'p, 'a> {
     delivery: Delivery,
 }
 
-/// The delivery in `env`, and every environment that some policy names.
+/// Reads the delivery for `env`, and also returns every environment that some policy names.
 pub(super) fn read<'a>(
     spec: &mut Object<'a>,
     components: &[Field<'a>],
@@ -80,7 +80,7 @@ pub(super) fn check_failover(app: &Application, policies: Field<'_>) {
 }
 
 impl<'p, 'a> DeliveryBuilder<'p, 'a> {
-    /// As in KubeVela: one step for each topology, each with every override.
+    /// The steps of a file with no workflow. As in KubeVela, one per topology, with every override.
     fn implied_steps(&mut self) -> Vec<Step> {
         let env = self.env;
         let policies = self.policies.iter().filter(|policy| policy.applies_in(env));
@@ -136,8 +136,8 @@ impl<'p, 'a> DeliveryBuilder<'p, 'a> {
         })
     }
 
-    /// Patches the components' own text and reads it again, so that an override is held to every
-    /// rule and its errors have lines.
+    /// Applies overrides to the components' YAML and reads the result again. So an override gets
+    /// every check that a component gets, and its errors have line numbers.
     fn variant(&mut self, overrides: &[&Policy<'a>], step: &Deploy) -> Option<Variant> {
         let first = overrides.first()?.field;
         if self.delivery.variants.len() == MAX_VARIANTS {
@@ -194,7 +194,7 @@ impl<'p, 'a> DeliveryBuilder<'p, 'a> {
                 Body::Topology(_) | Body::Override(_) | Body::Unreadable => {}
             }
         }
-        // Beside topologies, a step that names none still adds the strategy's cluster.
+        // If other steps name topologies, one that names none gets the strategy's cluster.
         let mut steps = std::mem::take(&mut self.delivery.steps);
         for step in &mut steps {
             if let Action::Deploy(deploy) = &mut step.action

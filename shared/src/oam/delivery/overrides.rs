@@ -1,4 +1,4 @@
-//! KubeVela's `override` policy, applied to the components' text.
+//! KubeVela's `override` policy, applied to the components' YAML tree.
 
 use crate::oam::MAX_DOCUMENT_BYTES;
 use crate::oam::component::MAX_COMPONENTS;
@@ -27,7 +27,7 @@ struct TraitPatch<'a> {
     disable: bool,
 }
 
-/// The text that overrides may still produce. Many patches of many components multiply.
+/// How many more bytes overrides may produce. Without a limit, patches times components explode.
 pub(super) struct Budget(usize);
 
 impl<'a> Override<'a> {
@@ -153,7 +153,7 @@ fn text<'n>(node: &'n Node, key: &str) -> Option<&'n str> {
     node.get(key)?.text()
 }
 
-/// Unlike KubeVela's patterns, this one must match the whole name.
+/// Matches `name` against a pattern with `*`. Unlike in KubeVela, the whole name must match.
 fn matches(pattern: &str, name: &str) -> bool {
     let Some((prefix, rest)) = pattern.split_once('*') else { return pattern == name };
     let (middle, suffix) = rest.rsplit_once('*').unwrap_or(("", rest));

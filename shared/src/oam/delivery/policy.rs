@@ -81,7 +81,7 @@ fn policy<'a>(policy: &mut Object<'a>, index: usize) -> Policy<'a> {
     Policy { name, field: policy.field, environments, body }
 }
 
-/// With this key lost or empty, what was meant for one environment would apply to all.
+/// Reads `environments`. A typo or an empty list is an error, as the policy would apply everywhere.
 fn environments(policy: &mut Object) -> BTreeSet<EnvName> {
     policy.deny_near_misses("environments", "`environments`");
     let Some(list) = policy.get("environments") else { return BTreeSet::new() };
@@ -104,7 +104,7 @@ pub(super) fn name_or(object: &mut Object, noun: &str, index: usize) -> String {
     given.map_or_else(|| format!("{noun}-{index}"), |name| name.to_string())
 }
 
-/// Tenants and environments decide namespaces. Ignoring one could merge test with production.
+/// Refuses a `namespace` other than `default`. Ignoring it could merge test with production.
 pub(super) fn refuse_namespace(properties: &mut Object) {
     if properties.non_empty("namespace").is_some_and(|field| field.node.text() != Some("default")) {
         properties.forbid(&["namespace"], "deploy the file to each environment with --env instead");

@@ -24,7 +24,7 @@ pub struct ClaimFile {
     pub cluster: Option<ClusterName>,
     pub deletion_policy: DeletionPolicy,
     pub warnings: Vec<Diagnostic>,
-    /// Of `spec` and of each of its keys.
+    /// The positions of `spec` and of each of its keys.
     locations: BTreeMap<String, Location>,
     source: Arc<str>,
 }
@@ -53,7 +53,7 @@ impl ClaimFile {
         metadata: Option<(AppName, Metadata)>,
         source: &str,
     ) -> Option<Self> {
-        // A key lost to a slip would put the data on another cluster, or leave it behind.
+        // A misspelled key would put the data on another cluster, or keep data meant to be deleted.
         spec.deny_unknown_keys();
         spec.skip(&["parameters"]);
         let policies = [("Retain", DeletionPolicy::Retain), ("Delete", DeletionPolicy::Delete)];
@@ -85,7 +85,7 @@ impl ClaimFile {
         self.locations.get(key).or(self.locations.get("spec")).cloned().unwrap_or_default()
     }
 
-    /// The app that the claim is carried out as.
+    /// Fills in `class`, and returns the one-component app that runs the claim.
     pub fn manifest(&self, class: &Class) -> Result<Manifest, Diagnostics> {
         let document = super::only(self.source.as_bytes(), KIND)?;
         let (parameters, _) = super::read(&document, KIND, |root| {

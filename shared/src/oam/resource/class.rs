@@ -26,7 +26,7 @@ const MAX_MODULE_BYTES: usize = 96 * 1024;
 /// Each check is a job, and calls to the cloud's API.
 const MIN_DRIFT_INTERVAL: Duration = Duration::from_secs(30);
 
-/// What no module can declare.
+/// The variable names that OpenTofu reserves.
 const RESERVED_VARIABLES: [&str; 8] =
     ["count", "depends_on", "for_each", "lifecycle", "locals", "providers", "source", "version"];
 
@@ -42,7 +42,7 @@ pub struct Class {
     pub description: String,
     pub kind: ClassKind,
     pub parameters: BTreeMap<ParameterName, Parameter>,
-    /// Of the connection secret, for a class that names them.
+    /// The keys of the connection secret. Empty for a module, whose outputs are the keys.
     pub keys: Vec<SecretKey>,
     source: Arc<str>,
 }
@@ -82,7 +82,7 @@ impl Class {
         &self.source
     }
 
-    /// What one claim runs.
+    /// Fills in one claim's arguments, and returns the component that it runs.
     pub(super) fn fill(
         &self,
         claim: &AppName,
@@ -128,7 +128,7 @@ fn reserve(spec: &Object, names: &[&str], owner: &str) {
     }
 }
 
-/// A `webservice`, written as in an app but for its name and type.
+/// Reads a class's `job`, which is a `webservice` component without `name` and `type`.
 fn job(
     field: Field<'_>,
     class: &ClassName,
@@ -200,7 +200,7 @@ fn module(object: &mut Object, class: &ClassName) -> Option<(Component, Provider
     Some((component, Provider::Module(module)))
 }
 
-/// Nothing is filled in here: parameters reach a module as its variables.
+/// Reads a module's files. They have no placeholders: parameters arrive as OpenTofu variables.
 fn files(field: Field<'_>) -> Option<BTreeMap<RelativePath, String>> {
     let files: BTreeMap<RelativePath, String> = field.read()?;
     if let Some(path) = files.keys().find(|it| it.as_str().starts_with(Module::OWN_FILES)) {

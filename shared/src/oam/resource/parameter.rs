@@ -55,7 +55,7 @@ impl FromField for Parameter {
         use ParameterType::{Boolean, Integer, Name, String};
 
         field.object(|object| {
-            // A limit lost to a slip would let every value through.
+            // A misspelled limit would let every value through.
             object.deny_unknown_keys();
             let types =
                 [("string", String), ("name", Name), ("integer", Integer), ("boolean", Boolean)];

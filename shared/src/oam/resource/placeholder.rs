@@ -1,5 +1,5 @@
-//! `{{ name }}` in a class. A value goes into a scalar of the tree that is read already, and is
-//! never searched for placeholders itself, so it stays text.
+//! `{{ name }}` placeholders in a class. Values are inserted after the YAML is parsed and are not
+//! searched for placeholders again, so a tenant's value cannot change the class's structure.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ use crate::names::ParameterName;
 use crate::oam::field::Field;
 use crate::oam::yaml::{Node, Value};
 
-/// What only the cluster can fill in, and only in the connection secret.
+/// The placeholders that the agent fills in. They are allowed only in the connection secret.
 pub(super) const CLUSTER_PLACEHOLDERS: [(&str, Piece); 4] = [
     ("host", Piece::Host),
     ("port", Piece::Port),
@@ -29,7 +29,7 @@ enum Part<'a> {
 }
 
 impl Placeholders<'_> {
-    /// A job with its parameters in place. `is_data` where no value can become a command.
+    /// Fills in a job's placeholders. `is_data` is true under `env`, where free text is safe.
     pub fn tree(&self, field: Field<'_>, is_data: bool) -> Node {
         let within = |node, is_data| self.tree(Field { node, ..field }, is_data);
         field.node.with_value(match &field.node.value {
@@ -81,7 +81,7 @@ impl Placeholders<'_> {
     }
 }
 
-/// Braces around anything but a name are text.
+/// Splits `text` at its placeholders. Braces around anything but a name stay text.
 fn parts(text: &str) -> Vec<Part<'_>> {
     let mut segments = text.split("{{");
     let mut parts = Vec::from_iter(segments.next().map(Part::Text));

@@ -10,7 +10,7 @@ use crate::oam::object::Object;
 const ONLY_ITSELF: &str = "Nomad can only keep a component's replicas apart from each other";
 
 pub(super) fn affinity(properties: &mut Object, draft: &mut Draft) {
-    // A lost key would let the component run where it must not.
+    // A misspelled key would let the component run where it must not.
     properties.deny_unknown_keys();
     let component = &mut draft.component;
     let placement = &mut component.placement;

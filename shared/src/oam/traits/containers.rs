@@ -7,7 +7,7 @@ use crate::oam::draft::Draft;
 use crate::oam::object::Object;
 
 pub(super) fn sidecar<'a>(properties: &mut Object<'a>, draft: &mut Draft<'a>) {
-    // A task is finished when its own container is, however long the sidecar would go on.
+    // In a batch job the sidecar is a prestart sidecar, so that the job ends with its main task.
     let role = if draft.component.kind.is_batch() { Role::Before } else { Role::Main };
     let task = add(properties, draft, role);
     properties.each("volumes", |volume| draft.mount_shared(volume, "path", task));
@@ -36,7 +36,7 @@ pub(super) fn init_container<'a>(properties: &mut Object<'a>, draft: &mut Draft<
     }
 }
 
-/// Nomad starts an init container in its first stage, so whatever else was there starts later.
+/// Moves tasks to later start phases, since an init container takes Nomad's first one.
 pub(super) fn reorder_after_init(draft: &mut Draft) {
     let has = |role| draft.component.tasks.iter().any(|task| task.role == role);
     if !(has(Role::Init) && has(Role::Before)) {

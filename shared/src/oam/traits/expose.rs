@@ -29,12 +29,12 @@ pub(super) fn expose(properties: &mut Object, draft: &mut Draft) {
             }
         }
     } else {
-        // As upstream does, it then exposes the ports that the component has.
+        // With no ports given, KubeVela exposes all the ports that the component has.
         draft.component.ports.iter_mut().for_each(|port| port.unlisted = false);
     }
 }
 
-/// A port that the component has already keeps its name, on which its environment may rely.
+/// Gives `port` a Consul service. An existing port keeps its name, since other apps may rely on it.
 fn list(draft: &mut Draft, field: Field<'_>, port: Port) {
     let number = draft.container_port_of(port.number, port.protocol).unwrap_or(port.number);
     let ports = &mut draft.component.ports;

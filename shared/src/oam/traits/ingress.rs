@@ -15,7 +15,7 @@ use crate::oam::protection;
 /// Each is a router on every node of the cluster.
 const MAX_ROUTES: usize = 64;
 
-/// The dialects share no key with two meanings, so one reader takes both.
+/// Reads the native and KubeVela's keys alike, since no key means different things in the two.
 pub(super) fn ingress<'a>(properties: &mut Object<'a>, draft: &mut Draft<'a>) {
     refuse_lost_protections(properties);
     let hosts = hosts(properties);
@@ -54,7 +54,7 @@ pub(super) fn ingress<'a>(properties: &mut Object<'a>, draft: &mut Draft<'a>) {
     }
 }
 
-/// A route is public, so whatever was meant to restrict it must not be dropped with a warning.
+/// Refuses settings that would restrict a route elsewhere. Ignoring one would leave it public.
 fn refuse_lost_protections(properties: &mut Object) {
     properties.deny_unknown_if_new();
     for key in ["annotations", "labels"] {
@@ -65,7 +65,7 @@ fn refuse_lost_protections(properties: &mut Object) {
     }
 }
 
-/// Each valid host and where it is written, or with none given one for the hub to fill in.
+/// Each valid host with its position. With no host given, one `None` for the hub to fill in.
 fn hosts<'a>(properties: &mut Object<'a>) -> Vec<(Option<HostPattern>, Field<'a>)> {
     let fields = match ["host", "domain", "hosts"].map(|key| properties.warn_if_empty(key)) {
         [None, None, None] => return vec![(None, properties.field)],

@@ -1,4 +1,17 @@
-//! Traits. Each changes its component as the ones before it left it.
+//! Traits, such as `scaler` or `ingress`. They apply in order, each to the result of those before.
+//!
+//! To add a trait:
+//!
+//! 1. Write a function `fn(properties: &mut Object, draft: &mut Draft)` in a file of this folder.
+//!    It reads its keys from `properties` and changes `draft.component`. `update.rs` is a short
+//!    example.
+//! 2. Add its name and the function to `TYPES` below.
+//! 3. If it needs a new field, add that to `model::app::Component` with
+//!    `#[serde(default, skip_serializing_if = "is_default")]`, so that no existing app's hash
+//!    changes. Then put the field into the Nomad job in `translate`.
+//! 4. Describe it in `docs/application.schema.json` and `docs/applications.md`, and use it in a
+//!    file in `shared/tests/oam/golden/`. Tests compare the schema with the keys that the function
+//!    reads, and snapshot the file's job.
 
 mod affinity;
 mod containers;
@@ -21,6 +34,7 @@ use super::suggest::lookup;
 
 type Apply = for<'a> fn(&mut Object<'a>, &mut Draft<'a>);
 
+/// Every trait, by the name that a file gives as its `type`.
 const TYPES: [(&str, Apply); 22] = [
     ("scaler", scale::scaler),
     ("ingress", ingress::ingress),
@@ -46,6 +60,7 @@ const TYPES: [(&str, Apply); 22] = [
     ("storage", storage::storage),
 ];
 
+/// KubeVela's traits that have no meaning on Nomad, and get an error that says so.
 const KUBERNETES_TYPES: [&str; 7] = [
     "json-patch",
     "json-merge-patch",
@@ -59,8 +74,8 @@ const KUBERNETES_TYPES: [&str; 7] = [
 /// Several times what a component with every kind of trait needs.
 pub(super) const MAX_TRAITS: usize = 64;
 
-/// Refuses a stray key beside the `type` of a trait that decides who can reach the app. It is most
-/// likely a property that was indented too little, such as the `pathPrefix` that limits a route.
+/// Refuses an unknown key beside the `type` of a trait that decides who can reach the app. It is
+/// most likely a property that was indented too little, such as the `pathPrefix` of a route.
 pub(super) fn deny_misplaced_properties(envelope: &mut Object, kind: &str) {
     let name = kind.split_once('@').map_or(kind, |(name, _revision)| name);
     if matches!(name, "ingress" | "gateway" | "expose" | "mesh") {
@@ -68,7 +83,7 @@ pub(super) fn deny_misplaced_properties(envelope: &mut Object, kind: &str) {
     }
 }
 
-/// Applies each trait, and then settles what depends on all of them.
+/// Applies each trait, then runs the steps that need the result of all of them.
 pub(super) fn apply_all<'a>(component: &mut Object<'a>, draft: &mut Draft<'a>) {
     for field in component.at_most("traits", MAX_TRAITS) {
         field.object(|object| {

@@ -9,7 +9,7 @@ use crate::oam::draft::Draft;
 use crate::oam::files::MAX_FILES;
 use crate::oam::object::Object;
 
-/// The image decides which user reads it.
+/// Readable by all, since the image decides which user the task runs as.
 const FILE_MODE: u16 = 0o644;
 
 /// What Vault's PKI engine answers with.
@@ -53,7 +53,7 @@ pub(super) fn vault_secret(properties: &mut Object, draft: &mut Draft) {
     deliver(properties, draft, engine, origin.as_ref());
 }
 
-/// Reads a claim's connection secret as any stored one.
+/// The `binding` trait, which reads a claim's connection secret like any stored secret.
 pub(super) fn binding(properties: &mut Object, draft: &mut Draft) {
     let path = properties.required("resource").map(|claim| SecretPath::of_connection(&claim));
     deliver(properties, draft, Engine::Kv, path.map(Origin::Stored).as_ref());

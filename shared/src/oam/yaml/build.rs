@@ -12,9 +12,9 @@ use crate::oam::{Diagnostic, MAX_DOCUMENT_BYTES};
 const MAX_DEPTH: usize = 32;
 /// Far more than the largest app allowed needs, and built in milliseconds.
 const MAX_NODES: usize = 50_000;
-/// Leaves room for aliases, yet no reader copies more than this.
+/// The limit on text after aliases are expanded, which bounds what the readers copy.
 const MAX_TEXT_BYTES: usize = 4 * MAX_DOCUMENT_BYTES;
-/// Each document keeps a source as long as the file's line count.
+/// Limits memory, since each document's source is padded with a line for each line before it.
 const MAX_DOCUMENTS: usize = 100;
 /// A Kubernetes label key has up to 317 bytes, and keys are repeated in every message below them.
 const MAX_KEY_BYTES: usize = 320;
@@ -159,7 +159,7 @@ impl<'a> Builder<'a> {
         Ok(entries)
     }
 
-    /// A copy with the path of its new place, and the lines where it is written.
+    /// Copies an aliased node. The copy has the path of the alias, and the anchor's line numbers.
     fn copy(
         &mut self,
         node: &Node,

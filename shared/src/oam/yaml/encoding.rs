@@ -1,4 +1,4 @@
-//! Bytes as editors and shells save them, turned into text with `\n` for line ends.
+//! Prepares a file's bytes for the YAML parser: decodes them, and makes every line end `\n`.
 
 use serde::de::IgnoredAny;
 
@@ -25,7 +25,8 @@ fn not_text(error: &NotText) -> Diagnostic {
     Diagnostic::at_line(u32::try_from(error.line).unwrap_or(u32::MAX), error.to_string())
 }
 
-/// JSON escapes an emoji as two halves, and that is the one thing in it that YAML cannot read.
+/// Replaces each escaped surrogate pair, such as `\ud83c\udf89`, with its character. JSON writers
+/// escape emoji that way, and the YAML parser refuses it.
 fn join_surrogates(json: &str) -> String {
     const PAIR: usize = r"\ud83c\udf89".len();
 

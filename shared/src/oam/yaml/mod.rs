@@ -36,7 +36,7 @@ pub(super) enum Value {
     Map(Vec<(Rc<str>, Node)>),
 }
 
-/// Nodes carry their own place, so one that an override moves still points at its own line.
+/// Where a node is in the file. A node that an override moves still points at its own line.
 struct Position {
     line: u32,
     /// The container, and the key or index in it.

@@ -1,18 +1,21 @@
-//! Trees as YAML in one layout: block style, two spaces, and no comments or anchors.
+//! Writes a tree as YAML in one layout: block style, two spaces, and no comments or anchors.
+//!
+//! A serde serializer does not fit, because the tree's scalars are all text: it would turn
+//! `port: 80` into `port: "80"` in the documents and diffs that users see.
 
 use std::fmt::Write;
 
 use super::{Node, Value};
 
 impl Node {
-    /// Each scalar is written as `shown` has it.
+    /// The tree as YAML, with each scalar passed through `shown`.
     pub fn to_yaml<'a>(&'a self, shown: &impl Fn(&'a str) -> &'a str) -> String {
         let mut text = String::new();
         self.write(&mut text, 0, shown);
         text
     }
 
-    /// The first line goes on from wherever `out` is.
+    /// Continues the current line of `out`, and indents the following lines by `indent`.
     fn write<'a>(&'a self, out: &mut String, indent: usize, shown: &impl Fn(&'a str) -> &'a str) {
         let begin = |out: &mut String, index| {
             out.extend(std::iter::repeat_n(' ', if index == 0 { 0 } else { indent }));
@@ -42,7 +45,7 @@ impl Node {
     }
 }
 
-/// A file's contents keep their lines, so that a diff shows the one that changed.
+/// Writes text of several lines as a block, so that a diff shows only the line that changed.
 fn write_scalar(out: &mut String, text: &str, indent: usize) {
     let body = text.strip_suffix('\n').unwrap_or(text);
     let is_block = body.contains('\n')

@@ -52,7 +52,7 @@ impl Deploy {
         done
     }
 
-    /// `deployments` gets the last that was seen of each app, even if this fails.
+    /// Submits and follows the apps. `deployments` gets each one's last status, even on an error.
     async fn deploy(
         &self,
         cli: &Cli,
@@ -73,8 +73,8 @@ impl Deploy {
     }
 }
 
-/// Has the hub deploy or plan all of `documents`, or none. What it has to say of each is shown
-/// with its place in the file.
+/// Has the hub deploy or plan all of `documents`, or none. The hub's errors and warnings are
+/// printed with their file and line.
 pub async fn submit(
     cli: &Cli,
     scope: &Scope,

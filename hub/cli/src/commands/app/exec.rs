@@ -69,7 +69,7 @@ impl Exec {
         tokio::select! {
             ended = print(output) => ended,
             Err(error) = forward_input(input, has_tty) => Err(error),
-            // The terminal has to be put back as it was.
+            // Handles `TERM` here, so that dropping `_raw` restores the terminal.
             _ = terminated.recv() => Err(Exit::Remote(143).into()),
         }
     }
@@ -103,7 +103,7 @@ async fn print(mut socket: SplitStream<Socket>) -> Result<()> {
     }
 }
 
-/// Ends only if the input cannot be read. It is for the output's side to say how the command ended.
+/// Sends standard input and resizes. It returns only on an error: `print` reports the exit.
 async fn forward_input(
     mut socket: SplitSink<Socket, Message>,
     has_tty: bool,

@@ -52,7 +52,7 @@ fn row(name: Text, app: &AppView) -> [Text; 6] {
     cells![name, app.revision, human::phase(app.phase), clusters, human::age(app.updated_at), urls]
 }
 
-/// Their names if they are few, or else their number.
+/// The clusters' names if there are few, or else their number.
 pub fn clusters(listed: &[AppOnCluster], count: usize) -> String {
     match count {
         ..4 => listed.iter().map(|it| it.name.as_str()).collect::<Vec<_>>().join(","),

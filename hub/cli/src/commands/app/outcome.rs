@@ -1,4 +1,4 @@
-//! From a revision that the hub has taken to its URL, or to the reason why it failed.
+//! Follows a submitted revision until it is healthy or has failed, and prints the result.
 
 use std::borrow::BorrowMut;
 use std::cmp::Reverse;
@@ -43,7 +43,7 @@ pub fn announce(cli: &Cli, name: impl Display, deployment: &Deployment) -> Resul
     cli.out.print(|report| report.wrap(Format::tick(), text![Tone::Bold.on(name), message]))
 }
 
-/// Announces a deploy that no file of the user's is behind, and follows it if asked.
+/// Reports a promotion or a rollback, and follows it if the flags ask for that.
 pub async fn finish(
     cli: &Cli,
     mut answer: impl BorrowMut<Deployment> + Serialize,
@@ -60,7 +60,7 @@ pub async fn finish(
     done
 }
 
-/// Follows the app if there is a deadline, and gives programs the last that was seen of it.
+/// Follows the app if there is a deadline, then prints its last status for `-o json` or `-o yaml`.
 pub async fn follow_and_show(
     cli: &Cli,
     mut view: AppView,
@@ -112,7 +112,7 @@ pub async fn follow(cli: &Cli, view: &mut AppView, deadline: Deadline) -> Result
     })
 }
 
-/// The rollout, and then the clusters that are furthest behind.
+/// The rows of the progress display: the rollout, then the clusters, worst first if there are many.
 pub fn parts(view: &AppView) -> Vec<Row> {
     let mut parts = Vec::new();
     if let Some(it) = view.rollout.as_ref().filter(|it| !it.state.is_over()) {
@@ -127,7 +127,7 @@ pub fn parts(view: &AppView) -> Vec<Row> {
         parts.push(Row::new("all clusters", human::phase(view.phase), human::list(phases)));
     }
     let mut clusters: Vec<&AppOnCluster> = view.clusters.iter().collect();
-    // A few fit on any screen, and are easier to follow if they hold still.
+    // A few clusters fit on any screen, and are easier to follow in a fixed order.
     if clusters.len() > 8 {
         clusters.sort_by_key(|it| Reverse(it.phase));
     }

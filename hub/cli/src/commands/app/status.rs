@@ -59,7 +59,8 @@ impl Status {
     }
 }
 
-/// The lines come from the route for logs, since a status also goes into events and webhooks.
+/// Prints the failed instances' last log lines. They come from the logs route, because a status is
+/// copied into events and webhooks, where log lines must not go.
 async fn explain_failure(cli: &Cli, app: &App) -> Result<()> {
     for it in failures::list(app.get(&cli.hub, "instances")).await.iter().take(FAILURES) {
         let call = app.get(&cli.hub, "logs").query("cluster", &it.cluster);

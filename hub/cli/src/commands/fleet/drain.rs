@@ -45,7 +45,7 @@ impl Drain {
     }
 }
 
-/// Those that need a person come first.
+/// The rows of the progress display. Blocked apps come first, since they need a person.
 fn parts(cordon: &CordonView) -> Vec<Row> {
     let mut apps: Vec<_> = cordon.apps.iter().collect();
     apps.sort_by_key(|it| it.state != Departure::Blocked);

@@ -23,7 +23,7 @@ pub enum Fleet {
     /// List and revoke a cluster's agents
     #[command(subcommand, alias = "agents")]
     Agent(trust::Agent),
-    /// Accept or revert what a site's operator ran without the hub
+    /// Accept or revert what a cluster's operator ran without the hub
     #[command(subcommand, alias = "overrides")]
     Override(overrides::Override),
     /// Manage the CA that the hub and its agents know each other by

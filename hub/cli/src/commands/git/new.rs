@@ -76,7 +76,7 @@ impl New {
         Ok(())
     }
 
-    /// Returns the paths that it wrote. A workflow that is there already is its owner's to edit.
+    /// Writes the files, and returns their paths. An existing CI workflow is never replaced.
     fn write(&self) -> Result<Vec<String>> {
         let (Destination { name, env, dir, force }, folder, document) = match self {
             Self::Service { place, image, port } => {
@@ -102,7 +102,7 @@ impl New {
     }
 }
 
-/// Backstage's `dump` writes a value as JSON, which YAML reads as just that value.
+/// Fills in the skeleton as Backstage's `dump` filter does: with JSON, which is also valid YAML.
 fn fill(skeleton: &str, values: &[(&str, Value)]) -> String {
     values.iter().fold(skeleton.to_owned(), |text, (name, value)| {
         text.replace(&format!("${{{{ values.{name} | dump }}}}"), &value.to_string())

@@ -115,7 +115,7 @@ impl Target {
             Ok(if is_over { ControlFlow::Break(seen) } else { ControlFlow::Continue(Vec::new()) })
         };
         let (route, work) = (self.route(cli)?, format!("the sync of {}", self.name));
-        // The webhook's secret is in no later answer, so it is shown however this ends.
+        // Only the first answer has the webhook's secret, so it is shown even if the wait fails.
         let view = match deadline.follow(&work, || cli.hub.get(&route), check).await {
             Ok(seen) => SourceView { webhook_secret: answered.webhook_secret, ..seen },
             Err(error) => return show(&answered).and(Err(error)),

@@ -51,7 +51,7 @@ fn remark(FileNote { file, note }: &FileNote) -> [Text; 2] {
     cells![text![file, line], Diagnostic::from(note.clone())]
 }
 
-/// One line, for an object's own status.
+/// Describes in one line where in Git an app or a resource comes from.
 pub fn provenance(Provenance { source, file, commit, state, message }: &Provenance) -> Text {
     let why = if message.is_empty() { String::new() } else { format!(": {message}") };
     text![format!("{file} of {source} at {}, ", short(commit)), of_object(*state), why]

@@ -74,7 +74,7 @@ impl Login {
     }
 }
 
-/// Never an argument, which other users and the shell's history would see.
+/// Prompts for the token or reads standard input. An argument would show in `ps` and the history.
 fn read_token(address: &Address) -> Result<String> {
     let token = if terminal::is_interactive() {
         terminal::ask_hidden(&text!["API key or OIDC token for ", address, ":"])?

@@ -131,7 +131,7 @@ impl Tenant {
     }
 }
 
-/// `None` if nothing changes. Sending back what was read would undo another admin's change to it.
+/// The edited value, or `None` if unchanged. Sending that back could undo another admin's change.
 fn change_of<T: Clone + PartialEq>(old: &T, edit: impl FnOnce(T) -> T) -> Option<T> {
     Some(edit(old.clone())).filter(|new| new != old)
 }

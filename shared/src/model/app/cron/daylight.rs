@@ -29,8 +29,8 @@ pub enum ClockChange {
     Skips(NaiveTime),
     /// The run at this time happens twice.
     Repeats(NaiveTime),
-    /// Nomad notices a new day by its midnight. Where that is skipped, it takes the day for the one
-    /// before, and starts that day's runs again.
+    /// An extra run on this weekday. Nomad detects a new day at midnight, so where the clocks skip
+    /// midnight it repeats the previous day's runs.
     AddsDay(Weekday),
 }
 
