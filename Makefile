@@ -7,7 +7,7 @@ NPM := npm --prefix hub/ui --silent
 PROGRAMS := nomadpaas nomadpaas-hub nomadpaas-agent
 CLUSTER_TOOLS := nomad consul traefik
 CONTAINER_TOOLS := dockerd cni-plugins iptables ip busybox-static
-SCRIPTS := .ci/run $(INSTALL) packaging/build $(shell find packaging tests -name '*.sh')
+SCRIPTS := .ci/run $(INSTALL) tests/setup/clean-env packaging/build $(shell find packaging tests -name '*.sh')
 CHECK_TOOLS := cargo-nextest promtool zip unzip
 # The tests that read the corpus are ignored, so that they show as skipped without it. The only other
 # ignored test belongs to test-upgrade.

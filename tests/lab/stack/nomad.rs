@@ -76,6 +76,8 @@ impl NomadClient {
                 "alloc_dir": if host.is_isolated() { "/run/node/nomad/alloc" } else { "" },
                 "network_interface": interface,
                 "cni_path": programs::tools_dir().join("cni"),
+                // Outside a sandbox, the default would be the machine's own /opt/cni/config.
+                "cni_config_dir": host.dir.join("cni"),
                 // Virtual machines often hide their clock rate. This fits any test's jobs.
                 "cpu_total_compute": 16_000,
                 "options": {
