@@ -15,13 +15,13 @@ pub mod simulation;
 mod store;
 mod writer;
 
-use commands::config::Config;
 pub use commands::config::{Flags, check_config};
 pub use commands::doctor::Doctor;
 pub use commands::membership::Command as MembershipCommand;
 pub use commands::setup::Setup;
 pub use commands::site::Command as SiteCommand;
 pub use link::{Hollow, StandIn};
+use model::settings::Config;
 use nomadpaas_daemon::snapshot;
 use nomadpaas_shared::model::intent::{Body, Intent};
 pub use run::run;
@@ -31,11 +31,12 @@ struct Agent {
     config: Config,
     identity: store::identity::Identity,
     ledger: store::ledger::Ledger,
-    catalog: snapshot::Snapshot<Option<node::catalog::Catalog>>,
-    certificates: snapshot::Snapshot<node::certificates::Certificates>,
+    catalog: snapshot::Snapshot<Option<model::catalog::Catalog>>,
+    certificates: snapshot::Snapshot<model::certificates::Certificates>,
     /// `None` until the cluster's store has been read.
-    shelf: snapshot::Snapshot<Option<store::cluster::certificates::Shelf>>,
+    shelf: snapshot::Snapshot<Option<model::certificates::orders::Shelf>>,
     mesh: writer::mesh::Mesh,
+    mesh_identity: snapshot::Snapshot<node::edge::mesh_identity::Identity>,
     /// `None` until Nomad has answered, or has failed and the last list has been read from disk.
     tenure: snapshot::Snapshot<Option<node::ports::Tenure>>,
     board: store::status::Board,

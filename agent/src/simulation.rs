@@ -2,32 +2,25 @@
 //!
 //! A seed must always play out the same, so each `select!` that runs here is `biased`.
 
-use std::cell::Cell;
 use std::convert::Infallible;
 use std::path::Path;
-use std::sync::Arc;
-use std::{fmt, io};
 
-use futures_util::future::BoxFuture;
 use nomadpaas_shared::names::{AppId, ClusterName, NodeName};
 use nomadpaas_shared::wire::{Credentials, Reader, Writer};
-use reqwest::{Request, RequestBuilder, Response};
 use tokio::io::DuplexStream;
 use tokio::sync::{mpsc, oneshot};
 
+pub use crate::clients::Transport;
 use crate::clients::backoff::Retry;
 use crate::clients::{Consul, Nomad};
+use crate::commands::config::Flags;
 use crate::link::{report, sync};
+use crate::node::operator::Order;
 use crate::run::assemble;
-use crate::store::cluster::operator::{Operator, Order};
+use crate::store::cluster::operator::Operator;
 use crate::store::cluster::{Lock, mirror};
 use crate::store::identity::Identity;
-use crate::{Agent, Config, writer};
-
-/// Stands in for the network and the server behind it.
-pub type Transport = Arc<dyn Fn(Request) -> BoxFuture<'static, io::Result<Response>> + Send + Sync>;
-
-pub struct Detour(Transport);
+use crate::{Agent, writer};
 
 /// One connection's streams for sync and for status.
 pub struct Line {
@@ -49,15 +42,6 @@ pub enum Chore {
 
 pub type Chores = mpsc::UnboundedReceiver<(Chore, oneshot::Sender<anyhow::Result<String>>)>;
 
-thread_local! {
-    static IS_RUNNING: Cell<bool> = const { Cell::new(false) };
-}
-
-/// Whether this thread runs a simulation, in which no other thread may have a part.
-pub(crate) fn is_running() -> bool {
-    IS_RUNNING.get()
-}
-
 /// Leaves in `dir` what joining would.
 pub fn install(
     dir: &Path,
@@ -73,10 +57,10 @@ pub async fn run(
     dial: impl AsyncFn() -> Option<Line>,
     chores: Chores,
 ) -> anyhow::Result<Infallible> {
-    IS_RUNNING.set(true);
-    let config = Config::simulated(dir)?;
-    let identity = Identity::establish(&config).await?;
-    let servers = (Nomad::simulated(Detour(nomad))?, Consul::simulated(Detour(consul))?, None);
+    crate::store::data_dir::RUNS_INLINE.set(true);
+    let config = Flags::simulated(dir)?;
+    let identity = crate::link::join::establish(&config).await?;
+    let servers = (Nomad::simulated(nomad)?, Consul::simulated(consul)?, None);
     let agent = assemble(config, identity, servers)?;
     let lock = Lock::new(&agent);
     tokio::select! {
@@ -109,7 +93,12 @@ async fn do_chore(agent: &Agent, chore: Chore) -> anyhow::Result<String> {
                 .secret_id);
         }
     };
-    Operator::new(agent, "ada".to_owned(), "a drill")?.carry_out(order).await
+    crate::node::operator::carry_out(
+        agent,
+        &Operator::new(agent, "ada".to_owned(), "a drill")?,
+        order,
+    )
+    .await
 }
 
 async fn stay_connected(agent: &Agent, dial: impl AsyncFn() -> Option<Line>) -> Infallible {
@@ -134,17 +123,5 @@ async fn converse(agent: &Agent, line: Line, in_sync: &mut bool) -> anyhow::Resu
         biased;
         ended = sync::obey(agent, Reader::new(line.commands), replies, in_sync) => ended,
         ended = report::stream(&agent.board, Writer::new(line.reports)) => ended,
-    }
-}
-
-impl Detour {
-    pub async fn send(&self, request: RequestBuilder) -> io::Result<Response> {
-        self.0(request.build().map_err(io::Error::other)?).await
-    }
-}
-
-impl fmt::Debug for Detour {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Detour")
     }
 }

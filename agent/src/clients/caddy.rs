@@ -4,22 +4,17 @@ use reqwest::Method;
 use reqwest::header::{ETAG, HeaderValue, IF_MATCH};
 use serde_json::Value;
 
-use super::http::{ApiError, Http, optional};
+use super::http::{Http, optional};
+use crate::model::error::ApiError;
 
-#[derive(Debug)]
 pub struct CaddyAdmin {
     http: Http,
-    address: String,
 }
 
 impl CaddyAdmin {
     /// `address` is as in Caddy's own `admin.listen`: `host:port`, or `unix//path`.
     pub fn new(address: &str) -> anyhow::Result<Self> {
-        Ok(Self { http: Http::plain("Caddy", address)?, address: address.to_owned() })
-    }
-
-    pub fn address(&self) -> &str {
-        &self.address
+        Ok(Self { http: Http::plain("Caddy", address)? })
     }
 
     pub async fn text_by_id(&self, id: &str, field: &str) -> Result<Option<String>, ApiError> {

@@ -3,7 +3,8 @@
 use reqwest::Response;
 use serde::de::DeserializeOwned;
 
-use super::http::{ApiError, Fault, Http};
+use super::http::Http;
+use crate::model::error::{ApiError, Fault};
 
 /// A list's items, or a map's keys and values in turn.
 pub struct Elements<'a> {

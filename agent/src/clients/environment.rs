@@ -9,8 +9,9 @@ use nomadpaas_daemon::Sources;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::header::{HeaderMap, HeaderValue};
 use reqwest::{Certificate, ClientBuilder, Identity, Url};
-use serde::Deserialize;
 use tokio::net::lookup_host;
+
+use crate::model::settings::Access;
 
 /// What differs between the servers' conventions.
 pub struct Conventions {
@@ -25,18 +26,6 @@ pub struct Conventions {
     pub use_tls: Option<&'static str>,
     /// A variable, and the value of it that turns verification off.
     pub skip_verify: (&'static str, bool),
-}
-
-/// The `[nomad]`, `[consul]` or `[vault]` table of the agent's config file.
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "a table")]
-pub struct Access {
-    pub address: Option<String>,
-    pub token_file: Option<String>,
-    pub ca_file: Option<String>,
-    pub cert_file: Option<String>,
-    pub key_file: Option<String>,
-    pub server_name: Option<String>,
 }
 
 /// Looks up one variable. An empty one counts as unset.

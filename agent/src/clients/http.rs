@@ -1,5 +1,6 @@
 //! What the clients share: requests with a deadline, and one classification of failures.
 
+use crate::model::error::{ApiError, Fault};
 use std::error::Error;
 use std::time::{Duration, Instant};
 
@@ -10,48 +11,15 @@ use reqwest::redirect::Policy;
 use reqwest::{Client, ClientBuilder, Method, RequestBuilder, Response, StatusCode, Url};
 use serde::de::DeserializeOwned;
 
-use super::environment::{self, Access, Conventions, Directions};
+use super::environment::{self, Conventions, Directions};
 use crate::model::metrics;
+use crate::model::settings::Access;
 
 /// A server with no leader holds a request for up to 7 s before it says so.
 pub const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The server is on this node or near it.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
-
-#[derive(Debug, thiserror::Error)]
-#[error("{server} {fault}")]
-pub struct ApiError {
-    server: &'static str,
-    pub fault: Fault,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum Fault {
-    /// Nothing is known to be wrong with the request.
-    #[error("is unreachable: {0}")]
-    Unreachable(String),
-    #[error("denied {request} to the agent's token: {reason}")]
-    Denied { request: String, reason: String },
-    #[error("refused {request}: {reason}")]
-    Refused { request: String, status: StatusCode, reason: String },
-    #[error("gave an answer that cannot be read: {0}")]
-    Unreadable(String),
-}
-
-impl ApiError {
-    /// The server's own words, where it understood the request and said no.
-    pub fn reason(&self) -> Option<&str> {
-        match &self.fault {
-            Fault::Denied { reason, .. } | Fault::Refused { reason, .. } => Some(reason),
-            Fault::Unreachable(_) | Fault::Unreadable(_) => None,
-        }
-    }
-
-    pub fn says(&self, words: &str) -> bool {
-        self.reason().is_some_and(|reason| reason.contains(words))
-    }
-}
 
 /// Turns a 404 into `None`.
 pub fn optional<T>(answer: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
@@ -63,15 +31,13 @@ pub fn optional<T>(answer: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
     }
 }
 
-#[derive(Debug)]
 pub struct Http {
     server: &'static str,
     target: ArcSwap<Target>,
     #[cfg(feature = "simulation")]
-    detour: Option<crate::simulation::Detour>,
+    transport: Option<Transport>,
 }
 
-#[derive(Debug)]
 struct Target {
     base: Url,
     /// Holds the token and the certificates.
@@ -113,17 +79,14 @@ impl Http {
             server,
             target: ArcSwap::from_pointee(Target { base, client }),
             #[cfg(feature = "simulation")]
-            detour: None,
+            transport: None,
         })
     }
 
     #[cfg(feature = "simulation")]
-    pub fn simulated(
-        server: &'static str,
-        detour: crate::simulation::Detour,
-    ) -> anyhow::Result<Self> {
+    pub fn simulated(server: &'static str, transport: Transport) -> anyhow::Result<Self> {
         let http = Self::new(server, "http://simulated/v1".parse()?, direct().tls_certs_only([]))?;
-        Ok(Self { detour: Some(detour), ..http })
+        Ok(Self { transport: Some(transport), ..http })
     }
 
     /// Sends each new request as `other` would. Those in flight carry on.
@@ -168,12 +131,12 @@ impl Http {
     }
 
     pub async fn send(&self, request: RequestBuilder) -> Result<Response, ApiError> {
-        #[cfg(feature = "simulation")]
-        if let Some(detour) = &self.detour {
-            return detour.send(request).await.map_err(|error| self.unreachable(&error));
-        }
         let (client, request) = request.build_split();
         let request = request.map_err(|error| self.unreachable(&error))?;
+        #[cfg(feature = "simulation")]
+        if let Some(transport) = &self.transport {
+            return transport(request).await.map_err(|error| self.unreachable(&error));
+        }
         // A blocking query or a stream has a longer deadline, or none, and its time says nothing.
         let started = request.timeout().is_some_and(|it| *it <= TIMEOUT).then(Instant::now);
         let answer = client.execute(request).await;
@@ -248,3 +211,11 @@ fn is_outage(reason: &str) -> bool {
     let reason = reason.to_ascii_lowercase();
     signs.iter().any(|sign| reason.contains(sign))
 }
+
+/// Stands in for the network and the server behind it, in the simulation.
+#[cfg(feature = "simulation")]
+pub type Transport = std::sync::Arc<
+    dyn Fn(reqwest::Request) -> futures_util::future::BoxFuture<'static, std::io::Result<Response>>
+        + Send
+        + Sync,
+>;

@@ -13,11 +13,11 @@ pub mod vault;
 
 pub use caddy::CaddyAdmin;
 pub use consul::Consul;
-pub use environment::Access;
-pub use http::{ApiError, Fault};
+#[cfg(feature = "simulation")]
+pub use http::Transport;
 pub use nomad::Nomad;
 use serde::{Deserialize, Deserializer};
-pub use servers::{Clients, Servers};
+pub use servers::{Clients, connect};
 pub use vault::Vault;
 
 /// Go writes an empty list or map as `null`.

@@ -2,25 +2,16 @@
 
 use nomadpaas_daemon::Sources;
 
-use super::{Access, Consul, Nomad, Vault};
-
-/// What the config file says of each.
-#[derive(Debug, Clone, Default)]
-pub struct Servers {
-    pub nomad: Access,
-    pub consul: Access,
-    pub vault: Access,
-}
+use super::{Consul, Nomad, Vault};
+use crate::model::settings::Servers;
 
 pub type Clients = (Nomad, Consul, Option<Vault>);
 
-impl Servers {
-    /// Reads the tokens and TLS files, and calls no server.
-    pub fn clients(&self, sources: &mut Sources) -> anyhow::Result<Clients> {
-        Ok((
-            Nomad::new(&self.nomad, sources)?,
-            Consul::new(&self.consul, sources)?,
-            Vault::if_configured(&self.vault, sources)?,
-        ))
-    }
+/// Reads the tokens and TLS files, and calls no server.
+pub fn connect(servers: &Servers, sources: &mut Sources) -> anyhow::Result<Clients> {
+    Ok((
+        Nomad::new(&servers.nomad, sources)?,
+        Consul::new(&servers.consul, sources)?,
+        Vault::if_configured(&servers.vault, sources)?,
+    ))
 }

@@ -1,5 +1,9 @@
 //! The agent's settings, from flags, then the environment, then a file.
 
+use crate::clients::{Vault, acme, connect};
+use crate::model::settings::issuers::VaultPki;
+use crate::model::settings::{Config, Live};
+use reqwest::Url;
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::net::SocketAddr;
@@ -14,14 +18,13 @@ use nomadpaas_shared::translate::Sidecar;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 
-use crate::clients::{Access, CaddyAdmin, Clients, Servers};
+use crate::clients::{CaddyAdmin, Clients};
 use crate::model::budget::Limits;
-use crate::model::settings::Policy;
-use crate::model::settings::firewall;
 use crate::model::settings::issuers::Issuers;
-use crate::node::edge::unmanaged::Release;
-use crate::snapshot::Snapshot;
+use crate::model::settings::{Access, Policy, Servers, firewall};
+use crate::model::traefik::Release;
 use crate::store::identity::Enrolment;
+use nomadpaas_daemon::snapshot::Snapshot;
 
 #[derive(Debug, Clone, Default, clap::Args)]
 pub struct Flags {
@@ -81,34 +84,6 @@ struct Settings {
     vault: Access,
 }
 
-/// What holds until the agent is restarted.
-#[derive(Debug)]
-pub struct Config {
-    pub data_dir: PathBuf,
-    pub join: Option<SecretString>,
-    pub node_name: Option<NodeName>,
-    pub traefik_file: Option<PathBuf>,
-    pub caddy: Option<CaddyAdmin>,
-    pub metrics_listen: Option<SocketAddr>,
-    pub live: Snapshot<Live>,
-}
-
-/// What a reload replaces.
-#[derive(Debug)]
-pub struct Live {
-    pub servers: Servers,
-    /// Tags that need a newer Traefik are refused.
-    pub traefik_version: Release,
-    /// Whether this agent may become its cluster's writer.
-    pub writer: bool,
-    pub deletion_budget: Limits,
-    pub policy: Policy,
-    pub issuers: Issuers,
-    pub firewall: firewall::Settings,
-    /// A hub that is restored from an older backup than this brings deleted apps back.
-    pub keep_removals: Duration,
-}
-
 /// `nomadpaas-agent check-config`: all that a start would read, but for the data directory.
 pub fn check_config(flags: &Flags) -> anyhow::Result<()> {
     let sources = &mut Sources::default();
@@ -116,7 +91,7 @@ pub fn check_config(flags: &Flags) -> anyhow::Result<()> {
     // The unit may give it as a flag.
     let lacks_data_dir = flags.data_dir.is_none() && file.data_dir.is_none();
     file.data_dir.get_or_insert_default();
-    Config::resolve(flags, file)?.live.load().servers.clients(sources)?;
+    connect(&flags.resolve(file)?.live.load().servers, sources)?;
     let caveat = if lacks_data_dir { ", given a --data-dir" } else { "" };
     Ok(writeln!(io::stdout(), "The settings are valid{caveat}")?)
 }
@@ -153,7 +128,7 @@ impl ConfigFile {
     pub(crate) fn clients(&self) -> anyhow::Result<Clients> {
         let sources = &mut Sources::default();
         let Settings { nomad, consul, vault, .. } = self.read(sources)?;
-        Servers { nomad, consul, vault }.clients(sources)
+        connect(&Servers { nomad, consul, vault }, sources)
     }
 
     fn read(&self, sources: &mut Sources) -> anyhow::Result<Settings> {
@@ -161,25 +136,21 @@ impl ConfigFile {
     }
 }
 
-impl Config {
-    pub fn load(flags: &Flags, sources: &mut Sources) -> anyhow::Result<Self> {
-        Self::resolve(flags, flags.file.read(sources)?)
+impl Flags {
+    pub(crate) fn load(&self, sources: &mut Sources) -> anyhow::Result<Config> {
+        self.resolve(self.file.read(sources)?)
     }
 
     #[cfg(feature = "simulation")]
-    pub fn simulated(data_dir: &std::path::Path) -> anyhow::Result<Self> {
+    pub(crate) fn simulated(data_dir: &std::path::Path) -> anyhow::Result<Config> {
         let flags = Flags { data_dir: Some(data_dir.to_owned()), ..Flags::default() };
         // Small enough for a script's few apps to spend it.
         let deletion_budget = Limits { apps: 2, ..Limits::default() };
-        Self::resolve(&flags, Settings { deletion_budget, ..Settings::default() })
+        flags.resolve(Settings { deletion_budget, ..Settings::default() })
     }
 
-    pub fn has_edge(&self) -> bool {
-        self.traefik_file.is_some() || self.caddy.is_some()
-    }
-
-    fn resolve(flags: &Flags, file: Settings) -> anyhow::Result<Self> {
-        let flags = flags.clone();
+    fn resolve(&self, file: Settings) -> anyhow::Result<Config> {
+        let flags = self.clone();
         let traefik_file = flags.traefik_file.or(file.traefik_file);
         if let Some(path) = &traefik_file {
             ensure!(
@@ -192,7 +163,7 @@ impl Config {
             ensure!(path.is_absolute(), "{} in allowedHostPaths is not absolute", path.display());
         }
         let servers = Servers { nomad: file.nomad, consul: file.consul, vault: file.vault };
-        file.certificates.check(&servers.vault)?;
+        check_issuers(&file.certificates, &servers.vault)?;
         let keep_removals = file.keep_removals.unwrap_or(Duration::from_hours(365 * 24));
         ensure!(keep_removals >= Duration::from_secs(1), "keepRemovals must be at least 1s");
         let live = Live {
@@ -210,18 +181,42 @@ impl Config {
                 sidecar: file.mesh,
             },
         };
-        let caddy = flags.caddy_admin.or(file.caddy_admin);
-        Ok(Self {
+        let caddy_admin = flags.caddy_admin.or(file.caddy_admin);
+        caddy_admin.as_deref().map(CaddyAdmin::new).transpose()?;
+        Ok(Config {
             data_dir: flags.data_dir.or(file.data_dir).context("--data-dir is required")?,
             // A unit file passes an unset variable as an empty word.
             join: flags.join.filter(|token| !token.expose_secret().is_empty()),
             node_name: flags.node_name.or(file.node_name),
             traefik_file: traefik_file.map(std::path::absolute).transpose()?,
-            caddy: caddy.as_deref().map(CaddyAdmin::new).transpose()?,
+            caddy_admin,
             metrics_listen: flags.metrics_listen.or(file.metrics_listen),
             live: Snapshot::new(live),
         })
     }
+}
+
+/// Finds now what would otherwise fail at the first order.
+fn check_issuers(issuers: &Issuers, vault: &Access) -> anyhow::Result<()> {
+    if let Some(VaultPki { mount, role, .. }) = &issuers.vault {
+        ensure!(
+            !mount.is_empty() && !role.is_empty(),
+            "certificates.vault needs a mount and a role"
+        );
+        Vault::new(vault, &mut Sources::default())?;
+    }
+    if let Some(settings) = &issuers.acme {
+        ensure!(
+            Url::parse(&settings.directory).is_ok_and(|url| url.scheme() == "https"),
+            "certificates.acme.directory must be an https:// address"
+        );
+        ensure!(
+            settings.email.as_ref().is_none_or(|email| email.contains('@')),
+            "certificates.acme.email is not an email address"
+        );
+        acme::client(settings)?;
+    }
+    Ok(())
 }
 
 #[cfg(test)]
@@ -229,10 +224,11 @@ mod tests {
     use std::sync::Arc;
 
     use super::*;
+    use crate::model::certificates::fixtures::{ACME, issuers};
 
     fn resolve(file: &str) -> anyhow::Result<Arc<Live>> {
         let file = nomadpaas_daemon::parse_toml(&format!("dataDir = 'data'\n{file}"))?;
-        Ok(Config::resolve(&Flags::default(), file)?.live.load())
+        Ok(Flags::default().resolve(file)?.live.load())
     }
 
     #[test]
@@ -258,6 +254,20 @@ mod tests {
             ("[nomad]\ntoken = 'a'", "line 3: unknown field `token`"),
         ] {
             let error = resolve(file).unwrap_err().to_string();
+            assert!(error.contains(cause), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_certificate_setting_that_cannot_work_is_named() {
+        for (toml, cause) in [
+            ("vault = {mount = '', role = 'edge'}", "a mount and a role"),
+            ("acme.directory = 'http://ca.test'", "https://"),
+            (&format!("{ACME}\nacme.email = 'ops'"), "acme.email"),
+            (&format!("{ACME}\nacme.caFile = 'missing.pem'"), "cannot read missing.pem"),
+            (&format!("{ACME}\nacme.caFile = 'Cargo.toml'"), "no PEM certificate"),
+        ] {
+            let error = check_issuers(&issuers(toml), &Access::default()).unwrap_err().to_string();
             assert!(error.contains(cause), "{error}");
         }
     }

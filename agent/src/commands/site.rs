@@ -10,8 +10,7 @@ use nomadpaas_shared::names::{AppId, AppName, EnvId, EnvName, TenantName};
 use nomadpaas_shared::oam;
 
 use crate::node::operator::socket::{self, Call};
-use crate::node::operator::status;
-use crate::store::cluster::operator::Order;
+use crate::node::operator::{Order, status};
 
 #[derive(clap::Subcommand)]
 pub enum Command {

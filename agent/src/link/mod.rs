@@ -2,6 +2,7 @@
 
 mod dial;
 mod enrol;
+pub mod join;
 mod leave;
 mod node;
 pub mod report;

@@ -1,8 +1,8 @@
 //! Why a pass, or one step of it, did not get through.
 
 use nomadpaas_shared::model::status::{Condition, Phase};
-
-use crate::clients::{ApiError, Fault};
+use nomadpaas_shared::wire::Declined;
+use reqwest::StatusCode;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Setback {
@@ -34,5 +34,58 @@ impl From<Setback> for Condition {
             Setback::Api(_) | Setback::Blocked(_) => Phase::Failed,
         };
         Self::new(phase, setback.to_string())
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{server} {fault}")]
+pub struct ApiError {
+    pub server: &'static str,
+    pub fault: Fault,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Fault {
+    /// Nothing is known to be wrong with the request.
+    #[error("is unreachable: {0}")]
+    Unreachable(String),
+    #[error("denied {request} to the agent's token: {reason}")]
+    Denied { request: String, reason: String },
+    #[error("refused {request}: {reason}")]
+    Refused { request: String, status: StatusCode, reason: String },
+    #[error("gave an answer that cannot be read: {0}")]
+    Unreadable(String),
+}
+
+impl ApiError {
+    /// The server's own words, where it understood the request and said no.
+    pub fn reason(&self) -> Option<&str> {
+        match &self.fault {
+            Fault::Denied { reason, .. } | Fault::Refused { reason, .. } => Some(reason),
+            Fault::Unreachable(_) | Fault::Unreadable(_) => None,
+        }
+    }
+
+    pub fn says(&self, words: &str) -> bool {
+        self.reason().is_some_and(|reason| reason.contains(words))
+    }
+}
+
+impl From<ApiError> for Declined {
+    fn from(error: ApiError) -> Self {
+        match error.fault {
+            Fault::Refused { .. } => Self::Conflict(error.to_string()),
+            _ => Self::Unavailable(error.to_string()),
+        }
+    }
+}
+
+impl From<Setback> for Declined {
+    fn from(setback: Setback) -> Self {
+        match setback {
+            Setback::Api(error) => error.into(),
+            Setback::Blocked(reason) => Self::Conflict(reason),
+            Setback::Overtaken | Setback::Waiting(_) => Self::Unavailable(setback.to_string()),
+        }
     }
 }

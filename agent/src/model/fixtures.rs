@@ -16,8 +16,6 @@ use uuid::Uuid;
 use crate::model::intents::Intents;
 use crate::model::local::{Override, Ruling};
 
-pub mod crashes;
-
 pub fn hub_key() -> SigningKey {
     SigningKey::from_seed(&[1; 32])
 }

@@ -8,7 +8,10 @@ use nomadpaas_shared::model::intent::{Body, Cause, Intent};
 use nomadpaas_shared::names::EnvId;
 use uuid::Uuid;
 
-use crate::clients::nomad::{Meta, Namespace};
+use std::collections::BTreeMap;
+
+/// A Nomad namespace's `Meta`.
+type Meta = BTreeMap<String, String>;
 
 const MADE_FOR_KEY: &str = "nomadpaas_tenant";
 const ID_KEY: &str = "nomadpaas_owner";
@@ -37,8 +40,8 @@ pub enum Standing {
 }
 
 /// Whether the platform made the namespace for a tenant.
-pub fn is_marked(namespace: &Namespace) -> bool {
-    EnvId::of_namespace(&namespace.name).is_some() && Owner::of(&namespace.meta).is_some()
+pub fn is_marked(name: &str, meta: &Meta) -> bool {
+    EnvId::of_namespace(name).is_some() && Owner::of(meta).is_some()
 }
 
 impl Owner {

@@ -12,9 +12,10 @@ use tokio::time::timeout;
 
 use crate::Agent;
 use crate::clients::Clients;
-use crate::commands::config::{Config, Flags};
+use crate::commands::config::Flags;
 use crate::link::Link;
-use crate::model::metrics::Exporter;
+use crate::model::settings::Config;
+use crate::node::metrics::Exporter;
 use crate::node::{edge, firewall};
 use crate::store::cluster::replicas::Replicas;
 use crate::store::cluster::{Lock, binding, mirror};
@@ -24,7 +25,7 @@ use crate::store::journal::Journal;
 use crate::store::ledger::Ledger;
 use crate::store::status::Board;
 use crate::writer::tenants::Tenancy;
-use crate::writer::{self, mesh, secrets};
+use crate::writer::{self, mesh};
 
 /// How long handing over the lock and telling the hub may hold up a stop.
 const GOODBYE: Duration = Duration::from_secs(2);
@@ -33,10 +34,11 @@ const GOODBYE: Duration = Duration::from_secs(2);
 pub async fn run(flags: Flags, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
     let mut stop = pin!(stop);
     let mut reloader = Reloader::new()?;
-    let config = Config::load(&flags, &mut reloader.sources)?;
+    let config = flags.load(&mut reloader.sources)?;
     let _data_dir = data_dir::lock(&config.data_dir)?;
     let exporter = Exporter::bind(config.metrics_listen).await?;
-    let clients = config.live.load().servers.clients(&mut reloader.sources)?;
+    let clients = crate::clients::connect(&config.live.load().servers, &mut reloader.sources)?;
+    let caddy = config.caddy_admin.as_deref().map(crate::clients::CaddyAdmin::new).transpose()?;
     if let Some(token) = &config.join
         && Enrolment::read(&config.data_dir)?.is_none()
     {
@@ -46,7 +48,7 @@ pub async fn run(flags: Flags, stop: impl Future<Output = ()>) -> anyhow::Result
         systemd::ready("waiting for the hub, to join it");
     }
     let identity = tokio::select! {
-        identity = Identity::establish(&config) => identity?,
+        identity = crate::link::join::establish(&config) => identity?,
         () = &mut stop => return Ok(()),
     };
     let agent = assemble(config, identity, clients)?;
@@ -62,8 +64,8 @@ pub async fn run(flags: Flags, stop: impl Future<Output = ()>) -> anyhow::Result
         never = crate::node::operator::socket::serve(&agent) => match never {},
         never = watchdog::watch("catalog", crate::node::catalog::watch(&agent)) => match never {},
         never = crate::node::certificates::maintain(&agent) => match never {},
-        never = edge::render(&agent) => match never {},
-        never = secrets::rights::renew(&agent) => match never {},
+        never = edge::render(&agent, caddy.as_ref()) => match never {},
+        never = crate::node::tokens::vault::renew(&agent) => match never {},
         never = crate::node::tokens::revoked::delete_revoked_tokens(&agent) => match never {},
         never = edge::mesh_identity::renew(&agent) => match never {},
         never = firewall::enforce(&agent) => match never {},
@@ -97,6 +99,7 @@ pub(crate) fn assemble(
         shelf,
         tenure,
         mesh: mesh::Mesh::default(),
+        mesh_identity: Default::default(),
         board,
         journal,
         tenancy: Tenancy::default(),

@@ -5,8 +5,8 @@ use std::convert::Infallible;
 use nomadpaas_daemon::{Reloader, Sources, Unapplied};
 
 use crate::Agent;
-use crate::clients::{CaddyAdmin, Consul, Nomad, Vault};
-use crate::commands::config::{Config, Flags};
+use crate::clients::{Consul, Nomad, Vault};
+use crate::commands::config::Flags;
 
 pub async fn follow(agent: &Agent, flags: &Flags, reloader: Reloader, status: &str) -> Infallible {
     let reload = |sources: &mut Sources| {
@@ -22,15 +22,15 @@ pub async fn follow(agent: &Agent, flags: &Flags, reloader: Reloader, status: &s
 }
 
 fn reload(agent: &Agent, flags: &Flags, sources: &mut Sources) -> anyhow::Result<Unapplied> {
-    let (old, new) = (&agent.config, Config::load(flags, sources)?);
+    let (old, new) = (&agent.config, flags.load(sources)?);
     let live = new.live.load();
-    let (nomad, consul, vault) = live.servers.clients(sources)?;
-    let caddy = [old, &new].map(|it| it.caddy.as_ref().map(CaddyAdmin::address));
+    let (nomad, consul, vault) = crate::clients::connect(&live.servers, sources)?;
+
     let unapplied = Unapplied::among([
         ("dataDir", old.data_dir != new.data_dir),
         ("nodeName", old.node_name != new.node_name),
         ("traefikFile", old.traefik_file != new.traefik_file),
-        ("caddyAdmin", caddy[0] != caddy[1]),
+        ("caddyAdmin", old.caddy_admin != new.caddy_admin),
         ("metricsListen", old.metrics_listen != new.metrics_listen),
         ("whether there is a vault.address", agent.vault.is_some() != vault.is_some()),
     ]);

@@ -66,8 +66,15 @@ pub async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> anyhow::Result<T> {
     #[cfg(feature = "simulation")]
-    if crate::simulation::is_running() {
+    if RUNS_INLINE.get() {
         return Ok(work());
     }
     Ok(tokio::task::spawn_blocking(work).await?)
+}
+
+#[cfg(feature = "simulation")]
+thread_local! {
+    /// Has [`blocking`] stay on this thread. The simulation sets it, since a second thread would
+    /// make a seed play out differently from run to run.
+    pub static RUNS_INLINE: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
 }

@@ -18,8 +18,8 @@ use tokio::sync::{Mutex, OwnedMutexGuard};
 
 use crate::model::intents::{Intents, Origin, Slot};
 use crate::model::local::Ruling;
-use crate::snapshot::Snapshot;
 use crate::store::data_dir;
+use nomadpaas_daemon::snapshot::Snapshot;
 
 /// An empty file, there once the ledger has been filled.
 const COMPLETE: &str = "complete";

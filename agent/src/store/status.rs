@@ -10,6 +10,9 @@ use nomadpaas_shared::model::inventory::Inventory;
 use nomadpaas_shared::model::status::{Health, RefusedService, Status, Subject, UnmanagedHost};
 use tokio::sync::watch;
 
+/// The key under which the writer reports that the whole cluster is on hold.
+pub const HOLD: &str = "hold";
+
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Posted {
     pub health: Health,

@@ -15,8 +15,7 @@ use tokio::time::Instant;
 use tracing::Instrument;
 
 use crate::Agent;
-use crate::clients::ApiError;
-use crate::model::error::Setback;
+use crate::model::error::{ApiError, Setback};
 use crate::model::intents::{Fate, Intents};
 use crate::model::local::{Adjustments, Mask, Revert};
 use crate::store::cluster::failures::LastFailure;

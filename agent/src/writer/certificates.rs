@@ -2,6 +2,13 @@
 
 pub mod plan;
 
+use crate::clients::{Vault, acme};
+use crate::model::settings::Access;
+use crate::model::settings::issuers::VaultPki;
+use anyhow::{Context, ensure};
+use nomadpaas_daemon::Sources;
+use nomadpaas_shared::certificate::Bundle;
+use nomadpaas_shared::seal::Seed;
 use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -16,11 +23,10 @@ use tokio::time::sleep;
 use super::certificates::plan::{Action, Step};
 use crate::clients::backoff::Retry;
 use crate::model::certificates::needs::Needs;
+use crate::model::certificates::orders::{Attempts, Issued, Record, Slot};
 use crate::model::error::Setback;
 use crate::model::settings::issuers::{Issuer, Issuers};
-use crate::node::certificates::data_key;
-use crate::store::cluster::Records;
-use crate::store::cluster::certificates::{self, Attempts, Issued, Record, Slot};
+use crate::store::cluster::{Records, certificates};
 
 pub const ORDERS: &str = "orders";
 
@@ -47,7 +53,7 @@ async fn order_from(records: &Records<'_>, issuers: &Issuers) -> Infallible {
     loop {
         let mut pause = LONGEST_SLEEP;
         if let Some(shelf) = &*agent.shelf.load() {
-            let needs = Needs::new(&agent.ledger.intents.load(), data_key(agent));
+            let needs = Needs::new(&agent.ledger.intents.load(), agent.data_key());
             for step in plan::steps(issuers, &needs, shelf) {
                 if let Ok(wait) = (step.due - Utc::now()).to_std() {
                     pause = pause.min(wait);
@@ -97,7 +103,7 @@ async fn attempt(
     let index = certificates::swap(records, host, index, Some(&record)).await?;
 
     let (agent, live) = (records.agent, records.agent.config.live.load());
-    match issuer.issue(host, &live.servers.vault, &agent.identity.acme_key()).await {
+    match issue(issuer, host, &live.servers.vault, &agent.identity.acme_key()).await {
         Ok(bundle) => {
             tracing::info!(%host, %issuer, until = %bundle.summary.not_after, "got a certificate");
             let (host, issuer, at) = (host.clone(), issuer.to_string(), Utc::now());
@@ -121,4 +127,25 @@ async fn attempt(
         }
         retry.pause().await;
     }
+}
+
+/// Each order reads the token and CA files afresh, so they can be replaced without a restart.
+async fn issue(
+    issuer: Issuer<'_>,
+    host: &HostPattern,
+    vault: &Access,
+    account: &Seed,
+) -> anyhow::Result<Bundle> {
+    let (chain, key) = match issuer {
+        Issuer::Vault(VaultPki { mount, role, ttl, .. }) => {
+            let vault = Vault::new(vault, &mut Sources::default())?;
+            let issued = vault.issue((mount, role), &host.to_string(), *ttl).await?;
+            (issued.certificate + "\n" + &issued.ca_chain.join("\n"), issued.private_key)
+        }
+        Issuer::Acme(settings) => acme::issue(settings, account, host.base()).await?,
+    };
+    let bundle =
+        Bundle::read(&chain, key.expose(), Utc::now()).context("what was issued cannot be used")?;
+    ensure!(bundle.summary.covers(host), "what was issued does not name the host");
+    Ok(bundle)
 }

@@ -12,14 +12,15 @@ pub mod resources;
 pub mod secrets;
 pub mod tenants;
 mod term;
+pub mod unmanaged_hosts;
 mod waiting;
 
+use crate::store::status::HOLD;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
 use nomadpaas_daemon::watchdog;
-pub use term::HOLD;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 

@@ -10,8 +10,6 @@ use quinn::{Connection, RecvStream, SendStream};
 use serde::Serialize;
 
 use crate::Agent;
-use crate::clients::{ApiError, Fault};
-use crate::model::error::Setback;
 use crate::writer::instances::{App, Seats};
 use crate::writer::tenants;
 
@@ -68,23 +66,4 @@ async fn reply(
     answer: Result<impl Serialize, impl Into<Declined>>,
 ) -> Result<(), FrameError> {
     Writer::new(send).send(&answer.map_err(Into::<Declined>::into)).await
-}
-
-impl From<ApiError> for Declined {
-    fn from(error: ApiError) -> Self {
-        match error.fault {
-            Fault::Refused { .. } => Self::Conflict(error.to_string()),
-            _ => Self::Unavailable(error.to_string()),
-        }
-    }
-}
-
-impl From<Setback> for Declined {
-    fn from(setback: Setback) -> Self {
-        match setback {
-            Setback::Api(error) => error.into(),
-            Setback::Blocked(reason) => Self::Conflict(reason),
-            Setback::Overtaken | Setback::Waiting(_) => Self::Unavailable(setback.to_string()),
-        }
-    }
 }

@@ -1,5 +1,6 @@
 //! One spell as the writer: passes over each object, woken by events and backed by a timer.
 
+use crate::store::status::HOLD;
 use std::convert::Infallible;
 use std::time::Duration;
 
@@ -17,19 +18,17 @@ use super::app;
 use super::queue::Queue;
 use super::waiting::Gate;
 use crate::Agent;
-use crate::clients::ApiError;
 use crate::clients::backoff::Retry;
 use crate::clients::consul::Cursor;
-use crate::model::error::Setback;
+use crate::model::catalog::Catalog;
+use crate::model::certificates::Certificates;
+use crate::model::error::{ApiError, Setback};
 use crate::model::intents::{Fate, Intents};
-use crate::node::catalog::Catalog;
-use crate::node::certificates::Certificates;
 use crate::store::cluster::{Records, mirror, rulings};
 use crate::writer::tenants::Tenants;
 use crate::writer::{jobs, mesh, secrets};
 
 pub const EVENTS: &str = "events";
-pub const HOLD: &str = "hold";
 
 /// Nomad allows one address 100 connections, and this node's other programs need some too.
 const PARALLEL_PASSES: usize = 8;
@@ -73,7 +72,7 @@ pub async fn serve(records: &Records<'_>) -> Infallible {
         never = watchdog::watch("budget", gate.keep_time()) => never,
         never = crate::writer::capacity::report(agent) => never,
         never = jobs::inventory::report(records) => never,
-        never = crate::model::traefik::hosts::report(agent) => never,
+        never = crate::writer::unmanaged_hosts::report(agent) => never,
         never = follow_nomad(agent, wake) => never,
         never = work(records, &gate, woken) => never,
         never = super::certificates::order(records) => never,

@@ -6,7 +6,8 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
 use super::{Consul, Cursor, Result};
-use crate::clients::{ApiError, Fault, or_default};
+use crate::clients::or_default;
+use crate::model::error::{ApiError, Fault};
 
 const ENTRY_KIND: &str = "service-intentions";
 

@@ -4,7 +4,7 @@ use reqwest::{Method, RequestBuilder};
 use serde::Deserialize;
 
 use super::{Consul, Cursor, Node, Registration, Result};
-use crate::clients::{ApiError, Fault};
+use crate::model::error::{ApiError, Fault};
 
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]

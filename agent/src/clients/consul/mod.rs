@@ -29,8 +29,10 @@ use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 
 use super::elements::Elements;
-use super::environment::{Access, Conventions};
-use super::http::{ApiError, Http, TIMEOUT};
+use super::environment::Conventions;
+use super::http::{Http, TIMEOUT};
+use crate::model::error::ApiError;
+use crate::model::settings::Access;
 
 type Result<T> = std::result::Result<T, ApiError>;
 
@@ -79,8 +81,8 @@ impl Consul {
     }
 
     #[cfg(feature = "simulation")]
-    pub fn simulated(detour: crate::simulation::Detour) -> anyhow::Result<Self> {
-        Http::simulated(CONVENTIONS.server, detour).map(Self)
+    pub fn simulated(transport: super::Transport) -> anyhow::Result<Self> {
+        Http::simulated(CONVENTIONS.server, transport).map(Self)
     }
 
     /// Waits until the answer may differ from that at `cursor`. `None` is a 404.

@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Nomad, Result, Scoped};
 use crate::clients::http::optional;
-use crate::clients::{ApiError, Fault, or_default};
+use crate::clients::or_default;
+use crate::model::error::{ApiError, Fault};
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "PascalCase")]

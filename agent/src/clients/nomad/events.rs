@@ -12,8 +12,9 @@ use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::io::StreamReader;
 
 use super::{Nomad, Result};
-use crate::clients::http::{Fault, TIMEOUT};
+use crate::clients::http::TIMEOUT;
 use crate::clients::or_default;
+use crate::model::error::Fault;
 
 /// Nomad sends a heartbeat every 30 s.
 const QUIET: Duration = Duration::from_secs(75);

@@ -14,7 +14,7 @@ use tokio_tungstenite::tungstenite::handshake::client::generate_key;
 use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
 
 use super::{Allocation, Nomad, Result};
-use crate::clients::Fault;
+use crate::model::error::Fault;
 
 /// The default is 128 KiB, and Nomad sends 4 KiB at a time.
 const READ_BUFFER_BYTES: usize = 16 * 1024;

@@ -10,7 +10,8 @@ use reqwest::Method;
 use serde::Deserialize;
 
 use super::{Nomad, Result};
-use crate::clients::{Fault, or_default};
+use crate::clients::or_default;
+use crate::model::error::Fault;
 
 const DEFAULT_AUTH_METHOD: &str = "nomad-workloads";
 

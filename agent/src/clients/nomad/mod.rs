@@ -32,8 +32,10 @@ pub use usage::{JobKey, NodeUsage, Reservation};
 pub use variables::{Variable, WorkloadPolicy, Workloads};
 pub use versions::AllocationDetail;
 
-use super::environment::{self, Access, Conventions};
-use super::http::{ApiError, Fault, Http, optional};
+use super::environment::{self, Conventions};
+use super::http::{Http, optional};
+use crate::model::error::{ApiError, Fault};
+use crate::model::settings::Access;
 
 type Result<T> = std::result::Result<T, ApiError>;
 
@@ -98,9 +100,9 @@ impl Nomad {
     }
 
     #[cfg(feature = "simulation")]
-    pub fn simulated(detour: crate::simulation::Detour) -> anyhow::Result<Self> {
+    pub fn simulated(transport: super::Transport) -> anyhow::Result<Self> {
         Ok(Self {
-            http: Http::simulated(CONVENTIONS.server, detour)?,
+            http: Http::simulated(CONVENTIONS.server, transport)?,
             region: None,
             namespace_written: tokio::sync::Notify::new(),
         })

@@ -11,8 +11,9 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::{OWN_PURGE_PRIORITY, Result, Scoped, Volume};
-use crate::clients::http::{Fault, optional};
+use crate::clients::http::optional;
 use crate::clients::or_default;
+use crate::model::error::Fault;
 
 /// An allocation, with the part of its job that says what it mounts.
 #[derive(Debug, Default, Deserialize)]

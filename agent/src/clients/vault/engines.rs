@@ -8,7 +8,8 @@ use reqwest::{Method, StatusCode};
 use serde::{Deserialize, Serialize};
 
 use super::{Result, Vault};
-use crate::clients::{ApiError, Fault, or_default};
+use crate::clients::or_default;
+use crate::model::error::{ApiError, Fault};
 
 /// A secrets engine or an auth method.
 #[derive(Debug, Default, Serialize, Deserialize)]

@@ -12,8 +12,10 @@ use reqwest::{Method, RequestBuilder};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::environment::{self, Access, Conventions};
-use super::http::{ApiError, Http, optional};
+use super::environment::{self, Conventions};
+use super::http::{Http, optional};
+use crate::model::error::ApiError;
+use crate::model::settings::Access;
 
 type Result<T> = std::result::Result<T, ApiError>;
 

@@ -4,8 +4,8 @@ use nomadpaas_shared::names::ClusterName;
 
 use super::{Finding, client};
 use crate::clients::consul::Question;
-use crate::clients::{ApiError, Consul, Nomad, Vault};
-use crate::model::error::Setback;
+use crate::clients::{Consul, Nomad, Vault};
+use crate::model::error::{ApiError, Setback};
 use crate::node::tokens::rights::{self, Right, Role};
 use crate::writer::secrets;
 use crate::writer::tenants::login;

@@ -10,8 +10,8 @@ use std::io::{self, Write};
 use anyhow::ensure;
 use nomadpaas_shared::names::ClusterName;
 
-use crate::clients::{ApiError, Fault};
 use crate::commands::config::ConfigFile;
+use crate::model::error::{ApiError, Fault};
 use crate::node::tokens::rights::Role;
 
 #[derive(Debug, clap::Args)]

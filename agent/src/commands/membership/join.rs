@@ -18,7 +18,7 @@ use tokio::time::timeout;
 
 use super::draft::{Draft, SERVERS, Server, Surroundings};
 use super::{CONFIG, CREDENTIALS, Installed, credential, listeners, tokens, unit};
-use crate::commands::config::{Config, Flags};
+use crate::commands::config::Flags;
 use crate::node::firewall;
 use crate::node::tokens::rights::Role;
 use crate::store::data_dir;
@@ -192,8 +192,8 @@ fn save(draft: &Draft) -> anyhow::Result<()> {
 
 /// Trades the join token for a certificate, in the data directory of a stopped agent.
 pub async fn enrol(flags: &Flags) -> anyhow::Result<()> {
-    let config = Config::load(flags, &mut Sources::default())?;
+    let config = flags.load(&mut Sources::default())?;
     let _data_dir = data_dir::lock(&config.data_dir)?;
-    let enrolled = timeout(PATIENCE, Identity::enrol(&config)).await;
+    let enrolled = timeout(PATIENCE, crate::link::join::enrol(&config)).await;
     enrolled.ok().context("the hub does not answer; it must be reachable from here over UDP")?
 }

@@ -14,9 +14,11 @@ use tokio::time::{sleep, timeout};
 
 use super::draft::SERVERS;
 use super::{Installed, credential, unit, with_saved_token};
-use crate::clients::{Access, ApiError, Nomad};
+use crate::clients::Nomad;
 use crate::commands::setup::own;
 use crate::link;
+use crate::model::error::ApiError;
+use crate::model::settings::Access;
 use crate::node::firewall;
 use crate::store::data_dir;
 use crate::store::identity::{Enrolment, Identity};

@@ -13,9 +13,8 @@ use anyhow::{Context, ensure};
 use nomadpaas_daemon::Sources;
 use serde::Deserialize;
 
-use crate::clients::Access;
 use crate::commands::config::Flags;
-use crate::model::settings::firewall;
+use crate::model::settings::{Access, firewall};
 
 /// The unit names both.
 const CONFIG: &str = "/etc/nomadpaas/agent.toml";

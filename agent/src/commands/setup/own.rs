@@ -6,7 +6,8 @@ use nomadpaas_shared::tls::Pin;
 use secrecy::SecretString;
 
 use crate::clients::consul::Question;
-use crate::clients::{ApiError, Clients, Consul, Nomad, Vault};
+use crate::clients::{Clients, Consul, Nomad, Vault};
+use crate::model::error::ApiError;
 use crate::node::tokens::acl;
 use crate::node::tokens::rights::Role;
 use crate::writer::secrets;

@@ -8,9 +8,8 @@ use nomadpaas_shared::names::HostPattern;
 use nomadpaas_shared::seal::SealingKey;
 
 use super::needs::Needs;
+use crate::model::certificates::orders::{Held, Issued, Record, Shelf, Slot};
 use crate::model::settings::issuers::Issuers;
-use crate::node::certificates::cache::Held;
-use crate::store::cluster::certificates::{Issued, Record, Shelf, Slot};
 
 pub const SHOP: &str = "shop.acme.test";
 pub const ACME: &str = "acme.directory = 'https://ca.test/dir'";

@@ -1,3 +1,68 @@
+//! Which hosts need a certificate, what has been ordered for them, and what a node serves.
+
 #[cfg(test)]
 pub mod fixtures;
 pub mod needs;
+pub mod orders;
+
+use nomadpaas_shared::certificate::Bundle;
+use nomadpaas_shared::model::intent::AppIntent;
+use nomadpaas_shared::model::status::{Condition, Phase};
+use nomadpaas_shared::names::HostPattern;
+use secrecy::SecretString;
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Certificates {
+    /// `None` until they are known, which takes only this node's disk.
+    pub served: Option<Vec<Arc<Certificate>>>,
+    /// The server on loopback that answers `/.well-known/acme-challenge/`.
+    pub responder: Option<SocketAddr>,
+    /// How each host that needs a certificate stands.
+    pub conditions: BTreeMap<HostPattern, Condition>,
+}
+
+/// A proxy reads the hosts from the chain.
+#[derive(Debug)]
+pub struct Certificate {
+    /// PEM, the host's own certificate first.
+    pub chain: String,
+    /// PEM.
+    pub key: SecretString,
+}
+
+/// The chain settles the rest.
+impl PartialEq for Certificate {
+    fn eq(&self, other: &Self) -> bool {
+        self.chain == other.chain
+    }
+}
+
+impl From<&Bundle> for Certificate {
+    fn from(Bundle { chain, key, .. }: &Bundle) -> Self {
+        Self { chain: chain.clone(), key: key.expose().into() }
+    }
+}
+
+impl Certificates {
+    /// How the app's hosts stand; `None` if none needs a certificate.
+    pub fn condition(&self, app: &AppIntent) -> Option<Condition> {
+        Condition::worst(needs::hosts_of(app).into_iter().map(|host| {
+            let unseen = || Condition::new(Phase::Progressing, "looking for a certificate");
+            let condition = self.conditions.get(&host).cloned().unwrap_or_else(unseen);
+            (host, condition)
+        }))
+    }
+
+    /// An app whose jobs are healthy is only as healthy as its certificates.
+    pub fn qualify(&self, app: &AppIntent, jobs: Condition) -> Condition {
+        match self.condition(app) {
+            Some(Condition { phase, message }) if jobs.phase == Phase::Healthy => {
+                Condition::new(phase, format!("{}; {message}", jobs.message))
+            }
+            _ => jobs,
+        }
+    }
+}

@@ -1,5 +1,52 @@
+//! The agent's settings, once they have been read and checked.
+
 pub mod firewall;
 pub mod issuers;
 mod policy;
+mod servers;
 
+use super::budget::Limits;
+use super::traefik::Release;
+use issuers::Issuers;
+use nomadpaas_daemon::snapshot::Snapshot;
+use nomadpaas_shared::names::NodeName;
 pub use policy::Policy;
+use secrecy::SecretString;
+pub use servers::{Access, Servers};
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+/// What holds until the agent is restarted.
+#[derive(Debug)]
+pub struct Config {
+    pub data_dir: PathBuf,
+    pub join: Option<SecretString>,
+    pub node_name: Option<NodeName>,
+    pub traefik_file: Option<PathBuf>,
+    pub caddy_admin: Option<String>,
+    pub metrics_listen: Option<SocketAddr>,
+    pub live: Snapshot<Live>,
+}
+
+/// What a reload replaces.
+#[derive(Debug)]
+pub struct Live {
+    pub servers: Servers,
+    /// Tags that need a newer Traefik are refused.
+    pub traefik_version: Release,
+    /// Whether this agent may become its cluster's writer.
+    pub writer: bool,
+    pub deletion_budget: Limits,
+    pub policy: Policy,
+    pub issuers: Issuers,
+    pub firewall: firewall::Settings,
+    /// A hub that is restored from an older backup than this brings deleted apps back.
+    pub keep_removals: Duration,
+}
+
+impl Config {
+    pub fn has_edge(&self) -> bool {
+        self.traefik_file.is_some() || self.caddy_admin.is_some()
+    }
+}

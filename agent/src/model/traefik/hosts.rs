@@ -1,23 +1,12 @@
 //! Which hosts the unmanaged services ask for.
 
 use std::collections::BTreeSet;
-use std::convert::Infallible;
-use std::time::Duration;
 
-use nomadpaas_shared::model::status::UnmanagedHost;
-use nomadpaas_shared::names::{HostPattern, ServiceName};
-use tokio::time::sleep;
+use nomadpaas_shared::names::HostPattern;
 
 use super::rule::{Rule, Syntax};
-use crate::Agent;
-use crate::node::catalog::Service;
-use crate::node::edge::unmanaged::definition::Protocol;
-
-/// Every service is read again for each report, so a burst of changes shares one.
-const REPORT_PAUSE: Duration = Duration::from_secs(2);
-
-/// About 100 KiB of the hub's memory for a cluster.
-const MAX_REPORTED: usize = 2000;
+use crate::model::catalog::Service;
+use crate::model::traefik::Protocol;
 
 #[derive(Debug, Default)]
 pub struct Hosts {
@@ -53,21 +42,4 @@ fn rule(tag: &str) -> Option<Rule> {
         _ => return None,
     };
     Rule::parse(text, protocol).ok()?.repaired(Syntax::Unstated).ok()
-}
-
-/// Tells the hub, so that a deploy which claims one of the hosts can say so. Only the writer does.
-pub async fn report(agent: &Agent) -> Infallible {
-    let (mut changes, mut catalog) = (agent.catalog.follow(), agent.catalog.load());
-    loop {
-        let services = Option::as_ref(&catalog).into_iter().flat_map(|it| &it.services);
-        let hosts = services.filter(|(name, _)| !ServiceName::is_managed(name)).flat_map(
-            |(name, service)| {
-                let hosts = Hosts::of(service).named.into_iter();
-                hosts.map(|host| UnmanagedHost { host, service: name.to_string() })
-            },
-        );
-        agent.board.set_unmanaged_hosts(hosts.take(MAX_REPORTED).collect());
-        sleep(REPORT_PAUSE).await;
-        catalog = changes.next().await;
-    }
 }

@@ -6,8 +6,8 @@ use std::time::Duration;
 use anyhow::ensure;
 use tokio::time::sleep;
 
-use super::Catalog;
 use crate::clients::Consul;
+use crate::model::catalog::Catalog;
 
 /// How long a catalog that emptied all at once must stay so to be believed.
 const SECOND_LOOK: Duration = Duration::from_secs(3);

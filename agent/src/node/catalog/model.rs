@@ -7,8 +7,8 @@ use std::sync::Arc;
 use nomadpaas_shared::edge::traefik::{MANAGED_TAG, tagged};
 use nomadpaas_shared::names::ServiceName;
 
-use super::{Catalog, Health, Host, Instance, Service};
 use crate::clients::consul::{CheckState, Node, Registration, ServiceEntry};
+use crate::model::catalog::{Catalog, Health, Host, Instance, Service};
 
 /// By node and service ID, whether all of that instance's checks pass.
 type Verdicts = BTreeMap<(String, String), bool>;

@@ -17,9 +17,9 @@ use super::guard::Guard;
 use super::model::{Model, slim};
 use super::sweeps::Sweeps;
 use crate::Agent;
-use crate::clients::ApiError;
 use crate::clients::backoff::Retry;
 use crate::clients::consul::{CheckState, Cursor, Node};
+use crate::model::error::ApiError;
 
 /// An isolated change is read at once. A burst, or an index that never rests, is read this often.
 const MIN_INTERVAL: Duration = Duration::from_millis(50);

@@ -1,5 +1,6 @@
 //! This node's copy of the issued certificates, sealed, so that a restart needs no other machine.
 
+use crate::model::certificates::orders::Held;
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -11,12 +12,10 @@ use nomadpaas_shared::names::HostPattern;
 use nomadpaas_shared::seal::SealingKey;
 use tokio::task::spawn_blocking;
 
-use crate::store::cluster::certificates::Issued;
+use crate::model::certificates::orders::Issued;
 use crate::store::data_dir;
 
 const FOLDER: &str = "certificates";
-
-pub type Held = BTreeMap<HostPattern, Arc<Issued>>;
 
 pub struct Cache<'a> {
     dir: PathBuf,

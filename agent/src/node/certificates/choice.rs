@@ -8,10 +8,9 @@ use nomadpaas_shared::certificate::Bundle;
 use nomadpaas_shared::model::status::{Condition, Phase};
 use nomadpaas_shared::names::HostPattern;
 
-use super::cache::Held;
 use crate::model::certificates::needs::Needs;
+use crate::model::certificates::orders::{Attempts, Held, Shelf};
 use crate::model::settings::issuers::Issuers;
-use crate::store::cluster::certificates::{Attempts, Shelf};
 
 /// One or two failed renewals are an issuer's bad moment. This many need a person.
 const FAILURES_TO_DEGRADE: u32 = 3;
@@ -103,7 +102,7 @@ mod tests {
     use crate::model::certificates::fixtures::{
         ACME, SHOP, bundle, day, held, host, issued, issuers, needs, shelf,
     };
-    use crate::store::cluster::certificates::Record;
+    use crate::model::certificates::orders::Record;
 
     fn chains(needs: &Needs, held: &Held, today: i64) -> Vec<String> {
         served(needs, held, day(today)).iter().map(|bundle| bundle.chain.clone()).collect()

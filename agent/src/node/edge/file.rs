@@ -76,7 +76,7 @@ mod tests {
     use std::os::unix::fs::MetadataExt;
 
     use super::*;
-    use crate::model::fixtures::crashes;
+    use crate::store::crashes;
 
     #[test]
     fn only_a_change_replaces_the_file_and_nothing_else_appears_beside_it() {

@@ -18,9 +18,9 @@ use super::outgoing::{Group, InstancesByRule};
 use super::starting::Rules;
 use super::unclaimed::Unclaimed;
 use super::{mesh, vetting};
+use crate::model::catalog::Catalog;
 use crate::model::intents::Intents;
 use crate::model::local::Adjustments;
-use crate::node::catalog::Catalog;
 use crate::node::edge::mesh_identity::Identity;
 use crate::node::ports::{Replica, Tenure};
 
@@ -261,7 +261,7 @@ impl App {
                     let what = "names a certResolver, which Caddy does not have; use `tls: true`";
                     flaw.get_or_insert_with(|| trouble(Phase::Degraded, &route, what));
                 }
-                let is_meshed = has_traefik && crate::writer::mesh::covers(component, ingress);
+                let is_meshed = has_traefik && crate::model::mesh::covers(component, ingress);
                 wires.push(Wire {
                     route: Arc::new(route),
                     service,

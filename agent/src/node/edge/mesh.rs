@@ -5,7 +5,7 @@ use std::sync::Arc;
 use nomadpaas_shared::edge::{Peer, Tunnel};
 use nomadpaas_shared::translate;
 
-use crate::node::catalog::{Catalog, Instance, Service};
+use crate::model::catalog::{Catalog, Instance, Service};
 use crate::node::edge::mesh_identity::Identity;
 
 /// `None` while the edge's identity is unknown.
@@ -46,7 +46,7 @@ mod tests {
     use nomadpaas_shared::edge::MeshClient;
 
     use super::*;
-    use crate::node::catalog::{Health, Host};
+    use crate::model::catalog::{Health, Host};
 
     /// Each instance is a service, an ID, a port and its health.
     fn way(instances: &[(&str, &str, u16, Health)]) -> String {

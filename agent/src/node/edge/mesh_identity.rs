@@ -10,10 +10,11 @@ use nomadpaas_shared::edge::MeshClient;
 use tokio::time::sleep;
 
 use crate::Agent;
-use crate::clients::ApiError;
 use crate::clients::backoff::Retry;
 use crate::clients::consul::{Cursor, Leaf};
-use crate::writer::mesh::{EDGE, members};
+use crate::model::error::ApiError;
+use crate::model::mesh::EDGE;
+use crate::model::mesh::has_route;
 
 const PART: &str = "mesh certificate";
 
@@ -35,10 +36,10 @@ pub async fn renew(agent: &Agent) -> Infallible {
     if agent.config.traefik_file.is_none() {
         return pending().await;
     }
-    let (mut intents, identity) = (agent.ledger.intents.follow(), &agent.mesh.identity);
+    let (mut intents, identity) = (agent.ledger.intents.follow(), &agent.mesh_identity);
     let (mut cursor, mut retry) = (Cursor::default(), Retry::local());
     loop {
-        while !members::has_route(&agent.ledger.intents.load()) {
+        while !has_route(&agent.ledger.intents.load()) {
             agent.board.clear(PART);
             intents.next().await;
         }

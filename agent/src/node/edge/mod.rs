@@ -34,6 +34,7 @@ use traefik::Traefik;
 use unmanaged::{Routing, Tenants, Unmanaged};
 
 use crate::Agent;
+use crate::clients::CaddyAdmin;
 use crate::model::intents::Intents;
 use crate::model::metrics;
 
@@ -41,21 +42,21 @@ use crate::model::metrics;
 const RECHECK: Duration = Duration::from_secs(2);
 
 /// Keeps each proxy's configuration current, and puts it back if it is lost.
-pub async fn render(agent: &Agent) -> Infallible {
+pub async fn render(agent: &Agent, caddy: Option<&CaddyAdmin>) -> Infallible {
     if !agent.config.has_edge() {
         return pending().await;
     }
-    agent.board.set_caddy(agent.config.caddy.is_some());
-    watchdog::watch("edge", keep_current(agent)).await
+    agent.board.set_caddy(caddy.is_some());
+    watchdog::watch("edge", keep_current(agent, caddy)).await
 }
 
-async fn keep_current(agent: &Agent) -> Infallible {
+async fn keep_current(agent: &Agent, caddy: Option<&CaddyAdmin>) -> Infallible {
     let (mut intents, mut catalog) = (agent.ledger.intents.follow(), agent.catalog.follow());
     let (mut certificates, mut identity) =
-        (agent.certificates.follow(), agent.mesh.identity.follow());
+        (agent.certificates.follow(), agent.mesh_identity.follow());
     let (mut tenure, mut settings) = (agent.tenure.follow(), agent.config.live.follow());
     let disturbed = Arc::new(Notify::new());
-    let mut edge = Edge::new(agent, &disturbed);
+    let mut edge = Edge::new(agent, caddy, &disturbed);
     loop {
         let started = Instant::now();
         let is_known = edge.render().inspect(|()| metrics::rendered(started.elapsed())).is_some();
@@ -102,7 +103,7 @@ struct Edge<'a> {
 }
 
 impl<'a> Edge<'a> {
-    fn new(agent: &'a Agent, disturbed: &Arc<Notify>) -> Self {
+    fn new(agent: &'a Agent, caddy: Option<&'a CaddyAdmin>, disturbed: &Arc<Notify>) -> Self {
         let (config, node) = (&agent.config, &agent.identity.enrolment.node);
         Self {
             agent,
@@ -112,7 +113,7 @@ impl<'a> Edge<'a> {
             waiting: Rules::default(),
             waiting_file: WaitingFile::open(&config.data_dir),
             traefik: config.traefik_file.as_ref().map(|it| Traefik::new(it, Arc::clone(disturbed))),
-            caddy: config.caddy.as_ref().map(|admin| Caddy::new(admin, node)),
+            caddy: caddy.map(|admin| Caddy::new(admin, node)),
         }
     }
 
@@ -133,7 +134,7 @@ impl<'a> Edge<'a> {
             self.managed = Some(managed);
             self.intents = Arc::downgrade(&intents);
         }
-        let (identity, tenure) = (agent.mesh.identity.load(), agent.tenure.load());
+        let (identity, tenure) = (agent.mesh_identity.load(), agent.tenure.load());
         let managed = self.managed.as_mut()?;
         let routes = managed.routes(catalog, &identity, Option::as_ref(&tenure))?;
         let mut table = Table { routes, certificates: served, ..Table::default() };

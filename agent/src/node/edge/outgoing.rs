@@ -12,7 +12,7 @@ use nomadpaas_shared::edge::traefik::tagged::{self, Protocol};
 use nomadpaas_shared::edge::{Options, Route, Tunnel};
 use nomadpaas_shared::names::{EnvId, ServiceName};
 
-use crate::node::catalog::{Catalog, Health, Instance, Service};
+use crate::model::catalog::{Catalog, Health, Instance, Service};
 
 /// The passing instances of managed services, by the rules in their tags.
 pub struct InstancesByRule<'a>(HashMap<&'a str, Vec<Group<'a>>>);

@@ -8,7 +8,7 @@ use nomadpaas_shared::edge::{Options, Route};
 use nomadpaas_shared::model::app::PathMatch;
 use nomadpaas_shared::names::HostPattern;
 
-use crate::node::certificates::Certificate;
+use crate::model::certificates::Certificate;
 
 #[derive(Debug, Default)]
 pub struct Table {

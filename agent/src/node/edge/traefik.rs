@@ -13,7 +13,7 @@ use tokio::task::spawn_blocking;
 
 use super::file;
 use super::table::Table;
-use super::unmanaged::Release;
+use crate::model::traefik::Release;
 
 pub struct Traefik<'a> {
     path: &'a Path,

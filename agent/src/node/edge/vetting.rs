@@ -10,7 +10,7 @@ use std::sync::Arc;
 use nomadpaas_shared::names::ServiceName;
 use nomadpaas_shared::translate;
 
-use crate::node::catalog::{Catalog, Health, Host, Instance, Service};
+use crate::model::catalog::{Catalog, Health, Host, Instance, Service};
 use crate::node::ports::{Replica, Tenure};
 
 /// The managed services of `catalog`. An instance counts as failing unless it is at a port that

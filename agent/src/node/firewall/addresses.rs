@@ -16,10 +16,10 @@ use tokio::time::sleep;
 use super::interfaces;
 use super::view::View;
 use crate::Agent;
-use crate::clients::ApiError;
 use crate::clients::backoff::Retry;
 use crate::clients::consul::{Cursor, Node, Pair};
 use crate::clients::nomad::NodeAddress;
+use crate::model::error::ApiError;
 use crate::node::tokens::acl::extend_reader_policy;
 use crate::store::cluster;
 

@@ -16,8 +16,8 @@ use super::plan::{self, Seen};
 use super::view::View;
 use super::{PART, interfaces};
 use crate::Agent;
-use crate::commands::config::Live;
 use crate::model::intents::Intents;
+use crate::model::settings::Live;
 
 /// How soon a table that someone flushed is back. Each look runs `nft` once.
 pub const RECHECK: Duration = Duration::from_secs(3);

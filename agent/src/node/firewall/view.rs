@@ -17,9 +17,9 @@ use super::servers;
 use crate::Agent;
 use crate::clients::backoff::Retry;
 use crate::clients::nomad::{NodeAddress, Occupant};
-use crate::clients::{ApiError, Fault};
+use crate::model::error::{ApiError, Fault};
 use crate::node::ports::{Tenure, TenureFile};
-use crate::snapshot::Snapshot;
+use nomadpaas_daemon::snapshot::Snapshot;
 
 const NODES: &str = "nodes";
 const ALLOCATIONS: &str = "allocations";

@@ -5,3 +5,39 @@
 
 pub mod socket;
 pub mod status;
+
+use crate::Agent;
+use crate::store::cluster::operator::Operator;
+use nomadpaas_shared::model::Blob;
+use nomadpaas_shared::names::{AppId, EnvId};
+use serde::{Deserialize, Serialize};
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Order {
+    Status,
+    /// With no app, these two are about the cluster.
+    Hold(Option<AppId>),
+    Release(Option<AppId>),
+    Apply(EnvId, Blob),
+    Rollback(AppId),
+    Withdraw(AppId),
+    Retry(AppId),
+    Rebind,
+}
+
+pub async fn carry_out(
+    agent: &Agent,
+    operator: &Operator<'_>,
+    order: Order,
+) -> anyhow::Result<String> {
+    match order {
+        Order::Status => Ok(status::of_agent(agent).await),
+        Order::Hold(app) => operator.hold(app.as_ref()).await,
+        Order::Release(app) => operator.release(app.as_ref()).await,
+        Order::Apply(env, file) => operator.apply(&env, &file.0).await,
+        Order::Rollback(app) => operator.rollback(&app).await,
+        Order::Withdraw(app) => operator.withdraw(&app).await,
+        Order::Retry(app) => operator.retry(&app).await,
+        Order::Rebind => operator.rebind().await,
+    }
+}

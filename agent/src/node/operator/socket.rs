@@ -17,7 +17,8 @@ use tokio::time::timeout;
 
 use crate::Agent;
 use crate::clients::backoff::Retry;
-use crate::store::cluster::operator::{Operator, Order};
+use crate::node::operator::Order;
+use crate::store::cluster::operator::Operator;
 use crate::store::data_dir;
 
 const NAME: &str = "agent.sock";
@@ -78,7 +79,7 @@ async fn take(agent: &Agent, mut stream: UnixStream) -> anyhow::Result<()> {
         let Call { user, why, order } = Reader::new(receive).receive().await?;
         let user = user.unwrap_or_else(|| format!("user {uid}"));
         let by = format!("{user:.64} on {}", agent.identity.enrolment.node);
-        Operator::new(agent, by, &why)?.carry_out(order).await
+        super::carry_out(agent, &Operator::new(agent, by, &why)?, order).await
     };
     let outcome = outcome.await.map_err(|error| format!("{error:#}"));
     Ok(Writer::new(send).send(&outcome).await?)

@@ -17,7 +17,7 @@ use crate::model::local::Mask;
 use crate::store::cluster::Lock;
 use crate::store::identity::{Enrolment, Identity};
 use crate::store::ledger::Ledger;
-use crate::writer::HOLD;
+use crate::store::status::HOLD;
 
 /// Someone is waiting, and the rest of the report does not need Consul.
 const PATIENCE: Duration = Duration::from_secs(2);

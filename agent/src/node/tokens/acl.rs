@@ -8,8 +8,9 @@ use uuid::Uuid;
 use super::rights::{self, Role};
 use crate::clients::consul::{Grants, Policy, Token};
 use crate::clients::nomad::{AgentPolicy, AgentToken};
-use crate::clients::{ApiError, Consul, Nomad};
-use crate::writer::secrets::rights::AGENT_POLICIES;
+use crate::clients::{Consul, Nomad};
+use crate::model::error::ApiError;
+use crate::model::names::AGENT_POLICIES;
 
 const DESCRIPTION: &str = "Made by nomadpaas-agent setup";
 

@@ -1,3 +1,4 @@
 pub mod acl;
 pub mod revoked;
 pub mod rights;
+pub mod vault;

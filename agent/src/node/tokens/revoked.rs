@@ -11,7 +11,7 @@ use tokio::time::sleep;
 use super::acl;
 use super::rights::Role;
 use crate::Agent;
-use crate::clients::{ApiError, Fault};
+use crate::model::error::{ApiError, Fault};
 
 const PART: &str = "revoked tokens";
 

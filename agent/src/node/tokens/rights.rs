@@ -5,9 +5,7 @@ use std::fmt;
 use nomadpaas_shared::names::ClusterName;
 
 use crate::clients::consul::Question;
-
-/// The service whose certificate the proxies show to meshed apps.
-const EDGE: &str = "nomadpaas-edge";
+use crate::model::mesh::EDGE;
 
 /// A name that no rule is likely to single out, to ask about a whole prefix with.
 const ANY: &str = "nomadpaas-doctor";
@@ -92,7 +90,7 @@ pub fn consul(role: Role, cluster: &ClusterName, has_namespaces: bool) -> Vec<Ri
         under("key", "nomadpaas-tenants/", "write", "remove a deleted tenant's keys"),
         under(
             "key",
-            crate::writer::resources::STATES,
+            crate::model::names::STATES,
             "write",
             "read OpenTofu's outputs, and remove its state",
         ),

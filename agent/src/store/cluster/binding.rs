@@ -4,6 +4,7 @@
 //! agent that has seen both puts it back. If both do, the cluster was rebuilt or the agent is in
 //! the wrong place, and only an operator can say which.
 
+use crate::model::owner::is_marked;
 use std::path::PathBuf;
 
 use anyhow::{bail, ensure};
@@ -11,8 +12,8 @@ use nomadpaas_shared::model::Hash;
 use nomadpaas_shared::names::{ClusterName, Namespace};
 
 use crate::Agent;
-use crate::clients::{ApiError, Nomad, nomad};
-use crate::model::error::Setback;
+use crate::clients::{Nomad, nomad};
+use crate::model::error::{ApiError, Setback};
 use crate::store::data_dir;
 
 pub const PART: &str = "binding";
@@ -141,7 +142,7 @@ async fn in_nomad(agent: &Agent) -> Result<Mark, ApiError> {
         Some(theirs) => {
             Mark::Foreign(meta.get(NAME_KEY).cloned().unwrap_or_default(), theirs.clone())
         }
-        None if agent.nomad.namespaces().await?.iter().any(crate::model::owner::is_marked) => {
+        None if agent.nomad.namespaces().await?.iter().any(|it| is_marked(&it.name, &it.meta)) => {
             Mark::Used
         }
         None => Mark::Blank,

@@ -13,8 +13,7 @@ use uuid::Uuid;
 
 use super::Records;
 use crate::Agent;
-use crate::clients::ApiError;
-use crate::model::error::Setback;
+use crate::model::error::{ApiError, Setback};
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -12,8 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Records;
 use crate::Agent;
-use crate::clients::ApiError;
-use crate::model::error::Setback;
+use crate::model::error::{ApiError, Setback};
 
 /// Versions of each job. Nomad itself keeps six.
 const KEPT: usize = 10;

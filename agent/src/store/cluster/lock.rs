@@ -22,9 +22,9 @@ use tokio::time::{Instant, sleep, timeout};
 use uuid::Uuid;
 
 use crate::Agent;
-use crate::clients::ApiError;
 use crate::clients::backoff::Retry;
 use crate::clients::consul::{Cursor, Pair};
+use crate::model::error::ApiError;
 
 /// The least that Consul allows. It frees a dead writer's lock after twice this.
 pub(super) const TTL: Duration = Duration::from_secs(10);

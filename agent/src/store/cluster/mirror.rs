@@ -15,9 +15,9 @@ use nomadpaas_shared::model::signed::{Envelope, Verified};
 
 use super::{horizon, tombstones};
 use crate::Agent;
-use crate::clients::ApiError;
 use crate::clients::backoff::Retry;
 use crate::clients::consul::Cursor;
+use crate::model::error::ApiError;
 
 /// Keeps the ledger at least as new as the cluster's intents and rulings.
 pub async fn follow(agent: &Agent) -> Infallible {

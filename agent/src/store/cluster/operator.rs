@@ -7,33 +7,17 @@ use nomadpaas_shared::model::Blob;
 use nomadpaas_shared::model::intent::{AppIntent, ObjectKey};
 use nomadpaas_shared::names::{AppId, EnvId};
 use nomadpaas_shared::oam::{self, Origins};
-use serde::{Deserialize, Serialize};
 
 use crate::Agent;
 use crate::model::intents::{Fate, Intents};
 use crate::model::local::admission::Admission;
 use crate::model::local::{Mask, Override, Ruling};
 use crate::model::settings::Policy;
-use crate::node::operator::status;
 use crate::store::cluster::revisions::Revisions;
 use crate::store::cluster::rulings;
 
 /// A note is repeated in every status that it bears on.
 const MAX_REASON_CHARS: usize = 200;
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Order {
-    Status,
-    /// With no app, these two are about the cluster.
-    Hold(Option<AppId>),
-    Release(Option<AppId>),
-    Apply(EnvId, Blob),
-    Rollback(AppId),
-    Withdraw(AppId),
-    Retry(AppId),
-    Rebind,
-}
 
 /// There is no such thing as an order names.
 #[derive(Debug, thiserror::Error)]
@@ -56,22 +40,11 @@ impl<'a> Operator<'a> {
         Ok(Self { agent, note: Note { by, at: Utc::now(), why } })
     }
 
-    pub async fn carry_out(&self, order: Order) -> anyhow::Result<String> {
-        match order {
-            Order::Status => Ok(status::of_agent(self.agent).await),
-            Order::Hold(app) => self.hold(app.as_ref()).await,
-            Order::Release(app) => self.release(app.as_ref()).await,
-            Order::Apply(env, file) => self.apply(&env, &file.0).await,
-            Order::Rollback(app) => self.rollback(&app).await,
-            Order::Withdraw(app) => self.withdraw(&app).await,
-            Order::Retry(app) => self.retry(&app).await,
-            Order::Rebind => {
-                crate::store::cluster::binding::rebind(self.agent, &self.note.by).await
-            }
-        }
+    pub async fn rebind(&self) -> anyhow::Result<String> {
+        super::binding::rebind(self.agent, &self.note.by).await
     }
 
-    async fn hold(&self, app: Option<&AppId>) -> anyhow::Result<String> {
+    pub async fn hold(&self, app: Option<&AppId>) -> anyhow::Result<String> {
         if let Some(id) = app {
             let runs = matches!(self.agent.ledger.intents.load().fate(id), (_, Fate::Run(..)));
             ensure!(runs, Absent(format!("this cluster runs no app {id}")));
@@ -81,7 +54,7 @@ impl<'a> Operator<'a> {
         Ok(self.announce("hold", app, "is held").await)
     }
 
-    async fn release(&self, app: Option<&AppId>) -> anyhow::Result<String> {
+    pub async fn release(&self, app: Option<&AppId>) -> anyhow::Result<String> {
         let subject = subject(app);
         let unheld = || Absent(format!("{subject} has no hold of its own"));
         rulings::amend(self.agent, app, |ruling| Ok(ruling.hold.take().ok_or_else(unheld)?))
@@ -93,7 +66,7 @@ impl<'a> Operator<'a> {
         })
     }
 
-    async fn apply(&self, env: &EnvId, file: &[u8]) -> anyhow::Result<String> {
+    pub async fn apply(&self, env: &EnvId, file: &[u8]) -> anyhow::Result<String> {
         let [manifest] = <[_; 1]>::try_from(oam::parse(file)?)
             .ok()
             .context("the file holds several Applications; apply each on its own")?;
@@ -111,7 +84,7 @@ impl<'a> Operator<'a> {
         Ok(warnings.chain([done]).collect::<Vec<_>>().join("\n"))
     }
 
-    async fn rollback(&self, id: &AppId) -> anyhow::Result<String> {
+    pub async fn rollback(&self, id: &AppId) -> anyhow::Result<String> {
         let intents = self.agent.ledger.intents.load();
         if let Some(Mask::Revert(revert)) = intents.mask(id) {
             bail!("{id} has already gone back to revision {}", revert.good.revision);

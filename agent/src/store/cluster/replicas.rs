@@ -15,10 +15,9 @@ use nomadpaas_shared::names::Namespace;
 use serde::{Deserialize, Serialize};
 
 use crate::Agent;
-use crate::clients::ApiError;
 use crate::clients::consul::Pair;
 use crate::clients::nomad::{Fenced, Variable};
-use crate::model::error::Setback;
+use crate::model::error::{ApiError, Setback};
 use crate::store::data_dir;
 
 const FILE: &str = "records.json";

@@ -14,7 +14,7 @@ use nomadpaas_shared::seal::SealingKey;
 
 use super::mirror;
 use crate::Agent;
-use crate::clients::ApiError;
+use crate::model::error::ApiError;
 use crate::model::intents::Intents;
 
 const FOLDER: &str = "intents/gone/";

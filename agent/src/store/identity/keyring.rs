@@ -111,7 +111,7 @@ impl Keyring {
     }
 
     /// `None` in a file that is from before this was recorded.
-    pub(super) fn machine(&self) -> Option<Machine> {
+    pub fn machine(&self) -> Option<Machine> {
         self.0.contents.load().machine.clone()
     }
 
@@ -140,7 +140,7 @@ impl Keyring {
         self.change(|contents| contents.rotated = rotated).await
     }
 
-    pub(super) async fn keep_machine(&self, machine: Machine) -> anyhow::Result<()> {
+    pub async fn keep_machine(&self, machine: Machine) -> anyhow::Result<()> {
         self.change(|contents| contents.machine = Some(machine)).await
     }
 

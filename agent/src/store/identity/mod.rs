@@ -2,15 +2,15 @@
 
 mod keyring;
 mod machine;
-mod remains;
+pub mod remains;
 
 use std::fs;
 use std::path::Path;
-use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, bail};
 pub use keyring::{Key, Keyring};
-use machine::Machine;
+pub use machine::Machine;
+use nomadpaas_daemon::snapshot::Snapshot;
 use nomadpaas_shared::format::Stored;
 use nomadpaas_shared::model::Hash;
 use nomadpaas_shared::model::signed::VerifyingKey;
@@ -19,25 +19,13 @@ use nomadpaas_shared::seal::{SealingKey, Seed};
 use nomadpaas_shared::tls::Pin;
 use nomadpaas_shared::wire::trust::{Issued, Rotated};
 use nomadpaas_shared::wire::{Credentials, JoinToken};
-use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
-use tokio::time::timeout;
 use uuid::Uuid;
 
-use crate::commands::config::Config;
-use crate::link;
-use crate::snapshot::Snapshot;
 use crate::store::data_dir;
 
 const KEYRING_FILE: &str = "keyring.json";
 const ENROLMENT_FILE: &str = "enrolment.json";
-
-/// An agent that has joined before must start with the hub down, whatever token it is given.
-const REJOIN_TIMEOUT: Duration = Duration::from_secs(3);
-
-/// The ledger would carry one cluster's apps into another.
-const FOREIGN_TOKEN: &str =
-    "the token is for another hub or cluster, which takes an empty data directory";
 
 pub struct Identity {
     pub keyring: Keyring,
@@ -97,31 +85,6 @@ impl Enrolment {
 }
 
 impl Identity {
-    /// Reads the identity from the data directory, joining the hub first if there is none.
-    pub async fn establish(config: &Config) -> anyhow::Result<Self> {
-        let mut identity = Self::open(config).await?;
-        if let Err(error) = identity.rejoin(config).await {
-            tracing::warn!("ignoring --join, as this agent has joined: {error:#}");
-        }
-        let node = &identity.enrolment.node;
-        if config.node_name.as_ref().is_some_and(|name| name != node) {
-            tracing::warn!("this agent stays {node} until it joins with a new token");
-        }
-        // A copy goes on naming the machine that it came from, until it is given a join token.
-        let here = Machine::this();
-        if identity.keyring.machine().is_none_or(|it| it != here && !it.is_other_than(&here))
-            && let Err(error) = identity.keyring.keep_machine(here).await
-        {
-            tracing::warn!("{error:#}");
-        }
-        Ok(identity)
-    }
-
-    /// The same, except that a token which cannot be used is an error.
-    pub async fn enrol(config: &Config) -> anyhow::Result<()> {
-        Self::open(config).await?.rejoin(config).await
-    }
-
     /// Changes nothing. `None` for an agent that has not joined.
     pub fn read(data_dir: &Path) -> anyhow::Result<Option<Self>> {
         let Some(enrolment) = Enrolment::read(data_dir)? else { return Ok(None) };
@@ -142,66 +105,13 @@ impl Identity {
         Self { keyring, enrolment, instance, rotated, data_key }
     }
 
-    async fn open(config: &Config) -> anyhow::Result<Self> {
-        let dir = &config.data_dir;
-        if let Some(identity) = Self::read(dir)? {
-            return Ok(identity);
-        }
-        let token = config.join.as_ref().context(
-            "this agent has not joined a hub yet: run `nomadpaas-agent join`, or give --join TOKEN",
-        )?;
-        let token: JoinToken = token.expose_secret().parse()?;
-        let keyring = remains::keyring_for_joining(dir)?;
-        let (node, key) = (node_name(config, None)?, keyring.key());
-        let granted = link::enrol(&token, &node, &key).await?;
-        Self::settle(dir, keyring, key.pin()?, (token, node), granted).await
-    }
-
     /// Whether the data directory was made on another machine, from which it was copied or moved.
     pub fn is_from_another_machine(&self) -> bool {
         self.keyring.machine().is_some_and(|it| it.is_other_than(&Machine::this()))
     }
 
-    /// What a join token does for an agent that has joined before.
-    async fn rejoin(&mut self, config: &Config) -> anyhow::Result<()> {
-        let Some(token) = &config.join else { return Ok(()) };
-        let token: JoinToken = token.expose_secret().parse()?;
-        if self.is_from_another_machine() {
-            *self = Self::start_over(config, token).await?;
-        } else if !self.enrolment.was_made_with(&token) {
-            *self = self.renew(config, token).await?;
-        }
-        Ok(())
-    }
-
-    /// Enrols as a new agent. The old one's files stay until the hub has agreed, so a data directory
-    /// that was merely moved, along with a token that has expired, keeps working.
-    async fn start_over(config: &Config, token: JoinToken) -> anyhow::Result<Self> {
-        let (dir, node, key) = (&config.data_dir, node_name(config, None)?, Key::generate()?);
-        let granted = enrol_promptly(&token, &node, &key).await?;
-        tracing::warn!("the data directory is from another machine, so this is a new agent");
-        data_dir::remove(&dir.join(ENROLMENT_FILE))?;
-        remains::clear_journal(dir)?;
-        remains::clear(dir)?;
-        let keyring = Keyring::with_key(dir.join(KEYRING_FILE), key.clone())?;
-        Self::settle(dir, keyring, key.pin()?, (token, node), granted).await
-    }
-
-    /// A new token for the same cluster renews the certificate and the hub's addresses.
-    async fn renew(&self, config: &Config, token: JoinToken) -> anyhow::Result<Self> {
-        let Self { keyring, enrolment, .. } = self;
-        // Across a rotation, only the hub's answer tells whether it is the same one.
-        let (anchor, _) = keyring.certificate()?;
-        let may_be_same_hub = token.anchor == anchor || token.anchor.epoch != anchor.epoch;
-        ensure!(may_be_same_hub && token.cluster == enrolment.cluster, FOREIGN_TOKEN);
-        let node = node_name(config, Some(&enrolment.node))?;
-        let granted = enrol_promptly(&token, &node, &keyring.key()).await?;
-        ensure!(granted.1.intent_key == enrolment.credentials.intent_key, FOREIGN_TOKEN);
-        Self::settle(&config.data_dir, keyring.clone(), enrolment.id, (token, node), granted).await
-    }
-
     /// Stores what the hub granted. The enrolment goes last, and makes it count.
-    async fn settle(
+    pub async fn settle(
         dir: &Path,
         keyring: Keyring,
         id: Pin,
@@ -258,25 +168,4 @@ impl Identity {
     pub fn pin(&self) -> Pin {
         self.enrolment.id
     }
-}
-
-/// The name that is given, or else the `current` one, or else the host's.
-fn node_name(config: &Config, current: Option<&NodeName>) -> anyhow::Result<NodeName> {
-    config.node_name.as_ref().or(current).cloned().map_or_else(
-        || {
-            let name = Machine::this().host.parse();
-            name.context("the host name will not do as a node name: give --node-name")
-        },
-        Ok,
-    )
-}
-
-async fn enrol_promptly(
-    token: &JoinToken,
-    node: &NodeName,
-    key: &Key,
-) -> anyhow::Result<(Issued, Credentials)> {
-    timeout(REJOIN_TIMEOUT, link::enrol(token, node, key))
-        .await
-        .context("the hub did not answer")?
 }

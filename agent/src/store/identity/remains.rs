@@ -3,6 +3,7 @@
 //! A machine image often carries such files. None of them may pass into the new agent: a key would
 //! be shared with every machine from that image, and a ledger may be another cluster's.
 
+use super::{ENROLMENT_FILE, Key};
 use std::path::Path;
 use std::{fs, io};
 
@@ -30,7 +31,15 @@ pub fn keyring_for_joining(dir: &Path) -> anyhow::Result<Keyring> {
     Keyring::create(path)
 }
 
-pub fn clear(dir: &Path) -> anyhow::Result<()> {
+/// Deletes the earlier agent's identity and data, and starts a keyring with `key`.
+pub fn replace(dir: &Path, key: Key) -> anyhow::Result<Keyring> {
+    data_dir::remove(&dir.join(ENROLMENT_FILE))?;
+    clear_journal(dir)?;
+    clear(dir)?;
+    Keyring::with_key(dir.join(KEYRING_FILE), key)
+}
+
+fn clear(dir: &Path) -> anyhow::Result<()> {
     for path in FOLDERS.map(|folder| dir.join(folder)) {
         match fs::remove_dir_all(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
@@ -40,7 +49,7 @@ pub fn clear(dir: &Path) -> anyhow::Result<()> {
     FILES.iter().try_for_each(|file| data_dir::remove(&dir.join(file)))
 }
 
-pub fn clear_journal(dir: &Path) -> anyhow::Result<()> {
+fn clear_journal(dir: &Path) -> anyhow::Result<()> {
     data_dir::remove(&dir.join("journal.jsonl"))
 }
 

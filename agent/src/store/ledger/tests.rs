@@ -1,7 +1,8 @@
 use nomadpaas_shared::model::Generation;
 
 use super::*;
-use crate::model::fixtures::{app, crashes, hub_key, overridden, removal, shop, tenant, worker};
+use crate::model::fixtures::{app, hub_key, overridden, removal, shop, tenant, worker};
+use crate::store::crashes;
 
 const SHOP: &str = "app/acme/default/shop";
 

@@ -4,8 +4,8 @@ use chrono::{DateTime, TimeDelta, Utc};
 use nomadpaas_shared::names::HostPattern;
 
 use crate::model::certificates::needs::Needs;
+use crate::model::certificates::orders::{Attempts, Record, Shelf};
 use crate::model::settings::issuers::{Issuer, Issuers};
-use crate::store::cluster::certificates::{Attempts, Record, Shelf};
 
 /// This long before an uploaded certificate expires, one is ordered to follow it. That is time for
 /// four ACME orders.

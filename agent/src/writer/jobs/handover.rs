@@ -16,8 +16,8 @@ use super::observe::{Observed, Seen, observe};
 use super::plan::{Decision, Step};
 use super::{health, volumes};
 use crate::Agent;
-use crate::clients::ApiError;
 use crate::clients::nomad::LiveJob;
+use crate::model::error::ApiError;
 use crate::model::intents::Intents;
 
 /// A route that one of the app's jobs serves, and that a component elsewhere is to have.

@@ -10,10 +10,10 @@ use nomadpaas_shared::names::AppId;
 use nomadpaas_shared::translate;
 
 use crate::Agent;
-use crate::clients::ApiError;
 use crate::clients::consul::{Instance, ServiceEntry};
 use crate::clients::nomad::{Allocation, Deployment, JobStub, LiveJob, PlacementFailure, Scoped};
-use crate::node::catalog::Host;
+use crate::model::catalog::Host;
+use crate::model::error::ApiError;
 
 /// Everything under one job ID, whoever put it there.
 #[derive(Debug, Default)]

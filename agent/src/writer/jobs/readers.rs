@@ -9,7 +9,7 @@ use nomadpaas_shared::names::{AppId, SecretId, SecretPath};
 use nomadpaas_shared::wire::Candidate;
 
 use crate::Agent;
-use crate::clients::ApiError;
+use crate::model::error::ApiError;
 use crate::model::intents::{Fate, Intents};
 use crate::writer::resources;
 

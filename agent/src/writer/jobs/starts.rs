@@ -9,9 +9,8 @@ use nomadpaas_shared::model::Hash;
 use nomadpaas_shared::names::{AppId, Namespace};
 
 use crate::Agent;
-use crate::clients::ApiError;
 use crate::clients::nomad::{Fenced, Variable};
-use crate::model::error::Setback;
+use crate::model::error::{ApiError, Setback};
 
 /// The variable's only item.
 const ITEM: &str = "attempt";

@@ -17,9 +17,8 @@ pub use room::Promises;
 use tokio::time::Instant;
 
 use crate::Agent;
-use crate::clients::ApiError;
 use crate::clients::nomad::{LiveJob, Scoped, Volume};
-use crate::model::error::Setback;
+use crate::model::error::{ApiError, Setback};
 use crate::store::cluster::Records;
 
 /// Has the job mount each volume under the name that it has in Nomad now.

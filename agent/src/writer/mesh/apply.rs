@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use super::members::Call;
 use super::plan::{Change, Found};
+use crate::clients::Consul;
 use crate::clients::consul::{Intention, Intentions, ServiceIntentions, Source};
-use crate::clients::{ApiError, Consul};
-use crate::model::error::Setback;
+use crate::model::error::{ApiError, Setback};
 
 /// The intentions as they were read, against which changes are made.
 pub struct Applier<'a> {

@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nomadpaas_shared::model::app::{Component, Grant, Ingress, Mesh};
+use nomadpaas_shared::model::app::{Grant, Mesh};
 use nomadpaas_shared::model::intent::{AppIntent, ObjectKey};
 use nomadpaas_shared::names::{AppId, EnvId};
 use nomadpaas_shared::translate;
 
-use super::EDGE;
 use crate::clients::consul::Action;
 use crate::model::intents::Intents;
+use crate::model::mesh::EDGE;
 
 /// The source that stands for every other. Consul has no wildcard for part of a name.
 pub const ANYONE: &str = "*";
@@ -64,16 +64,6 @@ pub fn all(intents: &Intents) -> Vec<Member<'_>> {
         Member { void_grants: lineage.map(|it| &it.void_grants), ..member }
     });
     members.collect()
-}
-
-/// Whether `ingress` leads to the port that a sidecar stands for, which is the component's first.
-pub fn covers(component: &Component, ingress: &Ingress) -> bool {
-    component.needs_mesh() && component.ports.first().is_some_and(|it| it.number == ingress.port)
-}
-
-pub fn has_route(intents: &Intents) -> bool {
-    let mut components = intents.running().flat_map(|(_, app, _)| &app.components);
-    components.any(|component| component.ingresses.iter().any(|it| covers(component, it)))
 }
 
 /// Each destination has its own denial, so the cluster's default does not matter.

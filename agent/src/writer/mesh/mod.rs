@@ -4,16 +4,15 @@
 //! passes over single apps share it.
 
 mod apply;
-pub mod members;
+mod members;
 mod pass;
 mod plan;
 
-use crate::node::edge::mesh_identity::Identity;
 use std::convert::Infallible;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-pub use members::{changed_grantees, covers, discoverable};
+pub use members::{changed_grantees, discoverable};
 use nomadpaas_daemon::watchdog;
 use nomadpaas_shared::model::intent::{AppIntent, ObjectKey};
 use pass::Outcome;
@@ -23,18 +22,12 @@ use tokio::time::timeout;
 use crate::Agent;
 use crate::model::error::Setback;
 use crate::model::intents::Intents;
-use crate::snapshot::Snapshot;
-
-/// Who the edge is in the mesh. No tenant can register a name without `--`.
-pub const EDGE: &str = "nomadpaas-edge";
 
 /// How soon an intention that someone changed is put back.
 const RECHECK: Duration = Duration::from_secs(15);
 
 #[derive(Default)]
 pub struct Mesh {
-    /// The edge's.
-    pub identity: Snapshot<Identity>,
     last: Mutex<Last>,
 }
 

@@ -9,8 +9,8 @@ use nomadpaas_shared::translate;
 use super::apply::Applier;
 use super::members::{self, Call, Member, Rules};
 use super::plan::{Change, Found, Planner};
-use crate::clients::{ApiError, Consul, Fault};
-use crate::model::error::Setback;
+use crate::clients::Consul;
+use crate::model::error::{ApiError, Fault, Setback};
 use crate::model::intents::Intents;
 
 const CONNECT_OFF: &str = "Consul's service mesh is off; set `connect { enabled = true }` on its \

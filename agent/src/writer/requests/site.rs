@@ -6,8 +6,7 @@ use nomadpaas_shared::wire::{Answer, Declined};
 use serde::Serialize;
 
 use crate::Agent;
-use crate::clients::ApiError;
-use crate::model::error::Setback;
+use crate::model::error::{ApiError, Setback};
 use crate::model::local::Mask;
 use crate::store::cluster::operator::{Absent, Operator};
 use crate::store::cluster::rulings;

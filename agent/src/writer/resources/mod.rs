@@ -8,7 +8,6 @@ mod cloud;
 mod job;
 mod record;
 
-pub use cloud::STATES;
 pub use job::changing_keys;
 use nomadpaas_shared::model::Version;
 use nomadpaas_shared::model::app::{Claim, Component, DeletionPolicy, Provider};

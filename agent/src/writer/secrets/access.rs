@@ -11,8 +11,8 @@ use super::{MARK, choice, grants, mounts, needs, source};
 use crate::Agent;
 use crate::clients::nomad::WorkloadPolicy;
 use crate::clients::vault::JwtRole;
-use crate::clients::{ApiError, Fault, Nomad, Vault};
-use crate::model::error::Setback;
+use crate::clients::{Nomad, Vault};
+use crate::model::error::{ApiError, Fault, Setback};
 use crate::store::cluster::{self, Records};
 
 /// Engines keep their roles under one of these two names.

@@ -4,8 +4,8 @@ use nomadpaas_shared::names::ClusterName;
 
 use super::MARK;
 use crate::clients::vault::{JwtConfig, Mount};
-use crate::clients::{ApiError, Nomad, Vault};
-use crate::model::error::Setback;
+use crate::clients::{Nomad, Vault};
+use crate::model::error::{ApiError, Setback};
 
 pub const KV: &str = "secret/";
 

@@ -1,30 +1,19 @@
 //! The agent's own token for Vault: what it must be allowed, and keeping it alive.
 
-use std::convert::Infallible;
-use std::future::pending;
 use std::time::Duration;
 
 use secrecy::SecretString;
-use tokio::time::sleep;
 
 use super::access::ROLE_FOLDERS;
 use super::{MARK, mounts};
-use crate::Agent;
-use crate::clients::{ApiError, Nomad, Vault};
+use crate::clients::{Nomad, Vault};
+use crate::model::error::ApiError;
+use crate::model::names::AGENT_POLICIES;
 
 const POLICY: &str = "nomadpaas-writer";
 
-/// Followed by an agent's id, for the policy of the token that `join` made for that agent.
-pub const AGENT_POLICIES: &str = "nomadpaas-agent-";
-
 /// Vault's default limit. An agent that is off for longer needs a new token.
 const TOKEN_PERIOD: Duration = Duration::from_hours(32 * 24);
-
-/// The longest wait between renewals.
-const RENEWAL: Duration = Duration::from_hours(1);
-
-/// The shortest, and the wait after a failure.
-const RETRY: Duration = Duration::from_secs(5);
 
 /// Each path that a writer uses, and how. It writes policies, so it is an admin in effect.
 fn rules(login: &str) -> Vec<(String, &'static [&'static str])> {
@@ -104,27 +93,6 @@ pub async fn missing(vault: &Vault, nomad: &Nomad) -> Result<Vec<String>, ApiErr
         }
     }
     Ok(missing)
-}
-
-/// Renews the token on every agent, so that it is alive when one becomes the writer.
-pub async fn renew(agent: &Agent) -> Infallible {
-    let Some(vault) = &agent.vault else { return pending().await };
-    // A reload may bring a token that has less time left.
-    agent.config.live.drive(|_| keep_renewed(vault)).await
-}
-
-async fn keep_renewed(vault: &Vault) -> Infallible {
-    loop {
-        // Whatever needs Vault reports a failure, with more to say about it.
-        let pause = match vault.renew_token().await {
-            Ok(lease) => lease.map_or(RENEWAL, |lease| (lease / 3).clamp(RETRY, RENEWAL)),
-            Err(error) => {
-                tracing::debug!("cannot renew the token: {error}");
-                RETRY
-            }
-        };
-        sleep(pause).await;
-    }
 }
 
 /// Set-up may come before Nomad is told of Vault.

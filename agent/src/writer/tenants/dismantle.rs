@@ -9,10 +9,9 @@ use uuid::Uuid;
 use super::plan::Seen;
 use super::provision;
 use crate::Agent;
-use crate::clients::ApiError;
 use crate::clients::consul::{Instance, Setting};
 use crate::clients::nomad::{Allocation, JobStub, Volume};
-use crate::model::error::Setback;
+use crate::model::error::{ApiError, Setback};
 use crate::store::cluster::Records;
 
 /// Which parts to take apart. After a restore, only one server may have a deleted tenant's.

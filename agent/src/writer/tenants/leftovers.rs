@@ -28,7 +28,12 @@ pub type Survey = Option<(Instant, BTreeSet<EnvId>)>;
 pub async fn environments(agent: &Agent, name: &TenantName) -> Result<Vec<EnvName>, Setback> {
     let mut survey = watchdog::waiting(agent.tenancy.survey.lock()).await;
     if survey.as_ref().is_none_or(|(listed, _)| listed.elapsed() >= FRESH) {
-        let namespaces = agent.nomad.namespaces().await?.into_iter().filter(owner::is_marked);
+        let namespaces = agent
+            .nomad
+            .namespaces()
+            .await?
+            .into_iter()
+            .filter(|it| owner::is_marked(&it.name, &it.meta));
         let mut names: Vec<_> = namespaces.map(|it| it.name).collect();
         if agent.consul.has_acls().await? {
             let policies = agent.consul.policies().await?.into_iter();

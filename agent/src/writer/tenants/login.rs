@@ -13,8 +13,8 @@ use tokio::time::{Instant, sleep};
 
 use crate::Agent;
 use crate::clients::consul::{AuthMethod, BindingRule, JwtConfig};
-use crate::clients::{ApiError, Consul, Nomad};
-use crate::model::error::Setback;
+use crate::clients::{Consul, Nomad};
+use crate::model::error::{ApiError, Setback};
 
 pub const PART: &str = "workload logins";
 

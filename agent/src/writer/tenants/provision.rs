@@ -5,7 +5,8 @@ use uuid::Uuid;
 
 use super::plan::{Edition, Seen, Step, Wanted};
 use crate::Agent;
-use crate::clients::{ApiError, Consul};
+use crate::clients::Consul;
+use crate::model::error::ApiError;
 
 pub async fn observe(agent: &Agent, env: &EnvId, tenant: Uuid) -> Result<(Wanted, Seen), ApiError> {
     let consul = &agent.consul;

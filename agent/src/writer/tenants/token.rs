@@ -9,8 +9,9 @@ use uuid::Uuid;
 
 use super::{Claim, Ready};
 use crate::Agent;
+use crate::clients::Consul;
 use crate::clients::consul::Token;
-use crate::clients::{ApiError, Consul};
+use crate::model::error::ApiError;
 use crate::store::cluster::Records;
 
 /// `tenant` is the id of the tenant that asks, who may not be the last to have had its name here.

@@ -9,7 +9,7 @@ use std::fmt;
 use anyhow::{Context, Result, bail, ensure};
 pub use repair::Syntax;
 
-use crate::node::edge::unmanaged::definition::Protocol;
+use crate::model::traefik::Protocol;
 
 /// Far beyond any rule written by hand, and shallow enough for any stack.
 const MAX_DEPTH: usize = 32;

@@ -120,7 +120,7 @@ fn literal(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::node::edge::unmanaged::definition::Protocol;
+    use crate::model::traefik::Protocol;
 
     fn repair(text: &str, syntax: Syntax) -> Result<String> {
         Ok(Rule::parse(text, Protocol::Http)?.repaired(syntax)?.to_string())

@@ -4,8 +4,8 @@ use nomadpaas_shared::translate::Target;
 use serde_json::json;
 
 use super::*;
+use crate::model::catalog::{Health, Host, Instance, Service};
 use crate::model::fixtures::{app, components, intents, shop, tenant};
-use crate::node::catalog::{Health, Host, Instance, Service};
 
 pub fn web(name: &str, ingress: &str) -> String {
     format!(

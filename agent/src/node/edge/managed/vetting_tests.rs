@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 
 use super::handover_tests::{SHOP, catalog, wanting, web};
 use super::*;
+use crate::model::catalog::{Health, Host, Instance, Service};
 use crate::model::fixtures::{components, intents, shop};
-use crate::node::catalog::{Health, Host, Instance, Service};
 
 const SERVICE: &str = "acme--default--shop--web";
 

@@ -1,17 +1,11 @@
 //! The routers, middlewares and services that tags define.
 
+use crate::model::traefik::Protocol;
 use std::collections::BTreeMap;
 use std::{fmt, mem};
 
 use nomadpaas_shared::edge::traefik::{Dynamic, Entries};
 use serde_json::Value;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Protocol {
-    Http,
-    Tcp,
-    Udp,
-}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {

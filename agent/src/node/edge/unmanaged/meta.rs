@@ -12,7 +12,7 @@ use nomadpaas_shared::names::HostPattern;
 
 use super::provider::is_sidecar;
 use super::{duration, names};
-use crate::node::catalog::{Health, Service};
+use crate::model::catalog::{Health, Service};
 
 /// In seconds. Probing faster floods a backend, and nobody waits longer than a day.
 const PROBE_TIMES: RangeInclusive<f64> = 0.1..=86_400.0;

@@ -4,7 +4,7 @@
 //! ([`provider`]). What is safe of them is renamed and encoded ([`offer`]), once for each change of
 //! that service. Only [`merge`] runs over all services at every change.
 
-pub mod definition;
+mod definition;
 mod duration;
 mod labels;
 mod merge;
@@ -19,6 +19,7 @@ mod tenants;
 #[cfg(test)]
 mod tests;
 
+use crate::model::traefik::Release;
 use std::collections::{BTreeMap, HashSet};
 use std::sync::{Arc, OnceLock};
 
@@ -31,10 +32,9 @@ use nomadpaas_shared::model::status::RefusedService;
 use nomadpaas_shared::names::HostPattern;
 use offer::Offer;
 use portable::Translation;
-pub use schema::Release;
 pub use tenants::Tenants;
 
-use crate::node::catalog::{Catalog, Service};
+use crate::model::catalog::{Catalog, Service};
 
 pub struct Unmanaged {
     release: Release,

@@ -7,11 +7,12 @@ use nomadpaas_shared::edge::traefik::entry;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::definition::{Definitions, Key, Protocol, Role};
+use super::definition::{Definitions, Key, Role};
 use super::names::{Names, Scope};
 use super::provider::Reading;
 use super::router;
 use super::tenants::Tenants;
+use crate::model::traefik::Protocol;
 
 pub struct Offer {
     pub entries: Box<[Entry]>,

@@ -7,12 +7,13 @@ use nomadpaas_shared::model::app::PathMatch;
 use nomadpaas_shared::names::HostPattern;
 use serde_json::{Value, json};
 
-use super::definition::{Definitions, Key, Protocol, Role, texts};
+use super::definition::{Definitions, Key, Role, texts};
 use super::meta::whole_host;
 use super::tenants::Tenants;
 use super::{names, router};
+use crate::model::catalog::Host;
+use crate::model::traefik::Protocol;
 use crate::model::traefik::rule::Rule;
-use crate::node::catalog::Host;
 
 /// One service's routes, which are not yet named.
 #[derive(Default)]

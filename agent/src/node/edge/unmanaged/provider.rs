@@ -6,10 +6,11 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Error, Result, anyhow, ensure};
 use serde_json::{Value, json};
 
-use super::definition::{Definitions, Key, Protocol, Role, set_servers, take_servers, texts};
+use super::definition::{Definitions, Key, Role, set_servers, take_servers, texts};
 use super::labels::Labels;
-use super::schema::Release;
-use crate::node::catalog::{Health, Instance, Service};
+use crate::model::catalog::{Health, Instance, Service};
+use crate::model::traefik::Protocol;
+use crate::model::traefik::Release;
 
 #[derive(Default)]
 pub struct Reading {

@@ -6,8 +6,9 @@
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use super::definition::{Protocol, texts};
+use super::definition::texts;
 use super::tenants::Tenants;
+use crate::model::traefik::Protocol;
 use crate::model::traefik::rule::{Rule, Syntax};
 
 /// Returns the rule as it is now in `router`, which keeps the priority that it would have had.

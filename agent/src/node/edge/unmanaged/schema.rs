@@ -3,32 +3,10 @@
 //! Traefik rejects a whole folder of files for one field that it does not know, so only what is
 //! listed here is ever written.
 
-use serde::Deserialize;
-
 use self::Type::{
     Array, Bool, Duration, Free, Ignored, Int, List, Map, Port, Record, Switch, Text,
 };
-
-/// A minor release of Traefik 3, written as `3.4`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
-#[serde(try_from = "String")]
-pub struct Release(pub u8);
-
-impl Default for Release {
-    /// The newest that these tables describe.
-    fn default() -> Self {
-        Self(7)
-    }
-}
-
-impl TryFrom<String> for Release {
-    type Error = &'static str;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        let minor = text.strip_prefix("3.").and_then(|minor| minor.parse().ok());
-        minor.map(Self).ok_or("write a release of Traefik 3, such as \"3.4\"")
-    }
-}
+use crate::model::traefik::Release;
 
 pub enum Type {
     Text,

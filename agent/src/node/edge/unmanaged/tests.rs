@@ -2,7 +2,7 @@ use nomadpaas_shared::edge::traefik::TENANT_PRIORITY;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::node::catalog::{Health, Host, Instance};
+use crate::model::catalog::{Health, Host, Instance};
 
 /// An enabled instance on `port`, which is newer the higher that is.
 fn instance(port: u16, tags: &[&str]) -> Instance {

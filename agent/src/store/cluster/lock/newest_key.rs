@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
 use crate::Agent;
-use crate::clients::ApiError;
+use crate::model::error::ApiError;
 use crate::store::cluster;
 
 const NAME: &str = "newest-key";

@@ -18,8 +18,9 @@ use tokio::time::{Instant, sleep};
 
 use super::list::Found;
 use super::{App, Seats};
+use crate::clients::Nomad;
 use crate::clients::nomad::Allocation;
-use crate::clients::{ApiError, Nomad};
+use crate::model::error::ApiError;
 use crate::store::cluster::failures::FailedInstance;
 
 /// Between sweeps that found no backlog.

@@ -11,8 +11,8 @@ use nomadpaas_shared::translate::spec::{Constraint, JobType};
 use tokio::time::Instant;
 
 use super::room::{self, Promises};
-use crate::clients::ApiError;
 use crate::clients::nomad::Scoped;
+use crate::model::error::ApiError;
 use crate::writer::jobs::cause;
 
 /// The node's ID, or why there is none.

@@ -8,8 +8,8 @@ use std::time::Duration;
 use chrono::Utc;
 use nomadpaas_shared::translate::Job;
 
-use crate::clients::ApiError;
 use crate::clients::nomad::{Scoped, Volume};
+use crate::model::error::ApiError;
 
 /// For a node to hear of a purge, and for a killed container to end.
 const MARGIN: Duration = Duration::from_secs(3);

@@ -4,8 +4,9 @@ use nomadpaas_shared::model::Hash;
 use uuid::Uuid;
 
 use super::state::State;
+use crate::clients::Consul;
 use crate::clients::consul::{Grants, Policy, Token};
-use crate::clients::{ApiError, Consul};
+use crate::model::error::ApiError;
 
 /// Both names are derived, so that every writer finds the same two and none makes more.
 fn names(state: &State) -> (String, String) {

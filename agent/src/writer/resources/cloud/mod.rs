@@ -16,7 +16,6 @@ use nomadpaas_shared::translate::run::{Action, Run};
 use plan::{Ending, Goal, Verdict};
 use runner::{Progress, Runner};
 use serde::{Deserialize, Serialize};
-pub use state::STATES;
 use state::State;
 use uuid::Uuid;
 

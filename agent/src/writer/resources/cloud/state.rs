@@ -1,5 +1,6 @@
 //! OpenTofu's state in Consul. The outputs are read from there, so that no job has to print them.
 
+use crate::model::names::STATES;
 use std::collections::BTreeMap;
 
 use nomadpaas_shared::model::secret::SecretData;
@@ -11,9 +12,6 @@ use serde_json::Value;
 
 use crate::Agent;
 use crate::model::error::Setback;
-
-/// Apart from the agents' own keys, which every agent may read.
-pub const STATES: &str = "nomadpaas-state/";
 
 /// The folder with one claim's state and its lock.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -1,0 +1,114 @@
+//! Decides what a join token does for this data directory, and joins the hub with it.
+
+use crate::model::settings::Config;
+use crate::store::identity::{Identity, Key, Machine, remains};
+use anyhow::{Context, ensure};
+use nomadpaas_shared::names::NodeName;
+use nomadpaas_shared::wire::trust::Issued;
+use nomadpaas_shared::wire::{Credentials, JoinToken};
+use secrecy::ExposeSecret;
+use std::time::Duration;
+use tokio::time::timeout;
+
+/// An agent that has joined before must start with the hub down, whatever token it is given.
+const REJOIN_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// The ledger would carry one cluster's apps into another.
+const FOREIGN_TOKEN: &str =
+    "the token is for another hub or cluster, which takes an empty data directory";
+
+/// Reads the identity from the data directory, joining the hub first if there is none.
+pub async fn establish(config: &Config) -> anyhow::Result<Identity> {
+    let mut identity = open(config).await?;
+    if let Err(error) = rejoin(&mut identity, config).await {
+        tracing::warn!("ignoring --join, as this agent has joined: {error:#}");
+    }
+    let node = &identity.enrolment.node;
+    if config.node_name.as_ref().is_some_and(|name| name != node) {
+        tracing::warn!("this agent stays {node} until it joins with a new token");
+    }
+    // A copy goes on naming the machine that it came from, until it is given a join token.
+    let here = Machine::this();
+    if identity.keyring.machine().is_none_or(|it| it != here && !it.is_other_than(&here))
+        && let Err(error) = identity.keyring.keep_machine(here).await
+    {
+        tracing::warn!("{error:#}");
+    }
+    Ok(identity)
+}
+
+/// The same, except that a token which cannot be used is an error.
+pub async fn enrol(config: &Config) -> anyhow::Result<()> {
+    rejoin(&mut open(config).await?, config).await
+}
+
+async fn open(config: &Config) -> anyhow::Result<Identity> {
+    let dir = &config.data_dir;
+    if let Some(identity) = Identity::read(dir)? {
+        return Ok(identity);
+    }
+    let token = config.join.as_ref().context(
+        "this agent has not joined a hub yet: run `nomadpaas-agent join`, or give --join TOKEN",
+    )?;
+    let token: JoinToken = token.expose_secret().parse()?;
+    let keyring = remains::keyring_for_joining(dir)?;
+    let (node, key) = (node_name(config, None)?, keyring.key());
+    let granted = super::enrol(&token, &node, &key).await?;
+    Identity::settle(dir, keyring, key.pin()?, (token, node), granted).await
+}
+
+/// What a join token does for an agent that has joined before.
+async fn rejoin(identity: &mut Identity, config: &Config) -> anyhow::Result<()> {
+    let Some(token) = &config.join else { return Ok(()) };
+    let token: JoinToken = token.expose_secret().parse()?;
+    if identity.is_from_another_machine() {
+        *identity = start_over(config, token).await?;
+    } else if !identity.enrolment.was_made_with(&token) {
+        *identity = renew(identity, config, token).await?;
+    }
+    Ok(())
+}
+
+/// Enrols as a new agent. The old one's files stay until the hub has agreed, so a data directory
+/// that was merely moved, along with a token that has expired, keeps working.
+async fn start_over(config: &Config, token: JoinToken) -> anyhow::Result<Identity> {
+    let (dir, node, key) = (&config.data_dir, node_name(config, None)?, Key::generate()?);
+    let granted = enrol_promptly(&token, &node, &key).await?;
+    tracing::warn!("the data directory is from another machine, so this is a new agent");
+    let keyring = remains::replace(dir, key.clone())?;
+    Identity::settle(dir, keyring, key.pin()?, (token, node), granted).await
+}
+
+/// A new token for the same cluster renews the certificate and the hub's addresses.
+async fn renew(identity: &Identity, config: &Config, token: JoinToken) -> anyhow::Result<Identity> {
+    let Identity { keyring, enrolment, .. } = identity;
+    // Across a rotation, only the hub's answer tells whether it is the same one.
+    let (anchor, _) = keyring.certificate()?;
+    let may_be_same_hub = token.anchor == anchor || token.anchor.epoch != anchor.epoch;
+    ensure!(may_be_same_hub && token.cluster == enrolment.cluster, FOREIGN_TOKEN);
+    let node = node_name(config, Some(&enrolment.node))?;
+    let granted = enrol_promptly(&token, &node, &keyring.key()).await?;
+    ensure!(granted.1.intent_key == enrolment.credentials.intent_key, FOREIGN_TOKEN);
+    Identity::settle(&config.data_dir, keyring.clone(), enrolment.id, (token, node), granted).await
+}
+
+/// The name that is given, or else the `current` one, or else the host's.
+fn node_name(config: &Config, current: Option<&NodeName>) -> anyhow::Result<NodeName> {
+    config.node_name.as_ref().or(current).cloned().map_or_else(
+        || {
+            let name = Machine::this().host.parse();
+            name.context("the host name will not do as a node name: give --node-name")
+        },
+        Ok,
+    )
+}
+
+async fn enrol_promptly(
+    token: &JoinToken,
+    node: &NodeName,
+    key: &Key,
+) -> anyhow::Result<(Issued, Credentials)> {
+    timeout(REJOIN_TIMEOUT, super::enrol(token, node, key))
+        .await
+        .context("the hub did not answer")?
+}

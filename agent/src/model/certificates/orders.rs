@@ -1,0 +1,63 @@
+//! What the writer has ordered for each host, and how that went.
+
+use chrono::{DateTime, TimeDelta, Utc};
+use nomadpaas_shared::certificate::Bundle;
+use nomadpaas_shared::format::Stored;
+use nomadpaas_shared::names::HostPattern;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+/// An authority that is about to expire issues ever shorter certificates, without end.
+const SHORTEST_USE: TimeDelta = TimeDelta::seconds(5);
+
+pub type Shelf = BTreeMap<HostPattern, Slot>;
+
+pub type Held = BTreeMap<HostPattern, Arc<Issued>>;
+
+/// The default is that of a host with no record.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Slot {
+    pub index: u64,
+    pub record: Record,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub issued: Option<Arc<Issued>>,
+    /// The orders since then.
+    pub attempts: Option<Attempts>,
+}
+
+impl Stored for Record {
+    const FORMAT: u32 = 1;
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Issued {
+    pub host: HostPattern,
+    pub issuer: String,
+    pub at: DateTime<Utc>,
+    pub bundle: Bundle,
+}
+
+impl Stored for Issued {
+    const FORMAT: u32 = 1;
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Attempts {
+    pub issuer: String,
+    pub count: u32,
+    pub next_at: DateTime<Utc>,
+    /// Why the last one that came to an end failed.
+    pub failure: Option<String>,
+}
+
+impl Issued {
+    /// Two thirds of the way from its arrival, not from its start, which authorities backdate.
+    pub fn renew_at(&self) -> DateTime<Utc> {
+        self.at + ((self.bundle.summary.not_after - self.at) / 3 * 2).max(SHORTEST_USE)
+    }
+}

@@ -1,0 +1,18 @@
+//! Which routes lead into the service mesh.
+
+use nomadpaas_shared::model::app::{Component, Ingress};
+
+use super::intents::Intents;
+
+/// Who the edge is in the mesh. No tenant can register a name without `--`.
+pub const EDGE: &str = "nomadpaas-edge";
+
+/// Whether `ingress` leads to the port that a sidecar stands for, which is the component's first.
+pub fn covers(component: &Component, ingress: &Ingress) -> bool {
+    component.needs_mesh() && component.ports.first().is_some_and(|it| it.number == ingress.port)
+}
+
+pub fn has_route(intents: &Intents) -> bool {
+    let mut components = intents.running().flat_map(|(_, app, _)| &app.components);
+    components.any(|component| component.ingresses.iter().any(|it| covers(component, it)))
+}

@@ -1,0 +1,35 @@
+//! Keeps the agent's Vault token from expiring.
+
+use crate::Agent;
+use crate::clients::Vault;
+use std::convert::Infallible;
+use std::future::pending;
+use std::time::Duration;
+use tokio::time::sleep;
+
+/// The longest wait between renewals.
+const RENEWAL: Duration = Duration::from_hours(1);
+
+/// The shortest, and the wait after a failure.
+const RETRY: Duration = Duration::from_secs(5);
+
+/// Renews the token on every agent, so that it is alive when one becomes the writer.
+pub async fn renew(agent: &Agent) -> Infallible {
+    let Some(vault) = &agent.vault else { return pending().await };
+    // A reload may bring a token that has less time left.
+    agent.config.live.drive(|_| keep_renewed(vault)).await
+}
+
+async fn keep_renewed(vault: &Vault) -> Infallible {
+    loop {
+        // Whatever needs Vault reports a failure, with more to say about it.
+        let pause = match vault.renew_token().await {
+            Ok(lease) => lease.map_or(RENEWAL, |lease| (lease / 3).clamp(RETRY, RENEWAL)),
+            Err(error) => {
+                tracing::debug!("cannot renew the token: {error}");
+                RETRY
+            }
+        };
+        sleep(pause).await;
+    }
+}

@@ -1,0 +1,32 @@
+//! Reports the hosts that unmanaged services ask for.
+
+use crate::Agent;
+use crate::model::traefik::hosts::Hosts;
+use nomadpaas_shared::model::status::UnmanagedHost;
+use nomadpaas_shared::names::ServiceName;
+use std::convert::Infallible;
+use std::time::Duration;
+use tokio::time::sleep;
+
+/// Every service is read again for each report, so a burst of changes shares one.
+const REPORT_PAUSE: Duration = Duration::from_secs(2);
+
+/// About 100 KiB of the hub's memory for a cluster.
+const MAX_REPORTED: usize = 2000;
+
+/// Tells the hub, so that a deploy which claims one of the hosts can say so. Only the writer does.
+pub async fn report(agent: &Agent) -> Infallible {
+    let (mut changes, mut catalog) = (agent.catalog.follow(), agent.catalog.load());
+    loop {
+        let services = Option::as_ref(&catalog).into_iter().flat_map(|it| &it.services);
+        let hosts = services.filter(|(name, _)| !ServiceName::is_managed(name)).flat_map(
+            |(name, service)| {
+                let hosts = Hosts::of(service).named.into_iter();
+                hosts.map(|host| UnmanagedHost { host, service: name.to_string() })
+            },
+        );
+        agent.board.set_unmanaged_hosts(hosts.take(MAX_REPORTED).collect());
+        sleep(REPORT_PAUSE).await;
+        catalog = changes.next().await;
+    }
+}
