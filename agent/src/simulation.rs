@@ -2,8 +2,14 @@
 //!
 //! A seed must always play out the same, so each `select!` that runs here is `biased`.
 
+use crate::link::{Real, join};
+use crate::node::operator::carry_out;
+use crate::store::Store;
+use crate::store::data_dir;
+use crate::store::status::Board;
 use std::convert::Infallible;
 use std::path::Path;
+use std::sync::Arc;
 
 use nomadpaas_shared::names::{AppId, ClusterName, NodeName};
 use nomadpaas_shared::wire::{Credentials, Reader, Writer};
@@ -16,11 +22,10 @@ use crate::clients::{Consul, Nomad};
 use crate::commands::config::Flags;
 use crate::link::{report, sync};
 use crate::node::operator::Order;
-use crate::run::assemble;
 use crate::store::cluster::operator::Operator;
 use crate::store::cluster::{Lock, mirror};
 use crate::store::identity::Identity;
-use crate::{Agent, writer};
+use crate::writer;
 
 /// One connection's streams for sync and for status.
 pub struct Line {
@@ -57,56 +62,53 @@ pub async fn run(
     dial: impl AsyncFn() -> Option<Line>,
     chores: Chores,
 ) -> anyhow::Result<Infallible> {
-    crate::store::data_dir::RUNS_INLINE.set(true);
+    data_dir::RUNS_INLINE.set(true);
     let config = Flags::simulated(dir)?;
-    let identity = crate::link::join::establish(&config).await?;
-    let servers = (Nomad::simulated(nomad)?, Consul::simulated(consul)?, None);
-    let agent = assemble(config, identity, servers)?;
-    let lock = Lock::new(&agent);
+    let identity = join::establish(&config).await?;
+    let (nomad, consul) =
+        (Arc::new(Nomad::simulated(nomad)?), Arc::new(Consul::simulated(consul)?));
+    let store = &Store::open(dir, identity, Board::new(false), nomad.clone(), consul.clone())?;
+    let (clients, (catalog, certificates, shelf)) = ((nomad, consul, None), &Default::default());
+    let (cx, lock) = (writer::Context::new(store, &config.live, &clients), Lock::new(store));
+    let views = writer::NodeViews { catalog, certificates, shelf };
     tokio::select! {
         biased;
-        never = stay_connected(&agent, dial) => Ok(never),
-        never = mirror::follow(&agent) => Ok(never),
-        never = writer::run(&agent, &lock) => Ok(never),
-        never = Box::pin(do_chores(&agent, chores)) => Ok(never),
+        never = stay_connected(store, dial) => Ok(never),
+        never = mirror::follow(store) => Ok(never),
+        never = writer::run(&cx, &lock, &views) => Ok(never),
+        never = Box::pin(do_chores(&cx, chores)) => Ok(never),
     }
 }
 
-async fn do_chores(agent: &Agent, mut chores: Chores) -> Infallible {
+async fn do_chores(cx: &writer::Context<'_>, mut chores: Chores) -> Infallible {
     while let Some((chore, answer)) = chores.recv().await {
-        drop(answer.send(do_chore(agent, chore).await));
+        drop(answer.send(do_chore(cx, chore).await));
     }
     std::future::pending().await
 }
 
-async fn do_chore(agent: &Agent, chore: Chore) -> anyhow::Result<String> {
+async fn do_chore(cx: &writer::Context<'_>, chore: Chore) -> anyhow::Result<String> {
     let order = match chore {
         Chore::Hold(app) => Order::Hold(app),
         Chore::Release(app) => Order::Release(app),
         Chore::Apply(app, file) => Order::Apply(app.env_id(), file.as_bytes().into()),
         Chore::Withdraw(app) => Order::Withdraw(app),
         Chore::RotateToken(app) => {
-            let tenant = agent.ledger.intents.load().tenants().next().map(|it| it.id);
+            let tenant = cx.store.ledger.intents.load().tenants().next().map(|it| it.id);
             let (env, tenant) = (app.env_id(), tenant.unwrap_or_default());
-            return Ok(crate::writer::tenants::token::answer(agent, &env, tenant, true)
-                .await?
-                .secret_id);
+            return Ok(writer::tenants::token::answer(cx, &env, tenant, true).await?.secret_id);
         }
     };
-    crate::node::operator::carry_out(
-        agent,
-        &Operator::new(agent, "ada".to_owned(), "a drill")?,
-        order,
-    )
-    .await
+    let operator = Operator::new(cx.store, "ada".to_owned(), "a drill")?;
+    carry_out(cx.store, &cx.settings.load().policy, &operator, order).await
 }
 
-async fn stay_connected(agent: &Agent, dial: impl AsyncFn() -> Option<Line>) -> Infallible {
+async fn stay_connected(store: &Store, dial: impl AsyncFn() -> Option<Line>) -> Infallible {
     let mut retry = Retry::remote();
     loop {
         let mut was_in_sync = false;
         if let Some(line) = dial().await {
-            let Err(error) = converse(agent, line, &mut was_in_sync).await;
+            let Err(error) = converse(store, line, &mut was_in_sync).await;
             tracing::info!("working without the hub: {error:#}");
         }
         if was_in_sync {
@@ -116,12 +118,13 @@ async fn stay_connected(agent: &Agent, dial: impl AsyncFn() -> Option<Line>) -> 
     }
 }
 
-async fn converse(agent: &Agent, line: Line, in_sync: &mut bool) -> anyhow::Result<Infallible> {
+async fn converse(store: &Store, line: Line, in_sync: &mut bool) -> anyhow::Result<Infallible> {
+    let backend = &Real { store, answer: async |_: &_| std::future::pending().await };
     let mut replies = Writer::new(line.replies);
-    replies.send(&sync::hello(agent)).await?;
+    replies.send(&sync::hello(backend)).await?;
     tokio::select! {
         biased;
-        ended = sync::obey(agent, Reader::new(line.commands), replies, in_sync) => ended,
-        ended = report::stream(&agent.board, Writer::new(line.reports)) => ended,
+        ended = sync::obey(backend, Reader::new(line.commands), replies, in_sync) => ended,
+        ended = report::stream(&store.board, Writer::new(line.reports)) => ended,
     }
 }

@@ -1,17 +1,18 @@
 //! The cluster's servers, taken together.
 
 use nomadpaas_daemon::Sources;
+use std::sync::Arc;
 
 use super::{Consul, Nomad, Vault};
 use crate::model::settings::Servers;
 
-pub type Clients = (Nomad, Consul, Option<Vault>);
+pub type Clients = (Arc<Nomad>, Arc<Consul>, Option<Vault>);
 
 /// Reads the tokens and TLS files, and calls no server.
 pub fn connect(servers: &Servers, sources: &mut Sources) -> anyhow::Result<Clients> {
     Ok((
-        Nomad::new(&servers.nomad, sources)?,
-        Consul::new(&servers.consul, sources)?,
+        Nomad::new(&servers.nomad, sources)?.into(),
+        Consul::new(&servers.consul, sources)?.into(),
         Vault::if_configured(&servers.vault, sources)?,
     ))
 }

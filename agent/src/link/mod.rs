@@ -19,6 +19,7 @@ use dial::{Dialler, Line};
 pub use enrol::enrol;
 pub use leave::leave;
 use node::Node;
+pub use node::Real;
 use nomadpaas_shared::wire::{self, Open, Reader, Welcome, Writer};
 use quinn::{Connection, ConnectionError, RecvStream, SendStream};
 pub use stand_in::{Hollow, StandIn};

@@ -1,5 +1,6 @@
 //! What the link needs of the agent behind it.
 
+use crate::store::Store;
 use std::convert::Infallible;
 
 use nomadpaas_daemon::watchdog;
@@ -11,7 +12,6 @@ use nomadpaas_shared::wire::{Digest, Receipt};
 use quinn::{Connection, Endpoint};
 use uuid::Uuid;
 
-use crate::Agent;
 use crate::clients::backoff::Retry;
 use crate::clients::consul::Cursor;
 use crate::store::charter;
@@ -19,7 +19,6 @@ use crate::store::cluster::{mirror, rulings};
 use crate::store::identity::Keyring;
 use crate::store::journal::Journal;
 use crate::store::status::Board;
-use crate::writer::requests;
 
 /// A real agent, or the benchmarks' [`StandIn`](super::StandIn) for one.
 pub(crate) trait Node {
@@ -51,54 +50,60 @@ pub(crate) trait Node {
     async fn answer(&self, connection: &Connection) -> anyhow::Result<Infallible>;
 }
 
-impl Node for Agent {
+/// The real agent's [`Node`]. `answer` serves the hub's requests, which is the writer's job.
+pub struct Real<'a, A> {
+    pub store: &'a Store,
+    pub answer: A,
+}
+
+impl<A: AsyncFn(&Connection) -> anyhow::Result<Infallible>> Node for Real<'_, A> {
     fn board(&self) -> &Board {
-        &self.board
+        &self.store.board
     }
 
     fn journal(&self) -> &Journal {
-        &self.journal
+        &self.store.journal
     }
 
     fn keyring(&self) -> &Keyring {
-        &self.identity.keyring
+        &self.store.identity.keyring
     }
 
     fn hubs(&self) -> &[String] {
-        &self.identity.enrolment.hubs
+        &self.store.identity.enrolment.hubs
     }
 
     fn instance(&self) -> Option<Uuid> {
-        Some(self.identity.instance)
+        Some(self.store.identity.instance)
     }
 
     fn count(&self) -> usize {
-        self.ledger.intents.load().held.len()
+        self.store.ledger.intents.load().held.len()
     }
 
     fn digest(&self) -> Digest {
-        self.ledger.intents.load().digest()
+        self.store.ledger.intents.load().digest()
     }
 
     fn charter(&self) -> Option<Blob> {
-        charter::read(&self.config.data_dir)
+        charter::read(&self.store.data_dir)
     }
 
     fn fetch(&self, key: &ObjectKey) -> Option<Envelope> {
-        self.ledger.intents.load().newest(key).map(|intent| intent.envelope().clone())
+        self.store.ledger.intents.load().newest(key).map(|intent| intent.envelope().clone())
     }
 
     /// An intent that cannot be trusted is refused alone.
     async fn store(&self, envelopes: Vec<Envelope>) -> Vec<Receipt> {
-        let ledger = &self.ledger;
-        patiently(self, async || {
+        let ledger = &self.store.ledger;
+        patiently(self.store, async || {
             let (mut trusted, mut refusals) = (Vec::new(), Vec::new());
             for envelope in &envelopes {
                 refusals.push(ledger.verify(envelope.clone()).map(|it| trusted.push(it)).err());
             }
             // A new key comes on another stream, and may be a moment behind.
-            let mut rotations = self.identity.rotated.follow();
-            while trusted.iter().any(|intent| self.lacks_key_for(intent)) {
+            let mut rotations = self.store.identity.rotated.follow();
+            while trusted.iter().any(|intent| self.store.lacks_key_for(intent)) {
                 watchdog::waiting(rotations.next()).await;
             }
             let mut held = ledger.store(trusted).await?.into_iter().map(Receipt::Held);
@@ -112,40 +117,41 @@ impl Node for Agent {
     }
 
     async fn keep_charter(&self, sealed: Blob) {
-        patiently(self, async || charter::keep(&self.config.data_dir, sealed.clone()).await).await;
+        patiently(self.store, async || charter::keep(&self.store.data_dir, sealed.clone()).await)
+            .await;
     }
 
     async fn take_keys(&self, keys: Rotated) -> anyhow::Result<()> {
-        let kept = self.identity.take_keys(keys).await;
-        self.ledger.hub.store(self.identity.intent_key());
+        let kept = self.store.identity.take_keys(keys).await;
+        self.store.ledger.hub.store(self.store.identity.intent_key());
         kept
     }
 
     async fn note_in_sync(&self) {
-        if !self.ledger.intents.load().complete
-            && let Err(error) = watchdog::watch("catch-up", Box::pin(ask_cluster(self))).await
+        if !self.store.ledger.intents.load().complete
+            && let Err(error) = watchdog::watch("catch-up", Box::pin(ask_cluster(self.store))).await
         {
             tracing::warn!("the ledger has only what the hub knows: {error:#}");
         }
-        patiently(self, async || self.ledger.mark_complete().await).await;
+        patiently(self.store, async || self.store.ledger.mark_complete().await).await;
     }
 
     async fn answer(&self, connection: &Connection) -> anyhow::Result<Infallible> {
-        requests::serve(self, connection).await
+        (self.answer)(connection).await
     }
 }
 
 /// The hub lacks overrides, apps whose removal is held, and whatever a restore has cost it.
-async fn ask_cluster(agent: &Agent) -> anyhow::Result<()> {
-    rulings::pull(agent, &mut Cursor::default()).await?;
-    mirror::pull(agent, &mut Cursor::default()).await
+async fn ask_cluster(store: &Store) -> anyhow::Result<()> {
+    rulings::pull(store, &mut Cursor::default()).await?;
+    mirror::pull(store, &mut Cursor::default()).await
 }
 
 /// Waits out a full disk with the link up, so that the hub can say what is wrong.
-async fn patiently<T>(agent: &Agent, write: impl AsyncFn() -> anyhow::Result<T>) -> T {
+async fn patiently<T>(store: &Store, write: impl AsyncFn() -> anyhow::Result<T>) -> T {
     let mut retry = Retry::local();
     loop {
-        match agent.board.outcome("ledger", watchdog::watch("ledger", write()).await) {
+        match store.board.outcome("ledger", watchdog::watch("ledger", write()).await) {
             Some(written) => return written,
             None => retry.pause().await,
         }

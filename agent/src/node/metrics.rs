@@ -1,7 +1,7 @@
 //! Serves the agent's [metrics](crate::model::metrics) to Prometheus.
 
-use crate::Agent;
 use crate::model::metrics::{self, Labels, Metrics};
+use crate::store::status::Board;
 use crate::store::status::Posted;
 use anyhow::Context;
 use axum::Router;
@@ -31,15 +31,15 @@ impl Exporter {
         Ok(Self(Some((listener, metrics::enable()))))
     }
 
-    pub async fn serve(self, agent: &Agent) -> Infallible {
+    pub async fn serve(self, board: &Board) -> Infallible {
         if let Some((listener, metrics)) = self.0 {
-            let board = agent.board.watch();
+            let posted = board.watch();
             let scrape = async move || {
                 let media_type = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-                ([(CONTENT_TYPE, media_type)], render(metrics, &board.borrow()))
+                ([(CONTENT_TYPE, media_type)], render(metrics, &posted.borrow()))
             };
             let ended = axum::serve(listener, Router::new().route("/metrics", get(scrape))).await;
-            agent.board.outcome("metrics", ended);
+            board.outcome("metrics", ended);
         }
         pending().await
     }

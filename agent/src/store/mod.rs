@@ -1,3 +1,9 @@
+//! What the agent keeps: on this node's disk, in the cluster's Consul, and in memory.
+//!
+//! The [`ledger`] has the hub's intents, and the [`cluster`] module has what the agents of a
+//! cluster share, with the lock that chooses their writer. This layer may use `clients` and
+//! `model`. Start reading at [`Store`], and then at the ledger.
+
 pub mod charter;
 pub mod cluster;
 #[cfg(test)]
@@ -7,3 +13,76 @@ pub mod identity;
 pub mod journal;
 pub mod ledger;
 pub mod status;
+
+use crate::clients::{Consul, Nomad};
+use cluster::replicas::Replicas;
+use identity::{Enrolment, Identity};
+use journal::Journal;
+use ledger::Ledger;
+use nomadpaas_shared::model::intent::{Body, Intent};
+use nomadpaas_shared::seal::SealingKey;
+use status::Board;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use tokio::sync::watch;
+
+/// The agent's state. Its clients are private, so a controller that is given only this can reach
+/// the agents' own records in Consul and Nomad, and nothing else there.
+pub struct Store {
+    pub identity: Identity,
+    pub ledger: Ledger,
+    pub journal: Journal,
+    pub board: Board,
+    pub replicas: Replicas,
+    /// Changes each time that Consul is found to have been restored or wiped.
+    pub rewinds: watch::Sender<()>,
+    pub data_dir: PathBuf,
+    nomad: Arc<Nomad>,
+    consul: Arc<Consul>,
+}
+
+impl Store {
+    pub fn open(
+        data_dir: &Path,
+        identity: Identity,
+        board: Board,
+        nomad: Arc<Nomad>,
+        consul: Arc<Consul>,
+    ) -> anyhow::Result<Self> {
+        let Enrolment { cluster, node, .. } = &identity.enrolment;
+        let ledger =
+            Ledger::open(&data_dir.join("ledger"), cluster.clone(), identity.intent_key())?;
+        tracing::info!(%cluster, %node, intents = ledger.intents.load().held.len(), "starting");
+        Ok(Self {
+            identity,
+            ledger,
+            journal: Journal::open(data_dir)?,
+            board,
+            replicas: Replicas::open(data_dir)?,
+            rewinds: watch::Sender::default(),
+            data_dir: data_dir.to_owned(),
+            nomad,
+            consul,
+        })
+    }
+
+    /// What the cluster's agents, and the hub, seal its secrets with.
+    pub fn data_key(&self) -> &SealingKey {
+        &self.identity.data_key
+    }
+
+    /// Whether the intent's content is sealed with a data key that the hub has yet to send.
+    pub fn lacks_key_for(&self, intent: &Intent) -> bool {
+        match &intent.body {
+            Body::Certificate(sealed) => self.data_key().is_behind(sealed.ciphertext()),
+            Body::Secret(sealed) => self.data_key().is_behind(sealed.ciphertext()),
+            _ => false,
+        }
+    }
+
+    /// The data key that the cluster began with. No rotation changes it, so it is the one for
+    /// hashes that have to stay the same. A revoked node still has it.
+    pub fn first_data_key(&self) -> &SealingKey {
+        &self.identity.enrolment.credentials.data_key
+    }
+}

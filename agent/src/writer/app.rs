@@ -5,6 +5,7 @@ mod failure;
 use std::time::Duration;
 
 use failure::Attempt;
+use nomadpaas_daemon::snapshot::Snapshot;
 use nomadpaas_shared::model::app::{Component, Kind};
 use nomadpaas_shared::model::intent::{AppIntent, Cause, ObjectKey};
 use nomadpaas_shared::model::signed::Verified;
@@ -14,7 +15,8 @@ use nomadpaas_shared::names::{AppId, SecretId};
 use tokio::time::Instant;
 use tracing::Instrument;
 
-use crate::Agent;
+use super::mesh::Mesh;
+use crate::model::certificates::Certificates;
 use crate::model::error::{ApiError, Setback};
 use crate::model::intents::{Fate, Intents};
 use crate::model::local::{Adjustments, Mask, Revert};
@@ -22,38 +24,39 @@ use crate::store::cluster::failures::LastFailure;
 use crate::store::cluster::job_history::{JobHistory, JobVersion};
 use crate::store::cluster::mirror::{self, Outdated};
 use crate::store::cluster::revisions::Revisions;
-use crate::store::cluster::{Records, rulings};
+use crate::store::cluster::rulings;
 use crate::writer::jobs::{self, Care, Observed, Outcome, Verdict};
 use crate::writer::tenants::Tenants;
-use crate::writer::{mesh, resources};
+use crate::writer::{Context, Term, resources};
 
 /// A pass that has waited longer than this since it looked at the jobs looks again.
 const FRESH: Duration = Duration::from_secs(1);
 
 /// `None` for an app that nothing is wanted of.
 pub async fn reconcile(
-    records: &Records<'_>,
+    term: &Term<'_>,
     tenants: &Tenants<'_>,
+    (mesh, certificates): (&Mesh<'_>, &Snapshot<Certificates>),
     intents: &Intents,
     id: &AppId,
 ) -> Result<Option<Status>, Setback> {
-    let agent = records.agent;
+    let cx = term.cx;
     let copy = async {
         match intents.held.get(&ObjectKey::App(id.clone())) {
-            Some(intent) => mirror::add(agent, intent).await,
+            Some(intent) => mirror::add(cx.store, intent).await,
             None => Ok(Outdated::default()),
         }
     };
     let look = async {
         let Fate::Run(app, _) = intents.fate(id).1 else { return None };
-        Some((jobs::observe(agent, id, &app.components).await, Instant::now()))
+        Some((jobs::observe(cx, id, &app.components).await, Instant::now()))
     };
     // A deploy waits for as few of Consul's writes as it can: looking changes nothing, and the
     // older copy can go afterwards.
     let (outdated, glance) = tokio::join!(copy, look);
     let (outdated, is_to_run) = (outdated?, glance.is_some());
-    let status = carry_out(records, tenants, intents, id, glance).await;
-    match outdated.delete(agent).await {
+    let status = carry_out(term, tenants, (mesh, certificates), intents, id, glance).await;
+    match outdated.delete(cx.store).await {
         // Only an app that runs is sure of another pass, and a copy left over could bring one back.
         Err(error) if !is_to_run => status.and(Err(error.into())),
         _ => status,
@@ -61,18 +64,19 @@ pub async fn reconcile(
 }
 
 async fn carry_out(
-    records: &Records<'_>,
+    term: &Term<'_>,
     tenants: &Tenants<'_>,
+    (mesh, certificates): (&Mesh<'_>, &Snapshot<Certificates>),
     intents: &Intents,
     id: &AppId,
     glance: Option<(Result<Observed, ApiError>, Instant)>,
 ) -> Result<Option<Status>, Setback> {
-    let (agent, intent, mask) = (records.agent, intents.app(id), intents.mask(id));
+    let (cx, intent, mask) = (term.cx, intents.app(id), intents.mask(id));
     let is_held = intents.overlay.hold_on(id).is_some();
     if let (Some(ruling), Some(intent)) = (intents.overlay.get(Some(id)), intent)
         && ruling.outlived_by(intent).is_some()
     {
-        rulings::amend(agent, Some(id), |ruling| {
+        rulings::amend(cx.store, Some(id), |ruling| {
             *ruling = ruling.outlived_by(intent).unwrap_or_else(|| ruling.clone());
             Ok(())
         })
@@ -87,63 +91,62 @@ async fn carry_out(
                 // The earlier tenant may have had an app of this name, which nothing else would end.
                 if !is_held && tenants.is_changing_hands(intents, &id.tenant).await? {
                     let cause = tenants.permitted(intents, id, Cause::Purged).await?;
-                    jobs::remove(records, id, cause, version).await?;
-                    forget_instances(records, id).await?;
+                    jobs::remove(term, id, cause, version).await?;
+                    forget_instances(term, id).await?;
                 }
                 return Err(setback);
             }
             if !is_held {
-                mesh::require(agent, app).await?;
+                mesh.require(app).await?;
             }
             let is_revert = match (mask, intent) {
                 (Some(mask), _) => matches!(mask, Mask::Revert(_)),
                 // A cluster that the app comes to afterwards has yet to run its tasks.
                 (None, Some(intent)) if intent.is_rollback => {
-                    Revisions::list(agent, id).await?.has_any_before(intent.version.content)
+                    Revisions::list(cx.store, id).await?.has_any_before(intent.version.content)
                 }
                 (None, _) => false,
             };
             let seen = match glance {
                 Some((seen, at)) if at.elapsed() < FRESH => seen,
-                _ => jobs::observe(agent, id, &app.components).await,
+                _ => jobs::observe(cx, id, &app.components).await,
             };
             let seen = seen?;
-            if !is_held && Box::pin(tenants.logins.mend(agent, app, &seen)).await? {
+            if !is_held && Box::pin(tenants.logins.mend(cx, app, &seen)).await? {
                 return Err(Setback::Waiting("new instances, as Consul has lost their tokens"));
             }
-            let mut attempt = Attempt::new(records, app, tenant.id, version.content, &seen);
+            let mut attempt = Attempt::new(term, app, tenant.id, version.content, &seen);
             let versions = job_versions(&seen);
             let care = Care { is_revert, is_held };
             let request_id =
                 intent.filter(|_| mask.is_none()).and_then(|it| it.request_id.as_ref());
             let span = tracing::error_span!("request", request_id, app = %id);
             let Outcome { status, verdict } =
-                resources::reconcile(records, app, tenant, version, care, seen)
+                resources::reconcile(term, app, tenant, version, care, seen)
                     .instrument(span)
                     .await?;
             let mut condition = status.condition;
             if !is_held {
                 let is_healthy = verdict == Verdict::Passed;
-                JobHistory::note(records, id, &versions, app.revision, is_healthy).await?;
+                JobHistory::note(&term.records, id, &versions, app.revision, is_healthy).await?;
                 if let Some(intent) = intent.filter(|_| mask.is_none()) {
-                    condition =
-                        judge(records, id, intent, &mut attempt, condition, verdict).await?;
+                    condition = judge(term, id, intent, &mut attempt, condition, verdict).await?;
                 }
                 if verdict == Verdict::Failed {
                     attempt.retry().await;
                 }
             }
-            let condition = agent.certificates.load().qualify(app, condition);
+            let condition = certificates.load().qualify(app, condition);
             return Ok(Some(Status { condition, ..status }));
         }
         Fate::Remove(_) if is_held => Condition::new(Phase::Pending, "it is to be removed"),
         Fate::Remove(cause) => {
             let version = version.max(intents.end_of_tenant(&id.tenant).unwrap_or(version));
             let cause = tenants.permitted(intents, id, cause).await?;
-            let condition = jobs::remove(records, id, cause, version).await?;
-            mesh::tidy(agent).await;
+            let condition = jobs::remove(term, id, cause, version).await?;
+            mesh.tidy().await;
             if condition.phase == Phase::Healthy {
-                forget(records, intents, id).await?;
+                forget(term, intents, id).await?;
             }
             condition
         }
@@ -164,24 +167,24 @@ fn job_versions(seen: &Observed) -> Vec<JobVersion> {
 
 /// Acts on how the hub's revision is doing, and returns the condition to report.
 async fn judge(
-    records: &Records<'_>,
+    term: &Term<'_>,
     id: &AppId,
     intent: &Verified,
     attempt: &mut Attempt<'_>,
     condition: Condition,
     verdict: Verdict,
 ) -> Result<Condition, Setback> {
-    let agent = records.agent;
+    let cx = term.cx;
     if verdict == Verdict::Undecided {
         let is_starting = condition.phase == Phase::Progressing;
         return if is_starting { attempt.qualify(condition).await } else { Ok(condition) };
     }
-    let (revisions, content) = (Revisions::list(agent, id).await?, intent.version.content);
+    let (revisions, content) = (Revisions::list(cx.store, id).await?, intent.version.content);
     if verdict == Verdict::Passed {
         if !revisions.reach(content) {
             attempt.succeed(intent).await?;
         }
-        revisions.add(records, intent).await?;
+        revisions.add(&term.records, intent).await?;
         return Ok(condition);
     }
     // A revision that has once been healthy is not to blame for what goes wrong later.
@@ -196,13 +199,13 @@ async fn judge(
         return Ok(condition);
     };
     attempt.keep(&condition.message).await?;
-    revert(agent, id, content, good, &condition).await?;
+    revert(cx, id, content, good, &condition).await?;
     Err(Setback::Waiting("the last good revision to be restored"))
 }
 
 /// Has every node go back to the `good` revision.
 async fn revert(
-    agent: &Agent,
+    cx: &Context<'_>,
     id: &AppId,
     failed: Generation,
     good: AppIntent,
@@ -211,7 +214,7 @@ async fn revert(
     let message = format!("went back to revision {}: {}", good.revision, failure.message);
     let good = AppIntent { source: Blob::default(), ..good };
     let revert = Revert { failed, reason: failure.message.clone(), good };
-    let is_news = rulings::amend(agent, Some(id), |ruling| {
+    let is_news = rulings::amend(cx.store, Some(id), |ruling| {
         let is_news = ruling.revert.as_ref().is_none_or(|it| it.failed < failed);
         if is_news {
             ruling.revert = Some(revert.clone().into());
@@ -219,18 +222,18 @@ async fn revert(
         Ok(is_news)
     });
     if is_news.await? {
-        agent.journal.record("app.revert", Some(&ObjectKey::App(id.clone())), &message).await;
+        cx.store.journal.record("app.revert", Some(&ObjectKey::App(id.clone())), &message).await;
     }
     Ok(())
 }
 
 /// Leaves nothing in the cluster that could bring a removed app back.
-async fn forget(records: &Records<'_>, intents: &Intents, id: &AppId) -> Result<(), Setback> {
-    let agent = records.agent;
-    forget_instances(records, id).await?;
-    Revisions::list(agent, id).await?.clear(records).await?;
+async fn forget(term: &Term<'_>, intents: &Intents, id: &AppId) -> Result<(), Setback> {
+    let cx = term.cx;
+    forget_instances(term, id).await?;
+    Revisions::list(cx.store, id).await?.clear(&term.records).await?;
     if let Some(seen) = intents.overlay.get(Some(id)) {
-        rulings::amend(agent, Some(id), |ruling| {
+        rulings::amend(cx.store, Some(id), |ruling| {
             if ruling.serial == seen.serial {
                 (ruling.r#override, ruling.revert, ruling.abandoned) = (None, None, false);
                 ruling.adjustments = Adjustments::default();
@@ -242,9 +245,9 @@ async fn forget(records: &Records<'_>, intents: &Intents, id: &AppId) -> Result<
     Ok(())
 }
 
-async fn forget_instances(records: &Records<'_>, id: &AppId) -> Result<(), Setback> {
-    LastFailure::delete(records, id).await?;
-    JobHistory::delete(records, id).await
+async fn forget_instances(term: &Term<'_>, id: &AppId) -> Result<(), Setback> {
+    LastFailure::delete(&term.records, id).await?;
+    JobHistory::delete(&term.records, id).await
 }
 
 /// Adds which revision and which secrets the status is of, and what the site has decided about the app.

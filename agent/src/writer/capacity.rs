@@ -1,24 +1,24 @@
 //! Tells the hub how much the cluster can run, for its placements and quotas.
 
+use crate::clients::Nomad;
+use crate::store::status::Board;
 use std::convert::Infallible;
 use std::time::Duration;
 
 use tokio::time::sleep;
 
-use crate::Agent;
-
 /// Each look has Nomad's servers go through every allocation. The hub needs no fresher figure,
 /// since it counts its own apps itself.
 const PERIOD: Duration = Duration::from_secs(10);
 
-pub async fn report(agent: &Agent) -> Infallible {
+pub async fn report(nomad: &Nomad, board: &Board) -> Infallible {
     // The hub takes a capacity with no inventory to mean that none will come.
-    drop(agent.board.watch().wait_for(|it| it.health.inventory.is_some()).await);
+    drop(board.watch().wait_for(|it| it.health.inventory.is_some()).await);
     loop {
         // The writer's probe already reports a Nomad that cannot be reached.
-        let capacity = agent.nomad.capacity().await;
+        let capacity = nomad.capacity().await;
         let capacity = capacity.inspect_err(|error| tracing::debug!("no capacity: {error}"));
-        agent.board.set_capacity(capacity.ok());
+        board.set_capacity(capacity.ok());
         sleep(PERIOD).await;
     }
 }

@@ -3,10 +3,13 @@
 pub mod plan;
 
 use crate::clients::{Vault, acme};
+use crate::model::certificates::orders::Shelf;
 use crate::model::settings::Access;
+use crate::model::settings::Live;
 use crate::model::settings::issuers::VaultPki;
 use anyhow::{Context, ensure};
 use nomadpaas_daemon::Sources;
+use nomadpaas_daemon::snapshot::Snapshot;
 use nomadpaas_shared::certificate::Bundle;
 use nomadpaas_shared::seal::Seed;
 use std::collections::BTreeSet;
@@ -41,30 +44,39 @@ const LONGEST_SLEEP: Duration = Duration::from_mins(1);
 const REST: Duration = Duration::from_secs(1);
 
 /// An order that a change of issuers cuts short is tried again, like one that a crash did.
-pub async fn order(records: &Records<'_>) -> Infallible {
-    let start = async |issuers| order_from(records, &issuers).await;
-    records.agent.config.live.drive_on(|live| live.issuers.clone(), start).await
+pub async fn order(
+    records: &Records<'_>,
+    settings: &Snapshot<Live>,
+    shelf: &Snapshot<Option<Shelf>>,
+) -> Infallible {
+    let start = async |issuers| order_from(records, settings, shelf, &issuers).await;
+    settings.drive_on(|live| live.issuers.clone(), start).await
 }
 
-async fn order_from(records: &Records<'_>, issuers: &Issuers) -> Infallible {
-    let agent = records.agent;
-    let (mut new_intents, mut new_shelf) = (agent.ledger.intents.follow(), agent.shelf.follow());
+async fn order_from(
+    records: &Records<'_>,
+    settings: &Snapshot<Live>,
+    shelf: &Snapshot<Option<Shelf>>,
+    issuers: &Issuers,
+) -> Infallible {
+    let store = records.store;
+    let (mut new_intents, mut new_shelf) = (store.ledger.intents.follow(), shelf.follow());
     let (mut busy, mut running) = (BTreeSet::new(), FuturesUnordered::new());
     loop {
         let mut pause = LONGEST_SLEEP;
-        if let Some(shelf) = &*agent.shelf.load() {
-            let needs = Needs::new(&agent.ledger.intents.load(), agent.data_key());
+        if let Some(shelf) = &*shelf.load() {
+            let needs = Needs::new(&store.ledger.intents.load(), store.data_key());
             for step in plan::steps(issuers, &needs, shelf) {
                 if let Ok(wait) = (step.due - Utc::now()).to_std() {
                     pause = pause.min(wait);
                 } else if busy.len() < PARALLEL_STEPS && busy.insert(step.host.clone()) {
                     let slot = shelf.get(&step.host).cloned().unwrap_or_default();
-                    running.push(take(records, step, slot));
+                    running.push(take(records, settings, step, slot));
                 }
             }
         }
         if running.is_empty() {
-            agent.board.clear(ORDERS);
+            store.board.clear(ORDERS);
         }
         tokio::select! {
             Some(host) = running.next() => drop(busy.remove(&host)),
@@ -77,15 +89,16 @@ async fn order_from(records: &Records<'_>, issuers: &Issuers) -> Infallible {
 
 async fn take(
     records: &Records<'_>,
+    settings: &Snapshot<Live>,
     Step { host, action, .. }: Step<'_>,
     slot: Slot,
 ) -> HostPattern {
     let outcome = match action {
-        Action::Order(issuer) => attempt(records, issuer, &host, slot).await,
+        Action::Order(issuer) => attempt(records, settings, issuer, &host, slot).await,
         Action::Drop => certificates::swap(records, &host, slot.index, None).await.map(drop),
     };
     if !matches!(outcome, Err(Setback::Overtaken)) {
-        records.agent.board.outcome(ORDERS, outcome);
+        records.store.board.outcome(ORDERS, outcome);
     }
     sleep(REST).await;
     host
@@ -94,6 +107,7 @@ async fn take(
 /// Fails only if the cluster's store does. An issuer's refusal is the host's own affair.
 async fn attempt(
     records: &Records<'_>,
+    settings: &Snapshot<Live>,
     issuer: Issuer<'_>,
     host: &HostPattern,
     Slot { index, mut record }: Slot,
@@ -102,8 +116,8 @@ async fn attempt(
     record.attempts = Some(attempts.clone());
     let index = certificates::swap(records, host, index, Some(&record)).await?;
 
-    let (agent, live) = (records.agent, records.agent.config.live.load());
-    match issue(issuer, host, &live.servers.vault, &agent.identity.acme_key()).await {
+    let (store, live) = (records.store, settings.load());
+    match issue(issuer, host, &live.servers.vault, &store.identity.acme_key()).await {
         Ok(bundle) => {
             tracing::info!(%host, %issuer, until = %bundle.summary.not_after, "got a certificate");
             let (host, issuer, at) = (host.clone(), issuer.to_string(), Utc::now());
@@ -122,7 +136,7 @@ async fn attempt(
     let mut retry = Retry::local();
     loop {
         match certificates::swap(records, host, index, Some(&record)).await {
-            failed @ Err(Setback::Api(_)) => drop(records.agent.board.outcome(ORDERS, failed)),
+            failed @ Err(Setback::Api(_)) => drop(records.store.board.outcome(ORDERS, failed)),
             answered => return answered.map(drop),
         }
         retry.pause().await;

@@ -2,6 +2,7 @@
 
 pub mod site;
 
+use crate::writer::Context;
 use std::convert::Infallible;
 
 use futures_util::{StreamExt, stream};
@@ -9,16 +10,15 @@ use nomadpaas_shared::wire::{Answer, Declined, FrameError, Reader, Request, Writ
 use quinn::{Connection, RecvStream, SendStream};
 use serde::Serialize;
 
-use crate::Agent;
 use crate::writer::instances::{App, Seats};
 use crate::writer::tenants;
 
 /// Each on its own stream, so that a slow one holds up no other.
-pub async fn serve(agent: &Agent, connection: &Connection) -> anyhow::Result<Infallible> {
+pub async fn serve(cx: &Context<'_>, connection: &Connection) -> anyhow::Result<Infallible> {
     let seats = Seats::default();
     let streams = stream::unfold((), async |()| Some((connection.accept_bi().await.ok()?, ())));
     let each = async |(send, receive)| {
-        if let Err(error) = Box::pin(answer(agent, &seats, send, receive)).await {
+        if let Err(error) = Box::pin(answer(cx, &seats, send, receive)).await {
             tracing::debug!("cannot answer the hub: {error}");
         }
     };
@@ -27,22 +27,21 @@ pub async fn serve(agent: &Agent, connection: &Connection) -> anyhow::Result<Inf
 }
 
 async fn answer(
-    agent: &Agent,
+    cx: &Context<'_>,
     seats: &Seats,
     send: SendStream,
     receive: RecvStream,
 ) -> Result<(), FrameError> {
-    let (mut input, nomad) = (Reader::new(receive), &agent.nomad);
+    let (mut input, nomad) = (Reader::new(receive), cx.nomad);
     match input.receive().await {
-        Ok(Request::Site(request)) => reply(send, site::answer(agent, request).await).await,
+        Ok(Request::Site(request)) => reply(send, site::answer(cx.store, request).await).await,
         Ok(Request::ConsulToken { env, tenant, rotate }) => {
-            reply(send, tenants::token::answer(agent, &env, tenant, rotate).await).await
+            reply(send, tenants::token::answer(cx, &env, tenant, rotate).await).await
         }
         Ok(Request::DeleteVolume { app, volume, tenant }) => {
             reply(
                 send,
-                Box::pin(crate::writer::jobs::inventory::delete(agent, &app, &volume, tenant))
-                    .await,
+                Box::pin(crate::writer::jobs::inventory::delete(cx, &app, &volume, tenant)).await,
             )
             .await
         }
@@ -52,7 +51,7 @@ async fn answer(
             reply(send, nomad.list_allocations(&excerpt).await).await
         }
         Ok(Request::App { app, tenant, request }) => {
-            App { agent, id: app, tenant }.answer(request, seats, (send, input)).await
+            App { cx, id: app, tenant }.answer(request, seats, (send, input)).await
         }
         Err(_) => {
             let unknown = Declined::Conflict("its agent is too old for that".into());

@@ -1,7 +1,9 @@
 //! Reports the hosts that unmanaged services ask for.
 
-use crate::Agent;
+use crate::model::catalog::Catalog;
 use crate::model::traefik::hosts::Hosts;
+use crate::store::status::Board;
+use nomadpaas_daemon::snapshot::Snapshot;
 use nomadpaas_shared::model::status::UnmanagedHost;
 use nomadpaas_shared::names::ServiceName;
 use std::convert::Infallible;
@@ -15,8 +17,8 @@ const REPORT_PAUSE: Duration = Duration::from_secs(2);
 const MAX_REPORTED: usize = 2000;
 
 /// Tells the hub, so that a deploy which claims one of the hosts can say so. Only the writer does.
-pub async fn report(agent: &Agent) -> Infallible {
-    let (mut changes, mut catalog) = (agent.catalog.follow(), agent.catalog.load());
+pub async fn report(catalog: &Snapshot<Option<Catalog>>, board: &Board) -> Infallible {
+    let (mut changes, mut catalog) = (catalog.follow(), catalog.load());
     loop {
         let services = Option::as_ref(&catalog).into_iter().flat_map(|it| &it.services);
         let hosts = services.filter(|(name, _)| !ServiceName::is_managed(name)).flat_map(
@@ -25,7 +27,7 @@ pub async fn report(agent: &Agent) -> Infallible {
                 hosts.map(|host| UnmanagedHost { host, service: name.to_string() })
             },
         );
-        agent.board.set_unmanaged_hosts(hosts.take(MAX_REPORTED).collect());
+        board.set_unmanaged_hosts(hosts.take(MAX_REPORTED).collect());
         sleep(REPORT_PAUSE).await;
         catalog = changes.next().await;
     }

@@ -2,6 +2,9 @@
 
 pub mod decide;
 
+use crate::model::settings::Live;
+use crate::store::Store;
+use nomadpaas_daemon::snapshot::Snapshot;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,7 +18,6 @@ use nomadpaas_shared::names::{AppId, SecretId};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
 
-use crate::Agent;
 use crate::model::budget::{Budget, Limits};
 use crate::model::error::Setback;
 use crate::model::intents::Intents;
@@ -29,6 +31,7 @@ pub const BUDGET: &str = "budget";
 const TICK: Duration = Duration::from_secs(10);
 
 pub struct Gate<'a> {
+    settings: &'a Snapshot<Live>,
     records: &'a Records<'a>,
     /// Locked from a verdict until it is in effect, so that each removal is counted in turn.
     account: Mutex<Option<Account<'a>>>,
@@ -42,13 +45,13 @@ struct Account<'a> {
 }
 
 impl<'a> Gate<'a> {
-    pub fn new(records: &'a Records<'a>) -> Self {
-        Self { records, account: Mutex::default() }
+    pub fn new(records: &'a Records<'a>, settings: &'a Snapshot<Live>) -> Self {
+        Self { settings, records, account: Mutex::default() }
     }
 
     /// Puts the object's waiting intent into effect, or gives its version and why it still waits.
     pub async fn review(&self, key: &ObjectKey) -> Option<(Version, Condition)> {
-        let version = self.records.agent.ledger.intents.load().waiting.get(key)?.version;
+        let version = self.records.store.ledger.intents.load().waiting.get(key)?.version;
         match self.open(key).await {
             Ok(obstacle) => Some((version, Condition::new(Phase::Pending, obstacle?))),
             Err(setback) => Some((version, setback.into())),
@@ -56,18 +59,18 @@ impl<'a> Gate<'a> {
     }
 
     async fn open(&self, key: &ObjectKey) -> Result<Option<String>, Setback> {
-        let agent = self.records.agent;
+        let store = self.records.store;
         match key {
-            ObjectKey::App(id) => rulings::refresh(agent, id).await?,
+            ObjectKey::App(id) => rulings::refresh(store, id).await?,
             ObjectKey::Secret(id) => {
-                if let Some(app) = fallback_reader(agent, id).await? {
+                if let Some(app) = fallback_reader(store, id).await? {
                     return Ok(Some(format!("{app} needs it until its new revision is healthy")));
                 }
             }
             ObjectKey::Tenant(_) | ObjectKey::Certificate(_) => {}
         }
         let mut account = watchdog::waiting(self.account.lock()).await;
-        let intents = agent.ledger.intents.load();
+        let intents = store.ledger.intents.load();
         let Some(intent) = intents.waiting.get(key) else { return Ok(None) };
         match decide::passage(&intents, intent) {
             Passage::Barred(obstacle) => return Ok(Some(obstacle)),
@@ -76,20 +79,20 @@ impl<'a> Gate<'a> {
             }
             Passage::Charged(_) | Passage::Free => {}
         }
-        mirror::publish(agent, intent).await?;
-        agent.ledger.enact(Arc::clone(intent)).await?;
+        mirror::publish(store, intent).await?;
+        store.ledger.enact(Arc::clone(intent)).await?;
         Ok(None)
     }
 
     /// Without this, the next writer would count removals of long ago.
     pub async fn keep_time(&self) -> Infallible {
-        let agent = self.records.agent;
+        let store = self.records.store;
         loop {
             watchdog::waiting(sleep(TICK)).await;
             let mut account = watchdog::waiting(self.account.lock()).await;
-            let charged = self.charge(&mut account, &[], &agent.ledger.intents.load()).await;
+            let charged = self.charge(&mut account, &[], &store.ledger.intents.load()).await;
             if let Err(setback @ Setback::Blocked(_)) = charged {
-                agent.board.outcome(BUDGET, Err::<(), _>(setback));
+                store.board.outcome(BUDGET, Err::<(), _>(setback));
             }
         }
     }
@@ -101,9 +104,8 @@ impl<'a> Gate<'a> {
         apps: &[&AppId],
         intents: &Intents,
     ) -> Result<bool, Setback> {
-        let (agent, limits) =
-            (self.records.agent, self.records.agent.config.live.load().deletion_budget);
-        let path = cluster::key(agent, BUDGET);
+        let (store, limits) = (self.records.store, self.settings.load().deletion_budget);
+        let path = cluster::key(store, BUDGET);
         // Taken, so that it is read again after a write that may or may not have happened.
         let mut account = match slot.take() {
             Some(account) => account,
@@ -115,12 +117,12 @@ impl<'a> Gate<'a> {
         if budget.is_news(&account.budget) {
             account.stored.set(&budget).await?;
             if budget.is_spent() && !account.budget.is_spent() {
-                agent.journal.record("cluster.budget", None, &self.spent()).await;
+                store.journal.record("cluster.budget", None, &self.spent()).await;
             }
             account = Account { budget, since: now, ..account };
         }
         let standing = if account.budget.is_spent() { Err(self.spent()) } else { Ok(()) };
-        agent.board.outcome(BUDGET, standing);
+        store.board.outcome(BUDGET, standing);
         *slot = Some(account);
         Ok(is_admitted)
     }
@@ -133,25 +135,25 @@ impl<'a> Gate<'a> {
     }
 
     fn spent(&self) -> String {
-        let agent = self.records.agent;
-        let Limits { apps, percent, window } = agent.config.live.load().deletion_budget;
+        let store = self.records.store;
+        let Limits { apps, percent, window } = self.settings.load().deletion_budget;
         format!(
             "removals are held by the deletion budget of {apps} apps and {percent}% in {}; run \
              `nomadpaas cluster confirm-removals {}` to go ahead, or deploy an app again to keep it",
             format_duration(window),
-            agent.identity.enrolment.cluster
+            store.identity.enrolment.cluster
         )
     }
 }
 
 /// An app that may yet go back to a revision which reads the secret.
-async fn fallback_reader(agent: &Agent, secret: &SecretId) -> Result<Option<AppId>, Setback> {
-    let intents = agent.ledger.intents.load();
+async fn fallback_reader(store: &Store, secret: &SecretId) -> Result<Option<AppId>, Setback> {
+    let intents = store.ledger.intents.load();
     for (version, app, _) in intents.running() {
         if app.id.env_id() != secret.env || intents.mask(&app.id).is_some() {
             continue;
         }
-        let fallback = Revisions::list(agent, &app.id).await?.fallback(version.content).await?;
+        let fallback = Revisions::list(store, &app.id).await?.fallback(version.content).await?;
         let mut components = fallback.iter().flat_map(|good| &good.components);
         if components.any(|it| it.secrets().contains(&secret.path)) {
             return Ok(Some(app.id.clone()));

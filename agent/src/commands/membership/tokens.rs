@@ -16,8 +16,8 @@ pub fn connect(draft: &Draft) -> anyhow::Result<Clients> {
     let Installed { nomad, consul, vault, .. } = parse_toml(&draft.config.to_string())?;
     let sources = &mut Sources::default();
     Ok((
-        Nomad::new(&with_saved_token("nomad", nomad), sources)?,
-        Consul::new(&with_saved_token("consul", consul), sources)?,
+        Nomad::new(&with_saved_token("nomad", nomad), sources)?.into(),
+        Consul::new(&with_saved_token("consul", consul), sources)?.into(),
         vault.map(|it| Vault::new(&with_saved_token("vault", it), sources)).transpose()?,
     ))
 }

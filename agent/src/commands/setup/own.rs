@@ -51,7 +51,7 @@ impl<'a> Managed<'a> {
     pub async fn find(clients: &'a Clients, cluster: &'a ClusterName) -> Self {
         let ((nomad, consul, vault), shared) = (clients, acl::name(cluster, Role::Writer));
         let in_nomad = nomad.own_token().await.ok().flatten();
-        let nomad = in_nomad.filter(|it| it.is_management() && it.name != shared).map(|_| nomad);
+        let nomad = in_nomad.filter(|it| it.is_management() && it.name != shared).map(|_| &**nomad);
         let in_consul = async {
             Ok::<_, ApiError>(
                 consul.has_acls().await?
@@ -59,7 +59,7 @@ impl<'a> Managed<'a> {
                     && consul.allows(&Question::new("acl", "", "write")).await?,
             )
         };
-        let consul = in_consul.await.unwrap_or(false).then_some(consul);
+        let consul = in_consul.await.unwrap_or(false).then_some(&**consul);
         let is_root = match vault {
             Some(it) => it.capabilities("sys/mounts").await.is_ok_and(|it| it.contains("root")),
             None => false,

@@ -5,6 +5,10 @@
 //! instance came or went. Only those services are read again. A new port or new meta moves the
 //! index of services and says no more, so it takes a sweep to find.
 
+use crate::clients::Consul;
+use crate::model::catalog::Catalog;
+use crate::store::status::Board;
+use nomadpaas_daemon::snapshot::Snapshot;
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::future::pending;
@@ -16,7 +20,6 @@ use tokio::time::{Instant, sleep_until};
 use super::guard::Guard;
 use super::model::{Model, slim};
 use super::sweeps::Sweeps;
-use crate::Agent;
 use crate::clients::backoff::Retry;
 use crate::clients::consul::{CheckState, Cursor, Node};
 use crate::model::error::ApiError;
@@ -50,24 +53,32 @@ struct Answered {
 }
 
 /// Publishes a new catalog after each change. While Consul fails, the last one stands.
-pub async fn watch(agent: &Agent) -> Infallible {
+pub async fn watch(
+    consul: &Consul,
+    board: &Board,
+    published: &Snapshot<Option<Catalog>>,
+) -> Infallible {
     let (mut guard, mut retry) = (Guard::default(), Retry::local());
     loop {
         let watcher = Watcher {
-            agent,
+            consul,
+            board,
+            published,
             model: Model::default(),
             sweeps: Sweeps::default(),
             checks_listed: 0,
             checks_due: None,
             is_filtered: false,
         };
-        agent.board.outcome(PART, watcher.run(&mut guard, &mut retry).await);
+        board.outcome(PART, watcher.run(&mut guard, &mut retry).await);
         retry.pause().await;
     }
 }
 
 struct Watcher<'a> {
-    agent: &'a Agent,
+    consul: &'a Consul,
+    board: &'a Board,
+    published: &'a Snapshot<Option<Catalog>>,
     model: Model,
     sweeps: Sweeps,
     /// The index at which all checks were last listed, and when to do so again.
@@ -80,7 +91,7 @@ struct Watcher<'a> {
 impl Watcher<'_> {
     /// Returns `Ok` to be started afresh.
     async fn run(mut self, guard: &mut Guard, retry: &mut Retry) -> anyhow::Result<()> {
-        let consul = &self.agent.consul;
+        let consul = self.consul;
         let mut answers = stream::select_all([
             follow(async |at| consul.watch_failing_checks(at).await.map(Answer::Failing))
                 .boxed_local(),
@@ -151,14 +162,14 @@ impl Watcher<'_> {
 
     /// Returns the services to read again.
     async fn list_checks(&mut self) -> Result<BTreeSet<String>, ApiError> {
-        let (checks, cursor) = self.agent.consul.checks().await?;
+        let (checks, cursor) = self.consul.checks().await?;
         (self.checks_listed, self.checks_due) = (cursor.index, None);
         self.is_filtered |= cursor.is_filtered;
         Ok(self.model.set_checks(checks))
     }
 
     async fn read(&mut self, services: BTreeSet<String>) -> Result<(), ApiError> {
-        let consul = &self.agent.consul;
+        let consul = self.consul;
         let reads =
             stream::iter(services).map(async |name| Ok((consul.instances(&name).await?, name)));
         let mut reads = reads.buffer_unordered(PARALLEL_READS);
@@ -172,7 +183,7 @@ impl Watcher<'_> {
 
     /// Reads every service, by node where that takes fewer requests.
     async fn sweep(&mut self) -> Result<(), ApiError> {
-        let (consul, started) = (&self.agent.consul, Instant::now());
+        let (consul, started) = (self.consul, Instant::now());
         if self.model.nodes().len() > self.model.services().len() {
             let routed = self.model.catalog().services.keys().map(ToString::to_string);
             self.read(self.model.services().cloned().chain(routed).collect()).await?;
@@ -192,15 +203,15 @@ impl Watcher<'_> {
     /// Returns false if the catalog has to be read afresh before it can be believed.
     async fn publish(&mut self, guard: &mut Guard) -> anyhow::Result<bool> {
         self.model.settle();
-        let (published, catalog) = (self.agent.catalog.load(), self.model.catalog());
+        let (published, catalog) = (self.published.load(), self.model.catalog());
         let published = Option::as_ref(&published);
-        if !guard.admits(&self.agent.consul, published, catalog, self.is_filtered).await? {
+        if !guard.admits(self.consul, published, catalog, self.is_filtered).await? {
             return Ok(false);
         }
         if published != Some(catalog) {
-            self.agent.catalog.store(Some(catalog.clone()));
+            self.published.store(Some(catalog.clone()));
         }
-        self.agent.board.outcome(PART, anyhow::Ok(()));
+        self.board.outcome(PART, anyhow::Ok(()));
         Ok(true)
     }
 }

@@ -10,6 +10,9 @@ mod choice;
 mod provided;
 mod responder;
 
+use crate::model::settings::Config;
+use crate::store::Store;
+use nomadpaas_daemon::snapshot::Snapshot;
 use std::convert::Infallible;
 use std::future::pending;
 use std::net::SocketAddr;
@@ -24,7 +27,6 @@ use responder::Responder;
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 
-use crate::Agent;
 use crate::model::certificates::Certificates;
 use crate::model::certificates::needs::Needs;
 use crate::model::certificates::orders::Shelf;
@@ -33,71 +35,82 @@ use crate::store::cluster::certificates;
 /// Nothing announces that a certificate has expired, or that a full disk has room again.
 const RECHECK: Duration = Duration::from_secs(10);
 
-/// Keeps [`Agent::certificates`] current.
-pub async fn maintain(agent: &Agent) -> Infallible {
-    let start = |has_acme| maintain_with(agent, has_acme);
-    agent.config.live.drive_on(|live| live.issuers.acme.is_some(), start).await
+/// Keeps `certificates` current.
+pub struct Controller<'a> {
+    pub config: &'a Config,
+    pub store: &'a Store,
+    /// `None` until Consul has been read. The writer reads it too.
+    pub shelf: &'a Snapshot<Option<Shelf>>,
+    pub certificates: &'a Snapshot<Certificates>,
 }
 
-async fn maintain_with(agent: &Agent, has_acme: bool) -> Infallible {
-    let responder = if has_acme {
-        agent.board.outcome("challenges", Responder::bind(agent).await)
-    } else {
-        agent.board.clear("challenges");
-        None
-    };
-    let address = responder.as_ref().map(|responder| responder.address);
-    let respond = async {
-        if let Some(responder) = responder {
-            agent.board.outcome("challenges", responder.serve(agent).await);
-        }
-        pending().await
-    };
-    tokio::select! {
-        never = respond => never,
-        never = watchdog::watch("shelf", certificates::follow(agent)) => never,
-        never = watchdog::watch("certificates", publish(agent, address)) => never,
+impl Controller<'_> {
+    pub async fn run(&self) -> Infallible {
+        let start = |has_acme| self.run_with(has_acme);
+        self.config.live.drive_on(|live| live.issuers.acme.is_some(), start).await
     }
-}
 
-async fn publish(agent: &Agent, responder: Option<SocketAddr>) -> Infallible {
-    let (mut new_intents, mut new_shelf) = (agent.ledger.intents.follow(), agent.shelf.follow());
-    let (mut cache, mut held) = Cache::open(&agent.config.data_dir, agent.data_key());
-    loop {
-        let needs = Needs::new(&agent.ledger.intents.load(), agent.data_key());
-        let provided = provided_hosts(agent, &needs).await;
-        let (shelf, unread) = (agent.shelf.load(), Shelf::default());
-        let (shelf, now) = (shelf.as_ref().as_ref().unwrap_or(&unread), Utc::now());
-        choice::restock(&mut held, shelf, &needs);
-
-        let served = choice::served(&needs, &held, now);
-        let certificates = Certificates {
-            served: Some(served.into_iter().map(|bundle| Arc::new(bundle.into())).collect()),
-            responder,
-            conditions: choice::conditions(
-                &agent.config.live.load().issuers,
-                &needs,
-                &held,
-                shelf,
-                &provided,
-                now,
-            ),
+    async fn run_with(&self, has_acme: bool) -> Infallible {
+        let responder = if has_acme {
+            self.store.board.outcome("challenges", Responder::bind(&self.store.data_dir).await)
+        } else {
+            self.store.board.clear("challenges");
+            None
         };
-        if certificates != *agent.certificates.load() {
-            agent.certificates.store(certificates);
-        }
-        agent.board.outcome("certificates", cache.save(&held).await);
+        let address = responder.as_ref().map(|responder| responder.address);
+        let respond = async {
+            if let Some(responder) = responder {
+                self.store.board.outcome("challenges", responder.serve(&self.store.identity).await);
+            }
+            pending().await
+        };
         tokio::select! {
-            _ = new_intents.next() => {}
-            _ = new_shelf.next() => {}
-            () = watchdog::waiting(sleep(RECHECK)) => {}
+            never = respond => never,
+            never = watchdog::watch("shelf", certificates::follow(self.store, self.shelf)) => never,
+            never = watchdog::watch("certificates", self.publish( address)) => never,
         }
     }
-}
 
-/// The hosts for which Traefik has a certificate from its operator.
-async fn provided_hosts(agent: &Agent, needs: &Needs) -> Vec<HostPattern> {
-    let route_file = agent.config.traefik_file.clone().filter(|_| !needs.hosts.is_empty());
-    let Some(route_file) = route_file else { return Vec::new() };
-    spawn_blocking(move || provided::hosts(&route_file, Utc::now())).await.unwrap_or_default()
+    async fn publish(&self, responder: Option<SocketAddr>) -> Infallible {
+        let (mut new_intents, mut new_shelf) =
+            (self.store.ledger.intents.follow(), self.shelf.follow());
+        let (mut cache, mut held) = Cache::open(&self.config.data_dir, self.store.data_key());
+        loop {
+            let needs = Needs::new(&self.store.ledger.intents.load(), self.store.data_key());
+            let provided = self.provided_hosts(&needs).await;
+            let (shelf, unread) = (self.shelf.load(), Shelf::default());
+            let (shelf, now) = (shelf.as_ref().as_ref().unwrap_or(&unread), Utc::now());
+            choice::restock(&mut held, shelf, &needs);
+
+            let served = choice::served(&needs, &held, now);
+            let certificates = Certificates {
+                served: Some(served.into_iter().map(|bundle| Arc::new(bundle.into())).collect()),
+                responder,
+                conditions: choice::conditions(
+                    &self.config.live.load().issuers,
+                    &needs,
+                    &held,
+                    shelf,
+                    &provided,
+                    now,
+                ),
+            };
+            if certificates != *self.certificates.load() {
+                self.certificates.store(certificates);
+            }
+            self.store.board.outcome("certificates", cache.save(&held).await);
+            tokio::select! {
+                _ = new_intents.next() => {}
+                _ = new_shelf.next() => {}
+                () = watchdog::waiting(sleep(RECHECK)) => {}
+            }
+        }
+    }
+
+    /// The hosts for which Traefik has a certificate from its operator.
+    async fn provided_hosts(&self, needs: &Needs) -> Vec<HostPattern> {
+        let route_file = self.config.traefik_file.clone().filter(|_| !needs.hosts.is_empty());
+        let Some(route_file) = route_file else { return Vec::new() };
+        spawn_blocking(move || provided::hosts(&route_file, Utc::now())).await.unwrap_or_default()
+    }
 }

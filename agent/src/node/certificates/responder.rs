@@ -3,6 +3,7 @@
 //! The answer is the token and the account's thumbprint. Only a holder of the account's key can
 //! make use of it, so there is no need to know which tokens are expected.
 
+use crate::store::identity::Identity;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 
@@ -14,7 +15,6 @@ use axum::routing::get;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 
-use crate::Agent;
 use crate::clients::acme;
 use crate::store::data_dir;
 
@@ -30,8 +30,8 @@ pub struct Responder {
 }
 
 impl Responder {
-    pub async fn bind(agent: &Agent) -> anyhow::Result<Self> {
-        let file = agent.config.data_dir.join(PORT_FILE);
+    pub async fn bind(data_dir: &std::path::Path) -> anyhow::Result<Self> {
+        let file = data_dir.join(PORT_FILE);
         let last = data_dir::read(&file)?.and_then(|text| str::from_utf8(&text).ok()?.parse().ok());
         let choices = [last.unwrap_or(0), 0].map(|it| SocketAddr::from((Ipv4Addr::LOCALHOST, it)));
         let listener =
@@ -43,9 +43,9 @@ impl Responder {
         Ok(Self { address, listener })
     }
 
-    pub async fn serve(self, agent: &Agent) -> io::Result<()> {
-        let mut rotations = agent.identity.rotated.follow();
-        let current = || acme::thumbprint(&agent.identity.acme_key());
+    pub async fn serve(self, identity: &Identity) -> io::Result<()> {
+        let mut rotations = identity.rotated.follow();
+        let current = || acme::thumbprint(&identity.acme_key());
         let (update, thumbprint) = watch::channel(current());
         let follow = async {
             loop {

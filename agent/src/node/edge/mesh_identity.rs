@@ -1,20 +1,20 @@
 //! The certificate with which this node's edge calls into the mesh. The hub has no part in it.
 
 use std::convert::Infallible;
-use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use nomadpaas_daemon::snapshot::Snapshot;
 use nomadpaas_shared::edge::MeshClient;
 use tokio::time::sleep;
 
-use crate::Agent;
+use crate::clients::Consul;
 use crate::clients::backoff::Retry;
 use crate::clients::consul::{Cursor, Leaf};
 use crate::model::error::ApiError;
-use crate::model::mesh::EDGE;
-use crate::model::mesh::has_route;
+use crate::model::mesh::{EDGE, has_route};
+use crate::store::Store;
 
 const PART: &str = "mesh certificate";
 
@@ -32,20 +32,17 @@ pub enum Identity {
 }
 
 /// Follows Consul's renewals for as long as some meshed component has a route.
-pub async fn renew(agent: &Agent) -> Infallible {
-    if agent.config.traefik_file.is_none() {
-        return pending().await;
-    }
-    let (mut intents, identity) = (agent.ledger.intents.follow(), &agent.mesh_identity);
+pub async fn renew(consul: &Consul, store: &Store, identity: &Snapshot<Identity>) -> Infallible {
+    let mut intents = store.ledger.intents.follow();
     let (mut cursor, mut retry) = (Cursor::default(), Retry::local());
     loop {
-        while !has_route(&agent.ledger.intents.load()) {
-            agent.board.clear(PART);
+        while !has_route(&store.ledger.intents.load()) {
+            store.board.clear(PART);
             intents.next().await;
         }
-        let fetched = fetch(agent, &mut cursor).await;
+        let fetched = fetch(consul, &mut cursor).await;
         let fetched = fetched.context("cannot get the edge's certificate for the mesh");
-        if let Some(client) = agent.board.outcome(PART, fetched) {
+        if let Some(client) = store.board.outcome(PART, fetched) {
             let renewed = Identity::Ready(client.into());
             if *identity.load() != renewed {
                 identity.store(renewed);
@@ -63,9 +60,9 @@ pub async fn renew(agent: &Agent) -> Infallible {
 }
 
 /// A new root brings a new leaf, so the roots need no watch of their own.
-async fn fetch(agent: &Agent, cursor: &mut Cursor) -> Result<MeshClient, ApiError> {
-    let Leaf { chain, key, uri } = agent.consul.watch_leaf(EDGE, cursor).await?;
-    let roots = agent.consul.mesh_roots().await.inspect_err(|_| *cursor = Cursor::default())?;
+async fn fetch(consul: &Consul, cursor: &mut Cursor) -> Result<MeshClient, ApiError> {
+    let Leaf { chain, key, uri } = consul.watch_leaf(EDGE, cursor).await?;
+    let roots = consul.mesh_roots().await.inspect_err(|_| *cursor = Cursor::default())?;
     let id_prefix = uri.strip_suffix(EDGE).unwrap_or(&uri).to_owned();
     Ok(MeshClient { chain, key, roots, id_prefix })
 }

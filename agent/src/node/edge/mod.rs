@@ -14,6 +14,13 @@ mod unclaimed;
 pub mod unmanaged;
 mod vetting;
 
+use crate::model::catalog::Catalog;
+use crate::model::certificates::Certificates;
+use crate::model::settings::Config;
+use crate::node::ports::Tenure;
+use crate::store::status::Board;
+use nomadpaas_daemon::snapshot::Snapshot;
+use nomadpaas_shared::names::NodeName;
 use std::convert::Infallible;
 use std::future::pending;
 use std::sync::{Arc, Weak};
@@ -33,7 +40,6 @@ use tokio::time::timeout;
 use traefik::Traefik;
 use unmanaged::{Routing, Tenants, Unmanaged};
 
-use crate::Agent;
 use crate::clients::CaddyAdmin;
 use crate::model::intents::Intents;
 use crate::model::metrics;
@@ -41,22 +47,37 @@ use crate::model::metrics;
 /// Finds a Caddy that restarted, covers a watch that could not be set, and retries what failed.
 const RECHECK: Duration = Duration::from_secs(2);
 
-/// Keeps each proxy's configuration current, and puts it back if it is lost.
-pub async fn render(agent: &Agent, caddy: Option<&CaddyAdmin>) -> Infallible {
-    if !agent.config.has_edge() {
-        return pending().await;
-    }
-    agent.board.set_caddy(caddy.is_some());
-    watchdog::watch("edge", keep_current(agent, caddy)).await
+/// What the routes are rendered from. Other controllers keep each of these current.
+pub struct Inputs<'a> {
+    pub config: &'a Config,
+    pub node: &'a NodeName,
+    pub intents: &'a Snapshot<Intents>,
+    pub catalog: &'a Snapshot<Option<Catalog>>,
+    pub certificates: &'a Snapshot<Certificates>,
+    pub mesh_identity: &'a Snapshot<mesh_identity::Identity>,
+    pub tenure: &'a Snapshot<Option<Tenure>>,
 }
 
-async fn keep_current(agent: &Agent, caddy: Option<&CaddyAdmin>) -> Infallible {
-    let (mut intents, mut catalog) = (agent.ledger.intents.follow(), agent.catalog.follow());
+/// Keeps each proxy's configuration current, and puts it back if it is lost.
+pub async fn render(inputs: &Inputs<'_>, caddy: Option<&CaddyAdmin>, board: &Board) -> Infallible {
+    if !inputs.config.has_edge() {
+        return pending().await;
+    }
+    board.set_caddy(caddy.is_some());
+    watchdog::watch("edge", keep_current(inputs, caddy, board)).await
+}
+
+async fn keep_current(
+    inputs: &Inputs<'_>,
+    caddy: Option<&CaddyAdmin>,
+    board: &Board,
+) -> Infallible {
+    let (mut intents, mut catalog) = (inputs.intents.follow(), inputs.catalog.follow());
     let (mut certificates, mut identity) =
-        (agent.certificates.follow(), agent.mesh_identity.follow());
-    let (mut tenure, mut settings) = (agent.tenure.follow(), agent.config.live.follow());
+        (inputs.certificates.follow(), inputs.mesh_identity.follow());
+    let (mut tenure, mut settings) = (inputs.tenure.follow(), inputs.config.live.follow());
     let disturbed = Arc::new(Notify::new());
-    let mut edge = Edge::new(agent, caddy, &disturbed);
+    let mut edge = Edge::new(inputs, caddy, board, &disturbed);
     loop {
         let started = Instant::now();
         let is_known = edge.render().inspect(|()| metrics::rendered(started.elapsed())).is_some();
@@ -90,7 +111,8 @@ async fn keep_current(agent: &Agent, caddy: Option<&CaddyAdmin>) -> Infallible {
 }
 
 struct Edge<'a> {
-    agent: &'a Agent,
+    inputs: &'a Inputs<'a>,
+    board: &'a Board,
     /// What `managed` was made from.
     intents: Weak<Intents>,
     managed: Option<Managed>,
@@ -103,10 +125,16 @@ struct Edge<'a> {
 }
 
 impl<'a> Edge<'a> {
-    fn new(agent: &'a Agent, caddy: Option<&'a CaddyAdmin>, disturbed: &Arc<Notify>) -> Self {
-        let (config, node) = (&agent.config, &agent.identity.enrolment.node);
+    fn new(
+        inputs: &'a Inputs<'a>,
+        caddy: Option<&'a CaddyAdmin>,
+        board: &'a Board,
+        disturbed: &Arc<Notify>,
+    ) -> Self {
+        let (config, node) = (inputs.config, inputs.node);
         Self {
-            agent,
+            inputs,
+            board,
             intents: Weak::new(),
             managed: None,
             unmanaged: Unmanaged::new(config.live.load().traefik_version),
@@ -120,10 +148,10 @@ impl<'a> Edge<'a> {
     /// `None` until the intents, the catalog, Nomad's ports and the certificates are known. Unknown
     /// is not empty: meanwhile the proxy keeps serving what it had.
     fn render(&mut self) -> Option<()> {
-        let agent = self.agent;
-        let (intents, catalog) = (agent.ledger.intents.load(), agent.catalog.load());
+        let inputs = self.inputs;
+        let (intents, catalog) = (inputs.intents.load(), inputs.catalog.load());
         let catalog = Option::as_ref(&catalog).filter(|_| intents.complete)?;
-        let certificates = agent.certificates.load();
+        let certificates = inputs.certificates.load();
         let served = certificates.served.clone()?;
         if !self.intents.ptr_eq(&Arc::downgrade(&intents)) {
             let mut managed = Managed::new(&intents, self.traefik.is_some());
@@ -134,7 +162,7 @@ impl<'a> Edge<'a> {
             self.managed = Some(managed);
             self.intents = Arc::downgrade(&intents);
         }
-        let (identity, tenure) = (agent.mesh_identity.load(), agent.tenure.load());
+        let (identity, tenure) = (inputs.mesh_identity.load(), inputs.tenure.load());
         let managed = self.managed.as_mut()?;
         let routes = managed.routes(catalog, &identity, Option::as_ref(&tenure))?;
         let mut table = Table { routes, certificates: served, ..Table::default() };
@@ -160,9 +188,9 @@ impl<'a> Edge<'a> {
             }
         }
         if let Some(traefik) = &mut self.traefik {
-            traefik.render(table, dynamic, agent.config.live.load().traefik_version);
+            traefik.render(table, dynamic, inputs.config.live.load().traefik_version);
         }
-        agent.board.post_refusals(refusals);
+        self.board.post_refusals(refusals);
         Some(())
     }
 
@@ -184,8 +212,8 @@ impl<'a> Edge<'a> {
                 status.condition = Condition::new(Phase::Degraded, failure);
             }
         }
-        self.agent.board.outcome("edge", failure.map_or(Ok(()), Err));
-        self.agent.board.post_routes(statuses);
+        self.board.outcome("edge", failure.map_or(Ok(()), Err));
+        self.board.post_routes(statuses);
     }
 }
 

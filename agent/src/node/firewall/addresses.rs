@@ -4,6 +4,7 @@
 //! `nomadpaas/{cluster}/nodes/{node}`, and puts the key back if Consul loses it or goes back in time.
 //! A node with no other address has a key too, so the keys also show which nodes have an agent.
 
+use super::Context;
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::net::IpAddr;
@@ -15,7 +16,6 @@ use tokio::time::sleep;
 
 use super::interfaces;
 use super::view::View;
-use crate::Agent;
 use crate::clients::backoff::Retry;
 use crate::clients::consul::{Cursor, Node, Pair};
 use crate::clients::nomad::NodeAddress;
@@ -91,16 +91,16 @@ impl Directory {
 }
 
 /// Each round waits for a change of the keys, or for as long as a blocking query lasts.
-pub async fn follow(agent: &Agent, view: &View) -> Infallible {
+pub async fn follow(cx: &Context<'_>, view: &View) -> Infallible {
     let (mut cursor, mut retry) = (Cursor::default(), Retry::local());
-    let (prefix, mut node_lists) = (cluster::key(agent, "nodes/"), view.nodes.follow());
+    let (prefix, mut node_lists) = (cluster::key(cx.store, "nodes/"), view.nodes.follow());
     let mut has_granted = false;
     if view.nodes.load().is_none() {
         node_lists.next().await;
     }
     loop {
         let pairs = tokio::select! {
-            pairs = agent.consul.watch_tree(&prefix, &mut cursor) => pairs,
+            pairs = cx.consul.watch_tree(&prefix, &mut cursor) => pairs,
             // A query that is dropped leaves its cursor at the start, so the next answers at once.
             _ = node_lists.next() => continue,
         };
@@ -113,15 +113,14 @@ pub async fn follow(agent: &Agent, view: &View) -> Infallible {
         let known = Option::clone(&known).unwrap_or_default();
         view.set(&view.directory, known.updated(&listed, nodes));
 
-        let own_key = format!("{prefix}{}", agent.identity.enrolment.node);
-        publish(agent, view, (&own_key, listed.0.get(&own_key)), nodes).await;
-        if agent.board.watch().borrow().health.writer {
-            view.check(OTHERS, prune(agent, &listed, nodes).await);
+        let own_key = format!("{prefix}{}", cx.store.identity.enrolment.node);
+        publish(cx, view, (&own_key, listed.0.get(&own_key)), nodes).await;
+        if cx.store.board.watch().borrow().health.writer {
+            view.check(OTHERS, prune(cx, &listed, nodes).await);
             if !has_granted {
-                let cluster = &agent.identity.enrolment.cluster;
-                has_granted = view
-                    .check(OTHERS, extend_reader_policy(&agent.consul, cluster).await)
-                    .is_some();
+                let cluster = &cx.store.identity.enrolment.cluster;
+                has_granted =
+                    view.check(OTHERS, extend_reader_policy(&cx.consul, cluster).await).is_some();
             }
         }
         retry.reset();
@@ -130,49 +129,53 @@ pub async fn follow(agent: &Agent, view: &View) -> Infallible {
 }
 
 /// Deletes the keys of machines that Nomad has forgotten, or Consul if they were no Nomad clients.
-async fn prune(agent: &Agent, listed: &Directory, nodes: &[NodeAddress]) -> Result<(), ApiError> {
+async fn prune(
+    cx: &Context<'_>,
+    listed: &Directory,
+    nodes: &[NodeAddress],
+) -> Result<(), ApiError> {
     let is_needed = listed.0.values().any(|it| it.consul_node.is_some());
-    let catalog = if is_needed { consul_nodes(agent).await? } else { Vec::new() };
+    let catalog = if is_needed { consul_nodes(cx).await? } else { Vec::new() };
     // A list that the token may not read is empty.
     let has_left = |name: &String| !catalog.is_empty() && catalog.iter().all(|it| it.name != *name);
     for (key, published) in &listed.0 {
         if published.is_gone(nodes) || published.consul_node.as_ref().is_some_and(has_left) {
-            agent.consul.delete(key).await?;
+            cx.consul.delete(key).await?;
         }
     }
     Ok(())
 }
 
-async fn consul_nodes(agent: &Agent) -> Result<Vec<Node>, ApiError> {
-    agent.consul.watch_nodes(&mut Cursor::default()).await
+async fn consul_nodes(cx: &Context<'_>) -> Result<Vec<Node>, ApiError> {
+    cx.consul.watch_nodes(&mut Cursor::default()).await
 }
 
 async fn publish(
-    agent: &Agent,
+    cx: &Context<'_>,
     view: &View,
     (key, stored): (&str, Option<&Published>),
     nodes: &[NodeAddress],
 ) {
-    let Some(nomad_id) = view.check(PUBLIC, agent.nomad.own_node().await) else { return };
-    let bridge = agent.config.live.load().firewall.bridge.clone();
+    let Some(nomad_id) = view.check(PUBLIC, cx.nomad.own_node().await) else { return };
+    let bridge = cx.config.live.load().firewall.bridge.clone();
     let Ok(mut addresses) = interfaces::addresses(&bridge) else { return };
     let mut consul_node = None;
     if let Some(id) = &nomad_id {
         // A node that Nomad does not list would have its key deleted again.
         let Some(node) = nodes.iter().find(|it| it.id == *id) else { return };
-        let Some(public) = view.check(PUBLIC, agent.nomad.cloud_addresses(id).await) else {
+        let Some(public) = view.check(PUBLIC, cx.nomad.cloud_addresses(id).await) else {
             return;
         };
         addresses.extend(public);
         addresses.retain(|it| node.address.parse() != Ok(*it));
     } else {
-        let Some(catalog) = view.check(OWN, consul_nodes(agent).await) else { return };
+        let Some(catalog) = view.check(OWN, consul_nodes(cx).await) else { return };
         let is_here = |it: &Node| it.address.parse().is_ok_and(|ip| addresses.contains(&ip));
         consul_node = catalog.into_iter().find(is_here).map(|it| it.name);
     }
     let wanted = Published { nomad_id, consul_node, addresses };
     let is_current = stored == Some(&wanted);
-    view.check(OWN, if is_current { Ok(()) } else { agent.consul.put(key, wanted.encode()).await });
+    view.check(OWN, if is_current { Ok(()) } else { cx.consul.put(key, wanted.encode()).await });
 }
 
 #[cfg(test)]

@@ -1,9 +1,11 @@
 //! The loop that keeps the table as the cluster needs it, and reports what it leaves open.
 
+use crate::store::Store;
+use nomadpaas_daemon::snapshot::Snapshot;
 use std::convert::Infallible;
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context as _, bail, ensure};
 use nomadpaas_daemon::watchdog;
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep};
@@ -15,7 +17,6 @@ use super::nft::{self, Change, Claim, Table};
 use super::plan::{self, Seen};
 use super::view::View;
 use super::{PART, interfaces};
-use crate::Agent;
 use crate::model::intents::Intents;
 use crate::model::settings::Live;
 
@@ -23,7 +24,8 @@ use crate::model::settings::Live;
 pub const RECHECK: Duration = Duration::from_secs(3);
 
 pub struct Keeper<'a> {
-    agent: &'a Agent,
+    settings: &'a Snapshot<Live>,
+    store: &'a Store,
     view: &'a View,
     table: Table,
     probes: ProbeChains,
@@ -41,9 +43,15 @@ pub struct Keeper<'a> {
 }
 
 impl<'a> Keeper<'a> {
-    pub fn new(agent: &'a Agent, view: &'a View, table: Table) -> Self {
+    pub fn new(
+        settings: &'a Snapshot<Live>,
+        store: &'a Store,
+        view: &'a View,
+        table: Table,
+    ) -> Self {
         Self {
-            agent,
+            settings,
+            store,
             view,
             table,
             probes: ProbeChains::default(),
@@ -59,7 +67,7 @@ impl<'a> Keeper<'a> {
     pub async fn run(mut self) -> Infallible {
         loop {
             let outcome = self.pass().await;
-            self.agent.board.outcome(PART, outcome);
+            self.store.board.outcome(PART, outcome);
             watchdog::progress();
             tokio::select! {
                 () = self.view.changed() => {}
@@ -70,9 +78,9 @@ impl<'a> Keeper<'a> {
 
     /// Fails with what an operator has to put right.
     async fn pass(&mut self) -> anyhow::Result<()> {
-        let config = self.agent.config.live.load();
+        let config = self.settings.load();
         let is_required = config.firewall.is_required();
-        let is_shared = has_several_tenants(&self.agent.ledger.intents.load());
+        let is_shared = has_several_tenants(&self.store.ledger.intents.load());
         match self.enforce(&config, is_shared).await {
             Err(error) if !is_required && !self.table.is_ours() => {
                 if is_shared {
@@ -122,9 +130,9 @@ impl<'a> Keeper<'a> {
         };
         let ruleset = plan::plan(&config.firewall, config.policy.sidecar.consul_port(), seen);
         if self.table.enforce(&ruleset, &closed).await? == Change::Restored && !self.is_first {
-            let node = &self.agent.identity.enrolment.node;
+            let node = &self.store.identity.enrolment.node;
             let message = format!("restored the firewall of {node}, which was changed or removed");
-            self.agent.journal.record("firewall.drift", None, &message).await;
+            self.store.journal.record("firewall.drift", None, &message).await;
         }
         self.is_first = false;
 

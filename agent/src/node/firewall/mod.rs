@@ -18,11 +18,16 @@ mod ruleset;
 mod servers;
 mod view;
 
+use crate::clients::{Consul, Nomad};
+use crate::model::settings::Config;
+use crate::node::ports::Tenure;
+use crate::store::Store;
+use nomadpaas_daemon::snapshot::Snapshot;
 use std::convert::Infallible;
 use std::future::pending;
 use std::path::Path;
 
-use anyhow::Context;
+use anyhow::Context as _;
 use gaps::BridgeFiltering;
 use iptables::ProbeChains;
 use keeper::{Keeper, RECHECK};
@@ -33,34 +38,44 @@ pub use results::share as share_cni_results;
 use tokio::time::sleep;
 use view::View;
 
-use crate::Agent;
 use crate::model::settings::firewall::Settings;
 
 const PART: &str = "firewall";
+
+/// What the firewall's controller works with.
+pub struct Context<'a> {
+    pub config: &'a Config,
+    pub store: &'a Store,
+    pub nomad: &'a Nomad,
+    pub consul: &'a Consul,
+    /// Published for the edge. `None` until Nomad has answered, or has failed and the last list
+    /// has been read from disk.
+    pub tenure: &'a Snapshot<Option<Tenure>>,
+}
 
 /// Keeps the table current, and puts it back if it is lost. It stays when the agent stops.
 ///
 /// With the firewall off, this still follows the cluster: the edge needs the [`Tenure`], and the
 /// other nodes need this one's addresses.
-pub async fn enforce(agent: &Agent) -> Infallible {
+pub async fn enforce(cx: &Context<'_>) -> Infallible {
     let view = View::default();
-    let settings = &agent.config.live;
+    let settings = &cx.config.live;
     tokio::select! {
-        never = view.follow(agent) => never,
-        never = settings.drive_on(|it| it.firewall.is_off(), |is_off| switch(agent, &view, is_off)) => never,
+        never = view.follow(cx) => never,
+        never = settings.drive_on(|it| it.firewall.is_off(), |is_off| switch(cx, &view, is_off)) => never,
     }
 }
 
-async fn switch(agent: &Agent, view: &View, is_off: bool) -> Infallible {
-    let table = Table::new(&agent.config.data_dir);
+async fn switch(cx: &Context<'_>, view: &View, is_off: bool) -> Infallible {
+    let table = Table::new(&cx.config.data_dir);
     if is_off {
         let retire = async || table.retire().await.context("cannot turn the firewall off");
-        while agent.board.outcome(PART, retire().await).is_none() {
+        while cx.store.board.outcome(PART, retire().await).is_none() {
             sleep(RECHECK).await;
         }
         return pending().await;
     }
-    watchdog::watch(PART, Keeper::new(agent, view, table).run()).await
+    watchdog::watch(PART, Keeper::new(&cx.config.live, cx.store, view, table).run()).await
 }
 
 /// Loads a table that knows no container yet, for the time between a boot and the agent's start.

@@ -1,5 +1,6 @@
 //! Finds the cluster's Nomad, Consul and Vault servers, which may be on machines of their own.
 
+use super::Context;
 use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::net::{IpAddr, SocketAddr};
@@ -10,7 +11,6 @@ use tokio::net::lookup_host;
 use tokio::time::{sleep, timeout};
 
 use super::view::{Latest, View};
-use crate::Agent;
 
 /// None of these lists can be watched, and they seldom change.
 const REFRESH: Duration = Duration::from_secs(30);
@@ -19,13 +19,13 @@ const AFTER_FAILURE: Duration = Duration::from_secs(3);
 /// Time for a resolver to try a second name server.
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(15);
 
-pub async fn follow(agent: &Agent, view: &View) -> Infallible {
-    let nomad = async || view.check("Nomad's servers", agent.nomad.peers().await).map(addresses);
-    let consul = async || view.check("Consul's servers", agent.consul.peers().await).map(addresses);
+pub async fn follow(cx: &Context<'_>, view: &View) -> Infallible {
+    let nomad = async || view.check("Nomad's servers", cx.nomad.peers().await).map(addresses);
+    let consul = async || view.check("Consul's servers", cx.consul.peers().await).map(addresses);
     tokio::select! {
         never = poll(view, &view.nomad_servers, nomad) => never,
         never = poll(view, &view.consul_servers, consul) => never,
-        never = poll(view, &view.vault, async || vault(agent, view).await) => never,
+        never = poll(view, &view.vault, async || vault(cx, view).await) => never,
     }
 }
 
@@ -49,9 +49,9 @@ fn addresses(peers: Vec<String>) -> BTreeSet<IpAddr> {
 
 /// Where the agent and this node's Nomad reach Vault. Only its port is closed, since the address
 /// may be a load balancer's that serves other things too.
-async fn vault(agent: &Agent, view: &View) -> Option<BTreeSet<SocketAddr>> {
-    let mut urls = view.check("Vault", agent.nomad.vault_addresses().await)?;
-    let configured = agent.config.live.load().servers.vault.address.clone();
+async fn vault(cx: &Context<'_>, view: &View) -> Option<BTreeSet<SocketAddr>> {
+    let mut urls = view.check("Vault", cx.nomad.vault_addresses().await)?;
+    let configured = cx.config.live.load().servers.vault.address.clone();
     urls.extend(std::env::var("VAULT_ADDR").ok().filter(|it| !it.is_empty()).or(configured));
 
     let (mut sockets, mut is_whole) = (BTreeSet::new(), true);

@@ -1,12 +1,13 @@
 //! What this agent has learned of the cluster: its allocations, and the addresses to close.
 
+use super::Context;
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::Context as _;
 use nomadpaas_daemon::watchdog;
 use tokio::sync::Notify;
 use tokio::time::sleep;
@@ -14,7 +15,6 @@ use tokio::time::sleep;
 use super::addresses::{self, Directory};
 use super::plan::Closed;
 use super::servers;
-use crate::Agent;
 use crate::clients::backoff::Retry;
 use crate::clients::nomad::{NodeAddress, Occupant};
 use crate::model::error::{ApiError, Fault};
@@ -44,12 +44,12 @@ pub struct View {
 }
 
 impl View {
-    pub async fn follow(&self, agent: &Agent) -> Infallible {
+    pub async fn follow(&self, cx: &Context<'_>) -> Infallible {
         tokio::select! {
-            never = watchdog::watch(ALLOCATIONS, self.follow_allocations(agent)) => never,
-            never = watchdog::watch(NODES, self.follow_nodes(agent)) => never,
-            never = servers::follow(agent, self) => never,
-            never = addresses::follow(agent, self) => never,
+            never = watchdog::watch(ALLOCATIONS, self.follow_allocations(cx)) => never,
+            never = watchdog::watch(NODES, self.follow_nodes(cx)) => never,
+            never = servers::follow(cx, self) => never,
+            never = addresses::follow(cx, self) => never,
         }
     }
 
@@ -106,10 +106,10 @@ impl View {
         Closed { machines, services, bridges: BTreeSet::new() }
     }
 
-    async fn follow_nodes(&self, agent: &Agent) -> Infallible {
+    async fn follow_nodes(&self, cx: &Context<'_>) -> Infallible {
         let (mut index, mut retry) = (0, Retry::local());
         loop {
-            let answer = agent.nomad.watch_node_addresses(&mut index).await;
+            let answer = cx.nomad.watch_node_addresses(&mut index).await;
             let Some(nodes) = self.check("other nodes", answer) else {
                 retry.pause().await;
                 continue;
@@ -123,42 +123,42 @@ impl View {
     /// A first list, or one that has lost a whole namespace, may be short for lack of a right.
     async fn next_occupants(
         &self,
-        agent: &Agent,
+        cx: &Context<'_>,
         index: &mut u64,
     ) -> Result<Vec<Occupant>, ApiError> {
         let (is_first, mut reached) = (*index == 0, std::mem::take(index));
-        let occupants = agent.nomad.watch_occupants(&mut reached).await?;
+        let occupants = cx.nomad.watch_occupants(&mut reached).await?;
         let namespaces: BTreeSet<_> = occupants.iter().map(|it| &it.namespace).collect();
         let known = self.occupants.load();
         if is_first || known.iter().flatten().any(|it| !namespaces.contains(&it.namespace)) {
-            agent.nomad.check_sees_all_occupants().await?;
+            cx.nomad.check_sees_all_occupants().await?;
         }
         *index = reached;
         Ok(occupants)
     }
 
-    async fn follow_allocations(&self, agent: &Agent) -> Infallible {
+    async fn follow_allocations(&self, cx: &Context<'_>) -> Infallible {
         let (mut index, mut retry) = (0, Retry::local());
-        let mut file = TenureFile::open(&agent.config.data_dir);
+        let mut file = TenureFile::open(&cx.config.data_dir);
         // A Nomad that was wiped has forgotten replicas that its clients still run.
         let (mut last_index, mut forgotten) = (file.index(), Tenure::default());
         let publish = |tenure: Option<Tenure>| {
-            if *agent.tenure.load() != tenure {
-                agent.tenure.store(tenure);
+            if *cx.tenure.load() != tenure {
+                cx.tenure.store(tenure);
             }
         };
         loop {
-            let answer = self.next_occupants(agent, &mut index).await;
+            let answer = self.next_occupants(cx, &mut index).await;
             let answer = answer.context("routes and firewall are not being kept up to date");
-            let Some(occupants) = agent.board.outcome(ALLOCATIONS, answer) else {
+            let Some(occupants) = cx.store.board.outcome(ALLOCATIONS, answer) else {
                 // The file counts only once Nomad has failed, since it may be older than the routes.
-                let known = agent.tenure.load();
+                let known = cx.tenure.load();
                 publish(Option::as_ref(&known).or(file.saved()).map(Tenure::ports_only));
                 retry.pause().await;
                 continue;
             };
             if index < std::mem::replace(&mut last_index, index) {
-                let known = agent.tenure.load();
+                let known = cx.tenure.load();
                 forgotten = Option::as_ref(&known)
                     .or(file.saved())
                     .map(Tenure::ports_only)
@@ -169,7 +169,7 @@ impl View {
             let ports = tenure.ports_only();
             publish(Some(tenure));
             self.set(&self.occupants, occupants);
-            if agent.config.has_edge() {
+            if cx.config.has_edge() {
                 file.save(ports, index).await;
             }
             retry.reset();

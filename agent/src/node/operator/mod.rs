@@ -6,7 +6,8 @@
 pub mod socket;
 pub mod status;
 
-use crate::Agent;
+use crate::model::settings::Policy;
+use crate::store::Store;
 use crate::store::cluster::operator::Operator;
 use nomadpaas_shared::model::Blob;
 use nomadpaas_shared::names::{AppId, EnvId};
@@ -26,16 +27,17 @@ pub enum Order {
 }
 
 pub async fn carry_out(
-    agent: &Agent,
+    store: &Store,
+    policy: &Policy,
     operator: &Operator<'_>,
     order: Order,
 ) -> anyhow::Result<String> {
     match order {
-        Order::Status => Ok(status::of_agent(agent).await),
+        Order::Status => Ok(status::of_agent(store).await),
         Order::Hold(app) => operator.hold(app.as_ref()).await,
         Order::Release(app) => operator.release(app.as_ref()).await,
-        Order::Apply(env, file) => operator.apply(&env, &file.0).await,
-        Order::Rollback(app) => operator.rollback(&app).await,
+        Order::Apply(env, file) => operator.apply(&env, &file.0, policy).await,
+        Order::Rollback(app) => operator.rollback(&app, policy).await,
         Order::Withdraw(app) => operator.withdraw(&app).await,
         Order::Retry(app) => operator.retry(&app).await,
         Order::Rebind => operator.rebind().await,

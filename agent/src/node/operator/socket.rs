@@ -1,5 +1,8 @@
 //! The socket in the data directory, which only root and the agent's own user may use.
 
+use crate::model::settings::Live;
+use crate::store::Store;
+use nomadpaas_daemon::snapshot::Snapshot;
 use std::convert::Infallible;
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind};
@@ -15,7 +18,6 @@ use serde::{Deserialize, Serialize};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::time::timeout;
 
-use crate::Agent;
 use crate::clients::backoff::Retry;
 use crate::node::operator::Order;
 use crate::store::cluster::operator::Operator;
@@ -42,15 +44,16 @@ pub struct Call {
 }
 
 /// Takes orders. A socket that cannot be made is a problem to report, and stops nothing else.
-pub async fn serve(agent: &Agent) -> Infallible {
-    let (dir, mut retry) = (&agent.config.data_dir, Retry::local());
+pub async fn serve(store: &Store, settings: &Snapshot<Live>) -> Infallible {
+    let (dir, mut retry) = (&store.data_dir, Retry::local());
     loop {
         let listener =
             listen(dir).with_context(|| format!("cannot listen on {}", dir.join(NAME).display()));
-        if let Some(listener) = agent.board.outcome(PART, listener) {
+        if let Some(listener) = store.board.outcome(PART, listener) {
             let calls = stream::unfold((), async |()| Some((listener.accept().await.ok()?.0, ())));
             let each = async |call| {
-                if let Ok(Err(error)) = timeout(PATIENCE, take(agent, call)).await {
+                if let Ok(Err(error)) = timeout(PATIENCE, take(store, &settings.load(), call)).await
+                {
                     tracing::debug!("cannot answer on the socket: {error:#}");
                 }
             };
@@ -69,7 +72,7 @@ fn listen(dir: &Path) -> anyhow::Result<UnixListener> {
     Ok(listener)
 }
 
-async fn take(agent: &Agent, mut stream: UnixStream) -> anyhow::Result<()> {
+async fn take(store: &Store, settings: &Live, mut stream: UnixStream) -> anyhow::Result<()> {
     let uid = stream.peer_cred()?.uid();
     let (receive, send) = stream.split();
     let outcome = async {
@@ -78,8 +81,8 @@ async fn take(agent: &Agent, mut stream: UnixStream) -> anyhow::Result<()> {
         ensure!(is_trusted, "only root may give this agent orders");
         let Call { user, why, order } = Reader::new(receive).receive().await?;
         let user = user.unwrap_or_else(|| format!("user {uid}"));
-        let by = format!("{user:.64} on {}", agent.identity.enrolment.node);
-        super::carry_out(agent, &Operator::new(agent, by, &why)?, order).await
+        let by = format!("{user:.64} on {}", store.identity.enrolment.node);
+        super::carry_out(store, &settings.policy, &Operator::new(store, by, &why)?, order).await
     };
     let outcome = outcome.await.map_err(|error| format!("{error:#}"));
     Ok(Writer::new(send).send(&outcome).await?)

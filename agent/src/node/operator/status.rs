@@ -1,5 +1,6 @@
 //! `nomadpaas-agent status`: what one node knows, whatever else is down.
 
+use crate::store::Store;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::Path;
@@ -11,7 +12,6 @@ use nomadpaas_shared::model::status::{Status, Subject};
 use nomadpaas_shared::names::AppId;
 use tokio::time::timeout;
 
-use crate::Agent;
 use crate::model::intents::{Fate, Intents};
 use crate::model::local::Mask;
 use crate::store::cluster::Lock;
@@ -30,14 +30,14 @@ struct Report<'a> {
     statuses: &'a BTreeMap<Subject, Status>,
 }
 
-pub async fn of_agent(agent: &Agent) -> String {
-    let writer = match timeout(PATIENCE, Lock::new(agent).holder()).await {
+pub async fn of_agent(store: &Store) -> String {
+    let writer = match timeout(PATIENCE, Lock::new(store).holder()).await {
         Ok(Ok(Some(node))) => node.to_string(),
         Ok(Ok(None)) => "none; deploys and repairs wait for one".to_owned(),
         Ok(Err(error)) => format!("unknown: {error}"),
         Err(_) => "unknown: Consul does not answer".to_owned(),
     };
-    let (board, intents) = (agent.board.watch(), agent.ledger.intents.load());
+    let (board, intents) = (store.board.watch(), store.ledger.intents.load());
     let posted = board.borrow();
     let hub = match &posted.link {
         Some(Ok(address)) => format!("connected at {address}"),
@@ -49,7 +49,7 @@ pub async fn of_agent(agent: &Agent) -> String {
     let problems = posted.health.problems.iter().filter(|(part, _)| *part != HOLD);
     let problems: BTreeSet<_> = problems.map(|(_, problem)| problem).collect();
     facts.extend(problems.into_iter().map(|problem| ("problem", problem.clone())));
-    let (enrolment, statuses) = (&agent.identity.enrolment, &posted.statuses);
+    let (enrolment, statuses) = (&store.identity.enrolment, &posted.statuses);
     Report { enrolment, facts, intents: &intents, statuses }.to_string()
 }
 

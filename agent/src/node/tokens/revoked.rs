@@ -1,5 +1,10 @@
 //! Deleting the tokens that `join` made for agents that have been revoked since.
 
+use crate::clients::{Clients, Consul, Nomad, Vault};
+use crate::model::settings::Live;
+use crate::store::Store;
+use nomadpaas_daemon::snapshot::Snapshot;
+use nomadpaas_shared::names::ClusterName;
 use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::future::pending;
@@ -10,7 +15,6 @@ use tokio::time::sleep;
 
 use super::acl;
 use super::rights::Role;
-use crate::Agent;
 use crate::model::error::{ApiError, Fault};
 
 const PART: &str = "revoked tokens";
@@ -20,37 +24,44 @@ const RECHECK: Duration = Duration::from_secs(10);
 
 /// Each agent that may write does this when it hears of a revocation, since the revoked agent may be
 /// the one that has the lock. After that, only the writer keeps looking.
-pub async fn delete_revoked_tokens(agent: &Agent) -> Infallible {
+pub async fn delete_revoked_tokens(
+    store: &Store,
+    clients: &Clients,
+    settings: &Snapshot<Live>,
+) -> Infallible {
     let start = async |revoked: BTreeSet<Pin>| {
         if revoked.is_empty() {
             return pending().await;
         }
         let mut is_news = true;
         loop {
-            let is_writer = agent.board.watch().borrow().health.writer;
-            if is_writer || is_news && agent.config.live.load().writer {
-                let deleted = delete(agent, &revoked).await;
+            let is_writer = store.board.watch().borrow().health.writer;
+            if is_writer || is_news && settings.load().writer {
+                let deleted = delete(clients, &store.identity.enrolment.cluster, &revoked).await;
                 // Another agent's token may just be a reader's.
-                agent
+                store
                     .board
                     .outcome(PART, deleted.or_else(|it| if is_writer { Err(it) } else { Ok(()) }));
             } else {
-                agent.board.clear(PART);
+                store.board.clear(PART);
             }
             is_news = false;
             sleep(RECHECK).await;
         }
     };
-    agent.identity.rotated.drive_on(|rotated| rotated.revoked.clone(), start).await
+    store.identity.rotated.drive_on(|rotated| rotated.revoked.clone(), start).await
 }
 
 /// A server that fails holds up no other.
-async fn delete(agent: &Agent, revoked: &BTreeSet<Pin>) -> Result<(), ApiError> {
-    let cluster = &agent.identity.enrolment.cluster;
+async fn delete(
+    (nomad, consul, vault): &Clients,
+    cluster: &ClusterName,
+    revoked: &BTreeSet<Pin>,
+) -> Result<(), ApiError> {
     let names = revoked.iter().map(|id| acl::agent_name(cluster, *id)).collect();
-    let (nomad, consul) = (in_nomad(agent, &names).await, in_consul(agent, &names).await);
+    let (nomad, consul) = (in_nomad(nomad, &names).await, in_consul(consul, cluster, &names).await);
     // What else the writer does with Vault reports a Vault that is sealed or away.
-    match in_vault(agent, revoked).await {
+    match in_vault(vault.as_ref(), revoked).await {
         Err(error @ ApiError { fault: Fault::Denied { .. }, .. }) => tracing::debug!("{error}"),
         Err(error) => tracing::warn!("cannot look for revoked agents in Vault: {error}"),
         Ok(()) => {}
@@ -58,20 +69,23 @@ async fn delete(agent: &Agent, revoked: &BTreeSet<Pin>) -> Result<(), ApiError> 
     nomad.and(consul)
 }
 
-async fn in_nomad(agent: &Agent, names: &BTreeSet<String>) -> Result<(), ApiError> {
-    for token in agent.nomad.agent_tokens().await?.unwrap_or_default() {
+async fn in_nomad(nomad: &Nomad, names: &BTreeSet<String>) -> Result<(), ApiError> {
+    for token in nomad.agent_tokens().await?.unwrap_or_default() {
         if let (Some((name, _)), Some(accessor)) = (token.name.split_once(' '), &token.accessor_id)
             && names.contains(name)
         {
-            agent.nomad.delete_agent_token(accessor).await?;
+            nomad.delete_agent_token(accessor).await?;
             tracing::info!("deleted the Nomad token {name}, whose agent is revoked");
         }
     }
     Ok(())
 }
 
-async fn in_consul(agent: &Agent, names: &BTreeSet<String>) -> Result<(), ApiError> {
-    let (consul, cluster) = (&agent.consul, &agent.identity.enrolment.cluster);
+async fn in_consul(
+    consul: &Consul,
+    cluster: &ClusterName,
+    names: &BTreeSet<String>,
+) -> Result<(), ApiError> {
     if !consul.has_acls().await? {
         return Ok(());
     }
@@ -91,8 +105,8 @@ async fn in_consul(agent: &Agent, names: &BTreeSet<String>) -> Result<(), ApiErr
     Ok(())
 }
 
-async fn in_vault(agent: &Agent, revoked: &BTreeSet<Pin>) -> Result<(), ApiError> {
-    let Some(vault) = &agent.vault else { return Ok(()) };
+async fn in_vault(vault: Option<&Vault>, revoked: &BTreeSet<Pin>) -> Result<(), ApiError> {
+    let Some(vault) = vault else { return Ok(()) };
     let names: BTreeSet<_> = revoked.iter().map(|id| acl::vault_policy(*id)).collect();
     for name in vault.policy_names().await?.iter().filter(|it| names.contains(*it)) {
         vault.delete_policy(name).await?;

@@ -1,7 +1,8 @@
 //! Keeps the agent's Vault token from expiring.
 
-use crate::Agent;
 use crate::clients::Vault;
+use crate::model::settings::Live;
+use nomadpaas_daemon::snapshot::Snapshot;
 use std::convert::Infallible;
 use std::future::pending;
 use std::time::Duration;
@@ -14,10 +15,10 @@ const RENEWAL: Duration = Duration::from_hours(1);
 const RETRY: Duration = Duration::from_secs(5);
 
 /// Renews the token on every agent, so that it is alive when one becomes the writer.
-pub async fn renew(agent: &Agent) -> Infallible {
-    let Some(vault) = &agent.vault else { return pending().await };
+pub async fn renew(vault: Option<&Vault>, settings: &Snapshot<Live>) -> Infallible {
+    let Some(vault) = vault else { return pending().await };
     // A reload may bring a token that has less time left.
-    agent.config.live.drive(|_| keep_renewed(vault)).await
+    settings.drive(|_| keep_renewed(vault)).await
 }
 
 async fn keep_renewed(vault: &Vault) -> Infallible {

@@ -5,13 +5,13 @@
 //! the wrong place, and only an operator can say which.
 
 use crate::model::owner::is_marked;
+use crate::store::Store;
 use std::path::PathBuf;
 
 use anyhow::{bail, ensure};
 use nomadpaas_shared::model::Hash;
 use nomadpaas_shared::names::{ClusterName, Namespace};
 
-use crate::Agent;
 use crate::clients::{Nomad, nomad};
 use crate::model::error::{ApiError, Setback};
 use crate::store::data_dir;
@@ -24,8 +24,8 @@ const KEY: &str = "binding";
 
 /// It follows from the hub's key and the cluster's name. So it outlasts a restore of the hub, and
 /// differs between two hubs' clusters of one name.
-pub fn id(agent: &Agent) -> String {
-    format!("{:.16}", Hash::of(&(agent.first_data_key(), "cluster id")))
+pub fn id(store: &Store) -> String {
+    format!("{:.16}", Hash::of(&(store.first_data_key(), "cluster id")))
 }
 
 /// What one server says.
@@ -64,22 +64,22 @@ fn judge(nomad: Mark, consul: Mark, has_seen: bool, is_first: bool) -> Verdict {
 
 /// Whether the servers are this cluster's. A fault is posted, and an agent that `may_write` puts
 /// missing marks in place.
-pub async fn check(agent: &Agent, may_write: bool) -> Result<bool, Setback> {
-    let (nomad, consul) = (in_nomad(agent).await?, in_consul(agent).await?);
-    let (cluster, has_seen) = (&agent.identity.enrolment.cluster, note(agent).exists());
-    let is_first = !agent.identity.enrolment.credentials.is_bound;
+pub async fn check(store: &Store, may_write: bool) -> Result<bool, Setback> {
+    let (nomad, consul) = (in_nomad(store).await?, in_consul(store).await?);
+    let (cluster, has_seen) = (&store.identity.enrolment.cluster, note(store).exists());
+    let is_first = !store.identity.enrolment.credentials.is_bound;
     let problem = match judge(nomad, consul, has_seen, is_first) {
         Verdict::Mark if !may_write => {
-            agent.board.clear(PART);
+            store.board.clear(PART);
             return Ok(false);
         }
-        Verdict::Mark => mark(agent).await.map(|()| None)?,
+        Verdict::Mark => mark(store).await.map(|()| None)?,
         Verdict::Bound => None,
         Verdict::Foreign(server, name, theirs) => Some(format!(
             "this agent joined the cluster {cluster} (id {}), but its {server} belongs to the \
              cluster {name} (id {theirs}); leave and join with a token for {name}, or run \
              `nomadpaas-agent rebind` to give these servers to {cluster}",
-            id(agent)
+            id(store)
         )),
         Verdict::Unknown => Some(format!(
             "this node's Nomad and Consul are not those of the cluster {cluster}; check their \
@@ -88,23 +88,23 @@ pub async fn check(agent: &Agent, may_write: bool) -> Result<bool, Setback> {
     };
     if problem.is_none()
         && !has_seen
-        && let Err(error) = data_dir::write(&note(agent), b"{}")
+        && let Err(error) = data_dir::write(&note(store), b"{}")
     {
         tracing::debug!("cannot remember the binding: {error:#}");
     }
-    Ok(agent.board.outcome(PART, problem.map_or(Ok(()), Err)).is_some())
+    Ok(store.board.outcome(PART, problem.map_or(Ok(()), Err)).is_some())
 }
 
 /// Makes the servers this cluster's, whatever they say.
-pub async fn rebind(agent: &Agent, by: &str) -> anyhow::Result<String> {
-    ensure!(agent.nomad.is_manager().await?, "this agent is a reader; use a node that may write");
-    let cluster = &agent.identity.enrolment.cluster;
-    if check(agent, false).await? {
+pub async fn rebind(store: &Store, by: &str) -> anyhow::Result<String> {
+    ensure!(store.nomad.is_manager().await?, "this agent is a reader; use a node that may write");
+    let cluster = &store.identity.enrolment.cluster;
+    if check(store, false).await? {
         return Ok(format!("these servers already belong to the cluster {cluster}"));
     }
-    mark(agent).await?;
+    mark(store).await?;
     let message = format!("{by} bound the cluster to that node's Nomad and Consul");
-    agent.journal.record("cluster.rebind", None, &message).await;
+    store.journal.record("cluster.rebind", None, &message).await;
     Ok(format!("this node's Nomad and Consul now belong to the cluster {cluster}"))
 }
 
@@ -122,27 +122,27 @@ pub async fn check_name(nomad: &Nomad, cluster: &ClusterName) -> anyhow::Result<
     }
 }
 
-async fn mark(agent: &Agent) -> Result<(), ApiError> {
+async fn mark(store: &Store) -> Result<(), ApiError> {
     let name = Namespace::of_platform().to_string();
-    let mut namespace = agent.nomad.namespace(&name).await?.unwrap_or_else(|| {
+    let mut namespace = store.nomad.namespace(&name).await?.unwrap_or_else(|| {
         let description = "Managed by NomadPaaS".to_owned();
         nomad::Namespace { name, description, ..nomad::Namespace::default() }
     });
-    let cluster = agent.identity.enrolment.cluster.to_string();
-    namespace.meta.extend([(ID_KEY.to_owned(), id(agent)), (NAME_KEY.to_owned(), cluster)]);
-    agent.nomad.put_namespace(&namespace).await?;
-    agent.consul.put(&super::key(agent, KEY), id(agent).into()).await
+    let cluster = store.identity.enrolment.cluster.to_string();
+    namespace.meta.extend([(ID_KEY.to_owned(), id(store)), (NAME_KEY.to_owned(), cluster)]);
+    store.nomad.put_namespace(&namespace).await?;
+    store.consul.put(&super::key(store, KEY), id(store).into()).await
 }
 
-async fn in_nomad(agent: &Agent) -> Result<Mark, ApiError> {
-    let namespace = agent.nomad.namespace(Namespace::of_platform().as_str()).await?;
+async fn in_nomad(store: &Store) -> Result<Mark, ApiError> {
+    let namespace = store.nomad.namespace(Namespace::of_platform().as_str()).await?;
     let meta = namespace.map(|it| it.meta).unwrap_or_default();
     Ok(match meta.get(ID_KEY) {
-        Some(theirs) if *theirs == id(agent) => Mark::Ours,
+        Some(theirs) if *theirs == id(store) => Mark::Ours,
         Some(theirs) => {
             Mark::Foreign(meta.get(NAME_KEY).cloned().unwrap_or_default(), theirs.clone())
         }
-        None if agent.nomad.namespaces().await?.iter().any(|it| is_marked(&it.name, &it.meta)) => {
+        None if store.nomad.namespaces().await?.iter().any(|it| is_marked(&it.name, &it.meta)) => {
             Mark::Used
         }
         None => Mark::Blank,
@@ -150,21 +150,21 @@ async fn in_nomad(agent: &Agent) -> Result<Mark, ApiError> {
 }
 
 /// Several clusters may share a Consul, so its mark is among the cluster's own keys.
-async fn in_consul(agent: &Agent) -> Result<Mark, ApiError> {
-    Ok(match agent.consul.get(&super::key(agent, KEY)).await? {
-        Some(pair) if pair.value.0 == id(agent).as_bytes() => Mark::Ours,
+async fn in_consul(store: &Store) -> Result<Mark, ApiError> {
+    Ok(match store.consul.get(&super::key(store, KEY)).await? {
+        Some(pair) if pair.value.0 == id(store).as_bytes() => Mark::Ours,
         Some(pair) => {
             let theirs = String::from_utf8_lossy(&pair.value.0).into_owned();
-            Mark::Foreign(format!("{} of another hub", agent.identity.enrolment.cluster), theirs)
+            Mark::Foreign(format!("{} of another hub", store.identity.enrolment.cluster), theirs)
         }
-        None if agent.consul.get(&super::key(agent, "writer")).await?.is_some() => Mark::Used,
+        None if store.consul.get(&super::key(store, "writer")).await?.is_some() => Mark::Used,
         None => Mark::Blank,
     })
 }
 
 /// It exists once this agent has found both marks.
-fn note(agent: &Agent) -> PathBuf {
-    agent.config.data_dir.join("binding.json")
+fn note(store: &Store) -> PathBuf {
+    store.data_dir.join("binding.json")
 }
 
 #[cfg(test)]

@@ -1,37 +1,39 @@
 //! What the writer has ordered, as the cluster's store holds it: one sealed record for each host.
 
+use crate::model::certificates::orders::Shelf;
+use crate::store::Store;
+use nomadpaas_daemon::snapshot::Snapshot;
 use std::convert::Infallible;
 
 use nomadpaas_shared::names::HostPattern;
 
-use crate::Agent;
 use crate::clients::backoff::Retry;
 use crate::clients::consul::Cursor;
 use crate::model::certificates::orders::{Record, Slot};
 use crate::model::error::Setback;
 use crate::store::cluster::{self, Records};
 
-/// Keeps [`Agent::shelf`] current.
-pub async fn follow(agent: &Agent) -> Infallible {
+/// Keeps `shelf` current.
+pub async fn follow(store: &Store, shelf: &Snapshot<Option<Shelf>>) -> Infallible {
     // A new data key may open records that were taken for empty, and must not be ordered again.
-    agent.identity.rotated.drive_on(|it| it.data_keys.len(), |_| read_anew(agent)).await
+    store.identity.rotated.drive_on(|it| it.data_keys.len(), |_| read_anew(store, shelf)).await
 }
 
-async fn read_anew(agent: &Agent) -> Infallible {
-    agent.shelf.store(None);
-    let (prefix, mut cursor, mut retry) = (prefix(agent), Cursor::default(), Retry::local());
+async fn read_anew(store: &Store, latest: &Snapshot<Option<Shelf>>) -> Infallible {
+    latest.store(None);
+    let (prefix, mut cursor, mut retry) = (prefix(store), Cursor::default(), Retry::local());
     loop {
-        let pairs = agent.consul.watch_tree(&prefix, &mut cursor).await;
-        if let Some(pairs) = agent.board.outcome("shelf", pairs) {
+        let pairs = store.consul.watch_tree(&prefix, &mut cursor).await;
+        if let Some(pairs) = store.board.outcome("shelf", pairs) {
             let slots = pairs.into_iter().filter_map(|pair| {
                 let host = pair.key.strip_prefix(&prefix)?.parse().ok()?;
                 // One that does not open is ordered again, and so replaced.
-                let record = agent.data_key().open(&pair.key, &pair.value).unwrap_or_default();
+                let record = store.data_key().open(&pair.key, &pair.value).unwrap_or_default();
                 Some((host, Slot { index: pair.modify_index, record }))
             });
             let shelf = Some(slots.collect());
-            if shelf != *agent.shelf.load() {
-                agent.shelf.store(shelf);
+            if shelf != *latest.load() {
+                latest.store(shelf);
             }
             retry.reset();
         }
@@ -47,10 +49,10 @@ pub async fn swap(
     index: u64,
     record: Option<&Record>,
 ) -> Result<u64, Setback> {
-    let path = format!("{}{host}", prefix(records.agent));
-    records.swap(&path, index, record.map(|it| records.agent.data_key().seal(&path, it))).await
+    let path = format!("{}{host}", prefix(records.store));
+    records.swap(&path, index, record.map(|it| records.store.data_key().seal(&path, it))).await
 }
 
-fn prefix(agent: &Agent) -> String {
-    cluster::key(agent, "certificates/")
+fn prefix(store: &Store) -> String {
+    cluster::key(store, "certificates/")
 }

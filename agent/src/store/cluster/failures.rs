@@ -3,6 +3,7 @@
 //! Nomad forgets both when a revert purges a task or a node collects an allocation. Logs can hold
 //! secrets, so the record is encrypted, and opens only for the tenant whose app failed.
 
+use crate::store::Store;
 use nomadpaas_shared::api::instances::Instance;
 use nomadpaas_shared::api::logs::LogStream;
 use nomadpaas_shared::format::Stored;
@@ -12,7 +13,6 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::Records;
-use crate::Agent;
 use crate::model::error::{ApiError, Setback};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -50,23 +50,23 @@ pub struct LastFailure {
 }
 
 impl LastFailure {
-    pub async fn read(agent: &Agent, app: &AppId, tenant: Uuid) -> Result<Self, ApiError> {
-        let path = path(agent, app);
-        let (pair, owner) = (agent.consul.get(&path).await?, format!("{path} {tenant}"));
-        let failure = pair.as_ref().and_then(|it| agent.data_key().open(&owner, &it.value));
+    pub async fn read(store: &Store, app: &AppId, tenant: Uuid) -> Result<Self, ApiError> {
+        let path = path(store, app);
+        let (pair, owner) = (store.consul.get(&path).await?, format!("{path} {tenant}"));
+        let failure = pair.as_ref().and_then(|it| store.data_key().open(&owner, &it.value));
         Ok(Self { failure, path, owner, index: pair.map_or(0, |it| it.modify_index) })
     }
 
     pub async fn replace(&self, records: &Records<'_>, failure: &Failure) -> Result<(), Setback> {
-        let sealed = records.agent.data_key().seal(&self.owner, failure);
+        let sealed = records.store.data_key().seal(&self.owner, failure);
         records.swap(&self.path, self.index, Some(sealed)).await.map(drop)
     }
 
     pub async fn delete(records: &Records<'_>, app: &AppId) -> Result<(), Setback> {
-        records.erase(&path(records.agent, app)).await
+        records.erase(&path(records.store, app)).await
     }
 }
 
-fn path(agent: &Agent, app: &AppId) -> String {
-    super::key(agent, format_args!("failures/{app}"))
+fn path(store: &Store, app: &AppId) -> String {
+    super::key(store, format_args!("failures/{app}"))
 }

@@ -5,6 +5,9 @@
 //! lacks. On most nodes that is just those removals. On one that was away, it is also what they
 //! removed. No workload is stopped by this.
 
+use crate::model::settings::Live;
+use crate::store::Store;
+use nomadpaas_daemon::snapshot::Snapshot;
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::time::{Duration, SystemTime};
@@ -17,7 +20,6 @@ use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 
 use super::{Records, mirror};
-use crate::Agent;
 use crate::model::intents::Slot;
 
 const FOLDER: &str = "intents/horizon/";
@@ -37,13 +39,13 @@ impl Stored for Proof {
 }
 
 /// The writer's part.
-pub async fn advance(records: &Records<'_>) -> Infallible {
-    let kept = || records.agent.config.live.load().keep_removals;
+pub async fn advance(records: &Records<'_>, settings: &Snapshot<Live>) -> Infallible {
+    let kept = || settings.load().keep_removals;
     let began = (SystemTime::now(), Instant::now());
     loop {
         sleep(PERIOD.min(kept())).await;
         // A clock that jumps ahead, or disagrees with the hub's, must not make removals look old.
-        if records.agent.board.watch().borrow().health.problems.contains_key("clock") {
+        if records.store.board.watch().borrow().health.problems.contains_key("clock") {
             continue;
         }
         let now = SystemTime::now().min(began.0 + began.1.elapsed());
@@ -58,33 +60,33 @@ async fn drop_removals(
     kept: Duration,
     now: SystemTime,
 ) -> anyhow::Result<()> {
-    let agent = records.agent;
+    let store = records.store;
     let Some(cutoff) = now.checked_sub(kept) else { return Ok(()) };
-    let spent = spent(agent, Generation::at(cutoff.into()), now - 2 * MARGIN);
+    let spent = spent(store, Generation::at(cutoff.into()), now - 2 * MARGIN);
     if spent.is_empty() {
         return Ok(());
     }
     // From here on, absence from the copy means something, so all else has to be in it.
-    let intents = agent.ledger.intents.load();
+    let intents = store.ledger.intents.load();
     for (_, intent) in intents.held.iter().filter(|(key, _)| !spent.contains(key)) {
-        mirror::publish(agent, intent).await?;
+        mirror::publish(store, intent).await?;
     }
 
     // The first is for a node that looks while the removals go, and the second has all drop them.
     let horizon = Generation::at((now - MARGIN).into());
     set(records, horizon).await?;
     for (key, intent) in intents.held.iter().filter(|(key, _)| spent.contains(key)) {
-        let path = super::key(agent, format_args!("intents/{key}/{}", intent.version));
-        agent.consul.delete(&path).await?;
-        super::replicas::expire(agent, &super::records::path(agent, key)).await?;
+        let path = super::key(store, format_args!("intents/{key}/{}", intent.version));
+        store.consul.delete(&path).await?;
+        super::replicas::expire(store, &super::records::path(store, key)).await?;
     }
     set(records, Generation(horizon.0 + 1)).await
 }
 
 /// The removals that are carried out, were issued by `cutoff`, and came here before `arrived`. A
 /// tenant's stays, since it ends all that was that tenant's.
-fn spent(agent: &Agent, cutoff: Generation, arrived: SystemTime) -> BTreeSet<ObjectKey> {
-    let (intents, board) = (agent.ledger.intents.load(), agent.board.watch());
+fn spent(store: &Store, cutoff: Generation, arrived: SystemTime) -> BTreeSet<ObjectKey> {
+    let (intents, board) = (store.ledger.intents.load(), store.board.watch());
     let statuses = &board.borrow().statuses;
     let spent = intents.held.iter().filter(|(key, intent)| {
         let status = || statuses.get(&Subject::Object((*key).clone()));
@@ -93,42 +95,42 @@ fn spent(agent: &Agent, cutoff: Generation, arrived: SystemTime) -> BTreeSet<Obj
             && intent.version.latest() <= cutoff
             && !intents.waiting.contains_key(key)
             && status().is_some_and(|it| it.fulfils(intent.version))
-            && agent.ledger.arrived_before(key, Slot::Held, arrived)
+            && store.ledger.arrived_before(key, Slot::Held, arrived)
     });
     spent.map(|(key, _)| key.clone()).collect()
 }
 
 async fn set(records: &Records<'_>, horizon: Generation) -> anyhow::Result<()> {
-    let (agent, folder) = (records.agent, super::key(records.agent, FOLDER));
-    let others = agent.consul.keys(&folder).await?;
+    let (store, folder) = (records.store, super::key(records.store, FOLDER));
+    let others = store.consul.keys(&folder).await?;
     let path = format!("{folder}{}", horizon.0);
-    records.swap(&path, 0, Some(agent.data_key().seal(&path, &Proof(true)))).await?;
+    records.swap(&path, 0, Some(store.data_key().seal(&path, &Proof(true)))).await?;
     for other in others {
-        agent.consul.delete(&other).await?;
+        store.consul.delete(&other).await?;
     }
     Ok(())
 }
 
 /// Every node's part. `paths` is a listing of the copy, and `listed` the objects in it.
 pub(super) async fn follow(
-    agent: &Agent,
+    store: &Store,
     paths: &[String],
     listed: &BTreeMap<ObjectKey, Version>,
 ) -> anyhow::Result<()> {
-    let folder = super::key(agent, FOLDER);
+    let folder = super::key(store, FOLDER);
     for path in paths {
         let horizon = path.strip_prefix(&folder).and_then(|it| it.parse().ok()).map(Generation);
         let Some(horizon) = horizon else { continue };
-        if agent.ledger.has_passed(horizon) {
+        if store.ledger.has_passed(horizon) {
             continue;
         }
-        let proof = agent.consul.get(path).await?;
-        if proof.is_some_and(|it| agent.data_key().open::<Proof>(path, &it.value).is_some()) {
-            let dropped = agent.ledger.pass(horizon, |key| listed.contains_key(key)).await?;
+        let proof = store.consul.get(path).await?;
+        if proof.is_some_and(|it| store.data_key().open::<Proof>(path, &it.value).is_some()) {
+            let dropped = store.ledger.pass(horizon, |key| listed.contains_key(key)).await?;
             tracing::info!("forgot {} objects that were removed long ago", dropped.len());
             for key in dropped {
-                agent.replicas.expire(&super::records::path(agent, &key));
-                agent.board.withdraw(&Subject::Object(key));
+                store.replicas.expire(&super::records::path(store, &key));
+                store.board.withdraw(&Subject::Object(key));
             }
         }
     }

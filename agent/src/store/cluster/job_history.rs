@@ -3,6 +3,7 @@
 //! A job cannot say so itself. Nomad replaces its allocations when its meta changes, so a revision
 //! number there would restart the components that a deploy did not change.
 
+use crate::store::Store;
 use std::collections::BTreeMap;
 
 use nomadpaas_shared::format::Stored;
@@ -11,7 +12,6 @@ use nomadpaas_shared::names::AppId;
 use serde::{Deserialize, Serialize};
 
 use super::Records;
-use crate::Agent;
 use crate::model::error::{ApiError, Setback};
 
 /// Versions of each job. Nomad itself keeps six.
@@ -40,8 +40,8 @@ pub struct JobVersion {
 
 impl JobHistory {
     /// With the key's index. A record that cannot be read starts over, since it decides nothing.
-    pub async fn read(agent: &Agent, app: &AppId) -> Result<(Self, u64), ApiError> {
-        let pair = agent.consul.get(&path(agent, app)).await?;
+    pub async fn read(store: &Store, app: &AppId) -> Result<(Self, u64), ApiError> {
+        let pair = store.consul.get(&path(store, app)).await?;
         let history = pair.as_ref().and_then(|it| Self::decode(&it.value.0).ok());
         Ok((history.unwrap_or_default(), pair.map_or(0, |it| it.modify_index)))
     }
@@ -54,16 +54,16 @@ impl JobHistory {
         revision: u32,
         is_healthy: bool,
     ) -> Result<(), Setback> {
-        let (old, index) = Self::read(records.agent, app).await?;
+        let (old, index) = Self::read(records.store, app).await?;
         let new = old.after(jobs, revision, is_healthy);
         if new != old {
-            records.swap(&path(records.agent, app), index, Some(Blob(new.encode()))).await?;
+            records.swap(&path(records.store, app), index, Some(Blob(new.encode()))).await?;
         }
         Ok(())
     }
 
     pub async fn delete(records: &Records<'_>, app: &AppId) -> Result<(), Setback> {
-        records.erase(&path(records.agent, app)).await
+        records.erase(&path(records.store, app)).await
     }
 
     /// A run of a cron-task is a job of its own, whose index follows that of its parent's version.
@@ -86,8 +86,8 @@ impl JobHistory {
     }
 }
 
-fn path(agent: &Agent, app: &AppId) -> String {
-    super::key(agent, format_args!("job-history/{app}"))
+fn path(store: &Store, app: &AppId) -> String {
+    super::key(store, format_args!("job-history/{app}"))
 }
 
 #[cfg(test)]

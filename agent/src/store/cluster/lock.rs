@@ -9,6 +9,7 @@
 
 mod newest_key;
 
+use crate::store::Store;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -21,7 +22,6 @@ use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep, timeout};
 use uuid::Uuid;
 
-use crate::Agent;
 use crate::clients::backoff::Retry;
 use crate::clients::consul::{Cursor, Pair};
 use crate::model::error::ApiError;
@@ -57,15 +57,15 @@ impl Stored for Holder {
 }
 
 /// Whether an agent of release 0.1.0 has the lock, as it may during an upgrade.
-pub(super) async fn is_held_by_first_release(agent: &Agent) -> Result<bool, ApiError> {
-    let pair = agent.consul.get(&super::key(agent, "writer")).await?;
+pub(super) async fn is_held_by_first_release(store: &Store) -> Result<bool, ApiError> {
+    let pair = store.consul.get(&super::key(store, "writer")).await?;
     let holder =
         pair.filter(|it| it.session.is_some()).and_then(|it| Holder::decode(&it.value.0).ok());
     Ok(holder.is_some_and(|it| it.instance.is_none()))
 }
 
 pub struct Lock<'a> {
-    agent: &'a Agent,
+    store: &'a Store,
     key: String,
     me: Holder,
     session: ArcSwapOption<String>,
@@ -74,22 +74,22 @@ pub struct Lock<'a> {
 }
 
 impl<'a> Lock<'a> {
-    pub fn new(agent: &'a Agent) -> Self {
+    pub fn new(store: &'a Store) -> Self {
         let me = Holder {
-            node: agent.identity.enrolment.node.clone(),
-            key: agent.identity.pin(),
-            instance: Some(agent.identity.instance),
+            node: store.identity.enrolment.node.clone(),
+            key: store.identity.pin(),
+            instance: Some(store.identity.instance),
             is_cut_off: false,
         };
-        let (key, session) = (super::key(agent, "writer"), ArcSwapOption::empty());
+        let (key, session) = (super::key(store, "writer"), ArcSwapOption::empty());
         // On another machine, the holder is more likely the original than an earlier process.
-        let may_resume = !agent.identity.is_from_another_machine();
-        Self { agent, key, me, session, is_starting: may_resume.into() }
+        let may_resume = !store.identity.is_from_another_machine();
+        Self { store, key, me, session, is_starting: may_resume.into() }
     }
 
     /// The node whose agent has the lock now.
     pub async fn holder(&self) -> Result<Option<NodeName>, ApiError> {
-        let pair = self.agent.consul.get(&self.key).await?.filter(|pair| pair.session.is_some());
+        let pair = self.store.consul.get(&self.key).await?.filter(|pair| pair.session.is_some());
         Ok(pair.and_then(|pair| Holder::decode(&pair.value.0).ok()).map(|holder| holder.node))
     }
 
@@ -97,7 +97,7 @@ impl<'a> Lock<'a> {
     pub async fn acquire(&self) -> Arc<String> {
         let (mut cursor, mut retry) = (Cursor::default(), Retry::local());
         loop {
-            match self.agent.board.outcome(PART, self.contend(&mut cursor).await) {
+            match self.store.board.outcome(PART, self.contend(&mut cursor).await) {
                 Some(Some(session)) => {
                     let session = Arc::new(session);
                     self.session.store(Some(Arc::clone(&session)));
@@ -110,7 +110,7 @@ impl<'a> Lock<'a> {
     }
 
     async fn contend(&self, cursor: &mut Cursor) -> Result<Option<String>, ApiError> {
-        let consul = &self.agent.consul;
+        let consul = &self.store.consul;
         let mut pair = consul.watch_key(&self.key, cursor).await?;
         if self.is_starting.load(Ordering::Relaxed) {
             let resumed = self.resume(pair.as_ref()).await;
@@ -126,7 +126,7 @@ impl<'a> Lock<'a> {
         {
             let Some(session) = pair.as_ref().and_then(|it| it.session.clone()) else {
                 // The peer that ended the last writer's term gets the first try, before that writer too.
-                if self.agent.board.watch().borrow().hears_the_hub() == Some(false) {
+                if self.store.board.watch().borrow().hears_the_hub() == Some(false) {
                     sleep(LOCK_DELAY * 2).await;
                 }
                 break;
@@ -163,8 +163,8 @@ impl<'a> Lock<'a> {
 
     /// Tries for a lock that is free, or that the session `earlier` has.
     async fn take(&self, earlier: Option<&str>) -> Result<Option<String>, ApiError> {
-        let consul = &self.agent.consul;
-        if !newest_key::is_held(self.agent).await? {
+        let consul = &self.store.consul;
+        if !newest_key::is_held(self.store).await? {
             sleep(RENEWAL).await;
             return Ok(None);
         }
@@ -190,7 +190,7 @@ impl<'a> Lock<'a> {
         cursor: &mut Cursor,
     ) -> Result<Option<Pair>, ApiError> {
         loop {
-            let pair = self.agent.consul.watch_key(&self.key, cursor).await?;
+            let pair = self.store.consul.watch_key(&self.key, cursor).await?;
             if pair.as_ref().map(|it| it.modify_index) != index {
                 return Ok(pair);
             }
@@ -199,7 +199,7 @@ impl<'a> Lock<'a> {
 
     async fn depose(&self, holder: &Holder, session: &str) -> Result<(), ApiError> {
         tracing::warn!("taking the writer lock from {}, which cannot hear the hub", holder.node);
-        self.agent.consul.destroy_session(session).await
+        self.store.consul.destroy_session(session).await
     }
 
     fn is_me(&self, holder: &Holder) -> bool {
@@ -212,7 +212,7 @@ impl<'a> Lock<'a> {
 
     /// Returns once this agent has heard the hub for [`YIELD_AFTER`] without a break.
     async fn stays_connected(&self) {
-        let mut posted = self.agent.board.watch();
+        let mut posted = self.store.board.watch();
         loop {
             drop(posted.wait_for(|it| it.hears_the_hub() == Some(true)).await);
             let lost = posted.wait_for(|it| it.hears_the_hub() != Some(true));
@@ -228,7 +228,7 @@ impl<'a> Lock<'a> {
         while confirmed.elapsed() < TTL {
             sleep(RENEWAL).await;
             let asked = Instant::now();
-            match self.agent.board.outcome(PART, self.renew(session).await) {
+            match self.store.board.outcome(PART, self.renew(session).await) {
                 Some(true) => confirmed = asked,
                 Some(false) => return,
                 None => {}
@@ -238,21 +238,21 @@ impl<'a> Lock<'a> {
 
     /// Also brings the lock's value up to date with whether this agent hears the hub.
     async fn renew(&self, session: &str) -> Result<bool, ApiError> {
-        let consul = &self.agent.consul;
+        let consul = &self.store.consul;
         if !consul.renew_session(session).await? {
             return Ok(false);
         }
         let pair = consul.get(&self.key).await?.filter(|it| it.session.as_deref() == Some(session));
         let Some(pair) = pair else { return Ok(false) };
-        newest_key::announce(self.agent).await?;
-        let is_cut_off = self.agent.board.watch().borrow().hears_the_hub() == Some(false);
+        newest_key::announce(self.store).await?;
+        let is_cut_off = self.store.board.watch().borrow().hears_the_hub() == Some(false);
         let value = Holder { is_cut_off, ..self.me.clone() }.encode();
         Ok(pair.value.0 == value || consul.acquire(&self.key, session, value).await?)
     }
 
     /// Lets another agent take over at once. If this fails, the session's expiry does the same.
     pub async fn release(&self) {
-        let (consul, Some(session)) = (&self.agent.consul, self.session.swap(None)) else { return };
+        let (consul, Some(session)) = (&self.store.consul, self.session.swap(None)) else { return };
         let released = async {
             consul.release(&self.key, &session).await?;
             consul.destroy_session(&session).await
@@ -260,6 +260,6 @@ impl<'a> Lock<'a> {
         if let Err(error) = released.await {
             tracing::warn!("cannot hand over the writer lock: {error}");
         }
-        self.agent.board.clear(PART);
+        self.store.board.clear(PART);
     }
 }

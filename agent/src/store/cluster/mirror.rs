@@ -4,6 +4,7 @@
 //! the keys is a digest. It has only what the writer has let through, so it is also how a node
 //! learns that an intent need wait no longer.
 
+use crate::store::Store;
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 
@@ -14,31 +15,30 @@ use nomadpaas_shared::model::intent::{Body, ObjectKey};
 use nomadpaas_shared::model::signed::{Envelope, Verified};
 
 use super::{horizon, tombstones};
-use crate::Agent;
 use crate::clients::backoff::Retry;
 use crate::clients::consul::Cursor;
 use crate::model::error::ApiError;
 
 /// Keeps the ledger at least as new as the cluster's intents and rulings.
-pub async fn follow(agent: &Agent) -> Infallible {
+pub async fn follow(store: &Store) -> Infallible {
     // A new data key may open rulings that could not be read.
-    let rulings = |_| repeat(agent, "rulings", super::rulings::pull);
-    let rulings = agent.identity.rotated.drive_on(|it| it.data_keys.len(), rulings);
+    let rulings = |_| repeat(store, "rulings", super::rulings::pull);
+    let rulings = store.identity.rotated.drive_on(|it| it.data_keys.len(), rulings);
     tokio::select! {
         biased;
-        never = watchdog::watch("mirror", repeat(agent, "mirror", pull)) => never,
+        never = watchdog::watch("mirror", repeat(store, "mirror", pull)) => never,
         never = watchdog::watch("rulings", rulings) => never,
     }
 }
 
 async fn repeat(
-    agent: &Agent,
+    store: &Store,
     part: &str,
-    pull: impl AsyncFn(&Agent, &mut Cursor) -> anyhow::Result<()>,
+    pull: impl AsyncFn(&Store, &mut Cursor) -> anyhow::Result<()>,
 ) -> Infallible {
     let (mut cursor, mut retry) = (Cursor::default(), Retry::local());
     loop {
-        if agent.board.outcome(part, pull(agent, &mut cursor).await).is_some() {
+        if store.board.outcome(part, pull(store, &mut cursor).await).is_some() {
             retry.reset();
         } else {
             cursor = Cursor::default();
@@ -49,50 +49,50 @@ async fn repeat(
 }
 
 /// Takes in every intent that is newer than the ledger's, once the copy has moved past `cursor`.
-pub async fn pull(agent: &Agent, cursor: &mut Cursor) -> anyhow::Result<()> {
-    let prefix = super::key(agent, "intents/");
-    let paths = agent.consul.watch_keys(&prefix, cursor).await?;
+pub async fn pull(store: &Store, cursor: &mut Cursor) -> anyhow::Result<()> {
+    let prefix = super::key(store, "intents/");
+    let paths = store.consul.watch_keys(&prefix, cursor).await?;
     let newest = newest(&prefix, &paths);
-    horizon::follow(agent, &paths, &newest).await?;
+    horizon::follow(store, &paths, &newest).await?;
 
     // An empty listing is also what a token with no rights gets.
-    let mut is_whole = !paths.is_empty() && tombstones::pull(agent, &paths).await?;
+    let mut is_whole = !paths.is_empty() && tombstones::pull(store, &paths).await?;
     for (key, version) in newest {
-        if agent.ledger.intents.load().version_in_effect(&key) >= Some(version) {
+        if store.ledger.intents.load().version_in_effect(&key) >= Some(version) {
             continue;
         }
         let path = format!("{prefix}{key}/{version}");
-        let Some(pair) = agent.consul.get(&path).await? else {
+        let Some(pair) = store.consul.get(&path).await? else {
             is_whole = false;
             continue;
         };
         let envelope = Envelope::decode(&pair.value.0).map_err(|error| error.to_string());
-        match envelope.and_then(|it| agent.ledger.verify(it).map_err(|error| error.to_string())) {
+        match envelope.and_then(|it| store.ledger.verify(it).map_err(|error| error.to_string())) {
             // The node goes on serving the certificate that it has, until the hub sends the key.
             Ok(intent)
-                if matches!(intent.body, Body::Certificate(_)) && agent.lacks_key_for(&intent) =>
+                if matches!(intent.body, Body::Certificate(_)) && store.lacks_key_for(&intent) =>
             {
                 is_whole = false;
             }
-            Ok(intent) => agent.ledger.enact(intent.compact().into()).await?,
+            Ok(intent) => store.ledger.enact(intent.compact().into()).await?,
             Err(reason) => {
                 tracing::debug!("ignoring {path} in Consul: {reason}");
                 is_whole = false;
             }
         }
     }
-    if is_whole && !agent.ledger.intents.load().complete {
+    if is_whole && !store.ledger.intents.load().complete {
         // What was lost may have been a ruling.
-        super::rulings::pull(agent, &mut Cursor::default()).await?;
-        agent.ledger.mark_complete().await?;
+        super::rulings::pull(store, &mut Cursor::default()).await?;
+        store.ledger.mark_complete().await?;
     }
     Ok(())
 }
 
 /// The newest version of each object in the cluster's copy.
-pub(super) async fn versions(agent: &Agent) -> Result<BTreeMap<ObjectKey, Version>, ApiError> {
-    let prefix = super::key(agent, "intents/");
-    Ok(newest(&prefix, &agent.consul.keys(&prefix).await?))
+pub(super) async fn versions(store: &Store) -> Result<BTreeMap<ObjectKey, Version>, ApiError> {
+    let prefix = super::key(store, "intents/");
+    Ok(newest(&prefix, &store.consul.keys(&prefix).await?))
 }
 
 fn newest(prefix: &str, paths: &[String]) -> BTreeMap<ObjectKey, Version> {
@@ -106,26 +106,26 @@ fn newest(prefix: &str, paths: &[String]) -> BTreeMap<ObjectKey, Version> {
 
 /// Puts `intent` in the cluster's copy, in place of older ones. The writer does this before it
 /// acts on an intent, so its successor knows all that it may have applied.
-pub async fn publish(agent: &Agent, intent: &Verified) -> Result<(), ApiError> {
-    add(agent, intent).await?.delete(agent).await
+pub async fn publish(store: &Store, intent: &Verified) -> Result<(), ApiError> {
+    add(store, intent).await?.delete(store).await
 }
 
 /// The half of [`publish`] that has to come first.
-pub async fn add(agent: &Agent, intent: &Verified) -> Result<Outdated, ApiError> {
-    let intents = agent.ledger.intents.load();
-    let prefix = super::key(agent, format_args!("intents/{}/", intent.key()));
+pub async fn add(store: &Store, intent: &Verified) -> Result<Outdated, ApiError> {
+    let intents = store.ledger.intents.load();
+    let prefix = super::key(store, format_args!("intents/{}/", intent.key()));
     let tombstone = tombstones::covering(&intents, intent).unwrap_or(intent);
     if tombstones::is_tombstone(tombstone) {
-        tombstones::publish(agent, tombstone).await?;
+        tombstones::publish(store, tombstone).await?;
         // A restored hub may make the tenant again before its apps are buried. A node that had
         // only an app's last revision from here would then run it.
         let ends_an_app =
             matches!((&intent.body, intent.key()), (Body::Removal(_), ObjectKey::App(_)));
-        if !ends_an_app || agent.consul.keys(&prefix).await?.is_empty() {
+        if !ends_an_app || store.consul.keys(&prefix).await?.is_empty() {
             return Ok(Outdated::default());
         }
     }
-    supersede(agent, &prefix, intent.version, || intent.envelope().encode()).await
+    supersede(store, &prefix, intent.version, || intent.envelope().encode()).await
 }
 
 /// Keys of older versions, which no reader heeds any longer.
@@ -134,9 +134,9 @@ pub async fn add(agent: &Agent, intent: &Verified) -> Result<Outdated, ApiError>
 pub struct Outdated(Vec<String>);
 
 impl Outdated {
-    pub async fn delete(self, agent: &Agent) -> Result<(), ApiError> {
+    pub async fn delete(self, store: &Store) -> Result<(), ApiError> {
         for path in self.0 {
-            agent.consul.delete(&path).await?;
+            store.consul.delete(&path).await?;
         }
         Ok(())
     }
@@ -144,16 +144,16 @@ impl Outdated {
 
 /// Sees to it that `version`, or a newer one, is a key under `prefix`.
 pub(super) async fn supersede(
-    agent: &Agent,
+    store: &Store,
     prefix: &str,
     version: Version,
     value: impl FnOnce() -> Vec<u8>,
 ) -> Result<Outdated, ApiError> {
-    let paths = agent.consul.keys(prefix).await?;
+    let paths = store.consul.keys(prefix).await?;
     let versions =
         paths.iter().filter_map(|path| path.strip_prefix(prefix)?.parse::<Version>().ok());
     if versions.clone().all(|it| it < version) {
-        agent.consul.put(&format!("{prefix}{version}"), value()).await?;
+        store.consul.put(&format!("{prefix}{version}"), value()).await?;
     }
     let older = versions.filter(|it| *it < version);
     Ok(Outdated(older.map(|it| format!("{prefix}{it}")).collect()))

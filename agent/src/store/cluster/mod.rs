@@ -32,11 +32,10 @@ pub mod rewind;
 pub mod rulings;
 pub mod tombstones;
 
+use crate::store::Store;
 pub use lock::Lock;
 pub use records::{Entry, Records, Slot};
 
-use crate::Agent;
-
-pub fn key(agent: &Agent, rest: impl std::fmt::Display) -> String {
-    format!("nomadpaas/{}/{rest}", agent.identity.enrolment.cluster)
+pub fn key(store: &Store, rest: impl std::fmt::Display) -> String {
+    format!("nomadpaas/{}/{rest}", store.identity.enrolment.cluster)
 }

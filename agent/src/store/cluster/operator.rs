@@ -1,5 +1,6 @@
 //! What an operator can have any agent do.
 
+use crate::store::Store;
 use anyhow::{Context, bail, ensure};
 use chrono::Utc;
 use nomadpaas_shared::api::site::{Document, File, Note};
@@ -8,7 +9,6 @@ use nomadpaas_shared::model::intent::{AppIntent, ObjectKey};
 use nomadpaas_shared::names::{AppId, EnvId};
 use nomadpaas_shared::oam::{self, Origins};
 
-use crate::Agent;
 use crate::model::intents::{Fate, Intents};
 use crate::model::local::admission::Admission;
 use crate::model::local::{Mask, Override, Ruling};
@@ -26,30 +26,30 @@ pub struct Absent(pub String);
 
 /// Carries out orders in one person's name. Each returns what to tell them.
 pub struct Operator<'a> {
-    agent: &'a Agent,
+    store: &'a Store,
     note: Note,
 }
 
 impl<'a> Operator<'a> {
-    pub fn new(agent: &'a Agent, by: String, why: &str) -> anyhow::Result<Self> {
+    pub fn new(store: &'a Store, by: String, why: &str) -> anyhow::Result<Self> {
         let why = why.split_whitespace().collect::<Vec<_>>().join(" ");
         ensure!(
             why.chars().count() <= MAX_REASON_CHARS,
             "the reason is longer than {MAX_REASON_CHARS} characters"
         );
-        Ok(Self { agent, note: Note { by, at: Utc::now(), why } })
+        Ok(Self { store, note: Note { by, at: Utc::now(), why } })
     }
 
     pub async fn rebind(&self) -> anyhow::Result<String> {
-        super::binding::rebind(self.agent, &self.note.by).await
+        super::binding::rebind(self.store, &self.note.by).await
     }
 
     pub async fn hold(&self, app: Option<&AppId>) -> anyhow::Result<String> {
         if let Some(id) = app {
-            let runs = matches!(self.agent.ledger.intents.load().fate(id), (_, Fate::Run(..)));
+            let runs = matches!(self.store.ledger.intents.load().fate(id), (_, Fate::Run(..)));
             ensure!(runs, Absent(format!("this cluster runs no app {id}")));
         }
-        rulings::amend(self.agent, app, |ruling| Ok(ruling.hold.replace(self.note.clone())))
+        rulings::amend(self.store, app, |ruling| Ok(ruling.hold.replace(self.note.clone())))
             .await?;
         Ok(self.announce("hold", app, "is held").await)
     }
@@ -57,25 +57,23 @@ impl<'a> Operator<'a> {
     pub async fn release(&self, app: Option<&AppId>) -> anyhow::Result<String> {
         let subject = subject(app);
         let unheld = || Absent(format!("{subject} has no hold of its own"));
-        rulings::amend(self.agent, app, |ruling| Ok(ruling.hold.take().ok_or_else(unheld)?))
+        rulings::amend(self.store, app, |ruling| Ok(ruling.hold.take().ok_or_else(unheld)?))
             .await?;
         let released = self.announce("release", app, "is released").await;
-        Ok(match self.agent.ledger.intents.load().overlay.cluster_hold() {
+        Ok(match self.store.ledger.intents.load().overlay.cluster_hold() {
             Some(hold) => format!("{released}\nthe cluster is still held {hold}"),
             None => released,
         })
     }
 
-    pub async fn apply(&self, env: &EnvId, file: &[u8]) -> anyhow::Result<String> {
+    pub async fn apply(&self, env: &EnvId, file: &[u8], policy: &Policy) -> anyhow::Result<String> {
         let [manifest] = <[_; 1]>::try_from(oam::parse(file)?)
             .ok()
             .context("the file holds several Applications; apply each on its own")?;
         let id = env.app(manifest.app.name.clone());
-        let intents = self.agent.ledger.intents.load();
-        let components = self
-            .admission(&self.agent.config.live.load().policy, &intents, &id)?
-            .share(&manifest)?;
-        let document = self.agent.data_key().seal(&id, &File(manifest.source().to_owned()));
+        let intents = self.store.ledger.intents.load();
+        let components = self.admission(policy, &intents, &id)?.share(&manifest)?;
+        let document = self.store.data_key().seal(&id, &File(manifest.source().to_owned()));
         let app = AppIntent { id, revision: 0, components, source: Blob::default() };
         let done = self.lay_over(&intents, app, Document::File(document), "a file").await?;
 
@@ -84,23 +82,21 @@ impl<'a> Operator<'a> {
         Ok(warnings.chain([done]).collect::<Vec<_>>().join("\n"))
     }
 
-    pub async fn rollback(&self, id: &AppId) -> anyhow::Result<String> {
-        let intents = self.agent.ledger.intents.load();
+    pub async fn rollback(&self, id: &AppId, policy: &Policy) -> anyhow::Result<String> {
+        let intents = self.store.ledger.intents.load();
         if let Some(Mask::Revert(revert)) = intents.mask(id) {
             bail!("{id} has already gone back to revision {}", revert.good.revision);
         }
         let (version, Fate::Run(..)) = intents.fate(id) else {
             bail!(Absent(format!("this cluster runs no app {id}")));
         };
-        let previous = Revisions::list(self.agent, id).await?.before(version.content).await?;
+        let previous = Revisions::list(self.store, id).await?.before(version.content).await?;
         let mut app = previous.with_context(|| {
             format!("no earlier revision of {id} has been healthy on this cluster")
         })?;
         let what = format!("revision {}", app.revision);
-        (self
-            .admission(&self.agent.config.live.load().policy, &intents, id)?
-            .check(&app.components, &Origins::default()))
-        .with_context(|| format!("{what} can no longer run here"))?;
+        (self.admission(policy, &intents, id)?.check(&app.components, &Origins::default()))
+            .with_context(|| format!("{what} can no longer run here"))?;
         let document = Document::Revision(std::mem::take(&mut app.source));
         self.lay_over(&intents, app, document, &what).await
     }
@@ -133,7 +129,7 @@ impl<'a> Operator<'a> {
     }
 
     pub async fn withdraw(&self, id: &AppId) -> anyhow::Result<String> {
-        let intents = self.agent.ledger.intents.load();
+        let intents = self.store.ledger.intents.load();
         let absent = || Absent(format!("{id} is not overridden"));
         self.amend_unheld(id, |ruling| {
             ruling.r#override.take().ok_or_else(absent)?;
@@ -157,11 +153,11 @@ impl<'a> Operator<'a> {
         id: &AppId,
         change: impl Fn(&mut Ruling) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
-        rulings::refresh(self.agent, id).await?;
-        if let Some(hold) = self.agent.ledger.intents.load().overlay.hold_on(id) {
+        rulings::refresh(self.store, id).await?;
+        if let Some(hold) = self.store.ledger.intents.load().overlay.hold_on(id) {
             bail!("{id} is held {hold}; release it first");
         }
-        rulings::amend(self.agent, Some(id), change).await
+        rulings::amend(self.store, Some(id), change).await
     }
 
     fn admission<'b>(
@@ -173,9 +169,9 @@ impl<'a> Operator<'a> {
         ensure!(intents.complete, "this node's ledger is not complete yet; try another node");
         let tenant = intents.tenants().find(|tenant| tenant.name == app.tenant);
         Ok(Admission {
-            cluster: &self.agent.identity.enrolment.cluster,
+            cluster: &self.store.identity.enrolment.cluster,
             policy,
-            key: self.agent.data_key(),
+            key: self.store.data_key(),
             intents,
             tenant: tenant.with_context(|| format!("this cluster has no tenant {}", app.tenant))?,
             app,
@@ -185,7 +181,7 @@ impl<'a> Operator<'a> {
     async fn announce(&self, verb: &str, app: Option<&AppId>, outcome: &str) -> String {
         let message = format!("{} {outcome} {}", subject(app), self.note);
         let kind = format!("{}.{verb}", if app.is_some() { "app" } else { "cluster" });
-        self.agent.journal.record(&kind, app.cloned().map(ObjectKey::App).as_ref(), &message).await;
+        self.store.journal.record(&kind, app.cloned().map(ObjectKey::App).as_ref(), &message).await;
         message
     }
 }

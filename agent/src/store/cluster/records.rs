@@ -1,5 +1,6 @@
 //! The writer's notes of what it applied, from which the next writer goes on.
 
+use crate::store::Store;
 use nomadpaas_shared::format::Stored;
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::model::{Blob, Generation, Version};
@@ -9,7 +10,6 @@ use tokio::time::Instant;
 
 use super::lock;
 use super::replicas::{self, Found, Replica};
-use crate::Agent;
 use crate::model::error::Setback;
 
 /// An agent that missed changes can become the writer while the hub is away and Consul is empty.
@@ -21,7 +21,7 @@ const BEHIND: Setback = Setback::Waiting(
 /// Writes succeed only while `session` holds the lock, so a writer that was paused and replaced
 /// stops at its next record.
 pub struct Records<'a> {
-    pub agent: &'a Agent,
+    pub store: &'a Store,
     pub session: &'a str,
 }
 
@@ -61,7 +61,7 @@ impl<'a> Records<'a> {
         key: &ObjectKey,
         version: Version,
     ) -> Result<Entry<'a, T>, Setback> {
-        let slot = self.slot(path(self.agent, key)).await?;
+        let slot = self.slot(path(self.store, key)).await?;
         check_floor(&slot.replica, version)?;
         Ok(Entry { stored: slot.get()?, slot, version })
     }
@@ -69,7 +69,7 @@ impl<'a> Records<'a> {
     /// Reads the newest replica, and gives it to the server that has lost it.
     pub async fn slot(&'a self, path: String) -> Result<Slot<'a>, Setback> {
         let Found { newest, serial, index, is_in_consul, is_in_nomad } =
-            replicas::read(self.agent, &path).await?;
+            replicas::read(self.store, &path).await?;
         let mut slot = Slot { records: self, path, index, replica: newest };
         if !is_in_consul || !is_in_nomad || slot.replica.serial < serial {
             slot.commit(Replica { serial: serial + 1, ..slot.replica.clone() }).await?;
@@ -78,23 +78,23 @@ impl<'a> Records<'a> {
     }
 
     /// What was last applied of the object. Reading takes no lock.
-    pub async fn peek<T: Stored>(agent: &Agent, key: &ObjectKey) -> Result<Option<T>, Setback> {
-        let record = Self::recall::<Record<T>>(agent, &path(agent, key)).await?;
+    pub async fn peek<T: Stored>(store: &Store, key: &ObjectKey) -> Result<Option<T>, Setback> {
+        let record = Self::recall::<Record<T>>(store, &path(store, key)).await?;
         Ok(record.map(|record| record.applied))
     }
 
     /// The value of a [`Slot`]. Reading takes no lock.
-    pub async fn recall<T: Stored>(agent: &Agent, path: &str) -> Result<Option<T>, Setback> {
-        decode(path, &replicas::read(agent, path).await?.newest)
+    pub async fn recall<T: Stored>(store: &Store, path: &str) -> Result<Option<T>, Setback> {
+        decode(path, &replicas::read(store, path).await?.newest)
     }
 
     /// Fails if a newer version of the object than `version` has been applied.
     pub async fn confirm_current(
-        agent: &Agent,
+        store: &Store,
         key: &ObjectKey,
         version: Version,
     ) -> Result<(), Setback> {
-        check_floor(&replicas::read(agent, &path(agent, key)).await?.newest, version)
+        check_floor(&replicas::read(store, &path(store, key)).await?.newest, version)
     }
 
     /// Sets or deletes the key at `path` if it is still at `index`, and returns its new index. It
@@ -110,28 +110,28 @@ impl<'a> Records<'a> {
         value: Option<Blob>,
         serial: u64,
     ) -> Result<u64, Setback> {
-        let (key, asked) = (super::key(self.agent, "writer"), Instant::now());
+        let (key, asked) = (super::key(self.store, "writer"), Instant::now());
         let lock = (key.as_str(), self.session);
-        let swapped = self.agent.consul.swap_under_lock(lock, path, index, value, serial).await?;
+        let swapped = self.store.consul.swap_under_lock(lock, path, index, value, serial).await?;
         // After a pause, the answer no longer shows that this is the writer.
         swapped.filter(|_| asked.elapsed() < lock::TTL).ok_or(Setback::Overtaken)
     }
 
     /// Fails unless this is still the writer. Deleting a key that never exists changes nothing.
     pub async fn confirm_lock(&self) -> Result<(), Setback> {
-        self.swap(&super::key(self.agent, "fence"), 0, None).await.map(drop)
+        self.swap(&super::key(self.store, "fence"), 0, None).await.map(drop)
     }
 
     /// Deletes a key that [`Self::swap`] set, and writes nothing if there is none.
     pub async fn erase(&self, path: &str) -> Result<(), Setback> {
-        let Some(pair) = self.agent.consul.get(path).await? else { return Ok(()) };
+        let Some(pair) = self.store.consul.get(path).await? else { return Ok(()) };
         self.swap(path, pair.modify_index, None).await.map(drop)
     }
 
     /// The keys of the slots under `prefix` that Consul or this node has a value for.
     pub async fn paths(&self, prefix: &str) -> Result<Vec<String>, Setback> {
-        let mut paths = self.agent.consul.keys(prefix).await?;
-        paths.extend(self.agent.replicas.under(prefix).into_iter().map(|(path, _)| path));
+        let mut paths = self.store.consul.keys(prefix).await?;
+        paths.extend(self.store.replicas.under(prefix).into_iter().map(|(path, _)| path));
         paths.sort_unstable();
         paths.dedup();
         Ok(paths)
@@ -147,7 +147,7 @@ impl<'a> Records<'a> {
 
     /// Whether any app of the tenant may still have a job.
     pub async fn has_apps_of(&'a self, tenant: &TenantName) -> Result<bool, Setback> {
-        let prefix = super::key(self.agent, format_args!("records/app/{tenant}/"));
+        let prefix = super::key(self.store, format_args!("records/app/{tenant}/"));
         for path in self.paths(&prefix).await? {
             if self.slot(path).await?.replica.value.is_some() {
                 return Ok(true);
@@ -157,8 +157,8 @@ impl<'a> Records<'a> {
     }
 }
 
-pub(super) fn path(agent: &Agent, key: &ObjectKey) -> String {
-    super::key(agent, format_args!("records/{key}"))
+pub(super) fn path(store: &Store, key: &ObjectKey) -> String {
+    super::key(store, format_args!("records/{key}"))
 }
 
 fn check_floor(replica: &Replica, version: Version) -> Result<(), Setback> {
@@ -200,22 +200,22 @@ impl Slot<'_> {
     }
 
     async fn commit(&mut self, mut next: Replica) -> Result<(), Setback> {
-        let agent = self.records.agent;
+        let store = self.records.store;
         if next.value.is_some() {
             self.write_to_consul(&next).await?;
             next.written = self.index;
-            agent.replicas.keep(&self.path, &next);
+            store.replicas.keep(&self.path, &next);
             self.replica = next;
-            return replicas::save_in_nomad(agent, &self.path, &self.replica).await;
+            return replicas::save_in_nomad(store, &self.path, &self.replica).await;
         }
         // Nomad hears of a deletion first. Whoever then misses the key in Consul asks Nomad, and
         // would otherwise put the record back.
         let index = self.index;
         self.write_to_consul(&self.replica.clone()).await?;
         next.written = next.written.max(index).max(self.index);
-        replicas::save_in_nomad(agent, &self.path, &next).await?;
+        replicas::save_in_nomad(store, &self.path, &next).await?;
         self.write_to_consul(&next).await?;
-        agent.replicas.keep(&self.path, &next);
+        store.replicas.keep(&self.path, &next);
         self.replica = next;
         Ok(())
     }

@@ -4,6 +4,7 @@
 //! become the writer. Each change raises its serial number, and a reader takes the highest that it
 //! finds. A deleted record leaves an empty replica, so that an old snapshot cannot bring it back.
 
+use crate::store::Store;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -14,7 +15,6 @@ use nomadpaas_shared::model::{Hash, Version};
 use nomadpaas_shared::names::Namespace;
 use serde::{Deserialize, Serialize};
 
-use crate::Agent;
 use crate::clients::consul::Pair;
 use crate::clients::nomad::{Fenced, Variable};
 use crate::model::error::{ApiError, Setback};
@@ -92,10 +92,10 @@ pub struct Found {
     pub is_in_nomad: bool,
 }
 
-pub async fn read(agent: &Agent, path: &str) -> Result<Found, Setback> {
+pub async fn read(store: &Store, path: &str) -> Result<Found, Setback> {
     // Taken first. A write that ends while the servers are asked must not look like a loss.
-    let local = agent.replicas.get(path);
-    let (pair, variable) = tokio::join!(agent.consul.get(path), in_nomad(agent, path));
+    let local = store.replicas.get(path);
+    let (pair, variable) = tokio::join!(store.consul.get(path), in_nomad(store, path));
     let (pair, (in_nomad, _)) = (pair?, variable?);
     let mut newest = pair.as_ref().map(Replica::from).unwrap_or_default();
     let serial = newest.serial.max(in_nomad.serial).max(local.serial);
@@ -104,7 +104,7 @@ pub async fn read(agent: &Agent, path: &str) -> Result<Found, Setback> {
             newest.clone_from(other);
         }
     }
-    agent.replicas.keep(path, &newest);
+    store.replicas.keep(path, &newest);
     Ok(Found {
         serial,
         index: pair.as_ref().map_or(0, |it| it.modify_index),
@@ -115,32 +115,32 @@ pub async fn read(agent: &Agent, path: &str) -> Result<Found, Setback> {
 }
 
 /// Gives Nomad `replica`, unless it has one with as high a number.
-pub async fn save_in_nomad(agent: &Agent, path: &str, replica: &Replica) -> Result<(), Setback> {
-    let (old, modify_index) = in_nomad(agent, path).await?;
+pub async fn save_in_nomad(store: &Store, path: &str, replica: &Replica) -> Result<(), Setback> {
+    let (old, modify_index) = in_nomad(store, path).await?;
     if old.serial >= replica.serial {
         return Ok(());
     }
     let text = String::from_utf8_lossy(&replica.encode()).into_owned();
     let variable = Variable { items: [(ITEM.to_owned(), text)].into(), modify_index };
     let namespace = Namespace::of_platform();
-    let nomad = agent.nomad.within(namespace.as_str());
-    match nomad.swap_variable(&variable_path(agent, path), &variable).await? {
+    let nomad = store.nomad.within(namespace.as_str());
+    match nomad.swap_variable(&variable_path(store, path), &variable).await? {
         Fenced::Done => Ok(()),
         Fenced::Overtaken => Err(Setback::Overtaken),
     }
 }
 
 /// Drops Nomad's replica of a record that was deleted long ago.
-pub async fn expire(agent: &Agent, path: &str) -> Result<(), ApiError> {
+pub async fn expire(store: &Store, path: &str) -> Result<(), ApiError> {
     let namespace = Namespace::of_platform();
-    agent.nomad.within(namespace.as_str()).erase_variable(&variable_path(agent, path)).await?;
+    store.nomad.within(namespace.as_str()).erase_variable(&variable_path(store, path)).await?;
     Ok(())
 }
 
 /// With the variable's index.
-async fn in_nomad(agent: &Agent, path: &str) -> Result<(Replica, u64), Setback> {
-    let (namespace, path) = (Namespace::of_platform(), variable_path(agent, path));
-    let Some(variable) = agent.nomad.within(namespace.as_str()).variable(&path).await? else {
+async fn in_nomad(store: &Store, path: &str) -> Result<(Replica, u64), Setback> {
+    let (namespace, path) = (Namespace::of_platform(), variable_path(store, path));
+    let Some(variable) = store.nomad.within(namespace.as_str()).variable(&path).await? else {
         return Ok(Default::default());
     };
     let text = variable.items.get(ITEM).map_or("", String::as_str);
@@ -151,8 +151,8 @@ async fn in_nomad(agent: &Agent, path: &str) -> Result<(Replica, u64), Setback> 
 }
 
 /// A keyed hash, because a variable's path is short and a deleted tenant's name must not remain.
-fn variable_path(agent: &Agent, path: &str) -> String {
-    format!("records/{}", Hash::of(&(agent.first_data_key(), path)))
+fn variable_path(store: &Store, path: &str) -> String {
+    format!("records/{}", Hash::of(&(store.first_data_key(), path)))
 }
 
 /// This node's replicas, by their keys in Consul.

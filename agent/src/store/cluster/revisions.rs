@@ -3,6 +3,7 @@
 //! They are read only to go back to one, so they cost an agent no memory. Their versions are
 //! also in a record, so that a restored Consul cannot pass off an older one as the last.
 
+use crate::store::Store;
 use nomadpaas_shared::format::Stored;
 use nomadpaas_shared::model::intent::{AppIntent, Body};
 use nomadpaas_shared::model::signed::{Envelope, Verified};
@@ -11,14 +12,13 @@ use nomadpaas_shared::names::AppId;
 use serde::{Deserialize, Serialize};
 
 use super::Records;
-use crate::Agent;
 use crate::model::error::Setback;
 
 /// The one that runs, and the one that an operator may roll back to.
 const KEPT: usize = 2;
 
 pub struct Revisions<'a> {
-    agent: &'a Agent,
+    store: &'a Store,
     app: &'a AppId,
     prefix: String,
     /// Newest first.
@@ -35,22 +35,22 @@ impl Stored for Healthy {
     const FORMAT: u32 = 1;
 }
 
-fn record_path(agent: &Agent, app: &AppId) -> String {
-    super::key(agent, format_args!("records/healthy/{app}"))
+fn record_path(store: &Store, app: &AppId) -> String {
+    super::key(store, format_args!("records/healthy/{app}"))
 }
 
 impl<'a> Revisions<'a> {
-    pub async fn list(agent: &'a Agent, app: &'a AppId) -> Result<Self, Setback> {
-        let prefix = super::key(agent, format_args!("revisions/{app}/"));
-        let paths = agent.consul.keys(&prefix).await?;
+    pub async fn list(store: &'a Store, app: &'a AppId) -> Result<Self, Setback> {
+        let prefix = super::key(store, format_args!("revisions/{app}/"));
+        let paths = store.consul.keys(&prefix).await?;
         let stored: Vec<Version> =
             paths.iter().filter_map(|path| path.strip_prefix(&prefix)?.parse().ok()).collect();
-        let recorded = Records::recall(agent, &record_path(agent, app)).await?;
+        let recorded = Records::recall(store, &record_path(store, app)).await?;
         let recorded = recorded.map_or_else(Vec::new, |Healthy(versions)| versions);
         let mut versions = [&stored[..], &recorded[..]].concat();
         versions.sort_unstable_by(|a, b| b.cmp(a));
         versions.dedup();
-        Ok(Self { agent, app, prefix, versions, stored, recorded })
+        Ok(Self { store, app, prefix, versions, stored, recorded })
     }
 
     /// Whether this content, or a later one, has been healthy.
@@ -70,7 +70,7 @@ impl<'a> Revisions<'a> {
         self.versions.truncate(KEPT);
         let newest = self.versions[0];
         if newest.content == intent.version.content && !self.stored.contains(&newest) {
-            self.agent.consul.put(&self.path(newest), intent.envelope().encode()).await?;
+            self.store.consul.put(&self.path(newest), intent.envelope().encode()).await?;
         }
         self.save(records).await
     }
@@ -88,10 +88,10 @@ impl<'a> Revisions<'a> {
     /// The newest that is older than `content`, if Consul has it with the hub's signature.
     pub async fn before(&self, content: Generation) -> Result<Option<AppIntent>, Setback> {
         if let Some(version) = self.versions.iter().find(|version| version.content < content) {
-            let pair = self.agent.consul.get(&self.path(*version)).await?;
+            let pair = self.store.consul.get(&self.path(*version)).await?;
             let intent = pair
                 .and_then(|pair| Envelope::decode(&pair.value.0).ok())
-                .and_then(|envelope| self.agent.ledger.verify(envelope).ok());
+                .and_then(|envelope| self.store.ledger.verify(envelope).ok());
             if let Some(Body::App(app)) = intent.as_ref().map(|intent| &intent.body)
                 && app.id == *self.app
             {
@@ -103,14 +103,14 @@ impl<'a> Revisions<'a> {
 
     async fn save(&self, records: &Records<'_>) -> Result<(), Setback> {
         if self.recorded != self.versions {
-            let mut slot = records.slot(record_path(self.agent, self.app)).await?;
+            let mut slot = records.slot(record_path(self.store, self.app)).await?;
             match &self.versions[..] {
                 [] => slot.delete().await?,
                 versions => slot.set(&Healthy(versions.to_vec())).await?,
             }
         }
         for version in self.stored.iter().filter(|it| !self.versions.contains(it)) {
-            self.agent.consul.delete(&self.path(*version)).await?;
+            self.store.consul.delete(&self.path(*version)).await?;
         }
         Ok(())
     }

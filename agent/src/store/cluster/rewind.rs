@@ -3,6 +3,7 @@
 //! Every agent that may become the writer does this, so the cluster gets the newest records and
 //! intents even if the lock has gone to an agent that missed some.
 
+use crate::store::Store;
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::time::Duration;
@@ -13,7 +14,6 @@ use uuid::Uuid;
 
 use super::replicas::{self, Found, Replica};
 use super::{lock, mirror, records, tombstones};
-use crate::Agent;
 use crate::clients::backoff::Retry;
 use crate::clients::consul::{Cursor, Pair};
 use crate::model::error::Setback;
@@ -24,26 +24,26 @@ const SIGNAL: &str = "records/restored";
 /// How far the disk may trail the writer's own changes.
 const SAVE_PERIOD: Duration = Duration::from_millis(500);
 
-pub async fn follow(agent: &Agent) -> Infallible {
+pub async fn follow(store: &Store) -> Infallible {
     tokio::select! {
         biased;
-        never = watchdog::watch(PART, Follower::new(agent).run()) => never,
-        never = save(agent) => never,
+        never = watchdog::watch(PART, Follower::new(store).run()) => never,
+        never = save(store) => never,
     }
 }
 
 /// Replicas count in memory even if the disk is full, which the ledger reports.
-async fn save(agent: &Agent) -> Infallible {
+async fn save(store: &Store) -> Infallible {
     loop {
-        sleep(SAVE_PERIOD + agent.replicas.pace()).await;
-        if let Err(error) = agent.replicas.save().await {
+        sleep(SAVE_PERIOD + store.replicas.pace()).await;
+        if let Err(error) = store.replicas.save().await {
             tracing::debug!("cannot save the records: {error:#}");
         }
     }
 }
 
 struct Follower<'a> {
-    agent: &'a Agent,
+    store: &'a Store,
     cursor: Cursor,
     /// The index of [`SIGNAL`] when this agent last put its intents back.
     signal: Option<u64>,
@@ -52,8 +52,8 @@ struct Follower<'a> {
 }
 
 impl<'a> Follower<'a> {
-    fn new(agent: &'a Agent) -> Self {
-        Self { agent, cursor: Cursor::default(), signal: None, revived: BTreeSet::new() }
+    fn new(store: &'a Store) -> Self {
+        Self { store, cursor: Cursor::default(), signal: None, revived: BTreeSet::new() }
     }
 
     async fn run(mut self) -> Infallible {
@@ -73,30 +73,30 @@ impl<'a> Follower<'a> {
             let is_quiet = self.cursor.index > 0 && (before == 0 || before == self.cursor.index);
             if !is_quiet {
                 retry.pause().await;
-                watchdog::waiting(sleep(self.agent.replicas.pace())).await;
+                watchdog::waiting(sleep(self.store.replicas.pace())).await;
                 self.cursor = Cursor::default();
             }
         }
     }
 
     async fn pull(&mut self) -> Result<(), Setback> {
-        let agent = self.agent;
-        let (prefix, signal) = (super::key(agent, "records/"), super::key(agent, SIGNAL));
-        let pairs = agent.consul.watch_tree(&prefix, &mut self.cursor).await?;
+        let store = self.store;
+        let (prefix, signal) = (super::key(store, "records/"), super::key(store, SIGNAL));
+        let pairs = store.consul.watch_tree(&prefix, &mut self.cursor).await?;
         let mut pairs: BTreeMap<_, _> = pairs.into_iter().map(|it| (it.key.clone(), it)).collect();
         let signalled = pairs.remove(&signal).map_or(0, |it| it.modify_index);
         let mut has_lost = false;
-        for path in doubtful(agent, &prefix, &pairs) {
+        for path in doubtful(store, &prefix, &pairs) {
             has_lost |= self.mend(&path).await?;
         }
         if has_lost {
             // Consul keeps a key's index if it is given the value that it has.
-            agent.consul.put(&signal, Uuid::new_v4().to_string().into_bytes()).await?;
+            store.consul.put(&signal, Uuid::new_v4().to_string().into_bytes()).await?;
         }
         if self.signal != Some(signalled) {
-            republish(agent).await?;
+            republish(store).await?;
             if self.signal.replace(signalled).is_some() {
-                agent.rewinds.send_replace(());
+                store.rewinds.send_replace(());
             }
         }
         Ok(())
@@ -104,19 +104,19 @@ impl<'a> Follower<'a> {
 
     /// Looks again, since the listing may merely be older than a write. Returns whether it is a loss.
     async fn mend(&mut self, path: &str) -> Result<bool, Setback> {
-        let known = self.agent.replicas.get(path);
-        let Found { newest, index, is_in_consul, .. } = replicas::read(self.agent, path).await?;
+        let known = self.store.replicas.get(path);
+        let Found { newest, index, is_in_consul, .. } = replicas::read(self.store, path).await?;
         // If Nomad has something newer still, the writer is at work or the next listing shows it.
         if is_in_consul || newest != known {
             return Ok(false);
         }
         let is_news = match newest.value {
             // A writer of release 0.1.0 leaves no trace of a deletion, so one looks like a loss.
-            Some(_) if newest.serial == 0 || lock::is_held_by_first_release(self.agent).await? => {
+            Some(_) if newest.serial == 0 || lock::is_held_by_first_release(self.store).await? => {
                 false
             }
             Some(value) => {
-                self.agent.consul.swap_flagged(path, index, value.into(), newest.serial).await?
+                self.store.consul.swap_flagged(path, index, value.into(), newest.serial).await?
             }
             None => self.revived.insert((path.to_owned(), index)),
         };
@@ -128,13 +128,13 @@ impl<'a> Follower<'a> {
 }
 
 /// Takes in the listed records, and returns the keys of those that are older or missing.
-fn doubtful(agent: &Agent, prefix: &str, pairs: &BTreeMap<String, Pair>) -> Vec<String> {
-    let known = agent.replicas.under(prefix).into_iter().map(|(path, _)| path);
+fn doubtful(store: &Store, prefix: &str, pairs: &BTreeMap<String, Pair>) -> Vec<String> {
+    let known = store.replicas.under(prefix).into_iter().map(|(path, _)| path);
     let mut paths: Vec<_> = known.filter(|path| !pairs.contains_key(path)).collect();
     for (path, pair) in pairs {
         let listed = Replica::from(pair);
-        agent.replicas.keep(path, &listed);
-        if agent.replicas.get(path) != listed {
+        store.replicas.keep(path, &listed);
+        if store.replicas.get(path) != listed {
             paths.push(path.clone());
         }
     }
@@ -143,9 +143,9 @@ fn doubtful(agent: &Agent, prefix: &str, pairs: &BTreeMap<String, Pair>) -> Vec<
 
 /// Gives the cluster each intent that it must once have had, going by the records. Any other may
 /// be one that the writer has yet to let through.
-async fn republish(agent: &Agent) -> Result<(), Setback> {
-    let listed = mirror::versions(agent).await?;
-    let intents = agent.ledger.intents.load();
+async fn republish(store: &Store) -> Result<(), Setback> {
+    let listed = mirror::versions(store).await?;
+    let intents = store.ledger.intents.load();
     for (key, intent) in &intents.held {
         let listed = listed.get(key).copied();
         if listed >= Some(intent.version) {
@@ -154,11 +154,11 @@ async fn republish(agent: &Agent) -> Result<(), Setback> {
         let is_lost = match tombstones::covering(&intents, intent) {
             Some(_) => tombstones::is_tombstone(intent),
             None => {
-                replicas::read(agent, &records::path(agent, key)).await?.newest.version > listed
+                replicas::read(store, &records::path(store, key)).await?.newest.version > listed
             }
         };
         if is_lost {
-            mirror::publish(agent, intent).await?;
+            mirror::publish(store, intent).await?;
         }
     }
     Ok(())

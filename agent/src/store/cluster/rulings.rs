@@ -1,5 +1,6 @@
 //! The cluster's copy of the overlay. Rulings are sealed, so only its agents can make or read one.
 
+use crate::store::Store;
 use std::collections::BTreeMap;
 
 use anyhow::{Context, anyhow, bail, ensure};
@@ -9,7 +10,6 @@ use nomadpaas_shared::model::signed::Envelope;
 use nomadpaas_shared::names::AppId;
 use serde::{Deserialize, Serialize};
 
-use crate::Agent;
 use crate::clients::consul::Cursor;
 use crate::model::error::Setback;
 use crate::model::local::Ruling;
@@ -27,101 +27,101 @@ impl Stored for Sealed {
 
 /// Takes in every ruling that is newer than the ledger's, once they have moved past `cursor`,
 /// and puts back any that the cluster has lost.
-pub async fn pull(agent: &Agent, cursor: &mut Cursor) -> anyhow::Result<()> {
-    let pairs = agent.consul.watch_tree(&super::key(agent, "site/"), cursor).await?;
+pub async fn pull(store: &Store, cursor: &mut Cursor) -> anyhow::Result<()> {
+    let pairs = store.consul.watch_tree(&super::key(store, "site/"), cursor).await?;
     let (mut unreadable, mut stored) = (Ok(()), Ok(()));
     let mut serials = BTreeMap::new();
     for pair in pairs {
-        match open(agent, &pair.key, &pair.value) {
+        match open(store, &pair.key, &pair.value) {
             Ok(Some(ruling)) => {
                 serials.insert(ruling.app.clone(), ruling.serial);
-                stored = agent.ledger.rule(ruling).await.and(stored);
+                stored = store.ledger.rule(ruling).await.and(stored);
             }
             Ok(None) => unreadable = Err(anyhow!("{} in Consul is damaged", pair.key)),
             Err(error) => unreadable = Err(error),
         }
     }
     // Consul may have been restored from a snapshot.
-    let intents = agent.ledger.intents.load();
+    let intents = store.ledger.intents.load();
     for lost in intents.overlay.rulings().filter(|it| serials.get(&it.app) < Some(&it.serial)) {
-        stored = amend(agent, lost.app.as_ref(), |_| Ok(())).await.and(stored);
+        stored = amend(store, lost.app.as_ref(), |_| Ok(())).await.and(stored);
     }
     // One that cannot be read holds up no other.
-    agent.board.outcome("overlay", unreadable.and(stored));
+    store.board.outcome("overlay", unreadable.and(stored));
     Ok(())
 }
 
 /// Reads the rulings on the cluster and on `app` now, without waiting for [`pull`] to bring them.
-pub async fn refresh(agent: &Agent, app: &AppId) -> Result<(), Setback> {
-    let [cluster, app] = [None, Some(app)].map(|scope| path(agent, scope));
-    let ((_, cluster), (_, app)) = tokio::try_join!(read(agent, &cluster), read(agent, &app))?;
+pub async fn refresh(store: &Store, app: &AppId) -> Result<(), Setback> {
+    let [cluster, app] = [None, Some(app)].map(|scope| path(store, scope));
+    let ((_, cluster), (_, app)) = tokio::try_join!(read(store, &cluster), read(store, &app))?;
     for ruling in [cluster, app].into_iter().flatten() {
-        remember(agent, ruling).await;
+        remember(store, ruling).await;
     }
     Ok(())
 }
 
-pub async fn confirm_unheld(agent: &Agent, app: &AppId) -> Result<(), Setback> {
-    refresh(agent, app).await?;
-    agent.ledger.intents.load().overlay.hold_on(app).map_or(Ok(()), |_| Err(Setback::Overtaken))
+pub async fn confirm_unheld(store: &Store, app: &AppId) -> Result<(), Setback> {
+    refresh(store, app).await?;
+    store.ledger.intents.load().overlay.hold_on(app).map_or(Ok(()), |_| Err(Setback::Overtaken))
 }
 
 /// Changes a ruling in the cluster and then here. If the cluster has lost what this node knows,
 /// that is put back, even if `change` changes nothing.
 pub async fn amend<T>(
-    agent: &Agent,
+    store: &Store,
     app: Option<&AppId>,
     change: impl Fn(&mut Ruling) -> anyhow::Result<T>,
 ) -> anyhow::Result<T> {
-    let path = path(agent, app);
+    let path = path(store, app);
     for _ in 0..ATTEMPTS {
-        let (index, stored) = read(agent, &path).await?;
+        let (index, stored) = read(store, &path).await?;
         let stored = stored.unwrap_or_else(|| Ruling { app: app.cloned(), ..Ruling::default() });
-        let intents = agent.ledger.intents.load();
+        let intents = store.ledger.intents.load();
         let known = intents.overlay.get(app).filter(|known| known.serial > stored.serial);
         let mut ruling = known.unwrap_or(&stored).clone();
         let result = change(&mut ruling)?;
         if ruling != stored {
             ruling.serial += 1;
-            let value = Sealed(agent.data_key().seal(&path, &ruling)).encode();
+            let value = Sealed(store.data_key().seal(&path, &ruling)).encode();
             let (size, limit) = (value.len() / 1024, Envelope::MAX_BYTES / 1024);
             ensure!(size <= limit, "it comes to {size} KiB, and a cluster can keep {limit} KiB");
-            if !agent.consul.swap(&path, index, value).await? {
+            if !store.consul.swap(&path, index, value).await? {
                 continue;
             }
         }
-        remember(agent, ruling).await;
+        remember(store, ruling).await;
         return Ok(result);
     }
     bail!("others keep changing {path} in Consul; try again")
 }
 
-async fn remember(agent: &Agent, ruling: Ruling) {
-    if let Err(error) = agent.ledger.rule(ruling).await {
-        agent.board.outcome("overlay", Err::<(), _>(error));
+async fn remember(store: &Store, ruling: Ruling) {
+    if let Err(error) = store.ledger.rule(ruling).await {
+        store.board.outcome("overlay", Err::<(), _>(error));
     }
 }
 
 /// The key's index, and its ruling unless it has none or a damaged one.
-async fn read(agent: &Agent, path: &str) -> anyhow::Result<(u64, Option<Ruling>)> {
-    match agent.consul.get(path).await? {
-        Some(pair) => Ok((pair.modify_index, open(agent, path, &pair.value)?)),
+async fn read(store: &Store, path: &str) -> anyhow::Result<(u64, Option<Ruling>)> {
+    match store.consul.get(path).await? {
+        Some(pair) => Ok((pair.modify_index, open(store, path, &pair.value)?)),
         None => Ok((0, None)),
     }
 }
 
 /// A damaged ruling may be replaced. One from a newer release or key is an error, and may not.
-fn open(agent: &Agent, path: &str, value: &Blob) -> anyhow::Result<Option<Ruling>> {
+fn open(store: &Store, path: &str, value: &Blob) -> anyhow::Result<Option<Ruling>> {
     match Sealed::decode(&value.0) {
-        Ok(Sealed(sealed)) if agent.data_key().is_behind(&sealed) => {
+        Ok(Sealed(sealed)) if store.data_key().is_behind(&sealed) => {
             bail!("cannot read {path} in Consul until the hub has sent this agent the new data key")
         }
-        Ok(Sealed(sealed)) => Ok(agent.data_key().open(path, &sealed)),
+        Ok(Sealed(sealed)) => Ok(store.data_key().open(path, &sealed)),
         Err(DecodeError::Damaged(_)) => Ok(None),
         Err(newer) => Err(newer).with_context(|| format!("cannot read {path} in Consul")),
     }
 }
 
-fn path(agent: &Agent, app: Option<&AppId>) -> String {
-    super::key(agent, format_args!("site/{}", Ruling::name(app)))
+fn path(store: &Store, app: Option<&AppId>) -> String {
+    super::key(store, format_args!("site/{}", Ruling::name(app)))
 }

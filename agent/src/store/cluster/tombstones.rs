@@ -3,6 +3,7 @@
 //!
 //! A node that was away needs no more, since a tenant's removal ends all that is older of it.
 
+use crate::store::Store;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -13,20 +14,19 @@ use nomadpaas_shared::names::TenantName;
 use nomadpaas_shared::seal::SealingKey;
 
 use super::mirror;
-use crate::Agent;
 use crate::model::error::ApiError;
 use crate::model::intents::Intents;
 
 const FOLDER: &str = "intents/gone/";
 
 /// A node that has missed a rotation must still learn of a deletion. The seal hides only a name.
-fn data_key(agent: &Agent) -> &SealingKey {
-    agent.first_data_key()
+fn data_key(store: &Store) -> &SealingKey {
+    store.first_data_key()
 }
 
 /// The hash is keyed, so a name cannot be found by guessing.
-fn folder(agent: &Agent, tenant: &TenantName) -> String {
-    super::key(agent, format_args!("{FOLDER}{}/", Hash::of(&(data_key(agent), tenant))))
+fn folder(store: &Store, tenant: &TenantName) -> String {
+    super::key(store, format_args!("{FOLDER}{}/", Hash::of(&(data_key(store), tenant))))
 }
 
 pub(super) fn is_tombstone(intent: &Verified) -> bool {
@@ -39,22 +39,22 @@ pub(super) fn covering<'a>(intents: &'a Intents, intent: &Verified) -> Option<&'
     (is_tombstone(held) && held.version >= intent.version).then_some(held)
 }
 
-pub(super) async fn publish(agent: &Agent, removal: &Verified) -> Result<(), ApiError> {
-    let folder = folder(agent, removal.key().tenant());
-    let sealed = || data_key(agent).seal(FOLDER, removal.envelope()).0;
-    mirror::supersede(agent, &folder, removal.version, sealed).await?.delete(agent).await
+pub(super) async fn publish(store: &Store, removal: &Verified) -> Result<(), ApiError> {
+    let folder = folder(store, removal.key().tenant());
+    let sealed = || data_key(store).seal(FOLDER, removal.envelope()).0;
+    mirror::supersede(store, &folder, removal.version, sealed).await?.delete(store).await
 }
 
 /// Takes in the tombstones among `paths`. Returns whether all of them could be read.
-pub(super) async fn pull(agent: &Agent, paths: &[String]) -> anyhow::Result<bool> {
-    let prefix = super::key(agent, FOLDER);
+pub(super) async fn pull(store: &Store, paths: &[String]) -> anyhow::Result<bool> {
+    let prefix = super::key(store, FOLDER);
     let mut tombstones = paths.iter().filter(|path| path.starts_with(&prefix)).peekable();
     if tombstones.peek().is_none() {
         return Ok(true);
     }
-    let intents = agent.ledger.intents.load();
+    let intents = store.ledger.intents.load();
     let tenants = intents.held.iter().map_while(|(key, intent)| match key {
-        ObjectKey::Tenant(name) => Some((folder(agent, name), intent.version)),
+        ObjectKey::Tenant(name) => Some((folder(store, name), intent.version)),
         _ => None,
     });
     let (known, mut is_whole) = (tenants.collect::<BTreeMap<_, _>>(), true);
@@ -63,29 +63,29 @@ pub(super) async fn pull(agent: &Agent, paths: &[String]) -> anyhow::Result<bool
         if known.get(folder).copied() >= version.parse::<Version>().ok() {
             continue;
         }
-        let pair = agent.consul.get(path).await?;
-        let envelope = pair.and_then(|pair| data_key(agent).open::<Envelope>(FOLDER, &pair.value));
-        match envelope.and_then(|it| agent.ledger.verify(it).ok()) {
-            Some(removal) => agent.ledger.enact(removal.into()).await?,
+        let pair = store.consul.get(path).await?;
+        let envelope = pair.and_then(|pair| data_key(store).open::<Envelope>(FOLDER, &pair.value));
+        match envelope.and_then(|it| store.ledger.verify(it).ok()) {
+            Some(removal) => store.ledger.enact(removal.into()).await?,
             None => is_whole = false,
         }
     }
     // The writer lets these through without a word.
-    let intents = agent.ledger.intents.load();
+    let intents = store.ledger.intents.load();
     for intent in intents.waiting.values().filter(|it| covering(&intents, it).is_some()) {
-        agent.ledger.enact(Arc::clone(intent)).await?;
+        store.ledger.enact(Arc::clone(intent)).await?;
     }
     Ok(is_whole)
 }
 
 /// Deletes the intents that the tenant's removal at `version` stands for. Until all its apps have
 /// stopped, the next writer may need them to know what to stop.
-pub async fn bury(agent: &Agent, tenant: &TenantName, version: Version) -> Result<(), ApiError> {
-    let prefix = super::key(agent, "intents/");
-    for path in agent.consul.keys(&prefix).await? {
+pub async fn bury(store: &Store, tenant: &TenantName, version: Version) -> Result<(), ApiError> {
+    let prefix = super::key(store, "intents/");
+    for path in store.consul.keys(&prefix).await? {
         let intent = path.strip_prefix(&prefix).and_then(mirror::parse);
         if intent.is_some_and(|(key, at)| key.tenant() == tenant && at <= version) {
-            agent.consul.delete(&path).await?;
+            store.consul.delete(&path).await?;
         }
     }
     Ok(())

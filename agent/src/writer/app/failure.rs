@@ -7,14 +7,14 @@ use uuid::Uuid;
 
 use crate::clients::nomad::LiveJob;
 use crate::model::error::Setback;
-use crate::store::cluster::Records;
 use crate::store::cluster::failures::{Failure, LastFailure};
+use crate::writer::Term;
 use crate::writer::instances::{Found, failed};
 use crate::writer::jobs::Observed;
 
 /// One revision of an app, and what the pass saw go wrong with it.
 pub struct Attempt<'a> {
-    records: &'a Records<'a>,
+    term: &'a Term<'a>,
     app: &'a AppIntent,
     tenant: Uuid,
     content: Generation,
@@ -25,7 +25,7 @@ pub struct Attempt<'a> {
 
 impl<'a> Attempt<'a> {
     pub fn new(
-        records: &'a Records<'a>,
+        term: &'a Term<'a>,
         app: &'a AppIntent,
         tenant: Uuid,
         content: Generation,
@@ -36,13 +36,13 @@ impl<'a> Attempt<'a> {
             Some((seen.job.clone()?, it.name.as_str()))
         });
         let culprits = failed::culprits(app, seen);
-        Self { records, app, tenant, content, culprits, stalled: stalled.collect() }
+        Self { term, app, tenant, content, culprits, stalled: stalled.collect() }
     }
 
     /// Keeps the cause and the last lines, in place of those of any earlier failure.
     pub async fn keep(&mut self, message: &str) -> Result<(), Setback> {
         let last = self.last().await?;
-        last.replace(self.records, &self.describe(message).await).await
+        last.replace(&self.term.records, &self.describe(message).await).await
     }
 
     /// The same, for a revision that stays and so is found failed by every pass.
@@ -54,14 +54,14 @@ impl<'a> Attempt<'a> {
             Some(kept) => kept,
             None => self.describe(message).await,
         };
-        last.replace(self.records, &Failure { is_retried, ..failure }).await
+        last.replace(&self.term.records, &Failure { is_retried, ..failure }).await
     }
 
     /// Nomad places nothing for a deployment that has failed. A new version of the job has a new
     /// deployment, so the app still starts once its image is pushed or a node has room.
     pub async fn retry(&self) {
         let namespace = self.app.id.env_id().namespace();
-        let nomad = self.records.agent.nomad.within(namespace.as_str());
+        let nomad = self.term.cx.nomad.within(namespace.as_str());
         for (job, group) in &self.stalled {
             if let Err(error) = nomad.renew(job, group).await {
                 tracing::warn!(job = job.stub.id, "cannot have Nomad try the job again: {error}");
@@ -89,11 +89,11 @@ impl<'a> Attempt<'a> {
         if intent.is_rollback && self.app.revision < failure.revision {
             return Ok(());
         }
-        LastFailure::delete(self.records, &self.app.id).await
+        LastFailure::delete(&self.term.records, &self.app.id).await
     }
 
     async fn last(&self) -> Result<LastFailure, Setback> {
-        Ok(LastFailure::read(self.records.agent, &self.app.id, self.tenant).await?)
+        Ok(LastFailure::read(self.term.cx.store, &self.app.id, self.tenant).await?)
     }
 
     async fn describe(&mut self, message: &str) -> Failure {
@@ -103,7 +103,7 @@ impl<'a> Attempt<'a> {
             revision: self.app.revision,
             message: message.to_owned(),
             is_retried: false,
-            instances: failed::collect(self.records.agent, self.app, message, culprits).await,
+            instances: failed::collect(self.term.cx, self.app, message, culprits).await,
         }
     }
 }

@@ -32,7 +32,7 @@ pub async fn serve(
     (mut reply, mut input): (Writer<SendStream>, Reader<RecvStream>),
     left: impl Future<Output = ()>,
 ) -> Result<(), FrameError> {
-    let nomad = &app.agent.nomad;
+    let nomad = app.cx.nomad;
     let start = async {
         let seat = seats.take(app.tenant)?;
         let found = app.running_instance(&request.instance).await?;

@@ -1,5 +1,6 @@
 //! Collects what explains a failed revision, before a revert or Nomad's garbage collection loses it.
 
+use crate::writer::Context;
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -9,7 +10,6 @@ use tokio::time::{Instant, timeout_at};
 
 use super::list::Found;
 use super::logs;
-use crate::Agent;
 use crate::store::cluster::failures::FailedInstance;
 use crate::writer::jobs::{Observed, cause};
 
@@ -37,14 +37,14 @@ pub fn culprits(app: &AppIntent, seen: &Observed) -> Vec<Vec<Found>> {
 
 /// One instance of each component. Whatever cannot be read in time is left out.
 pub async fn collect(
-    agent: &Agent,
+    cx: &Context<'_>,
     app: &AppIntent,
     message: &str,
     culprits: Vec<Vec<Found>>,
 ) -> Vec<FailedInstance> {
     let deadline = Instant::now() + PATIENCE;
     let all = culprits.into_iter().map(|candidates| async move {
-        let reads = candidates.iter().map(|found| read(agent, app, message, found, deadline));
+        let reads = candidates.iter().map(|found| read(cx, app, message, found, deadline));
         let instances = join_all(reads).await.into_iter().flatten();
         instances.min_by_key(|it| it.lines.is_empty())
     });
@@ -52,7 +52,7 @@ pub async fn collect(
 }
 
 async fn read(
-    agent: &Agent,
+    cx: &Context<'_>,
     app: &AppIntent,
     message: &str,
     found: &Found,
@@ -63,17 +63,17 @@ async fn read(
         .map(|(name, _)| name)
         .or_else(|| allocation.task_states.keys().find(|it| *it == found.component.as_str()))
         .or_else(|| allocation.task_states.keys().next())?;
-    let detail = agent.nomad.within(&allocation.namespace).detail(allocation);
+    let detail = cx.nomad.within(&allocation.namespace).detail(allocation);
     let (detail, lines) = tokio::join!(
         timeout_at(deadline, detail),
-        timeout_at(deadline, logs::last_lines(&agent.nomad, allocation, task)),
+        timeout_at(deadline, logs::last_lines(cx.nomad, allocation, task)),
     );
     let detail = detail.ok().and_then(Result::ok);
     let view = Instance {
         state: InstanceState::Failed,
         revision: Some(app.revision),
         failure: Some(cause::of_allocation(allocation).unwrap_or_else(|| message.to_owned())),
-        ..found.view(&agent.identity.enrolment.cluster, detail.as_ref())
+        ..found.view(&cx.store.identity.enrolment.cluster, detail.as_ref())
     };
     let lines = lines.ok().and_then(Result::ok).unwrap_or_default();
     Some(FailedInstance { view, task: task.clone(), lines })

@@ -31,7 +31,7 @@ impl App<'_> {
     pub(super) async fn instances(&self, pick: &Pick) -> Answer<Vec<Found>> {
         self.owner()?;
         let namespace = self.id.env_id().namespace();
-        let nomad = self.agent.nomad.within(namespace.as_str());
+        let nomad = self.cx.nomad.within(namespace.as_str());
         let mut found = Vec::new();
         for (component, job) in own_jobs(&self.id, nomad.jobs(&self.id.job_prefix()).await?) {
             if pick.component.as_ref().is_some_and(|it| *it != component) {
@@ -63,7 +63,7 @@ impl App<'_> {
     /// The instances that are kept of the last failed revision. Nomad's own can be listed and read
     /// while Consul is away, so that is no error here.
     pub(super) async fn kept(&self, pick: &Pick) -> Vec<FailedInstance> {
-        let last = LastFailure::read(self.agent, &self.id, self.tenant).await.ok();
+        let last = LastFailure::read(self.cx.store, &self.id, self.tenant).await.ok();
         let all = last.and_then(|it| it.failure).into_iter().flat_map(|it| it.instances);
         let picked = all.filter(|FailedInstance { view, .. }| {
             pick.component.as_ref().is_none_or(|it| *it == view.component)
@@ -74,7 +74,8 @@ impl App<'_> {
 
     pub(super) async fn views(&self, pick: &Pick) -> Answer<Vec<Instance>> {
         let found = self.instances(pick).await?;
-        let (history, kept) = tokio::join!(JobHistory::read(self.agent, &self.id), self.kept(pick));
+        let (history, kept) =
+            tokio::join!(JobHistory::read(self.cx.store, &self.id), self.kept(pick));
         let (history, _) = history.unwrap_or_default();
         let (mut details, mut views) = (BTreeMap::new(), Vec::new());
         for found in found.iter().take(MAX_LISTED) {
@@ -83,14 +84,14 @@ impl App<'_> {
             let detail = match details.entry((&allocation.job, allocation.job_version)) {
                 Entry::Occupied(known) => known.into_mut(),
                 Entry::Vacant(new) => {
-                    let nomad = self.agent.nomad.within(&allocation.namespace);
+                    let nomad = self.cx.nomad.within(&allocation.namespace);
                     new.insert(nomad.detail(allocation).await.ok())
                 }
             };
             let job = self.id.job(&found.component);
             let revision =
                 detail.as_ref().and_then(|it| history.revision(job.as_str(), it.job_index()));
-            let view = found.view(&self.agent.identity.enrolment.cluster, detail.as_ref());
+            let view = found.view(&self.cx.store.identity.enrolment.cluster, detail.as_ref());
             views.push(Instance { revision, ..view });
         }
         for FailedInstance { view, .. } in kept {

@@ -11,6 +11,7 @@ mod logs;
 mod orders;
 mod seats;
 
+use crate::writer::Context;
 pub use list::Found;
 use nomadpaas_shared::model::intent::Body;
 use nomadpaas_shared::model::tenant::Tenant;
@@ -22,11 +23,10 @@ use quinn::{RecvStream, SendStream};
 pub use seats::Seats;
 use uuid::Uuid;
 
-use crate::Agent;
 use crate::writer::jobs;
 
 pub struct App<'a> {
-    pub agent: &'a Agent,
+    pub cx: &'a Context<'a>,
     pub id: AppId,
     /// The id of the tenant that asks, who may not be the last to have had its name here.
     pub tenant: Uuid,
@@ -56,14 +56,14 @@ impl App<'_> {
     }
 
     async fn plan(&self, candidate: &Candidate) -> Answer<Forecast> {
-        Ok(jobs::preview(self.agent, &self.owner()?, &self.id, candidate).await?)
+        Ok(jobs::preview(self.cx, &self.owner()?, &self.id, candidate).await?)
     }
 
     /// The tenant that asks, once nothing is left here of an earlier one with its name.
     fn owner(&self) -> Answer<Tenant> {
-        let (intents, name) = (self.agent.ledger.intents.load(), &self.id.tenant);
+        let (intents, name) = (self.cx.store.ledger.intents.load(), &self.id.tenant);
         let home = EnvId { tenant: name.clone(), env: EnvName::default() };
-        let intent = intents.tenant(name).filter(|it| self.agent.tenancy.made(&home) > it.since);
+        let intent = intents.tenant(name).filter(|it| self.cx.tenancy.made(&home) > it.since);
         match intent.map(|intent| &intent.body) {
             Some(Body::Tenant(tenant)) if tenant.id == self.tenant => Ok(tenant.clone()),
             _ => Err(Declined::Unavailable(format!("the tenant {name} is not ready there yet"))),

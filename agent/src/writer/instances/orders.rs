@@ -14,8 +14,8 @@ impl App<'_> {
     /// Says what is now under way.
     pub(super) async fn obey(&self, order: Order) -> Answer<String> {
         self.owner()?;
-        rulings::refresh(self.agent, &self.id).await?;
-        if let Some(hold) = self.agent.ledger.intents.load().overlay.hold_on(&self.id) {
+        rulings::refresh(self.cx.store, &self.id).await?;
+        if let Some(hold) = self.cx.store.ledger.intents.load().overlay.hold_on(&self.id) {
             return Err(Declined::Conflict(format!("{} is held {hold}", self.id)));
         }
         match order {
@@ -28,7 +28,7 @@ impl App<'_> {
             }
             Order::RestartInstance(id) => {
                 let found = self.running_instance(&id).await?;
-                self.agent.nomad.restart(&found.allocation).await?;
+                self.cx.nomad.restart(&found.allocation).await?;
                 Ok(format!("restarting the instance {id:.8} of {}", found.component))
             }
             Order::Scale { component: name, replicas } => {
@@ -45,7 +45,7 @@ impl App<'_> {
 
     /// As it is to run here now, which after a revert is not as the hub has it.
     fn component(&self, name: &ComponentName) -> Answer<Component> {
-        let intents = self.agent.ledger.intents.load();
+        let intents = self.cx.store.ledger.intents.load();
         let found = match intents.fate(&self.id).1 {
             Fate::Run(app, _) => app.components.iter().find(|it| it.name == *name).cloned(),
             Fate::Remove(_) | Fate::Leave => None,
@@ -54,7 +54,7 @@ impl App<'_> {
     }
 
     async fn adjust(&self, change: impl Fn(&mut Adjustments)) -> Result<(), Setback> {
-        let amended = rulings::amend(self.agent, Some(&self.id), |ruling| {
+        let amended = rulings::amend(self.cx.store, Some(&self.id), |ruling| {
             change(&mut ruling.adjustments);
             Ok(())
         });
@@ -68,7 +68,7 @@ impl App<'_> {
             return refuse("is suspended");
         }
         let (namespace, job) = (self.id.env_id().namespace(), self.id.job(name));
-        let nomad = self.agent.nomad.within(namespace.as_str());
+        let nomad = self.cx.nomad.within(namespace.as_str());
         let jobs = nomad.jobs(job.as_str()).await?;
         if !jobs.iter().any(|it| it.id == job.as_str() && it.is_marked(namespace.as_str())) {
             return refuse("is not scheduled yet");

@@ -16,12 +16,13 @@ use super::starts::Marker;
 use super::volumes;
 use crate::clients::nomad::{Fenced, Scoped};
 use crate::model::error::Setback;
-use crate::store::cluster::{Entry, Records};
+use crate::store::cluster::Entry;
+use crate::writer::Term;
 
 pub struct Applier<'a> {
     pub nomad: Scoped<'a>,
     pub record: Entry<'a, AppRecord>,
-    pub records: &'a Records<'a>,
+    pub term: &'a Term<'a>,
     pub app: AppId,
 }
 
@@ -35,8 +36,7 @@ impl Applier<'_> {
         match step {
             None => {}
             Some(Step::Register(mut registration)) => {
-                volumes::point_at_data(self.records.agent, &self.app, &mut registration.job)
-                    .await?;
+                volumes::point_at_data(self.term.cx, &self.app, &mut registration.job).await?;
                 return Ok(self.register(&id, &registration).await?.unwrap_or(condition));
             }
             Some(Step::Conclude) => {
@@ -45,7 +45,7 @@ impl Applier<'_> {
             }
             Some(Step::Forget) => {
                 let marker = match record.jobs.remove(&id).and_then(|job| job.attempt) {
-                    Some(_) => Some(Marker::read(self.records.agent, &self.app, &id).await?),
+                    Some(_) => Some(Marker::read(self.term.cx, &self.app, &id).await?),
                     None => None,
                 };
                 self.record.set(record).await?;
@@ -103,20 +103,20 @@ impl Applier<'_> {
         };
         // The plan also finds a job that Nomad would refuse, before anything is written for it.
         let changes = self.nomad.plan(job).await?.changes();
-        if changes.is_empty() && !volumes::is_any_lost(self.records, self.nomad, volumes).await? {
+        if changes.is_empty() && !volumes::is_any_lost(self.term, self.nomad, volumes).await? {
             let registered = over.map(|(registered, _)| registered);
             self.record.set(with(self.current(), registered, attempt)).await?;
             return Ok(None);
         }
         if let Some(waiting) =
-            Box::pin(volumes::prepare(self.records, self.nomad, job, volumes)).await?
+            Box::pin(volumes::prepare(self.term, self.nomad, job, volumes)).await?
         {
             return Ok(Some(waiting));
         }
 
         let lost = Registered::lost(over.map(|(it, _)| it), *fingerprint);
         if job.kind() == JobKind::Batch {
-            let marker = Marker::read(self.records.agent, &self.app, id).await?;
+            let marker = Marker::read(self.term.cx, &self.app, id).await?;
             let open = earlier.and_then(|it| it.open_attempt(*fingerprint));
             if open.is_some_and(|it| marker.has_forgotten(it)) {
                 tracing::warn!(job = id, "Nomad was restored and may have run the task; giving up");
@@ -133,7 +133,7 @@ impl Applier<'_> {
         crate::model::metrics::registered();
         if *is_repair {
             let changes = if over.is_some() { &changes[..] } else { &[] };
-            let (journal, app) = (&self.records.agent.journal, ObjectKey::App(self.app.clone()));
+            let (journal, app) = (&self.term.cx.store.journal, ObjectKey::App(self.app.clone()));
             journal.record("app.drift", Some(&app), &repaired(id, changes)).await;
         }
 

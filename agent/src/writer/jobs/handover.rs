@@ -3,6 +3,7 @@
 //! Nomad does that for two versions of one job. This does it across jobs: for a renamed component,
 //! and for a route that moves to another component or app.
 
+use crate::writer::Context;
 use std::collections::BTreeSet;
 
 use nomadpaas_shared::edge::traefik::{self, tagged};
@@ -15,7 +16,6 @@ use nomadpaas_shared::translate::JobKind;
 use super::observe::{Observed, Seen, observe};
 use super::plan::{Decision, Step};
 use super::{health, volumes};
-use crate::Agent;
 use crate::clients::nomad::LiveJob;
 use crate::model::error::ApiError;
 use crate::model::intents::Intents;
@@ -38,8 +38,12 @@ pub struct Handover<'a> {
 impl<'a> Handover<'a> {
     /// Takes out the steps that would end a job, or one of its routes, too early. A forced deletion
     /// waits for nothing.
-    pub async fn defer(&self, agent: &Agent, decisions: &mut [Decision]) -> Result<(), ApiError> {
-        let intents = agent.ledger.intents.load();
+    pub async fn defer(
+        &self,
+        cx: &Context<'_>,
+        decisions: &mut [Decision],
+    ) -> Result<(), ApiError> {
+        let intents = cx.store.ledger.intents.load();
         let body = intents.app(self.app).map(|it| &it.body);
         if matches!(body, Some(Body::Removal(removal)) if removal.forced) {
             return Ok(());
@@ -48,7 +52,7 @@ impl<'a> Handover<'a> {
         for Transfer { from, to: (app, component), rule } in self.transfers(&intents) {
             let is_ended = |it: &&mut Decision| it.job == from && ends_instances(it);
             let Some(decision) = decisions.iter_mut().find(is_ended) else { continue };
-            let theirs = observe(agent, app, std::slice::from_ref(component)).await?;
+            let theirs = observe(cx, app, std::slice::from_ref(component)).await?;
             let theirs = theirs.get(app.job(&component.name).as_str());
             let own_rules: Vec<_> = self.components.iter().flat_map(rules).collect();
             let has_failed = intents.is_reverted(app) && app != self.app;

@@ -4,6 +4,7 @@
 //! it in the catalog again. The instances are replaced as in `nomadpaas restart`, and the edge
 //! routes to the old ones meanwhile.
 
+use crate::writer::Context;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
@@ -15,7 +16,6 @@ use nomadpaas_shared::names::{AppId, ComponentName};
 use tokio::time::Instant;
 
 use super::{Observed, Seen};
-use crate::Agent;
 use crate::clients::consul::Login;
 use crate::clients::nomad::Allocation;
 use crate::model::error::Setback;
@@ -45,12 +45,12 @@ impl Logins {
     /// Returns whether it has ordered a replacement.
     pub async fn mend(
         &self,
-        agent: &Agent,
+        cx: &Context<'_>,
         app: &AppIntent,
         seen: &Observed,
     ) -> Result<bool, Setback> {
         let (id, env) = (&app.id, app.id.env_id());
-        if !agent.tenancy.has_logins(&env) {
+        if !cx.tenancy.has_logins(&env) {
             return Ok(false);
         }
         let settled: Vec<_> = (app.components.iter().filter(|it| !it.kind.is_batch()))
@@ -64,18 +64,18 @@ impl Logins {
                 continue;
             }
             // With its node's Consul down, a new instance would fare no better.
-            let node = agent.nomad.consul_name(&allocation.node_id).await?;
-            if agent.consul.is_alive(node.as_ref().unwrap_or(&allocation.node_name)).await? {
+            let node = cx.nomad.consul_name(&allocation.node_id).await?;
+            if cx.consul.is_alive(node.as_ref().unwrap_or(&allocation.node_name)).await? {
                 lost.insert(&component.name, component);
             }
         }
         if !settled.is_empty() && !self.with(|it| it.checked.contains(id)) {
-            let logins = agent.consul.logins(env.namespace().as_str()).await?;
+            let logins = cx.consul.logins(env.namespace().as_str()).await?;
             let without = settled.iter().filter(|(_, _, it)| !may_have_token(it, &logins));
             lost.extend(without.map(|(component, ..)| (&component.name, *component)));
         }
         if !lost.is_empty() {
-            rulings::amend(agent, Some(id), |ruling| {
+            rulings::amend(cx.store, Some(id), |ruling| {
                 for component in lost.values() {
                     ruling.adjustments.restart(component);
                 }
@@ -85,7 +85,7 @@ impl Logins {
             let names = lost.keys().map(|it| it.as_str()).collect::<Vec<_>>().join(", ");
             let message =
                 format!("replacing the instances of {names}, whose tokens Consul has lost");
-            agent.journal.record("app.drift", Some(&ObjectKey::App(id.clone())), &message).await;
+            cx.store.journal.record("app.drift", Some(&ObjectKey::App(id.clone())), &message).await;
             self.with(|it| {
                 it.unlisted.remove(id);
                 it.replaced.extend(lost.keys().map(|name| (id.clone(), (*name).clone())));

@@ -35,8 +35,8 @@ pub use rotation::watcher;
 pub use volumes::{Promises, delete as delete_volume, forget as forget_volumes, inventory};
 
 use crate::model::error::Setback;
-use crate::store::cluster::{Records, rulings};
-use crate::writer::secrets;
+use crate::store::cluster::rulings;
+use crate::writer::{Term, secrets};
 
 /// A status is a summary. Beyond this many, the catalog is the place to look.
 const MAX_ENDPOINTS: usize = 64;
@@ -72,7 +72,7 @@ impl Verdict {
 }
 
 pub async fn reconcile(
-    records: &Records<'_>,
+    term: &Term<'_>,
     app: &AppIntent,
     tenant: &Tenant,
     version: Version,
@@ -80,10 +80,10 @@ pub async fn reconcile(
     seen: Observed,
 ) -> Result<Outcome, Setback> {
     let namespace = app.id.env_id().namespace();
-    let mut applier = applier(records, namespace.as_str(), &app.id, version).await?;
-    let components = records.agent.ledger.intents.load().overlay.adjusted(&app.id, &app.components);
+    let mut applier = applier(term, namespace.as_str(), &app.id, version).await?;
+    let components = term.cx.store.ledger.intents.load().overlay.adjusted(&app.id, &app.components);
     let (condition, mut endpoints, verdict) =
-        converge(records, &mut applier, &app.id, Some(tenant), &components, care, seen).await?;
+        converge(term, &mut applier, &app.id, Some(tenant), &components, care, seen).await?;
     // A revision that changed no job is recorded too, so that no older one can follow it.
     applier.record.set(applier.current()).await?;
     endpoints.truncate(MAX_ENDPOINTS);
@@ -92,23 +92,23 @@ pub async fn reconcile(
 
 /// Healthy once nothing of the app is left.
 pub async fn remove(
-    records: &Records<'_>,
+    term: &Term<'_>,
     app: &AppId,
     cause: Cause,
     version: Version,
 ) -> Result<Condition, Setback> {
     let namespace = app.env_id().namespace();
-    let mut applier = applier(records, namespace.as_str(), app, version).await?;
-    let (care, seen) = (Care::default(), observe(records.agent, app, &[]).await?);
-    let (condition, ..) = converge(records, &mut applier, app, None, &[], care, seen).await?;
+    let mut applier = applier(term, namespace.as_str(), app, version).await?;
+    let (care, seen) = (Care::default(), observe(term.cx, app, &[]).await?);
+    let (condition, ..) = converge(term, &mut applier, app, None, &[], care, seen).await?;
     if condition.phase != Phase::Healthy {
         return Ok(condition);
     }
     if matches!(cause, Cause::Purged | Cause::Destroyed) {
-        volumes::destroy(records, applier.nomad, app, &mut applier.record).await?;
+        volumes::destroy(term, applier.nomad, app, &mut applier.record).await?;
     }
     if let Some(rest) =
-        crate::writer::resources::release(records, &mut applier.record, app, cause).await?
+        crate::writer::resources::release(term, &mut applier.record, app, cause).await?
     {
         return Ok(rest);
     }
@@ -117,18 +117,18 @@ pub async fn remove(
 }
 
 async fn applier<'a>(
-    records: &'a Records<'a>,
+    term: &'a Term<'a>,
     namespace: &'a str,
     app: &AppId,
     version: Version,
 ) -> Result<Applier<'a>, Setback> {
-    let record = records.open(&ObjectKey::App(app.clone()), version).await?;
-    Ok(Applier { records, nomad: records.agent.nomad.within(namespace), record, app: app.clone() })
+    let record = term.records.open(&ObjectKey::App(app.clone()), version).await?;
+    Ok(Applier { term, nomad: term.cx.nomad.within(namespace), record, app: app.clone() })
 }
 
 /// Takes each job one step on. A job that fails does not hold up the others.
 async fn converge(
-    records: &Records<'_>,
+    term: &Term<'_>,
     applier: &mut Applier<'_>,
     app: &AppId,
     tenant: Option<&Tenant>,
@@ -136,12 +136,12 @@ async fn converge(
     care: Care,
     seen: Observed,
 ) -> Result<(Condition, Vec<Endpoint>, Verdict), Setback> {
-    let agent = records.agent;
-    let live = agent.config.live.load();
+    let cx = term.cx;
+    let live = cx.settings.load();
     let planner = Planner {
         policy: &live.policy,
-        identity: agent.tenancy.has_logins(&app.env_id()),
-        secrets: secrets::store_for(records, components).await?,
+        identity: cx.tenancy.has_logins(&app.env_id()),
+        secrets: secrets::store_for(term, components).await?,
         versions: &BTreeMap::new(),
         app,
         tenant,
@@ -150,11 +150,11 @@ async fn converge(
         record: &applier.current(),
         seen: &seen,
     };
-    let rotations = Box::pin(Rotations::advance(applier, agent, &planner, care.is_held)).await?;
+    let rotations = Box::pin(Rotations::advance(applier, cx, &planner, care.is_held)).await?;
     let planner = Planner { versions: &rotations.versions, ..planner };
 
     let mut decisions = planner.plan();
-    Handover { app, components, seen: &seen }.defer(agent, &mut decisions).await?;
+    Handover { app, components, seen: &seen }.defer(cx, &mut decisions).await?;
     let has_failed = decisions
         .iter()
         .any(|it| it.condition.phase == Phase::Failed && planner.has_failed(&it.job));
@@ -165,7 +165,7 @@ async fn converge(
         }
     } else if decisions.iter().any(changes_nomad) {
         // Whoever has just placed a hold, on any node, counts on it from that moment.
-        rulings::confirm_unheld(agent, app).await?;
+        rulings::confirm_unheld(cx.store, app).await?;
     }
 
     let (mut conditions, mut is_healthy) = (Vec::new(), true);
@@ -173,7 +173,7 @@ async fn converge(
         let name = decision.job.strip_prefix(&app.job_prefix()).unwrap_or(&decision.job).to_owned();
         if matches!(decision.step, Some(plan::Step::Register(_)))
             && let Some(component) = components.iter().find(|it| it.name.as_str() == name)
-            && let Err(lack) = Box::pin(rotations.require(records, applier, component)).await
+            && let Err(lack) = Box::pin(rotations.require(term, applier, component)).await
         {
             is_healthy = false;
             conditions.push((name, lack));
@@ -185,9 +185,9 @@ async fn converge(
         conditions.push((name, rotations.qualify(&id, condition)));
     }
     if !care.is_held {
-        Box::pin(rotations.tidy(applier, agent, &seen, tenant.is_none())).await?;
+        Box::pin(rotations.tidy(applier, cx, &seen, tenant.is_none())).await?;
         for instance in seen.values().flat_map(|it| &it.stale) {
-            if let Err(error) = agent.consul.deregister(instance).await {
+            if let Err(error) = cx.consul.deregister(instance).await {
                 tracing::debug!(instance.id, "cannot remove an ended instance: {error}");
             }
         }

@@ -2,6 +2,7 @@
 
 mod probe;
 
+use crate::writer::Context;
 use std::collections::BTreeMap;
 
 use nomadpaas_shared::model::app::Component;
@@ -9,7 +10,6 @@ use nomadpaas_shared::model::status::Endpoint;
 use nomadpaas_shared::names::AppId;
 use nomadpaas_shared::translate;
 
-use crate::Agent;
 use crate::clients::consul::{Instance, ServiceEntry};
 use crate::clients::nomad::{Allocation, Deployment, JobStub, LiveJob, PlacementFailure, Scoped};
 use crate::model::catalog::Host;
@@ -48,12 +48,12 @@ pub type Observed = BTreeMap<String, Seen>;
 
 /// Nomad fails a listing that it cannot complete, so what is absent here is absent.
 pub async fn observe(
-    agent: &Agent,
+    cx: &Context<'_>,
     app: &AppId,
     components: &[Component],
 ) -> Result<Observed, ApiError> {
     let namespace = app.env_id().namespace();
-    let nomad = agent.nomad.within(namespace.as_str());
+    let nomad = cx.nomad.within(namespace.as_str());
     let mut seen = Observed::new();
     for stub in nomad.jobs(&app.job_prefix()).await? {
         if stub.parent_id.is_empty() {
@@ -68,7 +68,7 @@ pub async fn observe(
     }
     for component in components {
         if let Some(seen) = seen.get_mut(app.job(&component.name).as_str()) {
-            observe_services(agent, app, component, seen).await?;
+            observe_services(cx, app, component, seen).await?;
             probe::refresh(nomad, component, seen).await;
         }
     }
@@ -131,13 +131,13 @@ async fn observe_runs(nomad: Scoped<'_>, seen: &mut Seen) -> Result<(), ApiError
 }
 
 async fn observe_services(
-    agent: &Agent,
+    cx: &Context<'_>,
     app: &AppId,
     component: &Component,
     seen: &mut Seen,
 ) -> Result<(), ApiError> {
     for (service, port) in translate::listings(app, component) {
-        let (instances, _) = agent.consul.instances(service.as_str()).await?;
+        let (instances, _) = cx.consul.instances(service.as_str()).await?;
         // A lost allocation may well be running, so it does not count.
         let has_ended = |instance: &ServiceEntry| {
             let mut own = seen.allocations.iter().filter(|it| instance.service.id.contains(&it.id));

@@ -1,5 +1,6 @@
 //! What a revision would do here: a pass's own planner, and then Nomad's. Nothing is written.
 
+use crate::writer::Context;
 use std::collections::{BTreeMap, BTreeSet};
 
 use nomadpaas_shared::api::plan::{Change, ChangeAction, InstanceChanges, JobAction, JobPlan};
@@ -16,7 +17,6 @@ use super::plan::{Decision, Planner, Step};
 use super::record::AppRecord;
 use super::rotation::Rotations;
 use super::{cause, readers, volumes};
-use crate::Agent;
 use crate::clients::nomad::{Plan, Scoped, Updates};
 use crate::model::error::{ApiError, Fault, Setback};
 use crate::model::intents::Intents;
@@ -29,40 +29,40 @@ use crate::writer::secrets;
 const ALL_AT_ONCE: u32 = 100_000;
 
 pub async fn preview(
-    agent: &Agent,
+    cx: &Context<'_>,
     tenant: &Tenant,
     app: &AppId,
     candidate: &Candidate,
 ) -> Result<Forecast, Setback> {
-    let intents = agent.ledger.intents.load();
+    let intents = cx.store.ledger.intents.load();
     let (components, has_failed) = match intents.mask(app) {
         Some(Mask::Revert(revert)) if !candidate.is_new => (&revert.good.components, true),
         _ => (&candidate.components, false),
     };
     let is_revert = has_failed
         || candidate.is_rollback
-            && Revisions::list(agent, app).await?.has_any_before(Generation(u64::MAX));
+            && Revisions::list(cx.store, app).await?.has_any_before(Generation(u64::MAX));
     let components = intents.overlay.adjusted(app, components);
-    let record: Option<AppRecord> = Records::peek(agent, &ObjectKey::App(app.clone())).await?;
-    let live = agent.config.live.load();
+    let record: Option<AppRecord> = Records::peek(cx.store, &ObjectKey::App(app.clone())).await?;
+    let live = cx.settings.load();
     let planner = Planner {
         policy: &live.policy,
-        identity: agent.consul.has_acls().await?,
-        secrets: secrets::expected_store(agent, &components).await?,
+        identity: cx.consul.has_acls().await?,
+        secrets: secrets::expected_store(cx, &components).await?,
         versions: &BTreeMap::new(),
         app,
         tenant: Some(tenant),
         components: &components,
         is_revert,
         record: &record.unwrap_or_default(),
-        seen: &observe::observe(agent, app, &[]).await?,
+        seen: &observe::observe(cx, app, &[]).await?,
     };
-    let versions = Rotations::forecast(agent, &planner, &candidate.new_values).await?;
+    let versions = Rotations::forecast(cx, &planner, &candidate.new_values).await?;
     let planner = Planner { versions: &versions, ..planner };
     let env = app.env_id();
-    let is_new_env = agent.nomad.namespace(env.namespace().as_str()).await?.is_none();
+    let is_new_env = cx.nomad.namespace(env.namespace().as_str()).await?.is_none();
     let forecaster =
-        Forecaster { agent, planner: &planner, is_new_env, new_values: &candidate.new_values };
+        Forecaster { cx, planner: &planner, is_new_env, new_values: &candidate.new_values };
 
     let mut jobs = Vec::new();
     for decision in planner.eventual() {
@@ -71,7 +71,7 @@ pub async fn preview(
     let makes_env = is_new_env && !components.is_empty();
     Ok(Forecast {
         message: caveat(&intents, app, has_failed),
-        readers: readers::restarted_by(agent, app, candidate, &jobs).await?,
+        readers: readers::restarted_by(cx, app, candidate, &jobs).await?,
         jobs,
         access: if makes_env { provisions(&env, planner.identity) } else { Vec::new() },
     })
@@ -100,7 +100,7 @@ fn provisions(env: &EnvId, has_acls: bool) -> Vec<Change> {
 }
 
 struct Forecaster<'a> {
-    agent: &'a Agent,
+    cx: &'a Context<'a>,
     planner: &'a Planner<'a>,
     is_new_env: bool,
     new_values: &'a [SecretRef],
@@ -164,12 +164,12 @@ impl Forecaster<'_> {
         from_scratch: bool,
         plan: &mut JobPlan,
     ) -> Result<(), Setback> {
-        volumes::point_at_data(self.agent, self.planner.app, &mut job).await?;
+        volumes::point_at_data(self.cx, self.planner.app, &mut job).await?;
         if from_scratch {
             self.disguise(&mut job);
         }
         let namespace = job.namespace.clone();
-        let nomad = self.agent.nomad.within(namespace.as_str());
+        let nomad = self.cx.nomad.within(namespace.as_str());
         assume_volumes(nomad, &mut job).await?;
         let first_step = nomad.plan(&job).await?;
         let fields = first_step.changes();

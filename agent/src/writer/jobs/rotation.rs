@@ -22,11 +22,9 @@ pub use watchers::watcher;
 use super::apply::Applier;
 use super::plan::Planner;
 use super::{Observed, readers};
-use crate::Agent;
 use crate::model::error::Setback;
-use crate::store::cluster::Records;
-use crate::writer::secrets;
 use crate::writer::secrets::versions::Values;
+use crate::writer::{Context, Term, secrets};
 
 /// One pass's choices for an app's jobs. Both maps are by job ID.
 pub struct Rotations {
@@ -40,11 +38,11 @@ impl Rotations {
     /// Chooses the versions and records what was learned. The jobs of a held app keep theirs.
     pub async fn advance(
         applier: &mut Applier<'_>,
-        agent: &Agent,
+        cx: &Context<'_>,
         planner: &Planner<'_>,
         is_held: bool,
     ) -> Result<Self, Setback> {
-        let mut choices = observe::choose(agent, planner).await?;
+        let mut choices = observe::choose(cx, planner).await?;
         let mut rotations =
             Self { app: planner.app.clone(), versions: BTreeMap::new(), choices: BTreeMap::new() };
         if is_held {
@@ -55,7 +53,7 @@ impl Rotations {
             });
         } else {
             for (id, choice) in &mut choices {
-                rotations.record(applier, agent, id, choice).await?;
+                rotations.record(applier, cx, id, choice).await?;
             }
             rotations.versions = versions(&choices);
         }
@@ -64,11 +62,11 @@ impl Rotations {
 
     /// The versions that a deploy would choose if it also changed the keys `new_values`.
     pub async fn forecast(
-        agent: &Agent,
+        cx: &Context<'_>,
         planner: &Planner<'_>,
         new_values: &[SecretRef],
     ) -> Result<BTreeMap<String, SecretVersions>, Setback> {
-        let mut versions = versions(&observe::choose(agent, planner).await?);
+        let mut versions = versions(&observe::choose(cx, planner).await?);
         for component in planner.components.iter().filter(|it| !matches!(it.kind, Kind::Task(_))) {
             if let Some(SecretRef { path, .. }) = readers::first_read(component, new_values) {
                 let job = versions.entry(planner.app.job(&component.name).to_string()).or_default();
@@ -81,13 +79,13 @@ impl Rotations {
     async fn record(
         &self,
         applier: &mut Applier<'_>,
-        agent: &Agent,
+        cx: &Context<'_>,
         id: &str,
         choice: &mut Choice,
     ) -> Result<(), Setback> {
         // Without a copy of the values that the job has now, a revert would have nothing to read.
         if let Some(values) = &choice.adopted
-            && let Err(setback) = self.write(applier, agent, id, values).await
+            && let Err(setback) = self.write(applier, cx, id, values).await
         {
             choice.obstacle = Some(setback.into());
             choice.versions = None;
@@ -104,7 +102,7 @@ impl Rotations {
         applier.record.set(record).await?;
         if let Some(revert) = choice.revert.as_ref().filter(|_| is_new_failure) {
             let message = format!("the job {id} {}: {}", revert.summary, revert.reason);
-            agent
+            cx.store
                 .journal
                 .record(
                     "secret.revert",
@@ -119,20 +117,20 @@ impl Rotations {
     /// Makes sure that the component's tasks will find their secrets, or says what they wait for.
     pub async fn require(
         &self,
-        records: &Records<'_>,
+        term: &Term<'_>,
         applier: &mut Applier<'_>,
         component: &Component,
     ) -> Result<(), Condition> {
         let (env, id) = (self.app.env_id(), self.app.job(&component.name).to_string());
-        secrets::require(records, &env, component).await?;
+        secrets::require(term, &env, component).await?;
         let Some(choice) = self.choices.get(&id) else { return Ok(()) };
         if let Some(obstacle) = &choice.obstacle {
             return Err(obstacle.clone());
         }
         // Any other versions were written when they were the newest.
         if let Some(values) = choice.newest_if(self.versions.get(&id)) {
-            values.publish(records.agent, &env).await?;
-            self.write(applier, records.agent, &id, values).await?;
+            values.publish(term.cx, &env).await?;
+            self.write(applier, term.cx, &id, values).await?;
         }
         Ok(())
     }
@@ -140,14 +138,14 @@ impl Rotations {
     async fn write(
         &self,
         applier: &mut Applier<'_>,
-        agent: &Agent,
+        cx: &Context<'_>,
         id: &str,
         values: &Values,
     ) -> Result<(), Setback> {
         let mut record = applier.current();
         record.rotations.entry(id.to_owned()).or_default().copies.extend(values.copies().cloned());
         applier.record.set(record).await?;
-        values.write(agent, &self.app.env_id()).await
+        values.write(cx, &self.app.env_id()).await
     }
 
     /// Adds to a job's condition that it does not run with the newest values.
@@ -175,12 +173,12 @@ impl Rotations {
     pub async fn tidy(
         &self,
         applier: &mut Applier<'_>,
-        agent: &Agent,
+        cx: &Context<'_>,
         seen: &Observed,
         is_leaving: bool,
     ) -> Result<(), Setback> {
         for (id, rotation) in applier.current().rotations {
-            match self.tidy_job(applier, agent, &id, rotation, seen).await {
+            match self.tidy_job(applier, cx, &id, rotation, seen).await {
                 Err(setback) if is_leaving => return Err(setback),
                 Err(setback) => tracing::debug!(job = id, "cannot tidy its secrets: {setback}"),
                 Ok(()) => {}
@@ -192,7 +190,7 @@ impl Rotations {
     async fn tidy_job(
         &self,
         applier: &mut Applier<'_>,
-        agent: &Agent,
+        cx: &Context<'_>,
         id: &str,
         mut rotation: Rotation,
         seen: &Observed,
@@ -201,11 +199,11 @@ impl Rotations {
         let job = record.jobs.get(id).filter(|job| job.outcome.is_none());
         let choice = self.choices.get(id);
         if let Some(values) = choice.and_then(|it| it.newest_if(job.map(|job| &job.secrets))) {
-            values.write(agent, &env).await?;
+            values.write(cx, &env).await?;
         }
         for copy in rotation.unneeded(job, seen.get(id), self.versions.get(id)) {
             applier.record.fence(applier.current()).await?;
-            copy.erase(agent, &env).await?;
+            copy.erase(cx, &env).await?;
             rotation.copies.remove(&copy);
         }
         if job.is_none() {

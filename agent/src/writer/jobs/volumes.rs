@@ -16,18 +16,17 @@ use nomadpaas_shared::translate::{HostVolume, Job};
 pub use room::Promises;
 use tokio::time::Instant;
 
-use crate::Agent;
 use crate::clients::nomad::{LiveJob, Scoped, Volume};
 use crate::model::error::{ApiError, Setback};
-use crate::store::cluster::Records;
+use crate::writer::{Context, Term};
 
 /// Has the job mount each volume under the name that it has in Nomad now.
-pub async fn point_at_data(agent: &Agent, app: &AppId, job: &mut Job) -> Result<(), Setback> {
+pub async fn point_at_data(cx: &Context<'_>, app: &AppId, job: &mut Job) -> Result<(), Setback> {
     let [group] = &mut job.task_groups;
     if group.volumes.is_empty() {
         return Ok(());
     }
-    for (name, place) in Known::peek(agent, app).await?.places {
+    for (name, place) in Known::peek(cx, app).await?.places {
         for request in group.volumes.values_mut().filter(|it| it.source == app.host_volume(&name)) {
             request.source.clone_from(&place.source);
         }
@@ -43,20 +42,20 @@ pub fn is_mounted_by(job: &LiveJob, app: &AppId, name: &VolumeName) -> bool {
 /// Whether Nomad lacks one of the volumes that the job's data is in. It may have an older one of the
 /// same name, and so see nothing wrong with the job.
 pub async fn is_any_lost(
-    records: &Records<'_>,
+    term: &Term<'_>,
     nomad: Scoped<'_>,
     wanted: &[HostVolume],
 ) -> Result<bool, Setback> {
     let names: Vec<_> = wanted.iter().filter_map(|it| known::parse(&it.name)).collect();
     let Some((app, _)) = names.first() else { return Ok(false) };
-    let ((known, _), listed) = (Known::open(records, app).await?, nomad.host_volumes().await?);
+    let ((known, _), listed) = (Known::open(term, app).await?, nomad.host_volumes().await?);
     let mut places = names.iter().filter_map(|(_, name)| known.places.get(name));
     Ok(places.any(|place| listed.iter().all(|it| it.id != place.id)))
 }
 
 /// Creates what is missing, and says why the job cannot be registered yet.
 pub async fn prepare(
-    records: &Records<'_>,
+    term: &Term<'_>,
     nomad: Scoped<'_>,
     job: &Job,
     wanted: &[HostVolume],
@@ -65,10 +64,10 @@ pub async fn prepare(
     let Some((app, _)) = wanted.first().and_then(|it| known::parse(&it.name)) else {
         return Ok(None);
     };
-    let (mut known, mut slot) = Known::open(records, &app).await?;
+    let (mut known, mut slot) = Known::open(term, &app).await?;
     let (listed, mut existing, mut missing) = (nomad.host_volumes().await?, Vec::new(), Vec::new());
     // Data that is attached in a deleted tenant's namespace would be erased with that tenant's.
-    crate::writer::tenants::confirm_namespace(records.agent, &app.env_id()).await?;
+    crate::writer::tenants::confirm_namespace(term.cx, &app.env_id()).await?;
     for volume in wanted {
         let Some((_, name)) = known::parse(&volume.name) else { continue };
         let place = known.places.get(&name).cloned();
@@ -82,7 +81,7 @@ pub async fn prepare(
             (Some(found), None) => {
                 known.places.insert(name, (&nomad.host_volume(&found.id).await?).into());
                 known.save(&mut slot).await?;
-                inventory::refresh(records.agent);
+                inventory::refresh(term.cx);
                 existing.push(found.clone());
             }
             (None, None) => missing.push((name, volume)),
@@ -100,7 +99,7 @@ pub async fn prepare(
     }
     // One allocation mounts them all, so they must be on one node.
     let node = {
-        let mut promises = watchdog::waiting(records.agent.promises.lock()).await;
+        let mut promises = watchdog::waiting(term.cx.promises.lock()).await;
         let node = match existing.first() {
             Some(volume) => volume.node_id.clone(),
             None => match node::choose(nomad, job, &promises).await? {
@@ -115,7 +114,7 @@ pub async fn prepare(
         let made = create(nomad, volume, &node, &listed).await?;
         known.places.insert(name, (&made).into());
         known.save(&mut slot).await?;
-        inventory::refresh(records.agent);
+        inventory::refresh(term.cx);
         if made.name != volume.name {
             // The job has yet to be pointed at that name.
             return wait(format!("waiting for the volume {}", made.name));

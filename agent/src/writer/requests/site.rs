@@ -1,11 +1,11 @@
 //! Answers the hub's questions about overrides and reverts.
 
+use crate::store::Store;
 use anyhow::ensure;
 use nomadpaas_shared::api::site::{OverrideView, Proposal, SiteRequest};
 use nomadpaas_shared::wire::{Answer, Declined};
 use serde::Serialize;
 
-use crate::Agent;
 use crate::model::error::{ApiError, Setback};
 use crate::model::local::Mask;
 use crate::store::cluster::operator::{Absent, Operator};
@@ -19,8 +19,8 @@ pub enum Reply {
     Done,
 }
 
-pub async fn answer(agent: &Agent, request: SiteRequest) -> Answer<Reply> {
-    reply(agent, request).await.map_err(|error| {
+pub async fn answer(store: &Store, request: SiteRequest) -> Answer<Reply> {
+    reply(store, request).await.map_err(|error| {
         let reason = format!("{error:#}");
         if error.is::<Absent>() {
             Declined::NotFound(reason)
@@ -32,8 +32,8 @@ pub async fn answer(agent: &Agent, request: SiteRequest) -> Answer<Reply> {
     })
 }
 
-async fn reply(agent: &Agent, request: SiteRequest) -> anyhow::Result<Reply> {
-    let intents = agent.ledger.intents.load();
+async fn reply(store: &Store, request: SiteRequest) -> anyhow::Result<Reply> {
+    let intents = store.ledger.intents.load();
     let standing = |app| match intents.mask(app) {
         Some(Mask::Override(it)) => Some(it),
         _ => None,
@@ -51,7 +51,7 @@ async fn reply(agent: &Agent, request: SiteRequest) -> anyhow::Result<Reply> {
             return Ok(Reply::Proposal(Proposal { id, note, document }));
         }
         SiteRequest::Accept { app, id, version } => {
-            rulings::amend(agent, Some(app), |ruling| {
+            rulings::amend(store, Some(app), |ruling| {
                 if let Some(it) = &mut ruling.r#override {
                     ensure!(it.id() == *id, "the override was replaced meanwhile, {}", it.note);
                     it.accepted = Some(*version);
@@ -61,10 +61,10 @@ async fn reply(agent: &Agent, request: SiteRequest) -> anyhow::Result<Reply> {
             .await?;
         }
         SiteRequest::Revert { app, by } => {
-            Operator::new(agent, by.clone(), "")?.withdraw(app).await?;
+            Operator::new(store, by.clone(), "")?.withdraw(app).await?;
         }
         SiteRequest::Retry { app, by } => {
-            Operator::new(agent, by.clone(), "")?.retry(app).await?;
+            Operator::new(store, by.clone(), "")?.retry(app).await?;
         }
     }
     Ok(Reply::Done)

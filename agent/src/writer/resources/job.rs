@@ -15,13 +15,13 @@ pub async fn reconcile(
     connection: &Connection,
     seen: Observed,
 ) -> Result<Outcome, Setback> {
-    let &Pass { records, app, component, tenant, version, care, .. } = pass;
+    let &Pass { term, app, component, tenant, version, care, .. } = pass;
     let password = if care.is_held {
         None
     } else {
         Some(pass.holding(&mut pass.entry().await?).await?.keep_password().await?)
     };
-    let mut outcome = jobs::reconcile(records, app, tenant, version, care, seen).await?;
+    let mut outcome = jobs::reconcile(term, app, tenant, version, care, seen).await?;
     let status = &mut outcome.status;
     let address = address(component, &status.endpoints);
     if status.condition.phase == Phase::Healthy && address.is_none() {

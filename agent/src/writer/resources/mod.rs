@@ -19,12 +19,13 @@ use record::Holding;
 pub use record::{Record, all_retained, connection, forget_retained};
 
 use crate::model::error::Setback;
-use crate::store::cluster::{Entry, Records};
+use crate::store::cluster::Entry;
+use crate::writer::Term;
 use crate::writer::jobs::{self, AppRecord, Care, Observed, Outcome};
 
 /// One pass over a claim.
 struct Pass<'a> {
-    records: &'a Records<'a>,
+    term: &'a Term<'a>,
     app: &'a AppIntent,
     component: &'a Component,
     claim: &'a Claim,
@@ -35,7 +36,7 @@ struct Pass<'a> {
 
 /// Does for a claim what [`jobs::reconcile`] does for an app, and leaves an app to that.
 pub async fn reconcile(
-    records: &Records<'_>,
+    term: &Term<'_>,
     app: &AppIntent,
     tenant: &Tenant,
     version: Version,
@@ -44,9 +45,9 @@ pub async fn reconcile(
 ) -> Result<Outcome, Setback> {
     let Some((component, claim)) = app.components.first().and_then(|it| Some((it, it.claim()?)))
     else {
-        return jobs::reconcile(records, app, tenant, version, care, seen).await;
+        return jobs::reconcile(term, app, tenant, version, care, seen).await;
     };
-    let pass = Pass { records, app, component, claim, tenant, version, care };
+    let pass = Pass { term, app, component, claim, tenant, version, care };
     match &claim.provider {
         Provider::Job(connection) => Box::pin(job::reconcile(&pass, connection, seen)).await,
         Provider::Module(module) => Box::pin(cloud::reconcile(&pass, module)).await,
@@ -55,19 +56,19 @@ pub async fn reconcile(
 
 /// Ends what a removed claim has besides jobs and volumes. Returns a condition until that is done.
 pub async fn release<'a>(
-    records: &'a Records<'a>,
+    term: &'a Term<'a>,
     entry: &mut Entry<'a, AppRecord>,
     id: &AppId,
     cause: Cause,
 ) -> Result<Option<Condition>, Setback> {
     // A claim that was made only to be deleted may never have been seen here.
     let record = match record::current(entry) {
-        None if cause == Cause::Destroyed => record::retained(records, id).await?,
+        None if cause == Cause::Destroyed => record::retained(term, id).await?,
         current => current,
     };
     let Some(record) = record else { return Ok(None) };
     let destroys = destroys(cause, record.policy);
-    let mut holding = Holding { records, id, record, entry };
+    let mut holding = Holding { term, id, record, entry };
     if let Some(condition) = Box::pin(cloud::release(&mut holding, destroys)).await? {
         return Ok(Some(condition));
     }

@@ -1,5 +1,7 @@
 //! What the cluster remembers of a claim, and the two secrets that are written from that.
 
+use crate::writer::Context;
+use crate::writer::Term;
 use std::collections::BTreeMap;
 
 use aws_lc_rs::rand;
@@ -15,7 +17,6 @@ use serde::{Deserialize, Serialize};
 
 use super::Pass;
 use super::cloud::Cloud;
-use crate::Agent;
 use crate::model::error::Setback;
 use crate::store::cluster::{self, Entry, Records};
 use crate::writer::jobs::AppRecord;
@@ -33,7 +34,7 @@ pub struct Record {
 
 /// A claim's record while a pass works on it. It is part of the app's.
 pub(super) struct Holding<'a, 'e> {
-    pub records: &'a Records<'a>,
+    pub term: &'a Term<'a>,
     pub id: &'e AppId,
     pub record: Record,
     pub entry: &'e mut Entry<'a, AppRecord>,
@@ -48,20 +49,20 @@ pub(super) fn current(entry: &Entry<'_, AppRecord>) -> Option<Record> {
 }
 
 /// The newest values of the claim's connection secret, once it has been ready.
-pub async fn connection(agent: &Agent, claim: AppId) -> Result<Option<SealedSecret>, Setback> {
-    let record: Option<AppRecord> = Records::peek(agent, &ObjectKey::App(claim)).await?;
+pub async fn connection(cx: &Context<'_>, claim: AppId) -> Result<Option<SealedSecret>, Setback> {
+    let record: Option<AppRecord> = Records::peek(cx.store, &ObjectKey::App(claim)).await?;
     Ok(record.and_then(|it| it.resource?.connection).map(|(sealed, _)| sealed))
 }
 
 /// The record of an earlier claim, whose data is still here.
-pub(super) async fn retained(records: &Records<'_>, id: &AppId) -> Result<Option<Record>, Setback> {
-    Records::recall(records.agent, &retained_path(records, id)).await
+pub(super) async fn retained(term: &Term<'_>, id: &AppId) -> Result<Option<Record>, Setback> {
+    Records::recall(term.cx.store, &retained_path(term, id)).await
 }
 
 /// Every claim whose data was retained, as this node last saw them.
-pub fn all_retained(agent: &Agent) -> BTreeMap<AppId, Footing> {
-    let prefix = cluster::key(agent, "records/secret/");
-    let all = agent.replicas.under(&prefix).into_iter().filter_map(|(path, replica)| {
+pub fn all_retained(cx: &Context<'_>) -> BTreeMap<AppId, Footing> {
+    let prefix = cluster::key(cx.store, "records/secret/");
+    let all = cx.store.replicas.under(&prefix).into_iter().filter_map(|(path, replica)| {
         let (env, name) = path.strip_prefix(&prefix)?.split_once("/retained/")?;
         let record = Record::decode(replica.value?.as_bytes()).ok()?;
         Some((format!("{env}/{name}").parse().ok()?, record.footing))
@@ -70,8 +71,8 @@ pub fn all_retained(agent: &Agent) -> BTreeMap<AppId, Footing> {
 }
 
 /// Frees the name of a claim whose volumes are gone, unless it has data in a cloud.
-pub async fn forget_retained(records: &Records<'_>, id: &AppId) -> Result<(), Setback> {
-    let mut slot = records.slot(retained_path(records, id)).await?;
+pub async fn forget_retained(term: &Term<'_>, id: &AppId) -> Result<(), Setback> {
+    let mut slot = term.records.slot(retained_path(term, id)).await?;
     if slot.get::<Record>()?.is_some_and(|it| it.cloud.is_none()) {
         slot.delete().await?;
     }
@@ -79,13 +80,13 @@ pub async fn forget_retained(records: &Records<'_>, id: &AppId) -> Result<(), Se
 }
 
 /// Among the records of the environment's secrets, since it holds one and must go with them.
-fn retained_path(records: &Records<'_>, id: &AppId) -> String {
-    cluster::key(records.agent, format_args!("records/secret/{}/retained/{}", id.env_id(), id.name))
+fn retained_path(term: &Term<'_>, id: &AppId) -> String {
+    cluster::key(term.cx.store, format_args!("records/secret/{}/retained/{}", id.env_id(), id.name))
 }
 
 impl<'a> Pass<'a> {
     pub(super) async fn entry(&self) -> Result<Entry<'a, AppRecord>, Setback> {
-        self.records.open(&ObjectKey::App(self.app.id.clone()), self.version).await
+        self.term.records.open(&ObjectKey::App(self.app.id.clone()), self.version).await
     }
 
     pub(super) async fn holding<'e>(
@@ -93,7 +94,7 @@ impl<'a> Pass<'a> {
         entry: &'e mut Entry<'a, AppRecord>,
     ) -> Result<Holding<'a, 'e>, Setback> {
         let earlier = match current(entry) {
-            None => retained(self.records, &self.app.id).await?,
+            None => retained(self.term, &self.app.id).await?,
             current => current,
         };
         // Only a restored hub, which does not know of the data, can send what does not fit it.
@@ -105,7 +106,7 @@ impl<'a> Pass<'a> {
             Some(earlier) => Record { footing, policy, ..earlier },
             None => Record { footing, policy, password: None, connection: None, cloud: None },
         };
-        Ok(Holding { records: self.records, id: &self.app.id, record, entry })
+        Ok(Holding { term: self.term, id: &self.app.id, record, entry })
     }
 }
 
@@ -131,22 +132,22 @@ impl Holding<'_, '_> {
             sealed.clone()
         } else {
             let id = self.secret(SecretPath::of_password);
-            let stored = local::recall(self.records, &id).await?;
+            let stored = local::recall(self.term, &id).await?;
             let password = stored.and_then(|mut items| items.remove(Class::PASSWORD_KEY));
             let key = Class::PASSWORD_KEY.parse().expect("it is a key");
             let data = [(key, password.unwrap_or_else(generate))].into();
-            let sealed = SealedSecret::new(id, &SecretData { data }, self.records.agent.data_key());
+            let sealed = SealedSecret::new(id, &SecretData { data }, self.term.cx.store.data_key());
             self.record.password.insert(sealed).clone()
         };
         self.save().await?;
-        local::keep(self.records, &sealed, 1).await?;
-        let opened = sealed.open(self.records.agent.data_key());
+        local::keep(self.term, &sealed, 1).await?;
+        let opened = sealed.open(self.term.cx.store.data_key());
         let unreadable = || Setback::Blocked("the cluster's key does not open the password".into());
         opened.and_then(|it| it.data.into_values().next()).ok_or_else(unreadable)
     }
 
     pub fn set_connection(&mut self, values: &SecretData) {
-        let (key, old) = (self.records.agent.data_key(), self.record.connection.as_ref());
+        let (key, old) = (self.term.cx.store.data_key(), self.record.connection.as_ref());
         if old.and_then(|(sealed, _)| sealed.open(key)).as_ref() != Some(values) {
             let sealed = SealedSecret::new(self.secret(SecretPath::of_connection), values, key);
             self.record.connection = Some((sealed, old.map_or(0, |(_, edition)| *edition) + 1));
@@ -161,24 +162,24 @@ impl Holding<'_, '_> {
     pub async fn keep_connection(&mut self) -> Result<(), Setback> {
         self.save().await?;
         let Some((sealed, edition)) = &self.record.connection else { return Ok(()) };
-        local::keep(self.records, sealed, *edition).await
+        local::keep(self.term, sealed, *edition).await
     }
 
     /// Takes the connection secret away, and either all that is left or nothing else.
     pub async fn conclude(&mut self, destroys: bool) -> Result<(), Setback> {
         self.fence().await?;
-        local::discard(self.records, &self.secret(SecretPath::of_connection)).await?;
+        local::discard(self.term, &self.secret(SecretPath::of_connection)).await?;
         if destroys {
-            local::discard(self.records, &self.secret(SecretPath::of_password)).await?;
+            local::discard(self.term, &self.secret(SecretPath::of_password)).await?;
         }
         let cloud = self.record.cloud.clone().map(Cloud::at_rest);
         let kept = (!destroys).then(|| Record { connection: None, cloud, ..self.record.clone() });
-        let mut slot = self.records.slot(retained_path(self.records, self.id)).await?;
+        let mut slot = self.term.records.slot(retained_path(self.term, self.id)).await?;
         match kept {
             Some(kept) => slot.set(&kept).await?,
             None => slot.delete().await?,
         }
-        crate::writer::jobs::inventory::refresh(self.records.agent);
+        crate::writer::jobs::inventory::refresh(self.term.cx);
         Ok(())
     }
 

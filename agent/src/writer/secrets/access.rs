@@ -8,12 +8,12 @@ use serde::{Deserialize, Serialize};
 
 use super::store::Store;
 use super::{MARK, choice, grants, mounts, needs, source};
-use crate::Agent;
 use crate::clients::nomad::WorkloadPolicy;
 use crate::clients::vault::JwtRole;
 use crate::clients::{Nomad, Vault};
 use crate::model::error::{ApiError, Fault, Setback};
-use crate::store::cluster::{self, Records};
+use crate::store::cluster;
+use crate::writer::{Context, Term};
 
 /// Engines keep their roles under one of these two names.
 pub const ROLE_FOLDERS: [&str; 2] = ["roles", "role"];
@@ -50,11 +50,11 @@ struct Difference<'a> {
 }
 
 /// Repairs the environment's rights, and its copies of registry logins.
-pub async fn provision(records: &Records<'_>, env: &EnvId) -> Result<(), Setback> {
-    grant(records, env).await?;
-    let store = Store::open(records.agent, choice::chosen(records).await?, env)?;
-    for path in needs::logins(&records.agent.ledger.intents.load(), env) {
-        let given = source::given(records.agent, env, &path).await?;
+pub async fn provision(term: &Term<'_>, env: &EnvId) -> Result<(), Setback> {
+    grant(term, env).await?;
+    let store = Store::open(term.cx, choice::chosen(term).await?, env)?;
+    for path in needs::logins(&term.cx.store.ledger.intents.load(), env) {
+        let given = source::given(term.cx, env, &path).await?;
         let found = store.read(&path).await?;
         let is_foreign = found.as_ref().is_some_and(|found| !found.is_marked);
         let items = given.filter(|_| !is_foreign).or(found.and_then(|found| found.items));
@@ -63,22 +63,22 @@ pub async fn provision(records: &Records<'_>, env: &EnvId) -> Result<(), Setback
     Ok(())
 }
 
-pub(super) async fn grant(records: &Records<'_>, env: &EnvId) -> Result<(), Setback> {
-    let (agent, path) = (records.agent, claim_path(records.agent, env));
-    let mut slot = records.slot(path).await?;
+pub(super) async fn grant(term: &Term<'_>, env: &EnvId) -> Result<(), Setback> {
+    let (cx, path) = (term.cx, claim_path(term.cx, env));
+    let mut slot = term.records.slot(path).await?;
     let claim = slot.get::<Claim>()?;
-    let login = match choice::chosen(records).await? {
-        SecretStore::Vault => Some(prepare_vault(agent).await?),
+    let login = match choice::chosen(term).await? {
+        SecretStore::Vault => Some(prepare_vault(cx).await?),
         SecretStore::NomadVariables => None,
     };
-    let mut differences = Vec::from_iter(in_nomad(&agent.nomad, env).await?);
+    let mut differences = Vec::from_iter(in_nomad(cx.nomad, env).await?);
     let vault_policy = match claim.as_ref().filter(|it| it.vault_login.is_some()) {
         Some(claim) => claim.vault_policy.clone(),
-        None => own_policy_name(agent, env).filter(|_| login.is_some()),
+        None => own_policy_name(cx, env).filter(|_| login.is_some()),
     };
     let policy_name = vault_policy.clone().unwrap_or_else(|| env.vault_role());
     if let Some(login) = &login {
-        differences.extend(in_vault(choice::vault(agent)?, login, env, &policy_name).await?);
+        differences.extend(in_vault(choice::vault(cx)?, login, env, &policy_name).await?);
     }
 
     let former = claim.as_ref().and_then(|claim| claim.vault_login.clone());
@@ -95,21 +95,21 @@ pub(super) async fn grant(records: &Records<'_>, env: &EnvId) -> Result<(), Setb
         return Err(Setback::Blocked(format!("someone else made the {what} of {name}; remove it")));
     }
     // The tenant may have been deleted, and its rights taken back, since this pass began.
-    if agent.ledger.intents.load().tenants().all(|tenant| tenant.name != env.tenant) {
+    if cx.store.ledger.intents.load().tenants().all(|tenant| tenant.name != env.tenant) {
         return Err(Setback::Overtaken);
     }
     let under_way = Claim { is_complete: was_complete, ..wanted.clone() };
     slot.set(&under_way).await?;
     for Difference { what, step, .. } in differences {
         match step {
-            Step::NomadPolicy(policy) => agent.nomad.put_workload_policy(&policy).await?,
+            Step::NomadPolicy(policy) => cx.nomad.put_workload_policy(&policy).await?,
             Step::VaultPolicy(vault, policy) => vault.put_policy(&policy_name, policy).await?,
             Step::VaultRole(vault, login, role) => vault.put_jwt_role(login, &name, &role).await?,
         }
         if was_complete {
             let message = format!("restored the {what} of {env}, which was changed or deleted");
             let about = ObjectKey::Tenant(env.tenant.clone());
-            agent.journal.record("tenant.drift", Some(&about), &message).await;
+            cx.store.journal.record("tenant.drift", Some(&about), &message).await;
         }
     }
     if !was_complete {
@@ -121,48 +121,48 @@ pub(super) async fn grant(records: &Records<'_>, env: &EnvId) -> Result<(), Setb
 
 /// Each step can be repeated, and the claim goes last, so a crash loses nothing. The variables go
 /// with the environment's namespace.
-pub async fn dismantle(records: &Records<'_>, env: &EnvId) -> Result<(), Setback> {
-    let (agent, path) = (records.agent, claim_path(records.agent, env));
-    let mut slot = records.slot(path).await?;
-    let secrets = cluster::key(agent, format_args!("records/secret/{env}/"));
-    let Some(claim) = slot.get::<Claim>()? else { return records.clear(&secrets).await };
+pub async fn dismantle(term: &Term<'_>, env: &EnvId) -> Result<(), Setback> {
+    let (cx, path) = (term.cx, claim_path(term.cx, env));
+    let mut slot = term.records.slot(path).await?;
+    let secrets = cluster::key(cx.store, format_args!("records/secret/{env}/"));
+    let Some(claim) = slot.get::<Claim>()? else { return term.records.clear(&secrets).await };
     slot.set(&claim).await?;
     if let Some(login) = &claim.vault_login {
         let policy = claim.vault_policy.clone().unwrap_or_else(|| env.vault_role());
-        clear_vault(choice::vault(agent)?, login, env, &policy).await?;
+        clear_vault(choice::vault(cx)?, login, env, &policy).await?;
     }
     let name = grants::nomad_policy(env).name;
-    match agent.nomad.delete_workload_policy(&name).await {
+    match cx.nomad.delete_workload_policy(&name).await {
         Err(error) if error.says(Nomad::ACLS_OFF) => {}
         answer => answer?,
     }
-    records.clear(&secrets).await?;
+    term.records.clear(&secrets).await?;
     slot.delete().await
 }
 
 /// A deleted tenant's tasks may have left Vault tokens, which hold their policy by its name. So
 /// the next tenant of that name has its id in the name of its own.
-fn own_policy_name(agent: &Agent, env: &EnvId) -> Option<String> {
-    let intents = agent.ledger.intents.load();
+fn own_policy_name(cx: &Context<'_>, env: &EnvId) -> Option<String> {
+    let intents = cx.store.ledger.intents.load();
     intents.tenant(&env.tenant)?.since?;
     let tenant = intents.tenants().find(|it| it.name == env.tenant)?;
     Some(format!("{}--{}", env.vault_role(), tenant.id))
 }
 
-fn claim_path(agent: &Agent, env: &EnvId) -> String {
-    cluster::key(agent, format_args!("secret-access/{env}"))
+fn claim_path(cx: &Context<'_>, env: &EnvId) -> String {
+    cluster::key(cx.store, format_args!("secret-access/{env}"))
 }
 
 /// Returns the auth mount that tasks log in at.
-async fn prepare_vault(agent: &Agent) -> Result<String, Setback> {
-    let vault = choice::vault(agent)?;
-    let login = agent.nomad.vault_login().await?.ok_or_else(|| {
+async fn prepare_vault(cx: &Context<'_>) -> Result<String, Setback> {
+    let vault = choice::vault(cx)?;
+    let login = cx.nomad.vault_login().await?.ok_or_else(|| {
         Setback::Blocked("this cluster keeps secrets in Vault, and Nomad has it disabled".into())
     })?;
     if let Some(obstacle) = mounts::ensure(vault, &login).await? {
         return Err(Setback::Blocked(obstacle));
     }
-    mounts::trust(vault, &agent.nomad, &login, &agent.identity.enrolment.cluster).await?;
+    mounts::trust(vault, cx.nomad, &login, &cx.store.identity.enrolment.cluster).await?;
     Ok(login)
 }
 

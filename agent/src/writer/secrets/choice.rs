@@ -7,10 +7,10 @@ use nomadpaas_shared::model::app::Component;
 use nomadpaas_shared::translate::SecretStore;
 use serde::{Deserialize, Serialize};
 
-use crate::Agent;
 use crate::clients::Vault;
 use crate::model::error::Setback;
-use crate::store::cluster::{self, Records, replicas};
+use crate::store::cluster::{self, replicas};
+use crate::writer::{Context, Term};
 
 /// An operator deletes this key to have the choice made again.
 const KEY: &str = "secret-store";
@@ -27,47 +27,44 @@ impl Stored for Choice {
 }
 
 /// The store to translate `components` for. It shapes no job that has no secrets.
-pub async fn store_for(
-    records: &Records<'_>,
-    components: &[Component],
-) -> Result<SecretStore, Setback> {
+pub async fn store_for(term: &Term<'_>, components: &[Component]) -> Result<SecretStore, Setback> {
     if components.iter().any(Component::needs_secrets) {
-        return chosen(records).await;
+        return chosen(term).await;
     }
     Ok(SecretStore::default())
 }
 
 /// What [`store_for`] would say, with no choice recorded.
 pub async fn expected_store(
-    agent: &Agent,
+    cx: &Context<'_>,
     components: &[Component],
 ) -> Result<SecretStore, Setback> {
     if !components.iter().any(Component::needs_secrets) {
         return Ok(SecretStore::default());
     }
-    match Recorded::read(agent).await?.choice() {
+    match Recorded::read(cx).await?.choice() {
         Some(Choice { store }) => Ok(store),
-        None => configured(agent).await,
+        None => configured(cx).await,
     }
 }
 
-pub(super) async fn chosen(records: &Records<'_>) -> Result<SecretStore, Setback> {
-    let agent = records.agent;
+pub(super) async fn chosen(term: &Term<'_>) -> Result<SecretStore, Setback> {
+    let cx = term.cx;
     // Several passes may need the choice at once, and only one is to write it.
-    let _alone = watchdog::waiting(agent.tenancy.store_choice.lock()).await;
-    let recorded = Recorded::read(agent).await?;
+    let _alone = watchdog::waiting(cx.tenancy.store_choice.lock()).await;
+    let recorded = Recorded::read(cx).await?;
     let choice = match recorded.choice() {
         Some(choice) => choice,
-        None => Choice { store: configured(agent).await? },
+        None => Choice { store: configured(cx).await? },
     };
     if recorded.key != Some(choice) {
-        records
-            .swap(&cluster::key(agent, KEY), recorded.index, Some(Blob(choice.encode())))
+        term.records
+            .swap(&cluster::key(cx.store, KEY), recorded.index, Some(Blob(choice.encode())))
             .await?;
         tracing::info!(store = ?choice.store, "chose where this cluster keeps secrets");
     }
     if recorded.copy != Some(choice) || !recorded.is_copy_in_consul {
-        records.slot(cluster::key(agent, COPY)).await?.set(&choice).await?;
+        term.records.slot(cluster::key(cx.store, COPY)).await?.set(&choice).await?;
     }
     Ok(choice.store)
 }
@@ -80,10 +77,10 @@ struct Recorded {
 }
 
 impl Recorded {
-    async fn read(agent: &Agent) -> Result<Self, Setback> {
-        let path = cluster::key(agent, KEY);
-        let pair = agent.consul.get(&path).await?;
-        let copy = replicas::read(agent, &cluster::key(agent, COPY)).await?;
+    async fn read(cx: &Context<'_>) -> Result<Self, Setback> {
+        let path = cluster::key(cx.store, KEY);
+        let pair = cx.consul.get(&path).await?;
+        let copy = replicas::read(cx.store, &cluster::key(cx.store, COPY)).await?;
         let decode = |bytes: &[u8]| {
             Choice::decode(bytes)
                 .map_err(|error| Setback::Blocked(format!("cannot read {path} in Consul: {error}")))
@@ -102,15 +99,15 @@ impl Recorded {
 }
 
 /// Never asks Vault, so one that is sealed or down is still the store.
-async fn configured(agent: &Agent) -> Result<SecretStore, Setback> {
-    let has_vault = agent.vault.is_some() && agent.nomad.vault_login().await?.is_some();
+async fn configured(cx: &Context<'_>) -> Result<SecretStore, Setback> {
+    let has_vault = cx.vault.is_some() && cx.nomad.vault_login().await?.is_some();
     Ok(if has_vault { SecretStore::Vault } else { SecretStore::NomadVariables })
 }
 
 /// For a cluster that is known to use Vault.
-pub(super) fn vault(agent: &Agent) -> Result<&Vault, Setback> {
-    agent.vault.as_ref().ok_or_else(|| {
-        let node = &agent.identity.enrolment.node;
+pub(super) fn vault<'a>(cx: &Context<'a>) -> Result<&'a Vault, Setback> {
+    cx.vault.ok_or_else(|| {
+        let node = &cx.store.identity.enrolment.node;
         Setback::Blocked(format!(
             "this cluster keeps secrets in Vault, and its writer {node} has no VAULT_ADDR"
         ))

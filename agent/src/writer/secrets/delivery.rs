@@ -14,15 +14,14 @@ use nomadpaas_shared::translate::SecretStore;
 use super::plan::{self, Claim, Fate, Step};
 use super::store::{Items, Store};
 use super::{access, choice, needs};
-use crate::Agent;
 use crate::model::error::Setback;
 use crate::model::intents::Intents;
-use crate::store::cluster::{Entry, Records};
-use crate::writer::jobs;
+use crate::store::cluster::Entry;
 use crate::writer::tenants::Tenants;
+use crate::writer::{Context, Term, jobs};
 
 pub async fn reconcile(
-    records: &Records<'_>,
+    term: &Term<'_>,
     tenants: &Tenants<'_>,
     intents: &Intents,
     id: &SecretId,
@@ -32,16 +31,16 @@ pub async fn reconcile(
     match plan::fate(intents, intent) {
         Fate::Deliver(secret) => {
             tenants.require(&id.env).await?;
-            let record = records.open(&key, intent.version).await?;
-            deliver(records, record, secret, intent.version).await
+            let record = term.records.open(&key, intent.version).await?;
+            deliver(term, record, secret, intent.version).await
         }
-        Fate::Remove => remove(records, records.open(&key, intent.version).await?, id).await,
+        Fate::Remove => remove(term, term.records.open(&key, intent.version).await?, id).await,
         Fate::Leave => Ok(Condition::new(Phase::Pending, "waiting for its tenant")),
     }
 }
 
-pub(super) fn unseal(agent: &Agent, secret: &SealedSecret) -> Result<Items, Setback> {
-    let content = secret.open(agent.data_key()).ok_or_else(|| {
+pub(super) fn unseal(cx: &Context<'_>, secret: &SealedSecret) -> Result<Items, Setback> {
+    let content = secret.open(cx.store.data_key()).ok_or_else(|| {
         let path = &secret.id.path;
         Setback::Blocked(format!("the cluster's key does not open the secret {path}; set it again"))
     })?;
@@ -49,20 +48,20 @@ pub(super) fn unseal(agent: &Agent, secret: &SealedSecret) -> Result<Items, Setb
 }
 
 pub(super) async fn deliver(
-    records: &Records<'_>,
+    term: &Term<'_>,
     mut record: Entry<'_, Claim>,
     secret: &SealedSecret,
     version: Version,
 ) -> Result<Condition, Setback> {
-    let (agent, SecretId { env, path }) = (records.agent, &secret.id);
-    let (wanted, kind) = (unseal(agent, secret)?, choice::chosen(records).await?);
+    let (cx, SecretId { env, path }) = (term.cx, &secret.id);
+    let (wanted, kind) = (unseal(cx, secret)?, choice::chosen(term).await?);
     if let Some(former) = record.get().map(|claim| claim.store).filter(|store| *store != kind) {
-        Store::open(agent, former, env)?.erase(path).await?;
+        Store::open(cx, former, env)?.erase(path).await?;
         record.delete().await?;
     }
-    let (store, claim) = (Store::open(agent, kind, env)?, record.get().copied());
+    let (store, claim) = (Store::open(cx, kind, env)?, record.get().copied());
     if claim.is_none() {
-        access::grant(records, env).await?;
+        access::grant(term, env).await?;
     }
 
     let mut found = store.read(path).await?;
@@ -77,7 +76,7 @@ pub(super) async fn deliver(
             if step == Step::Write
                 && let Some(stored) = found.as_ref().and_then(|found| found.items.as_ref())
                 && let Some(app) =
-                    jobs::watcher(agent, &secret.id, &plan::changed_keys(stored, &wanted)).await?
+                    jobs::watcher(cx, &secret.id, &plan::changed_keys(stored, &wanted)).await?
             {
                 let message = format!("waiting for the app {} to roll to the new value", app.name);
                 return Ok(Condition::new(Phase::Progressing, message));
@@ -87,7 +86,7 @@ pub(super) async fn deliver(
             if step == Step::Repair {
                 let message = format!("restored {place}, which was changed or deleted there");
                 let about = ObjectKey::Secret(secret.id.clone());
-                agent.journal.record("secret.drift", Some(&about), &message).await;
+                cx.store.journal.record("secret.drift", Some(&about), &message).await;
             }
             found = store.read(path).await?;
         }
@@ -96,7 +95,7 @@ pub(super) async fn deliver(
     let found = found.filter(|it| it.items.as_ref() == Some(&wanted)).ok_or(Setback::Overtaken)?;
     record.set(Claim { store: kind, delivered: Some(version) }).await?;
     store.pin(path, &found).await?;
-    if needs::logins(&agent.ledger.intents.load(), env).contains(path) {
+    if needs::logins(&cx.store.ledger.intents.load(), env).contains(path) {
         store.keep_login(path, &wanted).await?;
     }
     Ok(Condition::new(
@@ -109,16 +108,16 @@ pub(super) async fn deliver(
 }
 
 pub(super) async fn remove(
-    records: &Records<'_>,
+    term: &Term<'_>,
     mut record: Entry<'_, Claim>,
     SecretId { env, path }: &SecretId,
 ) -> Result<Condition, Setback> {
     let claim = record.get().copied();
     let kind = match claim {
         Some(claim) => claim.store,
-        None => choice::chosen(records).await?,
+        None => choice::chosen(term).await?,
     };
-    let store = Store::open(records.agent, kind, env)?;
+    let store = Store::open(term.cx, kind, env)?;
     if plan::is_ours(claim, store.read(path).await?.as_ref()) {
         record.fence(Claim { store: kind, delivered: None }).await?;
         store.erase(path).await?;

@@ -1,6 +1,7 @@
 //! Secrets that are made in the cluster, and that the hub never sees. They are stored and repaired
 //! as the hub's are.
 
+use crate::writer::Term;
 use nomadpaas_shared::model::Generation;
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::model::sealed::SealedSecret;
@@ -12,23 +13,19 @@ use crate::model::error::Setback;
 use crate::store::cluster::Records;
 
 /// `edition` rises with each change of the values, which tells that from drift.
-pub async fn keep(
-    records: &Records<'_>,
-    secret: &SealedSecret,
-    edition: u64,
-) -> Result<(), Setback> {
+pub async fn keep(term: &Term<'_>, secret: &SealedSecret, edition: u64) -> Result<(), Setback> {
     let version = Generation(edition).into();
-    let record = records.open(&ObjectKey::Secret(secret.id.clone()), version).await?;
-    delivery::deliver(records, record, secret, version).await.map(drop)
+    let record = term.records.open(&ObjectKey::Secret(secret.id.clone()), version).await?;
+    delivery::deliver(term, record, secret, version).await.map(drop)
 }
 
 /// What the platform once stored there.
-pub async fn recall(records: &Records<'_>, id: &SecretId) -> Result<Option<Items>, Setback> {
-    let store = Store::open(records.agent, choice::chosen(records).await?, &id.env)?;
+pub async fn recall(term: &Term<'_>, id: &SecretId) -> Result<Option<Items>, Setback> {
+    let store = Store::open(term.cx, choice::chosen(term).await?, &id.env)?;
     Ok(store.read(&id.path).await?.filter(|found| found.is_marked).and_then(|found| found.items))
 }
 
-pub async fn discard(records: &Records<'_>, id: &SecretId) -> Result<(), Setback> {
+pub async fn discard(term: &Term<'_>, id: &SecretId) -> Result<(), Setback> {
     let (key, last) = (ObjectKey::Secret(id.clone()), Records::ANY_VERSION.into());
-    delivery::remove(records, records.open(&key, last).await?, id).await.map(drop)
+    delivery::remove(term, term.records.open(&key, last).await?, id).await.map(drop)
 }

@@ -11,19 +11,15 @@ use super::store::Store;
 use super::{access, choice, source};
 use crate::model::error::Setback;
 use crate::model::intents::Intents;
-use crate::store::cluster::Records;
+use crate::writer::Term;
 
 /// Makes sure that the component's tasks may read their secrets and can log in to their registries,
 /// or says what they wait for. The values that they read are in [`versions`](super::versions).
-pub async fn require(
-    records: &Records<'_>,
-    env: &EnvId,
-    component: &Component,
-) -> Result<(), Condition> {
+pub async fn require(term: &Term<'_>, env: &EnvId, component: &Component) -> Result<(), Condition> {
     if !component.needs_secrets() {
         return Ok(());
     }
-    match prepare(records, env, component).await? {
+    match prepare(term, env, component).await? {
         Some(lack) => Err(Condition::new(Phase::Pending, lack)),
         None => Ok(()),
     }
@@ -37,20 +33,20 @@ pub(super) fn logins(intents: &Intents, env: &EnvId) -> BTreeSet<SecretPath> {
 }
 
 async fn prepare(
-    records: &Records<'_>,
+    term: &Term<'_>,
     env: &EnvId,
     component: &Component,
 ) -> Result<Option<String>, Setback> {
-    let (agent, kind) = (records.agent, choice::chosen(records).await?);
+    let (cx, kind) = (term.cx, choice::chosen(term).await?);
     if kind != SecretStore::Vault
         && let Some(issuer) = component.tasks.iter().flat_map(Task::issuers).next()
     {
         let role = issuer.role();
         return Err(Setback::Blocked(format!("{role} needs Vault, and this cluster has none")));
     }
-    let store = Store::open(agent, kind, env)?;
+    let store = Store::open(cx, kind, env)?;
     for path in component.secrets() {
-        let (given, found) = (source::given(agent, env, path).await?, store.read(path).await?);
+        let (given, found) = (source::given(cx, env, path).await?, store.read(path).await?);
         if given.is_some() && found.as_ref().is_some_and(|found| !found.is_marked) {
             let lack =
                 format!("waiting for the secret {path}: the cluster has another at that path");
@@ -64,5 +60,5 @@ async fn prepare(
             }
         }
     }
-    access::grant(records, env).await.map(|()| None)
+    access::grant(term, env).await.map(|()| None)
 }

@@ -1,48 +1,48 @@
 //! Where the newest values of a secret come from: the hub, a claim, or an operator's own entry.
 
+use crate::writer::Context;
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::names::{AppId, EnvId, SecretId, SecretPath};
 
 use super::delivery::unseal;
 use super::plan::{self, Fate};
 use super::store::{Items, Store};
-use crate::Agent;
 use crate::model::error::Setback;
 use crate::store::cluster::Records;
 use crate::writer::resources;
 
 /// The values that the hub or a claim gives the secret. The store may not have them yet.
 pub(super) async fn given(
-    agent: &Agent,
+    cx: &Context<'_>,
     env: &EnvId,
     path: &SecretPath,
 ) -> Result<Option<Items>, Setback> {
     if let Some(name) = path.claim() {
         let claim = AppId { tenant: env.tenant.clone(), env: env.env.clone(), name };
-        let connection = resources::connection(agent, claim).await?;
-        return connection.map(|secret| unseal(agent, &secret)).transpose();
+        let connection = resources::connection(cx, claim).await?;
+        return connection.map(|secret| unseal(cx, &secret)).transpose();
     }
-    let intents = agent.ledger.intents.load();
+    let intents = cx.store.ledger.intents.load();
     let Some(intent) = intents.held.get(&key(env, path)) else { return Ok(None) };
     let Fate::Deliver(secret) = plan::fate(&intents, intent) else { return Ok(None) };
     // A writer that missed a new value must not roll the secret's readers back to an older one.
-    Records::confirm_current(agent, &intent.key(), intent.version).await?;
-    unseal(agent, secret).map(Some)
+    Records::confirm_current(cx.store, &intent.key(), intent.version).await?;
+    unseal(cx, secret).map(Some)
 }
 
 /// The values that are [`given`], or else those in the store. So the store is not asked about the
 /// hub's secrets, and a sealed Vault does not change the status of the apps that read them.
 pub(super) async fn newest(
-    agent: &Agent,
+    cx: &Context<'_>,
     store: &Store<'_>,
     env: &EnvId,
     path: &SecretPath,
 ) -> Result<Option<Items>, Setback> {
-    if let Some(items) = given(agent, env, path).await? {
+    if let Some(items) = given(cx, env, path).await? {
         return Ok(Some(items));
     }
     // An intent that gives no values is a removal, and what the platform stored is about to go.
-    let is_removed = agent.ledger.intents.load().held.contains_key(&key(env, path));
+    let is_removed = cx.store.ledger.intents.load().held.contains_key(&key(env, path));
     let found = store.read(path).await?.filter(|found| !(is_removed && found.is_marked));
     Ok(found.and_then(|found| found.items))
 }

@@ -1,5 +1,6 @@
 //! One environment's secrets, in either store. Every write is conditional on what was read.
 
+use crate::writer::Context;
 use std::collections::BTreeMap;
 
 use nomadpaas_shared::model::Hash;
@@ -8,7 +9,6 @@ use nomadpaas_shared::translate::{LOGIN_KEYS, PIN_KEY, SecretStore};
 use serde_json::Value;
 
 use super::{MARK, choice};
-use crate::Agent;
 use crate::clients::nomad::{Fenced, Scoped, Variable};
 use crate::clients::{Nomad, Vault};
 use crate::model::error::Setback;
@@ -36,9 +36,9 @@ pub struct Store<'a> {
 }
 
 impl<'a> Store<'a> {
-    pub fn open(agent: &'a Agent, kind: SecretStore, env: &'a EnvId) -> Result<Self, Setback> {
-        let vault = (kind == SecretStore::Vault).then(|| choice::vault(agent)).transpose()?;
-        Ok(Self { vault, nomad: &agent.nomad, env, namespace: env.namespace() })
+    pub fn open(cx: &'a Context<'a>, kind: SecretStore, env: &'a EnvId) -> Result<Self, Setback> {
+        let vault = (kind == SecretStore::Vault).then(|| choice::vault(cx)).transpose()?;
+        Ok(Self { vault, nomad: cx.nomad, env, namespace: env.namespace() })
     }
 
     /// Where an operator finds the secret.

@@ -4,6 +4,7 @@
 //! a version, which follows from its values, so a copy never changes. A new value is a new copy and
 //! so a new version of the job, while the old replicas can still start with the old copy.
 
+use crate::writer::Context;
 use std::collections::{BTreeMap, BTreeSet};
 
 use nomadpaas_shared::model::Hash;
@@ -16,7 +17,6 @@ use serde::{Deserialize, Serialize};
 
 use super::source;
 use super::store::{Items, Store};
-use crate::Agent;
 use crate::model::error::Setback;
 use crate::store::cluster::mirror;
 
@@ -50,8 +50,8 @@ impl SecretCopy {
         Self { store, path: path.clone(), version }
     }
 
-    pub async fn erase(&self, agent: &Agent, env: &EnvId) -> Result<(), Setback> {
-        Store::open(agent, self.store, env)?.erase_version(&self.path, self.version).await
+    pub async fn erase(&self, cx: &Context<'_>, env: &EnvId) -> Result<(), Setback> {
+        Store::open(cx, self.store, env)?.erase_version(&self.path, self.version).await
     }
 }
 
@@ -76,17 +76,21 @@ pub struct Values(BTreeMap<SecretCopy, Items>);
 
 impl Values {
     /// Fails with a condition that is `Pending` if a secret or a key is missing.
-    pub async fn read(agent: &Agent, reader: &Reader<'_>, which: Which) -> Result<Self, Condition> {
+    pub async fn read(
+        cx: &Context<'_>,
+        reader: &Reader<'_>,
+        which: Which,
+    ) -> Result<Self, Condition> {
         let mut values = BTreeMap::new();
         for (path, keys) in reader.reads {
-            let store = Store::open(agent, reader.store, reader.env)?;
+            let store = Store::open(cx, reader.store, reader.env)?;
             let items = match which {
-                Which::Newest => source::newest(agent, &store, reader.env, path).await?,
+                Which::Newest => source::newest(cx, &store, reader.env, path).await?,
                 Which::Stored => store.read(path).await?.and_then(|found| found.items),
             };
             let items = source::select(path, items.as_ref(), keys.iter().map(SecretKey::as_str))
                 .map_err(|lack| Condition::new(Phase::Pending, lack))?;
-            values.insert(SecretCopy::new(agent.first_data_key(), reader, path, &items), items);
+            values.insert(SecretCopy::new(cx.store.first_data_key(), reader, path, &items), items);
         }
         Ok(Self(values))
     }
@@ -101,20 +105,20 @@ impl Values {
 
     /// Gives the cluster the intents that the values came from. This comes before a job gets them,
     /// so that the next writer does not roll the job back to older ones while the hub is down.
-    pub async fn publish(&self, agent: &Agent, env: &EnvId) -> Result<(), Setback> {
-        let intents = agent.ledger.intents.load();
+    pub async fn publish(&self, cx: &Context<'_>, env: &EnvId) -> Result<(), Setback> {
+        let intents = cx.store.ledger.intents.load();
         for copy in self.copies() {
             if let Some(intent) = intents.held.get(&source::key(env, &copy.path)) {
-                mirror::publish(agent, intent).await?;
+                mirror::publish(cx.store, intent).await?;
             }
         }
         Ok(())
     }
 
     /// Writes each copy that is missing or was changed.
-    pub async fn write(&self, agent: &Agent, env: &EnvId) -> Result<(), Setback> {
+    pub async fn write(&self, cx: &Context<'_>, env: &EnvId) -> Result<(), Setback> {
         for (SecretCopy { store, path, version }, items) in &self.0 {
-            Store::open(agent, *store, env)?.keep_version(path, *version, items).await?;
+            Store::open(cx, *store, env)?.keep_version(path, *version, items).await?;
         }
         Ok(())
     }

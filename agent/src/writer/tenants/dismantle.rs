@@ -8,11 +8,10 @@ use uuid::Uuid;
 
 use super::plan::Seen;
 use super::provision;
-use crate::Agent;
 use crate::clients::consul::{Instance, Setting};
 use crate::clients::nomad::{Allocation, JobStub, Volume};
 use crate::model::error::{ApiError, Setback};
-use crate::store::cluster::Records;
+use crate::writer::{Context, Term};
 
 /// Which parts to take apart. After a restore, only one server may have a deleted tenant's.
 #[derive(Debug, Clone, Copy, Default)]
@@ -57,21 +56,21 @@ enum Step<'a> {
 
 /// Returns whether nothing was left. Only a second look shows that, since the environment could
 /// write until its tokens went.
-pub async fn dismantle(records: &Records<'_>, env: &EnvId, scope: Scope) -> Result<bool, Setback> {
-    let agent = records.agent;
-    let remains = observe(agent, env, scope).await?;
+pub async fn dismantle(term: &Term<'_>, env: &EnvId, scope: Scope) -> Result<bool, Setback> {
+    let cx = term.cx;
+    let remains = observe(cx, env, scope).await?;
     let (steps, setback) = remains.plan(env);
     for step in &steps {
         // A writer that was replaced must not take apart what the name's next owner has.
-        records.confirm_lock().await?;
-        apply(records, env, step).await?;
+        term.records.confirm_lock().await?;
+        apply(term, env, step).await?;
     }
     setback.map_or(Ok(steps.is_empty()), Err)
 }
 
-async fn observe(agent: &Agent, env: &EnvId, scope: Scope) -> Result<Remains, ApiError> {
-    let (wanted, seen) = provision::observe(agent, env, scope.consul.unwrap_or_default()).await?;
-    let (nomad, consul) = (agent.nomad.within(&wanted.namespace.name), &agent.consul);
+async fn observe(cx: &Context<'_>, env: &EnvId, scope: Scope) -> Result<Remains, ApiError> {
+    let (wanted, seen) = provision::observe(cx, env, scope.consul.unwrap_or_default()).await?;
+    let (nomad, consul) = (cx.nomad.within(&wanted.namespace.name), cx.consul);
     let mut remains = Remains { may_destroy_data: scope.may_destroy_data, ..Remains::default() };
     if scope.consul.is_some() {
         if let Some(role) = seen.role.as_ref().and_then(|role| role.id.as_deref()) {
@@ -160,9 +159,9 @@ impl Remains {
     }
 }
 
-async fn apply(records: &Records<'_>, env: &EnvId, step: &Step<'_>) -> Result<(), Setback> {
-    let (agent, namespace) = (records.agent, env.namespace());
-    let (nomad, consul) = (agent.nomad.within(namespace.as_str()), &agent.consul);
+async fn apply(term: &Term<'_>, env: &EnvId, step: &Step<'_>) -> Result<(), Setback> {
+    let (cx, namespace) = (term.cx, env.namespace());
+    let (nomad, consul) = (cx.nomad.within(namespace.as_str()), cx.consul);
     let done = match *step {
         Step::Token(accessor) => consul.delete_token(accessor).await,
         Step::Stop(id) => nomad.stop(id).await,
@@ -174,9 +173,9 @@ async fn apply(records: &Records<'_>, env: &EnvId, step: &Step<'_>) -> Result<()
         }),
         Step::Variable(path) => nomad.erase_variable(path).await,
         Step::Volume(id) => {
-            return crate::writer::jobs::delete_volume(records, nomad, id).await.map(drop);
+            return crate::writer::jobs::delete_volume(term, nomad, id).await.map(drop);
         }
-        Step::Namespace => agent.nomad.delete_namespace(namespace.as_str()).await,
+        Step::Namespace => cx.nomad.delete_namespace(namespace.as_str()).await,
         Step::Role(id) => consul.delete_role(id).await,
         Step::Policy(id) => consul.delete_policy(id).await,
         Step::Instance(instance) => consul.deregister(instance).await,

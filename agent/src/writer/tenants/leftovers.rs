@@ -2,6 +2,8 @@
 //!
 //! A restored snapshot brings such things back long after the record of them was deleted.
 
+use crate::writer::Context;
+use crate::writer::Term;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
@@ -12,7 +14,6 @@ use tokio::time::Instant;
 
 use super::dismantle::{self, Scope};
 use super::{Claim, plan};
-use crate::Agent;
 use crate::clients::nomad::Namespace;
 use crate::model::error::Setback;
 use crate::model::owner::{self, Owner, Standing};
@@ -25,18 +26,18 @@ const FRESH: Duration = Duration::from_secs(30);
 pub type Survey = Option<(Instant, BTreeSet<EnvId>)>;
 
 /// The environments under the tenant's name, whichever tenant they were made for.
-pub async fn environments(agent: &Agent, name: &TenantName) -> Result<Vec<EnvName>, Setback> {
-    let mut survey = watchdog::waiting(agent.tenancy.survey.lock()).await;
+pub async fn environments(cx: &Context<'_>, name: &TenantName) -> Result<Vec<EnvName>, Setback> {
+    let mut survey = watchdog::waiting(cx.tenancy.survey.lock()).await;
     if survey.as_ref().is_none_or(|(listed, _)| listed.elapsed() >= FRESH) {
-        let namespaces = agent
+        let namespaces = cx
             .nomad
             .namespaces()
             .await?
             .into_iter()
             .filter(|it| owner::is_marked(&it.name, &it.meta));
         let mut names: Vec<_> = namespaces.map(|it| it.name).collect();
-        if agent.consul.has_acls().await? {
-            let policies = agent.consul.policies().await?.into_iter();
+        if cx.consul.has_acls().await? {
+            let policies = cx.consul.policies().await?.into_iter();
             let ours = policies.filter(|it| plan::made_for(&it.description).is_some());
             names.extend(ours.map(|it| it.name));
         }
@@ -49,11 +50,11 @@ pub async fn environments(agent: &Agent, name: &TenantName) -> Result<Vec<EnvNam
 
 /// The owner that the environment's namespace is marked with, or else that of the `claim` on it.
 pub async fn owner_of(
-    agent: &Agent,
+    cx: &Context<'_>,
     env: &EnvId,
     claim: Option<&Claim>,
 ) -> Result<Option<Owner>, Setback> {
-    let namespace = agent.nomad.namespace(env.namespace().as_str()).await?;
+    let namespace = cx.nomad.namespace(env.namespace().as_str()).await?;
     Ok(owner_by(namespace.as_ref(), env, claim))
 }
 
@@ -85,23 +86,23 @@ pub fn check_not_deleted(owner: Option<Owner>, tenant: &Intent) -> Result<(), Se
 }
 
 /// [`check_not_deleted`], for the environment's namespace as Nomad has it now.
-pub async fn confirm_namespace(agent: &Agent, env: &EnvId) -> Result<(), Setback> {
-    let claim = Records::peek(agent, &ObjectKey::Tenant(env.tenant.clone())).await?;
-    let owner = owner_of(agent, env, claim.as_ref()).await?;
-    let intents = agent.ledger.intents.load();
+pub async fn confirm_namespace(cx: &Context<'_>, env: &EnvId) -> Result<(), Setback> {
+    let claim = Records::peek(cx.store, &ObjectKey::Tenant(env.tenant.clone())).await?;
+    let owner = owner_of(cx, env, claim.as_ref()).await?;
+    let intents = cx.store.ledger.intents.load();
     check_not_deleted(owner, intents.tenant(&env.tenant).ok_or(Setback::Overtaken)?)
 }
 
 /// Takes apart whatever of the environment was a deleted tenant's, and returns whether nothing of
 /// that was left. `tenant` is the intent in effect for its name.
 pub async fn evict(
-    records: &Records<'_>,
+    term: &Term<'_>,
     env: &EnvId,
     tenant: &Intent,
     claim: Option<&Claim>,
 ) -> Result<bool, Setback> {
-    let agent = records.agent;
-    let owner = owner_of(agent, env, claim).await?;
+    let cx = term.cx;
+    let owner = owner_of(cx, env, claim).await?;
     let (mut current, mut scope) = (Vec::new(), Scope::default());
     if let Body::Tenant(it) = &tenant.body {
         current.push(it.id);
@@ -112,7 +113,7 @@ pub async fn evict(
         }
     }
     match owner.map(|it| (it, it.standing(tenant))) {
-        Some((owner, Standing::Foreign)) => return Err(foreign(agent, env, owner)),
+        Some((owner, Standing::Foreign)) => return Err(foreign(cx, env, owner)),
         Some((_, Standing::Ended { may_destroy_data })) => {
             (scope.nomad, scope.may_destroy_data) = (true, may_destroy_data);
         }
@@ -121,12 +122,12 @@ pub async fn evict(
     // Where no tenant of the name was ever deleted, another one's policy is another hub's.
     let has_predecessor = tenant.since.is_some() || current.is_empty();
     let mut described = None;
-    if has_predecessor && agent.consul.has_acls().await? {
+    if has_predecessor && cx.consul.has_acls().await? {
         // A write that was on its way during a restore may have deleted or relabelled the policy or
         // the role. So both are read, and a deleted tenant's id on either one counts.
         let name = env.namespace();
         let (policy, role) =
-            tokio::try_join!(agent.consul.policy(name.as_str()), agent.consul.role(name.as_str()))?;
+            tokio::try_join!(cx.consul.policy(name.as_str()), cx.consul.role(name.as_str()))?;
         let labels = [policy.map(|it| it.description), role.map(|it| it.description)];
         let ids = labels.iter().flatten().filter_map(|it| plan::made_for(it));
         described = ids.min_by_key(|id| current.contains(id));
@@ -139,16 +140,16 @@ pub async fn evict(
     if !scope.nomad && scope.consul.is_none() {
         return Ok(true);
     }
-    if super::is_on_hold(agent) {
+    if super::is_on_hold(cx) {
         return Err(Setback::Waiting("the hold to end, to remove what a deleted tenant has here"));
     }
-    dismantle::dismantle(records, env, scope).await
+    dismantle::dismantle(term, env, scope).await
 }
 
 /// Tells the hub, where an admin can merge the two.
-pub fn foreign(agent: &Agent, env: &EnvId, owner: Owner) -> Setback {
-    agent.tenancy.note_namesake(&env.tenant, owner.id);
-    crate::writer::jobs::inventory::refresh(agent);
+pub fn foreign(cx: &Context<'_>, env: &EnvId, owner: Owner) -> Setback {
+    cx.tenancy.note_namesake(&env.tenant, owner.id);
+    crate::writer::jobs::inventory::refresh(cx);
     Setback::Blocked(format!(
         "this cluster has another tenant of that name, with the id {}; if the two are one, run \
          `nomadpaas tenant merge`",

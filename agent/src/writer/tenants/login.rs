@@ -3,6 +3,7 @@
 //! The auth method holds copies of Nomad's public keys and not their URL, which Consul's servers
 //! cannot read where Nomad listens on loopback or asks for a client certificate.
 
+use crate::writer::Context;
 use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::time::Duration;
@@ -11,7 +12,6 @@ use nomadpaas_daemon::watchdog;
 use nomadpaas_shared::translate::identity::CONSUL_AUDIENCE;
 use tokio::time::{Instant, sleep};
 
-use crate::Agent;
 use crate::clients::consul::{AuthMethod, BindingRule, JwtConfig};
 use crate::clients::{Consul, Nomad};
 use crate::model::error::{ApiError, Setback};
@@ -47,45 +47,47 @@ pub struct Change {
 }
 
 /// Follows Nomad's keys and repairs edits, for as long as this agent is the writer.
-pub async fn maintain(agent: &Agent) -> Infallible {
+pub async fn maintain(cx: &Context<'_>) -> Infallible {
     let mut due = Instant::now();
     loop {
         let check = async {
-            let mut admitted = watchdog::waiting(agent.tenancy.admitted.lock()).await;
+            let mut admitted = watchdog::waiting(cx.tenancy.admitted.lock()).await;
             let is_due = Instant::now() >= due;
-            if is_due || admitted.is_some() && *admitted != Some(agent.nomad.signing_keys().await?)
-            {
-                converge(agent, &mut admitted).await?;
+            if is_due || admitted.is_some() && *admitted != Some(cx.nomad.signing_keys().await?) {
+                converge(cx, &mut admitted).await?;
                 due = Instant::now() + FULL_CHECK;
             }
             Ok::<_, Setback>(())
         };
-        agent.board.outcome(PART, check.await);
+        cx.store.board.outcome(PART, check.await);
         sleep(KEY_CHECK).await;
     }
 }
 
 /// Makes sure that a job which is registered now can log in.
-pub(super) async fn require(agent: &Agent) -> Result<(), Setback> {
-    let mut admitted = watchdog::waiting(agent.tenancy.admitted.lock()).await;
-    if admitted.is_none() { converge(agent, &mut admitted).await } else { Ok(()) }
+pub(super) async fn require(cx: &Context<'_>) -> Result<(), Setback> {
+    let mut admitted = watchdog::waiting(cx.tenancy.admitted.lock()).await;
+    if admitted.is_none() { converge(cx, &mut admitted).await } else { Ok(()) }
 }
 
-async fn converge(agent: &Agent, admitted: &mut Option<BTreeSet<String>>) -> Result<(), Setback> {
-    if !agent.consul.has_acls().await? {
+async fn converge(
+    cx: &Context<'_>,
+    admitted: &mut Option<BTreeSet<String>>,
+) -> Result<(), Setback> {
+    if !cx.consul.has_acls().await? {
         *admitted = None;
         return Ok(());
     }
-    let keys = agent.nomad.signing_keys().await?;
-    for change in survey(&agent.nomad, &agent.consul, &keys).await? {
+    let keys = cx.nomad.signing_keys().await?;
+    for change in survey(cx.nomad, cx.consul, &keys).await? {
         let is_drift = admitted.as_ref().is_some_and(|old| *old == keys || !change.is_rotation);
-        if super::is_on_hold(agent) && (is_drift || !change.is_rotation) {
+        if super::is_on_hold(cx) && (is_drift || !change.is_rotation) {
             continue;
         }
-        change.apply(&agent.consul).await?;
+        change.apply(cx.consul).await?;
         if is_drift {
             let message = format!("{}; restored it", change.finding);
-            agent.journal.record("cluster.drift", None, &message).await;
+            cx.store.journal.record("cluster.drift", None, &message).await;
         }
     }
     *admitted = Some(keys);

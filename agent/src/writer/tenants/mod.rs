@@ -13,7 +13,6 @@ pub mod token;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::model::owner::Standing;
 use chrono::{DateTime, Utc};
 use claim::{Claim, Completed};
 pub use leftovers::confirm_namespace;
@@ -24,31 +23,31 @@ use nomadpaas_shared::names::{EnvId, EnvName, TenantName};
 use tenancy::Ready;
 pub use tenancy::Tenancy;
 
-use crate::Agent;
 use crate::model::error::Setback;
 use crate::model::intents::Intents;
-use crate::store::cluster::{Entry, Records, binding};
-use crate::writer::{jobs, secrets};
+use crate::model::owner::Standing;
+use crate::store::cluster::{Entry, binding};
+use crate::writer::{Context, Term, jobs, secrets};
 
 pub struct Tenants<'a> {
-    records: &'a Records<'a>,
+    term: &'a Term<'a>,
     pub logins: jobs::Logins,
 }
 
 impl<'a> Tenants<'a> {
     /// For one term as the writer. Another writer may have changed anything since the last.
-    pub async fn new(records: &'a Records<'a>) -> Self {
-        records.agent.tenancy.forget(|_| true);
-        records.agent.tenancy.doubt_all().await;
-        Self { records, logins: jobs::Logins::default() }
+    pub async fn new(term: &'a Term<'a>) -> Self {
+        term.cx.tenancy.forget(|_| true);
+        term.cx.tenancy.doubt_all().await;
+        Self { term, logins: jobs::Logins::default() }
     }
 
     /// Makes sure that an app has its environment.
     pub async fn require(&self, env: &EnvId) -> Result<(), Setback> {
-        let agent = self.records.agent;
-        let _alone = agent.tenancy.turn(&env.tenant).await;
-        let version = agent.ledger.intents.load().tenant(&env.tenant).map(|it| it.version);
-        if agent.tenancy.ready(env).is_none_or(|it| it.is_in_doubt || Some(it.version) != version) {
+        let cx = self.term.cx;
+        let _alone = cx.tenancy.turn(&env.tenant).await;
+        let version = cx.store.ledger.intents.load().tenant(&env.tenant).map(|it| it.version);
+        if cx.tenancy.ready(env).is_none_or(|it| it.is_in_doubt || Some(it.version) != version) {
             self.provision(env).await?;
         }
         Ok(())
@@ -61,8 +60,8 @@ impl<'a> Tenants<'a> {
         tenant: &TenantName,
         version: Version,
     ) -> Result<Condition, Setback> {
-        let _alone = self.records.agent.tenancy.turn(tenant).await;
-        let (agent, record) = (self.records.agent, self.open(tenant, version).await?);
+        let _alone = self.term.cx.tenancy.turn(tenant).await;
+        let (cx, record) = (self.term.cx, self.open(tenant, version).await?);
         let intent = intents.tenant(tenant).ok_or(Setback::Overtaken)?;
         let claim = record.get().filter(|it| it.owner().standing(intent) == Standing::Current);
         let mut environments = BTreeSet::from([EnvName::default()]);
@@ -74,7 +73,7 @@ impl<'a> Tenants<'a> {
         for env in environments {
             let id = EnvId { tenant: tenant.clone(), env: env.clone() };
             let provisioned = match self.provision(&id).await {
-                Ok(()) => secrets::provision(self.records, &id).await,
+                Ok(()) => secrets::provision(self.term, &id).await,
                 setback => setback,
             };
             conditions.push((
@@ -87,7 +86,7 @@ impl<'a> Tenants<'a> {
         if let Some(claim) =
             record.get().filter(|it| it.owner().standing(intent) == Standing::Current)
         {
-            for env in leftovers::environments(agent, tenant).await? {
+            for env in leftovers::environments(cx, tenant).await? {
                 let id = EnvId { tenant: tenant.clone(), env: env.clone() };
                 if !claim.environments.contains_key(&env) {
                     let evicted = self.evict(&id, intent, Some(claim)).await;
@@ -103,14 +102,20 @@ impl<'a> Tenants<'a> {
         tenant: &TenantName,
         version: Version,
     ) -> Result<Entry<'a, Claim>, Setback> {
-        self.records.open(&ObjectKey::Tenant(tenant.clone()), version).await
+        self.term.records.open(&ObjectKey::Tenant(tenant.clone()), version).await
     }
 
     /// Goes by the ledger as it is now: the tenant may have been deleted while this waited its turn.
     async fn provision(&self, env: &EnvId) -> Result<(), Setback> {
-        let agent = self.records.agent;
-        let intent =
-            agent.ledger.intents.load().tenant(&env.tenant).cloned().ok_or(Setback::Overtaken)?;
+        let cx = self.term.cx;
+        let intent = cx
+            .store
+            .ledger
+            .intents
+            .load()
+            .tenant(&env.tenant)
+            .cloned()
+            .ok_or(Setback::Overtaken)?;
         let Body::Tenant(tenant) = &intent.body else { return Err(Setback::Overtaken) };
         let mut record = self.open(&env.tenant, intent.version).await?;
         // The next owner of a name inherits nothing, even on a cluster that missed the deletion.
@@ -119,14 +124,14 @@ impl<'a> Tenants<'a> {
                 Standing::Current => {}
                 _ if self.is_outdated(&claim, &intent).await? => record.delete().await?,
                 Standing::Ended { .. } => self.withdraw(&intent, &mut record).await?,
-                Standing::Foreign => return Err(leftovers::foreign(agent, env, claim.owner())),
+                Standing::Foreign => return Err(leftovers::foreign(cx, env, claim.owner())),
             }
         }
         self.evict(env, &intent, record.get()).await?;
         let mut claim = if let Some(claim) = record.get() {
             claim.clone()
         } else {
-            let marked = leftovers::owner_of(agent, env, None).await?;
+            let marked = leftovers::owner_of(cx, env, None).await?;
             leftovers::check_not_deleted(marked, &intent)?;
             let made = marked.and_then(|it| it.made).unwrap_or(intent.version);
             let made_for = marked.map_or(tenant.id, |it| it.made_for);
@@ -144,10 +149,10 @@ impl<'a> Tenants<'a> {
         }
         let wanted = self.converge(env, &intent, claim, &mut record).await?;
         if wanted.edition.has_acls {
-            login::require(agent).await?;
+            login::require(cx).await?;
         }
         let token = wanted.edition.has_acls.then_some(wanted.token);
-        agent.tenancy.mark(env, Ready { version: intent.version, token, is_in_doubt: false });
+        cx.tenancy.mark(env, Ready { version: intent.version, token, is_in_doubt: false });
         Ok(())
     }
 
@@ -158,12 +163,12 @@ impl<'a> Tenants<'a> {
         mut claim: Claim,
         record: &mut Entry<'_, Claim>,
     ) -> Result<plan::Wanted, Setback> {
-        let agent = self.records.agent;
-        let (wanted, mut seen) = provision::observe(agent, env, claim.tenant).await?;
+        let cx = self.term.cx;
+        let (wanted, mut seen) = provision::observe(cx, env, claim.tenant).await?;
         let owner = leftovers::owner_by(seen.namespace.as_ref(), env, Some(&claim));
         leftovers::check_not_deleted(owner, tenant)?;
         let mut marks = claim.owner().marks();
-        marks.insert(binding::ID_KEY.to_owned(), binding::id(agent));
+        marks.insert(binding::ID_KEY.to_owned(), binding::id(cx.store));
         let wanted = wanted.marked(marks);
         if !claim.environments.contains_key(&env.env)
             && let Some(obstacle) = wanted.obstacle(&seen)
@@ -171,7 +176,7 @@ impl<'a> Tenants<'a> {
             return Err(Setback::Blocked(obstacle));
         }
         let before = claim.environments.entry(env.env.clone()).or_default().clone();
-        if before.is_some() && is_on_hold(agent) {
+        if before.is_some() && is_on_hold(cx) {
             return Ok(wanted);
         }
         let (changes, hash) = (wanted.plan(&seen), Hash::of(&wanted));
@@ -180,32 +185,32 @@ impl<'a> Tenants<'a> {
             record.fence(claim.clone()).await?;
             let about = ObjectKey::Tenant(env.tenant.clone());
             for (step, finding) in changes {
-                provision::apply(agent, &step).await?;
+                provision::apply(cx, &step).await?;
                 if before.as_ref().is_some_and(|it| it.wanted == hash) {
                     let message = format!("{finding}; restored it");
-                    agent.journal.record("tenant.drift", Some(&about), &message).await;
+                    cx.store.journal.record("tenant.drift", Some(&about), &message).await;
                 }
             }
             tracing::info!("provisioned the environment {env}");
-            (_, seen) = provision::observe(agent, env, claim.tenant).await?;
+            (_, seen) = provision::observe(cx, env, claim.tenant).await?;
         }
 
         let role = seen.role.and_then(|role| role.id);
         let mut token_created = None;
         if wanted.edition.has_acls {
-            token_created = agent.consul.token_created(&wanted.token.accessor_id).await?;
+            token_created = cx.consul.token_created(&wanted.token.accessor_id).await?;
             if token_created < before.as_ref().and_then(|it| it.token_created) {
                 record.fence(claim.clone()).await?;
-                token_created = token::replace(&agent.consul, &wanted.token).await?;
+                token_created = token::replace(cx.consul, &wanted.token).await?;
                 let message = format!("replaced the Consul token of {env}, which had been revoked");
                 let about = ObjectKey::Tenant(env.tenant.clone());
-                agent.journal.record("tenant.drift", Some(&about), &message).await;
+                cx.store.journal.record("tenant.drift", Some(&about), &message).await;
             }
         }
         if let Some(old) = before.and_then(|it| it.role)
             && role.as_ref().is_some_and(|new| *new != old)
         {
-            provision::pass_on_role(&agent.consul, &old, &wanted.role.name).await?;
+            provision::pass_on_role(cx.consul, &old, &wanted.role.name).await?;
         }
         claim
             .environments
@@ -216,6 +221,6 @@ impl<'a> Tenants<'a> {
 }
 
 /// The site's operator is at work, and nothing is to be repaired.
-fn is_on_hold(agent: &Agent) -> bool {
-    agent.ledger.intents.load().overlay.cluster_hold().is_some()
+fn is_on_hold(cx: &Context<'_>) -> bool {
+    cx.store.ledger.intents.load().overlay.cluster_hold().is_some()
 }

@@ -1,23 +1,27 @@
 //! Reads what an environment has, and carries out the steps of its [`plan`](super::plan).
 
+use crate::writer::Context;
 use nomadpaas_shared::names::EnvId;
 use uuid::Uuid;
 
 use super::plan::{Edition, Seen, Step, Wanted};
-use crate::Agent;
 use crate::clients::Consul;
 use crate::model::error::ApiError;
 
-pub async fn observe(agent: &Agent, env: &EnvId, tenant: Uuid) -> Result<(Wanted, Seen), ApiError> {
-    let consul = &agent.consul;
+pub async fn observe(
+    cx: &Context<'_>,
+    env: &EnvId,
+    tenant: Uuid,
+) -> Result<(Wanted, Seen), ApiError> {
+    let consul = cx.consul;
     let edition = Edition {
         has_acls: consul.has_acls().await?,
         has_namespaces: consul.has_namespaces().await?,
     };
-    let wanted = Wanted::new(env, tenant, &agent.config.live.load().policy.drivers, edition)
-        .discovering(&crate::writer::mesh::discoverable(&agent.ledger.intents.load(), env));
+    let wanted = Wanted::new(env, tenant, &cx.settings.load().policy.drivers, edition)
+        .discovering(&crate::writer::mesh::discoverable(&cx.store.ledger.intents.load(), env));
     let name = &wanted.namespace.name;
-    let mut seen = Seen { namespace: agent.nomad.namespace(name).await?, ..Seen::default() };
+    let mut seen = Seen { namespace: cx.nomad.namespace(name).await?, ..Seen::default() };
     if edition.has_namespaces {
         seen.consul_namespace = consul.namespace(name).await?;
     }
@@ -29,14 +33,14 @@ pub async fn observe(agent: &Agent, env: &EnvId, tenant: Uuid) -> Result<(Wanted
     Ok((wanted, seen))
 }
 
-pub async fn apply(agent: &Agent, step: &Step) -> Result<(), ApiError> {
+pub async fn apply(cx: &Context<'_>, step: &Step) -> Result<(), ApiError> {
     match step {
-        Step::PutNamespace(namespace) => agent.nomad.put_namespace(namespace).await,
-        Step::CreateConsulNamespace(namespace) => agent.consul.create_namespace(namespace).await,
-        Step::SavePolicy(policy) => agent.consul.save_policy(policy).await,
-        Step::SaveRole(role) => agent.consul.save_role(role).await,
-        Step::CreateToken(token) => agent.consul.create_token(token).await,
-        Step::UpdateToken(token) => agent.consul.update_token(token).await,
+        Step::PutNamespace(namespace) => cx.nomad.put_namespace(namespace).await,
+        Step::CreateConsulNamespace(namespace) => cx.consul.create_namespace(namespace).await,
+        Step::SavePolicy(policy) => cx.consul.save_policy(policy).await,
+        Step::SaveRole(role) => cx.consul.save_role(role).await,
+        Step::CreateToken(token) => cx.consul.create_token(token).await,
+        Step::UpdateToken(token) => cx.consul.update_token(token).await,
     }
 }
 

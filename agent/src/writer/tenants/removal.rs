@@ -43,9 +43,9 @@ impl Tenants<'_> {
         if !matches!(cause, Cause::Purged | Cause::Destroyed) {
             return Ok(cause);
         }
-        let agent = self.records.agent;
-        let claim = Records::peek(agent, &ObjectKey::Tenant(app.tenant.clone())).await?;
-        let owner = leftovers::owner_of(agent, &app.env_id(), claim.as_ref()).await?;
+        let cx = self.term.cx;
+        let claim = Records::peek(cx.store, &ObjectKey::Tenant(app.tenant.clone())).await?;
+        let owner = leftovers::owner_of(cx, &app.env_id(), claim.as_ref()).await?;
         let is_permitted = owner.is_some_and(|owner| {
             let tenant = intents.tenant(&app.tenant).map(|it| owner.standing(it));
             intents.app(app).is_some_and(|it| owner.is_purged_by(it))
@@ -59,9 +59,9 @@ impl Tenants<'_> {
         tenant: &TenantName,
         removal: &Intent,
     ) -> Result<Condition, Setback> {
-        let (_alone, version) = (self.records.agent.tenancy.turn(tenant).await, removal.version);
+        let (_alone, version) = (self.term.cx.tenancy.turn(tenant).await, removal.version);
         self.withdraw(removal, &mut self.open(tenant, version).await?).await?;
-        tombstones::bury(self.records.agent, tenant, version).await?;
+        tombstones::bury(self.term.cx.store, tenant, version).await?;
         Ok(Condition::new(Phase::Healthy, "removed"))
     }
 
@@ -72,7 +72,7 @@ impl Tenants<'_> {
         tenant: &Intent,
     ) -> Result<bool, Setback> {
         let env = EnvId { tenant: tenant.key().tenant().clone(), env: EnvName::default() };
-        let owner = leftovers::owner_of(self.records.agent, &env, Some(claim)).await?;
+        let owner = leftovers::owner_of(self.term.cx, &env, Some(claim)).await?;
         Ok(owner.is_some_and(|it| it.standing(tenant) == Standing::Current))
     }
 
@@ -83,7 +83,7 @@ impl Tenants<'_> {
         tenant: &Intent,
         claim: Option<&Claim>,
     ) -> Result<(), Setback> {
-        let is_clear = Box::pin(leftovers::evict(self.records, env, tenant, claim)).await?;
+        let is_clear = Box::pin(leftovers::evict(self.term, env, tenant, claim)).await?;
         if is_clear { Ok(()) } else { Err(LAST_LOOK) }
     }
 
@@ -93,14 +93,14 @@ impl Tenants<'_> {
         intent: &Intent,
         record: &mut Entry<'_, Claim>,
     ) -> Result<(), Setback> {
-        let (agent, key) = (self.records.agent, intent.key());
+        let (cx, key) = (self.term.cx, intent.key());
         let tenant = key.tenant();
-        if self.records.has_apps_of(tenant).await? {
+        if self.term.records.has_apps_of(tenant).await? {
             return Err(Setback::Waiting("the deleted tenant's apps to stop"));
         }
-        agent.tenancy.forget(|env| env.tenant == *tenant);
+        cx.tenancy.forget(|env| env.tenant == *tenant);
         let claim = record.get().cloned();
-        let mut environments = BTreeSet::from_iter(leftovers::environments(agent, tenant).await?);
+        let mut environments = BTreeSet::from_iter(leftovers::environments(cx, tenant).await?);
         if let Some(claim) = &claim {
             // A writer that was replaced must not take apart what the name's next owner has.
             record.fence(claim.clone()).await?;
@@ -110,7 +110,7 @@ impl Tenants<'_> {
         for env in environments {
             let env = EnvId { tenant: tenant.clone(), env };
             // A sealed Vault must not keep the tenant's rights in Consul alive.
-            outcomes.push(secrets::dismantle(self.records, &env).await);
+            outcomes.push(secrets::dismantle(self.term, &env).await);
             outcomes.push(self.evict(&env, intent, claim.as_ref()).await);
         }
         // A fault says more than the wait for a second look.
@@ -118,7 +118,7 @@ impl Tenants<'_> {
         if let Some(setback) = setbacks.min_by_key(|it| matches!(it, Setback::Waiting(_))) {
             return Err(setback);
         }
-        jobs::forget_volumes(self.records, tenant).await?;
+        jobs::forget_volumes(self.term, tenant).await?;
         record.delete().await
     }
 }

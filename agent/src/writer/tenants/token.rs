@@ -8,21 +8,25 @@ use nomadpaas_shared::wire::{Answer, Declined};
 use uuid::Uuid;
 
 use super::{Claim, Ready};
-use crate::Agent;
 use crate::clients::Consul;
 use crate::clients::consul::Token;
 use crate::model::error::ApiError;
-use crate::store::cluster::Records;
+use crate::writer::{Context, Term};
 
 /// `tenant` is the id of the tenant that asks, who may not be the last to have had its name here.
-pub async fn answer(agent: &Agent, env: &EnvId, tenant: Uuid, rotate: bool) -> Answer<ConsulToken> {
-    let _alone = agent.tenancy.turn(&env.tenant).await;
+pub async fn answer(
+    cx: &Context<'_>,
+    env: &EnvId,
+    tenant: Uuid,
+    rotate: bool,
+) -> Answer<ConsulToken> {
+    let _alone = cx.tenancy.turn(&env.tenant).await;
     let not_yet = || Declined::Unavailable(format!("{env} is not ready there yet"));
-    let intents = agent.ledger.intents.load();
+    let intents = cx.store.ledger.intents.load();
     let intent = intents.tenant(&env.tenant);
     let intent = intent.filter(|it| matches!(&it.body, Body::Tenant(it) if it.id == tenant));
     let version = intent.ok_or_else(not_yet)?.version;
-    let ready = |env: &EnvId| agent.tenancy.ready(env).filter(|it| it.version == version);
+    let ready = |env: &EnvId| cx.tenancy.ready(env).filter(|it| it.version == version);
 
     let Some(Ready { token, .. }) = ready(env) else {
         let is_known = ready(&EnvId { env: EnvName::default(), ..env.clone() }).is_some();
@@ -34,16 +38,16 @@ pub async fn answer(agent: &Agent, env: &EnvId, tenant: Uuid, rotate: bool) -> A
     let token = token
         .ok_or_else(|| Declined::Conflict("its Consul has no ACLs, so needs no token".into()))?;
     if rotate {
-        let session = agent.tenancy.session()?;
-        let records = Records { agent, session: &session };
+        let session = cx.tenancy.session()?;
+        let term = Term::new(cx, &session);
         let mut record =
-            records.open::<Claim>(&ObjectKey::Tenant(env.tenant.clone()), version).await?;
+            term.records.open::<Claim>(&ObjectKey::Tenant(env.tenant.clone()), version).await?;
         let mut claim = record.get().cloned().ok_or_else(not_yet)?;
         let completed = claim.environments.get_mut(&env.env).and_then(Option::as_mut);
-        completed.ok_or_else(not_yet)?.token_created = replace(&agent.consul, &token).await?;
+        completed.ok_or_else(not_yet)?.token_created = replace(cx.consul, &token).await?;
         record.set(claim).await?;
     }
-    let secret_id = agent.consul.token_secret(&token.accessor_id).await?;
+    let secret_id = cx.consul.token_secret(&token.accessor_id).await?;
     Ok(ConsulToken { secret_id: secret_id.ok_or_else(not_yet)?, accessor_id: token.accessor_id })
 }
 

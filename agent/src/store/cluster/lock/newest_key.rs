@@ -4,6 +4,7 @@
 //! value in Consul that is sealed with its newest data key. Losing that value only lifts the guard,
 //! until a writer puts it back.
 
+use crate::store::Store;
 use std::time::Duration;
 
 use nomadpaas_daemon::watchdog;
@@ -12,7 +13,6 @@ use nomadpaas_shared::wire::SILENCE;
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
-use crate::Agent;
 use crate::model::error::ApiError;
 use crate::store::cluster;
 
@@ -30,10 +30,10 @@ impl Stored for Sample {
 }
 
 /// Whether this agent has the newest key, or else all that the hub could give it.
-pub async fn is_held(agent: &Agent) -> Result<bool, ApiError> {
-    let (mut rotations, mut posted) = (agent.identity.rotated.follow(), agent.board.watch());
-    let sample = agent.consul.get(&cluster::key(agent, NAME)).await?;
-    if !sample.is_some_and(|it| agent.data_key().is_behind(&it.value)) {
+pub async fn is_held(store: &Store) -> Result<bool, ApiError> {
+    let (mut rotations, mut posted) = (store.identity.rotated.follow(), store.board.watch());
+    let sample = store.consul.get(&cluster::key(store, NAME)).await?;
+    if !sample.is_some_and(|it| store.data_key().is_behind(&it.value)) {
         return Ok(true);
     }
     tracing::warn!("this agent cannot be the writer until the hub has sent it the new data key");
@@ -48,12 +48,12 @@ pub async fn is_held(agent: &Agent) -> Result<bool, ApiError> {
 }
 
 /// Writes nothing in a cluster whose key was never rotated.
-pub async fn announce(agent: &Agent) -> Result<(), ApiError> {
-    let (key, path) = (agent.data_key(), cluster::key(agent, NAME));
+pub async fn announce(store: &Store) -> Result<(), ApiError> {
+    let (key, path) = (store.data_key(), cluster::key(store, NAME));
     if key.newest().is_some()
-        && agent.consul.get(&path).await?.and_then(|it| key.id_of(&it.value)) < key.newest()
+        && store.consul.get(&path).await?.and_then(|it| key.id_of(&it.value)) < key.newest()
     {
-        agent.consul.put(&path, key.seal(&path, &Sample).0).await?;
+        store.consul.put(&path, key.seal(&path, &Sample).0).await?;
     }
     Ok(())
 }

@@ -83,13 +83,13 @@ pub async fn serve(
         let is_old = found.state() != InstanceState::Pending;
         all.insert(allocation.id.clone(), Progress { is_old, is_done, ..Progress::default() });
     }
-    let mut sweeper = Sweeper { nomad: &app.agent.nomad, request, reply };
+    let mut sweeper = Sweeper { nomad: app.cx.nomad, request, reply };
     for kept in app.kept(&request.pick).await {
         // While Nomad's node has the instance's files, they hold more than was kept.
         let live = instances.iter().find(|it| it.allocation.id == kept.view.id);
         let progress = all.entry(kept.view.id.clone()).or_default();
         let is_readable = match live.filter(|_| !progress.is_done) {
-            Some(found) => app.agent.nomad.log_files(&found.allocation).await.is_ok(),
+            Some(found) => app.cx.nomad.log_files(&found.allocation).await.is_ok(),
             None => false,
         };
         if !is_readable {

@@ -1,5 +1,6 @@
 //! Reads each job's secrets and how it is doing, and has its [`Rotation`] choose. Writes nothing.
 
+use crate::writer::Context;
 use std::collections::BTreeMap;
 
 use nomadpaas_shared::model::app::{Component, Kind};
@@ -8,7 +9,6 @@ use nomadpaas_shared::names::AppId;
 use nomadpaas_shared::translate::SecretVersions;
 
 use super::plan::{self, Facts, Rotation, Spec, Trial, Watched};
-use crate::Agent;
 use crate::model::error::Setback;
 use crate::store::cluster::revisions::Revisions;
 use crate::writer::jobs::plan::{Decision, Planner};
@@ -46,7 +46,7 @@ impl Choice {
 
 /// By job ID. `planner` must leave every job with the versions that it has.
 pub async fn choose(
-    agent: &Agent,
+    cx: &Context<'_>,
     planner: &Planner<'_>,
 ) -> Result<BTreeMap<String, Choice>, Setback> {
     let (mut choices, mut decisions) = (BTreeMap::new(), None);
@@ -57,14 +57,14 @@ pub async fn choose(
         }
         let decisions = decisions.get_or_insert_with(|| planner.eventual());
         if let Some(decision) = decisions.iter().find(|it| it.job == id) {
-            choices.insert(id, choose_for(agent, planner, component, decision).await?);
+            choices.insert(id, choose_for(cx, planner, component, decision).await?);
         }
     }
     Ok(choices)
 }
 
 async fn choose_for(
-    agent: &Agent,
+    cx: &Context<'_>,
     planner: &Planner<'_>,
     component: &Component,
     decision: &Decision,
@@ -95,7 +95,7 @@ async fn choose_for(
         && current.is_some()
         && watched.versions.is_empty()
     {
-        match Values::read(agent, &reader, Which::Stored).await {
+        match Values::read(cx, &reader, Which::Stored).await {
             Ok(values) => (watched.versions, choice.adopted) = (values.versions(), Some(values)),
             // What it watches is not there, so any values are better than those that it has.
             Err(lack) if lack.phase == Phase::Pending => {}
@@ -107,11 +107,10 @@ async fn choose_for(
     let running =
         current.and_then(|it| if is_unversioned { watched } else { Some(it.secrets.clone()) });
     let running = running.filter(|versions| versions.len() == reads.len());
-    let newest = Values::read(agent, &reader, Which::Newest).await;
+    let newest = Values::read(cx, &reader, Which::Newest).await;
     let newest_versions = newest.as_ref().ok().map(Values::versions);
     let (spec, trial) = (Spec::of(component, planner.secrets), trial(planner, component, decision));
-    let has_fallback =
-        matches!(trial, Trial::Failed(_)) && has_fallback(agent, planner.app).await?;
+    let has_fallback = matches!(trial, Trial::Failed(_)) && has_fallback(cx, planner.app).await?;
     let chosen = choice.rotation.choose(&Facts {
         spec,
         running: running.as_ref(),
@@ -150,9 +149,9 @@ fn trial(planner: &Planner, component: &Component, decision: &Decision) -> Trial
 }
 
 /// Whether the writer would answer a failure by taking the app back to an earlier revision.
-async fn has_fallback(agent: &Agent, app: &AppId) -> Result<bool, Setback> {
-    let intents = agent.ledger.intents.load();
+async fn has_fallback(cx: &Context<'_>, app: &AppId) -> Result<bool, Setback> {
+    let intents = cx.store.ledger.intents.load();
     let intent = intents.app(app).filter(|_| intents.mask(app).is_none());
     let Some(content) = intent.map(|intent| intent.version.content) else { return Ok(false) };
-    Ok(Revisions::list(agent, app).await?.fallback(content).await?.is_some())
+    Ok(Revisions::list(cx.store, app).await?.fallback(content).await?.is_some())
 }

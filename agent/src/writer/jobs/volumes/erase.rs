@@ -5,15 +5,15 @@ use nomadpaas_shared::translate::JobKind;
 
 use super::known::{self, Known, Place};
 use super::{inventory, is_mounted_by};
-use crate::Agent;
 use crate::clients::nomad::Scoped;
 use crate::model::error::Setback;
-use crate::store::cluster::{self, Entry, Records};
+use crate::store::cluster::{self, Entry};
 use crate::writer::jobs::{AppRecord, plan};
+use crate::writer::{Context, Term};
 
 /// Deletes a volume that Nomad has. Returns a message if its folder is left on the node.
 pub async fn delete(
-    records: &Records<'_>,
+    term: &Term<'_>,
     nomad: Scoped<'_>,
     id: &str,
 ) -> Result<Option<String>, Setback> {
@@ -21,7 +21,7 @@ pub async fn delete(
     // The record is read before the deletion, so that saving it fails if the writer has meanwhile
     // taken the volume for lost and registered its folder again.
     let record = match known::parse(&volume.name) {
-        Some((app, _)) => Some(Known::open(records, &app).await?),
+        Some((app, _)) => Some(Known::open(term, &app).await?),
         None => None,
     };
     nomad.delete_host_volume(id).await?;
@@ -34,22 +34,22 @@ pub async fn delete(
     if path.is_empty() || path.ends_with(id) || !matches!(plugin, "" | "mkdir") {
         return Ok(None);
     }
-    Ok(Some(report_leftover(records.agent, &(&volume).into()).await))
+    Ok(Some(report_leftover(term.cx, &(&volume).into()).await))
 }
 
 /// Drops the recorded volumes that Nomad lost in a restore. Their folders are left on their nodes,
 /// so this returns a message for each.
 pub async fn drop_lost(
-    records: &Records<'_>,
+    term: &Term<'_>,
     app: &AppId,
     is_meant: impl Fn(&VolumeName) -> bool,
 ) -> Result<Vec<String>, Setback> {
-    let (mut known, mut slot) = Known::open(records, app).await?;
+    let (mut known, mut slot) = Known::open(term, app).await?;
     let (namespace, mut messages) = (app.env_id().namespace(), Vec::new());
     for (_, place) in known.places.clone().iter().filter(|(name, _)| is_meant(name)) {
-        let listed = records.agent.nomad.within(namespace.as_str()).host_volumes().await?;
+        let listed = term.cx.nomad.within(namespace.as_str()).host_volumes().await?;
         if listed.iter().all(|it| it.id != place.id) {
-            messages.push(report_leftover(records.agent, place).await);
+            messages.push(report_leftover(term.cx, place).await);
             known.mark_deleted(&place.id);
             known.save(&mut slot).await?;
         }
@@ -74,7 +74,7 @@ pub async fn stop_users(nomad: Scoped<'_>, app: &AppId, name: &VolumeName) -> Re
 
 /// Deletes all of the app's volumes, with their data.
 pub async fn destroy(
-    records: &Records<'_>,
+    term: &Term<'_>,
     nomad: Scoped<'_>,
     app: &AppId,
     record: &mut Entry<'_, AppRecord>,
@@ -82,26 +82,28 @@ pub async fn destroy(
     let (volumes, prefix) = (nomad.host_volumes().await?, app.volume_prefix());
     for volume in volumes.iter().filter(|it| it.name.starts_with(&prefix)) {
         record.fence(record.get().cloned().unwrap_or_default()).await?;
-        delete(records, nomad, &volume.id).await?;
+        delete(term, nomad, &volume.id).await?;
     }
-    drop_lost(records, app, |_| true).await?;
-    inventory::refresh(records.agent);
+    drop_lost(term, app, |_| true).await?;
+    inventory::refresh(term.cx);
     Ok(())
 }
 
 /// Drops the records of a deleted tenant's volumes, once Nomad has none of them.
-pub async fn forget(records: &Records<'_>, tenant: &TenantName) -> Result<(), Setback> {
-    for app in Known::all(records.agent).keys().filter(|app| app.tenant == *tenant) {
-        drop_lost(records, app, |_| true).await?;
+pub async fn forget(term: &Term<'_>, tenant: &TenantName) -> Result<(), Setback> {
+    for app in Known::all(term.cx).keys().filter(|app| app.tenant == *tenant) {
+        drop_lost(term, app, |_| true).await?;
     }
-    records.clear(&cluster::key(records.agent, format_args!("{}{tenant}/", known::FOLDER))).await?;
-    inventory::refresh(records.agent);
+    term.records
+        .clear(&cluster::key(term.cx.store, format_args!("{}{tenant}/", known::FOLDER)))
+        .await?;
+    inventory::refresh(term.cx);
     Ok(())
 }
 
-async fn report_leftover(agent: &Agent, Place { source, node, path, .. }: &Place) -> String {
+async fn report_leftover(cx: &Context<'_>, Place { source, node, path, .. }: &Place) -> String {
     let message =
         format!("Nomad cannot erase the folder of {source}; delete {path} on the node {node:.8}");
-    agent.journal.record("volume.leftover", None, &message).await;
+    cx.store.journal.record("volume.leftover", None, &message).await;
     message
 }

@@ -13,20 +13,19 @@ use uuid::Uuid;
 
 use super::erase;
 use super::known::{self, Known};
-use crate::Agent;
 use crate::model::error::Setback;
-use crate::store::cluster::{self, Records};
-use crate::writer::{resources, tenants};
+use crate::store::cluster;
+use crate::writer::{Context, Term, resources, tenants};
 
 /// The writer posts its own changes at once, so this only finds volumes that have no record.
 const PERIOD: Duration = Duration::from_secs(30);
 const RETRY: Duration = Duration::from_secs(2);
 
-pub async fn report(records: &Records<'_>) -> Infallible {
+pub async fn report(term: &Term<'_>) -> Infallible {
     loop {
-        let found = Box::pin(record_all(records)).await;
+        let found = Box::pin(record_all(term)).await;
         match &found {
-            Ok(()) => records.agent.board.set_inventory(take(records.agent)),
+            Ok(()) => term.cx.store.board.set_inventory(take(term.cx)),
             Err(setback) => tracing::debug!("cannot list the volumes: {setback}"),
         }
         sleep(if found.is_ok() { PERIOD } else { RETRY }).await;
@@ -34,32 +33,32 @@ pub async fn report(records: &Records<'_>) -> Infallible {
 }
 
 /// Posts the inventory again, unless the first one is still being made.
-pub fn refresh(agent: &Agent) {
-    if agent.board.watch().borrow().health.inventory.is_some() {
-        agent.board.set_inventory(take(agent));
+pub fn refresh(cx: &Context<'_>) {
+    if cx.store.board.watch().borrow().health.inventory.is_some() {
+        cx.store.board.set_inventory(take(cx));
     }
 }
 
-fn take(agent: &Agent) -> Inventory {
-    let known = Known::all(agent).into_iter().filter(|(_, known)| !known.places.is_empty());
+fn take(cx: &Context<'_>) -> Inventory {
+    let known = Known::all(cx).into_iter().filter(|(_, known)| !known.places.is_empty());
     let volumes = known.map(|(app, known)| {
         (app, known.places.into_iter().map(|(name, place)| (name, place.node)).collect())
     });
     Inventory {
         volumes: volumes.collect(),
-        retained: resources::all_retained(agent),
-        namesakes: agent.tenancy.namesakes(),
+        retained: resources::all_retained(cx),
+        namesakes: cx.tenancy.namesakes(),
     }
 }
 
-async fn record_all(records: &Records<'_>) -> Result<(), Setback> {
-    let agent = records.agent;
+async fn record_all(term: &Term<'_>) -> Result<(), Setback> {
+    let cx = term.cx;
     // A new agent may become the writer before it has read the records.
-    for pair in agent.consul.tree(&cluster::key(agent, "records/")).await? {
-        agent.replicas.keep(&pair.key, &(&pair).into());
+    for pair in cx.consul.tree(&cluster::key(cx.store, "records/")).await? {
+        cx.store.replicas.keep(&pair.key, &(&pair).into());
     }
-    let all = Known::all(agent);
-    for volume in agent.nomad.within("*").host_volumes().await? {
+    let all = Known::all(cx);
+    for volume in cx.nomad.within("*").host_volumes().await? {
         let Some((app, name)) = known::parse(&volume.name) else { continue };
         let is_recorded = |it: &Known| it.places.contains_key(&name) || it.was_deleted(&volume.id);
         if volume.namespace != app.env_id().namespace().as_str()
@@ -68,14 +67,14 @@ async fn record_all(records: &Records<'_>) -> Result<(), Setback> {
             continue;
         }
         let record = async {
-            let (mut known, mut slot) = Known::open(records, &app).await?;
+            let (mut known, mut slot) = Known::open(term, &app).await?;
             if is_recorded(&known) {
                 return Ok(());
             }
-            let volume = agent.nomad.within(&volume.namespace).host_volume(&volume.id).await?;
+            let volume = cx.nomad.within(&volume.namespace).host_volume(&volume.id).await?;
             // A restore may have brought it back from a deleted tenant of the same name.
-            if agent.ledger.intents.load().tenant(&app.tenant).is_some() {
-                tenants::confirm_namespace(agent, &app.env_id()).await?;
+            if cx.store.ledger.intents.load().tenant(&app.tenant).is_some() {
+                tenants::confirm_namespace(cx, &app.env_id()).await?;
             }
             known.places.insert(name.clone(), (&volume).into());
             known.save(&mut slot).await
@@ -90,12 +89,12 @@ async fn record_all(records: &Records<'_>) -> Result<(), Setback> {
 
 /// `tenant` is the id of the tenant whose volume the hub takes it for.
 pub async fn delete(
-    agent: &Agent,
+    cx: &Context<'_>,
     app: &AppId,
     name: &VolumeName,
     tenant: Uuid,
 ) -> Answer<DeletedVolume> {
-    let intents = agent.ledger.intents.load();
+    let intents = cx.store.ledger.intents.load();
     let is_theirs = intents.tenant(&app.tenant).is_some_and(|intent| match &intent.body {
         Body::Tenant(it) => it.id == tenant,
         _ => intent.owner == Some(tenant),
@@ -106,17 +105,17 @@ pub async fn delete(
     if let Some(hold) = intents.overlay.hold_on(app) {
         return Err(Declined::Conflict(format!("{app} is held {hold}")));
     }
-    let session = agent.tenancy.session()?;
-    let records = Records { agent, session: &session };
+    let session = cx.tenancy.session()?;
+    let term = Term::new(cx, &session);
     let namespace = app.env_id().namespace();
-    let nomad = agent.nomad.within(namespace.as_str());
+    let nomad = cx.nomad.within(namespace.as_str());
     let is_meant = |it: &str| known::parse(it) == Some((app.clone(), name.clone()));
     let mut leftovers = Vec::new();
     for volume in nomad.host_volumes().await?.iter().filter(|it| is_meant(&it.name)) {
         // The write fails if another agent has become the writer.
-        let (known, mut slot) = Known::open(&records, app).await?;
+        let (known, mut slot) = Known::open(&term, app).await?;
         slot.set(&known).await?;
-        match erase::delete(&records, nomad, &volume.id).await {
+        match erase::delete(&term, nomad, &volume.id).await {
             Err(Setback::Api(error)) if error.says("in use by allocations") => {
                 return Err(Declined::Conflict(format!(
                     "an instance of {} still mounts the volume; wait until it ends, or scale its component to 0",
@@ -126,11 +125,11 @@ pub async fn delete(
             deleted => leftovers.extend(deleted?),
         }
     }
-    leftovers.extend(erase::drop_lost(&records, app, |it| it == name).await?);
+    leftovers.extend(erase::drop_lost(&term, app, |it| it == name).await?);
     erase::stop_users(nomad, app, name).await?;
-    if Known::peek(agent, app).await?.places.is_empty() {
-        resources::forget_retained(&records, app).await?;
+    if Known::peek(cx, app).await?.places.is_empty() {
+        resources::forget_retained(&term, app).await?;
     }
-    refresh(agent);
+    refresh(cx);
     Ok(DeletedVolume { leftovers })
 }

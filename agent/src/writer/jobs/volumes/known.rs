@@ -1,12 +1,13 @@
 //! Where each host volume's data is. Nomad knows that too, until it is restored from a snapshot.
 
+use crate::writer::Context;
+use crate::writer::Term;
 use std::collections::{BTreeMap, VecDeque};
 
 use nomadpaas_shared::format::Stored;
 use nomadpaas_shared::names::{AppId, VolumeName};
 use serde::{Deserialize, Serialize};
 
-use crate::Agent;
 use crate::clients::nomad::Volume;
 use crate::model::error::Setback;
 use crate::store::cluster::{self, Records, Slot};
@@ -47,17 +48,14 @@ impl From<&Volume> for Place {
 }
 
 impl Known {
-    pub async fn open<'a>(
-        records: &'a Records<'a>,
-        app: &AppId,
-    ) -> Result<(Self, Slot<'a>), Setback> {
-        let slot = records.slot(path(records.agent, app)).await?;
+    pub async fn open<'a>(term: &'a Term<'a>, app: &AppId) -> Result<(Self, Slot<'a>), Setback> {
+        let slot = term.records.slot(path(term.cx, app)).await?;
         Ok((slot.get()?.unwrap_or_default(), slot))
     }
 
     /// Reads the record without the writer's lock.
-    pub async fn peek(agent: &Agent, app: &AppId) -> Result<Self, Setback> {
-        Ok(Records::recall(agent, &path(agent, app)).await?.unwrap_or_default())
+    pub async fn peek(cx: &Context<'_>, app: &AppId) -> Result<Self, Setback> {
+        Ok(Records::recall(cx.store, &path(cx, app)).await?.unwrap_or_default())
     }
 
     pub async fn save(&self, slot: &mut Slot<'_>) -> Result<(), Setback> {
@@ -78,9 +76,9 @@ impl Known {
     }
 
     /// Those of every app, as this node last saw them.
-    pub fn all(agent: &Agent) -> BTreeMap<AppId, Self> {
-        let prefix = cluster::key(agent, FOLDER);
-        let all = agent.replicas.under(&prefix).into_iter().filter_map(|(path, replica)| {
+    pub fn all(cx: &Context<'_>) -> BTreeMap<AppId, Self> {
+        let prefix = cluster::key(cx.store, FOLDER);
+        let all = cx.store.replicas.under(&prefix).into_iter().filter_map(|(path, replica)| {
             let known = Self::decode(replica.value?.as_bytes()).ok()?;
             Some((path.strip_prefix(&prefix)?.parse().ok()?, known))
         });
@@ -88,8 +86,8 @@ impl Known {
     }
 }
 
-fn path(agent: &Agent, app: &AppId) -> String {
-    cluster::key(agent, format_args!("{FOLDER}{app}"))
+fn path(cx: &Context<'_>, app: &AppId) -> String {
+    cluster::key(cx.store, format_args!("{FOLDER}{app}"))
 }
 
 /// The app and the volume that a name in Nomad stands for.

@@ -45,7 +45,7 @@ impl Cloud {
 pub async fn reconcile(pass: &Pass<'_>, module: &Module) -> Result<Outcome, Setback> {
     let mut entry = pass.entry().await?;
     let mut holding = pass.holding(&mut entry).await?;
-    let state = || State::new(pass.records.agent, pass.tenant, &pass.app.id, &pass.claim.class);
+    let state = || State::new(pass.term.cx, pass.tenant, &pass.app.id, &pass.claim.class);
     let blank = || Cloud { state: state(), basis: None, run: None, last: None };
     let cloud = holding.record.cloud.clone().unwrap_or_else(blank);
     let goal = Goal::Have(plan::inputs(pass.component), module);
@@ -73,21 +73,21 @@ pub async fn release(
     destroys: bool,
 ) -> Result<Option<Condition>, Setback> {
     let Some(cloud) = holding.record.cloud.clone() else { return Ok(None) };
-    let (agent, id) = (holding.records.agent, holding.id);
+    let (cx, id) = (holding.term.cx, holding.id);
     let mut keeper = Keeper { holding, cloud };
     if let Some(condition) = keeper.follow(destroys.then_some(Goal::Gone)).await? {
         return Ok(Some(condition));
     }
     let Cloud { state, basis, last, .. } = keeper.cloud.clone();
     if let Some(basis) = basis.filter(|_| destroys && !last.is_some_and(|it| it.is_destruction()))
-        && state.read(agent).await?.has_resources()
+        && state.read(cx).await?.has_resources()
     {
         return keeper.start(Goal::Gone, &basis).await.map(Some);
     }
     keeper.holding.fence().await?;
-    Runner::new(agent, id, &state).clear().await?;
+    Runner::new(cx, id, &state).clear().await?;
     if destroys {
-        state.delete(agent).await?;
+        state.delete(cx).await?;
     }
     Ok(None)
 }
@@ -112,9 +112,8 @@ impl Keeper<'_, '_, '_> {
     /// Sees to the recorded run. Returns a condition while that goes on.
     async fn follow(&mut self, goal: Option<Goal<'_>>) -> Result<Option<Condition>, Setback> {
         let Some(run) = self.cloud.run.clone() else { return Ok(None) };
-        let (agent, id, state) =
-            (self.holding.records.agent, self.holding.id, self.cloud.state.clone());
-        let runner = Runner::new(agent, id, &state);
+        let (cx, id, state) = (self.holding.term.cx, self.holding.id, self.cloud.state.clone());
+        let runner = Runner::new(cx, id, &state);
         match runner.observe(&run).await? {
             Progress::Running => return Ok(Some(self.during(&run, goal))),
             Progress::Unplaced(why) if goal.is_some_and(|goal| goal.is_served_by(&run)) => {
@@ -158,9 +157,9 @@ impl Keeper<'_, '_, '_> {
     }
 
     async fn conclude(&mut self, run: Run, mut verdict: Verdict) -> Result<(), Setback> {
-        let agent = self.holding.records.agent;
+        let cx = self.holding.term.cx;
         if (run.action, &verdict) == (Action::Apply, &Verdict::Done) {
-            match self.cloud.state.read(agent).await?.outputs() {
+            match self.cloud.state.read(cx).await?.outputs() {
                 Ok(outputs) => self.holding.set_connection(&outputs),
                 Err(why) => verdict = Verdict::Failed(why),
             }
@@ -169,7 +168,7 @@ impl Keeper<'_, '_, '_> {
         let before = self.cloud.last.take();
         if verdict == Verdict::Drifted && before.as_ref().is_none_or(|it| it.verdict != verdict) {
             let about = ObjectKey::App(self.holding.id.clone());
-            agent.journal.record("resource.drift", Some(&about), plan::DRIFTED).await;
+            cx.store.journal.record("resource.drift", Some(&about), plan::DRIFTED).await;
         }
         self.cloud.last = Some(Ending::new(&run, verdict, before.as_ref(), Utc::now()));
         Ok(())
@@ -177,18 +176,17 @@ impl Keeper<'_, '_, '_> {
 
     /// Starts the run that is due, if one is.
     async fn start(&mut self, goal: Goal<'_>, component: &Component) -> Result<Condition, Setback> {
-        let (agent, id, state) =
-            (self.holding.records.agent, self.holding.id, self.cloud.state.clone());
+        let (cx, id, state) = (self.holding.term.cx, self.holding.id, self.cloud.state.clone());
         let Some(action) = goal.due(self.cloud.last.as_ref(), Utc::now()) else {
             return Ok(goal.standing(self.cloud.last.as_ref()));
         };
         let run = Run { id: Uuid::new_v4(), action, component: component.clone() };
-        let runner = Runner::new(agent, id, &state);
+        let runner = Runner::new(cx, id, &state);
         let launch = match runner.prepare(&run).await? {
             Ok(launch) => launch,
             Err(lack) => return Ok(Condition::new(Phase::Pending, lack)),
         };
-        rulings::confirm_unheld(agent, id).await?;
+        rulings::confirm_unheld(cx.store, id).await?;
 
         if !self.holding.has_connection() {
             self.cloud.basis = Some(component.clone());

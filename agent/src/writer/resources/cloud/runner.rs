@@ -1,5 +1,6 @@
 //! One claim's job in the platform's namespace, and what that is given to run with.
 
+use crate::writer::Context;
 use std::collections::BTreeMap;
 
 use nomadpaas_shared::names::{AppId, Namespace};
@@ -9,7 +10,6 @@ use nomadpaas_shared::translate::{Job, Target};
 use super::access;
 use super::plan::Verdict;
 use super::state::State;
-use crate::Agent;
 use crate::clients::nomad::{Allocation, Fenced, Scoped, Variable};
 use crate::model::error::Setback;
 use crate::writer::jobs::{Seen, cause, observe_job};
@@ -18,7 +18,7 @@ use crate::writer::jobs::{Seen, cause, observe_job};
 const ERROR_BYTES: u64 = 32 * 1024;
 
 pub struct Runner<'a> {
-    agent: &'a Agent,
+    cx: &'a Context<'a>,
     claim: &'a AppId,
     state: &'a State,
     namespace: Namespace,
@@ -43,9 +43,9 @@ pub struct Launch {
 }
 
 impl<'a> Runner<'a> {
-    pub fn new(agent: &'a Agent, claim: &'a AppId, state: &'a State) -> Self {
+    pub fn new(cx: &'a Context<'a>, claim: &'a AppId, state: &'a State) -> Self {
         Self {
-            agent,
+            cx,
             claim,
             state,
             namespace: Namespace::of_platform(),
@@ -54,7 +54,7 @@ impl<'a> Runner<'a> {
     }
 
     fn nomad(&self) -> Scoped<'_> {
-        self.agent.nomad.within(self.namespace.as_str())
+        self.cx.nomad.within(self.namespace.as_str())
     }
 
     async fn seen(&self) -> Result<Seen, Setback> {
@@ -109,7 +109,7 @@ impl<'a> Runner<'a> {
 
     /// Only the headings, since the details quote code and values.
     async fn errors(&self, ended: &Allocation) -> Option<String> {
-        let nomad = &self.agent.nomad;
+        let nomad = self.cx.nomad;
         let files = nomad.log_files(ended).await.ok()?;
         let file = files.iter().rfind(|file| file.name.contains(".stderr.") && file.size > 0)?;
         let offset = file.size.saturating_sub(ERROR_BYTES);
@@ -123,7 +123,7 @@ impl<'a> Runner<'a> {
 
     /// Or says what the run waits for. By giving credentials, an operator lets modules run here.
     pub async fn prepare(&self, run: &Run) -> Result<Result<Launch, String>, Setback> {
-        let live = self.agent.config.live.load();
+        let live = self.cx.settings.load();
         let (policy, namespace) = (&live.policy, &self.namespace);
         let target = Target { datacenters: &policy.datacenters, ..Target::new(self.claim) };
         let module = run.component.claim().and_then(|claim| claim.module());
@@ -152,7 +152,7 @@ impl<'a> Runner<'a> {
         &self,
         Launch { job, over, mut environment }: Launch,
     ) -> Result<(), Setback> {
-        let (nomad, consul) = (self.nomad(), &self.agent.consul);
+        let (nomad, consul) = (self.nomad(), self.cx.consul);
         if let Some(address) = consul.address() {
             environment.entry("CONSUL_HTTP_ADDR".into()).or_insert(address);
         }
@@ -176,7 +176,7 @@ impl<'a> Runner<'a> {
         if nomad.variable(&path).await?.is_some() {
             nomad.erase_variable(&path).await?;
         }
-        Ok(access::withdraw(&self.agent.consul, self.state).await?)
+        Ok(access::withdraw(self.cx.consul, self.state).await?)
     }
 
     pub async fn clear(&self) -> Result<(), Setback> {

@@ -1,6 +1,7 @@
 //! OpenTofu's state in Consul. The outputs are read from there, so that no job has to print them.
 
 use crate::model::names::STATES;
+use crate::writer::Context;
 use std::collections::BTreeMap;
 
 use nomadpaas_shared::model::secret::SecretData;
@@ -10,7 +11,6 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::Agent;
 use crate::model::error::Setback;
 
 /// The folder with one claim's state and its lock.
@@ -34,8 +34,11 @@ struct Output {
 
 impl State {
     /// Retained state is found again by the same tenant and class, and by no other.
-    pub fn new(agent: &Agent, tenant: &Tenant, claim: &AppId, class: &ClassName) -> Self {
-        Self(format!("{STATES}{}/{claim}/{class}/{}/", agent.identity.enrolment.cluster, tenant.id))
+    pub fn new(cx: &Context<'_>, tenant: &Tenant, claim: &AppId, class: &ClassName) -> Self {
+        Self(format!(
+            "{STATES}{}/{claim}/{class}/{}/",
+            cx.store.identity.enrolment.cluster, tenant.id
+        ))
     }
 
     pub fn folder(&self) -> &str {
@@ -46,8 +49,8 @@ impl State {
         format!("{}state", self.0)
     }
 
-    pub async fn read(&self, agent: &Agent) -> Result<Contents, Setback> {
-        let Some(pair) = agent.consul.get(&self.key()).await? else {
+    pub async fn read(&self, cx: &Context<'_>) -> Result<Contents, Setback> {
+        let Some(pair) = cx.consul.get(&self.key()).await? else {
             return Ok(Contents::default());
         };
         let contents = self.decode(&pair.value.0)?;
@@ -56,7 +59,7 @@ impl State {
         }
         let mut whole = Vec::new();
         for key in contents.chunks.iter().filter(|key| key.starts_with(&self.0)) {
-            whole.extend(agent.consul.get(key).await?.ok_or(Setback::Overtaken)?.value.0);
+            whole.extend(cx.consul.get(key).await?.ok_or(Setback::Overtaken)?.value.0);
         }
         self.decode(&whole)
     }
@@ -70,8 +73,8 @@ impl State {
         })
     }
 
-    pub async fn delete(&self, agent: &Agent) -> Result<(), Setback> {
-        Ok(agent.consul.delete_tree(&self.0).await?)
+    pub async fn delete(&self, cx: &Context<'_>) -> Result<(), Setback> {
+        Ok(cx.consul.delete_tree(&self.0).await?)
     }
 }
 

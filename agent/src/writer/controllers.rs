@@ -1,11 +1,11 @@
 //! One spell as the writer: passes over each object, woken by events and backed by a timer.
 
-use crate::store::status::HOLD;
 use std::convert::Infallible;
 use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use nomadpaas_daemon::snapshot::Snapshot;
 use nomadpaas_daemon::watchdog;
 use nomadpaas_shared::model::intent::{Body, ObjectKey};
 use nomadpaas_shared::model::status::{Condition, Phase, Status, Subject};
@@ -15,18 +15,21 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
 use super::app;
+use super::mesh::Mesh;
 use super::queue::Queue;
 use super::waiting::Gate;
-use crate::Agent;
 use crate::clients::backoff::Retry;
 use crate::clients::consul::Cursor;
 use crate::model::catalog::Catalog;
 use crate::model::certificates::Certificates;
+use crate::model::certificates::orders::Shelf;
 use crate::model::error::{ApiError, Setback};
 use crate::model::intents::{Fate, Intents};
-use crate::store::cluster::{Records, mirror, rulings};
+use crate::store::Store;
+use crate::store::cluster::{mirror, rulings};
+use crate::store::status::HOLD;
 use crate::writer::tenants::Tenants;
-use crate::writer::{jobs, mesh, secrets};
+use crate::writer::{Context, Term, jobs, mesh, secrets};
 
 pub const EVENTS: &str = "events";
 
@@ -45,15 +48,22 @@ const EVENT_BURST: Duration = Duration::from_millis(100);
 /// Wake-ups waiting to be queued. Queueing one takes no time, so this is only ever briefly full.
 const WAKE_UPS: usize = 256;
 
+/// What the node's controllers keep current, and the writer reads.
+pub struct NodeViews<'a> {
+    pub catalog: &'a Snapshot<Option<Catalog>>,
+    pub certificates: &'a Snapshot<Certificates>,
+    pub shelf: &'a Snapshot<Option<Shelf>>,
+}
+
 /// Takes in the intents and rulings that the last writer may have gone by, and this ledger lacks.
 /// False if that still fails after `patience`, as it does on a full disk.
-pub async fn catch_up(agent: &Agent, patience: Duration) -> bool {
+pub async fn catch_up(store: &Store, patience: Duration) -> bool {
     let pull = async || {
-        rulings::pull(agent, &mut Cursor::default()).await?;
-        mirror::pull(agent, &mut Cursor::default()).await
+        rulings::pull(store, &mut Cursor::default()).await?;
+        mirror::pull(store, &mut Cursor::default()).await
     };
     let (mut retry, started) = (Retry::local(), Instant::now());
-    while agent.board.outcome("mirror", pull().await).is_none() {
+    while store.board.outcome("mirror", pull().await).is_none() {
         if started.elapsed() >= patience {
             return false;
         }
@@ -63,35 +73,37 @@ pub async fn catch_up(agent: &Agent, patience: Duration) -> bool {
 }
 
 /// Only for an agent that has [caught up](catch_up) since it got the lock.
-pub async fn serve(records: &Records<'_>) -> Infallible {
-    let agent = records.agent;
+pub async fn serve(term: &Term<'_>, views: &NodeViews<'_>) -> Infallible {
+    let cx = term.cx;
     let (wake, woken) = mpsc::channel(WAKE_UPS);
-    let gate = Gate::new(records);
+    let (gate, mesh) = (Gate::new(&term.records, cx.settings), Mesh::new(cx.store, cx.consul));
     tokio::select! {
         biased;
         never = watchdog::watch("budget", gate.keep_time()) => never,
-        never = crate::writer::capacity::report(agent) => never,
-        never = jobs::inventory::report(records) => never,
-        never = crate::writer::unmanaged_hosts::report(agent) => never,
-        never = follow_nomad(agent, wake) => never,
-        never = work(records, &gate, woken) => never,
-        never = super::certificates::order(records) => never,
-        never = watchdog::watch("logins", crate::writer::tenants::login::maintain(agent)) => never,
-        never = watchdog::watch("mesh", mesh::repair(agent)) => never,
+        never = crate::writer::capacity::report(cx.nomad, &cx.store.board) => never,
+        never = jobs::inventory::report(term) => never,
+        never = super::unmanaged_hosts::report(views.catalog, &cx.store.board) => never,
+        never = follow_nomad(cx, wake) => never,
+        never = work(term, views, &mesh, &gate, woken) => never,
+        never = super::certificates::order(&term.records, cx.settings, views.shelf) => never,
+        never = watchdog::watch("logins", crate::writer::tenants::login::maintain(cx)) => never,
+        never = watchdog::watch("mesh", mesh.repair()) => never,
     }
 }
 
 async fn work(
-    records: &Records<'_>,
+    term: &Term<'_>,
+    views: &NodeViews<'_>,
+    mesh: &Mesh<'_>,
     gate: &Gate<'_>,
     mut woken: mpsc::Receiver<ObjectKey>,
 ) -> Infallible {
-    let (agent, tenants) = (records.agent, Tenants::new(records).await);
+    let (cx, tenants) = (term.cx, Tenants::new(term).await);
     let (mut new_intents, mut new_catalog) =
-        (agent.ledger.intents.follow(), agent.catalog.follow());
-    let (mut intents, mut catalog) = (agent.ledger.intents.load(), agent.catalog.load());
+        (cx.store.ledger.intents.follow(), views.catalog.follow());
+    let (mut intents, mut catalog) = (cx.store.ledger.intents.load(), views.catalog.load());
     let (mut new_certificates, mut certificates) =
-        (agent.certificates.follow(), agent.certificates.load());
+        (views.certificates.follow(), views.certificates.load());
     let (mut queue, mut passes) = (Queue::default(), FuturesUnordered::new());
     let wake_all = |queue: &mut Queue, keys: Vec<ObjectKey>| {
         let now = Instant::now();
@@ -102,14 +114,14 @@ async fn work(
     wake_all(&mut queue, intents.keys().into_iter().collect());
     loop {
         let hold = intents.overlay.cluster_hold();
-        agent
+        cx.store
             .board
             .outcome(HOLD, hold.map_or(Ok(()), |it| Err(format!("the cluster is held {it}"))));
         let due = queue.next_due().filter(|_| passes.len() < PARALLEL_PASSES);
         tokio::select! {
             biased;
             () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {
-                passes.extend(queue.take().map(|key| watchdog::watch("writer", pass(records, &tenants, gate, key))));
+                passes.extend(queue.take().map(|key| watchdog::watch("writer", pass(term, &tenants, (mesh, views.certificates), gate, key))));
             }
             Some((key, again)) = passes.next() => {
                 queue.done(&key);
@@ -195,19 +207,20 @@ fn changed_certificates(
 
 /// Reconciles one object, and says how soon to do so again.
 async fn pass(
-    records: &Records<'_>,
+    term: &Term<'_>,
     tenants: &Tenants<'_>,
+    others: (&Mesh<'_>, &Snapshot<Certificates>),
     gate: &Gate<'_>,
     key: ObjectKey,
 ) -> (ObjectKey, Option<Duration>) {
-    let agent = records.agent;
+    let cx = term.cx;
     let kept_out = gate.review(&key).await;
-    let intents = agent.ledger.intents.load();
+    let intents = cx.store.ledger.intents.load();
     let version = match &key {
         ObjectKey::App(id) => Some(intents.fate(id).0),
         _ => intents.version_in_effect(&key),
     };
-    let mut status = reconcile(records, tenants, &intents, &key)
+    let mut status = reconcile(term, tenants, others, &intents, &key)
         .await
         .unwrap_or_else(|setback| version.map(|version| Status::new(version, setback.into())));
 
@@ -224,11 +237,11 @@ async fn pass(
     match status {
         Some(status) => {
             let Condition { phase, message } = status.condition.clone();
-            if agent.board.post(Subject::Object(key.clone()), status) {
+            if cx.store.board.post(Subject::Object(key.clone()), status) {
                 tracing::info!(%key, %phase, "{message}");
             }
         }
-        None => agent.board.withdraw(&Subject::Object(key.clone())),
+        None => cx.store.board.withdraw(&Subject::Object(key.clone())),
     }
     (key, again)
 }
@@ -257,16 +270,17 @@ fn pace(
 
 /// Carries out what is in effect for the object; `None` if nothing is.
 async fn reconcile(
-    records: &Records<'_>,
+    term: &Term<'_>,
     tenants: &Tenants<'_>,
+    others: (&Mesh<'_>, &Snapshot<Certificates>),
     intents: &Intents,
     key: &ObjectKey,
 ) -> Result<Option<Status>, Setback> {
     if let ObjectKey::App(id) = key {
-        return app::reconcile(records, tenants, intents, id).await;
+        return app::reconcile(term, tenants, others, intents, id).await;
     }
     let Some(intent) = intents.held.get(key) else { return Ok(None) };
-    mirror::publish(records.agent, intent).await?;
+    mirror::publish(term.cx.store, intent).await?;
     let version = intent.version;
     if let Some(hold) = intents.overlay.cluster_hold() {
         let condition = Condition::new(Phase::Pending, format!("the cluster is held {hold}"));
@@ -278,7 +292,7 @@ async fn reconcile(
         }
         (ObjectKey::Tenant(name), _) => tenants.remove(name, intent).await?,
         (ObjectKey::Secret(id), _) => {
-            secrets::reconcile(records, tenants, intents, id, intent).await?
+            secrets::reconcile(term, tenants, intents, id, intent).await?
         }
         _ => Condition::new(Phase::Healthy, "shared with the cluster"),
     };
@@ -286,14 +300,14 @@ async fn reconcile(
 }
 
 /// Events only say where to look, so one that is lost costs time and nothing else.
-async fn follow_nomad(agent: &Agent, wake: mpsc::Sender<ObjectKey>) -> Infallible {
+async fn follow_nomad(cx: &Context<'_>, wake: mpsc::Sender<ObjectKey>) -> Infallible {
     let mut retry = Retry::local();
     loop {
         let follow = async {
-            let mut events = agent.nomad.events().await?;
-            agent.board.clear(EVENTS);
+            let mut events = cx.nomad.events().await?;
+            cx.store.board.clear(EVENTS);
             retry.reset();
-            let mut keys: Vec<_> = agent.ledger.intents.load().keys().into_iter().collect();
+            let mut keys: Vec<_> = cx.store.ledger.intents.load().keys().into_iter().collect();
             loop {
                 for key in keys {
                     let _ = wake.send(key).await;
@@ -307,9 +321,9 @@ async fn follow_nomad(agent: &Agent, wake: mpsc::Sender<ObjectKey>) -> Infallibl
             }
         };
         let ended: Result<Infallible, ApiError> = follow.await;
-        agent.board.outcome(EVENTS, ended);
+        cx.store.board.outcome(EVENTS, ended);
         // A restore of Nomad ends the stream.
-        agent.tenancy.doubt_all().await;
+        cx.tenancy.doubt_all().await;
         retry.pause().await;
     }
 }

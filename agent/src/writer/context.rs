@@ -1,0 +1,55 @@
+//! What the writer's reconcilers are given.
+
+use super::jobs::Promises;
+use super::tenants::Tenancy;
+use crate::clients::{Clients, Consul, Nomad, Vault};
+use crate::model::settings::Live;
+use crate::store::Store;
+use crate::store::cluster::Records;
+use nomadpaas_daemon::snapshot::Snapshot;
+use tokio::sync::Mutex;
+
+/// What it takes to look at the cluster's tenants, secrets and jobs.
+pub struct Context<'a> {
+    pub store: &'a Store,
+    pub settings: &'a Snapshot<Live>,
+    pub nomad: &'a Nomad,
+    pub consul: &'a Consul,
+    pub vault: Option<&'a Vault>,
+    pub tenancy: Tenancy,
+    /// The writer reconciles several apps at once. They choose their volumes' nodes one at a time,
+    /// under this lock, so that each counts the room that the others are about to take.
+    pub promises: Mutex<Promises>,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(
+        store: &'a Store,
+        settings: &'a Snapshot<Live>,
+        (nomad, consul, vault): &'a Clients,
+    ) -> Self {
+        Self {
+            store,
+            settings,
+            nomad,
+            consul,
+            vault: vault.as_ref(),
+            tenancy: Tenancy::default(),
+            promises: Promises::new().into(),
+        }
+    }
+}
+
+/// One unbroken period in which this agent holds the writer's lock. A function that records a
+/// change takes this, and its writes fail once another agent has the lock.
+pub struct Term<'a> {
+    pub cx: &'a Context<'a>,
+    pub records: Records<'a>,
+}
+
+impl<'a> Term<'a> {
+    /// `session` is the Consul session that holds the lock.
+    pub fn new(cx: &'a Context<'a>, session: &'a str) -> Self {
+        Self { cx, records: Records { store: cx.store, session } }
+    }
+}
