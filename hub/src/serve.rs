@@ -12,14 +12,15 @@ use tokio::time::timeout;
 
 use crate::api::auth::Authenticator;
 use crate::api::{self, Gate, Tls};
+use crate::controllers::Controllers;
+use crate::controllers::gitops::git;
 use crate::controllers::webhooks::{self, Webhook};
 use crate::link;
 use crate::link::replicas::Seat;
 use crate::model::Keys;
-use crate::rules::gitops::Gitops;
 use crate::state::config::{Config, Setup};
 use crate::state::data_dir::DataDir;
-use crate::state::{Head, Hub, State, fleet, reseal};
+use crate::state::{Head, Hub, RevocationFile, State, fleet, metrics, reseal};
 
 /// How long requests in flight, and then goodbyes to agents, may hold up a stop.
 const GRACE: Duration = Duration::from_secs(2);
@@ -32,9 +33,10 @@ pub async fn serve(setup: &Setup, stop: impl Future<Output = ()>) -> anyhow::Res
     let (state, keys) = open_state(&config, &data_dir).await?;
     let admin_key = data_dir.admin_key()?;
     let (authenticator, webhooks) = open(&config, &admin_key, &mut reloader.sources)?;
-    let webhooks = Snapshot::new(webhooks);
-    let gitops = Gitops::open(config.gitops.clone(), &config.data_dir)
-        .context("cannot remove the leftovers of Git fetches")?;
+    let git_folder = std::path::absolute(&config.data_dir)?;
+    git::sweep(&git_folder).context("cannot remove the leftovers of Git fetches")?;
+    let (webhooks, retention) = (Snapshot::new(webhooks), Snapshot::new(config.api.clone()));
+    let controllers = Controllers { webhooks, retention, git_folder };
     let tls = match config.tls.clone() {
         Some(files) => Some(Tls::load(files).await?),
         None => None,
@@ -51,8 +53,10 @@ pub async fn serve(setup: &Setup, stop: impl Future<Output = ()>) -> anyhow::Res
     tracing::info!("{status}");
 
     let (fleet, strategy) = (fleet::Fleet::default(), Snapshot::new(config.strategy));
+    let gitops = Snapshot::new(config.gitops.clone());
     let hub = Arc::new(Hub { state, fleet, keys, gitops, advertise, strategy });
     let gate = Gate::new(Arc::clone(&hub), authenticator, config.api.clone());
+    let revocations = RevocationFile::open(&hub, &config.data_dir).await?;
     let address = config.replica_address.clone().unwrap_or_else(|| quic.to_string());
     let seat = Seat::take(&hub, config.store.is_a_server().then_some(address), &admin_key).await;
     let seat = seat.with_context(|| format!("cannot join the replicas of {}", config.store))?;
@@ -64,7 +68,7 @@ pub async fn serve(setup: &Setup, stop: impl Future<Output = ()>) -> anyhow::Res
             admin_key: &admin_key,
             hub: &hub,
             gate: &gate,
-            webhooks: &webhooks,
+            controllers: &controllers,
         };
         tokio::select! {
             stopped = api::serve(listener, tls, &gate, stop, GRACE) => stopped,
@@ -74,7 +78,9 @@ pub async fn serve(setup: &Setup, stop: impl Future<Output = ()>) -> anyhow::Res
     let ended = tokio::select! {
         stopped = Box::pin(api) => stopped.context("the API failed"),
         () = link::serve(&hub, &endpoint) => Err(anyhow!("the link's socket failed")),
-        fatal = Box::pin(seat.run(&hub, &webhooks)) => Err(fatal),
+        fatal = Box::pin(seat.run(&hub, || controllers.run(&hub))) => Err(fatal),
+        never = revocations.keep_current(&hub) => match never {},
+        never = metrics::count_events(&hub.state) => match never {},
     };
     endpoint.close(0u32.into(), b"the hub is stopping");
     let _ = timeout(GRACE, async { tokio::join!(seat.leave(&hub), endpoint.wait_idle()) }).await;
@@ -92,17 +98,32 @@ async fn open_state(config: &Config, data_dir: &DataDir) -> anyhow::Result<(Stat
     Ok((state, keys))
 }
 
-pub struct Running<'a> {
+/// The parts that read files of their own, and are made anew when one of those changes.
+pub fn open(
+    config: &Config,
+    admin_key: &SecretString,
+    sources: &mut Sources,
+) -> anyhow::Result<(Authenticator, Vec<Webhook>)> {
+    let of_provider = config.oidc.iter().filter_map(|it| it.ca_cert.as_ref());
+    let of_webhooks =
+        config.webhooks.iter().flat_map(|it| it.ca_cert.iter().chain([&it.secret_file]));
+    of_provider.chain(of_webhooks).for_each(|path| sources.note(path));
+    let authenticator = Authenticator::new(admin_key, config.oidc.clone())?;
+    Ok((authenticator, webhooks::open(config.webhooks.clone())?))
+}
+
+/// The parts of a running hub that a reload changes.
+struct Running<'a> {
     /// What the hub was started with.
-    pub config: &'a Config,
-    pub admin_key: &'a SecretString,
-    pub hub: &'a Hub,
-    pub gate: &'a Gate,
-    pub webhooks: &'a Snapshot<Vec<Webhook>>,
+    config: &'a Config,
+    admin_key: &'a SecretString,
+    hub: &'a Hub,
+    gate: &'a Gate,
+    controllers: &'a Controllers,
 }
 
 impl Running<'_> {
-    pub fn reload(&self, setup: &Setup, sources: &mut Sources) -> anyhow::Result<Unapplied> {
+    fn reload(&self, setup: &Setup, sources: &mut Sources) -> anyhow::Result<Unapplied> {
         let (old, new) = (self.config, setup.read(sources)?);
         let (authenticator, webhooks) = open(&new, self.admin_key, sources)?;
         let unapplied = Unapplied::among([
@@ -116,31 +137,15 @@ impl Running<'_> {
             ("api.corsOrigins", old.api.cors_origins != new.api.cors_origins),
         ]);
         self.hub.strategy.store(new.strategy);
-        self.hub.gitops.settings.store(new.gitops);
+        self.hub.gitops.store(new.gitops);
+        self.controllers.retention.store(new.api.clone());
         self.gate.reconfigure(authenticator, new.api);
         // Replacing them cuts off a delivery in flight, which is then made again.
-        if !webhooks.iter().map(|it| it.made_from).eq(self
-            .webhooks
-            .load()
-            .iter()
-            .map(|it| it.made_from))
+        let running = &self.controllers.webhooks;
+        if !webhooks.iter().map(|it| it.made_from).eq(running.load().iter().map(|it| it.made_from))
         {
-            self.webhooks.store(webhooks);
+            running.store(webhooks);
         }
         Ok(unapplied)
     }
-}
-
-/// The parts that read files of their own, and are made anew when one of those changes.
-pub fn open(
-    config: &Config,
-    admin_key: &SecretString,
-    sources: &mut Sources,
-) -> anyhow::Result<(Authenticator, Vec<Webhook>)> {
-    let of_provider = config.oidc.iter().filter_map(|it| it.ca_cert.as_ref());
-    let of_webhooks =
-        config.webhooks.iter().flat_map(|it| it.ca_cert.iter().chain([&it.secret_file]));
-    of_provider.chain(of_webhooks).for_each(|path| sources.note(path));
-    let authenticator = Authenticator::new(admin_key, config.oidc.clone())?;
-    Ok((authenticator, webhooks::open(config.webhooks.clone())?))
 }

@@ -18,7 +18,7 @@ use nomadpaas_shared::wire::{Credentials, Hello, ROTATES_KEYS, Reader, Secret, W
 use tokio::io::DuplexStream;
 use uuid::Uuid;
 
-use crate::controllers::duties;
+use crate::controllers::Controllers;
 use crate::link;
 use crate::link::dispatch::Dispatcher;
 use crate::link::replicas::{lease, status};
@@ -104,7 +104,7 @@ impl Hub {
             state,
             fleet: fleet::Fleet::default(),
             keys,
-            gitops: crate::rules::gitops::Gitops::default(),
+            gitops: Snapshot::default(),
             advertise: Vec::new(),
             strategy: Snapshot::new(Strategy::default()),
         };
@@ -113,8 +113,8 @@ impl Hub {
 
     /// Returns only when the hub must stop.
     pub async fn run(&self) -> anyhow::Error {
-        let webhooks = Snapshot::default();
-        let (state, duties) = (&self.hub.state, || Box::pin(duties::run(&self.hub, &webhooks)));
+        let controllers = Controllers::default();
+        let (state, duties) = (&self.hub.state, || Box::pin(controllers.run(&self.hub)));
         let share = async {
             let Some(me) = &self.me else { match duties().await {} };
             tokio::select! {

@@ -17,7 +17,6 @@ use super::HubState;
 use super::extract::{Path, Query, RawBody};
 use super::gate::IsPlanner;
 use super::lists::apps::show;
-use crate::controllers::quotas;
 use crate::model::{Actor, Draft, Object, Result, World};
 use crate::rules::apps::{self, Deployed};
 use crate::rules::gitops::ownership;
@@ -141,7 +140,7 @@ pub(super) async fn submit(
     manner: Manner,
     deploy: impl Fn(&mut Draft, &Outlook) -> Result<Deployed>,
 ) -> Result<(StatusCode, Json<Deployment>)> {
-    quotas::release(hub).await;
+    hub.release_fallbacks().await;
     let outlook = hub.outlook();
     let deploy = |draft: &mut Draft| {
         let before = World::clone(draft);

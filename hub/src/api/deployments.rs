@@ -17,7 +17,6 @@ use super::HubState;
 use super::apps::{DeployQuery, Manner, answer, as_given_by};
 use super::extract::{self, LargeBody, Path, Query};
 use super::gate::IsPlanner;
-use crate::controllers::quotas;
 use crate::model::{Actor, Draft, Error, Refusal, Result, World};
 use crate::rules::apps::{self, Deployed};
 use crate::rules::placement::Outlook;
@@ -70,7 +69,7 @@ async fn deploy_together(
     for id in world.apps_in(&scope).map(|app| app.id.clone()).collect::<Vec<_>>() {
         hub.record_outcome(&id).await;
     }
-    quotas::release(&hub).await;
+    hub.release_fallbacks().await;
     let (outlook, manner) = (hub.outlook(), Manner::of(dry_run, force));
     let deploy_all = |draft: &mut Draft| {
         let (before, mut all, mut names) = (World::clone(draft), Vec::new(), BTreeSet::new());

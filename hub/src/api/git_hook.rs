@@ -2,6 +2,7 @@
 //! learnt from the repository.
 
 use std::num::NonZeroU32;
+use std::sync::LazyLock;
 
 use aws_lc_rs::constant_time::verify_slices_are_equal;
 use aws_lc_rs::hmac::{self, HMAC_SHA256};
@@ -9,8 +10,7 @@ use axum::http::HeaderMap;
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 use uuid::Uuid;
 
-use crate::model::git::GitSource;
-use crate::model::{Actor, Refusal, Result};
+use crate::model::{Refusal, Result};
 use crate::rules::gitops::sources;
 use crate::state::Hub;
 
@@ -18,17 +18,8 @@ use crate::state::Hub;
 const ALLOWANCE: Quota = Quota::per_second(NonZeroU32::MIN)
     .allow_burst(NonZeroU32::new(60).expect("the burst is not 0"));
 
-pub struct Limiter(DefaultKeyedRateLimiter<Uuid>);
-
-impl Default for Limiter {
-    fn default() -> Self {
-        Self(RateLimiter::keyed(ALLOWANCE))
-    }
-}
-
-pub fn path(source: &GitSource) -> String {
-    format!("/hooks/git/{}", source.hook)
-}
+static DELIVERIES: LazyLock<DefaultKeyedRateLimiter<Uuid>> =
+    LazyLock::new(|| RateLimiter::keyed(ALLOWANCE));
 
 pub async fn take(hub: &Hub, hook: Uuid, headers: &HeaderMap, body: &[u8]) -> Result<()> {
     let world = hub.state.world();
@@ -39,16 +30,16 @@ pub async fn take(hub: &Hub, hook: Uuid, headers: &HeaderMap, body: &[u8]) -> Re
         let detail = "no source has this webhook, or the request is not signed with its secret";
         return Err(Refusal::Unauthenticated.because(detail));
     };
-    if hub.gitops.hooks.0.check_key(&hook).is_err() {
+    if DELIVERIES.check_key(&hook).is_err() {
         return Err(Refusal::TooFrequent.because("too many deliveries; the next poll catches up"));
     }
-    let request = hub.state.change(Actor::hub(), |draft| {
-        if let Some(source) = draft.sources.get(&source.id).cloned() {
-            sources::request_sync(draft, &source, false);
-        }
-        Ok(())
-    });
-    request.await
+    hub.state
+        .update(|draft| {
+            if let Some(source) = draft.sources.get(&source.id).cloned() {
+                sources::request_sync(draft, &source, false);
+            }
+        })
+        .await
 }
 
 /// GitHub, Gitea and Forgejo use the first header, and Bitbucket the second. GitLab signs nothing,

@@ -92,7 +92,9 @@ impl One {
     async fn patch(&self, patch: &SourcePatch) -> Answer {
         let Hub { keys, gitops, state, .. } = &*self.hub;
         let Saved { source, webhook_secret } = self
-            .change(|draft, old| sources::patch(draft, (keys, gitops, &self.caller), old, patch))
+            .change(|draft, old| {
+                sources::patch(draft, (keys, &gitops.load(), &self.caller), old, patch)
+            })
             .await?;
         let view = SourceView { webhook_secret, ..self.show(&state.world(), &source) };
         Ok((StatusCode::OK, Json(view)))
@@ -123,8 +125,9 @@ async fn create(
     tenant: Option<&str>,
     new: &NewSource,
 ) -> Answer {
-    let create =
-        |draft: &mut Draft| sources::create(draft, (&hub.keys, &hub.gitops, caller), tenant, new);
+    let create = |draft: &mut Draft| {
+        sources::create(draft, (&hub.keys, &hub.gitops.load(), caller), tenant, new)
+    };
     let Saved { source, webhook_secret } = hub.state.change(actor, create).await?;
     let view = SourceView { webhook_secret, ..view::brief(&hub.state.world(), &source) };
     Ok((StatusCode::CREATED, Json(view)))

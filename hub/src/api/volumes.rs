@@ -80,9 +80,8 @@ async fn delete_volume(
     let request = Request::DeleteVolume { app: app.clone(), volume: volume.clone(), tenant };
     let deleted = ask(&hub, cluster.as_str(), &request).await?;
     // The cluster's own report follows, but a script may delete the tenant next.
-    let forgotten = hub.state.change(Actor::hub(), |draft| {
-        volumes::forget(draft, &cluster, &app, &volume);
-        Ok(())
-    });
-    forgotten.await.map(|()| Json(deleted))
+    hub.state
+        .update(|draft| volumes::forget(draft, &cluster, &app, &volume))
+        .await
+        .map(|()| Json(deleted))
 }

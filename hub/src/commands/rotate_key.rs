@@ -72,11 +72,8 @@ pub async fn rotate_key(config: &Config, review: &Review) -> anyhow::Result<Stri
     check_file(&world, &keys).with_context(cannot_use)?;
     let revoked = review.decide(&world)?;
     if !revoked.is_empty() {
-        let expel = |draft: &mut Draft| {
-            members::expel(draft, &revoked);
-            Ok(())
-        };
-        state.change(Actor::hub(), expel).await?;
+        let expel = |draft: &mut Draft| members::expel(draft, &revoked);
+        state.update(expel).await?;
     }
     if let Some(agents) = rekey::list_outdated(&state.world()) {
         bail!(

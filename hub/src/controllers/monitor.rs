@@ -2,26 +2,27 @@
 //! and transitions as events.
 
 use std::collections::HashMap;
-use std::convert::Infallible;
 use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::state::fleet::agenda::Agenda;
-use nomadpaas_daemon::watchdog;
 use nomadpaas_shared::api::{AppView, ClusterState};
 use nomadpaas_shared::model::Version;
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::model::inventory::Inventory;
 use nomadpaas_shared::model::status::Phase;
 use nomadpaas_shared::names::{AppId, ClusterName};
+use tokio::sync::watch;
 use tokio::task::yield_now;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::model::{About, Actor, App, Cluster, Draft, Ending};
+use super::Controller;
+use crate::model::{About, App, Cluster, Draft, Ending, Result};
+use crate::rules::readiness::Readiness;
 use crate::rules::{clusters, removals, volumes};
-use crate::state::Hub;
-use crate::state::fleet::View;
+use crate::state::State;
+use crate::state::fleet::agenda::Agenda;
+use crate::state::fleet::{Fleet, Presences, View};
 
 /// Silence sends no report, so the monitor also looks this often.
 const TICK: Duration = Duration::from_secs(1);
@@ -51,36 +52,45 @@ enum Finding {
     Outcome(Arc<App>, Ending),
 }
 
-pub async fn monitor(hub: &Hub) -> Infallible {
-    let mut heard = hub.fleet.watch();
-    let mut announced = hub.fleet.view(&hub.state.world(), Announced::at_start);
-    let (mut agenda, mut rest) = (Agenda::default(), BATCH);
-    loop {
-        let _ = timeout(TICK, heard.changed()).await;
-        watchdog::waiting(sleep(rest)).await;
+pub struct Monitor<'a> {
+    state: &'a State,
+    fleet: &'a Fleet,
+    reports: watch::Receiver<Presences>,
+    announced: Announced,
+    agenda: Agenda,
+    rest: Duration,
+}
 
-        let (began, world) = (Instant::now(), hub.state.world());
-        let presences = heard.borrow_and_update().clone();
-        let (started, is_blind) = (hub.fleet.started, hub.fleet.is_blind());
-        let view = View { world: &world, presences: &presences, started, is_blind };
-        agenda.catch_up(view);
-        let findings = look(view, &mut agenda, &mut announced).await;
-        rest = (began.elapsed() * REST).clamp(BATCH, LONGEST_REST);
+impl<'a> Monitor<'a> {
+    pub fn new(state: &'a State, fleet: &'a Fleet) -> Self {
+        let (reports, announced) = (fleet.watch(), fleet.view(&state.world(), Announced::at_start));
+        Self { state, fleet, reports, announced, agenda: Agenda::default(), rest: BATCH }
+    }
+}
 
+impl Controller for Monitor<'_> {
+    const NAME: &'static str = "monitor";
+
+    async fn wait(&mut self) {
+        let _ = timeout(TICK, self.reports.changed()).await;
+        sleep(self.rest).await;
+    }
+
+    async fn reconcile(&mut self, _: Readiness) -> Result<()> {
+        let (began, world) = (Instant::now(), self.state.world());
+        let presences = self.reports.borrow_and_update().clone();
+        let view = self.fleet.view_of(&world, &presences);
+        self.agenda.catch_up(view);
+        let findings = look(view, &mut self.agenda, &mut self.announced).await;
+        self.rest = (began.elapsed() * REST).clamp(BATCH, LONGEST_REST);
         for findings in findings.chunks(FINDINGS_PER_COMMIT) {
-            let stored = hub.state.change(Actor::hub(), |draft| {
-                for finding in findings {
-                    finding.record(draft);
-                }
-                Ok(())
-            });
-            if let Err(error) = stored.await {
-                tracing::error!("cannot record what the agents reported: {error}");
-                agenda.clusters.extend(world.clusters.keys().cloned());
-                agenda.apps.extend(world.apps.keys().cloned());
-                break;
-            }
+            let stored = self.state.update(|draft| findings.iter().for_each(|it| it.record(draft)));
+            stored.await.inspect_err(|_| {
+                self.agenda.clusters.extend(world.clusters.keys().cloned());
+                self.agenda.apps.extend(world.apps.keys().cloned());
+            })?;
         }
+        Ok(())
     }
 }
 

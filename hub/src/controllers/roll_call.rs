@@ -1,15 +1,16 @@
-//! The wait after a restore or a rebuild, until the agents have said what was revoked.
-//!
-//! A backup has the API keys and the clusters of its day. While the roll call lasts, those keys are
-//! suspended, no cluster is sent anything, and neither Git sources nor rollouts move.
+//! Ends a [roll call](crate::rules::recovery::roll_call) once the agents have had time to answer.
 
-use std::convert::Infallible;
 use std::time::Duration;
 
+use nomadpaas_shared::model::app::Strategy;
 use tokio::time::{Instant, sleep};
 
-use crate::model::{About, Actor};
-use crate::state::{Hub, State};
+use super::Controller;
+use crate::model::Result;
+use crate::rules::readiness::Readiness;
+use crate::rules::recovery::roll_call;
+use crate::state::State;
+use crate::state::fleet::{Fleet, View};
 
 /// How long to wait for the other clusters once one is heard. An agent may take 15 s to notice that
 /// its hub has gone, and 10 s more to dial again.
@@ -17,47 +18,37 @@ const PATIENCE: Duration = Duration::from_secs(30);
 
 const TICK: Duration = Duration::from_millis(250);
 
-/// Returns once no roll call is under way.
-pub async fn ended(state: &State) {
-    let _ = state.watch().wait_for(|world| world.roll_call().is_none()).await;
+pub struct RollCall<'a> {
+    pub state: &'a State,
+    pub fleet: &'a Fleet,
+    /// When an agent was first connected during this roll call.
+    pub first_heard: Option<Instant>,
 }
 
-/// Ends each roll call when its time has come.
-pub async fn run(hub: &Hub) -> Infallible {
-    loop {
-        let _ = hub.state.watch().wait_for(|world| world.roll_call().is_some()).await;
-        let absent = await_clusters(hub).await;
-        let end = hub.state.change(Actor::hub(), |draft| {
-            let Some(roll_call) = draft.roll_call().cloned() else { return Ok(()) };
-            draft.remove(&roll_call);
-            let message = format!("ended the wait for the agents, with {absent} clusters absent");
-            draft.event("hub.rollCall", About::Hub, message);
-            Ok(())
-        });
-        if let Err(error) = Box::pin(end).await {
-            tracing::error!("cannot end the wait for the agents: {error}");
-        }
-    }
-}
+impl Controller for RollCall<'_> {
+    const NAME: &'static str = "roll call";
 
-/// Returns how many clusters have not answered. With no agent at all, it waits for ever.
-async fn await_clusters(hub: &Hub) -> usize {
-    let mut first_heard = None;
-    loop {
+    async fn wait(&mut self) {
+        let _ = self.state.watch().wait_for(|world| world.roll_call().is_some()).await;
         sleep(TICK).await;
-        let (world, online) = (hub.state.world(), hub.outlook().online);
-        let enrolled = || world.clusters.values().filter(|cluster| cluster.enrolled);
-        let has_agent = || {
-            hub.fleet.view(&world, |view| enrolled().any(|it| !view.cluster(it).agents.is_empty()))
-        };
-        first_heard = first_heard.or_else(|| has_agent().then(Instant::now));
+    }
 
-        let absent = enrolled().filter(|cluster| !online.contains_key(&cluster.name)).count();
+    /// With clusters and no agent at all, the roll call lasts for ever.
+    async fn reconcile(&mut self, _: Readiness) -> Result<()> {
+        let world = self.state.world();
+        let enrolled = || world.clusters.values().filter(|cluster| cluster.enrolled);
+        let has_agent = |view: View<'_>| enrolled().any(|it| !view.cluster(it).agents.is_empty());
+        if self.first_heard.is_none() && self.fleet.view(&world, has_agent) {
+            self.first_heard = Some(Instant::now());
+        }
         // Hearing from every known cluster is not enough: each of them may have been deleted since
         // the backup, which only a later cluster can say.
-        let has_waited = first_heard.is_some_and(|since| since.elapsed() >= PATIENCE);
-        if has_waited || enrolled().next().is_none() {
-            return absent;
+        let has_waited = self.first_heard.is_some_and(|since| since.elapsed() >= PATIENCE);
+        if !has_waited && enrolled().next().is_some() {
+            return Ok(());
         }
+        self.first_heard = None;
+        let absent = self.fleet.outlook(&world, Strategy::default()).absent(&world);
+        self.state.update(|draft| roll_call::end(draft, absent)).await
     }
 }

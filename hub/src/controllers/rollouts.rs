@@ -1,25 +1,24 @@
 //! Shows each rollout's gate what the agents report, and stores the verdicts.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::convert::Infallible;
 use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
-use nomadpaas_daemon::watchdog;
 use nomadpaas_shared::model::Generation;
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::model::status::{Condition, Phase};
 use nomadpaas_shared::names::{AppId, ClusterName};
 use tokio::time::{Instant, sleep};
 
-use crate::model::rollout::State;
-use crate::model::{Actor, App, World};
+use super::Controller;
+use crate::model::{App, Draft, Keys, Result, World, rollout};
+use crate::rules::readiness::Readiness;
 use crate::rules::rollouts;
 use crate::rules::rollouts::gate::{Sight, Sights, witnesses};
 use crate::rules::rollouts::soak::SoakClock;
-use crate::state::Hub;
-use crate::state::fleet::View;
+use crate::state::State;
+use crate::state::fleet::{Fleet, View};
 
 /// A look costs a lookup for each cluster reached, so it goes by the clock and not by reports.
 const TICK: Duration = Duration::from_millis(500);
@@ -33,51 +32,67 @@ const MAX_DELAY: Duration = Duration::from_secs(5);
 /// Each cluster's phase, and since when this hub has seen it so.
 type Phases = BTreeMap<ClusterName, (Phase, Instant)>;
 
-pub async fn run(hub: &Hub) -> Infallible {
-    let mut started = Instant::now();
-    let mut seen: BTreeMap<(AppId, Generation), (Phases, SoakClock)> = BTreeMap::new();
-    let mut pause = TICK;
-    loop {
-        watchdog::waiting(sleep(pause)).await;
-        let (world, mut before, begun) = (hub.state.world(), mem::take(&mut seen), Instant::now());
-        // No cluster is sent its wave during a roll call, so that time counts against none.
-        if world.roll_call().is_some() {
-            started = begun;
-            continue;
+pub struct Rollouts<'a> {
+    state: &'a State,
+    fleet: &'a Fleet,
+    keys: &'a Keys,
+    seen: BTreeMap<(AppId, Generation), (Phases, SoakClock)>,
+    pause: Duration,
+    /// How much of [`Readiness::listened`] passed before the last roll call ended. No cluster is
+    /// sent its wave during one, so that time counts against none.
+    excused: Duration,
+}
+
+impl<'a> Rollouts<'a> {
+    pub fn new(state: &'a State, fleet: &'a Fleet, keys: &'a Keys) -> Self {
+        Self { state, fleet, keys, seen: BTreeMap::new(), pause: TICK, excused: Duration::ZERO }
+    }
+}
+
+impl Controller for Rollouts<'_> {
+    const NAME: &'static str = "rollouts";
+
+    async fn wait(&mut self) {
+        sleep(self.pause).await;
+    }
+
+    async fn reconcile(&mut self, readiness: Readiness) -> Result<()> {
+        let (world, mut before, begun) =
+            (self.state.world(), mem::take(&mut self.seen), Instant::now());
+        if readiness.is_restoring {
+            self.excused = readiness.listened;
+            return Ok(());
         }
-        let sights = world.apps.values().filter(|app| is_watched(app)).filter_map(|app| {
-            let rollout = app.underway()?;
-            let revision = (app.id.clone(), app.version.content);
+        let watched = readiness.listened.saturating_sub(self.excused);
+        let observed = world.apps.values().filter(|app| is_watched(app)).filter_map(|app| {
+            let (rollout, revision) = (app.underway()?, (app.id.clone(), app.version.content));
             let (mut phases, mut clock) = (before.remove(&revision))
                 .unwrap_or_else(|| (Phases::new(), SoakClock::new(rollout)));
-            let sights = hub.fleet.view(&world, |view| look(view, &world, app, &mut phases));
-            let soaked = clock.tick(rollout, &sights, pause + MAX_DELAY);
-            seen.insert(revision, (phases, clock));
-            Some((app, Sights { watched: started.elapsed(), soaked, ..sights }))
+            let sights = self.fleet.view(&world, |view| look(view, &world, app, &mut phases));
+            let soaked = clock.tick(rollout, &sights, watched, self.pause + MAX_DELAY);
+            self.seen.insert(revision, (phases, clock));
+            Some((app, Sights { watched, soaked, ..sights }))
         });
-        let sights: Vec<_> = sights.collect();
-        pause = TICK.max(begun.elapsed() * REST);
-        if sights.is_empty() {
-            continue;
+        let observed: Vec<_> = observed.collect();
+        self.pause = TICK.max(begun.elapsed() * REST);
+        if observed.is_empty() {
+            return Ok(());
         }
-        let stored = hub.state.change(Actor::hub(), |draft| {
-            for (app, sights) in &sights {
-                // What was seen says nothing of a record that has changed since.
+        let advance = |draft: &mut Draft| {
+            for (app, sights) in &observed {
+                // An observation says nothing of a record that has changed since.
                 if draft.apps.get(&app.id).is_some_and(|now| Arc::ptr_eq(now, app)) {
-                    rollouts::advance(draft, &hub.keys, app, sights);
+                    rollouts::advance(draft, self.keys, app, sights);
                 }
             }
-            Ok(())
-        });
-        if let Err(error) = Box::pin(stored).await {
-            tracing::error!("cannot record the progress of rollouts: {error}");
-        }
+        };
+        self.state.update(advance).await
     }
 }
 
 fn is_watched(app: &App) -> bool {
     let state = app.underway().map(|rollout| &rollout.state);
-    !app.deleting && matches!(state, Some(State::Running | State::TakenBack))
+    !app.deleting && matches!(state, Some(rollout::State::Running | rollout::State::TakenBack))
 }
 
 fn look(view: View<'_>, world: &World, app: &App, phases: &mut Phases) -> Sights {

@@ -1,5 +1,6 @@
 //! Puts a question to a cluster, over the connection that its writer made.
 
+use std::io;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
@@ -9,8 +10,10 @@ use quinn::{RecvStream, SendStream};
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, timeout};
 
+use crate::link::replicas::Purpose;
 use crate::model::{Refusal, Result};
 use crate::state::Hub;
+use crate::state::fleet::line::Line;
 
 /// An agent gives each call to its own servers 10 s, and an answer takes a few calls.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -85,4 +88,14 @@ pub fn is_connected(hub: &Hub, cluster: &ClusterName) -> bool {
 pub fn reason(cluster: &ClusterName, error: &crate::model::Error) -> String {
     let text = error.to_string();
     text.strip_prefix(&format!("the cluster {cluster}: ")).unwrap_or(&text).to_owned()
+}
+
+impl Line {
+    /// A stream whose other end is the agent's.
+    pub async fn open_bi(&self) -> io::Result<(SendStream, RecvStream)> {
+        match self {
+            Self::Direct(agent) => Ok(agent.open_bi().await?),
+            Self::Relayed { replica, cluster } => Purpose::Forward(*cluster).open(replica).await,
+        }
+    }
 }

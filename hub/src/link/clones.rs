@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
-use crate::model::{About, Actor, AgentId, Refusal};
+use crate::model::{About, AgentId, Refusal};
 use crate::state::Hub;
 use crate::state::fleet::{Instance, Refused, Session};
 
@@ -28,12 +28,12 @@ pub async fn enter<'a>(
     let error = Refusal::Conflict.because(&reason).into();
     refuse(&error);
     if is_news {
-        let recorded = hub.state.change(Actor::hub(), |draft| {
-            let message = format!("{}: {reason}", agent.node);
-            draft.event("agent.clone", About::Cluster(&agent.cluster), message);
-            Ok(())
-        });
-        recorded.await?;
+        hub.state
+            .update(|draft| {
+                let message = format!("{}: {reason}", agent.node);
+                draft.event("agent.clone", About::Cluster(&agent.cluster), message);
+            })
+            .await?;
     }
     sleep(SHOWN_FOR).await;
     Err(error)

@@ -49,10 +49,10 @@ impl Keeper<'_> {
         let agent = &pass.agent;
         let message = format!("the node {} came back with a certificate {lapse}", agent.node);
         allowance.spend(agent, 1).await?;
-        let recorded = self.hub.state.change(Actor::hub(), |draft| {
-            draft.event("agent.return", About::Cluster(&agent.cluster), &message);
-            Ok(())
-        });
+        let recorded = self
+            .hub
+            .state
+            .update(|draft| draft.event("agent.return", About::Cluster(&agent.cluster), &message));
         Ok(recorded.await?)
     }
 

@@ -1,10 +1,10 @@
-//! The record of a [roll call](crate::controllers::roll_call) that is under way.
+//! The record of a roll call that is under way. See `rules::recovery::roll_call`.
 
 use nomadpaas_shared::model::Generation;
 use serde::{Deserialize, Serialize};
 
+use super::World;
 use super::trust::Only;
-use super::{Draft, World};
 
 /// The hub has lost some of its past, and waits for its agents to say what was revoked in that time.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -27,12 +27,5 @@ impl World {
 
     pub fn roll_call(&self) -> Option<&RollCall> {
         self.roll_calls.get(&Only).map(|it| &**it)
-    }
-}
-
-impl Draft {
-    pub fn begin_roll_call(&mut self, is_rebuild: bool) {
-        let began = self.generation();
-        self.put(RollCall { id: Only, began, is_rebuild });
     }
 }

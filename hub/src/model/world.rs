@@ -20,7 +20,6 @@ use crate::model::trust::{Member, Only, Trust};
 use crate::model::{
     ApiKey, GitSource, Object, Owned, Refusal, Result, SourceId, StoreError, Write,
 };
-use crate::state::store::Store;
 
 /// Snapshots share all but what differs, so a write copies little and a comparison skips the rest.
 pub type Table<R> = OrdMap<<R as Record>::Key, Arc<R>>;
@@ -43,11 +42,10 @@ macro_rules! world {
         }
 
         impl World {
-            pub async fn load(store: &dyn Store) -> Result<Self, StoreError> {
-                Ok(Self { $($table: load_table(store).await?,)+ }.with_moves_upgraded())
-            }
+            /// What the keys of each table start with in the store.
+pub const PREFIXES: &[&str] = &[$($record::PREFIX),+];
 
-            /// Takes in a commit that was decided elsewhere.
+            /// Applies writes that are already in the store.
             pub fn apply(&mut self, writes: &[Write]) -> Result<(), StoreError> {
                 $(apply_to(&mut self.$table, writes)?;)+
                 Ok(())
@@ -122,23 +120,6 @@ fn apply_to<R: Record>(table: &mut Table<R>, writes: &[Write]) -> Result<(), Sto
         }
     }
     Ok(())
-}
-
-async fn load_table<R: Record>(store: &dyn Store) -> Result<Table<R>, StoreError> {
-    /// Apps are the largest records, and a page of the largest possible is 100 MiB.
-    const PAGE: u32 = 200;
-
-    let mut table = OrdMap::new();
-    let mut after = String::new();
-    loop {
-        let page = store.scan(R::PREFIX, &after, PAGE).await?;
-        let Some(last) = page.last() else { return Ok(table) };
-        after.clone_from(&last.key);
-        for entry in page {
-            let record: R = entry.decode()?;
-            table.insert(record.key().clone(), Arc::new(record));
-        }
-    }
 }
 
 impl World {

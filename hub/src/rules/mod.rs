@@ -23,6 +23,7 @@ pub mod overrides;
 pub mod placement;
 pub mod plan;
 pub mod quotas;
+pub mod readiness;
 pub mod recovery;
 pub mod rekey;
 pub mod removals;

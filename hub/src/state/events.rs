@@ -8,7 +8,7 @@ use nomadpaas_shared::api::{Event, Page};
 
 use super::State;
 use crate::model::events::{PREFIX, StoredEvent, keys};
-use crate::model::{Actor, Draft, Entry, Result, Shelf, StoreError, Write, first_event_at};
+use crate::model::{Draft, Entry, Result, Shelf, StoreError, Write, first_event_at};
 
 /// How many events one request may pass over in search of matches.
 const MAX_SCANNED: usize = 10_000;
@@ -83,11 +83,9 @@ impl State {
             if keys.is_empty() {
                 continue;
             }
-            let delete = |draft: &mut Draft| {
-                draft.writes.extend(keys.iter().map(|key| (key.clone(), None)));
-                Ok(())
-            };
-            self.change(Actor::hub(), delete).await?;
+            let delete =
+                |draft: &mut Draft| draft.writes.extend(keys.iter().map(|key| (key.clone(), None)));
+            self.update(delete).await?;
         }
     }
 

@@ -10,9 +10,9 @@ use nomadpaas_shared::names::AppId;
 use tokio::time::timeout;
 
 use super::State;
-use super::fleet::Fleet;
-use crate::model::{Actor, Keys};
-use crate::rules::gitops::Gitops;
+use super::fleet::{Fleet, release_fallbacks};
+use crate::model::Keys;
+use crate::model::settings::GitopsSettings;
 use crate::rules::placement::Outlook;
 
 /// The parts that the API and the link share.
@@ -20,7 +20,7 @@ pub struct Hub {
     pub state: State,
     pub fleet: Fleet,
     pub keys: Keys,
-    pub gitops: Gitops,
+    pub gitops: Snapshot<GitopsSettings>,
     /// The addresses that go into join tokens.
     pub advertise: Vec<String>,
     /// For an app that names none, of a tenant that names none.
@@ -43,22 +43,23 @@ impl Hub {
         }
         let seen = self.fleet.view(&world, |view| view.new_ending(app, &view.app(app).clusters));
         let Some(seen) = seen else { return };
-        let stored = self.state.change(Actor::hub(), |draft| {
-            draft.record_outcome(app, &seen);
-            Ok(())
-        });
+        let stored = self.state.update(|draft| draft.record_outcome(app, &seen));
         if !matches!(timeout(STORE_PATIENCE, Box::pin(stored)).await, Ok(Ok(()))) {
             tracing::debug!("the outcome of {id} is not stored yet; the monitor will try again");
         }
     }
 
+    /// A controller does this every few seconds. A deploy calls it too, so that whoever has seen a
+    /// smaller revision healthy can use the quota that it frees.
+    pub async fn release_fallbacks(&self) {
+        if let Err(error) = release_fallbacks(&self.state, &self.fleet).await {
+            tracing::error!("cannot free the quota of replaced revisions: {error}");
+        }
+    }
+
     /// What a strategy is to know of the fleet.
     pub fn outlook(&self) -> Outlook {
-        let online = self.fleet.view(&self.state.world(), |view| {
-            let online = view.world.clusters.values().filter(|it| view.writer(it).is_some());
-            online.map(|cluster| (cluster.name.clone(), view.capacity(cluster))).collect()
-        });
-        Outlook { strategy: *self.strategy.load(), online }
+        self.fleet.outlook(&self.state.world(), *self.strategy.load())
     }
 
     /// Where agents reach this replica, and then the others.

@@ -106,6 +106,11 @@ impl State {
         self.0.world.subscribe()
     }
 
+    /// Returns once no roll call is under way.
+    pub async fn roll_call_ended(&self) {
+        let _ = self.watch().wait_for(|world| world.roll_call().is_none()).await;
+    }
+
     /// Runs `decide` on a draft that is then thrown away.
     pub fn preview<T>(&self, decide: impl FnOnce(&mut Draft) -> T) -> T {
         decide(&mut Draft::new(self.world(), Generation::default(), Actor::hub(), Utc::now()))
@@ -126,6 +131,15 @@ impl State {
             }
             outcome => outcome,
         }
+    }
+
+    /// Like [`Self::change`], for an edit of the hub's own that cannot be refused.
+    pub async fn update(&self, mut edit: impl FnMut(&mut Draft)) -> Result<()> {
+        let change = |draft: &mut Draft| {
+            edit(draft);
+            Ok(())
+        };
+        self.change(Actor::hub(), change).await
     }
 
     /// Repeats `step` until all that it wrote, and all that it read, is on disk.

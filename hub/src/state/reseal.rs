@@ -12,7 +12,7 @@ use nomadpaas_shared::seal::SealingKey;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::model::{Actor, Entry, Keys, MasterKey, StoreError, World, Write};
+use crate::model::{Entry, Keys, MasterKey, StoreError, World, Write};
 use crate::rules::rekey;
 use crate::state::State;
 use crate::state::config::Config;
@@ -95,10 +95,6 @@ pub async fn follow(state: State, config: &Config, master: &MasterKey) -> anyhow
     let store = config.store.open().await?;
     everything(&*store, &keys.sealing).await?;
     let state = State::load(store, keys.authority.pin()).await?;
-    let adopted = state.change(Actor::hub(), |draft| {
-        rekey::adopt_master(draft, base, since);
-        Ok(())
-    });
-    adopted.await?;
+    state.update(|draft| rekey::adopt_master(draft, base, since)).await?;
     Ok(state)
 }

@@ -13,7 +13,7 @@ use anyhow::Context;
 use nomadpaas_shared::model::Blob;
 use tokio::time::sleep;
 
-use crate::model::{Actor, Trust};
+use crate::model::Trust;
 use crate::rules::recovery::memento::{self, Memento};
 use crate::state::{Hub, data_dir};
 
@@ -40,11 +40,7 @@ impl RevocationFile {
             let found = (!Memento::is_from_newer_release(&sealed)).then_some(blank);
             return Ok(Self { path, found });
         };
-        let merged = hub.state.change(Actor::hub(), |draft| {
-            memento::merge(draft, &found, "the data directory");
-            Ok(())
-        });
-        merged.await?;
+        hub.state.update(|draft| memento::merge(draft, &found, "the data directory")).await?;
         Ok(Self { path, found: Some(found) })
     }
 

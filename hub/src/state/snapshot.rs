@@ -71,7 +71,7 @@ impl Snapshot {
             let mut loaded = Self {
                 revision: store.revision().await?,
                 head: Head::read(store).await?,
-                world: World::load(store).await?,
+                world: load_world(store).await?,
                 roster: Roster::read(store).await?,
             };
             if loaded.replay(store, store.revision().await?).await?.is_some() {
@@ -135,4 +135,19 @@ impl Snapshot {
     pub fn generation(&self) -> Generation {
         self.head.map(|head| head.generation).unwrap_or_default()
     }
+}
+
+async fn load_world(store: &dyn Store) -> Result<World, StoreError> {
+    /// Apps are the largest records, and a page of the largest possible is 100 MiB.
+    const PAGE: u32 = 200;
+
+    let mut world = World::default();
+    for prefix in World::PREFIXES {
+        let mut page = store.scan(prefix, "", PAGE).await?;
+        while let Some(after) = page.last().map(|entry| entry.key.clone()) {
+            world.apply(&Vec::from_iter(page.into_iter().map(Write::Put)))?;
+            page = store.scan(prefix, &after, PAGE).await?;
+        }
+    }
+    Ok(world.with_moves_upgraded())
 }

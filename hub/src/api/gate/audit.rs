@@ -18,7 +18,7 @@ use tokio::sync::Notify;
 use tokio::time::sleep;
 use uuid::Uuid;
 
-use crate::model::{Actor, Draft};
+use crate::model::Draft;
 use crate::state::State;
 
 /// With its summaries, an endless flood adds two events a minute: about a megabyte a day.
@@ -100,9 +100,8 @@ impl Audit {
             for event in &events {
                 draft.record(event.clone());
             }
-            Ok(())
         };
-        if let Err(error) = state.change(Actor::hub(), record).await {
+        if let Err(error) = state.update(record).await {
             tracing::error!("cannot record {} refused requests: {error}", events.len());
             let mut backlog = self.backlog();
             events.append(&mut backlog.events);

@@ -23,7 +23,7 @@ use tracing::Instrument;
 
 use super::{Gate, attach};
 use crate::api::extract;
-use crate::model::{Actor, Caller, Draft, Error, Refusal, Result, Rider, World};
+use crate::model::{Caller, Draft, Error, Refusal, Result, Rider, World};
 use crate::state::{Lookout, Receipt};
 
 pub const REPLAYED: HeaderName = HeaderName::from_static("idempotent-replayed");
@@ -165,11 +165,8 @@ impl Claim {
             body: Blob(body.to_vec()),
         };
         let receipt = self.receipt(Some(answer));
-        let put = |draft: &mut Draft| {
-            draft.put_receipt(self.id, &receipt);
-            Ok(())
-        };
-        if let Err(error) = self.gate.hub.state.change(Actor::hub(), put).await {
+        let put = |draft: &mut Draft| draft.put_receipt(self.id, &receipt);
+        if let Err(error) = self.gate.hub.state.update(put).await {
             tracing::error!("cannot keep the answer for an Idempotency-Key: {error}");
         }
         Ok(Response::from_parts(head, body.into()))

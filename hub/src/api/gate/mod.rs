@@ -11,23 +11,23 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use admission::IsPlanner;
-use audit::Audit;
 use axum::extract::Request;
 use axum::middleware::from_fn_with_state;
-pub use conditions::Kind;
-use idempotency::InFlight;
-pub use idempotency::REPLAYED;
-use limits::Limits;
 use nomadpaas_daemon::snapshot::Snapshot;
 use tokio::time::sleep;
 use utoipa_axum::router::OpenApiRouter;
 
 use crate::api::auth::Authenticator;
-use crate::controllers::retention::Retention;
 use crate::model::settings::ApiSettings;
 use crate::model::{Actor, Rider};
-use crate::state::{Hub, metrics};
+use crate::state::Hub;
+use audit::Audit;
+use idempotency::InFlight;
+use limits::Limits;
+
+pub use admission::IsPlanner;
+pub use conditions::Kind;
+pub use idempotency::REPLAYED;
 
 pub struct Gate {
     pub(super) hub: Arc<Hub>,
@@ -81,14 +81,11 @@ impl Gate {
                 self.audit.sum_up();
             }
         };
-        let retention =
-            |it: &ApiSettings| Retention { events: it.keep_events, removals: it.keep_removals };
+
         tokio::select! {
             never = self.authenticator.drive(|it| async move { it.run().await }) => never,
             never = self.audit.run(&self.hub.state) => never,
             never = summing_up => never,
-            never = self.settings.drive_on(retention, |it| it.enforce(&self.hub)) => never,
-            never = metrics::count_events(&self.hub.state) => never,
         }
     }
 

@@ -15,8 +15,9 @@ use chrono::{SecondsFormat, Utc};
 use tokio::time::sleep;
 
 use crate::link::replicas::lease;
-use crate::model::{Actor, ClusterInventory, Entry, Keys, World, Write};
+use crate::model::{ClusterInventory, Entry, Keys, World, Write};
 use crate::rules::recovery::memento::{self, Memento};
+use crate::rules::recovery::roll_call;
 use crate::state::config::Config;
 use crate::state::data_dir::{self, DataDir};
 use crate::state::store::{Commit, Location, Memory, Store, Transaction};
@@ -134,16 +135,16 @@ async fn prepare(archive: &Archive, replaced: &[Entry]) -> anyhow::Result<Vec<En
 
     let store: Memory = archive.entries().collect();
     let state = State::load(Box::new(store.clone()), head.authority).await?;
-    let prepared = state.change(Actor::hub(), |draft| {
-        if let Some(memento) = &memento {
-            memento::merge(draft, memento, "the replaced store");
-        }
-        if draft.clusters.values().any(|cluster| cluster.enrolled) {
-            draft.begin_roll_call(false);
-        }
-        Ok(())
-    });
-    prepared.await?;
+    state
+        .update(|draft| {
+            if let Some(memento) = &memento {
+                memento::merge(draft, memento, "the replaced store");
+            }
+            if draft.clusters.values().any(|cluster| cluster.enrolled) {
+                roll_call::begin(draft, false);
+            }
+        })
+        .await?;
     Ok(store.snapshot().await?)
 }
 

@@ -10,13 +10,12 @@ use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::git::{self, Git, Unfit};
-use super::sync;
-use crate::model::Error;
+use super::{Context, sync};
 use crate::model::git::GitSource;
+use crate::model::{Draft, Error};
 use crate::rules::gitops::allowed::{Allowed, NOT_SHOWN_TO_BE_OWN};
 use crate::rules::gitops::layout::{Place, Tree};
 use crate::rules::gitops::outcome;
-use crate::state::Hub;
 
 /// A burst of pushes makes one sync.
 const REST: Duration = Duration::from_millis(500);
@@ -29,9 +28,7 @@ const RETRY_COST: u32 = 20;
 
 /// Follows one version of a source's settings.
 pub struct Follower<'a> {
-    pub hub: &'a Hub,
-    /// To fetch, among all sources.
-    pub turns: &'a Semaphore,
+    pub context: &'a Context<'a>,
     /// To fetch or sync, among its tenant's.
     pub share: Arc<Semaphore>,
 }
@@ -58,16 +55,22 @@ impl Follower<'_> {
 
     /// Returns how long to wait for the next.
     async fn poll(&self, source: &Arc<GitSource>, last: &mut Option<Fetched>) -> Duration {
+        let Context { state, fleet, keys, strategy, .. } = self.context;
         let (_share, soon) = (self.share.acquire().await, source.interval.min(RETRY));
         let recorded = match self.fetch(source, last).await {
             Ok(tree) => {
                 let began = Instant::now();
-                let is_done = sync::run(self.hub, source, tree).await;
+                let outlook = fleet.outlook(&state.world(), *strategy.load());
+                let is_done = sync::run(state, keys, &outlook, source, tree).await;
                 let retry = soon.max(began.elapsed() * RETRY_COST).min(RETRY);
                 is_done.map(|is_done| if is_done { source.interval } else { retry })
             }
             Err(error) => {
-                outcome::fail(self.hub, source, &format!("{error:#}")).await.map(|()| soon)
+                let record = |draft: &mut Draft| {
+                    outcome::fail(draft, source, &format!("{error:#}"));
+                    Ok(soon)
+                };
+                state.change(outcome::actor(source, None), record).await
             }
         };
         if let Err(Error::Store(error)) = &recorded {
@@ -81,13 +84,14 @@ impl Follower<'_> {
         source: &GitSource,
         last: &'t mut Option<Fetched>,
     ) -> anyhow::Result<&'t Tree> {
-        let (Hub { gitops, keys, .. }, remote) = (self.hub, &source.remote);
+        let (Context { keys, settings, folder, turns, .. }, remote) =
+            (self.context, &source.remote);
         // The list may have changed since the source was added.
-        let allowed = gitops.check_allowed(source).map_err(|why| anyhow!(why))?;
-        let _turn = self.turns.acquire().await?;
+        let allowed = settings.load().check_allowed(source).map_err(|why| anyhow!(why))?;
+        let _turn = turns.acquire().await?;
         // The error names the folder, whose name is new each time.
         let git_with = |credential: &Credential| {
-            Git::new(&gitops.data_dir, remote, credential)
+            Git::new(folder, remote, credential)
                 .map_err(|error| anyhow!("the hub cannot make a folder: {}", error.kind()))
         };
         let git = git_with(&source.secrets(keys)?.credential)?;

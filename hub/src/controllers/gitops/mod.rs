@@ -1,92 +1,126 @@
-//! Keeps a [`Follower`] running for each source.
+//! Keeps a [`Follower`] running for each Git source.
+//!
+//! A follower has [`git`] fetch a commit, and [`sync`] applies it with the rules in
+//! [`crate::rules::gitops`].
 
-pub mod follower;
+mod follower;
 pub mod git;
-pub mod sync;
+mod sync;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;
-use std::convert::Infallible;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::StreamExt;
-use futures_util::future::{AbortHandle, abortable};
+use futures_util::future::{AbortHandle, Abortable, BoxFuture, abortable};
 use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
+use nomadpaas_daemon::snapshot::Snapshot;
+use nomadpaas_shared::model::app::Strategy;
 use nomadpaas_shared::names::TenantName;
 use tokio::sync::{Semaphore, watch};
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
+use super::Controller;
 use super::gitops::follower::Follower;
-use crate::controllers::roll_call;
 use crate::model::git::SourceId;
-use crate::model::{World, differences};
-use crate::state::Hub;
+use crate::model::settings::GitopsSettings;
+use crate::model::world::Table;
+use crate::model::{GitSource, Keys, Result, World, differences};
+use crate::rules::readiness::Readiness;
+use crate::state::State;
+use crate::state::fleet::Fleet;
 
 /// Each is a few processes, and may take its share of the disk.
-const FETCHES: usize = 16;
+pub const FETCHES: usize = 16;
 
 /// So that one tenant's silent server does not hold up the others.
 const FETCHES_PER_TENANT: usize = 2;
+const READINESS_POLL: Duration = Duration::from_millis(100);
 
-/// By then, a cluster that has not been heard is offline.
-const ROLL_CALL: Duration = Duration::from_secs(15);
+/// What the followers of all sources share.
+pub struct Context<'a> {
+    pub state: &'a State,
+    pub fleet: &'a Fleet,
+    pub keys: &'a Keys,
+    pub strategy: &'a Snapshot<Strategy>,
+    pub settings: &'a Snapshot<GitopsSettings>,
+    /// Each fetch makes a temporary folder in this one.
+    pub folder: &'a Path,
+    /// One permit for each fetch that may run at once.
+    pub turns: Semaphore,
+}
 
-/// Every source is followed within this future, so that the lease's fence holds for all.
-pub async fn run(hub: &Hub) -> Infallible {
-    let (mut worlds, turns) = (hub.state.watch(), Semaphore::new(FETCHES));
-    let deadline = Instant::now() + ROLL_CALL;
-    let _ = worlds.wait_for(|world| !world.sources.is_empty()).await;
-    await_clusters(hub, deadline).await;
-    // The key that added a source may have been revoked since the backup.
-    roll_call::ended(&hub.state).await;
+/// The followers run inside this controller and not in tasks, so that the lease's fence holds for
+/// their changes too.
+pub struct Gitops<'a> {
+    context: &'a Context<'a>,
+    worlds: watch::Receiver<World>,
+    /// The sources as of the last pass. `None` until the hub is ready for a first sync.
+    known: Option<Table<GitSource>>,
+    followers: FuturesUnordered<Abortable<BoxFuture<'a, ()>>>,
+    handles: BTreeMap<SourceId, (watch::Sender<Arc<GitSource>>, AbortHandle)>,
+    shares: BTreeMap<Option<TenantName>, Arc<Semaphore>>,
+}
 
-    let mut shares = BTreeMap::<Option<TenantName>, Arc<Semaphore>>::new();
-    let mut handles = BTreeMap::<SourceId, (watch::Sender<_>, AbortHandle)>::new();
-    let (mut known, mut followers) = (World::default().sources, FuturesUnordered::new());
-    loop {
-        let sources = worlds.borrow_and_update().sources.clone();
-        for (id, old, new) in differences(&known, &sources) {
-            let new = new.filter(|source| source.suspended.is_none());
-            if let (Some(old), Some(new), Some((news, _))) = (old, new, handles.get(id))
-                && old.version == new.version
-            {
-                news.send_replace(Arc::clone(new));
-                continue;
-            }
-            // A fetch from a wrong address need not run out its time before the right one is tried.
-            if let Some((_, follower)) = handles.remove(id) {
-                follower.abort();
-            }
-            if let Some(new) = new {
-                let share = shares.entry(id.tenant.clone());
-                let share = share.or_insert_with(|| Semaphore::new(FETCHES_PER_TENANT).into());
-                let (news, source) = watch::channel(Arc::clone(new));
-                let follower = Follower { hub, turns: &turns, share: Arc::clone(share) };
-                let (following, handle) = abortable(follower.run(source));
-                followers.push(following);
-                handles.insert(id.clone(), (news, handle));
-            }
-        }
-        known = sources;
-        tokio::select! {
-            biased;
-            Some(_) = followers.next() => shares.retain(|_, share| Arc::strong_count(share) > 1),
-            _ = worlds.changed() => {}
-        }
+impl<'a> Gitops<'a> {
+    pub fn new(context: &'a Context<'a>) -> Self {
+        let (known, followers, handles, shares) = Default::default();
+        Self { context, worlds: context.state.watch(), known, followers, handles, shares }
+    }
+
+    fn follow(&mut self, source: &Arc<GitSource>) {
+        let share = self.shares.entry(source.id.tenant.clone());
+        let share = Arc::clone(share.or_insert_with(|| Semaphore::new(FETCHES_PER_TENANT).into()));
+        let (sender, receiver) = watch::channel(Arc::clone(source));
+        let (following, handle) =
+            abortable(Follower { context: self.context, share }.run(receiver).boxed());
+        self.followers.push(following);
+        self.handles.insert(source.id.clone(), (sender, handle));
     }
 }
 
-/// A hub cannot know that it was restored, and so lets its clusters tell it what it has lost before
-/// it decides anything unasked.
-async fn await_clusters(hub: &Hub, deadline: Instant) {
-    loop {
-        let (world, online) = (hub.state.world(), hub.outlook().online);
-        let mut awaited = world.clusters.values().filter(|cluster| cluster.enrolled);
-        if awaited.all(|it| online.contains_key(&it.name)) || Instant::now() >= deadline {
-            return;
+impl Controller for Gitops<'_> {
+    const NAME: &'static str = "gitops";
+
+    async fn wait(&mut self) {
+        if self.known.is_none() {
+            let _ = self.worlds.wait_for(|world| !world.sources.is_empty()).await;
+            return sleep(READINESS_POLL).await;
         }
-        sleep(Duration::from_millis(500)).await;
+        tokio::select! {
+            biased;
+            Some(_) = self.followers.next() => self.shares.retain(|_, it| Arc::strong_count(it) > 1),
+            _ = self.worlds.changed() => {}
+        }
+    }
+
+    async fn reconcile(&mut self, readiness: Readiness) -> Result<()> {
+        let world = self.worlds.borrow_and_update().clone();
+        // The key that added a source may have been revoked since a backup.
+        let fleet = || self.context.fleet.outlook(&world, Strategy::default());
+        if self.known.is_none() && !readiness.is_caught_up(&world, &fleet()) {
+            return Ok(());
+        }
+        let known = self.known.replace(world.sources.clone()).unwrap_or_default();
+        for (id, old, new) in differences(&known, &world.sources) {
+            let new = new.filter(|source| source.suspended.is_none());
+            if let (Some(old), Some(new), Some((sender, _))) = (old, new, self.handles.get(id))
+                && old.version == new.version
+            {
+                sender.send_replace(Arc::clone(new));
+                continue;
+            }
+            // A fetch from a wrong address need not time out before the right one is tried.
+            if let Some((_, follower)) = self.handles.remove(id) {
+                follower.abort();
+            }
+            if let Some(new) = new {
+                self.follow(new);
+            }
+        }
+        Ok(())
     }
 }

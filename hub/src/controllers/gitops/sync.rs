@@ -7,7 +7,7 @@ use nomadpaas_shared::api::FieldNote;
 use nomadpaas_shared::api::source::FileNote;
 
 use crate::model::git::{Fault, GitSource, Notes, Object, Owned, Spared};
-use crate::model::{Actor, Draft, Error, Refusal, Result, World};
+use crate::model::{Actor, Draft, Error, Keys, Refusal, Result, World};
 use crate::rules::apps::Deployed;
 use crate::rules::clusters;
 use crate::rules::gitops::apply::{self, Applier};
@@ -15,13 +15,14 @@ use crate::rules::gitops::layout::{self, Tree};
 use crate::rules::gitops::prune::Pruner;
 use crate::rules::gitops::{outcome, ownership, sources, transactions};
 use crate::rules::guards::{Force, Guard};
-use crate::state::Hub;
+use crate::rules::placement::Outlook;
+use crate::state::State;
 
 /// The objects that the hub refused, and why.
 type Refused<'a> = BTreeMap<&'a Object, Vec<FieldNote>>;
 
 struct Pass<'a> {
-    hub: &'a Hub,
+    state: &'a State,
     actor: Actor,
     tree: &'a Tree,
     /// The world as the pass found it. The guards judge the commit against this, so that apps which
@@ -34,16 +35,22 @@ struct Pass<'a> {
 }
 
 /// With nothing new, it writes nothing. Returns whether nothing is left to try again.
-pub async fn run(hub: &Hub, source: &Arc<GitSource>, tree: &Tree) -> Result<bool> {
-    let (outlook, world) = (hub.outlook(), hub.state.world());
-    let applier = Applier { keys: &hub.keys, outlook: &outlook, source, commit: &tree.commit };
+pub async fn run(
+    state: &State,
+    keys: &Keys,
+    outlook: &Outlook,
+    source: &Arc<GitSource>,
+    tree: &Tree,
+) -> Result<bool> {
+    let world = state.world();
+    let applier = Applier { keys, outlook, source, commit: &tree.commit };
     let (pruner, actor) = (Pruner { source, tree }, outcome::actor(source, Some(&tree.commit)));
     let broken = tree.problems.iter().cloned().chain(emptied(&world, pruner)).collect();
-    let pass = Pass { hub, actor, tree, before: &world, applier, pruner, broken };
+    let pass = Pass { state, actor, tree, before: &world, applier, pruner, broken };
 
     let due = tree.wanted.iter().filter(|(it, wanted)| !applier.is_settled(&world, it, wanted));
     let mut refused = pass.apply(due.map(|(object, _)| object).collect()).await?;
-    let world = hub.state.world();
+    let world = state.world();
     let may_prune = pruner.left(&world).any(|it| pruner.reason_to_keep(&world, it).is_none());
     let mut not_pruned = Vec::new();
     // A renamed app needs the host of the old one, which must not go unless the new one comes.
@@ -70,10 +77,10 @@ pub async fn run(hub: &Hub, source: &Arc<GitSource>, tree: &Tree) -> Result<bool
     let is_done = refused.is_empty() && not_pruned.is_empty();
     let problems = pass.broken.iter().cloned().chain(of_refused).chain(not_pruned);
     let notes = Notes::new(problems.collect(), &tree.warnings);
-    let record = hub.state.change(pass.actor.clone(), |draft| {
+    let record = state.change(pass.actor.clone(), |draft| {
         pass.claim(draft, &refused);
         let is_waiting = pass.mark(draft, &refused);
-        outcome::conclude(draft, &hub.keys, source, &tree.commit, &notes);
+        outcome::conclude(draft, keys, source, &tree.commit, &notes);
         Ok(is_done && !is_waiting)
     });
     record.await
@@ -115,7 +122,7 @@ impl<'a> Pass<'a> {
                 self.one(draft, object)?;
                 clusters::review(draft, &start, false)
             };
-            let notes = match self.hub.state.preview(reviewed) {
+            let notes = match self.state.preview(reviewed) {
                 Err(Error::Refused(_, notes)) => notes,
                 _ => layout::whole(HELD),
             };
@@ -169,7 +176,7 @@ impl<'a> Pass<'a> {
             culprit = None;
             clusters::review(draft, &start, false)?;
             let guard = Guard {
-                keys: &self.hub.keys,
+                keys: self.applier.keys,
                 before: self.before,
                 after: draft,
                 force: Force::Unavailable("deploy"),
@@ -188,7 +195,7 @@ impl<'a> Pass<'a> {
             }
             Ok(())
         };
-        let outcome = self.hub.state.change(self.actor.clone(), change).await;
+        let outcome = self.state.change(self.actor.clone(), change).await;
         match outcome {
             Err(Error::Refused(why, notes)) if why != Refusal::Stale => Ok(Some((culprit, notes))),
             outcome => outcome.map(|()| None),

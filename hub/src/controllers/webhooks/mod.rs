@@ -8,18 +8,21 @@ mod signature;
 
 use std::convert::Infallible;
 use std::future::{pending, ready};
-use std::pin::pin;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use chrono::Utc;
 use futures_util::StreamExt;
 use futures_util::future::join_all;
+use futures_util::stream::{self, BoxStream};
+use nomadpaas_daemon::watchdog;
 use nomadpaas_shared::api::Event;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::{Controller, Harness};
 use crate::model::settings::WebhookSettings;
-use crate::model::{About, Actor, Result};
+use crate::model::{About, Result};
+use crate::rules::readiness::Readiness;
 use crate::state::State;
 use receiver::Failure;
 
@@ -44,18 +47,32 @@ pub fn open(settings: Vec<WebhookSettings>) -> anyhow::Result<Vec<Webhook>> {
     Ok(webhooks)
 }
 
-pub async fn run(state: &State, webhooks: &[Webhook]) -> Infallible {
-    join_all(webhooks.iter().map(|webhook| follow(state, webhook))).await;
+/// Runs a controller for each webhook.
+pub async fn run(harness: Harness<'_>, state: &State, webhooks: &[Webhook]) -> Infallible {
+    let sender = |webhook| Sender { state, webhook, events: stream::empty().boxed() };
+    join_all(webhooks.iter().map(|webhook| harness.run(sender(webhook)))).await;
     pending().await
 }
 
-async fn follow(state: &State, webhook: &Webhook) -> Infallible {
-    loop {
-        let mut news = pin!(state.live_events().filter(|event| ready(webhook.wants(event))));
-        if let Err(error) = catch_up(state, webhook).await {
-            tracing::error!("the webhook {} cannot follow the event log: {error}", webhook.name);
-        }
-        let _ = timeout(POLL, news.next()).await;
+struct Sender<'a> {
+    state: &'a State,
+    webhook: &'a Webhook,
+    /// The events since the last pass began.
+    events: BoxStream<'static, Event>,
+}
+
+impl Controller for Sender<'_> {
+    const NAME: &'static str = "webhook";
+
+    async fn wait(&mut self) {
+        let webhook = self.webhook;
+        let _ = timeout(POLL, self.events.by_ref().any(|event| ready(webhook.wants(&event)))).await;
+    }
+
+    async fn reconcile(&mut self, _: Readiness) -> Result<()> {
+        self.events = self.state.live_events().boxed();
+        // A receiver that is down is tried for as long as its settings say.
+        watchdog::waiting(catch_up(self.state, self.webhook)).await
     }
 }
 
@@ -83,14 +100,14 @@ async fn catch_up(state: &State, webhook: &Webhook) -> Result<()> {
 }
 
 async fn advance(state: &State, reader: &str, id: u64, loss: Option<String>) -> Result<()> {
-    let stored = state.change(Actor::hub(), |draft| {
-        draft.put_cursor(reader, id);
-        if let Some(loss) = &loss {
-            draft.event("webhook.dropped", About::Hub, loss);
-        }
-        Ok(())
-    });
-    stored.await
+    state
+        .update(|draft| {
+            draft.put_cursor(reader, id);
+            if let Some(loss) = &loss {
+                draft.event("webhook.dropped", About::Hub, loss);
+            }
+        })
+        .await
 }
 
 /// The time allowed runs from when the event was logged, so a long queue does not multiply it.

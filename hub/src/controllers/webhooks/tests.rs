@@ -12,7 +12,8 @@ use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use super::signature::Secrets;
 use super::*;
-use crate::model::Shelf;
+use crate::model::{Actor, Shelf};
+use crate::state::fleet::Fleet;
 use crate::state::store::Memory;
 
 const SECRET: &str = "MDEyMzQ1Njc4OTAxMjM0NTY3ODkwMTIz";
@@ -124,8 +125,9 @@ async fn a_receiver_that_hangs_holds_up_no_other() {
         log(&state, "cluster.online", "second").await;
         assert_eq!(receiver.take(1).await, ["second"]);
     };
+    let fleet = Fleet::default();
     tokio::select! {
-        never = run(&state, &webhooks) => match never {},
+        never = run(Harness::start(&state, &fleet), &state, &webhooks) => match never {},
         watched = timeout(DEADLINE, watch) => watched.unwrap(),
     }
 }

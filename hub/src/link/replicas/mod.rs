@@ -15,18 +15,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::anyhow;
-use nomadpaas_daemon::snapshot::Snapshot;
 use nomadpaas_shared::model::Hash;
-pub use peer::{Purpose, is_peer, serve};
 use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::watch;
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{sleep, timeout};
 use uuid::Uuid;
 
-use crate::controllers::duties;
-use crate::controllers::webhooks::Webhook;
-use crate::state::{Hub, Replica, RevocationFile};
+use crate::state::{Hub, Replica};
+
+pub use peer::{Purpose, is_peer, serve};
 
 /// How long a replica that has started waits to hear from the others, of which some may be dead.
 const WARM_UP: Duration = Duration::from_secs(3);
@@ -43,7 +41,6 @@ pub struct Seat {
     me: Option<Replica>,
     /// The count of beats that each other replica last said it had seen.
     pulses: watch::Sender<BTreeMap<Uuid, u64>>,
-    revocations: RevocationFile,
 }
 
 impl Seat {
@@ -53,7 +50,6 @@ impl Seat {
         address: Option<String>,
         admin_key: &SecretString,
     ) -> anyhow::Result<Self> {
-        let revocations = RevocationFile::open(hub, &hub.gitops.data_dir).await?;
         let me = address.map(|address| Replica {
             id: Uuid::new_v4(),
             address,
@@ -63,7 +59,7 @@ impl Seat {
         if let Some(me) = &me {
             lease::join(&hub.state, me).await?;
         }
-        Ok(Self { me, pulses: watch::Sender::default(), revocations })
+        Ok(Self { me, pulses: watch::Sender::default() })
     }
 
     /// Returns once the fleet holds the other replicas' agents, while [`Self::run`] runs.
@@ -76,19 +72,17 @@ impl Seat {
         let _ = timeout(WARM_UP, heard).await;
     }
 
-    /// Does this hub's share of the work. Returns only when the hub must stop.
-    pub async fn run(&self, hub: &Arc<Hub>, webhooks: &Snapshot<Vec<Webhook>>) -> anyhow::Error {
-        tokio::select! {
-            never = self.revocations.keep_current(hub) => match never {},
-            fatal = self.work(hub, webhooks) => fatal,
-        }
-    }
-
-    async fn work(&self, hub: &Arc<Hub>, webhooks: &Snapshot<Vec<Webhook>>) -> anyhow::Error {
-        let Some(me) = &self.me else { match duties::run(hub, webhooks).await {} };
+    /// Keeps up with the other replicas, and runs `controllers` whenever this one holds the lease.
+    /// Returns only when the hub must stop.
+    pub async fn run<F: Future<Output = Infallible>>(
+        &self,
+        hub: &Arc<Hub>,
+        controllers: impl Fn() -> F,
+    ) -> anyhow::Error {
+        let Some(me) = &self.me else { match controllers().await {} };
         let duties = || async {
             self.warm_up(hub).await;
-            duties::run(hub, webhooks).await
+            controllers().await
         };
         tokio::select! {
             fatal = hub.state.follow() => fatal.into(),

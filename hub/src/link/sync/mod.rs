@@ -19,7 +19,6 @@ use tokio::time::timeout;
 use super::Signer;
 use super::dispatch::{News, Subscription};
 use super::pace::Pace;
-use crate::controllers::roll_call;
 use crate::model::{Actor, AgentId, Error, World};
 use crate::rules::enrolment;
 use crate::rules::recovery::{clash, leftover, merge, readmit};
@@ -76,7 +75,7 @@ impl<W: AsyncWrite + Unpin, R: AsyncRead + Unpin> Sync<'_, W, R> {
     ) -> anyhow::Result<Infallible> {
         let mut orphans = Box::pin(self.merge_all(&held)).await?;
         // Another cluster may yet say that this one was deleted.
-        Box::pin(roll_call::ended(&self.hub.state)).await;
+        Box::pin(self.hub.state.roll_call_ended()).await;
         let (cluster, mut backlog, mut pace) =
             (&self.agent.cluster, Backlog::default(), Pace::new());
         let (mut announced, mut has_followed_leads) = (false, false);
@@ -164,11 +163,7 @@ impl<W: AsyncWrite + Unpin, R: AsyncRead + Unpin> Sync<'_, W, R> {
             }
         }
         if !news.is_empty() {
-            let reported = self.hub.state.change(Actor::hub(), |draft| {
-                clash::report_clashes(draft, &news);
-                Ok(())
-            });
-            reported.await?;
+            self.hub.state.update(|draft| clash::report_clashes(draft, &news)).await?;
         }
         Ok(orphans)
     }
@@ -208,11 +203,7 @@ impl<W: AsyncWrite + Unpin, R: AsyncRead + Unpin> Sync<'_, W, R> {
         if leftover::unneeded_secrets(&state.world(), cluster, held).is_empty() {
             return Ok(());
         }
-        let withdrawn = state.change(Actor::hub(), |draft| {
-            leftover::withdraw_secrets(draft, cluster, held);
-            Ok(())
-        });
-        withdrawn.await
+        state.update(|draft| leftover::withdraw_secrets(draft, cluster, held)).await
     }
 
     fn next_batch(

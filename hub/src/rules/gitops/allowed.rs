@@ -3,9 +3,9 @@
 //! The hub can read repositories that a tenant cannot: folders on its disk, and servers on its
 //! network that ask for no password. So an allowed URL is not yet one that every tenant may name.
 
-use super::Gitops;
 use crate::model::git::GitSource;
 use crate::model::git_url::Scheme;
+use crate::model::settings::GitopsSettings;
 
 pub const NOT_SHOWN_TO_BE_OWN: &str = "this repository can be read without a credential, so \
     nothing shows that it is the tenant's; an admin can add the source, or give each tenant a \
@@ -18,10 +18,10 @@ pub enum Allowed {
     IfItNeedsThePassword,
 }
 
-impl Gitops {
+impl GitopsSettings {
     pub fn check_allowed(&self, source: &GitSource) -> Result<Allowed, String> {
-        let (settings, url) = (self.settings.load(), &source.remote.url);
-        let prefixes = || settings.allowed_urls.iter();
+        let url = &source.remote.url;
+        let prefixes = || self.allowed_urls.iter();
         let tenant = source.id.tenant.as_ref();
         if prefixes().filter_map(|prefix| prefix.of_tenant(tenant?)).any(|own| own.covers(url)) {
             Ok(Allowed::Always)

@@ -14,27 +14,3 @@ pub mod prune;
 pub mod sources;
 pub mod transactions;
 pub mod view;
-
-use std::path::{Path, PathBuf};
-
-use nomadpaas_daemon::snapshot::Snapshot;
-
-use crate::api::git_hook;
-use crate::controllers::gitops::git;
-use crate::model::settings::GitopsSettings;
-
-#[derive(Default)]
-pub struct Gitops {
-    pub settings: Snapshot<GitopsSettings>,
-    /// Where each fetch gets a folder.
-    pub data_dir: PathBuf,
-    pub hooks: git_hook::Limiter,
-}
-
-impl Gitops {
-    pub fn open(settings: GitopsSettings, data_dir: &Path) -> std::io::Result<Self> {
-        let data_dir = std::path::absolute(data_dir)?;
-        git::sweep(&data_dir)?;
-        Ok(Self { settings: Snapshot::new(settings), data_dir, ..Self::default() })
-    }
-}

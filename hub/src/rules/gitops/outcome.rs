@@ -6,7 +6,6 @@ use nomadpaas_shared::api::source::FileNote;
 
 use crate::model::git::{GitSource, Notes, Status};
 use crate::model::{Actor, Draft, Keys, Refusal, Result, Rider, World};
-use crate::state::Hub;
 
 /// A source as it was when its poll began. Once it is changed, suspended or deleted, the poll ends.
 impl Rider for GitSource {
@@ -54,17 +53,13 @@ pub fn conclude(draft: &mut Draft, keys: &Keys, began: &GitSource, commit: &str,
 }
 
 /// Records why the repository could not be read, and touches nothing that the source owns.
-pub async fn fail(hub: &Hub, began: &Arc<GitSource>, failure: &str) -> Result<()> {
-    let record = hub.state.change(actor(began, None), |draft| {
-        let Some(source) = draft.sources.get(&began.id).cloned() else { return Ok(()) };
-        if source.status.failure.as_deref() != Some(failure) {
-            let message = format!("cannot read the source {}: {failure}", source.id.name);
-            draft.event("source.unreachable", source.id.about(), message);
-        }
-        let (answered, failure) = (began.requested, Some(failure.to_owned()));
-        let status = Status { answered, failure, ..source.status.clone() };
-        draft.put(GitSource { status, ..GitSource::clone(&source) });
-        Ok(())
-    });
-    record.await
+pub fn fail(draft: &mut Draft, began: &GitSource, failure: &str) {
+    let Some(source) = draft.sources.get(&began.id).cloned() else { return };
+    if source.status.failure.as_deref() != Some(failure) {
+        let message = format!("cannot read the source {}: {failure}", source.id.name);
+        draft.event("source.unreachable", source.id.about(), message);
+    }
+    let (answered, failure) = (began.requested, Some(failure.to_owned()));
+    let status = Status { answered, failure, ..source.status.clone() };
+    draft.put(GitSource { status, ..GitSource::clone(&source) });
 }

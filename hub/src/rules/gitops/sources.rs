@@ -10,9 +10,10 @@ use nomadpaas_shared::model::{Blob, Generation};
 use nomadpaas_shared::names::{SourceName, TenantName};
 use uuid::Uuid;
 
-use super::{Gitops, access, apply, ownership};
+use super::{access, apply, ownership};
 use crate::model::git::{GitSource, Owned, Remote, Secrets, SourceId, Status};
 use crate::model::git_url::GitUrl;
+use crate::model::settings::GitopsSettings;
 use crate::model::{Caller, Draft, Keys, Refusal, Result, World, pki};
 use crate::rules::tenants;
 
@@ -44,7 +45,7 @@ pub fn of<'a>(
 
 pub fn create(
     draft: &mut Draft,
-    (keys, gitops, caller): (&Keys, &Gitops, &Caller),
+    (keys, gitops, caller): (&Keys, &GitopsSettings, &Caller),
     tenant: Option<&str>,
     new: &NewSource,
 ) -> Result<Saved> {
@@ -89,7 +90,7 @@ pub fn create(
 
 pub fn patch(
     draft: &mut Draft,
-    (keys, gitops, caller): (&Keys, &Gitops, &Caller),
+    (keys, gitops, caller): (&Keys, &GitopsSettings, &Caller),
     old: Arc<GitSource>,
     patch: &SourcePatch,
 ) -> Result<Saved> {
@@ -142,7 +143,7 @@ fn url(text: &str) -> Result<GitUrl> {
 
 /// Makes `caller` the one who answers for what the source fetches, if it may fetch that.
 fn vouch(
-    gitops: &Gitops,
+    gitops: &GitopsSettings,
     caller: &Caller,
     source: &mut GitSource,
     credential: &Credential,

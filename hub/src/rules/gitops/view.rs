@@ -3,7 +3,6 @@
 use nomadpaas_shared::api::source::{SourceState, SourceView, SyncState, SyncedObject};
 
 use super::ownership;
-use crate::api::git_hook;
 use crate::model::git::{GitSource, Notes};
 use crate::model::{Keys, World};
 
@@ -35,7 +34,7 @@ pub fn brief(world: &World, source: &GitSource) -> SourceView {
         interval: source.interval,
         prune: source.prune,
         has_credential: source.has_credential,
-        webhook_path: git_hook::path(source),
+        webhook_path: format!("/hooks/git/{}", source.hook),
         webhook_secret: None,
         state,
         message,

@@ -7,7 +7,7 @@ use uuid::Uuid;
 use super::*;
 use crate::model::{Actor, Keys};
 use crate::rules::fixtures::{draft, new_cluster, restore};
-use crate::rules::recovery::{memento, readmit};
+use crate::rules::recovery::{memento, readmit, roll_call};
 use crate::rules::{clusters, journal};
 
 const SECRET: Secret = Secret([1; 16]);
@@ -71,7 +71,7 @@ fn a_backups_join_token_waits_for_the_roll_call_and_ends_with_any_agent_that_may
 
     let mut restored = restore(backup, &hub);
     restored.now = hub.now;
-    restored.begin_roll_call(false);
+    roll_call::begin(&mut restored, false);
     let thief = Pin::of_public_key(b"b");
     assert!(refusal(enrol(&mut restored, "thief", thief)).contains("has yet to hear"));
     memento::recall(&mut restored, &Memento::of(&hub.trust()));

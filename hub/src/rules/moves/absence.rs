@@ -8,16 +8,16 @@ use std::time::Duration;
 
 use nomadpaas_shared::api::CordonStage;
 use nomadpaas_shared::names::ClusterName;
-use tokio::time::Instant;
 
 use super::decide::Sight;
 use crate::model::{Cluster, World};
 
+/// Times are values of [`Readiness::listened`](crate::rules::readiness::Readiness).
 #[derive(Default)]
 pub struct Absences {
-    since: BTreeMap<ClusterName, Instant>,
+    since: BTreeMap<ClusterName, Duration>,
     /// The last time that most of the fleet was offline.
-    fleet_lost: Option<Instant>,
+    fleet_lost: Option<Duration>,
 }
 
 impl Absences {
@@ -27,7 +27,7 @@ impl Absences {
         world: &World,
         sight: &impl Sight,
         watched: impl Iterator<Item = &'a ClusterName>,
-        now: Instant,
+        now: Duration,
     ) {
         let offline = watched.filter(|name| sight.is_offline(name));
         let since = |name| self.since.get(name).copied().unwrap_or(now);
@@ -37,14 +37,14 @@ impl Absences {
         }
     }
 
-    pub fn iter(&self, now: Instant) -> impl Iterator<Item = (&ClusterName, Duration)> {
-        self.since.iter().map(move |(name, since)| (name, now - *since))
+    pub fn iter(&self, now: Duration) -> impl Iterator<Item = (&ClusterName, Duration)> {
+        self.since.iter().map(move |(name, since)| (name, now.saturating_sub(*since)))
     }
 
     /// After a fault of the hub's, clusters return one by one, and the last is no more dead than
     /// the first. So each has its whole `grace` again from when most are back.
-    pub fn is_in_doubt(&self, grace: Duration, now: Instant) -> bool {
-        self.fleet_lost.is_some_and(|lost| now - lost < grace)
+    pub fn is_in_doubt(&self, grace: Duration, now: Duration) -> bool {
+        self.fleet_lost.is_some_and(|lost| now.saturating_sub(lost) < grace)
     }
 }
 

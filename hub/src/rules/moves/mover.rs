@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use nomadpaas_shared::api::Departure;
 use nomadpaas_shared::names::ClusterName;
-use tokio::time::Instant;
 
 use super::absence::Absences;
 use super::agenda::{Agenda, Case};
 use super::decide::{self, Sight, Step, Wait};
 use super::gate::MoveGate;
 use crate::model::{About, App, Draft, Keys, Result, World};
+use crate::rules::readiness::Readiness;
 use crate::rules::{cordons, moves, placement};
 
 /// A case may search the whole fleet, and holds up other changes while it does.
@@ -26,21 +26,19 @@ pub struct Mover {
     agenda: Agenda,
     absences: Absences,
     visits: BTreeMap<Case, Visit>,
-    /// Until then it starts no move, and only ends those that have begun.
-    starts_at: Option<Instant>,
 }
 
 /// The last look at a case.
 #[derive(Clone, Copy)]
 pub struct Visit {
-    at: Instant,
+    at: Duration,
     is_blocked: bool,
 }
 
 /// The cases whose turn it is.
 pub struct Round {
     cases: Vec<(Case, Ground)>,
-    now: Instant,
+    now: Duration,
     /// The hub has just started, so a cluster that it has not heard from is not yet in the way.
     is_early: bool,
 }
@@ -53,17 +51,20 @@ enum Ground {
 }
 
 impl Mover {
-    pub fn starting_at(instant: Instant) -> Self {
-        Self { starts_at: Some(instant), ..Self::default() }
-    }
-
     /// `None` if there is nothing to do, which is found without a look at every app or cluster.
-    pub fn round(&mut self, world: &World, sight: &impl Sight, now: Instant) -> Option<Round> {
+    pub fn round(
+        &mut self,
+        world: &World,
+        sight: &impl Sight,
+        readiness: Readiness,
+    ) -> Option<Round> {
         if !self.agenda.is_of(world) {
             self.agenda = Agenda::of(world);
         }
-        let Self { agenda, absences, visits, starts_at } = self;
-        let is_early = starts_at.is_some_and(|start| now < start);
+        let Self { agenda, absences, visits } = self;
+        // Agents have yet to connect, and to show a restored hub the moves that it has lost. So
+        // a hub that is warming up only ends the moves that have begun.
+        let (now, is_early) = (readiness.listened, readiness.is_warming_up());
 
         let mut open: BTreeMap<_, _> =
             agenda.old_copies.iter().map(|case| (case.clone(), Ground::OldCopy)).collect();
@@ -82,7 +83,8 @@ impl Mover {
         }
         visits.retain(|case, _| open.contains_key(case));
 
-        let is_resting = |visit: &Visit| visit.is_blocked && now - visit.at < BLOCKED_RESTS;
+        let is_resting =
+            |visit: &Visit| visit.is_blocked && now.saturating_sub(visit.at) < BLOCKED_RESTS;
         open.retain(|case, _| !visits.get(case).is_some_and(is_resting));
         let mut cases = Vec::from_iter(open);
         cases.sort_by_key(|(case, _)| visits.get(case).map(|visit| visit.at));

@@ -17,7 +17,6 @@ use nomadpaas_shared::model::intent::{Body, Intent, ObjectKey};
 use nomadpaas_shared::model::status::{Condition, Phase};
 use nomadpaas_shared::names::{AppId, ClusterName};
 use nomadpaas_shared::wire::SILENCE;
-use tokio::time::Instant;
 
 use super::decide::Sight;
 use super::explain::explain;
@@ -28,6 +27,7 @@ use crate::rules::fixtures::{
     with_policies,
 };
 use crate::rules::placement::Outlook;
+use crate::rules::readiness::Readiness;
 use crate::rules::{clusters, cordons, intents};
 
 /// A hub with the clusters `aws`, `gcp` and `hetzner`, in order of age.
@@ -36,7 +36,7 @@ struct Scene {
     fleet: Fleet,
     keys: Keys,
     mover: Mover,
-    now: Instant,
+    readiness: Readiness,
 }
 
 /// A cluster reports one phase for all of its apps, and by default that they are healthy.
@@ -80,7 +80,8 @@ impl Scene {
     /// A process that has just started.
     fn around(hub: Draft) -> Self {
         let (fleet, mover) = Default::default();
-        let mut scene = Self { hub, fleet, keys: Keys::for_tests(), mover, now: Instant::now() };
+        let readiness = Readiness { listened: SILENCE, ..Readiness::default() };
+        let mut scene = Self { hub, fleet, keys: Keys::for_tests(), mover, readiness };
         for name in CLUSTERS {
             scene.report(name, Phase::Healthy);
         }
@@ -110,11 +111,11 @@ impl Scene {
 
     fn wait(&mut self, seconds: u32) {
         for _ in 0..seconds {
-            if let Some(round) = self.mover.round(&self.hub, &self.fleet, self.now) {
+            if let Some(round) = self.mover.round(&self.hub, &self.fleet, self.readiness) {
                 let visits = self.mover.play(&round, &mut self.hub, &self.keys, &self.fleet);
                 self.mover.remember(visits);
             }
-            self.now += Duration::from_secs(1);
+            self.readiness.listened += Duration::from_secs(1);
         }
     }
 

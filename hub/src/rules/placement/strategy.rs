@@ -22,6 +22,17 @@ pub struct Outlook {
     pub online: BTreeMap<ClusterName, Option<Capacity>>,
 }
 
+impl Outlook {
+    /// How many enrolled clusters have no writer connected.
+    pub fn absent(&self, world: &World) -> usize {
+        world
+            .clusters
+            .values()
+            .filter(|it| it.enrolled && !self.online.contains_key(&it.name))
+            .count()
+    }
+}
+
 /// `None` if the app leaves no choice. If no cluster can take it, the error has each one's reason.
 ///
 /// A `previous` choice stands for as long as its cluster can take the app.

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::{About, Draft, Keys, Revocations, Trust};
 use crate::rules::access::revocation;
 use crate::rules::authority::{edit, is_whole, stop_awaiting};
+use crate::rules::recovery::roll_call;
 use crate::rules::{clusters, enrolment, members, rekey};
 
 /// What every agent keeps for the hub, and cannot read. A retirement's awaited keys only ever get
@@ -83,7 +84,7 @@ impl Memento {
 pub fn recall(draft: &mut Draft, memento: &Memento) {
     // An agent that the hub never enrolled shows that the hub's store has started over.
     if draft.members.is_empty() && draft.roll_call().is_none() {
-        draft.begin_roll_call(true);
+        roll_call::begin(draft, true);
     }
     merge(draft, memento, "an agent");
 }

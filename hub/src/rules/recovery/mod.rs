@@ -6,5 +6,6 @@ pub mod memento;
 pub mod merge;
 pub mod old_copies;
 pub mod readmit;
+pub mod roll_call;
 pub mod source;
 pub mod tenancy;

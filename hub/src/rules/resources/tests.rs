@@ -5,6 +5,7 @@ use crate::rules::fixtures::{
     cluster, confirm_all, connect, deploy_to, document, draft, label, ledger, patch_tenant,
     refused, restore, selector, wanted, with_policies,
 };
+use crate::rules::recovery::roll_call;
 use crate::rules::secrets;
 
 const BOUND: &str = "traits: [{type: binding, properties: {resource: db, env: {URL: url}}}]";
@@ -206,7 +207,7 @@ fn a_restored_hub_picks_no_cluster_for_a_claim_until_each_has_said_what_data_it_
 
     let mut hub = draft();
     let before_rebuild = World::clone(&hub);
-    hub.begin_roll_call(true);
+    roll_call::begin(&mut hub, true);
     assert_refused(claim(&mut hub, "class: redis"), Refusal::Conflict, "waiting for its clusters");
 
     let mut hub = restore(before_rebuild, &lost);
@@ -223,7 +224,7 @@ fn a_restored_hub_picks_no_cluster_for_a_claim_until_each_has_said_what_data_it_
 #[test]
 fn a_cluster_that_enrols_just_after_a_restore_is_not_taken_to_be_empty() {
     let mut hub = draft();
-    hub.begin_roll_call(false);
+    roll_call::begin(&mut hub, false);
     crate::rules::fixtures::add_enrolled_cluster(&mut hub, "hetzner");
     let unreported: Vec<_> = hub.unreported().map(|it| it.name.as_str()).collect();
     assert_eq!(unreported, ["hetzner"]);

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use nomadpaas_shared::model::status::Phase;
-use tokio::time::Instant;
 
 use super::gate::Sights;
 use crate::model::{Rollout, Stage};
@@ -15,7 +14,7 @@ use crate::model::{Rollout, Stage};
 pub struct SoakClock {
     soaked: Duration,
     /// When the last look was, if it found the wave healthy.
-    last_healthy: Option<Instant>,
+    last_healthy: Option<Duration>,
 }
 
 impl SoakClock {
@@ -23,16 +22,23 @@ impl SoakClock {
         Self { soaked: rollout.soaked, last_healthy: None }
     }
 
-    /// Takes in a look, and returns the soak time so far. A look that comes more than `max_gap`
-    /// after the last one adds nothing, since the hub was frozen or stuck in between.
-    pub fn tick(&mut self, rollout: &Rollout, sights: &Sights, max_gap: Duration) -> Duration {
+    /// Takes in an observation made at `now`, which counts from any fixed moment, and returns the
+    /// soak time so far. One that comes more than `max_gap` after the last adds nothing, since the
+    /// hub was frozen or stuck in between.
+    pub fn tick(
+        &mut self,
+        rollout: &Rollout,
+        sights: &Sights,
+        now: Duration,
+        max_gap: Duration,
+    ) -> Duration {
         let is_healthy = rollout.stage().and_then(Stage::wave).is_some_and(|wave| {
             let members = wave.clusters.iter().filter(|it| !rollout.failures.contains_key(*it));
             let mut members = members.filter_map(|name| sights.clusters.get(name));
             members.all(|sight| sight.condition.phase == Phase::Healthy)
         });
-        let gap = self.last_healthy.map(|it| it.elapsed());
-        self.last_healthy = is_healthy.then(Instant::now);
+        let gap = self.last_healthy.map(|it| now.saturating_sub(it));
+        self.last_healthy = is_healthy.then_some(now);
         if rollout.soaking_since.is_none() {
             self.soaked = Duration::ZERO;
         } else if let Some(gap) = gap.filter(|gap| is_healthy && *gap <= max_gap) {

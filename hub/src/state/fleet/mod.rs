@@ -16,16 +16,20 @@ mod takeover;
 mod tap;
 mod view;
 
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
+use nomadpaas_shared::model::app::Strategy;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
 use crate::model::{Cluster, Member, Term, World};
+use crate::rules::placement::Outlook;
+use crate::rules::readiness::Readiness;
 use crate::state::fleet::line::Line;
 use presence::{Agent, Presence};
 
 pub use clones::{Instance, Refused};
+pub use outcomes::release_fallbacks;
 pub use presence::Presences;
 pub use session::Session;
 pub use tap::{Mirror, News, Tap};
@@ -35,7 +39,7 @@ pub struct Fleet {
     presences: watch::Sender<Presences>,
     sessions: AtomicU64,
     blind_spots: AtomicUsize,
-    pub started: Instant,
+    started: Instant,
 }
 
 impl Default for Fleet {
@@ -49,12 +53,30 @@ impl Fleet {
     /// Lends `read` the desired state side by side with what was reported.
     pub fn view<T>(&self, world: &World, read: impl FnOnce(View<'_>) -> T) -> T {
         let presences = self.presences.borrow().clone();
-        read(View {
-            world,
-            presences: &presences,
-            started: self.started,
-            is_blind: self.is_blind(),
-        })
+        read(self.view_of(world, &presences))
+    }
+
+    /// A view of reports that the caller has taken from [`Self::watch`].
+    pub fn view_of<'a>(&self, world: &'a World, presences: &'a Presences) -> View<'a> {
+        View { world, presences, readiness: self.readiness(world, self.started) }
+    }
+
+    /// How far the fleet's status can be trusted by a reader that began to watch it at `since`.
+    pub fn readiness(&self, world: &World, since: Instant) -> Readiness {
+        Readiness {
+            listened: since.elapsed(),
+            is_restoring: world.roll_call().is_some(),
+            is_partitioned: self.blind_spots.load(Ordering::Relaxed) > 0,
+        }
+    }
+
+    /// What a placement strategy needs to know of the fleet.
+    pub fn outlook(&self, world: &World, strategy: Strategy) -> Outlook {
+        let online = self.view(world, |view| {
+            let online = world.clusters.values().filter(|it| view.writer(it).is_some());
+            online.map(|cluster| (cluster.name.clone(), view.capacity(cluster))).collect()
+        });
+        Outlook { strategy, online }
     }
 
     /// Wakes when an agent comes, goes or has news. A heartbeat is none, and neither is silence.

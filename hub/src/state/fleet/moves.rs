@@ -3,10 +3,12 @@
 use std::sync::OnceLock;
 
 use nomadpaas_shared::api::{ClusterState, CordonView, Occupant};
+use nomadpaas_shared::model::app::Strategy;
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::model::status::Condition;
 use nomadpaas_shared::names::ClusterName;
 
+use super::Fleet;
 use crate::model::{App, Cluster, World};
 use crate::rules::moves::decide::Sight;
 use crate::rules::moves::explain::{describe, explain, unheard};
@@ -15,7 +17,7 @@ use crate::state::Hub;
 
 /// The cluster's cordon, with what each app waits for if it is draining.
 pub fn progress(hub: &Hub, world: &World, cluster: &Cluster) -> Option<CordonView> {
-    explain(world, &Reports::on(hub, world), cluster)
+    explain(world, &Reports::on(&hub.fleet, world, *hub.strategy.load()), cluster)
 }
 
 /// The apps that have an old copy on the cluster, with what each waits for. A draining cluster
@@ -23,36 +25,36 @@ pub fn progress(hub: &Hub, world: &World, cluster: &Cluster) -> Option<CordonVie
 pub fn leaving(hub: &Hub, world: &World, cluster: &Cluster) -> Vec<Occupant> {
     let apps = world.apps.values().filter(|app| !app.deleting && !cluster.is_draining());
     let apps = apps.filter(|app| world.placement(app).old_copy(&cluster.name).is_some());
-    describe(world, &Reports::on(hub, world), cluster, apps)
+    describe(world, &Reports::on(&hub.fleet, world, *hub.strategy.load()), cluster, apps)
 }
 
 pub struct Reports<'a> {
-    hub: &'a Hub,
+    fleet: &'a Fleet,
     world: &'a World,
+    strategy: Strategy,
     outlook: OnceLock<Outlook>,
 }
 
 impl<'a> Reports<'a> {
-    pub fn on(hub: &'a Hub, world: &'a World) -> Self {
-        Self { hub, world, outlook: OnceLock::new() }
+    pub fn on(fleet: &'a Fleet, world: &'a World, strategy: Strategy) -> Self {
+        Self { fleet, world, strategy, outlook: OnceLock::new() }
     }
 }
 
 impl Sight for Reports<'_> {
     fn condition(&self, app: &App, cluster: &ClusterName) -> Condition {
         let key = ObjectKey::App(app.id.clone());
-        self.hub
-            .fleet
+        self.fleet
             .view(self.world, |view| view.app_on(app, &key, cluster))
             .map_or_else(unheard, |it| Condition::new(it.phase, it.message))
     }
 
     fn is_offline(&self, cluster: &ClusterName) -> bool {
-        let state = |cluster| self.hub.fleet.view(self.world, |view| view.cluster_state(cluster).0);
+        let state = |cluster| self.fleet.view(self.world, |view| view.cluster_state(cluster).0);
         self.world.clusters.get(cluster).is_some_and(|it| state(it) == ClusterState::Offline)
     }
 
     fn outlook(&self) -> &Outlook {
-        self.outlook.get_or_init(|| self.hub.outlook())
+        self.outlook.get_or_init(|| self.fleet.outlook(self.world, self.strategy))
     }
 }

@@ -5,10 +5,14 @@ use std::collections::BTreeSet;
 
 use nomadpaas_shared::api::rollout::Outcome;
 use nomadpaas_shared::api::{AppOnCluster, ClusterState};
+use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::model::status::{Condition, Phase};
+use nomadpaas_shared::names::ClusterName;
 
-use super::View;
-use crate::model::{App, Ending, Refusal, Result};
+use super::{Fleet, View};
+use crate::model::{App, Draft, Ending, Refusal, Result, World};
+use crate::rules::quotas;
+use crate::state::State;
 
 impl View<'_> {
     /// How the app's revision has ended on `clusters`, if that is not stored yet.
@@ -94,4 +98,33 @@ fn judge(revision: u32, clusters: &[&AppOnCluster]) -> Option<Ending> {
 
 fn worst<'a>(clusters: impl Iterator<Item = &'a AppOnCluster>) -> Option<Condition> {
     Condition::worst(clusters.map(|it| (&it.name, Condition::new(it.phase, &it.message))))
+}
+
+fn may_go_back(view: View<'_>, world: &World, app: &App, cluster: &ClusterName) -> bool {
+    let is_healthy = || {
+        let status = view.app_on(app, &ObjectKey::App(app.id.clone()), cluster);
+        let has_newest = world.placement(app).earlier(cluster).is_none();
+        has_newest && status.is_some_and(|it| it.phase == Phase::Healthy)
+    };
+    world.placement(app).includes(cluster) && !is_healthy()
+}
+
+/// Frees the quota that apps reserve for going back to a larger revision, on each cluster where
+/// their newest revision is healthy.
+pub async fn release_fallbacks(state: &State, fleet: &Fleet) -> Result<()> {
+    let world = state.world();
+    let all = world.outcomes.values().flat_map(|it| it.fallbacks.keys().map(|name| (&it.id, name)));
+    let all = all.filter_map(|(id, cluster)| Some((world.apps.get(id)?, cluster)));
+    let spare: Vec<_> = fleet.view(&world, |view| {
+        all.filter(|(app, cluster)| !may_go_back(view, &world, app, cluster)).collect()
+    });
+    if spare.is_empty() {
+        return Ok(());
+    }
+    let release = |draft: &mut Draft| {
+        for (app, cluster) in &spare {
+            quotas::release_fallback(draft, app, cluster);
+        }
+    };
+    Box::pin(state.update(release)).await
 }

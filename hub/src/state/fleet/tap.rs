@@ -212,10 +212,6 @@ impl Fleet {
         BlindSpot(self)
     }
 
-    pub fn is_blind(&self) -> bool {
-        self.blind_spots.load(Ordering::Relaxed) > 0
-    }
-
     /// The connection of a cluster's writer, if this replica has it.
     pub fn direct_line(&self, cluster: Uuid) -> Option<Connection> {
         match self.presences.borrow().get(cluster)?.writer()?.line.as_ref()? {

@@ -13,22 +13,19 @@ use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::model::status::{Condition, Phase, Status, Subject};
 use nomadpaas_shared::names::{ClusterName, SecretId, SecretKey, SecretPath};
 use nomadpaas_shared::wire::SILENCE;
-use tokio::time::Instant;
 
 use super::{Agent, Presence, Presences};
 use crate::model::{App, Cluster, Object, Secret, TenantRecord, World, some_of};
 use crate::rules::gitops::ownership;
 use crate::rules::intents::{self, Wanted};
 use crate::rules::quotas;
+use crate::rules::readiness::Readiness;
 
 #[derive(Clone, Copy)]
 pub struct View<'a> {
     pub world: &'a World,
-    pub presences: &'a Presences,
-    /// When this process began to listen.
-    pub started: Instant,
-    /// Another replica is running, and this one does not hear of its agents.
-    pub is_blind: bool,
+    pub(super) presences: &'a Presences,
+    pub(super) readiness: Readiness,
 }
 
 impl<'a> View<'a> {
@@ -56,7 +53,7 @@ impl<'a> View<'a> {
 
     /// Whether the hub has started too lately to know what has become of the cluster.
     pub fn is_awaited(self, cluster: &Cluster) -> bool {
-        cluster.enrolled && self.presence(cluster).is_none() && self.started.elapsed() < SILENCE
+        cluster.enrolled && self.presence(cluster).is_none() && self.readiness.is_warming_up()
     }
 
     /// With the reason, unless it is online.
@@ -70,7 +67,7 @@ impl<'a> View<'a> {
         }
         let last_heard = self.presence(cluster).and_then(Presence::last_heard);
         if last_heard.is_none_or(|heard| heard.instant.elapsed() >= SILENCE) {
-            if self.is_blind {
+            if self.readiness.is_partitioned {
                 let reason = "its agents may be at a replica that this one cannot reach";
                 return (ClusterState::Degraded, reason.into());
             }

@@ -19,20 +19,21 @@ impl Scene {
 
     async fn add_as(&self, caller: &Caller, new: Value) -> Result<SourceId> {
         let (new, Hub { keys, gitops, .. }) = (serde_json::from_value(new).unwrap(), &self.hub);
-        let saved =
-            self.change(|it| sources::create(it, (keys, gitops, caller), Some("acme"), &new));
+        let saved = self
+            .change(|it| sources::create(it, (keys, &gitops.load(), caller), Some("acme"), &new));
         Ok(saved.await?.source.id.clone())
     }
 
     async fn patch_as(&self, caller: &Caller, id: &SourceId, patch: Value) -> Result<()> {
         let (patch, Hub { keys, gitops, .. }) = (serde_json::from_value(patch).unwrap(), &self.hub);
-        let edit =
-            |it: &mut Draft| sources::patch(it, (keys, gitops, caller), self.source(id), &patch);
+        let edit = |it: &mut Draft| {
+            sources::patch(it, (keys, &gitops.load(), caller), self.source(id), &patch)
+        };
         self.change(edit).await.map(drop)
     }
 
     fn allow(&self, urls: &str) {
-        self.hub.gitops.settings.store(toml::from_str(&format!("allowedUrls = [{urls}]")).unwrap());
+        self.hub.gitops.store(toml::from_str(&format!("allowedUrls = [{urls}]")).unwrap());
     }
 }
 
@@ -88,7 +89,7 @@ async fn a_cascade_suspends_a_source_also_on_a_restored_hub_until_someone_resume
     };
     assert_eq!((revoke("bob", false).await, revoke("ann", true).await), (0, 1));
     assert_eq!(scene.view(&id).state, SourceState::Suspended);
-    let late = sync::run(&scene.hub, &began, &tree(&id, &[("a.yaml", &app("a"))])).await;
+    let late = scene.sync(&began, &tree(&id, &[("a.yaml", &app("a"))])).await;
     assert!(late.is_err() && scene.apps().is_empty(), "a poll that was under way went on");
 
     let memento = Memento::of(&scene.hub.state.world().trust());

@@ -7,15 +7,16 @@ mod reach;
 
 use std::sync::Arc;
 
+use nomadpaas_daemon::snapshot::Snapshot;
 use nomadpaas_shared::api::source::SourceView;
 use serde_json::{Value, json};
 
 use super::sync;
-use crate::model::{Actor, Caller, Draft, Keys, Result};
-use crate::model::{GitSource, SourceId};
+use crate::model::settings::GitopsSettings;
+use crate::model::{Actor, Caller, Draft, GitSource, Keys, Result, SourceId};
 use crate::rules::fixtures::{document, new_cluster, new_tenant};
 use crate::rules::gitops::layout::{self, File, Tree};
-use crate::rules::gitops::{Gitops, outcome, sources, view};
+use crate::rules::gitops::{outcome, sources, view};
 use crate::rules::{clusters, tenants};
 use crate::state::store::Memory;
 use crate::state::{Hub, State};
@@ -38,8 +39,9 @@ impl Scene {
     async fn new() -> Self {
         let keys = Keys::for_tests();
         let state = State::load(Box::new(Memory::default()), keys.authority.pin()).await.unwrap();
-        let (fleet, gitops, advertise, strategy): (_, Gitops, _, _) = Default::default();
-        gitops.settings.store(toml::from_str("allowedUrls = ['file:///none/']").unwrap());
+        let (fleet, gitops, advertise, strategy): (_, Snapshot<GitopsSettings>, _, _) =
+            Default::default();
+        gitops.store(toml::from_str("allowedUrls = ['file:///none/']").unwrap());
         let scene = Self { hub: Hub { state, fleet, keys, gitops, advertise, strategy } };
         let populate = scene.change(|draft| {
             clusters::create(draft, &new_cluster("aws"))?;
@@ -60,7 +62,7 @@ impl Scene {
         new.as_object_mut().unwrap().extend(more.as_object().cloned().unwrap_or_default());
         let (new, hub) = (serde_json::from_value(new).unwrap(), &self.hub);
         let saved = self.change(|it| {
-            sources::create(it, (&hub.keys, &hub.gitops, &Caller::bootstrap()), tenant, &new)
+            sources::create(it, (&hub.keys, &hub.gitops.load(), &Caller::bootstrap()), tenant, &new)
         });
         saved.await.unwrap().source.id.clone()
     }
@@ -77,10 +79,10 @@ impl Scene {
     /// has a problem. Syncing it again must write nothing.
     async fn push(&self, id: &SourceId, files: &[(&str, &str)]) -> String {
         let tree = tree(id, files);
-        sync::run(&self.hub, &self.source(id), &tree).await.unwrap();
+        self.sync(&self.source(id), &tree).await.unwrap();
         let stored = async || (self.hub.state.world(), self.hub.state.end_of_log().await.unwrap());
         let before = stored().await;
-        sync::run(&self.hub, &self.source(id), &tree).await.unwrap();
+        self.sync(&self.source(id), &tree).await.unwrap();
         let after = stored().await;
         assert!(before.0.is_same_snapshot(&after.0) && before.1 == after.1, "it wrote again");
 
@@ -90,6 +92,11 @@ impl Scene {
             objects.chain(problems.iter().map(|it| format!("!{}", it.file))).collect();
         said.dedup();
         said.join(", ")
+    }
+
+    async fn sync(&self, source: &Arc<GitSource>, tree: &Tree) -> Result<bool> {
+        let Hub { state, keys, .. } = &self.hub;
+        sync::run(state, keys, &self.hub.outlook(), source, tree).await
     }
 
     async fn force(&self, id: &SourceId) {
@@ -148,7 +155,8 @@ async fn a_failure_that_goes_on_is_recorded_once() {
     let scene = Scene::new().await;
     let id = scene.add(Some("acme"), "main", json!({})).await;
     let fail = async |why| {
-        outcome::fail(&scene.hub, &scene.source(&id), why).await.unwrap();
+        let source = scene.source(&id);
+        scene.hub.state.update(|draft| outcome::fail(draft, &source, why)).await.unwrap();
         scene.hub.state.world()
     };
     assert!(fail("error 503").await.is_same_snapshot(&fail("error 503").await));

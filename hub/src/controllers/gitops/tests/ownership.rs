@@ -95,10 +95,7 @@ async fn an_app_is_adopted_as_it_runs_and_has_one_source_at_a_time() {
         Ok(())
     };
     scene.change(delete).await.unwrap();
-    assert_eq!(
-        refused(sync::run(&scene.hub, &stale, &tree(&first, &files)).await).0,
-        Refusal::Stale
-    );
+    assert_eq!(refused(scene.sync(&stale, &tree(&first, &files)).await).0, Refusal::Stale);
     assert_eq!(scene.push(&second, &files).await, "shop synced");
     assert_eq!(scene.apps(), "acme/default/shop@1");
 }

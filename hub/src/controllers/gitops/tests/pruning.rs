@@ -74,7 +74,12 @@ async fn pointing_a_source_elsewhere_prunes_only_by_force() {
     let patch = serde_json::from_value(patch).unwrap();
     scene
         .change(|it| {
-            sources::patch(it, (keys, gitops, &Caller::bootstrap()), scene.source(&id), &patch)
+            sources::patch(
+                it,
+                (keys, &gitops.load(), &Caller::bootstrap()),
+                scene.source(&id),
+                &patch,
+            )
         })
         .await
         .unwrap();

@@ -37,7 +37,7 @@ async fn a_tenants_sources_do_not_pass_to_the_next_of_its_name() {
 async fn a_credential_does_not_follow_its_source_to_another_server() {
     let scene = Scene::new().await;
     let Hub { keys, gitops, .. } = &scene.hub;
-    gitops.settings.store(toml::from_str("allowedUrls = ['https://', 'http://']").unwrap());
+    gitops.store(toml::from_str("allowedUrls = ['https://', 'http://']").unwrap());
     let new = json!({"url": "https://git.test/a", "credential": {"password": "x"}});
     let id = scene.add(Some("acme"), "main", new).await;
     for (patch, is_taken) in [
@@ -48,7 +48,12 @@ async fn a_credential_does_not_follow_its_source_to_another_server() {
     ] {
         let read = serde_json::from_value(patch.clone()).unwrap();
         let saved = scene.change(|it| {
-            sources::patch(it, (keys, gitops, &Caller::bootstrap()), scene.source(&id), &read)
+            sources::patch(
+                it,
+                (keys, &gitops.load(), &Caller::bootstrap()),
+                scene.source(&id),
+                &read,
+            )
         });
         assert_eq!(saved.await.is_ok(), is_taken, "{patch}");
     }

@@ -231,7 +231,7 @@ fn a_move_needs_no_quota_for_two_and_frees_none_while_the_old_copy_runs() {
 #[test]
 fn a_hub_that_has_just_started_ends_moves_and_starts_none() {
     let mut scene = Scene::new();
-    scene.mover = Mover::starting_at(scene.now + SILENCE);
+    scene.readiness = Readiness::default();
     scene.deploy(&document("blog", "a:1", ""));
     scene.deploy(&on("aws", "a:1"));
     scene.deploy(&on("gcp", "a:1"));

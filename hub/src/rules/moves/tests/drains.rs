@@ -63,7 +63,7 @@ fn a_drain_removes_an_app_only_once_it_is_healthy_elsewhere() {
     confirm_all(&mut scene.hub, "aws");
     scene.wait(1);
     assert_eq!(scene.cordon("aws").stage, CordonStage::Drained);
-    assert!(scene.mover.round(&scene.hub, &scene.fleet, scene.now).is_none());
+    assert!(scene.mover.round(&scene.hub, &scene.fleet, scene.readiness).is_none());
 
     cordons::uncordon(&mut scene.hub, "aws").unwrap();
     scene.deploy(&document("shop", "a:2", ""));

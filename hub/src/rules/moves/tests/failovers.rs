@@ -20,7 +20,7 @@ fn a_quiet_round_looks_only_at_the_clusters_of_apps_that_may_fail_over() {
     let mut scene = Scene::with_shop(FAILOVER);
     scene.deploy(&with_policies("blog", "", FAILOVER));
     scene.deploy(&with_policies("docs", "", &selector("")));
-    assert!(scene.mover.round(&scene.hub, &scene.fleet, scene.now).is_none());
+    assert!(scene.mover.round(&scene.hub, &scene.fleet, scene.readiness).is_none());
     assert_eq!(scene.fleet.lookups.get(), 1);
 }
 
