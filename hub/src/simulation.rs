@@ -25,6 +25,7 @@ use crate::link::replicas::{lease, status};
 use crate::link::signer::Signer;
 use crate::link::sync::Sync;
 use crate::model::{Actor, App, Caller, Draft, Keys, Pass, Shelf, World, pki};
+use crate::rules::recovery::carrier::Payload;
 use crate::rules::recovery::memento::Memento;
 use crate::rules::{access, apps, clusters, cordons, enrolment, rollouts, secrets, tenants};
 use crate::state::store::{Memory, Store};
@@ -165,7 +166,8 @@ impl Hub {
         let replies = &mut Reader::new(replies);
         // With no trust stream, an agent can take no new key.
         let hello = Hello { capability: ROTATES_KEYS - 1, ..replies.receive().await? };
-        let shown = Option::as_ref(&kept.load()).and_then(|it| Memento::open(it, &hub.keys));
+        let shown = Option::as_ref(&kept.load())
+            .and_then(|it| Memento::open(&hub.keys, Memento::OWNER, it).ok());
         link::admit(hub, pass, &hello, shown.as_ref()).await?;
         let instance = hello.instance.map(|id| fleet::Instance { id, address: "a node".into() });
         let mut commands = Some(commands);
@@ -176,7 +178,9 @@ impl Hub {
         let sync = Sync { hub, signer, subscription, agent, session, commands, replies };
         let keep = async {
             loop {
-                kept.store(Some(Memento::of(&hub.state.world().trust()).seal(&hub.keys)));
+                kept.store(Some(
+                    Memento::of(&hub.state.world().trust()).seal(&hub.keys, Memento::OWNER),
+                ));
                 subscription.change_of_trust().await;
             }
         };

@@ -28,6 +28,7 @@ use tokio::task::JoinSet;
 use tracing::Instrument;
 
 use crate::model::{Actor, Draft, Error, Pass};
+use crate::rules::recovery::carrier::{Payload, Unreadable};
 use crate::rules::recovery::memento::{self, Memento};
 use crate::rules::recovery::readmit;
 use crate::rules::{members, rekey};
@@ -140,8 +141,9 @@ async fn converse(
     Streams { sync: (commands, replies), reports, trust: stream, events }: &mut Streams,
 ) -> anyhow::Result<Infallible> {
     let agent = &pass.agent;
-    let keeps_newer = memento.as_ref().is_some_and(Memento::is_from_newer_release);
-    let memento = memento.and_then(|sealed| Memento::open(&sealed, &hub.keys));
+    let memento = memento.map(|sealed| Memento::open(&hub.keys, Memento::OWNER, &sealed));
+    let keeps_newer = memento == Some(Err(Unreadable::Newer));
+    let memento = memento.and_then(Result::ok);
     Box::pin(admit(hub, pass, &hello, memento.as_ref())).await?;
     let subscription = &dispatcher.subscribe(&hub.state, pass);
     let served = async {

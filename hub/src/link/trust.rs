@@ -16,6 +16,7 @@ use super::Stream;
 use super::dispatch::Subscription;
 use super::journal::Allowance;
 use crate::model::{About, Actor, Pass, RequestedKey, Term, Trust};
+use crate::rules::recovery::carrier::Payload;
 use crate::rules::recovery::memento::Memento;
 use crate::rules::{enrolment, members, rekey};
 use crate::state::Hub;
@@ -97,7 +98,7 @@ impl Keeper<'_> {
             {
                 pause = pause.min(next_memento - Instant::now());
             } else {
-                let sealed = Memento::of(&trust).seal(&self.hub.keys);
+                let sealed = Memento::of(&trust).seal(&self.hub.keys, Memento::OWNER);
                 next_memento = Instant::now() + pause_after(&sealed);
                 self.stream.0.send(&Order::Keep(sealed)).await?;
                 told = Some(trust);

@@ -14,6 +14,7 @@ use nomadpaas_shared::model::Blob;
 use tokio::time::sleep;
 
 use crate::model::Trust;
+use crate::rules::recovery::carrier::{Payload, Unreadable};
 use crate::rules::recovery::memento::{self, Memento};
 use crate::state::{Hub, data_dir};
 
@@ -35,9 +36,10 @@ impl RevocationFile {
             }
             read => Blob(read.with_context(|| format!("cannot read {}", path.display()))?),
         };
-        let Some(found) = Memento::open(&sealed, &hub.keys) else {
+        let opened = Memento::open(&hub.keys, Memento::OWNER, &sealed);
+        let Ok(found) = opened else {
             tracing::warn!("{} is damaged, another hub's or a newer release's", path.display());
-            let found = (!Memento::is_from_newer_release(&sealed)).then_some(blank);
+            let found = (opened != Err(Unreadable::Newer)).then_some(blank);
             return Ok(Self { path, found });
         };
         hub.state.update(|draft| memento::merge(draft, &found, "the data directory")).await?;
@@ -52,7 +54,8 @@ impl RevocationFile {
             let trust = worlds.borrow_and_update().trust.clone();
             let memento = Memento::of(&hub.state.world().trust());
             if memento != *written.as_ref().unwrap_or(found) {
-                if let Err(error) = data_dir::write_private(&self.path, &memento.seal(&hub.keys).0)
+                if let Err(error) =
+                    data_dir::write_private(&self.path, &memento.seal(&hub.keys, Memento::OWNER).0)
                 {
                     tracing::error!("cannot write {}: {error}", self.path.display());
                     sleep(RETRY).await;

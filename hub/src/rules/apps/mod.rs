@@ -20,6 +20,7 @@ use super::recovery::source::Source;
 use super::{hosts, intents, quotas, removals, resources, secrets, tenants};
 use crate::model::{About, App, Draft, Keys, OldCopies, Refusal, Result, Rollout, World, note};
 use crate::rules::placement::{self, Outlook};
+use crate::rules::recovery::carrier::Payload;
 use crate::rules::rollouts::{self, retry};
 
 pub use history::History;

@@ -7,6 +7,7 @@ use uuid::Uuid;
 use super::*;
 use crate::model::{Actor, Keys};
 use crate::rules::fixtures::{draft, new_cluster, restore};
+use crate::rules::recovery::carrier::{Payload, Unreadable};
 use crate::rules::recovery::{memento, readmit, roll_call};
 use crate::rules::{clusters, journal};
 
@@ -115,11 +116,12 @@ fn of_two_copies_that_each_got_a_new_key_only_the_first_to_use_it_stays() {
 #[test]
 fn a_newer_releases_memento_is_told_from_a_damaged_one() {
     let is_newer = |bytes: &[u8]| {
-        Memento::is_from_newer_release(&nomadpaas_shared::model::Blob(bytes.to_vec()))
+        let sealed = nomadpaas_shared::model::Blob(bytes.to_vec());
+        Memento::open(&Keys::for_tests(), Memento::OWNER, &sealed) == Err(Unreadable::Newer)
     };
     assert!(is_newer(br#"{"format":2,"value":0}"#));
     assert!(!is_newer(br#"{"format":1,"val"#));
-    assert!(!is_newer(&Memento::of(&draft().trust()).seal(&Keys::for_tests()).0));
+    assert!(!is_newer(&Memento::of(&draft().trust()).seal(&Keys::for_tests(), Memento::OWNER).0));
 }
 
 #[test]
@@ -143,7 +145,8 @@ fn a_hub_with_no_record_of_a_retirement_still_lets_in_just_the_agents_that_were_
     let rekeyed = rekey(&mut hub, &here, "new");
     authority::retire(&mut hub, &Retirement::default()).unwrap();
     let keys = Keys::for_tests();
-    let memento = Memento::open(&Memento::of(&hub.trust()).seal(&keys), &keys).unwrap();
+    let sealed = Memento::of(&hub.trust()).seal(&keys, Memento::OWNER);
+    let memento = Memento::open(&keys, Memento::OWNER, &sealed).unwrap();
 
     let mut restored = restore(backup, &hub);
     memento::recall(&mut restored, &memento);

@@ -18,6 +18,7 @@ use super::placement::update;
 use super::recovery::source::Source;
 use super::removals;
 use crate::model::{App, Choice, Draft, Keys, Result, World};
+use crate::rules::recovery::carrier::Payload;
 
 /// Sends the app to the cluster of `choice`. The cluster that was chosen before keeps an old copy.
 pub fn start(draft: &mut Draft, keys: &Keys, app: &App, choice: Choice) -> Result<()> {

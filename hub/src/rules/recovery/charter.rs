@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
 use nomadpaas_shared::api::Labels;
-use nomadpaas_shared::format::{DecodeError, Stored};
-use nomadpaas_shared::model::{Blob, Generation};
+use nomadpaas_shared::format::Stored;
+use nomadpaas_shared::model::Generation;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::model::{Cluster, Cordon, History, Keys, Rotations, World};
+use super::carrier::Payload;
+use crate::model::{Cluster, Cordon, History, Rotations, World};
 use crate::rules::rekey;
 
 /// How many removed labels stay on record: four times all that a cluster can have.
@@ -38,19 +39,7 @@ impl Stored for Charter {
     const FORMAT: u32 = 1;
 }
 
-/// Shows the format from outside, where a newer release's charter can be told from a damaged one.
-#[derive(Serialize, Deserialize)]
-struct Sealed(Blob);
-
-impl Stored for Sealed {
-    const FORMAT: u32 = Charter::FORMAT;
-}
-
-pub enum Unreadable {
-    Newer,
-    /// Or made up, or another cluster's.
-    Damaged,
-}
+impl Payload for Charter {}
 
 impl Charter {
     pub fn blank(created_at: DateTime<Utc>) -> Self {
@@ -64,19 +53,6 @@ impl Charter {
         let mut acme_key = rekey::rotations(world, History::FLEET);
         acme_key.ids = acme_key.newest().into_iter().collect();
         Self { created_at, labels, labelled, cordon, cordoned, data_key, acme_key }
-    }
-
-    /// The seal is authenticated, so an agent cannot give its cluster labels, and with them apps.
-    pub fn seal(&self, keys: &Keys, cluster: Uuid) -> Blob {
-        Blob(Sealed(keys.sealing.seal(cluster, self)).encode())
-    }
-
-    pub fn open(keys: &Keys, cluster: Uuid, sealed: &Blob) -> Result<Self, Unreadable> {
-        match Sealed::decode(&sealed.0) {
-            Ok(Sealed(sealed)) => keys.sealing.open(cluster, &sealed).ok_or(Unreadable::Damaged),
-            Err(DecodeError::Newer { .. }) => Err(Unreadable::Newer),
-            Err(DecodeError::Damaged(_)) => Err(Unreadable::Damaged),
-        }
     }
 
     /// Takes the later word on each label, so that editing one on a restored hub loses no other.

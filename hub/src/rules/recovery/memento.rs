@@ -4,12 +4,12 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use chrono::{DateTime, Utc};
-use nomadpaas_shared::format::{DecodeError, Stored};
-use nomadpaas_shared::model::Blob;
+use nomadpaas_shared::format::Stored;
 use nomadpaas_shared::tls::{Epoch, Pin};
 use serde::{Deserialize, Serialize};
 
-use crate::model::{About, Draft, Keys, Revocations, Trust};
+use super::carrier::Payload;
+use crate::model::{About, Draft, Revocations, Trust};
 use crate::rules::access::revocation;
 use crate::rules::authority::{edit, is_whole, stop_awaiting};
 use crate::rules::recovery::roll_call;
@@ -31,16 +31,11 @@ impl Stored for Memento {
     const FORMAT: u32 = 1;
 }
 
-/// Shows the format from outside, where a newer release's memento can be told from a damaged one.
-#[derive(Serialize, Deserialize)]
-struct Sealed(Blob);
-
-impl Stored for Sealed {
-    const FORMAT: u32 = Memento::FORMAT;
-}
+impl Payload for Memento {}
 
 impl Memento {
-    const OWNER: &str = "trust";
+    /// The owner of its carrier. It belongs to no one app or cluster.
+    pub const OWNER: &str = "trust";
 
     /// Of each list, which makes at most 310 KiB. The newest revocations are the ones kept, as a
     /// backup is likeliest to lack them.
@@ -60,18 +55,6 @@ impl Memento {
     pub fn without_tenants_keys(mut self) -> Self {
         self.revocations.keys.retain(|_, key| key.tenant.is_none());
         self
-    }
-
-    pub fn seal(&self, keys: &Keys) -> Blob {
-        Blob(Sealed(keys.sealing.seal(Self::OWNER, self)).encode())
-    }
-
-    pub fn open(sealed: &Blob, keys: &Keys) -> Option<Self> {
-        keys.sealing.open(Self::OWNER, &Sealed::decode(&sealed.0).ok()?.0)
-    }
-
-    pub fn is_from_newer_release(sealed: &Blob) -> bool {
-        matches!(Sealed::decode(&sealed.0), Err(DecodeError::Newer { .. }))
     }
 
     /// A certificate of a CA shows that the hub once rotated to it.

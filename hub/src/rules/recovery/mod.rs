@@ -1,4 +1,5 @@
 pub mod apps;
+pub mod carrier;
 pub mod charter;
 pub mod clash;
 pub mod leftover;

@@ -9,6 +9,7 @@ use uuid::Uuid;
 
 use crate::model::{About, AgentId, Cluster, Draft, History, Keys, World};
 use crate::rules::placement::update;
+use crate::rules::recovery::carrier::{Payload, Unreadable};
 use crate::rules::recovery::charter::{self, Charter};
 use crate::rules::recovery::old_copies;
 use crate::rules::rekey;
@@ -124,7 +125,7 @@ pub fn charter_due(
     let current = Charter::of(world, cluster);
     match kept.map(|sealed| Charter::open(keys, cluster.id, sealed)) {
         Some(Ok(kept)) if kept == current => None,
-        Some(Err(charter::Unreadable::Newer)) => None,
+        Some(Err(Unreadable::Newer)) => None,
         _ => Some(current.seal(keys, cluster.id)),
     }
 }

@@ -9,6 +9,7 @@ use nomadpaas_shared::names::{AppId, ClusterName, Hostname};
 use nomadpaas_shared::oam::{self, Manifest};
 use serde::{Deserialize, Serialize};
 
+use super::carrier::Payload;
 use crate::model::{App, Choice, ClassRecord, Keys, Refusal, Result, World};
 use crate::rules::{classes, resources};
 
@@ -36,6 +37,10 @@ impl Stored for Source {
     const FORMAT: u32 = 1;
 }
 
+impl Payload for Source {
+    const SHOWS_FORMAT: bool = false;
+}
+
 impl Source {
     pub fn made_of(world: &World, file: &Manifest, domain: &Hostname, app: &App) -> Self {
         Self {
@@ -58,13 +63,9 @@ impl Source {
         }
     }
 
-    pub fn seal(&self, keys: &Keys, app: &AppId) -> Blob {
-        keys.sealing.seal(app, self)
-    }
-
     pub fn of(keys: &Keys, app: &AppId, sealed: &Blob) -> Result<Self> {
-        let source = keys.sealing.open(app, sealed);
-        source.ok_or_else(|| Refusal::Invalid.because(format!("{app}'s document cannot be opened")))
+        Self::open(keys, app, sealed)
+            .map_err(|_| Refusal::Invalid.because(format!("{app}'s document cannot be opened")))
     }
 }
 

@@ -23,6 +23,7 @@ use crate::model::{
 };
 use crate::rules::placement::{self, Outlook, update};
 use crate::rules::quotas;
+use crate::rules::recovery::carrier::Payload;
 use crate::rules::recovery::source::Source;
 use crate::rules::rollouts::gate::{Judgement, Next, Sights};
 
