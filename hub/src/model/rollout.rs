@@ -160,10 +160,15 @@ pub struct Wave {
     /// Those that have more to come in a later wave, and their new components so far.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub partly: BTreeMap<ClusterName, BTreeSet<ComponentName>>,
-    /// How many steps there are from its own to the end.
-    pub lag: u64,
+    #[serde(rename = "lag")]
+    pub steps_left: StepsLeft,
     pub deadline: Duration,
 }
+
+/// A step of a workflow, as the number of steps from it to the end, itself included. That decides
+/// which of the revision's generations a cluster is sent at this step.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct StepsLeft(pub u64);
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Wait {

@@ -21,7 +21,8 @@ use super::{hosts, intents, quotas, removals, resources, secrets, tenants};
 use crate::model::{About, App, Draft, Keys, OldCopies, Refusal, Result, Rollout, World, note};
 use crate::rules::placement::{self, Outlook};
 use crate::rules::recovery::carrier::Payload;
-use crate::rules::rollouts::{self, retry};
+use crate::rules::rollouts;
+use crate::rules::rollouts::retry::{self, Generations};
 
 pub use history::History;
 pub use install::{clusters_left, delete, delete_at, force_removals, install, still_withheld};
@@ -131,7 +132,7 @@ pub fn release(
     let resumed = live.filter(|_| manner == Manner::Resume);
     let has_new_values = match resumed {
         Some(old) => {
-            let content = retry::above(draft, old, 1).content;
+            let content = Generations::secrets_after(draft, old);
             retry::give_secrets(draft, keys, (&app.id, manifest), content)?
         }
         None => secrets::inline::lift(draft, keys, &app.id, manifest)?,
@@ -160,14 +161,10 @@ pub fn release(
 
     let is_new = same.is_none() || app.restores.is_some();
     app.revision = previous.as_ref().map_or(0, |old| old.newest().revision) + u32::from(is_new);
-    // A revision is newer than the secrets that it gives, which tells them from later namesakes.
-    // The generations just before its own are for clusters that get it a step at a time.
-    let steps = app.spec.delivery.steps.len() as u64;
-    for _ in 0..=steps {
-        app.version = draft.generation().into();
-    }
+    let generations = Generations::of(&app);
+    app.version = generations.reserve(draft);
     if let Some(old) = resumed {
-        app.version = retry::above(draft, old, steps + 2);
+        app.version = generations.retry_of(draft, old);
     }
     app.source = Source::made_of(draft, file, &tenant.domain, &app).seal(keys, &app.id);
     check_size(keys, &app)?;

@@ -26,6 +26,7 @@ use crate::rules::quotas;
 use crate::rules::recovery::carrier::Payload;
 use crate::rules::recovery::source::Source;
 use crate::rules::rollouts::gate::{Judgement, Next, Sights};
+use retry::Generations;
 
 /// How long a rollout that was taken back waits for clusters that the hub has yet to hear of.
 const ROLL_CALL: Duration = Duration::from_mins(10);
@@ -220,7 +221,7 @@ fn reissue(draft: &mut Draft, keys: &Keys, app: &App, baseline: &App) -> Option<
     let source = restore_secrets()
         .inspect_err(|error| tracing::error!("cannot roll back {}: {error}", app.id))
         .ok()?;
-    let (version, restores) = (retry::above(draft, app, 1), Some(baseline.revision));
+    let (version, restores) = (Generations::rollback_of(draft, app), Some(baseline.revision));
     let mut back = App { version, restores, withheld: BTreeSet::new(), ..baseline.clone() };
     // The fleet may have changed since the baseline was placed.
     let choice = placement::choose(draft, &Outlook::default(), &back, baseline.chosen.as_ref());

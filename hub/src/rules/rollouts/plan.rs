@@ -8,7 +8,7 @@ use chrono::{DateTime, Utc};
 use nomadpaas_shared::model::app::{Action, Amount, Delivery, Deploy, Step};
 use nomadpaas_shared::names::{ClusterName, ComponentName};
 
-use crate::model::rollout::{Rollout, Spread, State};
+use crate::model::rollout::{Rollout, Spread, State, StepsLeft};
 use crate::model::{App, Cluster, Stage, Wait, Wave, World};
 use crate::rules::placement::Placement;
 
@@ -58,7 +58,7 @@ pub fn stages(placement: Placement<'_>) -> Vec<Stage> {
                 step: name.clone(),
                 clusters: batch.iter().map(|(cluster, _)| (*cluster).clone()).collect(),
                 partly: partly.collect(),
-                lag: (steps.len() - index) as u64,
+                steps_left: StepsLeft((steps.len() - index) as u64),
                 deadline: timeout.unwrap_or_else(|| deadline(delivery)),
             }));
         }
@@ -100,7 +100,7 @@ pub fn late(placement: Placement<'_>, planned: &[Stage], clusters: &[&Cluster]) 
                 step: "joined meanwhile".to_owned(),
                 clusters: batch.iter().copied().cloned().collect(),
                 partly: BTreeMap::new(),
-                lag: 0,
+                steps_left: StepsLeft(0),
                 deadline: timeout.unwrap_or_else(|| deadline(delivery)),
             }));
         }

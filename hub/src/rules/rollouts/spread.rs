@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
-use nomadpaas_shared::model::Generation;
 use nomadpaas_shared::names::{ClusterName, ComponentName};
 
+use super::retry::Generations;
+use crate::model::rollout::StepsLeft;
 use crate::model::{Secret, Share, Spread, Wave};
 use crate::rules::intents;
 use crate::rules::placement::{Outline, Placement, outline};
@@ -63,7 +64,7 @@ impl Spread {
                 self.set(cluster, None);
                 continue;
             };
-            let share = blend(placement, cluster, so_far, wave.lag);
+            let share = blend(placement, cluster, so_far, wave.steps_left);
             if self.share(cluster).is_none_or(|held| held.version < share.version) {
                 self.set(cluster, Some(&share));
             }
@@ -90,14 +91,11 @@ impl Spread {
 }
 
 /// The components in `new` as the revision has them, and the others as the cluster runs them.
-///
-/// It is content in its own right, `lag` generations before the revision's. So the cluster that
-/// found it healthy can still revert the step after it.
 fn blend(
     placement: Placement<'_>,
     cluster: &ClusterName,
     new: &BTreeSet<ComponentName>,
-    lag: u64,
+    step: StepsLeft,
 ) -> Share {
     let (app, earlier) = (placement.app, placement.earlier(cluster));
     let due = placement.due(cluster).into_iter().map(|part| part.component);
@@ -108,7 +106,7 @@ fn blend(
     let is_unread =
         |it: &&Secret| due.iter().all(|new| !new.secrets().contains(&it.sealed.id.path));
     Share {
-        version: Generation(app.version.content.0 - lag).into(),
+        version: Generations::at_step(app, step),
         intent: intents::revision(app, due.iter().copied().chain(kept)),
         is_rollback: false,
         secrets: secrets.filter(is_unread).cloned().collect(),
