@@ -16,7 +16,7 @@ use utoipa_axum::routes;
 use super::HubState;
 use super::extract::{Path, Query};
 use crate::link::ask::ask;
-use crate::model::{About, Actor, Caller, Draft, Refusal, Result};
+use crate::model::{About, Actor, Caller, Draft, EventKind, Refusal, Result};
 use crate::rules::tenants;
 use crate::state::Hub;
 
@@ -78,8 +78,11 @@ async fn relay(
             return Err(Refusal::Forbidden.because(detail));
         }
         let env = EnvId { tenant: record.tenant.name.clone(), env: env.clone() };
-        let (r#type, which) =
-            if rotate { ("consul-token.rotate", "a new") } else { ("consul-token.read", "the") };
+        let (r#type, which) = if rotate {
+            (EventKind::ConsulTokenRotate, "a new")
+        } else {
+            (EventKind::ConsulTokenRead, "the")
+        };
         let message = format!("asked the cluster {cluster} for {which} Consul token of {env}");
         draft.event(r#type, About::Tenant(&env.tenant), message);
         Ok(Request::ConsulToken { env, tenant: record.tenant.id, rotate })

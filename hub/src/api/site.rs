@@ -20,7 +20,7 @@ use super::extract::{Path, Query};
 use super::filter::ByName;
 use super::page::{Listing, Paging};
 use crate::link::ask;
-use crate::model::{About, Actor, Draft, Result};
+use crate::model::{About, Actor, Draft, EventKind, Result};
 use crate::rules::overrides;
 use crate::state::Hub;
 
@@ -56,12 +56,12 @@ async fn ask_site<T: DeserializeOwned>(
 async fn audit(
     hub: &Hub,
     actor: Actor,
-    kind: &str,
+    kind: EventKind,
     app: &AppId,
     message: &str,
 ) -> Result<StatusCode> {
     let record = |draft: &mut Draft| {
-        draft.event(kind, About::App(app), message);
+        draft.event(kind.clone(), About::App(app), message);
         Ok(StatusCode::NO_CONTENT)
     };
     hub.state.change(actor, record).await
@@ -122,8 +122,14 @@ async fn revert_override(
     let app = id(&hub, &tenant, env, name)?;
     let request = SiteRequest::Revert { app: app.clone(), by: actor.name.clone() };
     ask_site::<()>(&hub, &cluster, request).await?;
-    audit(&hub, actor, "override.revert", &app, &format!("reverted the override of {cluster}"))
-        .await
+    audit(
+        &hub,
+        actor,
+        EventKind::OverrideRevert,
+        &app,
+        &format!("reverted the override of {cluster}"),
+    )
+    .await
 }
 
 /// Have a cluster try again a revision that it rolled back
@@ -137,5 +143,6 @@ async fn retry_revision(
     let app = id(&hub, &tenant, env, name)?;
     let request = SiteRequest::Retry { app: app.clone(), by: actor.name.clone() };
     ask_site::<()>(&hub, &cluster, request).await?;
-    audit(&hub, actor, "rollback.retry", &app, &format!("asked {cluster} to try again")).await
+    audit(&hub, actor, EventKind::RollbackRetry, &app, &format!("asked {cluster} to try again"))
+        .await
 }

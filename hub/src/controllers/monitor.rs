@@ -17,7 +17,7 @@ use tokio::task::yield_now;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Controller;
-use crate::model::{About, App, Cluster, Draft, Ending, Result};
+use crate::model::{About, App, AppKind, Cluster, Draft, Ending, EventKind, Result};
 use crate::rules::readiness::Readiness;
 use crate::rules::{clusters, removals, volumes};
 use crate::state::State;
@@ -162,11 +162,11 @@ impl Finding {
             }
             Self::Removed(key, clusters) => removals::confirm(draft, key, clusters),
             Self::Cluster(name, state, message) => {
-                draft.event(&format!("cluster.{state}"), About::Cluster(name), message);
+                draft.event(EventKind::ClusterState(*state), About::Cluster(name), message);
             }
             Self::App(id, phase, message) => {
-                let noun = draft.apps.get(id).map_or("app", |app| app.spec.noun());
-                draft.event(&format!("{noun}.{phase}"), About::App(id), message);
+                let kind = draft.apps.get(id).map_or(AppKind::App, |app| app.kind());
+                draft.event(EventKind::Phase(kind, *phase), About::App(id), message);
             }
             Self::Outcome(app, ending) => draft.record_outcome(app, ending),
         }

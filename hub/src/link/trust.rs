@@ -15,7 +15,7 @@ use tokio::time::{Instant, timeout};
 use super::Stream;
 use super::dispatch::Subscription;
 use super::journal::Allowance;
-use crate::model::{About, Actor, Pass, RequestedKey, Term, Trust};
+use crate::model::{About, Actor, EventKind, Pass, RequestedKey, Term, Trust};
 use crate::rules::recovery::carrier::Payload;
 use crate::rules::recovery::memento::Memento;
 use crate::rules::{enrolment, members, rekey};
@@ -50,10 +50,9 @@ impl Keeper<'_> {
         let agent = &pass.agent;
         let message = format!("the node {} came back with a certificate {lapse}", agent.node);
         allowance.spend(agent, 1).await?;
-        let recorded = self
-            .hub
-            .state
-            .update(|draft| draft.event("agent.return", About::Cluster(&agent.cluster), &message));
+        let recorded = self.hub.state.update(|draft| {
+            draft.event(EventKind::AgentReturn, About::Cluster(&agent.cluster), &message)
+        });
         Ok(recorded.await?)
     }
 

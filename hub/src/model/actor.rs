@@ -7,7 +7,7 @@ use std::sync::Arc;
 use chrono::{DateTime, Utc};
 use nomadpaas_shared::api::Event;
 
-use super::{Draft, World};
+use super::{Draft, EventKind, World};
 use crate::model::Result;
 
 #[derive(Clone)]
@@ -58,10 +58,10 @@ impl Actor {
     }
 
     /// An event of this actor's, which has no id and no subject yet.
-    pub fn event(&self, r#type: &str, message: String, time: DateTime<Utc>) -> Event {
+    pub fn event(&self, kind: EventKind, message: String, time: DateTime<Utc>) -> Event {
         Event {
             time,
-            r#type: r#type.to_owned(),
+            r#type: kind.into(),
             actor: self.name.clone(),
             message,
             address: self.origin.as_ref().map(|origin| origin.address),

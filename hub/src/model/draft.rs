@@ -10,9 +10,9 @@ use nomadpaas_shared::model::Generation;
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::names::{AppId, ClusterName, TenantName};
 
-use super::Actor;
 use super::events::{self, StoredEvent};
 use super::world::{Record, World};
+use super::{Actor, EventKind};
 use crate::model::{Entry, Result, Write};
 
 /// Reads as the [`World`] with the change so far applied.
@@ -116,17 +116,17 @@ impl Draft {
     pub fn relay(
         &mut self,
         (cluster, time): (&ClusterName, DateTime<Utc>),
-        r#type: &str,
+        kind: EventKind,
         about: About<'_>,
         message: String,
     ) {
-        self.event(r#type, about, message);
+        self.event(kind, about, message);
         if let Some(event) = self.events.last_mut() {
             (event.cluster, event.time) = (Some(cluster.clone()), time);
         }
     }
 
-    pub fn event(&mut self, r#type: &str, about: About<'_>, message: impl Into<String>) {
+    pub fn event(&mut self, kind: EventKind, about: About<'_>, message: impl Into<String>) {
         let (cluster, tenant, app) = match about {
             About::Hub => (None, None, None),
             About::Cluster(name) => (Some(name), None, None),
@@ -138,7 +138,7 @@ impl Draft {
             env: app.map(|id| id.env.clone()),
             app: app.map(|id| id.name.clone()),
             cluster: cluster.cloned(),
-            ..self.actor.event(r#type, message.into(), self.now)
+            ..self.actor.event(kind, message.into(), self.now)
         };
         self.record(event);
     }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::git_url::GitUrl;
-use crate::model::{About, App, Keys, Refusal, Result};
+use crate::model::{About, App, AppKind, Keys, Refusal, Result};
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct SourceId {
@@ -158,8 +158,11 @@ pub enum Object {
 }
 
 impl From<&App> for Object {
-    fn from(App { id, spec, .. }: &App) -> Self {
-        if spec.claim().is_some() { Self::Resource(id.clone()) } else { Self::App(id.clone()) }
+    fn from(app: &App) -> Self {
+        match app.kind() {
+            AppKind::App => Self::App(app.id.clone()),
+            AppKind::Claim => Self::Resource(app.id.clone()),
+        }
     }
 }
 

@@ -7,6 +7,7 @@ mod differences;
 mod draft;
 mod entry;
 mod error;
+mod event_kind;
 pub mod events;
 pub mod git;
 pub mod git_url;
@@ -35,6 +36,7 @@ pub use differences::differences;
 pub use draft::{About, Draft};
 pub use entry::{Entry, Write};
 pub use error::{Error, Refusal, Result, StoreError, note, some_of};
+pub use event_kind::EventKind;
 pub use events::{Shelf, first_event_at};
 pub use git::{GitSource, Object, Owned, SourceId};
 pub use history::History;
@@ -46,7 +48,7 @@ pub use pki::{AgentId, Authority, Keys, MasterKey, Pass, RequestedKey, Rotations
 pub use records::{
     App, Certificate, Choice, Cluster, Invitation, Removed, Secret, TenantRecord, Tombstone,
 };
-pub use resources::{ClassRecord, Retained};
+pub use resources::{AppKind, ClaimRecord, ClassRecord, Retained};
 pub use revisions::Revision;
 pub use revocations::{Revocations, RevokedKey};
 pub use roll_call::RollCall;

@@ -1,10 +1,11 @@
 //! Classes, and claims. A claim is stored among the apps.
 
 use std::collections::BTreeSet;
+use std::fmt;
 use std::sync::Arc;
 
 use nomadpaas_shared::model::Generation;
-use nomadpaas_shared::model::app::{Claim, DeletionPolicy, Footing};
+use nomadpaas_shared::model::app::{Application, Claim, DeletionPolicy, Footing};
 use nomadpaas_shared::names::{AppId, AppName, ClassName, ClusterName};
 use nomadpaas_shared::oam::resource::Class;
 use serde::{Deserialize, Serialize};
@@ -34,15 +35,49 @@ impl ClassRecord {
     }
 }
 
+/// What a record in the table of apps stands for. Apps and claims share names and are deployed alike.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum AppKind {
+    App,
+    Claim,
+}
+
+impl AppKind {
+    pub fn of(spec: &Application) -> Self {
+        if spec.claim().is_some() { Self::Claim } else { Self::App }
+    }
+}
+
+/// The noun for it in messages and in the types of events.
+impl fmt::Display for AppKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if *self == Self::Claim { "resource" } else { "app" })
+    }
+}
+
+/// An app's record that is known to be a claim.
+#[derive(Clone, Copy)]
+pub struct ClaimRecord<'a> {
+    pub spec: &'a Claim,
+    /// The cluster that its file names, or else the one that a strategy chose.
+    pub home: Option<&'a ClusterName>,
+}
+
+impl ClaimRecord<'_> {
+    pub fn retains_data(self) -> bool {
+        self.spec.deletion_policy == DeletionPolicy::Retain
+    }
+}
+
 impl App {
-    /// A claim's cluster.
-    pub fn home(&self) -> Option<&ClusterName> {
-        let component = self.spec.components.first().filter(|it| it.claim().is_some())?;
-        component.target_clusters.first().or(self.chosen.as_ref().map(|choice| &choice.cluster))
+    pub fn kind(&self) -> AppKind {
+        AppKind::of(&self.spec)
     }
 
-    pub fn retains_data(&self) -> bool {
-        self.spec.claim().is_some_and(|claim| claim.deletion_policy == DeletionPolicy::Retain)
+    pub fn as_claim(&self) -> Option<ClaimRecord<'_>> {
+        let (spec, named) =
+            (self.spec.claim()?, self.spec.components.first()?.target_clusters.first());
+        Some(ClaimRecord { spec, home: named.or(self.chosen.as_ref().map(|it| &it.cluster)) })
     }
 
     /// The claims that it is bound to, on any cluster and at any stage of a rollout.
@@ -53,20 +88,20 @@ impl App {
 
 impl World {
     pub fn claim(&self, id: &AppId) -> Result<Arc<App>> {
-        let claim = self.apps.get(id).filter(|app| app.spec.claim().is_some());
+        let claim = self.apps.get(id).filter(|app| app.kind() == AppKind::Claim);
         let missing = || format!("there is no resource {} in {}", id.name, id.env_id());
         claim.cloned().ok_or_else(|| Refusal::NotFound.because(missing()))
     }
 
     /// The claim, unless it is being deleted.
-    pub fn live_claim(&self, id: &AppId) -> Option<&Arc<App>> {
-        self.apps.get(id).filter(|app| !app.deleting && app.spec.claim().is_some())
+    pub fn live_claim(&self, id: &AppId) -> Option<ClaimRecord<'_>> {
+        self.apps.get(id).filter(|app| !app.deleting)?.as_claim()
     }
 
     /// Where the data under a claim's name is, in use or retained, and what it was made with.
     pub fn data_of(&self, id: &AppId) -> Option<(&ClusterName, Footing)> {
         if let Some(live) = self.live_claim(id) {
-            return live.home().zip(live.spec.claim().map(Claim::footing));
+            return Some((live.home?, live.spec.footing()));
         }
         let retained =
             self.retained.get(id).filter(|it| self.clusters.contains_key(&it.cluster))?;

@@ -11,7 +11,9 @@ use nomadpaas_shared::oam::Location;
 use uuid::Uuid;
 
 use super::{removals, tenants};
-use crate::model::{About, Ancestry, App, Draft, Refusal, Result, TenantRecord, World, note};
+use crate::model::{
+    About, Ancestry, App, Draft, EventKind, Refusal, Result, TenantRecord, World, note,
+};
 
 /// Gives the name to a new tenant.
 pub(super) fn begin(draft: &mut Draft, name: &TenantName, id: Uuid) {
@@ -89,7 +91,11 @@ pub fn merge(draft: &mut Draft, tenant: &str) -> Result<()> {
         it.lineage.merged.extend(std::mem::take(&mut it.namesakes).values());
     });
     reissue(draft, name);
-    draft.event("tenant.merge", About::Tenant(name), format!("merged the tenants called {name}"));
+    draft.event(
+        EventKind::TenantMerge,
+        About::Tenant(name),
+        format!("merged the tenants called {name}"),
+    );
     Ok(())
 }
 

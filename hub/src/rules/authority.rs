@@ -8,7 +8,7 @@ use nomadpaas_shared::api::{AuthorityPatch, AuthorityView, Retirement};
 use nomadpaas_shared::tls::{Epoch, Pin};
 
 use super::members;
-use crate::model::{About, Draft, Keys, Member, Refusal, Result, Trust, World};
+use crate::model::{About, Draft, EventKind, Keys, Member, Refusal, Result, Trust, World};
 use crate::rules::recovery::memento::Memento;
 
 /// Certificates count in whole seconds, and the last third of one is for renewing it.
@@ -36,7 +36,11 @@ pub fn patch(draft: &mut Draft, &AuthorityPatch { lifetime }: &AuthorityPatch) -
     if lifetime != draft.trust().lifetime {
         edit(draft, |trust| trust.lifetime = lifetime);
         let lifetime = humantime_serde::re::humantime::format_duration(lifetime);
-        draft.event("authority.update", About::Hub, format!("certificates now last {lifetime}"));
+        draft.event(
+            EventKind::AuthorityUpdate,
+            About::Hub,
+            format!("certificates now last {lifetime}"),
+        );
     }
     Ok(())
 }
@@ -45,7 +49,7 @@ pub fn patch(draft: &mut Draft, &AuthorityPatch { lifetime }: &AuthorityPatch) -
 pub fn rotate(draft: &mut Draft) {
     let epoch = draft.trust().epoch.next();
     edit(draft, |trust| trust.epoch = epoch);
-    draft.event("authority.rotate", About::Hub, format!("rotated to CA {epoch}"));
+    draft.event(EventKind::AuthorityRotate, About::Hub, format!("rotated to CA {epoch}"));
 }
 
 /// Retires every CA but the current one, and with them their join tokens.
@@ -57,7 +61,11 @@ pub fn retire(draft: &mut Draft, &Retirement { revoke_behind }: &Retirement) -> 
     if oldest < epoch {
         let awaited = behind(draft).map(|member| member.current_key).collect();
         edit(draft, |trust| (trust.oldest, trust.awaited) = (epoch, awaited));
-        draft.event("authority.retire", About::Hub, format!("retired the CAs before CA {epoch}"));
+        draft.event(
+            EventKind::AuthorityRetire,
+            About::Hub,
+            format!("retired the CAs before CA {epoch}"),
+        );
     }
     if revoke_behind {
         let behind: Vec<_> = behind(draft).cloned().collect();

@@ -11,7 +11,7 @@ use nomadpaas_shared::model::tenant::Tenant;
 use nomadpaas_shared::names::{CertificateId, CertificateName, HostPattern, Hostname};
 
 use super::{removals, tenants};
-use crate::model::{About, Certificate, Draft, Keys, Refusal, Result, World};
+use crate::model::{About, Certificate, Draft, EventKind, Keys, Refusal, Result, World};
 
 /// Each is held in memory by every agent of the tenant's clusters. This many come to 5 MiB.
 const MAX_PER_TENANT: usize = 1000;
@@ -53,7 +53,7 @@ pub fn put(
     let message = format!("uploaded the certificate {name}, which expires at {expiry}");
     let version = draft.generation().into();
     let certificate = install(draft, keys, tenant, id, bundle, version)?;
-    draft.event("certificate.put", About::Tenant(&tenant.name), message);
+    draft.event(EventKind::CertificatePut, About::Tenant(&tenant.name), message);
     Ok(Uploaded { certificate, is_new })
 }
 
@@ -77,7 +77,7 @@ pub(super) fn install(
 pub fn delete(draft: &mut Draft, tenant: &str, name: &str) -> Result<()> {
     let certificate = draft.certificate(tenant, name)?;
     let about = About::Tenant(&certificate.sealed.id.tenant);
-    draft.event("certificate.delete", about, format!("deleted the certificate {name}"));
+    draft.event(EventKind::CertificateDelete, about, format!("deleted the certificate {name}"));
     let version = draft.generation().into();
     delete_at(draft, &certificate, version);
     Ok(())

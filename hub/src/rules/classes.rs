@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 use nomadpaas_shared::names::ClassName;
 use nomadpaas_shared::oam::resource::Class;
 
-use crate::model::{About, App, ClassRecord, Draft, Refusal, Result, World};
+use crate::model::{About, App, ClassRecord, Draft, EventKind, Refusal, Result, World};
 
 /// They are all in memory, and every tenant chooses among them.
 const MAX_CLASSES: usize = 200;
@@ -56,7 +56,7 @@ pub fn put(draft: &mut Draft, class: &Class) -> Result<(Arc<ClassRecord>, bool)>
         let detail = format!("a hub has at most {MAX_CLASSES} classes; delete some");
         return Err(Refusal::Forbidden.because(detail));
     }
-    draft.event("class.put", About::Hub, format!("defined the class {name}"));
+    draft.event(EventKind::ClassPut, About::Hub, format!("defined the class {name}"));
     let generation = Some(draft.generation());
     Ok((draft.put(ClassRecord { generation, ..unstored(class) }), old.is_none()))
 }
@@ -68,7 +68,7 @@ pub fn delete(draft: &mut Draft, name: &str) -> Result<()> {
         Some(claim) => format!("has claims, {} among them; delete them first", claim.id),
         None => {
             draft.remove(&*class);
-            draft.event("class.delete", About::Hub, format!("deleted the class {name}"));
+            draft.event(EventKind::ClassDelete, About::Hub, format!("deleted the class {name}"));
             return Ok(());
         }
     };

@@ -11,7 +11,7 @@ use uuid::Uuid;
 use super::placement::update;
 use super::recovery::readmit;
 use super::{authority, enrolment, removals};
-use crate::model::{About, App, Cluster, Draft, Refusal, Result, Revocations, World};
+use crate::model::{About, App, Cluster, Draft, EventKind, Refusal, Result, Revocations, World};
 use crate::rules::placement::{self, ENV_LABEL};
 
 pub use super::placement::review::review;
@@ -27,7 +27,11 @@ pub fn create(draft: &mut Draft, NewCluster { name, labels }: &NewCluster) -> Re
     if draft.clusters.contains_key(name) {
         return Err(Refusal::Conflict.at("/name", format!("the cluster {name} already exists")));
     }
-    draft.event("cluster.create", About::Cluster(name), format!("created the cluster {name}"));
+    draft.event(
+        EventKind::ClusterCreate,
+        About::Cluster(name),
+        format!("created the cluster {name}"),
+    );
     let id = Uuid::new_v4();
     readmit::note_labels(draft, id, &Labels::new(), labels);
     let (name, labels, created_at) = (name.clone(), labels.clone(), draft.now);
@@ -58,7 +62,7 @@ pub fn patch(draft: &mut Draft, name: &str, patch: &ClusterPatch) -> Result<Arc<
             .map_err(|detail| Refusal::Conflict.at("/labels", detail))?;
     }
     readmit::note_labels(draft, cluster.id, &cluster.labels, &relabelled.labels);
-    draft.event("cluster.update", About::Cluster(&cluster.name), "changed the labels");
+    draft.event(EventKind::ClusterUpdate, About::Cluster(&cluster.name), "changed the labels");
     Ok(update::change_cluster(draft, relabelled))
 }
 
@@ -129,7 +133,7 @@ fn remove(draft: &mut Draft, cluster: &Cluster) {
     // Tokens go by name, so these would let agents into a later cluster of this name.
     enrolment::void_tokens(draft, "its cluster was deleted", |token| token.cluster == *name);
     draft.event(
-        "cluster.delete",
+        EventKind::ClusterDelete,
         About::Cluster(&cluster.name),
         format!("forgot the cluster {name}"),
     );
@@ -145,7 +149,7 @@ pub fn confirm_removals(draft: &mut Draft, name: &str) -> Result<Vec<ObjectKey>>
     let objects = removals::force(draft, |_, name| *name == cluster.name);
     if !objects.is_empty() {
         let message = format!("confirmed the cluster's removals, {} in all", objects.len());
-        draft.event("removals.force", About::Cluster(&cluster.name), message);
+        draft.event(EventKind::RemovalsForce, About::Cluster(&cluster.name), message);
     }
     Ok(objects)
 }

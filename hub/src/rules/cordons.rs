@@ -9,7 +9,7 @@ use nomadpaas_shared::oam::Origins;
 
 use super::placement::update;
 use super::recovery::readmit;
-use crate::model::{About, App, Cluster, Cordon, Draft, Refusal, Result, World, note};
+use crate::model::{About, App, Cluster, Cordon, Draft, EventKind, Refusal, Result, World, note};
 use crate::rules::placement::Part;
 
 /// Keeps new apps off the cluster. If it is draining, no further app starts to leave.
@@ -18,7 +18,11 @@ pub fn cordon(draft: &mut Draft, name: &str) -> Result<Arc<Cluster>> {
     if cluster.cordon.is_some() && !cluster.is_draining() {
         return Ok(cluster);
     }
-    draft.event("cluster.cordon", About::Cluster(&cluster.name), "the cluster takes no new apps");
+    draft.event(
+        EventKind::ClusterCordon,
+        About::Cluster(&cluster.name),
+        "the cluster takes no new apps",
+    );
     Ok(enter(draft, &cluster, CordonStage::Cordoned))
 }
 
@@ -29,7 +33,11 @@ pub fn drain(draft: &mut Draft, name: &str) -> Result<Arc<Cluster>> {
     if cluster.is_draining() || (stage == Some(CordonStage::Drained) && is_empty()) {
         return Ok(cluster);
     }
-    draft.event("cluster.drain", About::Cluster(&cluster.name), "moving the cluster's apps away");
+    draft.event(
+        EventKind::ClusterDrain,
+        About::Cluster(&cluster.name),
+        "moving the cluster's apps away",
+    );
     Ok(enter(draft, &cluster, CordonStage::Draining))
 }
 
@@ -39,7 +47,11 @@ pub fn uncordon(draft: &mut Draft, name: &str) -> Result<Arc<Cluster>> {
     if cluster.cordon.is_none() {
         return Ok(cluster);
     }
-    draft.event("cluster.uncordon", About::Cluster(&cluster.name), "the cluster takes apps again");
+    draft.event(
+        EventKind::ClusterUncordon,
+        About::Cluster(&cluster.name),
+        "the cluster takes apps again",
+    );
     Ok(store(draft, &cluster, None))
 }
 
@@ -47,7 +59,11 @@ pub fn uncordon(draft: &mut Draft, name: &str) -> Result<Arc<Cluster>> {
 pub fn conclude(draft: &mut Draft, name: &ClusterName) {
     let Some(cluster) = draft.clusters.get(name).cloned() else { return };
     if cluster.is_draining() && occupants(draft, &cluster).is_empty() {
-        draft.event("cluster.drained", About::Cluster(name), "no app is left on the cluster");
+        draft.event(
+            EventKind::ClusterDrained,
+            About::Cluster(name),
+            "no app is left on the cluster",
+        );
         enter(draft, &cluster, CordonStage::Drained);
     }
 }

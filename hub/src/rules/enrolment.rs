@@ -13,7 +13,8 @@ use nomadpaas_shared::wire::Secret;
 
 use super::{members, rekey};
 use crate::model::{
-    About, AgentId, Cluster, Draft, Invitation, Member, Pass, Refusal, Result, Term, World,
+    About, AgentId, Cluster, Draft, EventKind, Invitation, Member, Pass, Refusal, Result, Term,
+    World,
 };
 
 const DEFAULT_TTL: Duration = Duration::from_hours(1);
@@ -48,7 +49,7 @@ pub fn invite(
     }
     let expires_at = draft.now + ttl;
     let message = format!("issued a join token that expires at {}", seconds(expires_at));
-    draft.event("cluster.joinToken", About::Cluster(&cluster.name), message);
+    draft.event(EventKind::ClusterJoinToken, About::Cluster(&cluster.name), message);
     let epoch = draft.trust().epoch;
     Ok(draft.put(Invitation {
         secret: secret.hash(),
@@ -69,7 +70,7 @@ pub fn void_tokens(draft: &mut Draft, why: &str, is_void: impl Fn(&Invitation) -
         draft.remove(&**invitation);
         if invitation.expires_at > draft.now {
             let message = format!("voided a join token, since {why}");
-            draft.event("cluster.joinToken", About::Cluster(&invitation.cluster), message);
+            draft.event(EventKind::ClusterJoinToken, About::Cluster(&invitation.cluster), message);
         }
     }
 }
@@ -112,7 +113,11 @@ pub fn enrol(draft: &mut Draft, secret: &Secret, node: &NodeName, key: Pin) -> R
         None => member,
     });
     members::admit(draft, &pass)?;
-    draft.event("agent.enrol", About::Cluster(&cluster.name), format!("the node {node} enrolled"));
+    draft.event(
+        EventKind::AgentEnrol,
+        About::Cluster(&cluster.name),
+        format!("the node {node} enrolled"),
+    );
     Ok(pass)
 }
 

@@ -8,7 +8,7 @@ use nomadpaas_shared::names::ClusterName;
 use nomadpaas_shared::wire::journal::{Entry, Marks, one_line};
 
 use super::intents;
-use crate::model::{About, AgentId, Draft, Member, World};
+use crate::model::{About, AgentId, Draft, EventKind, Member, World};
 
 /// The types that only agents record. Any other is put under `node.`, where the hub records none.
 const KINDS: &[&str] = &[
@@ -70,11 +70,11 @@ pub fn take(draft: &mut Draft, agent: &AgentId, asked: &Marks, entries: &[Entry]
             None => (About::Cluster(cluster), one_line(&entry.message)),
         };
         let time = entry.time.min(draft.now);
-        draft.relay((cluster, time), &event_type(&entry.kind), about, message);
+        draft.relay((cluster, time), EventKind::Relayed(event_type(&entry.kind)), about, message);
     }
     if dropped > 0 {
         let message = format!("the node {} dropped {dropped} of its events", agent.node);
-        draft.event("node.eventsDropped", About::Cluster(cluster), message);
+        draft.event(EventKind::NodeEventsDropped, About::Cluster(cluster), message);
     }
     draft.put(member);
 }

@@ -11,7 +11,7 @@ use nomadpaas_shared::tls::Epoch;
 use super::recovery::memento::Memento;
 use super::{authority, enrolment, rekey};
 use crate::model::{
-    About, AgentId, Cluster, Draft, Error, Member, Pass, Refusal, Result, Term, World,
+    About, AgentId, Cluster, Draft, Error, EventKind, Member, Pass, Refusal, Result, Term, World,
 };
 use crate::rules::recovery::memento;
 
@@ -77,7 +77,7 @@ pub fn admit(draft: &mut Draft, pass: &Pass) -> Result<()> {
         Member { cluster_id, node, current_key, epoch, ..Member::clone(&known) }
     } else {
         let message = format!("took back the enrolment of the node {node}");
-        draft.event("hub.merge", About::Cluster(&cluster), message);
+        draft.event(EventKind::HubMerge, About::Cluster(&cluster), message);
         new(draft, pass)
     };
     draft.put(member);
@@ -102,7 +102,7 @@ pub fn depart(draft: &mut Draft, pass: &Pass) -> Result<()> {
         admit(draft, pass)?;
         authority::edit(draft, |trust| _ = trust.revoked.insert(*key, now));
         let message = format!("revoked the agent {key:.16} of the node {node}, which has left");
-        draft.event("agent.revoke", About::Cluster(cluster), message);
+        draft.event(EventKind::AgentRevoke, About::Cluster(cluster), message);
     }
     Ok(())
 }
@@ -180,7 +180,7 @@ pub(super) fn void_token(draft: &mut Draft, member: &Member) -> bool {
     if let Some(invitation) = &voided {
         draft.remove(&**invitation);
         let message = format!("voided the join token that the node {} used", member.node);
-        draft.event("cluster.joinToken", About::Cluster(&member.cluster), message);
+        draft.event(EventKind::ClusterJoinToken, About::Cluster(&member.cluster), message);
     }
     voided.is_some()
 }
@@ -191,7 +191,7 @@ pub fn expel(draft: &mut Draft, members: &[Arc<Member>]) {
     for member in members {
         let message =
             format!("revoked the agent {} of the node {}", member.short_id(), member.node);
-        draft.event("agent.revoke", About::Cluster(&member.cluster), message);
+        draft.event(EventKind::AgentRevoke, About::Cluster(&member.cluster), message);
     }
     take_keys_from(draft, members);
 }

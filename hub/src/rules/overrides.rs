@@ -7,7 +7,7 @@ use nomadpaas_shared::oam::Manifest;
 
 use super::apps;
 use super::recovery::source::Source;
-use crate::model::{About, Draft, Keys, Object, Refusal, Result};
+use crate::model::{About, Draft, EventKind, Keys, Object, Refusal, Result};
 use crate::rules::gitops::ownership;
 use crate::rules::placement::Outlook;
 
@@ -57,6 +57,6 @@ pub fn accept(
     }
     let message =
         format!("accepted the override of {cluster} {} as revision {revision}", proposal.note);
-    draft.event("override.accept", About::App(id), message);
+    draft.event(EventKind::OverrideAccept, About::App(id), message);
     Ok(version)
 }

@@ -17,8 +17,8 @@ use uuid::Uuid;
 use super::recovery::memento::Memento;
 use super::{authority, members};
 use crate::model::{
-    About, AgentId, Cluster, Draft, History, Keys, Member, Pass, Refusal, Result, Rotations, World,
-    some_of,
+    About, AgentId, Cluster, Draft, EventKind, History, Keys, Member, Pass, Refusal, Result,
+    Rotations, World, some_of,
 };
 use crate::rules::recovery::memento;
 
@@ -134,14 +134,18 @@ pub(super) fn advance(draft: &mut Draft, cluster: &ClusterName) {
     if let Some(id) = draft.clusters.get(cluster).map(|it| it.id)
         && replace(draft, id)
     {
-        draft.event("keys.rotate", About::Cluster(cluster), "replaced the cluster's data key");
+        draft.event(
+            EventKind::KeysRotate,
+            About::Cluster(cluster),
+            "replaced the cluster's data key",
+        );
     }
     advance_fleet(draft);
 }
 
 pub(super) fn advance_fleet(draft: &mut Draft) {
     if replace(draft, History::FLEET) {
-        draft.event("keys.rotate", About::Hub, "replaced the ACME account key");
+        draft.event(EventKind::KeysRotate, About::Hub, "replaced the ACME account key");
     }
 }
 
@@ -152,7 +156,7 @@ pub fn report_waiting(draft: &mut Draft) {
             "the ACME key, and their own clusters' data keys, are replaced once these agents are \
              upgraded or revoked: {agents}"
         );
-        draft.event("keys.wait", About::Hub, message);
+        draft.event(EventKind::KeysWait, About::Hub, message);
     }
 }
 
@@ -178,7 +182,7 @@ pub fn adopt_master(draft: &mut Draft, base: Anchor, since: KeyId) {
         draft.remove(&**invitation);
     }
     edit(draft, History::FLEET, |history| history.master = Some(base));
-    draft.event("keys.rotate", About::Hub, "moved to the new secret in hub.key");
+    draft.event(EventKind::KeysRotate, About::Hub, "moved to the new secret in hub.key");
 }
 
 fn edit(draft: &mut Draft, owner: Uuid, change: impl FnOnce(&mut History)) {

@@ -8,7 +8,7 @@ use nomadpaas_shared::model::intent::{Cause, ObjectKey};
 use nomadpaas_shared::names::{AppId, ClusterName, TenantName};
 
 use super::{resources, secrets};
-use crate::model::{About, Draft, Refusal, Removed, Result, Tombstone, World};
+use crate::model::{About, Draft, EventKind, Refusal, Removed, Result, Tombstone, World};
 
 /// Records that `key` is to go from `clusters`.
 pub(super) fn remove<'a>(
@@ -166,9 +166,8 @@ fn finish(draft: &mut Draft, key: &ObjectKey) {
             if let Some(version) = tombstone.deleted {
                 secrets::inline::discard(draft, &app, app.inline_secrets(), version);
             }
-            let noun = app.spec.noun();
-            let message = format!("no cluster runs the {noun} any more");
-            draft.event(&format!("{noun}.deleted"), About::App(id), message);
+            let message = format!("no cluster runs the {} any more", app.kind());
+            draft.event(EventKind::Deleted(app.kind()), About::App(id), message);
             finish(draft, &ObjectKey::Tenant(id.tenant.clone()));
         }
         ObjectKey::Tenant(name) => {
@@ -184,7 +183,7 @@ fn finish(draft: &mut Draft, key: &ObjectKey) {
                 draft.remove(&*tenant);
                 resources::forget_data_of(draft, name);
                 draft.event(
-                    "tenant.deleted",
+                    EventKind::TenantDeleted,
                     About::Tenant(name),
                     "no cluster has the tenant any more",
                 );

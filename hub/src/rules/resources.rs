@@ -13,7 +13,10 @@ use nomadpaas_shared::oam::{Location, Manifest, Origins};
 use super::apps::{self, Deployed};
 use super::placement::update;
 use super::{classes, tenants};
-use crate::model::{About, App, Draft, Error, Keys, Refusal, Result, Retained, World, note};
+use crate::model::{
+    About, App, AppKind, ClaimRecord, Draft, Error, EventKind, Keys, Refusal, Result, Retained,
+    World, note,
+};
 use crate::rules::placement::Outlook;
 
 /// Reads a document that holds exactly one Resource.
@@ -62,9 +65,13 @@ pub fn delete(draft: &mut Draft, id: &AppId) -> Result<Arc<App>> {
         );
         note(Location::default(), detail)
     }))?;
-    let data = if claim.retains_data() { "and retaining" } else { "with" };
+    let data = if claim.as_claim().is_some_and(ClaimRecord::retains_data) {
+        "and retaining"
+    } else {
+        "with"
+    };
     draft.event(
-        "resource.delete",
+        EventKind::ResourceDelete,
         About::App(id),
         format!("deleting the resource {data} its data"),
     );
@@ -76,7 +83,7 @@ pub fn delete(draft: &mut Draft, id: &AppId) -> Result<Arc<App>> {
 
 /// Refuses what only an app can have done to it.
 pub(super) fn check_is_app(app: &App) -> Result<()> {
-    if app.spec.claim().is_some() {
+    if app.kind() == AppKind::Claim {
         let id = &app.id;
         let remedy = "deploy its file to change it, or run `nomadpaas resource delete`";
         return Err(Refusal::Conflict.because(format!("{id} is a resource; {remedy}")));
@@ -87,15 +94,15 @@ pub(super) fn check_is_app(app: &App) -> Result<()> {
 /// Apps and claims share their names. Neither takes the other's place or data, and a claim's
 /// deletion is not overtaken: its cluster has to see that through.
 pub(super) fn check_name(world: &World, id: &AppId, spec: &Application) -> Result<()> {
-    let is_claim = spec.claim().is_some();
+    let kind = AppKind::of(spec);
     let problem = match (world.apps.get(id), world.data_of(id)) {
-        (Some(old), _) if old.deleting && (is_claim || old.spec.claim().is_some()) => {
-            format!("the {} {id} is being deleted; try again when that is done", old.spec.noun())
+        (Some(old), _) if old.deleting && [kind, old.kind()].contains(&AppKind::Claim) => {
+            format!("the {} {id} is being deleted; try again when that is done", old.kind())
         }
-        (Some(old), _) if is_claim != old.spec.claim().is_some() => {
-            format!("the {} {id} has that name; choose another", old.spec.noun())
+        (Some(old), _) if kind != old.kind() => {
+            format!("the {} {id} has that name; choose another", old.kind())
         }
-        (None, Some((cluster, _))) if !is_claim => {
+        (None, Some((cluster, _))) if kind == AppKind::App => {
             format!(
                 "the cluster {cluster} retains the data of a resource of that name; choose another"
             )
@@ -108,9 +115,9 @@ pub(super) fn check_name(world: &World, id: &AppId, spec: &Application) -> Resul
 /// Keeps track of a deleted claim's data, and returns the cause for its removal. Where an app
 /// would lose its volumes, a claim goes by its policy.
 pub(super) fn settle_data(draft: &mut Draft, app: &App, cause: Cause) -> Cause {
-    let Some((claim, home)) = app.spec.claim().zip(app.home()) else { return cause };
-    let data = Retained { id: app.id.clone(), cluster: home.clone(), footing: claim.footing() };
-    if cause == Cause::Destroyed || cause == Cause::Purged && !app.retains_data() {
+    let Some(claim @ ClaimRecord { home: Some(home), spec }) = app.as_claim() else { return cause };
+    let data = Retained { id: app.id.clone(), cluster: home.clone(), footing: spec.footing() };
+    if cause == Cause::Destroyed || cause == Cause::Purged && !claim.retains_data() {
         draft.remove(&data);
         return Cause::Destroyed;
     }
@@ -126,7 +133,8 @@ pub(super) fn forget_data_of(draft: &mut Draft, tenant: &TenantName) {
 }
 
 pub(super) fn check_home(world: &World, app: &App, origins: &Origins) -> Result<()> {
-    Refusal::Conflict.if_any(app.home().and_then(|home| {
+    Refusal::Conflict.if_any(app.as_claim().and_then(|claim| {
+        let home = claim.home?;
         let detail =
             format!("it cannot be on the cluster {home}: {}", world.placement(app).tie(home)?);
         Some(note(origins.cluster(home), detail))
@@ -140,7 +148,7 @@ pub(super) fn unbound(world: &World, app: &AppId, manifest: &Manifest) -> Vec<Fi
         for secret in component.tasks.iter().flat_map(Task::values).filter_map(Value::secret) {
             let (Some(name), key) = (secret.path.claim(), &secret.key) else { continue };
             let claim = world.live_claim(&app.env_id().app(name.clone()));
-            let detail = match claim.and_then(|it| it.spec.claim()).map(|it| &it.provider) {
+            let detail = match claim.map(|it| &it.spec.provider) {
                 None => format!("there is no resource {name} in {}, so this waits", app.env_id()),
                 Some(Provider::Job(connection)) if !connection.contains_key(key) => {
                     format!("the resource {name} has no key {key}, so this cannot start")

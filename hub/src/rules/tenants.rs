@@ -12,7 +12,7 @@ use uuid::Uuid;
 
 use super::placement::update;
 use super::{ancestry, apps, certificates, hosts, removals, secrets, volumes};
-use crate::model::{About, Draft, Refusal, Result, TenantRecord, World};
+use crate::model::{About, Draft, EventKind, Refusal, Result, TenantRecord, World};
 use crate::rules::gitops::sources;
 use crate::rules::placement;
 
@@ -32,7 +32,7 @@ pub fn create(draft: &mut Draft, new: &NewTenant) -> Result<Arc<TenantRecord>> {
         created_at: draft.now,
     };
     ancestry::begin(draft, name, tenant.id);
-    save(draft, tenant, "tenant.create", "created")
+    save(draft, tenant, EventKind::TenantCreate, "created")
 }
 
 fn chain_settings(new: &NewTenant) -> ChainSettings {
@@ -48,7 +48,7 @@ pub fn restore_chain(draft: &mut Draft, declared: &NewTenant) -> Result<()> {
     let old = &live(draft, declared.name.as_str())?.tenant;
     let tenant = Tenant { chain: old.chain.restored(chain_settings(declared)), ..old.clone() };
     if tenant != *old {
-        save(draft, tenant, "tenant.update", "changed")?;
+        save(draft, tenant, EventKind::TenantUpdate, "changed")?;
     }
     Ok(())
 }
@@ -67,10 +67,19 @@ pub fn patch(draft: &mut Draft, tenant: &str, patch: &TenantPatch) -> Result<Arc
         }),
         ..old.clone()
     };
-    if tenant == *old { Ok(record) } else { save(draft, tenant, "tenant.update", "changed") }
+    if tenant == *old {
+        Ok(record)
+    } else {
+        save(draft, tenant, EventKind::TenantUpdate, "changed")
+    }
 }
 
-fn save(draft: &mut Draft, tenant: Tenant, event: &str, verb: &str) -> Result<Arc<TenantRecord>> {
+fn save(
+    draft: &mut Draft,
+    tenant: Tenant,
+    event: EventKind,
+    verb: &str,
+) -> Result<Arc<TenantRecord>> {
     if !RateLimit::PERIODS.contains(&tenant.chain.settings.rate_limit.period) {
         return Err(Refusal::Invalid.at("/rateLimit/period", "the period must be from 1ms to 24h"));
     }
@@ -139,12 +148,16 @@ pub fn delete(draft: &mut Draft, tenant: &str, force: bool) -> Result<Arc<Tenant
             Refusal::Conflict.if_any(volumes::at_risk(draft, name))?;
         }
         let version = draft.generation().into();
-        draft.event("tenant.delete", About::Tenant(name), format!("deleting the tenant {name}"));
+        draft.event(
+            EventKind::TenantDelete,
+            About::Tenant(name),
+            format!("deleting the tenant {name}"),
+        );
         delete_at(draft, &record, version, cause);
     }
     if force && !removals::force(draft, |key, _| key.tenant() == name).is_empty() {
         let message = "the tenant's removals go ahead whatever the deletion budgets";
-        draft.event("removals.force", About::Tenant(name), message);
+        draft.event(EventKind::RemovalsForce, About::Tenant(name), message);
     }
     Ok(Arc::new(TenantRecord { deleting: true, ..TenantRecord::clone(&record) }))
 }

@@ -11,7 +11,8 @@ use nomadpaas_shared::names::{AppId, ClusterName, EnvName, TenantName, VolumeNam
 use nomadpaas_shared::oam::Location;
 
 use crate::model::{
-    About, App, Cluster, ClusterInventory, Draft, Refusal, Result, Retained, World, note,
+    About, App, AppKind, Cluster, ClusterInventory, Draft, EventKind, Refusal, Result, Retained,
+    World, note,
 };
 
 /// Stores what the cluster's writer has reported, and takes back retained claims that the hub lost.
@@ -44,7 +45,7 @@ pub fn report(draft: &mut Draft, name: &ClusterName, reported: Option<&Inventory
                 let message = format!(
                     "the resource is on the cluster {home}, and {name} has retained data of that name"
                 );
-                draft.event("hub.clash", About::App(id), message);
+                draft.event(EventKind::HubClash, About::App(id), message);
             }
             _ => {}
         }
@@ -63,7 +64,7 @@ pub(super) fn start_empty(draft: &mut Draft, cluster: &Cluster) {
 /// roll call it may not know all the clusters. Until it does, it must not choose a cluster for a
 /// claim, which would start it empty.
 pub(super) fn check_choice(world: &World, app: &App) -> Result<()> {
-    if app.spec.claim().is_none() || app.chosen.is_none() || world.data_of(&app.id).is_some() {
+    if app.kind() == AppKind::App || app.chosen.is_none() || world.data_of(&app.id).is_some() {
         return Ok(());
     }
     if world.roll_call().is_some() {

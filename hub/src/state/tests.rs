@@ -9,7 +9,7 @@ use nomadpaas_shared::tls::Pin;
 use tokio::time::{sleep, timeout};
 
 use super::*;
-use crate::model::{About, Actor, Draft, Entry, Error, Refusal, Shelf};
+use crate::model::{About, Actor, Draft, Entry, Error, EventKind, Refusal, Shelf};
 use crate::rules::fixtures::{
     deploy_to, document, new_cluster, new_tenant, patch_tenant, refused, shop,
 };
@@ -118,7 +118,11 @@ async fn a_clusters_agents_push_out_only_their_own_oldest_events() {
     let flood = [("agent:aws/n1", "cluster.drift", "aws"); 250];
     for (n, (actor, kind, cluster)) in earlier.into_iter().chain(flood).enumerate() {
         let record = |draft: &mut Draft| {
-            draft.event(kind, About::Cluster(&cluster.parse().unwrap()), n.to_string());
+            draft.event(
+                EventKind::Relayed(kind.into()),
+                About::Cluster(&cluster.parse().unwrap()),
+                n.to_string(),
+            );
             Ok(())
         };
         state.change(Actor::named(actor), record).await.unwrap();

@@ -19,7 +19,9 @@ use crate::api::apps::DeployQuery;
 use crate::api::auth::policy::{Need, OWNERS_SETTINGS};
 use crate::api::extract::{self, Path};
 use crate::api::problem::Reason;
-use crate::model::{Actor, Caller, Error, Origin, Refusal, Result, Rider, TenantRecord, World};
+use crate::model::{
+    Actor, Caller, Error, EventKind, Origin, Refusal, Result, Rider, TenantRecord, World,
+};
 
 /// How much of a path, and of a reason, an event quotes.
 const QUOTED_CHARS: usize = 200;
@@ -109,7 +111,7 @@ pub async fn apply(
         gate.audit.refused(Event {
             tenant: home.as_ref().map(|record| record.tenant.name.clone()),
             tenant_id: home.map(|record| record.tenant.id),
-            ..actor.event("api.refused", message, Utc::now())
+            ..actor.event(EventKind::ApiRefused, message, Utc::now())
         });
     }
     response

@@ -18,7 +18,7 @@ use tokio::sync::Notify;
 use tokio::time::sleep;
 use uuid::Uuid;
 
-use crate::model::Draft;
+use crate::model::{Draft, EventKind};
 use crate::state::State;
 
 /// With its summaries, an endless flood adds two events a minute: about a megabyte a day.
@@ -138,6 +138,6 @@ impl Tally {
         let rest = (elsewhere > 0).then(|| format!("{elsewhere} from elsewhere"));
         let sources = sources.chain(rest).collect::<Vec<_>>().join(", ");
         let message = format!("{count} more refusals ({sources}), the first {}", first.message);
-        Event { r#type: "api.refusedMany".into(), message, ..first }
+        Event { r#type: EventKind::ApiRefusedMany.into(), message, ..first }
     }
 }

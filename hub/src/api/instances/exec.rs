@@ -24,7 +24,7 @@ use super::locate;
 use crate::api::HubState;
 use crate::api::extract::{Path, Query};
 use crate::link::ask;
-use crate::model::{About, Actor, Caller, Draft, Refusal, Result};
+use crate::model::{About, Actor, Caller, Draft, EventKind, Refusal, Result};
 use crate::rules::scope::Scope;
 use crate::state::Hub;
 
@@ -102,7 +102,7 @@ pub async fn exec_command(
     let session = Session { hub, scope, target, request };
     let terminal = if tty { " with a terminal" } else { "" };
     let what = format!("ran {:?}{terminal}", session.request.command);
-    session.audit(actor, "app.exec", &what).await?;
+    session.audit(actor, EventKind::AppExec, &what).await?;
     let upgrade = upgrade.max_message_size(MAX_MESSAGE_BYTES).max_frame_size(MAX_MESSAGE_BYTES);
     Ok(upgrade.on_upgrade(|socket| session.serve(caller, socket)))
 }
@@ -162,7 +162,7 @@ impl Session {
                 (format!("a command broke off ({message})"), ExecOutput::Failed { message })
             }
         };
-        if let Err(error) = self.audit(actor, "app.execEnd", &what).await {
+        if let Err(error) = self.audit(actor, EventKind::AppExecEnd, &what).await {
             tracing::error!("cannot record the end of a command: {error}");
         }
         if send(&mut to_client, text(&last)).await.is_ok() {
@@ -188,11 +188,16 @@ impl Session {
         }
     }
 
-    async fn audit(&self, actor: Actor, event: &str, what: &str) -> Result<()> {
+    async fn audit(&self, actor: Actor, event: EventKind, what: &str) -> Result<()> {
         let ExecTarget { cluster, component, instance, task } = &self.target;
         let message = format!("{what} in the task {task} of {component} {instance:.8}");
         let record = |draft: &mut Draft| {
-            draft.relay((cluster, draft.now), event, About::App(self.scope.app()), message.clone());
+            draft.relay(
+                (cluster, draft.now),
+                event.clone(),
+                About::App(self.scope.app()),
+                message.clone(),
+            );
             Ok(())
         };
         self.hub.state.change(actor, record).await

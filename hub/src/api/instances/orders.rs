@@ -16,7 +16,7 @@ use crate::api::HubState;
 use crate::api::apps::InEnv;
 use crate::api::extract::{self, Path, Query, RawBody};
 use crate::link::ask;
-use crate::model::{About, Actor, Caller, Draft, Refusal, Result};
+use crate::model::{About, Actor, Caller, Draft, EventKind, Refusal, Result};
 use crate::rules::scope::{Orders, Scope};
 use crate::state::Hub;
 
@@ -43,7 +43,7 @@ pub async fn restart_app(
         }
         None => scope.restart()?,
     };
-    give(hub, (&caller, actor), "app.restart", scope, orders).await
+    give(hub, (&caller, actor), EventKind::AppRestart, scope, orders).await
 }
 
 /// Set how many replicas a component has on each cluster
@@ -61,7 +61,7 @@ pub async fn scale_app(
     let Rescale { component, cluster, replicas } = extract::json(&body)?;
     let scope = Scope::new(hub.state.world(), (&tenant, env, app), cluster, component)?;
     let orders = scope.scale(replicas)?;
-    give(hub, (&caller, actor), "app.scale", scope, orders).await
+    give(hub, (&caller, actor), EventKind::AppScale, scope, orders).await
 }
 
 /// Run a cron-task now
@@ -77,13 +77,13 @@ pub async fn run_cron_task(
     let Run { component, cluster } = extract::json(&body)?;
     let scope = Scope::new(hub.state.world(), (&tenant, env, app), cluster, component)?;
     let orders = scope.run()?;
-    give(hub, (&caller, actor), "app.run", scope, orders).await
+    give(hub, (&caller, actor), EventKind::AppRun, scope, orders).await
 }
 
 async fn give(
     hub: Arc<Hub>,
     (caller, actor): (&Caller, Actor),
-    event: &'static str,
+    event: EventKind,
     scope: Scope,
     orders: Orders,
 ) -> Accepted {
@@ -102,7 +102,7 @@ async fn give(
             others => format!("{what} (on {cluster} and {others} more)"),
         };
         let record = |draft: &mut Draft| {
-            draft.event(event, About::App(scope.app()), &message);
+            draft.event(event.clone(), About::App(scope.app()), &message);
             Ok(())
         };
         hub.state.change(actor, record).await?;

@@ -17,7 +17,7 @@ use crate::api::HubState;
 use crate::api::extract::Path;
 use crate::api::filter::{AnyOf, Fragment, Selector};
 use crate::api::page::{Listing, Paging, Sifted, app_cursor};
-use crate::model::{App, Caller, Result, World};
+use crate::model::{App, AppKind, Caller, Result, World};
 use crate::state::Hub;
 
 /// How many of its clusters an app shows by itself, and in a list.
@@ -90,7 +90,7 @@ impl AppFilter {
 
     fn admits(&self, world: &World, app: &App) -> bool {
         let AppId { tenant, env, name } = &app.id;
-        app.spec.claim().is_none()
+        app.kind() == AppKind::App
             && self.tenant.as_ref().is_none_or(|it| it == tenant)
             && self.env.as_ref().is_none_or(|it| it == env)
             && self.app.as_ref().is_none_or(|it| it == name)

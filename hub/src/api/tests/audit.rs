@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use utoipa_axum::router::OpenApiRouter;
 
 use super::client::{Api, KEY, PEER};
-use crate::model::{About, Actor, Draft};
+use crate::model::{About, Actor, Draft, EventKind};
 use crate::rules::fixtures::{document, shop};
 
 fn who_and_whence(event: &Value) -> Value {
@@ -45,7 +45,7 @@ async fn a_tenant_sees_its_own_refusals_and_nothing_of_another() {
     api.call_as(&acme, "GET /fleet", "").await.assert(403, "");
 
     let clash = |draft: &mut Draft| {
-        draft.event("hub.clash", About::App(&shop()), "beta has its host");
+        draft.event(EventKind::HubClash, About::App(&shop()), "beta has its host");
         Ok(())
     };
     api.gate.hub.state.change(Actor::hub(), clash).await.unwrap();

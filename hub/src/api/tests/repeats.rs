@@ -15,7 +15,7 @@ use utoipa_axum::router::OpenApiRouter;
 
 use super::client::{Api, KEY};
 use crate::api::HubState;
-use crate::model::{About, Actor, Draft};
+use crate::model::{About, Actor, Draft, EventKind};
 use crate::rules::fixtures::document;
 
 const ONCE: (&str, &str) = ("idempotency-key", "once");
@@ -60,7 +60,7 @@ async fn an_idempotency_key_is_its_callers_own_and_a_refusal_does_not_use_it_up(
 
 async fn count(State(hub): HubState, Extension(actor): Extension<Actor>) {
     let count = |draft: &mut Draft| {
-        draft.event("counted", About::Hub, "");
+        draft.event(EventKind::Relayed("counted".into()), About::Hub, "");
         Ok(())
     };
     hub.state.change(actor, count).await.unwrap();

@@ -21,7 +21,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::{Controller, Harness};
 use crate::model::settings::WebhookSettings;
-use crate::model::{About, Result};
+use crate::model::{About, EventKind, Result};
 use crate::rules::readiness::Readiness;
 use crate::state::State;
 use receiver::Failure;
@@ -104,7 +104,7 @@ async fn advance(state: &State, reader: &str, id: u64, loss: Option<String>) -> 
         .update(|draft| {
             draft.put_cursor(reader, id);
             if let Some(loss) = &loss {
-                draft.event("webhook.dropped", About::Hub, loss);
+                draft.event(EventKind::WebhookDropped, About::Hub, loss);
             }
         })
         .await

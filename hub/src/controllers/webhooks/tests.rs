@@ -12,7 +12,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use super::signature::Secrets;
 use super::*;
-use crate::model::{Actor, Shelf};
+use crate::model::{Actor, EventKind, Shelf};
 use crate::state::fleet::Fleet;
 use crate::state::store::Memory;
 
@@ -84,7 +84,7 @@ async fn hub(tables: &[String]) -> (State, Vec<Webhook>) {
 
 async fn log(state: &State, kind: &str, message: &str) {
     let logged = state.change(Actor::hub(), |draft| {
-        draft.event(kind, About::Hub, message);
+        draft.event(EventKind::Relayed(kind.into()), About::Hub, message);
         Ok(())
     });
     logged.await.unwrap();

@@ -105,7 +105,7 @@ mod tests {
     use tokio::time::timeout;
 
     use super::*;
-    use crate::model::{About, Error};
+    use crate::model::{About, Error, EventKind};
     use crate::state::store::Memory;
 
     async fn replica(store: &Memory, id: u128, address: &str) -> (State, Replica) {
@@ -131,7 +131,7 @@ mod tests {
         let ((first, a), (second, b)) =
             (replica(&store, 1, "a").await, replica(&store, 2, "b").await);
         let write = || {
-            let event = first.update(|draft| draft.event("hub.test", About::Hub, ""));
+            let event = first.update(|draft| draft.event(EventKind::HubMerge, About::Hub, ""));
             State::fenced(a.id, event)
         };
         let standby = || {

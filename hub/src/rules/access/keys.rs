@@ -9,7 +9,7 @@ use nomadpaas_shared::model::Hash;
 use uuid::Uuid;
 
 use super::revocation;
-use crate::model::{ApiKey, Binding, Caller, Draft, Refusal, Result};
+use crate::model::{ApiKey, Binding, Caller, Draft, EventKind, Refusal, Result};
 use crate::rules::tenants;
 
 const DEFAULT_TTL: Duration = Duration::from_hours(90 * 24);
@@ -57,7 +57,7 @@ pub fn create(
         roll_call: draft.roll_call().map(|it| it.began),
     };
     let message = format!("created the {role} key {name}, until {}", expires_at.trunc_subsecs(0));
-    draft.event("key.create", key.about(), message);
+    draft.event(EventKind::KeyCreate, key.about(), message);
     Ok(draft.put(key))
 }
 

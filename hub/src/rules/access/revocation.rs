@@ -10,7 +10,8 @@ use nomadpaas_shared::api::access::KeyName;
 use nomadpaas_shared::model::{Generation, Hash};
 
 use crate::model::{
-    ApiKey, Draft, GitSource, Invitation, Refusal, Result, Revocations, RevokedKey, SourceId, World,
+    ApiKey, Draft, EventKind, GitSource, Invitation, Refusal, Result, Revocations, RevokedKey,
+    SourceId, World,
 };
 use crate::rules::gitops::sources;
 use crate::rules::{authority, enrolment};
@@ -92,7 +93,7 @@ pub fn merge(draft: &mut Draft, more: &Revocations) -> Ended {
     for key in world.api_keys.values().filter(|key| all.keys.contains_key(&key.hash)) {
         draft.remove(&**key);
         if !key.is_orphan(&world) {
-            draft.event("key.revoke", key.about(), format!("revoked the key {}", key.name));
+            draft.event(EventKind::KeyRevoke, key.about(), format!("revoked the key {}", key.name));
             ended.keys.push(Arc::clone(key));
         }
     }

@@ -7,7 +7,7 @@ use nomadpaas_shared::model::Version;
 use nomadpaas_shared::model::intent::{Cause, ObjectKey};
 use nomadpaas_shared::names::{AppId, ClusterName};
 
-use crate::model::{About, App, Draft, Result, World};
+use crate::model::{About, App, Draft, EventKind, Result, World};
 use crate::rules::placement::{Transition, update};
 use crate::rules::{removals, resources, secrets};
 
@@ -57,7 +57,7 @@ pub fn delete(draft: &mut Draft, id: &AppId, with_volumes: bool) -> Result<Arc<A
     } else {
         (Cause::Deleted, "deleting the app")
     };
-    draft.event("app.delete", About::App(id), message);
+    draft.event(EventKind::AppDelete, About::App(id), message);
     let version = draft.generation().into();
     let deleting = delete_at(draft, &app, version, cause);
     update::admit(draft, &id.tenant);
@@ -69,7 +69,7 @@ pub fn force_removals(draft: &mut Draft, id: &AppId) {
     let app = ObjectKey::App(id.clone());
     if !removals::force(draft, |key, _| *key == app).is_empty() {
         let message = "the app's removal goes ahead whatever the deletion budgets";
-        draft.event("removals.force", About::App(id), message);
+        draft.event(EventKind::RemovalsForce, About::App(id), message);
     }
 }
 

@@ -18,7 +18,9 @@ use nomadpaas_shared::oam::{self, Location, Manifest, Origins};
 
 use super::recovery::source::Source;
 use super::{hosts, intents, quotas, removals, resources, secrets, tenants};
-use crate::model::{About, App, Draft, Keys, OldCopies, Refusal, Result, Rollout, World, note};
+use crate::model::{
+    About, App, Draft, EventKind, Keys, OldCopies, Refusal, Result, Rollout, World, note,
+};
 use crate::rules::placement::{self, Outlook};
 use crate::rules::recovery::carrier::Payload;
 use crate::rules::rollouts;
@@ -172,7 +174,7 @@ pub fn release(
     let id = app.id.clone();
     let what = app.restores.map(|it| format!(", a rollback to revision {it}")).unwrap_or_default();
     let message = format!("deployed revision {}{what}", app.revision);
-    draft.event(&format!("{}.deploy", app.spec.noun()), About::App(&id), message);
+    draft.event(EventKind::Deploy(app.kind()), About::App(&id), message);
     rollouts::launch(draft, &before, app);
     Ok(outcome(&draft.app(&id)?, true, warnings))
 }

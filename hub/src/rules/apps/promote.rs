@@ -3,7 +3,7 @@
 use nomadpaas_shared::names::{AppId, EnvName};
 
 use super::{Deployed, deploy, read};
-use crate::model::{About, Draft, Keys, Refusal, Result};
+use crate::model::{About, Draft, EventKind, Keys, Refusal, Result};
 use crate::rules::placement::Outlook;
 use crate::rules::recovery::source::Source;
 use crate::rules::resources;
@@ -33,7 +33,7 @@ pub fn promote(
     if deployed.changed {
         let message =
             format!("revision {} is revision {newest} of {}", deployed.app.revision, from.env);
-        draft.event("app.promote", About::App(&deployed.app.id), message);
+        draft.event(EventKind::AppPromote, About::App(&deployed.app.id), message);
     }
     Ok(deployed)
 }

@@ -7,7 +7,7 @@ use nomadpaas_shared::oam::Declared;
 
 use super::layout::Wanted;
 use crate::model::git::{GitSource, Object, Owned};
-use crate::model::{App, Draft, Keys, Refusal, Result, World};
+use crate::model::{App, Draft, EventKind, Keys, Refusal, Result, World};
 use crate::rules::apps::{self, Deployed};
 use crate::rules::placement::Outlook;
 use crate::rules::{clusters, resources, tenants};
@@ -80,7 +80,7 @@ impl Applier<'_> {
         }
         if owned.drift.is_none() {
             let message = format!("the {} is out of sync: {STRAYED}", owned.object);
-            draft.event("source.drift", owned.object.about(), message);
+            draft.event(EventKind::SourceDrift, owned.object.about(), message);
         }
         Some(owned.drift.clone().unwrap_or_else(|| STRAYED.to_owned()))
     }

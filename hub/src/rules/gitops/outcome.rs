@@ -5,7 +5,7 @@ use std::sync::Arc;
 use nomadpaas_shared::api::source::FileNote;
 
 use crate::model::git::{GitSource, Notes, Status};
-use crate::model::{Actor, Draft, Keys, Refusal, Result, Rider, World};
+use crate::model::{Actor, Draft, EventKind, Keys, Refusal, Result, Rider, World};
 
 /// A source as it was when its poll began. Once it is changed, suspended or deleted, the poll ends.
 impl Rider for GitSource {
@@ -41,10 +41,10 @@ pub fn conclude(draft: &mut Draft, keys: &Keys, began: &GitSource, commit: &str,
     if status != source.status {
         let synced = format!("synced the source {} at {commit:.7}", source.id.name);
         match notes.problems.first() {
-            None => draft.event("source.sync", source.id.about(), synced),
+            None => draft.event(EventKind::SourceSync, source.id.about(), synced),
             Some(FileNote { file, .. }) => {
                 let message = format!("{synced}, with problems, the first in {file:?}");
-                draft.event("source.problem", source.id.about(), message);
+                draft.event(EventKind::SourceProblem, source.id.about(), message);
             }
         }
     }
@@ -57,7 +57,7 @@ pub fn fail(draft: &mut Draft, began: &GitSource, failure: &str) {
     let Some(source) = draft.sources.get(&began.id).cloned() else { return };
     if source.status.failure.as_deref() != Some(failure) {
         let message = format!("cannot read the source {}: {failure}", source.id.name);
-        draft.event("source.unreachable", source.id.about(), message);
+        draft.event(EventKind::SourceUnreachable, source.id.about(), message);
     }
     let (answered, failure) = (began.requested, Some(failure.to_owned()));
     let status = Status { answered, failure, ..source.status.clone() };

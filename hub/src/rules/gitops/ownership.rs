@@ -5,7 +5,7 @@ use std::sync::Arc;
 use nomadpaas_shared::api::source::{Provenance, SyncState};
 
 use crate::model::git::{Fault, Object, Owned, SourceId, Spared};
-use crate::model::{Draft, Refusal, Result, World};
+use crate::model::{Draft, EventKind, Refusal, Result, World};
 
 pub fn of<'a>(
     world: &'a World,
@@ -22,7 +22,7 @@ pub fn note_edit(draft: &mut Draft, object: &Object, force: bool) -> Result<()> 
         draft.remove(&*owned);
     } else if force {
         let message = format!("forced an edit of the {object}, which the source {name} owns");
-        draft.event("source.drift", object.about(), message);
+        draft.event(EventKind::SourceDrift, object.about(), message);
         let how = format!("{} forced an edit", draft.author());
         draft.put(Owned { drift: Some(how), stamp: None, ..Owned::clone(&owned) });
     } else {

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use nomadpaas_shared::model::app::DeletionPolicy;
 use nomadpaas_shared::names::AppId;
 
 use super::layout::Tree;
@@ -95,6 +94,5 @@ impl<'a> Pruner<'a> {
 }
 
 fn destroys_its_data(world: &World, id: &AppId) -> bool {
-    let claim = world.live_claim(id).and_then(|it| it.spec.claim());
-    claim.is_some_and(|it| it.deletion_policy == DeletionPolicy::Delete)
+    world.live_claim(id).is_some_and(|claim| !claim.retains_data())
 }

@@ -14,7 +14,7 @@ use super::{access, apply, ownership};
 use crate::model::git::{GitSource, Owned, Remote, Secrets, SourceId, Status};
 use crate::model::git_url::GitUrl;
 use crate::model::settings::GitopsSettings;
-use crate::model::{Caller, Draft, Keys, Refusal, Result, World, pki};
+use crate::model::{Caller, Draft, EventKind, Keys, Refusal, Result, World, pki};
 use crate::rules::tenants;
 
 /// Each costs a process and a connection at every poll.
@@ -84,7 +84,7 @@ pub fn create(
     let credential = access::credential(&new.credential.clone().unwrap_or_default())?;
     vouch(gitops, caller, &mut source, &credential)?;
     let secrets = Secrets { credential, webhook: webhook_secret() };
-    let source = save(draft, keys, source, &secrets, ("source.create", "added"))?;
+    let source = save(draft, keys, source, &secrets, (EventKind::SourceCreate, "added"))?;
     Ok(Saved { source, webhook_secret: Some(secrets.webhook) })
 }
 
@@ -133,7 +133,7 @@ pub fn patch(
     if source == *old && secrets == old.secrets(keys)? {
         return Ok(Saved { source: old, webhook_secret });
     }
-    let source = save(draft, keys, source, &secrets, ("source.update", "changed"))?;
+    let source = save(draft, keys, source, &secrets, (EventKind::SourceUpdate, "changed"))?;
     Ok(Saved { source, webhook_secret })
 }
 
@@ -162,7 +162,7 @@ fn save(
     keys: &Keys,
     source: GitSource,
     secrets: &Secrets,
-    (event, verb): (&str, &str),
+    (event, verb): (EventKind, &str),
 ) -> Result<Arc<GitSource>> {
     if !INTERVALS.contains(&source.interval) {
         return Err(Refusal::Invalid.at("/interval", "the interval must be from 1s to 24h"));
@@ -179,7 +179,11 @@ fn save(
 pub fn suspend(draft: &mut Draft, source: &GitSource, key: &KeyName) {
     let name = &source.id.name;
     let why = format!("the key {key}, which added it, was revoked");
-    draft.event("source.suspend", source.id.about(), format!("suspended the source {name}: {why}"));
+    draft.event(
+        EventKind::SourceSuspend,
+        source.id.about(),
+        format!("suspended the source {name}: {why}"),
+    );
     let remedy =
         format!("if its repository is right, run `nomadpaas source update {name} --resume`");
     draft.put(GitSource { suspended: Some(format!("{why}; {remedy}")), ..source.clone() });
@@ -192,7 +196,7 @@ pub fn request_sync(draft: &mut Draft, source: &GitSource, force: bool) -> Arc<G
     for owned in ownership::of(&world, &source.id).filter(|_| force) {
         if owned.drift.is_some() || owned.place != place || apply::has_strayed(&world, owned) {
             let message = format!("gave the {} back to Git", owned.object);
-            draft.event("source.reclaim", owned.object.about(), message);
+            draft.event(EventKind::SourceReclaim, owned.object.about(), message);
             draft.put(Owned { drift: None, stamp: None, place, ..Owned::clone(owned) });
         }
     }
@@ -203,7 +207,7 @@ pub fn request_sync(draft: &mut Draft, source: &GitSource, force: bool) -> Arc<G
 /// What it made stays, and is no longer Git's.
 pub fn delete(draft: &mut Draft, source: &GitSource) {
     draft.event(
-        "source.delete",
+        EventKind::SourceDelete,
         source.id.about(),
         format!("deleted the source {}", source.id.name),
     );

@@ -10,7 +10,7 @@ use super::absence::Absences;
 use super::agenda::{Agenda, Case};
 use super::decide::{self, Sight, Step, Wait};
 use super::gate::MoveGate;
-use crate::model::{About, App, Draft, Keys, Result, World};
+use crate::model::{About, App, Draft, EventKind, Keys, Result, World};
 use crate::rules::readiness::Readiness;
 use crate::rules::{cordons, moves, placement};
 
@@ -126,7 +126,7 @@ impl Mover {
             let was_blocked = self.visits.get(case).is_some_and(|visit| visit.is_blocked);
             if let Some(obstacle) = obstacle.as_ref().filter(|_| !was_blocked) {
                 let message = format!("the app stays on the cluster {cluster} for now: {obstacle}");
-                draft.event("move.blocked", About::App(id), message);
+                draft.event(EventKind::MoveBlocked, About::App(id), message);
             }
             visits.push((case.clone(), Visit { at: round.now, is_blocked: obstacle.is_some() }));
         }
@@ -177,13 +177,14 @@ fn take(
     };
     let Some((old, new)) = app.chosen.as_ref().zip(choice) else { return Ok(()) };
     let (kind, why) = match (step, ground) {
-        (Step::Return, _) => ("move.return", "it could not start there".to_owned()),
+        (Step::Return, _) => (EventKind::MoveReturn, "it could not start there".to_owned()),
         (_, Ground::OldCopy | Ground::Drain) => {
-            ("move.drain", "the cluster is being drained".to_owned())
+            (EventKind::MoveDrain, "the cluster is being drained".to_owned())
         }
-        (_, Ground::Failover { away, .. }) => {
-            ("move.failover", format!("the cluster has been offline for {} s", away.as_secs()))
-        }
+        (_, Ground::Failover { away, .. }) => (
+            EventKind::MoveFailover,
+            format!("the cluster has been offline for {} s", away.as_secs()),
+        ),
     };
     let message = format!("moving to {} from {}, because {why}", new.cluster, old.cluster);
     moves::start(draft, keys, app, new)?;

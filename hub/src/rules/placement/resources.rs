@@ -14,14 +14,14 @@ impl Placement<'_> {
     ) -> Option<Bar> {
         component.bindings.iter().find_map(|name| {
             let claim = self.world.live_claim(&self.app.id.env_id().app(name.clone()))?;
-            let home = claim.home().filter(|home| *home != cluster)?;
+            let home = claim.home.filter(|home| *home != cluster)?;
             Some(Bar::Resource { claim: name.clone(), home: home.clone() })
         })
     }
 
     /// Why a claim cannot be placed on `cluster`. Like a cordon, this is no [`Bar`].
     pub fn tie(self, cluster: &ClusterName) -> Option<String> {
-        let id = self.app.spec.claim().map(|_| &self.app.id)?;
+        let id = self.app.as_claim().map(|_| &self.app.id)?;
         if let Some((home, _)) = self.world.data_of(id) {
             return (home != cluster).then(|| format!("its data is on the cluster {home}"));
         }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use nomadpaas_shared::model::intent::{Cause, ObjectKey};
 use nomadpaas_shared::names::{ClusterName, TenantName};
 
-use crate::model::{About, App, Cluster, Draft, World, some_of};
+use crate::model::{About, App, Cluster, Draft, EventKind, World, some_of};
 use crate::rules::placement::{Placement, Transition, demand, is_countable, outline};
 use crate::rules::{quotas, removals, secrets};
 
@@ -148,7 +148,7 @@ fn announce(draft: &mut Draft, app: &App, what: &str, clusters: &[&ClusterName])
         [name] => format!("{what} the cluster {name}"),
         _ => format!("{what} the clusters {}", some_of(clusters, ", ")),
     };
-    draft.event("app.placement", About::App(&app.id), message);
+    draft.event(EventKind::AppPlacement, About::App(&app.id), message);
 }
 
 impl Shift<'_> {

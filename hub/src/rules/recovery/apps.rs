@@ -8,7 +8,9 @@ use nomadpaas_shared::names::ClusterName;
 
 use super::old_copies;
 use crate::model::rollout::State;
-use crate::model::{About, App, ClassRecord, Draft, Keys, Result, Rollout, Share, World};
+use crate::model::{
+    About, App, ClassRecord, Draft, EventKind, Keys, Result, Rollout, Share, World,
+};
 use crate::rules::apps::{clusters_left, install, still_withheld, unplaced};
 use crate::rules::recovery::source::Source;
 use crate::rules::rollouts::{retry, with};
@@ -109,7 +111,7 @@ fn take_back_rollout(
     } else if is_gated {
         let new = Rollout::new(draft, app, previous.as_deref(), draft.now);
         let new = Rollout { state: State::TakenBack, baseline: None, stages: Vec::new(), ..new };
-        draft.event("rollout.pause", About::App(&app.id), new.message(&[]));
+        draft.event(EventKind::RolloutPause, About::App(&app.id), new.message(&[]));
         rollout = Some(new);
     }
     if let Some(rollout) = &mut rollout {
@@ -139,6 +141,6 @@ fn take_back_class(draft: &mut Draft, class: &ClassRecord) {
     if class.generation > draft.classes.get(&class.name).and_then(|it| it.generation) {
         draft.put(class.clone());
         let message = format!("took back the class {} from one of its claims", class.name);
-        draft.event("hub.merge", About::Hub, message);
+        draft.event(EventKind::HubMerge, About::Hub, message);
     }
 }

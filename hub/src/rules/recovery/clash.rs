@@ -7,7 +7,7 @@
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::oam::Origins;
 
-use crate::model::{Draft, Result, World};
+use crate::model::{Draft, EventKind, Result, World};
 use crate::rules::hosts;
 
 /// Puts an event on each of `taken_back` that the hub would refuse if it were submitted now.
@@ -21,7 +21,7 @@ pub fn report_clashes(draft: &mut Draft, taken_back: &[ObjectKey]) {
                 "it was taken back, but {clash}. Where two apps on a cluster have one route, the \
                  newer revision serves it; change or delete one of the two"
             );
-            draft.event("hub.clash", key.into(), message);
+            draft.event(EventKind::HubClash, key.into(), message);
         }
     }
 }

@@ -9,7 +9,7 @@ use nomadpaas_shared::model::signed::Verified;
 use nomadpaas_shared::names::{AppId, ClusterName, EnvId};
 use nomadpaas_shared::wire::Digest;
 
-use crate::model::{About, App, Draft, Keys, World};
+use crate::model::{About, App, Draft, EventKind, Keys, World};
 use crate::rules::recovery::old_copies;
 use crate::rules::recovery::source::Source;
 use crate::rules::{intents, removals};
@@ -24,7 +24,7 @@ pub fn settle(draft: &mut Draft, keys: &Keys, cluster: &ClusterName, held: &Veri
         let cause = same.map_or(Cause::Deleted, |removed| removed.cause);
         removals::remove(draft, &key, [cluster], deleted, cause);
         let message = format!("extended the deletion of {key} to the cluster {cluster}");
-        draft.event("hub.merge", (&key).into(), message);
+        draft.event(EventKind::HubMerge, (&key).into(), message);
     } else if let Body::Removal(removal) = &held.body {
         removals::remove(draft, &key, [cluster], held.version, removal.cause);
         super::merge::keep_forced(draft, removal, held.version);
@@ -71,7 +71,7 @@ fn settle_revision(draft: &mut Draft, keys: &Keys, cluster: &ClusterName, held: 
             "a revision is left running on the cluster {cluster}, where the hub does not place the \
              app; deploy there to take it over"
         );
-        draft.event("hub.stray", About::App(id), message);
+        draft.event(EventKind::HubStray, About::App(id), message);
     }
 }
 

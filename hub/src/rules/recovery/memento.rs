@@ -9,7 +9,7 @@ use nomadpaas_shared::tls::{Epoch, Pin};
 use serde::{Deserialize, Serialize};
 
 use super::carrier::Payload;
-use crate::model::{About, Draft, Revocations, Trust};
+use crate::model::{About, Draft, EventKind, Revocations, Trust};
 use crate::rules::access::revocation;
 use crate::rules::authority::{edit, is_whole, stop_awaiting};
 use crate::rules::recovery::roll_call;
@@ -82,7 +82,7 @@ pub fn merge(draft: &mut Draft, memento: &Memento, keeper: &str) {
             "took back from {keeper} the revocation of {keys} API keys and the deletion of \
              {clusters} clusters"
         );
-        draft.event("hub.merge", About::Hub, message);
+        draft.event(EventKind::HubMerge, About::Hub, message);
     }
 }
 
@@ -118,5 +118,5 @@ fn merge_certificates(draft: &mut Draft, memento: &Memento, keeper: &str) {
         "took back from {keeper} that CAs {oldest} to {epoch} are in use, and {} revocations",
         lost.len()
     );
-    draft.event("hub.merge", About::Hub, message);
+    draft.event(EventKind::HubMerge, About::Hub, message);
 }

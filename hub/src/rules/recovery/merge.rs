@@ -13,7 +13,9 @@ use nomadpaas_shared::names::{ClusterName, TenantName};
 use nomadpaas_shared::wire::Digest;
 
 use super::{leftover, tenancy};
-use crate::model::{Draft, Error, Keys, Refusal, Result, Secret, TenantRecord, Tombstone, World};
+use crate::model::{
+    Draft, Error, EventKind, Keys, Refusal, Result, Secret, TenantRecord, Tombstone, World,
+};
 use crate::rules::placement::update;
 use crate::rules::{apps, certificates, intents, removals, secrets, tenants};
 
@@ -150,7 +152,7 @@ pub fn adopt(
         }
     };
     let message = format!("{key}: took back {what} from the cluster {cluster}");
-    draft.event("hub.merge", (&key).into(), message);
+    draft.event(EventKind::HubMerge, (&key).into(), message);
     if let ObjectKey::App(id) = &key {
         leftover::settle_passed_over(draft, keys, &before, id, cluster);
         if is_news(draft, cluster, &key, version) {

@@ -7,7 +7,7 @@ use nomadpaas_shared::api::Labels;
 use nomadpaas_shared::model::{Blob, Generation};
 use uuid::Uuid;
 
-use crate::model::{About, AgentId, Cluster, Draft, History, Keys, World};
+use crate::model::{About, AgentId, Cluster, Draft, EventKind, History, Keys, World};
 use crate::rules::placement::update;
 use crate::rules::recovery::carrier::{Payload, Unreadable};
 use crate::rules::recovery::charter::{self, Charter};
@@ -91,7 +91,7 @@ pub fn readmit(draft: &mut Draft, keys: &Keys, agent: &AgentId, shown: Option<&B
         draft.put(cluster);
     }
     if let Some(news) = news {
-        draft.event("hub.merge", About::Cluster(name), news);
+        draft.event(EventKind::HubMerge, About::Cluster(name), news);
     }
 }
 

@@ -4,7 +4,7 @@
 //! suspended, no cluster is sent anything, and neither Git sources nor rollouts move.
 
 use crate::model::trust::Only;
-use crate::model::{About, Draft, RollCall};
+use crate::model::{About, Draft, EventKind, RollCall};
 
 /// `is_rebuild` says that the store started over, and knows of no agent.
 pub fn begin(draft: &mut Draft, is_rebuild: bool) {
@@ -17,5 +17,5 @@ pub fn end(draft: &mut Draft, absent: usize) {
     let Some(roll_call) = draft.roll_call().cloned() else { return };
     draft.remove(&roll_call);
     let message = format!("ended the wait for the agents, with {absent} clusters absent");
-    draft.event("hub.rollCall", About::Hub, message);
+    draft.event(EventKind::HubRollCall, About::Hub, message);
 }

@@ -6,7 +6,7 @@ use nomadpaas_shared::model::{Generation, Version};
 use nomadpaas_shared::names::{ClusterName, TenantName};
 use uuid::Uuid;
 
-use crate::model::{About, Ancestry, Draft, TenantRecord, World};
+use crate::model::{About, Ancestry, Draft, EventKind, TenantRecord, World};
 use crate::rules::ancestry::{edit, reissue};
 use crate::rules::gitops::sources;
 use crate::rules::recovery::merge;
@@ -48,7 +48,7 @@ pub fn renew(draft: &mut Draft, name: &TenantName, deleted: Version) {
     }
     let message = "the tenant had been deleted before the restore; it stays, with only what it \
                    was given since";
-    draft.event("hub.clash", About::Tenant(name), message);
+    draft.event(EventKind::HubClash, About::Tenant(name), message);
 }
 
 /// Sees whose `intent` is, which `cluster` holds. Returns whether the hub may take it in as usual.
@@ -90,7 +90,7 @@ pub fn note_namesake(draft: &mut Draft, cluster: &ClusterName, name: &TenantName
         "the cluster {cluster} has another tenant called {name}, with the id {id}. Its apps there \
          run on untouched. If the two are one, run `nomadpaas tenant merge {name}`"
     );
-    draft.event("hub.clash", About::Tenant(name), message);
+    draft.event(EventKind::HubClash, About::Tenant(name), message);
 }
 
 /// Settles two tenants of one name, unless that would give one of them what the other owns.
@@ -127,7 +127,7 @@ fn meet(draft: &mut Draft, ours: &TenantRecord, theirs: &Tenant, intent: &Intent
         reissue(draft, name);
     }
     let message = format!("took back the tenant {name}, in place of another that had nothing");
-    draft.event("hub.merge", About::Tenant(name), message);
+    draft.event(EventKind::HubMerge, About::Tenant(name), message);
     Some(false)
 }
 

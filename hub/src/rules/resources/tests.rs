@@ -23,7 +23,7 @@ fn claim(draft: &mut Draft, spec: &str) -> Result<Deployed> {
 }
 
 fn home(world: &World) -> String {
-    world.claim(&db()).unwrap().home().unwrap().to_string()
+    world.claim(&db()).unwrap().as_claim().unwrap().home.unwrap().to_string()
 }
 
 fn deploy_shop(draft: &mut Draft, targets: &str) -> Result<Deployed> {

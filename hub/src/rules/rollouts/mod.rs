@@ -19,7 +19,7 @@ use nomadpaas_shared::names::{AppId, SecretId};
 use super::apps::{Manner, clusters_left, install, release};
 use crate::model::rollout::State;
 use crate::model::{
-    About, App, Draft, Keys, Refusal, Result, Rollout, Stage, Wait, World, some_of,
+    About, App, Draft, EventKind, Keys, Refusal, Result, Rollout, Stage, Wait, World, some_of,
 };
 use crate::rules::placement::{self, Outlook, update};
 use crate::rules::quotas;
@@ -37,7 +37,12 @@ const ROLL_CALL: Duration = Duration::from_mins(10);
 pub fn launch(draft: &mut Draft, before: &World, mut app: App) {
     let previous = before.apps.get(&app.id).filter(|old| !old.deleting);
     if let Some(old) = previous.filter(|old| old.underway().is_some_and(Rollout::is_open)) {
-        announce(draft, old, "supersede", &format!("gives way to revision {}", app.revision));
+        announce(
+            draft,
+            old,
+            EventKind::RolloutSupersede,
+            &format!("gives way to revision {}", app.revision),
+        );
     }
     let Some(rollout) = app.rollout.take() else {
         let (tenant, left) =
@@ -56,7 +61,7 @@ pub fn launch(draft: &mut Draft, before: &World, mut app: App) {
         }
     }
     let app = with(&app, rollout.clone());
-    announce(draft, &app, "start", "begins its rollout");
+    announce(draft, &app, EventKind::RolloutStart, "begins its rollout");
     draft.chronicle(&app);
     enter(draft, &app, rollout);
 }
@@ -77,7 +82,7 @@ pub fn advance(draft: &mut Draft, keys: &Keys, app: &App, sights: &Sights) {
     }
     if !failures.is_empty() {
         let faults = some_of(failures.iter().map(|(name, why)| format!("{name}: {why}")), "; ");
-        announce(draft, app, "failure", &format!("failed on {faults}"));
+        announce(draft, app, EventKind::RolloutFailure, &format!("failed on {faults}"));
     }
     let mut rollout = Rollout { needs_look: false, ..rollout.clone() };
     rollout.failures.extend(failures);
@@ -102,7 +107,12 @@ pub fn advance(draft: &mut Draft, keys: &Keys, app: &App, sights: &Sights) {
 pub fn pause(draft: &mut Draft, id: &AppId) -> Result<()> {
     let (app, rollout) = unfinished(draft, id)?;
     if rollout.state == State::Running {
-        announce(draft, &app, "pause", &format!("is paused at {}", rollout.progress()));
+        announce(
+            draft,
+            &app,
+            EventKind::RolloutPause,
+            &format!("is paused at {}", rollout.progress()),
+        );
         store(draft, &app, Rollout { state: State::Paused, ..Rollout::clone(&rollout) });
     }
     Ok(())
@@ -116,24 +126,39 @@ pub fn resume(draft: &mut Draft, keys: &Keys, outlook: &Outlook, id: &AppId) -> 
     let may_go_on = !rollout.needs_look && rollout.failures.len() <= rollout.max_failures as usize;
     match (&rollout.state, rollout.stage()) {
         (State::Running, Some(Stage::Wait(wait))) if may_go_on => {
-            announce(draft, &app, "resume", &format!("was approved {}", wait.place));
+            announce(
+                draft,
+                &app,
+                EventKind::RolloutResume,
+                &format!("was approved {}", wait.place),
+            );
             enter(draft, &app, Rollout { at: rollout.at + 1, ..running });
         }
         // The gate has not looked during the pause, or has yet to give its verdict. It goes first.
         (State::Running, Some(Stage::Wait(wait))) => {
-            announce(draft, &app, "resume", &format!("was approved {}", wait.place));
+            announce(
+                draft,
+                &app,
+                EventKind::RolloutResume,
+                &format!("was approved {}", wait.place),
+            );
             let over = Wait { duration: Some(Duration::ZERO), timeout: None, ..wait.clone() };
             let mut stages = rollout.stages.clone();
             stages[rollout.at] = Stage::Wait(over);
             store(draft, &app, Rollout { stages, ..running });
         }
         (State::Paused, _) => {
-            announce(draft, &app, "resume", &format!("goes on at {}", rollout.progress()));
+            announce(
+                draft,
+                &app,
+                EventKind::RolloutResume,
+                &format!("goes on at {}", rollout.progress()),
+            );
             running.restart_stage(draft.now);
             store(draft, &app, Rollout { needs_look: true, ..running });
         }
         (State::TakenBack | State::Stopped { .. } | State::RolledBack { .. }, _) => {
-            announce(draft, app.newest(), "resume", "starts again");
+            announce(draft, app.newest(), EventKind::RolloutResume, "starts again");
             let file = Source::of(keys, id, &app.newest().source)?.file()?;
             release(draft, keys, outlook, (id.tenant.as_str(), &id.env), &file, Manner::Resume)?;
         }
@@ -169,11 +194,18 @@ fn enter(draft: &mut Draft, app: &App, mut rollout: Rollout) {
     }
     match rollout.stages.get(rollout.at) {
         None => return complete(draft, app, &rollout),
-        Some(Stage::Wait(wait)) => announce(draft, app, "wait", &format!("is {}", wait.describe())),
+        Some(Stage::Wait(wait)) => {
+            announce(draft, app, EventKind::RolloutWait, &format!("is {}", wait.describe()))
+        }
         Some(Stage::Wave(wave)) => {
             rollout.spread.open(wave, placement);
             let clusters = some_of(&wave.clusters, ", ");
-            announce(draft, app, "wave", &format!("goes to {clusters} in {}", rollout.progress()));
+            announce(
+                draft,
+                app,
+                EventKind::RolloutWave,
+                &format!("goes to {clusters} in {}", rollout.progress()),
+            );
         }
     }
     install(draft, with(app, rollout), &[]);
@@ -183,7 +215,12 @@ fn enter(draft: &mut Draft, app: &App, mut rollout: Rollout) {
 /// Only now do the clusters that the revision has left lose the app.
 fn complete(draft: &mut Draft, app: &App, rollout: &Rollout) {
     let done = rollout.ended(State::Complete);
-    announce(draft, app, "complete", &format!("is rolled out: {}", done.message(&[])));
+    announce(
+        draft,
+        app,
+        EventKind::RolloutComplete,
+        &format!("is rolled out: {}", done.message(&[])),
+    );
     let done = with(app, done);
     draft.chronicle(&done);
     let left = clusters_left(draft, app, &done);
@@ -194,14 +231,14 @@ fn complete(draft: &mut Draft, app: &App, rollout: &Rollout) {
 fn fail(draft: &mut Draft, keys: &Keys, app: &App, rollout: &Rollout, reason: String) {
     let Some(mut back) = rollout.baseline.as_deref().and_then(|it| reissue(draft, keys, app, it))
     else {
-        announce(draft, app, "stop", &format!("is stopped: {reason}"));
+        announce(draft, app, EventKind::RolloutStop, &format!("is stopped: {reason}"));
         let stopped = with(app, Rollout { state: State::Stopped { reason }, ..rollout.clone() });
         draft.chronicle(&stopped);
         draft.put(stopped);
         return;
     };
     let what = format!("is rolled back to revision {}: {reason}", back.revision);
-    announce(draft, app, "rollback", &what);
+    announce(draft, app, EventKind::RolloutRollback, &what);
     let tried = Arc::new(App { rollout: None, ..app.clone() });
     back.rollout = Some(rollout.ended(State::RolledBack { reason, tried }).into());
     draft.chronicle(&back);
@@ -275,7 +312,7 @@ fn store(draft: &mut Draft, app: &App, rollout: Rollout) {
     draft.put(with(app, rollout));
 }
 
-fn announce(draft: &mut Draft, app: &App, verb: &str, what: &str) {
+fn announce(draft: &mut Draft, app: &App, kind: EventKind, what: &str) {
     let message = format!("revision {} {what}", app.revision);
-    draft.event(&format!("rollout.{verb}"), About::App(&app.id), message);
+    draft.event(kind, About::App(&app.id), message);
 }

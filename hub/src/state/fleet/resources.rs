@@ -7,16 +7,16 @@ use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::model::status::Phase;
 
 use super::View;
-use crate::model::App;
+use crate::model::{App, ClaimRecord};
 use crate::rules::classes;
 
 impl View<'_> {
     /// `None` for an app that is no claim.
     pub fn resource(self, app: &App) -> Option<ResourceView> {
-        let claim = app.spec.claim()?;
+        let ClaimRecord { spec: claim, home } = app.as_claim()?;
         let AppView { name, tenant, env, revision, phase, message, git, updated_at, .. } =
             self.app(app);
-        let cluster = app.home().and_then(|name| self.world.clusters.get(name));
+        let cluster = home.and_then(|name| self.world.clusters.get(name));
         let status = cluster.and_then(|it| self.status(it, &ObjectKey::App(app.id.clone())));
         let (ready, synced) = match (phase, status.and_then(|it| Some((it.version, it.resource?))))
         {

@@ -6,7 +6,7 @@ use nomadpaas_shared::tls::Pin;
 use nomadpaas_shared::wire::{Report, SILENCE};
 
 use super::*;
-use crate::model::{About, Actor, AgentId, Cluster, Draft};
+use crate::model::{About, Actor, AgentId, Cluster, Draft, EventKind};
 use crate::rules::fixtures::cluster;
 use crate::state::fleet::Session;
 
@@ -141,7 +141,10 @@ async fn revisions_with_no_stored_outcome_are_judged_by_the_event_log() {
 
     for (number, phase) in [(1, "healthy"), (1, "failed"), (2, "failed"), (2, "rolledBack")] {
         let message = format!("revision {number} is {phase}: aws: so it says");
-        change(&api, |it| it.event(&format!("app.{phase}"), About::App(&shop()), &message)).await;
+        change(&api, |it| {
+            it.event(EventKind::Relayed(format!("app.{phase}")), About::App(&shop()), &message)
+        })
+        .await;
     }
     assert_eq!(column(&api, "outcome").await, json!(["pending", "rolledBack", "healthy"]));
     assert_eq!(target(&api).await, 1);
