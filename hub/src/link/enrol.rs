@@ -5,7 +5,7 @@ use nomadpaas_shared::wire::{Admission, Enrol, Open, Reader, SILENCE, Writer};
 use quinn::Connection;
 use tokio::time::timeout;
 
-use crate::model::{Actor, Error, Refusal, RequestedKey};
+use crate::model::{Actor, RequestedKey};
 use crate::rules::{enrolment, rekey};
 use crate::state::Hub;
 
@@ -42,11 +42,10 @@ async fn admit(hub: &Hub, enrol: &Enrol) -> anyhow::Result<Admission> {
             Ok(Admission::Granted(hub.keys.authority.issue_to_agent(&pass, &key)?, credentials))
         }
         // With no answer, the agent tries again.
-        Err(error @ Error::Refused(Refusal::Unavailable, ..)) => Err(error.into()),
-        Err(refusal @ Error::Refused(..)) => {
+        Err(error) if error.is_retryable() => Err(error.into()),
+        Err(refusal) => {
             tracing::warn!(%node, "refused an enrolment: {refusal}");
             Ok(Admission::Refused(refusal.to_string()))
         }
-        Err(error) => Err(error.into()),
     }
 }

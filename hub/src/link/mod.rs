@@ -122,7 +122,7 @@ async fn attend(hub: &Hub, common: &Common, connection: &Connection, pass: &Pass
 
 fn hang_up(connection: &Connection, error: &anyhow::Error) {
     tracing::info!("disconnected: {error:#}");
-    let is_refusal = matches!(error.downcast_ref(), Some(Error::Refused(..)));
+    let is_refusal = error.downcast_ref().is_some_and(|it: &Error| !it.is_retryable());
     let code = if is_refusal { wire::REFUSED } else { 0 };
     connection.close(code.into(), error.to_string().as_bytes());
 }

@@ -19,6 +19,18 @@ pub enum Error {
     Store(#[from] StoreError),
 }
 
+impl Error {
+    /// Whether the same change may succeed later as it is. Any other error is terminal: someone
+    /// has to change the request, and is told why.
+    pub fn is_retryable(&self) -> bool {
+        use Refusal::{Stale, TooFrequent, TooSlow, Unavailable};
+        matches!(
+            self,
+            Self::Store(_) | Self::Refused(Stale | TooFrequent | TooSlow | Unavailable, _)
+        )
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Refusal {
     Invalid,

@@ -9,7 +9,7 @@ use tokio::sync::{Semaphore, watch};
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::git::{self, Git, Unfit};
+use super::git::{self, Git, GitError};
 use super::{Context, sync};
 use crate::model::git::GitSource;
 use crate::model::{Draft, Error};
@@ -116,9 +116,8 @@ impl Follower<'_> {
                     let read = move || Tree::read(commit, files, tenant.as_ref(), &salt);
                     Fetched::Tree(spawn_blocking(read).await?)
                 }
-                Err(error) => {
-                    Fetched::Unfit { why: error.downcast::<Unfit>()?.0, commit: head.commit }
-                }
+                Err(GitError::Terminal(why)) => Fetched::Unfit { why, commit: head.commit },
+                Err(GitError::Retryable(error)) => return Err(error),
             },
         };
         match last.insert(fetched) {

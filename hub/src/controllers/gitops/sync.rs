@@ -7,7 +7,7 @@ use nomadpaas_shared::api::FieldNote;
 use nomadpaas_shared::api::source::FileNote;
 
 use crate::model::git::{Fault, GitSource, Notes, Object, Owned, Spared};
-use crate::model::{Actor, Draft, Error, Keys, Refusal, Result, World};
+use crate::model::{Actor, Draft, Error, Keys, Result, World};
 use crate::rules::apps::Deployed;
 use crate::rules::clusters;
 use crate::rules::gitops::apply::{self, Applier};
@@ -197,7 +197,8 @@ impl<'a> Pass<'a> {
         };
         let outcome = self.state.change(self.actor.clone(), change).await;
         match outcome {
-            Err(Error::Refused(why, notes)) if why != Refusal::Stale => Ok(Some((culprit, notes))),
+            Err(error) if error.is_retryable() => Err(error),
+            Err(Error::Refused(_, notes)) => Ok(Some((culprit, notes))),
             outcome => outcome.map(|()| None),
         }
     }

@@ -187,7 +187,7 @@ impl<W: AsyncWrite + Unpin, R: AsyncRead + Unpin> Sync<'_, W, R> {
                     .change(Actor::hub(), |it| merge::adopt(it, &hub.keys, cluster, &intent))
                     .await
                 {
-                    Err(refusal @ Error::Refused(..)) => refusal.to_string(),
+                    Err(refusal) if !refusal.is_retryable() => refusal.to_string(),
                     adopted => return Ok(adopted?),
                 }
             }

@@ -5,22 +5,30 @@
 
 mod process;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Context;
 use nomadpaas_shared::oam;
-pub use process::{Git, sweep};
 
 use crate::model::git::Remote;
 use crate::rules::gitops::layout::{self, File, Place};
+
+pub use process::{Git, sweep};
 
 /// With [`MAX_BYTES`], this bounds what the hub holds in memory for a source.
 const MAX_FILES: usize = 1000;
 
 const MAX_BYTES: usize = 8 << 20;
 
-/// What is wrong with a commit itself, so that fetching it again is of no use.
+type Result<T, E = GitError> = std::result::Result<T, E>;
+
 #[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Unfit(pub String);
+pub enum GitError {
+    /// The server or the hub's own machine failed, so the next poll may succeed.
+    #[error(transparent)]
+    Retryable(#[from] anyhow::Error),
+    /// Something is wrong with the commit itself, so fetching it again is of no use.
+    #[error("{0}")]
+    Terminal(String),
+}
 
 /// A branch, and the commit that it is at.
 pub struct Head {
@@ -43,10 +51,10 @@ pub async fn head(git: &Git, Remote { url, branch, .. }: &Remote) -> Result<Head
         let (commit, _) = refs.find(|(_, listed)| *listed == name(branch))?;
         Some(Head { branch: branch.map(str::to_owned), commit: commit.to_owned() })
     });
-    found.with_context(|| match branch.as_str() {
+    Ok(found.with_context(|| match branch.as_str() {
         "" => "the repository has no default branch; push one, or give the source a branch".into(),
         branch => format!("the repository has no branch {branch}"),
-    })
+    })?)
 }
 
 /// Whether the server refuses `anonymous`, which has no credential, for the lack of one.
@@ -70,12 +78,15 @@ pub async fn fetch(
     clone.extend(branch.as_deref().into_iter().chain(["--", &url, "fetched"]));
     git.run(&clone, "").await?;
 
-    let commit = String::from_utf8(git.run(&[FETCHED, "rev-parse", "HEAD"], "").await?)?;
+    let commit = String::from_utf8(git.run(&[FETCHED, "rev-parse", "HEAD"], "").await?)
+        .map_err(anyhow::Error::from)?;
     let tree = format!("HEAD:{path}");
     // Unlike the others, this command does not fail for want of the object.
     let kind = [FETCHED, "cat-file", "--batch-check=%(objecttype)"];
-    let missing = || Unfit(format!("the branch has no folder {path}; a symlink is not followed"));
-    ensure!(git.run(&kind, &format!("{tree}\n")).await? == b"tree\n", missing());
+    if git.run(&kind, &format!("{tree}\n")).await? != b"tree\n" {
+        let why = format!("the branch has no folder {path}; a symlink is not followed");
+        return Err(GitError::Terminal(why));
+    }
     let listing = git.run(&[FETCHED, "ls-tree", "-r", "-l", "-z", &tree], "").await?;
     let listing = String::from_utf8_lossy(&listing);
 
@@ -129,7 +140,7 @@ async fn read(git: &Git, entries: Vec<(Entry<'_>, Place)>) -> Result<Vec<File>> 
     if entries.len() > MAX_FILES || readable().map(|it| it.size).sum::<usize>() > MAX_BYTES {
         let size = MAX_BYTES >> 20;
         let why = format!("a source has at most {MAX_FILES} files of {size} MiB in all; split it");
-        return Err(Unfit(why).into());
+        return Err(GitError::Terminal(why));
     }
     let ids: String = readable().flat_map(|entry| [entry.id, "\n"]).collect();
     let output = git.run(&[FETCHED, "cat-file", "--batch=%(objectsize)"], &ids).await?;

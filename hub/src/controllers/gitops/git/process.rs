@@ -8,7 +8,7 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, anyhow};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD as BASE64;
 use nomadpaas_shared::api::source::Credential;
@@ -18,7 +18,7 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::{Child, Command};
 use tokio::time::{Instant, sleep};
 
-use super::Unfit;
+use super::{GitError, Result};
 use crate::model::git::Remote;
 
 pub const WANTS_CREDENTIAL: &str = "the server wants a credential, and took none of the source's";
@@ -121,10 +121,11 @@ impl Git {
 
     /// Returns what it prints.
     pub async fn run(&self, arguments: &[impl AsRef<OsStr>], input: &str) -> Result<Vec<u8>> {
-        self.write("input", input)?;
+        let input =
+            self.write("input", input).and_then(|()| File::open(self.home.path().join("input")));
         let mut command = Command::new("git");
         command.args(arguments).current_dir(&self.home).env_clear().envs(self.env.iter().cloned());
-        command.stdin(File::open(self.home.path().join("input"))?);
+        command.stdin(input.map_err(anyhow::Error::from)?);
         command.stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
         let mut running = Running(command.spawn().context("the hub cannot run git")?);
 
@@ -134,8 +135,8 @@ impl Git {
                 drain(stdout, MAX_OUTPUT_BYTES),
                 drain(stderr, MAX_COMPLAINT_BYTES)
             )?;
-            ensure!(running.0.wait().await?.success(), explain(&complaint));
-            Ok(output)
+            let status = running.0.wait().await.map_err(anyhow::Error::from)?;
+            if status.success() { Ok(output) } else { Err(anyhow!(explain(&complaint)).into()) }
         };
         tokio::select! {
             biased;
@@ -144,14 +145,17 @@ impl Git {
         }
     }
 
-    async fn excess(&self) -> anyhow::Error {
+    async fn excess(&self) -> GitError {
         while Instant::now() < self.deadline {
             sleep(Duration::from_millis(100)).await;
             if size_of(self.home.path()) > MAX_DISK_BYTES {
-                return Unfit(format!("the commit is over {} MiB", MAX_DISK_BYTES >> 20)).into();
+                return GitError::Terminal(format!(
+                    "the commit is over {} MiB",
+                    MAX_DISK_BYTES >> 20
+                ));
             }
         }
-        anyhow!("the fetch took over {} s", DEADLINE.as_secs())
+        anyhow!("the fetch took over {} s", DEADLINE.as_secs()).into()
     }
 
     fn write(&self, name: &str, text: &str) -> io::Result<()> {
@@ -175,9 +179,11 @@ impl Drop for Running {
 
 async fn drain(pipe: Option<impl AsyncRead + Unpin>, limit: usize) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    pipe.context("git has no pipe")?.take(limit as u64 + 1).read_to_end(&mut bytes).await?;
+    let mut pipe = pipe.context("git has no pipe")?.take(limit as u64 + 1);
+    pipe.read_to_end(&mut bytes).await.map_err(anyhow::Error::from)?;
     if bytes.len() > limit {
-        bail!(Unfit(format!("the repository is too large: git printed over {} KiB", limit >> 10)));
+        let why = format!("the repository is too large: git printed over {} KiB", limit >> 10);
+        return Err(GitError::Terminal(why));
     }
     Ok(bytes)
 }
