@@ -1,12 +1,13 @@
 //! Extractors that refuse with a problem document.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use axum::body::Bytes;
 use axum::extract::{self, DefaultBodyLimit, FromRequest, FromRequestParts, Request};
 use axum::http::request::Parts;
 use axum::http::{StatusCode, Uri};
-use nomadpaas_shared::oam;
+use nomadpaas_shared::{oam, text};
 use serde::de::DeserializeOwned;
 use serde_path_to_error::Segment;
 use tokio::time::timeout;
@@ -80,10 +81,15 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
     }
 }
 
+pub fn json_text(body: &[u8]) -> Result<Cow<'_, str>> {
+    text::decode(body)
+        .map_err(|error| Refusal::Invalid.because(format!("the body is not JSON: {error}")))
+}
+
 pub fn json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
-    let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-    let json = if json.trim_ascii().is_empty() { b"{}" } else { json };
-    let mut reader = serde_json::Deserializer::from_slice(json);
+    let json = json_text(bytes)?;
+    let json = if json.trim_ascii().is_empty() { "{}" } else { &json };
+    let mut reader = serde_json::Deserializer::from_str(json);
     let value = serde_path_to_error::deserialize(&mut reader)
         .map_err(|error| invalid_json(pointer(error.path()), error.inner()))?;
     reader.end().map_err(|error| invalid_json(String::new(), &error))?;

@@ -18,7 +18,7 @@ use utoipa_axum::routes;
 
 use super::HubState;
 use super::apps::InEnv;
-use super::extract::{Path, Query, RawBody};
+use super::extract::{Path, Query, RawBody, json_text};
 use super::filter::{AnyOf, Fragment};
 use super::page::{Listing, Paging, Sifted};
 use crate::model::{Actor, Draft, Refusal, Result, Secret, World};
@@ -46,8 +46,7 @@ fn read<T>(
     body: &[u8],
     convert: fn(Option<String>) -> Option<T>,
 ) -> Result<BTreeMap<SecretKey, T>> {
-    let json = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
-    let body: Value = serde_json::from_slice(json)
+    let body: Value = serde_json::from_str(&json_text(body)?)
         .map_err(|error| Refusal::Invalid.because(format!("the body is not JSON: {error}")))?;
     let data = body.as_object().filter(|body| body.len() == 1).and_then(|body| body.get("data"));
     let Some(data) = data.and_then(Value::as_object).filter(|data| !data.is_empty()) else {

@@ -16,7 +16,6 @@ pub struct History {
     /// When each label was last set or removed.
     pub labelled: BTreeMap<String, Generation>,
     /// When its cordon was last put up, changed or lifted.
-    #[serde(default)]
     pub cordoned: Generation,
     /// Tells a cluster that was deleted from one that the hub has lost.
     pub forgotten: bool,

@@ -27,7 +27,6 @@ pub struct Cluster {
     /// An agent has joined, so the cluster may hold something.
     pub enrolled: bool,
     /// Its ready nodes, as its writer last reported. A daemon counts once for each.
-    #[serde(default)]
     pub nodes: Option<u32>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cordon: Option<super::Cordon>,
@@ -105,7 +104,6 @@ pub struct App {
     /// The revision that this one is a rollback to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restores: Option<u32>,
-    #[serde(default)]
     pub author: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub request_id: Option<String>,
@@ -140,7 +138,6 @@ pub struct Removed {
     pub version: Version,
     pub cause: Cause,
     /// It goes ahead even past the cluster's deletion budget.
-    #[serde(default)]
     pub forced: bool,
     /// The cluster has reported that nothing is left.
     pub confirmed: bool,

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 use atomic_write_file::AtomicWriteFile;
+use nomadpaas_shared::text;
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::model::{MasterKey, pki};
@@ -80,8 +81,8 @@ fn read_master_key(path: &Path) -> anyhow::Result<MasterKey> {
 }
 
 fn read_or_create(path: &Path, generate: fn() -> SecretString) -> anyhow::Result<SecretString> {
-    match fs::read_to_string(path) {
-        Ok(text) => Ok(text.trim_start_matches('\u{feff}').trim().into()),
+    match read_text(path) {
+        Ok(text) => Ok(text.trim().into()),
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
             let secret = generate();
             write_private(path, format!("{}\n", secret.expose_secret()).as_bytes())
@@ -91,6 +92,10 @@ fn read_or_create(path: &Path, generate: fn() -> SecretString) -> anyhow::Result
         }
         Err(error) => Err(error).with_context(|| format!("cannot read {}", path.display())),
     }
+}
+
+pub fn read_text(path: &Path) -> io::Result<String> {
+    Ok(text::decode(&fs::read(path)?).map_err(io::Error::other)?.into_owned())
 }
 
 /// Replaces the file whole, or not at all.

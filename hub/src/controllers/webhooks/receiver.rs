@@ -16,6 +16,7 @@ use secrecy::ExposeSecret;
 use super::signature::Secrets;
 use crate::model::settings::is_local;
 use crate::model::settings::webhooks::{Pattern, WebhookSettings};
+use crate::state::data_dir::read_text;
 
 /// For the whole request. A receiver is meant to answer first and work afterwards.
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -70,7 +71,7 @@ impl Webhook {
         let files = ca_cert.iter().chain([&secret_file]).map(|path| fs::read(path).ok());
         let made_from =
             Hash::of(&(&name, url.as_str(), &events, retry_for, files.collect::<Vec<_>>()));
-        let read = || Secrets::parse(&fs::read_to_string(&secret_file)?);
+        let read = || Secrets::parse(&read_text(&secret_file)?);
         let secrets =
             read().with_context(|| format!("cannot use secretFile, {}", secret_file.display()))?;
         let client = client(&url, ca_cert.as_deref())?;

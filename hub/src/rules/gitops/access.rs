@@ -3,6 +3,7 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD as BASE64;
 use nomadpaas_shared::api::source::Credential;
+use nomadpaas_shared::text;
 
 use crate::model::git::Remote;
 use crate::model::git_url::Scheme;
@@ -96,8 +97,10 @@ fn tidy(pointer: &str, text: &str) -> Result<String> {
     if text.len() > MAX_TEXT_BYTES {
         return Err(invalid(pointer, &format!("this is over {} KiB", MAX_TEXT_BYTES / 1024)));
     }
-    let lines = text.trim_start_matches('\u{feff}').trim().lines();
-    Ok(lines.flat_map(|line| [line.trim(), "\n"]).collect())
+    // The text may have been pasted from a file, with that file's byte order mark.
+    let text =
+        text::decode(text.as_bytes()).map_err(|error| invalid(pointer, &error.to_string()))?;
+    Ok(text.trim().lines().flat_map(|line| [line.trim(), "\n"]).collect())
 }
 
 fn invalid(pointer: &str, detail: &str) -> crate::model::Error {

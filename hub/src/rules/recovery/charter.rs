@@ -23,10 +23,8 @@ pub struct Charter {
     pub labels: Labels,
     /// When each label was last set or removed.
     pub labelled: BTreeMap<String, Generation>,
-    #[serde(default)]
     pub cordon: Option<Cordon>,
     /// When that last changed.
-    #[serde(default)]
     pub cordoned: Generation,
     #[serde(default)]
     pub data_key: Rotations,

@@ -21,9 +21,7 @@ pub struct Source {
     pub domain: Hostname,
     pub chosen: Option<Choice>,
     /// For a revision that goes in waves, its generation.
-    #[serde(default)]
     pub gated: Option<Generation>,
-    #[serde(default)]
     pub restores: Option<u32>,
     /// For a claim, its class at the time.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -6,6 +6,7 @@ use reqwest::Url;
 use reqwest::header::CONTENT_TYPE;
 use serde::Deserialize;
 use tokio::sync::Semaphore;
+use url::form_urlencoded;
 
 use super::{Provider, jwks};
 use crate::model::{Refusal, Result};
@@ -66,10 +67,9 @@ impl CodeFlow<'_> {
     }
 
     async fn ask(&self, endpoint: Url, request: &TokenRequest) -> anyhow::Result<Answer> {
-        // A form is encoded as a query is.
-        let mut form = endpoint.clone();
-        form.query_pairs_mut().clear().append_pair("client_id", self.client_id).extend_pairs(
-            match request {
+        let form = form_urlencoded::Serializer::new(String::new())
+            .append_pair("client_id", self.client_id)
+            .extend_pairs(match request {
                 TokenRequest::Code(AuthorizationCode { code, verifier, redirect_uri }) => vec![
                     ("grant_type", "authorization_code"),
                     ("code", code),
@@ -79,11 +79,11 @@ impl CodeFlow<'_> {
                 TokenRequest::RefreshToken(token) => {
                     vec![("grant_type", "refresh_token"), ("refresh_token", token)]
                 }
-            },
-        );
+            })
+            .finish();
         let request = (self.provider.jwks.client.post(endpoint))
             .header(CONTENT_TYPE, "application/x-www-form-urlencoded")
-            .body(form.query().unwrap_or_default().to_owned());
+            .body(form);
         jwks::read(request.send().await?).await
     }
 }

@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 use anyhow::{Context, bail, ensure};
+use percent_encoding::percent_decode_str;
 use reqwest::Url;
 use secrecy::SecretString;
 
@@ -34,7 +35,8 @@ impl Address {
         };
         if !login.is_empty() {
             let (user, password) = login.split_once(':').context("a user needs a password")?;
-            address.login = Some((unescape(user)?, unescape(password)?.into()));
+            let [user, password] = [user, password].map(|it| percent_decode_str(it).decode_utf8());
+            address.login = Some((user?.into_owned(), password?.into_owned().into()));
         }
 
         let tail = Url::parse(&format!("etcd://host{tail}"))?;
@@ -61,13 +63,6 @@ fn member(text: &str) -> anyhow::Result<String> {
     let url = Url::parse(&format!("etcd://{text}"))?;
     let host = url.host_str().filter(|host| !host.is_empty()).context("empty host")?;
     Ok(format!("{host}:{}", url.port().unwrap_or(DEFAULT_PORT)))
-}
-
-/// Undoes percent-encoding, which [`Url`] does only for a query.
-fn unescape(text: &str) -> anyhow::Result<String> {
-    let mut url = Url::parse("etcd://host")?;
-    url.set_query(Some(&format!("={}", text.replace('+', "%2B").replace('&', "%26"))));
-    Ok(url.query_pairs().map(|(_, value)| value).collect())
 }
 
 impl fmt::Display for Address {

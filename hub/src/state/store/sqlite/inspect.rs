@@ -8,6 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::Duration;
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{ConnectOptions, Connection, SqliteConnection};
 use tokio::time::sleep;
@@ -18,6 +19,7 @@ use crate::model::StoreError;
 
 const HAS_SCHEMA: &str = "SELECT count(*) > 0 FROM sqlite_schema WHERE name = 'revision'";
 
+const NOT_IN_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/');
 const TRIES: u32 = 5;
 const PAUSE: Duration = Duration::from_millis(100);
 
@@ -80,11 +82,7 @@ fn untouched(path: &Path, has_log: bool) -> Result<SqliteConnectOptions, StoreEr
         (true, false) => "mode=ro",
     };
     let absolute = std::path::absolute(path).map_err(StoreError::backend)?;
-    let escape = |byte: &u8| match byte {
-        b'/' => "/".to_owned(),
-        _ => format!("%{byte:02x}"),
-    };
-    let escaped: String = absolute.as_os_str().as_bytes().iter().map(escape).collect();
+    let escaped = percent_encode(absolute.as_os_str().as_bytes(), NOT_IN_PATH);
     let uri = format!("file://{escaped}?{parameter}");
     Ok(SqliteConnectOptions::new().read_only(true).filename(uri))
 }
