@@ -18,6 +18,7 @@ mod trust;
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::time::Duration;
 
 use nomadpaas_daemon::watchdog;
 use nomadpaas_shared::wire::trust::Rotated;
@@ -25,6 +26,7 @@ use nomadpaas_shared::wire::{self, Hello, Welcome};
 use quinn::{Connection, Endpoint, Incoming};
 use rustls::pki_types::CertificateDer;
 use tokio::task::JoinSet;
+use tokio::time::sleep;
 use tracing::Instrument;
 
 use crate::model::{Actor, Draft, Error, Pass};
@@ -46,6 +48,8 @@ pub use endpoint::bind;
 
 /// An agent's release is logged and kept, and the agent may say anything.
 const MAX_VERSION_CHARS: usize = 64;
+/// How often cached signatures of deleted tenants and replaced revisions are dropped.
+const PRUNE_SIGNATURES: Duration = Duration::from_mins(1);
 
 /// What all connections share.
 struct Common {
@@ -66,7 +70,15 @@ pub async fn serve(hub: &Arc<Hub>, endpoint: &Endpoint) {
     let mut tasks = JoinSet::new();
     tasks.spawn({
         let (hub, common) = (Arc::clone(hub), Arc::clone(&common));
-        async move { match watchdog::watch("dispatch", common.dispatcher.run(&hub.state)).await {} }
+        async move {
+            let pruning = async {
+                loop {
+                    sleep(PRUNE_SIGNATURES).await;
+                    common.signer.prune(&hub.state.world());
+                }
+            };
+            tokio::join!(watchdog::watch("dispatch", common.dispatcher.run(&hub.state)), pruning);
+        }
     });
     while let Some(incoming) = endpoint.accept().await {
         while tasks.try_join_next().is_some() {}

@@ -54,14 +54,52 @@ impl Signer {
         }
     }
 
+    /// Drops the envelopes of tenants that are gone, and of revisions that are no longer current.
+    pub fn prune(&self, world: &World) {
+        let mut tenants = self.tenants.lock().unwrap_or_else(PoisonError::into_inner);
+        tenants.retain(|name, _| world.tenants.contains_key(name));
+        drop(tenants);
+        self.apps.lock().unwrap_or_else(PoisonError::into_inner).retain(|id, shares| {
+            world.apps.get(id).is_some_and(|app| shares.revision.as_ptr() == Arc::as_ptr(app))
+        });
+    }
+
     fn share(&self, app: &Arc<App>, share: Outline, sign: impl FnOnce() -> Envelope) -> Envelope {
         let revision = Arc::downgrade(app);
         let mut cache = self.apps.lock().unwrap_or_else(PoisonError::into_inner);
-        if cache.get(&app.id).is_none_or(|shares| !shares.revision.ptr_eq(&revision)) {
-            cache.retain(|id, shares| *id != app.id && shares.revision.strong_count() > 0);
+        if cache.get(&app.id).is_some_and(|shares| !shares.revision.ptr_eq(&revision)) {
+            cache.remove(&app.id);
         }
         let blank = || Shares { revision, envelopes: HashMap::new() };
         let shares = cache.entry(app.id.clone()).or_insert_with(blank);
         shares.envelopes.entry(share).or_insert_with(sign).clone()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use nomadpaas_shared::wire::Digest;
+
+    use super::*;
+    use crate::rules::fixtures::{cluster, confirm_all, deploy, draft};
+    use crate::rules::{intents, tenants};
+
+    #[test]
+    fn envelopes_are_kept_only_while_their_object_exists() {
+        let (mut draft, signer, aws) = (draft(), Signer::default(), cluster("aws"));
+        deploy(&mut draft, "a:1", "aws");
+        for (key, wanted) in intents::missing(&draft, &aws, &Digest::new()) {
+            signer.sign(&Keys::for_tests(), &draft, (&key, wanted), &aws);
+        }
+        let cached = |world: &World| {
+            signer.prune(world);
+            (signer.tenants.lock().unwrap().len(), signer.apps.lock().unwrap().len())
+        };
+        assert_eq!(cached(&draft), (1, 1));
+
+        tenants::delete(&mut draft, "acme", true).unwrap();
+        confirm_all(&mut draft, "aws");
+        confirm_all(&mut draft, "gcp");
+        assert_eq!(cached(&draft), (0, 0));
     }
 }
