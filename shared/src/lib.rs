@@ -9,7 +9,8 @@
 //! | Modules | Hold |
 //! | --- | --- |
 //! | [`hosts`] | Rules on the hosts that an app may serve |
-//! | [`oam`], [`translate`], [`wire`] | Files to apps; apps to Nomad jobs; the agent's protocol |
+//! | [`oam`] | The reader of users' files |
+//! | [`translate`], [`wire`] | Apps to Nomad jobs; the agent's protocol |
 //! | [`api`], [`edge`], [`seal`] | The HTTP API's bodies; proxy routes; encryption |
 //! | [`tls`] | Mutual TLS between hub and agent |
 //! | [`model`] | What is stored, signed and reported |

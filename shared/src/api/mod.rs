@@ -1,7 +1,7 @@
 //! The request and response bodies of the hub's HTTP API, one file for each subject.
 //!
 //! The doc comments of `ToSchema` types are published in the OpenAPI document. Start at
-//! [`AppView`]. This module uses `model` and `names`, and the handlers are in the hub.
+//! [`AppView`]. This module uses `tls`, `model` and what is below them. The hub has the handlers.
 
 pub mod access;
 mod app;

@@ -3,7 +3,7 @@
 //! The hub has one CA for each [`Epoch`]. An agent trusts one of them, and names that epoch in its
 //! server name (SNI). So any hub with the same `hub.key` can answer, even after a restore.
 //!
-//! Start at [`server`] and [`client`]. This module uses only `model::Hash`.
+//! Start at [`server`] and [`client`]. This module uses only `model` and `names`.
 
 mod verify;
 

@@ -6,8 +6,9 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use nomadpaas_shared::edge::traefik::tagged::Protocol;
-use nomadpaas_shared::edge::{Chain, Options, Route, Tunnel, traefik};
+use nomadpaas_shared::edge::{Chain, Route, Tunnel, traefik};
 use nomadpaas_shared::model::Version;
+use nomadpaas_shared::model::app::Options;
 use nomadpaas_shared::model::app::PathMatch;
 use nomadpaas_shared::model::intent::AppIntent;
 use nomadpaas_shared::model::status::{Condition, Phase, Status, Subject};

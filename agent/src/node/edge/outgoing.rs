@@ -9,7 +9,8 @@
 use std::collections::HashMap;
 
 use nomadpaas_shared::edge::traefik::tagged::{self, Protocol};
-use nomadpaas_shared::edge::{Options, Route, Tunnel};
+use nomadpaas_shared::edge::{Route, Tunnel};
+use nomadpaas_shared::model::app::Options;
 use nomadpaas_shared::names::{EnvId, ServiceName};
 
 use crate::model::catalog::{Catalog, Health, Instance, Service};

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use nomadpaas_shared::edge::{Options, Route};
+use nomadpaas_shared::edge::Route;
+use nomadpaas_shared::model::app::Options;
 use nomadpaas_shared::model::app::PathMatch;
 use nomadpaas_shared::names::HostPattern;
 

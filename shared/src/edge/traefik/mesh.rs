@@ -3,7 +3,8 @@
 use secrecy::ExposeSecret;
 use serde::Serialize;
 
-use crate::edge::{Options, Peer};
+use crate::edge::Peer;
+use crate::model::app::Options;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]

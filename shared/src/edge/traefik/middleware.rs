@@ -6,8 +6,8 @@ use std::time::Duration;
 use serde::{Serialize, Serializer};
 
 use super::breaker;
-use crate::edge::{Chain, Options};
-use crate::model::app::UrlPath;
+use crate::edge::Chain;
+use crate::model::app::{Options, UrlPath};
 use crate::model::chain::{ChainSettings, FrameOptions, ReferrerPolicy, SecurityHeaders};
 
 #[derive(Serialize)]

@@ -9,8 +9,8 @@ use super::breaker::PassiveCheck;
 use super::mesh::Transport;
 use super::middleware::{ChainStep, Middleware, Millis};
 use super::{Dynamic, TENANT_PRIORITY, entry};
-use crate::edge::{HealthCheck, Route};
-use crate::model::app::{Label, PathMatch, UrlPath};
+use crate::edge::Route;
+use crate::model::app::{HealthCheck, Label, PathMatch, UrlPath};
 use crate::names::HostPattern;
 
 /// Traefik's built-in service, for routers whose middleware does all the answering.

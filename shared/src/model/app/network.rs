@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Probe, ProbeAction, UrlPath, is_default};
-use crate::edge::{HealthCheck, Options};
+use super::{HealthCheck, Options, Probe, ProbeAction, UrlPath, is_default};
 use crate::names::{AppId, AppName, ComponentName, EnvName, HostPattern, PortName, TenantName};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use crate::edge::{HealthCheck, Options, Tls};
-use crate::model::app::{Ingress, PathMatch, Protocol, UrlPath};
+use crate::model::app::{HealthCheck, Ingress, Options, PathMatch, Protocol, Tls, UrlPath};
 use crate::model::chain::{CircuitBreaker, Percent, RateLimit};
 use crate::names::HostPattern;
 use crate::oam::diagnostic::Report;

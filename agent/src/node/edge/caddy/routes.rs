@@ -6,7 +6,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use nomadpaas_shared::edge::{Chain, HealthCheck, Route};
+use nomadpaas_shared::edge::{Chain, Route};
+use nomadpaas_shared::model::app::HealthCheck;
 use nomadpaas_shared::model::app::{PathMatch, UrlPath};
 use nomadpaas_shared::model::chain::SecurityHeaders;
 use nomadpaas_shared::names::{HostPattern, NodeName};

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use nomadpaas_shared::edge::{Options, Route, Tls};
+use nomadpaas_shared::edge::Route;
 use nomadpaas_shared::model::app::PathMatch;
+use nomadpaas_shared::model::app::{Options, Tls};
 use nomadpaas_shared::names::HostPattern;
 use serde_json::{Value, json};
 
