@@ -2,7 +2,7 @@
 //!
 //! The [`link`] and the [`cluster`]'s own store both feed the [`ledger`]. Every agent renders its
 //! node's [`edge`] from the ledger. One agent per cluster is the [`writer`], which also reconciles
-//! [`tenants`] and [`jobs`]. Each part posts its findings on the [`board`], for the link to report.
+//! [`tenants`] and [`jobs`]. Each part posts its findings on the [`reporter`], for the link to report.
 
 mod clients;
 mod commands;

@@ -2,11 +2,11 @@
 //!
 //! A seed must always play out the same, so each `select!` that runs here is `biased`.
 
-use crate::link::{Real, join};
+use crate::link::{StoreBackend, join};
 use crate::node::operator::carry_out;
 use crate::store::Store;
 use crate::store::data_dir;
-use crate::store::status::Board;
+use crate::store::status::StatusReporter;
 use std::convert::Infallible;
 use std::path::Path;
 use std::sync::Arc;
@@ -17,7 +17,7 @@ use tokio::io::DuplexStream;
 use tokio::sync::{mpsc, oneshot};
 
 pub use crate::clients::Transport;
-use crate::clients::backoff::Retry;
+use crate::clients::backoff::Backoff;
 use crate::clients::{Consul, Nomad};
 use crate::commands::config::Flags;
 use crate::link::{report, sync};
@@ -67,10 +67,11 @@ pub async fn run(
     let identity = join::establish(&config).await?;
     let (nomad, consul) =
         (Arc::new(Nomad::simulated(nomad)?), Arc::new(Consul::simulated(consul)?));
-    let store = &Store::open(dir, identity, Board::new(false), nomad.clone(), consul.clone())?;
-    let (clients, (catalog, certificates, shelf)) = ((nomad, consul, None), &Default::default());
+    let store =
+        &Store::open(dir, identity, StatusReporter::new(false), nomad.clone(), consul.clone())?;
+    let (clients, (catalog, certificates, orders)) = ((nomad, consul, None), &Default::default());
     let (cx, lock) = (writer::Context::new(store, &config.live, &clients), Lock::new(store));
-    let views = writer::NodeViews { catalog, certificates, shelf };
+    let views = writer::NodeViews { catalog, certificates, orders };
     tokio::select! {
         biased;
         never = stay_connected(store, dial) => Ok(never),
@@ -104,7 +105,7 @@ async fn do_chore(cx: &writer::Context<'_>, chore: Chore) -> anyhow::Result<Stri
 }
 
 async fn stay_connected(store: &Store, dial: impl AsyncFn() -> Option<Line>) -> Infallible {
-    let mut retry = Retry::remote();
+    let mut backoff = Backoff::remote();
     loop {
         let mut was_in_sync = false;
         if let Some(line) = dial().await {
@@ -112,19 +113,19 @@ async fn stay_connected(store: &Store, dial: impl AsyncFn() -> Option<Line>) -> 
             tracing::info!("working without the hub: {error:#}");
         }
         if was_in_sync {
-            retry.reset();
+            backoff.reset();
         }
-        retry.pause().await;
+        backoff.pause().await;
     }
 }
 
 async fn converse(store: &Store, line: Line, in_sync: &mut bool) -> anyhow::Result<Infallible> {
-    let backend = &Real { store, answer: async |_: &_| std::future::pending().await };
+    let backend = &StoreBackend { store, answer: async |_: &_| std::future::pending().await };
     let mut replies = Writer::new(line.replies);
     replies.send(&sync::hello(backend)).await?;
     tokio::select! {
         biased;
         ended = sync::obey(backend, Reader::new(line.commands), replies, in_sync) => ended,
-        ended = report::stream(&store.board, Writer::new(line.reports)) => ended,
+        ended = report::stream(&store.reporter, Writer::new(line.reports)) => ended,
     }
 }

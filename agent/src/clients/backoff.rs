@@ -8,12 +8,12 @@ const FIRST: Duration = Duration::from_millis(250);
 
 /// Each pause is double the last, up to a cap, and then stretched at random by up to as much again.
 /// The stretch comes after the cap, so agents that failed together never fall into step.
-pub struct Retry {
+pub struct Backoff {
     cap: Duration,
     pauses: ExponentialBackoff,
 }
 
-impl Retry {
+impl Backoff {
     /// For the hub, which a whole fleet may be dialling.
     pub fn remote() -> Self {
         Self::up_to(Duration::from_secs(5))
@@ -46,7 +46,7 @@ mod tests {
 
     #[test]
     fn pauses_at_the_cap_are_still_spread_out() {
-        let Retry { cap, pauses } = Retry::remote();
+        let Backoff { cap, pauses } = Backoff::remote();
         let late: BTreeSet<_> = pauses.skip(10).take(20).collect();
         assert!(late.len() > 10, "{late:?}");
         assert!(late.iter().all(|pause| (cap..=cap * 2).contains(pause)), "{late:?}");

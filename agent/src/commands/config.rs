@@ -2,7 +2,7 @@
 
 use crate::clients::{Vault, acme, connect};
 use crate::model::settings::issuers::VaultPki;
-use crate::model::settings::{Config, Live};
+use crate::model::settings::{Config, LiveSettings};
 use reqwest::Url;
 use std::collections::BTreeSet;
 use std::io::{self, Write};
@@ -166,7 +166,7 @@ impl Flags {
         check_issuers(&file.certificates, &servers.vault)?;
         let keep_removals = file.keep_removals.unwrap_or(Duration::from_hours(365 * 24));
         ensure!(keep_removals >= Duration::from_secs(1), "keepRemovals must be at least 1s");
-        let live = Live {
+        let live = LiveSettings {
             servers,
             keep_removals,
             issuers: file.certificates,
@@ -226,7 +226,7 @@ mod tests {
     use super::*;
     use crate::model::certificates::fixtures::{ACME, issuers};
 
-    fn resolve(file: &str) -> anyhow::Result<Arc<Live>> {
+    fn resolve(file: &str) -> anyhow::Result<Arc<LiveSettings>> {
         let file = nomadpaas_daemon::parse_toml(&format!("dataDir = 'data'\n{file}"))?;
         Ok(Flags::default().resolve(file)?.live.load())
     }

@@ -31,7 +31,7 @@ pub struct Dialler {
 }
 
 #[derive(Clone)]
-pub struct Line {
+pub struct HubConnection {
     /// Unless it is shared.
     endpoint: Option<Endpoint>,
     pub connection: Connection,
@@ -73,7 +73,7 @@ impl Dialler {
     }
 
     /// Names are looked up afresh, as a hub may move.
-    pub async fn dial(&self) -> anyhow::Result<Line> {
+    pub async fn dial(&self) -> anyhow::Result<HubConnection> {
         race(self.hubs.iter().map(async |hub| {
             let line = async { race(lookup_host(hub).await?.map(|it| self.connect(it))).await };
             line.await.with_context(|| format!("cannot reach the hub at {hub}"))
@@ -81,7 +81,7 @@ impl Dialler {
         .await
     }
 
-    async fn connect(&self, address: std::net::SocketAddr) -> anyhow::Result<Line> {
+    async fn connect(&self, address: std::net::SocketAddr) -> anyhow::Result<HubConnection> {
         /// QUIC's range of error codes for TLS alerts.
         const TLS_ALERTS: std::ops::Range<u64> = 0x100..0x200;
         /// `certificate_expired`, which also stands for one that is not valid yet.
@@ -96,9 +96,10 @@ impl Dialler {
             self.shared.clone().map_or_else(|| Endpoint::client((local, 0).into()), Ok)?;
         let connecting = endpoint.connect_with(self.config.clone(), address, &self.name)?;
         match timeout(DIAL_TIMEOUT, connecting).await.ok().context("no answer over UDP")? {
-            Ok(connection) => {
-                Ok(Line { endpoint: self.shared.is_none().then_some(endpoint), connection })
-            }
+            Ok(connection) => Ok(HubConnection {
+                endpoint: self.shared.is_none().then_some(endpoint),
+                connection,
+            }),
             // The hub's certificate is always current by the hub's clock.
             Err(ConnectionError::TransportError(error)) if u64::from(error.code) == OUT_OF_DATE => {
                 let today = Utc::now().date_naive();
@@ -135,7 +136,7 @@ async fn race<T>(
     }
 }
 
-impl Line {
+impl HubConnection {
     /// Returns once the hub has been told.
     pub async fn close(&self, reason: &str) {
         self.connection.close(0u32.into(), reason.as_bytes());

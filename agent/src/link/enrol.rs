@@ -7,7 +7,7 @@ use nomadpaas_shared::wire::{Admission, CAPABILITY, Credentials, Enrol, JoinToke
 
 use super::dial::{Dialler, NotTheHub};
 use super::open;
-use crate::clients::backoff::Retry;
+use crate::clients::backoff::Backoff;
 use crate::store::identity::Key;
 
 /// Waits for a hub that is not up yet, and gives up on a token that will never work.
@@ -24,7 +24,7 @@ pub async fn enrol(
         request,
         capability: CAPABILITY,
     });
-    let mut retry = Retry::remote();
+    let mut backoff = Backoff::remote();
     loop {
         match ask(&dialler, &request).await {
             Ok(Admission::Granted(issued, credentials)) => return Ok((issued, credentials)),
@@ -34,7 +34,7 @@ pub async fn enrol(
             Err(error) if error.is::<NotTheHub>() => return Err(error),
             Err(error) => tracing::warn!("cannot join yet: {error:#}"),
         }
-        retry.pause().await;
+        backoff.pause().await;
     }
 }
 

@@ -1,10 +1,10 @@
 //! The agent's end of the link. Nothing else in the agent waits for it.
 
+mod backend;
 mod dial;
 mod enrol;
 pub mod join;
 mod leave;
-mod node;
 pub mod report;
 mod stand_in;
 pub mod sync;
@@ -15,41 +15,41 @@ use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
 use arc_swap::ArcSwapOption;
-use dial::{Dialler, Line};
+use backend::Backend;
+pub use backend::StoreBackend;
+use dial::{Dialler, HubConnection};
 pub use enrol::enrol;
 pub use leave::leave;
-use node::Node;
-pub use node::Real;
 use nomadpaas_shared::wire::{self, Open, Reader, Welcome, Writer};
 use quinn::{Connection, ConnectionError, RecvStream, SendStream};
 pub use stand_in::{Hollow, StandIn};
 
-use crate::clients::backoff::Retry;
+use crate::clients::backoff::Backoff;
 
 type Stream = (Writer<SendStream>, Reader<RecvStream>);
 
 pub(crate) struct Link<'a, N> {
-    node: &'a N,
+    backend: &'a N,
     dialler: ArcSwapOption<Dialler>,
-    line: ArcSwapOption<Line>,
+    line: ArcSwapOption<HubConnection>,
 }
 
-impl<'a, N: Node> Link<'a, N> {
-    pub fn new(node: &'a N) -> anyhow::Result<Self> {
-        let link = Self { node, dialler: ArcSwapOption::empty(), line: ArcSwapOption::empty() };
+impl<'a, N: Backend> Link<'a, N> {
+    pub fn new(backend: &'a N) -> anyhow::Result<Self> {
+        let link = Self { backend, dialler: ArcSwapOption::empty(), line: ArcSwapOption::empty() };
         link.dialler()?;
         Ok(link)
     }
 
     /// For the certificate that the agent has now. Reading the key is costly, so one is kept.
     fn dialler(&self) -> anyhow::Result<Arc<Dialler>> {
-        let (anchor, own) = self.node.keyring().certificate()?;
+        let (anchor, own) = self.backend.keyring().certificate()?;
         if let Some(kept) = self.dialler.load_full().filter(|it| it.shows(&own.certificate)) {
             return Ok(kept);
         }
-        let dialler = Dialler::new(self.node.hubs(), anchor, Some(own))
+        let dialler = Dialler::new(self.backend.hubs(), anchor, Some(own))
             .context("the agent's keyring is damaged")?;
-        let dialler = Arc::new(dialler.through(self.node.socket().cloned()));
+        let dialler = Arc::new(dialler.through(self.backend.socket().cloned()));
         self.dialler.store(Some(Arc::clone(&dialler)));
         Ok(dialler)
     }
@@ -57,26 +57,26 @@ impl<'a, N: Node> Link<'a, N> {
     pub async fn maintain(&self) -> Infallible {
         tokio::select! {
             never = self.stay_connected() => never,
-            never = self.node.journal().keep(self.node.board()) => never,
+            never = self.backend.journal().keep(self.backend.reporter()) => never,
         }
     }
 
     async fn stay_connected(&self) -> Infallible {
-        let mut retry = Retry::remote();
+        let mut backoff = Backoff::remote();
         let mut logged = String::new();
         loop {
             let mut was_in_sync = false;
             let Err(error) = self.connect(&mut was_in_sync).await;
             let message = format!("{error:#}");
-            self.node.board().post_link(Err(message.clone()));
+            self.backend.reporter().set_link(Err(message.clone()));
             if was_in_sync {
-                retry.reset();
+                backoff.reset();
             }
             if was_in_sync || message != logged {
                 tracing::warn!("working without the hub: {message}");
                 logged = message;
             }
-            retry.pause().await;
+            backoff.pause().await;
         }
     }
 
@@ -110,25 +110,26 @@ impl<'a, N: Node> Link<'a, N> {
         connection: &Connection,
         in_sync: &mut bool,
     ) -> anyhow::Result<Infallible> {
-        let (replies, mut commands) = open(connection, &Open::Sync(sync::hello(self.node))).await?;
+        let (replies, mut commands) =
+            open(connection, &Open::Sync(sync::hello(self.backend))).await?;
         let (reports, _unused) = open(connection, &Open::Status).await?;
-        let keyring = self.node.keyring();
-        let orders = open(connection, &Open::Trust(keyring.memento())).await?;
+        let keyring = self.backend.keyring();
+        let orders = open(connection, &Open::Trust(keyring.recovery_data())).await?;
         let events = open(connection, &Open::Journal).await?;
         let welcomed = async {
             let Welcome { capability } = commands.receive().await?;
             tracing::info!(capability, "connected to the hub at {}", connection.remote_address());
-            self.node.board().post_link(Ok(connection.remote_address()));
+            self.backend.reporter().set_link(Ok(connection.remote_address()));
             tokio::select! {
-                ended = sync::obey(self.node, commands, replies, in_sync) => ended,
-                ended = self.node.answer(connection) => ended,
-                ended = report::stream(self.node.board(), reports) => ended,
+                ended = sync::obey(self.backend, commands, replies, in_sync) => ended,
+                ended = self.backend.answer(connection) => ended,
+                ended = report::stream(self.backend.reporter(), reports) => ended,
                 ended = self.deliver(events) => ended,
             }
         };
         // A certificate that is out of date is renewed before the welcome.
         tokio::select! {
-            ended = trust::obey(self.node, orders) => ended,
+            ended = trust::obey(self.backend, orders) => ended,
             ended = welcomed => ended,
         }
     }
@@ -136,7 +137,7 @@ impl<'a, N: Node> Link<'a, N> {
     async fn deliver(&self, (mut batches, mut asks): Stream) -> anyhow::Result<Infallible> {
         loop {
             let marks = asks.receive().await?;
-            batches.send(&self.node.journal().after(&marks).await).await?;
+            batches.send(&self.backend.journal().after(&marks).await).await?;
         }
     }
 }

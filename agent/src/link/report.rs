@@ -7,7 +7,7 @@ use nomadpaas_shared::wire::{HEARTBEAT, Report, Writer};
 use tokio::io::AsyncWrite;
 use tokio::time::{sleep, timeout};
 
-use crate::store::status::{Board, Posted};
+use crate::store::status::{NodeStatus, StatusReporter};
 
 /// Changes within this time of a report share the next one.
 const MERGE: Duration = Duration::from_millis(20);
@@ -20,24 +20,24 @@ const LONGEST_MERGE: Duration = Duration::from_secs(1);
 const MAX_STATUSES: usize = 500;
 
 pub async fn stream(
-    board: &Board,
+    reporter: &StatusReporter,
     mut reports: Writer<impl AsyncWrite + Unpin>,
 ) -> anyhow::Result<Infallible> {
-    let mut posted = board.watch();
-    let mut known = Posted::default();
+    let mut latest = reporter.watch();
+    let mut known = NodeStatus::default();
     loop {
-        let report = catch_up(&mut known, &posted.borrow_and_update());
+        let report = catch_up(&mut known, &latest.borrow_and_update());
         reports.send(&report).await?;
         if report.statuses.len() < MAX_STATUSES {
             let statuses = u32::try_from(known.statuses.len()).unwrap_or(u32::MAX);
             sleep((MERGE_PER_STATUS * statuses).clamp(MERGE, LONGEST_MERGE)).await;
-            let _ = timeout(HEARTBEAT, posted.changed()).await;
+            let _ = timeout(HEARTBEAT, latest.changed()).await;
         }
     }
 }
 
 /// The next report for a hub that knows `known`, which is moved on to match.
-fn catch_up(known: &mut Posted, now: &Posted) -> Report {
+fn catch_up(known: &mut NodeStatus, now: &NodeStatus) -> Report {
     let withdrawn = known.statuses.keys().filter(|subject| !now.statuses.contains_key(subject));
     let changed =
         now.statuses.iter().filter(|(subject, it)| known.statuses.get(subject) != Some(it));
@@ -63,15 +63,18 @@ mod tests {
 
     use super::*;
 
-    fn posted(apps: std::ops::Range<usize>) -> Posted {
+    fn latest(apps: std::ops::Range<usize>) -> NodeStatus {
         let status = Status::new(Generation(1).into(), Condition::new(Phase::Healthy, ""));
         let subjects = apps.map(|n| Subject::Routes(format!("acme/default/a{n}").parse().unwrap()));
-        Posted { statuses: subjects.map(|it| (it, status.clone())).collect(), ..Posted::default() }
+        NodeStatus {
+            statuses: subjects.map(|it| (it, status.clone())).collect(),
+            ..NodeStatus::default()
+        }
     }
 
     #[test]
     fn reports_are_bounded_and_end_in_a_bare_heartbeat() {
-        let (mut known, now) = (posted(0..10), posted(5..MAX_STATUSES + 10));
+        let (mut known, now) = (latest(0..10), latest(5..MAX_STATUSES + 10));
         assert_eq!(catch_up(&mut known, &now).statuses.len(), MAX_STATUSES);
         assert_eq!(catch_up(&mut known, &now).statuses.len(), 5);
         assert_eq!(catch_up(&mut known, &now), Report::default());

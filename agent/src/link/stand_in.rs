@@ -13,11 +13,11 @@ use nomadpaas_shared::wire::{Digest, JoinToken, Receipt};
 use quinn::{Connection, Endpoint};
 
 use super::Link;
-use super::node::Node;
+use super::backend::Backend;
 use crate::store::data_dir;
 use crate::store::identity::Keyring;
 use crate::store::journal::Journal;
-use crate::store::status::Board;
+use crate::store::status::StatusReporter;
 
 /// What a [`StandIn`] has in place of a ledger and a cluster.
 pub trait Hollow {
@@ -35,9 +35,9 @@ pub struct StandIn<H> {
     hubs: Vec<String>,
     hub_key: VerifyingKey,
     keyring: Keyring,
-    board: Board,
+    reporter: StatusReporter,
     journal: Journal,
-    charter: RefCell<Option<Blob>>,
+    cluster_metadata: RefCell<Option<Blob>>,
 }
 
 impl<H: Hollow> StandIn<H> {
@@ -52,10 +52,11 @@ impl<H: Hollow> StandIn<H> {
         let keyring = Keyring::create(dir.join("keyring.json"))?;
         let (issued, credentials) = super::enrol(&token, &"n1".parse()?, &keyring.key()).await?;
         keyring.install(keyring.key(), issued).await?;
-        let (board, journal) = (Board::new(false), Journal::open(dir)?);
-        board.set_writer(true);
-        let (hubs, hub_key, charter) = (token.hubs, credentials.intent_key, RefCell::default());
-        Ok(Self { hollow, socket, hubs, hub_key, keyring, board, journal, charter })
+        let (reporter, journal) = (StatusReporter::new(false), Journal::open(dir)?);
+        reporter.set_writer(true);
+        let (hubs, hub_key, cluster_metadata) =
+            (token.hubs, credentials.intent_key, RefCell::default());
+        Ok(Self { hollow, socket, hubs, hub_key, keyring, reporter, journal, cluster_metadata })
     }
 
     pub async fn run(&self) -> anyhow::Result<Infallible> {
@@ -63,9 +64,9 @@ impl<H: Hollow> StandIn<H> {
     }
 }
 
-impl<H: Hollow> Node for StandIn<H> {
-    fn board(&self) -> &Board {
-        &self.board
+impl<H: Hollow> Backend for StandIn<H> {
+    fn reporter(&self) -> &StatusReporter {
+        &self.reporter
     }
 
     fn journal(&self) -> &Journal {
@@ -85,15 +86,15 @@ impl<H: Hollow> Node for StandIn<H> {
     }
 
     fn count(&self) -> usize {
-        self.board.watch().borrow().statuses.len()
+        self.reporter.watch().borrow().statuses.len()
     }
 
     fn digest(&self) -> Digest {
         self.hollow.digest()
     }
 
-    fn charter(&self) -> Option<Blob> {
-        self.charter.borrow().clone()
+    fn cluster_metadata(&self) -> Option<Blob> {
+        self.cluster_metadata.borrow().clone()
     }
 
     fn fetch(&self, _: &ObjectKey) -> Option<Envelope> {
@@ -104,7 +105,7 @@ impl<H: Hollow> Node for StandIn<H> {
         let store = |envelope| match self.hollow.take(&self.hub_key, envelope) {
             Ok((key, status)) => {
                 let version = status.version;
-                self.board.post(Subject::Object(key), status);
+                self.reporter.set_status(Subject::Object(key), status);
                 Receipt::Held(version)
             }
             Err(refusal) => Receipt::Refused(refusal.to_string()),
@@ -112,8 +113,8 @@ impl<H: Hollow> Node for StandIn<H> {
         envelopes.into_iter().map(store).collect()
     }
 
-    async fn keep_charter(&self, sealed: Blob) {
-        self.charter.replace(Some(sealed));
+    async fn store_cluster_metadata(&self, sealed: Blob) {
+        self.cluster_metadata.replace(Some(sealed));
     }
 
     async fn take_keys(&self, _: Rotated) -> anyhow::Result<()> {

@@ -7,7 +7,7 @@ use nomadpaas_shared::wire::{self, Command, Hello, Reader, Writer};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::{Instant, sleep_until};
 
-use super::node::Node;
+use super::backend::Backend;
 
 /// Each batch has the routes worked out anew, at a cost for every intent held. So in a stream of
 /// deploys batches are this far apart for each, and the hub gathers what comes meanwhile.
@@ -15,18 +15,18 @@ const SPACING: Duration = Duration::from_micros(250);
 
 const WIDEST_SPACING: Duration = Duration::from_secs(1);
 
-pub(crate) fn hello(node: &impl Node) -> Hello {
+pub(crate) fn hello(backend: &impl Backend) -> Hello {
     Hello {
         capability: wire::CAPABILITY,
         version: env!("CARGO_PKG_VERSION").to_owned(),
-        digest: node.digest(),
-        charter: node.charter(),
-        instance: node.instance(),
+        digest: backend.digest(),
+        charter: backend.cluster_metadata(),
+        instance: backend.instance(),
     }
 }
 
 pub(crate) async fn obey(
-    node: &impl Node,
+    backend: &impl Backend,
     mut commands: Reader<impl AsyncRead + Unpin>,
     mut replies: Writer<impl AsyncWrite + Unpin>,
     in_sync: &mut bool,
@@ -34,21 +34,21 @@ pub(crate) async fn obey(
     let mut next_batch = Instant::now();
     loop {
         match commands.receive().await? {
-            Command::Fetch(key) => replies.send(&node.fetch(&key)).await?,
+            Command::Fetch(key) => replies.send(&backend.fetch(&key)).await?,
             Command::Store(envelopes) => {
                 if Instant::now() < next_batch {
                     sleep_until(next_batch).await;
                 }
-                replies.send(&node.store(envelopes).await).await?;
-                let held = u32::try_from(node.count()).unwrap_or(u32::MAX);
+                replies.send(&backend.store(envelopes).await).await?;
+                let held = u32::try_from(backend.count()).unwrap_or(u32::MAX);
                 next_batch = Instant::now() + WIDEST_SPACING.min(SPACING * held);
             }
             Command::Charter(sealed) => {
-                node.keep_charter(sealed).await;
+                backend.store_cluster_metadata(sealed).await;
                 replies.send(&()).await?;
             }
             Command::InSync => {
-                node.note_in_sync().await;
+                backend.note_in_sync().await;
                 *in_sync = true;
             }
         }

@@ -7,7 +7,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 use nomadpaas_shared::wire::trust::{Installed, Order};
 
 use super::Stream;
-use super::node::Node;
+use super::backend::Backend;
 use crate::store::identity::Key;
 
 /// Far more than a message takes to arrive, and enough to put events in the wrong order.
@@ -16,10 +16,10 @@ const NOTICEABLE_SKEW: TimeDelta = TimeDelta::minutes(5);
 const KEYRING: &str = "keyring";
 
 pub async fn obey(
-    node: &impl Node,
+    backend: &impl Backend,
     (mut replies, mut orders): Stream,
 ) -> anyhow::Result<Infallible> {
-    let (keyring, board, mut requested) = (node.keyring(), node.board(), None);
+    let (keyring, reporter, mut requested) = (backend.keyring(), backend.reporter(), None);
     loop {
         match orders.receive().await? {
             Order::Request { rekey } => {
@@ -34,24 +34,24 @@ pub async fn obey(
                     Err(error) if key != keyring.key() => Err(format!("{error:#}")),
                     _ => Ok(()),
                 };
-                board.outcome(KEYRING, stored);
+                reporter.report(KEYRING, stored);
                 replies.send(&installed).await?;
             }
-            Order::Keep(memento) => {
-                board.outcome(KEYRING, keyring.keep(memento).await);
+            Order::Keep(recovery_data) => {
+                reporter.report(KEYRING, keyring.keep(recovery_data).await);
             }
             Order::Keys(keys) => {
                 // A success may have written nothing, and so clears no earlier failure.
-                if let failed @ Err(_) = node.take_keys(keys).await {
-                    board.outcome(KEYRING, failed);
+                if let failed @ Err(_) = backend.take_keys(keys).await {
+                    reporter.report(KEYRING, failed);
                 }
                 replies.send(&()).await?;
             }
             Order::Time(hub) => {
-                board.outcome("clock", compare_clocks(Utc::now(), hub));
-                let is_unsaved = board.watch().borrow().health.problems.contains_key(KEYRING);
+                reporter.report("clock", compare_clocks(Utc::now(), hub));
+                let is_unsaved = reporter.watch().borrow().health.problems.contains_key(KEYRING);
                 if is_unsaved {
-                    board.outcome(KEYRING, keyring.save().await);
+                    reporter.report(KEYRING, keyring.save().await);
                 }
             }
         }

@@ -68,7 +68,7 @@ impl Budget {
     /// Charges a waiting removal that would stop `apps`, or holds it and returns false.
     pub fn admit(&mut self, apps: &[&AppId], limits: Limits, intents: &Intents) -> bool {
         // One that was charged before a crash is not charged twice. One deployed since is.
-        let charges = apps.iter().map(|app| Hash::of(&(app, intents.fate(app).0)));
+        let charges = apps.iter().map(|app| Hash::of(&(app, intents.desired_state(app).0)));
         let new: Vec<_> = charges.filter(|app| !self.removed.contains_key(app)).collect();
         let Some(all_but_last) = new.len().checked_sub(1) else { return true };
         let gone = self.removed.len() + all_but_last;

@@ -5,35 +5,35 @@ use nomadpaas_shared::wire::Declined;
 use reqwest::StatusCode;
 
 #[derive(Debug, thiserror::Error)]
-pub enum Setback {
+pub enum ReconcileError {
     #[error(transparent)]
     Api(#[from] ApiError),
     /// Nothing was changed, and the next pass starts from what is there now.
     #[error("the cluster changed meanwhile; trying again")]
-    Overtaken,
+    Conflict,
     #[error("waiting for {0}")]
     Waiting(&'static str),
     /// It takes a person to put this right.
     #[error("{0}")]
-    Blocked(String),
+    Terminal(String),
 }
 
-impl From<anyhow::Error> for Setback {
+impl From<anyhow::Error> for ReconcileError {
     fn from(error: anyhow::Error) -> Self {
-        error.downcast().map_or_else(|error| Self::Blocked(format!("{error:#}")), Self::Api)
+        error.downcast().map_or_else(|error| Self::Terminal(format!("{error:#}")), Self::Api)
     }
 }
 
-impl From<Setback> for Condition {
-    fn from(setback: Setback) -> Self {
-        let phase = match &setback {
-            Setback::Api(ApiError { fault: Fault::Unreachable(_), .. }) => Phase::Unknown,
+impl From<ReconcileError> for Condition {
+    fn from(error: ReconcileError) -> Self {
+        let phase = match &error {
+            ReconcileError::Api(ApiError { fault: Fault::Unreachable(_), .. }) => Phase::Unknown,
             // Nomad was restored or wiped, and the namespace is about to be made again.
-            Setback::Api(error) if error.says("nonexistent namespace") => Phase::Progressing,
-            Setback::Overtaken | Setback::Waiting(_) => Phase::Progressing,
-            Setback::Api(_) | Setback::Blocked(_) => Phase::Failed,
+            ReconcileError::Api(error) if error.says("nonexistent namespace") => Phase::Progressing,
+            ReconcileError::Conflict | ReconcileError::Waiting(_) => Phase::Progressing,
+            ReconcileError::Api(_) | ReconcileError::Terminal(_) => Phase::Failed,
         };
-        Self::new(phase, setback.to_string())
+        Self::new(phase, error.to_string())
     }
 }
 
@@ -80,12 +80,14 @@ impl From<ApiError> for Declined {
     }
 }
 
-impl From<Setback> for Declined {
-    fn from(setback: Setback) -> Self {
-        match setback {
-            Setback::Api(error) => error.into(),
-            Setback::Blocked(reason) => Self::Conflict(reason),
-            Setback::Overtaken | Setback::Waiting(_) => Self::Unavailable(setback.to_string()),
+impl From<ReconcileError> for Declined {
+    fn from(error: ReconcileError) -> Self {
+        match error {
+            ReconcileError::Api(error) => error.into(),
+            ReconcileError::Terminal(reason) => Self::Conflict(reason),
+            ReconcileError::Conflict | ReconcileError::Waiting(_) => {
+                Self::Unavailable(error.to_string())
+            }
         }
     }
 }

@@ -14,7 +14,7 @@ use serde_json::json;
 use uuid::Uuid;
 
 use crate::model::intents::Intents;
-use crate::model::local::{Override, Ruling};
+use crate::model::local::{LocalDecisions, Override};
 
 pub fn hub_key() -> SigningKey {
     SigningKey::from_seed(&[1; 32])
@@ -39,6 +39,7 @@ pub fn tenant(generation: u64, since: Option<u64>) -> Verified {
         "rateLimit": {"average": 0},
         "securityHeaders": {},
         "circuitBreaker": {},
+        "placement": {},
         "createdAt": "2026-01-01T00:00:00Z",
     });
     sign(generation, since, Body::Tenant(serde_json::from_value(tenant).unwrap()))
@@ -72,9 +73,9 @@ fn deletion(key: &str) -> Removal {
     Removal { key, clusters, cause: Cause::Deleted, forced: false, successor: None }
 }
 
-pub fn intents(held: impl IntoIterator<Item = Verified>) -> Intents {
-    let held = held.into_iter().map(|it| (it.key(), Arc::new(it))).collect();
-    Intents { held, complete: true, ..Intents::default() }
+pub fn intents(in_effect: impl IntoIterator<Item = Verified>) -> Intents {
+    let in_effect = in_effect.into_iter().map(|it| (it.key(), Arc::new(it))).collect();
+    Intents { in_effect, complete: true, ..Intents::default() }
 }
 
 pub fn worker(image: &str) -> String {
@@ -86,11 +87,11 @@ pub fn note() -> Note {
 }
 
 /// An empty one for `shop`.
-pub fn ruling(serial: u64) -> Ruling {
-    Ruling { app: Some(shop()), serial, ..Ruling::default() }
+pub fn decisions(serial: u64) -> LocalDecisions {
+    LocalDecisions { app: Some(shop()), serial, ..LocalDecisions::default() }
 }
 
-pub fn overridden(serial: u64, base: u64, image: &str) -> Ruling {
+pub fn overridden(serial: u64, base: u64, image: &str) -> LocalDecisions {
     let components = components(&worker(image));
     let it = Override {
         note: note(),
@@ -99,5 +100,5 @@ pub fn overridden(serial: u64, base: u64, image: &str) -> Ruling {
         base: Generation(base).into(),
         accepted: None,
     };
-    Ruling { r#override: Some(it.into()), ..ruling(serial) }
+    LocalDecisions { r#override: Some(it.into()), ..decisions(serial) }
 }

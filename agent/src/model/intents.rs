@@ -11,12 +11,12 @@ use nomadpaas_shared::model::{Generation, Version};
 use nomadpaas_shared::names::{AppId, TenantName};
 use nomadpaas_shared::wire::Digest;
 
-use crate::model::local::{Mask, Overlay};
+use crate::model::local::{Overlay, Replacement};
 
 #[derive(Debug, Clone, Default)]
 pub struct Intents {
     /// The intents in effect.
-    pub held: BTreeMap<ObjectKey, Arc<Verified>>,
+    pub in_effect: BTreeMap<ObjectKey, Arc<Verified>>,
     /// Newer ones that take effect only when the writer lets them through: removals, and revisions
     /// of an app that is on hold. So a node keeps an app's routes for as long as its jobs stay.
     pub waiting: BTreeMap<ObjectKey, Arc<Verified>>,
@@ -36,13 +36,13 @@ pub enum Origin {
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Slot {
-    Held,
+    InEffect,
     Waiting,
 }
 
 /// What is to become of an app, given its tenant and the overlay.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Fate<'a> {
+pub enum DesiredState<'a> {
     Run(&'a AppIntent, &'a Tenant),
     Remove(Cause),
     /// Its tenant is not here yet, or nothing is known of it.
@@ -52,7 +52,7 @@ pub enum Fate<'a> {
 impl Intents {
     /// The latest word from the hub, in effect or not.
     pub fn newest(&self, key: &ObjectKey) -> Option<&Arc<Verified>> {
-        self.waiting.get(key).or_else(|| self.held.get(key))
+        self.waiting.get(key).or_else(|| self.in_effect.get(key))
     }
 
     /// Of the [`newest`](Self::newest).
@@ -61,18 +61,18 @@ impl Intents {
     }
 
     pub fn version_in_effect(&self, key: &ObjectKey) -> Option<Version> {
-        self.held.get(key).map(|intent| intent.version)
+        self.in_effect.get(key).map(|intent| intent.version)
     }
 
     pub fn digest(&self) -> Digest {
-        let all = self.held.iter().chain(&self.waiting);
+        let all = self.in_effect.iter().chain(&self.waiting);
         all.map(|(key, intent)| (key.clone(), intent.version)).collect()
     }
 
     /// Every object that there is an intent or a ruling for.
     pub fn keys(&self) -> BTreeSet<ObjectKey> {
         let ruled = self.overlay.apps().cloned().map(ObjectKey::App);
-        self.held.keys().chain(self.waiting.keys()).cloned().chain(ruled).collect()
+        self.in_effect.keys().chain(self.waiting.keys()).cloned().chain(ruled).collect()
     }
 
     /// Takes `intent` in and says where it went, unless it is no news.
@@ -85,7 +85,7 @@ impl Intents {
         let slot = match origin {
             Origin::Hub if self.version(&intent.key()) >= Some(intent.version) => return None,
             Origin::Hub if must_wait => Slot::Waiting,
-            Origin::Hub | Origin::Cluster => Slot::Held,
+            Origin::Hub | Origin::Cluster => Slot::InEffect,
         };
         self.insert(intent, slot).then_some(slot)
     }
@@ -95,88 +95,95 @@ impl Intents {
         let (key, version) = (intent.key(), Some(intent.version));
         match slot {
             Slot::Waiting if self.version(&key) < version => drop(self.waiting.insert(key, intent)),
-            Slot::Held if self.version_in_effect(&key) < version => {
+            Slot::InEffect if self.version_in_effect(&key) < version => {
                 if self.version(&key) <= version {
                     self.waiting.remove(&key);
                 }
-                self.held.insert(key, intent);
+                self.in_effect.insert(key, intent);
             }
-            Slot::Waiting | Slot::Held => return false,
+            Slot::Waiting | Slot::InEffect => return false,
         }
         true
     }
 
-    pub fn mask(&self, id: &AppId) -> Option<Mask<'_>> {
-        self.overlay.get(Some(id))?.mask(self.app(id).map(|intent| &**intent))
+    pub fn replacement(&self, id: &AppId) -> Option<Replacement<'_>> {
+        self.overlay.get(Some(id))?.replacement(self.app(id).map(|intent| &**intent))
     }
 
     /// The app's fate, and the version under which that is recorded and reported.
-    pub fn fate(&self, id: &AppId) -> (Version, Fate<'_>) {
-        self.fate_of(id, self.app(id))
+    pub fn desired_state(&self, id: &AppId) -> (Version, DesiredState<'_>) {
+        self.desired_state_of(id, self.app(id))
     }
 
-    fn fate_of<'a>(&'a self, id: &AppId, intent: Option<&'a Verified>) -> (Version, Fate<'a>) {
-        let ruling = self.overlay.get(Some(id));
-        let mask = ruling.and_then(|ruling| ruling.mask(intent.map(|intent| &**intent)));
+    fn desired_state_of<'a>(
+        &'a self,
+        id: &AppId,
+        intent: Option<&'a Verified>,
+    ) -> (Version, DesiredState<'a>) {
+        let decisions = self.overlay.get(Some(id));
+        let replacement =
+            decisions.and_then(|decisions| decisions.replacement(intent.map(|intent| &**intent)));
         let tenant = self.tenant(&id.tenant);
         // Below any revision that the hub could make of an app that it has not heard of.
         let floor = || tenant.and_then(|it| it.since).unwrap_or(Generation(0).into());
         let version = intent.map_or_else(floor, |intent| intent.version);
-        let (born, app) = match (mask, intent.map(|intent| &intent.body)) {
-            (Some(Mask::Override(it)), _) => (it.base, &it.app),
-            (Some(Mask::Revert(it)), _) => (version, &it.good),
+        let (born, app) = match (replacement, intent.map(|intent| &intent.body)) {
+            (Some(Replacement::Override(it)), _) => (it.base, &it.app),
+            (Some(Replacement::Revert(it)), _) => (version, &it.good),
             (None, Some(Body::App(app))) => (version, app),
-            (None, Some(Body::Removal(removal))) => return (version, Fate::Remove(removal.cause)),
-            (None, None) if self.complete && ruling.is_some_and(|it| it.abandoned) => {
-                return (version, Fate::Remove(Cause::Deleted));
+            (None, Some(Body::Removal(removal))) => {
+                return (version, DesiredState::Remove(removal.cause));
             }
-            (None, _) => return (version, Fate::Leave),
+            (None, None) if self.complete && decisions.is_some_and(|it| it.abandoned) => {
+                return (version, DesiredState::Remove(Cause::Deleted));
+            }
+            (None, _) => return (version, DesiredState::Leave),
         };
         // Deleting a tenant deletes its apps, even one that the hub has lost sight of.
-        let fate = tenant.map_or(Fate::Leave, |tenant| match &tenant.body {
-            Body::Tenant(_) if tenant.since > Some(born) => Fate::Remove(Cause::Purged),
-            Body::Tenant(tenant) => Fate::Run(app, tenant),
-            Body::Removal(removal) if tenant.version > born => Fate::Remove(removal.cause),
-            _ => Fate::Leave,
+        let desired_state = tenant.map_or(DesiredState::Leave, |tenant| match &tenant.body {
+            Body::Tenant(_) if tenant.since > Some(born) => DesiredState::Remove(Cause::Purged),
+            Body::Tenant(tenant) => DesiredState::Run(app, tenant),
+            Body::Removal(removal) if tenant.version > born => DesiredState::Remove(removal.cause),
+            _ => DesiredState::Leave,
         });
-        (version, fate)
+        (version, desired_state)
     }
 
     /// What should run and be routed now, each app with its version and its tenant.
     pub fn running(&self) -> impl Iterator<Item = (Version, &AppIntent, &Tenant)> {
-        let known = self.held.iter().filter_map(|(key, intent)| match key {
+        let known = self.in_effect.iter().filter_map(|(key, intent)| match key {
             ObjectKey::App(id) => Some((id, Some(&**intent))),
             _ => None,
         });
         let unknown = self.overlay.apps().filter(|id| self.app(id).is_none()).map(|id| (id, None));
-        known.chain(unknown).filter_map(|(id, intent)| match self.fate_of(id, intent) {
-            (version, Fate::Run(app, tenant)) => Some((version, app, tenant)),
-            (_, Fate::Remove(_) | Fate::Leave) => None,
+        known.chain(unknown).filter_map(|(id, intent)| match self.desired_state_of(id, intent) {
+            (version, DesiredState::Run(app, tenant)) => Some((version, app, tenant)),
+            (_, DesiredState::Remove(_) | DesiredState::Leave) => None,
         })
     }
 
     /// The hub's revisions that failed here, and in whose place an earlier one runs.
     pub fn reverted(&self) -> impl Iterator<Item = (&AppIntent, &Tenant)> {
         self.overlay.apps().filter(|id| self.is_reverted(id)).filter_map(|id| {
-            match (&self.app(id)?.body, self.fate(id).1) {
-                (Body::App(failed), Fate::Run(_, tenant)) => Some((failed, tenant)),
+            match (&self.app(id)?.body, self.desired_state(id).1) {
+                (Body::App(failed), DesiredState::Run(_, tenant)) => Some((failed, tenant)),
                 _ => None,
             }
         })
     }
 
     pub fn is_reverted(&self, id: &AppId) -> bool {
-        matches!(self.mask(id), Some(Mask::Revert(_)))
+        matches!(self.replacement(id), Some(Replacement::Revert(_)))
     }
 
     /// Whether what runs of the app is not the hub's latest word on it.
     pub fn differs_from_hub(&self, id: &AppId) -> bool {
-        self.mask(id).is_some() || self.waiting.contains_key(&ObjectKey::App(id.clone()))
+        self.replacement(id).is_some() || self.waiting.contains_key(&ObjectKey::App(id.clone()))
     }
 
     /// The uploaded certificates of the tenants that exist now.
     pub fn certificates(&self) -> impl Iterator<Item = (&SealedCertificate, &Tenant)> {
-        self.held.values().filter_map(|intent| {
+        self.in_effect.values().filter_map(|intent| {
             let Body::Certificate(certificate) = &intent.body else { return None };
             let owner = self.tenant(&certificate.id.tenant)?;
             let Body::Tenant(tenant) = &owner.body else { return None };
@@ -185,7 +192,8 @@ impl Intents {
     }
 
     pub fn tenants(&self) -> impl Iterator<Item = &Tenant> {
-        let tenants = self.held.iter().take_while(|(key, _)| matches!(key, ObjectKey::Tenant(_)));
+        let tenants =
+            self.in_effect.iter().take_while(|(key, _)| matches!(key, ObjectKey::Tenant(_)));
         tenants.filter_map(|(_, intent)| match &intent.body {
             Body::Tenant(tenant) => Some(tenant),
             _ => None,
@@ -193,7 +201,7 @@ impl Intents {
     }
 
     pub fn tenant(&self, name: &TenantName) -> Option<&Arc<Verified>> {
-        self.held.get(&ObjectKey::Tenant(name.clone()))
+        self.in_effect.get(&ObjectKey::Tenant(name.clone()))
     }
 
     /// A version that no removal made by the tenant's last deletion exceeds. The cluster keeps only
@@ -207,7 +215,7 @@ impl Intents {
 
     /// The hub's intent in effect for the app, which may be a removal.
     pub fn app(&self, id: &AppId) -> Option<&Verified> {
-        self.held.get(&ObjectKey::App(id.clone())).map(AsRef::as_ref)
+        self.in_effect.get(&ObjectKey::App(id.clone())).map(AsRef::as_ref)
     }
 }
 

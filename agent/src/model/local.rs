@@ -18,15 +18,15 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Default)]
 pub struct Overlay {
-    cluster: Option<Arc<Ruling>>,
-    apps: BTreeMap<AppId, Arc<Ruling>>,
+    cluster: Option<Arc<LocalDecisions>>,
+    apps: BTreeMap<AppId, Arc<LocalDecisions>>,
 }
 
 /// All that is decided about one app, or about the cluster as a whole.
 ///
 /// A ruling is emptied and never deleted, so a listing that comes back short undoes nothing.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Ruling {
+pub struct LocalDecisions {
     /// `None` for the cluster.
     pub app: Option<AppId>,
     /// Counts the changes. The highest holds.
@@ -40,7 +40,7 @@ pub struct Ruling {
     pub adjustments: Adjustments,
 }
 
-impl Stored for Ruling {
+impl Stored for LocalDecisions {
     const FORMAT: u32 = 1;
 }
 
@@ -67,32 +67,32 @@ pub struct Revert {
 
 /// What runs in place of the hub's intent.
 #[derive(Debug, Clone, Copy)]
-pub enum Mask<'a> {
+pub enum Replacement<'a> {
     Override(&'a Override),
     Revert(&'a Revert),
 }
 
 impl Overlay {
-    pub fn get(&self, app: Option<&AppId>) -> Option<&Ruling> {
+    pub fn get(&self, app: Option<&AppId>) -> Option<&LocalDecisions> {
         app.map_or(self.cluster.as_ref(), |app| self.apps.get(app)).map(AsRef::as_ref)
     }
 
     /// 0 where nothing has been decided.
     pub fn serial(&self, app: Option<&AppId>) -> u64 {
-        self.get(app).map_or(0, |ruling| ruling.serial)
+        self.get(app).map_or(0, |decisions| decisions.serial)
     }
 
-    /// Keeps the newer of `ruling` and the one before it.
-    pub fn insert(&mut self, ruling: Ruling) {
-        if ruling.serial > self.serial(ruling.app.as_ref()) {
-            match ruling.app.clone() {
-                Some(app) => drop(self.apps.insert(app, Arc::new(ruling))),
-                None => self.cluster = Some(Arc::new(ruling)),
+    /// Keeps the newer of `decisions` and the one before it.
+    pub fn insert(&mut self, decisions: LocalDecisions) {
+        if decisions.serial > self.serial(decisions.app.as_ref()) {
+            match decisions.app.clone() {
+                Some(app) => drop(self.apps.insert(app, Arc::new(decisions))),
+                None => self.cluster = Some(Arc::new(decisions)),
             }
         }
     }
 
-    pub fn rulings(&self) -> impl Iterator<Item = &Ruling> {
+    pub fn all_decisions(&self) -> impl Iterator<Item = &LocalDecisions> {
         self.cluster.iter().chain(self.apps.values()).map(AsRef::as_ref)
     }
 
@@ -112,24 +112,28 @@ impl Overlay {
 
     /// The app's own hold, or the cluster's.
     pub fn hold_on(&self, app: &AppId) -> Option<&Note> {
-        self.apps.get(app).and_then(|ruling| ruling.hold.as_ref()).or(self.cluster_hold())
+        self.apps.get(app).and_then(|decisions| decisions.hold.as_ref()).or(self.cluster_hold())
     }
 }
 
-impl Ruling {
+impl LocalDecisions {
     /// Names a ruling in the cluster and on disk, and outlasts a tenant without giving it away.
     pub fn name(app: Option<&AppId>) -> String {
         app.map_or_else(|| "cluster".to_owned(), |app| format!("{:.32}", Hash::of(app)))
     }
 
     /// What masks `intent`, which is the one in effect for the app.
-    pub fn mask(&self, intent: Option<&Intent>) -> Option<Mask<'_>> {
+    pub fn replacement(&self, intent: Option<&Intent>) -> Option<Replacement<'_>> {
         let version = intent.map(|intent| intent.version);
         let stands = |it: &&Override| it.accepted.is_none() || version < it.accepted;
         let content =
             intent.filter(|it| matches!(it.body, Body::App(_))).map(|it| it.version.content);
         let revert = self.revert.as_deref().filter(|it| Some(it.failed) == content);
-        self.r#override.as_deref().filter(stands).map(Mask::Override).or(revert.map(Mask::Revert))
+        self.r#override
+            .as_deref()
+            .filter(stands)
+            .map(Replacement::Override)
+            .or(revert.map(Replacement::Revert))
     }
 
     /// The same without what `intent` has outdated; `None` if that is nothing.
@@ -142,7 +146,7 @@ impl Ruling {
             it.failed < version.content || is_removal && it.failed == version.content
         });
         rest.abandoned = false;
-        if rest.mask(Some(intent)).is_none() {
+        if rest.replacement(Some(intent)).is_none() {
             rest.adjustments.retain_for(match &intent.body {
                 Body::App(app) => &app.components,
                 _ => &[],

@@ -1,8 +1,8 @@
 //! Serves the agent's [metrics](crate::model::metrics) to Prometheus.
 
 use crate::model::metrics::{self, Labels, Metrics};
-use crate::store::status::Board;
-use crate::store::status::Posted;
+use crate::store::status::NodeStatus;
+use crate::store::status::StatusReporter;
 use anyhow::Context;
 use axum::Router;
 use axum::http::header::CONTENT_TYPE;
@@ -31,21 +31,24 @@ impl Exporter {
         Ok(Self(Some((listener, metrics::enable()))))
     }
 
-    pub async fn serve(self, board: &Board) -> Infallible {
+    pub async fn serve(self, reporter: &StatusReporter) -> Infallible {
         if let Some((listener, metrics)) = self.0 {
-            let posted = board.watch();
+            let latest = reporter.watch();
             let scrape = async move || {
                 let media_type = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-                ([(CONTENT_TYPE, media_type)], render(metrics, &posted.borrow()))
+                ([(CONTENT_TYPE, media_type)], render(metrics, &latest.borrow()))
             };
             let ended = axum::serve(listener, Router::new().route("/metrics", get(scrape))).await;
-            board.outcome("metrics", ended);
+            reporter.report("metrics", ended);
         }
         pending().await
     }
 }
 
-fn render(metrics: &Metrics, Posted { health, statuses, refusals, link }: &Posted) -> String {
+fn render(
+    metrics: &Metrics,
+    NodeStatus { health, statuses, refusals, link }: &NodeStatus,
+) -> String {
     let mut registry = Registry::with_prefix(PREFIX);
     let Metrics { calls, call_seconds, links, registrations, render_seconds, repairs } = metrics;
     let version = Info::new(vec![("version", env!("CARGO_PKG_VERSION").to_owned())]);

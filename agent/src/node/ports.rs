@@ -18,7 +18,7 @@ use crate::store::data_dir;
 pub type Replica = BTreeMap<String, SocketAddr>;
 
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Tenure {
+pub struct PortOwners {
     /// By the prefix of each environment's service names.
     ports: BTreeMap<String, BTreeSet<SocketAddr>>,
     /// By environment and job. Empty unless Nomad is answering: a replica that was running a while
@@ -27,19 +27,19 @@ pub struct Tenure {
     healthy: BTreeMap<(EnvId, String), Vec<Replica>>,
 }
 
-impl Tenure {
+impl PortOwners {
     pub fn new(occupants: &[Occupant]) -> Self {
         let labelled = |it: &HostPort| Some((it.label.clone(), socket(it)?));
-        let mut tenure = Self::default();
+        let mut port_owners = Self::default();
         for occupant in occupants {
             let Some(env) = EnvId::of_namespace(&occupant.namespace) else { continue };
             let replica: Replica = occupant.ports().iter().filter_map(labelled).collect();
-            tenure.ports.entry(env.service_prefix()).or_default().extend(replica.values());
+            port_owners.ports.entry(env.service_prefix()).or_default().extend(replica.values());
             if occupant.is_healthy() {
-                tenure.healthy.entry((env, occupant.job.clone())).or_default().push(replica);
+                port_owners.healthy.entry((env, occupant.job.clone())).or_default().push(replica);
             }
         }
-        tenure
+        port_owners
     }
 
     /// The part that still counts while Nomad does not answer.
@@ -81,14 +81,15 @@ fn socket(port: &HostPort) -> Option<SocketAddr> {
 }
 
 /// Keeps the ports on disk, for an agent that starts while Nomad is away.
-pub struct TenureFile {
+pub struct PortOwnersFile {
     path: PathBuf,
     saved: Option<Saved>,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Saved {
-    tenure: Tenure,
+    #[serde(rename = "tenure")]
+    port_owners: PortOwners,
     /// Of Nomad's list. A lower one later on means that Nomad has started over.
     index: u64,
 }
@@ -97,15 +98,15 @@ impl Stored for Saved {
     const FORMAT: u32 = 1;
 }
 
-impl TenureFile {
+impl PortOwnersFile {
     pub fn open(data_dir: &Path) -> Self {
         let path = data_dir.join("host-ports.json");
         let saved = data_dir::read(&path).ok().flatten().and_then(|it| Saved::decode(&it).ok());
         Self { path, saved }
     }
 
-    pub fn saved(&self) -> Option<&Tenure> {
-        self.saved.as_ref().map(|it| &it.tenure)
+    pub fn saved(&self) -> Option<&PortOwners> {
+        self.saved.as_ref().map(|it| &it.port_owners)
     }
 
     pub fn index(&self) -> u64 {
@@ -114,11 +115,11 @@ impl TenureFile {
 
     /// A file that cannot be brought up to date is deleted. With an old list, the next start would
     /// drop the newer replicas from the routes; with none, it leaves the routes as they are.
-    pub async fn save(&mut self, tenure: Tenure, index: u64) {
-        if self.saved() == Some(&tenure) {
+    pub async fn save(&mut self, port_owners: PortOwners, index: u64) {
+        if self.saved() == Some(&port_owners) {
             return;
         }
-        let saved = Saved { tenure, index };
+        let saved = Saved { port_owners, index };
         let (path, bytes) = (self.path.clone(), saved.encode());
         let write =
             move || data_dir::write(&path, &bytes).inspect_err(|_| drop(data_dir::remove(&path)));

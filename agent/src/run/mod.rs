@@ -9,7 +9,7 @@ use crate::node::metrics::Exporter;
 use crate::node::{catalog, certificates, edge, firewall, operator, tokens};
 use crate::store::cluster::{Lock, binding, mirror};
 use crate::store::identity::Enrolment;
-use crate::store::status::Board;
+use crate::store::status::StatusReporter;
 use crate::store::{Store, data_dir};
 use crate::{clients, writer};
 use std::pin::pin;
@@ -45,23 +45,24 @@ pub async fn run(flags: Flags, stop: impl Future<Output = ()>) -> anyhow::Result
         () = &mut stop => return Ok(()),
     };
     let (nomad, consul, vault) = &clients;
-    let board = Board::new(config.has_edge());
-    let store = &Store::open(&config.data_dir, identity, board, nomad.clone(), consul.clone())?;
+    let reporter = StatusReporter::new(config.has_edge());
+    let store = &Store::open(&config.data_dir, identity, reporter, nomad.clone(), consul.clone())?;
     let Enrolment { cluster, node, .. } = &store.identity.enrolment;
-    let (config, settings, board) = (&config, &config.live, &store.board);
+    let (config, settings, reporter) = (&config, &config.live, &store.reporter);
 
     // Each of these has one controller that keeps it current, and others that read it.
-    let (catalog, certificates, shelf, mesh_identity, tenure) = &Default::default();
-    let firewall = firewall::Context { config, store, nomad, consul, tenure };
+    let (catalog, certificates, orders, mesh_identity, port_owners) = &Default::default();
+    let firewall = firewall::Context { config, store, nomad, consul, port_owners };
     let intents = &store.ledger.intents;
-    let edge = edge::Inputs { config, node, intents, catalog, certificates, mesh_identity, tenure };
-    let views = writer::NodeViews { catalog, certificates, shelf };
-    let certificates = certificates::Controller { config, store, shelf, certificates };
+    let edge =
+        edge::Inputs { config, node, intents, catalog, certificates, mesh_identity, port_owners };
+    let views = writer::NodeViews { catalog, certificates, orders };
+    let certificates = certificates::Controller { config, store, orders, certificates };
     let (writer, lock) = (writer::Context::new(store, settings, &clients), Lock::new(store));
     let answer = async |connection: &_| writer::requests::serve(&writer, connection).await;
-    let backend = link::Real { store, answer };
+    let backend = link::StoreBackend { store, answer };
     let link = Link::new(&backend)?;
-    let running = reload::Running { config, clients: &clients, board };
+    let running = reload::Running { config, clients: &clients, reporter };
 
     let status = format!("running as {node} of {cluster}");
     systemd::ready(&status);
@@ -71,14 +72,14 @@ pub async fn run(flags: Flags, stop: impl Future<Output = ()>) -> anyhow::Result
         never = link.maintain() => match never {},
         never = mirror::follow(store) => match never {},
         never = operator::socket::serve(store, settings) => match never {},
-        never = watchdog::watch("catalog", catalog::watch(consul, board, catalog)) => match never {},
+        never = watchdog::watch("catalog", catalog::watch(consul, reporter, catalog)) => match never {},
         never = certificates.run() => match never {},
-        never = edge::render(&edge, caddy.as_ref(), board) => match never {},
+        never = edge::render(&edge, caddy.as_ref(), reporter) => match never {},
         never = tokens::vault::renew(vault.as_ref(), settings) => match never {},
         never = tokens::revoked::delete_revoked_tokens(store, &clients, settings) => match never {},
         never = edge::mesh_identity::renew(consul, store, mesh_identity), if config.traefik_file.is_some() => match never {},
         never = firewall::enforce(&firewall) => match never {},
-        never = exporter.serve(board) => match never {},
+        never = exporter.serve(reporter) => match never {},
         never = writer::run(&writer, &lock, &views) => match never {},
     }
     let _ = timeout(GOODBYE, async { tokio::join!(link.close(), lock.release()) }).await;

@@ -2,7 +2,7 @@
 
 use crate::clients::Clients;
 use crate::model::settings::Config;
-use crate::store::status::Board;
+use crate::store::status::StatusReporter;
 use std::convert::Infallible;
 
 use nomadpaas_daemon::{Reloader, Sources, Unapplied};
@@ -14,7 +14,7 @@ use crate::commands::config::Flags;
 pub struct Running<'a> {
     pub config: &'a Config,
     pub clients: &'a Clients,
-    pub board: &'a Board,
+    pub reporter: &'a StatusReporter,
 }
 
 impl Running<'_> {
@@ -26,7 +26,7 @@ impl Running<'_> {
             }
             let problem =
                 outcome.as_ref().map_err(|it| format!("cannot reload its settings: {it:#}"));
-            self.board.outcome("config", problem);
+            self.reporter.report("config", problem);
             outcome
         };
         reloader.run(status, reload).await

@@ -17,7 +17,7 @@ use nomadpaas_shared::names::ClusterName;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
 use crate::model::intents::{Intents, Origin, Slot};
-use crate::model::local::Ruling;
+use crate::model::local::LocalDecisions;
 use crate::store::data_dir;
 use nomadpaas_daemon::snapshot::Snapshot;
 
@@ -66,14 +66,15 @@ impl Ledger {
     pub fn read(dir: &Path, hub: &VerifyingKey) -> anyhow::Result<Intents> {
         let mut intents = Intents::default();
         let mut is_whole = dir.join(COMPLETE).exists();
-        for (folder, slot) in [(dir.to_owned(), Slot::Held), (dir.join(WAITING), Slot::Waiting)] {
+        for (folder, slot) in [(dir.to_owned(), Slot::InEffect), (dir.join(WAITING), Slot::Waiting)]
+        {
             is_whole &= read_each(&folder, |bytes| {
                 intents.insert(Arc::new(hub.verify_stored(bytes)?.compact()), slot);
                 Ok(())
             })?;
         }
         is_whole &= read_each(&dir.join(SITE), |bytes| {
-            intents.overlay.insert(Ruling::decode(bytes)?);
+            intents.overlay.insert(LocalDecisions::decode(bytes)?);
             Ok(())
         })?;
         Ok(Intents { complete: is_whole, ..intents })
@@ -129,15 +130,18 @@ impl Ledger {
 
     /// Takes in a ruling that the cluster has. It counts even if the disk then fails, so that a
     /// full disk does not defeat a hold.
-    pub async fn rule(&self, ruling: Ruling) -> anyhow::Result<()> {
+    pub async fn store_decisions(&self, decisions: LocalDecisions) -> anyhow::Result<()> {
         let writing = Arc::clone(&self.writing).lock_owned().await;
-        let (intents, app) = (self.intents.load(), ruling.app.as_ref());
-        if ruling.serial <= intents.overlay.serial(app) {
+        let (intents, app) = (self.intents.load(), decisions.app.as_ref());
+        if decisions.serial <= intents.overlay.serial(app) {
             return Ok(());
         }
-        let change = (self.dir.join(SITE).join(Ruling::name(app) + ".json"), Some(ruling.encode()));
+        let change = (
+            self.dir.join(SITE).join(LocalDecisions::name(app) + ".json"),
+            Some(decisions.encode()),
+        );
         let mut intents = Intents::clone(&intents);
-        intents.overlay.insert(ruling);
+        intents.overlay.insert(decisions);
         self.intents.store(intents);
         write(writing, vec![change]).await?.1
     }
@@ -159,7 +163,7 @@ impl Ledger {
     fn file(&self, key: &ObjectKey, slot: Slot) -> PathBuf {
         let name = key.to_string().replace('/', ".") + ".json";
         match slot {
-            Slot::Held => self.dir.join(name),
+            Slot::InEffect => self.dir.join(name),
             Slot::Waiting => self.dir.join(WAITING).join(name),
         }
     }

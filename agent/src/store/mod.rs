@@ -4,8 +4,8 @@
 //! cluster share, with the lock that chooses their writer. This layer may use `clients` and
 //! `model`. Start reading at [`Store`], and then at the ledger.
 
-pub mod charter;
 pub mod cluster;
+pub mod cluster_metadata;
 #[cfg(test)]
 pub mod crashes;
 pub mod data_dir;
@@ -21,7 +21,7 @@ use journal::Journal;
 use ledger::Ledger;
 use nomadpaas_shared::model::intent::{Body, Intent};
 use nomadpaas_shared::seal::SealingKey;
-use status::Board;
+use status::StatusReporter;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use tokio::sync::watch;
@@ -32,7 +32,7 @@ pub struct Store {
     pub identity: Identity,
     pub ledger: Ledger,
     pub journal: Journal,
-    pub board: Board,
+    pub reporter: StatusReporter,
     pub replicas: Replicas,
     /// Changes each time that Consul is found to have been restored or wiped.
     pub rewinds: watch::Sender<()>,
@@ -45,19 +45,19 @@ impl Store {
     pub fn open(
         data_dir: &Path,
         identity: Identity,
-        board: Board,
+        reporter: StatusReporter,
         nomad: Arc<Nomad>,
         consul: Arc<Consul>,
     ) -> anyhow::Result<Self> {
         let Enrolment { cluster, node, .. } = &identity.enrolment;
         let ledger =
             Ledger::open(&data_dir.join("ledger"), cluster.clone(), identity.intent_key())?;
-        tracing::info!(%cluster, %node, intents = ledger.intents.load().held.len(), "starting");
+        tracing::info!(%cluster, %node, intents = ledger.intents.load().in_effect.len(), "starting");
         Ok(Self {
             identity,
             ledger,
             journal: Journal::open(data_dir)?,
-            board,
+            reporter,
             replicas: Replicas::open(data_dir)?,
             rewinds: watch::Sender::default(),
             data_dir: data_dir.to_owned(),

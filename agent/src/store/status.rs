@@ -14,7 +14,7 @@ use tokio::sync::watch;
 pub const HOLD: &str = "hold";
 
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Posted {
+pub struct NodeStatus {
     pub health: Health,
     pub statuses: BTreeMap<Subject, Status>,
     /// All of them, sorted. `health` has only the first.
@@ -23,30 +23,30 @@ pub struct Posted {
     pub link: Option<Result<SocketAddr, String>>,
 }
 
-impl Posted {
+impl NodeStatus {
     /// Whether new intents can reach this agent's ledger; `None` until it has tried the hub.
-    pub fn hears_the_hub(&self) -> Option<bool> {
+    pub fn receives_intents(&self) -> Option<bool> {
         Some(self.link.as_ref()?.is_ok() && !self.health.problems.contains_key("ledger"))
     }
 }
 
-pub struct Board(watch::Sender<Posted>);
+pub struct StatusReporter(watch::Sender<NodeStatus>);
 
-impl Board {
+impl StatusReporter {
     pub fn new(has_edge: bool) -> Self {
         let health = Health { edge: has_edge, ..Health::default() };
-        Self(watch::Sender::new(Posted { health, ..Posted::default() }))
+        Self(watch::Sender::new(NodeStatus { health, ..NodeStatus::default() }))
     }
 
-    pub fn watch(&self) -> watch::Receiver<Posted> {
+    pub fn watch(&self) -> watch::Receiver<NodeStatus> {
         self.0.subscribe()
     }
 
     /// Posts how the latest attempt of `part` went. A lasting problem is logged once.
-    pub fn outcome<T, E: Display>(&self, part: &str, outcome: Result<T, E>) -> Option<T> {
+    pub fn report<T, E: Display>(&self, part: &str, outcome: Result<T, E>) -> Option<T> {
         let problem = outcome.as_ref().err().map(|error| format!("{error:#}"));
-        self.0.send_if_modified(|posted| {
-            let problems = &mut posted.health.problems;
+        self.0.send_if_modified(|latest| {
+            let problems = &mut latest.health.problems;
             if problems.get(part) == problem.as_ref() {
                 return false;
             }
@@ -63,53 +63,53 @@ impl Board {
     }
 
     pub fn clear(&self, part: &str) {
-        self.0.send_if_modified(|posted| posted.health.problems.remove(part).is_some());
+        self.0.send_if_modified(|latest| latest.health.problems.remove(part).is_some());
     }
 
     /// An agent that is not the writer has nothing to say about objects.
     pub fn set_writer(&self, writer: bool) {
-        self.0.send_modify(|posted| {
-            posted.health.writer = writer;
-            (posted.health.inventory, posted.health.capacity) = (None, None);
-            posted.health.unmanaged_hosts.clear();
-            posted.statuses.retain(|subject, _| !matches!(subject, Subject::Object(_)));
+        self.0.send_modify(|latest| {
+            latest.health.writer = writer;
+            (latest.health.inventory, latest.health.capacity) = (None, None);
+            latest.health.unmanaged_hosts.clear();
+            latest.statuses.retain(|subject, _| !matches!(subject, Subject::Object(_)));
         });
     }
 
     /// Returns whether this is news.
-    pub fn post(&self, subject: Subject, status: Status) -> bool {
-        self.0.send_if_modified(|posted| {
-            let is_news = posted.statuses.get(&subject) != Some(&status);
-            posted.statuses.insert(subject, status);
+    pub fn set_status(&self, subject: Subject, status: Status) -> bool {
+        self.0.send_if_modified(|latest| {
+            let is_news = latest.statuses.get(&subject) != Some(&status);
+            latest.statuses.insert(subject, status);
             is_news
         })
     }
 
-    pub fn post_link(&self, link: Result<SocketAddr, String>) {
+    pub fn set_link(&self, link: Result<SocketAddr, String>) {
         if link.is_ok() {
             crate::model::metrics::linked();
         }
-        self.0.send_modify(|posted| posted.link = Some(link));
+        self.0.send_modify(|latest| latest.link = Some(link));
     }
 
-    pub fn withdraw(&self, subject: &Subject) {
-        self.0.send_if_modified(|posted| posted.statuses.remove(subject).is_some());
+    pub fn remove_status(&self, subject: &Subject) {
+        self.0.send_if_modified(|latest| latest.statuses.remove(subject).is_some());
     }
 
     /// Replaces the list of refused services. Each is logged when it first appears.
-    pub fn post_refusals(&self, mut refusals: Vec<RefusedService>) {
+    pub fn set_refusals(&self, mut refusals: Vec<RefusedService>) {
         /// Enough to work from, and few enough for a view of a whole fleet.
         const REPORTED: usize = 50;
 
         refusals.sort_unstable();
-        self.0.send_if_modified(|posted| {
-            for new in refusals.iter().filter(|it| posted.refusals.binary_search(it).is_err()) {
+        self.0.send_if_modified(|latest| {
+            for new in refusals.iter().filter(|it| latest.refusals.binary_search(it).is_err()) {
                 tracing::warn!(service = ?new.service, "refused: {}", new.reason);
             }
             let reported = &refusals[..refusals.len().min(REPORTED)];
-            let is_news = posted.health.refused_services != reported;
-            reported.clone_into(&mut posted.health.refused_services);
-            posted.refusals = refusals;
+            let is_news = latest.health.refused_services != reported;
+            reported.clone_into(&mut latest.health.refused_services);
+            latest.refusals = refusals;
             is_news
         });
     }
@@ -133,13 +133,13 @@ impl Board {
     }
 
     /// Replaces every status of routes.
-    pub fn post_routes(&self, statuses: BTreeMap<Subject, Status>) {
-        self.0.send_if_modified(|posted| {
+    pub fn set_routes(&self, statuses: BTreeMap<Subject, Status>) {
+        self.0.send_if_modified(|latest| {
             let is_routes = |subject: &Subject| matches!(subject, Subject::Routes(_));
-            let is_news = posted.statuses.iter().filter(|(it, _)| is_routes(it)).ne(&statuses);
+            let is_news = latest.statuses.iter().filter(|(it, _)| is_routes(it)).ne(&statuses);
             if is_news {
-                posted.statuses.retain(|subject, _| !is_routes(subject));
-                posted.statuses.extend(statuses);
+                latest.statuses.retain(|subject, _| !is_routes(subject));
+                latest.statuses.extend(statuses);
             }
             is_news
         });

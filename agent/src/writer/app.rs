@@ -17,15 +17,15 @@ use tracing::Instrument;
 
 use super::mesh::Mesh;
 use crate::model::certificates::Certificates;
-use crate::model::error::{ApiError, Setback};
-use crate::model::intents::{Fate, Intents};
-use crate::model::local::{Adjustments, Mask, Revert};
+use crate::model::error::{ApiError, ReconcileError};
+use crate::model::intents::{DesiredState, Intents};
+use crate::model::local::{Adjustments, Replacement, Revert};
 use crate::store::cluster::failures::LastFailure;
 use crate::store::cluster::job_history::{JobHistory, JobVersion};
+use crate::store::cluster::local;
 use crate::store::cluster::mirror::{self, Outdated};
 use crate::store::cluster::revisions::Revisions;
-use crate::store::cluster::rulings;
-use crate::writer::jobs::{self, Care, Observed, Outcome, Verdict};
+use crate::writer::jobs::{self, ApplyOptions, Observed, Outcome, Verdict};
 use crate::writer::tenants::Tenants;
 use crate::writer::{Context, Term, resources};
 
@@ -39,23 +39,23 @@ pub async fn reconcile(
     (mesh, certificates): (&Mesh<'_>, &Snapshot<Certificates>),
     intents: &Intents,
     id: &AppId,
-) -> Result<Option<Status>, Setback> {
+) -> Result<Option<Status>, ReconcileError> {
     let cx = term.cx;
     let copy = async {
-        match intents.held.get(&ObjectKey::App(id.clone())) {
+        match intents.in_effect.get(&ObjectKey::App(id.clone())) {
             Some(intent) => mirror::add(cx.store, intent).await,
             None => Ok(Outdated::default()),
         }
     };
     let look = async {
-        let Fate::Run(app, _) = intents.fate(id).1 else { return None };
+        let DesiredState::Run(app, _) = intents.desired_state(id).1 else { return None };
         Some((jobs::observe(cx, id, &app.components).await, Instant::now()))
     };
     // A deploy waits for as few of Consul's writes as it can: looking changes nothing, and the
     // older copy can go afterwards.
-    let (outdated, glance) = tokio::join!(copy, look);
-    let (outdated, is_to_run) = (outdated?, glance.is_some());
-    let status = carry_out(term, tenants, (mesh, certificates), intents, id, glance).await;
+    let (outdated, observation) = tokio::join!(copy, look);
+    let (outdated, is_to_run) = (outdated?, observation.is_some());
+    let status = carry_out(term, tenants, (mesh, certificates), intents, id, observation).await;
     match outdated.delete(cx.store).await {
         // Only an app that runs is sure of another pass, and a copy left over could bring one back.
         Err(error) if !is_to_run => status.and(Err(error.into())),
@@ -69,67 +69,69 @@ async fn carry_out(
     (mesh, certificates): (&Mesh<'_>, &Snapshot<Certificates>),
     intents: &Intents,
     id: &AppId,
-    glance: Option<(Result<Observed, ApiError>, Instant)>,
-) -> Result<Option<Status>, Setback> {
-    let (cx, intent, mask) = (term.cx, intents.app(id), intents.mask(id));
-    let is_held = intents.overlay.hold_on(id).is_some();
-    if let (Some(ruling), Some(intent)) = (intents.overlay.get(Some(id)), intent)
-        && ruling.outlived_by(intent).is_some()
+    observation: Option<(Result<Observed, ApiError>, Instant)>,
+) -> Result<Option<Status>, ReconcileError> {
+    let (cx, intent, replacement) = (term.cx, intents.app(id), intents.replacement(id));
+    let on_hold = intents.overlay.hold_on(id).is_some();
+    if let (Some(decisions), Some(intent)) = (intents.overlay.get(Some(id)), intent)
+        && decisions.outlived_by(intent).is_some()
     {
-        rulings::amend(cx.store, Some(id), |ruling| {
-            *ruling = ruling.outlived_by(intent).unwrap_or_else(|| ruling.clone());
+        local::amend(cx.store, Some(id), |decisions| {
+            *decisions = decisions.outlived_by(intent).unwrap_or_else(|| decisions.clone());
             Ok(())
         })
         .await?;
     }
 
-    let (version, fate) = intents.fate(id);
-    let condition = match fate {
-        Fate::Run(app, tenant) => {
+    let (version, desired_state) = intents.desired_state(id);
+    let condition = match desired_state {
+        DesiredState::Run(app, tenant) => {
             // On hold it repairs nothing, but still finds out whether jobs log in to Consul.
-            if let Err(setback) = tenants.require(&id.env_id()).await {
+            if let Err(error) = tenants.require(&id.env_id()).await {
                 // The earlier tenant may have had an app of this name, which nothing else would end.
-                if !is_held && tenants.is_changing_hands(intents, &id.tenant).await? {
+                if !on_hold && tenants.is_changing_hands(intents, &id.tenant).await? {
                     let cause = tenants.permitted(intents, id, Cause::Purged).await?;
                     jobs::remove(term, id, cause, version).await?;
                     forget_instances(term, id).await?;
                 }
-                return Err(setback);
+                return Err(error);
             }
-            if !is_held {
+            if !on_hold {
                 mesh.require(app).await?;
             }
-            let is_revert = match (mask, intent) {
-                (Some(mask), _) => matches!(mask, Mask::Revert(_)),
+            let is_revert = match (replacement, intent) {
+                (Some(replacement), _) => matches!(replacement, Replacement::Revert(_)),
                 // A cluster that the app comes to afterwards has yet to run its tasks.
                 (None, Some(intent)) if intent.is_rollback => {
                     Revisions::list(cx.store, id).await?.has_any_before(intent.version.content)
                 }
                 (None, _) => false,
             };
-            let seen = match glance {
+            let seen = match observation {
                 Some((seen, at)) if at.elapsed() < FRESH => seen,
                 _ => jobs::observe(cx, id, &app.components).await,
             };
             let seen = seen?;
-            if !is_held && Box::pin(tenants.logins.mend(cx, app, &seen)).await? {
-                return Err(Setback::Waiting("new instances, as Consul has lost their tokens"));
+            if !on_hold && Box::pin(tenants.logins.mend(cx, app, &seen)).await? {
+                return Err(ReconcileError::Waiting(
+                    "new instances, as Consul has lost their tokens",
+                ));
             }
             let mut attempt = Attempt::new(term, app, tenant.id, version.content, &seen);
             let versions = job_versions(&seen);
-            let care = Care { is_revert, is_held };
+            let options = ApplyOptions { is_revert, on_hold };
             let request_id =
-                intent.filter(|_| mask.is_none()).and_then(|it| it.request_id.as_ref());
+                intent.filter(|_| replacement.is_none()).and_then(|it| it.request_id.as_ref());
             let span = tracing::error_span!("request", request_id, app = %id);
             let Outcome { status, verdict } =
-                resources::reconcile(term, app, tenant, version, care, seen)
+                resources::reconcile(term, app, tenant, version, options, seen)
                     .instrument(span)
                     .await?;
             let mut condition = status.condition;
-            if !is_held {
+            if !on_hold {
                 let is_healthy = verdict == Verdict::Passed;
                 JobHistory::note(&term.records, id, &versions, app.revision, is_healthy).await?;
-                if let Some(intent) = intent.filter(|_| mask.is_none()) {
+                if let Some(intent) = intent.filter(|_| replacement.is_none()) {
                     condition = judge(term, id, intent, &mut attempt, condition, verdict).await?;
                 }
                 if verdict == Verdict::Failed {
@@ -139,8 +141,8 @@ async fn carry_out(
             let condition = certificates.load().qualify(app, condition);
             return Ok(Some(Status { condition, ..status }));
         }
-        Fate::Remove(_) if is_held => Condition::new(Phase::Pending, "it is to be removed"),
-        Fate::Remove(cause) => {
+        DesiredState::Remove(_) if on_hold => Condition::new(Phase::Pending, "it is to be removed"),
+        DesiredState::Remove(cause) => {
             let version = version.max(intents.end_of_tenant(&id.tenant).unwrap_or(version));
             let cause = tenants.permitted(intents, id, cause).await?;
             let condition = jobs::remove(term, id, cause, version).await?;
@@ -150,8 +152,8 @@ async fn carry_out(
             }
             condition
         }
-        Fate::Leave if intent.is_none() && mask.is_none() => return Ok(None),
-        Fate::Leave => Condition::new(Phase::Pending, "waiting for its tenant"),
+        DesiredState::Leave if intent.is_none() && replacement.is_none() => return Ok(None),
+        DesiredState::Leave => Condition::new(Phase::Pending, "waiting for its tenant"),
     };
     Ok(Some(Status::new(version, condition)))
 }
@@ -173,7 +175,7 @@ async fn judge(
     attempt: &mut Attempt<'_>,
     condition: Condition,
     verdict: Verdict,
-) -> Result<Condition, Setback> {
+) -> Result<Condition, ReconcileError> {
     let cx = term.cx;
     if verdict == Verdict::Undecided {
         let is_starting = condition.phase == Phase::Progressing;
@@ -200,7 +202,7 @@ async fn judge(
     };
     attempt.keep(&condition.message).await?;
     revert(cx, id, content, good, &condition).await?;
-    Err(Setback::Waiting("the last good revision to be restored"))
+    Err(ReconcileError::Waiting("the last good revision to be restored"))
 }
 
 /// Has every node go back to the `good` revision.
@@ -210,14 +212,14 @@ async fn revert(
     failed: Generation,
     good: AppIntent,
     failure: &Condition,
-) -> Result<(), Setback> {
+) -> Result<(), ReconcileError> {
     let message = format!("went back to revision {}: {}", good.revision, failure.message);
     let good = AppIntent { source: Blob::default(), ..good };
     let revert = Revert { failed, reason: failure.message.clone(), good };
-    let is_news = rulings::amend(cx.store, Some(id), |ruling| {
-        let is_news = ruling.revert.as_ref().is_none_or(|it| it.failed < failed);
+    let is_news = local::amend(cx.store, Some(id), |decisions| {
+        let is_news = decisions.revert.as_ref().is_none_or(|it| it.failed < failed);
         if is_news {
-            ruling.revert = Some(revert.clone().into());
+            decisions.revert = Some(revert.clone().into());
         }
         Ok(is_news)
     });
@@ -228,15 +230,15 @@ async fn revert(
 }
 
 /// Leaves nothing in the cluster that could bring a removed app back.
-async fn forget(term: &Term<'_>, intents: &Intents, id: &AppId) -> Result<(), Setback> {
+async fn forget(term: &Term<'_>, intents: &Intents, id: &AppId) -> Result<(), ReconcileError> {
     let cx = term.cx;
     forget_instances(term, id).await?;
     Revisions::list(cx.store, id).await?.clear(&term.records).await?;
     if let Some(seen) = intents.overlay.get(Some(id)) {
-        rulings::amend(cx.store, Some(id), |ruling| {
-            if ruling.serial == seen.serial {
-                (ruling.r#override, ruling.revert, ruling.abandoned) = (None, None, false);
-                ruling.adjustments = Adjustments::default();
+        local::amend(cx.store, Some(id), |decisions| {
+            if decisions.serial == seen.serial {
+                (decisions.r#override, decisions.revert, decisions.abandoned) = (None, None, false);
+                decisions.adjustments = Adjustments::default();
             }
             Ok(())
         })
@@ -245,15 +247,15 @@ async fn forget(term: &Term<'_>, intents: &Intents, id: &AppId) -> Result<(), Se
     Ok(())
 }
 
-async fn forget_instances(term: &Term<'_>, id: &AppId) -> Result<(), Setback> {
+async fn forget_instances(term: &Term<'_>, id: &AppId) -> Result<(), ReconcileError> {
     LastFailure::delete(&term.records, id).await?;
     JobHistory::delete(&term.records, id).await
 }
 
 /// Adds which revision and which secrets the status is of, and what the site has decided about the app.
 pub fn annotate(intents: &Intents, id: &AppId, status: &mut Status) {
-    let mask = intents.mask(id);
-    if let (_, Fate::Run(app, _)) = intents.fate(id) {
+    let replacement = intents.replacement(id);
+    if let (_, DesiredState::Run(app, _)) = intents.desired_state(id) {
         status.revision = Some(app.revision).filter(|revision| *revision > 0);
         let read = app.components.iter().flat_map(Component::secrets).filter_map(|path| {
             let key = ObjectKey::Secret(SecretId { env: id.env_id(), path: path.clone() });
@@ -263,12 +265,12 @@ pub fn annotate(intents: &Intents, id: &AppId, status: &mut Status) {
     }
     // The hub's revision is not what runs, however well the other one does.
     let Condition { phase, message } = &status.condition;
-    let (phase, message) = match mask {
-        Some(Mask::Override(it)) => (
+    let (phase, message) = match replacement {
+        Some(Replacement::Override(it)) => (
             Phase::Degraded.max(*phase),
             format!("overridden {}, until an admin accepts or reverts that; {message}", it.note),
         ),
-        Some(Mask::Revert(Revert { reason, good, .. })) => (
+        Some(Replacement::Revert(Revert { reason, good, .. })) => (
             Phase::RolledBack.max(*phase),
             format!("back on revision {} ({message}) after a failure: {reason}", good.revision),
         ),

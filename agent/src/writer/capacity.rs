@@ -1,7 +1,7 @@
 //! Tells the hub how much the cluster can run, for its placements and quotas.
 
 use crate::clients::Nomad;
-use crate::store::status::Board;
+use crate::store::status::StatusReporter;
 use std::convert::Infallible;
 use std::time::Duration;
 
@@ -11,14 +11,14 @@ use tokio::time::sleep;
 /// since it counts its own apps itself.
 const PERIOD: Duration = Duration::from_secs(10);
 
-pub async fn report(nomad: &Nomad, board: &Board) -> Infallible {
+pub async fn report(nomad: &Nomad, reporter: &StatusReporter) -> Infallible {
     // The hub takes a capacity with no inventory to mean that none will come.
-    drop(board.watch().wait_for(|it| it.health.inventory.is_some()).await);
+    drop(reporter.watch().wait_for(|it| it.health.inventory.is_some()).await);
     loop {
         // The writer's probe already reports a Nomad that cannot be reached.
         let capacity = nomad.capacity().await;
         let capacity = capacity.inspect_err(|error| tracing::debug!("no capacity: {error}"));
-        board.set_capacity(capacity.ok());
+        reporter.set_capacity(capacity.ok());
         sleep(PERIOD).await;
     }
 }

@@ -3,9 +3,9 @@
 pub mod plan;
 
 use crate::clients::{Vault, acme};
-use crate::model::certificates::orders::Shelf;
+use crate::model::certificates::orders::CertificateOrders;
 use crate::model::settings::Access;
-use crate::model::settings::Live;
+use crate::model::settings::LiveSettings;
 use crate::model::settings::issuers::VaultPki;
 use anyhow::{Context, ensure};
 use nomadpaas_daemon::Sources;
@@ -24,10 +24,10 @@ use nomadpaas_shared::names::HostPattern;
 use tokio::time::sleep;
 
 use super::certificates::plan::{Action, Step};
-use crate::clients::backoff::Retry;
+use crate::clients::backoff::Backoff;
 use crate::model::certificates::needs::Needs;
 use crate::model::certificates::orders::{Attempts, Issued, Record, Slot};
-use crate::model::error::Setback;
+use crate::model::error::ReconcileError;
 use crate::model::settings::issuers::{Issuer, Issuers};
 use crate::store::cluster::{Records, certificates};
 
@@ -46,42 +46,42 @@ const REST: Duration = Duration::from_secs(1);
 /// An order that a change of issuers cuts short is tried again, like one that a crash did.
 pub async fn order(
     records: &Records<'_>,
-    settings: &Snapshot<Live>,
-    shelf: &Snapshot<Option<Shelf>>,
+    settings: &Snapshot<LiveSettings>,
+    orders: &Snapshot<Option<CertificateOrders>>,
 ) -> Infallible {
-    let start = async |issuers| order_from(records, settings, shelf, &issuers).await;
+    let start = async |issuers| order_from(records, settings, orders, &issuers).await;
     settings.drive_on(|live| live.issuers.clone(), start).await
 }
 
 async fn order_from(
     records: &Records<'_>,
-    settings: &Snapshot<Live>,
-    shelf: &Snapshot<Option<Shelf>>,
+    settings: &Snapshot<LiveSettings>,
+    orders: &Snapshot<Option<CertificateOrders>>,
     issuers: &Issuers,
 ) -> Infallible {
     let store = records.store;
-    let (mut new_intents, mut new_shelf) = (store.ledger.intents.follow(), shelf.follow());
+    let (mut new_intents, mut new_orders) = (store.ledger.intents.follow(), orders.follow());
     let (mut busy, mut running) = (BTreeSet::new(), FuturesUnordered::new());
     loop {
         let mut pause = LONGEST_SLEEP;
-        if let Some(shelf) = &*shelf.load() {
+        if let Some(orders) = &*orders.load() {
             let needs = Needs::new(&store.ledger.intents.load(), store.data_key());
-            for step in plan::steps(issuers, &needs, shelf) {
+            for step in plan::steps(issuers, &needs, orders) {
                 if let Ok(wait) = (step.due - Utc::now()).to_std() {
                     pause = pause.min(wait);
                 } else if busy.len() < PARALLEL_STEPS && busy.insert(step.host.clone()) {
-                    let slot = shelf.get(&step.host).cloned().unwrap_or_default();
+                    let slot = orders.get(&step.host).cloned().unwrap_or_default();
                     running.push(take(records, settings, step, slot));
                 }
             }
         }
         if running.is_empty() {
-            store.board.clear(ORDERS);
+            store.reporter.clear(ORDERS);
         }
         tokio::select! {
             Some(host) = running.next() => drop(busy.remove(&host)),
             _ = new_intents.next() => {}
-            _ = new_shelf.next() => {}
+            _ = new_orders.next() => {}
             () = sleep(pause) => {}
         }
     }
@@ -89,7 +89,7 @@ async fn order_from(
 
 async fn take(
     records: &Records<'_>,
-    settings: &Snapshot<Live>,
+    settings: &Snapshot<LiveSettings>,
     Step { host, action, .. }: Step<'_>,
     slot: Slot,
 ) -> HostPattern {
@@ -97,8 +97,8 @@ async fn take(
         Action::Order(issuer) => attempt(records, settings, issuer, &host, slot).await,
         Action::Drop => certificates::swap(records, &host, slot.index, None).await.map(drop),
     };
-    if !matches!(outcome, Err(Setback::Overtaken)) {
-        records.store.board.outcome(ORDERS, outcome);
+    if !matches!(outcome, Err(ReconcileError::Conflict)) {
+        records.store.reporter.report(ORDERS, outcome);
     }
     sleep(REST).await;
     host
@@ -107,11 +107,11 @@ async fn take(
 /// Fails only if the cluster's store does. An issuer's refusal is the host's own affair.
 async fn attempt(
     records: &Records<'_>,
-    settings: &Snapshot<Live>,
+    settings: &Snapshot<LiveSettings>,
     issuer: Issuer<'_>,
     host: &HostPattern,
     Slot { index, mut record }: Slot,
-) -> Result<(), Setback> {
+) -> Result<(), ReconcileError> {
     let attempts = plan::next_attempt(&record, issuer, Utc::now());
     record.attempts = Some(attempts.clone());
     let index = certificates::swap(records, host, index, Some(&record)).await?;
@@ -133,13 +133,15 @@ async fn attempt(
     }
 
     // A certificate counts against the authority's limits, so it is worth waiting for Consul.
-    let mut retry = Retry::local();
+    let mut backoff = Backoff::local();
     loop {
         match certificates::swap(records, host, index, Some(&record)).await {
-            failed @ Err(Setback::Api(_)) => drop(records.store.board.outcome(ORDERS, failed)),
+            failed @ Err(ReconcileError::Api(_)) => {
+                records.store.reporter.report(ORDERS, failed);
+            }
             answered => return answered.map(drop),
         }
-        retry.pause().await;
+        backoff.pause().await;
     }
 }
 

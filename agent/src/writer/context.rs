@@ -3,7 +3,7 @@
 use super::jobs::Promises;
 use super::tenants::Tenancy;
 use crate::clients::{Clients, Consul, Nomad, Vault};
-use crate::model::settings::Live;
+use crate::model::settings::LiveSettings;
 use crate::store::Store;
 use crate::store::cluster::Records;
 use nomadpaas_daemon::snapshot::Snapshot;
@@ -12,7 +12,7 @@ use tokio::sync::Mutex;
 /// What it takes to look at the cluster's tenants, secrets and jobs.
 pub struct Context<'a> {
     pub store: &'a Store,
-    pub settings: &'a Snapshot<Live>,
+    pub settings: &'a Snapshot<LiveSettings>,
     pub nomad: &'a Nomad,
     pub consul: &'a Consul,
     pub vault: Option<&'a Vault>,
@@ -25,7 +25,7 @@ pub struct Context<'a> {
 impl<'a> Context<'a> {
     pub fn new(
         store: &'a Store,
-        settings: &'a Snapshot<Live>,
+        settings: &'a Snapshot<LiveSettings>,
         (nomad, consul, vault): &'a Clients,
     ) -> Self {
         Self {

@@ -17,16 +17,16 @@ use tokio::time::{Instant, sleep_until};
 use super::app;
 use super::mesh::Mesh;
 use super::queue::Queue;
-use super::waiting::Gate;
-use crate::clients::backoff::Retry;
+use super::waiting::WaitingIntents;
+use crate::clients::backoff::Backoff;
 use crate::clients::consul::Cursor;
 use crate::model::catalog::Catalog;
 use crate::model::certificates::Certificates;
-use crate::model::certificates::orders::Shelf;
-use crate::model::error::{ApiError, Setback};
-use crate::model::intents::{Fate, Intents};
+use crate::model::certificates::orders::CertificateOrders;
+use crate::model::error::{ApiError, ReconcileError};
+use crate::model::intents::{DesiredState, Intents};
 use crate::store::Store;
-use crate::store::cluster::{mirror, rulings};
+use crate::store::cluster::{local, mirror};
 use crate::store::status::HOLD;
 use crate::writer::tenants::Tenants;
 use crate::writer::{Context, Term, jobs, mesh, secrets};
@@ -52,22 +52,22 @@ const WAKE_UPS: usize = 256;
 pub struct NodeViews<'a> {
     pub catalog: &'a Snapshot<Option<Catalog>>,
     pub certificates: &'a Snapshot<Certificates>,
-    pub shelf: &'a Snapshot<Option<Shelf>>,
+    pub orders: &'a Snapshot<Option<CertificateOrders>>,
 }
 
 /// Takes in the intents and rulings that the last writer may have gone by, and this ledger lacks.
 /// False if that still fails after `patience`, as it does on a full disk.
 pub async fn catch_up(store: &Store, patience: Duration) -> bool {
     let pull = async || {
-        rulings::pull(store, &mut Cursor::default()).await?;
+        local::pull(store, &mut Cursor::default()).await?;
         mirror::pull(store, &mut Cursor::default()).await
     };
-    let (mut retry, started) = (Retry::local(), Instant::now());
-    while store.board.outcome("mirror", pull().await).is_none() {
+    let (mut backoff, started) = (Backoff::local(), Instant::now());
+    while store.reporter.report("mirror", pull().await).is_none() {
         if started.elapsed() >= patience {
             return false;
         }
-        retry.pause().await;
+        backoff.pause().await;
     }
     true
 }
@@ -76,16 +76,17 @@ pub async fn catch_up(store: &Store, patience: Duration) -> bool {
 pub async fn serve(term: &Term<'_>, views: &NodeViews<'_>) -> Infallible {
     let cx = term.cx;
     let (wake, woken) = mpsc::channel(WAKE_UPS);
-    let (gate, mesh) = (Gate::new(&term.records, cx.settings), Mesh::new(cx.store, cx.consul));
+    let (waiting, mesh) =
+        (WaitingIntents::new(&term.records, cx.settings), Mesh::new(cx.store, cx.consul));
     tokio::select! {
         biased;
-        never = watchdog::watch("budget", gate.keep_time()) => never,
-        never = crate::writer::capacity::report(cx.nomad, &cx.store.board) => never,
+        never = watchdog::watch("budget", waiting.keep_time()) => never,
+        never = crate::writer::capacity::report(cx.nomad, &cx.store.reporter) => never,
         never = jobs::inventory::report(term) => never,
-        never = super::unmanaged_hosts::report(views.catalog, &cx.store.board) => never,
+        never = super::unmanaged_hosts::report(views.catalog, &cx.store.reporter) => never,
         never = follow_nomad(cx, wake) => never,
-        never = work(term, views, &mesh, &gate, woken) => never,
-        never = super::certificates::order(&term.records, cx.settings, views.shelf) => never,
+        never = work(term, views, &mesh, &waiting, woken) => never,
+        never = super::certificates::order(&term.records, cx.settings, views.orders) => never,
         never = watchdog::watch("logins", crate::writer::tenants::login::maintain(cx)) => never,
         never = watchdog::watch("mesh", mesh.repair()) => never,
     }
@@ -95,7 +96,7 @@ async fn work(
     term: &Term<'_>,
     views: &NodeViews<'_>,
     mesh: &Mesh<'_>,
-    gate: &Gate<'_>,
+    waiting: &WaitingIntents<'_>,
     mut woken: mpsc::Receiver<ObjectKey>,
 ) -> Infallible {
     let (cx, tenants) = (term.cx, Tenants::new(term).await);
@@ -115,13 +116,13 @@ async fn work(
     loop {
         let hold = intents.overlay.cluster_hold();
         cx.store
-            .board
-            .outcome(HOLD, hold.map_or(Ok(()), |it| Err(format!("the cluster is held {it}"))));
+            .reporter
+            .report(HOLD, hold.map_or(Ok(()), |it| Err(format!("the cluster is held {it}"))));
         let due = queue.next_due().filter(|_| passes.len() < PARALLEL_PASSES);
         tokio::select! {
             biased;
             () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {
-                passes.extend(queue.take().map(|key| watchdog::watch("writer", pass(term, &tenants, (mesh, views.certificates), gate, key))));
+                passes.extend(queue.take().map(|key| watchdog::watch("writer", pass(term, &tenants, (mesh, views.certificates), waiting, key))));
             }
             Some((key, again)) = passes.next() => {
                 queue.done(&key);
@@ -178,7 +179,7 @@ fn changed_intents(old: &Intents, new: &Intents) -> Vec<ObjectKey> {
 /// The apps that are bound to `key`, if it is a claim. Its pass may have changed their secret.
 fn bound_apps(intents: &Intents, key: &ObjectKey) -> Vec<ObjectKey> {
     let ObjectKey::App(id) = key else { return Vec::new() };
-    let Fate::Run(app, _) = intents.fate(id).1 else { return Vec::new() };
+    let DesiredState::Run(app, _) = intents.desired_state(id).1 else { return Vec::new() };
     if app.components.iter().all(|component| component.claim().is_none()) {
         return Vec::new();
     }
@@ -210,19 +211,19 @@ async fn pass(
     term: &Term<'_>,
     tenants: &Tenants<'_>,
     others: (&Mesh<'_>, &Snapshot<Certificates>),
-    gate: &Gate<'_>,
+    waiting: &WaitingIntents<'_>,
     key: ObjectKey,
 ) -> (ObjectKey, Option<Duration>) {
     let cx = term.cx;
-    let kept_out = gate.review(&key).await;
+    let kept_out = waiting.review(&key).await;
     let intents = cx.store.ledger.intents.load();
     let version = match &key {
-        ObjectKey::App(id) => Some(intents.fate(id).0),
+        ObjectKey::App(id) => Some(intents.desired_state(id).0),
         _ => intents.version_in_effect(&key),
     };
     let mut status = reconcile(term, tenants, others, &intents, &key)
         .await
-        .unwrap_or_else(|setback| version.map(|version| Status::new(version, setback.into())));
+        .unwrap_or_else(|error| version.map(|version| Status::new(version, error.into())));
 
     let phase = status.as_ref().map(|status| status.condition.phase);
     let again = pace(&intents, &key, phase, kept_out.as_ref().map(|(_, why)| why.phase));
@@ -237,11 +238,11 @@ async fn pass(
     match status {
         Some(status) => {
             let Condition { phase, message } = status.condition.clone();
-            if cx.store.board.post(Subject::Object(key.clone()), status) {
+            if cx.store.reporter.set_status(Subject::Object(key.clone()), status) {
                 tracing::info!(%key, %phase, "{message}");
             }
         }
-        None => cx.store.board.withdraw(&Subject::Object(key.clone())),
+        None => cx.store.reporter.remove_status(&Subject::Object(key.clone())),
     }
     (key, again)
 }
@@ -253,16 +254,17 @@ fn pace(
     in_effect: Option<Phase>,
     waiting: Option<Phase>,
 ) -> Option<Duration> {
-    let (hold, mask) = match key {
-        ObjectKey::App(id) => (intents.overlay.hold_on(id), intents.mask(id)),
+    let (hold, replacement) = match key {
+        ObjectKey::App(id) => (intents.overlay.hold_on(id), intents.replacement(id)),
         _ => (intents.overlay.cluster_hold(), None),
     };
-    let is_removal = intents.held.get(key).is_some_and(|it| matches!(it.body, Body::Removal(_)));
+    let is_removal =
+        intents.in_effect.get(key).is_some_and(|it| matches!(it.body, Body::Removal(_)));
     match (in_effect, waiting) {
         _ if hold.is_some() => Some(SETTLED),
         (_, Some(Phase::Progressing | Phase::Unknown)) => Some(UNSETTLED),
         (None, None) => None,
-        (Some(Phase::Healthy), None) if is_removal && mask.is_none() => None,
+        (Some(Phase::Healthy), None) if is_removal && replacement.is_none() => None,
         (None | Some(Phase::Healthy | Phase::RolledBack | Phase::Failed), _) => Some(SETTLED),
         _ => Some(UNSETTLED),
     }
@@ -275,11 +277,11 @@ async fn reconcile(
     others: (&Mesh<'_>, &Snapshot<Certificates>),
     intents: &Intents,
     key: &ObjectKey,
-) -> Result<Option<Status>, Setback> {
+) -> Result<Option<Status>, ReconcileError> {
     if let ObjectKey::App(id) = key {
         return app::reconcile(term, tenants, others, intents, id).await;
     }
-    let Some(intent) = intents.held.get(key) else { return Ok(None) };
+    let Some(intent) = intents.in_effect.get(key) else { return Ok(None) };
     mirror::publish(term.cx.store, intent).await?;
     let version = intent.version;
     if let Some(hold) = intents.overlay.cluster_hold() {
@@ -301,12 +303,12 @@ async fn reconcile(
 
 /// Events only say where to look, so one that is lost costs time and nothing else.
 async fn follow_nomad(cx: &Context<'_>, wake: mpsc::Sender<ObjectKey>) -> Infallible {
-    let mut retry = Retry::local();
+    let mut backoff = Backoff::local();
     loop {
         let follow = async {
             let mut events = cx.nomad.events().await?;
-            cx.store.board.clear(EVENTS);
-            retry.reset();
+            cx.store.reporter.clear(EVENTS);
+            backoff.reset();
             let mut keys: Vec<_> = cx.store.ledger.intents.load().keys().into_iter().collect();
             loop {
                 for key in keys {
@@ -321,9 +323,9 @@ async fn follow_nomad(cx: &Context<'_>, wake: mpsc::Sender<ObjectKey>) -> Infall
             }
         };
         let ended: Result<Infallible, ApiError> = follow.await;
-        cx.store.board.outcome(EVENTS, ended);
+        cx.store.reporter.report(EVENTS, ended);
         // A restore of Nomad ends the stream.
         cx.tenancy.doubt_all().await;
-        retry.pause().await;
+        backoff.pause().await;
     }
 }

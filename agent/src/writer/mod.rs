@@ -26,7 +26,7 @@ use nomadpaas_daemon::watchdog;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
-use crate::store::cluster::{Lock, binding, horizon, rewind};
+use crate::store::cluster::{Lock, binding, cutoff, rewind};
 use crate::store::status::HOLD;
 
 /// How often every agent checks on its Nomad.
@@ -52,7 +52,7 @@ pub async fn run(cx: &Context<'_>, lock: &Lock<'_>, views: &NodeViews<'_>) -> In
 async fn probe(cx: &Context<'_>, fit: &watch::Sender<bool>) -> Infallible {
     let (mut last_able, mut last_bound) = (None, None::<Instant>);
     loop {
-        match cx.store.board.outcome("nomad", cx.nomad.is_manager().await) {
+        match cx.store.reporter.report("nomad", cx.nomad.is_manager().await) {
             Some(is_manager) => last_able = is_manager.then(Instant::now),
             None => last_able = last_able.filter(|at| at.elapsed() < PATIENCE),
         }
@@ -61,7 +61,7 @@ async fn probe(cx: &Context<'_>, fit: &watch::Sender<bool>) -> Infallible {
         if last_bound.is_none_or(|at| at.elapsed() >= period) {
             match Box::pin(binding::check(cx.store, may_write)).await {
                 Ok(is_bound) => last_bound = is_bound.then(Instant::now),
-                Err(setback) => tracing::debug!("cannot check the cluster's marks: {setback}"),
+                Err(error) => tracing::debug!("cannot check the cluster's marks: {error}"),
             }
         }
         fit.send_replace(may_write && last_bound.is_some());
@@ -83,7 +83,7 @@ async fn work(term: &Term<'_>, views: &NodeViews<'_>) {
             biased;
             _ = rewinds.changed() => tracing::warn!("Consul went back in time; checking everything"),
             never = controllers::serve(term, views) => match never {},
-            never = horizon::advance(&term.records, term.cx.settings) => match never {},
+            never = cutoff::advance(&term.records, term.cx.settings) => match never {},
         }
     }
 }
@@ -99,7 +99,7 @@ async fn stand(
         let serve = async {
             let session = watchdog::watch("lock", lock.acquire()).await;
             tracing::info!("this agent is the writer");
-            cx.store.board.set_writer(true);
+            cx.store.reporter.set_writer(true);
             cx.tenancy.set_session(Some(Arc::clone(&session)));
             let term = Term::new(cx, &session);
             tokio::select! {
@@ -108,7 +108,7 @@ async fn stand(
                 () = work(&term, views) => {
                     tracing::warn!("this agent cannot catch up, and leaves the lock to another");
                     lock.release().await;
-                    cx.store.board.set_writer(false);
+                    cx.store.reporter.set_writer(false);
                     sleep(PATIENCE).await;
                 }
             }
@@ -118,12 +118,12 @@ async fn stand(
             () = serve => {}
             () = async { drop(fit.wait_for(|fit| !fit).await) } => lock.release().await,
         }
-        cx.store.board.set_writer(false);
+        cx.store.reporter.set_writer(false);
         cx.tenancy.set_session(None);
-        cx.store.board.clear(controllers::EVENTS);
-        cx.store.board.clear(HOLD);
-        cx.store.board.clear(waiting::BUDGET);
-        cx.store.board.clear(certificates::ORDERS);
-        cx.store.board.clear(crate::writer::tenants::login::PART);
+        cx.store.reporter.clear(controllers::EVENTS);
+        cx.store.reporter.clear(HOLD);
+        cx.store.reporter.clear(waiting::BUDGET);
+        cx.store.reporter.clear(certificates::ORDERS);
+        cx.store.reporter.clear(crate::writer::tenants::login::PART);
     }
 }

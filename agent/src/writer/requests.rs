@@ -10,15 +10,15 @@ use nomadpaas_shared::wire::{Answer, Declined, FrameError, Reader, Request, Writ
 use quinn::{Connection, RecvStream, SendStream};
 use serde::Serialize;
 
-use crate::writer::instances::{App, Seats};
+use crate::writer::instances::{App, StreamLimits};
 use crate::writer::tenants;
 
 /// Each on its own stream, so that a slow one holds up no other.
 pub async fn serve(cx: &Context<'_>, connection: &Connection) -> anyhow::Result<Infallible> {
-    let seats = Seats::default();
+    let limits = StreamLimits::default();
     let streams = stream::unfold((), async |()| Some((connection.accept_bi().await.ok()?, ())));
     let each = async |(send, receive)| {
-        if let Err(error) = Box::pin(answer(cx, &seats, send, receive)).await {
+        if let Err(error) = Box::pin(answer(cx, &limits, send, receive)).await {
             tracing::debug!("cannot answer the hub: {error}");
         }
     };
@@ -28,7 +28,7 @@ pub async fn serve(cx: &Context<'_>, connection: &Connection) -> anyhow::Result<
 
 async fn answer(
     cx: &Context<'_>,
-    seats: &Seats,
+    limits: &StreamLimits,
     send: SendStream,
     receive: RecvStream,
 ) -> Result<(), FrameError> {
@@ -51,7 +51,7 @@ async fn answer(
             reply(send, nomad.list_allocations(&excerpt).await).await
         }
         Ok(Request::App { app, tenant, request }) => {
-            App { cx, id: app, tenant }.answer(request, seats, (send, input)).await
+            App { cx, id: app, tenant }.answer(request, limits, (send, input)).await
         }
         Err(_) => {
             let unknown = Declined::Conflict("its agent is too old for that".into());

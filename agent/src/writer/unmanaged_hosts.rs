@@ -2,7 +2,7 @@
 
 use crate::model::catalog::Catalog;
 use crate::model::traefik::hosts::Hosts;
-use crate::store::status::Board;
+use crate::store::status::StatusReporter;
 use nomadpaas_daemon::snapshot::Snapshot;
 use nomadpaas_shared::model::status::UnmanagedHost;
 use nomadpaas_shared::names::ServiceName;
@@ -17,7 +17,7 @@ const REPORT_PAUSE: Duration = Duration::from_secs(2);
 const MAX_REPORTED: usize = 2000;
 
 /// Tells the hub, so that a deploy which claims one of the hosts can say so. Only the writer does.
-pub async fn report(catalog: &Snapshot<Option<Catalog>>, board: &Board) -> Infallible {
+pub async fn report(catalog: &Snapshot<Option<Catalog>>, reporter: &StatusReporter) -> Infallible {
     let (mut changes, mut catalog) = (catalog.follow(), catalog.load());
     loop {
         let services = Option::as_ref(&catalog).into_iter().flat_map(|it| &it.services);
@@ -27,7 +27,7 @@ pub async fn report(catalog: &Snapshot<Option<Catalog>>, board: &Board) -> Infal
                 hosts.map(|host| UnmanagedHost { host, service: name.to_string() })
             },
         );
-        board.set_unmanaged_hosts(hosts.take(MAX_REPORTED).collect());
+        reporter.set_unmanaged_hosts(hosts.take(MAX_REPORTED).collect());
         sleep(REPORT_PAUSE).await;
         catalog = changes.next().await;
     }

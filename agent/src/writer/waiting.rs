@@ -2,7 +2,7 @@
 
 pub mod decide;
 
-use crate::model::settings::Live;
+use crate::model::settings::LiveSettings;
 use crate::store::Store;
 use nomadpaas_daemon::snapshot::Snapshot;
 use std::convert::Infallible;
@@ -19,19 +19,19 @@ use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
 
 use crate::model::budget::{Budget, Limits};
-use crate::model::error::Setback;
+use crate::model::error::ReconcileError;
 use crate::model::intents::Intents;
 use crate::store::cluster::revisions::Revisions;
-use crate::store::cluster::{self, Records, Slot, mirror, rulings};
-use crate::writer::waiting::decide::Passage;
+use crate::store::cluster::{self, Records, Slot, local, mirror};
+use crate::writer::waiting::decide::Decision;
 
 pub const BUDGET: &str = "budget";
 
 /// How soon the cluster's record loses a removal that has left the window.
 const TICK: Duration = Duration::from_secs(10);
 
-pub struct Gate<'a> {
-    settings: &'a Snapshot<Live>,
+pub struct WaitingIntents<'a> {
+    settings: &'a Snapshot<LiveSettings>,
     records: &'a Records<'a>,
     /// Locked from a verdict until it is in effect, so that each removal is counted in turn.
     account: Mutex<Option<Account<'a>>>,
@@ -44,8 +44,8 @@ struct Account<'a> {
     since: Instant,
 }
 
-impl<'a> Gate<'a> {
-    pub fn new(records: &'a Records<'a>, settings: &'a Snapshot<Live>) -> Self {
+impl<'a> WaitingIntents<'a> {
+    pub fn new(records: &'a Records<'a>, settings: &'a Snapshot<LiveSettings>) -> Self {
         Self { settings, records, account: Mutex::default() }
     }
 
@@ -54,14 +54,14 @@ impl<'a> Gate<'a> {
         let version = self.records.store.ledger.intents.load().waiting.get(key)?.version;
         match self.open(key).await {
             Ok(obstacle) => Some((version, Condition::new(Phase::Pending, obstacle?))),
-            Err(setback) => Some((version, setback.into())),
+            Err(error) => Some((version, error.into())),
         }
     }
 
-    async fn open(&self, key: &ObjectKey) -> Result<Option<String>, Setback> {
+    async fn open(&self, key: &ObjectKey) -> Result<Option<String>, ReconcileError> {
         let store = self.records.store;
         match key {
-            ObjectKey::App(id) => rulings::refresh(store, id).await?,
+            ObjectKey::App(id) => local::refresh(store, id).await?,
             ObjectKey::Secret(id) => {
                 if let Some(app) = fallback_reader(store, id).await? {
                     return Ok(Some(format!("{app} needs it until its new revision is healthy")));
@@ -72,12 +72,12 @@ impl<'a> Gate<'a> {
         let mut account = watchdog::waiting(self.account.lock()).await;
         let intents = store.ledger.intents.load();
         let Some(intent) = intents.waiting.get(key) else { return Ok(None) };
-        match decide::passage(&intents, intent) {
-            Passage::Barred(obstacle) => return Ok(Some(obstacle)),
-            Passage::Charged(apps) if !self.charge(&mut account, &apps, &intents).await? => {
+        match decide::decide(&intents, intent) {
+            Decision::Barred(obstacle) => return Ok(Some(obstacle)),
+            Decision::Charged(apps) if !self.charge(&mut account, &apps, &intents).await? => {
                 return Ok(Some(self.spent()));
             }
-            Passage::Charged(_) | Passage::Free => {}
+            Decision::Charged(_) | Decision::Free => {}
         }
         mirror::publish(store, intent).await?;
         store.ledger.enact(Arc::clone(intent)).await?;
@@ -91,8 +91,8 @@ impl<'a> Gate<'a> {
             watchdog::waiting(sleep(TICK)).await;
             let mut account = watchdog::waiting(self.account.lock()).await;
             let charged = self.charge(&mut account, &[], &store.ledger.intents.load()).await;
-            if let Err(setback @ Setback::Blocked(_)) = charged {
-                store.board.outcome(BUDGET, Err::<(), _>(setback));
+            if let Err(error @ ReconcileError::Terminal(_)) = charged {
+                store.reporter.report(BUDGET, Err::<(), _>(error));
             }
         }
     }
@@ -103,7 +103,7 @@ impl<'a> Gate<'a> {
         slot: &mut Option<Account<'a>>,
         apps: &[&AppId],
         intents: &Intents,
-    ) -> Result<bool, Setback> {
+    ) -> Result<bool, ReconcileError> {
         let (store, limits) = (self.records.store, self.settings.load().deletion_budget);
         let path = cluster::key(store, BUDGET);
         // Taken, so that it is read again after a write that may or may not have happened.
@@ -122,15 +122,16 @@ impl<'a> Gate<'a> {
             account = Account { budget, since: now, ..account };
         }
         let standing = if account.budget.is_spent() { Err(self.spent()) } else { Ok(()) };
-        store.board.outcome(BUDGET, standing);
+        store.reporter.report(BUDGET, standing);
         *slot = Some(account);
         Ok(is_admitted)
     }
 
-    async fn read(&self, path: &str) -> Result<Account<'a>, Setback> {
+    async fn read(&self, path: &str) -> Result<Account<'a>, ReconcileError> {
         let stored = self.records.slot(path.to_owned()).await?;
-        let budget =
-            stored.get().map_err(|why| Setback::Blocked(format!("removals are held: {why}")))?;
+        let budget = stored
+            .get()
+            .map_err(|why| ReconcileError::Terminal(format!("removals are held: {why}")))?;
         Ok(Account { budget: budget.unwrap_or_default(), stored, since: Instant::now() })
     }
 
@@ -147,10 +148,13 @@ impl<'a> Gate<'a> {
 }
 
 /// An app that may yet go back to a revision which reads the secret.
-async fn fallback_reader(store: &Store, secret: &SecretId) -> Result<Option<AppId>, Setback> {
+async fn fallback_reader(
+    store: &Store,
+    secret: &SecretId,
+) -> Result<Option<AppId>, ReconcileError> {
     let intents = store.ledger.intents.load();
     for (version, app, _) in intents.running() {
-        if app.id.env_id() != secret.env || intents.mask(&app.id).is_some() {
+        if app.id.env_id() != secret.env || intents.replacement(&app.id).is_some() {
             continue;
         }
         let fallback = Revisions::list(store, &app.id).await?.fallback(version.content).await?;

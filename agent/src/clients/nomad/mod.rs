@@ -67,7 +67,7 @@ pub struct Nomad {
 pub enum Fenced {
     Done,
     /// Someone else wrote first, and nothing was changed.
-    Overtaken,
+    Conflict,
 }
 
 /// Nomad's API within one namespace.
@@ -180,7 +180,7 @@ impl Scoped<'_> {
     pub async fn register(self, job: &impl Serialize, index: u64) -> Result<Fenced> {
         let body = Submission { job, diff: false, enforce_index: true, job_modify_index: index };
         match self.send(self.request(Method::POST, &["jobs"]).json(&body)).await {
-            Err(error) if error.says("Enforcing job modify index") => Ok(Fenced::Overtaken),
+            Err(error) if error.says("Enforcing job modify index") => Ok(Fenced::Conflict),
             answer => answer.map(|()| Fenced::Done),
         }
     }
@@ -189,7 +189,7 @@ impl Scoped<'_> {
     /// registers it again. `None` if Nomad no longer admits it, which it says before it compares.
     pub async fn stop_at(self, id: &str, index: u64) -> Result<Option<Fenced>> {
         let job: Option<serde_json::Map<_, _>> = optional(self.get(&["job", id]).await)?;
-        let Some(mut job) = job else { return Ok(Some(Fenced::Overtaken)) };
+        let Some(mut job) = job else { return Ok(Some(Fenced::Conflict)) };
         job.insert("Stop".into(), true.into());
         match self.register(&job, index).await {
             Err(ApiError { fault: Fault::Refused { .. }, .. }) => Ok(None),

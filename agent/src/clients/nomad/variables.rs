@@ -116,7 +116,7 @@ impl Scoped<'_> {
         let response = self.nomad.http.send(request.query(&[("cas", index)])).await?;
         // A conflict comes with the stored items, which must not reach an error's text.
         if response.status() == StatusCode::CONFLICT {
-            return Ok(Fenced::Overtaken);
+            return Ok(Fenced::Conflict);
         }
         self.nomad.http.check(response).await.map(|_| Fenced::Done)
     }

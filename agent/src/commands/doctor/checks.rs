@@ -5,7 +5,7 @@ use nomadpaas_shared::names::ClusterName;
 use super::{Finding, client};
 use crate::clients::consul::Question;
 use crate::clients::{Consul, Nomad, Vault};
-use crate::model::error::{ApiError, Setback};
+use crate::model::error::{ApiError, ReconcileError};
 use crate::node::tokens::rights::{self, Right, Role};
 use crate::writer::secrets;
 use crate::writer::tenants::login;
@@ -16,9 +16,9 @@ type Report = Result<Vec<Finding>, ApiError>;
 /// does not. The firewall must see tenants' allocations and others' alike.
 const NAMESPACES: [&str; 2] = ["default", "tenant-nomadpaas-doctor"];
 
-fn judge<Probe>(right: &Right<Probe>, is_held: bool) -> Finding {
+fn judge<Probe>(right: &Right<Probe>, on_hold: bool) -> Finding {
     let what = format!("the right to {}", right.purpose);
-    if is_held {
+    if on_hold {
         Finding::Fine(what)
     } else {
         Finding::Missing { what, remedy: format!("add to the token's policy: {}", right.rule) }
@@ -28,13 +28,13 @@ fn judge<Probe>(right: &Right<Probe>, is_held: bool) -> Finding {
 pub(super) async fn nomad(nomad: &Nomad, role: Role) -> Report {
     let mut findings = Vec::new();
     for right in rights::nomad_reader() {
-        let mut is_held = true;
+        let mut on_hold = true;
         for path in right.probe {
             for namespace in NAMESPACES {
-                is_held &= nomad.within(namespace).may_read(path).await?;
+                on_hold &= nomad.within(namespace).may_read(path).await?;
             }
         }
-        findings.push(judge(&right, is_held));
+        findings.push(judge(&right, on_hold));
     }
     if !findings.iter().any(Finding::is_missing) {
         let has_vault = nomad.vault_login().await?.is_some();
@@ -84,8 +84,8 @@ pub(super) async fn logins(nomad: &Nomad, consul: &Consul) -> Report {
             .iter()
             .map(|it| Finding::Warning(format!("{}; the writer will see to it", it.finding)))
             .collect()),
-        Err(Setback::Api(error)) => Err(error),
-        Err(setback) => Ok(vec![Finding::Missing { what, remedy: setback.to_string() }]),
+        Err(ReconcileError::Api(error)) => Err(error),
+        Err(error) => Ok(vec![Finding::Missing { what, remedy: error.to_string() }]),
     }
 }
 

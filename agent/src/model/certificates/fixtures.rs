@@ -8,7 +8,7 @@ use nomadpaas_shared::names::HostPattern;
 use nomadpaas_shared::seal::SealingKey;
 
 use super::needs::Needs;
-use crate::model::certificates::orders::{Held, Issued, Record, Shelf, Slot};
+use crate::model::certificates::orders::{Cached, CertificateOrders, Issued, Record, Slot};
 use crate::model::settings::issuers::Issuers;
 
 pub const SHOP: &str = "shop.acme.test";
@@ -47,11 +47,11 @@ pub fn issued(at: i64, until: i64) -> Arc<Issued> {
     Arc::new(Issued { host: host(SHOP), issuer, at: day(at), bundle: bundle(SHOP, until) })
 }
 
-pub fn held(issued: Arc<Issued>) -> Held {
+pub fn cached(issued: Arc<Issued>) -> Cached {
     [(host(SHOP), issued)].into()
 }
 
-pub fn shelf(record: Record) -> Shelf {
+pub fn orders(record: Record) -> CertificateOrders {
     [(host(SHOP), Slot { index: 1, record })].into()
 }
 

@@ -11,9 +11,9 @@ use std::sync::Arc;
 /// An authority that is about to expire issues ever shorter certificates, without end.
 const SHORTEST_USE: TimeDelta = TimeDelta::seconds(5);
 
-pub type Shelf = BTreeMap<HostPattern, Slot>;
+pub type CertificateOrders = BTreeMap<HostPattern, Slot>;
 
-pub type Held = BTreeMap<HostPattern, Arc<Issued>>;
+pub type Cached = BTreeMap<HostPattern, Arc<Issued>>;
 
 /// The default is that of a host with no record.
 #[derive(Debug, Clone, Default, PartialEq)]

@@ -1,17 +1,22 @@
 use super::*;
 use crate::model::fixtures::{
-    app, intents, note, overridden, removal, ruling, shop, tenant, worker,
+    app, decisions, intents, note, overridden, removal, shop, tenant, worker,
 };
-use crate::model::local::{Revert, Ruling};
+use crate::model::local::{LocalDecisions, Revert};
 
 const SHOP: &str = "app/acme/default/shop";
 
 /// The image that runs, or what happens instead.
 fn outcome(intents: &Intents) -> String {
-    let (_, fate) = intents.fate(&shop());
-    assert_eq!(intents.running().count(), usize::from(matches!(fate, Fate::Run(..))));
-    match fate {
-        Fate::Run(app, _) => app.components[0].tasks[0].runtime.image().unwrap().name.to_string(),
+    let (_, desired_state) = intents.desired_state(&shop());
+    assert_eq!(
+        intents.running().count(),
+        usize::from(matches!(desired_state, DesiredState::Run(..)))
+    );
+    match desired_state {
+        DesiredState::Run(app, _) => {
+            app.components[0].tasks[0].runtime.image().unwrap().name.to_string()
+        }
         other => format!("{other:?}"),
     }
 }
@@ -41,7 +46,7 @@ fn a_removal_is_acknowledged_at_once_and_takes_effect_when_the_cluster_has_it() 
             (removal.version, "a:5")
         );
 
-        assert_eq!(intents.offer(Arc::clone(&removal), Origin::Cluster), Some(Slot::Held));
+        assert_eq!(intents.offer(Arc::clone(&removal), Origin::Cluster), Some(Slot::InEffect));
         assert_eq!((intents.waiting.len(), &*outcome(&intents)), (0, "Remove(Deleted)"));
         assert_eq!(intents.offer(removal, Origin::Hub), None);
     }
@@ -63,7 +68,7 @@ fn a_new_node_routes_an_app_whose_removal_is_held() {
 fn a_revision_waits_out_a_hold_on_its_app_or_its_cluster() {
     for scope in [Some(shop()), None] {
         let mut intents = deployed();
-        intents.overlay.insert(Ruling { app: scope, hold: Some(note()), ..ruling(1) });
+        intents.overlay.insert(LocalDecisions { app: scope, hold: Some(note()), ..decisions(1) });
         assert_eq!(intents.offer(app(6, &worker("a:6")).into(), Origin::Hub), Some(Slot::Waiting));
         assert_eq!(outcome(&intents), "a:5");
     }
@@ -71,19 +76,19 @@ fn a_revision_waits_out_a_hold_on_its_app_or_its_cluster() {
 
 #[test]
 fn an_override_masks_newer_revisions_until_the_one_made_of_it_arrives() {
-    let (mut intents, mut ruling) = (deployed(), overridden(1, 5, "fix:1"));
-    intents.overlay.insert(ruling.clone());
+    let (mut intents, mut decisions) = (deployed(), overridden(1, 5, "fix:1"));
+    intents.overlay.insert(decisions.clone());
     intents.offer(app(6, &worker("a:6")).into(), Origin::Hub);
     assert_eq!(outcome(&intents), "fix:1");
 
-    ruling.r#override.as_mut().unwrap().accepted = Some(Generation(7).into());
-    intents.overlay.insert(Ruling { serial: 2, ..ruling.clone() });
+    decisions.r#override.as_mut().unwrap().accepted = Some(Generation(7).into());
+    intents.overlay.insert(LocalDecisions { serial: 2, ..decisions.clone() });
     assert_eq!(outcome(&intents), "fix:1");
-    assert_eq!(ruling.outlived_by(intents.app(&shop()).unwrap()), None);
+    assert_eq!(decisions.outlived_by(intents.app(&shop()).unwrap()), None);
 
     intents.offer(app(7, &worker("a:7")).into(), Origin::Hub);
     assert_eq!(outcome(&intents), "a:7");
-    assert_eq!(ruling.outlived_by(intents.app(&shop()).unwrap()).unwrap().r#override, None);
+    assert_eq!(decisions.outlived_by(intents.app(&shop()).unwrap()).unwrap().r#override, None);
 }
 
 #[test]
@@ -96,7 +101,7 @@ fn an_app_that_only_the_site_knows_goes_when_withdrawn_or_with_its_tenant() {
     inherited.offer(tenant(9, Some(8)).into(), Origin::Hub);
     assert_eq!(outcome(&inherited), "Remove(Purged)");
 
-    intents.overlay.insert(Ruling { abandoned: true, ..ruling(2) });
+    intents.overlay.insert(LocalDecisions { abandoned: true, ..decisions(2) });
     assert_eq!(outcome(&intents), "Remove(Deleted)");
     assert_eq!(outcome(&Intents { complete: false, ..intents }), "Leave");
 }
@@ -106,7 +111,7 @@ fn a_revert_lasts_until_the_spec_changes() {
     let mut intents = deployed();
     let good = overridden(1, 0, "a:4").r#override.unwrap().app;
     let revert = Revert { failed: Generation(5), reason: String::new(), good };
-    intents.overlay.insert(Ruling { revert: Some(revert.into()), ..ruling(1) });
+    intents.overlay.insert(LocalDecisions { revert: Some(revert.into()), ..decisions(1) });
     assert_eq!(outcome(&intents), "a:4");
     intents.offer(app(6, &worker("a:6")).into(), Origin::Hub);
     assert_eq!(outcome(&intents), "a:6");
@@ -118,10 +123,10 @@ fn rulings_are_ordered_by_serial_whatever_the_clocks_said() {
     let held = |serial, year: &str| {
         let mut note = note();
         note.at = format!("{year}-01-01T00:00:00Z").parse().unwrap();
-        Ruling { hold: Some(note), ..ruling(serial) }
+        LocalDecisions { hold: Some(note), ..decisions(serial) }
     };
-    for ruling in [held(1, "2090"), held(3, "1970"), held(2, "2091")] {
-        overlay.insert(ruling);
+    for decisions in [held(1, "2090"), held(3, "1970"), held(2, "2091")] {
+        overlay.insert(decisions);
     }
     assert_eq!(overlay.get(Some(&shop())), Some(&held(3, "1970")));
 }

@@ -47,7 +47,7 @@ impl Admission<'_> {
     /// Whether `components` may run here now.
     pub fn check(&self, components: &[Component], origins: &Origins) -> Result<(), Diagnostics> {
         // A route that the hub has given to an app is taken, even while an override masks that.
-        let wanted = self.intents.held.values().chain(self.intents.waiting.values());
+        let wanted = self.intents.in_effect.values().chain(self.intents.waiting.values());
         let wanted = wanted.filter_map(|intent| match &intent.body {
             Body::App(app) => Some(app),
             _ => None,
@@ -119,7 +119,7 @@ impl Admission<'_> {
 
     fn secret(&self, path: &SecretPath) -> Option<&SealedSecret> {
         let key = ObjectKey::Secret(SecretId { env: self.app.env_id(), path: path.clone() });
-        match &self.intents.held.get(&key)?.body {
+        match &self.intents.in_effect.get(&key)?.body {
             Body::Secret(sealed) => Some(sealed),
             _ => None,
         }

@@ -26,12 +26,12 @@ pub struct Config {
     pub traefik_file: Option<PathBuf>,
     pub caddy_admin: Option<String>,
     pub metrics_listen: Option<SocketAddr>,
-    pub live: Snapshot<Live>,
+    pub live: Snapshot<LiveSettings>,
 }
 
 /// What a reload replaces.
 #[derive(Debug)]
-pub struct Live {
+pub struct LiveSettings {
     pub servers: Servers,
     /// Tags that need a newer Traefik are refused.
     pub traefik_version: Release,

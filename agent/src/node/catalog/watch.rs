@@ -7,7 +7,7 @@
 
 use crate::clients::Consul;
 use crate::model::catalog::Catalog;
-use crate::store::status::Board;
+use crate::store::status::StatusReporter;
 use nomadpaas_daemon::snapshot::Snapshot;
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
@@ -20,7 +20,7 @@ use tokio::time::{Instant, sleep_until};
 use super::guard::Guard;
 use super::model::{Model, slim};
 use super::sweeps::Sweeps;
-use crate::clients::backoff::Retry;
+use crate::clients::backoff::Backoff;
 use crate::clients::consul::{CheckState, Cursor, Node};
 use crate::model::error::ApiError;
 
@@ -55,14 +55,14 @@ struct Answered {
 /// Publishes a new catalog after each change. While Consul fails, the last one stands.
 pub async fn watch(
     consul: &Consul,
-    board: &Board,
+    reporter: &StatusReporter,
     published: &Snapshot<Option<Catalog>>,
 ) -> Infallible {
-    let (mut guard, mut retry) = (Guard::default(), Retry::local());
+    let (mut guard, mut backoff) = (Guard::default(), Backoff::local());
     loop {
         let watcher = Watcher {
             consul,
-            board,
+            reporter,
             published,
             model: Model::default(),
             sweeps: Sweeps::default(),
@@ -70,14 +70,14 @@ pub async fn watch(
             checks_due: None,
             is_filtered: false,
         };
-        board.outcome(PART, watcher.run(&mut guard, &mut retry).await);
-        retry.pause().await;
+        reporter.report(PART, watcher.run(&mut guard, &mut backoff).await);
+        backoff.pause().await;
     }
 }
 
 struct Watcher<'a> {
     consul: &'a Consul,
-    board: &'a Board,
+    reporter: &'a StatusReporter,
     published: &'a Snapshot<Option<Catalog>>,
     model: Model,
     sweeps: Sweeps,
@@ -90,7 +90,7 @@ struct Watcher<'a> {
 
 impl Watcher<'_> {
     /// Returns `Ok` to be started afresh.
-    async fn run(mut self, guard: &mut Guard, retry: &mut Retry) -> anyhow::Result<()> {
+    async fn run(mut self, guard: &mut Guard, backoff: &mut Backoff) -> anyhow::Result<()> {
         let consul = self.consul;
         let mut answers = stream::select_all([
             follow(async |at| consul.watch_failing_checks(at).await.map(Answer::Failing))
@@ -104,7 +104,7 @@ impl Watcher<'_> {
         self.list_checks().await?;
         self.sweep().await?;
         while self.publish(guard).await? {
-            retry.reset();
+            backoff.reset();
             let (checks_due, sweep_due) = (self.checks_due, self.sweeps.due(Instant::now()));
             let stale = tokio::select! {
                 biased;
@@ -211,7 +211,7 @@ impl Watcher<'_> {
         if published != Some(catalog) {
             self.published.store(Some(catalog.clone()));
         }
-        self.board.outcome(PART, anyhow::Ok(()));
+        self.reporter.report(PART, anyhow::Ok(()));
         Ok(true)
     }
 }

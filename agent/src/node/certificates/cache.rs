@@ -1,6 +1,6 @@
 //! This node's copy of the issued certificates, sealed, so that a restart needs no other machine.
 
-use crate::model::certificates::orders::Held;
+use crate::model::certificates::orders::Cached;
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -26,7 +26,7 @@ pub struct Cache<'a> {
 
 impl<'a> Cache<'a> {
     /// A file that cannot be read costs its own certificate, until the shelf supplies that again.
-    pub fn open(data_dir: &Path, key: &'a SealingKey) -> (Self, Held) {
+    pub fn open(data_dir: &Path, key: &'a SealingKey) -> (Self, Cached) {
         let dir = data_dir.join(FOLDER);
         let paths = fs::read_dir(&dir).into_iter().flatten().flatten().map(|entry| entry.path());
         let read = |path: PathBuf| {
@@ -37,15 +37,15 @@ impl<'a> Cache<'a> {
             (path, issued.map(Arc::<Issued>::new))
         };
         let files: BTreeMap<_, _> = paths.map(read).collect();
-        let held = files.values().flatten().map(|it| (it.host.clone(), Arc::clone(it))).collect();
-        (Self { dir, key, files }, held)
+        let cached = files.values().flatten().map(|it| (it.host.clone(), Arc::clone(it))).collect();
+        (Self { dir, key, files }, cached)
     }
 
-    /// Makes the disk hold just `held`, touching only what differs.
-    pub async fn save(&mut self, held: &Held) -> anyhow::Result<()> {
+    /// Makes the disk hold just `cached`, touching only what differs.
+    pub async fn save(&mut self, cached: &Cached) -> anyhow::Result<()> {
         // A host's name can be longer than a file's.
         let path = |host: &HostPattern| self.dir.join(Hash::of(host).to_string());
-        let wanted: BTreeMap<_, _> = held.iter().map(|(host, it)| (path(host), it)).collect();
+        let wanted: BTreeMap<_, _> = cached.iter().map(|(host, it)| (path(host), it)).collect();
         for (path, &issued) in &wanted {
             if self.files.get(path).and_then(Option::as_ref) != Some(issued) {
                 let (dir, file) = (self.dir.clone(), path.clone());
@@ -72,24 +72,24 @@ mod tests {
     use std::os::unix::fs::MetadataExt;
 
     use super::*;
-    use crate::model::certificates::fixtures::{data_key, held, issued};
+    use crate::model::certificates::fixtures::{cached, data_key, issued};
 
     #[tokio::test]
     async fn a_cached_certificate_outlives_a_restart_and_is_written_once() {
-        let (dir, key, held) = (tempfile::tempdir().unwrap(), data_key(), held(issued(0, 90)));
+        let (dir, key, cached) = (tempfile::tempdir().unwrap(), data_key(), cached(issued(0, 90)));
         let inodes = || -> Vec<_> {
             let files = fs::read_dir(dir.path().join(FOLDER)).unwrap();
             files.map(|file| file.unwrap().metadata().unwrap().ino()).collect()
         };
-        Cache::open(dir.path(), &key).0.save(&held).await.unwrap();
+        Cache::open(dir.path(), &key).0.save(&cached).await.unwrap();
         let written = inodes();
         fs::write(dir.path().join(FOLDER).join("torn"), "half").unwrap();
 
         let (mut cache, found) = Cache::open(dir.path(), &key);
-        assert_eq!(found, held);
-        cache.save(&held).await.unwrap();
+        assert_eq!(found, cached);
+        cache.save(&cached).await.unwrap();
         assert_eq!(inodes(), written);
-        cache.save(&Held::new()).await.unwrap();
+        cache.save(&Cached::new()).await.unwrap();
         assert!(inodes().is_empty());
     }
 }

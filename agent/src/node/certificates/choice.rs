@@ -9,7 +9,7 @@ use nomadpaas_shared::model::status::{Condition, Phase};
 use nomadpaas_shared::names::HostPattern;
 
 use crate::model::certificates::needs::Needs;
-use crate::model::certificates::orders::{Attempts, Held, Shelf};
+use crate::model::certificates::orders::{Attempts, Cached, CertificateOrders};
 use crate::model::settings::issuers::Issuers;
 
 /// One or two failed renewals are an issuer's bad moment. This many need a person.
@@ -17,23 +17,23 @@ const FAILURES_TO_DEGRADE: u32 = 3;
 
 /// Takes what is newer from the shelf. Only the intents take anything away: a shelf is also empty
 /// when Consul has lost it, or hides it from this agent's token.
-pub fn restock(held: &mut Held, shelf: &Shelf, needs: &Needs) {
-    for issued in shelf.values().filter_map(|slot| slot.record.issued.as_ref()) {
-        if held.get(&issued.host).is_none_or(|old| old.at < issued.at) {
-            held.insert(issued.host.clone(), Arc::clone(issued));
+pub fn refresh_cache(cached: &mut Cached, orders: &CertificateOrders, needs: &Needs) {
+    for issued in orders.values().filter_map(|slot| slot.record.issued.as_ref()) {
+        if cached.get(&issued.host).is_none_or(|old| old.at < issued.at) {
+            cached.insert(issued.host.clone(), Arc::clone(issued));
         }
     }
-    held.retain(|host, _| !needs.is_gone(host));
+    cached.retain(|host, _| !needs.is_gone(host));
 }
 
 /// Each certificate once, in a stable order.
-pub fn served<'a>(needs: &'a Needs, held: &'a Held, now: DateTime<Utc>) -> Vec<&'a Bundle> {
+pub fn served<'a>(needs: &'a Needs, cached: &'a Cached, now: DateTime<Utc>) -> Vec<&'a Bundle> {
     // Under a wildcard route, single hosts may have uploads of their own.
     let uploaded = needs.uploads.iter().flat_map(|upload| &upload.summary.hosts);
     let routed = uploaded.filter(|name| needs.hosts.iter().any(|host| host.covers(name)));
     let upload_for = |name| needs.upload_for(name).filter(|it| it.summary.not_after > now);
 
-    let chosen = needs.hosts.iter().filter_map(|host| choose(host, needs, held, now));
+    let chosen = needs.hosts.iter().filter_map(|host| choose(host, needs, cached, now));
     let chosen = chosen.chain(routed.filter_map(upload_for));
     chosen.map(|bundle| (&bundle.chain, bundle)).collect::<BTreeMap<_, _>>().into_values().collect()
 }
@@ -42,10 +42,10 @@ pub fn served<'a>(needs: &'a Needs, held: &'a Held, now: DateTime<Utc>) -> Vec<&
 fn choose<'a>(
     host: &HostPattern,
     needs: &'a Needs,
-    held: &'a Held,
+    cached: &'a Cached,
     now: DateTime<Utc>,
 ) -> Option<&'a Bundle> {
-    let (upload, issued) = (needs.upload_for(host), held.get(host).map(|issued| &issued.bundle));
+    let (upload, issued) = (needs.upload_for(host), cached.get(host).map(|issued| &issued.bundle));
     let lasting = || upload.into_iter().chain(issued).max_by_key(|it| it.summary.not_after);
     upload.filter(|upload| upload.summary.not_after > now).or_else(lasting)
 }
@@ -54,14 +54,14 @@ fn choose<'a>(
 pub fn conditions(
     issuers: &Issuers,
     needs: &Needs,
-    held: &Held,
-    shelf: &Shelf,
+    cached: &Cached,
+    orders: &CertificateOrders,
     provided: &[HostPattern],
     now: DateTime<Utc>,
 ) -> BTreeMap<HostPattern, Condition> {
     let condition = |host| {
-        let expiry = choose(host, needs, held, now).map(|bundle| bundle.summary.not_after);
-        let attempts = shelf.get(host).and_then(|slot| slot.record.attempts.as_ref());
+        let expiry = choose(host, needs, cached, now).map(|bundle| bundle.summary.not_after);
+        let attempts = orders.get(host).and_then(|slot| slot.record.attempts.as_ref());
         // Orders that failed before an upload came are of no more interest.
         let is_uploaded = needs.upload_for(host).is_some_and(|it| it.summary.not_after > now);
         let failures = attempts.filter(|_| !is_uploaded).and_then(failures);
@@ -100,52 +100,54 @@ fn failures(Attempts { issuer, count, next_at, failure }: &Attempts) -> Option<(
 mod tests {
     use super::*;
     use crate::model::certificates::fixtures::{
-        ACME, SHOP, bundle, day, held, host, issued, issuers, needs, shelf,
+        ACME, SHOP, bundle, cached, day, host, issued, issuers, needs, orders,
     };
     use crate::model::certificates::orders::Record;
 
-    fn chains(needs: &Needs, held: &Held, today: i64) -> Vec<String> {
-        served(needs, held, day(today)).iter().map(|bundle| bundle.chain.clone()).collect()
+    fn chains(needs: &Needs, cached: &Cached, today: i64) -> Vec<String> {
+        served(needs, cached, day(today)).iter().map(|bundle| bundle.chain.clone()).collect()
     }
 
     #[test]
     fn an_uploaded_certificate_wins_until_it_expires() {
         let uploads =
             [bundle("*.acme.test", 20), bundle("*.acme.test", 30), bundle("acme.test", 9)];
-        let (needs, held) = (needs([SHOP], uploads), held(issued(0, 90)));
-        assert_eq!(chains(&needs, &held, 1), ["*.acme.test until 30"]);
-        assert_eq!(chains(&needs, &held, 31), ["shop.acme.test until 90"]);
-        assert_eq!(chains(&needs, &Held::new(), 31), ["*.acme.test until 30"]);
+        let (needs, cached) = (needs([SHOP], uploads), cached(issued(0, 90)));
+        assert_eq!(chains(&needs, &cached, 1), ["*.acme.test until 30"]);
+        assert_eq!(chains(&needs, &cached, 31), ["shop.acme.test until 90"]);
+        assert_eq!(chains(&needs, &Cached::new(), 31), ["*.acme.test until 30"]);
     }
 
     #[test]
     fn a_host_under_a_wildcard_route_gets_its_own_uploaded_certificate() {
         let needs = needs(["*.acme.test"], [bundle(SHOP, 30)]);
-        assert_eq!(chains(&needs, &Held::new(), 1), ["shop.acme.test until 30"]);
+        assert_eq!(chains(&needs, &Cached::new(), 1), ["shop.acme.test until 30"]);
     }
 
     #[test]
     fn a_held_certificate_gives_way_only_to_a_newer_one_or_to_a_complete_ledger() {
-        let stocked = |issued| shelf(Record { issued: Some(issued), attempts: None });
-        let (mut have, mut needs) = (held(issued(5, 95)), needs([SHOP], []));
-        for (shelf, expected) in
-            [(Shelf::new(), 5), (stocked(issued(0, 90)), 5), (stocked(issued(9, 20)), 9)]
-        {
-            restock(&mut have, &shelf, &needs);
+        let stocked = |issued| orders(Record { issued: Some(issued), attempts: None });
+        let (mut have, mut needs) = (cached(issued(5, 95)), needs([SHOP], []));
+        for (orders, expected) in [
+            (CertificateOrders::new(), 5),
+            (stocked(issued(0, 90)), 5),
+            (stocked(issued(9, 20)), 9),
+        ] {
+            refresh_cache(&mut have, &orders, &needs);
             assert_eq!(have[&host(SHOP)].at, day(expected));
         }
         needs.hosts.clear();
         for (complete, kept) in [(false, 1), (true, 0)] {
             needs.complete = complete;
-            restock(&mut have, &Shelf::new(), &needs);
+            refresh_cache(&mut have, &CertificateOrders::new(), &needs);
             assert_eq!(have.len(), kept);
         }
     }
 
     #[test]
     fn a_host_says_how_its_certificate_stands() {
-        let (none, valid, expired) = (Held::new(), held(issued(0, 90)), held(issued(0, 2)));
-        for (config, name, held, count, phase, words) in [
+        let (none, valid, expired) = (Cached::new(), cached(issued(0, 90)), cached(issued(0, 2)));
+        for (config, name, cached, count, phase, words) in [
             (ACME, SHOP, &none, 0, Phase::Progressing, "waiting for a certificate"),
             (ACME, SHOP, &none, 1, Phase::Degraded, "no such host"),
             (ACME, SHOP, &valid, 0, Phase::Healthy, "valid until"),
@@ -158,10 +160,16 @@ mod tests {
         ] {
             let failure = (count > 0).then(|| "no such host".to_owned());
             let attempts = Some(Attempts { issuer: "CA".into(), count, next_at: day(6), failure });
-            let shelf = shelf(Record { issued: None, attempts });
+            let orders = orders(Record { issued: None, attempts });
             let provided = [host("*.own.test")];
-            let all =
-                conditions(&issuers(config), &needs([name], []), held, &shelf, &provided, day(5));
+            let all = conditions(
+                &issuers(config),
+                &needs([name], []),
+                cached,
+                &orders,
+                &provided,
+                day(5),
+            );
             let condition = &all[&host(name)];
             assert!(condition.phase == phase && condition.message.contains(words), "{condition:?}");
         }

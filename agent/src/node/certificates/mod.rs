@@ -1,7 +1,7 @@
 //! The certificates that this node's proxies serve.
 //!
 //! Uploaded ones arrive as intents. For the other hosts that have [`needs`], the writer places
-//! [`orders`] with the [`issuers`] and puts what it gets on the cluster's [`shelf`]. Every agent
+//! [`orders`] with the [`issuers`] and puts what it gets on the cluster's [`orders`]. Every agent
 //! copies that to its own [`cache`], makes its [`choice`] from the cache and the uploads, and
 //! answers ACME's challenges with its [`responder`].
 
@@ -29,7 +29,7 @@ use tokio::time::sleep;
 
 use crate::model::certificates::Certificates;
 use crate::model::certificates::needs::Needs;
-use crate::model::certificates::orders::Shelf;
+use crate::model::certificates::orders::CertificateOrders;
 use crate::store::cluster::certificates;
 
 /// Nothing announces that a certificate has expired, or that a full disk has room again.
@@ -40,7 +40,7 @@ pub struct Controller<'a> {
     pub config: &'a Config,
     pub store: &'a Store,
     /// `None` until Consul has been read. The writer reads it too.
-    pub shelf: &'a Snapshot<Option<Shelf>>,
+    pub orders: &'a Snapshot<Option<CertificateOrders>>,
     pub certificates: &'a Snapshot<Certificates>,
 }
 
@@ -52,45 +52,47 @@ impl Controller<'_> {
 
     async fn run_with(&self, has_acme: bool) -> Infallible {
         let responder = if has_acme {
-            self.store.board.outcome("challenges", Responder::bind(&self.store.data_dir).await)
+            self.store.reporter.report("challenges", Responder::bind(&self.store.data_dir).await)
         } else {
-            self.store.board.clear("challenges");
+            self.store.reporter.clear("challenges");
             None
         };
         let address = responder.as_ref().map(|responder| responder.address);
         let respond = async {
             if let Some(responder) = responder {
-                self.store.board.outcome("challenges", responder.serve(&self.store.identity).await);
+                self.store
+                    .reporter
+                    .report("challenges", responder.serve(&self.store.identity).await);
             }
             pending().await
         };
         tokio::select! {
             never = respond => never,
-            never = watchdog::watch("shelf", certificates::follow(self.store, self.shelf)) => never,
+            never = watchdog::watch("certificate orders", certificates::follow(self.store, self.orders)) => never,
             never = watchdog::watch("certificates", self.publish( address)) => never,
         }
     }
 
     async fn publish(&self, responder: Option<SocketAddr>) -> Infallible {
-        let (mut new_intents, mut new_shelf) =
-            (self.store.ledger.intents.follow(), self.shelf.follow());
-        let (mut cache, mut held) = Cache::open(&self.config.data_dir, self.store.data_key());
+        let (mut new_intents, mut new_orders) =
+            (self.store.ledger.intents.follow(), self.orders.follow());
+        let (mut cache, mut cached) = Cache::open(&self.config.data_dir, self.store.data_key());
         loop {
             let needs = Needs::new(&self.store.ledger.intents.load(), self.store.data_key());
             let provided = self.provided_hosts(&needs).await;
-            let (shelf, unread) = (self.shelf.load(), Shelf::default());
-            let (shelf, now) = (shelf.as_ref().as_ref().unwrap_or(&unread), Utc::now());
-            choice::restock(&mut held, shelf, &needs);
+            let (orders, unread) = (self.orders.load(), CertificateOrders::default());
+            let (orders, now) = (orders.as_ref().as_ref().unwrap_or(&unread), Utc::now());
+            choice::refresh_cache(&mut cached, orders, &needs);
 
-            let served = choice::served(&needs, &held, now);
+            let served = choice::served(&needs, &cached, now);
             let certificates = Certificates {
                 served: Some(served.into_iter().map(|bundle| Arc::new(bundle.into())).collect()),
                 responder,
                 conditions: choice::conditions(
                     &self.config.live.load().issuers,
                     &needs,
-                    &held,
-                    shelf,
+                    &cached,
+                    orders,
                     &provided,
                     now,
                 ),
@@ -98,10 +100,10 @@ impl Controller<'_> {
             if certificates != *self.certificates.load() {
                 self.certificates.store(certificates);
             }
-            self.store.board.outcome("certificates", cache.save(&held).await);
+            self.store.reporter.report("certificates", cache.save(&cached).await);
             tokio::select! {
                 _ = new_intents.next() => {}
-                _ = new_shelf.next() => {}
+                _ = new_orders.next() => {}
                 () = watchdog::waiting(sleep(RECHECK)) => {}
             }
         }

@@ -23,7 +23,7 @@ use crate::model::catalog::Catalog;
 use crate::model::intents::Intents;
 use crate::model::local::Adjustments;
 use crate::node::edge::mesh_identity::Identity;
-use crate::node::ports::{Replica, Tenure};
+use crate::node::ports::{PortOwners, Replica};
 
 const NONE_PASSING: &str = "has no passing instance";
 const NONE_OWN: &str =
@@ -172,13 +172,13 @@ impl Managed {
         &mut self,
         registered: &Catalog,
         identity: &Identity,
-        tenure: Option<&Tenure>,
+        port_owners: Option<&PortOwners>,
     ) -> Option<Vec<Arc<Route>>> {
         self.unclaimed.retain(|it| !it.is_over());
-        let Some(tenure) = tenure else {
+        let Some(port_owners) = port_owners else {
             return (self.apps.is_empty() && self.unclaimed.is_empty()).then(Vec::new);
         };
-        let catalog = &vetting::vet(registered, tenure);
+        let catalog = &vetting::vet(registered, port_owners);
         let (mut routes, by_rule) =
             (Vec::with_capacity(self.apps.len()), InstancesByRule::new(catalog));
         let served_by = |old: &Group, route: &Route| {
@@ -217,7 +217,9 @@ impl Managed {
                 routes.push(match outgoing {
                     Some(old) => served_by(old, &wire.route),
                     None if has_instances => Arc::clone(&wire.route),
-                    None => wire.without_instances(registered, tenure.healthy(&env, &wire.job)),
+                    None => {
+                        wire.without_instances(registered, port_owners.healthy(&env, &wire.job))
+                    }
                 });
             }
         }
@@ -370,7 +372,7 @@ mod tests {
         let mut managed = Managed::new(&held, true);
 
         let routes = managed
-            .routes(&Catalog::default(), &Identity::Unknown, Some(&Tenure::default()))
+            .routes(&Catalog::default(), &Identity::Unknown, Some(&PortOwners::default()))
             .unwrap();
         assert!(matches!(&routes[..], [route] if route.name.contains("newer")));
         assert_eq!(condition(&managed).message, "shop.acme.test/ is served by a newer app");
@@ -383,12 +385,15 @@ mod tests {
                    traits: [{type: mesh}, {type: ingress, properties: {host: shop.acme.test}}]}";
         let (held, catalog) = (intents([tenant(1, None), app(2, web)]), Catalog::default());
         let mut managed = Managed::new(&held, true);
-        assert_eq!(managed.routes(&catalog, &Identity::Unknown, Some(&Tenure::default())), None);
-        managed.routes(&catalog, &Identity::Refused, Some(&Tenure::default())).unwrap();
+        assert_eq!(
+            managed.routes(&catalog, &Identity::Unknown, Some(&PortOwners::default())),
+            None
+        );
+        managed.routes(&catalog, &Identity::Refused, Some(&PortOwners::default())).unwrap();
         assert_eq!(condition(&managed).phase, Phase::Degraded);
 
         let for_caddy = Managed::new(&held, false)
-            .routes(&catalog, &Identity::Unknown, Some(&Tenure::default()))
+            .routes(&catalog, &Identity::Unknown, Some(&PortOwners::default()))
             .unwrap();
         assert_eq!(for_caddy[0].tunnel, None);
     }

@@ -10,7 +10,7 @@ use nomadpaas_shared::edge::MeshClient;
 use tokio::time::sleep;
 
 use crate::clients::Consul;
-use crate::clients::backoff::Retry;
+use crate::clients::backoff::Backoff;
 use crate::clients::consul::{Cursor, Leaf};
 use crate::model::error::ApiError;
 use crate::model::mesh::{EDGE, has_route};
@@ -34,27 +34,27 @@ pub enum Identity {
 /// Follows Consul's renewals for as long as some meshed component has a route.
 pub async fn renew(consul: &Consul, store: &Store, identity: &Snapshot<Identity>) -> Infallible {
     let mut intents = store.ledger.intents.follow();
-    let (mut cursor, mut retry) = (Cursor::default(), Retry::local());
+    let (mut cursor, mut backoff) = (Cursor::default(), Backoff::local());
     loop {
         while !has_route(&store.ledger.intents.load()) {
-            store.board.clear(PART);
+            store.reporter.clear(PART);
             intents.next().await;
         }
         let fetched = fetch(consul, &mut cursor).await;
         let fetched = fetched.context("cannot get the edge's certificate for the mesh");
-        if let Some(client) = store.board.outcome(PART, fetched) {
+        if let Some(client) = store.reporter.report(PART, fetched) {
             let renewed = Identity::Ready(client.into());
             if *identity.load() != renewed {
                 identity.store(renewed);
             }
-            retry.reset();
+            backoff.reset();
             sleep(BETWEEN_READS).await;
         } else {
             // One that it has is kept: it lasts for days, and an outage seldom does.
             if *identity.load() == Identity::Unknown {
                 identity.store(Identity::Refused);
             }
-            retry.pause().await;
+            backoff.pause().await;
         }
     }
 }

@@ -17,8 +17,8 @@ mod vetting;
 use crate::model::catalog::Catalog;
 use crate::model::certificates::Certificates;
 use crate::model::settings::Config;
-use crate::node::ports::Tenure;
-use crate::store::status::Board;
+use crate::node::ports::PortOwners;
+use crate::store::status::StatusReporter;
 use nomadpaas_daemon::snapshot::Snapshot;
 use nomadpaas_shared::names::NodeName;
 use std::convert::Infallible;
@@ -55,29 +55,34 @@ pub struct Inputs<'a> {
     pub catalog: &'a Snapshot<Option<Catalog>>,
     pub certificates: &'a Snapshot<Certificates>,
     pub mesh_identity: &'a Snapshot<mesh_identity::Identity>,
-    pub tenure: &'a Snapshot<Option<Tenure>>,
+    pub port_owners: &'a Snapshot<Option<PortOwners>>,
 }
 
 /// Keeps each proxy's configuration current, and puts it back if it is lost.
-pub async fn render(inputs: &Inputs<'_>, caddy: Option<&CaddyAdmin>, board: &Board) -> Infallible {
+pub async fn render(
+    inputs: &Inputs<'_>,
+    caddy: Option<&CaddyAdmin>,
+    reporter: &StatusReporter,
+) -> Infallible {
     if !inputs.config.has_edge() {
         return pending().await;
     }
-    board.set_caddy(caddy.is_some());
-    watchdog::watch("edge", keep_current(inputs, caddy, board)).await
+    reporter.set_caddy(caddy.is_some());
+    watchdog::watch("edge", keep_current(inputs, caddy, reporter)).await
 }
 
 async fn keep_current(
     inputs: &Inputs<'_>,
     caddy: Option<&CaddyAdmin>,
-    board: &Board,
+    reporter: &StatusReporter,
 ) -> Infallible {
     let (mut intents, mut catalog) = (inputs.intents.follow(), inputs.catalog.follow());
     let (mut certificates, mut identity) =
         (inputs.certificates.follow(), inputs.mesh_identity.follow());
-    let (mut tenure, mut settings) = (inputs.tenure.follow(), inputs.config.live.follow());
+    let (mut port_owners, mut settings) =
+        (inputs.port_owners.follow(), inputs.config.live.follow());
     let disturbed = Arc::new(Notify::new());
-    let mut edge = Edge::new(inputs, caddy, board, &disturbed);
+    let mut edge = Edge::new(inputs, caddy, reporter, &disturbed);
     loop {
         let started = Instant::now();
         let is_known = edge.render().inspect(|()| metrics::rendered(started.elapsed())).is_some();
@@ -95,7 +100,7 @@ async fn keep_current(
                 _ = catalog.next() => break,
                 _ = certificates.next() => break,
                 _ = identity.next() => break,
-                _ = tenure.next() => break,
+                _ = port_owners.next() => break,
                 live = settings.next() => {
                     edge.unmanaged = Unmanaged::new(live.traefik_version);
                     break;
@@ -112,7 +117,7 @@ async fn keep_current(
 
 struct Edge<'a> {
     inputs: &'a Inputs<'a>,
-    board: &'a Board,
+    reporter: &'a StatusReporter,
     /// What `managed` was made from.
     intents: Weak<Intents>,
     managed: Option<Managed>,
@@ -128,13 +133,13 @@ impl<'a> Edge<'a> {
     fn new(
         inputs: &'a Inputs<'a>,
         caddy: Option<&'a CaddyAdmin>,
-        board: &'a Board,
+        reporter: &'a StatusReporter,
         disturbed: &Arc<Notify>,
     ) -> Self {
         let (config, node) = (inputs.config, inputs.node);
         Self {
             inputs,
-            board,
+            reporter,
             intents: Weak::new(),
             managed: None,
             unmanaged: Unmanaged::new(config.live.load().traefik_version),
@@ -162,9 +167,9 @@ impl<'a> Edge<'a> {
             self.managed = Some(managed);
             self.intents = Arc::downgrade(&intents);
         }
-        let (identity, tenure) = (inputs.mesh_identity.load(), inputs.tenure.load());
+        let (identity, port_owners) = (inputs.mesh_identity.load(), inputs.port_owners.load());
         let managed = self.managed.as_mut()?;
-        let routes = managed.routes(catalog, &identity, Option::as_ref(&tenure))?;
+        let routes = managed.routes(catalog, &identity, Option::as_ref(&port_owners))?;
         let mut table = Table { routes, certificates: served, ..Table::default() };
         if let Some(responder) = certificates.responder {
             table.answer_challenges(responder);
@@ -190,7 +195,7 @@ impl<'a> Edge<'a> {
         if let Some(traefik) = &mut self.traefik {
             traefik.render(table, dynamic, inputs.config.live.load().traefik_version);
         }
-        self.board.post_refusals(refusals);
+        self.reporter.set_refusals(refusals);
         Some(())
     }
 
@@ -212,15 +217,15 @@ impl<'a> Edge<'a> {
                 status.condition = Condition::new(Phase::Degraded, failure);
             }
         }
-        self.board.outcome("edge", failure.map_or(Ok(()), Err));
-        self.board.post_routes(statuses);
+        self.reporter.report("edge", failure.map_or(Ok(()), Err));
+        self.reporter.set_routes(statuses);
     }
 }
 
 /// The tenants whose tokens may register services. A deleted one counts too, since a restore of
 /// Consul makes its token valid again.
 fn tenant_names(intents: &Intents) -> impl Iterator<Item = &TenantName> {
-    intents.held.keys().map_while(|key| match key {
+    intents.in_effect.keys().map_while(|key| match key {
         ObjectKey::Tenant(name) => Some(name),
         _ => None,
     })

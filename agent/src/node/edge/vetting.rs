@@ -11,14 +11,14 @@ use nomadpaas_shared::names::ServiceName;
 use nomadpaas_shared::translate;
 
 use crate::model::catalog::{Catalog, Health, Host, Instance, Service};
-use crate::node::ports::{Replica, Tenure};
+use crate::node::ports::{PortOwners, Replica};
 
 /// The managed services of `catalog`. An instance counts as failing unless it is at a port that
 /// Nomad gave to its service's environment.
-pub fn vet(catalog: &Catalog, tenure: &Tenure) -> Catalog {
+pub fn vet(catalog: &Catalog, port_owners: &PortOwners) -> Catalog {
     let managed = catalog.services.iter().filter(|(name, _)| ServiceName::is_managed(name));
     let vetted = managed.map(|(name, service)| {
-        let ports = tenure.ports_for(name);
+        let ports = port_owners.ports_for(name);
         let is_own =
             |it: &Instance| ports.zip(socket(it)).is_some_and(|(all, it)| all.contains(&it));
         if service.instances.iter().all(is_own) {

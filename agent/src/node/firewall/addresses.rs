@@ -16,7 +16,7 @@ use tokio::time::sleep;
 
 use super::interfaces;
 use super::view::View;
-use crate::clients::backoff::Retry;
+use crate::clients::backoff::Backoff;
 use crate::clients::consul::{Cursor, Node, Pair};
 use crate::clients::nomad::NodeAddress;
 use crate::model::error::ApiError;
@@ -92,7 +92,7 @@ impl Directory {
 
 /// Each round waits for a change of the keys, or for as long as a blocking query lasts.
 pub async fn follow(cx: &Context<'_>, view: &View) -> Infallible {
-    let (mut cursor, mut retry) = (Cursor::default(), Retry::local());
+    let (mut cursor, mut backoff) = (Cursor::default(), Backoff::local());
     let (prefix, mut node_lists) = (cluster::key(cx.store, "nodes/"), view.nodes.follow());
     let mut has_granted = false;
     if view.nodes.load().is_none() {
@@ -105,7 +105,7 @@ pub async fn follow(cx: &Context<'_>, view: &View) -> Infallible {
             _ = node_lists.next() => continue,
         };
         let Some(listed) = view.check(OTHERS, pairs).map(Directory::decode) else {
-            retry.pause().await;
+            backoff.pause().await;
             continue;
         };
         let (nodes, known) = (view.nodes.load(), view.directory.load());
@@ -115,7 +115,7 @@ pub async fn follow(cx: &Context<'_>, view: &View) -> Infallible {
 
         let own_key = format!("{prefix}{}", cx.store.identity.enrolment.node);
         publish(cx, view, (&own_key, listed.0.get(&own_key)), nodes).await;
-        if cx.store.board.watch().borrow().health.writer {
+        if cx.store.reporter.watch().borrow().health.writer {
             view.check(OTHERS, prune(cx, &listed, nodes).await);
             if !has_granted {
                 let cluster = &cx.store.identity.enrolment.cluster;
@@ -123,7 +123,7 @@ pub async fn follow(cx: &Context<'_>, view: &View) -> Infallible {
                     view.check(OTHERS, extend_reader_policy(&cx.consul, cluster).await).is_some();
             }
         }
-        retry.reset();
+        backoff.reset();
         sleep(BETWEEN_ROUNDS).await;
     }
 }

@@ -5,10 +5,10 @@
 
 mod addresses;
 mod attachments;
+mod controller;
 mod gaps;
 mod interfaces;
 mod iptables;
-mod keeper;
 mod nft;
 mod plan;
 mod probes;
@@ -20,7 +20,7 @@ mod view;
 
 use crate::clients::{Consul, Nomad};
 use crate::model::settings::Config;
-use crate::node::ports::Tenure;
+use crate::node::ports::PortOwners;
 use crate::store::Store;
 use nomadpaas_daemon::snapshot::Snapshot;
 use std::convert::Infallible;
@@ -28,9 +28,9 @@ use std::future::pending;
 use std::path::Path;
 
 use anyhow::Context as _;
+use controller::{Controller, RECHECK};
 use gaps::BridgeFiltering;
 use iptables::ProbeChains;
-use keeper::{Keeper, RECHECK};
 use nft::Table;
 use nomadpaas_daemon::watchdog;
 use plan::Seen;
@@ -50,12 +50,12 @@ pub struct Context<'a> {
     pub consul: &'a Consul,
     /// Published for the edge. `None` until Nomad has answered, or has failed and the last list
     /// has been read from disk.
-    pub tenure: &'a Snapshot<Option<Tenure>>,
+    pub port_owners: &'a Snapshot<Option<PortOwners>>,
 }
 
 /// Keeps the table current, and puts it back if it is lost. It stays when the agent stops.
 ///
-/// With the firewall off, this still follows the cluster: the edge needs the [`Tenure`], and the
+/// With the firewall off, this still follows the cluster: the edge needs the [`PortOwners`], and the
 /// other nodes need this one's addresses.
 pub async fn enforce(cx: &Context<'_>) -> Infallible {
     let view = View::default();
@@ -70,12 +70,12 @@ async fn switch(cx: &Context<'_>, view: &View, is_off: bool) -> Infallible {
     let table = Table::new(&cx.config.data_dir);
     if is_off {
         let retire = async || table.retire().await.context("cannot turn the firewall off");
-        while cx.store.board.outcome(PART, retire().await).is_none() {
+        while cx.store.reporter.report(PART, retire().await).is_none() {
             sleep(RECHECK).await;
         }
         return pending().await;
     }
-    watchdog::watch(PART, Keeper::new(&cx.config.live, cx.store, view, table).run()).await
+    watchdog::watch(PART, Controller::new(&cx.config.live, cx.store, view, table).run()).await
 }
 
 /// Loads a table that knows no container yet, for the time between a boot and the agent's start.

@@ -15,10 +15,10 @@ use tokio::time::sleep;
 use super::addresses::{self, Directory};
 use super::plan::Closed;
 use super::servers;
-use crate::clients::backoff::Retry;
+use crate::clients::backoff::Backoff;
 use crate::clients::nomad::{NodeAddress, Occupant};
 use crate::model::error::{ApiError, Fault};
-use crate::node::ports::{Tenure, TenureFile};
+use crate::node::ports::{PortOwners, PortOwnersFile};
 use nomadpaas_daemon::snapshot::Snapshot;
 
 const NODES: &str = "nodes";
@@ -107,15 +107,15 @@ impl View {
     }
 
     async fn follow_nodes(&self, cx: &Context<'_>) -> Infallible {
-        let (mut index, mut retry) = (0, Retry::local());
+        let (mut index, mut backoff) = (0, Backoff::local());
         loop {
             let answer = cx.nomad.watch_node_addresses(&mut index).await;
             let Some(nodes) = self.check("other nodes", answer) else {
-                retry.pause().await;
+                backoff.pause().await;
                 continue;
             };
             self.set(&self.nodes, nodes);
-            retry.reset();
+            backoff.reset();
             sleep(BETWEEN_READS).await;
         }
     }
@@ -138,41 +138,41 @@ impl View {
     }
 
     async fn follow_allocations(&self, cx: &Context<'_>) -> Infallible {
-        let (mut index, mut retry) = (0, Retry::local());
-        let mut file = TenureFile::open(&cx.config.data_dir);
+        let (mut index, mut backoff) = (0, Backoff::local());
+        let mut file = PortOwnersFile::open(&cx.config.data_dir);
         // A Nomad that was wiped has forgotten replicas that its clients still run.
-        let (mut last_index, mut forgotten) = (file.index(), Tenure::default());
-        let publish = |tenure: Option<Tenure>| {
-            if *cx.tenure.load() != tenure {
-                cx.tenure.store(tenure);
+        let (mut last_index, mut forgotten) = (file.index(), PortOwners::default());
+        let publish = |port_owners: Option<PortOwners>| {
+            if *cx.port_owners.load() != port_owners {
+                cx.port_owners.store(port_owners);
             }
         };
         loop {
             let answer = self.next_occupants(cx, &mut index).await;
             let answer = answer.context("routes and firewall are not being kept up to date");
-            let Some(occupants) = cx.store.board.outcome(ALLOCATIONS, answer) else {
+            let Some(occupants) = cx.store.reporter.report(ALLOCATIONS, answer) else {
                 // The file counts only once Nomad has failed, since it may be older than the routes.
-                let known = cx.tenure.load();
-                publish(Option::as_ref(&known).or(file.saved()).map(Tenure::ports_only));
-                retry.pause().await;
+                let known = cx.port_owners.load();
+                publish(Option::as_ref(&known).or(file.saved()).map(PortOwners::ports_only));
+                backoff.pause().await;
                 continue;
             };
             if index < std::mem::replace(&mut last_index, index) {
-                let known = cx.tenure.load();
+                let known = cx.port_owners.load();
                 forgotten = Option::as_ref(&known)
                     .or(file.saved())
-                    .map(Tenure::ports_only)
+                    .map(PortOwners::ports_only)
                     .unwrap_or_default();
             }
             forgotten.drop_ports_of(&occupants);
-            let tenure = Tenure::new(&occupants).with_ports_of(&forgotten);
-            let ports = tenure.ports_only();
-            publish(Some(tenure));
+            let port_owners = PortOwners::new(&occupants).with_ports_of(&forgotten);
+            let ports = port_owners.ports_only();
+            publish(Some(port_owners));
             self.set(&self.occupants, occupants);
             if cx.config.has_edge() {
                 file.save(ports, index).await;
             }
-            retry.reset();
+            backoff.reset();
             sleep(BETWEEN_READS).await;
         }
     }

@@ -1,6 +1,6 @@
 //! The socket in the data directory, which only root and the agent's own user may use.
 
-use crate::model::settings::Live;
+use crate::model::settings::LiveSettings;
 use crate::store::Store;
 use nomadpaas_daemon::snapshot::Snapshot;
 use std::convert::Infallible;
@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::time::timeout;
 
-use crate::clients::backoff::Retry;
+use crate::clients::backoff::Backoff;
 use crate::node::operator::Order;
 use crate::store::cluster::operator::Operator;
 use crate::store::data_dir;
@@ -44,12 +44,12 @@ pub struct Call {
 }
 
 /// Takes orders. A socket that cannot be made is a problem to report, and stops nothing else.
-pub async fn serve(store: &Store, settings: &Snapshot<Live>) -> Infallible {
-    let (dir, mut retry) = (&store.data_dir, Retry::local());
+pub async fn serve(store: &Store, settings: &Snapshot<LiveSettings>) -> Infallible {
+    let (dir, mut backoff) = (&store.data_dir, Backoff::local());
     loop {
         let listener =
             listen(dir).with_context(|| format!("cannot listen on {}", dir.join(NAME).display()));
-        if let Some(listener) = store.board.outcome(PART, listener) {
+        if let Some(listener) = store.reporter.report(PART, listener) {
             let calls = stream::unfold((), async |()| Some((listener.accept().await.ok()?.0, ())));
             let each = async |call| {
                 if let Ok(Err(error)) = timeout(PATIENCE, take(store, &settings.load(), call)).await
@@ -59,7 +59,7 @@ pub async fn serve(store: &Store, settings: &Snapshot<Live>) -> Infallible {
             };
             calls.for_each_concurrent(PARALLEL_ORDERS, each).await;
         }
-        retry.pause().await;
+        backoff.pause().await;
     }
 }
 
@@ -72,7 +72,11 @@ fn listen(dir: &Path) -> anyhow::Result<UnixListener> {
     Ok(listener)
 }
 
-async fn take(store: &Store, settings: &Live, mut stream: UnixStream) -> anyhow::Result<()> {
+async fn take(
+    store: &Store,
+    settings: &LiveSettings,
+    mut stream: UnixStream,
+) -> anyhow::Result<()> {
     let uid = stream.peer_cred()?.uid();
     let (receive, send) = stream.split();
     let outcome = async {

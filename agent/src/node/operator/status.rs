@@ -12,8 +12,8 @@ use nomadpaas_shared::model::status::{Status, Subject};
 use nomadpaas_shared::names::AppId;
 use tokio::time::timeout;
 
-use crate::model::intents::{Fate, Intents};
-use crate::model::local::Mask;
+use crate::model::intents::{DesiredState, Intents};
+use crate::model::local::Replacement;
 use crate::store::cluster::Lock;
 use crate::store::identity::{Enrolment, Identity};
 use crate::store::ledger::Ledger;
@@ -37,19 +37,19 @@ pub async fn of_agent(store: &Store) -> String {
         Ok(Err(error)) => format!("unknown: {error}"),
         Err(_) => "unknown: Consul does not answer".to_owned(),
     };
-    let (board, intents) = (store.board.watch(), store.ledger.intents.load());
-    let posted = board.borrow();
-    let hub = match &posted.link {
+    let (reporter, intents) = (store.reporter.watch(), store.ledger.intents.load());
+    let latest = reporter.borrow();
+    let hub = match &latest.link {
         Some(Ok(address)) => format!("connected at {address}"),
         Some(Err(reason)) => format!("not connected: {reason}"),
         None => "not connected yet".to_owned(),
     };
     let mut facts = vec![("agent", "running".to_owned()), ("hub", hub), ("writer", writer)];
     // Parts often trip over the same thing, and a hold has a line of its own.
-    let problems = posted.health.problems.iter().filter(|(part, _)| *part != HOLD);
+    let problems = latest.health.problems.iter().filter(|(part, _)| *part != HOLD);
     let problems: BTreeSet<_> = problems.map(|(_, problem)| problem).collect();
     facts.extend(problems.into_iter().map(|problem| ("problem", problem.clone())));
-    let (enrolment, statuses) = (&store.identity.enrolment, &posted.statuses);
+    let (enrolment, statuses) = (&store.identity.enrolment, &latest.statuses);
     Report { enrolment, facts, intents: &intents, statuses }.to_string()
 }
 
@@ -87,15 +87,15 @@ impl fmt::Display for Report<'_> {
 
 impl Report<'_> {
     fn app(&self, f: &mut fmt::Formatter<'_>, id: &AppId, key: &ObjectKey) -> fmt::Result {
-        let (_, Fate::Run(app, _)) = self.intents.fate(id) else { return Ok(()) };
-        let mut lines = vec![match self.intents.mask(id) {
+        let (_, DesiredState::Run(app, _)) = self.intents.desired_state(id) else { return Ok(()) };
+        let mut lines = vec![match self.intents.replacement(id) {
             None => ("runs", format!("revision {}", app.revision)),
-            Some(Mask::Override(it)) => ("runs", format!("an override {}", it.note)),
-            Some(Mask::Revert(it)) => {
+            Some(Replacement::Override(it)) => ("runs", format!("an override {}", it.note)),
+            Some(Replacement::Revert(it)) => {
                 ("runs", format!("revision {}, after a failure: {}", app.revision, it.reason))
             }
         }];
-        let hold = self.intents.overlay.get(Some(id)).and_then(|ruling| ruling.hold.as_ref());
+        let hold = self.intents.overlay.get(Some(id)).and_then(|decisions| decisions.hold.as_ref());
         lines.extend(hold.map(|hold| ("held", hold.to_string())));
         lines.extend(self.intents.waiting.get(key).map(|intent| match &intent.body {
             Body::App(next) => ("waiting", format!("revision {}", next.revision)),

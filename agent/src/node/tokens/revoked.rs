@@ -1,7 +1,7 @@
 //! Deleting the tokens that `join` made for agents that have been revoked since.
 
 use crate::clients::{Clients, Consul, Nomad, Vault};
-use crate::model::settings::Live;
+use crate::model::settings::LiveSettings;
 use crate::store::Store;
 use nomadpaas_daemon::snapshot::Snapshot;
 use nomadpaas_shared::names::ClusterName;
@@ -27,7 +27,7 @@ const RECHECK: Duration = Duration::from_secs(10);
 pub async fn delete_revoked_tokens(
     store: &Store,
     clients: &Clients,
-    settings: &Snapshot<Live>,
+    settings: &Snapshot<LiveSettings>,
 ) -> Infallible {
     let start = async |revoked: BTreeSet<Pin>| {
         if revoked.is_empty() {
@@ -35,15 +35,15 @@ pub async fn delete_revoked_tokens(
         }
         let mut is_news = true;
         loop {
-            let is_writer = store.board.watch().borrow().health.writer;
+            let is_writer = store.reporter.watch().borrow().health.writer;
             if is_writer || is_news && settings.load().writer {
                 let deleted = delete(clients, &store.identity.enrolment.cluster, &revoked).await;
                 // Another agent's token may just be a reader's.
                 store
-                    .board
-                    .outcome(PART, deleted.or_else(|it| if is_writer { Err(it) } else { Ok(()) }));
+                    .reporter
+                    .report(PART, deleted.or_else(|it| if is_writer { Err(it) } else { Ok(()) }));
             } else {
-                store.board.clear(PART);
+                store.reporter.clear(PART);
             }
             is_news = false;
             sleep(RECHECK).await;

@@ -1,7 +1,7 @@
 //! Keeps the agent's Vault token from expiring.
 
 use crate::clients::Vault;
-use crate::model::settings::Live;
+use crate::model::settings::LiveSettings;
 use nomadpaas_daemon::snapshot::Snapshot;
 use std::convert::Infallible;
 use std::future::pending;
@@ -15,7 +15,7 @@ const RENEWAL: Duration = Duration::from_hours(1);
 const RETRY: Duration = Duration::from_secs(5);
 
 /// Renews the token on every agent, so that it is alive when one becomes the writer.
-pub async fn renew(vault: Option<&Vault>, settings: &Snapshot<Live>) -> Infallible {
+pub async fn renew(vault: Option<&Vault>, settings: &Snapshot<LiveSettings>) -> Infallible {
     let Some(vault) = vault else { return pending().await };
     // A reload may bring a token that has less time left.
     settings.drive(|_| keep_renewed(vault)).await

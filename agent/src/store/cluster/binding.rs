@@ -13,7 +13,7 @@ use nomadpaas_shared::model::Hash;
 use nomadpaas_shared::names::{ClusterName, Namespace};
 
 use crate::clients::{Nomad, nomad};
-use crate::model::error::{ApiError, Setback};
+use crate::model::error::{ApiError, ReconcileError};
 use crate::store::data_dir;
 
 pub const PART: &str = "binding";
@@ -64,13 +64,13 @@ fn judge(nomad: Mark, consul: Mark, has_seen: bool, is_first: bool) -> Verdict {
 
 /// Whether the servers are this cluster's. A fault is posted, and an agent that `may_write` puts
 /// missing marks in place.
-pub async fn check(store: &Store, may_write: bool) -> Result<bool, Setback> {
+pub async fn check(store: &Store, may_write: bool) -> Result<bool, ReconcileError> {
     let (nomad, consul) = (in_nomad(store).await?, in_consul(store).await?);
     let (cluster, has_seen) = (&store.identity.enrolment.cluster, note(store).exists());
     let is_first = !store.identity.enrolment.credentials.is_bound;
     let problem = match judge(nomad, consul, has_seen, is_first) {
         Verdict::Mark if !may_write => {
-            store.board.clear(PART);
+            store.reporter.clear(PART);
             return Ok(false);
         }
         Verdict::Mark => mark(store).await.map(|()| None)?,
@@ -92,7 +92,7 @@ pub async fn check(store: &Store, may_write: bool) -> Result<bool, Setback> {
     {
         tracing::debug!("cannot remember the binding: {error:#}");
     }
-    Ok(store.board.outcome(PART, problem.map_or(Ok(()), Err)).is_some())
+    Ok(store.reporter.report(PART, problem.map_or(Ok(()), Err)).is_some())
 }
 
 /// Makes the servers this cluster's, whatever they say.

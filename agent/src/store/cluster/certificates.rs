@@ -1,44 +1,44 @@
 //! What the writer has ordered, as the cluster's store holds it: one sealed record for each host.
 
-use crate::model::certificates::orders::Shelf;
+use crate::model::certificates::orders::CertificateOrders;
 use crate::store::Store;
 use nomadpaas_daemon::snapshot::Snapshot;
 use std::convert::Infallible;
 
 use nomadpaas_shared::names::HostPattern;
 
-use crate::clients::backoff::Retry;
+use crate::clients::backoff::Backoff;
 use crate::clients::consul::Cursor;
 use crate::model::certificates::orders::{Record, Slot};
-use crate::model::error::Setback;
+use crate::model::error::ReconcileError;
 use crate::store::cluster::{self, Records};
 
-/// Keeps `shelf` current.
-pub async fn follow(store: &Store, shelf: &Snapshot<Option<Shelf>>) -> Infallible {
+/// Keeps `orders` current.
+pub async fn follow(store: &Store, orders: &Snapshot<Option<CertificateOrders>>) -> Infallible {
     // A new data key may open records that were taken for empty, and must not be ordered again.
-    store.identity.rotated.drive_on(|it| it.data_keys.len(), |_| read_anew(store, shelf)).await
+    store.identity.rotated.drive_on(|it| it.data_keys.len(), |_| read_anew(store, orders)).await
 }
 
-async fn read_anew(store: &Store, latest: &Snapshot<Option<Shelf>>) -> Infallible {
+async fn read_anew(store: &Store, latest: &Snapshot<Option<CertificateOrders>>) -> Infallible {
     latest.store(None);
-    let (prefix, mut cursor, mut retry) = (prefix(store), Cursor::default(), Retry::local());
+    let (prefix, mut cursor, mut backoff) = (prefix(store), Cursor::default(), Backoff::local());
     loop {
         let pairs = store.consul.watch_tree(&prefix, &mut cursor).await;
-        if let Some(pairs) = store.board.outcome("shelf", pairs) {
+        if let Some(pairs) = store.reporter.report("certificate orders", pairs) {
             let slots = pairs.into_iter().filter_map(|pair| {
                 let host = pair.key.strip_prefix(&prefix)?.parse().ok()?;
                 // One that does not open is ordered again, and so replaced.
                 let record = store.data_key().open(&pair.key, &pair.value).unwrap_or_default();
                 Some((host, Slot { index: pair.modify_index, record }))
             });
-            let shelf = Some(slots.collect());
-            if shelf != *latest.load() {
-                latest.store(shelf);
+            let orders = Some(slots.collect());
+            if orders != *latest.load() {
+                latest.store(orders);
             }
-            retry.reset();
+            backoff.reset();
         }
         // A burst of orders is then read at once.
-        retry.pause().await;
+        backoff.pause().await;
     }
 }
 
@@ -48,7 +48,7 @@ pub async fn swap(
     host: &HostPattern,
     index: u64,
     record: Option<&Record>,
-) -> Result<u64, Setback> {
+) -> Result<u64, ReconcileError> {
     let path = format!("{}{host}", prefix(records.store));
     records.swap(&path, index, record.map(|it| records.store.data_key().seal(&path, it))).await
 }

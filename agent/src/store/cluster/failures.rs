@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::Records;
-use crate::model::error::{ApiError, Setback};
+use crate::model::error::{ApiError, ReconcileError};
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -57,12 +57,16 @@ impl LastFailure {
         Ok(Self { failure, path, owner, index: pair.map_or(0, |it| it.modify_index) })
     }
 
-    pub async fn replace(&self, records: &Records<'_>, failure: &Failure) -> Result<(), Setback> {
+    pub async fn replace(
+        &self,
+        records: &Records<'_>,
+        failure: &Failure,
+    ) -> Result<(), ReconcileError> {
         let sealed = records.store.data_key().seal(&self.owner, failure);
         records.swap(&self.path, self.index, Some(sealed)).await.map(drop)
     }
 
-    pub async fn delete(records: &Records<'_>, app: &AppId) -> Result<(), Setback> {
+    pub async fn delete(records: &Records<'_>, app: &AppId) -> Result<(), ReconcileError> {
         records.erase(&path(records.store, app)).await
     }
 }

@@ -12,7 +12,7 @@ use nomadpaas_shared::names::AppId;
 use serde::{Deserialize, Serialize};
 
 use super::Records;
-use crate::model::error::{ApiError, Setback};
+use crate::model::error::{ApiError, ReconcileError};
 
 /// Versions of each job. Nomad itself keeps six.
 const KEPT: usize = 10;
@@ -53,7 +53,7 @@ impl JobHistory {
         jobs: &[JobVersion],
         revision: u32,
         is_healthy: bool,
-    ) -> Result<(), Setback> {
+    ) -> Result<(), ReconcileError> {
         let (old, index) = Self::read(records.store, app).await?;
         let new = old.after(jobs, revision, is_healthy);
         if new != old {
@@ -62,7 +62,7 @@ impl JobHistory {
         Ok(())
     }
 
-    pub async fn delete(records: &Records<'_>, app: &AppId) -> Result<(), Setback> {
+    pub async fn delete(records: &Records<'_>, app: &AppId) -> Result<(), ReconcileError> {
         records.erase(&path(records.store, app)).await
     }
 

@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep, timeout};
 use uuid::Uuid;
 
-use crate::clients::backoff::Retry;
+use crate::clients::backoff::Backoff;
 use crate::clients::consul::{Cursor, Pair};
 use crate::model::error::ApiError;
 
@@ -95,16 +95,16 @@ impl<'a> Lock<'a> {
 
     /// Waits until this agent has the lock, and returns the session that holds it.
     pub async fn acquire(&self) -> Arc<String> {
-        let (mut cursor, mut retry) = (Cursor::default(), Retry::local());
+        let (mut cursor, mut backoff) = (Cursor::default(), Backoff::local());
         loop {
-            match self.store.board.outcome(PART, self.contend(&mut cursor).await) {
+            match self.store.reporter.report(PART, self.contend(&mut cursor).await) {
                 Some(Some(session)) => {
                     let session = Arc::new(session);
                     self.session.store(Some(Arc::clone(&session)));
                     return session;
                 }
-                Some(None) => retry.reset(),
-                None => retry.pause().await,
+                Some(None) => backoff.reset(),
+                None => backoff.pause().await,
             }
         }
     }
@@ -126,7 +126,7 @@ impl<'a> Lock<'a> {
         {
             let Some(session) = pair.as_ref().and_then(|it| it.session.clone()) else {
                 // The peer that ended the last writer's term gets the first try, before that writer too.
-                if self.store.board.watch().borrow().hears_the_hub() == Some(false) {
+                if self.store.reporter.watch().borrow().receives_intents() == Some(false) {
                     sleep(LOCK_DELAY * 2).await;
                 }
                 break;
@@ -164,7 +164,7 @@ impl<'a> Lock<'a> {
     /// Tries for a lock that is free, or that the session `earlier` has.
     async fn take(&self, earlier: Option<&str>) -> Result<Option<String>, ApiError> {
         let consul = &self.store.consul;
-        if !newest_key::is_held(self.store).await? {
+        if !newest_key::is_known(self.store).await? {
             sleep(RENEWAL).await;
             return Ok(None);
         }
@@ -212,10 +212,10 @@ impl<'a> Lock<'a> {
 
     /// Returns once this agent has heard the hub for [`YIELD_AFTER`] without a break.
     async fn stays_connected(&self) {
-        let mut posted = self.store.board.watch();
+        let mut latest = self.store.reporter.watch();
         loop {
-            drop(posted.wait_for(|it| it.hears_the_hub() == Some(true)).await);
-            let lost = posted.wait_for(|it| it.hears_the_hub() != Some(true));
+            drop(latest.wait_for(|it| it.receives_intents() == Some(true)).await);
+            let lost = latest.wait_for(|it| it.receives_intents() != Some(true));
             if timeout(YIELD_AFTER, lost).await.is_err() {
                 return;
             }
@@ -228,7 +228,7 @@ impl<'a> Lock<'a> {
         while confirmed.elapsed() < TTL {
             sleep(RENEWAL).await;
             let asked = Instant::now();
-            match self.store.board.outcome(PART, self.renew(session).await) {
+            match self.store.reporter.report(PART, self.renew(session).await) {
                 Some(true) => confirmed = asked,
                 Some(false) => return,
                 None => {}
@@ -245,7 +245,7 @@ impl<'a> Lock<'a> {
         let pair = consul.get(&self.key).await?.filter(|it| it.session.as_deref() == Some(session));
         let Some(pair) = pair else { return Ok(false) };
         newest_key::announce(self.store).await?;
-        let is_cut_off = self.store.board.watch().borrow().hears_the_hub() == Some(false);
+        let is_cut_off = self.store.reporter.watch().borrow().receives_intents() == Some(false);
         let value = Holder { is_cut_off, ..self.me.clone() }.encode();
         Ok(pair.value.0 == value || consul.acquire(&self.key, session, value).await?)
     }
@@ -260,6 +260,6 @@ impl<'a> Lock<'a> {
         if let Err(error) = released.await {
             tracing::warn!("cannot hand over the writer lock: {error}");
         }
-        self.store.board.clear(PART);
+        self.store.reporter.clear(PART);
     }
 }

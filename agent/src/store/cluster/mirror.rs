@@ -14,20 +14,20 @@ use nomadpaas_shared::model::Version;
 use nomadpaas_shared::model::intent::{Body, ObjectKey};
 use nomadpaas_shared::model::signed::{Envelope, Verified};
 
-use super::{horizon, tombstones};
-use crate::clients::backoff::Retry;
+use super::{cutoff, tombstones};
+use crate::clients::backoff::Backoff;
 use crate::clients::consul::Cursor;
 use crate::model::error::ApiError;
 
 /// Keeps the ledger at least as new as the cluster's intents and rulings.
 pub async fn follow(store: &Store) -> Infallible {
     // A new data key may open rulings that could not be read.
-    let rulings = |_| repeat(store, "rulings", super::rulings::pull);
-    let rulings = store.identity.rotated.drive_on(|it| it.data_keys.len(), rulings);
+    let all_decisions = |_| repeat(store, "local decisions", super::local::pull);
+    let all_decisions = store.identity.rotated.drive_on(|it| it.data_keys.len(), all_decisions);
     tokio::select! {
         biased;
         never = watchdog::watch("mirror", repeat(store, "mirror", pull)) => never,
-        never = watchdog::watch("rulings", rulings) => never,
+        never = watchdog::watch("local decisions", all_decisions) => never,
     }
 }
 
@@ -36,15 +36,15 @@ async fn repeat(
     part: &str,
     pull: impl AsyncFn(&Store, &mut Cursor) -> anyhow::Result<()>,
 ) -> Infallible {
-    let (mut cursor, mut retry) = (Cursor::default(), Retry::local());
+    let (mut cursor, mut backoff) = (Cursor::default(), Backoff::local());
     loop {
-        if store.board.outcome(part, pull(store, &mut cursor).await).is_some() {
-            retry.reset();
+        if store.reporter.report(part, pull(store, &mut cursor).await).is_some() {
+            backoff.reset();
         } else {
             cursor = Cursor::default();
         }
         // A burst of changes is then read in one listing.
-        retry.pause().await;
+        backoff.pause().await;
     }
 }
 
@@ -53,7 +53,7 @@ pub async fn pull(store: &Store, cursor: &mut Cursor) -> anyhow::Result<()> {
     let prefix = super::key(store, "intents/");
     let paths = store.consul.watch_keys(&prefix, cursor).await?;
     let newest = newest(&prefix, &paths);
-    horizon::follow(store, &paths, &newest).await?;
+    cutoff::follow(store, &paths, &newest).await?;
 
     // An empty listing is also what a token with no rights gets.
     let mut is_whole = !paths.is_empty() && tombstones::pull(store, &paths).await?;
@@ -83,7 +83,7 @@ pub async fn pull(store: &Store, cursor: &mut Cursor) -> anyhow::Result<()> {
     }
     if is_whole && !store.ledger.intents.load().complete {
         // What was lost may have been a ruling.
-        super::rulings::pull(store, &mut Cursor::default()).await?;
+        super::local::pull(store, &mut Cursor::default()).await?;
         store.ledger.mark_complete().await?;
     }
     Ok(())

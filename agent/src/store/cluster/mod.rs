@@ -6,12 +6,12 @@
 //! | `binding` | the cluster's id: see [`binding`] |
 //! | `intents/{object}/{version}` | the [`mirror`] of the intents, as the hub signed them |
 //! | `intents/gone/{hash}/{version}` | the [`tombstones`] of deleted tenants, sealed |
-//! | `intents/horizon/{time}` | the [`horizon`], behind which removals are forgotten |
+//! | `intents/horizon/{time}` | the [`cutoff`], behind which removals are forgotten |
 //! | `records/{object}` | the writer's [`Records`] of what it applied, which have [`replicas`] |
 //! | `revisions/{app}/{version}` | the last [`revisions`] of an app that were healthy |
 //! | `job-history/{app}` | the [`job_history`]: which revision each version of a job belongs to |
 //! | `failures/{app}` | how the last of an app's [`failures`] ended, sealed |
-//! | `site/{name}` | [`rulings`]: holds, overrides and reverts, sealed. Any agent may write these |
+//! | `site/{name}` | [`all_decisions`]: holds, overrides and reverts, sealed. Any agent may write these |
 //! | `newest-key` | a value under the writer's newest data key |
 //! | `nodes/{node}` | a node's further addresses, for the firewall |
 //! | `budget` | the recent removals |
@@ -19,9 +19,10 @@
 
 pub mod binding;
 pub mod certificates;
+pub mod cutoff;
 pub mod failures;
-pub mod horizon;
 pub mod job_history;
+pub mod local;
 mod lock;
 pub mod mirror;
 pub mod operator;
@@ -29,7 +30,6 @@ mod records;
 pub mod replicas;
 pub mod revisions;
 pub mod rewind;
-pub mod rulings;
 pub mod tombstones;
 
 use crate::store::Store;

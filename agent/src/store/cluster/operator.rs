@@ -9,12 +9,12 @@ use nomadpaas_shared::model::intent::{AppIntent, ObjectKey};
 use nomadpaas_shared::names::{AppId, EnvId};
 use nomadpaas_shared::oam::{self, Origins};
 
-use crate::model::intents::{Fate, Intents};
+use crate::model::intents::{DesiredState, Intents};
 use crate::model::local::admission::Admission;
-use crate::model::local::{Mask, Override, Ruling};
+use crate::model::local::{LocalDecisions, Override, Replacement};
 use crate::model::settings::Policy;
+use crate::store::cluster::local;
 use crate::store::cluster::revisions::Revisions;
-use crate::store::cluster::rulings;
 
 /// A note is repeated in every status that it bears on.
 const MAX_REASON_CHARS: usize = 200;
@@ -46,10 +46,13 @@ impl<'a> Operator<'a> {
 
     pub async fn hold(&self, app: Option<&AppId>) -> anyhow::Result<String> {
         if let Some(id) = app {
-            let runs = matches!(self.store.ledger.intents.load().fate(id), (_, Fate::Run(..)));
+            let runs = matches!(
+                self.store.ledger.intents.load().desired_state(id),
+                (_, DesiredState::Run(..))
+            );
             ensure!(runs, Absent(format!("this cluster runs no app {id}")));
         }
-        rulings::amend(self.store, app, |ruling| Ok(ruling.hold.replace(self.note.clone())))
+        local::amend(self.store, app, |decisions| Ok(decisions.hold.replace(self.note.clone())))
             .await?;
         Ok(self.announce("hold", app, "is held").await)
     }
@@ -57,7 +60,7 @@ impl<'a> Operator<'a> {
     pub async fn release(&self, app: Option<&AppId>) -> anyhow::Result<String> {
         let subject = subject(app);
         let unheld = || Absent(format!("{subject} has no hold of its own"));
-        rulings::amend(self.store, app, |ruling| Ok(ruling.hold.take().ok_or_else(unheld)?))
+        local::amend(self.store, app, |decisions| Ok(decisions.hold.take().ok_or_else(unheld)?))
             .await?;
         let released = self.announce("release", app, "is released").await;
         Ok(match self.store.ledger.intents.load().overlay.cluster_hold() {
@@ -84,10 +87,10 @@ impl<'a> Operator<'a> {
 
     pub async fn rollback(&self, id: &AppId, policy: &Policy) -> anyhow::Result<String> {
         let intents = self.store.ledger.intents.load();
-        if let Some(Mask::Revert(revert)) = intents.mask(id) {
+        if let Some(Replacement::Revert(revert)) = intents.replacement(id) {
             bail!("{id} has already gone back to revision {}", revert.good.revision);
         }
-        let (version, Fate::Run(..)) = intents.fate(id) else {
+        let (version, DesiredState::Run(..)) = intents.desired_state(id) else {
             bail!(Absent(format!("this cluster runs no app {id}")));
         };
         let previous = Revisions::list(self.store, id).await?.before(version.content).await?;
@@ -113,15 +116,15 @@ impl<'a> Operator<'a> {
         let is_claim = |app: &AppIntent| app.components.iter().any(|it| it.claim().is_some());
         ensure!(
             !is_claim(&app)
-                && !matches!(intents.fate(&id), (_, Fate::Run(now, _)) if is_claim(now)),
+                && !matches!(intents.desired_state(&id), (_, DesiredState::Run(now, _)) if is_claim(now)),
             "{id} is a resource, which only the hub can change; a hold leaves it to you"
         );
         // The app's intent may be left from an earlier tenant of the same name.
         let since = intents.tenant(&id.tenant).and_then(|tenant| tenant.since);
-        let base = since.into_iter().fold(intents.fate(&id).0, Ord::max);
+        let base = since.into_iter().fold(intents.desired_state(&id).0, Ord::max);
         let new = Box::new(Override { note, app, document, base, accepted: None });
-        self.amend_unheld(&id, |ruling| {
-            (ruling.r#override, ruling.abandoned) = (Some(new.clone()), false);
+        self.amend_unless_on_hold(&id, |decisions| {
+            (decisions.r#override, decisions.abandoned) = (Some(new.clone()), false);
             Ok(())
         })
         .await?;
@@ -131,9 +134,9 @@ impl<'a> Operator<'a> {
     pub async fn withdraw(&self, id: &AppId) -> anyhow::Result<String> {
         let intents = self.store.ledger.intents.load();
         let absent = || Absent(format!("{id} is not overridden"));
-        self.amend_unheld(id, |ruling| {
-            ruling.r#override.take().ok_or_else(absent)?;
-            ruling.abandoned = intents.app(id).is_none();
+        self.amend_unless_on_hold(id, |decisions| {
+            decisions.r#override.take().ok_or_else(absent)?;
+            decisions.abandoned = intents.app(id).is_none();
             Ok(())
         })
         .await?;
@@ -142,22 +145,24 @@ impl<'a> Operator<'a> {
 
     pub async fn retry(&self, id: &AppId) -> anyhow::Result<String> {
         let absent = || Absent(format!("{id} has not gone back from a failed revision"));
-        self.amend_unheld(id, |ruling| Ok(ruling.revert.take().map(drop).ok_or_else(absent)?))
-            .await?;
+        self.amend_unless_on_hold(id, |decisions| {
+            Ok(decisions.revert.take().map(drop).ok_or_else(absent)?)
+        })
+        .await?;
         Ok(self.announce("retry", Some(id), "is tried again").await)
     }
 
     /// Under a hold, the routes would change and the jobs would not.
-    async fn amend_unheld(
+    async fn amend_unless_on_hold(
         &self,
         id: &AppId,
-        change: impl Fn(&mut Ruling) -> anyhow::Result<()>,
+        change: impl Fn(&mut LocalDecisions) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
-        rulings::refresh(self.store, id).await?;
+        local::refresh(self.store, id).await?;
         if let Some(hold) = self.store.ledger.intents.load().overlay.hold_on(id) {
             bail!("{id} is held {hold}; release it first");
         }
-        rulings::amend(self.store, Some(id), change).await
+        local::amend(self.store, Some(id), change).await
     }
 
     fn admission<'b>(

@@ -10,10 +10,10 @@ use tokio::time::Instant;
 
 use super::lock;
 use super::replicas::{self, Found, Replica};
-use crate::model::error::Setback;
+use crate::model::error::ReconcileError;
 
 /// An agent that missed changes can become the writer while the hub is away and Consul is empty.
-const BEHIND: Setback = Setback::Waiting(
+const BEHIND: ReconcileError = ReconcileError::Waiting(
     "the newer version that was applied here, which this agent lacks; if neither the hub nor \
      another agent has it, deploy a change",
 );
@@ -60,14 +60,14 @@ impl<'a> Records<'a> {
         &'a self,
         key: &ObjectKey,
         version: Version,
-    ) -> Result<Entry<'a, T>, Setback> {
+    ) -> Result<Entry<'a, T>, ReconcileError> {
         let slot = self.slot(path(self.store, key)).await?;
         check_floor(&slot.replica, version)?;
         Ok(Entry { stored: slot.get()?, slot, version })
     }
 
     /// Reads the newest replica, and gives it to the server that has lost it.
-    pub async fn slot(&'a self, path: String) -> Result<Slot<'a>, Setback> {
+    pub async fn slot(&'a self, path: String) -> Result<Slot<'a>, ReconcileError> {
         let Found { newest, serial, index, is_in_consul, is_in_nomad } =
             replicas::read(self.store, &path).await?;
         let mut slot = Slot { records: self, path, index, replica: newest };
@@ -78,13 +78,16 @@ impl<'a> Records<'a> {
     }
 
     /// What was last applied of the object. Reading takes no lock.
-    pub async fn peek<T: Stored>(store: &Store, key: &ObjectKey) -> Result<Option<T>, Setback> {
+    pub async fn peek<T: Stored>(
+        store: &Store,
+        key: &ObjectKey,
+    ) -> Result<Option<T>, ReconcileError> {
         let record = Self::recall::<Record<T>>(store, &path(store, key)).await?;
         Ok(record.map(|record| record.applied))
     }
 
     /// The value of a [`Slot`]. Reading takes no lock.
-    pub async fn recall<T: Stored>(store: &Store, path: &str) -> Result<Option<T>, Setback> {
+    pub async fn recall<T: Stored>(store: &Store, path: &str) -> Result<Option<T>, ReconcileError> {
         decode(path, &replicas::read(store, path).await?.newest)
     }
 
@@ -93,13 +96,18 @@ impl<'a> Records<'a> {
         store: &Store,
         key: &ObjectKey,
         version: Version,
-    ) -> Result<(), Setback> {
+    ) -> Result<(), ReconcileError> {
         check_floor(&replicas::read(store, &path(store, key)).await?.newest, version)
     }
 
     /// Sets or deletes the key at `path` if it is still at `index`, and returns its new index. It
     /// makes no replica, so it is only for what the cluster can do without or make again.
-    pub async fn swap(&self, path: &str, index: u64, value: Option<Blob>) -> Result<u64, Setback> {
+    pub async fn swap(
+        &self,
+        path: &str,
+        index: u64,
+        value: Option<Blob>,
+    ) -> Result<u64, ReconcileError> {
         self.swap_numbered(path, index, value, 0).await
     }
 
@@ -109,27 +117,27 @@ impl<'a> Records<'a> {
         index: u64,
         value: Option<Blob>,
         serial: u64,
-    ) -> Result<u64, Setback> {
+    ) -> Result<u64, ReconcileError> {
         let (key, asked) = (super::key(self.store, "writer"), Instant::now());
         let lock = (key.as_str(), self.session);
         let swapped = self.store.consul.swap_under_lock(lock, path, index, value, serial).await?;
         // After a pause, the answer no longer shows that this is the writer.
-        swapped.filter(|_| asked.elapsed() < lock::TTL).ok_or(Setback::Overtaken)
+        swapped.filter(|_| asked.elapsed() < lock::TTL).ok_or(ReconcileError::Conflict)
     }
 
     /// Fails unless this is still the writer. Deleting a key that never exists changes nothing.
-    pub async fn confirm_lock(&self) -> Result<(), Setback> {
+    pub async fn confirm_lock(&self) -> Result<(), ReconcileError> {
         self.swap(&super::key(self.store, "fence"), 0, None).await.map(drop)
     }
 
     /// Deletes a key that [`Self::swap`] set, and writes nothing if there is none.
-    pub async fn erase(&self, path: &str) -> Result<(), Setback> {
+    pub async fn erase(&self, path: &str) -> Result<(), ReconcileError> {
         let Some(pair) = self.store.consul.get(path).await? else { return Ok(()) };
         self.swap(path, pair.modify_index, None).await.map(drop)
     }
 
     /// The keys of the slots under `prefix` that Consul or this node has a value for.
-    pub async fn paths(&self, prefix: &str) -> Result<Vec<String>, Setback> {
+    pub async fn paths(&self, prefix: &str) -> Result<Vec<String>, ReconcileError> {
         let mut paths = self.store.consul.keys(prefix).await?;
         paths.extend(self.store.replicas.under(prefix).into_iter().map(|(path, _)| path));
         paths.sort_unstable();
@@ -138,7 +146,7 @@ impl<'a> Records<'a> {
     }
 
     /// Deletes every slot under `prefix`.
-    pub async fn clear(&'a self, prefix: &str) -> Result<(), Setback> {
+    pub async fn clear(&'a self, prefix: &str) -> Result<(), ReconcileError> {
         for path in self.paths(prefix).await? {
             self.slot(path).await?.delete().await?;
         }
@@ -146,7 +154,7 @@ impl<'a> Records<'a> {
     }
 
     /// Whether any app of the tenant may still have a job.
-    pub async fn has_apps_of(&'a self, tenant: &TenantName) -> Result<bool, Setback> {
+    pub async fn has_apps_of(&'a self, tenant: &TenantName) -> Result<bool, ReconcileError> {
         let prefix = super::key(self.store, format_args!("records/app/{tenant}/"));
         for path in self.paths(&prefix).await? {
             if self.slot(path).await?.replica.value.is_some() {
@@ -161,28 +169,29 @@ pub(super) fn path(store: &Store, key: &ObjectKey) -> String {
     super::key(store, format_args!("records/{key}"))
 }
 
-fn check_floor(replica: &Replica, version: Version) -> Result<(), Setback> {
+fn check_floor(replica: &Replica, version: Version) -> Result<(), ReconcileError> {
     let is_free = replica.value.is_none() && replica.version == Some(Records::ANY_VERSION.into());
     if is_free || replica.version <= Some(version) { Ok(()) } else { Err(BEHIND) }
 }
 
-fn decode<T: Stored>(path: &str, replica: &Replica) -> Result<Option<T>, Setback> {
+fn decode<T: Stored>(path: &str, replica: &Replica) -> Result<Option<T>, ReconcileError> {
     let value = replica.value.as_ref().map(|text| T::decode(text.as_bytes())).transpose();
-    value.map_err(|error| Setback::Blocked(format!("cannot read {path} in Consul: {error}")))
+    value
+        .map_err(|error| ReconcileError::Terminal(format!("cannot read {path} in Consul: {error}")))
 }
 
 impl Slot<'_> {
-    pub fn get<T: Stored>(&self) -> Result<Option<T>, Setback> {
+    pub fn get<T: Stored>(&self) -> Result<Option<T>, ReconcileError> {
         decode(&self.path, &self.replica)
     }
 
     /// Writes to Consul even if nothing differs, which proves that this is still the writer.
-    pub async fn set(&mut self, value: &impl Stored) -> Result<(), Setback> {
+    pub async fn set(&mut self, value: &impl Stored) -> Result<(), ReconcileError> {
         self.change(None, Some(value.encode())).await
     }
 
     /// Writes nothing if there is no value.
-    pub async fn delete(&mut self) -> Result<(), Setback> {
+    pub async fn delete(&mut self) -> Result<(), ReconcileError> {
         if self.replica.value.is_some() { self.change(None, None).await } else { Ok(()) }
     }
 
@@ -190,7 +199,7 @@ impl Slot<'_> {
         &mut self,
         version: Option<Version>,
         value: Option<Vec<u8>>,
-    ) -> Result<(), Setback> {
+    ) -> Result<(), ReconcileError> {
         let value = value.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
         let same = Replica { serial: self.replica.serial, version, value, written: self.index };
         if same == self.replica {
@@ -199,7 +208,7 @@ impl Slot<'_> {
         self.commit(Replica { serial: same.serial + 1, ..same }).await
     }
 
-    async fn commit(&mut self, mut next: Replica) -> Result<(), Setback> {
+    async fn commit(&mut self, mut next: Replica) -> Result<(), ReconcileError> {
         let store = self.records.store;
         if next.value.is_some() {
             self.write_to_consul(&next).await?;
@@ -220,7 +229,7 @@ impl Slot<'_> {
         Ok(())
     }
 
-    async fn write_to_consul(&mut self, replica: &Replica) -> Result<(), Setback> {
+    async fn write_to_consul(&mut self, replica: &Replica) -> Result<(), ReconcileError> {
         let value = replica.value.as_ref().map(|text| text.as_bytes().into());
         self.index =
             self.records.swap_numbered(&self.path, self.index, value, replica.serial).await?;
@@ -239,7 +248,7 @@ impl<T: Stored + PartialEq> Entry<'_, T> {
     }
 
     /// Writes only if something differs.
-    pub async fn set(&mut self, applied: T) -> Result<(), Setback> {
+    pub async fn set(&mut self, applied: T) -> Result<(), ReconcileError> {
         if self
             .stored
             .as_ref()
@@ -251,7 +260,7 @@ impl<T: Stored + PartialEq> Entry<'_, T> {
     }
 
     /// Writes in any case, to prove that this is still the writer and the record has not moved.
-    pub async fn fence(&mut self, applied: T) -> Result<(), Setback> {
+    pub async fn fence(&mut self, applied: T) -> Result<(), ReconcileError> {
         let record = Record { version: self.version, applied };
         self.slot.change(Some(self.version), Some(record.encode())).await?;
         self.stored = Some(record);
@@ -259,7 +268,7 @@ impl<T: Stored + PartialEq> Entry<'_, T> {
     }
 
     /// The version stays known, so that no older intent is applied afterwards.
-    pub async fn delete(&mut self) -> Result<(), Setback> {
+    pub async fn delete(&mut self) -> Result<(), ReconcileError> {
         if self.stored.is_some() || self.slot.replica.version != Some(self.version) {
             self.slot.change(Some(self.version), None).await?;
             self.stored = None;

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::clients::consul::Pair;
 use crate::clients::nomad::{Fenced, Variable};
-use crate::model::error::{ApiError, Setback};
+use crate::model::error::{ApiError, ReconcileError};
 use crate::store::data_dir;
 
 const FILE: &str = "records.json";
@@ -92,7 +92,7 @@ pub struct Found {
     pub is_in_nomad: bool,
 }
 
-pub async fn read(store: &Store, path: &str) -> Result<Found, Setback> {
+pub async fn read(store: &Store, path: &str) -> Result<Found, ReconcileError> {
     // Taken first. A write that ends while the servers are asked must not look like a loss.
     let local = store.replicas.get(path);
     let (pair, variable) = tokio::join!(store.consul.get(path), in_nomad(store, path));
@@ -115,7 +115,11 @@ pub async fn read(store: &Store, path: &str) -> Result<Found, Setback> {
 }
 
 /// Gives Nomad `replica`, unless it has one with as high a number.
-pub async fn save_in_nomad(store: &Store, path: &str, replica: &Replica) -> Result<(), Setback> {
+pub async fn save_in_nomad(
+    store: &Store,
+    path: &str,
+    replica: &Replica,
+) -> Result<(), ReconcileError> {
     let (old, modify_index) = in_nomad(store, path).await?;
     if old.serial >= replica.serial {
         return Ok(());
@@ -126,7 +130,7 @@ pub async fn save_in_nomad(store: &Store, path: &str, replica: &Replica) -> Resu
     let nomad = store.nomad.within(namespace.as_str());
     match nomad.swap_variable(&variable_path(store, path), &variable).await? {
         Fenced::Done => Ok(()),
-        Fenced::Overtaken => Err(Setback::Overtaken),
+        Fenced::Conflict => Err(ReconcileError::Conflict),
     }
 }
 
@@ -138,14 +142,16 @@ pub async fn expire(store: &Store, path: &str) -> Result<(), ApiError> {
 }
 
 /// With the variable's index.
-async fn in_nomad(store: &Store, path: &str) -> Result<(Replica, u64), Setback> {
+async fn in_nomad(store: &Store, path: &str) -> Result<(Replica, u64), ReconcileError> {
     let (namespace, path) = (Namespace::of_platform(), variable_path(store, path));
     let Some(variable) = store.nomad.within(namespace.as_str()).variable(&path).await? else {
         return Ok(Default::default());
     };
     let text = variable.items.get(ITEM).map_or("", String::as_str);
     let replica = Replica::decode(text.as_bytes()).map_err(|error| {
-        Setback::Blocked(format!("cannot read the Nomad variable {path} in {namespace}: {error}"))
+        ReconcileError::Terminal(format!(
+            "cannot read the Nomad variable {path} in {namespace}: {error}"
+        ))
     })?;
     Ok((replica, variable.modify_index))
 }

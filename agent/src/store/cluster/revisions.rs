@@ -12,7 +12,7 @@ use nomadpaas_shared::names::AppId;
 use serde::{Deserialize, Serialize};
 
 use super::Records;
-use crate::model::error::Setback;
+use crate::model::error::ReconcileError;
 
 /// The one that runs, and the one that an operator may roll back to.
 const KEPT: usize = 2;
@@ -40,7 +40,7 @@ fn record_path(store: &Store, app: &AppId) -> String {
 }
 
 impl<'a> Revisions<'a> {
-    pub async fn list(store: &'a Store, app: &'a AppId) -> Result<Self, Setback> {
+    pub async fn list(store: &'a Store, app: &'a AppId) -> Result<Self, ReconcileError> {
         let prefix = super::key(store, format_args!("revisions/{app}/"));
         let paths = store.consul.keys(&prefix).await?;
         let stored: Vec<Version> =
@@ -63,7 +63,11 @@ impl<'a> Revisions<'a> {
     }
 
     /// Notes that `intent` is healthy, and puts back what Consul has lost of that.
-    pub async fn add(mut self, records: &Records<'_>, intent: &Verified) -> Result<(), Setback> {
+    pub async fn add(
+        mut self,
+        records: &Records<'_>,
+        intent: &Verified,
+    ) -> Result<(), ReconcileError> {
         if !self.reach(intent.version.content) {
             self.versions.insert(0, intent.version);
         }
@@ -75,18 +79,18 @@ impl<'a> Revisions<'a> {
         self.save(records).await
     }
 
-    pub async fn clear(mut self, records: &Records<'_>) -> Result<(), Setback> {
+    pub async fn clear(mut self, records: &Records<'_>) -> Result<(), ReconcileError> {
         self.versions.clear();
         self.save(records).await
     }
 
     /// What to go back to if `content` fails. Content that has been healthy is not to blame.
-    pub async fn fallback(&self, content: Generation) -> Result<Option<AppIntent>, Setback> {
+    pub async fn fallback(&self, content: Generation) -> Result<Option<AppIntent>, ReconcileError> {
         if self.reach(content) { Ok(None) } else { self.before(content).await }
     }
 
     /// The newest that is older than `content`, if Consul has it with the hub's signature.
-    pub async fn before(&self, content: Generation) -> Result<Option<AppIntent>, Setback> {
+    pub async fn before(&self, content: Generation) -> Result<Option<AppIntent>, ReconcileError> {
         if let Some(version) = self.versions.iter().find(|version| version.content < content) {
             let pair = self.store.consul.get(&self.path(*version)).await?;
             let intent = pair
@@ -101,7 +105,7 @@ impl<'a> Revisions<'a> {
         Ok(None)
     }
 
-    async fn save(&self, records: &Records<'_>) -> Result<(), Setback> {
+    async fn save(&self, records: &Records<'_>) -> Result<(), ReconcileError> {
         if self.recorded != self.versions {
             let mut slot = records.slot(record_path(self.store, self.app)).await?;
             match &self.versions[..] {

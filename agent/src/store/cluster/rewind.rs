@@ -14,9 +14,9 @@ use uuid::Uuid;
 
 use super::replicas::{self, Found, Replica};
 use super::{lock, mirror, records, tombstones};
-use crate::clients::backoff::Retry;
+use crate::clients::backoff::Backoff;
 use crate::clients::consul::{Cursor, Pair};
-use crate::model::error::Setback;
+use crate::model::error::ReconcileError;
 
 const PART: &str = "records";
 /// Whoever notices a loss writes this key. The others may find nothing amiss after its repairs.
@@ -57,14 +57,14 @@ impl<'a> Follower<'a> {
     }
 
     async fn run(mut self) -> Infallible {
-        let mut retry = Retry::local();
+        let mut backoff = Backoff::local();
         loop {
             let before = self.cursor.index;
             match self.pull().await {
-                Ok(()) => retry.reset(),
+                Ok(()) => backoff.reset(),
                 // The other loops already report a server that cannot be reached.
-                Err(setback) => {
-                    tracing::debug!("cannot compare the records: {setback}");
+                Err(error) => {
+                    tracing::debug!("cannot compare the records: {error}");
                     self.cursor = Cursor::default();
                 }
             }
@@ -72,14 +72,14 @@ impl<'a> Follower<'a> {
             // before it sleeps on. So each pause is followed by one that does not wait.
             let is_quiet = self.cursor.index > 0 && (before == 0 || before == self.cursor.index);
             if !is_quiet {
-                retry.pause().await;
+                backoff.pause().await;
                 watchdog::waiting(sleep(self.store.replicas.pace())).await;
                 self.cursor = Cursor::default();
             }
         }
     }
 
-    async fn pull(&mut self) -> Result<(), Setback> {
+    async fn pull(&mut self) -> Result<(), ReconcileError> {
         let store = self.store;
         let (prefix, signal) = (super::key(store, "records/"), super::key(store, SIGNAL));
         let pairs = store.consul.watch_tree(&prefix, &mut self.cursor).await?;
@@ -103,7 +103,7 @@ impl<'a> Follower<'a> {
     }
 
     /// Looks again, since the listing may merely be older than a write. Returns whether it is a loss.
-    async fn mend(&mut self, path: &str) -> Result<bool, Setback> {
+    async fn mend(&mut self, path: &str) -> Result<bool, ReconcileError> {
         let known = self.store.replicas.get(path);
         let Found { newest, index, is_in_consul, .. } = replicas::read(self.store, path).await?;
         // If Nomad has something newer still, the writer is at work or the next listing shows it.
@@ -143,10 +143,10 @@ fn doubtful(store: &Store, prefix: &str, pairs: &BTreeMap<String, Pair>) -> Vec<
 
 /// Gives the cluster each intent that it must once have had, going by the records. Any other may
 /// be one that the writer has yet to let through.
-async fn republish(store: &Store) -> Result<(), Setback> {
+async fn republish(store: &Store) -> Result<(), ReconcileError> {
     let listed = mirror::versions(store).await?;
     let intents = store.ledger.intents.load();
-    for (key, intent) in &intents.held {
+    for (key, intent) in &intents.in_effect {
         let listed = listed.get(key).copied();
         if listed >= Some(intent.version) {
             continue;

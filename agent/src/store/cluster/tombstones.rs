@@ -53,7 +53,7 @@ pub(super) async fn pull(store: &Store, paths: &[String]) -> anyhow::Result<bool
         return Ok(true);
     }
     let intents = store.ledger.intents.load();
-    let tenants = intents.held.iter().map_while(|(key, intent)| match key {
+    let tenants = intents.in_effect.iter().map_while(|(key, intent)| match key {
         ObjectKey::Tenant(name) => Some((folder(store, name), intent.version)),
         _ => None,
     });

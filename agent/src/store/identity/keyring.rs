@@ -45,7 +45,8 @@ struct Contents {
     /// `None` until the agent has joined.
     issued: Option<Issued>,
     /// What the hub asked this agent to keep for it.
-    memento: Option<Blob>,
+    #[serde(rename = "memento")]
+    recovery_data: Option<Blob>,
     #[serde(default)]
     rotated: Rotated,
     /// Where the agent last ran as itself.
@@ -88,7 +89,7 @@ impl Keyring {
     /// Replaces any file at `path`.
     pub(super) fn with_key(path: PathBuf, key: Key) -> anyhow::Result<Self> {
         let (machine, boot, rotated) = (Some(Machine::this()), machine::boot(), Rotated::default());
-        let contents = Contents { key, issued: None, memento: None, rotated, machine, boot };
+        let contents = Contents { key, issued: None, recovery_data: None, rotated, machine, boot };
         data_dir::write(&path, &contents.encode())?;
         Ok(Self::new(path, contents))
     }
@@ -102,8 +103,8 @@ impl Keyring {
         self.0.contents.load().key.clone()
     }
 
-    pub fn memento(&self) -> Option<Blob> {
-        self.0.contents.load().memento.clone()
+    pub fn recovery_data(&self) -> Option<Blob> {
+        self.0.contents.load().recovery_data.clone()
     }
 
     pub fn rotated(&self) -> Rotated {
@@ -132,8 +133,8 @@ impl Keyring {
         self.change(|contents| (contents.key, contents.issued) = (key, Some(issued))).await
     }
 
-    pub async fn keep(&self, memento: Blob) -> anyhow::Result<()> {
-        self.change(|contents| contents.memento = Some(memento)).await
+    pub async fn keep(&self, recovery_data: Blob) -> anyhow::Result<()> {
+        self.change(|contents| contents.recovery_data = Some(recovery_data)).await
     }
 
     pub(super) async fn keep_rotated(&self, rotated: Rotated) -> anyhow::Result<()> {

@@ -17,9 +17,9 @@ use nomadpaas_shared::wire::journal::{Entry, MAX_BATCH, Marks, Position, one_lin
 use tokio::sync::watch;
 use uuid::Uuid;
 
-use crate::clients::backoff::Retry;
+use crate::clients::backoff::Backoff;
 use crate::store::data_dir;
-use crate::store::status::Board;
+use crate::store::status::StatusReporter;
 
 const FILE: &str = "journal.jsonl";
 
@@ -63,12 +63,12 @@ impl Journal {
     }
 
     /// Puts on disk what could not be put there at once.
-    pub async fn keep(&self, board: &Board) -> Infallible {
+    pub async fn keep(&self, reporter: &StatusReporter) -> Infallible {
         let mut recorded = self.entries.subscribe();
         loop {
-            let mut retry = Retry::local();
-            while board.outcome("journal", self.save().await).is_none() {
-                retry.pause().await;
+            let mut backoff = Backoff::local();
+            while reporter.report("journal", self.save().await).is_none() {
+                backoff.pause().await;
             }
             recorded.changed().await.expect("the journal holds the sender");
         }

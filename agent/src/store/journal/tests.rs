@@ -96,20 +96,20 @@ async fn while_the_disk_takes_nothing_events_are_delivered_and_then_stored_after
     let (dir, mut hub) = (tempfile::tempdir().unwrap(), Hub::default());
     let (data, aside) = (dir.path().join("data"), dir.path().join("aside"));
     fs::create_dir(&data).unwrap();
-    let (journal, board) = (run(&data, "a").await, Board::new(false));
+    let (journal, reporter) = (run(&data, "a").await, StatusReporter::new(false));
     fs::rename(&data, &aside).unwrap();
     journal.record("app.drift", None, "b").await;
     assert_eq!(hub.drain(&journal), ["a", "b"]);
 
-    let mut posted = board.watch();
+    let mut latest = reporter.watch();
     let mend = async {
-        posted.wait_for(|it| it.health.problems.contains_key("journal")).await.unwrap();
+        latest.wait_for(|it| it.health.problems.contains_key("journal")).await.unwrap();
         fs::rename(&aside, &data).unwrap();
-        posted.wait_for(|it| it.health.problems.is_empty()).await.unwrap();
+        latest.wait_for(|it| it.health.problems.is_empty()).await.unwrap();
     };
     tokio::select! {
         () = mend => {}
-        never = journal.keep(&board) => match never {},
+        never = journal.keep(&reporter) => match never {},
     }
     assert_eq!(Hub::default().drain(&run(&data, "").await), ["a", "b"]);
 }

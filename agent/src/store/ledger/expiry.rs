@@ -1,4 +1,4 @@
-//! Dropping what lies behind the cluster's [horizon](crate::store::cluster::horizon).
+//! Dropping what lies behind the cluster's [horizon](crate::store::cluster::cutoff).
 
 use std::fs;
 use std::sync::Arc;
@@ -29,37 +29,38 @@ impl Ledger {
     }
 
     /// Each horizon counts once, so keys that someone later deletes from the copy cost no intent.
-    pub fn has_passed(&self, horizon: Generation) -> bool {
+    pub fn has_passed(&self, cutoff: Generation) -> bool {
         let bytes = fs::read(self.dir.join(FILE)).unwrap_or_default();
-        Passed::decode(&bytes).is_ok_and(|Passed(last)| last == horizon)
+        Passed::decode(&bytes).is_ok_and(|Passed(last)| last == cutoff)
     }
 
-    /// Drops what arrived before `horizon` and is no longer `listed`, and returns its objects.
+    /// Drops what arrived before `cutoff` and is no longer `listed`, and returns its objects.
     pub async fn pass(
         &self,
-        horizon: Generation,
+        cutoff: Generation,
         listed: impl Fn(&ObjectKey) -> bool,
     ) -> anyhow::Result<Vec<ObjectKey>> {
         let writing = Arc::clone(&self.writing).lock_owned().await;
-        let time = SystemTime::UNIX_EPOCH + Duration::from_micros(horizon.0);
+        let time = SystemTime::UNIX_EPOCH + Duration::from_micros(cutoff.0);
         let mut intents = Intents::clone(&self.intents.load());
         let is_behind = |key: &ObjectKey| {
             // A deleted tenant is in the copy, but not under its name.
             !matches!(key, ObjectKey::Tenant(_))
                 && !listed(key)
-                && self.arrived_before(key, Slot::Held, time)
+                && self.arrived_before(key, Slot::InEffect, time)
         };
-        let dropped: Vec<_> = intents.held.keys().filter(|key| is_behind(key)).cloned().collect();
+        let dropped: Vec<_> =
+            intents.in_effect.keys().filter(|key| is_behind(key)).cloned().collect();
         let mut changes = Vec::new();
         for key in &dropped {
             if self.arrived_before(key, Slot::Waiting, time) {
                 intents.waiting.remove(key);
                 changes.push((self.file(key, Slot::Waiting), None));
             }
-            intents.held.remove(key);
-            changes.push((self.file(key, Slot::Held), None));
+            intents.in_effect.remove(key);
+            changes.push((self.file(key, Slot::InEffect), None));
         }
-        changes.push((self.dir.join(FILE), Some(Passed(horizon).encode())));
+        changes.push((self.dir.join(FILE), Some(Passed(cutoff).encode())));
         let (_writing, written) = write(writing, changes).await?;
         written?;
         self.intents.store(intents);
@@ -82,12 +83,14 @@ mod tests {
         ledger.store(vec![tenant(1, None), app(2, &worker("a:1"))]).await.unwrap();
         let [past, future] = [-1, 1].map(|it| Generation::at(Utc::now() + TimeDelta::hours(it)));
 
-        for (horizon, is_listed, left) in [(past, false, 2), (future, true, 2), (future, false, 1)]
-        {
-            ledger.pass(horizon, |_| is_listed).await.unwrap();
+        for (cutoff, is_listed, left) in [(past, false, 2), (future, true, 2), (future, false, 1)] {
+            ledger.pass(cutoff, |_| is_listed).await.unwrap();
             let again = open().unwrap();
             assert_eq!(again.intents.load().digest(), ledger.intents.load().digest());
-            assert_eq!((again.intents.load().held.len(), again.has_passed(horizon)), (left, true));
+            assert_eq!(
+                (again.intents.load().in_effect.len(), again.has_passed(cutoff)),
+                (left, true)
+            );
         }
     }
 }

@@ -12,8 +12,8 @@ fn open(dir: &Path) -> anyhow::Result<Ledger> {
 
 /// One file of each kind, as [`filled`] makes them.
 fn files() -> [String; 3] {
-    let ruling = format!("site/{}.json", Ruling::name(Some(&shop())));
-    ["tenant.acme.json".into(), "waiting/app.acme.default.old.json".into(), ruling]
+    let decisions = format!("site/{}.json", LocalDecisions::name(Some(&shop())));
+    ["tenant.acme.json".into(), "waiting/app.acme.default.old.json".into(), decisions]
 }
 
 async fn filled() -> tempfile::TempDir {
@@ -21,7 +21,7 @@ async fn filled() -> tempfile::TempDir {
     let ledger = open(dir.path()).unwrap();
     assert!(!ledger.intents.load().complete);
     ledger.store(vec![tenant(5, None), removal(6, "app/acme/default/old")]).await.unwrap();
-    ledger.rule(overridden(2, 0, "fix:1")).await.unwrap();
+    ledger.store_decisions(overridden(2, 0, "fix:1")).await.unwrap();
     ledger.mark_complete().await.unwrap();
     dir
 }
@@ -33,7 +33,7 @@ async fn nothing_goes_backwards_across_a_restart() {
     let before = ledger.intents.load();
 
     let held = ledger.store(vec![removal(4, "tenant/acme")]).await.unwrap();
-    ledger.rule(overridden(1, 0, "fix:0")).await.unwrap();
+    ledger.store_decisions(overridden(1, 0, "fix:0")).await.unwrap();
 
     assert_eq!(held, [Generation(5).into()]);
     assert!(before.complete && Arc::ptr_eq(&before, &ledger.intents.load()));
@@ -106,7 +106,7 @@ fn a_kill_at_any_point_loses_nothing_that_was_acknowledged() {
     let step = async |ledger: &Ledger, step| {
         ledger.store(vec![tenant(step, None), removal(step, SHOP)]).await?;
         ledger.enact(removal(step, SHOP).into()).await?;
-        ledger.rule(overridden(step, 0, "fix:1")).await?;
+        ledger.store_decisions(overridden(step, 0, "fix:1")).await?;
         ledger.mark_complete().await
     };
     crashes::survive(
@@ -118,8 +118,8 @@ fn a_kill_at_any_point_loses_nothing_that_was_acknowledged() {
             let intents = open(dir).unwrap().intents.load();
             assert!(intents.complete, "a file is unreadable after step {done}");
             assert!(intents.overlay.serial(Some(&shop())) >= done);
-            assert_eq!(intents.held.len(), 2);
-            assert!(intents.held.values().all(|it| it.version >= Generation(done).into()));
+            assert_eq!(intents.in_effect.len(), 2);
+            assert!(intents.in_effect.values().all(|it| it.version >= Generation(done).into()));
             assert_eq!(fs::read_dir(dir).unwrap().count(), 5, "a half-written file is left");
         },
     );

@@ -4,7 +4,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 use nomadpaas_shared::names::HostPattern;
 
 use crate::model::certificates::needs::Needs;
-use crate::model::certificates::orders::{Attempts, Record, Shelf};
+use crate::model::certificates::orders::{Attempts, CertificateOrders, Record};
 use crate::model::settings::issuers::{Issuer, Issuers};
 
 /// This long before an uploaded certificate expires, one is ordered to follow it. That is time for
@@ -27,13 +27,13 @@ pub struct Step<'a> {
 }
 
 /// The soonest first.
-pub fn steps<'a>(issuers: &'a Issuers, needs: &Needs, shelf: &Shelf) -> Vec<Step<'a>> {
-    let gone = shelf.keys().filter(|host| needs.is_gone(host));
+pub fn steps<'a>(issuers: &'a Issuers, needs: &Needs, orders: &CertificateOrders) -> Vec<Step<'a>> {
+    let gone = orders.keys().filter(|host| needs.is_gone(host));
     let drops = gone.map(|host| Step { due: AT_ONCE, host: host.clone(), action: Action::Drop });
     // An incomplete ledger may lack the upload that makes an order needless.
     let orders = needs.hosts.iter().filter(|_| needs.complete).filter_map(|host| {
         let issuer = issuers.for_host(host).ok()?;
-        let record = shelf.get(host).map(|slot| &slot.record);
+        let record = orders.get(host).map(|slot| &slot.record);
         let current = record.and_then(|it| it.issued.as_ref());
         let holds = [
             current.filter(|it| it.issuer == issuer.to_string()).map(|it| it.renew_at()),
@@ -65,11 +65,11 @@ fn attempts_with<'a>(record: &'a Record, issuer: Issuer<'_>) -> Option<&'a Attem
 mod tests {
     use super::*;
     use crate::model::certificates::fixtures::{
-        ACME, SHOP, bundle, day, host, issued, issuers, needs, shelf,
+        ACME, SHOP, bundle, day, host, issued, issuers, needs, orders,
     };
 
     fn due(config: &str, needs: &Needs, record: Record) -> Vec<DateTime<Utc>> {
-        steps(&issuers(config), needs, &shelf(record)).iter().map(|step| step.due).collect()
+        steps(&issuers(config), needs, &orders(record)).iter().map(|step| step.due).collect()
     }
 
     fn with_certificate() -> Record {
@@ -103,11 +103,11 @@ mod tests {
 
     #[test]
     fn an_incomplete_ledger_drops_and_orders_no_certificate() {
-        let (issuers, shelf) = (issuers(ACME), shelf(with_certificate()));
+        let (issuers, orders) = (issuers(ACME), orders(with_certificate()));
         let mut needs = needs(["blog.acme.test"], []);
-        let actions: Vec<_> = steps(&issuers, &needs, &shelf).iter().map(|it| it.action).collect();
+        let actions: Vec<_> = steps(&issuers, &needs, &orders).iter().map(|it| it.action).collect();
         assert!(matches!(actions[..], [Action::Drop, Action::Order(_)]), "{actions:?}");
         needs.complete = false;
-        assert!(steps(&issuers, &needs, &shelf).is_empty());
+        assert!(steps(&issuers, &needs, &orders).is_empty());
     }
 }

@@ -12,7 +12,7 @@ use quinn::{RecvStream, SendStream};
 use session::Session;
 use tokio::time::{sleep, timeout};
 
-use super::{App, Seats};
+use super::{App, StreamLimits};
 use crate::clients::nomad::Keyboard;
 
 /// Long enough for a shell to get back to its prompt.
@@ -28,13 +28,13 @@ const WRAPPER_TIMEOUT: Duration = Duration::from_secs(25);
 pub async fn serve(
     app: &App<'_>,
     request: &ExecRequest,
-    seats: &Seats,
+    limits: &StreamLimits,
     (mut reply, mut input): (Writer<SendStream>, Reader<RecvStream>),
     left: impl Future<Output = ()>,
 ) -> Result<(), FrameError> {
     let nomad = app.cx.nomad;
     let start = async {
-        let seat = seats.take(app.tenant)?;
+        let seat = limits.take(app.tenant)?;
         let found = app.running_instance(&request.instance).await?;
         let started = timeout(WRAPPER_TIMEOUT, Session::start(nomad, &found.allocation, request));
         let late = |_| Declined::Unavailable("Nomad did not start the command in time".into());

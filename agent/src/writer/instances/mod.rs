@@ -6,12 +6,13 @@
 
 mod exec;
 pub mod failed;
+mod limits;
 mod list;
 mod logs;
 mod orders;
-mod seats;
 
 use crate::writer::Context;
+pub use limits::StreamLimits;
 pub use list::Found;
 use nomadpaas_shared::model::intent::Body;
 use nomadpaas_shared::model::tenant::Tenant;
@@ -20,7 +21,6 @@ use nomadpaas_shared::wire::{
     Answer, AppRequest, Candidate, Declined, Forecast, FrameError, Reader, Writer,
 };
 use quinn::{RecvStream, SendStream};
-pub use seats::Seats;
 use uuid::Uuid;
 
 use crate::writer::jobs;
@@ -36,7 +36,7 @@ impl App<'_> {
     pub async fn answer(
         &self,
         request: AppRequest,
-        seats: &Seats,
+        limits: &StreamLimits,
         (send, input): (SendStream, Reader<RecvStream>),
     ) -> Result<(), FrameError> {
         let (stopped, mut reply) = (send.stopped(), Writer::new(send));
@@ -46,11 +46,11 @@ impl App<'_> {
             AppRequest::Instances(pick) => reply.send(&self.views(&pick).await).await,
             AppRequest::Order(order) => reply.send(&self.obey(order).await).await,
             AppRequest::Logs(request) => tokio::select! {
-                ended = logs::serve(self, &request, seats, reply) => ended,
+                ended = logs::serve(self, &request, limits, reply) => ended,
                 () = left => Ok(()),
             },
             AppRequest::Exec(request) => {
-                exec::serve(self, &request, seats, (reply, input), left).await
+                exec::serve(self, &request, limits, (reply, input), left).await
             }
         }
     }

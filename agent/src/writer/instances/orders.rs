@@ -5,16 +5,16 @@ use nomadpaas_shared::names::ComponentName;
 use nomadpaas_shared::wire::{Answer, Declined, Order};
 
 use super::App;
-use crate::model::error::Setback;
-use crate::model::intents::Fate;
+use crate::model::error::ReconcileError;
+use crate::model::intents::DesiredState;
 use crate::model::local::Adjustments;
-use crate::store::cluster::rulings;
+use crate::store::cluster::local;
 
 impl App<'_> {
     /// Says what is now under way.
     pub(super) async fn obey(&self, order: Order) -> Answer<String> {
         self.owner()?;
-        rulings::refresh(self.cx.store, &self.id).await?;
+        local::refresh(self.cx.store, &self.id).await?;
         if let Some(hold) = self.cx.store.ledger.intents.load().overlay.hold_on(&self.id) {
             return Err(Declined::Conflict(format!("{} is held {hold}", self.id)));
         }
@@ -46,16 +46,16 @@ impl App<'_> {
     /// As it is to run here now, which after a revert is not as the hub has it.
     fn component(&self, name: &ComponentName) -> Answer<Component> {
         let intents = self.cx.store.ledger.intents.load();
-        let found = match intents.fate(&self.id).1 {
-            Fate::Run(app, _) => app.components.iter().find(|it| it.name == *name).cloned(),
-            Fate::Remove(_) | Fate::Leave => None,
+        let found = match intents.desired_state(&self.id).1 {
+            DesiredState::Run(app, _) => app.components.iter().find(|it| it.name == *name).cloned(),
+            DesiredState::Remove(_) | DesiredState::Leave => None,
         };
         found.ok_or_else(|| Declined::Conflict(format!("it does not run {name} at present")))
     }
 
-    async fn adjust(&self, change: impl Fn(&mut Adjustments)) -> Result<(), Setback> {
-        let amended = rulings::amend(self.cx.store, Some(&self.id), |ruling| {
-            change(&mut ruling.adjustments);
+    async fn adjust(&self, change: impl Fn(&mut Adjustments)) -> Result<(), ReconcileError> {
+        let amended = local::amend(self.cx.store, Some(&self.id), |decisions| {
+            change(&mut decisions.adjustments);
             Ok(())
         });
         Ok(amended.await?)

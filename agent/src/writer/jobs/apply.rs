@@ -15,7 +15,7 @@ use super::record::{AppRecord, JobRecord, Registered};
 use super::starts::Marker;
 use super::volumes;
 use crate::clients::nomad::{Fenced, Scoped};
-use crate::model::error::Setback;
+use crate::model::error::ReconcileError;
 use crate::store::cluster::Entry;
 use crate::writer::Term;
 
@@ -31,7 +31,7 @@ impl Applier<'_> {
     pub async fn apply(
         &mut self,
         Decision { job: id, condition, step }: Decision,
-    ) -> Result<Condition, Setback> {
+    ) -> Result<Condition, ReconcileError> {
         let mut record = self.current();
         match step {
             None => {}
@@ -84,7 +84,7 @@ impl Applier<'_> {
         &mut self,
         id: &str,
         registration: &Registration,
-    ) -> Result<Option<Condition>, Setback> {
+    ) -> Result<Option<Condition>, ReconcileError> {
         let Registration { job, volumes, fingerprint, secrets, over, is_repair } = registration;
         let earlier = self.current().jobs.remove(id);
         let mut attempt = earlier.as_ref().and_then(|it| it.attempt);
@@ -167,9 +167,9 @@ fn repaired(job: &str, changes: &[String]) -> String {
     }
 }
 
-fn done(fenced: &Fenced) -> Result<(), Setback> {
+fn done(fenced: &Fenced) -> Result<(), ReconcileError> {
     match fenced {
         Fenced::Done => Ok(()),
-        Fenced::Overtaken => Err(Setback::Overtaken),
+        Fenced::Conflict => Err(ReconcileError::Conflict),
     }
 }

@@ -18,8 +18,8 @@ use tokio::time::Instant;
 use super::{Observed, Seen};
 use crate::clients::consul::Login;
 use crate::clients::nomad::Allocation;
-use crate::model::error::Setback;
-use crate::store::cluster::rulings;
+use crate::model::error::ReconcileError;
+use crate::store::cluster::local;
 
 /// Nomad gives a Consul agent that has restarted its services again within 30 s.
 const UNLISTED_FOR: Duration = Duration::from_secs(40);
@@ -48,7 +48,7 @@ impl Logins {
         cx: &Context<'_>,
         app: &AppIntent,
         seen: &Observed,
-    ) -> Result<bool, Setback> {
+    ) -> Result<bool, ReconcileError> {
         let (id, env) = (&app.id, app.id.env_id());
         if !cx.tenancy.has_logins(&env) {
             return Ok(false);
@@ -75,9 +75,9 @@ impl Logins {
             lost.extend(without.map(|(component, ..)| (&component.name, *component)));
         }
         if !lost.is_empty() {
-            rulings::amend(cx.store, Some(id), |ruling| {
+            local::amend(cx.store, Some(id), |decisions| {
                 for component in lost.values() {
-                    ruling.adjustments.restart(component);
+                    decisions.adjustments.restart(component);
                 }
                 Ok(())
             })

@@ -34,8 +34,8 @@ use rotation::Rotations;
 pub use rotation::watcher;
 pub use volumes::{Promises, delete as delete_volume, forget as forget_volumes, inventory};
 
-use crate::model::error::Setback;
-use crate::store::cluster::rulings;
+use crate::model::error::ReconcileError;
+use crate::store::cluster::local;
 use crate::writer::{Term, secrets};
 
 /// A status is a summary. Beyond this many, the catalog is the place to look.
@@ -43,11 +43,11 @@ const MAX_ENDPOINTS: usize = 64;
 
 /// How an app is treated.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Care {
+pub struct ApplyOptions {
     /// Its components are those of its last good revision.
     pub is_revert: bool,
     /// Its jobs are looked at, and not changed.
-    pub is_held: bool,
+    pub on_hold: bool,
 }
 
 pub struct Outcome {
@@ -76,14 +76,14 @@ pub async fn reconcile(
     app: &AppIntent,
     tenant: &Tenant,
     version: Version,
-    care: Care,
+    options: ApplyOptions,
     seen: Observed,
-) -> Result<Outcome, Setback> {
+) -> Result<Outcome, ReconcileError> {
     let namespace = app.id.env_id().namespace();
     let mut applier = applier(term, namespace.as_str(), &app.id, version).await?;
     let components = term.cx.store.ledger.intents.load().overlay.adjusted(&app.id, &app.components);
     let (condition, mut endpoints, verdict) =
-        converge(term, &mut applier, &app.id, Some(tenant), &components, care, seen).await?;
+        converge(term, &mut applier, &app.id, Some(tenant), &components, options, seen).await?;
     // A revision that changed no job is recorded too, so that no older one can follow it.
     applier.record.set(applier.current()).await?;
     endpoints.truncate(MAX_ENDPOINTS);
@@ -96,11 +96,11 @@ pub async fn remove(
     app: &AppId,
     cause: Cause,
     version: Version,
-) -> Result<Condition, Setback> {
+) -> Result<Condition, ReconcileError> {
     let namespace = app.env_id().namespace();
     let mut applier = applier(term, namespace.as_str(), app, version).await?;
-    let (care, seen) = (Care::default(), observe(term.cx, app, &[]).await?);
-    let (condition, ..) = converge(term, &mut applier, app, None, &[], care, seen).await?;
+    let (options, seen) = (ApplyOptions::default(), observe(term.cx, app, &[]).await?);
+    let (condition, ..) = converge(term, &mut applier, app, None, &[], options, seen).await?;
     if condition.phase != Phase::Healthy {
         return Ok(condition);
     }
@@ -121,7 +121,7 @@ async fn applier<'a>(
     namespace: &'a str,
     app: &AppId,
     version: Version,
-) -> Result<Applier<'a>, Setback> {
+) -> Result<Applier<'a>, ReconcileError> {
     let record = term.records.open(&ObjectKey::App(app.clone()), version).await?;
     Ok(Applier { term, nomad: term.cx.nomad.within(namespace), record, app: app.clone() })
 }
@@ -133,9 +133,9 @@ async fn converge(
     app: &AppId,
     tenant: Option<&Tenant>,
     components: &[Component],
-    care: Care,
+    options: ApplyOptions,
     seen: Observed,
-) -> Result<(Condition, Vec<Endpoint>, Verdict), Setback> {
+) -> Result<(Condition, Vec<Endpoint>, Verdict), ReconcileError> {
     let cx = term.cx;
     let live = cx.settings.load();
     let planner = Planner {
@@ -146,11 +146,11 @@ async fn converge(
         app,
         tenant,
         components,
-        is_revert: care.is_revert,
+        is_revert: options.is_revert,
         record: &applier.current(),
         seen: &seen,
     };
-    let rotations = Box::pin(Rotations::advance(applier, cx, &planner, care.is_held)).await?;
+    let rotations = Box::pin(Rotations::advance(applier, cx, &planner, options.on_hold)).await?;
     let planner = Planner { versions: &rotations.versions, ..planner };
 
     let mut decisions = planner.plan();
@@ -158,14 +158,14 @@ async fn converge(
     let has_failed = decisions
         .iter()
         .any(|it| it.condition.phase == Phase::Failed && planner.has_failed(&it.job));
-    if care.is_held {
+    if options.on_hold {
         for decision in decisions.iter_mut().filter(|it| changes_nomad(it)) {
             let condition = Condition::new(Phase::Degraded, "the job is not as it was deployed");
             (decision.step, decision.condition) = (None, condition);
         }
     } else if decisions.iter().any(changes_nomad) {
         // Whoever has just placed a hold, on any node, counts on it from that moment.
-        rulings::confirm_unheld(cx.store, app).await?;
+        local::confirm_not_on_hold(cx.store, app).await?;
     }
 
     let (mut conditions, mut is_healthy) = (Vec::new(), true);
@@ -184,7 +184,7 @@ async fn converge(
         is_healthy &= condition.phase == Phase::Healthy;
         conditions.push((name, rotations.qualify(&id, condition)));
     }
-    if !care.is_held {
+    if !options.on_hold {
         Box::pin(rotations.tidy(applier, cx, &seen, tenant.is_none())).await?;
         for instance in seen.values().flat_map(|it| &it.stale) {
             if let Err(error) = cx.consul.deregister(instance).await {

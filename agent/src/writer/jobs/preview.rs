@@ -18,9 +18,9 @@ use super::record::AppRecord;
 use super::rotation::Rotations;
 use super::{cause, readers, volumes};
 use crate::clients::nomad::{Plan, Scoped, Updates};
-use crate::model::error::{ApiError, Fault, Setback};
+use crate::model::error::{ApiError, Fault, ReconcileError};
 use crate::model::intents::Intents;
-use crate::model::local::Mask;
+use crate::model::local::Replacement;
 use crate::store::cluster::Records;
 use crate::store::cluster::revisions::Revisions;
 use crate::writer::secrets;
@@ -33,10 +33,10 @@ pub async fn preview(
     tenant: &Tenant,
     app: &AppId,
     candidate: &Candidate,
-) -> Result<Forecast, Setback> {
+) -> Result<Forecast, ReconcileError> {
     let intents = cx.store.ledger.intents.load();
-    let (components, has_failed) = match intents.mask(app) {
-        Some(Mask::Revert(revert)) if !candidate.is_new => (&revert.good.components, true),
+    let (components, has_failed) = match intents.replacement(app) {
+        Some(Replacement::Revert(revert)) if !candidate.is_new => (&revert.good.components, true),
         _ => (&candidate.components, false),
     };
     let is_revert = has_failed
@@ -78,9 +78,9 @@ pub async fn preview(
 }
 
 fn caveat(intents: &Intents, app: &AppId, has_failed: bool) -> String {
-    match (intents.overlay.hold_on(app), intents.mask(app)) {
+    match (intents.overlay.hold_on(app), intents.replacement(app)) {
         (Some(hold), _) => format!("held {hold}; nothing changes until that ends"),
-        (_, Some(Mask::Override(it))) => {
+        (_, Some(Replacement::Override(it))) => {
             format!("overridden {}; nothing changes until that ends", it.note)
         }
         _ if has_failed => "this revision failed here, and is not tried again".to_owned(),
@@ -111,7 +111,7 @@ impl Forecaster<'_> {
     async fn job(
         &self,
         Decision { job: id, step, .. }: Decision,
-    ) -> Result<Option<JobPlan>, Setback> {
+    ) -> Result<Option<JobPlan>, ReconcileError> {
         let Planner { app, components, seen, .. } = self.planner;
         let name = id.strip_prefix(&app.job_prefix()).unwrap_or(&id);
         let (is_live, running) = (seen.contains_key(&id), seen.get(&id).map_or(0, running));
@@ -140,7 +140,7 @@ impl Forecaster<'_> {
             _ => Ok(()),
         };
         match asked {
-            Err(Setback::Api(ApiError { fault: Fault::Refused { reason, .. }, .. })) => {
+            Err(ReconcileError::Api(ApiError { fault: Fault::Refused { reason, .. }, .. })) => {
                 (plan.action, plan.message) = (JobAction::Refused, reason);
             }
             Err(error) => return Err(error),
@@ -163,7 +163,7 @@ impl Forecaster<'_> {
         mut job: Job,
         from_scratch: bool,
         plan: &mut JobPlan,
-    ) -> Result<(), Setback> {
+    ) -> Result<(), ReconcileError> {
         volumes::point_at_data(self.cx, self.planner.app, &mut job).await?;
         if from_scratch {
             self.disguise(&mut job);

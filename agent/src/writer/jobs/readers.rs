@@ -10,7 +10,7 @@ use nomadpaas_shared::names::{AppId, SecretId, SecretPath};
 use nomadpaas_shared::wire::Candidate;
 
 use crate::model::error::ApiError;
-use crate::model::intents::{Fate, Intents};
+use crate::model::intents::{DesiredState, Intents};
 use crate::writer::resources;
 
 /// The running apps that read any of `secrets`.
@@ -41,7 +41,7 @@ pub async fn restarted_by(
 ) -> Result<Vec<SecretReader>, ApiError> {
     let (intents, env) = (cx.store.ledger.intents.load(), app.env_id());
     let mut changing = candidate.new_values.clone();
-    if let Fate::Run(running, _) = intents.fate(app).1
+    if let DesiredState::Run(running, _) = intents.desired_state(app).1
         && let Some((old, new)) = running.components.first().zip(candidate.components.first())
     {
         let is_replaced = jobs.iter().any(|job| job.instances.restart + job.instances.start > 0);

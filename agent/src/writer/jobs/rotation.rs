@@ -22,7 +22,7 @@ pub use watchers::watcher;
 use super::apply::Applier;
 use super::plan::Planner;
 use super::{Observed, readers};
-use crate::model::error::Setback;
+use crate::model::error::ReconcileError;
 use crate::writer::secrets::versions::Values;
 use crate::writer::{Context, Term, secrets};
 
@@ -40,12 +40,12 @@ impl Rotations {
         applier: &mut Applier<'_>,
         cx: &Context<'_>,
         planner: &Planner<'_>,
-        is_held: bool,
-    ) -> Result<Self, Setback> {
+        on_hold: bool,
+    ) -> Result<Self, ReconcileError> {
         let mut choices = observe::choose(cx, planner).await?;
         let mut rotations =
             Self { app: planner.app.clone(), versions: BTreeMap::new(), choices: BTreeMap::new() };
-        if is_held {
+        if on_hold {
             // A failure that has only now been seen is not acted on, so nothing has gone back.
             choices.retain(|id, choice| {
                 let recorded = planner.record.rotations.get(id);
@@ -65,7 +65,7 @@ impl Rotations {
         cx: &Context<'_>,
         planner: &Planner<'_>,
         new_values: &[SecretRef],
-    ) -> Result<BTreeMap<String, SecretVersions>, Setback> {
+    ) -> Result<BTreeMap<String, SecretVersions>, ReconcileError> {
         let mut versions = versions(&observe::choose(cx, planner).await?);
         for component in planner.components.iter().filter(|it| !matches!(it.kind, Kind::Task(_))) {
             if let Some(SecretRef { path, .. }) = readers::first_read(component, new_values) {
@@ -82,12 +82,12 @@ impl Rotations {
         cx: &Context<'_>,
         id: &str,
         choice: &mut Choice,
-    ) -> Result<(), Setback> {
+    ) -> Result<(), ReconcileError> {
         // Without a copy of the values that the job has now, a revert would have nothing to read.
         if let Some(values) = &choice.adopted
-            && let Err(setback) = self.write(applier, cx, id, values).await
+            && let Err(error) = self.write(applier, cx, id, values).await
         {
-            choice.obstacle = Some(setback.into());
+            choice.obstacle = Some(error.into());
             choice.versions = None;
             return Ok(());
         }
@@ -141,7 +141,7 @@ impl Rotations {
         cx: &Context<'_>,
         id: &str,
         values: &Values,
-    ) -> Result<(), Setback> {
+    ) -> Result<(), ReconcileError> {
         let mut record = applier.current();
         record.rotations.entry(id.to_owned()).or_default().copies.extend(values.copies().cloned());
         applier.record.set(record).await?;
@@ -176,11 +176,11 @@ impl Rotations {
         cx: &Context<'_>,
         seen: &Observed,
         is_leaving: bool,
-    ) -> Result<(), Setback> {
+    ) -> Result<(), ReconcileError> {
         for (id, rotation) in applier.current().rotations {
             match self.tidy_job(applier, cx, &id, rotation, seen).await {
-                Err(setback) if is_leaving => return Err(setback),
-                Err(setback) => tracing::debug!(job = id, "cannot tidy its secrets: {setback}"),
+                Err(error) if is_leaving => return Err(error),
+                Err(error) => tracing::debug!(job = id, "cannot tidy its secrets: {error}"),
                 Ok(()) => {}
             }
         }
@@ -194,7 +194,7 @@ impl Rotations {
         id: &str,
         mut rotation: Rotation,
         seen: &Observed,
-    ) -> Result<(), Setback> {
+    ) -> Result<(), ReconcileError> {
         let (env, mut record) = (self.app.env_id(), applier.current());
         let job = record.jobs.get(id).filter(|job| job.outcome.is_none());
         let choice = self.choices.get(id);

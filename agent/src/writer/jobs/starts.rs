@@ -10,7 +10,7 @@ use nomadpaas_shared::model::Hash;
 use nomadpaas_shared::names::{AppId, Namespace};
 
 use crate::clients::nomad::{Fenced, Variable};
-use crate::model::error::{ApiError, Setback};
+use crate::model::error::{ApiError, ReconcileError};
 
 /// The variable's only item.
 const ITEM: &str = "attempt";
@@ -40,14 +40,14 @@ impl<'a> Marker<'a> {
 
     /// Announces an attempt, and returns its number. Counting on from the `serial` of the app's record
     /// keeps a number from being used twice after the variable was deleted or restored.
-    pub async fn advance(self, serial: u64) -> Result<u64, Setback> {
+    pub async fn advance(self, serial: u64) -> Result<u64, ReconcileError> {
         let (attempt, namespace) = (self.attempt.max(serial) + 1, Namespace::of_platform());
         let items = [(ITEM.to_owned(), attempt.to_string())].into();
         let variable = Variable { items, modify_index: self.modify_index };
         let nomad = self.cx.nomad.within(namespace.as_str());
         match nomad.swap_variable(&self.path, &variable).await? {
             Fenced::Done => Ok(attempt),
-            Fenced::Overtaken => Err(Setback::Overtaken),
+            Fenced::Conflict => Err(ReconcileError::Conflict),
         }
     }
 

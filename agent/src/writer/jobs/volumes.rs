@@ -17,11 +17,15 @@ pub use room::Promises;
 use tokio::time::Instant;
 
 use crate::clients::nomad::{LiveJob, Scoped, Volume};
-use crate::model::error::{ApiError, Setback};
+use crate::model::error::{ApiError, ReconcileError};
 use crate::writer::{Context, Term};
 
 /// Has the job mount each volume under the name that it has in Nomad now.
-pub async fn point_at_data(cx: &Context<'_>, app: &AppId, job: &mut Job) -> Result<(), Setback> {
+pub async fn point_at_data(
+    cx: &Context<'_>,
+    app: &AppId,
+    job: &mut Job,
+) -> Result<(), ReconcileError> {
     let [group] = &mut job.task_groups;
     if group.volumes.is_empty() {
         return Ok(());
@@ -45,7 +49,7 @@ pub async fn is_any_lost(
     term: &Term<'_>,
     nomad: Scoped<'_>,
     wanted: &[HostVolume],
-) -> Result<bool, Setback> {
+) -> Result<bool, ReconcileError> {
     let names: Vec<_> = wanted.iter().filter_map(|it| known::parse(&it.name)).collect();
     let Some((app, _)) = names.first() else { return Ok(false) };
     let ((known, _), listed) = (Known::open(term, app).await?, nomad.host_volumes().await?);
@@ -59,7 +63,7 @@ pub async fn prepare(
     nomad: Scoped<'_>,
     job: &Job,
     wanted: &[HostVolume],
-) -> Result<Option<Condition>, Setback> {
+) -> Result<Option<Condition>, ReconcileError> {
     let wait = |message: String| Ok(Some(Condition::new(Phase::Progressing, message)));
     let Some((app, _)) = wanted.first().and_then(|it| known::parse(&it.name)) else {
         return Ok(None);
@@ -159,7 +163,7 @@ async fn reattach(
     volume: &HostVolume,
     place: &Place,
     listed: &[Volume],
-) -> Result<Option<Volume>, Setback> {
+) -> Result<Option<Volume>, ReconcileError> {
     let name = format!("{}--{:.8}", volume.name, place.id);
     if let Some(earlier) = listed.iter().find(|it| it.name == name) {
         return Ok(Some(nomad.host_volume(&earlier.id).await?));
@@ -167,7 +171,7 @@ async fn reattach(
     let alias = HostVolume { name, node_id: Some(place.node.clone()), ..volume.clone() };
     match nomad.register_host_volume(&alias, &place.path).await {
         Err(error) if error.says("no such file or directory") => Ok(None),
-        Err(error) => Err(Setback::Blocked(format!(
+        Err(error) => Err(ReconcileError::Terminal(format!(
             "Nomad has lost the volume {}, whose data is in {} on the node {}: {error}; bring that \
              node back, or run `nomadpaas volume delete --force` to start with an empty one",
             volume.name, place.path, place.node

@@ -6,7 +6,7 @@ use super::members::Call;
 use super::plan::{Change, Found};
 use crate::clients::Consul;
 use crate::clients::consul::{Intention, Intentions, ServiceIntentions, Source};
-use crate::model::error::{ApiError, Setback};
+use crate::model::error::{ApiError, ReconcileError};
 
 /// The intentions as they were read, against which changes are made.
 pub struct Applier<'a> {
@@ -41,7 +41,11 @@ impl<'a> Applier<'a> {
         }
     }
 
-    pub async fn apply(&mut self, destination: &str, changes: &[Change]) -> Result<(), Setback> {
+    pub async fn apply(
+        &mut self,
+        destination: &str,
+        changes: &[Change],
+    ) -> Result<(), ReconcileError> {
         match &mut self.read {
             Intentions::ById(all) => {
                 for Change { source, action, .. } in changes {
@@ -74,7 +78,7 @@ impl<'a> Applier<'a> {
                     entry.sources.extend(action.map(|it| Source::new(source, it, self.mark)));
                 }
                 let is_swapped = self.consul.swap_service_intentions(&entry).await?;
-                if is_swapped { Ok(()) } else { Err(Setback::Overtaken) }
+                if is_swapped { Ok(()) } else { Err(ReconcileError::Conflict) }
             }
         }
     }

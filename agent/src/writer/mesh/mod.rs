@@ -21,7 +21,7 @@ use pass::Outcome;
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 
-use crate::model::error::Setback;
+use crate::model::error::ReconcileError;
 use crate::model::intents::Intents;
 
 /// How soon an intention that someone changed is put back.
@@ -49,14 +49,14 @@ impl<'a> Mesh<'a> {
 
     /// Puts the app's intentions in place. That comes before its jobs, since a cluster's default may
     /// be to allow every call.
-    pub async fn require(&self, app: &AppIntent) -> Result<(), Setback> {
+    pub async fn require(&self, app: &AppIntent) -> Result<(), ReconcileError> {
         let services: Vec<_> = members::of_app(app).map(|member| member.service).collect();
         if services.is_empty() {
             return Ok(());
         }
         let mut last = watchdog::waiting(self.last.lock()).await;
         self.converge(&mut last).await?;
-        services.iter().find_map(|service| last.outcome.setback(service)).map_or(Ok(()), Err)
+        services.iter().find_map(|service| last.outcome.error(service)).map_or(Ok(()), Err)
     }
 
     /// Deletes the intentions of jobs that have just gone. What fails here is left to [`Self::repair`].
@@ -65,8 +65,8 @@ impl<'a> Mesh<'a> {
         if last.outcome.has_leftovers {
             last.intents = Weak::new();
         }
-        if let Err(setback) = self.converge(&mut last).await {
-            tracing::debug!("cannot tidy the mesh: {setback}");
+        if let Err(error) = self.converge(&mut last).await {
+            tracing::debug!("cannot tidy the mesh: {error}");
         }
     }
 
@@ -77,8 +77,8 @@ impl<'a> Mesh<'a> {
             let mut last = watchdog::waiting(self.last.lock()).await;
             last.intents = Weak::new();
             // Each app that this concerns meets the same setback in `require`, and reports it.
-            if let Err(setback) = self.converge(&mut last).await {
-                tracing::debug!("cannot check the mesh: {setback}");
+            if let Err(error) = self.converge(&mut last).await {
+                tracing::debug!("cannot check the mesh: {error}");
             }
             drop(last);
             let _ = watchdog::waiting(timeout(RECHECK, intents.next())).await;
@@ -86,7 +86,7 @@ impl<'a> Mesh<'a> {
     }
 
     /// Makes a pass, unless the last one did all there is to do for the intents as they are now.
-    async fn converge(&self, last: &mut Last) -> Result<(), Setback> {
+    async fn converge(&self, last: &mut Last) -> Result<(), ReconcileError> {
         let intents = self.store.ledger.intents.load();
         let current = Arc::downgrade(&intents);
         let is_done = last.intents.ptr_eq(&current) && last.outcome.failures.is_empty();

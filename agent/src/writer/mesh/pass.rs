@@ -10,7 +10,7 @@ use super::apply::Applier;
 use super::members::{self, Call, Member, Rules};
 use super::plan::{Change, Found, Planner};
 use crate::clients::Consul;
-use crate::model::error::{ApiError, Fault, Setback};
+use crate::model::error::{ApiError, Fault, ReconcileError};
 use crate::model::intents::Intents;
 
 const CONNECT_OFF: &str = "Consul's service mesh is off; set `connect { enabled = true }` on its \
@@ -34,7 +34,7 @@ pub async fn run(
     mark: &str,
     intents: &Intents,
     before: &Rules,
-) -> Result<Outcome, Setback> {
+) -> Result<Outcome, ReconcileError> {
     let members = members::all(intents);
     let read = async {
         if !members.is_empty() {
@@ -45,7 +45,9 @@ pub async fn run(
     };
     let mut applier = match read.await {
         Err(off) if off.is_connect_off() && members.is_empty() => return Ok(Outcome::default()),
-        Err(off) if off.is_connect_off() => return Err(Setback::Blocked(CONNECT_OFF.to_owned())),
+        Err(off) if off.is_connect_off() => {
+            return Err(ReconcileError::Terminal(CONNECT_OFF.to_owned()));
+        }
         applier => applier?,
     };
     let (wanted, found) = (members::rules(&members), applier.found());
@@ -66,10 +68,10 @@ pub async fn run(
                     outcome.repairs.extend(app.cloned().zip(repair(&destination, &changes)));
                     continue;
                 }
-                Err(down @ Setback::Api(ApiError { fault: Fault::Unreachable(_), .. })) => {
+                Err(down @ ReconcileError::Api(ApiError { fault: Fault::Unreachable(_), .. })) => {
                     return Err(down);
                 }
-                Err(setback) => drop(outcome.failures.insert(destination.clone(), setback.into())),
+                Err(error) => drop(outcome.failures.insert(destination.clone(), error.into())),
             }
         }
         // What was never written cannot drift.
@@ -108,12 +110,12 @@ fn repair(destination: &str, changes: &[Change]) -> Option<String> {
 
 impl Outcome {
     /// What keeps `service` from having its intentions.
-    pub fn setback(&self, service: &str) -> Option<Setback> {
+    pub fn error(&self, service: &str) -> Option<ReconcileError> {
         self.failures.get(service).map(|Condition { phase, message }| match phase {
-            Phase::Failed => {
-                Setback::Blocked(format!("cannot write the intentions of {service}: {message}"))
-            }
-            _ => Setback::Overtaken,
+            Phase::Failed => ReconcileError::Terminal(format!(
+                "cannot write the intentions of {service}: {message}"
+            )),
+            _ => ReconcileError::Conflict,
         })
     }
 }

@@ -6,10 +6,10 @@ use nomadpaas_shared::api::site::{OverrideView, Proposal, SiteRequest};
 use nomadpaas_shared::wire::{Answer, Declined};
 use serde::Serialize;
 
-use crate::model::error::{ApiError, Setback};
-use crate::model::local::Mask;
+use crate::model::error::{ApiError, ReconcileError};
+use crate::model::local::Replacement;
+use crate::store::cluster::local;
 use crate::store::cluster::operator::{Absent, Operator};
-use crate::store::cluster::rulings;
 
 #[derive(Serialize)]
 #[serde(untagged)]
@@ -24,7 +24,9 @@ pub async fn answer(store: &Store, request: SiteRequest) -> Answer<Reply> {
         let reason = format!("{error:#}");
         if error.is::<Absent>() {
             Declined::NotFound(reason)
-        } else if error.is::<ApiError>() || matches!(error.downcast_ref(), Some(Setback::Api(_))) {
+        } else if error.is::<ApiError>()
+            || matches!(error.downcast_ref(), Some(ReconcileError::Api(_)))
+        {
             Declined::Unavailable(reason)
         } else {
             Declined::Conflict(reason)
@@ -34,8 +36,8 @@ pub async fn answer(store: &Store, request: SiteRequest) -> Answer<Reply> {
 
 async fn reply(store: &Store, request: SiteRequest) -> anyhow::Result<Reply> {
     let intents = store.ledger.intents.load();
-    let standing = |app| match intents.mask(app) {
-        Some(Mask::Override(it)) => Some(it),
+    let standing = |app| match intents.replacement(app) {
+        Some(Replacement::Override(it)) => Some(it),
         _ => None,
     };
     match &request {
@@ -51,8 +53,8 @@ async fn reply(store: &Store, request: SiteRequest) -> anyhow::Result<Reply> {
             return Ok(Reply::Proposal(Proposal { id, note, document }));
         }
         SiteRequest::Accept { app, id, version } => {
-            rulings::amend(store, Some(app), |ruling| {
-                if let Some(it) = &mut ruling.r#override {
+            local::amend(store, Some(app), |decisions| {
+                if let Some(it) = &mut decisions.r#override {
                     ensure!(it.id() == *id, "the override was replaced meanwhile, {}", it.note);
                     it.accepted = Some(*version);
                 }

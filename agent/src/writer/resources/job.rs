@@ -6,7 +6,7 @@ use nomadpaas_shared::model::status::{Condition, Endpoint, Phase, Readiness};
 use nomadpaas_shared::names::SecretKey;
 
 use super::Pass;
-use crate::model::error::Setback;
+use crate::model::error::ReconcileError;
 use crate::writer::jobs::{self, Observed, Outcome, Verdict};
 
 /// The secret follows the instance to its new port, and the apps that read it then roll.
@@ -14,14 +14,14 @@ pub async fn reconcile(
     pass: &Pass<'_>,
     connection: &Connection,
     seen: Observed,
-) -> Result<Outcome, Setback> {
-    let &Pass { term, app, component, tenant, version, care, .. } = pass;
-    let password = if care.is_held {
+) -> Result<Outcome, ReconcileError> {
+    let &Pass { term, app, component, tenant, version, options, .. } = pass;
+    let password = if options.on_hold {
         None
     } else {
         Some(pass.holding(&mut pass.entry().await?).await?.keep_password().await?)
     };
-    let mut outcome = jobs::reconcile(term, app, tenant, version, care, seen).await?;
+    let mut outcome = jobs::reconcile(term, app, tenant, version, options, seen).await?;
     let status = &mut outcome.status;
     let address = address(component, &status.endpoints);
     if status.condition.phase == Phase::Healthy && address.is_none() {
@@ -38,8 +38,8 @@ pub async fn reconcile(
         }
         holding.keep_connection().await?;
     }
-    let is_as_asked = is_up || status.condition.phase == Phase::Degraded && !care.is_held;
-    let (ready, synced) = (is_up && holding.has_connection(), is_as_asked && !care.is_revert);
+    let is_as_asked = is_up || status.condition.phase == Phase::Degraded && !options.on_hold;
+    let (ready, synced) = (is_up && holding.has_connection(), is_as_asked && !options.is_revert);
     status.resource = Some(Readiness { ready, synced });
     Ok(outcome)
 }

@@ -18,10 +18,10 @@ use nomadpaas_shared::names::AppId;
 use record::Holding;
 pub use record::{Record, all_retained, connection, forget_retained};
 
-use crate::model::error::Setback;
+use crate::model::error::ReconcileError;
 use crate::store::cluster::Entry;
 use crate::writer::Term;
-use crate::writer::jobs::{self, AppRecord, Care, Observed, Outcome};
+use crate::writer::jobs::{self, AppRecord, ApplyOptions, Observed, Outcome};
 
 /// One pass over a claim.
 struct Pass<'a> {
@@ -31,7 +31,7 @@ struct Pass<'a> {
     claim: &'a Claim,
     tenant: &'a Tenant,
     version: Version,
-    care: Care,
+    options: ApplyOptions,
 }
 
 /// Does for a claim what [`jobs::reconcile`] does for an app, and leaves an app to that.
@@ -40,14 +40,14 @@ pub async fn reconcile(
     app: &AppIntent,
     tenant: &Tenant,
     version: Version,
-    care: Care,
+    options: ApplyOptions,
     seen: Observed,
-) -> Result<Outcome, Setback> {
+) -> Result<Outcome, ReconcileError> {
     let Some((component, claim)) = app.components.first().and_then(|it| Some((it, it.claim()?)))
     else {
-        return jobs::reconcile(term, app, tenant, version, care, seen).await;
+        return jobs::reconcile(term, app, tenant, version, options, seen).await;
     };
-    let pass = Pass { term, app, component, claim, tenant, version, care };
+    let pass = Pass { term, app, component, claim, tenant, version, options };
     match &claim.provider {
         Provider::Job(connection) => Box::pin(job::reconcile(&pass, connection, seen)).await,
         Provider::Module(module) => Box::pin(cloud::reconcile(&pass, module)).await,
@@ -60,7 +60,7 @@ pub async fn release<'a>(
     entry: &mut Entry<'a, AppRecord>,
     id: &AppId,
     cause: Cause,
-) -> Result<Option<Condition>, Setback> {
+) -> Result<Option<Condition>, ReconcileError> {
     // A claim that was made only to be deleted may never have been seen here.
     let record = match record::current(entry) {
         None if cause == Cause::Destroyed => record::retained(term, id).await?,

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Pass;
 use super::cloud::Cloud;
-use crate::model::error::Setback;
+use crate::model::error::ReconcileError;
 use crate::store::cluster::{self, Entry, Records};
 use crate::writer::jobs::AppRecord;
 use crate::writer::secrets::local;
@@ -49,13 +49,19 @@ pub(super) fn current(entry: &Entry<'_, AppRecord>) -> Option<Record> {
 }
 
 /// The newest values of the claim's connection secret, once it has been ready.
-pub async fn connection(cx: &Context<'_>, claim: AppId) -> Result<Option<SealedSecret>, Setback> {
+pub async fn connection(
+    cx: &Context<'_>,
+    claim: AppId,
+) -> Result<Option<SealedSecret>, ReconcileError> {
     let record: Option<AppRecord> = Records::peek(cx.store, &ObjectKey::App(claim)).await?;
     Ok(record.and_then(|it| it.resource?.connection).map(|(sealed, _)| sealed))
 }
 
 /// The record of an earlier claim, whose data is still here.
-pub(super) async fn retained(term: &Term<'_>, id: &AppId) -> Result<Option<Record>, Setback> {
+pub(super) async fn retained(
+    term: &Term<'_>,
+    id: &AppId,
+) -> Result<Option<Record>, ReconcileError> {
     Records::recall(term.cx.store, &retained_path(term, id)).await
 }
 
@@ -71,7 +77,7 @@ pub fn all_retained(cx: &Context<'_>) -> BTreeMap<AppId, Footing> {
 }
 
 /// Frees the name of a claim whose volumes are gone, unless it has data in a cloud.
-pub async fn forget_retained(term: &Term<'_>, id: &AppId) -> Result<(), Setback> {
+pub async fn forget_retained(term: &Term<'_>, id: &AppId) -> Result<(), ReconcileError> {
     let mut slot = term.records.slot(retained_path(term, id)).await?;
     if slot.get::<Record>()?.is_some_and(|it| it.cloud.is_none()) {
         slot.delete().await?;
@@ -85,21 +91,21 @@ fn retained_path(term: &Term<'_>, id: &AppId) -> String {
 }
 
 impl<'a> Pass<'a> {
-    pub(super) async fn entry(&self) -> Result<Entry<'a, AppRecord>, Setback> {
+    pub(super) async fn entry(&self) -> Result<Entry<'a, AppRecord>, ReconcileError> {
         self.term.records.open(&ObjectKey::App(self.app.id.clone()), self.version).await
     }
 
     pub(super) async fn holding<'e>(
         &'e self,
         entry: &'e mut Entry<'a, AppRecord>,
-    ) -> Result<Holding<'a, 'e>, Setback> {
+    ) -> Result<Holding<'a, 'e>, ReconcileError> {
         let earlier = match current(entry) {
             None => retained(self.term, &self.app.id).await?,
             current => current,
         };
         // Only a restored hub, which does not know of the data, can send what does not fit it.
         if let Some((_, how)) = earlier.as_ref().and_then(|it| it.footing.misfit(self.claim)) {
-            return Err(Setback::Blocked(how));
+            return Err(ReconcileError::Terminal(how));
         }
         let (footing, policy) = (self.claim.footing(), self.claim.deletion_policy);
         let record = match earlier {
@@ -112,12 +118,12 @@ impl<'a> Pass<'a> {
 
 impl Holding<'_, '_> {
     /// Writes only if something differs.
-    pub async fn save(&mut self) -> Result<(), Setback> {
+    pub async fn save(&mut self) -> Result<(), ReconcileError> {
         self.entry.set(self.whole()).await
     }
 
     /// Writes in any case, to prove that this is still the writer.
-    pub async fn fence(&mut self) -> Result<(), Setback> {
+    pub async fn fence(&mut self) -> Result<(), ReconcileError> {
         self.entry.fence(self.whole()).await
     }
 
@@ -127,7 +133,7 @@ impl Holding<'_, '_> {
     }
 
     /// Makes sure that the password is stored, and returns it. One outlasts even a loss of the record.
-    pub async fn keep_password(&mut self) -> Result<String, Setback> {
+    pub async fn keep_password(&mut self) -> Result<String, ReconcileError> {
         let sealed = if let Some(sealed) = &self.record.password {
             sealed.clone()
         } else {
@@ -142,7 +148,8 @@ impl Holding<'_, '_> {
         self.save().await?;
         local::keep(self.term, &sealed, 1).await?;
         let opened = sealed.open(self.term.cx.store.data_key());
-        let unreadable = || Setback::Blocked("the cluster's key does not open the password".into());
+        let unreadable =
+            || ReconcileError::Terminal("the cluster's key does not open the password".into());
         opened.and_then(|it| it.data.into_values().next()).ok_or_else(unreadable)
     }
 
@@ -159,14 +166,14 @@ impl Holding<'_, '_> {
     }
 
     /// Saves the record, and then makes sure that the connection secret is as that has it.
-    pub async fn keep_connection(&mut self) -> Result<(), Setback> {
+    pub async fn keep_connection(&mut self) -> Result<(), ReconcileError> {
         self.save().await?;
         let Some((sealed, edition)) = &self.record.connection else { return Ok(()) };
         local::keep(self.term, sealed, *edition).await
     }
 
     /// Takes the connection secret away, and either all that is left or nothing else.
-    pub async fn conclude(&mut self, destroys: bool) -> Result<(), Setback> {
+    pub async fn conclude(&mut self, destroys: bool) -> Result<(), ReconcileError> {
         self.fence().await?;
         local::discard(self.term, &self.secret(SecretPath::of_connection)).await?;
         if destroys {

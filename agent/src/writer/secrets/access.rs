@@ -11,7 +11,7 @@ use super::{MARK, choice, grants, mounts, needs, source};
 use crate::clients::nomad::WorkloadPolicy;
 use crate::clients::vault::JwtRole;
 use crate::clients::{Nomad, Vault};
-use crate::model::error::{ApiError, Fault, Setback};
+use crate::model::error::{ApiError, Fault, ReconcileError};
 use crate::store::cluster;
 use crate::writer::{Context, Term};
 
@@ -50,7 +50,7 @@ struct Difference<'a> {
 }
 
 /// Repairs the environment's rights, and its copies of registry logins.
-pub async fn provision(term: &Term<'_>, env: &EnvId) -> Result<(), Setback> {
+pub async fn provision(term: &Term<'_>, env: &EnvId) -> Result<(), ReconcileError> {
     grant(term, env).await?;
     let store = Store::open(term.cx, choice::chosen(term).await?, env)?;
     for path in needs::logins(&term.cx.store.ledger.intents.load(), env) {
@@ -63,7 +63,7 @@ pub async fn provision(term: &Term<'_>, env: &EnvId) -> Result<(), Setback> {
     Ok(())
 }
 
-pub(super) async fn grant(term: &Term<'_>, env: &EnvId) -> Result<(), Setback> {
+pub(super) async fn grant(term: &Term<'_>, env: &EnvId) -> Result<(), ReconcileError> {
     let (cx, path) = (term.cx, claim_path(term.cx, env));
     let mut slot = term.records.slot(path).await?;
     let claim = slot.get::<Claim>()?;
@@ -92,11 +92,13 @@ pub(super) async fn grant(term: &Term<'_>, env: &EnvId) -> Result<(), Setback> {
     if !is_claimed
         && let Some(Difference { what, .. }) = differences.iter().find(|it| it.is_foreign)
     {
-        return Err(Setback::Blocked(format!("someone else made the {what} of {name}; remove it")));
+        return Err(ReconcileError::Terminal(format!(
+            "someone else made the {what} of {name}; remove it"
+        )));
     }
     // The tenant may have been deleted, and its rights taken back, since this pass began.
     if cx.store.ledger.intents.load().tenants().all(|tenant| tenant.name != env.tenant) {
-        return Err(Setback::Overtaken);
+        return Err(ReconcileError::Conflict);
     }
     let under_way = Claim { is_complete: was_complete, ..wanted.clone() };
     slot.set(&under_way).await?;
@@ -121,7 +123,7 @@ pub(super) async fn grant(term: &Term<'_>, env: &EnvId) -> Result<(), Setback> {
 
 /// Each step can be repeated, and the claim goes last, so a crash loses nothing. The variables go
 /// with the environment's namespace.
-pub async fn dismantle(term: &Term<'_>, env: &EnvId) -> Result<(), Setback> {
+pub async fn dismantle(term: &Term<'_>, env: &EnvId) -> Result<(), ReconcileError> {
     let (cx, path) = (term.cx, claim_path(term.cx, env));
     let mut slot = term.records.slot(path).await?;
     let secrets = cluster::key(cx.store, format_args!("records/secret/{env}/"));
@@ -154,13 +156,15 @@ fn claim_path(cx: &Context<'_>, env: &EnvId) -> String {
 }
 
 /// Returns the auth mount that tasks log in at.
-async fn prepare_vault(cx: &Context<'_>) -> Result<String, Setback> {
+async fn prepare_vault(cx: &Context<'_>) -> Result<String, ReconcileError> {
     let vault = choice::vault(cx)?;
     let login = cx.nomad.vault_login().await?.ok_or_else(|| {
-        Setback::Blocked("this cluster keeps secrets in Vault, and Nomad has it disabled".into())
+        ReconcileError::Terminal(
+            "this cluster keeps secrets in Vault, and Nomad has it disabled".into(),
+        )
     })?;
     if let Some(obstacle) = mounts::ensure(vault, &login).await? {
-        return Err(Setback::Blocked(obstacle));
+        return Err(ReconcileError::Terminal(obstacle));
     }
     mounts::trust(vault, cx.nomad, &login, &cx.store.identity.enrolment.cluster).await?;
     Ok(login)

@@ -8,7 +8,7 @@ use nomadpaas_shared::translate::SecretStore;
 use serde::{Deserialize, Serialize};
 
 use crate::clients::Vault;
-use crate::model::error::Setback;
+use crate::model::error::ReconcileError;
 use crate::store::cluster::{self, replicas};
 use crate::writer::{Context, Term};
 
@@ -27,7 +27,10 @@ impl Stored for Choice {
 }
 
 /// The store to translate `components` for. It shapes no job that has no secrets.
-pub async fn store_for(term: &Term<'_>, components: &[Component]) -> Result<SecretStore, Setback> {
+pub async fn store_for(
+    term: &Term<'_>,
+    components: &[Component],
+) -> Result<SecretStore, ReconcileError> {
     if components.iter().any(Component::needs_secrets) {
         return chosen(term).await;
     }
@@ -38,7 +41,7 @@ pub async fn store_for(term: &Term<'_>, components: &[Component]) -> Result<Secr
 pub async fn expected_store(
     cx: &Context<'_>,
     components: &[Component],
-) -> Result<SecretStore, Setback> {
+) -> Result<SecretStore, ReconcileError> {
     if !components.iter().any(Component::needs_secrets) {
         return Ok(SecretStore::default());
     }
@@ -48,7 +51,7 @@ pub async fn expected_store(
     }
 }
 
-pub(super) async fn chosen(term: &Term<'_>) -> Result<SecretStore, Setback> {
+pub(super) async fn chosen(term: &Term<'_>) -> Result<SecretStore, ReconcileError> {
     let cx = term.cx;
     // Several passes may need the choice at once, and only one is to write it.
     let _alone = watchdog::waiting(cx.tenancy.store_choice.lock()).await;
@@ -77,13 +80,14 @@ struct Recorded {
 }
 
 impl Recorded {
-    async fn read(cx: &Context<'_>) -> Result<Self, Setback> {
+    async fn read(cx: &Context<'_>) -> Result<Self, ReconcileError> {
         let path = cluster::key(cx.store, KEY);
         let pair = cx.consul.get(&path).await?;
         let copy = replicas::read(cx.store, &cluster::key(cx.store, COPY)).await?;
         let decode = |bytes: &[u8]| {
-            Choice::decode(bytes)
-                .map_err(|error| Setback::Blocked(format!("cannot read {path} in Consul: {error}")))
+            Choice::decode(bytes).map_err(|error| {
+                ReconcileError::Terminal(format!("cannot read {path} in Consul: {error}"))
+            })
         };
         Ok(Self {
             key: pair.as_ref().map(|it| decode(&it.value.0)).transpose()?,
@@ -99,16 +103,16 @@ impl Recorded {
 }
 
 /// Never asks Vault, so one that is sealed or down is still the store.
-async fn configured(cx: &Context<'_>) -> Result<SecretStore, Setback> {
+async fn configured(cx: &Context<'_>) -> Result<SecretStore, ReconcileError> {
     let has_vault = cx.vault.is_some() && cx.nomad.vault_login().await?.is_some();
     Ok(if has_vault { SecretStore::Vault } else { SecretStore::NomadVariables })
 }
 
 /// For a cluster that is known to use Vault.
-pub(super) fn vault<'a>(cx: &Context<'a>) -> Result<&'a Vault, Setback> {
+pub(super) fn vault<'a>(cx: &Context<'a>) -> Result<&'a Vault, ReconcileError> {
     cx.vault.ok_or_else(|| {
         let node = &cx.store.identity.enrolment.node;
-        Setback::Blocked(format!(
+        ReconcileError::Terminal(format!(
             "this cluster keeps secrets in Vault, and its writer {node} has no VAULT_ADDR"
         ))
     })

@@ -11,10 +11,10 @@ use nomadpaas_shared::model::status::{Condition, Phase};
 use nomadpaas_shared::names::SecretId;
 use nomadpaas_shared::translate::SecretStore;
 
-use super::plan::{self, Claim, Fate, Step};
+use super::plan::{self, Claim, DesiredState, Step};
 use super::store::{Items, Store};
 use super::{access, choice, needs};
-use crate::model::error::Setback;
+use crate::model::error::ReconcileError;
 use crate::model::intents::Intents;
 use crate::store::cluster::Entry;
 use crate::writer::tenants::Tenants;
@@ -26,23 +26,27 @@ pub async fn reconcile(
     intents: &Intents,
     id: &SecretId,
     intent: &Verified,
-) -> Result<Condition, Setback> {
+) -> Result<Condition, ReconcileError> {
     let key = ObjectKey::Secret(id.clone());
-    match plan::fate(intents, intent) {
-        Fate::Deliver(secret) => {
+    match plan::desired_state(intents, intent) {
+        DesiredState::Deliver(secret) => {
             tenants.require(&id.env).await?;
             let record = term.records.open(&key, intent.version).await?;
             deliver(term, record, secret, intent.version).await
         }
-        Fate::Remove => remove(term, term.records.open(&key, intent.version).await?, id).await,
-        Fate::Leave => Ok(Condition::new(Phase::Pending, "waiting for its tenant")),
+        DesiredState::Remove => {
+            remove(term, term.records.open(&key, intent.version).await?, id).await
+        }
+        DesiredState::Leave => Ok(Condition::new(Phase::Pending, "waiting for its tenant")),
     }
 }
 
-pub(super) fn unseal(cx: &Context<'_>, secret: &SealedSecret) -> Result<Items, Setback> {
+pub(super) fn unseal(cx: &Context<'_>, secret: &SealedSecret) -> Result<Items, ReconcileError> {
     let content = secret.open(cx.store.data_key()).ok_or_else(|| {
         let path = &secret.id.path;
-        Setback::Blocked(format!("the cluster's key does not open the secret {path}; set it again"))
+        ReconcileError::Terminal(format!(
+            "the cluster's key does not open the secret {path}; set it again"
+        ))
     })?;
     Ok(content.data.into_iter().map(|(key, value)| (key.to_string(), value)).collect())
 }
@@ -52,7 +56,7 @@ pub(super) async fn deliver(
     mut record: Entry<'_, Claim>,
     secret: &SealedSecret,
     version: Version,
-) -> Result<Condition, Setback> {
+) -> Result<Condition, ReconcileError> {
     let (cx, SecretId { env, path }) = (term.cx, &secret.id);
     let (wanted, kind) = (unseal(cx, secret)?, choice::chosen(term).await?);
     if let Some(former) = record.get().map(|claim| claim.store).filter(|store| *store != kind) {
@@ -70,7 +74,7 @@ pub(super) async fn deliver(
         Step::Keep => {}
         Step::Refuse => {
             let message = format!("someone else made {place}; remove that, or use another path");
-            return Err(Setback::Blocked(message));
+            return Err(ReconcileError::Terminal(message));
         }
         step @ (Step::Write | Step::Repair) => {
             if step == Step::Write
@@ -92,7 +96,8 @@ pub(super) async fn deliver(
         }
     }
     // Only the hub's own value is ever pinned.
-    let found = found.filter(|it| it.items.as_ref() == Some(&wanted)).ok_or(Setback::Overtaken)?;
+    let found =
+        found.filter(|it| it.items.as_ref() == Some(&wanted)).ok_or(ReconcileError::Conflict)?;
     record.set(Claim { store: kind, delivered: Some(version) }).await?;
     store.pin(path, &found).await?;
     if needs::logins(&cx.store.ledger.intents.load(), env).contains(path) {
@@ -111,7 +116,7 @@ pub(super) async fn remove(
     term: &Term<'_>,
     mut record: Entry<'_, Claim>,
     SecretId { env, path }: &SecretId,
-) -> Result<Condition, Setback> {
+) -> Result<Condition, ReconcileError> {
     let claim = record.get().copied();
     let kind = match claim {
         Some(claim) => claim.store,

@@ -9,23 +9,27 @@ use nomadpaas_shared::names::SecretId;
 
 use super::store::{Items, Store};
 use super::{choice, delivery};
-use crate::model::error::Setback;
+use crate::model::error::ReconcileError;
 use crate::store::cluster::Records;
 
 /// `edition` rises with each change of the values, which tells that from drift.
-pub async fn keep(term: &Term<'_>, secret: &SealedSecret, edition: u64) -> Result<(), Setback> {
+pub async fn keep(
+    term: &Term<'_>,
+    secret: &SealedSecret,
+    edition: u64,
+) -> Result<(), ReconcileError> {
     let version = Generation(edition).into();
     let record = term.records.open(&ObjectKey::Secret(secret.id.clone()), version).await?;
     delivery::deliver(term, record, secret, version).await.map(drop)
 }
 
 /// What the platform once stored there.
-pub async fn recall(term: &Term<'_>, id: &SecretId) -> Result<Option<Items>, Setback> {
+pub async fn recall(term: &Term<'_>, id: &SecretId) -> Result<Option<Items>, ReconcileError> {
     let store = Store::open(term.cx, choice::chosen(term).await?, &id.env)?;
     Ok(store.read(&id.path).await?.filter(|found| found.is_marked).and_then(|found| found.items))
 }
 
-pub async fn discard(term: &Term<'_>, id: &SecretId) -> Result<(), Setback> {
+pub async fn discard(term: &Term<'_>, id: &SecretId) -> Result<(), ReconcileError> {
     let (key, last) = (ObjectKey::Secret(id.clone()), Records::ANY_VERSION.into());
     delivery::remove(term, term.records.open(&key, last).await?, id).await.map(drop)
 }

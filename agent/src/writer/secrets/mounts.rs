@@ -5,7 +5,7 @@ use nomadpaas_shared::names::ClusterName;
 use super::MARK;
 use crate::clients::vault::{JwtConfig, Mount};
 use crate::clients::{Nomad, Vault};
-use crate::model::error::{ApiError, Setback};
+use crate::model::error::{ApiError, ReconcileError};
 
 pub const KV: &str = "secret/";
 
@@ -44,12 +44,12 @@ pub async fn trust(
     nomad: &Nomad,
     login: &str,
     cluster: &ClusterName,
-) -> Result<(), Setback> {
+) -> Result<(), ReconcileError> {
     let config = vault.jwt_config(login).await?;
     match config.as_ref().map(|config| config.default_role.strip_prefix(TRUSTS)) {
         Some(None) => return Ok(()),
         Some(Some(other)) if other != cluster.as_str() => {
-            return Err(Setback::Blocked(format!(
+            return Err(ReconcileError::Terminal(format!(
                 "Vault's auth/{login}/ serves the cluster {other}; give each cluster its own Vault"
             )));
         }

@@ -9,7 +9,7 @@ use nomadpaas_shared::translate::{LOGIN_KEYS, SecretStore};
 
 use super::store::Store;
 use super::{access, choice, source};
-use crate::model::error::Setback;
+use crate::model::error::ReconcileError;
 use crate::model::intents::Intents;
 use crate::writer::Term;
 
@@ -36,13 +36,15 @@ async fn prepare(
     term: &Term<'_>,
     env: &EnvId,
     component: &Component,
-) -> Result<Option<String>, Setback> {
+) -> Result<Option<String>, ReconcileError> {
     let (cx, kind) = (term.cx, choice::chosen(term).await?);
     if kind != SecretStore::Vault
         && let Some(issuer) = component.tasks.iter().flat_map(Task::issuers).next()
     {
         let role = issuer.role();
-        return Err(Setback::Blocked(format!("{role} needs Vault, and this cluster has none")));
+        return Err(ReconcileError::Terminal(format!(
+            "{role} needs Vault, and this cluster has none"
+        )));
     }
     let store = Store::open(cx, kind, env)?;
     for path in component.secrets() {

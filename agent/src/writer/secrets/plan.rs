@@ -24,7 +24,7 @@ impl Stored for Claim {
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Fate<'a> {
+pub enum DesiredState<'a> {
     Deliver(&'a SealedSecret),
     Remove,
     /// Its tenant is not here yet.
@@ -42,14 +42,14 @@ pub enum Step {
 }
 
 /// Deleting a tenant deletes its secrets, even one that the hub has lost sight of.
-pub fn fate<'a>(intents: &Intents, intent: &'a Verified) -> Fate<'a> {
-    let Body::Secret(secret) = &intent.body else { return Fate::Remove };
-    let Some(tenant) = intents.tenant(&secret.id.env.tenant) else { return Fate::Leave };
+pub fn desired_state<'a>(intents: &Intents, intent: &'a Verified) -> DesiredState<'a> {
+    let Body::Secret(secret) = &intent.body else { return DesiredState::Remove };
+    let Some(tenant) = intents.tenant(&secret.id.env.tenant) else { return DesiredState::Leave };
     match &tenant.body {
-        Body::Tenant(_) if tenant.since > Some(intent.version) => Fate::Remove,
-        Body::Tenant(_) => Fate::Deliver(secret),
-        _ if tenant.version > intent.version => Fate::Remove,
-        _ => Fate::Leave,
+        Body::Tenant(_) if tenant.since > Some(intent.version) => DesiredState::Remove,
+        Body::Tenant(_) => DesiredState::Deliver(secret),
+        _ if tenant.version > intent.version => DesiredState::Remove,
+        _ => DesiredState::Leave,
     }
 }
 
@@ -117,11 +117,11 @@ mod tests {
         let id = "acme/default/db".parse().unwrap();
         let sealed = SealedSecret::new(id, &SecretData::default(), &SealingKey::new(&[3; 32]));
         let secret = sign(5, None, Body::Secret(sealed.clone()));
-        let beside = |other: Option<Verified>| fate(&intents(other), &secret);
-        assert_eq!(beside(Some(tenant(9, Some(2)))), Fate::Deliver(&sealed));
-        assert_eq!(beside(Some(tenant(9, Some(8)))), Fate::Remove);
-        assert_eq!(beside(Some(removal(9, "tenant/acme"))), Fate::Remove);
-        assert_eq!(beside(Some(removal(2, "tenant/acme"))), Fate::Leave);
-        assert_eq!(beside(None), Fate::Leave);
+        let beside = |other: Option<Verified>| desired_state(&intents(other), &secret);
+        assert_eq!(beside(Some(tenant(9, Some(2)))), DesiredState::Deliver(&sealed));
+        assert_eq!(beside(Some(tenant(9, Some(8)))), DesiredState::Remove);
+        assert_eq!(beside(Some(removal(9, "tenant/acme"))), DesiredState::Remove);
+        assert_eq!(beside(Some(removal(2, "tenant/acme"))), DesiredState::Leave);
+        assert_eq!(beside(None), DesiredState::Leave);
     }
 }

@@ -5,9 +5,9 @@ use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::names::{AppId, EnvId, SecretId, SecretPath};
 
 use super::delivery::unseal;
-use super::plan::{self, Fate};
+use super::plan::{self, DesiredState};
 use super::store::{Items, Store};
-use crate::model::error::Setback;
+use crate::model::error::ReconcileError;
 use crate::store::cluster::Records;
 use crate::writer::resources;
 
@@ -16,15 +16,17 @@ pub(super) async fn given(
     cx: &Context<'_>,
     env: &EnvId,
     path: &SecretPath,
-) -> Result<Option<Items>, Setback> {
+) -> Result<Option<Items>, ReconcileError> {
     if let Some(name) = path.claim() {
         let claim = AppId { tenant: env.tenant.clone(), env: env.env.clone(), name };
         let connection = resources::connection(cx, claim).await?;
         return connection.map(|secret| unseal(cx, &secret)).transpose();
     }
     let intents = cx.store.ledger.intents.load();
-    let Some(intent) = intents.held.get(&key(env, path)) else { return Ok(None) };
-    let Fate::Deliver(secret) = plan::fate(&intents, intent) else { return Ok(None) };
+    let Some(intent) = intents.in_effect.get(&key(env, path)) else { return Ok(None) };
+    let DesiredState::Deliver(secret) = plan::desired_state(&intents, intent) else {
+        return Ok(None);
+    };
     // A writer that missed a new value must not roll the secret's readers back to an older one.
     Records::confirm_current(cx.store, &intent.key(), intent.version).await?;
     unseal(cx, secret).map(Some)
@@ -37,12 +39,12 @@ pub(super) async fn newest(
     store: &Store<'_>,
     env: &EnvId,
     path: &SecretPath,
-) -> Result<Option<Items>, Setback> {
+) -> Result<Option<Items>, ReconcileError> {
     if let Some(items) = given(cx, env, path).await? {
         return Ok(Some(items));
     }
     // An intent that gives no values is a removal, and what the platform stored is about to go.
-    let is_removed = cx.store.ledger.intents.load().held.contains_key(&key(env, path));
+    let is_removed = cx.store.ledger.intents.load().in_effect.contains_key(&key(env, path));
     let found = store.read(path).await?.filter(|found| !(is_removed && found.is_marked));
     Ok(found.and_then(|found| found.items))
 }

@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::{MARK, choice};
 use crate::clients::nomad::{Fenced, Scoped, Variable};
 use crate::clients::{Nomad, Vault};
-use crate::model::error::Setback;
+use crate::model::error::ReconcileError;
 
 /// Holds the [`MARK`], as a label in Vault and as an item in Nomad. No secret's key has a colon.
 const MARK_KEY: &str = "nomadpaas:owner";
@@ -36,7 +36,11 @@ pub struct Store<'a> {
 }
 
 impl<'a> Store<'a> {
-    pub fn open(cx: &'a Context<'a>, kind: SecretStore, env: &'a EnvId) -> Result<Self, Setback> {
+    pub fn open(
+        cx: &'a Context<'a>,
+        kind: SecretStore,
+        env: &'a EnvId,
+    ) -> Result<Self, ReconcileError> {
         let vault = (kind == SecretStore::Vault).then(|| choice::vault(cx)).transpose()?;
         Ok(Self { vault, nomad: cx.nomad, env, namespace: env.namespace() })
     }
@@ -49,7 +53,7 @@ impl<'a> Store<'a> {
         }
     }
 
-    pub async fn read(&self, secret: &SecretPath) -> Result<Option<Found>, Setback> {
+    pub async fn read(&self, secret: &SecretPath) -> Result<Option<Found>, ReconcileError> {
         if let Some(vault) = self.vault {
             return Ok(vault.entry(&self.env.vault_path(secret)).await?.map(|entry| Found {
                 items: entry.items,
@@ -71,7 +75,7 @@ impl<'a> Store<'a> {
         secret: &SecretPath,
         found: Option<&Found>,
         mut items: Items,
-    ) -> Result<(), Setback> {
+    ) -> Result<(), ReconcileError> {
         let revision = found.map_or(0, |found| found.revision);
         let mark = (MARK_KEY.to_owned(), MARK.to_owned());
         let Some(vault) = self.vault else {
@@ -79,7 +83,7 @@ impl<'a> Store<'a> {
             return self.swap_variable(&self.env.variable_path(secret), revision, items).await;
         };
         let path = self.env.vault_path(secret);
-        vault.swap_entry(&path, revision, &items).await?.ok_or(Setback::Overtaken)?;
+        vault.swap_entry(&path, revision, &items).await?.ok_or(ReconcileError::Conflict)?;
         if !found.is_some_and(|found| found.is_marked) {
             vault.label_entry(&path, [mark].into()).await?;
         }
@@ -88,7 +92,7 @@ impl<'a> Store<'a> {
 
     /// Points the secret's pin at `found`, if it has one. Only jobs from release 0.1.0 read a pin,
     /// and Vault would in time drop the version that a forgotten one names.
-    pub async fn pin(&self, secret: &SecretPath, found: &Found) -> Result<(), Setback> {
+    pub async fn pin(&self, secret: &SecretPath, found: &Found) -> Result<(), ReconcileError> {
         let path = self.env.pin_path(secret);
         if self.vault.is_none() || self.variables().variable(&path).await?.is_none() {
             return Ok(());
@@ -103,7 +107,7 @@ impl<'a> Store<'a> {
         secret: &SecretPath,
         version: Hash,
         items: &Items,
-    ) -> Result<(), Setback> {
+    ) -> Result<(), ReconcileError> {
         let Some(vault) = self.vault else {
             let path = EnvId::versioned_variable_path(secret, version);
             return self.keep_variable(&path, items.clone()).await;
@@ -112,12 +116,16 @@ impl<'a> Store<'a> {
         let (revision, stored) =
             vault.entry(&path).await?.map_or((0, None), |entry| (entry.version, entry.items));
         if stored.as_ref() != Some(items) {
-            vault.swap_entry(&path, revision, items).await?.ok_or(Setback::Overtaken)?;
+            vault.swap_entry(&path, revision, items).await?.ok_or(ReconcileError::Conflict)?;
         }
         Ok(())
     }
 
-    pub async fn erase_version(&self, secret: &SecretPath, version: Hash) -> Result<(), Setback> {
+    pub async fn erase_version(
+        &self,
+        secret: &SecretPath,
+        version: Hash,
+    ) -> Result<(), ReconcileError> {
         match self.vault {
             Some(vault) => {
                 Ok(vault.destroy_entry(&self.env.versioned_vault_path(secret, version)).await?)
@@ -127,7 +135,11 @@ impl<'a> Store<'a> {
     }
 
     /// Keeps the copy that Nomad logs in to a registry with, for as long as `items` make one.
-    pub async fn keep_login(&self, secret: &SecretPath, items: &Items) -> Result<(), Setback> {
+    pub async fn keep_login(
+        &self,
+        secret: &SecretPath,
+        items: &Items,
+    ) -> Result<(), ReconcileError> {
         let quoted =
             |key: &str| Some((key.to_owned(), Value::from(items.get(key)?.as_str()).to_string()));
         let login: Option<Items> = LOGIN_KEYS.into_iter().map(quoted).collect();
@@ -143,16 +155,18 @@ impl<'a> Store<'a> {
             vault.entry(&path).await?.map_or((0, None), |entry| (entry.version, entry.items));
         match login {
             _ if login == stored => Ok(()),
-            Some(login) => {
-                vault.swap_entry(&path, version, &login).await?.map(drop).ok_or(Setback::Overtaken)
-            }
+            Some(login) => vault
+                .swap_entry(&path, version, &login)
+                .await?
+                .map(drop)
+                .ok_or(ReconcileError::Conflict),
             None => Ok(vault.destroy_entry(&path).await?),
         }
     }
 
     /// Deletes the secret, its pin and its registry login. A job's copy stays until the job is done
     /// with it.
-    pub async fn erase(&self, secret: &SecretPath) -> Result<(), Setback> {
+    pub async fn erase(&self, secret: &SecretPath) -> Result<(), ReconcileError> {
         let env = self.env;
         if let Some(vault) = self.vault {
             self.delete_variable(&env.pin_path(secret)).await?;
@@ -167,24 +181,29 @@ impl<'a> Store<'a> {
         self.nomad.within(self.namespace.as_str())
     }
 
-    async fn keep_variable(&self, path: &str, items: Items) -> Result<(), Setback> {
+    async fn keep_variable(&self, path: &str, items: Items) -> Result<(), ReconcileError> {
         match self.variables().variable(path).await? {
             Some(stored) if stored.items == items => Ok(()),
             stored => self.swap_variable(path, stored.map_or(0, |it| it.modify_index), items).await,
         }
     }
 
-    async fn swap_variable(&self, path: &str, index: u64, items: Items) -> Result<(), Setback> {
+    async fn swap_variable(
+        &self,
+        path: &str,
+        index: u64,
+        items: Items,
+    ) -> Result<(), ReconcileError> {
         let variable = Variable { items, modify_index: index };
         done(&self.variables().swap_variable(path, &variable).await?)
     }
 
-    async fn delete_variable(&self, path: &str) -> Result<(), Setback> {
+    async fn delete_variable(&self, path: &str) -> Result<(), ReconcileError> {
         let Some(stored) = self.variables().variable(path).await? else { return Ok(()) };
         done(&self.variables().delete_variable_at(path, stored.modify_index).await?)
     }
 }
 
-fn done(fenced: &Fenced) -> Result<(), Setback> {
-    (*fenced == Fenced::Done).then_some(()).ok_or(Setback::Overtaken)
+fn done(fenced: &Fenced) -> Result<(), ReconcileError> {
+    (*fenced == Fenced::Done).then_some(()).ok_or(ReconcileError::Conflict)
 }

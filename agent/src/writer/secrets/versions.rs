@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use super::source;
 use super::store::{Items, Store};
-use crate::model::error::Setback;
+use crate::model::error::ReconcileError;
 use crate::store::cluster::mirror;
 
 /// The keys that are read of each stored secret.
@@ -50,7 +50,7 @@ impl SecretCopy {
         Self { store, path: path.clone(), version }
     }
 
-    pub async fn erase(&self, cx: &Context<'_>, env: &EnvId) -> Result<(), Setback> {
+    pub async fn erase(&self, cx: &Context<'_>, env: &EnvId) -> Result<(), ReconcileError> {
         Store::open(cx, self.store, env)?.erase_version(&self.path, self.version).await
     }
 }
@@ -105,10 +105,10 @@ impl Values {
 
     /// Gives the cluster the intents that the values came from. This comes before a job gets them,
     /// so that the next writer does not roll the job back to older ones while the hub is down.
-    pub async fn publish(&self, cx: &Context<'_>, env: &EnvId) -> Result<(), Setback> {
+    pub async fn publish(&self, cx: &Context<'_>, env: &EnvId) -> Result<(), ReconcileError> {
         let intents = cx.store.ledger.intents.load();
         for copy in self.copies() {
-            if let Some(intent) = intents.held.get(&source::key(env, &copy.path)) {
+            if let Some(intent) = intents.in_effect.get(&source::key(env, &copy.path)) {
                 mirror::publish(cx.store, intent).await?;
             }
         }
@@ -116,7 +116,7 @@ impl Values {
     }
 
     /// Writes each copy that is missing or was changed.
-    pub async fn write(&self, cx: &Context<'_>, env: &EnvId) -> Result<(), Setback> {
+    pub async fn write(&self, cx: &Context<'_>, env: &EnvId) -> Result<(), ReconcileError> {
         for (SecretCopy { store, path, version }, items) in &self.0 {
             Store::open(cx, *store, env)?.keep_version(path, *version, items).await?;
         }

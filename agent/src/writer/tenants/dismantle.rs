@@ -10,7 +10,7 @@ use super::plan::Seen;
 use super::provision;
 use crate::clients::consul::{Instance, Setting};
 use crate::clients::nomad::{Allocation, JobStub, Volume};
-use crate::model::error::{ApiError, Setback};
+use crate::model::error::{ApiError, ReconcileError};
 use crate::writer::{Context, Term};
 
 /// Which parts to take apart. After a restore, only one server may have a deleted tenant's.
@@ -56,16 +56,16 @@ enum Step<'a> {
 
 /// Returns whether nothing was left. Only a second look shows that, since the environment could
 /// write until its tokens went.
-pub async fn dismantle(term: &Term<'_>, env: &EnvId, scope: Scope) -> Result<bool, Setback> {
+pub async fn dismantle(term: &Term<'_>, env: &EnvId, scope: Scope) -> Result<bool, ReconcileError> {
     let cx = term.cx;
     let remains = observe(cx, env, scope).await?;
-    let (steps, setback) = remains.plan(env);
+    let (steps, error) = remains.plan(env);
     for step in &steps {
         // A writer that was replaced must not take apart what the name's next owner has.
         term.records.confirm_lock().await?;
         apply(term, env, step).await?;
     }
-    setback.map_or(Ok(steps.is_empty()), Err)
+    error.map_or(Ok(steps.is_empty()), Err)
 }
 
 async fn observe(cx: &Context<'_>, env: &EnvId, scope: Scope) -> Result<Remains, ApiError> {
@@ -94,16 +94,16 @@ async fn observe(cx: &Context<'_>, env: &EnvId, scope: Scope) -> Result<Remains,
 
 impl Remains {
     /// The steps that can be taken now, and what keeps the rest from being taken.
-    fn plan(&self, env: &EnvId) -> (Vec<Step<'_>>, Option<Setback>) {
+    fn plan(&self, env: &EnvId) -> (Vec<Step<'_>>, Option<ReconcileError>) {
         let Seen { namespace, consul_namespace, policy, role, token } = &self.provided;
         // The owner's access ends whatever else has to wait.
         let mut steps: Vec<_> = token.iter().map(|it| Step::Token(&it.accessor_id)).collect();
-        if let Some(setback) = self.hindrance(env) {
+        if let Some(error) = self.hindrance(env) {
             // Only a restore of Nomad leaves the platform's own jobs running by now.
             let revived =
                 self.jobs.iter().filter(|it| !it.stop && it.is_marked(env.namespace().as_str()));
             steps.extend(revived.map(|it| Step::Stop(&it.id)));
-            return (steps, Some(setback));
+            return (steps, Some(error));
         }
         steps.extend(self.jobs.iter().map(|it| Step::Job(&it.id)));
         steps.extend(self.variables.iter().map(|it| Step::Variable(it)));
@@ -122,7 +122,10 @@ impl Remains {
         steps.extend(self.has_keys.then_some(Step::Keys));
         match consul_namespace {
             Some(namespace) if namespace.deleted_at.is_some() => {
-                return (steps, Some(Setback::Waiting("Consul to empty the tenant's namespace")));
+                return (
+                    steps,
+                    Some(ReconcileError::Waiting("Consul to empty the tenant's namespace")),
+                );
             }
             Some(_) => steps.push(Step::ConsulNamespace),
             None => {}
@@ -131,10 +134,10 @@ impl Remains {
     }
 
     /// What someone else runs or stores there is theirs to end.
-    fn hindrance(&self, env: &EnvId) -> Option<Setback> {
+    fn hindrance(&self, env: &EnvId) -> Option<ReconcileError> {
         let (namespace, prefix) = (env.namespace(), env.service_prefix());
         let foreign = |kind: &str, name: &str, remedy: &str| {
-            Some(Setback::Blocked(format!(
+            Some(ReconcileError::Terminal(format!(
                 "the {kind} {name} in the Nomad namespace {namespace} is not the platform's; \
                  {remedy} it"
             )))
@@ -147,7 +150,7 @@ impl Remains {
             return foreign("host volume", &volume.name, "delete");
         }
         if let Some(volume) = self.volumes.first().filter(|_| !self.may_destroy_data) {
-            return Some(Setback::Blocked(format!(
+            return Some(ReconcileError::Terminal(format!(
                 "no deletion named the data in the volume {}; run `nomadpaas volume delete` to \
                  erase it",
                 volume.name
@@ -155,11 +158,11 @@ impl Remains {
         }
         let is_busy =
             running().next().is_some() || self.allocations.iter().any(Allocation::is_active);
-        is_busy.then_some(Setback::Waiting("the deleted tenant's allocations to end"))
+        is_busy.then_some(ReconcileError::Waiting("the deleted tenant's allocations to end"))
     }
 }
 
-async fn apply(term: &Term<'_>, env: &EnvId, step: &Step<'_>) -> Result<(), Setback> {
+async fn apply(term: &Term<'_>, env: &EnvId, step: &Step<'_>) -> Result<(), ReconcileError> {
     let (cx, namespace) = (term.cx, env.namespace());
     let (nomad, consul) = (cx.nomad.within(namespace.as_str()), cx.consul);
     let done = match *step {
@@ -216,9 +219,9 @@ mod tests {
             (Remains { volumes: vec![retained], ..idle.clone() }, "no deletion named the data"),
             (Remains { allocations: vec![running], ..idle.clone() }, "allocations to end"),
         ] {
-            let (steps, setback) = remains.plan(&env);
+            let (steps, error) = remains.plan(&env);
             assert_eq!(steps, [revoke()]);
-            assert!(setback.unwrap().to_string().contains(reason), "{reason}");
+            assert!(error.unwrap().to_string().contains(reason), "{reason}");
         }
     }
 }

@@ -15,7 +15,7 @@ use tokio::time::Instant;
 use super::dismantle::{self, Scope};
 use super::{Claim, plan};
 use crate::clients::nomad::Namespace;
-use crate::model::error::Setback;
+use crate::model::error::ReconcileError;
 use crate::model::owner::{self, Owner, Standing};
 use crate::store::cluster::Records;
 
@@ -26,7 +26,10 @@ const FRESH: Duration = Duration::from_secs(30);
 pub type Survey = Option<(Instant, BTreeSet<EnvId>)>;
 
 /// The environments under the tenant's name, whichever tenant they were made for.
-pub async fn environments(cx: &Context<'_>, name: &TenantName) -> Result<Vec<EnvName>, Setback> {
+pub async fn environments(
+    cx: &Context<'_>,
+    name: &TenantName,
+) -> Result<Vec<EnvName>, ReconcileError> {
     let mut survey = watchdog::waiting(cx.tenancy.survey.lock()).await;
     if survey.as_ref().is_none_or(|(listed, _)| listed.elapsed() >= FRESH) {
         let namespaces = cx
@@ -53,7 +56,7 @@ pub async fn owner_of(
     cx: &Context<'_>,
     env: &EnvId,
     claim: Option<&Claim>,
-) -> Result<Option<Owner>, Setback> {
+) -> Result<Option<Owner>, ReconcileError> {
     let namespace = cx.nomad.namespace(env.namespace().as_str()).await?;
     Ok(owner_by(namespace.as_ref(), env, claim))
 }
@@ -76,21 +79,21 @@ pub fn owner_by(
 
 /// Fails if `owner` is a deleted tenant. Nomad can be restored in the middle of a pass, so a pass
 /// that found the namespace clear asks again before it puts its marks or its data there.
-pub fn check_not_deleted(owner: Option<Owner>, tenant: &Intent) -> Result<(), Setback> {
+pub fn check_not_deleted(owner: Option<Owner>, tenant: &Intent) -> Result<(), ReconcileError> {
     match owner.map(|it| it.standing(tenant)) {
         Some(Standing::Ended { .. }) => {
-            Err(Setback::Waiting("a deleted tenant's namespace to be removed"))
+            Err(ReconcileError::Waiting("a deleted tenant's namespace to be removed"))
         }
         _ => Ok(()),
     }
 }
 
 /// [`check_not_deleted`], for the environment's namespace as Nomad has it now.
-pub async fn confirm_namespace(cx: &Context<'_>, env: &EnvId) -> Result<(), Setback> {
+pub async fn confirm_namespace(cx: &Context<'_>, env: &EnvId) -> Result<(), ReconcileError> {
     let claim = Records::peek(cx.store, &ObjectKey::Tenant(env.tenant.clone())).await?;
     let owner = owner_of(cx, env, claim.as_ref()).await?;
     let intents = cx.store.ledger.intents.load();
-    check_not_deleted(owner, intents.tenant(&env.tenant).ok_or(Setback::Overtaken)?)
+    check_not_deleted(owner, intents.tenant(&env.tenant).ok_or(ReconcileError::Conflict)?)
 }
 
 /// Takes apart whatever of the environment was a deleted tenant's, and returns whether nothing of
@@ -100,7 +103,7 @@ pub async fn evict(
     env: &EnvId,
     tenant: &Intent,
     claim: Option<&Claim>,
-) -> Result<bool, Setback> {
+) -> Result<bool, ReconcileError> {
     let cx = term.cx;
     let owner = owner_of(cx, env, claim).await?;
     let (mut current, mut scope) = (Vec::new(), Scope::default());
@@ -141,16 +144,18 @@ pub async fn evict(
         return Ok(true);
     }
     if super::is_on_hold(cx) {
-        return Err(Setback::Waiting("the hold to end, to remove what a deleted tenant has here"));
+        return Err(ReconcileError::Waiting(
+            "the hold to end, to remove what a deleted tenant has here",
+        ));
     }
     dismantle::dismantle(term, env, scope).await
 }
 
 /// Tells the hub, where an admin can merge the two.
-pub fn foreign(cx: &Context<'_>, env: &EnvId, owner: Owner) -> Setback {
+pub fn foreign(cx: &Context<'_>, env: &EnvId, owner: Owner) -> ReconcileError {
     cx.tenancy.note_namesake(&env.tenant, owner.id);
     crate::writer::jobs::inventory::refresh(cx);
-    Setback::Blocked(format!(
+    ReconcileError::Terminal(format!(
         "this cluster has another tenant of that name, with the id {}; if the two are one, run \
          `nomadpaas tenant merge`",
         owner.id

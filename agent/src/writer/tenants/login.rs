@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::clients::consul::{AuthMethod, BindingRule, JwtConfig};
 use crate::clients::{Consul, Nomad};
-use crate::model::error::{ApiError, Setback};
+use crate::model::error::{ApiError, ReconcileError};
 
 pub const PART: &str = "workload logins";
 
@@ -57,15 +57,15 @@ pub async fn maintain(cx: &Context<'_>) -> Infallible {
                 converge(cx, &mut admitted).await?;
                 due = Instant::now() + FULL_CHECK;
             }
-            Ok::<_, Setback>(())
+            Ok::<_, ReconcileError>(())
         };
-        cx.store.board.outcome(PART, check.await);
+        cx.store.reporter.report(PART, check.await);
         sleep(KEY_CHECK).await;
     }
 }
 
 /// Makes sure that a job which is registered now can log in.
-pub(super) async fn require(cx: &Context<'_>) -> Result<(), Setback> {
+pub(super) async fn require(cx: &Context<'_>) -> Result<(), ReconcileError> {
     let mut admitted = watchdog::waiting(cx.tenancy.admitted.lock()).await;
     if admitted.is_none() { converge(cx, &mut admitted).await } else { Ok(()) }
 }
@@ -73,7 +73,7 @@ pub(super) async fn require(cx: &Context<'_>) -> Result<(), Setback> {
 async fn converge(
     cx: &Context<'_>,
     admitted: &mut Option<BTreeSet<String>>,
-) -> Result<(), Setback> {
+) -> Result<(), ReconcileError> {
     if !cx.consul.has_acls().await? {
         *admitted = None;
         return Ok(());
@@ -99,9 +99,9 @@ pub async fn survey(
     nomad: &Nomad,
     consul: &Consul,
     keys: &BTreeSet<String>,
-) -> Result<Vec<Change>, Setback> {
+) -> Result<Vec<Change>, ReconcileError> {
     if keys.is_empty() {
-        return Err(Setback::Waiting("Nomad to publish a signing key"));
+        return Err(ReconcileError::Waiting("Nomad to publish a signing key"));
     }
     let mut changes = Vec::new();
     for name in nomad.consul_auth_methods().await? {
@@ -146,7 +146,7 @@ fn plan_method(
     name: &str,
     keys: &BTreeSet<String>,
     seen: Option<AuthMethod>,
-) -> Result<Option<Change>, Setback> {
+) -> Result<Option<Change>, ReconcileError> {
     let wanted = method(name, keys);
     let change = |step, what: &str, is_rotation| {
         Some(Change { step, finding: format!("the Consul auth method {name} {what}"), is_rotation })
@@ -161,7 +161,7 @@ fn plan_method(
         {
             return Ok(None);
         }
-        return Err(Setback::Blocked(format!(
+        return Err(ReconcileError::Terminal(format!(
             "the Consul auth method {name} is not the platform's, and cannot admit tenants: add \
              {CONSUL_AUDIENCE} to its BoundAudiences, and map {CLAIM} to itself in its ClaimMappings"
         )));
@@ -202,7 +202,7 @@ mod tests {
         [key.to_owned()].into()
     }
 
-    fn plan(seen: AuthMethod) -> Result<Option<Change>, Setback> {
+    fn plan(seen: AuthMethod) -> Result<Option<Change>, ReconcileError> {
         plan_method("m", &keys("new"), Some(seen))
     }
 

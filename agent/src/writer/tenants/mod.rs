@@ -23,7 +23,7 @@ use nomadpaas_shared::names::{EnvId, EnvName, TenantName};
 use tenancy::Ready;
 pub use tenancy::Tenancy;
 
-use crate::model::error::Setback;
+use crate::model::error::ReconcileError;
 use crate::model::intents::Intents;
 use crate::model::owner::Standing;
 use crate::store::cluster::{Entry, binding};
@@ -43,7 +43,7 @@ impl<'a> Tenants<'a> {
     }
 
     /// Makes sure that an app has its environment.
-    pub async fn require(&self, env: &EnvId) -> Result<(), Setback> {
+    pub async fn require(&self, env: &EnvId) -> Result<(), ReconcileError> {
         let cx = self.term.cx;
         let _alone = cx.tenancy.turn(&env.tenant).await;
         let version = cx.store.ledger.intents.load().tenant(&env.tenant).map(|it| it.version);
@@ -59,10 +59,10 @@ impl<'a> Tenants<'a> {
         intents: &Intents,
         tenant: &TenantName,
         version: Version,
-    ) -> Result<Condition, Setback> {
+    ) -> Result<Condition, ReconcileError> {
         let _alone = self.term.cx.tenancy.turn(tenant).await;
         let (cx, record) = (self.term.cx, self.open(tenant, version).await?);
-        let intent = intents.tenant(tenant).ok_or(Setback::Overtaken)?;
+        let intent = intents.tenant(tenant).ok_or(ReconcileError::Conflict)?;
         let claim = record.get().filter(|it| it.owner().standing(intent) == Standing::Current);
         let mut environments = BTreeSet::from([EnvName::default()]);
         environments.extend(claim.iter().flat_map(|claim| claim.environments.keys().cloned()));
@@ -74,7 +74,7 @@ impl<'a> Tenants<'a> {
             let id = EnvId { tenant: tenant.clone(), env: env.clone() };
             let provisioned = match self.provision(&id).await {
                 Ok(()) => secrets::provision(self.term, &id).await,
-                setback => setback,
+                error => error,
             };
             conditions.push((
                 env,
@@ -90,7 +90,7 @@ impl<'a> Tenants<'a> {
                 let id = EnvId { tenant: tenant.clone(), env: env.clone() };
                 if !claim.environments.contains_key(&env) {
                     let evicted = self.evict(&id, intent, Some(claim)).await;
-                    conditions.extend(evicted.err().map(|setback| (env, setback.into())));
+                    conditions.extend(evicted.err().map(|error| (env, error.into())));
                 }
             }
         }
@@ -101,12 +101,12 @@ impl<'a> Tenants<'a> {
         &self,
         tenant: &TenantName,
         version: Version,
-    ) -> Result<Entry<'a, Claim>, Setback> {
+    ) -> Result<Entry<'a, Claim>, ReconcileError> {
         self.term.records.open(&ObjectKey::Tenant(tenant.clone()), version).await
     }
 
     /// Goes by the ledger as it is now: the tenant may have been deleted while this waited its turn.
-    async fn provision(&self, env: &EnvId) -> Result<(), Setback> {
+    async fn provision(&self, env: &EnvId) -> Result<(), ReconcileError> {
         let cx = self.term.cx;
         let intent = cx
             .store
@@ -115,8 +115,8 @@ impl<'a> Tenants<'a> {
             .load()
             .tenant(&env.tenant)
             .cloned()
-            .ok_or(Setback::Overtaken)?;
-        let Body::Tenant(tenant) = &intent.body else { return Err(Setback::Overtaken) };
+            .ok_or(ReconcileError::Conflict)?;
+        let Body::Tenant(tenant) = &intent.body else { return Err(ReconcileError::Conflict) };
         let mut record = self.open(&env.tenant, intent.version).await?;
         // The next owner of a name inherits nothing, even on a cluster that missed the deletion.
         if let Some(claim) = record.get().cloned() {
@@ -162,7 +162,7 @@ impl<'a> Tenants<'a> {
         tenant: &Intent,
         mut claim: Claim,
         record: &mut Entry<'_, Claim>,
-    ) -> Result<plan::Wanted, Setback> {
+    ) -> Result<plan::Wanted, ReconcileError> {
         let cx = self.term.cx;
         let (wanted, mut seen) = provision::observe(cx, env, claim.tenant).await?;
         let owner = leftovers::owner_by(seen.namespace.as_ref(), env, Some(&claim));
@@ -173,7 +173,7 @@ impl<'a> Tenants<'a> {
         if !claim.environments.contains_key(&env.env)
             && let Some(obstacle) = wanted.obstacle(&seen)
         {
-            return Err(Setback::Blocked(obstacle));
+            return Err(ReconcileError::Terminal(obstacle));
         }
         let before = claim.environments.entry(env.env.clone()).or_default().clone();
         if before.is_some() && is_on_hold(cx) {

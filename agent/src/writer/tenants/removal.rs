@@ -8,13 +8,14 @@ use nomadpaas_shared::names::{AppId, EnvId, EnvName, TenantName};
 
 use super::claim::Claim;
 use super::{Tenants, leftovers};
-use crate::model::error::Setback;
+use crate::model::error::ReconcileError;
 use crate::model::intents::Intents;
 use crate::model::owner::Standing;
 use crate::store::cluster::{Entry, Records, tombstones};
 use crate::writer::{jobs, secrets};
 
-const LAST_LOOK: Setback = Setback::Waiting("a last look at what the deleted tenant had");
+const LAST_LOOK: ReconcileError =
+    ReconcileError::Waiting("a last look at what the deleted tenant had");
 
 impl Tenants<'_> {
     /// Whether the cluster still has what was made for an earlier tenant of this name.
@@ -22,7 +23,7 @@ impl Tenants<'_> {
         &self,
         intents: &Intents,
         tenant: &TenantName,
-    ) -> Result<bool, Setback> {
+    ) -> Result<bool, ReconcileError> {
         let Some(intent) = intents.tenant(tenant).filter(|it| it.since.is_some()) else {
             return Ok(false);
         };
@@ -39,7 +40,7 @@ impl Tenants<'_> {
         intents: &Intents,
         app: &AppId,
         cause: Cause,
-    ) -> Result<Cause, Setback> {
+    ) -> Result<Cause, ReconcileError> {
         if !matches!(cause, Cause::Purged | Cause::Destroyed) {
             return Ok(cause);
         }
@@ -58,7 +59,7 @@ impl Tenants<'_> {
         &self,
         tenant: &TenantName,
         removal: &Intent,
-    ) -> Result<Condition, Setback> {
+    ) -> Result<Condition, ReconcileError> {
         let (_alone, version) = (self.term.cx.tenancy.turn(tenant).await, removal.version);
         self.withdraw(removal, &mut self.open(tenant, version).await?).await?;
         tombstones::bury(self.term.cx.store, tenant, version).await?;
@@ -70,7 +71,7 @@ impl Tenants<'_> {
         &self,
         claim: &Claim,
         tenant: &Intent,
-    ) -> Result<bool, Setback> {
+    ) -> Result<bool, ReconcileError> {
         let env = EnvId { tenant: tenant.key().tenant().clone(), env: EnvName::default() };
         let owner = leftovers::owner_of(self.term.cx, &env, Some(claim)).await?;
         Ok(owner.is_some_and(|it| it.standing(tenant) == Standing::Current))
@@ -82,7 +83,7 @@ impl Tenants<'_> {
         env: &EnvId,
         tenant: &Intent,
         claim: Option<&Claim>,
-    ) -> Result<(), Setback> {
+    ) -> Result<(), ReconcileError> {
         let is_clear = Box::pin(leftovers::evict(self.term, env, tenant, claim)).await?;
         if is_clear { Ok(()) } else { Err(LAST_LOOK) }
     }
@@ -92,11 +93,11 @@ impl Tenants<'_> {
         &self,
         intent: &Intent,
         record: &mut Entry<'_, Claim>,
-    ) -> Result<(), Setback> {
+    ) -> Result<(), ReconcileError> {
         let (cx, key) = (self.term.cx, intent.key());
         let tenant = key.tenant();
         if self.term.records.has_apps_of(tenant).await? {
-            return Err(Setback::Waiting("the deleted tenant's apps to stop"));
+            return Err(ReconcileError::Waiting("the deleted tenant's apps to stop"));
         }
         cx.tenancy.forget(|env| env.tenant == *tenant);
         let claim = record.get().cloned();
@@ -114,9 +115,9 @@ impl Tenants<'_> {
             outcomes.push(self.evict(&env, intent, claim.as_ref()).await);
         }
         // A fault says more than the wait for a second look.
-        let setbacks = outcomes.into_iter().filter_map(Result::err);
-        if let Some(setback) = setbacks.min_by_key(|it| matches!(it, Setback::Waiting(_))) {
-            return Err(setback);
+        let errors = outcomes.into_iter().filter_map(Result::err);
+        if let Some(error) = errors.min_by_key(|it| matches!(it, ReconcileError::Waiting(_))) {
+            return Err(error);
         }
         jobs::forget_volumes(self.term, tenant).await?;
         record.delete().await

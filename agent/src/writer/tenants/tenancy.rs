@@ -11,7 +11,7 @@ use uuid::Uuid;
 
 use super::leftovers::Survey;
 use crate::clients::consul::Token;
-use crate::model::error::Setback;
+use crate::model::error::ReconcileError;
 
 #[derive(Default)]
 pub struct Tenancy {
@@ -38,8 +38,8 @@ pub(super) struct Ready {
 }
 
 impl Tenancy {
-    pub fn session(&self) -> Result<Arc<String>, Setback> {
-        lock(&self.session).clone().ok_or(Setback::Overtaken)
+    pub fn session(&self) -> Result<Arc<String>, ReconcileError> {
+        lock(&self.session).clone().ok_or(ReconcileError::Conflict)
     }
 
     pub fn namesakes(&self) -> BTreeMap<TenantName, Uuid> {

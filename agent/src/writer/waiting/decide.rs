@@ -3,11 +3,11 @@
 use nomadpaas_shared::model::intent::{AppIntent, Body, Cause, Intent, ObjectKey};
 use nomadpaas_shared::names::AppId;
 
-use crate::model::intents::{Fate, Intents};
-use crate::model::local::Mask;
+use crate::model::intents::{DesiredState, Intents};
+use crate::model::local::Replacement;
 
 #[derive(Debug, PartialEq)]
-pub enum Passage<'a> {
+pub enum Decision<'a> {
     Free,
     /// If the deletion budget has room for these apps.
     Charged(Vec<&'a AppId>),
@@ -15,24 +15,24 @@ pub enum Passage<'a> {
     Barred(String),
 }
 
-pub fn passage<'a>(intents: &'a Intents, waiting: &Intent) -> Passage<'a> {
+pub fn decide<'a>(intents: &'a Intents, waiting: &Intent) -> Decision<'a> {
     if let Some(hold) = intents.overlay.cluster_hold() {
-        return Passage::Barred(format!("the cluster is held {hold}"));
+        return Decision::Barred(format!("the cluster is held {hold}"));
     }
     let key = waiting.key();
     if let ObjectKey::App(id) = &key
         && let Some(hold) = intents.overlay.hold_on(id)
     {
-        return Passage::Barred(format!(
+        return Decision::Barred(format!(
             "held {hold}; `nomadpaas-agent release` on a node ends that"
         ));
     }
-    let Body::Removal(removal) = &waiting.body else { return Passage::Free };
+    let Body::Removal(removal) = &waiting.body else { return Decision::Free };
 
     let running = || intents.running().map(|(_, app, _)| app);
     let stopped: Vec<_> = match &key {
-        ObjectKey::App(id) => match intents.fate(id) {
-            (_, Fate::Run(app, _)) => vec![&app.id],
+        ObjectKey::App(id) => match intents.desired_state(id) {
+            (_, DesiredState::Run(app, _)) => vec![&app.id],
             _ => Vec::new(),
         },
         ObjectKey::Tenant(name) => {
@@ -48,26 +48,26 @@ pub fn passage<'a>(intents: &'a Intents, waiting: &Intent) -> Passage<'a> {
                         || intents.overlay.hold_on(&app.id).is_some())
                     && app.components.iter().any(|it| it.secrets().contains(&secret.path))
             };
-            return running().find(reads).map_or(Passage::Free, |app| {
-                Passage::Barred(format!("{} still runs here, and reads it", app.id))
+            return running().find(reads).map_or(Decision::Free, |app| {
+                Decision::Barred(format!("{} still runs here, and reads it", app.id))
             });
         }
         ObjectKey::Certificate(_) => Vec::new(),
     };
     match stopped.iter().find_map(|id| protection(intents, id, waiting)) {
-        Some(obstacle) => Passage::Barred(obstacle),
-        None if removal.forced || stopped.is_empty() => Passage::Free,
-        None => Passage::Charged(stopped),
+        Some(obstacle) => Decision::Barred(obstacle),
+        None if removal.forced || stopped.is_empty() => Decision::Free,
+        None => Decision::Charged(stopped),
     }
 }
 
 /// What a site's operator has put in the way of a removal, forced or not.
 fn protection(intents: &Intents, id: &AppId, removal: &Intent) -> Option<String> {
-    let ruling = intents.overlay.get(Some(id))?;
-    if let Some(hold) = &ruling.hold {
+    let decisions = intents.overlay.get(Some(id))?;
+    if let Some(hold) = &decisions.hold {
         return Some(format!("{id} is held {hold}"));
     }
-    let Mask::Override(it) = ruling.mask(Some(removal))? else { return None };
+    let Replacement::Override(it) = decisions.replacement(Some(removal))? else { return None };
     Some(format!("{id} is overridden {}; `nomadpaas override revert` lets it go", it.note))
 }
 
@@ -77,43 +77,45 @@ mod tests {
 
     use super::*;
     use crate::model::fixtures::{
-        app, forced, intents, note, overridden, removal, ruling, shop, sign, tenant,
+        app, decisions, forced, intents, note, overridden, removal, shop, sign, tenant,
     };
     use crate::model::intents::Origin;
-    use crate::model::local::Ruling;
+    use crate::model::local::LocalDecisions;
 
     const SHOP: &str = "app/acme/default/shop";
     const SECRET: &str = "secret/acme/default/db";
 
-    fn with(ruling: Ruling) -> Intents {
+    fn with(decisions: LocalDecisions) -> Intents {
         let web = "{name: web, type: worker, properties: {image: 'a:1'}, traits: [{type: \
                    vault-secret, properties: {path: db, env: {PASSWORD: password}}}]}";
         let mut intents = intents([tenant(1, None), app(2, web)]);
-        intents.overlay.insert(ruling);
+        intents.overlay.insert(decisions);
         intents
     }
 
     #[test]
     fn only_an_unforced_removal_of_something_that_runs_is_charged() {
-        let intents = with(ruling(1));
+        let intents = with(decisions(1));
         for key in [SHOP, "tenant/acme"] {
-            assert_eq!(passage(&intents, &removal(9, key)), Passage::Charged(vec![&shop()]));
-            assert_eq!(passage(&intents, &forced(9, key)), Passage::Free);
+            assert_eq!(decide(&intents, &removal(9, key)), Decision::Charged(vec![&shop()]));
+            assert_eq!(decide(&intents, &forced(9, key)), Decision::Free);
         }
         for key in ["app/acme/default/other", "tenant/other", SECRET] {
-            assert_eq!(passage(&intents, &removal(9, key)), Passage::Free);
+            assert_eq!(decide(&intents, &removal(9, key)), Decision::Free);
         }
     }
 
     #[test]
     fn a_hold_or_an_override_bars_even_a_forced_removal_of_the_app_or_its_tenant() {
-        let hold = Ruling { hold: Some(note()), ..ruling(1) };
-        for ruling in [Ruling { app: None, ..hold.clone() }, hold, overridden(1, 2, "fix:1")] {
-            let intents = with(ruling);
+        let hold = LocalDecisions { hold: Some(note()), ..decisions(1) };
+        for decisions in
+            [LocalDecisions { app: None, ..hold.clone() }, hold, overridden(1, 2, "fix:1")]
+        {
+            let intents = with(decisions);
             for key in [SHOP, "tenant/acme"] {
-                let verdict = passage(&intents, &forced(9, key));
+                let verdict = decide(&intents, &forced(9, key));
                 assert!(
-                    matches!(&verdict, Passage::Barred(why) if why.contains("by ada")),
+                    matches!(&verdict, Decision::Barred(why) if why.contains("by ada")),
                     "{verdict:?}"
                 );
             }
@@ -124,17 +126,17 @@ mod tests {
     fn a_secret_does_not_move_away_from_an_app_that_reads_it() {
         let Body::Removal(deletion) = removal(9, SECRET).body.clone() else { unreachable!() };
         let moved = sign(9, None, Body::Removal(Removal { cause: Cause::Moved, ..deletion }));
-        assert!(matches!(passage(&with(ruling(1)), &moved), Passage::Barred(_)));
-        assert_eq!(passage(&intents([tenant(1, None)]), &moved), Passage::Free);
+        assert!(matches!(decide(&with(decisions(1)), &moved), Decision::Barred(_)));
+        assert_eq!(decide(&intents([tenant(1, None)]), &moved), Decision::Free);
     }
 
     #[test]
     fn a_secret_stays_for_an_app_that_is_held_or_whose_removal_is() {
-        let mut departing = with(ruling(1));
+        let mut departing = with(decisions(1));
         departing.offer(removal(8, SHOP).into(), Origin::Hub);
-        for intents in [with(Ruling { hold: Some(note()), ..ruling(1) }), departing] {
-            assert!(matches!(passage(&intents, &forced(9, SECRET)), Passage::Barred(_)));
-            assert_eq!(passage(&intents, &removal(9, "secret/acme/test/db")), Passage::Free);
+        for intents in [with(LocalDecisions { hold: Some(note()), ..decisions(1) }), departing] {
+            assert!(matches!(decide(&intents, &forced(9, SECRET)), Decision::Barred(_)));
+            assert_eq!(decide(&intents, &removal(9, "secret/acme/test/db")), Decision::Free);
         }
     }
 }

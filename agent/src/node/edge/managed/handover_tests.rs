@@ -42,10 +42,10 @@ pub fn catalog(running: &[(&str, &str, &[u16])]) -> Catalog {
 }
 
 /// Gives every port of these tests to each of their environments.
-fn tenure() -> Tenure {
+fn port_owners() -> PortOwners {
     let ports =
         [1, 2, 3, 4].map(|it| json!({"Label": it.to_string(), "Value": it, "HostIP": "10.0.0.1"}));
-    Tenure::new(&["tenant-acme", "tenant-acme--dev", "tenant-other"].map(|namespace| {
+    PortOwners::new(&["tenant-acme", "tenant-acme--dev", "tenant-other"].map(|namespace| {
         let resources = json!({"Shared": {"Ports": ports}});
         serde_json::from_value(json!({"Namespace": namespace, "AllocatedResources": resources}))
             .unwrap()
@@ -54,7 +54,7 @@ fn tenure() -> Tenure {
 
 /// Each route that the proxy gets, with the ports behind it.
 fn served(managed: &mut Managed, catalog: &Catalog, is_served_elsewhere: bool) -> Vec<String> {
-    let mut routes = managed.routes(catalog, &Identity::Unknown, Some(&tenure())).unwrap();
+    let mut routes = managed.routes(catalog, &Identity::Unknown, Some(&port_owners())).unwrap();
     managed.leave_out_waiting(&mut routes, |_| is_served_elsewhere);
     let show = |it: &Arc<Route>| format!("{} {}", it.path.path(), it.backends.join(","));
     routes.iter().map(|it| show(it).replace("10.0.0.1:", "")).collect()
@@ -92,7 +92,7 @@ fn the_old_service_gets_requests_the_way_it_expects_them() {
     for name in ["web", "api"] {
         let mut managed = wanting(&web(name, "pathPrefix: /a, protocol: grpc"));
         let catalog = catalog(&[(SHOP, &old, &[1])]);
-        let routes = managed.routes(&catalog, &Identity::Unknown, Some(&tenure())).unwrap();
+        let routes = managed.routes(&catalog, &Identity::Unknown, Some(&port_owners())).unwrap();
         assert!(routes[0].options.strip_prefix && !routes[0].options.grpc, "{name}");
     }
 }

@@ -30,16 +30,16 @@ fn replica(port: u16, changes: &Value) -> Value {
     replica
 }
 
-fn tenure(replicas: &[Value]) -> Tenure {
-    Tenure::new(&serde_json::from_value::<Vec<_>>(json!(replicas)).unwrap())
+fn port_owners(replicas: &[Value]) -> PortOwners {
+    PortOwners::new(&serde_json::from_value::<Vec<_>>(json!(replicas)).unwrap())
 }
 
 fn ports(backends: &[String]) -> String {
     backends.join(",").replace("10.0.0.1:", "")
 }
 
-fn served(catalog: &Catalog, tenure: &Tenure) -> String {
-    let routes = wanting(&web("web", "")).routes(catalog, &Identity::Unknown, Some(tenure));
+fn served(catalog: &Catalog, port_owners: &PortOwners) -> String {
+    let routes = wanting(&web("web", "")).routes(catalog, &Identity::Unknown, Some(port_owners));
     ports(&routes.unwrap()[0].backends)
 }
 
@@ -54,13 +54,13 @@ fn listing(ports: &[u16], change: impl Fn(&mut Instance)) -> Catalog {
 fn only_a_port_that_nomad_gave_the_environment_is_a_backend() {
     let namespaces = ["tenant-acme", "tenant-acme--dev", "default"].into_iter().zip(1..);
     let replicas = namespaces.map(|(it, port)| replica(port, &json!({"Namespace": it})));
-    let tenure = tenure(&replicas.collect::<Vec<_>>());
+    let port_owners = port_owners(&replicas.collect::<Vec<_>>());
     let catalog = listing(&[1, 2, 3, 4, 5], |it| {
         if let Some(host) = [(4, "127.0.0.1"), (5, "a.test")].iter().find(|x| x.0 == it.port) {
             (it.host, it.port) = (Host::parse(host.1), 1);
         }
     });
-    assert_eq!(served(&catalog, &tenure), "1");
+    assert_eq!(served(&catalog, &port_owners), "1");
 }
 
 #[test]
@@ -73,7 +73,7 @@ fn nothing_is_routed_anew_until_nomads_ports_are_known() {
 
 #[test]
 fn healthy_replicas_that_consul_has_lost_serve_while_no_other_does() {
-    let tenure = tenure(&[
+    let port_owners = port_owners(&[
         replica(1, &Value::Null),
         replica(2, &Value::Null),
         replica(3, &json!({"DesiredStatus": "stop"})),
@@ -83,13 +83,13 @@ fn healthy_replicas_that_consul_has_lost_serve_while_no_other_does() {
         replica(7, &json!({"JobID": "blog--web"})),
     ]);
     let empty = Catalog::default();
-    assert_eq!(served(&empty, &tenure), "1,2");
-    assert_eq!(served(&listing(&[1], |it| it.health = Health::Critical), &tenure), "2");
-    assert_eq!(served(&listing(&[1], |_| {}), &tenure), "1");
-    assert_eq!(served(&empty, &tenure.ports_only()), "", "Nomad's word may be old");
+    assert_eq!(served(&empty, &port_owners), "1,2");
+    assert_eq!(served(&listing(&[1], |it| it.health = Health::Critical), &port_owners), "2");
+    assert_eq!(served(&listing(&[1], |_| {}), &port_owners), "1");
+    assert_eq!(served(&empty, &port_owners.ports_only()), "", "Nomad's word may be old");
 
     let mut managed = wanting(&web("web", ""));
-    managed.routes(&empty, &Identity::Unknown, Some(&tenure)).unwrap();
+    managed.routes(&empty, &Identity::Unknown, Some(&port_owners)).unwrap();
     let Condition { phase, message } = &managed.statuses()[&Subject::Routes(shop())].condition;
     assert!(*phase != Phase::Healthy && message.contains("missing from Consul"), "{message}");
 }
@@ -97,7 +97,7 @@ fn healthy_replicas_that_consul_has_lost_serve_while_no_other_does() {
 #[test]
 fn instances_that_a_restore_brought_back_take_no_route() {
     let ghosts = catalog(&[(SHOP, &web("web", ""), &[8]), (SHOP, &web("old", ""), &[8, 9])]);
-    assert_eq!(served(&ghosts, &tenure(&[replica(1, &Value::Null)])), "1");
+    assert_eq!(served(&ghosts, &port_owners(&[replica(1, &Value::Null)])), "1");
 }
 
 #[test]
@@ -105,9 +105,11 @@ fn a_meshed_replica_that_consul_has_lost_is_called_only_through_its_sidecar() {
     let meshed = "{name: web, type: webservice, properties: {image: 'web:1', port: 80, \
                   readinessProbe: {httpGet: {port: 80}}}, \
                   traits: [{type: mesh}, {type: ingress, properties: {host: shop.acme.test}}]}";
-    let tenure = tenure(&[replica(1, &json!({"Meshed": true})), replica(2, &Value::Null)]);
+    let port_owners =
+        port_owners(&[replica(1, &json!({"Meshed": true})), replica(2, &Value::Null)]);
     let way = |identity| {
-        let routes = wanting(meshed).routes(&Catalog::default(), &identity, Some(&tenure)).unwrap();
+        let routes =
+            wanting(meshed).routes(&Catalog::default(), &identity, Some(&port_owners)).unwrap();
         (ports(routes[0].tunnelled_backends()), routes[0].peer().is_some())
     };
     let client = MeshClient {
@@ -122,11 +124,11 @@ fn a_meshed_replica_that_consul_has_lost_is_called_only_through_its_sidecar() {
 
 #[test]
 fn a_replica_that_a_wiped_nomad_forgot_serves_until_its_port_is_given_out_again() {
-    let mut forgotten = tenure(&[replica(1, &json!({})), replica(2, &json!({}))]).ports_only();
+    let mut forgotten = port_owners(&[replica(1, &json!({})), replica(2, &json!({}))]).ports_only();
     let catalog = listing(&[1, 2], |_| {});
-    assert_eq!(served(&catalog, &tenure(&[]).with_ports_of(&forgotten)), "1,2");
+    assert_eq!(served(&catalog, &port_owners(&[]).with_ports_of(&forgotten)), "1,2");
 
     let newcomer = [replica(2, &json!({"Namespace": "default"}))];
     forgotten.drop_ports_of(&serde_json::from_value::<Vec<_>>(json!(newcomer)).unwrap());
-    assert_eq!(served(&catalog, &tenure(&newcomer).with_ports_of(&forgotten)), "1");
+    assert_eq!(served(&catalog, &port_owners(&newcomer).with_ports_of(&forgotten)), "1");
 }

@@ -30,8 +30,8 @@ impl Stored for Sample {
 }
 
 /// Whether this agent has the newest key, or else all that the hub could give it.
-pub async fn is_held(store: &Store) -> Result<bool, ApiError> {
-    let (mut rotations, mut posted) = (store.identity.rotated.follow(), store.board.watch());
+pub async fn is_known(store: &Store) -> Result<bool, ApiError> {
+    let (mut rotations, mut latest) = (store.identity.rotated.follow(), store.reporter.watch());
     let sample = store.consul.get(&cluster::key(store, NAME)).await?;
     if !sample.is_some_and(|it| store.data_key().is_behind(&it.value)) {
         return Ok(true);
@@ -41,7 +41,7 @@ pub async fn is_held(store: &Store) -> Result<bool, ApiError> {
         tokio::select! {
             biased;
             _ = rotations.next() => {}
-            _ = posted.wait_for(|it| it.hears_the_hub() != Some(true)) => {}
+            _ = latest.wait_for(|it| it.receives_intents() != Some(true)) => {}
         }
     };
     Ok(watchdog::waiting(timeout(HUB_LACKS_IT, change)).await.is_err())

@@ -53,7 +53,7 @@ struct Parts {
     /// How many markers have passed.
     index: usize,
     /// The start of what may turn out to be a marker.
-    held: Vec<u8>,
+    buffered: Vec<u8>,
 }
 
 /// The parts of standard output.
@@ -65,7 +65,7 @@ impl Wrapper {
     pub fn new(has_terminal: bool) -> Self {
         let name = Uuid::new_v4().simple().to_string();
         let marker = [&[RECORD_SEPARATOR], name.as_bytes()].concat();
-        let parts = || Parts { marker: marker.clone(), index: 0, held: Vec::new() };
+        let parts = || Parts { marker: marker.clone(), index: 0, buffered: Vec::new() };
         let (stdout, stderr) = (parts(), parts());
         Self { name, has_terminal, stdout, stderr, pid: Vec::new(), code: Vec::new() }
     }
@@ -127,18 +127,18 @@ impl Parts {
     fn split(&mut self, chunk: &[u8], mut emit: impl FnMut(usize, u8)) {
         for &byte in chunk {
             // A marker's first byte occurs in it only once, so no other can start within `held`.
-            if byte != self.marker[self.held.len()] {
-                for held in take(&mut self.held) {
+            if byte != self.marker[self.buffered.len()] {
+                for held in take(&mut self.buffered) {
                     emit(self.index, held);
                 }
             }
-            if byte == self.marker[self.held.len()] {
-                self.held.push(byte);
+            if byte == self.marker[self.buffered.len()] {
+                self.buffered.push(byte);
             } else {
                 emit(self.index, byte);
             }
-            if self.held.len() == self.marker.len() {
-                self.held.clear();
+            if self.buffered.len() == self.marker.len() {
+                self.buffered.clear();
                 self.index += 1;
             }
         }

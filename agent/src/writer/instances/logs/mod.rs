@@ -17,7 +17,7 @@ use quinn::SendStream;
 use tokio::time::{Instant, sleep};
 
 use super::list::Found;
-use super::{App, Seats};
+use super::{App, StreamLimits};
 use crate::clients::Nomad;
 use crate::clients::nomad::Allocation;
 use crate::model::error::ApiError;
@@ -65,11 +65,11 @@ enum Failure {
 pub async fn serve(
     app: &App<'_>,
     request: &LogRequest,
-    seats: &Seats,
+    limits: &StreamLimits,
     mut reply: Writer<SendStream>,
 ) -> Result<(), FrameError> {
     let start =
-        async { Answer::Ok((seats.take(app.tenant)?, app.instances(&request.pick).await?)) };
+        async { Answer::Ok((limits.take(app.tenant)?, app.instances(&request.pick).await?)) };
     let (_seat, mut instances) = match start.await {
         Ok(started) => started,
         Err(declined) => return reply.send(&Answer::<()>::Err(declined)).await,

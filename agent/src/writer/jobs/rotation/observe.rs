@@ -9,7 +9,7 @@ use nomadpaas_shared::names::AppId;
 use nomadpaas_shared::translate::SecretVersions;
 
 use super::plan::{self, Facts, Rotation, Spec, Trial, Watched};
-use crate::model::error::Setback;
+use crate::model::error::ReconcileError;
 use crate::store::cluster::revisions::Revisions;
 use crate::writer::jobs::plan::{Decision, Planner};
 use crate::writer::secrets::versions::{self, Reader, Values, Which};
@@ -48,7 +48,7 @@ impl Choice {
 pub async fn choose(
     cx: &Context<'_>,
     planner: &Planner<'_>,
-) -> Result<BTreeMap<String, Choice>, Setback> {
+) -> Result<BTreeMap<String, Choice>, ReconcileError> {
     let (mut choices, mut decisions) = (BTreeMap::new(), None);
     for component in planner.components {
         let id = planner.app.job(&component.name).to_string();
@@ -68,7 +68,7 @@ async fn choose_for(
     planner: &Planner<'_>,
     component: &Component,
     decision: &Decision,
-) -> Result<Choice, Setback> {
+) -> Result<Choice, ReconcileError> {
     let (id, env, reads) = (&decision.job, planner.app.env_id(), versions::reads(component));
     let reader = Reader { store: planner.secrets, env: &env, job: id, reads: &reads };
     let (current, seen) = (planner.current_record(component), planner.seen.get(id));
@@ -149,9 +149,9 @@ fn trial(planner: &Planner, component: &Component, decision: &Decision) -> Trial
 }
 
 /// Whether the writer would answer a failure by taking the app back to an earlier revision.
-async fn has_fallback(cx: &Context<'_>, app: &AppId) -> Result<bool, Setback> {
+async fn has_fallback(cx: &Context<'_>, app: &AppId) -> Result<bool, ReconcileError> {
     let intents = cx.store.ledger.intents.load();
-    let intent = intents.app(app).filter(|_| intents.mask(app).is_none());
+    let intent = intents.app(app).filter(|_| intents.replacement(app).is_none());
     let Some(content) = intent.map(|intent| intent.version.content) else { return Ok(false) };
     Ok(Revisions::list(cx.store, app).await?.fallback(content).await?.is_some())
 }

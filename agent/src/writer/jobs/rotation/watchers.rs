@@ -8,7 +8,7 @@ use nomadpaas_shared::model::app::Kind;
 use nomadpaas_shared::model::intent::{AppIntent, ObjectKey};
 use nomadpaas_shared::names::{AppId, SecretId, SecretPath};
 
-use crate::model::error::Setback;
+use crate::model::error::ReconcileError;
 use crate::store::cluster::Records;
 use crate::writer::jobs::AppRecord;
 use crate::writer::secrets::versions::{self, Reads};
@@ -18,7 +18,7 @@ pub async fn watcher(
     cx: &Context<'_>,
     secret: &SecretId,
     keys: &[&str],
-) -> Result<Option<AppId>, Setback> {
+) -> Result<Option<AppId>, ReconcileError> {
     if keys.is_empty() {
         return Ok(None);
     }

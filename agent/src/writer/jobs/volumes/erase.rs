@@ -6,7 +6,7 @@ use nomadpaas_shared::translate::JobKind;
 use super::known::{self, Known, Place};
 use super::{inventory, is_mounted_by};
 use crate::clients::nomad::Scoped;
-use crate::model::error::Setback;
+use crate::model::error::ReconcileError;
 use crate::store::cluster::{self, Entry};
 use crate::writer::jobs::{AppRecord, plan};
 use crate::writer::{Context, Term};
@@ -16,7 +16,7 @@ pub async fn delete(
     term: &Term<'_>,
     nomad: Scoped<'_>,
     id: &str,
-) -> Result<Option<String>, Setback> {
+) -> Result<Option<String>, ReconcileError> {
     let volume = nomad.host_volume(id).await?;
     // The record is read before the deletion, so that saving it fails if the writer has meanwhile
     // taken the volume for lost and registered its folder again.
@@ -43,7 +43,7 @@ pub async fn drop_lost(
     term: &Term<'_>,
     app: &AppId,
     is_meant: impl Fn(&VolumeName) -> bool,
-) -> Result<Vec<String>, Setback> {
+) -> Result<Vec<String>, ReconcileError> {
     let (mut known, mut slot) = Known::open(term, app).await?;
     let (namespace, mut messages) = (app.env_id().namespace(), Vec::new());
     for (_, place) in known.places.clone().iter().filter(|(name, _)| is_meant(name)) {
@@ -59,7 +59,11 @@ pub async fn drop_lost(
 
 /// Stops the jobs that still mount a deleted volume. The writer puts back any stopped job, and
 /// creates an empty volume for it then. A task is left alone, since it must not run twice.
-pub async fn stop_users(nomad: Scoped<'_>, app: &AppId, name: &VolumeName) -> Result<(), Setback> {
+pub async fn stop_users(
+    nomad: Scoped<'_>,
+    app: &AppId,
+    name: &VolumeName,
+) -> Result<(), ReconcileError> {
     for stub in nomad.jobs(&app.job_prefix()).await? {
         if let Some(job) = nomad.job(&stub.id).await?
             && plan::kind(&job) != JobKind::Batch
@@ -78,7 +82,7 @@ pub async fn destroy(
     nomad: Scoped<'_>,
     app: &AppId,
     record: &mut Entry<'_, AppRecord>,
-) -> Result<(), Setback> {
+) -> Result<(), ReconcileError> {
     let (volumes, prefix) = (nomad.host_volumes().await?, app.volume_prefix());
     for volume in volumes.iter().filter(|it| it.name.starts_with(&prefix)) {
         record.fence(record.get().cloned().unwrap_or_default()).await?;
@@ -90,7 +94,7 @@ pub async fn destroy(
 }
 
 /// Drops the records of a deleted tenant's volumes, once Nomad has none of them.
-pub async fn forget(term: &Term<'_>, tenant: &TenantName) -> Result<(), Setback> {
+pub async fn forget(term: &Term<'_>, tenant: &TenantName) -> Result<(), ReconcileError> {
     for app in Known::all(term.cx).keys().filter(|app| app.tenant == *tenant) {
         drop_lost(term, app, |_| true).await?;
     }

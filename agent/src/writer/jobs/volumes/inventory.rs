@@ -13,7 +13,7 @@ use uuid::Uuid;
 
 use super::erase;
 use super::known::{self, Known};
-use crate::model::error::Setback;
+use crate::model::error::ReconcileError;
 use crate::store::cluster;
 use crate::writer::{Context, Term, resources, tenants};
 
@@ -25,8 +25,8 @@ pub async fn report(term: &Term<'_>) -> Infallible {
     loop {
         let found = Box::pin(record_all(term)).await;
         match &found {
-            Ok(()) => term.cx.store.board.set_inventory(take(term.cx)),
-            Err(setback) => tracing::debug!("cannot list the volumes: {setback}"),
+            Ok(()) => term.cx.store.reporter.set_inventory(take(term.cx)),
+            Err(error) => tracing::debug!("cannot list the volumes: {error}"),
         }
         sleep(if found.is_ok() { PERIOD } else { RETRY }).await;
     }
@@ -34,8 +34,8 @@ pub async fn report(term: &Term<'_>) -> Infallible {
 
 /// Posts the inventory again, unless the first one is still being made.
 pub fn refresh(cx: &Context<'_>) {
-    if cx.store.board.watch().borrow().health.inventory.is_some() {
-        cx.store.board.set_inventory(take(cx));
+    if cx.store.reporter.watch().borrow().health.inventory.is_some() {
+        cx.store.reporter.set_inventory(take(cx));
     }
 }
 
@@ -51,7 +51,7 @@ fn take(cx: &Context<'_>) -> Inventory {
     }
 }
 
-async fn record_all(term: &Term<'_>) -> Result<(), Setback> {
+async fn record_all(term: &Term<'_>) -> Result<(), ReconcileError> {
     let cx = term.cx;
     // A new agent may become the writer before it has read the records.
     for pair in cx.consul.tree(&cluster::key(cx.store, "records/")).await? {
@@ -80,8 +80,8 @@ async fn record_all(term: &Term<'_>) -> Result<(), Setback> {
             known.save(&mut slot).await
         };
         // One volume must not keep the others from being listed.
-        if let Err(setback) = record.await {
-            tracing::warn!("cannot record the volume {}: {setback}", volume.name);
+        if let Err(error) = record.await {
+            tracing::warn!("cannot record the volume {}: {error}", volume.name);
         }
     }
     Ok(())
@@ -116,7 +116,7 @@ pub async fn delete(
         let (known, mut slot) = Known::open(&term, app).await?;
         slot.set(&known).await?;
         match erase::delete(&term, nomad, &volume.id).await {
-            Err(Setback::Api(error)) if error.says("in use by allocations") => {
+            Err(ReconcileError::Api(error)) if error.says("in use by allocations") => {
                 return Err(Declined::Conflict(format!(
                     "an instance of {} still mounts the volume; wait until it ends, or scale its component to 0",
                     app.name

@@ -9,7 +9,7 @@ use nomadpaas_shared::names::{AppId, VolumeName};
 use serde::{Deserialize, Serialize};
 
 use crate::clients::nomad::Volume;
-use crate::model::error::Setback;
+use crate::model::error::ReconcileError;
 use crate::store::cluster::{self, Records, Slot};
 
 pub const FOLDER: &str = "records/volumes/";
@@ -48,17 +48,20 @@ impl From<&Volume> for Place {
 }
 
 impl Known {
-    pub async fn open<'a>(term: &'a Term<'a>, app: &AppId) -> Result<(Self, Slot<'a>), Setback> {
+    pub async fn open<'a>(
+        term: &'a Term<'a>,
+        app: &AppId,
+    ) -> Result<(Self, Slot<'a>), ReconcileError> {
         let slot = term.records.slot(path(term.cx, app)).await?;
         Ok((slot.get()?.unwrap_or_default(), slot))
     }
 
     /// Reads the record without the writer's lock.
-    pub async fn peek(cx: &Context<'_>, app: &AppId) -> Result<Self, Setback> {
+    pub async fn peek(cx: &Context<'_>, app: &AppId) -> Result<Self, ReconcileError> {
         Ok(Records::recall(cx.store, &path(cx, app)).await?.unwrap_or_default())
     }
 
-    pub async fn save(&self, slot: &mut Slot<'_>) -> Result<(), Setback> {
+    pub async fn save(&self, slot: &mut Slot<'_>) -> Result<(), ReconcileError> {
         let is_empty = self.places.is_empty() && self.deleted.is_empty();
         if is_empty { slot.delete().await } else { slot.set(self).await }
     }

@@ -101,7 +101,7 @@ impl Fake {
         Self { store, consul, applied: Rules::new(), _server: server }
     }
 
-    async fn pass(&mut self, is_meshed: bool) -> Result<Outcome, Setback> {
+    async fn pass(&mut self, is_meshed: bool) -> Result<Outcome, ReconcileError> {
         let held = [tenant(1, None)].into_iter().chain(is_meshed.then(|| app(2, MESHED)));
         let outcome = run(&self.consul, "ours", &intents(held), &self.applied).await?;
         self.applied = outcome.applied.clone();
@@ -150,7 +150,7 @@ async fn what_another_writer_puts_in_the_same_entry_is_never_lost() {
     let entry = json!({"Kind": "service-intentions", "Name": WEB, "Sources": theirs, "Meta": {"by": "ops"}});
     let mut fake = Fake::start().await;
     fake.with(|store| store.interloper = Some(entry));
-    assert!(matches!(fake.pass(true).await.unwrap().setback(WEB), Some(Setback::Overtaken)));
+    assert!(matches!(fake.pass(true).await.unwrap().error(WEB), Some(ReconcileError::Conflict)));
 
     assert!(fake.pass(true).await.unwrap().repairs.is_empty());
     assert_eq!(fake.sources(), json!([&theirs[..], &ours()].concat()));

@@ -21,8 +21,8 @@ use uuid::Uuid;
 
 use super::Pass;
 use super::record::Holding;
-use crate::model::error::Setback;
-use crate::store::cluster::rulings;
+use crate::model::error::ReconcileError;
+use crate::store::cluster::local;
 use crate::writer::jobs::{self, Outcome};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -42,7 +42,7 @@ impl Cloud {
     }
 }
 
-pub async fn reconcile(pass: &Pass<'_>, module: &Module) -> Result<Outcome, Setback> {
+pub async fn reconcile(pass: &Pass<'_>, module: &Module) -> Result<Outcome, ReconcileError> {
     let mut entry = pass.entry().await?;
     let mut holding = pass.holding(&mut entry).await?;
     let state = || State::new(pass.term.cx, pass.tenant, &pass.app.id, &pass.claim.class);
@@ -50,8 +50,8 @@ pub async fn reconcile(pass: &Pass<'_>, module: &Module) -> Result<Outcome, Setb
     let cloud = holding.record.cloud.clone().unwrap_or_else(blank);
     let goal = Goal::Have(plan::inputs(pass.component), module);
 
-    let mut keeper = Keeper { holding: &mut holding, cloud };
-    let condition = if pass.care.is_held {
+    let mut keeper = Controller { holding: &mut holding, cloud };
+    let condition = if pass.options.on_hold {
         goal.standing(keeper.cloud.last.as_ref())
     } else {
         let condition = keeper.advance(goal, pass.component).await.unwrap_or_else(Into::into);
@@ -71,10 +71,10 @@ pub async fn reconcile(pass: &Pass<'_>, module: &Module) -> Result<Outcome, Setb
 pub async fn release(
     holding: &mut Holding<'_, '_>,
     destroys: bool,
-) -> Result<Option<Condition>, Setback> {
+) -> Result<Option<Condition>, ReconcileError> {
     let Some(cloud) = holding.record.cloud.clone() else { return Ok(None) };
     let (cx, id) = (holding.term.cx, holding.id);
-    let mut keeper = Keeper { holding, cloud };
+    let mut keeper = Controller { holding, cloud };
     if let Some(condition) = keeper.follow(destroys.then_some(Goal::Gone)).await? {
         return Ok(Some(condition));
     }
@@ -92,17 +92,17 @@ pub async fn release(
     Ok(None)
 }
 
-struct Keeper<'k, 'a, 'e> {
+struct Controller<'k, 'a, 'e> {
     holding: &'k mut Holding<'a, 'e>,
     cloud: Cloud,
 }
 
-impl Keeper<'_, '_, '_> {
+impl Controller<'_, '_, '_> {
     async fn advance(
         &mut self,
         goal: Goal<'_>,
         component: &Component,
-    ) -> Result<Condition, Setback> {
+    ) -> Result<Condition, ReconcileError> {
         match self.follow(Some(goal)).await? {
             Some(condition) => Ok(condition),
             None => self.start(goal, component).await,
@@ -110,7 +110,10 @@ impl Keeper<'_, '_, '_> {
     }
 
     /// Sees to the recorded run. Returns a condition while that goes on.
-    async fn follow(&mut self, goal: Option<Goal<'_>>) -> Result<Option<Condition>, Setback> {
+    async fn follow(
+        &mut self,
+        goal: Option<Goal<'_>>,
+    ) -> Result<Option<Condition>, ReconcileError> {
         let Some(run) = self.cloud.run.clone() else { return Ok(None) };
         let (cx, id, state) = (self.holding.term.cx, self.holding.id, self.cloud.state.clone());
         let runner = Runner::new(cx, id, &state);
@@ -156,7 +159,7 @@ impl Keeper<'_, '_, '_> {
         )
     }
 
-    async fn conclude(&mut self, run: Run, mut verdict: Verdict) -> Result<(), Setback> {
+    async fn conclude(&mut self, run: Run, mut verdict: Verdict) -> Result<(), ReconcileError> {
         let cx = self.holding.term.cx;
         if (run.action, &verdict) == (Action::Apply, &Verdict::Done) {
             match self.cloud.state.read(cx).await?.outputs() {
@@ -175,7 +178,11 @@ impl Keeper<'_, '_, '_> {
     }
 
     /// Starts the run that is due, if one is.
-    async fn start(&mut self, goal: Goal<'_>, component: &Component) -> Result<Condition, Setback> {
+    async fn start(
+        &mut self,
+        goal: Goal<'_>,
+        component: &Component,
+    ) -> Result<Condition, ReconcileError> {
         let (cx, id, state) = (self.holding.term.cx, self.holding.id, self.cloud.state.clone());
         let Some(action) = goal.due(self.cloud.last.as_ref(), Utc::now()) else {
             return Ok(goal.standing(self.cloud.last.as_ref()));
@@ -186,7 +193,7 @@ impl Keeper<'_, '_, '_> {
             Ok(launch) => launch,
             Err(lack) => return Ok(Condition::new(Phase::Pending, lack)),
         };
-        rulings::confirm_unheld(cx.store, id).await?;
+        local::confirm_not_on_hold(cx.store, id).await?;
 
         if !self.holding.has_connection() {
             self.cloud.basis = Some(component.clone());
@@ -198,7 +205,7 @@ impl Keeper<'_, '_, '_> {
         Ok(self.during(&run, Some(goal)))
     }
 
-    async fn save(&mut self) -> Result<(), Setback> {
+    async fn save(&mut self) -> Result<(), ReconcileError> {
         self.holding.record.cloud = Some(self.cloud.clone());
         self.holding.save().await
     }

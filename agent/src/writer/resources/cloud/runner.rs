@@ -11,7 +11,7 @@ use super::access;
 use super::plan::Verdict;
 use super::state::State;
 use crate::clients::nomad::{Allocation, Fenced, Scoped, Variable};
-use crate::model::error::Setback;
+use crate::model::error::ReconcileError;
 use crate::writer::jobs::{Seen, cause, observe_job};
 
 /// The end of OpenTofu's errors, where the last few are.
@@ -57,19 +57,19 @@ impl<'a> Runner<'a> {
         self.cx.nomad.within(self.namespace.as_str())
     }
 
-    async fn seen(&self) -> Result<Seen, Setback> {
+    async fn seen(&self) -> Result<Seen, ReconcileError> {
         let mut seen = Seen::default();
         observe_job(self.nomad(), &self.job, &mut seen).await?;
         if seen.job.as_ref().is_some_and(|job| !job.stub.is_marked(self.namespace.as_str())) {
             let Self { job, namespace, .. } = self;
-            return Err(Setback::Blocked(format!(
+            return Err(ReconcileError::Terminal(format!(
                 "someone else's job in {namespace} is called {job}; remove it"
             )));
         }
         Ok(seen)
     }
 
-    pub async fn observe(&self, run: &Run) -> Result<Progress, Setback> {
+    pub async fn observe(&self, run: &Run) -> Result<Progress, ReconcileError> {
         let Seen { job, allocations, unplaced, .. } = self.seen().await?;
         if allocations.iter().any(Allocation::is_active) {
             return Ok(Progress::Running);
@@ -122,16 +122,16 @@ impl<'a> Runner<'a> {
     }
 
     /// Or says what the run waits for. By giving credentials, an operator lets modules run here.
-    pub async fn prepare(&self, run: &Run) -> Result<Result<Launch, String>, Setback> {
+    pub async fn prepare(&self, run: &Run) -> Result<Result<Launch, String>, ReconcileError> {
         let live = self.cx.settings.load();
         let (policy, namespace) = (&live.policy, &self.namespace);
         let target = Target { datacenters: &policy.datacenters, ..Target::new(self.claim) };
         let module = run.component.claim().and_then(|claim| claim.module());
         let Some((module, job)) = module.zip(run.job(&target, &self.state.key())) else {
-            return Err(Setback::Blocked("the claim has no module".into()));
+            return Err(ReconcileError::Terminal("the claim has no module".into()));
         };
         if let Some(objection) = policy.objection(&run.component) {
-            return Err(Setback::Blocked(objection));
+            return Err(ReconcileError::Terminal(objection));
         }
         let path = format!("credentials/{}", module.credentials);
         let Some(credentials) = self.nomad().variable(&path).await? else {
@@ -142,7 +142,7 @@ impl<'a> Runner<'a> {
         };
         let seen = self.seen().await?;
         if seen.allocations.iter().any(Allocation::is_active) {
-            return Err(Setback::Waiting("an earlier run of OpenTofu to end"));
+            return Err(ReconcileError::Waiting("an earlier run of OpenTofu to end"));
         }
         let over = seen.job.map_or(0, |job| job.stub.job_modify_index);
         Ok(Ok(Launch { job, over, environment: credentials.items }))
@@ -151,7 +151,7 @@ impl<'a> Runner<'a> {
     pub async fn launch(
         &self,
         Launch { job, over, mut environment }: Launch,
-    ) -> Result<(), Setback> {
+    ) -> Result<(), ReconcileError> {
         let (nomad, consul) = (self.nomad(), self.cx.consul);
         if let Some(address) = consul.address() {
             environment.entry("CONSUL_HTTP_ADDR".into()).or_insert(address);
@@ -162,16 +162,16 @@ impl<'a> Runner<'a> {
         let path = run::variable_path(self.claim);
         let modify_index = nomad.variable(&path).await?.map_or(0, |it| it.modify_index);
         let variable = Variable { items: environment, modify_index };
-        if nomad.swap_variable(&path, &variable).await? == Fenced::Overtaken
-            || nomad.register(&job, over).await? == Fenced::Overtaken
+        if nomad.swap_variable(&path, &variable).await? == Fenced::Conflict
+            || nomad.register(&job, over).await? == Fenced::Conflict
         {
-            return Err(Setback::Overtaken);
+            return Err(ReconcileError::Conflict);
         }
         Ok(())
     }
 
     /// The job stays, for its logs.
-    pub async fn withdraw_access(&self) -> Result<(), Setback> {
+    pub async fn withdraw_access(&self) -> Result<(), ReconcileError> {
         let (nomad, path) = (self.nomad(), run::variable_path(self.claim));
         if nomad.variable(&path).await?.is_some() {
             nomad.erase_variable(&path).await?;
@@ -179,7 +179,7 @@ impl<'a> Runner<'a> {
         Ok(access::withdraw(self.cx.consul, self.state).await?)
     }
 
-    pub async fn clear(&self) -> Result<(), Setback> {
+    pub async fn clear(&self) -> Result<(), ReconcileError> {
         if self.seen().await?.job.is_some() {
             self.nomad().purge(&self.job).await?;
         }

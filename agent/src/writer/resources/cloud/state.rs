@@ -11,7 +11,7 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::model::error::Setback;
+use crate::model::error::ReconcileError;
 
 /// The folder with one claim's state and its lock.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -49,7 +49,7 @@ impl State {
         format!("{}state", self.0)
     }
 
-    pub async fn read(&self, cx: &Context<'_>) -> Result<Contents, Setback> {
+    pub async fn read(&self, cx: &Context<'_>) -> Result<Contents, ReconcileError> {
         let Some(pair) = cx.consul.get(&self.key()).await? else {
             return Ok(Contents::default());
         };
@@ -59,21 +59,24 @@ impl State {
         }
         let mut whole = Vec::new();
         for key in contents.chunks.iter().filter(|key| key.starts_with(&self.0)) {
-            whole.extend(cx.consul.get(key).await?.ok_or(Setback::Overtaken)?.value.0);
+            whole.extend(cx.consul.get(key).await?.ok_or(ReconcileError::Conflict)?.value.0);
         }
         self.decode(&whole)
     }
 
     /// Serde's own message could quote a value. An encrypted state has none of the fields.
-    fn decode(&self, bytes: &[u8]) -> Result<Contents, Setback> {
+    fn decode(&self, bytes: &[u8]) -> Result<Contents, ReconcileError> {
         let state = serde_json::from_slice::<Value>(bytes).ok();
         let state = state.filter(|it| it.get("encrypted_data").is_none());
         state.and_then(|it| Contents::deserialize(it).ok()).ok_or_else(|| {
-            Setback::Blocked(format!("{} in Consul is no plain state of OpenTofu", self.key()))
+            ReconcileError::Terminal(format!(
+                "{} in Consul is no plain state of OpenTofu",
+                self.key()
+            ))
         })
     }
 
-    pub async fn delete(&self, cx: &Context<'_>) -> Result<(), Setback> {
+    pub async fn delete(&self, cx: &Context<'_>) -> Result<(), ReconcileError> {
         Ok(cx.consul.delete_tree(&self.0).await?)
     }
 }

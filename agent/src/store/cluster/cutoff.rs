@@ -5,7 +5,7 @@
 //! lacks. On most nodes that is just those removals. On one that was away, it is also what they
 //! removed. No workload is stopped by this.
 
-use crate::model::settings::Live;
+use crate::model::settings::LiveSettings;
 use crate::store::Store;
 use nomadpaas_daemon::snapshot::Snapshot;
 use std::collections::{BTreeMap, BTreeSet};
@@ -39,13 +39,13 @@ impl Stored for Proof {
 }
 
 /// The writer's part.
-pub async fn advance(records: &Records<'_>, settings: &Snapshot<Live>) -> Infallible {
+pub async fn advance(records: &Records<'_>, settings: &Snapshot<LiveSettings>) -> Infallible {
     let kept = || settings.load().keep_removals;
     let began = (SystemTime::now(), Instant::now());
     loop {
         sleep(PERIOD.min(kept())).await;
         // A clock that jumps ahead, or disagrees with the hub's, must not make removals look old.
-        if records.store.board.watch().borrow().health.problems.contains_key("clock") {
+        if records.store.reporter.watch().borrow().health.problems.contains_key("clock") {
             continue;
         }
         let now = SystemTime::now().min(began.0 + began.1.elapsed());
@@ -61,49 +61,49 @@ async fn drop_removals(
     now: SystemTime,
 ) -> anyhow::Result<()> {
     let store = records.store;
-    let Some(cutoff) = now.checked_sub(kept) else { return Ok(()) };
-    let spent = spent(store, Generation::at(cutoff.into()), now - 2 * MARGIN);
+    let Some(issued_by) = now.checked_sub(kept) else { return Ok(()) };
+    let spent = spent(store, Generation::at(issued_by.into()), now - 2 * MARGIN);
     if spent.is_empty() {
         return Ok(());
     }
     // From here on, absence from the copy means something, so all else has to be in it.
     let intents = store.ledger.intents.load();
-    for (_, intent) in intents.held.iter().filter(|(key, _)| !spent.contains(key)) {
+    for (_, intent) in intents.in_effect.iter().filter(|(key, _)| !spent.contains(key)) {
         mirror::publish(store, intent).await?;
     }
 
     // The first is for a node that looks while the removals go, and the second has all drop them.
-    let horizon = Generation::at((now - MARGIN).into());
-    set(records, horizon).await?;
-    for (key, intent) in intents.held.iter().filter(|(key, _)| spent.contains(key)) {
+    let cutoff = Generation::at((now - MARGIN).into());
+    set(records, cutoff).await?;
+    for (key, intent) in intents.in_effect.iter().filter(|(key, _)| spent.contains(key)) {
         let path = super::key(store, format_args!("intents/{key}/{}", intent.version));
         store.consul.delete(&path).await?;
         super::replicas::expire(store, &super::records::path(store, key)).await?;
     }
-    set(records, Generation(horizon.0 + 1)).await
+    set(records, Generation(cutoff.0 + 1)).await
 }
 
-/// The removals that are carried out, were issued by `cutoff`, and came here before `arrived`. A
+/// The removals that are carried out, were issued by `issued_by`, and came here before `arrived`. A
 /// tenant's stays, since it ends all that was that tenant's.
-fn spent(store: &Store, cutoff: Generation, arrived: SystemTime) -> BTreeSet<ObjectKey> {
-    let (intents, board) = (store.ledger.intents.load(), store.board.watch());
-    let statuses = &board.borrow().statuses;
-    let spent = intents.held.iter().filter(|(key, intent)| {
+fn spent(store: &Store, issued_by: Generation, arrived: SystemTime) -> BTreeSet<ObjectKey> {
+    let (intents, reporter) = (store.ledger.intents.load(), store.reporter.watch());
+    let statuses = &reporter.borrow().statuses;
+    let spent = intents.in_effect.iter().filter(|(key, intent)| {
         let status = || statuses.get(&Subject::Object((*key).clone()));
         matches!(intent.body, Body::Removal(_))
             && !matches!(key, ObjectKey::Tenant(_))
-            && intent.version.latest() <= cutoff
+            && intent.version.latest() <= issued_by
             && !intents.waiting.contains_key(key)
             && status().is_some_and(|it| it.fulfils(intent.version))
-            && store.ledger.arrived_before(key, Slot::Held, arrived)
+            && store.ledger.arrived_before(key, Slot::InEffect, arrived)
     });
     spent.map(|(key, _)| key.clone()).collect()
 }
 
-async fn set(records: &Records<'_>, horizon: Generation) -> anyhow::Result<()> {
+async fn set(records: &Records<'_>, cutoff: Generation) -> anyhow::Result<()> {
     let (store, folder) = (records.store, super::key(records.store, FOLDER));
     let others = store.consul.keys(&folder).await?;
-    let path = format!("{folder}{}", horizon.0);
+    let path = format!("{folder}{}", cutoff.0);
     records.swap(&path, 0, Some(store.data_key().seal(&path, &Proof(true)))).await?;
     for other in others {
         store.consul.delete(&other).await?;
@@ -119,18 +119,18 @@ pub(super) async fn follow(
 ) -> anyhow::Result<()> {
     let folder = super::key(store, FOLDER);
     for path in paths {
-        let horizon = path.strip_prefix(&folder).and_then(|it| it.parse().ok()).map(Generation);
-        let Some(horizon) = horizon else { continue };
-        if store.ledger.has_passed(horizon) {
+        let cutoff = path.strip_prefix(&folder).and_then(|it| it.parse().ok()).map(Generation);
+        let Some(cutoff) = cutoff else { continue };
+        if store.ledger.has_passed(cutoff) {
             continue;
         }
         let proof = store.consul.get(path).await?;
         if proof.is_some_and(|it| store.data_key().open::<Proof>(path, &it.value).is_some()) {
-            let dropped = store.ledger.pass(horizon, |key| listed.contains_key(key)).await?;
+            let dropped = store.ledger.pass(cutoff, |key| listed.contains_key(key)).await?;
             tracing::info!("forgot {} objects that were removed long ago", dropped.len());
             for key in dropped {
                 store.replicas.expire(&super::records::path(store, &key));
-                store.board.withdraw(&Subject::Object(key));
+                store.reporter.remove_status(&Subject::Object(key));
             }
         }
     }

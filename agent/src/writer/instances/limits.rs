@@ -13,14 +13,14 @@ const SEATS_PER_TENANT: usize = 16;
 
 /// Who has each seat that is taken.
 #[derive(Default)]
-pub struct Seats(Mutex<Vec<Uuid>>);
+pub struct StreamLimits(Mutex<Vec<Uuid>>);
 
 pub struct Seat<'a> {
-    seats: &'a Seats,
+    limits: &'a StreamLimits,
     tenant: Uuid,
 }
 
-impl Seats {
+impl StreamLimits {
     pub fn take(&self, tenant: Uuid) -> Answer<Seat<'_>> {
         let mut taken = self.lock();
         let (limit, whose) = if taken.len() >= SEATS {
@@ -29,7 +29,7 @@ impl Seats {
             (SEATS_PER_TENANT, "for this tenant")
         } else {
             taken.push(tenant);
-            return Ok(Seat { seats: self, tenant });
+            return Ok(Seat { limits: self, tenant });
         };
         Err(Declined::Unavailable(format!(
             "it is serving {limit} readers of logs and commands {whose}, which is its limit"
@@ -43,7 +43,7 @@ impl Seats {
 
 impl Drop for Seat<'_> {
     fn drop(&mut self) {
-        let mut taken = self.seats.lock();
+        let mut taken = self.limits.lock();
         if let Some(position) = taken.iter().position(|it| *it == self.tenant) {
             taken.swap_remove(position);
         }
@@ -56,9 +56,9 @@ mod tests {
 
     #[test]
     fn one_tenant_cannot_take_every_seat_and_a_seat_comes_back() {
-        let seats = Seats::default();
+        let limits = StreamLimits::default();
         let all_of = |tenant| -> Vec<_> {
-            std::iter::from_fn(|| seats.take(Uuid::from_u128(tenant)).ok()).collect()
+            std::iter::from_fn(|| limits.take(Uuid::from_u128(tenant)).ok()).collect()
         };
         let mut taken: Vec<_> = (1..=4).map(all_of).collect();
         assert_eq!(taken.iter().map(Vec::len).collect::<Vec<_>>(), [16, 16, 16, 0]);

@@ -18,13 +18,13 @@ use super::plan::{self, Seen};
 use super::view::View;
 use super::{PART, interfaces};
 use crate::model::intents::Intents;
-use crate::model::settings::Live;
+use crate::model::settings::LiveSettings;
 
 /// How soon a table that someone flushed is back. Each look runs `nft` once.
 pub const RECHECK: Duration = Duration::from_secs(3);
 
-pub struct Keeper<'a> {
-    settings: &'a Snapshot<Live>,
+pub struct Controller<'a> {
+    settings: &'a Snapshot<LiveSettings>,
     store: &'a Store,
     view: &'a View,
     table: Table,
@@ -42,9 +42,9 @@ pub struct Keeper<'a> {
     has_explained_probes: bool,
 }
 
-impl<'a> Keeper<'a> {
+impl<'a> Controller<'a> {
     pub fn new(
-        settings: &'a Snapshot<Live>,
+        settings: &'a Snapshot<LiveSettings>,
         store: &'a Store,
         view: &'a View,
         table: Table,
@@ -67,7 +67,7 @@ impl<'a> Keeper<'a> {
     pub async fn run(mut self) -> Infallible {
         loop {
             let outcome = self.pass().await;
-            self.store.board.outcome(PART, outcome);
+            self.store.reporter.report(PART, outcome);
             watchdog::progress();
             tokio::select! {
                 () = self.view.changed() => {}
@@ -102,7 +102,7 @@ impl<'a> Keeper<'a> {
 
     /// What the table shuts in is always an error. What it leaves open is one only if the cluster
     /// `is_shared` between tenants, or the operator has asked for the firewall.
-    async fn enforce(&mut self, config: &Live, is_shared: bool) -> anyhow::Result<()> {
+    async fn enforce(&mut self, config: &LiveSettings, is_shared: bool) -> anyhow::Result<()> {
         let mut has_table = false;
         if self.is_first {
             // Asked first, so that an agent which may not use nft leaves the claim to one that may.

@@ -12,17 +12,17 @@ use nomadpaas_shared::wire::{Digest, Receipt};
 use quinn::{Connection, Endpoint};
 use uuid::Uuid;
 
-use crate::clients::backoff::Retry;
+use crate::clients::backoff::Backoff;
 use crate::clients::consul::Cursor;
-use crate::store::charter;
-use crate::store::cluster::{mirror, rulings};
+use crate::store::cluster::{local, mirror};
+use crate::store::cluster_metadata;
 use crate::store::identity::Keyring;
 use crate::store::journal::Journal;
-use crate::store::status::Board;
+use crate::store::status::StatusReporter;
 
 /// A real agent, or the benchmarks' [`StandIn`](super::StandIn) for one.
-pub(crate) trait Node {
-    fn board(&self) -> &Board;
+pub(crate) trait Backend {
+    fn reporter(&self) -> &StatusReporter;
     fn journal(&self) -> &Journal;
     fn keyring(&self) -> &Keyring;
     fn hubs(&self) -> &[String];
@@ -39,10 +39,10 @@ pub(crate) trait Node {
     /// How many intents it holds.
     fn count(&self) -> usize;
     fn digest(&self) -> Digest;
-    fn charter(&self) -> Option<Blob>;
+    fn cluster_metadata(&self) -> Option<Blob>;
     fn fetch(&self, key: &ObjectKey) -> Option<Envelope>;
     async fn store(&self, envelopes: Vec<Envelope>) -> Vec<Receipt>;
-    async fn keep_charter(&self, sealed: Blob);
+    async fn store_cluster_metadata(&self, sealed: Blob);
     async fn take_keys(&self, keys: Rotated) -> anyhow::Result<()>;
     async fn note_in_sync(&self);
 
@@ -50,15 +50,15 @@ pub(crate) trait Node {
     async fn answer(&self, connection: &Connection) -> anyhow::Result<Infallible>;
 }
 
-/// The real agent's [`Node`]. `answer` serves the hub's requests, which is the writer's job.
-pub struct Real<'a, A> {
+/// The real agent's [`Backend`]. `answer` serves the hub's requests, which is the writer's job.
+pub struct StoreBackend<'a, A> {
     pub store: &'a Store,
     pub answer: A,
 }
 
-impl<A: AsyncFn(&Connection) -> anyhow::Result<Infallible>> Node for Real<'_, A> {
-    fn board(&self) -> &Board {
-        &self.store.board
+impl<A: AsyncFn(&Connection) -> anyhow::Result<Infallible>> Backend for StoreBackend<'_, A> {
+    fn reporter(&self) -> &StatusReporter {
+        &self.store.reporter
     }
 
     fn journal(&self) -> &Journal {
@@ -78,15 +78,15 @@ impl<A: AsyncFn(&Connection) -> anyhow::Result<Infallible>> Node for Real<'_, A>
     }
 
     fn count(&self) -> usize {
-        self.store.ledger.intents.load().held.len()
+        self.store.ledger.intents.load().in_effect.len()
     }
 
     fn digest(&self) -> Digest {
         self.store.ledger.intents.load().digest()
     }
 
-    fn charter(&self) -> Option<Blob> {
-        charter::read(&self.store.data_dir)
+    fn cluster_metadata(&self) -> Option<Blob> {
+        cluster_metadata::read(&self.store.data_dir)
     }
 
     fn fetch(&self, key: &ObjectKey) -> Option<Envelope> {
@@ -116,9 +116,11 @@ impl<A: AsyncFn(&Connection) -> anyhow::Result<Infallible>> Node for Real<'_, A>
         .await
     }
 
-    async fn keep_charter(&self, sealed: Blob) {
-        patiently(self.store, async || charter::keep(&self.store.data_dir, sealed.clone()).await)
-            .await;
+    async fn store_cluster_metadata(&self, sealed: Blob) {
+        patiently(self.store, async || {
+            cluster_metadata::keep(&self.store.data_dir, sealed.clone()).await
+        })
+        .await;
     }
 
     async fn take_keys(&self, keys: Rotated) -> anyhow::Result<()> {
@@ -143,17 +145,17 @@ impl<A: AsyncFn(&Connection) -> anyhow::Result<Infallible>> Node for Real<'_, A>
 
 /// The hub lacks overrides, apps whose removal is held, and whatever a restore has cost it.
 async fn ask_cluster(store: &Store) -> anyhow::Result<()> {
-    rulings::pull(store, &mut Cursor::default()).await?;
+    local::pull(store, &mut Cursor::default()).await?;
     mirror::pull(store, &mut Cursor::default()).await
 }
 
 /// Waits out a full disk with the link up, so that the hub can say what is wrong.
 async fn patiently<T>(store: &Store, write: impl AsyncFn() -> anyhow::Result<T>) -> T {
-    let mut retry = Retry::local();
+    let mut backoff = Backoff::local();
     loop {
-        match store.board.outcome("ledger", watchdog::watch("ledger", write()).await) {
+        match store.reporter.report("ledger", watchdog::watch("ledger", write()).await) {
             Some(written) => return written,
-            None => retry.pause().await,
+            None => backoff.pause().await,
         }
     }
 }

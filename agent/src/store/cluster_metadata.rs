@@ -17,7 +17,7 @@ pub fn read(data_dir: &Path) -> Option<Blob> {
     read.inspect_err(|error| tracing::warn!("{error:#}")).ok()?.map(Blob)
 }
 
-pub async fn keep(data_dir: &Path, charter: Blob) -> anyhow::Result<()> {
+pub async fn keep(data_dir: &Path, cluster_metadata: Blob) -> anyhow::Result<()> {
     let file = file(data_dir);
-    data_dir::blocking(move || data_dir::write(&file, &charter.0)).await?
+    data_dir::blocking(move || data_dir::write(&file, &cluster_metadata.0)).await?
 }
