@@ -1,26 +1,31 @@
-//! Why a pass, or one step of it, did not get through.
+//! The errors of a reconcile and of a call to a server, and how each is reported.
 
 use nomadpaas_shared::model::status::{Condition, Phase};
 use nomadpaas_shared::wire::Declined;
 use reqwest::StatusCode;
+use std::borrow::Cow;
 
+/// Why a reconcile did not finish. The variant decides the status, and `failed` can make the hub
+/// roll a revision back. So there is no conversion from `anyhow::Error`: each caller has to choose.
 #[derive(Debug, thiserror::Error)]
 pub enum ReconcileError {
+    /// A call to a server failed. Its [`Fault`] says whether another try may help.
     #[error(transparent)]
     Api(#[from] ApiError),
     /// Nothing was changed, and the next pass starts from what is there now.
     #[error("the cluster changed meanwhile; trying again")]
     Conflict,
-    #[error("waiting for {0}")]
-    Waiting(&'static str),
+    /// A later pass may succeed with no one's help.
+    #[error("{0}")]
+    Retry(Cow<'static, str>),
     /// It takes a person to put this right.
     #[error("{0}")]
     Terminal(String),
 }
 
-impl From<anyhow::Error> for ReconcileError {
-    fn from(error: anyhow::Error) -> Self {
-        error.downcast().map_or_else(|error| Self::Terminal(format!("{error:#}")), Self::Api)
+impl ReconcileError {
+    pub const fn retry(reason: &'static str) -> Self {
+        Self::Retry(Cow::Borrowed(reason))
     }
 }
 
@@ -30,7 +35,7 @@ impl From<ReconcileError> for Condition {
             ReconcileError::Api(ApiError { fault: Fault::Unreachable(_), .. }) => Phase::Unknown,
             // Nomad was restored or wiped, and the namespace is about to be made again.
             ReconcileError::Api(error) if error.says("nonexistent namespace") => Phase::Progressing,
-            ReconcileError::Conflict | ReconcileError::Waiting(_) => Phase::Progressing,
+            ReconcileError::Conflict | ReconcileError::Retry(_) => Phase::Progressing,
             ReconcileError::Api(_) | ReconcileError::Terminal(_) => Phase::Failed,
         };
         Self::new(phase, error.to_string())
@@ -85,7 +90,7 @@ impl From<ReconcileError> for Declined {
         match error {
             ReconcileError::Api(error) => error.into(),
             ReconcileError::Terminal(reason) => Self::Conflict(reason),
-            ReconcileError::Conflict | ReconcileError::Waiting(_) => {
+            ReconcileError::Conflict | ReconcileError::Retry(_) => {
                 Self::Unavailable(error.to_string())
             }
         }

@@ -78,7 +78,6 @@ async fn carry_out(
     {
         local::amend(cx.store, Some(id), |decisions| {
             *decisions = decisions.outlived_by(intent).unwrap_or_else(|| decisions.clone());
-            Ok(())
         })
         .await?;
     }
@@ -113,8 +112,8 @@ async fn carry_out(
             };
             let seen = seen?;
             if !on_hold && Box::pin(tenants.logins.mend(cx, app, &seen)).await? {
-                return Err(ReconcileError::Waiting(
-                    "new instances, as Consul has lost their tokens",
+                return Err(ReconcileError::retry(
+                    "waiting for new instances, as Consul has lost their tokens",
                 ));
             }
             let mut attempt = Attempt::new(term, app, tenant.id, version.content, &seen);
@@ -202,7 +201,7 @@ async fn judge(
     };
     attempt.keep(&condition.message).await?;
     revert(cx, id, content, good, &condition).await?;
-    Err(ReconcileError::Waiting("the last good revision to be restored"))
+    Err(ReconcileError::retry("waiting for the last good revision to be restored"))
 }
 
 /// Has every node go back to the `good` revision.
@@ -221,7 +220,7 @@ async fn revert(
         if is_news {
             decisions.revert = Some(revert.clone().into());
         }
-        Ok(is_news)
+        is_news
     });
     if is_news.await? {
         cx.store.journal.record("app.revert", Some(&ObjectKey::App(id.clone())), &message).await;
@@ -240,7 +239,6 @@ async fn forget(term: &Term<'_>, intents: &Intents, id: &AppId) -> Result<(), Re
                 (decisions.r#override, decisions.revert, decisions.abandoned) = (None, None, false);
                 decisions.adjustments = Adjustments::default();
             }
-            Ok(())
         })
         .await?;
     }

@@ -80,7 +80,9 @@ impl<'a> WaitingIntents<'a> {
             Decision::Charged(_) | Decision::Free => {}
         }
         mirror::publish(store, intent).await?;
-        store.ledger.enact(Arc::clone(intent)).await?;
+        // The disk may have room again by the next pass.
+        let stored = store.ledger.enact(Arc::clone(intent)).await;
+        stored.map_err(|error| ReconcileError::Retry(format!("{error:#}").into()))?;
         Ok(None)
     }
 

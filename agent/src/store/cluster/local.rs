@@ -1,9 +1,10 @@
 //! The cluster's copy of the overlay. Rulings are sealed, so only its agents can make or read one.
 
 use crate::store::Store;
+use nomadpaas_shared::seal::SealingKey;
 use std::collections::BTreeMap;
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::anyhow;
 use nomadpaas_shared::format::{DecodeError, Stored};
 use nomadpaas_shared::model::Blob;
 use nomadpaas_shared::model::signed::Envelope;
@@ -32,20 +33,20 @@ pub async fn pull(store: &Store, cursor: &mut Cursor) -> anyhow::Result<()> {
     let (mut unreadable, mut stored) = (Ok(()), Ok(()));
     let mut serials = BTreeMap::new();
     for pair in pairs {
-        match open(store, &pair.key, &pair.value) {
+        match open(store.data_key(), &pair.key, &pair.value) {
             Ok(Some(decisions)) => {
                 serials.insert(decisions.app.clone(), decisions.serial);
                 stored = store.ledger.store_decisions(decisions).await.and(stored);
             }
             Ok(None) => unreadable = Err(anyhow!("{} in Consul is damaged", pair.key)),
-            Err(error) => unreadable = Err(error),
+            Err(error) => unreadable = Err(error.into()),
         }
     }
     // Consul may have been restored from a snapshot.
     let intents = store.ledger.intents.load();
     for lost in intents.overlay.all_decisions().filter(|it| serials.get(&it.app) < Some(&it.serial))
     {
-        stored = amend(store, lost.app.as_ref(), |_| Ok(())).await.and(stored);
+        stored = amend(store, lost.app.as_ref(), |_| ()).await.map_err(Into::into).and(stored);
     }
     // One that cannot be read holds up no other.
     store.reporter.report("overlay", unreadable.and(stored));
@@ -78,8 +79,8 @@ pub async fn confirm_not_on_hold(store: &Store, app: &AppId) -> Result<(), Recon
 pub async fn amend<T>(
     store: &Store,
     app: Option<&AppId>,
-    change: impl Fn(&mut LocalDecisions) -> anyhow::Result<T>,
-) -> anyhow::Result<T> {
+    change: impl Fn(&mut LocalDecisions) -> T,
+) -> Result<T, ReconcileError> {
     let path = path(store, app);
     for _ in 0..ATTEMPTS {
         let (index, stored) = read(store, &path).await?;
@@ -88,12 +89,15 @@ pub async fn amend<T>(
         let intents = store.ledger.intents.load();
         let known = intents.overlay.get(app).filter(|known| known.serial > stored.serial);
         let mut decisions = known.unwrap_or(&stored).clone();
-        let result = change(&mut decisions)?;
+        let result = change(&mut decisions);
         if decisions != stored {
             decisions.serial += 1;
             let value = Sealed(store.data_key().seal(&path, &decisions)).encode();
             let (size, limit) = (value.len() / 1024, Envelope::MAX_BYTES / 1024);
-            ensure!(size <= limit, "it comes to {size} KiB, and a cluster can keep {limit} KiB");
+            if size > limit {
+                let why = format!("it comes to {size} KiB, and a cluster can keep {limit} KiB");
+                return Err(ReconcileError::Terminal(why));
+            }
             if !store.consul.swap(&path, index, value).await? {
                 continue;
             }
@@ -101,7 +105,7 @@ pub async fn amend<T>(
         remember(store, decisions).await;
         return Ok(result);
     }
-    bail!("others keep changing {path} in Consul; try again")
+    Err(ReconcileError::Retry(format!("others keep changing {path} in Consul; try again").into()))
 }
 
 async fn remember(store: &Store, decisions: LocalDecisions) {
@@ -111,25 +115,57 @@ async fn remember(store: &Store, decisions: LocalDecisions) {
 }
 
 /// The key's index, and its ruling unless it has none or a damaged one.
-async fn read(store: &Store, path: &str) -> anyhow::Result<(u64, Option<LocalDecisions>)> {
+async fn read(store: &Store, path: &str) -> Result<(u64, Option<LocalDecisions>), ReconcileError> {
     match store.consul.get(path).await? {
-        Some(pair) => Ok((pair.modify_index, open(store, path, &pair.value)?)),
+        Some(pair) => Ok((pair.modify_index, open(store.data_key(), path, &pair.value)?)),
         None => Ok((0, None)),
-    }
-}
-
-/// A damaged ruling may be replaced. One from a newer release or key is an error, and may not.
-fn open(store: &Store, path: &str, value: &Blob) -> anyhow::Result<Option<LocalDecisions>> {
-    match Sealed::decode(&value.0) {
-        Ok(Sealed(sealed)) if store.data_key().is_behind(&sealed) => {
-            bail!("cannot read {path} in Consul until the hub has sent this agent the new data key")
-        }
-        Ok(Sealed(sealed)) => Ok(store.data_key().open(path, &sealed)),
-        Err(DecodeError::Damaged(_)) => Ok(None),
-        Err(newer) => Err(newer).with_context(|| format!("cannot read {path} in Consul")),
     }
 }
 
 fn path(store: &Store, app: Option<&AppId>) -> String {
     super::key(store, format_args!("site/{}", LocalDecisions::name(app)))
+}
+
+/// Gives `None` for a damaged value, which may be replaced. One from a newer release, or under a
+/// newer key, is an error, and must stay.
+fn open(
+    key: &SealingKey,
+    path: &str,
+    value: &Blob,
+) -> Result<Option<LocalDecisions>, ReconcileError> {
+    match Sealed::decode(&value.0) {
+        Ok(Sealed(sealed)) if key.is_behind(&sealed) => Err(ReconcileError::Retry(
+            format!(
+                "cannot read {path} in Consul until the hub has sent this agent the new data key"
+            )
+            .into(),
+        )),
+        Ok(Sealed(sealed)) => Ok(key.open(path, &sealed)),
+        Err(DecodeError::Damaged(_)) => Ok(None),
+        Err(newer) => {
+            Err(ReconcileError::Terminal(format!("cannot read {path} in Consul: {newer}")))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use nomadpaas_shared::model::Generation;
+    use nomadpaas_shared::model::status::{Condition, Phase};
+    use nomadpaas_shared::seal::{KeyId, Seed};
+    use nomadpaas_shared::tls::Epoch;
+
+    use super::*;
+    use crate::model::fixtures::decisions;
+
+    #[test]
+    fn a_data_key_that_is_on_its_way_fails_no_app() {
+        let (old, new) = (SealingKey::new(&[1; 32]), SealingKey::new(&[1; 32]));
+        new.add([(KeyId { epoch: Epoch::FIRST, generation: Generation(1) }, Seed([2; 32]))]);
+        let value = Blob(Sealed(new.seal("path", &decisions(1))).encode());
+
+        assert_eq!(open(&new, "path", &value).unwrap(), Some(decisions(1)));
+        let condition = Condition::from(open(&old, "path", &value).unwrap_err());
+        assert_eq!(condition.phase, Phase::Progressing, "{}", condition.message);
+    }
 }

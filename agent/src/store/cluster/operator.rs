@@ -52,16 +52,14 @@ impl<'a> Operator<'a> {
             );
             ensure!(runs, Absent(format!("this cluster runs no app {id}")));
         }
-        local::amend(self.store, app, |decisions| Ok(decisions.hold.replace(self.note.clone())))
-            .await?;
+        local::amend(self.store, app, |it| it.hold.replace(self.note.clone())).await?;
         Ok(self.announce("hold", app, "is held").await)
     }
 
     pub async fn release(&self, app: Option<&AppId>) -> anyhow::Result<String> {
         let subject = subject(app);
         let unheld = || Absent(format!("{subject} has no hold of its own"));
-        local::amend(self.store, app, |decisions| Ok(decisions.hold.take().ok_or_else(unheld)?))
-            .await?;
+        local::amend(self.store, app, |it| it.hold.take()).await?.ok_or_else(unheld)?;
         let released = self.announce("release", app, "is released").await;
         Ok(match self.store.ledger.intents.load().overlay.cluster_hold() {
             Some(hold) => format!("{released}\nthe cluster is still held {hold}"),
@@ -162,7 +160,7 @@ impl<'a> Operator<'a> {
         if let Some(hold) = self.store.ledger.intents.load().overlay.hold_on(id) {
             bail!("{id} is held {hold}; release it first");
         }
-        local::amend(self.store, Some(id), change).await
+        local::amend(self.store, Some(id), change).await?
     }
 
     fn admission<'b>(

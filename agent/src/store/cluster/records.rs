@@ -13,8 +13,8 @@ use super::replicas::{self, Found, Replica};
 use crate::model::error::ReconcileError;
 
 /// An agent that missed changes can become the writer while the hub is away and Consul is empty.
-const BEHIND: ReconcileError = ReconcileError::Waiting(
-    "the newer version that was applied here, which this agent lacks; if neither the hub nor \
+const BEHIND: ReconcileError = ReconcileError::retry(
+    "waiting for the newer version that was applied here, which this agent lacks; if neither the hub nor \
      another agent has it, deploy a change",
 );
 

@@ -54,11 +54,7 @@ impl App<'_> {
     }
 
     async fn adjust(&self, change: impl Fn(&mut Adjustments)) -> Result<(), ReconcileError> {
-        let amended = local::amend(self.cx.store, Some(&self.id), |decisions| {
-            change(&mut decisions.adjustments);
-            Ok(())
-        });
-        Ok(amended.await?)
+        local::amend(self.cx.store, Some(&self.id), |it| change(&mut it.adjustments)).await
     }
 
     async fn run(&self, Component { name, kind, .. }: &Component) -> Answer<String> {

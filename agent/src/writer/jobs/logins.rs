@@ -79,7 +79,6 @@ impl Logins {
                 for component in lost.values() {
                     decisions.adjustments.restart(component);
                 }
-                Ok(())
             })
             .await?;
             let names = lost.keys().map(|it| it.as_str()).collect::<Vec<_>>().join(", ");

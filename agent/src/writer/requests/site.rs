@@ -6,7 +6,7 @@ use nomadpaas_shared::api::site::{OverrideView, Proposal, SiteRequest};
 use nomadpaas_shared::wire::{Answer, Declined};
 use serde::Serialize;
 
-use crate::model::error::{ApiError, ReconcileError};
+use crate::model::error::ReconcileError;
 use crate::model::local::Replacement;
 use crate::store::cluster::local;
 use crate::store::cluster::operator::{Absent, Operator};
@@ -22,14 +22,10 @@ pub enum Reply {
 pub async fn answer(store: &Store, request: SiteRequest) -> Answer<Reply> {
     reply(store, request).await.map_err(|error| {
         let reason = format!("{error:#}");
-        if error.is::<Absent>() {
-            Declined::NotFound(reason)
-        } else if error.is::<ApiError>()
-            || matches!(error.downcast_ref(), Some(ReconcileError::Api(_)))
-        {
-            Declined::Unavailable(reason)
-        } else {
-            Declined::Conflict(reason)
+        match error.downcast_ref() {
+            None if error.is::<Absent>() => Declined::NotFound(reason),
+            None | Some(ReconcileError::Terminal(_)) => Declined::Conflict(reason),
+            Some(_) => Declined::Unavailable(reason),
         }
     })
 }
@@ -60,7 +56,7 @@ async fn reply(store: &Store, request: SiteRequest) -> anyhow::Result<Reply> {
                 }
                 Ok(())
             })
-            .await?;
+            .await??;
         }
         SiteRequest::Revert { app, by } => {
             Operator::new(store, by.clone(), "")?.withdraw(app).await?;

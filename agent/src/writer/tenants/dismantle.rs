@@ -124,7 +124,9 @@ impl Remains {
             Some(namespace) if namespace.deleted_at.is_some() => {
                 return (
                     steps,
-                    Some(ReconcileError::Waiting("Consul to empty the tenant's namespace")),
+                    Some(ReconcileError::retry(
+                        "waiting for Consul to empty the tenant's namespace",
+                    )),
                 );
             }
             Some(_) => steps.push(Step::ConsulNamespace),
@@ -158,7 +160,8 @@ impl Remains {
         }
         let is_busy =
             running().next().is_some() || self.allocations.iter().any(Allocation::is_active);
-        is_busy.then_some(ReconcileError::Waiting("the deleted tenant's allocations to end"))
+        is_busy
+            .then_some(ReconcileError::retry("waiting for the deleted tenant's allocations to end"))
     }
 }
 

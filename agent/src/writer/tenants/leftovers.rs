@@ -82,7 +82,7 @@ pub fn owner_by(
 pub fn check_not_deleted(owner: Option<Owner>, tenant: &Intent) -> Result<(), ReconcileError> {
     match owner.map(|it| it.standing(tenant)) {
         Some(Standing::Ended { .. }) => {
-            Err(ReconcileError::Waiting("a deleted tenant's namespace to be removed"))
+            Err(ReconcileError::retry("waiting for a deleted tenant's namespace to be removed"))
         }
         _ => Ok(()),
     }
@@ -144,8 +144,8 @@ pub async fn evict(
         return Ok(true);
     }
     if super::is_on_hold(cx) {
-        return Err(ReconcileError::Waiting(
-            "the hold to end, to remove what a deleted tenant has here",
+        return Err(ReconcileError::retry(
+            "waiting for the hold to end, to remove what a deleted tenant has here",
         ));
     }
     dismantle::dismantle(term, env, scope).await

@@ -101,7 +101,7 @@ pub async fn survey(
     keys: &BTreeSet<String>,
 ) -> Result<Vec<Change>, ReconcileError> {
     if keys.is_empty() {
-        return Err(ReconcileError::Waiting("Nomad to publish a signing key"));
+        return Err(ReconcileError::retry("waiting for Nomad to publish a signing key"));
     }
     let mut changes = Vec::new();
     for name in nomad.consul_auth_methods().await? {

@@ -15,7 +15,7 @@ use crate::store::cluster::{Entry, Records, tombstones};
 use crate::writer::{jobs, secrets};
 
 const LAST_LOOK: ReconcileError =
-    ReconcileError::Waiting("a last look at what the deleted tenant had");
+    ReconcileError::retry("waiting for a last look at what the deleted tenant had");
 
 impl Tenants<'_> {
     /// Whether the cluster still has what was made for an earlier tenant of this name.
@@ -97,7 +97,7 @@ impl Tenants<'_> {
         let (cx, key) = (self.term.cx, intent.key());
         let tenant = key.tenant();
         if self.term.records.has_apps_of(tenant).await? {
-            return Err(ReconcileError::Waiting("the deleted tenant's apps to stop"));
+            return Err(ReconcileError::retry("waiting for the deleted tenant's apps to stop"));
         }
         cx.tenancy.forget(|env| env.tenant == *tenant);
         let claim = record.get().cloned();
@@ -116,7 +116,7 @@ impl Tenants<'_> {
         }
         // A fault says more than the wait for a second look.
         let errors = outcomes.into_iter().filter_map(Result::err);
-        if let Some(error) = errors.min_by_key(|it| matches!(it, ReconcileError::Waiting(_))) {
+        if let Some(error) = errors.min_by_key(|it| matches!(it, ReconcileError::Retry(_))) {
             return Err(error);
         }
         jobs::forget_volumes(self.term, tenant).await?;

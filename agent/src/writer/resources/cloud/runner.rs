@@ -142,7 +142,7 @@ impl<'a> Runner<'a> {
         };
         let seen = self.seen().await?;
         if seen.allocations.iter().any(Allocation::is_active) {
-            return Err(ReconcileError::Waiting("an earlier run of OpenTofu to end"));
+            return Err(ReconcileError::retry("waiting for an earlier run of OpenTofu to end"));
         }
         let over = seen.job.map_or(0, |job| job.stub.job_modify_index);
         Ok(Ok(Launch { job, over, environment: credentials.items }))
