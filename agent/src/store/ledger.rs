@@ -2,6 +2,7 @@
 //!
 //! Those in effect are at the top, those that wait are in `waiting/`, and `site/` has the overlay.
 
+mod catch_up;
 mod expiry;
 
 use std::path::{Path, PathBuf};
@@ -9,6 +10,7 @@ use std::sync::Arc;
 use std::{fs, io};
 
 use anyhow::{Context, bail};
+pub use catch_up::CatchUp;
 use nomadpaas_shared::format::{DecodeError, Stored};
 use nomadpaas_shared::model::Version;
 use nomadpaas_shared::model::intent::{Body, ObjectKey};

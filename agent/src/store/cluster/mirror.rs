@@ -5,6 +5,7 @@
 //! learns that an intent need wait no longer.
 
 use crate::store::Store;
+use crate::store::ledger::CatchUp;
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 
@@ -57,6 +58,7 @@ pub async fn pull(store: &Store, cursor: &mut Cursor) -> anyhow::Result<()> {
 
     // An empty listing is also what a token with no rights gets.
     let mut is_whole = !paths.is_empty() && tombstones::pull(store, &paths).await?;
+    let mut catch_up = CatchUp::new(&store.ledger);
     for (key, version) in newest {
         if store.ledger.intents.load().version_in_effect(&key) >= Some(version) {
             continue;
@@ -74,13 +76,14 @@ pub async fn pull(store: &Store, cursor: &mut Cursor) -> anyhow::Result<()> {
             {
                 is_whole = false;
             }
-            Ok(intent) => store.ledger.enact(intent.compact().into()).await?,
+            Ok(intent) => catch_up.push(intent.compact().into()).await?,
             Err(reason) => {
                 tracing::debug!("ignoring {path} in Consul: {reason}");
                 is_whole = false;
             }
         }
     }
+    catch_up.flush().await?;
     if is_whole && !store.ledger.intents.load().complete {
         // What was lost may have been a ruling.
         super::local::pull(store, &mut Cursor::default()).await?;

@@ -4,6 +4,7 @@
 //! A node that was away needs no more, since a tenant's removal ends all that is older of it.
 
 use crate::store::Store;
+use crate::store::ledger::CatchUp;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -58,6 +59,7 @@ pub(super) async fn pull(store: &Store, paths: &[String]) -> anyhow::Result<bool
         _ => None,
     });
     let (known, mut is_whole) = (tenants.collect::<BTreeMap<_, _>>(), true);
+    let mut catch_up = CatchUp::new(&store.ledger);
     for path in tombstones {
         let (folder, version) = path.split_at(path.rfind('/').map_or(0, |slash| slash + 1));
         if known.get(folder).copied() >= version.parse::<Version>().ok() {
@@ -66,15 +68,17 @@ pub(super) async fn pull(store: &Store, paths: &[String]) -> anyhow::Result<bool
         let pair = store.consul.get(path).await?;
         let envelope = pair.and_then(|pair| data_key(store).open::<Envelope>(FOLDER, &pair.value));
         match envelope.and_then(|it| store.ledger.verify(it).ok()) {
-            Some(removal) => store.ledger.enact(removal.into()).await?,
+            Some(removal) => catch_up.push(removal.into()).await?,
             None => is_whole = false,
         }
     }
+    catch_up.flush().await?;
     // The writer lets these through without a word.
     let intents = store.ledger.intents.load();
     for intent in intents.waiting.values().filter(|it| covering(&intents, it).is_some()) {
-        store.ledger.enact(Arc::clone(intent)).await?;
+        catch_up.push(Arc::clone(intent)).await?;
     }
+    catch_up.flush().await?;
     Ok(is_whole)
 }
 

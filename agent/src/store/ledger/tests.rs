@@ -124,3 +124,23 @@ fn a_kill_at_any_point_loses_nothing_that_was_acknowledged() {
         },
     );
 }
+
+#[tokio::test]
+async fn catching_up_copies_each_intent_only_a_few_times() {
+    const COUNT: usize = 200;
+    let dir = tempfile::tempdir().unwrap();
+    let ledger = open(dir.path()).unwrap();
+    let (mut catch_up, mut copied) = (CatchUp::new(&ledger), 0);
+
+    for number in 0..COUNT {
+        let before = ledger.intents.load();
+        catch_up.push(removal(1, &format!("{SHOP}{number}")).into()).await.unwrap();
+        if !Arc::ptr_eq(&before, &ledger.intents.load()) {
+            copied += before.in_effect.len();
+        }
+    }
+    catch_up.flush().await.unwrap();
+
+    assert_eq!(open(dir.path()).unwrap().intents.load().in_effect.len(), COUNT);
+    assert!(copied < 6 * COUNT, "{copied}");
+}

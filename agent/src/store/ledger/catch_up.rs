@@ -1,0 +1,38 @@
+//! Takes many intents from the cluster's copy into the ledger.
+
+use std::sync::Arc;
+
+use nomadpaas_shared::model::signed::Verified;
+
+use super::Ledger;
+use crate::model::intents::Origin;
+
+/// Each intent is synced to disk, and this many take far less time than the watchdog allows.
+const MAX_BATCH: usize = 1024;
+
+/// Each change of the ledger copies it and has the routes rendered again, at a cost that grows with
+/// its size. So intents go in batches that grow with it too, which keeps the total cost linear.
+pub struct CatchUp<'a> {
+    ledger: &'a Ledger,
+    batch: Vec<Arc<Verified>>,
+}
+
+impl<'a> CatchUp<'a> {
+    pub fn new(ledger: &'a Ledger) -> Self {
+        Self { ledger, batch: Vec::new() }
+    }
+
+    /// The intent may not be in effect until [`Self::flush`] returns.
+    pub async fn push(&mut self, intent: Arc<Verified>) -> anyhow::Result<()> {
+        self.batch.push(intent);
+        let size = MAX_BATCH.min(self.ledger.intents.load().in_effect.len() / 4);
+        if self.batch.len() >= size { self.flush().await } else { Ok(()) }
+    }
+
+    pub async fn flush(&mut self) -> anyhow::Result<()> {
+        if !self.batch.is_empty() {
+            self.ledger.offer(std::mem::take(&mut self.batch), Origin::Cluster).await?;
+        }
+        Ok(())
+    }
+}
