@@ -18,6 +18,5 @@ pub fn read(data_dir: &Path) -> Option<Blob> {
 }
 
 pub async fn keep(data_dir: &Path, cluster_metadata: Blob) -> anyhow::Result<()> {
-    let file = file(data_dir);
-    data_dir::blocking(move || data_dir::write(&file, &cluster_metadata.0)).await?
+    data_dir::write_async(&file(data_dir), cluster_metadata.0).await
 }

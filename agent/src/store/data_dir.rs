@@ -42,6 +42,12 @@ pub fn write(path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
     write().with_context(|| format!("cannot write {}", path.display()))
 }
 
+/// [`write`] on another thread, since a sync would stall every controller on this one.
+pub async fn write_async(path: &Path, bytes: Vec<u8>) -> anyhow::Result<()> {
+    let path = path.to_owned();
+    blocking(move || write(&path, &bytes)).await?
+}
+
 pub fn remove(path: &Path) -> anyhow::Result<()> {
     match fs::remove_file(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),

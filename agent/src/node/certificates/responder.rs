@@ -38,7 +38,7 @@ impl Responder {
             TcpListener::bind(&choices[..]).await.context("cannot listen for ACME challenges")?;
         let address = listener.local_addr()?;
         if last != Some(address.port()) {
-            data_dir::write(&file, address.port().to_string().as_bytes())?;
+            data_dir::write_async(&file, address.port().to_string().into()).await?;
         }
         Ok(Self { address, listener })
     }

@@ -37,8 +37,7 @@ impl WaitingFile {
 
     pub async fn save(&mut self, waiting: &Rules) -> anyhow::Result<()> {
         if self.saved != *waiting {
-            let (path, bytes) = (self.path.clone(), waiting.encode());
-            data_dir::blocking(move || data_dir::write(&path, &bytes)).await??;
+            data_dir::write_async(&self.path, waiting.encode()).await?;
             self.saved.clone_from(waiting);
         }
         Ok(())

@@ -89,7 +89,7 @@ impl Table {
         let change = self.load(ruleset, closed).await?;
         if let Some(loaded) = self.loaded.as_ref().filter(|_| !self.is_saved) {
             // The table holds without its note, so a full disk only puts that off to a later pass.
-            let saved = data_dir::write(&self.note, &loaded.encode());
+            let saved = data_dir::write_async(&self.note, loaded.encode()).await;
             self.is_saved = saved.inspect_err(|error| tracing::debug!("{error:#}")).is_ok();
         }
         Ok(change)

@@ -88,7 +88,7 @@ pub async fn check(store: &Store, may_write: bool) -> Result<bool, ReconcileErro
     };
     if problem.is_none()
         && !has_seen
-        && let Err(error) = data_dir::write(&note(store), b"{}")
+        && let Err(error) = data_dir::write_async(&note(store), b"{}".into()).await
     {
         tracing::debug!("cannot remember the binding: {error:#}");
     }

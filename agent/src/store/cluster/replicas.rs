@@ -231,8 +231,7 @@ impl Replicas {
             }
             contents.encode()
         };
-        let file = self.file.clone();
-        let saved = data_dir::blocking(move || data_dir::write(&file, &bytes)).await?;
+        let saved = data_dir::write_async(&self.file, bytes).await;
         saved.inspect_err(|_| self.lock().is_unsaved = true)
     }
 
