@@ -1,5 +1,6 @@
 //! Orders from an ACME directory, proved by HTTP-01.
 
+use nomadpaas_shared::text;
 use std::fs;
 use std::time::Duration;
 
@@ -117,8 +118,11 @@ pub fn client(settings: &Acme) -> anyhow::Result<Client> {
     let mut client =
         Client::builder().https_only(true).redirect(Policy::none()).timeout(REQUEST_TIMEOUT);
     if let Some(path) = &settings.ca_file {
-        let pem = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-        let roots = Certificate::from_pem_bundle(&pem).ok().filter(|roots| !roots.is_empty());
+        let cannot_read = || format!("cannot read {}", path.display());
+        let bytes = fs::read(path).with_context(cannot_read)?;
+        let pem = text::decode(&bytes).with_context(cannot_read)?;
+        let roots =
+            Certificate::from_pem_bundle(pem.as_bytes()).ok().filter(|roots| !roots.is_empty());
         let roots =
             roots.with_context(|| format!("{} holds no PEM certificate", path.display()))?;
         client = client.tls_certs_only(roots);

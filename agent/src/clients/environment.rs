@@ -1,6 +1,7 @@
 //! How to reach a server: by the variables that its own command line reads, or else by its table
 //! in the config file.
 
+use nomadpaas_shared::text;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -134,7 +135,7 @@ impl Directions<'_> {
         };
         let authorities = self.variable(&format!("{prefix}_CACERT"));
         if let Some(authorities) = authorities.or(setting("CAPATH", "caFile", &file.ca_file)) {
-            let roots = Certificate::from_pem_bundle(&authorities.bundle(sources)?).ok();
+            let roots = Certificate::from_pem_bundle(authorities.bundle(sources)?.as_bytes()).ok();
             let roots = roots.filter(|roots| !roots.is_empty());
             let none = || format!("{} holds no PEM certificate", authorities.name);
             client = client.tls_certs_only(roots.with_context(none)?);
@@ -142,9 +143,10 @@ impl Directions<'_> {
         let certificate = setting("CLIENT_CERT", "certFile", &file.cert_file);
         match (certificate, setting("CLIENT_KEY", "keyFile", &file.key_file)) {
             (Some(certificate), Some(key)) => {
-                let pem = [certificate.read(sources)?, key.read(sources)?].join(&b'\n');
+                let pem = [certificate.read(sources)?, key.read(sources)?].join("\n");
                 let unusable = || format!("cannot use {} and {}", certificate.name, key.name);
-                client = client.identity(Identity::from_pem(&pem).with_context(unusable)?);
+                client =
+                    client.identity(Identity::from_pem(pem.as_bytes()).with_context(unusable)?);
             }
             (None, None) => {}
             (Some(lone), None) | (None, Some(lone)) => {
@@ -187,26 +189,27 @@ impl Directions<'_> {
 
 /// For a value that is a path.
 impl Setting {
-    fn read(&self, sources: &mut Sources) -> anyhow::Result<Vec<u8>> {
-        let bytes = sources.read(self.value.as_ref());
-        let bytes = bytes.with_context(|| format!("cannot read {}", self.describe()))?;
-        Ok(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec())
+    fn read(&self, sources: &mut Sources) -> anyhow::Result<String> {
+        let cannot_read = || format!("cannot read {}", self.describe());
+        let bytes = sources.read(self.value.as_ref()).with_context(cannot_read)?;
+        Ok(text::decode(&bytes).with_context(cannot_read)?.into())
     }
 
     fn token(&self, sources: &mut Sources) -> anyhow::Result<Self> {
-        let value = String::from_utf8_lossy(&self.read(sources)?).trim().to_owned();
+        let value = self.read(sources)?.trim().to_owned();
         Ok(Self { name: self.describe(), value })
     }
 
-    /// The file, or every file in the folder.
-    fn bundle(&self, sources: &mut Sources) -> anyhow::Result<Vec<u8>> {
+    /// The file, or every text file in the folder.
+    fn bundle(&self, sources: &mut Sources) -> anyhow::Result<String> {
         sources.note(self.value.as_ref());
         let Ok(entries) = fs::read_dir(&self.value) else { return self.read(sources) };
         let paths = entries.flatten().map(|entry| entry.path()).filter(|path| path.is_file());
         let read = |path: PathBuf| {
             sources.read(&path).with_context(|| format!("cannot read {}", path.display()))
         };
-        Ok(paths.map(read).collect::<Result<Vec<_>, _>>()?.join(&b'\n'))
+        let files = paths.map(read).collect::<Result<Vec<_>, _>>()?;
+        Ok(files.iter().flat_map(|it| text::decode(it)).collect::<Vec<_>>().join("\n"))
     }
 
     /// What does not look like a path may be the secret itself, in the wrong place.

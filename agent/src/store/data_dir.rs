@@ -1,5 +1,6 @@
 //! The agent's private directory.
 
+use nomadpaas_shared::text;
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
@@ -30,6 +31,12 @@ pub fn read(path: &Path) -> anyhow::Result<Option<Vec<u8>>> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         read => read.map(Some).with_context(|| format!("cannot read {}", path.display())),
     }
+}
+
+/// The same, for a file that a person may have saved.
+pub fn read_text(path: &Path) -> anyhow::Result<Option<String>> {
+    let text = read(path)?.map(|bytes| text::decode(&bytes).map(String::from)).transpose();
+    text.with_context(|| format!("cannot read {}", path.display()))
 }
 
 /// Replaces the file whole, and returns once that would survive a power cut.

@@ -53,6 +53,10 @@ fn a_token_comes_from_a_variable_then_the_file_then_the_unit() {
     let table = format!("tokenFile = '{}'", write("file", "\u{feff}file\r\n"));
     assert_eq!(token(&[unit], &table).unwrap(), "file");
     assert_eq!(token(&[unit, ("CONSUL_HTTP_TOKEN", "variable")], &table).unwrap(), "variable");
+
+    let utf16: Vec<_> = "\u{feff}wide\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    std::fs::write(dir.path().join("file"), utf16).unwrap();
+    assert_eq!(token(&[unit], &table).unwrap(), "wide");
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Nothing is saved until the tokens have passed and the hub has taken the agent in.
 
+use nomadpaas_shared::text;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{MetadataExt, fchown};
@@ -64,7 +65,7 @@ impl Join {
 
         let variable = |name: &str| std::env::var(name).ok().filter(|it| !it.trim().is_empty());
         let node = Surroundings { variable: &variable, listener: &listeners::find };
-        let config = fs::read_to_string(CONFIG)?;
+        let config = read_config()?;
         let draft = Draft::new(&config, asked.unwrap_or(Role::Writer), &node)?;
         let clients = tokens::connect(&draft)?;
         let managed = tokens::managed(&draft, &clients, &cluster).await;
@@ -123,10 +124,18 @@ impl Join {
     fn token(&self) -> anyhow::Result<Option<JoinToken>> {
         Ok(match self.token.as_ref().map(ExposeSecret::expose_secret) {
             None => None,
-            Some("-") => Some(io::read_to_string(io::stdin().take(MAX_TOKEN_BYTES))?.parse()?),
+            Some("-") => {
+                let mut bytes = Vec::new();
+                io::stdin().take(MAX_TOKEN_BYTES).read_to_end(&mut bytes)?;
+                Some(text::decode(&bytes)?.parse()?)
+            }
             Some(token) => Some(token.parse()?),
         })
     }
+}
+
+fn read_config() -> anyhow::Result<String> {
+    data_dir::read_text(CONFIG.as_ref())?.with_context(|| format!("{CONFIG} is missing"))
 }
 
 /// A file that can take the config's place, and is deleted if it does not.
@@ -146,17 +155,17 @@ fn step(name: &str, draft: &Draft, config: &Path) -> anyhow::Result<Command> {
     command.args([name, "--config"]).arg(config).env("RUST_LOG", "warn");
     for server in &SERVERS {
         if let Some(token) = token_after(draft, server)? {
-            command.env(server.token, String::from_utf8_lossy(&token).trim());
+            command.env(server.token, token.trim());
         }
     }
     Ok(command)
 }
 
 /// What a server's credential holds once the draft is saved.
-fn token_after(draft: &Draft, server: &Server) -> anyhow::Result<Option<Vec<u8>>> {
+fn token_after(draft: &Draft, server: &Server) -> anyhow::Result<Option<String>> {
     match draft.tokens.iter().find(|it| it.0.table == server.table) {
         Some((_, Some(new))) => Ok(Some(new.expose_secret().into())),
-        Some((_, None)) => data_dir::read(&credential(server.table)),
+        Some((_, None)) => data_dir::read_text(&credential(server.table)),
         None => Ok(None),
     }
 }
@@ -170,11 +179,11 @@ fn finish(step: &mut Command) -> anyhow::Result<()> {
 
 fn is_saved(draft: &Draft) -> anyhow::Result<bool> {
     for server in &SERVERS {
-        if token_after(draft, server)? != data_dir::read(&credential(server.table))? {
+        if token_after(draft, server)? != data_dir::read_text(&credential(server.table))? {
             return Ok(false);
         }
     }
-    Ok(fs::read_to_string(CONFIG)? == draft.config.to_string())
+    Ok(read_config()? == draft.config.to_string())
 }
 
 fn save(draft: &Draft) -> anyhow::Result<()> {
@@ -182,7 +191,7 @@ fn save(draft: &Draft) -> anyhow::Result<()> {
     data_dir::create(CREDENTIALS.as_ref())?;
     for server in &SERVERS {
         match token_after(draft, server)? {
-            Some(token) => data_dir::write(&credential(server.table), &token)?,
+            Some(token) => data_dir::write(&credential(server.table), token.as_bytes())?,
             None => data_dir::remove(&credential(server.table))?,
         }
     }

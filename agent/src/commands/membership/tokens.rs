@@ -45,8 +45,8 @@ pub async fn replace(
             "nomad" => managed.nomad_token(agent, role).await?,
             "consul" => managed.consul_token(agent, role).await?,
             table => {
-                let saved = data_dir::read(&credential(table))?.unwrap_or_default();
-                let saved = str::from_utf8(&saved).ok().map(str::trim).filter(|it| !it.is_empty());
+                let saved = data_dir::read_text(&credential(table))?.unwrap_or_default();
+                let saved = Some(saved.trim()).filter(|it| !it.is_empty());
                 managed.vault_token(agent, saved).await?
             }
         };

@@ -82,7 +82,7 @@ impl Setup {
 
 /// Vault never shows a token twice, so the one in the file at `path` is kept unless it has ended.
 async fn vault_token(vault: Option<&Vault>, path: &Path) -> anyhow::Result<Option<String>> {
-    let text = String::from_utf8_lossy(&data_dir::read(path)?.unwrap_or_default()).into_owned();
+    let text = data_dir::read_text(path)?.unwrap_or_default();
     let old = text.lines().find_map(|line| line.strip_prefix(VAULT_TOKEN)).map(str::to_owned);
     let Some(vault) = vault else { return Ok(old) };
     if let Some(token) = old
