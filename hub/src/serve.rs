@@ -11,16 +11,16 @@ use secrecy::SecretString;
 use tokio::time::timeout;
 
 use crate::api::auth::Authenticator;
-use crate::api::{self, Gate, Tls};
+use crate::api::{self, Middleware, Tls};
 use crate::controllers::Controllers;
 use crate::controllers::gitops::git;
 use crate::controllers::webhooks::{self, Webhook};
 use crate::link;
-use crate::link::replicas::Seat;
+use crate::link::replicas::Membership;
 use crate::model::Keys;
 use crate::state::config::{Config, Setup};
 use crate::state::data_dir::DataDir;
-use crate::state::{Head, Hub, RevocationFile, State, fleet, metrics, reseal};
+use crate::state::{Head, Hub, RevocationFile, State, fleet, master_key, metrics};
 
 /// How long requests in flight, and then goodbyes to agents, may hold up a stop.
 const GRACE: Duration = Duration::from_secs(2);
@@ -55,35 +55,38 @@ pub async fn serve(setup: &Setup, stop: impl Future<Output = ()>) -> anyhow::Res
     let (fleet, strategy) = (fleet::Fleet::default(), Snapshot::new(config.strategy));
     let gitops = Snapshot::new(config.gitops.clone());
     let hub = Arc::new(Hub { state, fleet, keys, gitops, advertise, strategy });
-    let gate = Gate::new(Arc::clone(&hub), authenticator, config.api.clone());
+    let middleware = Middleware::new(Arc::clone(&hub), authenticator, config.api.clone());
     let revocations = RevocationFile::open(&hub, &config.data_dir).await?;
     let address = config.replica_address.clone().unwrap_or_else(|| quic.to_string());
-    let seat = Seat::take(&hub, config.store.is_a_server().then_some(address), &admin_key).await;
-    let seat = seat.with_context(|| format!("cannot join the replicas of {}", config.store))?;
+    let membership =
+        Membership::take(&hub, config.store.is_a_server().then_some(address), &admin_key).await;
+    let membership =
+        membership.with_context(|| format!("cannot join the replicas of {}", config.store))?;
     let api = async {
-        seat.warm_up(&hub).await;
+        membership.warm_up(&hub).await;
         systemd::ready(&status);
         let running = Running {
             config: &config,
             admin_key: &admin_key,
             hub: &hub,
-            gate: &gate,
+            middleware: &middleware,
             controllers: &controllers,
         };
         tokio::select! {
-            stopped = api::serve(listener, tls, &gate, stop, GRACE) => stopped,
+            stopped = api::serve(listener, tls, &middleware, stop, GRACE) => stopped,
             never = reloader.run(&status, |sources| running.reload(setup, sources)) => match never {},
         }
     };
     let ended = tokio::select! {
         stopped = Box::pin(api) => stopped.context("the API failed"),
         () = link::serve(&hub, &endpoint) => Err(anyhow!("the link's socket failed")),
-        fatal = Box::pin(seat.run(&hub, || controllers.run(&hub))) => Err(fatal),
+        fatal = Box::pin(membership.run(&hub, || controllers.run(&hub))) => Err(fatal),
         never = revocations.keep_current(&hub) => match never {},
         never = metrics::count_events(&hub.state) => match never {},
     };
     endpoint.close(0u32.into(), b"the hub is stopping");
-    let _ = timeout(GRACE, async { tokio::join!(seat.leave(&hub), endpoint.wait_idle()) }).await;
+    let _ =
+        timeout(GRACE, async { tokio::join!(membership.leave(&hub), endpoint.wait_idle()) }).await;
     ended
 }
 
@@ -94,7 +97,7 @@ async fn open_state(config: &Config, data_dir: &DataDir) -> anyhow::Result<(Stat
     let master = data_dir.master_key(head.is_none())?;
     let keys = Keys::derive(&master);
     let state = State::load(store, keys.authority.pin()).await.with_context(cannot_open)?;
-    let state = reseal::follow(state, config, &master).await.with_context(cannot_open)?;
+    let state = master_key::follow(state, config, &master).await.with_context(cannot_open)?;
     Ok((state, keys))
 }
 
@@ -118,7 +121,7 @@ struct Running<'a> {
     config: &'a Config,
     admin_key: &'a SecretString,
     hub: &'a Hub,
-    gate: &'a Gate,
+    middleware: &'a Middleware,
     controllers: &'a Controllers,
 }
 
@@ -139,7 +142,7 @@ impl Running<'_> {
         self.hub.strategy.store(new.strategy);
         self.hub.gitops.store(new.gitops);
         self.controllers.retention.store(new.api.clone());
-        self.gate.reconfigure(authenticator, new.api);
+        self.middleware.reconfigure(authenticator, new.api);
         // Replacing them cuts off a delivery in flight, which is then made again.
         let running = &self.controllers.webhooks;
         if !webhooks.iter().map(|it| it.made_from).eq(running.load().iter().map(|it| it.made_from))

@@ -24,9 +24,9 @@ use crate::link::dispatch::Dispatcher;
 use crate::link::replicas::{lease, status};
 use crate::link::signer::Signer;
 use crate::link::sync::Sync;
-use crate::model::{Actor, App, Caller, Draft, Keys, Pass, Shelf, World, pki};
+use crate::model::{Actor, AgentCert, App, Caller, Draft, EventIndex, Keys, World, pki};
 use crate::rules::recovery::carrier::Payload;
-use crate::rules::recovery::memento::Memento;
+use crate::rules::recovery::recovery_data::RecoveryData;
 use crate::rules::{access, apps, clusters, cordons, enrolment, rollouts, secrets, tenants};
 use crate::state::store::{Memory, Store};
 use crate::state::{Replica, State, fleet};
@@ -37,7 +37,7 @@ pub struct Disk(Memory);
 
 /// An agent's certificate, as TLS would have vouched for it, and the revocations that it keeps.
 #[derive(Clone)]
-pub struct Ticket(Pass, Arc<Snapshot<Option<Blob>>>);
+pub struct Ticket(AgentCert, Arc<Snapshot<Option<Blob>>>);
 
 #[expect(clippy::struct_field_names, reason = "it wraps the real one")]
 pub struct Hub {
@@ -115,13 +115,13 @@ impl Hub {
     /// Returns only when the hub must stop.
     pub async fn run(&self) -> anyhow::Error {
         let controllers = Controllers::default();
-        let (state, duties) = (&self.hub.state, || Box::pin(controllers.run(&self.hub)));
+        let (state, controllers) = (&self.hub.state, || Box::pin(controllers.run(&self.hub)));
         let share = async {
-            let Some(me) = &self.me else { match duties().await {} };
+            let Some(me) = &self.me else { match controllers().await {} };
             tokio::select! {
                 biased;
                 fatal = state.follow() => fatal,
-                never = lease::hold(state, me, duties) => match never {},
+                never = lease::hold(state, me, controllers) => match never {},
             }
         };
         tokio::select! {
@@ -147,39 +147,46 @@ impl Hub {
         node: &NodeName,
     ) -> anyhow::Result<(Ticket, Credentials)> {
         let (secret, key) = (Secret(pki::random()), Pin::of_public_key(node.as_str().as_bytes()));
-        let pass = self.hub.state.change(Actor::hub(), |draft| {
-            enrolment::invite(draft, None, cluster.as_str(), &NewJoinToken::default(), &secret)?;
+        let cert = self.hub.state.change(Actor::hub(), |draft| {
+            enrolment::issue_token(
+                draft,
+                None,
+                cluster.as_str(),
+                &NewJoinToken::default(),
+                &secret,
+            )?;
             enrolment::enrol(draft, &secret, node, key)
         });
-        Ok((Ticket(pass.await?, Arc::default()), self.hub.keys.credentials(cluster)))
+        Ok((Ticket(cert.await?, Arc::default()), self.hub.keys.credentials(cluster)))
     }
 
     /// One connection's streams for sync and for status.
     pub async fn serve(
         &self,
-        Ticket(pass, kept): &Ticket,
+        Ticket(cert, kept): &Ticket,
         commands: DuplexStream,
         replies: DuplexStream,
         reports: DuplexStream,
     ) -> anyhow::Result<Infallible> {
-        let (Self { hub, signer, dispatcher, .. }, agent) = (self, &pass.agent);
+        let (Self { hub, signer, dispatcher, .. }, agent) = (self, &cert.agent);
         let replies = &mut Reader::new(replies);
         // With no trust stream, an agent can take no new key.
         let hello = Hello { capability: ROTATES_KEYS - 1, ..replies.receive().await? };
         let shown = Option::as_ref(&kept.load())
-            .and_then(|it| Memento::open(&hub.keys, Memento::OWNER, it).ok());
-        link::admit(hub, pass, &hello, shown.as_ref()).await?;
+            .and_then(|it| RecoveryData::open(&hub.keys, RecoveryData::OWNER, it).ok());
+        link::admit(hub, cert, &hello, shown.as_ref()).await?;
         let instance = hello.instance.map(|id| fleet::Instance { id, address: "a node".into() });
         let mut commands = Some(commands);
         let hang_up = |_: &anyhow::Error| drop(commands.take());
         let session = &link::clones::enter(hub, agent, &hello.version, instance, hang_up).await?;
         let commands = &mut Writer::new(commands.expect("only a refusal takes it"));
-        let subscription = &dispatcher.subscribe(&hub.state, pass);
+        let subscription = &dispatcher.subscribe(&hub.state, cert);
         let sync = Sync { hub, signer, subscription, agent, session, commands, replies };
         let keep = async {
             loop {
                 kept.store(Some(
-                    Memento::of(&hub.state.world().trust()).seal(&hub.keys, Memento::OWNER),
+                    RecoveryData::of(&hub.state.world().trust())
+                        .seal(&hub.keys, RecoveryData::OWNER),
                 ));
                 subscription.change_of_trust().await;
             }
@@ -225,7 +232,7 @@ impl Hub {
             Order::Deploy(id, document) => {
                 let (scope, manifest) =
                     ((id.tenant.as_str(), &id.env), apps::read(document.as_bytes())?);
-                apps::deploy(draft, keys, &self.hub.outlook(), scope, &manifest).map(drop)
+                apps::deploy(draft, keys, &self.hub.fleet_status(), scope, &manifest).map(drop)
             }
             Order::Delete(id) => apps::delete(draft, id, false).map(drop),
             Order::Purge(id) => apps::delete(draft, id, true).map(drop),
@@ -240,7 +247,7 @@ impl Hub {
                 access::revocation::revoke(draft, None, &name.parse().expect(VALID), true).map(drop)
             }
             Order::Pause(id) => rollouts::pause(draft, id),
-            Order::Resume(id) => rollouts::resume(draft, keys, &self.hub.outlook(), id),
+            Order::Resume(id) => rollouts::resume(draft, keys, &self.hub.fleet_status(), id),
             Order::Abort(id) => rollouts::abort(draft, keys, id),
             Order::Drain(name) => cordons::drain(draft, name).map(drop),
             Order::Uncordon(name) => cordons::uncordon(draft, name).map(drop),
@@ -267,13 +274,13 @@ impl Hub {
     }
 
     /// Whether the hub has said that it leaves an old revision running on `cluster`.
-    pub async fn has_reported_stray(&self, app: &AppId, cluster: &str) -> anyhow::Result<bool> {
+    pub async fn has_reported_orphan(&self, app: &AppId, cluster: &str) -> anyhow::Result<bool> {
         let tells = |event: &Event| {
             event.r#type == "hub.stray"
                 && event.app.as_ref() == Some(&app.name)
                 && event.message.contains(cluster)
         };
-        let told = self.hub.state.events(&Shelf::All, 0..u64::MAX, 1, tells).await?;
+        let told = self.hub.state.events(&EventIndex::All, 0..u64::MAX, 1, tells).await?;
         Ok(!told.items.is_empty())
     }
 

@@ -54,7 +54,7 @@ async fn list_agents(
         .map(|member| (format!("{}.{}", member.node, member.short_id()), member))
         .collect();
     Ok(Json(paging.sift(by_node, |member| {
-        let agent = members::view(&world, member, hub.fleet.term_of(member));
+        let agent = members::view(&world, member, hub.fleet.validity_of(member));
         Sifted { item: connected.is_none_or(|it| it == agent.connected).then_some(agent), work: 1 }
     })))
 }

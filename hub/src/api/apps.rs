@@ -15,13 +15,13 @@ use utoipa_axum::routes;
 
 use super::HubState;
 use super::extract::{Path, Query, RawBody};
-use super::gate::IsPlanner;
 use super::lists::apps::show;
+use super::middleware::IsPlanner;
 use crate::model::{Actor, Draft, Object, Result, World};
 use crate::rules::apps::{self, Deployed};
 use crate::rules::gitops::ownership;
 use crate::rules::guards::Guard;
-use crate::rules::placement::Outlook;
+use crate::rules::placement::FleetStatus;
 use crate::state::Hub;
 
 pub fn routes() -> OpenApiRouter<Arc<Hub>> {
@@ -74,10 +74,10 @@ async fn deploy_app(
     if let Ok(id) = id(&hub.state.world(), &tenant, &env, &manifest.app.name) {
         hub.record_outcome(&id).await;
     }
-    let deploy = |draft: &mut Draft, outlook: &Outlook| {
-        apps::deploy(draft, &hub.keys, outlook, (&tenant, &env), &manifest)
+    let deploy = |draft: &mut Draft, fleet_status: &FleetStatus| {
+        apps::deploy(draft, &hub.keys, fleet_status, (&tenant, &env), &manifest)
     };
-    submit(&hub, actor, Manner::of(dry_run, force), deploy).await
+    submit(&hub, actor, DeployOptions::of(dry_run, force), deploy).await
 }
 
 /// A plan says whether anything would change, so a planner could test guesses at a secret's value
@@ -88,12 +88,12 @@ pub(super) fn as_given_by(IsPlanner(is_planner): IsPlanner, file: Manifest) -> M
 
 /// The options that every kind of deploy takes.
 #[derive(Clone, Copy)]
-pub(super) struct Manner {
+pub(super) struct DeployOptions {
     dry_run: bool,
     force: bool,
 }
 
-impl Manner {
+impl DeployOptions {
     pub fn of(dry_run: bool, force: bool) -> Self {
         Self { dry_run, force }
     }
@@ -137,19 +137,19 @@ impl Manner {
 pub(super) async fn submit(
     hub: &Hub,
     actor: Actor,
-    manner: Manner,
-    deploy: impl Fn(&mut Draft, &Outlook) -> Result<Deployed>,
+    options: DeployOptions,
+    deploy: impl Fn(&mut Draft, &FleetStatus) -> Result<Deployed>,
 ) -> Result<(StatusCode, Json<Deployment>)> {
     hub.release_fallbacks().await;
-    let outlook = hub.outlook();
+    let fleet_status = hub.fleet_status();
     let deploy = |draft: &mut Draft| {
         let before = World::clone(draft);
-        let mut deployed = deploy(draft, &outlook)?;
-        manner.check(hub, &before, draft, &mut deployed)?;
+        let mut deployed = deploy(draft, &fleet_status)?;
+        options.check(hub, &before, draft, &mut deployed)?;
         Ok((deployed, World::clone(draft)))
     };
-    let (status, (deployed, world)) = manner.commit(hub, actor, deploy).await?;
-    Ok((status, Json(answer(hub, &world, deployed, manner).await?)))
+    let (status, (deployed, world)) = options.commit(hub, actor, deploy).await?;
+    Ok((status, Json(answer(hub, &world, deployed, options).await?)))
 }
 
 /// Describes a deploy. `world` is the world with it.
@@ -157,7 +157,7 @@ pub(super) async fn answer(
     hub: &Hub,
     world: &World,
     Deployed { app, changed, warnings, .. }: Deployed,
-    Manner { dry_run, .. }: Manner,
+    DeployOptions { dry_run, .. }: DeployOptions,
 ) -> Result<Deployment> {
     let placement = world.placement(&app).settled();
     let submitted = placement.clusters().into_iter().flat_map(|cluster| {

@@ -142,16 +142,18 @@ async fn create_join_token(
     Body(request): Body<NewJoinToken>,
 ) -> Result<(StatusCode, Json<IssuedJoinToken>)> {
     let secret = Secret(pki::random());
-    let invitation = hub
+    let join_token = hub
         .state
-        .change(actor, |draft| enrolment::invite(draft, caller.key(), &cluster, &request, &secret))
+        .change(actor, |draft| {
+            enrolment::issue_token(draft, caller.key(), &cluster, &request, &secret)
+        })
         .await?;
     let token = JoinToken {
-        cluster: invitation.cluster.clone(),
+        cluster: join_token.cluster.clone(),
         hubs: hub.addresses(),
-        anchor: hub.keys.authority.anchor(invitation.epoch),
+        anchor: hub.keys.authority.anchor(join_token.epoch),
         secret,
     };
-    let issued = IssuedJoinToken { token: token.expose(), expires_at: invitation.expires_at };
+    let issued = IssuedJoinToken { token: token.expose(), expires_at: join_token.expires_at };
     Ok((StatusCode::CREATED, Json(issued)))
 }

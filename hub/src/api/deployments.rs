@@ -14,12 +14,12 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::HubState;
-use super::apps::{DeployQuery, Manner, answer, as_given_by};
+use super::apps::{DeployOptions, DeployQuery, answer, as_given_by};
 use super::extract::{self, LargeBody, Path, Query};
-use super::gate::IsPlanner;
+use super::middleware::IsPlanner;
 use crate::model::{Actor, Draft, Error, Refusal, Result, World};
 use crate::rules::apps::{self, Deployed};
-use crate::rules::placement::Outlook;
+use crate::rules::placement::FleetStatus;
 use crate::rules::resources;
 use crate::state::Hub;
 
@@ -70,11 +70,12 @@ async fn deploy_together(
         hub.record_outcome(&id).await;
     }
     hub.release_fallbacks().await;
-    let (outlook, manner) = (hub.outlook(), Manner::of(dry_run, force));
+    let (fleet_status, options) = (hub.fleet_status(), DeployOptions::of(dry_run, force));
     let deploy_all = |draft: &mut Draft| {
         let (before, mut all, mut names) = (World::clone(draft), Vec::new(), BTreeSet::new());
         for (index, document) in documents.iter().enumerate() {
-            let deployed = deploy(&hub, draft, &outlook, (&tenant, &env), document, is_planner);
+            let deployed =
+                deploy(&hub, draft, &fleet_status, (&tenant, &env), document, is_planner);
             let deployed = deployed.map_err(|error| in_document(index, error))?;
             let name = &deployed.app.id.name;
             if !names.insert(name.clone()) {
@@ -84,12 +85,12 @@ async fn deploy_together(
             all.push(deployed);
         }
         for (index, deployed) in all.iter_mut().enumerate() {
-            manner.check(&hub, &before, draft, deployed).map_err(|it| in_document(index, it))?;
+            options.check(&hub, &before, draft, deployed).map_err(|it| in_document(index, it))?;
         }
         Ok((all, World::clone(draft)))
     };
-    let (status, (all, world)) = manner.commit(&hub, actor, deploy_all).await?;
-    let answers: Vec<_> = all.into_iter().map(|it| answer(&hub, &world, it, manner)).collect();
+    let (status, (all, world)) = options.commit(&hub, actor, deploy_all).await?;
+    let answers: Vec<_> = all.into_iter().map(|it| answer(&hub, &world, it, options)).collect();
     let deployments = stream::iter(answers).buffered(PLANS_AT_ONCE).try_collect().await?;
     Ok((status, Json(Deployments { deployments })))
 }
@@ -97,17 +98,17 @@ async fn deploy_together(
 fn deploy(
     hub: &Hub,
     draft: &mut Draft,
-    outlook: &Outlook,
+    fleet_status: &FleetStatus,
     scope: (&str, &EnvName),
     document: &str,
     is_planner: IsPlanner,
 ) -> Result<Deployed> {
     let Contents { claims, apps: files } = resource::parse(document.as_bytes())?;
     match (&claims[..], &files[..]) {
-        ([claim], []) => resources::submit(draft, &hub.keys, outlook, scope, claim),
+        ([claim], []) => resources::submit(draft, &hub.keys, fleet_status, scope, claim),
         ([], [file]) => {
             let file = as_given_by(is_planner, file.clone());
-            apps::deploy_with_others(draft, &hub.keys, outlook, scope, &file)
+            apps::deploy_with_others(draft, &hub.keys, fleet_status, scope, &file)
         }
         _ => Err(Refusal::Invalid.because("give one Application or Resource in each document")),
     }

@@ -23,7 +23,7 @@ use super::HubState;
 use super::extract::Query;
 use super::filter::AnyOf;
 use super::page::Limit;
-use crate::model::{Caller, Result, Shelf, World, first_event_at};
+use crate::model::{Caller, EventIndex, Result, World, first_event_at};
 use crate::state::Hub;
 
 pub fn routes() -> OpenApiRouter<Arc<Hub>> {
@@ -77,15 +77,15 @@ impl EventQuery {
     }
 
     /// The shortest run of events that holds every match.
-    fn shelf(&self, caller: &Caller, world: &World) -> Shelf {
+    fn index(&self, caller: &Caller, world: &World) -> EventIndex {
         let only_tenant = match caller.grants[..] {
             [grant] => grant.tenant.and_then(|id| world.tenant(&id.to_string()).ok()),
             _ => None,
         };
         // A tenant's own comes first, or `next` would tell it how busy another is.
         let tenant = only_tenant.map(|it| it.tenant.name.clone()).or_else(|| self.tenant.clone());
-        let cluster = || self.cluster.clone().map(Shelf::Cluster);
-        tenant.map(Shelf::Tenant).or_else(cluster).unwrap_or(Shelf::All)
+        let cluster = || self.cluster.clone().map(EventIndex::Cluster);
+        tenant.map(EventIndex::Tenant).or_else(cluster).unwrap_or(EventIndex::All)
     }
 }
 
@@ -117,8 +117,8 @@ async fn list_events(
             .keep_alive(KeepAlive::default())
             .into_response());
     }
-    let shelf = query.shelf(&caller, &hub.state.world());
+    let index = query.index(&caller, &hub.state.world());
     let matches = |event: &Event| query.matches(event, &caller);
-    let page = hub.state.events(&shelf, query.ids(), query.limit.0, matches).await?;
+    let page = hub.state.events(&index, query.ids(), query.limit.0, matches).await?;
     Ok(Json(page).into_response())
 }

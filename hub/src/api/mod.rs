@@ -15,12 +15,12 @@ mod deployments;
 mod events;
 mod extract;
 mod filter;
-mod gate;
 pub mod git_hook;
 mod instances;
 mod inventory;
 mod keys;
 mod lists;
+mod middleware;
 mod openapi;
 mod page;
 mod plan;
@@ -45,8 +45,9 @@ use std::sync::Arc;
 use axum::extract::{DefaultBodyLimit, State};
 use axum::http::header::{ETAG, RETRY_AFTER};
 use axum::http::{HeaderValue, Method};
+use axum::middleware::from_fn_with_state;
 use axum::routing::get;
-use axum::{Json, Router, middleware};
+use axum::{Json, Router};
 use nomadpaas_shared::oam;
 use serde::Deserialize;
 use tokio::sync::Mutex;
@@ -56,13 +57,13 @@ use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::api::gate::REPLAYED;
+use crate::api::middleware::REPLAYED;
 use crate::api::trace::REQUEST_ID;
 use crate::model::Result;
 use crate::model::settings::ApiSettings;
 use crate::state::Hub;
 
-pub use gate::Gate;
+pub use middleware::Middleware;
 pub use server::{Tls, serve};
 
 type HubState = State<Arc<Hub>>;
@@ -125,22 +126,22 @@ fn with_root(v1: OpenApiRouter<Arc<Hub>>) -> OpenApiRouter<Arc<Hub>> {
         .nest(PREFIX, v1)
 }
 
-fn router(v1: OpenApiRouter<Arc<Hub>>, gate: &Arc<Gate>) -> Router {
-    let (router, document) = with_root(gate.around(v1)).split_for_parts();
+fn router(v1: OpenApiRouter<Arc<Hub>>, middleware: &Arc<Middleware>) -> Router {
+    let (router, document) = with_root(middleware.around(v1)).split_for_parts();
     let document = Arc::new(openapi::complete(document));
     let mut router = router
         .route("/api/v1/openapi.json", get(async || Json(document)))
         .fallback(problem::no_route)
         .method_not_allowed_fallback(problem::no_method)
-        .layer(axum::Extension(Arc::clone(gate)))
+        .layer(axum::Extension(Arc::clone(middleware)))
         .layer(DefaultBodyLimit::max(oam::MAX_DOCUMENT_BYTES))
         .layer(CatchPanicLayer::custom(problem::panicked));
-    if let Some(cors) = gate.settings.load().cors() {
+    if let Some(cors) = middleware.settings.load().cors() {
         router = router.layer(cors);
     }
     router
-        .layer(middleware::from_fn_with_state(Arc::clone(gate), trace::trace))
-        .with_state(Arc::clone(&gate.hub))
+        .layer(from_fn_with_state(Arc::clone(middleware), trace::trace))
+        .with_state(Arc::clone(&middleware.hub))
         .merge(dashboard::routes())
 }
 

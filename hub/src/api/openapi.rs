@@ -10,7 +10,7 @@ use utoipa::openapi::security::{ApiKey, ApiKeyValue, Http, HttpAuthScheme, Secur
 use utoipa::openapi::{self, Content, Header, Ref, RefOr, Required, ResponseBuilder};
 use utoipa::{OpenApi, PartialSchema};
 
-use super::gate::Kind;
+use super::middleware::Kind;
 use super::{PREFIX, problem};
 use crate::api::auth::policy::Need;
 

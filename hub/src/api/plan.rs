@@ -5,15 +5,15 @@ use nomadpaas_shared::wire::{AppRequest, Forecast, Request};
 
 use crate::link::ask::{self, AT_ONCE};
 use crate::model::{App, Result, World};
-use crate::rules::plan::Rehearsal;
+use crate::rules::plan::Preview;
 use crate::state::Hub;
 
 /// `after` is the hub's world with `app` deployed.
 pub async fn live(hub: &Hub, after: &World, app: &App) -> Result<Plan> {
     let before = hub.state.world();
-    let rehearsal = Rehearsal { before: &before, after, app };
+    let preview = Preview { before: &before, after, app };
     let tenant = after.tenant(app.id.tenant.as_str())?.tenant.id;
-    let (mut clusters, mut requests) = (rehearsal.clusters(), Vec::new());
+    let (mut clusters, mut requests) = (preview.clusters(), Vec::new());
     for plan in &mut clusters {
         if app.spec.claim().is_some_and(|claim| claim.module().is_some()) {
             let message = "OpenTofu makes its own plan when the cluster runs it; a bound app \
@@ -24,7 +24,7 @@ pub async fn live(hub: &Hub, after: &World, app: &App) -> Result<Plan> {
         } else if requests.len() == AT_ONCE {
             plan.message = format!("a plan asks only the first {AT_ONCE} clusters that are online");
         } else {
-            let request = AppRequest::Plan(rehearsal.candidate(&hub.keys, &plan.cluster));
+            let request = AppRequest::Plan(preview.candidate(&hub.keys, &plan.cluster));
             let request = Request::App { app: app.id.clone(), tenant, request };
             requests.push((plan.cluster.clone(), request));
         }
@@ -41,5 +41,5 @@ pub async fn live(hub: &Hub, after: &World, app: &App) -> Result<Plan> {
             Err(error) => plan.message = ask::reason(&cluster, &error),
         }
     }
-    Ok(Plan { clusters, quota: rehearsal.quota() })
+    Ok(Plan { clusters, quota: preview.quota() })
 }

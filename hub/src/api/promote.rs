@@ -13,11 +13,11 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::HubState;
-use super::apps::{Manner, id, submit};
+use super::apps::{DeployOptions, id, submit};
 use super::extract::{Path, Query};
 use crate::model::{Actor, Draft, Result};
 use crate::rules::apps;
-use crate::rules::placement::Outlook;
+use crate::rules::placement::FleetStatus;
 use crate::state::Hub;
 
 pub fn routes() -> OpenApiRouter<Arc<Hub>> {
@@ -63,13 +63,13 @@ async fn promote_app(
 ) -> Result<(StatusCode, Json<Deployment>)> {
     let from = id(&hub.state.world(), &tenant, &env, &app)?;
     hub.record_outcome(&from).await;
-    let promote = |draft: &mut Draft, outlook: &Outlook| {
-        let deployed = apps::promote(draft, &hub.keys, outlook, (&from, revision), &to)?;
+    let promote = |draft: &mut Draft, fleet_status: &FleetStatus| {
+        let deployed = apps::promote(draft, &hub.keys, fleet_status, (&from, revision), &to)?;
         if !force {
             let origin = draft.app(&from)?;
             hub.fleet.view(draft, |view| view.check_promotable(&origin))?;
         }
         Ok(deployed)
     };
-    submit(&hub, actor, Manner::of(dry_run, force), promote).await
+    submit(&hub, actor, DeployOptions::of(dry_run, force), promote).await
 }

@@ -15,13 +15,13 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::HubState;
-use super::apps::{DeployQuery, InEnv, Manner, id, submit};
+use super::apps::{DeployOptions, DeployQuery, InEnv, id, submit};
 use super::extract::{Path, Query, RawBody};
 use super::filter::{AnyOf, Fragment};
 use super::page::{Listing, Paging, Sifted, app_cursor};
 use crate::model::{Actor, App, Caller, Draft, Object, Result, World};
 use crate::rules::gitops::ownership;
-use crate::rules::placement::Outlook;
+use crate::rules::placement::FleetStatus;
 use crate::rules::{apps, resources};
 use crate::state::Hub;
 
@@ -54,10 +54,10 @@ async fn claim_resource(
     RawBody(document): RawBody,
 ) -> Result<(StatusCode, Json<Deployment>)> {
     let file = resources::read(&document)?;
-    let claim = |draft: &mut Draft, outlook: &Outlook| {
-        resources::submit(draft, &hub.keys, outlook, (&tenant, &env), &file)
+    let claim = |draft: &mut Draft, fleet_status: &FleetStatus| {
+        resources::submit(draft, &hub.keys, fleet_status, (&tenant, &env), &file)
     };
-    submit(&hub, actor, Manner::of(dry_run, force), claim).await
+    submit(&hub, actor, DeployOptions::of(dry_run, force), claim).await
 }
 
 #[derive(Default, Deserialize, IntoParams)]

@@ -15,13 +15,13 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::HubState;
-use super::apps::{DeployQuery, InEnv, Manner, id, submit};
+use super::apps::{DeployOptions, DeployQuery, InEnv, id, submit};
 use super::extract::{self, Path, Query, RawBody};
 use super::lists::apps::show;
 use crate::model::{Actor, App, Draft, Ending, Object, Result, Revision, World};
-use crate::rules::apps::History;
+use crate::rules::apps::RevisionHistory;
 use crate::rules::gitops::ownership;
-use crate::rules::placement::Outlook;
+use crate::rules::placement::FleetStatus;
 use crate::rules::rollouts;
 use crate::state::Hub;
 
@@ -62,8 +62,9 @@ async fn resume_rollout(
     Path((tenant, app)): Path<(String, AppName)>,
     Query(InEnv { env }): Query<InEnv>,
 ) -> Result<Json<AppView>> {
-    let outlook = hub.outlook();
-    let resume = |draft: &mut Draft, id: &AppId| rollouts::resume(draft, &hub.keys, &outlook, id);
+    let fleet_status = hub.fleet_status();
+    let resume =
+        |draft: &mut Draft, id: &AppId| rollouts::resume(draft, &hub.keys, &fleet_status, id);
     steer(&hub, actor, &(tenant, app), &env, resume).await
 }
 
@@ -118,9 +119,9 @@ impl Past {
         Ok(Self { app, revisions, endings, running })
     }
 
-    pub fn history<'a>(&'a self, hub: &'a Hub) -> History<'a> {
+    pub fn history<'a>(&'a self, hub: &'a Hub) -> RevisionHistory<'a> {
         let Self { app, revisions, endings, running } = self;
-        History { keys: &hub.keys, app, revisions, endings, running }
+        RevisionHistory { keys: &hub.keys, app, revisions, endings, running }
     }
 }
 
@@ -194,9 +195,10 @@ async fn roll_back_app(
         hub.state.preview(|draft| ownership::note_edit(draft, &app, force || dry_run))?;
         Err(no_target)
     })?;
-    let roll_back =
-        |draft: &mut Draft, outlook: &Outlook| history.roll_back(draft, outlook, target);
+    let roll_back = |draft: &mut Draft, fleet_status: &FleetStatus| {
+        history.roll_back(draft, fleet_status, target)
+    };
     let (status, Json(deployment)) =
-        submit(&hub, actor, Manner::of(dry_run, force), roll_back).await?;
+        submit(&hub, actor, DeployOptions::of(dry_run, force), roll_back).await?;
     Ok((status, Json(RollbackDeployment { restores: target.number, deployment })))
 }

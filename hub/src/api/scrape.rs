@@ -10,7 +10,7 @@ use utoipa_axum::routes;
 
 use super::HubState;
 use crate::state::Hub;
-use crate::state::metrics::{self, Census};
+use crate::state::metrics::{self, FleetGauges};
 
 pub fn routes() -> OpenApiRouter<Arc<Hub>> {
     OpenApiRouter::new().routes(routes!(get_metrics))
@@ -22,8 +22,8 @@ pub fn routes() -> OpenApiRouter<Arc<Hub>> {
     responses((status = OK, body = String, content_type = "application/openmetrics-text")),
 )]
 async fn get_metrics(State(hub): HubState) -> impl IntoResponse {
-    static CENSUS: LazyLock<Census> = LazyLock::new(Census::default);
+    static GAUGES: LazyLock<FleetGauges> = LazyLock::new(FleetGauges::default);
 
     let media_type = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-    ([(CONTENT_TYPE, media_type)], metrics::render(&*CENSUS.take(hub).await))
+    ([(CONTENT_TYPE, media_type)], metrics::render(&*GAUGES.take(hub).await))
 }

@@ -12,7 +12,7 @@ use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
 use axum_server::{Handle, from_tcp};
 use tokio::time::{sleep, timeout};
 
-use super::Gate;
+use super::Middleware;
 use crate::model::settings::TlsFiles;
 
 /// How long a connection may take over a request's head, or lie idle before it.
@@ -68,7 +68,7 @@ fn cannot_load(TlsFiles { certificate, key }: &TlsFiles) -> String {
 pub async fn serve(
     listener: TcpListener,
     tls: Option<Tls>,
-    gate: &Arc<Gate>,
+    middleware: &Arc<Middleware>,
     stop: impl Future<Output = ()>,
     grace: Duration,
 ) -> io::Result<()> {
@@ -80,7 +80,7 @@ pub async fn serve(
     let mut server =
         from_tcp(listener)?.handle(handle.clone()).first_request_timeout(HEAD_DEADLINE);
     server.http_builder().http1().header_read_timeout(HEAD_DEADLINE);
-    let router = super::router(super::routes(), gate);
+    let router = super::router(super::routes(), middleware);
     let service = router.into_make_service_with_connect_info::<SocketAddr>();
 
     let serving = async {
@@ -99,8 +99,8 @@ pub async fn serve(
     let ended = tokio::select! {
         ended = serving => ended,
         never = stopping => match never {},
-        never = Box::pin(gate.run()) => match never {},
+        never = Box::pin(middleware.run()) => match never {},
     };
-    let _ = timeout(grace, gate.flush()).await;
+    let _ = timeout(grace, middleware.flush()).await;
     ended
 }

@@ -7,7 +7,7 @@ use nomadpaas_shared::api::sign_in::{IssuedToken, SignInOptions, TokenRequest};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::Gate;
+use super::Middleware;
 use super::extract::Body;
 use crate::model::{Refusal, Result};
 use crate::state::Hub;
@@ -18,8 +18,10 @@ pub fn routes() -> OpenApiRouter<Arc<Hub>> {
 
 /// Find where a browser signs in
 #[utoipa::path(get, path = "/auth/oidc", tag = "sign-in", security(()), responses((status = OK, body = SignInOptions)))]
-async fn get_sign_in_options(Extension(gate): Extension<Arc<Gate>>) -> Result<Json<SignInOptions>> {
-    let authorization_url = match gate.authenticator.load().code_flow() {
+async fn get_sign_in_options(
+    Extension(middleware): Extension<Arc<Middleware>>,
+) -> Result<Json<SignInOptions>> {
+    let authorization_url = match middleware.authenticator.load().code_flow() {
         Some(flow) => Some(flow.authorization_url().await?.into()),
         None => None,
     };
@@ -38,11 +40,11 @@ async fn get_sign_in_options(Extension(gate): Extension<Arc<Gate>>) -> Result<Js
     responses((status = OK, body = IssuedToken)),
 )]
 async fn redeem_grant(
-    Extension(gate): Extension<Arc<Gate>>,
+    Extension(middleware): Extension<Arc<Middleware>>,
     Body(request): Body<TokenRequest>,
 ) -> Result<Json<IssuedToken>> {
     let unset = || Refusal::NotFound.because("this hub has no oidc.clientId; use an API key");
-    let authenticator = gate.authenticator.load();
+    let authenticator = middleware.authenticator.load();
     let flow = authenticator.code_flow().ok_or_else(unset)?;
-    flow.redeem(&gate.hub.state, &request).await.map(Json)
+    flow.redeem(&middleware.hub.state, &request).await.map(Json)
 }

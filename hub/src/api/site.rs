@@ -97,9 +97,9 @@ async fn accept_override(
     let site = hub.state.world().cluster(&cluster)?.name.clone();
     let proposal: Proposal = ask_site(&hub, &cluster, SiteRequest::Proposal(app.clone())).await?;
     let manifest = overrides::read(&hub.keys, &site, &app, &proposal.document)?;
-    let outlook = hub.outlook();
+    let fleet_status = hub.fleet_status();
     let accept = |draft: &mut Draft| {
-        overrides::accept(draft, &hub.keys, &outlook, (&site, &app), &proposal, &manifest)
+        overrides::accept(draft, &hub.keys, &fleet_status, (&site, &app), &proposal, &manifest)
     };
     let version = hub.state.change(actor, accept).await?;
 

@@ -12,7 +12,7 @@ use axum::response::Response;
 use tracing::Instrument;
 use uuid::Uuid;
 
-use super::Gate;
+use super::Middleware;
 use crate::model::Origin;
 use crate::model::settings::api::Network;
 use crate::state::metrics;
@@ -20,12 +20,12 @@ use crate::state::metrics;
 pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 
 pub async fn trace(
-    State(gate): State<Arc<Gate>>,
+    State(middleware): State<Arc<Middleware>>,
     ConnectInfo(peer): ConnectInfo<SocketAddr>,
     mut request: Request,
     next: Next,
 ) -> Response {
-    let address = client(peer.ip(), request.headers(), &gate.settings.load().trusted_proxies);
+    let address = client(peer.ip(), request.headers(), &middleware.settings.load().trusted_proxies);
     let request_id = offered_id(request.headers()).unwrap_or_else(|| Uuid::new_v4().to_string());
     let header = HeaderValue::from_str(&request_id).expect("an id is plain ASCII");
     let span = tracing::error_span!("request", request_id);

@@ -1,6 +1,6 @@
 //! Rebuilding a lost store from the fleet.
 //!
-//! Every hub takes back what its agents hold and it lacks. So this runs an ordinary hub on the
+//! Every hub recovers what its agents hold and it lacks. So this runs an ordinary hub on the
 //! lost one's key, until nothing more comes in, and then gives an account of it.
 
 use std::collections::BTreeSet;

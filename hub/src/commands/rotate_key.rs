@@ -14,7 +14,7 @@ use crate::model::{Actor, Draft, Keys, Member, World};
 use crate::rules::{authority, members, rekey};
 use crate::state::config::Config;
 use crate::state::data_dir::{self, DataDir};
-use crate::state::reseal::{check_file, follow};
+use crate::state::master_key::{check_file, follow};
 use crate::state::{Head, Roster, State};
 
 /// A new secret's first CA is this far past the current one. A store that was restored may have
@@ -72,8 +72,8 @@ pub async fn rotate_key(config: &Config, review: &Review) -> anyhow::Result<Stri
     check_file(&world, &keys).with_context(cannot_use)?;
     let revoked = review.decide(&world)?;
     if !revoked.is_empty() {
-        let expel = |draft: &mut Draft| members::expel(draft, &revoked);
-        state.update(expel).await?;
+        let revoke_all = |draft: &mut Draft| members::revoke_all(draft, &revoked);
+        state.update(revoke_all).await?;
     }
     if let Some(agents) = rekey::list_outdated(&state.world()) {
         bail!(

@@ -19,9 +19,9 @@ use tokio::time::{Instant, sleep, timeout};
 use super::Controller;
 use crate::model::{About, App, AppKind, Cluster, Draft, Ending, EventKind, Result};
 use crate::rules::readiness::Readiness;
-use crate::rules::{clusters, removals, volumes};
+use crate::rules::{clusters, tombstones, volumes};
 use crate::state::State;
-use crate::state::fleet::agenda::Agenda;
+use crate::state::fleet::worklist::Worklist;
 use crate::state::fleet::{Fleet, Presences, View};
 
 /// Silence sends no report, so the monitor also looks this often.
@@ -57,14 +57,14 @@ pub struct Monitor<'a> {
     fleet: &'a Fleet,
     reports: watch::Receiver<Presences>,
     announced: Announced,
-    agenda: Agenda,
+    worklist: Worklist,
     rest: Duration,
 }
 
 impl<'a> Monitor<'a> {
     pub fn new(state: &'a State, fleet: &'a Fleet) -> Self {
         let (reports, announced) = (fleet.watch(), fleet.view(&state.world(), Announced::at_start));
-        Self { state, fleet, reports, announced, agenda: Agenda::default(), rest: BATCH }
+        Self { state, fleet, reports, announced, worklist: Worklist::default(), rest: BATCH }
     }
 }
 
@@ -80,26 +80,30 @@ impl Controller for Monitor<'_> {
         let (began, world) = (Instant::now(), self.state.world());
         let presences = self.reports.borrow_and_update().clone();
         let view = self.fleet.view_of(&world, &presences);
-        self.agenda.catch_up(view);
-        let findings = look(view, &mut self.agenda, &mut self.announced).await;
+        self.worklist.catch_up(view);
+        let findings = observe(view, &mut self.worklist, &mut self.announced).await;
         self.rest = (began.elapsed() * REST).clamp(BATCH, LONGEST_REST);
         for findings in findings.chunks(FINDINGS_PER_COMMIT) {
             let stored = self.state.update(|draft| findings.iter().for_each(|it| it.record(draft)));
             stored.await.inspect_err(|_| {
-                self.agenda.clusters.extend(world.clusters.keys().cloned());
-                self.agenda.apps.extend(world.apps.keys().cloned());
+                self.worklist.clusters.extend(world.clusters.keys().cloned());
+                self.worklist.apps.extend(world.apps.keys().cloned());
             })?;
         }
         Ok(())
     }
 }
 
-async fn look(view: View<'_>, agenda: &mut Agenda, announced: &mut Announced) -> Vec<Finding> {
+async fn observe(
+    view: View<'_>,
+    worklist: &mut Worklist,
+    announced: &mut Announced,
+) -> Vec<Finding> {
     // A volume leaves the inventory no later than its removal is confirmed.
     let mut findings: Vec<_> =
-        agenda.clusters.iter().filter_map(|it| inventory(view, it)).collect();
-    findings.extend(agenda.removals.iter().filter_map(|key| confirmations(view, key)));
-    for name in mem::take(&mut agenda.clusters) {
+        worklist.clusters.iter().filter_map(|it| inventory(view, it)).collect();
+    findings.extend(worklist.removals.iter().filter_map(|key| confirmations(view, key)));
+    for name in mem::take(&mut worklist.clusters) {
         let Some(cluster) = view.world.clusters.get(&name) else {
             announced.clusters.remove(&name);
             announced.unsettled.remove(&name);
@@ -115,11 +119,11 @@ async fn look(view: View<'_>, agenda: &mut Agenda, announced: &mut Announced) ->
         }
         // Only from here does time alone change a cluster's state.
         if state == ClusterState::Degraded {
-            agenda.clusters.insert(name);
+            worklist.clusters.insert(name);
         }
     }
 
-    for id in mem::take(&mut agenda.apps) {
+    for id in mem::take(&mut worklist.apps) {
         let Some(app) = view.world.apps.get(&id) else {
             announced.apps.remove(&id);
             continue;
@@ -160,7 +164,7 @@ impl Finding {
             Self::Inventory(cluster, inventory) => {
                 volumes::report(draft, cluster, inventory.as_ref());
             }
-            Self::Removed(key, clusters) => removals::confirm(draft, key, clusters),
+            Self::Removed(key, clusters) => tombstones::confirm(draft, key, clusters),
             Self::Cluster(name, state, message) => {
                 draft.event(EventKind::ClusterState(*state), About::Cluster(name), message);
             }

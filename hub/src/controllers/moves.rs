@@ -12,7 +12,7 @@ use crate::rules::moves::mover::Mover;
 use crate::rules::readiness::Readiness;
 use crate::state::State;
 use crate::state::fleet::Fleet;
-use crate::state::fleet::moves::Reports;
+use crate::state::fleet::moves::LiveReports;
 
 /// Little beside the time that an app takes to start.
 const TICK: Duration = Duration::from_secs(1);
@@ -34,7 +34,7 @@ impl Controller for Moves<'_> {
 
     async fn reconcile(&mut self, readiness: Readiness) -> Result<()> {
         let (world, strategy) = (self.state.world(), *self.strategy.load());
-        let reports = Reports::on(self.fleet, &world, strategy);
+        let reports = LiveReports::on(self.fleet, &world, strategy);
         let Some(round) = self.mover.round(&world, &reports, readiness) else { return Ok(()) };
         let played = self.state.change(Actor::hub(), |draft| {
             let before = World::clone(draft);
@@ -42,7 +42,7 @@ impl Controller for Moves<'_> {
                 &round,
                 draft,
                 self.keys,
-                &Reports::on(self.fleet, &before, strategy),
+                &LiveReports::on(self.fleet, &before, strategy),
             ))
         });
         let visits = played.await?;

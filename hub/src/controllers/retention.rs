@@ -14,7 +14,7 @@ use uuid::Uuid;
 
 use super::Controller;
 use crate::model::settings::ApiSettings;
-use crate::model::{Result, Shelf, World};
+use crate::model::{EventIndex, Result, World};
 use crate::rules::readiness::Readiness;
 use crate::rules::{journal, retention};
 use crate::state::State;
@@ -83,7 +83,7 @@ impl<'a> Retention<'a> {
         let world = self.state.world();
         for cluster in journal::heard_since(&world, &self.trimmed) {
             let surplus = journal::surplus(&cluster, AGENTS_EVENTS);
-            self.state.trim_events(&Shelf::Cluster(cluster), surplus).await?;
+            self.state.trim_events(&EventIndex::Cluster(cluster), surplus).await?;
         }
         self.trimmed = world;
         Ok(())

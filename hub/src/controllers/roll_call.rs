@@ -48,7 +48,7 @@ impl Controller for RollCall<'_> {
             return Ok(());
         }
         self.first_heard = None;
-        let absent = self.fleet.outlook(&world, Strategy::default()).absent(&world);
+        let absent = self.fleet.fleet_status(&world, Strategy::default()).absent(&world);
         self.state.update(|draft| roll_call::end(draft, absent)).await
     }
 }

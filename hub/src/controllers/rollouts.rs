@@ -15,7 +15,7 @@ use super::Controller;
 use crate::model::{App, Draft, Keys, Result, World, rollout};
 use crate::rules::readiness::Readiness;
 use crate::rules::rollouts;
-use crate::rules::rollouts::gate::{Sight, Sights, witnesses};
+use crate::rules::rollouts::gate::{ClusterObservation, Observation, witnesses};
 use crate::rules::rollouts::soak::SoakClock;
 use crate::state::State;
 use crate::state::fleet::{Fleet, View};
@@ -68,10 +68,11 @@ impl Controller for Rollouts<'_> {
             let (rollout, revision) = (app.underway()?, (app.id.clone(), app.version.content));
             let (mut phases, mut clock) = (before.remove(&revision))
                 .unwrap_or_else(|| (Phases::new(), SoakClock::new(rollout)));
-            let sights = self.fleet.view(&world, |view| look(view, &world, app, &mut phases));
-            let soaked = clock.tick(rollout, &sights, watched, self.pause + MAX_DELAY);
+            let observation =
+                self.fleet.view(&world, |view| observe(view, &world, app, &mut phases));
+            let soaked = clock.tick(rollout, &observation, watched, self.pause + MAX_DELAY);
             self.seen.insert(revision, (phases, clock));
-            Some((app, Sights { watched, soaked, ..sights }))
+            Some((app, Observation { watched, soaked, ..observation }))
         });
         let observed: Vec<_> = observed.collect();
         self.pause = TICK.max(begun.elapsed() * REST);
@@ -79,10 +80,10 @@ impl Controller for Rollouts<'_> {
             return Ok(());
         }
         let advance = |draft: &mut Draft| {
-            for (app, sights) in &observed {
+            for (app, observation) in &observed {
                 // An observation says nothing of a record that has changed since.
                 if draft.apps.get(&app.id).is_some_and(|now| Arc::ptr_eq(now, app)) {
-                    rollouts::advance(draft, self.keys, app, sights);
+                    rollouts::advance(draft, self.keys, app, observation);
                 }
             }
         };
@@ -92,11 +93,11 @@ impl Controller for Rollouts<'_> {
 
 fn is_watched(app: &App) -> bool {
     let state = app.underway().map(|rollout| &rollout.state);
-    !app.deleting && matches!(state, Some(rollout::State::Running | rollout::State::TakenBack))
+    !app.deleting && matches!(state, Some(rollout::State::Running | rollout::State::Recovered))
 }
 
-fn look(view: View<'_>, world: &World, app: &App, phases: &mut Phases) -> Sights {
-    let Some(rollout) = app.underway() else { return Sights::default() };
+fn observe(view: View<'_>, world: &World, app: &App, phases: &mut Phases) -> Observation {
+    let Some(rollout) = app.underway() else { return Observation::default() };
     let (key, placement) = (ObjectKey::App(app.id.clone()), world.placement(app));
     let members: BTreeSet<_> = rollout.waves_begun().flat_map(|wave| &wave.clusters).collect();
     let members = members.into_iter().filter(|name| placement.stays_on(name));
@@ -107,12 +108,12 @@ fn look(view: View<'_>, world: &World, app: &App, phases: &mut Phases) -> Sights
             *since = Instant::now();
         }
         let condition = Condition::new(status.phase, status.message);
-        Some((name.clone(), Sight { condition, lasted: since.elapsed() }))
+        Some((name.clone(), ClusterObservation { condition, lasted: since.elapsed() }))
     });
     let clusters = clusters.collect();
     // Every cluster has the tenant, so this asks whether a writer reports.
     let tenant = ObjectKey::Tenant(app.id.tenant.clone());
     let is_in_touch = (witnesses(world, app, rollout).filter_map(|name| world.clusters.get(name)))
         .any(|cluster| view.status(cluster, &tenant).is_some());
-    Sights { clusters, is_in_touch, ..Sights::default() }
+    Observation { clusters, is_in_touch, ..Observation::default() }
 }

@@ -13,7 +13,7 @@ use tokio::time::{Instant, timeout};
 use crate::link::replicas::Purpose;
 use crate::model::{Refusal, Result};
 use crate::state::Hub;
-use crate::state::fleet::line::Line;
+use crate::state::fleet::route::AgentRoute;
 
 /// An agent gives each call to its own servers 10 s, and an answer takes a few calls.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -40,10 +40,10 @@ pub async fn open<T: DeserializeOwned>(
     let refuse = |refusal: Refusal, reason: &str| {
         refusal.because(format!("the cluster {}: {reason}", cluster.name))
     };
-    let line = (hub.fleet.line_to_writer(&cluster))
+    let route = (hub.fleet.route_to_writer(&cluster))
         .ok_or_else(|| refuse(Refusal::Unavailable, NOT_CONNECTED))?;
     let exchange = async {
-        let (send, receive) = line.open_bi().await?;
+        let (send, receive) = route.open_bi().await?;
         let (mut writer, mut reader) = (Writer::new(send), Reader::new(receive));
         writer.send(request).await?;
         anyhow::Ok((reader.receive::<Answer<T>>().await?, (writer, reader)))
@@ -81,7 +81,11 @@ pub async fn each<T: DeserializeOwned>(
 }
 
 pub fn is_connected(hub: &Hub, cluster: &ClusterName) -> bool {
-    hub.state.world().clusters.get(cluster).is_some_and(|it| hub.fleet.line_to_writer(it).is_some())
+    hub.state
+        .world()
+        .clusters
+        .get(cluster)
+        .is_some_and(|it| hub.fleet.route_to_writer(it).is_some())
 }
 
 /// What went wrong, for a place that names the cluster already.
@@ -90,7 +94,7 @@ pub fn reason(cluster: &ClusterName, error: &crate::model::Error) -> String {
     text.strip_prefix(&format!("the cluster {cluster}: ")).unwrap_or(&text).to_owned()
 }
 
-impl Line {
+impl AgentRoute {
     /// A stream whose other end is the agent's.
     pub async fn open_bi(&self) -> io::Result<(SendStream, RecvStream)> {
         match self {

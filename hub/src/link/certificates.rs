@@ -9,21 +9,21 @@ use nomadpaas_shared::tls::Epoch;
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 
-use crate::model::{Authority, Term};
+use crate::model::{Authority, Validity};
 use crate::state::State;
 
 /// Anyone may ask for any epoch, and a fleet is on two or three.
-const MAX_HELD: usize = 16;
+const MAX_CACHED: usize = 16;
 
 pub struct Certificates {
     authority: Authority,
     state: State,
-    held: Mutex<BTreeMap<Epoch, (Term, Arc<CertifiedKey>)>>,
+    cached: Mutex<BTreeMap<Epoch, (Validity, Arc<CertifiedKey>)>>,
 }
 
 impl Certificates {
     pub fn new(authority: Authority, state: State) -> Self {
-        Self { authority, state, held: Mutex::default() }
+        Self { authority, state, cached: Mutex::default() }
     }
 }
 
@@ -33,21 +33,21 @@ impl ResolvesServerCert for Certificates {
     fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
         let epoch = Epoch::of_hub_name(hello.server_name()?)?;
         let (now, lifetime) = (Utc::now(), self.state.world().trust().lifetime);
-        let mut held = self.held.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((term, chain)) = held.get(&epoch)
-            && !term.due_in(now, lifetime).is_zero()
+        let mut cached = self.cached.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((validity, chain)) = cached.get(&epoch)
+            && !validity.due_in(now, lifetime).is_zero()
         {
             return Some(Arc::clone(chain));
         }
-        let term = Term::starting(now, lifetime);
-        let issued = self.authority.issue_to_hub(epoch, term).inspect_err(|error| {
+        let validity = Validity::starting(now, lifetime);
+        let issued = self.authority.issue_to_hub(epoch, validity).inspect_err(|error| {
             tracing::error!("cannot issue the hub's certificate at {now}: {error:#}");
         });
         let chain = Arc::new(issued.ok()?);
-        if held.len() >= MAX_HELD {
-            held.clear();
+        if cached.len() >= MAX_CACHED {
+            cached.clear();
         }
-        held.insert(epoch, (term, Arc::clone(&chain)));
+        cached.insert(epoch, (validity, Arc::clone(&chain)));
         Some(chain)
     }
 }

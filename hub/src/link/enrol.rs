@@ -30,16 +30,16 @@ async fn admit(hub: &Hub, enrol: &Enrol) -> anyhow::Result<Admission> {
     let Enrol { secret, node, request, capability } = enrol;
     let key = RequestedKey::parse(&request.0).context("the signing request is not valid")?;
     let enrolled = hub.state.change(Actor::named("agent"), |draft| {
-        let pass = enrolment::enrol(draft, secret, node, key.pin())?;
-        rekey::note_release(draft, &pass.agent, *capability).map(|()| pass)
+        let cert = enrolment::enrol(draft, secret, node, key.pin())?;
+        rekey::note_release(draft, &cert.agent, *capability).map(|()| cert)
     });
     match enrolled.await {
-        Ok(pass) => {
-            let mut credentials = hub.keys.credentials(&pass.agent.cluster);
+        Ok(cert) => {
+            let mut credentials = hub.keys.credentials(&cert.agent.cluster);
             // Only a writer reports a count of nodes.
-            let cluster = hub.state.world().clusters.get(&pass.agent.cluster).cloned();
+            let cluster = hub.state.world().clusters.get(&cert.agent.cluster).cloned();
             credentials.is_bound = cluster.is_some_and(|it| it.nodes.is_some());
-            Ok(Admission::Granted(hub.keys.authority.issue_to_agent(&pass, &key)?, credentials))
+            Ok(Admission::Granted(hub.keys.authority.issue_to_agent(&cert, &key)?, credentials))
         }
         // With no answer, the agent tries again.
         Err(error) if error.is_retryable() => Err(error.into()),

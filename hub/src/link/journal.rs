@@ -16,9 +16,9 @@ use crate::rules::journal;
 use crate::state::Hub;
 
 /// What an agent may add to the log, however often it reconnects. Past it, its events wait.
-pub struct Allowance(DefaultKeyedRateLimiter<Pin>);
+pub struct EventLimiter(DefaultKeyedRateLimiter<Pin>);
 
-impl Allowance {
+impl EventLimiter {
     const PER_SECOND: NonZeroU32 = NonZeroU32::new(2).expect("it is not zero");
 
     /// A full journal.
@@ -39,7 +39,7 @@ impl Allowance {
 
 pub async fn draw(
     hub: &Hub,
-    allowance: &Allowance,
+    limiter: &EventLimiter,
     agent: &AgentId,
     (asks, answers): &mut Stream,
 ) -> anyhow::Result<Infallible> {
@@ -47,7 +47,7 @@ pub async fn draw(
         let marks = journal::marks(&hub.state.world(), agent);
         asks.send(&marks).await?;
         let entries: Vec<Entry> = answers.receive().await?;
-        allowance.spend(agent, entries.len()).await?;
+        limiter.spend(agent, entries.len()).await?;
         let taken = hub.state.change(Actor::named(agent.actor()), |draft| {
             journal::take(draft, agent, &marks, &entries);
             Ok(())
@@ -74,12 +74,12 @@ mod tests {
             node: "n1".parse().unwrap(),
             key: Pin::of_public_key(key),
         };
-        let allowance = Allowance::new();
-        let batch = |key: &[u8]| allowance.spend(&agent(key), MAX_BATCH as usize).now_or_never();
+        let limiter = EventLimiter::new();
+        let batch = |key: &[u8]| limiter.spend(&agent(key), MAX_BATCH as usize).now_or_never();
 
         let taken = (0..100).take_while(|_| batch(b"loud").is_some()).count();
 
-        assert_eq!(taken * MAX_BATCH as usize, Allowance::AT_ONCE.get() as usize);
+        assert_eq!(taken * MAX_BATCH as usize, EventLimiter::AT_ONCE.get() as usize);
         assert!(matches!(batch(b"quiet"), Some(Ok(()))));
     }
 }

@@ -7,7 +7,7 @@ use quinn::Connection;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Stream;
-use crate::model::{Actor, AgentId, Pass};
+use crate::model::{Actor, AgentCert, AgentId};
 use crate::rules::members;
 use crate::state::Hub;
 
@@ -19,15 +19,15 @@ const ECHO: Duration = Duration::from_secs(2);
 pub async fn serve(
     hub: &Hub,
     connection: &Connection,
-    pass: &Pass,
+    cert: &AgentCert,
     (answers, _): &mut Stream,
 ) -> anyhow::Result<()> {
-    let farewell = if is_in_use(hub, &pass.agent).await {
+    let farewell = if is_in_use(hub, &cert.agent).await {
         Farewell::InUse
     } else {
-        let departed = hub.state.change(Actor::named(pass.agent.actor()), |draft| {
-            members::check_issuer(draft, hub.keys.authority.base(), pass)?;
-            members::depart(draft, pass)
+        let departed = hub.state.change(Actor::named(cert.agent.actor()), |draft| {
+            members::check_issuer(draft, hub.keys.authority.base(), cert)?;
+            members::depart(draft, cert)
         });
         departed.await?;
         Farewell::Revoked

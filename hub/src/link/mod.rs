@@ -9,11 +9,11 @@ mod endpoint;
 mod enrol;
 mod journal;
 mod leave;
-mod pace;
 pub mod replicas;
 pub mod signer;
 mod streams;
 pub mod sync;
+mod throttle;
 mod trust;
 
 use std::convert::Infallible;
@@ -29,20 +29,20 @@ use tokio::task::JoinSet;
 use tokio::time::sleep;
 use tracing::Instrument;
 
-use crate::model::{Actor, Draft, Error, Pass};
+use crate::model::{Actor, AgentCert, Draft, Error};
 use crate::rules::recovery::carrier::{Payload, Unreadable};
-use crate::rules::recovery::memento::{self, Memento};
-use crate::rules::recovery::readmit;
+use crate::rules::recovery::cluster;
+use crate::rules::recovery::recovery_data::{self, RecoveryData};
 use crate::rules::{members, rekey};
 use crate::state::Hub;
 use crate::state::fleet::Instance;
-use crate::state::fleet::line::Line;
+use crate::state::fleet::route::AgentRoute;
 use admission::Admission;
 use dispatch::Dispatcher;
-use journal::Allowance;
+use journal::EventLimiter;
 use signer::Signer;
 use streams::{Greeting, Stream, Streams, Visit};
-use trust::Keeper;
+use trust::CredentialSync;
 
 pub use endpoint::bind;
 
@@ -56,7 +56,7 @@ struct Common {
     admission: Admission,
     dispatcher: Dispatcher,
     signer: Signer,
-    allowance: Allowance,
+    limiter: EventLimiter,
 }
 
 /// Serves agents until the endpoint is closed.
@@ -65,7 +65,7 @@ pub async fn serve(hub: &Arc<Hub>, endpoint: &Endpoint) {
         admission: Admission::new(),
         dispatcher: Dispatcher::default(),
         signer: Signer::default(),
-        allowance: Allowance::new(),
+        limiter: EventLimiter::new(),
     });
     let mut tasks = JoinSet::new();
     tasks.spawn({
@@ -93,7 +93,7 @@ async fn accept(hub: Arc<Hub>, common: Arc<Common>, incoming: Box<Incoming>) {
         Ok(connection) => connection,
         Err(error) => return tracing::debug!(%from, "a handshake failed: {error:#}"),
     };
-    let Some(pass) = identify(&connection) else {
+    let Some(cert) = identify(&connection) else {
         if replicas::is_peer(&hub, &connection) {
             return Box::pin(replicas::serve(&hub, &connection)).await;
         }
@@ -106,25 +106,25 @@ async fn accept(hub: Arc<Hub>, common: Arc<Common>, incoming: Box<Incoming>) {
         }
         return;
     };
-    let agent = &pass.agent;
+    let agent = &cert.agent;
     let span = tracing::info_span!("agent", cluster = %agent.cluster, node = %agent.node);
-    attend(&hub, &common, &connection, &pass).instrument(span).await;
+    attend(&hub, &common, &connection, &cert).instrument(span).await;
 }
 
-async fn attend(hub: &Hub, common: &Common, connection: &Connection, pass: &Pass) {
+async fn attend(hub: &Hub, common: &Common, connection: &Connection, cert: &AgentCert) {
     let greeted = async {
-        common.admission.connection(&pass.agent)?;
+        common.admission.connection(&cert.agent)?;
         Streams::accept(connection).await
     };
     match Box::pin(greeted).await {
         // The streams outlive the connection, or the agent might see them end and never learn why.
         Ok(Visit::Stay(stay)) => {
             let (greeting, mut streams) = *stay;
-            let Err(error) = converse(hub, common, connection, pass, greeting, &mut streams).await;
+            let Err(error) = converse(hub, common, connection, cert, greeting, &mut streams).await;
             hang_up(connection, &error);
         }
         Ok(Visit::Leave(mut stream)) => {
-            if let Err(error) = Box::pin(leave::serve(hub, connection, pass, &mut stream)).await {
+            if let Err(error) = Box::pin(leave::serve(hub, connection, cert, &mut stream)).await {
                 hang_up(connection, &error);
             }
         }
@@ -139,31 +139,32 @@ fn hang_up(connection: &Connection, error: &anyhow::Error) {
     connection.close(code.into(), error.to_string().as_bytes());
 }
 
-fn identify(connection: &Connection) -> Option<Pass> {
+fn identify(connection: &Connection) -> Option<AgentCert> {
     let chain = connection.peer_identity()?.downcast::<Vec<CertificateDer<'static>>>().ok()?;
-    Pass::of_certificate(chain.first()?)
+    AgentCert::of_certificate(chain.first()?)
 }
 
 async fn converse(
     hub: &Hub,
-    Common { dispatcher, signer, allowance, .. }: &Common,
+    Common { dispatcher, signer, limiter, .. }: &Common,
     connection: &Connection,
-    pass: &Pass,
-    Greeting { hello, memento }: Greeting,
+    cert: &AgentCert,
+    Greeting { hello, recovery_data }: Greeting,
     Streams { sync: (commands, replies), reports, trust: stream, events }: &mut Streams,
 ) -> anyhow::Result<Infallible> {
-    let agent = &pass.agent;
-    let memento = memento.map(|sealed| Memento::open(&hub.keys, Memento::OWNER, &sealed));
-    let keeps_newer = memento == Some(Err(Unreadable::Newer));
-    let memento = memento.and_then(Result::ok);
-    Box::pin(admit(hub, pass, &hello, memento.as_ref())).await?;
-    let subscription = &dispatcher.subscribe(&hub.state, pass);
+    let agent = &cert.agent;
+    let recovery_data =
+        recovery_data.map(|sealed| RecoveryData::open(&hub.keys, RecoveryData::OWNER, &sealed));
+    let keeps_newer = recovery_data == Some(Err(Unreadable::Newer));
+    let recovery_data = recovery_data.and_then(Result::ok);
+    Box::pin(admit(hub, cert, &hello, recovery_data.as_ref())).await?;
+    let subscription = &dispatcher.subscribe(&hub.state, cert);
     let served = async {
         let sent = (hello.capability >= wire::ROTATES_KEYS).then(Rotated::default);
-        let mut keeper = Keeper { hub, subscription, stream, keeps_newer, sent };
-        Box::pin(keeper.replace_lapsed(allowance)).await?;
+        let mut credentials = CredentialSync { hub, subscription, stream, keeps_newer, sent };
+        Box::pin(credentials.replace_lapsed(limiter)).await?;
         // Before any intent, which may be signed or sealed with one of them.
-        Box::pin(keeper.send_keys()).await?;
+        Box::pin(credentials.send_keys()).await?;
         let version: String = hello.version.chars().take(MAX_VERSION_CHARS).collect();
         let address = connection.remote_address().ip().to_canonical().to_string();
         let instance = hello.instance.map(|id| Instance { id, address });
@@ -172,13 +173,13 @@ async fn converse(
         commands.send(&Welcome { capability: wire::CAPABILITY }).await?;
         tracing::info!(version, "connected");
 
-        session.attach(Line::Direct(connection.clone()));
+        session.attach(AgentRoute::Direct(connection.clone()));
         let sync =
             sync::Sync { hub, signer, subscription, agent, session: &session, commands, replies };
         tokio::select! {
             ended = sync.run(hello.digest, hello.charter, reports) => ended,
-            ended = keeper.run(&session, memento) => ended,
-            ended = journal::draw(hub, allowance, agent, events) => ended,
+            ended = credentials.run(&session, recovery_data) => ended,
+            ended = journal::draw(hub, limiter, agent, events) => ended,
         }
     };
     tokio::select! {
@@ -188,21 +189,21 @@ async fn converse(
     }
 }
 
-/// Takes back what the agent knows of its own cluster, which a restored hub may have lost.
+/// Recovers what the agent knows of its own cluster, which a restored hub may have lost.
 pub async fn admit(
     hub: &Hub,
-    pass: &Pass,
+    cert: &AgentCert,
     hello: &Hello,
-    memento: Option<&Memento>,
+    recovery_data: Option<&RecoveryData>,
 ) -> Result<(), Error> {
     let admit = |draft: &mut Draft| {
-        members::check_issuer(draft, hub.keys.authority.base(), pass)?;
-        if let Some(memento) = memento {
-            memento::recall(draft, memento);
+        members::check_issuer(draft, hub.keys.authority.base(), cert)?;
+        if let Some(recovery_data) = recovery_data {
+            recovery_data::recover(draft, recovery_data);
         }
-        readmit::readmit(draft, &hub.keys, &pass.agent, hello.charter.as_ref());
-        members::admit_on_connection(draft, pass)?;
-        rekey::note_release(draft, &pass.agent, hello.capability)
+        cluster::recover(draft, &hub.keys, &cert.agent, hello.charter.as_ref());
+        members::admit_on_connection(draft, cert)?;
+        rekey::note_release(draft, &cert.agent, hello.capability)
     };
     // A fleet that merely comes back does not queue behind the store.
     if hub.state.preview(|draft| admit(draft).is_ok() && draft.is_empty()) {

@@ -18,7 +18,7 @@ pub struct Streams {
 /// What the agent said as it opened them.
 pub struct Greeting {
     pub hello: Hello,
-    pub memento: Option<Blob>,
+    pub recovery_data: Option<Blob>,
 }
 
 /// What an agent has connected for.
@@ -37,14 +37,14 @@ impl Streams {
         let (
             (Open::Sync(hello), sync),
             (Open::Status, (_, reports)),
-            (Open::Trust(memento), trust),
+            (Open::Trust(recovery_data), trust),
             (Open::Journal, events),
         ) = (first, next().await?, next().await?, next().await?)
         else {
             bail!("the streams are not for sync, status, trust and the journal, in that order");
         };
         Ok(Visit::Stay(Box::new((
-            Greeting { hello, memento },
+            Greeting { hello, recovery_data },
             Self { sync, reports, trust, events },
         ))))
     }

@@ -14,10 +14,10 @@ use tokio::time::{Instant, timeout};
 
 use super::Stream;
 use super::dispatch::Subscription;
-use super::journal::Allowance;
-use crate::model::{About, Actor, EventKind, Pass, RequestedKey, Term, Trust};
+use super::journal::EventLimiter;
+use crate::model::{About, Actor, AgentCert, EventKind, RequestedKey, Trust, Validity};
 use crate::rules::recovery::carrier::Payload;
-use crate::rules::recovery::memento::Memento;
+use crate::rules::recovery::recovery_data::RecoveryData;
 use crate::rules::{enrolment, members, rekey};
 use crate::state::Hub;
 use crate::state::fleet::Session;
@@ -28,7 +28,7 @@ const TICK: Duration = Duration::from_mins(1);
 /// The agent syncs one file to disk.
 const REPLY_TIMEOUT: Duration = Duration::from_mins(1);
 
-pub struct Keeper<'a> {
+pub struct CredentialSync<'a> {
     pub hub: &'a Hub,
     pub subscription: &'a Subscription<'a>,
     pub stream: &'a mut Stream,
@@ -38,18 +38,18 @@ pub struct Keeper<'a> {
     pub sent: Option<Rotated>,
 }
 
-impl Keeper<'_> {
+impl CredentialSync<'_> {
     /// Replaces a certificate that is good for nothing else.
-    pub async fn replace_lapsed(&mut self, allowance: &Allowance) -> anyhow::Result<()> {
-        let (pass, trust) = (self.subscription.pass.load_full(), self.hub.state.world().trust());
-        let Some(lapse) = lapse(&pass, &trust, self.hub.keys.authority.base()) else {
+    pub async fn replace_lapsed(&mut self, limiter: &EventLimiter) -> anyhow::Result<()> {
+        let (cert, trust) = (self.subscription.cert.load_full(), self.hub.state.world().trust());
+        let Some(lapse) = lapse(&cert, &trust, self.hub.keys.authority.base()) else {
             return Ok(());
         };
         self.renew(&trust).await?;
 
-        let agent = &pass.agent;
+        let agent = &cert.agent;
         let message = format!("the node {} came back with a certificate {lapse}", agent.node);
-        allowance.spend(agent, 1).await?;
+        limiter.spend(agent, 1).await?;
         let recorded = self.hub.state.update(|draft| {
             draft.event(EventKind::AgentReturn, About::Cluster(&agent.cluster), &message)
         });
@@ -59,10 +59,10 @@ impl Keeper<'_> {
     /// Sends the keys that have changed, and waits until the agent uses them.
     pub async fn send_keys(&mut self) -> anyhow::Result<()> {
         let Some(sent) = &self.sent else { return Ok(()) };
-        let (world, pass) = (self.hub.state.world(), self.subscription.pass.load_full());
+        let (world, cert) = (self.hub.state.world(), self.subscription.cert.load_full());
         // The very change that revokes an agent makes the key that it must not get.
-        members::check(&world, &pass)?;
-        let due = rekey::for_agent(&world, &self.hub.keys, &pass);
+        members::check(&world, &cert)?;
+        let due = rekey::for_agent(&world, &self.hub.keys, &cert);
         drop(world);
         if due != *sent {
             self.ask::<()>(&Order::Keys(due.clone())).await?;
@@ -75,30 +75,30 @@ impl Keeper<'_> {
     pub async fn run(
         mut self,
         session: &Session<'_>,
-        kept: Option<Memento>,
+        kept: Option<RecoveryData>,
     ) -> anyhow::Result<Infallible> {
         // The world's own copy, which every link shares.
         let trust = self.hub.state.world().trust();
-        let mut told = kept.is_some_and(|kept| kept == Memento::of(&trust)).then_some(trust);
-        let mut next_memento = Instant::now();
+        let mut told = kept.is_some_and(|kept| kept == RecoveryData::of(&trust)).then_some(trust);
+        let mut next_update = Instant::now();
         loop {
             let trust = self.hub.state.world().trust();
             let is_current = !self.due_in(&trust).is_zero() || Box::pin(self.renew(&trust)).await?;
             let mut pause = if is_current { self.due_in(&trust) } else { trust.lifetime / 3 };
-            session.holds(self.subscription.pass.load().term);
+            session.holds(self.subscription.cert.load().validity);
 
             let is_kept = told
                 .as_ref()
-                .is_some_and(|it| *it == trust || Memento::of(it) == Memento::of(&trust));
+                .is_some_and(|it| *it == trust || RecoveryData::of(it) == RecoveryData::of(&trust));
             if self.keeps_newer || is_kept {
                 told = Some(trust);
-            } else if Instant::now() < next_memento
+            } else if Instant::now() < next_update
                 && told.as_ref().is_some_and(|it| may_wait(it, &trust))
             {
-                pause = pause.min(next_memento - Instant::now());
+                pause = pause.min(next_update - Instant::now());
             } else {
-                let sealed = Memento::of(&trust).seal(&self.hub.keys, Memento::OWNER);
-                next_memento = Instant::now() + pause_after(&sealed);
+                let sealed = RecoveryData::of(&trust).seal(&self.hub.keys, RecoveryData::OWNER);
+                next_update = Instant::now() + pause_after(&sealed);
                 self.stream.0.send(&Order::Keep(sealed)).await?;
                 told = Some(trust);
             }
@@ -110,26 +110,26 @@ impl Keeper<'_> {
     }
 
     fn due_in(&self, trust: &Trust) -> Duration {
-        let pass = self.subscription.pass.load();
-        if pass.epoch < trust.epoch {
+        let cert = self.subscription.cert.load();
+        if cert.epoch < trust.epoch {
             return Duration::ZERO;
         }
-        pass.term.due_in(Utc::now(), trust.lifetime)
+        cert.validity.due_in(Utc::now(), trust.lifetime)
     }
 
     /// False if the agent could not store a new key, and may go on with its old one for now.
     async fn renew(&mut self, trust: &Trust) -> anyhow::Result<bool> {
-        let (hub, old) = (self.hub, self.subscription.pass.load_full());
+        let (hub, old) = (self.hub, self.subscription.cert.load_full());
         let rekey = old.epoch < trust.epoch;
         let request: Blob = self.ask(&Order::Request { rekey }).await?;
         let key = RequestedKey::parse(&request.0).context("the signing request is not valid")?;
         ensure!(rekey != (key.pin() == old.key), "the signing request is for the wrong key");
 
-        let new = Arc::new(Pass {
+        let new = Arc::new(AgentCert {
             agent: old.agent.clone(),
             key: key.pin(),
             epoch: old.epoch.max(trust.epoch),
-            term: Term::starting(Utc::now(), trust.lifetime),
+            validity: Validity::starting(Utc::now(), trust.lifetime),
         });
         let issued = hub.keys.authority.issue_to_agent(&new, &key)?;
         if let Err(why) = self.ask::<Installed>(&Order::Install(issued)).await? {
@@ -139,11 +139,11 @@ impl Keeper<'_> {
             return Ok(false);
         }
         // Before the old key is void, or the guard would take this connection for a copy's.
-        self.subscription.pass.store(Arc::clone(&new));
+        self.subscription.cert.store(Arc::clone(&new));
         if rekey {
             hub.state.change(Actor::hub(), |draft| members::admit(draft, &new)).await?;
         }
-        tracing::debug!(rekey, "renewed the agent's certificate until {}", new.term.end);
+        tracing::debug!(rekey, "renewed the agent's certificate until {}", new.validity.end);
         Ok(true)
     }
 
@@ -159,26 +159,33 @@ impl Keeper<'_> {
 
 /// Whether only tenants' keys were revoked between the two.
 fn may_wait(told: &Trust, now: &Trust) -> bool {
-    Memento::of(told).without_tenants_keys() == Memento::of(now).without_tenants_keys()
+    RecoveryData::of(told).without_tenants_keys() == RecoveryData::of(now).without_tenants_keys()
 }
 
 /// Each revocation changes the memento, which goes whole to every agent. So a large one is sent at
 /// about 1 kB a second, or a tenant that revokes keys in a loop could flood the fleet.
-fn pause_after(memento: &Blob) -> Duration {
+fn pause_after(recovery_data: &Blob) -> Duration {
     const UNPACED_BYTES: usize = 4096;
-    Duration::from_millis(memento.0.len().saturating_sub(UNPACED_BYTES) as u64)
+    Duration::from_millis(recovery_data.0.len().saturating_sub(UNPACED_BYTES) as u64)
 }
 
 /// What is wrong with a certificate that is out of date.
-fn lapse(Pass { epoch, term, .. }: &Pass, trust: &Trust, base: Epoch) -> Option<String> {
+fn lapse(
+    AgentCert { epoch, validity, .. }: &AgentCert,
+    trust: &Trust,
+    base: Epoch,
+) -> Option<String> {
     let now = Utc::now();
     if *epoch < trust.oldest.max(base) {
         Some(format!("of the retired CA {epoch}"))
-    } else if term.includes(now) {
+    } else if validity.includes(now) {
         None
-    } else if now < term.start {
-        Some(format!("dated {}: the hub's clock is or was wrong", enrolment::seconds(term.start)))
+    } else if now < validity.start {
+        Some(format!(
+            "dated {}: the hub's clock is or was wrong",
+            enrolment::seconds(validity.start)
+        ))
     } else {
-        Some(format!("that expired at {}", enrolment::seconds(term.end)))
+        Some(format!("that expired at {}", enrolment::seconds(validity.end)))
     }
 }

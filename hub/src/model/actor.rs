@@ -14,7 +14,7 @@ use crate::model::Result;
 pub struct Actor {
     pub name: String,
     origin: Option<Origin>,
-    pub riders: Vec<Arc<dyn Rider>>,
+    pub hooks: Vec<Arc<dyn ChangeHook>>,
 }
 
 /// Where an API request came from.
@@ -26,7 +26,7 @@ pub struct Origin {
 
 /// Work that shares the transaction of whatever change an actor makes. Like the change, it may
 /// run more than once.
-pub trait Rider: Send + Sync {
+pub trait ChangeHook: Send + Sync {
     /// May refuse the change.
     fn before(&self, _world: &World) -> Result<()> {
         Ok(())
@@ -37,7 +37,7 @@ pub trait Rider: Send + Sync {
 
 impl Actor {
     pub fn named(name: impl Into<String>) -> Self {
-        Self { name: name.into(), origin: None, riders: Vec::new() }
+        Self { name: name.into(), origin: None, hooks: Vec::new() }
     }
 
     /// For what the hub does by itself.
@@ -49,8 +49,8 @@ impl Actor {
         Self { origin: Some(origin), ..Self::named(name) }
     }
 
-    pub fn attach(&mut self, rider: Arc<dyn Rider>) {
-        self.riders.push(rider);
+    pub fn attach(&mut self, hook: Arc<dyn ChangeHook>) {
+        self.hooks.push(hook);
     }
 
     pub fn request_id(&self) -> Option<String> {

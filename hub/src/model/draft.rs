@@ -60,11 +60,11 @@ impl Draft {
 
     /// Runs `decide` between the two halves of each of the actor's riders.
     pub fn decide<T>(&mut self, decide: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let riders = self.actor.riders.clone();
-        riders.iter().try_for_each(|rider| rider.before(self))?;
+        let hooks = self.actor.hooks.clone();
+        hooks.iter().try_for_each(|hook| hook.before(self))?;
         let outcome = decide(self)?;
-        for rider in &riders {
-            rider.after(self);
+        for hook in &hooks {
+            hook.after(self);
         }
         Ok(outcome)
     }

@@ -103,7 +103,7 @@ pub enum StoreError {
     Contended,
     #[error("the store was made with another hub.key; put that key in the data directory")]
     Foreign,
-    #[error("the store has lost commits; start the hub again, and it takes them back from agents")]
+    #[error("the store has lost commits; start the hub again, and it recovers them from agents")]
     Rewound,
     #[error("another replica has taken the lease")]
     Deposed,

@@ -18,13 +18,13 @@ impl Stored for StoredEvent {
 
 /// A run of events in the store. Each event is copied to its tenant's and its cluster's, so that
 /// reading those costs the same in a fleet of any size.
-pub enum Shelf {
+pub enum EventIndex {
     All,
     Tenant(TenantName),
     Cluster(ClusterName),
 }
 
-impl Shelf {
+impl EventIndex {
     pub fn prefix(&self) -> String {
         match self {
             Self::All => PREFIX.to_owned(),
@@ -42,8 +42,9 @@ impl Shelf {
 /// Every key that `event` is stored under.
 pub fn keys(event: &Event) -> impl Iterator<Item = String> + use<> {
     let (tenant, cluster, id) = (event.tenant.clone(), event.cluster.clone(), event.id);
-    let shelves = [Some(Shelf::All), tenant.map(Shelf::Tenant), cluster.map(Shelf::Cluster)];
-    shelves.into_iter().flatten().map(move |shelf| shelf.key(id))
+    let indexes =
+        [Some(EventIndex::All), tenant.map(EventIndex::Tenant), cluster.map(EventIndex::Cluster)];
+    indexes.into_iter().flatten().map(move |index| index.key(id))
 }
 
 /// An id is a generation, which never trails the clock in microseconds.

@@ -224,13 +224,13 @@ pub struct Owned {
 pub enum Fault {
     /// A file that may hold it cannot be read, or its document was refused.
     Broken,
-    Orphaned(Spared),
+    Orphaned(KeepReason),
 }
 
 /// Why an object that has left Git is still there.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Spared {
+pub enum KeepReason {
     NoPruning,
     /// Too much hangs on a tenant or a cluster.
     NeverPruned,
@@ -239,7 +239,8 @@ pub enum Spared {
     Destructive,
     EmptyTree,
     Moved,
-    Strayed,
+    #[serde(rename = "strayed")]
+    Drifted,
     Waiting,
     Problems,
 }

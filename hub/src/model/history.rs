@@ -11,7 +11,7 @@ use crate::model::Rotations;
 
 /// It outlives its cluster.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct History {
+pub struct ClusterHistory {
     pub cluster: Uuid,
     /// When each label was last set or removed.
     pub labelled: BTreeMap<String, Generation>,
@@ -30,7 +30,7 @@ pub struct History {
     pub master: Option<Anchor>,
 }
 
-impl History {
+impl ClusterHistory {
     /// In place of a cluster's id, for the record of what all clusters share.
     pub const FLEET: Uuid = Uuid::nil();
 }

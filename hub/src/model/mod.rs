@@ -12,7 +12,6 @@ pub mod events;
 pub mod git;
 pub mod git_url;
 mod history;
-mod horizon;
 mod inventories;
 mod old_copies;
 mod outcomes;
@@ -24,10 +23,11 @@ mod revocations;
 mod roll_call;
 pub mod rollout;
 pub mod settings;
+mod tombstone_cutoff;
 pub mod trust;
 pub mod world;
 
-pub use actor::{Actor, Origin, Rider};
+pub use actor::{Actor, ChangeHook, Origin};
 pub use ancestry::Ancestry;
 pub use api_key::{ApiKey, Binding};
 pub use caller::{Caller, Credential, Grant};
@@ -37,21 +37,21 @@ pub use draft::{About, Draft};
 pub use entry::{Entry, Write};
 pub use error::{Error, Refusal, Result, StoreError, note, some_of};
 pub use event_kind::EventKind;
-pub use events::{Shelf, first_event_at};
+pub use events::{EventIndex, first_event_at};
 pub use git::{GitSource, Object, Owned, SourceId};
-pub use history::History;
-pub use horizon::Horizon;
+pub use history::ClusterHistory;
 pub use inventories::ClusterInventory;
 pub use old_copies::{OldCopies, OldCopy};
 pub use outcomes::{Ending, Outcomes};
-pub use pki::{AgentId, Authority, Keys, MasterKey, Pass, RequestedKey, Rotations, Term};
+pub use pki::{AgentCert, AgentId, Authority, Keys, MasterKey, RequestedKey, Rotations, Validity};
 pub use records::{
-    App, Certificate, Choice, Cluster, Invitation, Removed, Secret, TenantRecord, Tombstone,
+    App, Certificate, Choice, Cluster, RemovalRecord, Secret, TenantRecord, TokenRecord, Tombstone,
 };
 pub use resources::{AppKind, ClaimRecord, ClassRecord, Retained};
 pub use revisions::Revision;
 pub use revocations::{Revocations, RevokedKey};
 pub use roll_call::RollCall;
 pub use rollout::{Rollout, Share, Spread, Stage, Wait, Wave};
+pub use tombstone_cutoff::TombstoneCutoff;
 pub use trust::{Member, Trust};
 pub use world::World;

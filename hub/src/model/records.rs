@@ -36,7 +36,7 @@ pub struct Cluster {
 /// The hub's half of a join token.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Invitation {
+pub struct TokenRecord {
     pub secret: Hash,
     /// The CA that the token names.
     pub epoch: Epoch,
@@ -130,11 +130,11 @@ pub struct Tombstone {
     pub key: ObjectKey,
     /// When the object itself was last deleted, as opposed to moved.
     pub deleted: Option<Version>,
-    pub clusters: BTreeMap<ClusterName, Removed>,
+    pub clusters: BTreeMap<ClusterName, RemovalRecord>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Removed {
+pub struct RemovalRecord {
     pub version: Version,
     pub cause: Cause,
     /// It goes ahead even past the cluster's deletion budget.
@@ -148,7 +148,7 @@ impl Tombstone {
         self.unconfirmed().next().is_none()
     }
 
-    pub fn unconfirmed(&self) -> impl Iterator<Item = (&ClusterName, &Removed)> {
+    pub fn unconfirmed(&self) -> impl Iterator<Item = (&ClusterName, &RemovalRecord)> {
         self.clusters.iter().filter(|(_, removed)| !removed.confirmed)
     }
 }

@@ -4,14 +4,14 @@ use nomadpaas_shared::model::Generation;
 use serde::{Deserialize, Serialize};
 
 use super::World;
-use super::trust::Only;
+use super::trust::Singleton;
 
 /// The hub has lost some of its past, and waits for its agents to say what was revoked in that time.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct RollCall {
     #[serde(skip)]
-    pub id: Only,
+    pub id: Singleton,
     /// Tells it from that of an earlier restore.
     pub began: Generation,
     /// The hub knew of no agent, and so cannot tell how many clusters there are to wait for.
@@ -26,6 +26,6 @@ impl World {
     }
 
     pub fn roll_call(&self) -> Option<&RollCall> {
-        self.roll_calls.get(&Only).map(|it| &**it)
+        self.roll_calls.get(&Singleton).map(|it| &**it)
     }
 }

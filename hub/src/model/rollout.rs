@@ -38,8 +38,8 @@ pub struct Rollout {
     #[serde(default, skip_serializing_if = "Duration::is_zero")]
     pub soaked: Duration,
     /// A pause has just ended, and the gate has yet to see what happened during it.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub needs_look: bool,
+    #[serde(rename = "needsLook", default, skip_serializing_if = "std::ops::Not::not")]
+    pub needs_check: bool,
     pub soak: Duration,
     /// A failure stands, even if its cluster recovers.
     pub failures: BTreeMap<ClusterName, String>,
@@ -53,7 +53,8 @@ pub enum State {
     Running,
     Paused,
     /// A restored hub found the revision on a cluster, and cannot tell which gates it has passed.
-    TakenBack,
+    #[serde(rename = "takenBack")]
+    Recovered,
     Complete,
     /// It failed with no baseline. Each cluster stays as it was then.
     Stopped {
@@ -75,7 +76,7 @@ impl Rollout {
 
     /// Whether it has yet to end, one way or the other.
     pub fn is_open(&self) -> bool {
-        matches!(self.state, State::Running | State::Paused | State::TakenBack)
+        matches!(self.state, State::Running | State::Paused | State::Recovered)
     }
 
     pub fn has_failed(&self) -> bool {

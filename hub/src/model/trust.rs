@@ -47,7 +47,7 @@ impl Member {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Trust {
     #[serde(skip)]
-    pub id: Only,
+    pub id: Singleton,
     pub epoch: Epoch,
     /// The CAs before this one are retired.
     pub oldest: Epoch,
@@ -64,7 +64,7 @@ pub struct Trust {
 impl Default for Trust {
     fn default() -> Self {
         Self {
-            id: Only,
+            id: Singleton,
             epoch: Epoch::FIRST,
             oldest: Epoch::FIRST,
             awaited: BTreeSet::new(),
@@ -78,9 +78,9 @@ impl Default for Trust {
 
 /// The key of a table's one record.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Only;
+pub struct Singleton;
 
-impl fmt::Display for Only {
+impl fmt::Display for Singleton {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("only")
     }
@@ -88,6 +88,6 @@ impl fmt::Display for Only {
 
 impl World {
     pub fn trust(&self) -> Arc<Trust> {
-        self.trust.get(&Only).cloned().unwrap_or_default()
+        self.trust.get(&Singleton).cloned().unwrap_or_default()
     }
 }

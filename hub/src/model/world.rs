@@ -8,15 +8,20 @@ use imbl::OrdMap;
 use nomadpaas_shared::format::Stored;
 use nomadpaas_shared::model::Hash;
 use nomadpaas_shared::model::intent::ObjectKey;
-use nomadpaas_shared::names::{AppId, CertificateId, ClusterName, EnvId, SecretId, TenantName};
+use nomadpaas_shared::names::{
+    AppId, CertificateId, ClassName, ClusterName, EnvId, SecretId, TenantName,
+};
+use nomadpaas_shared::tls::Pin;
+use uuid::Uuid;
 
 use super::records::{
-    App, Certificate, Cluster, Invitation, Removed, Secret, TenantRecord, Tombstone,
+    App, Certificate, Cluster, RemovalRecord, Secret, TenantRecord, TokenRecord, Tombstone,
 };
 use super::{
-    Ancestry, ClassRecord, ClusterInventory, History, Horizon, Outcomes, Retained, RollCall,
+    Ancestry, ClassRecord, ClusterHistory, ClusterInventory, Outcomes, Retained, RollCall,
+    TombstoneCutoff,
 };
-use crate::model::trust::{Member, Only, Trust};
+use crate::model::trust::{Member, Singleton, Trust};
 use crate::model::{
     ApiKey, GitSource, Object, Owned, Refusal, Result, SourceId, StoreError, Write,
 };
@@ -34,7 +39,7 @@ pub trait Record: Stored + Clone + PartialEq {
 }
 
 macro_rules! world {
-    ($($table:ident: $record:ident by $($field:ident).+ as $key:ty, format $format:literal;)+) => {
+    ($($table:ident at $prefix:literal: $record:ident by $($field:ident).+ as $key:ty, format $format:literal;)+) => {
         /// A snapshot that is cheap to clone.
         #[derive(Debug, Clone, Default)]
         pub struct World {
@@ -64,7 +69,7 @@ pub const PREFIXES: &[&str] = &[$($record::PREFIX),+];
 
             impl Record for $record {
                 type Key = $key;
-                const PREFIX: &str = concat!(stringify!($table), "/");
+                const PREFIX: &str = $prefix;
 
                 fn key(&self) -> &$key {
                     &self.$($field).+
@@ -79,26 +84,26 @@ pub const PREFIXES: &[&str] = &[$($record::PREFIX),+];
 }
 
 world! {
-    api_keys: ApiKey by hash as Hash, format 1;
-    clusters: Cluster by name as ClusterName, format 1;
-    histories: History by cluster as uuid::Uuid, format 1;
-    horizons: Horizon by cluster as uuid::Uuid, format 1;
-    invitations: Invitation by secret as Hash, format 1;
-    tenants: TenantRecord by tenant.name as TenantName, format 1;
-    ancestries: Ancestry by name as TenantName, format 1;
-    inventories: ClusterInventory by cluster as uuid::Uuid, format 1;
-    certificates: Certificate by sealed.id as CertificateId, format 1;
-    secrets: Secret by sealed.id as SecretId, format 1;
-    apps: App by id as AppId, format 1;
-    outcomes: Outcomes by id as AppId, format 1;
-    tombstones: Tombstone by key as ObjectKey, format 1;
-    classes: ClassRecord by name as nomadpaas_shared::names::ClassName, format 1;
-    retained: Retained by id as AppId, format 1;
-    members: Member by id as nomadpaas_shared::tls::Pin, format 1;
-    trust: Trust by id as Only, format 1;
-    roll_calls: RollCall by id as Only, format 1;
-    sources: GitSource by id as SourceId, format 1;
-    owned: Owned by object as Object, format 1;
+    api_keys at "api_keys/": ApiKey by hash as Hash, format 1;
+    clusters at "clusters/": Cluster by name as ClusterName, format 1;
+    histories at "histories/": ClusterHistory by cluster as Uuid, format 1;
+    cutoffs at "horizons/": TombstoneCutoff by cluster as Uuid, format 1;
+    join_tokens at "invitations/": TokenRecord by secret as Hash, format 1;
+    tenants at "tenants/": TenantRecord by tenant.name as TenantName, format 1;
+    ancestries at "ancestries/": Ancestry by name as TenantName, format 1;
+    inventories at "inventories/": ClusterInventory by cluster as Uuid, format 1;
+    certificates at "certificates/": Certificate by sealed.id as CertificateId, format 1;
+    secrets at "secrets/": Secret by sealed.id as SecretId, format 1;
+    apps at "apps/": App by id as AppId, format 1;
+    outcomes at "outcomes/": Outcomes by id as AppId, format 1;
+    tombstones at "tombstones/": Tombstone by key as ObjectKey, format 1;
+    classes at "classes/": ClassRecord by name as ClassName, format 1;
+    retained at "retained/": Retained by id as AppId, format 1;
+    members at "members/": Member by id as Pin, format 1;
+    trust at "trust/": Trust by id as Singleton, format 1;
+    roll_calls at "roll_calls/": RollCall by id as Singleton, format 1;
+    sources at "sources/": GitSource by id as SourceId, format 1;
+    owned at "owned/": Owned by object as Object, format 1;
 }
 
 fn apply_to<R: Record>(table: &mut Table<R>, writes: &[Write]) -> Result<(), StoreError> {
@@ -137,7 +142,7 @@ impl World {
 
     /// A name is too short to be mistaken for an id.
     pub fn tenant(&self, name_or_id: &str) -> Result<Arc<TenantRecord>> {
-        let tenant = match name_or_id.parse::<uuid::Uuid>() {
+        let tenant = match name_or_id.parse::<Uuid>() {
             Ok(id) => self.tenants.values().find(|record| record.tenant.id == id),
             Err(_) => {
                 name_or_id.parse::<TenantName>().ok().and_then(|name| self.tenants.get(&name))
@@ -191,7 +196,7 @@ impl World {
     }
 
     /// The newest removal of `key` from `cluster`.
-    pub fn removed(&self, key: &ObjectKey, cluster: &ClusterName) -> Option<Removed> {
+    pub fn removed(&self, key: &ObjectKey, cluster: &ClusterName) -> Option<RemovalRecord> {
         self.tombstones.get(key)?.clusters.get(cluster).copied()
     }
 

@@ -10,7 +10,7 @@ use nomadpaas_shared::names::{AppId, TenantName};
 use nomadpaas_shared::oam::Location;
 use uuid::Uuid;
 
-use super::{removals, tenants};
+use super::{tenants, tombstones};
 use crate::model::{
     About, Ancestry, App, Draft, EventKind, Refusal, Result, TenantRecord, World, note,
 };
@@ -86,7 +86,7 @@ pub fn merge(draft: &mut Draft, tenant: &str) -> Result<()> {
         return Err(Refusal::Conflict.because(detail));
     }
     // Nobody has deleted the other tenant's objects of the same names.
-    removals::confine(draft, name, Generation::at(*created_at).into());
+    tombstones::confine(draft, name, Generation::at(*created_at).into());
     edit(draft, name, None, |it| {
         it.lineage.merged.extend(std::mem::take(&mut it.namesakes).values());
     });

@@ -9,7 +9,7 @@ use nomadpaas_shared::tls::{Epoch, Pin};
 
 use super::members;
 use crate::model::{About, Draft, EventKind, Keys, Member, Refusal, Result, Trust, World};
-use crate::rules::recovery::memento::Memento;
+use crate::rules::recovery::recovery_data::RecoveryData;
 
 /// Certificates count in whole seconds, and the last third of one is for renewing it.
 const MIN_LIFETIME: Duration = Duration::from_secs(3);
@@ -69,7 +69,7 @@ pub fn retire(draft: &mut Draft, &Retirement { revoke_behind }: &Retirement) -> 
     }
     if revoke_behind {
         let behind: Vec<_> = behind(draft).cloned().collect();
-        members::expel(draft, &behind);
+        members::revoke_all(draft, &behind);
     }
     Ok(())
 }
@@ -87,7 +87,7 @@ pub fn edit(draft: &mut Draft, change: impl FnOnce(&mut Trust)) {
 
 /// False if a memento may have cut the list short, so that a key's absence shows nothing.
 pub(super) fn is_whole(awaited: &BTreeSet<Pin>) -> bool {
-    awaited.len() < Memento::MAX_KEYS
+    awaited.len() < RecoveryData::MAX_KEYS
 }
 
 /// A list that may be cut short stays as it is, or it would pass for a whole one.

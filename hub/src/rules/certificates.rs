@@ -10,7 +10,7 @@ use nomadpaas_shared::model::sealed::SealedCertificate;
 use nomadpaas_shared::model::tenant::Tenant;
 use nomadpaas_shared::names::{CertificateId, CertificateName, HostPattern, Hostname};
 
-use super::{removals, tenants};
+use super::{tenants, tombstones};
 use crate::model::{About, Certificate, Draft, EventKind, Keys, Refusal, Result, World};
 
 /// Each is held in memory by every agent of the tenant's clusters. This many come to 5 MiB.
@@ -88,7 +88,7 @@ pub(super) fn delete_at(draft: &mut Draft, certificate: &Certificate, version: V
     let key = ObjectKey::Certificate(certificate.sealed.id.clone());
     let clusters = draft.clusters.clone();
     draft.remove(certificate);
-    removals::remove(draft, &key, clusters.keys(), version, Cause::Deleted);
+    tombstones::remove(draft, &key, clusters.keys(), version, Cause::Deleted);
 }
 
 /// A tenant's domain covers the names in its certificates.

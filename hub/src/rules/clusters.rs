@@ -9,8 +9,8 @@ use nomadpaas_shared::names::{ClusterName, EnvName};
 use uuid::Uuid;
 
 use super::placement::update;
-use super::recovery::readmit;
-use super::{authority, enrolment, removals};
+use super::recovery::cluster;
+use super::{authority, enrolment, tombstones};
 use crate::model::{About, App, Cluster, Draft, EventKind, Refusal, Result, Revocations, World};
 use crate::rules::placement::{self, ENV_LABEL};
 
@@ -33,7 +33,7 @@ pub fn create(draft: &mut Draft, NewCluster { name, labels }: &NewCluster) -> Re
         format!("created the cluster {name}"),
     );
     let id = Uuid::new_v4();
-    readmit::note_labels(draft, id, &Labels::new(), labels);
+    cluster::note_labels(draft, id, &Labels::new(), labels);
     let (name, labels, created_at) = (name.clone(), labels.clone(), draft.now);
     let cluster =
         Cluster { name, id, labels, enrolled: false, nodes: None, cordon: None, created_at };
@@ -61,7 +61,7 @@ pub fn patch(draft: &mut Draft, name: &str, patch: &ClusterPatch) -> Result<Arc<
         placement::check::change((draft, &after), tenant, &[&cluster.name])
             .map_err(|detail| Refusal::Conflict.at("/labels", detail))?;
     }
-    readmit::note_labels(draft, cluster.id, &cluster.labels, &relabelled.labels);
+    cluster::note_labels(draft, cluster.id, &cluster.labels, &relabelled.labels);
     draft.event(EventKind::ClusterUpdate, About::Cluster(&cluster.name), "changed the labels");
     Ok(update::change_cluster(draft, relabelled))
 }
@@ -103,7 +103,7 @@ pub(super) fn merge_deletions(draft: &mut Draft, deleted: &Revocations) -> usize
         }
         match draft.clusters.values().find(|cluster| cluster.id == id).cloned() {
             Some(cluster) => remove(draft, &cluster),
-            None => readmit::note_forgotten(draft, id),
+            None => cluster::note_forgotten(draft, id),
         }
         count += 1;
     }
@@ -129,7 +129,7 @@ fn record_deletions(draft: &mut Draft, deleted: impl IntoIterator<Item = (Uuid, 
 fn remove(draft: &mut Draft, cluster: &Cluster) {
     let (before, name) = (World::clone(draft), &cluster.name);
     draft.remove(cluster);
-    readmit::note_forgotten(draft, cluster.id);
+    cluster::note_forgotten(draft, cluster.id);
     // Tokens go by name, so these would let agents into a later cluster of this name.
     enrolment::void_tokens(draft, "its cluster was deleted", |token| token.cluster == *name);
     draft.event(
@@ -137,7 +137,7 @@ fn remove(draft: &mut Draft, cluster: &Cluster) {
         About::Cluster(&cluster.name),
         format!("forgot the cluster {name}"),
     );
-    removals::forget_cluster(draft, &cluster.name);
+    tombstones::forget_cluster(draft, &cluster.name);
     for tenant in before.tenants.keys() {
         update::follow(draft, &before, tenant, &[name]);
     }
@@ -146,7 +146,7 @@ fn remove(draft: &mut Draft, cluster: &Cluster) {
 /// Lets the removals that the cluster has yet to carry out go past its deletion budget.
 pub fn confirm_removals(draft: &mut Draft, name: &str) -> Result<Vec<ObjectKey>> {
     let cluster = draft.cluster(name)?;
-    let objects = removals::force(draft, |_, name| *name == cluster.name);
+    let objects = tombstones::force(draft, |_, name| *name == cluster.name);
     if !objects.is_empty() {
         let message = format!("confirmed the cluster's removals, {} in all", objects.len());
         draft.event(EventKind::RemovalsForce, About::Cluster(&cluster.name), message);

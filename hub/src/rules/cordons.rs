@@ -8,7 +8,7 @@ use nomadpaas_shared::names::{AppId, ClusterName};
 use nomadpaas_shared::oam::Origins;
 
 use super::placement::update;
-use super::recovery::readmit;
+use super::recovery::cluster;
 use crate::model::{About, App, Cluster, Cordon, Draft, EventKind, Refusal, Result, World, note};
 use crate::rules::placement::Part;
 
@@ -76,7 +76,7 @@ fn enter(draft: &mut Draft, cluster: &Cluster, stage: CordonStage) -> Arc<Cluste
 }
 
 fn store(draft: &mut Draft, cluster: &Cluster, cordon: Option<Cordon>) -> Arc<Cluster> {
-    readmit::note_cordon(draft, cluster.id);
+    cluster::note_cordon(draft, cluster.id);
     update::change_cluster(draft, Cluster { cordon, ..cluster.clone() })
 }
 

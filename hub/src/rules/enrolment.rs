@@ -13,8 +13,8 @@ use nomadpaas_shared::wire::Secret;
 
 use super::{members, rekey};
 use crate::model::{
-    About, AgentId, Cluster, Draft, EventKind, Invitation, Member, Pass, Refusal, Result, Term,
-    World,
+    About, AgentCert, AgentId, Cluster, Draft, EventKind, Member, Refusal, Result, TokenRecord,
+    Validity, World,
 };
 
 const DEFAULT_TTL: Duration = Duration::from_hours(1);
@@ -25,13 +25,13 @@ const MAX_TTL: Duration = Duration::from_hours(24 * 366);
 /// For this long an expired token is refused as expired, rather than as unknown.
 const REMEMBERED: Duration = Duration::from_hours(24 * 7);
 
-pub fn invite(
+pub fn issue_token(
     draft: &mut Draft,
     made_by: Option<Hash>,
     cluster: &str,
     request: &NewJoinToken,
     secret: &Secret,
-) -> Result<Arc<Invitation>> {
+) -> Result<Arc<TokenRecord>> {
     let cluster = draft.cluster(cluster)?;
     let ttl = request.ttl.unwrap_or(DEFAULT_TTL);
     if ttl.is_zero() || ttl > MAX_TTL {
@@ -42,16 +42,16 @@ pub fn invite(
             Refusal::Invalid.at("/uses", "uses must be 1 or more; leave it out for no limit")
         );
     }
-    for invitation in draft.invitations.clone().values() {
-        if invitation.expires_at + REMEMBERED < draft.trusted_now() {
-            draft.remove(&**invitation);
+    for join_token in draft.join_tokens.clone().values() {
+        if join_token.expires_at + REMEMBERED < draft.trusted_now() {
+            draft.remove(&**join_token);
         }
     }
     let expires_at = draft.now + ttl;
     let message = format!("issued a join token that expires at {}", seconds(expires_at));
     draft.event(EventKind::ClusterJoinToken, About::Cluster(&cluster.name), message);
     let epoch = draft.trust().epoch;
-    Ok(draft.put(Invitation {
+    Ok(draft.put(TokenRecord {
         secret: secret.hash(),
         epoch,
         cluster: cluster.name.clone(),
@@ -65,65 +65,65 @@ pub fn invite(
 }
 
 /// Voids each join token that `is_void` picks. `why` completes "voided a join token, since".
-pub fn void_tokens(draft: &mut Draft, why: &str, is_void: impl Fn(&Invitation) -> bool) {
-    for invitation in draft.invitations.clone().values().filter(|it| is_void(it)) {
-        draft.remove(&**invitation);
-        if invitation.expires_at > draft.now {
+pub fn void_tokens(draft: &mut Draft, why: &str, is_void: impl Fn(&TokenRecord) -> bool) {
+    for join_token in draft.join_tokens.clone().values().filter(|it| is_void(it)) {
+        draft.remove(&**join_token);
+        if join_token.expires_at > draft.now {
             let message = format!("voided a join token, since {why}");
-            draft.event(EventKind::ClusterJoinToken, About::Cluster(&invitation.cluster), message);
+            draft.event(EventKind::ClusterJoinToken, About::Cluster(&join_token.cluster), message);
         }
     }
 }
 
 /// Spends one use of a join token on the agent that has `key`.
-pub fn enrol(draft: &mut Draft, secret: &Secret, node: &NodeName, key: Pin) -> Result<Pass> {
+pub fn enrol(draft: &mut Draft, secret: &Secret, node: &NodeName, key: Pin) -> Result<AgentCert> {
     let refuse =
         |why: &str| Refusal::Forbidden.because(format!("the join token {why}; ask for a new one"));
-    let invitation =
-        draft.invitations.get(&secret.hash()).ok_or_else(|| refuse("is not known to the hub"))?;
-    let mut invitation = Invitation::clone(invitation);
-    if invitation.expires_at <= draft.now {
-        return Err(refuse(&format!("expired at {}", seconds(invitation.expires_at))));
+    let join_token =
+        draft.join_tokens.get(&secret.hash()).ok_or_else(|| refuse("is not known to the hub"))?;
+    let mut join_token = TokenRecord::clone(join_token);
+    if join_token.expires_at <= draft.now {
+        return Err(refuse(&format!("expired at {}", seconds(join_token.expires_at))));
     }
-    if invitation.epoch < draft.trust().oldest {
+    if join_token.epoch < draft.trust().oldest {
         return Err(refuse("is from a CA that has been retired"));
     }
-    if draft.is_in_doubt(invitation.roll_call) {
+    if draft.is_in_doubt(join_token.roll_call) {
         return Err(Refusal::Unavailable.because(
             "the hub was restored, and has yet to hear whether this join token was voided since",
         ));
     }
-    if let Some(uses) = invitation.uses {
-        invitation.used_by.insert(key);
-        if invitation.used_by.len() > uses as usize {
+    if let Some(uses) = join_token.uses {
+        join_token.used_by.insert(key);
+        if join_token.used_by.len() > uses as usize {
             return Err(refuse("is used up"));
         }
     }
-    let cluster = draft.cluster(invitation.cluster.as_str())?;
-    draft.put(invitation);
+    let cluster = draft.cluster(join_token.cluster.as_str())?;
+    draft.put(join_token);
     if !cluster.enrolled {
         rekey::inherit(draft, &cluster);
         super::volumes::start_empty(draft, &cluster);
     }
-    let pass = pass_for(draft, &cluster, node, key)?;
-    let member = Member { token: Some(secret.hash()), ..members::new(draft, &pass) };
+    let cert = cert_for(draft, &cluster, node, key)?;
+    let member = Member { token: Some(secret.hash()), ..members::new(draft, &cert) };
     let known = draft.members.get(&member.id).map(|it| (it.enrolled_at, it.journal.clone()));
     draft.put(match known {
         Some((enrolled_at, journal)) => Member { enrolled_at, journal, ..member },
         None => member,
     });
-    members::admit(draft, &pass)?;
+    members::admit(draft, &cert)?;
     draft.event(
         EventKind::AgentEnrol,
         About::Cluster(&cluster.name),
         format!("the node {node} enrolled"),
     );
-    Ok(pass)
+    Ok(cert)
 }
 
 /// A key that the hub knows stays the agent that it was, so joining again sheds no revocation and
 /// skips no rotation.
-fn pass_for(draft: &Draft, cluster: &Cluster, node: &NodeName, key: Pin) -> Result<Pass> {
+fn cert_for(draft: &Draft, cluster: &Cluster, node: &NodeName, key: Pin) -> Result<AgentCert> {
     let trust = draft.trust();
     let known = draft.members.values().find(|member| member.current_key == key || member.id == key);
     if known.is_some_and(|member| member.current_key != key || member.cluster != cluster.name) {
@@ -136,7 +136,7 @@ fn pass_for(draft: &Draft, cluster: &Cluster, node: &NodeName, key: Pin) -> Resu
         node: node.clone(),
         key: id,
     };
-    Ok(Pass { agent, key, epoch, term: Term::starting(draft.now, trust.lifetime) })
+    Ok(AgentCert { agent, key, epoch, validity: Validity::starting(draft.now, trust.lifetime) })
 }
 
 /// Notes that the agent's cluster is in use, which a restored hub may have forgotten.
@@ -171,11 +171,11 @@ mod tests {
 
     fn invited(uses: Option<u32>) -> Draft {
         let mut draft = draft();
-        invite(&mut draft, None, "aws", &NewJoinToken { ttl: None, uses }, &SECRET).unwrap();
+        issue_token(&mut draft, None, "aws", &NewJoinToken { ttl: None, uses }, &SECRET).unwrap();
         draft
     }
 
-    fn join(draft: &mut Draft, secret: &Secret, key: &[u8]) -> Result<Pass, String> {
+    fn join(draft: &mut Draft, secret: &Secret, key: &[u8]) -> Result<AgentCert, String> {
         enrol(draft, secret, &"n1".parse().unwrap(), Pin::of_public_key(key))
             .map_err(|e| e.to_string())
     }

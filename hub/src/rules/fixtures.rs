@@ -13,9 +13,9 @@ use nomadpaas_shared::wire::Digest;
 use super::apps::{self, Deployed};
 use super::intents::{self, Wanted};
 use super::recovery::merge;
-use super::{clusters, moves, removals, tenants};
+use super::{clusters, moves, tenants, tombstones};
 use crate::model::{Actor, Cluster, Draft, Error, Keys, Refusal, Result, World};
-use crate::rules::placement::Outlook;
+use crate::rules::placement::FleetStatus;
 
 pub fn new_cluster(name: &str) -> NewCluster {
     NewCluster { name: cluster(name), labels: [].into() }
@@ -102,7 +102,7 @@ pub fn deploy_to(draft: &mut Draft, env: &str, document: &str) -> Result<Deploye
     apps::deploy(
         draft,
         &Keys::for_tests(),
-        &Outlook::default(),
+        &FleetStatus::default(),
         ("acme", &env.parse().unwrap()),
         &manifest,
     )
@@ -143,7 +143,7 @@ pub fn finish_moves(draft: &mut Draft) {
 pub fn confirm_all(draft: &mut Draft, name: &str) {
     for tombstone in draft.tombstones.clone().values() {
         if let Some(removed) = tombstone.clusters.get(&cluster(name)) {
-            removals::confirm(draft, &tombstone.key, &[(cluster(name), removed.version)]);
+            tombstones::confirm(draft, &tombstone.key, &[(cluster(name), removed.version)]);
         }
     }
 }

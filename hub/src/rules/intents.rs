@@ -11,7 +11,7 @@ use nomadpaas_shared::names::ClusterName;
 use nomadpaas_shared::wire::Digest;
 
 use super::{rekey, secrets};
-use crate::model::{App, Certificate, Keys, Removed, Secret, Share, TenantRecord, World};
+use crate::model::{App, Certificate, Keys, RemovalRecord, Secret, Share, TenantRecord, World};
 
 /// A removal names its other clusters too, so that a restored hub learns of them from any one. Past
 /// this many, naming all to all would cost more than the fleet's every app.
@@ -26,7 +26,7 @@ pub enum Wanted<'a> {
     App(&'a Arc<App>),
     /// What the cluster runs of an app until the app's rollout reaches it, or its move ends.
     Earlier(&'a Share),
-    Removal(Removed),
+    Removal(RemovalRecord),
 }
 
 impl Wanted<'_> {
@@ -81,7 +81,7 @@ impl Wanted<'_> {
                 is_rollback: *is_rollback,
                 ..Intent::new(*version, Body::App(intent.clone()))
             },
-            Self::Removal(Removed { version, cause, forced, .. }) => {
+            Self::Removal(RemovalRecord { version, cause, forced, .. }) => {
                 let all = tombstone.iter().flat_map(|tombstone| &tombstone.clusters);
                 let others = all.filter(|(_, it)| it.version == version).map(|(name, _)| name);
                 let clusters = others.take(NAMED_CLUSTERS).chain([cluster]).cloned().collect();
@@ -168,7 +168,7 @@ pub(super) fn is_wanted_everywhere(world: &World, app: &App) -> bool {
 pub fn missing<'a>(
     world: &'a World,
     cluster: &'a ClusterName,
-    held: &'a Digest,
+    cached: &'a Digest,
 ) -> impl Iterator<Item = (ObjectKey, Wanted<'a>)> {
     let tenants = world.tenants.keys().cloned().map(ObjectKey::Tenant);
     let certificates = world.certificates.keys().cloned().map(ObjectKey::Certificate);
@@ -181,19 +181,19 @@ pub fn missing<'a>(
         ObjectKey::App(id) => !world.apps.contains_key(id),
     });
     let all = tenants.chain(certificates).chain(secrets).chain(apps).chain(gone.cloned());
-    all.filter_map(move |key| lacked(world, cluster, held, &key).map(|wanted| (key, wanted)))
+    all.filter_map(move |key| lacked(world, cluster, cached, &key).map(|wanted| (key, wanted)))
 }
 
 /// The intent for `key`, if an agent which holds `held` lacks it.
 pub fn lacked<'a>(
     world: &'a World,
     cluster: &ClusterName,
-    held: &Digest,
+    cached: &Digest,
     key: &ObjectKey,
 ) -> Option<Wanted<'a>> {
-    wanted(world, cluster, key).filter(|wanted| match held.get(key) {
+    wanted(world, cluster, key).filter(|wanted| match cached.get(key) {
         Some(version) => *version < wanted.version(),
         // A new agent has no use for the cluster's old removals.
-        None => !matches!(wanted, Wanted::Removal(Removed { confirmed: true, .. })),
+        None => !matches!(wanted, Wanted::Removal(RemovalRecord { confirmed: true, .. })),
     })
 }

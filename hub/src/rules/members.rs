@@ -8,27 +8,28 @@ use std::sync::Arc;
 use nomadpaas_shared::api::EnrolledAgent;
 use nomadpaas_shared::tls::Epoch;
 
-use super::recovery::memento::Memento;
+use super::recovery::recovery_data::RecoveryData;
 use super::{authority, enrolment, rekey};
 use crate::model::{
-    About, AgentId, Cluster, Draft, Error, EventKind, Member, Pass, Refusal, Result, Term, World,
+    About, AgentCert, AgentId, Cluster, Draft, Error, EventKind, Member, Refusal, Result, Validity,
+    World,
 };
-use crate::rules::recovery::memento;
+use crate::rules::recovery::recovery_data;
 
 /// Refuses an agent that may not be connected, or may no longer be.
-pub fn check(world: &World, pass: &Pass) -> Result<()> {
-    enrolment::cluster_of(world, &pass.agent)?;
+pub fn check(world: &World, cert: &AgentCert) -> Result<()> {
+    enrolment::cluster_of(world, &cert.agent)?;
     let trust = world.trust();
-    if let Some(at) = trust.revoked.get(&pass.agent.key) {
+    if let Some(at) = trust.revoked.get(&cert.agent.key) {
         return Err(start_over(&format!("it was revoked at {}", enrolment::seconds(*at))));
     }
-    match world.members.get(&pass.agent.key) {
-        Some(member) if pass.key != member.current_key && pass.epoch <= member.epoch => Err(
+    match world.members.get(&cert.agent.key) {
+        Some(member) if cert.key != member.current_key && cert.epoch <= member.epoch => Err(
             start_over("its key has been replaced, so there is another copy of its data directory"),
         ),
-        _ if pass.epoch >= trust.oldest || trust.awaited.contains(&pass.key) => Ok(()),
+        _ if cert.epoch >= trust.oldest || trust.awaited.contains(&cert.key) => Ok(()),
         // The record is from a backup, and the retirement is later.
-        Some(member) if pass.key == member.current_key && authority::is_whole(&trust.awaited) => {
+        Some(member) if cert.key == member.current_key && authority::is_whole(&trust.awaited) => {
             Err(start_over("its CA is retired, and its key is not one that may come back"))
         }
         Some(_) => Ok(()),
@@ -41,15 +42,15 @@ pub fn check(world: &World, pass: &Pass) -> Result<()> {
 /// Refuses a certificate that a thief of an earlier `hub.key` could have made: one from a CA before
 /// `base`, unless it is for the very key of an agent that is behind. Until this has passed, nothing
 /// that the agent shows can be believed, since the thief can seal that too.
-pub fn check_issuer(world: &World, base: Epoch, pass: &Pass) -> Result<()> {
+pub fn check_issuer(world: &World, base: Epoch, cert: &AgentCert) -> Result<()> {
     // The hub may have been restored or rebuilt since, and know the key only as an awaited one.
-    let is_awaited = || world.trust().awaited.contains(&pass.key);
-    let is_known = || match world.members.get(&pass.agent.key) {
-        Some(it) if it.cluster_id != pass.agent.cluster_id => false,
-        Some(it) if it.current_key == pass.key => true,
-        _ => is_awaited() && world.members.values().all(|it| it.current_key != pass.key),
+    let is_awaited = || world.trust().awaited.contains(&cert.key);
+    let is_known = || match world.members.get(&cert.agent.key) {
+        Some(it) if it.cluster_id != cert.agent.cluster_id => false,
+        Some(it) if it.current_key == cert.key => true,
+        _ => is_awaited() && world.members.values().all(|it| it.current_key != cert.key),
     };
-    if pass.epoch >= base || is_known() {
+    if cert.epoch >= base || is_known() {
         return Ok(());
     }
     Err(Refusal::Forbidden.because(
@@ -63,22 +64,22 @@ pub(super) fn start_over(why: &str) -> Error {
 
 /// Checks an agent that has proved its key, and records whatever that tells the hub. From its first
 /// use of a new key, the old one is void.
-pub fn admit(draft: &mut Draft, pass: &Pass) -> Result<()> {
-    check(draft, pass)?;
-    memento::recall(draft, &Memento::of_epoch(pass.epoch));
-    enrolment::welcome(draft, &pass.agent)?;
-    let AgentId { cluster, cluster_id, node, key: id } = pass.agent.clone();
+pub fn admit(draft: &mut Draft, cert: &AgentCert) -> Result<()> {
+    check(draft, cert)?;
+    recovery_data::recover(draft, &RecoveryData::of_epoch(cert.epoch));
+    enrolment::welcome(draft, &cert.agent)?;
+    let AgentId { cluster, cluster_id, node, key: id } = cert.agent.clone();
     let member = if let Some(known) = draft.members.get(&id).cloned() {
-        if known.current_key != pass.key {
+        if known.current_key != cert.key {
             authority::stop_awaiting(draft, |key| *key == known.current_key);
         }
         // It may have joined again since the backup, and must be found under what it goes by now.
-        let (current_key, epoch) = (pass.key, pass.epoch.max(known.epoch));
+        let (current_key, epoch) = (cert.key, cert.epoch.max(known.epoch));
         Member { cluster_id, node, current_key, epoch, ..Member::clone(&known) }
     } else {
-        let message = format!("took back the enrolment of the node {node}");
+        let message = format!("recovered the enrolment of the node {node}");
         draft.event(EventKind::HubMerge, About::Cluster(&cluster), message);
-        new(draft, pass)
+        new(draft, cert)
     };
     draft.put(member);
     rekey::advance(draft, &cluster);
@@ -87,19 +88,19 @@ pub fn admit(draft: &mut Draft, pass: &Pass) -> Result<()> {
 
 /// Like [`admit`], for an agent that is connecting. The hub records a new key as it renews one, so
 /// any other key is from before a restore or a lost answer, or was made with a stolen `hub.key`.
-pub fn admit_on_connection(draft: &mut Draft, pass: &Pass) -> Result<()> {
-    let known = draft.members.get(&pass.agent.key).filter(|it| it.current_key != pass.key);
+pub fn admit_on_connection(draft: &mut Draft, cert: &AgentCert) -> Result<()> {
+    let known = draft.members.get(&cert.agent.key).filter(|it| it.current_key != cert.key);
     if let Some(known) = known.cloned() {
         draft.put(Member { had_unknown_key: true, ..Member::clone(&known) });
     }
-    admit(draft, pass)
+    admit(draft, cert)
 }
 
 /// Revokes an agent at its own request. It deletes its keys, so those and its join token stay good.
-pub fn depart(draft: &mut Draft, pass: &Pass) -> Result<()> {
-    let (AgentId { cluster, node, key, .. }, now) = (&pass.agent, draft.now);
+pub fn depart(draft: &mut Draft, cert: &AgentCert) -> Result<()> {
+    let (AgentId { cluster, node, key, .. }, now) = (&cert.agent, draft.now);
     if !draft.trust().revoked.contains_key(key) {
-        admit(draft, pass)?;
+        admit(draft, cert)?;
         authority::edit(draft, |trust| _ = trust.revoked.insert(*key, now));
         let message = format!("revoked the agent {key:.16} of the node {node}, which has left");
         draft.event(EventKind::AgentRevoke, About::Cluster(cluster), message);
@@ -108,7 +109,7 @@ pub fn depart(draft: &mut Draft, pass: &Pass) -> Result<()> {
 }
 
 /// A node that joins again may have kept its journal, so it takes over its predecessor's marks.
-pub(super) fn new(draft: &Draft, Pass { agent, key, epoch, .. }: &Pass) -> Member {
+pub(super) fn new(draft: &Draft, AgentCert { agent, key, epoch, .. }: &AgentCert) -> Member {
     let namesakes =
         draft.members.values().filter(|it| it.cluster == agent.cluster && it.node == agent.node);
     let predecessor = namesakes.max_by_key(|it| it.enrolled_at);
@@ -142,14 +143,14 @@ pub fn active(world: &World) -> impl Iterator<Item = &Arc<Member>> {
 }
 
 /// `term` is that of its certificate, if it is connected.
-pub fn view(world: &World, member: &Member, term: Option<Term>) -> EnrolledAgent {
+pub fn view(world: &World, member: &Member, validity: Option<Validity>) -> EnrolledAgent {
     EnrolledAgent {
         id: member.short_id(),
         node: member.node.clone(),
         epoch: member.epoch,
         enrolled_at: member.enrolled_at,
-        connected: term.is_some(),
-        certificate_expires_at: term.map(|term| term.end),
+        connected: validity.is_some(),
+        certificate_expires_at: validity.map(|validity| validity.end),
         revoked_at: world.trust().revoked.get(&member.id).copied(),
     }
 }
@@ -167,7 +168,7 @@ pub fn revoke(
         // It may have left by itself, which rotates nothing.
         take_keys_from(draft, &[Arc::clone(&member)]);
     } else {
-        expel(draft, &[Arc::clone(&member)]);
+        revoke_all(draft, &[Arc::clone(&member)]);
     }
     let voided = !keep_token && void_token(draft, &member);
     Ok((member, voided))
@@ -175,17 +176,17 @@ pub fn revoke(
 
 /// Returns whether the token that the agent joined with was still good.
 pub(super) fn void_token(draft: &mut Draft, member: &Member) -> bool {
-    let invitation = member.token.and_then(|token| draft.invitations.get(&token)).cloned();
-    let voided = invitation.filter(|it| it.expires_at > draft.trusted_now());
-    if let Some(invitation) = &voided {
-        draft.remove(&**invitation);
+    let join_token = member.token.and_then(|token| draft.join_tokens.get(&token)).cloned();
+    let voided = join_token.filter(|it| it.expires_at > draft.trusted_now());
+    if let Some(join_token) = &voided {
+        draft.remove(&**join_token);
         let message = format!("voided the join token that the node {} used", member.node);
         draft.event(EventKind::ClusterJoinToken, About::Cluster(&member.cluster), message);
     }
     voided.is_some()
 }
 
-pub fn expel(draft: &mut Draft, members: &[Arc<Member>]) {
+pub fn revoke_all(draft: &mut Draft, members: &[Arc<Member>]) {
     let now = draft.now;
     authority::edit(draft, |trust| trust.revoked.extend(members.iter().map(|it| (it.id, now))));
     for member in members {

@@ -6,10 +6,10 @@ use nomadpaas_shared::names::{AppId, ClusterName};
 use nomadpaas_shared::oam::Manifest;
 
 use super::apps;
-use super::recovery::source::Source;
+use super::recovery::source::RevisionSource;
 use crate::model::{About, Draft, EventKind, Keys, Object, Refusal, Result};
 use crate::rules::gitops::ownership;
-use crate::rules::placement::Outlook;
+use crate::rules::placement::FleetStatus;
 
 /// The document is read as any other, since the cluster's word counts for nothing here.
 pub fn read(
@@ -22,7 +22,9 @@ pub fn read(
         Document::File(sealed) => {
             keys.data_key_for(cluster, sealed).open(id, sealed).map(|File(text)| text)
         }
-        Document::Revision(sealed) => Source::of(keys, id, sealed).ok().map(|it| it.document),
+        Document::Revision(sealed) => {
+            RevisionSource::of(keys, id, sealed).ok().map(|it| it.document)
+        }
     };
     let unreadable = || Refusal::Conflict.because(format!("the override is no document of {id}"));
     let manifest = apps::read(text.ok_or_else(unreadable)?.as_bytes())?;
@@ -33,13 +35,14 @@ pub fn read(
 pub fn accept(
     draft: &mut Draft,
     keys: &Keys,
-    outlook: &Outlook,
+    fleet_status: &FleetStatus,
     (cluster, id): (&ClusterName, &AppId),
     proposal: &Proposal,
     manifest: &Manifest,
 ) -> Result<Version> {
     let scope = (id.tenant.as_str(), &id.env);
-    let apps::Deployed { app, changed, .. } = apps::deploy(draft, keys, outlook, scope, manifest)?;
+    let apps::Deployed { app, changed, .. } =
+        apps::deploy(draft, keys, fleet_status, scope, manifest)?;
     if changed {
         // To accept what was done by breaking the glass is to insist.
         ownership::note_edit(draft, &Object::App(id.clone()), true)?;

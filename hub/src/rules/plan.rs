@@ -11,13 +11,13 @@ use super::quotas;
 use crate::model::{App, Keys, World};
 
 /// A deploy that was drafted and not stored.
-pub struct Rehearsal<'a> {
+pub struct Preview<'a> {
     pub before: &'a World,
     pub after: &'a World,
     pub app: &'a App,
 }
 
-impl<'a> Rehearsal<'a> {
+impl<'a> Preview<'a> {
     /// Each cluster that the app would run on or leave, as yet unchecked.
     pub fn clusters(&self) -> Vec<ClusterPlan> {
         let mut names = self.after.placement(self.app).settled().clusters();

@@ -46,8 +46,8 @@ pub(super) fn cron_warnings(tenant: &Tenant, manifest: &Manifest) -> Vec<FieldNo
     const WARNING: &str = "the tenant's quota counts one run at a time, so a run is skipped while \
         another is going, as with `concurrencyPolicy: Forbid`";
 
-    let is_held_back = |kind: &Kind| matches!(kind, Kind::CronTask(own, _) if !own.forbid_overlap && tenant.quotas.limits_compute());
-    let components = manifest.app.components.iter().filter(|it| is_held_back(&it.kind));
+    let is_limited = |kind: &Kind| matches!(kind, Kind::CronTask(own, _) if !own.forbid_overlap && tenant.quotas.limits_compute());
+    let components = manifest.app.components.iter().filter(|it| is_limited(&it.kind));
     components.map(|it| note(manifest.origins.component(&it.name), WARNING)).collect()
 }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use nomadpaas_shared::wire::SILENCE;
 
-use super::placement::Outlook;
+use super::placement::FleetStatus;
 use crate::model::World;
 
 /// What limits the hub's knowledge of the fleet at one moment.
@@ -31,7 +31,7 @@ impl Readiness {
 
     /// Whether the clusters have had their chance to show the hub what a restore made it lose. A
     /// hub cannot always know that it was restored, so it asks this after every start.
-    pub fn is_caught_up(self, world: &World, fleet: &Outlook) -> bool {
+    pub fn is_caught_up(self, world: &World, fleet: &FleetStatus) -> bool {
         !self.is_restoring && (!self.is_warming_up() || fleet.absent(world) == 0)
     }
 }

@@ -14,15 +14,15 @@ use nomadpaas_shared::wire::ROTATES_KEYS;
 use nomadpaas_shared::wire::trust::Rotated;
 use uuid::Uuid;
 
-use super::recovery::memento::Memento;
+use super::recovery::recovery_data::RecoveryData;
 use super::{authority, members};
 use crate::model::{
-    About, AgentId, Cluster, Draft, EventKind, History, Keys, Member, Pass, Refusal, Result,
-    Rotations, World, some_of,
+    About, AgentCert, AgentId, Cluster, ClusterHistory, Draft, EventKind, Keys, Member, Refusal,
+    Result, Rotations, World, some_of,
 };
-use crate::rules::recovery::memento;
+use crate::rules::recovery::recovery_data;
 
-/// Of a cluster's data key, or for [`History::FLEET`] of the ACME key.
+/// Of a cluster's data key, or for [`ClusterHistory::FLEET`] of the ACME key.
 pub fn rotations(world: &World, owner: Uuid) -> Rotations {
     world.histories.get(&owner).map(|it| it.keys.clone()).unwrap_or_default()
 }
@@ -34,17 +34,21 @@ pub fn newest(world: &World, cluster: &ClusterName) -> Option<KeyId> {
 
 /// The first CA of the newest secret in `hub.key` that this store has been used with.
 pub fn master(world: &World) -> Option<Anchor> {
-    world.histories.get(&History::FLEET)?.master
+    world.histories.get(&ClusterHistory::FLEET)?.master
 }
 
 /// What an agent may have. A key from after a rotation of the CA goes only to an agent that has
 /// made a new key of its own since, and so never to a copy of its old one.
-pub fn for_agent(world: &World, keys: &Keys, Pass { agent, epoch, .. }: &Pass) -> Rotated {
+pub fn for_agent(
+    world: &World,
+    keys: &Keys,
+    AgentCert { agent, epoch, .. }: &AgentCert,
+) -> Rotated {
     let ids = |owner| rotations(world, owner).ids.into_iter().filter(|id| id.epoch <= *epoch);
     let data_keys = ids(agent.cluster_id).map(|id| (id, keys.data_seed(&agent.cluster, id)));
     Rotated {
         data_keys: data_keys.collect(),
-        acme_key: ids(History::FLEET).next_back().map(|id| (id, keys.acme_seed(id))),
+        acme_key: ids(ClusterHistory::FLEET).next_back().map(|id| (id, keys.acme_seed(id))),
         intent_keys: keys.intents.verifying_key().successors,
         // A restored hub does not know the cluster of an agent that joined after its backup.
         revoked: (world.trust().revoked.keys().copied())
@@ -112,11 +116,11 @@ pub(super) fn inherit(draft: &mut Draft, cluster: &Cluster) {
     }
 }
 
-/// Takes back rotations that an agent kept and the hub has lost.
-pub(super) fn recall(draft: &mut Draft, owner: Uuid, kept: &Rotations) {
+/// Recovers rotations that an agent kept and the hub has lost.
+pub(super) fn recover(draft: &mut Draft, owner: Uuid, kept: &Rotations) {
     draft.saw(kept.ids.iter().map(|id| id.generation).fold(kept.exposed, Ord::max));
     if let Some(newest) = kept.newest() {
-        memento::recall(draft, &Memento::of_epoch(newest.epoch));
+        recovery_data::recover(draft, &RecoveryData::of_epoch(newest.epoch));
     }
     edit(draft, owner, |history| history.keys.absorb(kept));
 }
@@ -124,7 +128,7 @@ pub(super) fn recall(draft: &mut Draft, owner: Uuid, kept: &Rotations) {
 /// Makes the cluster's data key and the ACME key due: someone who is shut out has them.
 pub(super) fn expose(draft: &mut Draft, cluster: Uuid) {
     let now = draft.generation();
-    for owner in [cluster, History::FLEET] {
+    for owner in [cluster, ClusterHistory::FLEET] {
         edit(draft, owner, |history| history.keys.exposed = now);
     }
 }
@@ -144,7 +148,7 @@ pub(super) fn advance(draft: &mut Draft, cluster: &ClusterName) {
 }
 
 pub(super) fn advance_fleet(draft: &mut Draft) {
-    if replace(draft, History::FLEET) {
+    if replace(draft, ClusterHistory::FLEET) {
         draft.event(EventKind::KeysRotate, About::Hub, "replaced the ACME account key");
     }
 }
@@ -162,7 +166,8 @@ pub fn report_waiting(draft: &mut Draft) {
 
 fn replace(draft: &mut Draft, owner: Uuid) -> bool {
     let epoch = draft.trust().epoch;
-    let needs_it = |member: &Arc<Member>| owner == History::FLEET || member.cluster_id == owner;
+    let needs_it =
+        |member: &Arc<Member>| owner == ClusterHistory::FLEET || member.cluster_id == owner;
     // Once hub.key has been rotated, no outdated agent is let in at all.
     let is_awaited = || master(draft).is_none() && outdated(draft).any(needs_it);
     if !rotations(draft, owner).is_due(epoch) || is_awaited() {
@@ -178,16 +183,16 @@ fn replace(draft: &mut Draft, owner: Uuid) -> bool {
 pub fn adopt_master(draft: &mut Draft, base: Anchor, since: KeyId) {
     draft.saw(since.generation);
     authority::edit(draft, |trust| trust.epoch = Epoch::max(trust.epoch, base.epoch));
-    for invitation in draft.invitations.clone().values().filter(|it| it.epoch < base.epoch) {
-        draft.remove(&**invitation);
+    for join_token in draft.join_tokens.clone().values().filter(|it| it.epoch < base.epoch) {
+        draft.remove(&**join_token);
     }
-    edit(draft, History::FLEET, |history| history.master = Some(base));
+    edit(draft, ClusterHistory::FLEET, |history| history.master = Some(base));
     draft.event(EventKind::KeysRotate, About::Hub, "moved to the new secret in hub.key");
 }
 
-fn edit(draft: &mut Draft, owner: Uuid, change: impl FnOnce(&mut History)) {
-    let blank = || History { cluster: owner, ..History::default() };
-    let before = draft.histories.get(&owner).map_or_else(blank, |it| History::clone(it));
+fn edit(draft: &mut Draft, owner: Uuid, change: impl FnOnce(&mut ClusterHistory)) {
+    let blank = || ClusterHistory { cluster: owner, ..ClusterHistory::default() };
+    let before = draft.histories.get(&owner).map_or_else(blank, |it| ClusterHistory::clone(it));
     let mut after = before.clone();
     change(&mut after);
     if after != before {

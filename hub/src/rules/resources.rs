@@ -17,7 +17,7 @@ use crate::model::{
     About, App, AppKind, ClaimRecord, Draft, Error, EventKind, Keys, Refusal, Result, Retained,
     World, note,
 };
-use crate::rules::placement::Outlook;
+use crate::rules::placement::FleetStatus;
 
 /// Reads a document that holds exactly one Resource.
 pub fn read(document: &[u8]) -> Result<ClaimFile> {
@@ -28,7 +28,7 @@ pub fn read(document: &[u8]) -> Result<ClaimFile> {
 pub fn submit(
     draft: &mut Draft,
     keys: &Keys,
-    outlook: &Outlook,
+    fleet_status: &FleetStatus,
     (tenant, env): (&str, &EnvName),
     file: &ClaimFile,
 ) -> Result<Deployed> {
@@ -40,7 +40,7 @@ pub fn submit(
         let (key, how) = footing.misfit(claim)?;
         Some(note(file.location(key), format!("{how}; keep that, or give the claim another name")))
     }))?;
-    apps::deploy(draft, keys, outlook, (tenant, env), &manifest)
+    apps::deploy(draft, keys, fleet_status, (tenant, env), &manifest)
 }
 
 fn class_of(world: &World, file: &ClaimFile) -> Result<Class> {

@@ -1,7 +1,7 @@
 //! Forgetting removals of long ago.
 //!
 //! A tombstone keeps an agent that slept through a deletion from handing the object back. Before
-//! one goes, each of its clusters gets a [`Horizon`], which does that job for all of them at once.
+//! one goes, each of its clusters gets a [`TombstoneCutoff`], which does that job for all of them at once.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use nomadpaas_shared::model::{Generation, Version};
 use nomadpaas_shared::names::ClusterName;
 use uuid::Uuid;
 
-use crate::model::{Draft, Horizon, Tombstone, World};
+use crate::model::{Draft, Tombstone, TombstoneCutoff, World};
 
 /// Whether the hub once knew this version of `key` on `cluster`, and has since deleted the object
 /// and forgotten that.
@@ -20,7 +20,7 @@ pub fn is_forgotten(
     key: &ObjectKey,
     version: Version,
 ) -> bool {
-    horizon(world, cluster) >= Some(version.latest())
+    cutoff_of(world, cluster) >= Some(version.latest())
         && !exists(world, key)
         && world.tombstones.get(key).is_none_or(|it| is_bare(it))
 }
@@ -32,8 +32,8 @@ pub fn expired(world: &World, cutoff: Generation) -> impl Iterator<Item = &Arc<T
 
 /// Notes that the hub has seen all that the cluster held up to `generation`.
 pub fn advance(draft: &mut Draft, cluster: Uuid, generation: Generation) {
-    if draft.horizons.get(&cluster).is_none_or(|it| it.generation < generation) {
-        draft.put(Horizon { cluster, generation });
+    if draft.cutoffs.get(&cluster).is_none_or(|it| it.generation < generation) {
+        draft.put(TombstoneCutoff { cluster, generation });
     }
 }
 
@@ -56,7 +56,7 @@ pub fn forget(draft: &mut Draft, key: &ObjectKey, cutoff: Generation) {
 /// Whether the tombstone has to stay until the horizon of `cluster` moves.
 pub fn awaits(world: &World, tombstone: &Tombstone, cluster: &ClusterName) -> bool {
     let latest = tombstone.clusters.get(cluster).map(|removed| removed.version.latest());
-    world.clusters.get(cluster).is_some_and(|it| it.enrolled) && horizon(world, cluster) < latest
+    world.clusters.get(cluster).is_some_and(|it| it.enrolled) && cutoff_of(world, cluster) < latest
 }
 
 fn is_expired(world: &World, tombstone: &Tombstone, cutoff: Generation) -> bool {
@@ -72,8 +72,8 @@ fn is_bare(tombstone: &Tombstone) -> bool {
     matches!(tombstone.key, ObjectKey::Tenant(_)) && tombstone.clusters.is_empty()
 }
 
-fn horizon(world: &World, cluster: &ClusterName) -> Option<Generation> {
-    Some(world.horizons.get(&world.clusters.get(cluster)?.id)?.generation)
+fn cutoff_of(world: &World, cluster: &ClusterName) -> Option<Generation> {
+    Some(world.cutoffs.get(&world.clusters.get(cluster)?.id)?.generation)
 }
 
 fn exists(world: &World, key: &ObjectKey) -> bool {
@@ -115,7 +115,7 @@ mod tests {
         assert_eq!(hub.tombstones.len(), 1, "gcp has yet to confirm");
         confirm_all(&mut hub, "gcp");
         sweep(&mut hub, &["aws"]);
-        assert_eq!(hub.tombstones.len(), 1, "gcp has no horizon");
+        assert_eq!(hub.tombstones.len(), 1, "gcp has no cutoff");
 
         sweep(&mut hub, &["gcp"]);
         connect(&mut hub, "aws", &asleep);
@@ -125,7 +125,7 @@ mod tests {
     }
 
     #[test]
-    fn a_restored_hub_still_takes_back_what_a_cluster_that_was_long_away_holds() {
+    fn a_restored_hub_still_recovers_what_a_cluster_that_was_long_away_holds() {
         let mut lost = draft();
         let backup = World::clone(&lost);
         deploy(&mut lost, "a:1", "gcp");

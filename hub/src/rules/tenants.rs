@@ -11,7 +11,7 @@ use nomadpaas_shared::names::ClusterName;
 use uuid::Uuid;
 
 use super::placement::update;
-use super::{ancestry, apps, certificates, hosts, removals, secrets, volumes};
+use super::{ancestry, apps, certificates, hosts, secrets, tombstones, volumes};
 use crate::model::{About, Draft, EventKind, Refusal, Result, TenantRecord, World};
 use crate::rules::gitops::sources;
 use crate::rules::placement;
@@ -155,7 +155,7 @@ pub fn delete(draft: &mut Draft, tenant: &str, force: bool) -> Result<Arc<Tenant
         );
         delete_at(draft, &record, version, cause);
     }
-    if force && !removals::force(draft, |key, _| key.tenant() == name).is_empty() {
+    if force && !tombstones::force(draft, |key, _| key.tenant() == name).is_empty() {
         let message = "the tenant's removals go ahead whatever the deletion budgets";
         draft.event(EventKind::RemovalsForce, About::Tenant(name), message);
     }
@@ -184,6 +184,6 @@ pub(super) fn delete_at(
     sources::end_with_tenant(draft, &record.tenant.name, Generation(u64::MAX));
     let deleting = draft.put(TenantRecord { deleting: true, ..record.clone() });
     let key = ObjectKey::Tenant(record.tenant.name.clone());
-    removals::remove(draft, &key, before.clusters.keys(), version, cause);
+    tombstones::remove(draft, &key, before.clusters.keys(), version, cause);
     deleting
 }

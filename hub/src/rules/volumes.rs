@@ -15,7 +15,7 @@ use crate::model::{
     World, note,
 };
 
-/// Stores what the cluster's writer has reported, and takes back retained claims that the hub lost.
+/// Stores what the cluster's writer has reported, and recovers retained claims that the hub lost.
 pub fn report(draft: &mut Draft, name: &ClusterName, reported: Option<&Inventory>) {
     let Some(cluster) = draft.clusters.get(name).map(|it| it.id) else { return };
     let before = draft.inventories.get(&cluster).and_then(|it| it.inventory.clone());
@@ -45,7 +45,7 @@ pub fn report(draft: &mut Draft, name: &ClusterName, reported: Option<&Inventory
                 let message = format!(
                     "the resource is on the cluster {home}, and {name} has retained data of that name"
                 );
-                draft.event(EventKind::HubClash, About::App(id), message);
+                draft.event(EventKind::HubConflict, About::App(id), message);
             }
             _ => {}
         }

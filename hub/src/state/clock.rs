@@ -91,16 +91,16 @@ impl Clock {
 impl State {
     /// The time to delete by: the time of day, unless that has run ahead of the trusted time.
     pub async fn trusted_now(&self) -> DateTime<Utc> {
-        let clock = &mut self.0.stage.lock().await.clock;
+        let clock = &mut self.0.queue.lock().await.clock;
         clock.now() - clock.lead()
     }
 
     /// Stores the trusted time, if no commit has done so lately.
     pub async fn save_trusted_time(&self) -> Result<(), StoreError> {
-        let save = |stage: &mut super::Stage| {
-            let stored = stage.stored_head().and_then(|head| head.trusted_time);
-            if stored.is_some_and(|stored| stage.clock.trusted - stored > STALE) {
-                stage.touch();
+        let save = |queue: &mut super::WriteQueue| {
+            let stored = queue.stored_head().and_then(|head| head.trusted_time);
+            if stored.is_some_and(|stored| queue.clock.trusted - stored > STALE) {
+                queue.touch();
             }
         };
         self.submit(save).await

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::State;
 use crate::model::Result;
-use crate::model::{Draft, Shelf};
+use crate::model::{Draft, EventIndex};
 
 const PREFIX: &str = "cursors/";
 
@@ -53,7 +53,7 @@ impl State {
     }
 
     async fn page_before(&self, before: u64, after: u64) -> Result<Vec<Event>> {
-        Ok(self.events(&Shelf::All, after + 1..before, PAGE, |_| true).await?.items)
+        Ok(self.events(&EventIndex::All, after + 1..before, PAGE, |_| true).await?.items)
     }
 }
 

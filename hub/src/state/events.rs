@@ -8,7 +8,7 @@ use nomadpaas_shared::api::{Event, Page};
 
 use super::State;
 use crate::model::events::{PREFIX, StoredEvent, keys};
-use crate::model::{Draft, Entry, Result, Shelf, StoreError, Write, first_event_at};
+use crate::model::{Draft, Entry, EventIndex, Result, StoreError, Write, first_event_at};
 
 /// How many events one request may pass over in search of matches.
 const MAX_SCANNED: usize = 10_000;
@@ -24,7 +24,7 @@ impl State {
     /// The matching events among `ids`, newest first. A page may be short and yet not the last.
     pub async fn events(
         &self,
-        place: &Shelf,
+        place: &EventIndex,
         ids: Range<u64>,
         limit: u32,
         matches: impl Fn(&Event) -> bool,
@@ -54,13 +54,13 @@ impl State {
 
     /// Deletes the events from before `cutoff`.
     pub async fn drop_events(&self, cutoff: DateTime<Utc>) -> Result<()> {
-        self.sweep(PREFIX, Shelf::All.key(first_event_at(cutoff)), |_| true).await
+        self.sweep(PREFIX, EventIndex::All.key(first_event_at(cutoff)), |_| true).await
     }
 
     /// Deletes the events in `place` that `is_surplus` picks, which is shown the newest first.
     pub async fn trim_events(
         &self,
-        place: &Shelf,
+        place: &EventIndex,
         mut is_surplus: impl FnMut(&Event) -> bool,
     ) -> Result<()> {
         let stale = |entry: &Entry| entry.decode().is_ok_and(|StoredEvent(it)| is_surplus(&it));

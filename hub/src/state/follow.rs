@@ -108,18 +108,18 @@ impl Shared {
             next = stored.reload(&*self.store, latest).await?;
         }
 
-        let mut stage = self.stage.lock().await;
-        next.check(stage.authority)?;
-        stage.reset(next.clone());
+        let mut queue = self.queue.lock().await;
+        next.check(queue.authority)?;
+        queue.reset(next.clone());
         self.publish(&next);
         *stored = next;
         let Some(commits) = commits else {
-            stage.alert(|_| true);
+            queue.alert(|_| true);
             self.feed.interrupt();
             return Ok(());
         };
         for commit in commits {
-            stage.alert(|key| commit.writes.iter().any(|write| write.key() == key));
+            queue.alert(|key| commit.writes.iter().any(|write| write.key() == key));
             self.feed.publish(commit.writes);
         }
         Ok(())

@@ -13,7 +13,7 @@ use super::State;
 use super::fleet::{Fleet, release_fallbacks};
 use crate::model::Keys;
 use crate::model::settings::GitopsSettings;
-use crate::rules::placement::Outlook;
+use crate::rules::placement::FleetStatus;
 
 /// The parts that the API and the link share.
 pub struct Hub {
@@ -58,8 +58,8 @@ impl Hub {
     }
 
     /// What a strategy is to know of the fleet.
-    pub fn outlook(&self) -> Outlook {
-        self.fleet.outlook(&self.state.world(), *self.strategy.load())
+    pub fn fleet_status(&self) -> FleetStatus {
+        self.fleet.fleet_status(&self.state.world(), *self.strategy.load())
     }
 
     /// Where agents reach this replica, and then the others.

@@ -4,6 +4,7 @@
 //! replicas too, so a rule that spans records, such as "a host belongs to one app", needs no lock
 //! of its own. Changes that are decided while a commit is on its way share the next one.
 
+mod backoff;
 mod clock;
 pub mod config;
 mod cursors;
@@ -13,18 +14,17 @@ mod feed;
 pub mod fleet;
 mod follow;
 mod hub;
-mod logged_outcomes;
+pub mod master_key;
 pub mod metrics;
-mod pace;
 mod receipts;
-pub mod reseal;
+mod revisions;
 pub mod revocation_file;
 mod roster;
 mod snapshot;
-mod stage;
 pub mod store;
 #[cfg(test)]
 mod tests;
+mod write_queue;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -39,17 +39,17 @@ use tokio::time::Instant;
 
 use crate::model::{Actor, Draft, Result, StoreError, World};
 use crate::state::store::{Commit, PATIENCE, Store, Transaction};
+use backoff::Backoff;
 use feed::Feed;
-use pace::Pace;
 use snapshot::Snapshot;
-use stage::{Stage, Verdict};
+use write_queue::{CommitResult, WriteQueue};
 
 pub use hub::Hub;
 pub use receipts::Receipt;
 pub use revocation_file::RevocationFile;
 pub use roster::{Replica, Roster};
 pub use snapshot::{Head, read};
-pub use stage::Lookout;
+pub use write_queue::KeyWatch;
 
 /// Each call to a store has a deadline, but a commit may wait behind a reading of the whole store.
 /// One that takes longer than this is stuck.
@@ -64,7 +64,7 @@ struct Shared {
     turn: Mutex<Turn>,
     /// How many turns have begun.
     rounds: AtomicU64,
-    stage: Mutex<Stage>,
+    queue: Mutex<WriteQueue>,
     world: watch::Sender<World>,
     roster: watch::Sender<Roster>,
     feed: Feed,
@@ -74,7 +74,7 @@ struct Turn {
     stored: Snapshot,
     /// The last round that heard from the store or failed to.
     heard: (u64, Result<(), StoreError>),
-    pace: Pace,
+    backoff: Backoff,
 }
 
 impl State {
@@ -84,17 +84,17 @@ impl State {
         Ok(Self(Arc::new(Shared {
             store,
             rounds: AtomicU64::new(0),
-            stage: Stage::new(stored.clone(), authority).into(),
+            queue: WriteQueue::new(stored.clone(), authority).into(),
             world: watch::Sender::new(stored.world.clone()),
             roster: watch::Sender::new(stored.roster.clone()),
             feed: Feed::default(),
-            turn: Turn { stored, heard: (0, Ok(())), pace: Pace::new() }.into(),
+            turn: Turn { stored, heard: (0, Ok(())), backoff: Backoff::new() }.into(),
         })))
     }
 
     #[cfg(feature = "simulation")]
     pub async fn use_clock(&self, read: fn() -> chrono::DateTime<Utc>) {
-        self.0.stage.lock().await.clock = clock::Clock::new(read);
+        self.0.queue.lock().await.clock = clock::Clock::new(read);
     }
 
     /// It may trail another replica by a moment, unless the caller has had it [`Self::catch_up`].
@@ -122,7 +122,7 @@ impl State {
         actor: Actor,
         mut decide: impl FnMut(&mut Draft) -> Result<T>,
     ) -> Result<T> {
-        let mut step = |stage: &mut Stage| stage.decide(actor.clone(), &mut decide);
+        let mut step = |queue: &mut WriteQueue| queue.decide(actor.clone(), &mut decide);
         match self.submit(&mut step).await? {
             // What it missed may be on its way from another replica.
             Err(_) if self.0.store.is_shared() => {
@@ -143,21 +143,21 @@ impl State {
     }
 
     /// Repeats `step` until all that it wrote, and all that it read, is on disk.
-    async fn submit<T>(&self, mut step: impl FnMut(&mut Stage) -> T) -> Result<T, StoreError> {
+    async fn submit<T>(&self, mut step: impl FnMut(&mut WriteQueue) -> T) -> Result<T, StoreError> {
         let deadline = Instant::now() + PATIENCE * 2;
         loop {
-            let mut stage = self.0.stage.lock().await;
-            let (was_open, edits) = (stage.is_open(), stage.edits());
-            let outcome = step(&mut stage);
-            let has_written = stage.edits() != edits;
-            let is_settled = !has_written && stage.world().is_same_snapshot(&self.0.world.borrow());
-            let Some(verdict) = stage.verdict().filter(|_| !is_settled) else { return Ok(outcome) };
+            let mut queue = self.0.queue.lock().await;
+            let (was_open, edits) = (queue.is_open(), queue.edits());
+            let outcome = step(&mut queue);
+            let has_written = queue.edits() != edits;
+            let is_settled = !has_written && queue.world().is_same_snapshot(&self.0.world.borrow());
+            let Some(result) = queue.result().filter(|_| !is_settled) else { return Ok(outcome) };
             if has_written && !was_open {
                 // In a task, so that a caller who hangs up cannot leave a commit unpublished.
                 tokio::spawn(Arc::clone(&self.0).flush());
             }
-            drop(stage);
-            match watchdog::waiting_up_to(LONGEST_COMMIT, Verdict::wait(verdict)).await {
+            drop(queue);
+            match watchdog::waiting_up_to(LONGEST_COMMIT, CommitResult::wait(result)).await {
                 Ok(Commit::Done) => return Ok(outcome),
                 Err(error) if has_written => return Err(error),
                 _ if Instant::now() >= deadline => return Err(StoreError::Contended),
@@ -172,13 +172,15 @@ impl Shared {
     async fn flush(self: Arc<Self>) {
         let mut turn = self.turn.lock().await;
         if self.store.is_shared() {
-            turn.pace.give_way().await;
+            turn.backoff.give_way().await;
         }
-        let Some((mut next, writes, verdict)) = self.stage.lock().await.seal() else { return };
+        let Some((mut next, writes, result)) = self.queue.lock().await.close_batch() else {
+            return;
+        };
         let transaction = Transaction::new(turn.stored.revision, writes);
         let (round, started) = (self.begin_round(), Instant::now());
         let mut commit = self.store.commit(&transaction).await;
-        turn.pace.committed(started);
+        turn.backoff.committed(started);
         crate::state::metrics::committed(&commit, started.elapsed());
         match commit {
             Ok(Commit::Done) => {
@@ -186,13 +188,13 @@ impl Shared {
                 self.publish(&next);
                 self.feed.publish(transaction.writes);
                 (turn.stored, turn.heard) = (next, (round, Ok(())));
-                return verdict.give(commit);
+                return result.give(commit);
             }
             Ok(Commit::Conflict) => commit = self.read(&mut turn).await.and(commit),
             Err(_) => {}
         }
-        self.stage.lock().await.reset(turn.stored.clone());
-        verdict.give(commit);
+        self.queue.lock().await.reset(turn.stored.clone());
+        result.give(commit);
     }
 
     fn publish(&self, stored: &Snapshot) {

@@ -7,7 +7,7 @@ use nomadpaas_shared::format::Stored;
 use nomadpaas_shared::model::{Blob, Hash};
 use serde::{Deserialize, Serialize};
 
-use super::{Lookout, State};
+use super::{KeyWatch, State};
 use crate::model::Draft;
 use crate::model::{Entry, Result};
 
@@ -30,8 +30,8 @@ impl State {
         Ok(entry.map(|entry| entry.decode()).transpose()?)
     }
 
-    pub async fn look_out_for_receipt(&self, id: Hash) -> Arc<Lookout> {
-        self.0.stage.lock().await.look_out_for(format!("{PREFIX}{id}"))
+    pub async fn watch_receipt(&self, id: Hash) -> Arc<KeyWatch> {
+        self.0.queue.lock().await.watch_key(format!("{PREFIX}{id}"))
     }
 
     /// Deletes the receipts that have expired by `now`.

@@ -1,4 +1,4 @@
-//! The hub's own copy of the [`Memento`] that its agents keep.
+//! The hub's own copy of the [`RecoveryData`] that its agents keep.
 //!
 //! It is in the data directory and outside the store. So a hub whose store is restored or rebuilt
 //! in place knows what was revoked before it lets anyone in, and needs no agent for that.
@@ -15,7 +15,7 @@ use tokio::time::sleep;
 
 use crate::model::Trust;
 use crate::rules::recovery::carrier::{Payload, Unreadable};
-use crate::rules::recovery::memento::{self, Memento};
+use crate::rules::recovery::recovery_data::{self, RecoveryData};
 use crate::state::{Hub, data_dir};
 
 const RETRY: Duration = Duration::from_secs(5);
@@ -23,26 +23,26 @@ const RETRY: Duration = Duration::from_secs(5);
 pub struct RevocationFile {
     path: PathBuf,
     /// What the file held at the start. `None` if a newer release wrote it, and it must stay.
-    found: Option<Memento>,
+    found: Option<RecoveryData>,
 }
 
 impl RevocationFile {
-    /// Takes back what the file has and the store lacks.
+    /// Recovers what the file has and the store lacks.
     pub async fn open(hub: &Hub, data_dir: &Path) -> anyhow::Result<Self> {
-        let (path, blank) = (data_dir.join("revocations"), Memento::of(&Trust::default()));
+        let (path, blank) = (data_dir.join("revocations"), RecoveryData::of(&Trust::default()));
         let sealed = match fs::read(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 return Ok(Self { path, found: Some(blank) });
             }
             read => Blob(read.with_context(|| format!("cannot read {}", path.display()))?),
         };
-        let opened = Memento::open(&hub.keys, Memento::OWNER, &sealed);
+        let opened = RecoveryData::open(&hub.keys, RecoveryData::OWNER, &sealed);
         let Ok(found) = opened else {
             tracing::warn!("{} is damaged, another hub's or a newer release's", path.display());
             let found = (opened != Err(Unreadable::Newer)).then_some(blank);
             return Ok(Self { path, found });
         };
-        hub.state.update(|draft| memento::merge(draft, &found, "the data directory")).await?;
+        hub.state.update(|draft| recovery_data::merge(draft, &found, "the data directory")).await?;
         Ok(Self { path, found: Some(found) })
     }
 
@@ -52,16 +52,17 @@ impl RevocationFile {
         let (mut worlds, mut written) = (hub.state.watch(), None);
         loop {
             let trust = worlds.borrow_and_update().trust.clone();
-            let memento = Memento::of(&hub.state.world().trust());
-            if memento != *written.as_ref().unwrap_or(found) {
-                if let Err(error) =
-                    data_dir::write_private(&self.path, &memento.seal(&hub.keys, Memento::OWNER).0)
-                {
+            let recovery_data = RecoveryData::of(&hub.state.world().trust());
+            if recovery_data != *written.as_ref().unwrap_or(found) {
+                if let Err(error) = data_dir::write_private(
+                    &self.path,
+                    &recovery_data.seal(&hub.keys, RecoveryData::OWNER).0,
+                ) {
                     tracing::error!("cannot write {}: {error}", self.path.display());
                     sleep(RETRY).await;
                     continue;
                 }
-                written = Some(memento);
+                written = Some(recovery_data);
             }
             let _ = worlds.wait_for(|world| !world.trust.ptr_eq(&trust)).await;
         }

@@ -68,7 +68,7 @@ impl State {
 
     /// Like [`Self::change`], for the roster.
     pub async fn amend<T>(&self, mut edit: impl FnMut(&mut Roster) -> T) -> Result<T, StoreError> {
-        self.submit(|stage| stage.amend(&mut edit)).await
+        self.submit(|queue| queue.amend(&mut edit)).await
     }
 
     /// Runs `work`, none of whose changes is stored after `replica` has lost the lease. Tasks that

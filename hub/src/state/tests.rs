@@ -9,7 +9,7 @@ use nomadpaas_shared::tls::Pin;
 use tokio::time::{sleep, timeout};
 
 use super::*;
-use crate::model::{About, Actor, Draft, Entry, Error, EventKind, Refusal, Shelf};
+use crate::model::{About, Actor, Draft, Entry, Error, EventIndex, EventKind, Refusal};
 use crate::rules::fixtures::{
     deploy_to, document, new_cluster, new_tenant, patch_tenant, refused, shop,
 };
@@ -129,14 +129,14 @@ async fn a_clusters_agents_push_out_only_their_own_oldest_events() {
     }
 
     let surplus = journal::surplus(&"aws".parse().unwrap(), 2);
-    state.trim_events(&Shelf::Cluster("aws".parse().unwrap()), surplus).await.unwrap();
+    state.trim_events(&EventIndex::Cluster("aws".parse().unwrap()), surplus).await.unwrap();
 
-    let kept = async |shelf| {
-        let page = state.events(&shelf, 0..u64::MAX, 100, |_| true).await.unwrap();
+    let kept = async |index| {
+        let page = state.events(&index, 0..u64::MAX, 100, |_| true).await.unwrap();
         page.items.into_iter().map(|event| event.message).collect::<Vec<_>>()
     };
-    assert_eq!(kept(Shelf::All).await, ["252", "251", "2", "1", "0"]);
-    assert_eq!(kept(Shelf::Cluster("aws".parse().unwrap())).await, ["252", "251", "2", "0"]);
+    assert_eq!(kept(EventIndex::All).await, ["252", "251", "2", "1", "0"]);
+    assert_eq!(kept(EventIndex::Cluster("aws".parse().unwrap())).await, ["252", "251", "2", "0"]);
 }
 
 #[tokio::test(start_paused = true)]

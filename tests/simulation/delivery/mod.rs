@@ -180,7 +180,7 @@ impl Play {
                 let is_right = match phase {
                     Some(_) if self.oracle.lock().is_broken(serial, place) => true,
                     Some(phase) => *phase == Phase::Healthy && runs == Some(Some(serial)),
-                    None => runs.is_none() || hub.has_reported_stray(&app_id(name), place).await?,
+                    None => runs.is_none() || hub.has_reported_orphan(&app_id(name), place).await?,
                 };
                 ensure!(
                     is_right,

@@ -301,7 +301,7 @@ impl Play {
             }
             for job in jobs.keys() {
                 let app = app_id(job.trim_end_matches("--main"));
-                ensure!(hub.has_reported_stray(&app, name).await?, "{name} still runs {job}");
+                ensure!(hub.has_reported_orphan(&app, name).await?, "{name} still runs {job}");
             }
         }
         let (tokens, record) = (self.scene.clusters[0].consul.secrets(), self.oracle.lock());

@@ -114,7 +114,7 @@ async fn check(scene: &Scene, oracle: &Oracle) -> Result<()> {
         // No removal is inferred. A revision that a restored hub overtook unawares is reported.
         for (app, _) in APPS.iter().zip(is_live).filter(|it| it.1) {
             if !wanted.keys().any(|job| job.starts_with(app))
-                && hub.has_reported_stray(&app_id(app), name).await?
+                && hub.has_reported_orphan(&app_id(app), name).await?
             {
                 wanted.extend(jobs.clone().into_iter().filter(|it| it.0.starts_with(app)));
             }

@@ -44,11 +44,11 @@ async fn a_tenant_sees_its_own_refusals_and_nothing_of_another() {
     api.call_as(KEY, "PATCH /tenants/acme", r#"{"domain":"beta.test"}"#).await.assert(409, "beta");
     api.call_as(&acme, "GET /fleet", "").await.assert(403, "");
 
-    let clash = |draft: &mut Draft| {
-        draft.event(EventKind::HubClash, About::App(&shop()), "beta has its host");
+    let conflict = |draft: &mut Draft| {
+        draft.event(EventKind::HubConflict, About::App(&shop()), "beta has its host");
         Ok(())
     };
-    api.gate.hub.state.change(Actor::hub(), clash).await.unwrap();
+    api.middleware.hub.state.change(Actor::hub(), conflict).await.unwrap();
 
     let seen = Value::from(api.events(&acme).await).to_string();
     assert!(seen.contains("GET /fleet: 403") && !seen.contains("beta"), "{seen}");
@@ -65,7 +65,7 @@ async fn a_refusal_quotes_no_key_and_no_body() {
     api.call_as(KEY, "POST /clusters", r#"{"name":"x","labels":"hunter3"}"#)
         .await
         .assert(400, "hunter3");
-    api.gate.flush().await;
+    api.middleware.flush().await;
     assert!(api.has_on_disk("/labels is not valid") && !api.has_on_disk("hunter"));
 }
 
@@ -95,7 +95,7 @@ async fn a_flood_is_counted_and_holds_up_nobody_with_a_key() {
 async fn only_old_events_are_dropped() {
     let api = Api::new().await;
     let newest = api.changes().await.pop().unwrap()["id"].as_i64().unwrap();
-    let state = &api.gate.hub.state;
+    let state = &api.middleware.hub.state;
     state.drop_events(Utc::now() - Duration::from_hours(1)).await.unwrap();
     assert_eq!(api.changes().await.len(), 2);
 

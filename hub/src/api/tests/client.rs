@@ -16,7 +16,7 @@ use tower::ServiceExt;
 use utoipa_axum::router::OpenApiRouter;
 
 use crate::api::auth::Authenticator;
-use crate::api::{self, Gate};
+use crate::api::{self, Middleware};
 use crate::model::Keys;
 use crate::state::store::Sqlite;
 use crate::state::{Hub, State};
@@ -28,7 +28,7 @@ pub const PEER: &str = "192.0.2.1";
 
 pub struct Api {
     router: Router,
-    pub gate: Arc<Gate>,
+    pub middleware: Arc<Middleware>,
     pub dir: TempDir,
 }
 
@@ -77,8 +77,9 @@ impl Api {
         let (fleet, gitops, advertise, strategy) = Default::default();
         let hub = Hub { state, fleet, keys, gitops, advertise, strategy };
         let authenticator = Authenticator::new(&KEY.into(), None).unwrap();
-        let gate = Gate::new(Arc::new(hub), authenticator, toml::from_str(settings).unwrap());
-        Self { router: api::router(api::routes().merge(more), &gate), gate, dir }
+        let middleware =
+            Middleware::new(Arc::new(hub), authenticator, toml::from_str(settings).unwrap());
+        Self { router: api::router(api::routes().merge(more), &middleware), middleware, dir }
     }
 
     pub async fn open(&self, route: &str, headers: &[(&str, &str)], body: Body) -> Response {
@@ -138,7 +139,7 @@ impl Api {
 
     /// The events that `key` may see, refusals included, oldest first.
     pub async fn events(&self, key: &str) -> Vec<Value> {
-        self.gate.flush().await;
+        self.middleware.flush().await;
         let reply = self.call_as(key, "GET /events?limit=1000", "").await;
         reply.assert(200, r#""next":null"#);
         reply.body["items"].as_array().unwrap().iter().rev().cloned().collect()

@@ -86,5 +86,5 @@ async fn history_is_bounded_and_goes_with_its_app() {
     assert_eq!(api.call(&format!("DELETE {SHOP}"), "").await.0, 202);
     deploy(&api, "b:1", "x", "").await;
     assert_eq!(column(&api, "images").await, json!([["b:1"]]));
-    assert_eq!(api.gate.hub.state.world().outcomes[&shop()].revisions.len(), 1);
+    assert_eq!(api.middleware.hub.state.world().outcomes[&shop()].revisions.len(), 1);
 }

@@ -22,7 +22,7 @@ async fn expire(api: &Api, key: &str) {
         let key = ApiKey::clone(&draft.api_keys[&Hash::of_bytes(key)]);
         Ok(draft.put(ApiKey { expires_at: Utc::now(), ..key }))
     };
-    api.gate.hub.state.change(Actor::hub(), shorten).await.unwrap();
+    api.middleware.hub.state.change(Actor::hub(), shorten).await.unwrap();
 }
 
 #[tokio::test]
@@ -203,10 +203,10 @@ async fn a_stream_shows_only_its_tenant_and_ends_with_its_key() {
     api.call("DELETE /tenants/acme/keys/viewer", "").await;
     assert_eq!(timeout(DEADLINE, frames.next()).await, Ok(None));
 
-    let world = api.gate.hub.state.world();
+    let world = api.middleware.hub.state.world();
     let mut caller = world.api_keys[&Hash::of_bytes(&expiring)].caller();
     caller.expires_at = Some(Utc::now() + Duration::from_millis(50));
-    timeout(DEADLINE / 2, caller.lapses(api.gate.hub.state.watch())).await.unwrap();
+    timeout(DEADLINE / 2, caller.lapses(api.middleware.hub.state.watch())).await.unwrap();
 }
 
 #[tokio::test]

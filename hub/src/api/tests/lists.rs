@@ -104,7 +104,7 @@ async fn an_apps_view_does_not_grow_with_the_fleet_or_name_clusters_that_its_ten
             clusters::create(draft, &new).map(drop)
         })
     };
-    api.gate.hub.state.change(Actor::hub(), fill).await.unwrap();
+    api.middleware.hub.state.change(Actor::hub(), fill).await.unwrap();
     let everywhere = json!({
         "apiVersion": "core.oam.dev/v1beta1", "kind": "Application", "metadata": {"name": "shop"},
         "spec": {

@@ -39,7 +39,7 @@ async fn a_repeat_gets_the_first_answer_even_from_a_restarted_hub() {
     api.call_with(("idempotency-key", ""), "POST /keys", NEW_KEY).await.assert(400, "1 to 255");
     assert_eq!(api.changes().await, before);
 
-    let state = &api.gate.hub.state;
+    let state = &api.middleware.hub.state;
     state.drop_receipts(Utc::now()).await.unwrap();
     assert_eq!(api.call_with(ONCE, "POST /keys", NEW_KEY).await.status, 201);
     state.drop_receipts(Utc::now() + Duration::from_hours(25)).await.unwrap();

@@ -16,7 +16,7 @@ use tokio::time::sleep;
 
 use crate::link::replicas::lease;
 use crate::model::{ClusterInventory, Entry, Keys, World, Write};
-use crate::rules::recovery::memento::{self, Memento};
+use crate::rules::recovery::recovery_data::{self, RecoveryData};
 use crate::rules::recovery::roll_call;
 use crate::state::config::Config;
 use crate::state::data_dir::{self, DataDir};
@@ -50,7 +50,7 @@ pub async fn backup(config: &Config, file: &Path) -> anyhow::Result<String> {
     Ok(format!(
         "Wrote {} to {}.\nIt is useless without {}, which it does not hold. Keep a copy of that \
          key apart from the backups.",
-        census(&world),
+        summary(&world),
         file.display(),
         data_dir::master_key_file(&config.data_dir).display(),
     ))
@@ -76,8 +76,8 @@ async fn check_succession(file: &Path, head: Head, world: &World) -> anyhow::Res
         "{} has {} of another store than this one, which has {}; restore that backup if the store \
          was lost, or else move it aside",
         file.display(),
-        census(&old_world),
-        census(world),
+        summary(&old_world),
+        summary(world),
     );
     Ok(())
 }
@@ -111,8 +111,8 @@ pub async fn restore(config: &Config, file: &Path, if_in_use: IfInUse) -> anyhow
         "The backup has no agent to ask what was revoked since, so check `nomadpaas key list`."
     };
     Ok(format!(
-        "Restored {} as of {}.\n{}Start the hub, and it takes back from its agents what is newer. {keys}",
-        census(&world),
+        "Restored {} as of {}.\n{}Start the hub, and it recovers from its agents what is newer. {keys}",
+        summary(&world),
         archive.taken_at.to_rfc3339_opts(SecondsFormat::Secs, true),
         aside.unwrap_or_default(),
     ))
@@ -131,14 +131,14 @@ async fn prepare(archive: &Archive, replaced: &[Entry]) -> anyhow::Result<Vec<En
     // A store may be replaced just because it cannot be read.
     let replaced = state::read(&replaced.iter().cloned().collect::<Memory>()).await.ok().flatten();
     let replaced = replaced.filter(|(old, _)| old.authority == head.authority);
-    let memento = replaced.map(|(_, world)| Memento::of(&world.trust()));
+    let recovery_data = replaced.map(|(_, world)| RecoveryData::of(&world.trust()));
 
     let store: Memory = archive.entries().collect();
     let state = State::load(Box::new(store.clone()), head.authority).await?;
     state
         .update(|draft| {
-            if let Some(memento) = &memento {
-                memento::merge(draft, memento, "the replaced store");
+            if let Some(recovery_data) = &recovery_data {
+                recovery_data::merge(draft, recovery_data, "the replaced store");
             }
             if draft.clusters.values().any(|cluster| cluster.enrolled) {
                 roll_call::begin(draft, false);
@@ -205,7 +205,7 @@ fn is_backup(file: &Path) -> io::Result<bool> {
     Ok(MAGIC.starts_with(&start))
 }
 
-fn census(world: &World) -> String {
+fn summary(world: &World) -> String {
     let counts = [
         (world.clusters.len(), "cluster"),
         (world.tenants.len(), "tenant"),

@@ -36,7 +36,7 @@ pub struct Follower<'a> {
 /// The last commit that was fetched.
 enum Fetched {
     Tree(Tree),
-    Unfit { commit: String, why: String },
+    Rejected { commit: String, why: String },
 }
 
 impl Follower<'_> {
@@ -60,8 +60,8 @@ impl Follower<'_> {
         let recorded = match self.fetch(source, last).await {
             Ok(tree) => {
                 let began = Instant::now();
-                let outlook = fleet.outlook(&state.world(), *strategy.load());
-                let is_done = sync::run(state, keys, &outlook, source, tree).await;
+                let fleet_status = fleet.fleet_status(&state.world(), *strategy.load());
+                let is_done = sync::run(state, keys, &fleet_status, source, tree).await;
                 let retry = soon.max(began.elapsed() * RETRY_COST).min(RETRY);
                 is_done.map(|is_done| if is_done { source.interval } else { retry })
             }
@@ -98,7 +98,7 @@ impl Follower<'_> {
         let head = git::head(&git, remote).await?;
 
         let known = last.take().filter(|known| match known {
-            Fetched::Tree(Tree { commit, .. }) | Fetched::Unfit { commit, .. } => {
+            Fetched::Tree(Tree { commit, .. }) | Fetched::Rejected { commit, .. } => {
                 *commit == head.commit
             }
         });
@@ -116,13 +116,13 @@ impl Follower<'_> {
                     let read = move || Tree::read(commit, files, tenant.as_ref(), &salt);
                     Fetched::Tree(spawn_blocking(read).await?)
                 }
-                Err(GitError::Terminal(why)) => Fetched::Unfit { why, commit: head.commit },
+                Err(GitError::Terminal(why)) => Fetched::Rejected { why, commit: head.commit },
                 Err(GitError::Retryable(error)) => return Err(error),
             },
         };
         match last.insert(fetched) {
             Fetched::Tree(tree) => Ok(tree),
-            Fetched::Unfit { why, .. } => bail!("{why}"),
+            Fetched::Rejected { why, .. } => bail!("{why}"),
         }
     }
 }

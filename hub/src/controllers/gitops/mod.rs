@@ -100,7 +100,7 @@ impl Controller for Gitops<'_> {
     async fn reconcile(&mut self, readiness: Readiness) -> Result<()> {
         let world = self.worlds.borrow_and_update().clone();
         // The key that added a source may have been revoked since a backup.
-        let fleet = || self.context.fleet.outlook(&world, Strategy::default());
+        let fleet = || self.context.fleet.fleet_status(&world, Strategy::default());
         if self.known.is_none() && !readiness.is_caught_up(&world, &fleet()) {
             return Ok(());
         }

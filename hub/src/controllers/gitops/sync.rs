@@ -6,7 +6,7 @@ use std::sync::Arc;
 use nomadpaas_shared::api::FieldNote;
 use nomadpaas_shared::api::source::FileNote;
 
-use crate::model::git::{Fault, GitSource, Notes, Object, Owned, Spared};
+use crate::model::git::{Fault, GitSource, KeepReason, Notes, Object, Owned};
 use crate::model::{Actor, Draft, Error, Keys, Result, World};
 use crate::rules::apps::Deployed;
 use crate::rules::clusters;
@@ -15,7 +15,7 @@ use crate::rules::gitops::layout::{self, Tree};
 use crate::rules::gitops::prune::Pruner;
 use crate::rules::gitops::{outcome, ownership, sources, transactions};
 use crate::rules::guards::{Force, Guard};
-use crate::rules::placement::Outlook;
+use crate::rules::placement::FleetStatus;
 use crate::state::State;
 
 /// The objects that the hub refused, and why.
@@ -38,12 +38,12 @@ struct Pass<'a> {
 pub async fn run(
     state: &State,
     keys: &Keys,
-    outlook: &Outlook,
+    fleet_status: &FleetStatus,
     source: &Arc<GitSource>,
     tree: &Tree,
 ) -> Result<bool> {
     let world = state.world();
-    let applier = Applier { keys, outlook, source, commit: &tree.commit };
+    let applier = Applier { keys, fleet_status, source, commit: &tree.commit };
     let (pruner, actor) = (Pruner { source, tree }, outcome::actor(source, Some(&tree.commit)));
     let broken = tree.problems.iter().cloned().chain(emptied(&world, pruner)).collect();
     let pass = Pass { state, actor, tree, before: &world, applier, pruner, broken };
@@ -98,7 +98,7 @@ impl<'a> Pass<'a> {
     /// A label that goes or changes may take apps off its cluster, unless their selectors change in
     /// the same transaction. So it is applied with all else, or not at all.
     async fn apply(&self, due: Vec<&'a Object>) -> Result<Refused<'a>> {
-        const HELD: &str = "labels are changed or removed only while no file has a problem";
+        const BLOCKED: &str = "labels are changed or removed only while no file has a problem";
 
         let world = self.before;
         let (relabelled, mut due): (Vec<_>, Vec<_>) =
@@ -124,7 +124,7 @@ impl<'a> Pass<'a> {
             };
             let notes = match self.state.preview(reviewed) {
                 Err(Error::Refused(_, notes)) => notes,
-                _ => layout::whole(HELD),
+                _ => layout::whole(BLOCKED),
             };
             refused.insert(object, notes);
         }
@@ -232,13 +232,13 @@ impl<'a> Pass<'a> {
                 owned.fault.unwrap_or(Fault::Broken)
             } else if apply::is_live(&world, &owned.object) {
                 Fault::Orphaned(
-                    self.pruner.reason_to_keep(&world, owned).unwrap_or(Spared::Problems),
+                    self.pruner.reason_to_keep(&world, owned).unwrap_or(KeepReason::Problems),
                 )
             } else {
                 draft.remove(&**owned);
                 continue;
             };
-            is_waiting |= fault == Fault::Orphaned(Spared::Waiting);
+            is_waiting |= fault == Fault::Orphaned(KeepReason::Waiting);
             draft.put(Owned { fault: Some(fault), ..Owned::clone(owned) });
         }
         let laggards = self.pruner.laggards(&world).filter(|it| is_waiting && !it.is_syncing());

@@ -12,7 +12,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use super::signature::Secrets;
 use super::*;
-use crate::model::{Actor, EventKind, Shelf};
+use crate::model::{Actor, EventIndex, EventKind};
 use crate::state::fleet::Fleet;
 use crate::state::store::Memory;
 
@@ -91,8 +91,9 @@ async fn log(state: &State, kind: &str, message: &str) {
 }
 
 async fn losses(state: &State) -> Vec<String> {
-    let events =
-        state.events(&Shelf::All, 0..u64::MAX, 10, |event| event.r#type == "webhook.dropped").await;
+    let events = state
+        .events(&EventIndex::All, 0..u64::MAX, 10, |event| event.r#type == "webhook.dropped")
+        .await;
     events.unwrap().items.into_iter().map(|event| event.message).collect()
 }
 

@@ -7,8 +7,8 @@ use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::names::ClusterName;
 use nomadpaas_shared::tls::Pin;
 
-use super::{Keys, News};
-use crate::model::{History, World, differences};
+use super::{Changes, Keys};
+use crate::model::{ClusterHistory, World, differences};
 use crate::rules::intents;
 
 /// Working out who wants an object costs a tenth of waking a link, but holds up every link. So of
@@ -66,7 +66,7 @@ impl<'a> Change<'a> {
             before.into_iter().chain(after).map(|member| (&member.cluster, *id))
         });
         // Every charter has a copy of the fleet's history.
-        let fleet = |world: &'a World| world.histories.get(&History::FLEET);
+        let fleet = |world: &'a World| world.histories.get(&ClusterHistory::FLEET);
         Self {
             world,
             is_opaque: is_opaque(old, world) || fleet(old) != fleet(world),
@@ -100,14 +100,14 @@ impl<'a> Change<'a> {
         self.is_opaque || self.touches_trust || self.clusters.contains(cluster)
     }
 
-    pub fn news_for(&self, cluster: &ClusterName) -> News {
+    pub fn news_for(&self, cluster: &ClusterName) -> Changes {
         if self.is_opaque || self.clusters.contains(cluster) {
-            return News::Everything;
+            return Changes::Everything;
         }
         let is_wanted = |keys: &&Keys| intents::wanted(self.world, cluster, &keys[0]).is_some();
         let removals = self.removals.get(cluster).into_iter().flatten();
         let keys = self.sorted.iter().filter(is_wanted).chain(removals).chain(&self.for_all);
-        News::Of(keys.cloned().collect())
+        Changes::Of(keys.cloned().collect())
     }
 }
 
@@ -138,7 +138,7 @@ fn is_opaque(old: &World, new: &World) -> bool {
     }
     explain!(apps, certificates, clusters, histories, members, secrets, tenants, tombstones, trust);
     // No intent depends on these.
-    explain!(api_keys, horizons, invitations, outcomes, owned, sources);
+    explain!(api_keys, cutoffs, join_tokens, outcomes, owned, sources);
     // These count only when a claim is submitted.
     explain!(classes, inventories, retained);
     // A change that any intent shows comes with a new version of its tenant.

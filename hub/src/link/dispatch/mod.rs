@@ -19,7 +19,7 @@ use nomadpaas_shared::names::ClusterName;
 use nomadpaas_shared::tls::Pin;
 use tokio::sync::Notify;
 
-use crate::model::{Pass, Result, World};
+use crate::model::{AgentCert, Result, World};
 use crate::rules::members;
 use crate::state::State;
 
@@ -31,12 +31,12 @@ type Keys = Arc<[ObjectKey]>;
 
 /// Where a link has to look.
 #[derive(Debug, PartialEq)]
-pub enum News {
+pub enum Changes {
     Of(Vec<Keys>),
     Everything,
 }
 
-impl News {
+impl Changes {
     fn add(&mut self, more: Self) {
         match (&mut *self, more) {
             (Self::Of(own), Self::Of(more)) if own.len() < MAX_QUEUED => own.extend(more),
@@ -45,17 +45,17 @@ impl News {
     }
 }
 
-impl Default for News {
+impl Default for Changes {
     fn default() -> Self {
         Self::Of(Vec::new())
     }
 }
 
 #[derive(Default)]
-pub struct Dispatcher(Mutex<Desk>);
+pub struct Dispatcher(Mutex<Inboxes>);
 
 #[derive(Default)]
-struct Desk {
+struct Inboxes {
     /// Every inbox has been told of all changes up to this one.
     world: World,
     inboxes: BTreeMap<ClusterName, BTreeMap<u64, Inbox>>,
@@ -64,12 +64,12 @@ struct Desk {
 
 struct Inbox {
     agent: Pin,
-    news: News,
-    bells: Arc<Bells>,
+    news: Changes,
+    signals: Arc<Signals>,
 }
 
 #[derive(Default)]
-struct Bells {
+struct Signals {
     news: Notify,
     standing: Notify,
     trust: Notify,
@@ -84,31 +84,34 @@ impl Dispatcher {
         }
     }
 
-    pub fn subscribe<'a>(&'a self, state: &'a State, pass: &Pass) -> Subscription<'a> {
-        let (cluster, bells) = (pass.agent.cluster.clone(), Arc::<Bells>::default());
-        let inbox =
-            Inbox { agent: pass.agent.key, news: News::Everything, bells: Arc::clone(&bells) };
-        let mut desk = self.caught_up(state);
-        desk.issued += 1;
-        let id = desk.issued;
-        desk.inboxes.entry(cluster.clone()).or_default().insert(id, inbox);
-        let pass = ArcSwap::from_pointee(pass.clone());
-        Subscription { dispatcher: self, state, cluster, id, bells, pass }
+    pub fn subscribe<'a>(&'a self, state: &'a State, cert: &AgentCert) -> Subscription<'a> {
+        let (cluster, signals) = (cert.agent.cluster.clone(), Arc::<Signals>::default());
+        let inbox = Inbox {
+            agent: cert.agent.key,
+            news: Changes::Everything,
+            signals: Arc::clone(&signals),
+        };
+        let mut shared = self.caught_up(state);
+        shared.issued += 1;
+        let id = shared.issued;
+        shared.inboxes.entry(cluster.clone()).or_default().insert(id, inbox);
+        let cert = ArcSwap::from_pointee(cert.clone());
+        Subscription { dispatcher: self, state, cluster, id, signals, cert }
     }
 
-    fn caught_up(&self, state: &State) -> MutexGuard<'_, Desk> {
-        let mut desk = self.lock();
-        desk.advance(state.world());
-        desk
+    fn caught_up(&self, state: &State) -> MutexGuard<'_, Inboxes> {
+        let mut shared = self.lock();
+        shared.advance(state.world());
+        shared
     }
 
-    fn lock(&self) -> MutexGuard<'_, Desk> {
+    fn lock(&self) -> MutexGuard<'_, Inboxes> {
         // The world is replaced last, so what a panic cut short is dispatched again.
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl Desk {
+impl Inboxes {
     fn advance(&mut self, world: World) {
         if self.world.is_same_snapshot(&world) {
             return;
@@ -136,15 +139,15 @@ impl Desk {
 impl Inbox {
     fn deliver(&mut self, change: &Change<'_>, cluster: &ClusterName) {
         if change.touches_keys(cluster) {
-            self.bells.trust.notify_one();
+            self.signals.trust.notify_one();
         }
         if change.touches_standing(cluster, self.agent) {
-            self.bells.standing.notify_one();
+            self.signals.standing.notify_one();
         }
         let news = change.news_for(cluster);
-        if news != News::default() {
+        if news != Changes::default() {
             self.news.add(news);
-            self.bells.news.notify_one();
+            self.signals.news.notify_one();
         }
     }
 }
@@ -155,36 +158,36 @@ pub struct Subscription<'a> {
     state: &'a State,
     cluster: ClusterName,
     id: u64,
-    bells: Arc<Bells>,
+    signals: Arc<Signals>,
     /// The connection outlives the certificate that it was made with, and goes by the latest.
-    pub pass: ArcSwap<Pass>,
+    pub cert: ArcSwap<AgentCert>,
 }
 
 impl Subscription<'_> {
     /// The world, and how it differs from the last one taken. An agent that it revokes gets neither.
-    pub fn take(&self) -> Result<(World, News)> {
-        let mut desk = self.dispatcher.caught_up(self.state);
-        let inbox = desk.inboxes.get_mut(&self.cluster).and_then(|all| all.get_mut(&self.id));
+    pub fn take(&self) -> Result<(World, Changes)> {
+        let mut shared = self.dispatcher.caught_up(self.state);
+        let inbox = shared.inboxes.get_mut(&self.cluster).and_then(|all| all.get_mut(&self.id));
         let news = mem::take(&mut inbox.expect("it stays until the drop").news);
-        let world = desk.world.clone();
-        drop(desk);
-        members::check(&world, &self.pass.load())?;
+        let world = shared.world.clone();
+        drop(shared);
+        members::check(&world, &self.cert.load())?;
         Ok((world, news))
     }
 
     pub async fn news(&self) {
-        self.bells.news.notified().await;
+        self.signals.news.notified().await;
     }
 
     pub async fn change_of_trust(&self) {
-        self.bells.trust.notified().await;
+        self.signals.trust.notified().await;
     }
 
     /// Returns as soon as the agent is revoked or another key has taken its place.
     pub async fn guard(&self) -> Result<Infallible> {
         loop {
-            members::check(&self.state.world(), &self.pass.load())?;
-            self.bells.standing.notified().await;
+            members::check(&self.state.world(), &self.cert.load())?;
+            self.signals.standing.notified().await;
         }
     }
 }

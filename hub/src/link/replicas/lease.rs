@@ -37,7 +37,7 @@ pub async fn leave(state: &State, me: &Replica) -> Result<(), StoreError> {
 pub async fn hold<F: Future<Output = Infallible>>(
     state: &State,
     me: &Replica,
-    duties: impl Fn() -> F,
+    controllers: impl Fn() -> F,
 ) -> Infallible {
     let (holding, mut is_holding) = watch::channel(false);
     let working = async {
@@ -47,7 +47,7 @@ pub async fn hold<F: Future<Output = Infallible>>(
             tokio::select! {
                 biased;
                 _ = is_holding.wait_for(|it| !it) => {}
-                never = State::fenced(me.id, duties()) => match never {},
+                never = State::fenced(me.id, controllers()) => match never {},
             }
             tracing::warn!("this replica has lost the lease, or cannot renew it");
         }

@@ -36,14 +36,14 @@ const OUT_OF_SIGHT: Duration = Duration::from_millis(14_500);
 const STRANDED: u64 = 10;
 
 /// This hub's place among the replicas.
-pub struct Seat {
+pub struct Membership {
     /// `None` on a store that only one hub can use, which needs no lease.
     me: Option<Replica>,
     /// The count of beats that each other replica last said it had seen.
     pulses: watch::Sender<BTreeMap<Uuid, u64>>,
 }
 
-impl Seat {
+impl Membership {
     /// `address` is where other replicas reach this one, if there can be any.
     pub async fn take(
         hub: &Hub,
@@ -80,14 +80,14 @@ impl Seat {
         controllers: impl Fn() -> F,
     ) -> anyhow::Error {
         let Some(me) = &self.me else { match controllers().await {} };
-        let duties = || async {
+        let controllers = || async {
             self.warm_up(hub).await;
             controllers().await
         };
         tokio::select! {
             fatal = hub.state.follow() => fatal.into(),
             fatal = self.stranded(hub) => fatal,
-            never = lease::hold(&hub.state, me, duties) => match never {},
+            never = lease::hold(&hub.state, me, controllers) => match never {},
             never = self.follow_others(hub, me) => match never {},
         }
     }

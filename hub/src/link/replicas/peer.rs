@@ -121,7 +121,7 @@ async fn answer(hub: &Hub, (send, mut receive): (SendStream, RecvStream)) -> any
     match Purpose::read(&mut receive).await? {
         Purpose::Status => match status::send(hub, send).await? {},
         Purpose::Forward(cluster) => {
-            let writer = hub.fleet.direct_line(cluster).context("the writer has moved")?;
+            let writer = hub.fleet.direct_connection(cluster).context("the writer has moved")?;
             let (to_agent, from_agent) = timeout(SILENCE, writer.open_bi()).await??;
             tokio::join!(splice(receive, to_agent), splice(from_agent, send));
             Ok(())

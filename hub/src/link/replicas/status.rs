@@ -12,7 +12,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::state::Hub;
-use crate::state::fleet::{Mirror, News, Tap};
+use crate::state::fleet::{Mirror, SessionUpdate, StatusDiffer};
 
 const PULSE: Duration = Duration::from_secs(1);
 
@@ -22,7 +22,7 @@ pub const SILENCE: Duration = wire::SILENCE.saturating_sub(wire::HEARTBEAT).satu
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 enum Message {
-    News(u64, Box<News>),
+    News(u64, Box<SessionUpdate>),
     /// Follows the first news, which is the whole state, and then comes every [`PULSE`].
     Pulse {
         heard: Vec<u64>,
@@ -32,11 +32,12 @@ enum Message {
 }
 
 pub async fn send(hub: &Hub, stream: impl AsyncWrite + Unpin) -> anyhow::Result<Infallible> {
-    let (mut writer, mut tap, mut presences) = (Writer::new(stream), Tap::new(), hub.fleet.watch());
+    let (mut writer, mut differ, mut presences) =
+        (Writer::new(stream), StatusDiffer::new(), hub.fleet.watch());
     let mut due = Instant::now();
     loop {
         let now = presences.borrow_and_update().clone();
-        for (session, news) in tap.news(now) {
+        for (session, news) in differ.news(now) {
             match writer.send(&Message::News(session, news.into())).await {
                 // Nothing of it was written, so one agent's excess costs the others nothing.
                 Err(FrameError::Io(error)) if error.kind() == ErrorKind::InvalidInput => {
@@ -47,7 +48,7 @@ pub async fn send(hub: &Hub, stream: impl AsyncWrite + Unpin) -> anyhow::Result<
         }
         if Instant::now() >= due {
             let beats = hub.state.roster().borrow().beats;
-            writer.send(&Message::Pulse { heard: tap.heard(), beats }).await?;
+            writer.send(&Message::Pulse { heard: differ.heard(), beats }).await?;
             due = Instant::now() + PULSE;
         }
         let _ = timeout_at(due, presences.changed()).await;
@@ -68,7 +69,7 @@ pub async fn mirror(
             Message::News(session, news) => mirror.take(session, *news),
             Message::Pulse { heard, beats } => {
                 for session in heard {
-                    mirror.take(session, News::Said(Report::default()));
+                    mirror.take(session, SessionUpdate::Said(Report::default()));
                 }
                 on_pulse(beats);
             }

@@ -6,7 +6,7 @@ use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::names::ClusterName;
 use nomadpaas_shared::wire::Digest;
 
-use crate::link::dispatch::News;
+use crate::link::dispatch::Changes;
 use crate::model::World;
 use crate::rules::intents::{self, Wanted};
 
@@ -19,15 +19,16 @@ pub struct Backlog {
 }
 
 impl Backlog {
-    pub fn add(&mut self, world: &World, cluster: &ClusterName, held: &Digest, news: &News) {
-        let News::Of(changes) = news else {
-            return intents::missing(world, cluster, held).for_each(|(key, it)| self.push(key, it));
+    pub fn add(&mut self, world: &World, cluster: &ClusterName, cached: &Digest, news: &Changes) {
+        let Changes::Of(changes) = news else {
+            return intents::missing(world, cluster, cached)
+                .for_each(|(key, it)| self.push(key, it));
         };
         for key in changes.iter().flat_map(|keys| &**keys) {
             let is_here = |key| intents::wanted(world, cluster, key).is_some();
             let related = if is_here(key) { related(world, key) } else { Vec::new() };
             for key in related.iter().chain([key]) {
-                if let Some(wanted) = intents::lacked(world, cluster, held, key) {
+                if let Some(wanted) = intents::lacked(world, cluster, cached, key) {
                     self.push(key.clone(), wanted);
                 }
             }
@@ -48,11 +49,11 @@ impl Backlog {
         &mut self,
         world: &'w World,
         cluster: &ClusterName,
-        held: &Digest,
+        cached: &Digest,
     ) -> Option<(ObjectKey, Wanted<'w>)> {
         loop {
             let key = self.updates.pop_first().or_else(|| self.removals.pop_first())?;
-            if let Some(wanted) = intents::lacked(world, cluster, held, &key) {
+            if let Some(wanted) = intents::lacked(world, cluster, cached, &key) {
                 return Some((key, wanted));
             }
         }

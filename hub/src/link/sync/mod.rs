@@ -17,15 +17,15 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::timeout;
 
 use super::Signer;
-use super::dispatch::{News, Subscription};
-use super::pace::Pace;
+use super::dispatch::{Changes, Subscription};
+use super::throttle::Throttle;
 use crate::model::{Actor, AgentId, Error, World};
 use crate::rules::enrolment;
-use crate::rules::recovery::{clash, leftover, merge, readmit};
+use crate::rules::recovery::{cluster, conflicts, merge, orphans};
 use crate::state::Hub;
 use crate::state::fleet::Session;
 use crate::state::metrics::Stopwatch;
-use reports::Leads;
+use reports::UnknownIntents;
 
 pub use backlog::Backlog;
 
@@ -55,128 +55,130 @@ impl<W: AsyncWrite + Unpin, R: AsyncRead + Unpin> Sync<'_, W, R> {
     /// `held` and `charter` are what the agent says that it has.
     pub async fn run(
         self,
-        held: Digest,
-        charter: Option<Blob>,
+        cached: Digest,
+        metadata: Option<Blob>,
         reports: &mut Reader<R>,
     ) -> anyhow::Result<Infallible> {
-        let (hub, agent, session, leads) = (self.hub, self.agent, self.session, Leads::default());
+        let (hub, agent, session, unknown) =
+            (self.hub, self.agent, self.session, UnknownIntents::default());
         tokio::select! {
             biased;
-            ended = reports::take(hub, agent, session, &leads, reports) => ended,
-            ended = self.keep_in_step(held, charter, &leads) => ended,
+            ended = reports::take(hub, agent, session, &unknown, reports) => ended,
+            ended = self.keep_in_step(cached, metadata, &unknown) => ended,
         }
     }
 
     async fn keep_in_step(
         mut self,
-        mut held: Digest,
-        mut charter: Option<Blob>,
-        leads: &Leads,
+        mut cached: Digest,
+        mut metadata: Option<Blob>,
+        unknown: &UnknownIntents,
     ) -> anyhow::Result<Infallible> {
-        let mut orphans = Box::pin(self.merge_all(&held)).await?;
+        let mut deferred = Box::pin(self.merge_all(&cached)).await?;
         // Another cluster may yet say that this one was deleted.
         Box::pin(self.hub.state.roll_call_ended()).await;
-        let (cluster, mut backlog, mut pace) =
-            (&self.agent.cluster, Backlog::default(), Pace::new());
-        let (mut announced, mut has_followed_leads) = (false, false);
+        let (cluster, mut backlog, mut throttle) =
+            (&self.agent.cluster, Backlog::default(), Throttle::new());
+        let (mut announced, mut has_merged_unknown) = (false, false);
         let mut stopwatch = Stopwatch::default();
         loop {
             let (world, mut news) = self.subscription.take()?;
-            if mem::take(&mut has_followed_leads) {
-                news = News::Everything;
+            if mem::take(&mut has_merged_unknown) {
+                news = Changes::Everything;
             }
             // Before any intent, so that an agent never holds one placed by labels that it lacks.
-            if news == News::Everything {
+            if news == Changes::Everything {
                 let record = enrolment::cluster_of(&world, self.agent)?;
-                let due = readmit::charter_due(&world, &self.hub.keys, record, charter.as_ref());
+                let due = cluster::metadata_due(&world, &self.hub.keys, record, metadata.as_ref());
                 if let Some(due) = due {
                     self.ask::<()>(&Command::Charter(due.clone())).await?;
-                    charter = Some(due);
+                    metadata = Some(due);
                 }
             }
-            backlog.add(&world, cluster, &held, &news);
-            let (sent, envelopes) = self.next_batch(&world, &held, &mut backlog);
-            let adoptable = orphans
-                .extract_if(.., |key, version| !merge::is_orphan(&world, cluster, key, *version));
-            let late: Digest = adoptable.chain(self.overlooked(&world, &held, &news)).collect();
+            backlog.add(&world, cluster, &cached, &news);
+            let (sent, envelopes) = self.next_batch(&world, &cached, &mut backlog);
+            let adoptable = deferred.extract_if(.., |key, version| {
+                !merge::lacks_tenant(&world, cluster, key, *version)
+            });
+            let late: Digest = adoptable.chain(self.overlooked(&world, &cached, &news)).collect();
             drop(world);
             for (key, version) in late {
                 self.merge(&key, version).await?;
             }
             if !sent.is_empty() {
                 stopwatch.start(&sent);
-                self.push(sent, envelopes, &mut held).await?;
+                self.push(sent, envelopes, &mut cached).await?;
                 stopwatch.stop();
                 continue;
             }
             stopwatch.rest();
-            self.withdraw_secrets(&held).await?;
+            self.withdraw_secrets(&cached).await?;
             if !mem::replace(&mut announced, true) {
                 self.commands.send(&Command::InSync).await?;
             }
             tokio::select! {
                 biased;
                 () = self.subscription.news() => {}
-                leads = leads.take() => {
-                    orphans.extend(Box::pin(self.merge_all(&leads)).await?);
-                    for (key, version) in leads {
-                        held.entry(key).and_modify(|it| *it = version.max(*it)).or_insert(version);
+                unknown = unknown.take() => {
+                    deferred.extend(Box::pin(self.merge_all(&unknown)).await?);
+                    for (key, version) in unknown {
+                        cached.entry(key).and_modify(|it| *it = version.max(*it)).or_insert(version);
                     }
-                    ensure!(held.len() <= MAX_OBJECTS, "the agent claims too many objects");
-                    has_followed_leads = true;
+                    ensure!(cached.len() <= MAX_OBJECTS, "the agent claims too many objects");
+                    has_merged_unknown = true;
                     // The look at everything that follows costs as much as reading a digest.
-                    pace.spend(held.len() * 100).await;
+                    throttle.spend(cached.len() * 100).await;
                 }
             }
         }
     }
 
     /// What the agent holds of objects that were deleted while the hub did not know that it did.
-    fn overlooked(&self, world: &World, held: &Digest, news: &News) -> Digest {
+    fn overlooked(&self, world: &World, cached: &Digest, news: &Changes) -> Digest {
         let cluster = &self.agent.cluster;
         let is_unknown = |key: &ObjectKey| {
-            held.get(key).is_some_and(|it| merge::is_news(world, cluster, key, *it))
+            cached.get(key).is_some_and(|it| merge::is_news(world, cluster, key, *it))
         };
         match news {
-            News::Of(changes) if !changes.iter().flat_map(|keys| &**keys).any(is_unknown) => {
+            Changes::Of(changes) if !changes.iter().flat_map(|keys| &**keys).any(is_unknown) => {
                 Digest::new()
             }
-            _ => merge::overlooked(world, cluster, held),
+            _ => merge::overlooked(world, cluster, cached),
         }
     }
 
     /// Returns what has to wait until the hub has learnt of its tenant.
-    async fn merge_all(&mut self, held: &Digest) -> anyhow::Result<Digest> {
-        let (mut news, mut orphans) = (Vec::new(), Digest::new());
-        for (key, version) in held {
+    async fn merge_all(&mut self, cached: &Digest) -> anyhow::Result<Digest> {
+        let (mut news, mut deferred) = (Vec::new(), Digest::new());
+        for (key, version) in cached {
             let world = self.hub.state.world();
             let cluster = &self.agent.cluster;
-            if !merge::is_orphan(&world, cluster, key, *version)
+            if !merge::lacks_tenant(&world, cluster, key, *version)
                 && merge::is_news(&world, cluster, key, *version)
             {
                 self.merge(key, *version).await?;
                 news.push(key.clone());
             }
             // The merge itself may show that it is another tenant's.
-            if merge::is_orphan(&self.hub.state.world(), cluster, key, *version) {
-                orphans.insert(key.clone(), *version);
+            if merge::lacks_tenant(&self.hub.state.world(), cluster, key, *version) {
+                deferred.insert(key.clone(), *version);
             }
         }
         if !news.is_empty() {
-            self.hub.state.update(|draft| clash::report_clashes(draft, &news)).await?;
+            self.hub.state.update(|draft| conflicts::report(draft, &news)).await?;
         }
-        Ok(orphans)
+        Ok(deferred)
     }
 
     /// Takes in the agent's intent for `key`, if it is newer than anything the hub knows.
     async fn merge(&mut self, key: &ObjectKey, version: Version) -> anyhow::Result<()> {
         if merge::is_news(&self.hub.state.world(), &self.agent.cluster, key, version) {
-            Box::pin(self.take_back(key)).await?;
+            Box::pin(self.recover(key)).await?;
         }
         Ok(())
     }
 
-    async fn take_back(&mut self, key: &ObjectKey) -> anyhow::Result<()> {
+    async fn recover(&mut self, key: &ObjectKey) -> anyhow::Result<()> {
         let (hub, cluster) = (self.hub, &self.agent.cluster);
         let envelope: Option<Envelope> = self.ask(&Command::Fetch(key.clone())).await?;
         let Some(envelope) = envelope else { return Ok(()) };
@@ -193,29 +195,29 @@ impl<W: AsyncWrite + Unpin, R: AsyncRead + Unpin> Sync<'_, W, R> {
             }
             Err(error) => error.to_string(),
         };
-        tracing::warn!("cannot take back {key}, which stays as it is on the cluster: {reason}");
+        tracing::warn!("cannot recover {key}, which stays as it is on the cluster: {reason}");
         Ok(())
     }
 
     /// Only once all that the agent holds is merged, since a secret comes before its apps.
-    async fn withdraw_secrets(&self, held: &Digest) -> Result<(), Error> {
+    async fn withdraw_secrets(&self, cached: &Digest) -> Result<(), Error> {
         let (state, cluster) = (&self.hub.state, &self.agent.cluster);
-        if leftover::unneeded_secrets(&state.world(), cluster, held).is_empty() {
+        if orphans::unneeded_secrets(&state.world(), cluster, cached).is_empty() {
             return Ok(());
         }
-        state.update(|draft| leftover::withdraw_secrets(draft, cluster, held)).await
+        state.update(|draft| orphans::withdraw_secrets(draft, cluster, cached)).await
     }
 
     fn next_batch(
         &self,
         world: &World,
-        held: &Digest,
+        cached: &Digest,
         backlog: &mut Backlog,
     ) -> (Vec<(ObjectKey, Version)>, Vec<Envelope>) {
         let cluster = &self.agent.cluster;
         let (mut sent, mut envelopes, mut bytes) = (Vec::new(), Vec::new(), 0);
         while sent.len() < BATCH_INTENTS
-            && let Some((key, wanted)) = backlog.pop(world, cluster, held)
+            && let Some((key, wanted)) = backlog.pop(world, cluster, cached)
         {
             let envelope = self.signer.sign(&self.hub.keys, world, (&key, wanted), cluster);
             bytes += envelope.size();
@@ -233,7 +235,7 @@ impl<W: AsyncWrite + Unpin, R: AsyncRead + Unpin> Sync<'_, W, R> {
         &mut self,
         sent: Vec<(ObjectKey, Version)>,
         envelopes: Vec<Envelope>,
-        held: &mut Digest,
+        cached: &mut Digest,
     ) -> anyhow::Result<()> {
         let receipts: Vec<Receipt> = self.ask(&Command::Store(envelopes)).await?;
         ensure!(receipts.len() == sent.len(), "the agent miscounted its receipts");
@@ -249,7 +251,7 @@ impl<W: AsyncWrite + Unpin, R: AsyncRead + Unpin> Sync<'_, W, R> {
                 }
             }
             // A refused intent counts as held too: sending it again would change nothing.
-            held.insert(key, version);
+            cached.insert(key, version);
         }
         Ok(())
     }

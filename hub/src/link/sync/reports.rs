@@ -14,7 +14,7 @@ use tokio::sync::Notify;
 use tokio::time::timeout;
 
 use super::MAX_OBJECTS;
-use crate::link::pace::Pace;
+use crate::link::throttle::Throttle;
 use crate::model::AgentId;
 use crate::rules::recovery::merge;
 use crate::state::Hub;
@@ -23,12 +23,12 @@ use crate::state::fleet::Session;
 /// Intents that an agent reports on and the hub does not know: it had them from its cluster, after
 /// it sent its digest.
 #[derive(Default)]
-pub struct Leads {
+pub struct UnknownIntents {
     unknown: Mutex<Digest>,
     noted: Notify,
 }
 
-impl Leads {
+impl UnknownIntents {
     fn note(&self, key: ObjectKey, version: Version) -> anyhow::Result<()> {
         let mut unknown = self.unknown.lock().unwrap_or_else(PoisonError::into_inner);
         ensure!(unknown.len() < MAX_OBJECTS, "the agent reports on too many unknown objects");
@@ -47,10 +47,10 @@ pub async fn take(
     hub: &Hub,
     agent: &AgentId,
     session: &Session<'_>,
-    leads: &Leads,
+    unknown: &UnknownIntents,
     reports: &mut Reader<impl AsyncRead + Unpin>,
 ) -> anyhow::Result<Infallible> {
-    let mut pace = Pace::new();
+    let mut throttle = Throttle::new();
     loop {
         let (report, bytes): (Report, _) =
             timeout(SILENCE, reports.receive_sized()).await.context("the agent fell silent")??;
@@ -60,11 +60,11 @@ pub async fn take(
                 if let (Subject::Object(key), Some(status)) = (subject, status)
                     && merge::is_news(&world, &agent.cluster, key, status.version)
                 {
-                    leads.note(key.clone(), status.version)?;
+                    unknown.note(key.clone(), status.version)?;
                 }
             }
         }
         session.report(report)?;
-        pace.spend(bytes).await;
+        throttle.spend(bytes).await;
     }
 }

@@ -15,7 +15,7 @@ use rcgen::{
 use rustls::pki_types::{CertificateDer, UnixTime};
 use rustls::sign::CertifiedKey;
 
-use crate::model::{MasterKey, Pass, Term};
+use crate::model::{AgentCert, MasterKey, Validity};
 
 const REPLICA: &str = "replica";
 
@@ -53,20 +53,24 @@ impl Authority {
     }
 
     /// A new key for this process's end of the link, with its chain.
-    pub fn issue_to_hub(&self, epoch: Epoch, term: Term) -> anyhow::Result<CertifiedKey> {
+    pub fn issue_to_hub(&self, epoch: Epoch, validity: Validity) -> anyhow::Result<CertifiedKey> {
         let (ca, key) = (self.ca(epoch), KeyPair::generate_for(&rcgen::PKCS_ED25519)?);
         let name = SanType::DnsName(epoch.hub_name().try_into()?);
-        let term = Term { start: term.start - CLOCK_SKEW, ..term };
-        let params = leaf("hub", name, ExtendedKeyUsagePurpose::ServerAuth, term);
+        let validity = Validity { start: validity.start - CLOCK_SKEW, ..validity };
+        let params = leaf("hub", name, ExtendedKeyUsagePurpose::ServerAuth, validity);
         let certificate = params.signed_by(&key, &ca)?.into();
         Ok(KeyedCertificate { certificate, key: key.into() }.under(ca.der().clone())?)
     }
 
-    pub fn issue_to_agent(&self, pass: &Pass, key: &RequestedKey) -> Result<Issued, rcgen::Error> {
-        let name = SanType::URI(pass.uri().try_into()?);
-        let params = leaf("agent", name, ExtendedKeyUsagePurpose::ClientAuth, pass.term);
-        let certificate = params.signed_by(&key.0, &self.ca(pass.epoch))?.der().as_ref().into();
-        Ok(Issued { certificate, anchor: self.anchor(pass.epoch) })
+    pub fn issue_to_agent(
+        &self,
+        cert: &AgentCert,
+        key: &RequestedKey,
+    ) -> Result<Issued, rcgen::Error> {
+        let name = SanType::URI(cert.uri().try_into()?);
+        let params = leaf("agent", name, ExtendedKeyUsagePurpose::ClientAuth, cert.validity);
+        let certificate = params.signed_by(&key.0, &self.ca(cert.epoch))?.der().as_ref().into();
+        Ok(Issued { certificate, anchor: self.anchor(cert.epoch) })
     }
 
     /// What one replica dials another with. Every holder of the master key can make it, so it has
@@ -105,11 +109,11 @@ impl Issuers for Authority {
         &self,
         agent: &CertificateDer<'_>,
     ) -> Option<(CertificateDer<'static>, UnixTime)> {
-        let Some(Pass { epoch, term, .. }) = Pass::of_certificate(agent) else {
+        let Some(AgentCert { epoch, validity, .. }) = AgentCert::of_certificate(agent) else {
             let first = || (self.ca(self.base()).der().clone(), UnixTime::now());
             return self.is_replica(agent).then(first);
         };
-        let issued = Duration::from_secs(term.start.timestamp().try_into().ok()?);
+        let issued = Duration::from_secs(validity.start.timestamp().try_into().ok()?);
         Some((self.ca(epoch).der().clone(), UnixTime::since_unix_epoch(issued)))
     }
 }
@@ -139,11 +143,11 @@ fn leaf(
     role: &str,
     name: SanType,
     usage: ExtendedKeyUsagePurpose,
-    term: Term,
+    validity: Validity,
 ) -> CertificateParams {
     let mut params = named(role);
-    params.not_before = SystemTime::from(term.start).into();
-    params.not_after = SystemTime::from(term.end).into();
+    params.not_before = SystemTime::from(validity.start).into();
+    params.not_after = SystemTime::from(validity.end).into();
     params.subject_alt_names = vec![name];
     params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
     params.extended_key_usages = vec![usage];
@@ -170,13 +174,13 @@ mod tests {
             node: "Node-1.internal".parse().unwrap(),
             key: Pin::of_public_key(b"an earlier key"),
         };
-        let term = Term::starting(Utc::now(), Duration::from_millis(5500));
-        let pass = Pass { agent, key: key.pin(), epoch: Epoch::FIRST.next(), term };
+        let validity = Validity::starting(Utc::now(), Duration::from_millis(5500));
+        let cert = AgentCert { agent, key: key.pin(), epoch: Epoch::FIRST.next(), validity };
 
-        let issued = Keys::for_tests().authority.issue_to_agent(&pass, &key).unwrap();
+        let issued = Keys::for_tests().authority.issue_to_agent(&cert, &key).unwrap();
 
         let der = CertificateDer::from(issued.certificate.0);
-        assert_eq!(Pass::of_certificate(&der), Some(pass));
+        assert_eq!(AgentCert::of_certificate(&der), Some(cert));
         assert!(!Keys::for_tests().authority.is_replica(&der));
         assert!(!x509_parser::parse_x509_certificate(&der).unwrap().1.is_ca());
     }

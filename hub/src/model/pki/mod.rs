@@ -1,12 +1,13 @@
 //! The hub's keys. All are derived from `hub.key`, so that file alone is the hub's identity.
 
+mod agent_cert;
 mod authority;
 mod master;
-mod pass;
 mod rotations;
 
 use std::sync::Arc;
 
+pub use agent_cert::{AgentCert, AgentId, Validity};
 pub use authority::{Authority, RequestedKey};
 pub use master::MasterKey;
 use nomadpaas_shared::model::Blob;
@@ -14,7 +15,6 @@ use nomadpaas_shared::model::signed::SigningKey;
 use nomadpaas_shared::names::ClusterName;
 use nomadpaas_shared::seal::{KeyId, SealingKey, Seed};
 use nomadpaas_shared::wire::Credentials;
-pub use pass::{AgentId, Pass, Term};
 pub use rotations::Rotations;
 
 pub fn random<const N: usize>() -> [u8; N] {

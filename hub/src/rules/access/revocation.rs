@@ -10,8 +10,8 @@ use nomadpaas_shared::api::access::KeyName;
 use nomadpaas_shared::model::{Generation, Hash};
 
 use crate::model::{
-    ApiKey, Draft, EventKind, GitSource, Invitation, Refusal, Result, Revocations, RevokedKey,
-    SourceId, World,
+    ApiKey, Draft, EventKind, GitSource, Refusal, Result, Revocations, RevokedKey, SourceId,
+    TokenRecord, World,
 };
 use crate::rules::gitops::sources;
 use crate::rules::{authority, enrolment};
@@ -150,8 +150,8 @@ fn hand_up(draft: &mut Draft, all: &mut Revocations, gone: Hash, parent: Option<
     for source in world.sources.values().filter(|source| source.added_by == Some(gone)) {
         draft.put(GitSource { added_by: parent, ..GitSource::clone(source) });
     }
-    for token in world.invitations.values().filter(|token| token.made_by == Some(gone)) {
-        draft.put(Invitation { made_by: parent, ..Invitation::clone(token) });
+    for token in world.join_tokens.values().filter(|token| token.made_by == Some(gone)) {
+        draft.put(TokenRecord { made_by: parent, ..TokenRecord::clone(token) });
     }
     for key in all.keys.values_mut().filter(|key| key.parent == Some(gone)) {
         key.parent = parent;

@@ -8,15 +8,15 @@ use nomadpaas_shared::oam::{Location, Manifest};
 use secrecy::ExposeSecret;
 use similar::TextDiff;
 
-use super::{Deployed, Manner, release};
+use super::{DeployMode, Deployed, release};
 use crate::model::{App, Draft, Ending, Keys, Refusal, Result, Revision, note};
-use crate::rules::placement::Outlook;
-use crate::rules::recovery::source::Source;
+use crate::rules::placement::FleetStatus;
+use crate::rules::recovery::source::RevisionSource;
 use crate::rules::{hosts, resources};
 
 /// An app and its revisions, newest first.
 #[derive(Clone, Copy)]
-pub struct History<'a> {
+pub struct RevisionHistory<'a> {
     pub keys: &'a Keys,
     pub app: &'a App,
     pub revisions: &'a [Revision],
@@ -26,7 +26,7 @@ pub struct History<'a> {
     pub running: &'a BTreeSet<u32>,
 }
 
-impl<'a> History<'a> {
+impl<'a> RevisionHistory<'a> {
     pub fn list(self) -> Vec<RevisionView> {
         self.revisions.iter().map(|revision| self.view(revision)).collect()
     }
@@ -44,7 +44,7 @@ impl<'a> History<'a> {
             let components = self.app.spec.components.iter();
             return Ok(components.map(|it| ComponentView::new(it, self.app.revision)).collect());
         };
-        let source = Source::of(self.keys, &self.app.id, &earlier.source)?;
+        let source = RevisionSource::of(self.keys, &self.app.id, &earlier.source)?;
         let mut spec = source.file()?.in_env(&self.app.id.env).app.clone();
         hosts::fill_in(&mut spec, &self.app.id, &source.domain)?;
         Ok(spec.components.iter().map(|it| ComponentView::new(it, number)).collect())
@@ -104,7 +104,7 @@ impl<'a> History<'a> {
     pub fn roll_back(
         self,
         draft: &mut Draft,
-        outlook: &Outlook,
+        fleet_status: &FleetStatus,
         target: &Revision,
     ) -> Result<Deployed> {
         let (id, number) = (&self.app.id, target.number);
@@ -117,9 +117,10 @@ impl<'a> History<'a> {
         let outcome = self.outcome(target);
         let has_passed = matches!(target.rollout, None | Some((RolloutState::Complete, _)))
             && !matches!(outcome, Some(Outcome::Failed | Outcome::RolledBack));
-        let manner = if has_passed { Manner::Rollback(number) } else { Manner::Retry };
+        let mode = if has_passed { DeployMode::Rollback(number) } else { DeployMode::Retry };
         let scope = (id.tenant.as_str(), &id.env);
-        let mut deployed = release(draft, self.keys, outlook, scope, &self.file(target)?, manner)?;
+        let mut deployed =
+            release(draft, self.keys, fleet_status, scope, &self.file(target)?, mode)?;
         if outcome != Some(Outcome::Healthy) {
             let outcome = outcome.map_or_else(|| "unknown".to_owned(), |it| it.to_string());
             let warning = format!("revision {number} may not work: its outcome is {outcome}");
@@ -154,7 +155,7 @@ impl<'a> History<'a> {
     }
 
     fn file(self, revision: &Revision) -> Result<Manifest> {
-        Source::of(self.keys, &self.app.id, &revision.source)?.file()
+        RevisionSource::of(self.keys, &self.app.id, &revision.source)?.file()
     }
 
     fn view(self, revision: &Revision) -> RevisionView {

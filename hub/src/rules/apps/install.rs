@@ -9,7 +9,7 @@ use nomadpaas_shared::names::{AppId, ClusterName};
 
 use crate::model::{About, App, Draft, EventKind, Result, World};
 use crate::rules::placement::{Transition, update};
-use crate::rules::{removals, resources, secrets};
+use crate::rules::{resources, secrets, tombstones};
 
 /// A cluster that waits for quota does not stand in the way of a new revision for the others.
 pub fn still_withheld(world: &World, app: &App) -> BTreeSet<ClusterName> {
@@ -35,21 +35,21 @@ pub fn install(draft: &mut Draft, mut app: App, left: &[ClusterName]) {
     let (app, world) = (draft.put(app), World::clone(draft));
     crate::rules::ancestry::note_grants(draft, &app);
     let placement = world.placement(&app);
-    removals::supersede(draft, &key, &placement.without_old_copies().clusters(), app.version);
+    tombstones::supersede(draft, &key, &placement.without_old_copies().clusters(), app.version);
     let emptied = left.iter().filter(|name| !placement.includes(name));
-    removals::remove(draft, &key, emptied, app.version, Cause::Moved);
+    tombstones::remove(draft, &key, emptied, app.version, Cause::Moved);
     if let Some(previous) = previous {
         update::announce_old_copies(draft, previous, &app);
         let dropped = &previous.inline_secrets() - &app.inline_secrets();
         secrets::inline::discard(draft, previous, dropped, app.version);
     }
-    secrets::reach::recall(draft, &env);
+    secrets::reach::resend(draft, &env);
 }
 
 pub fn delete(draft: &mut Draft, id: &AppId, with_volumes: bool) -> Result<Arc<App>> {
     let app = draft.app(id)?;
     resources::check_is_app(&app)?;
-    if app.deleting && (!with_volumes || removals::is_purging(draft, id)) {
+    if app.deleting && (!with_volumes || tombstones::is_purging(draft, id)) {
         return Ok(app);
     }
     let (cause, message) = if with_volumes {
@@ -67,7 +67,7 @@ pub fn delete(draft: &mut Draft, id: &AppId, with_volumes: bool) -> Result<Arc<A
 /// Lets the app's removals go past their clusters' deletion budgets.
 pub fn force_removals(draft: &mut Draft, id: &AppId) {
     let app = ObjectKey::App(id.clone());
-    if !removals::force(draft, |key, _| *key == app).is_empty() {
+    if !tombstones::force(draft, |key, _| *key == app).is_empty() {
         let message = "the app's removal goes ahead whatever the deletion budgets";
         draft.event(EventKind::RemovalsForce, About::App(id), message);
     }
@@ -82,6 +82,6 @@ pub fn delete_at(draft: &mut Draft, app: &App, version: Version, cause: Cause) -
     let left = left.filter(|(_, removed)| cause == Cause::Purged || !removed.confirmed);
     clusters.extend(left.map(|(name, _)| name));
     let deleting = draft.put(App { deleting: true, withheld: BTreeSet::new(), ..app.clone() });
-    removals::remove(draft, &key, clusters, version, cause);
+    tombstones::remove(draft, &key, clusters, version, cause);
     deleting
 }

@@ -16,17 +16,17 @@ use nomadpaas_shared::model::{Blob, Version};
 use nomadpaas_shared::names::{AppId, EnvName, Hostname};
 use nomadpaas_shared::oam::{self, Location, Manifest, Origins};
 
-use super::recovery::source::Source;
-use super::{hosts, intents, quotas, removals, resources, secrets, tenants};
+use super::recovery::source::RevisionSource;
+use super::{hosts, intents, quotas, resources, secrets, tenants, tombstones};
 use crate::model::{
     About, App, Draft, EventKind, Keys, OldCopies, Refusal, Result, Rollout, World, note,
 };
-use crate::rules::placement::{self, Outlook};
+use crate::rules::placement::{self, FleetStatus};
 use crate::rules::recovery::carrier::Payload;
 use crate::rules::rollouts;
-use crate::rules::rollouts::retry::{self, Generations};
+use crate::rules::rollouts::versions::{self, Generations};
 
-pub use history::History;
+pub use history::RevisionHistory;
 pub use install::{clusters_left, delete, delete_at, force_removals, install, still_withheld};
 pub use promote::promote;
 
@@ -40,7 +40,7 @@ pub struct Deployed {
 
 /// Why a document is deployed.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Manner {
+pub enum DeployMode {
     Deploy,
     /// As `Deploy`, in a transaction with other apps that may yet give up its routes.
     WithOthers,
@@ -66,11 +66,11 @@ pub fn read(document: &[u8]) -> Result<Manifest> {
 pub fn deploy(
     draft: &mut Draft,
     keys: &Keys,
-    outlook: &Outlook,
+    fleet_status: &FleetStatus,
     scope: (&str, &EnvName),
     file: &Manifest,
 ) -> Result<Deployed> {
-    release(draft, keys, outlook, scope, file, Manner::Deploy)
+    release(draft, keys, fleet_status, scope, file, DeployMode::Deploy)
 }
 
 /// As [`deploy`], but does not check that the app's routes are free. Once all of the transaction's
@@ -78,26 +78,26 @@ pub fn deploy(
 pub fn deploy_with_others(
     draft: &mut Draft,
     keys: &Keys,
-    outlook: &Outlook,
+    fleet_status: &FleetStatus,
     scope: (&str, &EnvName),
     file: &Manifest,
 ) -> Result<Deployed> {
-    release(draft, keys, outlook, scope, file, Manner::WithOthers)
+    release(draft, keys, fleet_status, scope, file, DeployMode::WithOthers)
 }
 
 pub fn release(
     draft: &mut Draft,
     keys: &Keys,
-    outlook: &Outlook,
+    fleet_status: &FleetStatus,
     (tenant, env): (&str, &EnvName),
     file: &Manifest,
-    manner: Manner,
+    mode: DeployMode,
 ) -> Result<Deployed> {
     let tenant = &tenants::live(draft, tenant)?.tenant;
     let id = AppId { tenant: tenant.name.clone(), env: env.clone(), name: file.app.name.clone() };
     let (manifest, previous) = (file.in_env(env), draft.apps.get(&id).cloned());
     resources::check_name(draft, &id, &manifest.app)?;
-    removals::check_not_purging(draft, &id)?;
+    tombstones::check_not_purging(draft, &id)?;
 
     let (version, before) = (draft.generation().into(), World::clone(draft));
     let mut app = unplaced(draft, id, manifest, &tenant.domain, version)?;
@@ -108,36 +108,36 @@ pub fn release(
         let (app, origins) = (Arc::clone(app), manifest.origins.clone());
         Deployed { app, changed, warnings, origins }
     };
-    if let Some(old) = same.filter(|_| matches!(manner, Manner::Deploy | Manner::WithOthers))
+    if let Some(old) = same.filter(|_| matches!(mode, DeployMode::Deploy | DeployMode::WithOthers))
         && let Some(warning) = failure_of(old)
     {
         return Ok(outcome(old, false, vec![warning]));
     }
 
     let earlier_choice = previous.as_ref().and_then(|previous| previous.chosen.as_ref());
-    app.chosen = placement::choose(draft, outlook, &app, earlier_choice)
+    app.chosen = placement::choose(draft, fleet_status, &app, earlier_choice)
         .map_err(placement::check::no_choice)?;
     app.withheld = still_withheld(draft, &app);
     placement::check::app(draft, &app, &manifest.origins)?;
     resources::check_home(draft, &app, &manifest.origins)?;
     super::volumes::check_choice(draft, &app)?;
     let check_hosts =
-        if manner == Manner::WithOthers { hosts::check_alone } else { hosts::check_app };
+        if mode == DeployMode::WithOthers { hosts::check_alone } else { hosts::check_app };
     check_hosts(draft, tenant, &app, &manifest.origins)?;
-    if let Manner::Rollback(revision) = manner {
+    if let DeployMode::Rollback(revision) = mode {
         app.restores = Some(revision);
     } else if app.spec.delivery.is_gated() {
         app.rollout = Some(Rollout::new(draft, &app, live.map(|old| &**old), draft.now).into());
     }
     quotas::check(draft, &app)?;
 
-    let resumed = live.filter(|_| manner == Manner::Resume);
+    let resumed = live.filter(|_| mode == DeployMode::Resume);
     let has_new_values = match resumed {
         Some(old) => {
             let content = Generations::secrets_after(draft, old);
-            retry::give_secrets(draft, keys, (&app.id, manifest), content)?
+            versions::give_secrets(draft, keys, (&app.id, manifest), content)?
         }
-        None => secrets::inline::lift(draft, keys, &app.id, manifest)?,
+        None => secrets::inline::store(draft, keys, &app.id, manifest)?,
     };
     let own = manifest.warnings.iter().cloned().map(FieldNote::from);
     let unset = secrets::inline::unset(draft, keys, &app.id.env_id(), manifest);
@@ -148,12 +148,13 @@ pub fn release(
     if let Some(old) = live.filter(|_| !has_new_values) {
         warnings.extend(images::not_pulled(old, &app, &manifest.origins));
     }
-    let is_idle = |old: &App| match manner {
-        Manner::Deploy | Manner::WithOthers => true,
-        Manner::Retry | Manner::Resume => false,
-        Manner::Rollback(_) => old.underway().is_none() && failure_of(old).is_none(),
+    let is_idle = |old: &App| match mode {
+        DeployMode::Deploy | DeployMode::WithOthers => true,
+        DeployMode::Retry | DeployMode::Resume => false,
+        DeployMode::Rollback(_) => old.underway().is_none() && failure_of(old).is_none(),
     };
-    let same = same.filter(|_| !has_new_values || matches!(manner, Manner::Retry | Manner::Resume));
+    let same =
+        same.filter(|_| !has_new_values || matches!(mode, DeployMode::Retry | DeployMode::Resume));
     if let Some(old) = same.filter(|old| {
         is_idle(old) && old.chosen == app.chosen && intents::is_wanted_everywhere(draft, old)
     }) {
@@ -168,7 +169,7 @@ pub fn release(
     if let Some(old) = resumed {
         app.version = generations.retry_of(draft, old);
     }
-    app.source = Source::made_of(draft, file, &tenant.domain, &app).seal(keys, &app.id);
+    app.source = RevisionSource::made_of(draft, file, &tenant.domain, &app).seal(keys, &app.id);
     check_size(keys, &app)?;
 
     let id = app.id.clone();
@@ -226,7 +227,7 @@ pub fn unplaced(
 
 /// A change for another environment is a revision here too, or there would be none to promote.
 fn is_made_from(keys: &Keys, app: &App, file: &Manifest) -> bool {
-    Source::of(keys, &app.id, &app.source).is_ok_and(|source| {
+    RevisionSource::of(keys, &app.id, &app.source).is_ok_and(|source| {
         source.document == file.source() || source.file().is_ok_and(|old| old.means(file))
     })
 }

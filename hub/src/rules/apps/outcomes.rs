@@ -10,7 +10,7 @@ use crate::model::{App, Draft, Ending};
 
 impl Draft {
     /// Puts the app's newest revision in its history. Call it before the app's record is replaced.
-    pub fn chronicle(&mut self, app: &App) {
+    pub fn record_revision(&mut self, app: &App) {
         self.reset_outcome(app);
         // One that has yet to end when the next is written here was superseded.
         let rollout = app.rollout.as_ref().map(|rollout| match rollout.public_state() {

@@ -4,15 +4,15 @@ use nomadpaas_shared::names::{AppId, EnvName};
 
 use super::{Deployed, deploy, read};
 use crate::model::{About, Draft, EventKind, Keys, Refusal, Result};
-use crate::rules::placement::Outlook;
-use crate::rules::recovery::source::Source;
+use crate::rules::placement::FleetStatus;
+use crate::rules::recovery::source::RevisionSource;
 use crate::rules::resources;
 
 /// Deploys the very document of `from`'s newest revision, which `revision` may pin, to `env`.
 pub fn promote(
     draft: &mut Draft,
     keys: &Keys,
-    outlook: &Outlook,
+    fleet_status: &FleetStatus,
     (from, revision): (&AppId, Option<u32>),
     env: &EnvName,
 ) -> Result<Deployed> {
@@ -28,8 +28,8 @@ pub fn promote(
             Refusal::Conflict.because(format!("{from} is at revision {newest}, not {other}"))
         );
     }
-    let file = read(Source::of(keys, from, &origin.source)?.document.as_bytes())?;
-    let deployed = deploy(draft, keys, outlook, (from.tenant.as_str(), env), &file)?;
+    let file = read(RevisionSource::of(keys, from, &origin.source)?.document.as_bytes())?;
+    let deployed = deploy(draft, keys, fleet_status, (from.tenant.as_str(), env), &file)?;
     if deployed.changed {
         let message =
             format!("revision {} is revision {newest} of {}", deployed.app.revision, from.env);

@@ -168,7 +168,7 @@ fn a_promotion_takes_the_exact_revision_with_the_other_environments_values() {
         promote(
             draft,
             &Keys::for_tests(),
-            &Outlook::default(),
+            &FleetStatus::default(),
             (&dev, revision),
             &env.parse().unwrap(),
         )
@@ -218,13 +218,13 @@ fn a_removal_is_forced_only_where_someone_insists() {
     let mut draft = draft();
     fixtures::deploy(&mut draft, "a:1", "aws, gcp");
     delete(&mut draft, &shop(), false).unwrap();
-    let [held, other] = removed(&draft);
-    assert!(!held.forced);
+    let [cached, other] = removed(&draft);
+    assert!(!cached.forced);
 
     assert_eq!(clusters::confirm_removals(&mut draft, "aws").unwrap(), [ObjectKey::App(shop())]);
     let [forced, untouched] = removed(&draft);
-    assert!(forced.forced && forced.version > held.version);
-    assert_eq!((forced.version.content, untouched), (held.version.content, other));
+    assert!(forced.forced && forced.version > cached.version);
+    assert_eq!((forced.version.content, untouched), (cached.version.content, other));
     assert_eq!(clusters::confirm_removals(&mut draft, "aws").unwrap(), []);
 
     force_removals(&mut draft, &shop());

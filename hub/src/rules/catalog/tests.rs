@@ -5,7 +5,7 @@ use nomadpaas_shared::api::access::Role;
 use super::*;
 use crate::model::{Credential, Draft, Grant, Keys};
 use crate::rules::fixtures::{deploy_to, document, draft, new_tenant, shop, with_policies};
-use crate::rules::placement::Outlook;
+use crate::rules::placement::FleetStatus;
 use crate::rules::{apps, resources, tenants};
 
 const BOUND: &str = "traits: [{type: binding, properties: {resource: db, env: {URL: url}}}]";
@@ -27,7 +27,7 @@ fn claim_db(draft: &mut Draft, env: &str) {
     let file = "{apiVersion: nomadpaas/v1, kind: Resource, metadata: {name: db}, \
                 spec: {class: postgresql}}";
     let (file, env) = (resources::read(file.as_bytes()).unwrap(), env.parse().unwrap());
-    resources::submit(draft, &Keys::for_tests(), &Outlook::default(), ("acme", &env), &file)
+    resources::submit(draft, &Keys::for_tests(), &FleetStatus::default(), ("acme", &env), &file)
         .unwrap();
 }
 
@@ -56,7 +56,7 @@ fn an_upstream_is_an_edge_only_if_it_exists_and_the_caller_may_see_it() {
     tenants::create(&mut hub, &new_tenant("beta", "beta.test")).unwrap();
     let (ledger, env) = (document("ledger", "a:1", ""), "default".parse().unwrap());
     let ledger = apps::read(ledger.as_bytes()).unwrap();
-    apps::deploy(&mut hub, &Keys::for_tests(), &Outlook::default(), ("beta", &env), &ledger)
+    apps::deploy(&mut hub, &Keys::for_tests(), &FleetStatus::default(), ("beta", &env), &ledger)
         .unwrap();
     let mesh = "traits: [{type: mesh, properties: {upstreams: [\
                 {tenant: beta, app: ledger, name: web, port: 9001}, \

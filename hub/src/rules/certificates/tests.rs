@@ -87,7 +87,7 @@ fn certificates_go_with_their_tenant() {
 }
 
 #[test]
-fn a_restored_hub_takes_back_a_certificate_and_its_deletion() {
+fn a_restored_hub_recovers_a_certificate_and_its_deletion() {
     let (mut hub, newer) = (draft(), wildcard());
     deploy(&mut hub, "a:1", "aws, gcp");
     upload(&mut hub, &wildcard()).unwrap();

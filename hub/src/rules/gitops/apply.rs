@@ -9,13 +9,13 @@ use super::layout::Wanted;
 use crate::model::git::{GitSource, Object, Owned};
 use crate::model::{App, Draft, EventKind, Keys, Refusal, Result, World};
 use crate::rules::apps::{self, Deployed};
-use crate::rules::placement::Outlook;
+use crate::rules::placement::FleetStatus;
 use crate::rules::{clusters, resources, tenants};
 
 #[derive(Clone, Copy)]
 pub struct Applier<'a> {
     pub keys: &'a Keys,
-    pub outlook: &'a Outlook,
+    pub fleet_status: &'a FleetStatus,
     pub source: &'a GitSource,
     pub commit: &'a str,
 }
@@ -72,17 +72,17 @@ impl Applier<'_> {
     /// How an object whose document is unchanged came to differ from it, if it does. What a restored
     /// hub gets back from a cluster may well have been forced.
     fn drift(self, draft: &mut Draft, owned: &Owned, wanted: &Wanted) -> Option<String> {
-        const STRAYED: &str = "it has changed without Git, as it can in a restore";
+        const DRIFTED: &str = "it has changed without Git, as it can in a restore";
 
-        let may_differ = owned.drift.is_some() || has_strayed(draft, owned);
+        let may_differ = owned.drift.is_some() || has_drifted(draft, owned);
         if !may_differ || self.is_as_declared(draft, &owned.object, wanted) {
             return None;
         }
         if owned.drift.is_none() {
-            let message = format!("the {} is out of sync: {STRAYED}", owned.object);
+            let message = format!("the {} is out of sync: {DRIFTED}", owned.object);
             draft.event(EventKind::SourceDrift, owned.object.about(), message);
         }
-        Some(owned.drift.clone().unwrap_or_else(|| STRAYED.to_owned()))
+        Some(owned.drift.clone().unwrap_or_else(|| DRIFTED.to_owned()))
     }
 
     fn is_as_declared(self, draft: &Draft, object: &Object, wanted: &Wanted) -> bool {
@@ -101,11 +101,11 @@ impl Applier<'_> {
             (Declared::Tenant(new), _) => tenant(draft, new).map(|()| None),
             (Declared::App(file), Object::App(id)) => {
                 let scope = (id.tenant.as_str(), &id.env);
-                apps::deploy_with_others(draft, self.keys, self.outlook, scope, file).map(Some)
+                apps::deploy_with_others(draft, self.keys, self.fleet_status, scope, file).map(Some)
             }
             (Declared::Resource(file), Object::Resource(id)) => {
                 let scope = (id.tenant.as_str(), &id.env);
-                resources::submit(draft, self.keys, self.outlook, scope, file).map(Some)
+                resources::submit(draft, self.keys, self.fleet_status, scope, file).map(Some)
             }
             _ => unreachable!("an object is of its document's kind"),
         }
@@ -123,7 +123,7 @@ fn stamp(world: &World, object: &Object) -> Option<Hash> {
 }
 
 /// Whether the object has changed since Git left it, with nobody on record as having forced that.
-pub fn has_strayed(world: &World, owned: &Owned) -> bool {
+pub fn has_drifted(world: &World, owned: &Owned) -> bool {
     owned.stamp.is_some() && owned.stamp != stamp(world, &owned.object)
 }
 
@@ -131,7 +131,7 @@ pub fn has_strayed(world: &World, owned: &Owned) -> bool {
 pub fn drops_labels(world: &World, object: &Object, wanted: &Wanted) -> bool {
     let Object::Cluster(name) = object else { return false };
     let stands =
-        |it: &Owned| it.digest == wanted.digest && (it.drift.is_some() || has_strayed(world, it));
+        |it: &Owned| it.digest == wanted.digest && (it.drift.is_some() || has_drifted(world, it));
     let (Some(old), Ok(Declared::Cluster(new))) = (world.clusters.get(name), wanted.read()) else {
         return false;
     };

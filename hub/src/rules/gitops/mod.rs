@@ -4,7 +4,6 @@
 //! and [`sync`]s each object through the service function that the API would call. The outcome is
 //! stored, so that any replica has the [`view`] of it and can enforce Git's [`ownership`].
 
-mod access;
 pub mod allowed;
 pub mod apply;
 pub mod layout;
@@ -13,4 +12,5 @@ pub mod ownership;
 pub mod prune;
 pub mod sources;
 pub mod transactions;
+mod validate;
 pub mod view;

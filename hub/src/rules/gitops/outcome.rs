@@ -5,10 +5,10 @@ use std::sync::Arc;
 use nomadpaas_shared::api::source::FileNote;
 
 use crate::model::git::{GitSource, Notes, Status};
-use crate::model::{Actor, Draft, EventKind, Keys, Refusal, Result, Rider, World};
+use crate::model::{Actor, ChangeHook, Draft, EventKind, Keys, Refusal, Result, World};
 
 /// A source as it was when its poll began. Once it is changed, suspended or deleted, the poll ends.
-impl Rider for GitSource {
+impl ChangeHook for GitSource {
     fn before(&self, world: &World) -> Result<()> {
         if world
             .sources
@@ -24,7 +24,7 @@ impl Rider for GitSource {
 pub fn actor(source: &Arc<GitSource>, commit: Option<&str>) -> Actor {
     let at = commit.map(|commit| format!("@{commit:.7}")).unwrap_or_default();
     let mut actor = Actor::named(format!("git:{}{at}", source.id.name));
-    actor.attach(Arc::clone(source) as Arc<dyn Rider>);
+    actor.attach(Arc::clone(source) as Arc<dyn ChangeHook>);
     actor
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use nomadpaas_shared::api::source::{Provenance, SyncState};
 
-use crate::model::git::{Fault, Object, Owned, SourceId, Spared};
+use crate::model::git::{Fault, KeepReason, Object, Owned, SourceId};
 use crate::model::{Draft, EventKind, Refusal, Result, World};
 
 pub fn of<'a>(
@@ -44,7 +44,7 @@ impl Owned {
     }
 
     /// How the rollout of Git's revision ended, if it did not end well.
-    fn setback(&self, world: &World) -> Option<String> {
+    fn rollout_failure(&self, world: &World) -> Option<String> {
         let Object::App(id) = &self.object else { return None };
         let rollout = world.apps.get(id)?.rollout.as_ref();
         rollout.filter(|it| it.has_failed()).map(|it| it.message(&[]))
@@ -54,14 +54,13 @@ impl Owned {
         let is_unreachable =
             world.sources.get(&self.source).is_some_and(|it| it.status.failure.is_some());
         let (state, message) =
-            match (self.fault, self.drift.clone().or_else(|| self.setback(world))) {
+            match (self.fault, self.drift.clone().or_else(|| self.rollout_failure(world))) {
                 (Some(Fault::Broken), _) => {
                     (SyncState::Failed, "a file has a problem, so it stays as it was".into())
                 }
-                (Some(Fault::Orphaned(spared)), _) => (
-                    SyncState::Orphaned,
-                    format!("it is no longer in Git, and {}", spared.reason()),
-                ),
+                (Some(Fault::Orphaned(why)), _) => {
+                    (SyncState::Orphaned, format!("it is no longer in Git, and {}", why.reason()))
+                }
                 (None, Some(how)) => (SyncState::OutOfSync, how),
                 (None, None) if is_unreachable => {
                     (SyncState::Unknown, "the repository cannot be read".into())
@@ -73,7 +72,7 @@ impl Owned {
     }
 }
 
-impl Spared {
+impl KeepReason {
     fn reason(self) -> &'static str {
         match self {
             Self::NoPruning => "the source does not prune",
@@ -83,7 +82,7 @@ impl Spared {
             Self::EmptyTree => "a tree with no document prunes nothing",
             Self::Claimed => "another source is about to take it over",
             Self::Moved => "the source has moved since it was; a forced sync prunes it",
-            Self::Strayed => "it has changed without Git; a forced sync prunes it",
+            Self::Drifted => "it has changed without Git; a forced sync prunes it",
             Self::Waiting => "another source of the branch has yet to read this commit",
             Self::Problems => "nothing is pruned while a file has a problem",
         }

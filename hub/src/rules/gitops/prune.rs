@@ -6,7 +6,7 @@ use nomadpaas_shared::names::AppId;
 
 use super::layout::Tree;
 use super::{apply, ownership, sources};
-use crate::model::git::{GitSource, Object, Owned, Spared};
+use crate::model::git::{GitSource, KeepReason, Object, Owned};
 use crate::model::{App, Draft, Result, World};
 use crate::rules::{apps, resources};
 
@@ -27,7 +27,7 @@ impl<'a> Pruner<'a> {
     /// The apps that this tree prunes, now or once the other sources have read its commit.
     pub fn apps_to_prune(self, world: &'a World) -> impl Iterator<Item = (&'a Object, &'a App)> {
         let is_due = move |owned: &&Arc<Owned>| {
-            matches!(self.reason_to_keep(world, owned), None | Some(Spared::Waiting))
+            matches!(self.reason_to_keep(world, owned), None | Some(KeepReason::Waiting))
         };
         self.left(world).filter(is_due).filter_map(|owned| {
             let Object::App(id) = &owned.object else { return None };
@@ -36,19 +36,19 @@ impl<'a> Pruner<'a> {
     }
 
     /// `None` if it may go.
-    pub fn reason_to_keep(self, world: &World, owned: &Owned) -> Option<Spared> {
+    pub fn reason_to_keep(self, world: &World, owned: &Owned) -> Option<KeepReason> {
         let is_claimed = owned.claimed_by.as_ref().is_some_and(|it| world.sources.contains_key(it));
         Some(match &owned.object {
-            Object::Cluster(_) | Object::Tenant(_) => Spared::NeverPruned,
-            _ if is_claimed => Spared::Claimed,
-            _ if !self.source.prune => Spared::NoPruning,
-            _ if self.tree.wanted.is_empty() => Spared::EmptyTree,
-            _ if owned.place != self.source.remote.place() => Spared::Moved,
-            _ if apply::has_strayed(world, owned) => Spared::Strayed,
-            _ if self.laggards(world).next().is_some() => Spared::Waiting,
-            Object::Resource(id) if world.bound_to(id).next().is_some() => Spared::Bound,
+            Object::Cluster(_) | Object::Tenant(_) => KeepReason::NeverPruned,
+            _ if is_claimed => KeepReason::Claimed,
+            _ if !self.source.prune => KeepReason::NoPruning,
+            _ if self.tree.wanted.is_empty() => KeepReason::EmptyTree,
+            _ if owned.place != self.source.remote.place() => KeepReason::Moved,
+            _ if apply::has_drifted(world, owned) => KeepReason::Drifted,
+            _ if self.laggards(world).next().is_some() => KeepReason::Waiting,
+            Object::Resource(id) if world.bound_to(id).next().is_some() => KeepReason::Bound,
             // An app may yet go back to a revision that is bound to it.
-            Object::Resource(id) if destroys_its_data(world, id) => Spared::Destructive,
+            Object::Resource(id) if destroys_its_data(world, id) => KeepReason::Destructive,
             Object::Resource(_) | Object::App(_) => return None,
         })
     }

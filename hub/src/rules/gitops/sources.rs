@@ -10,7 +10,7 @@ use nomadpaas_shared::model::{Blob, Generation};
 use nomadpaas_shared::names::{SourceName, TenantName};
 use uuid::Uuid;
 
-use super::{access, apply, ownership};
+use super::{apply, ownership, validate};
 use crate::model::git::{GitSource, Owned, Remote, Secrets, SourceId, Status};
 use crate::model::git_url::GitUrl;
 use crate::model::settings::GitopsSettings;
@@ -60,10 +60,10 @@ pub fn create(
     let text = |given: &Option<String>| given.clone().unwrap_or_default();
     let remote = Remote {
         url: url(&new.url)?,
-        branch: access::branch(&text(&new.branch))?,
-        path: access::path(&text(&new.path))?,
-        host_keys: access::host_keys(&text(&new.host_keys))?,
-        ca_cert: access::ca_cert(&text(&new.ca_cert))?,
+        branch: validate::branch(&text(&new.branch))?,
+        path: validate::path(&text(&new.path))?,
+        host_keys: validate::host_keys(&text(&new.host_keys))?,
+        ca_cert: validate::ca_cert(&text(&new.ca_cert))?,
     };
     let mut source = GitSource {
         id,
@@ -81,7 +81,7 @@ pub fn create(
         suspended: None,
         created_at: draft.now,
     };
-    let credential = access::credential(&new.credential.clone().unwrap_or_default())?;
+    let credential = validate::credential(&new.credential.clone().unwrap_or_default())?;
     vouch(gitops, caller, &mut source, &credential)?;
     let secrets = Secrets { credential, webhook: webhook_secret() };
     let source = save(draft, keys, source, &secrets, (EventKind::SourceCreate, "added"))?;
@@ -101,10 +101,10 @@ pub fn patch(
     let (mut source, mut secrets) = (GitSource::clone(&old), old.secrets(keys)?);
     let remote = &mut source.remote;
     replace(&mut remote.url, patch.url.as_deref().map(url))?;
-    replace(&mut remote.branch, patch.branch.as_deref().map(access::branch))?;
-    replace(&mut remote.path, patch.path.as_deref().map(access::path))?;
-    replace(&mut remote.host_keys, patch.host_keys.as_deref().map(access::host_keys))?;
-    replace(&mut remote.ca_cert, patch.ca_cert.as_deref().map(access::ca_cert))?;
+    replace(&mut remote.branch, patch.branch.as_deref().map(validate::branch))?;
+    replace(&mut remote.path, patch.path.as_deref().map(validate::path))?;
+    replace(&mut remote.host_keys, patch.host_keys.as_deref().map(validate::host_keys))?;
+    replace(&mut remote.ca_cert, patch.ca_cert.as_deref().map(validate::ca_cert))?;
     // Or whoever may edit the source could have the credential sent to a server of theirs.
     if old.has_credential
         && patch.credential.is_none()
@@ -120,7 +120,7 @@ pub fn patch(
         let detail = "this change needs the credential anew; give one of your own, or ask an admin";
         return Err(Refusal::Forbidden.at("/credential", detail));
     }
-    replace(&mut secrets.credential, patch.credential.as_ref().map(access::credential))?;
+    replace(&mut secrets.credential, patch.credential.as_ref().map(validate::credential))?;
     source.interval = patch.interval.unwrap_or(old.interval);
     source.prune = patch.prune.unwrap_or(old.prune);
     let webhook_secret = patch.rotate_webhook_secret.then(webhook_secret);
@@ -167,7 +167,7 @@ fn save(
     if !INTERVALS.contains(&source.interval) {
         return Err(Refusal::Invalid.at("/interval", "the interval must be from 1s to 24h"));
     }
-    access::check(&source.remote, &secrets.credential)?;
+    validate::check(&source.remote, &secrets.credential)?;
     let message = format!("{verb} the source {}, of {}", source.id.name, source.remote.url);
     draft.event(event, source.id.about(), message);
     let has_credential = secrets.credential != Credential::default();
@@ -194,7 +194,7 @@ pub fn suspend(draft: &mut Draft, source: &GitSource, key: &KeyName) {
 pub fn request_sync(draft: &mut Draft, source: &GitSource, force: bool) -> Arc<GitSource> {
     let (world, place) = (World::clone(draft), source.remote.place());
     for owned in ownership::of(&world, &source.id).filter(|_| force) {
-        if owned.drift.is_some() || owned.place != place || apply::has_strayed(&world, owned) {
+        if owned.drift.is_some() || owned.place != place || apply::has_drifted(&world, owned) {
             let message = format!("gave the {} back to Git", owned.object);
             draft.event(EventKind::SourceReclaim, owned.object.about(), message);
             draft.put(Owned { drift: None, stamp: None, place, ..Owned::clone(owned) });

@@ -8,29 +8,29 @@ use super::*;
 use crate::model::{Actor, Keys};
 use crate::rules::fixtures::{draft, new_cluster, restore};
 use crate::rules::recovery::carrier::{Payload, Unreadable};
-use crate::rules::recovery::{memento, readmit, roll_call};
+use crate::rules::recovery::{cluster, recovery_data, roll_call};
 use crate::rules::{clusters, journal};
 
 const SECRET: Secret = Secret([1; 16]);
 
-fn invite(hub: &mut Draft) {
-    enrolment::invite(hub, None, "aws", &NewJoinToken::default(), &SECRET).unwrap();
+fn issue_token(hub: &mut Draft) {
+    enrolment::issue_token(hub, None, "aws", &NewJoinToken::default(), &SECRET).unwrap();
 }
 
-fn enrol(hub: &mut Draft, node: &str, key: Pin) -> Result<Pass> {
+fn enrol(hub: &mut Draft, node: &str, key: Pin) -> Result<AgentCert> {
     enrolment::enrol(hub, &SECRET, &node.parse().unwrap(), key)
 }
 
-fn join(hub: &mut Draft, node: &str, key: &str) -> Pass {
-    invite(hub);
+fn join(hub: &mut Draft, node: &str, key: &str) -> AgentCert {
+    issue_token(hub);
     enrol(hub, node, Pin::of_public_key(key.as_bytes())).unwrap()
 }
 
-fn rekey(hub: &mut Draft, pass: &Pass, key: &str) -> Pass {
+fn rekey(hub: &mut Draft, cert: &AgentCert, key: &str) -> AgentCert {
     let (key, epoch) = (Pin::of_public_key(key.as_bytes()), hub.trust().epoch);
-    let pass = Pass { key, epoch, ..pass.clone() };
-    admit(hub, &pass).unwrap();
-    pass
+    let cert = AgentCert { key, epoch, ..cert.clone() };
+    admit(hub, &cert).unwrap();
+    cert
 }
 
 fn refusal<T>(outcome: Result<T>) -> String {
@@ -50,13 +50,13 @@ fn joining_again_sheds_no_revocation_under_any_key_that_the_agent_has_had() {
 }
 
 #[test]
-fn a_revocation_that_is_taken_back_voids_the_agents_token_again() {
+fn a_revocation_that_is_recovered_voids_the_agents_token_again() {
     let mut hub = draft();
     join(&mut hub, "n1", "a");
     let mut restored = Draft::new(World::clone(&hub), hub.generation(), Actor::hub(), hub.now);
     revoke(&mut hub, "aws", "n1", false).unwrap();
 
-    memento::recall(&mut restored, &Memento::of(&hub.trust()));
+    recovery_data::recover(&mut restored, &RecoveryData::of(&hub.trust()));
 
     assert!(refusal(enrol(&mut restored, "n2", Pin::of_public_key(b"b"))).contains("not known"));
 }
@@ -64,7 +64,7 @@ fn a_revocation_that_is_taken_back_voids_the_agents_token_again() {
 #[test]
 fn a_backups_join_token_waits_for_the_roll_call_and_ends_with_any_agent_that_may_have_used_it() {
     let mut hub = draft();
-    invite(&mut hub);
+    issue_token(&mut hub);
     let backup = World::clone(&hub);
     hub.now += chrono::TimeDelta::seconds(1);
     enrol(&mut hub, "later", Pin::of_public_key(b"a")).unwrap();
@@ -75,7 +75,7 @@ fn a_backups_join_token_waits_for_the_roll_call_and_ends_with_any_agent_that_may
     roll_call::begin(&mut restored, false);
     let thief = Pin::of_public_key(b"b");
     assert!(refusal(enrol(&mut restored, "thief", thief)).contains("has yet to hear"));
-    memento::recall(&mut restored, &Memento::of(&hub.trust()));
+    recovery_data::recover(&mut restored, &RecoveryData::of(&hub.trust()));
     assert!(refusal(enrol(&mut restored, "thief", thief)).contains("not known"));
     join(&mut restored, "with-a-new-token", "c");
 }
@@ -83,11 +83,12 @@ fn a_backups_join_token_waits_for_the_roll_call_and_ends_with_any_agent_that_may
 #[test]
 fn a_key_that_the_hub_did_not_see_an_agent_get_is_noted() {
     let mut hub = draft();
-    let pass = join(&mut hub, "n1", "a");
-    admit_on_connection(&mut hub, &pass).unwrap();
-    assert!(!hub.members[&pass.agent.key].had_unknown_key);
+    let cert = join(&mut hub, "n1", "a");
+    admit_on_connection(&mut hub, &cert).unwrap();
+    assert!(!hub.members[&cert.agent.key].had_unknown_key);
 
-    let forged = Pass { key: Pin::of_public_key(b"b"), epoch: Epoch(pass.epoch.0 + 1), ..pass };
+    let forged =
+        AgentCert { key: Pin::of_public_key(b"b"), epoch: Epoch(cert.epoch.0 + 1), ..cert };
     admit_on_connection(&mut hub, &forged).unwrap();
     assert!(hub.members[&forged.agent.key].had_unknown_key);
 }
@@ -106,7 +107,7 @@ fn of_two_copies_that_each_got_a_new_key_only_the_first_to_use_it_stays() {
     let old = join(&mut hub, "n1", "a");
     authority::rotate(&mut hub);
     let new = rekey(&mut hub, &old, "b");
-    let copy = Pass { key: Pin::of_public_key(b"c"), ..new.clone() };
+    let copy = AgentCert { key: Pin::of_public_key(b"c"), ..new.clone() };
 
     assert!(check(&hub, &new).is_ok());
     assert!(refusal(check(&hub, &old)).contains("another copy"));
@@ -114,14 +115,17 @@ fn of_two_copies_that_each_got_a_new_key_only_the_first_to_use_it_stays() {
 }
 
 #[test]
-fn a_newer_releases_memento_is_told_from_a_damaged_one() {
+fn a_newer_releases_recovery_data_is_told_from_a_damaged_one() {
     let is_newer = |bytes: &[u8]| {
         let sealed = nomadpaas_shared::model::Blob(bytes.to_vec());
-        Memento::open(&Keys::for_tests(), Memento::OWNER, &sealed) == Err(Unreadable::Newer)
+        RecoveryData::open(&Keys::for_tests(), RecoveryData::OWNER, &sealed)
+            == Err(Unreadable::Newer)
     };
     assert!(is_newer(br#"{"format":2,"value":0}"#));
     assert!(!is_newer(br#"{"format":1,"val"#));
-    assert!(!is_newer(&Memento::of(&draft().trust()).seal(&Keys::for_tests(), Memento::OWNER).0));
+    assert!(!is_newer(
+        &RecoveryData::of(&draft().trust()).seal(&Keys::for_tests(), RecoveryData::OWNER).0
+    ));
 }
 
 #[test]
@@ -145,11 +149,11 @@ fn a_hub_with_no_record_of_a_retirement_still_lets_in_just_the_agents_that_were_
     let rekeyed = rekey(&mut hub, &here, "new");
     authority::retire(&mut hub, &Retirement::default()).unwrap();
     let keys = Keys::for_tests();
-    let sealed = Memento::of(&hub.trust()).seal(&keys, Memento::OWNER);
-    let memento = Memento::open(&keys, Memento::OWNER, &sealed).unwrap();
+    let sealed = RecoveryData::of(&hub.trust()).seal(&keys, RecoveryData::OWNER);
+    let recovery_data = RecoveryData::open(&keys, RecoveryData::OWNER, &sealed).unwrap();
 
     let mut restored = restore(backup, &hub);
-    memento::recall(&mut restored, &memento);
+    recovery_data::recover(&mut restored, &recovery_data);
 
     assert_eq!(restored.trust(), hub.trust());
     assert!(refusal(admit(&mut restored, &here)).contains("retired"));
@@ -165,14 +169,14 @@ fn a_restored_hub_refuses_the_replaced_keys_of_a_retired_ca_in_whichever_order_i
     authority::rotate(&mut hub);
     let here_now = rekey(&mut hub, &here, "here 2");
     authority::retire(&mut hub, &Retirement::default()).unwrap();
-    let older = Memento::of(&hub.trust());
+    let older = RecoveryData::of(&hub.trust());
     let late_now = rekey(&mut hub, &late, "late 2");
-    let newer = Memento::of(&hub.trust());
+    let newer = RecoveryData::of(&hub.trust());
 
     for order in [[&older, &newer], [&newer, &older]] {
         let mut restored = restore(backup.clone(), &hub);
         for heard in order {
-            memento::recall(&mut restored, heard);
+            recovery_data::recover(&mut restored, heard);
         }
         for replaced in [&here, &late] {
             assert!(refusal(admit(&mut restored, replaced)).contains("retired"));
@@ -202,15 +206,15 @@ fn an_agent_that_joined_again_since_the_backup_can_be_revoked_by_its_new_name() 
     let backup = World::clone(&hub);
     clusters::forget(&mut hub, "aws", false).unwrap();
     clusters::create(&mut hub, &new_cluster("aws")).unwrap();
-    let pass = join(&mut hub, "after", "a");
+    let cert = join(&mut hub, "after", "a");
 
     let mut restored = restore(backup, &hub);
     clusters::forget(&mut restored, "aws", false).unwrap();
-    readmit::readmit(&mut restored, &Keys::for_tests(), &pass.agent, None);
-    admit(&mut restored, &pass).unwrap();
+    cluster::recover(&mut restored, &Keys::for_tests(), &cert.agent, None);
+    admit(&mut restored, &cert).unwrap();
 
     revoke(&mut restored, "aws", "after", false).unwrap();
-    assert!(refusal(check(&restored, &pass)).contains("revoked"));
+    assert!(refusal(check(&restored, &cert)).contains("revoked"));
 }
 
 #[test]

@@ -9,7 +9,7 @@ use std::time::Duration;
 use nomadpaas_shared::api::CordonStage;
 use nomadpaas_shared::names::ClusterName;
 
-use super::decide::Sight;
+use super::decide::Reports;
 use crate::model::{Cluster, World};
 
 /// Times are values of [`Readiness::listened`](crate::rules::readiness::Readiness).
@@ -25,14 +25,14 @@ impl Absences {
     pub fn observe<'a>(
         &mut self,
         world: &World,
-        sight: &impl Sight,
+        reports: &impl Reports,
         watched: impl Iterator<Item = &'a ClusterName>,
         now: Duration,
     ) {
-        let offline = watched.filter(|name| sight.is_offline(name));
+        let offline = watched.filter(|name| reports.is_offline(name));
         let since = |name| self.since.get(name).copied().unwrap_or(now);
         self.since = offline.map(|name| (name.clone(), since(name))).collect();
-        if !self.since.is_empty() && is_mostly_lost(world, sight) {
+        if !self.since.is_empty() && is_mostly_lost(world, reports) {
             self.fleet_lost = Some(now);
         }
     }
@@ -49,10 +49,10 @@ impl Absences {
 }
 
 /// A drained cluster may well have been switched off.
-fn is_mostly_lost(world: &World, sight: &impl Sight) -> bool {
+fn is_mostly_lost(world: &World, reports: &impl Reports) -> bool {
     let is_drained =
         |it: &Cluster| it.cordon.as_ref().is_some_and(|it| it.stage == CordonStage::Drained);
     let in_service = world.clusters.values().filter(|it| it.enrolled && !is_drained(it));
-    let (lost, heard): (Vec<_>, Vec<_>) = in_service.partition(|it| sight.is_offline(&it.name));
+    let (lost, heard): (Vec<_>, Vec<_>) = in_service.partition(|it| reports.is_offline(&it.name));
     lost.len() > heard.len()
 }

@@ -7,16 +7,16 @@ use nomadpaas_shared::api::rollout::RolloutState;
 use nomadpaas_shared::model::status::{Condition, Phase};
 use nomadpaas_shared::names::ClusterName;
 
-use super::gate::MoveGate;
+use super::check::MoveCheck;
 use crate::model::{App, World};
-use crate::rules::placement::{Outlook, Part};
+use crate::rules::placement::{FleetStatus, Part};
 
 /// What the agents report, as far as a move depends on it.
-pub trait Sight {
+pub trait Reports {
     /// `Unknown` while the cluster is out of touch.
     fn condition(&self, app: &App, cluster: &ClusterName) -> Condition;
     fn is_offline(&self, cluster: &ClusterName) -> bool;
-    fn outlook(&self) -> &Outlook;
+    fn fleet_status(&self) -> &FleetStatus;
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -41,7 +41,7 @@ pub enum Wait {
     Pinned,
     Volumes,
     Resources,
-    NoRefuge,
+    NoTarget,
     NoPeer,
     NoCluster,
     FleetLost,
@@ -50,17 +50,17 @@ pub enum Wait {
 /// `cluster` is draining, or has an old copy of the app.
 pub fn next(
     world: &World,
-    sight: &impl Sight,
+    reports: &impl Reports,
     app: &App,
     cluster: &ClusterName,
 ) -> Result<Step, Wait> {
     if app.deleting || app.old_copies.on(cluster).is_none() {
-        return evacuate(world, sight, app, cluster);
+        return evacuate(world, reports, app, cluster);
     }
-    let mut gate = MoveGate::new(world.placement(app), |name| sight.condition(app, name));
-    match gate.of_old_copy(cluster) {
+    let mut check = MoveCheck::new(world.placement(app), |name| reports.condition(app, name));
+    match check.of_old_copy(cluster) {
         Ok(()) => Ok(Step::Leave),
-        Err(_) if is_worth_undoing(world, sight, app, cluster) => Ok(Step::Return),
+        Err(_) if is_worth_undoing(world, reports, app, cluster) => Ok(Step::Return),
         Err(wait) => Err(wait),
     }
 }
@@ -68,7 +68,7 @@ pub fn next(
 /// `cluster` is draining or lost, and the app is still placed on it.
 pub fn evacuate(
     world: &World,
-    sight: &impl Sight,
+    reports: &impl Reports,
     app: &App,
     cluster: &ClusterName,
 ) -> Result<Step, Wait> {
@@ -83,29 +83,33 @@ pub fn evacuate(
     } else if share.iter().any(|part| part.component.has_volumes()) {
         Err(Wait::Volumes)
     } else if chosen == Some(cluster) {
-        placement.refuges(sight.outlook()).next().map(|_| Step::Move).ok_or(Wait::NoRefuge)
+        placement
+            .failover_targets(reports.fleet_status())
+            .next()
+            .map(|_| Step::Move)
+            .ok_or(Wait::NoTarget)
     } else if share.iter().any(Part::is_pinned) {
         Err(Wait::Pinned)
     } else {
-        let gate = MoveGate::new(placement, |name| sight.condition(app, name));
-        gate.of_drained(cluster, &share).map(|()| Step::Leave)
+        let check = MoveCheck::new(placement, |name| reports.condition(app, name));
+        check.of_drained(cluster, &share).map(|()| Step::Leave)
     }
 }
 
 /// Whether a strategy moved the app to a cluster where it cannot start, while the same components
 /// are healthy on `old`, which would take them back.
-fn is_worth_undoing(world: &World, sight: &impl Sight, app: &App, old: &ClusterName) -> bool {
+fn is_worth_undoing(world: &World, reports: &impl Reports, app: &App, old: &ClusterName) -> bool {
     let Some((choice, cluster)) = app.chosen.as_ref().zip(world.clusters.get(old)) else {
         return false;
     };
     let new = &choice.cluster;
     let is_hopeless =
-        !world.clusters.contains_key(new) || sight.condition(app, new).phase == Phase::Failed;
+        !world.clusters.contains_key(new) || reports.condition(app, new).phase == Phase::Failed;
     is_hopeless
         && app.underway().is_none()
         && app.old_copies.destinations.contains(new)
         && cluster.cordon.is_none()
-        && sight.condition(app, old).phase == Phase::Healthy
+        && reports.condition(app, old).phase == Phase::Healthy
         && world.placement(app).could_return_to(cluster)
 }
 
@@ -143,7 +147,7 @@ impl fmt::Display for Wait {
             Self::Resources => {
                 "a resource stays with its data, and so do the apps that are bound to it"
             }
-            Self::NoRefuge => "no other cluster that can take it is online and free of a cordon",
+            Self::NoTarget => "no other cluster that can take it is online and free of a cordon",
             Self::NoPeer => "it is healthy on none of the other clusters that it selects",
             Self::NoCluster => "it has no other cluster; give it one, or delete the app",
             Self::FleetLost => "most of the fleet looks lost, so the fault may be the hub's own",

@@ -9,8 +9,8 @@ use nomadpaas_shared::model::status::{Condition, Phase};
 use super::decide;
 use crate::model::{App, Cluster, World, some_of};
 use crate::rules::cordons;
-use crate::rules::moves::decide::{Sight, Step};
-use crate::rules::moves::gate::MoveGate;
+use crate::rules::moves::check::MoveCheck;
+use crate::rules::moves::decide::{Reports, Step};
 
 /// Enough to see what holds a drain up. Each may take a search of the fleet.
 const OCCUPANTS_SHOWN: usize = 100;
@@ -25,13 +25,13 @@ pub fn explain_old_copies(world: &World, app: &App, clusters: &mut [AppOnCluster
         .map(|it| (it.name.clone(), Condition::new(it.phase, &it.message)))
         .collect();
     let placement = world.placement(app);
-    let mut gate =
-        MoveGate::new(placement, |name| conditions.get(name).cloned().unwrap_or_else(unheard));
+    let mut check =
+        MoveCheck::new(placement, |name| conditions.get(name).cloned().unwrap_or_else(unheard));
     for status in clusters {
         let Some(copy) = placement.old_copy(&status.name) else { continue };
         let names = some_of(copy.share.intent.components.iter().map(|it| &it.name), ", ");
         let of = if copy.is_whole || names.is_empty() { "the app" } else { &names };
-        let next = match gate.of_old_copy(&status.name) {
+        let next = match check.of_old_copy(&status.name) {
             Ok(()) => Step::Leave.to_string(),
             Err(wait) => wait.to_string(),
         };
@@ -44,12 +44,12 @@ pub fn unheard() -> Condition {
     Condition::new(Phase::Unknown, "the hub has no word of it")
 }
 
-pub fn explain(world: &World, sight: &impl Sight, cluster: &Cluster) -> Option<CordonView> {
+pub fn explain(world: &World, reports: &impl Reports, cluster: &Cluster) -> Option<CordonView> {
     let mut view = cluster.cordon.as_ref()?.view();
     if cluster.is_draining() {
         let occupants = cordons::occupants(world, cluster);
         view.remaining = Some(occupants.len());
-        view.apps = describe(world, sight, cluster, occupants);
+        view.apps = describe(world, reports, cluster, occupants);
     }
     Some(view)
 }
@@ -57,12 +57,12 @@ pub fn explain(world: &World, sight: &impl Sight, cluster: &Cluster) -> Option<C
 /// What each of the first few `apps` waits for before it leaves `cluster`.
 pub fn describe<'a>(
     world: &World,
-    sight: &impl Sight,
+    reports: &impl Reports,
     cluster: &Cluster,
     apps: impl IntoIterator<Item = &'a Arc<App>>,
 ) -> Vec<Occupant> {
     let describe = |app: &Arc<App>| {
-        let (state, message) = match decide::next(world, sight, app, &cluster.name) {
+        let (state, message) = match decide::next(world, reports, app, &cluster.name) {
             Ok(step) => (Departure::Moving, step.to_string()),
             Err(wait) => (wait.departure(), wait.to_string()),
         };

@@ -1,13 +1,13 @@
 //! The two halves of a move. Each raises the app's placement generation and makes no revision.
 
 pub mod absence;
-pub mod agenda;
+pub mod check;
 pub mod decide;
 pub mod explain;
-pub mod gate;
 pub mod mover;
 #[cfg(test)]
 mod tests;
+pub mod worklist;
 
 use std::collections::BTreeSet;
 
@@ -15,8 +15,8 @@ use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::names::{AppId, ClusterName, SecretId};
 
 use super::placement::update;
-use super::recovery::source::Source;
-use super::removals;
+use super::recovery::source::RevisionSource;
+use super::tombstones;
 use crate::model::{App, Choice, Draft, Keys, Result, World};
 use crate::rules::recovery::carrier::Payload;
 
@@ -26,8 +26,11 @@ pub fn start(draft: &mut Draft, keys: &Keys, app: &App, choice: Choice) -> Resul
     let version = app.version.placed_at(draft.generation());
     let leaving = draft.clusters_left_by(&App { chosen: chosen.clone(), ..app.clone() });
     // Both clusters are sent the new source, so a restored hub learns of the move from either.
-    let source =
-        Source { chosen: chosen.clone(), leaving, ..Source::of(keys, &app.id, &app.source)? };
+    let source = RevisionSource {
+        chosen: chosen.clone(),
+        leaving,
+        ..RevisionSource::of(keys, &app.id, &app.source)?
+    };
     let old = App { version, source: source.seal(keys, &app.id), ..app.clone() };
     update::follow_choice(draft, &old, &App { chosen, ..old.clone() });
     Ok(())
@@ -41,7 +44,7 @@ pub fn leave(
     app: &App,
     clusters: &BTreeSet<&ClusterName>,
 ) -> Result<()> {
-    let mut source = Source::of(keys, &app.id, &app.source)?;
+    let mut source = RevisionSource::of(keys, &app.id, &app.source)?;
     let mut app = app.clone();
     if clusters.iter().any(|name| source.leaving.contains(*name)) {
         source.leaving.retain(|name| !clusters.contains(name));
@@ -54,7 +57,7 @@ pub fn leave(
     let draining: Vec<_> = clusters.iter().copied().filter(is_draining).collect();
     if !draining.is_empty() {
         let own = ObjectKey::App(app.id.clone());
-        removals::force(draft, |key, name| *key == own && draining.contains(&name));
+        tombstones::force(draft, |key, name| *key == own && draining.contains(&name));
     }
     Ok(())
 }

@@ -7,9 +7,9 @@ use nomadpaas_shared::api::Departure;
 use nomadpaas_shared::names::ClusterName;
 
 use super::absence::Absences;
-use super::agenda::{Agenda, Case};
-use super::decide::{self, Sight, Step, Wait};
-use super::gate::MoveGate;
+use super::check::MoveCheck;
+use super::decide::{self, Reports, Step, Wait};
+use super::worklist::{Case, Worklist};
 use crate::model::{About, App, Draft, EventKind, Keys, Result, World};
 use crate::rules::readiness::Readiness;
 use crate::rules::{cordons, moves, placement};
@@ -23,7 +23,7 @@ const BLOCKED_RESTS: Duration = Duration::from_secs(5);
 /// Holds nothing that a restart would miss: how far each move has come is in the world.
 #[derive(Default)]
 pub struct Mover {
-    agenda: Agenda,
+    worklist: Worklist,
     absences: Absences,
     visits: BTreeMap<Case, Visit>,
 }
@@ -37,14 +37,14 @@ pub struct Visit {
 
 /// The cases whose turn it is.
 pub struct Round {
-    cases: Vec<(Case, Ground)>,
+    cases: Vec<(Case, Trigger)>,
     now: Duration,
     /// The hub has just started, so a cluster that it has not heard from is not yet in the way.
     is_early: bool,
 }
 
 #[derive(Clone, Copy)]
-enum Ground {
+enum Trigger {
     OldCopy,
     Drain,
     Failover { away: Duration, is_in_doubt: bool },
@@ -55,31 +55,31 @@ impl Mover {
     pub fn round(
         &mut self,
         world: &World,
-        sight: &impl Sight,
+        reports: &impl Reports,
         readiness: Readiness,
     ) -> Option<Round> {
-        if !self.agenda.is_of(world) {
-            self.agenda = Agenda::of(world);
+        if !self.worklist.is_of(world) {
+            self.worklist = Worklist::of(world);
         }
-        let Self { agenda, absences, visits } = self;
+        let Self { worklist, absences, visits } = self;
         // Agents have yet to connect, and to show a restored hub the moves that it has lost. So
         // a hub that is warming up only ends the moves that have begun.
         let (now, is_early) = (readiness.listened, readiness.is_warming_up());
 
         let mut open: BTreeMap<_, _> =
-            agenda.old_copies.iter().map(|case| (case.clone(), Ground::OldCopy)).collect();
+            worklist.old_copies.iter().map(|case| (case.clone(), Trigger::OldCopy)).collect();
         if !is_early {
-            absences.observe(world, sight, agenda.guarded.keys(), now);
+            absences.observe(world, reports, worklist.guarded.keys(), now);
             for (cluster, away) in absences.iter(now) {
-                let guarded = agenda.guarded[cluster].iter();
+                let guarded = worklist.guarded[cluster].iter();
                 for (id, grace) in guarded.filter(|(_, grace)| away >= *grace) {
                     let is_in_doubt = absences.is_in_doubt(*grace, now);
                     let case = (id.clone(), cluster.clone());
-                    open.insert(case, Ground::Failover { away, is_in_doubt });
+                    open.insert(case, Trigger::Failover { away, is_in_doubt });
                 }
             }
-            let drained = agenda.departures.difference(&agenda.old_copies);
-            open.extend(drained.map(|case| (case.clone(), Ground::Drain)));
+            let drained = worklist.departures.difference(&worklist.old_copies);
+            open.extend(drained.map(|case| (case.clone(), Trigger::Drain)));
         }
         visits.retain(|case, _| open.contains_key(case));
 
@@ -89,7 +89,7 @@ impl Mover {
         let mut cases = Vec::from_iter(open);
         cases.sort_by_key(|(case, _)| visits.get(case).map(|visit| visit.at));
         cases.truncate(CASES_PER_ROUND);
-        let has_work = !cases.is_empty() || (!is_early && !agenda.emptied.is_empty());
+        let has_work = !cases.is_empty() || (!is_early && !worklist.emptied.is_empty());
         has_work.then_some(Round { cases, now, is_early })
     }
 
@@ -99,25 +99,25 @@ impl Mover {
         round: &Round,
         draft: &mut Draft,
         keys: &Keys,
-        sight: &impl Sight,
+        reports: &impl Reports,
     ) -> Vec<(Case, Visit)> {
         let (mut visits, mut changed) = (Vec::new(), BTreeSet::new());
-        for (case @ (id, cluster), ground) in &round.cases {
+        for (case @ (id, cluster), trigger) in &round.cases {
             // What the clusters report says nothing of an app that this round has changed.
             if changed.contains(id) {
                 continue;
             }
-            let app = draft.apps.get(id).filter(|app| ground.holds(draft, app, cluster));
+            let app = draft.apps.get(id).filter(|app| trigger.holds(draft, app, cluster));
             let Some(app) = app.cloned() else { continue };
-            let next = match ground {
-                Ground::Failover { is_in_doubt: true, .. } => Err(Wait::FleetLost),
-                Ground::Failover { .. } => decide::evacuate(draft, sight, &app, cluster),
-                Ground::OldCopy | Ground::Drain => decide::next(draft, sight, &app, cluster),
+            let next = match trigger {
+                Trigger::Failover { is_in_doubt: true, .. } => Err(Wait::FleetLost),
+                Trigger::Failover { .. } => decide::evacuate(draft, reports, &app, cluster),
+                Trigger::OldCopy | Trigger::Drain => decide::next(draft, reports, &app, cluster),
             };
             let obstacle = match next {
                 Ok(step) => {
                     changed.insert(id);
-                    let taken = take(draft, keys, sight, (&app, cluster), step, *ground);
+                    let taken = take(draft, keys, reports, (&app, cluster), step, *trigger);
                     taken.err().map(|error| error.to_string())
                 }
                 Err(_) if round.is_early => None,
@@ -130,7 +130,7 @@ impl Mover {
             }
             visits.push((case.clone(), Visit { at: round.now, is_blocked: obstacle.is_some() }));
         }
-        for cluster in self.agenda.emptied.iter().filter(|_| !round.is_early) {
+        for cluster in self.worklist.emptied.iter().filter(|_| !round.is_early) {
             cordons::conclude(draft, cluster);
         }
         visits
@@ -142,7 +142,7 @@ impl Mover {
     }
 }
 
-impl Ground {
+impl Trigger {
     /// The world may have changed since the agenda was made.
     fn holds(self, world: &World, app: &App, cluster: &ClusterName) -> bool {
         match self {
@@ -159,29 +159,30 @@ impl Ground {
 fn take(
     draft: &mut Draft,
     keys: &Keys,
-    sight: &impl Sight,
+    reports: &impl Reports,
     (app, cluster): (&App, &ClusterName),
     step: Step,
-    ground: Ground,
+    trigger: Trigger,
 ) -> Result<()> {
     let choice = match step {
         Step::Leave => {
             // Each removal sends the app to all of its clusters again, so all that may go, go now.
             let world = World::clone(draft);
-            let mut gate = MoveGate::new(world.placement(app), |name| sight.condition(app, name));
-            let ready = app.old_copies.clusters().filter(|it| gate.of_old_copy(it).is_ok());
+            let mut check =
+                MoveCheck::new(world.placement(app), |name| reports.condition(app, name));
+            let ready = app.old_copies.clusters().filter(|it| check.of_old_copy(it).is_ok());
             return moves::leave(draft, keys, app, &ready.chain([cluster]).collect());
         }
         Step::Return => app.chosen.as_ref().map(|choice| choice.moved_to(cluster)),
-        Step::Move => placement::choose_again(draft, sight.outlook(), app),
+        Step::Move => placement::choose_again(draft, reports.fleet_status(), app),
     };
     let Some((old, new)) = app.chosen.as_ref().zip(choice) else { return Ok(()) };
-    let (kind, why) = match (step, ground) {
+    let (kind, why) = match (step, trigger) {
         (Step::Return, _) => (EventKind::MoveReturn, "it could not start there".to_owned()),
-        (_, Ground::OldCopy | Ground::Drain) => {
+        (_, Trigger::OldCopy | Trigger::Drain) => {
             (EventKind::MoveDrain, "the cluster is being drained".to_owned())
         }
-        (_, Ground::Failover { away, .. }) => (
+        (_, Trigger::Failover { away, .. }) => (
             EventKind::MoveFailover,
             format!("the cluster has been offline for {} s", away.as_secs()),
         ),

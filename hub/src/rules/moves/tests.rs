@@ -18,7 +18,7 @@ use nomadpaas_shared::model::status::{Condition, Phase};
 use nomadpaas_shared::names::{AppId, ClusterName};
 use nomadpaas_shared::wire::SILENCE;
 
-use super::decide::Sight;
+use super::decide::Reports;
 use super::explain::explain;
 use super::mover::Mover;
 use crate::model::{App, Draft, Keys, World};
@@ -26,7 +26,7 @@ use crate::rules::fixtures::{
     self, cluster, confirm_all, deploy_to, document, label, refused, selector, shop, wanted,
     with_policies,
 };
-use crate::rules::placement::Outlook;
+use crate::rules::placement::FleetStatus;
 use crate::rules::readiness::Readiness;
 use crate::rules::{clusters, cordons, intents};
 
@@ -43,12 +43,12 @@ struct Scene {
 #[derive(Default)]
 struct Fleet {
     phases: BTreeMap<ClusterName, Phase>,
-    outlook: Outlook,
+    fleet_status: FleetStatus,
     /// How often it was asked whether a cluster is offline.
     lookups: Cell<u32>,
 }
 
-impl Sight for Fleet {
+impl Reports for Fleet {
     fn condition(&self, _: &App, cluster: &ClusterName) -> Condition {
         Condition::new(self.phases.get(cluster).copied().unwrap_or(Phase::Unknown), "as told")
     }
@@ -58,8 +58,8 @@ impl Sight for Fleet {
         self.phases.get(cluster) == Some(&Phase::Unknown)
     }
 
-    fn outlook(&self) -> &Outlook {
-        &self.outlook
+    fn fleet_status(&self) -> &FleetStatus {
+        &self.fleet_status
     }
 }
 
@@ -103,9 +103,9 @@ impl Scene {
     fn report(&mut self, name: &str, phase: Phase) {
         self.fleet.phases.insert(cluster(name), phase);
         if phase == Phase::Unknown {
-            self.fleet.outlook.online.remove(&cluster(name));
+            self.fleet.fleet_status.online.remove(&cluster(name));
         } else {
-            self.fleet.outlook.online.insert(cluster(name), None);
+            self.fleet.fleet_status.online.insert(cluster(name), None);
         }
     }
 

@@ -8,7 +8,7 @@ use nomadpaas_shared::names::{ClusterName, TenantName};
 use nomadpaas_shared::oam::Origins;
 
 use crate::model::{App, Cluster, Error, Refusal, Result, World, note};
-use crate::rules::placement::{Bar, Ground, Part, Placement, demand};
+use crate::rules::placement::{Exclusion, Part, Placement, Reason, demand};
 use crate::rules::{cordons, quotas};
 
 /// Enough to see the pattern, in a fleet of thousands.
@@ -21,27 +21,30 @@ pub fn app(world: &World, app: &App, origins: &Origins) -> Result<()> {
     let unknown =
         unknown.map(|name| note(origins.cluster(name), format!("there is no cluster {name}")));
 
-    let (foreign, barred): (Vec<_>, Vec<_>) = (placement.candidates())
-        .filter_map(|cluster| Some((cluster, barred_pin(placement, cluster)?)))
-        .partition(|(_, (_, bar))| *bar == Bar::Tenant);
-    let refuse = |(cluster, (part, bar)): (&Cluster, (Part<'_>, Bar))| {
+    let (foreign, excluded): (Vec<_>, Vec<_>) = (placement.candidates())
+        .filter_map(|cluster| Some((cluster, excluded_pin(placement, cluster)?)))
+        .partition(|(_, (_, exclusion))| *exclusion == Exclusion::Tenant);
+    let refuse = |(cluster, (part, exclusion)): (&Cluster, (Part<'_>, Exclusion))| {
         let (component, name) = (&part.component.name, &cluster.name);
-        note(origins.cluster(name), format!("{component} cannot run on the cluster {name}: {bar}"))
+        note(
+            origins.cluster(name),
+            format!("{component} cannot run on the cluster {name}: {exclusion}"),
+        )
     };
     Refusal::Forbidden.if_any(foreign.into_iter().map(refuse))?;
     cordons::check(world, app, origins)?;
 
     Refusal::Invalid.if_any(
-        (unknown.chain(barred.into_iter().map(refuse)))
+        (unknown.chain(excluded.into_iter().map(refuse)))
             .chain(empty_selectors(placement, origins))
             .chain(stranded(placement, origins)),
     )
 }
 
 /// A component that is bound to `cluster` and may not run there.
-fn barred_pin<'a>(placement: Placement<'a>, cluster: &Cluster) -> Option<(Part<'a>, Bar)> {
+fn excluded_pin<'a>(placement: Placement<'a>, cluster: &Cluster) -> Option<(Part<'a>, Exclusion)> {
     let mut pinned = placement.asked(cluster).into_iter().filter(Part::is_pinned);
-    pinned.find_map(|part| Some((part, placement.bar(&part, cluster)?)))
+    pinned.find_map(|part| Some((part, placement.exclusion(&part, cluster)?)))
 }
 
 fn empty_selectors(placement: Placement<'_>, origins: &Origins) -> Vec<FieldNote> {
@@ -60,14 +63,18 @@ fn empty_selectors(placement: Placement<'_>, origins: &Origins) -> Vec<FieldNote
             continue;
         };
         let is_left_out = |part: &Part<'_>| {
-            part.ground == Ground::Selected(topology)
-                && selected.iter().all(|cluster| placement.bar(part, cluster).is_some())
+            part.reason == Reason::Selected(topology)
+                && selected.iter().all(|cluster| placement.exclusion(part, cluster).is_some())
         };
         if let Some(part) = placement.asked(first).into_iter().find(is_left_out) {
-            let bars = selected.iter().filter_map(|cluster| {
-                Some(format!("{}: {}", cluster.name, placement.bar(&part, cluster)?))
+            let exclusions = selected.iter().filter_map(|cluster| {
+                Some(format!("{}: {}", cluster.name, placement.exclusion(&part, cluster)?))
             });
-            refuse(format!("{} can run on none of {what} ({})", part.component.name, quote(bars)));
+            refuse(format!(
+                "{} can run on none of {what} ({})",
+                part.component.name,
+                quote(exclusions)
+            ));
         }
     }
     notes
@@ -122,9 +129,9 @@ pub fn change(
             if had.is_empty() {
                 continue;
             }
-            if let Some((_, bar)) = barred_pin(new, cluster) {
+            if let Some((_, exclusion)) = excluded_pin(new, cluster) {
                 return Err(format!(
-                    "{} is bound to the cluster {name} and could not stay ({bar}); deploy it \
+                    "{} is bound to the cluster {name} and could not stay ({exclusion}); deploy it \
                      elsewhere first",
                     app.id
                 ));

@@ -80,8 +80,8 @@ impl Placement<'_> {
         let Self { world, app, .. } = self;
         let stored = world.apps.get(&app.id).filter(|it| !it.deleting && cluster.enrolled);
         let Some(stored) = stored else { return Compute::default() };
-        let held = world.outcomes.get(&app.id).and_then(|it| it.fallbacks.get(&cluster.name));
-        let held = held.copied().unwrap_or_default();
+        let reserved = world.outcomes.get(&app.id).and_then(|it| it.fallbacks.get(&cluster.name));
+        let reserved = reserved.copied().unwrap_or_default();
         if stored.version.content < app.version.content {
             // A component that moves to another cluster counts as an old copy instead.
             let moves = |part: &Part<'_>| {
@@ -90,9 +90,9 @@ impl Placement<'_> {
             };
             let mut replaced = world.placement(stored).without_old_copies().share(&cluster.name);
             replaced.retain(|part| !moves(part));
-            return held.larger(demand(&replaced, cluster));
+            return reserved.larger(demand(&replaced, cluster));
         }
-        held
+        reserved
     }
 }
 

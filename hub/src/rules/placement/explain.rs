@@ -3,7 +3,7 @@
 use nomadpaas_shared::api::Verdict;
 use nomadpaas_shared::model::app::Strategy;
 
-use super::{Bar, Ground, Part, Placement, demand, is_countable};
+use super::{Exclusion, Part, Placement, Reason, demand, is_countable};
 use crate::model::Cluster;
 
 const KEEPS_OLD_COPY: &str = "it keeps its old copy until the app is healthy elsewhere";
@@ -32,7 +32,7 @@ impl<'a> Placement<'a> {
         let mut reasons: Vec<_> = if is_withheld {
             vec![awaited(&due, cluster)]
         } else {
-            due.iter().map(|part| self.why(part.ground)).collect()
+            due.iter().map(|part| self.why(part.reason)).collect()
         };
         let is_left_out =
             |part: &&Part<'_>| due.iter().all(|it| it.component.name != part.component.name);
@@ -46,29 +46,31 @@ impl<'a> Placement<'a> {
         Verdict { cluster: cluster.name.clone(), picked, reason: reasons.join("; ") }
     }
 
-    fn why(self, ground: Ground<'_>) -> String {
-        match ground {
-            Ground::Targeted => "`targetClusters` names it".to_owned(),
-            Ground::Listed => "a topology names it".to_owned(),
-            Ground::Earlier => "it runs an earlier revision".to_owned(),
-            Ground::Selected(topology) => format!("it is among {}", topology.describe()),
-            Ground::OldCopy(_) => KEEPS_OLD_COPY.to_owned(),
-            Ground::Chosen => format!("the strategy {} chose it", self.strategy_used()),
+    fn why(self, reason: Reason<'_>) -> String {
+        match reason {
+            Reason::Targeted => "`targetClusters` names it".to_owned(),
+            Reason::Listed => "a topology names it".to_owned(),
+            Reason::Earlier => "it runs an earlier revision".to_owned(),
+            Reason::Selected(topology) => format!("it is among {}", topology.describe()),
+            Reason::OldCopy(_) => KEEPS_OLD_COPY.to_owned(),
+            Reason::Chosen => format!("the strategy {} chose it", self.strategy_used()),
         }
     }
 
     fn why_not(self, part: &Part<'_>, cluster: &Cluster) -> String {
         let name = &part.component.name;
-        match (self.bar_on_app(cluster), self.bar(part, cluster)) {
-            (Some(bar), _) | (None, Some(bar @ Bar::Cordon)) => bar.to_string(),
-            (None, Some(bar)) => format!("{name} is left out: {bar}"),
+        match (self.app_exclusion(cluster), self.exclusion(part, cluster)) {
+            (Some(exclusion), _) | (None, Some(exclusion @ Exclusion::Cordon)) => {
+                exclusion.to_string()
+            }
+            (None, Some(exclusion)) => format!("{name} is left out: {exclusion}"),
             (None, None) => format!("{name} is left out with what it depends on"),
         }
     }
 
     fn why_unasked(self, cluster: &Cluster) -> String {
-        if let Some(bar) = self.bar_on_app(cluster) {
-            return bar.to_string();
+        if let Some(exclusion) = self.app_exclusion(cluster) {
+            return exclusion.to_string();
         }
         let Some(chosen) = self.chosen else {
             let how = if self.has_selector() { "names or selects" } else { "names" };

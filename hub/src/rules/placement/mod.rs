@@ -5,27 +5,27 @@
 //! quota. While a rollout is under way, that says which clusters still run something [`earlier`].
 //! While the app moves, it also holds the [`old_copies`] on the clusters that it is leaving.
 
-mod bar;
 pub mod check;
 mod demand;
 mod earlier;
+mod exclusion;
 mod explain;
-mod keep;
 mod old_copies;
 mod resources;
 pub mod review;
 mod strategy;
+mod transition;
 pub mod update;
 
 use std::collections::BTreeSet;
 
 use crate::model::OldCopies;
-pub use bar::{Bar, ENV_LABEL};
 pub use demand::{demand, is_countable};
-pub use keep::{Transition, has};
+pub use exclusion::{ENV_LABEL, Exclusion};
 use nomadpaas_shared::model::app::{Component, Deploy, Topology};
 use nomadpaas_shared::names::{ClusterName, ComponentName};
-pub use strategy::{Outlook, choose, choose_again};
+pub use strategy::{FleetStatus, choose, choose_again};
+pub use transition::{Transition, has};
 
 use crate::model::{App, Cluster, Rollout, World};
 
@@ -44,12 +44,12 @@ pub struct Part<'a> {
     pub component: &'a Component,
     /// The set of overrides that it has been through.
     pub variant: Option<usize>,
-    pub ground: Ground<'a>,
+    pub reason: Reason<'a>,
 }
 
 /// Why a component goes to a cluster.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Ground<'a> {
+pub enum Reason<'a> {
     Targeted,
     Listed,
     Chosen,
@@ -63,7 +63,7 @@ pub enum Ground<'a> {
 impl Part<'_> {
     /// Whether it is bound to this very cluster, and not to whichever has some labels.
     pub fn is_pinned(&self) -> bool {
-        !matches!(self.ground, Ground::Selected(_))
+        !matches!(self.reason, Reason::Selected(_))
     }
 }
 
@@ -97,7 +97,7 @@ impl<'a> Placement<'a> {
         let mut parts = self.assigned(cluster);
         let copy = self.old_copy(cluster);
         if let Some((copy, name)) = copy.and_then(|it| Some((it, it.clusters.get(cluster)?))) {
-            let part = |component| Part { component, variant: None, ground: Ground::OldCopy(name) };
+            let part = |component| Part { component, variant: None, reason: Reason::OldCopy(name) };
             let kept: Vec<_> = copy.share.intent.components.iter().map(part).collect();
             parts.retain(|it| !copy.is_whole && !has(&kept, &it.component.name));
             parts.extend(kept);
@@ -109,7 +109,7 @@ impl<'a> Placement<'a> {
     fn assigned(self, cluster: &ClusterName) -> Vec<Part<'a>> {
         if self.is_waiting(cluster) {
             let components = self.behind(cluster).into_iter().flat_map(|it| &it.intent.components);
-            let part = |component| Part { component, variant: None, ground: Ground::Earlier };
+            let part = |component| Part { component, variant: None, reason: Reason::Earlier };
             return components.map(part).collect();
         }
         if self.app.withheld.contains(cluster) { Vec::new() } else { self.due(cluster) }
@@ -133,7 +133,7 @@ impl<'a> Placement<'a> {
 
     fn allowed(self, cluster: &Cluster) -> Vec<Part<'a>> {
         let mut parts = self.asked(cluster);
-        parts.retain(|part| self.bar(part, cluster).is_none());
+        parts.retain(|part| self.exclusion(part, cluster).is_none());
         parts
     }
 
@@ -142,7 +142,7 @@ impl<'a> Placement<'a> {
     pub fn asked(self, cluster: &Cluster) -> Vec<Part<'a>> {
         let spec = &self.app.spec;
         let mut steps: Vec<_> = (spec.delivery.deploys())
-            .filter_map(|step| Some((step.variant, &step.only, Some(self.ground(step, cluster)?))))
+            .filter_map(|step| Some((step.variant, &step.only, Some(self.reason(step, cluster)?))))
             .collect();
         if steps.iter().all(|(_, only, _)| only.is_some()) {
             // A component's own targets hold even where no step takes the whole app.
@@ -153,15 +153,15 @@ impl<'a> Placement<'a> {
             steps.splice(..0, own);
         }
         let mut parts: Vec<Part<'a>> = Vec::new();
-        for (variant, only, ground) in steps {
+        for (variant, only, reason) in steps {
             for component in spec.lineup(variant) {
                 let targets = &component.target_clusters;
-                let targeted = targets.contains(&cluster.name).then_some(Ground::Targeted);
-                if let Some(ground) = if targets.is_empty() { ground } else { targeted }
+                let targeted = targets.contains(&cluster.name).then_some(Reason::Targeted);
+                if let Some(reason) = if targets.is_empty() { reason } else { targeted }
                     && only.as_ref().is_none_or(|only| *only == component.name)
                 {
                     parts.retain(|earlier| earlier.component.name != component.name);
-                    parts.push(Part { component, variant, ground });
+                    parts.push(Part { component, variant, reason });
                 }
             }
         }
@@ -169,20 +169,20 @@ impl<'a> Placement<'a> {
     }
 
     pub fn covers(self, step: &'a Deploy, cluster: &Cluster) -> bool {
-        self.ground(step, cluster).is_some()
+        self.reason(step, cluster).is_some()
     }
 
-    fn ground(self, step: &'a Deploy, cluster: &Cluster) -> Option<Ground<'a>> {
+    fn reason(self, step: &'a Deploy, cluster: &Cluster) -> Option<Reason<'a>> {
         let delivery = &self.app.spec.delivery;
         if delivery.topologies_of(step).any(|it| it.clusters.contains(&cluster.name)) {
-            Some(Ground::Listed)
+            Some(Reason::Listed)
         } else if self.chosen == Some(&cluster.name) && delivery.leaves_choice(step) {
-            Some(Ground::Chosen)
+            Some(Reason::Chosen)
         } else {
             delivery
                 .topologies_of(step)
                 .find(|it| it.selects(&cluster.labels))
-                .map(Ground::Selected)
+                .map(Reason::Selected)
         }
     }
 
@@ -218,7 +218,7 @@ pub type Outline = Vec<(ComponentName, Option<usize>, Option<ClusterName>)>;
 
 pub fn outline(share: &[Part<'_>]) -> Outline {
     let of = |part: &Part<'_>| {
-        let kept_on = if let Ground::OldCopy(name) = part.ground { Some(name) } else { None };
+        let kept_on = if let Reason::OldCopy(name) = part.reason { Some(name) } else { None };
         (part.component.name.clone(), part.variant, kept_on.cloned())
     };
     share.iter().map(of).collect()

@@ -3,7 +3,7 @@
 use nomadpaas_shared::model::app::Component;
 use nomadpaas_shared::names::ClusterName;
 
-use super::{Bar, Placement};
+use super::{Exclusion, Placement};
 
 impl Placement<'_> {
     /// A claim's secret is only on its own cluster, even for a resource in a cloud.
@@ -11,15 +11,15 @@ impl Placement<'_> {
         self,
         component: &Component,
         cluster: &ClusterName,
-    ) -> Option<Bar> {
+    ) -> Option<Exclusion> {
         component.bindings.iter().find_map(|name| {
             let claim = self.world.live_claim(&self.app.id.env_id().app(name.clone()))?;
             let home = claim.home.filter(|home| *home != cluster)?;
-            Some(Bar::Resource { claim: name.clone(), home: home.clone() })
+            Some(Exclusion::Resource { claim: name.clone(), home: home.clone() })
         })
     }
 
-    /// Why a claim cannot be placed on `cluster`. Like a cordon, this is no [`Bar`].
+    /// Why a claim cannot be placed on `cluster`. Like a cordon, this is no [`Exclusion`].
     pub fn tie(self, cluster: &ClusterName) -> Option<String> {
         let id = self.app.as_claim().map(|_| &self.app.id)?;
         if let Some((home, _)) = self.world.data_of(id) {

@@ -7,7 +7,7 @@ use nomadpaas_shared::model::capacity::{Capacity, Compute};
 use nomadpaas_shared::names::ClusterName;
 
 use super::demand::reservation;
-use super::{Bar, Ground, Placement, bar};
+use super::{Exclusion, Placement, Reason, exclusion};
 use crate::model::{App, Choice, Cluster, World};
 
 /// The strategy `primary` prefers a cluster that has this label.
@@ -15,14 +15,14 @@ const PRIMARY_LABEL: (&str, &str) = ("primary", "true");
 
 /// What a choice rests on besides the stored world.
 #[derive(Debug, Clone, Default)]
-pub struct Outlook {
+pub struct FleetStatus {
     /// For an app that names none, of a tenant that names none.
     pub strategy: Strategy,
     /// The clusters whose writer is connected, and their capacity once it has reported that.
     pub online: BTreeMap<ClusterName, Option<Capacity>>,
 }
 
-impl Outlook {
+impl FleetStatus {
     /// How many enrolled clusters have no writer connected.
     pub fn absent(&self, world: &World) -> usize {
         world
@@ -38,7 +38,7 @@ impl Outlook {
 /// A `previous` choice stands for as long as its cluster can take the app.
 pub fn choose(
     world: &World,
-    outlook: &Outlook,
+    fleet_status: &FleetStatus,
     app: &App,
     previous: Option<&Choice>,
 ) -> Result<Option<Choice>, Vec<String>> {
@@ -57,23 +57,23 @@ pub fn choose(
     let is_able = |name: &&ClusterName| able.iter().any(|cluster| cluster.name == **name);
     let choice = match previous.filter(|it| is_able(&&it.cluster)) {
         Some(kept) => kept.moved_to(&kept.cluster),
-        None => pick(placement, outlook, able).ok_or(objections)?,
+        None => pick(placement, fleet_status, able).ok_or(objections)?,
     };
     Ok(Some(choice))
 }
 
 /// The app's choice, moved to one of its [refuges](Placement::refuges).
-pub fn choose_again(world: &World, outlook: &Outlook, app: &App) -> Option<Choice> {
+pub fn choose_again(world: &World, fleet_status: &FleetStatus, app: &App) -> Option<Choice> {
     let placement = world.placement(app);
-    let mut able: Vec<_> = placement.refuges(outlook).collect();
+    let mut able: Vec<_> = placement.failover_targets(fleet_status).collect();
     prefer(&mut able, |cluster| app.is_leaving(&cluster.name));
-    let Choice { cluster, strategy, .. } = pick(placement, outlook, able)?;
+    let Choice { cluster, strategy, .. } = pick(placement, fleet_status, able)?;
     Some(Choice { strategy, ..app.chosen.as_ref()?.moved_to(&cluster) })
 }
 
 fn pick<'a>(
     placement: Placement<'a>,
-    outlook: &Outlook,
+    fleet_status: &FleetStatus,
     mut able: Vec<&'a Cluster>,
 ) -> Option<Choice> {
     let Placement { world, app, .. } = placement;
@@ -82,15 +82,15 @@ fn pick<'a>(
     prefer(&mut able, |cluster| cluster.enrolled);
 
     let tenants = world.tenants.get(&app.id.tenant).and_then(|it| it.tenant.placement.strategy);
-    let strategy = app.spec.delivery.strategy.or(tenants).unwrap_or(outlook.strategy);
+    let strategy = app.spec.delivery.strategy.or(tenants).unwrap_or(fleet_status.strategy);
     // The primary is the primary even while it is away.
     if strategy != Strategy::Primary {
-        prefer(&mut able, |cluster| outlook.online.contains_key(&cluster.name));
+        prefer(&mut able, |cluster| fleet_status.online.contains_key(&cluster.name));
     }
     let best = match strategy {
         Strategy::Primary => primary(&able),
         Strategy::RoundRobin => next_in_turn(world, &able),
-        Strategy::LeastLoaded => least_loaded(placement, outlook, &able),
+        Strategy::LeastLoaded => least_loaded(placement, fleet_status, &able),
     };
     let cluster = best?.name.clone();
     Some(Choice { cluster, strategy, made: app.version.content, leaving: BTreeSet::new() })
@@ -125,7 +125,7 @@ fn next_in_turn<'a>(world: &World, able: &[&'a Cluster]) -> Option<&'a Cluster> 
 /// records, so that a burst of deploys does not all go to the cluster that was emptiest before it.
 fn least_loaded<'a>(
     placement: Placement<'a>,
-    outlook: &Outlook,
+    fleet_status: &FleetStatus,
     able: &[&'a Cluster],
 ) -> Option<&'a Cluster> {
     let Placement { world, app, .. } = placement;
@@ -140,7 +140,7 @@ fn least_loaded<'a>(
     able.iter().copied().min_by_key(|&cluster| {
         let own = reservation(&placement.choosing(cluster).due(&cluster.name), cluster);
         let managed = placed.get(&cluster.name).copied().unwrap_or_default() + own;
-        let capacity = outlook.online.get(&cluster.name).copied().flatten();
+        let capacity = fleet_status.online.get(&cluster.name).copied().flatten();
         let load = capacity.map(|it| (it.unmanaged + managed).millionths_of(it.total));
         (load.is_none(), load, managed.memory_mb, cluster.created_at)
     })
@@ -154,15 +154,20 @@ impl<'a> Placement<'a> {
     /// Why a strategy cannot choose `cluster`.
     pub(super) fn objection(self, cluster: &Cluster) -> Option<String> {
         let asked = Placement::choosing(self, cluster).asked(cluster);
-        let mut parts = asked.iter().filter(|part| part.ground == Ground::Chosen);
-        let bar = self.bar_on_app(cluster).or_else(|| parts.find_map(|it| self.bar(it, cluster)));
-        let cordon = || self.is_turned_away(cluster).then_some(Bar::Cordon);
-        bar.or_else(cordon).map(|bar| bar.to_string()).or_else(|| self.tie(&cluster.name))
+        let mut parts = asked.iter().filter(|part| part.reason == Reason::Chosen);
+        let exclusion = self
+            .app_exclusion(cluster)
+            .or_else(|| parts.find_map(|it| self.exclusion(it, cluster)));
+        let cordon = || self.is_turned_away(cluster).then_some(Exclusion::Cordon);
+        exclusion
+            .or_else(cordon)
+            .map(|exclusion| exclusion.to_string())
+            .or_else(|| self.tie(&cluster.name))
     }
 
     /// The clusters that could take over from the chosen one right now.
-    pub fn refuges(self, outlook: &Outlook) -> impl Iterator<Item = &'a Cluster> {
-        let online = outlook.online.keys().filter(move |name| self.chosen != Some(name));
+    pub fn failover_targets(self, fleet_status: &FleetStatus) -> impl Iterator<Item = &'a Cluster> {
+        let online = fleet_status.online.keys().filter(move |name| self.chosen != Some(name));
         let online = online.filter_map(move |name| self.world.clusters.get(name));
         online.map(|cluster| &**cluster).filter(move |cluster| {
             cluster.cordon.is_none()
@@ -187,7 +192,7 @@ impl<'a> Placement<'a> {
 
     fn has_labels_for_affinities(self, cluster: &Cluster) -> bool {
         let mut wishes =
-            self.asked(cluster).into_iter().flat_map(|it| bar::affinities(it.component));
+            self.asked(cluster).into_iter().flat_map(|it| exclusion::affinities(it.component));
         wishes.all(|(key, _)| cluster.labels.contains_key(key))
     }
 }

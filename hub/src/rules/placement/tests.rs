@@ -44,13 +44,13 @@ fn name(index: usize) -> ClusterName {
     cluster(&format!("c{index}"))
 }
 
-fn outlook(fleet: &[Member], strategy: By) -> Outlook {
+fn fleet_status(fleet: &[Member], strategy: By) -> FleetStatus {
     let online = fleet.iter().enumerate().filter(|(_, it)| it.is_online).map(|(index, it)| {
         let total = Compute { cpu_mhz: 1_000_000, memory_mb: it.total_mb };
         let unmanaged = Compute { cpu_mhz: 0, memory_mb: it.unmanaged_mb };
         (name(index), Some(Capacity { nodes: 1, total, unmanaged }))
     });
-    Outlook { strategy, online: online.collect() }
+    FleetStatus { strategy, online: online.collect() }
 }
 
 fn build(fleet: &[Member]) -> Draft {
@@ -72,10 +72,11 @@ fn open(fleet: &[Member]) -> Vec<usize> {
     (0..fleet.len()).filter(|index| fleet[*index].is_online && !fleet[*index].is_for_prod).collect()
 }
 
-fn place(draft: &mut Draft, outlook: &Outlook, file: &str) -> ClusterName {
+fn place(draft: &mut Draft, fleet_status: &FleetStatus, file: &str) -> ClusterName {
     let (manifest, env) = (apps::read(file.as_bytes()).unwrap(), "default".parse().unwrap());
-    let app =
-        apps::deploy(draft, &Keys::for_tests(), outlook, ("acme", &env), &manifest).unwrap().app;
+    let app = apps::deploy(draft, &Keys::for_tests(), fleet_status, ("acme", &env), &manifest)
+        .unwrap()
+        .app;
     let clusters = Vec::from_iter(draft.placement(&app).clusters());
     assert_eq!(clusters.len(), 1);
     clusters[0].clone()
@@ -100,26 +101,26 @@ proptest! {
         label(&mut draft, name(marked).as_str(), "primary", "true").unwrap();
         let expected = name(if fleet[marked].is_for_prod { 0 } else { marked });
         for number in 0..2 {
-            prop_assert_eq!(&place(&mut draft, &outlook(&fleet, By::Primary), &app(number)), &expected);
+            prop_assert_eq!(&place(&mut draft, &fleet_status(&fleet, By::Primary), &app(number)), &expected);
         }
     }
 
     #[test]
     fn round_robin_gives_each_open_cluster_its_turn_in_order(fleet in fleets(), count in 1..10_usize) {
-        let (mut draft, outlook) = (build(&fleet), outlook(&fleet, By::RoundRobin));
+        let (mut draft, fleet_status) = (build(&fleet), fleet_status(&fleet, By::RoundRobin));
         for (number, turn) in open(&fleet).into_iter().cycle().take(count).enumerate() {
-            prop_assert_eq!(place(&mut draft, &outlook, &app(number)), name(turn));
+            prop_assert_eq!(place(&mut draft, &fleet_status, &app(number)), name(turn));
             // An update is nobody's turn.
-            place(&mut draft, &outlook, &app(0).replace("a:1", &format!("b:{number}")));
+            place(&mut draft, &fleet_status, &app(0).replace("a:1", &format!("b:{number}")));
         }
     }
 
     #[test]
     fn least_loaded_leaves_no_cluster_that_would_have_been_less_full(fleet in fleets(), count in 1..10_usize) {
-        let (mut draft, outlook) = (build(&fleet), outlook(&fleet, By::LeastLoaded));
+        let (mut draft, fleet_status) = (build(&fleet), fleet_status(&fleet, By::LeastLoaded));
         let mut used: Vec<_> = fleet.iter().map(|member| member.unmanaged_mb).collect();
         for number in 0..count {
-            let chosen = place(&mut draft, &outlook, &app(number));
+            let chosen = place(&mut draft, &fleet_status, &app(number));
             let chosen = open(&fleet).into_iter().find(|index| name(*index) == chosen).unwrap();
             let load = |index: usize| (used[index] + 128) * 1_000_000 / fleet[index].total_mb;
             prop_assert_eq!(Some(load(chosen)), open(&fleet).into_iter().map(load).min());
@@ -133,21 +134,21 @@ proptest! {
         (first, second) in (select(&STRATEGIES[..]), select(&STRATEGIES[..])),
     ) {
         let mut draft = build(&before);
-        place(&mut draft, &outlook(&before, first), &app(0));
-        let chosen = place(&mut draft, &outlook(&before, first), &app(1));
+        place(&mut draft, &fleet_status(&before, first), &app(0));
+        let chosen = place(&mut draft, &fleet_status(&before, first), &app(1));
         clusters::create(&mut draft, &new_cluster("late")).unwrap();
         label(&mut draft, "late", "primary", "true").unwrap();
         let updated = app(1).replace("a:1", "a:2");
-        prop_assert_eq!(place(&mut draft, &outlook(&after, second), &updated), chosen);
+        prop_assert_eq!(place(&mut draft, &fleet_status(&after, second), &updated), chosen);
     }
 }
 
 #[test]
 fn the_apps_strategy_comes_before_the_tenants_and_that_before_the_hubs() {
-    let (mut draft, outlook) =
-        (draft(), Outlook { strategy: By::RoundRobin, ..Outlook::default() });
+    let (mut draft, fleet_status) =
+        (draft(), FleetStatus { strategy: By::RoundRobin, ..FleetStatus::default() });
     let reason = |draft: &mut Draft, name: &str, policies: &str| {
-        let chosen = place(draft, &outlook, &with_policies(name, "", policies));
+        let chosen = place(draft, &fleet_status, &with_policies(name, "", policies));
         let app = &draft.apps
             [&format!("acme/default/{name}").parse::<nomadpaas_shared::names::AppId>().unwrap()];
         draft.placement(app).verdict(&draft.clusters[&chosen]).reason

@@ -11,7 +11,7 @@ use nomadpaas_shared::names::{ClusterName, TenantName};
 
 use crate::model::{About, App, Cluster, Draft, EventKind, World, some_of};
 use crate::rules::placement::{Placement, Transition, demand, is_countable, outline};
-use crate::rules::{quotas, removals, secrets};
+use crate::rules::{quotas, secrets, tombstones};
 
 /// How one revision's clusters change.
 #[derive(Default)]
@@ -72,11 +72,11 @@ pub fn admit(draft: &mut Draft, tenant: &TenantName) {
         let (mut shift, mut withheld) = (Shift::default(), app.withheld.clone());
         let placement = world.placement(app);
         // What the app gains first fills the room that its old copies hold.
-        let (mut own, held) = (placement.own_demand(), placement.old_copies_demand());
+        let (mut own, reserved) = (placement.own_demand(), placement.old_copies_demand());
         for cluster in app.withheld.iter().filter_map(|name| world.clusters.get(name)) {
             let due = placement.due(&cluster.name);
             let grown = own + demand(&due, cluster);
-            let then = used.minus(own.larger(held)).plus(grown.larger(held));
+            let then = used.minus(own.larger(reserved)).plus(grown.larger(reserved));
             let is_counted = !limits.limits_compute() || is_countable(&due, cluster);
             if is_counted && limits.overruns(used, then).next().is_none() {
                 (used, own) = (then, grown);
@@ -124,7 +124,7 @@ pub fn take_off(draft: &mut Draft, app: &App, clusters: &BTreeSet<&ClusterName>)
     replace(draft, app, App { version, old_copies, ..app.clone() });
     announce(draft, app, "the components that moved are taken off", &trimmed);
     announce(draft, app, &format!("revision {} is taken off", app.revision), &emptied);
-    removals::remove(draft, &ObjectKey::App(app.id.clone()), emptied, version, Cause::Moved);
+    tombstones::remove(draft, &ObjectKey::App(app.id.clone()), emptied, version, Cause::Moved);
     admit(draft, &app.id.tenant);
 }
 
@@ -198,11 +198,11 @@ impl Shift<'_> {
         announce_old_copies(draft, old, &new);
         replace(draft, old, new);
         if !self.gained.is_empty() {
-            removals::supersede(draft, &key, &self.gained, version);
-            secrets::reach::recall(draft, &old.id.env_id());
+            tombstones::supersede(draft, &key, &self.gained, version);
+            secrets::reach::resend(draft, &old.id.env_id());
         }
         if !self.lost.is_empty() {
-            removals::remove(draft, &key, self.lost, version, Cause::Moved);
+            tombstones::remove(draft, &key, self.lost, version, Cause::Moved);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Taking back what the hub signed and then lost.
+//! Recovering what the hub signed and then lost.
 //!
 //! A hub cannot know that it was restored from a backup. So before it pushes anything to an agent,
 //! it takes in whatever that agent holds that is newer.
@@ -12,12 +12,12 @@ use nomadpaas_shared::model::signed::Verified;
 use nomadpaas_shared::names::{ClusterName, TenantName};
 use nomadpaas_shared::wire::Digest;
 
-use super::{leftover, tenancy};
+use super::{orphans, tenancy};
 use crate::model::{
     Draft, Error, EventKind, Keys, Refusal, Result, Secret, TenantRecord, Tombstone, World,
 };
 use crate::rules::placement::update;
-use crate::rules::{apps, certificates, intents, removals, secrets, tenants};
+use crate::rules::{apps, certificates, intents, secrets, tenants, tombstones};
 
 /// The version of the object's newest revision or deletion.
 pub fn newest(world: &World, key: &ObjectKey) -> Option<Version> {
@@ -59,7 +59,12 @@ pub fn is_news(world: &World, cluster: &ClusterName, key: &ObjectKey, version: V
 }
 
 /// Whether the hub does not know the tenant that this version of `key` on `cluster` belongs to.
-pub fn is_orphan(world: &World, cluster: &ClusterName, key: &ObjectKey, version: Version) -> bool {
+pub fn lacks_tenant(
+    world: &World,
+    cluster: &ClusterName,
+    key: &ObjectKey,
+    version: Version,
+) -> bool {
     let tenant = ObjectKey::Tenant(key.tenant().clone());
     world.namesake(key.tenant(), cluster).is_some()
         || *key != tenant
@@ -68,9 +73,9 @@ pub fn is_orphan(world: &World, cluster: &ClusterName, key: &ObjectKey, version:
 }
 
 /// What `cluster` holds of objects that were deleted while the hub did not know that it did.
-pub fn overlooked(world: &World, cluster: &ClusterName, held: &Digest) -> Digest {
+pub fn overlooked(world: &World, cluster: &ClusterName, cached: &Digest) -> Digest {
     let outdated = world.tombstones.values().filter_map(|tombstone| {
-        let (key, version) = held.get_key_value(&tombstone.key)?;
+        let (key, version) = cached.get_key_value(&tombstone.key)?;
         let is_overlooked =
             tombstone.deleted > Some(*version) && is_news(world, cluster, key, *version);
         is_overlooked.then(|| (key.clone(), *version))
@@ -98,8 +103,8 @@ pub fn adopt(
                     tenancy::renew(draft, name, ended);
                 }
             }
-            _ if super::apps::found(draft, cluster, intent) => {}
-            _ => leftover::settle(draft, keys, cluster, intent),
+            _ if super::revisions::recover_progress(draft, cluster, intent) => {}
+            _ => orphans::settle(draft, keys, cluster, intent),
         }
         resume(draft, &key);
         return Ok(());
@@ -128,12 +133,12 @@ pub fn adopt(
             let data = sealed.open(&key).ok_or_else(not_this_clusters)?;
             let ours = SealedSecret::new(sealed.id.clone(), &data, &keys.sealing);
             draft.put(Secret { sealed: ours, version, updated_at: draft.now });
-            secrets::reach::recall(draft, &sealed.id.env);
+            secrets::reach::resend(draft, &sealed.id.env);
             "a newer secret"
         }
         Body::App(app) => {
             owner(draft, &app.id.tenant, version)?;
-            super::apps::take_back(draft, keys, cluster, app, version)?;
+            super::revisions::recover(draft, keys, cluster, app, version)?;
             "a newer revision"
         }
         Body::Removal(removal) => {
@@ -142,7 +147,7 @@ pub fn adopt(
                 && owner(draft, &app.id.tenant, *version).is_ok()
             {
                 draft.saw(version.content.max(version.placement));
-                super::apps::take_back(draft, keys, cluster, app, *version)?;
+                super::revisions::recover(draft, keys, cluster, app, *version)?;
             }
             if matches!(key, ObjectKey::Tenant(_)) {
                 tenancy::absorb(draft, intent);
@@ -151,12 +156,12 @@ pub fn adopt(
             "a removal"
         }
     };
-    let message = format!("{key}: took back {what} from the cluster {cluster}");
+    let message = format!("{key}: recovered {what} from the cluster {cluster}");
     draft.event(EventKind::HubMerge, (&key).into(), message);
     if let ObjectKey::App(id) = &key {
-        leftover::settle_passed_over(draft, keys, &before, id, cluster);
+        orphans::settle_passed_over(draft, keys, &before, id, cluster);
         if is_news(draft, cluster, &key, version) {
-            leftover::settle(draft, keys, cluster, intent);
+            orphans::settle(draft, keys, cluster, intent);
         }
     }
     resume(draft, &key);
@@ -200,9 +205,9 @@ fn adopt_removal(draft: &mut Draft, removal: &Removal, version: Version) {
     {
         return tenancy::renew(draft, name, version);
     }
-    removals::remove(draft, key, clusters, version, *cause);
+    tombstones::remove(draft, key, clusters, version, *cause);
     match (cause, key) {
-        (Cause::Moved, ObjectKey::Secret(id)) => secrets::reach::recall(draft, &id.env),
+        (Cause::Moved, ObjectKey::Secret(id)) => secrets::reach::resend(draft, &id.env),
         (Cause::Moved, _) => {}
         (Cause::Deleted | Cause::Purged | Cause::Destroyed, _) => {
             delete(draft, key, version, *cause);

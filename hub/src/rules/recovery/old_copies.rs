@@ -10,8 +10,8 @@ use crate::model::{App, Draft, Share, World};
 use crate::rules::placement::{has, update};
 
 /// Records what `cluster` holds as its old copy of the whole app.
-pub fn adopt_old_copy(draft: &mut Draft, app: &App, cluster: &ClusterName, held: &Intent) {
-    let Intent { version, is_rollback, body: Body::App(intent), .. } = held else { return };
+pub fn adopt_old_copy(draft: &mut Draft, app: &App, cluster: &ClusterName, cached: &Intent) {
+    let Intent { version, is_rollback, body: Body::App(intent), .. } = cached else { return };
     let secrets = draft.placement(app).old_secrets(cluster).cloned().collect();
     let share =
         Share { version: *version, intent: intent.clone(), is_rollback: *is_rollback, secrets };
@@ -50,17 +50,19 @@ pub fn await_report(draft: &mut Draft, before: &World, cluster: &ClusterName) {
 pub fn restore_partial_copies(
     draft: &mut Draft,
     leaving: &BTreeSet<ClusterName>,
-    (holder, held): (&ClusterName, &AppIntent),
+    (holder, cached): (&ClusterName, &AppIntent),
 ) {
     let world = World::clone(draft);
-    let Some(app) = world.apps.get(&held.id).filter(|app| app.underway().is_none()) else { return };
+    let Some(app) = world.apps.get(&cached.id).filter(|app| app.underway().is_none()) else {
+        return;
+    };
     let (placement, mut next) = (world.placement(app).settled(), App::clone(app));
     for cluster in leaving {
         let staying = placement.share(cluster);
         if staying.is_empty() || (cluster != holder && app.old_copies.on(cluster).is_some()) {
             continue;
         }
-        let mut intent = held.clone();
+        let mut intent = cached.clone();
         intent.components.retain(|it| cluster == holder && !has(&staying, &it.name));
         if intent.components.is_empty() {
             let clusters = placement.clusters().into_iter().cloned();

@@ -3,13 +3,13 @@
 //! A backup has the API keys and the clusters of its day. While the roll call lasts, those keys are
 //! suspended, no cluster is sent anything, and neither Git sources nor rollouts move.
 
-use crate::model::trust::Only;
+use crate::model::trust::Singleton;
 use crate::model::{About, Draft, EventKind, RollCall};
 
 /// `is_rebuild` says that the store started over, and knows of no agent.
 pub fn begin(draft: &mut Draft, is_rebuild: bool) {
     let began = draft.generation();
-    draft.put(RollCall { id: Only, began, is_rebuild });
+    draft.put(RollCall { id: Singleton, began, is_rebuild });
 }
 
 /// `absent` is how many clusters have not answered.

@@ -15,7 +15,7 @@ use crate::rules::{classes, resources};
 
 /// All that a revision was made from.
 #[derive(Serialize, Deserialize)]
-pub struct Source {
+pub struct RevisionSource {
     pub document: String,
     /// The tenant's domain at the time, which default hosts come from.
     pub domain: Hostname,
@@ -31,15 +31,15 @@ pub struct Source {
     pub leaving: BTreeSet<ClusterName>,
 }
 
-impl Stored for Source {
+impl Stored for RevisionSource {
     const FORMAT: u32 = 1;
 }
 
-impl Payload for Source {
+impl Payload for RevisionSource {
     const SHOWS_FORMAT: bool = false;
 }
 
-impl Source {
+impl RevisionSource {
     pub fn made_of(world: &World, file: &Manifest, domain: &Hostname, app: &App) -> Self {
         Self {
             document: file.source().to_owned(),

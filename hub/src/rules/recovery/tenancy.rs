@@ -10,7 +10,7 @@ use crate::model::{About, Ancestry, Draft, EventKind, TenantRecord, World};
 use crate::rules::ancestry::{edit, reissue};
 use crate::rules::gitops::sources;
 use crate::rules::recovery::merge;
-use crate::rules::{apps, certificates, removals, resources, secrets};
+use crate::rules::{apps, certificates, resources, secrets, tombstones};
 
 /// Deletes what belonged to the tenant of this name that was deleted `at` that version, so that
 /// none of it passes to the next.
@@ -27,7 +27,7 @@ pub fn end(draft: &mut Draft, name: &TenantName, at: Version) {
         certificates::delete_at(draft, certificate, at);
     }
     sources::end_with_tenant(draft, name, at.content);
-    removals::remove(draft, &ObjectKey::Tenant(name.clone()), [], at, Cause::Purged);
+    tombstones::remove(draft, &ObjectKey::Tenant(name.clone()), [], at, Cause::Purged);
 }
 
 /// Whether a restored hub, not knowing that the tenant was `deleted`, has since accepted something
@@ -48,7 +48,7 @@ pub fn renew(draft: &mut Draft, name: &TenantName, deleted: Version) {
     }
     let message = "the tenant had been deleted before the restore; it stays, with only what it \
                    was given since";
-    draft.event(EventKind::HubClash, About::Tenant(name), message);
+    draft.event(EventKind::HubConflict, About::Tenant(name), message);
 }
 
 /// Sees whose `intent` is, which `cluster` holds. Returns whether the hub may take it in as usual.
@@ -85,12 +85,12 @@ pub fn note_namesake(draft: &mut Draft, cluster: &ClusterName, name: &TenantName
         return;
     }
     edit(draft, name, None, |it| _ = it.namesakes.insert(cluster.clone(), id));
-    removals::spare(draft, name, cluster);
+    tombstones::spare(draft, name, cluster);
     let message = format!(
         "the cluster {cluster} has another tenant called {name}, with the id {id}. Its apps there \
          run on untouched. If the two are one, run `nomadpaas tenant merge {name}`"
     );
-    draft.event(EventKind::HubClash, About::Tenant(name), message);
+    draft.event(EventKind::HubConflict, About::Tenant(name), message);
 }
 
 /// Settles two tenants of one name, unless that would give one of them what the other owns.
@@ -116,8 +116,8 @@ fn meet(draft: &mut Draft, ours: &TenantRecord, theirs: &Tenant, intent: &Intent
     draft.put(TenantRecord { tenant: theirs.clone(), version: intent.version, deleting: false });
     edit(draft, name, None, |it| {
         // A tenant that was made to stand in for a lost one has only its empty namespaces.
-        let fate = if ended.is_some() { &mut it.lineage.deleted } else { &mut it.lineage.merged };
-        fate.insert(id);
+        let list = if ended.is_some() { &mut it.lineage.deleted } else { &mut it.lineage.merged };
+        list.insert(id);
     });
     absorb(draft, intent);
     if let Some(since) = intent.since {
@@ -126,12 +126,12 @@ fn meet(draft: &mut Draft, ours: &TenantRecord, theirs: &Tenant, intent: &Intent
     if intent.version <= ours.version {
         reissue(draft, name);
     }
-    let message = format!("took back the tenant {name}, in place of another that had nothing");
+    let message = format!("recovered the tenant {name}, in place of another that had nothing");
     draft.event(EventKind::HubMerge, About::Tenant(name), message);
     Some(false)
 }
 
-/// Takes back what a tenant's intent, or its removal, says of the tenants of its name.
+/// Recovers what a tenant's intent, or its removal, says of the tenants of its name.
 pub fn absorb(draft: &mut Draft, intent: &Intent) {
     let (name, Some(theirs)) = (intent.key().tenant().clone(), &intent.lineage) else { return };
     edit(draft, &name, intent.owner, |Ancestry { id, lineage, .. }| {

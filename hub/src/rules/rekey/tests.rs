@@ -4,21 +4,21 @@ use nomadpaas_shared::wire::Secret;
 
 use super::*;
 use crate::rules::fixtures::{cluster, draft, new_cluster};
-use crate::rules::recovery::readmit;
+use crate::rules::recovery::cluster;
 use crate::rules::{clusters, enrolment};
 
 const OLD: u32 = ROTATES_KEYS - 1;
 
-fn join(draft: &mut Draft, node: &str, capability: u32) -> Result<Pass> {
+fn join(draft: &mut Draft, node: &str, capability: u32) -> Result<AgentCert> {
     let secret = Secret(crate::model::pki::random());
-    enrolment::invite(draft, None, "aws", &NewJoinToken::default(), &secret)?;
+    enrolment::issue_token(draft, None, "aws", &NewJoinToken::default(), &secret)?;
     let key = Pin::of_public_key(node.as_bytes());
-    let pass = enrolment::enrol(draft, &secret, &node.parse().unwrap(), key)?;
-    note_release(draft, &pass.agent, capability).map(|()| pass)
+    let cert = enrolment::enrol(draft, &secret, &node.parse().unwrap(), key)?;
+    note_release(draft, &cert.agent, capability).map(|()| cert)
 }
 
-fn keys_of(world: &World, pass: &Pass) -> Rotated {
-    for_agent(world, &Keys::for_tests(), pass)
+fn keys_of(world: &World, cert: &AgentCert) -> Rotated {
+    for_agent(world, &Keys::for_tests(), cert)
 }
 
 #[test]
@@ -52,7 +52,7 @@ fn a_key_from_after_a_rotation_of_the_ca_does_not_go_to_an_old_certificate() {
     let mut draft = draft();
     let old = join(&mut draft, "a", ROTATES_KEYS).unwrap();
     authority::rotate(&mut draft);
-    let new = Pass { key: Pin::of_public_key(b"new"), epoch: old.epoch.next(), ..old.clone() };
+    let new = AgentCert { key: Pin::of_public_key(b"new"), epoch: old.epoch.next(), ..old.clone() };
     members::admit(&mut draft, &new).unwrap();
     assert_eq!(keys_of(&draft, &old), Rotated::default());
     assert_eq!(keys_of(&draft, &new).data_keys.len(), 1);
@@ -64,28 +64,28 @@ fn a_ca_of_an_earlier_hub_key_vouches_only_for_a_known_key_under_its_own_name() 
     let behind = join(&mut draft, "a", ROTATES_KEYS).unwrap();
     authority::rotate(&mut draft);
     authority::retire(&mut draft, &Retirement { revoke_behind: false }).unwrap();
-    let is_let_in = |pass| members::check_issuer(&draft, behind.epoch.next(), &pass).is_ok();
+    let is_let_in = |cert| members::check_issuer(&draft, behind.epoch.next(), &cert).is_ok();
     let (other, agent) = (Pin::of_public_key(b"other"), behind.agent.clone());
 
     assert!(is_let_in(behind.clone()));
-    assert!(!is_let_in(Pass { key: other, ..behind.clone() }));
+    assert!(!is_let_in(AgentCert { key: other, ..behind.clone() }));
     for agent in
         [AgentId { key: other, ..agent.clone() }, AgentId { cluster_id: Uuid::max(), ..agent }]
     {
-        assert!(!is_let_in(Pass { agent, ..behind.clone() }));
+        assert!(!is_let_in(AgentCert { agent, ..behind.clone() }));
     }
 }
 
 #[test]
-fn a_hub_that_lost_a_rotation_takes_it_back_from_the_charter() {
+fn a_hub_that_lost_a_rotation_takes_it_back_from_the_metadata() {
     let (mut draft, keys) = (draft(), Keys::for_tests());
-    let [pass, _] = ["a", "b"].map(|node| join(&mut draft, node, ROTATES_KEYS).unwrap());
+    let [cert, _] = ["a", "b"].map(|node| join(&mut draft, node, ROTATES_KEYS).unwrap());
     let mut restored = draft.trial();
     members::revoke(&mut draft, "aws", "b", false).unwrap();
-    let charter = readmit::charter_due(&draft, &keys, &draft.cluster("aws").unwrap(), None);
+    let metadata = cluster::metadata_due(&draft, &keys, &draft.cluster("aws").unwrap(), None);
 
-    readmit::readmit(&mut restored, &keys, &pass.agent, charter.as_ref());
-    let [before, after] = [&draft, &restored].map(|it| keys_of(it, &pass));
+    cluster::recover(&mut restored, &keys, &cert.agent, metadata.as_ref());
+    let [before, after] = [&draft, &restored].map(|it| keys_of(it, &cert));
     assert_eq!((before.data_keys, before.acme_key), (after.data_keys, after.acme_key));
 }
 

@@ -19,7 +19,7 @@ fn claim(draft: &mut Draft, spec: &str) -> Result<Deployed> {
         "{{apiVersion: nomadpaas/v1, kind: Resource, metadata: {{name: db}}, spec: {{{spec}}}}}"
     );
     let scope = ("acme", &EnvName::default());
-    submit(draft, &Keys::for_tests(), &Outlook::default(), scope, &read(file.as_bytes())?)
+    submit(draft, &Keys::for_tests(), &FleetStatus::default(), scope, &read(file.as_bytes())?)
 }
 
 fn home(world: &World) -> String {
@@ -95,8 +95,12 @@ fn a_claim_keeps_its_cluster_its_class_and_its_immutable_parameters() {
     claim(&mut hub, "class: postgresql, parameters: {memoryMb: 1024}").unwrap();
     assert_eq!(home(&hub), "gcp");
     assert_refused(label(&mut hub, "gcp", "env", "prod"), Refusal::Conflict, "could not stay");
-    let outlook = Outlook { online: [(cluster("aws"), None)].into(), ..Outlook::default() };
-    assert_eq!(hub.placement(&hub.claim(&db()).unwrap()).refuges(&outlook).count(), 0);
+    let fleet_status =
+        FleetStatus { online: [(cluster("aws"), None)].into(), ..FleetStatus::default() };
+    assert_eq!(
+        hub.placement(&hub.claim(&db()).unwrap()).failover_targets(&fleet_status).count(),
+        0
+    );
 }
 
 #[test]
@@ -149,7 +153,7 @@ fn a_tenants_deletion_goes_by_each_claims_policy_and_leaves_the_next_tenant_no_d
 }
 
 #[test]
-fn a_restored_hub_takes_back_a_claim_with_its_class_and_removes_nothing() {
+fn a_restored_hub_recovers_a_claim_with_its_class_and_removes_nothing() {
     let mut lost = draft();
     define(&mut lost, "# old").unwrap();
     let backup = World::clone(&lost);

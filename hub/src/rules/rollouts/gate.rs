@@ -23,9 +23,9 @@ const MAX_SOAK_STEP: Duration = Duration::from_mins(1);
 
 /// What the hub sees of one rollout. None of it is stored.
 #[derive(Debug, Clone, Default)]
-pub struct Sights {
+pub struct Observation {
     /// The clusters of the waves that have begun, less those that the app has left since.
-    pub clusters: BTreeMap<ClusterName, Sight>,
+    pub clusters: BTreeMap<ClusterName, ClusterObservation>,
     /// How long this hub has been watching. Time without a hub counts against no cluster.
     pub watched: Duration,
     /// Some cluster of the app is heard. If none is, the hub may be the one that is cut off.
@@ -35,7 +35,7 @@ pub struct Sights {
 }
 
 #[derive(Debug, Clone)]
-pub struct Sight {
+pub struct ClusterObservation {
     pub condition: Condition,
     /// How long it has been in this phase.
     pub lasted: Duration,
@@ -58,14 +58,14 @@ pub enum Next {
 }
 
 impl Rollout {
-    pub fn judge(&self, sights: &Sights, now: DateTime<Utc>) -> Judgement {
+    pub fn judge(&self, observation: &Observation, now: DateTime<Utc>) -> Judgement {
         let unfailed =
-            sights.clusters.iter().filter(|(name, _)| !self.failures.contains_key(*name));
+            observation.clusters.iter().filter(|(name, _)| !self.failures.contains_key(*name));
         let (mut failures, mut standing) = (BTreeMap::new(), Vec::new());
-        for (cluster, sight) in unfailed {
-            match self.fault(cluster, sight, sights, now) {
+        for (cluster, observed) in unfailed {
+            match self.fault(cluster, observed, observation, now) {
                 Some(fault) => drop(failures.insert(cluster.clone(), fault)),
-                None => standing.push((cluster, sight.condition.phase)),
+                None => standing.push((cluster, observed.condition.phase)),
             }
         }
         let all = self.failures.iter().chain(&failures);
@@ -80,18 +80,18 @@ impl Rollout {
         } else {
             match self.stage() {
                 Some(Stage::Wait(wait)) => self.at_wait(wait, now),
-                Some(Stage::Wave(wave)) => self.at_wave(wave, &standing, sights.soaked, now),
+                Some(Stage::Wave(wave)) => self.at_wave(wave, &standing, observation.soaked, now),
                 None => Next::Pass,
             }
         };
         // A hub that has just started has yet to hear what happened without it.
         let is_unheard = |phase| {
-            matches!(phase, Phase::Unknown | Phase::Pending) && sights.watched < SILENCE_LASTS
+            matches!(phase, Phase::Unknown | Phase::Pending) && observation.watched < SILENCE_LASTS
         };
         let is_in_doubt = match next {
             Next::Pass => standing.iter().any(|(_, it)| *it == Phase::Failed || is_unheard(*it)),
-            // If it was restored, its rollback would outrank a revision that it has yet to take back.
-            Next::Fail(_) => sights.clusters.values().any(|it| is_unheard(it.condition.phase)),
+            // If it was restored, its rollback would outrank a revision that it has yet to recover.
+            Next::Fail(_) => observation.clusters.values().any(|it| is_unheard(it.condition.phase)),
             Next::Stay | Next::Soak(_) => false,
         };
         Judgement { failures, next: if is_in_doubt { Next::Stay } else { next } }
@@ -112,8 +112,8 @@ impl Rollout {
     fn fault(
         &self,
         cluster: &ClusterName,
-        Sight { condition: Condition { phase, message }, lasted }: &Sight,
-        sights: &Sights,
+        ClusterObservation { condition: Condition { phase, message }, lasted }: &ClusterObservation,
+        observation: &Observation,
         now: DateTime<Utc>,
     ) -> Option<String> {
         if *phase == Phase::RolledBack || (*phase == Phase::Failed && *lasted >= TROUBLE_LASTS) {
@@ -125,11 +125,11 @@ impl Rollout {
             Phase::Degraded if self.soaking_since.is_some() => {
                 return Some(format!("degraded during the soak: {message}"));
             }
-            Phase::Unknown => sights.is_in_touch && *lasted >= SILENCE_LASTS,
+            Phase::Unknown => observation.is_in_touch && *lasted >= SILENCE_LASTS,
             _ => *lasted >= TROUBLE_LASTS.min(wave.deadline),
         };
         let start = self.soaking_since.map_or(self.since, |since| since + self.soak);
-        let is_overdue = now >= start + wave.deadline && sights.watched >= wave.deadline;
+        let is_overdue = now >= start + wave.deadline && observation.watched >= wave.deadline;
         (is_settled && is_overdue)
             .then(|| format!("not healthy within {}: {message}", format_duration(wave.deadline)))
     }

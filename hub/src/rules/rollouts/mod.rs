@@ -3,11 +3,11 @@
 pub mod baseline;
 pub mod gate;
 pub mod plan;
-pub mod retry;
 pub mod soak;
 pub mod spread;
 #[cfg(test)]
 mod tests;
+pub mod versions;
 pub mod view;
 
 use std::collections::BTreeSet;
@@ -16,20 +16,20 @@ use std::time::Duration;
 
 use nomadpaas_shared::names::{AppId, SecretId};
 
-use super::apps::{Manner, clusters_left, install, release};
+use super::apps::{DeployMode, clusters_left, install, release};
 use crate::model::rollout::State;
 use crate::model::{
     About, App, Draft, EventKind, Keys, Refusal, Result, Rollout, Stage, Wait, World, some_of,
 };
-use crate::rules::placement::{self, Outlook, update};
+use crate::rules::placement::{self, FleetStatus, update};
 use crate::rules::quotas;
 use crate::rules::recovery::carrier::Payload;
-use crate::rules::recovery::source::Source;
-use crate::rules::rollouts::gate::{Judgement, Next, Sights};
-use retry::Generations;
+use crate::rules::recovery::source::RevisionSource;
+use crate::rules::rollouts::gate::{Judgement, Next, Observation};
+use versions::Generations;
 
-/// How long a rollout that was taken back waits for clusters that the hub has yet to hear of.
-const ROLL_CALL: Duration = Duration::from_mins(10);
+/// How long a rollout that was recovered waits for clusters that the hub has yet to hear of.
+const RECOVERY_WAIT: Duration = Duration::from_mins(10);
 
 /// Makes `app` the newest revision: on all of its clusters, or with a rollout on the first.
 ///
@@ -47,7 +47,7 @@ pub fn launch(draft: &mut Draft, before: &World, mut app: App) {
     let Some(rollout) = app.rollout.take() else {
         let (tenant, left) =
             (app.id.tenant.clone(), previous.map(|it| clusters_left(draft, it, &app)));
-        draft.chronicle(&app);
+        draft.record_revision(&app);
         let id = app.id.clone();
         install(draft, app, &left.unwrap_or_default());
         crate::rules::moves::keep_secrets(draft, before, &id);
@@ -62,21 +62,21 @@ pub fn launch(draft: &mut Draft, before: &World, mut app: App) {
     }
     let app = with(&app, rollout.clone());
     announce(draft, &app, EventKind::RolloutStart, "begins its rollout");
-    draft.chronicle(&app);
+    draft.record_revision(&app);
     enter(draft, &app, rollout);
 }
 
 /// Carries out the gate's judgement of `sights`.
-pub fn advance(draft: &mut Draft, keys: &Keys, app: &App, sights: &Sights) {
+pub fn advance(draft: &mut Draft, keys: &Keys, app: &App, observation: &Observation) {
     let Some(rollout) = app.underway() else { return };
-    if rollout.state == State::TakenBack {
-        if draft.now >= rollout.since + ROLL_CALL && is_everywhere(draft, app, rollout) {
+    if rollout.state == State::Recovered {
+        if draft.now >= rollout.since + RECOVERY_WAIT && is_everywhere(draft, app, rollout) {
             complete(draft, app, rollout);
         }
         return;
     }
-    let Judgement { failures, next } = rollout.judge(sights, draft.now);
-    let is_news = !failures.is_empty() || next != Next::Stay || rollout.needs_look;
+    let Judgement { failures, next } = rollout.judge(observation, draft.now);
+    let is_news = !failures.is_empty() || next != Next::Stay || rollout.needs_check;
     if rollout.state != State::Running || !is_news {
         return;
     }
@@ -84,7 +84,7 @@ pub fn advance(draft: &mut Draft, keys: &Keys, app: &App, sights: &Sights) {
         let faults = some_of(failures.iter().map(|(name, why)| format!("{name}: {why}")), "; ");
         announce(draft, app, EventKind::RolloutFailure, &format!("failed on {faults}"));
     }
-    let mut rollout = Rollout { needs_look: false, ..rollout.clone() };
+    let mut rollout = Rollout { needs_check: false, ..rollout.clone() };
     rollout.failures.extend(failures);
     match next {
         Next::Stay => store(draft, app, rollout),
@@ -120,10 +120,15 @@ pub fn pause(draft: &mut Draft, id: &AppId) -> Result<()> {
 
 /// Ends a pause, or else a wait: a rollout that was paused at an approval still needs that approval.
 /// A rollout that has failed starts again from its first wave.
-pub fn resume(draft: &mut Draft, keys: &Keys, outlook: &Outlook, id: &AppId) -> Result<()> {
+pub fn resume(
+    draft: &mut Draft,
+    keys: &Keys,
+    fleet_status: &FleetStatus,
+    id: &AppId,
+) -> Result<()> {
     let (app, rollout) = latest(draft, id)?;
     let mut running = Rollout { state: State::Running, ..Rollout::clone(&rollout) };
-    let may_go_on = !rollout.needs_look && rollout.failures.len() <= rollout.max_failures as usize;
+    let may_go_on = !rollout.needs_check && rollout.failures.len() <= rollout.max_failures as usize;
     match (&rollout.state, rollout.stage()) {
         (State::Running, Some(Stage::Wait(wait))) if may_go_on => {
             announce(
@@ -155,12 +160,19 @@ pub fn resume(draft: &mut Draft, keys: &Keys, outlook: &Outlook, id: &AppId) -> 
                 &format!("goes on at {}", rollout.progress()),
             );
             running.restart_stage(draft.now);
-            store(draft, &app, Rollout { needs_look: true, ..running });
+            store(draft, &app, Rollout { needs_check: true, ..running });
         }
-        (State::TakenBack | State::Stopped { .. } | State::RolledBack { .. }, _) => {
+        (State::Recovered | State::Stopped { .. } | State::RolledBack { .. }, _) => {
             announce(draft, app.newest(), EventKind::RolloutResume, "starts again");
-            let file = Source::of(keys, id, &app.newest().source)?.file()?;
-            release(draft, keys, outlook, (id.tenant.as_str(), &id.env), &file, Manner::Resume)?;
+            let file = RevisionSource::of(keys, id, &app.newest().source)?.file()?;
+            release(
+                draft,
+                keys,
+                fleet_status,
+                (id.tenant.as_str(), &id.env),
+                &file,
+                DeployMode::Resume,
+            )?;
         }
         (State::Running | State::Complete, _) => {
             let state = rollout.public_state();
@@ -222,7 +234,7 @@ fn complete(draft: &mut Draft, app: &App, rollout: &Rollout) {
         &format!("is rolled out: {}", done.message(&[])),
     );
     let done = with(app, done);
-    draft.chronicle(&done);
+    draft.record_revision(&done);
     let left = clusters_left(draft, app, &done);
     install(draft, done, &left);
     update::admit(draft, &app.id.tenant);
@@ -233,7 +245,7 @@ fn fail(draft: &mut Draft, keys: &Keys, app: &App, rollout: &Rollout, reason: St
     else {
         announce(draft, app, EventKind::RolloutStop, &format!("is stopped: {reason}"));
         let stopped = with(app, Rollout { state: State::Stopped { reason }, ..rollout.clone() });
-        draft.chronicle(&stopped);
+        draft.record_revision(&stopped);
         draft.put(stopped);
         return;
     };
@@ -241,7 +253,7 @@ fn fail(draft: &mut Draft, keys: &Keys, app: &App, rollout: &Rollout, reason: St
     announce(draft, app, EventKind::RolloutRollback, &what);
     let tried = Arc::new(App { rollout: None, ..app.clone() });
     back.rollout = Some(rollout.ended(State::RolledBack { reason, tried }).into());
-    draft.chronicle(&back);
+    draft.record_revision(&back);
     let left = clusters_left(draft, app, &back);
     install(draft, back, &left);
     update::admit(draft, &app.id.tenant);
@@ -250,9 +262,14 @@ fn fail(draft: &mut Draft, keys: &Keys, app: &App, rollout: &Rollout, reason: St
 /// `baseline` under the generation just above that of `app`, with the inline secrets that it gave.
 fn reissue(draft: &mut Draft, keys: &Keys, app: &App, baseline: &App) -> Option<App> {
     let mut restore_secrets = || {
-        let source = Source::of(keys, &app.id, &baseline.source)?;
+        let source = RevisionSource::of(keys, &app.id, &baseline.source)?;
         let file = source.file()?;
-        retry::give_secrets(draft, keys, (&app.id, file.in_env(&app.id.env)), app.version.content)?;
+        versions::give_secrets(
+            draft,
+            keys,
+            (&app.id, file.in_env(&app.id.env)),
+            app.version.content,
+        )?;
         Result::<_>::Ok(source)
     };
     let source = restore_secrets()
@@ -261,13 +278,13 @@ fn reissue(draft: &mut Draft, keys: &Keys, app: &App, baseline: &App) -> Option<
     let (version, restores) = (Generations::rollback_of(draft, app), Some(baseline.revision));
     let mut back = App { version, restores, withheld: BTreeSet::new(), ..baseline.clone() };
     // The fleet may have changed since the baseline was placed.
-    let choice = placement::choose(draft, &Outlook::default(), &back, baseline.chosen.as_ref());
+    let choice = placement::choose(draft, &FleetStatus::default(), &back, baseline.chosen.as_ref());
     back.chosen = choice.unwrap_or(back.chosen);
     if quotas::limits(draft, &app.id.tenant).limits_compute() {
         back.withheld = clusters_left(draft, &back, app).into_iter().collect();
     }
     let chosen = back.chosen.clone();
-    back.source = Source { chosen, restores, gated: None, ..source }.seal(keys, &app.id);
+    back.source = RevisionSource { chosen, restores, gated: None, ..source }.seal(keys, &app.id);
     Some(back)
 }
 

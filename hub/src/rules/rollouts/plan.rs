@@ -194,7 +194,7 @@ impl Rollout {
             since: now,
             soaking_since: None,
             soaked: Duration::ZERO,
-            needs_look: false,
+            needs_check: false,
             soak: policy.soak.unwrap_or_default(),
             failures: BTreeMap::new(),
             max_failures: policy.max_failures,

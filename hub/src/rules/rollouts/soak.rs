@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use nomadpaas_shared::model::status::Phase;
 
-use super::gate::Sights;
+use super::gate::Observation;
 use crate::model::{Rollout, Stage};
 
 /// The soak time of one rollout's current wave.
@@ -28,14 +28,14 @@ impl SoakClock {
     pub fn tick(
         &mut self,
         rollout: &Rollout,
-        sights: &Sights,
+        observation: &Observation,
         now: Duration,
         max_gap: Duration,
     ) -> Duration {
         let is_healthy = rollout.stage().and_then(Stage::wave).is_some_and(|wave| {
             let members = wave.clusters.iter().filter(|it| !rollout.failures.contains_key(*it));
-            let mut members = members.filter_map(|name| sights.clusters.get(name));
-            members.all(|sight| sight.condition.phase == Phase::Healthy)
+            let mut members = members.filter_map(|name| observation.clusters.get(name));
+            members.all(|observed| observed.condition.phase == Phase::Healthy)
         });
         let gap = self.last_healthy.map(|it| now.saturating_sub(it));
         self.last_healthy = is_healthy.then_some(now);

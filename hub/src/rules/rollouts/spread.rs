@@ -5,7 +5,7 @@ use std::mem;
 
 use nomadpaas_shared::names::{ClusterName, ComponentName};
 
-use super::retry::Generations;
+use super::versions::Generations;
 use crate::model::rollout::StepsLeft;
 use crate::model::{Secret, Share, Spread, Wave};
 use crate::rules::intents;
@@ -64,8 +64,8 @@ impl Spread {
                 self.set(cluster, None);
                 continue;
             };
-            let share = blend(placement, cluster, so_far, wave.steps_left);
-            if self.share(cluster).is_none_or(|held| held.version < share.version) {
+            let share = partial_share(placement, cluster, so_far, wave.steps_left);
+            if self.share(cluster).is_none_or(|cached| cached.version < share.version) {
                 self.set(cluster, Some(&share));
             }
         }
@@ -91,7 +91,7 @@ impl Spread {
 }
 
 /// The components in `new` as the revision has them, and the others as the cluster runs them.
-fn blend(
+fn partial_share(
     placement: Placement<'_>,
     cluster: &ClusterName,
     new: &BTreeSet<ComponentName>,

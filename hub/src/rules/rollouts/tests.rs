@@ -15,13 +15,13 @@ use nomadpaas_shared::model::intent::{Body, ObjectKey};
 use nomadpaas_shared::model::status::{Condition, Phase};
 use nomadpaas_shared::names::SecretId;
 
-use super::gate::{Sight, Sights};
+use super::gate::{ClusterObservation, Observation};
 use crate::model::{Cluster, Draft, Keys, Refusal, Rollout, Stage, World};
 use crate::rules::apps::{self, Deployed};
 use crate::rules::fixtures::{
     self, cluster, deploy_to, document, label, ledger, new_cluster, patch_tenant, refused, shop,
 };
-use crate::rules::placement::Outlook;
+use crate::rules::placement::FleetStatus;
 use crate::rules::{clusters, quotas, rollouts};
 
 const FLEET: [&str; 3] = ["aws", "azure", "gcp"];
@@ -86,24 +86,27 @@ fn state(world: &World) -> Is {
 }
 
 /// Each cluster reached is healthy but for those in `others`, and has been so for an hour.
-fn sights(world: &World, others: &[(&str, Phase)]) -> Sights {
+fn observation(world: &World, others: &[(&str, Phase)]) -> Observation {
     let (placement, hour) = (world.placement(&world.apps[&shop()]), 60 * MINUTE);
     let reached = rollout(world).waves_begun().flat_map(|wave| &wave.clusters);
     let clusters = reached.filter(|name| placement.stays_on(name)).map(|name| {
         let phase =
             others.iter().find(|it| it.0 == name.as_str()).map_or(Phase::Healthy, |it| it.1);
-        (name.clone(), Sight { condition: Condition::new(phase, "so it says"), lasted: hour })
+        (
+            name.clone(),
+            ClusterObservation { condition: Condition::new(phase, "so it says"), lasted: hour },
+        )
     });
-    Sights { clusters: clusters.collect(), watched: hour, is_in_touch: true, soaked: hour }
+    Observation { clusters: clusters.collect(), watched: hour, is_in_touch: true, soaked: hour }
 }
 
-fn show(draft: &mut Draft, sights: &Sights) {
+fn show(draft: &mut Draft, observation: &Observation) {
     let app = draft.app(&shop()).unwrap();
-    rollouts::advance(draft, &Keys::for_tests(), &app, sights);
+    rollouts::advance(draft, &Keys::for_tests(), &app, observation);
 }
 
 fn see(draft: &mut Draft, others: &[(&str, Phase)]) {
-    show(draft, &sights(draft, others));
+    show(draft, &observation(draft, others));
 }
 
 fn finish(draft: &mut Draft) {
@@ -114,7 +117,7 @@ fn finish(draft: &mut Draft) {
 }
 
 fn resume(draft: &mut Draft) -> crate::model::Result<()> {
-    rollouts::resume(draft, &Keys::for_tests(), &Outlook::default(), &shop())
+    rollouts::resume(draft, &Keys::for_tests(), &FleetStatus::default(), &shop())
 }
 
 fn abort(draft: &mut Draft) {

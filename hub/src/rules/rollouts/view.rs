@@ -28,8 +28,8 @@ pub fn qualify(world: &World, app: &App, mut view: AppView) -> AppView {
     let message = rollout.message(&view.clusters);
     let floor = match rollout.state {
         State::Complete => None,
-        State::TakenBack if !awaited => None,
-        State::Running | State::Paused | State::TakenBack => Some(Phase::Progressing),
+        State::Recovered if !awaited => None,
+        State::Running | State::Paused | State::Recovered => Some(Phase::Progressing),
         State::RolledBack { .. } => Some(Phase::RolledBack),
         State::Stopped { .. } => Some(Phase::Failed),
     };
@@ -91,7 +91,7 @@ impl Rollout {
             (State::Running, Some(Stage::Wait(_))) => RolloutState::AwaitingApproval,
             (State::Running, _) if self.soaking_since.is_some() => RolloutState::Soaking,
             (State::Running, _) => RolloutState::Progressing,
-            (State::Paused | State::TakenBack, _) => RolloutState::Paused,
+            (State::Paused | State::Recovered, _) => RolloutState::Paused,
             (State::Complete, _) => RolloutState::Complete,
             (State::Stopped { .. }, _) => RolloutState::Stopped,
             (State::RolledBack { .. }, _) => RolloutState::RolledBack,
@@ -113,8 +113,8 @@ impl Rollout {
             (State::Stopped { reason }, _) => {
                 format!("revision {revision} was stopped, with nothing to go back to: {reason}")
             }
-            (State::TakenBack, _) => format!(
-                "the hub took back revision {revision} from a cluster, and does not know which \
+            (State::Recovered, _) => format!(
+                "the hub recovered revision {revision} from a cluster, and does not know which \
                  gates it had passed; resume to take it through them"
             ),
             (State::Paused, _) => format!("paused at {}", progress()),
@@ -181,7 +181,7 @@ impl Rollout {
     pub fn ending(&self) -> Option<Ending> {
         let failure = |outcome: Outcome| Ending { cause: self.message(&[]), ..outcome.into() };
         match self.state {
-            State::Running | State::Paused | State::TakenBack => None,
+            State::Running | State::Paused | State::Recovered => None,
             State::Complete => self.waves().next().map(|_| Outcome::Healthy.into()),
             State::Stopped { .. } => Some(failure(Outcome::Failed)),
             State::RolledBack { .. } => Some(failure(Outcome::RolledBack)),

@@ -13,7 +13,7 @@ use secrecy::ExposeSecret;
 use crate::model::{App, Draft, Keys, Refusal, Result, World, note};
 
 /// Stores the file's values as secrets of its environment, and says whether any changed.
-pub fn lift(draft: &mut Draft, keys: &Keys, app: &AppId, manifest: &Manifest) -> Result<bool> {
+pub fn store(draft: &mut Draft, keys: &Keys, app: &AppId, manifest: &Manifest) -> Result<bool> {
     let mut changed = false;
     for (path, values) in &manifest.secrets {
         let id = SecretId { env: app.env_id(), path: path.clone() };
@@ -46,7 +46,7 @@ pub fn discard<'a>(
 ) {
     for path in paths {
         let id = SecretId { env: revision.id.env_id(), path: path.clone() };
-        // A restored hub may already have taken back a newer secret of that name.
+        // A restored hub may already have recovered a newer secret of that name.
         let given =
             draft.secrets.get(&id).filter(|it| it.version.content < revision.version.content);
         if let Some(secret) = given.cloned() {

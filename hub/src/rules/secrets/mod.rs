@@ -12,7 +12,7 @@ use nomadpaas_shared::model::sealed::SealedSecret;
 use nomadpaas_shared::model::secret::SecretData;
 use nomadpaas_shared::names::{EnvId, EnvName, SecretId};
 
-use super::{removals, tenants};
+use super::{tenants, tombstones};
 use crate::model::{About, Draft, EventKind, Keys, Refusal, Result, Secret, World};
 
 /// Each is held in memory by every agent of its clusters. This many come to 80 MiB at the most.
@@ -111,7 +111,7 @@ pub(super) fn delete_at(draft: &mut Draft, secret: &Secret, version: Version) {
     let holders =
         before.clusters.keys().filter(|cluster| reach::includes(&before, &id.env, cluster));
     draft.remove(secret);
-    removals::remove(draft, &ObjectKey::Secret(id.clone()), holders, version, Cause::Deleted);
+    tombstones::remove(draft, &ObjectKey::Secret(id.clone()), holders, version, Cause::Deleted);
 }
 
 /// The app's next deploy would undo the change.

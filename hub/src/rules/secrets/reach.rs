@@ -4,7 +4,7 @@ use nomadpaas_shared::model::intent::{Cause, ObjectKey};
 use nomadpaas_shared::names::{ClusterName, EnvId};
 
 use crate::model::{Draft, Secret, World};
-use crate::rules::removals;
+use crate::rules::tombstones;
 
 /// An app needs its secrets until its cluster has confirmed its removal, which may be held up.
 pub fn includes(world: &World, env: &EnvId, cluster: &ClusterName) -> bool {
@@ -32,12 +32,12 @@ pub fn withdraw(draft: &mut Draft, env: &EnvId, clusters: &[&ClusterName]) {
     for secret in before.secrets_in(env) {
         let key = ObjectKey::Secret(secret.sealed.id.clone());
         let version = secret.version.placed_at(draft.generation());
-        removals::remove(draft, &key, left.iter().copied(), version, Cause::Moved);
+        tombstones::remove(draft, &key, left.iter().copied(), version, Cause::Moved);
     }
 }
 
 /// Sends the environment's secrets again to the clusters that it has returned to.
-pub fn recall(draft: &mut Draft, env: &EnvId) {
+pub fn resend(draft: &mut Draft, env: &EnvId) {
     let before = World::clone(draft);
     for secret in before.secrets_in(env) {
         let key = ObjectKey::Secret(secret.sealed.id.clone());
@@ -53,7 +53,7 @@ pub fn recall(draft: &mut Draft, env: &EnvId) {
             version = version.placed_at(draft.generation());
             draft.put(Secret { version, ..Secret::clone(secret) });
         }
-        removals::supersede(
+        tombstones::supersede(
             draft,
             &key,
             &back.into_iter().map(|(name, _)| name).collect(),

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 use uuid::Uuid;
 
-use super::tap::Arrival;
+use super::replication::Arrival;
 use super::{Fleet, Presence, Session};
 use crate::model::AgentId;
 
@@ -138,7 +138,7 @@ impl Presence {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::state::fleet::{Mirror, Tap};
+    use crate::state::fleet::{Mirror, StatusDiffer};
 
     fn agent() -> AgentId {
         let (cluster, node) = ("aws".parse().unwrap(), "n1".parse().unwrap());
@@ -173,11 +173,11 @@ mod tests {
     #[test]
     fn replicas_agree_on_the_clone_and_both_show_it() {
         let (a, b) = (Fleet::default(), Fleet::default());
-        let mut links =
-            [(&a, &b), (&b, &a)].map(|(from, to)| (from, Tap::new(), Mirror::new(to, None)));
+        let mut links = [(&a, &b), (&b, &a)]
+            .map(|(from, to)| (from, StatusDiffer::new(), Mirror::new(to, None)));
         let mut settle = || {
-            for (from, tap, mirror) in &mut links {
-                for (id, news) in tap.news(from.watch().borrow().clone()) {
+            for (from, differ, mirror) in &mut links {
+                for (id, news) in differ.news(from.watch().borrow().clone()) {
                     mirror.take(id, news);
                 }
             }

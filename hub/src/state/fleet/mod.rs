@@ -2,19 +2,19 @@
 //!
 //! Readers work on a snapshot, so a view of a whole fleet holds up no report.
 
-pub mod agenda;
 mod caddy;
 mod clones;
-pub mod line;
 pub mod moves;
 mod outcomes;
 mod presence;
+mod replication;
 mod resources;
+pub mod route;
 mod session;
 mod skew;
 mod takeover;
-mod tap;
 mod view;
+pub mod worklist;
 
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
@@ -22,17 +22,17 @@ use nomadpaas_shared::model::app::Strategy;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use crate::model::{Cluster, Member, Term, World};
-use crate::rules::placement::Outlook;
+use crate::model::{Cluster, Member, Validity, World};
+use crate::rules::placement::FleetStatus;
 use crate::rules::readiness::Readiness;
-use crate::state::fleet::line::Line;
+use crate::state::fleet::route::AgentRoute;
 use presence::{Agent, Presence};
 
 pub use clones::{Instance, Refused};
 pub use outcomes::release_fallbacks;
 pub use presence::Presences;
+pub use replication::{Mirror, SessionUpdate, StatusDiffer};
 pub use session::Session;
-pub use tap::{Mirror, News, Tap};
 pub use view::View;
 
 pub struct Fleet {
@@ -71,12 +71,12 @@ impl Fleet {
     }
 
     /// What a placement strategy needs to know of the fleet.
-    pub fn outlook(&self, world: &World, strategy: Strategy) -> Outlook {
+    pub fn fleet_status(&self, world: &World, strategy: Strategy) -> FleetStatus {
         let online = self.view(world, |view| {
             let online = world.clusters.values().filter(|it| view.writer(it).is_some());
             online.map(|cluster| (cluster.name.clone(), view.capacity(cluster))).collect()
         });
-        Outlook { strategy, online }
+        FleetStatus { strategy, online }
     }
 
     /// Wakes when an agent comes, goes or has news. A heartbeat is none, and neither is silence.
@@ -84,12 +84,12 @@ impl Fleet {
         self.presences.subscribe()
     }
 
-    pub fn line_to_writer(&self, cluster: &Cluster) -> Option<Line> {
-        self.presences.borrow().get(cluster.id)?.writer()?.line.clone()
+    pub fn route_to_writer(&self, cluster: &Cluster) -> Option<AgentRoute> {
+        self.presences.borrow().get(cluster.id)?.writer()?.route.clone()
     }
 
     /// When the certificate of a connected agent is good.
-    pub fn term_of(&self, member: &Member) -> Option<Term> {
-        self.presences.borrow().get(member.cluster_id)?.agents.get(&member.id)?.term
+    pub fn validity_of(&self, member: &Member) -> Option<Validity> {
+        self.presences.borrow().get(member.cluster_id)?.agents.get(&member.id)?.validity
     }
 }

@@ -10,14 +10,14 @@ use nomadpaas_shared::names::ClusterName;
 
 use super::Fleet;
 use crate::model::{App, Cluster, World};
-use crate::rules::moves::decide::Sight;
+use crate::rules::moves::decide::Reports;
 use crate::rules::moves::explain::{describe, explain, unheard};
-use crate::rules::placement::Outlook;
+use crate::rules::placement::FleetStatus;
 use crate::state::Hub;
 
 /// The cluster's cordon, with what each app waits for if it is draining.
 pub fn progress(hub: &Hub, world: &World, cluster: &Cluster) -> Option<CordonView> {
-    explain(world, &Reports::on(&hub.fleet, world, *hub.strategy.load()), cluster)
+    explain(world, &LiveReports::on(&hub.fleet, world, *hub.strategy.load()), cluster)
 }
 
 /// The apps that have an old copy on the cluster, with what each waits for. A draining cluster
@@ -25,23 +25,23 @@ pub fn progress(hub: &Hub, world: &World, cluster: &Cluster) -> Option<CordonVie
 pub fn leaving(hub: &Hub, world: &World, cluster: &Cluster) -> Vec<Occupant> {
     let apps = world.apps.values().filter(|app| !app.deleting && !cluster.is_draining());
     let apps = apps.filter(|app| world.placement(app).old_copy(&cluster.name).is_some());
-    describe(world, &Reports::on(&hub.fleet, world, *hub.strategy.load()), cluster, apps)
+    describe(world, &LiveReports::on(&hub.fleet, world, *hub.strategy.load()), cluster, apps)
 }
 
-pub struct Reports<'a> {
+pub struct LiveReports<'a> {
     fleet: &'a Fleet,
     world: &'a World,
     strategy: Strategy,
-    outlook: OnceLock<Outlook>,
+    fleet_status: OnceLock<FleetStatus>,
 }
 
-impl<'a> Reports<'a> {
+impl<'a> LiveReports<'a> {
     pub fn on(fleet: &'a Fleet, world: &'a World, strategy: Strategy) -> Self {
-        Self { fleet, world, strategy, outlook: OnceLock::new() }
+        Self { fleet, world, strategy, fleet_status: OnceLock::new() }
     }
 }
 
-impl Sight for Reports<'_> {
+impl Reports for LiveReports<'_> {
     fn condition(&self, app: &App, cluster: &ClusterName) -> Condition {
         let key = ObjectKey::App(app.id.clone());
         self.fleet
@@ -54,7 +54,7 @@ impl Sight for Reports<'_> {
         self.world.clusters.get(cluster).is_some_and(|it| state(it) == ClusterState::Offline)
     }
 
-    fn outlook(&self) -> &Outlook {
-        self.outlook.get_or_init(|| self.fleet.outlook(self.world, self.strategy))
+    fn fleet_status(&self) -> &FleetStatus {
+        self.fleet_status.get_or_init(|| self.fleet.fleet_status(self.world, self.strategy))
     }
 }

@@ -15,10 +15,9 @@ use tokio::time::Instant;
 use uuid::Uuid;
 
 use super::clones::{Instance, Lineage};
-use super::tap::Arrival;
-use crate::model::Term;
-use crate::model::differences;
-use crate::state::fleet::line::Line;
+use super::replication::Arrival;
+use crate::model::{Validity, differences};
+use crate::state::fleet::route::AgentRoute;
 
 /// By the cluster's id, so that a new cluster with an old name starts blank.
 #[derive(Clone, Default)]
@@ -76,9 +75,9 @@ pub struct Agent {
     pub arrival: Arrival,
     /// `None` for a release that does not say.
     pub instance: Option<Instance>,
-    pub line: Option<Line>,
+    pub route: Option<AgentRoute>,
     /// Of its latest certificate.
-    pub term: Option<Term>,
+    pub validity: Option<Validity>,
     pub node: NodeName,
     pub version: String,
     pub pulse: Pulse,

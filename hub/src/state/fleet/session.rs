@@ -16,10 +16,10 @@ use uuid::Uuid;
 
 use super::clones::{self, Instance};
 use super::presence::{Moment, Pulse};
-use super::tap::Arrival;
+use super::replication::Arrival;
 use super::{Agent, Fleet, Presence, Presences};
-use crate::model::{AgentId, Term};
-use crate::state::fleet::line::Line;
+use crate::model::{AgentId, Validity};
+use crate::state::fleet::route::AgentRoute;
 
 /// Two ordinary statuses for each object that fits in a digest. More can only come from a broken
 /// agent.
@@ -62,8 +62,8 @@ impl Fleet {
             session,
             instance,
             arrival,
-            line: None,
-            term: None,
+            route: None,
+            validity: None,
             node: agent.node.clone(),
             version,
             pulse: Pulse::start(),
@@ -125,8 +125,8 @@ impl Session<'_> {
     }
 
     /// Lets the hub put questions to this agent.
-    pub fn attach(&self, line: Line) {
-        self.edit(|agent| agent.line = Some(line));
+    pub fn attach(&self, route: AgentRoute) {
+        self.edit(|agent| agent.route = Some(route));
     }
 
     /// Ends the session through no fault of the agent, whose silence counts only after `grace`.
@@ -138,11 +138,14 @@ impl Session<'_> {
         });
     }
 
-    pub fn holds(&self, term: Term) {
-        if self.agent(&self.fleet.presences.borrow()).is_some_and(|it| it.term == Some(term)) {
+    pub fn holds(&self, validity: Validity) {
+        if self
+            .agent(&self.fleet.presences.borrow())
+            .is_some_and(|it| it.validity == Some(validity))
+        {
             return;
         }
-        self.edit(|agent| agent.term = Some(term));
+        self.edit(|agent| agent.validity = Some(validity));
     }
 
     pub fn refused(&self, key: ObjectKey, version: Version, reason: String) {

@@ -3,7 +3,7 @@
 //! No label holds a name that someone chose. So the number of series does not grow with the fleet,
 //! and a scrape, which needs no key, tells of no tenant.
 
-mod census;
+mod gauges;
 mod propagation;
 
 use std::convert::Infallible;
@@ -11,8 +11,8 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use axum::http::{Method, StatusCode};
-pub use census::Census;
 use futures_util::StreamExt;
+pub use gauges::FleetGauges;
 use prometheus_client::encoding::text;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;

@@ -11,7 +11,7 @@ use crate::rules::fixtures::cluster;
 use crate::state::fleet::Session;
 
 async fn change(api: &Api, edit: impl Fn(&mut Draft)) {
-    let changed = api.gate.hub.state.change(Actor::hub(), |draft| {
+    let changed = api.middleware.hub.state.change(Actor::hub(), |draft| {
         edit(draft);
         Ok(())
     });
@@ -19,12 +19,12 @@ async fn change(api: &Api, edit: impl Fn(&mut Draft)) {
 }
 
 async fn connect<'a>(api: &'a Api, name: &str) -> Session<'a> {
-    let known = api.gate.hub.state.world().cluster(name).unwrap();
+    let known = api.middleware.hub.state.world().cluster(name).unwrap();
     change(api, |draft| drop(draft.put(Cluster { enrolled: true, ..Cluster::clone(&known) })))
         .await;
     let (node, key) = ("n1".parse().unwrap(), Pin::of_public_key(name.as_bytes()));
     let agent = AgentId { cluster: cluster(name), cluster_id: known.id, node, key };
-    let session = api.gate.hub.fleet.connect(&agent, "1.0".into());
+    let session = api.middleware.hub.fleet.connect(&agent, "1.0".into());
     let health = Some(Health { writer: true, ..Health::default() });
     session.report(Report { health, statuses: vec![] }).unwrap();
     session
@@ -32,7 +32,7 @@ async fn connect<'a>(api: &'a Api, name: &str) -> Session<'a> {
 
 /// The writer reports on the hub's newest version, and says which revision it runs.
 fn report(api: &Api, writer: &Session<'_>, phase: Phase, revision: u32) {
-    let version = api.gate.hub.state.world().apps[&shop()].version;
+    let version = api.middleware.hub.state.world().apps[&shop()].version;
     let status = Status::new(version, Condition::new(phase, "so it says"));
     let status = Status { revision: Some(revision), ..status };
     let statuses = vec![(Subject::Object(ObjectKey::App(shop())), Some(status))];

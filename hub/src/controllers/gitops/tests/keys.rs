@@ -7,7 +7,7 @@ use nomadpaas_shared::model::Hash;
 use super::*;
 use crate::rules::access::{keys, revocation};
 use crate::rules::fixtures::restore;
-use crate::rules::recovery::memento::{self, Memento};
+use crate::rules::recovery::recovery_data::{self, RecoveryData};
 
 impl Scene {
     /// Has `maker` create an owner's key of `acme`.
@@ -92,9 +92,9 @@ async fn a_cascade_suspends_a_source_also_on_a_restored_hub_until_someone_resume
     let late = scene.sync(&began, &tree(&id, &[("a.yaml", &app("a"))])).await;
     assert!(late.is_err() && scene.apps().is_empty(), "a poll that was under way went on");
 
-    let memento = Memento::of(&scene.hub.state.world().trust());
+    let recovery_data = RecoveryData::of(&scene.hub.state.world().trust());
     let mut restored = scene.hub.state.preview(|lost| restore(backup, lost));
-    memento::recall(&mut restored, &memento);
+    recovery_data::recover(&mut restored, &recovery_data);
     assert!(restored.api_keys.is_empty() && restored.sources[&id].suspended.is_some());
 
     scene.patch_as(&admin, &id, json!({"resume": true})).await.unwrap();

@@ -96,7 +96,7 @@ impl Scene {
 
     async fn sync(&self, source: &Arc<GitSource>, tree: &Tree) -> Result<bool> {
         let Hub { state, keys, .. } = &self.hub;
-        sync::run(state, keys, &self.hub.outlook(), source, tree).await
+        sync::run(state, keys, &self.hub.fleet_status(), source, tree).await
     }
 
     async fn force(&self, id: &SourceId) {

@@ -60,14 +60,14 @@ async fn a_revision_that_a_restored_hub_gets_back_is_neither_overwritten_nor_pru
     let id = scene.add(Some("acme"), "main", json!({})).await;
     let files = [("blog.yaml", &*app("blog")), ("shop.yaml", &*app("shop"))];
     scene.push(&id, &files).await;
-    let held = scene.hub.state.preview(|lost| {
+    let cached = scene.hub.state.preview(|lost| {
         lost.now += std::time::Duration::from_mins(1);
         deploy_to(lost, "default", &document("blog", "fix:1", "")).unwrap();
         deploy_to(lost, "default", &document("shop", "fix:1", "")).unwrap();
         ledger(lost, "aws")
     });
     let merge = |draft: &mut Draft| {
-        connect(draft, "aws", &held);
+        connect(draft, "aws", &cached);
         Ok(())
     };
     scene.change(merge).await.unwrap();

@@ -105,8 +105,8 @@ async fn a_label_changes_with_the_selectors_that_need_it_or_not_at_all() {
     assert_eq!(said, "aws failed, platform synced, portal synced, !aws.yaml");
     assert!(scene.view(&id).problems[0].note.detail.contains("portal would lose its last cluster"));
     for slip in ["{".to_owned(), portal("teir: ops")] {
-        let held = "aws failed, platform synced, portal failed, !aws.yaml, !portal.yaml";
-        assert_eq!(push("tier: ops", &slip).await, held);
+        let cached = "aws failed, platform synced, portal failed, !aws.yaml, !portal.yaml";
+        assert_eq!(push("tier: ops", &slip).await, cached);
     }
     push("tier: ops", &portal("tier: ops")).await;
     let world = scene.hub.state.world();

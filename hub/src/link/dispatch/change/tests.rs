@@ -25,8 +25,8 @@ fn a_deploy_wakes_only_its_own_cluster_and_names_only_its_app() {
     let change = Change::between(&before, &draft);
 
     let app = Keys::from([ObjectKey::App(shop())]);
-    assert_eq!(change.news_for(&cluster("aws")), News::Of(vec![app]));
-    assert_eq!(change.news_for(&cluster("gcp")), News::default());
+    assert_eq!(change.news_for(&cluster("aws")), Changes::Of(vec![app]));
+    assert_eq!(change.news_for(&cluster("gcp")), Changes::default());
     assert!(!change.touches_standing(&cluster("aws"), Pin::of_public_key(b"n1")));
 }
 
@@ -42,11 +42,11 @@ fn a_new_cluster_is_no_other_clusters_business() {
 
 #[test]
 fn news_that_nobody_takes_stays_bounded() {
-    let mut news = News::default();
+    let mut news = Changes::default();
     for _ in 0..=MAX_QUEUED {
-        news.add(News::Of(vec![Keys::from([ObjectKey::App(shop())])]));
+        news.add(Changes::Of(vec![Keys::from([ObjectKey::App(shop())])]));
     }
-    assert_eq!(news, News::Everything);
+    assert_eq!(news, Changes::Everything);
 }
 
 /// One of the API's calls, which may well be refused.
@@ -92,15 +92,15 @@ proptest! {
                 act(&mut draft, step);
             }
             let change = Change::between(&before, &draft);
-            for (name, held) in &mut ledgers {
+            for (name, cached) in &mut ledgers {
                 let mut backlog = Backlog::default();
                 if change.only_for().is_none_or(|clusters| clusters.contains(name)) {
-                    backlog.add(&draft, name, held, &change.news_for(name));
+                    backlog.add(&draft, name, cached, &change.news_for(name));
                 }
-                while let Some((key, wanted)) = backlog.pop(&draft, name, held) {
-                    held.insert(key, wanted.version());
+                while let Some((key, wanted)) = backlog.pop(&draft, name, cached) {
+                    cached.insert(key, wanted.version());
                 }
-                let missed: Vec<_> = intents::missing(&draft, name, held).map(|it| it.0).collect();
+                let missed: Vec<_> = intents::missing(&draft, name, cached).map(|it| it.0).collect();
                 prop_assert_eq!(missed, []);
             }
             before = World::clone(&draft);

@@ -7,7 +7,7 @@ use nomadpaas_shared::api::rollout::Outcome;
 use super::*;
 use crate::rules::apps;
 use crate::rules::fixtures::{self, document, draft, refused};
-use crate::rules::placement::Outlook;
+use crate::rules::placement::FleetStatus;
 
 /// An app on `clusters` with `traits`. Both are written as the items of a YAML list.
 fn app_on(name: &str, clusters: &str, traits: &str) -> String {
@@ -19,8 +19,8 @@ fn transact(hub: &mut Draft, documents: &[&str], force: Force) -> Result<String>
     let (keys, env, mut next) = (Keys::for_tests(), "default".parse().unwrap(), hub.trial());
     let mut all = Vec::new();
     for document in documents {
-        let (file, outlook) = (apps::read(document.as_bytes())?, Outlook::default());
-        all.push(apps::deploy_with_others(&mut next, &keys, &outlook, ("acme", &env), &file)?);
+        let (file, fleet_status) = (apps::read(document.as_bytes())?, FleetStatus::default());
+        all.push(apps::deploy_with_others(&mut next, &keys, &fleet_status, ("acme", &env), &file)?);
     }
     let mut warnings = String::new();
     for deployed in &all {

@@ -5,7 +5,7 @@ use nomadpaas_shared::names::SecretId;
 
 use super::*;
 use crate::model::{Ending, Refusal};
-use crate::rules::rollouts::gate::Sights;
+use crate::rules::rollouts::gate::Observation;
 use crate::rules::{apps, quotas, rollouts};
 
 /// A second component, to append to a [`document`].
@@ -180,7 +180,7 @@ fn a_rollout_that_is_aborted_keeps_the_copy_that_served_before_it() {
 
     scene.deploy(&(on("hetzner", "a:4") + "  policies: [{type: rollout}]\n"));
     let app = scene.hub.app(&shop()).unwrap();
-    rollouts::advance(&mut scene.hub, &scene.keys, &app, &Sights::default());
+    rollouts::advance(&mut scene.hub, &scene.keys, &app, &Observation::default());
     scene.wait(6);
     assert_eq!(scene.sent(), ["-", "-", "web=a:4"]);
 }

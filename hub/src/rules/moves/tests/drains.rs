@@ -1,6 +1,6 @@
 use super::*;
 use crate::model::Refusal;
-use crate::rules::rollouts::gate::Sights;
+use crate::rules::rollouts::gate::Observation;
 use crate::rules::{quotas, resources, rollouts};
 
 #[test]
@@ -122,7 +122,7 @@ fn a_drain_moves_neither_a_claim_nor_the_app_that_is_bound_to_it() {
     let file =
         "{apiVersion: nomadpaas/v1, kind: Resource, metadata: {name: db}, spec: {class: redis}}";
     let (file, scope) = (resources::read(file.as_bytes()).unwrap(), ("acme", &shop().env));
-    resources::submit(&mut scene.hub, &Keys::for_tests(), &Outlook::default(), scope, &file)
+    resources::submit(&mut scene.hub, &Keys::for_tests(), &FleetStatus::default(), scope, &file)
         .unwrap();
     let bound = "traits: [{type: binding, properties: {resource: db, env: {URL: url}}}]";
     scene.deploy(&document("shop", "a:1", bound));
@@ -160,7 +160,7 @@ fn a_rollout_holds_a_move_up_and_no_gate_waits_for_an_old_copy() {
     let app = scene.hub.app(&shop()).unwrap();
     let waves: Vec<_> = app.underway().unwrap().waves().map(|it| it.clusters.clone()).collect();
     assert_eq!(waves, [[cluster("gcp")].into()]);
-    rollouts::advance(&mut scene.hub, &scene.keys, &app, &Sights::default());
+    rollouts::advance(&mut scene.hub, &scene.keys, &app, &Observation::default());
     scene.wait(1);
     assert_eq!(wanted(&scene.hub), ["Moved", "revision 2"]);
 }
@@ -183,7 +183,7 @@ fn the_apps_of_a_drain_take_turns_under_round_robin() {
     for name in ["a", "b", "c", "d"] {
         scene.deploy(&document(name, "a:1", ""));
     }
-    scene.fleet.outlook.strategy = Strategy::RoundRobin;
+    scene.fleet.fleet_status.strategy = Strategy::RoundRobin;
     scene.drain("aws");
     scene.wait(2);
     let homes = ["a", "b", "c", "d"].map(|app| scene.homes(app).concat());

@@ -4,35 +4,35 @@ use nomadpaas_shared::model::signed::Verified;
 
 use super::*;
 use crate::model::AgentId;
-use crate::rules::recovery::readmit;
+use crate::rules::recovery::cluster;
 
 /// Each cluster shows its charter and what it holds, in this order.
 fn restored(backup: &World, lost: &Scene, order: [&str; 3]) -> Scene {
     let (mut hub, keys) = (fixtures::restore(backup.clone(), &lost.hub), Keys::for_tests());
     for name in order {
         let known = &lost.hub.clusters[&cluster(name)];
-        let charter = readmit::charter_due(&lost.hub, &keys, known, None);
+        let metadata = cluster::metadata_due(&lost.hub, &keys, known, None);
         let agent = AgentId {
             cluster: known.name.clone(),
             cluster_id: known.id,
             node: "node".parse().unwrap(),
             key: keys.authority.pin(),
         };
-        readmit::readmit(&mut hub, &keys, &agent, charter.as_ref());
-        fixtures::connect(&mut hub, name, held(&lost.hub, &known.name).as_slice());
+        cluster::recover(&mut hub, &keys, &agent, metadata.as_ref());
+        fixtures::connect(&mut hub, name, cached(&lost.hub, &known.name).as_slice());
     }
     Scene::around(hub)
 }
 
 /// Unlike a new agent, one that was there all along has the removal that it confirmed.
-fn held(world: &World, cluster: &ClusterName) -> Option<Verified> {
+fn cached(world: &World, cluster: &ClusterName) -> Option<Verified> {
     let (key, keys) = (ObjectKey::App(shop()), Keys::for_tests());
     let intent = intents::wanted(world, cluster, &key)?.intent(&keys, world, &key, cluster);
     keys.intents.verifying_key().verify(keys.intents.sign(&intent)).ok()
 }
 
 #[test]
-fn a_drain_is_taken_back_at_whatever_stage_and_carried_on() {
+fn a_drain_is_recovered_at_whatever_stage_and_carried_on() {
     for (policies, end) in [("", &["hetzner"][..]), (&selector(""), &["gcp", "hetzner"])] {
         let mut lost = Scene::with_shop(policies);
         let backup = World::clone(&lost.hub);
@@ -67,7 +67,7 @@ fn a_cordon_that_was_lifted_after_the_backup_stays_lifted() {
 }
 
 #[test]
-fn a_move_by_deploy_is_taken_back_with_its_old_copy_and_then_ends() {
+fn a_move_by_deploy_is_recovered_with_its_old_copy_and_then_ends() {
     let whole = |cluster: &str| document("shop", "a:1", &format!("targetClusters: [{cluster}]"));
     let partial = |cluster: &str| whole(cluster) + super::deploys::DB_ON_AWS;
     let files = [(&whole as &dyn Fn(&str) -> String, "-"), (&partial, "db=db:1")];
@@ -95,7 +95,7 @@ fn a_move_by_deploy_is_taken_back_with_its_old_copy_and_then_ends() {
 }
 
 #[test]
-fn a_move_by_label_is_taken_back_and_starts_nothing_on_the_cluster_that_it_has_left() {
+fn a_move_by_label_is_recovered_and_starts_nothing_on_the_cluster_that_it_has_left() {
     let mut lost = Scene::new();
     label(&mut lost.hub, "aws", "tier", "web").unwrap();
     lost.deploy(&with_policies("shop", "", &selector("tier: web")));

@@ -7,7 +7,7 @@ use crate::rules::fixtures::{
     cluster, connect, deploy, deploy_to, document, draft, finish_moves, label, ledger,
     patch_tenant, refused, restore, selector, shop, wanted, with_policies,
 };
-use crate::rules::rollouts::gate::Sights;
+use crate::rules::rollouts::gate::Observation;
 use crate::rules::{clusters, rollouts};
 
 /// `shop` selects `tier=web`, which only `aws` has.
@@ -67,16 +67,16 @@ fn a_label_edited_on_a_restored_hub_does_not_make_its_old_revision_win() {
     let mut hub = selected();
     let backup = World::clone(&hub);
     deploy_image(&mut hub, "a:2");
-    let held = ledger(&hub, "aws");
+    let cached = ledger(&hub, "aws");
 
     let mut restored = restore(backup.clone(), &hub);
     label(&mut restored, "gcp", "tier", "web").unwrap();
-    connect(&mut restored, "aws", &held);
+    connect(&mut restored, "aws", &cached);
     assert_eq!([images(&restored, "aws"), images(&restored, "gcp")], [["a:2"], ["a:2"]]);
 
     let mut restored = restore(backup, &hub);
     label(&mut restored, "aws", "tier", "").unwrap();
-    connect(&mut restored, "aws", &held);
+    connect(&mut restored, "aws", &cached);
     finish_moves(&mut restored);
     let removal = restored.removed(&ObjectKey::App(shop()), &cluster("aws")).unwrap();
     assert!(removal.version > hub.apps[&shop()].version, "the edit still counts");
@@ -84,7 +84,7 @@ fn a_label_edited_on_a_restored_hub_does_not_make_its_old_revision_win() {
 }
 
 #[test]
-fn stale_labels_remove_nothing_when_a_revision_is_taken_back() {
+fn stale_labels_remove_nothing_when_a_revision_is_recovered() {
     let mut hub = draft();
     deploy(&mut hub, "a:1", "aws, gcp");
     let backup = World::clone(&hub);
@@ -113,7 +113,7 @@ fn each_cluster_gets_its_steps_overrides_and_a_label_can_change_which() {
     assert_eq!(images(&draft, "gcp"), ["a:2"], "only the second step has the probe");
     for _wave in 0..2 {
         let app = draft.app(&shop()).unwrap();
-        rollouts::advance(&mut draft, &Keys::for_tests(), &app, &Sights::default());
+        rollouts::advance(&mut draft, &Keys::for_tests(), &app, &Observation::default());
     }
     assert_eq!(images(&draft, "aws"), ["a:1"]);
     assert_eq!(images(&draft, "gcp"), ["a:2", "p:1"]);

@@ -8,29 +8,29 @@ use crate::rules::fixtures::{
     cluster, confirm_all, connect, deploy, deploy_to, document, draft, finish_moves, ledger,
     new_tenant, restore, shop, wanted,
 };
-use crate::rules::recovery::clash::report_clashes;
-use crate::rules::recovery::leftover::withdraw_secrets;
+use crate::rules::recovery::conflicts::report;
+use crate::rules::recovery::orphans::withdraw_secrets;
 
 #[test]
-fn a_restored_hub_takes_back_a_revision_and_pushes_nothing_older() {
+fn a_restored_hub_recovers_a_revision_and_pushes_nothing_older() {
     let mut hub = draft();
     deploy(&mut hub, "a:1", "aws, gcp");
     let backup = World::clone(&hub);
     let newest = deploy(&mut hub, "a:2", "aws, gcp").app;
-    let held = ledger(&hub, "aws");
+    let cached = ledger(&hub, "aws");
 
     let mut restored = restore(backup, &hub);
-    connect(&mut restored, "aws", &held);
+    connect(&mut restored, "aws", &cached);
 
     let app = restored.app(&shop()).unwrap();
     assert_eq!((&app.spec, app.version), (&newest.spec, newest.version));
     assert_eq!(wanted(&restored), ["revision 2", "revision 2"]);
-    let digest = held.iter().map(|intent| (intent.key(), intent.version)).collect();
+    let digest = cached.iter().map(|intent| (intent.key(), intent.version)).collect();
     assert_eq!(intents::missing(&restored, &cluster("aws"), &digest).count(), 0);
 }
 
 #[test]
-fn a_restored_hub_takes_back_a_deletion_even_for_a_cluster_that_it_never_knew_had_the_app() {
+fn a_restored_hub_recovers_a_deletion_even_for_a_cluster_that_it_never_knew_had_the_app() {
     let mut hub = draft();
     deploy(&mut hub, "a:1", "aws");
     let backup = World::clone(&hub);
@@ -125,7 +125,7 @@ fn a_forced_removal_comes_back_forced_for_every_cluster_that_it_names() {
     deploy(&mut hub, "a:1", "aws, gcp");
     let backup = World::clone(&hub);
     apps::delete(&mut hub, &shop(), false).unwrap();
-    removals::force(&mut hub, |_, _| true);
+    tombstones::force(&mut hub, |_, _| true);
 
     let mut restored = restore(backup, &hub);
     connect(&mut restored, "aws", &ledger(&hub, "aws"));
@@ -136,7 +136,7 @@ fn a_forced_removal_comes_back_forced_for_every_cluster_that_it_names() {
 }
 
 #[test]
-fn a_deploy_outranks_what_was_taken_back_although_the_clock_was_ahead_then() {
+fn a_deploy_outranks_what_was_recovered_although_the_clock_was_ahead_then() {
     let mut hub = draft();
     let mut restored = restore(World::clone(&hub), &hub);
     hub.now += Duration::from_hours(24 * 365);
@@ -186,14 +186,14 @@ fn a_secret_that_comes_back_without_an_app_is_kept_by_the_hub_and_leaves_the_clu
     let (aws, key) = (cluster("aws"), ObjectKey::Secret(db()));
 
     for has_app in [true, false] {
-        let mut held = ledger(&hub, "aws");
-        held.retain(|intent| has_app || intent.key() != ObjectKey::App(shop()));
+        let mut cached = ledger(&hub, "aws");
+        cached.retain(|intent| has_app || intent.key() != ObjectKey::App(shop()));
         let mut restored = restore(backup.clone(), &hub);
-        connect(&mut restored, "aws", &held);
+        connect(&mut restored, "aws", &cached);
         withdraw_secrets(
             &mut restored,
             &aws,
-            &held.iter().map(|it| (it.key(), it.version)).collect(),
+            &cached.iter().map(|it| (it.key(), it.version)).collect(),
         );
 
         assert_eq!(password(&restored).unwrap(), "new");
@@ -229,8 +229,8 @@ fn a_secret_that_was_sealed_for_another_cluster_is_refused() {
     let mut restored = restore(World::clone(&hub), &hub);
     set_password(&mut hub, "new");
 
-    let held = ledger(&hub, "aws");
-    let secret = held.iter().find(|intent| intent.key() == ObjectKey::Secret(db())).unwrap();
+    let cached = ledger(&hub, "aws");
+    let secret = cached.iter().find(|intent| intent.key() == ObjectKey::Secret(db())).unwrap();
 
     assert!(adopt(&mut restored, &Keys::for_tests(), &cluster("gcp"), secret).is_err());
     assert_eq!(password(&restored).unwrap(), "old");
@@ -244,7 +244,7 @@ fn serve_www(hub: &mut Draft, app: &str) -> Result<ObjectKey> {
 /// Whether the hub has anything to say about `key`.
 fn is_reported(hub: &Draft, key: ObjectKey) -> bool {
     let mut next = restore(World::clone(hub), hub);
-    report_clashes(&mut next, &[key]);
+    report(&mut next, &[key]);
     !next.is_empty()
 }
 
@@ -266,7 +266,7 @@ fn a_host_that_was_given_away_after_the_restore_keeps_both_apps_and_is_reported(
 }
 
 #[test]
-fn a_host_that_only_changed_hands_is_no_clash() {
+fn a_host_that_only_changed_hands_is_no_conflict() {
     let mut hub = draft();
     serve_www(&mut hub, "shop").unwrap();
     let mut restored = restore(World::clone(&hub), &hub);
@@ -318,14 +318,14 @@ fn a_deploy_after_the_restore_outlives_its_tenants_lost_deletion() {
     tenants::delete(&mut hub, "acme", false).unwrap();
     let fresh = deploy(&mut restored, "a:1", "aws").app;
 
-    let held = ledger(&hub, "aws");
-    connect(&mut restored, "aws", &held);
+    let cached = ledger(&hub, "aws");
+    connect(&mut restored, "aws", &cached);
 
     assert_eq!(restored.app(&shop()).unwrap(), fresh);
     assert_eq!(password(&restored), None);
     let tenant = ledger(&restored, "aws").remove(0);
-    assert!(matches!(tenant.body, Body::Tenant(_)) && tenant.version > held[0].version);
-    assert!(tenant.since == Some(held[0].version) && tenant.since < Some(fresh.version));
+    assert!(matches!(tenant.body, Body::Tenant(_)) && tenant.version > cached[0].version);
+    assert!(tenant.since == Some(cached[0].version) && tenant.since < Some(fresh.version));
 }
 
 #[test]

@@ -67,15 +67,15 @@ fn failures_are_allowed_up_to_the_limit_and_stand_once_counted() {
 fn a_silent_cluster_fails_at_the_deadline_unless_the_hub_is_to_blame() {
     let mut draft = fleet();
     roll_out(&mut draft, "a:2", "batch: 1, deadline: 5m");
-    let silent = sights(&draft, &[("aws", Phase::Unknown)]);
+    let silent = observation(&draft, &[("aws", Phase::Unknown)]);
     draft.now += 4 * MINUTE;
     show(&mut draft, &silent);
     draft.now += MINUTE;
     let mut brief = silent.clone();
     brief.clusters.get_mut(&cluster("aws")).unwrap().lasted = MINUTE / 2;
     show(&mut draft, &brief);
-    show(&mut draft, &Sights { watched: MINUTE, ..silent.clone() });
-    show(&mut draft, &Sights { is_in_touch: false, ..silent.clone() });
+    show(&mut draft, &Observation { watched: MINUTE, ..silent.clone() });
+    show(&mut draft, &Observation { is_in_touch: false, ..silent.clone() });
     assert_eq!(running(&draft), ["a:2", "a:1", "a:1"]);
 
     show(&mut draft, &silent);
@@ -87,8 +87,8 @@ fn a_hub_that_has_just_started_hears_the_earlier_waves_before_it_goes_on() {
     let mut draft = fleet();
     roll_out(&mut draft, "a:2", "batch: 1");
     see(&mut draft, &[]);
-    let unheard = sights(&draft, &[("aws", Phase::Unknown)]);
-    show(&mut draft, &Sights { watched: Duration::from_secs(1), ..unheard.clone() });
+    let unheard = observation(&draft, &[("aws", Phase::Unknown)]);
+    show(&mut draft, &Observation { watched: Duration::from_secs(1), ..unheard.clone() });
     assert_eq!(running(&draft), ["a:2", "a:2", "a:1"]);
     show(&mut draft, &unheard);
     assert_eq!(running(&draft), ["a:2"; 3]);
@@ -100,8 +100,8 @@ fn a_hub_that_has_just_started_hears_the_earlier_waves_before_it_rolls_back() {
         let mut draft = fleet();
         roll_out(&mut draft, "a:2", "batch: 2, approval: true");
         see(&mut draft, &[]);
-        let unheard = sights(&draft, &[("aws", phase), ("azure", Phase::RolledBack)]);
-        show(&mut draft, &Sights { watched: Duration::from_secs(1), ..unheard.clone() });
+        let unheard = observation(&draft, &[("aws", phase), ("azure", Phase::RolledBack)]);
+        show(&mut draft, &Observation { watched: Duration::from_secs(1), ..unheard.clone() });
         resume(&mut draft).unwrap();
         assert_eq!(running(&draft), ["a:2", "a:2", "a:1"], "nor does an approval take it further");
         show(&mut draft, &unheard);
@@ -114,7 +114,7 @@ fn a_moments_failure_holds_the_gate_and_counts_for_nothing() {
     let mut draft = fleet();
     roll_out(&mut draft, "a:2", "batch: 1");
     see(&mut draft, &[]);
-    let mut blip = sights(&draft, &[("aws", Phase::Failed)]);
+    let mut blip = observation(&draft, &[("aws", Phase::Failed)]);
     blip.clusters.get_mut(&cluster("aws")).unwrap().lasted = Duration::from_secs(1);
     show(&mut draft, &blip);
     assert_eq!(running(&draft), ["a:2", "a:2", "a:1"]);

@@ -13,7 +13,7 @@ fn restored(backup: &World, lost: &Draft, order: &[&str]) -> Draft {
 }
 
 #[test]
-fn a_revision_that_is_taken_back_skips_no_gate_and_sends_nothing_backwards() {
+fn a_revision_that_is_recovered_skips_no_gate_and_sends_nothing_backwards() {
     let mut hub = fleet();
     let backup = World::clone(&hub);
     roll_out(&mut hub, "a:2", "batch: 3");

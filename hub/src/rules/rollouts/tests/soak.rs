@@ -9,23 +9,23 @@ fn soaking() -> (Draft, SoakClock) {
     let mut draft = fleet();
     roll_out(&mut draft, "a:2", "batch: 2, soak: 1m");
     let mut clock = SoakClock::new(rollout(&draft));
-    look(&mut draft, &mut clock, Phase::Healthy);
+    observe(&mut draft, &mut clock, Phase::Healthy);
     assert_eq!(state(&draft), Is::Soaking);
     (draft, clock)
 }
 
 /// One look of the duty, which finds `aws` in `phase`.
-fn look(draft: &mut Draft, clock: &mut SoakClock, phase: Phase) {
-    let mut sights = sights(draft, &[("aws", phase)]);
+fn observe(draft: &mut Draft, clock: &mut SoakClock, phase: Phase) {
+    let mut observation = observation(draft, &[("aws", phase)]);
     let now = (draft.now - chrono::DateTime::UNIX_EPOCH).to_std().unwrap();
-    sights.soaked = clock.tick(rollout(draft), &sights, now, 5 * SECOND);
-    show(draft, &sights);
+    observation.soaked = clock.tick(rollout(draft), &observation, now, 5 * SECOND);
+    show(draft, &observation);
 }
 
 fn watch(draft: &mut Draft, clock: &mut SoakClock, phase: Phase, seconds: u32) {
     for _ in 0..seconds {
         draft.now += SECOND;
-        look(draft, clock, phase);
+        observe(draft, clock, phase);
     }
 }
 
@@ -36,7 +36,7 @@ fn a_hub_that_takes_over_carries_on_from_the_stored_part_of_a_soak() {
     draft.now += 60 * MINUTE;
 
     let mut clock = SoakClock::new(rollout(&draft));
-    look(&mut draft, &mut clock, Phase::Healthy);
+    observe(&mut draft, &mut clock, Phase::Healthy);
     assert_eq!(images(&draft, "gcp"), "a:1");
     assert_eq!(rollout(&draft).until(), Some(draft.now + 30 * SECOND));
     watch(&mut draft, &mut clock, Phase::Healthy, 29);
@@ -52,7 +52,7 @@ fn a_hub_that_takes_over_carries_on_from_the_stored_part_of_a_soak() {
 fn neither_a_frozen_hub_nor_a_silent_cluster_soaks() {
     let (mut draft, mut clock) = soaking();
     draft.now += 2 * MINUTE;
-    look(&mut draft, &mut clock, Phase::Healthy);
+    observe(&mut draft, &mut clock, Phase::Healthy);
     watch(&mut draft, &mut clock, Phase::Unknown, 120);
     watch(&mut draft, &mut clock, Phase::Healthy, 60);
     assert_eq!(images(&draft, "gcp"), "a:1");

@@ -143,14 +143,14 @@ impl Gateway {
         }
 
         let Some((name, password)) = &self.login else { return Ok(None) };
-        let mut held = self.token.lock().await;
-        if held.is_none() {
+        let mut cached = self.token.lock().await;
+        if cached.is_none() {
             let login = json!({"name": name, "password": password.expose_secret()});
             let Granted { token } =
                 body(self.post(member, "auth/authenticate", None, &login).await?).await?;
-            *held = Some(token.into());
+            *cached = Some(token.into());
         }
-        Ok(held.clone())
+        Ok(cached.clone())
     }
 
     async fn post(

@@ -21,10 +21,10 @@ use nomadpaas_shared::model::{Blob, Hash};
 use serde::{Deserialize, Serialize};
 use tracing::Instrument;
 
-use super::{Gate, attach};
+use super::{Middleware, attach};
 use crate::api::extract;
-use crate::model::{Caller, Draft, Error, Refusal, Result, Rider, World};
-use crate::state::{Lookout, Receipt};
+use crate::model::{Caller, ChangeHook, Draft, Error, Refusal, Result, World};
+use crate::state::{KeyWatch, Receipt};
 
 pub const REPLAYED: HeaderName = HeaderName::from_static("idempotent-replayed");
 
@@ -67,15 +67,15 @@ impl InFlight {
 
 /// One request's sole right to a receipt, until it is dropped.
 struct Claim {
-    gate: Arc<Gate>,
+    middleware: Arc<Middleware>,
     id: Hash,
     request: Hash,
     /// For the same request at another replica, where this one's [`InFlight`] does not count.
-    rival: Arc<Lookout>,
+    rival: Arc<KeyWatch>,
 }
 
 pub async fn apply(
-    State(gate): State<Arc<Gate>>,
+    State(middleware): State<Arc<Middleware>>,
     Extension(caller): Extension<Caller>,
     mut request: Request,
     next: Next,
@@ -85,11 +85,11 @@ pub async fn apply(
         return Ok(next.run(request).await);
     };
     let body = extract::peek(&mut request).await?;
-    let claim = Arc::new(Claim::take(gate, id, fingerprint(&request, &body)).await?);
+    let claim = Arc::new(Claim::take(middleware, id, fingerprint(&request, &body)).await?);
     if let Some(response) = claim.replay().await? {
         return Ok(response);
     }
-    attach(&mut request, Arc::clone(&claim) as Arc<dyn Rider>);
+    attach(&mut request, Arc::clone(&claim) as Arc<dyn ChangeHook>);
     // In a task, because the caller that hangs up is the very one that will ask again.
     let handling = async move { claim.keep(next.run(request).await).await };
     tokio::spawn(handling.in_current_span()).await.unwrap_or_else(|error| {
@@ -117,17 +117,17 @@ fn fingerprint(request: &Request, body: &[u8]) -> Hash {
 }
 
 impl Claim {
-    async fn take(gate: Arc<Gate>, id: Hash, request: Hash) -> Result<Self> {
-        let rival = gate.hub.state.look_out_for_receipt(id).await;
-        if !gate.in_flight.lock().insert(id) {
+    async fn take(middleware: Arc<Middleware>, id: Hash, request: Hash) -> Result<Self> {
+        let rival = middleware.hub.state.watch_receipt(id).await;
+        if !middleware.in_flight.lock().insert(id) {
             return Err(still_running());
         }
-        Ok(Self { gate, id, request, rival })
+        Ok(Self { middleware, id, request, rival })
     }
 
     /// The answer that the request got before, if it has been here before.
     async fn replay(&self) -> Result<Option<Response>> {
-        let hub = &self.gate.hub;
+        let hub = &self.middleware.hub;
         let receipt = hub.state.receipt(self.id).await?;
         let now = hub.state.trusted_now().await;
         let Some(receipt) = receipt.filter(|it| it.expires_at > now) else {
@@ -166,7 +166,7 @@ impl Claim {
         };
         let receipt = self.receipt(Some(answer));
         let put = |draft: &mut Draft| draft.put_receipt(self.id, &receipt);
-        if let Err(error) = self.gate.hub.state.update(put).await {
+        if let Err(error) = self.middleware.hub.state.update(put).await {
             tracing::error!("cannot keep the answer for an Idempotency-Key: {error}");
         }
         Ok(Response::from_parts(head, body.into()))
@@ -174,12 +174,12 @@ impl Claim {
 
     fn receipt(&self, answer: Option<Answer>) -> Receipt {
         let exchange = Exchange { request: self.request, answer };
-        let sealed = self.gate.hub.keys.sealing.seal(self.id, &exchange);
+        let sealed = self.middleware.hub.keys.sealing.seal(self.id, &exchange);
         Receipt { expires_at: Utc::now() + KEPT, sealed }
     }
 }
 
-impl Rider for Claim {
+impl ChangeHook for Claim {
     fn before(&self, _: &World) -> Result<()> {
         if self.rival.has_fired() { Err(still_running()) } else { Ok(()) }
     }
@@ -193,7 +193,7 @@ impl Rider for Claim {
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        self.gate.in_flight.lock().remove(&self.id);
+        self.middleware.in_flight.lock().remove(&self.id);
     }
 }
 

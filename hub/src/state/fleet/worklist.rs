@@ -12,7 +12,7 @@ use crate::state::fleet::{Presence, Presences, View};
 
 /// It starts from nothing, so everything is on the first one.
 #[derive(Default)]
-pub struct Agenda {
+pub struct Worklist {
     world: World,
     presences: Presences,
     pub clusters: BTreeSet<ClusterName>,
@@ -21,7 +21,7 @@ pub struct Agenda {
     pub removals: BTreeSet<ObjectKey>,
 }
 
-impl Agenda {
+impl Worklist {
     pub fn catch_up(&mut self, View { world, presences, .. }: View<'_>) {
         let clusters = differences(&self.world.clusters, &world.clusters);
         self.clusters.extend(clusters.map(|(name, ..)| name.clone()));

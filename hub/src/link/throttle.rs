@@ -16,12 +16,12 @@ const PER_MESSAGE: Duration = Duration::from_millis(10);
 /// What may be spent at once: all that an agent with 10,000 apps has to say when it connects.
 const BURST: Duration = Duration::from_secs(10);
 
-pub struct Pace {
+pub struct Throttle {
     /// When all that has been spent is paid off.
     even_at: Instant,
 }
 
-impl Pace {
+impl Throttle {
     pub fn new() -> Self {
         Self { even_at: Instant::now() }
     }
@@ -42,14 +42,14 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_burst_goes_through_and_a_flood_is_slowed_to_the_rate() {
-        let (mut pace, start) = (Pace::new(), Instant::now());
+        let (mut throttle, start) = (Throttle::new(), Instant::now());
         for _ in 0..50 {
-            pace.spend(150_000).await;
+            throttle.spend(150_000).await;
         }
         assert_eq!(start.elapsed(), Duration::ZERO);
 
         for _ in 0..100 {
-            pace.spend(990_000).await;
+            throttle.spend(990_000).await;
         }
         assert_eq!(start.elapsed().as_secs(), 98);
     }

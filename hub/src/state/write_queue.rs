@@ -16,25 +16,25 @@ use crate::model::{Actor, Draft, World};
 use crate::model::{Result, StoreError, Write};
 use crate::state::store::Commit;
 
-pub struct Stage {
+pub struct WriteQueue {
     /// What the store will hold if every batch is committed.
     tip: Snapshot,
     /// The batch that changes are joining.
-    open: Option<(BTreeMap<String, Write>, Verdict)>,
+    open: Option<(BTreeMap<String, Write>, CommitResult)>,
     /// On the latest batch, whether open or on its way.
     latest: Option<Awaited>,
     edits: u64,
     pub authority: Pin,
     pub clock: Clock,
-    lookouts: Vec<Weak<Lookout>>,
+    key_watches: Vec<Weak<KeyWatch>>,
 }
 
 /// Tells each change of a batch how its commit went.
-pub struct Verdict(watch::Sender<Option<Result<Commit, StoreError>>>);
+pub struct CommitResult(watch::Sender<Option<Result<Commit, StoreError>>>);
 
 type Awaited = watch::Receiver<Option<Result<Commit, StoreError>>>;
 
-impl Verdict {
+impl CommitResult {
     pub fn give(self, commit: Result<Commit, StoreError>) {
         self.0.send_replace(Some(commit));
     }
@@ -47,21 +47,21 @@ impl Verdict {
 
 /// Notices when another replica writes one key. A change that consults it is never committed on
 /// top of such a write unawares.
-pub struct Lookout {
+pub struct KeyWatch {
     key: String,
     has_fired: AtomicBool,
 }
 
-impl Lookout {
+impl KeyWatch {
     pub fn has_fired(&self) -> bool {
         self.has_fired.load(Ordering::Relaxed)
     }
 }
 
-impl Stage {
+impl WriteQueue {
     pub fn new(tip: Snapshot, authority: Pin) -> Self {
         let clock = Clock::start(tip.head);
-        Self { tip, open: None, latest: None, edits: 0, authority, clock, lookouts: Vec::new() }
+        Self { tip, open: None, latest: None, edits: 0, authority, clock, key_watches: Vec::new() }
     }
 
     pub fn world(&self) -> &World {
@@ -77,7 +77,7 @@ impl Stage {
         self.edits
     }
 
-    pub fn verdict(&self) -> Option<Awaited> {
+    pub fn result(&self) -> Option<Awaited> {
         self.latest.clone()
     }
 
@@ -123,41 +123,41 @@ impl Stage {
 
     fn add(&mut self, writes: Vec<Write>) {
         let (batch, _) = self.open.get_or_insert_with(|| {
-            let (verdict, awaited) = watch::channel(None);
+            let (result, awaited) = watch::channel(None);
             self.latest = Some(awaited);
-            (BTreeMap::new(), Verdict(verdict))
+            (BTreeMap::new(), CommitResult(result))
         });
         batch.extend(writes.into_iter().map(|write| (write.key().to_owned(), write)));
         self.edits += 1;
     }
 
     /// Closes the open batch. Returns what it makes of the store, and its writes in key order.
-    pub fn seal(&mut self) -> Option<(Snapshot, Vec<Write>, Verdict)> {
-        let (mut batch, verdict) = self.open.take()?;
+    pub fn close_batch(&mut self) -> Option<(Snapshot, Vec<Write>, CommitResult)> {
+        let (mut batch, result) = self.open.take()?;
         let head = self.next_head(self.tip.generation());
         self.tip.head = Some(head);
         batch.insert(Head::KEY.into(), Write::put(Head::KEY, &head));
-        Some((self.tip.clone(), batch.into_values().collect(), verdict))
+        Some((self.tip.clone(), batch.into_values().collect(), result))
     }
 
     /// Starts over from what is stored. The open batch rested on something else.
     pub fn reset(&mut self, stored: Snapshot) {
-        if let Some((_, verdict)) = self.open.take() {
-            verdict.give(Ok(Commit::Conflict));
+        if let Some((_, result)) = self.open.take() {
+            result.give(Ok(Commit::Conflict));
         }
         (self.tip, self.latest) = (stored, None);
     }
 
-    pub fn look_out_for(&mut self, key: String) -> Arc<Lookout> {
-        let lookout = Arc::new(Lookout { key, has_fired: false.into() });
-        self.lookouts.retain(|lookout| lookout.strong_count() > 0);
-        self.lookouts.push(Arc::downgrade(&lookout));
-        lookout
+    pub fn watch_key(&mut self, key: String) -> Arc<KeyWatch> {
+        let key_watch = Arc::new(KeyWatch { key, has_fired: false.into() });
+        self.key_watches.retain(|key_watch| key_watch.strong_count() > 0);
+        self.key_watches.push(Arc::downgrade(&key_watch));
+        key_watch
     }
 
     pub fn alert(&self, may_have_changed: impl Fn(&str) -> bool) {
-        for lookout in self.lookouts.iter().filter_map(Weak::upgrade) {
-            lookout.has_fired.fetch_or(may_have_changed(&lookout.key), Ordering::Relaxed);
+        for key_watch in self.key_watches.iter().filter_map(Weak::upgrade) {
+            key_watch.has_fired.fetch_or(may_have_changed(&key_watch.key), Ordering::Relaxed);
         }
     }
 }

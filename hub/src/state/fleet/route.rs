@@ -4,7 +4,7 @@ use quinn::Connection;
 use uuid::Uuid;
 
 #[derive(Clone)]
-pub enum Line {
+pub enum AgentRoute {
     Direct(Connection),
     /// Through the replica that the cluster's writer is connected to.
     Relayed {

@@ -13,15 +13,15 @@ use crate::rules::hosts;
 /// Puts an event on each of `taken_back` that the hub would refuse if it were submitted now.
 ///
 /// It waits for an agent's whole digest, since a name that changed hands has two owners midway.
-pub fn report_clashes(draft: &mut Draft, taken_back: &[ObjectKey]) {
-    for key in taken_back {
-        if let Err(clash) = check(draft, key) {
-            tracing::warn!("{key} was taken back, but {clash}");
+pub fn report(draft: &mut Draft, recovered: &[ObjectKey]) {
+    for key in recovered {
+        if let Err(conflict) = check(draft, key) {
+            tracing::warn!("{key} was recovered, but {conflict}");
             let message = format!(
-                "it was taken back, but {clash}. Where two apps on a cluster have one route, the \
+                "it was recovered, but {conflict}. Where two apps on a cluster have one route, the \
                  newer revision serves it; change or delete one of the two"
             );
-            draft.event(EventKind::HubClash, key.into(), message);
+            draft.event(EventKind::HubConflict, key.into(), message);
         }
     }
 }

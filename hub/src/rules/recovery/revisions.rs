@@ -12,14 +12,14 @@ use crate::model::{
     About, App, ClassRecord, Draft, EventKind, Keys, Result, Rollout, Share, World,
 };
 use crate::rules::apps::{clusters_left, install, still_withheld, unplaced};
-use crate::rules::recovery::source::Source;
-use crate::rules::rollouts::{retry, with};
+use crate::rules::recovery::source::RevisionSource;
+use crate::rules::rollouts::{versions, with};
 
-/// Takes back a revision, or a placement of one, that `holder` has and the hub has lost.
+/// Recovers a revision, or a placement of one, that `holder` has and the hub has lost.
 ///
 /// The hub's labels may be as old as its backup. So a cluster that a selector no longer picks loses
 /// the app only if someone saw to that after this revision was placed.
-pub fn take_back(
+pub fn recover(
     draft: &mut Draft,
     keys: &Keys,
     holder: &ClusterName,
@@ -27,17 +27,17 @@ pub fn take_back(
     version: Version,
 ) -> Result<()> {
     let (id, world) = (&intent.id, World::clone(draft));
-    let source = Source::of(keys, id, &intent.source)?;
-    let (file, Source { domain, chosen, gated, restores, class, mut leaving, .. }) =
+    let source = RevisionSource::of(keys, id, &intent.source)?;
+    let (file, RevisionSource { domain, chosen, gated, restores, class, mut leaving, .. }) =
         (source.file()?, source);
     leaving.extend(chosen.iter().flat_map(|choice| choice.leaving.clone()));
     let chosen = chosen.map(|choice| choice.moved_to(&choice.cluster));
     if let Some(class) = class {
-        take_back_class(draft, &class);
+        recover_class(draft, &class);
     }
-    let (previous, held) = (world.apps.get(id), version);
+    let (previous, cached) = (world.apps.get(id), version);
     // A cluster that has only some of a revision's components has them under a lower version.
-    let version = gated.map_or(held, |whole| held.max(whole.into()));
+    let version = gated.map_or(cached, |whole| cached.max(whole.into()));
     draft.saw(version.content);
     let mut app = unplaced(draft, id.clone(), file.in_env(&id.env), &domain, version)?;
     (app.chosen, app.source, app.restores) = (chosen, intent.source.clone(), restores);
@@ -46,7 +46,7 @@ pub fn take_back(
     app.revision = intent.revision.max(next);
     app.withheld = still_withheld(&world, &app);
     app.withheld.remove(holder);
-    take_back_rollout(draft, &mut app, gated.is_some(), (holder, intent, held));
+    recover_rollout(draft, &mut app, gated.is_some(), (holder, intent, cached));
 
     let mut left = Vec::new();
     if let Some(old) = previous.filter(|old| !old.deleting) {
@@ -65,7 +65,8 @@ pub fn take_back(
         |old: &Arc<App>| old.restores.is_some() && old.version.content < version.content;
     if previous.is_some_and(has_gone_back) {
         let content = Generation(version.content.0 - 1);
-        if let Err(error) = retry::give_secrets(draft, keys, (id, file.in_env(&id.env)), content) {
+        if let Err(error) = versions::give_secrets(draft, keys, (id, file.in_env(&id.env)), content)
+        {
             tracing::warn!("cannot give {id} its inline secrets again: {error}");
         }
     }
@@ -76,16 +77,16 @@ pub fn take_back(
 
 /// Notes that `cluster` is further on than a restored hub thought. False if no rollout accounts
 /// for what it holds.
-pub fn found(draft: &mut Draft, cluster: &ClusterName, held: &Intent) -> bool {
-    let Intent { version, body: Body::App(held), .. } = held else { return false };
-    let Some(app) = draft.apps.get(&held.id).filter(|app| !app.deleting).cloned() else {
+pub fn recover_progress(draft: &mut Draft, cluster: &ClusterName, cached: &Intent) -> bool {
+    let Intent { version, body: Body::App(cached), .. } = cached else { return false };
+    let Some(app) = draft.apps.get(&cached.id).filter(|app| !app.deleting).cloned() else {
         return false;
     };
     let Some(rollout) = app.underway().filter(|it| !it.spread.has_reached(cluster)) else {
         return false;
     };
     let mut rollout = rollout.clone();
-    note_holder(&mut rollout, &app, (cluster, held, *version));
+    note_holder(&mut rollout, &app, (cluster, cached, *version));
     let app = with(&app, rollout);
     let is_accounted_for = draft.placement(&app).includes(cluster);
     if is_accounted_for {
@@ -97,7 +98,7 @@ pub fn found(draft: &mut Draft, cluster: &ClusterName, held: &Intent) -> bool {
 /// Gives a revision that a restored hub has found on a cluster its rollout, and its place in history.
 ///
 /// The revision before it may have been lost too, so there is none to go back to.
-fn take_back_rollout(
+fn recover_rollout(
     draft: &mut Draft,
     app: &mut App,
     is_gated: bool,
@@ -110,7 +111,7 @@ fn take_back_rollout(
         (app.revision, app.author) = (old.revision, old.author.clone());
     } else if is_gated {
         let new = Rollout::new(draft, app, previous.as_deref(), draft.now);
-        let new = Rollout { state: State::TakenBack, baseline: None, stages: Vec::new(), ..new };
+        let new = Rollout { state: State::Recovered, baseline: None, stages: Vec::new(), ..new };
         draft.event(EventKind::RolloutPause, About::App(&app.id), new.message(&[]));
         rollout = Some(new);
     }
@@ -119,28 +120,28 @@ fn take_back_rollout(
     }
     app.rollout = rollout.map(Arc::new);
     if same.is_none() {
-        draft.chronicle(app);
+        draft.record_revision(app);
     }
 }
 
 fn note_holder(
     rollout: &mut Rollout,
     app: &App,
-    (cluster, held, version): (&ClusterName, &AppIntent, Version),
+    (cluster, cached, version): (&ClusterName, &AppIntent, Version),
 ) {
     // A removal tells of the revision that replaced it, with none of its components.
-    if held.components.is_empty() {
+    if cached.components.is_empty() {
         return;
     }
-    let share = Share { version, intent: held.clone(), is_rollback: false, secrets: Vec::new() };
+    let share = Share { version, intent: cached.clone(), is_rollback: false, secrets: Vec::new() };
     rollout.spread.set(cluster, (version.content < app.version.content).then_some(&share));
 }
 
 /// Without this, a claim that is submitted again after a restore would go back to an older class.
-fn take_back_class(draft: &mut Draft, class: &ClassRecord) {
+fn recover_class(draft: &mut Draft, class: &ClassRecord) {
     if class.generation > draft.classes.get(&class.name).and_then(|it| it.generation) {
         draft.put(class.clone());
-        let message = format!("took back the class {} from one of its claims", class.name);
+        let message = format!("recovered the class {} from one of its claims", class.name);
         draft.event(EventKind::HubMerge, About::Hub, message);
     }
 }

@@ -1,6 +1,6 @@
 //! The agents of one replica, told to another as news.
 //!
-//! A [`Tap`] compares snapshots, so a slow listener gets the newest state and no backlog. A
+//! A [`StatusDiffer`] compares snapshots, so a slow listener gets the newest state and no backlog. A
 //! [`Mirror`] enters each agent in its own fleet as an ordinary session, which no tap passes on.
 
 use std::collections::BTreeMap;
@@ -23,8 +23,8 @@ use uuid::Uuid;
 
 use super::session::weight;
 use super::{Agent, Fleet, Instance, Presence, Presences, Session};
-use crate::model::{AgentId, Term, differences};
-use crate::state::fleet::line::Line;
+use crate::model::{AgentId, Validity, differences};
+use crate::state::fleet::route::AgentRoute;
 
 /// Of statuses in one piece of news, which fits in a frame however it is escaped.
 const MAX_WEIGHT: usize = 1 << 20;
@@ -53,7 +53,7 @@ impl Arrival {
 /// About one session.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum News {
+pub enum SessionUpdate {
     /// `age` tells which of an agent's two connections is the later, whatever the clocks say.
     Came {
         cluster: (ClusterName, Uuid),
@@ -73,31 +73,34 @@ pub enum News {
     Went,
 }
 
-pub struct Tap {
+pub struct StatusDiffer {
     told: Presences,
     listened: Instant,
 }
 
-impl Tap {
+impl StatusDiffer {
     pub fn new() -> Self {
         Self { told: Presences::default(), listened: Instant::now() }
     }
 
     /// What has changed among this replica's own agents since the last call.
-    pub fn news(&mut self, now: Presences) -> Vec<(u64, News)> {
+    pub fn news(&mut self, now: Presences) -> Vec<(u64, SessionUpdate)> {
         let (told, mut news) = (mem::replace(&mut self.told, now), Vec::new());
         for (id, old, new) in differences(&told.0, &self.told.0) {
             let (old, name) = (own_agents(old), new.map(|presence| &presence.name));
             let new = own_agents(new);
             let gone = old.keys().filter(|session| !new.contains_key(session));
-            news.extend(gone.map(|session| (*session, News::Went)));
+            news.extend(gone.map(|session| (*session, SessionUpdate::Went)));
             for (session, (key, agent)) in new {
                 let before = old.get(&session).map(|(_, agent)| *agent);
                 if let (None, Some(name)) = (before, name) {
                     let (node, version) = (agent.node.clone(), agent.version.clone());
                     let (cluster, age) = ((name.clone(), *id), agent.arrival.at.elapsed());
                     let instance = agent.instance.clone();
-                    news.push((session, News::Came { cluster, node, key, version, age, instance }));
+                    news.push((
+                        session,
+                        SessionUpdate::Came { cluster, node, key, version, age, instance },
+                    ));
                 }
                 news.extend(changes(before, agent).into_iter().map(|it| (session, it)));
             }
@@ -120,7 +123,7 @@ fn own_agents(presence: Option<&Arc<Presence>>) -> BTreeMap<u64, (Pin, &Agent)> 
     own.map(|(key, agent)| (agent.session, (*key, agent.as_ref()))).collect()
 }
 
-fn changes(old: Option<&Agent>, new: &Agent) -> Vec<News> {
+fn changes(old: Option<&Agent>, new: &Agent) -> Vec<SessionUpdate> {
     let (no_statuses, no_refusals) = (OrdMap::new(), OrdMap::new());
     let (mut news, mut report, mut load) = (Vec::new(), Report::default(), 0);
     let statuses = old.map_or(&no_statuses, |old| &old.statuses);
@@ -128,26 +131,29 @@ fn changes(old: Option<&Agent>, new: &Agent) -> Vec<News> {
         let status = status.map(|status| status.as_ref().clone());
         let added = status.as_ref().map_or(size_of_val(subject), weight);
         if load + added > MAX_WEIGHT {
-            news.push(News::Said(mem::take(&mut report)));
+            news.push(SessionUpdate::Said(mem::take(&mut report)));
             load = 0;
         }
         load += added;
         report.statuses.push((subject.clone(), status));
     }
     if report != Report::default() {
-        news.push(News::Said(report));
+        news.push(SessionUpdate::Said(report));
     }
     // After the statuses, so that a writer is never seen to have none.
     if old.is_none_or(|old| old.health != new.health) {
         let health = Some(new.health.as_ref().clone());
-        news.push(News::Said(Report { health, statuses: Vec::new() }));
+        news.push(SessionUpdate::Said(Report { health, statuses: Vec::new() }));
     }
-    if let Some(term) = new.term.filter(|_| old.is_none_or(|old| old.term != new.term)) {
-        news.push(News::Holds { start: term.start, end: term.end });
+    if let Some(validity) =
+        new.validity.filter(|_| old.is_none_or(|old| old.validity != new.validity))
+    {
+        news.push(SessionUpdate::Holds { start: validity.start, end: validity.end });
     }
     let refusals = differences(old.map_or(&no_refusals, |old| &old.refusals), &new.refusals);
     news.extend(refusals.filter_map(|(key, _, refusal)| {
-        refusal.map(|(version, reason)| News::Refused(key.clone(), *version, reason.clone()))
+        refusal
+            .map(|(version, reason)| SessionUpdate::Refused(key.clone(), *version, reason.clone()))
     }));
     news
 }
@@ -165,10 +171,17 @@ impl<'a> Mirror<'a> {
         Self { fleet, connection, sessions: BTreeMap::new() }
     }
 
-    pub fn take(&mut self, id: u64, news: News) {
+    pub fn take(&mut self, id: u64, news: SessionUpdate) {
         match (news, self.sessions.get(&id)) {
             (
-                News::Came { cluster: (cluster, cluster_id), node, key, version, age, instance },
+                SessionUpdate::Came {
+                    cluster: (cluster, cluster_id),
+                    node,
+                    key,
+                    version,
+                    age,
+                    instance,
+                },
                 _,
             ) => {
                 let at = Instant::now().checked_sub(age).unwrap_or(self.fleet.started);
@@ -176,15 +189,17 @@ impl<'a> Mirror<'a> {
                 let session =
                     self.fleet.enter(&agent, version, instance, Arrival { at, is_direct: false });
                 if let Some(replica) = self.connection.clone() {
-                    session.attach(Line::Relayed { replica, cluster: cluster_id });
+                    session.attach(AgentRoute::Relayed { replica, cluster: cluster_id });
                 }
                 self.sessions.insert(id, session);
             }
             // It fails if the agent has moved on, or is about to be cut off by its own replica.
-            (News::Said(report), Some(session)) => drop(session.report(report)),
-            (News::Holds { start, end }, Some(it)) => it.holds(Term { start, end }),
-            (News::Refused(key, version, reason), Some(it)) => it.refused(key, version, reason),
-            (News::Went, _) | (_, None) => drop(self.sessions.remove(&id)),
+            (SessionUpdate::Said(report), Some(session)) => drop(session.report(report)),
+            (SessionUpdate::Holds { start, end }, Some(it)) => it.holds(Validity { start, end }),
+            (SessionUpdate::Refused(key, version, reason), Some(it)) => {
+                it.refused(key, version, reason)
+            }
+            (SessionUpdate::Went, _) | (_, None) => drop(self.sessions.remove(&id)),
         }
     }
 }
@@ -213,10 +228,10 @@ impl Fleet {
     }
 
     /// The connection of a cluster's writer, if this replica has it.
-    pub fn direct_line(&self, cluster: Uuid) -> Option<Connection> {
-        match self.presences.borrow().get(cluster)?.writer()?.line.as_ref()? {
-            Line::Direct(connection) => Some(connection.clone()),
-            Line::Relayed { .. } => None,
+    pub fn direct_connection(&self, cluster: Uuid) -> Option<Connection> {
+        match self.presences.borrow().get(cluster)?.writer()?.route.as_ref()? {
+            AgentRoute::Direct(connection) => Some(connection.clone()),
+            AgentRoute::Relayed { .. } => None,
         }
     }
 }

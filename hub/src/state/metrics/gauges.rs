@@ -19,14 +19,14 @@ use crate::state::Hub;
 const KEPT_FOR: u32 = 50;
 
 #[derive(Default)]
-pub struct Census(Arc<Mutex<Option<Count>>>);
+pub struct FleetGauges(Arc<Mutex<Option<Count>>>);
 
 struct Count {
     gauges: Arc<Registry>,
     stale_at: Instant,
 }
 
-impl Census {
+impl FleetGauges {
     pub async fn take(&self, hub: Arc<Hub>) -> Arc<Registry> {
         let mut last = Arc::clone(&self.0).lock_owned().await;
         if let Some(count) = last.as_ref().filter(|count| Instant::now() < count.stale_at) {

@@ -7,7 +7,7 @@ use uuid::Uuid;
 /// The hub has seen all that the cluster held up to `generation`. So an object of that age which it
 /// does not know is one that it deleted, and not one that it lost.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Horizon {
+pub struct TombstoneCutoff {
     pub cluster: Uuid,
     pub generation: Generation,
 }

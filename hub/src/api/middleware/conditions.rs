@@ -17,9 +17,9 @@ use nomadpaas_shared::names::{AppId, EnvName};
 use serde::Deserialize;
 
 use super::admission::Route;
-use super::{Gate, attach};
+use super::{Middleware, attach};
 use crate::api::extract::peek;
-use crate::model::{Draft, Refusal, Result, Rider, World};
+use crate::model::{ChangeHook, Draft, Refusal, Result, World};
 use crate::rules::apps;
 
 /// A kind of object that has tags.
@@ -95,7 +95,7 @@ struct Condition {
     if_none_match: Option<Vec<String>>,
 }
 
-impl Rider for Condition {
+impl ChangeHook for Condition {
     fn before(&self, world: &World) -> Result<()> {
         let tag = self.place.tag(world, &self.name);
         let matches = |tags: &Vec<String>| {
@@ -119,7 +119,7 @@ impl Rider for Condition {
 /// The world just as the request's change left it, whatever others have changed since.
 struct Outcome(Mutex<Option<World>>);
 
-impl Rider for Outcome {
+impl ChangeHook for Outcome {
     fn after(&self, draft: &mut Draft) {
         *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(World::clone(draft));
     }
@@ -149,7 +149,7 @@ impl Made {
 }
 
 pub async fn apply(
-    State(gate): State<Arc<Gate>>,
+    State(middleware): State<Arc<Middleware>>,
     Extension(route): Extension<Route>,
     mut request: Request,
     next: Next,
@@ -181,14 +181,15 @@ pub async fn apply(
         let (place, may_create) = (place.clone(), method == Method::POST);
         let condition = Condition { place, name, may_create, if_match, if_none_match };
         // For a dry run, which has no transaction.
-        condition.before(&gate.hub.state.world())?;
+        condition.before(&middleware.hub.state.world())?;
         attach(&mut request, Arc::new(condition));
     }
 
     // A read's tag is taken first. One that is older than its body costs a retry; a newer one would
     // cost someone's change.
-    let outcome = Arc::new(Outcome(Mutex::new(method.is_safe().then(|| gate.hub.state.world()))));
-    attach(&mut request, Arc::clone(&outcome) as Arc<dyn Rider>);
+    let outcome =
+        Arc::new(Outcome(Mutex::new(method.is_safe().then(|| middleware.hub.state.world()))));
+    attach(&mut request, Arc::clone(&outcome) as Arc<dyn ChangeHook>);
     let response = next.run(request).await;
     let world = outcome.0.lock().unwrap_or_else(PoisonError::into_inner).take();
     Ok(match world.filter(|_| response.status().is_success()) {

@@ -8,7 +8,7 @@ use nomadpaas_shared::model::intent::{Cause, ObjectKey};
 use nomadpaas_shared::names::{AppId, ClusterName, TenantName};
 
 use super::{resources, secrets};
-use crate::model::{About, Draft, EventKind, Refusal, Removed, Result, Tombstone, World};
+use crate::model::{About, Draft, EventKind, Refusal, RemovalRecord, Result, Tombstone, World};
 
 /// Records that `key` is to go from `clusters`.
 pub(super) fn remove<'a>(
@@ -30,7 +30,7 @@ pub(super) fn remove<'a>(
             if tombstone.clusters.get(&cluster.name).is_none_or(|old| old.version < version) {
                 // No agent, so nothing to remove and nobody to say so.
                 let confirmed = !cluster.enrolled;
-                let removed = Removed { version, cause, forced: false, confirmed };
+                let removed = RemovalRecord { version, cause, forced: false, confirmed };
                 tombstone.clusters.insert(cluster.name.clone(), removed);
             }
         }
@@ -45,15 +45,15 @@ pub(super) fn force(
     let placement = draft.generation();
     let mut objects = Vec::new();
     for key in draft.tombstones.clone().keys() {
-        let is_held = |name: &ClusterName, removed: &Removed| {
+        let is_pending = |name: &ClusterName, removed: &RemovalRecord| {
             !removed.confirmed && !removed.forced && is_meant(key, name)
         };
-        if draft.tombstones[key].clusters.iter().any(|(name, removed)| is_held(name, removed)) {
+        if draft.tombstones[key].clusters.iter().any(|(name, removed)| is_pending(name, removed)) {
             edit(draft, key, |tombstone| {
                 for (name, removed) in &mut tombstone.clusters {
-                    if is_held(name, removed) {
+                    if is_pending(name, removed) {
                         let version = removed.version.placed_at(placement);
-                        *removed = Removed { version, forced: true, ..*removed };
+                        *removed = RemovalRecord { version, forced: true, ..*removed };
                     }
                 }
             });

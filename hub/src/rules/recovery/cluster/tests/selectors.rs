@@ -67,16 +67,16 @@ fn check(steps: [Step; 3]) {
                 for name in restored.clusters.clone().keys() {
                     label(&mut restored, name.as_str(), "edited", &turn.to_string()).unwrap();
                 }
-                let (name, member, held) = &fleet[index];
+                let (name, member, cached) = &fleet[index];
                 assert!(member.is_admitted(&mut restored));
-                connect(&mut restored, name, held);
-                for (name, _, held) in order[..=turn].iter().map(|index| &fleet[*index]) {
+                connect(&mut restored, name, cached);
+                for (name, _, cached) in order[..=turn].iter().map(|index| &fleet[*index]) {
                     let pushed = ledger(&restored, name);
-                    assert_eq!(running(held.iter().chain(&pushed)), running(held), "{context}");
+                    assert_eq!(running(cached.iter().chain(&pushed)), running(cached), "{context}");
                 }
             }
-            for (name, _, held) in &fleet {
-                assert_eq!(running(&ledger(&restored, name)), running(held), "{name}: {context}");
+            for (name, _, cached) in &fleet {
+                assert_eq!(running(&ledger(&restored, name)), running(cached), "{name}: {context}");
             }
         }
     }

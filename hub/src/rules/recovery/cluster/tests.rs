@@ -12,7 +12,7 @@ use crate::rules::{clusters, enrolment};
 /// An agent that is in step with a hub.
 struct Member {
     id: AgentId,
-    charter: Option<Blob>,
+    metadata: Option<Blob>,
 }
 
 impl Member {
@@ -28,11 +28,11 @@ impl Member {
             node: "n1".parse().unwrap(),
             key: Pin::of_public_key(b"n1"),
         };
-        Self { id, charter: charter_due(world, &Keys::for_tests(), &cluster, None) }
+        Self { id, metadata: metadata_due(world, &Keys::for_tests(), &cluster, None) }
     }
 
     fn is_admitted(&self, hub: &mut Draft) -> bool {
-        readmit(hub, &Keys::for_tests(), &self.id, self.charter.as_ref());
+        recover(hub, &Keys::for_tests(), &self.id, self.metadata.as_ref());
         enrolment::cluster_of(hub, &self.id).is_ok()
     }
 }
@@ -47,7 +47,7 @@ fn labels(world: &World) -> Value {
 }
 
 #[test]
-fn an_empty_hub_takes_back_a_cluster_as_it_was() {
+fn an_empty_hub_recovers_a_cluster_as_it_was() {
     let mut hub = draft();
     label(&mut hub, &json!({"tier": "prod"}));
     let mut empty = restore(World::default(), &hub);
@@ -65,7 +65,7 @@ fn an_agent_in_step_causes_no_write_on_either_side() {
     let mut restarted = restore(World::clone(&hub), &hub);
 
     assert!(member.is_admitted(&mut restarted) && restarted.is_empty());
-    assert_eq!(charter_due(&hub, &Keys::for_tests(), &aws, member.charter.as_ref()), None);
+    assert_eq!(metadata_due(&hub, &Keys::for_tests(), &aws, member.metadata.as_ref()), None);
 }
 
 #[test]
@@ -115,8 +115,14 @@ fn of_two_clusters_with_one_name_the_later_stays_in_whichever_order_they_return(
 fn a_cluster_that_gives_way_to_its_successor_leaves_no_join_token() {
     let mut hub = draft();
     let request = nomadpaas_shared::api::NewJoinToken::default();
-    enrolment::invite(&mut hub, None, "aws", &request, &nomadpaas_shared::wire::Secret([1; 16]))
-        .unwrap();
+    enrolment::issue_token(
+        &mut hub,
+        None,
+        "aws",
+        &request,
+        &nomadpaas_shared::wire::Secret([1; 16]),
+    )
+    .unwrap();
     let mut restored = restore(World::clone(&hub), &hub);
     clusters::forget(&mut hub, "aws", false).unwrap();
     hub.now += Duration::from_secs(1);
@@ -124,7 +130,7 @@ fn a_cluster_that_gives_way_to_its_successor_leaves_no_join_token() {
 
     assert!(Member::of(&hub).is_admitted(&mut restored));
 
-    assert!(restored.invitations.is_empty());
+    assert!(restored.join_tokens.is_empty());
 }
 
 #[test]
@@ -141,21 +147,21 @@ fn a_cluster_made_again_before_its_agents_return_becomes_theirs() {
 }
 
 #[test]
-fn another_clusters_charter_gives_no_labels_and_is_replaced() {
+fn another_clusters_metadata_gives_no_labels_and_is_replaced() {
     let (mut other, mut hub) = (draft(), draft());
     label(&mut other, &json!({"tier": "prod"}));
-    let member = Member { charter: Member::of(&other).charter, ..Member::of(&hub) };
+    let member = Member { metadata: Member::of(&other).metadata, ..Member::of(&hub) };
 
     assert!(member.is_admitted(&mut hub));
 
     assert_eq!(labels(&hub), json!({}));
     let aws = hub.cluster("aws").unwrap();
-    assert!(charter_due(&hub, &Keys::for_tests(), &aws, member.charter.as_ref()).is_some());
+    assert!(metadata_due(&hub, &Keys::for_tests(), &aws, member.metadata.as_ref()).is_some());
 }
 
 #[test]
-fn a_newer_releases_charter_is_not_replaced() {
+fn a_newer_releases_metadata_is_not_replaced() {
     let (hub, kept) = (draft(), Blob(br#"{"format":2,"value":0}"#.to_vec()));
     let aws = hub.cluster("aws").unwrap();
-    assert_eq!(charter_due(&hub, &Keys::for_tests(), &aws, Some(&kept)), None);
+    assert_eq!(metadata_due(&hub, &Keys::for_tests(), &aws, Some(&kept)), None);
 }

@@ -76,7 +76,7 @@ pub fn give_secrets(
     due.secrets.retain(|path, _| {
         before.secrets.get(&id(path.clone())).is_none_or(|it| it.version.content <= content)
     });
-    let has_changed = secrets::inline::lift(draft, keys, app, &due)?;
+    let has_changed = secrets::inline::store(draft, keys, app, &due)?;
     for id in due.secrets.into_keys().map(id) {
         let given = draft.secrets.get(&id).filter(|it| before.secrets.get(&id) != Some(it));
         if let Some(given) = given.cloned() {

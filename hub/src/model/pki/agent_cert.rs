@@ -31,14 +31,14 @@ impl AgentId {
 
 /// One certificate of an agent.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Pass {
+pub struct AgentCert {
     pub agent: AgentId,
     pub key: Pin,
     pub epoch: Epoch,
-    pub term: Term,
+    pub validity: Validity,
 }
 
-impl Pass {
+impl AgentCert {
     /// Reads a certificate, and checks nothing: that is for TLS.
     pub fn of_certificate(der: &CertificateDer<'_>) -> Option<Self> {
         let (_, certificate) = x509_parser::parse_x509_certificate(der).ok()?;
@@ -55,7 +55,7 @@ impl Pass {
             },
             epoch: parts.next()?.parse().ok()?,
             key: Pin::of_certificate(der).ok()?,
-            term: Term {
+            validity: Validity {
                 start: DateTime::from_timestamp(validity.not_before.timestamp(), 0)?,
                 end: DateTime::from_timestamp(validity.not_after.timestamp(), 0)?,
             },
@@ -70,12 +70,12 @@ impl Pass {
 
 /// When a certificate is good, by the hub's clock and in the whole seconds of X.509.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Term {
+pub struct Validity {
     pub start: DateTime<Utc>,
     pub end: DateTime<Utc>,
 }
 
-impl Term {
+impl Validity {
     pub fn starting(now: DateTime<Utc>, lifetime: Duration) -> Self {
         let start = now.trunc_subsecs(0);
         Self { start, end: (start + lifetime).trunc_subsecs(0) }
@@ -101,11 +101,11 @@ mod tests {
     #[test]
     fn renewal_is_due_at_two_thirds_and_whenever_the_clock_is_outside_the_term() {
         let (hours, start) = (Duration::from_hours, DateTime::UNIX_EPOCH);
-        let term = Term::starting(start, hours(9));
-        assert_eq!(term.due_in(start + hours(1), hours(9)), hours(5));
-        assert_eq!(term.due_in(start + hours(1), hours(90)), hours(5));
-        assert_eq!(term.due_in(start + hours(1), hours(3)), hours(1));
-        assert_eq!(term.due_in(start + hours(1000), hours(9)), Duration::ZERO);
-        assert_eq!(term.due_in(start - hours(1), hours(9)), Duration::ZERO);
+        let validity = Validity::starting(start, hours(9));
+        assert_eq!(validity.due_in(start + hours(1), hours(9)), hours(5));
+        assert_eq!(validity.due_in(start + hours(1), hours(90)), hours(5));
+        assert_eq!(validity.due_in(start + hours(1), hours(3)), hours(1));
+        assert_eq!(validity.due_in(start + hours(1000), hours(9)), Duration::ZERO);
+        assert_eq!(validity.due_in(start - hours(1), hours(9)), Duration::ZERO);
     }
 }

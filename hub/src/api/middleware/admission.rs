@@ -13,14 +13,14 @@ use chrono::Utc;
 use nomadpaas_shared::api::Event;
 use serde::de::IgnoredAny;
 
-use super::Gate;
+use super::Middleware;
 use crate::api::PREFIX;
 use crate::api::apps::DeployQuery;
 use crate::api::auth::policy::{Need, OWNERS_SETTINGS};
 use crate::api::extract::{self, Path};
 use crate::api::problem::Reason;
 use crate::model::{
-    Actor, Caller, Error, EventKind, Origin, Refusal, Result, Rider, TenantRecord, World,
+    Actor, Caller, ChangeHook, Error, EventKind, Origin, Refusal, Result, TenantRecord, World,
 };
 
 /// How much of a path, and of a reason, an event quotes.
@@ -61,7 +61,7 @@ impl Permit {
 #[derive(Clone, Copy)]
 pub struct IsPlanner(pub bool);
 
-impl Rider for Permit {
+impl ChangeHook for Permit {
     fn before(&self, world: &World) -> Result<()> {
         self.caller.check_current(world, Utc::now())?;
         self.need.check(&self.caller, world, self.tenant.as_deref())
@@ -69,7 +69,7 @@ impl Rider for Permit {
 }
 
 pub async fn apply(
-    State(gate): State<Arc<Gate>>,
+    State(middleware): State<Arc<Middleware>>,
     Extension(origin): Extension<Origin>,
     matched: MatchedPath,
     parameters: Result<Path<BTreeMap<String, String>>>,
@@ -77,7 +77,7 @@ pub async fn apply(
     next: Next,
 ) -> Response {
     // First of all, since another replica may just have made or revoked the caller's key.
-    if let Err(error) = gate.hub.state.catch_up().await {
+    if let Err(error) = middleware.hub.state.catch_up().await {
         return Error::from(error).into_response();
     }
     let route = Route {
@@ -86,29 +86,30 @@ pub async fn apply(
         parameters: parameters.map(|Path(parameters)| parameters).unwrap_or_default(),
     };
     let (method, uri) = (request.method().clone(), request.uri().clone());
-    let caller = identify(&gate, request.headers()).await;
+    let caller = identify(&middleware, request.headers()).await;
     let name = caller.as_ref().map_or("anonymous", |caller| &caller.name);
     let actor = Actor::calling(name, origin.clone());
 
     let (caller, response) = match caller {
         Ok(caller) => {
-            let response = match gate.limits.load().check_caller(&caller) {
-                Ok(()) => admit(&gate, &caller, actor.clone(), &route, request, next).await,
+            let response = match middleware.limits.load().check_caller(&caller) {
+                Ok(()) => admit(&middleware, &caller, actor.clone(), &route, request, next).await,
                 Err(limited) => Ok(limited.into_response()),
             };
             (Some(caller), response.into_response())
         }
-        Err(error) => {
-            (None, gate.limits.load().check_failure(origin.address).map(|()| error).into_response())
-        }
+        Err(error) => (
+            None,
+            middleware.limits.load().check_failure(origin.address).map(|()| error).into_response(),
+        ),
     };
 
     if is_refusal(&method, response.status()) {
         let reason = response.extensions().get().map_or("", |Reason(reason)| reason);
         let (path, status) = (uri.path(), response.status().as_u16());
         let message = format!("{method} {path:.QUOTED_CHARS$}: {status} {reason:.QUOTED_CHARS$}");
-        let home = caller.and_then(|caller| home(&caller, &gate.hub.state.world(), &route));
-        gate.audit.refused(Event {
+        let home = caller.and_then(|caller| home(&caller, &middleware.hub.state.world(), &route));
+        middleware.audit.refused(Event {
             tenant: home.as_ref().map(|record| record.tenant.name.clone()),
             tenant_id: home.map(|record| record.tenant.id),
             ..actor.event(EventKind::ApiRefused, message, Utc::now())
@@ -117,12 +118,12 @@ pub async fn apply(
     response
 }
 
-async fn identify(gate: &Gate, headers: &HeaderMap) -> Result<Caller> {
+async fn identify(middleware: &Middleware, headers: &HeaderMap) -> Result<Caller> {
     let secret = presented(headers).ok_or_else(|| {
         let detail = "send a key as `X-API-Key: KEY` or `Authorization: Bearer KEY`";
         Refusal::Unauthenticated.because(detail)
     })?;
-    gate.authenticator.load().identify(&gate.hub.state, secret.trim()).await
+    middleware.authenticator.load().identify(&middleware.hub.state, secret.trim()).await
 }
 
 fn presented(headers: &HeaderMap) -> Option<&str> {
@@ -134,7 +135,7 @@ fn presented(headers: &HeaderMap) -> Option<&str> {
 }
 
 async fn admit(
-    gate: &Gate,
+    middleware: &Middleware,
     caller: &Caller,
     mut actor: Actor,
     route: &Route,
@@ -147,9 +148,9 @@ async fn admit(
         tenant: route.parameter("tenant").map(str::to_owned),
     };
     // The permit still goes with the request, and would refuse a planner any change.
-    let is_planner = permit.is_planners_dry_run(&gate.hub.state.world(), &request);
+    let is_planner = permit.is_planners_dry_run(&middleware.hub.state.world(), &request);
     if !is_planner {
-        permit.before(&gate.hub.state.world())?;
+        permit.before(&middleware.hub.state.world())?;
     }
     let patches_tenant = request.method() == Method::PATCH && route.template == "/tenants/{tenant}";
     if patches_tenant && !caller.is_admin() {

@@ -12,7 +12,7 @@ use crate::rules::cordons;
 pub type Case = (AppId, ClusterName);
 
 #[derive(Default)]
-pub struct Agenda {
+pub struct Worklist {
     /// What this was made from.
     world: World,
     /// Apps on draining clusters.
@@ -24,27 +24,27 @@ pub struct Agenda {
     pub guarded: BTreeMap<ClusterName, Vec<(AppId, Duration)>>,
 }
 
-impl Agenda {
+impl Worklist {
     pub fn of(world: &World) -> Self {
-        let mut agenda = Self { world: world.clone(), ..Self::default() };
+        let mut worklist = Self { world: world.clone(), ..Self::default() };
         for cluster in world.clusters.values().filter(|cluster| cluster.is_draining()) {
             let occupants = cordons::occupants(world, cluster);
             if occupants.is_empty() {
-                agenda.emptied.push(cluster.name.clone());
+                worklist.emptied.push(cluster.name.clone());
             }
-            agenda
+            worklist
                 .departures
                 .extend(occupants.iter().map(|it| (it.id.clone(), cluster.name.clone())));
         }
         for app in world.apps.values().filter(|app| !app.deleting) {
             let left = app.old_copies.clusters();
-            agenda.old_copies.extend(left.map(|name| (app.id.clone(), name.clone())));
+            worklist.old_copies.extend(left.map(|name| (app.id.clone(), name.clone())));
             if let Some((choice, policy)) = app.chosen.as_ref().zip(app.spec.delivery.failover) {
-                let apps = agenda.guarded.entry(choice.cluster.clone()).or_default();
+                let apps = worklist.guarded.entry(choice.cluster.clone()).or_default();
                 apps.push((app.id.clone(), policy.after));
             }
         }
-        agenda
+        worklist
     }
 
     pub fn is_of(&self, world: &World) -> bool {

@@ -8,7 +8,7 @@ use nomadpaas_shared::model::app::Component;
 use nomadpaas_shared::names::{ClusterName, ComponentName};
 use nomadpaas_shared::oam::Origins;
 
-use super::{Ground, Part, Placement};
+use super::{Part, Placement, Reason};
 use crate::model::{OldCopies, Share};
 use crate::rules::intents;
 
@@ -151,7 +151,7 @@ impl Transition<'_> {
 
 impl Part<'_> {
     pub fn is_old_copy(&self) -> bool {
-        matches!(self.ground, Ground::OldCopy(_))
+        matches!(self.reason, Reason::OldCopy(_))
     }
 }
 

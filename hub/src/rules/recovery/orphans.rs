@@ -11,29 +11,29 @@ use nomadpaas_shared::wire::Digest;
 
 use crate::model::{About, App, Draft, EventKind, Keys, World};
 use crate::rules::recovery::old_copies;
-use crate::rules::recovery::source::Source;
-use crate::rules::{intents, removals};
+use crate::rules::recovery::source::RevisionSource;
+use crate::rules::{intents, tombstones};
 
 /// A deletion that someone asked for reaches the cluster after all. No other removal is made up.
-pub fn settle(draft: &mut Draft, keys: &Keys, cluster: &ClusterName, held: &Verified) {
-    let key = held.key();
-    let deleted = super::merge::deleted(draft, &key).filter(|deleted| *deleted > held.version);
+pub fn settle(draft: &mut Draft, keys: &Keys, cluster: &ClusterName, cached: &Verified) {
+    let key = cached.key();
+    let deleted = super::merge::deleted(draft, &key).filter(|deleted| *deleted > cached.version);
     if let Some(deleted) = deleted {
         let mut others = draft.tombstones[&key].clusters.values();
         let same = others.find(|removed| removed.version == deleted);
         let cause = same.map_or(Cause::Deleted, |removed| removed.cause);
-        removals::remove(draft, &key, [cluster], deleted, cause);
+        tombstones::remove(draft, &key, [cluster], deleted, cause);
         let message = format!("extended the deletion of {key} to the cluster {cluster}");
         draft.event(EventKind::HubMerge, (&key).into(), message);
-    } else if let Body::Removal(removal) = &held.body {
-        removals::remove(draft, &key, [cluster], held.version, removal.cause);
-        super::merge::keep_forced(draft, removal, held.version);
+    } else if let Body::Removal(removal) = &cached.body {
+        tombstones::remove(draft, &key, [cluster], cached.version, removal.cause);
+        super::merge::keep_forced(draft, removal, cached.version);
     } else {
-        settle_revision(draft, keys, cluster, held);
+        settle_revision(draft, keys, cluster, cached);
     }
 }
 
-/// Sees to the clusters that ran an app `before` a revision was taken back, and that it leaves out.
+/// Sees to the clusters that ran an app `before` a revision was recovered, and that it leaves out.
 pub fn settle_passed_over(
     draft: &mut Draft,
     keys: &Keys,
@@ -53,40 +53,40 @@ pub fn settle_passed_over(
 
 /// The hub's labels may be as old as its backup. So a revision on a cluster that it does not select
 /// counts as an old copy, which goes in the end, only if someone is known to have moved the app.
-fn settle_revision(draft: &mut Draft, keys: &Keys, cluster: &ClusterName, held: &Intent) {
-    let Body::App(AppIntent { id, .. }) = &held.body else { return };
+fn settle_revision(draft: &mut Draft, keys: &Keys, cluster: &ClusterName, cached: &Intent) {
+    let Body::App(AppIntent { id, .. }) = &cached.body else { return };
     let was_moved = |app: &&Arc<App>| {
         app.old_copies.on(cluster).is_some()
-            || was_deselected(draft, app, cluster, held.version)
-            || was_closed(draft, app, cluster, held.version)
-            || Source::of(keys, id, &app.source).is_ok_and(|source| {
+            || was_deselected(draft, app, cluster, cached.version)
+            || was_closed(draft, app, cluster, cached.version)
+            || RevisionSource::of(keys, id, &app.source).is_ok_and(|source| {
                 let by_choice = source.chosen.iter().flat_map(|choice| &choice.leaving);
                 source.leaving.iter().chain(by_choice).any(|name| name == cluster)
             })
     };
     if let Some(app) = draft.apps.get(id).filter(|app| !app.deleting).filter(was_moved).cloned() {
-        old_copies::adopt_old_copy(draft, &app, cluster, held);
+        old_copies::adopt_old_copy(draft, &app, cluster, cached);
     } else {
         let message = format!(
             "a revision is left running on the cluster {cluster}, where the hub does not place the \
              app; deploy there to take it over"
         );
-        draft.event(EventKind::HubStray, About::App(id), message);
+        draft.event(EventKind::HubOrphan, About::App(id), message);
     }
 }
 
 /// Whether the tenant's settings exclude the cluster, and are newer than what it holds.
-fn was_closed(world: &World, app: &App, cluster: &ClusterName, held: Version) -> bool {
+fn was_closed(world: &World, app: &App, cluster: &ClusterName, cached: Version) -> bool {
     world.tenants.get(&app.id.tenant).is_some_and(|record| {
-        !record.tenant.placement.allows(cluster) && record.version.content > held.latest()
+        !record.tenant.placement.allows(cluster) && record.version.content > cached.latest()
     })
 }
 
 /// Whether each selector fails on a label that was edited after both `held` and the app's revision.
-fn was_deselected(world: &World, app: &App, cluster: &ClusterName, held: Version) -> bool {
+fn was_deselected(world: &World, app: &App, cluster: &ClusterName, cached: Version) -> bool {
     let Some(cluster) = world.clusters.get(cluster) else { return false };
     let Some(history) = world.histories.get(&cluster.id) else { return false };
-    let since = held.placement.max(app.version.content);
+    let since = cached.placement.max(app.version.content);
     let fails = |(key, value): (&String, &String)| {
         cluster.labels.get(key) != Some(value) && history.labelled.get(key) > Some(&since)
     };
@@ -97,30 +97,30 @@ fn was_deselected(world: &World, app: &App, cluster: &ClusterName, held: Version
 }
 
 /// The secrets that `cluster` holds for an environment of which it has no app.
-pub fn unneeded_secrets(world: &World, cluster: &ClusterName, held: &Digest) -> Vec<ObjectKey> {
-    let has_stray = |env: &EnvId| {
-        held.iter().any(|(key, version)| {
+pub fn unneeded_secrets(world: &World, cluster: &ClusterName, cached: &Digest) -> Vec<ObjectKey> {
+    let has_orphan = |env: &EnvId| {
+        cached.iter().any(|(key, version)| {
             matches!(key, ObjectKey::App(id) if id.env_id() == *env)
                 && is_unaccounted(world, cluster, key, *version)
         })
     };
-    let unneeded = held.iter().filter(|(key, version)| {
+    let unneeded = cached.iter().filter(|(key, version)| {
         let ObjectKey::Secret(id) = key else { return false };
         world.namesake(&id.env.tenant, cluster).is_none()
             && world.secrets.get(id).is_some_and(|secret| secret.version >= **version)
             && is_unaccounted(world, cluster, key, **version)
-            && !has_stray(&id.env)
+            && !has_orphan(&id.env)
     });
     unneeded.map(|(key, _)| key.clone()).collect()
 }
 
 /// The hub keeps the values, and a cluster keeps a secret for as long as an app there reads it. So
 /// this is safe even on the word of an agent that knows less than its cluster.
-pub fn withdraw_secrets(draft: &mut Draft, cluster: &ClusterName, held: &Digest) {
-    for key in unneeded_secrets(draft, cluster, held) {
+pub fn withdraw_secrets(draft: &mut Draft, cluster: &ClusterName, cached: &Digest) {
+    for key in unneeded_secrets(draft, cluster, cached) {
         if let Some(newest) = super::merge::newest(draft, &key) {
             let version = newest.placed_at(draft.generation());
-            removals::remove(draft, &key, [cluster], version, Cause::Moved);
+            tombstones::remove(draft, &key, [cluster], version, Cause::Moved);
         }
     }
 }

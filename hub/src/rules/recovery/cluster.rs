@@ -1,4 +1,4 @@
-//! Taking back the clusters that the hub has lost, with their labels and cordons.
+//! Recovering the clusters that the hub has lost, with their labels and cordons.
 //!
 //! An agent's certificate proves its cluster's name and id. The rest is in the cluster's charter,
 //! which each agent keeps for the hub and shows whenever it connects.
@@ -7,10 +7,10 @@ use nomadpaas_shared::api::Labels;
 use nomadpaas_shared::model::{Blob, Generation};
 use uuid::Uuid;
 
-use crate::model::{About, AgentId, Cluster, Draft, EventKind, History, Keys, World};
+use crate::model::{About, AgentId, Cluster, ClusterHistory, Draft, EventKind, Keys, World};
 use crate::rules::placement::update;
 use crate::rules::recovery::carrier::{Payload, Unreadable};
-use crate::rules::recovery::charter::{self, Charter};
+use crate::rules::recovery::metadata::{self, ClusterMetadata};
 use crate::rules::recovery::old_copies;
 use crate::rules::rekey;
 
@@ -21,63 +21,65 @@ pub fn note_labels(draft: &mut Draft, cluster: Uuid, before: &Labels, after: &La
     if changed.peek().is_none() {
         return;
     }
-    let (mut history, now) = (charter::dates(draft, cluster), draft.generation());
+    let (mut history, now) = (metadata::dates(draft, cluster), draft.generation());
     history.labelled.extend(changed.map(|key| (key.clone(), now)));
-    charter::trim(&mut history.labelled, after);
+    metadata::trim(&mut history.labelled, after);
     draft.put(history);
 }
 
 /// Dates a change of the cluster's cordon.
 pub fn note_cordon(draft: &mut Draft, cluster: Uuid) {
-    let history = History { cordoned: draft.generation(), ..charter::dates(draft, cluster) };
+    let history =
+        ClusterHistory { cordoned: draft.generation(), ..metadata::dates(draft, cluster) };
     draft.put(history);
 }
 
 /// Keeps the cluster's agents from bringing it back.
 pub fn note_forgotten(draft: &mut Draft, cluster: Uuid) {
     let keys = rekey::rotations(draft, cluster);
-    draft.put(History { cluster, forgotten: true, keys, ..History::default() });
+    draft.put(ClusterHistory { cluster, forgotten: true, keys, ..ClusterHistory::default() });
     if draft.members.values().any(|member| member.cluster_id == cluster) {
         rekey::expose(draft, cluster);
         rekey::advance_fleet(draft);
     }
 }
 
-/// Takes back whatever the hub has lost of the agent's cluster. It refuses nobody: a cluster that
+/// Recovers whatever the hub has lost of the agent's cluster. It refuses nobody: a cluster that
 /// must stay away is merely still unknown afterwards.
-pub fn readmit(draft: &mut Draft, keys: &Keys, agent: &AgentId, shown: Option<&Blob>) {
+pub fn recover(draft: &mut Draft, keys: &Keys, agent: &AgentId, shown: Option<&Blob>) {
     let (name, id) = (&agent.cluster, agent.cluster_id);
     if draft.histories.get(&id).is_some_and(|history| history.forgotten) {
         return;
     }
-    let shown = shown.and_then(|sealed| Charter::open(keys, id, sealed).ok());
+    let shown = shown.and_then(|sealed| ClusterMetadata::open(keys, id, sealed).ok());
     let known = draft.clusters.get(name).cloned();
-    let mut charter = match &known {
-        Some(same) if same.id == id => Charter::of(draft, same),
+    let mut metadata = match &known {
+        Some(same) if same.id == id => ClusterMetadata::of(draft, same),
         Some(namesake) => {
             let Some(inherited) = displace(draft, namesake, shown.as_ref()) else { return };
             inherited
         }
-        None => Charter::blank(draft.now),
+        None => ClusterMetadata::blank(draft.now),
     };
     if let Some(shown) = shown {
-        charter.absorb(shown);
+        metadata.absorb(shown);
     }
 
-    let Charter { created_at, labels, labelled, cordon, cordoned, data_key, acme_key } = charter;
-    rekey::recall(draft, id, &data_key);
-    rekey::recall(draft, History::FLEET, &acme_key);
+    let ClusterMetadata { created_at, labels, labelled, cordon, cordoned, data_key, acme_key } =
+        metadata;
+    rekey::recover(draft, id, &data_key);
+    rekey::recover(draft, ClusterHistory::FLEET, &acme_key);
     let known = known.filter(|known| known.id == id);
     let news = match &known {
-        None => Some(format!("took back the cluster {name} from its agent on {}", agent.node)),
-        Some(known) if known.labels != labels => Some("took back newer labels".to_owned()),
-        Some(known) if known.cordon != cordon => Some("took back a change of cordon".to_owned()),
+        None => Some(format!("recovered the cluster {name} from its agent on {}", agent.node)),
+        Some(known) if known.labels != labels => Some("recovered newer labels".to_owned()),
+        Some(known) if known.cordon != cordon => Some("recovered a change of cordon".to_owned()),
         Some(_) => None,
     };
     let newest = labelled.values().copied().fold(cordoned, Ord::max);
     if newest > Generation::default() {
         draft.saw(newest);
-        draft.put(History { labelled, cordoned, ..charter::dates(draft, id) });
+        draft.put(ClusterHistory { labelled, cordoned, ..metadata::dates(draft, id) });
     }
     let nodes = known.as_ref().and_then(|known| known.nodes);
     let cluster =
@@ -97,7 +99,11 @@ pub fn readmit(draft: &mut Draft, keys: &Keys, agent: &AgentId, shown: Option<&B
 
 /// Of two clusters with one name, the later replaced the earlier, unless no agent ever joined it.
 /// If `namesake` has to give way, forgets it and returns what its successor inherits.
-fn displace(draft: &mut Draft, namesake: &Cluster, shown: Option<&Charter>) -> Option<Charter> {
+fn displace(
+    draft: &mut Draft,
+    namesake: &Cluster,
+    shown: Option<&ClusterMetadata>,
+) -> Option<ClusterMetadata> {
     let is_earlier = shown.is_some_and(|shown| namesake.created_at < shown.created_at);
     let inherited = match (is_earlier, namesake.enrolled) {
         (true, _) => {
@@ -105,10 +111,10 @@ fn displace(draft: &mut Draft, namesake: &Cluster, shown: Option<&Charter>) -> O
             crate::rules::enrolment::void_tokens(draft, why, |token| {
                 token.cluster == namesake.name
             });
-            Charter::blank(draft.now)
+            ClusterMetadata::blank(draft.now)
         }
         // Someone made it to stand for the lost one.
-        (false, false) => Charter::of(draft, namesake),
+        (false, false) => ClusterMetadata::of(draft, namesake),
         (false, true) => return None,
     };
     note_forgotten(draft, namesake.id);
@@ -116,14 +122,14 @@ fn displace(draft: &mut Draft, namesake: &Cluster, shown: Option<&Charter>) -> O
 }
 
 /// The charter to give an agent that keeps `kept`, unless that is up to date or a newer release's.
-pub fn charter_due(
+pub fn metadata_due(
     world: &World,
     keys: &Keys,
     cluster: &Cluster,
     kept: Option<&Blob>,
 ) -> Option<Blob> {
-    let current = Charter::of(world, cluster);
-    match kept.map(|sealed| Charter::open(keys, cluster.id, sealed)) {
+    let current = ClusterMetadata::of(world, cluster);
+    match kept.map(|sealed| ClusterMetadata::open(keys, cluster.id, sealed)) {
         Some(Ok(kept)) if kept == current => None,
         Some(Err(Unreadable::Newer)) => None,
         _ => Some(current.seal(keys, cluster.id)),

@@ -15,13 +15,13 @@ const COMMITS_IN_A_BREAK: u32 = 6;
 
 const SHORTEST_BREAK: Duration = Duration::from_millis(10);
 
-pub struct Pace {
+pub struct Backoff {
     busy_since: Instant,
     /// When a break that began after the last commit would be over.
     rested_at: Instant,
 }
 
-impl Pace {
+impl Backoff {
     pub fn new() -> Self {
         Self { busy_since: Instant::now(), rested_at: Instant::now() }
     }

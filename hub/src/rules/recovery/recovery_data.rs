@@ -18,7 +18,7 @@ use crate::rules::{clusters, enrolment, members, rekey};
 /// What every agent keeps for the hub, and cannot read. A retirement's awaited keys only ever get
 /// fewer and the rest only grows, so an old one undoes nothing.
 #[derive(PartialEq, Serialize, Deserialize)]
-pub struct Memento {
+pub struct RecoveryData {
     epoch: Epoch,
     oldest: Epoch,
     awaited: BTreeSet<Pin>,
@@ -27,13 +27,13 @@ pub struct Memento {
     revocations: Revocations,
 }
 
-impl Stored for Memento {
+impl Stored for RecoveryData {
     const FORMAT: u32 = 1;
 }
 
-impl Payload for Memento {}
+impl Payload for RecoveryData {}
 
-impl Memento {
+impl RecoveryData {
     /// The owner of its carrier. It belongs to no one app or cluster.
     pub const OWNER: &str = "trust";
 
@@ -63,31 +63,31 @@ impl Memento {
     }
 }
 
-/// Takes back what an agent shows that the hub decided and then lost.
-pub fn recall(draft: &mut Draft, memento: &Memento) {
+/// Recovers what an agent shows that the hub decided and then lost.
+pub fn recover(draft: &mut Draft, recovery_data: &RecoveryData) {
     // An agent that the hub never enrolled shows that the hub's store has started over.
     if draft.members.is_empty() && draft.roll_call().is_none() {
         roll_call::begin(draft, true);
     }
-    merge(draft, memento, "an agent");
+    merge(draft, recovery_data, "an agent");
 }
 
-/// Takes back what `memento` has and the hub lacks. `keeper` is where it was kept, for the events.
-pub fn merge(draft: &mut Draft, memento: &Memento, keeper: &str) {
-    merge_certificates(draft, memento, keeper);
-    let keys = revocation::merge(draft, &memento.revocations).keys.len();
-    let clusters = clusters::merge_deletions(draft, &memento.revocations);
+/// Recovers what `memento` has and the hub lacks. `keeper` is where it was kept, for the events.
+pub fn merge(draft: &mut Draft, recovery_data: &RecoveryData, origin: &str) {
+    merge_certificates(draft, recovery_data, origin);
+    let keys = revocation::merge(draft, &recovery_data.revocations).keys.len();
+    let clusters = clusters::merge_deletions(draft, &recovery_data.revocations);
     if keys + clusters > 0 {
         let message = format!(
-            "took back from {keeper} the revocation of {keys} API keys and the deletion of \
+            "recovered from {origin} the revocation of {keys} API keys and the deletion of \
              {clusters} clusters"
         );
         draft.event(EventKind::HubMerge, About::Hub, message);
     }
 }
 
-fn merge_certificates(draft: &mut Draft, memento: &Memento, keeper: &str) {
-    let Memento { epoch, oldest, awaited, revoked, .. } = memento;
+fn merge_certificates(draft: &mut Draft, recovery_data: &RecoveryData, origin: &str) {
+    let RecoveryData { epoch, oldest, awaited, revoked, .. } = recovery_data;
     if *oldest == draft.trust().oldest && is_whole(awaited) {
         stop_awaiting(draft, |key| !awaited.contains(key));
     }
@@ -115,7 +115,7 @@ fn merge_certificates(draft: &mut Draft, memento: &Memento, keeper: &str) {
         }
     }
     let message = format!(
-        "took back from {keeper} that CAs {oldest} to {epoch} are in use, and {} revocations",
+        "recovered from {origin} that CAs {oldest} to {epoch} are in use, and {} revocations",
         lost.len()
     );
     draft.event(EventKind::HubMerge, About::Hub, message);

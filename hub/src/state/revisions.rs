@@ -9,7 +9,7 @@ use nomadpaas_shared::names::AppId;
 
 use super::State;
 use crate::model::revisions::{KEPT, prefix};
-use crate::model::{Ending, Entry, Result, Revision, Shelf, first_event_at};
+use crate::model::{Ending, Entry, EventIndex, Result, Revision, first_event_at};
 
 /// An event about a revision is logged within seconds of the report, which may be just after the
 /// next deploy.
@@ -39,7 +39,7 @@ impl State {
                 && event.env.as_ref() == Some(&app.env)
                 && read(event).is_some()
         };
-        let log = Shelf::Tenant(app.tenant.clone());
+        let log = EventIndex::Tenant(app.tenant.clone());
         let events = self.events(&log, ids, MAX_EVENTS, is_outcome).await?.items;
         // The newest event about a revision counts, unless an older one says that it was healthy.
         for (number, ending) in events.iter().filter_map(read) {

@@ -19,7 +19,7 @@ use utoipa_axum::router::OpenApiRouter;
 
 use crate::api::auth::Authenticator;
 use crate::model::settings::ApiSettings;
-use crate::model::{Actor, Rider};
+use crate::model::{Actor, ChangeHook};
 use crate::state::Hub;
 use audit::Audit;
 use idempotency::InFlight;
@@ -29,7 +29,7 @@ pub use admission::IsPlanner;
 pub use conditions::Kind;
 pub use idempotency::REPLAYED;
 
-pub struct Gate {
+pub struct Middleware {
     pub(super) hub: Arc<Hub>,
     pub(super) settings: Snapshot<ApiSettings>,
     pub(super) authenticator: Snapshot<Authenticator>,
@@ -38,7 +38,7 @@ pub struct Gate {
     in_flight: InFlight,
 }
 
-impl Gate {
+impl Middleware {
     pub fn new(hub: Arc<Hub>, authenticator: Authenticator, settings: ApiSettings) -> Arc<Self> {
         Arc::new(Self {
             hub,
@@ -97,6 +97,6 @@ impl Gate {
 }
 
 /// Has `rider` share the transaction of whatever change the request's handler makes.
-fn attach(request: &mut Request, rider: Arc<dyn Rider>) {
-    request.extensions_mut().get_mut::<Actor>().expect("admission comes first").attach(rider);
+fn attach(request: &mut Request, hook: Arc<dyn ChangeHook>) {
+    request.extensions_mut().get_mut::<Actor>().expect("admission comes first").attach(hook);
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::carrier::Payload;
-use crate::model::{Cluster, Cordon, History, Rotations, World};
+use crate::model::{Cluster, ClusterHistory, Cordon, Rotations, World};
 use crate::rules::rekey;
 
 /// How many removed labels stay on record: four times all that a cluster can have.
@@ -18,7 +18,7 @@ const REMOVED_LABELS: usize = 256;
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Charter {
+pub struct ClusterMetadata {
     pub created_at: DateTime<Utc>,
     pub labels: Labels,
     /// When each label was last set or removed.
@@ -33,22 +33,22 @@ pub struct Charter {
     pub acme_key: Rotations,
 }
 
-impl Stored for Charter {
+impl Stored for ClusterMetadata {
     const FORMAT: u32 = 1;
 }
 
-impl Payload for Charter {}
+impl Payload for ClusterMetadata {}
 
-impl Charter {
+impl ClusterMetadata {
     pub fn blank(created_at: DateTime<Utc>) -> Self {
         let (labels, labelled, cordon, cordoned, data_key, acme_key) = Default::default();
         Self { created_at, labels, labelled, cordon, cordoned, data_key, acme_key }
     }
 
     pub fn of(world: &World, cluster: &Cluster) -> Self {
-        let History { labelled, cordoned, keys: data_key, .. } = dates(world, cluster.id);
+        let ClusterHistory { labelled, cordoned, keys: data_key, .. } = dates(world, cluster.id);
         let Cluster { created_at, labels, cordon, .. } = cluster.clone();
-        let mut acme_key = rekey::rotations(world, History::FLEET);
+        let mut acme_key = rekey::rotations(world, ClusterHistory::FLEET);
         acme_key.ids = acme_key.newest().into_iter().collect();
         Self { created_at, labels, labelled, cordon, cordoned, data_key, acme_key }
     }
@@ -74,9 +74,9 @@ impl Charter {
     }
 }
 
-pub fn dates(world: &World, cluster: Uuid) -> History {
-    let blank = || History { cluster, ..History::default() };
-    world.histories.get(&cluster).map_or_else(blank, |history| History::clone(history))
+pub fn dates(world: &World, cluster: Uuid) -> ClusterHistory {
+    let blank = || ClusterHistory { cluster, ..ClusterHistory::default() };
+    world.histories.get(&cluster).map_or_else(blank, |history| ClusterHistory::clone(history))
 }
 
 /// Drops the dates of the oldest removals past [`REMOVED_LABELS`].

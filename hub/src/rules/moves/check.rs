@@ -12,7 +12,7 @@ use crate::rules::placement::{Part, Placement};
 type Names<'a> = BTreeSet<&'a ComponentName>;
 
 /// Judges whether clusters may lose one app, given how the app is doing on each.
-pub struct MoveGate<'a, F> {
+pub struct MoveCheck<'a, F> {
     placement: Placement<'a>,
     condition: F,
     /// An answer may take a search of the fleet, and thousands of clusters may ask the same. The
@@ -20,7 +20,7 @@ pub struct MoveGate<'a, F> {
     answers: BTreeMap<(Names<'a>, bool, Option<ClusterName>), Result<(), Wait>>,
 }
 
-impl<'a, F: Fn(&ClusterName) -> Condition> MoveGate<'a, F> {
+impl<'a, F: Fn(&ClusterName) -> Condition> MoveCheck<'a, F> {
     pub fn new(placement: Placement<'a>, condition: F) -> Self {
         Self { placement, condition, answers: BTreeMap::new() }
     }

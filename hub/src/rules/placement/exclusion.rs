@@ -14,7 +14,7 @@ pub const ENV_LABEL: &str = "env";
 
 /// Reads as a remark on the cluster.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Bar {
+pub enum Exclusion {
     Tenant,
     Cordon,
     Environment(String),
@@ -22,7 +22,7 @@ pub enum Bar {
     Resource { claim: AppName, home: ClusterName },
 }
 
-impl fmt::Display for Bar {
+impl fmt::Display for Exclusion {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Tenant => f.write_str("it is not one of the tenant's clusters"),
@@ -40,13 +40,14 @@ impl fmt::Display for Bar {
 
 impl Placement<'_> {
     /// A cluster without the label that an affinity names may yet have nodes that match it.
-    pub fn bar(self, part: &Part<'_>, cluster: &Cluster) -> Option<Bar> {
-        let cordon = || (!part.is_pinned() && self.is_shut_out(cluster)).then_some(Bar::Cordon);
+    pub fn exclusion(self, part: &Part<'_>, cluster: &Cluster) -> Option<Exclusion> {
+        let cordon =
+            || (!part.is_pinned() && self.is_shut_out(cluster)).then_some(Exclusion::Cordon);
         let resource = || self.resource_elsewhere(part.component, &cluster.name);
-        self.bar_on_app(cluster).or_else(cordon).or_else(resource).or_else(|| {
+        self.app_exclusion(cluster).or_else(cordon).or_else(resource).or_else(|| {
             affinities(part.component).find_map(|(key, wanted)| {
                 let found = cluster.labels.get(key).filter(|found| *found != wanted)?.clone();
-                Some(Bar::Affinity { key, found, wanted: wanted.to_owned() })
+                Some(Exclusion::Affinity { key, found, wanted: wanted.to_owned() })
             })
         })
     }
@@ -62,7 +63,7 @@ impl Placement<'_> {
 
     /// Whether a cordon keeps a new revision from naming or choosing the cluster.
     ///
-    /// This is no [`Bar`], which would take the app off the cluster whether or not it runs
+    /// This is no [`Exclusion`], which would take the app off the cluster whether or not it runs
     /// elsewhere. A restored hub may well learn of a cordon before the moves that followed it.
     pub fn is_turned_away(self, cluster: &Cluster) -> bool {
         let current = || self.world.apps.get(&self.app.id).filter(|app| !app.deleting);
@@ -70,16 +71,16 @@ impl Placement<'_> {
             && !current().is_some_and(|app| self.world.placement(app).includes(&cluster.name))
     }
 
-    pub fn bar_on_app(self, cluster: &Cluster) -> Option<Bar> {
+    pub fn app_exclusion(self, cluster: &Cluster) -> Option<Exclusion> {
         let id = &self.app.id;
         let owner = self.world.tenants.get(&id.tenant);
         if owner.is_some_and(|owner| !owner.tenant.placement.allows(&cluster.name)) {
-            return Some(Bar::Tenant);
+            return Some(Exclusion::Tenant);
         }
         let env = cluster.labels.get(ENV_LABEL).filter(|env| *env != id.env.as_str());
         env.filter(|_| !(id.tenant.is_platform() && id.env.is_default()))
             .cloned()
-            .map(Bar::Environment)
+            .map(Exclusion::Environment)
     }
 }
 
