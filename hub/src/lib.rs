@@ -1,8 +1,18 @@
 //! The hub decides what runs where, and tells the agents.
 //!
-//! A request goes from [`api`] to one function in [`service`], which edits a draft of the desired
-//! [`state`] and does no I/O. Once the draft is in the [`store`], each [`link`] pushes what its
-//! agent lacks. What the agents report is kept in memory, in the [`fleet`].
+//! A module imports only from the rows below its own.
+//!
+//! | Layer | Holds |
+//! |---|---|
+//! | `serve`, `commands`, `simulation` | Wiring, and the commands that work on a store directly |
+//! | `api`, `controllers` | HTTP requests, and work that nobody asked for. Neither uses the other |
+//! | `link` | Connections with agents and with other replicas |
+//! | `state` | The stored state, the stores, and live status |
+//! | `rules` | Pure functions on a draft of the state |
+//! | `model` | Records, keys, settings and errors |
+//!
+//! To start, follow a deploy: `api/apps.rs` calls `rules/apps/mod.rs` inside `State::change`, and
+//! `link/sync/mod.rs` then sends each agent what it lacks.
 
 mod api;
 mod commands;

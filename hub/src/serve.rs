@@ -1,4 +1,4 @@
-//! Starts the hub's parts and owns them until it stops.
+//! Starts the hub's parts, gives them new settings on a reload, and owns them until it stops.
 
 use std::net::TcpListener;
 use std::sync::Arc;

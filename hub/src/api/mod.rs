@@ -1,4 +1,9 @@
-//! The HTTP API. A handler parses its request, calls one service function, and shapes the answer.
+//! The HTTP API. A handler parses its request, calls one rule inside `State::change`, and shapes
+//! the answer. It may use `link`, `state`, `rules` and `model`, but not `controllers`.
+//!
+//! Start with [`cordons`], a small example, and then [`middleware`], which runs before a handler.
+//! To add a route, put its handler in the `routes()` of its subject's file, merge that in
+//! [`routes`], and give it a row in [`auth::policy`]. A route with no row is for admins only.
 
 mod agents;
 mod apps;

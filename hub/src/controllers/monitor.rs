@@ -27,14 +27,14 @@ use crate::state::fleet::{Fleet, Presences, View};
 /// Silence sends no report, so the monitor also looks this often.
 const TICK: Duration = Duration::from_secs(1);
 
-/// Reports that arrive within this time share one look.
+/// Reports that arrive within this time share one pass.
 const BATCH: Duration = Duration::from_millis(50);
 
-/// A look is followed by a rest this many times as long, so that status never takes more than a
+/// A pass is followed by a rest this many times as long, so that status never takes more than a
 /// tenth of a core, however much of it there is.
 const REST: u32 = 9;
 
-/// A look that took longer than this allows for was kept from the CPU.
+/// A pass that took longer than this allows for was kept from the CPU.
 const LONGEST_REST: Duration = Duration::from_secs(5);
 
 /// So that no other change waits long behind a whole fleet that came back at once.

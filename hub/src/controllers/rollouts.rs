@@ -1,4 +1,4 @@
-//! Shows each rollout's gate what the agents report, and stores the verdicts.
+//! Shows each rollout's gate what the agents report, and stores what it decides.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
@@ -20,13 +20,13 @@ use crate::rules::rollouts::soak::SoakClock;
 use crate::state::State;
 use crate::state::fleet::{Fleet, View};
 
-/// A look costs a lookup for each cluster reached, so it goes by the clock and not by reports.
+/// A pass costs a lookup for each cluster reached, so it runs on a timer and not on each report.
 const TICK: Duration = Duration::from_millis(500);
 
-/// Keeps looking to about a twentieth of one core, however large the rollouts.
+/// A pass is followed by a rest this many times as long, which keeps it to a twentieth of a core.
 const REST: u32 = 20;
 
-/// A look that is later than this was held up, and the hub did not watch in the meantime.
+/// A pass that is later than this was delayed, and the hub did not watch in the meantime.
 const MAX_DELAY: Duration = Duration::from_secs(5);
 
 /// Each cluster's phase, and since when this hub has seen it so.

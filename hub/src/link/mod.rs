@@ -1,4 +1,8 @@
-//! The hub's end of the QUIC link. Agents dial in; the hub never dials out.
+//! The hub's end of the QUIC connections with agents, and those between [`replicas`]. Agents dial
+//! in; the hub never dials a cluster. It may use `state`, `rules` and `model`.
+//!
+//! Start with [`converse`], which serves one agent. [`dispatch`] wakes it when the state changes,
+//! and [`sync`] sends the intents that it lacks.
 
 mod admission;
 pub mod ask;

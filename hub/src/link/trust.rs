@@ -32,7 +32,8 @@ pub struct CredentialSync<'a> {
     pub hub: &'a Hub,
     pub subscription: &'a Subscription<'a>,
     pub stream: &'a mut Stream,
-    /// The agent's memento is a newer release's, and may hold revocations that this hub lacks.
+    /// The agent's recovery data is a newer release's, and may have revocations that this hub
+    /// lacks.
     pub keeps_newer: bool,
     /// The keys that it was sent on this connection. `None` for a release that takes none.
     pub sent: Option<Rotated>,
@@ -162,8 +163,9 @@ fn may_wait(told: &Trust, now: &Trust) -> bool {
     RecoveryData::of(told).without_tenants_keys() == RecoveryData::of(now).without_tenants_keys()
 }
 
-/// Each revocation changes the memento, which goes whole to every agent. So a large one is sent at
-/// about 1 kB a second, or a tenant that revokes keys in a loop could flood the fleet.
+/// Each revocation changes the recovery data, which goes whole to every agent. So it is sent at
+/// about 1 kB a second once it is large, or a tenant that revokes keys in a loop could flood the
+/// fleet.
 fn pause_after(recovery_data: &Blob) -> Duration {
     const UNPACED_BYTES: usize = 4096;
     Duration::from_millis(recovery_data.0.len().saturating_sub(UNPACED_BYTES) as u64)

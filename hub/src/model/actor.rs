@@ -24,8 +24,8 @@ pub struct Origin {
     pub request_id: String,
 }
 
-/// Work that shares the transaction of whatever change an actor makes. Like the change, it may
-/// run more than once.
+/// A check or a write that shares the transaction of whatever change an actor makes, such as
+/// checking the caller's role again. Like the change, it may run more than once.
 pub trait ChangeHook: Send + Sync {
     /// May refuse the change.
     fn before(&self, _world: &World) -> Result<()> {

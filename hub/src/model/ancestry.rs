@@ -9,7 +9,8 @@ use uuid::Uuid;
 
 use super::World;
 
-/// It outlives its tenants. A tenant that release 0.1.0 made has none until it needs one.
+/// The tenants that have had one name. It is kept after they are deleted. A tenant that release
+/// 0.1.0 made has no such record until it needs one.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Ancestry {
     pub name: TenantName,

@@ -15,7 +15,7 @@ use super::world::{Record, World};
 use super::{Actor, EventKind};
 use crate::model::{Entry, Result, Write};
 
-/// Reads as the [`World`] with the change so far applied.
+/// A change in progress. It reads as the [`World`] with the change so far applied.
 pub struct Draft {
     world: World,
     highest: Generation,
@@ -58,7 +58,7 @@ impl Draft {
         self.now - self.clock_lead
     }
 
-    /// Runs `decide` between the two halves of each of the actor's riders.
+    /// Runs `decide` between the `before` and the `after` of each of the actor's hooks.
     pub fn decide<T>(&mut self, decide: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let hooks = self.actor.hooks.clone();
         hooks.iter().try_for_each(|hook| hook.before(self))?;

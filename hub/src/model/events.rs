@@ -16,8 +16,8 @@ impl Stored for StoredEvent {
     const FORMAT: u32 = 1;
 }
 
-/// A run of events in the store. Each event is copied to its tenant's and its cluster's, so that
-/// reading those costs the same in a fleet of any size.
+/// One of the lists that events are stored in. Each event is copied to its tenant's and its
+/// cluster's, so that reading those costs the same in a fleet of any size.
 pub enum EventIndex {
     All,
     Tenant(TenantName),

@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use crate::model::Rotations;
 
-/// It outlives its cluster.
+/// When a cluster's labels, cordon and keys last changed. It is kept after the cluster is deleted.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct ClusterHistory {
     pub cluster: Uuid,

@@ -1,4 +1,4 @@
-//! The data that each cluster last reported, kept for while it is offline.
+//! The volumes and retained data that each cluster last reported, kept for while it is offline.
 
 use nomadpaas_shared::model::inventory::Inventory;
 use serde::{Deserialize, Serialize};

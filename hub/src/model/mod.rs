@@ -1,3 +1,8 @@
+//! The hub's records, keys, settings and errors. It uses no other layer.
+//!
+//! Start with [`World`], which holds every record that is in memory, and [`Draft`], a change to it.
+//! The names that serde gives to a record's fields are in users' stores, and must not change.
+
 mod actor;
 mod ancestry;
 mod api_key;

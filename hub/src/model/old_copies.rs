@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{App, Share};
 
-/// An app's sealed source names at most this many clusters that it leaves, since every intent
-/// carries the source. A restored hub reports a copy on any further cluster as a stray.
+/// An app's source names at most this many clusters that it leaves, since every intent carries the
+/// source. A restored hub reports a copy on any further cluster as an orphan.
 const NAMED_IN_SOURCE: usize = 256;
 
 /// What an app still runs on the clusters that it is moving away from.

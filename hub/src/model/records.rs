@@ -33,7 +33,7 @@ pub struct Cluster {
     pub created_at: DateTime<Utc>,
 }
 
-/// The hub's half of a join token.
+/// A join token as the hub stores it, with only the hash of its secret.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct TokenRecord {
@@ -123,8 +123,8 @@ pub struct Choice {
     pub leaving: BTreeSet<ClusterName>,
 }
 
-/// The removals of one object. It outlives the object, so that an agent which was away for the
-/// deletion cannot hand the object back.
+/// The record of an object's removal from each of its clusters. It outlives the object, so that an
+/// agent which was away for the deletion cannot hand the object back.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Tombstone {
     pub key: ObjectKey,

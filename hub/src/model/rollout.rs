@@ -1,8 +1,4 @@
-//! Taking a revision through the fleet in waves.
-//!
-//! A rollout is part of its app's record. It freezes a [`plan`] and a [`Spread`] of who runs what,
-//! and stores each verdict of its [`gate`], so whichever hub reads it carries on the same. The
-//! [`duty`] shows the gate what the agents report.
+//! A rollout as it is stored, inside its app's record. `rules::rollouts` moves it on.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -191,7 +187,8 @@ impl Stage {
     }
 }
 
-/// A cluster that is not in it runs nothing of the app.
+/// Which clusters a rollout has reached, and what the others run meanwhile. A cluster that is in
+/// neither list runs nothing of the app.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Spread {
     pub reached: BTreeSet<ClusterName>,
@@ -200,7 +197,8 @@ pub struct Spread {
     pub shares: Vec<Share>,
 }
 
-/// What a cluster is sent until it gets the whole of the new revision.
+/// The components of an earlier revision, which a cluster is sent until it gets the whole of the
+/// new one, or until the app has moved away from it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Share {

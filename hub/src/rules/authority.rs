@@ -1,4 +1,4 @@
-//! Rotating and retiring CAs, and remembering that and every revocation through a restore.
+//! Rotating and retiring the CAs that issue the certificates of agents.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -85,7 +85,7 @@ pub fn edit(draft: &mut Draft, change: impl FnOnce(&mut Trust)) {
     draft.put(trust);
 }
 
-/// False if a memento may have cut the list short, so that a key's absence shows nothing.
+/// False if the recovery data may have cut the list short, so that a key's absence shows nothing.
 pub(super) fn is_whole(awaited: &BTreeSet<Pin>) -> bool {
     awaited.len() < RecoveryData::MAX_KEYS
 }

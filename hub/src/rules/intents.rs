@@ -164,7 +164,7 @@ pub(super) fn is_wanted_everywhere(world: &World, app: &App) -> bool {
     })
 }
 
-/// The intents that an agent which holds `held` lacks, each app after what it needs.
+/// The intents that an agent which holds `cached` lacks, each app after what it needs.
 pub fn missing<'a>(
     world: &'a World,
     cluster: &'a ClusterName,
@@ -184,7 +184,7 @@ pub fn missing<'a>(
     all.filter_map(move |key| lacked(world, cluster, cached, &key).map(|wanted| (key, wanted)))
 }
 
-/// The intent for `key`, if an agent which holds `held` lacks it.
+/// The intent for `key`, if an agent which holds `cached` lacks it.
 pub fn lacked<'a>(
     world: &'a World,
     cluster: &ClusterName,

@@ -142,7 +142,7 @@ pub fn active(world: &World) -> impl Iterator<Item = &Arc<Member>> {
     })
 }
 
-/// `term` is that of its certificate, if it is connected.
+/// `validity` is that of its certificate, if it is connected.
 pub fn view(world: &World, member: &Member, validity: Option<Validity>) -> EnrolledAgent {
     EnrolledAgent {
         id: member.short_id(),

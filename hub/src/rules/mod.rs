@@ -1,4 +1,8 @@
-//! The hub's rules, as functions on a draft of the desired state. None of them does I/O.
+//! The hub's decisions, as functions on a `Draft` of the desired state. They may use only `model`.
+//!
+//! No rule is async, does I/O or reads a clock: the time and the agents' reports come in as
+//! arguments. A rule may run more than once for one request, and a dry run is the same call on a
+//! draft that is then dropped. Start with [`apps::deploy`], then [`placement`] and [`intents`].
 
 pub mod access;
 pub mod ancestry;

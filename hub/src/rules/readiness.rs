@@ -1,8 +1,9 @@
 //! How far the hub's view of the fleet can be trusted yet.
 //!
 //! Live status is only in memory. After a start, the hub cannot tell a dead cluster from one that
-//! has yet to reconnect, and after a restore its records may be out of date too. Code that acts on
-//! silence, or acts unasked, asks [`Readiness`] and keeps no start-up timer of its own.
+//! has yet to reconnect, and after a restore its records may be out of date too. So the status of
+//! clusters and the controllers for moves, rollouts and Git all go by [`Readiness`]. A new
+//! controller that acts on silence should too, and keep no start-up timer of its own.
 
 use std::time::Duration;
 

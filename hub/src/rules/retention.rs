@@ -37,7 +37,7 @@ pub fn advance(draft: &mut Draft, cluster: Uuid, generation: Generation) {
     }
 }
 
-/// Drops the object's tombstone if it has expired, and is behind the horizon of all its clusters.
+/// Drops the object's tombstone if it has expired, and is behind the cutoff of all its clusters.
 pub fn forget(draft: &mut Draft, key: &ObjectKey, cutoff: Generation) {
     let tombstone = draft.tombstones.get(key).filter(|it| is_expired(draft, it, cutoff));
     let Some(tombstone) = tombstone.cloned() else { return };
@@ -53,7 +53,7 @@ pub fn forget(draft: &mut Draft, key: &ObjectKey, cutoff: Generation) {
     }
 }
 
-/// Whether the tombstone has to stay until the horizon of `cluster` moves.
+/// Whether the tombstone has to stay until the cutoff of `cluster` moves.
 pub fn awaits(world: &World, tombstone: &Tombstone, cluster: &ClusterName) -> bool {
     let latest = tombstone.clusters.get(cluster).map(|removed| removed.version.latest());
     world.clusters.get(cluster).is_some_and(|it| it.enrolled) && cutoff_of(world, cluster) < latest

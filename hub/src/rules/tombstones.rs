@@ -1,4 +1,4 @@
-//! Removals, from the change that causes one to its cluster's confirmation.
+//! Tombstones: each removal, from the change that causes it until its cluster confirms it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

@@ -1,8 +1,8 @@
-//! Encrypting all that is sealed in a store with the newest key.
+//! Moving a store on to the newest secret in `hub.key`, by encrypting its values again.
 //!
-//! Sealed values sit at many depths: a rollout, for one, keeps earlier documents and secrets. So
-//! this goes through each entry's JSON and tries every string. Only a value that was sealed for one
-//! of the names around it opens, and nothing else is touched.
+//! Encrypted values sit at many depths: a rollout, for one, keeps earlier documents and secrets. So
+//! this goes through each entry's JSON and tries every string. Only a value that was encrypted for
+//! one of the names around it opens, and nothing else is touched.
 
 use anyhow::ensure;
 use nomadpaas_shared::model::Blob;

@@ -1,4 +1,6 @@
-//! The desired state: read from memory, changed through the store.
+//! What a running hub knows: the desired state, which is read from memory and changed through the
+//! [`store`], and the live status of the [`fleet`]. It may use `rules` and `model`. Start with
+//! [`State::change`].
 //!
 //! Every commit is on condition that the store has not moved. That makes changes serial, across
 //! replicas too, so a rule that spans records, such as "a host belongs to one app", needs no lock

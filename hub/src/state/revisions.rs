@@ -1,4 +1,4 @@
-//! The outcomes of revisions that release 0.1.0 stored, which has them only in its event log.
+//! Reading an app's earlier revisions, which are in the store and not in memory.
 
 use std::collections::BTreeMap;
 

@@ -45,8 +45,8 @@ impl CommitResult {
     }
 }
 
-/// Notices when another replica writes one key. A change that consults it is never committed on
-/// top of such a write unawares.
+/// A flag that is set when another replica writes one key. A change that checks it is never
+/// committed on top of such a write without knowing.
 pub struct KeyWatch {
     key: String,
     has_fired: AtomicBool,

@@ -61,7 +61,8 @@ impl Middleware {
         self.settings.store(settings);
     }
 
-    /// Handlers behind the gate find an [`Actor`] and a [`crate::model::Caller`] in their request.
+    /// Puts the middleware before `routes`, whose handlers then find an [`Actor`] and a
+    /// [`crate::model::Caller`] in their request.
     pub(super) fn around(
         self: &Arc<Self>,
         routes: OpenApiRouter<Arc<Hub>>,
@@ -72,7 +73,7 @@ impl Middleware {
             .route_layer(from_fn_with_state(Arc::clone(self), admission::apply))
     }
 
-    /// The gate's work between requests.
+    /// Refreshes the OIDC provider's keys, and logs refused requests.
     pub(super) async fn run(&self) -> Infallible {
         let summing_up = async {
             loop {
@@ -96,7 +97,7 @@ impl Middleware {
     }
 }
 
-/// Has `rider` share the transaction of whatever change the request's handler makes.
+/// Has `hook` share the transaction of whatever change the request's handler makes.
 fn attach(request: &mut Request, hook: Arc<dyn ChangeHook>) {
     request.extensions_mut().get_mut::<Actor>().expect("admission comes first").attach(hook);
 }

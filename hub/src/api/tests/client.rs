@@ -57,7 +57,7 @@ impl Api {
         Self::with("", OpenApiRouter::new()).await
     }
 
-    /// With `settings` as the config file's `[api]` table, and `more` routes behind the gate.
+    /// With `settings` as the config file's `[api]` table, and `more` routes behind the middleware.
     pub async fn with(settings: &str, more: OpenApiRouter<Arc<Hub>>) -> Self {
         let api = Self::start(tempfile::tempdir().unwrap(), settings, more).await;
         assert_eq!(api.call("POST /clusters", r#"{"name":"aws"}"#).await.0, 201);

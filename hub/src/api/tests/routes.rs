@@ -141,7 +141,7 @@ const ROUTES: &[(&[&str], &[&str])] = &[
     ),
 ];
 
-/// The routes behind the gate, each with who may call it.
+/// The routes behind the middleware, each with who may call it.
 async fn documented(api: &Api) -> Vec<(String, &'static [&'static str])> {
     let document = api.get("/openapi.json").await;
     let (mut routes, mut unknown) = (Vec::new(), BTreeSet::new());

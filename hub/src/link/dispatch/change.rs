@@ -65,7 +65,7 @@ impl<'a> Change<'a> {
         let members = differences(&old.members, &world.members).flat_map(|(id, before, after)| {
             before.into_iter().chain(after).map(|member| (&member.cluster, *id))
         });
-        // Every charter has a copy of the fleet's history.
+        // Every cluster's metadata has a copy of the fleet's history.
         let fleet = |world: &'a World| world.histories.get(&ClusterHistory::FLEET);
         Self {
             world,
@@ -111,7 +111,7 @@ impl<'a> Change<'a> {
     }
 }
 
-/// Those whose record or charter differs, or that have or had a tenant's namesake.
+/// Those whose record or metadata differs, or that have or had a tenant's namesake.
 fn changed_clusters<'a>(old: &'a World, new: &'a World) -> BTreeSet<&'a ClusterName> {
     let mut ids: BTreeSet<_> = differences(&old.histories, &new.histories).map(|it| it.0).collect();
     let mut names = BTreeSet::new();

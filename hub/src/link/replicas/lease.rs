@@ -1,4 +1,4 @@
-//! Keeps this replica on the roster, and runs the duties while it holds the lease.
+//! Keeps this replica on the roster, and runs the controllers while it holds the lease.
 //!
 //! No clocks are compared. A replica has lapsed when another has watched its count stand still.
 
@@ -33,7 +33,7 @@ pub async fn leave(state: &State, me: &Replica) -> Result<(), StoreError> {
     state.amend(|roster| strike(roster, |replica, _| replica.id == me.id)).await
 }
 
-/// Starts `duties` each time that `me` gets the lease, and drops them once it may have lost it.
+/// Starts `controllers` each time that `me` gets the lease, and drops them once it may have lost it.
 pub async fn hold<F: Future<Output = Infallible>>(
     state: &State,
     me: &Replica,
@@ -117,7 +117,7 @@ mod tests {
         (state, me)
     }
 
-    /// Whether the duties that `started` stands for start while `running` runs for `period`.
+    /// Whether the controllers that `started` stands for start while `running` runs for `period`.
     async fn starts(running: Pin<&mut impl Future>, started: &Notify, period: Duration) -> bool {
         tokio::select! {
             _ = running => unreachable!(),

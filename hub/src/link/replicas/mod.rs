@@ -35,7 +35,7 @@ const OUT_OF_SIGHT: Duration = Duration::from_millis(14_500);
 /// Beats of each other replica that this one may miss before it makes way: 20 s.
 const STRANDED: u64 = 10;
 
-/// This hub's place among the replicas.
+/// This hub's entry in the roster of replicas, and what it hears from the others.
 pub struct Membership {
     /// `None` on a store that only one hub can use, which needs no lease.
     me: Option<Replica>,

@@ -52,7 +52,7 @@ pub struct Sync<'a, W, R> {
 }
 
 impl<W: AsyncWrite + Unpin, R: AsyncRead + Unpin> Sync<'_, W, R> {
-    /// `held` and `charter` are what the agent says that it has.
+    /// `cached` and `metadata` are what the agent says that it has.
     pub async fn run(
         self,
         cached: Digest,
@@ -250,7 +250,7 @@ impl<W: AsyncWrite + Unpin, R: AsyncRead + Unpin> Sync<'_, W, R> {
                     self.session.refused(key.clone(), version, reason);
                 }
             }
-            // A refused intent counts as held too: sending it again would change nothing.
+            // A refused intent counts as cached too: sending it again would change nothing.
             cached.insert(key, version);
         }
         Ok(())

@@ -1,3 +1,5 @@
+//! The tables of the hub's config file. `state::config` reads the file.
+
 pub mod api;
 mod oidc;
 pub mod webhooks;

@@ -1,2 +1,4 @@
+//! Issuing and revoking API keys. Which role a route needs is in `api::auth::policy`.
+
 pub mod keys;
 pub mod revocation;

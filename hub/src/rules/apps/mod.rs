@@ -38,7 +38,8 @@ pub struct Deployed {
     pub origins: Origins,
 }
 
-/// Why a document is deployed.
+/// What kind of deploy this is. It decides whether an unchanged document makes a new version, and
+/// whether the revision goes through its rollout.
 #[derive(Clone, Copy, PartialEq)]
 pub enum DeployMode {
     Deploy,

@@ -1,4 +1,4 @@
-//! Making one object as Git has it, through the service function that the API would call.
+//! Making one object as Git has it, through the rule that the API would call.
 
 use nomadpaas_shared::api::{ClusterPatch, NewCluster, NewTenant, TenantPatch};
 use nomadpaas_shared::model::Hash;

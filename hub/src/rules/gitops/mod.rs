@@ -1,8 +1,8 @@
 //! Keeping apps, claims, tenants and cluster labels as a Git repository declares them.
 //!
-//! The [`duty`] follows each of the [`sources`]. It has [`git`] fetch a commit, reads its [`layout`],
-//! and [`sync`]s each object through the service function that the API would call. The outcome is
-//! stored, so that any replica has the [`view`] of it and can enforce Git's [`ownership`].
+//! A controller fetches a commit of each of the [`sources`]. [`layout`] reads its files, and
+//! [`apply`] makes each object with the rule that the API would call. The outcome is stored, so
+//! that any replica can show it and enforce Git's [`ownership`].
 
 pub mod allowed;
 pub mod apply;

@@ -1,4 +1,9 @@
-//! The two halves of a move. Each raises the app's placement generation and makes no revision.
+//! Moving apps between clusters. A move has two halves, which are [`start`] and [`leave`]. Each
+//! raises the app's placement generation and makes no revision.
+//!
+//! First another cluster gains the app, and the old cluster keeps an *old copy*. A deploy or a new
+//! label does that, and so does the [`mover`] for a cluster that is draining or lost. Then the
+//! mover removes the old copy, once [`check`] finds the app healthy on its new clusters.
 
 pub mod absence;
 pub mod check;

@@ -20,7 +20,8 @@ const CASES_PER_ROUND: usize = 32;
 /// A blocked case is likely to be blocked still, and finding that out is what takes the search.
 const BLOCKED_RESTS: Duration = Duration::from_secs(5);
 
-/// Holds nothing that a restart would miss: how far each move has come is in the world.
+/// Decides which moves to start and to end. A restart loses nothing of it that matters, because how
+/// far each move has come is stored.
 #[derive(Default)]
 pub struct Mover {
     worklist: Worklist,
@@ -143,7 +144,7 @@ impl Mover {
 }
 
 impl Trigger {
-    /// The world may have changed since the agenda was made.
+    /// Whether the reason still applies. The world may have changed since the worklist was made.
     fn holds(self, world: &World, app: &App, cluster: &ClusterName) -> bool {
         match self {
             Self::OldCopy => app.old_copies.on(cluster).is_some(),

@@ -1,4 +1,4 @@
-//! What there is to watch, gathered once for each change of the world and not on every tick.
+//! The moves to look at. The list is made once for each change of the world, not on every pass.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;

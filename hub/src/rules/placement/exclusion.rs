@@ -12,7 +12,7 @@ use crate::model::Cluster;
 /// A cluster with this label takes only that environment's apps, and the platform's of `default`.
 pub const ENV_LABEL: &str = "env";
 
-/// Reads as a remark on the cluster.
+/// Why a component may not run on a cluster. It is shown as a sentence about the cluster.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Exclusion {
     Tenant,

@@ -13,7 +13,7 @@ use crate::model::{App, Choice, Cluster, World};
 /// The strategy `primary` prefers a cluster that has this label.
 const PRIMARY_LABEL: (&str, &str) = ("primary", "true");
 
-/// What a choice rests on besides the stored world.
+/// The live status and the setting that a placement strategy reads, besides the stored world.
 #[derive(Debug, Clone, Default)]
 pub struct FleetStatus {
     /// For an app that names none, of a tenant that names none.
@@ -62,7 +62,7 @@ pub fn choose(
     Ok(Some(choice))
 }
 
-/// The app's choice, moved to one of its [refuges](Placement::refuges).
+/// A new choice of cluster for the app, among its [`Placement::failover_targets`].
 pub fn choose_again(world: &World, fleet_status: &FleetStatus, app: &App) -> Option<Choice> {
     let placement = world.placement(app);
     let mut able: Vec<_> = placement.failover_targets(fleet_status).collect();

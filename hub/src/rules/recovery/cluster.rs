@@ -1,6 +1,6 @@
 //! Recovering the clusters that the hub has lost, with their labels and cordons.
 //!
-//! An agent's certificate proves its cluster's name and id. The rest is in the cluster's charter,
+//! An agent's certificate proves its cluster's name and id. The rest is in the [`ClusterMetadata`],
 //! which each agent keeps for the hub and shows whenever it connects.
 
 use nomadpaas_shared::api::Labels;
@@ -121,7 +121,7 @@ fn displace(
     Some(inherited)
 }
 
-/// The charter to give an agent that keeps `kept`, unless that is up to date or a newer release's.
+/// The metadata to send an agent that has `kept`, unless that is up to date or a newer release's.
 pub fn metadata_due(
     world: &World,
     keys: &Keys,

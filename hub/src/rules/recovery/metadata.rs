@@ -1,4 +1,4 @@
-//! A cluster's own record, in the form that its agents keep for the hub.
+//! A cluster's labels, cordon and key rotations, in the form that its agents keep for the hub.
 
 use std::collections::BTreeMap;
 

@@ -1,3 +1,14 @@
+//! Getting back from the agents what the hub has lost in a restore, or with its whole store.
+//!
+//! Agents keep three things for the hub, each encrypted in a [`carrier`]. When an agent connects,
+//! the hub recovers from them in this order:
+//!
+//! - [`recovery_data`]: the CAs in use, and everything that was revoked.
+//! - [`metadata`]: the labels and the cordon of the agent's cluster. [`cluster`] applies it.
+//! - [`source`]: the document of each revision, inside its intent. [`merge`] applies intents.
+//!
+//! A hub that knows that it was restored also holds a [`roll_call`].
+
 pub mod carrier;
 pub mod cluster;
 pub mod conflicts;

@@ -1,4 +1,4 @@
-//! Something on a cluster where the hub did not know that it was, and does not want it.
+//! Objects that a cluster has, where a restored hub neither expects nor wants them.
 
 use std::sync::Arc;
 
@@ -82,7 +82,7 @@ fn was_closed(world: &World, app: &App, cluster: &ClusterName, cached: Version) 
     })
 }
 
-/// Whether each selector fails on a label that was edited after both `held` and the app's revision.
+/// Whether each selector fails on a label that was edited after both `cached` and the app's revision.
 fn was_deselected(world: &World, app: &App, cluster: &ClusterName, cached: Version) -> bool {
     let Some(cluster) = world.clusters.get(cluster) else { return false };
     let Some(history) = world.histories.get(&cluster.id) else { return false };

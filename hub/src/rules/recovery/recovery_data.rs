@@ -1,4 +1,4 @@
-//! x
+//! Recovering CA rotations and revocations, so that a restore lets nobody back in.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -15,8 +15,9 @@ use crate::rules::authority::{edit, is_whole, stop_awaiting};
 use crate::rules::recovery::roll_call;
 use crate::rules::{clusters, enrolment, members, rekey};
 
-/// What every agent keeps for the hub, and cannot read. A retirement's awaited keys only ever get
-/// fewer and the rest only grows, so an old one undoes nothing.
+/// CA rotation state, and the revoked agents, API keys and clusters. The hub stores an encrypted
+/// copy on every agent, to get it back after a restore. Merging an old copy undoes nothing, because
+/// `awaited` only shrinks and the rest only grows.
 #[derive(PartialEq, Serialize, Deserialize)]
 pub struct RecoveryData {
     epoch: Epoch,
@@ -37,7 +38,7 @@ impl RecoveryData {
     /// The owner of its carrier. It belongs to no one app or cluster.
     pub const OWNER: &str = "trust";
 
-    /// Of each list, which makes at most 310 KiB. The newest revocations are the ones kept, as a
+    /// The limit of each list, which makes at most 310 KiB. The newest revocations are kept, as a
     /// backup is likeliest to lack them.
     pub const MAX_KEYS: usize = 1000;
 
@@ -72,7 +73,7 @@ pub fn recover(draft: &mut Draft, recovery_data: &RecoveryData) {
     merge(draft, recovery_data, "an agent");
 }
 
-/// Recovers what `memento` has and the hub lacks. `keeper` is where it was kept, for the events.
+/// Recovers what `recovery_data` has and the hub lacks. `origin` is where it was kept, for events.
 pub fn merge(draft: &mut Draft, recovery_data: &RecoveryData, origin: &str) {
     merge_certificates(draft, recovery_data, origin);
     let keys = revocation::merge(draft, &recovery_data.revocations).keys.len();

@@ -1,4 +1,4 @@
-//! x
+//! Recovering an app's revision from a cluster that runs it, with its rollout and its class.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! The submitted document, which rides along in each intent for the hub's eyes only.
+//! A revision's submitted document, which travels encrypted in each of its intents.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

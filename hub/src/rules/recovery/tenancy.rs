@@ -1,4 +1,5 @@
-//! A tenant's deletion, learnt of late. It ends what was older, and nothing that came after.
+//! Recovering tenants. A restored hub may learn late that a tenant was deleted, or find that a
+//! cluster has another tenant of the same name. Nothing may pass from one such tenant to the other.
 
 use nomadpaas_shared::model::intent::{Body, Cause, Intent, ObjectKey};
 use nomadpaas_shared::model::tenant::Tenant;

@@ -1,4 +1,4 @@
-//! Whether a rollout may go on, given how its clusters are doing.
+//! A rollout's gate: the check of whether it may go on, given how its clusters are doing.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -21,7 +21,7 @@ const SILENCE_LASTS: Duration = Duration::from_secs(40);
 const MIN_SOAK_STEP: Duration = Duration::from_secs(5);
 const MAX_SOAK_STEP: Duration = Duration::from_mins(1);
 
-/// What the hub sees of one rollout. None of it is stored.
+/// What the agents report of one rollout's clusters at one moment. None of it is stored.
 #[derive(Debug, Clone, Default)]
 pub struct Observation {
     /// The clusters of the waves that have begun, less those that the app has left since.

@@ -1,4 +1,9 @@
-//! Moving a rollout on, and ending it one way or the other.
+//! Rollouts: taking a revision through the fleet in waves. This file starts, advances and ends one.
+//!
+//! A rollout is part of its app's record, so any hub that reads the record carries on the same. It
+//! fixes a [`plan`] of waves and waits, and a [`spread`] of which cluster runs what. The rollouts
+//! controller shows the agents' reports to the [`gate`], which decides whether to go on. A failure
+//! goes back to the [`baseline`].
 
 pub mod baseline;
 pub mod gate;
@@ -66,7 +71,7 @@ pub fn launch(draft: &mut Draft, before: &World, mut app: App) {
     enter(draft, &app, rollout);
 }
 
-/// Carries out the gate's judgement of `sights`.
+/// Has the gate judge `observation`, and carries out what it decides.
 pub fn advance(draft: &mut Draft, keys: &Keys, app: &App, observation: &Observation) {
     let Some(rollout) = app.underway() else { return };
     if rollout.state == State::Recovered {

@@ -9,11 +9,11 @@ use crate::model::{Rollout, Stage};
 
 /// The soak time of one rollout's current wave.
 ///
-/// It runs only between two looks that both found the wave healthy. It starts from the time that
+/// It runs only between two observations that both found the wave healthy. It starts from the time that
 /// the rollout has stored, so a hub that takes over carries on from there.
 pub struct SoakClock {
     soaked: Duration,
-    /// When the last look was, if it found the wave healthy.
+    /// When the last observation was, if it found the wave healthy.
     last_healthy: Option<Duration>,
 }
 

@@ -1,4 +1,4 @@
-//! Who runs what while a rollout is under way.
+//! Which revision each cluster is sent while a rollout is under way.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;

@@ -1,7 +1,7 @@
-//! The agents of one replica, told to another as news.
+//! Passing the status of one replica's agents to another replica.
 //!
-//! A [`StatusDiffer`] compares snapshots, so a slow listener gets the newest state and no backlog. A
-//! [`Mirror`] enters each agent in its own fleet as an ordinary session, which no tap passes on.
+//! A [`StatusDiffer`] compares snapshots, so a slow listener gets the newest state and no backlog.
+//! A [`Mirror`] enters each agent in its own fleet as an ordinary session, which is not passed on.
 
 use std::collections::BTreeMap;
 use std::mem;

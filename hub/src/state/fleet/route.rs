@@ -1,4 +1,4 @@
-//! The way to an agent, for a request.
+//! The connection over which a request reaches an agent.
 
 use quinn::Connection;
 use uuid::Uuid;

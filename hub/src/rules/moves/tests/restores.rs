@@ -6,7 +6,7 @@ use super::*;
 use crate::model::AgentId;
 use crate::rules::recovery::cluster;
 
-/// Each cluster shows its charter and what it holds, in this order.
+/// Each cluster shows its metadata and what it holds, in this order.
 fn restored(backup: &World, lost: &Scene, order: [&str; 3]) -> Scene {
     let (mut hub, keys) = (fixtures::restore(backup.clone(), &lost.hub), Keys::for_tests());
     for name in order {

@@ -14,7 +14,7 @@ fn soaking() -> (Draft, SoakClock) {
     (draft, clock)
 }
 
-/// One look of the duty, which finds `aws` in `phase`.
+/// One pass of the controller, which finds `aws` in `phase`.
 fn observe(draft: &mut Draft, clock: &mut SoakClock, phase: Phase) {
     let mut observation = observation(draft, &[("aws", phase)]);
     let now = (draft.now - chrono::DateTime::UNIX_EPOCH).to_std().unwrap();
