@@ -1,7 +1,6 @@
 //! Enrolled agents, and the authority that vouches for them.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use axum::extract::State;
 use axum::{Extension, Json};
@@ -10,8 +9,6 @@ use nomadpaas_shared::api::{
 };
 use serde::Deserialize;
 use utoipa::IntoParams;
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
 use super::HubState;
 use super::extract::{Body, Path, Query};
@@ -21,13 +18,12 @@ use crate::model::{Actor, Result};
 use crate::rules::{authority, members, rekey};
 use crate::state::Hub;
 
-pub fn routes() -> OpenApiRouter<Arc<Hub>> {
-    OpenApiRouter::new()
-        .routes(routes!(list_agents))
-        .routes(routes!(revoke_agent))
-        .routes(routes!(get_authority, patch_authority))
-        .routes(routes!(rotate_authority))
-        .routes(routes!(retire_authority))
+router! {
+    list_agents;
+    revoke_agent;
+    get_authority, patch_authority;
+    rotate_authority;
+    retire_authority;
 }
 
 #[derive(Default, Deserialize, IntoParams)]

@@ -1,7 +1,5 @@
 //! Apps. Each route works in one environment, `default` unless `?env=` says otherwise.
 
-use std::sync::Arc;
-
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::{Extension, Json};
@@ -10,8 +8,6 @@ use nomadpaas_shared::names::{AppId, AppName, EnvName};
 use nomadpaas_shared::oam::Manifest;
 use serde::Deserialize;
 use utoipa::IntoParams;
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
 use super::HubState;
 use super::extract::{Path, Query, RawBody};
@@ -24,12 +20,7 @@ use crate::rules::guards::Guard;
 use crate::rules::placement::FleetStatus;
 use crate::state::Hub;
 
-pub fn routes() -> OpenApiRouter<Arc<Hub>> {
-    OpenApiRouter::new()
-        .routes(routes!(deploy_app))
-        .routes(routes!(get_app, delete_app))
-        .merge(super::promote::routes())
-}
+router! { deploy_app; get_app, delete_app }
 
 pub(super) fn id(world: &World, tenant: &str, env: &EnvName, name: &AppName) -> Result<AppId> {
     let tenant = world.tenant(tenant)?.tenant.name.clone();

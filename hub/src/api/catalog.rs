@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::net::IpAddr;
-use std::sync::Arc;
 
 use axum::body::Body;
 use axum::extract::State;
@@ -20,8 +19,6 @@ use nomadpaas_shared::names::{AppId, AppName, EnvName, TenantName};
 use reqwest::Url;
 use serde::Deserialize;
 use utoipa::IntoParams;
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
 use super::HubState;
 use super::extract::Query;
@@ -30,12 +27,9 @@ use super::lists::apps::{CLUSTERS_LISTED, abridge};
 use super::page::{Listing, Paging, Sifted, cursor};
 use crate::model::{App, Caller, Refusal, Result, World};
 use crate::rules::catalog::{Catalog, backstage};
-use crate::state::Hub;
 use crate::state::fleet::View;
 
-pub fn routes() -> OpenApiRouter<Arc<Hub>> {
-    OpenApiRouter::new().routes(routes!(list_catalog)).routes(routes!(get_backstage_entities))
-}
+router! { list_catalog; get_backstage_entities }
 
 #[derive(Default, Deserialize, IntoParams)]
 #[serde(default, deny_unknown_fields)]

@@ -1,7 +1,5 @@
 //! Uploaded certificates. No route gives a key back.
 
-use std::sync::Arc;
-
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::{Extension, Json};
@@ -10,8 +8,6 @@ use nomadpaas_shared::certificate::api::{CertificateView, NewCertificate};
 use nomadpaas_shared::names::CertificateId;
 use serde::Deserialize;
 use utoipa::IntoParams;
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
 use super::HubState;
 use super::extract::{self, Path, Query, RawBody};
@@ -20,15 +16,8 @@ use super::page::{Listing, Paging};
 use crate::model::{Actor, Certificate, Draft, Result, World};
 use crate::rules::certificates::{self, Uploaded};
 use crate::rules::guards::Guard;
-use crate::state::Hub;
 
-pub fn routes() -> OpenApiRouter<Arc<Hub>> {
-    OpenApiRouter::new().routes(routes!(list_certificates)).routes(routes!(
-        put_certificate,
-        get_certificate,
-        delete_certificate
-    ))
-}
+router! { list_certificates; put_certificate, get_certificate, delete_certificate }
 
 fn show(certificate: &Certificate) -> CertificateView {
     let CertificateId { tenant, name } = certificate.sealed.id.clone();

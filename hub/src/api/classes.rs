@@ -1,7 +1,5 @@
 //! The classes of resources. Anyone may see what a class offers, and an admin how it is made.
 
-use std::sync::Arc;
-
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::{Extension, Json};
@@ -11,8 +9,6 @@ use nomadpaas_shared::api::resources::ClassView;
 use nomadpaas_shared::oam::resource::Class;
 use serde::Deserialize;
 use utoipa::IntoParams;
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
 use super::HubState;
 use super::extract::{Path, Query, RawBody};
@@ -20,13 +16,8 @@ use super::filter::Fragment;
 use super::page::{Listing, Paging, Sifted};
 use crate::model::{Actor, Caller, ClassRecord, Draft, Result};
 use crate::rules::classes;
-use crate::state::Hub;
 
-pub fn routes() -> OpenApiRouter<Arc<Hub>> {
-    OpenApiRouter::new()
-        .routes(routes!(list_classes, put_class))
-        .routes(routes!(get_class, delete_class))
-}
+router! { list_classes, put_class; get_class, delete_class }
 
 fn show(record: &ClassRecord) -> Result<ClassView> {
     let Class { name, description, kind, parameters, keys, .. } = record.read()?;

@@ -1,7 +1,5 @@
 //! Clusters and their join tokens.
 
-use std::sync::Arc;
-
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::{Extension, Json};
@@ -9,8 +7,6 @@ use nomadpaas_shared::api::{
     ClusterPatch, ClusterView, ConfirmedRemovals, IssuedJoinToken, NewCluster, NewJoinToken,
 };
 use nomadpaas_shared::wire::{JoinToken, Secret};
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
 use super::extract::{self, Body, Path, Query, RawBody};
 use super::{Force, HubState};
@@ -20,12 +16,11 @@ use crate::rules::{clusters, enrolment};
 use crate::state::Hub;
 use crate::state::fleet::moves;
 
-pub fn routes() -> OpenApiRouter<Arc<Hub>> {
-    OpenApiRouter::new()
-        .routes(routes!(create_cluster))
-        .routes(routes!(get_cluster, patch_cluster, delete_cluster))
-        .routes(routes!(create_join_token))
-        .routes(routes!(confirm_removals))
+router! {
+    create_cluster;
+    get_cluster, patch_cluster, delete_cluster;
+    create_join_token;
+    confirm_removals;
 }
 
 pub(super) fn show(hub: &Hub, cluster: &Cluster) -> Json<ClusterView> {

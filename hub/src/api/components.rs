@@ -1,25 +1,18 @@
 //! What an app is made of, for a client that does not read OAM.
 
-use std::sync::Arc;
-
 use axum::Json;
 use axum::extract::State;
 use nomadpaas_shared::api::Page;
 use nomadpaas_shared::api::components::ComponentView;
 use nomadpaas_shared::names::AppName;
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
 use super::HubState;
 use super::apps::{InEnv, id};
 use super::extract::{Path, Query};
 use super::rollouts::Past;
 use crate::model::Result;
-use crate::state::Hub;
 
-pub fn routes() -> OpenApiRouter<Arc<Hub>> {
-    OpenApiRouter::new().routes(routes!(list_components))
-}
+router! { list_components }
 
 /// List an app's components and their routes
 ///

@@ -1,7 +1,5 @@
 //! An environment's Consul token. It passes through from its cluster, and the hub keeps no copy.
 
-use std::sync::Arc;
-
 use axum::extract::State;
 use axum::http::header::{CACHE_CONTROL, HeaderName};
 use axum::{Extension, Json};
@@ -10,8 +8,6 @@ use nomadpaas_shared::names::{ClusterName, EnvId, EnvName};
 use nomadpaas_shared::wire::Request;
 use serde::Deserialize;
 use utoipa::IntoParams;
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
 use super::HubState;
 use super::extract::{Path, Query};
@@ -20,9 +16,7 @@ use crate::model::{About, Actor, Caller, Draft, EventKind, Refusal, Result};
 use crate::rules::tenants;
 use crate::state::Hub;
 
-pub fn routes() -> OpenApiRouter<Arc<Hub>> {
-    OpenApiRouter::new().routes(routes!(get_consul_token)).routes(routes!(rotate_consul_token))
-}
+router! { get_consul_token; rotate_consul_token }
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]

@@ -1,27 +1,17 @@
 //! Cordoning and draining clusters.
 
-use std::sync::Arc;
-
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::{Extension, Json};
 use nomadpaas_shared::api::ClusterView;
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
 use super::HubState;
 use super::clusters::{Nothing, show};
 use super::extract::{Body, Path};
 use crate::model::{Actor, Result};
 use crate::rules::cordons;
-use crate::state::Hub;
 
-pub fn routes() -> OpenApiRouter<Arc<Hub>> {
-    OpenApiRouter::new()
-        .routes(routes!(cordon_cluster))
-        .routes(routes!(uncordon_cluster))
-        .routes(routes!(drain_cluster))
-}
+router! { cordon_cluster; uncordon_cluster; drain_cluster }
 
 /// Keep new apps off a cluster
 ///

@@ -1,7 +1,6 @@
 //! Deploying several apps and claims in one transaction.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use axum::extract::State;
 use axum::http::StatusCode;
@@ -10,8 +9,6 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use nomadpaas_shared::api::{Deployments, Documents};
 use nomadpaas_shared::names::{EnvId, EnvName};
 use nomadpaas_shared::oam::resource::{self, Contents};
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
 use super::HubState;
 use super::apps::{DeployOptions, DeployQuery, answer, as_given_by};
@@ -29,9 +26,7 @@ const MAX_DOCUMENTS: usize = 1000;
 /// Each plan asks the app's clusters, and a few at a time hide the round trips.
 const PLANS_AT_ONCE: usize = 4;
 
-pub fn routes() -> OpenApiRouter<Arc<Hub>> {
-    OpenApiRouter::new().routes(routes!(deploy_together))
-}
+router! { deploy_together }
 
 /// Create or update several apps and claims, all or none
 ///

@@ -2,7 +2,6 @@
 
 use std::future::ready;
 use std::ops::Range;
-use std::sync::Arc;
 
 use axum::extract::State;
 use axum::http::HeaderMap;
@@ -16,19 +15,14 @@ use nomadpaas_shared::api::{Event, Page};
 use nomadpaas_shared::names::{AppName, ClusterName, EnvName, TenantName};
 use serde::Deserialize;
 use utoipa::IntoParams;
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
 use super::HubState;
 use super::extract::Query;
 use super::filter::AnyOf;
 use super::page::Limit;
 use crate::model::{Caller, EventIndex, Result, World, first_event_at};
-use crate::state::Hub;
 
-pub fn routes() -> OpenApiRouter<Arc<Hub>> {
-    OpenApiRouter::new().routes(routes!(list_events))
-}
+router! { list_events }
 
 #[derive(Deserialize, IntoParams)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]

@@ -1,7 +1,5 @@
 //! What a cluster's Nomad holds. The hub stores none of it, and asks.
 
-use std::sync::Arc;
-
 use axum::Json;
 use axum::extract::State;
 use nomadpaas_shared::api::Page;
@@ -9,8 +7,6 @@ use nomadpaas_shared::api::inventory::{AllocationView, JobView, NodeView};
 use nomadpaas_shared::wire::{Excerpt, Request};
 use serde::Deserialize;
 use utoipa::IntoParams;
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
 use super::HubState;
 use super::extract::Path;
@@ -18,14 +14,8 @@ use super::filter::{ByName, Fragment};
 use super::page::{Listing, Paging};
 use crate::link::ask::ask;
 use crate::model::Result;
-use crate::state::Hub;
 
-pub fn routes() -> OpenApiRouter<Arc<Hub>> {
-    OpenApiRouter::new()
-        .routes(routes!(list_nodes))
-        .routes(routes!(list_jobs))
-        .routes(routes!(list_allocations))
-}
+router! { list_nodes; list_jobs; list_allocations }
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]

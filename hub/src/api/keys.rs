@@ -1,7 +1,6 @@
 //! API keys: the fleet's under `/keys`, and each tenant's under that tenant.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use axum::extract::State;
 use axum::http::StatusCode;
@@ -13,8 +12,6 @@ use nomadpaas_shared::api::access::{
 use nomadpaas_shared::model::Hash;
 use serde::Deserialize;
 use utoipa::IntoParams;
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
 use super::HubState;
 use super::extract::{Body, Path, Query};
@@ -25,13 +22,12 @@ use crate::rules::access::keys;
 use crate::rules::access::revocation::{self, Ended};
 use crate::state::Hub;
 
-pub fn routes() -> OpenApiRouter<Arc<Hub>> {
-    OpenApiRouter::new()
-        .routes(routes!(whoami))
-        .routes(routes!(create_fleet_key, list_keys))
-        .routes(routes!(revoke_fleet_key))
-        .routes(routes!(create_tenant_key, list_tenant_keys))
-        .routes(routes!(revoke_tenant_key))
+router! {
+    whoami;
+    create_fleet_key, list_keys;
+    revoke_fleet_key;
+    create_tenant_key, list_tenant_keys;
+    revoke_tenant_key;
 }
 
 fn show(key: &ApiKey) -> KeyView {

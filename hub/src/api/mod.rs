@@ -2,8 +2,19 @@
 //! the answer. It may use `link`, `state`, `rules` and `model`, but not `controllers`.
 //!
 //! Start with [`cordons`], a small example, and then [`middleware`], which runs before a handler.
-//! To add a route, put its handler in the `routes()` of its subject's file, merge that in
+//! To add a route, put its handler in the `router!` of its subject's file, merge that in
 //! [`routes`], and give it a row in [`auth::policy`]. A route with no row is for admins only.
+
+/// Defines a module's `routes()` from its handlers. Commas separate those of one path, and
+/// semicolons the paths.
+macro_rules! router {
+    ($($($($handler:ident)::+),+);+ $(;)?) => {
+        pub fn routes() -> utoipa_axum::router::OpenApiRouter<std::sync::Arc<$crate::state::Hub>> {
+            utoipa_axum::router::OpenApiRouter::new()
+                $(.routes(utoipa_axum::routes!($($($handler)::+),+)))+
+        }
+    };
+}
 
 mod agents;
 mod apps;
@@ -105,6 +116,7 @@ fn routes() -> OpenApiRouter<Arc<Hub>> {
         .merge(components::routes())
         .merge(consul_token::routes())
         .merge(apps::routes())
+        .merge(promote::routes())
         .merge(deployments::routes())
         .merge(classes::routes())
         .merge(resources::routes())

@@ -1,7 +1,5 @@
 //! Promoting a revision from one environment to another.
 
-use std::sync::Arc;
-
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::{Extension, Json};
@@ -9,8 +7,6 @@ use nomadpaas_shared::api::Deployment;
 use nomadpaas_shared::names::{AppName, EnvName};
 use serde::Deserialize;
 use utoipa::IntoParams;
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
 use super::HubState;
 use super::apps::{DeployOptions, id, submit};
@@ -18,11 +14,8 @@ use super::extract::{Path, Query};
 use crate::model::{Actor, Draft, Result};
 use crate::rules::apps;
 use crate::rules::placement::FleetStatus;
-use crate::state::Hub;
 
-pub fn routes() -> OpenApiRouter<Arc<Hub>> {
-    OpenApiRouter::new().routes(routes!(promote_app))
-}
+router! { promote_app }
 
 #[derive(Deserialize, IntoParams)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]

@@ -11,8 +11,6 @@ use nomadpaas_shared::model::status::Phase;
 use nomadpaas_shared::names::{AppName, ClassName, EnvName};
 use serde::Deserialize;
 use utoipa::IntoParams;
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
 use super::HubState;
 use super::apps::{DeployOptions, DeployQuery, InEnv, id, submit};
@@ -25,12 +23,7 @@ use crate::rules::placement::FleetStatus;
 use crate::rules::{apps, resources};
 use crate::state::Hub;
 
-pub fn routes() -> OpenApiRouter<Arc<Hub>> {
-    OpenApiRouter::new()
-        .routes(routes!(list_all_resources))
-        .routes(routes!(list_resources, claim_resource))
-        .routes(routes!(get_resource, delete_resource))
-}
+router! { list_all_resources; list_resources, claim_resource; get_resource, delete_resource }
 
 fn show(hub: &Hub, world: &World, claim: &App) -> ResourceView {
     hub.fleet.view(world, |view| view.resource(claim)).expect("it is a claim")

@@ -11,8 +11,6 @@ use nomadpaas_shared::api::{AppView, Page};
 use nomadpaas_shared::names::{AppId, AppName, EnvName};
 use serde::Deserialize;
 use utoipa::IntoParams;
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
 use super::HubState;
 use super::apps::{DeployOptions, DeployQuery, InEnv, id, submit};
@@ -27,15 +25,14 @@ use crate::state::Hub;
 
 type AppPath = (String, AppName);
 
-pub fn routes() -> OpenApiRouter<Arc<Hub>> {
-    OpenApiRouter::new()
-        .routes(routes!(pause_rollout))
-        .routes(routes!(resume_rollout))
-        .routes(routes!(abort_rollout))
-        .routes(routes!(list_revisions))
-        .routes(routes!(get_revision))
-        .routes(routes!(diff_revisions))
-        .routes(routes!(roll_back_app))
+router! {
+    pause_rollout;
+    resume_rollout;
+    abort_rollout;
+    list_revisions;
+    get_revision;
+    diff_revisions;
+    roll_back_app;
 }
 
 /// Pause an app's rollout

@@ -1,20 +1,15 @@
 //! The page that Prometheus reads.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
 use super::HubState;
-use crate::state::Hub;
 use crate::state::metrics::{self, FleetGauges};
 
-pub fn routes() -> OpenApiRouter<Arc<Hub>> {
-    OpenApiRouter::new().routes(routes!(get_metrics))
-}
+router! { get_metrics }
 
 /// Metrics for Prometheus
 #[utoipa::path(

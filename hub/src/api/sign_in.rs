@@ -4,17 +4,12 @@ use std::sync::Arc;
 
 use axum::{Extension, Json};
 use nomadpaas_shared::api::sign_in::{IssuedToken, SignInOptions, TokenRequest};
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
 use super::Middleware;
 use super::extract::Body;
 use crate::model::{Refusal, Result};
-use crate::state::Hub;
 
-pub fn routes() -> OpenApiRouter<Arc<Hub>> {
-    OpenApiRouter::new().routes(routes!(get_sign_in_options)).routes(routes!(redeem_grant))
-}
+router! { get_sign_in_options; redeem_grant }
 
 /// Find where a browser signs in
 #[utoipa::path(get, path = "/auth/oidc", tag = "sign-in", security(()), responses((status = OK, body = SignInOptions)))]

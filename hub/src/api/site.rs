@@ -1,7 +1,5 @@
 //! What clusters run in place of the hub's revisions. The hub stores none of it, and asks.
 
-use std::sync::Arc;
-
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::{Extension, Json};
@@ -12,8 +10,6 @@ use nomadpaas_shared::wire::Request;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use utoipa::IntoParams;
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
 use super::HubState;
 use super::extract::{Path, Query};
@@ -24,13 +20,7 @@ use crate::model::{About, Actor, Draft, EventKind, Result};
 use crate::rules::overrides;
 use crate::state::Hub;
 
-pub fn routes() -> OpenApiRouter<Arc<Hub>> {
-    OpenApiRouter::new()
-        .routes(routes!(list_overrides))
-        .routes(routes!(accept_override))
-        .routes(routes!(revert_override))
-        .routes(routes!(retry_revision))
-}
+router! { list_overrides; accept_override; revert_override; retry_revision }
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]

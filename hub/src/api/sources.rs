@@ -26,14 +26,13 @@ use crate::rules::gitops::sources::{self, Saved};
 use crate::rules::gitops::view;
 use crate::state::Hub;
 
-pub fn routes() -> OpenApiRouter<Arc<Hub>> {
-    OpenApiRouter::new()
-        .routes(routes!(create_source, list_sources))
-        .routes(routes!(get_source, patch_source, delete_source))
-        .routes(routes!(sync_source))
-        .routes(routes!(create_fleet_source, list_fleet_sources))
-        .routes(routes!(get_fleet_source, patch_fleet_source, delete_fleet_source))
-        .routes(routes!(sync_fleet_source))
+router! {
+    create_source, list_sources;
+    get_source, patch_source, delete_source;
+    sync_source;
+    create_fleet_source, list_fleet_sources;
+    get_fleet_source, patch_fleet_source, delete_fleet_source;
+    sync_fleet_source;
 }
 
 /// Its callers have a signature in place of a key.

@@ -1,7 +1,5 @@
 //! Tenants. `{tenant}` is a name or an id.
 
-use std::sync::Arc;
-
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::{Extension, Json};
@@ -9,8 +7,6 @@ use nomadpaas_shared::api::{NewTenant, Page, TenantPatch, TenantView};
 use nomadpaas_shared::model::status::Phase;
 use serde::Deserialize;
 use utoipa::IntoParams;
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
 use super::extract::{self, Body, Path, Query, RawBody};
 use super::filter::{AnyOf, Fragment};
@@ -21,12 +17,7 @@ use crate::rules::gitops::ownership;
 use crate::rules::{ancestry, clusters, tenants};
 use crate::state::Hub;
 
-pub fn routes() -> OpenApiRouter<Arc<Hub>> {
-    OpenApiRouter::new()
-        .routes(routes!(create_tenant, list_tenants))
-        .routes(routes!(get_tenant, patch_tenant, delete_tenant))
-        .routes(routes!(merge_tenant))
-}
+router! { create_tenant, list_tenants; get_tenant, patch_tenant, delete_tenant; merge_tenant }
 
 fn show(hub: &Hub, record: &TenantRecord) -> Json<TenantView> {
     Json(hub.fleet.view(&hub.state.world(), |view| view.tenant(record)))

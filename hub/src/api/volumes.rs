@@ -1,7 +1,5 @@
 //! A tenant's host volumes, retained ones included.
 
-use std::sync::Arc;
-
 use axum::extract::State;
 use axum::{Extension, Json};
 use nomadpaas_shared::api::Page;
@@ -10,8 +8,6 @@ use nomadpaas_shared::names::{AppId, ClusterName, EnvName, VolumeName};
 use nomadpaas_shared::wire::Request;
 use serde::Deserialize;
 use utoipa::IntoParams;
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
 use super::HubState;
 use super::extract::{Path, Query};
@@ -20,11 +16,8 @@ use super::page::{Listing, Paging};
 use crate::link::ask::ask;
 use crate::model::{About, Actor, EventKind, Refusal, Result};
 use crate::rules::volumes;
-use crate::state::Hub;
 
-pub fn routes() -> OpenApiRouter<Arc<Hub>> {
-    OpenApiRouter::new().routes(routes!(list_volumes)).routes(routes!(delete_volume))
-}
+router! { list_volumes; delete_volume }
 
 /// List a tenant's host volumes
 ///

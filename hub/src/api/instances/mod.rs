@@ -4,8 +4,6 @@ mod exec;
 mod logs;
 mod orders;
 
-use std::sync::Arc;
-
 use axum::Json;
 use axum::extract::State;
 use nomadpaas_shared::api::instances::{
@@ -15,8 +13,6 @@ use nomadpaas_shared::names::{AppName, ClusterName, ComponentName, EnvName};
 use nomadpaas_shared::wire::{AppRequest, Pick};
 use serde::Deserialize;
 use utoipa::IntoParams;
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
 use super::HubState;
 use super::extract::{Path, Query};
@@ -25,14 +21,13 @@ use crate::model::{Refusal, Result};
 use crate::rules::scope::Scope;
 use crate::state::Hub;
 
-pub fn routes() -> OpenApiRouter<Arc<Hub>> {
-    OpenApiRouter::new()
-        .routes(routes!(list_instances))
-        .routes(routes!(logs::read_logs))
-        .routes(routes!(exec::exec_command))
-        .routes(routes!(orders::restart_app))
-        .routes(routes!(orders::scale_app))
-        .routes(routes!(orders::run_cron_task))
+router! {
+    list_instances;
+    logs::read_logs;
+    exec::exec_command;
+    orders::restart_app;
+    orders::scale_app;
+    orders::run_cron_task;
 }
 
 #[derive(Deserialize, IntoParams)]

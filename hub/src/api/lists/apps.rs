@@ -10,8 +10,6 @@ use nomadpaas_shared::model::status::Phase;
 use nomadpaas_shared::names::{AppId, AppName, ClusterName, EnvName, TenantName};
 use serde::Deserialize;
 use utoipa::IntoParams;
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
 use crate::api::HubState;
 use crate::api::extract::Path;
@@ -24,13 +22,7 @@ use crate::state::Hub;
 const CLUSTERS_SHOWN: usize = 200;
 pub const CLUSTERS_LISTED: usize = 20;
 
-pub fn routes() -> OpenApiRouter<Arc<Hub>> {
-    OpenApiRouter::new()
-        .routes(routes!(list_all_apps))
-        .routes(routes!(list_apps))
-        .routes(routes!(list_app_clusters))
-        .routes(routes!(list_verdicts))
-}
+router! { list_all_apps; list_apps; list_app_clusters; list_verdicts }
 
 /// An app's status, of a size that does not grow with the fleet.
 pub fn show(hub: &Hub, world: &World, app: &App) -> AppView {

@@ -1,15 +1,11 @@
 //! Clusters, one by one and added up.
 
-use std::sync::Arc;
-
 use axum::Json;
 use axum::extract::State;
 use nomadpaas_shared::api::fleet::FleetSummary;
 use nomadpaas_shared::api::{ClusterState, ClusterView, Page, Skew};
 use serde::Deserialize;
 use utoipa::IntoParams;
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
 use crate::api::HubState;
 use crate::api::extract::Query;
@@ -18,12 +14,7 @@ use crate::api::page::{Listing, Paging, Sifted};
 use crate::model::{Cluster, World};
 use crate::state::Hub;
 
-pub fn routes() -> OpenApiRouter<Arc<Hub>> {
-    OpenApiRouter::new()
-        .routes(routes!(list_clusters))
-        .routes(routes!(get_fleet))
-        .routes(routes!(summarize_fleet))
-}
+router! { list_clusters; get_fleet; summarize_fleet }
 
 #[derive(Default, Deserialize, IntoParams)]
 #[serde(default, deny_unknown_fields)]
