@@ -287,7 +287,7 @@ impl Hub {
     /// Whether the app has no cluster, and keeps an old copy for that reason.
     pub fn is_stranded(&self, id: &AppId) -> bool {
         let world = self.hub.state.world();
-        world.apps.get(id).filter(|app| !app.deleting).is_some_and(|app| {
+        world.live_app(id).is_some_and(|app| {
             let placement = world.placement(app);
             placement.settled().clusters().is_empty() && !placement.clusters().is_empty()
         })

@@ -10,9 +10,9 @@ use utoipa::openapi::security::{ApiKey, ApiKeyValue, Http, HttpAuthScheme, Secur
 use utoipa::openapi::{self, Content, Header, Ref, RefOr, Required, ResponseBuilder};
 use utoipa::{OpenApi, PartialSchema};
 
+use super::auth::policy::Need;
 use super::middleware::Kind;
 use super::{PREFIX, problem};
-use crate::api::auth::policy::Need;
 
 #[derive(OpenApi)]
 #[openapi(

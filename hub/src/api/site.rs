@@ -16,7 +16,7 @@ use super::extract::{Path, Query};
 use super::filter::ByName;
 use super::page::{Listing, Paging};
 use crate::link::ask;
-use crate::model::{About, Actor, Draft, EventKind, Result};
+use crate::model::{Actor, Draft, EventKind, Result};
 use crate::rules::overrides;
 use crate::state::Hub;
 
@@ -51,7 +51,7 @@ async fn audit(
     message: &str,
 ) -> Result<StatusCode> {
     let record = |draft: &mut Draft| {
-        draft.event(kind.clone(), About::App(app), message);
+        draft.event(kind.clone(), app, message);
         Ok(StatusCode::NO_CONTENT)
     };
     hub.state.change(actor, record).await

@@ -15,12 +15,11 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 use uuid::Uuid;
 
-use super::HubState;
 use super::clusters::Nothing;
 use super::extract::{Body, Path, Query, RawBody};
 use super::filter::ByName;
 use super::page::{Listing, Paging};
-use crate::api::git_hook;
+use super::{HubState, git_hook};
 use crate::model::{Actor, Caller, Draft, Error, GitSource, Refusal, Result, World};
 use crate::rules::gitops::sources::{self, Saved};
 use crate::rules::gitops::view;

@@ -14,7 +14,7 @@ use super::extract::{Path, Query};
 use super::filter::ByName;
 use super::page::{Listing, Paging};
 use crate::link::ask::ask;
-use crate::model::{About, Actor, EventKind, Refusal, Result};
+use crate::model::{Actor, EventKind, Refusal, Result};
 use crate::rules::volumes;
 
 router! { list_volumes; delete_volume }
@@ -66,7 +66,7 @@ async fn delete_volume(
         let volume = volume.ok_or_else(|| Refusal::Invalid.because("that is no volume's name"))?;
         let app = AppId { tenant: owner.name, env: env.clone(), name: found.app };
         let message = format!("asked the cluster {} to delete the volume {name}", found.cluster);
-        draft.event(EventKind::VolumeDelete, About::App(&app), message);
+        draft.event(EventKind::VolumeDelete, &app, message);
         Ok((found.cluster, app, volume, owner.id))
     });
     let (cluster, app, volume, tenant) = asked.await?;

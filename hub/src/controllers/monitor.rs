@@ -17,7 +17,7 @@ use tokio::task::yield_now;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Controller;
-use crate::model::{About, App, AppKind, Cluster, Draft, Ending, EventKind, Result};
+use crate::model::{App, AppKind, Cluster, Draft, Ending, EventKind, Result};
 use crate::rules::readiness::Readiness;
 use crate::rules::{clusters, tombstones, volumes};
 use crate::state::State;
@@ -166,11 +166,11 @@ impl Finding {
             }
             Self::Removed(key, clusters) => tombstones::confirm(draft, key, clusters),
             Self::Cluster(name, state, message) => {
-                draft.event(EventKind::ClusterState(*state), About::Cluster(name), message);
+                draft.event(EventKind::ClusterState(*state), name, message);
             }
             Self::App(id, phase, message) => {
                 let kind = draft.apps.get(id).map_or(AppKind::App, |app| app.kind());
-                draft.event(EventKind::Phase(kind, *phase), About::App(id), message);
+                draft.event(EventKind::Phase(kind, *phase), id, message);
             }
             Self::Outcome(app, ending) => draft.record_outcome(app, ending),
         }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
-use crate::model::{About, AgentId, EventKind, Refusal};
+use crate::model::{AgentId, EventKind, Refusal};
 use crate::state::Hub;
 use crate::state::fleet::{Instance, Refused, Session};
 
@@ -31,7 +31,7 @@ pub async fn enter<'a>(
         hub.state
             .update(|draft| {
                 let message = format!("{}: {reason}", agent.node);
-                draft.event(EventKind::AgentClone, About::Cluster(&agent.cluster), message);
+                draft.event(EventKind::AgentClone, &agent.cluster, message);
             })
             .await?;
     }

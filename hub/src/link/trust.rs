@@ -15,7 +15,7 @@ use tokio::time::{Instant, timeout};
 use super::Stream;
 use super::dispatch::Subscription;
 use super::journal::EventLimiter;
-use crate::model::{About, Actor, AgentCert, EventKind, RequestedKey, Trust, Validity};
+use crate::model::{Actor, AgentCert, EventKind, RequestedKey, Trust, Validity};
 use crate::rules::recovery::carrier::Payload;
 use crate::rules::recovery::recovery_data::RecoveryData;
 use crate::rules::{enrolment, members, rekey};
@@ -51,9 +51,10 @@ impl CredentialSync<'_> {
         let agent = &cert.agent;
         let message = format!("the node {} came back with a certificate {lapse}", agent.node);
         limiter.spend(agent, 1).await?;
-        let recorded = self.hub.state.update(|draft| {
-            draft.event(EventKind::AgentReturn, About::Cluster(&agent.cluster), &message)
-        });
+        let recorded = self
+            .hub
+            .state
+            .update(|draft| draft.event(EventKind::AgentReturn, &agent.cluster, &message));
         Ok(recorded.await?)
     }
 

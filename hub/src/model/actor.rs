@@ -7,8 +7,7 @@ use std::sync::Arc;
 use chrono::{DateTime, Utc};
 use nomadpaas_shared::api::Event;
 
-use super::{Draft, EventKind, World};
-use crate::model::Result;
+use super::{Draft, EventKind, Result, World};
 
 #[derive(Clone)]
 pub struct Actor {

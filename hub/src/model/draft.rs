@@ -12,8 +12,7 @@ use nomadpaas_shared::names::{AppId, ClusterName, TenantName};
 
 use super::events::{self, StoredEvent};
 use super::world::{Record, World};
-use super::{Actor, EventKind};
-use crate::model::{Entry, Result, Write};
+use super::{Actor, Entry, EventKind, Result, Write};
 
 /// A change in progress. It reads as the [`World`] with the change so far applied.
 pub struct Draft {
@@ -34,6 +33,24 @@ pub enum About<'a> {
     Cluster(&'a ClusterName),
     Tenant(&'a TenantName),
     App(&'a AppId),
+}
+
+impl<'a> From<&'a ClusterName> for About<'a> {
+    fn from(name: &'a ClusterName) -> Self {
+        Self::Cluster(name)
+    }
+}
+
+impl<'a> From<&'a TenantName> for About<'a> {
+    fn from(name: &'a TenantName) -> Self {
+        Self::Tenant(name)
+    }
+}
+
+impl<'a> From<&'a AppId> for About<'a> {
+    fn from(id: &'a AppId) -> Self {
+        Self::App(id)
+    }
 }
 
 impl<'a> From<&'a ObjectKey> for About<'a> {
@@ -126,8 +143,13 @@ impl Draft {
         }
     }
 
-    pub fn event(&mut self, kind: EventKind, about: About<'_>, message: impl Into<String>) {
-        let (cluster, tenant, app) = match about {
+    pub fn event<'a>(
+        &mut self,
+        kind: EventKind,
+        about: impl Into<About<'a>>,
+        message: impl Into<String>,
+    ) {
+        let (cluster, tenant, app) = match about.into() {
             About::Hub => (None, None, None),
             About::Cluster(name) => (Some(name), None, None),
             About::Tenant(name) => (None, Some(name), None),

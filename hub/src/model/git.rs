@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::git_url::GitUrl;
-use crate::model::{About, App, AppKind, Keys, Refusal, Result};
+use super::{About, App, AppKind, Keys, Refusal, Result};
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct SourceId {

@@ -10,8 +10,7 @@ use nomadpaas_shared::names::{AppId, AppName, ClassName, ClusterName};
 use nomadpaas_shared::oam::resource::Class;
 use serde::{Deserialize, Serialize};
 
-use super::{App, World};
-use crate::model::{Refusal, Result};
+use super::{App, Refusal, Result, World};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ClassRecord {
@@ -95,7 +94,7 @@ impl World {
 
     /// The claim, unless it is being deleted.
     pub fn live_claim(&self, id: &AppId) -> Option<ClaimRecord<'_>> {
-        self.apps.get(id).filter(|app| !app.deleting)?.as_claim()
+        self.live_app(id)?.as_claim()
     }
 
     /// Where the data under a claim's name is, in use or retained, and what it was made with.

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use imbl::OrdMap;
 use nomadpaas_shared::format::Stored;
-use nomadpaas_shared::model::Hash;
 use nomadpaas_shared::model::intent::ObjectKey;
+use nomadpaas_shared::model::{Hash, Version};
 use nomadpaas_shared::names::{
     AppId, CertificateId, ClassName, ClusterName, EnvId, SecretId, TenantName,
 };
@@ -17,13 +17,10 @@ use uuid::Uuid;
 use super::records::{
     App, Certificate, Cluster, RemovalRecord, Secret, TenantRecord, TokenRecord, Tombstone,
 };
+use super::trust::{Member, Singleton, Trust};
 use super::{
-    Ancestry, ClassRecord, ClusterHistory, ClusterInventory, Outcomes, Retained, RollCall,
-    TombstoneCutoff,
-};
-use crate::model::trust::{Member, Singleton, Trust};
-use crate::model::{
-    ApiKey, GitSource, Object, Owned, Refusal, Result, SourceId, StoreError, Write,
+    Ancestry, ApiKey, ClassRecord, ClusterHistory, ClusterInventory, GitSource, Object, Outcomes,
+    Owned, Refusal, Result, Retained, RollCall, SourceId, StoreError, TombstoneCutoff, Write,
 };
 
 /// Snapshots share all but what differs, so a write copies little and a comparison skips the rest.
@@ -155,6 +152,22 @@ impl World {
         self.apps.get(id).cloned().ok_or_else(|| missing("app", &id.to_string()))
     }
 
+    /// The app or claim, unless it is being deleted.
+    pub fn live_app(&self, id: &AppId) -> Option<&Arc<App>> {
+        self.apps.get(id).filter(|app| !app.deleting)
+    }
+
+    pub fn live_apps_of<'a>(
+        &'a self,
+        tenant: &'a TenantName,
+    ) -> impl Iterator<Item = &'a Arc<App>> {
+        self.apps_of(tenant).filter(|app| !app.deleting)
+    }
+
+    pub fn live_tenant(&self, name: &TenantName) -> Option<&Arc<TenantRecord>> {
+        self.tenants.get(name).filter(|record| !record.deleting)
+    }
+
     pub fn certificate(&self, tenant: &str, name: &str) -> Result<Arc<Certificate>> {
         let id = format!("{}/{name}", self.tenant(tenant)?.tenant.name);
         let certificate =
@@ -193,6 +206,16 @@ impl World {
     /// The app whose file gives the secret's values.
     pub fn app_with_inline<'a>(&'a self, id: &'a SecretId) -> Option<&'a Arc<App>> {
         self.apps_in(&id.env).find(|app| app.inline_secrets().contains(&id.path))
+    }
+
+    /// The version of the object's record, if it has one.
+    pub fn version_of(&self, key: &ObjectKey) -> Option<Version> {
+        match key {
+            ObjectKey::Tenant(name) => self.tenants.get(name).map(|it| it.version),
+            ObjectKey::Certificate(id) => self.certificates.get(id).map(|it| it.version),
+            ObjectKey::Secret(id) => self.secrets.get(id).map(|it| it.version),
+            ObjectKey::App(id) => self.apps.get(id).map(|it| it.version),
+        }
     }
 
     /// The newest removal of `key` from `cluster`.

@@ -11,9 +11,7 @@ use nomadpaas_shared::oam::Location;
 use uuid::Uuid;
 
 use super::{tenants, tombstones};
-use crate::model::{
-    About, Ancestry, App, Draft, EventKind, Refusal, Result, TenantRecord, World, note,
-};
+use crate::model::{Ancestry, App, Draft, EventKind, Refusal, Result, TenantRecord, World, note};
 
 /// Gives the name to a new tenant.
 pub(super) fn begin(draft: &mut Draft, name: &TenantName, id: Uuid) {
@@ -91,17 +89,13 @@ pub fn merge(draft: &mut Draft, tenant: &str) -> Result<()> {
         it.lineage.merged.extend(std::mem::take(&mut it.namesakes).values());
     });
     reissue(draft, name);
-    draft.event(
-        EventKind::TenantMerge,
-        About::Tenant(name),
-        format!("merged the tenants called {name}"),
-    );
+    draft.event(EventKind::TenantMerge, name, format!("merged the tenants called {name}"));
     Ok(())
 }
 
 /// The clusters hear of a change of lineage with a new version of the tenant.
 pub fn reissue(draft: &mut Draft, name: &TenantName) {
-    if let Some(record) = draft.tenants.get(name).filter(|it| !it.deleting).cloned() {
+    if let Some(record) = draft.live_tenant(name).cloned() {
         let version = draft.generation().into();
         draft.put(TenantRecord { version, ..TenantRecord::clone(&record) });
     }

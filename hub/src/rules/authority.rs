@@ -8,8 +8,8 @@ use nomadpaas_shared::api::{AuthorityPatch, AuthorityView, Retirement};
 use nomadpaas_shared::tls::{Epoch, Pin};
 
 use super::members;
+use super::recovery::recovery_data::RecoveryData;
 use crate::model::{About, Draft, EventKind, Keys, Member, Refusal, Result, Trust, World};
-use crate::rules::recovery::recovery_data::RecoveryData;
 
 /// Certificates count in whole seconds, and the last third of one is for renewing it.
 const MIN_LIFETIME: Duration = Duration::from_secs(3);

@@ -53,7 +53,7 @@ pub fn put(
     let message = format!("uploaded the certificate {name}, which expires at {expiry}");
     let version = draft.generation().into();
     let certificate = install(draft, keys, tenant, id, bundle, version)?;
-    draft.event(EventKind::CertificatePut, About::Tenant(&tenant.name), message);
+    draft.event(EventKind::CertificatePut, &tenant.name, message);
     Ok(Uploaded { certificate, is_new })
 }
 

@@ -8,11 +8,10 @@ use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::names::{ClusterName, EnvName};
 use uuid::Uuid;
 
-use super::placement::update;
+use super::placement::{self, ENV_LABEL, update};
 use super::recovery::cluster;
 use super::{authority, enrolment, tombstones};
-use crate::model::{About, App, Cluster, Draft, EventKind, Refusal, Result, Revocations, World};
-use crate::rules::placement::{self, ENV_LABEL};
+use crate::model::{App, Cluster, Draft, EventKind, Refusal, Result, Revocations, World};
 
 pub use super::placement::review::review;
 
@@ -27,11 +26,7 @@ pub fn create(draft: &mut Draft, NewCluster { name, labels }: &NewCluster) -> Re
     if draft.clusters.contains_key(name) {
         return Err(Refusal::Conflict.at("/name", format!("the cluster {name} already exists")));
     }
-    draft.event(
-        EventKind::ClusterCreate,
-        About::Cluster(name),
-        format!("created the cluster {name}"),
-    );
+    draft.event(EventKind::ClusterCreate, name, format!("created the cluster {name}"));
     let id = Uuid::new_v4();
     cluster::note_labels(draft, id, &Labels::new(), labels);
     let (name, labels, created_at) = (name.clone(), labels.clone(), draft.now);
@@ -62,7 +57,7 @@ pub fn patch(draft: &mut Draft, name: &str, patch: &ClusterPatch) -> Result<Arc<
             .map_err(|detail| Refusal::Conflict.at("/labels", detail))?;
     }
     cluster::note_labels(draft, cluster.id, &cluster.labels, &relabelled.labels);
-    draft.event(EventKind::ClusterUpdate, About::Cluster(&cluster.name), "changed the labels");
+    draft.event(EventKind::ClusterUpdate, &cluster.name, "changed the labels");
     Ok(update::change_cluster(draft, relabelled))
 }
 
@@ -132,11 +127,7 @@ fn remove(draft: &mut Draft, cluster: &Cluster) {
     cluster::note_forgotten(draft, cluster.id);
     // Tokens go by name, so these would let agents into a later cluster of this name.
     enrolment::void_tokens(draft, "its cluster was deleted", |token| token.cluster == *name);
-    draft.event(
-        EventKind::ClusterDelete,
-        About::Cluster(&cluster.name),
-        format!("forgot the cluster {name}"),
-    );
+    draft.event(EventKind::ClusterDelete, &cluster.name, format!("forgot the cluster {name}"));
     tombstones::forget_cluster(draft, &cluster.name);
     for tenant in before.tenants.keys() {
         update::follow(draft, &before, tenant, &[name]);
@@ -149,7 +140,7 @@ pub fn confirm_removals(draft: &mut Draft, name: &str) -> Result<Vec<ObjectKey>>
     let objects = tombstones::force(draft, |_, name| *name == cluster.name);
     if !objects.is_empty() {
         let message = format!("confirmed the cluster's removals, {} in all", objects.len());
-        draft.event(EventKind::RemovalsForce, About::Cluster(&cluster.name), message);
+        draft.event(EventKind::RemovalsForce, &cluster.name, message);
     }
     Ok(objects)
 }

@@ -7,10 +7,9 @@ use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::names::{AppId, ClusterName};
 use nomadpaas_shared::oam::Origins;
 
-use super::placement::update;
+use super::placement::{Part, update};
 use super::recovery::cluster;
-use crate::model::{About, App, Cluster, Cordon, Draft, EventKind, Refusal, Result, World, note};
-use crate::rules::placement::Part;
+use crate::model::{App, Cluster, Cordon, Draft, EventKind, Refusal, Result, World, note};
 
 /// Keeps new apps off the cluster. If it is draining, no further app starts to leave.
 pub fn cordon(draft: &mut Draft, name: &str) -> Result<Arc<Cluster>> {
@@ -18,11 +17,7 @@ pub fn cordon(draft: &mut Draft, name: &str) -> Result<Arc<Cluster>> {
     if cluster.cordon.is_some() && !cluster.is_draining() {
         return Ok(cluster);
     }
-    draft.event(
-        EventKind::ClusterCordon,
-        About::Cluster(&cluster.name),
-        "the cluster takes no new apps",
-    );
+    draft.event(EventKind::ClusterCordon, &cluster.name, "the cluster takes no new apps");
     Ok(enter(draft, &cluster, CordonStage::Cordoned))
 }
 
@@ -33,11 +28,7 @@ pub fn drain(draft: &mut Draft, name: &str) -> Result<Arc<Cluster>> {
     if cluster.is_draining() || (stage == Some(CordonStage::Drained) && is_empty()) {
         return Ok(cluster);
     }
-    draft.event(
-        EventKind::ClusterDrain,
-        About::Cluster(&cluster.name),
-        "moving the cluster's apps away",
-    );
+    draft.event(EventKind::ClusterDrain, &cluster.name, "moving the cluster's apps away");
     Ok(enter(draft, &cluster, CordonStage::Draining))
 }
 
@@ -47,11 +38,7 @@ pub fn uncordon(draft: &mut Draft, name: &str) -> Result<Arc<Cluster>> {
     if cluster.cordon.is_none() {
         return Ok(cluster);
     }
-    draft.event(
-        EventKind::ClusterUncordon,
-        About::Cluster(&cluster.name),
-        "the cluster takes apps again",
-    );
+    draft.event(EventKind::ClusterUncordon, &cluster.name, "the cluster takes apps again");
     Ok(store(draft, &cluster, None))
 }
 
@@ -59,11 +46,7 @@ pub fn uncordon(draft: &mut Draft, name: &str) -> Result<Arc<Cluster>> {
 pub fn conclude(draft: &mut Draft, name: &ClusterName) {
     let Some(cluster) = draft.clusters.get(name).cloned() else { return };
     if cluster.is_draining() && occupants(draft, &cluster).is_empty() {
-        draft.event(
-            EventKind::ClusterDrained,
-            About::Cluster(name),
-            "no app is left on the cluster",
-        );
+        draft.event(EventKind::ClusterDrained, name, "no app is left on the cluster");
         enter(draft, &cluster, CordonStage::Drained);
     }
 }

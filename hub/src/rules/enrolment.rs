@@ -13,8 +13,8 @@ use nomadpaas_shared::wire::Secret;
 
 use super::{members, rekey};
 use crate::model::{
-    About, AgentCert, AgentId, Cluster, Draft, EventKind, Member, Refusal, Result, TokenRecord,
-    Validity, World,
+    AgentCert, AgentId, Cluster, Draft, EventKind, Member, Refusal, Result, TokenRecord, Validity,
+    World,
 };
 
 const DEFAULT_TTL: Duration = Duration::from_hours(1);
@@ -49,7 +49,7 @@ pub fn issue_token(
     }
     let expires_at = draft.now + ttl;
     let message = format!("issued a join token that expires at {}", seconds(expires_at));
-    draft.event(EventKind::ClusterJoinToken, About::Cluster(&cluster.name), message);
+    draft.event(EventKind::ClusterJoinToken, &cluster.name, message);
     let epoch = draft.trust().epoch;
     Ok(draft.put(TokenRecord {
         secret: secret.hash(),
@@ -70,7 +70,7 @@ pub fn void_tokens(draft: &mut Draft, why: &str, is_void: impl Fn(&TokenRecord) 
         draft.remove(&**join_token);
         if join_token.expires_at > draft.now {
             let message = format!("voided a join token, since {why}");
-            draft.event(EventKind::ClusterJoinToken, About::Cluster(&join_token.cluster), message);
+            draft.event(EventKind::ClusterJoinToken, &join_token.cluster, message);
         }
     }
 }
@@ -113,11 +113,7 @@ pub fn enrol(draft: &mut Draft, secret: &Secret, node: &NodeName, key: Pin) -> R
         None => member,
     });
     members::admit(draft, &cert)?;
-    draft.event(
-        EventKind::AgentEnrol,
-        About::Cluster(&cluster.name),
-        format!("the node {node} enrolled"),
-    );
+    draft.event(EventKind::AgentEnrol, &cluster.name, format!("the node {node} enrolled"));
     Ok(cert)
 }
 

@@ -12,10 +12,10 @@ use nomadpaas_shared::wire::Digest;
 
 use super::apps::{self, Deployed};
 use super::intents::{self, Wanted};
+use super::placement::FleetStatus;
 use super::recovery::merge;
 use super::{clusters, moves, tenants, tombstones};
 use crate::model::{Actor, Cluster, Draft, Error, Keys, Refusal, Result, World};
-use crate::rules::placement::FleetStatus;
 
 pub fn new_cluster(name: &str) -> NewCluster {
     NewCluster { name: cluster(name), labels: [].into() }

@@ -47,7 +47,7 @@ pub fn check_domain(world: &World, Tenant { name, domain, .. }: &Tenant) -> Resu
 pub fn check_app(world: &World, tenant: &Tenant, app: &App, origins: &Origins) -> Result<()> {
     check_alone(world, tenant, app, origins)?;
     refuse(Refusal::Conflict, app, origins, |own, origins| {
-        let others = world.apps_of(&tenant.name).filter(|other| !other.deleting);
+        let others = world.live_apps_of(&tenant.name);
         let others = others.flat_map(|other| other.lineups().map(|all| (&other.id, all)));
         hosts::taken(&app.id, own, others, origins)
     })

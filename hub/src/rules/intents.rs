@@ -100,7 +100,7 @@ pub fn of_app<'a>(app: &App, components: impl IntoIterator<Item = &'a Component>
 
 fn successor(world: &World, key: &ObjectKey) -> Option<Box<Successor>> {
     let ObjectKey::App(id) = key else { return None };
-    let app = world.apps.get(id).filter(|app| !app.deleting)?;
+    let app = world.live_app(id)?;
     Some(Box::new(Successor { version: app.version, app: revision(app, []) }))
 }
 
@@ -120,7 +120,7 @@ pub fn wanted<'a>(world: &'a World, cluster: &ClusterName, key: &ObjectKey) -> O
     }
     let live = match key {
         ObjectKey::Tenant(name) => {
-            let record = world.tenants.get(name).filter(|it| !it.deleting);
+            let record = world.live_tenant(name);
             record.map(|it| Wanted::Tenant(it))
         }
         ObjectKey::Certificate(id) => {
@@ -137,7 +137,7 @@ pub fn wanted<'a>(world: &'a World, cluster: &ClusterName, key: &ObjectKey) -> O
             secret.map(|it| Wanted::Secret(as_sent(world, it, cluster)))
         }
         ObjectKey::App(id) => {
-            let app = world.apps.get(id).filter(|app| !app.deleting);
+            let app = world.live_app(id);
             let app = app.filter(|app| world.placement(app).includes(cluster));
             app.map(|app| {
                 world.placement(app).earlier(cluster).map_or(Wanted::App(app), Wanted::Earlier)
@@ -174,12 +174,7 @@ pub fn missing<'a>(
     let certificates = world.certificates.keys().cloned().map(ObjectKey::Certificate);
     let secrets = world.secrets.keys().cloned().map(ObjectKey::Secret);
     let apps = world.apps.keys().cloned().map(ObjectKey::App);
-    let gone = world.tombstones.keys().filter(|key| match key {
-        ObjectKey::Tenant(name) => !world.tenants.contains_key(name),
-        ObjectKey::Certificate(id) => !world.certificates.contains_key(id),
-        ObjectKey::Secret(id) => !world.secrets.contains_key(id),
-        ObjectKey::App(id) => !world.apps.contains_key(id),
-    });
+    let gone = world.tombstones.keys().filter(|key| world.version_of(key).is_none());
     let all = tenants.chain(certificates).chain(secrets).chain(apps).chain(gone.cloned());
     all.filter_map(move |key| lacked(world, cluster, cached, &key).map(|wanted| (key, wanted)))
 }

@@ -74,7 +74,7 @@ pub fn take(draft: &mut Draft, agent: &AgentId, asked: &Marks, entries: &[Entry]
     }
     if dropped > 0 {
         let message = format!("the node {} dropped {dropped} of its events", agent.node);
-        draft.event(EventKind::NodeEventsDropped, About::Cluster(cluster), message);
+        draft.event(EventKind::NodeEventsDropped, cluster, message);
     }
     draft.put(member);
 }

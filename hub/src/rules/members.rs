@@ -8,13 +8,11 @@ use std::sync::Arc;
 use nomadpaas_shared::api::EnrolledAgent;
 use nomadpaas_shared::tls::Epoch;
 
-use super::recovery::recovery_data::RecoveryData;
+use super::recovery::recovery_data::{self, RecoveryData};
 use super::{authority, enrolment, rekey};
 use crate::model::{
-    About, AgentCert, AgentId, Cluster, Draft, Error, EventKind, Member, Refusal, Result, Validity,
-    World,
+    AgentCert, AgentId, Cluster, Draft, Error, EventKind, Member, Refusal, Result, Validity, World,
 };
-use crate::rules::recovery::recovery_data;
 
 /// Refuses an agent that may not be connected, or may no longer be.
 pub fn check(world: &World, cert: &AgentCert) -> Result<()> {
@@ -78,7 +76,7 @@ pub fn admit(draft: &mut Draft, cert: &AgentCert) -> Result<()> {
         Member { cluster_id, node, current_key, epoch, ..Member::clone(&known) }
     } else {
         let message = format!("recovered the enrolment of the node {node}");
-        draft.event(EventKind::HubMerge, About::Cluster(&cluster), message);
+        draft.event(EventKind::HubMerge, &cluster, message);
         new(draft, cert)
     };
     draft.put(member);
@@ -103,7 +101,7 @@ pub fn depart(draft: &mut Draft, cert: &AgentCert) -> Result<()> {
         admit(draft, cert)?;
         authority::edit(draft, |trust| _ = trust.revoked.insert(*key, now));
         let message = format!("revoked the agent {key:.16} of the node {node}, which has left");
-        draft.event(EventKind::AgentRevoke, About::Cluster(cluster), message);
+        draft.event(EventKind::AgentRevoke, cluster, message);
     }
     Ok(())
 }
@@ -181,7 +179,7 @@ pub(super) fn void_token(draft: &mut Draft, member: &Member) -> bool {
     if let Some(join_token) = &voided {
         draft.remove(&**join_token);
         let message = format!("voided the join token that the node {} used", member.node);
-        draft.event(EventKind::ClusterJoinToken, About::Cluster(&member.cluster), message);
+        draft.event(EventKind::ClusterJoinToken, &member.cluster, message);
     }
     voided.is_some()
 }
@@ -192,7 +190,7 @@ pub fn revoke_all(draft: &mut Draft, members: &[Arc<Member>]) {
     for member in members {
         let message =
             format!("revoked the agent {} of the node {}", member.short_id(), member.node);
-        draft.event(EventKind::AgentRevoke, About::Cluster(&member.cluster), message);
+        draft.event(EventKind::AgentRevoke, &member.cluster, message);
     }
     take_keys_from(draft, members);
 }

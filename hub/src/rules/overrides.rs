@@ -6,10 +6,10 @@ use nomadpaas_shared::names::{AppId, ClusterName};
 use nomadpaas_shared::oam::Manifest;
 
 use super::apps;
+use super::gitops::ownership;
+use super::placement::FleetStatus;
 use super::recovery::source::RevisionSource;
-use crate::model::{About, Draft, EventKind, Keys, Object, Refusal, Result};
-use crate::rules::gitops::ownership;
-use crate::rules::placement::FleetStatus;
+use crate::model::{Draft, EventKind, Keys, Object, Refusal, Result};
 
 /// The document is read as any other, since the cluster's word counts for nothing here.
 pub fn read(
@@ -60,6 +60,6 @@ pub fn accept(
     }
     let message =
         format!("accepted the override of {cluster} {} as revision {revision}", proposal.note);
-    draft.event(EventKind::OverrideAccept, About::App(id), message);
+    draft.event(EventKind::OverrideAccept, id, message);
     Ok(version)
 }

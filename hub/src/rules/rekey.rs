@@ -14,13 +14,12 @@ use nomadpaas_shared::wire::ROTATES_KEYS;
 use nomadpaas_shared::wire::trust::Rotated;
 use uuid::Uuid;
 
-use super::recovery::recovery_data::RecoveryData;
+use super::recovery::recovery_data::{self, RecoveryData};
 use super::{authority, members};
 use crate::model::{
     About, AgentCert, AgentId, Cluster, ClusterHistory, Draft, EventKind, Keys, Member, Refusal,
     Result, Rotations, World, some_of,
 };
-use crate::rules::recovery::recovery_data;
 
 /// Of a cluster's data key, or for [`ClusterHistory::FLEET`] of the ACME key.
 pub fn rotations(world: &World, owner: Uuid) -> Rotations {
@@ -138,11 +137,7 @@ pub(super) fn advance(draft: &mut Draft, cluster: &ClusterName) {
     if let Some(id) = draft.clusters.get(cluster).map(|it| it.id)
         && replace(draft, id)
     {
-        draft.event(
-            EventKind::KeysRotate,
-            About::Cluster(cluster),
-            "replaced the cluster's data key",
-        );
+        draft.event(EventKind::KeysRotate, cluster, "replaced the cluster's data key");
     }
     advance_fleet(draft);
 }

@@ -11,13 +11,12 @@ use nomadpaas_shared::oam::resource::{ClaimFile, Class};
 use nomadpaas_shared::oam::{Location, Manifest, Origins};
 
 use super::apps::{self, Deployed};
-use super::placement::update;
+use super::placement::{FleetStatus, update};
 use super::{classes, tenants};
 use crate::model::{
-    About, App, AppKind, ClaimRecord, Draft, Error, EventKind, Keys, Refusal, Result, Retained,
-    World, note,
+    App, AppKind, ClaimRecord, Draft, Error, EventKind, Keys, Refusal, Result, Retained, World,
+    note,
 };
-use crate::rules::placement::FleetStatus;
 
 /// Reads a document that holds exactly one Resource.
 pub fn read(document: &[u8]) -> Result<ClaimFile> {
@@ -70,11 +69,7 @@ pub fn delete(draft: &mut Draft, id: &AppId) -> Result<Arc<App>> {
     } else {
         "with"
     };
-    draft.event(
-        EventKind::ResourceDelete,
-        About::App(id),
-        format!("deleting the resource {data} its data"),
-    );
+    draft.event(EventKind::ResourceDelete, id, format!("deleting the resource {data} its data"));
     let version = draft.generation().into();
     let deleting = apps::delete_at(draft, &claim, version, Cause::Purged);
     update::admit(draft, &id.tenant);

@@ -21,7 +21,7 @@ pub fn is_forgotten(
     version: Version,
 ) -> bool {
     cutoff_of(world, cluster) >= Some(version.latest())
-        && !exists(world, key)
+        && world.version_of(key).is_none()
         && world.tombstones.get(key).is_none_or(|it| is_bare(it))
 }
 
@@ -62,7 +62,7 @@ pub fn awaits(world: &World, tombstone: &Tombstone, cluster: &ClusterName) -> bo
 fn is_expired(world: &World, tombstone: &Tombstone, cutoff: Generation) -> bool {
     let versions = tombstone.clusters.values().map(|it| it.version).chain(tombstone.deleted);
     !is_bare(tombstone)
-        && !exists(world, &tombstone.key)
+        && world.version_of(&tombstone.key).is_none()
         && tombstone.is_confirmed()
         && versions.map(Version::latest).all(|it| it <= cutoff)
 }
@@ -74,15 +74,6 @@ fn is_bare(tombstone: &Tombstone) -> bool {
 
 fn cutoff_of(world: &World, cluster: &ClusterName) -> Option<Generation> {
     Some(world.cutoffs.get(&world.clusters.get(cluster)?.id)?.generation)
-}
-
-fn exists(world: &World, key: &ObjectKey) -> bool {
-    match key {
-        ObjectKey::Tenant(name) => world.tenants.contains_key(name),
-        ObjectKey::Certificate(id) => world.certificates.contains_key(id),
-        ObjectKey::Secret(id) => world.secrets.contains_key(id),
-        ObjectKey::App(id) => world.apps.contains_key(id),
-    }
 }
 
 #[cfg(test)]

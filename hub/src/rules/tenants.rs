@@ -10,11 +10,10 @@ use nomadpaas_shared::model::{Generation, Version};
 use nomadpaas_shared::names::ClusterName;
 use uuid::Uuid;
 
-use super::placement::update;
+use super::gitops::sources;
+use super::placement::{self, update};
 use super::{ancestry, apps, certificates, hosts, secrets, tombstones, volumes};
-use crate::model::{About, Draft, EventKind, Refusal, Result, TenantRecord, World};
-use crate::rules::gitops::sources;
-use crate::rules::placement;
+use crate::model::{Draft, EventKind, Refusal, Result, TenantRecord, World};
 
 pub fn create(draft: &mut Draft, new: &NewTenant) -> Result<Arc<TenantRecord>> {
     let name = &new.name;
@@ -88,7 +87,7 @@ fn save(
     let (before, name) = (World::clone(draft), tenant.name.clone());
     let record = TenantRecord { tenant, version: draft.generation().into(), deleting: false };
     let affected = check_clusters(&before, &record)?;
-    draft.event(event, About::Tenant(&name), format!("{verb} the tenant {name}"));
+    draft.event(event, &name, format!("{verb} the tenant {name}"));
     let record = draft.put(record);
     update::follow(draft, &before, &name, &affected);
     Ok(record)
@@ -148,16 +147,12 @@ pub fn delete(draft: &mut Draft, tenant: &str, force: bool) -> Result<Arc<Tenant
             Refusal::Conflict.if_any(volumes::at_risk(draft, name))?;
         }
         let version = draft.generation().into();
-        draft.event(
-            EventKind::TenantDelete,
-            About::Tenant(name),
-            format!("deleting the tenant {name}"),
-        );
+        draft.event(EventKind::TenantDelete, name, format!("deleting the tenant {name}"));
         delete_at(draft, &record, version, cause);
     }
     if force && !tombstones::force(draft, |key, _| key.tenant() == name).is_empty() {
         let message = "the tenant's removals go ahead whatever the deletion budgets";
-        draft.event(EventKind::RemovalsForce, About::Tenant(name), message);
+        draft.event(EventKind::RemovalsForce, name, message);
     }
     Ok(Arc::new(TenantRecord { deleting: true, ..TenantRecord::clone(&record) }))
 }
@@ -175,7 +170,7 @@ pub(super) fn delete_at(
     for secret in before.secrets_of(&record.tenant.name) {
         secrets::delete_at(draft, secret, version);
     }
-    for app in before.apps_of(&record.tenant.name).filter(|app| !app.deleting) {
+    for app in before.live_apps_of(&record.tenant.name) {
         apps::delete_at(draft, app, version, cause);
     }
     for certificate in before.certificates_of(&record.tenant.name) {

@@ -8,7 +8,7 @@ use nomadpaas_shared::model::intent::{Cause, ObjectKey};
 use nomadpaas_shared::names::{AppId, ClusterName, TenantName};
 
 use super::{resources, secrets};
-use crate::model::{About, Draft, EventKind, Refusal, RemovalRecord, Result, Tombstone, World};
+use crate::model::{Draft, EventKind, Refusal, RemovalRecord, Result, Tombstone, World};
 
 /// Records that `key` is to go from `clusters`.
 pub(super) fn remove<'a>(
@@ -167,7 +167,7 @@ fn finish(draft: &mut Draft, key: &ObjectKey) {
                 secrets::inline::discard(draft, &app, app.inline_secrets(), version);
             }
             let message = format!("no cluster runs the {} any more", app.kind());
-            draft.event(EventKind::Deleted(app.kind()), About::App(id), message);
+            draft.event(EventKind::Deleted(app.kind()), id, message);
             finish(draft, &ObjectKey::Tenant(id.tenant.clone()));
         }
         ObjectKey::Tenant(name) => {
@@ -182,11 +182,7 @@ fn finish(draft: &mut Draft, key: &ObjectKey) {
             {
                 draft.remove(&*tenant);
                 resources::forget_data_of(draft, name);
-                draft.event(
-                    EventKind::TenantDeleted,
-                    About::Tenant(name),
-                    "no cluster has the tenant any more",
-                );
+                draft.event(EventKind::TenantDeleted, name, "no cluster has the tenant any more");
             }
         }
     }

@@ -11,8 +11,8 @@ use nomadpaas_shared::names::{AppId, ClusterName, EnvName, TenantName, VolumeNam
 use nomadpaas_shared::oam::Location;
 
 use crate::model::{
-    About, App, AppKind, Cluster, ClusterInventory, Draft, EventKind, Refusal, Result, Retained,
-    World, note,
+    App, AppKind, Cluster, ClusterInventory, Draft, EventKind, Refusal, Result, Retained, World,
+    note,
 };
 
 /// Stores what the cluster's writer has reported, and recovers retained claims that the hub lost.
@@ -45,7 +45,7 @@ pub fn report(draft: &mut Draft, name: &ClusterName, reported: Option<&Inventory
                 let message = format!(
                     "the resource is on the cluster {home}, and {name} has retained data of that name"
                 );
-                draft.event(EventKind::HubConflict, About::App(id), message);
+                draft.event(EventKind::HubConflict, id, message);
             }
             _ => {}
         }
@@ -184,7 +184,7 @@ impl World {
 
     /// The host volumes that some revision of the app may be using on the cluster.
     fn mounted(&self, id: &AppId, cluster: &ClusterName) -> BTreeSet<&VolumeName> {
-        let app = self.apps.get(id).filter(|app| !app.deleting);
+        let app = self.live_app(id);
         let app = app.filter(|app| self.placement(app).includes(cluster));
         let tasks =
             app.into_iter().flat_map(|app| app.lineups().flatten()).flat_map(|it| &it.tasks);

@@ -9,9 +9,9 @@ use futures_util::StreamExt;
 use tokio::time::{sleep, timeout};
 
 use super::snapshot::Snapshot;
+use super::store::PATIENCE;
 use super::{Shared, State, Turn};
 use crate::model::StoreError;
-use crate::state::store::PATIENCE;
 
 /// How often the store is read although it has hinted at nothing.
 const POLL: Duration = Duration::from_secs(1);

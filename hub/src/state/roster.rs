@@ -11,8 +11,8 @@ use tokio::sync::watch;
 use uuid::Uuid;
 
 use super::State;
+use super::store::Store;
 use crate::model::StoreError;
-use crate::state::store::Store;
 
 tokio::task_local! {
     /// The replica on whose lease the current task's changes depend.

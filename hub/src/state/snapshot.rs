@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::Roster;
+use super::store::{Revision, Store, Transaction};
 use crate::model::{StoreError, World, Write};
-use crate::state::store::{Revision, Store, Transaction};
 
 /// A load starts over if the store's log moves on by more than it keeps.
 const LOADS: usize = 5;

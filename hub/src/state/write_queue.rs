@@ -12,9 +12,8 @@ use uuid::Uuid;
 use super::Roster;
 use super::clock::Clock;
 use super::snapshot::{Head, Snapshot};
-use crate::model::{Actor, Draft, World};
-use crate::model::{Result, StoreError, Write};
-use crate::state::store::Commit;
+use super::store::Commit;
+use crate::model::{Actor, Draft, Result, StoreError, World, Write};
 
 pub struct WriteQueue {
     /// What the store will hold if every batch is committed.

@@ -16,7 +16,7 @@ use crate::api::HubState;
 use crate::api::apps::InEnv;
 use crate::api::extract::{self, Path, Query, RawBody};
 use crate::link::ask;
-use crate::model::{About, Actor, Caller, Draft, EventKind, Refusal, Result};
+use crate::model::{Actor, Caller, Draft, EventKind, Refusal, Result};
 use crate::rules::scope::{Orders, Scope};
 use crate::state::Hub;
 
@@ -102,7 +102,7 @@ async fn give(
             others => format!("{what} (on {cluster} and {others} more)"),
         };
         let record = |draft: &mut Draft| {
-            draft.event(event.clone(), About::App(scope.app()), &message);
+            draft.event(event.clone(), scope.app(), &message);
             Ok(())
         };
         hub.state.change(actor, record).await?;

@@ -7,13 +7,13 @@ use nomadpaas_shared::model::Version;
 use nomadpaas_shared::model::intent::{Cause, ObjectKey};
 use nomadpaas_shared::names::{AppId, ClusterName};
 
-use crate::model::{About, App, Draft, EventKind, Result, World};
+use crate::model::{App, Draft, EventKind, Result, World};
 use crate::rules::placement::{Transition, update};
 use crate::rules::{resources, secrets, tombstones};
 
 /// A cluster that waits for quota does not stand in the way of a new revision for the others.
 pub fn still_withheld(world: &World, app: &App) -> BTreeSet<ClusterName> {
-    let previous = world.apps.get(&app.id).filter(|old| !old.deleting);
+    let previous = world.live_app(&app.id);
     let withheld = previous.into_iter().flat_map(|old| &old.withheld);
     withheld.filter(|name| !world.placement(app).due(name).is_empty()).cloned().collect()
 }
@@ -57,7 +57,7 @@ pub fn delete(draft: &mut Draft, id: &AppId, with_volumes: bool) -> Result<Arc<A
     } else {
         (Cause::Deleted, "deleting the app")
     };
-    draft.event(EventKind::AppDelete, About::App(id), message);
+    draft.event(EventKind::AppDelete, id, message);
     let version = draft.generation().into();
     let deleting = delete_at(draft, &app, version, cause);
     update::admit(draft, &id.tenant);
@@ -69,7 +69,7 @@ pub fn force_removals(draft: &mut Draft, id: &AppId) {
     let app = ObjectKey::App(id.clone());
     if !tombstones::force(draft, |key, _| *key == app).is_empty() {
         let message = "the app's removal goes ahead whatever the deletion budgets";
-        draft.event(EventKind::RemovalsForce, About::App(id), message);
+        draft.event(EventKind::RemovalsForce, id, message);
     }
 }
 

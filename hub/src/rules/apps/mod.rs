@@ -16,15 +16,13 @@ use nomadpaas_shared::model::{Blob, Version};
 use nomadpaas_shared::names::{AppId, EnvName, Hostname};
 use nomadpaas_shared::oam::{self, Location, Manifest, Origins};
 
+use super::placement::{self, FleetStatus};
+use super::recovery::carrier::Payload;
 use super::recovery::source::RevisionSource;
+use super::rollouts;
+use super::rollouts::versions::{self, Generations};
 use super::{hosts, intents, quotas, resources, secrets, tenants, tombstones};
-use crate::model::{
-    About, App, Draft, EventKind, Keys, OldCopies, Refusal, Result, Rollout, World, note,
-};
-use crate::rules::placement::{self, FleetStatus};
-use crate::rules::recovery::carrier::Payload;
-use crate::rules::rollouts;
-use crate::rules::rollouts::versions::{self, Generations};
+use crate::model::{App, Draft, EventKind, Keys, OldCopies, Refusal, Result, Rollout, World, note};
 
 pub use history::RevisionHistory;
 pub use install::{clusters_left, delete, delete_at, force_removals, install, still_withheld};
@@ -176,7 +174,7 @@ pub fn release(
     let id = app.id.clone();
     let what = app.restores.map(|it| format!(", a rollback to revision {it}")).unwrap_or_default();
     let message = format!("deployed revision {}{what}", app.revision);
-    draft.event(EventKind::Deploy(app.kind()), About::App(&id), message);
+    draft.event(EventKind::Deploy(app.kind()), &id, message);
     rollouts::launch(draft, &before, app);
     Ok(outcome(&draft.app(&id)?, true, warnings))
 }

@@ -3,7 +3,7 @@
 use nomadpaas_shared::names::{AppId, EnvName};
 
 use super::{Deployed, deploy, read};
-use crate::model::{About, Draft, EventKind, Keys, Refusal, Result};
+use crate::model::{Draft, EventKind, Keys, Refusal, Result};
 use crate::rules::placement::FleetStatus;
 use crate::rules::recovery::source::RevisionSource;
 use crate::rules::resources;
@@ -33,7 +33,7 @@ pub fn promote(
     if deployed.changed {
         let message =
             format!("revision {} is revision {newest} of {}", deployed.app.revision, from.env);
-        draft.event(EventKind::AppPromote, About::App(&deployed.app.id), message);
+        draft.event(EventKind::AppPromote, &deployed.app.id, message);
     }
     Ok(deployed)
 }

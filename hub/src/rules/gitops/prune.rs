@@ -31,7 +31,7 @@ impl<'a> Pruner<'a> {
         };
         self.left(world).filter(is_due).filter_map(|owned| {
             let Object::App(id) = &owned.object else { return None };
-            Some((&owned.object, &**world.apps.get(id).filter(|app| !app.deleting)?))
+            Some((&owned.object, &**world.live_app(id)?))
         })
     }
 

@@ -17,7 +17,7 @@ pub(super) fn uncovered(guard: Guard<'_>, id: &CertificateId) -> Vec<Hazard> {
     let is_lost = |host: &&HostPattern| {
         covers(old, host) && !guard.after.certificates_of(&id.tenant).any(|it| covers(it, host))
     };
-    let apps = guard.after.apps_of(&id.tenant).filter(|app| !app.deleting);
+    let apps = guard.after.live_apps_of(&id.tenant);
     let hazards = apps.flat_map(|app| {
         let ingresses = components(guard.after, app).flat_map(|component| &component.ingresses);
         ingresses.filter_map(needs_certificate).filter(is_lost).map(move |host| Hazard {

@@ -6,11 +6,10 @@ use std::sync::Arc;
 use nomadpaas_shared::api::{AppOnCluster, CordonView, Departure, Occupant};
 use nomadpaas_shared::model::status::{Condition, Phase};
 
-use super::decide;
+use super::check::MoveCheck;
+use super::decide::{self, Reports, Step};
 use crate::model::{App, Cluster, World, some_of};
 use crate::rules::cordons;
-use crate::rules::moves::check::MoveCheck;
-use crate::rules::moves::decide::{Reports, Step};
 
 /// Enough to see what holds a drain up. Each may take a search of the fleet.
 const OCCUPANTS_SHOWN: usize = 100;

@@ -20,10 +20,10 @@ use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::names::{AppId, ClusterName, SecretId};
 
 use super::placement::update;
+use super::recovery::carrier::Payload;
 use super::recovery::source::RevisionSource;
 use super::tombstones;
 use crate::model::{App, Choice, Draft, Keys, Result, World};
-use crate::rules::recovery::carrier::Payload;
 
 /// Sends the app to the cluster of `choice`. The cluster that was chosen before keeps an old copy.
 pub fn start(draft: &mut Draft, keys: &Keys, app: &App, choice: Choice) -> Result<()> {

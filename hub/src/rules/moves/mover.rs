@@ -10,7 +10,7 @@ use super::absence::Absences;
 use super::check::MoveCheck;
 use super::decide::{self, Reports, Step, Wait};
 use super::worklist::{Case, Worklist};
-use crate::model::{About, App, Draft, EventKind, Keys, Result, World};
+use crate::model::{App, Draft, EventKind, Keys, Result, World};
 use crate::rules::readiness::Readiness;
 use crate::rules::{cordons, moves, placement};
 
@@ -127,7 +127,7 @@ impl Mover {
             let was_blocked = self.visits.get(case).is_some_and(|visit| visit.is_blocked);
             if let Some(obstacle) = obstacle.as_ref().filter(|_| !was_blocked) {
                 let message = format!("the app stays on the cluster {cluster} for now: {obstacle}");
-                draft.event(EventKind::MoveBlocked, About::App(id), message);
+                draft.event(EventKind::MoveBlocked, id, message);
             }
             visits.push((case.clone(), Visit { at: round.now, is_blocked: obstacle.is_some() }));
         }
@@ -190,6 +190,6 @@ fn take(
     };
     let message = format!("moving to {} from {}, because {why}", new.cluster, old.cluster);
     moves::start(draft, keys, app, new)?;
-    draft.event(kind, About::App(&app.id), message);
+    draft.event(kind, &app.id, message);
     Ok(())
 }

@@ -120,7 +120,7 @@ pub fn change(
     clusters: &[&ClusterName],
 ) -> Result<(), String> {
     let (mut freed, mut taken) = (Compute::default(), Compute::default());
-    let apps = after.apps_of(tenant).filter(|app| !app.deleting);
+    let apps = after.live_apps_of(tenant);
     // A rollout may end on either of its two revisions.
     for app in apps.flat_map(|app| app.baseline().into_iter().chain([&**app])) {
         let (old, new) = (before.placement(app).settled(), after.placement(app).settled());

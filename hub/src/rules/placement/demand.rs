@@ -7,8 +7,7 @@ use nomadpaas_shared::model::capacity::Compute;
 use nomadpaas_shared::names::ClusterName;
 
 use super::{Part, Placement, has};
-use crate::model::Cluster;
-use crate::model::OldCopies;
+use crate::model::{Cluster, OldCopies};
 
 /// What Nomad reserves for a Connect sidecar whose job does not say.
 const MESH_PROXY: Compute = Compute { cpu_mhz: 250, memory_mb: 128 };
@@ -62,7 +61,7 @@ impl Placement<'_> {
 
     /// The [fallbacks](crate::model::Outcomes::fallbacks) to store with this revision.
     pub fn fallbacks(self) -> BTreeMap<ClusterName, Compute> {
-        let stored = self.world.apps.get(&self.app.id).filter(|app| !app.deleting);
+        let stored = self.world.live_app(&self.app.id);
         let names = stored.into_iter().flat_map(|app| self.world.placement(app).clusters());
         let larger = names.filter_map(|name| {
             let cluster = self.world.clusters.get(name)?;

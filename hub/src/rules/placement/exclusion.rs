@@ -66,7 +66,7 @@ impl Placement<'_> {
     /// This is no [`Exclusion`], which would take the app off the cluster whether or not it runs
     /// elsewhere. A restored hub may well learn of a cordon before the moves that followed it.
     pub fn is_turned_away(self, cluster: &Cluster) -> bool {
-        let current = || self.world.apps.get(&self.app.id).filter(|app| !app.deleting);
+        let current = || self.world.live_app(&self.app.id);
         cluster.cordon.is_some()
             && !current().is_some_and(|app| self.world.placement(app).includes(&cluster.name))
     }

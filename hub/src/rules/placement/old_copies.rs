@@ -33,7 +33,7 @@ impl<'a> Placement<'a> {
 impl World {
     /// The clusters that will keep an old copy once `next` is its app's record, for its source.
     pub fn clusters_left_by(&self, next: &App) -> BTreeSet<ClusterName> {
-        let Some(current) = self.apps.get(&next.id).filter(|app| !app.deleting) else {
+        let Some(current) = self.live_app(&next.id) else {
             return BTreeSet::new();
         };
         let (before, after) = (self.placement(current), self.placement(next).settled());

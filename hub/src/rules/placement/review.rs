@@ -93,7 +93,7 @@ impl<'a> Loss<'a> {
         app: &'a App,
         clusters: &[&'a ClusterName],
     ) -> Option<Self> {
-        let old = before.apps.get(&app.id).filter(|old| !old.deleting)?;
+        let old = before.live_app(&app.id)?;
         // A rollout may end on either of its two revisions.
         let revisions: Vec<_> =
             old.baseline().zip(app.baseline()).into_iter().chain([(&**old, app)]).collect();

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use nomadpaas_shared::model::intent::{Cause, ObjectKey};
 use nomadpaas_shared::names::{ClusterName, TenantName};
 
-use crate::model::{About, App, Cluster, Draft, EventKind, World, some_of};
+use crate::model::{App, Cluster, Draft, EventKind, World, some_of};
 use crate::rules::placement::{Placement, Transition, demand, is_countable, outline};
 use crate::rules::{quotas, secrets, tombstones};
 
@@ -36,7 +36,7 @@ pub fn change_cluster(draft: &mut Draft, cluster: Cluster) -> Arc<Cluster> {
 pub fn follow(draft: &mut Draft, before: &World, tenant: &TenantName, clusters: &[&ClusterName]) {
     let after = World::clone(draft);
     let is_rationed = quotas::limits(&after, tenant).limits_compute();
-    for app in after.apps_of(tenant).filter(|app| !app.deleting) {
+    for app in after.live_apps_of(tenant) {
         let (old, new) = (before.placement(app).settled(), after.placement(app).settled());
         let (mut shift, mut withheld) = (Shift::default(), app.withheld.clone());
         for &name in clusters {
@@ -148,7 +148,7 @@ fn announce(draft: &mut Draft, app: &App, what: &str, clusters: &[&ClusterName])
         [name] => format!("{what} the cluster {name}"),
         _ => format!("{what} the clusters {}", some_of(clusters, ", ")),
     };
-    draft.event(EventKind::AppPlacement, About::App(&app.id), message);
+    draft.event(EventKind::AppPlacement, &app.id, message);
 }
 
 impl Shift<'_> {

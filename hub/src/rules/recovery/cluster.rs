@@ -7,7 +7,7 @@ use nomadpaas_shared::api::Labels;
 use nomadpaas_shared::model::{Blob, Generation};
 use uuid::Uuid;
 
-use crate::model::{About, AgentId, Cluster, ClusterHistory, Draft, EventKind, Keys, World};
+use crate::model::{AgentId, Cluster, ClusterHistory, Draft, EventKind, Keys, World};
 use crate::rules::placement::update;
 use crate::rules::recovery::carrier::{Payload, Unreadable};
 use crate::rules::recovery::metadata::{self, ClusterMetadata};
@@ -93,7 +93,7 @@ pub fn recover(draft: &mut Draft, keys: &Keys, agent: &AgentId, shown: Option<&B
         draft.put(cluster);
     }
     if let Some(news) = news {
-        draft.event(EventKind::HubMerge, About::Cluster(name), news);
+        draft.event(EventKind::HubMerge, name, news);
     }
 }
 

@@ -21,22 +21,20 @@ pub fn report(draft: &mut Draft, recovered: &[ObjectKey]) {
                 "it was recovered, but {conflict}. Where two apps on a cluster have one route, the \
                  newer revision serves it; change or delete one of the two"
             );
-            draft.event(EventKind::HubConflict, key.into(), message);
+            draft.event(EventKind::HubConflict, key, message);
         }
     }
 }
 
 fn check(world: &World, key: &ObjectKey) -> Result<()> {
-    let Some(owner) = world.tenants.get(key.tenant()).filter(|it| !it.deleting) else {
+    let Some(owner) = world.live_tenant(key.tenant()) else {
         return Ok(());
     };
     match key {
         ObjectKey::Tenant(_) => hosts::check_domain(world, &owner.tenant),
-        ObjectKey::App(id) => {
-            world.apps.get(id).filter(|app| !app.deleting).map_or(Ok(()), |app| {
-                hosts::check_app(world, &owner.tenant, app, &Origins::default())
-            })
-        }
+        ObjectKey::App(id) => world
+            .live_app(id)
+            .map_or(Ok(()), |app| hosts::check_app(world, &owner.tenant, app, &Origins::default())),
         ObjectKey::Certificate(_) | ObjectKey::Secret(_) => Ok(()),
     }
 }

@@ -21,13 +21,7 @@ use crate::rules::{apps, certificates, intents, secrets, tenants, tombstones};
 
 /// The version of the object's newest revision or deletion.
 pub fn newest(world: &World, key: &ObjectKey) -> Option<Version> {
-    let live = match key {
-        ObjectKey::Tenant(name) => world.tenants.get(name).map(|record| record.version),
-        ObjectKey::Certificate(id) => world.certificates.get(id).map(|it| it.version),
-        ObjectKey::Secret(id) => world.secrets.get(id).map(|it| it.version),
-        ObjectKey::App(id) => world.apps.get(id).map(|app| app.version),
-    };
-    live.max(deleted(world, key))
+    world.version_of(key).max(deleted(world, key))
 }
 
 pub fn deleted(world: &World, key: &ObjectKey) -> Option<Version> {
@@ -157,7 +151,7 @@ pub fn adopt(
         }
     };
     let message = format!("{key}: recovered {what} from the cluster {cluster}");
-    draft.event(EventKind::HubMerge, (&key).into(), message);
+    draft.event(EventKind::HubMerge, &key, message);
     if let ObjectKey::App(id) = &key {
         orphans::settle_passed_over(draft, keys, &before, id, cluster);
         if is_news(draft, cluster, &key, version) {
@@ -173,7 +167,7 @@ pub fn adopt(
 fn resume(draft: &mut Draft, key: &ObjectKey) {
     let world = World::clone(draft);
     let ObjectKey::App(id) = key else { return };
-    let Some(app) = world.apps.get(id).filter(|app| !app.deleting) else { return };
+    let Some(app) = world.live_app(id) else { return };
     let removals = world.tombstones.get(key).into_iter().flat_map(|it| &it.clusters);
     let undone = removals.filter(|(name, removed)| {
         let history = world.clusters.get(*name).and_then(|it| world.histories.get(&it.id));

@@ -9,7 +9,7 @@ use nomadpaas_shared::model::signed::Verified;
 use nomadpaas_shared::names::{AppId, ClusterName, EnvId};
 use nomadpaas_shared::wire::Digest;
 
-use crate::model::{About, App, Draft, EventKind, Keys, World};
+use crate::model::{App, Draft, EventKind, Keys, World};
 use crate::rules::recovery::old_copies;
 use crate::rules::recovery::source::RevisionSource;
 use crate::rules::{intents, tombstones};
@@ -24,7 +24,7 @@ pub fn settle(draft: &mut Draft, keys: &Keys, cluster: &ClusterName, cached: &Ve
         let cause = same.map_or(Cause::Deleted, |removed| removed.cause);
         tombstones::remove(draft, &key, [cluster], deleted, cause);
         let message = format!("extended the deletion of {key} to the cluster {cluster}");
-        draft.event(EventKind::HubMerge, (&key).into(), message);
+        draft.event(EventKind::HubMerge, &key, message);
     } else if let Body::Removal(removal) = &cached.body {
         tombstones::remove(draft, &key, [cluster], cached.version, removal.cause);
         super::merge::keep_forced(draft, removal, cached.version);
@@ -41,7 +41,7 @@ pub fn settle_passed_over(
     id: &AppId,
     holder: &ClusterName,
 ) {
-    let Some(old) = before.apps.get(id).filter(|old| !old.deleting) else { return };
+    let Some(old) = before.live_app(id) else { return };
     let key = ObjectKey::App(id.clone());
     for cluster in before.placement(old).clusters().into_iter().filter(|it| *it != holder) {
         let ran = intents::wanted(before, cluster, &key);
@@ -64,14 +64,14 @@ fn settle_revision(draft: &mut Draft, keys: &Keys, cluster: &ClusterName, cached
                 source.leaving.iter().chain(by_choice).any(|name| name == cluster)
             })
     };
-    if let Some(app) = draft.apps.get(id).filter(|app| !app.deleting).filter(was_moved).cloned() {
+    if let Some(app) = draft.live_app(id).filter(was_moved).cloned() {
         old_copies::adopt_old_copy(draft, &app, cluster, cached);
     } else {
         let message = format!(
             "a revision is left running on the cluster {cluster}, where the hub does not place the \
              app; deploy there to take it over"
         );
-        draft.event(EventKind::HubOrphan, About::App(id), message);
+        draft.event(EventKind::HubOrphan, id, message);
     }
 }
 

@@ -9,10 +9,10 @@ use nomadpaas_shared::tls::{Epoch, Pin};
 use serde::{Deserialize, Serialize};
 
 use super::carrier::Payload;
+use super::roll_call;
 use crate::model::{About, Draft, EventKind, Revocations, Trust};
 use crate::rules::access::revocation;
 use crate::rules::authority::{edit, is_whole, stop_awaiting};
-use crate::rules::recovery::roll_call;
 use crate::rules::{clusters, enrolment, members, rekey};
 
 /// CA rotation state, and the revoked agents, API keys and clusters. The hub stores an encrypted

@@ -7,12 +7,12 @@ use nomadpaas_shared::model::{Generation, Version};
 use nomadpaas_shared::names::ClusterName;
 
 use super::old_copies;
+use super::source::RevisionSource;
 use crate::model::rollout::State;
 use crate::model::{
     About, App, ClassRecord, Draft, EventKind, Keys, Result, Rollout, Share, World,
 };
 use crate::rules::apps::{clusters_left, install, still_withheld, unplaced};
-use crate::rules::recovery::source::RevisionSource;
 use crate::rules::rollouts::{versions, with};
 
 /// Recovers a revision, or a placement of one, that `holder` has and the hub has lost.
@@ -79,7 +79,7 @@ pub fn recover(
 /// for what it holds.
 pub fn recover_progress(draft: &mut Draft, cluster: &ClusterName, cached: &Intent) -> bool {
     let Intent { version, body: Body::App(cached), .. } = cached else { return false };
-    let Some(app) = draft.apps.get(&cached.id).filter(|app| !app.deleting).cloned() else {
+    let Some(app) = draft.live_app(&cached.id).cloned() else {
         return false;
     };
     let Some(rollout) = app.underway().filter(|it| !it.spread.has_reached(cluster)) else {
@@ -104,7 +104,7 @@ fn recover_rollout(
     is_gated: bool,
     holder: (&ClusterName, &AppIntent, Version),
 ) {
-    let previous = draft.apps.get(&app.id).filter(|old| !old.deleting).cloned();
+    let previous = draft.live_app(&app.id).cloned();
     let same = previous.as_ref().filter(|old| old.version.content == app.version.content);
     let mut rollout = same.and_then(|old| old.rollout.as_deref().cloned());
     if let Some(old) = same {
@@ -112,7 +112,7 @@ fn recover_rollout(
     } else if is_gated {
         let new = Rollout::new(draft, app, previous.as_deref(), draft.now);
         let new = Rollout { state: State::Recovered, baseline: None, stages: Vec::new(), ..new };
-        draft.event(EventKind::RolloutPause, About::App(&app.id), new.message(&[]));
+        draft.event(EventKind::RolloutPause, &app.id, new.message(&[]));
         rollout = Some(new);
     }
     if let Some(rollout) = &mut rollout {

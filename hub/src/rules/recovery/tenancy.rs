@@ -7,7 +7,7 @@ use nomadpaas_shared::model::{Generation, Version};
 use nomadpaas_shared::names::{ClusterName, TenantName};
 use uuid::Uuid;
 
-use crate::model::{About, Ancestry, Draft, EventKind, TenantRecord, World};
+use crate::model::{Ancestry, Draft, EventKind, TenantRecord, World};
 use crate::rules::ancestry::{edit, reissue};
 use crate::rules::gitops::sources;
 use crate::rules::recovery::merge;
@@ -34,7 +34,7 @@ pub fn end(draft: &mut Draft, name: &TenantName, at: Version) {
 /// Whether a restored hub, not knowing that the tenant was `deleted`, has since accepted something
 /// for it.
 pub fn was_used_after(world: &World, name: &TenantName, deleted: Version) -> bool {
-    let apps = world.apps_of(name).filter(|app| !app.deleting).map(|app| app.version);
+    let apps = world.live_apps_of(name).map(|app| app.version);
     let secrets = world.secrets_of(name).map(|it| it.version);
     let certificates = world.certificates_of(name).map(|it| it.version);
     apps.chain(secrets).chain(certificates).any(|version| version > deleted)
@@ -49,13 +49,13 @@ pub fn renew(draft: &mut Draft, name: &TenantName, deleted: Version) {
     }
     let message = "the tenant had been deleted before the restore; it stays, with only what it \
                    was given since";
-    draft.event(EventKind::HubConflict, About::Tenant(name), message);
+    draft.event(EventKind::HubConflict, name, message);
 }
 
 /// Sees whose `intent` is, which `cluster` holds. Returns whether the hub may take it in as usual.
 pub fn admit(draft: &mut Draft, cluster: &ClusterName, intent: &Intent) -> bool {
     let (key, ancestry) = (intent.key(), draft.ancestries.get(intent.key().tenant()).cloned());
-    let Some(ours) = draft.tenants.get(key.tenant()).filter(|it| !it.deleting).cloned() else {
+    let Some(ours) = draft.live_tenant(key.tenant()).cloned() else {
         return true;
     };
     let (id, name) = match &intent.body {
@@ -91,7 +91,7 @@ pub fn note_namesake(draft: &mut Draft, cluster: &ClusterName, name: &TenantName
         "the cluster {cluster} has another tenant called {name}, with the id {id}. Its apps there \
          run on untouched. If the two are one, run `nomadpaas tenant merge {name}`"
     );
-    draft.event(EventKind::HubConflict, About::Tenant(name), message);
+    draft.event(EventKind::HubConflict, name, message);
 }
 
 /// Settles two tenants of one name, unless that would give one of them what the other owns.
@@ -128,7 +128,7 @@ fn meet(draft: &mut Draft, ours: &TenantRecord, theirs: &Tenant, intent: &Intent
         reissue(draft, name);
     }
     let message = format!("recovered the tenant {name}, in place of another that had nothing");
-    draft.event(EventKind::HubMerge, About::Tenant(name), message);
+    draft.event(EventKind::HubMerge, name, message);
     Some(false)
 }
 

@@ -43,7 +43,7 @@ impl World {
         let Some(record) = self.tenants.get(&app.id.tenant) else { return false };
         let origins = Origins::default();
         app.lineups().all(|own| {
-            let others = self.apps_of(&app.id.tenant).filter(|other| !other.deleting);
+            let others = self.live_apps_of(&app.id.tenant);
             let others = others.flat_map(|other| other.lineups().map(|all| (&other.id, all)));
             hosts::foreign(own, &record.tenant.domain, &origins).is_empty()
                 && hosts::taken(&app.id, own, others, &origins).is_empty()

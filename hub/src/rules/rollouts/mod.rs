@@ -22,15 +22,15 @@ use std::time::Duration;
 use nomadpaas_shared::names::{AppId, SecretId};
 
 use super::apps::{DeployMode, clusters_left, install, release};
+use super::placement::{self, FleetStatus, update};
+use super::quotas;
+use super::recovery::carrier::Payload;
+use super::recovery::source::RevisionSource;
+use super::rollouts::gate::{Judgement, Next, Observation};
 use crate::model::rollout::State;
 use crate::model::{
-    About, App, Draft, EventKind, Keys, Refusal, Result, Rollout, Stage, Wait, World, some_of,
+    App, Draft, EventKind, Keys, Refusal, Result, Rollout, Stage, Wait, World, some_of,
 };
-use crate::rules::placement::{self, FleetStatus, update};
-use crate::rules::quotas;
-use crate::rules::recovery::carrier::Payload;
-use crate::rules::recovery::source::RevisionSource;
-use crate::rules::rollouts::gate::{Judgement, Next, Observation};
 use versions::Generations;
 
 /// How long a rollout that was recovered waits for clusters that the hub has yet to hear of.
@@ -40,7 +40,7 @@ const RECOVERY_WAIT: Duration = Duration::from_mins(10);
 ///
 /// `before` has the values that its inline secrets replaced.
 pub fn launch(draft: &mut Draft, before: &World, mut app: App) {
-    let previous = before.apps.get(&app.id).filter(|old| !old.deleting);
+    let previous = before.live_app(&app.id);
     if let Some(old) = previous.filter(|old| old.underway().is_some_and(Rollout::is_open)) {
         announce(
             draft,
@@ -336,5 +336,5 @@ fn store(draft: &mut Draft, app: &App, rollout: Rollout) {
 
 fn announce(draft: &mut Draft, app: &App, kind: EventKind, what: &str) {
     let message = format!("revision {} {what}", app.revision);
-    draft.event(kind, About::App(&app.id), message);
+    draft.event(kind, &app.id, message);
 }

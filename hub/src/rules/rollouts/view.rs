@@ -53,7 +53,7 @@ pub fn qualify(world: &World, app: &App, mut view: AppView) -> AppView {
     AppView { revision: rollout.revision, rollout: Some(rollout), ..view }
 }
 
-fn urls(app: &App) -> Vec<String> {
+pub fn urls(app: &App) -> Vec<String> {
     let ingresses = app.spec.every_component().flat_map(|component| &component.ingresses);
     ingresses.filter_map(Ingress::url).collect::<BTreeSet<_>>().into_iter().collect()
 }

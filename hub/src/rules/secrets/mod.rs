@@ -13,7 +13,7 @@ use nomadpaas_shared::model::secret::SecretData;
 use nomadpaas_shared::names::{EnvId, EnvName, SecretId};
 
 use super::{tenants, tombstones};
-use crate::model::{About, Draft, EventKind, Keys, Refusal, Result, Secret, World};
+use crate::model::{Draft, EventKind, Keys, Refusal, Result, Secret, World};
 
 /// Each is held in memory by every agent of its clusters. This many come to 80 MiB at the most.
 const MAX_PER_TENANT: usize = 1000;
@@ -80,11 +80,7 @@ fn save(draft: &mut Draft, keys: &Keys, id: SecretId, data: &SecretData) -> Resu
         let detail = format!("a tenant has at most {MAX_PER_TENANT} secrets; delete some");
         return Err(Refusal::Forbidden.because(detail));
     }
-    draft.event(
-        EventKind::SecretPut,
-        About::Tenant(tenant),
-        format!("set the secret {path} in {env}"),
-    );
+    draft.event(EventKind::SecretPut, tenant, format!("set the secret {path} in {env}"));
     let (version, updated_at) = (draft.generation().into(), draft.now);
     let sealed = SealedSecret::new(id, data, &keys.sealing);
     Ok(Saved { secret: draft.put(Secret { sealed, version, updated_at }), is_new, changed: true })
@@ -101,7 +97,7 @@ pub fn delete(draft: &mut Draft, id: &SecretId) -> Result<()> {
 
 fn announce_deletion(draft: &mut Draft, SecretId { env: EnvId { tenant, env }, path }: &SecretId) {
     let message = format!("deleted the secret {path} in {env}");
-    draft.event(EventKind::SecretDelete, About::Tenant(tenant), message);
+    draft.event(EventKind::SecretDelete, tenant, message);
 }
 
 /// The record goes at once, so as not to keep values that nobody wants kept.

@@ -16,8 +16,8 @@ use uuid::Uuid;
 
 use super::clones::{Instance, Lineage};
 use super::replication::Arrival;
+use super::route::AgentRoute;
 use crate::model::{Validity, differences};
-use crate::state::fleet::route::AgentRoute;
 
 /// By the cluster's id, so that a new cluster with an old name starts blank.
 #[derive(Clone, Default)]

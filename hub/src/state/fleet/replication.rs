@@ -21,10 +21,10 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 use uuid::Uuid;
 
+use super::route::AgentRoute;
 use super::session::weight;
 use super::{Agent, Fleet, Instance, Presence, Presences, Session};
 use crate::model::{AgentId, Validity, differences};
-use crate::state::fleet::route::AgentRoute;
 
 /// Of statuses in one piece of news, which fits in a frame however it is escaped.
 const MAX_WEIGHT: usize = 1 << 20;

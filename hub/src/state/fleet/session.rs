@@ -17,9 +17,9 @@ use uuid::Uuid;
 use super::clones::{self, Instance};
 use super::presence::{Moment, Pulse};
 use super::replication::Arrival;
+use super::route::AgentRoute;
 use super::{Agent, Fleet, Presence, Presences};
 use crate::model::{AgentId, Validity};
-use crate::state::fleet::route::AgentRoute;
 
 /// Two ordinary statuses for each object that fits in a digest. More can only come from a broken
 /// agent.

@@ -7,7 +7,6 @@ use nomadpaas_shared::api::{
     AgentView, AppOnCluster, AppView, ClusterState, ClusterView, SecretView, TenantView,
 };
 use nomadpaas_shared::model::Version;
-use nomadpaas_shared::model::app::Ingress;
 use nomadpaas_shared::model::capacity::Capacity;
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::model::status::{Condition, Phase, Status, Subject};
@@ -150,7 +149,7 @@ impl<'a> View<'a> {
             kept if kept.is_empty() || phase == Phase::Healthy => message,
             kept => format!("{message}; the old copy on {kept} keeps running"),
         };
-        let ingresses = app.spec.every_component().flat_map(|component| &component.ingresses);
+
         let view = AppView {
             name: app.id.name.clone(),
             tenant: app.id.tenant.clone(),
@@ -158,7 +157,7 @@ impl<'a> View<'a> {
             revision: app.revision,
             phase: if app.deleting { Phase::Deleting } else { phase },
             message,
-            urls: ingresses.filter_map(Ingress::url).collect::<BTreeSet<_>>().into_iter().collect(),
+            urls: crate::rules::rollouts::view::urls(app),
             resources: app.bindings().into_iter().cloned().collect(),
             cluster_count: clusters.len(),
             phases: AppOnCluster::count_phases(&clusters),
