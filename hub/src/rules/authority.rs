@@ -36,11 +36,8 @@ pub fn patch(draft: &mut Draft, &AuthorityPatch { lifetime }: &AuthorityPatch) -
     if lifetime != draft.trust().lifetime {
         edit(draft, |trust| trust.lifetime = lifetime);
         let lifetime = humantime_serde::re::humantime::format_duration(lifetime);
-        draft.event(
-            EventKind::AuthorityUpdate,
-            About::Hub,
-            format!("certificates now last {lifetime}"),
-        );
+        let message = format!("certificates now last {lifetime}");
+        draft.event(EventKind::AuthorityUpdate, About::Hub, message);
     }
     Ok(())
 }
@@ -61,11 +58,8 @@ pub fn retire(draft: &mut Draft, &Retirement { revoke_behind }: &Retirement) -> 
     if oldest < epoch {
         let awaited = behind(draft).map(|member| member.current_key).collect();
         edit(draft, |trust| (trust.oldest, trust.awaited) = (epoch, awaited));
-        draft.event(
-            EventKind::AuthorityRetire,
-            About::Hub,
-            format!("retired the CAs before CA {epoch}"),
-        );
+        let message = format!("retired the CAs before CA {epoch}");
+        draft.event(EventKind::AuthorityRetire, About::Hub, message);
     }
     if revoke_behind {
         let behind: Vec<_> = behind(draft).cloned().collect();

@@ -179,11 +179,8 @@ fn save(
 pub fn suspend(draft: &mut Draft, source: &GitSource, key: &KeyName) {
     let name = &source.id.name;
     let why = format!("the key {key}, which added it, was revoked");
-    draft.event(
-        EventKind::SourceSuspend,
-        source.id.about(),
-        format!("suspended the source {name}: {why}"),
-    );
+    let message = format!("suspended the source {name}: {why}");
+    draft.event(EventKind::SourceSuspend, source.id.about(), message);
     let remedy =
         format!("if its repository is right, run `nomadpaas source update {name} --resume`");
     draft.put(GitSource { suspended: Some(format!("{why}; {remedy}")), ..source.clone() });
@@ -206,11 +203,8 @@ pub fn request_sync(draft: &mut Draft, source: &GitSource, force: bool) -> Arc<G
 
 /// What it made stays, and is no longer Git's.
 pub fn delete(draft: &mut Draft, source: &GitSource) {
-    draft.event(
-        EventKind::SourceDelete,
-        source.id.about(),
-        format!("deleted the source {}", source.id.name),
-    );
+    let message = format!("deleted the source {}", source.id.name);
+    draft.event(EventKind::SourceDelete, source.id.about(), message);
     for owned in ownership::of(&World::clone(draft), &source.id) {
         draft.remove(&**owned);
     }

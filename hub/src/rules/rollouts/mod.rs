@@ -42,12 +42,8 @@ const RECOVERY_WAIT: Duration = Duration::from_mins(10);
 pub fn launch(draft: &mut Draft, before: &World, mut app: App) {
     let previous = before.live_app(&app.id);
     if let Some(old) = previous.filter(|old| old.underway().is_some_and(Rollout::is_open)) {
-        announce(
-            draft,
-            old,
-            EventKind::RolloutSupersede,
-            &format!("gives way to revision {}", app.revision),
-        );
+        let what = format!("gives way to revision {}", app.revision);
+        announce(draft, old, EventKind::RolloutSupersede, &what);
     }
     let Some(rollout) = app.rollout.take() else {
         let (tenant, left) =
@@ -112,12 +108,8 @@ pub fn advance(draft: &mut Draft, keys: &Keys, app: &App, observation: &Observat
 pub fn pause(draft: &mut Draft, id: &AppId) -> Result<()> {
     let (app, rollout) = unfinished(draft, id)?;
     if rollout.state == State::Running {
-        announce(
-            draft,
-            &app,
-            EventKind::RolloutPause,
-            &format!("is paused at {}", rollout.progress()),
-        );
+        let what = format!("is paused at {}", rollout.progress());
+        announce(draft, &app, EventKind::RolloutPause, &what);
         store(draft, &app, Rollout { state: State::Paused, ..Rollout::clone(&rollout) });
     }
     Ok(())
@@ -136,34 +128,22 @@ pub fn resume(
     let may_go_on = !rollout.needs_check && rollout.failures.len() <= rollout.max_failures as usize;
     match (&rollout.state, rollout.stage()) {
         (State::Running, Some(Stage::Wait(wait))) if may_go_on => {
-            announce(
-                draft,
-                &app,
-                EventKind::RolloutResume,
-                &format!("was approved {}", wait.place),
-            );
+            let what = format!("was approved {}", wait.place);
+            announce(draft, &app, EventKind::RolloutResume, &what);
             enter(draft, &app, Rollout { at: rollout.at + 1, ..running });
         }
         // The gate has not looked during the pause, or has yet to give its verdict. It goes first.
         (State::Running, Some(Stage::Wait(wait))) => {
-            announce(
-                draft,
-                &app,
-                EventKind::RolloutResume,
-                &format!("was approved {}", wait.place),
-            );
+            let what = format!("was approved {}", wait.place);
+            announce(draft, &app, EventKind::RolloutResume, &what);
             let over = Wait { duration: Some(Duration::ZERO), timeout: None, ..wait.clone() };
             let mut stages = rollout.stages.clone();
             stages[rollout.at] = Stage::Wait(over);
             store(draft, &app, Rollout { stages, ..running });
         }
         (State::Paused, _) => {
-            announce(
-                draft,
-                &app,
-                EventKind::RolloutResume,
-                &format!("goes on at {}", rollout.progress()),
-            );
+            let what = format!("goes on at {}", rollout.progress());
+            announce(draft, &app, EventKind::RolloutResume, &what);
             running.restart_stage(draft.now);
             store(draft, &app, Rollout { needs_check: true, ..running });
         }
@@ -217,12 +197,8 @@ fn enter(draft: &mut Draft, app: &App, mut rollout: Rollout) {
         Some(Stage::Wave(wave)) => {
             rollout.spread.open(wave, placement);
             let clusters = some_of(&wave.clusters, ", ");
-            announce(
-                draft,
-                app,
-                EventKind::RolloutWave,
-                &format!("goes to {clusters} in {}", rollout.progress()),
-            );
+            let what = format!("goes to {clusters} in {}", rollout.progress());
+            announce(draft, app, EventKind::RolloutWave, &what);
         }
     }
     install(draft, with(app, rollout), &[]);
@@ -232,12 +208,8 @@ fn enter(draft: &mut Draft, app: &App, mut rollout: Rollout) {
 /// Only now do the clusters that the revision has left lose the app.
 fn complete(draft: &mut Draft, app: &App, rollout: &Rollout) {
     let done = rollout.ended(State::Complete);
-    announce(
-        draft,
-        app,
-        EventKind::RolloutComplete,
-        &format!("is rolled out: {}", done.message(&[])),
-    );
+    let what = format!("is rolled out: {}", done.message(&[]));
+    announce(draft, app, EventKind::RolloutComplete, &what);
     let done = with(app, done);
     draft.record_revision(&done);
     let left = clusters_left(draft, app, &done);
