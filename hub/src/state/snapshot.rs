@@ -145,7 +145,7 @@ async fn load_world(store: &dyn Store) -> Result<World, StoreError> {
     for prefix in World::PREFIXES {
         let mut page = store.scan(prefix, "", PAGE).await?;
         while let Some(after) = page.last().map(|entry| entry.key.clone()) {
-            world.apply(&Vec::from_iter(page.into_iter().map(Write::Put)))?;
+            world.apply(&page.into_iter().map(Write::Put).collect::<Vec<_>>())?;
             page = store.scan(prefix, &after, PAGE).await?;
         }
     }

@@ -52,10 +52,10 @@ impl Default for Changes {
 }
 
 #[derive(Default)]
-pub struct Dispatcher(Mutex<Inboxes>);
+pub struct Dispatcher(Mutex<Subscribers>);
 
 #[derive(Default)]
-struct Inboxes {
+struct Subscribers {
     /// Every inbox has been told of all changes up to this one.
     world: World,
     inboxes: BTreeMap<ClusterName, BTreeMap<u64, Inbox>>,
@@ -99,19 +99,19 @@ impl Dispatcher {
         Subscription { dispatcher: self, state, cluster, id, signals, cert }
     }
 
-    fn caught_up(&self, state: &State) -> MutexGuard<'_, Inboxes> {
+    fn caught_up(&self, state: &State) -> MutexGuard<'_, Subscribers> {
         let mut shared = self.lock();
         shared.advance(state.world());
         shared
     }
 
-    fn lock(&self) -> MutexGuard<'_, Inboxes> {
+    fn lock(&self) -> MutexGuard<'_, Subscribers> {
         // The world is replaced last, so what a panic cut short is dispatched again.
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl Inboxes {
+impl Subscribers {
     fn advance(&mut self, world: World) {
         if self.world.is_same_snapshot(&world) {
             return;

@@ -33,7 +33,7 @@ use crate::rules::{clusters, cordons, intents};
 /// A hub with the clusters `aws`, `gcp` and `hetzner`, in order of age.
 struct Scene {
     hub: Draft,
-    fleet: Fleet,
+    fleet: Reported,
     keys: Keys,
     mover: Mover,
     readiness: Readiness,
@@ -41,14 +41,14 @@ struct Scene {
 
 /// A cluster reports one phase for all of its apps, and by default that they are healthy.
 #[derive(Default)]
-struct Fleet {
+struct Reported {
     phases: BTreeMap<ClusterName, Phase>,
     fleet_status: FleetStatus,
     /// How often it was asked whether a cluster is offline.
     lookups: Cell<u32>,
 }
 
-impl Reports for Fleet {
+impl Reports for Reported {
     fn condition(&self, _: &App, cluster: &ClusterName) -> Condition {
         Condition::new(self.phases.get(cluster).copied().unwrap_or(Phase::Unknown), "as told")
     }

@@ -192,7 +192,7 @@ fn enter(draft: &mut Draft, app: &App, mut rollout: Rollout) {
     match rollout.stages.get(rollout.at) {
         None => return complete(draft, app, &rollout),
         Some(Stage::Wait(wait)) => {
-            announce(draft, app, EventKind::RolloutWait, &format!("is {}", wait.describe()))
+            announce(draft, app, EventKind::RolloutWait, &format!("is {}", wait.describe()));
         }
         Some(Stage::Wave(wave)) => {
             rollout.spread.open(wave, placement);

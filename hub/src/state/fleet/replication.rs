@@ -197,7 +197,7 @@ impl<'a> Mirror<'a> {
             (SessionUpdate::Said(report), Some(session)) => drop(session.report(report)),
             (SessionUpdate::Holds { start, end }, Some(it)) => it.holds(Validity { start, end }),
             (SessionUpdate::Refused(key, version, reason), Some(it)) => {
-                it.refused(key, version, reason)
+                it.refused(key, version, reason);
             }
             (SessionUpdate::Went, _) | (_, None) => drop(self.sessions.remove(&id)),
         }

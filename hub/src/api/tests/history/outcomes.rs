@@ -142,7 +142,7 @@ async fn revisions_with_no_stored_outcome_are_judged_by_the_event_log() {
     for (number, phase) in [(1, "healthy"), (1, "failed"), (2, "failed"), (2, "rolledBack")] {
         let message = format!("revision {number} is {phase}: aws: so it says");
         change(&api, |it| {
-            it.event(EventKind::Relayed(format!("app.{phase}")), About::App(&shop()), &message)
+            it.event(EventKind::Relayed(format!("app.{phase}")), About::App(&shop()), &message);
         })
         .await;
     }
