@@ -1,6 +1,5 @@
 //! Orders from an ACME directory, proved by HTTP-01.
 
-use nomadpaas_shared::text;
 use std::fs;
 use std::time::Duration;
 
@@ -20,6 +19,7 @@ use instant_acme::{
 use nomadpaas_shared::certificate::Pem;
 use nomadpaas_shared::names::Hostname;
 use nomadpaas_shared::seal::Seed;
+use nomadpaas_shared::text;
 use rcgen::{CertificateParams, DistinguishedName, KeyPair, PKCS_ECDSA_P256_SHA256};
 use reqwest::redirect::Policy;
 use reqwest::{Body, Certificate, Client};

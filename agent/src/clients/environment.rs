@@ -1,12 +1,12 @@
 //! How to reach a server: by the variables that its own command line reads, or else by its table
 //! in the config file.
 
-use nomadpaas_shared::text;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 use nomadpaas_daemon::Sources;
+use nomadpaas_shared::text;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::header::{HeaderMap, HeaderValue};
 use reqwest::{Certificate, ClientBuilder, Identity, Url};

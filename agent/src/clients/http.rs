@@ -1,6 +1,5 @@
 //! What the clients share: requests with a deadline, and one classification of failures.
 
-use crate::model::error::{ApiError, Fault};
 use std::error::Error;
 use std::time::{Duration, Instant};
 
@@ -12,6 +11,7 @@ use reqwest::{Client, ClientBuilder, Method, RequestBuilder, Response, StatusCod
 use serde::de::DeserializeOwned;
 
 use super::environment::{self, Conventions, Directions};
+use crate::model::error::{ApiError, Fault};
 use crate::model::metrics;
 use crate::model::settings::Access;
 

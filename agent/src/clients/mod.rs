@@ -4,21 +4,22 @@ pub mod acme;
 pub mod backoff;
 mod caddy;
 pub mod consul;
-mod elements;
 mod environment;
 mod http;
+mod json_stream;
 pub mod nomad;
 mod servers;
 pub mod vault;
 
 pub use caddy::CaddyAdmin;
 pub use consul::Consul;
-#[cfg(feature = "simulation")]
-pub use http::Transport;
 pub use nomad::Nomad;
 use serde::{Deserialize, Deserializer};
 pub use servers::{Clients, connect};
 pub use vault::Vault;
+
+#[cfg(feature = "simulation")]
+pub use http::Transport;
 
 /// Go writes an empty list or map as `null`.
 fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(

@@ -1,7 +1,8 @@
 //! The cluster's servers, taken together.
 
-use nomadpaas_daemon::Sources;
 use std::sync::Arc;
+
+use nomadpaas_daemon::Sources;
 
 use super::{Consul, Nomad, Vault};
 use crate::model::settings::Servers;

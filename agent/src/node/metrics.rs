@@ -1,8 +1,9 @@
 //! Serves the agent's [metrics](crate::model::metrics) to Prometheus.
 
-use crate::model::metrics::{self, Labels, Metrics};
-use crate::store::status::NodeStatus;
-use crate::store::status::StatusReporter;
+use std::convert::Infallible;
+use std::future::pending;
+use std::net::SocketAddr;
+
 use anyhow::Context;
 use axum::Router;
 use axum::http::header::CONTENT_TYPE;
@@ -13,10 +14,10 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::Registry;
-use std::convert::Infallible;
-use std::future::pending;
-use std::net::SocketAddr;
 use tokio::net::TcpListener;
+
+use crate::model::metrics::{self, Labels, Metrics};
+use crate::store::status::{NodeStatus, StatusReporter};
 
 const PREFIX: &str = "nomadpaas_agent";
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use super::{Consul, Cursor, Result};
-use crate::clients::elements::Elements;
+use crate::clients::json_stream::Elements;
 use crate::clients::or_default;
 
 #[derive(Debug, Deserialize)]

@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 
 use super::{Consul, Cursor, Result};
 use crate::clients::http::optional;
-
 use crate::clients::or_default;
 
 #[derive(Debug, Deserialize)]

@@ -3,14 +3,12 @@
 mod acl;
 mod acl_login;
 mod acl_rights;
-mod address;
 mod catalog;
+mod cleanup;
 mod connect;
 mod health;
 mod kv;
-mod leftovers;
 mod namespaces;
-mod peers;
 
 use std::time::Duration;
 
@@ -18,19 +16,19 @@ pub use acl::{Grants, Login, Policy, Role, Token};
 pub use acl_login::{AuthMethod, BindingRule, JwtConfig};
 pub use acl_rights::Question;
 pub use catalog::{Node, Registration};
+pub use cleanup::{Instance, Setting};
 pub use connect::{Action, Intention, Intentions, Leaf, ServiceIntentions, Source};
 pub use health::{Check, CheckState, ServiceEntry};
 pub use kv::Pair;
-pub use leftovers::{Instance, Setting};
 pub use namespaces::Namespace;
 use nomadpaas_daemon::Sources;
-use reqwest::{RequestBuilder, Response, StatusCode};
+use reqwest::{Method, RequestBuilder, Response, StatusCode};
 use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 
-use super::elements::Elements;
 use super::environment::Conventions;
 use super::http::{Http, TIMEOUT};
+use super::json_stream::Elements;
 use crate::model::error::ApiError;
 use crate::model::settings::Access;
 
@@ -83,6 +81,17 @@ impl Consul {
     #[cfg(feature = "simulation")]
     pub fn simulated(transport: super::Transport) -> anyhow::Result<Self> {
         Http::simulated(CONVENTIONS.server, transport).map(Self)
+    }
+
+    /// As `CONSUL_HTTP_ADDR` takes it.
+    pub fn address(&self) -> Option<String> {
+        let request = self.0.request(Method::GET, []).build().ok()?;
+        Some(request.url().origin().ascii_serialization())
+    }
+
+    /// The `address:port` of each server.
+    pub async fn peers(&self) -> Result<Vec<String>> {
+        self.0.json(self.0.request(Method::GET, ["status", "peers"])).await
     }
 
     /// Waits until the answer may differ from that at `cursor`. `None` is a 404.

@@ -7,7 +7,7 @@ use reqwest::Method;
 use serde::Deserialize;
 
 use super::{Nomad, Result};
-use crate::clients::elements::Elements;
+use crate::clients::json_stream::Elements;
 use crate::clients::or_default;
 
 /// The hub counts what is in the tenants' namespaces from its own records.

@@ -9,12 +9,6 @@ use serde_json::{Value, json};
 use super::{Nomad, Result};
 
 impl Nomad {
-    /// The id of the node that this Nomad agent runs. `None` for one that is only a server.
-    pub async fn own_node(&self) -> Result<Option<String>> {
-        let agent: Value = self.http.json(self.request(Method::GET, &["agent", "self"])).await?;
-        Ok(agent["stats"]["client"]["node_id"].as_str().map(str::to_owned))
-    }
-
     /// Starts to move the node's allocations. Those that are left at the deadline are stopped.
     pub async fn drain(&self, node: &str, deadline: Duration) -> Result<()> {
         // To Nomad, 0 is no deadline at all.

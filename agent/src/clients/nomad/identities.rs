@@ -6,14 +6,11 @@ use aws_lc_rs::encoding::AsDer;
 use aws_lc_rs::rsa::PublicKeyComponents;
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
-use reqwest::Method;
 use serde::Deserialize;
 
 use super::{Nomad, Result};
 use crate::clients::or_default;
 use crate::model::error::Fault;
-
-const DEFAULT_AUTH_METHOD: &str = "nomad-workloads";
 
 #[derive(Deserialize)]
 struct KeySet {
@@ -31,26 +28,6 @@ enum Jwk {
     Other,
 }
 
-#[derive(Deserialize)]
-struct Agent {
-    config: AgentConfig,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct AgentConfig {
-    #[serde(default, deserialize_with = "or_default")]
-    consuls: Vec<ConsulConfig>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct ConsulConfig {
-    name: String,
-    service_identity_auth_method: String,
-    task_identity_auth_method: String,
-}
-
 impl Nomad {
     /// The public keys in PEM: the one in use, earlier ones, and any that is soon to be used.
     pub async fn signing_keys(&self) -> Result<BTreeSet<String>> {
@@ -62,15 +39,6 @@ impl Nomad {
         });
         let unreadable = || self.http.error(Fault::Unreadable("a signing key is not RSA".into()));
         keys.collect::<Option<_>>().ok_or_else(unreadable)
-    }
-
-    /// The Consul auth methods that this node's Nomad logs services and tasks in with.
-    pub async fn consul_auth_methods(&self) -> Result<BTreeSet<String>> {
-        let Agent { config } =
-            self.http.json(self.request(Method::GET, &["agent", "self"])).await?;
-        let consul = config.consuls.into_iter().find(|it| it.name == "default").unwrap_or_default();
-        let names = [consul.service_identity_auth_method, consul.task_identity_auth_method];
-        Ok(names.map(|it| if it.is_empty() { DEFAULT_AUTH_METHOD.to_owned() } else { it }).into())
     }
 }
 

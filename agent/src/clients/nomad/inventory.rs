@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 
 use super::capacity::Resources;
 use super::{Allocation, JobStub, Nomad, Result};
-use crate::clients::elements::Elements;
+use crate::clients::json_stream::Elements;
 use crate::clients::or_default;
 
 #[derive(Default, Deserialize)]

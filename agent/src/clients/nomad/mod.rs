@@ -1,18 +1,19 @@
 //! Nomad's HTTP API.
 
 mod acl;
+mod addresses;
+mod agent;
 mod allocations;
 mod capacity;
 mod drain;
 mod events;
 mod exec;
-mod ghosts;
 mod identities;
 mod inventory;
 mod namespaces;
 mod nodes;
 mod plan;
-mod surroundings;
+mod stale_allocations;
 mod types;
 mod usage;
 mod variables;

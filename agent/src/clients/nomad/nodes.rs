@@ -8,8 +8,8 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::{Nomad, Result};
-use crate::clients::elements::Elements;
 use crate::clients::http::TIMEOUT;
+use crate::clients::json_stream::Elements;
 use crate::clients::or_default;
 
 /// A query that Nomad never answers is noticed, and a restore caught up with, within this time.

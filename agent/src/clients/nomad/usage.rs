@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::capacity::{Node, Resources};
 use super::{Result, Scoped};
-use crate::clients::elements::Elements;
+use crate::clients::json_stream::Elements;
 use crate::clients::or_default;
 
 const ACTIVE: &str = r#"ClientStatus == "running" or ClientStatus == "pending""#;

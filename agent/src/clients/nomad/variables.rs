@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use reqwest::{Method, RequestBuilder, StatusCode};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::{Fenced, Nomad, Result, Scoped};
 use crate::clients::http::optional;
@@ -42,7 +41,6 @@ pub struct Workloads {
 
 impl Nomad {
     pub const ACLS_OFF: &str = "ACL support disabled";
-    pub const DEFAULT_VAULT_LOGIN: &str = "jwt-nomad";
 
     /// Fails with [`ACLS_OFF`](Self::ACLS_OFF) where there are no policies.
     pub async fn workload_policy(&self, name: &str) -> Result<Option<WorkloadPolicy>> {
@@ -56,40 +54,6 @@ impl Nomad {
 
     pub async fn delete_workload_policy(&self, name: &str) -> Result<()> {
         self.http.success(self.request(Method::DELETE, &["acl", "policy", name])).await.map(drop)
-    }
-
-    /// The `client` block of this Nomad agent's configuration.
-    pub async fn client_settings(&self) -> Result<Value> {
-        let agent: Value = self.http.json(self.request(Method::GET, &["agent", "self"])).await?;
-        Ok(agent["config"]["Client"].clone())
-    }
-
-    /// The auth mount at which tasks log in to Vault, unless this Nomad agent knows no Vault.
-    pub async fn vault_login(&self) -> Result<Option<String>> {
-        #[derive(Deserialize)]
-        struct Agent {
-            config: Config,
-        }
-        #[derive(Deserialize)]
-        struct Config {
-            #[serde(rename = "Vaults", default, deserialize_with = "or_default")]
-            vaults: Vec<Vault>,
-        }
-        #[derive(Deserialize)]
-        #[serde(rename_all = "PascalCase")]
-        struct Vault {
-            name: String,
-            enabled: Option<bool>,
-            #[serde(rename = "JWTAuthBackendPath", default)]
-            mount: String,
-        }
-        let agent: Agent = self.http.json(self.request(Method::GET, &["agent", "self"])).await?;
-        let mut vaults = agent.config.vaults.into_iter();
-        let vault = vaults.find(|it| it.name == "default" && it.enabled == Some(true));
-        Ok(vault.map(|vault| match vault.mount.trim_matches('/') {
-            "" => Self::DEFAULT_VAULT_LOGIN.to_owned(),
-            mount => mount.to_owned(),
-        }))
     }
 }
 

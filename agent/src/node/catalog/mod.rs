@@ -1,8 +1,8 @@
 //! Keeps a [`Catalog`](crate::model::catalog::Catalog) in step with Consul.
 
-mod guard;
-mod model;
-mod sweeps;
+mod builder;
+mod loss_check;
+mod resync;
 mod watch;
 
 pub use watch::watch;

@@ -5,24 +5,24 @@
 //! instance came or went. Only those services are read again. A new port or new meta moves the
 //! index of services and says no more, so it takes a sweep to find.
 
-use crate::clients::Consul;
-use crate::model::catalog::Catalog;
-use crate::store::status::StatusReporter;
-use nomadpaas_daemon::snapshot::Snapshot;
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::future::pending;
 use std::time::Duration;
 
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
+use nomadpaas_daemon::snapshot::Snapshot;
 use tokio::time::{Instant, sleep_until};
 
-use super::guard::Guard;
-use super::model::{Model, slim};
-use super::sweeps::Sweeps;
+use super::builder::{Model, slim};
+use super::loss_check::Guard;
+use super::resync::Sweeps;
+use crate::clients::Consul;
 use crate::clients::backoff::Backoff;
 use crate::clients::consul::{CheckState, Cursor, Node};
+use crate::model::catalog::Catalog;
 use crate::model::error::ApiError;
+use crate::store::status::StatusReporter;
 
 /// An isolated change is read at once. A burst, or an index that never rests, is read this often.
 const MIN_INTERVAL: Duration = Duration::from_millis(50);

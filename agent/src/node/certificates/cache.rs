@@ -1,6 +1,5 @@
 //! This node's copy of the issued certificates, sealed, so that a restart needs no other machine.
 
-use crate::model::certificates::orders::Cached;
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -12,7 +11,7 @@ use nomadpaas_shared::names::HostPattern;
 use nomadpaas_shared::seal::SealingKey;
 use tokio::task::spawn_blocking;
 
-use crate::model::certificates::orders::Issued;
+use crate::model::certificates::orders::{Cached, Issued};
 use crate::store::data_dir;
 
 const FOLDER: &str = "certificates";

@@ -2,17 +2,14 @@
 //!
 //! Uploaded ones arrive as intents. For the other hosts that have [`needs`], the writer places
 //! [`orders`] with the [`issuers`] and puts what it gets on the cluster's [`orders`]. Every agent
-//! copies that to its own [`cache`], makes its [`choice`] from the cache and the uploads, and
+//! copies that to its own [`cache`], makes its [`selection`] from the cache and the uploads, and
 //! answers ACME's challenges with its [`responder`].
 
 mod cache;
-mod choice;
 mod provided;
 mod responder;
+mod selection;
 
-use crate::model::settings::Config;
-use crate::store::Store;
-use nomadpaas_daemon::snapshot::Snapshot;
 use std::convert::Infallible;
 use std::future::pending;
 use std::net::SocketAddr;
@@ -21,6 +18,7 @@ use std::time::Duration;
 
 use cache::Cache;
 use chrono::Utc;
+use nomadpaas_daemon::snapshot::Snapshot;
 use nomadpaas_daemon::watchdog;
 use nomadpaas_shared::names::HostPattern;
 use responder::Responder;
@@ -30,6 +28,8 @@ use tokio::time::sleep;
 use crate::model::certificates::Certificates;
 use crate::model::certificates::needs::Needs;
 use crate::model::certificates::orders::CertificateOrders;
+use crate::model::settings::Config;
+use crate::store::Store;
 use crate::store::cluster::certificates;
 
 /// Nothing announces that a certificate has expired, or that a full disk has room again.
@@ -82,13 +82,13 @@ impl Controller<'_> {
             let provided = self.provided_hosts(&needs).await;
             let (orders, unread) = (self.orders.load(), CertificateOrders::default());
             let (orders, now) = (orders.as_ref().as_ref().unwrap_or(&unread), Utc::now());
-            choice::refresh_cache(&mut cached, orders, &needs);
+            selection::refresh_cache(&mut cached, orders, &needs);
 
-            let served = choice::served(&needs, &cached, now);
+            let served = selection::served(&needs, &cached, now);
             let certificates = Certificates {
                 served: Some(served.into_iter().map(|bundle| Arc::new(bundle.into())).collect()),
                 responder,
-                conditions: choice::conditions(
+                conditions: selection::conditions(
                     &self.config.live.load().issuers,
                     &needs,
                     &cached,

@@ -3,7 +3,6 @@
 //! The answer is the token and the account's thumbprint. Only a holder of the account's key can
 //! make use of it, so there is no need to know which tokens are expected.
 
-use crate::store::identity::Identity;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 
@@ -17,6 +16,7 @@ use tokio::sync::watch;
 
 use crate::clients::acme;
 use crate::store::data_dir;
+use crate::store::identity::Identity;
 
 /// The port is kept, so that a restart of the agent changes no proxy's configuration.
 const PORT_FILE: &str = "challenge.port";

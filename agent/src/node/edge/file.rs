@@ -11,7 +11,7 @@ use anyhow::Context;
 use notify::{EventKind, RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::sync::Notify;
 
-use super::spares::{PADDING, Spares};
+use super::spare_files::{PADDING, Spares};
 
 /// Traefik reloads for any new file beside the real one, and then holds the real change back. It
 /// does not watch subfolders, and a subfolder is on the same file system.

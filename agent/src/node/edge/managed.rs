@@ -1,35 +1,28 @@
 //! The routes of managed apps. They are worked out when the intents change, which is seldom, and
 //! get their backends when the catalog does.
 
+mod app;
+
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
+use app::{App, NONE_PASSING, Owners, Wire};
 use nomadpaas_shared::edge::traefik::tagged::Protocol;
-use nomadpaas_shared::edge::{Chain, Route, Tunnel, traefik};
-use nomadpaas_shared::model::Version;
+use nomadpaas_shared::edge::{Chain, Route};
 use nomadpaas_shared::model::app::Options;
-use nomadpaas_shared::model::app::PathMatch;
-use nomadpaas_shared::model::intent::AppIntent;
-use nomadpaas_shared::model::status::{Condition, Phase, Status, Subject};
-use nomadpaas_shared::names::{AppId, HostPattern, JobId, PortName, ServiceName};
+use nomadpaas_shared::model::status::{Status, Subject};
+use nomadpaas_shared::names::{HostPattern, ServiceName};
 use nomadpaas_shared::translate;
 
-use super::outgoing::{Group, InstancesByRule};
-use super::starting::Rules;
-use super::unclaimed::Unclaimed;
-use super::{mesh, vetting};
+use super::handover::{Group, InstancesByRule};
+use super::mesh_identity::Identity;
+use super::new_routes::Rules;
+use super::orphaned::Unclaimed;
+use super::{mesh, verification};
 use crate::model::catalog::Catalog;
 use crate::model::intents::Intents;
-use crate::model::local::Adjustments;
-use crate::node::edge::mesh_identity::Identity;
-use crate::node::ports::{PortOwners, Replica};
-
-const NONE_PASSING: &str = "has no passing instance";
-const NONE_OWN: &str =
-    "has no passing instance at a port that Nomad shows the agent as its environment's";
-const NONE_REGISTERED: &str =
-    "is served without health checks, by replicas that are missing from Consul";
+use crate::node::ports::PortOwners;
 
 pub struct Managed {
     /// Those with an ingress, by id.
@@ -38,40 +31,6 @@ pub struct Managed {
     outranked: Vec<(ServiceName, String)>,
     unclaimed: Vec<Unclaimed>,
     has_traefik: bool,
-}
-
-struct App {
-    id: AppId,
-    version: Version,
-    wires: Box<[Wire]>,
-    /// What no change in the catalog can put right.
-    flaw: Option<Box<Condition>>,
-}
-
-/// A route, and the service behind it.
-struct Wire {
-    route: Arc<Route>,
-    service: ServiceName,
-    /// The job that registers the service, and the label of its port there.
-    job: JobId,
-    port: Option<PortName>,
-    may_be_idle: bool,
-    /// The proxy is to call the service's sidecars.
-    is_meshed: bool,
-    rule: String,
-    /// The route is new, and nothing has served it yet.
-    is_starting: bool,
-    /// The service that gets the requests until this one is ready for them.
-    outgoing: Option<String>,
-    /// What the status says if the service has no backend.
-    lack: &'static str,
-}
-
-/// Who has each host and path, and who wants one that is taken.
-#[derive(Default)]
-struct Owners<'a> {
-    apps: BTreeMap<(&'a HostPattern, &'a PathMatch), &'a AppId>,
-    outranked: Vec<(ServiceName, String)>,
 }
 
 impl Managed {
@@ -178,7 +137,7 @@ impl Managed {
         let Some(port_owners) = port_owners else {
             return (self.apps.is_empty() && self.unclaimed.is_empty()).then(Vec::new);
         };
-        let catalog = &vetting::vet(registered, port_owners);
+        let catalog = &verification::vet(registered, port_owners);
         let (mut routes, by_rule) =
             (Vec::with_capacity(self.apps.len()), InstancesByRule::new(catalog));
         let served_by = |old: &Group, route: &Route| {
@@ -237,171 +196,9 @@ impl Managed {
     }
 }
 
-impl App {
-    fn new<'a>(
-        version: Version,
-        (app, adjustments): (&'a AppIntent, Option<&Adjustments>),
-        chain: &Arc<Chain>,
-        has_traefik: bool,
-        owners: &mut Owners<'a>,
-    ) -> Self {
-        let (mut wires, mut flaw) = (Vec::new(), None);
-        for component in &app.components {
-            let least = component.scale.auto.map_or(component.scale.replicas, |auto| auto.min);
-            let may_be_idle = adjustments.and_then(|it| it.pinned(component)).unwrap_or(least) == 0;
-            for (index, ingress) in component.ingresses.iter().enumerate() {
-                let route = Route::of_ingress((&app.id, component, index), chain, Arc::default());
-                let (Some(route), Some(host)) = (route, &ingress.host) else { continue };
-                let service = translate::backend(&app.id, component, ingress);
-                let rule = traefik::rule(host, &ingress.path);
-                if **owners.apps.entry((host, &ingress.path)).or_insert(&app.id) != app.id {
-                    owners.outranked.push((service, rule));
-                    flaw = Some(trouble(Phase::Failed, &route, "is served by a newer app"));
-                    continue;
-                }
-                let tls = ingress.options.tls.as_ref();
-                if !has_traefik && tls.is_some_and(|tls| tls.cert_resolver.is_some()) {
-                    let what = "names a certResolver, which Caddy does not have; use `tls: true`";
-                    flaw.get_or_insert_with(|| trouble(Phase::Degraded, &route, what));
-                }
-                let is_meshed = has_traefik && crate::model::mesh::covers(component, ingress);
-                wires.push(Wire {
-                    route: Arc::new(route),
-                    service,
-                    job: app.id.job(&component.name),
-                    port: component.tcp_port(ingress.port).map(|it| it.name.clone()),
-                    may_be_idle,
-                    is_meshed,
-                    rule,
-                    is_starting: false,
-                    outgoing: None,
-                    lack: NONE_PASSING,
-                });
-            }
-        }
-        Self { id: app.id.clone(), version, wires: wires.into(), flaw: flaw.map(Box::new) }
-    }
-
-    fn condition(&self) -> Condition {
-        let mut wires = self.wires.iter();
-        let unserved = wires.find(|it| it.route.tunnelled_backends().is_empty() && !it.may_be_idle);
-        match (&self.flaw, unserved) {
-            (Some(flaw), _) => Condition::clone(flaw),
-            (None, Some(Wire { route, is_meshed: true, .. })) if route.peer().is_none() => trouble(
-                Phase::Degraded,
-                route,
-                "is in the mesh, for which Consul gives the edge no certificate",
-            ),
-            (None, Some(wire)) => trouble(Phase::Progressing, &wire.route, wire.lack),
-            (None, None) => {
-                match self.wires.iter().find_map(|it| Some((it, it.outgoing.as_ref()?))) {
-                    Some((wire, old)) => trouble(
-                        Phase::Progressing,
-                        &wire.route,
-                        &format!("is still served by {old}"),
-                    ),
-                    None => Condition::new(Phase::Healthy, "routed"),
-                }
-            }
-        }
-    }
-}
-
-impl Wire {
-    /// The route while its service has no passing instance. It leads to those of the `healthy`
-    /// replicas that the catalog lacks altogether, as it does after Consul was restored or wiped.
-    fn without_instances(&mut self, catalog: &Catalog, healthy: &[Replica]) -> Arc<Route> {
-        let service = self.service.as_str();
-        if self.route.backends.is_empty() && !catalog.backends(service).is_empty() {
-            self.lack = NONE_OWN;
-        }
-        // The replicas may be from before a new route, and have yet to register its service.
-        let Some(port) = self.port.as_ref().filter(|_| !self.is_starting) else {
-            return Arc::clone(&self.route);
-        };
-        let missing = |label: &str| vetting::unregistered(catalog, service, healthy, label);
-        let mut route = Route::clone(&self.route);
-        if route.backends.is_empty() {
-            route.backends = missing(port.as_str());
-        }
-        // With no peer to check, a meshed route stays empty and does not go round the mesh.
-        if let Some(peer) = route.peer().cloned() {
-            let backends = missing(&format!("connect-proxy-{service}"));
-            route.tunnel = Some(Tunnel { backends, peer: Some(peer) }.into());
-        }
-        if !route.tunnelled_backends().is_empty() {
-            self.lack = NONE_REGISTERED;
-        }
-        Arc::new(route)
-    }
-}
-
-fn trouble(phase: Phase, route: &Route, what: &str) -> Condition {
-    Condition::new(phase, format!("{}{} {what}", route.host, route.path.path()))
-}
-
 #[cfg(test)]
 mod handover_tests;
 #[cfg(test)]
-mod vetting_tests;
-
+mod tests;
 #[cfg(test)]
-mod tests {
-    use nomadpaas_shared::model::intent::Body;
-
-    use super::*;
-    use crate::model::fixtures::{app, intents, shop, sign, tenant};
-
-    fn web(ingress: &str) -> String {
-        format!(
-            "{{name: web, type: webservice, properties: {{image: 'web:1', port: 80}}, \
-             traits: [{{type: ingress, properties: {{host: shop.acme.test, {ingress}}}}}]}}"
-        )
-    }
-
-    fn condition(managed: &Managed) -> Condition {
-        managed.statuses()[&Subject::Routes(shop())].condition.clone()
-    }
-
-    #[test]
-    fn of_two_apps_with_one_address_the_newer_has_it() {
-        let Body::App(mut newer) = app(3, &web("")).body.clone() else { unreachable!() };
-        newer.id = "acme/default/newer".parse().unwrap();
-        let held = intents([tenant(1, None), app(2, &web("")), sign(3, None, Body::App(newer))]);
-
-        let mut managed = Managed::new(&held, true);
-
-        let routes = managed
-            .routes(&Catalog::default(), &Identity::Unknown, Some(&PortOwners::default()))
-            .unwrap();
-        assert!(matches!(&routes[..], [route] if route.name.contains("newer")));
-        assert_eq!(condition(&managed).message, "shop.acme.test/ is served by a newer app");
-    }
-
-    #[test]
-    fn a_route_into_the_mesh_waits_for_the_edges_certificate_and_says_if_there_is_none() {
-        let web = "{name: web, type: webservice, properties: {image: 'web:1', port: 80, \
-                   readinessProbe: {httpGet: {port: 80}}}, \
-                   traits: [{type: mesh}, {type: ingress, properties: {host: shop.acme.test}}]}";
-        let (held, catalog) = (intents([tenant(1, None), app(2, web)]), Catalog::default());
-        let mut managed = Managed::new(&held, true);
-        assert_eq!(
-            managed.routes(&catalog, &Identity::Unknown, Some(&PortOwners::default())),
-            None
-        );
-        managed.routes(&catalog, &Identity::Refused, Some(&PortOwners::default())).unwrap();
-        assert_eq!(condition(&managed).phase, Phase::Degraded);
-
-        let for_caddy = Managed::new(&held, false)
-            .routes(&catalog, &Identity::Unknown, Some(&PortOwners::default()))
-            .unwrap();
-        assert_eq!(for_caddy[0].tunnel, None);
-    }
-
-    #[test]
-    fn a_resolver_without_traefik_is_not_healthy() {
-        let held = intents([tenant(1, None), app(2, &web("certResolver: le"))]);
-        assert_eq!(condition(&Managed::new(&held, false)).phase, Phase::Degraded);
-        assert_eq!(condition(&Managed::new(&held, true)).phase, Phase::Progressing);
-    }
-}
+mod verification_tests;

@@ -2,25 +2,18 @@
 
 mod caddy;
 mod file;
+mod handover;
 mod managed;
 mod mesh;
 pub mod mesh_identity;
-mod outgoing;
-mod spares;
-mod starting;
+mod new_routes;
+mod orphaned;
+mod spare_files;
 mod table;
 mod traefik;
-mod unclaimed;
-pub mod unmanaged;
-mod vetting;
+mod unmanaged;
+mod verification;
 
-use crate::model::catalog::Catalog;
-use crate::model::certificates::Certificates;
-use crate::model::settings::Config;
-use crate::node::ports::PortOwners;
-use crate::store::status::StatusReporter;
-use nomadpaas_daemon::snapshot::Snapshot;
-use nomadpaas_shared::names::NodeName;
 use std::convert::Infallible;
 use std::future::pending;
 use std::sync::{Arc, Weak};
@@ -29,11 +22,12 @@ use std::time::{Duration, Instant};
 use caddy::Caddy;
 use futures_util::future::OptionFuture;
 use managed::Managed;
+use new_routes::{Rules, WaitingFile};
+use nomadpaas_daemon::snapshot::Snapshot;
 use nomadpaas_daemon::watchdog;
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::model::status::{Condition, Phase};
-use nomadpaas_shared::names::TenantName;
-use starting::{Rules, WaitingFile};
+use nomadpaas_shared::names::{NodeName, TenantName};
 use table::Table;
 use tokio::sync::Notify;
 use tokio::time::timeout;
@@ -41,8 +35,13 @@ use traefik::Traefik;
 use unmanaged::{Routing, Tenants, Unmanaged};
 
 use crate::clients::CaddyAdmin;
+use crate::model::catalog::Catalog;
+use crate::model::certificates::Certificates;
 use crate::model::intents::Intents;
 use crate::model::metrics;
+use crate::model::settings::Config;
+use crate::node::ports::PortOwners;
+use crate::store::status::StatusReporter;
 
 /// Finds a Caddy that restarted, covers a watch that could not be set, and retries what failed.
 const RECHECK: Duration = Duration::from_secs(2);

@@ -5,8 +5,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use nomadpaas_shared::edge::Route;
-use nomadpaas_shared::model::app::Options;
-use nomadpaas_shared::model::app::PathMatch;
+use nomadpaas_shared::model::app::{Options, PathMatch};
 use nomadpaas_shared::names::HostPattern;
 
 use crate::model::certificates::Certificate;

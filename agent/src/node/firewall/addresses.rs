@@ -4,7 +4,6 @@
 //! `nomadpaas/{cluster}/nodes/{node}`, and puts the key back if Consul loses it or goes back in time.
 //! A node with no other address has a key too, so the keys also show which nodes have an agent.
 
-use super::Context;
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::net::IpAddr;
@@ -14,8 +13,8 @@ use nomadpaas_shared::format::Stored;
 use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 
-use super::interfaces;
 use super::view::View;
+use super::{Context, interfaces};
 use crate::clients::backoff::Backoff;
 use crate::clients::consul::{Cursor, Node, Pair};
 use crate::clients::nomad::NodeAddress;

@@ -10,7 +10,7 @@ use std::path::Path;
 use ipnet::IpNet;
 use serde::Deserialize;
 
-use super::{interfaces, results};
+use super::{cni_results, interfaces};
 use crate::model::settings::firewall::Interface;
 
 /// What Nomad calls its bridge network in CNI, whatever the bridge's own name.
@@ -55,7 +55,7 @@ struct Lease {
 }
 
 pub fn read() -> anyhow::Result<Vec<Attachment>> {
-    Ok(parse(&results::read()?, interfaces::FOLDER.as_ref()))
+    Ok(parse(&cni_results::read()?, interfaces::FOLDER.as_ref()))
 }
 
 fn parse(results: &[String], interfaces: &Path) -> Vec<Attachment> {

@@ -1,11 +1,10 @@
 //! The loop that keeps the table as the cluster needs it, and reports what it leaves open.
 
-use crate::store::Store;
-use nomadpaas_daemon::snapshot::Snapshot;
 use std::convert::Infallible;
 use std::time::Duration;
 
 use anyhow::{Context as _, bail, ensure};
+use nomadpaas_daemon::snapshot::Snapshot;
 use nomadpaas_daemon::watchdog;
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep};
@@ -19,6 +18,7 @@ use super::view::View;
 use super::{PART, interfaces};
 use crate::model::intents::Intents;
 use crate::model::settings::LiveSettings;
+use crate::store::Store;
 
 /// How soon a table that someone flushed is back. Each look runs `nft` once.
 pub const RECHECK: Duration = Duration::from_secs(3);

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::plan::Seen;
 use super::probes::{self, FIND, Family, JUDGE};
 use super::ruleset::Ruleset;
-use super::{interfaces, program};
+use super::{command, interfaces};
 
 /// How soon chains that someone flushed are back. Each look lists the node's whole filter table.
 const RECHECK: Duration = Duration::from_secs(15);
@@ -85,5 +85,5 @@ async fn run(
     input: &str,
 ) -> anyhow::Result<String> {
     let name = if family == Family::V4 { "iptables" } else { "ip6tables" };
-    program::run((&format!("{name}{suffix}"), "iptables"), arguments, input).await
+    command::run((&format!("{name}{suffix}"), "iptables"), arguments, input).await
 }

@@ -5,6 +5,8 @@
 
 mod addresses;
 mod attachments;
+mod cni_results;
+mod command;
 mod controller;
 mod gaps;
 mod interfaces;
@@ -12,33 +14,31 @@ mod iptables;
 mod nft;
 mod plan;
 mod probes;
-mod program;
-mod results;
 mod ruleset;
 mod servers;
 mod view;
 
-use crate::clients::{Consul, Nomad};
-use crate::model::settings::Config;
-use crate::node::ports::PortOwners;
-use crate::store::Store;
-use nomadpaas_daemon::snapshot::Snapshot;
 use std::convert::Infallible;
 use std::future::pending;
 use std::path::Path;
 
 use anyhow::Context as _;
+pub use cni_results::share as share_cni_results;
 use controller::{Controller, RECHECK};
 use gaps::BridgeFiltering;
 use iptables::ProbeChains;
 use nft::Table;
+use nomadpaas_daemon::snapshot::Snapshot;
 use nomadpaas_daemon::watchdog;
 use plan::Seen;
-pub use results::share as share_cni_results;
 use tokio::time::sleep;
 use view::View;
 
+use crate::clients::{Consul, Nomad};
+use crate::model::settings::Config;
 use crate::model::settings::firewall::Settings;
+use crate::node::ports::PortOwners;
+use crate::store::Store;
 
 const PART: &str = "firewall";
 

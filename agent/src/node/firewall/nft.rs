@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::plan::Closed;
 use super::ruleset::{Ruleset, TABLE};
-use super::{iptables, program};
+use super::{command, iptables};
 use crate::store::data_dir;
 
 /// Comes between a line of a listing and its number.
@@ -162,7 +162,7 @@ fn deletion() -> String {
 }
 
 async fn nft(arguments: &[&str], input: &str) -> anyhow::Result<String> {
-    program::run(("nft", "nftables"), arguments, input).await
+    command::run(("nft", "nftables"), arguments, input).await
 }
 
 #[cfg(test)]

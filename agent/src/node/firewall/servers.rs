@@ -1,6 +1,5 @@
 //! Finds the cluster's Nomad, Consul and Vault servers, which may be on machines of their own.
 
-use super::Context;
 use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::net::{IpAddr, SocketAddr};
@@ -10,6 +9,7 @@ use reqwest::Url;
 use tokio::net::lookup_host;
 use tokio::time::{sleep, timeout};
 
+use super::Context;
 use super::view::{Latest, View};
 
 /// None of these lists can be watched, and they seldom change.

@@ -1,6 +1,5 @@
 //! What this agent has learned of the cluster: its allocations, and the addresses to close.
 
-use super::Context;
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
@@ -8,18 +7,18 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use anyhow::Context as _;
+use nomadpaas_daemon::snapshot::Snapshot;
 use nomadpaas_daemon::watchdog;
 use tokio::sync::Notify;
 use tokio::time::sleep;
 
 use super::addresses::{self, Directory};
 use super::plan::Closed;
-use super::servers;
+use super::{Context, servers};
 use crate::clients::backoff::Backoff;
 use crate::clients::nomad::{NodeAddress, Occupant};
 use crate::model::error::{ApiError, Fault};
 use crate::node::ports::{PortOwners, PortOwnersFile};
-use nomadpaas_daemon::snapshot::Snapshot;
 
 const NODES: &str = "nodes";
 const ALLOCATIONS: &str = "allocations";

@@ -6,12 +6,14 @@
 pub mod socket;
 pub mod status;
 
-use crate::model::settings::Policy;
-use crate::store::Store;
-use crate::store::cluster::operator::Operator;
 use nomadpaas_shared::model::Blob;
 use nomadpaas_shared::names::{AppId, EnvId};
 use serde::{Deserialize, Serialize};
+
+use crate::model::settings::Policy;
+use crate::store::Store;
+use crate::store::cluster::operator::Operator;
+
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Order {

@@ -1,8 +1,5 @@
 //! The socket in the data directory, which only root and the agent's own user may use.
 
-use crate::model::settings::LiveSettings;
-use crate::store::Store;
-use nomadpaas_daemon::snapshot::Snapshot;
 use std::convert::Infallible;
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind};
@@ -13,15 +10,17 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
 use futures_util::{StreamExt, stream};
+use nomadpaas_daemon::snapshot::Snapshot;
 use nomadpaas_shared::wire::{Reader, Writer};
 use serde::{Deserialize, Serialize};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::time::timeout;
 
 use crate::clients::backoff::Backoff;
+use crate::model::settings::LiveSettings;
 use crate::node::operator::Order;
 use crate::store::cluster::operator::Operator;
-use crate::store::data_dir;
+use crate::store::{Store, data_dir};
 
 const NAME: &str = "agent.sock";
 const PART: &str = "socket";

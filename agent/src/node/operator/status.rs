@@ -1,6 +1,5 @@
 //! `nomadpaas-agent status`: what one node knows, whatever else is down.
 
-use crate::store::Store;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::Path;
@@ -14,6 +13,7 @@ use tokio::time::timeout;
 
 use crate::model::intents::{DesiredState, Intents};
 use crate::model::local::Replacement;
+use crate::store::Store;
 use crate::store::cluster::Lock;
 use crate::store::identity::{Enrolment, Identity};
 use crate::store::ledger::Ledger;

@@ -1,21 +1,21 @@
 //! Deleting the tokens that `join` made for agents that have been revoked since.
 
-use crate::clients::{Clients, Consul, Nomad, Vault};
-use crate::model::settings::LiveSettings;
-use crate::store::Store;
-use nomadpaas_daemon::snapshot::Snapshot;
-use nomadpaas_shared::names::ClusterName;
 use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::future::pending;
 use std::time::Duration;
 
+use nomadpaas_daemon::snapshot::Snapshot;
+use nomadpaas_shared::names::ClusterName;
 use nomadpaas_shared::tls::Pin;
 use tokio::time::sleep;
 
 use super::acl;
 use super::rights::Role;
+use crate::clients::{Clients, Consul, Nomad, Vault};
 use crate::model::error::{ApiError, Fault};
+use crate::model::settings::LiveSettings;
+use crate::store::Store;
 
 const PART: &str = "revoked tokens";
 

@@ -1,12 +1,14 @@
 //! Keeps the agent's Vault token from expiring.
 
-use crate::clients::Vault;
-use crate::model::settings::LiveSettings;
-use nomadpaas_daemon::snapshot::Snapshot;
 use std::convert::Infallible;
 use std::future::pending;
 use std::time::Duration;
+
+use nomadpaas_daemon::snapshot::Snapshot;
 use tokio::time::sleep;
+
+use crate::clients::Vault;
+use crate::model::settings::LiveSettings;
 
 /// The longest wait between renewals.
 const RENEWAL: Duration = Duration::from_hours(1);

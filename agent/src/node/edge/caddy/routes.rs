@@ -7,8 +7,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use nomadpaas_shared::edge::{Chain, Route};
-use nomadpaas_shared::model::app::HealthCheck;
-use nomadpaas_shared::model::app::{PathMatch, UrlPath};
+use nomadpaas_shared::model::app::{HealthCheck, PathMatch, UrlPath};
 use nomadpaas_shared::model::chain::SecurityHeaders;
 use nomadpaas_shared::names::{HostPattern, NodeName};
 use serde::Serialize;

@@ -1,5 +1,7 @@
 //! Which instances get a route's requests while it moves from one service to another.
 
+use nomadpaas_shared::edge::traefik;
+use nomadpaas_shared::model::status::Phase;
 use nomadpaas_shared::translate::Target;
 use serde_json::json;
 

@@ -1,11 +1,12 @@
 //! The routers, middlewares and services that tags define.
 
-use crate::model::traefik::Protocol;
 use std::collections::BTreeMap;
 use std::{fmt, mem};
 
 use nomadpaas_shared::edge::traefik::{Dynamic, Entries};
 use serde_json::Value;
+
+use crate::model::traefik::Protocol;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {

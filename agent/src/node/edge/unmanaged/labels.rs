@@ -10,8 +10,7 @@ use serde_json::{Map, Value};
 use super::definition::{Definitions, Key, Role};
 use super::duration;
 use super::schema::{self, Field, Type};
-use crate::model::traefik::Protocol;
-use crate::model::traefik::Release;
+use crate::model::traefik::{Protocol, Release};
 
 /// YAML reads a key of at most 1,024 characters, and escaping can make one six times as long.
 pub const MAX_NAME: usize = 128;

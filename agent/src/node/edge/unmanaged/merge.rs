@@ -8,7 +8,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::definition::{Key, Role, set_servers, take_servers};
-use super::offer::{Entry, Offer};
+use super::fragment::{Entry, Offer};
 
 #[derive(Default)]
 pub struct Merge<'a> {

@@ -7,8 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use nomadpaas_shared::edge::Route;
-use nomadpaas_shared::model::app::PathMatch;
-use nomadpaas_shared::model::app::{HealthCheck, Options};
+use nomadpaas_shared::model::app::{HealthCheck, Options, PathMatch};
 use nomadpaas_shared::names::HostPattern;
 
 use super::provider::is_sidecar;

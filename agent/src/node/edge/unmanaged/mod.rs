@@ -1,40 +1,40 @@
 //! Routes for the services that the platform does not manage, from their tags and meta.
 //!
 //! An instance's tags are typed ([`labels`]) and completed as Traefik's catalog provider would
-//! ([`provider`]). What is safe of them is renamed and encoded ([`offer`]), once for each change of
+//! ([`provider`]). What is safe of them is renamed and encoded ([`fragment`]), once for each change of
 //! that service. Only [`merge`] runs over all services at every change.
 
 mod definition;
 mod duration;
+mod fragment;
 mod labels;
 mod merge;
 mod meta;
 mod names;
-mod offer;
-mod portable;
 mod provider;
 mod router;
 mod schema;
 mod tenants;
 #[cfg(test)]
 mod tests;
+mod translation;
 
-use crate::model::traefik::Release;
 use std::collections::{BTreeMap, HashSet};
 use std::sync::{Arc, OnceLock};
 
-use crate::model::traefik::hosts::Hosts;
+use fragment::Offer;
 use merge::{Clash, Merge};
 use names::Scope;
 use nomadpaas_shared::edge::Route;
 use nomadpaas_shared::edge::traefik::Dynamic;
 use nomadpaas_shared::model::status::RefusedService;
 use nomadpaas_shared::names::HostPattern;
-use offer::Offer;
-use portable::Translation;
 pub use tenants::Tenants;
+use translation::Translation;
 
 use crate::model::catalog::{Catalog, Service};
+use crate::model::traefik::Release;
+use crate::model::traefik::hosts::Hosts;
 
 pub struct Unmanaged {
     release: Release,
@@ -122,7 +122,7 @@ impl Unmanaged {
         for (name, known) in &self.services {
             let translation = known.translation.get_or_init(|| {
                 let reading = provider::read(name, &known.source, self.release);
-                portable::translate(&reading.definitions, &self.tenants)
+                translation::translate(&reading.definitions, &self.tenants)
             });
             for route in &translation.routes {
                 let name = format!("tag_{}", portable.routes.len());

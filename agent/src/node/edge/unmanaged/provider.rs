@@ -9,8 +9,7 @@ use serde_json::{Value, json};
 use super::definition::{Definitions, Key, Role, set_servers, take_servers, texts};
 use super::labels::Labels;
 use crate::model::catalog::{Health, Instance, Service};
-use crate::model::traefik::Protocol;
-use crate::model::traefik::Release;
+use crate::model::traefik::{Protocol, Release};
 
 #[derive(Default)]
 pub struct Reading {

@@ -5,7 +5,6 @@ use std::net::IpAddr;
 
 use reqwest::Method;
 use serde::Deserialize;
-use serde_json::Value;
 
 use super::{Nomad, Result};
 use crate::clients::or_default;
@@ -14,14 +13,6 @@ impl Nomad {
     /// The `address:port` of each server.
     pub async fn peers(&self) -> Result<Vec<String>> {
         self.http.json(self.request(Method::GET, &["status", "peers"])).await
-    }
-
-    /// The URL of each Vault that this Nomad agent uses.
-    pub async fn vault_addresses(&self) -> Result<Vec<String>> {
-        let agent: Value = self.http.json(self.request(Method::GET, &["agent", "self"])).await?;
-        let vaults = agent["config"]["Vaults"].as_array().into_iter().flatten();
-        let used = vaults.filter(|it| it["Enabled"] == true);
-        Ok(used.filter_map(|it| it["Addr"].as_str().map(str::to_owned)).collect())
     }
 
     /// The addresses that a node's cloud has told it of. A public one is often on no interface.

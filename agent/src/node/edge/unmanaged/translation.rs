@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use nomadpaas_shared::edge::Route;
-use nomadpaas_shared::model::app::PathMatch;
-use nomadpaas_shared::model::app::{Options, Tls};
+use nomadpaas_shared::model::app::{Options, PathMatch, Tls};
 use nomadpaas_shared::names::HostPattern;
 use serde_json::{Value, json};
 

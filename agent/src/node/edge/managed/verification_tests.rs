@@ -1,6 +1,7 @@
 //! Which replicas get a route's requests when Consul and Nomad disagree.
 
 use nomadpaas_shared::edge::MeshClient;
+use nomadpaas_shared::model::status::{Condition, Phase};
 use serde_json::{Value, json};
 
 use super::handover_tests::{SHOP, catalog, wanting, web};

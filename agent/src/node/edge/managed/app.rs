@@ -1,0 +1,160 @@
+//! One app's routes, each bound to its service, and the status that they give the app.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use nomadpaas_shared::edge::{Chain, Route, Tunnel, traefik};
+use nomadpaas_shared::model::Version;
+use nomadpaas_shared::model::app::PathMatch;
+use nomadpaas_shared::model::intent::AppIntent;
+use nomadpaas_shared::model::status::{Condition, Phase};
+use nomadpaas_shared::names::{AppId, HostPattern, JobId, PortName, ServiceName};
+use nomadpaas_shared::translate;
+
+use crate::model::catalog::Catalog;
+use crate::model::local::Adjustments;
+use crate::node::edge::verification;
+use crate::node::ports::Replica;
+
+pub const NONE_PASSING: &str = "has no passing instance";
+const NONE_OWN: &str =
+    "has no passing instance at a port that Nomad shows the agent as its environment's";
+const NONE_REGISTERED: &str =
+    "is served without health checks, by replicas that are missing from Consul";
+
+pub struct App {
+    pub id: AppId,
+    pub version: Version,
+    pub wires: Box<[Wire]>,
+    /// What no change in the catalog can put right.
+    pub flaw: Option<Box<Condition>>,
+}
+
+/// A route, and the service behind it.
+pub struct Wire {
+    pub route: Arc<Route>,
+    pub service: ServiceName,
+    /// The job that registers the service, and the label of its port there.
+    pub job: JobId,
+    port: Option<PortName>,
+    pub may_be_idle: bool,
+    /// The proxy is to call the service's sidecars.
+    pub is_meshed: bool,
+    pub rule: String,
+    /// The route is new, and nothing has served it yet.
+    pub is_starting: bool,
+    /// The service that gets the requests until this one is ready for them.
+    pub outgoing: Option<String>,
+    /// What the status says if the service has no backend.
+    pub lack: &'static str,
+}
+
+/// Who has each host and path, and who wants one that is taken.
+#[derive(Default)]
+pub struct Owners<'a> {
+    apps: BTreeMap<(&'a HostPattern, &'a PathMatch), &'a AppId>,
+    pub outranked: Vec<(ServiceName, String)>,
+}
+
+impl App {
+    pub fn new<'a>(
+        version: Version,
+        (app, adjustments): (&'a AppIntent, Option<&Adjustments>),
+        chain: &Arc<Chain>,
+        has_traefik: bool,
+        owners: &mut Owners<'a>,
+    ) -> Self {
+        let (mut wires, mut flaw) = (Vec::new(), None);
+        for component in &app.components {
+            let least = component.scale.auto.map_or(component.scale.replicas, |auto| auto.min);
+            let may_be_idle = adjustments.and_then(|it| it.pinned(component)).unwrap_or(least) == 0;
+            for (index, ingress) in component.ingresses.iter().enumerate() {
+                let route = Route::of_ingress((&app.id, component, index), chain, Arc::default());
+                let (Some(route), Some(host)) = (route, &ingress.host) else { continue };
+                let service = translate::backend(&app.id, component, ingress);
+                let rule = traefik::rule(host, &ingress.path);
+                if **owners.apps.entry((host, &ingress.path)).or_insert(&app.id) != app.id {
+                    owners.outranked.push((service, rule));
+                    flaw = Some(trouble(Phase::Failed, &route, "is served by a newer app"));
+                    continue;
+                }
+                let tls = ingress.options.tls.as_ref();
+                if !has_traefik && tls.is_some_and(|tls| tls.cert_resolver.is_some()) {
+                    let what = "names a certResolver, which Caddy does not have; use `tls: true`";
+                    flaw.get_or_insert_with(|| trouble(Phase::Degraded, &route, what));
+                }
+                let is_meshed = has_traefik && crate::model::mesh::covers(component, ingress);
+                wires.push(Wire {
+                    route: Arc::new(route),
+                    service,
+                    job: app.id.job(&component.name),
+                    port: component.tcp_port(ingress.port).map(|it| it.name.clone()),
+                    may_be_idle,
+                    is_meshed,
+                    rule,
+                    is_starting: false,
+                    outgoing: None,
+                    lack: NONE_PASSING,
+                });
+            }
+        }
+        Self { id: app.id.clone(), version, wires: wires.into(), flaw: flaw.map(Box::new) }
+    }
+
+    pub fn condition(&self) -> Condition {
+        let mut wires = self.wires.iter();
+        let unserved = wires.find(|it| it.route.tunnelled_backends().is_empty() && !it.may_be_idle);
+        match (&self.flaw, unserved) {
+            (Some(flaw), _) => Condition::clone(flaw),
+            (None, Some(Wire { route, is_meshed: true, .. })) if route.peer().is_none() => trouble(
+                Phase::Degraded,
+                route,
+                "is in the mesh, for which Consul gives the edge no certificate",
+            ),
+            (None, Some(wire)) => trouble(Phase::Progressing, &wire.route, wire.lack),
+            (None, None) => {
+                match self.wires.iter().find_map(|it| Some((it, it.outgoing.as_ref()?))) {
+                    Some((wire, old)) => trouble(
+                        Phase::Progressing,
+                        &wire.route,
+                        &format!("is still served by {old}"),
+                    ),
+                    None => Condition::new(Phase::Healthy, "routed"),
+                }
+            }
+        }
+    }
+}
+
+impl Wire {
+    /// The route while its service has no passing instance. It leads to those of the `healthy`
+    /// replicas that the catalog lacks altogether, as it does after Consul was restored or wiped.
+    pub fn without_instances(&mut self, catalog: &Catalog, healthy: &[Replica]) -> Arc<Route> {
+        let service = self.service.as_str();
+        if self.route.backends.is_empty() && !catalog.backends(service).is_empty() {
+            self.lack = NONE_OWN;
+        }
+        // The replicas may be from before a new route, and have yet to register its service.
+        let Some(port) = self.port.as_ref().filter(|_| !self.is_starting) else {
+            return Arc::clone(&self.route);
+        };
+        let missing = |label: &str| verification::unregistered(catalog, service, healthy, label);
+        let mut route = Route::clone(&self.route);
+        if route.backends.is_empty() {
+            route.backends = missing(port.as_str());
+        }
+        // With no peer to check, a meshed route stays empty and does not go round the mesh.
+        if let Some(peer) = route.peer().cloned() {
+            let backends = missing(&format!("connect-proxy-{service}"));
+            route.tunnel = Some(Tunnel { backends, peer: Some(peer) }.into());
+        }
+        if !route.tunnelled_backends().is_empty() {
+            self.lack = NONE_REGISTERED;
+        }
+        Arc::new(route)
+    }
+}
+
+fn trouble(phase: Phase, route: &Route, what: &str) -> Condition {
+    Condition::new(phase, format!("{}{} {what}", route.host, route.path.path()))
+}
