@@ -33,7 +33,7 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The writer may hear of a host before the node that DNS points at has a route for its challenge.
 /// The hub's push and a proxy's reload take well under this.
-const ROUTES_SETTLE: Duration = Duration::from_secs(5);
+const ROUTE_PROPAGATION: Duration = Duration::from_secs(5);
 
 /// An authority takes up to a minute to give up on a host that does not answer.
 const POLLING: RetryPolicy = RetryPolicy::new().backoff(1.5).timeout(Duration::from_mins(2));
@@ -43,7 +43,7 @@ pub async fn issue(settings: &Acme, seed: &Seed, host: &Hostname) -> anyhow::Res
     let account = account(settings, seed).await?;
     let identifiers = [Identifier::Dns(host.to_string())];
     let mut order = account.new_order(&NewOrder::new(&identifiers)).await?;
-    prove(&mut order).await?;
+    complete_challenges(&mut order).await?;
 
     // P-256 makes for much cheaper handshakes than the library's own choice, P-384.
     let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
@@ -67,13 +67,13 @@ async fn account(settings: &Acme, seed: &Seed) -> anyhow::Result<Account> {
 }
 
 /// There is nothing to put in place, as every node's responder answers every challenge.
-async fn prove(order: &mut Order) -> anyhow::Result<()> {
+async fn complete_challenges(order: &mut Order) -> anyhow::Result<()> {
     let mut authorizations = order.authorizations();
     while let Some(mut authorization) = authorizations.next().await.transpose()? {
         if authorization.status != AuthorizationStatus::Pending {
             continue;
         }
-        sleep(ROUTES_SETTLE).await;
+        sleep(ROUTE_PROPAGATION).await;
         // Another cluster may have been given the same authorization, and have begun on it.
         authorization.refresh().await?;
         let challenge = authorization.challenge(ChallengeType::Http01);

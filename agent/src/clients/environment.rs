@@ -15,7 +15,7 @@ use tokio::net::lookup_host;
 use crate::model::settings::Access;
 
 /// What differs between the servers' conventions.
-pub struct Conventions {
+pub struct EnvVars {
     pub server: &'static str,
     /// Of the TLS variables, such as `NOMAD` in `NOMAD_CACERT`.
     pub prefix: &'static str,
@@ -37,8 +37,8 @@ pub fn process(name: &str) -> Option<String> {
 }
 
 /// All that is said about one server.
-pub struct Directions<'a> {
-    pub conventions: &'a Conventions,
+pub struct ConnectionSources<'a> {
+    pub vars: &'a EnvVars,
     pub env: Lookup<'a>,
     pub file: &'a Access,
 }
@@ -49,13 +49,13 @@ struct Setting {
     value: String,
 }
 
-impl Directions<'_> {
+impl ConnectionSources<'_> {
     pub fn configure(
         &self,
         sources: &mut Sources,
         client: ClientBuilder,
     ) -> anyhow::Result<(Url, ClientBuilder)> {
-        let Conventions { address, default_address, use_tls, .. } = *self.conventions;
+        let EnvVars { address, default_address, use_tls, .. } = *self.vars;
         let client = client.default_headers(self.token(sources)?);
         let given = self.variable(address).or(self.key("address", self.file.address.as_ref()));
         let Setting { name, value: address } = given
@@ -88,7 +88,7 @@ impl Directions<'_> {
     }
 
     fn token(&self, sources: &mut Sources) -> anyhow::Result<HeaderMap> {
-        let Conventions { token, token_header, .. } = *self.conventions;
+        let EnvVars { token, token_header, .. } = *self.vars;
         let file = self.key("tokenFile", self.file.token_file.as_ref());
         let token = match (self.variable(&format!("{token}_FILE")), self.variable(token), file) {
             (None, Some(token), _) => Some(token),
@@ -129,7 +129,7 @@ impl Directions<'_> {
         mut url: Url,
         mut client: ClientBuilder,
     ) -> anyhow::Result<(Url, ClientBuilder)> {
-        let (Conventions { prefix, skip_verify, .. }, file) = (self.conventions, self.file);
+        let (EnvVars { prefix, skip_verify, .. }, file) = (self.vars, self.file);
         let setting = |variable: &str, key, value: &Option<String>| {
             self.variable(&format!("{prefix}_{variable}")).or(self.key(key, value.as_ref()))
         };
@@ -156,7 +156,8 @@ impl Directions<'_> {
         if let Some(Setting { name, value }) =
             setting("TLS_SERVER_NAME", "serverName", &file.server_name)
         {
-            client = client.dns_resolver(Alias(url.host_str().unwrap_or_default().to_owned()));
+            client = client
+                .dns_resolver(FixedHostResolver(url.host_str().unwrap_or_default().to_owned()));
             url.set_host(Some(&value)).with_context(|| format!("{name} is not a host name"))?;
             ensure!(url.domain().is_some(), "{name} must be a host name, and not an address");
         }
@@ -165,7 +166,7 @@ impl Directions<'_> {
     }
 
     fn table(&self) -> String {
-        self.conventions.server.to_ascii_lowercase()
+        self.vars.server.to_ascii_lowercase()
     }
 
     fn variable(&self, name: &str) -> Option<Setting> {
@@ -224,9 +225,9 @@ impl Setting {
 }
 
 /// Sends what is addressed to the name in a server's certificate to the server's real host.
-struct Alias(String);
+struct FixedHostResolver(String);
 
-impl Resolve for Alias {
+impl Resolve for FixedHostResolver {
     fn resolve(&self, _: Name) -> Resolving {
         // The port is taken from the URL.
         let address = format!("{}:0", self.0);

@@ -10,7 +10,7 @@ use reqwest::redirect::Policy;
 use reqwest::{Client, ClientBuilder, Method, RequestBuilder, Response, StatusCode, Url};
 use serde::de::DeserializeOwned;
 
-use super::environment::{self, Conventions, Directions};
+use super::environment::{self, ConnectionSources, EnvVars};
 use crate::model::error::{ApiError, Fault};
 use crate::model::metrics;
 use crate::model::settings::Access;
@@ -46,20 +46,16 @@ struct Target {
 
 impl Http {
     /// For an API under `/v1`, found as its server's own tools find it.
-    pub fn find(
-        conventions: &Conventions,
-        file: &Access,
-        sources: &mut Sources,
-    ) -> anyhow::Result<Self> {
-        let directions = Directions { conventions, env: &environment::process, file };
-        let (mut base, client) = directions.configure(sources, direct())?;
+    pub fn find(vars: &EnvVars, file: &Access, sources: &mut Sources) -> anyhow::Result<Self> {
+        let connection = ConnectionSources { vars, env: &environment::process, file };
+        let (mut base, client) = connection.configure(sources, client_builder())?;
         base.set_path(&format!("{}/v1", base.path().trim_end_matches('/')));
-        Self::new(conventions.server, base, client)
+        Self::new(vars.server, base, client)
     }
 
     /// For an API with no TLS and no token, at `host:port` or `unix//path`.
     pub fn plain(server: &'static str, address: &str) -> anyhow::Result<Self> {
-        let client = direct().tls_certs_only([]);
+        let client = client_builder().tls_certs_only([]);
         let (host, client) = match address.strip_prefix("unix/") {
             Some(socket) => ("127.0.0.1", client.unix_socket(socket)),
             None => (address.trim_start_matches("http://").trim_end_matches('/'), client),
@@ -85,7 +81,8 @@ impl Http {
 
     #[cfg(feature = "simulation")]
     pub fn simulated(server: &'static str, transport: Transport) -> anyhow::Result<Self> {
-        let http = Self::new(server, "http://simulated/v1".parse()?, direct().tls_certs_only([]))?;
+        let http =
+            Self::new(server, "http://simulated/v1".parse()?, client_builder().tls_certs_only([]))?;
         Ok(Self { transport: Some(transport), ..http })
     }
 
@@ -95,7 +92,7 @@ impl Http {
     }
 
     /// A request with no deadline. Each segment is escaped, so that a name stays one name.
-    pub fn endless<'a>(
+    pub fn request_without_timeout<'a>(
         &self,
         method: Method,
         segments: impl IntoIterator<Item = &'a str>,
@@ -111,11 +108,14 @@ impl Http {
         method: Method,
         segments: impl IntoIterator<Item = &'a str>,
     ) -> RequestBuilder {
-        self.endless(method, segments).timeout(TIMEOUT)
+        self.request_without_timeout(method, segments).timeout(TIMEOUT)
     }
 
     /// A `GET` for what is served next to `/v1`, and not under it.
-    pub fn beside_api<'a>(&self, segments: impl IntoIterator<Item = &'a str>) -> RequestBuilder {
+    pub fn get_outside_v1<'a>(
+        &self,
+        segments: impl IntoIterator<Item = &'a str>,
+    ) -> RequestBuilder {
         let target = self.target.load();
         let mut url = target.base.clone();
         url.path_segments_mut().expect("an HTTP URL has a path").pop().extend(segments);
@@ -184,7 +184,7 @@ impl Http {
 }
 
 /// What is sent must reach this server and no other.
-fn direct() -> ClientBuilder {
+fn client_builder() -> ClientBuilder {
     Client::builder().no_proxy().redirect(Policy::none()).connect_timeout(CONNECT_TIMEOUT)
 }
 

@@ -7,13 +7,13 @@ use super::http::Http;
 use crate::model::error::{ApiError, Fault};
 
 /// A list's items, or a map's keys and values in turn.
-pub struct Elements<'a> {
+pub struct JsonStream<'a> {
     http: &'a Http,
     response: Response,
     splitter: Splitter,
 }
 
-impl<'a> Elements<'a> {
+impl<'a> JsonStream<'a> {
     pub fn new(http: &'a Http, response: Response) -> Self {
         Self { http, response, splitter: Splitter::default() }
     }

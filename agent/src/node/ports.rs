@@ -11,7 +11,7 @@ use nomadpaas_shared::format::Stored;
 use nomadpaas_shared::names::{EnvId, JobId};
 use serde::{Deserialize, Serialize};
 
-use crate::clients::nomad::{HostPort, Occupant};
+use crate::clients::nomad::{HostPort, NetworkAllocation};
 use crate::store::data_dir;
 
 /// One allocation's host ports, by label.
@@ -28,15 +28,15 @@ pub struct PortOwners {
 }
 
 impl PortOwners {
-    pub fn new(occupants: &[Occupant]) -> Self {
+    pub fn new(allocations: &[NetworkAllocation]) -> Self {
         let labelled = |it: &HostPort| Some((it.label.clone(), socket(it)?));
         let mut port_owners = Self::default();
-        for occupant in occupants {
-            let Some(env) = EnvId::of_namespace(&occupant.namespace) else { continue };
-            let replica: Replica = occupant.ports().iter().filter_map(labelled).collect();
+        for allocation in allocations {
+            let Some(env) = EnvId::of_namespace(&allocation.namespace) else { continue };
+            let replica: Replica = allocation.ports().iter().filter_map(labelled).collect();
             port_owners.ports.entry(env.service_prefix()).or_default().extend(replica.values());
-            if occupant.is_healthy() {
-                port_owners.healthy.entry((env, occupant.job.clone())).or_default().push(replica);
+            if allocation.is_healthy() {
+                port_owners.healthy.entry((env, allocation.job.clone())).or_default().push(replica);
             }
         }
         port_owners
@@ -56,9 +56,9 @@ impl PortOwners {
         self
     }
 
-    /// Forgets each port that one of `occupants` has, whoever that is.
-    pub fn drop_ports_of(&mut self, occupants: &[Occupant]) {
-        for port in occupants.iter().flat_map(Occupant::ports).filter_map(socket) {
+    /// Forgets each port that one of `allocations` has, whoever that is.
+    pub fn drop_ports_of(&mut self, allocations: &[NetworkAllocation]) {
+        for port in allocations.iter().flat_map(NetworkAllocation::ports).filter_map(socket) {
             for ports in self.ports.values_mut() {
                 ports.remove(&port);
             }

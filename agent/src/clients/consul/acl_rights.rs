@@ -3,7 +3,7 @@
 use reqwest::{Method, RequestBuilder};
 use serde::{Deserialize, Serialize};
 
-use super::{CONVENTIONS, Consul, Result};
+use super::{Consul, ENV_VARS, Result};
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "PascalCase")]
@@ -16,7 +16,7 @@ pub struct Question {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct Verdict {
+struct Authorization {
     allow: bool,
 }
 
@@ -28,11 +28,11 @@ impl Question {
 
 impl Consul {
     pub async fn allows(&self, question: &Question) -> Result<bool> {
-        self.verdict(self.authorize(question)).await
+        self.is_allowed(self.authorize(question)).await
     }
 
     pub async fn allows_anyone(&self, question: &Question) -> Result<bool> {
-        self.verdict(self.authorize(question).header(CONVENTIONS.token_header, "anonymous")).await
+        self.is_allowed(self.authorize(question).header(ENV_VARS.token_header, "anonymous")).await
     }
 
     /// The route that Consul's own web interface asks.
@@ -40,8 +40,8 @@ impl Consul {
         self.0.request(Method::POST, ["internal", "acl", "authorize"]).json(&[question])
     }
 
-    async fn verdict(&self, request: RequestBuilder) -> Result<bool> {
-        let [Verdict { allow }] = self.0.json(request).await?;
+    async fn is_allowed(&self, request: RequestBuilder) -> Result<bool> {
+        let [Authorization { allow }] = self.0.json(request).await?;
         Ok(allow)
     }
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use super::{Consul, Cursor, Result};
-use crate::clients::json_stream::Elements;
+use crate::clients::json_stream::JsonStream;
 use crate::clients::or_default;
 
 #[derive(Debug, Deserialize)]
@@ -74,7 +74,7 @@ impl Consul {
     pub async fn watch_services(&self, cursor: &mut Cursor) -> Result<BTreeMap<String, u64>> {
         let mut services = BTreeMap::new();
         if let Some(response) = self.blocking(self.catalog(&["services"]), cursor).await? {
-            let mut elements = Elements::new(&self.0, response);
+            let mut elements = JsonStream::new(&self.0, response);
             while let Some(name) = elements.next().await? {
                 let tags: Option<Option<Vec<Hashed>>> = elements.next().await?;
                 // A sum, because Consul's order varies between equal answers.
@@ -106,7 +106,7 @@ impl Consul {
     }
 
     /// Consul's own service is always there, so not seeing it tells "denied" from "empty".
-    pub async fn shows_itself(&self) -> Result<bool> {
+    pub async fn lists_consul_service(&self) -> Result<bool> {
         let request = self.catalog(&["service", "consul"]).query(&[("consistent", true)]);
         Ok(!self.0.json::<Vec<serde::de::IgnoredAny>>(request).await?.is_empty())
     }

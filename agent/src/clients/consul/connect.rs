@@ -83,7 +83,7 @@ fn secret<'de, D: Deserializer<'de>>(json: D) -> std::result::Result<SecretStrin
     String::deserialize(json).map(Into::into)
 }
 
-fn is_before_entries(version: &str) -> bool {
+fn predates_config_entries(version: &str) -> bool {
     let mut numbers = version.split('.').map_while(|it| it.parse::<u32>().ok());
     numbers.next().zip(numbers.next()).is_some_and(|release| release < (1, 9))
 }
@@ -120,7 +120,7 @@ impl Consul {
     pub async fn mesh_roots(&self) -> Result<Vec<String>> {
         #[derive(Deserialize)]
         #[serde(rename_all = "PascalCase")]
-        struct Answer {
+        struct Roots {
             #[serde(deserialize_with = "or_default")]
             roots: Vec<Root>,
         }
@@ -129,7 +129,7 @@ impl Consul {
             #[serde(rename = "RootCert")]
             pem: String,
         }
-        let answer: Answer =
+        let answer: Roots =
             self.0.json(self.0.request(Method::GET, ["connect", "ca", "roots"])).await?;
         Ok(answer.roots.into_iter().map(|root| root.pem).collect())
     }
@@ -148,7 +148,7 @@ impl Consul {
         let (servers, _) = self.instances("consul").await?;
         let mut versions = servers.iter().filter_map(|it| it.service.meta.get("version"));
         let list = |path: [&str; 2]| self.0.request(Method::GET, path);
-        if versions.any(|version| is_before_entries(version)) {
+        if versions.any(|version| predates_config_entries(version)) {
             let request = list(["connect", "intentions"]);
             self.blocking_list(request, &mut Cursor::default()).await.map(Intentions::ById)
         } else {

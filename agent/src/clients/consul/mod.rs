@@ -26,15 +26,15 @@ use reqwest::{Method, RequestBuilder, Response, StatusCode};
 use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 
-use super::environment::Conventions;
+use super::environment::EnvVars;
 use super::http::{Http, TIMEOUT};
-use super::json_stream::Elements;
+use super::json_stream::JsonStream;
 use crate::model::error::ApiError;
 use crate::model::settings::Access;
 
 type Result<T> = std::result::Result<T, ApiError>;
 
-pub(super) const CONVENTIONS: Conventions = Conventions {
+pub(super) const ENV_VARS: EnvVars = EnvVars {
     server: "Consul",
     prefix: "CONSUL",
     address: "CONSUL_HTTP_ADDR",
@@ -71,7 +71,7 @@ impl Cursor {
 
 impl Consul {
     pub fn new(file: &Access, sources: &mut Sources) -> anyhow::Result<Self> {
-        Http::find(&CONVENTIONS, file, sources).map(Self)
+        Http::find(&ENV_VARS, file, sources).map(Self)
     }
 
     pub fn replace(&self, other: &Self) {
@@ -80,7 +80,7 @@ impl Consul {
 
     #[cfg(feature = "simulation")]
     pub fn simulated(transport: super::Transport) -> anyhow::Result<Self> {
-        Http::simulated(CONVENTIONS.server, transport).map(Self)
+        Http::simulated(ENV_VARS.server, transport).map(Self)
     }
 
     /// As `CONSUL_HTTP_ADDR` takes it.
@@ -126,7 +126,7 @@ impl Consul {
     ) -> Result<Vec<T>> {
         let mut items = Vec::new();
         if let Some(response) = self.blocking(request, cursor).await? {
-            let mut elements = Elements::new(&self.0, response);
+            let mut elements = JsonStream::new(&self.0, response);
             while let Some(item) = elements.next().await? {
                 items.push(item);
             }

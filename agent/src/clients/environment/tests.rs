@@ -1,11 +1,11 @@
 use super::*;
-use crate::clients::consul::CONVENTIONS;
+use crate::clients::consul::ENV_VARS;
 
 type Variables<'a> = &'a [(&'a str, &'a str)];
 
-fn with<T>(variables: Variables, table: &str, ask: impl Fn(Directions) -> T) -> T {
+fn with<T>(variables: Variables, table: &str, ask: impl Fn(ConnectionSources) -> T) -> T {
     let env = |name: &str| variables.iter().find(|it| it.0 == name).map(|it| it.1.to_owned());
-    ask(Directions { conventions: &CONVENTIONS, env: &env, file: &toml::from_str(table).unwrap() })
+    ask(ConnectionSources { vars: &ENV_VARS, env: &env, file: &toml::from_str(table).unwrap() })
 }
 
 fn url(variables: Variables, table: &str) -> anyhow::Result<String> {

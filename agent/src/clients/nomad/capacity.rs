@@ -7,7 +7,7 @@ use reqwest::Method;
 use serde::Deserialize;
 
 use super::{Nomad, Result};
-use crate::clients::json_stream::Elements;
+use crate::clients::json_stream::JsonStream;
 use crate::clients::or_default;
 
 /// The hub counts what is in the tenants' namespaces from its own records.
@@ -21,9 +21,9 @@ pub(super) struct Node {
     status: String,
     scheduling_eligibility: String,
     #[serde(rename = "NodeResources", default, deserialize_with = "or_default")]
-    has: Resources,
+    total: Resources,
     #[serde(rename = "ReservedResources", default, deserialize_with = "or_default")]
-    keeps: Resources,
+    reserved: Resources,
 }
 
 #[derive(Deserialize)]
@@ -65,9 +65,9 @@ struct Memory {
 
 impl Node {
     /// What it has for workloads, if it is ready and takes new ones.
-    pub(super) fn offer(&self) -> Option<Compute> {
-        let is_open = self.status == "ready" && self.scheduling_eligibility == "eligible";
-        is_open.then(|| self.has.compute().less(self.keeps.compute()))
+    pub(super) fn allocatable(&self) -> Option<Compute> {
+        let is_eligible = self.status == "ready" && self.scheduling_eligibility == "eligible";
+        is_eligible.then(|| self.total.compute().less(self.reserved.compute()))
     }
 }
 
@@ -80,20 +80,20 @@ impl Resources {
 impl Nomad {
     pub async fn capacity(&self) -> Result<Capacity> {
         let list = |what| self.request(Method::GET, &[what]).query(&[("resources", "true")]);
-        let (mut capacity, mut open) = (Capacity::default(), BTreeSet::new());
-        let mut nodes = Elements::new(&self.http, self.http.success(list("nodes")).await?);
+        let (mut capacity, mut eligible) = (Capacity::default(), BTreeSet::new());
+        let mut nodes = JsonStream::new(&self.http, self.http.success(list("nodes")).await?);
         while let Some(node) = nodes.next::<Node>().await? {
             capacity.nodes += u32::from(node.status == "ready");
-            if let Some(offer) = node.offer() {
-                capacity.total += offer;
-                open.insert(node.id);
+            if let Some(allocatable) = node.allocatable() {
+                capacity.total += allocatable;
+                eligible.insert(node.id);
             }
         }
         let query = [("namespace", "*"), ("task_states", "false"), ("filter", UNMANAGED)];
         let response = self.http.success(list("allocations").query(&query)).await?;
-        let mut allocations = Elements::new(&self.http, response);
+        let mut allocations = JsonStream::new(&self.http, response);
         while let Some(Allocation { node, allocated_resources }) = allocations.next().await? {
-            if open.contains(&node) {
+            if eligible.contains(&node) {
                 capacity.unmanaged +=
                     allocated_resources.tasks.values().map(Resources::compute).sum();
             }

@@ -17,7 +17,7 @@ use crate::clients::or_default;
 use crate::model::error::Fault;
 
 /// Nomad sends a heartbeat every 30 s.
-const QUIET: Duration = Duration::from_secs(75);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(75);
 
 /// A line holds whole jobs and allocations. A longer one ends the stream, and a timer catches up.
 const MAX_LINE_BYTES: usize = 16 * 1024 * 1024;
@@ -76,7 +76,8 @@ impl Nomad {
     async fn subscribe(&self, index: u64) -> Result<Lines> {
         let topics =
             ["Job", "Allocation", "Deployment", "Evaluation"].map(|topic| ("topic", topic));
-        let request = self.http.endless(Method::GET, ["event", "stream"]).query(&topics);
+        let request =
+            self.http.request_without_timeout(Method::GET, ["event", "stream"]).query(&topics);
         let request = request
             .query(&[("namespace", "*")])
             .query(&[("index", index)])
@@ -98,7 +99,7 @@ impl Nomad {
     }
 
     async fn read_batch(&self, lines: &mut Lines) -> Result<Batch> {
-        let line = timeout(QUIET, lines.next()).await.ok().flatten();
+        let line = timeout(IDLE_TIMEOUT, lines.next()).await.ok().flatten();
         let line = line.unwrap_or_else(|| Err(io::Error::other("the event stream ended")));
         serde_json::from_str(&line.map_err(|error| self.http.unreachable(&error))?)
             .map_err(|error| self.http.error(Fault::Unreadable(error.to_string())))

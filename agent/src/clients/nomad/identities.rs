@@ -31,7 +31,7 @@ enum Jwk {
 impl Nomad {
     /// The public keys in PEM: the one in use, earlier ones, and any that is soon to be used.
     pub async fn signing_keys(&self) -> Result<BTreeSet<String>> {
-        let request = self.http.beside_api([".well-known", "jwks.json"]);
+        let request = self.http.get_outside_v1([".well-known", "jwks.json"]);
         let KeySet { keys } = self.http.json(request.query(&[("region", &self.region)])).await?;
         let keys = keys.iter().filter_map(|key| match key {
             Jwk::Rsa { n, e } => Some(rsa_pem(n, e)),

@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 
 use super::capacity::Resources;
 use super::{Allocation, JobStub, Nomad, Result};
-use crate::clients::json_stream::Elements;
+use crate::clients::json_stream::JsonStream;
 use crate::clients::or_default;
 
 #[derive(Default, Deserialize)]
@@ -44,23 +44,23 @@ struct Job {
     r#type: String,
     submit_time: i64,
     #[serde(rename = "JobSummary", deserialize_with = "or_default")]
-    tally: Tally,
+    summary: JobSummary,
 }
 
 #[derive(Default, Deserialize)]
-struct Tally {
+struct JobSummary {
     #[serde(default, rename = "Summary", deserialize_with = "or_default")]
-    groups: BTreeMap<String, GroupTally>,
+    groups: BTreeMap<String, GroupSummary>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
-struct GroupTally {
+struct GroupSummary {
     running: u32,
 }
 
 impl Nomad {
-    pub async fn list_nodes(&self, excerpt: &Excerpt) -> Result<Page<NodeView>> {
+    pub async fn list_nodes(&self, page: &Excerpt) -> Result<Page<NodeView>> {
         let request = self.request(Method::GET, &["nodes"]).query(&[("resources", true)]);
         let view = |node: Node| NodeView {
             id: node.id,
@@ -75,10 +75,10 @@ impl Nomad {
             version: node.version,
             resources: node.resources.compute(),
         };
-        self.page(request, excerpt, view).await
+        self.page(request, page, view).await
     }
 
-    pub async fn list_jobs(&self, excerpt: &Excerpt) -> Result<Page<JobView>> {
+    pub async fn list_jobs(&self, page: &Excerpt) -> Result<Page<JobView>> {
         let request = self.request(Method::GET, &["jobs"]).query(&[("meta", true)]);
         let view = |job: Job| JobView {
             managed: job.stub.is_marked(&job.namespace),
@@ -86,13 +86,13 @@ impl Nomad {
             namespace: job.namespace,
             r#type: job.r#type,
             status: job.stub.status,
-            running: job.tally.groups.values().map(|group| group.running).sum(),
+            running: job.summary.groups.values().map(|group| group.running).sum(),
             submitted_at: DateTime::from_timestamp_nanos(job.submit_time),
         };
-        self.page(request, excerpt, view).await
+        self.page(request, page, view).await
     }
 
-    pub async fn list_allocations(&self, excerpt: &Excerpt) -> Result<Page<AllocationView>> {
+    pub async fn list_allocations(&self, page: &Excerpt) -> Result<Page<AllocationView>> {
         let request = self.request(Method::GET, &["allocations"]).query(&[("task_states", false)]);
         let view = |allocation: Allocation| AllocationView {
             id: allocation.id,
@@ -104,7 +104,7 @@ impl Nomad {
             desired: allocation.desired_status,
             created_at: DateTime::from_timestamp_nanos(allocation.create_time),
         };
-        self.page(request, excerpt, view).await
+        self.page(request, page, view).await
     }
 
     async fn page<T: DeserializeOwned, V>(
@@ -120,7 +120,7 @@ impl Nomad {
         let response = self.http.success(request).await?;
         let next = response.headers().get("x-nomad-nexttoken");
         let next = next.map(|token| String::from_utf8_lossy(token.as_bytes()).into_owned());
-        let (mut elements, mut items) = (Elements::new(&self.http, response), Vec::new());
+        let (mut elements, mut items) = (JsonStream::new(&self.http, response), Vec::new());
         while let Some(element) = elements.next().await? {
             items.push(view(element));
         }

@@ -23,7 +23,7 @@ mod volumes;
 pub use acl::{AgentPolicy, AgentToken};
 pub use exec::{Keyboard, Screen};
 pub use namespaces::{Capabilities, Namespace};
-pub use nodes::{HostPort, NodeAddress, Occupant};
+pub use nodes::{HostPort, NetworkAllocation, NodeAddress};
 use nomadpaas_daemon::Sources;
 pub use plan::{Plan, Updates};
 use reqwest::{Method, RequestBuilder};
@@ -33,14 +33,14 @@ pub use usage::{JobKey, NodeUsage, Reservation};
 pub use variables::{Variable, WorkloadPolicy, Workloads};
 pub use versions::AllocationDetail;
 
-use super::environment::{self, Conventions};
+use super::environment::{self, EnvVars};
 use super::http::{Http, optional};
 use crate::model::error::{ApiError, Fault};
 use crate::model::settings::Access;
 
 type Result<T> = std::result::Result<T, ApiError>;
 
-const CONVENTIONS: Conventions = Conventions {
+const ENV_VARS: EnvVars = EnvVars {
     server: "Nomad",
     prefix: "NOMAD",
     address: "NOMAD_ADDR",
@@ -90,7 +90,7 @@ struct Submission<J> {
 impl Nomad {
     pub fn new(file: &Access, sources: &mut Sources) -> anyhow::Result<Self> {
         Ok(Self {
-            http: Http::find(&CONVENTIONS, file, sources)?,
+            http: Http::find(&ENV_VARS, file, sources)?,
             region: environment::process("NOMAD_REGION"),
             namespace_written: tokio::sync::Notify::new(),
         })
@@ -103,7 +103,7 @@ impl Nomad {
     #[cfg(feature = "simulation")]
     pub fn simulated(transport: super::Transport) -> anyhow::Result<Self> {
         Ok(Self {
-            http: Http::simulated(CONVENTIONS.server, transport)?,
+            http: Http::simulated(ENV_VARS.server, transport)?,
             region: None,
             namespace_written: tokio::sync::Notify::new(),
         })
@@ -161,7 +161,7 @@ impl Scoped<'_> {
     }
 
     pub async fn allocations(self, job: &str) -> Result<Vec<Allocation>> {
-        Ok(self.settle_ghosts(self.get(&["job", job, "allocations"]).await?).await)
+        Ok(self.mark_stale_as_complete(self.get(&["job", job, "allocations"]).await?).await)
     }
 
     pub async fn latest_deployment(self, job: &str) -> Result<Option<Deployment>> {

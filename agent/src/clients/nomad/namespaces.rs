@@ -69,7 +69,7 @@ impl Scoped<'_> {
     pub async fn all_allocations(self) -> Result<Vec<Allocation>> {
         let request = self.request(Method::GET, &["allocations"]).query(&[("task_states", false)]);
         let all = self.nomad.http.json::<Option<_>>(request).await?;
-        Ok(self.settle_ghosts(all.unwrap_or_default()).await)
+        Ok(self.mark_stale_as_complete(all.unwrap_or_default()).await)
     }
 
     /// Has its node delete an ended allocation's files and logs.

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 
 use super::{Nomad, Result};
 use crate::clients::http::TIMEOUT;
-use crate::clients::json_stream::Elements;
+use crate::clients::json_stream::JsonStream;
 use crate::clients::or_default;
 
 /// A query that Nomad never answers is noticed, and a restore caught up with, within this time.
@@ -29,7 +29,7 @@ pub struct NodeAddress {
 /// An allocation, as far as the network is concerned.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
-pub struct Occupant {
+pub struct NetworkAllocation {
     #[serde(rename = "ID")]
     pub id: String,
     pub namespace: String,
@@ -84,7 +84,7 @@ pub struct HostPort {
     pub host_ip: String,
 }
 
-impl Occupant {
+impl NetworkAllocation {
     pub fn ports(&self) -> &[HostPort] {
         &self.allocated_resources.shared.ports
     }
@@ -125,7 +125,7 @@ impl Nomad {
     }
 
     /// The unfinished allocations of every namespace whose jobs the token may read.
-    pub async fn watch_occupants(&self, index: &mut u64) -> Result<Vec<Occupant>> {
+    pub async fn watch_allocations(&self, index: &mut u64) -> Result<Vec<NetworkAllocation>> {
         let request = self.request(Method::GET, &["allocations"]).query(&[
             ("namespace", "*"),
             ("resources", "true"),
@@ -137,7 +137,7 @@ impl Nomad {
 
     /// Fails unless the token may read allocations in every namespace. Nomad shortens the list of all
     /// namespaces in silence, but refuses a query for one that is not the token's.
-    pub async fn check_sees_all_occupants(&self) -> Result<()> {
+    pub async fn check_sees_all_allocations(&self) -> Result<()> {
         let namespace = Namespace::of_platform();
         let query = [("namespace", namespace.as_str()), ("per_page", "1")];
         self.http.success(self.request(Method::GET, &["allocations"]).query(&query)).await.map(drop)
@@ -155,7 +155,7 @@ impl Nomad {
         let response = self.http.success(request.timeout(WAIT + TIMEOUT)).await?;
         let reached = response.headers().get("x-nomad-index");
         let reached = reached.and_then(|it| it.to_str().ok()?.parse().ok()).unwrap_or(0);
-        let (mut elements, mut items) = (Elements::new(&self.http, response), Vec::new());
+        let (mut elements, mut items) = (JsonStream::new(&self.http, response), Vec::new());
         while let Some(item) = elements.next().await? {
             items.push(item);
         }

@@ -13,9 +13,9 @@ const USUAL_STOP: TimeDelta = TimeDelta::seconds(30);
 
 impl Scoped<'_> {
     /// Marks as complete those that their nodes show to have ended.
-    pub(super) async fn settle_ghosts(self, mut all: Vec<Allocation>) -> Vec<Allocation> {
+    pub(super) async fn mark_stale_as_complete(self, mut all: Vec<Allocation>) -> Vec<Allocation> {
         for it in all.iter_mut().filter(|it| it.is_active() && it.desired_status != "run") {
-            if self.is_ghost(&it.id, it.modify_time).await {
+            if self.has_ended_on_node(&it.id, it.modify_time).await {
                 "complete".clone_into(&mut it.client_status);
             }
         }
@@ -26,7 +26,7 @@ impl Scoped<'_> {
     ///
     /// No call gives a node's own view of it. But a node deletes an allocation's files, when asked
     /// or by itself, only once that has ended.
-    pub(super) async fn is_ghost(self, id: &str, modify_time: i64) -> bool {
+    pub(super) async fn has_ended_on_node(self, id: &str, modify_time: i64) -> bool {
         if modify_time == 0 || Utc::now() - DateTime::from_timestamp_nanos(modify_time) < USUAL_STOP
         {
             return false;

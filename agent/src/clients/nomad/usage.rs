@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::capacity::{Node, Resources};
 use super::{Result, Scoped};
-use crate::clients::json_stream::Elements;
+use crate::clients::json_stream::JsonStream;
 use crate::clients::or_default;
 
 const ACTIVE: &str = r#"ClientStatus == "running" or ClientStatus == "pending""#;
@@ -92,15 +92,15 @@ impl Scoped<'_> {
         let (nomad, http) = (self.nomad, &self.nomad.http);
         let list = |what| nomad.request(Method::GET, &[what]).query(&[("resources", "true")]);
         let mut usage = BTreeMap::new();
-        let mut nodes = Elements::new(http, http.success(list("nodes")).await?);
+        let mut nodes = JsonStream::new(http, http.success(list("nodes")).await?);
         while let Some(node) = nodes.next::<Node>().await? {
-            if let Some(total) = node.offer() {
+            if let Some(total) = node.allocatable() {
                 usage.insert(node.id, NodeUsage { total, ..NodeUsage::default() });
             }
         }
         let query = [("namespace", "*"), ("task_states", "false"), ("filter", ACTIVE)];
         let response = http.success(list("allocations").query(&query)).await?;
-        let mut allocations = Elements::new(http, response);
+        let mut allocations = JsonStream::new(http, response);
         while let Some(it) = allocations.next::<Allocation>().await? {
             if let Some(node) = usage.get_mut(&it.node) {
                 *node.reserved.entry((it.namespace, it.job)).or_default() +=

@@ -159,7 +159,7 @@ impl Scoped<'_> {
         for it in all.into_iter().flatten() {
             if it.namespace == self.namespace
                 && it.may_write_to(&volume.name)
-                && !(it.is_stopping() && self.is_ghost(&it.id, it.modify_time).await)
+                && !(it.is_stopping() && self.has_ended_on_node(&it.id, it.modify_time).await)
             {
                 writers.push(it);
             }

@@ -6,7 +6,7 @@ use reqwest::{Method, StatusCode};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Answer, Mount, Result, Vault};
+use super::{Envelope, Mount, Result, Vault};
 use crate::clients::or_default;
 
 #[derive(Serialize, Deserialize)]
@@ -105,7 +105,7 @@ impl Vault {
         if response.status() == StatusCode::NO_CONTENT {
             return Ok(());
         }
-        let Answer { data: Entity { id } } = self.0.read(response).await?;
+        let Envelope { data: Entity { id } } = self.0.read(response).await?;
         self.delete(&format!("identity/entity/id/{id}")).await
     }
 }

@@ -12,14 +12,14 @@ use reqwest::{Method, RequestBuilder};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::environment::{self, Conventions};
+use super::environment::{self, EnvVars};
 use super::http::{Http, optional};
 use crate::model::error::ApiError;
 use crate::model::settings::Access;
 
 type Result<T> = std::result::Result<T, ApiError>;
 
-const CONVENTIONS: Conventions = Conventions {
+const ENV_VARS: EnvVars = EnvVars {
     server: "Vault",
     prefix: "VAULT",
     address: "VAULT_ADDR",
@@ -33,13 +33,13 @@ const CONVENTIONS: Conventions = Conventions {
 pub struct Vault(Http);
 
 #[derive(Deserialize)]
-struct Answer<T> {
+struct Envelope<T> {
     data: T,
 }
 
 impl Vault {
     pub fn new(file: &Access, sources: &mut Sources) -> anyhow::Result<Self> {
-        Http::find(&CONVENTIONS, file, sources).map(Self)
+        Http::find(&ENV_VARS, file, sources).map(Self)
     }
 
     pub fn replace(&self, other: &Self) {
@@ -48,8 +48,7 @@ impl Vault {
 
     /// `None` where no address is given.
     pub fn if_configured(file: &Access, sources: &mut Sources) -> anyhow::Result<Option<Self>> {
-        let is_given =
-            file.address.is_some() || environment::process(CONVENTIONS.address).is_some();
+        let is_given = file.address.is_some() || environment::process(ENV_VARS.address).is_some();
         is_given.then(|| Self::new(file, sources)).transpose()
     }
 
@@ -58,7 +57,7 @@ impl Vault {
     }
 
     async fn data<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
-        Ok(self.0.json::<Answer<T>>(request).await?.data)
+        Ok(self.0.json::<Envelope<T>>(request).await?.data)
     }
 
     async fn read<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>> {

@@ -11,13 +11,13 @@ use crate::clients::consul::{CheckState, Node, Registration, ServiceEntry};
 use crate::model::catalog::{Catalog, Health, Host, Instance, Service};
 
 /// By node and service ID, whether all of that instance's checks pass.
-type Verdicts = BTreeMap<(String, String), bool>;
+type CheckResults = BTreeMap<(String, String), bool>;
 
 #[derive(Default)]
-pub struct Model {
+pub struct CatalogBuilder {
     /// A hash of each service's tags, for every service that there is.
     listed: BTreeMap<String, u64>,
-    verdicts: BTreeMap<String, Verdicts>,
+    results: BTreeMap<String, CheckResults>,
     /// The instances that had a failing check, by service, when only those were last listed.
     failing: BTreeMap<String, BTreeSet<(String, String)>>,
     failed_nodes: BTreeSet<String>,
@@ -29,7 +29,7 @@ pub struct Model {
     catalog: Catalog,
 }
 
-impl Model {
+impl CatalogBuilder {
     /// Returns the services with an instance that began or ceased to fail. The nodes' own checks
     /// count as a service with no name.
     pub fn set_failing(&mut self, checks: Vec<CheckState>) -> BTreeSet<String> {
@@ -43,10 +43,10 @@ impl Model {
 
     /// Returns the services that gained or lost a checked instance. A change of health needs no read.
     pub fn set_checks(&mut self, checks: Vec<CheckState>) -> BTreeSet<String> {
-        let (mut verdicts, mut failed_nodes) = (BTreeMap::<_, Verdicts>::new(), BTreeSet::new());
+        let (mut results, mut failed_nodes) = (BTreeMap::<_, CheckResults>::new(), BTreeSet::new());
         for CheckState { node, service_id, service_name, status } in checks {
             if !service_id.is_empty() {
-                *verdicts
+                *results
                     .entry(service_name)
                     .or_default()
                     .entry((node, service_id))
@@ -55,18 +55,18 @@ impl Model {
                 failed_nodes.insert(node);
             }
         }
-        let old = mem::replace(&mut self.verdicts, verdicts);
-        let changed: BTreeSet<_> = differing(&old, &self.verdicts).cloned().collect();
+        let old = mem::replace(&mut self.results, results);
+        let changed: BTreeSet<_> = differing(&old, &self.results).cloned().collect();
         self.dirty.extend(changed.iter().cloned());
         if mem::replace(&mut self.failed_nodes, failed_nodes) != self.failed_nodes {
             self.dirty.extend(self.registered.keys().cloned());
         }
-        let members = |all: &BTreeMap<String, Verdicts>, name: &str| -> Vec<_> {
+        let members = |all: &BTreeMap<String, CheckResults>, name: &str| -> Vec<_> {
             all.get(name).into_iter().flat_map(BTreeMap::keys).cloned().collect()
         };
         changed
             .into_iter()
-            .filter(|name| members(&old, name) != members(&self.verdicts, name))
+            .filter(|name| members(&old, name) != members(&self.results, name))
             .collect()
     }
 
@@ -85,21 +85,21 @@ impl Model {
 
     /// Replaces one service, checks and all.
     pub fn set_service(&mut self, name: &str, entries: Vec<ServiceEntry>) {
-        let (mut verdicts, mut instances) = (Verdicts::new(), Vec::new());
+        let (mut results, mut instances) = (CheckResults::new(), Vec::new());
         for ServiceEntry { node, service, checks } in entries {
             for check in checks.iter().filter(|check| !check.service_id.is_empty()) {
-                *verdicts.entry((node.name.clone(), service.id.clone())).or_insert(true) &=
+                *results.entry((node.name.clone(), service.id.clone())).or_insert(true) &=
                     !check.status.is_critical();
             }
             instances.push((node.name, service));
         }
-        if verdicts.is_empty() {
-            self.verdicts.remove(name);
+        if results.is_empty() {
+            self.results.remove(name);
         } else {
-            self.verdicts.insert(name.to_owned(), verdicts);
+            self.results.insert(name.to_owned(), results);
         }
         self.dirty.insert(name.to_owned());
-        self.register(name, slim(instances));
+        self.register(name, strip_tags(instances));
     }
 
     fn register(&mut self, name: &str, mut instances: Vec<(String, Registration)>) {
@@ -144,7 +144,7 @@ impl Model {
     }
 
     /// Brings the catalog up to date with all that was set.
-    pub fn settle(&mut self) {
+    pub fn rebuild(&mut self) {
         for name in mem::take(&mut self.dirty) {
             let service = self.registered.get(&name).map(|all| {
                 Service::new(
@@ -171,7 +171,7 @@ impl Model {
         let Registration { id, service, kind, address, port, tags, meta, modify_index } =
             registration.clone();
         let key = (node.to_owned(), id);
-        let health = match self.verdicts.get(&service).and_then(|verdicts| verdicts.get(&key)) {
+        let health = match self.results.get(&service).and_then(|results| results.get(&key)) {
             _ if self.failed_nodes.contains(node) => Health::Critical,
             Some(false) => Health::Critical,
             Some(true) => Health::Passing,
@@ -185,7 +185,7 @@ impl Model {
 
 /// A managed service's tags are most of what Consul says of it, and its intent has the same. Only
 /// those are kept that say which routes an instance was made for.
-pub fn slim(mut instances: Vec<(String, Registration)>) -> Vec<(String, Registration)> {
+pub fn strip_tags(mut instances: Vec<(String, Registration)>) -> Vec<(String, Registration)> {
     for (_, registration) in &mut instances {
         if ServiceName::is_managed(&registration.service)
             && registration.tags.iter().any(|tag| tag == MANAGED_TAG)
@@ -222,22 +222,28 @@ mod tests {
     }
 
     /// An instance on port 80 of each address, named after its place in the list.
-    fn model(addresses: &[&str]) -> Model {
+    fn builder(addresses: &[&str]) -> CatalogBuilder {
         let instances = addresses.iter().enumerate().map(|(n, address)| {
             let instance =
                 json!({"ID": format!("i{n}"), "Service": WEB, "Address": address, "Port": 80});
             (format!("n{n}"), serde_json::from_value(instance).unwrap())
         });
-        let mut model = Model::default();
-        model.set_all(instances.collect());
-        model
+        let mut builder = CatalogBuilder::default();
+        builder.set_all(instances.collect());
+        builder
     }
 
     #[test]
     fn only_an_instance_whose_checks_are_there_and_pass_is_a_backend() {
-        let mut model =
-            model(&["10.0.0.1", "fd00::2", "10.0.0.3", "10.0.0.4", "{{ env `HOME` }}", "10.0.0.6"]);
-        model.set_checks(checks(&[
+        let mut builder = builder(&[
+            "10.0.0.1",
+            "fd00::2",
+            "10.0.0.3",
+            "10.0.0.4",
+            "{{ env `HOME` }}",
+            "10.0.0.6",
+        ]);
+        builder.set_checks(checks(&[
             ("n0", "i0", "passing"),
             ("n1", "i1", "warning"),
             ("n3", "i3", "passing"),
@@ -246,15 +252,15 @@ mod tests {
             ("n5", "i5", "critical"),
             ("n5", "i5", "passing"),
         ]));
-        model.settle();
-        assert_eq!(*model.catalog().backends(WEB), ["10.0.0.1:80", "[fd00::2]:80"]);
+        builder.rebuild();
+        assert_eq!(*builder.catalog().backends(WEB), ["10.0.0.1:80", "[fd00::2]:80"]);
     }
 
     #[test]
     fn a_service_is_read_again_for_a_new_instance_and_not_for_its_health() {
-        let mut model = model(&["10.0.0.1"]);
-        assert_eq!(model.set_checks(checks(&[("n0", "i0", "passing")])).len(), 1);
-        assert_eq!(model.set_checks(checks(&[("n0", "i0", "critical")])).len(), 0);
-        assert_eq!(model.set_checks(Vec::new()).len(), 1);
+        let mut builder = builder(&["10.0.0.1"]);
+        assert_eq!(builder.set_checks(checks(&[("n0", "i0", "passing")])).len(), 1);
+        assert_eq!(builder.set_checks(checks(&[("n0", "i0", "critical")])).len(), 0);
+        assert_eq!(builder.set_checks(Vec::new()).len(), 1);
     }
 }

@@ -10,19 +10,19 @@ use crate::clients::Consul;
 use crate::model::catalog::Catalog;
 
 /// How long a catalog that emptied all at once must stay so to be believed.
-const SECOND_LOOK: Duration = Duration::from_secs(3);
+const CONFIRM_EMPTY_AFTER: Duration = Duration::from_secs(3);
 
 /// Consul answers a token that has lost its rights with empty lists, not errors, and so does a
 /// Consul that has lost its data. This stands between such an answer and the routes.
 #[derive(Default)]
-pub struct Guard {
+pub struct LossCheck {
     /// Whether Consul already hid something when it last gave a catalog that cost nothing.
     was_filtered: bool,
-    has_looked_twice: bool,
+    has_reread: bool,
 }
 
-impl Guard {
-    pub async fn admits(
+impl LossCheck {
+    pub async fn accepts(
         &mut self,
         consul: &Consul,
         old: Option<&Catalog>,
@@ -32,17 +32,17 @@ impl Guard {
         if old.is_none_or(|old| loses_something(old, new)) {
             let newly_filtered = old.is_some() && is_filtered && !self.was_filtered;
             ensure!(
-                !newly_filtered && consul.shows_itself().await?,
+                !newly_filtered && consul.lists_consul_service().await?,
                 "Consul hides its catalog from the agent's token, which needs to read every node and service"
             );
         }
         let has_emptied = new.services.is_empty() && old.is_some_and(|old| old.services.len() > 1);
-        if has_emptied && !self.has_looked_twice {
-            self.has_looked_twice = true;
-            sleep(SECOND_LOOK).await;
+        if has_emptied && !self.has_reread {
+            self.has_reread = true;
+            sleep(CONFIRM_EMPTY_AFTER).await;
             return Ok(false);
         }
-        *self = Self { was_filtered: is_filtered, has_looked_twice: false };
+        *self = Self { was_filtered: is_filtered, has_reread: false };
         Ok(true)
     }
 }

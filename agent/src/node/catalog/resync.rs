@@ -18,14 +18,14 @@ const AUDIT: Duration = Duration::from_mins(10);
 const MAX_GRACE: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
-pub struct Sweeps {
+pub struct ResyncSchedule {
     /// Consul's index of the latest change to any service.
     listed: u64,
     /// The index of the latest change that has been read.
     explained: u64,
-    swept: u64,
+    resynced: u64,
     /// Since the last sweep, some change was not alone, or was not read at its own index.
-    has_doubt: bool,
+    may_have_missed: bool,
     /// As long as the last sweep took: waiting that long for a cheaper way at most doubles the cost.
     grace: Duration,
     soon: Option<Instant>,
@@ -33,7 +33,7 @@ pub struct Sweeps {
     audit: Option<Instant>,
 }
 
-impl Sweeps {
+impl ResyncSchedule {
     /// After a restore the index falls, and nothing that was read before counts any more.
     /// Returns whether the index moved.
     pub fn listed(&mut self, index: u64, is_isolated: bool) -> bool {
@@ -41,29 +41,30 @@ impl Sweeps {
             return false;
         }
         if index < self.listed {
-            (self.explained, self.swept) = (0, 0);
+            (self.explained, self.resynced) = (0, 0);
         }
-        self.has_doubt |= !is_isolated || self.explained < self.listed;
+        self.may_have_missed |= !is_isolated || self.explained < self.listed;
         self.listed = index;
-        self.has_doubt |= self.explained > index;
+        self.may_have_missed |= self.explained > index;
         true
     }
 
     pub fn explained(&mut self, index: u64) {
-        self.has_doubt |= self.explained < self.listed && index > self.listed;
+        self.may_have_missed |= self.explained < self.listed && index > self.listed;
         self.explained = self.explained.max(index);
     }
 
-    pub fn swept(&mut self, took: Duration) {
+    pub fn resynced(&mut self, took: Duration) {
         self.explained = self.explained.max(self.listed);
-        (self.swept, self.has_doubt, self.grace) = (self.listed, false, took.min(MAX_GRACE));
+        (self.resynced, self.may_have_missed, self.grace) =
+            (self.listed, false, took.min(MAX_GRACE));
     }
 
     pub fn due(&mut self, now: Instant) -> Option<Instant> {
         let timers = [
             (&mut self.soon, self.listed > self.explained, self.grace),
-            (&mut self.after_burst, self.has_doubt, AFTER_BURST),
-            (&mut self.audit, self.listed > self.swept, AUDIT),
+            (&mut self.after_burst, self.may_have_missed, AFTER_BURST),
+            (&mut self.audit, self.listed > self.resynced, AUDIT),
         ];
         let running = timers.into_iter().filter_map(|(timer, is_running, period)| {
             *timer = is_running.then(|| timer.unwrap_or(now + period));
@@ -82,18 +83,18 @@ mod tests {
     /// How soon a sweep is due after the changes, each an index, whether it was isolated, and the
     /// index of the read that followed.
     fn due_after(changes: &[(u64, bool, Option<u64>)]) -> Option<Duration> {
-        let (mut sweeps, now) = (Sweeps::default(), Instant::now());
-        sweeps.listed(10, false);
-        sweeps.swept(GRACE);
+        let (mut schedule, now) = (ResyncSchedule::default(), Instant::now());
+        schedule.listed(10, false);
+        schedule.resynced(GRACE);
         for (index, is_isolated, read) in changes {
-            sweeps.listed(*index, *is_isolated);
-            read.inspect(|index| sweeps.explained(*index));
+            schedule.listed(*index, *is_isolated);
+            read.inspect(|index| schedule.explained(*index));
         }
-        sweeps.due(now).map(|due| due - now)
+        schedule.due(now).map(|due| due - now)
     }
 
     #[test]
-    fn a_sweep_comes_as_soon_as_there_is_cause_to_doubt() {
+    fn a_resync_is_due_as_soon_as_a_change_may_have_been_missed() {
         assert_eq!(due_after(&[(10, true, None)]), None);
         assert_eq!(due_after(&[(11, true, Some(11)), (15, true, Some(15))]), Some(AUDIT));
         assert_eq!(due_after(&[(11, false, Some(11))]), Some(AFTER_BURST));

@@ -14,9 +14,9 @@ use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use nomadpaas_daemon::snapshot::Snapshot;
 use tokio::time::{Instant, sleep_until};
 
-use super::builder::{Model, slim};
-use super::loss_check::Guard;
-use super::resync::Sweeps;
+use super::builder::{CatalogBuilder, strip_tags};
+use super::loss_check::LossCheck;
+use super::resync::ResyncSchedule;
 use crate::clients::Consul;
 use crate::clients::backoff::Backoff;
 use crate::clients::consul::{CheckState, Cursor, Node};
@@ -36,18 +36,18 @@ const ISOLATED: Duration = Duration::from_millis(250);
 
 /// In a burst, a change that was explained can hide an instance that came or went. Listing all checks
 /// finds that, once the proxy has had the processors to itself for its reload.
-const RECOUNT: Duration = Duration::from_millis(500);
+const RELIST_CHECKS: Duration = Duration::from_millis(500);
 
 const PART: &str = "catalog";
 
-enum Answer {
+enum Listing {
     Failing(Vec<CheckState>),
     Services(BTreeMap<String, u64>),
     Nodes(Vec<Node>),
 }
 
-struct Answered {
-    answer: Answer,
+struct Update {
+    listing: Listing,
     cursor: Cursor,
     is_isolated: bool,
 }
@@ -58,19 +58,19 @@ pub async fn watch(
     reporter: &StatusReporter,
     published: &Snapshot<Option<Catalog>>,
 ) -> Infallible {
-    let (mut guard, mut backoff) = (Guard::default(), Backoff::local());
+    let (mut loss_check, mut backoff) = (LossCheck::default(), Backoff::local());
     loop {
         let watcher = Watcher {
             consul,
             reporter,
             published,
-            model: Model::default(),
-            sweeps: Sweeps::default(),
+            builder: CatalogBuilder::default(),
+            schedule: ResyncSchedule::default(),
             checks_listed: 0,
             checks_due: None,
             is_filtered: false,
         };
-        reporter.report(PART, watcher.run(&mut guard, &mut backoff).await);
+        reporter.report(PART, watcher.run(&mut loss_check, &mut backoff).await);
         backoff.pause().await;
     }
 }
@@ -79,8 +79,8 @@ struct Watcher<'a> {
     consul: &'a Consul,
     reporter: &'a StatusReporter,
     published: &'a Snapshot<Option<Catalog>>,
-    model: Model,
-    sweeps: Sweeps,
+    builder: CatalogBuilder,
+    schedule: ResyncSchedule,
     /// The index at which all checks were last listed, and when to do so again.
     checks_listed: u64,
     checks_due: Option<Instant>,
@@ -90,34 +90,38 @@ struct Watcher<'a> {
 
 impl Watcher<'_> {
     /// Returns `Ok` to be started afresh.
-    async fn run(mut self, guard: &mut Guard, backoff: &mut Backoff) -> anyhow::Result<()> {
+    async fn run(
+        mut self,
+        loss_check: &mut LossCheck,
+        backoff: &mut Backoff,
+    ) -> anyhow::Result<()> {
         let consul = self.consul;
-        let mut answers = stream::select_all([
-            follow(async |at| consul.watch_failing_checks(at).await.map(Answer::Failing))
+        let mut updates = stream::select_all([
+            follow(async |at| consul.watch_failing_checks(at).await.map(Listing::Failing))
                 .boxed_local(),
-            follow(async |at| consul.watch_services(at).await.map(Answer::Services)).boxed_local(),
-            follow(async |at| consul.watch_nodes(at).await.map(Answer::Nodes)).boxed_local(),
+            follow(async |at| consul.watch_services(at).await.map(Listing::Services)).boxed_local(),
+            follow(async |at| consul.watch_nodes(at).await.map(Listing::Nodes)).boxed_local(),
         ]);
-        for query in &mut answers {
-            self.take(query.next().await.expect("a query ends only after an error")?);
+        for query in &mut updates {
+            self.apply(query.next().await.expect("a query ends only after an error")?);
         }
         self.list_checks().await?;
-        self.sweep().await?;
-        while self.publish(guard).await? {
+        self.resync().await?;
+        while self.publish(loss_check).await? {
             backoff.reset();
-            let (checks_due, sweep_due) = (self.checks_due, self.sweeps.due(Instant::now()));
+            let (checks_due, resync_due) = (self.checks_due, self.schedule.due(Instant::now()));
             let stale = tokio::select! {
                 biased;
                 () = until(checks_due) => self.list_checks().await?,
-                Some(answer) = answers.next() => self.take(answer?),
-                () = until(sweep_due) => {
-                    self.sweep().await?;
+                Some(listing) = updates.next() => self.apply(listing?),
+                () = until(resync_due) => {
+                    self.resync().await?;
                     continue;
                 }
             };
-            if stale.len() > self.model.nodes().len().max(PARALLEL_READS) {
+            if stale.len() > self.builder.nodes().len().max(PARALLEL_READS) {
                 self.list_checks().await?;
-                self.sweep().await?;
+                self.resync().await?;
             } else {
                 self.read(stale).await?;
             }
@@ -126,36 +130,36 @@ impl Watcher<'_> {
     }
 
     /// Returns the services to read again.
-    fn take(&mut self, Answered { answer, cursor, is_isolated }: Answered) -> BTreeSet<String> {
+    fn apply(&mut self, Update { listing, cursor, is_isolated }: Update) -> BTreeSet<String> {
         self.is_filtered |= cursor.is_filtered;
-        match answer {
-            Answer::Failing(checks) => {
-                let mut stale = self.model.set_failing(checks);
+        match listing {
+            Listing::Failing(checks) => {
+                let mut stale = self.builder.set_failing(checks);
                 if stale.remove("") {
-                    self.recount(Duration::ZERO);
+                    self.relist_checks_within(Duration::ZERO);
                 } else if cursor.index != self.checks_listed && (stale.is_empty() || !is_isolated) {
-                    self.recount(RECOUNT);
+                    self.relist_checks_within(RELIST_CHECKS);
                 }
                 stale
             }
-            Answer::Services(services) => {
-                let has_moved = self.sweeps.listed(cursor.index, is_isolated);
-                let stale = self.model.set_listing(services);
+            Listing::Services(services) => {
+                let has_moved = self.schedule.listed(cursor.index, is_isolated);
+                let stale = self.builder.set_listing(services);
                 if has_moved && stale.is_empty() {
-                    self.recount(Duration::ZERO);
+                    self.relist_checks_within(Duration::ZERO);
                 } else if has_moved && !is_isolated {
-                    self.recount(RECOUNT);
+                    self.relist_checks_within(RELIST_CHECKS);
                 }
                 stale
             }
-            Answer::Nodes(nodes) => {
-                self.model.set_nodes(nodes);
+            Listing::Nodes(nodes) => {
+                self.builder.set_nodes(nodes);
                 BTreeSet::new()
             }
         }
     }
 
-    fn recount(&mut self, within: Duration) {
+    fn relist_checks_within(&mut self, within: Duration) {
         let due = Instant::now() + within;
         self.checks_due = Some(self.checks_due.map_or(due, |earlier| earlier.min(due)));
     }
@@ -165,7 +169,7 @@ impl Watcher<'_> {
         let (checks, cursor) = self.consul.checks().await?;
         (self.checks_listed, self.checks_due) = (cursor.index, None);
         self.is_filtered |= cursor.is_filtered;
-        Ok(self.model.set_checks(checks))
+        Ok(self.builder.set_checks(checks))
     }
 
     async fn read(&mut self, services: BTreeSet<String>) -> Result<(), ApiError> {
@@ -174,38 +178,39 @@ impl Watcher<'_> {
             stream::iter(services).map(async |name| Ok((consul.instances(&name).await?, name)));
         let mut reads = reads.buffer_unordered(PARALLEL_READS);
         while let Some(((instances, cursor), name)) = reads.try_next().await? {
-            self.model.set_service(&name, instances);
-            self.sweeps.explained(cursor.index);
+            self.builder.set_service(&name, instances);
+            self.schedule.explained(cursor.index);
             self.is_filtered |= cursor.is_filtered;
         }
         Ok(())
     }
 
     /// Reads every service, by node where that takes fewer requests.
-    async fn sweep(&mut self) -> Result<(), ApiError> {
+    async fn resync(&mut self) -> Result<(), ApiError> {
         let (consul, started) = (self.consul, Instant::now());
-        if self.model.nodes().len() > self.model.services().len() {
-            let routed = self.model.catalog().services.keys().map(ToString::to_string);
-            self.read(self.model.services().cloned().chain(routed).collect()).await?;
+        if self.builder.nodes().len() > self.builder.services().len() {
+            let routed = self.builder.catalog().services.keys().map(ToString::to_string);
+            self.read(self.builder.services().cloned().chain(routed).collect()).await?;
         } else {
-            let reads = stream::iter(self.model.nodes()).map(|node| consul.registrations_on(node));
+            let reads =
+                stream::iter(self.builder.nodes()).map(|node| consul.registrations_on(node));
             let reads = reads.buffer_unordered(PARALLEL_READS).map_ok(|(instances, cursor)| {
                 self.is_filtered |= cursor.is_filtered;
-                slim(instances)
+                strip_tags(instances)
             });
             let instances = reads.try_concat().await?;
-            self.model.set_all(instances);
+            self.builder.set_all(instances);
         }
-        self.sweeps.swept(started.elapsed());
+        self.schedule.resynced(started.elapsed());
         Ok(())
     }
 
     /// Returns false if the catalog has to be read afresh before it can be believed.
-    async fn publish(&mut self, guard: &mut Guard) -> anyhow::Result<bool> {
-        self.model.settle();
-        let (published, catalog) = (self.published.load(), self.model.catalog());
+    async fn publish(&mut self, loss_check: &mut LossCheck) -> anyhow::Result<bool> {
+        self.builder.rebuild();
+        let (published, catalog) = (self.published.load(), self.builder.catalog());
         let published = Option::as_ref(&published);
-        if !guard.admits(self.consul, published, catalog, self.is_filtered).await? {
+        if !loss_check.accepts(self.consul, published, catalog, self.is_filtered).await? {
             return Ok(false);
         }
         if published != Some(catalog) {
@@ -227,16 +232,16 @@ async fn until(due: Option<Instant>) {
 
 /// The answers of one blocking query, each with the cursor that it left.
 fn follow(
-    query: impl AsyncFn(&mut Cursor) -> Result<Answer, ApiError> + Copy,
-) -> impl Stream<Item = Result<Answered, ApiError>> {
+    query: impl AsyncFn(&mut Cursor) -> Result<Listing, ApiError> + Copy,
+) -> impl Stream<Item = Result<Update, ApiError>> {
     let start = (Cursor::default(), Instant::now(), None);
     stream::try_unfold(start, move |(mut cursor, earliest, first)| async move {
         sleep_until(earliest).await;
         let asked = Instant::now();
-        let answer = query(&mut cursor).await?;
+        let listing = query(&mut cursor).await?;
         let first = first.unwrap_or(asked.elapsed());
         let is_isolated = asked.elapsed() >= first + ISOLATED;
         let next = (cursor, asked + MIN_INTERVAL, Some(first));
-        Ok(Some((Answered { answer, cursor, is_isolated }, next)))
+        Ok(Some((Update { listing, cursor, is_isolated }, next)))
     })
 }

@@ -125,13 +125,13 @@ mod tests {
     }
 
     #[test]
-    fn a_held_certificate_gives_way_only_to_a_newer_one_or_to_a_complete_ledger() {
-        let stocked = |issued| orders(Record { issued: Some(issued), attempts: None });
+    fn a_cached_certificate_gives_way_only_to_a_newer_one_or_to_a_complete_ledger() {
+        let with_issued = |issued| orders(Record { issued: Some(issued), attempts: None });
         let (mut have, mut needs) = (cached(issued(5, 95)), needs([SHOP], []));
         for (orders, expected) in [
             (CertificateOrders::new(), 5),
-            (stocked(issued(0, 90)), 5),
-            (stocked(issued(9, 20)), 9),
+            (with_issued(issued(0, 90)), 5),
+            (with_issued(issued(9, 20)), 9),
         ] {
             refresh_cache(&mut have, &orders, &needs);
             assert_eq!(have[&host(SHOP)].at, day(expected));

@@ -11,7 +11,7 @@ use anyhow::Context;
 use notify::{EventKind, RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::sync::Notify;
 
-use super::spare_files::{PADDING, Spares};
+use super::spare_files::{PADDING, SpareFiles};
 
 /// Traefik reloads for any new file beside the real one, and then holds the real change back. It
 /// does not watch subfolders, and a subfolder is on the same file system.
@@ -22,7 +22,7 @@ pub fn replace(path: &Path, bytes: &[u8], mode: u32) -> anyhow::Result<()> {
     let staging = path.with_file_name(STAGING);
     // Traefik reads subfolders when it reloads, but only the files that end in .yml.
     let staged = staging.join(path.file_name().unwrap_or_default()).with_added_extension("new");
-    let spares = Spares::beside(&staged);
+    let spares = SpareFiles::beside(&staged);
     let write = || -> io::Result<()> {
         fs::create_dir_all(&staging)?;
         // A file that a crash left may be open to others.
@@ -54,8 +54,8 @@ fn holds(path: &Path, bytes: &[u8]) -> bool {
     fs::read(path).is_ok_and(|current| current.strip_prefix(bytes).is_some_and(is_padding))
 }
 
-/// Signals `disturbed` when `path` is changed or removed, for as long as the watcher lives.
-pub fn watch(path: &Path, disturbed: Arc<Notify>) -> notify::Result<RecommendedWatcher> {
+/// Signals `file_changed` when `path` is changed or removed, for as long as the watcher lives.
+pub fn watch(path: &Path, file_changed: Arc<Notify>) -> notify::Result<RecommendedWatcher> {
     let name = path.file_name().unwrap_or_default().to_owned();
     let mut watcher = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
         let is_relevant = |event: notify::Event| {
@@ -63,7 +63,7 @@ pub fn watch(path: &Path, disturbed: Arc<Notify>) -> notify::Result<RecommendedW
                 && event.paths.iter().any(|it| it.ends_with(&name))
         };
         if event.map_or(true, is_relevant) {
-            disturbed.notify_one();
+            file_changed.notify_one();
         }
     })?;
     // A watch on the file itself would end with the first rename.

@@ -52,7 +52,7 @@ impl<'a> InstancesByRule<'a> {
     /// Only the same environment's services count, apart from those that `is_excluded`. The old
     /// instances give way once they are outnumbered, so that the last one of a rolling update does
     /// not carry the whole load. After a revert the wanted ones are the older, and keep the route.
-    pub fn outgoing(
+    pub fn previous(
         &self,
         env: &EnvId,
         rule: &str,

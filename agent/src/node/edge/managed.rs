@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use app::{App, NONE_PASSING, Owners, Wire};
+use app::{App, Binding, NONE_PASSING, Owners};
 use nomadpaas_shared::edge::traefik::tagged::Protocol;
 use nomadpaas_shared::edge::{Chain, Route};
 use nomadpaas_shared::model::app::Options;
@@ -17,23 +17,23 @@ use nomadpaas_shared::translate;
 
 use super::handover::{Group, InstancesByRule};
 use super::mesh_identity::Identity;
-use super::new_routes::Rules;
-use super::orphaned::Unclaimed;
+use super::new_routes::RouteRules;
+use super::orphaned::OrphanedRoute;
 use super::{mesh, verification};
 use crate::model::catalog::Catalog;
 use crate::model::intents::Intents;
 use crate::node::ports::PortOwners;
 
-pub struct Managed {
+pub struct ManagedRoutes {
     /// Those with an ingress, by id.
     apps: Vec<App>,
     /// Each service with the rule that its app claims, and that a newer app has.
     outranked: Vec<(ServiceName, String)>,
-    unclaimed: Vec<Unclaimed>,
+    orphaned: Vec<OrphanedRoute>,
     has_traefik: bool,
 }
 
-impl Managed {
+impl ManagedRoutes {
     pub fn new(intents: &Intents, has_traefik: bool) -> Self {
         // A restored hub can give an address away twice, and a revert can bring back a claim that
         // was given up. The newer app then has it, and a reverted one comes last.
@@ -49,56 +49,56 @@ impl Managed {
             let adjustments = intents.overlay.get(Some(&app.id)).map(|it| &it.adjustments);
             apps.push(App::new(version, (app, adjustments), chain, has_traefik, &mut owners));
         }
-        apps.retain(|app| !app.wires.is_empty() || app.flaw.is_some());
+        apps.retain(|app| !app.bindings.is_empty() || app.problem.is_some());
         apps.sort_by(|a, b| a.id.cmp(&b.id));
         let mut managed =
-            Self { apps, outranked: owners.outranked, unclaimed: Vec::new(), has_traefik };
-        managed.keep_unclaimed(Unclaimed::of_reverted(intents));
+            Self { apps, outranked: owners.outranked, orphaned: Vec::new(), has_traefik };
+        managed.keep_orphaned(OrphanedRoute::of_reverted(intents));
         managed
     }
 
     /// Notes which routes have come and gone since `earlier`.
     pub fn carry_over_from(&mut self, earlier: &Self) {
-        let started = earlier.wires().filter(|it| !it.is_starting);
-        let started: HashSet<_> = started.map(|it| &it.rule).collect();
-        self.mark(|rule| !started.contains(rule));
+        let established = earlier.bindings().filter(|it| !it.is_new);
+        let established: HashSet<_> = established.map(|it| &it.rule).collect();
+        self.mark(|rule| !established.contains(rule));
 
-        let claimed: HashSet<_> = self.wires().map(|it| &it.rule).collect();
+        let claimed: HashSet<_> = self.bindings().map(|it| &it.rule).collect();
         let dropped = earlier.apps.iter().flat_map(|app| {
-            let gone = app.wires.iter().filter(|it| !claimed.contains(&it.rule));
-            gone.map(|it| Unclaimed::dropped(app.id.env_id(), &it.route))
+            let gone = app.bindings.iter().filter(|it| !claimed.contains(&it.rule));
+            gone.map(|it| OrphanedRoute::dropped(app.id.env_id(), &it.route))
         });
-        let lingering = earlier.unclaimed.iter().filter(|it| it.is_dropped()).cloned();
-        self.keep_unclaimed(dropped.chain(lingering).collect());
+        let lingering = earlier.orphaned.iter().filter(|it| it.is_dropped()).cloned();
+        self.keep_orphaned(dropped.chain(lingering).collect());
     }
 
-    fn keep_unclaimed(&mut self, candidates: Vec<Unclaimed>) {
+    fn keep_orphaned(&mut self, candidates: Vec<OrphanedRoute>) {
         for route in candidates {
-            let rules = self.wires().map(|it| &it.rule);
-            if rules.chain(self.unclaimed.iter().map(|it| &it.rule)).all(|it| *it != route.rule) {
-                self.unclaimed.push(route);
+            let rules = self.bindings().map(|it| &it.rule);
+            if rules.chain(self.orphaned.iter().map(|it| &it.rule)).all(|it| *it != route.rule) {
+                self.orphaned.push(route);
             }
         }
     }
 
     /// Whether [`Self::routes`] would now leave out a route, although nothing else has changed.
     pub fn has_expired_route(&self) -> bool {
-        self.unclaimed.iter().any(Unclaimed::is_over)
+        self.orphaned.iter().any(OrphanedRoute::is_expired)
     }
 
-    pub fn mark_starting(&mut self, rules: &Rules) {
+    pub fn mark_new(&mut self, rules: &RouteRules) {
         self.mark(|rule| rules.0.contains(rule));
     }
 
-    fn mark(&mut self, is_starting: impl Fn(&String) -> bool) {
-        for wire in self.apps.iter_mut().flat_map(|app| &mut app.wires) {
-            wire.is_starting = !wire.may_be_idle && is_starting(&wire.rule);
+    fn mark(&mut self, is_new: impl Fn(&String) -> bool) {
+        for binding in self.apps.iter_mut().flat_map(|app| &mut app.bindings) {
+            binding.is_new = !binding.may_be_idle && is_new(&binding.rule);
         }
     }
 
     /// The routes that have been served, as of the last [`Self::routes`].
-    pub fn started(&self) -> impl Iterator<Item = &Route> {
-        self.wires().filter(|it| !it.is_starting).map(|it| &*it.route)
+    pub fn established(&self) -> impl Iterator<Item = &Route> {
+        self.bindings().filter(|it| !it.is_new).map(|it| &*it.route)
     }
 
     /// Takes each starting route out of `routes` if its requests have somewhere else to go: to
@@ -107,21 +107,21 @@ impl Managed {
         &self,
         routes: &mut Vec<Arc<Route>>,
         is_served_elsewhere: impl Fn(&HostPattern) -> bool,
-    ) -> Rules {
+    ) -> RouteRules {
         let waiting =
-            self.wires().filter(|it| it.is_starting).filter(|Wire { route: new, .. }| {
+            self.bindings().filter(|it| it.is_new).filter(|Binding { route: new, .. }| {
                 is_served_elsewhere(&new.host)
-                    || (self.started())
+                    || (self.established())
                         .any(|it| it.host.covers(&new.host) && it.path.matches(new.path.path()))
             });
         let (names, rules): (HashSet<_>, _) =
             waiting.map(|it| (&it.route.name, it.rule.clone())).unzip();
         routes.retain(|route| !names.contains(&route.name));
-        Rules(rules)
+        RouteRules(rules)
     }
 
-    fn wires(&self) -> impl Iterator<Item = &Wire> {
-        self.apps.iter().flat_map(|app| &app.wires)
+    fn bindings(&self) -> impl Iterator<Item = &Binding> {
+        self.apps.iter().flat_map(|app| &app.bindings)
     }
 
     /// A route whose backends are as they were keeps its allocation. `None` if there is a route and
@@ -133,11 +133,11 @@ impl Managed {
         identity: &Identity,
         port_owners: Option<&PortOwners>,
     ) -> Option<Vec<Arc<Route>>> {
-        self.unclaimed.retain(|it| !it.is_over());
+        self.orphaned.retain(|it| !it.is_expired());
         let Some(port_owners) = port_owners else {
-            return (self.apps.is_empty() && self.unclaimed.is_empty()).then(Vec::new);
+            return (self.apps.is_empty() && self.orphaned.is_empty()).then(Vec::new);
         };
-        let catalog = &verification::vet(registered, port_owners);
+        let catalog = &verification::verify(registered, port_owners);
         let (mut routes, by_rule) =
             (Vec::with_capacity(self.apps.len()), InstancesByRule::new(catalog));
         let served_by = |old: &Group, route: &Route| {
@@ -146,10 +146,10 @@ impl Managed {
                 .filter(|_| self.has_traefik && has_sidecar);
             Arc::new(old.serving(route, tunnel))
         };
-        for App { id, wires, .. } in &mut self.apps {
+        for App { id, bindings, .. } in &mut self.apps {
             let env = id.env_id();
-            for wire in wires {
-                let Wire { route, service, is_meshed, rule, is_starting, .. } = wire;
+            for binding in bindings {
+                let Binding { route, service, is_meshed, rule, is_new, .. } = binding;
                 let backends = catalog.backends(service.as_str());
                 if route.backends != backends {
                     Arc::make_mut(route).backends = backends;
@@ -169,20 +169,19 @@ impl Managed {
                 let Options { strip_prefix, grpc, .. } = route.options;
                 let health_path = route.options.health_check.as_ref().map(|it| it.path.as_str());
                 let wanted = (service.as_str(), Protocol { strip_prefix, grpc, health_path });
-                let outgoing = by_rule.outgoing(&env, rule, wanted, stays);
-                *is_starting &= !has_instances && outgoing.is_none();
-                wire.outgoing = outgoing.map(|it| it.service.to_owned());
-                wire.lack = NONE_PASSING;
-                routes.push(match outgoing {
-                    Some(old) => served_by(old, &wire.route),
-                    None if has_instances => Arc::clone(&wire.route),
-                    None => {
-                        wire.without_instances(registered, port_owners.healthy(&env, &wire.job))
-                    }
+                let previous = by_rule.previous(&env, rule, wanted, stays);
+                *is_new &= !has_instances && previous.is_none();
+                binding.previous = previous.map(|it| it.service.to_owned());
+                binding.no_backend_reason = NONE_PASSING;
+                routes.push(match previous {
+                    Some(old) => served_by(old, &binding.route),
+                    None if has_instances => Arc::clone(&binding.route),
+                    None => binding
+                        .without_instances(registered, port_owners.healthy(&env, &binding.job)),
                 });
             }
         }
-        for kept @ Unclaimed { env, route, rule, .. } in &self.unclaimed {
+        for kept @ OrphanedRoute { env, route, rule, .. } in &self.orphaned {
             let old = by_rule.largest(env, rule, |it| !kept.is_failed_service(it.service));
             routes.extend(old.map(|old| served_by(old, route)));
         }

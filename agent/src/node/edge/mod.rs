@@ -21,18 +21,18 @@ use std::time::{Duration, Instant};
 
 use caddy::Caddy;
 use futures_util::future::OptionFuture;
-use managed::Managed;
-use new_routes::{Rules, WaitingFile};
+use managed::ManagedRoutes;
+use new_routes::{RouteRules, WaitingRoutesFile};
 use nomadpaas_daemon::snapshot::Snapshot;
 use nomadpaas_daemon::watchdog;
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::model::status::{Condition, Phase};
 use nomadpaas_shared::names::{NodeName, TenantName};
-use table::Table;
+use table::RouteTable;
 use tokio::sync::Notify;
 use tokio::time::timeout;
 use traefik::Traefik;
-use unmanaged::{Routing, Tenants, Unmanaged};
+use unmanaged::{Routing, Tenants, UnmanagedRoutes};
 
 use crate::clients::CaddyAdmin;
 use crate::model::catalog::Catalog;
@@ -80,8 +80,8 @@ async fn keep_current(
         (inputs.certificates.follow(), inputs.mesh_identity.follow());
     let (mut port_owners, mut settings) =
         (inputs.port_owners.follow(), inputs.config.live.follow());
-    let disturbed = Arc::new(Notify::new());
-    let mut edge = Edge::new(inputs, caddy, reporter, &disturbed);
+    let file_changed = Arc::new(Notify::new());
+    let mut edge = Edge::new(inputs, caddy, reporter, &file_changed);
     loop {
         let started = Instant::now();
         let is_known = edge.render().inspect(|()| metrics::rendered(started.elapsed())).is_some();
@@ -101,11 +101,11 @@ async fn keep_current(
                 _ = identity.next() => break,
                 _ = port_owners.next() => break,
                 live = settings.next() => {
-                    edge.unmanaged = Unmanaged::new(live.traefik_version);
+                    edge.unmanaged = UnmanagedRoutes::new(live.traefik_version);
                     break;
                 }
-                _ = timeout(RECHECK, disturbed.notified()) => {
-                    if is_known && edge.managed.as_ref().is_some_and(Managed::has_expired_route) {
+                _ = timeout(RECHECK, file_changed.notified()) => {
+                    if is_known && edge.managed.as_ref().is_some_and(ManagedRoutes::has_expired_route) {
                         break;
                     }
                 }
@@ -119,11 +119,11 @@ struct Edge<'a> {
     reporter: &'a StatusReporter,
     /// What `managed` was made from.
     intents: Weak<Intents>,
-    managed: Option<Managed>,
-    unmanaged: Unmanaged,
+    managed: Option<ManagedRoutes>,
+    unmanaged: UnmanagedRoutes,
     /// The new routes that were last left out, because something else still serves their requests.
-    waiting: Rules,
-    waiting_file: WaitingFile,
+    waiting: RouteRules,
+    waiting_file: WaitingRoutesFile,
     traefik: Option<Traefik<'a>>,
     caddy: Option<Caddy<'a>>,
 }
@@ -133,7 +133,7 @@ impl<'a> Edge<'a> {
         inputs: &'a Inputs<'a>,
         caddy: Option<&'a CaddyAdmin>,
         reporter: &'a StatusReporter,
-        disturbed: &Arc<Notify>,
+        file_changed: &Arc<Notify>,
     ) -> Self {
         let (config, node) = (inputs.config, inputs.node);
         Self {
@@ -141,10 +141,13 @@ impl<'a> Edge<'a> {
             reporter,
             intents: Weak::new(),
             managed: None,
-            unmanaged: Unmanaged::new(config.live.load().traefik_version),
-            waiting: Rules::default(),
-            waiting_file: WaitingFile::open(&config.data_dir),
-            traefik: config.traefik_file.as_ref().map(|it| Traefik::new(it, Arc::clone(disturbed))),
+            unmanaged: UnmanagedRoutes::new(config.live.load().traefik_version),
+            waiting: RouteRules::default(),
+            waiting_file: WaitingRoutesFile::open(&config.data_dir),
+            traefik: config
+                .traefik_file
+                .as_ref()
+                .map(|it| Traefik::new(it, Arc::clone(file_changed))),
             caddy: caddy.map(|admin| Caddy::new(admin, node)),
         }
     }
@@ -158,10 +161,10 @@ impl<'a> Edge<'a> {
         let certificates = inputs.certificates.load();
         let served = certificates.served.clone()?;
         if !self.intents.ptr_eq(&Arc::downgrade(&intents)) {
-            let mut managed = Managed::new(&intents, self.traefik.is_some());
+            let mut managed = ManagedRoutes::new(&intents, self.traefik.is_some());
             match &self.managed {
                 Some(earlier) => managed.carry_over_from(earlier),
-                None => managed.mark_starting(&self.waiting_file.saved),
+                None => managed.mark_new(&self.waiting_file.saved),
             }
             self.managed = Some(managed);
             self.intents = Arc::downgrade(&intents);
@@ -169,26 +172,26 @@ impl<'a> Edge<'a> {
         let (identity, port_owners) = (inputs.mesh_identity.load(), inputs.port_owners.load());
         let managed = self.managed.as_mut()?;
         let routes = managed.routes(catalog, &identity, Option::as_ref(&port_owners))?;
-        let mut table = Table { routes, certificates: served, ..Table::default() };
+        let mut table = RouteTable { routes, certificates: served, ..RouteTable::default() };
         if let Some(responder) = certificates.responder {
             table.answer_challenges(responder);
         }
         let names = tenant_names(&intents);
-        let tenants = Tenants::new(names, managed.started().map(|it| &it.host));
+        let tenants = Tenants::new(names, managed.established().map(|it| &it.host));
         let Routing { dynamic, routes, mut refusals } = self.unmanaged.update(catalog, tenants);
         let is_contested = self.unmanaged.may_serve();
         self.waiting = managed.leave_out_waiting(&mut table.routes, &is_contested);
         let whole =
-            managed.started().filter(|it| it.path.is_whole_host() && is_contested(&it.host));
+            managed.established().filter(|it| it.path.is_whole_host() && is_contested(&it.host));
         table.reserved = whole.map(|it| it.host.clone()).collect();
         drop(is_contested);
         table.routes.extend(routes.into_iter().map(Arc::new));
 
         if let Some(caddy) = &mut self.caddy {
-            let portable = self.unmanaged.portable();
-            caddy.render(&table, &portable.routes);
+            let translated = self.unmanaged.translated();
+            caddy.render(&table, &translated.routes);
             if self.traefik.is_none() {
-                portable.refuse_the_rest(&mut refusals);
+                translated.refuse_traefik_only(&mut refusals);
             }
         }
         if let Some(traefik) = &mut self.traefik {
@@ -210,7 +213,7 @@ impl<'a> Edge<'a> {
     }
 
     fn report(&self, failure: Option<&str>) {
-        let mut statuses = self.managed.as_ref().map(Managed::statuses).unwrap_or_default();
+        let mut statuses = self.managed.as_ref().map(ManagedRoutes::statuses).unwrap_or_default();
         if let Some(failure) = failure {
             for status in statuses.values_mut() {
                 status.condition = Condition::new(Phase::Degraded, failure);
@@ -238,7 +241,7 @@ mod tests {
     #[test]
     fn a_deleted_tenants_services_do_not_pass_for_unmanaged_ones() {
         let key = ObjectKey::Tenant("acme".parse().unwrap());
-        let held = intents([removal(1, &key.to_string())]);
-        assert!(tenant_names(&held).map(ToString::to_string).eq(["acme"]));
+        let intents = intents([removal(1, &key.to_string())]);
+        assert!(tenant_names(&intents).map(ToString::to_string).eq(["acme"]));
     }
 }

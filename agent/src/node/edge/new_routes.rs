@@ -15,27 +15,28 @@ use crate::store::data_dir;
 
 /// Routes, each by its Traefik rule.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Rules(pub BTreeSet<String>);
+pub struct RouteRules(pub BTreeSet<String>);
 
-impl Stored for Rules {
+impl Stored for RouteRules {
     const FORMAT: u32 = 1;
 }
 
 /// Keeps the waiting routes on disk, so that a restart of the agent does not end their wait.
-pub struct WaitingFile {
+pub struct WaitingRoutesFile {
     path: PathBuf,
-    pub saved: Rules,
+    pub saved: RouteRules,
 }
 
-impl WaitingFile {
+impl WaitingRoutesFile {
     /// Without a readable file, every route counts as one that has been served.
     pub fn open(data_dir: &Path) -> Self {
         let path = data_dir.join("waiting-routes.json");
-        let saved = data_dir::read(&path).ok().flatten().and_then(|it| Rules::decode(&it).ok());
+        let saved =
+            data_dir::read(&path).ok().flatten().and_then(|it| RouteRules::decode(&it).ok());
         Self { path, saved: saved.unwrap_or_default() }
     }
 
-    pub async fn save(&mut self, waiting: &Rules) -> anyhow::Result<()> {
+    pub async fn save(&mut self, waiting: &RouteRules) -> anyhow::Result<()> {
         if self.saved != *waiting {
             data_dir::write_async(&self.path, waiting.encode()).await?;
             self.saved.clone_from(waiting);

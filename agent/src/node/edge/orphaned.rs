@@ -20,7 +20,7 @@ use crate::model::intents::Intents;
 const GRACE: Duration = Duration::from_secs(3);
 
 #[derive(Clone)]
-pub struct Unclaimed {
+pub struct OrphanedRoute {
     pub env: EnvId,
     pub route: Route,
     pub rule: String,
@@ -35,7 +35,7 @@ pub enum Reason {
     Reverted(ServiceName),
 }
 
-impl Unclaimed {
+impl OrphanedRoute {
     pub fn dropped(env: EnvId, route: &Route) -> Self {
         Self::new(env, route, Reason::Dropped { until: Instant::now() + GRACE })
     }
@@ -68,7 +68,7 @@ impl Unclaimed {
         matches!(self.reason, Reason::Dropped { .. })
     }
 
-    pub fn is_over(&self) -> bool {
+    pub fn is_expired(&self) -> bool {
         matches!(self.reason, Reason::Dropped { until } if until <= Instant::now())
     }
 

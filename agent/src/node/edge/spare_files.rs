@@ -23,9 +23,9 @@ pub const PADDING: u8 = b' ';
 /// The mode of a spare that has never been the route file.
 const UNUSED: u32 = 0o600;
 
-pub struct Spares([PathBuf; 2]);
+pub struct SpareFiles([PathBuf; 2]);
 
-impl Spares {
+impl SpareFiles {
     pub fn beside(staged: &Path) -> Self {
         Self(["spare1", "spare2"].map(|it| staged.with_extension(it)))
     }
@@ -78,7 +78,7 @@ mod tests {
     fn routes_that_keep_growing_need_no_new_room() {
         let dir = tempfile::tempdir().unwrap();
         let (path, spares) =
-            (dir.path().join("routes.yml"), Spares::beside(&dir.path().join("new")));
+            (dir.path().join("routes.yml"), SpareFiles::beside(&dir.path().join("new")));
         fs::write(&path, "x").unwrap();
         spares.reserve(1).unwrap();
         let used = || spares.0.iter().chain([&path]).map(|it| length(it)).sum::<u64>();

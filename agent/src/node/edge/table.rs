@@ -11,7 +11,7 @@ use nomadpaas_shared::names::HostPattern;
 use crate::model::certificates::Certificate;
 
 #[derive(Debug, Default)]
-pub struct Table {
+pub struct RouteTable {
     /// The tenants' routes, then those from service meta.
     pub routes: Vec<Arc<Route>>,
     /// Hosts on which a request that no tenant's route takes gets 404, and goes to nobody else.
@@ -19,7 +19,7 @@ pub struct Table {
     pub certificates: Vec<Arc<Certificate>>,
 }
 
-impl Table {
+impl RouteTable {
     /// Sends ACME's plain requests for each TLS host to `responder`, ahead of any redirect.
     pub fn answer_challenges(&mut self, responder: SocketAddr) {
         let needs_answer = |route: &&Arc<Route>| {

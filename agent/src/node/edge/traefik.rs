@@ -1,4 +1,4 @@
-//! Serves a [`Table`] through Traefik's file provider.
+//! Serves a [`RouteTable`] through Traefik's file provider.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use tokio::sync::Notify;
 use tokio::task::spawn_blocking;
 
 use super::file;
-use super::table::Table;
+use super::table::RouteTable;
 use crate::model::traefik::Release;
 
 pub struct Traefik<'a> {
@@ -21,24 +21,24 @@ pub struct Traefik<'a> {
     bytes: Arc<Vec<u8>>,
     has_keys: bool,
     watcher: Option<RecommendedWatcher>,
-    disturbed: Arc<Notify>,
+    file_changed: Arc<Notify>,
 }
 
 impl<'a> Traefik<'a> {
-    /// `disturbed` is signalled when someone changes or removes the file.
-    pub fn new(path: &'a Path, disturbed: Arc<Notify>) -> Self {
+    /// `file_changed` is signalled when someone changes or removes the file.
+    pub fn new(path: &'a Path, file_changed: Arc<Notify>) -> Self {
         Self {
             path,
             encoded: Encoded::default(),
             bytes: Arc::default(),
             has_keys: false,
             watcher: None,
-            disturbed,
+            file_changed,
         }
     }
 
     /// `tagged` is what the tags of unmanaged services define.
-    pub fn render(&mut self, table: Table, mut tagged: Dynamic, release: Release) {
+    pub fn render(&mut self, table: RouteTable, mut tagged: Dynamic, release: Release) {
         tagged.reserve(&table.reserved);
         self.has_keys =
             !table.certificates.is_empty() || table.routes.iter().any(|it| it.peer().is_some());
@@ -62,7 +62,7 @@ impl<'a> Traefik<'a> {
         let mode = if self.has_keys { 0o640 } else { 0o644 };
         spawn_blocking(move || file::replace(&path, &bytes, mode)).await??;
         if self.watcher.is_none() {
-            self.watcher = file::watch(self.path, Arc::clone(&self.disturbed)).ok();
+            self.watcher = file::watch(self.path, Arc::clone(&self.file_changed)).ok();
         }
         Ok(())
     }

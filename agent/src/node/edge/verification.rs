@@ -15,9 +15,9 @@ use crate::node::ports::{PortOwners, Replica};
 
 /// The managed services of `catalog`. An instance counts as failing unless it is at a port that
 /// Nomad gave to its service's environment.
-pub fn vet(catalog: &Catalog, port_owners: &PortOwners) -> Catalog {
+pub fn verify(catalog: &Catalog, port_owners: &PortOwners) -> Catalog {
     let managed = catalog.services.iter().filter(|(name, _)| ServiceName::is_managed(name));
-    let vetted = managed.map(|(name, service)| {
+    let verified = managed.map(|(name, service)| {
         let ports = port_owners.ports_for(name);
         let is_own =
             |it: &Instance| ports.zip(socket(it)).is_some_and(|(all, it)| all.contains(&it));
@@ -30,7 +30,7 @@ pub fn vet(catalog: &Catalog, port_owners: &PortOwners) -> Catalog {
         });
         (Arc::clone(name), Arc::new(Service::new(judged.collect())))
     });
-    Catalog { services: vetted.collect() }
+    Catalog { services: verified.collect() }
 }
 
 /// The port `label` of each of `replicas` that the catalog has no entry for, neither under

@@ -13,7 +13,7 @@ use nomadpaas_shared::format::Stored;
 use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 
-use super::view::View;
+use super::view::ClusterView;
 use super::{Context, interfaces};
 use crate::clients::backoff::Backoff;
 use crate::clients::consul::{Cursor, Node, Pair};
@@ -32,7 +32,7 @@ const OTHERS: &str = "other nodes' second addresses";
 /// One node's addresses, apart from the one that Nomad lists.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Published {
+struct NodeRecord {
     /// `None` on a machine that is no Nomad client.
     nomad_id: Option<String>,
     /// Such a machine's name in Consul's catalog, if it is there.
@@ -41,11 +41,11 @@ struct Published {
     addresses: BTreeSet<IpAddr>,
 }
 
-impl Stored for Published {
+impl Stored for NodeRecord {
     const FORMAT: u32 = 1;
 }
 
-impl Published {
+impl NodeRecord {
     /// Whether Nomad has forgotten the node, whose addresses may then go to anyone.
     fn is_gone(&self, nodes: &[NodeAddress]) -> bool {
         self.nomad_id.as_ref().is_some_and(|id| nodes.iter().all(|node| node.id != *id))
@@ -54,9 +54,9 @@ impl Published {
 
 /// What the nodes have published, by key.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Directory(BTreeMap<String, Published>);
+pub struct NodeDirectory(BTreeMap<String, NodeRecord>);
 
-impl Directory {
+impl NodeDirectory {
     pub fn addresses(&self) -> impl Iterator<Item = IpAddr> {
         self.0.values().flat_map(|it| &it.addresses).copied()
     }
@@ -77,7 +77,7 @@ impl Directory {
     }
 
     fn decode(pairs: Vec<Pair>) -> Self {
-        let decode = |pair: Pair| Some((pair.key, Published::decode(&pair.value.0).ok()?));
+        let decode = |pair: Pair| Some((pair.key, NodeRecord::decode(&pair.value.0).ok()?));
         Self(pairs.into_iter().filter_map(decode).collect())
     }
 
@@ -90,7 +90,7 @@ impl Directory {
 }
 
 /// Each round waits for a change of the keys, or for as long as a blocking query lasts.
-pub async fn follow(cx: &Context<'_>, view: &View) -> Infallible {
+pub async fn follow(cx: &Context<'_>, view: &ClusterView) -> Infallible {
     let (mut cursor, mut backoff) = (Cursor::default(), Backoff::local());
     let (prefix, mut node_lists) = (cluster::key(cx.store, "nodes/"), view.nodes.follow());
     let mut has_granted = false;
@@ -103,7 +103,7 @@ pub async fn follow(cx: &Context<'_>, view: &View) -> Infallible {
             // A query that is dropped leaves its cursor at the start, so the next answers at once.
             _ = node_lists.next() => continue,
         };
-        let Some(listed) = view.check(OTHERS, pairs).map(Directory::decode) else {
+        let Some(listed) = view.check(OTHERS, pairs).map(NodeDirectory::decode) else {
             backoff.pause().await;
             continue;
         };
@@ -130,7 +130,7 @@ pub async fn follow(cx: &Context<'_>, view: &View) -> Infallible {
 /// Deletes the keys of machines that Nomad has forgotten, or Consul if they were no Nomad clients.
 async fn prune(
     cx: &Context<'_>,
-    listed: &Directory,
+    listed: &NodeDirectory,
     nodes: &[NodeAddress],
 ) -> Result<(), ApiError> {
     let is_needed = listed.0.values().any(|it| it.consul_node.is_some());
@@ -151,8 +151,8 @@ async fn consul_nodes(cx: &Context<'_>) -> Result<Vec<Node>, ApiError> {
 
 async fn publish(
     cx: &Context<'_>,
-    view: &View,
-    (key, stored): (&str, Option<&Published>),
+    view: &ClusterView,
+    (key, stored): (&str, Option<&NodeRecord>),
     nodes: &[NodeAddress],
 ) {
     let Some(nomad_id) = view.check(PUBLIC, cx.nomad.own_node().await) else { return };
@@ -172,7 +172,7 @@ async fn publish(
         let is_here = |it: &Node| it.address.parse().is_ok_and(|ip| addresses.contains(&ip));
         consul_node = catalog.into_iter().find(is_here).map(|it| it.name);
     }
-    let wanted = Published { nomad_id, consul_node, addresses };
+    let wanted = NodeRecord { nomad_id, consul_node, addresses };
     let is_current = stored == Some(&wanted);
     view.check(OWN, if is_current { Ok(()) } else { cx.consul.put(key, wanted.encode()).await });
 }
@@ -181,15 +181,15 @@ async fn publish(
 mod tests {
     use super::*;
 
-    fn directory(entries: &[(&str, &[u8])]) -> Directory {
+    fn directory(entries: &[(&str, &[u8])]) -> NodeDirectory {
         let entry = |&(id, lasts): &(&str, &[u8])| {
             let addresses = lasts.iter().map(|&last| IpAddr::from([10, 0, 0, last])).collect();
             (
                 id.to_owned(),
-                Published { nomad_id: Some(id.to_owned()), consul_node: None, addresses },
+                NodeRecord { nomad_id: Some(id.to_owned()), consul_node: None, addresses },
             )
         };
-        Directory(entries.iter().map(entry).collect())
+        NodeDirectory(entries.iter().map(entry).collect())
     }
 
     #[test]
@@ -197,14 +197,14 @@ mod tests {
         let nodes = [("a", 1), ("b", 2), ("c", 3)]
             .map(|(id, last)| NodeAddress { id: id.into(), address: format!("10.0.0.{last}") });
         assert_eq!(directory(&[("a", &[]), ("server", &[2])]).without_agent(&nodes), ["c"].into());
-        assert!(Directory::default().without_agent(&nodes).is_empty());
+        assert!(NodeDirectory::default().without_agent(&nodes).is_empty());
     }
 
     #[test]
     fn an_address_is_forgotten_on_its_nodes_word_or_nomads_and_not_when_consul_loses_it() {
         let nodes = ["a", "b"].map(|id| NodeAddress { id: id.into(), address: String::new() });
         let known = directory(&[("a", &[1]), ("b", &[2])]);
-        assert_eq!(known.updated(&Directory::default(), &nodes), known);
+        assert_eq!(known.updated(&NodeDirectory::default(), &nodes), known);
         assert_eq!(known.updated(&directory(&[("a", &[])]), &nodes).addresses().count(), 1);
         assert_eq!(known.updated(&known, &nodes[..1]), directory(&[("a", &[1])]));
     }

@@ -30,17 +30,17 @@ pub struct Mac(pub [u8; 6]);
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Cached {
+struct CacheEntry {
     container_id: String,
     network_name: String,
-    result: Outcome,
+    result: CniResult,
 }
 
 #[derive(Deserialize)]
-struct Outcome {
+struct CniResult {
     /// The bridge, the node's end of the cable, and the allocation's end.
     interfaces: [Link; 3],
-    ips: Vec<Lease>,
+    ips: Vec<IpConfig>,
 }
 
 #[derive(Deserialize)]
@@ -50,7 +50,7 @@ struct Link {
 }
 
 #[derive(Deserialize)]
-struct Lease {
+struct IpConfig {
     address: IpNet,
 }
 
@@ -62,12 +62,13 @@ fn parse(results: &[String], interfaces: &Path) -> Vec<Attachment> {
     let mut attachments = Vec::new();
     for text in results {
         // One that is half written leaves its allocation unknown, and so shut in, until the next look.
-        let Ok(Cached { container_id, network_name, result }) = serde_json::from_str(text) else {
+        let Ok(CacheEntry { container_id, network_name, result }) = serde_json::from_str(text)
+        else {
             continue;
         };
-        let [bridge, cable, inside] = result.interfaces;
+        let [bridge, veth, inside] = result.interfaces;
         // Results outlive a reboot, and their addresses are then handed out again.
-        if network_name == NETWORK && interfaces.join(cable.name.to_string()).exists() {
+        if network_name == NETWORK && interfaces.join(veth.name.to_string()).exists() {
             attachments.push(Attachment {
                 allocation: container_id,
                 bridge: bridge.name,
@@ -111,7 +112,7 @@ mod tests {
     }
 
     #[test]
-    fn only_a_whole_result_of_nomads_whose_cable_is_still_there_counts() {
+    fn only_a_whole_result_of_nomads_whose_veth_is_still_there_counts() {
         let interfaces = tempfile::tempdir().unwrap();
         let results = [
             result("nomad", "live"),
@@ -119,8 +120,8 @@ mod tests {
             result("podman", "other"),
             result("nomad", "half")[..60].to_owned(),
         ];
-        for cable in ["vethlive", "vethother", "vethhalf"] {
-            std::fs::create_dir(interfaces.path().join(cable)).unwrap();
+        for veth in ["vethlive", "vethother", "vethhalf"] {
+            std::fs::create_dir(interfaces.path().join(veth)).unwrap();
         }
         let found = parse(&results, interfaces.path());
         let [Attachment { allocation, mac, addresses, .. }] = &found[..] else {

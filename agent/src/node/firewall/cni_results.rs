@@ -16,10 +16,10 @@ const FOLDER: &str = "/var/lib/cni/results";
 const SOCKET: &str = "/run/nomadpaas-cni.sock";
 
 /// The first call waits for systemd to start the other side.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The text of each file, or why they cannot be read.
-type Answer = Result<Vec<String>, String>;
+type Reply = Result<Vec<String>, String>;
 
 pub fn read() -> anyhow::Result<Vec<String>> {
     match read_folder(FOLDER.as_ref()) {
@@ -47,15 +47,15 @@ pub fn share() -> anyhow::Result<()> {
 }
 
 fn answer(mut caller: UnixStream, folder: &Path) -> io::Result<()> {
-    let answer: Answer = read_folder(folder).map_err(|error| error.to_string());
-    caller.set_write_timeout(Some(PATIENCE))?;
+    let answer: Reply = read_folder(folder).map_err(|error| error.to_string());
+    caller.set_write_timeout(Some(TIMEOUT))?;
     caller.write_all(&serde_json::to_vec(&answer)?)
 }
 
 fn ask(socket: &Path) -> anyhow::Result<Vec<String>> {
     let stream = UnixStream::connect(socket)?;
-    stream.set_read_timeout(Some(PATIENCE))?;
-    let answer: Answer = serde_json::from_str(&io::read_to_string(stream)?)?;
+    stream.set_read_timeout(Some(TIMEOUT))?;
+    let answer: Reply = serde_json::from_str(&io::read_to_string(stream)?)?;
     answer.map_err(|reason| anyhow!(reason))
 }
 

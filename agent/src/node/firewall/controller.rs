@@ -10,11 +10,11 @@ use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep};
 
 use super::attachments::{self, Attachment};
-use super::gaps::{self, BridgeFiltering, Lingering};
+use super::gaps::{self, BridgeFiltering, GracePeriods};
 use super::iptables::ProbeChains;
-use super::nft::{self, Change, Claim, Table};
-use super::plan::{self, Seen};
-use super::view::View;
+use super::nft::{self, Change, Table, TableLock};
+use super::plan::{self, Observed};
+use super::view::ClusterView;
 use super::{PART, interfaces};
 use crate::model::intents::Intents;
 use crate::model::settings::LiveSettings;
@@ -26,27 +26,27 @@ pub const RECHECK: Duration = Duration::from_secs(3);
 pub struct Controller<'a> {
     settings: &'a Snapshot<LiveSettings>,
     store: &'a Store,
-    view: &'a View,
+    view: &'a ClusterView,
     table: Table,
     probes: ProbeChains,
-    claim: Option<Claim>,
-    lingering: Lingering,
+    lock: Option<TableLock>,
+    grace_periods: GracePeriods,
     /// As they were last read.
     attachments: Vec<Attachment>,
     /// No table has been enforced since the agent started. One that is gone then is no drift: the
     /// node may have booted.
     is_first: bool,
     /// The log already says why this node has no firewall.
-    has_explained: bool,
+    has_warned: bool,
     /// Likewise, why probes are not confined.
-    has_explained_probes: bool,
+    has_warned_of_probes: bool,
 }
 
 impl<'a> Controller<'a> {
     pub fn new(
         settings: &'a Snapshot<LiveSettings>,
         store: &'a Store,
-        view: &'a View,
+        view: &'a ClusterView,
         table: Table,
     ) -> Self {
         Self {
@@ -55,12 +55,12 @@ impl<'a> Controller<'a> {
             view,
             table,
             probes: ProbeChains::default(),
-            claim: None,
-            lingering: Lingering::default(),
+            lock: None,
+            grace_periods: GracePeriods::default(),
             attachments: Vec::new(),
             is_first: true,
-            has_explained: false,
-            has_explained_probes: false,
+            has_warned: false,
+            has_warned_of_probes: false,
         }
     }
 
@@ -89,7 +89,7 @@ impl<'a> Controller<'a> {
                          If it runs no tenant's workload, use --firewall off"
                     );
                 }
-                if !std::mem::replace(&mut self.has_explained, true) {
+                if !std::mem::replace(&mut self.has_warned, true) {
                     tracing::warn!(
                         "this node has no firewall, which a second tenant needs: {error:#}"
                     );
@@ -107,28 +107,28 @@ impl<'a> Controller<'a> {
         if self.is_first {
             // Asked first, so that an agent which may not use nft leaves the claim to one that may.
             has_table = nft::list().await?.is_some();
-            if self.claim.is_none() {
-                self.claim = Some(Claim::take()?);
+            if self.lock.is_none() {
+                self.lock = Some(TableLock::acquire()?);
             }
         }
-        let occupants = self.view.occupants.load();
+        let allocations = self.view.allocations.load();
         // Unread, they leave each new allocation unknown, which is safer than having no table.
         let read = spawn_blocking(attachments::read).await?.map(|now| self.attachments = now);
         // Without both lists, a new table shuts every container in. The last run's table is better,
         // and a node that never had one and was not asked for one keeps its containers working.
         let is_optional = !config.firewall.is_required() && !self.table.is_ours();
-        if (occupants.is_none() || read.is_err()) && (has_table || is_optional) {
+        if (allocations.is_none() || read.is_err()) && (has_table || is_optional) {
             return read;
         }
 
         let mut closed = self.view.closed(&self.table.last_closed());
         closed.bridges.extend(interfaces::container_bridges());
-        let seen = Seen {
+        let observed = Observed {
             closed: &closed,
-            occupants: occupants.as_deref().unwrap_or_default(),
+            allocations: allocations.as_deref().unwrap_or_default(),
             attachments: &self.attachments,
         };
-        let ruleset = plan::plan(&config.firewall, config.policy.sidecar.consul_port(), seen);
+        let ruleset = plan::plan(&config.firewall, config.policy.sidecar.consul_port(), observed);
         if self.table.enforce(&ruleset, &closed).await? == Change::Restored && !self.is_first {
             let node = &self.store.identity.enrolment.node;
             let message = format!("restored the firewall of {node}, which was changed or removed");
@@ -138,27 +138,30 @@ impl<'a> Controller<'a> {
 
         let mut gaps = Vec::new();
         if is_shared || config.firewall.is_required() {
-            gaps.extend(gaps::find(&config.firewall, BridgeFiltering::read(), seen));
+            gaps.extend(gaps::find(&config.firewall, BridgeFiltering::read(), observed));
             gaps.extend(self.view.denials());
         }
-        if let Err(error) = self.probes.enforce(&ruleset, seen).await {
+        if let Err(error) = self.probes.enforce(&ruleset, observed).await {
             let gap = format!(
                 "a probe's redirect can reach the node's own services, since iptables-nft with its \
                  string match does not work: {error:#}"
             );
             if is_shared {
                 gaps.push(gap);
-            } else if !std::mem::replace(&mut self.has_explained_probes, true) {
+            } else if !std::mem::replace(&mut self.has_warned_of_probes, true) {
                 tracing::warn!("{gap}");
             }
         }
-        if occupants.is_some() {
-            gaps.extend(self.lingering.strangers(seen, Instant::now()));
+        if allocations.is_some() {
+            gaps.extend(self.grace_periods.unlisted_allocations(observed, Instant::now()));
         }
         let (nodes, directory) = (self.view.nodes.load(), self.view.directory.load());
         if let (Some(nodes), Some(directory)) = (&*nodes, &*directory) {
-            let gap =
-                self.lingering.unguarded(seen, &directory.without_agent(nodes), Instant::now());
+            let gap = self.grace_periods.agentless_nodes(
+                observed,
+                &directory.without_agent(nodes),
+                Instant::now(),
+            );
             gaps.extend(gap.filter(|_| is_shared));
         }
         gaps.extend(read.err().map(|error| format!("{error:#}")));

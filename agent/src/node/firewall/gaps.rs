@@ -8,8 +8,8 @@ use std::time::Duration;
 use nomadpaas_shared::names::EnvId;
 use tokio::time::Instant;
 
-use super::plan::Seen;
-use crate::clients::nomad::Occupant;
+use super::plan::Observed;
+use crate::clients::nomad::NetworkAllocation;
 use crate::model::settings::firewall::Settings;
 
 /// Enough to know where to look.
@@ -36,9 +36,13 @@ impl BridgeFiltering {
 }
 
 /// Each gap, with its remedy.
-pub fn find(settings: &Settings, filtering: BridgeFiltering, seen: Seen<'_>) -> Vec<String> {
+pub fn find(
+    settings: &Settings,
+    filtering: BridgeFiltering,
+    observed: Observed<'_>,
+) -> Vec<String> {
     let mut gaps = Vec::new();
-    let has_v6 = seen.attachments.iter().flat_map(|it| &it.addresses).any(IpAddr::is_ipv6);
+    let has_v6 = observed.attachments.iter().flat_map(|it| &it.addresses).any(IpAddr::is_ipv6);
     for (is_missed, tool) in [(!filtering.v4, "iptables"), (has_v6 && !filtering.v6, "ip6tables")] {
         if is_missed {
             gaps.push(format!(
@@ -47,13 +51,14 @@ pub fn find(settings: &Settings, filtering: BridgeFiltering, seen: Seen<'_>) -> 
             ));
         }
     }
-    if let Some(astray) = seen.attachments.iter().find(|it| it.bridge != settings.bridge) {
+    if let Some(misplaced) = observed.attachments.iter().find(|it| it.bridge != settings.bridge) {
         gaps.push(format!(
             "Nomad's bridge is {}, and only {} is filtered; set firewall.bridge",
-            astray.bridge, settings.bridge
+            misplaced.bridge, settings.bridge
         ));
     }
-    let unconfined = seen.occupants.iter().filter(|it| is_tenants(it) && !it.is_bridged());
+    let unconfined =
+        observed.allocations.iter().filter(|it| belongs_to_tenant(it) && !it.is_bridged());
     let unconfined =
         unconfined.map(|it| format!("{}/{} on {}", it.namespace, it.job, it.node_name));
     gaps.extend(
@@ -65,19 +70,19 @@ pub fn find(settings: &Settings, filtering: BridgeFiltering, seen: Seen<'_>) -> 
 
 /// The gaps that are normal for a moment, each with the time when it was first seen.
 #[derive(Default)]
-pub struct Lingering {
+pub struct GracePeriods {
     /// The allocations on the bridge that Nomad does not list.
-    strangers: FirstSeen,
+    unlisted_allocations: FirstSeen,
     /// The nodes that run a tenant's workload and have no agent.
-    unguarded: FirstSeen,
+    agentless_nodes: FirstSeen,
 }
 
-impl Lingering {
-    pub fn strangers(&mut self, seen: Seen<'_>, now: Instant) -> Option<String> {
-        let listed: BTreeSet<_> = seen.occupants.iter().map(|it| &it.id).collect();
+impl GracePeriods {
+    pub fn unlisted_allocations(&mut self, observed: Observed<'_>, now: Instant) -> Option<String> {
+        let listed: BTreeSet<_> = observed.allocations.iter().map(|it| &it.id).collect();
         let ids =
-            seen.attachments.iter().map(|it| &it.allocation).filter(|id| !listed.contains(id));
-        self.strangers.overdue(ids, now).map(|ids| {
+            observed.attachments.iter().map(|it| &it.allocation).filter(|id| !listed.contains(id));
+        self.unlisted_allocations.overdue(ids, now).map(|ids| {
             format!(
                 "allocations that Nomad does not show the agent are shut in: {ids}; its token \
                  needs read-job in every namespace"
@@ -86,15 +91,17 @@ impl Lingering {
     }
 
     /// `nodes` are the IDs of those with no agent.
-    pub fn unguarded(
+    pub fn agentless_nodes(
         &mut self,
-        seen: Seen<'_>,
+        observed: Observed<'_>,
         nodes: &BTreeSet<&str>,
         now: Instant,
     ) -> Option<String> {
-        let there =
-            seen.occupants.iter().filter(|it| is_tenants(it) && nodes.contains(&*it.node_id));
-        self.unguarded.overdue(there.map(|it| &it.node_name), now).map(|names| {
+        let there = observed
+            .allocations
+            .iter()
+            .filter(|it| belongs_to_tenant(it) && nodes.contains(&*it.node_id));
+        self.agentless_nodes.overdue(there.map(|it| &it.node_name), now).map(|names| {
             format!(
                 "tenants' workloads can call anything from nodes that have no agent: {names}; run \
                  `nomadpaas-agent join` there, or upgrade an agent of release 0.1.0"
@@ -119,8 +126,8 @@ impl FirstSeen {
     }
 }
 
-fn is_tenants(occupant: &Occupant) -> bool {
-    !occupant.is_lost() && EnvId::of_namespace(&occupant.namespace).is_some()
+fn belongs_to_tenant(allocation: &NetworkAllocation) -> bool {
+    !allocation.is_lost() && EnvId::of_namespace(&allocation.namespace).is_some()
 }
 
 fn examples(all: &BTreeSet<String>) -> Option<String> {
@@ -137,22 +144,22 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::node::firewall::plan::Closed;
-    use crate::node::firewall::plan::tests::{attachment, occupant};
+    use crate::node::firewall::plan::ClosedTargets;
+    use crate::node::firewall::plan::tests::{allocation, attachment};
 
     const ON: BridgeFiltering = BridgeFiltering { v4: true, v6: false };
 
     #[test]
     fn only_a_tenants_workload_on_the_host_network_is_a_gap() {
-        let occupants = [("tenant-a", "host"), ("tenant-b", "bridge"), ("default", "host")]
-            .map(|(namespace, mode)| occupant(1, namespace, ("http", 7), &json!({"Mode": mode})));
-        let seen = Seen {
-            closed: &Closed::default(),
-            occupants: &occupants,
+        let allocations = [("tenant-a", "host"), ("tenant-b", "bridge"), ("default", "host")]
+            .map(|(namespace, mode)| allocation(1, namespace, ("http", 7), &json!({"Mode": mode})));
+        let observed = Observed {
+            closed: &ClosedTargets::default(),
+            allocations: &allocations,
             attachments: &[attachment(1)],
         };
         assert_eq!(
-            find(&Settings::default(), ON, seen),
+            find(&Settings::default(), ON, observed),
             ["tenants' workloads on the host network are not confined: tenant-a/shop--web on two"]
         );
     }
@@ -161,8 +168,12 @@ mod tests {
     fn a_bridge_that_the_table_does_not_see_is_a_gap() {
         let mut attachments = [attachment(1)];
         attachments[0].addresses.push("fd00::1".parse().unwrap());
-        let seen = Seen { closed: &Closed::default(), occupants: &[], attachments: &attachments };
-        let gaps = find(&toml::from_str("bridge = 'br0'").unwrap(), ON, seen);
+        let observed = Observed {
+            closed: &ClosedTargets::default(),
+            allocations: &[],
+            attachments: &attachments,
+        };
+        let gaps = find(&toml::from_str("bridge = 'br0'").unwrap(), ON, observed);
         assert!(gaps[0].contains("bridge-nf-call-ip6tables"), "{gaps:?}");
         assert!(gaps[1].contains("Nomad's bridge is nomad, and only br0"), "{gaps:?}");
     }
@@ -172,21 +183,27 @@ mod tests {
         for (namespace, node, is_gap) in
             [("tenant-a", "2", true), ("default", "2", false), ("tenant-a", "3", false)]
         {
-            let occupants = [occupant(1, namespace, ("http", 7), &json!({}))];
-            let seen = Seen { closed: &Closed::default(), occupants: &occupants, attachments: &[] };
-            let (mut lingering, start) = (Lingering::default(), Instant::now());
-            assert_eq!(lingering.unguarded(seen, &[node].into(), start), None);
-            let gap = lingering.unguarded(seen, &[node].into(), start + OVERDUE);
+            let allocations = [allocation(1, namespace, ("http", 7), &json!({}))];
+            let observed = Observed {
+                closed: &ClosedTargets::default(),
+                allocations: &allocations,
+                attachments: &[],
+            };
+            let (mut grace_periods, start) = (GracePeriods::default(), Instant::now());
+            assert_eq!(grace_periods.agentless_nodes(observed, &[node].into(), start), None);
+            let gap = grace_periods.agentless_nodes(observed, &[node].into(), start + OVERDUE);
             assert_eq!(gap.is_some_and(|it| it.contains("no agent: two;")), is_gap);
         }
     }
 
     #[test]
     fn an_allocation_that_stays_unlisted_is_a_gap() {
-        let (mut lingering, start) = (Lingering::default(), Instant::now());
+        let (mut grace_periods, start) = (GracePeriods::default(), Instant::now());
         let mut look = |attachments: &[_], at| {
-            lingering
-                .strangers(Seen { closed: &Closed::default(), occupants: &[], attachments }, at)
+            grace_periods.unlisted_allocations(
+                Observed { closed: &ClosedTargets::default(), allocations: &[], attachments },
+                at,
+            )
         };
         assert_eq!(look(&[attachment(1)], start), None);
         let gap = look(&[attachment(1), attachment(2)], start + OVERDUE).unwrap();

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::plan::Seen;
-use super::probes::{self, FIND, Family, JUDGE};
+use super::plan::Observed;
+use super::probes::{self, DESTINATION_CHAIN, Family, MATCH_CHAIN};
 use super::ruleset::Ruleset;
 use super::{command, interfaces};
 
@@ -21,10 +21,14 @@ const HOOK: &str = "OUTPUT -p tcp -m conntrack --ctdir ORIGINAL -j NOMADPAAS-PRO
 pub struct ProbeChains([Option<(Vec<String>, Instant)>; 2]);
 
 impl ProbeChains {
-    pub async fn enforce(&mut self, ruleset: &Ruleset, seen: Seen<'_>) -> anyhow::Result<()> {
+    pub async fn enforce(
+        &mut self,
+        ruleset: &Ruleset,
+        observed: Observed<'_>,
+    ) -> anyhow::Result<()> {
         let others = interfaces::container_networks()?;
         for (family, last) in families().zip(&mut self.0) {
-            let rules = probes::rules(family, ruleset, seen, &others);
+            let rules = probes::rules(family, ruleset, observed, &others);
             let unchanged = last.as_ref().filter(|(loaded, _)| *loaded == rules);
             if unchanged.is_some_and(|(_, at)| at.elapsed() < RECHECK) {
                 continue;
@@ -45,7 +49,7 @@ pub async fn remove() -> anyhow::Result<()> {
         // Where iptables does not work, it has loaded nothing.
         if let Ok(Found { has_hook, .. }) = find(family).await {
             let hook = if has_hook { format!("-D {HOOK}\n") } else { String::new() };
-            rewrite(family, &format!("{hook}-X {FIND}\n-X {JUDGE}\n")).await?;
+            rewrite(family, &format!("{hook}-X {MATCH_CHAIN}\n-X {DESTINATION_CHAIN}\n")).await?;
         }
     }
     Ok(())
@@ -65,7 +69,9 @@ struct Found {
 async fn find(family: Family) -> anyhow::Result<Found> {
     let listing = run(family, "", &["--wait", "--list-rules"], "").await?;
     let rules = || listing.lines().filter_map(|line| line.strip_prefix("-A "));
-    let is_ours = |rule: &&str| rule.split(' ').next().is_some_and(|it| it == FIND || it == JUDGE);
+    let is_ours = |rule: &&str| {
+        rule.split(' ').next().is_some_and(|it| it == MATCH_CHAIN || it == DESTINATION_CHAIN)
+    };
     Ok(Found {
         has_hook: rules().any(|it| it == HOOK),
         rule_count: rules().filter(is_ours).count(),
@@ -74,7 +80,9 @@ async fn find(family: Family) -> anyhow::Result<Found> {
 
 /// Empties our two chains and runs `commands`, in one transaction that leaves all others alone.
 async fn rewrite(family: Family, commands: &str) -> anyhow::Result<()> {
-    let script = format!("*filter\n:{FIND} - [0:0]\n:{JUDGE} - [0:0]\n{commands}COMMIT\n");
+    let script = format!(
+        "*filter\n:{MATCH_CHAIN} - [0:0]\n:{DESTINATION_CHAIN} - [0:0]\n{commands}COMMIT\n"
+    );
     run(family, "-restore", &["--wait", "--noflush"], &script).await.map(drop)
 }
 

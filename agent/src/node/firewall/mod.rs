@@ -30,9 +30,9 @@ use iptables::ProbeChains;
 use nft::Table;
 use nomadpaas_daemon::snapshot::Snapshot;
 use nomadpaas_daemon::watchdog;
-use plan::Seen;
+use plan::Observed;
 use tokio::time::sleep;
-use view::View;
+use view::ClusterView;
 
 use crate::clients::{Consul, Nomad};
 use crate::model::settings::Config;
@@ -58,7 +58,7 @@ pub struct Context<'a> {
 /// With the firewall off, this still follows the cluster: the edge needs the [`PortOwners`], and the
 /// other nodes need this one's addresses.
 pub async fn enforce(cx: &Context<'_>) -> Infallible {
-    let view = View::default();
+    let view = ClusterView::default();
     let settings = &cx.config.live;
     tokio::select! {
         never = view.follow(cx) => never,
@@ -66,11 +66,11 @@ pub async fn enforce(cx: &Context<'_>) -> Infallible {
     }
 }
 
-async fn switch(cx: &Context<'_>, view: &View, is_off: bool) -> Infallible {
+async fn switch(cx: &Context<'_>, view: &ClusterView, is_off: bool) -> Infallible {
     let table = Table::new(&cx.config.data_dir);
     if is_off {
-        let retire = async || table.retire().await.context("cannot turn the firewall off");
-        while cx.store.reporter.report(PART, retire().await).is_none() {
+        let remove = async || table.remove().await.context("cannot turn the firewall off");
+        while cx.store.reporter.report(PART, remove().await).is_none() {
             sleep(RECHECK).await;
         }
         return pending().await;
@@ -87,11 +87,11 @@ pub async fn load_closed(data_dir: &Path, settings: &Settings) -> anyhow::Result
         return Ok(());
     }
     let closed = table.last_closed();
-    let seen = Seen { closed: &closed, occupants: &[], attachments: &[] };
-    let ruleset = plan::plan(settings, None, seen);
+    let observed = Observed { closed: &closed, allocations: &[], attachments: &[] };
+    let ruleset = plan::plan(settings, None, observed);
     table.enforce(&ruleset, &closed).await?;
     // The agent reports this once it runs.
-    if let Err(error) = ProbeChains::default().enforce(&ruleset, seen).await {
+    if let Err(error) = ProbeChains::default().enforce(&ruleset, observed).await {
         tracing::warn!("cannot confine probes: {error:#}");
     }
     Ok(())
@@ -102,7 +102,8 @@ pub async fn lacks(settings: &Settings) -> Vec<String> {
     if settings.is_off() {
         return Vec::new();
     }
-    let nothing = Seen { closed: &plan::Closed::default(), occupants: &[], attachments: &[] };
+    let nothing =
+        Observed { closed: &plan::ClosedTargets::default(), allocations: &[], attachments: &[] };
     let mut gaps = gaps::find(settings, BridgeFiltering::read(), nothing);
     gaps.extend(nft::list().await.err().map(|error| format!("{error:#}")));
     gaps
@@ -110,5 +111,5 @@ pub async fn lacks(settings: &Settings) -> Vec<String> {
 
 /// Removes the table that the stopped agent in `data_dir` left.
 pub async fn remove(data_dir: &Path) -> anyhow::Result<()> {
-    Table::new(data_dir).retire().await
+    Table::new(data_dir).remove().await
 }

@@ -11,7 +11,7 @@ use nomadpaas_shared::format::Stored;
 use nomadpaas_shared::model::Hash;
 use serde::{Deserialize, Serialize};
 
-use super::plan::Closed;
+use super::plan::ClosedTargets;
 use super::ruleset::{Ruleset, TABLE};
 use super::{command, iptables};
 use crate::store::data_dir;
@@ -27,7 +27,7 @@ struct Loaded {
     listing: Hash,
     /// For the next table that is loaded before the servers have answered.
     #[serde(default)]
-    closed: Closed,
+    closed: ClosedTargets,
 }
 
 impl Stored for Loaded {
@@ -36,7 +36,7 @@ impl Stored for Loaded {
 
 pub struct Table {
     /// Holds `loaded` across restarts, and marks the table as this agent's.
-    note: PathBuf,
+    state_file: PathBuf,
     loaded: Option<Loaded>,
     is_saved: bool,
 }
@@ -51,12 +51,12 @@ pub enum Change {
 
 /// The right to keep this machine's table, which two agents would take from each other for ever.
 /// Like the table it belongs to the network namespace, and it ends with the process.
-pub struct Claim {
+pub struct TableLock {
     _socket: UnixDatagram,
 }
 
-impl Claim {
-    pub fn take() -> anyhow::Result<Self> {
+impl TableLock {
+    pub fn acquire() -> anyhow::Result<Self> {
         match UnixDatagram::bind_addr(&SocketAddr::from_abstract_name("nomadpaas-firewall")?) {
             Err(error) if error.kind() == ErrorKind::AddrInUse => {
                 bail!("another agent on this machine keeps the table; run one agent to a machine")
@@ -68,34 +68,38 @@ impl Claim {
 
 impl Table {
     pub fn new(data_dir: &Path) -> Self {
-        let note = data_dir.join("firewall.json");
+        let state_file = data_dir.join("firewall.json");
         // Without it, the table is written once more than it need be.
-        let loaded = fs::read(&note).ok().and_then(|bytes| Loaded::decode(&bytes).ok());
-        Self { note, loaded, is_saved: true }
+        let loaded = fs::read(&state_file).ok().and_then(|bytes| Loaded::decode(&bytes).ok());
+        Self { state_file, loaded, is_saved: true }
     }
 
     /// Whether this agent has loaded a table, in this run or an earlier one.
     pub fn is_ours(&self) -> bool {
-        self.loaded.is_some() || self.note.exists()
+        self.loaded.is_some() || self.state_file.exists()
     }
 
     /// What the last table closed.
-    pub fn last_closed(&self) -> Closed {
+    pub fn last_closed(&self) -> ClosedTargets {
         self.loaded.as_ref().map(|it| it.closed.clone()).unwrap_or_default()
     }
 
     /// `closed` is what `ruleset` was made from.
-    pub async fn enforce(&mut self, ruleset: &Ruleset, closed: &Closed) -> anyhow::Result<Change> {
+    pub async fn enforce(
+        &mut self,
+        ruleset: &Ruleset,
+        closed: &ClosedTargets,
+    ) -> anyhow::Result<Change> {
         let change = self.load(ruleset, closed).await?;
         if let Some(loaded) = self.loaded.as_ref().filter(|_| !self.is_saved) {
             // The table holds without its note, so a full disk only puts that off to a later pass.
-            let saved = data_dir::write_async(&self.note, loaded.encode()).await;
+            let saved = data_dir::write_async(&self.state_file, loaded.encode()).await;
             self.is_saved = saved.inspect_err(|error| tracing::debug!("{error:#}")).is_ok();
         }
         Ok(change)
     }
 
-    async fn load(&mut self, ruleset: &Ruleset, closed: &Closed) -> anyhow::Result<Change> {
+    async fn load(&mut self, ruleset: &Ruleset, closed: &ClosedTargets) -> anyhow::Result<Change> {
         let text = ruleset.to_string();
         let (wanted, found) = (Hash::of(&text), Hash::of(&list().await?.unwrap_or_default().text));
         if self.loaded.as_ref().is_some_and(|it| (it.ruleset, it.listing) == (wanted, found)) {
@@ -113,12 +117,12 @@ impl Table {
 
     /// Removes the table and the chains for probes, if this agent made them.
     /// Another agent on the machine may have.
-    pub async fn retire(&self) -> anyhow::Result<()> {
-        if self.note.exists() {
+    pub async fn remove(&self) -> anyhow::Result<()> {
+        if self.state_file.exists() {
             nft(&["--file", "-"], &deletion()).await?;
             iptables::remove().await?;
-            fs::remove_file(&self.note)
-                .with_context(|| format!("cannot remove {}", self.note.display()))?;
+            fs::remove_file(&self.state_file)
+                .with_context(|| format!("cannot remove {}", self.state_file.display()))?;
             tracing::info!("the firewall is off, and its table has been removed");
         }
         Ok(())
@@ -169,17 +173,18 @@ async fn nft(arguments: &[&str], input: &str) -> anyhow::Result<String> {
 mod tests {
     use super::*;
     use crate::model::settings::firewall::Settings;
-    use crate::node::firewall::plan::{Seen, plan};
+    use crate::node::firewall::plan::{Observed, plan};
 
     #[test]
     fn a_second_agent_on_the_machine_does_not_get_the_table() {
-        let _first = Claim::take();
-        assert!(Claim::take().is_err_and(|it| it.to_string().contains("another agent")));
+        let _first = TableLock::acquire();
+        assert!(TableLock::acquire().is_err_and(|it| it.to_string().contains("another agent")));
     }
 
     #[test]
     fn a_table_that_was_flushed_before_it_was_listed_is_not_recorded() {
-        let nothing = Seen { closed: &Closed::default(), occupants: &[], attachments: &[] };
+        let nothing =
+            Observed { closed: &ClosedTargets::default(), allocations: &[], attachments: &[] };
         let ruleset = plan(&Settings::default(), None, nothing);
         let text = ruleset.to_string();
         let listed = |is_kept: fn(&&str) -> bool, handle: u8| {

@@ -10,13 +10,13 @@ use serde::{Deserialize, Serialize};
 
 use super::attachments::Attachment;
 use super::ruleset::{Ruleset, Zone};
-use crate::clients::nomad::{HostPort, Occupant};
+use crate::clients::nomad::{HostPort, NetworkAllocation};
 use crate::model::settings::firewall::{Interface, Settings};
 
 /// What the agent has found that tenants must not call.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Closed {
+pub struct ClosedTargets {
     /// The nodes, and Nomad's and Consul's servers.
     pub machines: BTreeSet<IpAddr>,
     /// Vault.
@@ -27,20 +27,24 @@ pub struct Closed {
 
 /// The cluster as Nomad last showed it, and this node's bridge as it is.
 #[derive(Clone, Copy)]
-pub struct Seen<'a> {
-    pub closed: &'a Closed,
-    pub occupants: &'a [Occupant],
+pub struct Observed<'a> {
+    pub closed: &'a ClosedTargets,
+    pub allocations: &'a [NetworkAllocation],
     pub attachments: &'a [Attachment],
 }
 
 /// `consul_port` is given where sidecars have to call this node's Consul over the network.
-pub fn plan(settings: &Settings, consul_port: Option<NonZeroU16>, seen: Seen<'_>) -> Ruleset {
+pub fn plan(
+    settings: &Settings,
+    consul_port: Option<NonZeroU16>,
+    observed: Observed<'_>,
+) -> Ruleset {
     let mut ruleset = Ruleset {
         bridge: settings.bridge.clone(),
         open_ports: settings.open_ports.clone(),
-        closed: closed_networks(settings, seen.closed),
-        closed_services: closed_services(settings, seen.closed),
-        closed_bridges: seen.closed.bridges.clone(),
+        closed: closed_networks(settings, observed.closed),
+        closed_services: closed_services(settings, observed.closed),
+        closed_bridges: observed.closed.bridges.clone(),
         unmanaged: BTreeSet::new(),
         zones: BTreeMap::new(),
         sidecars: BTreeSet::new(),
@@ -48,33 +52,36 @@ pub fn plan(settings: &Settings, consul_port: Option<NonZeroU16>, seen: Seen<'_>
         consul_port,
         meshed: BTreeSet::new(),
     };
-    admit_senders(&mut ruleset, seen);
-    grant_ports(&mut ruleset, seen.occupants);
+    admit_senders(&mut ruleset, observed);
+    grant_ports(&mut ruleset, observed.allocations);
     ruleset
 }
 
-fn closed_networks(settings: &Settings, closed: &Closed) -> Vec<IpNet> {
+fn closed_networks(settings: &Settings, closed: &ClosedTargets) -> Vec<IpNet> {
     let machines = closed.machines.iter().copied().map(IpNet::from);
     // nft refuses a set whose ranges overlap.
     IpNet::aggregate(&machines.chain(settings.closed_networks.iter().copied()).collect())
 }
 
 /// A service on an open port, such as 443, may be behind a proxy that serves tenants' apps too.
-fn closed_services(settings: &Settings, closed: &Closed) -> BTreeSet<SocketAddr> {
+fn closed_services(settings: &Settings, closed: &ClosedTargets) -> BTreeSet<SocketAddr> {
     let is_open = |port| settings.open_ports.iter().any(|open| open.get() == port);
     closed.services.iter().copied().filter(|it| !is_open(it.port())).collect()
 }
 
 /// An attachment that Nomad has not listed gets no place, which is what shuts it in.
-fn admit_senders(ruleset: &mut Ruleset, seen: Seen<'_>) {
-    let attached: BTreeMap<_, _> = seen.attachments.iter().map(|it| (&it.allocation, it)).collect();
-    for occupant in seen.occupants {
-        let Some(Attachment { mac, addresses, .. }) = attached.get(&occupant.id) else { continue };
-        let Some(env) = EnvId::of_namespace(&occupant.namespace) else {
+fn admit_senders(ruleset: &mut Ruleset, observed: Observed<'_>) {
+    let attached: BTreeMap<_, _> =
+        observed.attachments.iter().map(|it| (&it.allocation, it)).collect();
+    for allocation in observed.allocations {
+        let Some(Attachment { mac, addresses, .. }) = attached.get(&allocation.id) else {
+            continue;
+        };
+        let Some(env) = EnvId::of_namespace(&allocation.namespace) else {
             ruleset.unmanaged.insert(*mac);
             continue;
         };
-        if occupant.ports().iter().any(is_sidecar) {
+        if allocation.ports().iter().any(is_sidecar) {
             ruleset.meshed.insert(*mac);
         }
         let zone: &mut Zone = ruleset.zones.entry(env).or_default();
@@ -83,12 +90,12 @@ fn admit_senders(ruleset: &mut Ruleset, seen: Seen<'_>) {
     }
 }
 
-fn grant_ports(ruleset: &mut Ruleset, occupants: &[Occupant]) {
+fn grant_ports(ruleset: &mut Ruleset, allocations: &[NetworkAllocation]) {
     let mut claims = BTreeMap::<_, Vec<_>>::new();
-    for occupant in occupants.iter().filter(|it| !it.is_lost()) {
-        for port in occupant.ports() {
+    for allocation in allocations.iter().filter(|it| !it.is_lost()) {
+        for port in allocation.ports() {
             let Ok(host) = port.host_ip.parse() else { continue };
-            claims.entry(SocketAddr::new(host, port.value)).or_default().push((occupant, port));
+            claims.entry(SocketAddr::new(host, port.value)).or_default().push((allocation, port));
         }
     }
     for (socket, claims) in claims {

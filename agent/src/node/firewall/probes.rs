@@ -14,16 +14,16 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use nomadpaas_shared::names::{EnvId, Namespace};
 
-use super::plan::Seen;
+use super::plan::Observed;
 use super::ruleset::{Ruleset, metadata};
 
 const PROBE_HEADER: &str = Namespace::PROBE_HEADER;
 
 /// Finds the probes among the node's requests.
-pub const FIND: &str = "NOMADPAAS-PROBES";
+pub const MATCH_CHAIN: &str = "NOMADPAAS-PROBES";
 
 /// Judges where a probe is going.
-pub const JUDGE: &str = "NOMADPAAS-PROBES-TO";
+pub const DESTINATION_CHAIN: &str = "NOMADPAAS-PROBES-TO";
 
 /// The bit of a connection's mark that is set while it sends the headers of its first request.
 const IN_HEADERS: &str = "0x2000000";
@@ -46,29 +46,38 @@ impl Family {
 pub fn rules(
     family: Family,
     ruleset: &Ruleset,
-    seen: Seen<'_>,
+    observed: Observed<'_>,
     other_containers: &[IpNet],
 ) -> Vec<String> {
-    let find = find().map(|rule| format!("-A {FIND} {rule}"));
-    let judge = judge(family, ruleset, seen, other_containers).into_iter();
-    find.into_iter().chain(judge.map(|rule| format!("-A {JUDGE} -p tcp {rule}"))).collect()
+    let match_rules = match_rules().map(|rule| format!("-A {MATCH_CHAIN} {rule}"));
+    let destination_rules =
+        destination_rules(family, ruleset, observed, other_containers).into_iter();
+    match_rules
+        .into_iter()
+        .chain(destination_rules.map(|rule| format!("-A {DESTINATION_CHAIN} -p tcp {rule}")))
+        .collect()
 }
 
 /// Only the headers of a `GET` that opens a connection are searched. Otherwise a tenant could put
 /// the header's text in its job, and so reset Nomad's own connections. Data starts with the third
 /// packet, and a long path can push the header into any later one.
-fn find() -> [String; 4] {
+fn match_rules() -> [String; 4] {
     let is_early = "-m connbytes --connbytes 2:3 --connbytes-mode packets --connbytes-dir original";
     [
         format!("{is_early} {} --to 128 -j CONNMARK --or-mark {IN_HEADERS}", has("GET /")),
         format!("-m connmark ! --mark {IN_HEADERS}/{IN_HEADERS} -j RETURN"),
-        format!("{} -j {JUDGE}", has(&format!("|0d0a|{PROBE_HEADER}: "))),
+        format!("{} -j {DESTINATION_CHAIN}", has(&format!("|0d0a|{PROBE_HEADER}: "))),
         format!("{} -j CONNMARK --set-xmark 0/{IN_HEADERS}", has("|0d0a0d0a|")),
     ]
 }
 
 /// A host port of this node has been translated to its container's address by now.
-fn judge(family: Family, ruleset: &Ruleset, seen: Seen<'_>, others: &[IpNet]) -> Vec<String> {
+fn destination_rules(
+    family: Family,
+    ruleset: &Ruleset,
+    observed: Observed<'_>,
+    others: &[IpNet],
+) -> Vec<String> {
     let reset = |networks: &[IpNet]| {
         let networks = networks.iter().filter(|it| family.has(it.addr()));
         networks.map(|it| format!("-d {it} {RESET}")).collect::<Vec<_>>()
@@ -76,8 +85,8 @@ fn judge(family: Family, ruleset: &Ruleset, seen: Seen<'_>, others: &[IpNet]) ->
     let mut rules = Vec::new();
 
     let namespaces: BTreeMap<_, _> =
-        seen.occupants.iter().map(|it| (&it.id, &it.namespace)).collect();
-    for attachment in seen.attachments {
+        observed.allocations.iter().map(|it| (&it.id, &it.namespace)).collect();
+    for attachment in observed.attachments {
         let Some(namespace) = namespaces.get(&attachment.allocation) else { continue };
         for address in attachment.addresses.iter().filter(|it| family.has(**it)) {
             if let Some(env) = EnvId::of_namespace(namespace) {
@@ -110,11 +119,12 @@ fn has(text: &str) -> String {
 mod tests {
     use super::*;
     use crate::model::settings::firewall::Settings;
-    use crate::node::firewall::plan::{Closed, plan};
+    use crate::node::firewall::plan::{ClosedTargets, plan};
 
     #[test]
     fn metadata_is_closed_to_a_probe_on_open_ports_too() {
-        let nothing = Seen { closed: &Closed::default(), occupants: &[], attachments: &[] };
+        let nothing =
+            Observed { closed: &ClosedTargets::default(), allocations: &[], attachments: &[] };
         let ruleset = plan(&Settings::default(), None, nothing);
         for (family, target) in [
             (Family::V4, "169.254.0.0/16"),

@@ -36,7 +36,7 @@ const METADATA: [&str; 6] = [
 ];
 
 /// Rules that match `th dport` start with this.
-const PORTED: &str = "meta l4proto { tcp, udp }";
+const TCP_OR_UDP: &str = "meta l4proto { tcp, udp }";
 
 /// Dropped and not rejected, so that a call made just before the table caught up is only late.
 const DROP: &str = "counter drop";
@@ -111,7 +111,7 @@ impl Ruleset {
     }
 
     fn common(&self) -> Vec<String> {
-        let open = set(&self.open_ports).map(|it| format!("{PORTED} th dport {it} accept"));
+        let open = set(&self.open_ports).map(|it| format!("{TCP_OR_UDP} th dport {it} accept"));
         let mut rules = vec!["ct state established,related accept".to_owned()];
         rules.extend(to_sockets(&self.sidecars, "accept"));
         rules.extend(to_sockets(&self.taken, DROP));
@@ -124,7 +124,7 @@ impl Ruleset {
         rules.push(format!("fib daddr oifname \"{}\" {DROP}", self.bridge));
 
         // Some clouds' resolvers are at their metadata addresses.
-        rules.push(format!("{PORTED} th dport {DNS} accept"));
+        rules.push(format!("{TCP_OR_UDP} th dport {DNS} accept"));
         let metadata = metadata().map(|it| (it.addr(), it));
         rules.extend(by_family(metadata, |ip, set| format!("{ip} daddr {set} {DROP}")));
         let bridges = self.closed_bridges.iter().map(ToString::to_string);
@@ -186,5 +186,5 @@ fn by_family(
 
 fn to_sockets(sockets: &BTreeSet<SocketAddr>, verdict: &str) -> Vec<String> {
     let elements = sockets.iter().map(|it| (it.ip(), format!("{} . {}", it.ip(), it.port())));
-    by_family(elements, |ip, set| format!("{PORTED} {ip} daddr . th dport {set} {verdict}"))
+    by_family(elements, |ip, set| format!("{TCP_OR_UDP} {ip} daddr . th dport {set} {verdict}"))
 }

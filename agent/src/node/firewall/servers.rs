@@ -10,7 +10,7 @@ use tokio::net::lookup_host;
 use tokio::time::{sleep, timeout};
 
 use super::Context;
-use super::view::{Latest, View};
+use super::view::{ClusterView, Latest};
 
 /// None of these lists can be watched, and they seldom change.
 const REFRESH: Duration = Duration::from_secs(30);
@@ -19,7 +19,7 @@ const AFTER_FAILURE: Duration = Duration::from_secs(3);
 /// Time for a resolver to try a second name server.
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(15);
 
-pub async fn follow(cx: &Context<'_>, view: &View) -> Infallible {
+pub async fn follow(cx: &Context<'_>, view: &ClusterView) -> Infallible {
     let nomad = async || view.check("Nomad's servers", cx.nomad.peers().await).map(addresses);
     let consul = async || view.check("Consul's servers", cx.consul.peers().await).map(addresses);
     tokio::select! {
@@ -30,7 +30,7 @@ pub async fn follow(cx: &Context<'_>, view: &View) -> Infallible {
 }
 
 async fn poll<T: PartialEq>(
-    view: &View,
+    view: &ClusterView,
     latest: &Latest<T>,
     ask: impl AsyncFn() -> Option<T>,
 ) -> Infallible {
@@ -49,7 +49,7 @@ fn addresses(peers: Vec<String>) -> BTreeSet<IpAddr> {
 
 /// Where the agent and this node's Nomad reach Vault. Only its port is closed, since the address
 /// may be a load balancer's that serves other things too.
-async fn vault(cx: &Context<'_>, view: &View) -> Option<BTreeSet<SocketAddr>> {
+async fn vault(cx: &Context<'_>, view: &ClusterView) -> Option<BTreeSet<SocketAddr>> {
     let mut urls = view.check("Vault", cx.nomad.vault_addresses().await)?;
     let configured = cx.config.live.load().servers.vault.address.clone();
     urls.extend(std::env::var("VAULT_ADDR").ok().filter(|it| !it.is_empty()).or(configured));

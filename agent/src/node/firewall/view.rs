@@ -12,11 +12,11 @@ use nomadpaas_daemon::watchdog;
 use tokio::sync::Notify;
 use tokio::time::sleep;
 
-use super::addresses::{self, Directory};
-use super::plan::Closed;
+use super::addresses::{self, NodeDirectory};
+use super::plan::ClosedTargets;
 use super::{Context, servers};
 use crate::clients::backoff::Backoff;
-use crate::clients::nomad::{NodeAddress, Occupant};
+use crate::clients::nomad::{NetworkAllocation, NodeAddress};
 use crate::model::error::{ApiError, Fault};
 use crate::node::ports::{PortOwners, PortOwnersFile};
 
@@ -30,19 +30,19 @@ const BETWEEN_READS: Duration = Duration::from_millis(200);
 pub type Latest<T> = Snapshot<Option<T>>;
 
 #[derive(Default)]
-pub struct View {
-    pub occupants: Latest<Vec<Occupant>>,
+pub struct ClusterView {
+    pub allocations: Latest<Vec<NetworkAllocation>>,
     pub nodes: Latest<Vec<NodeAddress>>,
     pub nomad_servers: Latest<BTreeSet<IpAddr>>,
     pub consul_servers: Latest<BTreeSet<IpAddr>>,
     pub vault: Latest<BTreeSet<SocketAddr>>,
-    pub directory: Latest<Directory>,
+    pub directory: Latest<NodeDirectory>,
     /// By what stays open because of it, each call that the agent's token was last refused.
     denials: RefCell<BTreeMap<&'static str, String>>,
     changed: Notify,
 }
 
-impl View {
+impl ClusterView {
     pub async fn follow(&self, cx: &Context<'_>) -> Infallible {
         tokio::select! {
             never = watchdog::watch(ALLOCATIONS, self.follow_allocations(cx)) => never,
@@ -86,23 +86,24 @@ impl View {
     }
 
     /// What is to be closed. Until every server has answered, so is all that was closed `before`.
-    pub fn closed(&self, before: &Closed) -> Closed {
-        let (nodes, occupants) = (self.nodes.load(), self.occupants.load());
+    pub fn closed(&self, before: &ClosedTargets) -> ClosedTargets {
+        let (nodes, allocations) = (self.nodes.load(), self.allocations.load());
         let (directory, vault) = (self.directory.load(), self.vault.load());
         let servers = [self.nomad_servers.load(), self.consul_servers.load()];
         let has_machines = nodes.is_some()
-            && occupants.is_some()
+            && allocations.is_some()
             && directory.is_some()
             && servers.iter().all(|it| it.is_some());
 
         let mut machines = if has_machines { BTreeSet::new() } else { before.machines.clone() };
         let advertised = nodes.iter().flatten().map(|node| &node.address);
-        let mapped = occupants.iter().flatten().flat_map(Occupant::ports).map(|it| &it.host_ip);
+        let mapped =
+            allocations.iter().flatten().flat_map(NetworkAllocation::ports).map(|it| &it.host_ip);
         machines.extend(advertised.chain(mapped).filter_map(|it| it.parse::<IpAddr>().ok()));
         machines.extend(servers.iter().flat_map(|it| it.iter().flatten()));
-        machines.extend(directory.iter().flat_map(Directory::addresses));
+        machines.extend(directory.iter().flat_map(NodeDirectory::addresses));
         let services = Option::as_ref(&vault).unwrap_or(&before.services).clone();
-        Closed { machines, services, bridges: BTreeSet::new() }
+        ClosedTargets { machines, services, bridges: BTreeSet::new() }
     }
 
     async fn follow_nodes(&self, cx: &Context<'_>) -> Infallible {
@@ -120,20 +121,20 @@ impl View {
     }
 
     /// A first list, or one that has lost a whole namespace, may be short for lack of a right.
-    async fn next_occupants(
+    async fn next_allocations(
         &self,
         cx: &Context<'_>,
         index: &mut u64,
-    ) -> Result<Vec<Occupant>, ApiError> {
+    ) -> Result<Vec<NetworkAllocation>, ApiError> {
         let (is_first, mut reached) = (*index == 0, std::mem::take(index));
-        let occupants = cx.nomad.watch_occupants(&mut reached).await?;
-        let namespaces: BTreeSet<_> = occupants.iter().map(|it| &it.namespace).collect();
-        let known = self.occupants.load();
+        let allocations = cx.nomad.watch_allocations(&mut reached).await?;
+        let namespaces: BTreeSet<_> = allocations.iter().map(|it| &it.namespace).collect();
+        let known = self.allocations.load();
         if is_first || known.iter().flatten().any(|it| !namespaces.contains(&it.namespace)) {
-            cx.nomad.check_sees_all_occupants().await?;
+            cx.nomad.check_sees_all_allocations().await?;
         }
         *index = reached;
-        Ok(occupants)
+        Ok(allocations)
     }
 
     async fn follow_allocations(&self, cx: &Context<'_>) -> Infallible {
@@ -147,9 +148,9 @@ impl View {
             }
         };
         loop {
-            let answer = self.next_occupants(cx, &mut index).await;
+            let answer = self.next_allocations(cx, &mut index).await;
             let answer = answer.context("routes and firewall are not being kept up to date");
-            let Some(occupants) = cx.store.reporter.report(ALLOCATIONS, answer) else {
+            let Some(allocations) = cx.store.reporter.report(ALLOCATIONS, answer) else {
                 // The file counts only once Nomad has failed, since it may be older than the routes.
                 let known = cx.port_owners.load();
                 publish(Option::as_ref(&known).or(file.saved()).map(PortOwners::ports_only));
@@ -163,11 +164,11 @@ impl View {
                     .map(PortOwners::ports_only)
                     .unwrap_or_default();
             }
-            forgotten.drop_ports_of(&occupants);
-            let port_owners = PortOwners::new(&occupants).with_ports_of(&forgotten);
+            forgotten.drop_ports_of(&allocations);
+            let port_owners = PortOwners::new(&allocations).with_ports_of(&forgotten);
             let ports = port_owners.ports_only();
             publish(Some(port_owners));
-            self.set(&self.occupants, occupants);
+            self.set(&self.allocations, allocations);
             if cx.config.has_edge() {
                 file.save(ports, index).await;
             }
@@ -184,14 +185,17 @@ mod tests {
     #[test]
     fn what_was_closed_stays_closed_until_every_server_has_answered() {
         let ip = |last| IpAddr::from([10, 0, 0, last]);
-        let (view, vault) = (View::default(), SocketAddr::new(ip(9), 8200));
-        let before =
-            Closed { machines: [ip(1)].into(), services: [vault].into(), ..Closed::default() };
+        let (view, vault) = (ClusterView::default(), SocketAddr::new(ip(9), 8200));
+        let before = ClosedTargets {
+            machines: [ip(1)].into(),
+            services: [vault].into(),
+            ..ClosedTargets::default()
+        };
 
-        view.set(&view.occupants, Vec::new());
+        view.set(&view.allocations, Vec::new());
         view.set(&view.nodes, vec![NodeAddress { id: "a".into(), address: ip(2).to_string() }]);
         view.set(&view.nomad_servers, [ip(3)].into());
-        view.set(&view.directory, Directory::default());
+        view.set(&view.directory, NodeDirectory::default());
         let closed = view.closed(&before);
         assert_eq!(closed.machines, [1, 2, 3].map(ip).into());
         assert_eq!(closed.services, before.services);

@@ -29,7 +29,7 @@ const PART: &str = "socket";
 const MAX_PATH_BYTES: usize = 104;
 
 /// An order takes a few calls to Consul, and each may take 10 s.
-const PATIENCE: Duration = Duration::from_mins(1);
+const TIMEOUT: Duration = Duration::from_mins(1);
 
 /// They are typed by people.
 const PARALLEL_ORDERS: usize = 8;
@@ -51,7 +51,8 @@ pub async fn serve(store: &Store, settings: &Snapshot<LiveSettings>) -> Infallib
         if let Some(listener) = store.reporter.report(PART, listener) {
             let calls = stream::unfold((), async |()| Some((listener.accept().await.ok()?.0, ())));
             let each = async |call| {
-                if let Ok(Err(error)) = timeout(PATIENCE, take(store, &settings.load(), call)).await
+                if let Ok(Err(error)) =
+                    timeout(TIMEOUT, handle(store, &settings.load(), call)).await
                 {
                     tracing::debug!("cannot answer on the socket: {error:#}");
                 }
@@ -71,7 +72,7 @@ fn listen(dir: &Path) -> anyhow::Result<UnixListener> {
     Ok(listener)
 }
 
-async fn take(
+async fn handle(
     store: &Store,
     settings: &LiveSettings,
     mut stream: UnixStream,
@@ -115,7 +116,7 @@ pub async fn call(dir: &Path, call: &Call) -> anyhow::Result<Option<String>> {
         Writer::new(send).send(call).await?;
         Reader::new(receive).receive::<Result<String, String>>().await
     };
-    let answer = timeout(PATIENCE, exchange).await.context("the agent did not answer in time")?;
+    let answer = timeout(TIMEOUT, exchange).await.context("the agent did not answer in time")?;
     answer.context("the agent did not answer")?.map(Some).map_err(|refusal| anyhow!(refusal))
 }
 

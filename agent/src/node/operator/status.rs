@@ -20,7 +20,7 @@ use crate::store::ledger::Ledger;
 use crate::store::status::HOLD;
 
 /// Someone is waiting, and the rest of the report does not need Consul.
-const PATIENCE: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(2);
 
 struct Report<'a> {
     enrolment: &'a Enrolment,
@@ -31,7 +31,7 @@ struct Report<'a> {
 }
 
 pub async fn of_agent(store: &Store) -> String {
-    let writer = match timeout(PATIENCE, Lock::new(store).holder()).await {
+    let writer = match timeout(TIMEOUT, Lock::new(store).holder()).await {
         Ok(Ok(Some(node))) => node.to_string(),
         Ok(Ok(None)) => "none; deploys and repairs wait for one".to_owned(),
         Ok(Err(error)) => format!("unknown: {error}"),

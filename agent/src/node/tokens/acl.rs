@@ -56,20 +56,20 @@ pub async fn nomad(
         Role::Reader => {
             let rules = rights::policy(&rights::nomad_reader());
             let policy = AgentPolicy { name: name.clone(), description: DESCRIPTION.into(), rules };
-            let seen = nomad.agent_policy(&name).await?;
-            check_ours("Nomad", &name, seen.as_ref().map(|it| &*it.description))?;
-            if seen.as_ref() != Some(&policy) {
+            let existing = nomad.agent_policy(&name).await?;
+            check_ours("Nomad", &name, existing.as_ref().map(|it| &*it.description))?;
+            if existing.as_ref() != Some(&policy) {
                 nomad.put_agent_policy(&policy).await?;
             }
             AgentToken::client(token_name, &name)
         }
     };
-    let seen = tokens.into_iter().find(|token| token.name == token_name);
-    let accessor_id = seen.as_ref().and_then(|it| it.accessor_id.clone());
-    let create_index = seen.as_ref().map_or(0, |it| it.create_index);
+    let existing = tokens.into_iter().find(|token| token.name == token_name);
+    let accessor_id = existing.as_ref().and_then(|it| it.accessor_id.clone());
+    let create_index = existing.as_ref().map_or(0, |it| it.create_index);
     let token = AgentToken { accessor_id, create_index, ..wanted };
     Ok(Some(match &token.accessor_id {
-        Some(accessor) if seen.as_ref() == Some(&token) => nomad.token_secret(accessor).await?,
+        Some(accessor) if existing.as_ref() == Some(&token) => nomad.token_secret(accessor).await?,
         _ => nomad.save_agent_token(&token).await?,
     }))
 }
@@ -81,16 +81,16 @@ pub async fn consul(
     token_name: &str,
 ) -> anyhow::Result<String> {
     let name = name(cluster, role);
-    let seen = consul.policy(&name).await?;
-    check_ours("Consul", &name, seen.as_ref().map(|it| &*it.description))?;
+    let existing = consul.policy(&name).await?;
+    check_ours("Consul", &name, existing.as_ref().map(|it| &*it.description))?;
     let policy = Policy {
-        id: seen.as_ref().and_then(|it| it.id.clone()),
+        id: existing.as_ref().and_then(|it| it.id.clone()),
         name: name.clone(),
         description: DESCRIPTION.into(),
         rules: rights::policy(&rights::consul(role, cluster, consul.has_namespaces().await?)),
         datacenters: Vec::new(),
     };
-    if seen.as_ref() != Some(&policy) {
+    if existing.as_ref() != Some(&policy) {
         consul.save_policy(&policy).await?;
     }
 
@@ -101,7 +101,7 @@ pub async fn consul(
     };
     match consul.token(&token.accessor_id).await? {
         None => consul.create_token(&token).await?,
-        Some(seen) if seen != token => consul.update_token(&token).await?,
+        Some(existing) if existing != token => consul.update_token(&token).await?,
         Some(_) => {}
     }
     consul.token_secret(&token.accessor_id).await?.context("the new Consul token has vanished")
@@ -113,13 +113,13 @@ pub async fn extend_reader_policy(consul: &Consul, cluster: &ClusterName) -> Res
     if !consul.has_acls().await? {
         return Ok(());
     }
-    let seen = consul.policy(&name(cluster, Role::Reader)).await?;
-    let Some(seen) = seen.filter(|it| it.description == DESCRIPTION) else { return Ok(()) };
+    let existing = consul.policy(&name(cluster, Role::Reader)).await?;
+    let Some(existing) = existing.filter(|it| it.description == DESCRIPTION) else { return Ok(()) };
     let mut lacking = rights::consul(Role::Reader, cluster, false);
-    lacking.retain(|right| !seen.rules.contains(&right.rule));
+    lacking.retain(|right| !existing.rules.contains(&right.rule));
     if !lacking.is_empty() {
-        let rules = format!("{}\n{}", seen.rules, rights::policy(&lacking));
-        consul.save_policy(&Policy { rules, ..seen }).await?;
+        let rules = format!("{}\n{}", existing.rules, rights::policy(&lacking));
+        consul.save_policy(&Policy { rules, ..existing }).await?;
     }
     Ok(())
 }

@@ -33,10 +33,10 @@ pub async fn delete_revoked_tokens(
         if revoked.is_empty() {
             return pending().await;
         }
-        let mut is_news = true;
+        let mut is_new = true;
         loop {
             let is_writer = store.reporter.watch().borrow().health.writer;
-            if is_writer || is_news && settings.load().writer {
+            if is_writer || is_new && settings.load().writer {
                 let deleted = delete(clients, &store.identity.enrolment.cluster, &revoked).await;
                 // Another agent's token may just be a reader's.
                 store
@@ -45,7 +45,7 @@ pub async fn delete_revoked_tokens(
             } else {
                 store.reporter.clear(PART);
             }
-            is_news = false;
+            is_new = false;
             sleep(RECHECK).await;
         }
     };

@@ -1,4 +1,4 @@
-//! Serves a [`Table`] through Caddy's admin API.
+//! Serves a [`RouteTable`] through Caddy's admin API.
 //!
 //! The agent owns one route at the top of each of the servers `web` and `websecure`, and the
 //! certificates that bear its tag. That route names no host, so Caddy orders no certificate for it.
@@ -16,7 +16,7 @@ use secrecy::ExposeSecret;
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::table::Table;
+use super::table::RouteTable;
 use crate::clients::CaddyAdmin;
 
 pub struct Caddy<'a> {
@@ -60,7 +60,7 @@ impl<'a> Caddy<'a> {
     }
 
     /// `others` are routes that Traefik has by other means.
-    pub fn render(&mut self, table: &Table, others: &[Route]) {
+    pub fn render(&mut self, table: &RouteTable, others: &[Route]) {
         let servers = [false, true].map(|tls| routes::routes(table, others, self.node, tls));
         let certificates = table.certificates.iter().map(|it| LoadPem {
             certificate: &it.chain,

@@ -1,4 +1,4 @@
-//! A [`Table`] as Caddy's routes.
+//! A [`RouteTable`] as Caddy's routes.
 //!
 //! Caddy replaces `{...}` in most strings. Hosts and paths cannot hold a brace, so they stay text.
 
@@ -12,7 +12,7 @@ use nomadpaas_shared::model::chain::SecurityHeaders;
 use nomadpaas_shared::names::{HostPattern, NodeName};
 use serde::Serialize;
 
-use crate::node::edge::table::Table;
+use crate::node::edge::table::RouteTable;
 
 /// On each request to a backend and each response from one.
 const NODE_HEADER: &str = "X-Served-By";
@@ -138,7 +138,7 @@ struct Nanos(u128);
 /// Caddy takes the first route that matches. So the tenants' come first, best first, then a 404
 /// for the rest of their hosts, and only then anyone else's.
 pub fn routes<'a>(
-    table: &'a Table,
+    table: &'a RouteTable,
     others: &'a [Route],
     node: &NodeName,
     tls: bool,

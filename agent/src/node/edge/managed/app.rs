@@ -25,13 +25,13 @@ const NONE_REGISTERED: &str =
 pub struct App {
     pub id: AppId,
     pub version: Version,
-    pub wires: Box<[Wire]>,
+    pub bindings: Box<[Binding]>,
     /// What no change in the catalog can put right.
-    pub flaw: Option<Box<Condition>>,
+    pub problem: Option<Box<Condition>>,
 }
 
 /// A route, and the service behind it.
-pub struct Wire {
+pub struct Binding {
     pub route: Arc<Route>,
     pub service: ServiceName,
     /// The job that registers the service, and the label of its port there.
@@ -42,11 +42,11 @@ pub struct Wire {
     pub is_meshed: bool,
     pub rule: String,
     /// The route is new, and nothing has served it yet.
-    pub is_starting: bool,
+    pub is_new: bool,
     /// The service that gets the requests until this one is ready for them.
-    pub outgoing: Option<String>,
+    pub previous: Option<String>,
     /// What the status says if the service has no backend.
-    pub lack: &'static str,
+    pub no_backend_reason: &'static str,
 }
 
 /// Who has each host and path, and who wants one that is taken.
@@ -64,7 +64,7 @@ impl App {
         has_traefik: bool,
         owners: &mut Owners<'a>,
     ) -> Self {
-        let (mut wires, mut flaw) = (Vec::new(), None);
+        let (mut bindings, mut problem) = (Vec::new(), None);
         for component in &app.components {
             let least = component.scale.auto.map_or(component.scale.replicas, |auto| auto.min);
             let may_be_idle = adjustments.and_then(|it| it.pinned(component)).unwrap_or(least) == 0;
@@ -75,16 +75,17 @@ impl App {
                 let rule = traefik::rule(host, &ingress.path);
                 if **owners.apps.entry((host, &ingress.path)).or_insert(&app.id) != app.id {
                     owners.outranked.push((service, rule));
-                    flaw = Some(trouble(Phase::Failed, &route, "is served by a newer app"));
+                    problem =
+                        Some(route_condition(Phase::Failed, &route, "is served by a newer app"));
                     continue;
                 }
                 let tls = ingress.options.tls.as_ref();
                 if !has_traefik && tls.is_some_and(|tls| tls.cert_resolver.is_some()) {
                     let what = "names a certResolver, which Caddy does not have; use `tls: true`";
-                    flaw.get_or_insert_with(|| trouble(Phase::Degraded, &route, what));
+                    problem.get_or_insert_with(|| route_condition(Phase::Degraded, &route, what));
                 }
                 let is_meshed = has_traefik && crate::model::mesh::covers(component, ingress);
-                wires.push(Wire {
+                bindings.push(Binding {
                     route: Arc::new(route),
                     service,
                     job: app.id.job(&component.name),
@@ -92,31 +93,41 @@ impl App {
                     may_be_idle,
                     is_meshed,
                     rule,
-                    is_starting: false,
-                    outgoing: None,
-                    lack: NONE_PASSING,
+                    is_new: false,
+                    previous: None,
+                    no_backend_reason: NONE_PASSING,
                 });
             }
         }
-        Self { id: app.id.clone(), version, wires: wires.into(), flaw: flaw.map(Box::new) }
+        Self {
+            id: app.id.clone(),
+            version,
+            bindings: bindings.into(),
+            problem: problem.map(Box::new),
+        }
     }
 
     pub fn condition(&self) -> Condition {
-        let mut wires = self.wires.iter();
-        let unserved = wires.find(|it| it.route.tunnelled_backends().is_empty() && !it.may_be_idle);
-        match (&self.flaw, unserved) {
-            (Some(flaw), _) => Condition::clone(flaw),
-            (None, Some(Wire { route, is_meshed: true, .. })) if route.peer().is_none() => trouble(
-                Phase::Degraded,
-                route,
-                "is in the mesh, for which Consul gives the edge no certificate",
-            ),
-            (None, Some(wire)) => trouble(Phase::Progressing, &wire.route, wire.lack),
+        let mut bindings = self.bindings.iter();
+        let unserved =
+            bindings.find(|it| it.route.tunnelled_backends().is_empty() && !it.may_be_idle);
+        match (&self.problem, unserved) {
+            (Some(problem), _) => Condition::clone(problem),
+            (None, Some(Binding { route, is_meshed: true, .. })) if route.peer().is_none() => {
+                route_condition(
+                    Phase::Degraded,
+                    route,
+                    "is in the mesh, for which Consul gives the edge no certificate",
+                )
+            }
+            (None, Some(binding)) => {
+                route_condition(Phase::Progressing, &binding.route, binding.no_backend_reason)
+            }
             (None, None) => {
-                match self.wires.iter().find_map(|it| Some((it, it.outgoing.as_ref()?))) {
-                    Some((wire, old)) => trouble(
+                match self.bindings.iter().find_map(|it| Some((it, it.previous.as_ref()?))) {
+                    Some((binding, old)) => route_condition(
                         Phase::Progressing,
-                        &wire.route,
+                        &binding.route,
                         &format!("is still served by {old}"),
                     ),
                     None => Condition::new(Phase::Healthy, "routed"),
@@ -126,16 +137,16 @@ impl App {
     }
 }
 
-impl Wire {
+impl Binding {
     /// The route while its service has no passing instance. It leads to those of the `healthy`
     /// replicas that the catalog lacks altogether, as it does after Consul was restored or wiped.
     pub fn without_instances(&mut self, catalog: &Catalog, healthy: &[Replica]) -> Arc<Route> {
         let service = self.service.as_str();
         if self.route.backends.is_empty() && !catalog.backends(service).is_empty() {
-            self.lack = NONE_OWN;
+            self.no_backend_reason = NONE_OWN;
         }
         // The replicas may be from before a new route, and have yet to register its service.
-        let Some(port) = self.port.as_ref().filter(|_| !self.is_starting) else {
+        let Some(port) = self.port.as_ref().filter(|_| !self.is_new) else {
             return Arc::clone(&self.route);
         };
         let missing = |label: &str| verification::unregistered(catalog, service, healthy, label);
@@ -149,12 +160,12 @@ impl Wire {
             route.tunnel = Some(Tunnel { backends, peer: Some(peer) }.into());
         }
         if !route.tunnelled_backends().is_empty() {
-            self.lack = NONE_REGISTERED;
+            self.no_backend_reason = NONE_REGISTERED;
         }
         Arc::new(route)
     }
 }
 
-fn trouble(phase: Phase, route: &Route, what: &str) -> Condition {
+fn route_condition(phase: Phase, route: &Route, what: &str) -> Condition {
     Condition::new(phase, format!("{}{} {what}", route.host, route.path.path()))
 }

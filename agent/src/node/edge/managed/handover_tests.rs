@@ -16,8 +16,8 @@ pub fn web(name: &str, ingress: &str) -> String {
     )
 }
 
-pub fn wanting(components: &str) -> Managed {
-    Managed::new(&intents([tenant(1, None), app(2, components)]), true)
+pub fn wanting(components: &str) -> ManagedRoutes {
+    ManagedRoutes::new(&intents([tenant(1, None), app(2, components)]), true)
 }
 
 /// Each component as the app of that id runs it, with a passing instance on each port. The
@@ -55,7 +55,11 @@ fn port_owners() -> PortOwners {
 }
 
 /// Each route that the proxy gets, with the ports behind it.
-fn served(managed: &mut Managed, catalog: &Catalog, is_served_elsewhere: bool) -> Vec<String> {
+fn served(
+    managed: &mut ManagedRoutes,
+    catalog: &Catalog,
+    is_served_elsewhere: bool,
+) -> Vec<String> {
     let mut routes = managed.routes(catalog, &Identity::Unknown, Some(&port_owners())).unwrap();
     managed.leave_out_waiting(&mut routes, |_| is_served_elsewhere);
     let show = |it: &Arc<Route>| format!("{} {}", it.path.path(), it.backends.join(","));
@@ -70,7 +74,7 @@ fn a_route_stays_on_the_old_service_until_that_stops_or_is_outnumbered() {
     let mut managed = wanting(&new);
     let mut with = |old_ports, new_ports| {
         let catalog = catalog(&[(SHOP, &old, old_ports), (SHOP, &new, new_ports)]);
-        let phase = |it: &Managed| it.statuses()[&Subject::Routes(shop())].condition.phase;
+        let phase = |it: &ManagedRoutes| it.statuses()[&Subject::Routes(shop())].condition.phase;
         (served(&mut managed, &catalog, false).concat(), phase(&managed))
     };
     assert_eq!(with(&[1, 2], &[]), ("/ 1,2".into(), Phase::Progressing));
@@ -114,7 +118,7 @@ fn a_new_path_waits_for_its_first_instance_and_never_falls_back_afterwards() {
 #[test]
 fn a_new_route_waits_only_if_something_else_serves_its_host() {
     let mut managed = wanting(&web("web", ""));
-    managed.carry_over_from(&Managed::new(&intents([]), true));
+    managed.carry_over_from(&ManagedRoutes::new(&intents([]), true));
     assert_eq!(served(&mut managed, &Catalog::default(), false), ["/ "]);
     assert!(served(&mut managed, &Catalog::default(), true).is_empty());
 }
@@ -123,7 +127,7 @@ fn a_new_route_waits_only_if_something_else_serves_its_host() {
 async fn a_route_that_was_given_up_lasts_a_moment_for_the_app_that_takes_it() {
     let yaml = web("web", "");
     let (mut managed, running) =
-        (Managed::new(&intents([]), true), catalog(&[(SHOP, &yaml, &[1])]));
+        (ManagedRoutes::new(&intents([]), true), catalog(&[(SHOP, &yaml, &[1])]));
     managed.carry_over_from(&wanting(&yaml));
     assert_eq!(served(&mut managed, &running, false), ["/ 1"]);
     assert!(served(&mut managed, &Catalog::default(), false).is_empty());

@@ -68,7 +68,7 @@ fn only_a_port_that_nomad_gave_the_environment_is_a_backend() {
 fn nothing_is_routed_anew_until_nomads_ports_are_known() {
     let catalog = listing(&[1], |_| {});
     assert_eq!(wanting(&web("web", "")).routes(&catalog, &Identity::Unknown, None), None);
-    let mut idle = Managed::new(&intents([]), true);
+    let mut idle = ManagedRoutes::new(&intents([]), true);
     assert_eq!(idle.routes(&catalog, &Identity::Unknown, None), Some(Vec::new()));
 }
 
@@ -97,8 +97,8 @@ fn healthy_replicas_that_consul_has_lost_serve_while_no_other_does() {
 
 #[test]
 fn instances_that_a_restore_brought_back_take_no_route() {
-    let ghosts = catalog(&[(SHOP, &web("web", ""), &[8]), (SHOP, &web("old", ""), &[8, 9])]);
-    assert_eq!(served(&ghosts, &port_owners(&[replica(1, &Value::Null)])), "1");
+    let stale = catalog(&[(SHOP, &web("web", ""), &[8]), (SHOP, &web("old", ""), &[8, 9])]);
+    assert_eq!(served(&stale, &port_owners(&[replica(1, &Value::Null)])), "1");
 }
 
 #[test]

@@ -9,15 +9,15 @@ use serde_json::value::RawValue;
 
 use super::definition::{Definitions, Key, Role};
 use super::names::{Names, Scope};
-use super::provider::Reading;
+use super::provider::ProviderConfig;
 use super::router;
 use super::tenants::Tenants;
 use crate::model::traefik::Protocol;
 
-pub struct Offer {
+pub struct Fragment {
     pub entries: Box<[Entry]>,
     /// Left out unless another service needs one of them.
-    pub spare: Box<[Entry]>,
+    pub fallback: Box<[Entry]>,
     pub needs: Box<[Key]>,
     pub faults: Box<[String]>,
     /// It has to be made again when the tenants' hosts change.
@@ -31,9 +31,9 @@ pub struct Entry {
     pub priority: Option<i64>,
 }
 
-impl Offer {
-    pub fn new(service: &str, reading: Reading, scope: Scope, tenants: &Tenants) -> Self {
-        let Reading { definitions, spare, mut faults } = reading;
+impl Fragment {
+    pub fn new(service: &str, config: ProviderConfig, scope: Scope, tenants: &Tenants) -> Self {
+        let ProviderConfig { definitions, fallback, mut faults } = config;
         let depends_on_hosts = definitions.iter().any(|(key, value)| {
             key.role == Role::Router && router::depends_on_hosts(value, key.protocol)
         });
@@ -47,7 +47,7 @@ impl Offer {
         Self {
             depends_on_hosts,
             entries: encode(definitions),
-            spare: encode(spare),
+            fallback: encode(fallback),
             needs: names.needs.into_iter().collect(),
             faults: faults.iter().map(|fault| format!("{fault:#}")).collect(),
         }

@@ -8,7 +8,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::definition::{Key, Role, set_servers, take_servers};
-use super::fragment::{Entry, Offer};
+use super::fragment::{Entry, Fragment};
 
 #[derive(Default)]
 pub struct Merge<'a> {
@@ -17,50 +17,51 @@ pub struct Merge<'a> {
     /// Further services of the same name and options, which add their servers to the first.
     pooled: BTreeMap<&'a Key, Vec<&'a Entry>>,
     needs: BTreeSet<&'a Key>,
-    spares: Vec<(&'a str, &'a [Entry])>,
+    fallbacks: Vec<(&'a str, &'a [Entry])>,
 }
 
 /// A name that the service `owner` has already defined differently.
-pub struct Clash<'a> {
+pub struct Conflict<'a> {
     pub key: &'a Key,
     pub owner: &'a str,
 }
 
 impl<'a> Merge<'a> {
     /// Adds all of an offer or none of it.
-    pub fn add(&mut self, service: &'a str, offer: &'a Offer) -> Result<(), Clash<'a>> {
-        for Entry { key, json, .. } in &offer.entries {
+    pub fn add(&mut self, service: &'a str, fragment: &'a Fragment) -> Result<(), Conflict<'a>> {
+        for Entry { key, json, .. } in &fragment.entries {
             if let Some(&(owner, first)) = self.entries.get(key)
                 && first.json.get() != json.get()
                 && (key.role != Role::Service || options(&first.json) != options(json))
             {
-                return Err(Clash { key, owner });
+                return Err(Conflict { key, owner });
             }
         }
-        for new in &offer.entries {
+        for new in &fragment.entries {
             let (_, first) = self.entries.entry(&new.key).or_insert((service, new));
             if first.json.get() != new.json.get() {
                 self.pooled.entry(&new.key).or_default().push(new);
             }
         }
-        self.needs.extend(&offer.needs);
-        if !offer.spare.is_empty() {
-            self.spares.push((service, &offer.spare));
+        self.needs.extend(&fragment.needs);
+        if !fragment.fallback.is_empty() {
+            self.fallbacks.push((service, &fragment.fallback));
         }
         Ok(())
     }
 
     pub fn finish(mut self) -> Dynamic {
-        for (service, spare) in self.spares {
+        for (service, fallback) in self.fallbacks {
             let is_missed =
                 |it: &Entry| self.needs.contains(&it.key) && !self.entries.contains_key(&it.key);
-            if spare.iter().any(is_missed) {
-                for new in spare {
+            if fallback.iter().any(is_missed) {
+                for new in fallback {
                     self.entries.entry(&new.key).or_insert((service, new));
                 }
             }
         }
-        let moved = into_band(self.entries.values().filter_map(|(_, it)| it.priority).collect());
+        let moved =
+            clamp_priorities(self.entries.values().filter_map(|(_, it)| it.priority).collect());
         let mut dynamic = Dynamic::default();
         for (key, (_, first)) in self.entries {
             let json = if let Some(others) = self.pooled.get(key) {
@@ -96,7 +97,7 @@ fn options(service: &RawValue) -> Value {
 
 /// The priorities that must move for all to be from 1 to below the tenants', in the same order.
 /// Most stay where they are, so their routers need no priority in the file and no new encoding.
-fn into_band(priorities: BTreeSet<i64>) -> BTreeMap<i64, i64> {
+fn clamp_priorities(priorities: BTreeSet<i64>) -> BTreeMap<i64, i64> {
     let mut ceiling = i64::try_from(TENANT_PRIORITY).expect("it is small");
     let mut floor = 0;
     let mut moves: Vec<_> = priorities.into_iter().map(|from| (from, from.min(ceiling))).collect();
@@ -117,7 +118,7 @@ mod tests {
 
     #[test]
     fn priorities_move_no_further_than_the_band_and_their_order_require() {
-        let moved = into_band([i64::MIN, -1, 1, 40, 999_999, 1_000_000, i64::MAX].into());
+        let moved = clamp_priorities([i64::MIN, -1, 1, 40, 999_999, 1_000_000, i64::MAX].into());
         let low = [(i64::MIN, 1), (-1, 2), (1, 3)];
         let high = [(999_999, 999_997), (1_000_000, 999_998), (i64::MAX, 999_999)];
         assert_eq!(moved, low.into_iter().chain(high).collect());

@@ -22,8 +22,8 @@ mod translation;
 use std::collections::{BTreeMap, HashSet};
 use std::sync::{Arc, OnceLock};
 
-use fragment::Offer;
-use merge::{Clash, Merge};
+use fragment::Fragment;
+use merge::{Conflict, Merge};
 use names::Scope;
 use nomadpaas_shared::edge::Route;
 use nomadpaas_shared::edge::traefik::Dynamic;
@@ -36,10 +36,10 @@ use crate::model::catalog::{Catalog, Service};
 use crate::model::traefik::Release;
 use crate::model::traefik::hosts::Hosts;
 
-pub struct Unmanaged {
+pub struct UnmanagedRoutes {
     release: Release,
     tenants: Tenants,
-    services: BTreeMap<Arc<str>, Known>,
+    services: BTreeMap<Arc<str>, CachedService>,
 }
 
 /// What the unmanaged services ask for.
@@ -55,31 +55,31 @@ pub struct Routing {
 
 /// The routers from tags, for a proxy that is not Traefik.
 #[derive(Debug, Default)]
-pub struct Portable {
+pub struct TranslatedRoutes {
     pub routes: Vec<Route>,
     /// The services with a router that no [`Route`] can stand for.
     pub traefik_only: Vec<Arc<str>>,
 }
 
-impl Portable {
+impl TranslatedRoutes {
     /// For a node that has no Traefik.
-    pub fn refuse_the_rest(&self, refusals: &mut Vec<RefusedService>) {
+    pub fn refuse_traefik_only(&self, refusals: &mut Vec<RefusedService>) {
         const REASON: &str = "its tags define a router that only Traefik can serve";
         refusals.extend(self.traefik_only.iter().map(|name| RefusedService::new(name, REASON)));
     }
 }
 
 /// All that follows from one service alone.
-struct Known {
+struct CachedService {
     source: Arc<Service>,
     hosts: Hosts,
-    offer: Offer,
+    fragment: Fragment,
     routes: Result<Vec<Route>, String>,
-    private: OnceLock<Box<Offer>>,
+    private: OnceLock<Box<Fragment>>,
     translation: OnceLock<Translation>,
 }
 
-impl Unmanaged {
+impl UnmanagedRoutes {
     /// Tags that `release` of Traefik does not know are refused.
     pub fn new(release: Release) -> Self {
         Self { release, tenants: Tenants::default(), services: BTreeMap::new() }
@@ -88,15 +88,15 @@ impl Unmanaged {
     pub fn update(&mut self, catalog: &Catalog, tenants: Tenants) -> Routing {
         if self.tenants != tenants {
             let has_same_names = self.tenants.names == tenants.names;
-            self.services.retain(|_, known| has_same_names && !known.offer.depends_on_hosts);
+            self.services.retain(|_, cached| has_same_names && !cached.fragment.depends_on_hosts);
             self.tenants = tenants;
         }
-        self.services.retain(|name, known| {
-            catalog.services.get(name).is_some_and(|now| Arc::ptr_eq(now, &known.source))
+        self.services.retain(|name, cached| {
+            catalog.services.get(name).is_some_and(|now| Arc::ptr_eq(now, &cached.source))
         });
         for (name, source) in &catalog.services {
             if !self.tenants.can_register(name) && !self.services.contains_key(name) {
-                self.services.insert(Arc::clone(name), self.learn(name, source));
+                self.services.insert(Arc::clone(name), self.parse(name, source));
             }
         }
         self.routing()
@@ -104,7 +104,7 @@ impl Unmanaged {
 
     /// A test of whether some service may answer for a host, as of the last [`Self::update`].
     pub fn may_serve(&self) -> impl Fn(&HostPattern) -> bool {
-        let hosts = self.services.values().map(|known| &known.hosts);
+        let hosts = self.services.values().map(|cached| &cached.hosts);
         let is_open = hosts.clone().any(|it| it.is_open);
         let named: HashSet<_> = hosts.flat_map(|it| &it.named).collect();
         move |host| match host {
@@ -117,57 +117,57 @@ impl Unmanaged {
     }
 
     /// As of the last [`Self::update`].
-    pub fn portable(&self) -> Portable {
-        let mut portable = Portable::default();
-        for (name, known) in &self.services {
-            let translation = known.translation.get_or_init(|| {
-                let reading = provider::read(name, &known.source, self.release);
-                translation::translate(&reading.definitions, &self.tenants)
+    pub fn translated(&self) -> TranslatedRoutes {
+        let mut translated = TranslatedRoutes::default();
+        for (name, cached) in &self.services {
+            let translation = cached.translation.get_or_init(|| {
+                let config = provider::read(name, &cached.source, self.release);
+                translation::translate(&config.definitions, &self.tenants)
             });
             for route in &translation.routes {
-                let name = format!("tag_{}", portable.routes.len());
-                portable.routes.push(Route { name, ..route.clone() });
+                let name = format!("tag_{}", translated.routes.len());
+                translated.routes.push(Route { name, ..route.clone() });
             }
-            portable.traefik_only.extend(translation.is_partial.then(|| Arc::clone(name)));
+            translated.traefik_only.extend(translation.is_partial.then(|| Arc::clone(name)));
         }
-        portable
+        translated
     }
 
-    fn learn(&self, name: &str, source: &Arc<Service>) -> Known {
-        Known {
+    fn parse(&self, name: &str, source: &Arc<Service>) -> CachedService {
+        CachedService {
             source: Arc::clone(source),
             hosts: Hosts::of(source),
-            offer: self.offer(name, source, Scope::Shared),
+            fragment: self.fragment(name, source, Scope::Shared),
             routes: meta::routes(source).map_err(|fault| format!("{fault:#}")),
             private: OnceLock::new(),
             translation: OnceLock::new(),
         }
     }
 
-    fn offer(&self, name: &str, source: &Service, scope: Scope) -> Offer {
-        Offer::new(name, provider::read(name, source, self.release), scope, &self.tenants)
+    fn fragment(&self, name: &str, source: &Service, scope: Scope) -> Fragment {
+        Fragment::new(name, provider::read(name, source, self.release), scope, &self.tenants)
     }
 
     /// Where services want the same name or host, the first in the alphabet has it.
     fn routing(&self) -> Routing {
         let (mut merge, mut hosts) = (Merge::default(), BTreeMap::new());
         let (mut routes, mut refusals) = (Vec::new(), Vec::new());
-        for (name, known) in &self.services {
-            let mut faults = known.offer.faults.to_vec();
-            if let Err(Clash { key, owner }) = merge.add(name, &known.offer) {
-                let private = || Box::new(self.offer(name, &known.source, Scope::Private));
-                let outcome = match merge.add(name, known.private.get_or_init(private)) {
+        for (name, cached) in &self.services {
+            let mut faults = cached.fragment.faults.to_vec();
+            if let Err(Conflict { key, owner }) = merge.add(name, &cached.fragment) {
+                let private = || Box::new(self.fragment(name, &cached.source, Scope::Private));
+                let outcome = match merge.add(name, cached.private.get_or_init(private)) {
                     Ok(()) => "only this service's own routers use its definitions",
                     Err(_) => "this service's tags are left out",
                 };
                 faults.push(format!("{owner:?} defines the {key} differently, so {outcome}"));
             }
-            faults.extend(known.routes.as_ref().err().cloned());
-            let claimed = known.hosts.named.iter().filter(|host| self.tenants.serve(host));
+            faults.extend(cached.routes.as_ref().err().cloned());
+            let claimed = cached.hosts.named.iter().filter(|host| self.tenants.serve(host));
             faults.extend(
                 claimed.map(|host| format!("{host} belongs to a tenant, whose routes come first")),
             );
-            for route in known.routes.iter().flatten() {
+            for route in cached.routes.iter().flatten() {
                 match *hosts.entry(&route.host).or_insert(name) {
                     owner if owner == name => routes.push(route.clone()),
                     owner => faults.push(format!("meta domain: {owner:?} has {}", route.host)),

@@ -12,10 +12,10 @@ use crate::model::catalog::{Health, Instance, Service};
 use crate::model::traefik::{Protocol, Release};
 
 #[derive(Default)]
-pub struct Reading {
+pub struct ProviderConfig {
     pub definitions: Definitions,
     /// The sound middlewares and services of refused instances, which others may rely on.
-    pub spare: Definitions,
+    pub fallback: Definitions,
     pub faults: Vec<Error>,
 }
 
@@ -26,7 +26,7 @@ pub fn is_sidecar(instance: &Instance) -> bool {
 
 /// Where instances define one name differently, the newest that is no canary has its way, and
 /// the servers of all are kept.
-pub fn read(name: &str, service: &Service, release: Release) -> Reading {
+pub fn read(name: &str, service: &Service, release: Release) -> ProviderConfig {
     let mut instances: Vec<_> = (service.instances.iter())
         .filter(|instance| instance.health != Health::Critical && !is_sidecar(instance))
         .map(|instance| (instance, Labels::new(&instance.tags)))
@@ -34,7 +34,7 @@ pub fn read(name: &str, service: &Service, release: Release) -> Reading {
         .collect();
     instances.sort_by_cached_key(|(it, labels)| (is_canary(labels), Reverse(it.modify_index)));
 
-    let (mut accepted, mut spare, mut all_faults) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut accepted, mut fallback, mut all_faults) = (Vec::new(), Vec::new(), Vec::new());
     for (instance, labels) in instances {
         if labels.is_true("consulcatalog.connect") {
             all_faults.push(anyhow!("the edge does not dial through Consul Connect"));
@@ -50,14 +50,14 @@ pub fn read(name: &str, service: &Service, release: Release) -> Reading {
             }
             accepted.extend(definitions);
         } else {
-            spare.extend(definitions.into_iter().filter(|(key, _)| key.role != Role::Router));
+            fallback.extend(definitions.into_iter().filter(|(key, _)| key.role != Role::Router));
         }
         if labels.has_any_under("tls.stores.default") {
             faults.push(anyhow!("traefik.tls.stores.default is left out: it serves every host"));
         }
         all_faults.extend(faults);
     }
-    Reading { definitions: pool(accepted), spare: pool(spare), faults: all_faults }
+    ProviderConfig { definitions: pool(accepted), fallback: pool(fallback), faults: all_faults }
 }
 
 fn is_canary(labels: &Labels) -> bool {

@@ -39,7 +39,7 @@ fn acme() -> Tenants {
 }
 
 fn route<const N: usize>(instances: [(&str, Instance); N]) -> Routing {
-    Unmanaged::new(Release::default()).update(&catalog(instances), acme())
+    UnmanagedRoutes::new(Release::default()).update(&catalog(instances), acme())
 }
 
 fn file(routing: &Routing) -> Value {
@@ -168,7 +168,7 @@ fn a_service_keeps_the_hosts_that_no_app_has_claimed_and_hears_of_the_others() {
 fn a_service_is_encoded_again_only_when_it_or_a_host_that_it_must_avoid_changes() {
     let tcp = ["tcp.routers.t.rule=HostSNI(`shop.acme.example`)", "tcp.routers.t.tls=true"];
     let mut catalog = catalog([("a", instance(1, &[])), ("t", instance(3, &tcp))]);
-    let mut unmanaged = Unmanaged::new(Release::default());
+    let mut unmanaged = UnmanagedRoutes::new(Release::default());
     let before = unmanaged.update(&catalog, Tenants::new([&"acme".parse().unwrap()], [])).dynamic;
     catalog.services.insert("b".into(), Arc::new(Service::new(vec![instance(2, &[])])));
     let after = unmanaged.update(&catalog, acme()).dynamic;
@@ -197,7 +197,7 @@ fn meta_gives_each_free_host_one_route() {
 }
 
 #[test]
-fn a_router_is_portable_only_if_nothing_of_it_is_lost() {
+fn a_router_is_translated_only_if_nothing_of_it_is_lost() {
     let plain = [
         "http.routers.p.rule=Host(`a.test`, `b.test`) && PathPrefix(`/api`)",
         "http.routers.p.middlewares=strip",
@@ -209,9 +209,9 @@ fn a_router_is_portable_only_if_nothing_of_it_is_lost() {
         ("plain", instance(3, &plain)),
         ("udp", instance(4, &["udp.routers.u.entrypoints=dns"])),
     ]);
-    let mut unmanaged = Unmanaged::new(Release::default());
+    let mut unmanaged = UnmanagedRoutes::new(Release::default());
     unmanaged.update(&catalog, acme());
-    let Portable { routes, traefik_only } = unmanaged.portable();
+    let TranslatedRoutes { routes, traefik_only } = unmanaged.translated();
 
     let places: Vec<_> = routes.iter().map(|it| format!("{}{}", it.host, it.path.path())).collect();
     assert_eq!(places, ["a.test/api", "b.test/api"]);
