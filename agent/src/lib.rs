@@ -18,7 +18,7 @@ mod writer;
 pub use commands::config::{Flags, check_config};
 pub use commands::doctor::Doctor;
 pub use commands::membership::Command as MembershipCommand;
+pub use commands::operator::Command as OperatorCommand;
 pub use commands::setup::Setup;
-pub use commands::site::Command as SiteCommand;
 pub use link::{Hollow, StandIn};
 pub use run::run;

@@ -2,7 +2,7 @@
 //!
 //! A seed must always play out the same, so each `select!` that runs here is `biased`.
 
-use crate::link::{StoreBackend, join};
+use crate::link::{AgentBackend, join};
 use crate::node::operator::carry_out;
 use crate::store::Store;
 use crate::store::data_dir;
@@ -64,7 +64,7 @@ pub async fn run(
 ) -> anyhow::Result<Infallible> {
     data_dir::RUNS_INLINE.set(true);
     let config = Flags::simulated(dir)?;
-    let identity = join::establish(&config).await?;
+    let identity = join::load_or_join(&config).await?;
     let (nomad, consul) =
         (Arc::new(Nomad::simulated(nomad)?), Arc::new(Consul::simulated(consul)?));
     let store =
@@ -109,7 +109,7 @@ async fn stay_connected(store: &Store, dial: impl AsyncFn() -> Option<Line>) -> 
     loop {
         let mut was_in_sync = false;
         if let Some(line) = dial().await {
-            let Err(error) = converse(store, line, &mut was_in_sync).await;
+            let Err(error) = run_streams(store, line, &mut was_in_sync).await;
             tracing::info!("working without the hub: {error:#}");
         }
         if was_in_sync {
@@ -119,13 +119,14 @@ async fn stay_connected(store: &Store, dial: impl AsyncFn() -> Option<Line>) -> 
     }
 }
 
-async fn converse(store: &Store, line: Line, in_sync: &mut bool) -> anyhow::Result<Infallible> {
-    let backend = &StoreBackend { store, answer: async |_: &_| std::future::pending().await };
+async fn run_streams(store: &Store, line: Line, in_sync: &mut bool) -> anyhow::Result<Infallible> {
+    let backend =
+        &AgentBackend { store, serve_requests: async |_: &_| std::future::pending().await };
     let mut replies = Writer::new(line.replies);
     replies.send(&sync::hello(backend)).await?;
     tokio::select! {
         biased;
-        ended = sync::obey(backend, Reader::new(line.commands), replies, in_sync) => ended,
+        ended = sync::serve(backend, Reader::new(line.commands), replies, in_sync) => ended,
         ended = report::stream(&store.reporter, Writer::new(line.reports)) => ended,
     }
 }

@@ -1,5 +1,5 @@
 pub mod config;
 pub mod doctor;
 pub mod membership;
+pub mod operator;
 pub mod setup;
-pub mod site;

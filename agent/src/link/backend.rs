@@ -37,26 +37,26 @@ pub(crate) trait Backend {
     }
 
     /// How many intents it holds.
-    fn count(&self) -> usize;
+    fn intent_count(&self) -> usize;
     fn digest(&self) -> Digest;
     fn cluster_metadata(&self) -> Option<Blob>;
     fn fetch(&self, key: &ObjectKey) -> Option<Envelope>;
     async fn store(&self, envelopes: Vec<Envelope>) -> Vec<Receipt>;
-    async fn store_cluster_metadata(&self, sealed: Blob);
-    async fn take_keys(&self, keys: Rotated) -> anyhow::Result<()>;
+    async fn store_cluster_metadata(&self, encrypted: Blob);
+    async fn add_keys(&self, keys: Rotated) -> anyhow::Result<()>;
     async fn note_in_sync(&self);
 
     /// Answers the hub's questions.
-    async fn answer(&self, connection: &Connection) -> anyhow::Result<Infallible>;
+    async fn serve_requests(&self, connection: &Connection) -> anyhow::Result<Infallible>;
 }
 
 /// The real agent's [`Backend`]. `answer` serves the hub's requests, which is the writer's job.
-pub struct StoreBackend<'a, A> {
+pub struct AgentBackend<'a, A> {
     pub store: &'a Store,
-    pub answer: A,
+    pub serve_requests: A,
 }
 
-impl<A: AsyncFn(&Connection) -> anyhow::Result<Infallible>> Backend for StoreBackend<'_, A> {
+impl<A: AsyncFn(&Connection) -> anyhow::Result<Infallible>> Backend for AgentBackend<'_, A> {
     fn reporter(&self) -> &StatusReporter {
         &self.store.reporter
     }
@@ -77,7 +77,7 @@ impl<A: AsyncFn(&Connection) -> anyhow::Result<Infallible>> Backend for StoreBac
         Some(self.store.identity.instance)
     }
 
-    fn count(&self) -> usize {
+    fn intent_count(&self) -> usize {
         self.store.ledger.intents.load().in_effect.len()
     }
 
@@ -96,7 +96,7 @@ impl<A: AsyncFn(&Connection) -> anyhow::Result<Infallible>> Backend for StoreBac
     /// An intent that cannot be trusted is refused alone.
     async fn store(&self, envelopes: Vec<Envelope>) -> Vec<Receipt> {
         let ledger = &self.store.ledger;
-        patiently(self.store, async || {
+        retry_write(self.store, async || {
             let (mut trusted, mut refusals) = (Vec::new(), Vec::new());
             for envelope in &envelopes {
                 refusals.push(ledger.verify(envelope.clone()).map(|it| trusted.push(it)).err());
@@ -106,51 +106,52 @@ impl<A: AsyncFn(&Connection) -> anyhow::Result<Infallible>> Backend for StoreBac
             while trusted.iter().any(|intent| self.store.lacks_key_for(intent)) {
                 watchdog::waiting(rotations.next()).await;
             }
-            let mut held = ledger.store(trusted).await?.into_iter().map(Receipt::Held);
+            let mut stored = ledger.store(trusted).await?.into_iter().map(Receipt::Held);
             let receipts = refusals.into_iter().filter_map(|refusal| match refusal {
                 Some(reason) => Some(Receipt::Refused(reason.to_string())),
-                None => held.next(),
+                None => stored.next(),
             });
             Ok(receipts.collect())
         })
         .await
     }
 
-    async fn store_cluster_metadata(&self, sealed: Blob) {
-        patiently(self.store, async || {
-            cluster_metadata::keep(&self.store.data_dir, sealed.clone()).await
+    async fn store_cluster_metadata(&self, encrypted: Blob) {
+        retry_write(self.store, async || {
+            cluster_metadata::write(&self.store.data_dir, encrypted.clone()).await
         })
         .await;
     }
 
-    async fn take_keys(&self, keys: Rotated) -> anyhow::Result<()> {
-        let kept = self.store.identity.take_keys(keys).await;
+    async fn add_keys(&self, keys: Rotated) -> anyhow::Result<()> {
+        let saved = self.store.identity.add_keys(keys).await;
         self.store.ledger.hub.store(self.store.identity.intent_key());
-        kept
+        saved
     }
 
     async fn note_in_sync(&self) {
         if !self.store.ledger.intents.load().complete
-            && let Err(error) = watchdog::watch("catch-up", Box::pin(ask_cluster(self.store))).await
+            && let Err(error) =
+                watchdog::watch("catch-up", Box::pin(pull_from_cluster(self.store))).await
         {
             tracing::warn!("the ledger has only what the hub knows: {error:#}");
         }
-        patiently(self.store, async || self.store.ledger.mark_complete().await).await;
+        retry_write(self.store, async || self.store.ledger.mark_complete().await).await;
     }
 
-    async fn answer(&self, connection: &Connection) -> anyhow::Result<Infallible> {
-        (self.answer)(connection).await
+    async fn serve_requests(&self, connection: &Connection) -> anyhow::Result<Infallible> {
+        (self.serve_requests)(connection).await
     }
 }
 
 /// The hub lacks overrides, apps whose removal is held, and whatever a restore has cost it.
-async fn ask_cluster(store: &Store) -> anyhow::Result<()> {
+async fn pull_from_cluster(store: &Store) -> anyhow::Result<()> {
     local::pull(store, &mut Cursor::default()).await?;
     mirror::pull(store, &mut Cursor::default()).await
 }
 
 /// Waits out a full disk with the link up, so that the hub can say what is wrong.
-async fn patiently<T>(store: &Store, write: impl AsyncFn() -> anyhow::Result<T>) -> T {
+async fn retry_write<T>(store: &Store, write: impl AsyncFn() -> anyhow::Result<T>) -> T {
     let mut backoff = Backoff::local();
     loop {
         match store.reporter.report("ledger", watchdog::watch("ledger", write()).await) {

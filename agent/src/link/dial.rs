@@ -64,19 +64,19 @@ impl Dialler {
         Ok(Self { hubs: hubs.to_vec(), name, config, certificate, shared: None })
     }
 
-    pub fn shows(&self, certificate: &CertificateDer<'_>) -> bool {
+    pub fn presents(&self, certificate: &CertificateDer<'_>) -> bool {
         self.certificate.as_ref() == Some(certificate)
     }
 
-    pub fn through(self, shared: Option<Endpoint>) -> Self {
+    pub fn with_socket(self, shared: Option<Endpoint>) -> Self {
         Self { shared, ..self }
     }
 
     /// Names are looked up afresh, as a hub may move.
     pub async fn dial(&self) -> anyhow::Result<HubConnection> {
         race(self.hubs.iter().map(async |hub| {
-            let line = async { race(lookup_host(hub).await?.map(|it| self.connect(it))).await };
-            line.await.with_context(|| format!("cannot reach the hub at {hub}"))
+            let attempt = async { race(lookup_host(hub).await?.map(|it| self.connect(it))).await };
+            attempt.await.with_context(|| format!("cannot reach the hub at {hub}"))
         }))
         .await
     }

@@ -39,9 +39,9 @@ pub async fn enrol(
 }
 
 async fn ask(dialler: &Dialler, request: &Open) -> anyhow::Result<Admission> {
-    let line = dialler.dial().await?;
-    let (_requests, mut answers) = open(&line.connection, request).await?;
+    let hub = dialler.dial().await?;
+    let (_requests, mut answers) = open(&hub.connection, request).await?;
     let admission = answers.receive().await?;
-    line.close("done").await;
+    hub.close("done").await;
     Ok(admission)
 }

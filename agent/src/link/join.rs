@@ -1,7 +1,7 @@
 //! Decides what a join token does for this data directory, and joins the hub with it.
 
 use crate::model::settings::Config;
-use crate::store::identity::{Identity, Key, Machine, remains};
+use crate::store::identity::{Identity, Key, Machine, leftovers};
 use anyhow::{Context, ensure};
 use nomadpaas_shared::names::NodeName;
 use nomadpaas_shared::wire::trust::Issued;
@@ -18,7 +18,7 @@ const FOREIGN_TOKEN: &str =
     "the token is for another hub or cluster, which takes an empty data directory";
 
 /// Reads the identity from the data directory, joining the hub first if there is none.
-pub async fn establish(config: &Config) -> anyhow::Result<Identity> {
+pub async fn load_or_join(config: &Config) -> anyhow::Result<Identity> {
     let mut identity = open(config).await?;
     if let Err(error) = rejoin(&mut identity, config).await {
         tracing::warn!("ignoring --join, as this agent has joined: {error:#}");
@@ -30,7 +30,7 @@ pub async fn establish(config: &Config) -> anyhow::Result<Identity> {
     // A copy goes on naming the machine that it came from, until it is given a join token.
     let here = Machine::this();
     if identity.keyring.machine().is_none_or(|it| it != here && !it.is_other_than(&here))
-        && let Err(error) = identity.keyring.keep_machine(here).await
+        && let Err(error) = identity.keyring.set_machine(here).await
     {
         tracing::warn!("{error:#}");
     }
@@ -51,10 +51,10 @@ async fn open(config: &Config) -> anyhow::Result<Identity> {
         "this agent has not joined a hub yet: run `nomadpaas-agent join`, or give --join TOKEN",
     )?;
     let token: JoinToken = token.expose_secret().parse()?;
-    let keyring = remains::keyring_for_joining(dir)?;
+    let keyring = leftovers::keyring_for_joining(dir)?;
     let (node, key) = (node_name(config, None)?, keyring.key());
     let granted = super::enrol(&token, &node, &key).await?;
-    Identity::settle(dir, keyring, key.pin()?, (token, node), granted).await
+    Identity::save_enrolment(dir, keyring, key.pin()?, (token, node), granted).await
 }
 
 /// What a join token does for an agent that has joined before.
@@ -62,7 +62,7 @@ async fn rejoin(identity: &mut Identity, config: &Config) -> anyhow::Result<()> 
     let Some(token) = &config.join else { return Ok(()) };
     let token: JoinToken = token.expose_secret().parse()?;
     if identity.is_from_another_machine() {
-        *identity = start_over(config, token).await?;
+        *identity = join_as_new_agent(config, token).await?;
     } else if !identity.enrolment.was_made_with(&token) {
         *identity = renew(identity, config, token).await?;
     }
@@ -71,12 +71,12 @@ async fn rejoin(identity: &mut Identity, config: &Config) -> anyhow::Result<()> 
 
 /// Enrols as a new agent. The old one's files stay until the hub has agreed, so a data directory
 /// that was merely moved, along with a token that has expired, keeps working.
-async fn start_over(config: &Config, token: JoinToken) -> anyhow::Result<Identity> {
+async fn join_as_new_agent(config: &Config, token: JoinToken) -> anyhow::Result<Identity> {
     let (dir, node, key) = (&config.data_dir, node_name(config, None)?, Key::generate()?);
-    let granted = enrol_promptly(&token, &node, &key).await?;
+    let granted = enrol_with_timeout(&token, &node, &key).await?;
     tracing::warn!("the data directory is from another machine, so this is a new agent");
-    let keyring = remains::replace(dir, key.clone())?;
-    Identity::settle(dir, keyring, key.pin()?, (token, node), granted).await
+    let keyring = leftovers::replace(dir, key.clone())?;
+    Identity::save_enrolment(dir, keyring, key.pin()?, (token, node), granted).await
 }
 
 /// A new token for the same cluster renews the certificate and the hub's addresses.
@@ -87,9 +87,16 @@ async fn renew(identity: &Identity, config: &Config, token: JoinToken) -> anyhow
     let may_be_same_hub = token.anchor == anchor || token.anchor.epoch != anchor.epoch;
     ensure!(may_be_same_hub && token.cluster == enrolment.cluster, FOREIGN_TOKEN);
     let node = node_name(config, Some(&enrolment.node))?;
-    let granted = enrol_promptly(&token, &node, &keyring.key()).await?;
+    let granted = enrol_with_timeout(&token, &node, &keyring.key()).await?;
     ensure!(granted.1.intent_key == enrolment.credentials.intent_key, FOREIGN_TOKEN);
-    Identity::settle(&config.data_dir, keyring.clone(), enrolment.id, (token, node), granted).await
+    Identity::save_enrolment(
+        &config.data_dir,
+        keyring.clone(),
+        enrolment.id,
+        (token, node),
+        granted,
+    )
+    .await
 }
 
 /// The name that is given, or else the `current` one, or else the host's.
@@ -103,7 +110,7 @@ fn node_name(config: &Config, current: Option<&NodeName>) -> anyhow::Result<Node
     )
 }
 
-async fn enrol_promptly(
+async fn enrol_with_timeout(
     token: &JoinToken,
     node: &NodeName,
     key: &Key,

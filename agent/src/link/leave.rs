@@ -11,8 +11,8 @@ use crate::store::identity::Identity;
 /// For an agent that has been stopped. It tries once.
 pub async fn leave(identity: &Identity) -> anyhow::Result<Farewell> {
     let (anchor, own) = identity.keyring.certificate()?;
-    let line = Dialler::new(&identity.enrolment.hubs, anchor, Some(own))?.dial().await?;
-    let (mut requests, mut answers) = open(&line.connection, &Open::Leave).await?;
+    let hub = Dialler::new(&identity.enrolment.hubs, anchor, Some(own))?.dial().await?;
+    let (mut requests, mut answers) = open(&hub.connection, &Open::Leave).await?;
     // The hub may take longer to answer than an idle connection lasts.
     let keep_alive = async {
         loop {
@@ -24,7 +24,7 @@ pub async fn leave(identity: &Identity) -> anyhow::Result<Farewell> {
         answer = answers.receive() => answer,
         lost = keep_alive => lost,
     };
-    let reason = line.connection.close_reason();
-    line.close("done").await;
+    let reason = hub.connection.close_reason();
+    hub.close("done").await;
     farewell.map_err(|error| reason.map_or_else(|| error.into(), |reason| anyhow!("{reason}")))
 }

@@ -15,8 +15,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
 use arc_swap::ArcSwapOption;
+pub use backend::AgentBackend;
 use backend::Backend;
-pub use backend::StoreBackend;
 use dial::{Dialler, HubConnection};
 pub use enrol::enrol;
 pub use leave::leave;
@@ -28,15 +28,16 @@ use crate::clients::backoff::Backoff;
 
 type Stream = (Writer<SendStream>, Reader<RecvStream>);
 
-pub(crate) struct Link<'a, N> {
-    backend: &'a N,
+pub(crate) struct Link<'a, B> {
+    backend: &'a B,
     dialler: ArcSwapOption<Dialler>,
-    line: ArcSwapOption<HubConnection>,
+    current: ArcSwapOption<HubConnection>,
 }
 
-impl<'a, N: Backend> Link<'a, N> {
-    pub fn new(backend: &'a N) -> anyhow::Result<Self> {
-        let link = Self { backend, dialler: ArcSwapOption::empty(), line: ArcSwapOption::empty() };
+impl<'a, B: Backend> Link<'a, B> {
+    pub fn new(backend: &'a B) -> anyhow::Result<Self> {
+        let link =
+            Self { backend, dialler: ArcSwapOption::empty(), current: ArcSwapOption::empty() };
         link.dialler()?;
         Ok(link)
     }
@@ -44,20 +45,20 @@ impl<'a, N: Backend> Link<'a, N> {
     /// For the certificate that the agent has now. Reading the key is costly, so one is kept.
     fn dialler(&self) -> anyhow::Result<Arc<Dialler>> {
         let (anchor, own) = self.backend.keyring().certificate()?;
-        if let Some(kept) = self.dialler.load_full().filter(|it| it.shows(&own.certificate)) {
-            return Ok(kept);
+        if let Some(cached) = self.dialler.load_full().filter(|it| it.presents(&own.certificate)) {
+            return Ok(cached);
         }
         let dialler = Dialler::new(self.backend.hubs(), anchor, Some(own))
             .context("the agent's keyring is damaged")?;
-        let dialler = Arc::new(dialler.through(self.backend.socket().cloned()));
+        let dialler = Arc::new(dialler.with_socket(self.backend.socket().cloned()));
         self.dialler.store(Some(Arc::clone(&dialler)));
         Ok(dialler)
     }
 
-    pub async fn maintain(&self) -> Infallible {
+    pub async fn run(&self) -> Infallible {
         tokio::select! {
             never = self.stay_connected() => never,
-            never = self.backend.journal().keep(self.backend.reporter()) => never,
+            never = self.backend.journal().retry_saves(self.backend.reporter()) => never,
         }
     }
 
@@ -81,17 +82,17 @@ impl<'a, N: Backend> Link<'a, N> {
     }
 
     pub async fn close(&self) {
-        if let Some(line) = self.line.swap(None) {
-            line.close("the agent is stopping").await;
+        if let Some(hub) = self.current.swap(None) {
+            hub.close("the agent is stopping").await;
         }
     }
 
     async fn connect(&self, in_sync: &mut bool) -> anyhow::Result<Infallible> {
-        let line = Box::pin(self.dialler()?.dial()).await?;
-        self.line.store(Some(line.clone().into()));
-        let Err(error) = self.converse(&line.connection, in_sync).await;
-        self.line.store(None);
-        Err(match line.connection.close_reason() {
+        let hub = Box::pin(self.dialler()?.dial()).await?;
+        self.current.store(Some(hub.clone().into()));
+        let Err(error) = self.run_streams(&hub.connection, in_sync).await;
+        self.current.store(None);
+        Err(match hub.connection.close_reason() {
             Some(ConnectionError::ApplicationClosed(close)) => {
                 let is_refusal = close.error_code == wire::REFUSED.into();
                 let verb = if is_refusal { "refuses this agent" } else { "hung up" };
@@ -99,13 +100,13 @@ impl<'a, N: Backend> Link<'a, N> {
             }
             Some(reason) => anyhow!("the link was lost: {reason}"),
             None => {
-                line.close(&format!("{error:#}")).await;
+                hub.close(&format!("{error:#}")).await;
                 error
             }
         })
     }
 
-    async fn converse(
+    async fn run_streams(
         &self,
         connection: &Connection,
         in_sync: &mut bool,
@@ -114,27 +115,27 @@ impl<'a, N: Backend> Link<'a, N> {
             open(connection, &Open::Sync(sync::hello(self.backend))).await?;
         let (reports, _unused) = open(connection, &Open::Status).await?;
         let keyring = self.backend.keyring();
-        let orders = open(connection, &Open::Trust(keyring.recovery_data())).await?;
+        let trust_stream = open(connection, &Open::Trust(keyring.recovery_data())).await?;
         let events = open(connection, &Open::Journal).await?;
         let welcomed = async {
             let Welcome { capability } = commands.receive().await?;
             tracing::info!(capability, "connected to the hub at {}", connection.remote_address());
             self.backend.reporter().set_link(Ok(connection.remote_address()));
             tokio::select! {
-                ended = sync::obey(self.backend, commands, replies, in_sync) => ended,
-                ended = self.backend.answer(connection) => ended,
+                ended = sync::serve(self.backend, commands, replies, in_sync) => ended,
+                ended = self.backend.serve_requests(connection) => ended,
                 ended = report::stream(self.backend.reporter(), reports) => ended,
-                ended = self.deliver(events) => ended,
+                ended = self.send_events(events) => ended,
             }
         };
         // A certificate that is out of date is renewed before the welcome.
         tokio::select! {
-            ended = trust::obey(self.backend, orders) => ended,
+            ended = trust::serve(self.backend, trust_stream) => ended,
             ended = welcomed => ended,
         }
     }
 
-    async fn deliver(&self, (mut batches, mut asks): Stream) -> anyhow::Result<Infallible> {
+    async fn send_events(&self, (mut batches, mut asks): Stream) -> anyhow::Result<Infallible> {
         loop {
             let marks = asks.receive().await?;
             batches.send(&self.backend.journal().after(&marks).await).await?;

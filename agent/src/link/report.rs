@@ -10,11 +10,11 @@ use tokio::time::{sleep, timeout};
 use crate::store::status::{NodeStatus, StatusReporter};
 
 /// Changes within this time of a report share the next one.
-const MERGE: Duration = Duration::from_millis(20);
+const DEBOUNCE: Duration = Duration::from_millis(20);
 
 /// Finding what has changed takes a look at every status, so a large board is reported less often.
-const MERGE_PER_STATUS: Duration = Duration::from_micros(100);
-const LONGEST_MERGE: Duration = Duration::from_secs(1);
+const DEBOUNCE_PER_STATUS: Duration = Duration::from_micros(100);
+const MAX_DEBOUNCE: Duration = Duration::from_secs(1);
 
 /// Keeps a report of the wordiest statuses well inside one frame.
 const MAX_STATUSES: usize = 500;
@@ -23,21 +23,21 @@ pub async fn stream(
     reporter: &StatusReporter,
     mut reports: Writer<impl AsyncWrite + Unpin>,
 ) -> anyhow::Result<Infallible> {
-    let mut latest = reporter.watch();
+    let mut updates = reporter.watch();
     let mut known = NodeStatus::default();
     loop {
-        let report = catch_up(&mut known, &latest.borrow_and_update());
+        let report = next_report(&mut known, &updates.borrow_and_update());
         reports.send(&report).await?;
         if report.statuses.len() < MAX_STATUSES {
             let statuses = u32::try_from(known.statuses.len()).unwrap_or(u32::MAX);
-            sleep((MERGE_PER_STATUS * statuses).clamp(MERGE, LONGEST_MERGE)).await;
-            let _ = timeout(HEARTBEAT, latest.changed()).await;
+            sleep((DEBOUNCE_PER_STATUS * statuses).clamp(DEBOUNCE, MAX_DEBOUNCE)).await;
+            let _ = timeout(HEARTBEAT, updates.changed()).await;
         }
     }
 }
 
 /// The next report for a hub that knows `known`, which is moved on to match.
-fn catch_up(known: &mut NodeStatus, now: &NodeStatus) -> Report {
+fn next_report(known: &mut NodeStatus, now: &NodeStatus) -> Report {
     let withdrawn = known.statuses.keys().filter(|subject| !now.statuses.contains_key(subject));
     let changed =
         now.statuses.iter().filter(|(subject, it)| known.statuses.get(subject) != Some(it));
@@ -63,7 +63,7 @@ mod tests {
 
     use super::*;
 
-    fn latest(apps: std::ops::Range<usize>) -> NodeStatus {
+    fn with_routes(apps: std::ops::Range<usize>) -> NodeStatus {
         let status = Status::new(Generation(1).into(), Condition::new(Phase::Healthy, ""));
         let subjects = apps.map(|n| Subject::Routes(format!("acme/default/a{n}").parse().unwrap()));
         NodeStatus {
@@ -74,10 +74,10 @@ mod tests {
 
     #[test]
     fn reports_are_bounded_and_end_in_a_bare_heartbeat() {
-        let (mut known, now) = (latest(0..10), latest(5..MAX_STATUSES + 10));
-        assert_eq!(catch_up(&mut known, &now).statuses.len(), MAX_STATUSES);
-        assert_eq!(catch_up(&mut known, &now).statuses.len(), 5);
-        assert_eq!(catch_up(&mut known, &now), Report::default());
+        let (mut known, now) = (with_routes(0..10), with_routes(5..MAX_STATUSES + 10));
+        assert_eq!(next_report(&mut known, &now).statuses.len(), MAX_STATUSES);
+        assert_eq!(next_report(&mut known, &now).statuses.len(), 5);
+        assert_eq!(next_report(&mut known, &now), Report::default());
         assert_eq!(known, now);
     }
 }

@@ -85,7 +85,7 @@ impl<H: Hollow> Backend for StandIn<H> {
         Some(&self.socket)
     }
 
-    fn count(&self) -> usize {
+    fn intent_count(&self) -> usize {
         self.reporter.watch().borrow().statuses.len()
     }
 
@@ -113,11 +113,11 @@ impl<H: Hollow> Backend for StandIn<H> {
         envelopes.into_iter().map(store).collect()
     }
 
-    async fn store_cluster_metadata(&self, sealed: Blob) {
-        self.cluster_metadata.replace(Some(sealed));
+    async fn store_cluster_metadata(&self, encrypted: Blob) {
+        self.cluster_metadata.replace(Some(encrypted));
     }
 
-    async fn take_keys(&self, _: Rotated) -> anyhow::Result<()> {
+    async fn add_keys(&self, _: Rotated) -> anyhow::Result<()> {
         Ok(())
     }
 
@@ -125,7 +125,7 @@ impl<H: Hollow> Backend for StandIn<H> {
         self.hollow.note_in_sync();
     }
 
-    async fn answer(&self, connection: &Connection) -> anyhow::Result<Infallible> {
+    async fn serve_requests(&self, connection: &Connection) -> anyhow::Result<Infallible> {
         Err(connection.closed().await.into())
     }
 }

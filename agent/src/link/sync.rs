@@ -25,7 +25,7 @@ pub(crate) fn hello(backend: &impl Backend) -> Hello {
     }
 }
 
-pub(crate) async fn obey(
+pub(crate) async fn serve(
     backend: &impl Backend,
     mut commands: Reader<impl AsyncRead + Unpin>,
     mut replies: Writer<impl AsyncWrite + Unpin>,
@@ -40,11 +40,11 @@ pub(crate) async fn obey(
                     sleep_until(next_batch).await;
                 }
                 replies.send(&backend.store(envelopes).await).await?;
-                let held = u32::try_from(backend.count()).unwrap_or(u32::MAX);
-                next_batch = Instant::now() + WIDEST_SPACING.min(SPACING * held);
+                let count = u32::try_from(backend.intent_count()).unwrap_or(u32::MAX);
+                next_batch = Instant::now() + WIDEST_SPACING.min(SPACING * count);
             }
-            Command::Charter(sealed) => {
-                backend.store_cluster_metadata(sealed).await;
+            Command::Charter(encrypted) => {
+                backend.store_cluster_metadata(encrypted).await;
                 replies.send(&()).await?;
             }
             Command::InSync => {

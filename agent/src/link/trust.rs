@@ -15,7 +15,7 @@ const NOTICEABLE_SKEW: TimeDelta = TimeDelta::minutes(5);
 
 const KEYRING: &str = "keyring";
 
-pub async fn obey(
+pub async fn serve(
     backend: &impl Backend,
     (mut replies, mut orders): Stream,
 ) -> anyhow::Result<Infallible> {
@@ -38,11 +38,11 @@ pub async fn obey(
                 replies.send(&installed).await?;
             }
             Order::Keep(recovery_data) => {
-                reporter.report(KEYRING, keyring.keep(recovery_data).await);
+                reporter.report(KEYRING, keyring.set_recovery_data(recovery_data).await);
             }
             Order::Keys(keys) => {
                 // A success may have written nothing, and so clears no earlier failure.
-                if let failed @ Err(_) = backend.take_keys(keys).await {
+                if let failed @ Err(_) = backend.add_keys(keys).await {
                     reporter.report(KEYRING, failed);
                 }
                 replies.send(&()).await?;
@@ -72,7 +72,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_clock_that_is_off_is_told_by_how_much() {
+    fn clock_skew_is_reported_with_its_size() {
         let hub = DateTime::UNIX_EPOCH;
         assert!(compare_clocks(hub + TimeDelta::minutes(4), hub).is_ok());
         let error = compare_clocks(hub - TimeDelta::seconds(3599), hub).unwrap_err();

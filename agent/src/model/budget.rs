@@ -44,7 +44,8 @@ pub struct Budget {
     /// How long ago each app was removed. They are hashed, so that no deleted name stays behind.
     removed: BTreeMap<Hash, Duration>,
     /// The removals that wait for a confirmation. While there is one, so does any further one.
-    held: BTreeMap<ObjectKey, Version>,
+    #[serde(rename = "held")]
+    blocked: BTreeMap<ObjectKey, Version>,
 }
 
 impl Stored for Budget {
@@ -59,7 +60,7 @@ impl Budget {
             *age < limits.window
         });
         // A writer that has not heard of a removal cannot tell what became of it.
-        self.held.retain(|key, version| {
+        self.blocked.retain(|key, version| {
             intents.version(key) <= Some(*version)
                 && intents.version_in_effect(key) < Some(*version)
         });
@@ -79,7 +80,7 @@ impl Budget {
                 matches!(key, ObjectKey::App(_) | ObjectKey::Tenant(_))
                     && matches!(&intent.body, Body::Removal(removal) if !removal.forced)
             });
-            self.held.extend(unforced.map(|(key, intent)| (key.clone(), intent.version)));
+            self.blocked.extend(unforced.map(|(key, intent)| (key.clone(), intent.version)));
             return false;
         }
         self.removed.extend(new.into_iter().map(|app| (app, Duration::ZERO)));
@@ -87,12 +88,12 @@ impl Budget {
     }
 
     pub fn is_spent(&self) -> bool {
-        !self.held.is_empty()
+        !self.blocked.is_empty()
     }
 
     /// Whether more than time has passed since it was `stored`.
     pub fn is_news(&self, stored: &Self) -> bool {
-        self.held != stored.held || self.removed.keys().ne(stored.removed.keys())
+        self.blocked != stored.blocked || self.removed.keys().ne(stored.removed.keys())
     }
 }
 

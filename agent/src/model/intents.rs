@@ -71,8 +71,8 @@ impl Intents {
 
     /// Every object that there is an intent or a ruling for.
     pub fn keys(&self) -> BTreeSet<ObjectKey> {
-        let ruled = self.overlay.apps().cloned().map(ObjectKey::App);
-        self.in_effect.keys().chain(self.waiting.keys()).cloned().chain(ruled).collect()
+        let decided = self.overlay.apps().cloned().map(ObjectKey::App);
+        self.in_effect.keys().chain(self.waiting.keys()).cloned().chain(decided).collect()
     }
 
     /// Takes `intent` in and says where it went, unless it is no news.
@@ -127,7 +127,7 @@ impl Intents {
         // Below any revision that the hub could make of an app that it has not heard of.
         let floor = || tenant.and_then(|it| it.since).unwrap_or(Generation(0).into());
         let version = intent.map_or_else(floor, |intent| intent.version);
-        let (born, app) = match (replacement, intent.map(|intent| &intent.body)) {
+        let (created, app) = match (replacement, intent.map(|intent| &intent.body)) {
             (Some(Replacement::Override(it)), _) => (it.base, &it.app),
             (Some(Replacement::Revert(it)), _) => (version, &it.good),
             (None, Some(Body::App(app))) => (version, app),
@@ -141,9 +141,11 @@ impl Intents {
         };
         // Deleting a tenant deletes its apps, even one that the hub has lost sight of.
         let desired_state = tenant.map_or(DesiredState::Leave, |tenant| match &tenant.body {
-            Body::Tenant(_) if tenant.since > Some(born) => DesiredState::Remove(Cause::Purged),
+            Body::Tenant(_) if tenant.since > Some(created) => DesiredState::Remove(Cause::Purged),
             Body::Tenant(tenant) => DesiredState::Run(app, tenant),
-            Body::Removal(removal) if tenant.version > born => DesiredState::Remove(removal.cause),
+            Body::Removal(removal) if tenant.version > created => {
+                DesiredState::Remove(removal.cause)
+            }
             _ => DesiredState::Leave,
         });
         (version, desired_state)

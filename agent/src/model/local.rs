@@ -92,7 +92,7 @@ impl Overlay {
         }
     }
 
-    pub fn all_decisions(&self) -> impl Iterator<Item = &LocalDecisions> {
+    pub fn decisions(&self) -> impl Iterator<Item = &LocalDecisions> {
         self.cluster.iter().chain(self.apps.values()).map(AsRef::as_ref)
     }
 

@@ -21,7 +21,7 @@ use secrecy::ExposeSecret;
 use tokio::time::timeout;
 
 /// How long handing over the lock and telling the hub may hold up a stop.
-const GOODBYE: Duration = Duration::from_secs(2);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Runs the agent until `stop` resolves. Workloads and routes stay as they are.
 pub async fn run(flags: Flags, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
@@ -41,7 +41,7 @@ pub async fn run(flags: Flags, stop: impl Future<Output = ()>) -> anyhow::Result
         systemd::ready("waiting for the hub, to join it");
     }
     let identity = tokio::select! {
-        identity = link::join::establish(&config) => identity?,
+        identity = link::join::load_or_join(&config) => identity?,
         () = &mut stop => return Ok(()),
     };
     let (nomad, consul, vault) = &clients;
@@ -59,17 +59,17 @@ pub async fn run(flags: Flags, stop: impl Future<Output = ()>) -> anyhow::Result
     let views = writer::NodeViews { catalog, certificates, orders };
     let certificates = certificates::Controller { config, store, orders, certificates };
     let (writer, lock) = (writer::Context::new(store, settings, &clients), Lock::new(store));
-    let answer = async |connection: &_| writer::requests::serve(&writer, connection).await;
-    let backend = link::StoreBackend { store, answer };
+    let serve_requests = async |connection: &_| writer::requests::serve(&writer, connection).await;
+    let backend = link::AgentBackend { store, serve_requests };
     let link = Link::new(&backend)?;
-    let running = reload::Running { config, clients: &clients, reporter };
+    let reloadable = reload::Reloadable { config, clients: &clients, reporter };
 
     let status = format!("running as {node} of {cluster}");
     systemd::ready(&status);
     tokio::select! {
         () = stop => {}
-        never = running.follow(&flags, reloader, &status) => match never {},
-        never = link.maintain() => match never {},
+        never = reloadable.run(&flags, reloader, &status) => match never {},
+        never = link.run() => match never {},
         never = mirror::follow(store) => match never {},
         never = operator::socket::serve(store, settings) => match never {},
         never = watchdog::watch("catalog", catalog::watch(consul, reporter, catalog)) => match never {},
@@ -82,6 +82,6 @@ pub async fn run(flags: Flags, stop: impl Future<Output = ()>) -> anyhow::Result
         never = exporter.serve(reporter) => match never {},
         never = writer::run(&writer, &lock, &views) => match never {},
     }
-    let _ = timeout(GOODBYE, async { tokio::join!(link.close(), lock.release()) }).await;
+    let _ = timeout(SHUTDOWN_TIMEOUT, async { tokio::join!(link.close(), lock.release()) }).await;
     Ok(())
 }

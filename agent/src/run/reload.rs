@@ -11,14 +11,14 @@ use crate::clients::{Consul, Nomad, Vault};
 use crate::commands::config::Flags;
 
 /// What a reload replaces, and where it reports a failure.
-pub struct Running<'a> {
+pub struct Reloadable<'a> {
     pub config: &'a Config,
     pub clients: &'a Clients,
     pub reporter: &'a StatusReporter,
 }
 
-impl Running<'_> {
-    pub async fn follow(&self, flags: &Flags, reloader: Reloader, status: &str) -> Infallible {
+impl Reloadable<'_> {
+    pub async fn run(&self, flags: &Flags, reloader: Reloader, status: &str) -> Infallible {
         let reload = |sources: &mut Sources| {
             let outcome = self.reload(flags, sources);
             if outcome.is_err() {

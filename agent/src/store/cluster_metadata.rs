@@ -17,6 +17,6 @@ pub fn read(data_dir: &Path) -> Option<Blob> {
     read.inspect_err(|error| tracing::warn!("{error:#}")).ok()?.map(Blob)
 }
 
-pub async fn keep(data_dir: &Path, cluster_metadata: Blob) -> anyhow::Result<()> {
+pub async fn write(data_dir: &Path, cluster_metadata: Blob) -> anyhow::Result<()> {
     data_dir::write_async(&file(data_dir), cluster_metadata.0).await
 }

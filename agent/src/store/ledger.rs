@@ -26,7 +26,7 @@ use nomadpaas_daemon::snapshot::Snapshot;
 /// An empty file, there once the ledger has been filled.
 const COMPLETE: &str = "complete";
 const WAITING: &str = "waiting";
-const SITE: &str = "site";
+const OVERLAY: &str = "site";
 
 pub struct Ledger {
     pub intents: Snapshot<Intents>,
@@ -51,7 +51,7 @@ type Change = (PathBuf, Option<Vec<u8>>);
 
 impl Ledger {
     pub fn open(dir: &Path, cluster: ClusterName, hub: VerifyingKey) -> anyhow::Result<Self> {
-        let folders = [dir.to_owned(), dir.join(WAITING), dir.join(SITE)];
+        let folders = [dir.to_owned(), dir.join(WAITING), dir.join(OVERLAY)];
         folders.iter().try_for_each(|folder| data_dir::create(folder))?;
         let intents = Snapshot::new(Self::read(dir, &hub)?);
         folders.iter().try_for_each(|folder| data_dir::sweep(folder))?;
@@ -67,19 +67,19 @@ impl Ledger {
     /// Changes nothing. A damaged file is left out, and makes the result incomplete.
     pub fn read(dir: &Path, hub: &VerifyingKey) -> anyhow::Result<Intents> {
         let mut intents = Intents::default();
-        let mut is_whole = dir.join(COMPLETE).exists();
+        let mut is_complete = dir.join(COMPLETE).exists();
         for (folder, slot) in [(dir.to_owned(), Slot::InEffect), (dir.join(WAITING), Slot::Waiting)]
         {
-            is_whole &= read_each(&folder, |bytes| {
+            is_complete &= read_each(&folder, |bytes| {
                 intents.insert(Arc::new(hub.verify_stored(bytes)?.compact()), slot);
                 Ok(())
             })?;
         }
-        is_whole &= read_each(&dir.join(SITE), |bytes| {
+        is_complete &= read_each(&dir.join(OVERLAY), |bytes| {
             intents.overlay.insert(LocalDecisions::decode(bytes)?);
             Ok(())
         })?;
-        Ok(Intents { complete: is_whole, ..intents })
+        Ok(Intents { complete: is_complete, ..intents })
     }
 
     pub fn verify(&self, envelope: Envelope) -> Result<Verified, Untrusted> {
@@ -139,7 +139,7 @@ impl Ledger {
             return Ok(());
         }
         let change = (
-            self.dir.join(SITE).join(LocalDecisions::name(app) + ".json"),
+            self.dir.join(OVERLAY).join(LocalDecisions::name(app) + ".json"),
             Some(decisions.encode()),
         );
         let mut intents = Intents::clone(&intents);
@@ -192,7 +192,7 @@ fn read_each(
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(false),
         entries => entries.with_context(|| format!("cannot read {}", folder.display()))?,
     };
-    let mut is_whole = true;
+    let mut is_complete = true;
     for entry in entries {
         let path = entry?.path();
         if path.extension().is_none_or(|extension| extension != "json") {
@@ -205,11 +205,11 @@ fn read_each(
             }
             Err(error) => {
                 tracing::error!("{} will be fetched again: {error}", path.display());
-                is_whole = false;
+                is_complete = false;
             }
         }
     }
-    Ok(is_whole)
+    Ok(is_complete)
 }
 
 #[cfg(test)]

@@ -45,8 +45,8 @@ impl StatusReporter {
     /// Posts how the latest attempt of `part` went. A lasting problem is logged once.
     pub fn report<T, E: Display>(&self, part: &str, outcome: Result<T, E>) -> Option<T> {
         let problem = outcome.as_ref().err().map(|error| format!("{error:#}"));
-        self.0.send_if_modified(|latest| {
-            let problems = &mut latest.health.problems;
+        self.0.send_if_modified(|node| {
+            let problems = &mut node.health.problems;
             if problems.get(part) == problem.as_ref() {
                 return false;
             }
@@ -63,24 +63,24 @@ impl StatusReporter {
     }
 
     pub fn clear(&self, part: &str) {
-        self.0.send_if_modified(|latest| latest.health.problems.remove(part).is_some());
+        self.0.send_if_modified(|node| node.health.problems.remove(part).is_some());
     }
 
     /// An agent that is not the writer has nothing to say about objects.
     pub fn set_writer(&self, writer: bool) {
-        self.0.send_modify(|latest| {
-            latest.health.writer = writer;
-            (latest.health.inventory, latest.health.capacity) = (None, None);
-            latest.health.unmanaged_hosts.clear();
-            latest.statuses.retain(|subject, _| !matches!(subject, Subject::Object(_)));
+        self.0.send_modify(|node| {
+            node.health.writer = writer;
+            (node.health.inventory, node.health.capacity) = (None, None);
+            node.health.unmanaged_hosts.clear();
+            node.statuses.retain(|subject, _| !matches!(subject, Subject::Object(_)));
         });
     }
 
     /// Returns whether this is news.
     pub fn set_status(&self, subject: Subject, status: Status) -> bool {
-        self.0.send_if_modified(|latest| {
-            let is_news = latest.statuses.get(&subject) != Some(&status);
-            latest.statuses.insert(subject, status);
+        self.0.send_if_modified(|node| {
+            let is_news = node.statuses.get(&subject) != Some(&status);
+            node.statuses.insert(subject, status);
             is_news
         })
     }
@@ -89,11 +89,11 @@ impl StatusReporter {
         if link.is_ok() {
             crate::model::metrics::linked();
         }
-        self.0.send_modify(|latest| latest.link = Some(link));
+        self.0.send_modify(|node| node.link = Some(link));
     }
 
     pub fn remove_status(&self, subject: &Subject) {
-        self.0.send_if_modified(|latest| latest.statuses.remove(subject).is_some());
+        self.0.send_if_modified(|node| node.statuses.remove(subject).is_some());
     }
 
     /// Replaces the list of refused services. Each is logged when it first appears.
@@ -102,14 +102,14 @@ impl StatusReporter {
         const REPORTED: usize = 50;
 
         refusals.sort_unstable();
-        self.0.send_if_modified(|latest| {
-            for new in refusals.iter().filter(|it| latest.refusals.binary_search(it).is_err()) {
+        self.0.send_if_modified(|node| {
+            for new in refusals.iter().filter(|it| node.refusals.binary_search(it).is_err()) {
                 tracing::warn!(service = ?new.service, "refused: {}", new.reason);
             }
             let reported = &refusals[..refusals.len().min(REPORTED)];
-            let is_news = latest.health.refused_services != reported;
-            reported.clone_into(&mut latest.health.refused_services);
-            latest.refusals = refusals;
+            let is_news = node.health.refused_services != reported;
+            reported.clone_into(&mut node.health.refused_services);
+            node.refusals = refusals;
             is_news
         });
     }
@@ -134,12 +134,12 @@ impl StatusReporter {
 
     /// Replaces every status of routes.
     pub fn set_routes(&self, statuses: BTreeMap<Subject, Status>) {
-        self.0.send_if_modified(|latest| {
+        self.0.send_if_modified(|node| {
             let is_routes = |subject: &Subject| matches!(subject, Subject::Routes(_));
-            let is_news = latest.statuses.iter().filter(|(it, _)| is_routes(it)).ne(&statuses);
+            let is_news = node.statuses.iter().filter(|(it, _)| is_routes(it)).ne(&statuses);
             if is_news {
-                latest.statuses.retain(|subject, _| !is_routes(subject));
-                latest.statuses.extend(statuses);
+                node.statuses.retain(|subject, _| !is_routes(subject));
+                node.statuses.extend(statuses);
             }
             is_news
         });

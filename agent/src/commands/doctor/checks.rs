@@ -16,9 +16,9 @@ type Report = Result<Vec<Finding>, ApiError>;
 /// does not. The firewall must see tenants' allocations and others' alike.
 const NAMESPACES: [&str; 2] = ["default", "tenant-nomadpaas-doctor"];
 
-fn judge<Probe>(right: &Right<Probe>, on_hold: bool) -> Finding {
+fn finding_for<Probe>(right: &Right<Probe>, is_granted: bool) -> Finding {
     let what = format!("the right to {}", right.purpose);
-    if on_hold {
+    if is_granted {
         Finding::Fine(what)
     } else {
         Finding::Missing { what, remedy: format!("add to the token's policy: {}", right.rule) }
@@ -28,13 +28,13 @@ fn judge<Probe>(right: &Right<Probe>, on_hold: bool) -> Finding {
 pub(super) async fn nomad(nomad: &Nomad, role: Role) -> Report {
     let mut findings = Vec::new();
     for right in rights::nomad_reader() {
-        let mut on_hold = true;
+        let mut is_granted = true;
         for path in right.probe {
             for namespace in NAMESPACES {
-                on_hold &= nomad.within(namespace).may_read(path).await?;
+                is_granted &= nomad.within(namespace).may_read(path).await?;
             }
         }
-        findings.push(judge(&right, on_hold));
+        findings.push(finding_for(&right, is_granted));
     }
     if !findings.iter().any(Finding::is_missing) {
         let has_vault = nomad.vault_login().await?.is_some();
@@ -65,7 +65,7 @@ pub(super) async fn consul(consul: &Consul, role: Role, cluster: &ClusterName) -
     let mut findings = Vec::new();
     let has_namespaces = role == Role::Writer && consul.has_namespaces().await?;
     for right in rights::consul(role, cluster, has_namespaces) {
-        findings.push(judge(&right, consul.allows(&right.probe).await?));
+        findings.push(finding_for(&right, consul.allows(&right.probe).await?));
     }
     if consul.allows_anyone(&Question::new("service", "any--default--app", "write")).await? {
         findings.push(open("Consul lets a caller with no token register any service"));

@@ -17,7 +17,7 @@ use tempfile::NamedTempFile;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::timeout;
 
-use super::draft::{Draft, SERVERS, Server, Surroundings};
+use super::pending::{NodeEnvironment, PendingConfig, SERVERS, Server};
 use super::{CONFIG, CREDENTIALS, Installed, credential, listeners, tokens, unit};
 use crate::commands::config::Flags;
 use crate::node::firewall;
@@ -26,7 +26,7 @@ use crate::store::data_dir;
 use crate::store::identity::{Enrolment, Identity};
 
 /// Time for several tries at each of a hub's addresses. Someone is waiting.
-const PATIENCE: Duration = Duration::from_secs(45);
+const ENROL_TIMEOUT: Duration = Duration::from_secs(45);
 
 /// Many times a token with dozens of hubs in it.
 const MAX_TOKEN_BYTES: u64 = 64 << 10;
@@ -64,22 +64,22 @@ impl Join {
         let asked = self.role.or(usual);
 
         let variable = |name: &str| std::env::var(name).ok().filter(|it| !it.trim().is_empty());
-        let node = Surroundings { variable: &variable, listener: &listeners::find };
+        let node = NodeEnvironment { variable: &variable, listener: &listeners::find };
         let config = read_config()?;
-        let draft = Draft::new(&config, asked.unwrap_or(Role::Writer), &node)?;
-        let clients = tokens::connect(&draft)?;
-        let managed = tokens::managed(&draft, &clients, &cluster).await;
+        let pending = PendingConfig::new(&config, asked.unwrap_or(Role::Writer), &node)?;
+        let clients = tokens::connect(&pending)?;
+        let issuer = tokens::issuer(&pending, &clients, &cluster).await;
         // Ctrl-C still ends the step that is running, and this process is left to tidy up.
-        let _held_off =
+        let _ignored_signals =
             [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(signal);
-        let staged = stage(&draft).with_context(|| format!("cannot write beside {CONFIG}"))?;
+        let staged = stage(&pending).with_context(|| format!("cannot write beside {CONFIG}"))?;
 
         // Tokens that are to make others are checked for all that a writer does.
-        let makes_both = managed.nomad.is_some() && managed.consul.is_some();
+        let makes_both = issuer.nomad.is_some() && issuer.consul.is_some();
         let role = asked.filter(|_| !makes_both).unwrap_or(Role::Writer);
-        let mut doctor = step("doctor", &draft, staged.path())?;
+        let mut doctor = step("doctor", &pending, staged.path())?;
         doctor.args(["--cluster", &cluster.to_string(), "--role", &role.to_string()]);
-        finish(&mut doctor)?;
+        run_step(&mut doctor)?;
         for gap in firewall::lacks(&installed.firewall).await {
             writeln!(out, "Firewall\n  warning  {gap}")?;
         }
@@ -87,32 +87,33 @@ impl Join {
         let enrolled =
             || Enrolment::read(&installed.data_dir)?.context("the agent has lost its enrolment");
         // The tokens are named after the agent, so it has to enrol first.
-        let settle = async || {
+        let with_own_tokens = async || {
             let agent = enrolled()?.id;
             let role =
-                if let Some(role) = asked { role } else { managed.choose_role(agent).await? };
-            let mut draft = Draft::new(&config, role, &node)?;
-            tokens::replace(&mut draft, &managed, (agent, role)).await?;
-            anyhow::Ok(draft)
+                if let Some(role) = asked { role } else { issuer.choose_role(agent).await? };
+            let mut pending = PendingConfig::new(&config, role, &node)?;
+            tokens::replace(&mut pending, &issuer, (agent, role)).await?;
+            anyhow::Ok(pending)
         };
-        let settle = async || settle().await.context("cannot make this node's own tokens");
+        let with_own_tokens =
+            async || with_own_tokens().await.context("cannot make this node's own tokens");
         let is_used =
             |token: &JoinToken| enrolment.as_ref().is_some_and(|it| it.was_made_with(token));
         if let Some(token) = token.filter(|it| !is_used(it)) {
-            let mut enrol = step("enrol", &draft, staged.path())?;
+            let mut enrol = step("enrol", &pending, staged.path())?;
             enrol.env("NOMADPAAS_JOIN_TOKEN", token.expose());
             enrol.args(self.node_name.map(|name| format!("--node-name={name}")));
             let joined = async {
-                finish(&mut enrol)?;
-                save(&settle().await?)
+                run_step(&mut enrol)?;
+                save(&with_own_tokens().await?)
             };
             unit::start_after(joined).await?;
         } else {
-            let draft = settle().await?;
-            if is_saved(&draft)? {
+            let pending = with_own_tokens().await?;
+            if is_saved(&pending)? {
                 unit::start()?;
             } else {
-                unit::start_after(async { save(&draft) }).await?;
+                unit::start_after(async { save(&pending) }).await?;
             }
         }
         let Enrolment { cluster, node, .. } = enrolled()?;
@@ -139,22 +140,22 @@ fn read_config() -> anyhow::Result<String> {
 }
 
 /// A file that can take the config's place, and is deleted if it does not.
-fn stage(draft: &Draft) -> io::Result<NamedTempFile> {
+fn stage(pending: &PendingConfig) -> io::Result<NamedTempFile> {
     let (old, folder) = (fs::metadata(CONFIG)?, Path::new(CONFIG).with_file_name(""));
     let mut staged = tempfile::Builder::new().prefix("agent.toml.").tempfile_in(folder)?;
     fchown(&staged, Some(old.uid()), Some(old.gid()))?;
     staged.as_file().set_permissions(old.permissions())?;
-    staged.write_all(draft.config.to_string().as_bytes())?;
+    staged.write_all(pending.config.to_string().as_bytes())?;
     staged.as_file().sync_all()?;
     Ok(staged)
 }
 
 /// One of this program's commands, with the user and the settings that the unit will have.
-fn step(name: &str, draft: &Draft, config: &Path) -> anyhow::Result<Command> {
+fn step(name: &str, pending: &PendingConfig, config: &Path) -> anyhow::Result<Command> {
     let mut command = unit::as_its_user()?;
     command.args([name, "--config"]).arg(config).env("RUST_LOG", "warn");
     for server in &SERVERS {
-        if let Some(token) = token_after(draft, server)? {
+        if let Some(token) = token_after(pending, server)? {
             command.env(server.token, token.trim());
         }
     }
@@ -162,8 +163,8 @@ fn step(name: &str, draft: &Draft, config: &Path) -> anyhow::Result<Command> {
 }
 
 /// What a server's credential holds once the draft is saved.
-fn token_after(draft: &Draft, server: &Server) -> anyhow::Result<Option<String>> {
-    match draft.tokens.iter().find(|it| it.0.table == server.table) {
+fn token_after(pending: &PendingConfig, server: &Server) -> anyhow::Result<Option<String>> {
+    match pending.tokens.iter().find(|it| it.0.table == server.table) {
         Some((_, Some(new))) => Ok(Some(new.expose_secret().into())),
         Some((_, None)) => data_dir::read_text(&credential(server.table)),
         None => Ok(None),
@@ -171,26 +172,26 @@ fn token_after(draft: &Draft, server: &Server) -> anyhow::Result<Option<String>>
 }
 
 /// A step that fails has said why.
-fn finish(step: &mut Command) -> anyhow::Result<()> {
+fn run_step(step: &mut Command) -> anyhow::Result<()> {
     let status = step.status().context("cannot run setpriv, which is part of util-linux")?;
     ensure!(status.success(), "giving up, with the config and the saved tokens as they were");
     Ok(())
 }
 
-fn is_saved(draft: &Draft) -> anyhow::Result<bool> {
+fn is_saved(pending: &PendingConfig) -> anyhow::Result<bool> {
     for server in &SERVERS {
-        if token_after(draft, server)? != data_dir::read_text(&credential(server.table))? {
+        if token_after(pending, server)? != data_dir::read_text(&credential(server.table))? {
             return Ok(false);
         }
     }
-    Ok(read_config()? == draft.config.to_string())
+    Ok(read_config()? == pending.config.to_string())
 }
 
-fn save(draft: &Draft) -> anyhow::Result<()> {
-    let staged = stage(draft).with_context(|| format!("cannot write beside {CONFIG}"))?;
+fn save(pending: &PendingConfig) -> anyhow::Result<()> {
+    let staged = stage(pending).with_context(|| format!("cannot write beside {CONFIG}"))?;
     data_dir::create(CREDENTIALS.as_ref())?;
     for server in &SERVERS {
-        match token_after(draft, server)? {
+        match token_after(pending, server)? {
             Some(token) => data_dir::write(&credential(server.table), token.as_bytes())?,
             None => data_dir::remove(&credential(server.table))?,
         }
@@ -203,6 +204,6 @@ fn save(draft: &Draft) -> anyhow::Result<()> {
 pub async fn enrol(flags: &Flags) -> anyhow::Result<()> {
     let config = flags.load(&mut Sources::default())?;
     let _data_dir = data_dir::lock(&config.data_dir)?;
-    let enrolled = timeout(PATIENCE, crate::link::join::enrol(&config)).await;
+    let enrolled = timeout(ENROL_TIMEOUT, crate::link::join::enrol(&config)).await;
     enrolled.ok().context("the hub does not answer; it must be reachable from here over UDP")?
 }

@@ -12,10 +12,10 @@ use nomadpaas_daemon::Sources;
 use nomadpaas_shared::wire::Farewell;
 use tokio::time::{sleep, timeout};
 
-use super::draft::SERVERS;
+use super::pending::SERVERS;
 use super::{Installed, credential, unit, with_saved_token};
 use crate::clients::Nomad;
-use crate::commands::setup::own;
+use crate::commands::setup::agent_tokens;
 use crate::link;
 use crate::model::error::ApiError;
 use crate::model::settings::Access;
@@ -29,7 +29,7 @@ const POLL: Duration = Duration::from_secs(1);
 const GRACE: Duration = Duration::from_mins(2);
 
 /// The hub may first have to wait out the connection of an agent that was killed, or of a clone.
-const HUB_PATIENCE: Duration = Duration::from_secs(45);
+const HUB_TIMEOUT: Duration = Duration::from_secs(45);
 
 #[derive(clap::Args)]
 pub struct Leave {
@@ -56,7 +56,9 @@ impl Leave {
         if !self.force {
             // A reader may not list the tokens, and is no writer.
             ensure!(
-                !own::is_last_writer(&connect(nomad.clone())?, &cluster, id).await.unwrap_or(false),
+                !agent_tokens::is_last_writer(&connect(nomad.clone())?, &cluster, id)
+                    .await
+                    .unwrap_or(false),
                 "this is the cluster's last writer; first run `nomadpaas-agent join --role writer` \
                  with management tokens on another node, or give --force"
             );
@@ -114,7 +116,7 @@ async fn revoke(data_dir: &Path) -> anyhow::Result<Farewell> {
         !identity.is_from_another_machine(),
         "its data directory is from another machine, which may still need it"
     );
-    timeout(HUB_PATIENCE, link::leave(&identity)).await.context("the hub did not answer")?
+    timeout(HUB_TIMEOUT, link::leave(&identity)).await.context("the hub did not answer")?
 }
 
 /// Returns whether the node had to be made ineligible, which it need not be if no tenant runs anything.

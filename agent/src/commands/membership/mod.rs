@@ -1,9 +1,9 @@
 //! `nomadpaas-agent join` and `leave`, on a node that has the package.
 
-mod draft;
 mod join;
 mod leave;
 mod listeners;
+mod pending;
 mod tokens;
 mod unit;
 

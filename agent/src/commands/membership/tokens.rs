@@ -4,16 +4,16 @@ use nomadpaas_daemon::{Sources, parse_toml};
 use nomadpaas_shared::names::ClusterName;
 use nomadpaas_shared::tls::Pin;
 
-use super::draft::Draft;
+use super::pending::PendingConfig;
 use super::{Installed, credential, with_saved_token};
 use crate::clients::{Clients, Consul, Nomad, Vault};
-use crate::commands::setup::own::Managed;
+use crate::commands::setup::agent_tokens::TokenIssuer;
 use crate::node::tokens::rights::Role;
 use crate::store::data_dir;
 
 /// The servers that the draft names.
-pub fn connect(draft: &Draft) -> anyhow::Result<Clients> {
-    let Installed { nomad, consul, vault, .. } = parse_toml(&draft.config.to_string())?;
+pub fn connect(pending: &PendingConfig) -> anyhow::Result<Clients> {
+    let Installed { nomad, consul, vault, .. } = parse_toml(&pending.config.to_string())?;
     let sources = &mut Sources::default();
     Ok((
         Nomad::new(&with_saved_token("nomad", nomad), sources)?.into(),
@@ -23,31 +23,31 @@ pub fn connect(draft: &Draft) -> anyhow::Result<Clients> {
 }
 
 /// A token in a `tokenFile` is its operator's to manage.
-pub async fn managed<'a>(
-    draft: &Draft,
+pub async fn issuer<'a>(
+    pending: &PendingConfig,
     clients: &'a Clients,
     cluster: &'a ClusterName,
-) -> Managed<'a> {
-    let mut managed = Managed::find(clients, cluster).await;
-    let is_saved = |table| draft.tokens.iter().any(|(server, _)| server.table == table);
-    managed.nomad = managed.nomad.filter(|_| is_saved("nomad"));
-    managed.consul = managed.consul.filter(|_| is_saved("consul"));
-    managed
+) -> TokenIssuer<'a> {
+    let mut issuer = TokenIssuer::find(clients, cluster).await;
+    let is_saved = |table| pending.tokens.iter().any(|(server, _)| server.table == table);
+    issuer.nomad = issuer.nomad.filter(|_| is_saved("nomad"));
+    issuer.consul = issuer.consul.filter(|_| is_saved("consul"));
+    issuer
 }
 
 pub async fn replace(
-    draft: &mut Draft,
-    managed: &Managed<'_>,
+    pending: &mut PendingConfig,
+    issuer: &TokenIssuer<'_>,
     (agent, role): (Pin, Role),
 ) -> anyhow::Result<()> {
-    for (server, token) in &mut draft.tokens {
+    for (server, token) in &mut pending.tokens {
         let own = match server.table {
-            "nomad" => managed.nomad_token(agent, role).await?,
-            "consul" => managed.consul_token(agent, role).await?,
+            "nomad" => issuer.nomad_token(agent, role).await?,
+            "consul" => issuer.consul_token(agent, role).await?,
             table => {
                 let saved = data_dir::read_text(&credential(table))?.unwrap_or_default();
                 let saved = Some(saved.trim()).filter(|it| !it.is_empty());
-                managed.vault_token(agent, saved).await?
+                issuer.vault_token(agent, saved).await?
             }
         };
         *token = own.or(token.take());

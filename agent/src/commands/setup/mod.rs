@@ -1,6 +1,6 @@
 //! `nomadpaas-agent setup`: trades an administrator's tokens for ones that are made for agents.
 
-pub mod own;
+pub mod agent_tokens;
 
 use crate::node::tokens::acl;
 use std::fs::{self, Permissions};

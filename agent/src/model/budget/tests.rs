@@ -67,7 +67,7 @@ fn only_removals_within_the_window_count() {
 }
 
 #[test]
-fn no_length_of_time_releases_a_held_removal_and_a_person_does() {
+fn a_blocked_removal_is_released_by_a_person_and_never_by_time() {
     let mut cluster = Cluster::with(10);
     assert_eq!(cluster.remove(0..8), 6);
     cluster.wait(Duration::MAX);
@@ -81,7 +81,7 @@ fn no_length_of_time_releases_a_held_removal_and_a_person_does() {
 }
 
 #[test]
-fn a_writer_that_has_not_heard_of_the_held_removals_still_holds_others() {
+fn a_writer_that_lacks_the_blocked_removals_still_blocks_others() {
     let mut cluster = Cluster::with(10);
     cluster.remove(0..7);
     cluster.intents.waiting.clear();

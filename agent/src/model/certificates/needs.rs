@@ -24,9 +24,9 @@ impl Needs {
     pub fn new(intents: &Intents, key: &SealingKey) -> Self {
         // The hub sends no newer copy to a cluster that the tenant has left, and the domain that
         // the old one names may be another tenant's by now.
-        let uploads = intents.certificates().filter_map(|(sealed, tenant)| {
+        let uploads = intents.certificates().filter_map(|(encrypted, tenant)| {
             let is_own = |name: &HostPattern| name.base().is_within(&tenant.domain);
-            sealed.open(key).filter(|bundle| bundle.summary.names().all(is_own))
+            encrypted.open(key).filter(|bundle| bundle.summary.names().all(is_own))
         });
         // Another app may still serve a host that a reverted revision was to take from it.
         let apps = intents.running().map(|it| it.1).chain(intents.reverted().map(|it| it.0));
@@ -85,8 +85,8 @@ mod tests {
     fn an_uploaded_certificate_counts_only_for_its_own_tenant_and_domain() {
         let uploads = |owner, name| {
             let id = "acme/www".parse().unwrap();
-            let sealed = SealedCertificate::new(id, &bundle(name, 90), &data_key());
-            let intents = intents([owner, sign(5, None, Body::Certificate(sealed))]);
+            let encrypted = SealedCertificate::new(id, &bundle(name, 90), &data_key());
+            let intents = intents([owner, sign(5, None, Body::Certificate(encrypted))]);
             Needs::new(&intents, &data_key()).uploads.len()
         };
         assert_eq!(uploads(tenant(9, Some(2)), "*.acme.test"), 1);

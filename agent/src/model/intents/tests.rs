@@ -53,7 +53,7 @@ fn a_removal_is_acknowledged_at_once_and_takes_effect_when_the_cluster_has_it() 
 }
 
 #[test]
-fn a_new_node_routes_an_app_whose_removal_is_held() {
+fn a_new_node_routes_an_app_whose_removal_is_waiting() {
     let mut intents = intents([tenant(1, None)]);
     intents.offer(removal(7, SHOP).into(), Origin::Hub);
     assert_eq!(intents.offer(app(5, &worker("a:5")).into(), Origin::Hub), None);
@@ -75,7 +75,7 @@ fn a_revision_waits_out_a_hold_on_its_app_or_its_cluster() {
 }
 
 #[test]
-fn an_override_masks_newer_revisions_until_the_one_made_of_it_arrives() {
+fn an_override_replaces_newer_revisions_until_the_one_made_from_it_arrives() {
     let (mut intents, mut decisions) = (deployed(), overridden(1, 5, "fix:1"));
     intents.overlay.insert(decisions.clone());
     intents.offer(app(6, &worker("a:6")).into(), Origin::Hub);
@@ -92,7 +92,7 @@ fn an_override_masks_newer_revisions_until_the_one_made_of_it_arrives() {
 }
 
 #[test]
-fn an_app_that_only_the_site_knows_goes_when_withdrawn_or_with_its_tenant() {
+fn an_app_that_is_only_an_override_goes_when_withdrawn_or_with_its_tenant() {
     let mut intents = intents([tenant(1, None)]);
     intents.overlay.insert(overridden(1, 0, "fix:1"));
     assert_eq!(outcome(&intents), "fix:1");
@@ -118,15 +118,15 @@ fn a_revert_lasts_until_the_spec_changes() {
 }
 
 #[test]
-fn rulings_are_ordered_by_serial_whatever_the_clocks_said() {
+fn decisions_are_ordered_by_serial_whatever_the_clocks_said() {
     let mut overlay = Overlay::default();
-    let held = |serial, year: &str| {
+    let on_hold = |serial, year: &str| {
         let mut note = note();
         note.at = format!("{year}-01-01T00:00:00Z").parse().unwrap();
         LocalDecisions { hold: Some(note), ..decisions(serial) }
     };
-    for decisions in [held(1, "2090"), held(3, "1970"), held(2, "2091")] {
+    for decisions in [on_hold(1, "2090"), on_hold(3, "1970"), on_hold(2, "2091")] {
         overlay.insert(decisions);
     }
-    assert_eq!(overlay.get(Some(&shop())), Some(&held(3, "1970")));
+    assert_eq!(overlay.get(Some(&shop())), Some(&on_hold(3, "1970")));
 }

@@ -16,12 +16,12 @@ const RESTARTS_KEY: &str = "nomadpaas_restarts";
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Adjustments {
-    pins: BTreeMap<ComponentName, Pin>,
+    pins: BTreeMap<ComponentName, PinnedScale>,
     restarts: BTreeMap<ComponentName, u32>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-struct Pin {
+struct PinnedScale {
     replicas: u32,
     /// The document's own scale. The pin holds while that stays the same.
     over: Scale,
@@ -34,7 +34,9 @@ impl Adjustments {
 
     pub fn pin(&mut self, Component { name, scale, .. }: &Component, replicas: Option<u32>) {
         self.pins.remove(name);
-        self.pins.extend(replicas.map(|replicas| (name.clone(), Pin { replicas, over: *scale })));
+        self.pins.extend(
+            replicas.map(|replicas| (name.clone(), PinnedScale { replicas, over: *scale })),
+        );
     }
 
     pub fn pinned(&self, component: &Component) -> Option<u32> {

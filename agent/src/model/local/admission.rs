@@ -26,10 +26,10 @@ pub struct Admission<'a> {
 
 impl Admission<'_> {
     /// The file's components for this cluster, as the hub would send them.
-    pub fn share(&self, manifest: &Manifest) -> Result<Vec<Component>, Diagnostics> {
+    pub fn admit(&self, manifest: &Manifest) -> Result<Vec<Component>, Diagnostics> {
         let Manifest { app: spec, origins, secrets, .. } = manifest.in_env(&self.app.env);
         let mut details = Vec::new();
-        let mut components = self.lineup(spec).unwrap_or_else(|detail| {
+        let mut components = self.select_components(spec).unwrap_or_else(|detail| {
             details.push(detail);
             Vec::new()
         });
@@ -41,7 +41,7 @@ impl Admission<'_> {
         let whole = |detail| Diagnostic { location: Location::default(), detail };
         let mut errors: Vec<_> = details.into_iter().map(whole).collect();
         errors.extend(self.check(&components, origins).err().into_iter().flat_map(|it| it.errors));
-        verdict(errors).map(|()| components)
+        into_result(errors).map(|()| components)
     }
 
     /// Whether `components` may run here now.
@@ -68,12 +68,12 @@ impl Admission<'_> {
             let location = origins.component(&component.name);
             errors.extend(details.map(|detail| Diagnostic { location: location.clone(), detail }));
         }
-        verdict(errors)
+        into_result(errors)
     }
 
     /// A cluster does not know its labels. So a step that selects by label, or leaves the choice to
     /// the hub, is taken to mean the cluster where the file is applied.
-    fn lineup(&self, spec: &Application) -> Result<Vec<Component>, String> {
+    fn select_components(&self, spec: &Application) -> Result<Vec<Component>, String> {
         let (delivery, cluster) = (&spec.delivery, self.cluster);
         let steps = delivery.deploys().filter(|step| {
             let mut topologies = delivery.topologies_of(step);
@@ -126,7 +126,7 @@ impl Admission<'_> {
     }
 }
 
-fn verdict(errors: Vec<Diagnostic>) -> Result<(), Diagnostics> {
+fn into_result(errors: Vec<Diagnostic>) -> Result<(), Diagnostics> {
     if errors.is_empty() { Ok(()) } else { Err(Diagnostics { errors, warnings: Vec::new() }) }
 }
 
@@ -149,12 +149,12 @@ mod tests {
         format!("{{type: ingress, properties: {{host: {host}}}}}")
     }
 
-    fn share(components: &str) -> Result<Vec<Component>, Diagnostics> {
-        share_of(&format!("components: [{components}]"))
+    fn admit(components: &str) -> Result<Vec<Component>, Diagnostics> {
+        admit_spec(&format!("components: [{components}]"))
     }
 
     /// Applies `blog` to a cluster where `shop` serves shop.acme.test.
-    fn share_of(spec: &str) -> Result<Vec<Component>, Diagnostics> {
+    fn admit_spec(spec: &str) -> Result<Vec<Component>, Diagnostics> {
         let intents = intents([tenant(1, None), app(2, &web("", &ingress("shop.acme.test")))]);
         let document = format!(
             "{{apiVersion: core.oam.dev/v1beta1, kind: Application, metadata: {{name: blog}}, \
@@ -173,14 +173,14 @@ mod tests {
             tenant: intents.tenants().next().unwrap(),
             app: &"acme/default/blog".parse().unwrap(),
         };
-        admission.share(&oam::parse(document.as_bytes()).unwrap()[0])
+        admission.admit(&oam::parse(document.as_bytes()).unwrap()[0])
     }
 
     #[test]
     fn a_cluster_takes_its_own_components_and_gives_them_the_default_host() {
         let elsewhere = web("targetClusters: [gcp],", "").replace("name: web", "name: far");
         let here = web("", "{type: ingress, properties: {pathPrefix: /}}");
-        let components = share(&format!("{here}, {elsewhere}")).unwrap();
+        let components = admit(&format!("{here}, {elsewhere}")).unwrap();
         let hosts: Vec<_> = hosts::claims(&components).map(|it| it.host.to_string()).collect();
         assert_eq!((components.len(), hosts), (1, vec!["blog.acme.test".to_owned()]));
     }
@@ -201,7 +201,7 @@ mod tests {
                 web("", ""),
                 steps.join(", ")
             );
-            share_of(&spec).map(|it| it[0].scale.replicas).map_err(|error| error.to_string())
+            admit_spec(&spec).map(|it| it[0].scale.replicas).map_err(|error| error.to_string())
         };
         assert_eq!(replicas("default", &["gcp", "eu, busy"]), Ok(6));
         assert_eq!(replicas("default", &["aws", "gcp, busy"]), Ok(1));
@@ -222,7 +222,7 @@ mod tests {
             (&web("", secret), "the file changes the secret db"),
             (raw, "allowedDrivers"),
         ] {
-            let error = share(components).unwrap_err().to_string();
+            let error = admit(components).unwrap_err().to_string();
             assert!(error.contains(cause), "{error}");
         }
     }

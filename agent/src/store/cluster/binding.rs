@@ -30,35 +30,35 @@ pub fn id(store: &Store) -> String {
 
 /// What one server says.
 #[derive(Debug, Clone, PartialEq)]
-enum Mark {
+enum Marker {
     Ours,
     /// The name and id of another cluster.
     Foreign(String, String),
     /// No mark, but what an agent of the first release leaves.
-    Used,
-    Blank,
+    Legacy,
+    Missing,
 }
 
 #[derive(Debug, PartialEq)]
-enum Verdict {
+enum Decision {
     Bound,
     /// An agent with a writer's tokens may mark the servers.
-    Mark,
+    Bind,
     Foreign(&'static str, String, String),
     Unknown,
 }
 
 /// `has_seen` is whether this agent has found both marks before, and `is_first` whether it joined
 /// a cluster that had never had a writer.
-fn judge(nomad: Mark, consul: Mark, has_seen: bool, is_first: bool) -> Verdict {
+fn decide(nomad: Marker, consul: Marker, has_seen: bool, is_first: bool) -> Decision {
     match (nomad, consul) {
-        (Mark::Foreign(name, id), _) => Verdict::Foreign("Nomad", name, id),
-        (_, Mark::Foreign(name, id)) => Verdict::Foreign("Consul", name, id),
-        (Mark::Ours, Mark::Ours) => Verdict::Bound,
-        (_, Mark::Used) => Verdict::Mark,
-        (Mark::Ours, _) | (_, Mark::Ours) if has_seen || is_first => Verdict::Mark,
-        (Mark::Blank, Mark::Blank) if is_first && !has_seen => Verdict::Mark,
-        _ => Verdict::Unknown,
+        (Marker::Foreign(name, id), _) => Decision::Foreign("Nomad", name, id),
+        (_, Marker::Foreign(name, id)) => Decision::Foreign("Consul", name, id),
+        (Marker::Ours, Marker::Ours) => Decision::Bound,
+        (_, Marker::Legacy) => Decision::Bind,
+        (Marker::Ours, _) | (_, Marker::Ours) if has_seen || is_first => Decision::Bind,
+        (Marker::Missing, Marker::Missing) if is_first && !has_seen => Decision::Bind,
+        _ => Decision::Unknown,
     }
 }
 
@@ -66,29 +66,29 @@ fn judge(nomad: Mark, consul: Mark, has_seen: bool, is_first: bool) -> Verdict {
 /// missing marks in place.
 pub async fn check(store: &Store, may_write: bool) -> Result<bool, ReconcileError> {
     let (nomad, consul) = (in_nomad(store).await?, in_consul(store).await?);
-    let (cluster, has_seen) = (&store.identity.enrolment.cluster, note(store).exists());
+    let (cluster, has_seen) = (&store.identity.enrolment.cluster, seen_file(store).exists());
     let is_first = !store.identity.enrolment.credentials.is_bound;
-    let problem = match judge(nomad, consul, has_seen, is_first) {
-        Verdict::Mark if !may_write => {
+    let problem = match decide(nomad, consul, has_seen, is_first) {
+        Decision::Bind if !may_write => {
             store.reporter.clear(PART);
             return Ok(false);
         }
-        Verdict::Mark => mark(store).await.map(|()| None)?,
-        Verdict::Bound => None,
-        Verdict::Foreign(server, name, theirs) => Some(format!(
+        Decision::Bind => write_markers(store).await.map(|()| None)?,
+        Decision::Bound => None,
+        Decision::Foreign(server, name, theirs) => Some(format!(
             "this agent joined the cluster {cluster} (id {}), but its {server} belongs to the \
              cluster {name} (id {theirs}); leave and join with a token for {name}, or run \
              `nomadpaas-agent rebind` to give these servers to {cluster}",
             id(store)
         )),
-        Verdict::Unknown => Some(format!(
+        Decision::Unknown => Some(format!(
             "this node's Nomad and Consul are not those of the cluster {cluster}; check their \
              addresses and the join token, or run `nomadpaas-agent rebind` if they were rebuilt"
         )),
     };
     if problem.is_none()
         && !has_seen
-        && let Err(error) = data_dir::write_async(&note(store), b"{}".into()).await
+        && let Err(error) = data_dir::write_async(&seen_file(store), b"{}".into()).await
     {
         tracing::debug!("cannot remember the binding: {error:#}");
     }
@@ -102,7 +102,7 @@ pub async fn rebind(store: &Store, by: &str) -> anyhow::Result<String> {
     if check(store, false).await? {
         return Ok(format!("these servers already belong to the cluster {cluster}"));
     }
-    mark(store).await?;
+    write_markers(store).await?;
     let message = format!("{by} bound the cluster to that node's Nomad and Consul");
     store.journal.record("cluster.rebind", None, &message).await;
     Ok(format!("this node's Nomad and Consul now belong to the cluster {cluster}"))
@@ -122,7 +122,7 @@ pub async fn check_name(nomad: &Nomad, cluster: &ClusterName) -> anyhow::Result<
     }
 }
 
-async fn mark(store: &Store) -> Result<(), ApiError> {
+async fn write_markers(store: &Store) -> Result<(), ApiError> {
     let name = Namespace::of_platform().to_string();
     let mut namespace = store.nomad.namespace(&name).await?.unwrap_or_else(|| {
         let description = "Managed by NomadPaaS".to_owned();
@@ -134,62 +134,62 @@ async fn mark(store: &Store) -> Result<(), ApiError> {
     store.consul.put(&super::key(store, KEY), id(store).into()).await
 }
 
-async fn in_nomad(store: &Store) -> Result<Mark, ApiError> {
+async fn in_nomad(store: &Store) -> Result<Marker, ApiError> {
     let namespace = store.nomad.namespace(Namespace::of_platform().as_str()).await?;
     let meta = namespace.map(|it| it.meta).unwrap_or_default();
     Ok(match meta.get(ID_KEY) {
-        Some(theirs) if *theirs == id(store) => Mark::Ours,
+        Some(theirs) if *theirs == id(store) => Marker::Ours,
         Some(theirs) => {
-            Mark::Foreign(meta.get(NAME_KEY).cloned().unwrap_or_default(), theirs.clone())
+            Marker::Foreign(meta.get(NAME_KEY).cloned().unwrap_or_default(), theirs.clone())
         }
         None if store.nomad.namespaces().await?.iter().any(|it| is_marked(&it.name, &it.meta)) => {
-            Mark::Used
+            Marker::Legacy
         }
-        None => Mark::Blank,
+        None => Marker::Missing,
     })
 }
 
 /// Several clusters may share a Consul, so its mark is among the cluster's own keys.
-async fn in_consul(store: &Store) -> Result<Mark, ApiError> {
+async fn in_consul(store: &Store) -> Result<Marker, ApiError> {
     Ok(match store.consul.get(&super::key(store, KEY)).await? {
-        Some(pair) if pair.value.0 == id(store).as_bytes() => Mark::Ours,
+        Some(pair) if pair.value.0 == id(store).as_bytes() => Marker::Ours,
         Some(pair) => {
             let theirs = String::from_utf8_lossy(&pair.value.0).into_owned();
-            Mark::Foreign(format!("{} of another hub", store.identity.enrolment.cluster), theirs)
+            Marker::Foreign(format!("{} of another hub", store.identity.enrolment.cluster), theirs)
         }
-        None if store.consul.get(&super::key(store, "writer")).await?.is_some() => Mark::Used,
-        None => Mark::Blank,
+        None if store.consul.get(&super::key(store, "writer")).await?.is_some() => Marker::Legacy,
+        None => Marker::Missing,
     })
 }
 
 /// It exists once this agent has found both marks.
-fn note(store: &Store) -> PathBuf {
+fn seen_file(store: &Store) -> PathBuf {
     store.data_dir.join("binding.json")
 }
 
 #[cfg(test)]
 mod tests {
-    use super::Mark::{Blank, Ours, Used};
+    use super::Marker::{Legacy, Missing, Ours};
     use super::*;
 
     #[test]
-    fn only_the_first_agent_of_a_cluster_marks_blank_servers() {
-        assert_eq!(judge(Blank, Blank, false, true), Verdict::Mark);
-        assert_eq!(judge(Blank, Blank, false, false), Verdict::Unknown);
-        assert_eq!(judge(Blank, Blank, true, true), Verdict::Unknown);
+    fn only_the_first_agent_of_a_cluster_binds_unmarked_servers() {
+        assert_eq!(decide(Missing, Missing, false, true), Decision::Bind);
+        assert_eq!(decide(Missing, Missing, false, false), Decision::Unknown);
+        assert_eq!(decide(Missing, Missing, true, true), Decision::Unknown);
     }
 
     #[test]
-    fn a_mark_that_one_server_lost_is_put_back_only_by_an_agent_that_saw_it() {
-        for (nomad, consul) in [(Ours, Blank), (Blank, Ours)] {
-            assert_eq!(judge(nomad.clone(), consul.clone(), true, false), Verdict::Mark);
-            assert_eq!(judge(nomad, consul, false, false), Verdict::Unknown);
+    fn a_marker_that_one_server_lost_is_put_back_only_by_an_agent_that_saw_it() {
+        for (nomad, consul) in [(Ours, Missing), (Missing, Ours)] {
+            assert_eq!(decide(nomad.clone(), consul.clone(), true, false), Decision::Bind);
+            assert_eq!(decide(nomad, consul, false, false), Decision::Unknown);
         }
     }
 
     #[test]
     fn an_upgraded_cluster_is_marked_and_another_clusters_unmarked_nomad_is_not() {
-        assert_eq!(judge(Used, Used, false, true), Verdict::Mark);
-        assert_eq!(judge(Used, Blank, false, true), Verdict::Unknown);
+        assert_eq!(decide(Legacy, Legacy, false, true), Decision::Bind);
+        assert_eq!(decide(Legacy, Missing, false, true), Decision::Unknown);
     }
 }

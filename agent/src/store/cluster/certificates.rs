@@ -16,11 +16,11 @@ use crate::store::cluster::{self, Records};
 /// Keeps `orders` current.
 pub async fn follow(store: &Store, orders: &Snapshot<Option<CertificateOrders>>) -> Infallible {
     // A new data key may open records that were taken for empty, and must not be ordered again.
-    store.identity.rotated.drive_on(|it| it.data_keys.len(), |_| read_anew(store, orders)).await
+    store.identity.rotated.drive_on(|it| it.data_keys.len(), |_| watch(store, orders)).await
 }
 
-async fn read_anew(store: &Store, latest: &Snapshot<Option<CertificateOrders>>) -> Infallible {
-    latest.store(None);
+async fn watch(store: &Store, current: &Snapshot<Option<CertificateOrders>>) -> Infallible {
+    current.store(None);
     let (prefix, mut cursor, mut backoff) = (prefix(store), Cursor::default(), Backoff::local());
     loop {
         let pairs = store.consul.watch_tree(&prefix, &mut cursor).await;
@@ -32,8 +32,8 @@ async fn read_anew(store: &Store, latest: &Snapshot<Option<CertificateOrders>>) 
                 Some((host, Slot { index: pair.modify_index, record }))
             });
             let orders = Some(slots.collect());
-            if orders != *latest.load() {
-                latest.store(orders);
+            if orders != *current.load() {
+                current.store(orders);
             }
             backoff.reset();
         }

@@ -32,24 +32,24 @@ const PERIOD: Duration = Duration::from_hours(6);
 
 /// Sealed under its key in Consul, which has the time, so that only an agent can set one.
 #[derive(Serialize, Deserialize)]
-struct Proof(bool);
+struct CutoffMarker(bool);
 
-impl Stored for Proof {
+impl Stored for CutoffMarker {
     const FORMAT: u32 = 1;
 }
 
 /// The writer's part.
 pub async fn advance(records: &Records<'_>, settings: &Snapshot<LiveSettings>) -> Infallible {
-    let kept = || settings.load().keep_removals;
+    let retention = || settings.load().keep_removals;
     let began = (SystemTime::now(), Instant::now());
     loop {
-        sleep(PERIOD.min(kept())).await;
+        sleep(PERIOD.min(retention())).await;
         // A clock that jumps ahead, or disagrees with the hub's, must not make removals look old.
         if records.store.reporter.watch().borrow().health.problems.contains_key("clock") {
             continue;
         }
         let now = SystemTime::now().min(began.0 + began.1.elapsed());
-        if let Err(error) = Box::pin(drop_removals(records, kept(), now)).await {
+        if let Err(error) = Box::pin(drop_removals(records, retention(), now)).await {
             tracing::warn!("cannot forget old removals: {error:#}");
         }
     }
@@ -57,25 +57,25 @@ pub async fn advance(records: &Records<'_>, settings: &Snapshot<LiveSettings>) -
 
 async fn drop_removals(
     records: &Records<'_>,
-    kept: Duration,
+    retention: Duration,
     now: SystemTime,
 ) -> anyhow::Result<()> {
     let store = records.store;
-    let Some(issued_by) = now.checked_sub(kept) else { return Ok(()) };
-    let spent = spent(store, Generation::at(issued_by.into()), now - 2 * MARGIN);
-    if spent.is_empty() {
+    let Some(issued_by) = now.checked_sub(retention) else { return Ok(()) };
+    let expired = expired(store, Generation::at(issued_by.into()), now - 2 * MARGIN);
+    if expired.is_empty() {
         return Ok(());
     }
     // From here on, absence from the copy means something, so all else has to be in it.
     let intents = store.ledger.intents.load();
-    for (_, intent) in intents.in_effect.iter().filter(|(key, _)| !spent.contains(key)) {
+    for (_, intent) in intents.in_effect.iter().filter(|(key, _)| !expired.contains(key)) {
         mirror::publish(store, intent).await?;
     }
 
     // The first is for a node that looks while the removals go, and the second has all drop them.
     let cutoff = Generation::at((now - MARGIN).into());
     set(records, cutoff).await?;
-    for (key, intent) in intents.in_effect.iter().filter(|(key, _)| spent.contains(key)) {
+    for (key, intent) in intents.in_effect.iter().filter(|(key, _)| expired.contains(key)) {
         let path = super::key(store, format_args!("intents/{key}/{}", intent.version));
         store.consul.delete(&path).await?;
         super::replicas::expire(store, &super::records::path(store, key)).await?;
@@ -85,10 +85,10 @@ async fn drop_removals(
 
 /// The removals that are carried out, were issued by `issued_by`, and came here before `arrived`. A
 /// tenant's stays, since it ends all that was that tenant's.
-fn spent(store: &Store, issued_by: Generation, arrived: SystemTime) -> BTreeSet<ObjectKey> {
+fn expired(store: &Store, issued_by: Generation, arrived: SystemTime) -> BTreeSet<ObjectKey> {
     let (intents, reporter) = (store.ledger.intents.load(), store.reporter.watch());
     let statuses = &reporter.borrow().statuses;
-    let spent = intents.in_effect.iter().filter(|(key, intent)| {
+    let expired = intents.in_effect.iter().filter(|(key, intent)| {
         let status = || statuses.get(&Subject::Object((*key).clone()));
         matches!(intent.body, Body::Removal(_))
             && !matches!(key, ObjectKey::Tenant(_))
@@ -97,14 +97,14 @@ fn spent(store: &Store, issued_by: Generation, arrived: SystemTime) -> BTreeSet<
             && status().is_some_and(|it| it.fulfils(intent.version))
             && store.ledger.arrived_before(key, Slot::InEffect, arrived)
     });
-    spent.map(|(key, _)| key.clone()).collect()
+    expired.map(|(key, _)| key.clone()).collect()
 }
 
 async fn set(records: &Records<'_>, cutoff: Generation) -> anyhow::Result<()> {
     let (store, folder) = (records.store, super::key(records.store, FOLDER));
     let others = store.consul.keys(&folder).await?;
     let path = format!("{folder}{}", cutoff.0);
-    records.swap(&path, 0, Some(store.data_key().seal(&path, &Proof(true)))).await?;
+    records.swap(&path, 0, Some(store.data_key().seal(&path, &CutoffMarker(true)))).await?;
     for other in others {
         store.consul.delete(&other).await?;
     }
@@ -121,12 +121,13 @@ pub(super) async fn follow(
     for path in paths {
         let cutoff = path.strip_prefix(&folder).and_then(|it| it.parse().ok()).map(Generation);
         let Some(cutoff) = cutoff else { continue };
-        if store.ledger.has_passed(cutoff) {
+        if store.ledger.has_applied_cutoff(cutoff) {
             continue;
         }
-        let proof = store.consul.get(path).await?;
-        if proof.is_some_and(|it| store.data_key().open::<Proof>(path, &it.value).is_some()) {
-            let dropped = store.ledger.pass(cutoff, |key| listed.contains_key(key)).await?;
+        let marker = store.consul.get(path).await?;
+        if marker.is_some_and(|it| store.data_key().open::<CutoffMarker>(path, &it.value).is_some())
+        {
+            let dropped = store.ledger.apply_cutoff(cutoff, |key| listed.contains_key(key)).await?;
             tracing::info!("forgot {} objects that were removed long ago", dropped.len());
             for key in dropped {
                 store.replicas.expire(&super::records::path(store, &key));

@@ -62,8 +62,8 @@ impl LastFailure {
         records: &Records<'_>,
         failure: &Failure,
     ) -> Result<(), ReconcileError> {
-        let sealed = records.store.data_key().seal(&self.owner, failure);
-        records.swap(&self.path, self.index, Some(sealed)).await.map(drop)
+        let encrypted = records.store.data_key().seal(&self.owner, failure);
+        records.swap(&self.path, self.index, Some(encrypted)).await.map(drop)
     }
 
     pub async fn delete(records: &Records<'_>, app: &AppId) -> Result<(), ReconcileError> {

@@ -20,9 +20,9 @@ const ATTEMPTS: usize = 5;
 
 /// Shows a ruling's format outside its seal.
 #[derive(Serialize, Deserialize)]
-struct Sealed(Blob);
+struct Encrypted(Blob);
 
-impl Stored for Sealed {
+impl Stored for Encrypted {
     const FORMAT: u32 = LocalDecisions::FORMAT;
 }
 
@@ -44,8 +44,7 @@ pub async fn pull(store: &Store, cursor: &mut Cursor) -> anyhow::Result<()> {
     }
     // Consul may have been restored from a snapshot.
     let intents = store.ledger.intents.load();
-    for lost in intents.overlay.all_decisions().filter(|it| serials.get(&it.app) < Some(&it.serial))
-    {
+    for lost in intents.overlay.decisions().filter(|it| serials.get(&it.app) < Some(&it.serial)) {
         stored = amend(store, lost.app.as_ref(), |_| ()).await.map_err(Into::into).and(stored);
     }
     // One that cannot be read holds up no other.
@@ -58,7 +57,7 @@ pub async fn refresh(store: &Store, app: &AppId) -> Result<(), ReconcileError> {
     let [cluster, app] = [None, Some(app)].map(|scope| path(store, scope));
     let ((_, cluster), (_, app)) = tokio::try_join!(read(store, &cluster), read(store, &app))?;
     for decisions in [cluster, app].into_iter().flatten() {
-        remember(store, decisions).await;
+        store_in_ledger(store, decisions).await;
     }
     Ok(())
 }
@@ -92,7 +91,7 @@ pub async fn amend<T>(
         let result = change(&mut decisions);
         if decisions != stored {
             decisions.serial += 1;
-            let value = Sealed(store.data_key().seal(&path, &decisions)).encode();
+            let value = Encrypted(store.data_key().seal(&path, &decisions)).encode();
             let (size, limit) = (value.len() / 1024, Envelope::MAX_BYTES / 1024);
             if size > limit {
                 let why = format!("it comes to {size} KiB, and a cluster can keep {limit} KiB");
@@ -102,13 +101,13 @@ pub async fn amend<T>(
                 continue;
             }
         }
-        remember(store, decisions).await;
+        store_in_ledger(store, decisions).await;
         return Ok(result);
     }
     Err(ReconcileError::Retry(format!("others keep changing {path} in Consul; try again").into()))
 }
 
-async fn remember(store: &Store, decisions: LocalDecisions) {
+async fn store_in_ledger(store: &Store, decisions: LocalDecisions) {
     if let Err(error) = store.ledger.store_decisions(decisions).await {
         store.reporter.report("overlay", Err::<(), _>(error));
     }
@@ -133,14 +132,14 @@ fn open(
     path: &str,
     value: &Blob,
 ) -> Result<Option<LocalDecisions>, ReconcileError> {
-    match Sealed::decode(&value.0) {
-        Ok(Sealed(sealed)) if key.is_behind(&sealed) => Err(ReconcileError::Retry(
+    match Encrypted::decode(&value.0) {
+        Ok(Encrypted(encrypted)) if key.is_behind(&encrypted) => Err(ReconcileError::Retry(
             format!(
                 "cannot read {path} in Consul until the hub has sent this agent the new data key"
             )
             .into(),
         )),
-        Ok(Sealed(sealed)) => Ok(key.open(path, &sealed)),
+        Ok(Encrypted(encrypted)) => Ok(key.open(path, &encrypted)),
         Err(DecodeError::Damaged(_)) => Ok(None),
         Err(newer) => {
             Err(ReconcileError::Terminal(format!("cannot read {path} in Consul: {newer}")))
@@ -162,7 +161,7 @@ mod tests {
     fn a_data_key_that_is_on_its_way_fails_no_app() {
         let (old, new) = (SealingKey::new(&[1; 32]), SealingKey::new(&[1; 32]));
         new.add([(KeyId { epoch: Epoch::FIRST, generation: Generation(1) }, Seed([2; 32]))]);
-        let value = Blob(Sealed(new.seal("path", &decisions(1))).encode());
+        let value = Blob(Encrypted(new.seal("path", &decisions(1))).encode());
 
         assert_eq!(open(&new, "path", &value).unwrap(), Some(decisions(1)));
         let condition = Condition::from(open(&old, "path", &value).unwrap_err());

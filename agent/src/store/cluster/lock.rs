@@ -97,7 +97,7 @@ impl<'a> Lock<'a> {
     pub async fn acquire(&self) -> Arc<String> {
         let (mut cursor, mut backoff) = (Cursor::default(), Backoff::local());
         loop {
-            match self.store.reporter.report(PART, self.contend(&mut cursor).await) {
+            match self.store.reporter.report(PART, self.try_acquire(&mut cursor).await) {
                 Some(Some(session)) => {
                     let session = Arc::new(session);
                     self.session.store(Some(Arc::clone(&session)));
@@ -109,7 +109,7 @@ impl<'a> Lock<'a> {
         }
     }
 
-    async fn contend(&self, cursor: &mut Cursor) -> Result<Option<String>, ApiError> {
+    async fn try_acquire(&self, cursor: &mut Cursor) -> Result<Option<String>, ApiError> {
         let consul = &self.store.consul;
         let mut pair = consul.watch_key(&self.key, cursor).await?;
         if self.is_starting.load(Ordering::Relaxed) {
@@ -138,7 +138,7 @@ impl<'a> Lock<'a> {
             pair = tokio::select! {
                 biased;
                 next = self.next_value(index, cursor) => next?,
-                () = self.stays_connected() => self.depose(&holder, &session).await.map(|()| None)?,
+                () = self.stays_connected() => self.evict(&holder, &session).await.map(|()| None)?,
             };
         }
         if let Some(pair) = pair
@@ -197,7 +197,7 @@ impl<'a> Lock<'a> {
         }
     }
 
-    async fn depose(&self, holder: &Holder, session: &str) -> Result<(), ApiError> {
+    async fn evict(&self, holder: &Holder, session: &str) -> Result<(), ApiError> {
         tracing::warn!("taking the writer lock from {}, which cannot hear the hub", holder.node);
         self.store.consul.destroy_session(session).await
     }
@@ -212,10 +212,10 @@ impl<'a> Lock<'a> {
 
     /// Returns once this agent has heard the hub for [`YIELD_AFTER`] without a break.
     async fn stays_connected(&self) {
-        let mut latest = self.store.reporter.watch();
+        let mut status = self.store.reporter.watch();
         loop {
-            drop(latest.wait_for(|it| it.receives_intents() == Some(true)).await);
-            let lost = latest.wait_for(|it| it.receives_intents() != Some(true));
+            drop(status.wait_for(|it| it.receives_intents() == Some(true)).await);
+            let lost = status.wait_for(|it| it.receives_intents() != Some(true));
             if timeout(YIELD_AFTER, lost).await.is_err() {
                 return;
             }

@@ -23,12 +23,12 @@ use crate::model::error::ApiError;
 /// Keeps the ledger at least as new as the cluster's intents and rulings.
 pub async fn follow(store: &Store) -> Infallible {
     // A new data key may open rulings that could not be read.
-    let all_decisions = |_| repeat(store, "local decisions", super::local::pull);
-    let all_decisions = store.identity.rotated.drive_on(|it| it.data_keys.len(), all_decisions);
+    let decisions = |_| repeat(store, "local decisions", super::local::pull);
+    let decisions = store.identity.rotated.drive_on(|it| it.data_keys.len(), decisions);
     tokio::select! {
         biased;
         never = watchdog::watch("mirror", repeat(store, "mirror", pull)) => never,
-        never = watchdog::watch("local decisions", all_decisions) => never,
+        never = watchdog::watch("local decisions", decisions) => never,
     }
 }
 
@@ -57,7 +57,7 @@ pub async fn pull(store: &Store, cursor: &mut Cursor) -> anyhow::Result<()> {
     cutoff::follow(store, &paths, &newest).await?;
 
     // An empty listing is also what a token with no rights gets.
-    let mut is_whole = !paths.is_empty() && tombstones::pull(store, &paths).await?;
+    let mut is_complete = !paths.is_empty() && tombstones::pull(store, &paths).await?;
     let mut catch_up = CatchUp::new(&store.ledger);
     for (key, version) in newest {
         if store.ledger.intents.load().version_in_effect(&key) >= Some(version) {
@@ -65,7 +65,7 @@ pub async fn pull(store: &Store, cursor: &mut Cursor) -> anyhow::Result<()> {
         }
         let path = format!("{prefix}{key}/{version}");
         let Some(pair) = store.consul.get(&path).await? else {
-            is_whole = false;
+            is_complete = false;
             continue;
         };
         let envelope = Envelope::decode(&pair.value.0).map_err(|error| error.to_string());
@@ -74,17 +74,17 @@ pub async fn pull(store: &Store, cursor: &mut Cursor) -> anyhow::Result<()> {
             Ok(intent)
                 if matches!(intent.body, Body::Certificate(_)) && store.lacks_key_for(&intent) =>
             {
-                is_whole = false;
+                is_complete = false;
             }
             Ok(intent) => catch_up.push(intent.compact().into()).await?,
             Err(reason) => {
                 tracing::debug!("ignoring {path} in Consul: {reason}");
-                is_whole = false;
+                is_complete = false;
             }
         }
     }
     catch_up.flush().await?;
-    if is_whole && !store.ledger.intents.load().complete {
+    if is_complete && !store.ledger.intents.load().complete {
         // What was lost may have been a ruling.
         super::local::pull(store, &mut Cursor::default()).await?;
         store.ledger.mark_complete().await?;
@@ -128,7 +128,7 @@ pub async fn add(store: &Store, intent: &Verified) -> Result<Outdated, ApiError>
             return Ok(Outdated::default());
         }
     }
-    supersede(store, &prefix, intent.version, || intent.envelope().encode()).await
+    put_version(store, &prefix, intent.version, || intent.envelope().encode()).await
 }
 
 /// Keys of older versions, which no reader heeds any longer.
@@ -146,7 +146,7 @@ impl Outdated {
 }
 
 /// Sees to it that `version`, or a newer one, is a key under `prefix`.
-pub(super) async fn supersede(
+pub(super) async fn put_version(
     store: &Store,
     prefix: &str,
     version: Version,

@@ -53,14 +53,14 @@ impl<'a> Operator<'a> {
             ensure!(runs, Absent(format!("this cluster runs no app {id}")));
         }
         local::amend(self.store, app, |it| it.hold.replace(self.note.clone())).await?;
-        Ok(self.announce("hold", app, "is held").await)
+        Ok(self.record_event("hold", app, "is held").await)
     }
 
     pub async fn release(&self, app: Option<&AppId>) -> anyhow::Result<String> {
         let subject = subject(app);
-        let unheld = || Absent(format!("{subject} has no hold of its own"));
-        local::amend(self.store, app, |it| it.hold.take()).await?.ok_or_else(unheld)?;
-        let released = self.announce("release", app, "is released").await;
+        let no_hold = || Absent(format!("{subject} has no hold of its own"));
+        local::amend(self.store, app, |it| it.hold.take()).await?.ok_or_else(no_hold)?;
+        let released = self.record_event("release", app, "is released").await;
         Ok(match self.store.ledger.intents.load().overlay.cluster_hold() {
             Some(hold) => format!("{released}\nthe cluster is still held {hold}"),
             None => released,
@@ -73,10 +73,10 @@ impl<'a> Operator<'a> {
             .context("the file holds several Applications; apply each on its own")?;
         let id = env.app(manifest.app.name.clone());
         let intents = self.store.ledger.intents.load();
-        let components = self.admission(policy, &intents, &id)?.share(&manifest)?;
+        let components = self.admission(policy, &intents, &id)?.admit(&manifest)?;
         let document = self.store.data_key().seal(&id, &File(manifest.source().to_owned()));
         let app = AppIntent { id, revision: 0, components, source: Blob::default() };
-        let done = self.lay_over(&intents, app, Document::File(document), "a file").await?;
+        let done = self.set_override(&intents, app, Document::File(document), "a file").await?;
 
         let warnings =
             manifest.in_env(&env.env).warnings.iter().map(|warning| format!("warning: {warning}"));
@@ -99,10 +99,10 @@ impl<'a> Operator<'a> {
         (self.admission(policy, &intents, id)?.check(&app.components, &Origins::default()))
             .with_context(|| format!("{what} can no longer run here"))?;
         let document = Document::Revision(std::mem::take(&mut app.source));
-        self.lay_over(&intents, app, document, &what).await
+        self.set_override(&intents, app, document, &what).await
     }
 
-    async fn lay_over(
+    async fn set_override(
         &self,
         intents: &Intents,
         app: AppIntent,
@@ -121,37 +121,37 @@ impl<'a> Operator<'a> {
         let since = intents.tenant(&id.tenant).and_then(|tenant| tenant.since);
         let base = since.into_iter().fold(intents.desired_state(&id).0, Ord::max);
         let new = Box::new(Override { note, app, document, base, accepted: None });
-        self.amend_unless_on_hold(&id, |decisions| {
+        self.update_unless_on_hold(&id, |decisions| {
             (decisions.r#override, decisions.abandoned) = (Some(new.clone()), false);
             Ok(())
         })
         .await?;
-        Ok(self.announce("override", Some(&id), &format!("is overridden with {what}")).await)
+        Ok(self.record_event("override", Some(&id), &format!("is overridden with {what}")).await)
     }
 
     pub async fn withdraw(&self, id: &AppId) -> anyhow::Result<String> {
         let intents = self.store.ledger.intents.load();
         let absent = || Absent(format!("{id} is not overridden"));
-        self.amend_unless_on_hold(id, |decisions| {
+        self.update_unless_on_hold(id, |decisions| {
             decisions.r#override.take().ok_or_else(absent)?;
             decisions.abandoned = intents.app(id).is_none();
             Ok(())
         })
         .await?;
-        Ok(self.announce("withdraw", Some(id), "is handed back to the hub").await)
+        Ok(self.record_event("withdraw", Some(id), "is handed back to the hub").await)
     }
 
     pub async fn retry(&self, id: &AppId) -> anyhow::Result<String> {
         let absent = || Absent(format!("{id} has not gone back from a failed revision"));
-        self.amend_unless_on_hold(id, |decisions| {
+        self.update_unless_on_hold(id, |decisions| {
             Ok(decisions.revert.take().map(drop).ok_or_else(absent)?)
         })
         .await?;
-        Ok(self.announce("retry", Some(id), "is tried again").await)
+        Ok(self.record_event("retry", Some(id), "is tried again").await)
     }
 
     /// Under a hold, the routes would change and the jobs would not.
-    async fn amend_unless_on_hold(
+    async fn update_unless_on_hold(
         &self,
         id: &AppId,
         change: impl Fn(&mut LocalDecisions) -> anyhow::Result<()>,
@@ -181,7 +181,7 @@ impl<'a> Operator<'a> {
         })
     }
 
-    async fn announce(&self, verb: &str, app: Option<&AppId>, outcome: &str) -> String {
+    async fn record_event(&self, verb: &str, app: Option<&AppId>, outcome: &str) -> String {
         let message = format!("{} {outcome} {}", subject(app), self.note);
         let kind = format!("{}.{verb}", if app.is_some() { "app" } else { "cluster" });
         self.store.journal.record(&kind, app.cloned().map(ObjectKey::App).as_ref(), &message).await;

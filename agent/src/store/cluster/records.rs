@@ -9,11 +9,11 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use super::lock;
-use super::replicas::{self, Found, Replica};
+use super::replicas::{self, Lookup, Replica};
 use crate::model::error::ReconcileError;
 
 /// An agent that missed changes can become the writer while the hub is away and Consul is empty.
-const BEHIND: ReconcileError = ReconcileError::retry(
+const NEWER_APPLIED: ReconcileError = ReconcileError::retry(
     "waiting for the newer version that was applied here, which this agent lacks; if neither the hub nor \
      another agent has it, deploy a change",
 );
@@ -62,13 +62,13 @@ impl<'a> Records<'a> {
         version: Version,
     ) -> Result<Entry<'a, T>, ReconcileError> {
         let slot = self.slot(path(self.store, key)).await?;
-        check_floor(&slot.replica, version)?;
+        check_not_older(&slot.replica, version)?;
         Ok(Entry { stored: slot.get()?, slot, version })
     }
 
     /// Reads the newest replica, and gives it to the server that has lost it.
     pub async fn slot(&'a self, path: String) -> Result<Slot<'a>, ReconcileError> {
-        let Found { newest, serial, index, is_in_consul, is_in_nomad } =
+        let Lookup { newest, serial, index, is_in_consul, is_in_nomad } =
             replicas::read(self.store, &path).await?;
         let mut slot = Slot { records: self, path, index, replica: newest };
         if !is_in_consul || !is_in_nomad || slot.replica.serial < serial {
@@ -97,7 +97,7 @@ impl<'a> Records<'a> {
         key: &ObjectKey,
         version: Version,
     ) -> Result<(), ReconcileError> {
-        check_floor(&replicas::read(store, &path(store, key)).await?.newest, version)
+        check_not_older(&replicas::read(store, &path(store, key)).await?.newest, version)
     }
 
     /// Sets or deletes the key at `path` if it is still at `index`, and returns its new index. It
@@ -108,10 +108,10 @@ impl<'a> Records<'a> {
         index: u64,
         value: Option<Blob>,
     ) -> Result<u64, ReconcileError> {
-        self.swap_numbered(path, index, value, 0).await
+        self.swap_with_serial(path, index, value, 0).await
     }
 
-    async fn swap_numbered(
+    async fn swap_with_serial(
         &self,
         path: &str,
         index: u64,
@@ -169,9 +169,9 @@ pub(super) fn path(store: &Store, key: &ObjectKey) -> String {
     super::key(store, format_args!("records/{key}"))
 }
 
-fn check_floor(replica: &Replica, version: Version) -> Result<(), ReconcileError> {
+fn check_not_older(replica: &Replica, version: Version) -> Result<(), ReconcileError> {
     let is_free = replica.value.is_none() && replica.version == Some(Records::ANY_VERSION.into());
-    if is_free || replica.version <= Some(version) { Ok(()) } else { Err(BEHIND) }
+    if is_free || replica.version <= Some(version) { Ok(()) } else { Err(NEWER_APPLIED) }
 }
 
 fn decode<T: Stored>(path: &str, replica: &Replica) -> Result<Option<T>, ReconcileError> {
@@ -232,7 +232,7 @@ impl Slot<'_> {
     async fn write_to_consul(&mut self, replica: &Replica) -> Result<(), ReconcileError> {
         let value = replica.value.as_ref().map(|text| text.as_bytes().into());
         self.index =
-            self.records.swap_numbered(&self.path, self.index, value, replica.serial).await?;
+            self.records.swap_with_serial(&self.path, self.index, value, replica.serial).await?;
         Ok(())
     }
 }

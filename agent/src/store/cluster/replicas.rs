@@ -82,7 +82,7 @@ impl Replica {
 }
 
 /// What the three places have of one record.
-pub struct Found {
+pub struct Lookup {
     pub newest: Replica,
     /// The highest in any of the three, which the next change has to exceed.
     pub serial: u64,
@@ -92,7 +92,7 @@ pub struct Found {
     pub is_in_nomad: bool,
 }
 
-pub async fn read(store: &Store, path: &str) -> Result<Found, ReconcileError> {
+pub async fn read(store: &Store, path: &str) -> Result<Lookup, ReconcileError> {
     // Taken first. A write that ends while the servers are asked must not look like a loss.
     let local = store.replicas.get(path);
     let (pair, variable) = tokio::join!(store.consul.get(path), in_nomad(store, path));
@@ -105,7 +105,7 @@ pub async fn read(store: &Store, path: &str) -> Result<Found, ReconcileError> {
         }
     }
     store.replicas.keep(path, &newest);
-    Ok(Found {
+    Ok(Lookup {
         serial,
         index: pair.as_ref().map_or(0, |it| it.modify_index),
         is_in_consul: newest.matches(pair.as_ref()),
@@ -219,7 +219,7 @@ impl Replicas {
     }
 
     /// How long to wait between two rounds that each cost something for every record.
-    pub fn pace(&self) -> Duration {
+    pub fn scan_delay(&self) -> Duration {
         Duration::from_millis(self.lock().all.len() as u64)
     }
 

@@ -29,9 +29,9 @@ pub struct Revisions<'a> {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Healthy(Vec<Version>);
+struct HealthyVersions(Vec<Version>);
 
-impl Stored for Healthy {
+impl Stored for HealthyVersions {
     const FORMAT: u32 = 1;
 }
 
@@ -46,7 +46,7 @@ impl<'a> Revisions<'a> {
         let stored: Vec<Version> =
             paths.iter().filter_map(|path| path.strip_prefix(&prefix)?.parse().ok()).collect();
         let recorded = Records::recall(store, &record_path(store, app)).await?;
-        let recorded = recorded.map_or_else(Vec::new, |Healthy(versions)| versions);
+        let recorded = recorded.map_or_else(Vec::new, |HealthyVersions(versions)| versions);
         let mut versions = [&stored[..], &recorded[..]].concat();
         versions.sort_unstable_by(|a, b| b.cmp(a));
         versions.dedup();
@@ -110,7 +110,7 @@ impl<'a> Revisions<'a> {
             let mut slot = records.slot(record_path(self.store, self.app)).await?;
             match &self.versions[..] {
                 [] => slot.delete().await?,
-                versions => slot.set(&Healthy(versions.to_vec())).await?,
+                versions => slot.set(&HealthyVersions(versions.to_vec())).await?,
             }
         }
         for version in self.stored.iter().filter(|it| !self.versions.contains(it)) {

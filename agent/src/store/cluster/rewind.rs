@@ -12,7 +12,7 @@ use nomadpaas_daemon::watchdog;
 use tokio::time::sleep;
 use uuid::Uuid;
 
-use super::replicas::{self, Found, Replica};
+use super::replicas::{self, Lookup, Replica};
 use super::{lock, mirror, records, tombstones};
 use crate::clients::backoff::Backoff;
 use crate::clients::consul::{Cursor, Pair};
@@ -27,7 +27,7 @@ const SAVE_PERIOD: Duration = Duration::from_millis(500);
 pub async fn follow(store: &Store) -> Infallible {
     tokio::select! {
         biased;
-        never = watchdog::watch(PART, Follower::new(store).run()) => never,
+        never = watchdog::watch(PART, Detector::new(store).run()) => never,
         never = save(store) => never,
     }
 }
@@ -35,14 +35,14 @@ pub async fn follow(store: &Store) -> Infallible {
 /// Replicas count in memory even if the disk is full, which the ledger reports.
 async fn save(store: &Store) -> Infallible {
     loop {
-        sleep(SAVE_PERIOD + store.replicas.pace()).await;
+        sleep(SAVE_PERIOD + store.replicas.scan_delay()).await;
         if let Err(error) = store.replicas.save().await {
             tracing::debug!("cannot save the records: {error:#}");
         }
     }
 }
 
-struct Follower<'a> {
+struct Detector<'a> {
     store: &'a Store,
     cursor: Cursor,
     /// The index of [`SIGNAL`] when this agent last put its intents back.
@@ -51,7 +51,7 @@ struct Follower<'a> {
     revived: BTreeSet<(String, u64)>,
 }
 
-impl<'a> Follower<'a> {
+impl<'a> Detector<'a> {
     fn new(store: &'a Store) -> Self {
         Self { store, cursor: Cursor::default(), signal: None, revived: BTreeSet::new() }
     }
@@ -73,7 +73,7 @@ impl<'a> Follower<'a> {
             let is_quiet = self.cursor.index > 0 && (before == 0 || before == self.cursor.index);
             if !is_quiet {
                 backoff.pause().await;
-                watchdog::waiting(sleep(self.store.replicas.pace())).await;
+                watchdog::waiting(sleep(self.store.replicas.scan_delay())).await;
                 self.cursor = Cursor::default();
             }
         }
@@ -86,8 +86,8 @@ impl<'a> Follower<'a> {
         let mut pairs: BTreeMap<_, _> = pairs.into_iter().map(|it| (it.key.clone(), it)).collect();
         let signalled = pairs.remove(&signal).map_or(0, |it| it.modify_index);
         let mut has_lost = false;
-        for path in doubtful(store, &prefix, &pairs) {
-            has_lost |= self.mend(&path).await?;
+        for path in stale_paths(store, &prefix, &pairs) {
+            has_lost |= self.repair(&path).await?;
         }
         if has_lost {
             // Consul keeps a key's index if it is given the value that it has.
@@ -103,9 +103,9 @@ impl<'a> Follower<'a> {
     }
 
     /// Looks again, since the listing may merely be older than a write. Returns whether it is a loss.
-    async fn mend(&mut self, path: &str) -> Result<bool, ReconcileError> {
+    async fn repair(&mut self, path: &str) -> Result<bool, ReconcileError> {
         let known = self.store.replicas.get(path);
-        let Found { newest, index, is_in_consul, .. } = replicas::read(self.store, path).await?;
+        let Lookup { newest, index, is_in_consul, .. } = replicas::read(self.store, path).await?;
         // If Nomad has something newer still, the writer is at work or the next listing shows it.
         if is_in_consul || newest != known {
             return Ok(false);
@@ -128,7 +128,7 @@ impl<'a> Follower<'a> {
 }
 
 /// Takes in the listed records, and returns the keys of those that are older or missing.
-fn doubtful(store: &Store, prefix: &str, pairs: &BTreeMap<String, Pair>) -> Vec<String> {
+fn stale_paths(store: &Store, prefix: &str, pairs: &BTreeMap<String, Pair>) -> Vec<String> {
     let known = store.replicas.under(prefix).into_iter().map(|(path, _)| path);
     let mut paths: Vec<_> = known.filter(|path| !pairs.contains_key(path)).collect();
     for (path, pair) in pairs {

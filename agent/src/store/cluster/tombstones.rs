@@ -36,14 +36,14 @@ pub(super) fn is_tombstone(intent: &Verified) -> bool {
 
 /// The removal of its tenant that is in effect and stands for `intent`.
 pub(super) fn covering<'a>(intents: &'a Intents, intent: &Verified) -> Option<&'a Verified> {
-    let held = intents.tenant(intent.key().tenant())?;
-    (is_tombstone(held) && held.version >= intent.version).then_some(held)
+    let tenant = intents.tenant(intent.key().tenant())?;
+    (is_tombstone(tenant) && tenant.version >= intent.version).then_some(tenant)
 }
 
 pub(super) async fn publish(store: &Store, removal: &Verified) -> Result<(), ApiError> {
     let folder = folder(store, removal.key().tenant());
-    let sealed = || data_key(store).seal(FOLDER, removal.envelope()).0;
-    mirror::supersede(store, &folder, removal.version, sealed).await?.delete(store).await
+    let encrypted = || data_key(store).seal(FOLDER, removal.envelope()).0;
+    mirror::put_version(store, &folder, removal.version, encrypted).await?.delete(store).await
 }
 
 /// Takes in the tombstones among `paths`. Returns whether all of them could be read.
@@ -58,7 +58,7 @@ pub(super) async fn pull(store: &Store, paths: &[String]) -> anyhow::Result<bool
         ObjectKey::Tenant(name) => Some((folder(store, name), intent.version)),
         _ => None,
     });
-    let (known, mut is_whole) = (tenants.collect::<BTreeMap<_, _>>(), true);
+    let (known, mut is_complete) = (tenants.collect::<BTreeMap<_, _>>(), true);
     let mut catch_up = CatchUp::new(&store.ledger);
     for path in tombstones {
         let (folder, version) = path.split_at(path.rfind('/').map_or(0, |slash| slash + 1));
@@ -69,7 +69,7 @@ pub(super) async fn pull(store: &Store, paths: &[String]) -> anyhow::Result<bool
         let envelope = pair.and_then(|pair| data_key(store).open::<Envelope>(FOLDER, &pair.value));
         match envelope.and_then(|it| store.ledger.verify(it).ok()) {
             Some(removal) => catch_up.push(removal.into()).await?,
-            None => is_whole = false,
+            None => is_complete = false,
         }
     }
     catch_up.flush().await?;
@@ -79,7 +79,7 @@ pub(super) async fn pull(store: &Store, paths: &[String]) -> anyhow::Result<bool
         catch_up.push(Arc::clone(intent)).await?;
     }
     catch_up.flush().await?;
-    Ok(is_whole)
+    Ok(is_complete)
 }
 
 /// Deletes the intents that the tenant's removal at `version` stands for. Until all its apps have

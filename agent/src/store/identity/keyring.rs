@@ -133,15 +133,15 @@ impl Keyring {
         self.change(|contents| (contents.key, contents.issued) = (key, Some(issued))).await
     }
 
-    pub async fn keep(&self, recovery_data: Blob) -> anyhow::Result<()> {
+    pub async fn set_recovery_data(&self, recovery_data: Blob) -> anyhow::Result<()> {
         self.change(|contents| contents.recovery_data = Some(recovery_data)).await
     }
 
-    pub(super) async fn keep_rotated(&self, rotated: Rotated) -> anyhow::Result<()> {
+    pub(super) async fn set_rotated(&self, rotated: Rotated) -> anyhow::Result<()> {
         self.change(|contents| contents.rotated = rotated).await
     }
 
-    pub async fn keep_machine(&self, machine: Machine) -> anyhow::Result<()> {
+    pub async fn set_machine(&self, machine: Machine) -> anyhow::Result<()> {
         self.change(|contents| contents.machine = Some(machine)).await
     }
 

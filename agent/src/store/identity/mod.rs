@@ -1,8 +1,8 @@
 //! Who this agent is, and which hub it answers to.
 
 mod keyring;
+pub mod leftovers;
 mod machine;
-pub mod remains;
 
 use std::fs;
 use std::path::Path;
@@ -111,7 +111,7 @@ impl Identity {
     }
 
     /// Stores what the hub granted. The enrolment goes last, and makes it count.
-    pub async fn settle(
+    pub async fn save_enrolment(
         dir: &Path,
         keyring: Keyring,
         id: Pin,
@@ -126,17 +126,17 @@ impl Identity {
     }
 
     /// Uses the keys from now on, even if the disk does not take them.
-    pub async fn take_keys(&self, sent: Rotated) -> anyhow::Result<()> {
+    pub async fn add_keys(&self, sent: Rotated) -> anyhow::Result<()> {
         let mut all = self.keyring.rotated();
         all.absorb(sent);
         if all == *self.rotated.load() {
             return Ok(());
         }
         // On disk first, so that nothing is stored under a key that a crash would lose.
-        let kept = self.keyring.keep_rotated(all.clone()).await;
+        let saved = self.keyring.set_rotated(all.clone()).await;
         self.data_key.add(all.data_keys.clone());
         self.rotated.store(all);
-        kept
+        saved
     }
 
     pub fn intent_key(&self) -> VerifyingKey {

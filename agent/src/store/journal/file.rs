@@ -47,7 +47,7 @@ impl LogFile {
     }
 
     /// Stores whichever of `entries` it lacks.
-    pub fn catch_up(&mut self, entries: &Entries) -> anyhow::Result<()> {
+    pub fn save(&mut self, entries: &Entries) -> anyhow::Result<()> {
         let unsaved =
             entries.range(entries.partition_point(|it| it.position.number <= self.saved)..);
         let Some(last) = unsaved.clone().next_back() else { return Ok(()) };

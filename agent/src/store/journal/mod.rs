@@ -63,7 +63,7 @@ impl Journal {
     }
 
     /// Puts on disk what could not be put there at once.
-    pub async fn keep(&self, reporter: &StatusReporter) -> Infallible {
+    pub async fn retry_saves(&self, reporter: &StatusReporter) -> Infallible {
         let mut recorded = self.entries.subscribe();
         loop {
             let mut backoff = Backoff::local();
@@ -90,7 +90,7 @@ impl Journal {
         let saving = data_dir::blocking(move || {
             let mut file = file.lock().unwrap_or_else(PoisonError::into_inner);
             let entries = entries.borrow().clone();
-            file.catch_up(&entries)
+            file.save(&entries)
         });
         saving.await?
     }

@@ -101,15 +101,15 @@ async fn while_the_disk_takes_nothing_events_are_delivered_and_then_stored_after
     journal.record("app.drift", None, "b").await;
     assert_eq!(hub.drain(&journal), ["a", "b"]);
 
-    let mut latest = reporter.watch();
-    let mend = async {
-        latest.wait_for(|it| it.health.problems.contains_key("journal")).await.unwrap();
+    let mut status = reporter.watch();
+    let repair = async {
+        status.wait_for(|it| it.health.problems.contains_key("journal")).await.unwrap();
         fs::rename(&aside, &data).unwrap();
-        latest.wait_for(|it| it.health.problems.is_empty()).await.unwrap();
+        status.wait_for(|it| it.health.problems.is_empty()).await.unwrap();
     };
     tokio::select! {
-        () = mend => {}
-        never = journal.keep(&reporter) => match never {},
+        () = repair => {}
+        never = journal.retry_saves(&reporter) => match never {},
     }
     assert_eq!(Hub::default().drain(&run(&data, "").await), ["a", "b"]);
 }

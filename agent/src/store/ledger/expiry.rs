@@ -16,9 +16,9 @@ const FILE: &str = "horizon";
 
 /// The last horizon that this ledger went by.
 #[derive(Serialize, Deserialize)]
-struct Passed(Generation);
+struct AppliedCutoff(Generation);
 
-impl Stored for Passed {
+impl Stored for AppliedCutoff {
     const FORMAT: u32 = 1;
 }
 
@@ -29,13 +29,13 @@ impl Ledger {
     }
 
     /// Each horizon counts once, so keys that someone later deletes from the copy cost no intent.
-    pub fn has_passed(&self, cutoff: Generation) -> bool {
+    pub fn has_applied_cutoff(&self, cutoff: Generation) -> bool {
         let bytes = fs::read(self.dir.join(FILE)).unwrap_or_default();
-        Passed::decode(&bytes).is_ok_and(|Passed(last)| last == cutoff)
+        AppliedCutoff::decode(&bytes).is_ok_and(|AppliedCutoff(last)| last == cutoff)
     }
 
     /// Drops what arrived before `cutoff` and is no longer `listed`, and returns its objects.
-    pub async fn pass(
+    pub async fn apply_cutoff(
         &self,
         cutoff: Generation,
         listed: impl Fn(&ObjectKey) -> bool,
@@ -60,7 +60,7 @@ impl Ledger {
             intents.in_effect.remove(key);
             changes.push((self.file(key, Slot::InEffect), None));
         }
-        changes.push((self.dir.join(FILE), Some(Passed(cutoff).encode())));
+        changes.push((self.dir.join(FILE), Some(AppliedCutoff(cutoff).encode())));
         let (_writing, written) = write(writing, changes).await?;
         written?;
         self.intents.store(intents);
@@ -76,7 +76,7 @@ mod tests {
     use crate::model::fixtures::{app, hub_key, tenant, worker};
 
     #[tokio::test]
-    async fn only_what_came_before_the_horizon_and_left_the_copy_is_dropped() {
+    async fn only_what_arrived_before_the_cutoff_and_left_the_mirror_is_dropped() {
         let dir = tempfile::tempdir().unwrap();
         let open = || Ledger::open(dir.path(), "aws".parse().unwrap(), hub_key().verifying_key());
         let ledger = open().unwrap();
@@ -84,11 +84,11 @@ mod tests {
         let [past, future] = [-1, 1].map(|it| Generation::at(Utc::now() + TimeDelta::hours(it)));
 
         for (cutoff, is_listed, left) in [(past, false, 2), (future, true, 2), (future, false, 1)] {
-            ledger.pass(cutoff, |_| is_listed).await.unwrap();
+            ledger.apply_cutoff(cutoff, |_| is_listed).await.unwrap();
             let again = open().unwrap();
             assert_eq!(again.intents.load().digest(), ledger.intents.load().digest());
             assert_eq!(
-                (again.intents.load().in_effect.len(), again.has_passed(cutoff)),
+                (again.intents.load().in_effect.len(), again.has_applied_cutoff(cutoff)),
                 (left, true)
             );
         }

@@ -32,10 +32,10 @@ async fn nothing_goes_backwards_across_a_restart() {
     let ledger = open(dir.path()).unwrap();
     let before = ledger.intents.load();
 
-    let held = ledger.store(vec![removal(4, "tenant/acme")]).await.unwrap();
+    let versions = ledger.store(vec![removal(4, "tenant/acme")]).await.unwrap();
     ledger.store_decisions(overridden(1, 0, "fix:0")).await.unwrap();
 
-    assert_eq!(held, [Generation(5).into()]);
+    assert_eq!(versions, [Generation(5).into()]);
     assert!(before.complete && Arc::ptr_eq(&before, &ledger.intents.load()));
     let after = open(dir.path()).unwrap().intents.load();
     assert_eq!(after.digest(), before.digest());

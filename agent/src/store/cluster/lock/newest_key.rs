@@ -20,20 +20,20 @@ const NAME: &str = "newest-key";
 
 /// A hub that has not sent the key after this long has lost it in a restore. It has to be longer
 /// than a dead link takes to be noticed.
-const HUB_LACKS_IT: Duration = SILENCE.saturating_mul(2);
+const KEY_TIMEOUT: Duration = SILENCE.saturating_mul(2);
 
 #[derive(Serialize, Deserialize)]
-struct Sample;
+struct KeyProbe;
 
-impl Stored for Sample {
+impl Stored for KeyProbe {
     const FORMAT: u32 = 1;
 }
 
 /// Whether this agent has the newest key, or else all that the hub could give it.
 pub async fn is_known(store: &Store) -> Result<bool, ApiError> {
-    let (mut rotations, mut latest) = (store.identity.rotated.follow(), store.reporter.watch());
-    let sample = store.consul.get(&cluster::key(store, NAME)).await?;
-    if !sample.is_some_and(|it| store.data_key().is_behind(&it.value)) {
+    let (mut rotations, mut status) = (store.identity.rotated.follow(), store.reporter.watch());
+    let probe = store.consul.get(&cluster::key(store, NAME)).await?;
+    if !probe.is_some_and(|it| store.data_key().is_behind(&it.value)) {
         return Ok(true);
     }
     tracing::warn!("this agent cannot be the writer until the hub has sent it the new data key");
@@ -41,10 +41,10 @@ pub async fn is_known(store: &Store) -> Result<bool, ApiError> {
         tokio::select! {
             biased;
             _ = rotations.next() => {}
-            _ = latest.wait_for(|it| it.receives_intents() != Some(true)) => {}
+            _ = status.wait_for(|it| it.receives_intents() != Some(true)) => {}
         }
     };
-    Ok(watchdog::waiting(timeout(HUB_LACKS_IT, change)).await.is_err())
+    Ok(watchdog::waiting(timeout(KEY_TIMEOUT, change)).await.is_err())
 }
 
 /// Writes nothing in a cluster whose key was never rotated.
@@ -53,7 +53,7 @@ pub async fn announce(store: &Store) -> Result<(), ApiError> {
     if key.newest().is_some()
         && store.consul.get(&path).await?.and_then(|it| key.id_of(&it.value)) < key.newest()
     {
-        store.consul.put(&path, key.seal(&path, &Sample).0).await?;
+        store.consul.put(&path, key.seal(&path, &KeyProbe).0).await?;
     }
     Ok(())
 }

@@ -16,7 +16,7 @@ use crate::writer::secrets;
 const WRITERS: usize = 3;
 
 /// The servers whose token may make other tokens, and is not one that `setup` made.
-pub struct Managed<'a> {
+pub struct TokenIssuer<'a> {
     pub nomad: Option<&'a Nomad>,
     pub consul: Option<&'a Consul>,
     pub vault: Option<&'a Vault>,
@@ -46,7 +46,7 @@ pub async fn is_last_writer(
     Ok(!has_peer && !others.is_empty())
 }
 
-impl<'a> Managed<'a> {
+impl<'a> TokenIssuer<'a> {
     /// A server that does not answer, or does not know its token, is left for `doctor` to report.
     pub async fn find(clients: &'a Clients, cluster: &'a ClusterName) -> Self {
         let ((nomad, consul, vault), shared) = (clients, acl::name(cluster, Role::Writer));

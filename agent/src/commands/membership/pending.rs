@@ -48,20 +48,20 @@ pub static SERVERS: [Server; 3] = [
 ];
 
 /// What can be learnt on the node.
-pub struct Surroundings<'a> {
+pub struct NodeEnvironment<'a> {
     pub variable: &'a dyn Fn(&str) -> Option<String>,
     pub listener: &'a dyn Fn(u16) -> anyhow::Result<SocketAddr>,
 }
 
-pub struct Draft {
+pub struct PendingConfig {
     pub config: DocumentMut,
     /// The servers whose token is a credential of the unit, each with the new one if there is one.
     /// The others' credentials are of no more use.
     pub tokens: Vec<(&'static Server, Option<SecretString>)>,
 }
 
-impl Draft {
-    pub fn new(installed: &str, role: Role, node: &Surroundings<'_>) -> anyhow::Result<Self> {
+impl PendingConfig {
+    pub fn new(installed: &str, role: Role, node: &NodeEnvironment<'_>) -> anyhow::Result<Self> {
         let (mut config, mut tokens) = (installed.parse::<DocumentMut>()?, Vec::new());
         if role == Role::Reader || config.contains_key("writer") {
             config["writer"] = value(role == Role::Writer);
@@ -80,8 +80,8 @@ impl Draft {
             if token.is_some() {
                 table.remove("tokenFile");
             }
-            server.note_files(table, node)?;
-            server.note_address(table, node)?;
+            server.set_files(table, node)?;
+            server.set_address(table, node)?;
             if !table.contains_key("tokenFile") {
                 tokens.push((server, token.map(SecretString::from)));
             }
@@ -91,7 +91,11 @@ impl Draft {
 }
 
 impl Server {
-    fn note_files(&self, table: &mut dyn TableLike, node: &Surroundings<'_>) -> anyhow::Result<()> {
+    fn set_files(
+        &self,
+        table: &mut dyn TableLike,
+        node: &NodeEnvironment<'_>,
+    ) -> anyhow::Result<()> {
         let Self { prefix, token, .. } = self;
         for (variable, key) in [
             (format!("{token}_FILE"), "tokenFile"),
@@ -114,10 +118,10 @@ impl Server {
         Ok(())
     }
 
-    fn note_address(
+    fn set_address(
         &self,
         table: &mut dyn TableLike,
-        node: &Surroundings<'_>,
+        node: &NodeEnvironment<'_>,
     ) -> anyhow::Result<()> {
         let variable = |suffix| (node.variable)(&format!("{}_{suffix}", self.prefix));
         if let Some(name) = variable("TLS_SERVER_NAME") {
@@ -152,26 +156,34 @@ fn set(table: &mut dyn TableLike, key: &str, text: &str) {
 mod tests {
     use super::*;
 
-    fn draft(installed: &str, role: Role, variables: &[(&str, &str)]) -> anyhow::Result<Draft> {
+    fn pending(
+        installed: &str,
+        role: Role,
+        variables: &[(&str, &str)],
+    ) -> anyhow::Result<PendingConfig> {
         let variable =
             |name: &str| variables.iter().find(|it| it.0 == name).map(|it| it.1.to_owned());
         let listener = |port: u16| {
             ensure!(port != 8501, "nothing is there");
             Ok(SocketAddr::from(([10, 0, 0, 5], port)))
         };
-        Draft::new(installed, role, &Surroundings { variable: &variable, listener: &listener })
+        PendingConfig::new(
+            installed,
+            role,
+            &NodeEnvironment { variable: &variable, listener: &listener },
+        )
     }
 
     #[test]
     fn a_variable_beats_the_file_which_beats_what_listens() {
         let installed = "\u{feff}[nomad]\r\n# Ours\r\naddress = 'a:1'\r\ntokenFile = '/t'\r\n";
-        let kept = draft(installed, Role::Writer, &[]).unwrap();
+        let kept = pending(installed, Role::Writer, &[]).unwrap();
         assert_eq!(kept.config["nomad"]["address"].as_str(), Some("a:1"));
         assert_eq!(kept.config["consul"]["address"].as_str(), Some("10.0.0.5:8500"));
         assert_eq!(kept.tokens.iter().map(|it| it.0.table).collect::<Vec<_>>(), ["consul"]);
 
         let given = [("NOMAD_ADDR", "b:2"), ("NOMAD_CACERT", "/\"ca"), ("NOMAD_TOKEN", "hunter2")];
-        let changed = draft(installed, Role::Writer, &given).unwrap().config;
+        let changed = pending(installed, Role::Writer, &given).unwrap().config;
         assert_eq!(changed["nomad"]["address"].as_str(), Some("https://b:2"));
         assert_eq!(changed["nomad"]["caFile"].as_str(), Some("/\"ca"));
         let text = changed.to_string();
@@ -181,11 +193,11 @@ mod tests {
     #[test]
     fn a_reader_never_writes_and_gets_nothing_of_vaults() {
         let vault = [("VAULT_ADDR", "https://vault:8200"), ("VAULT_TOKEN", "root")];
-        let writer = draft("writer = false", Role::Writer, &vault).unwrap();
+        let writer = pending("writer = false", Role::Writer, &vault).unwrap();
         assert_eq!(writer.config["writer"].as_bool(), Some(true));
         assert!(writer.config.contains_key("vault") && writer.tokens.len() == 3);
 
-        let reader = draft(&writer.config.to_string(), Role::Reader, &vault).unwrap();
+        let reader = pending(&writer.config.to_string(), Role::Reader, &vault).unwrap();
         assert_eq!(reader.config["writer"].as_bool(), Some(false));
         assert!(!reader.config.contains_key("vault") && reader.tokens.len() == 2);
     }
@@ -196,7 +208,7 @@ mod tests {
             (("CONSUL_HTTP_SSL", "true"), "set CONSUL_HTTP_ADDR"),
             (("NOMAD_CACERT", "/tmp/ca.pem"), "NOMAD_CACERT names; move it"),
         ] {
-            let error = draft("", Role::Writer, &[variable]).err().unwrap().to_string();
+            let error = pending("", Role::Writer, &[variable]).err().unwrap().to_string();
             assert!(error.contains(remedy), "{error}");
         }
     }
