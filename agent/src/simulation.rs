@@ -2,11 +2,6 @@
 //!
 //! A seed must always play out the same, so each `select!` that runs here is `biased`.
 
-use crate::link::{AgentBackend, join};
-use crate::node::operator::carry_out;
-use crate::store::Store;
-use crate::store::data_dir;
-use crate::store::status::StatusReporter;
 use std::convert::Infallible;
 use std::path::Path;
 use std::sync::Arc;
@@ -20,11 +15,13 @@ pub use crate::clients::Transport;
 use crate::clients::backoff::Backoff;
 use crate::clients::{Consul, Nomad};
 use crate::commands::config::Flags;
-use crate::link::{report, sync};
-use crate::node::operator::Order;
+use crate::link::{AgentBackend, join, report, sync};
+use crate::node::operator::{Order, carry_out};
 use crate::store::cluster::operator::Operator;
 use crate::store::cluster::{Lock, mirror};
 use crate::store::identity::Identity;
+use crate::store::status::StatusReporter;
+use crate::store::{Store, data_dir};
 use crate::writer;
 
 /// One connection's streams for sync and for status.

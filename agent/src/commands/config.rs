@@ -1,9 +1,5 @@
 //! The agent's settings, from flags, then the environment, then a file.
 
-use crate::clients::{Vault, acme, connect};
-use crate::model::settings::issuers::VaultPki;
-use crate::model::settings::{Config, LiveSettings};
-use reqwest::Url;
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::net::SocketAddr;
@@ -12,19 +8,21 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use nomadpaas_daemon::Sources;
+use nomadpaas_daemon::snapshot::Snapshot;
 use nomadpaas_shared::model::app::Driver;
 use nomadpaas_shared::names::NodeName;
 use nomadpaas_shared::translate::Sidecar;
+use reqwest::Url;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 
-use crate::clients::{CaddyAdmin, Clients};
+use crate::clients::{CaddyAdmin, Clients, Vault, acme, connect};
 use crate::model::budget::Limits;
-use crate::model::settings::issuers::Issuers;
-use crate::model::settings::{Access, Policy, Servers, firewall};
+use crate::model::settings::issuers::{Issuers, VaultPki};
+use crate::model::settings::{Access, Config, LiveSettings, Policy, Servers, firewall};
 use crate::model::traefik::Release;
+use crate::node::firewall::load_closed;
 use crate::store::identity::Enrolment;
-use nomadpaas_daemon::snapshot::Snapshot;
 
 #[derive(Debug, Clone, Default, clap::Args)]
 pub struct Flags {
@@ -96,26 +94,6 @@ pub fn check_config(flags: &Flags) -> anyhow::Result<()> {
     Ok(writeln!(io::stdout(), "The settings are valid{caveat}")?)
 }
 
-impl Flags {
-    /// `nomadpaas-agent load-firewall`. It checks no other setting, so that a mistake elsewhere in
-    /// the file does not leave the node open.
-    pub async fn load_firewall(self) -> anyhow::Result<()> {
-        #[derive(Default, Deserialize)]
-        #[serde(default, rename_all = "camelCase")]
-        struct Needed {
-            data_dir: Option<PathBuf>,
-            firewall: firewall::Settings,
-        }
-        let file: Needed = Sources::default().toml(self.file.config.as_deref())?;
-        let data_dir = self.data_dir.or(file.data_dir).context("--data-dir is required")?;
-        // An enrolment that cannot be read is still that of a node which has joined.
-        if matches!(Enrolment::read(&data_dir), Ok(None)) {
-            return Ok(());
-        }
-        crate::node::firewall::load_closed(&data_dir, &file.firewall.switched(self.firewall)).await
-    }
-}
-
 impl ConfigFile {
     /// The firewall's settings, as the file and the environment have them.
     pub(crate) fn firewall(&self) -> anyhow::Result<firewall::Settings> {
@@ -137,6 +115,24 @@ impl ConfigFile {
 }
 
 impl Flags {
+    /// `nomadpaas-agent load-firewall`. It checks no other setting, so that a mistake elsewhere in
+    /// the file does not leave the node open.
+    pub async fn load_firewall(self) -> anyhow::Result<()> {
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        struct Needed {
+            data_dir: Option<PathBuf>,
+            firewall: firewall::Settings,
+        }
+        let file: Needed = Sources::default().toml(self.file.config.as_deref())?;
+        let data_dir = self.data_dir.or(file.data_dir).context("--data-dir is required")?;
+        // An enrolment that cannot be read is still that of a node which has joined.
+        if matches!(Enrolment::read(&data_dir), Ok(None)) {
+            return Ok(());
+        }
+        load_closed(&data_dir, &file.firewall.switched(self.firewall)).await
+    }
+
     pub(crate) fn load(&self, sources: &mut Sources) -> anyhow::Result<Config> {
         self.resolve(self.file.read(sources)?)
     }

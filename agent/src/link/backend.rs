@@ -1,6 +1,5 @@
 //! What the link needs of the agent behind it.
 
-use crate::store::Store;
 use std::convert::Infallible;
 
 use nomadpaas_daemon::watchdog;
@@ -15,10 +14,10 @@ use uuid::Uuid;
 use crate::clients::backoff::Backoff;
 use crate::clients::consul::Cursor;
 use crate::store::cluster::{local, mirror};
-use crate::store::cluster_metadata;
 use crate::store::identity::Keyring;
 use crate::store::journal::Journal;
 use crate::store::status::StatusReporter;
+use crate::store::{Store, cluster_metadata};
 
 /// A real agent, or the benchmarks' [`StandIn`](super::StandIn) for one.
 pub(crate) trait Backend {
@@ -117,10 +116,9 @@ impl<A: AsyncFn(&Connection) -> anyhow::Result<Infallible>> Backend for AgentBac
     }
 
     async fn store_cluster_metadata(&self, encrypted: Blob) {
-        retry_write(self.store, async || {
-            cluster_metadata::write(&self.store.data_dir, encrypted.clone()).await
-        })
-        .await;
+        let dir = &self.store.data_dir;
+        retry_write(self.store, async || cluster_metadata::write(dir, encrypted.clone()).await)
+            .await;
     }
 
     async fn add_keys(&self, keys: Rotated) -> anyhow::Result<()> {

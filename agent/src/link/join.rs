@@ -1,14 +1,16 @@
 //! Decides what a join token does for this data directory, and joins the hub with it.
 
-use crate::model::settings::Config;
-use crate::store::identity::{Identity, Key, Machine, leftovers};
+use std::time::Duration;
+
 use anyhow::{Context, ensure};
 use nomadpaas_shared::names::NodeName;
 use nomadpaas_shared::wire::trust::Issued;
 use nomadpaas_shared::wire::{Credentials, JoinToken};
 use secrecy::ExposeSecret;
-use std::time::Duration;
 use tokio::time::timeout;
+
+use crate::model::settings::Config;
+use crate::store::identity::{Identity, Key, Machine, leftovers};
 
 /// An agent that has joined before must start with the hub down, whatever token it is given.
 const REJOIN_TIMEOUT: Duration = Duration::from_secs(3);
@@ -101,13 +103,13 @@ async fn renew(identity: &Identity, config: &Config, token: JoinToken) -> anyhow
 
 /// The name that is given, or else the `current` one, or else the host's.
 fn node_name(config: &Config, current: Option<&NodeName>) -> anyhow::Result<NodeName> {
-    config.node_name.as_ref().or(current).cloned().map_or_else(
-        || {
-            let name = Machine::this().host.parse();
-            name.context("the host name will not do as a node name: give --node-name")
-        },
-        Ok,
-    )
+    if let Some(name) = config.node_name.as_ref().or(current) {
+        return Ok(name.clone());
+    }
+    Machine::this()
+        .host
+        .parse()
+        .context("the host name will not do as a node name: give --node-name")
 }
 
 async fn enrol_with_timeout(

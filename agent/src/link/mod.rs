@@ -18,7 +18,7 @@ use arc_swap::ArcSwapOption;
 pub use backend::AgentBackend;
 use backend::Backend;
 use dial::{Dialler, HubConnection};
-pub use enrol::enrol;
+use enrol::enrol;
 pub use leave::leave;
 use nomadpaas_shared::wire::{self, Open, Reader, Welcome, Writer};
 use quinn::{Connection, ConnectionError, RecvStream, SendStream};

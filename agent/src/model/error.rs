@@ -1,9 +1,10 @@
 //! The errors of a reconcile and of a call to a server, and how each is reported.
 
+use std::borrow::Cow;
+
 use nomadpaas_shared::model::status::{Condition, Phase};
 use nomadpaas_shared::wire::Declined;
 use reqwest::StatusCode;
-use std::borrow::Cow;
 
 /// Why a reconcile did not finish. The variant decides the status, and `failed` can make the hub
 /// roll a revision back. So there is no conversion from `anyhow::Error`: each caller has to choose.

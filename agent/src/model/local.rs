@@ -36,7 +36,6 @@ pub struct LocalDecisions {
     pub revert: Option<Box<Revert>>,
     /// An override was withdrawn that had nothing of the hub's beneath it, so its jobs must go.
     pub abandoned: bool,
-    #[serde(default)]
     pub adjustments: Adjustments,
 }
 
@@ -129,11 +128,8 @@ impl LocalDecisions {
         let content =
             intent.filter(|it| matches!(it.body, Body::App(_))).map(|it| it.version.content);
         let revert = self.revert.as_deref().filter(|it| Some(it.failed) == content);
-        self.r#override
-            .as_deref()
-            .filter(stands)
-            .map(Replacement::Override)
-            .or(revert.map(Replacement::Revert))
+        let standing = self.r#override.as_deref().filter(stands);
+        standing.map(Replacement::Override).or(revert.map(Replacement::Revert))
     }
 
     /// The same without what `intent` has outdated; `None` if that is nothing.

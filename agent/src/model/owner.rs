@@ -3,12 +3,12 @@
 //! The answer comes from the marks on its Nomad namespace. They are stored with the volumes, so
 //! unlike a record in Consul they cannot be older than those.
 
+use std::collections::BTreeMap;
+
 use nomadpaas_shared::model::Version;
 use nomadpaas_shared::model::intent::{Body, Cause, Intent};
 use nomadpaas_shared::names::EnvId;
 use uuid::Uuid;
-
-use std::collections::BTreeMap;
 
 /// A Nomad namespace's `Meta`.
 type Meta = BTreeMap<String, String>;

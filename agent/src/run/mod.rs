@@ -2,7 +2,15 @@
 
 mod reload;
 
-use crate::clients::CaddyAdmin;
+use std::pin::pin;
+use std::time::Duration;
+
+use nomadpaas_daemon::{Reloader, systemd, watchdog};
+use nomadpaas_shared::wire::JoinToken;
+use secrecy::ExposeSecret;
+use tokio::time::timeout;
+
+use crate::clients::{self, CaddyAdmin};
 use crate::commands::config::Flags;
 use crate::link::{self, Link};
 use crate::node::metrics::Exporter;
@@ -11,14 +19,7 @@ use crate::store::cluster::{Lock, binding, mirror};
 use crate::store::identity::Enrolment;
 use crate::store::status::StatusReporter;
 use crate::store::{Store, data_dir};
-use crate::{clients, writer};
-use std::pin::pin;
-use std::time::Duration;
-
-use nomadpaas_daemon::{Reloader, systemd, watchdog};
-use nomadpaas_shared::wire::JoinToken;
-use secrecy::ExposeSecret;
-use tokio::time::timeout;
+use crate::writer;
 
 /// How long handing over the lock and telling the hub may hold up a stop.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(2);
@@ -31,12 +32,13 @@ pub async fn run(flags: Flags, stop: impl Future<Output = ()>) -> anyhow::Result
     let _data_dir = data_dir::lock(&config.data_dir)?;
     let exporter = Exporter::bind(config.metrics_listen).await?;
     let clients = clients::connect(&config.live.load().servers, &mut reloader.sources)?;
+    let (nomad, consul, vault) = &clients;
     let caddy = config.caddy_admin.as_deref().map(CaddyAdmin::new).transpose()?;
     if let Some(token) = &config.join
         && Enrolment::read(&config.data_dir)?.is_none()
     {
         let token: JoinToken = token.expose_secret().parse()?;
-        binding::check_name(&clients.0, &token.cluster).await?;
+        binding::check_name(nomad, &token.cluster).await?;
         // Joining waits for the hub, and the unit's start must not.
         systemd::ready("waiting for the hub, to join it");
     }
@@ -44,7 +46,7 @@ pub async fn run(flags: Flags, stop: impl Future<Output = ()>) -> anyhow::Result
         identity = link::join::load_or_join(&config) => identity?,
         () = &mut stop => return Ok(()),
     };
-    let (nomad, consul, vault) = &clients;
+
     let reporter = StatusReporter::new(config.has_edge());
     let store = &Store::open(&config.data_dir, identity, reporter, nomad.clone(), consul.clone())?;
     let Enrolment { cluster, node, .. } = &store.identity.enrolment;

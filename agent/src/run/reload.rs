@@ -1,14 +1,13 @@
 //! Takes new settings, tokens and TLS files into a running self.
 
-use crate::clients::Clients;
-use crate::model::settings::Config;
-use crate::store::status::StatusReporter;
 use std::convert::Infallible;
 
 use nomadpaas_daemon::{Reloader, Sources, Unapplied};
 
-use crate::clients::{Consul, Nomad, Vault};
+use crate::clients::{self, Clients, Consul, Nomad, Vault};
 use crate::commands::config::Flags;
+use crate::model::settings::Config;
+use crate::store::status::StatusReporter;
 
 /// What a reload replaces, and where it reports a failure.
 pub struct Reloadable<'a> {
@@ -35,7 +34,8 @@ impl Reloadable<'_> {
     fn reload(&self, flags: &Flags, sources: &mut Sources) -> anyhow::Result<Unapplied> {
         let (old, new) = (self.config, flags.load(sources)?);
         let live = new.live.load();
-        let (nomad, consul, vault) = crate::clients::connect(&live.servers, sources)?;
+        let (nomad, consul, vault) = self.clients;
+        let (new_nomad, new_consul, new_vault) = clients::connect(&live.servers, sources)?;
 
         let unapplied = Unapplied::among([
             ("dataDir", old.data_dir != new.data_dir),
@@ -43,11 +43,11 @@ impl Reloadable<'_> {
             ("traefikFile", old.traefik_file != new.traefik_file),
             ("caddyAdmin", old.caddy_admin != new.caddy_admin),
             ("metricsListen", old.metrics_listen != new.metrics_listen),
-            ("whether there is a vault.address", self.clients.2.is_some() != vault.is_some()),
+            ("whether there is a vault.address", vault.is_some() != new_vault.is_some()),
         ]);
-        self.clients.0.replace(&nomad);
-        self.clients.1.replace(&consul);
-        if let Some((old, new)) = self.clients.2.as_ref().zip(vault) {
+        nomad.replace(&new_nomad);
+        consul.replace(&new_consul);
+        if let Some((old, new)) = vault.as_ref().zip(new_vault) {
             old.replace(&new);
         }
         old.live.store_shared(live);
@@ -56,16 +56,15 @@ impl Reloadable<'_> {
 
     /// One bad file must not let the other tokens and certificates run out.
     fn rotate_credentials(&self, sources: &mut Sources) {
-        let live = self.config.live.load();
-        let servers = &live.servers;
-        if let Ok(nomad) = Nomad::new(&servers.nomad, sources) {
-            self.clients.0.replace(&nomad);
+        let ((nomad, consul, vault), live) = (self.clients, self.config.live.load());
+        if let Ok(new) = Nomad::new(&live.servers.nomad, sources) {
+            nomad.replace(&new);
         }
-        if let Ok(consul) = Consul::new(&servers.consul, sources) {
-            self.clients.1.replace(&consul);
+        if let Ok(new) = Consul::new(&live.servers.consul, sources) {
+            consul.replace(&new);
         }
         if let (Some(old), Ok(Some(new))) =
-            (&self.clients.2, Vault::if_configured(&servers.vault, sources))
+            (vault, Vault::if_configured(&live.servers.vault, sources))
         {
             old.replace(&new);
         }

@@ -1,6 +1,5 @@
 //! The agent's private directory.
 
-use nomadpaas_shared::text;
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
@@ -8,6 +7,7 @@ use std::path::Path;
 
 use anyhow::{Context, anyhow};
 use atomic_write_file::AtomicWriteFile;
+use nomadpaas_shared::text;
 
 /// Keeps other agents out of `dir` for as long as the result lives.
 pub fn lock(dir: &Path) -> anyhow::Result<File> {

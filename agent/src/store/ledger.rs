@@ -11,6 +11,7 @@ use std::{fs, io};
 
 use anyhow::{Context, bail};
 pub use catch_up::CatchUp;
+use nomadpaas_daemon::snapshot::Snapshot;
 use nomadpaas_shared::format::{DecodeError, Stored};
 use nomadpaas_shared::model::Version;
 use nomadpaas_shared::model::intent::{Body, ObjectKey};
@@ -21,7 +22,6 @@ use tokio::sync::{Mutex, OwnedMutexGuard};
 use crate::model::intents::{Intents, Origin, Slot};
 use crate::model::local::LocalDecisions;
 use crate::store::data_dir;
-use nomadpaas_daemon::snapshot::Snapshot;
 
 /// An empty file, there once the ledger has been filled.
 const COMPLETE: &str = "complete";
@@ -123,8 +123,7 @@ impl Ledger {
             versions.extend(intents.version(&key));
         }
         if !changes.is_empty() {
-            let (_writing, written) = write(writing, changes).await?;
-            written?;
+            let _writing = write(writing, changes).await?;
             self.intents.store(intents);
         }
         Ok(versions)
@@ -138,14 +137,12 @@ impl Ledger {
         if decisions.serial <= intents.overlay.serial(app) {
             return Ok(());
         }
-        let change = (
-            self.dir.join(OVERLAY).join(LocalDecisions::name(app) + ".json"),
-            Some(decisions.encode()),
-        );
+        let path = self.dir.join(OVERLAY).join(LocalDecisions::name(app) + ".json");
+        let change = (path, Some(decisions.encode()));
         let mut intents = Intents::clone(&intents);
         intents.overlay.insert(decisions);
         self.intents.store(intents);
-        write(writing, vec![change]).await?.1
+        write(writing, vec![change]).await.map(drop)
     }
 
     /// Notes that the hub or the cluster has given this ledger all that it has.
@@ -154,8 +151,7 @@ impl Ledger {
         let intents = self.intents.load();
         if !intents.complete {
             let mark = (self.dir.join(COMPLETE), Some(Vec::new()));
-            let (_writing, written) = write(writing, vec![mark]).await?;
-            written?;
+            let _writing = write(writing, vec![mark]).await?;
             self.intents.store(Intents { complete: true, ..Intents::clone(&intents) });
         }
         Ok(())
@@ -175,12 +171,12 @@ impl Ledger {
 async fn write(
     writing: OwnedMutexGuard<()>,
     changes: Vec<Change>,
-) -> anyhow::Result<(OwnedMutexGuard<()>, anyhow::Result<()>)> {
+) -> anyhow::Result<OwnedMutexGuard<()>> {
     let apply = |(path, bytes): &Change| match bytes {
         Some(bytes) => data_dir::write(path, bytes),
         None => data_dir::remove(path),
     };
-    data_dir::blocking(move || (writing, changes.iter().try_for_each(apply))).await
+    data_dir::blocking(move || changes.iter().try_for_each(apply).map(|()| writing)).await?
 }
 
 /// Returns whether `take` took every file.

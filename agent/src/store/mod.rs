@@ -14,7 +14,9 @@ pub mod journal;
 pub mod ledger;
 pub mod status;
 
-use crate::clients::{Consul, Nomad};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
 use cluster::replicas::Replicas;
 use identity::{Enrolment, Identity};
 use journal::Journal;
@@ -22,9 +24,9 @@ use ledger::Ledger;
 use nomadpaas_shared::model::intent::{Body, Intent};
 use nomadpaas_shared::seal::SealingKey;
 use status::StatusReporter;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use tokio::sync::watch;
+
+use crate::clients::{Consul, Nomad};
 
 /// The agent's state. Its clients are private, so a controller that is given only this can reach
 /// the agents' own records in Consul and Nomad, and nothing else there.

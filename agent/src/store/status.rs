@@ -10,6 +10,8 @@ use nomadpaas_shared::model::inventory::Inventory;
 use nomadpaas_shared::model::status::{Health, RefusedService, Status, Subject, UnmanagedHost};
 use tokio::sync::watch;
 
+use crate::model::metrics;
+
 /// The key under which the writer reports that the whole cluster is on hold.
 pub const HOLD: &str = "hold";
 
@@ -87,7 +89,7 @@ impl StatusReporter {
 
     pub fn set_link(&self, link: Result<SocketAddr, String>) {
         if link.is_ok() {
-            crate::model::metrics::linked();
+            metrics::linked();
         }
         self.0.send_modify(|node| node.link = Some(link));
     }

@@ -13,6 +13,7 @@ use nomadpaas_shared::names::ClusterName;
 use crate::commands::config::ConfigFile;
 use crate::model::error::{ApiError, Fault};
 use crate::node::tokens::rights::Role;
+use crate::store::cluster::binding;
 
 #[derive(Debug, clap::Args)]
 pub struct Doctor {
@@ -42,7 +43,7 @@ impl Doctor {
     /// Fails if anything is missing.
     pub async fn run(self) -> anyhow::Result<()> {
         let (nomad, consul, vault) = self.file.clients()?;
-        crate::store::cluster::binding::check_name(&nomad, &self.cluster).await?;
+        binding::check_name(&nomad, &self.cluster).await?;
         let mut reports = vec![
             ("Nomad", checks::nomad(&nomad, self.role).await),
             ("Consul", checks::consul(&consul, self.role, &self.cluster).await),

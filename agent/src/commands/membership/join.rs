@@ -1,6 +1,5 @@
 //! Nothing is saved until the tokens have passed and the hub has taken the agent in.
 
-use nomadpaas_shared::text;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{MetadataExt, fchown};
@@ -11,6 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, bail, ensure};
 use nomadpaas_daemon::Sources;
 use nomadpaas_shared::names::NodeName;
+use nomadpaas_shared::text;
 use nomadpaas_shared::wire::JoinToken;
 use secrecy::{ExposeSecret, SecretString};
 use tempfile::NamedTempFile;
@@ -20,6 +20,7 @@ use tokio::time::timeout;
 use super::pending::{NodeEnvironment, PendingConfig, SERVERS, Server};
 use super::{CONFIG, CREDENTIALS, Installed, credential, listeners, tokens, unit};
 use crate::commands::config::Flags;
+use crate::link;
 use crate::node::firewall;
 use crate::node::tokens::rights::Role;
 use crate::store::data_dir;
@@ -204,6 +205,6 @@ fn save(pending: &PendingConfig) -> anyhow::Result<()> {
 pub async fn enrol(flags: &Flags) -> anyhow::Result<()> {
     let config = flags.load(&mut Sources::default())?;
     let _data_dir = data_dir::lock(&config.data_dir)?;
-    let enrolled = timeout(ENROL_TIMEOUT, crate::link::join::enrol(&config)).await;
+    let enrolled = timeout(ENROL_TIMEOUT, link::join::enrol(&config)).await;
     enrolled.ok().context("the hub does not answer; it must be reachable from here over UDP")?
 }

@@ -15,6 +15,7 @@ use serde::Deserialize;
 
 use crate::commands::config::Flags;
 use crate::model::settings::{Access, firewall};
+use crate::node::firewall::share_cni_results;
 
 /// The unit names both.
 const CONFIG: &str = "/etc/nomadpaas/agent.toml";
@@ -44,7 +45,7 @@ impl Command {
             Self::Join(join) => join.run().await,
             Self::Leave(leave) => leave.run().await,
             Self::Enrol(flags) => join::enrol(&flags).await,
-            Self::ShareCniResults => crate::node::firewall::share_cni_results(),
+            Self::ShareCniResults => share_cni_results(),
         }
     }
 }

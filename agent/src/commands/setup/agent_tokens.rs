@@ -21,7 +21,8 @@ pub struct TokenIssuer<'a> {
     pub consul: Option<&'a Consul>,
     pub vault: Option<&'a Vault>,
     cluster: &'a ClusterName,
-    clients: &'a Clients,
+    /// Nomad's client, whatever its token may do.
+    any_nomad: &'a Nomad,
 }
 
 /// Whether this node has the only writer's token among nodes that take work, and is not the last of them.
@@ -49,9 +50,11 @@ pub async fn is_last_writer(
 impl<'a> TokenIssuer<'a> {
     /// A server that does not answer, or does not know its token, is left for `doctor` to report.
     pub async fn find(clients: &'a Clients, cluster: &'a ClusterName) -> Self {
-        let ((nomad, consul, vault), shared) = (clients, acl::name(cluster, Role::Writer));
-        let in_nomad = nomad.own_token().await.ok().flatten();
-        let nomad = in_nomad.filter(|it| it.is_management() && it.name != shared).map(|_| &**nomad);
+        let (any_nomad, consul, vault) = clients;
+        let shared = acl::name(cluster, Role::Writer);
+        let token = any_nomad.own_token().await.ok().flatten();
+        let nomad =
+            token.filter(|it| it.is_management() && it.name != shared).map(|_| &**any_nomad);
         let in_consul = async {
             Ok::<_, ApiError>(
                 consul.has_acls().await?
@@ -64,7 +67,7 @@ impl<'a> TokenIssuer<'a> {
             Some(it) => it.capabilities("sys/mounts").await.is_ok_and(|it| it.contains("root")),
             None => false,
         };
-        Self { nomad, consul, vault: vault.as_ref().filter(|_| is_root), cluster, clients }
+        Self { nomad, consul, vault: vault.as_ref().filter(|_| is_root), cluster, any_nomad }
     }
 
     /// A writer, unless three agents on nodes that are up were given a writer's token earlier.
@@ -98,7 +101,7 @@ impl<'a> TokenIssuer<'a> {
         role: Role,
     ) -> anyhow::Result<Option<SecretString>> {
         let Some(nomad) = self.nomad else {
-            let kept = self.clients.0.own_token().await.ok().flatten().map(|it| it.name);
+            let kept = self.any_nomad.own_token().await.ok().flatten().map(|it| it.name);
             let is_anothers = kept.is_some_and(|name| {
                 name.starts_with(&acl::agent_prefix(self.cluster))
                     && !name.starts_with(&acl::agent_name(self.cluster, agent))
@@ -132,7 +135,7 @@ impl<'a> TokenIssuer<'a> {
     ) -> anyhow::Result<Option<SecretString>> {
         let Some(vault) = self.vault else { return Ok(None) };
         let policy = acl::vault_policy(agent);
-        secrets::rights::set_up_as(vault, &self.clients.0, &policy).await?;
+        secrets::rights::set_up_as(vault, self.any_nomad, &policy).await?;
         if let Some(saved) = saved
             && vault.policies_of(saved).await?.contains(&policy)
         {

@@ -2,13 +2,11 @@
 
 pub mod agent_tokens;
 
-use crate::node::tokens::acl;
 use std::fs::{self, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use crate::node::tokens::rights::Role;
 use anyhow::{Context, ensure};
 use nomadpaas_shared::names::ClusterName;
 use secrecy::ExposeSecret;
@@ -16,6 +14,8 @@ use secrecy::ExposeSecret;
 use crate::clients::Vault;
 use crate::clients::consul::Question;
 use crate::commands::config::ConfigFile;
+use crate::node::tokens::acl;
+use crate::node::tokens::rights::Role;
 use crate::store::data_dir;
 use crate::writer::secrets;
 use crate::writer::tenants::login;

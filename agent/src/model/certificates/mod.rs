@@ -5,14 +5,15 @@ pub mod fixtures;
 pub mod needs;
 pub mod orders;
 
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
 use nomadpaas_shared::certificate::Bundle;
 use nomadpaas_shared::model::intent::AppIntent;
 use nomadpaas_shared::model::status::{Condition, Phase};
 use nomadpaas_shared::names::HostPattern;
 use secrecy::SecretString;
-use std::collections::BTreeMap;
-use std::net::SocketAddr;
-use std::sync::Arc;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Certificates {

@@ -1,12 +1,13 @@
 //! What the writer has ordered for each host, and how that went.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use chrono::{DateTime, TimeDelta, Utc};
 use nomadpaas_shared::certificate::Bundle;
 use nomadpaas_shared::format::Stored;
 use nomadpaas_shared::names::HostPattern;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
-use std::sync::Arc;
 
 /// An authority that is about to expire issues ever shorter certificates, without end.
 const SHORTEST_USE: TimeDelta = TimeDelta::seconds(5);

@@ -14,7 +14,6 @@ use serde::{Deserialize, Serialize};
 const RESTARTS_KEY: &str = "nomadpaas_restarts";
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
 pub struct Adjustments {
     pins: BTreeMap<ComponentName, PinnedScale>,
     restarts: BTreeMap<ComponentName, u32>,

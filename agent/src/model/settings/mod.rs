@@ -5,17 +5,19 @@ pub mod issuers;
 mod policy;
 mod servers;
 
-use super::budget::Limits;
-use super::traefik::Release;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
 use issuers::Issuers;
 use nomadpaas_daemon::snapshot::Snapshot;
 use nomadpaas_shared::names::NodeName;
 pub use policy::Policy;
 use secrecy::SecretString;
 pub use servers::{Access, Servers};
-use std::net::SocketAddr;
-use std::path::PathBuf;
-use std::time::Duration;
+
+use super::budget::Limits;
+use super::traefik::Release;
 
 /// What holds until the agent is restarted.
 #[derive(Debug)]

@@ -4,8 +4,6 @@
 //! agent that has seen both puts it back. If both do, the cluster was rebuilt or the agent is in
 //! the wrong place, and only an operator can say which.
 
-use crate::model::owner::is_marked;
-use crate::store::Store;
 use std::path::PathBuf;
 
 use anyhow::{bail, ensure};
@@ -14,7 +12,8 @@ use nomadpaas_shared::names::{ClusterName, Namespace};
 
 use crate::clients::{Nomad, nomad};
 use crate::model::error::{ApiError, ReconcileError};
-use crate::store::data_dir;
+use crate::model::owner::is_marked;
+use crate::store::{Store, data_dir};
 
 pub const PART: &str = "binding";
 /// In the `Meta` of each Nomad namespace that the cluster owns.

@@ -1,16 +1,15 @@
 //! What the writer has ordered, as the cluster's store holds it: one sealed record for each host.
 
-use crate::model::certificates::orders::CertificateOrders;
-use crate::store::Store;
-use nomadpaas_daemon::snapshot::Snapshot;
 use std::convert::Infallible;
 
+use nomadpaas_daemon::snapshot::Snapshot;
 use nomadpaas_shared::names::HostPattern;
 
 use crate::clients::backoff::Backoff;
 use crate::clients::consul::Cursor;
-use crate::model::certificates::orders::{Record, Slot};
+use crate::model::certificates::orders::{CertificateOrders, Record, Slot};
 use crate::model::error::ReconcileError;
+use crate::store::Store;
 use crate::store::cluster::{self, Records};
 
 /// Keeps `orders` current.

@@ -5,13 +5,11 @@
 //! lacks. On most nodes that is just those removals. On one that was away, it is also what they
 //! removed. No workload is stopped by this.
 
-use crate::model::settings::LiveSettings;
-use crate::store::Store;
-use nomadpaas_daemon::snapshot::Snapshot;
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::time::{Duration, SystemTime};
 
+use nomadpaas_daemon::snapshot::Snapshot;
 use nomadpaas_shared::format::Stored;
 use nomadpaas_shared::model::intent::{Body, ObjectKey};
 use nomadpaas_shared::model::status::Subject;
@@ -21,6 +19,8 @@ use tokio::time::{Instant, sleep};
 
 use super::{Records, mirror};
 use crate::model::intents::Slot;
+use crate::model::settings::LiveSettings;
+use crate::store::Store;
 
 const FOLDER: &str = "intents/horizon/";
 

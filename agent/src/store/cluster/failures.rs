@@ -3,7 +3,6 @@
 //! Nomad forgets both when a revert purges a task or a node collects an allocation. Logs can hold
 //! secrets, so the record is encrypted, and opens only for the tenant whose app failed.
 
-use crate::store::Store;
 use nomadpaas_shared::api::instances::Instance;
 use nomadpaas_shared::api::logs::LogStream;
 use nomadpaas_shared::format::Stored;
@@ -14,6 +13,7 @@ use uuid::Uuid;
 
 use super::Records;
 use crate::model::error::{ApiError, ReconcileError};
+use crate::store::Store;
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -3,7 +3,6 @@
 //! A job cannot say so itself. Nomad replaces its allocations when its meta changes, so a revision
 //! number there would restart the components that a deploy did not change.
 
-use crate::store::Store;
 use std::collections::BTreeMap;
 
 use nomadpaas_shared::format::Stored;
@@ -13,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Records;
 use crate::model::error::{ApiError, ReconcileError};
+use crate::store::Store;
 
 /// Versions of each job. Nomad itself keeps six.
 const KEPT: usize = 10;

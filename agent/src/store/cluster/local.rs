@@ -1,7 +1,5 @@
 //! The cluster's copy of the overlay. Rulings are sealed, so only its agents can make or read one.
 
-use crate::store::Store;
-use nomadpaas_shared::seal::SealingKey;
 use std::collections::BTreeMap;
 
 use anyhow::anyhow;
@@ -9,11 +7,13 @@ use nomadpaas_shared::format::{DecodeError, Stored};
 use nomadpaas_shared::model::Blob;
 use nomadpaas_shared::model::signed::Envelope;
 use nomadpaas_shared::names::AppId;
+use nomadpaas_shared::seal::SealingKey;
 use serde::{Deserialize, Serialize};
 
 use crate::clients::consul::Cursor;
 use crate::model::error::ReconcileError;
 use crate::model::local::LocalDecisions;
+use crate::store::Store;
 
 /// Only a few people and the writer ever race for one ruling.
 const ATTEMPTS: usize = 5;
@@ -64,13 +64,8 @@ pub async fn refresh(store: &Store, app: &AppId) -> Result<(), ReconcileError> {
 
 pub async fn confirm_not_on_hold(store: &Store, app: &AppId) -> Result<(), ReconcileError> {
     refresh(store, app).await?;
-    store
-        .ledger
-        .intents
-        .load()
-        .overlay
-        .hold_on(app)
-        .map_or(Ok(()), |_| Err(ReconcileError::Conflict))
+    let intents = store.ledger.intents.load();
+    intents.overlay.hold_on(app).map_or(Ok(()), |_| Err(ReconcileError::Conflict))
 }
 
 /// Changes a ruling in the cluster and then here. If the cluster has lost what this node knows,

@@ -9,7 +9,6 @@
 
 mod newest_key;
 
-use crate::store::Store;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -25,6 +24,7 @@ use uuid::Uuid;
 use crate::clients::backoff::Backoff;
 use crate::clients::consul::{Cursor, Pair};
 use crate::model::error::ApiError;
+use crate::store::Store;
 
 /// The least that Consul allows. It frees a dead writer's lock after twice this.
 pub(super) const TTL: Duration = Duration::from_secs(10);
@@ -46,7 +46,6 @@ const PART: &str = "lock";
 struct Holder {
     node: NodeName,
     key: Pin,
-    #[serde(default)]
     instance: Option<Uuid>,
     #[serde(default, rename = "cutOff", skip_serializing_if = "std::ops::Not::not")]
     is_cut_off: bool,
@@ -56,11 +55,16 @@ impl Stored for Holder {
     const FORMAT: u32 = 1;
 }
 
+impl Holder {
+    fn of(pair: &Pair) -> Option<Self> {
+        Self::decode(&pair.value.0).ok()
+    }
+}
+
 /// Whether an agent of release 0.1.0 has the lock, as it may during an upgrade.
 pub(super) async fn is_held_by_first_release(store: &Store) -> Result<bool, ApiError> {
     let pair = store.consul.get(&super::key(store, "writer")).await?;
-    let holder =
-        pair.filter(|it| it.session.is_some()).and_then(|it| Holder::decode(&it.value.0).ok());
+    let holder = pair.as_ref().filter(|it| it.session.is_some()).and_then(Holder::of);
     Ok(holder.is_some_and(|it| it.instance.is_none()))
 }
 
@@ -90,7 +94,7 @@ impl<'a> Lock<'a> {
     /// The node whose agent has the lock now.
     pub async fn holder(&self) -> Result<Option<NodeName>, ApiError> {
         let pair = self.store.consul.get(&self.key).await?.filter(|pair| pair.session.is_some());
-        Ok(pair.and_then(|pair| Holder::decode(&pair.value.0).ok()).map(|holder| holder.node))
+        Ok(pair.as_ref().and_then(Holder::of).map(|holder| holder.node))
     }
 
     /// Waits until this agent has the lock, and returns the session that holds it.
@@ -121,7 +125,7 @@ impl<'a> Lock<'a> {
                 return Ok(resumed);
             }
         }
-        while let Some(holder) = pair.as_ref().and_then(|it| Holder::decode(&it.value.0).ok())
+        while let Some(holder) = pair.as_ref().and_then(Holder::of)
             && holder.is_cut_off
         {
             let Some(session) = pair.as_ref().and_then(|it| it.session.clone()) else {
@@ -153,7 +157,7 @@ impl<'a> Lock<'a> {
 
     /// Takes the lock from an earlier process of this agent, if one has it.
     async fn resume(&self, pair: Option<&Pair>) -> Result<Option<String>, ApiError> {
-        let holder = pair.and_then(|pair| Holder::decode(&pair.value.0).ok());
+        let holder = pair.and_then(Holder::of);
         let is_earlier = holder.is_some_and(|it| self.is_this_agent(&it) && !self.is_me(&it));
         match pair.and_then(|pair| pair.session.as_deref()) {
             Some(earlier) if is_earlier => self.take(Some(earlier)).await,

@@ -4,8 +4,6 @@
 //! the keys is a digest. It has only what the writer has let through, so it is also how a node
 //! learns that an intent need wait no longer.
 
-use crate::store::Store;
-use crate::store::ledger::CatchUp;
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 
@@ -19,6 +17,8 @@ use super::{cutoff, tombstones};
 use crate::clients::backoff::Backoff;
 use crate::clients::consul::Cursor;
 use crate::model::error::ApiError;
+use crate::store::Store;
+use crate::store::ledger::CatchUp;
 
 /// Keeps the ledger at least as new as the cluster's intents and rulings.
 pub async fn follow(store: &Store) -> Infallible {

@@ -32,9 +32,10 @@ pub mod revisions;
 pub mod rewind;
 pub mod tombstones;
 
-use crate::store::Store;
 pub use lock::Lock;
 pub use records::{Entry, Records, Slot};
+
+use crate::store::Store;
 
 pub fn key(store: &Store, rest: impl std::fmt::Display) -> String {
     format!("nomadpaas/{}/{rest}", store.identity.enrolment.cluster)

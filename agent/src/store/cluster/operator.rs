@@ -1,6 +1,5 @@
 //! What an operator can have any agent do.
 
-use crate::store::Store;
 use anyhow::{Context, bail, ensure};
 use chrono::Utc;
 use nomadpaas_shared::api::site::{Document, File, Note};
@@ -13,6 +12,7 @@ use crate::model::intents::{DesiredState, Intents};
 use crate::model::local::admission::Admission;
 use crate::model::local::{LocalDecisions, Override, Replacement};
 use crate::model::settings::Policy;
+use crate::store::Store;
 use crate::store::cluster::local;
 use crate::store::cluster::revisions::Revisions;
 
@@ -46,10 +46,8 @@ impl<'a> Operator<'a> {
 
     pub async fn hold(&self, app: Option<&AppId>) -> anyhow::Result<String> {
         if let Some(id) = app {
-            let runs = matches!(
-                self.store.ledger.intents.load().desired_state(id),
-                (_, DesiredState::Run(..))
-            );
+            let intents = self.store.ledger.intents.load();
+            let runs = matches!(intents.desired_state(id), (_, DesiredState::Run(..)));
             ensure!(runs, Absent(format!("this cluster runs no app {id}")));
         }
         local::amend(self.store, app, |it| it.hold.replace(self.note.clone())).await?;

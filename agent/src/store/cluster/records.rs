@@ -1,6 +1,5 @@
 //! The writer's notes of what it applied, from which the next writer goes on.
 
-use crate::store::Store;
 use nomadpaas_shared::format::Stored;
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::model::{Blob, Generation, Version};
@@ -11,6 +10,7 @@ use tokio::time::Instant;
 use super::lock;
 use super::replicas::{self, Lookup, Replica};
 use crate::model::error::ReconcileError;
+use crate::store::Store;
 
 /// An agent that missed changes can become the writer while the hub is away and Consul is empty.
 const NEWER_APPLIED: ReconcileError = ReconcileError::retry(
@@ -249,14 +249,8 @@ impl<T: Stored + PartialEq> Entry<'_, T> {
 
     /// Writes only if something differs.
     pub async fn set(&mut self, applied: T) -> Result<(), ReconcileError> {
-        if self
-            .stored
-            .as_ref()
-            .is_some_and(|it| it.version == self.version && it.applied == applied)
-        {
-            return Ok(());
-        }
-        self.fence(applied).await
+        let is_same = |it: &Record<T>| it.version == self.version && it.applied == applied;
+        if self.stored.as_ref().is_some_and(is_same) { Ok(()) } else { self.fence(applied).await }
     }
 
     /// Writes in any case, to prove that this is still the writer and the record has not moved.

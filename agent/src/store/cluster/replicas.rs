@@ -4,7 +4,6 @@
 //! become the writer. Each change raises its serial number, and a reader takes the highest that it
 //! finds. A deleted record leaves an empty replica, so that an old snapshot cannot bring it back.
 
-use crate::store::Store;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -18,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use crate::clients::consul::Pair;
 use crate::clients::nomad::{Fenced, Variable};
 use crate::model::error::{ApiError, ReconcileError};
-use crate::store::data_dir;
+use crate::store::{Store, data_dir};
 
 const FILE: &str = "records.json";
 /// The variable's only item.
@@ -57,7 +56,7 @@ impl From<&Pair> for Replica {
 }
 
 impl Replica {
-    pub fn is_newer_than(&self, other: &Self) -> bool {
+    fn is_newer_than(&self, other: &Self) -> bool {
         let is_unnumbered = |it: &Self| it.serial == 0 && it.value.is_some();
         if is_unnumbered(self) || is_unnumbered(other) {
             return (self.version, self.written) > (other.version, other.written);

@@ -3,7 +3,6 @@
 //! They are read only to go back to one, so they cost an agent no memory. Their versions are
 //! also in a record, so that a restored Consul cannot pass off an older one as the last.
 
-use crate::store::Store;
 use nomadpaas_shared::format::Stored;
 use nomadpaas_shared::model::intent::{AppIntent, Body};
 use nomadpaas_shared::model::signed::{Envelope, Verified};
@@ -13,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Records;
 use crate::model::error::ReconcileError;
+use crate::store::Store;
 
 /// The one that runs, and the one that an operator may roll back to.
 const KEPT: usize = 2;

@@ -3,7 +3,6 @@
 //! Every agent that may become the writer does this, so the cluster gets the newest records and
 //! intents even if the lock has gone to an agent that missed some.
 
-use crate::store::Store;
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::time::Duration;
@@ -17,6 +16,7 @@ use super::{lock, mirror, records, tombstones};
 use crate::clients::backoff::Backoff;
 use crate::clients::consul::{Cursor, Pair};
 use crate::model::error::ReconcileError;
+use crate::store::Store;
 
 const PART: &str = "records";
 /// Whoever notices a loss writes this key. The others may find nothing amiss after its repairs.

@@ -3,8 +3,6 @@
 //!
 //! A node that was away needs no more, since a tenant's removal ends all that is older of it.
 
-use crate::store::Store;
-use crate::store::ledger::CatchUp;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -17,6 +15,8 @@ use nomadpaas_shared::seal::SealingKey;
 use super::mirror;
 use crate::model::error::ApiError;
 use crate::model::intents::Intents;
+use crate::store::Store;
+use crate::store::ledger::CatchUp;
 
 const FOLDER: &str = "intents/gone/";
 

@@ -50,10 +50,8 @@ struct Contents {
     #[serde(default)]
     rotated: Rotated,
     /// Where the agent last ran as itself.
-    #[serde(default)]
     machine: Option<Machine>,
     /// The boot in which the agent's first key was made.
-    #[serde(default)]
     boot: Option<Hash>,
 }
 

@@ -3,14 +3,13 @@
 //! A machine image often carries such files. None of them may pass into the new agent: a key would
 //! be shared with every machine from that image, and a ledger may be another cluster's.
 
-use super::{ENROLMENT_FILE, Key};
 use std::path::Path;
 use std::{fs, io};
 
 use anyhow::Context;
 
 use super::machine::Machine;
-use super::{KEYRING_FILE, Keyring};
+use super::{ENROLMENT_FILE, KEYRING_FILE, Key, Keyring};
 use crate::store::data_dir;
 
 /// By name, since the directory may also hold the operator's own files.

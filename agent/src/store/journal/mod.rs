@@ -18,6 +18,7 @@ use tokio::sync::watch;
 use uuid::Uuid;
 
 use crate::clients::backoff::Backoff;
+use crate::model::metrics;
 use crate::store::data_dir;
 use crate::store::status::StatusReporter;
 
@@ -44,7 +45,7 @@ impl Journal {
     /// `kind` is the event's type, such as `app.drift`. With no object, it is about the cluster.
     /// Returns once it is on disk, or with a disk that is full, in memory.
     pub async fn record(&self, kind: &str, about: Option<&ObjectKey>, message: &str) {
-        crate::model::metrics::noted(kind);
+        metrics::noted(kind);
         let message = one_line(message);
         tracing::info!(kind, about = about.map(ToString::to_string), "{message}");
         self.entries.send_modify(|entries| {

@@ -61,8 +61,7 @@ impl Ledger {
             changes.push((self.file(key, Slot::InEffect), None));
         }
         changes.push((self.dir.join(FILE), Some(AppliedCutoff(cutoff).encode())));
-        let (_writing, written) = write(writing, changes).await?;
-        written?;
+        let _writing = write(writing, changes).await?;
         self.intents.store(intents);
         Ok(dropped)
     }

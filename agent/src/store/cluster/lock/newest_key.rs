@@ -4,7 +4,6 @@
 //! value in Consul that is sealed with its newest data key. Losing that value only lifts the guard,
 //! until a writer puts it back.
 
-use crate::store::Store;
 use std::time::Duration;
 
 use nomadpaas_daemon::watchdog;
@@ -14,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
 use crate::model::error::ApiError;
-use crate::store::cluster;
+use crate::store::{Store, cluster};
 
 const NAME: &str = "newest-key";
 
