@@ -1,8 +1,23 @@
-//! The agent makes one cluster run what the hub asked for, and keeps it so without the hub.
+//! The NomadPaaS agent. It runs on each node of a Nomad cluster and keeps the cluster running what
+//! the hub asked for, even while the hub is down.
 //!
-//! The [`link`] and the [`cluster`]'s own store both feed the [`ledger`]. Every agent renders its
-//! node's [`edge`] from the ledger. One agent per cluster is the [`writer`], which also reconciles
-//! [`tenants`] and [`jobs`]. Each part posts its findings on the [`reporter`], for the link to report.
+//! The hub sends *intents*: each is the signed, wanted state of one tenant, app, secret or
+//! certificate. Every agent stores them in its *ledger* on disk and configures its own node from
+//! them. One agent per cluster holds a Consul lock and is the *writer*, which applies the intents
+//! to Nomad, Consul and Vault.
+//!
+//! The layers, from the bottom up. None uses a layer that is listed after it.
+//!
+//! - `model`: types and rules, with no I/O.
+//! - `clients`: the HTTP clients of Nomad, Consul, Vault, Caddy and ACME.
+//! - `store`: the agent's state, on disk, in Consul and in memory.
+//! - `link`: the connection to the hub.
+//! - `node`: the controllers that every agent runs, such as routes and the firewall.
+//! - `writer`: the controllers that only the writer runs.
+//! - `commands`: the settings, and every subcommand but `run`.
+//! - `run`: starts the controllers.
+//!
+//! Start reading at [`run()`], which names every controller, and then at `model/intents.rs`.
 
 mod clients;
 mod commands;

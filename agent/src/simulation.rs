@@ -1,4 +1,4 @@
-//! The agent with no sockets and no edge, for the seeded simulation.
+//! The agent without sockets or node controllers, for the seeded simulation in `tests/simulation`.
 //!
 //! A seed must always play out the same, so each `select!` that runs here is `biased`.
 
@@ -31,20 +31,20 @@ pub struct Line {
     pub reports: DuplexStream,
 }
 
-/// What an operator does on a node, or the hub asks of its writer.
+/// An action that an operator takes on a node, or that the hub asks of the writer.
 #[derive(Debug)]
 pub enum Chore {
     Hold(Option<AppId>),
     Release(Option<AppId>),
     Apply(AppId, String),
     Withdraw(AppId),
-    /// That of the app's environment. The answer is the new secret.
+    /// Rotates the Nomad token of the app's environment, and replies with the new secret.
     RotateToken(AppId),
 }
 
 pub type Chores = mpsc::UnboundedReceiver<(Chore, oneshot::Sender<anyhow::Result<String>>)>;
 
-/// Leaves in `dir` what joining would.
+/// Writes to `dir` the identity that joining a hub would.
 pub fn install(
     dir: &Path,
     names: (ClusterName, NodeName),

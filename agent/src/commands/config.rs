@@ -82,11 +82,11 @@ struct Settings {
     vault: Access,
 }
 
-/// `nomadpaas-agent check-config`: all that a start would read, but for the data directory.
+/// `nomadpaas-agent check-config`: checks all that `run` would read, except the data directory.
 pub fn check_config(flags: &Flags) -> anyhow::Result<()> {
     let sources = &mut Sources::default();
     let mut file = flags.file.read(sources)?;
-    // The unit may give it as a flag.
+    // The systemd unit may pass the data directory as a flag.
     let lacks_data_dir = flags.data_dir.is_none() && file.data_dir.is_none();
     file.data_dir.get_or_insert_default();
     connect(&flags.resolve(file)?.live.load().servers, sources)?;
@@ -102,7 +102,7 @@ impl ConfigFile {
         Ok(self.read(&mut Sources::default())?.firewall.switched(switch))
     }
 
-    /// For a command that needs only the cluster's servers.
+    /// Builds the clients of Nomad, Consul and Vault, for a command that needs no other setting.
     pub(crate) fn clients(&self) -> anyhow::Result<Clients> {
         let sources = &mut Sources::default();
         let Settings { nomad, consul, vault, .. } = self.read(sources)?;
@@ -126,7 +126,7 @@ impl Flags {
         }
         let file: Needed = Sources::default().toml(self.file.config.as_deref())?;
         let data_dir = self.data_dir.or(file.data_dir).context("--data-dir is required")?;
-        // An enrolment that cannot be read is still that of a node which has joined.
+        // A node whose enrolment cannot be read has still joined, so it gets the firewall.
         if matches!(Enrolment::read(&data_dir), Ok(None)) {
             return Ok(());
         }
@@ -140,7 +140,7 @@ impl Flags {
     #[cfg(feature = "simulation")]
     pub(crate) fn simulated(data_dir: &std::path::Path) -> anyhow::Result<Config> {
         let flags = Flags { data_dir: Some(data_dir.to_owned()), ..Flags::default() };
-        // Small enough for a script's few apps to spend it.
+        // Small enough that the few apps of a simulation can use the budget up.
         let deletion_budget = Limits { apps: 2, ..Limits::default() };
         flags.resolve(Settings { deletion_budget, ..Settings::default() })
     }
@@ -181,7 +181,7 @@ impl Flags {
         caddy_admin.as_deref().map(CaddyAdmin::new).transpose()?;
         Ok(Config {
             data_dir: flags.data_dir.or(file.data_dir).context("--data-dir is required")?,
-            // A unit file passes an unset variable as an empty word.
+            // A systemd unit passes an unset variable as an empty argument.
             join: flags.join.filter(|token| !token.expose_secret().is_empty()),
             node_name: flags.node_name.or(file.node_name),
             traefik_file: traefik_file.map(std::path::absolute).transpose()?,
@@ -192,7 +192,7 @@ impl Flags {
     }
 }
 
-/// Finds now what would otherwise fail at the first order.
+/// Checks the certificate issuers, so that a mistake shows at startup and not at the first order.
 fn check_issuers(issuers: &Issuers, vault: &Access) -> anyhow::Result<()> {
     if let Some(VaultPki { mount, role, .. }) = &issuers.vault {
         ensure!(

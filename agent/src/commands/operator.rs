@@ -1,4 +1,5 @@
-//! The commands that a site's operator runs on a node.
+//! The commands that an operator runs on a node, such as `status`, `hold` and `rollback`. They go
+//! to the running agent over its Unix socket, and need no hub.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -144,7 +145,7 @@ impl Command {
     }
 }
 
-/// Where to send which order, and why.
+/// The node to call, the order to give it, and the operator's reason.
 type Plan = (Node, Order, Option<String>);
 
 impl App {
@@ -161,7 +162,7 @@ impl Scope {
     }
 }
 
-/// One byte past the limit is enough for the agent to refuse the file.
+/// Reads at most one byte past the size limit, which is enough for the agent to refuse the file.
 fn read(path: &Path) -> io::Result<Blob> {
     let input: Box<dyn Read> =
         if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };

@@ -30,12 +30,12 @@ pub(crate) trait Backend {
         None
     }
 
-    /// With none, each attempt to connect has a socket of its own.
+    /// A UDP socket to share. With `None`, each attempt to connect opens its own.
     fn socket(&self) -> Option<&Endpoint> {
         None
     }
 
-    /// How many intents it holds.
+    /// How many intents are in effect.
     fn intent_count(&self) -> usize;
     fn digest(&self) -> Digest;
     fn cluster_metadata(&self) -> Option<Blob>;
@@ -45,11 +45,12 @@ pub(crate) trait Backend {
     async fn add_keys(&self, keys: Rotated) -> anyhow::Result<()>;
     async fn note_in_sync(&self);
 
-    /// Answers the hub's questions.
+    /// Serves the requests for which the hub opens a stream, such as those for logs.
     async fn serve_requests(&self, connection: &Connection) -> anyhow::Result<Infallible>;
 }
 
-/// The real agent's [`Backend`]. `answer` serves the hub's requests, which is the writer's job.
+/// The real agent's [`Backend`]. `serve_requests` is passed in because it belongs to the `writer`
+/// layer, which the link may not use.
 pub struct AgentBackend<'a, A> {
     pub store: &'a Store,
     pub serve_requests: A,
@@ -100,7 +101,7 @@ impl<A: AsyncFn(&Connection) -> anyhow::Result<Infallible>> Backend for AgentBac
             for envelope in &envelopes {
                 refusals.push(ledger.verify(envelope.clone()).map(|it| trusted.push(it)).err());
             }
-            // A new key comes on another stream, and may be a moment behind.
+            // A new data key comes on another stream, and may arrive after the intent.
             let mut rotations = self.store.identity.rotated.follow();
             while trusted.iter().any(|intent| self.store.lacks_key_for(intent)) {
                 watchdog::waiting(rotations.next()).await;
@@ -142,13 +143,14 @@ impl<A: AsyncFn(&Connection) -> anyhow::Result<Infallible>> Backend for AgentBac
     }
 }
 
-/// The hub lacks overrides, apps whose removal is held, and whatever a restore has cost it.
+/// Fills the ledger from Consul with what the hub cannot send: local decisions, apps whose removal
+/// is still waiting, and whatever the hub lost in a restore.
 async fn pull_from_cluster(store: &Store) -> anyhow::Result<()> {
     local::pull(store, &mut Cursor::default()).await?;
     mirror::pull(store, &mut Cursor::default()).await
 }
 
-/// Waits out a full disk with the link up, so that the hub can say what is wrong.
+/// Repeats `write` until it succeeds. The link stays up, so the hub can show the problem.
 async fn retry_write<T>(store: &Store, write: impl AsyncFn() -> anyhow::Result<T>) -> T {
     let mut backoff = Backoff::local();
     loop {

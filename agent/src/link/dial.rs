@@ -1,4 +1,4 @@
-//! Reaching the hub.
+//! Opens a QUIC connection to one of the hub's addresses.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::sync::Arc;
@@ -32,7 +32,7 @@ pub struct Dialler {
 
 #[derive(Clone)]
 pub struct HubConnection {
-    /// Unless it is shared.
+    /// The connection's own socket. `None` if it uses a shared one.
     endpoint: Option<Endpoint>,
     pub connection: Connection,
 }
@@ -48,7 +48,7 @@ impl Dialler {
         anchor: Anchor,
         own: Option<KeyedCertificate>,
     ) -> anyhow::Result<Self> {
-        // A hub that put off acknowledging a heartbeat would wake twice for each.
+        // Ask the hub to acknowledge at once. Delaying that would wake it twice for each heartbeat.
         let mut at_once = AckFrequencyConfig::default();
         at_once.ack_eliciting_threshold(0u32.into());
         let mut transport = TransportConfig::default();
@@ -100,7 +100,7 @@ impl Dialler {
                 endpoint: self.shared.is_none().then_some(endpoint),
                 connection,
             }),
-            // The hub's certificate is always current by the hub's clock.
+            // The hub's certificate is always valid by the hub's clock, so the clocks must differ.
             Err(ConnectionError::TransportError(error)) if u64::from(error.code) == OUT_OF_DATE => {
                 let today = Utc::now().date_naive();
                 bail!("its clock and this node's, which says {today}, are more than a day apart")
@@ -115,8 +115,9 @@ impl Dialler {
     }
 }
 
-/// The first to succeed, or the last failure. They start in a random order, so that a fleet spreads
-/// over the hub's replicas, and none waits long for a dead one.
+/// Returns the first attempt that succeeds, or the last failure. Attempts start in a random order,
+/// [`HEAD_START`] apart, so that a fleet spreads over the hub's replicas and no agent waits long
+/// for a dead one.
 async fn race<T>(
     attempts: impl Iterator<Item = impl Future<Output = anyhow::Result<T>>>,
 ) -> anyhow::Result<T> {
@@ -137,7 +138,7 @@ async fn race<T>(
 }
 
 impl HubConnection {
-    /// Returns once the hub has been told.
+    /// Closes the connection, and waits until the hub has been told.
     pub async fn close(&self, reason: &str) {
         self.connection.close(0u32.into(), reason.as_bytes());
         if let Some(endpoint) = &self.endpoint {

@@ -12,10 +12,10 @@ use tokio::time::timeout;
 use crate::model::settings::Config;
 use crate::store::identity::{Identity, Key, Machine, leftovers};
 
-/// An agent that has joined before must start with the hub down, whatever token it is given.
+/// Short, because an agent that has already joined must start even while the hub is down.
 const REJOIN_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// The ledger would carry one cluster's apps into another.
+/// Such a token is refused, because the ledger would carry one cluster's apps into another.
 const FOREIGN_TOKEN: &str =
     "the token is for another hub or cluster, which takes an empty data directory";
 
@@ -29,7 +29,8 @@ pub async fn load_or_join(config: &Config) -> anyhow::Result<Identity> {
     if config.node_name.as_ref().is_some_and(|name| name != node) {
         tracing::warn!("this agent stays {node} until it joins with a new token");
     }
-    // A copy goes on naming the machine that it came from, until it is given a join token.
+    // Record this machine's current name and id. A data directory that was copied from another
+    // machine keeps that one's, until it is given a join token.
     let here = Machine::this();
     if identity.keyring.machine().is_none_or(|it| it != here && !it.is_other_than(&here))
         && let Err(error) = identity.keyring.set_machine(here).await
@@ -39,7 +40,7 @@ pub async fn load_or_join(config: &Config) -> anyhow::Result<Identity> {
     Ok(identity)
 }
 
-/// The same, except that a token which cannot be used is an error.
+/// Like [`load_or_join`], except that a token which cannot be used is an error.
 pub async fn enrol(config: &Config) -> anyhow::Result<()> {
     rejoin(&mut open(config).await?, config).await
 }
@@ -59,7 +60,7 @@ async fn open(config: &Config) -> anyhow::Result<Identity> {
     Identity::save_enrolment(dir, keyring, key.pin()?, (token, node), granted).await
 }
 
-/// What a join token does for an agent that has joined before.
+/// Uses a join token that is given to an agent which has joined before.
 async fn rejoin(identity: &mut Identity, config: &Config) -> anyhow::Result<()> {
     let Some(token) = &config.join else { return Ok(()) };
     let token: JoinToken = token.expose_secret().parse()?;
@@ -84,7 +85,7 @@ async fn join_as_new_agent(config: &Config, token: JoinToken) -> anyhow::Result<
 /// A new token for the same cluster renews the certificate and the hub's addresses.
 async fn renew(identity: &Identity, config: &Config, token: JoinToken) -> anyhow::Result<Identity> {
     let Identity { keyring, enrolment, .. } = identity;
-    // Across a rotation, only the hub's answer tells whether it is the same one.
+    // After a rotation of the CA, only the hub's reply can show whether it is the same hub.
     let (anchor, _) = keyring.certificate()?;
     let may_be_same_hub = token.anchor == anchor || token.anchor.epoch != anchor.epoch;
     ensure!(may_be_same_hub && token.cluster == enrolment.cluster, FOREIGN_TOKEN);

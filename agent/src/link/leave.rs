@@ -8,7 +8,7 @@ use super::dial::Dialler;
 use super::open;
 use crate::store::identity::Identity;
 
-/// For an agent that has been stopped. It tries once.
+/// Asks the hub to revoke this agent, which must already be stopped. It tries once.
 pub async fn leave(identity: &Identity) -> anyhow::Result<Farewell> {
     let (anchor, own) = identity.keyring.certificate()?;
     let hub = Dialler::new(&identity.enrolment.hubs, anchor, Some(own))?.dial().await?;

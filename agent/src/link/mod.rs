@@ -1,4 +1,10 @@
-//! The agent's end of the link. Nothing else in the agent waits for it.
+//! The agent's connection to the hub, over QUIC with mutual TLS. The agent dials out, and nothing
+//! else in it waits for the link.
+//!
+//! A connection has a stream each for intents ([`sync`]), status ([`report`]), certificates and
+//! keys ([`trust`]), and events. The hub opens further streams for its requests.
+//!
+//! This layer may use `store`, `clients` and `model`. Start reading at [`Link`].
 
 mod backend;
 mod dial;
@@ -28,6 +34,7 @@ use crate::clients::backoff::Backoff;
 
 type Stream = (Writer<SendStream>, Reader<RecvStream>);
 
+/// Keeps the agent connected to the hub, and dials again whenever the connection is lost.
 pub(crate) struct Link<'a, B> {
     backend: &'a B,
     dialler: ArcSwapOption<Dialler>,
@@ -42,7 +49,7 @@ impl<'a, B: Backend> Link<'a, B> {
         Ok(link)
     }
 
-    /// For the certificate that the agent has now. Reading the key is costly, so one is kept.
+    /// A dialler for the agent's current certificate. It is cached, as parsing the key is costly.
     fn dialler(&self) -> anyhow::Result<Arc<Dialler>> {
         let (anchor, own) = self.backend.keyring().certificate()?;
         if let Some(cached) = self.dialler.load_full().filter(|it| it.presents(&own.certificate)) {
@@ -128,13 +135,14 @@ impl<'a, B: Backend> Link<'a, B> {
                 ended = self.send_events(events) => ended,
             }
         };
-        // A certificate that is out of date is renewed before the welcome.
+        // Run the trust stream at once: an old certificate is renewed before the welcome.
         tokio::select! {
             ended = trust::serve(self.backend, trust_stream) => ended,
             ended = welcomed => ended,
         }
     }
 
+    /// Answers each position that the hub sends with the journal's entries after it.
     async fn send_events(&self, (mut batches, mut asks): Stream) -> anyhow::Result<Infallible> {
         loop {
             let marks = asks.receive().await?;

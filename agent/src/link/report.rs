@@ -1,4 +1,4 @@
-//! Tells the hub what is on the board: all of it at first, then what changes.
+//! Sends the node's status to the hub: all of it at first, and then what changes.
 
 use std::convert::Infallible;
 use std::time::Duration;
@@ -12,11 +12,11 @@ use crate::store::status::{NodeStatus, StatusReporter};
 /// Changes within this time of a report share the next one.
 const DEBOUNCE: Duration = Duration::from_millis(20);
 
-/// Finding what has changed takes a look at every status, so a large board is reported less often.
+/// Finding the changes means comparing every status, so a node with many reports less often.
 const DEBOUNCE_PER_STATUS: Duration = Duration::from_micros(100);
 const MAX_DEBOUNCE: Duration = Duration::from_secs(1);
 
-/// Keeps a report of the wordiest statuses well inside one frame.
+/// Keeps a report well inside one frame, even with the longest messages.
 const MAX_STATUSES: usize = 500;
 
 pub async fn stream(
@@ -36,7 +36,7 @@ pub async fn stream(
     }
 }
 
-/// The next report for a hub that knows `known`, which is moved on to match.
+/// Returns what changed between `known`, which the hub has, and `now`. Updates `known` to match.
 fn next_report(known: &mut NodeStatus, now: &NodeStatus) -> Report {
     let withdrawn = known.statuses.keys().filter(|subject| !now.statuses.contains_key(subject));
     let changed =

@@ -1,4 +1,4 @@
-//! The agent's real link with no cluster behind it, so that one process can be a whole fleet.
+//! A fake agent for benchmarks: a real link with no cluster, so one process can act as a fleet.
 
 use std::cell::RefCell;
 use std::convert::Infallible;
@@ -23,7 +23,7 @@ use crate::store::status::StatusReporter;
 pub trait Hollow {
     fn digest(&self) -> Digest;
 
-    /// Returns how the intent is doing, or why it is refused.
+    /// Takes an intent and returns its status, or why it is refused.
     fn take(&self, hub: &VerifyingKey, intent: Envelope) -> anyhow::Result<(ObjectKey, Status)>;
 
     fn note_in_sync(&self);

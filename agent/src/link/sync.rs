@@ -1,4 +1,4 @@
-//! Takes the hub's intents into the ledger, and hands back those that the hub has lost.
+//! Stores the hub's intents in the ledger, and sends back those that the hub has lost.
 
 use std::convert::Infallible;
 use std::time::Duration;
@@ -9,8 +9,8 @@ use tokio::time::{Instant, sleep_until};
 
 use super::backend::Backend;
 
-/// Each batch has the routes worked out anew, at a cost for every intent held. So in a stream of
-/// deploys batches are this far apart for each, and the hub gathers what comes meanwhile.
+/// The pause between two batches, for each intent in the ledger. Each batch has the routes rendered
+/// again, at a cost that grows with the ledger. The hub gathers changes during the pause.
 const SPACING: Duration = Duration::from_micros(250);
 
 const WIDEST_SPACING: Duration = Duration::from_secs(1);

@@ -41,7 +41,7 @@ pub async fn serve(
                 reporter.report(KEYRING, keyring.set_recovery_data(recovery_data).await);
             }
             Order::Keys(keys) => {
-                // A success may have written nothing, and so clears no earlier failure.
+                // A success may have written nothing, so it must not clear an earlier failure.
                 if let failed @ Err(_) = backend.add_keys(keys).await {
                     reporter.report(KEYRING, failed);
                 }
@@ -58,7 +58,7 @@ pub async fn serve(
     }
 }
 
-/// The error stays the same from one minute to the next, so that it is logged once.
+/// Fails on a large skew. It is rounded to minutes, so the message is stable and logged once.
 fn compare_clocks(own: DateTime<Utc>, hub: DateTime<Utc>) -> anyhow::Result<()> {
     let skew = own - hub;
     let minutes = (skew.abs() + TimeDelta::seconds(30)).num_minutes();

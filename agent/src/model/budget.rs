@@ -1,7 +1,8 @@
-//! How many apps may be removed before a person has to confirm it.
+//! The deletion budget: how many apps may be removed in a short time before a person has to confirm
+//! it.
 //!
-//! The record holds ages and no times. They advance by the writer's monotonic clock, so a clock
-//! that jumps changes nothing, and a change of writer can only lengthen the window.
+//! The stored budget holds ages, not timestamps. They advance by the writer's monotonic clock, so a
+//! clock that jumps changes nothing, and a change of writer can only lengthen the window.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -39,11 +40,12 @@ impl Limits {
     }
 }
 
+/// The recent removals, as the writer stores them in the cluster.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Budget {
-    /// How long ago each app was removed. They are hashed, so that no deleted name stays behind.
+    /// How long ago each app was removed. Apps are hashed, so that no deleted name stays behind.
     removed: BTreeMap<Hash, Duration>,
-    /// The removals that wait for a confirmation. While there is one, so does any further one.
+    /// The removals that wait for a confirmation. While there is one, later removals wait too.
     #[serde(rename = "held")]
     blocked: BTreeMap<ObjectKey, Version>,
 }
@@ -53,29 +55,31 @@ impl Stored for Budget {
 }
 
 impl Budget {
-    /// Moves on by `elapsed`, and forgets the held removals that were confirmed or taken back.
+    /// Ages the removals by `elapsed`, and forgets blocked ones that were confirmed or outdated.
     pub fn advance(&mut self, elapsed: Duration, limits: Limits, intents: &Intents) {
         self.removed.retain(|_, age| {
             *age = age.saturating_add(elapsed);
             *age < limits.window
         });
-        // A writer that has not heard of a removal cannot tell what became of it.
+        // A removal stays blocked if this writer's ledger has not heard of it yet.
         self.blocked.retain(|key, version| {
             intents.version(key) <= Some(*version)
                 && intents.version_in_effect(key) < Some(*version)
         });
     }
 
-    /// Charges a waiting removal that would stop `apps`, or holds it and returns false.
+    /// Charges the budget for a waiting removal that would stop `apps`. If that is over the limits,
+    /// blocks the removal and returns false.
     pub fn admit(&mut self, apps: &[&AppId], limits: Limits, intents: &Intents) -> bool {
-        // One that was charged before a crash is not charged twice. One deployed since is.
+        // A charge names the app's version. So an app is not charged twice after a crash, but is
+        // charged again if it was deployed since.
         let charges = apps.iter().map(|app| Hash::of(&(app, intents.desired_state(app).0)));
         let new: Vec<_> = charges.filter(|app| !self.removed.contains_key(app)).collect();
         let Some(all_but_last) = new.len().checked_sub(1) else { return true };
         let gone = self.removed.len() + all_but_last;
         let total = self.removed.len() + intents.running().count();
         if self.is_spent() || gone > limits.apps && gone * 100 > total * limits.percent {
-            // All at once, so that a flood of removals costs the cluster one write.
+            // Block every waiting removal at once, so that a flood of them costs one write.
             let unforced = intents.waiting.iter().filter(|(key, intent)| {
                 matches!(key, ObjectKey::App(_) | ObjectKey::Tenant(_))
                     && matches!(&intent.body, Body::Removal(removal) if !removal.forced)
@@ -91,7 +95,7 @@ impl Budget {
         !self.blocked.is_empty()
     }
 
-    /// Whether more than time has passed since it was `stored`.
+    /// Whether it differs from `stored` in more than the ages, and so has to be written.
     pub fn is_news(&self, stored: &Self) -> bool {
         self.blocked != stored.blocked || self.removed.keys().ne(stored.removed.keys())
     }

@@ -1,4 +1,4 @@
-//! The part of Consul's catalog that the edge can route to, as a value.
+//! The part of Consul's catalog that the node's proxy can route to.
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
@@ -9,13 +9,13 @@ use nomadpaas_shared::names::Hostname;
 /// Services with a name like the platform's, a `traefik.*` tag or `domain` meta.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Catalog {
-    /// A service that has not changed keeps its allocation from one catalog to the next.
+    /// An unchanged service keeps its `Arc` from one catalog to the next.
     pub services: BTreeMap<Arc<str>, Arc<Service>>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Service {
-    /// By node and ID.
+    /// Sorted by node and ID.
     pub instances: Vec<Instance>,
     /// The `host:port` of each instance that has a check of its own and passes, sorted. Nomad
     /// registers an instance a moment before its checks, and it looks healthy until then.
@@ -31,7 +31,7 @@ pub struct Instance {
     /// `None` if what was registered is neither an IP address nor a host name.
     pub host: Option<Host>,
     pub port: u16,
-    /// In the order registered. Of the platform's own jobs, only those that name their routes.
+    /// In the order registered. The platform's own jobs keep only the tags that name routes.
     pub tags: Arc<[String]>,
     pub meta: Arc<BTreeMap<String, String>>,
     /// Higher for an instance that was registered or changed later.

@@ -86,7 +86,7 @@ pub fn note() -> Note {
     Note { by: "ada on aws-1".into(), at: DateTime::UNIX_EPOCH, why: "incident".into() }
 }
 
-/// An empty one for `shop`.
+/// Empty decisions for the app `shop`.
 pub fn decisions(serial: u64) -> LocalDecisions {
     LocalDecisions { app: Some(shop()), serial, ..LocalDecisions::default() }
 }

@@ -1,4 +1,8 @@
-//! The intents that this agent holds, as a value.
+//! The intents that an agent has, and what should run because of them.
+//!
+//! An intent is the hub's signed statement of the wanted state of one tenant, app, secret or
+//! certificate in one cluster. A removal is an intent too, so a missing intent never deletes
+//! anything.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -13,12 +17,14 @@ use nomadpaas_shared::wire::Digest;
 
 use crate::model::local::{Overlay, Replacement};
 
+/// A snapshot of the ledger: the hub's intents, and the cluster's own decisions on top of them.
 #[derive(Debug, Clone, Default)]
 pub struct Intents {
-    /// The intents in effect.
+    /// The intents that the controllers act on.
     pub in_effect: BTreeMap<ObjectKey, Arc<Verified>>,
-    /// Newer ones that take effect only when the writer lets them through: removals, and revisions
-    /// of an app that is on hold. So a node keeps an app's routes for as long as its jobs stay.
+    /// Newer intents that take effect only once the writer has put them in the mirror: removals,
+    /// and revisions of an app that is on hold. So a node keeps an app's routes for as long as its
+    /// jobs stay.
     pub waiting: BTreeMap<ObjectKey, Arc<Verified>>,
     pub overlay: Overlay,
     /// False on a new or damaged ledger until the hub or the cluster has filled it. Until then, an
@@ -30,10 +36,11 @@ pub struct Intents {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Origin {
     Hub,
-    /// The cluster's copy, which has only what the writer has let through.
+    /// The mirror in Consul, which has only what the writer has put into effect.
     Cluster,
 }
 
+/// Which map of [`Intents`] an intent is in.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Slot {
     InEffect,
@@ -45,17 +52,17 @@ pub enum Slot {
 pub enum DesiredState<'a> {
     Run(&'a AppIntent, &'a Tenant),
     Remove(Cause),
-    /// Its tenant is not here yet, or nothing is known of it.
+    /// Change nothing: its tenant has not arrived yet, or nothing is known of the app.
     Leave,
 }
 
 impl Intents {
-    /// The latest word from the hub, in effect or not.
+    /// The newest intent for the object, in effect or waiting.
     pub fn newest(&self, key: &ObjectKey) -> Option<&Arc<Verified>> {
         self.waiting.get(key).or_else(|| self.in_effect.get(key))
     }
 
-    /// Of the [`newest`](Self::newest).
+    /// The version of the [`newest`](Self::newest) intent.
     pub fn version(&self, key: &ObjectKey) -> Option<Version> {
         self.newest(key).map(|intent| intent.version)
     }
@@ -69,13 +76,13 @@ impl Intents {
         all.map(|(key, intent)| (key.clone(), intent.version)).collect()
     }
 
-    /// Every object that there is an intent or a ruling for.
+    /// Every object that has an intent or local decisions.
     pub fn keys(&self) -> BTreeSet<ObjectKey> {
         let decided = self.overlay.apps().cloned().map(ObjectKey::App);
         self.in_effect.keys().chain(self.waiting.keys()).cloned().chain(decided).collect()
     }
 
-    /// Takes `intent` in and says where it went, unless it is no news.
+    /// Adds `intent` and returns where it went. `None` if it is no newer than what is there.
     pub fn offer(&mut self, intent: Arc<Verified>, origin: Origin) -> Option<Slot> {
         let must_wait = match &intent.body {
             Body::Removal(removal) => !matches!(removal.key, ObjectKey::Certificate(_)),
@@ -110,7 +117,7 @@ impl Intents {
         self.overlay.get(Some(id))?.replacement(self.app(id).map(|intent| &**intent))
     }
 
-    /// The app's fate, and the version under which that is recorded and reported.
+    /// The app's desired state, and the version under which that is recorded and reported.
     pub fn desired_state(&self, id: &AppId) -> (Version, DesiredState<'_>) {
         self.desired_state_of(id, self.app(id))
     }
@@ -124,7 +131,7 @@ impl Intents {
         let replacement =
             decisions.and_then(|decisions| decisions.replacement(intent.map(|intent| &**intent)));
         let tenant = self.tenant(&id.tenant);
-        // Below any revision that the hub could make of an app that it has not heard of.
+        // An app that is only an override gets a version below any that the hub could give it.
         let floor = || tenant.and_then(|it| it.since).unwrap_or(Generation(0).into());
         let version = intent.map_or_else(floor, |intent| intent.version);
         let (created, app) = match (replacement, intent.map(|intent| &intent.body)) {
@@ -178,7 +185,7 @@ impl Intents {
         matches!(self.replacement(id), Some(Replacement::Revert(_)))
     }
 
-    /// Whether what runs of the app is not the hub's latest word on it.
+    /// Whether the app runs something other than the hub's newest intent for it.
     pub fn differs_from_hub(&self, id: &AppId) -> bool {
         self.replacement(id).is_some() || self.waiting.contains_key(&ObjectKey::App(id.clone()))
     }
@@ -206,8 +213,8 @@ impl Intents {
         self.in_effect.get(&ObjectKey::Tenant(name.clone()))
     }
 
-    /// A version that no removal made by the tenant's last deletion exceeds. The cluster keeps only
-    /// the tenant's removal, so a new writer may lack the others.
+    /// A version at least as high as every removal that the tenant's last deletion caused. The
+    /// mirror keeps only the tenant's own removal, so a new writer may lack those of its apps.
     pub fn end_of_tenant(&self, name: &TenantName) -> Option<Version> {
         let intent = self.tenant(name)?;
         let is_removal = matches!(intent.body, Body::Removal(_));

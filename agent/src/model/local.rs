@@ -1,4 +1,5 @@
-//! What a cluster has decided for itself, on top of the hub's intents.
+//! What a cluster has decided for itself, on top of the hub's intents: holds, overrides, reverts,
+//! scales and restarts.
 
 mod adjustments;
 pub mod admission;
@@ -16,25 +17,28 @@ use nomadpaas_shared::model::{Generation, Hash, Version};
 use nomadpaas_shared::names::AppId;
 use serde::{Deserialize, Serialize};
 
+/// The [`LocalDecisions`] for the cluster and for each app.
 #[derive(Debug, Clone, Default)]
 pub struct Overlay {
     cluster: Option<Arc<LocalDecisions>>,
     apps: BTreeMap<AppId, Arc<LocalDecisions>>,
 }
 
-/// All that is decided about one app, or about the cluster as a whole.
+/// Everything that is decided locally about one app, or about the whole cluster.
 ///
-/// A ruling is emptied and never deleted, so a listing that comes back short undoes nothing.
+/// Ending a hold or an override writes an empty value and keeps the key. A listing from Consul can
+/// be incomplete, so a missing key must not mean "ended".
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct LocalDecisions {
     /// `None` for the cluster.
     pub app: Option<AppId>,
-    /// Counts the changes. The highest holds.
+    /// Rises with each change. Of two copies, the one with the higher serial wins.
     pub serial: u64,
+    /// While this is set, the writer does not deploy, remove or repair.
     pub hold: Option<Note>,
     pub r#override: Option<Box<Override>>,
     pub revert: Option<Box<Revert>>,
-    /// An override was withdrawn that had nothing of the hub's beneath it, so its jobs must go.
+    /// An override was withdrawn from an app that the hub has no intent for, so its jobs must go.
     pub abandoned: bool,
     pub adjustments: Adjustments,
 }
@@ -43,22 +47,24 @@ impl Stored for LocalDecisions {
     const FORMAT: u32 = 1;
 }
 
-/// What an operator runs, whatever the hub asks for.
+/// An app that an operator runs in place of the hub's revision.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Override {
     pub note: Note,
     pub app: AppIntent,
     pub document: Document,
-    /// The version that it was laid over. It goes with any tenant that is deleted after that.
+    /// The app's version when the override was made. Deleting the tenant after that version also
+    /// ends the override.
     pub base: Version,
-    /// The version that the hub made of it. Each node keeps the override until it has that.
+    /// The version that the hub gave it when an admin accepted it. Each node keeps the override
+    /// until it has that version.
     pub accepted: Option<Version>,
 }
 
 /// The last good revision, in place of one that failed.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Revert {
-    /// Of the content that failed.
+    /// The generation of the content that failed.
     pub failed: Generation,
     pub reason: String,
     pub good: AppIntent,
@@ -81,7 +87,7 @@ impl Overlay {
         self.get(app).map_or(0, |decisions| decisions.serial)
     }
 
-    /// Keeps the newer of `decisions` and the one before it.
+    /// Stores `decisions`, unless their serial is no higher than that of those already there.
     pub fn insert(&mut self, decisions: LocalDecisions) {
         if decisions.serial > self.serial(decisions.app.as_ref()) {
             match decisions.app.clone() {
@@ -104,7 +110,7 @@ impl Overlay {
         self.apps.get(app).map_or(components.into(), |it| it.adjustments.applied_to(components))
     }
 
-    /// While there is one, the writer changes nothing in the cluster.
+    /// The hold on the whole cluster. While there is one, the writer changes nothing.
     pub fn cluster_hold(&self) -> Option<&Note> {
         self.cluster.as_ref()?.hold.as_ref()
     }
@@ -116,12 +122,13 @@ impl Overlay {
 }
 
 impl LocalDecisions {
-    /// Names a ruling in the cluster and on disk, and outlasts a tenant without giving it away.
+    /// The name of the decisions in Consul and on disk. It is a hash, because the key outlasts a
+    /// deleted tenant and must not reveal its name.
     pub fn name(app: Option<&AppId>) -> String {
         app.map_or_else(|| "cluster".to_owned(), |app| format!("{:.32}", Hash::of(app)))
     }
 
-    /// What masks `intent`, which is the one in effect for the app.
+    /// What runs in place of `intent`, which is the one in effect for the app.
     pub fn replacement(&self, intent: Option<&Intent>) -> Option<Replacement<'_>> {
         let version = intent.map(|intent| intent.version);
         let stands = |it: &&Override| it.accepted.is_none() || version < it.accepted;
@@ -132,7 +139,7 @@ impl LocalDecisions {
         standing.map(Replacement::Override).or(revert.map(Replacement::Revert))
     }
 
-    /// The same without what `intent` has outdated; `None` if that is nothing.
+    /// These decisions without the parts that `intent` has made obsolete, or `None` if none is.
     pub fn outlived_by(&self, intent: &Intent) -> Option<Self> {
         let version = intent.version;
         let mut rest = self.clone();

@@ -4,10 +4,10 @@ use nomadpaas_shared::model::app::{Component, Ingress};
 
 use super::intents::Intents;
 
-/// Who the edge is in the mesh. No tenant can register a name without `--`.
+/// The proxy's service name in the mesh. No tenant can take it, as their names all contain `--`.
 pub const EDGE: &str = "nomadpaas-edge";
 
-/// Whether `ingress` leads to the port that a sidecar stands for, which is the component's first.
+/// Whether `ingress` goes through the mesh. A sidecar serves only its component's first port.
 pub fn covers(component: &Component, ingress: &Ingress) -> bool {
     component.needs_mesh() && component.ports.first().is_some_and(|it| it.number == ingress.port)
 }

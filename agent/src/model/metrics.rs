@@ -15,7 +15,7 @@ const REPAIRED: [&str; 6] = ["app", "cluster", "firewall", "mesh", "secret", "te
 
 static METRICS: OnceLock<Metrics> = OnceLock::new();
 
-/// One type for all, since each further one is more code in memory.
+/// The labels of every metric. They share one type, since each further type adds code.
 pub type Labels = Vec<(&'static str, String)>;
 
 pub struct Metrics {
@@ -37,7 +37,8 @@ fn count(record: impl FnOnce(&Metrics)) {
     }
 }
 
-/// `status` is `None` with no answer, and `took` for a call that waits on purpose.
+/// Counts a call to a server. `status` is `None` if there was no answer, and `took` is `None` for a
+/// blocking query.
 pub fn called(server: &str, status: Option<StatusCode>, took: Option<Duration>) {
     count(|metrics| {
         let outcome = match status.map(|it| it.as_u16()) {
@@ -66,7 +67,7 @@ pub fn rendered(took: Duration) {
     count(|metrics| metrics.render_seconds.observe(took.as_secs_f64()));
 }
 
-/// Counts a journal's entry if it tells of a repair.
+/// Counts a journal entry of this `kind`, if it is about a repair.
 pub fn noted(kind: &str) {
     if let Some(kind) = kind.strip_suffix(".drift") {
         count(|metrics| _ = metrics.repairs.get_or_create(&vec![("kind", kind.into())]).inc());

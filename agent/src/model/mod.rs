@@ -1,3 +1,8 @@
+//! The agent's types, and the rules that are plain functions of them.
+//!
+//! This layer does no I/O and uses no other layer. Start reading at [`intents`], which says what
+//! should run, and then at [`local`], which has what a cluster decides for itself.
+
 pub mod budget;
 pub mod catalog;
 pub mod certificates;

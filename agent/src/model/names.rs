@@ -1,7 +1,7 @@
 //! Names in Consul and Vault that both the writer and the agents' own policies refer to.
 
-/// Apart from the agents' own keys, which every agent may read.
+/// The prefix of OpenTofu's states in Consul, apart from the keys that every agent may read.
 pub const STATES: &str = "nomadpaas-state/";
 
-/// Followed by an agent's id, for the policy of the token that `join` made for that agent.
+/// The prefix of the Vault policy that `join` makes for one agent. The agent's id follows it.
 pub const AGENT_POLICIES: &str = "nomadpaas-agent-";

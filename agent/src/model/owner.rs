@@ -1,7 +1,7 @@
-//! Whose an environment is, and whether a signed intent allows its data to be destroyed.
+//! Which tenant owns an environment, and whether a signed intent allows its data to be destroyed.
 //!
-//! The answer comes from the marks on its Nomad namespace. They are stored with the volumes, so
-//! unlike a record in Consul they cannot be older than those.
+//! The answer comes from the `Meta` of the environment's Nomad namespace. Nomad stores that
+//! together with the volumes, so unlike a record in Consul it cannot be older than they are.
 
 use std::collections::BTreeMap;
 
@@ -17,13 +17,14 @@ const MADE_FOR_KEY: &str = "nomadpaas_tenant";
 const ID_KEY: &str = "nomadpaas_owner";
 const MADE_KEY: &str = "nomadpaas_made";
 
+/// The tenant that a namespace's `Meta` names.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Owner {
     /// The id that the environment's tokens are named after.
     pub made_for: Uuid,
     /// The tenant's id now. It differs from `made_for` after two tenants were merged.
     pub id: Uuid,
-    /// Of the tenant's intent that it was first made for. Release 0.1.0 did not mark that.
+    /// The tenant's version when the namespace was made. Release 0.1.0 did not record it.
     pub made: Option<Version>,
 }
 
@@ -35,7 +36,7 @@ pub enum Standing {
     Ended {
         may_destroy_data: bool,
     },
-    /// Another tenant of the name, which a restored hub does not know of.
+    /// It belongs to another tenant of the same name, which a restored hub does not know of.
     Foreign,
 }
 

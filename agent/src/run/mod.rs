@@ -1,4 +1,7 @@
-//! Starts the agent's loops and owns them until it stops.
+//! Starts the agent's controllers, and owns them until it stops.
+//!
+//! This is the top layer, and may use every other. All controllers are futures in one `select!` in
+//! [`run`], on one thread, so none may block.
 
 mod reload;
 
@@ -21,7 +24,7 @@ use crate::store::status::StatusReporter;
 use crate::store::{Store, data_dir};
 use crate::writer;
 
-/// How long handing over the lock and telling the hub may hold up a stop.
+/// How long releasing the lock and closing the link may delay a stop.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Runs the agent until `stop` resolves. Workloads and routes stay as they are.
@@ -39,7 +42,7 @@ pub async fn run(flags: Flags, stop: impl Future<Output = ()>) -> anyhow::Result
     {
         let token: JoinToken = token.expose_secret().parse()?;
         binding::check_name(nomad, &token.cluster).await?;
-        // Joining waits for the hub, and the unit's start must not.
+        // Joining waits for the hub, and systemd must not time the start out meanwhile.
         systemd::ready("waiting for the hub, to join it");
     }
     let identity = tokio::select! {

@@ -1,4 +1,4 @@
-//! Takes new settings, tokens and TLS files into a running self.
+//! Reloads settings, tokens and TLS files while the agent runs.
 
 use std::convert::Infallible;
 
@@ -54,7 +54,8 @@ impl Reloadable<'_> {
         Ok(unapplied)
     }
 
-    /// One bad file must not let the other tokens and certificates run out.
+    /// Reloads each server's credentials separately, after a full reload has failed. One bad file
+    /// must not let the other tokens and certificates expire.
     fn rotate_credentials(&self, sources: &mut Sources) {
         let ((nomad, consul, vault), live) = (self.clients, self.config.live.load());
         if let Ok(new) = Nomad::new(&live.servers.nomad, sources) {
@@ -68,7 +69,7 @@ impl Reloadable<'_> {
         {
             old.replace(&new);
         }
-        // Wakes whatever has to know of new credentials.
+        // Storing the same settings again wakes the controllers that react to new credentials.
         self.config.live.store_shared(live);
     }
 }

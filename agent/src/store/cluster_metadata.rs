@@ -1,6 +1,13 @@
-//! The hub's own record of this cluster, kept for the day when the hub has lost it.
+//! Data that the agent keeps for the hub, so that a hub restored from a backup can recover what it
+//! lost. The hub encrypts it, and the agent cannot read it. There are two blobs:
 //!
-//! Only the hub can read it, and the hub replaces one that is missing or damaged.
+//! - The *cluster metadata* is about this cluster, such as its labels and its cordon. It is in the
+//!   file that this module reads and writes, and travels on the sync stream. The hub replaces one
+//!   that is missing or damaged.
+//! - The *recovery data* is the state of the CA's rotation and the revoked agent keys. It is in the
+//!   [`Keyring`](super::identity::Keyring), and travels on the trust stream.
+//!
+//! The agent sends each back whenever it connects.
 
 use std::path::{Path, PathBuf};
 

@@ -1,4 +1,4 @@
-//! The agent's private directory.
+//! File operations for the agent's data directory: locking it, and private, atomic writes.
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, Write};
@@ -33,13 +33,13 @@ pub fn read(path: &Path) -> anyhow::Result<Option<Vec<u8>>> {
     }
 }
 
-/// The same, for a file that a person may have saved.
+/// Like [`read`], but decodes the file as text that a person may have saved.
 pub fn read_text(path: &Path) -> anyhow::Result<Option<String>> {
     let text = read(path)?.map(|bytes| text::decode(&bytes).map(String::from)).transpose();
     text.with_context(|| format!("cannot read {}", path.display()))
 }
 
-/// Replaces the file whole, and returns once that would survive a power cut.
+/// Replaces the file atomically, and returns once that would survive a power cut.
 pub fn write(path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
     let write = || {
         let mut file = AtomicWriteFile::options().mode(0o600).open(path)?;
@@ -49,7 +49,7 @@ pub fn write(path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
     write().with_context(|| format!("cannot write {}", path.display()))
 }
 
-/// [`write`] on another thread, since a sync would stall every controller on this one.
+/// [`write()`] on another thread, since an fsync would stall every controller on this one.
 pub async fn write_async(path: &Path, bytes: Vec<u8>) -> anyhow::Result<()> {
     let path = path.to_owned();
     blocking(move || write(&path, &bytes)).await?
@@ -62,7 +62,7 @@ pub fn remove(path: &Path) -> anyhow::Result<()> {
     }
 }
 
-/// Deletes the hidden files that a crash during a [`write`] left in `dir`.
+/// Deletes the hidden files that a crash during a [`write()`] left in `dir`.
 pub fn sweep(dir: &Path) -> anyhow::Result<()> {
     for entry in fs::read_dir(dir).with_context(|| format!("cannot read {}", dir.display()))? {
         let entry = entry?;

@@ -1,6 +1,7 @@
-//! The intents on this node's disk, a file for each, exactly as the hub signed them.
+//! The ledger: the intents on this node's disk, a file for each, exactly as the hub signed them.
 //!
-//! Those in effect are at the top, those that wait are in `waiting/`, and `site/` has the overlay.
+//! Those in effect are at the top of its folder, those that wait are in `waiting/`, and the local
+//! decisions are in `site/`.
 
 mod catch_up;
 mod expiry;
@@ -32,9 +33,9 @@ pub struct Ledger {
     pub intents: Snapshot<Intents>,
     dir: PathBuf,
     cluster: ClusterName,
-    /// Replaced when the hub's key is rotated.
+    /// The key that verifies intents. It is replaced when the hub's key is rotated.
     pub hub: Snapshot<VerifyingKey>,
-    /// Owned by the thread that writes, so that files are replaced in order even if a caller goes.
+    /// Owned by the writing thread, so files are replaced in order even if a caller is dropped.
     writing: Arc<Mutex<()>>,
 }
 
@@ -46,7 +47,7 @@ pub enum Untrusted {
     OtherClusters,
 }
 
-/// A file and what it is to hold; with nothing, it is deleted.
+/// A file and its new content, or `None` to delete it.
 type Change = (PathBuf, Option<Vec<u8>>);
 
 impl Ledger {
@@ -64,7 +65,7 @@ impl Ledger {
         })
     }
 
-    /// Changes nothing. A damaged file is left out, and makes the result incomplete.
+    /// Only reads. A damaged file is left out, and makes the result incomplete.
     pub fn read(dir: &Path, hub: &VerifyingKey) -> anyhow::Result<Intents> {
         let mut intents = Intents::default();
         let mut is_complete = dir.join(COMPLETE).exists();
@@ -92,13 +93,13 @@ impl Ledger {
         }
     }
 
-    /// Puts each of the hub's intents on disk, unless a newer one is there. Returns the versions
-    /// now held.
+    /// Stores each of the hub's intents, unless a newer one is there. Returns the version that the
+    /// ledger now has of each.
     pub async fn store(&self, offered: Vec<Verified>) -> anyhow::Result<Vec<Version>> {
         self.offer(offered.into_iter().map(|it| Arc::new(it.compact())), Origin::Hub).await
     }
 
-    /// Puts into effect an intent that is in the cluster's copy.
+    /// Puts into effect an intent that is in the mirror.
     pub async fn enact(&self, intent: Arc<Verified>) -> anyhow::Result<()> {
         self.offer([intent], Origin::Cluster).await.map(drop)
     }
@@ -129,8 +130,8 @@ impl Ledger {
         Ok(versions)
     }
 
-    /// Takes in a ruling that the cluster has. It counts even if the disk then fails, so that a
-    /// full disk does not defeat a hold.
+    /// Stores decisions that Consul has, if they are newer. They apply even if the write fails, so
+    /// that a full disk does not defeat a hold.
     pub async fn store_decisions(&self, decisions: LocalDecisions) -> anyhow::Result<()> {
         let writing = Arc::clone(&self.writing).lock_owned().await;
         let (intents, app) = (self.intents.load(), decisions.app.as_ref());

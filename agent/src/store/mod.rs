@@ -28,15 +28,15 @@ use tokio::sync::watch;
 
 use crate::clients::{Consul, Nomad};
 
-/// The agent's state. Its clients are private, so a controller that is given only this can reach
-/// the agents' own records in Consul and Nomad, and nothing else there.
+/// The agent's state. Its clients are private, so a controller that is given only a `Store` can
+/// reach the agents' own data in Consul and Nomad, and nothing else there.
 pub struct Store {
     pub identity: Identity,
     pub ledger: Ledger,
     pub journal: Journal,
     pub reporter: StatusReporter,
     pub replicas: Replicas,
-    /// Changes each time that Consul is found to have been restored or wiped.
+    /// Notified each time that Consul is found to have been restored or wiped.
     pub rewinds: watch::Sender<()>,
     pub data_dir: PathBuf,
     nomad: Arc<Nomad>,
@@ -68,12 +68,12 @@ impl Store {
         })
     }
 
-    /// What the cluster's agents, and the hub, seal its secrets with.
+    /// The key with which the hub and the cluster's agents encrypt the cluster's secrets.
     pub fn data_key(&self) -> &SealingKey {
         &self.identity.data_key
     }
 
-    /// Whether the intent's content is sealed with a data key that the hub has yet to send.
+    /// Whether the intent's content is encrypted with a data key that the hub has yet to send.
     pub fn lacks_key_for(&self, intent: &Intent) -> bool {
         match &intent.body {
             Body::Certificate(sealed) => self.data_key().is_behind(sealed.ciphertext()),

@@ -1,4 +1,4 @@
-//! Where each part of the agent posts what it found, for the link to report.
+//! The node's status in memory. Each controller reports to it, and the link sends it to the hub.
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
@@ -19,9 +19,9 @@ pub const HOLD: &str = "hold";
 pub struct NodeStatus {
     pub health: Health,
     pub statuses: BTreeMap<Subject, Status>,
-    /// All of them, sorted. `health` has only the first.
+    /// Every service that the proxy refuses to route, sorted. `health` has only the first few.
     pub refusals: Vec<RefusedService>,
-    /// The hub that this agent is connected to, or why there is none. Only the node's operator asks.
+    /// The address of the connected hub, or why there is none. It is not sent to the hub.
     pub link: Option<Result<SocketAddr, String>>,
 }
 
@@ -32,6 +32,7 @@ impl NodeStatus {
     }
 }
 
+/// Holds the [`NodeStatus`], and wakes its watchers when it changes.
 pub struct StatusReporter(watch::Sender<NodeStatus>);
 
 impl StatusReporter {
@@ -44,7 +45,8 @@ impl StatusReporter {
         self.0.subscribe()
     }
 
-    /// Posts how the latest attempt of `part` went. A lasting problem is logged once.
+    /// Records the outcome of the latest attempt of `part`, and returns its value. An error is a
+    /// problem in the node's health until `part` succeeds, and is logged once.
     pub fn report<T, E: Display>(&self, part: &str, outcome: Result<T, E>) -> Option<T> {
         let problem = outcome.as_ref().err().map(|error| format!("{error:#}"));
         self.0.send_if_modified(|node| {
@@ -68,7 +70,7 @@ impl StatusReporter {
         self.0.send_if_modified(|node| node.health.problems.remove(part).is_some());
     }
 
-    /// An agent that is not the writer has nothing to say about objects.
+    /// Records whether this agent is the writer, and clears all that only a writer reports.
     pub fn set_writer(&self, writer: bool) {
         self.0.send_modify(|node| {
             node.health.writer = writer;
@@ -78,7 +80,7 @@ impl StatusReporter {
         });
     }
 
-    /// Returns whether this is news.
+    /// Returns whether the status changed.
     pub fn set_status(&self, subject: Subject, status: Status) -> bool {
         self.0.send_if_modified(|node| {
             let is_news = node.statuses.get(&subject) != Some(&status);
@@ -100,7 +102,7 @@ impl StatusReporter {
 
     /// Replaces the list of refused services. Each is logged when it first appears.
     pub fn set_refusals(&self, mut refusals: Vec<RefusedService>) {
-        /// Enough to work from, and few enough for a view of a whole fleet.
+        /// How many go to the hub: enough to act on, and few enough for a view of a whole fleet.
         const REPORTED: usize = 50;
 
         refusals.sort_unstable();

@@ -1,4 +1,4 @@
-//! The questions that are put to each server.
+//! The checks that `doctor` makes against Nomad, Consul and Vault.
 
 use nomadpaas_shared::names::ClusterName;
 
@@ -12,8 +12,9 @@ use crate::writer::tenants::login;
 
 type Report = Result<Vec<Finding>, ApiError>;
 
-/// A listing of all namespaces leaves out in silence what is denied, and one of a single namespace
-/// does not. The firewall must see tenants' allocations and others' alike.
+/// The namespaces in which read rights are probed: one like a tenant's and one that is not, as the
+/// firewall must see allocations in both. Listing all namespaces would not do, because Nomad
+/// silently leaves out those that are denied.
 const NAMESPACES: [&str; 2] = ["default", "tenant-nomadpaas-doctor"];
 
 fn finding_for<Probe>(right: &Right<Probe>, is_granted: bool) -> Finding {

@@ -10,7 +10,7 @@ use super::Finding;
 /// Nomad's default, which lasts about 5 minutes.
 const DEFAULT_ATTEMPTS: u64 = 12;
 
-/// The longest that any shipped class asks for.
+/// The longest time to stop that any shipped resource class asks for.
 const LONGEST_STOP: Duration = Duration::from_mins(10);
 
 /// `client` is the `Client` part of the Nomad agent's configuration.

@@ -1,4 +1,4 @@
-//! Whether this node keeps tenants apart.
+//! Checks that this node can run the firewall that keeps tenants apart.
 
 use super::Finding;
 use crate::model::settings::firewall::Settings;
@@ -13,7 +13,7 @@ pub(super) async fn findings(settings: &Settings) -> Vec<Finding> {
     if lacks.is_empty() {
         return vec![Finding::Fine("this node can keep tenants apart".to_owned())];
     }
-    // The agent's unit may well have a right and a PATH that this command has not.
+    // The agent's systemd unit may have a capability and a PATH that this command lacks.
     if !rustix::process::geteuid().is_root() {
         let what = "it is on if the agent has nft and CAP_NET_ADMIN, which only root can check";
         return vec![Finding::Unchecked(what.to_owned())];

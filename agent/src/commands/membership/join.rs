@@ -1,4 +1,4 @@
-//! Nothing is saved until the tokens have passed and the hub has taken the agent in.
+//! `nomadpaas-agent join`. Nothing is saved until the tokens pass `doctor` and the agent enrols.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
@@ -26,10 +26,10 @@ use crate::node::tokens::rights::Role;
 use crate::store::data_dir;
 use crate::store::identity::{Enrolment, Identity};
 
-/// Time for several tries at each of a hub's addresses. Someone is waiting.
+/// Long enough for several tries at each of the hub's addresses. A person is waiting.
 const ENROL_TIMEOUT: Duration = Duration::from_secs(45);
 
-/// Many times a token with dozens of hubs in it.
+/// Far more than a join token with dozens of hub addresses needs.
 const MAX_TOKEN_BYTES: u64 = 64 << 10;
 
 #[derive(clap::Args)]
@@ -49,7 +49,7 @@ impl Join {
     pub async fn run(self) -> anyhow::Result<()> {
         let (token, mut out) = (self.token()?, io::stdout());
         let installed = Installed::read()?;
-        // What an image has brought from another machine is replaced.
+        // An identity that a machine image brought from another machine is replaced.
         let identity =
             Identity::read(&installed.data_dir)?.filter(|it| !it.is_from_another_machine());
         let enrolment = identity.map(|it| it.enrolment);
@@ -70,12 +70,12 @@ impl Join {
         let pending = PendingConfig::new(&config, asked.unwrap_or(Role::Writer), &node)?;
         let clients = tokens::connect(&pending)?;
         let issuer = tokens::issuer(&pending, &clients, &cluster).await;
-        // Ctrl-C still ends the step that is running, and this process is left to tidy up.
+        // Ignore these signals. Ctrl-C still ends the running child, and this process cleans up.
         let _ignored_signals =
             [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(signal);
         let staged = stage(&pending).with_context(|| format!("cannot write beside {CONFIG}"))?;
 
-        // Tokens that are to make others are checked for all that a writer does.
+        // Management tokens, which will make this node's own, are checked as a writer's.
         let makes_both = issuer.nomad.is_some() && issuer.consul.is_some();
         let role = asked.filter(|_| !makes_both).unwrap_or(Role::Writer);
         let mut doctor = step("doctor", &pending, staged.path())?;
@@ -140,7 +140,7 @@ fn read_config() -> anyhow::Result<String> {
     data_dir::read_text(CONFIG.as_ref())?.with_context(|| format!("{CONFIG} is missing"))
 }
 
-/// A file that can take the config's place, and is deleted if it does not.
+/// Writes the config to a temporary file beside the real one, with the same owner and mode.
 fn stage(pending: &PendingConfig) -> io::Result<NamedTempFile> {
     let (old, folder) = (fs::metadata(CONFIG)?, Path::new(CONFIG).with_file_name(""));
     let mut staged = tempfile::Builder::new().prefix("agent.toml.").tempfile_in(folder)?;
@@ -151,7 +151,7 @@ fn stage(pending: &PendingConfig) -> io::Result<NamedTempFile> {
     Ok(staged)
 }
 
-/// One of this program's commands, with the user and the settings that the unit will have.
+/// Prepares a subcommand of this program, with the user and the settings that the unit will have.
 fn step(name: &str, pending: &PendingConfig, config: &Path) -> anyhow::Result<Command> {
     let mut command = unit::as_its_user()?;
     command.args([name, "--config"]).arg(config).env("RUST_LOG", "warn");
@@ -163,7 +163,7 @@ fn step(name: &str, pending: &PendingConfig, config: &Path) -> anyhow::Result<Co
     Ok(command)
 }
 
-/// What a server's credential holds once the draft is saved.
+/// The token that a server's credential will hold once `pending` is saved.
 fn token_after(pending: &PendingConfig, server: &Server) -> anyhow::Result<Option<String>> {
     match pending.tokens.iter().find(|it| it.0.table == server.table) {
         Some((_, Some(new))) => Ok(Some(new.expose_secret().into())),
@@ -172,7 +172,7 @@ fn token_after(pending: &PendingConfig, server: &Server) -> anyhow::Result<Optio
     }
 }
 
-/// A step that fails has said why.
+/// Runs a [`step`]. One that fails has already printed why.
 fn run_step(step: &mut Command) -> anyhow::Result<()> {
     let status = step.status().context("cannot run setpriv, which is part of util-linux")?;
     ensure!(status.success(), "giving up, with the config and the saved tokens as they were");

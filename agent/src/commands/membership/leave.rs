@@ -1,5 +1,7 @@
-//! A firewall that no agent keeps up would shut new containers in, so it goes with the agent. Tenants'
-//! workloads therefore have to be off the node, and stay off it.
+//! `nomadpaas-agent leave`.
+//!
+//! It removes the firewall, because rules that no agent updates would block new containers. So
+//! tenants' workloads have to be off the node first, and stay off it.
 
 use std::collections::BTreeSet;
 use std::io::{self, Write};
@@ -25,7 +27,7 @@ use crate::store::identity::{Enrolment, Identity};
 
 const POLL: Duration = Duration::from_secs(1);
 
-/// For the tasks that Nomad stops at the deadline to end.
+/// Extra time for the tasks that Nomad stops at the drain's deadline to end.
 const GRACE: Duration = Duration::from_mins(2);
 
 /// The hub may first have to wait out the connection of an agent that was killed, or of a clone.
@@ -54,7 +56,7 @@ impl Leave {
         let Enrolment { cluster, node, id, .. } =
             Enrolment::read(&data_dir)?.context("this node has not joined a cluster")?;
         if !self.force {
-            // A reader may not list the tokens, and is no writer.
+            // A reader's token may not list tokens, so an error counts as "not the last writer".
             ensure!(
                 !agent_tokens::is_last_writer(&connect(nomad.clone())?, &cluster, id)
                     .await
@@ -119,7 +121,8 @@ async fn revoke(data_dir: &Path) -> anyhow::Result<Farewell> {
     timeout(HUB_TIMEOUT, link::leave(&identity)).await.context("the hub did not answer")?
 }
 
-/// Returns whether the node had to be made ineligible, which it need not be if no tenant runs anything.
+/// Fails if tenants' workloads run on this node. If any run elsewhere, makes the node ineligible
+/// and returns true.
 async fn keep_tenants_off(nomad: &Nomad) -> anyhow::Result<bool> {
     let Some(node) = nomad.own_node().await? else { return Ok(false) };
     let mut tenants = nomad.live_allocations().await?;

@@ -1,4 +1,4 @@
-//! Where a server listens on this machine. The kernel says so, and no address has to be tried.
+//! Finds where a server listens on this machine, from the kernel's socket tables.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -9,7 +9,7 @@ use anyhow::{Context, ensure};
 const TABLES: [&str; 2] = ["/proc/net/tcp", "/proc/net/tcp6"];
 const LISTENING: &str = "0A";
 
-/// Loopback, if the server takes calls there.
+/// The address that listens on `port`, preferring loopback.
 pub fn find(port: u16) -> anyhow::Result<SocketAddr> {
     // A kernel without IPv6 has no second table.
     best(&TABLES.map(|table| fs::read_to_string(table).unwrap_or_default()).concat(), port)
@@ -18,7 +18,7 @@ pub fn find(port: u16) -> anyhow::Result<SocketAddr> {
 fn best(table: &str, port: u16) -> anyhow::Result<SocketAddr> {
     let (addresses, users): (Vec<_>, BTreeSet<_>) =
         table.lines().filter_map(listener).filter(|(address, _)| address.port() == port).unzip();
-    // One of them is not the server, and must not be sent its token.
+    // With two users on one port, one is not the server and must not be sent its token.
     ensure!(users.len() <= 1, "different users listen at {addresses:?}");
     let ips = addresses.iter().map(|it| it.ip().to_canonical());
     let ips = ips.map(|ip| if ip.is_unspecified() { Ipv4Addr::LOCALHOST.into() } else { ip });
@@ -26,7 +26,8 @@ fn best(table: &str, port: u16) -> anyhow::Result<SocketAddr> {
     Ok(SocketAddr::new(ip.with_context(|| format!("nothing listens on port {port}"))?, port))
 }
 
-/// Its address and its user. An address is written as 32-bit words, in the machine's byte order.
+/// The address and user ID of a listening socket, from its line in the table. The address is
+/// written as 32-bit words, in the machine's byte order.
 fn listener(line: &str) -> Option<(SocketAddr, &str)> {
     let fields: Vec<_> = line.split_whitespace().collect();
     let [_, local, _, LISTENING, _, _, _, user, ..] = fields[..] else { return None };

@@ -17,7 +17,7 @@ use crate::commands::config::Flags;
 use crate::model::settings::{Access, firewall};
 use crate::node::firewall::share_cni_results;
 
-/// The unit names both.
+/// The systemd unit refers to both of these paths.
 const CONFIG: &str = "/etc/nomadpaas/agent.toml";
 const CREDENTIALS: &str = "/etc/nomadpaas/credentials";
 
@@ -50,7 +50,7 @@ impl Command {
     }
 }
 
-/// What these commands need of the installed config.
+/// The parts of the installed config file that `join` and `leave` need.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Installed {
@@ -74,7 +74,7 @@ impl Installed {
     }
 }
 
-/// Reaches a server with the caller's token, or else with the unit's.
+/// Falls back on the token that `join` saved. A token in the caller's environment still wins.
 fn with_saved_token(table: &str, mut access: Access) -> Access {
     let saved = Some(credential(table)).filter(|path| path.exists());
     access.token_file = access.token_file.or(saved.map(|path| path.display().to_string()));

@@ -1,5 +1,6 @@
-//! The config that `join` is about to save: the installed one, with what the caller's environment
-//! says of the servers. All else in the file stays as it is, comments included.
+//! The config file that `join` is about to save: the installed one, updated with the servers'
+//! addresses and TLS files from the caller's environment. The rest of the file stays as it is,
+//! comments included.
 
 use std::net::SocketAddr;
 use std::path;
@@ -10,16 +11,17 @@ use toml_edit::{DocumentMut, TableLike, value};
 
 use crate::node::tokens::rights::Role;
 
-/// What the unit's sandbox keeps from the agent, whoever may read it.
+/// Folders that the unit's sandbox hides from the agent, whatever their permissions.
 const HIDDEN: [&str; 5] = ["/home", "/root", "/run/user", "/tmp", "/var/tmp"];
 
+/// How one of Nomad, Consul and Vault is named in the config file and in the environment.
 pub struct Server {
     pub table: &'static str,
-    /// Of the TLS variables.
+    /// The prefix of its TLS variables.
     prefix: &'static str,
     address: &'static str,
     pub token: &'static str,
-    /// Without TLS and with it. `None` for one that need not be on this machine, or anywhere.
+    /// Its ports without and with TLS. `None` for Vault, which is optional and may be remote.
     ports: Option<[u16; 2]>,
 }
 
@@ -47,7 +49,7 @@ pub static SERVERS: [Server; 3] = [
     },
 ];
 
-/// What can be learnt on the node.
+/// Looks up this node's environment variables and listening sockets. Tests replace both.
 pub struct NodeEnvironment<'a> {
     pub variable: &'a dyn Fn(&str) -> Option<String>,
     pub listener: &'a dyn Fn(u16) -> anyhow::Result<SocketAddr>,
@@ -55,8 +57,8 @@ pub struct NodeEnvironment<'a> {
 
 pub struct PendingConfig {
     pub config: DocumentMut,
-    /// The servers whose token is a credential of the unit, each with the new one if there is one.
-    /// The others' credentials are of no more use.
+    /// The servers whose token is saved as a systemd credential, each with the new token if one was
+    /// given. The credentials of the other servers are deleted.
     pub tokens: Vec<(&'static Server, Option<SecretString>)>,
 }
 

@@ -1,4 +1,4 @@
-//! Putting an agent's own tokens in a draft, in place of the management tokens that it was given.
+//! Replaces the management tokens that `join` was given with tokens made for this agent.
 
 use nomadpaas_daemon::{Sources, parse_toml};
 use nomadpaas_shared::names::ClusterName;
@@ -11,7 +11,7 @@ use crate::commands::setup::agent_tokens::TokenIssuer;
 use crate::node::tokens::rights::Role;
 use crate::store::data_dir;
 
-/// The servers that the draft names.
+/// Builds clients for the servers that the pending config names.
 pub fn connect(pending: &PendingConfig) -> anyhow::Result<Clients> {
     let Installed { nomad, consul, vault, .. } = parse_toml(&pending.config.to_string())?;
     let sources = &mut Sources::default();
@@ -22,7 +22,8 @@ pub fn connect(pending: &PendingConfig) -> anyhow::Result<Clients> {
     ))
 }
 
-/// A token in a `tokenFile` is its operator's to manage.
+/// Finds the servers on which `join` may make tokens. It leaves out Nomad or Consul if it has a
+/// `tokenFile`, since the operator manages that token.
 pub async fn issuer<'a>(
     pending: &PendingConfig,
     clients: &'a Clients,

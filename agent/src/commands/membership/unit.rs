@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, ensure};
 
-/// Of both.
+/// The name of the unit, and of its user and group.
 const NAME: &str = "nomadpaas-agent";
 
 pub fn ensure_installed() -> anyhow::Result<()> {
@@ -14,7 +14,7 @@ pub fn ensure_installed() -> anyhow::Result<()> {
     systemctl(&["cat"]).context("the package nomadpaas-agent is not installed")
 }
 
-/// Returns once the agent is ready. If it does not get there, its own words are printed.
+/// Starts the unit and waits until the agent is ready. On failure, prints the end of its log.
 pub fn start() -> anyhow::Result<()> {
     systemctl(&["enable", "--now"]).inspect_err(|_| {
         let mut log = Command::new("journalctl");
@@ -24,7 +24,7 @@ pub fn start() -> anyhow::Result<()> {
     })
 }
 
-/// Does `work` with the agent stopped. If it fails, only an agent that was running is started.
+/// Does `work` with the agent stopped. After a failure, it is started only if it was running.
 pub async fn start_after(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
     let was_running = systemctl(&["is-active"]).is_ok();
     let done = async {

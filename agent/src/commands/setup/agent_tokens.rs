@@ -1,4 +1,4 @@
-//! Trading the management tokens that `join` is given for tokens that are one agent's own.
+//! Makes one agent's own tokens, using the management tokens that `join` is given.
 
 use anyhow::ensure;
 use nomadpaas_shared::names::ClusterName;
@@ -12,10 +12,12 @@ use crate::node::tokens::acl;
 use crate::node::tokens::rights::Role;
 use crate::writer::secrets;
 
-/// One writes, and the cluster still has a spare while another is being replaced.
+/// How many agents get a writer's token. One writes, and the cluster still has a spare while
+/// another is being replaced.
 const WRITERS: usize = 3;
 
-/// The servers whose token may make other tokens, and is not one that `setup` made.
+/// Makes tokens for an agent. A server is `Some` if the given token may make others there, and is
+/// not the shared writer's token that `setup` made.
 pub struct TokenIssuer<'a> {
     pub nomad: Option<&'a Nomad>,
     pub consul: Option<&'a Consul>,
@@ -25,7 +27,7 @@ pub struct TokenIssuer<'a> {
     any_nomad: &'a Nomad,
 }
 
-/// Whether this node has the only writer's token among nodes that take work, and is not the last of them.
+/// Whether `agent` has a writer's token, and its leaving would leave other nodes without a writer.
 pub async fn is_last_writer(
     nomad: &Nomad,
     cluster: &ClusterName,
@@ -94,7 +96,7 @@ impl<'a> TokenIssuer<'a> {
         Ok(if live.count() < WRITERS { Role::Writer } else { Role::Reader })
     }
 
-    /// The agent's token, made or repaired. `None` if the given one is to be kept.
+    /// Makes or repairs the agent's Nomad token. Returns `None` if the given token is to be kept.
     pub async fn nomad_token(
         &self,
         agent: Pin,

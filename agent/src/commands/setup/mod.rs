@@ -93,7 +93,7 @@ async fn vault_token(vault: Option<&Vault>, path: &Path) -> anyhow::Result<Optio
     Ok(Some(secrets::rights::mint(vault).await?.expose_secret().to_owned()))
 }
 
-/// A file that is replaced keeps its mode, so one that is there is closed to others first.
+/// Saves tokens. A replaced file keeps its mode, so an existing one is made private first.
 fn save(path: &Path, text: &str) -> anyhow::Result<()> {
     let old = data_dir::read(path)?;
     if old.is_some() {

@@ -36,7 +36,7 @@ impl Cluster {
         self.budget.advance(time, Limits::default(), &self.intents);
     }
 
-    /// Returns how many went, each under a new writer that has only the record.
+    /// Returns how many were removed, each by a new writer that has only the stored budget.
     fn remove(&mut self, apps: std::ops::Range<usize>) -> usize {
         let goes = |n: &usize| {
             self.budget = Budget::decode(&self.budget.encode()).unwrap();

@@ -1,4 +1,4 @@
-//! Certificates for tests of the rules, whose chains say in words what they are.
+//! Fake certificates for tests. Each chain is plain text that describes the certificate.
 
 use std::sync::Arc;
 

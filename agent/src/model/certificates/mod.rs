@@ -15,17 +15,18 @@ use nomadpaas_shared::model::status::{Condition, Phase};
 use nomadpaas_shared::names::HostPattern;
 use secrecy::SecretString;
 
+/// The certificates that this node's proxy serves, and the status of each host.
 #[derive(Debug, Default, PartialEq)]
 pub struct Certificates {
     /// `None` until they are known, which takes only this node's disk.
     pub served: Option<Vec<Arc<Certificate>>>,
     /// The server on loopback that answers `/.well-known/acme-challenge/`.
     pub responder: Option<SocketAddr>,
-    /// How each host that needs a certificate stands.
+    /// The status of each host that needs a certificate.
     pub conditions: BTreeMap<HostPattern, Condition>,
 }
 
-/// A proxy reads the hosts from the chain.
+/// A certificate and its key. It names no hosts, because the proxy reads them from the chain.
 #[derive(Debug)]
 pub struct Certificate {
     /// PEM, the host's own certificate first.
@@ -34,7 +35,7 @@ pub struct Certificate {
     pub key: SecretString,
 }
 
-/// The chain settles the rest.
+/// Equal chains have equal keys, so the keys are not compared.
 impl PartialEq for Certificate {
     fn eq(&self, other: &Self) -> bool {
         self.chain == other.chain
@@ -48,7 +49,7 @@ impl From<&Bundle> for Certificate {
 }
 
 impl Certificates {
-    /// How the app's hosts stand; `None` if none needs a certificate.
+    /// The worst status among the app's hosts. `None` if none needs a certificate.
     pub fn condition(&self, app: &AppIntent) -> Option<Condition> {
         Condition::worst(needs::hosts_of(app).into_iter().map(|host| {
             let unseen = || Condition::new(Phase::Progressing, "looking for a certificate");
@@ -57,7 +58,8 @@ impl Certificates {
         }))
     }
 
-    /// An app whose jobs are healthy is only as healthy as its certificates.
+    /// Combines the status of an app's `jobs` with that of its certificates, which counts only once
+    /// the jobs are healthy.
     pub fn qualify(&self, app: &AppIntent, jobs: Condition) -> Condition {
         match self.condition(app) {
             Some(Condition { phase, message }) if jobs.phase == Phase::Healthy => {

@@ -16,19 +16,20 @@ pub struct Needs {
     /// The hosts that take their certificate from the agent.
     pub hosts: BTreeSet<HostPattern>,
     pub uploads: Vec<Bundle>,
-    /// Whether a host that is not listed is known to be gone.
+    /// Whether the ledger is complete, so that a host which is not listed is known to be gone.
     pub complete: bool,
 }
 
 impl Needs {
     pub fn new(intents: &Intents, key: &SealingKey) -> Self {
-        // The hub sends no newer copy to a cluster that the tenant has left, and the domain that
-        // the old one names may be another tenant's by now.
+        // Ignore an upload outside its tenant's current domain. The hub does not update it in a
+        // cluster that the tenant has left, and the old domain may be another tenant's by now.
         let uploads = intents.certificates().filter_map(|(encrypted, tenant)| {
             let is_own = |name: &HostPattern| name.base().is_within(&tenant.domain);
             encrypted.open(key).filter(|bundle| bundle.summary.names().all(is_own))
         });
-        // Another app may still serve a host that a reverted revision was to take from it.
+        // Include the hosts of reverted revisions. Another app may still serve a host that the
+        // failed revision was to take over.
         let apps = intents.running().map(|it| it.1).chain(intents.reverted().map(|it| it.0));
         Self {
             hosts: apps.flat_map(hosts_of).collect(),

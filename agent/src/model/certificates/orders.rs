@@ -9,14 +9,15 @@ use nomadpaas_shared::format::Stored;
 use nomadpaas_shared::names::HostPattern;
 use serde::{Deserialize, Serialize};
 
-/// An authority that is about to expire issues ever shorter certificates, without end.
+/// The least time before a renewal. A CA that is about to expire issues ever shorter certificates,
+/// which would otherwise be renewed without pause.
 const SHORTEST_USE: TimeDelta = TimeDelta::seconds(5);
 
 pub type CertificateOrders = BTreeMap<HostPattern, Slot>;
 
 pub type Cached = BTreeMap<HostPattern, Arc<Issued>>;
 
-/// The default is that of a host with no record.
+/// A host's record, with the index of its key in Consul. The default is for a host with no record.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Slot {
     pub index: u64,
@@ -26,7 +27,7 @@ pub struct Slot {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Record {
     pub issued: Option<Arc<Issued>>,
-    /// The orders since then.
+    /// The orders that were tried since `issued`.
     pub attempts: Option<Attempts>,
 }
 
@@ -52,12 +53,13 @@ pub struct Attempts {
     pub issuer: String,
     pub count: u32,
     pub next_at: DateTime<Utc>,
-    /// Why the last one that came to an end failed.
+    /// Why the last finished order failed.
     pub failure: Option<String>,
 }
 
 impl Issued {
-    /// Two thirds of the way from its arrival, not from its start, which authorities backdate.
+    /// When to renew: two thirds of the way from its arrival to its expiry. `not_before` is not
+    /// used, because CAs backdate it.
     pub fn renew_at(&self) -> DateTime<Utc> {
         self.at + ((self.bundle.summary.not_after - self.at) / 3 * 2).max(SHORTEST_USE)
     }

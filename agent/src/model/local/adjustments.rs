@@ -1,7 +1,7 @@
-//! Scales and restarts: what a tenant changes of a running app without a deploy.
+//! Scales and restarts: what a tenant changes in a running app without a deploy.
 //!
-//! They are laid over the components before those are planned. So they roll out as a deploy would,
-//! and are never taken for drift.
+//! They are applied to the components before planning. So they roll out as a deploy would, and are
+//! never mistaken for drift.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -10,7 +10,7 @@ use nomadpaas_shared::model::app::{Autoscale, Component, Scale};
 use nomadpaas_shared::names::ComponentName;
 use serde::{Deserialize, Serialize};
 
-/// In a group's `Meta`, where any change makes Nomad replace the allocations.
+/// The restart count's key in a group's `Meta`, where a change makes Nomad replace allocations.
 const RESTARTS_KEY: &str = "nomadpaas_restarts";
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -22,7 +22,7 @@ pub struct Adjustments {
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 struct PinnedScale {
     replicas: u32,
-    /// The document's own scale. The pin holds while that stays the same.
+    /// The scale in the app's document at the time. The pin lasts while that stays the same.
     over: Scale,
 }
 

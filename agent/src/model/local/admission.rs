@@ -25,7 +25,7 @@ pub struct Admission<'a> {
 }
 
 impl Admission<'_> {
-    /// The file's components for this cluster, as the hub would send them.
+    /// Checks the file, and returns its components for this cluster as the hub would send them.
     pub fn admit(&self, manifest: &Manifest) -> Result<Vec<Component>, Diagnostics> {
         let Manifest { app: spec, origins, secrets, .. } = manifest.in_env(&self.app.env);
         let mut details = Vec::new();
@@ -46,7 +46,7 @@ impl Admission<'_> {
 
     /// Whether `components` may run here now.
     pub fn check(&self, components: &[Component], origins: &Origins) -> Result<(), Diagnostics> {
-        // A route that the hub has given to an app is taken, even while an override masks that.
+        // A route that the hub gave to an app stays taken while an override replaces that app.
         let wanted = self.intents.in_effect.values().chain(self.intents.waiting.values());
         let wanted = wanted.filter_map(|intent| match &intent.body {
             Body::App(app) => Some(app),
@@ -71,8 +71,9 @@ impl Admission<'_> {
         into_result(errors)
     }
 
-    /// A cluster does not know its labels. So a step that selects by label, or leaves the choice to
-    /// the hub, is taken to mean the cluster where the file is applied.
+    /// Picks the components that the workflow deploys to this cluster. A cluster does not know its
+    /// labels, so a step that selects by label, or leaves the choice to the hub, is taken to mean
+    /// this cluster.
     fn select_components(&self, spec: &Application) -> Result<Vec<Component>, String> {
         let (delivery, cluster) = (&spec.delivery, self.cluster);
         let steps = delivery.deploys().filter(|step| {
@@ -102,7 +103,8 @@ impl Admission<'_> {
         Ok(components)
     }
 
-    /// Other apps may read a secret too, so only the hub sets one.
+    /// An error for each secret that the file would change. Other apps may read a secret too, so
+    /// only the hub sets one.
     fn changed_secrets(&self, inline: &InlineSecrets) -> Vec<String> {
         let changed = inline.iter().filter(|(path, given)| {
             let stored = self.secret(path).and_then(|sealed| sealed.open(self.key));

@@ -22,7 +22,7 @@ pub struct Settings {
     pub bridge: Interface,
     /// The nodes' ports that every tenant may call, for TCP and UDP.
     pub open_ports: BTreeSet<NonZeroU16>,
-    /// Closed to tenants as the nodes' own addresses are.
+    /// Further networks that are closed to tenants, as the nodes' own addresses are.
     pub closed_networks: Vec<IpNet>,
 }
 
@@ -47,7 +47,7 @@ impl Settings {
         self.enabled == Some(false)
     }
 
-    /// Whether the operator asked for it, so that going without is a fault even with one tenant.
+    /// Whether it was turned on explicitly. Lacking it is then a problem even with one tenant.
     pub fn is_required(&self) -> bool {
         self.enabled == Some(true)
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use nomadpaas_shared::names::{HostPattern, Hostname};
 use serde::Deserialize;
 
-/// With neither, nothing is ever ordered.
+/// With neither issuer set, no certificate is ever ordered.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Issuers {
@@ -63,7 +63,7 @@ impl Issuers {
 }
 
 impl Issuer<'_> {
-    /// How long to leave a host alone after the `attempt`th order in a row.
+    /// How long to wait before ordering again for a host, after the `attempt`th order in a row.
     pub fn pause(self, attempt: u32) -> Duration {
         let (first, longest) = match self {
             // Its certificates may last only minutes, and a refusal costs nothing.

@@ -19,7 +19,7 @@ pub use servers::{Access, Servers};
 use super::budget::Limits;
 use super::traefik::Release;
 
-/// What holds until the agent is restarted.
+/// The agent's settings. Only those in `live` can change without a restart.
 #[derive(Debug)]
 pub struct Config {
     pub data_dir: PathBuf,
@@ -31,7 +31,7 @@ pub struct Config {
     pub live: Snapshot<LiveSettings>,
 }
 
-/// What a reload replaces.
+/// The settings that a reload replaces.
 #[derive(Debug)]
 pub struct LiveSettings {
     pub servers: Servers,
@@ -43,7 +43,8 @@ pub struct LiveSettings {
     pub policy: Policy,
     pub issuers: Issuers,
     pub firewall: firewall::Settings,
-    /// A hub that is restored from an older backup than this brings deleted apps back.
+    /// How long removals are remembered. A hub that is restored from an older backup than this
+    /// brings deleted apps back.
     pub keep_removals: Duration,
 }
 

@@ -8,7 +8,7 @@ use nomadpaas_shared::translate::Sidecar;
 
 #[derive(Debug)]
 pub struct Policy {
-    /// Empty for all of them.
+    /// The datacenters that jobs may run in. Empty for all of them.
     pub datacenters: Vec<String>,
     pub drivers: BTreeSet<Driver>,
     /// Folders of the nodes that apps may mount, with everything under them.

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-/// What the config file says of each.
+/// The config file's table for each server.
 #[derive(Debug, Clone, Default)]
 pub struct Servers {
     pub nomad: Access,

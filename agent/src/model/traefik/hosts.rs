@@ -1,4 +1,5 @@
-//! Which hosts the unmanaged services ask for.
+//! Which hosts a service asks for in its Traefik tags or `domain` meta. This is for unmanaged
+//! services, which NomadPaaS did not deploy.
 
 use std::collections::BTreeSet;
 
@@ -33,7 +34,7 @@ impl Hosts {
     }
 }
 
-/// The rule of an HTTP or TCP router, if the tag has a sound one.
+/// The rule of an HTTP or TCP router, if the tag has a valid one.
 fn rule(tag: &str) -> Option<Rule> {
     let (key, text) = tag.split_once('=')?;
     let protocol = match key.trim().to_ascii_lowercase().split('.').collect::<Vec<_>>()[..] {

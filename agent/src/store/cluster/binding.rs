@@ -1,8 +1,8 @@
-//! Ties a cluster to its Nomad and Consul, so that no agent works on another cluster's.
+//! Binds a cluster to its Nomad and Consul, so that no agent works on another cluster's servers.
 //!
-//! The first agent marks both servers with the cluster's id. If one of them loses the mark, an
-//! agent that has seen both puts it back. If both do, the cluster was rebuilt or the agent is in
-//! the wrong place, and only an operator can say which.
+//! The first agent writes the cluster's id to both servers as a marker. If one of them loses the
+//! marker, an agent that has seen both puts it back. If both do, either the cluster was rebuilt or
+//! the agent is in the wrong place, and only an operator can say which.
 
 use std::path::PathBuf;
 
@@ -16,24 +16,24 @@ use crate::model::owner::is_marked;
 use crate::store::{Store, data_dir};
 
 pub const PART: &str = "binding";
-/// In the `Meta` of each Nomad namespace that the cluster owns.
+/// The key of the cluster's id, in the `Meta` of each Nomad namespace that the cluster owns.
 pub const ID_KEY: &str = "nomadpaas_cluster_id";
 const NAME_KEY: &str = "nomadpaas_cluster";
 const KEY: &str = "binding";
 
-/// It follows from the hub's key and the cluster's name. So it outlasts a restore of the hub, and
-/// differs between two hubs' clusters of one name.
+/// The cluster's id. It derives from the hub's key and the cluster's name, so it survives a restore
+/// of the hub, and differs between two hubs' clusters of the same name.
 pub fn id(store: &Store) -> String {
     format!("{:.16}", Hash::of(&(store.first_data_key(), "cluster id")))
 }
 
-/// What one server says.
+/// The marker that one server has.
 #[derive(Debug, Clone, PartialEq)]
 enum Marker {
     Ours,
     /// The name and id of another cluster.
     Foreign(String, String),
-    /// No mark, but what an agent of the first release leaves.
+    /// No marker, but an agent of release 0.1.0, which wrote none, has used the server.
     Legacy,
     Missing,
 }
@@ -41,14 +41,14 @@ enum Marker {
 #[derive(Debug, PartialEq)]
 enum Decision {
     Bound,
-    /// An agent with a writer's tokens may mark the servers.
+    /// An agent with a writer's tokens may write the markers.
     Bind,
     Foreign(&'static str, String, String),
     Unknown,
 }
 
-/// `has_seen` is whether this agent has found both marks before, and `is_first` whether it joined
-/// a cluster that had never had a writer.
+/// `has_seen` is whether this agent has found both markers before. `is_first` is whether the
+/// cluster had never had a writer when this agent joined.
 fn decide(nomad: Marker, consul: Marker, has_seen: bool, is_first: bool) -> Decision {
     match (nomad, consul) {
         (Marker::Foreign(name, id), _) => Decision::Foreign("Nomad", name, id),
@@ -61,8 +61,8 @@ fn decide(nomad: Marker, consul: Marker, has_seen: bool, is_first: bool) -> Deci
     }
 }
 
-/// Whether the servers are this cluster's. A fault is posted, and an agent that `may_write` puts
-/// missing marks in place.
+/// Returns whether the servers are this cluster's, and reports a problem if they may be another's.
+/// An agent that `may_write` writes missing markers.
 pub async fn check(store: &Store, may_write: bool) -> Result<bool, ReconcileError> {
     let (nomad, consul) = (in_nomad(store).await?, in_consul(store).await?);
     let (cluster, has_seen) = (&store.identity.enrolment.cluster, seen_file(store).exists());
@@ -94,7 +94,7 @@ pub async fn check(store: &Store, may_write: bool) -> Result<bool, ReconcileErro
     Ok(store.reporter.report(PART, problem.map_or(Ok(()), Err)).is_some())
 }
 
-/// Makes the servers this cluster's, whatever they say.
+/// Binds the servers to this cluster, whatever markers they have.
 pub async fn rebind(store: &Store, by: &str) -> anyhow::Result<String> {
     ensure!(store.nomad.is_manager().await?, "this agent is a reader; use a node that may write");
     let cluster = &store.identity.enrolment.cluster;
@@ -107,7 +107,8 @@ pub async fn rebind(store: &Store, by: &str) -> anyhow::Result<String> {
     Ok(format!("this node's Nomad and Consul now belong to the cluster {cluster}"))
 }
 
-/// For a node that has yet to join. A Nomad that cannot be asked is checked after the join.
+/// Fails if Nomad belongs to a cluster of another name. This is for a node that has not joined, and
+/// so lacks the id. A Nomad that cannot be reached is checked after the join.
 pub async fn check_name(nomad: &Nomad, cluster: &ClusterName) -> anyhow::Result<()> {
     let namespace = nomad.namespace(Namespace::of_platform().as_str()).await.ok().flatten();
     match namespace.as_ref().and_then(|it| it.meta.get(NAME_KEY)) {
@@ -148,7 +149,7 @@ async fn in_nomad(store: &Store) -> Result<Marker, ApiError> {
     })
 }
 
-/// Several clusters may share a Consul, so its mark is among the cluster's own keys.
+/// Several clusters may share a Consul, so its marker is among the cluster's own keys.
 async fn in_consul(store: &Store) -> Result<Marker, ApiError> {
     Ok(match store.consul.get(&super::key(store, KEY)).await? {
         Some(pair) if pair.value.0 == id(store).as_bytes() => Marker::Ours,
@@ -161,7 +162,7 @@ async fn in_consul(store: &Store) -> Result<Marker, ApiError> {
     })
 }
 
-/// It exists once this agent has found both marks.
+/// A file that exists once this agent has found both markers.
 fn seen_file(store: &Store) -> PathBuf {
     store.data_dir.join("binding.json")
 }

@@ -1,4 +1,4 @@
-//! What the writer has ordered, as the cluster's store holds it: one sealed record for each host.
+//! The certificates that the writer has ordered, in Consul: one encrypted record for each host.
 
 use std::convert::Infallible;
 
@@ -14,7 +14,8 @@ use crate::store::cluster::{self, Records};
 
 /// Keeps `orders` current.
 pub async fn follow(store: &Store, orders: &Snapshot<Option<CertificateOrders>>) -> Infallible {
-    // A new data key may open records that were taken for empty, and must not be ordered again.
+    // Start over with each new data key. It may decrypt records that were taken for empty, whose
+    // certificates must not be ordered again.
     store.identity.rotated.drive_on(|it| it.data_keys.len(), |_| watch(store, orders)).await
 }
 
@@ -26,7 +27,7 @@ async fn watch(store: &Store, current: &Snapshot<Option<CertificateOrders>>) -> 
         if let Some(pairs) = store.reporter.report("certificate orders", pairs) {
             let slots = pairs.into_iter().filter_map(|pair| {
                 let host = pair.key.strip_prefix(&prefix)?.parse().ok()?;
-                // One that does not open is ordered again, and so replaced.
+                // A record that cannot be decrypted counts as empty, so a new order replaces it.
                 let record = store.data_key().open(&pair.key, &pair.value).unwrap_or_default();
                 Some((host, Slot { index: pair.modify_index, record }))
             });
@@ -36,7 +37,7 @@ async fn watch(store: &Store, current: &Snapshot<Option<CertificateOrders>>) -> 
             }
             backoff.reset();
         }
-        // A burst of orders is then read at once.
+        // Pause, so that a burst of orders is read in one listing.
         backoff.pause().await;
     }
 }

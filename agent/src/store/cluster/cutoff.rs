@@ -1,9 +1,9 @@
-//! Forgetting removals of long ago, without a node that slept through them bringing anything back.
+//! Forgets old removals, without letting a node that was offline bring the removed objects back.
 //!
-//! The writer deletes them from the cluster's copy of the intents, and leaves a time in their
-//! place: the horizon. Each node then drops whatever it has had since before that time and the copy
-//! lacks. On most nodes that is just those removals. On one that was away, it is also what they
-//! removed. No workload is stopped by this.
+//! The writer deletes the removals from the [`mirror`], and leaves a time in their place: the
+//! tombstone cutoff. Each node then drops the intents that it received before that time and that
+//! the mirror lacks. On most nodes those are just the removals. On a node that was offline, they
+//! are the objects that were removed. No workload is stopped by this.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
@@ -24,13 +24,14 @@ use crate::store::Store;
 
 const FOLDER: &str = "intents/horizon/";
 
-/// Far more than an intent takes to reach the copy, or than the nodes' clocks differ by.
+/// Far more than an intent takes to reach the mirror, or than the nodes' clocks differ by.
 const MARGIN: Duration = Duration::from_hours(24);
 
-/// Each new horizon has the writer look over its whole copy.
+/// How often removals are expired. Each new cutoff has the writer check the whole mirror.
 const PERIOD: Duration = Duration::from_hours(6);
 
-/// Sealed under its key in Consul, which has the time, so that only an agent can set one.
+/// The value of a cutoff's key in Consul. It is encrypted and bound to that key, which contains the
+/// time, so only an agent can set a cutoff.
 #[derive(Serialize, Deserialize)]
 struct CutoffMarker(bool);
 
@@ -38,7 +39,7 @@ impl Stored for CutoffMarker {
     const FORMAT: u32 = 1;
 }
 
-/// The writer's part.
+/// Runs on the writer: drops expired removals from the mirror, and moves the cutoff forward.
 pub async fn advance(records: &Records<'_>, settings: &Snapshot<LiveSettings>) -> Infallible {
     let retention = || settings.load().keep_removals;
     let began = (SystemTime::now(), Instant::now());
@@ -66,13 +67,14 @@ async fn drop_removals(
     if expired.is_empty() {
         return Ok(());
     }
-    // From here on, absence from the copy means something, so all else has to be in it.
+    // Nodes will drop what the mirror lacks, so every other intent has to be in it first.
     let intents = store.ledger.intents.load();
     for (_, intent) in intents.in_effect.iter().filter(|(key, _)| !expired.contains(key)) {
         mirror::publish(store, intent).await?;
     }
 
-    // The first is for a node that looks while the removals go, and the second has all drop them.
+    // The cutoff is set twice. The first covers a node that reads the mirror while the removals are
+    // being deleted. The second makes every node drop the removals themselves.
     let cutoff = Generation::at((now - MARGIN).into());
     set(records, cutoff).await?;
     for (key, intent) in intents.in_effect.iter().filter(|(key, _)| expired.contains(key)) {
@@ -83,8 +85,8 @@ async fn drop_removals(
     set(records, Generation(cutoff.0 + 1)).await
 }
 
-/// The removals that are carried out, were issued by `issued_by`, and came here before `arrived`. A
-/// tenant's stays, since it ends all that was that tenant's.
+/// The removals that have been carried out, were issued by `issued_by`, and arrived here before
+/// `arrived`. A tenant's removal never expires, since it also removes all that the tenant had.
 fn expired(store: &Store, issued_by: Generation, arrived: SystemTime) -> BTreeSet<ObjectKey> {
     let (intents, reporter) = (store.ledger.intents.load(), store.reporter.watch());
     let statuses = &reporter.borrow().statuses;
@@ -111,7 +113,8 @@ async fn set(records: &Records<'_>, cutoff: Generation) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Every node's part. `paths` is a listing of the copy, and `listed` the objects in it.
+/// Runs on every node: applies a new cutoff to the ledger. `paths` are the mirror's keys, and
+/// `listed` the objects in it.
 pub(super) async fn follow(
     store: &Store,
     paths: &[String],

@@ -1,7 +1,7 @@
 //! What is kept of an app's last failed revision: how its instances ended, and their last lines.
 //!
 //! Nomad forgets both when a revert purges a task or a node collects an allocation. Logs can hold
-//! secrets, so the record is encrypted, and opens only for the tenant whose app failed.
+//! secrets, so the record is encrypted, and can be read only for the tenant whose app failed.
 
 use nomadpaas_shared::api::instances::Instance;
 use nomadpaas_shared::api::logs::LogStream;
@@ -18,12 +18,12 @@ use crate::store::Store;
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Failure {
-    /// Of the intent that failed.
+    /// The generation of the content that failed.
     pub content: Generation,
     pub revision: u32,
     /// The status message at the time.
     pub message: String,
-    /// Nomad gave up on it, and was asked to go on trying.
+    /// Nomad gave up on the revision, and was asked to keep trying.
     pub is_retried: bool,
     pub instances: Vec<FailedInstance>,
 }
@@ -40,9 +40,9 @@ pub struct FailedInstance {
     pub lines: Vec<(LogStream, Vec<String>)>,
 }
 
-/// One app's key, as it was read.
+/// An app's last failure, with what is needed to replace it in Consul.
 pub struct LastFailure {
-    /// `None` also for a record that does not open, which may then be replaced.
+    /// `None` also for a record that cannot be decrypted, which may then be replaced.
     pub failure: Option<Failure>,
     path: String,
     owner: String,

@@ -14,15 +14,15 @@ use super::Records;
 use crate::model::error::{ApiError, ReconcileError};
 use crate::store::Store;
 
-/// Versions of each job. Nomad itself keeps six.
+/// How many versions of each job are remembered. Nomad itself keeps six.
 const KEPT: usize = 10;
 
-/// Revision 0 stands for none, as in an override.
+/// The revisions of one app's job versions. Revision 0 stands for none, as in an override.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct JobHistory {
     /// The revision of the last pass, which registered any version that is not listed yet.
     applying: u32,
-    /// By job ID, and then by the index at which a version was registered.
+    /// The revisions, by job ID and then by the index at which a version was registered.
     jobs: BTreeMap<String, BTreeMap<u64, u32>>,
 }
 
@@ -39,14 +39,14 @@ pub struct JobVersion {
 }
 
 impl JobHistory {
-    /// With the key's index. A record that cannot be read starts over, since it decides nothing.
+    /// Returns the history and its index. An unreadable one starts over, as it is only for display.
     pub async fn read(store: &Store, app: &AppId) -> Result<(Self, u64), ApiError> {
         let pair = store.consul.get(&path(store, app)).await?;
         let history = pair.as_ref().and_then(|it| Self::decode(&it.value.0).ok());
         Ok((history.unwrap_or_default(), pair.map_or(0, |it| it.modify_index)))
     }
 
-    /// Takes in a pass that found `jobs` and applied `revision`. Writes only if that is news.
+    /// Records a pass that found `jobs` and applied `revision`. Writes only if that is a change.
     pub async fn note(
         records: &Records<'_>,
         app: &AppId,

@@ -1,4 +1,5 @@
-//! The cluster's copy of the overlay. Rulings are sealed, so only its agents can make or read one.
+//! The cluster's [`LocalDecisions`], in Consul. They are encrypted with the data key, so access to
+//! Consul is not enough to read or forge them.
 
 use std::collections::BTreeMap;
 
@@ -15,10 +16,11 @@ use crate::model::error::ReconcileError;
 use crate::model::local::LocalDecisions;
 use crate::store::Store;
 
-/// Only a few people and the writer ever race for one ruling.
+/// How often a check-and-set is tried. Only a few people and the writer ever race for one key.
 const ATTEMPTS: usize = 5;
 
-/// Shows a ruling's format outside its seal.
+/// Encrypted decisions. The format number stays readable, so that a newer release's value is not
+/// mistaken for a damaged one.
 #[derive(Serialize, Deserialize)]
 struct Encrypted(Blob);
 
@@ -26,8 +28,8 @@ impl Stored for Encrypted {
     const FORMAT: u32 = LocalDecisions::FORMAT;
 }
 
-/// Takes in every ruling that is newer than the ledger's, once they have moved past `cursor`,
-/// and puts back any that the cluster has lost.
+/// Waits for a change past `cursor`. Then stores the decisions that are newer than the ledger's,
+/// and puts back any that Consul has lost.
 pub async fn pull(store: &Store, cursor: &mut Cursor) -> anyhow::Result<()> {
     let pairs = store.consul.watch_tree(&super::key(store, "site/"), cursor).await?;
     let (mut unreadable, mut stored) = (Ok(()), Ok(()));
@@ -47,12 +49,12 @@ pub async fn pull(store: &Store, cursor: &mut Cursor) -> anyhow::Result<()> {
     for lost in intents.overlay.decisions().filter(|it| serials.get(&it.app) < Some(&it.serial)) {
         stored = amend(store, lost.app.as_ref(), |_| ()).await.map_err(Into::into).and(stored);
     }
-    // One that cannot be read holds up no other.
+    // Report errors without failing, so that one unreadable value holds up no other.
     store.reporter.report("overlay", unreadable.and(stored));
     Ok(())
 }
 
-/// Reads the rulings on the cluster and on `app` now, without waiting for [`pull`] to bring them.
+/// Reads the decisions for the cluster and for `app` now, without waiting for [`pull`].
 pub async fn refresh(store: &Store, app: &AppId) -> Result<(), ReconcileError> {
     let [cluster, app] = [None, Some(app)].map(|scope| path(store, scope));
     let ((_, cluster), (_, app)) = tokio::try_join!(read(store, &cluster), read(store, &app))?;
@@ -68,8 +70,8 @@ pub async fn confirm_not_on_hold(store: &Store, app: &AppId) -> Result<(), Recon
     intents.overlay.hold_on(app).map_or(Ok(()), |_| Err(ReconcileError::Conflict))
 }
 
-/// Changes a ruling in the cluster and then here. If the cluster has lost what this node knows,
-/// that is put back, even if `change` changes nothing.
+/// Changes the decisions in Consul, and then in the ledger. If Consul has lost what this node
+/// knows, that is put back, even if `change` changes nothing.
 pub async fn amend<T>(
     store: &Store,
     app: Option<&AppId>,
@@ -108,7 +110,7 @@ async fn store_in_ledger(store: &Store, decisions: LocalDecisions) {
     }
 }
 
-/// The key's index, and its ruling unless it has none or a damaged one.
+/// Returns the key's index, and its decisions unless they are missing or damaged.
 async fn read(store: &Store, path: &str) -> Result<(u64, Option<LocalDecisions>), ReconcileError> {
     match store.consul.get(path).await? {
         Some(pair) => Ok((pair.modify_index, open(store.data_key(), path, &pair.value)?)),
@@ -120,8 +122,8 @@ fn path(store: &Store, app: Option<&AppId>) -> String {
     super::key(store, format_args!("site/{}", LocalDecisions::name(app)))
 }
 
-/// Gives `None` for a damaged value, which may be replaced. One from a newer release, or under a
-/// newer key, is an error, and must stay.
+/// Decrypts a value. A damaged one gives `None`, and may be replaced. One from a newer release or
+/// under a newer data key is an error, and must not be overwritten.
 fn open(
     key: &SealingKey,
     path: &str,

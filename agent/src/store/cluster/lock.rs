@@ -1,11 +1,12 @@
-//! The lock that makes one agent its cluster's writer.
+//! The Consul lock that makes one agent its cluster's writer.
 //!
-//! A writer that cannot hear the hub would hold up every deploy. It says so in the lock's value,
-//! and a peer that does hear the hub then takes the lock from it. When the hub itself is down no
-//! peer does, and the writer stays.
+//! A writer that is cut off from the hub would hold up every deploy. It says so in the lock's
+//! value, and a peer that is connected then takes the lock from it. When the hub itself is down no
+//! peer is connected, and the writer stays.
 //!
-//! A restarted writer need not wait for its old session to end. It takes the lock over under a new
-//! one, and only at its start. So if the holder is really a clone, one of the two is fenced off.
+//! A restarted writer need not wait for its old session to expire. It takes the lock over under a
+//! new session, but only at startup. So if the holder is really a running clone of this agent, the
+//! clone loses the lock and does not take it back.
 
 mod newest_key;
 
@@ -26,13 +27,13 @@ use crate::clients::consul::{Cursor, Pair};
 use crate::model::error::ApiError;
 use crate::store::Store;
 
-/// The least that Consul allows. It frees a dead writer's lock after twice this.
+/// The least session TTL that Consul allows. It frees a dead writer's lock after twice this.
 pub(super) const TTL: Duration = Duration::from_secs(10);
 
 /// Two renewals may fail before the session is at risk.
 const RENEWAL: Duration = Duration::from_secs(3);
 
-/// Records are fenced by the session itself, so the next writer need hardly wait.
+/// Consul's lock delay. It can be short, because each write of a record checks the session.
 const LOCK_DELAY: Duration = Duration::from_secs(1);
 
 /// How long a writer must be cut off, and a peer connected, before the lock changes hands. Agents
@@ -41,11 +42,12 @@ const YIELD_AFTER: Duration = Duration::from_secs(15);
 
 const PART: &str = "lock";
 
-/// The lock's value, by which a restarted writer knows it for its own.
+/// The lock's value. A restarted writer recognizes its own lock by it.
 #[derive(Clone, Serialize, Deserialize)]
 struct Holder {
     node: NodeName,
     key: Pin,
+    /// The holder's process. Release 0.1.0 did not write it.
     instance: Option<Uuid>,
     #[serde(default, rename = "cutOff", skip_serializing_if = "std::ops::Not::not")]
     is_cut_off: bool,
@@ -118,7 +120,7 @@ impl<'a> Lock<'a> {
         let mut pair = consul.watch_key(&self.key, cursor).await?;
         if self.is_starting.load(Ordering::Relaxed) {
             let resumed = self.resume(pair.as_ref()).await;
-            // After an error it is not known whose the lock is, so the next look starts afresh.
+            // After an error the holder is unknown, so the next read must not block.
             let resumed = resumed.inspect_err(|_| *cursor = Cursor::default())?;
             self.is_starting.store(false, Ordering::Relaxed);
             if resumed.is_some() {
@@ -129,7 +131,7 @@ impl<'a> Lock<'a> {
             && holder.is_cut_off
         {
             let Some(session) = pair.as_ref().and_then(|it| it.session.clone()) else {
-                // The peer that ended the last writer's term gets the first try, before that writer too.
+                // The evicted writer, like any cut-off agent, lets a connected peer try first.
                 if self.store.reporter.watch().borrow().receives_intents() == Some(false) {
                     sleep(LOCK_DELAY * 2).await;
                 }
@@ -165,7 +167,7 @@ impl<'a> Lock<'a> {
         }
     }
 
-    /// Tries for a lock that is free, or that the session `earlier` has.
+    /// Takes the lock if it is free or held by the session `earlier`. Returns the new session.
     async fn take(&self, earlier: Option<&str>) -> Result<Option<String>, ApiError> {
         let consul = &self.store.consul;
         if !newest_key::is_known(self.store).await? {
@@ -175,7 +177,7 @@ impl<'a> Lock<'a> {
         let name = format!("nomadpaas writer on {}", self.me.node);
         let session = consul.create_session(&name, TTL, LOCK_DELAY).await?;
         if let Some(earlier) = earlier {
-            // Unlike the end of its session, this brings no lock delay.
+            // Releasing the lock, unlike destroying its session, starts no lock delay.
             consul.release(&self.key, earlier).await?;
         }
         if consul.acquire(&self.key, &session, self.me.encode()).await? {
@@ -214,7 +216,7 @@ impl<'a> Lock<'a> {
         (&holder.node, holder.key) == (&self.me.node, self.me.key)
     }
 
-    /// Returns once this agent has heard the hub for [`YIELD_AFTER`] without a break.
+    /// Returns once intents could reach this agent for [`YIELD_AFTER`] without a break.
     async fn stays_connected(&self) {
         let mut status = self.store.reporter.watch();
         loop {
@@ -240,7 +242,8 @@ impl<'a> Lock<'a> {
         }
     }
 
-    /// Also brings the lock's value up to date with whether this agent hears the hub.
+    /// Renews the session, and returns whether it still holds the lock. Also updates the lock's
+    /// value with whether this agent is cut off from the hub.
     async fn renew(&self, session: &str) -> Result<bool, ApiError> {
         let consul = &self.store.consul;
         if !consul.renew_session(session).await? {

@@ -1,8 +1,9 @@
-//! The cluster's copy of its intents, from which any agent catches up without the hub.
+//! The mirror: a copy of the cluster's intents in Consul, from which any agent can catch up without
+//! the hub.
 //!
-//! Each version has a key of its own. So a late write cannot undo a newer one, and a listing of
-//! the keys is a digest. It has only what the writer has let through, so it is also how a node
-//! learns that an intent need wait no longer.
+//! Each version has a key of its own. So a late write cannot undo a newer one, and listing the keys
+//! gives every version. The mirror has only what the writer has put into effect, so it is also how
+//! a node learns that a waiting intent now applies.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -20,9 +21,9 @@ use crate::model::error::ApiError;
 use crate::store::Store;
 use crate::store::ledger::CatchUp;
 
-/// Keeps the ledger at least as new as the cluster's intents and rulings.
+/// Keeps the ledger at least as new as the intents and local decisions in Consul.
 pub async fn follow(store: &Store) -> Infallible {
-    // A new data key may open rulings that could not be read.
+    // Start over with each new data key, which may decrypt decisions that could not be read.
     let decisions = |_| repeat(store, "local decisions", super::local::pull);
     let decisions = store.identity.rotated.drive_on(|it| it.data_keys.len(), decisions);
     tokio::select! {
@@ -44,19 +45,19 @@ async fn repeat(
         } else {
             cursor = Cursor::default();
         }
-        // A burst of changes is then read in one listing.
+        // Pause, so that a burst of changes is read in one listing.
         backoff.pause().await;
     }
 }
 
-/// Takes in every intent that is newer than the ledger's, once the copy has moved past `cursor`.
+/// Waits for a change past `cursor`, and then stores every intent that is newer than the ledger's.
 pub async fn pull(store: &Store, cursor: &mut Cursor) -> anyhow::Result<()> {
     let prefix = super::key(store, "intents/");
     let paths = store.consul.watch_keys(&prefix, cursor).await?;
     let newest = newest(&prefix, &paths);
     cutoff::follow(store, &paths, &newest).await?;
 
-    // An empty listing is also what a token with no rights gets.
+    // An empty listing proves nothing, as it is also what a token with no rights gets.
     let mut is_complete = !paths.is_empty() && tombstones::pull(store, &paths).await?;
     let mut catch_up = CatchUp::new(&store.ledger);
     for (key, version) in newest {
@@ -85,14 +86,14 @@ pub async fn pull(store: &Store, cursor: &mut Cursor) -> anyhow::Result<()> {
     }
     catch_up.flush().await?;
     if is_complete && !store.ledger.intents.load().complete {
-        // What was lost may have been a ruling.
+        // The ledger may also have lost local decisions, so read those before calling it complete.
         super::local::pull(store, &mut Cursor::default()).await?;
         store.ledger.mark_complete().await?;
     }
     Ok(())
 }
 
-/// The newest version of each object in the cluster's copy.
+/// The newest version of each object in the mirror.
 pub(super) async fn versions(store: &Store) -> Result<BTreeMap<ObjectKey, Version>, ApiError> {
     let prefix = super::key(store, "intents/");
     Ok(newest(&prefix, &store.consul.keys(&prefix).await?))
@@ -107,21 +108,22 @@ fn newest(prefix: &str, paths: &[String]) -> BTreeMap<ObjectKey, Version> {
     newest
 }
 
-/// Puts `intent` in the cluster's copy, in place of older ones. The writer does this before it
-/// acts on an intent, so its successor knows all that it may have applied.
+/// Puts `intent` in the mirror, and deletes its older versions. The writer does this before it acts
+/// on an intent, so that the next writer knows all that may have been applied.
 pub async fn publish(store: &Store, intent: &Verified) -> Result<(), ApiError> {
     add(store, intent).await?.delete(store).await
 }
 
-/// The half of [`publish`] that has to come first.
+/// The first half of [`publish`]: adds `intent`, and returns the older keys to delete.
 pub async fn add(store: &Store, intent: &Verified) -> Result<Outdated, ApiError> {
     let intents = store.ledger.intents.load();
     let prefix = super::key(store, format_args!("intents/{}/", intent.key()));
     let tombstone = tombstones::covering(&intents, intent).unwrap_or(intent);
     if tombstones::is_tombstone(tombstone) {
         tombstones::publish(store, tombstone).await?;
-        // A restored hub may make the tenant again before its apps are buried. A node that had
-        // only an app's last revision from here would then run it.
+        // The tenant's tombstone covers `intent`, but an app that is still in the mirror needs its
+        // own removal too. A restored hub may create the tenant again before the app's keys are
+        // deleted, and a node that saw only the app's last revision would then run it.
         let ends_an_app =
             matches!((&intent.body, intent.key()), (Body::Removal(_), ObjectKey::App(_)));
         if !ends_an_app || store.consul.keys(&prefix).await?.is_empty() {
@@ -131,7 +133,7 @@ pub async fn add(store: &Store, intent: &Verified) -> Result<Outdated, ApiError>
     put_version(store, &prefix, intent.version, || intent.envelope().encode()).await
 }
 
-/// Keys of older versions, which no reader heeds any longer.
+/// The keys of older versions, which readers now ignore.
 #[derive(Default)]
 #[must_use]
 pub struct Outdated(Vec<String>);
@@ -145,7 +147,7 @@ impl Outdated {
     }
 }
 
-/// Sees to it that `version`, or a newer one, is a key under `prefix`.
+/// Writes `version` under `prefix`, unless it or a newer one is there. Returns the older keys.
 pub(super) async fn put_version(
     store: &Store,
     prefix: &str,

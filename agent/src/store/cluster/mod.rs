@@ -5,17 +5,17 @@
 //! | `writer` | the [`Lock`] |
 //! | `binding` | the cluster's id: see [`binding`] |
 //! | `intents/{object}/{version}` | the [`mirror`] of the intents, as the hub signed them |
-//! | `intents/gone/{hash}/{version}` | the [`tombstones`] of deleted tenants, sealed |
-//! | `intents/horizon/{time}` | the [`cutoff`], behind which removals are forgotten |
+//! | `intents/gone/{hash}/{version}` | the [`tombstones`] of deleted tenants, encrypted |
+//! | `intents/horizon/{time}` | the [`cutoff`], before which removals are forgotten |
 //! | `records/{object}` | the writer's [`Records`] of what it applied, which have [`replicas`] |
 //! | `revisions/{app}/{version}` | the last [`revisions`] of an app that were healthy |
 //! | `job-history/{app}` | the [`job_history`]: which revision each version of a job belongs to |
-//! | `failures/{app}` | how the last of an app's [`failures`] ended, sealed |
-//! | `site/{name}` | [`all_decisions`]: holds, overrides and reverts, sealed. Any agent may write these |
-//! | `newest-key` | a value under the writer's newest data key |
+//! | `failures/{app}` | how the last of an app's [`failures`] ended, encrypted |
+//! | `site/{name}` | [`local`] decisions, such as holds, encrypted. Any agent may write these |
+//! | `newest-key` | a value encrypted with the writer's newest data key |
 //! | `nodes/{node}` | a node's further addresses, for the firewall |
-//! | `budget` | the recent removals |
-//! | `certificates/{host}` | what the writer ordered for a host, sealed |
+//! | `budget` | the recent removals, for the deletion budget |
+//! | `certificates/{host}` | what the writer ordered for a host, encrypted |
 
 pub mod binding;
 pub mod certificates;

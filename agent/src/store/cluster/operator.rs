@@ -1,4 +1,4 @@
-//! What an operator can have any agent do.
+//! The actions that an operator can take through any agent, such as a hold or a rollback.
 
 use anyhow::{Context, bail, ensure};
 use chrono::Utc;
@@ -16,15 +16,15 @@ use crate::store::Store;
 use crate::store::cluster::local;
 use crate::store::cluster::revisions::Revisions;
 
-/// A note is repeated in every status that it bears on.
+/// The reason is kept short, because it is repeated in every status that it affects.
 const MAX_REASON_CHARS: usize = 200;
 
-/// There is no such thing as an order names.
+/// The app, hold, override or revert that an action names does not exist.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Absent(pub String);
 
-/// Carries out orders in one person's name. Each returns what to tell them.
+/// Takes actions in one person's name. Each returns the message to show them.
 pub struct Operator<'a> {
     store: &'a Store,
     note: Note,
@@ -108,7 +108,8 @@ impl<'a> Operator<'a> {
         what: &str,
     ) -> anyhow::Result<String> {
         let (id, note) = (app.id.clone(), self.note.clone());
-        // An older module could destroy what a newer one made, and an app would displace the data.
+        // A resource cannot be overridden. An older OpenTofu module could destroy what a newer one
+        // made, and an app in its place would displace its data.
         let is_claim = |app: &AppIntent| app.components.iter().any(|it| it.claim().is_some());
         ensure!(
             !is_claim(&app)
@@ -148,7 +149,8 @@ impl<'a> Operator<'a> {
         Ok(self.record_event("retry", Some(id), "is tried again").await)
     }
 
-    /// Under a hold, the routes would change and the jobs would not.
+    /// Changes the app's decisions, unless it is on hold. Under a hold, every node would change the
+    /// routes while the writer left the jobs as they are.
     async fn update_unless_on_hold(
         &self,
         id: &AppId,

@@ -1,4 +1,4 @@
-//! The writer's notes of what it applied, from which the next writer goes on.
+//! Records: what the writer has applied for each object, from which the next writer continues.
 
 use nomadpaas_shared::format::Stored;
 use nomadpaas_shared::model::intent::ObjectKey;
@@ -12,14 +12,15 @@ use super::replicas::{self, Lookup, Replica};
 use crate::model::error::ReconcileError;
 use crate::store::Store;
 
-/// An agent that missed changes can become the writer while the hub is away and Consul is empty.
+/// The error for an intent that is older than the one applied. An agent that missed changes can
+/// become the writer while the hub is down and Consul is empty.
 const NEWER_APPLIED: ReconcileError = ReconcileError::retry(
     "waiting for the newer version that was applied here, which this agent lacks; if neither the hub nor \
      another agent has it, deploy a change",
 );
 
-/// Writes succeed only while `session` holds the lock, so a writer that was paused and replaced
-/// stops at its next record.
+/// The writer's access to the records. Writes succeed only while `session` holds the lock, so a
+/// writer that was paused and replaced stops at its next write.
 pub struct Records<'a> {
     pub store: &'a Store,
     pub session: &'a str,
@@ -27,7 +28,7 @@ pub struct Records<'a> {
 
 #[derive(Serialize, Deserialize)]
 struct Record<T> {
-    /// Of the intent that was being applied.
+    /// The version of the intent that was being applied.
     version: Version,
     applied: T,
 }
@@ -43,7 +44,7 @@ pub struct Entry<'a, T> {
     stored: Option<Record<T>>,
 }
 
-/// A key whose value has [`replicas`], as it was last read or written.
+/// A key in Consul whose value has [`replicas`], as it was last read or written.
 pub struct Slot<'a> {
     records: &'a Records<'a>,
     path: String,
@@ -52,10 +53,11 @@ pub struct Slot<'a> {
 }
 
 impl<'a> Records<'a> {
-    /// For removing what has no intent, and may be made again at any version.
+    /// The version at which to remove an object that has no intent. Once its record is deleted, the
+    /// object may be made again at any version.
     pub const ANY_VERSION: Generation = Generation(u64::MAX);
 
-    /// Fails if a newer version than `version` has been applied, even one that was a removal.
+    /// Opens the object's record. Fails if a newer version has been applied, even a removal.
     pub async fn open<T: Stored>(
         &'a self,
         key: &ObjectKey,
@@ -66,7 +68,7 @@ impl<'a> Records<'a> {
         Ok(Entry { stored: slot.get()?, slot, version })
     }
 
-    /// Reads the newest replica, and gives it to the server that has lost it.
+    /// Reads the newest replica of `path`, and writes it back if Consul or Nomad has lost it.
     pub async fn slot(&'a self, path: String) -> Result<Slot<'a>, ReconcileError> {
         let Lookup { newest, serial, index, is_in_consul, is_in_nomad } =
             replicas::read(self.store, &path).await?;
@@ -101,7 +103,7 @@ impl<'a> Records<'a> {
     }
 
     /// Sets or deletes the key at `path` if it is still at `index`, and returns its new index. It
-    /// makes no replica, so it is only for what the cluster can do without or make again.
+    /// makes no replicas, so it is only for data that the cluster can lose or make again.
     pub async fn swap(
         &self,
         path: &str,
@@ -121,11 +123,12 @@ impl<'a> Records<'a> {
         let (key, asked) = (super::key(self.store, "writer"), Instant::now());
         let lock = (key.as_str(), self.session);
         let swapped = self.store.consul.swap_under_lock(lock, path, index, value, serial).await?;
-        // After a pause, the answer no longer shows that this is the writer.
+        // A reply that took longer than the TTL no longer proves that this agent is the writer.
         swapped.filter(|_| asked.elapsed() < lock::TTL).ok_or(ReconcileError::Conflict)
     }
 
-    /// Fails unless this is still the writer. Deleting a key that never exists changes nothing.
+    /// Fails unless this agent is still the writer. It deletes a key that never exists, which
+    /// checks the lock and changes nothing.
     pub async fn confirm_lock(&self) -> Result<(), ReconcileError> {
         self.swap(&super::key(self.store, "fence"), 0, None).await.map(drop)
     }
@@ -217,8 +220,8 @@ impl Slot<'_> {
             self.replica = next;
             return replicas::save_in_nomad(store, &self.path, &self.replica).await;
         }
-        // Nomad hears of a deletion first. Whoever then misses the key in Consul asks Nomad, and
-        // would otherwise put the record back.
+        // Check the lock, and then delete in Nomad before Consul. A reader that misses the key in
+        // Consul asks Nomad, and would otherwise put the record back.
         let index = self.index;
         self.write_to_consul(&self.replica.clone()).await?;
         next.written = next.written.max(index).max(self.index);
@@ -253,7 +256,8 @@ impl<T: Stored + PartialEq> Entry<'_, T> {
         if self.stored.as_ref().is_some_and(is_same) { Ok(()) } else { self.fence(applied).await }
     }
 
-    /// Writes in any case, to prove that this is still the writer and the record has not moved.
+    /// Writes even if nothing differs, to prove that this is still the writer and that no one else
+    /// has changed the record.
     pub async fn fence(&mut self, applied: T) -> Result<(), ReconcileError> {
         let record = Record { version: self.version, applied };
         self.slot.change(Some(self.version), Some(record.encode())).await?;
@@ -261,7 +265,7 @@ impl<T: Stored + PartialEq> Entry<'_, T> {
         Ok(())
     }
 
-    /// The version stays known, so that no older intent is applied afterwards.
+    /// Deletes the record but keeps its version, so that no older intent is applied afterwards.
     pub async fn delete(&mut self) -> Result<(), ReconcileError> {
         if self.stored.is_some() || self.slot.replica.version != Some(self.version) {
             self.slot.change(Some(self.version), None).await?;

@@ -20,15 +20,15 @@ use crate::model::error::{ApiError, ReconcileError};
 use crate::store::{Store, data_dir};
 
 const FILE: &str = "records.json";
-/// The variable's only item.
+/// The name of the only item in a record's Nomad variable.
 const ITEM: &str = "record";
 
 /// One state of one record. The default stands for a record that never existed.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Replica {
-    /// Consul keeps this in the key's flags, where release 0.1.0 left 0.
+    /// Rises with each change. Consul keeps it in the key's flags, where release 0.1.0 left 0.
     pub serial: u64,
-    /// Of the intent that was being applied, if the record is about one.
+    /// The version of the intent that was being applied, if the record is about one.
     pub version: Option<Version>,
     /// `None` once the record is deleted.
     pub value: Option<String>,
@@ -61,7 +61,8 @@ impl Replica {
         if is_unnumbered(self) || is_unnumbered(other) {
             return (self.version, self.written) > (other.version, other.written);
         }
-        // The numbers begin again once a deletion has expired, which a node may have missed.
+        // Serials start over once a deletion has expired, which a node may have missed. So a live
+        // record beats a deletion of an older version, whatever their serials.
         let follows = |live: &Self, deleted: &Self| {
             live.value.is_some()
                 && deleted.value.is_none()
@@ -74,25 +75,27 @@ impl Replica {
         (self.serial, self.value.is_some()) > (other.serial, other.value.is_some())
     }
 
-    /// Whether Consul's `pair`, or its absence, says the same.
+    /// Whether Consul's `pair`, or its absence, is the same state as this.
     pub fn matches(&self, pair: Option<&Pair>) -> bool {
         pair.map_or(self.value.is_none(), |pair| *self == pair.into())
     }
 }
 
-/// What the three places have of one record.
+/// The result of reading one record from all three places.
 pub struct Lookup {
     pub newest: Replica,
-    /// The highest in any of the three, which the next change has to exceed.
+    /// The highest serial in any of the three, which the next change has to exceed.
     pub serial: u64,
-    /// Of Consul's key, or 0 if it has none.
+    /// The modify index of Consul's key, or 0 if there is none.
     pub index: u64,
     pub is_in_consul: bool,
     pub is_in_nomad: bool,
 }
 
+/// Reads a record from all three places, and keeps the newest on this node.
 pub async fn read(store: &Store, path: &str) -> Result<Lookup, ReconcileError> {
-    // Taken first. A write that ends while the servers are asked must not look like a loss.
+    // Read the local replica first. Otherwise a write that ends while the servers are being read
+    // would look as if they had lost it.
     let local = store.replicas.get(path);
     let (pair, variable) = tokio::join!(store.consul.get(path), in_nomad(store, path));
     let (pair, (in_nomad, _)) = (pair?, variable?);
@@ -113,7 +116,7 @@ pub async fn read(store: &Store, path: &str) -> Result<Lookup, ReconcileError> {
     })
 }
 
-/// Gives Nomad `replica`, unless it has one with as high a number.
+/// Writes `replica` to Nomad, unless the one there has as high a serial.
 pub async fn save_in_nomad(
     store: &Store,
     path: &str,
@@ -140,7 +143,7 @@ pub async fn expire(store: &Store, path: &str) -> Result<(), ApiError> {
     Ok(())
 }
 
-/// With the variable's index.
+/// Reads Nomad's replica, and its variable's modify index.
 async fn in_nomad(store: &Store, path: &str) -> Result<(Replica, u64), ReconcileError> {
     let (namespace, path) = (Namespace::of_platform(), variable_path(store, path));
     let Some(variable) = store.nomad.within(namespace.as_str()).variable(&path).await? else {
@@ -155,7 +158,8 @@ async fn in_nomad(store: &Store, path: &str) -> Result<(Replica, u64), Reconcile
     Ok((replica, variable.modify_index))
 }
 
-/// A keyed hash, because a variable's path is short and a deleted tenant's name must not remain.
+/// The path of a record's Nomad variable. It is a keyed hash, because Nomad limits a path's length
+/// and a deleted tenant's name must not remain.
 fn variable_path(store: &Store, path: &str) -> String {
     format!("records/{}", Hash::of(&(store.first_data_key(), path)))
 }
@@ -199,7 +203,7 @@ impl Replicas {
         all.filter(|it| it.1.value.is_some()).map(|(path, it)| (path.clone(), it.clone())).collect()
     }
 
-    /// Takes `replica` in, unless this node has a newer one.
+    /// Stores `replica`, unless this node has a newer one.
     pub fn keep(&self, path: &str, replica: &Replica) {
         self.edit(|all| {
             let is_news = all.get(path).map_or(*replica != Replica::default(), |known| {
@@ -217,7 +221,7 @@ impl Replicas {
         self.edit(|all| all.remove(path).is_some());
     }
 
-    /// How long to wait between two rounds that each cost something for every record.
+    /// The pause between two scans or saves of all records. Like their cost, it grows with each.
     pub fn scan_delay(&self) -> Duration {
         Duration::from_millis(self.lock().all.len() as u64)
     }

@@ -1,7 +1,8 @@
-//! The last revisions of each app that were healthy here, as the hub signed them.
+//! The last revisions of each app that were healthy in this cluster, as the hub signed them.
 //!
-//! They are read only to go back to one, so they cost an agent no memory. Their versions are
-//! also in a record, so that a restored Consul cannot pass off an older one as the last.
+//! They stay in Consul and are read only to go back to one, so they cost an agent no memory. Their
+//! versions are also in a replicated record, so that a restored Consul cannot pass off an older
+//! revision as the last healthy one.
 
 use nomadpaas_shared::format::Stored;
 use nomadpaas_shared::model::intent::{AppIntent, Body};
@@ -14,17 +15,18 @@ use super::Records;
 use crate::model::error::ReconcileError;
 use crate::store::Store;
 
-/// The one that runs, and the one that an operator may roll back to.
+/// How many are kept: the one that runs, and the one that an operator may roll back to.
 const KEPT: usize = 2;
 
 pub struct Revisions<'a> {
     store: &'a Store,
     app: &'a AppId,
     prefix: String,
-    /// Newest first.
+    /// All of `stored` and `recorded`, newest first.
     versions: Vec<Version>,
-    /// Those that Consul has the intents of.
+    /// The versions whose intents are in Consul.
     stored: Vec<Version>,
+    /// The versions that the record lists.
     recorded: Vec<Version>,
 }
 
@@ -84,7 +86,8 @@ impl<'a> Revisions<'a> {
         self.save(records).await
     }
 
-    /// What to go back to if `content` fails. Content that has been healthy is not to blame.
+    /// The revision to go back to if `content` fails. `None` if that content has been healthy,
+    /// since it is then not the cause.
     pub async fn fallback(&self, content: Generation) -> Result<Option<AppIntent>, ReconcileError> {
         if self.reach(content) { Ok(None) } else { self.before(content).await }
     }

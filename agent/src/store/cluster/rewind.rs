@@ -1,7 +1,8 @@
-//! Notices that Consul was restored or wiped, and puts back what this node has.
+//! Detects that Consul was restored from a snapshot or wiped, and puts back the records and intents
+//! that this node has.
 //!
-//! Every agent that may become the writer does this, so the cluster gets the newest records and
-//! intents even if the lock has gone to an agent that missed some.
+//! Every agent that may become the writer does this, so the cluster gets the newest ones even if
+//! the lock has gone to an agent that missed some.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
@@ -19,9 +20,10 @@ use crate::model::error::ReconcileError;
 use crate::store::Store;
 
 const PART: &str = "records";
-/// Whoever notices a loss writes this key. The others may find nothing amiss after its repairs.
+/// An agent that detects a loss writes this key to tell the others. They might not notice by
+/// themselves, once it has repaired the records.
 const SIGNAL: &str = "records/restored";
-/// How far the disk may trail the writer's own changes.
+/// How long a change to this node's replicas may wait to be saved, at the least.
 const SAVE_PERIOD: Duration = Duration::from_millis(500);
 
 pub async fn follow(store: &Store) -> Infallible {
@@ -32,7 +34,7 @@ pub async fn follow(store: &Store) -> Infallible {
     }
 }
 
-/// Replicas count in memory even if the disk is full, which the ledger reports.
+/// Saves the replicas. On a full disk, which the ledger reports, they still apply in memory.
 async fn save(store: &Store) -> Infallible {
     loop {
         sleep(SAVE_PERIOD + store.replicas.scan_delay()).await;
@@ -47,7 +49,8 @@ struct Detector<'a> {
     cursor: Cursor,
     /// The index of [`SIGNAL`] when this agent last put its intents back.
     signal: Option<u64>,
-    /// Deleted records that Consul has again, with their indexes. Only the writer deletes them.
+    /// Deleted records that a restore brought back, with their indexes. Only the writer may delete
+    /// them, so they are remembered in order to signal each once.
     revived: BTreeSet<(String, u64)>,
 }
 
@@ -62,14 +65,15 @@ impl<'a> Detector<'a> {
             let before = self.cursor.index;
             match self.pull().await {
                 Ok(()) => backoff.reset(),
-                // The other loops already report a server that cannot be reached.
+                // The other controllers already report a server that cannot be reached.
                 Err(error) => {
                     tracing::debug!("cannot compare the records: {error}");
                     self.cursor = Cursor::default();
                 }
             }
-            // A restore ends only the queries that are waiting, and a later query for an index from
-            // before it sleeps on. So each pause is followed by one that does not wait.
+            // A restore wakes only the blocking queries that are waiting at the time. A later query
+            // for an index from before it keeps blocking. So each pause is followed by a query that
+            // does not block.
             let is_quiet = self.cursor.index > 0 && (before == 0 || before == self.cursor.index);
             if !is_quiet {
                 backoff.pause().await;
@@ -90,7 +94,7 @@ impl<'a> Detector<'a> {
             has_lost |= self.repair(&path).await?;
         }
         if has_lost {
-            // Consul keeps a key's index if it is given the value that it has.
+            // The value is random, because Consul keeps a key's index if its value stays the same.
             store.consul.put(&signal, Uuid::new_v4().to_string().into_bytes()).await?;
         }
         if self.signal != Some(signalled) {
@@ -102,7 +106,8 @@ impl<'a> Detector<'a> {
         Ok(())
     }
 
-    /// Looks again, since the listing may merely be older than a write. Returns whether it is a loss.
+    /// Reads the record again, since the listing may just be older than a write, and puts it back
+    /// if Consul has lost it. Returns whether this is a newly found loss.
     async fn repair(&mut self, path: &str) -> Result<bool, ReconcileError> {
         let known = self.store.replicas.get(path);
         let Lookup { newest, index, is_in_consul, .. } = replicas::read(self.store, path).await?;
@@ -127,7 +132,8 @@ impl<'a> Detector<'a> {
     }
 }
 
-/// Takes in the listed records, and returns the keys of those that are older or missing.
+/// Merges the listed records into this node's replicas. Returns the keys for which Consul has an
+/// older value or none.
 fn stale_paths(store: &Store, prefix: &str, pairs: &BTreeMap<String, Pair>) -> Vec<String> {
     let known = store.replicas.under(prefix).into_iter().map(|(path, _)| path);
     let mut paths: Vec<_> = known.filter(|path| !pairs.contains_key(path)).collect();
@@ -141,8 +147,8 @@ fn stale_paths(store: &Store, prefix: &str, pairs: &BTreeMap<String, Pair>) -> V
     paths
 }
 
-/// Gives the cluster each intent that it must once have had, going by the records. Any other may
-/// be one that the writer has yet to let through.
+/// Puts back in the mirror each intent that the records show it once had. Any other intent may be
+/// one that the writer has not put into effect yet.
 async fn republish(store: &Store) -> Result<(), ReconcileError> {
     let listed = mirror::versions(store).await?;
     let intents = store.ledger.intents.load();

@@ -1,7 +1,8 @@
-//! All that the cluster's copy of the intents keeps of a deleted tenant: its removal, sealed, under
-//! a key that does not name it.
+//! A deleted tenant's tombstone, which is all that the [`mirror`] keeps of the tenant: its removal,
+//! encrypted, under a key that does not name it.
 //!
-//! A node that was away needs no more, since a tenant's removal ends all that is older of it.
+//! A node that was offline needs no more, since a tenant's removal also removes every older object
+//! of that tenant.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -20,7 +21,8 @@ use crate::store::ledger::CatchUp;
 
 const FOLDER: &str = "intents/gone/";
 
-/// A node that has missed a rotation must still learn of a deletion. The seal hides only a name.
+/// Tombstones use the first data key, so that a node that has missed a rotation still learns of a
+/// deletion. The encryption hides only a name.
 fn data_key(store: &Store) -> &SealingKey {
     store.first_data_key()
 }
@@ -34,7 +36,7 @@ pub(super) fn is_tombstone(intent: &Verified) -> bool {
     matches!((&intent.body, intent.key()), (Body::Removal(_), ObjectKey::Tenant(_)))
 }
 
-/// The removal of its tenant that is in effect and stands for `intent`.
+/// The removal of `intent`'s tenant, if one is in effect and is at least as new as `intent`.
 pub(super) fn covering<'a>(intents: &'a Intents, intent: &Verified) -> Option<&'a Verified> {
     let tenant = intents.tenant(intent.key().tenant())?;
     (is_tombstone(tenant) && tenant.version >= intent.version).then_some(tenant)
@@ -46,7 +48,7 @@ pub(super) async fn publish(store: &Store, removal: &Verified) -> Result<(), Api
     mirror::put_version(store, &folder, removal.version, encrypted).await?.delete(store).await
 }
 
-/// Takes in the tombstones among `paths`. Returns whether all of them could be read.
+/// Stores the tombstones among `paths` in the ledger. Returns whether all of them could be read.
 pub(super) async fn pull(store: &Store, paths: &[String]) -> anyhow::Result<bool> {
     let prefix = super::key(store, FOLDER);
     let mut tombstones = paths.iter().filter(|path| path.starts_with(&prefix)).peekable();
@@ -73,7 +75,7 @@ pub(super) async fn pull(store: &Store, paths: &[String]) -> anyhow::Result<bool
         }
     }
     catch_up.flush().await?;
-    // The writer lets these through without a word.
+    // A waiting intent that a tombstone covers is not mirrored, so put it into effect here.
     let intents = store.ledger.intents.load();
     for intent in intents.waiting.values().filter(|it| covering(&intents, it).is_some()) {
         catch_up.push(Arc::clone(intent)).await?;
@@ -82,8 +84,8 @@ pub(super) async fn pull(store: &Store, paths: &[String]) -> anyhow::Result<bool
     Ok(is_complete)
 }
 
-/// Deletes the intents that the tenant's removal at `version` stands for. Until all its apps have
-/// stopped, the next writer may need them to know what to stop.
+/// Deletes from the mirror the intents that the tenant's removal at `version` covers. Call it only
+/// once all the tenant's apps have stopped, as the next writer needs them to know what to stop.
 pub async fn bury(store: &Store, tenant: &TenantName, version: Version) -> Result<(), ApiError> {
     let prefix = super::key(store, "intents/");
     for path in store.consul.keys(&prefix).await? {

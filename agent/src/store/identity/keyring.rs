@@ -44,12 +44,13 @@ struct Contents {
     key: Key,
     /// `None` until the agent has joined.
     issued: Option<Issued>,
-    /// What the hub asked this agent to keep for it.
+    /// Kept for the hub: see [`cluster_metadata`](crate::store::cluster_metadata).
     #[serde(rename = "memento")]
     recovery_data: Option<Blob>,
+    /// The keys that the hub has rotated in since the agent joined.
     #[serde(default)]
     rotated: Rotated,
-    /// Where the agent last ran as itself.
+    /// The machine that this identity belongs to.
     machine: Option<Machine>,
     /// The boot in which the agent's first key was made.
     boot: Option<Hash>,
@@ -59,13 +60,14 @@ impl Stored for Contents {
     const FORMAT: u32 = 1;
 }
 
+/// The agent's keys and certificate, in memory and in one file.
 #[derive(Clone)]
 pub struct Keyring(Arc<Shared>);
 
 struct Shared {
     path: PathBuf,
     contents: ArcSwap<Contents>,
-    /// Held by the thread that writes, so that changes are made in order even if a caller goes.
+    /// Held by the writing thread, so that changes are made in order even if a caller is cancelled.
     writing: Mutex<()>,
 }
 
@@ -78,8 +80,8 @@ impl Keyring {
         Ok(Some(Self::new(path, contents)))
     }
 
-    /// The key is on disk before the hub hears of it, so a crash while joining costs no use of a
-    /// token.
+    /// Generates a key and saves it. It is on disk before the hub hears of it, so a crash while
+    /// joining does not waste a use of the token.
     pub fn create(path: PathBuf) -> anyhow::Result<Self> {
         Self::with_key(path, Key::generate()?)
     }
@@ -109,7 +111,7 @@ impl Keyring {
         self.0.contents.load().rotated.clone()
     }
 
-    /// `None` in a file that is from before this was recorded.
+    /// `None` in a file from release 0.1.0.
     pub fn machine(&self) -> Option<Machine> {
         self.0.contents.load().machine.clone()
     }
@@ -119,7 +121,7 @@ impl Keyring {
         self.machine() == Some(Machine::this()) && self.0.contents.load().boot == machine::boot()
     }
 
-    /// Whom to trust, and what to show them.
+    /// The CA to trust, and the certificate and key to present to the hub.
     pub fn certificate(&self) -> anyhow::Result<(Anchor, KeyedCertificate)> {
         let Contents { key, issued, .. } = Contents::clone(&self.0.contents.load());
         let Issued { certificate, anchor } = issued.context("the agent has no certificate")?;
@@ -143,13 +145,14 @@ impl Keyring {
         self.change(|contents| contents.machine = Some(machine)).await
     }
 
-    /// Writes again what the disk did not take before.
+    /// Writes the file again, after an earlier write has failed.
     pub async fn save(&self) -> anyhow::Result<()> {
         self.change(|_| ()).await
     }
 
-    /// If the disk does not take a change, it holds for as long as the agent runs. A new key does
-    /// not, as the agent would start again with one that is void.
+    /// Edits the contents and saves them. If the write fails, the change still applies in memory,
+    /// unless it is a new key: a restart would go back to the old key, which the hub would no
+    /// longer accept.
     async fn change(
         &self,
         edit: impl FnOnce(&mut Contents) + Send + 'static,

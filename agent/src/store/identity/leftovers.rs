@@ -1,4 +1,4 @@
-//! What an earlier agent left in a data directory that has no enrolment.
+//! Deletes what an earlier agent left in a data directory, before a new one joins.
 //!
 //! A machine image often carries such files. None of them may pass into the new agent: a key would
 //! be shared with every machine from that image, and a ledger may be another cluster's.
@@ -12,17 +12,18 @@ use super::machine::Machine;
 use super::{ENROLMENT_FILE, KEYRING_FILE, Key, Keyring};
 use crate::store::data_dir;
 
-/// By name, since the directory may also hold the operator's own files.
+/// What to delete is listed by name, since the directory may also hold the operator's own files.
 const FOLDERS: [&str; 2] = ["ledger", "certificates"];
 const FILES: [&str; 3] = ["charter.json", "records.json", "binding.json"];
 
-/// A key is kept only if this very machine made it for a join that was cut short.
+/// Returns the keyring to join with. An existing key is reused only if this machine made it, since
+/// it last booted, for a join that was interrupted.
 pub fn keyring_for_joining(dir: &Path) -> anyhow::Result<Keyring> {
     let path = dir.join(KEYRING_FILE);
     let has_run = FOLDERS.iter().any(|folder| dir.join(folder).exists());
     match Keyring::open(path.clone())? {
         Some(left) if left.is_fresh() && !has_run => return Ok(left),
-        // On its own machine, the journal may hold events that the hub has yet to get.
+        // Delete only another machine's journal. This one's may have events that the hub lacks.
         Some(left) if left.machine().is_some_and(|it| it != Machine::this()) => clear_journal(dir)?,
         _ => {}
     }

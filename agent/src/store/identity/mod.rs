@@ -1,4 +1,4 @@
-//! Who this agent is, and which hub it answers to.
+//! Who this agent is, and which hub it belongs to: its enrolment, keys and certificate.
 
 mod keyring;
 pub mod leftovers;
@@ -30,22 +30,23 @@ const ENROLMENT_FILE: &str = "enrolment.json";
 pub struct Identity {
     pub keyring: Keyring,
     pub enrolment: Enrolment,
-    /// Names this process among others that run from a copy of the same data directory.
+    /// Tells this process from others that run from the same data directory or a copy of it.
     pub instance: Uuid,
-    /// As the hub last sent them.
+    /// The keys that the hub has rotated in since the agent joined.
     pub rotated: Snapshot<Rotated>,
-    /// The first, and those in `rotated`.
+    /// The cluster's first data key, together with those in `rotated`.
     pub data_key: SealingKey,
 }
 
+/// What joining the hub established. An agent has joined if this is on disk.
 #[derive(Serialize, Deserialize)]
 pub struct Enrolment {
     pub cluster: ClusterName,
     pub node: NodeName,
     pub hubs: Vec<String>,
-    /// The first keys. Those in use are the [`Identity`]'s.
+    /// The keys from the time of joining. The [`Identity`] has those in use now.
     pub credentials: Credentials,
-    /// The key that it first joined with.
+    /// The agent's id: the hash of the key that it first joined with.
     pub id: Pin,
     /// The hash of the secret that it joined with.
     token: Hash,
@@ -85,7 +86,7 @@ impl Enrolment {
 }
 
 impl Identity {
-    /// Changes nothing. `None` for an agent that has not joined.
+    /// Reads the identity without writing anything. `None` for an agent that has not joined.
     pub fn read(data_dir: &Path) -> anyhow::Result<Option<Self>> {
         let Some(enrolment) = Enrolment::read(data_dir)? else { return Ok(None) };
         let path = data_dir.join(KEYRING_FILE);
@@ -110,7 +111,8 @@ impl Identity {
         self.keyring.machine().is_some_and(|it| it.is_other_than(&Machine::this()))
     }
 
-    /// Stores what the hub granted. The enrolment goes last, and makes it count.
+    /// Stores what the hub granted. The enrolment is written last, so a crash before that leaves an
+    /// agent that has not joined.
     pub async fn save_enrolment(
         dir: &Path,
         keyring: Keyring,
@@ -125,7 +127,7 @@ impl Identity {
         Ok(Self::new(keyring, enrolment))
     }
 
-    /// Uses the keys from now on, even if the disk does not take them.
+    /// Adds rotated keys from the hub. They are used from now on, even if saving them fails.
     pub async fn add_keys(&self, sent: Rotated) -> anyhow::Result<()> {
         let mut all = self.keyring.rotated();
         all.absorb(sent);
@@ -150,7 +152,7 @@ impl Identity {
         later.unwrap_or_else(|| self.enrolment.credentials.acme_key.clone())
     }
 
-    /// Leaves in `dir` what joining would, but for a certificate.
+    /// Writes to `dir` what joining would, except for a certificate.
     #[cfg(feature = "simulation")]
     pub fn install(
         dir: &Path,
@@ -164,7 +166,7 @@ impl Identity {
         data_dir::write(&dir.join(ENROLMENT_FILE), &enrolment.encode())
     }
 
-    /// Names this agent, whichever key it has now.
+    /// The agent's id, which stays the same when its key is replaced.
     pub fn pin(&self) -> Pin {
         self.enrolment.id
     }

@@ -1,4 +1,5 @@
-//! The journal on disk: an entry a line, appended to, and now and then replaced by its latest.
+//! The journal on disk, with one entry per line. It is appended to, and rewritten with only the
+//! latest entries when it grows too long.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -17,14 +18,14 @@ const MAX_LINES: usize = 2 * CAPACITY;
 
 pub struct LogFile {
     path: PathBuf,
-    /// Damaged ones included.
+    /// How many lines the file has, damaged ones included.
     lines: usize,
     /// The number of the last entry that is known to be on disk.
     saved: u64,
 }
 
 impl LogFile {
-    /// A line that is torn or damaged is lost alone.
+    /// Reads the file. A torn or damaged line is skipped.
     pub fn open(path: PathBuf) -> anyhow::Result<(Self, Entries)> {
         let bytes = data_dir::read(&path)?.unwrap_or_default();
         let (mut file, mut entries) = (Self { path, lines: 0, saved: 0 }, Entries::new());
@@ -35,7 +36,7 @@ impl LogFile {
                     file.saved = entry.position.number;
                     push(&mut entries, entry);
                 }
-                // Written again after a write that failed part of the way.
+                // A duplicate, written again after a write that failed part of the way.
                 Ok(_) => {}
                 Err(error @ DecodeError::Newer { .. }) => {
                     bail!("cannot read {}: {error}", file.path.display());
@@ -46,12 +47,12 @@ impl LogFile {
         Ok((file, entries))
     }
 
-    /// Stores whichever of `entries` it lacks.
+    /// Writes those of `entries` that are not on disk yet.
     pub fn save(&mut self, entries: &Entries) -> anyhow::Result<()> {
         let unsaved =
             entries.range(entries.partition_point(|it| it.position.number <= self.saved)..);
         let Some(last) = unsaved.clone().next_back() else { return Ok(()) };
-        // A new file is made whole too, since only that syncs its folder.
+        // A new file is also written atomically, since only that syncs its folder.
         if self.lines == 0 || self.lines + unsaved.len() > MAX_LINES {
             data_dir::write(&self.path, &text(entries.iter()))?;
             self.lines = entries.len();

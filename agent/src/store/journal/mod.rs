@@ -1,7 +1,7 @@
-//! What happened on this node that the hub's event log should have.
+//! The events on this node that belong in the hub's event log.
 //!
-//! The latest entries are kept whether or not the hub has them, since it may be restored. Which of
-//! them it lacks is for the hub to say.
+//! The latest entries are kept even once the hub has them, since the hub may be restored from a
+//! backup. The hub says which ones it lacks.
 
 mod file;
 
@@ -24,7 +24,7 @@ use crate::store::status::StatusReporter;
 
 const FILE: &str = "journal.jsonl";
 
-/// Weeks of a troubled cluster, in about a megabyte. Past it, the oldest go.
+/// How many entries are kept: weeks of a troubled cluster, in about a megabyte.
 const CAPACITY: usize = 1000;
 
 type Entries = VecDeque<Arc<Entry>>;
@@ -42,8 +42,8 @@ impl Journal {
         Ok(Self { run: Uuid::new_v4(), entries, file })
     }
 
-    /// `kind` is the event's type, such as `app.drift`. With no object, it is about the cluster.
-    /// Returns once it is on disk, or with a disk that is full, in memory.
+    /// Records an event of the type `kind`, such as `app.drift`. With no object, it is about the
+    /// cluster. Returns once it is on disk, or in memory only if the write fails.
     pub async fn record(&self, kind: &str, about: Option<&ObjectKey>, message: &str) {
         metrics::noted(kind);
         let message = one_line(message);
@@ -59,11 +59,11 @@ impl Journal {
             };
             push(entries, entry);
         });
-        // `keep` reports a failure, and tries again.
+        // `retry_saves` reports a failure, and tries again.
         let _ = self.save().await;
     }
 
-    /// Puts on disk what could not be put there at once.
+    /// Keeps trying to save the entries that [`Self::record`] could not.
     pub async fn retry_saves(&self, reporter: &StatusReporter) -> Infallible {
         let mut recorded = self.entries.subscribe();
         loop {

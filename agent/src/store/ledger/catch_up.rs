@@ -1,4 +1,4 @@
-//! Takes many intents from the cluster's copy into the ledger.
+//! Adds many intents from the mirror to the ledger, in batches.
 
 use std::sync::Arc;
 

@@ -1,4 +1,5 @@
-//! Dropping what lies behind the cluster's [horizon](crate::store::cluster::cutoff).
+//! Drops old intents from the ledger, by the cluster's [tombstone
+//! cutoff](crate::store::cluster::cutoff).
 
 use std::fs;
 use std::sync::Arc;
@@ -14,7 +15,7 @@ use crate::model::intents::{Intents, Slot};
 
 const FILE: &str = "horizon";
 
-/// The last horizon that this ledger went by.
+/// The last cutoff that was applied to this ledger.
 #[derive(Serialize, Deserialize)]
 struct AppliedCutoff(Generation);
 
@@ -23,18 +24,19 @@ impl Stored for AppliedCutoff {
 }
 
 impl Ledger {
-    /// An intent's file is written once, when it arrives.
+    /// Whether the intent arrived before `time`, going by its file, which is written only once.
     pub fn arrived_before(&self, key: &ObjectKey, slot: Slot, time: SystemTime) -> bool {
         fs::metadata(self.file(key, slot)).and_then(|it| it.modified()).is_ok_and(|it| it < time)
     }
 
-    /// Each horizon counts once, so keys that someone later deletes from the copy cost no intent.
+    /// Whether `cutoff` was the last one applied. Each is applied only once, so a key that someone
+    /// later deletes from the mirror does not cost the ledger its intent.
     pub fn has_applied_cutoff(&self, cutoff: Generation) -> bool {
         let bytes = fs::read(self.dir.join(FILE)).unwrap_or_default();
         AppliedCutoff::decode(&bytes).is_ok_and(|AppliedCutoff(last)| last == cutoff)
     }
 
-    /// Drops what arrived before `cutoff` and is no longer `listed`, and returns its objects.
+    /// Drops and returns the objects that arrived before `cutoff` and are no longer `listed`.
     pub async fn apply_cutoff(
         &self,
         cutoff: Generation,
@@ -44,7 +46,7 @@ impl Ledger {
         let time = SystemTime::UNIX_EPOCH + Duration::from_micros(cutoff.0);
         let mut intents = Intents::clone(&self.intents.load());
         let is_behind = |key: &ObjectKey| {
-            // A deleted tenant is in the copy, but not under its name.
+            // A deleted tenant is in the mirror, but not under its name, so it is never listed.
             !matches!(key, ObjectKey::Tenant(_))
                 && !listed(key)
                 && self.arrived_before(key, Slot::InEffect, time)

@@ -63,7 +63,7 @@ impl Rule {
         }
     }
 
-    /// Whether it surely matches nothing but hosts that it names and that are `harmless`.
+    /// Whether the rule can match only hosts that it names and that are `harmless`.
     pub fn is_confined(&self, harmless: &impl Fn(&str) -> bool) -> bool {
         match self {
             Self::Matcher("Host" | "HostSNI", hosts) => hosts.iter().all(|host| harmless(host)),
@@ -190,7 +190,7 @@ impl Parser<'_> {
     }
 
     fn expected(&self, what: &str) -> String {
-        /// Enough to find the place.
+        /// How many characters of the rule to quote: enough to find the place.
         const SHOWN: usize = 20;
 
         let place: String = self.rest.chars().take(SHOWN).collect();

@@ -13,7 +13,7 @@ pub enum Syntax {
 }
 
 impl Rule {
-    /// The same rule as Traefik 3 takes it, which is an equal one if it needs no repair.
+    /// The rule in Traefik 3's syntax. One that needs no repair comes back unchanged.
     pub fn repaired(&self, syntax: Syntax) -> Result<Self> {
         let each =
             |rules: &[Self]| rules.iter().map(|rule| rule.repaired(syntax)).collect::<Result<_>>();
@@ -43,7 +43,7 @@ fn matcher(name: &'static str, arguments: &[String], syntax: Syntax) -> Result<R
             bail!("{name} takes a name and a value")
         }
         _ => {
-            // Only Traefik 2 took several.
+            // Only Traefik 2 took several arguments.
             let syntax = if arguments.len() > 1 { Syntax::V2 } else { syntax };
             (Rule::Any, arguments.iter().map(|it| alternative(name, it, syntax)).collect())
         }

@@ -1,8 +1,8 @@
-//! Keeps an agent that has missed a rotation from becoming the writer.
+//! Keeps an agent that has missed a rotation of the data key from becoming the writer.
 //!
-//! It could not read all that the last writer went by, and would undo it. So the writer leaves a
-//! value in Consul that is sealed with its newest data key. Losing that value only lifts the guard,
-//! until a writer puts it back.
+//! It could not decrypt all that the last writer acted on, and would undo that work. So the writer
+//! leaves a value in Consul that is encrypted with its newest data key. Losing that value only
+//! disables this check, until a writer puts it back.
 
 use std::time::Duration;
 
@@ -17,8 +17,8 @@ use crate::store::{Store, cluster};
 
 const NAME: &str = "newest-key";
 
-/// A hub that has not sent the key after this long has lost it in a restore. It has to be longer
-/// than a dead link takes to be noticed.
+/// How long to wait for the key. A connected hub that has not sent it by then has lost it in a
+/// restore. This must be longer than a dead link takes to be noticed.
 const KEY_TIMEOUT: Duration = SILENCE.saturating_mul(2);
 
 #[derive(Serialize, Deserialize)]
@@ -28,7 +28,7 @@ impl Stored for KeyProbe {
     const FORMAT: u32 = 1;
 }
 
-/// Whether this agent has the newest key, or else all that the hub could give it.
+/// Whether this agent has the newest data key, or a connected hub has failed to send it in time.
 pub async fn is_known(store: &Store) -> Result<bool, ApiError> {
     let (mut rotations, mut status) = (store.identity.rotated.follow(), store.reporter.watch());
     let probe = store.consul.get(&cluster::key(store, NAME)).await?;
@@ -46,7 +46,8 @@ pub async fn is_known(store: &Store) -> Result<bool, ApiError> {
     Ok(watchdog::waiting(timeout(KEY_TIMEOUT, change)).await.is_err())
 }
 
-/// Writes nothing in a cluster whose key was never rotated.
+/// Stores the probe under this agent's newest key, unless Consul has one as new. Writes nothing if
+/// the key was never rotated.
 pub async fn announce(store: &Store) -> Result<(), ApiError> {
     let (key, path) = (store.data_key(), cluster::key(store, NAME));
     if key.newest().is_some()
