@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use nomadpaas_shared::names::NodeName;
 use nomadpaas_shared::wire::trust::Issued;
-use nomadpaas_shared::wire::{Credentials, JoinToken};
+use nomadpaas_shared::wire::{Admission, CAPABILITY, Credentials, Enrol, JoinToken, Open};
 use secrecy::ExposeSecret;
 use tokio::time::timeout;
 
+use super::dial::{Dialler, NotTheHub};
+use crate::clients::backoff::Backoff;
 use crate::model::settings::Config;
 use crate::store::identity::{Identity, Key, Machine, leftovers};
 
@@ -56,7 +58,7 @@ async fn open(config: &Config) -> anyhow::Result<Identity> {
     let token: JoinToken = token.expose_secret().parse()?;
     let keyring = leftovers::keyring_for_joining(dir)?;
     let (node, key) = (node_name(config, None)?, keyring.key());
-    let granted = super::enrol(&token, &node, &key).await?;
+    let granted = redeem(&token, &node, &key).await?;
     Identity::save_enrolment(dir, keyring, key.pin()?, (token, node), granted).await
 }
 
@@ -76,7 +78,7 @@ async fn rejoin(identity: &mut Identity, config: &Config) -> anyhow::Result<()> 
 /// that was merely moved, along with a token that has expired, keeps working.
 async fn join_as_new_agent(config: &Config, token: JoinToken) -> anyhow::Result<Identity> {
     let (dir, node, key) = (&config.data_dir, node_name(config, None)?, Key::generate()?);
-    let granted = enrol_with_timeout(&token, &node, &key).await?;
+    let granted = redeem_with_timeout(&token, &node, &key).await?;
     tracing::warn!("the data directory is from another machine, so this is a new agent");
     let keyring = leftovers::replace(dir, key.clone())?;
     Identity::save_enrolment(dir, keyring, key.pin()?, (token, node), granted).await
@@ -90,7 +92,7 @@ async fn renew(identity: &Identity, config: &Config, token: JoinToken) -> anyhow
     let may_be_same_hub = token.anchor == anchor || token.anchor.epoch != anchor.epoch;
     ensure!(may_be_same_hub && token.cluster == enrolment.cluster, FOREIGN_TOKEN);
     let node = node_name(config, Some(&enrolment.node))?;
-    let granted = enrol_with_timeout(&token, &node, &keyring.key()).await?;
+    let granted = redeem_with_timeout(&token, &node, &keyring.key()).await?;
     ensure!(granted.1.intent_key == enrolment.credentials.intent_key, FOREIGN_TOKEN);
     Identity::save_enrolment(
         &config.data_dir,
@@ -113,12 +115,47 @@ fn node_name(config: &Config, current: Option<&NodeName>) -> anyhow::Result<Node
         .context("the host name will not do as a node name: give --node-name")
 }
 
-async fn enrol_with_timeout(
+async fn redeem_with_timeout(
     token: &JoinToken,
     node: &NodeName,
     key: &Key,
 ) -> anyhow::Result<(Issued, Credentials)> {
-    timeout(REJOIN_TIMEOUT, super::enrol(token, node, key))
-        .await
-        .context("the hub did not answer")?
+    timeout(REJOIN_TIMEOUT, redeem(token, node, key)).await.context("the hub did not answer")?
+}
+
+/// Trades a join token for a certificate. Waits for a hub that is not up yet, and gives up on a
+/// token that will never work.
+pub(super) async fn redeem(
+    token: &JoinToken,
+    node: &NodeName,
+    key: &Key,
+) -> anyhow::Result<(Issued, Credentials)> {
+    let dialler = Dialler::new(&token.hubs, token.anchor, None)?;
+    let request = key.signing_request()?;
+    let request = Open::Enrol(Enrol {
+        secret: token.secret.clone(),
+        node: node.clone(),
+        request,
+        capability: CAPABILITY,
+    });
+    let mut backoff = Backoff::remote();
+    loop {
+        match ask(&dialler, &request).await {
+            Ok(Admission::Granted(issued, credentials)) => return Ok((issued, credentials)),
+            Ok(Admission::Refused(reason)) => {
+                bail!("the hub refused to enrol this agent: {reason}")
+            }
+            Err(error) if error.is::<NotTheHub>() => return Err(error),
+            Err(error) => tracing::warn!("cannot join yet: {error:#}"),
+        }
+        backoff.pause().await;
+    }
+}
+
+async fn ask(dialler: &Dialler, request: &Open) -> anyhow::Result<Admission> {
+    let hub = dialler.dial().await?;
+    let (_requests, mut answers) = super::open(&hub.connection, request).await?;
+    let admission = answers.receive().await?;
+    hub.close("done").await;
+    Ok(admission)
 }

@@ -8,7 +8,6 @@
 
 mod backend;
 mod dial;
-mod enrol;
 pub mod join;
 mod leave;
 pub mod report;
@@ -24,7 +23,6 @@ use arc_swap::ArcSwapOption;
 pub use backend::AgentBackend;
 use backend::Backend;
 use dial::{Dialler, HubConnection};
-use enrol::enrol;
 pub use leave::leave;
 use nomadpaas_shared::wire::{self, Open, Reader, Welcome, Writer};
 use quinn::{Connection, ConnectionError, RecvStream, SendStream};

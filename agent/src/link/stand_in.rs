@@ -50,7 +50,8 @@ impl<H: Hollow> StandIn<H> {
     ) -> anyhow::Result<Self> {
         data_dir::create(dir)?;
         let keyring = Keyring::create(dir.join("keyring.json"))?;
-        let (issued, credentials) = super::enrol(&token, &"n1".parse()?, &keyring.key()).await?;
+        let (issued, credentials) =
+            super::join::redeem(&token, &"n1".parse()?, &keyring.key()).await?;
         keyring.install(keyring.key(), issued).await?;
         let (reporter, journal) = (StatusReporter::new(false), Journal::open(dir)?);
         reporter.set_writer(true);

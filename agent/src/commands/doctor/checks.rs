@@ -1,4 +1,4 @@
-//! The checks that `doctor` makes against Nomad, Consul and Vault.
+//! The checks that `doctor` makes against Nomad, Consul, Vault and the node's firewall.
 
 use nomadpaas_shared::names::ClusterName;
 
@@ -6,6 +6,8 @@ use super::{Finding, client};
 use crate::clients::consul::Question;
 use crate::clients::{Consul, Nomad, Vault};
 use crate::model::error::{ApiError, ReconcileError};
+use crate::model::settings::firewall::Settings;
+use crate::node::firewall;
 use crate::node::tokens::rights::{self, Right, Role};
 use crate::writer::secrets;
 use crate::writer::tenants::login;
@@ -104,4 +106,22 @@ pub(super) async fn vault(vault: Option<&Vault>, nomad: &Nomad) -> Report {
     }
     let remedy = "run `nomadpaas-agent setup` with a root token, and use the token that it writes";
     Ok(missing.into_iter().map(|what| Finding::Missing { what, remedy: remedy.into() }).collect())
+}
+
+/// Checks that this node can run the firewall that keeps tenants apart.
+pub(super) async fn firewall(settings: &Settings) -> Vec<Finding> {
+    if settings.is_off() {
+        let what = "it is turned off, so a container on this node can call every tenant's ports";
+        return vec![Finding::Warning(what.to_owned())];
+    }
+    let lacks = firewall::lacks(settings).await;
+    if lacks.is_empty() {
+        return vec![Finding::Fine("this node can keep tenants apart".to_owned())];
+    }
+    // The agent's systemd unit may have a capability and a PATH that this command lacks.
+    if !rustix::process::geteuid().is_root() {
+        let what = "it is on if the agent has nft and CAP_NET_ADMIN, which only root can check";
+        return vec![Finding::Unchecked(what.to_owned())];
+    }
+    lacks.into_iter().map(Finding::Warning).collect()
 }

@@ -2,7 +2,6 @@
 
 mod checks;
 mod client;
-mod firewall;
 
 use std::fmt;
 use std::io::{self, Write};
@@ -57,7 +56,7 @@ impl Doctor {
         if self.role == Role::Writer {
             reports.push(("Vault", checks::vault(vault.as_ref(), &nomad).await));
         }
-        reports.push(("Firewall", Ok(firewall::findings(&self.file.firewall()?).await)));
+        reports.push(("Firewall", Ok(checks::firewall(&self.file.firewall()?).await)));
 
         let (mut out, mut missing) = (io::stdout(), 0);
         for (subject, report) in reports {

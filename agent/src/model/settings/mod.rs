@@ -3,7 +3,6 @@
 pub mod firewall;
 pub mod issuers;
 mod policy;
-mod servers;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -14,7 +13,7 @@ use nomadpaas_daemon::snapshot::Snapshot;
 use nomadpaas_shared::names::NodeName;
 pub use policy::Policy;
 use secrecy::SecretString;
-pub use servers::{Access, Servers};
+use serde::Deserialize;
 
 use super::budget::Limits;
 use super::traefik::Release;
@@ -52,4 +51,24 @@ impl Config {
     pub fn has_edge(&self) -> bool {
         self.traefik_file.is_some() || self.caddy_admin.is_some()
     }
+}
+
+/// The config file's table for each server.
+#[derive(Debug, Clone, Default)]
+pub struct Servers {
+    pub nomad: Access,
+    pub consul: Access,
+    pub vault: Access,
+}
+
+/// The `[nomad]`, `[consul]` or `[vault]` table of the agent's config file.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "a table")]
+pub struct Access {
+    pub address: Option<String>,
+    pub token_file: Option<String>,
+    pub ca_file: Option<String>,
+    pub cert_file: Option<String>,
+    pub key_file: Option<String>,
+    pub server_name: Option<String>,
 }
