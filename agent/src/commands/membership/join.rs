@@ -17,7 +17,7 @@ use tempfile::NamedTempFile;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::timeout;
 
-use super::pending::{NodeEnvironment, PendingConfig, SERVERS, Server};
+use super::pending::{NodeEnv, PendingConfig, SERVERS, Server};
 use super::{CONFIG, CREDENTIALS, Installed, credential, listeners, tokens, unit};
 use crate::commands::config::Flags;
 use crate::link;
@@ -65,7 +65,7 @@ impl Join {
         let asked = self.role.or(usual);
 
         let variable = |name: &str| std::env::var(name).ok().filter(|it| !it.trim().is_empty());
-        let node = NodeEnvironment { variable: &variable, listener: &listeners::find };
+        let node = NodeEnv { variable: &variable, listener: &listeners::find };
         let config = read_config()?;
         let pending = PendingConfig::new(&config, asked.unwrap_or(Role::Writer), &node)?;
         let clients = tokens::connect(&pending)?;

@@ -50,7 +50,7 @@ pub static SERVERS: [Server; 3] = [
 ];
 
 /// Looks up this node's environment variables and listening sockets. Tests replace both.
-pub struct NodeEnvironment<'a> {
+pub struct NodeEnv<'a> {
     pub variable: &'a dyn Fn(&str) -> Option<String>,
     pub listener: &'a dyn Fn(u16) -> anyhow::Result<SocketAddr>,
 }
@@ -63,7 +63,7 @@ pub struct PendingConfig {
 }
 
 impl PendingConfig {
-    pub fn new(installed: &str, role: Role, node: &NodeEnvironment<'_>) -> anyhow::Result<Self> {
+    pub fn new(installed: &str, role: Role, node: &NodeEnv<'_>) -> anyhow::Result<Self> {
         let (mut config, mut tokens) = (installed.parse::<DocumentMut>()?, Vec::new());
         if role == Role::Reader || config.contains_key("writer") {
             config["writer"] = value(role == Role::Writer);
@@ -93,11 +93,7 @@ impl PendingConfig {
 }
 
 impl Server {
-    fn set_files(
-        &self,
-        table: &mut dyn TableLike,
-        node: &NodeEnvironment<'_>,
-    ) -> anyhow::Result<()> {
+    fn set_files(&self, table: &mut dyn TableLike, node: &NodeEnv<'_>) -> anyhow::Result<()> {
         let Self { prefix, token, .. } = self;
         for (variable, key) in [
             (format!("{token}_FILE"), "tokenFile"),
@@ -120,11 +116,7 @@ impl Server {
         Ok(())
     }
 
-    fn set_address(
-        &self,
-        table: &mut dyn TableLike,
-        node: &NodeEnvironment<'_>,
-    ) -> anyhow::Result<()> {
+    fn set_address(&self, table: &mut dyn TableLike, node: &NodeEnv<'_>) -> anyhow::Result<()> {
         let variable = |suffix| (node.variable)(&format!("{}_{suffix}", self.prefix));
         if let Some(name) = variable("TLS_SERVER_NAME") {
             set(table, "serverName", &name);
@@ -169,11 +161,7 @@ mod tests {
             ensure!(port != 8501, "nothing is there");
             Ok(SocketAddr::from(([10, 0, 0, 5], port)))
         };
-        PendingConfig::new(
-            installed,
-            role,
-            &NodeEnvironment { variable: &variable, listener: &listener },
-        )
+        PendingConfig::new(installed, role, &NodeEnv { variable: &variable, listener: &listener })
     }
 
     #[test]
