@@ -16,7 +16,7 @@ use super::HubState;
 use super::apps::{DeployOptions, DeployQuery, InEnv, id, submit};
 use super::extract::{self, Path, Query, RawBody};
 use super::lists::apps::show;
-use crate::model::{Actor, App, Draft, Ending, Object, Result, Revision, World};
+use crate::model::{Actor, App, Draft, Object, Result, Revision, RevisionOutcome, World};
 use crate::rules::apps::RevisionHistory;
 use crate::rules::gitops::ownership;
 use crate::rules::placement::FleetStatus;
@@ -99,7 +99,7 @@ async fn steer(
 pub(super) struct Past {
     app: Arc<App>,
     revisions: Vec<Revision>,
-    endings: BTreeMap<u32, Ending>,
+    endings: BTreeMap<u32, RevisionOutcome>,
     running: BTreeSet<u32>,
 }
 

@@ -17,12 +17,12 @@ use tokio::task::yield_now;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Controller;
-use crate::model::{App, AppKind, Cluster, Draft, Ending, EventKind, Result};
+use crate::model::{App, AppKind, Cluster, Draft, EventKind, Result, RevisionOutcome};
 use crate::rules::readiness::Readiness;
 use crate::rules::{clusters, tombstones, volumes};
 use crate::state::State;
 use crate::state::fleet::worklist::Worklist;
-use crate::state::fleet::{Fleet, Presences, View};
+use crate::state::fleet::{Fleet, FleetSessions, View};
 
 /// Silence sends no report, so the monitor also looks this often.
 const TICK: Duration = Duration::from_secs(1);
@@ -49,13 +49,13 @@ enum Finding {
     Removed(ObjectKey, Vec<(ClusterName, Version)>),
     Cluster(ClusterName, ClusterState, String),
     App(AppId, Phase, String),
-    Outcome(Arc<App>, Ending),
+    Outcome(Arc<App>, RevisionOutcome),
 }
 
 pub struct Monitor<'a> {
     state: &'a State,
     fleet: &'a Fleet,
-    reports: watch::Receiver<Presences>,
+    reports: watch::Receiver<FleetSessions>,
     announced: Announced,
     worklist: Worklist,
     rest: Duration,

@@ -45,7 +45,7 @@ use admission::Admission;
 use dispatch::Dispatcher;
 use journal::EventLimiter;
 use signer::Signer;
-use streams::{Greeting, Stream, Streams, Visit};
+use streams::{Greeting, Opening, Stream, Streams};
 use trust::CredentialSync;
 
 pub use endpoint::bind;
@@ -122,12 +122,12 @@ async fn attend(hub: &Hub, common: &Common, connection: &Connection, cert: &Agen
     };
     match Box::pin(greeted).await {
         // The streams outlive the connection, or the agent might see them end and never learn why.
-        Ok(Visit::Stay(stay)) => {
+        Ok(Opening::Stay(stay)) => {
             let (greeting, mut streams) = *stay;
             let Err(error) = converse(hub, common, connection, cert, greeting, &mut streams).await;
             hang_up(connection, &error);
         }
-        Ok(Visit::Leave(mut stream)) => {
+        Ok(Opening::Leave(mut stream)) => {
             if let Err(error) = Box::pin(leave::serve(hub, connection, cert, &mut stream)).await {
                 hang_up(connection, &error);
             }

@@ -22,16 +22,16 @@ pub struct Greeting {
 }
 
 /// What an agent has connected for.
-pub enum Visit {
+pub enum Opening {
     Stay(Box<(Greeting, Streams)>),
     Leave(Box<Stream>),
 }
 
 impl Streams {
-    pub async fn accept(connection: &Connection) -> anyhow::Result<Visit> {
+    pub async fn accept(connection: &Connection) -> anyhow::Result<Opening> {
         let next = || accept_one(connection);
         let first = match next().await? {
-            (Open::Leave, stream) => return Ok(Visit::Leave(Box::new(stream))),
+            (Open::Leave, stream) => return Ok(Opening::Leave(Box::new(stream))),
             first => first,
         };
         let (
@@ -43,7 +43,7 @@ impl Streams {
         else {
             bail!("the streams are not for sync, status, trust and the journal, in that order");
         };
-        Ok(Visit::Stay(Box::new((
+        Ok(Opening::Stay(Box::new((
             Greeting { hello, recovery_data },
             Self { sync, reports, trust, events },
         ))))

@@ -47,7 +47,7 @@ pub use git::{GitSource, Object, Owned, SourceId};
 pub use history::ClusterHistory;
 pub use inventories::ClusterInventory;
 pub use old_copies::{OldCopies, OldCopy};
-pub use outcomes::{Ending, Outcomes};
+pub use outcomes::{Outcomes, RevisionOutcome};
 pub use pki::{AgentCert, AgentId, Authority, Keys, MasterKey, RequestedKey, Rotations, Validity};
 pub use records::{
     App, Certificate, Choice, Cluster, RemovalRecord, Secret, TenantRecord, TokenRecord, Tombstone,
@@ -56,7 +56,7 @@ pub use resources::{AppKind, ClaimRecord, ClassRecord, Retained};
 pub use revisions::Revision;
 pub use revocations::{Revocations, RevokedKey};
 pub use roll_call::RollCall;
-pub use rollout::{Rollout, Share, Spread, Stage, Wait, Wave};
+pub use rollout::{EarlierRevision, Rollout, Spread, Stage, Wait, Wave};
 pub use tombstone_cutoff::TombstoneCutoff;
 pub use trust::{Member, Trust};
 pub use world::World;

@@ -6,7 +6,7 @@ use nomadpaas_shared::model::app::Component;
 use nomadpaas_shared::names::{ClusterName, SecretPath};
 use serde::{Deserialize, Serialize};
 
-use crate::model::{App, Share};
+use crate::model::{App, EarlierRevision};
 
 /// An app's source names at most this many clusters that it leaves, since every intent carries the
 /// source. A restored hub reports a copy on any further cluster as an orphan.
@@ -30,7 +30,7 @@ pub struct OldCopy {
     pub clusters: BTreeSet<ClusterName>,
     /// The components, with the version under which the clusters were last sent them. A restored
     /// hub has none for a cluster that has yet to show what it runs.
-    pub share: Share,
+    pub share: EarlierRevision,
     /// The whole app is leaving, so the clusters are sent nothing newer than `share`. Otherwise
     /// they get each new revision of the components that stay, with these added to it.
     pub is_whole: bool,
@@ -54,7 +54,7 @@ impl OldCopies {
     }
 
     /// Has `cluster` keep `share`, in place of any copy that it had.
-    pub fn insert(&mut self, cluster: &ClusterName, share: Share, is_whole: bool) {
+    pub fn insert(&mut self, cluster: &ClusterName, share: EarlierRevision, is_whole: bool) {
         self.remove(cluster);
         match self.copies.iter_mut().find(|it| it.is_whole == is_whole && it.share == share) {
             Some(same) => _ = same.clusters.insert(cluster.clone()),

@@ -19,7 +19,7 @@ use super::{App, World};
 pub struct Outcomes {
     pub id: AppId,
     /// By revision number. Release 0.1.0 stored no outcomes, so its revisions are missing.
-    pub revisions: BTreeMap<u32, Ending>,
+    pub revisions: BTreeMap<u32, RevisionOutcome>,
     /// The last healthy revision, kept only while a newer one without a rollout is not healthy. It
     /// is the baseline of a rollout that starts in that time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -33,7 +33,7 @@ pub struct Outcomes {
 /// A revision's outcome, with the details of a failure.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Ending {
+pub struct RevisionOutcome {
     pub outcome: Outcome,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub cause: String,
@@ -42,14 +42,14 @@ pub struct Ending {
     pub reverted_to: Option<u32>,
 }
 
-impl From<Outcome> for Ending {
+impl From<Outcome> for RevisionOutcome {
     fn from(outcome: Outcome) -> Self {
         Self { outcome, cause: String::new(), reverted_to: None }
     }
 }
 
 impl World {
-    pub fn ending(&self, app: &AppId, revision: u32) -> Option<&Ending> {
+    pub fn ending(&self, app: &AppId, revision: u32) -> Option<&RevisionOutcome> {
         self.outcomes.get(app)?.revisions.get(&revision)
     }
 
@@ -70,7 +70,7 @@ impl World {
     /// A revision that has been healthy stays so when it fails later, as it may when a node or a
     /// database is lost. A revert does replace `healthy`: it comes from a cluster that was offline
     /// at the time, and where the revision never started.
-    pub fn changes_outcome(&self, app: &App, seen: &Ending) -> bool {
+    pub fn changes_outcome(&self, app: &App, seen: &RevisionOutcome) -> bool {
         self.ending(&app.id, app.revision).is_none_or(|stored| {
             match (stored.outcome, seen.outcome) {
                 (Outcome::Healthy | Outcome::RolledBack, Outcome::Failed) => false,

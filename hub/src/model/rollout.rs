@@ -194,14 +194,14 @@ pub struct Spread {
     pub reached: BTreeSet<ClusterName>,
     /// Indexes into `shares`, which many clusters have in common.
     pub behind: BTreeMap<ClusterName, usize>,
-    pub shares: Vec<Share>,
+    pub shares: Vec<EarlierRevision>,
 }
 
 /// The components of an earlier revision, which a cluster is sent until it gets the whole of the
 /// new one, or until the app has moved away from it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Share {
+pub struct EarlierRevision {
     pub version: Version,
     pub intent: AppIntent,
     pub is_rollback: bool,
@@ -214,11 +214,11 @@ impl Spread {
         self.reached.contains(cluster)
     }
 
-    pub fn share(&self, cluster: &ClusterName) -> Option<&Share> {
+    pub fn share(&self, cluster: &ClusterName) -> Option<&EarlierRevision> {
         self.behind.get(cluster).map(|index| &self.shares[*index])
     }
 
-    pub fn shares(&self) -> &[Share] {
+    pub fn shares(&self) -> &[EarlierRevision] {
         &self.shares
     }
 

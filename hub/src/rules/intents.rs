@@ -11,7 +11,9 @@ use nomadpaas_shared::names::ClusterName;
 use nomadpaas_shared::wire::Digest;
 
 use super::{rekey, secrets};
-use crate::model::{App, Certificate, Keys, RemovalRecord, Secret, Share, TenantRecord, World};
+use crate::model::{
+    App, Certificate, EarlierRevision, Keys, RemovalRecord, Secret, TenantRecord, World,
+};
 
 /// A removal names its other clusters too, so that a restored hub learns of them from any one. Past
 /// this many, naming all to all would cost more than the fleet's every app.
@@ -25,7 +27,7 @@ pub enum Wanted<'a> {
     Secret(&'a Secret),
     App(&'a Arc<App>),
     /// What the cluster runs of an app until the app's rollout reaches it, or its move ends.
-    Earlier(&'a Share),
+    Earlier(&'a EarlierRevision),
     Removal(RemovalRecord),
 }
 
@@ -77,7 +79,7 @@ impl Wanted<'_> {
             Self::App(app) => {
                 of_app(app, world.placement(app).share(cluster).iter().map(|it| it.component))
             }
-            Self::Earlier(Share { version, intent, is_rollback, .. }) => Intent {
+            Self::Earlier(EarlierRevision { version, intent, is_rollback, .. }) => Intent {
                 is_rollback: *is_rollback,
                 ..Intent::new(*version, Body::App(intent.clone()))
             },

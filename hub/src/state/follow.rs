@@ -10,7 +10,7 @@ use tokio::time::{sleep, timeout};
 
 use super::snapshot::Snapshot;
 use super::store::PATIENCE;
-use super::{Shared, State, Turn};
+use super::{Committer, Shared, State};
 use crate::model::StoreError;
 
 /// How often the store is read although it has hinted at nothing.
@@ -66,7 +66,7 @@ impl Shared {
                 let hints = self.store.watch().await?;
                 let mut hints = std::pin::pin!(hints.take_until(sleep(WATCH_LIFE)));
                 while let Some(number) = hints.next().await {
-                    if self.turn.lock().await.stored.revision.number < number {
+                    if self.committer.lock().await.stored.revision.number < number {
                         self.hear().await?;
                     }
                 }
@@ -81,18 +81,22 @@ impl Shared {
     /// Any round that begins after this call will do, so a crowd of callers costs one read.
     async fn hear(&self) -> Result<(), StoreError> {
         let begun = self.rounds.load(Ordering::SeqCst);
-        let mut turn = self.turn.lock().await;
-        if turn.heard.0 > begun { turn.heard.1.clone() } else { self.read(&mut turn).await }
+        let mut committer = self.committer.lock().await;
+        if committer.heard.0 > begun {
+            committer.heard.1.clone()
+        } else {
+            self.read(&mut committer).await
+        }
     }
 
     pub(super) fn begin_round(&self) -> u64 {
         self.rounds.fetch_add(1, Ordering::SeqCst) + 1
     }
 
-    pub(super) async fn read(&self, turn: &mut Turn) -> Result<(), StoreError> {
+    pub(super) async fn read(&self, committer: &mut Committer) -> Result<(), StoreError> {
         let round = self.begin_round();
-        turn.heard = (round, Box::pin(self.advance(&mut turn.stored)).await);
-        turn.heard.1.clone()
+        committer.heard = (round, Box::pin(self.advance(&mut committer.stored)).await);
+        committer.heard.1.clone()
     }
 
     /// It changes nothing before its last `await`, so its caller may give up.

@@ -62,8 +62,8 @@ pub struct State(Arc<Shared>);
 
 struct Shared {
     store: Box<dyn Store>,
-    /// Whoever holds it is the one that commits or catches up. It is taken before `stage`.
-    turn: Mutex<Turn>,
+    /// Whoever holds it is the one that commits or catches up. It is taken before `queue`.
+    committer: Mutex<Committer>,
     /// How many turns have begun.
     rounds: AtomicU64,
     queue: Mutex<WriteQueue>,
@@ -72,7 +72,7 @@ struct Shared {
     feed: Feed,
 }
 
-struct Turn {
+struct Committer {
     stored: Snapshot,
     /// The last round that heard from the store or failed to.
     heard: (u64, Result<(), StoreError>),
@@ -90,7 +90,7 @@ impl State {
             world: watch::Sender::new(stored.world.clone()),
             roster: watch::Sender::new(stored.roster.clone()),
             feed: Feed::default(),
-            turn: Turn { stored, heard: (0, Ok(())), backoff: Backoff::new() }.into(),
+            committer: Committer { stored, heard: (0, Ok(())), backoff: Backoff::new() }.into(),
         })))
     }
 
@@ -172,30 +172,30 @@ impl State {
 impl Shared {
     /// Commits whatever has been staged by the time that its turn comes.
     async fn flush(self: Arc<Self>) {
-        let mut turn = self.turn.lock().await;
+        let mut committer = self.committer.lock().await;
         if self.store.is_shared() {
-            turn.backoff.give_way().await;
+            committer.backoff.give_way().await;
         }
         let Some((mut next, writes, result)) = self.queue.lock().await.close_batch() else {
             return;
         };
-        let transaction = Transaction::new(turn.stored.revision, writes);
+        let transaction = Transaction::new(committer.stored.revision, writes);
         let (round, started) = (self.begin_round(), Instant::now());
         let mut commit = self.store.commit(&transaction).await;
-        turn.backoff.committed(started);
+        committer.backoff.committed(started);
         crate::state::metrics::committed(&commit, started.elapsed());
         match commit {
             Ok(Commit::Done) => {
                 next.revision = transaction.to;
                 self.publish(&next);
                 self.feed.publish(transaction.writes);
-                (turn.stored, turn.heard) = (next, (round, Ok(())));
+                (committer.stored, committer.heard) = (next, (round, Ok(())));
                 return result.give(commit);
             }
-            Ok(Commit::Conflict) => commit = self.read(&mut turn).await.and(commit),
+            Ok(Commit::Conflict) => commit = self.read(&mut committer).await.and(commit),
             Err(_) => {}
         }
-        self.queue.lock().await.reset(turn.stored.clone());
+        self.queue.lock().await.reset(committer.stored.clone());
         result.give(commit);
     }
 

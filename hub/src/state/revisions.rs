@@ -9,7 +9,7 @@ use nomadpaas_shared::names::AppId;
 
 use super::State;
 use crate::model::revisions::{KEPT, prefix};
-use crate::model::{Ending, Entry, EventIndex, Result, Revision, first_event_at};
+use crate::model::{Entry, EventIndex, Result, Revision, RevisionOutcome, first_event_at};
 
 /// An event about a revision is logged within seconds of the report, which may be just after the
 /// next deploy.
@@ -24,8 +24,8 @@ impl State {
         &self,
         app: &AppId,
         revisions: &[Revision],
-    ) -> Result<BTreeMap<u32, Ending>> {
-        let (world, mut endings) = (self.world(), BTreeMap::<u32, Ending>::new());
+    ) -> Result<BTreeMap<u32, RevisionOutcome>> {
+        let (world, mut endings) = (self.world(), BTreeMap::<u32, RevisionOutcome>::new());
         let unknown: Vec<_> =
             revisions.iter().filter(|it| world.ending(app, it.number).is_none()).collect();
         let (Some(newest), Some(oldest)) = (unknown.first(), unknown.last()) else {
@@ -52,7 +52,7 @@ impl State {
 }
 
 /// Reads an event whose message is such as `revision 2 is failed: exit code 1`.
-fn read(event: &Event) -> Option<(u32, Ending)> {
+fn read(event: &Event) -> Option<(u32, RevisionOutcome)> {
     let (number, rest) = event.message.strip_prefix("revision ")?.split_once(" is ")?;
     let (outcome, cause) = match (event.r#type.split_once('.')?.1, rest.split_once(": ")?.1) {
         ("healthy", _) => (Outcome::Healthy, ""),
@@ -60,7 +60,7 @@ fn read(event: &Event) -> Option<(u32, Ending)> {
         ("rolledBack", cause) => (Outcome::RolledBack, cause),
         _ => return None,
     };
-    Some((number.parse().ok()?, Ending { cause: cause.to_owned(), ..outcome.into() }))
+    Some((number.parse().ok()?, RevisionOutcome { cause: cause.to_owned(), ..outcome.into() }))
 }
 
 impl State {

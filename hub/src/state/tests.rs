@@ -238,7 +238,7 @@ async fn a_store_that_lost_commits_or_has_another_key_stops_the_hub() {
         for n in 0..later_commits {
             create(&other, format!("c{n}")).await.unwrap();
         }
-        let mut stored = state.0.turn.lock().await.stored.clone();
+        let mut stored = state.0.committer.lock().await.stored.clone();
         let replayed = stored.replay(&restored, restored.revision().await.unwrap()).await;
         assert!(matches!(replayed, Err(StoreError::Rewound)), "{later_commits}");
     }

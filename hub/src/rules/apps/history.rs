@@ -9,7 +9,7 @@ use secrecy::ExposeSecret;
 use similar::TextDiff;
 
 use super::{DeployMode, Deployed, release};
-use crate::model::{App, Draft, Ending, Keys, Refusal, Result, Revision, note};
+use crate::model::{App, Draft, Keys, Refusal, Result, Revision, RevisionOutcome, note};
 use crate::rules::placement::FleetStatus;
 use crate::rules::recovery::source::RevisionSource;
 use crate::rules::{hosts, resources};
@@ -21,7 +21,7 @@ pub struct RevisionHistory<'a> {
     pub app: &'a App,
     pub revisions: &'a [Revision],
     /// By revision number, where the outcome is known.
-    pub endings: &'a BTreeMap<u32, Ending>,
+    pub endings: &'a BTreeMap<u32, RevisionOutcome>,
     /// The revisions that the app's clusters run.
     pub running: &'a BTreeSet<u32>,
 }

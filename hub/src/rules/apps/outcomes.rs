@@ -6,7 +6,7 @@ use nomadpaas_shared::api::rollout::{Outcome, RolloutState};
 use nomadpaas_shared::format::Stored;
 
 use crate::model::revisions::{Revision, key, window};
-use crate::model::{App, Draft, Ending};
+use crate::model::{App, Draft, RevisionOutcome};
 
 impl Draft {
     /// Puts the app's newest revision in its history. Call it before the app's record is replaced.
@@ -47,7 +47,7 @@ impl Draft {
 
 impl Draft {
     /// Stores what the clusters reported of `app`, unless another revision has replaced it since.
-    pub fn record_outcome(&mut self, app: &App, seen: &Ending) {
+    pub fn record_outcome(&mut self, app: &App, seen: &RevisionOutcome) {
         let is_current = (self.apps.get(&app.id))
             .is_some_and(|now| now.version.content == app.version.content && !now.deleting);
         if !is_current || !self.changes_outcome(app, seen) {

@@ -5,7 +5,7 @@ use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::names::ClusterName;
 
 use super::Placement;
-use crate::model::Share;
+use crate::model::EarlierRevision;
 
 impl<'a> Placement<'a> {
     /// As it will be once the app's rollout is complete and its old copies are gone.
@@ -19,18 +19,18 @@ impl<'a> Placement<'a> {
     }
 
     /// What `cluster` is sent in place of the app's newest revision.
-    pub fn earlier(self, cluster: &ClusterName) -> Option<&'a Share> {
+    pub fn earlier(self, cluster: &ClusterName) -> Option<&'a EarlierRevision> {
         let left = || self.old_copy(cluster).filter(|copy| copy.is_whole).map(|copy| &copy.share);
         self.behind(cluster).or_else(left)
     }
 
     /// What `cluster` runs until the rollout reaches it.
-    pub(super) fn behind(self, cluster: &ClusterName) -> Option<&'a Share> {
+    pub(super) fn behind(self, cluster: &ClusterName) -> Option<&'a EarlierRevision> {
         self.rollout?.spread.share(cluster).filter(|share| self.stands(share, cluster))
     }
 
     /// False if `cluster` has been forgotten, or has been told to remove the app since `share`.
-    pub(super) fn stands(self, share: &Share, cluster: &ClusterName) -> bool {
+    pub(super) fn stands(self, share: &EarlierRevision, cluster: &ClusterName) -> bool {
         let removed = self.world.removed(&ObjectKey::App(self.app.id.clone()), cluster);
         removed.is_none_or(|removed| removed.version < share.version)
             && self.world.clusters.contains_key(cluster)

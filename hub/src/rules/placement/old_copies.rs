@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use nomadpaas_shared::names::ClusterName;
 
 use super::{Placement, Transition};
-use crate::model::{App, OldCopy, Secret, Share, World};
+use crate::model::{App, EarlierRevision, OldCopy, Secret, World};
 use crate::rules::intents;
 
 impl<'a> Placement<'a> {
@@ -55,12 +55,13 @@ impl World {
                 let staying = placement.due(&cluster.name);
                 let mut kept = placement.choosing(cluster).due(&cluster.name);
                 kept.retain(|part| !super::has(&staying, &part.component.name));
-                let share = placement.behind(&cluster.name).cloned().unwrap_or_else(|| Share {
-                    version: app.version,
-                    intent: intents::revision(app, kept.iter().map(|part| part.component)),
-                    is_rollback: app.restores.is_some(),
-                    secrets: Vec::new(),
-                });
+                let share =
+                    placement.behind(&cluster.name).cloned().unwrap_or_else(|| EarlierRevision {
+                        version: app.version,
+                        intent: intents::revision(app, kept.iter().map(|part| part.component)),
+                        is_rollback: app.restores.is_some(),
+                        secrets: Vec::new(),
+                    });
                 old_copies.insert(&cluster.name, share, staying.is_empty());
                 old_copies.destinations.insert(choice.cluster.clone());
             }

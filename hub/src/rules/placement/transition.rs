@@ -9,7 +9,7 @@ use nomadpaas_shared::names::{ClusterName, ComponentName};
 use nomadpaas_shared::oam::Origins;
 
 use super::{Part, Placement, Reason};
-use crate::model::{OldCopies, Share};
+use crate::model::{EarlierRevision, OldCopies};
 use crate::rules::intents;
 
 /// One app's placement on each side of a change.
@@ -121,7 +121,12 @@ impl Transition<'_> {
 
     /// The `kept` components under the version that `cluster` was last sent, with the values of
     /// the inline secrets that it was last sent, unless a `staying` component needs newer ones.
-    fn as_sent(self, cluster: &ClusterName, kept: &[Part<'_>], staying: &[Part<'_>]) -> Share {
+    fn as_sent(
+        self,
+        cluster: &ClusterName,
+        kept: &[Part<'_>],
+        staying: &[Part<'_>],
+    ) -> EarlierRevision {
         let (before, app) = (self.before, self.before.app);
         let earlier = before.earlier(cluster);
         let mut intent = earlier.map_or_else(|| intents::revision(app, []), |it| it.intent.clone());
@@ -140,7 +145,7 @@ impl Transition<'_> {
             seen.insert(path.clone())
                 && staying.iter().all(|part| !part.component.secrets().contains(path))
         });
-        Share {
+        EarlierRevision {
             version: earlier.map_or(app.version, |it| it.version),
             intent,
             is_rollback: earlier.map_or(app.restores.is_some(), |it| it.is_rollback),

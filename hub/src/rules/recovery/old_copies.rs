@@ -6,15 +6,19 @@ use nomadpaas_shared::model::Generation;
 use nomadpaas_shared::model::intent::{AppIntent, Body, Intent};
 use nomadpaas_shared::names::ClusterName;
 
-use crate::model::{App, Draft, Share, World};
+use crate::model::{App, Draft, EarlierRevision, World};
 use crate::rules::placement::{has, update};
 
 /// Records what `cluster` holds as its old copy of the whole app.
 pub fn adopt_old_copy(draft: &mut Draft, app: &App, cluster: &ClusterName, cached: &Intent) {
     let Intent { version, is_rollback, body: Body::App(intent), .. } = cached else { return };
     let secrets = draft.placement(app).old_secrets(cluster).cloned().collect();
-    let share =
-        Share { version: *version, intent: intent.clone(), is_rollback: *is_rollback, secrets };
+    let share = EarlierRevision {
+        version: *version,
+        intent: intent.clone(),
+        is_rollback: *is_rollback,
+        secrets,
+    };
     let mut next = app.clone();
     next.old_copies.insert(cluster, share, true);
     next.old_copies.tidy(&app.inline_secrets());
@@ -32,7 +36,7 @@ pub fn await_report(draft: &mut Draft, before: &World, cluster: &ClusterName) {
         let is_new = !before.apps.get(&app.id).is_some_and(|old| old.is_leaving(cluster));
         let copy = app.old_copies.on(cluster).filter(|copy| copy.is_whole && is_new);
         let Some(copy) = copy else { continue };
-        let mut share = Share { version: Generation(0).into(), ..copy.share.clone() };
+        let mut share = EarlierRevision { version: Generation(0).into(), ..copy.share.clone() };
         share.intent.components.clear();
         let mut next = App::clone(app);
         next.old_copies.insert(cluster, share, true);
@@ -68,7 +72,12 @@ pub fn restore_partial_copies(
             let clusters = placement.clusters().into_iter().cloned();
             next.old_copies.destinations.extend(clusters);
         }
-        let share = Share { version: app.version, intent, is_rollback: false, secrets: Vec::new() };
+        let share = EarlierRevision {
+            version: app.version,
+            intent,
+            is_rollback: false,
+            secrets: Vec::new(),
+        };
         next.old_copies.insert(cluster, share, false);
     }
     next.old_copies.tidy(&app.inline_secrets());

@@ -10,7 +10,7 @@ use super::old_copies;
 use super::source::RevisionSource;
 use crate::model::rollout::State;
 use crate::model::{
-    About, App, ClassRecord, Draft, EventKind, Keys, Result, Rollout, Share, World,
+    About, App, ClassRecord, Draft, EarlierRevision, EventKind, Keys, Result, Rollout, World,
 };
 use crate::rules::apps::{clusters_left, install, still_withheld, unplaced};
 use crate::rules::rollouts::{versions, with};
@@ -133,7 +133,12 @@ fn note_holder(
     if cached.components.is_empty() {
         return;
     }
-    let share = Share { version, intent: cached.clone(), is_rollback: false, secrets: Vec::new() };
+    let share = EarlierRevision {
+        version,
+        intent: cached.clone(),
+        is_rollback: false,
+        secrets: Vec::new(),
+    };
     rollout.spread.set(cluster, (version.content < app.version.content).then_some(&share));
 }
 

@@ -7,7 +7,7 @@ use nomadpaas_shared::names::{ClusterName, ComponentName};
 
 use super::versions::Generations;
 use crate::model::rollout::StepsLeft;
-use crate::model::{Secret, Share, Spread, Wave};
+use crate::model::{EarlierRevision, Secret, Spread, Wave};
 use crate::rules::intents;
 use crate::rules::placement::{Outline, Placement, outline};
 
@@ -18,7 +18,7 @@ impl Spread {
         let mut known: BTreeMap<Outline, usize> = BTreeMap::new();
         for cluster in placement.clusters() {
             let (parts, earlier) = (placement.share(cluster), placement.earlier(cluster));
-            let share = || Share {
+            let share = || EarlierRevision {
                 version: app.version,
                 intent: intents::revision(app, parts.iter().map(|part| part.component)),
                 is_rollback: app.restores.is_some(),
@@ -35,7 +35,7 @@ impl Spread {
 
     /// Has every share keep `old`, unless it has older values still.
     pub fn keep_secret(&mut self, old: &Secret) {
-        for Share { secrets, .. } in &mut self.shares {
+        for EarlierRevision { secrets, .. } in &mut self.shares {
             if secrets.iter().all(|kept| kept.sealed.id != old.sealed.id) {
                 secrets.push(old.clone());
             }
@@ -43,7 +43,7 @@ impl Spread {
     }
 
     /// Notes that `cluster` holds `share`, or with `None` the whole of the new revision.
-    pub fn set(&mut self, cluster: &ClusterName, share: Option<&Share>) {
+    pub fn set(&mut self, cluster: &ClusterName, share: Option<&EarlierRevision>) {
         if let Some(share) = share {
             let index = self.intern(share);
             self.behind.insert(cluster.clone(), index);
@@ -72,7 +72,7 @@ impl Spread {
         self.prune();
     }
 
-    fn intern(&mut self, share: &Share) -> usize {
+    fn intern(&mut self, share: &EarlierRevision) -> usize {
         self.shares.iter().position(|known| known == share).unwrap_or_else(|| {
             self.shares.push(share.clone());
             self.shares.len() - 1
@@ -96,7 +96,7 @@ fn partial_share(
     cluster: &ClusterName,
     new: &BTreeSet<ComponentName>,
     step: StepsLeft,
-) -> Share {
+) -> EarlierRevision {
     let (app, earlier) = (placement.app, placement.earlier(cluster));
     let due = placement.due(cluster).into_iter().map(|part| part.component);
     let due: Vec<_> = due.filter(|component| new.contains(&component.name)).collect();
@@ -105,7 +105,7 @@ fn partial_share(
     let secrets = earlier.into_iter().flat_map(|share| &share.secrets);
     let is_unread =
         |it: &&Secret| due.iter().all(|new| !new.secrets().contains(&it.sealed.id.path));
-    Share {
+    EarlierRevision {
         version: Generations::at_step(app, step),
         intent: intents::revision(app, due.iter().copied().chain(kept)),
         is_rollback: false,

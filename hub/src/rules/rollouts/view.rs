@@ -10,7 +10,7 @@ use nomadpaas_shared::model::app::Ingress;
 use nomadpaas_shared::model::status::{Condition, Phase};
 
 use crate::model::rollout::State;
-use crate::model::{App, Ending, Rollout, Stage, Wait, World, some_of};
+use crate::model::{App, RevisionOutcome, Rollout, Stage, Wait, World, some_of};
 
 /// How many clusters a wave or the failures name, so that a list of apps stays small.
 const NAMED: usize = 50;
@@ -178,8 +178,9 @@ impl Wait {
 
 impl Rollout {
     /// The outcome that it gives its revision. `None` while it is open, and if it had no wave.
-    pub fn ending(&self) -> Option<Ending> {
-        let failure = |outcome: Outcome| Ending { cause: self.message(&[]), ..outcome.into() };
+    pub fn ending(&self) -> Option<RevisionOutcome> {
+        let failure =
+            |outcome: Outcome| RevisionOutcome { cause: self.message(&[]), ..outcome.into() };
         match self.state {
             State::Running | State::Paused | State::Recovered => None,
             State::Complete => self.waves().next().map(|_| Outcome::Healthy.into()),

@@ -15,7 +15,7 @@ use tokio::time::Instant;
 use uuid::Uuid;
 
 use super::replication::Arrival;
-use super::{Fleet, Presence, Session};
+use super::{ClusterSessions, Fleet, Session};
 use crate::model::AgentId;
 
 /// The key among a refused clone's problems.
@@ -34,7 +34,7 @@ pub struct Instance {
 
 /// The processes that have connected as one agent, in the order in which they were first seen.
 #[derive(Clone, Default)]
-pub(super) struct Lineage(Vec<Seen>);
+pub(super) struct Processes(Vec<Seen>);
 
 #[derive(Clone)]
 struct Seen {
@@ -43,7 +43,7 @@ struct Seen {
     is_clone: bool,
 }
 
-impl Lineage {
+impl Processes {
     /// Notes that `comer` has taken the place of `present`.
     pub fn note(&mut self, comer: Uuid, present: Option<Uuid>) {
         let Some(known) = self.position(comer) else {
@@ -115,16 +115,16 @@ impl Fleet {
     pub fn last_heard_as(&self, agent: &AgentId) -> Option<Instant> {
         let presences = self.presences.borrow();
         let presence = presences.get(agent.cluster_id)?;
-        let seen = presence.lineages.get(&agent.key).into_iter().flat_map(|it| &it.0);
+        let seen = presence.processes.get(&agent.key).into_iter().flat_map(|it| &it.0);
         let keys = seen.map(|it| alias(it.id)).chain([agent.key]);
-        keys.filter_map(|key| Some(presence.agents.get(&key)?.pulse.last().instant)).max()
+        keys.filter_map(|key| Some(presence.agents.get(&key)?.heartbeat.last().instant)).max()
     }
 }
 
-impl Presence {
+impl ClusterSessions {
     fn refusal(&self, agent: Pin, comer: &Instance) -> Option<String> {
         let present = self.agents.get(&agent)?.instance.as_ref()?;
-        self.lineages.get(&agent)?.bars(comer.id, present.id).then(|| {
+        self.processes.get(&agent)?.bars(comer.id, present.id).then(|| {
             format!(
                 "the machines at {} and {} have copies of one data directory, and the hub refuses \
                  the second. On the copy, run `nomadpaas-agent leave --force` or empty the data \

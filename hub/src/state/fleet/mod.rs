@@ -26,17 +26,17 @@ use crate::model::{Cluster, Member, Validity, World};
 use crate::rules::placement::FleetStatus;
 use crate::rules::readiness::Readiness;
 use crate::state::fleet::route::AgentRoute;
-use presence::{Agent, Presence};
+use presence::{Agent, ClusterSessions};
 
 pub use clones::{Instance, Refused};
 pub use outcomes::release_fallbacks;
-pub use presence::Presences;
+pub use presence::FleetSessions;
 pub use replication::{Mirror, SessionUpdate, StatusDiffer};
 pub use session::Session;
 pub use view::View;
 
 pub struct Fleet {
-    presences: watch::Sender<Presences>,
+    presences: watch::Sender<FleetSessions>,
     sessions: AtomicU64,
     blind_spots: AtomicUsize,
     started: Instant,
@@ -57,7 +57,7 @@ impl Fleet {
     }
 
     /// A view of reports that the caller has taken from [`Self::watch`].
-    pub fn view_of<'a>(&self, world: &'a World, presences: &'a Presences) -> View<'a> {
+    pub fn view_of<'a>(&self, world: &'a World, presences: &'a FleetSessions) -> View<'a> {
         View { world, presences, readiness: self.readiness(world, self.started) }
     }
 
@@ -80,7 +80,7 @@ impl Fleet {
     }
 
     /// Wakes when an agent comes, goes or has news. A heartbeat is none, and neither is silence.
-    pub fn watch(&self) -> watch::Receiver<Presences> {
+    pub fn watch(&self) -> watch::Receiver<FleetSessions> {
         self.presences.subscribe()
     }
 

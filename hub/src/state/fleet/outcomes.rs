@@ -10,13 +10,13 @@ use nomadpaas_shared::model::status::{Condition, Phase};
 use nomadpaas_shared::names::ClusterName;
 
 use super::{Fleet, View};
-use crate::model::{App, Draft, Ending, Refusal, Result, World};
+use crate::model::{App, Draft, Refusal, Result, RevisionOutcome, World};
 use crate::rules::quotas;
 use crate::state::State;
 
 impl View<'_> {
     /// How the app's revision has ended on `clusters`, if that is not stored yet.
-    pub fn new_ending(self, app: &App, clusters: &[AppOnCluster]) -> Option<Ending> {
+    pub fn new_ending(self, app: &App, clusters: &[AppOnCluster]) -> Option<RevisionOutcome> {
         // A rollout's gates judge its revision, and may allow for some failures.
         if app.deleting || app.underway().is_some() {
             return None;
@@ -80,7 +80,7 @@ fn stays(app: &App, status: &AppOnCluster) -> bool {
 }
 
 /// The outcome of `revision` on `clusters`; `None` while that is still open.
-fn judge(revision: u32, clusters: &[&AppOnCluster]) -> Option<Ending> {
+fn judge(revision: u32, clusters: &[&AppOnCluster]) -> Option<RevisionOutcome> {
     let first = clusters.first()?;
     let all = || clusters.iter().copied();
     let has_reverted =
@@ -88,10 +88,12 @@ fn judge(revision: u32, clusters: &[&AppOnCluster]) -> Option<Ending> {
     if let Some(Condition { message: cause, .. }) = worst(all().filter(|it| has_reverted(it))) {
         let agree = all().all(|it| has_reverted(it) && it.revision == first.revision);
         let reverted_to = first.revision.filter(|_| agree);
-        return Some(Ending { outcome: Outcome::RolledBack, cause, reverted_to });
+        return Some(RevisionOutcome { outcome: Outcome::RolledBack, cause, reverted_to });
     }
     match worst(all().filter(|it| it.phase == Phase::Failed)) {
-        Some(Condition { message: cause, .. }) => Some(Ending { cause, ..Outcome::Failed.into() }),
+        Some(Condition { message: cause, .. }) => {
+            Some(RevisionOutcome { cause, ..Outcome::Failed.into() })
+        }
         None => all().all(|it| it.phase == Phase::Healthy).then(|| Outcome::Healthy.into()),
     }
 }

@@ -14,17 +14,17 @@ use nomadpaas_shared::tls::Pin;
 use tokio::time::Instant;
 use uuid::Uuid;
 
-use super::clones::{Instance, Lineage};
+use super::clones::{Instance, Processes};
 use super::replication::Arrival;
 use super::route::AgentRoute;
 use crate::model::{Validity, differences};
 
 /// By the cluster's id, so that a new cluster with an old name starts blank.
 #[derive(Clone, Default)]
-pub struct Presences(pub(super) OrdMap<Uuid, Arc<Presence>>);
+pub struct FleetSessions(pub(super) OrdMap<Uuid, Arc<ClusterSessions>>);
 
-impl Presences {
-    pub(super) fn get(&self, cluster: Uuid) -> Option<&Presence> {
+impl FleetSessions {
+    pub(super) fn get(&self, cluster: Uuid) -> Option<&ClusterSessions> {
         self.0.get(&cluster).map(Arc::as_ref)
     }
 
@@ -32,14 +32,14 @@ impl Presences {
     pub(super) fn changes<'a>(
         &'a self,
         later: &'a Self,
-    ) -> impl Iterator<Item = (Option<&'a Presence>, &'a Presence)> {
+    ) -> impl Iterator<Item = (Option<&'a ClusterSessions>, &'a ClusterSessions)> {
         let changes = differences(&self.0, &later.0);
         changes.filter_map(|(_, old, new)| Some((old.map(Arc::as_ref), new?.as_ref())))
     }
 }
 
 #[derive(Clone)]
-pub(super) struct Presence {
+pub(super) struct ClusterSessions {
     pub name: ClusterName,
     /// The agents that are connected now.
     pub agents: BTreeMap<Pin, Arc<Agent>>,
@@ -47,25 +47,25 @@ pub(super) struct Presence {
     pub parting: Option<Moment>,
     /// The nodes that rendered routes when they were last heard.
     pub edges: BTreeSet<NodeName>,
-    pub lineages: OrdMap<Pin, Lineage>,
+    pub processes: OrdMap<Pin, Processes>,
 }
 
 /// An edit copies what a snapshot shares, so between snapshots equal means untouched.
-impl PartialEq for Presence {
+impl PartialEq for ClusterSessions {
     fn eq(&self, other: &Self) -> bool {
         ptr::eq(self, other)
     }
 }
 
-impl Presence {
+impl ClusterSessions {
     /// For a moment after a takeover, two agents may both claim to be. The latest word counts.
     pub fn writer(&self) -> Option<&Agent> {
         let claimants = self.agents.values().filter(|agent| agent.health.writer);
-        claimants.max_by_key(|agent| agent.pulse.last()).map(Arc::as_ref)
+        claimants.max_by_key(|agent| agent.heartbeat.last()).map(Arc::as_ref)
     }
 
     pub fn last_heard(&self) -> Option<Moment> {
-        self.agents.values().map(|agent| agent.pulse.last()).max().or(self.parting)
+        self.agents.values().map(|agent| agent.heartbeat.last()).max().or(self.parting)
     }
 }
 
@@ -80,7 +80,7 @@ pub struct Agent {
     pub validity: Option<Validity>,
     pub node: NodeName,
     pub version: String,
-    pub pulse: Pulse,
+    pub heartbeat: Heartbeat,
     pub health: Arc<Health>,
     pub statuses: OrdMap<Subject, Arc<Status>>,
     /// About how many bytes `statuses` takes.
@@ -105,9 +105,9 @@ impl Moment {
 /// When an agent was last heard. Every snapshot shares it, so a heartbeat copies nothing and wakes
 /// nobody.
 #[derive(Clone)]
-pub struct Pulse(Arc<Mutex<Moment>>);
+pub struct Heartbeat(Arc<Mutex<Moment>>);
 
-impl Pulse {
+impl Heartbeat {
     pub fn start() -> Self {
         Self(Arc::new(Mutex::new(Moment::now())))
     }

@@ -23,7 +23,7 @@ use uuid::Uuid;
 
 use super::route::AgentRoute;
 use super::session::weight;
-use super::{Agent, Fleet, Instance, Presence, Presences, Session};
+use super::{Agent, ClusterSessions, Fleet, FleetSessions, Instance, Session};
 use crate::model::{AgentId, Validity, differences};
 
 /// Of statuses in one piece of news, which fits in a frame however it is escaped.
@@ -74,17 +74,17 @@ pub enum SessionUpdate {
 }
 
 pub struct StatusDiffer {
-    told: Presences,
+    told: FleetSessions,
     listened: Instant,
 }
 
 impl StatusDiffer {
     pub fn new() -> Self {
-        Self { told: Presences::default(), listened: Instant::now() }
+        Self { told: FleetSessions::default(), listened: Instant::now() }
     }
 
     /// What has changed among this replica's own agents since the last call.
-    pub fn news(&mut self, now: Presences) -> Vec<(u64, SessionUpdate)> {
+    pub fn news(&mut self, now: FleetSessions) -> Vec<(u64, SessionUpdate)> {
         let (told, mut news) = (mem::replace(&mut self.told, now), Vec::new());
         for (id, old, new) in differences(&told.0, &self.told.0) {
             let (old, name) = (own_agents(old), new.map(|presence| &presence.name));
@@ -112,12 +112,13 @@ impl StatusDiffer {
     pub fn heard(&mut self) -> Vec<u64> {
         let since = mem::replace(&mut self.listened, Instant::now());
         let agents = self.told.0.values().flat_map(|presence| presence.agents.values());
-        let heard = agents.filter(|it| it.arrival.is_direct && it.pulse.last().instant >= since);
+        let heard =
+            agents.filter(|it| it.arrival.is_direct && it.heartbeat.last().instant >= since);
         heard.map(|agent| agent.session).collect()
     }
 }
 
-fn own_agents(presence: Option<&Arc<Presence>>) -> BTreeMap<u64, (Pin, &Agent)> {
+fn own_agents(presence: Option<&Arc<ClusterSessions>>) -> BTreeMap<u64, (Pin, &Agent)> {
     let agents = presence.into_iter().flat_map(|presence| &presence.agents);
     let own = agents.filter(|(_, agent)| agent.arrival.is_direct);
     own.map(|(key, agent)| (agent.session, (*key, agent.as_ref()))).collect()

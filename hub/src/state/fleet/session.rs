@@ -15,10 +15,10 @@ use tokio::time::Instant;
 use uuid::Uuid;
 
 use super::clones::{self, Instance};
-use super::presence::{Moment, Pulse};
+use super::presence::{Heartbeat, Moment};
 use super::replication::Arrival;
 use super::route::AgentRoute;
-use super::{Agent, Fleet, Presence, Presences};
+use super::{Agent, ClusterSessions, Fleet, FleetSessions};
 use crate::model::{AgentId, Validity};
 
 /// Two ordinary statuses for each object that fits in a digest. More can only come from a broken
@@ -66,7 +66,7 @@ impl Fleet {
             validity: None,
             node: agent.node.clone(),
             version,
-            pulse: Pulse::start(),
+            heartbeat: Heartbeat::start(),
             health: Arc::default(),
             statuses: OrdMap::new(),
             weight: 0,
@@ -74,15 +74,21 @@ impl Fleet {
         };
         let blank = || {
             let (name, agents, edges) = (agent.cluster.clone(), BTreeMap::new(), BTreeSet::new());
-            Arc::new(Presence { name, agents, parting: None, edges, lineages: OrdMap::new() })
+            Arc::new(ClusterSessions {
+                name,
+                agents,
+                parting: None,
+                edges,
+                processes: OrdMap::new(),
+            })
         };
-        self.presences.send_modify(|Presences(all)| {
+        self.presences.send_modify(|FleetSessions(all)| {
             let presence = Arc::make_mut(all.entry(agent.cluster_id).or_insert_with(blank));
             if presence.agents.get(&agent.key).is_none_or(|it| it.arrival.yields_to(arrival)) {
                 let replaced = presence.agents.insert(agent.key, Arc::new(entry));
                 if let Some(comer) = comer {
                     let present = replaced.and_then(|it| Some(it.instance.as_ref()?.id));
-                    presence.lineages.entry(agent.key).or_default().note(comer, present);
+                    presence.processes.entry(agent.key).or_default().note(comer, present);
                     presence.agents.remove(&clones::alias(comer));
                 }
             }
@@ -93,7 +99,7 @@ impl Fleet {
 
 impl Session<'_> {
     pub fn report(&self, Report { health, statuses }: Report) -> Result<(), SessionError> {
-        self.agent(&self.fleet.presences.borrow()).ok_or(SessionError::Replaced)?.pulse.beat();
+        self.agent(&self.fleet.presences.borrow()).ok_or(SessionError::Replaced)?.heartbeat.beat();
         if health.is_none() && statuses.is_empty() {
             return Ok(());
         }
@@ -160,7 +166,10 @@ impl Session<'_> {
     }
 
     /// Does nothing for a session that has been replaced.
-    fn edit_presence<T>(&self, change: impl FnOnce(&mut Presence) -> Option<T>) -> Option<T> {
+    fn edit_presence<T>(
+        &self,
+        change: impl FnOnce(&mut ClusterSessions) -> Option<T>,
+    ) -> Option<T> {
         let mut outcome = None;
         self.fleet.presences.send_if_modified(|presences| {
             if self.agent(presences).is_some() {
@@ -171,7 +180,7 @@ impl Session<'_> {
         outcome
     }
 
-    fn agent<'p>(&self, presences: &'p Presences) -> Option<&'p Arc<Agent>> {
+    fn agent<'p>(&self, presences: &'p FleetSessions) -> Option<&'p Arc<Agent>> {
         presences.get(self.cluster)?.agents.get(&self.key).filter(|agent| agent.session == self.id)
     }
 }

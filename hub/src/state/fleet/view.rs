@@ -13,7 +13,7 @@ use nomadpaas_shared::model::status::{Condition, Phase, Status, Subject};
 use nomadpaas_shared::names::{ClusterName, SecretId, SecretKey, SecretPath};
 use nomadpaas_shared::wire::SILENCE;
 
-use super::{Agent, Presence, Presences};
+use super::{Agent, ClusterSessions, FleetSessions};
 use crate::model::{App, Cluster, Object, Secret, TenantRecord, World, some_of};
 use crate::rules::gitops::ownership;
 use crate::rules::intents::{self, Wanted};
@@ -23,7 +23,7 @@ use crate::rules::readiness::Readiness;
 #[derive(Clone, Copy)]
 pub struct View<'a> {
     pub world: &'a World,
-    pub(super) presences: &'a Presences,
+    pub(super) presences: &'a FleetSessions,
     pub(super) readiness: Readiness,
 }
 
@@ -37,7 +37,10 @@ impl<'a> View<'a> {
             labels: cluster.labels.clone(),
             state,
             message,
-            last_seen: self.presence(cluster).and_then(Presence::last_heard).map(|it| it.time),
+            last_seen: self
+                .presence(cluster)
+                .and_then(ClusterSessions::last_heard)
+                .map(|it| it.time),
             agents,
             capacity: self.capacity(cluster),
             cordon: cluster.cordon.as_ref().map(crate::model::Cordon::view),
@@ -64,7 +67,7 @@ impl<'a> View<'a> {
             let reason = "the hub has just started, and no agent has connected yet";
             return (ClusterState::Degraded, reason.into());
         }
-        let last_heard = self.presence(cluster).and_then(Presence::last_heard);
+        let last_heard = self.presence(cluster).and_then(ClusterSessions::last_heard);
         if last_heard.is_none_or(|heard| heard.instant.elapsed() >= SILENCE) {
             if self.readiness.is_partitioned {
                 let reason = "its agents may be at a replica that this one cannot reach";
@@ -207,7 +210,7 @@ impl<'a> View<'a> {
             observed_at: self
                 .writer(cluster)
                 .filter(|_| status.is_some())
-                .map(|it| it.pulse.last().time),
+                .map(|it| it.heartbeat.last().time),
             endpoints: status.map(|status| status.endpoints.clone()).unwrap_or_default(),
         })
     }
@@ -294,7 +297,7 @@ impl<'a> View<'a> {
         self.writer(cluster)?.statuses.get(&Subject::Object(key.clone())).map(Arc::as_ref)
     }
 
-    fn presence(self, cluster: &Cluster) -> Option<&'a Presence> {
+    fn presence(self, cluster: &Cluster) -> Option<&'a ClusterSessions> {
         self.presences.get(cluster.id)
     }
 
@@ -314,7 +317,7 @@ impl Agent {
             writer: self.health.writer,
             version: self.version.clone(),
             skew: super::skew::of_agent(&self.version),
-            last_seen: self.pulse.last().time,
+            last_seen: self.heartbeat.last().time,
             problems: self.problems(),
             refused_services: self.health.refused_services.clone(),
         }

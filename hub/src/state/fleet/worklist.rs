@@ -8,13 +8,13 @@ use nomadpaas_shared::model::status::Subject;
 use nomadpaas_shared::names::{AppId, ClusterName};
 
 use crate::model::{World, differences};
-use crate::state::fleet::{Presence, Presences, View};
+use crate::state::fleet::{ClusterSessions, FleetSessions, View};
 
 /// It starts from nothing, so everything is on the first one.
 #[derive(Default)]
 pub struct Worklist {
     world: World,
-    presences: Presences,
+    presences: FleetSessions,
     pub clusters: BTreeSet<ClusterName>,
     pub apps: BTreeSet<AppId>,
     /// The objects that some cluster has yet to confirm the removal of.
@@ -45,7 +45,7 @@ impl Worklist {
 }
 
 /// Adds the apps that one of the cluster's agents has said something new of.
-fn note_apps(apps: &mut BTreeSet<AppId>, old: Option<&Presence>, new: &Presence) {
+fn note_apps(apps: &mut BTreeSet<AppId>, old: Option<&ClusterSessions>, new: &ClusterSessions) {
     let none = OrdMap::new();
     for (key, agent) in &new.agents {
         let earlier =

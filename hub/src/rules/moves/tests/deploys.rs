@@ -4,7 +4,7 @@ use nomadpaas_shared::api::rollout::Outcome;
 use nomadpaas_shared::names::SecretId;
 
 use super::*;
-use crate::model::{Ending, Refusal};
+use crate::model::{Refusal, RevisionOutcome};
 use crate::rules::rollouts::gate::Observation;
 use crate::rules::{apps, quotas, rollouts};
 
@@ -84,7 +84,7 @@ fn one_component_moves_while_its_sibling_stays_and_is_updated() {
 #[test]
 fn a_component_that_moves_after_a_revert_is_kept_as_it_runs() {
     let mut scene = running(&(on("aws", "a:1") + DB_ON_AWS));
-    let reverted = Ending { reverted_to: Some(1), ..Outcome::RolledBack.into() };
+    let reverted = RevisionOutcome { reverted_to: Some(1), ..Outcome::RolledBack.into() };
     let app = scene.hub.app(&shop()).unwrap();
     scene.hub.record_outcome(&app, &Outcome::Healthy.into());
     scene.deploy(&(on("aws", "crashes:1") + DB_ON_AWS));
