@@ -18,6 +18,14 @@ impl<'a> JsonStream<'a> {
         Self { http, response, splitter: Splitter::default() }
     }
 
+    pub async fn collect<T: DeserializeOwned>(mut self) -> Result<Vec<T>, ApiError> {
+        let mut items = Vec::new();
+        while let Some(item) = self.next().await? {
+            items.push(item);
+        }
+        Ok(items)
+    }
+
     /// `None` at the closing bracket. An answer that ends before that is an error, not a short list.
     pub async fn next<T: DeserializeOwned>(&mut self) -> Result<Option<T>, ApiError> {
         let unreadable = |cause: String| self.http.error(Fault::Unreadable(cause));

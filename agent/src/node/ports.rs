@@ -29,7 +29,7 @@ pub struct PortOwners {
 
 impl PortOwners {
     pub fn new(allocations: &[NetworkAllocation]) -> Self {
-        let labelled = |it: &HostPort| Some((it.label.clone(), socket(it)?));
+        let labelled = |it: &HostPort| Some((it.label.clone(), it.socket()?));
         let mut port_owners = Self::default();
         for allocation in allocations {
             let Some(env) = EnvId::of_namespace(&allocation.namespace) else { continue };
@@ -58,7 +58,9 @@ impl PortOwners {
 
     /// Forgets each port that one of `allocations` has, whoever that is.
     pub fn drop_ports_of(&mut self, allocations: &[NetworkAllocation]) {
-        for port in allocations.iter().flat_map(NetworkAllocation::ports).filter_map(socket) {
+        for port in
+            allocations.iter().flat_map(NetworkAllocation::ports).filter_map(HostPort::socket)
+        {
             for ports in self.ports.values_mut() {
                 ports.remove(&port);
             }
@@ -74,10 +76,6 @@ impl PortOwners {
     pub fn healthy(&self, env: &EnvId, job: &JobId) -> &[Replica] {
         self.healthy.get(&(env.clone(), job.to_string())).map_or(&[], Vec::as_slice)
     }
-}
-
-fn socket(port: &HostPort) -> Option<SocketAddr> {
-    Some(SocketAddr::new(port.host_ip.parse().ok()?, port.value))
 }
 
 /// Keeps the ports on disk, for an agent that starts while Nomad is away.

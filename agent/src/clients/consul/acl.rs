@@ -136,11 +136,8 @@ impl Consul {
     }
 
     pub async fn policies(&self) -> Result<Vec<Policy>> {
-        Ok(self
-            .0
-            .json::<Option<_>>(self.0.request(Method::GET, ["acl", "policies"]))
-            .await?
-            .unwrap_or_default())
+        let request = self.0.request(Method::GET, ["acl", "policies"]);
+        Ok(self.0.json::<Option<_>>(request).await?.unwrap_or_default())
     }
 
     /// The tokens that hold the role of this name.

@@ -124,14 +124,8 @@ impl Consul {
         request: RequestBuilder,
         cursor: &mut Cursor,
     ) -> Result<Vec<T>> {
-        let mut items = Vec::new();
-        if let Some(response) = self.blocking(request, cursor).await? {
-            let mut elements = JsonStream::new(&self.0, response);
-            while let Some(item) = elements.next().await? {
-                items.push(item);
-            }
-        }
-        Ok(items)
+        let Some(response) = self.blocking(request, cursor).await? else { return Ok(Vec::new()) };
+        JsonStream::new(&self.0, response).collect().await
     }
 }
 

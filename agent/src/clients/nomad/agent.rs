@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use reqwest::Method;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{Nomad, Result};
@@ -12,8 +13,8 @@ use crate::clients::or_default;
 const DEFAULT_AUTH_METHOD: &str = "nomad-workloads";
 
 #[derive(Deserialize)]
-struct Agent {
-    config: AgentConfig,
+struct Agent<C> {
+    config: C,
 }
 
 #[derive(Deserialize)]
@@ -34,21 +35,25 @@ struct ConsulConfig {
 impl Nomad {
     pub const DEFAULT_VAULT_LOGIN: &str = "jwt-nomad";
 
+    async fn agent_self<T: DeserializeOwned>(&self) -> Result<T> {
+        self.http.json(self.request(Method::GET, &["agent", "self"])).await
+    }
+
     /// The id of the node that this Nomad agent runs. `None` for one that is only a server.
     pub async fn own_node(&self) -> Result<Option<String>> {
-        let agent: Value = self.http.json(self.request(Method::GET, &["agent", "self"])).await?;
+        let agent: Value = self.agent_self().await?;
         Ok(agent["stats"]["client"]["node_id"].as_str().map(str::to_owned))
     }
 
     /// The `client` block of this Nomad agent's configuration.
     pub async fn client_settings(&self) -> Result<Value> {
-        let agent: Value = self.http.json(self.request(Method::GET, &["agent", "self"])).await?;
+        let agent: Value = self.agent_self().await?;
         Ok(agent["config"]["Client"].clone())
     }
 
     /// The URL of each Vault that this Nomad agent uses.
     pub async fn vault_addresses(&self) -> Result<Vec<String>> {
-        let agent: Value = self.http.json(self.request(Method::GET, &["agent", "self"])).await?;
+        let agent: Value = self.agent_self().await?;
         let vaults = agent["config"]["Vaults"].as_array().into_iter().flatten();
         let used = vaults.filter(|it| it["Enabled"] == true);
         Ok(used.filter_map(|it| it["Addr"].as_str().map(str::to_owned)).collect())
@@ -56,10 +61,6 @@ impl Nomad {
 
     /// The auth mount at which tasks log in to Vault, unless this Nomad agent knows no Vault.
     pub async fn vault_login(&self) -> Result<Option<String>> {
-        #[derive(Deserialize)]
-        struct Agent {
-            config: Config,
-        }
         #[derive(Deserialize)]
         struct Config {
             #[serde(rename = "Vaults", default, deserialize_with = "or_default")]
@@ -73,7 +74,7 @@ impl Nomad {
             #[serde(rename = "JWTAuthBackendPath", default)]
             mount: String,
         }
-        let agent: Agent = self.http.json(self.request(Method::GET, &["agent", "self"])).await?;
+        let agent: Agent<Config> = self.agent_self().await?;
         let mut vaults = agent.config.vaults.into_iter();
         let vault = vaults.find(|it| it.name == "default" && it.enabled == Some(true));
         Ok(vault.map(|vault| match vault.mount.trim_matches('/') {
@@ -84,8 +85,7 @@ impl Nomad {
 
     /// The Consul auth methods that this node's Nomad logs services and tasks in with.
     pub async fn consul_auth_methods(&self) -> Result<BTreeSet<String>> {
-        let Agent { config } =
-            self.http.json(self.request(Method::GET, &["agent", "self"])).await?;
+        let Agent::<AgentConfig> { config } = self.agent_self().await?;
         let consul = config.consuls.into_iter().find(|it| it.name == "default").unwrap_or_default();
         let names = [consul.service_identity_auth_method, consul.task_identity_auth_method];
         Ok(names.map(|it| if it.is_empty() { DEFAULT_AUTH_METHOD.to_owned() } else { it }).into())

@@ -1,11 +1,12 @@
 //! What the cluster's nodes have, and what other people's jobs take of it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use nomadpaas_shared::model::capacity::{Capacity, Compute};
 use reqwest::Method;
 use serde::Deserialize;
 
+use super::usage::Allocation;
 use super::{Nomad, Result};
 use crate::clients::json_stream::JsonStream;
 use crate::clients::or_default;
@@ -24,22 +25,6 @@ pub(super) struct Node {
     total: Resources,
     #[serde(rename = "ReservedResources", default, deserialize_with = "or_default")]
     reserved: Resources,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct Allocation {
-    #[serde(rename = "NodeID")]
-    node: String,
-    #[serde(default, deserialize_with = "or_default")]
-    allocated_resources: Allocated,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct Allocated {
-    #[serde(deserialize_with = "or_default")]
-    tasks: BTreeMap<String, Resources>,
 }
 
 #[derive(Default, Deserialize)]
@@ -92,7 +77,7 @@ impl Nomad {
         let query = [("namespace", "*"), ("task_states", "false"), ("filter", UNMANAGED)];
         let response = self.http.success(list("allocations").query(&query)).await?;
         let mut allocations = JsonStream::new(&self.http, response);
-        while let Some(Allocation { node, allocated_resources }) = allocations.next().await? {
+        while let Some(Allocation { node, allocated_resources, .. }) = allocations.next().await? {
             if eligible.contains(&node) {
                 capacity.unmanaged +=
                     allocated_resources.tasks.values().map(Resources::compute).sum();

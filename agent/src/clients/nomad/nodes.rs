@@ -1,5 +1,6 @@
 //! The cluster's nodes, and the ports that allocations hold on them.
 
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use nomadpaas_shared::names::Namespace;
@@ -54,7 +55,7 @@ struct DeploymentStatus {
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
-struct Resources {
+pub(super) struct Resources {
     shared: Shared,
 }
 
@@ -84,9 +85,21 @@ pub struct HostPort {
     pub host_ip: String,
 }
 
+impl Resources {
+    pub(super) fn ports(&self) -> &[HostPort] {
+        &self.shared.ports
+    }
+}
+
+impl HostPort {
+    pub fn socket(&self) -> Option<SocketAddr> {
+        Some(SocketAddr::new(self.host_ip.parse().ok()?, self.value))
+    }
+}
+
 impl NetworkAllocation {
     pub fn ports(&self) -> &[HostPort] {
-        &self.allocated_resources.shared.ports
+        self.allocated_resources.ports()
     }
 
     /// Whether its job asked for this very number.
@@ -155,10 +168,7 @@ impl Nomad {
         let response = self.http.success(request.timeout(WAIT + TIMEOUT)).await?;
         let reached = response.headers().get("x-nomad-index");
         let reached = reached.and_then(|it| it.to_str().ok()?.parse().ok()).unwrap_or(0);
-        let (mut elements, mut items) = (JsonStream::new(&self.http, response), Vec::new());
-        while let Some(item) = elements.next().await? {
-            items.push(item);
-        }
+        let items = JsonStream::new(&self.http, response).collect().await?;
         *index = reached.max(1);
         Ok(items)
     }

@@ -33,21 +33,21 @@ pub struct Reservation {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct Allocation {
+pub(super) struct Allocation {
     namespace: String,
     #[serde(rename = "JobID")]
     job: String,
     #[serde(rename = "NodeID")]
-    node: String,
+    pub(super) node: String,
     #[serde(default, deserialize_with = "or_default")]
-    allocated_resources: Allocated,
+    pub(super) allocated_resources: Allocated,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
-struct Allocated {
+pub(super) struct Allocated {
     #[serde(deserialize_with = "or_default")]
-    tasks: BTreeMap<String, Resources>,
+    pub(super) tasks: BTreeMap<String, Resources>,
     #[serde(deserialize_with = "or_default")]
     task_lifecycles: BTreeMap<String, Option<Lifecycle>>,
 }

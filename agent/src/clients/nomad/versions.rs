@@ -1,11 +1,12 @@
 //! The versions of a job: which one an allocation runs, and making a new one.
 
 use std::collections::BTreeMap;
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 
 use reqwest::Method;
 use serde::{Deserialize, Serialize};
 
+use super::nodes::Resources;
 use super::{Allocation, LiveJob, Result, Scoped};
 use crate::clients::or_default;
 
@@ -43,28 +44,6 @@ struct Task {
     config: BTreeMap<String, serde_json::Value>,
 }
 
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct Resources {
-    shared: Shared,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct Shared {
-    #[serde(deserialize_with = "or_default")]
-    ports: Vec<Port>,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct Port {
-    label: String,
-    value: u16,
-    #[serde(rename = "HostIP")]
-    host: String,
-}
-
 impl AllocationDetail {
     /// The index at which its version of the job was registered.
     pub fn job_index(&self) -> u64 {
@@ -78,8 +57,7 @@ impl AllocationDetail {
 
     /// Where the port with this label is reached on the allocation's node.
     pub fn address(&self, label: &str) -> Option<SocketAddr> {
-        let port = self.allocated_resources.shared.ports.iter().find(|it| it.label == label)?;
-        Some(SocketAddr::new(port.host.parse::<IpAddr>().ok()?, port.value))
+        self.allocated_resources.ports().iter().find(|it| it.label == label)?.socket()
     }
 }
 

@@ -36,7 +36,7 @@ struct NodeRecord {
     /// `None` on a machine that is no Nomad client.
     nomad_id: Option<String>,
     /// Such a machine's name in Consul's catalog, if it is there.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     consul_node: Option<String>,
     addresses: BTreeSet<IpAddr>,
 }

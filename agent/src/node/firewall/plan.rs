@@ -15,7 +15,6 @@ use crate::model::settings::firewall::{Interface, Settings};
 
 /// What the agent has found that tenants must not call.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
 pub struct ClosedTargets {
     /// The nodes, and Nomad's and Consul's servers.
     pub machines: BTreeSet<IpAddr>,
@@ -94,8 +93,8 @@ fn grant_ports(ruleset: &mut Ruleset, allocations: &[NetworkAllocation]) {
     let mut claims = BTreeMap::<_, Vec<_>>::new();
     for allocation in allocations.iter().filter(|it| !it.is_lost()) {
         for port in allocation.ports() {
-            let Ok(host) = port.host_ip.parse() else { continue };
-            claims.entry(SocketAddr::new(host, port.value)).or_default().push((allocation, port));
+            let Some(socket) = port.socket() else { continue };
+            claims.entry(socket).or_default().push((allocation, port));
         }
     }
     for (socket, claims) in claims {
