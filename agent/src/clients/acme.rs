@@ -1,4 +1,4 @@
-//! Orders from an ACME directory, proved by HTTP-01.
+//! Orders certificates from an ACME directory, with the HTTP-01 challenge.
 
 use std::fs;
 use std::time::Duration;
@@ -38,7 +38,7 @@ const ROUTE_PROPAGATION: Duration = Duration::from_secs(5);
 /// An authority takes up to a minute to give up on a host that does not answer.
 const POLLING: RetryPolicy = RetryPolicy::new().backoff(1.5).timeout(Duration::from_mins(2));
 
-/// The chain and its new key.
+/// Orders a certificate for `host`. Returns the PEM chain and its new private key.
 pub async fn issue(settings: &Acme, seed: &Seed, host: &Hostname) -> anyhow::Result<(String, Pem)> {
     let account = account(settings, seed).await?;
     let identifiers = [Identifier::Dns(host.to_string())];
@@ -104,7 +104,8 @@ fn account_key(seed: &Seed) -> PrivateKey {
     PrivateKey::from_private_key(&ECDH_P256, &seed.0).expect("all but 1 in 2^32 seeds are keys")
 }
 
-/// The account key's thumbprint (RFC 7638), which is all that answering a challenge takes.
+/// The account key's thumbprint (RFC 7638), which answering a challenge needs. `instant_acme` gives
+/// it only for an `Account`, which would take a call to the directory from every node.
 pub fn thumbprint(seed: &Seed) -> String {
     let point = account_key(seed).compute_public_key().expect("a private key has a public one");
     let (x, y) = point.as_ref()[1..].split_at(32);

@@ -14,7 +14,7 @@ use tokio::net::lookup_host;
 
 use crate::model::settings::Access;
 
-/// What differs between the servers' conventions.
+/// The environment variables that one server's own CLI reads, and its defaults.
 pub struct EnvVars {
     pub server: &'static str,
     /// Of the TLS variables, such as `NOMAD` in `NOMAD_CACERT`.
@@ -36,7 +36,7 @@ pub fn process(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
-/// All that is said about one server.
+/// Where the settings for connecting to one server come from: variables, then the config file.
 pub struct ConnectionSources<'a> {
     pub vars: &'a EnvVars,
     pub env: Lookup<'a>,
@@ -94,7 +94,8 @@ impl ConnectionSources<'_> {
             (None, Some(token), _) => Some(token),
             (Some(file), ..) | (None, None, Some(file)) => {
                 let token = file.token(sources)?;
-                // It is about to be written, and going without would be a change of rights.
+                // An empty file may be half written. Carrying on with no token would change our
+                // rights.
                 ensure!(!token.value.is_empty(), "{} is empty", token.name);
                 Some(token)
             }
@@ -110,7 +111,7 @@ impl ConnectionSources<'_> {
         Ok(headers)
     }
 
-    /// What the unit's `LoadCredential` brought. A unit loads every one, needed or not.
+    /// The token from systemd's `LoadCredential`. The unit loads every token file, even empty ones.
     fn credential(&self, sources: &mut Sources) -> anyhow::Result<Option<Setting>> {
         let Some(Setting { name, value: dir }) = self.variable("CREDENTIALS_DIRECTORY") else {
             return Ok(None);

@@ -1,4 +1,7 @@
-//! Thin clients for the cluster's servers. They know HTTP, and nothing about tenants.
+//! Thin HTTP clients for Nomad, Consul, Vault, Caddy and ACME. They make calls and decide nothing.
+//!
+//! This layer may use only `model`. Start with `http`, which sends requests and classifies
+//! failures, and then the `mod.rs` of the server that you need.
 
 pub mod acme;
 pub mod backoff;

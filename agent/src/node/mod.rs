@@ -1,3 +1,9 @@
+//! The controllers that run on every node, whether or not it is its cluster's writer.
+//!
+//! This layer may use `store`, `clients` and `model`, but not `link` or `writer`, so it keeps
+//! working without the hub. Start with [`edge`], which renders routes from what [`catalog`] and
+//! [`certificates`] publish. A new controller gets a module here, and is started in `run/mod.rs`.
+
 pub mod catalog;
 pub mod certificates;
 pub mod edge;

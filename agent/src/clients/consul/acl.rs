@@ -57,8 +57,8 @@ pub struct Login {
     pub create_time: DateTime<Utc>,
 }
 
-/// Every way in which a token or a role comes by rights. An empty one is not sent, since older
-/// releases lack some.
+/// The policies, roles and identities of a token or role. An empty list other than `policies` is
+/// not sent, since older Consul releases lack some of the fields.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Grants {

@@ -1,4 +1,4 @@
-//! What the right to write a prefix of services lets a token leave behind.
+//! Finds and deletes the service instances and config entries under a prefix of service names.
 
 use reqwest::Method;
 use serde::{Deserialize, Serialize};

@@ -101,7 +101,7 @@ impl Source {
         Self { name, action: Some(action), description, rest: Map::new() }
     }
 
-    /// False for a namesake in another cluster, partition or namespace.
+    /// False for a service of the same name in another cluster, partition or namespace.
     pub fn is_local(&self) -> bool {
         let text = |key| self.rest.get(key).and_then(Value::as_str).unwrap_or_default();
         ["Peer", "SamenessGroup"].into_iter().all(|key| text(key).is_empty())

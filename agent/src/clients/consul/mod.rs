@@ -59,9 +59,8 @@ pub struct Cursor {
 }
 
 impl Cursor {
-    /// An index that fell means a restore, and waiting on the old one would sleep through changes.
-    /// So does an early answer with nothing new, which a restore gives the queries that it finds
-    /// waiting. An index of 0 would never block.
+    /// Moves to `index`, or starts over after a snapshot restore. A restore shows as a lower index,
+    /// or as an early answer with the same one. An index of 0 would never block, so it becomes 1.
     fn advance(&mut self, index: u64, waited: Duration) {
         let index = index.max(1);
         let was_restored = index < self.index || index == self.index && waited < WAIT;

@@ -49,7 +49,7 @@ struct Memory {
 }
 
 impl Node {
-    /// What it has for workloads, if it is ready and takes new ones.
+    /// The node's resources less its reserved ones, if it is ready and eligible.
     pub(super) fn allocatable(&self) -> Option<Compute> {
         let is_eligible = self.status == "ready" && self.scheduling_eligibility == "eligible";
         is_eligible.then(|| self.total.compute().less(self.reserved.compute()))

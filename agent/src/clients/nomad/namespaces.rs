@@ -65,7 +65,7 @@ impl Nomad {
 }
 
 impl Scoped<'_> {
-    /// Those of purged jobs too.
+    /// Every allocation in the namespace, including those of purged jobs.
     pub async fn all_allocations(self) -> Result<Vec<Allocation>> {
         let request = self.request(Method::GET, &["allocations"]).query(&[("task_states", false)]);
         let all = self.nomad.http.json::<Option<_>>(request).await?;
@@ -77,7 +77,7 @@ impl Scoped<'_> {
         self.send(self.request(Method::GET, &["client", "allocation", allocation, "gc"])).await
     }
 
-    /// Their paths.
+    /// The path of every variable in the namespace.
     pub async fn all_variables(self) -> Result<Vec<String>> {
         #[derive(Deserialize)]
         #[serde(rename_all = "PascalCase")]

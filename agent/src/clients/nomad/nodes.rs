@@ -27,7 +27,7 @@ pub struct NodeAddress {
     pub address: String,
 }
 
-/// An allocation, as far as the network is concerned.
+/// The fields of an allocation that the firewall and the edge need: its owner, state and ports.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct NetworkAllocation {

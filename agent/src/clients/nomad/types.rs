@@ -43,7 +43,7 @@ pub struct LiveJob {
     pub periodic: Option<IgnoredAny>,
     #[serde(deserialize_with = "or_default")]
     pub task_groups: Vec<Group>,
-    /// Of all that it says, other than how many allocations to run.
+    /// A hash of the job, without its count and the fields that change when it is scaled.
     #[serde(skip)]
     pub shape: Option<Hash>,
 }
@@ -96,7 +96,7 @@ impl JobStub {
         if self.parent_id.is_empty() { &self.id } else { &self.parent_id }
     }
 
-    /// Whether it says that it is the platform's.
+    /// Whether the job's meta marks it as managed by NomadPaaS.
     pub fn is_marked(&self, namespace: &str) -> bool {
         self.meta.get(translate::OWNER_KEY) == Some(&translate::owner(namespace, self.family()))
     }

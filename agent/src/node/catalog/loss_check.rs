@@ -1,4 +1,4 @@
-//! Doubts an answer that would cost routes.
+//! Checks a catalog that has lost services before it is published.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,11 +12,11 @@ use crate::model::catalog::Catalog;
 /// How long a catalog that emptied all at once must stay so to be believed.
 const CONFIRM_EMPTY_AFTER: Duration = Duration::from_secs(3);
 
-/// Consul answers a token that has lost its rights with empty lists, not errors, and so does a
-/// Consul that has lost its data. This stands between such an answer and the routes.
+/// Keeps a wrongly empty catalog from removing routes. Consul answers with empty lists, not errors,
+/// when the token has lost its rights or Consul has lost its data.
 #[derive(Default)]
 pub struct LossCheck {
-    /// Whether Consul already hid something when it last gave a catalog that cost nothing.
+    /// Whether ACLs had filtered the last catalog that was accepted.
     was_filtered: bool,
     has_reread: bool,
 }

@@ -1,4 +1,4 @@
-//! When to read every service again.
+//! Schedules a resync, which reads every service again.
 //!
 //! Consul's index of services says that some service changed, and not which. A read of one service
 //! explains the change if it carries that index, but a second change may hide behind the first.
@@ -10,8 +10,8 @@ use tokio::time::Instant;
 /// A change that hid in a burst is found within this time.
 const AFTER_BURST: Duration = Duration::from_secs(30);
 
-/// To hide behind an isolated change, another must land while Consul wakes the query. That is rare
-/// enough for a leisurely search.
+/// The delay after an isolated change. Another can hide behind it only by landing while Consul
+/// wakes the query, which is rare.
 const AUDIT: Duration = Duration::from_mins(10);
 
 /// The longest that an unexplained change waits for the checks to explain it.
@@ -24,9 +24,9 @@ pub struct ResyncSchedule {
     /// The index of the latest change that has been read.
     explained: u64,
     resynced: u64,
-    /// Since the last sweep, some change was not alone, or was not read at its own index.
+    /// Since the last resync, some change was not alone, or was not read at its own index.
     may_have_missed: bool,
-    /// As long as the last sweep took: waiting that long for a cheaper way at most doubles the cost.
+    /// As long as the last resync took: waiting that long for a cheaper way at most doubles the cost.
     grace: Duration,
     soon: Option<Instant>,
     after_burst: Option<Instant>,
@@ -80,7 +80,7 @@ mod tests {
 
     const GRACE: Duration = Duration::from_millis(70);
 
-    /// How soon a sweep is due after the changes, each an index, whether it was isolated, and the
+    /// How soon a resync is due after the changes, each an index, whether it was isolated, and the
     /// index of the read that followed.
     fn due_after(changes: &[(u64, bool, Option<u64>)]) -> Option<Duration> {
         let (mut schedule, now) = (ResyncSchedule::default(), Instant::now());

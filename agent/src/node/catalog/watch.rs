@@ -3,7 +3,7 @@
 //! The failing checks say whose health changed, the list of services whose tags did, and the list of
 //! nodes whose address did. When a service changed in some other way, the list of all checks says which
 //! instance came or went. Only those services are read again. A new port or new meta moves the
-//! index of services and says no more, so it takes a sweep to find.
+//! index of services and says no more, so it takes a resync to find.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;

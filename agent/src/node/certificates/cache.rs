@@ -1,4 +1,4 @@
-//! This node's copy of the issued certificates, sealed, so that a restart needs no other machine.
+//! This node's encrypted copy of the issued certificates, so that a restart needs no other machine.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -24,7 +24,7 @@ pub struct Cache<'a> {
 }
 
 impl<'a> Cache<'a> {
-    /// A file that cannot be read costs its own certificate, until the shelf supplies that again.
+    /// Reads the cache. An unreadable file is skipped, and its certificate comes from Consul again.
     pub fn open(data_dir: &Path, key: &'a SealingKey) -> (Self, Cached) {
         let dir = data_dir.join(FOLDER);
         let paths = fs::read_dir(&dir).into_iter().flatten().flatten().map(|entry| entry.path());

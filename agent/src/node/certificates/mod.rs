@@ -1,9 +1,8 @@
 //! The certificates that this node's proxies serve.
 //!
-//! Uploaded ones arrive as intents. For the other hosts that have [`needs`], the writer places
-//! [`orders`] with the [`issuers`] and puts what it gets on the cluster's [`orders`]. Every agent
-//! copies that to its own [`cache`], makes its [`selection`] from the cache and the uploads, and
-//! answers ACME's challenges with its [`responder`].
+//! Uploaded ones arrive as intents. The writer orders the others and stores them, encrypted, in
+//! Consul. Every agent copies those to its own [`cache`], makes a [`selection`] from the cache and
+//! the uploads, and answers ACME challenges with its [`responder`].
 
 mod cache;
 mod provided;
@@ -69,7 +68,7 @@ impl Controller<'_> {
         tokio::select! {
             never = respond => never,
             never = watchdog::watch("certificate orders", certificates::follow(self.store, self.orders)) => never,
-            never = watchdog::watch("certificates", self.publish( address)) => never,
+            never = watchdog::watch("certificates", self.publish(address)) => never,
         }
     }
 

@@ -15,8 +15,8 @@ use crate::model::settings::issuers::Issuers;
 /// One or two failed renewals are an issuer's bad moment. This many need a person.
 const FAILURES_TO_DEGRADE: u32 = 3;
 
-/// Takes what is newer from the shelf. Only the intents take anything away: a shelf is also empty
-/// when Consul has lost it, or hides it from this agent's token.
+/// Copies newer certificates from `orders`. Only the intents remove one, because `orders` is also
+/// empty when Consul has lost its data or hides it from this agent's token.
 pub fn refresh_cache(cached: &mut Cached, orders: &CertificateOrders, needs: &Needs) {
     for issued in orders.values().filter_map(|slot| slot.record.issued.as_ref()) {
         if cached.get(&issued.host).is_none_or(|old| old.at < issued.at) {

@@ -25,9 +25,9 @@ use crate::model::intents::Intents;
 use crate::node::ports::PortOwners;
 
 pub struct ManagedRoutes {
-    /// Those with an ingress, by id.
+    /// The apps that have an ingress, sorted by ID.
     apps: Vec<App>,
-    /// Each service with the rule that its app claims, and that a newer app has.
+    /// Each service whose app lost a Traefik rule to a newer app, with that rule.
     outranked: Vec<(ServiceName, String)>,
     orphaned: Vec<OrphanedRoute>,
     has_traefik: bool,
@@ -57,7 +57,7 @@ impl ManagedRoutes {
         managed
     }
 
-    /// Notes which routes have come and gone since `earlier`.
+    /// Marks the routes added since `earlier` as new, and keeps the removed ones as orphans.
     pub fn carry_over_from(&mut self, earlier: &Self) {
         let established = earlier.bindings().filter(|it| !it.is_new);
         let established: HashSet<_> = established.map(|it| &it.rule).collect();
@@ -101,8 +101,8 @@ impl ManagedRoutes {
         self.bindings().filter(|it| !it.is_new).map(|it| &*it.route)
     }
 
-    /// Takes each starting route out of `routes` if its requests have somewhere else to go: to
-    /// another route, or to a host that `is_served_elsewhere`.
+    /// Removes each new route from `routes` while another route, or an unmanaged service
+    /// (`is_served_elsewhere`), takes its requests. Returns the rules of those removed.
     pub fn leave_out_waiting(
         &self,
         routes: &mut Vec<Arc<Route>>,
@@ -124,9 +124,9 @@ impl ManagedRoutes {
         self.apps.iter().flat_map(|app| &app.bindings)
     }
 
-    /// A route whose backends are as they were keeps its allocation. `None` if there is a route and
-    /// Nomad's ports are unknown, or if one leads into the mesh and Consul has yet to be asked for
-    /// the edge's certificate.
+    /// The routes with their current backends. An unchanged route keeps its `Arc`. `None` while
+    /// there is a route and Nomad's ports are unknown, or a route needs the mesh identity and that
+    /// is unknown.
     pub fn routes(
         &mut self,
         registered: &Catalog,

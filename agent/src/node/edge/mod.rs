@@ -1,4 +1,7 @@
-//! This node's proxy configuration, rendered from the ledger and the catalog.
+//! Renders this node's Traefik and Caddy configuration from the intents and Consul's catalog.
+//!
+//! [`managed`] makes the routes of tenants' apps, and [`unmanaged`] those of other services. Both
+//! go into a [`RouteTable`], which [`traefik`] writes to a file and [`caddy`] loads by API.
 
 mod caddy;
 mod file;

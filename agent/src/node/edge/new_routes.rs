@@ -1,4 +1,4 @@
-//! Knows which routes are new and have yet to have a passing instance.
+//! Remembers which routes are new: they have not yet had a passing instance.
 //!
 //! Such a route waits while something else serves its requests: an unmanaged service, or a route
 //! with a shorter path. Once it has been served it never falls back, because an app that is down

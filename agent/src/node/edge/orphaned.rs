@@ -15,8 +15,7 @@ use tokio::time::Instant;
 
 use crate::model::intents::Intents;
 
-/// Far longer than two intents of one change are apart, and too short to matter to someone who
-/// takes a route away for good.
+/// How long a dropped route stays. It covers the gap between two intents of one change.
 const GRACE: Duration = Duration::from_secs(3);
 
 #[derive(Clone)]

@@ -1,8 +1,8 @@
-//! The nodes' second and public addresses, where their host ports answer too.
+//! Publishes and follows the nodes' secondary and public addresses, where host ports answer too.
 //!
 //! Nomad lists one address for each node. Each agent publishes its node's others in Consul, under
-//! `nomadpaas/{cluster}/nodes/{node}`, and puts the key back if Consul loses it or goes back in time.
-//! A node with no other address has a key too, so the keys also show which nodes have an agent.
+//! `nomadpaas/{cluster}/nodes/{node}`, and puts the key back if Consul loses it or is restored. A
+//! node with no other address has a key too, so the keys also show which nodes have an agent.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;

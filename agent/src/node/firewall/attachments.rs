@@ -38,7 +38,7 @@ struct CacheEntry {
 
 #[derive(Deserialize)]
 struct CniResult {
-    /// The bridge, the node's end of the cable, and the allocation's end.
+    /// The bridge, the node's end of the veth pair, and the allocation's end.
     interfaces: [Link; 3],
     ips: Vec<IpConfig>,
 }
@@ -61,7 +61,7 @@ pub fn read() -> anyhow::Result<Vec<Attachment>> {
 fn parse(results: &[String], interfaces: &Path) -> Vec<Attachment> {
     let mut attachments = Vec::new();
     for text in results {
-        // One that is half written leaves its allocation unknown, and so shut in, until the next look.
+        // A half-written result leaves its allocation unknown, and so blocked, until the next read.
         let Ok(CacheEntry { container_id, network_name, result }) = serde_json::from_str(text)
         else {
             continue;

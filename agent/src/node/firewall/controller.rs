@@ -100,22 +100,23 @@ impl<'a> Controller<'a> {
         }
     }
 
-    /// What the table shuts in is always an error. What it leaves open is one only if the cluster
-    /// `is_shared` between tenants, or the operator has asked for the firewall.
+    /// Loads the table, and fails with its gaps. Blocking an unlisted allocation is always an
+    /// error. Most gaps that leave something open are errors only if the cluster `is_shared`
+    /// between tenants, or the operator has asked for the firewall.
     async fn enforce(&mut self, config: &LiveSettings, is_shared: bool) -> anyhow::Result<()> {
         let mut has_table = false;
         if self.is_first {
-            // Asked first, so that an agent which may not use nft leaves the claim to one that may.
+            // Asked first, so that an agent which may not use nft leaves the lock to one that may.
             has_table = nft::list().await?.is_some();
             if self.lock.is_none() {
                 self.lock = Some(TableLock::acquire()?);
             }
         }
         let allocations = self.view.allocations.load();
-        // Unread, they leave each new allocation unknown, which is safer than having no table.
+        // If this read fails, new allocations stay blocked, which is safer than having no table.
         let read = spawn_blocking(attachments::read).await?.map(|now| self.attachments = now);
-        // Without both lists, a new table shuts every container in. The last run's table is better,
-        // and a node that never had one and was not asked for one keeps its containers working.
+        // Without both allocations and attachments, a new table would block every container. So
+        // keep the last run's table, or have none if the firewall is optional.
         let is_optional = !config.firewall.is_required() && !self.table.is_ours();
         if (allocations.is_none() || read.is_err()) && (has_table || is_optional) {
             return read;

@@ -49,8 +49,8 @@ pub enum Change {
     Restored,
 }
 
-/// The right to keep this machine's table, which two agents would take from each other for ever.
-/// Like the table it belongs to the network namespace, and it ends with the process.
+/// A lock that keeps two agents on one machine from overwriting each other's table. It is an
+/// abstract socket, so it belongs to the network namespace and ends with the process.
 pub struct TableLock {
     _socket: UnixDatagram,
 }
@@ -92,7 +92,7 @@ impl Table {
     ) -> anyhow::Result<Change> {
         let change = self.load(ruleset, closed).await?;
         if let Some(loaded) = self.loaded.as_ref().filter(|_| !self.is_saved) {
-            // The table holds without its note, so a full disk only puts that off to a later pass.
+            // The table works without the state file, so a failed write is only retried next pass.
             let saved = data_dir::write_async(&self.state_file, loaded.encode()).await;
             self.is_saved = saved.inspect_err(|error| tracing::debug!("{error:#}")).is_ok();
         }

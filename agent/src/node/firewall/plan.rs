@@ -68,7 +68,7 @@ fn closed_services(settings: &Settings, closed: &ClosedTargets) -> BTreeSet<Sock
     closed.services.iter().copied().filter(|it| !is_open(it.port())).collect()
 }
 
-/// An attachment that Nomad has not listed gets no place, which is what shuts it in.
+/// Puts each attachment in its environment's zone. One that Nomad has not listed stays blocked.
 fn admit_senders(ruleset: &mut Ruleset, observed: Observed<'_>) {
     let attached: BTreeMap<_, _> =
         observed.attachments.iter().map(|it| (&it.allocation, it)).collect();

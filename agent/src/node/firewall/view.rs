@@ -37,7 +37,7 @@ pub struct ClusterView {
     pub consul_servers: Latest<BTreeSet<IpAddr>>,
     pub vault: Latest<BTreeSet<SocketAddr>>,
     pub directory: Latest<NodeDirectory>,
-    /// By what stays open because of it, each call that the agent's token was last refused.
+    /// The calls that the agent's token was denied: what stays open as a result, and the error.
     denials: RefCell<BTreeMap<&'static str, String>>,
     changed: Notify,
 }
@@ -64,7 +64,7 @@ impl ClusterView {
         }
     }
 
-    /// Remembers a refusal of the call that finds `what`. Other parts report a server that is away.
+    /// Records whether the call that looks up `what` was denied. Other controllers report outages.
     pub fn check<T>(&self, what: &'static str, answer: Result<T, ApiError>) -> Option<T> {
         let mut denials = self.denials.borrow_mut();
         match &answer {

@@ -1,7 +1,7 @@
-//! What a cluster decides without the hub: holds, overrides, reverts and the deletion budget.
+//! The commands that an operator runs on a node without the hub, such as holds and overrides.
 //!
-//! A [`Command`] on any node sends an order over the [`socket`] to that node's agent, which puts a
-//! [`LocalDecisions`] in the cluster. Every agent follows the rulings as its [`Overlay`] on the intents.
+//! `nomadpaas-agent` sends an [`Order`] over the [`socket`] to the running agent, which records the
+//! decision in Consul. Every agent applies those local decisions on top of its intents.
 
 pub mod socket;
 pub mod status;

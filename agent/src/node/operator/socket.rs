@@ -31,7 +31,7 @@ const MAX_PATH_BYTES: usize = 104;
 /// An order takes a few calls to Consul, and each may take 10 s.
 const TIMEOUT: Duration = Duration::from_mins(1);
 
-/// They are typed by people.
+/// People type these commands, so a few at once is plenty.
 const PARALLEL_ORDERS: usize = 8;
 
 #[derive(Serialize, Deserialize)]
@@ -42,7 +42,7 @@ pub struct Call {
     pub order: Order,
 }
 
-/// Takes orders. A socket that cannot be made is a problem to report, and stops nothing else.
+/// Serves commands. Failing to listen is reported as a problem, and stops nothing else.
 pub async fn serve(store: &Store, settings: &Snapshot<LiveSettings>) -> Infallible {
     let (dir, mut backoff) = (&store.data_dir, Backoff::local());
     loop {

@@ -14,12 +14,13 @@ use crate::model::names::AGENT_POLICIES;
 
 const DESCRIPTION: &str = "Made by nomadpaas-agent setup";
 
-/// Of a role's policy, and of the token that `setup` makes for all agents in that role.
+/// The name of a role's policy, and of the token that `setup` makes for all agents in that role.
 pub fn name(cluster: &ClusterName, role: Role) -> String {
     format!("nomadpaas-{cluster}-{role}")
 }
 
-/// Of the tokens that `join` makes for one agent. In Nomad, a space and its node's id follow.
+/// The name of the tokens that `join` makes for one agent. In Nomad, a space and the node ID
+/// follow.
 pub fn agent_name(cluster: &ClusterName, agent: Pin) -> String {
     format!("{}{agent:.16}", agent_prefix(cluster))
 }

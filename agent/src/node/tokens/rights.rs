@@ -40,8 +40,8 @@ pub fn policy<Probe>(rights: &[Right<Probe>]) -> String {
     lines.collect::<Vec<_>>().join("\n")
 }
 
-/// A reader's, each with paths that it opens. A writer's token is a management token, since no
-/// policy can allow making a namespace.
+/// A reader's rights in Nomad, each with the API paths that test it. A writer has a management
+/// token instead, since no policy can allow creating a namespace.
 pub fn nomad_reader() -> Vec<Right<&'static [&'static str]>> {
     let right = |rule: &str, purpose, probe| Right { rule: rule.to_owned(), purpose, probe };
     vec![

@@ -26,7 +26,7 @@ pub struct App {
     pub id: AppId,
     pub version: Version,
     pub bindings: Box<[Binding]>,
-    /// What no change in the catalog can put right.
+    /// A problem that no change in the catalog can fix, such as a host conflict.
     pub problem: Option<Box<Condition>>,
 }
 

@@ -1,4 +1,4 @@
-//! All that one service's tags put in the file, checked and encoded once.
+//! One service's part of Traefik's file: the definitions from its tags, checked and encoded.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! Puts the offers of all services together.
+//! Merges the fragments of all services into one Traefik configuration.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -27,7 +27,7 @@ pub struct Conflict<'a> {
 }
 
 impl<'a> Merge<'a> {
-    /// Adds all of an offer or none of it.
+    /// Adds all of a fragment, or none of it if a name conflicts.
     pub fn add(&mut self, service: &'a str, fragment: &'a Fragment) -> Result<(), Conflict<'a>> {
         for Entry { key, json, .. } in &fragment.entries {
             if let Some(&(owner, first)) = self.entries.get(key)

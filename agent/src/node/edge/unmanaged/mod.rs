@@ -1,8 +1,8 @@
 //! Routes for the services that the platform does not manage, from their tags and meta.
 //!
-//! An instance's tags are typed ([`labels`]) and completed as Traefik's catalog provider would
-//! ([`provider`]). What is safe of them is renamed and encoded ([`fragment`]), once for each change of
-//! that service. Only [`merge`] runs over all services at every change.
+//! An instance's tags are parsed ([`labels`]) and given the defaults of Traefik's Consul catalog
+//! provider ([`provider`]). The safe definitions are renamed and encoded as a [`fragment`], once
+//! for each change of that service. Only [`merge`] runs over all services at every change.
 
 mod definition;
 mod duration;
@@ -69,7 +69,7 @@ impl TranslatedRoutes {
     }
 }
 
-/// All that follows from one service alone.
+/// What was parsed from one service, cached until that service changes.
 struct CachedService {
     source: Arc<Service>,
     hosts: Hosts,

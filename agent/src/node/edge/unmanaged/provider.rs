@@ -14,7 +14,7 @@ use crate::model::traefik::{Protocol, Release};
 #[derive(Default)]
 pub struct ProviderConfig {
     pub definitions: Definitions,
-    /// The sound middlewares and services of refused instances, which others may rely on.
+    /// The valid middlewares and services of refused instances, which other services may refer to.
     pub fallback: Definitions,
     pub faults: Vec<Error>,
 }
