@@ -88,12 +88,12 @@ async fn keep_current(
     loop {
         let started = Instant::now();
         let is_known = edge.render().inspect(|()| metrics::rendered(started.elapsed())).is_some();
-        let mut reported = None;
+        let mut last_failure = None;
         loop {
             if is_known {
                 let failure = edge.enforce().await.err().map(|error| format!("{error:#}"));
-                if reported.as_ref() != Some(&failure) {
-                    edge.report(reported.insert(failure).as_deref());
+                if last_failure.as_ref() != Some(&failure) {
+                    edge.report(last_failure.insert(failure).as_deref());
                 }
             }
             watchdog::progress();

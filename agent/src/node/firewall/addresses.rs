@@ -119,7 +119,7 @@ pub async fn follow(cx: &Context<'_>, view: &ClusterView) -> Infallible {
             if !has_granted {
                 let cluster = &cx.store.identity.enrolment.cluster;
                 has_granted =
-                    view.check(OTHERS, extend_reader_policy(&cx.consul, cluster).await).is_some();
+                    view.check(OTHERS, extend_reader_policy(cx.consul, cluster).await).is_some();
             }
         }
         backoff.reset();
