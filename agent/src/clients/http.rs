@@ -86,7 +86,7 @@ impl Http {
         Ok(Self { transport: Some(transport), ..http })
     }
 
-    /// Sends each new request as `other` would. Those in flight carry on.
+    /// Takes the address, token and certificates of `other`. Requests in flight carry on.
     pub fn replace(&self, other: &Self) {
         self.target.store(other.target.load_full());
     }
@@ -183,7 +183,7 @@ impl Http {
     }
 }
 
-/// What is sent must reach this server and no other.
+/// Uses no proxy and follows no redirect, so that a token reaches this server and no other.
 fn client_builder() -> ClientBuilder {
     Client::builder().no_proxy().redirect(Policy::none()).connect_timeout(CONNECT_TIMEOUT)
 }

@@ -1,7 +1,7 @@
 //! Which host ports Nomad has given to each environment, and which replicas it holds to be healthy.
 //!
-//! An environment's Consul token may register any address as an instance of its own service. The
-//! edge calls from the node, where the firewall does not stop it, so it checks with this first.
+//! An environment's Consul token may register any address for its own service. The edge calls from
+//! the node, where the firewall does not stop it, so it checks each backend against these ports.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;

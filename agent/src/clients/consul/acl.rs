@@ -21,7 +21,7 @@ pub struct Policy {
     /// Empty in a list.
     #[serde(default)]
     pub rules: String,
-    /// Where it counts. Empty for everywhere.
+    /// The datacenters where it applies. Empty for all.
     #[serde(default, deserialize_with = "or_default")]
     pub datacenters: Vec<String>,
 }
@@ -98,8 +98,8 @@ impl std::fmt::Display for Grants {
 }
 
 impl Consul {
-    /// Fails if Consul does not know the agent's own token, so that after it "ACL not found" can
-    /// only be about the thing asked for.
+    /// Whether ACLs are on. Fails if Consul does not know the agent's own token, so a later "ACL
+    /// not found" can only be about the object asked for.
     pub async fn has_acls(&self) -> Result<bool> {
         match self.0.success(self.0.request(Method::GET, ["acl", "token", "self"])).await {
             Err(error) if error.says("ACL support disabled") => Ok(false),

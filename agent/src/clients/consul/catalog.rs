@@ -1,4 +1,4 @@
-//! Nodes and what is registered on them. What the token may not read is left out in silence.
+//! Consul's catalog of nodes and services. Consul silently omits what the token may not read.
 
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
@@ -28,7 +28,7 @@ pub struct Registration {
     pub id: String,
     pub service: String,
     pub kind: String,
-    /// Empty for the node's.
+    /// Empty if the instance uses its node's address.
     pub address: String,
     /// 0 for none, or for a number that is no port: Consul takes any.
     #[serde(deserialize_with = "port")]
@@ -105,7 +105,8 @@ impl Consul {
         Ok((instances.map(|it| (node.to_owned(), it)).collect(), cursor))
     }
 
-    /// Consul's own service is always there, so not seeing it tells "denied" from "empty".
+    /// Whether the `consul` service is listed. It always exists, so this tells "denied" from
+    /// "empty".
     pub async fn lists_consul_service(&self) -> Result<bool> {
         let request = self.catalog(&["service", "consul"]).query(&[("consistent", true)]);
         Ok(!self.0.json::<Vec<serde::de::IgnoredAny>>(request).await?.is_empty())

@@ -1,4 +1,4 @@
-//! Checks. What the token may not read is left out in silence.
+//! Consul's health checks. Consul silently omits what the token may not read.
 
 use reqwest::{Method, RequestBuilder};
 use serde::Deserialize;
@@ -78,12 +78,12 @@ impl Consul {
         Ok(!own.is_empty() && own.iter().all(|it| it.status.is_passing()))
     }
 
-    /// The checks that fail, which are few. Its index is that of all checks, but others may not wake it.
+    /// Watches the critical checks. The index covers all checks, but others may not wake the query.
     pub async fn watch_failing_checks(&self, cursor: &mut Cursor) -> Result<Vec<CheckState>> {
         self.blocking_list(self.health("state", "critical"), cursor).await
     }
 
-    /// Each check comes with all its service's tags, so this answer is large.
+    /// Lists all checks. The answer is large, since each comes with its service's tags.
     pub async fn checks(&self) -> Result<(Vec<CheckState>, Cursor)> {
         let mut cursor = Cursor::default();
         Ok((self.blocking_list(self.health("state", "any"), &mut cursor).await?, cursor))

@@ -22,7 +22,7 @@ impl Scoped<'_> {
         all
     }
 
-    /// For an allocation that was told to stop, and last changed at `modify_time`.
+    /// Whether an allocation that was told to stop, and last changed at `modify_time`, has ended.
     ///
     /// No call gives a node's own view of it. But a node deletes an allocation's files, when asked
     /// or by itself, only once that has ended.

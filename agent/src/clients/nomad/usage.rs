@@ -87,7 +87,7 @@ impl Allocated {
 }
 
 impl Scoped<'_> {
-    /// By node ID. It counts the jobs of every namespace.
+    /// The usage of each eligible node, by node ID. It counts the jobs of every namespace.
     pub async fn node_usage(self) -> Result<BTreeMap<String, NodeUsage>> {
         let (nomad, http) = (self.nomad, &self.nomad.http);
         let list = |what| nomad.request(Method::GET, &[what]).query(&[("resources", "true")]);

@@ -40,7 +40,7 @@ pub struct Issued {
 }
 
 impl Vault {
-    /// By their paths, each of which ends in a slash.
+    /// The mounted secrets engines by path. Each path ends in a slash.
     pub async fn engines(&self) -> Result<BTreeMap<String, Mount>> {
         self.data(self.request(Method::GET, "sys/mounts")).await
     }
@@ -49,7 +49,7 @@ impl Vault {
         self.write(&format!("sys/mounts/{path}"), engine).await
     }
 
-    /// Empty for an engine that has no such thing.
+    /// The role names in `folder`. Empty for an engine that has no roles.
     pub async fn roles(&self, folder: &str) -> Result<Vec<String>> {
         match self.list(folder).await {
             Err(ApiError {

@@ -22,7 +22,7 @@ pub struct CatalogBuilder {
     failing: BTreeMap<String, BTreeSet<(String, String)>>,
     failed_nodes: BTreeSet<String>,
     addresses: BTreeMap<String, String>,
-    /// For the services that the edge has a use for.
+    /// Each instance with its node's name, for the services that are managed or ask for a route.
     registered: BTreeMap<String, Vec<(String, Registration)>>,
     /// Services whose entry in `catalog` may be out of date.
     dirty: BTreeSet<String>,
@@ -183,8 +183,8 @@ impl CatalogBuilder {
     }
 }
 
-/// A managed service's tags are most of what Consul says of it, and its intent has the same. Only
-/// those are kept that say which routes an instance was made for.
+/// Drops managed services' tags to save memory, since the intents have the same information. It
+/// keeps those that say which routes an instance was deployed for.
 pub fn strip_tags(mut instances: Vec<(String, Registration)>) -> Vec<(String, Registration)> {
     for (_, registration) in &mut instances {
         if ServiceName::is_managed(&registration.service)

@@ -26,7 +26,7 @@ pub struct ResyncSchedule {
     resynced: u64,
     /// Since the last resync, some change was not alone, or was not read at its own index.
     may_have_missed: bool,
-    /// As long as the last resync took: waiting that long for a cheaper way at most doubles the cost.
+    /// How long an unexplained change waits: as long as the last resync took, up to `MAX_GRACE`.
     grace: Duration,
     soon: Option<Instant>,
     after_burst: Option<Instant>,

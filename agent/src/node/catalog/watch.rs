@@ -30,8 +30,7 @@ const MIN_INTERVAL: Duration = Duration::from_millis(50);
 /// Reads under way at once. Consul allows an address 200 connections, and Nomad shares them.
 const PARALLEL_READS: usize = 4;
 
-/// A query that took this much longer than its first answer was waiting, and so was answered at
-/// the first change that came.
+/// A query that took this much longer than the first one was blocking, so it reports one change.
 const ISOLATED: Duration = Duration::from_millis(250);
 
 /// In a burst, a change that was explained can hide an instance that came or went. Listing all checks

@@ -94,7 +94,7 @@ impl Group<'_> {
         }
     }
 
-    /// When the first of them got its tags, as an index of Consul's.
+    /// The Consul index at which the oldest of these instances last changed.
     fn since(&self) -> Option<u64> {
         self.instances.iter().map(|it| it.modify_index).min()
     }

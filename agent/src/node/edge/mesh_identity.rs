@@ -50,7 +50,7 @@ pub async fn renew(consul: &Consul, store: &Store, identity: &Snapshot<Identity>
             backoff.reset();
             sleep(BETWEEN_READS).await;
         } else {
-            // One that it has is kept: it lasts for days, and an outage seldom does.
+            // An earlier certificate is kept: it lasts for days, and an outage seldom does.
             if *identity.load() == Identity::Unknown {
                 identity.store(Identity::Refused);
             }

@@ -19,13 +19,13 @@ use crate::store::data_dir;
 /// Comes between a line of a listing and its number.
 const HANDLE: &str = " # handle ";
 
-/// What was last loaded, and how nft listed it then. It words a table in its own way, so a listing
-/// can only be compared with another.
+/// The last loaded table. nft lists a table in its own wording, so drift is found by comparing a
+/// new listing with the one taken just after loading.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct Loaded {
     ruleset: Hash,
     listing: Hash,
-    /// For the next table that is loaded before the servers have answered.
+    /// What to close in a table loaded before the servers answer. Release 0.1.0 did not store it.
     #[serde(default)]
     closed: ClosedTargets,
 }

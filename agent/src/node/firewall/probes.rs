@@ -19,10 +19,10 @@ use super::ruleset::{Ruleset, metadata};
 
 const PROBE_HEADER: &str = Namespace::PROBE_HEADER;
 
-/// Finds the probes among the node's requests.
+/// The chain that picks out the probes among the node's requests.
 pub const MATCH_CHAIN: &str = "NOMADPAAS-PROBES";
 
-/// Judges where a probe is going.
+/// The chain that allows or resets a probe by its destination.
 pub const DESTINATION_CHAIN: &str = "NOMADPAAS-PROBES-TO";
 
 /// The bit of a connection's mark that is set while it sends the headers of its first request.

@@ -44,7 +44,7 @@ const DROP: &str = "counter drop";
 #[derive(Debug, PartialEq)]
 pub struct Ruleset {
     pub bridge: Interface,
-    /// Of this node and of `closed`.
+    /// The ports that tenants may call on this node and on the `closed` networks.
     pub open_ports: BTreeSet<NonZeroU16>,
     /// The nodes, the servers, and what the operator added.
     pub closed: Vec<IpNet>,
@@ -101,7 +101,7 @@ impl Ruleset {
         });
         let verdicts = self.unmanaged.iter().map(|mac| format!("{mac} : accept")).chain(zoned);
         rules.extend(set(verdicts).map(|it| format!("ether saddr vmap {it}")));
-        // It may have been given an address or a port that this table still has down as a tenant's.
+        // An unknown sender may have an address or port that this table still lists as a tenant's.
         let tenants = self.zones.values().flat_map(|zone| &zone.addresses);
         rules.extend(by_family(tenants.map(|it| (*it, it)), |ip, set| {
             format!("ct direction reply ct original {ip} saddr {set} {DROP}")

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 /// it as a tag.
 pub const MARK: &str = "nomadpaas";
 
-/// What a Caddy that lacks a server gets.
+/// The packaged configuration, from which a server that Caddy lacks is copied.
 const RECOMMENDED: &str = include_str!("../../../../../packaging/caddy/caddy.json");
 
 pub const SERVERS: [&str; 2] = ["web", "websecure"];

@@ -30,7 +30,7 @@ pub fn translate(definitions: &Definitions, tenants: &Tenants) -> Translation {
             translation.is_partial = true;
             continue;
         }
-        // One that is refused is reported as that.
+        // A refused router is already reported by its service's fragment.
         let Ok(rule) = router::admit(&mut router.clone(), key.protocol, tenants) else { continue };
         match routes(router, &rule, definitions) {
             Some(routes) => translation.routes.extend(routes),
