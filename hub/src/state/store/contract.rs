@@ -1,10 +1,7 @@
 //! What every back end must do.
 
-use std::path::Path;
-
 use futures_util::StreamExt;
 use futures_util::future::join_all;
-use nomadpaas_lab::{self as lab, Engine};
 
 use super::{Commit, LOG_KEPT, Location, Memory, Revision, Store, Transaction};
 use crate::model::{Entry, Write};
@@ -21,35 +18,43 @@ async fn sqlite_keeps_the_contract() {
     check(async || Location::parse(None, dir.path()).unwrap().open().await.unwrap()).await;
 }
 
-#[test]
-fn postgres_keeps_the_contract() {
-    check_server(Engine::Postgres);
-}
+mod in_lab {
+    use std::path::Path;
 
-#[test]
-fn etcd_keeps_the_contract() {
-    check_server(Engine::Etcd);
-}
+    use nomadpaas_lab::{self as lab, Engine};
 
-fn check_server(engine: Engine) {
-    lab::run(async |lab| {
-        let server = lab.store(engine).await?;
-        let open = async |url: &str| {
-            let store = Location::parse(Some(url), Path::new(""))?.open().await?;
-            store.revision().await?;
-            anyhow::Ok(store)
-        };
-        check(async || open(&server.url()).await.unwrap()).await;
+    use super::{Location, check};
 
-        for (url, cause) in [
-            (server.url().replace('@', "x@"), "authentication failed"),
-            (server.url().replace("ca.pem", "other-ca.pem"), "UnknownIssuer"),
-        ] {
-            let error = open(&url).await.err().unwrap().to_string();
-            assert!(error.contains(cause), "{error}");
-        }
-        Ok(())
-    });
+    #[test]
+    fn postgres_keeps_the_contract() {
+        check_server(Engine::Postgres);
+    }
+
+    #[test]
+    fn etcd_keeps_the_contract() {
+        check_server(Engine::Etcd);
+    }
+
+    fn check_server(engine: Engine) {
+        lab::run(async |lab| {
+            let server = lab.store(engine).await?;
+            let open = async |url: &str| {
+                let store = Location::parse(Some(url), Path::new(""))?.open().await?;
+                store.revision().await?;
+                anyhow::Ok(store)
+            };
+            check(async || open(&server.url()).await.unwrap()).await;
+
+            for (url, cause) in [
+                (server.url().replace('@', "x@"), "authentication failed"),
+                (server.url().replace("ca.pem", "other-ca.pem"), "UnknownIssuer"),
+            ] {
+                let error = open(&url).await.err().unwrap().to_string();
+                assert!(error.contains(cause), "{error}");
+            }
+            Ok(())
+        });
+    }
 }
 
 /// `open` gives a handle to the same store each time, which starts empty.

@@ -8,10 +8,10 @@
 
 mod address;
 mod gateway;
+#[cfg(test)]
+mod in_lab;
 mod layout;
 mod messages;
-#[cfg(test)]
-mod tests;
 
 pub use address::Address;
 use async_trait::async_trait;
