@@ -38,12 +38,8 @@ impl Controller for Moves<'_> {
         let Some(round) = self.mover.round(&world, &reports, readiness) else { return Ok(()) };
         let played = self.state.change(Actor::hub(), |draft| {
             let before = World::clone(draft);
-            Ok(self.mover.play(
-                &round,
-                draft,
-                self.keys,
-                &LiveReports::on(self.fleet, &before, strategy),
-            ))
+            let reports = LiveReports::on(self.fleet, &before, strategy);
+            Ok(self.mover.play(&round, draft, self.keys, &reports))
         });
         let visits = played.await?;
         self.mover.remember(visits);

@@ -18,7 +18,7 @@ use crate::model::{EventIndex, Result, World};
 use crate::rules::readiness::Readiness;
 use crate::rules::{journal, retention};
 use crate::state::State;
-use crate::state::fleet::Fleet;
+use crate::state::fleet::{Fleet, View};
 
 const PERIOD: Duration = Duration::from_mins(10);
 
@@ -58,7 +58,7 @@ impl<'a> Retention<'a> {
 
     async fn sweep(&mut self) -> Result<()> {
         // A cluster that has only just connected may still be handing back what the hub lost.
-        let online = self.online_clusters();
+        let online = self.fleet.view(&self.state.world(), Self::online_clusters);
         let in_step = &mem::replace(&mut self.online, online) & &self.online;
         let (now, settings) = (self.state.trusted_now().await, self.settings.load());
         let lead = (Utc::now() - now).num_days();
@@ -89,13 +89,9 @@ impl<'a> Retention<'a> {
         Ok(())
     }
 
-    fn online_clusters(&self) -> BTreeSet<Uuid> {
-        self.fleet.view(&self.state.world(), |view| {
-            let all = view.world.clusters.values();
-            all.filter(|it| view.cluster_state(it).0 == ClusterState::Online)
-                .map(|it| it.id)
-                .collect()
-        })
+    fn online_clusters(view: View<'_>) -> BTreeSet<Uuid> {
+        let all = view.world.clusters.values();
+        all.filter(|it| view.cluster_state(it).0 == ClusterState::Online).map(|it| it.id).collect()
     }
 
     async fn drop_tombstones(&self, in_step: &BTreeSet<Uuid>, cutoff: Generation) -> Result<()> {

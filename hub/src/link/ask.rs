@@ -13,7 +13,7 @@ use tokio::time::{Instant, timeout};
 use crate::link::replicas::Purpose;
 use crate::model::{Refusal, Result};
 use crate::state::Hub;
-use crate::state::fleet::route::AgentRoute;
+use crate::state::fleet::AgentRoute;
 
 /// An agent gives each call to its own servers 10 s, and an answer takes a few calls.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -81,11 +81,8 @@ pub async fn each<T: DeserializeOwned>(
 }
 
 pub fn is_connected(hub: &Hub, cluster: &ClusterName) -> bool {
-    hub.state
-        .world()
-        .clusters
-        .get(cluster)
-        .is_some_and(|it| hub.fleet.route_to_writer(it).is_some())
+    let world = hub.state.world();
+    world.clusters.get(cluster).is_some_and(|it| hub.fleet.route_to_writer(it).is_some())
 }
 
 /// What went wrong, for a place that names the cluster already.

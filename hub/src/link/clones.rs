@@ -28,12 +28,8 @@ pub async fn enter<'a>(
     let error = Refusal::Conflict.because(&reason).into();
     refuse(&error);
     if is_news {
-        hub.state
-            .update(|draft| {
-                let message = format!("{}: {reason}", agent.node);
-                draft.event(EventKind::AgentClone, &agent.cluster, message);
-            })
-            .await?;
+        let message = format!("{}: {reason}", agent.node);
+        hub.state.update(|it| it.event(EventKind::AgentClone, &agent.cluster, &message)).await?;
     }
     sleep(SHOWN_FOR).await;
     Err(error)

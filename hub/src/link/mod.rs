@@ -25,6 +25,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use nomadpaas_daemon::watchdog;
+use nomadpaas_shared::model::Blob;
 use nomadpaas_shared::wire::trust::Rotated;
 use nomadpaas_shared::wire::{self, Hello, Welcome};
 use quinn::{Connection, Endpoint, Incoming};
@@ -39,13 +40,12 @@ use crate::rules::recovery::cluster;
 use crate::rules::recovery::recovery_data::{self, RecoveryData};
 use crate::rules::{members, rekey};
 use crate::state::Hub;
-use crate::state::fleet::Instance;
-use crate::state::fleet::route::AgentRoute;
+use crate::state::fleet::{AgentRoute, Instance};
 use admission::Admission;
 use dispatch::Dispatcher;
 use journal::EventLimiter;
 use signer::Signer;
-use streams::{Greeting, Opening, Stream, Streams};
+use streams::{Opening, Stream, Streams};
 use trust::CredentialSync;
 
 pub use endpoint::bind;
@@ -97,8 +97,9 @@ async fn accept(hub: Arc<Hub>, common: Arc<Common>, incoming: Box<Incoming>) {
         Ok(connection) => connection,
         Err(error) => return tracing::debug!(%from, "a handshake failed: {error:#}"),
     };
-    let Some(cert) = identify(&connection) else {
-        if replicas::is_peer(&hub, &connection) {
+    let Some(cert) = peer_certificate(&connection).and_then(|it| AgentCert::of_certificate(&it))
+    else {
+        if peer_certificate(&connection).is_some_and(|it| hub.keys.authority.is_replica(&it)) {
             return Box::pin(replicas::serve(&hub, &connection)).await;
         }
         let enrolled = async {
@@ -123,8 +124,9 @@ async fn attend(hub: &Hub, common: &Common, connection: &Connection, cert: &Agen
     match Box::pin(greeted).await {
         // The streams outlive the connection, or the agent might see them end and never learn why.
         Ok(Opening::Stay(stay)) => {
-            let (greeting, mut streams) = *stay;
-            let Err(error) = converse(hub, common, connection, cert, greeting, &mut streams).await;
+            let (hello, kept, mut streams) = *stay;
+            let Err(error) =
+                converse(hub, common, connection, cert, hello, kept, &mut streams).await;
             hang_up(connection, &error);
         }
         Ok(Opening::Leave(mut stream)) => {
@@ -143,9 +145,9 @@ fn hang_up(connection: &Connection, error: &anyhow::Error) {
     connection.close(code.into(), error.to_string().as_bytes());
 }
 
-fn identify(connection: &Connection) -> Option<AgentCert> {
-    let chain = connection.peer_identity()?.downcast::<Vec<CertificateDer<'static>>>().ok()?;
-    AgentCert::of_certificate(chain.first()?)
+/// The certificate that the peer has shown, if any.
+fn peer_certificate(connection: &Connection) -> Option<CertificateDer<'static>> {
+    connection.peer_identity()?.downcast::<Vec<CertificateDer>>().ok()?.into_iter().next()
 }
 
 async fn converse(
@@ -153,7 +155,8 @@ async fn converse(
     Common { dispatcher, signer, limiter, .. }: &Common,
     connection: &Connection,
     cert: &AgentCert,
-    Greeting { hello, recovery_data }: Greeting,
+    hello: Hello,
+    recovery_data: Option<Blob>,
     Streams { sync: (commands, replies), reports, trust: stream, events }: &mut Streams,
 ) -> anyhow::Result<Infallible> {
     let agent = &cert.agent;

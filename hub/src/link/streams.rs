@@ -15,15 +15,10 @@ pub struct Streams {
     pub events: Stream,
 }
 
-/// What the agent said as it opened them.
-pub struct Greeting {
-    pub hello: Hello,
-    pub recovery_data: Option<Blob>,
-}
-
 /// What an agent has connected for.
 pub enum Opening {
-    Stay(Box<(Greeting, Streams)>),
+    /// With the encrypted recovery data that the agent keeps, if any.
+    Stay(Box<(Hello, Option<Blob>, Streams)>),
     Leave(Box<Stream>),
 }
 
@@ -43,10 +38,7 @@ impl Streams {
         else {
             bail!("the streams are not for sync, status, trust and the journal, in that order");
         };
-        Ok(Opening::Stay(Box::new((
-            Greeting { hello, recovery_data },
-            Self { sync, reports, trust, events },
-        ))))
+        Ok(Opening::Stay(Box::new((hello, recovery_data, Self { sync, reports, trust, events }))))
     }
 }
 

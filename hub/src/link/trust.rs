@@ -15,7 +15,7 @@ use tokio::time::{Instant, timeout};
 use super::Stream;
 use super::dispatch::Subscription;
 use super::journal::EventLimiter;
-use crate::model::{Actor, AgentCert, EventKind, RequestedKey, Trust, Validity};
+use crate::model::{Actor, AgentCert, Draft, EventKind, RequestedKey, Trust, Validity};
 use crate::rules::recovery::carrier::Payload;
 use crate::rules::recovery::recovery_data::RecoveryData;
 use crate::rules::{enrolment, members, rekey};
@@ -51,11 +51,8 @@ impl CredentialSync<'_> {
         let agent = &cert.agent;
         let message = format!("the node {} came back with a certificate {lapse}", agent.node);
         limiter.spend(agent, 1).await?;
-        let recorded = self
-            .hub
-            .state
-            .update(|draft| draft.event(EventKind::AgentReturn, &agent.cluster, &message));
-        Ok(recorded.await?)
+        let log = |draft: &mut Draft| draft.event(EventKind::AgentReturn, &agent.cluster, &message);
+        Ok(self.hub.state.update(log).await?)
     }
 
     /// Sends the keys that have changed, and waits until the agent uses them.
@@ -173,21 +170,15 @@ fn pause_after(recovery_data: &Blob) -> Duration {
 }
 
 /// What is wrong with a certificate that is out of date.
-fn lapse(
-    AgentCert { epoch, validity, .. }: &AgentCert,
-    trust: &Trust,
-    base: Epoch,
-) -> Option<String> {
-    let now = Utc::now();
+fn lapse(cert: &AgentCert, trust: &Trust, base: Epoch) -> Option<String> {
+    let (AgentCert { epoch, validity, .. }, now) = (cert, Utc::now());
     if *epoch < trust.oldest.max(base) {
         Some(format!("of the retired CA {epoch}"))
     } else if validity.includes(now) {
         None
     } else if now < validity.start {
-        Some(format!(
-            "dated {}: the hub's clock is or was wrong",
-            enrolment::seconds(validity.start)
-        ))
+        let start = enrolment::seconds(validity.start);
+        Some(format!("dated {start}: the hub's clock is or was wrong"))
     } else {
         Some(format!("that expired at {}", enrolment::seconds(validity.end)))
     }

@@ -98,9 +98,9 @@ impl State {
     /// Stores the trusted time, if no commit has done so lately.
     pub async fn save_trusted_time(&self) -> Result<(), StoreError> {
         let save = |queue: &mut super::WriteQueue| {
-            let stored = queue.stored_head().and_then(|head| head.trusted_time);
+            let stored = queue.tip.head.and_then(|head| head.trusted_time);
             if stored.is_some_and(|stored| queue.clock.trusted - stored > STALE) {
-                queue.touch();
+                queue.add(Vec::new());
             }
         };
         self.submit(save).await

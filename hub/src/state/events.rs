@@ -89,9 +89,12 @@ impl State {
         }
     }
 
-    /// Events from now on, oldest first.
+    /// Events from now on, oldest first. The stream ends where it would have to skip a commit.
     pub fn live_events(&self) -> impl Stream<Item = Event> + use<> {
-        self.0.feed.subscribe().flat_map(|writes| {
+        let commits = stream::unfold(self.0.feed.subscribe(), |mut feed| async {
+            Some((feed.recv().await.ok()??, feed))
+        });
+        commits.boxed().flat_map(|writes| {
             let events = writes.iter().rev().filter_map(|write| match write {
                 Write::Put(entry) if entry.key.starts_with(PREFIX) => entry.decode().ok(),
                 _ => None,

@@ -119,12 +119,12 @@ impl Shared {
         *stored = next;
         let Some(commits) = commits else {
             queue.alert(|_| true);
-            self.feed.interrupt();
+            let _ = self.feed.send(None);
             return Ok(());
         };
         for commit in commits {
             queue.alert(|key| commit.writes.iter().any(|write| write.key() == key));
-            self.feed.publish(commit.writes);
+            let _ = self.feed.send(Some(commit.writes.into()));
         }
         Ok(())
     }

@@ -12,7 +12,6 @@ pub mod config;
 mod cursors;
 pub mod data_dir;
 mod events;
-mod feed;
 pub mod fleet;
 mod follow;
 mod hub;
@@ -36,13 +35,12 @@ use chrono::Utc;
 use nomadpaas_daemon::watchdog;
 use nomadpaas_shared::model::Generation;
 use nomadpaas_shared::tls::Pin;
-use tokio::sync::{Mutex, watch};
+use tokio::sync::{Mutex, broadcast, watch};
 use tokio::time::Instant;
 
-use crate::model::{Actor, Draft, Result, StoreError, World};
+use crate::model::{Actor, Draft, Result, StoreError, World, Write};
 use crate::state::store::{Commit, PATIENCE, Store, Transaction};
 use backoff::Backoff;
-use feed::Feed;
 use snapshot::Snapshot;
 use write_queue::{CommitResult, WriteQueue};
 
@@ -57,6 +55,9 @@ pub use write_queue::KeyWatch;
 /// One that takes longer than this is stuck.
 const LONGEST_COMMIT: Duration = Duration::from_mins(15);
 
+/// Commits that a reader of the feed may trail by: some seconds at the disk's best rate.
+const FEED_CAPACITY: usize = 1024;
+
 #[derive(Clone)]
 pub struct State(Arc<Shared>);
 
@@ -69,7 +70,8 @@ struct Shared {
     queue: Mutex<WriteQueue>,
     world: watch::Sender<World>,
     roster: watch::Sender<Roster>,
-    feed: Feed,
+    /// The writes of every replica's commits, in order. `None` marks a gap.
+    feed: broadcast::Sender<Option<Arc<[Write]>>>,
 }
 
 struct Committer {
@@ -89,7 +91,7 @@ impl State {
             queue: WriteQueue::new(stored.clone(), authority).into(),
             world: watch::Sender::new(stored.world.clone()),
             roster: watch::Sender::new(stored.roster.clone()),
-            feed: Feed::default(),
+            feed: broadcast::Sender::new(FEED_CAPACITY),
             committer: Committer { stored, heard: (0, Ok(())), backoff: Backoff::new() }.into(),
         })))
     }
@@ -106,11 +108,6 @@ impl State {
 
     pub fn watch(&self) -> watch::Receiver<World> {
         self.0.world.subscribe()
-    }
-
-    /// Returns once no roll call is under way.
-    pub async fn roll_call_ended(&self) {
-        let _ = self.watch().wait_for(|world| world.roll_call().is_none()).await;
     }
 
     /// Runs `decide` on a draft that is then thrown away.
@@ -149,11 +146,14 @@ impl State {
         let deadline = Instant::now() + PATIENCE * 2;
         loop {
             let mut queue = self.0.queue.lock().await;
-            let (was_open, edits) = (queue.is_open(), queue.edits());
+            let (was_open, edits) = (queue.is_open(), queue.edits);
             let outcome = step(&mut queue);
-            let has_written = queue.edits() != edits;
-            let is_settled = !has_written && queue.world().is_same_snapshot(&self.0.world.borrow());
-            let Some(result) = queue.result().filter(|_| !is_settled) else { return Ok(outcome) };
+            let has_written = queue.edits != edits;
+            let is_settled =
+                !has_written && queue.tip.world.is_same_snapshot(&self.0.world.borrow());
+            let Some(result) = queue.latest.clone().filter(|_| !is_settled) else {
+                return Ok(outcome);
+            };
             if has_written && !was_open {
                 // In a task, so that a caller who hangs up cannot leave a commit unpublished.
                 tokio::spawn(Arc::clone(&self.0).flush());
@@ -188,7 +188,7 @@ impl Shared {
             Ok(Commit::Done) => {
                 next.revision = transaction.to;
                 self.publish(&next);
-                self.feed.publish(transaction.writes);
+                let _ = self.feed.send(Some(transaction.writes.into()));
                 (committer.stored, committer.heard) = (next, (round, Ok(())));
                 return result.give(commit);
             }

@@ -19,6 +19,12 @@ const LOGGED_WITHIN: TimeDelta = TimeDelta::minutes(1);
 const MAX_EVENTS: u32 = 1000;
 
 impl State {
+    /// Newest first.
+    pub async fn revisions(&self, app: &AppId) -> Result<Vec<Revision>> {
+        let entries = self.0.store.scan(&prefix(app), "", KEPT).await?;
+        Ok(entries.iter().map(Entry::decode).collect::<Result<_, _>>()?)
+    }
+
     /// What the event log says of those of `revisions`, newest first, that have no outcome stored.
     pub async fn logged_outcomes(
         &self,
@@ -61,12 +67,4 @@ fn read(event: &Event) -> Option<(u32, RevisionOutcome)> {
         _ => return None,
     };
     Some((number.parse().ok()?, RevisionOutcome { cause: cause.to_owned(), ..outcome.into() }))
-}
-
-impl State {
-    /// Newest first.
-    pub async fn revisions(&self, app: &AppId) -> Result<Vec<Revision>> {
-        let entries = self.0.store.scan(&prefix(app), "", KEPT).await?;
-        Ok(entries.iter().map(Entry::decode).collect::<Result<_, _>>()?)
-    }
 }

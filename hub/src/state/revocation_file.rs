@@ -54,10 +54,8 @@ impl RevocationFile {
             let trust = worlds.borrow_and_update().trust.clone();
             let recovery_data = RecoveryData::of(&hub.state.world().trust());
             if recovery_data != *written.as_ref().unwrap_or(found) {
-                if let Err(error) = data_dir::write_private(
-                    &self.path,
-                    &recovery_data.seal(&hub.keys, RecoveryData::OWNER).0,
-                ) {
+                let encrypted = recovery_data.seal(&hub.keys, RecoveryData::OWNER);
+                if let Err(error) = data_dir::write_private(&self.path, &encrypted.0) {
                     tracing::error!("cannot write {}: {error}", self.path.display());
                     sleep(RETRY).await;
                     continue;

@@ -13,16 +13,17 @@ use super::Roster;
 use super::clock::Clock;
 use super::snapshot::{Head, Snapshot};
 use super::store::Commit;
-use crate::model::{Actor, Draft, Result, StoreError, World, Write};
+use crate::model::{Actor, Draft, Result, StoreError, Write};
 
 pub struct WriteQueue {
     /// What the store will hold if every batch is committed.
-    tip: Snapshot,
+    pub tip: Snapshot,
     /// The batch that changes are joining.
     open: Option<(BTreeMap<String, Write>, CommitResult)>,
     /// On the latest batch, whether open or on its way.
-    latest: Option<Awaited>,
-    edits: u64,
+    pub latest: Option<Awaited>,
+    /// Rises with each change that writes.
+    pub edits: u64,
     pub authority: Pin,
     pub clock: Clock,
     key_watches: Vec<Weak<KeyWatch>>,
@@ -63,21 +64,8 @@ impl WriteQueue {
         Self { tip, open: None, latest: None, edits: 0, authority, clock, key_watches: Vec::new() }
     }
 
-    pub fn world(&self) -> &World {
-        &self.tip.world
-    }
-
     pub fn is_open(&self) -> bool {
         self.open.is_some()
-    }
-
-    /// Rises with each change that writes.
-    pub fn edits(&self) -> u64 {
-        self.edits
-    }
-
-    pub fn result(&self) -> Option<Awaited> {
-        self.latest.clone()
     }
 
     pub fn decide<T>(
@@ -105,22 +93,14 @@ impl WriteQueue {
         outcome
     }
 
-    pub fn stored_head(&self) -> Option<Head> {
-        self.tip.head
-    }
-
-    /// Has the head written again, with nothing else.
-    pub fn touch(&mut self) {
-        self.add(Vec::new());
-    }
-
     fn next_head(&self, generation: Generation) -> Head {
         let store_id = self.tip.head.map_or_else(|| Some(Uuid::new_v4()), |head| head.store_id);
         let trusted_time = Some(self.clock.trusted);
         Head { generation, authority: self.authority, store_id, trusted_time }
     }
 
-    fn add(&mut self, writes: Vec<Write>) {
+    /// Adds writes to the open batch. Even with none, that batch writes the head again.
+    pub fn add(&mut self, writes: Vec<Write>) {
         let (batch, _) = self.open.get_or_insert_with(|| {
             let (result, awaited) = watch::channel(None);
             self.latest = Some(awaited);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{anyhow, bail, ensure};
+use anyhow::{anyhow, ensure};
 use nomadpaas_shared::api::source::Credential;
 use tokio::sync::{Semaphore, watch};
 use tokio::task::spawn_blocking;
@@ -33,11 +33,8 @@ pub struct Follower<'a> {
     pub share: Arc<Semaphore>,
 }
 
-/// The last commit that was fetched.
-enum Fetched {
-    Tree(Tree),
-    Rejected { commit: String, why: String },
-}
+/// The last commit that was fetched, with its files or the reason why they cannot be used.
+type Fetched = (String, Result<Tree, String>);
 
 impl Follower<'_> {
     pub async fn run(self, mut news: watch::Receiver<Arc<GitSource>>) {
@@ -97,11 +94,7 @@ impl Follower<'_> {
         let git = git_with(&source.secrets(keys)?.credential)?;
         let head = git::head(&git, remote).await?;
 
-        let known = last.take().filter(|known| match known {
-            Fetched::Tree(Tree { commit, .. }) | Fetched::Rejected { commit, .. } => {
-                *commit == head.commit
-            }
-        });
+        let known = last.take().filter(|(commit, _)| *commit == head.commit);
         if known.is_none() && allowed == Allowed::IfItNeedsThePassword {
             let anonymous = git_with(&Credential::default())?;
             ensure!(git::needs_credential(&anonymous, remote).await?, "{NOT_SHOWN_TO_BE_OWN}");
@@ -114,15 +107,13 @@ impl Follower<'_> {
             None => match git::fetch(&git, remote, &head, is_wanted).await {
                 Ok((commit, files)) => {
                     let read = move || Tree::read(commit, files, tenant.as_ref(), &salt);
-                    Fetched::Tree(spawn_blocking(read).await?)
+                    let tree = spawn_blocking(read).await?;
+                    (tree.commit.clone(), Ok(tree))
                 }
-                Err(GitError::Terminal(why)) => Fetched::Rejected { why, commit: head.commit },
+                Err(GitError::Terminal(why)) => (head.commit, Err(why)),
                 Err(GitError::Retryable(error)) => return Err(error),
             },
         };
-        match last.insert(fetched) {
-            Fetched::Tree(tree) => Ok(tree),
-            Fetched::Rejected { why, .. } => bail!("{why}"),
-        }
+        last.insert(fetched).1.as_ref().map_err(|why| anyhow!("{why}"))
     }
 }

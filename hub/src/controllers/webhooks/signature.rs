@@ -1,6 +1,6 @@
 //! Signatures as the Standard Webhooks specification defines them, so that its libraries check them.
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use aws_lc_rs::hmac::{self, HMAC_SHA256};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD as BASE64;
@@ -15,14 +15,13 @@ impl Secrets {
     /// One to a line, in base64, with or without the prefix `whsec_`.
     pub fn parse(text: &str) -> anyhow::Result<Self> {
         let key = |line: &str| {
-            let bytes = BASE64.decode(line.strip_prefix("whsec_").unwrap_or(line)).ok();
-            let bytes =
-                bytes.filter(|bytes| bytes.len() >= MIN_SECRET_BYTES).with_context(|| {
-                    format!(
-                        "a secret is at least {MIN_SECRET_BYTES} bytes in base64; make one with \
-                     `openssl rand -base64 32`"
-                    )
-                })?;
+            let bytes = BASE64.decode(line.strip_prefix("whsec_").unwrap_or(line));
+            let bytes = bytes.unwrap_or_default();
+            ensure!(
+                bytes.len() >= MIN_SECRET_BYTES,
+                "a secret is at least {MIN_SECRET_BYTES} bytes in base64; make one with \
+                 `openssl rand -base64 32`"
+            );
             Ok(hmac::Key::new(HMAC_SHA256, &bytes))
         };
         let keys: Vec<_> = text.split_whitespace().map(key).collect::<anyhow::Result<_>>()?;

@@ -58,7 +58,7 @@ pub struct Dispatcher(Mutex<Subscribers>);
 struct Subscribers {
     /// Every inbox has been told of all changes up to this one.
     world: World,
-    inboxes: BTreeMap<ClusterName, BTreeMap<u64, Inbox>>,
+    inboxes: BTreeMap<(ClusterName, u64), Inbox>,
     issued: u64,
 }
 
@@ -85,18 +85,14 @@ impl Dispatcher {
     }
 
     pub fn subscribe<'a>(&'a self, state: &'a State, cert: &AgentCert) -> Subscription<'a> {
-        let (cluster, signals) = (cert.agent.cluster.clone(), Arc::<Signals>::default());
-        let inbox = Inbox {
-            agent: cert.agent.key,
-            news: Changes::Everything,
-            signals: Arc::clone(&signals),
-        };
+        let (agent, signals) = (cert.agent.key, Arc::<Signals>::default());
+        let inbox = Inbox { agent, news: Changes::Everything, signals: Arc::clone(&signals) };
         let mut shared = self.caught_up(state);
         shared.issued += 1;
-        let id = shared.issued;
-        shared.inboxes.entry(cluster.clone()).or_default().insert(id, inbox);
+        let id = (cert.agent.cluster.clone(), shared.issued);
+        shared.inboxes.insert(id.clone(), inbox);
         let cert = ArcSwap::from_pointee(cert.clone());
-        Subscription { dispatcher: self, state, cluster, id, signals, cert }
+        Subscription { dispatcher: self, state, id, signals, cert }
     }
 
     fn caught_up(&self, state: &State) -> MutexGuard<'_, Subscribers> {
@@ -118,16 +114,15 @@ impl Subscribers {
         }
         if !self.inboxes.is_empty() {
             let change = Change::between(&self.world, &world);
-            let deliver = |(cluster, inboxes): (&ClusterName, &mut BTreeMap<u64, Inbox>)| {
-                for inbox in inboxes.values_mut() {
-                    inbox.deliver(&change, cluster);
-                }
+            let deliver = |((cluster, _), inbox): (&(ClusterName, u64), &mut Inbox)| {
+                inbox.deliver(&change, cluster);
             };
             match change.only_for() {
                 None => self.inboxes.iter_mut().for_each(deliver),
                 Some(clusters) => {
                     for name in clusters {
-                        self.inboxes.range_mut::<ClusterName, _>(name..=name).for_each(deliver);
+                        let ids = (name.clone(), 0)..=(name.clone(), u64::MAX);
+                        self.inboxes.range_mut(ids).for_each(deliver);
                     }
                 }
             }
@@ -156,8 +151,7 @@ impl Inbox {
 pub struct Subscription<'a> {
     dispatcher: &'a Dispatcher,
     state: &'a State,
-    cluster: ClusterName,
-    id: u64,
+    id: (ClusterName, u64),
     signals: Arc<Signals>,
     /// The connection outlives the certificate that it was made with, and goes by the latest.
     pub cert: ArcSwap<AgentCert>,
@@ -167,7 +161,7 @@ impl Subscription<'_> {
     /// The world, and how it differs from the last one taken. An agent that it revokes gets neither.
     pub fn take(&self) -> Result<(World, Changes)> {
         let mut shared = self.dispatcher.caught_up(self.state);
-        let inbox = shared.inboxes.get_mut(&self.cluster).and_then(|all| all.get_mut(&self.id));
+        let inbox = shared.inboxes.get_mut(&self.id);
         let news = mem::take(&mut inbox.expect("it stays until the drop").news);
         let world = shared.world.clone();
         drop(shared);
@@ -194,12 +188,6 @@ impl Subscription<'_> {
 
 impl Drop for Subscription<'_> {
     fn drop(&mut self) {
-        let inboxes = &mut self.dispatcher.lock().inboxes;
-        if let Some(all) = inboxes.get_mut(&self.cluster) {
-            all.remove(&self.id);
-            if all.is_empty() {
-                inboxes.remove(&self.cluster);
-            }
-        }
+        self.dispatcher.lock().inboxes.remove(&self.id);
     }
 }

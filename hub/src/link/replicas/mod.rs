@@ -24,7 +24,7 @@ use uuid::Uuid;
 
 use crate::state::{Hub, Replica};
 
-pub use peer::{Purpose, is_peer, serve};
+pub use peer::{Purpose, serve};
 
 /// How long a replica that has started waits to hear from the others, of which some may be dead.
 const WARM_UP: Duration = Duration::from_secs(3);

@@ -13,7 +13,6 @@ use nomadpaas_shared::tls;
 use nomadpaas_shared::wire::DIAL_TIMEOUT;
 use quinn::crypto::rustls::QuicClientConfig;
 use quinn::{ClientConfig, Connection, Endpoint, RecvStream, SendStream, VarInt};
-use rustls::pki_types::CertificateDer;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::lookup_host;
 use tokio::time::timeout;
@@ -91,11 +90,6 @@ async fn dial(hub: &Hub, address: SocketAddr) -> anyhow::Result<Connection> {
     let endpoint = Endpoint::client((local, 0).into())?;
     let connecting = endpoint.connect_with(config, address, &anchor.epoch.hub_name())?;
     Ok(timeout(DIAL_TIMEOUT, connecting).await.ok().context("no answer over UDP")??)
-}
-
-pub fn is_peer(hub: &Hub, connection: &Connection) -> bool {
-    let chain = connection.peer_identity().and_then(|it| it.downcast::<Vec<CertificateDer>>().ok());
-    chain.is_some_and(|chain| chain.first().is_some_and(|it| hub.keys.authority.is_replica(it)))
 }
 
 /// Serves another replica until it hangs up.

@@ -8,24 +8,24 @@ use std::mem;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use chrono::Utc;
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::model::signed::Envelope;
-use nomadpaas_shared::model::{Blob, Version};
+use nomadpaas_shared::model::{Blob, Generation, Version};
 use nomadpaas_shared::wire::{Command, Digest, Reader, Receipt, Writer};
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::sync::watch;
 use tokio::time::timeout;
 
 use super::Signer;
 use super::dispatch::{Changes, Subscription};
 use super::throttle::Throttle;
-use crate::model::{Actor, AgentId, Error, World};
+use crate::model::{Actor, AgentId, Draft, Error, World};
 use crate::rules::enrolment;
 use crate::rules::recovery::{cluster, conflicts, merge, orphans};
-use crate::state::Hub;
 use crate::state::fleet::Session;
-use crate::state::metrics::Stopwatch;
-use reports::UnknownIntents;
+use crate::state::{Hub, metrics};
 
 pub use backlog::Backlog;
 
@@ -60,7 +60,7 @@ impl<W: AsyncWrite + Unpin, R: AsyncRead + Unpin> Sync<'_, W, R> {
         reports: &mut Reader<R>,
     ) -> anyhow::Result<Infallible> {
         let (hub, agent, session, unknown) =
-            (self.hub, self.agent, self.session, UnknownIntents::default());
+            (self.hub, self.agent, self.session, watch::Sender::default());
         tokio::select! {
             biased;
             ended = reports::take(hub, agent, session, &unknown, reports) => ended,
@@ -72,15 +72,15 @@ impl<W: AsyncWrite + Unpin, R: AsyncRead + Unpin> Sync<'_, W, R> {
         mut self,
         mut cached: Digest,
         mut metadata: Option<Blob>,
-        unknown: &UnknownIntents,
+        unknown: &watch::Sender<Digest>,
     ) -> anyhow::Result<Infallible> {
         let mut deferred = Box::pin(self.merge_all(&cached)).await?;
         // Another cluster may yet say that this one was deleted.
-        Box::pin(self.hub.state.roll_call_ended()).await;
+        let _ = Box::pin(self.hub.state.watch().wait_for(|it| it.roll_call().is_none())).await;
         let (cluster, mut backlog, mut throttle) =
             (&self.agent.cluster, Backlog::default(), Throttle::new());
         let (mut announced, mut has_merged_unknown) = (false, false);
-        let mut stopwatch = Stopwatch::default();
+        let mut idle_at = None;
         loop {
             let (world, mut news) = self.subscription.take()?;
             if mem::take(&mut has_merged_unknown) {
@@ -106,20 +106,23 @@ impl<W: AsyncWrite + Unpin, R: AsyncRead + Unpin> Sync<'_, W, R> {
                 self.merge(&key, version).await?;
             }
             if !sent.is_empty() {
-                stopwatch.start(&sent);
-                self.push(sent, envelopes, &mut cached).await?;
-                stopwatch.stop();
+                self.push(&sent, envelopes, &mut cached).await?;
+                metrics::delivered(&sent, idle_at);
                 continue;
             }
-            stopwatch.rest();
+            idle_at = Some(Generation::at(Utc::now()));
             self.withdraw_secrets(&cached).await?;
             if !mem::replace(&mut announced, true) {
                 self.commands.send(&Command::InSync).await?;
             }
+            let reported = async {
+                let _ = unknown.subscribe().wait_for(|it| !it.is_empty()).await;
+                unknown.send_replace(Digest::new())
+            };
             tokio::select! {
                 biased;
                 () = self.subscription.news() => {}
-                unknown = unknown.take() => {
+                unknown = reported => {
                     deferred.extend(Box::pin(self.merge_all(&unknown)).await?);
                     for (key, version) in unknown {
                         cached.entry(key).and_modify(|it| *it = version.max(*it)).or_insert(version);
@@ -184,11 +187,8 @@ impl<W: AsyncWrite + Unpin, R: AsyncRead + Unpin> Sync<'_, W, R> {
         let Some(envelope) = envelope else { return Ok(()) };
         let reason = match hub.keys.intents.verifying_key().verify(envelope) {
             Ok(intent) => {
-                match hub
-                    .state
-                    .change(Actor::hub(), |it| merge::adopt(it, &hub.keys, cluster, &intent))
-                    .await
-                {
+                let adopt = |draft: &mut Draft| merge::adopt(draft, &hub.keys, cluster, &intent);
+                match hub.state.change(Actor::hub(), adopt).await {
                     Err(refusal) if !refusal.is_retryable() => refusal.to_string(),
                     adopted => return Ok(adopted?),
                 }
@@ -233,13 +233,13 @@ impl<W: AsyncWrite + Unpin, R: AsyncRead + Unpin> Sync<'_, W, R> {
 
     async fn push(
         &mut self,
-        sent: Vec<(ObjectKey, Version)>,
+        sent: &[(ObjectKey, Version)],
         envelopes: Vec<Envelope>,
         cached: &mut Digest,
     ) -> anyhow::Result<()> {
         let receipts: Vec<Receipt> = self.ask(&Command::Store(envelopes)).await?;
         ensure!(receipts.len() == sent.len(), "the agent miscounted its receipts");
-        for ((key, mut version), receipt) in sent.into_iter().zip(receipts) {
+        for ((key, mut version), receipt) in sent.iter().cloned().zip(receipts) {
             match receipt {
                 Receipt::Held(newest) => {
                     self.merge(&key, newest).await?;

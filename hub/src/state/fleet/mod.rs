@@ -9,14 +9,14 @@ mod outcomes;
 mod presence;
 mod replication;
 mod resources;
-pub mod route;
 mod session;
 mod skew;
 mod takeover;
 mod view;
 pub mod worklist;
 
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use nomadpaas_shared::model::app::Strategy;
 use tokio::sync::watch;
@@ -25,12 +25,11 @@ use tokio::time::Instant;
 use crate::model::{Cluster, Member, Validity, World};
 use crate::rules::placement::FleetStatus;
 use crate::rules::readiness::Readiness;
-use crate::state::fleet::route::AgentRoute;
 use presence::{Agent, ClusterSessions};
 
 pub use clones::{Instance, Refused};
 pub use outcomes::release_fallbacks;
-pub use presence::FleetSessions;
+pub use presence::{AgentRoute, FleetSessions};
 pub use replication::{Mirror, SessionUpdate, StatusDiffer};
 pub use session::Session;
 pub use view::View;
@@ -38,7 +37,8 @@ pub use view::View;
 pub struct Fleet {
     presences: watch::Sender<FleetSessions>,
     sessions: AtomicU64,
-    blind_spots: AtomicUsize,
+    /// Each clone stands for a replica that this one cannot reach.
+    blind_spots: Arc<()>,
     started: Instant,
 }
 
@@ -66,7 +66,7 @@ impl Fleet {
         Readiness {
             listened: since.elapsed(),
             is_restoring: world.roll_call().is_some(),
-            is_partitioned: self.blind_spots.load(Ordering::Relaxed) > 0,
+            is_partitioned: Arc::strong_count(&self.blind_spots) > 1,
         }
     }
 

@@ -75,7 +75,7 @@ impl View<'_> {
 }
 
 /// A cluster that the app is leaving says nothing about its newest revision.
-fn stays(app: &App, status: &AppOnCluster) -> bool {
+pub(super) fn stays(app: &App, status: &AppOnCluster) -> bool {
     status.phase != Phase::Deleting && !app.is_leaving(&status.name)
 }
 
@@ -98,7 +98,7 @@ fn judge(revision: u32, clusters: &[&AppOnCluster]) -> Option<RevisionOutcome> {
     }
 }
 
-fn worst<'a>(clusters: impl Iterator<Item = &'a AppOnCluster>) -> Option<Condition> {
+pub(super) fn worst<'a>(clusters: impl Iterator<Item = &'a AppOnCluster>) -> Option<Condition> {
     Condition::worst(clusters.map(|it| (&it.name, Condition::new(it.phase, &it.message))))
 }
 

@@ -11,13 +11,13 @@ use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::model::status::{Health, Status, Subject};
 use nomadpaas_shared::names::{ClusterName, NodeName};
 use nomadpaas_shared::tls::Pin;
+use quinn::Connection;
 use tokio::time::Instant;
 use uuid::Uuid;
 
 use super::clones::{Instance, Processes};
 use super::replication::Arrival;
-use super::route::AgentRoute;
-use crate::model::{Validity, differences};
+use crate::model::Validity;
 
 /// By the cluster's id, so that a new cluster with an old name starts blank.
 #[derive(Clone, Default)]
@@ -26,15 +26,6 @@ pub struct FleetSessions(pub(super) OrdMap<Uuid, Arc<ClusterSessions>>);
 impl FleetSessions {
     pub(super) fn get(&self, cluster: Uuid) -> Option<&ClusterSessions> {
         self.0.get(&cluster).map(Arc::as_ref)
-    }
-
-    /// Each cluster that differs in the `later` snapshot, as it was and as it is.
-    pub(super) fn changes<'a>(
-        &'a self,
-        later: &'a Self,
-    ) -> impl Iterator<Item = (Option<&'a ClusterSessions>, &'a ClusterSessions)> {
-        let changes = differences(&self.0, &later.0);
-        changes.filter_map(|(_, old, new)| Some((old.map(Arc::as_ref), new?.as_ref())))
     }
 }
 
@@ -87,6 +78,17 @@ pub struct Agent {
     pub weight: usize,
     /// Intents that it would not take, and why.
     pub refusals: OrdMap<ObjectKey, (Version, String)>,
+}
+
+/// The connection over which a request reaches an agent.
+#[derive(Clone)]
+pub enum AgentRoute {
+    Direct(Connection),
+    /// Through the replica that the cluster's writer is connected to.
+    Relayed {
+        replica: Connection,
+        cluster: Uuid,
+    },
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

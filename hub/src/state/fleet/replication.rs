@@ -6,7 +6,6 @@
 use std::collections::BTreeMap;
 use std::mem;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
@@ -21,9 +20,8 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 use uuid::Uuid;
 
-use super::route::AgentRoute;
 use super::session::weight;
-use super::{Agent, ClusterSessions, Fleet, FleetSessions, Instance, Session};
+use super::{Agent, AgentRoute, ClusterSessions, Fleet, FleetSessions, Instance, Session};
 use crate::model::{AgentId, Validity, differences};
 
 /// Of statuses in one piece of news, which fits in a frame however it is escaped.
@@ -61,7 +59,7 @@ pub enum SessionUpdate {
         key: Pin,
         version: String,
         age: Duration,
-        #[serde(default, skip_serializing_if = "Option::is_none")]
+        #[serde(skip_serializing_if = "Option::is_none")]
         instance: Option<Instance>,
     },
     Said(Report),
@@ -97,10 +95,8 @@ impl StatusDiffer {
                     let (node, version) = (agent.node.clone(), agent.version.clone());
                     let (cluster, age) = ((name.clone(), *id), agent.arrival.at.elapsed());
                     let instance = agent.instance.clone();
-                    news.push((
-                        session,
-                        SessionUpdate::Came { cluster, node, key, version, age, instance },
-                    ));
+                    let update = SessionUpdate::Came { cluster, node, key, version, age, instance };
+                    news.push((session, update));
                 }
                 news.extend(changes(before, agent).into_iter().map(|it| (session, it)));
             }
@@ -146,10 +142,10 @@ fn changes(old: Option<&Agent>, new: &Agent) -> Vec<SessionUpdate> {
         let health = Some(new.health.as_ref().clone());
         news.push(SessionUpdate::Said(Report { health, statuses: Vec::new() }));
     }
-    if let Some(validity) =
-        new.validity.filter(|_| old.is_none_or(|old| old.validity != new.validity))
+    if let Some(Validity { start, end }) = new.validity
+        && old.is_none_or(|old| old.validity != new.validity)
     {
-        news.push(SessionUpdate::Holds { start: validity.start, end: validity.end });
+        news.push(SessionUpdate::Holds { start, end });
     }
     let refusals = differences(old.map_or(&no_refusals, |old| &old.refusals), &new.refusals);
     news.extend(refusals.filter_map(|(key, _, refusal)| {
@@ -174,17 +170,8 @@ impl<'a> Mirror<'a> {
 
     pub fn take(&mut self, id: u64, news: SessionUpdate) {
         match (news, self.sessions.get(&id)) {
-            (
-                SessionUpdate::Came {
-                    cluster: (cluster, cluster_id),
-                    node,
-                    key,
-                    version,
-                    age,
-                    instance,
-                },
-                _,
-            ) => {
+            (SessionUpdate::Came { cluster, node, key, version, age, instance }, _) => {
+                let (cluster, cluster_id) = cluster;
                 let at = Instant::now().checked_sub(age).unwrap_or(self.fleet.started);
                 let agent = AgentId { cluster, cluster_id, node, key };
                 let session =
@@ -213,19 +200,11 @@ impl Drop for Mirror<'_> {
     }
 }
 
-/// While one exists, silence does not make a cluster offline: its agents may be out of sight.
-pub struct BlindSpot<'a>(&'a Fleet);
-
-impl Drop for BlindSpot<'_> {
-    fn drop(&mut self) {
-        self.0.blind_spots.fetch_sub(1, Ordering::Relaxed);
-    }
-}
-
 impl Fleet {
-    pub fn blind_spot(&self) -> BlindSpot<'_> {
-        self.blind_spots.fetch_add(1, Ordering::Relaxed);
-        BlindSpot(self)
+    /// While the returned guard lives, silence does not make a cluster offline: its agents may be
+    /// at a replica that this one cannot reach.
+    pub fn blind_spot(&self) -> impl Send + use<> {
+        Arc::clone(&self.blind_spots)
     }
 
     /// The connection of a cluster's writer, if this replica has it.

@@ -1,6 +1,5 @@
 //! One connection's entry in the fleet.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -17,8 +16,7 @@ use uuid::Uuid;
 use super::clones::{self, Instance};
 use super::presence::{Heartbeat, Moment};
 use super::replication::Arrival;
-use super::route::AgentRoute;
-use super::{Agent, ClusterSessions, Fleet, FleetSessions};
+use super::{Agent, AgentRoute, ClusterSessions, Fleet, FleetSessions};
 use crate::model::{AgentId, Validity};
 
 /// Two ordinary statuses for each object that fits in a digest. More can only come from a broken
@@ -73,14 +71,8 @@ impl Fleet {
             refusals: OrdMap::new(),
         };
         let blank = || {
-            let (name, agents, edges) = (agent.cluster.clone(), BTreeMap::new(), BTreeSet::new());
-            Arc::new(ClusterSessions {
-                name,
-                agents,
-                parting: None,
-                edges,
-                processes: OrdMap::new(),
-            })
+            let (name, (agents, edges, processes)) = (agent.cluster.clone(), Default::default());
+            Arc::new(ClusterSessions { name, agents, parting: None, edges, processes })
         };
         self.presences.send_modify(|FleetSessions(all)| {
             let presence = Arc::make_mut(all.entry(agent.cluster_id).or_insert_with(blank));
@@ -145,13 +137,10 @@ impl Session<'_> {
     }
 
     pub fn holds(&self, validity: Validity) {
-        if self
-            .agent(&self.fleet.presences.borrow())
-            .is_some_and(|it| it.validity == Some(validity))
-        {
-            return;
+        let known = self.agent(&self.fleet.presences.borrow()).and_then(|it| it.validity);
+        if known != Some(validity) {
+            self.edit(|agent| agent.validity = Some(validity));
         }
-        self.edit(|agent| agent.validity = Some(validity));
     }
 
     pub fn refused(&self, key: ObjectKey, version: Version, reason: String) {

@@ -32,14 +32,13 @@ impl View<'_> {
                     })
                 };
                 let taken = unmanaged.iter().filter(|it| claimed.overlaps(&it.host));
-                notes
-                    .extend(taken.filter(|_| !was_claimed()).map(|UnmanagedHost { host, service }| {
+                for UnmanagedHost { host, service } in taken.filter(|_| !was_claimed()) {
                     let host = if host.covers(claimed) { claimed } else { host };
-                    format!(
+                    notes.insert(format!(
                         "on {name}, this takes {host} from the unmanaged service {service:?} as \
                          soon as the app can serve it"
-                    )
-                }));
+                    ));
+                }
             }
         }
         notes.into_iter().map(|detail| note(Location::default(), detail)).collect()

@@ -13,6 +13,8 @@ use nomadpaas_shared::model::status::{Condition, Phase, Status, Subject};
 use nomadpaas_shared::names::{ClusterName, SecretId, SecretKey, SecretPath};
 use nomadpaas_shared::wire::SILENCE;
 
+use super::outcomes::{stays, worst};
+use super::presence::Moment;
 use super::{Agent, ClusterSessions, FleetSessions};
 use crate::model::{App, Cluster, Object, Secret, TenantRecord, World, some_of};
 use crate::rules::gitops::ownership;
@@ -37,10 +39,7 @@ impl<'a> View<'a> {
             labels: cluster.labels.clone(),
             state,
             message,
-            last_seen: self
-                .presence(cluster)
-                .and_then(ClusterSessions::last_heard)
-                .map(|it| it.time),
+            last_seen: self.last_heard(cluster).map(|it| it.time),
             agents,
             capacity: self.capacity(cluster),
             cordon: cluster.cordon.as_ref().map(crate::model::Cordon::view),
@@ -67,8 +66,7 @@ impl<'a> View<'a> {
             let reason = "the hub has just started, and no agent has connected yet";
             return (ClusterState::Degraded, reason.into());
         }
-        let last_heard = self.presence(cluster).and_then(ClusterSessions::last_heard);
-        if last_heard.is_none_or(|heard| heard.instant.elapsed() >= SILENCE) {
+        if self.last_heard(cluster).is_none_or(|heard| heard.instant.elapsed() >= SILENCE) {
             if self.readiness.is_partitioned {
                 let reason = "its agents may be at a replica that this one cannot reach";
                 return (ClusterState::Degraded, reason.into());
@@ -140,14 +138,11 @@ impl<'a> View<'a> {
         let mut clusters: Vec<_> =
             names.into_iter().filter_map(|it| self.app_on(app, &key, it)).collect();
 
-        // A cluster that the app is moving away from no longer speaks for it.
-        let stays = |it: &AppOnCluster| it.phase != Phase::Deleting && !app.is_leaving(&it.name);
-        let counted = clusters.iter().filter(|it| app.deleting || stays(it));
-        let Condition { phase, message } =
-            Condition::worst(counted.map(|it| (&it.name, Condition::new(it.phase, &it.message))))
-                .unwrap_or_else(|| Condition::new(Phase::Pending, "the app has no cluster"));
+        let counted = clusters.iter().filter(|it| app.deleting || stays(app, it));
+        let Condition { phase, message } = worst(counted)
+            .unwrap_or_else(|| Condition::new(Phase::Pending, "the app has no cluster"));
         crate::rules::moves::explain::explain_old_copies(self.world, app, &mut clusters);
-        let kept = clusters.iter().filter(|it| !stays(it) && it.phase == Phase::Healthy);
+        let kept = clusters.iter().filter(|it| !stays(app, it) && it.phase == Phase::Healthy);
         let message = match some_of(kept.map(|it| &it.name), ", ") {
             kept if kept.is_empty() || phase == Phase::Healthy => message,
             kept => format!("{message}; the old copy on {kept} keeps running"),
@@ -200,17 +195,10 @@ impl<'a> View<'a> {
         Some(AppOnCluster {
             name: name.clone(),
             // A restored hub may have numbered the revision differently.
-            revision: if is_current {
-                Some(app.revision)
-            } else {
-                status.and_then(|it| it.revision)
-            },
+            revision: is_current.then_some(app.revision).or_else(|| status?.revision),
             phase: condition.phase,
             message: condition.message,
-            observed_at: self
-                .writer(cluster)
-                .filter(|_| status.is_some())
-                .map(|it| it.heartbeat.last().time),
+            observed_at: status.and(self.writer(cluster)).map(|it| it.heartbeat.last().time),
             endpoints: status.map(|status| status.endpoints.clone()).unwrap_or_default(),
         })
     }
@@ -299,6 +287,10 @@ impl<'a> View<'a> {
 
     fn presence(self, cluster: &Cluster) -> Option<&'a ClusterSessions> {
         self.presences.get(cluster.id)
+    }
+
+    fn last_heard(self, cluster: &Cluster) -> Option<Moment> {
+        self.presence(cluster)?.last_heard()
     }
 
     pub fn writer(self, cluster: &Cluster) -> Option<&'a Agent> {

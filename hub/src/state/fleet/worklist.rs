@@ -36,9 +36,10 @@ impl Worklist {
                 self.removals.remove(key);
             }
         }
-        for (old, new) in self.presences.changes(presences) {
+        for (_, old, new) in differences(&self.presences.0, &presences.0) {
+            let Some(new) = new else { continue };
             self.clusters.insert(new.name.clone());
-            note_apps(&mut self.apps, old, new);
+            note_apps(&mut self.apps, old.map(AsRef::as_ref), new);
         }
         (self.world, self.presences) = (world.clone(), presences.clone());
     }

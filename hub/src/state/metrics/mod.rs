@@ -4,22 +4,23 @@
 //! and a scrape, which needs no key, tells of no tenant.
 
 mod gauges;
-mod propagation;
 
 use std::convert::Infallible;
 use std::sync::LazyLock;
 use std::time::Duration;
 
 use axum::http::{Method, StatusCode};
+use chrono::Utc;
 use futures_util::StreamExt;
 pub use gauges::FleetGauges;
+use nomadpaas_shared::model::intent::ObjectKey;
+use nomadpaas_shared::model::{Generation, Version};
 use prometheus_client::encoding::text;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::{Metric, Registry};
-pub use propagation::Stopwatch;
 
 use crate::state::State;
 use crate::state::store::Commit;
@@ -131,6 +132,22 @@ pub fn committed<E>(commit: &Result<Commit, E>, took: Duration) {
     };
     METRICS.commits.get_or_create(&[("outcome", outcome.to_owned())]).inc();
     METRICS.commit_seconds.observe(took.as_secs_f64());
+}
+
+/// Counts the intents that an agent has answered, and times each from its generation, which is
+/// the time of its change. Those from before `idle_at`, when the agent last had everything, are
+/// not timed: they waited for the agent to connect, or for their wave.
+pub fn delivered(batch: &[(ObjectKey, Version)], idle_at: Option<Generation>) {
+    /// A change that is this much older than `idle_at` may still have been on its way to disk.
+    const COMMIT_MICROS: u64 = 1_000_000;
+
+    METRICS.intents.inc_by(batch.len() as u64);
+    let since = idle_at.map_or(u64::MAX, |it| it.0.saturating_sub(COMMIT_MICROS));
+    let now = Generation::at(Utc::now()).0;
+    for change in batch.iter().map(|(_, version)| version.latest().0).filter(|it| *it >= since) {
+        let took = Duration::from_micros(now.saturating_sub(change));
+        METRICS.propagation_seconds.observe(took.as_secs_f64());
+    }
 }
 
 pub async fn count_events(state: &State) -> Infallible {

@@ -59,10 +59,6 @@ impl Store for Memory {
         Ok(matching.take(limit as usize).map(entry).collect())
     }
 
-    async fn snapshot(&self) -> Result<Vec<Entry>, StoreError> {
-        Ok(self.0.borrow().entries.iter().map(entry).collect())
-    }
-
     async fn revision(&self) -> Result<Revision, StoreError> {
         Ok(self.0.borrow().revision())
     }

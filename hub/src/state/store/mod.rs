@@ -37,10 +37,13 @@ pub trait Store: Send + Sync {
     async fn get(&self, key: &str) -> Result<Option<Entry>, StoreError>;
 
     /// Up to `limit` entries whose keys start with `prefix` and sort after `after`, in order.
+    /// They are all read as of one moment.
     async fn scan(&self, prefix: &str, after: &str, limit: u32) -> Result<Vec<Entry>, StoreError>;
 
     /// Every entry as of one moment, in order. Other processes may commit meanwhile.
-    async fn snapshot(&self) -> Result<Vec<Entry>, StoreError>;
+    async fn snapshot(&self) -> Result<Vec<Entry>, StoreError> {
+        self.scan("", "", u32::MAX).await
+    }
 
     async fn revision(&self) -> Result<Revision, StoreError>;
 

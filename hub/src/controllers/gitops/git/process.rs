@@ -149,10 +149,8 @@ impl Git {
         while Instant::now() < self.deadline {
             sleep(Duration::from_millis(100)).await;
             if size_of(self.home.path()) > MAX_DISK_BYTES {
-                return GitError::Terminal(format!(
-                    "the commit is over {} MiB",
-                    MAX_DISK_BYTES >> 20
-                ));
+                let limit = MAX_DISK_BYTES >> 20;
+                return GitError::Terminal(format!("the commit is over {limit} MiB"));
             }
         }
         anyhow!("the fetch took over {} s", DEADLINE.as_secs()).into()
@@ -205,16 +203,12 @@ fn explain(complaint: &[u8]) -> String {
         ("returned error: 30", "the server redirects, which is not followed; give the final URL"),
     ];
     let said = String::from_utf8_lossy(complaint);
-    let known = KNOWN.into_iter().find(|(sign, _)| said.contains(sign));
-    known.map_or_else(
-        || {
-            let lines = said.lines().take_while(|line| !line.trim().is_empty()).take(3);
-            let lines: Vec<_> =
-                lines.map(|line| untimed(line.trim_start_matches("fatal: "))).collect();
-            format!("git failed: {:.400}", lines.join("; ").replace(char::is_control, " "))
-        },
-        |(_, meaning)| meaning.to_owned(),
-    )
+    if let Some((_, meaning)) = KNOWN.into_iter().find(|(sign, _)| said.contains(sign)) {
+        return meaning.to_owned();
+    }
+    let lines = said.lines().take_while(|line| !line.trim().is_empty()).take(3);
+    let lines: Vec<_> = lines.map(|line| untimed(line.trim_start_matches("fatal: "))).collect();
+    format!("git failed: {:.400}", lines.join("; ").replace(char::is_control, " "))
 }
 
 /// curl says how many milliseconds it tried for, which would make news of every failure.

@@ -13,7 +13,6 @@ use reqwest::header::AUTHORIZATION;
 use reqwest::redirect::Policy;
 use reqwest::{Certificate, Client, Identity, Response};
 use secrecy::{ExposeSecret, SecretString};
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::sync::Mutex;
@@ -91,11 +90,9 @@ impl Gateway {
         let mut others = self.urls.len() - 1;
         loop {
             let member = self.current.load(Ordering::Relaxed);
-            let answer = timely(async { body(self.call(member, "kv/txn", txn).await?).await });
-            let fault = match answer.await {
-                Err(fault @ (Fault::Unreachable(_) | Fault::Unanswered(_) | Fault::Silent)) => {
-                    fault
-                }
+            let answer = async { Ok(self.call(member, "kv/txn", txn).await?.json().await?) };
+            let fault = match timely(answer).await {
+                Err(it @ (Fault::Unreachable(_) | Fault::Unanswered(_) | Fault::Silent)) => it,
                 answer => return answer,
             };
             self.current.store((member + 1) % self.urls.len(), Ordering::Relaxed);
@@ -147,7 +144,7 @@ impl Gateway {
         if cached.is_none() {
             let login = json!({"name": name, "password": password.expose_secret()});
             let Granted { token } =
-                body(self.post(member, "auth/authenticate", None, &login).await?).await?;
+                self.post(member, "auth/authenticate", None, &login).await?.json().await?;
             *cached = Some(token.into());
         }
         Ok(cached.clone())
@@ -175,10 +172,6 @@ impl Gateway {
 
 async fn timely<T>(request: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
     timeout(PATIENCE, request).await.map_err(|_| Fault::Silent)?
-}
-
-async fn body<T: DeserializeOwned>(response: Response) -> Result<T, Fault> {
-    Ok(response.json().await?)
 }
 
 impl Fault {

@@ -159,10 +159,6 @@ impl Store for Etcd {
         self.entries(start..end, limit).await
     }
 
-    async fn snapshot(&self) -> Result<Vec<Entry>, StoreError> {
-        self.scan("", "", u32::MAX).await
-    }
-
     async fn revision(&self) -> Result<Revision, StoreError> {
         Ok(self.read(&pieces(&self.layout.entry("")), 1).await?.0)
     }

@@ -11,9 +11,10 @@ use async_trait::async_trait;
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
 use reqwest::Url;
-use sqlx::postgres::{PgConnectOptions, PgListener, PgPoolOptions};
-use sqlx::{ConnectOptions, Executor, PgConnection};
-use tokio::sync::{Semaphore, SemaphorePermit};
+use sqlx::postgres::{PgArguments, PgConnectOptions, PgListener, PgPoolOptions, PgRow};
+use sqlx::query::QueryAs;
+use sqlx::{ConnectOptions, Executor, FromRow, PgConnection};
+use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
 use super::{Commit, LOG_KEPT, LOG_PAGE, PATIENCE, Revision, Store, Transaction};
@@ -90,12 +91,6 @@ pub struct Postgres {
     places: Semaphore,
 }
 
-/// A connection that is closed unless its query succeeds.
-struct Loan<'a> {
-    connection: PgConnection,
-    _place: SemaphorePermit<'a>,
-}
-
 impl Postgres {
     pub fn new(options: &PgConnectOptions) -> Self {
         let (options, places) = (options.clone(), Semaphore::new(CONNECTIONS));
@@ -104,28 +99,33 @@ impl Postgres {
 
     pub async fn open(options: &PgConnectOptions) -> Result<Self, StoreError> {
         let store = Self::new(options);
-        let mut loan = store.borrow().await?;
-        store.within(PATIENCE * 6, loan.connection.execute(SCHEMA)).await?;
-        store.give_back(loan);
+        let mut connection = store.within(PATIENCE, store.connection()).await?;
+        store.within(PATIENCE * 6, connection.execute(SCHEMA)).await?;
+        store.idle().push(connection);
         Ok(store)
     }
 
-    async fn borrow(&self) -> Result<Loan<'_>, StoreError> {
-        let borrowing = async {
-            let place = self.places.acquire().await.expect("it is never closed");
-            let idle = self.idle().pop();
-            if let Some(connection) = idle {
-                return Ok(Loan { connection, _place: place });
-            }
-            let mut connection = self.options.connect().await?;
-            connection.execute(SESSION).await?;
-            Ok(Loan { connection, _place: place })
-        };
-        self.within(PATIENCE, borrowing).await
+    async fn connection(&self) -> sqlx::Result<PgConnection> {
+        if let Some(connection) = self.idle().pop() {
+            return Ok(connection);
+        }
+        let mut connection = self.options.connect().await?;
+        connection.execute(SESSION).await?;
+        Ok(connection)
     }
 
-    fn give_back(&self, loan: Loan<'_>) {
-        self.idle().push(loan.connection);
+    /// Runs a query to its end, since a row may arrive before its statement has committed. The
+    /// connection is used again only if the query succeeds.
+    async fn fetch<T: for<'r> FromRow<'r, PgRow> + Send + Unpin>(
+        &self,
+        query: QueryAs<'_, sqlx::Postgres, T, PgArguments>,
+        limit: Duration,
+    ) -> Result<Vec<T>, StoreError> {
+        let borrow = async { Ok((self.places.acquire().await, self.connection().await?)) };
+        let (_place, mut connection) = self.within(PATIENCE, borrow).await?;
+        let rows = self.within(limit, query.fetch_all(&mut connection)).await?;
+        self.idle().push(connection);
+        Ok(rows)
     }
 
     async fn within<T>(
@@ -143,40 +143,28 @@ impl Postgres {
     }
 }
 
-/// Runs a query on a borrowed connection.
-macro_rules! run {
-    ($store:ident, $query:ident.$fetch:ident, $limit:expr) => {{
-        let mut loan = $store.borrow().await?;
-        let answer = $store.within($limit, $query.$fetch(&mut loan.connection)).await?;
-        $store.give_back(loan);
-        answer
-    }};
-}
-
 #[async_trait]
 impl Store for Postgres {
     async fn get(&self, key: &str) -> Result<Option<Entry>, StoreError> {
-        let query = sqlx::query_scalar(GET).bind(key);
-        let value = run!(self, query.fetch_optional, PATIENCE);
-        Ok(value.map(|value| Entry { key: key.to_owned(), value }))
+        let row = self.fetch(sqlx::query_as(GET).bind(key), PATIENCE).await?.pop();
+        Ok(row.map(|(value,)| Entry { key: key.to_owned(), value }))
     }
 
     async fn scan(&self, prefix: &str, after: &str, limit: u32) -> Result<Vec<Entry>, StoreError> {
         let end = format!("{prefix}{}", char::MAX);
         let query = sqlx::query_as(SCAN).bind(prefix).bind(end).bind(after).bind(i64::from(limit));
-        let rows = run!(self, query.fetch_all, PATIENCE * 6);
+        let rows = self.fetch(query, PATIENCE * 6).await?;
         Ok(rows.into_iter().map(|(key, value)| Entry { key, value }).collect())
     }
 
     async fn snapshot(&self) -> Result<Vec<Entry>, StoreError> {
-        let query = sqlx::query_as(ALL);
-        let rows = run!(self, query.fetch_all, Duration::from_mins(10));
+        let rows = self.fetch(sqlx::query_as(ALL), Duration::from_mins(10)).await?;
         Ok(rows.into_iter().map(|(key, value)| Entry { key, value }).collect())
     }
 
     async fn revision(&self) -> Result<Revision, StoreError> {
-        let query = sqlx::query_as(REVISION);
-        let (number, tag) = run!(self, query.fetch_one, PATIENCE);
+        let row = self.fetch(sqlx::query_as(REVISION), PATIENCE).await?.pop();
+        let (number, tag) = row.ok_or_else(|| classify(sqlx::Error::RowNotFound))?;
         Ok(Revision { number, tag })
     }
 
@@ -186,11 +174,10 @@ impl Store for Postgres {
         let (keys, values): (Vec<&str>, Vec<&[u8]>) =
             puts.iter().map(|entry| (&*entry.key, &*entry.value)).unzip();
         let limit = PATIENCE + PER_MIB * u32::try_from(logged.len() >> 20).unwrap_or(u32::MAX);
-        let query = sqlx::query(COMMIT).bind(from.number).bind(from.tag);
+        let query = sqlx::query_as(COMMIT).bind(from.number).bind(from.tag);
         let query = query.bind(to.number).bind(to.tag).bind(keys).bind(values).bind(deletes);
         let query = query.bind(logged).bind(to.number - LOG_KEPT);
-        // Not `fetch_optional`, which may return with the row, before the commit.
-        Ok(Commit::done_if(!run!(self, query.fetch_all, limit).is_empty()))
+        Ok(Commit::done_if(!self.fetch::<()>(query, limit).await?.is_empty()))
     }
 
     fn is_shared(&self) -> bool {
@@ -198,8 +185,9 @@ impl Store for Postgres {
     }
 
     async fn log(&self, after: i64) -> Result<Vec<Transaction>, StoreError> {
-        let query = sqlx::query_scalar(LOG).bind(after).bind(i64::from(LOG_PAGE));
-        run!(self, query.fetch_all, PATIENCE * 6).into_iter().map(Transaction::decode).collect()
+        let query = sqlx::query_as(LOG).bind(after).bind(i64::from(LOG_PAGE));
+        let rows = self.fetch(query, PATIENCE * 6).await?;
+        rows.into_iter().map(|(value,)| Transaction::decode(value)).collect()
     }
 
     async fn watch(&self) -> Result<BoxStream<'static, i64>, StoreError> {

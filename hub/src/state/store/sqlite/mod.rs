@@ -22,7 +22,6 @@ const SCHEMA: &str = "
 const GET: &str = "SELECT value FROM entries WHERE key = ?";
 const SCAN: &str =
     "SELECT key, value FROM entries WHERE key >= ? AND key < ? AND key > ? ORDER BY key LIMIT ?";
-const ALL: &str = "SELECT key, value FROM entries ORDER BY key";
 const REVISION: &str = "SELECT number, tag FROM revision";
 const ADVANCE: &str = "UPDATE revision SET number = ?, tag = ? WHERE number = ? AND tag = ?";
 
@@ -81,12 +80,6 @@ impl Store for Sqlite {
         let end = format!("{prefix}{}", char::MAX);
         let query = sqlx::query_as(SCAN).bind(prefix).bind(end).bind(after).bind(limit);
         let rows = query.fetch_all(&mut *self.connection.lock().await).await?;
-        Ok(rows.into_iter().map(|(key, value)| Entry { key, value }).collect())
-    }
-
-    async fn snapshot(&self) -> Result<Vec<Entry>, StoreError> {
-        // One statement reads one version of the database.
-        let rows = sqlx::query_as(ALL).fetch_all(&mut *self.connection.lock().await).await?;
         Ok(rows.into_iter().map(|(key, value)| Entry { key, value }).collect())
     }
 
