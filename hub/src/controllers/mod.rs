@@ -1,8 +1,8 @@
-//! Work that nobody asked for: rollouts, moves, Git syncs, webhooks and retention.
+//! Background work: rollouts, moves, Git syncs, webhooks and retention.
 //!
 //! A controller observes live status, decides with a function in `rules`, and commits through
-//! `state`. It may use `link`, `state`, `rules` and `model`, but not `api`. Of several replicas, only
-//! the one that holds the lease runs the controllers.
+//! `state`. It may use `link`, `state`, `rules` and `model`, but not `api`. Of several replicas,
+//! only the one that holds the lease runs the controllers.
 //!
 //! Start with [`harness`]; [`quotas`] is the smallest example. To add one, implement [`Controller`]
 //! in a new file and add a line to [`Controllers::run`].

@@ -1,5 +1,5 @@
-//! Stores the little that must outlast soft state: confirmed removals, the outcomes of revisions,
-//! and transitions as events.
+//! Stores the parts of live status that must survive a restart: node counts, inventories, confirmed
+//! removals, the outcomes of revisions, and changes of state as events.
 
 use std::collections::HashMap;
 use std::mem;
@@ -24,7 +24,7 @@ use crate::state::State;
 use crate::state::fleet::worklist::Worklist;
 use crate::state::fleet::{Fleet, FleetSessions, View};
 
-/// Silence sends no report, so the monitor also looks this often.
+/// An agent that falls silent sends no report, so the monitor also runs this often.
 const TICK: Duration = Duration::from_secs(1);
 
 /// Reports that arrive within this time share one pass.
@@ -34,13 +34,14 @@ const BATCH: Duration = Duration::from_millis(50);
 /// tenth of a core, however much of it there is.
 const REST: u32 = 9;
 
-/// A pass that took longer than this allows for was kept from the CPU.
+/// The limit on a rest. A pass slow enough to reach it was starved of CPU, and not busy.
 const LONGEST_REST: Duration = Duration::from_secs(5);
 
-/// So that no other change waits long behind a whole fleet that came back at once.
+/// Keeps commits small, so that no deploy waits long when a whole fleet reconnects at once.
 const FINDINGS_PER_COMMIT: usize = 100;
 
-/// A restarting agent leaves its cluster without a writer for a moment, which is no news.
+/// How long a cluster must stay degraded before that is logged. A restarting agent leaves its
+/// cluster without a writer for a moment.
 const CLUSTER_SETTLES: Duration = Duration::from_secs(2);
 
 enum Finding {
@@ -99,7 +100,7 @@ async fn observe(
     worklist: &mut Worklist,
     announced: &mut Announced,
 ) -> Vec<Finding> {
-    // A volume leaves the inventory no later than its removal is confirmed.
+    // Inventories first, so that a volume has left them by the time its removal is confirmed.
     let mut findings: Vec<_> =
         worklist.clusters.iter().filter_map(|it| inventory(view, it)).collect();
     findings.extend(worklist.removals.iter().filter_map(|key| confirmations(view, key)));
@@ -117,7 +118,7 @@ async fn observe(
         if !view.is_awaited(cluster) {
             findings.extend(announced.cluster(cluster, state, reason));
         }
-        // Only from here does time alone change a cluster's state.
+        // Look again next time: only a degraded cluster changes state with no report.
         if state == ClusterState::Degraded {
             worklist.clusters.insert(name);
         }
@@ -137,7 +138,7 @@ async fn observe(
     findings
 }
 
-/// The cluster's inventory, if that is news. A writer that has just begun has none yet.
+/// The cluster's inventory, if it differs from the stored one. A new writer has sent none yet.
 fn inventory(view: View<'_>, name: &ClusterName) -> Option<Finding> {
     let cluster = view.world.clusters.get(name)?;
     let (health, known) = (&view.writer(cluster)?.health, view.world.inventories.get(&cluster.id));
@@ -177,7 +178,7 @@ impl Finding {
     }
 }
 
-/// What the event log already says.
+/// The last state that was logged as an event for each cluster and app.
 struct Announced {
     clusters: HashMap<ClusterName, ClusterState>,
     /// Clusters that are in another state than the announced one, and since when.

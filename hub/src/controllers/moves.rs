@@ -14,7 +14,7 @@ use crate::state::State;
 use crate::state::fleet::Fleet;
 use crate::state::fleet::moves::LiveReports;
 
-/// Little beside the time that an app takes to start.
+/// Short compared with the time that an app takes to start.
 const TICK: Duration = Duration::from_secs(1);
 
 pub struct Moves<'a> {

@@ -1,5 +1,5 @@
-//! Frees the quota that an app holds for going back to a larger revision, cluster by cluster, as
-//! its newest revision becomes healthy.
+//! Frees the quota that an app reserves for rolling back to a larger revision, cluster by cluster,
+//! as its newest revision becomes healthy.
 
 use std::time::Duration;
 

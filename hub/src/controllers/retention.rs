@@ -1,4 +1,4 @@
-//! Deletes what the hub has kept for long enough.
+//! Deletes old events, tombstones and idempotency receipts.
 
 use std::collections::BTreeSet;
 use std::mem;
@@ -25,7 +25,7 @@ const PERIOD: Duration = Duration::from_mins(10);
 /// How many records one commit changes, so that no deploy waits long behind it.
 const AT_ONCE: usize = 200;
 
-/// Of the events that one cluster's agents report, so that no cluster fills the store.
+/// How many of its agents' events are kept for each cluster, so that no cluster fills the store.
 const AGENTS_EVENTS: usize = 10_000;
 
 pub struct Retention<'a> {
@@ -57,7 +57,7 @@ impl<'a> Retention<'a> {
     }
 
     async fn sweep(&mut self) -> Result<()> {
-        // A cluster that has only just connected may still be handing back what the hub lost.
+        // A cluster must be online at two passes: at first it may still be returning lost intents.
         let online = self.fleet.view(&self.state.world(), Self::online_clusters);
         let in_step = &mem::replace(&mut self.online, online) & &self.online;
         let (now, settings) = (self.state.trusted_now().await, self.settings.load());

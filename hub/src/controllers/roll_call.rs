@@ -1,4 +1,5 @@
-//! Ends a [roll call](crate::rules::recovery::roll_call) once the agents have had time to answer.
+//! Ends a [roll call](crate::rules::recovery::roll_call), in which a restored hub waits for its
+//! agents to say what was revoked, once they have had time to answer.
 
 use std::time::Duration;
 
@@ -33,7 +34,7 @@ impl Controller for RollCall<'_> {
         sleep(TICK).await;
     }
 
-    /// With clusters and no agent at all, the roll call lasts for ever.
+    /// If clusters are enrolled and no agent ever connects, the roll call never ends.
     async fn reconcile(&mut self, _: Readiness) -> Result<()> {
         let world = self.state.world();
         let enrolled = || world.clusters.values().filter(|cluster| cluster.enrolled);

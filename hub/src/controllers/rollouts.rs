@@ -1,4 +1,4 @@
-//! Shows each rollout's gate what the agents report, and stores what it decides.
+//! Observes what the agents report for each running rollout, and stores what its gate decides.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
@@ -38,8 +38,8 @@ pub struct Rollouts<'a> {
     keys: &'a Keys,
     seen: BTreeMap<(AppId, Generation), (Phases, SoakClock)>,
     pause: Duration,
-    /// How much of [`Readiness::listened`] passed before the last roll call ended. No cluster is
-    /// sent its wave during one, so that time counts against none.
+    /// How much of [`Readiness::listened`] passed before the last roll call ended. No intents are
+    /// sent during a roll call, so that time counts towards no cluster's deadline.
     excused: Duration,
 }
 
@@ -81,7 +81,7 @@ impl Controller for Rollouts<'_> {
         }
         let advance = |draft: &mut Draft| {
             for (app, observation) in &observed {
-                // An observation says nothing of a record that has changed since.
+                // The observation is stale if the app's record has changed since.
                 if draft.apps.get(&app.id).is_some_and(|now| Arc::ptr_eq(now, app)) {
                     rollouts::advance(draft, self.keys, app, observation);
                 }

@@ -1,6 +1,6 @@
-//! Lets a fleet that dials all at once in by turns, so that the agents already in are still served.
+//! Limits handshakes when a whole fleet dials at once, so that connected agents are still served.
 //!
-//! Whoever is turned away dials again after a random pause.
+//! An agent that is turned away dials again after a random pause.
 
 use std::num::NonZeroU32;
 use std::pin::pin;
@@ -16,16 +16,16 @@ use tokio::time::timeout;
 
 use crate::model::AgentId;
 
-/// What two cores get through in [`PATIENCE`]. QUIC itself turns away any more.
+/// Handshakes that may queue: what two cores get through in [`PATIENCE`]. QUIC refuses any more.
 pub const MAX_WAITING: usize = 2048;
 
-/// Enough to keep the cores busy while each waits for a round trip across the world.
+/// Handshakes in progress: enough to keep the cores busy while each waits for a long round trip.
 const HANDSHAKES: usize = 256;
 
 /// How long a handshake waits for its turn.
 const PATIENCE: Duration = Duration::from_secs(2);
 
-/// A handshake that takes longer goes on without its turn, so that slow ones keep nobody out.
+/// A handshake that takes longer gives up its permit and goes on, so that slow ones block nobody.
 const TURN: Duration = Duration::from_secs(1);
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -35,10 +35,11 @@ const _: () = assert!(
     "a busy hub would spend all its time on agents that have just given up"
 );
 
-/// Connections with no certificate, which anyone can make.
+/// The limit on open connections with no certificate, which anyone can make.
 const ENROLMENTS: usize = 1024;
 
-/// One a second after that. An agent that fails pauses for longer of its own accord.
+/// The burst of connections allowed to one agent, which then gets one a second. An agent's own
+/// back-off is slower than that.
 const CONNECTIONS_AT_ONCE: NonZeroU32 = NonZeroU32::new(20).expect("it is not zero");
 
 pub struct Admission {
@@ -58,7 +59,7 @@ impl Admission {
     }
 
     pub async fn shake_hands(&self, incoming: Incoming) -> anyhow::Result<Connection> {
-        // Only a sender who can also receive gets a place in the queue.
+        // When busy, queue only senders that have proved their address, and no spoofed ones.
         if self.turns.available_permits() == 0 && !incoming.remote_address_validated() {
             incoming.retry()?;
             bail!("the hub is busy, and has asked for proof of the address");

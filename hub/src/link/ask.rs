@@ -1,4 +1,4 @@
-//! Puts a question to a cluster, over the connection that its writer made.
+//! Sends a request to a cluster, over the connection that its writer made.
 
 use std::io;
 use std::time::Duration;
@@ -18,7 +18,7 @@ use crate::state::fleet::AgentRoute;
 /// An agent gives each call to its own servers 10 s, and an answer takes a few calls.
 const PATIENCE: Duration = Duration::from_secs(30);
 
-/// How many clusters one request waits for at a time. A read asks no more than these in all.
+/// How many clusters one API request waits for at a time. A read asks no more than this in all.
 pub const AT_ONCE: usize = 50;
 
 pub const NOT_CONNECTED: &str = "its writer is not connected";
@@ -30,7 +30,7 @@ pub async fn ask<T: DeserializeOwned>(hub: &Hub, cluster: &str, request: &Reques
     open(hub, cluster, request).await.map(|(answer, _)| answer)
 }
 
-/// For a request whose answer is followed by more.
+/// Like [`ask`], for a request whose answer is followed by a stream of messages.
 pub async fn open<T: DeserializeOwned>(
     hub: &Hub,
     cluster: &str,
@@ -60,7 +60,8 @@ pub async fn open<T: DeserializeOwned>(
     }
 }
 
-/// Every cluster's answer, by name. One whose turn comes too late is not asked.
+/// Asks each cluster, and returns the answers sorted by name. A cluster whose turn comes after
+/// [`PATIENCE`] gets an error without being asked.
 pub async fn each<T: DeserializeOwned>(
     hub: &Hub,
     requests: Vec<(ClusterName, Request)>,
@@ -85,14 +86,14 @@ pub fn is_connected(hub: &Hub, cluster: &ClusterName) -> bool {
     world.clusters.get(cluster).is_some_and(|it| hub.fleet.route_to_writer(it).is_some())
 }
 
-/// What went wrong, for a place that names the cluster already.
+/// The error's text without the cluster's name, for a place that shows the name already.
 pub fn reason(cluster: &ClusterName, error: &crate::model::Error) -> String {
     let text = error.to_string();
     text.strip_prefix(&format!("the cluster {cluster}: ")).unwrap_or(&text).to_owned()
 }
 
 impl AgentRoute {
-    /// A stream whose other end is the agent's.
+    /// Opens a stream to the agent, through another replica if need be.
     pub async fn open_bi(&self) -> io::Result<(SendStream, RecvStream)> {
         match self {
             Self::Direct(agent) => Ok(agent.open_bi().await?),

@@ -12,7 +12,7 @@ use rustls::sign::CertifiedKey;
 use crate::model::{Authority, Validity};
 use crate::state::State;
 
-/// Anyone may ask for any epoch, and a fleet is on two or three.
+/// A client may ask for any CA epoch, so the cache needs a limit. A fleet uses two or three.
 const MAX_CACHED: usize = 16;
 
 pub struct Certificates {
@@ -28,8 +28,9 @@ impl Certificates {
 }
 
 impl ResolvesServerCert for Certificates {
-    /// A retired CA is answered for too, as an agent that was away knows the hub by no other. So
-    /// is one that the hub has not heard of, as it may have been restored.
+    /// Issues a certificate under the CA epoch that the client names. That may be a retired one,
+    /// since an agent that was away trusts no other, or an unknown one, since the hub may have been
+    /// restored.
     fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
         let epoch = Epoch::of_hub_name(hello.server_name()?)?;
         let (now, lifetime) = (Utc::now(), self.state.world().trust().lifetime);

@@ -1,4 +1,4 @@
-//! Letting in only one of the machines that run as the same agent.
+//! Refuses a clone: a second machine that runs with a copy of an agent's data directory.
 
 use std::time::Duration;
 
@@ -8,11 +8,11 @@ use crate::model::{AgentId, EventKind, Refusal};
 use crate::state::Hub;
 use crate::state::fleet::{Instance, Refused, Session};
 
-/// How long a clone is shown after it was refused. One that still runs dials again within 10 s.
+/// How long a refused clone stays listed. One that still runs dials again within 10 s.
 const SHOWN_FOR: Duration = Duration::from_secs(15);
 
-/// Enters the agent in the fleet. For a clone it calls `refuse`, and fails only once the clone has
-/// been shown for a while.
+/// Starts the agent's session. For a clone it calls `refuse`, keeps the clone listed among its
+/// cluster's agents for [`SHOWN_FOR`], and then fails.
 pub async fn enter<'a>(
     hub: &'a Hub,
     agent: &AgentId,

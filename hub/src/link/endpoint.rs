@@ -25,23 +25,23 @@ const MAX_STREAMS: u32 = 16;
 /// What an agent may send on a stream that the hub is not reading: 2.5 MB/s across the world.
 const STREAM_WINDOW: u32 = 512 * 1024;
 
-/// A first flight, sent again a few times while it waits for its turn.
+/// Buffer for one queued handshake: its first packets, and a few retransmissions of them.
 const WAITING_BYTES: u64 = 16 * 1024;
 
 /// A whole fleet answers a deploy at once. Linux cuts this to `net.core.rmem_max`.
 const SOCKET_BYTES: usize = 8 * 1024 * 1024;
 
-/// A hub that was killed answers each agent's next heartbeat with a reset, which has it dial again
-/// at once. A reset is smaller than what prompted it, so they need no limit.
+/// After a crash, the restarted hub answers each agent's next heartbeat with a stateless reset, so
+/// that it dials again at once. A reset is smaller than its cause, so it needs no rate limit.
 const RESET_INTERVAL: Duration = Duration::ZERO;
 
 /// Once the socket is empty, packets gather for this long. Waking costs more than a heartbeat does.
 const NAP: Duration = Duration::from_millis(2);
 
-/// The thread that reads the socket, until this is dropped.
+/// The thread that reads the socket. Dropping this stops it.
 ///
-/// QUIC reads for 50 µs and then lets every other task have a turn. Among the links that a deploy to
-/// a large fleet wakes, it would fall so far behind that the kernel drops their answers.
+/// quinn reads for 50 µs and then yields to every other task. On the main runtime, a deploy to a
+/// large fleet wakes so many links that it would fall behind, and the kernel would drop packets.
 pub struct Receiver(Option<Runtime>);
 
 impl Drop for Receiver {
@@ -74,7 +74,7 @@ pub fn bind(
         .max_incoming(MAX_WAITING)
         .incoming_buffer_size(WAITING_BYTES);
 
-    // The default generator would not know the connection IDs of the hub's last run for its own.
+    // After a restart, the default generator would reject the old connection IDs and send no reset.
     let mut endpoint =
         EndpointConfig::new(Arc::new(hmac::Key::new(hmac::HMAC_SHA256, &keys.resets)));
     endpoint

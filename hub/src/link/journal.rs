@@ -1,4 +1,4 @@
-//! Draws an agent's events, at a pace that the hub sets.
+//! Pulls the events of an agent's journal into the event log, at a pace that the hub sets.
 
 use std::convert::Infallible;
 use std::num::NonZeroU32;
@@ -15,13 +15,13 @@ use crate::model::{Actor, AgentId};
 use crate::rules::journal;
 use crate::state::Hub;
 
-/// What an agent may add to the log, however often it reconnects. Past it, its events wait.
+/// Limits how fast an agent adds to the log, across reconnections. The agent keeps the rest.
 pub struct EventLimiter(DefaultKeyedRateLimiter<Pin>);
 
 impl EventLimiter {
     const PER_SECOND: NonZeroU32 = NonZeroU32::new(2).expect("it is not zero");
 
-    /// A full journal.
+    /// The burst: as many events as an agent's journal holds.
     const AT_ONCE: NonZeroU32 = NonZeroU32::new(1000).expect("it is not zero");
 
     pub fn new() -> Self {

@@ -13,7 +13,7 @@ use crate::state::Hub;
 
 const POLL: Duration = Duration::from_millis(100);
 
-/// The last words of the agent that has just stopped may take this long to get here.
+/// How long the last packets of an agent that has just stopped may take to arrive.
 const ECHO: Duration = Duration::from_secs(2);
 
 pub async fn serve(
@@ -38,7 +38,8 @@ pub async fn serve(
     Ok(())
 }
 
-/// The connection of an agent that was killed stays for a while, so only a new sign of life counts.
+/// Whether another process still runs as this agent. A killed agent's connection lingers, so only a
+/// new heartbeat counts.
 async fn is_in_use(hub: &Hub, agent: &AgentId) -> bool {
     let stopped = Instant::now() + ECHO;
     while let Some(heard) = hub.fleet.last_heard_as(agent) {

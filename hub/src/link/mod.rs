@@ -50,7 +50,7 @@ use trust::CredentialSync;
 
 pub use endpoint::bind;
 
-/// An agent's release is logged and kept, and the agent may say anything.
+/// The version that an agent sends is logged and kept, so its length is limited.
 const MAX_VERSION_CHARS: usize = 64;
 /// How often cached signatures of deleted tenants and replaced revisions are dropped.
 const PRUNE_SIGNATURES: Duration = Duration::from_mins(1);
@@ -122,7 +122,7 @@ async fn attend(hub: &Hub, common: &Common, connection: &Connection, cert: &Agen
         Streams::accept(connection).await
     };
     match Box::pin(greeted).await {
-        // The streams outlive the connection, or the agent might see them end and never learn why.
+        // Close the connection before dropping the streams, or the agent may not learn why.
         Ok(Opening::Stay(stay)) => {
             let (hello, kept, mut streams) = *stay;
             let Err(error) =
@@ -170,7 +170,7 @@ async fn converse(
         let sent = (hello.capability >= wire::ROTATES_KEYS).then(Rotated::default);
         let mut credentials = CredentialSync { hub, subscription, stream, keeps_newer, sent };
         Box::pin(credentials.replace_lapsed(limiter)).await?;
-        // Before any intent, which may be signed or sealed with one of them.
+        // Before any intent, since one may be signed or encrypted with a new key.
         Box::pin(credentials.send_keys()).await?;
         let version: String = hello.version.chars().take(MAX_VERSION_CHARS).collect();
         let address = connection.remote_address().ip().to_canonical().to_string();
@@ -196,7 +196,8 @@ async fn converse(
     }
 }
 
-/// Recovers what the agent knows of its own cluster, which a restored hub may have lost.
+/// Checks that the agent may connect, after recovering from it what a restored hub may have lost:
+/// revocations and its cluster's metadata.
 pub async fn admit(
     hub: &Hub,
     cert: &AgentCert,
@@ -212,7 +213,7 @@ pub async fn admit(
         members::admit_on_connection(draft, cert)?;
         rekey::note_release(draft, &cert.agent, hello.capability)
     };
-    // A fleet that merely comes back does not queue behind the store.
+    // Most reconnections change nothing, and need not queue behind the store.
     if hub.state.preview(|draft| admit(draft).is_ok() && draft.is_empty()) {
         return Ok(());
     }

@@ -1,4 +1,5 @@
-//! Signs each tenant and each distinct share of an app once, however many clusters get it.
+//! Caches signed intents. A tenant is signed once, and an app once for each distinct set of its
+//! components, however many clusters get them.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
@@ -18,7 +19,7 @@ pub struct Signer {
     tenants: Mutex<HashMap<TenantName, (Tenancy, Envelope)>>,
 }
 
-/// All that tells two intents of a tenant apart: its version, and its namesake's deletion.
+/// What tells two intents of a tenant apart: its version, and when its name was last deleted.
 type Tenancy = (Version, Option<Version>);
 
 /// One revision's envelopes, by the components in them.

@@ -13,7 +13,7 @@ const PER_BYTE: Duration = Duration::from_micros(1);
 /// Twice as many messages as the busiest agent sends.
 const PER_MESSAGE: Duration = Duration::from_millis(10);
 
-/// What may be spent at once: all that an agent with 10,000 apps has to say when it connects.
+/// The burst allowance: enough for the first reports of an agent with 10,000 apps.
 const BURST: Duration = Duration::from_secs(10);
 
 pub struct Throttle {

@@ -35,12 +35,12 @@ pub struct CredentialSync<'a> {
     /// The agent's recovery data is a newer release's, and may have revocations that this hub
     /// lacks.
     pub keeps_newer: bool,
-    /// The keys that it was sent on this connection. `None` for a release that takes none.
+    /// The rotated keys that it was sent on this connection. `None` if its release cannot take any.
     pub sent: Option<Rotated>,
 }
 
 impl CredentialSync<'_> {
-    /// Replaces a certificate that is good for nothing else.
+    /// Replaces a certificate that has expired, is not valid yet or is from a retired CA.
     pub async fn replace_lapsed(&mut self, limiter: &EventLimiter) -> anyhow::Result<()> {
         let (cert, trust) = (self.subscription.cert.load_full(), self.hub.state.world().trust());
         let Some(lapse) = lapse(&cert, &trust, self.hub.keys.authority.base()) else {
@@ -59,7 +59,7 @@ impl CredentialSync<'_> {
     pub async fn send_keys(&mut self) -> anyhow::Result<()> {
         let Some(sent) = &self.sent else { return Ok(()) };
         let (world, cert) = (self.hub.state.world(), self.subscription.cert.load_full());
-        // The very change that revokes an agent makes the key that it must not get.
+        // Check again: the change that revokes an agent also makes the key that it must not get.
         members::check(&world, &cert)?;
         let due = rekey::for_agent(&world, &self.hub.keys, &cert);
         drop(world);
@@ -70,7 +70,8 @@ impl CredentialSync<'_> {
         Ok(())
     }
 
-    /// `kept` is what the agent showed when it connected.
+    /// Renews the certificate, and sends recovery data, keys and the time, until the connection
+    /// fails. `kept` is the recovery data that the agent had when it connected.
     pub async fn run(
         mut self,
         session: &Session<'_>,
@@ -137,7 +138,7 @@ impl CredentialSync<'_> {
             tracing::warn!(why, "the agent cannot store a new key yet");
             return Ok(false);
         }
-        // Before the old key is void, or the guard would take this connection for a copy's.
+        // Before the old key is revoked, or `Subscription::guard` would close this connection.
         self.subscription.cert.store(Arc::clone(&new));
         if rekey {
             hub.state.change(Actor::hub(), |draft| members::admit(draft, &new)).await?;
@@ -156,7 +157,7 @@ impl CredentialSync<'_> {
     }
 }
 
-/// Whether only tenants' keys were revoked between the two.
+/// Whether the two differ only in tenants' revoked API keys, an update that may be delayed.
 fn may_wait(told: &Trust, now: &Trust) -> bool {
     RecoveryData::of(told).without_tenants_keys() == RecoveryData::of(now).without_tenants_keys()
 }

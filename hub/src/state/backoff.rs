@@ -1,6 +1,6 @@
 //! Leaves other replicas room to commit.
 //!
-//! One that has lost a race must catch up before it tries again. Against a replica that commits
+//! A replica whose commit conflicts must catch up before it tries again. Against one that commits
 //! without a break, it would lose every time.
 
 use std::time::Duration;
@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep_until};
 /// How long a replica may keep the store to itself.
 const RUN: Duration = Duration::from_millis(200);
 
-/// A failed commit, two reads and a new commit, with time to spare.
+/// A break lasts this many commits: enough for a failed one, two reads and a new one, and to spare.
 const COMMITS_IN_A_BREAK: u32 = 6;
 
 const SHORTEST_BREAK: Duration = Duration::from_millis(10);
@@ -26,7 +26,8 @@ impl Backoff {
         Self { busy_since: Instant::now(), rested_at: Instant::now() }
     }
 
-    /// Changes gather meanwhile, so a break costs little throughput.
+    /// Takes a break if this replica has been committing for [`RUN`]. Changes are batched
+    /// meanwhile, so that costs little throughput.
     pub async fn give_way(&mut self) {
         if Instant::now() < self.rested_at {
             if self.busy_since.elapsed() < RUN {

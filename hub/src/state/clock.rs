@@ -18,8 +18,8 @@ use crate::model::StoreError;
 /// More than NTP steps a healthy clock by.
 const JUMP: TimeDelta = TimeDelta::minutes(1);
 
-/// A clock that has not jumped for this long is believed. Otherwise a hub that was first started
-/// with its clock in 1970 would never delete anything.
+/// A clock that has not jumped for this long is trusted in full. Otherwise a hub that was first
+/// started with its clock in 1970 would never delete anything.
 const SETTLED: Duration = Duration::from_hours(30 * 24);
 
 /// How far the stored trusted time may trail on an idle hub, which makes no commits.
@@ -31,7 +31,7 @@ pub struct Clock {
     last: (DateTime<Utc>, Instant),
     /// The last jump, or else the start of this process.
     steady_since: Instant,
-    /// As of the last reading. It never goes back, and so is ahead of a clock that has.
+    /// The trusted time at the last reading. It never goes back, even when the clock does.
     pub trusted: DateTime<Utc>,
 }
 
@@ -45,7 +45,7 @@ impl Clock {
     pub fn start(head: Option<Head>) -> Self {
         let clock = Self::new(Utc::now);
         let Some(head) = head else { return clock };
-        // A generation is never less than the time of its making.
+        // A generation is at least the time when it was issued, in microseconds.
         let micros = i64::try_from(head.generation.0).ok();
         let (last_change, now) = (micros.and_then(DateTime::from_timestamp_micros), clock.last.0);
         if let Some(last_change) = last_change.filter(|time| *time - now > JUMP) {

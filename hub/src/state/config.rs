@@ -82,7 +82,7 @@ pub struct Config {
     /// `None` for the address that the link is bound to.
     pub(crate) replica_address: Option<String>,
     pub(crate) store: Location,
-    /// Of the store's URL, to tell when any part of that has changed.
+    /// A hash of the store's URL, to tell when any part of that has changed.
     pub(crate) store_hash: Hash,
     pub(crate) strategy: Strategy,
     pub(crate) tls: Option<TlsFiles>,
@@ -101,7 +101,8 @@ impl Setup {
         Config::resolve(self.flags.clone(), sources.toml(self.config.as_deref())?)
     }
 
-    /// Does without a data directory, which the unit may give as a flag. Says whether there is one.
+    /// Reads the settings without requiring a data directory, which the systemd unit may give as a
+    /// flag. Also returns whether one was given.
     pub(crate) fn read_for_check(&self) -> anyhow::Result<(Config, bool)> {
         let mut file: Settings = Sources::default().toml(self.config.as_deref())?;
         let has_data_dir = self.flags.data_dir.is_some() || file.data_dir.is_some();

@@ -21,8 +21,8 @@ impl Stored for Cursor {
     const FORMAT: u32 = 1;
 }
 
-/// The events past a cursor. The store scans them newest first, so this holds where each page
-/// starts and reads it again when its turn comes.
+/// The events past a cursor. The store scans newest first, so this remembers where each page
+/// starts, and reads the pages again from the oldest.
 pub struct Backlog<'a> {
     state: &'a State,
     after: u64,

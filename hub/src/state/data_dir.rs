@@ -15,7 +15,7 @@ use crate::model::{MasterKey, pki};
 const MASTER_KEY: &str = "hub.key";
 const ADMIN_KEY: &str = "admin.key";
 
-/// Held by one hub at a time.
+/// The data directory, locked so that only one hub uses it.
 pub struct DataDir {
     path: PathBuf,
     _lock: File,
@@ -67,7 +67,7 @@ pub fn master_key_file(data_dir: &Path) -> PathBuf {
     data_dir.join(MASTER_KEY)
 }
 
-/// For bringing a hub back, where a new key would be of no use.
+/// Reads `hub.key` and never creates it: a restore or a recovery needs the original.
 pub fn existing_master_key(data_dir: &Path) -> anyhow::Result<MasterKey> {
     let path = master_key_file(data_dir);
     ensure!(path.exists(), "{} is missing; put the lost hub's key there first", path.display());

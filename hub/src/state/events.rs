@@ -57,7 +57,7 @@ impl State {
         self.sweep(PREFIX, EventIndex::All.key(first_event_at(cutoff)), |_| true).await
     }
 
-    /// Deletes the events in `place` that `is_surplus` picks, which is shown the newest first.
+    /// Deletes the events in the index `place` that `is_surplus` picks. It sees the newest first.
     pub async fn trim_events(
         &self,
         place: &EventIndex,

@@ -13,7 +13,7 @@ use super::store::PATIENCE;
 use super::{Committer, Shared, State};
 use crate::model::StoreError;
 
-/// How often the store is read although it has hinted at nothing.
+/// How often the store is read even if its watch has reported nothing.
 const POLL: Duration = Duration::from_secs(1);
 
 /// A watch can stall without ending, so none is kept for longer.
@@ -29,8 +29,8 @@ impl State {
         timeout(PATIENCE, self.0.hear()).await.map_err(|_| StoreError::Silent)?
     }
 
-    /// Takes in other replicas' commits as they come. It outlasts an outage, and returns only when
-    /// this hub must not go on.
+    /// Applies other replicas' commits as they come. It survives an outage, and returns only if the
+    /// store has lost commits or belongs to another hub.
     pub async fn follow(&self) -> StoreError {
         if !self.0.store.is_shared() {
             return pending().await;
@@ -59,7 +59,7 @@ impl Shared {
         }
     }
 
-    /// What fails here fails in [`Self::poll`] too, which says so.
+    /// Reads the store whenever its watch reports a commit. [`Self::poll`] logs the failures.
     async fn take_hints(&self) -> Infallible {
         loop {
             let watching = async {
@@ -78,7 +78,7 @@ impl Shared {
         }
     }
 
-    /// Any round that begins after this call will do, so a crowd of callers costs one read.
+    /// Catches up with the store. Callers share a read: any round begun after the call will do.
     async fn hear(&self) -> Result<(), StoreError> {
         let begun = self.rounds.load(Ordering::SeqCst);
         let mut committer = self.committer.lock().await;
@@ -99,7 +99,7 @@ impl Shared {
         committer.heard.1.clone()
     }
 
-    /// It changes nothing before its last `await`, so its caller may give up.
+    /// Cancel-safe: it changes nothing before its last `await`.
     async fn advance(&self, stored: &mut Snapshot) -> Result<(), StoreError> {
         let latest = self.store.revision().await?;
         if latest == stored.revision {

@@ -1,4 +1,4 @@
-//! The parts of a running hub, as the API and the link share them.
+//! [`Hub`], which bundles the state, the fleet and the keys.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -23,11 +23,11 @@ pub struct Hub {
     pub gitops: Snapshot<GitopsSettings>,
     /// The addresses that go into join tokens.
     pub advertise: Vec<String>,
-    /// For an app that names none, of a tenant that names none.
+    /// The default placement strategy, used when neither the app nor its tenant names one.
     pub strategy: Snapshot<Strategy>,
 }
 
-/// A status is still answered while the store is down, after this wait.
+/// How long to wait for the store, so that a status request is still answered while it is down.
 const STORE_PATIENCE: Duration = Duration::from_secs(2);
 
 impl Hub {
@@ -49,15 +49,15 @@ impl Hub {
         }
     }
 
-    /// A controller does this every few seconds. A deploy calls it too, so that whoever has seen a
-    /// smaller revision healthy can use the quota that it frees.
+    /// Frees the quota reserved for rollbacks. A controller does so every few seconds; a deploy
+    /// calls this too, so that a client that has seen a smaller revision healthy can use it.
     pub async fn release_fallbacks(&self) {
         if let Err(error) = release_fallbacks(&self.state, &self.fleet).await {
             tracing::error!("cannot free the quota of replaced revisions: {error}");
         }
     }
 
-    /// What a strategy is to know of the fleet.
+    /// What a placement strategy needs to know of the fleet.
     pub fn fleet_status(&self) -> FleetStatus {
         self.fleet.fleet_status(&self.state.world(), *self.strategy.load())
     }

@@ -35,7 +35,7 @@ async fn everything(store: &dyn Store, key: &SealingKey) -> Result<(), StoreErro
     Err(StoreError::Contended)
 }
 
-/// `None` if the entry has nothing that an older key sealed.
+/// The entry, encrypted again with the newest key. `None` if it has nothing under an older one.
 fn entry(entry: &Entry, key: &SealingKey) -> Option<Entry> {
     let mut value: Value = serde_json::from_slice(&entry.value).ok()?;
     // Such as `apps/{app}`, `receipts/{id}` and `revisions/{app}/{number}`.
@@ -46,7 +46,7 @@ fn entry(entry: &Entry, key: &SealingKey) -> Option<Entry> {
     has_changed.then(|| Entry { key: entry.key.clone(), value: value.to_string().into_bytes() })
 }
 
-/// Returns whether it changed anything.
+/// Encrypts again each string that opens under a name in `owners`. Returns whether any did.
 fn walk(value: &mut Value, owners: &[String], key: &SealingKey) -> bool {
     let all = |values: Vec<&mut Value>, owners: &[String]| {
         values.into_iter().fold(false, |has_changed, it| walk(it, owners, key) | has_changed)

@@ -2,9 +2,9 @@
 //! [`store`], and the live status of the [`fleet`]. It may use `rules` and `model`. Start with
 //! [`State::change`].
 //!
-//! Every commit is on condition that the store has not moved. That makes changes serial, across
-//! replicas too, so a rule that spans records, such as "a host belongs to one app", needs no lock
-//! of its own. Changes that are decided while a commit is on its way share the next one.
+//! Every commit is conditional on the store's revision. That makes changes serial, across replicas
+//! too, so a rule that spans records, such as "a host belongs to one app", needs no lock of its
+//! own. Changes that are decided while a commit is in flight share the next one.
 
 mod backoff;
 mod clock;
@@ -65,7 +65,7 @@ struct Shared {
     store: Box<dyn Store>,
     /// Whoever holds it is the one that commits or catches up. It is taken before `queue`.
     committer: Mutex<Committer>,
-    /// How many turns have begun.
+    /// How many rounds have begun. A round is one commit, or one read to catch up.
     rounds: AtomicU64,
     queue: Mutex<WriteQueue>,
     world: watch::Sender<World>,
@@ -76,7 +76,7 @@ struct Shared {
 
 struct Committer {
     stored: Snapshot,
-    /// The last round that heard from the store or failed to.
+    /// The number and result of the last round that reached the store or failed to.
     heard: (u64, Result<(), StoreError>),
     backoff: Backoff,
 }
@@ -101,7 +101,7 @@ impl State {
         self.0.queue.lock().await.clock = clock::Clock::new(read);
     }
 
-    /// It may trail another replica by a moment, unless the caller has had it [`Self::catch_up`].
+    /// The desired state. It may trail another replica by a moment: see [`Self::catch_up`].
     pub fn world(&self) -> World {
         self.0.world.borrow().clone()
     }
@@ -123,7 +123,7 @@ impl State {
     ) -> Result<T> {
         let mut step = |queue: &mut WriteQueue| queue.decide(actor.clone(), &mut decide);
         match self.submit(&mut step).await? {
-            // What it missed may be on its way from another replica.
+            // The refusal may rest on stale state, so catch up with the others and try again.
             Err(_) if self.0.store.is_shared() => {
                 self.catch_up().await?;
                 self.submit(&mut step).await?
@@ -170,7 +170,7 @@ impl State {
 }
 
 impl Shared {
-    /// Commits whatever has been staged by the time that its turn comes.
+    /// Commits whatever is in the write queue by the time that it gets the `committer` lock.
     async fn flush(self: Arc<Self>) {
         let mut committer = self.committer.lock().await;
         if self.store.is_shared() {

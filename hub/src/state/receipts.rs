@@ -1,4 +1,4 @@
-//! What the hub remembers of requests that may be sent again. Like events, these stay on disk.
+//! The stored answers to requests with an idempotency key. Like events, they stay on disk.
 
 use std::sync::Arc;
 

@@ -1,6 +1,6 @@
 //! The replicas that are running, and the one of them that holds the lease.
 //!
-//! It changes every few seconds, so it is kept apart from the world, which wakes the links.
+//! It changes every few seconds, so it is kept out of the `World`, whose changes wake the links.
 
 use std::collections::BTreeMap;
 
@@ -21,10 +21,10 @@ tokio::task_local! {
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Roster {
-    /// Each with the count of `beats` at its own last one.
+    /// Each replica, with the value of `beats` at its own last heartbeat.
     pub replicas: BTreeMap<Uuid, (Replica, u64)>,
     pub holder: Option<Uuid>,
-    /// The signs of life of all replicas so far. A count needs no agreement on the time.
+    /// The heartbeats of all replicas so far. A count needs no agreement on the time.
     pub beats: u64,
 }
 
@@ -35,7 +35,7 @@ pub struct Replica {
     pub id: Uuid,
     /// Where other replicas reach it.
     pub address: String,
-    /// Where agents do.
+    /// Where agents reach it.
     pub advertise: Vec<String>,
     pub admin_key: Hash,
 }
@@ -71,8 +71,8 @@ impl State {
         self.submit(|queue| queue.amend(&mut edit)).await
     }
 
-    /// Runs `work`, none of whose changes is stored after `replica` has lost the lease. Tasks that
-    /// it spawns are not held to that.
+    /// Runs `work`, and refuses its changes once `replica` has lost the lease. Tasks that it spawns
+    /// are not covered.
     pub async fn fenced<T>(replica: Uuid, work: impl Future<Output = T>) -> T {
         FENCE.scope(replica, work).await
     }

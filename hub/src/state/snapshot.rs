@@ -14,7 +14,7 @@ use crate::model::{StoreError, World, Write};
 /// A load starts over if the store's log moves on by more than it keeps.
 const LOADS: usize = 5;
 
-/// Every commit writes it.
+/// The store's own metadata, which every commit writes.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Head {
@@ -50,7 +50,7 @@ impl Head {
     }
 }
 
-/// What a store holds, for those who will not change it. `None` if it is empty.
+/// Reads a store's contents without changing it. `None` if it is empty.
 pub async fn read(store: &dyn Store) -> Result<Option<(Head, World)>, StoreError> {
     let Snapshot { head, world, .. } = Snapshot::load(store).await?;
     Ok(head.map(|head| (head, world)))

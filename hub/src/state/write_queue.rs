@@ -20,7 +20,7 @@ pub struct WriteQueue {
     pub tip: Snapshot,
     /// The batch that changes are joining.
     open: Option<(BTreeMap<String, Write>, CommitResult)>,
-    /// On the latest batch, whether open or on its way.
+    /// The result of the latest batch, whether that is open or being committed.
     pub latest: Option<Awaited>,
     /// Rises with each change that writes.
     pub edits: u64,
@@ -110,7 +110,7 @@ impl WriteQueue {
         self.edits += 1;
     }
 
-    /// Closes the open batch. Returns what it makes of the store, and its writes in key order.
+    /// Closes the open batch. Returns the state after it, and its writes in key order.
     pub fn close_batch(&mut self) -> Option<(Snapshot, Vec<Write>, CommitResult)> {
         let (mut batch, result) = self.open.take()?;
         let head = self.next_head(self.tip.generation());
@@ -119,7 +119,7 @@ impl WriteQueue {
         Some((self.tip.clone(), batch.into_values().collect(), result))
     }
 
-    /// Starts over from what is stored. The open batch rested on something else.
+    /// Starts over from what is stored. The open batch rested on other state, so it conflicts.
     pub fn reset(&mut self, stored: Snapshot) {
         if let Some((_, result)) = self.open.take() {
             result.give(Ok(Commit::Conflict));

@@ -17,19 +17,20 @@ use crate::rules::gitops::allowed::{Allowed, NOT_SHOWN_TO_BE_OWN};
 use crate::rules::gitops::layout::{Place, Tree};
 use crate::rules::gitops::outcome;
 
-/// A burst of pushes makes one sync.
+/// The least time between two polls, so that a burst of pushes makes one sync.
 const REST: Duration = Duration::from_millis(500);
 
 /// The longest that a failure or a refusal waits to be tried again.
 const RETRY: Duration = Duration::from_mins(1);
 
-/// Keeps trying again to about a twentieth of the hub's time, however much is refused.
+/// A retry waits this many times as long as the sync took, which keeps retries to about a twentieth
+/// of the hub's time, however much is refused.
 const RETRY_COST: u32 = 20;
 
 /// Follows one version of a source's settings.
 pub struct Follower<'a> {
     pub context: &'a Context<'a>,
-    /// To fetch or sync, among its tenant's.
+    /// Limits how many of the tenant's sources fetch or sync at once.
     pub share: Arc<Semaphore>,
 }
 
@@ -50,7 +51,7 @@ impl Follower<'_> {
         }
     }
 
-    /// Returns how long to wait for the next.
+    /// Fetches and syncs once. Returns how long to wait before the next poll.
     async fn poll(&self, source: &Arc<GitSource>, last: &mut Option<Fetched>) -> Duration {
         let Context { state, fleet, keys, strategy, .. } = self.context;
         let (_share, soon) = (self.share.acquire().await, source.interval.min(RETRY));
@@ -86,7 +87,7 @@ impl Follower<'_> {
         // The list may have changed since the source was added.
         let allowed = settings.load().check_allowed(source).map_err(|why| anyhow!(why))?;
         let _turn = turns.acquire().await?;
-        // The error names the folder, whose name is new each time.
+        // Keep only the kind: the text names a random folder, so each failure would look new.
         let git_with = |credential: &Credential| {
             Git::new(folder, remote, credential)
                 .map_err(|error| anyhow!("the hub cannot make a folder: {}", error.kind()))

@@ -1,4 +1,4 @@
-//! Keeps a [`Follower`] running for each Git source.
+//! Syncs apps from Git. Start with [`Gitops`], which keeps a [`Follower`] running for each source.
 //!
 //! A follower has [`git`] fetch a commit, and [`sync`] applies it with the rules in
 //! [`crate::rules::gitops`].
@@ -33,7 +33,7 @@ use crate::rules::readiness::Readiness;
 use crate::state::State;
 use crate::state::fleet::Fleet;
 
-/// Each is a few processes, and may take its share of the disk.
+/// How many fetches may run at once. Each is a few processes, and takes room on the disk.
 pub const FETCHES: usize = 16;
 
 /// So that one tenant's silent server does not hold up the others.
@@ -53,8 +53,8 @@ pub struct Context<'a> {
     pub turns: Semaphore,
 }
 
-/// The followers run inside this controller and not in tasks, so that the lease's fence holds for
-/// their changes too.
+/// The followers run inside this controller and not in spawned tasks, so that [`State::fenced`]
+/// stops their changes too once this replica has lost the lease.
 pub struct Gitops<'a> {
     context: &'a Context<'a>,
     worlds: watch::Receiver<World>,
@@ -99,7 +99,7 @@ impl Controller for Gitops<'_> {
 
     async fn reconcile(&mut self, readiness: Readiness) -> Result<()> {
         let world = self.worlds.borrow_and_update().clone();
-        // The key that added a source may have been revoked since a backup.
+        // Wait after a restore: a source's API key may have been revoked since the backup.
         let fleet = || self.context.fleet.fleet_status(&world, Strategy::default());
         if self.known.is_none() && !readiness.is_caught_up(&world, &fleet()) {
             return Ok(());

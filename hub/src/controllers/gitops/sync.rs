@@ -34,7 +34,7 @@ struct Pass<'a> {
     broken: Vec<FileNote>,
 }
 
-/// With nothing new, it writes nothing. Returns whether nothing is left to try again.
+/// Returns whether nothing is left to try again. If nothing is new, it writes nothing.
 pub async fn run(
     state: &State,
     keys: &Keys,
@@ -53,7 +53,7 @@ pub async fn run(
     let world = state.world();
     let may_prune = pruner.left(&world).any(|it| pruner.reason_to_keep(&world, it).is_none());
     let mut not_pruned = Vec::new();
-    // A renamed app needs the host of the old one, which must not go unless the new one comes.
+    // A renamed app needs the old app's host, so prune and retry the refused in one transaction.
     if may_prune && pass.broken.is_empty() {
         let waiting: Vec<_> = refused.keys().copied().collect();
         match pass.transact(|draft| pruner.prune_apps(draft), &waiting).await? {
@@ -66,7 +66,7 @@ pub async fn run(
                 Some(left) if !tree.wanted.contains_key(culprit) => {
                     not_pruned.extend(layout::about(&left.file, notes));
                 }
-                // This is what would stand in its way even with the old app gone.
+                // This is why it would be refused even with the old app gone.
                 _ => _ = refused.insert(culprit, notes),
             },
         }
@@ -86,8 +86,8 @@ pub async fn run(
     record.await
 }
 
-/// A file that held an object and now holds nothing for the hub was more likely cut short than
-/// given to another tool.
+/// Reports each file that used to hold an object and now holds no document for the hub. It was more
+/// likely truncated than given to another tool.
 fn emptied(world: &World, pruner: Pruner<'_>) -> Vec<FileNote> {
     let files: BTreeSet<_> = pruner.left(world).map(|owned| &owned.file).collect();
     let emptied = files.into_iter().filter(|file| pruner.tree.foreign.contains(*file));
@@ -95,8 +95,9 @@ fn emptied(world: &World, pruner: Pruner<'_>) -> Vec<FileNote> {
 }
 
 impl<'a> Pass<'a> {
-    /// A label that goes or changes may take apps off its cluster, unless their selectors change in
-    /// the same transaction. So it is applied with all else, or not at all.
+    /// Applies the `due` objects. Removing or changing a cluster's label may take apps off it,
+    /// unless their selectors change in the same transaction, so that is applied with everything
+    /// else or not at all.
     async fn apply(&self, due: Vec<&'a Object>) -> Result<Refused<'a>> {
         const BLOCKED: &str = "labels are changed or removed only while no file has a problem";
 
@@ -111,7 +112,7 @@ impl<'a> Pass<'a> {
             return Ok(Refused::new());
         }
         let mut refused = self.each(&due).await?;
-        // What one object gives up, such as its share of a quota, may be what an earlier one was refused.
+        // Try once more: a later object may have freed what an earlier one needed, such as quota.
         if refused.len() < due.len() {
             due.retain(|object| refused.contains_key(object));
             refused = self.each(&due).await?;
@@ -150,7 +151,7 @@ impl<'a> Pass<'a> {
                     refused.insert(object, notes);
                 }
             }
-            // A refusal waits for no store, and a thousand of them must not hold up the API.
+            // A refusal awaits nothing, so a thousand of them would otherwise hold up the API.
             tokio::task::yield_now().await;
         }
         Ok(refused)
@@ -203,7 +204,7 @@ impl<'a> Pass<'a> {
         }
     }
 
-    /// Keeps another source from pruning what this one waits to take over.
+    /// Marks the objects that this source waits to take over, so that no other prunes them.
     fn claim(&self, draft: &mut Draft, refused: &Refused) {
         let (world, id) = (World::clone(draft), &self.pruner.source.id);
         for owned in world.owned.values().filter(|owned| owned.source != *id) {
@@ -219,8 +220,8 @@ impl<'a> Pass<'a> {
         }
     }
 
-    /// Says of each object that is not as Git has it why that is. Returns whether any waits for
-    /// another source, which is then woken.
+    /// Records why each of the source's objects differs from Git. Returns whether any waits for
+    /// another source to sync, and if so asks that source to.
     fn mark(&self, draft: &mut Draft, refused: &Refused) -> bool {
         let (world, mut is_waiting) = (World::clone(draft), false);
         for owned in ownership::of(&world, &self.pruner.source.id) {

@@ -1,4 +1,4 @@
-//! Sending events to the addresses that an admin has configured.
+//! Sends events to the webhooks that an admin has configured. Start with [`catch_up`].
 //!
 //! The event log is the queue. Each webhook has a stored cursor in it and goes at its own pace, so
 //! a restart loses nothing, and a dead receiver holds up only itself.
@@ -28,13 +28,14 @@ use receiver::Failure;
 
 pub use receiver::Webhook;
 
-/// Covers a store that failed, and keeps the cursor close behind events that are of no interest.
+/// A pass runs at least this often, to retry after a store error and to move the cursor past events
+/// that the webhook does not want.
 const POLL: Duration = Duration::from_secs(30);
 
 /// The pause between tries doubles from the first of these to the second.
 const PAUSES: (Duration, Duration) = (Duration::from_secs(1), Duration::from_mins(1));
 
-/// Even an event that is past its time gets these, since it may be the hub that was away.
+/// Even an event older than `retryFor` gets this many tries, since the hub may have been down.
 const MIN_TRIES: u32 = 3;
 
 pub fn open(settings: Vec<WebhookSettings>) -> anyhow::Result<Vec<Webhook>> {
@@ -79,7 +80,7 @@ impl Controller for Sender<'_> {
 async fn catch_up(state: &State, webhook: &Webhook) -> Result<()> {
     let reader = format!("webhook/{}", webhook.name);
     let Some(mut stored) = state.cursor(&reader).await? else {
-        // A new receiver has no use for the past.
+        // A new webhook starts at the end of the log.
         return advance(state, &reader, state.end_of_log().await?, None).await;
     };
     let (mut backlog, mut read) = (state.backlog(stored).await?, stored);

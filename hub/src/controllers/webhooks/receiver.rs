@@ -1,4 +1,4 @@
-//! One address that takes events, and one try at sending it one.
+//! One configured webhook, and a single attempt to send it an event.
 
 use std::fs;
 use std::path::Path;
@@ -26,7 +26,7 @@ const MAX_NAME_CHARS: usize = 63;
 pub struct Webhook {
     pub(super) name: String,
     pub(super) retry_for: Duration,
-    /// Of its settings and of the files that they name.
+    /// A hash of its settings and of the files that they name, to tell whether a reload changed it.
     pub made_from: Hash,
     url: Url,
     events: Vec<Pattern>,
@@ -43,7 +43,7 @@ pub enum Failure {
 }
 
 impl Failure {
-    /// The receiver objects to this very event, and would take the ones that wait behind it.
+    /// Whether the receiver rejects this one event, so that retrying would only hold up the next.
     pub fn is_final(&self) -> bool {
         use StatusCode as S;
         matches!(
@@ -78,7 +78,7 @@ impl Webhook {
         Ok(Self { name, retry_for, made_from, url, events, secrets, client })
     }
 
-    /// Never news of webhooks: two dead receivers would keep each other busy for ever.
+    /// Never an event about a webhook: two dead receivers would keep each other busy for ever.
     pub(super) fn wants(&self, event: &Event) -> bool {
         let kind = &event.r#type;
         !kind.starts_with("webhook.") && self.events.iter().any(|it| it.matches(kind))

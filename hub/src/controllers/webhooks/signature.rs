@@ -8,7 +8,7 @@ use base64::prelude::BASE64_STANDARD as BASE64;
 /// The least that the specification allows.
 const MIN_SECRET_BYTES: usize = 24;
 
-/// More than one while a secret is being replaced.
+/// A webhook's signing secrets. There is more than one while a secret is being replaced.
 pub struct Secrets(Vec<hmac::Key>);
 
 impl Secrets {

@@ -11,20 +11,20 @@ use super::{Changes, Keys};
 use crate::model::{ClusterHistory, World, differences};
 use crate::rules::intents;
 
-/// Working out who wants an object costs a tenth of waking a link, but holds up every link. So of
-/// more objects than this, all are told.
+/// With more changed objects than this, every link is woken. Working out who wants one object costs
+/// a tenth of waking a link, but every link has to wait for it.
 const MAX_SORTED: usize = 8;
 
 pub struct Change<'a> {
     world: &'a World,
-    /// Something changed that nothing here accounts for, so it may concern anyone.
+    /// Some table changed that is not handled here, so any cluster may be concerned.
     is_opaque: bool,
     touches_trust: bool,
     members: BTreeSet<(&'a ClusterName, Pin)>,
     /// Anything may have changed for these.
     clusters: BTreeSet<&'a ClusterName>,
     removals: BTreeMap<&'a ClusterName, Vec<Keys>>,
-    /// Each is for the clusters that want it.
+    /// Changed objects, one to a list. Each goes only to the clusters that should have it.
     sorted: Vec<Keys>,
     for_all: Option<Keys>,
 }
@@ -79,7 +79,7 @@ impl<'a> Change<'a> {
         }
     }
 
-    /// The only clusters that it can concern, unless that takes asking each.
+    /// The clusters concerned. `None` if every cluster has to be checked.
     pub fn only_for(&self) -> Option<BTreeSet<&'a ClusterName>> {
         let is_wide = self.is_opaque
             || self.touches_trust
@@ -111,7 +111,8 @@ impl<'a> Change<'a> {
     }
 }
 
-/// Those whose record or metadata differs, or that have or had a tenant's namesake.
+/// The clusters whose record or metadata changed, or that have or had a conflicting tenant: another
+/// one with the same name as one of the hub's.
 fn changed_clusters<'a>(old: &'a World, new: &'a World) -> BTreeSet<&'a ClusterName> {
     let mut ids: BTreeSet<_> = differences(&old.histories, &new.histories).map(|it| it.0).collect();
     let mut names = BTreeSet::new();
@@ -130,7 +131,8 @@ fn changed_clusters<'a>(old: &'a World, new: &'a World) -> BTreeSet<&'a ClusterN
     names
 }
 
-/// A table that is added to the world and not named here costs time, and never a missed intent.
+/// Whether a table changed that is not listed here. So forgetting to list a new table costs a full
+/// scan, and never a missed intent.
 fn is_opaque(old: &World, new: &World) -> bool {
     let mut explained = old.clone();
     macro_rules! explain {

@@ -1,8 +1,7 @@
-//! Tells each link what has changed for its cluster, so that a change wakes only those concerned.
+//! Tells each link (one agent's connection) what has changed for its cluster, so that a change
+//! wakes only the links concerned. Start with [`Dispatcher::subscribe`].
 //!
-//! It only says where to look. What an agent lacks is always for [`intents`] to say.
-//!
-//! [`intents`]: crate::rules::intents
+//! It only says which objects to check. [`crate::rules::intents`] decides what an agent lacks.
 
 mod change;
 
@@ -29,7 +28,7 @@ const MAX_QUEUED: usize = 256;
 /// Objects that changed together. The links share one list.
 type Keys = Arc<[ObjectKey]>;
 
-/// Where a link has to look.
+/// The objects that a link has to check.
 #[derive(Debug, PartialEq)]
 pub enum Changes {
     Of(Vec<Keys>),
@@ -56,7 +55,7 @@ pub struct Dispatcher(Mutex<Subscribers>);
 
 #[derive(Default)]
 struct Subscribers {
-    /// Every inbox has been told of all changes up to this one.
+    /// Every inbox has been told of all changes up to this world.
     world: World,
     inboxes: BTreeMap<(ClusterName, u64), Inbox>,
     issued: u64,
@@ -147,18 +146,18 @@ impl Inbox {
     }
 }
 
-/// One link's inbox, which goes when this is dropped.
+/// One link's handle to its inbox. Dropping it removes the inbox.
 pub struct Subscription<'a> {
     dispatcher: &'a Dispatcher,
     state: &'a State,
     id: (ClusterName, u64),
     signals: Arc<Signals>,
-    /// The connection outlives the certificate that it was made with, and goes by the latest.
+    /// The agent's latest certificate. A connection may outlive the one that it was made with.
     pub cert: ArcSwap<AgentCert>,
 }
 
 impl Subscription<'_> {
-    /// The world, and how it differs from the last one taken. An agent that it revokes gets neither.
+    /// The current world, and what changed since the last call. Fails for a revoked agent.
     pub fn take(&self) -> Result<(World, Changes)> {
         let mut shared = self.dispatcher.caught_up(self.state);
         let inbox = shared.inboxes.get_mut(&self.id);

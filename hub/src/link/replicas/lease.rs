@@ -1,6 +1,7 @@
 //! Keeps this replica on the roster, and runs the controllers while it holds the lease.
 //!
-//! No clocks are compared. A replica has lapsed when another has watched its count stand still.
+//! No clocks are compared. Each replica writes a rising count as its heartbeat ("beat"), and is
+//! removed by another that has seen that count stand still for [`LAPSE`].
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -19,7 +20,7 @@ pub const BEAT: Duration = Duration::from_secs(2);
 /// Four beats may be late.
 const LAPSE: Duration = Duration::from_secs(10);
 
-/// Puts `me` on the roster, in place of its own last run, which need not then lapse first.
+/// Adds `me` to the roster. It replaces an earlier process at the same address at once.
 pub async fn join(state: &State, me: &Replica) -> Result<(), StoreError> {
     let joining = state.amend(|roster| {
         strike(roster, |replica, _| replica.address == me.address);
@@ -28,7 +29,7 @@ pub async fn join(state: &State, me: &Replica) -> Result<(), StoreError> {
     joining.await
 }
 
-/// Lets another take the lease at its next beat.
+/// Removes `me` from the roster, so that another replica can take the lease at its next beat.
 pub async fn leave(state: &State, me: &Replica) -> Result<(), StoreError> {
     state.amend(|roster| strike(roster, |replica, _| replica.id == me.id)).await
 }
@@ -71,7 +72,7 @@ async fn attend(state: &State, me: &Replica, holding: &watch::Sender<bool>) -> I
             beat(roster, me);
             roster.clone()
         });
-        // While the store is away nobody can beat, so that time does not count.
+        // While the store is down nobody can beat, so an error restarts every expiry timer.
         let roster = beaten.await.unwrap_or_default();
         holding.send_replace(roster.holder == Some(me.id));
         let sightings = roster.replicas.iter().map(|(id, (_, last))| {

@@ -1,8 +1,8 @@
-//! Several hubs on one store.
+//! Several hubs on one store. Start with [`Membership::run`].
 //!
 //! They agree through the store alone: on the state, on who is running, and on who holds the
-//! [`lease`]. What the store does not have, they get from each other as a [`peer`]: the [`status`]
-//! of agents, and a way to them.
+//! [`lease`]. Over [`peer`] connections they share what the store does not have: the [`status`] of
+//! their agents, and a route for requests to those agents.
 
 pub mod lease;
 mod peer;
@@ -29,10 +29,11 @@ pub use peer::{Purpose, serve};
 /// How long a replica that has started waits to hear from the others, of which some may be dead.
 const WARM_UP: Duration = Duration::from_secs(3);
 
-/// A dead replica is off the roster by now, and no cluster is offline on its account yet.
+/// How long another replica may be silent before this one assumes a partition. A dead replica is
+/// off the roster by then, and none of its clusters counts as offline yet.
 const OUT_OF_SIGHT: Duration = Duration::from_millis(14_500);
 
-/// Beats of each other replica that this one may miss before it makes way: 20 s.
+/// How many beats of each other replica this one may miss in the store before it stops: 20 s.
 const STRANDED: u64 = 10;
 
 /// This hub's entry in the roster of replicas, and what it hears from the others.
@@ -62,7 +63,7 @@ impl Membership {
         Ok(Self { me, pulses: watch::Sender::default() })
     }
 
-    /// Returns once the fleet holds the other replicas' agents, while [`Self::run`] runs.
+    /// Waits up to [`WARM_UP`] for [`Self::run`] to add the other replicas' agents to the fleet.
     pub async fn warm_up(&self, hub: &Hub) {
         let Some(me) = &self.me else { return };
         let others: Vec<_> = hub.state.roster().borrow().members().map(|it| it.id).collect();
@@ -118,7 +119,8 @@ impl Membership {
         }
     }
 
-    /// A replica that alone has lost the store would keep its agents from every change.
+    /// Returns when the others can use the store and this replica cannot. It must then stop, or its
+    /// agents would get no changes.
     async fn stranded(&self, hub: &Hub) -> anyhow::Error {
         loop {
             sleep(lease::BEAT).await;

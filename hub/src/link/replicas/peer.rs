@@ -1,5 +1,5 @@
-//! QUIC between replicas. Each dials every other at the port that agents use, with a key that only
-//! `hub.key` yields, and opens a stream for each [`Purpose`].
+//! QUIC between replicas. Each dials every other at the port that agents use, with a key that is
+//! derived from `hub.key`, and opens a stream for each [`Purpose`].
 
 use std::convert::Infallible;
 use std::io;
@@ -24,7 +24,7 @@ use crate::state::Hub;
 /// Requests that one replica may have open through another, such as logs being followed.
 const MAX_STREAMS: u32 = 1024;
 
-/// The first bytes of a stream. They are no frame, so that nothing after them is read ahead.
+/// What a stream is for. It is sent as raw bytes, since a frame reader would read ahead past it.
 #[derive(Clone, Copy)]
 pub enum Purpose {
     Status,
@@ -123,7 +123,7 @@ async fn answer(hub: &Hub, (send, mut receive): (SendStream, RecvStream)) -> any
     }
 }
 
-/// Passes on the bytes, and how the stream ends at either side.
+/// Copies one stream to the other, and passes on a finish, reset or stop from either side.
 async fn splice(mut from: RecvStream, mut to: SendStream) {
     let stopped = to.stopped();
     let is_whole = tokio::select! {

@@ -16,14 +16,15 @@ use crate::state::fleet::{Mirror, SessionUpdate, StatusDiffer};
 
 const PULSE: Duration = Duration::from_secs(1);
 
-/// What is left of an agent's own allowance, so that no cluster seems offline for being relayed.
+/// How long a replica may be silent. It is an agent's idle timeout less the delays of relaying, so
+/// that no cluster seems offline for being relayed.
 pub const SILENCE: Duration = wire::SILENCE.saturating_sub(wire::HEARTBEAT).saturating_sub(PULSE);
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 enum Message {
     News(u64, Box<SessionUpdate>),
-    /// Follows the first news, which is the whole state, and then comes every [`PULSE`].
+    /// Follows the first updates, which are the whole state, and then comes every [`PULSE`].
     Pulse {
         heard: Vec<u64>,
         /// The count in the sender's copy of the roster.
@@ -39,7 +40,7 @@ pub async fn send(hub: &Hub, stream: impl AsyncWrite + Unpin) -> anyhow::Result<
         let now = presences.borrow_and_update().clone();
         for (session, news) in differ.news(now) {
             match writer.send(&Message::News(session, news.into())).await {
-                // Nothing of it was written, so one agent's excess costs the others nothing.
+                // Nothing of it was written, so the stream can go on for the other agents.
                 Err(FrameError::Io(error)) if error.kind() == ErrorKind::InvalidInput => {
                     tracing::warn!("an agent's report is too large to pass to another replica");
                 }

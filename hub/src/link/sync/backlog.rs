@@ -10,8 +10,8 @@ use crate::link::dispatch::Changes;
 use crate::model::World;
 use crate::rules::intents::{self, Wanted};
 
-/// It has each object once and no intent, so a slow agent gets the newest state. An app comes after
-/// what it needs, and removals come last.
+/// It holds each object's key once, and no intent, so a slow agent is sent only the newest state.
+/// An app comes after what it needs, and removals come last.
 #[derive(Default)]
 pub struct Backlog {
     updates: BTreeSet<ObjectKey>,

@@ -1,4 +1,5 @@
-//! Keeps one agent's ledger in step with the world.
+//! Sends one agent the intents that it lacks, and recovers those that only the agent has. Start
+//! with [`Sync::keep_in_step`].
 
 mod backlog;
 mod reports;
@@ -52,7 +53,7 @@ pub struct Sync<'a, W, R> {
 }
 
 impl<W: AsyncWrite + Unpin, R: AsyncRead + Unpin> Sync<'_, W, R> {
-    /// `cached` and `metadata` are what the agent says that it has.
+    /// `cached` is the digest of the agent's intents, and `metadata` its cluster metadata.
     pub async fn run(
         self,
         cached: Digest,
@@ -75,7 +76,7 @@ impl<W: AsyncWrite + Unpin, R: AsyncRead + Unpin> Sync<'_, W, R> {
         unknown: &watch::Sender<Digest>,
     ) -> anyhow::Result<Infallible> {
         let mut deferred = Box::pin(self.merge_all(&cached)).await?;
-        // Another cluster may yet say that this one was deleted.
+        // A restored hub sends nothing during its roll call: this cluster may have been deleted.
         let _ = Box::pin(self.hub.state.watch().wait_for(|it| it.roll_call().is_none())).await;
         let (cluster, mut backlog, mut throttle) =
             (&self.agent.cluster, Backlog::default(), Throttle::new());
@@ -129,14 +130,14 @@ impl<W: AsyncWrite + Unpin, R: AsyncRead + Unpin> Sync<'_, W, R> {
                     }
                     ensure!(cached.len() <= MAX_OBJECTS, "the agent claims too many objects");
                     has_merged_unknown = true;
-                    // The look at everything that follows costs as much as reading a digest.
+                    // The full scan that follows costs as much as reading a digest.
                     throttle.spend(cached.len() * 100).await;
                 }
             }
         }
     }
 
-    /// What the agent holds of objects that were deleted while the hub did not know that it did.
+    /// The agent's cached objects that were deleted while the hub did not know that it had them.
     fn overlooked(&self, world: &World, cached: &Digest, news: &Changes) -> Digest {
         let cluster = &self.agent.cluster;
         let is_unknown = |key: &ObjectKey| {
@@ -150,7 +151,7 @@ impl<W: AsyncWrite + Unpin, R: AsyncRead + Unpin> Sync<'_, W, R> {
         }
     }
 
-    /// Returns what has to wait until the hub has learnt of its tenant.
+    /// Recovers each intent that is newer than the hub's. Returns those whose tenant the hub lacks.
     async fn merge_all(&mut self, cached: &Digest) -> anyhow::Result<Digest> {
         let (mut news, mut deferred) = (Vec::new(), Digest::new());
         for (key, version) in cached {
@@ -173,7 +174,7 @@ impl<W: AsyncWrite + Unpin, R: AsyncRead + Unpin> Sync<'_, W, R> {
         Ok(deferred)
     }
 
-    /// Takes in the agent's intent for `key`, if it is newer than anything the hub knows.
+    /// Recovers the agent's intent for `key`, if it is newer than anything the hub knows.
     async fn merge(&mut self, key: &ObjectKey, version: Version) -> anyhow::Result<()> {
         if merge::is_news(&self.hub.state.world(), &self.agent.cluster, key, version) {
             Box::pin(self.recover(key)).await?;
@@ -199,7 +200,8 @@ impl<W: AsyncWrite + Unpin, R: AsyncRead + Unpin> Sync<'_, W, R> {
         Ok(())
     }
 
-    /// Only once all that the agent holds is merged, since a secret comes before its apps.
+    /// Removes the secrets that no app on the cluster needs. Call it only once all the agent's
+    /// intents are recovered, since a secret is recovered before the apps that read it.
     async fn withdraw_secrets(&self, cached: &Digest) -> Result<(), Error> {
         let (state, cluster) = (&self.hub.state, &self.agent.cluster);
         if orphans::unneeded_secrets(&state.world(), cluster, cached).is_empty() {

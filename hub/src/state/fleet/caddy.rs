@@ -9,7 +9,7 @@ use crate::model::{App, Cluster, note};
 use crate::rules::placement::Placement;
 
 impl View<'_> {
-    /// A deploy's warnings: one for each of the app's clusters that lacks something it asks for.
+    /// A deploy's warnings: one for each cluster whose Caddy lacks a feature that the app uses.
     pub fn caddy_warnings(self, app: &App) -> Vec<FieldNote> {
         /// Enough to show the problem. The status has every cluster.
         const MOST: usize = 10;
@@ -22,7 +22,7 @@ impl View<'_> {
         warnings.take(MOST).collect()
     }
 
-    /// Adds the same to a healthy app's status. The app answers, so it stays healthy.
+    /// Adds that warning to a healthy app's status. The app still answers, so it stays healthy.
     pub(super) fn note_caddy(
         self,
         app: &App,

@@ -1,8 +1,8 @@
-//! Telling two machines with one agent's key from an agent that has restarted.
+//! Tells a clone, which is a second machine with an agent's key, from an agent that has restarted.
 //!
-//! Each process of an agent draws an id. One that has ended never connects again. So a process that
-//! comes back after another has taken its place shows that both are running. The hub keeps the one
-//! that it saw first, which is most likely the original.
+//! Each agent process picks a random id, and one that has ended never connects again. So a process
+//! that comes back after another has taken its place shows that both are running. The hub keeps the
+//! one that it saw first, which is most likely the original.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -18,7 +18,7 @@ use super::replication::Arrival;
 use super::{ClusterSessions, Fleet, Session};
 use crate::model::AgentId;
 
-/// The key among a refused clone's problems.
+/// The key in `Health::problems` under which a refused clone is explained.
 pub(super) const PROBLEM: &str = "clone";
 
 /// Processes remembered for each agent: enough for an image that a whole rack was started from.
@@ -39,7 +39,7 @@ pub(super) struct Processes(Vec<Seen>);
 #[derive(Clone)]
 struct Seen {
     id: Uuid,
-    /// It gives way even to a later process, so a restart of the original changes nothing.
+    /// A known clone yields even to a newer process, so it stays out when the original restarts.
     is_clone: bool,
 }
 
@@ -80,7 +80,7 @@ pub struct Refused<'a> {
     pub shown: Session<'a>,
 }
 
-/// What a refused clone is listed under, in place of its agent's key.
+/// The stand-in key that a refused clone is listed under, so that it does not replace the original.
 pub(super) fn alias(instance: Uuid) -> Pin {
     Pin::of_public_key(instance.as_bytes())
 }

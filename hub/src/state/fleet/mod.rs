@@ -1,6 +1,8 @@
-//! What the agents last said. This is soft state: a restarted hub has it again once they connect.
+//! The live status of the fleet: which agents are connected, and what they last reported. It is
+//! never stored; a restarted hub gets it back as they connect.
 //!
-//! Readers work on a snapshot, so a view of a whole fleet holds up no report.
+//! A connection writes through its [`Session`]. Readers get a [`View`] of a snapshot, so they hold
+//! up no report. Start with [`Fleet::view`].
 
 mod caddy;
 mod clones;
@@ -50,7 +52,7 @@ impl Default for Fleet {
 }
 
 impl Fleet {
-    /// Lends `read` the desired state side by side with what was reported.
+    /// Calls `read` with a view of the desired state in `world` and the current reports.
     pub fn view<T>(&self, world: &World, read: impl FnOnce(View<'_>) -> T) -> T {
         let presences = self.presences.borrow().clone();
         read(self.view_of(world, &presences))
@@ -79,7 +81,7 @@ impl Fleet {
         FleetStatus { strategy, online }
     }
 
-    /// Wakes when an agent comes, goes or has news. A heartbeat is none, and neither is silence.
+    /// Wakes when an agent comes, goes or reports a change, but not for heartbeats or silence.
     pub fn watch(&self) -> watch::Receiver<FleetSessions> {
         self.presences.subscribe()
     }
@@ -88,7 +90,7 @@ impl Fleet {
         self.presences.borrow().get(cluster.id)?.writer()?.route.clone()
     }
 
-    /// When the certificate of a connected agent is good.
+    /// The validity period of a connected agent's certificate.
     pub fn validity_of(&self, member: &Member) -> Option<Validity> {
         self.presences.borrow().get(member.cluster_id)?.agents.get(&member.id)?.validity
     }

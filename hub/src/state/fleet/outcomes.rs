@@ -15,7 +15,7 @@ use crate::rules::quotas;
 use crate::state::State;
 
 impl View<'_> {
-    /// How the app's revision has ended on `clusters`, if that is not stored yet.
+    /// The outcome of the app's revision on `clusters`, if there is one that is not stored yet.
     pub fn new_ending(self, app: &App, clusters: &[AppOnCluster]) -> Option<RevisionOutcome> {
         // A rollout's gates judge its revision, and may allow for some failures.
         if app.deleting || app.underway().is_some() {

@@ -19,7 +19,7 @@ use super::clones::{Instance, Processes};
 use super::replication::Arrival;
 use crate::model::Validity;
 
-/// By the cluster's id, so that a new cluster with an old name starts blank.
+/// Each cluster's sessions, by id, so that a new cluster with an old name starts blank.
 #[derive(Clone, Default)]
 pub struct FleetSessions(pub(super) OrdMap<Uuid, Arc<ClusterSessions>>);
 
@@ -34,14 +34,14 @@ pub(super) struct ClusterSessions {
     pub name: ClusterName,
     /// The agents that are connected now.
     pub agents: BTreeMap<Pin, Arc<Agent>>,
-    /// The last word of those that have gone.
+    /// When the cluster was last heard from, as of the last disconnection.
     pub parting: Option<Moment>,
     /// The nodes that rendered routes when they were last heard.
     pub edges: BTreeSet<NodeName>,
     pub processes: OrdMap<Pin, Processes>,
 }
 
-/// An edit copies what a snapshot shares, so between snapshots equal means untouched.
+/// Compares addresses. An edit copies what a snapshot shares, so equal means unchanged.
 impl PartialEq for ClusterSessions {
     fn eq(&self, other: &Self) -> bool {
         ptr::eq(self, other)
@@ -49,7 +49,7 @@ impl PartialEq for ClusterSessions {
 }
 
 impl ClusterSessions {
-    /// For a moment after a takeover, two agents may both claim to be. The latest word counts.
+    /// The cluster's writer. Just after a takeover two agents may claim to be; the last heard wins.
     pub fn writer(&self) -> Option<&Agent> {
         let claimants = self.agents.values().filter(|agent| agent.health.writer);
         claimants.max_by_key(|agent| agent.heartbeat.last()).map(Arc::as_ref)
@@ -67,7 +67,7 @@ pub struct Agent {
     /// `None` for a release that does not say.
     pub instance: Option<Instance>,
     pub route: Option<AgentRoute>,
-    /// Of its latest certificate.
+    /// The validity period of its latest certificate.
     pub validity: Option<Validity>,
     pub node: NodeName,
     pub version: String,

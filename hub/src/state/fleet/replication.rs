@@ -24,10 +24,10 @@ use super::session::weight;
 use super::{Agent, AgentRoute, ClusterSessions, Fleet, FleetSessions, Instance, Session};
 use crate::model::{AgentId, Validity, differences};
 
-/// Of statuses in one piece of news, which fits in a frame however it is escaped.
+/// The most bytes of statuses in one update, which then fits in a frame however it is escaped.
 const MAX_WEIGHT: usize = 1 << 20;
 
-/// What the agents of a lost replica are given to find another, before their silence counts.
+/// How long the agents of a lost replica get to find another, before their silence counts.
 const TIME_TO_MOVE: Duration = Duration::from_secs(30);
 
 /// How and when an agent's connection began.
@@ -42,13 +42,13 @@ impl Arrival {
         Self { at: Instant::now(), is_direct: true }
     }
 
-    /// An agent has one connection at a time, so the later is the one that it still uses.
+    /// Whether `other` replaces this connection. An agent has one at a time, so the later one wins.
     pub fn yields_to(self, other: Self) -> bool {
         other.is_direct || self.at <= other.at
     }
 }
 
-/// About one session.
+/// A change to one agent's session, as sent to another replica.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum SessionUpdate {
@@ -137,7 +137,7 @@ fn changes(old: Option<&Agent>, new: &Agent) -> Vec<SessionUpdate> {
     if report != Report::default() {
         news.push(SessionUpdate::Said(report));
     }
-    // After the statuses, so that a writer is never seen to have none.
+    // Health goes after the statuses, so that an agent is never seen as a writer with no statuses.
     if old.is_none_or(|old| old.health != new.health) {
         let health = Some(new.health.as_ref().clone());
         news.push(SessionUpdate::Said(Report { health, statuses: Vec::new() }));
@@ -181,7 +181,7 @@ impl<'a> Mirror<'a> {
                 }
                 self.sessions.insert(id, session);
             }
-            // It fails if the agent has moved on, or is about to be cut off by its own replica.
+            // It fails if the agent has reconnected, or its own replica is about to cut it off.
             (SessionUpdate::Said(report), Some(session)) => drop(session.report(report)),
             (SessionUpdate::Holds { start, end }, Some(it)) => it.holds(Validity { start, end }),
             (SessionUpdate::Refused(key, version, reason), Some(it)) => {

@@ -1,4 +1,4 @@
-//! A claim and its cluster's report, as people see them.
+//! A claim and its cluster's report, as the API shows them.
 
 use nomadpaas_shared::api::AppView;
 use nomadpaas_shared::api::resources::{ClassKind, ResourceView};
@@ -11,7 +11,7 @@ use crate::model::{App, ClaimRecord};
 use crate::rules::classes;
 
 impl View<'_> {
-    /// `None` for an app that is no claim.
+    /// `None` if the record is an app and not a claim.
     pub fn resource(self, app: &App) -> Option<ResourceView> {
         let ClaimRecord { spec: claim, home } = app.as_claim()?;
         let AppView { name, tenant, env, revision, phase, message, git, updated_at, .. } =

@@ -19,11 +19,11 @@ use super::replication::Arrival;
 use super::{Agent, AgentRoute, ClusterSessions, Fleet, FleetSessions};
 use crate::model::{AgentId, Validity};
 
-/// Two ordinary statuses for each object that fits in a digest. More can only come from a broken
-/// agent.
+/// The most bytes of statuses kept for one agent: two ordinary ones for each object that fits in a
+/// digest. More can only come from a broken agent.
 const MAX_WEIGHT: usize = 64 << 20;
 
-/// The entry goes when this is dropped.
+/// Dropping it removes the agent from the fleet.
 pub struct Session<'a> {
     fleet: &'a Fleet,
     cluster: Uuid,
@@ -46,7 +46,7 @@ impl Fleet {
         self.enter(agent, version, None, Arrival::direct())
     }
 
-    /// A session that began before the agent's current one counts as replaced from the start.
+    /// Adds a session. One that began before the agent's current one is replaced from the start.
     pub(super) fn enter(
         &self,
         agent: &AgentId,
@@ -122,7 +122,7 @@ impl Session<'_> {
         }
     }
 
-    /// Lets the hub put questions to this agent.
+    /// Sets the connection over which the hub sends requests to this agent.
     pub fn attach(&self, route: AgentRoute) {
         self.edit(|agent| agent.route = Some(route));
     }

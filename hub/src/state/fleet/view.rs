@@ -1,4 +1,4 @@
-//! Desired state and reports, folded into the phases that people see.
+//! Combines desired state and agents' reports into the phases and views that the API shows.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -52,12 +52,12 @@ impl<'a> View<'a> {
         self.writer(cluster)?.health.capacity
     }
 
-    /// Whether the hub has started too lately to know what has become of the cluster.
+    /// Whether the hub has just started, and still waits for the cluster's agents to connect.
     pub fn is_awaited(self, cluster: &Cluster) -> bool {
         cluster.enrolled && self.presence(cluster).is_none() && self.readiness.is_warming_up()
     }
 
-    /// With the reason, unless it is online.
+    /// The cluster's state, and the reason for it unless it is online.
     pub fn cluster_state(self, cluster: &Cluster) -> (ClusterState, String) {
         if !cluster.enrolled {
             return (ClusterState::Pending, "no agent has joined yet".into());
@@ -203,7 +203,7 @@ impl<'a> View<'a> {
         })
     }
 
-    /// A secret of the app's of which the cluster is due a newer value than `status` is about.
+    /// One of the app's secrets whose value for this cluster is newer than `status` reports.
     fn newer_secret(
         self,
         app: &App,
@@ -315,7 +315,7 @@ impl Agent {
         }
     }
 
-    /// Parts of an agent often trip over the same thing, which is worth saying once.
+    /// The agent's distinct problems. Several of its parts often report the same one.
     fn problems(&self) -> Vec<String> {
         self.health.problems.values().collect::<BTreeSet<_>>().into_iter().cloned().collect()
     }

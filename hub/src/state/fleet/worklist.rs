@@ -10,7 +10,7 @@ use nomadpaas_shared::names::{AppId, ClusterName};
 use crate::model::{World, differences};
 use crate::state::fleet::{ClusterSessions, FleetSessions, View};
 
-/// It starts from nothing, so everything is on the first one.
+/// It starts from an empty world, so the first [`Self::catch_up`] lists everything.
 #[derive(Default)]
 pub struct Worklist {
     world: World,

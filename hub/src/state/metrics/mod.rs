@@ -1,7 +1,8 @@
-//! What the hub counts and times, for Prometheus.
+//! What the hub counts and times, for Prometheus. [`Metrics::new`] lists the counters and
+//! histograms, and [`gauges`] has the rest.
 //!
-//! No label holds a name that someone chose. So the number of series does not grow with the fleet,
-//! and a scrape, which needs no key, tells of no tenant.
+//! No label holds a name that a user chose. So the number of series does not grow with the fleet,
+//! and a scrape, which needs no key, reveals no tenant.
 
 mod gauges;
 

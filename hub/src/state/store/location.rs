@@ -11,7 +11,7 @@ use super::postgres::{self, Postgres};
 use super::{Memory, Sqlite, Store};
 use crate::model::StoreError;
 
-/// Half a minute: the first request also pays for a handshake and a login.
+/// Half a minute of tries to open a store, since the first request needs a handshake and a login.
 const TRIES: u32 = 6;
 
 #[derive(Clone)]
@@ -47,7 +47,7 @@ impl Location {
         matches!(self, Self::Postgres(_) | Self::Etcd(_))
     }
 
-    /// Makes the store if there is none. A server that is slow, and not absent, is waited for.
+    /// Opens the store, and creates it if need be. Only a time-out is tried again.
     pub async fn open(&self) -> Result<Box<dyn Store>, StoreError> {
         for _ in 1..TRIES {
             match self.open_once().await {

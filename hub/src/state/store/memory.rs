@@ -1,4 +1,4 @@
-//! A store that ends with its process.
+//! A store in memory, which is lost when the process ends.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Bound;

@@ -1,4 +1,5 @@
-//! The narrow interface to durable storage. All product logic sits above it.
+//! The narrow interface to durable storage, with no product logic. Start with [`Store`].
+//! [`Location`] picks the back end, and `contract.rs` tests that they all behave alike.
 
 #[cfg(test)]
 mod contract;

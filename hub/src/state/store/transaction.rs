@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::pki::random;
 use crate::model::{Entry, StoreError, Write};
 
-/// Names what a store holds. The default is that of a new store.
+/// Identifies one version of a store's contents. The default is that of a new store.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Revision {
     /// Counts the commits.

@@ -1,7 +1,7 @@
 //! Reading one commit's files with the system's `git`.
 //!
-//! Nothing is checked out and nothing is kept: a commit is fetched into a bare repository, which
-//! goes when its files have been read.
+//! Nothing is checked out and nothing is kept: a commit is fetched into a bare repository, which is
+//! deleted once its files have been read.
 
 mod process;
 
@@ -37,7 +37,7 @@ pub struct Head {
     pub commit: String,
 }
 
-/// Asks the server, and fetches nothing.
+/// Asks the server which commit the branch is at, without fetching it.
 pub async fn head(git: &Git, Remote { url, branch, .. }: &Remote) -> Result<Head> {
     // A new bare repository's HEAD often names a branch that nobody has pushed.
     let branches = if branch.is_empty() { vec![None, Some("main")] } else { vec![Some(&**branch)] };
@@ -66,7 +66,8 @@ pub async fn needs_credential(anonymous: &Git, remote: &Remote) -> Result<bool> 
     }
 }
 
-/// The commit that the branch is at by now, and the files that `is_wanted` picks.
+/// Fetches the branch. Returns its commit, which may be newer than `head`, and the files that
+/// `is_wanted` picks.
 pub async fn fetch(
     git: &Git,
     Remote { url, path, .. }: &Remote,
@@ -81,7 +82,7 @@ pub async fn fetch(
     let commit = String::from_utf8(git.run(&[FETCHED, "rev-parse", "HEAD"], "").await?)
         .map_err(anyhow::Error::from)?;
     let tree = format!("HEAD:{path}");
-    // Unlike the others, this command does not fail for want of the object.
+    // Unlike the others, this command does not fail when the object is missing.
     let kind = [FETCHED, "cat-file", "--batch-check=%(objecttype)"];
     if git.run(&kind, &format!("{tree}\n")).await? != b"tree\n" {
         let why = format!("the branch has no folder {path}; a symlink is not followed");
@@ -123,7 +124,7 @@ impl<'a> Entry<'a> {
         !self.mode.starts_with("100")
     }
 
-    /// Why it is not read.
+    /// Why the file is not read, if it is not.
     fn obstacle(&self) -> Option<String> {
         let limit = oam::MAX_DOCUMENT_BYTES / 1024;
         if self.is_link() {

@@ -25,19 +25,20 @@ pub const WANTS_CREDENTIAL: &str = "the server wants a credential, and took none
 
 const FOLDER_PREFIX: &str = "git-fetch.";
 
-/// For all the commands of one poll.
+/// The time allowed for all the commands of one poll.
 const DEADLINE: Duration = Duration::from_mins(2);
 
-/// Of one commit, compressed.
+/// The most disk that one fetched commit may take, compressed.
 const MAX_DISK_BYTES: u64 = 128 << 20;
 
-/// The list of some 150,000 files.
+/// Enough to list some 150,000 files.
 const MAX_OUTPUT_BYTES: usize = 16 << 20;
 
 const MAX_COMPLAINT_BYTES: usize = 64 << 10;
 
-/// A redirect could lead anywhere. A pack that stays packed takes no more room than it took to
-/// send. A `file:` URL is one that an admin has allowed, whoever owns the folder.
+/// Redirects are off because one could lead anywhere. Packs stay packed, so they take no more room
+/// than they took to send. `safe.directory` is open because an admin has allowed any `file:` URL
+/// that gets here, whoever owns the folder.
 const CONFIG: &str = "\
 [http]
 followRedirects = false
@@ -61,7 +62,7 @@ const SSH: &str = "cd \"$HOME\" && exec ssh -F /dev/null -i key -o IdentitiesOnl
 
 const INHERITED: [&str; 5] = ["PATH", "https_proxy", "HTTPS_PROXY", "no_proxy", "NO_PROXY"];
 
-/// Removes the folders, and so the keys, that a hub which was killed has left.
+/// Removes the fetch folders that a killed hub left behind, since they hold SSH keys.
 pub fn sweep(scratch: &Path) -> io::Result<()> {
     for entry in fs::read_dir(scratch)? {
         let entry = entry?;
@@ -72,7 +73,7 @@ pub fn sweep(scratch: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// A private folder to run in, which goes when this does.
+/// Runs `git` in a private folder, which is deleted when this is dropped.
 pub struct Git {
     home: TempDir,
     /// Unlike its arguments, a process's environment is hidden from other users.
@@ -119,7 +120,7 @@ impl Git {
         Ok(git)
     }
 
-    /// Returns what it prints.
+    /// Runs `git` with `input` on its stdin, and returns its stdout.
     pub async fn run(&self, arguments: &[impl AsRef<OsStr>], input: &str) -> Result<Vec<u8>> {
         let input =
             self.write("input", input).and_then(|()| File::open(self.home.path().join("input")));
@@ -163,7 +164,7 @@ impl Git {
     }
 }
 
-/// Takes Git's helpers with it when it is dropped.
+/// A running `git`. Dropping it kills its process group, and so its helper processes too.
 struct Running(Child);
 
 impl Drop for Running {
@@ -193,7 +194,7 @@ fn size_of(path: &Path) -> u64 {
     }
 }
 
-/// Git's own words, unless they would mislead.
+/// Git's error output as one line, or a clearer message for a known failure.
 fn explain(complaint: &[u8]) -> String {
     const KNOWN: [(&str, &str); 5] = [
         ("Host key verification failed", "the server's host key is not one of the source's"),
@@ -211,7 +212,7 @@ fn explain(complaint: &[u8]) -> String {
     format!("git failed: {:.400}", lines.join("; ").replace(char::is_control, " "))
 }
 
-/// curl says how many milliseconds it tried for, which would make news of every failure.
+/// Removes curl's "after 12 ms", which would make every repeat of a failure look like a new one.
 fn untimed(line: &str) -> String {
     let cut = line.split_once(" after ").and_then(|(before, rest)| {
         let after = rest.trim_start_matches(|it: char| it.is_ascii_digit());

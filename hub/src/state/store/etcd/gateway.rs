@@ -34,7 +34,7 @@ const MAX_WATCHED_BYTES: usize = 1 << 20;
 pub struct Gateway {
     client: Client,
     urls: Vec<String>,
-    /// Which of them answered last.
+    /// Which of them to ask first. It moves on when one fails.
     current: AtomicUsize,
     login: Option<(String, SecretString)>,
     token: Mutex<Option<SecretString>>,
@@ -46,7 +46,7 @@ pub enum Fault {
     Unreachable(String),
     /// It may or may not have been carried out.
     Unanswered(String),
-    /// The same, for want of time.
+    /// It timed out, and may or may not have been carried out.
     Silent,
     Refused(String),
     /// The token has expired, or is from before a change of rights.

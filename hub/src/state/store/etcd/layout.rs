@@ -73,7 +73,7 @@ impl Layout {
         format!("{}{tag:016x}", self.log(number..number).start)
     }
 
-    /// Puts the transaction in the log, where it counts for nothing until it is published.
+    /// Writes the transaction to the log, where it has no effect until it is published.
     pub fn stage(&self, transaction: &Transaction) -> Vec<Op> {
         put(&self.logged(transaction.to), &transaction.encode())
     }

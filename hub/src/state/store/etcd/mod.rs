@@ -1,6 +1,6 @@
-//! The store in etcd.
+//! The store in etcd. Start with [`layout`], which lists the keys.
 //!
-//! A commit that fits in one of etcd's transactions is one. A larger commit is staged in the log,
+//! A commit that fits in one etcd transaction is sent as one. A larger commit is staged in the log,
 //! takes effect when the marker names it, and is then copied to the entries. Whoever finds the
 //! marker pending finishes that copy before reading, so nobody sees half a commit.
 //!
@@ -49,7 +49,7 @@ impl Etcd {
         Ok(store)
     }
 
-    /// Up to `limit` entries of `span`, between two commits.
+    /// Up to `limit` entries of `span`, read while no commit is half applied.
     async fn read(&self, span: &Span, limit: u32) -> Result<(Revision, Vec<Entry>), StoreError> {
         for _ in 0..ATTEMPTS {
             match self.peek(span, limit).await {

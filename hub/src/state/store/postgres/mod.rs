@@ -20,7 +20,7 @@ use tokio::time::timeout;
 use super::{Commit, LOG_KEPT, LOG_PAGE, PATIENCE, Revision, Store, Transaction};
 use crate::model::{Entry, StoreError};
 
-/// The lock is for replicas that start together, which `IF NOT EXISTS` does not allow for.
+/// The lock is for replicas that start together: `IF NOT EXISTS` can still fail in a race.
 const SCHEMA: &str = r#"
     SELECT pg_advisory_xact_lock(hashtext('nomadpaas'));
     CREATE TABLE IF NOT EXISTS nomadpaas_entries (key text COLLATE "C" PRIMARY KEY, value bytea NOT NULL);
@@ -65,7 +65,7 @@ const COMMIT: &str = "
 /// One commits, and the rest read events and revisions.
 const CONNECTIONS: usize = 4;
 
-/// The slowest that a server is taken to write.
+/// Extra time for each MiB of a commit: the slowest that a server is assumed to write.
 const PER_MIB: Duration = Duration::from_secs(1);
 
 pub fn options(url: &str) -> anyhow::Result<PgConnectOptions> {
@@ -84,7 +84,7 @@ pub fn options(url: &str) -> anyhow::Result<PgConnectOptions> {
     tls::configure(options, &url).context("--store has wrong TLS settings")
 }
 
-/// sqlx's pool hides why it cannot connect, and waits on connections to a server that has gone.
+/// It has its own pool: sqlx's pool hides why it cannot connect, and waits on a dead server.
 pub struct Postgres {
     options: PgConnectOptions,
     idle: Mutex<Vec<PgConnection>>,

@@ -25,7 +25,7 @@ const PAUSE: Duration = Duration::from_millis(100);
 
 /// Refuses a database that is damaged, or has lost commits. One that was never made passes.
 pub async fn check(path: &Path) -> Result<(), StoreError> {
-    // A hub that starts or stops just now makes or deletes the log under the check.
+    // Retry, since a hub that is starting or stopping creates or deletes the log during the check.
     for _ in 1..TRIES {
         match check_once(path).await {
             Err(StoreError::Backend(_)) => sleep(PAUSE).await,
@@ -74,7 +74,7 @@ async fn count_commits(connection: &mut SqliteConnection) -> Result<i64, StoreEr
     Ok(number.await?.unwrap_or(0))
 }
 
-/// Even a read-only connection makes a log if there is none, and rewrites the log's index.
+/// Options that write nothing. Even a read-only connection creates a log, or rewrites its index.
 fn untouched(path: &Path, has_log: bool) -> Result<SqliteConnectOptions, StoreError> {
     let parameter = match (has_log, beside(path, "-shm").exists()) {
         (false, _) => "immutable=1",

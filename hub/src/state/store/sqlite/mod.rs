@@ -25,7 +25,7 @@ const SCAN: &str =
 const REVISION: &str = "SELECT number, tag FROM revision";
 const ADVANCE: &str = "UPDATE revision SET number = ?, tag = ? WHERE number = ? AND tag = ?";
 
-/// A statement costs a trip to SQLite's thread, and each count of rows a place in its cache.
+/// Each statement costs a trip to SQLite's thread, and each count of rows a slot in its cache.
 const ROWS_AT_ONCE: usize = 32;
 
 pub struct Sqlite {
@@ -61,7 +61,7 @@ impl Sqlite {
     }
 }
 
-/// The file that is named as `database` is, and then `suffix`.
+/// The path of `database` with `suffix` appended.
 fn beside(database: &Path, suffix: &str) -> PathBuf {
     let mut name = database.as_os_str().to_owned();
     name.push(suffix);
