@@ -130,7 +130,7 @@ async fn observe(
             continue;
         };
         let now = view.app(app);
-        let ending = view.new_ending(app, &now.clusters);
+        let ending = view.new_outcome(app, &now.clusters);
         findings.extend(ending.map(|ending| Finding::Outcome(Arc::clone(app), ending)));
         findings.extend(announced.app(app, &now));
         yield_now().await;

@@ -23,10 +23,10 @@ use crate::state::fleet::{Fleet, View};
 const PERIOD: Duration = Duration::from_mins(10);
 
 /// How many records one commit changes, so that no deploy waits long behind it.
-const AT_ONCE: usize = 200;
+const BATCH: usize = 200;
 
 /// How many of its agents' events are kept for each cluster, so that no cluster fills the store.
-const AGENTS_EVENTS: usize = 10_000;
+const MAX_AGENT_EVENTS: usize = 10_000;
 
 pub struct Retention<'a> {
     state: &'a State,
@@ -82,7 +82,7 @@ impl<'a> Retention<'a> {
     async fn trim_events(&mut self) -> Result<()> {
         let world = self.state.world();
         for cluster in journal::heard_since(&world, &self.trimmed) {
-            let surplus = journal::surplus(&cluster, AGENTS_EVENTS);
+            let surplus = journal::surplus(&cluster, MAX_AGENT_EVENTS);
             self.state.trim_events(&EventIndex::Cluster(cluster), surplus).await?;
         }
         self.trimmed = world;
@@ -101,12 +101,12 @@ impl<'a> Retention<'a> {
             tombstone.clusters.keys().filter(|name| retention::awaits(&world, tombstone, name))
         });
         let awaited: BTreeSet<_> = awaited.map(|name| world.clusters[name].id).collect();
-        for ids in Vec::from_iter(&awaited & in_step).chunks(AT_ONCE) {
+        for ids in Vec::from_iter(&awaited & in_step).chunks(BATCH) {
             state
                 .update(|it| ids.iter().for_each(|id| retention::advance(it, *id, cutoff)))
                 .await?;
         }
-        for all in expired.chunks(AT_ONCE) {
+        for all in expired.chunks(BATCH) {
             state
                 .update(|it| all.iter().for_each(|old| retention::forget(it, &old.key, cutoff)))
                 .await?;

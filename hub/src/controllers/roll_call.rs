@@ -15,7 +15,7 @@ use crate::state::fleet::{Fleet, View};
 
 /// How long to wait for the other clusters once one is heard. An agent may take 15 s to notice that
 /// its hub has gone, and 10 s more to dial again.
-const PATIENCE: Duration = Duration::from_secs(30);
+const WAIT: Duration = Duration::from_secs(30);
 
 const TICK: Duration = Duration::from_millis(250);
 
@@ -44,7 +44,7 @@ impl Controller for RollCall<'_> {
         }
         // Hearing from every known cluster is not enough: each of them may have been deleted since
         // the backup, which only a later cluster can say.
-        let has_waited = self.first_heard.is_some_and(|since| since.elapsed() >= PATIENCE);
+        let has_waited = self.first_heard.is_some_and(|since| since.elapsed() >= WAIT);
         if !has_waited && enrolled().next().is_some() {
             return Ok(());
         }

@@ -16,22 +16,22 @@ use tokio::time::timeout;
 
 use crate::model::AgentId;
 
-/// Handshakes that may queue: what two cores get through in [`PATIENCE`]. QUIC refuses any more.
+/// The queue's length: what two cores get through in [`QUEUE_TIMEOUT`]. QUIC refuses the rest.
 pub const MAX_WAITING: usize = 2048;
 
 /// Handshakes in progress: enough to keep the cores busy while each waits for a long round trip.
 const HANDSHAKES: usize = 256;
 
 /// How long a handshake waits for its turn.
-const PATIENCE: Duration = Duration::from_secs(2);
+const QUEUE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A handshake that takes longer gives up its permit and goes on, so that slow ones block nobody.
-const TURN: Duration = Duration::from_secs(1);
+const PERMIT_TIME: Duration = Duration::from_secs(1);
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 
 const _: () = assert!(
-    PATIENCE.saturating_add(HANDSHAKE_TIMEOUT).as_millis() < DIAL_TIMEOUT.as_millis(),
+    QUEUE_TIMEOUT.saturating_add(HANDSHAKE_TIMEOUT).as_millis() < DIAL_TIMEOUT.as_millis(),
     "a busy hub would spend all its time on agents that have just given up"
 );
 
@@ -40,7 +40,7 @@ const ENROLMENTS: usize = 1024;
 
 /// The burst of connections allowed to one agent, which then gets one a second. An agent's own
 /// back-off is slower than that.
-const CONNECTIONS_AT_ONCE: NonZeroU32 = NonZeroU32::new(20).expect("it is not zero");
+const CONNECTION_BURST: NonZeroU32 = NonZeroU32::new(20).expect("it is not zero");
 
 pub struct Admission {
     turns: Semaphore,
@@ -50,7 +50,7 @@ pub struct Admission {
 
 impl Admission {
     pub fn new() -> Self {
-        let quota = Quota::per_second(NonZeroU32::MIN).allow_burst(CONNECTIONS_AT_ONCE);
+        let quota = Quota::per_second(NonZeroU32::MIN).allow_burst(CONNECTION_BURST);
         Self {
             turns: Semaphore::new(HANDSHAKES),
             enrolments: Semaphore::new(ENROLMENTS),
@@ -58,20 +58,21 @@ impl Admission {
         }
     }
 
-    pub async fn shake_hands(&self, incoming: Incoming) -> anyhow::Result<Connection> {
+    pub async fn handshake(&self, incoming: Incoming) -> anyhow::Result<Connection> {
         // When busy, queue only senders that have proved their address, and no spoofed ones.
         if self.turns.available_permits() == 0 && !incoming.remote_address_validated() {
             incoming.retry()?;
             bail!("the hub is busy, and has asked for proof of the address");
         }
         // Dropping `incoming` refuses it.
-        Ok(self.in_turn(async { incoming.await }).await??)
+        Ok(self.with_permit(async { incoming.await }).await??)
     }
 
-    async fn in_turn<T>(&self, handshake: impl Future<Output = T>) -> anyhow::Result<T> {
-        let turn = timeout(PATIENCE, self.turns.acquire()).await.context("the hub is busy")??;
+    async fn with_permit<T>(&self, handshake: impl Future<Output = T>) -> anyhow::Result<T> {
+        let turn =
+            timeout(QUEUE_TIMEOUT, self.turns.acquire()).await.context("the hub is busy")??;
         let mut handshake = pin!(timeout(HANDSHAKE_TIMEOUT, handshake));
-        let prompt = timeout(TURN, &mut handshake).await;
+        let prompt = timeout(PERMIT_TIME, &mut handshake).await;
         drop(turn);
         let outcome = if let Ok(outcome) = prompt { outcome } else { handshake.await };
         outcome.context("it took too long")
@@ -99,10 +100,10 @@ mod tests {
     /// When, and whether, a prompt handshake gets in behind `stalled` that never finish.
     async fn behind(stalled: usize) -> (Duration, bool) {
         let (admission, start) = (Admission::new(), Instant::now());
-        let stalled = (0..stalled).map(|_| admission.in_turn(pending::<()>()));
+        let stalled = (0..stalled).map(|_| admission.with_permit(pending::<()>()));
         let prompt = async {
             tokio::time::sleep(Duration::from_millis(100)).await;
-            let is_in = admission.in_turn(async {}).await.is_ok();
+            let is_in = admission.with_permit(async {}).await.is_ok();
             (start.elapsed(), is_in)
         };
         tokio::join!(join_all(stalled), prompt).1
@@ -110,13 +111,16 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn stalled_handshakes_lose_their_turns_and_a_long_queue_is_turned_away() {
-        assert_eq!(behind(HANDSHAKES).await, (TURN, true));
+        assert_eq!(behind(HANDSHAKES).await, (PERMIT_TIME, true));
         let (waited, is_in) = behind(HANDSHAKES * 2 - 1).await;
-        assert!(is_in && waited == TURN, "{waited:?}");
+        assert!(is_in && waited == PERMIT_TIME, "{waited:?}");
 
         let admission = Admission::new();
         let _all = admission.turns.acquire_many(HANDSHAKES.try_into().unwrap()).await;
-        assert_eq!(admission.in_turn(async {}).await.unwrap_err().to_string(), "the hub is busy");
+        assert_eq!(
+            admission.with_permit(async {}).await.unwrap_err().to_string(),
+            "the hub is busy"
+        );
     }
 
     #[test]

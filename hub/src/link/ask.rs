@@ -10,13 +10,13 @@ use quinn::{RecvStream, SendStream};
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, timeout};
 
-use crate::link::replicas::Purpose;
+use crate::link::replicas::StreamKind;
 use crate::model::{Refusal, Result};
 use crate::state::Hub;
 use crate::state::fleet::AgentRoute;
 
 /// An agent gives each call to its own servers 10 s, and an answer takes a few calls.
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 /// How many clusters one API request waits for at a time. A read asks no more than this in all.
 pub const AT_ONCE: usize = 50;
@@ -48,7 +48,7 @@ pub async fn open<T: DeserializeOwned>(
         writer.send(request).await?;
         anyhow::Ok((reader.receive::<Answer<T>>().await?, (writer, reader)))
     };
-    match timeout(PATIENCE, exchange).await {
+    match timeout(TIMEOUT, exchange).await {
         Ok(Ok((Ok(answer), channel))) => Ok((answer, channel)),
         Ok(Ok((Err(declined), _))) => Err(match declined {
             Declined::NotFound(reason) => refuse(Refusal::NotFound, &reason),
@@ -61,14 +61,14 @@ pub async fn open<T: DeserializeOwned>(
 }
 
 /// Asks each cluster, and returns the answers sorted by name. A cluster whose turn comes after
-/// [`PATIENCE`] gets an error without being asked.
+/// [`TIMEOUT`] gets an error without being asked.
 pub async fn each<T: DeserializeOwned>(
     hub: &Hub,
     requests: Vec<(ClusterName, Request)>,
 ) -> Vec<(ClusterName, Result<T>)> {
     let started = Instant::now();
     let asks = stream::iter(requests).map(|(cluster, request)| async move {
-        let answer = if started.elapsed() < PATIENCE {
+        let answer = if started.elapsed() < TIMEOUT {
             ask(hub, cluster.as_str(), &request).await
         } else {
             let detail = format!("the cluster {cluster}: the others took too long; name this one");
@@ -97,7 +97,7 @@ impl AgentRoute {
     pub async fn open_bi(&self) -> io::Result<(SendStream, RecvStream)> {
         match self {
             Self::Direct(agent) => Ok(agent.open_bi().await?),
-            Self::Relayed { replica, cluster } => Purpose::Forward(*cluster).open(replica).await,
+            Self::Relayed { replica, cluster } => StreamKind::Forward(*cluster).open(replica).await,
         }
     }
 }

@@ -36,7 +36,7 @@ const SOCKET_BYTES: usize = 8 * 1024 * 1024;
 const RESET_INTERVAL: Duration = Duration::ZERO;
 
 /// Once the socket is empty, packets gather for this long. Waking costs more than a heartbeat does.
-const NAP: Duration = Duration::from_millis(2);
+const IDLE_SLEEP: Duration = Duration::from_millis(2);
 
 /// The thread that reads the socket. Dropping this stops it.
 ///
@@ -84,7 +84,7 @@ pub fn bind(
         UdpSocket::bind(address).with_context(|| format!("cannot listen on UDP {address}"))?;
     UdpSocketState::new((&socket).into())?.set_recv_buffer_size((&socket).into(), SOCKET_BYTES)?;
     let mut thread = Builder::new_multi_thread();
-    thread.worker_threads(1).thread_name("udp").on_thread_park(|| std::thread::sleep(NAP));
+    thread.worker_threads(1).thread_name("udp").on_thread_park(|| std::thread::sleep(IDLE_SLEEP));
     let thread = thread.enable_io().build()?;
     let (handle, receiver) = (thread.handle().clone(), Receiver(Some(thread)));
     // Only the endpoint's own task starts here. A connection's starts where it is accepted.

@@ -22,10 +22,10 @@ impl EventLimiter {
     const PER_SECOND: NonZeroU32 = NonZeroU32::new(2).expect("it is not zero");
 
     /// The burst: as many events as an agent's journal holds.
-    const AT_ONCE: NonZeroU32 = NonZeroU32::new(1000).expect("it is not zero");
+    const BURST: NonZeroU32 = NonZeroU32::new(1000).expect("it is not zero");
 
     pub fn new() -> Self {
-        Self(RateLimiter::keyed(Quota::per_second(Self::PER_SECOND).allow_burst(Self::AT_ONCE)))
+        Self(RateLimiter::keyed(Quota::per_second(Self::PER_SECOND).allow_burst(Self::BURST)))
     }
 
     pub async fn spend(&self, agent: &AgentId, events: usize) -> anyhow::Result<()> {
@@ -37,7 +37,7 @@ impl EventLimiter {
     }
 }
 
-pub async fn draw(
+pub async fn pull(
     hub: &Hub,
     limiter: &EventLimiter,
     agent: &AgentId,
@@ -79,7 +79,7 @@ mod tests {
 
         let taken = (0..100).take_while(|_| batch(b"loud").is_some()).count();
 
-        assert_eq!(taken * MAX_BATCH as usize, EventLimiter::AT_ONCE.get() as usize);
+        assert_eq!(taken * MAX_BATCH as usize, EventLimiter::BURST.get() as usize);
         assert!(matches!(batch(b"quiet"), Some(Ok(()))));
     }
 }

@@ -14,7 +14,7 @@ use crate::state::Hub;
 const POLL: Duration = Duration::from_millis(100);
 
 /// How long the last packets of an agent that has just stopped may take to arrive.
-const ECHO: Duration = Duration::from_secs(2);
+const IN_FLIGHT: Duration = Duration::from_secs(2);
 
 pub async fn serve(
     hub: &Hub,
@@ -41,7 +41,7 @@ pub async fn serve(
 /// Whether another process still runs as this agent. A killed agent's connection lingers, so only a
 /// new heartbeat counts.
 async fn is_in_use(hub: &Hub, agent: &AgentId) -> bool {
-    let stopped = Instant::now() + ECHO;
+    let stopped = Instant::now() + IN_FLIGHT;
     while let Some(heard) = hub.fleet.last_heard_as(agent) {
         if heard > stopped {
             return true;

@@ -1,7 +1,7 @@
 //! The hub's end of the QUIC connections with agents, and those between [`replicas`]. Agents dial
 //! in; the hub never dials a cluster. It may use `state`, `rules` and `model`.
 //!
-//! Start with [`converse`], which serves one agent. [`dispatch`] wakes it when the state changes,
+//! Start with [`sync_agent`], which serves one agent. [`dispatch`] wakes it when the state changes,
 //! and [`sync`] sends the intents that it lacks.
 
 mod admission;
@@ -93,7 +93,7 @@ pub async fn serve(hub: &Arc<Hub>, endpoint: &Endpoint) {
 /// A task is as large as its largest step, so the steps that end early are boxed.
 async fn accept(hub: Arc<Hub>, common: Arc<Common>, incoming: Box<Incoming>) {
     let from = incoming.remote_address();
-    let connection = match Box::pin(common.admission.shake_hands(*incoming)).await {
+    let connection = match Box::pin(common.admission.handshake(*incoming)).await {
         Ok(connection) => connection,
         Err(error) => return tracing::debug!(%from, "a handshake failed: {error:#}"),
     };
@@ -113,10 +113,10 @@ async fn accept(hub: Arc<Hub>, common: Arc<Common>, incoming: Box<Incoming>) {
     };
     let agent = &cert.agent;
     let span = tracing::info_span!("agent", cluster = %agent.cluster, node = %agent.node);
-    attend(&hub, &common, &connection, &cert).instrument(span).await;
+    serve_agent(&hub, &common, &connection, &cert).instrument(span).await;
 }
 
-async fn attend(hub: &Hub, common: &Common, connection: &Connection, cert: &AgentCert) {
+async fn serve_agent(hub: &Hub, common: &Common, connection: &Connection, cert: &AgentCert) {
     let greeted = async {
         common.admission.connection(&cert.agent)?;
         Streams::accept(connection).await
@@ -126,7 +126,7 @@ async fn attend(hub: &Hub, common: &Common, connection: &Connection, cert: &Agen
         Ok(Opening::Stay(stay)) => {
             let (hello, kept, mut streams) = *stay;
             let Err(error) =
-                converse(hub, common, connection, cert, hello, kept, &mut streams).await;
+                sync_agent(hub, common, connection, cert, hello, kept, &mut streams).await;
             hang_up(connection, &error);
         }
         Ok(Opening::Leave(mut stream)) => {
@@ -150,7 +150,7 @@ fn peer_certificate(connection: &Connection) -> Option<CertificateDer<'static>> 
     connection.peer_identity()?.downcast::<Vec<CertificateDer>>().ok()?.into_iter().next()
 }
 
-async fn converse(
+async fn sync_agent(
     hub: &Hub,
     Common { dispatcher, signer, limiter, .. }: &Common,
     connection: &Connection,
@@ -162,14 +162,14 @@ async fn converse(
     let agent = &cert.agent;
     let recovery_data =
         recovery_data.map(|sealed| RecoveryData::open(&hub.keys, RecoveryData::OWNER, &sealed));
-    let keeps_newer = recovery_data == Some(Err(Unreadable::Newer));
+    let has_newer_data = recovery_data == Some(Err(Unreadable::Newer));
     let recovery_data = recovery_data.and_then(Result::ok);
     Box::pin(admit(hub, cert, &hello, recovery_data.as_ref())).await?;
     let subscription = &dispatcher.subscribe(&hub.state, cert);
     let served = async {
         let sent = (hello.capability >= wire::ROTATES_KEYS).then(Rotated::default);
-        let mut credentials = CredentialSync { hub, subscription, stream, keeps_newer, sent };
-        Box::pin(credentials.replace_lapsed(limiter)).await?;
+        let mut credentials = CredentialSync { hub, subscription, stream, has_newer_data, sent };
+        Box::pin(credentials.replace_outdated(limiter)).await?;
         // Before any intent, since one may be signed or encrypted with a new key.
         Box::pin(credentials.send_keys()).await?;
         let version: String = hello.version.chars().take(MAX_VERSION_CHARS).collect();
@@ -186,7 +186,7 @@ async fn converse(
         tokio::select! {
             ended = sync.run(hello.digest, hello.charter, reports) => ended,
             ended = credentials.run(&session, recovery_data) => ended,
-            ended = journal::draw(hub, limiter, agent, events) => ended,
+            ended = journal::pull(hub, limiter, agent, events) => ended,
         }
     };
     tokio::select! {

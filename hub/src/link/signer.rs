@@ -15,15 +15,15 @@ use crate::rules::placement::{Outline, outline};
 
 #[derive(Default)]
 pub struct Signer {
-    apps: Mutex<HashMap<AppId, Shares>>,
-    tenants: Mutex<HashMap<TenantName, (Tenancy, Envelope)>>,
+    apps: Mutex<HashMap<AppId, AppEnvelopes>>,
+    tenants: Mutex<HashMap<TenantName, (TenantVersions, Envelope)>>,
 }
 
 /// What tells two intents of a tenant apart: its version, and when its name was last deleted.
-type Tenancy = (Version, Option<Version>);
+type TenantVersions = (Version, Option<Version>);
 
 /// One revision's envelopes, by the components in them.
-struct Shares {
+struct AppEnvelopes {
     revision: Weak<App>,
     envelopes: HashMap<Outline, Envelope>,
 }
@@ -42,13 +42,14 @@ impl Signer {
                 self.share(app, outline(&world.placement(app).share(cluster)), sign)
             }
             Wanted::Tenant(record) => {
-                let tenancy = (record.version, world.tombstones.get(key).and_then(|it| it.deleted));
+                let versions =
+                    (record.version, world.tombstones.get(key).and_then(|it| it.deleted));
                 let mut cache = self.tenants.lock().unwrap_or_else(PoisonError::into_inner);
-                if let Some((_, envelope)) = cache.get(key.tenant()).filter(|it| it.0 == tenancy) {
+                if let Some((_, envelope)) = cache.get(key.tenant()).filter(|it| it.0 == versions) {
                     return envelope.clone();
                 }
                 let envelope = sign();
-                cache.insert(key.tenant().clone(), (tenancy, envelope.clone()));
+                cache.insert(key.tenant().clone(), (versions, envelope.clone()));
                 envelope
             }
             _ => sign(),
@@ -60,20 +61,20 @@ impl Signer {
         let mut tenants = self.tenants.lock().unwrap_or_else(PoisonError::into_inner);
         tenants.retain(|name, _| world.tenants.contains_key(name));
         drop(tenants);
-        self.apps.lock().unwrap_or_else(PoisonError::into_inner).retain(|id, shares| {
-            world.apps.get(id).is_some_and(|app| shares.revision.as_ptr() == Arc::as_ptr(app))
+        self.apps.lock().unwrap_or_else(PoisonError::into_inner).retain(|id, cached| {
+            world.apps.get(id).is_some_and(|app| cached.revision.as_ptr() == Arc::as_ptr(app))
         });
     }
 
     fn share(&self, app: &Arc<App>, share: Outline, sign: impl FnOnce() -> Envelope) -> Envelope {
         let revision = Arc::downgrade(app);
         let mut cache = self.apps.lock().unwrap_or_else(PoisonError::into_inner);
-        if cache.get(&app.id).is_some_and(|shares| !shares.revision.ptr_eq(&revision)) {
+        if cache.get(&app.id).is_some_and(|cached| !cached.revision.ptr_eq(&revision)) {
             cache.remove(&app.id);
         }
-        let blank = || Shares { revision, envelopes: HashMap::new() };
-        let shares = cache.entry(app.id.clone()).or_insert_with(blank);
-        shares.envelopes.entry(share).or_insert_with(sign).clone()
+        let blank = || AppEnvelopes { revision, envelopes: HashMap::new() };
+        let cached = cache.entry(app.id.clone()).or_insert_with(blank);
+        cached.envelopes.entry(share).or_insert_with(sign).clone()
     }
 }
 

@@ -34,16 +34,16 @@ pub struct CredentialSync<'a> {
     pub stream: &'a mut Stream,
     /// The agent's recovery data is a newer release's, and may have revocations that this hub
     /// lacks.
-    pub keeps_newer: bool,
+    pub has_newer_data: bool,
     /// The rotated keys that it was sent on this connection. `None` if its release cannot take any.
     pub sent: Option<Rotated>,
 }
 
 impl CredentialSync<'_> {
     /// Replaces a certificate that has expired, is not valid yet or is from a retired CA.
-    pub async fn replace_lapsed(&mut self, limiter: &EventLimiter) -> anyhow::Result<()> {
+    pub async fn replace_outdated(&mut self, limiter: &EventLimiter) -> anyhow::Result<()> {
         let (cert, trust) = (self.subscription.cert.load_full(), self.hub.state.world().trust());
-        let Some(lapse) = lapse(&cert, &trust, self.hub.keys.authority.base()) else {
+        let Some(lapse) = why_outdated(&cert, &trust, self.hub.keys.authority.base()) else {
             return Ok(());
         };
         self.renew(&trust).await?;
@@ -85,12 +85,12 @@ impl CredentialSync<'_> {
             let trust = self.hub.state.world().trust();
             let is_current = !self.due_in(&trust).is_zero() || Box::pin(self.renew(&trust)).await?;
             let mut pause = if is_current { self.due_in(&trust) } else { trust.lifetime / 3 };
-            session.holds(self.subscription.cert.load().validity);
+            session.set_validity(self.subscription.cert.load().validity);
 
             let is_kept = told
                 .as_ref()
                 .is_some_and(|it| *it == trust || RecoveryData::of(it) == RecoveryData::of(&trust));
-            if self.keeps_newer || is_kept {
+            if self.has_newer_data || is_kept {
                 told = Some(trust);
             } else if Instant::now() < next_update
                 && told.as_ref().is_some_and(|it| may_wait(it, &trust))
@@ -133,7 +133,7 @@ impl CredentialSync<'_> {
         });
         let issued = hub.keys.authority.issue_to_agent(&new, &key)?;
         if let Err(why) = self.ask::<Installed>(&Order::Install(issued)).await? {
-            let may_wait = lapse(&old, trust, hub.keys.authority.base()).is_none();
+            let may_wait = why_outdated(&old, trust, hub.keys.authority.base()).is_none();
             ensure!(may_wait, "the agent cannot store a new key: {why}");
             tracing::warn!(why, "the agent cannot store a new key yet");
             return Ok(false);
@@ -171,7 +171,7 @@ fn pause_after(recovery_data: &Blob) -> Duration {
 }
 
 /// What is wrong with a certificate that is out of date.
-fn lapse(cert: &AgentCert, trust: &Trust, base: Epoch) -> Option<String> {
+fn why_outdated(cert: &AgentCert, trust: &Trust, base: Epoch) -> Option<String> {
     let (AgentCert { epoch, validity, .. }, now) = (cert, Utc::now());
     if *epoch < trust.oldest.max(base) {
         Some(format!("of the retired CA {epoch}"))

@@ -9,7 +9,7 @@ use futures_util::StreamExt;
 use tokio::time::{sleep, timeout};
 
 use super::snapshot::Snapshot;
-use super::store::PATIENCE;
+use super::store::TIMEOUT;
 use super::{Committer, Shared, State};
 use crate::model::StoreError;
 
@@ -26,7 +26,7 @@ impl State {
     }
 
     pub async fn check_store(&self) -> Result<(), StoreError> {
-        timeout(PATIENCE, self.0.hear()).await.map_err(|_| StoreError::Silent)?
+        timeout(TIMEOUT, self.0.refresh()).await.map_err(|_| StoreError::Silent)?
     }
 
     /// Applies other replicas' commits as they come. It survives an outage, and returns only if the
@@ -45,17 +45,17 @@ impl State {
 
 impl Shared {
     async fn poll(&self) -> StoreError {
-        let mut was_well = true;
+        let mut was_up = true;
         loop {
             sleep(POLL).await;
-            let heard = self.hear().await;
+            let heard = self.refresh().await;
             match &heard {
                 Err(fatal @ (StoreError::Rewound | StoreError::Foreign)) => return fatal.clone(),
-                Err(error) if was_well => tracing::error!("{error}; agents keep what they have"),
-                Ok(()) if !was_well => tracing::info!("the store is back"),
+                Err(error) if was_up => tracing::error!("{error}; agents keep what they have"),
+                Ok(()) if !was_up => tracing::info!("the store is back"),
                 _ => {}
             }
-            was_well = heard.is_ok();
+            was_up = heard.is_ok();
         }
     }
 
@@ -67,7 +67,7 @@ impl Shared {
                 let mut hints = std::pin::pin!(hints.take_until(sleep(WATCH_LIFE)));
                 while let Some(number) = hints.next().await {
                     if self.committer.lock().await.stored.revision.number < number {
-                        self.hear().await?;
+                        self.refresh().await?;
                     }
                 }
                 Ok::<_, StoreError>(())
@@ -79,7 +79,7 @@ impl Shared {
     }
 
     /// Catches up with the store. Callers share a read: any round begun after the call will do.
-    async fn hear(&self) -> Result<(), StoreError> {
+    async fn refresh(&self) -> Result<(), StoreError> {
         let begun = self.rounds.load(Ordering::SeqCst);
         let mut committer = self.committer.lock().await;
         if committer.heard.0 > begun {
@@ -118,12 +118,12 @@ impl Shared {
         self.publish(&next);
         *stored = next;
         let Some(commits) = commits else {
-            queue.alert(|_| true);
+            queue.fire_watches(|_| true);
             let _ = self.feed.send(None);
             return Ok(());
         };
         for commit in commits {
-            queue.alert(|key| commit.writes.iter().any(|write| write.key() == key));
+            queue.fire_watches(|key| commit.writes.iter().any(|write| write.key() == key));
             let _ = self.feed.send(Some(commit.writes.into()));
         }
         Ok(())

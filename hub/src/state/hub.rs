@@ -28,7 +28,7 @@ pub struct Hub {
 }
 
 /// How long to wait for the store, so that a status request is still answered while it is down.
-const STORE_PATIENCE: Duration = Duration::from_secs(2);
+const STORE_TIMEOUT: Duration = Duration::from_secs(2);
 
 impl Hub {
     /// Stores the outcome of the app's revision now, if its clusters have reported one.
@@ -41,10 +41,10 @@ impl Hub {
         if world.outcome(app) == Some(Outcome::Healthy) {
             return;
         }
-        let seen = self.fleet.view(&world, |view| view.new_ending(app, &view.app(app).clusters));
+        let seen = self.fleet.view(&world, |view| view.new_outcome(app, &view.app(app).clusters));
         let Some(seen) = seen else { return };
         let stored = self.state.update(|draft| draft.record_outcome(app, &seen));
-        if !matches!(timeout(STORE_PATIENCE, Box::pin(stored)).await, Ok(Ok(()))) {
+        if !matches!(timeout(STORE_TIMEOUT, Box::pin(stored)).await, Ok(Ok(()))) {
             tracing::debug!("the outcome of {id} is not stored yet; the monitor will try again");
         }
     }

@@ -21,7 +21,7 @@ use crate::state::store::{Commit, Store, Transaction};
 /// Replicas that start together on a restored store all try at once.
 const ATTEMPTS: usize = 5;
 
-async fn everything(store: &dyn Store, key: &SealingKey) -> Result<(), StoreError> {
+async fn reencrypt_all(store: &dyn Store, key: &SealingKey) -> Result<(), StoreError> {
     for _ in 0..ATTEMPTS {
         let (revision, entries) = (store.revision().await?, store.snapshot().await?);
         let writes: Vec<_> =
@@ -93,7 +93,7 @@ pub async fn follow(state: State, config: &Config, master: &MasterKey) -> anyhow
     }
     drop(state);
     let store = config.store.open().await?;
-    everything(&*store, &keys.sealing).await?;
+    reencrypt_all(&*store, &keys.sealing).await?;
     let state = State::load(store, keys.authority.pin()).await?;
     state.update(|draft| rekey::adopt_master(draft, base, since)).await?;
     Ok(state)

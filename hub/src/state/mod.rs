@@ -39,7 +39,7 @@ use tokio::sync::{Mutex, broadcast, watch};
 use tokio::time::Instant;
 
 use crate::model::{Actor, Draft, Result, StoreError, World, Write};
-use crate::state::store::{Commit, PATIENCE, Store, Transaction};
+use crate::state::store::{Commit, Store, TIMEOUT, Transaction};
 use backoff::Backoff;
 use snapshot::Snapshot;
 use write_queue::{CommitResult, WriteQueue};
@@ -143,7 +143,7 @@ impl State {
 
     /// Repeats `step` until all that it wrote, and all that it read, is on disk.
     async fn submit<T>(&self, mut step: impl FnMut(&mut WriteQueue) -> T) -> Result<T, StoreError> {
-        let deadline = Instant::now() + PATIENCE * 2;
+        let deadline = Instant::now() + TIMEOUT * 2;
         loop {
             let mut queue = self.0.queue.lock().await;
             let (was_open, edits) = (queue.is_open(), queue.edits);

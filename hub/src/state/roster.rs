@@ -67,8 +67,11 @@ impl State {
     }
 
     /// Like [`Self::change`], for the roster.
-    pub async fn amend<T>(&self, mut edit: impl FnMut(&mut Roster) -> T) -> Result<T, StoreError> {
-        self.submit(|queue| queue.amend(&mut edit)).await
+    pub async fn update_roster<T>(
+        &self,
+        mut edit: impl FnMut(&mut Roster) -> T,
+    ) -> Result<T, StoreError> {
+        self.submit(|queue| queue.update_roster(&mut edit)).await
     }
 
     /// Runs `work`, and refuses its changes once `replica` has lost the lease. Tasks that it spawns

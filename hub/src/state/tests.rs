@@ -151,7 +151,7 @@ async fn concurrent_changes_share_commits_and_each_sees_those_before_it() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn nothing_is_answered_on_the_strength_of_a_change_that_failed() {
+async fn no_answer_depends_on_a_change_that_failed() {
     let (remote, state, _) = pair().await;
     remote.is_down.store(true, Ordering::Relaxed);
     let count = state.change(Actor::hub(), |draft| Ok(draft.clusters.len()));

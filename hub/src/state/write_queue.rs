@@ -87,7 +87,7 @@ impl WriteQueue {
         Ok(outcome)
     }
 
-    pub fn amend<T>(&mut self, edit: impl FnOnce(&mut Roster) -> T) -> T {
+    pub fn update_roster<T>(&mut self, edit: impl FnOnce(&mut Roster) -> T) -> T {
         let outcome = edit(&mut self.tip.roster);
         self.add(vec![Write::put(Roster::KEY, &self.tip.roster)]);
         outcome
@@ -134,7 +134,7 @@ impl WriteQueue {
         key_watch
     }
 
-    pub fn alert(&self, may_have_changed: impl Fn(&str) -> bool) {
+    pub fn fire_watches(&self, may_have_changed: impl Fn(&str) -> bool) {
         for key_watch in self.key_watches.iter().filter_map(Weak::upgrade) {
             key_watch.has_fired.fetch_or(may_have_changed(&key_watch.key), Ordering::Relaxed);
         }

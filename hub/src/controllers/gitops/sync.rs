@@ -243,8 +243,8 @@ impl<'a> Pass<'a> {
             draft.put(Owned { fault: Some(fault), ..Owned::clone(owned) });
         }
         let laggards = self.pruner.laggards(&world).filter(|it| is_waiting && !it.is_syncing());
-        for laggard in laggards {
-            sources::request_sync(draft, laggard, false);
+        for behind in laggards {
+            sources::request_sync(draft, behind, false);
         }
         is_waiting
     }

@@ -37,9 +37,9 @@ pub struct Webhook {
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
     #[error("the receiver answered {0}")]
-    Answer(StatusCode),
+    Status(StatusCode),
     #[error("{0:#}")]
-    Silence(anyhow::Error),
+    Transport(anyhow::Error),
 }
 
 impl Failure {
@@ -48,7 +48,7 @@ impl Failure {
         use StatusCode as S;
         matches!(
             self,
-            Self::Answer(S::BAD_REQUEST | S::PAYLOAD_TOO_LARGE | S::UNPROCESSABLE_ENTITY)
+            Self::Status(S::BAD_REQUEST | S::PAYLOAD_TOO_LARGE | S::UNPROCESSABLE_ENTITY)
         )
     }
 }
@@ -93,8 +93,9 @@ impl Webhook {
             .header("webhook-id", id)
             .header("webhook-timestamp", timestamp);
         let answer = request.body(body).send().await;
-        let status = answer.map_err(|error| Failure::Silence(error.without_url().into()))?.status();
-        if status.is_success() { Ok(()) } else { Err(Failure::Answer(status)) }
+        let status =
+            answer.map_err(|error| Failure::Transport(error.without_url().into()))?.status();
+        if status.is_success() { Ok(()) } else { Err(Failure::Status(status)) }
     }
 }
 

@@ -13,7 +13,7 @@ use crate::rules::intents;
 
 /// With more changed objects than this, every link is woken. Working out who wants one object costs
 /// a tenth of waking a link, but every link has to wait for it.
-const MAX_SORTED: usize = 8;
+const MAX_FILTERED: usize = 8;
 
 pub struct Change<'a> {
     world: &'a World,
@@ -25,7 +25,7 @@ pub struct Change<'a> {
     clusters: BTreeSet<&'a ClusterName>,
     removals: BTreeMap<&'a ClusterName, Vec<Keys>>,
     /// Changed objects, one to a list. Each goes only to the clusters that should have it.
-    sorted: Vec<Keys>,
+    filtered: Vec<Keys>,
     for_all: Option<Keys>,
 }
 
@@ -52,14 +52,14 @@ impl<'a> Change<'a> {
         for_all.extend(tenants.map(|(name, ..)| ObjectKey::Tenant(name.clone())));
 
         let certificates = differences(&old.certificates, &world.certificates);
-        let mut sorted: Vec<_> =
+        let mut filtered: Vec<_> =
             certificates.map(|(id, ..)| ObjectKey::Certificate(id.clone())).collect();
         let secrets = differences(&old.secrets, &world.secrets);
-        sorted.extend(secrets.map(|(id, ..)| ObjectKey::Secret(id.clone())));
-        sorted
+        filtered.extend(secrets.map(|(id, ..)| ObjectKey::Secret(id.clone())));
+        filtered
             .extend(differences(&old.apps, &world.apps).map(|(id, ..)| ObjectKey::App(id.clone())));
-        if sorted.len() > MAX_SORTED {
-            for_all.append(&mut sorted);
+        if filtered.len() > MAX_FILTERED {
+            for_all.append(&mut filtered);
         }
 
         let members = differences(&old.members, &world.members).flat_map(|(id, before, after)| {
@@ -74,7 +74,7 @@ impl<'a> Change<'a> {
             members: members.collect(),
             clusters: changed_clusters(old, world),
             removals,
-            sorted: sorted.into_iter().map(|key| Keys::from([key])).collect(),
+            filtered: filtered.into_iter().map(|key| Keys::from([key])).collect(),
             for_all: (!for_all.is_empty()).then(|| for_all.into()),
         }
     }
@@ -84,14 +84,14 @@ impl<'a> Change<'a> {
         let is_wide = self.is_opaque
             || self.touches_trust
             || self.for_all.is_some()
-            || !self.sorted.is_empty();
+            || !self.filtered.is_empty();
         let members = self.members.iter().map(|(cluster, _)| cluster);
         let named = members.chain(&self.clusters).chain(self.removals.keys());
         (!is_wide).then(|| named.copied().collect())
     }
 
     /// Whether the agent's right to be connected has to be checked again.
-    pub fn touches_standing(&self, cluster: &ClusterName, agent: Pin) -> bool {
+    pub fn touches_access(&self, cluster: &ClusterName, agent: Pin) -> bool {
         self.touches_keys(cluster) || self.members.contains(&(cluster, agent))
     }
 
@@ -106,7 +106,7 @@ impl<'a> Change<'a> {
         }
         let is_wanted = |keys: &&Keys| intents::wanted(self.world, cluster, &keys[0]).is_some();
         let removals = self.removals.get(cluster).into_iter().flatten();
-        let keys = self.sorted.iter().filter(is_wanted).chain(removals).chain(&self.for_all);
+        let keys = self.filtered.iter().filter(is_wanted).chain(removals).chain(&self.for_all);
         Changes::Of(keys.cloned().collect())
     }
 }

@@ -70,7 +70,7 @@ struct Inbox {
 #[derive(Default)]
 struct Signals {
     news: Notify,
-    standing: Notify,
+    access: Notify,
     trust: Notify,
 }
 
@@ -135,8 +135,8 @@ impl Inbox {
         if change.touches_keys(cluster) {
             self.signals.trust.notify_one();
         }
-        if change.touches_standing(cluster, self.agent) {
-            self.signals.standing.notify_one();
+        if change.touches_access(cluster, self.agent) {
+            self.signals.access.notify_one();
         }
         let news = change.news_for(cluster);
         if news != Changes::default() {
@@ -180,7 +180,7 @@ impl Subscription<'_> {
     pub async fn guard(&self) -> Result<Infallible> {
         loop {
             members::check(&self.state.world(), &self.cert.load())?;
-            self.signals.standing.notified().await;
+            self.signals.access.notified().await;
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Keeps this replica on the roster, and runs the controllers while it holds the lease.
 //!
 //! No clocks are compared. Each replica writes a rising count as its heartbeat ("beat"), and is
-//! removed by another that has seen that count stand still for [`LAPSE`].
+//! removed by another that has seen that count stand still for [`EXPIRY`].
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -18,12 +18,12 @@ use crate::state::{Replica, Roster, State};
 pub const BEAT: Duration = Duration::from_secs(2);
 
 /// Four beats may be late.
-const LAPSE: Duration = Duration::from_secs(10);
+const EXPIRY: Duration = Duration::from_secs(10);
 
 /// Adds `me` to the roster. It replaces an earlier process at the same address at once.
 pub async fn join(state: &State, me: &Replica) -> Result<(), StoreError> {
-    let joining = state.amend(|roster| {
-        strike(roster, |replica, _| replica.address == me.address);
+    let joining = state.update_roster(|roster| {
+        remove_replicas(roster, |replica, _| replica.address == me.address);
         beat(roster, me);
     });
     joining.await
@@ -31,7 +31,7 @@ pub async fn join(state: &State, me: &Replica) -> Result<(), StoreError> {
 
 /// Removes `me` from the roster, so that another replica can take the lease at its next beat.
 pub async fn leave(state: &State, me: &Replica) -> Result<(), StoreError> {
-    state.amend(|roster| strike(roster, |replica, _| replica.id == me.id)).await
+    state.update_roster(|roster| remove_replicas(roster, |replica, _| replica.id == me.id)).await
 }
 
 /// Starts `controllers` each time that `me` gets the lease, and drops them once it may have lost it.
@@ -55,20 +55,21 @@ pub async fn hold<F: Future<Output = Infallible>>(
     };
     tokio::select! {
         biased;
-        never = watchdog::watch("lease", attend(state, me, &holding)) => never,
+        never = watchdog::watch("lease", send_beats(state, me, &holding)) => never,
         never = working => never,
     }
 }
 
-async fn attend(state: &State, me: &Replica, holding: &watch::Sender<bool>) -> Infallible {
+async fn send_beats(state: &State, me: &Replica, holding: &watch::Sender<bool>) -> Infallible {
     // Each replica's last beat, and since when it has been the last.
     let mut seen = BTreeMap::<Uuid, (u64, Instant)>::new();
     loop {
-        let has_lapsed = |replica: &Replica, last: u64| {
-            seen.get(&replica.id).is_some_and(|(it, since)| *it == last && since.elapsed() >= LAPSE)
+        let has_expired = |replica: &Replica, last: u64| {
+            seen.get(&replica.id)
+                .is_some_and(|(it, since)| *it == last && since.elapsed() >= EXPIRY)
         };
-        let beaten = state.amend(|roster| {
-            strike(roster, has_lapsed);
+        let beaten = state.update_roster(|roster| {
+            remove_replicas(roster, has_expired);
             beat(roster, me);
             roster.clone()
         });
@@ -90,7 +91,7 @@ fn beat(roster: &mut Roster, me: &Replica) {
     roster.holder.get_or_insert(me.id);
 }
 
-fn strike(roster: &mut Roster, is_gone: impl Fn(&Replica, u64) -> bool) {
+fn remove_replicas(roster: &mut Roster, is_gone: impl Fn(&Replica, u64) -> bool) {
     roster.replicas.retain(|_, (replica, last)| !is_gone(replica, *last));
     roster.holder = roster.holder.filter(|id| roster.replicas.contains_key(id));
 }
@@ -143,18 +144,18 @@ mod tests {
         };
 
         let both = pin!(async { tokio::join!(hold(&first, &a, pending), standby()) });
-        assert!(!starts(both, started, LAPSE * 5).await);
+        assert!(!starts(both, started, EXPIRY * 5).await);
         write().await.unwrap();
 
         let mut standby = pin!(standby());
-        assert!(!starts(standby.as_mut(), started, LAPSE / 2).await);
-        assert!(starts(standby, started, LAPSE).await);
+        assert!(!starts(standby.as_mut(), started, EXPIRY / 2).await);
+        assert!(starts(standby, started, EXPIRY).await);
         assert_eq!(first.roster().borrow().holder, Some(a.id), "it has not heard yet");
         assert!(matches!(write().await, Err(Error::Store(StoreError::Deposed))));
     }
 
     #[tokio::test(start_paused = true)]
-    async fn neither_a_restart_nor_a_goodbye_waits_for_the_lease_to_lapse() {
+    async fn neither_a_restart_nor_a_clean_stop_waits_for_the_lease_to_expire() {
         let store = Memory::default();
         replica(&store, 1, "a").await;
         let (restarted, a) = replica(&store, 2, "a").await;

@@ -24,17 +24,17 @@ use uuid::Uuid;
 
 use crate::state::{Hub, Replica};
 
-pub use peer::{Purpose, serve};
+pub use peer::{StreamKind, serve};
 
 /// How long a replica that has started waits to hear from the others, of which some may be dead.
 const WARM_UP: Duration = Duration::from_secs(3);
 
 /// How long another replica may be silent before this one assumes a partition. A dead replica is
 /// off the roster by then, and none of its clusters counts as offline yet.
-const OUT_OF_SIGHT: Duration = Duration::from_millis(14_500);
+const PARTITIONED_AFTER: Duration = Duration::from_millis(14_500);
 
 /// How many beats of each other replica this one may miss in the store before it stops: 20 s.
-const STRANDED: u64 = 10;
+const MAX_MISSED_BEATS: u64 = 10;
 
 /// This hub's entry in the roster of replicas, and what it hears from the others.
 pub struct Membership {
@@ -87,7 +87,7 @@ impl Membership {
         };
         tokio::select! {
             fatal = hub.state.follow() => fatal.into(),
-            fatal = self.stranded(hub) => fatal,
+            fatal = self.lost_store(hub) => fatal,
             never = lease::hold(&hub.state, me, controllers) => match never {},
             never = self.follow_others(hub, me) => match never {},
         }
@@ -121,13 +121,13 @@ impl Membership {
 
     /// Returns when the others can use the store and this replica cannot. It must then stop, or its
     /// agents would get no changes.
-    async fn stranded(&self, hub: &Hub) -> anyhow::Error {
+    async fn lost_store(&self, hub: &Hub) -> anyhow::Error {
         loop {
             sleep(lease::BEAT).await;
             let theirs = self.pulses.borrow().values().max().copied().unwrap_or(0);
             let roster = hub.state.roster().borrow().clone();
             let others = roster.replicas.len().saturating_sub(1) as u64;
-            if theirs > roster.beats + STRANDED * others
+            if theirs > roster.beats + MAX_MISSED_BEATS * others
                 && let Err(error) = hub.state.catch_up().await
             {
                 return anyhow!(error).context(
@@ -170,16 +170,16 @@ async fn follow(
             sleep(lease::BEAT / 4).await;
         }
     };
-    let doubting = async {
+    let detect_partition = async {
         loop {
-            if timeout(OUT_OF_SIGHT, last_heard.changed()).await.is_err() {
-                let _blind = hub.fleet.blind_spot();
+            if timeout(PARTITIONED_AFTER, last_heard.changed()).await.is_err() {
+                let _partition = hub.fleet.partition();
                 let _ = last_heard.changed().await;
             }
         }
     };
     tokio::select! {
         never = listening => never,
-        never = doubting => never,
+        never = detect_partition => never,
     }
 }

@@ -1,5 +1,5 @@
 //! QUIC between replicas. Each dials every other at the port that agents use, with a key that is
-//! derived from `hub.key`, and opens a stream for each [`Purpose`].
+//! derived from `hub.key`, and opens a stream for each [`StreamKind`].
 
 use std::convert::Infallible;
 use std::io;
@@ -26,13 +26,13 @@ const MAX_STREAMS: u32 = 1024;
 
 /// What a stream is for. It is sent as raw bytes, since a frame reader would read ahead past it.
 #[derive(Clone, Copy)]
-pub enum Purpose {
+pub enum StreamKind {
     Status,
     /// Joins the stream to a new one to this cluster's writer.
     Forward(Uuid),
 }
 
-impl Purpose {
+impl StreamKind {
     const STATUS: u8 = 1;
     const FORWARD: u8 = 2;
 
@@ -71,7 +71,7 @@ pub async fn follow(
         }
     }
     let connection = dialled?;
-    let (_, news) = Purpose::Status.open(&connection).await?;
+    let (_, news) = StreamKind::Status.open(&connection).await?;
     let Err(error) = status::mirror(hub, news, Some(connection.clone()), on_pulse).await;
     connection.close(0u32.into(), b"");
     Err(error)
@@ -112,9 +112,9 @@ pub async fn serve(hub: &Hub, replica: &Connection) {
 }
 
 async fn answer(hub: &Hub, (send, mut receive): (SendStream, RecvStream)) -> anyhow::Result<()> {
-    match Purpose::read(&mut receive).await? {
-        Purpose::Status => match status::send(hub, send).await? {},
-        Purpose::Forward(cluster) => {
+    match StreamKind::read(&mut receive).await? {
+        StreamKind::Status => match status::send(hub, send).await? {},
+        StreamKind::Forward(cluster) => {
             let writer = hub.fleet.direct_connection(cluster).context("the writer has moved")?;
             let (to_agent, from_agent) = timeout(SILENCE, writer.open_bi()).await??;
             tokio::join!(splice(receive, to_agent), splice(from_agent, send));

@@ -70,7 +70,7 @@ pub async fn mirror(
             Message::News(session, news) => mirror.take(session, *news),
             Message::Pulse { heard, beats } => {
                 for session in heard {
-                    mirror.take(session, SessionUpdate::Said(Report::default()));
+                    mirror.take(session, SessionUpdate::Reported(Report::default()));
                 }
                 on_pulse(beats);
             }

@@ -1,5 +1,5 @@
 //! Sends one agent the intents that it lacks, and recovers those that only the agent has. Start
-//! with [`Sync::keep_in_step`].
+//! with [`Sync::sync_intents`].
 
 mod backlog;
 mod reports;
@@ -65,11 +65,11 @@ impl<W: AsyncWrite + Unpin, R: AsyncRead + Unpin> Sync<'_, W, R> {
         tokio::select! {
             biased;
             ended = reports::take(hub, agent, session, &unknown, reports) => ended,
-            ended = self.keep_in_step(cached, metadata, &unknown) => ended,
+            ended = self.sync_intents(cached, metadata, &unknown) => ended,
         }
     }
 
-    async fn keep_in_step(
+    async fn sync_intents(
         mut self,
         mut cached: Digest,
         mut metadata: Option<Blob>,

@@ -44,14 +44,14 @@ struct Seen {
 }
 
 impl Processes {
-    /// Notes that `comer` has taken the place of `present`.
-    pub fn note(&mut self, comer: Uuid, present: Option<Uuid>) {
-        let Some(known) = self.position(comer) else {
+    /// Notes that `incoming` has taken the place of `present`.
+    pub fn note(&mut self, incoming: Uuid, present: Option<Uuid>) {
+        let Some(known) = self.position(incoming) else {
             if self.0.len() == REMEMBERED {
                 let oldest = self.0.iter().position(|it| Some(it.id) != present);
                 self.0.remove(oldest.unwrap_or_default());
             }
-            return self.0.push(Seen { id: comer, is_clone: false });
+            return self.0.push(Seen { id: incoming, is_clone: false });
         };
         let replaced = present.and_then(|id| self.position(id));
         if let Some(replaced) = replaced.filter(|it| *it != known) {
@@ -60,9 +60,9 @@ impl Processes {
         self.0[known].is_clone = false;
     }
 
-    /// Whether `comer` has to stay out while `present` is connected.
-    fn bars(&self, comer: Uuid, present: Uuid) -> bool {
-        self.position(comer).filter(|_| comer != present).is_some_and(|known| {
+    /// Whether `incoming` has to stay out while `present` is connected.
+    fn excludes(&self, incoming: Uuid, present: Uuid) -> bool {
+        self.position(incoming).filter(|_| incoming != present).is_some_and(|known| {
             self.0[known].is_clone || self.position(present).is_some_and(|it| it < known)
         })
     }
@@ -94,15 +94,16 @@ impl Fleet {
         instance: Option<Instance>,
     ) -> Result<Session<'_>, Refused<'_>> {
         let presence = self.presences.borrow().0.get(&agent.cluster_id).map(Arc::clone);
-        let conflict = presence.as_deref().zip(instance.as_ref()).and_then(|(presence, comer)| {
-            let is_news = !presence.agents.contains_key(&alias(comer.id));
-            Some((comer.id, presence.refusal(agent.key, comer)?, is_news))
-        });
+        let conflict =
+            presence.as_deref().zip(instance.as_ref()).and_then(|(presence, incoming)| {
+                let is_news = !presence.agents.contains_key(&alias(incoming.id));
+                Some((incoming.id, presence.refusal(agent.key, incoming)?, is_news))
+            });
         drop(presence);
-        let Some((comer, reason, is_news)) = conflict else {
+        let Some((incoming, reason, is_news)) = conflict else {
             return Ok(self.enter(agent, version.to_owned(), instance, Arrival::direct()));
         };
-        let listed = AgentId { key: alias(comer), ..agent.clone() };
+        let listed = AgentId { key: alias(incoming), ..agent.clone() };
         let shown = self.enter(&listed, version.to_owned(), None, Arrival::direct());
         let problems = BTreeMap::from([(PROBLEM.to_owned(), reason.clone())]);
         let health = Some(Health { problems, ..Health::default() });
@@ -122,14 +123,14 @@ impl Fleet {
 }
 
 impl ClusterSessions {
-    fn refusal(&self, agent: Pin, comer: &Instance) -> Option<String> {
+    fn refusal(&self, agent: Pin, incoming: &Instance) -> Option<String> {
         let present = self.agents.get(&agent)?.instance.as_ref()?;
-        self.processes.get(&agent)?.bars(comer.id, present.id).then(|| {
+        self.processes.get(&agent)?.excludes(incoming.id, present.id).then(|| {
             format!(
                 "the machines at {} and {} have copies of one data directory, and the hub refuses \
                  the second. On the copy, run `nomadpaas-agent leave --force` or empty the data \
                  directory, and join again",
-                present.address, comer.address
+                present.address, incoming.address
             )
         })
     }

@@ -40,14 +40,14 @@ pub struct Fleet {
     presences: watch::Sender<FleetSessions>,
     sessions: AtomicU64,
     /// Each clone stands for a replica that this one cannot reach.
-    blind_spots: Arc<()>,
+    partitions: Arc<()>,
     started: Instant,
 }
 
 impl Default for Fleet {
     fn default() -> Self {
-        let (presences, sessions, blind_spots) = Default::default();
-        Self { presences, sessions, blind_spots, started: Instant::now() }
+        let (presences, sessions, partitions) = Default::default();
+        Self { presences, sessions, partitions, started: Instant::now() }
     }
 }
 
@@ -68,7 +68,7 @@ impl Fleet {
         Readiness {
             listened: since.elapsed(),
             is_restoring: world.roll_call().is_some(),
-            is_partitioned: Arc::strong_count(&self.blind_spots) > 1,
+            is_partitioned: Arc::strong_count(&self.partitions) > 1,
         }
     }
 

@@ -16,7 +16,7 @@ use crate::state::State;
 
 impl View<'_> {
     /// The outcome of the app's revision on `clusters`, if there is one that is not stored yet.
-    pub fn new_ending(self, app: &App, clusters: &[AppOnCluster]) -> Option<RevisionOutcome> {
+    pub fn new_outcome(self, app: &App, clusters: &[AppOnCluster]) -> Option<RevisionOutcome> {
         // A rollout's gates judge its revision, and may allow for some failures.
         if app.deleting || app.underway().is_some() {
             return None;

@@ -35,7 +35,7 @@ pub(super) struct ClusterSessions {
     /// The agents that are connected now.
     pub agents: BTreeMap<Pin, Arc<Agent>>,
     /// When the cluster was last heard from, as of the last disconnection.
-    pub parting: Option<Moment>,
+    pub last_disconnect: Option<Moment>,
     /// The nodes that rendered routes when they were last heard.
     pub edges: BTreeSet<NodeName>,
     pub processes: OrdMap<Pin, Processes>,
@@ -56,7 +56,7 @@ impl ClusterSessions {
     }
 
     pub fn last_heard(&self) -> Option<Moment> {
-        self.agents.values().map(|agent| agent.heartbeat.last()).max().or(self.parting)
+        self.agents.values().map(|agent| agent.heartbeat.last()).max().or(self.last_disconnect)
     }
 }
 

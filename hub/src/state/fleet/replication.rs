@@ -53,7 +53,8 @@ impl Arrival {
 #[serde(rename_all = "camelCase")]
 pub enum SessionUpdate {
     /// `age` tells which of an agent's two connections is the later, whatever the clocks say.
-    Came {
+    #[serde(rename = "came")]
+    Connected {
         cluster: (ClusterName, Uuid),
         node: NodeName,
         key: Pin,
@@ -62,13 +63,16 @@ pub enum SessionUpdate {
         #[serde(skip_serializing_if = "Option::is_none")]
         instance: Option<Instance>,
     },
-    Said(Report),
-    Holds {
+    #[serde(rename = "said")]
+    Reported(Report),
+    #[serde(rename = "holds")]
+    Certificate {
         start: DateTime<Utc>,
         end: DateTime<Utc>,
     },
     Refused(ObjectKey, Version, String),
-    Went,
+    #[serde(rename = "went")]
+    Disconnected,
 }
 
 pub struct StatusDiffer {
@@ -88,14 +92,15 @@ impl StatusDiffer {
             let (old, name) = (own_agents(old), new.map(|presence| &presence.name));
             let new = own_agents(new);
             let gone = old.keys().filter(|session| !new.contains_key(session));
-            news.extend(gone.map(|session| (*session, SessionUpdate::Went)));
+            news.extend(gone.map(|session| (*session, SessionUpdate::Disconnected)));
             for (session, (key, agent)) in new {
                 let before = old.get(&session).map(|(_, agent)| *agent);
                 if let (None, Some(name)) = (before, name) {
                     let (node, version) = (agent.node.clone(), agent.version.clone());
                     let (cluster, age) = ((name.clone(), *id), agent.arrival.at.elapsed());
                     let instance = agent.instance.clone();
-                    let update = SessionUpdate::Came { cluster, node, key, version, age, instance };
+                    let update =
+                        SessionUpdate::Connected { cluster, node, key, version, age, instance };
                     news.push((session, update));
                 }
                 news.extend(changes(before, agent).into_iter().map(|it| (session, it)));
@@ -128,24 +133,24 @@ fn changes(old: Option<&Agent>, new: &Agent) -> Vec<SessionUpdate> {
         let status = status.map(|status| status.as_ref().clone());
         let added = status.as_ref().map_or(size_of_val(subject), weight);
         if load + added > MAX_WEIGHT {
-            news.push(SessionUpdate::Said(mem::take(&mut report)));
+            news.push(SessionUpdate::Reported(mem::take(&mut report)));
             load = 0;
         }
         load += added;
         report.statuses.push((subject.clone(), status));
     }
     if report != Report::default() {
-        news.push(SessionUpdate::Said(report));
+        news.push(SessionUpdate::Reported(report));
     }
     // Health goes after the statuses, so that an agent is never seen as a writer with no statuses.
     if old.is_none_or(|old| old.health != new.health) {
         let health = Some(new.health.as_ref().clone());
-        news.push(SessionUpdate::Said(Report { health, statuses: Vec::new() }));
+        news.push(SessionUpdate::Reported(Report { health, statuses: Vec::new() }));
     }
     if let Some(Validity { start, end }) = new.validity
         && old.is_none_or(|old| old.validity != new.validity)
     {
-        news.push(SessionUpdate::Holds { start, end });
+        news.push(SessionUpdate::Certificate { start, end });
     }
     let refusals = differences(old.map_or(&no_refusals, |old| &old.refusals), &new.refusals);
     news.extend(refusals.filter_map(|(key, _, refusal)| {
@@ -170,7 +175,7 @@ impl<'a> Mirror<'a> {
 
     pub fn take(&mut self, id: u64, news: SessionUpdate) {
         match (news, self.sessions.get(&id)) {
-            (SessionUpdate::Came { cluster, node, key, version, age, instance }, _) => {
+            (SessionUpdate::Connected { cluster, node, key, version, age, instance }, _) => {
                 let (cluster, cluster_id) = cluster;
                 let at = Instant::now().checked_sub(age).unwrap_or(self.fleet.started);
                 let agent = AgentId { cluster, cluster_id, node, key };
@@ -182,12 +187,14 @@ impl<'a> Mirror<'a> {
                 self.sessions.insert(id, session);
             }
             // It fails if the agent has reconnected, or its own replica is about to cut it off.
-            (SessionUpdate::Said(report), Some(session)) => drop(session.report(report)),
-            (SessionUpdate::Holds { start, end }, Some(it)) => it.holds(Validity { start, end }),
+            (SessionUpdate::Reported(report), Some(session)) => drop(session.report(report)),
+            (SessionUpdate::Certificate { start, end }, Some(it)) => {
+                it.set_validity(Validity { start, end });
+            }
             (SessionUpdate::Refused(key, version, reason), Some(it)) => {
                 it.refused(key, version, reason);
             }
-            (SessionUpdate::Went, _) | (_, None) => drop(self.sessions.remove(&id)),
+            (SessionUpdate::Disconnected, _) | (_, None) => drop(self.sessions.remove(&id)),
         }
     }
 }
@@ -195,7 +202,7 @@ impl<'a> Mirror<'a> {
 impl Drop for Mirror<'_> {
     fn drop(&mut self) {
         for session in mem::take(&mut self.sessions).into_values() {
-            session.excuse(TIME_TO_MOVE);
+            session.end_with_grace(TIME_TO_MOVE);
         }
     }
 }
@@ -203,8 +210,8 @@ impl Drop for Mirror<'_> {
 impl Fleet {
     /// While the returned guard lives, silence does not make a cluster offline: its agents may be
     /// at a replica that this one cannot reach.
-    pub fn blind_spot(&self) -> impl Send + use<> {
-        Arc::clone(&self.blind_spots)
+    pub fn partition(&self) -> impl Send + use<> {
+        Arc::clone(&self.partitions)
     }
 
     /// The connection of a cluster's writer, if this replica has it.

@@ -55,7 +55,7 @@ impl Fleet {
         arrival: Arrival,
     ) -> Session<'_> {
         let session = self.sessions.fetch_add(1, Ordering::Relaxed);
-        let comer = instance.as_ref().map(|it| it.id);
+        let incoming = instance.as_ref().map(|it| it.id);
         let entry = Agent {
             session,
             instance,
@@ -72,16 +72,16 @@ impl Fleet {
         };
         let blank = || {
             let (name, (agents, edges, processes)) = (agent.cluster.clone(), Default::default());
-            Arc::new(ClusterSessions { name, agents, parting: None, edges, processes })
+            Arc::new(ClusterSessions { name, agents, last_disconnect: None, edges, processes })
         };
         self.presences.send_modify(|FleetSessions(all)| {
             let presence = Arc::make_mut(all.entry(agent.cluster_id).or_insert_with(blank));
             if presence.agents.get(&agent.key).is_none_or(|it| it.arrival.yields_to(arrival)) {
                 let replaced = presence.agents.insert(agent.key, Arc::new(entry));
-                if let Some(comer) = comer {
+                if let Some(incoming) = incoming {
                     let present = replaced.and_then(|it| Some(it.instance.as_ref()?.id));
-                    presence.processes.entry(agent.key).or_default().note(comer, present);
-                    presence.agents.remove(&clones::alias(comer));
+                    presence.processes.entry(agent.key).or_default().note(incoming, present);
+                    presence.agents.remove(&clones::alias(incoming));
                 }
             }
         });
@@ -128,15 +128,16 @@ impl Session<'_> {
     }
 
     /// Ends the session through no fault of the agent, whose silence counts only after `grace`.
-    pub(super) fn excuse(self, grace: Duration) {
+    pub(super) fn end_with_grace(self, grace: Duration) {
         self.edit_presence(|presence| {
             let instant = Instant::now() + grace;
-            presence.parting = presence.last_heard().map(|heard| Moment { instant, ..heard });
+            presence.last_disconnect =
+                presence.last_heard().map(|heard| Moment { instant, ..heard });
             presence.agents.remove(&self.key)
         });
     }
 
-    pub fn holds(&self, validity: Validity) {
+    pub fn set_validity(&self, validity: Validity) {
         let known = self.agent(&self.fleet.presences.borrow()).and_then(|it| it.validity);
         if known != Some(validity) {
             self.edit(|agent| agent.validity = Some(validity));
@@ -177,7 +178,7 @@ impl Session<'_> {
 impl Drop for Session<'_> {
     fn drop(&mut self) {
         self.edit_presence(|presence| {
-            presence.parting = presence.last_heard();
+            presence.last_disconnect = presence.last_heard();
             presence.agents.remove(&self.key)
         });
     }

@@ -24,7 +24,7 @@ pub use sqlite::Sqlite;
 pub use transaction::{Commit, Revision, Transaction};
 
 /// How long a server may take over an ordinary request. It outlasts an election in etcd.
-pub const PATIENCE: Duration = Duration::from_secs(5);
+pub const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Commits that a replica may trail by before it has to read everything: seconds of a busy hub.
 const LOG_KEPT: i64 = 1024;

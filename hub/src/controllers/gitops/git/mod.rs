@@ -125,7 +125,7 @@ impl<'a> Entry<'a> {
     }
 
     /// Why the file is not read, if it is not.
-    fn obstacle(&self) -> Option<String> {
+    fn skip_reason(&self) -> Option<String> {
         let limit = oam::MAX_DOCUMENT_BYTES / 1024;
         if self.is_link() {
             Some("symlinks and submodules are not followed; put the files here".into())
@@ -137,7 +137,8 @@ impl<'a> Entry<'a> {
 }
 
 async fn read(git: &Git, entries: Vec<(Entry<'_>, Place)>) -> Result<Vec<File>> {
-    let readable = || entries.iter().map(|(entry, _)| entry).filter(|it| it.obstacle().is_none());
+    let readable =
+        || entries.iter().map(|(entry, _)| entry).filter(|it| it.skip_reason().is_none());
     if entries.len() > MAX_FILES || readable().map(|it| it.size).sum::<usize>() > MAX_BYTES {
         let size = MAX_BYTES >> 20;
         let why = format!("a source has at most {MAX_FILES} files of {size} MiB in all; split it");
@@ -155,8 +156,8 @@ async fn read(git: &Git, entries: Vec<(Entry<'_>, Place)>) -> Result<Vec<File>> 
         Some(blob.to_vec())
     };
     let files = entries.into_iter().map(|(entry, place)| {
-        let content = match entry.obstacle() {
-            Some(obstacle) => Err(obstacle),
+        let content = match entry.skip_reason() {
+            Some(skip_reason) => Err(skip_reason),
             None => Ok(next(entry.size).context("git did not give every file")?),
         };
         Ok(File { path: entry.path.to_owned(), place, content })

@@ -142,11 +142,11 @@ impl Git {
         tokio::select! {
             biased;
             finished = finish => finished,
-            excess = self.excess() => Err(excess),
+            over_limit = self.over_limit() => Err(over_limit),
         }
     }
 
-    async fn excess(&self) -> GitError {
+    async fn over_limit(&self) -> GitError {
         while Instant::now() < self.deadline {
             sleep(Duration::from_millis(100)).await;
             if size_of(self.home.path()) > MAX_DISK_BYTES {
@@ -208,12 +208,13 @@ fn explain(complaint: &[u8]) -> String {
         return meaning.to_owned();
     }
     let lines = said.lines().take_while(|line| !line.trim().is_empty()).take(3);
-    let lines: Vec<_> = lines.map(|line| untimed(line.trim_start_matches("fatal: "))).collect();
+    let lines: Vec<_> =
+        lines.map(|line| without_duration(line.trim_start_matches("fatal: "))).collect();
     format!("git failed: {:.400}", lines.join("; ").replace(char::is_control, " "))
 }
 
 /// Removes curl's "after 12 ms", which would make every repeat of a failure look like a new one.
-fn untimed(line: &str) -> String {
+fn without_duration(line: &str) -> String {
     let cut = line.split_once(" after ").and_then(|(before, rest)| {
         let after = rest.trim_start_matches(|it: char| it.is_ascii_digit());
         Some(before.to_owned() + after.strip_prefix(" ms").or(after.strip_prefix(" milliseconds"))?)

@@ -27,7 +27,7 @@ fn a_deploy_wakes_only_its_own_cluster_and_names_only_its_app() {
     let app = Keys::from([ObjectKey::App(shop())]);
     assert_eq!(change.news_for(&cluster("aws")), Changes::Of(vec![app]));
     assert_eq!(change.news_for(&cluster("gcp")), Changes::default());
-    assert!(!change.touches_standing(&cluster("aws"), Pin::of_public_key(b"n1")));
+    assert!(!change.touches_access(&cluster("aws"), Pin::of_public_key(b"n1")));
 }
 
 #[test]
@@ -41,7 +41,7 @@ fn a_new_cluster_is_no_other_clusters_business() {
 }
 
 #[test]
-fn news_that_nobody_takes_stays_bounded() {
+fn changes_that_no_link_takes_stay_bounded() {
     let mut news = Changes::default();
     for _ in 0..=MAX_QUEUED {
         news.add(Changes::Of(vec![Keys::from([ObjectKey::App(shop())])]));
@@ -82,7 +82,7 @@ proptest! {
     })]
 
     #[test]
-    fn following_the_news_leaves_nothing_that_a_full_scan_would_find(
+    fn following_changes_leaves_nothing_that_a_full_scan_would_find(
         changes in vec(vec((0..9_u8, any::<bool>(), any::<bool>()), 1..3), 1..12),
     ) {
         let (mut draft, mut before) = (draft(), World::default());

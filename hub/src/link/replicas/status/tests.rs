@@ -107,6 +107,6 @@ async fn the_clusters_of_a_lost_replica_have_time_to_move_before_they_are_offlin
     sleep(wire::SILENCE * 2).await;
     assert_eq!(state(&b, &cluster), Offline);
 
-    let _out_of_reach = b.fleet.blind_spot();
+    let _out_of_reach = b.fleet.partition();
     assert_eq!(state(&b, &cluster), Degraded);
 }

@@ -72,7 +72,7 @@ async fn an_app_is_not_healthy_while_the_only_edge_is_away() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_silent_cluster_is_never_its_last_green() {
+async fn a_silent_cluster_does_not_keep_its_last_healthy_status() {
     let (mut draft, fleet) = (draft(), Fleet::default());
     let version = deploy(&mut draft, "a:1");
     let writer = connect(&fleet, &draft, "n1", true);

@@ -23,7 +23,7 @@ use tokio_util::io::StreamReader;
 use super::Address;
 use super::messages::{Pair, Txn, TxnAnswer, Watched};
 use crate::model::StoreError;
-use crate::state::store::PATIENCE;
+use crate::state::store::TIMEOUT;
 
 /// Leaves a request the time to try another member.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -171,7 +171,7 @@ impl Gateway {
 }
 
 async fn timely<T>(request: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
-    timeout(PATIENCE, request).await.map_err(|_| Fault::Silent)?
+    timeout(TIMEOUT, request).await.map_err(|_| Fault::Silent)?
 }
 
 impl Fault {

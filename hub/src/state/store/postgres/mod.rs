@@ -17,7 +17,7 @@ use sqlx::{ConnectOptions, Executor, FromRow, PgConnection};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
-use super::{Commit, LOG_KEPT, LOG_PAGE, PATIENCE, Revision, Store, Transaction};
+use super::{Commit, LOG_KEPT, LOG_PAGE, Revision, Store, TIMEOUT, Transaction};
 use crate::model::{Entry, StoreError};
 
 /// The lock is for replicas that start together: `IF NOT EXISTS` can still fail in a race.
@@ -99,8 +99,8 @@ impl Postgres {
 
     pub async fn open(options: &PgConnectOptions) -> Result<Self, StoreError> {
         let store = Self::new(options);
-        let mut connection = store.within(PATIENCE, store.connection()).await?;
-        store.within(PATIENCE * 6, connection.execute(SCHEMA)).await?;
+        let mut connection = store.within(TIMEOUT, store.connection()).await?;
+        store.within(TIMEOUT * 6, connection.execute(SCHEMA)).await?;
         store.idle().push(connection);
         Ok(store)
     }
@@ -122,7 +122,7 @@ impl Postgres {
         limit: Duration,
     ) -> Result<Vec<T>, StoreError> {
         let borrow = async { Ok((self.places.acquire().await, self.connection().await?)) };
-        let (_place, mut connection) = self.within(PATIENCE, borrow).await?;
+        let (_place, mut connection) = self.within(TIMEOUT, borrow).await?;
         let rows = self.within(limit, query.fetch_all(&mut connection)).await?;
         self.idle().push(connection);
         Ok(rows)
@@ -146,14 +146,14 @@ impl Postgres {
 #[async_trait]
 impl Store for Postgres {
     async fn get(&self, key: &str) -> Result<Option<Entry>, StoreError> {
-        let row = self.fetch(sqlx::query_as(GET).bind(key), PATIENCE).await?.pop();
+        let row = self.fetch(sqlx::query_as(GET).bind(key), TIMEOUT).await?.pop();
         Ok(row.map(|(value,)| Entry { key: key.to_owned(), value }))
     }
 
     async fn scan(&self, prefix: &str, after: &str, limit: u32) -> Result<Vec<Entry>, StoreError> {
         let end = format!("{prefix}{}", char::MAX);
         let query = sqlx::query_as(SCAN).bind(prefix).bind(end).bind(after).bind(i64::from(limit));
-        let rows = self.fetch(query, PATIENCE * 6).await?;
+        let rows = self.fetch(query, TIMEOUT * 6).await?;
         Ok(rows.into_iter().map(|(key, value)| Entry { key, value }).collect())
     }
 
@@ -163,7 +163,7 @@ impl Store for Postgres {
     }
 
     async fn revision(&self) -> Result<Revision, StoreError> {
-        let row = self.fetch(sqlx::query_as(REVISION), PATIENCE).await?.pop();
+        let row = self.fetch(sqlx::query_as(REVISION), TIMEOUT).await?.pop();
         let (number, tag) = row.ok_or_else(|| classify(sqlx::Error::RowNotFound))?;
         Ok(Revision { number, tag })
     }
@@ -173,7 +173,7 @@ impl Store for Postgres {
         let ((puts, deletes), logged) = (transaction.split(), transaction.encode());
         let (keys, values): (Vec<&str>, Vec<&[u8]>) =
             puts.iter().map(|entry| (&*entry.key, &*entry.value)).unzip();
-        let limit = PATIENCE + PER_MIB * u32::try_from(logged.len() >> 20).unwrap_or(u32::MAX);
+        let limit = TIMEOUT + PER_MIB * u32::try_from(logged.len() >> 20).unwrap_or(u32::MAX);
         let query = sqlx::query_as(COMMIT).bind(from.number).bind(from.tag);
         let query = query.bind(to.number).bind(to.tag).bind(keys).bind(values).bind(deletes);
         let query = query.bind(logged).bind(to.number - LOG_KEPT);
@@ -186,7 +186,7 @@ impl Store for Postgres {
 
     async fn log(&self, after: i64) -> Result<Vec<Transaction>, StoreError> {
         let query = sqlx::query_as(LOG).bind(after).bind(i64::from(LOG_PAGE));
-        let rows = self.fetch(query, PATIENCE * 6).await?;
+        let rows = self.fetch(query, TIMEOUT * 6).await?;
         rows.into_iter().map(|(value,)| Transaction::decode(value)).collect()
     }
 
@@ -197,7 +197,7 @@ impl Store for Postgres {
             listener.listen("nomadpaas").await?;
             Ok(listener)
         };
-        let notices = self.within(PATIENCE, listening).await?.into_stream();
+        let notices = self.within(TIMEOUT, listening).await?.into_stream();
         let numbers =
             notices.scan((), |(), it| ready(it.ok().and_then(|it| it.payload().parse().ok())));
         Ok(numbers.boxed())
