@@ -88,8 +88,8 @@ async fn carry_out(
             // On hold it repairs nothing, but still finds out whether jobs log in to Consul.
             if let Err(error) = tenants.require(&id.env_id()).await {
                 // The earlier tenant may have had an app of this name, which nothing else would end.
-                if !on_hold && tenants.is_changing_hands(intents, &id.tenant).await? {
-                    let cause = tenants.permitted(intents, id, Cause::Purged).await?;
+                if !on_hold && tenants.has_previous_owner(intents, &id.tenant).await? {
+                    let cause = tenants.permitted_cause(intents, id, Cause::Purged).await?;
                     jobs::remove(term, id, cause, version).await?;
                     forget_instances(term, id).await?;
                 }
@@ -111,7 +111,7 @@ async fn carry_out(
                 _ => jobs::observe(cx, id, &app.components).await,
             };
             let seen = seen?;
-            if !on_hold && Box::pin(tenants.logins.mend(cx, app, &seen)).await? {
+            if !on_hold && Box::pin(tenants.logins.replace_instances(cx, app, &seen)).await? {
                 return Err(ReconcileError::retry(
                     "waiting for new instances, as Consul has lost their tokens",
                 ));
@@ -143,9 +143,9 @@ async fn carry_out(
         DesiredState::Remove(_) if on_hold => Condition::new(Phase::Pending, "it is to be removed"),
         DesiredState::Remove(cause) => {
             let version = version.max(intents.end_of_tenant(&id.tenant).unwrap_or(version));
-            let cause = tenants.permitted(intents, id, cause).await?;
+            let cause = tenants.permitted_cause(intents, id, cause).await?;
             let condition = jobs::remove(term, id, cause, version).await?;
-            mesh.tidy().await;
+            mesh.clean_up().await;
             if condition.phase == Phase::Healthy {
                 forget(term, intents, id).await?;
             }

@@ -71,7 +71,7 @@ async fn order_from(
                     pause = pause.min(wait);
                 } else if busy.len() < PARALLEL_STEPS && busy.insert(step.host.clone()) {
                     let slot = orders.get(&step.host).cloned().unwrap_or_default();
-                    running.push(take(records, settings, step, slot));
+                    running.push(run_step(records, settings, step, slot));
                 }
             }
         }
@@ -87,7 +87,7 @@ async fn order_from(
     }
 }
 
-async fn take(
+async fn run_step(
     records: &Records<'_>,
     settings: &Snapshot<LiveSettings>,
     Step { host, action, .. }: Step<'_>,

@@ -1,7 +1,7 @@
 //! What the writer's reconcilers are given.
 
-use super::jobs::Promises;
-use super::tenants::Tenancy;
+use super::jobs::PendingReservations;
+use super::tenants::TenantCache;
 use crate::clients::{Clients, Consul, Nomad, Vault};
 use crate::model::settings::LiveSettings;
 use crate::store::Store;
@@ -16,10 +16,10 @@ pub struct Context<'a> {
     pub nomad: &'a Nomad,
     pub consul: &'a Consul,
     pub vault: Option<&'a Vault>,
-    pub tenancy: Tenancy,
+    pub tenant_cache: TenantCache,
     /// The writer reconciles several apps at once. They choose their volumes' nodes one at a time,
     /// under this lock, so that each counts the room that the others are about to take.
-    pub promises: Mutex<Promises>,
+    pub reservations: Mutex<PendingReservations>,
 }
 
 impl<'a> Context<'a> {
@@ -34,8 +34,8 @@ impl<'a> Context<'a> {
             nomad,
             consul,
             vault: vault.as_ref(),
-            tenancy: Tenancy::default(),
-            promises: Promises::new().into(),
+            tenant_cache: TenantCache::default(),
+            reservations: PendingReservations::new().into(),
         }
     }
 }

@@ -80,7 +80,7 @@ pub async fn serve(term: &Term<'_>, views: &NodeViews<'_>) -> Infallible {
         (WaitingIntents::new(&term.records, cx.settings), Mesh::new(cx.store, cx.consul));
     tokio::select! {
         biased;
-        never = watchdog::watch("budget", waiting.keep_time()) => never,
+        never = watchdog::watch("budget", waiting.expire_removals()) => never,
         never = crate::writer::capacity::report(cx.nomad, &cx.store.reporter) => never,
         never = jobs::inventory::report(term) => never,
         never = super::unmanaged_hosts::report(views.catalog, &cx.store.reporter) => never,
@@ -325,7 +325,7 @@ async fn follow_nomad(cx: &Context<'_>, wake: mpsc::Sender<ObjectKey>) -> Infall
         let ended: Result<Infallible, ApiError> = follow.await;
         cx.store.reporter.report(EVENTS, ended);
         // A restore of Nomad ends the stream.
-        cx.tenancy.doubt_all().await;
+        cx.tenant_cache.invalidate().await;
         backoff.pause().await;
     }
 }

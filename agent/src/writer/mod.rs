@@ -35,26 +35,26 @@ const PROBE: Duration = Duration::from_secs(2);
 /// How soon a mark that Nomad or Consul has lost is back. A reader looks less often.
 const BINDING_CHECK: Duration = Duration::from_secs(10);
 /// A writer rides out an election or a restart of its Nomad. After that, a peer may do better.
-const PATIENCE: Duration = Duration::from_secs(10);
+const GRACE_PERIOD: Duration = Duration::from_secs(10);
 
 /// Stands for the lock whenever this agent may write and can reach Nomad with a management token, which creating
 /// a namespace takes, and serves each term that it wins.
 pub async fn run(cx: &Context<'_>, lock: &Lock<'_>, views: &NodeViews<'_>) -> Infallible {
-    let fit = watch::Sender::new(false);
+    let eligible = watch::Sender::new(false);
     tokio::select! {
         biased;
-        never = watchdog::watch("probe", probe(cx, &fit)) => never,
-        never = keep_replicas(cx, fit.subscribe()) => never,
-        never = stand(cx, lock, views, fit.subscribe()) => never,
+        never = watchdog::watch("probe", probe(cx, &eligible)) => never,
+        never = keep_replicas(cx, eligible.subscribe()) => never,
+        never = campaign(cx, lock, views, eligible.subscribe()) => never,
     }
 }
 
-async fn probe(cx: &Context<'_>, fit: &watch::Sender<bool>) -> Infallible {
+async fn probe(cx: &Context<'_>, eligible: &watch::Sender<bool>) -> Infallible {
     let (mut last_able, mut last_bound) = (None, None::<Instant>);
     loop {
         match cx.store.reporter.report("nomad", cx.nomad.is_manager().await) {
             Some(is_manager) => last_able = is_manager.then(Instant::now),
-            None => last_able = last_able.filter(|at| at.elapsed() < PATIENCE),
+            None => last_able = last_able.filter(|at| at.elapsed() < GRACE_PERIOD),
         }
         let may_write = last_able.is_some() && cx.settings.load().writer;
         let period = if may_write { BINDING_CHECK } else { BINDING_CHECK * 6 };
@@ -64,21 +64,21 @@ async fn probe(cx: &Context<'_>, fit: &watch::Sender<bool>) -> Infallible {
                 Err(error) => tracing::debug!("cannot check the cluster's marks: {error}"),
             }
         }
-        fit.send_replace(may_write && last_bound.is_some());
+        eligible.send_replace(may_write && last_bound.is_some());
         sleep(PROBE).await;
     }
 }
 
 /// An agent that may write goes on keeping replicas while its Nomad is away.
-async fn keep_replicas(cx: &Context<'_>, mut fit: watch::Receiver<bool>) -> Infallible {
-    let _ = fit.wait_for(|fit| *fit).await;
+async fn keep_replicas(cx: &Context<'_>, mut eligible: watch::Receiver<bool>) -> Infallible {
+    let _ = eligible.wait_for(|eligible| *eligible).await;
     Box::pin(rewind::follow(cx.store)).await
 }
 
 /// Begins anew after each restore of Consul, since nothing that was seen before can be trusted.
-async fn work(term: &Term<'_>, views: &NodeViews<'_>) {
+async fn run_term(term: &Term<'_>, views: &NodeViews<'_>) {
     let mut rewinds = term.cx.store.rewinds.subscribe();
-    while watchdog::watch("catch-up", controllers::catch_up(term.cx.store, PATIENCE)).await {
+    while watchdog::watch("catch-up", controllers::catch_up(term.cx.store, GRACE_PERIOD)).await {
         tokio::select! {
             biased;
             _ = rewinds.changed() => tracing::warn!("Consul went back in time; checking everything"),
@@ -88,38 +88,38 @@ async fn work(term: &Term<'_>, views: &NodeViews<'_>) {
     }
 }
 
-async fn stand(
+async fn campaign(
     cx: &Context<'_>,
     lock: &Lock<'_>,
     views: &NodeViews<'_>,
-    mut fit: watch::Receiver<bool>,
+    mut eligible: watch::Receiver<bool>,
 ) -> Infallible {
     loop {
-        let _ = fit.wait_for(|fit| *fit).await;
+        let _ = eligible.wait_for(|eligible| *eligible).await;
         let serve = async {
             let session = watchdog::watch("lock", lock.acquire()).await;
             tracing::info!("this agent is the writer");
             cx.store.reporter.set_writer(true);
-            cx.tenancy.set_session(Some(Arc::clone(&session)));
+            cx.tenant_cache.set_session(Some(Arc::clone(&session)));
             let term = Term::new(cx, &session);
             tokio::select! {
                 biased;
                 () = watchdog::watch("lock", lock.hold(&session)) => tracing::warn!("this agent lost the writer lock"),
-                () = work(&term, views) => {
+                () = run_term(&term, views) => {
                     tracing::warn!("this agent cannot catch up, and leaves the lock to another");
                     lock.release().await;
                     cx.store.reporter.set_writer(false);
-                    sleep(PATIENCE).await;
+                    sleep(GRACE_PERIOD).await;
                 }
             }
         };
         tokio::select! {
             biased;
             () = serve => {}
-            () = async { drop(fit.wait_for(|fit| !fit).await) } => lock.release().await,
+            () = async { drop(eligible.wait_for(|eligible| !eligible).await) } => lock.release().await,
         }
         cx.store.reporter.set_writer(false);
-        cx.tenancy.set_session(None);
+        cx.tenant_cache.set_session(None);
         cx.store.reporter.clear(controllers::EVENTS);
         cx.store.reporter.clear(HOLD);
         cx.store.reporter.clear(waiting::BUDGET);

@@ -73,11 +73,11 @@ impl<'a> WaitingIntents<'a> {
         let intents = store.ledger.intents.load();
         let Some(intent) = intents.waiting.get(key) else { return Ok(None) };
         match decide::decide(&intents, intent) {
-            Decision::Barred(obstacle) => return Ok(Some(obstacle)),
-            Decision::Charged(apps) if !self.charge(&mut account, &apps, &intents).await? => {
+            Decision::Blocked(obstacle) => return Ok(Some(obstacle)),
+            Decision::Budgeted(apps) if !self.charge(&mut account, &apps, &intents).await? => {
                 return Ok(Some(self.spent()));
             }
-            Decision::Charged(_) | Decision::Free => {}
+            Decision::Budgeted(_) | Decision::Allowed => {}
         }
         mirror::publish(store, intent).await?;
         // The disk may have room again by the next pass.
@@ -87,7 +87,7 @@ impl<'a> WaitingIntents<'a> {
     }
 
     /// Without this, the next writer would count removals of long ago.
-    pub async fn keep_time(&self) -> Infallible {
+    pub async fn expire_removals(&self) -> Infallible {
         let store = self.records.store;
         loop {
             watchdog::waiting(sleep(TICK)).await;
@@ -123,8 +123,8 @@ impl<'a> WaitingIntents<'a> {
             }
             account = Account { budget, since: now, ..account };
         }
-        let standing = if account.budget.is_spent() { Err(self.spent()) } else { Ok(()) };
-        store.reporter.report(BUDGET, standing);
+        let outcome = if account.budget.is_spent() { Err(self.spent()) } else { Ok(()) };
+        store.reporter.report(BUDGET, outcome);
         *slot = Some(account);
         Ok(is_admitted)
     }

@@ -9,7 +9,7 @@ use crate::clients::nomad::LiveJob;
 use crate::model::error::ReconcileError;
 use crate::store::cluster::failures::{Failure, LastFailure};
 use crate::writer::Term;
-use crate::writer::instances::{Found, failed};
+use crate::writer::instances::{AppAllocation, failed};
 use crate::writer::jobs::Observed;
 
 /// One revision of an app, and what the pass saw go wrong with it.
@@ -18,7 +18,7 @@ pub struct Attempt<'a> {
     app: &'a AppIntent,
     tenant: Uuid,
     content: Generation,
-    culprits: Vec<Vec<Found>>,
+    candidates: Vec<Vec<AppAllocation>>,
     /// The jobs that Nomad has stopped trying, each with the name of its group.
     stalled: Vec<(LiveJob, &'a str)>,
 }
@@ -35,8 +35,8 @@ impl<'a> Attempt<'a> {
             let seen = seen.get(app.id.job(&it.name).as_str()).filter(|it| it.is_stalled())?;
             Some((seen.job.clone()?, it.name.as_str()))
         });
-        let culprits = failed::culprits(app, seen);
-        Self { term, app, tenant, content, culprits, stalled: stalled.collect() }
+        let candidates = failed::candidates(app, seen);
+        Self { term, app, tenant, content, candidates, stalled: stalled.collect() }
     }
 
     /// Keeps the cause and the last lines, in place of those of any earlier failure.
@@ -97,13 +97,13 @@ impl<'a> Attempt<'a> {
     }
 
     async fn describe(&mut self, message: &str) -> Failure {
-        let culprits = std::mem::take(&mut self.culprits);
+        let candidates = std::mem::take(&mut self.candidates);
         Failure {
             content: self.content,
             revision: self.app.revision,
             message: message.to_owned(),
             is_retried: false,
-            instances: failed::collect(self.term.cx, self.app, message, culprits).await,
+            instances: failed::collect(self.term.cx, self.app, message, candidates).await,
         }
     }
 }

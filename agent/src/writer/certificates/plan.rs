@@ -9,7 +9,7 @@ use crate::model::settings::issuers::{Issuer, Issuers};
 
 /// This long before an uploaded certificate expires, one is ordered to follow it. That is time for
 /// four ACME orders.
-const SUCCESSION: TimeDelta = TimeDelta::hours(1);
+const UPLOAD_OVERLAP: TimeDelta = TimeDelta::hours(1);
 
 const AT_ONCE: DateTime<Utc> = DateTime::UNIX_EPOCH;
 
@@ -38,7 +38,7 @@ pub fn steps<'a>(issuers: &'a Issuers, needs: &Needs, orders: &CertificateOrders
         let holds = [
             current.filter(|it| it.issuer == issuer.to_string()).map(|it| it.renew_at()),
             record.and_then(|it| attempts_with(it, issuer)).map(|it| it.next_at),
-            needs.upload_for(host).map(|upload| upload.summary.not_after - SUCCESSION),
+            needs.upload_for(host).map(|upload| upload.summary.not_after - UPLOAD_OVERLAP),
         ];
         let due = holds.into_iter().flatten().max().unwrap_or(AT_ONCE);
         Some(Step { due, host: host.clone(), action: Action::Order(issuer) })
@@ -87,7 +87,7 @@ mod tests {
     #[test]
     fn no_certificate_is_ordered_until_an_upload_is_about_to_expire() {
         let needs = needs([SHOP], [bundle("*.acme.test", 200)]);
-        assert_eq!(due(ACME, &needs, with_certificate()), [day(200) - SUCCESSION]);
+        assert_eq!(due(ACME, &needs, with_certificate()), [day(200) - UPLOAD_OVERLAP]);
     }
 
     #[test]

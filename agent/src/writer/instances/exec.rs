@@ -19,7 +19,7 @@ use crate::clients::nomad::Keyboard;
 const KEYSTROKE: Duration = Duration::from_millis(300);
 
 /// How long a command that nobody watches is given to end.
-const FAREWELL: Duration = Duration::from_secs(2);
+const HANG_UP_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// For starting a command's wrapper, and for ending it. The hub waits 30 s for the start.
 const WRAPPER_TIMEOUT: Duration = Duration::from_secs(25);
@@ -34,14 +34,14 @@ pub async fn serve(
 ) -> Result<(), FrameError> {
     let nomad = app.cx.nomad;
     let start = async {
-        let seat = limits.take(app.tenant)?;
+        let permit = limits.take(app.tenant)?;
         let found = app.running_instance(&request.instance).await?;
         let started = timeout(WRAPPER_TIMEOUT, Session::start(nomad, &found.allocation, request));
         let late = |_| Declined::Unavailable("Nomad did not start the command in time".into());
         let started = started.await.map_err(late)??;
-        Answer::Ok((seat, found.allocation, started))
+        Answer::Ok((permit, found.allocation, started))
     };
-    let (_seat, allocation, (mut keyboard, mut session)) = match start.await {
+    let (_permit, allocation, (mut keyboard, mut session)) = match start.await {
         Ok(started) => started,
         Err(declined) => return reply.send(&Answer::<()>::Err(declined)).await,
     };
@@ -56,7 +56,7 @@ pub async fn serve(
         () = left => false,
     };
     if !has_ended {
-        let _ = timeout(FAREWELL, hang_up(&mut keyboard, request.tty)).await;
+        let _ = timeout(HANG_UP_TIMEOUT, hang_up(&mut keyboard, request.tty)).await;
     }
     let _ = timeout(WRAPPER_TIMEOUT, session.close(nomad, &allocation, request)).await;
     Ok(())

@@ -8,7 +8,7 @@ use nomadpaas_shared::api::instances::{Instance, InstanceState};
 use nomadpaas_shared::model::intent::AppIntent;
 use tokio::time::{Instant, timeout_at};
 
-use super::list::Found;
+use super::list::AppAllocation;
 use super::logs;
 use crate::store::cluster::failures::FailedInstance;
 use crate::writer::jobs::{Observed, cause};
@@ -22,17 +22,18 @@ const MAX_INSTANCES: usize = 3;
 const MAX_CANDIDATES: usize = 3;
 
 /// The revert waits for the logs, and a node that is away never answers.
-const PATIENCE: Duration = Duration::from_secs(3);
+const READ_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// For each component that has failed, the instances that may show why, with the likeliest first.
-pub fn culprits(app: &AppIntent, seen: &Observed) -> Vec<Vec<Found>> {
-    let culprits = app.components.iter().filter_map(|component| {
-        let allocations = seen.get(app.id.job(&component.name).as_str())?.culprits();
+pub fn candidates(app: &AppIntent, seen: &Observed) -> Vec<Vec<AppAllocation>> {
+    let candidates = app.components.iter().filter_map(|component| {
+        let allocations = seen.get(app.id.job(&component.name).as_str())?.failing_allocations();
         let found = allocations.into_iter().take(MAX_CANDIDATES).cloned();
-        let found = found.map(|allocation| Found { component: component.name.clone(), allocation });
+        let found =
+            found.map(|allocation| AppAllocation { component: component.name.clone(), allocation });
         Some(found.collect::<Vec<_>>()).filter(|it| !it.is_empty())
     });
-    culprits.take(MAX_INSTANCES).collect()
+    candidates.take(MAX_INSTANCES).collect()
 }
 
 /// One instance of each component. Whatever cannot be read in time is left out.
@@ -40,10 +41,10 @@ pub async fn collect(
     cx: &Context<'_>,
     app: &AppIntent,
     message: &str,
-    culprits: Vec<Vec<Found>>,
+    candidates: Vec<Vec<AppAllocation>>,
 ) -> Vec<FailedInstance> {
-    let deadline = Instant::now() + PATIENCE;
-    let all = culprits.into_iter().map(|candidates| async move {
+    let deadline = Instant::now() + READ_TIMEOUT;
+    let all = candidates.into_iter().map(|candidates| async move {
         let reads = candidates.iter().map(|found| read(cx, app, message, found, deadline));
         let instances = join_all(reads).await.into_iter().flatten();
         instances.min_by_key(|it| it.lines.is_empty())
@@ -55,7 +56,7 @@ async fn read(
     cx: &Context<'_>,
     app: &AppIntent,
     message: &str,
-    found: &Found,
+    found: &AppAllocation,
     deadline: Instant,
 ) -> Option<FailedInstance> {
     let allocation = &found.allocation;

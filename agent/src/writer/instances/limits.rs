@@ -7,29 +7,29 @@ use uuid::Uuid;
 
 /// Each may hold one of the 100 connections that Nomad allows an address, and one of the link's 100
 /// streams.
-const SEATS: usize = 48;
+const MAX_STREAMS: usize = 48;
 
-const SEATS_PER_TENANT: usize = 16;
+const MAX_STREAMS_PER_TENANT: usize = 16;
 
 /// Who has each seat that is taken.
 #[derive(Default)]
 pub struct StreamLimits(Mutex<Vec<Uuid>>);
 
-pub struct Seat<'a> {
+pub struct Permit<'a> {
     limits: &'a StreamLimits,
     tenant: Uuid,
 }
 
 impl StreamLimits {
-    pub fn take(&self, tenant: Uuid) -> Answer<Seat<'_>> {
+    pub fn take(&self, tenant: Uuid) -> Answer<Permit<'_>> {
         let mut taken = self.lock();
-        let (limit, whose) = if taken.len() >= SEATS {
-            (SEATS, "in all")
-        } else if taken.iter().filter(|it| **it == tenant).count() >= SEATS_PER_TENANT {
-            (SEATS_PER_TENANT, "for this tenant")
+        let (limit, whose) = if taken.len() >= MAX_STREAMS {
+            (MAX_STREAMS, "in all")
+        } else if taken.iter().filter(|it| **it == tenant).count() >= MAX_STREAMS_PER_TENANT {
+            (MAX_STREAMS_PER_TENANT, "for this tenant")
         } else {
             taken.push(tenant);
-            return Ok(Seat { limits: self, tenant });
+            return Ok(Permit { limits: self, tenant });
         };
         Err(Declined::Unavailable(format!(
             "it is serving {limit} readers of logs and commands {whose}, which is its limit"
@@ -41,7 +41,7 @@ impl StreamLimits {
     }
 }
 
-impl Drop for Seat<'_> {
+impl Drop for Permit<'_> {
     fn drop(&mut self) {
         let mut taken = self.limits.lock();
         if let Some(position) = taken.iter().position(|it| *it == self.tenant) {

@@ -21,14 +21,14 @@ const FINISHED_RUNS: usize = 5;
 /// Well within a frame.
 const MAX_LISTED: usize = 2000;
 
-pub struct Found {
+pub struct AppAllocation {
     pub component: ComponentName,
     pub allocation: Allocation,
 }
 
 impl App<'_> {
     /// The active ones first, and then by component and age.
-    pub(super) async fn instances(&self, pick: &Pick) -> Answer<Vec<Found>> {
+    pub(super) async fn instances(&self, pick: &Pick) -> Answer<Vec<AppAllocation>> {
         self.owner()?;
         let namespace = self.id.env_id().namespace();
         let nomad = self.cx.nomad.within(namespace.as_str());
@@ -42,18 +42,18 @@ impl App<'_> {
                     && pick.instance.as_ref().is_none_or(|id| it.id.starts_with(id.as_str()))
             });
             found.extend(
-                picked.map(|allocation| Found { component: component.clone(), allocation }),
+                picked.map(|allocation| AppAllocation { component: component.clone(), allocation }),
             );
         }
-        found.sort_by_cached_key(|Found { component, allocation }| {
+        found.sort_by_cached_key(|AppAllocation { component, allocation }| {
             (!allocation.is_active(), component.clone(), Reverse(allocation.create_index))
         });
         Ok(found)
     }
 
-    pub(super) async fn running_instance(&self, id: &InstanceId) -> Answer<Found> {
+    pub(super) async fn running_instance(&self, id: &InstanceId) -> Answer<AppAllocation> {
         let found = self.instances(&Pick { component: None, instance: Some(id.clone()) }).await?;
-        match <[Found; 1]>::try_from(found) {
+        match <[AppAllocation; 1]>::try_from(found) {
             Ok([one]) if one.allocation.client_status == "running" => Ok(one),
             Ok(_) => Err(Declined::Conflict(format!("the instance {id} is not running"))),
             Err(_) => Err(Declined::NotFound(format!("{} has no instance {id}", self.id))),
@@ -123,7 +123,7 @@ fn own_jobs(app: &AppId, mut jobs: Vec<JobStub>) -> Vec<(ComponentName, String)>
     own.collect()
 }
 
-impl Found {
+impl AppAllocation {
     pub fn state(&self) -> InstanceState {
         match &*self.allocation.client_status {
             "pending" | "running" if !self.allocation.is_wanted() => InstanceState::Stopping,

@@ -13,7 +13,7 @@ mod orders;
 
 use crate::writer::Context;
 pub use limits::StreamLimits;
-pub use list::Found;
+pub use list::AppAllocation;
 use nomadpaas_shared::model::intent::Body;
 use nomadpaas_shared::model::tenant::Tenant;
 use nomadpaas_shared::names::{AppId, EnvId, EnvName};
@@ -44,7 +44,7 @@ impl App<'_> {
         match request {
             AppRequest::Plan(candidate) => reply.send(&self.plan(&candidate).await).await,
             AppRequest::Instances(pick) => reply.send(&self.views(&pick).await).await,
-            AppRequest::Order(order) => reply.send(&self.obey(order).await).await,
+            AppRequest::Order(order) => reply.send(&self.execute(order).await).await,
             AppRequest::Logs(request) => tokio::select! {
                 ended = logs::serve(self, &request, limits, reply) => ended,
                 () = left => Ok(()),
@@ -63,7 +63,9 @@ impl App<'_> {
     fn owner(&self) -> Answer<Tenant> {
         let (intents, name) = (self.cx.store.ledger.intents.load(), &self.id.tenant);
         let home = EnvId { tenant: name.clone(), env: EnvName::default() };
-        let intent = intents.tenant(name).filter(|it| self.cx.tenancy.made(&home) > it.since);
+        let intent = intents
+            .tenant(name)
+            .filter(|it| self.cx.tenant_cache.provisioned_version(&home) > it.since);
         match intent.map(|intent| &intent.body) {
             Some(Body::Tenant(tenant)) if tenant.id == self.tenant => Ok(tenant.clone()),
             _ => Err(Declined::Unavailable(format!("the tenant {name} is not ready there yet"))),

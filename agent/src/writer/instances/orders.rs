@@ -12,7 +12,7 @@ use crate::store::cluster::local;
 
 impl App<'_> {
     /// Says what is now under way.
-    pub(super) async fn obey(&self, order: Order) -> Answer<String> {
+    pub(super) async fn execute(&self, order: Order) -> Answer<String> {
         self.owner()?;
         local::refresh(self.cx.store, &self.id).await?;
         if let Some(hold) = self.cx.store.ledger.intents.load().overlay.hold_on(&self.id) {

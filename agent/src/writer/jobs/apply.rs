@@ -3,16 +3,16 @@
 //! The lock alone does not stop a writer that was paused and replaced. So each change to a job is
 //! made in three moves: the job's index was read, the record is swapped under the lock, and Nomad
 //! is written to on condition of that index. The next pass finishes what a crash left half done.
-//! A task takes one more move before these: see [`super::starts`].
+//! A task takes one more move before these: see [`super::attempts`].
 
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::model::status::Condition;
 use nomadpaas_shared::names::AppId;
 use nomadpaas_shared::translate::JobKind;
 
+use super::attempts::AttemptCounter;
 use super::plan::{Decision, Registration, Step};
 use super::record::{AppRecord, JobRecord, Registered};
-use super::starts::Marker;
 use super::volumes;
 use crate::clients::nomad::{Fenced, Scoped};
 use crate::model::error::ReconcileError;
@@ -36,7 +36,7 @@ impl Applier<'_> {
         match step {
             None => {}
             Some(Step::Register(mut registration)) => {
-                volumes::point_at_data(self.term.cx, &self.app, &mut registration.job).await?;
+                volumes::resolve_names(self.term.cx, &self.app, &mut registration.job).await?;
                 return Ok(self.register(&id, &registration).await?.unwrap_or(condition));
             }
             Some(Step::Conclude) => {
@@ -44,13 +44,13 @@ impl Applier<'_> {
                 self.record.set(record).await?;
             }
             Some(Step::Forget) => {
-                let marker = match record.jobs.remove(&id).and_then(|job| job.attempt) {
-                    Some(_) => Some(Marker::read(self.term.cx, &self.app, &id).await?),
+                let counter = match record.jobs.remove(&id).and_then(|job| job.attempt) {
+                    Some(_) => Some(AttemptCounter::read(self.term.cx, &self.app, &id).await?),
                     None => None,
                 };
                 self.record.set(record).await?;
-                if let Some(marker) = marker {
-                    marker.delete().await?;
+                if let Some(counter) = counter {
+                    counter.delete().await?;
                 }
             }
             Some(Step::Stop(index)) => {
@@ -116,14 +116,14 @@ impl Applier<'_> {
 
         let lost = Registered::lost(over.map(|(it, _)| it), *fingerprint);
         if job.kind() == JobKind::Batch {
-            let marker = Marker::read(self.term.cx, &self.app, id).await?;
+            let counter = AttemptCounter::read(self.term.cx, &self.app, id).await?;
             let open = earlier.and_then(|it| it.open_attempt(*fingerprint));
-            if open.is_some_and(|it| marker.has_forgotten(it)) {
+            if open.is_some_and(|it| counter.predates(it)) {
                 tracing::warn!(job = id, "Nomad was restored and may have run the task; giving up");
                 self.record.set(with(self.current(), Some(lost), attempt)).await?;
                 return Ok(None);
             }
-            attempt = Some(marker.advance(self.record.serial()).await?);
+            attempt = Some(counter.advance(self.record.serial()).await?);
         }
 
         let under_way = over.map(|(registered, _)| registered.superseded());

@@ -13,7 +13,7 @@ use nomadpaas_shared::model::status::{Condition, Phase};
 use nomadpaas_shared::names::{AppId, ComponentName};
 use nomadpaas_shared::translate::JobKind;
 
-use super::observe::{Observed, Seen, observe};
+use super::observe::{Observed, ObservedJob, observe};
 use super::plan::{Decision, Step};
 use super::{health, volumes};
 use crate::clients::nomad::LiveJob;
@@ -142,7 +142,12 @@ impl<'a> Handover<'a> {
 
 /// Whether the job of `component` is ready for the requests of `rule`. `wants` has the rules that
 /// the app which gives `rule` up is to have instead.
-fn can_take_over(seen: Option<&Seen>, component: &Component, rule: &str, wants: &[String]) -> bool {
+fn can_take_over(
+    seen: Option<&ObservedJob>,
+    component: &Component,
+    rule: &str,
+    wants: &[String],
+) -> bool {
     let Some((seen, job)) = seen.and_then(|seen| Some((seen, seen.job.as_ref()?))) else {
         return false;
     };
@@ -156,7 +161,7 @@ fn can_take_over(seen: Option<&Seen>, component: &Component, rule: &str, wants: 
 }
 
 /// The job, if it is a long-running one with an instance. A schedule under two names would run twice.
-fn serving(seen: &Seen) -> Option<&LiveJob> {
+fn serving(seen: &ObservedJob) -> Option<&LiveJob> {
     let runs = seen.allocations.iter().any(|it| it.is_wanted() && it.client_status == "running");
     seen.job.as_ref().filter(|job| runs && job.r#type != "batch" && !job.stub.stop)
 }

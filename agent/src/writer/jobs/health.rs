@@ -4,16 +4,16 @@ mod crash_loop;
 
 use std::cmp::Reverse;
 
-pub(super) use crash_loop::excuse;
+pub(super) use crash_loop::set_grace_periods;
 use nomadpaas_shared::model::status::{Condition, Phase};
 use nomadpaas_shared::translate::JobKind;
 
 use super::cause;
-use super::observe::Seen;
+use super::observe::ObservedJob;
 use crate::clients::consul::{Check, ServiceEntry};
 use crate::clients::nomad::{Allocation, LiveJob};
 
-pub fn of(kind: JobKind, job: &LiveJob, seen: &Seen) -> Condition {
+pub fn of(kind: JobKind, job: &LiveJob, seen: &ObservedJob) -> Condition {
     match kind {
         JobKind::Service => long_running(job, seen, job.count() as usize),
         JobKind::System => {
@@ -27,7 +27,7 @@ pub fn of(kind: JobKind, job: &LiveJob, seen: &Seen) -> Condition {
 }
 
 /// Whether the job's newest version will not become healthy.
-pub fn has_failed(seen: &Seen) -> bool {
+pub fn has_failed(seen: &ObservedJob) -> bool {
     match &seen.job {
         Some(job) if job.r#type == "batch" => {
             job.periodic.is_none() && task(job, seen).phase == Phase::Failed
@@ -36,16 +36,16 @@ pub fn has_failed(seen: &Seen) -> bool {
     }
 }
 
-impl Seen {
+impl ObservedJob {
     /// If the job has failed, the allocations that may show why. The newest that has a cause is first.
-    pub fn culprits(&self) -> Vec<&Allocation> {
+    pub fn failing_allocations(&self) -> Vec<&Allocation> {
         let Some(job) = self.job.as_ref().filter(|_| has_failed(self)) else { return Vec::new() };
-        let mut suspects: Vec<_> = current(job, self)
+        let mut unready: Vec<_> = current(job, self)
             .filter(|it| it.healthy_since().is_none() || !is_ready(it, self))
             .collect();
-        suspects.sort_by_key(|it| (cause::failed_task(it).is_some(), it.create_index));
-        suspects.reverse();
-        suspects
+        unready.sort_by_key(|it| (cause::failed_task(it).is_some(), it.create_index));
+        unready.reverse();
+        unready
     }
 
     /// Whether Nomad has stopped placing the replicas that the job lacks, and another try could do
@@ -68,7 +68,7 @@ impl Seen {
 }
 
 /// Whether a version that is being deployed keeps failing, and no replica has shown that it can run.
-fn is_looping(job: &LiveJob, seen: &Seen) -> bool {
+fn is_looping(job: &LiveJob, seen: &ObservedJob) -> bool {
     let deployment = seen.deployment.as_ref();
     let is_deploying = deployment.map_or(!job.stable, |it| it.status == "running");
     let has_passed = |it: &Allocation| deployment.is_none() || it.healthy_since().is_some();
@@ -77,7 +77,7 @@ fn is_looping(job: &LiveJob, seen: &Seen) -> bool {
         && crash_loop::keeps_failing(job, seen)
 }
 
-fn long_running(job: &LiveJob, seen: &Seen, wanted: usize) -> Condition {
+fn long_running(job: &LiveJob, seen: &ObservedJob, wanted: usize) -> Condition {
     let ready = current(job, seen).filter(|it| is_ready(it, seen)).count().min(wanted);
     let summary = format!("{ready} of {wanted} ready");
     let deployment = seen.deployment.as_ref();
@@ -89,20 +89,20 @@ fn long_running(job: &LiveJob, seen: &Seen, wanted: usize) -> Condition {
         _ if is_looping(job, seen) => {
             // A worker with no probe looks ready for the moment that it runs.
             let summary = format!("it keeps failing, with 0 of {wanted} ready");
-            let cause = seen.culprits().first().and_then(|it| cause::of_allocation(it));
+            let cause = seen.failing_allocations().first().and_then(|it| cause::of_allocation(it));
             return Condition::new(
                 Phase::Failed,
-                explain(summary, cause.or_else(|| trouble(job, seen))),
+                explain(summary, cause.or_else(|| main_cause(job, seen))),
             );
         }
         Some(("successful", _)) => (Phase::Degraded, summary),
         Some(("cancelled", _)) | None if job.stable => (Phase::Degraded, summary),
         _ => (Phase::Progressing, summary),
     };
-    Condition::new(phase, explain(summary, trouble(job, seen).filter(|_| ready < wanted)))
+    Condition::new(phase, explain(summary, main_cause(job, seen).filter(|_| ready < wanted)))
 }
 
-fn task(job: &LiveJob, seen: &Seen) -> Condition {
+fn task(job: &LiveJob, seen: &ObservedJob) -> Condition {
     let with_status =
         |status| current(job, seen).filter(move |it| it.client_status == status && it.is_wanted());
     let (finished, wanted) = (with_status("complete").count(), job.count() as usize);
@@ -117,11 +117,11 @@ fn task(job: &LiveJob, seen: &Seen) -> Condition {
         && with_status("running").next().is_none()
         && crash_loop::cannot_start(job, seen);
     let phase = if has_given_up || is_hopeless { Phase::Failed } else { Phase::Progressing };
-    Condition::new(phase, explain(summary, trouble(job, seen)))
+    Condition::new(phase, explain(summary, main_cause(job, seen)))
 }
 
 /// Runs of an earlier spec say nothing about this one.
-fn cron(job: &LiveJob, seen: &Seen) -> Condition {
+fn cron(job: &LiveJob, seen: &ObservedJob) -> Condition {
     let mut runs = seen.runs.iter().filter(|run| run.job.create_index > job.stub.job_modify_index);
     if let Some(unplaced) = runs.clone().next_back().and_then(|run| run.unplaced.as_ref()) {
         return Condition::new(
@@ -141,12 +141,12 @@ fn cron(job: &LiveJob, seen: &Seen) -> Condition {
     }
 }
 
-fn current<'a>(job: &'a LiveJob, seen: &'a Seen) -> impl Iterator<Item = &'a Allocation> {
+fn current<'a>(job: &'a LiveJob, seen: &'a ObservedJob) -> impl Iterator<Item = &'a Allocation> {
     seen.allocations.iter().filter(|allocation| allocation.job_version == job.version)
 }
 
 /// A task that is dead and did not fail was meant to end: it prepared for the others.
-fn is_ready(allocation: &Allocation, seen: &Seen) -> bool {
+fn is_ready(allocation: &Allocation, seen: &ObservedJob) -> bool {
     allocation.is_wanted()
         && allocation.client_status == "running"
         && allocation.task_states.values().all(|task| task.state != "pending" && !task.failed)
@@ -157,13 +157,13 @@ fn is_ready(allocation: &Allocation, seen: &Seen) -> bool {
 /// Nomad puts the allocation's ID in the ID of each service that it registers.
 fn instances<'a>(
     allocation: &Allocation,
-    seen: &'a Seen,
+    seen: &'a ObservedJob,
 ) -> impl Iterator<Item = &'a ServiceEntry> {
     seen.instances.iter().flatten().filter(|instance| instance.service.id.contains(&allocation.id))
 }
 
 /// A warning, which a command gives with exit code 1, keeps a deployment from finding it healthy.
-fn failing_check<'a>(allocation: &Allocation, seen: &'a Seen) -> Option<&'a Check> {
+fn failing_check<'a>(allocation: &Allocation, seen: &'a ObservedJob) -> Option<&'a Check> {
     let is_on_trial = seen.deployment.as_ref().is_some_and(|it| it.status != "successful")
         && allocation.healthy_since().is_none();
     let checks = || instances(allocation, seen).flat_map(|it| &it.checks);
@@ -173,7 +173,7 @@ fn failing_check<'a>(allocation: &Allocation, seen: &'a Seen) -> Option<&'a Chec
 
 /// The most telling reason. A crash explains a failing check, and a replacement that has only just
 /// started is explained by the allocation before it.
-fn trouble(job: &LiveJob, seen: &Seen) -> Option<String> {
+fn main_cause(job: &LiveJob, seen: &ObservedJob) -> Option<String> {
     let mut unready: Vec<_> = current(job, seen).filter(|it| !is_ready(it, seen)).collect();
     unready.sort_by_key(|allocation| Reverse(allocation.create_index));
     let check = || unready.iter().find_map(|it| failing_check(it, seen)).map(cause::of_check);

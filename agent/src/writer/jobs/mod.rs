@@ -1,38 +1,40 @@
 //! Keeps one app's Nomad jobs as its intent wants them: observe, plan, apply.
 
 mod apply;
+mod attempts;
 pub mod cause;
 mod handover;
 mod health;
-mod logins;
+mod lost_tokens;
 mod observe;
 mod plan;
 mod preview;
 mod readers;
 mod record;
 mod rotation;
-mod starts;
 mod volumes;
 
 use std::collections::BTreeMap;
 
 use apply::Applier;
 use handover::Handover;
-pub use logins::Logins;
+pub use lost_tokens::LostTokens;
 use nomadpaas_shared::model::Version;
 use nomadpaas_shared::model::app::Component;
 use nomadpaas_shared::model::intent::{AppIntent, Cause, ObjectKey};
 use nomadpaas_shared::model::status::{Condition, Endpoint, Phase, Status};
 use nomadpaas_shared::model::tenant::Tenant;
 use nomadpaas_shared::names::AppId;
-pub use observe::{Observed, Seen, observe, observe_job};
+pub use observe::{Observed, ObservedJob, observe, observe_job};
 use plan::{Decision, Planner, Step};
 pub use preview::preview;
 pub use readers::readers;
 pub use record::AppRecord;
 use rotation::Rotations;
 pub use rotation::watcher;
-pub use volumes::{Promises, delete as delete_volume, forget as forget_volumes, inventory};
+pub use volumes::{
+    PendingReservations, delete as delete_volume, forget as forget_volumes, inventory,
+};
 
 use crate::model::error::ReconcileError;
 use crate::store::cluster::local;
@@ -140,7 +142,7 @@ async fn converge(
     let live = cx.settings.load();
     let planner = Planner {
         policy: &live.policy,
-        identity: cx.tenancy.has_logins(&app.env_id()),
+        identity: cx.tenant_cache.has_logins(&app.env_id()),
         secrets: secrets::store_for(term, components).await?,
         versions: &BTreeMap::new(),
         app,
@@ -182,10 +184,10 @@ async fn converge(
         let id = decision.job.clone();
         let condition = applier.apply(decision).await.unwrap_or_else(Into::into);
         is_healthy &= condition.phase == Phase::Healthy;
-        conditions.push((name, rotations.qualify(&id, condition)));
+        conditions.push((name, rotations.annotate(&id, condition)));
     }
     if !options.on_hold {
-        Box::pin(rotations.tidy(applier, cx, &seen, tenant.is_none())).await?;
+        Box::pin(rotations.clean_up(applier, cx, &seen, tenant.is_none())).await?;
         for instance in seen.values().flat_map(|it| &it.stale) {
             if let Err(error) = cx.consul.deregister(instance).await {
                 tracing::debug!(instance.id, "cannot remove an ended instance: {error}");

@@ -17,7 +17,7 @@ use crate::model::error::ApiError;
 
 /// Everything under one job ID, whoever put it there.
 #[derive(Debug, Default)]
-pub struct Seen {
+pub struct ObservedJob {
     pub job: Option<LiveJob>,
     pub allocations: Vec<Allocation>,
     pub deployment: Option<Deployment>,
@@ -32,7 +32,7 @@ pub struct Seen {
     pub stale: Vec<Instance>,
     pub endpoints: Vec<Endpoint>,
     /// Until this time, in nanoseconds since 1970, another component of the app was coming up.
-    pub excused_until: i64,
+    pub grace_until: i64,
 }
 
 #[derive(Debug, Default)]
@@ -44,7 +44,7 @@ pub struct Run {
 }
 
 /// By job ID.
-pub type Observed = BTreeMap<String, Seen>;
+pub type Observed = BTreeMap<String, ObservedJob>;
 
 /// Nomad fails a listing that it cannot complete, so what is absent here is absent.
 pub async fn observe(
@@ -72,11 +72,15 @@ pub async fn observe(
             probe::refresh(nomad, component, seen).await;
         }
     }
-    super::health::excuse(&mut seen);
+    super::health::set_grace_periods(&mut seen);
     Ok(seen)
 }
 
-pub async fn observe_job(nomad: Scoped<'_>, id: &str, seen: &mut Seen) -> Result<(), ApiError> {
+pub async fn observe_job(
+    nomad: Scoped<'_>,
+    id: &str,
+    seen: &mut ObservedJob,
+) -> Result<(), ApiError> {
     let Some(job) = nomad.job(id).await? else { return Ok(()) };
     // The allocations come last, so that they are never older than a verdict on them.
     seen.deployment = nomad.latest_deployment(id).await?.filter(|deployment| {
@@ -115,7 +119,7 @@ async fn placement_failure(
 
 /// Nomad keeps hours of finished runs. Only the last of them, the newest, and those just stopped
 /// are read.
-async fn observe_runs(nomad: Scoped<'_>, seen: &mut Seen) -> Result<(), ApiError> {
+async fn observe_runs(nomad: Scoped<'_>, seen: &mut ObservedJob) -> Result<(), ApiError> {
     seen.runs.sort_by_key(|run| run.job.create_index);
     let last_finished = seen.runs.iter().rposition(|run| run.job.is_dead());
     let newest = seen.runs.len().checked_sub(1);
@@ -134,7 +138,7 @@ async fn observe_services(
     cx: &Context<'_>,
     app: &AppId,
     component: &Component,
-    seen: &mut Seen,
+    seen: &mut ObservedJob,
 ) -> Result<(), ApiError> {
     for (service, port) in translate::listings(app, component) {
         let (instances, _) = cx.consul.instances(service.as_str()).await?;

@@ -13,7 +13,7 @@ use nomadpaas_shared::translate::{
 };
 
 use super::health;
-use super::observe::Seen;
+use super::observe::ObservedJob;
 use super::record::{AppRecord, JobRecord, Registered};
 use crate::clients::nomad::{Allocation, JobStub, LiveJob};
 use crate::model::settings::Policy;
@@ -66,7 +66,7 @@ pub struct Planner<'a> {
     /// The components are those of an earlier revision, whose tasks have had their run.
     pub is_revert: bool,
     pub record: &'a AppRecord,
-    pub seen: &'a BTreeMap<String, Seen>,
+    pub seen: &'a BTreeMap<String, ObservedJob>,
 }
 
 impl Planner<'_> {
@@ -127,7 +127,7 @@ impl Planner<'_> {
         let id = job.id.to_string();
         let decide =
             |phase, message: &str, step| decision(&id, Condition::new(phase, message), step);
-        let nothing = Seen::default();
+        let nothing = ObservedJob::default();
         let seen = self.seen.get(&id).unwrap_or(&nothing);
         let live = seen.job.as_ref();
 
@@ -205,7 +205,7 @@ impl Planner<'_> {
     }
 
     /// The next step towards having nothing of ours under `id`; `None` once that is so.
-    fn teardown(&self, id: &str, seen: &Seen) -> Option<Decision> {
+    fn teardown(&self, id: &str, seen: &ObservedJob) -> Option<Decision> {
         let job = seen.job.as_ref().map(|job| &job.stub).filter(|job| self.owns(id, job));
         let runs: Vec<_> = seen.runs.iter().filter(|run| self.owns(id, &run.job)).collect();
         if job.is_none() && runs.is_empty() {

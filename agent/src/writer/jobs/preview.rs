@@ -12,7 +12,7 @@ use nomadpaas_shared::names::{AppId, EnvId, EnvName};
 use nomadpaas_shared::translate::{Job, JobKind};
 use nomadpaas_shared::wire::{Candidate, Forecast};
 
-use super::observe::{self, Seen};
+use super::observe::{self, ObservedJob};
 use super::plan::{Decision, Planner, Step};
 use super::record::AppRecord;
 use super::rotation::Rotations;
@@ -164,7 +164,7 @@ impl Forecaster<'_> {
         from_scratch: bool,
         plan: &mut JobPlan,
     ) -> Result<(), ReconcileError> {
-        volumes::point_at_data(self.cx, self.planner.app, &mut job).await?;
+        volumes::resolve_names(self.cx, self.planner.app, &mut job).await?;
         if from_scratch {
             self.disguise(&mut job);
         }
@@ -234,7 +234,7 @@ fn count(job: &Job, plan: &Plan, instances: &mut InstanceChanges) {
     instances.stop += stop;
 }
 
-fn running(seen: &Seen) -> u32 {
+fn running(seen: &ObservedJob) -> u32 {
     let all = seen.allocations.iter().chain(seen.runs.iter().flat_map(|run| &run.allocations));
     all.map(|it| u32::from(it.is_active() && it.is_wanted())).sum()
 }

@@ -36,7 +36,7 @@ pub struct JobRecord {
     pub secrets: SecretVersions,
     /// The job as Nomad had it once it was registered. `None` while that is under way.
     pub registered: Option<Registered>,
-    /// The number of the last attempt to register it as a task: see [`super::starts`].
+    /// The number of the last attempt to register it as a task: see [`super::attempts`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub attempt: Option<u64>,
     /// How a task ended. Nomad forgets a finished job, and would then run it again.

@@ -149,7 +149,7 @@ impl Rotations {
     }
 
     /// Adds to a job's condition that it does not run with the newest values.
-    pub fn qualify(&self, id: &str, Condition { phase, message }: Condition) -> Condition {
+    pub fn annotate(&self, id: &str, Condition { phase, message }: Condition) -> Condition {
         let Some(choice) = self.choices.get(id) else { return Condition { phase, message } };
         match (&choice.revert, &choice.newest) {
             (Some(revert), _) => Condition::new(
@@ -170,7 +170,7 @@ impl Rotations {
 
     /// Repairs the copies in use and deletes those that are not. A store that is down fails this
     /// only for an app that `is_leaving`, whose record must last until its copies are gone.
-    pub async fn tidy(
+    pub async fn clean_up(
         &self,
         applier: &mut Applier<'_>,
         cx: &Context<'_>,
@@ -178,7 +178,7 @@ impl Rotations {
         is_leaving: bool,
     ) -> Result<(), ReconcileError> {
         for (id, rotation) in applier.current().rotations {
-            match self.tidy_job(applier, cx, &id, rotation, seen).await {
+            match self.clean_up_job(applier, cx, &id, rotation, seen).await {
                 Err(error) if is_leaving => return Err(error),
                 Err(error) => tracing::debug!(job = id, "cannot tidy its secrets: {error}"),
                 Ok(()) => {}
@@ -187,7 +187,7 @@ impl Rotations {
         Ok(())
     }
 
-    async fn tidy_job(
+    async fn clean_up_job(
         &self,
         applier: &mut Applier<'_>,
         cx: &Context<'_>,

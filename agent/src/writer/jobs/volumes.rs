@@ -2,18 +2,18 @@
 
 mod erase;
 pub mod inventory;
-mod known;
 mod node;
-mod room;
+mod record;
+mod reservations;
 mod writers;
 
 pub use erase::{delete, destroy, forget};
-use known::{Known, Place};
 use nomadpaas_daemon::watchdog;
 use nomadpaas_shared::model::status::{Condition, Phase};
 use nomadpaas_shared::names::{AppId, VolumeName};
 use nomadpaas_shared::translate::{HostVolume, Job};
-pub use room::Promises;
+use record::{Location, VolumeRecord};
+pub use reservations::PendingReservations;
 use tokio::time::Instant;
 
 use crate::clients::nomad::{LiveJob, Scoped, Volume};
@@ -21,7 +21,7 @@ use crate::model::error::{ApiError, ReconcileError};
 use crate::writer::{Context, Term};
 
 /// Has the job mount each volume under the name that it has in Nomad now.
-pub async fn point_at_data(
+pub async fn resolve_names(
     cx: &Context<'_>,
     app: &AppId,
     job: &mut Job,
@@ -30,9 +30,9 @@ pub async fn point_at_data(
     if group.volumes.is_empty() {
         return Ok(());
     }
-    for (name, place) in Known::peek(cx, app).await?.places {
+    for (name, location) in VolumeRecord::peek(cx, app).await?.locations {
         for request in group.volumes.values_mut().filter(|it| it.source == app.host_volume(&name)) {
-            request.source.clone_from(&place.source);
+            request.source.clone_from(&location.source);
         }
     }
     Ok(())
@@ -40,7 +40,7 @@ pub async fn point_at_data(
 
 /// Whether the job mounts that volume of the app, under whatever name it has in Nomad.
 pub fn is_mounted_by(job: &LiveJob, app: &AppId, name: &VolumeName) -> bool {
-    job.volumes().filter_map(known::parse).any(|it| (&it.0, &it.1) == (app, name))
+    job.volumes().filter_map(record::parse).any(|it| (&it.0, &it.1) == (app, name))
 }
 
 /// Whether Nomad lacks one of the volumes that the job's data is in. It may have an older one of the
@@ -50,11 +50,12 @@ pub async fn is_any_lost(
     nomad: Scoped<'_>,
     wanted: &[HostVolume],
 ) -> Result<bool, ReconcileError> {
-    let names: Vec<_> = wanted.iter().filter_map(|it| known::parse(&it.name)).collect();
+    let names: Vec<_> = wanted.iter().filter_map(|it| record::parse(&it.name)).collect();
     let Some((app, _)) = names.first() else { return Ok(false) };
-    let ((known, _), listed) = (Known::open(term, app).await?, nomad.host_volumes().await?);
-    let mut places = names.iter().filter_map(|(_, name)| known.places.get(name));
-    Ok(places.any(|place| listed.iter().all(|it| it.id != place.id)))
+    let ((recorded, _), listed) =
+        (VolumeRecord::open(term, app).await?, nomad.host_volumes().await?);
+    let mut locations = names.iter().filter_map(|(_, name)| recorded.locations.get(name));
+    Ok(locations.any(|location| listed.iter().all(|it| it.id != location.id)))
 }
 
 /// Creates what is missing, and says why the job cannot be registered yet.
@@ -65,35 +66,35 @@ pub async fn prepare(
     wanted: &[HostVolume],
 ) -> Result<Option<Condition>, ReconcileError> {
     let wait = |message: String| Ok(Some(Condition::new(Phase::Progressing, message)));
-    let Some((app, _)) = wanted.first().and_then(|it| known::parse(&it.name)) else {
+    let Some((app, _)) = wanted.first().and_then(|it| record::parse(&it.name)) else {
         return Ok(None);
     };
-    let (mut known, mut slot) = Known::open(term, &app).await?;
+    let (mut recorded, mut slot) = VolumeRecord::open(term, &app).await?;
     let (listed, mut existing, mut missing) = (nomad.host_volumes().await?, Vec::new(), Vec::new());
     // Data that is attached in a deleted tenant's namespace would be erased with that tenant's.
     crate::writer::tenants::confirm_namespace(term.cx, &app.env_id()).await?;
     for volume in wanted {
-        let Some((_, name)) = known::parse(&volume.name) else { continue };
-        let place = known.places.get(&name).cloned();
-        let is_it = |it: &&Volume| match &place {
-            Some(place) => place.id == it.id,
-            None => it.name == volume.name && !known.was_deleted(&it.id),
+        let Some((_, name)) = record::parse(&volume.name) else { continue };
+        let location = recorded.locations.get(&name).cloned();
+        let is_it = |it: &&Volume| match &location {
+            Some(location) => location.id == it.id,
+            None => it.name == volume.name && !recorded.was_deleted(&it.id),
         };
-        match (listed.iter().find(is_it), place) {
+        match (listed.iter().find(is_it), location) {
             (Some(found), Some(_)) => existing.push(found.clone()),
             // An earlier writer made it. Its place is recorded before any job writes there.
             (Some(found), None) => {
-                known.places.insert(name, (&nomad.host_volume(&found.id).await?).into());
-                known.save(&mut slot).await?;
+                recorded.locations.insert(name, (&nomad.host_volume(&found.id).await?).into());
+                recorded.save(&mut slot).await?;
                 inventory::refresh(term.cx);
                 existing.push(found.clone());
             }
             (None, None) => missing.push((name, volume)),
-            (None, Some(place)) => {
-                let found = reattach(nomad, volume, &place, &listed).await?;
-                known.mark_deleted(&place.id);
-                known.places.extend(found.map(|it| (name, (&it).into())));
-                known.save(&mut slot).await?;
+            (None, Some(location)) => {
+                let found = reattach(nomad, volume, &location, &listed).await?;
+                recorded.mark_deleted(&location.id);
+                recorded.locations.extend(found.map(|it| (name, (&it).into())));
+                recorded.save(&mut slot).await?;
                 return wait(format!(
                     "looking for the volume {}, which Nomad has lost",
                     volume.name
@@ -103,21 +104,21 @@ pub async fn prepare(
     }
     // One allocation mounts them all, so they must be on one node.
     let node = {
-        let mut promises = watchdog::waiting(term.cx.promises.lock()).await;
+        let mut pending = watchdog::waiting(term.cx.reservations.lock()).await;
         let node = match existing.first() {
             Some(volume) => volume.node_id.clone(),
-            None => match node::choose(nomad, job, &promises).await? {
+            None => match node::choose(nomad, job, &pending).await? {
                 Ok(node) => node,
                 Err(why) => return wait(why),
             },
         };
-        promises.renew(job, &node, Instant::now());
+        pending.renew(job, &node, Instant::now());
         node
     };
     for (name, volume) in missing {
         let made = create(nomad, volume, &node, &listed).await?;
-        known.places.insert(name, (&made).into());
-        known.save(&mut slot).await?;
+        recorded.locations.insert(name, (&made).into());
+        recorded.save(&mut slot).await?;
         inventory::refresh(term.cx);
         if made.name != volume.name {
             // The job has yet to be pointed at that name.
@@ -161,20 +162,20 @@ async fn create(
 async fn reattach(
     nomad: Scoped<'_>,
     volume: &HostVolume,
-    place: &Place,
+    location: &Location,
     listed: &[Volume],
 ) -> Result<Option<Volume>, ReconcileError> {
-    let name = format!("{}--{:.8}", volume.name, place.id);
+    let name = format!("{}--{:.8}", volume.name, location.id);
     if let Some(earlier) = listed.iter().find(|it| it.name == name) {
         return Ok(Some(nomad.host_volume(&earlier.id).await?));
     }
-    let alias = HostVolume { name, node_id: Some(place.node.clone()), ..volume.clone() };
-    match nomad.register_host_volume(&alias, &place.path).await {
+    let alias = HostVolume { name, node_id: Some(location.node.clone()), ..volume.clone() };
+    match nomad.register_host_volume(&alias, &location.path).await {
         Err(error) if error.says("no such file or directory") => Ok(None),
         Err(error) => Err(ReconcileError::Terminal(format!(
             "Nomad has lost the volume {}, whose data is in {} on the node {}: {error}; bring that \
              node back, or run `nomadpaas volume delete --force` to start with an empty one",
-            volume.name, place.path, place.node
+            volume.name, location.path, location.node
         ))),
         Ok(found) => Ok(Some(found)),
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::members::Call;
-use super::plan::{Change, Found};
+use super::plan::{Change, ObservedIntention};
 use crate::clients::Consul;
 use crate::clients::consul::{Intention, Intentions, ServiceIntentions, Source};
 use crate::model::error::{ApiError, ReconcileError};
@@ -22,10 +22,10 @@ impl<'a> Applier<'a> {
         Ok(Self { consul, mark, read: consul.intentions().await? })
     }
 
-    pub fn found(&self) -> BTreeMap<Call, Found> {
+    pub fn found(&self) -> BTreeMap<Call, ObservedIntention> {
         let found = |destination: &str, source: &str, action, description: &str| {
             let call = Call { destination: destination.to_owned(), source: source.to_owned() };
-            (call, Found { action, is_marked: description == self.mark })
+            (call, ObservedIntention { action, is_marked: description == self.mark })
         };
         match &self.read {
             Intentions::ById(all) => (all.iter())

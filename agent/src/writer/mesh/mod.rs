@@ -60,7 +60,7 @@ impl<'a> Mesh<'a> {
     }
 
     /// Deletes the intentions of jobs that have just gone. What fails here is left to [`Self::repair`].
-    pub async fn tidy(&self) {
+    pub async fn clean_up(&self) {
         let mut last = watchdog::waiting(self.last.lock()).await;
         if last.outcome.has_leftovers {
             last.intents = Weak::new();

@@ -8,7 +8,7 @@ use nomadpaas_shared::translate;
 
 use super::apply::Applier;
 use super::members::{self, Call, Member, Rules};
-use super::plan::{Change, Found, Planner};
+use super::plan::{Change, ObservedIntention, Planner};
 use crate::clients::Consul;
 use crate::model::error::{ApiError, Fault, ReconcileError};
 use crate::model::intents::Intents;
@@ -85,7 +85,7 @@ async fn lingering(
     consul: &Consul,
     intents: &Intents,
     members: &[Member<'_>],
-    found: &BTreeMap<Call, Found>,
+    found: &BTreeMap<Call, ObservedIntention>,
 ) -> Result<BTreeSet<String>, ApiError> {
     let ours = found.iter().filter(|(_, it)| it.is_marked).map(|(call, _)| &call.destination);
     let wanted: BTreeSet<_> = members.iter().map(|member| &member.service).collect();

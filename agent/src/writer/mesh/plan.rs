@@ -9,7 +9,7 @@ use crate::clients::consul::Action;
 
 /// An intention in Consul.
 #[derive(Debug, Clone, Copy)]
-pub struct Found {
+pub struct ObservedIntention {
     /// `None` where it has rules for each HTTP request instead.
     pub action: Option<Action>,
     /// It says that it is this cluster's.
@@ -29,7 +29,7 @@ pub struct Planner<'a> {
     pub wanted: &'a Rules,
     /// What was ours and as wanted after the last pass.
     pub applied: &'a Rules,
-    pub found: &'a BTreeMap<Call, Found>,
+    pub found: &'a BTreeMap<Call, ObservedIntention>,
     /// Services that are no longer wanted in the mesh, and whose sidecars still run.
     pub lingering: &'a BTreeSet<String>,
 }
@@ -108,7 +108,9 @@ mod tests {
             wanted: &wanted,
             applied: &if was_applied { wanted.clone() } else { Rules::new() },
             found: &found
-                .map(|(call, action, is_marked)| (call, Found { action: Some(action), is_marked }))
+                .map(|(call, action, is_marked)| {
+                    (call, ObservedIntention { action: Some(action), is_marked })
+                })
                 .collect(),
             lingering: &lingering.iter().map(ToString::to_string).collect(),
         };

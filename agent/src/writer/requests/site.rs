@@ -32,19 +32,19 @@ pub async fn answer(store: &Store, request: SiteRequest) -> Answer<Reply> {
 
 async fn reply(store: &Store, request: SiteRequest) -> anyhow::Result<Reply> {
     let intents = store.ledger.intents.load();
-    let standing = |app| match intents.replacement(app) {
+    let override_of = |app| match intents.replacement(app) {
         Some(Replacement::Override(it)) => Some(it),
         _ => None,
     };
     match &request {
         SiteRequest::Overrides => {
-            let overrides = intents.overlay.apps().filter_map(standing);
+            let overrides = intents.overlay.apps().filter_map(override_of);
             return Ok(Reply::Overrides(
                 overrides.map(crate::model::local::Override::view).collect(),
             ));
         }
         SiteRequest::Proposal(app) => {
-            let it = standing(app).ok_or_else(|| Absent(format!("{app} is not overridden")))?;
+            let it = override_of(app).ok_or_else(|| Absent(format!("{app} is not overridden")))?;
             let (id, note, document) = (it.id(), it.note.clone(), it.document.clone());
             return Ok(Reply::Proposal(Proposal { id, note, document }));
         }

@@ -19,7 +19,7 @@ pub async fn reconcile(
     let password = if options.on_hold {
         None
     } else {
-        Some(pass.holding(&mut pass.entry().await?).await?.keep_password().await?)
+        Some(pass.claim_entry(&mut pass.entry().await?).await?.ensure_password().await?)
     };
     let mut outcome = jobs::reconcile(term, app, tenant, version, options, seen).await?;
     let status = &mut outcome.status;
@@ -31,15 +31,16 @@ pub async fn reconcile(
     let is_up = status.condition.phase == Phase::Healthy;
 
     let mut entry = pass.entry().await?;
-    let mut holding = pass.holding(&mut entry).await?;
+    let mut claim_entry = pass.claim_entry(&mut entry).await?;
     if let Some(password) = password {
         if let Some(address) = address.filter(|_| is_up) {
-            holding.set_connection(&values(connection, address, &password));
+            claim_entry.set_connection(&values(connection, address, &password));
         }
-        holding.keep_connection().await?;
+        claim_entry.ensure_connection().await?;
     }
     let is_as_asked = is_up || status.condition.phase == Phase::Degraded && !options.on_hold;
-    let (ready, synced) = (is_up && holding.has_connection(), is_as_asked && !options.is_revert);
+    let (ready, synced) =
+        (is_up && claim_entry.has_connection(), is_as_asked && !options.is_revert);
     status.resource = Some(Readiness { ready, synced });
     Ok(outcome)
 }

@@ -15,7 +15,7 @@ use nomadpaas_shared::model::intent::{AppIntent, Cause};
 use nomadpaas_shared::model::status::Condition;
 use nomadpaas_shared::model::tenant::Tenant;
 use nomadpaas_shared::names::AppId;
-use record::Holding;
+use record::ClaimEntry;
 pub use record::{Record, all_retained, connection, forget_retained};
 
 use crate::model::error::ReconcileError;
@@ -68,11 +68,11 @@ pub async fn release<'a>(
     };
     let Some(record) = record else { return Ok(None) };
     let destroys = destroys(cause, record.policy);
-    let mut holding = Holding { term, id, record, entry };
-    if let Some(condition) = Box::pin(cloud::release(&mut holding, destroys)).await? {
+    let mut claim_entry = ClaimEntry { term, id, record, entry };
+    if let Some(condition) = Box::pin(cloud::release(&mut claim_entry, destroys)).await? {
         return Ok(Some(condition));
     }
-    Box::pin(holding.conclude(destroys)).await.map(|()| None)
+    Box::pin(claim_entry.conclude(destroys)).await.map(|()| None)
 }
 
 fn destroys(cause: Cause, policy: DeletionPolicy) -> bool {

@@ -33,7 +33,7 @@ pub struct Record {
 }
 
 /// A claim's record while a pass works on it. It is part of the app's.
-pub(super) struct Holding<'a, 'e> {
+pub(super) struct ClaimEntry<'a, 'e> {
     pub term: &'a Term<'a>,
     pub id: &'e AppId,
     pub record: Record,
@@ -95,10 +95,10 @@ impl<'a> Pass<'a> {
         self.term.records.open(&ObjectKey::App(self.app.id.clone()), self.version).await
     }
 
-    pub(super) async fn holding<'e>(
+    pub(super) async fn claim_entry<'e>(
         &'e self,
         entry: &'e mut Entry<'a, AppRecord>,
-    ) -> Result<Holding<'a, 'e>, ReconcileError> {
+    ) -> Result<ClaimEntry<'a, 'e>, ReconcileError> {
         let earlier = match current(entry) {
             None => retained(self.term, &self.app.id).await?,
             current => current,
@@ -112,11 +112,11 @@ impl<'a> Pass<'a> {
             Some(earlier) => Record { footing, policy, ..earlier },
             None => Record { footing, policy, password: None, connection: None, cloud: None },
         };
-        Ok(Holding { term: self.term, id: &self.app.id, record, entry })
+        Ok(ClaimEntry { term: self.term, id: &self.app.id, record, entry })
     }
 }
 
-impl Holding<'_, '_> {
+impl ClaimEntry<'_, '_> {
     /// Writes only if something differs.
     pub async fn save(&mut self) -> Result<(), ReconcileError> {
         self.entry.set(self.whole()).await
@@ -133,12 +133,12 @@ impl Holding<'_, '_> {
     }
 
     /// Makes sure that the password is stored, and returns it. One outlasts even a loss of the record.
-    pub async fn keep_password(&mut self) -> Result<String, ReconcileError> {
+    pub async fn ensure_password(&mut self) -> Result<String, ReconcileError> {
         let sealed = if let Some(sealed) = &self.record.password {
             sealed.clone()
         } else {
             let id = self.secret(SecretPath::of_password);
-            let stored = local::recall(self.term, &id).await?;
+            let stored = local::read(self.term, &id).await?;
             let password = stored.and_then(|mut items| items.remove(Class::PASSWORD_KEY));
             let key = Class::PASSWORD_KEY.parse().expect("it is a key");
             let data = [(key, password.unwrap_or_else(generate))].into();
@@ -146,7 +146,7 @@ impl Holding<'_, '_> {
             self.record.password.insert(sealed).clone()
         };
         self.save().await?;
-        local::keep(self.term, &sealed, 1).await?;
+        local::ensure(self.term, &sealed, 1).await?;
         let opened = sealed.open(self.term.cx.store.data_key());
         let unreadable =
             || ReconcileError::Terminal("the cluster's key does not open the password".into());
@@ -166,20 +166,20 @@ impl Holding<'_, '_> {
     }
 
     /// Saves the record, and then makes sure that the connection secret is as that has it.
-    pub async fn keep_connection(&mut self) -> Result<(), ReconcileError> {
+    pub async fn ensure_connection(&mut self) -> Result<(), ReconcileError> {
         self.save().await?;
         let Some((sealed, edition)) = &self.record.connection else { return Ok(()) };
-        local::keep(self.term, sealed, *edition).await
+        local::ensure(self.term, sealed, *edition).await
     }
 
     /// Takes the connection secret away, and either all that is left or nothing else.
     pub async fn conclude(&mut self, destroys: bool) -> Result<(), ReconcileError> {
         self.fence().await?;
-        local::discard(self.term, &self.secret(SecretPath::of_connection)).await?;
+        local::remove(self.term, &self.secret(SecretPath::of_connection)).await?;
         if destroys {
-            local::discard(self.term, &self.secret(SecretPath::of_password)).await?;
+            local::remove(self.term, &self.secret(SecretPath::of_password)).await?;
         }
-        let cloud = self.record.cloud.clone().map(Cloud::at_rest);
+        let cloud = self.record.cloud.clone().map(Cloud::without_last_run);
         let kept = (!destroys).then(|| Record { connection: None, cloud, ..self.record.clone() });
         let mut slot = self.term.records.slot(retained_path(self.term, self.id)).await?;
         match kept {

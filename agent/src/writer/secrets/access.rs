@@ -6,7 +6,7 @@ use nomadpaas_shared::names::EnvId;
 use nomadpaas_shared::translate::SecretStore;
 use serde::{Deserialize, Serialize};
 
-use super::store::Store;
+use super::backend::Backend;
 use super::{MARK, choice, grants, mounts, needs, source};
 use crate::clients::nomad::WorkloadPolicy;
 use crate::clients::vault::JwtRole;
@@ -21,7 +21,7 @@ pub const ROLE_FOLDERS: [&str; 2] = ["roles", "role"];
 /// Recorded before anything is made. From then on, what has the environment's name is the
 /// platform's, however someone edits it.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-struct Claim {
+struct AccessRecord {
     /// The auth mount with the environment's role, if it has ever had one.
     vault_login: Option<String>,
     /// The name of that role's policy, where it is not the role's own.
@@ -31,7 +31,7 @@ struct Claim {
     is_complete: bool,
 }
 
-impl Stored for Claim {
+impl Stored for AccessRecord {
     const FORMAT: u32 = 1;
 }
 
@@ -52,28 +52,28 @@ struct Difference<'a> {
 /// Repairs the environment's rights, and its copies of registry logins.
 pub async fn provision(term: &Term<'_>, env: &EnvId) -> Result<(), ReconcileError> {
     grant(term, env).await?;
-    let store = Store::open(term.cx, choice::chosen(term).await?, env)?;
+    let backend = Backend::open(term.cx, choice::chosen(term).await?, env)?;
     for path in needs::logins(&term.cx.store.ledger.intents.load(), env) {
         let given = source::given(term.cx, env, &path).await?;
-        let found = store.read(&path).await?;
+        let found = backend.read(&path).await?;
         let is_foreign = found.as_ref().is_some_and(|found| !found.is_marked);
         let items = given.filter(|_| !is_foreign).or(found.and_then(|found| found.items));
-        store.keep_login(&path, &items.unwrap_or_default()).await?;
+        backend.ensure_login(&path, &items.unwrap_or_default()).await?;
     }
     Ok(())
 }
 
 pub(super) async fn grant(term: &Term<'_>, env: &EnvId) -> Result<(), ReconcileError> {
-    let (cx, path) = (term.cx, claim_path(term.cx, env));
+    let (cx, path) = (term.cx, record_path(term.cx, env));
     let mut slot = term.records.slot(path).await?;
-    let claim = slot.get::<Claim>()?;
+    let recorded = slot.get::<AccessRecord>()?;
     let login = match choice::chosen(term).await? {
         SecretStore::Vault => Some(prepare_vault(cx).await?),
         SecretStore::NomadVariables => None,
     };
     let mut differences = Vec::from_iter(in_nomad(cx.nomad, env).await?);
-    let vault_policy = match claim.as_ref().filter(|it| it.vault_login.is_some()) {
-        Some(claim) => claim.vault_policy.clone(),
+    let vault_policy = match recorded.as_ref().filter(|it| it.vault_login.is_some()) {
+        Some(recorded) => recorded.vault_policy.clone(),
         None => own_policy_name(cx, env).filter(|_| login.is_some()),
     };
     let policy_name = vault_policy.clone().unwrap_or_else(|| env.vault_role());
@@ -81,15 +81,17 @@ pub(super) async fn grant(term: &Term<'_>, env: &EnvId) -> Result<(), ReconcileE
         differences.extend(in_vault(choice::vault(cx)?, login, env, &policy_name).await?);
     }
 
-    let former = claim.as_ref().and_then(|claim| claim.vault_login.clone());
-    let wanted = Claim { vault_login: login.clone().or(former), vault_policy, is_complete: true };
-    let is_claimed = claim.as_ref().is_some_and(|claim| claim.vault_login == wanted.vault_login);
-    let was_complete = claim.as_ref() == Some(&wanted);
+    let former = recorded.as_ref().and_then(|recorded| recorded.vault_login.clone());
+    let wanted =
+        AccessRecord { vault_login: login.clone().or(former), vault_policy, is_complete: true };
+    let is_recorded =
+        recorded.as_ref().is_some_and(|recorded| recorded.vault_login == wanted.vault_login);
+    let was_complete = recorded.as_ref() == Some(&wanted);
     if was_complete && differences.is_empty() {
         return Ok(());
     }
     let name = env.vault_role();
-    if !is_claimed
+    if !is_recorded
         && let Some(Difference { what, .. }) = differences.iter().find(|it| it.is_foreign)
     {
         return Err(ReconcileError::Terminal(format!(
@@ -100,7 +102,7 @@ pub(super) async fn grant(term: &Term<'_>, env: &EnvId) -> Result<(), ReconcileE
     if cx.store.ledger.intents.load().tenants().all(|tenant| tenant.name != env.tenant) {
         return Err(ReconcileError::Conflict);
     }
-    let under_way = Claim { is_complete: was_complete, ..wanted.clone() };
+    let under_way = AccessRecord { is_complete: was_complete, ..wanted.clone() };
     slot.set(&under_way).await?;
     for Difference { what, step, .. } in differences {
         match step {
@@ -123,14 +125,16 @@ pub(super) async fn grant(term: &Term<'_>, env: &EnvId) -> Result<(), ReconcileE
 
 /// Each step can be repeated, and the claim goes last, so a crash loses nothing. The variables go
 /// with the environment's namespace.
-pub async fn dismantle(term: &Term<'_>, env: &EnvId) -> Result<(), ReconcileError> {
-    let (cx, path) = (term.cx, claim_path(term.cx, env));
+pub async fn tear_down(term: &Term<'_>, env: &EnvId) -> Result<(), ReconcileError> {
+    let (cx, path) = (term.cx, record_path(term.cx, env));
     let mut slot = term.records.slot(path).await?;
     let secrets = cluster::key(cx.store, format_args!("records/secret/{env}/"));
-    let Some(claim) = slot.get::<Claim>()? else { return term.records.clear(&secrets).await };
-    slot.set(&claim).await?;
-    if let Some(login) = &claim.vault_login {
-        let policy = claim.vault_policy.clone().unwrap_or_else(|| env.vault_role());
+    let Some(recorded) = slot.get::<AccessRecord>()? else {
+        return term.records.clear(&secrets).await;
+    };
+    slot.set(&recorded).await?;
+    if let Some(login) = &recorded.vault_login {
+        let policy = recorded.vault_policy.clone().unwrap_or_else(|| env.vault_role());
         clear_vault(choice::vault(cx)?, login, env, &policy).await?;
     }
     let name = grants::nomad_policy(env).name;
@@ -151,7 +155,7 @@ fn own_policy_name(cx: &Context<'_>, env: &EnvId) -> Option<String> {
     Some(format!("{}--{}", env.vault_role(), tenant.id))
 }
 
-fn claim_path(cx: &Context<'_>, env: &EnvId) -> String {
+fn record_path(cx: &Context<'_>, env: &EnvId) -> String {
     cluster::key(cx.store, format_args!("secret-access/{env}"))
 }
 

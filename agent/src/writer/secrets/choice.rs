@@ -54,7 +54,7 @@ pub async fn expected_store(
 pub(super) async fn chosen(term: &Term<'_>) -> Result<SecretStore, ReconcileError> {
     let cx = term.cx;
     // Several passes may need the choice at once, and only one is to write it.
-    let _alone = watchdog::waiting(cx.tenancy.store_choice.lock()).await;
+    let _alone = watchdog::waiting(cx.tenant_cache.store_choice.lock()).await;
     let recorded = Recorded::read(cx).await?;
     let choice = match recorded.choice() {
         Some(choice) => choice,

@@ -11,8 +11,8 @@ use nomadpaas_shared::model::status::{Condition, Phase};
 use nomadpaas_shared::names::SecretId;
 use nomadpaas_shared::translate::SecretStore;
 
-use super::plan::{self, Claim, DesiredState, Step};
-use super::store::{Items, Store};
+use super::backend::{Backend, Items};
+use super::plan::{self, DesiredState, SecretRecord, Step};
 use super::{access, choice, needs};
 use crate::model::error::ReconcileError;
 use crate::model::intents::Intents;
@@ -41,7 +41,7 @@ pub async fn reconcile(
     }
 }
 
-pub(super) fn unseal(cx: &Context<'_>, secret: &SealedSecret) -> Result<Items, ReconcileError> {
+pub(super) fn decrypt(cx: &Context<'_>, secret: &SealedSecret) -> Result<Items, ReconcileError> {
     let content = secret.open(cx.store.data_key()).ok_or_else(|| {
         let path = &secret.id.path;
         ReconcileError::Terminal(format!(
@@ -53,24 +53,25 @@ pub(super) fn unseal(cx: &Context<'_>, secret: &SealedSecret) -> Result<Items, R
 
 pub(super) async fn deliver(
     term: &Term<'_>,
-    mut record: Entry<'_, Claim>,
+    mut record: Entry<'_, SecretRecord>,
     secret: &SealedSecret,
     version: Version,
 ) -> Result<Condition, ReconcileError> {
     let (cx, SecretId { env, path }) = (term.cx, &secret.id);
-    let (wanted, kind) = (unseal(cx, secret)?, choice::chosen(term).await?);
-    if let Some(former) = record.get().map(|claim| claim.store).filter(|store| *store != kind) {
-        Store::open(cx, former, env)?.erase(path).await?;
+    let (wanted, kind) = (decrypt(cx, secret)?, choice::chosen(term).await?);
+    if let Some(former) = record.get().map(|recorded| recorded.store).filter(|store| *store != kind)
+    {
+        Backend::open(cx, former, env)?.erase(path).await?;
         record.delete().await?;
     }
-    let (store, claim) = (Store::open(cx, kind, env)?, record.get().copied());
-    if claim.is_none() {
+    let (backend, recorded) = (Backend::open(cx, kind, env)?, record.get().copied());
+    if recorded.is_none() {
         access::grant(term, env).await?;
     }
 
-    let mut found = store.read(path).await?;
-    let place = store.locate(path);
-    match plan::step(&wanted, version, claim, found.as_ref()) {
+    let mut found = backend.read(path).await?;
+    let place = backend.locate(path);
+    match plan::step(&wanted, version, recorded, found.as_ref()) {
         Step::Keep => {}
         Step::Refuse => {
             let message = format!("someone else made {place}; remove that, or use another path");
@@ -85,23 +86,23 @@ pub(super) async fn deliver(
                 let message = format!("waiting for the app {} to roll to the new value", app.name);
                 return Ok(Condition::new(Phase::Progressing, message));
             }
-            record.fence(claim.unwrap_or(Claim { store: kind, delivered: None })).await?;
-            store.write(path, found.as_ref(), wanted.clone()).await?;
+            record.fence(recorded.unwrap_or(SecretRecord { store: kind, delivered: None })).await?;
+            backend.write(path, found.as_ref(), wanted.clone()).await?;
             if step == Step::Repair {
                 let message = format!("restored {place}, which was changed or deleted there");
                 let about = ObjectKey::Secret(secret.id.clone());
                 cx.store.journal.record("secret.drift", Some(&about), &message).await;
             }
-            found = store.read(path).await?;
+            found = backend.read(path).await?;
         }
     }
     // Only the hub's own value is ever pinned.
     let found =
         found.filter(|it| it.items.as_ref() == Some(&wanted)).ok_or(ReconcileError::Conflict)?;
-    record.set(Claim { store: kind, delivered: Some(version) }).await?;
-    store.pin(path, &found).await?;
+    record.set(SecretRecord { store: kind, delivered: Some(version) }).await?;
+    backend.pin(path, &found).await?;
     if needs::logins(&cx.store.ledger.intents.load(), env).contains(path) {
-        store.keep_login(path, &wanted).await?;
+        backend.ensure_login(path, &wanted).await?;
     }
     Ok(Condition::new(
         Phase::Healthy,
@@ -114,18 +115,18 @@ pub(super) async fn deliver(
 
 pub(super) async fn remove(
     term: &Term<'_>,
-    mut record: Entry<'_, Claim>,
+    mut record: Entry<'_, SecretRecord>,
     SecretId { env, path }: &SecretId,
 ) -> Result<Condition, ReconcileError> {
-    let claim = record.get().copied();
-    let kind = match claim {
-        Some(claim) => claim.store,
+    let recorded = record.get().copied();
+    let kind = match recorded {
+        Some(recorded) => recorded.store,
         None => choice::chosen(term).await?,
     };
-    let store = Store::open(term.cx, kind, env)?;
-    if plan::is_ours(claim, store.read(path).await?.as_ref()) {
-        record.fence(Claim { store: kind, delivered: None }).await?;
-        store.erase(path).await?;
+    let backend = Backend::open(term.cx, kind, env)?;
+    if plan::is_ours(recorded, backend.read(path).await?.as_ref()) {
+        record.fence(SecretRecord { store: kind, delivered: None }).await?;
+        backend.erase(path).await?;
     }
     record.delete().await?;
     Ok(Condition::new(Phase::Healthy, "removed"))

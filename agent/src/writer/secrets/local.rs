@@ -7,13 +7,13 @@ use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::model::sealed::SealedSecret;
 use nomadpaas_shared::names::SecretId;
 
-use super::store::{Items, Store};
+use super::backend::{Backend, Items};
 use super::{choice, delivery};
 use crate::model::error::ReconcileError;
 use crate::store::cluster::Records;
 
 /// `edition` rises with each change of the values, which tells that from drift.
-pub async fn keep(
+pub async fn ensure(
     term: &Term<'_>,
     secret: &SealedSecret,
     edition: u64,
@@ -24,12 +24,12 @@ pub async fn keep(
 }
 
 /// What the platform once stored there.
-pub async fn recall(term: &Term<'_>, id: &SecretId) -> Result<Option<Items>, ReconcileError> {
-    let store = Store::open(term.cx, choice::chosen(term).await?, &id.env)?;
-    Ok(store.read(&id.path).await?.filter(|found| found.is_marked).and_then(|found| found.items))
+pub async fn read(term: &Term<'_>, id: &SecretId) -> Result<Option<Items>, ReconcileError> {
+    let backend = Backend::open(term.cx, choice::chosen(term).await?, &id.env)?;
+    Ok(backend.read(&id.path).await?.filter(|found| found.is_marked).and_then(|found| found.items))
 }
 
-pub async fn discard(term: &Term<'_>, id: &SecretId) -> Result<(), ReconcileError> {
+pub async fn remove(term: &Term<'_>, id: &SecretId) -> Result<(), ReconcileError> {
     let (key, last) = (ObjectKey::Secret(id.clone()), Records::ANY_VERSION.into());
     delivery::remove(term, term.records.open(&key, last).await?, id).await.map(drop)
 }

@@ -6,6 +6,7 @@
 //! Values pass through memory only, and no type that holds one can be printed.
 
 mod access;
+mod backend;
 mod choice;
 mod delivery;
 mod grants;
@@ -15,10 +16,9 @@ mod needs;
 mod plan;
 pub mod rights;
 mod source;
-mod store;
 pub mod versions;
 
-pub use access::{dismantle, provision};
+pub use access::{provision, tear_down};
 pub use choice::{expected_store, store_for};
 pub use delivery::reconcile;
 pub use needs::require;

@@ -7,7 +7,7 @@ use nomadpaas_shared::model::status::{Condition, Phase};
 use nomadpaas_shared::names::{EnvId, SecretPath};
 use nomadpaas_shared::translate::{LOGIN_KEYS, SecretStore};
 
-use super::store::Store;
+use super::backend::Backend;
 use super::{access, choice, source};
 use crate::model::error::ReconcileError;
 use crate::model::intents::Intents;
@@ -46,9 +46,9 @@ async fn prepare(
             "{role} needs Vault, and this cluster has none"
         )));
     }
-    let store = Store::open(cx, kind, env)?;
+    let backend = Backend::open(cx, kind, env)?;
     for path in component.secrets() {
-        let (given, found) = (source::given(cx, env, path).await?, store.read(path).await?);
+        let (given, found) = (source::given(cx, env, path).await?, backend.read(path).await?);
         if given.is_some() && found.as_ref().is_some_and(|found| !found.is_marked) {
             let lack =
                 format!("waiting for the secret {path}: the cluster has another at that path");
@@ -57,7 +57,7 @@ async fn prepare(
         if component.tasks.iter().any(|task| task.pull_secret() == Some(path)) {
             let items = given.or(found.and_then(|found| found.items));
             match source::select(path, items.as_ref(), LOGIN_KEYS) {
-                Ok(login) => store.keep_login(path, &login).await?,
+                Ok(login) => backend.ensure_login(path, &login).await?,
                 Err(lack) => return Ok(Some(lack)),
             }
         }

@@ -8,18 +8,18 @@ use nomadpaas_shared::model::signed::Verified;
 use nomadpaas_shared::translate::SecretStore;
 use serde::{Deserialize, Serialize};
 
-use super::store::{Found, Items};
+use super::backend::{Items, StoredSecret};
 use crate::model::intents::Intents;
 
 /// A secret is recorded before it is written. From then on, what is at its path is the platform's.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Claim {
+pub struct SecretRecord {
     pub store: SecretStore,
     /// Of the last intent that was seen in the store.
     pub delivered: Option<Version>,
 }
 
-impl Stored for Claim {
+impl Stored for SecretRecord {
     const FORMAT: u32 = 1;
 }
 
@@ -54,15 +54,20 @@ pub fn desired_state<'a>(intents: &Intents, intent: &'a Verified) -> DesiredStat
 }
 
 /// The mark outlasts a loss of the cluster's records, and the claim an edit that drops the mark.
-pub fn is_ours(claim: Option<Claim>, found: Option<&Found>) -> bool {
-    claim.is_some() || found.is_some_and(|found| found.is_marked)
+pub fn is_ours(recorded: Option<SecretRecord>, found: Option<&StoredSecret>) -> bool {
+    recorded.is_some() || found.is_some_and(|found| found.is_marked)
 }
 
-pub fn step(wanted: &Items, version: Version, claim: Option<Claim>, found: Option<&Found>) -> Step {
+pub fn step(
+    wanted: &Items,
+    version: Version,
+    recorded: Option<SecretRecord>,
+    found: Option<&StoredSecret>,
+) -> Step {
     match found {
-        Some(_) if !is_ours(claim, found) => Step::Refuse,
+        Some(_) if !is_ours(recorded, found) => Step::Refuse,
         Some(found) if found.is_marked && found.items.as_ref() == Some(wanted) => Step::Keep,
-        _ if claim.is_some_and(|claim| claim.delivered == Some(version)) => Step::Repair,
+        _ if recorded.is_some_and(|recorded| recorded.delivered == Some(version)) => Step::Repair,
         _ => Step::Write,
     }
 }
@@ -86,14 +91,14 @@ mod tests {
     fn step_from(delivered: Option<u64>, stored: Option<(&str, bool)>) -> Step {
         let items = |value: &str| Items::from([("key".to_owned(), value.to_owned())]);
         let version = |generation| Version::from(Generation(generation));
-        let claim =
-            delivered.map(|it| Claim { store: SecretStore::Vault, delivered: Some(version(it)) });
-        let found = stored.map(|(value, is_marked)| Found {
+        let recorded = delivered
+            .map(|it| SecretRecord { store: SecretStore::Vault, delivered: Some(version(it)) });
+        let found = stored.map(|(value, is_marked)| StoredSecret {
             items: Some(items(value)),
             revision: 1,
             is_marked,
         });
-        step(&items("new"), version(5), claim, found.as_ref())
+        step(&items("new"), version(5), recorded, found.as_ref())
     }
 
     #[test]

@@ -4,9 +4,9 @@ use crate::writer::Context;
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::names::{AppId, EnvId, SecretId, SecretPath};
 
-use super::delivery::unseal;
+use super::backend::{Backend, Items};
+use super::delivery::decrypt;
 use super::plan::{self, DesiredState};
-use super::store::{Items, Store};
 use crate::model::error::ReconcileError;
 use crate::store::cluster::Records;
 use crate::writer::resources;
@@ -20,7 +20,7 @@ pub(super) async fn given(
     if let Some(name) = path.claim() {
         let claim = AppId { tenant: env.tenant.clone(), env: env.env.clone(), name };
         let connection = resources::connection(cx, claim).await?;
-        return connection.map(|secret| unseal(cx, &secret)).transpose();
+        return connection.map(|secret| decrypt(cx, &secret)).transpose();
     }
     let intents = cx.store.ledger.intents.load();
     let Some(intent) = intents.in_effect.get(&key(env, path)) else { return Ok(None) };
@@ -29,14 +29,14 @@ pub(super) async fn given(
     };
     // A writer that missed a new value must not roll the secret's readers back to an older one.
     Records::confirm_current(cx.store, &intent.key(), intent.version).await?;
-    unseal(cx, secret).map(Some)
+    decrypt(cx, secret).map(Some)
 }
 
 /// The values that are [`given`], or else those in the store. So the store is not asked about the
 /// hub's secrets, and a sealed Vault does not change the status of the apps that read them.
 pub(super) async fn newest(
     cx: &Context<'_>,
-    store: &Store<'_>,
+    backend: &Backend<'_>,
     env: &EnvId,
     path: &SecretPath,
 ) -> Result<Option<Items>, ReconcileError> {
@@ -45,7 +45,7 @@ pub(super) async fn newest(
     }
     // An intent that gives no values is a removal, and what the platform stored is about to go.
     let is_removed = cx.store.ledger.intents.load().in_effect.contains_key(&key(env, path));
-    let found = store.read(path).await?.filter(|found| !(is_removed && found.is_marked));
+    let found = backend.read(path).await?.filter(|found| !(is_removed && found.is_marked));
     Ok(found.and_then(|found| found.items))
 }
 

@@ -15,8 +15,8 @@ use nomadpaas_shared::seal::SealingKey;
 use nomadpaas_shared::translate::{SecretStore, SecretVersions};
 use serde::{Deserialize, Serialize};
 
+use super::backend::{Backend, Items};
 use super::source;
-use super::store::{Items, Store};
 use crate::model::error::ReconcileError;
 use crate::store::cluster::mirror;
 
@@ -51,7 +51,7 @@ impl SecretCopy {
     }
 
     pub async fn erase(&self, cx: &Context<'_>, env: &EnvId) -> Result<(), ReconcileError> {
-        Store::open(cx, self.store, env)?.erase_version(&self.path, self.version).await
+        Backend::open(cx, self.store, env)?.erase_version(&self.path, self.version).await
     }
 }
 
@@ -83,10 +83,10 @@ impl Values {
     ) -> Result<Self, Condition> {
         let mut values = BTreeMap::new();
         for (path, keys) in reader.reads {
-            let store = Store::open(cx, reader.store, reader.env)?;
+            let backend = Backend::open(cx, reader.store, reader.env)?;
             let items = match which {
-                Which::Newest => source::newest(cx, &store, reader.env, path).await?,
-                Which::Stored => store.read(path).await?.and_then(|found| found.items),
+                Which::Newest => source::newest(cx, &backend, reader.env, path).await?,
+                Which::Stored => backend.read(path).await?.and_then(|found| found.items),
             };
             let items = source::select(path, items.as_ref(), keys.iter().map(SecretKey::as_str))
                 .map_err(|lack| Condition::new(Phase::Pending, lack))?;
@@ -118,7 +118,7 @@ impl Values {
     /// Writes each copy that is missing or was changed.
     pub async fn write(&self, cx: &Context<'_>, env: &EnvId) -> Result<(), ReconcileError> {
         for (SecretCopy { store, path, version }, items) in &self.0 {
-            Store::open(cx, *store, env)?.keep_version(path, *version, items).await?;
+            Backend::open(cx, *store, env)?.ensure_version(path, *version, items).await?;
         }
         Ok(())
     }

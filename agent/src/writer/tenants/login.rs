@@ -51,7 +51,7 @@ pub async fn maintain(cx: &Context<'_>) -> Infallible {
     let mut due = Instant::now();
     loop {
         let check = async {
-            let mut admitted = watchdog::waiting(cx.tenancy.admitted.lock()).await;
+            let mut admitted = watchdog::waiting(cx.tenant_cache.admitted.lock()).await;
             let is_due = Instant::now() >= due;
             if is_due || admitted.is_some() && *admitted != Some(cx.nomad.signing_keys().await?) {
                 converge(cx, &mut admitted).await?;
@@ -66,7 +66,7 @@ pub async fn maintain(cx: &Context<'_>) -> Infallible {
 
 /// Makes sure that a job which is registered now can log in.
 pub(super) async fn require(cx: &Context<'_>) -> Result<(), ReconcileError> {
-    let mut admitted = watchdog::waiting(cx.tenancy.admitted.lock()).await;
+    let mut admitted = watchdog::waiting(cx.tenant_cache.admitted.lock()).await;
     if admitted.is_none() { converge(cx, &mut admitted).await } else { Ok(()) }
 }
 

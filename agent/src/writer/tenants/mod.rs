@@ -1,27 +1,27 @@
 //! Gives each environment of each tenant a Nomad namespace and its rights in Consul, keeps them so,
 //! and takes them away with the tenant.
 
-mod claim;
-mod dismantle;
-mod leftovers;
+mod cache;
 pub mod login;
+mod orphans;
 mod plan;
 mod provision;
+mod record;
 mod removal;
-mod tenancy;
+mod teardown;
 pub mod token;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use cache::Provisioned;
+pub use cache::TenantCache;
 use chrono::{DateTime, Utc};
-use claim::{Claim, Completed};
-pub use leftovers::confirm_namespace;
 use nomadpaas_shared::model::intent::{Body, Intent, ObjectKey};
 use nomadpaas_shared::model::status::{Condition, Phase};
 use nomadpaas_shared::model::{Hash, Version};
 use nomadpaas_shared::names::{EnvId, EnvName, TenantName};
-use tenancy::Ready;
-pub use tenancy::Tenancy;
+pub use orphans::confirm_namespace;
+use record::{Completed, TenantRecord};
 
 use crate::model::error::ReconcileError;
 use crate::model::intents::Intents;
@@ -31,23 +31,27 @@ use crate::writer::{Context, Term, jobs, secrets};
 
 pub struct Tenants<'a> {
     term: &'a Term<'a>,
-    pub logins: jobs::Logins,
+    pub logins: jobs::LostTokens,
 }
 
 impl<'a> Tenants<'a> {
     /// For one term as the writer. Another writer may have changed anything since the last.
     pub async fn new(term: &'a Term<'a>) -> Self {
-        term.cx.tenancy.forget(|_| true);
-        term.cx.tenancy.doubt_all().await;
-        Self { term, logins: jobs::Logins::default() }
+        term.cx.tenant_cache.forget(|_| true);
+        term.cx.tenant_cache.invalidate().await;
+        Self { term, logins: jobs::LostTokens::default() }
     }
 
     /// Makes sure that an app has its environment.
     pub async fn require(&self, env: &EnvId) -> Result<(), ReconcileError> {
         let cx = self.term.cx;
-        let _alone = cx.tenancy.turn(&env.tenant).await;
+        let _alone = cx.tenant_cache.lock_tenant(&env.tenant).await;
         let version = cx.store.ledger.intents.load().tenant(&env.tenant).map(|it| it.version);
-        if cx.tenancy.ready(env).is_none_or(|it| it.is_in_doubt || Some(it.version) != version) {
+        if cx
+            .tenant_cache
+            .provisioned(env)
+            .is_none_or(|it| it.is_stale || Some(it.version) != version)
+        {
             self.provision(env).await?;
         }
         Ok(())
@@ -60,12 +64,13 @@ impl<'a> Tenants<'a> {
         tenant: &TenantName,
         version: Version,
     ) -> Result<Condition, ReconcileError> {
-        let _alone = self.term.cx.tenancy.turn(tenant).await;
+        let _alone = self.term.cx.tenant_cache.lock_tenant(tenant).await;
         let (cx, record) = (self.term.cx, self.open(tenant, version).await?);
         let intent = intents.tenant(tenant).ok_or(ReconcileError::Conflict)?;
-        let claim = record.get().filter(|it| it.owner().standing(intent) == Standing::Current);
+        let recorded = record.get().filter(|it| it.owner().standing(intent) == Standing::Current);
         let mut environments = BTreeSet::from([EnvName::default()]);
-        environments.extend(claim.iter().flat_map(|claim| claim.environments.keys().cloned()));
+        environments
+            .extend(recorded.iter().flat_map(|recorded| recorded.environments.keys().cloned()));
         let running = intents.running().filter(|(_, app, _)| app.id.tenant == *tenant);
         environments.extend(running.map(|(_, app, _)| app.id.env.clone()));
 
@@ -83,14 +88,14 @@ impl<'a> Tenants<'a> {
         }
         let record = self.open(tenant, version).await?;
         // While the record is an earlier tenant's, that one's apps may still be stopping.
-        if let Some(claim) =
+        if let Some(recorded) =
             record.get().filter(|it| it.owner().standing(intent) == Standing::Current)
         {
-            for env in leftovers::environments(cx, tenant).await? {
+            for env in orphans::environments(cx, tenant).await? {
                 let id = EnvId { tenant: tenant.clone(), env: env.clone() };
-                if !claim.environments.contains_key(&env) {
-                    let evicted = self.evict(&id, intent, Some(claim)).await;
-                    conditions.extend(evicted.err().map(|error| (env, error.into())));
+                if !recorded.environments.contains_key(&env) {
+                    let removed = self.remove_orphans(&id, intent, Some(recorded)).await;
+                    conditions.extend(removed.err().map(|error| (env, error.into())));
                 }
             }
         }
@@ -101,7 +106,7 @@ impl<'a> Tenants<'a> {
         &self,
         tenant: &TenantName,
         version: Version,
-    ) -> Result<Entry<'a, Claim>, ReconcileError> {
+    ) -> Result<Entry<'a, TenantRecord>, ReconcileError> {
         self.term.records.open(&ObjectKey::Tenant(tenant.clone()), version).await
     }
 
@@ -119,40 +124,41 @@ impl<'a> Tenants<'a> {
         let Body::Tenant(tenant) = &intent.body else { return Err(ReconcileError::Conflict) };
         let mut record = self.open(&env.tenant, intent.version).await?;
         // The next owner of a name inherits nothing, even on a cluster that missed the deletion.
-        if let Some(claim) = record.get().cloned() {
-            match claim.owner().standing(&intent) {
+        if let Some(recorded) = record.get().cloned() {
+            match recorded.owner().standing(&intent) {
                 Standing::Current => {}
-                _ if self.is_outdated(&claim, &intent).await? => record.delete().await?,
-                Standing::Ended { .. } => self.withdraw(&intent, &mut record).await?,
-                Standing::Foreign => return Err(leftovers::foreign(cx, env, claim.owner())),
+                _ if self.is_outdated(&recorded, &intent).await? => record.delete().await?,
+                Standing::Ended { .. } => self.remove_environments(&intent, &mut record).await?,
+                Standing::Foreign => return Err(orphans::conflict(cx, env, recorded.owner())),
             }
         }
-        self.evict(env, &intent, record.get()).await?;
-        let mut claim = if let Some(claim) = record.get() {
-            claim.clone()
+        self.remove_orphans(env, &intent, record.get()).await?;
+        let mut recorded = if let Some(recorded) = record.get() {
+            recorded.clone()
         } else {
-            let marked = leftovers::owner_of(cx, env, None).await?;
-            leftovers::check_not_deleted(marked, &intent)?;
+            let marked = orphans::owner_of(cx, env, None).await?;
+            orphans::check_not_deleted(marked, &intent)?;
             let made = marked.and_then(|it| it.made).unwrap_or(intent.version);
             let made_for = marked.map_or(tenant.id, |it| it.made_for);
             let id = Some(tenant.id).filter(|id| *id != made_for);
-            Claim { tenant: made_for, id, made, environments: BTreeMap::new() }
+            TenantRecord { tenant: made_for, id, made, environments: BTreeMap::new() }
         };
-        if claim.owner().id != tenant.id {
-            claim.id = Some(tenant.id);
+        if recorded.owner().id != tenant.id {
+            recorded.id = Some(tenant.id);
             // The other tenant's owner may have fetched its token. Release 0.1.0 kept that valid.
             for completed in
-                claim.environments.values_mut().flatten().filter(|_| intent.lineage.is_some())
+                recorded.environments.values_mut().flatten().filter(|_| intent.lineage.is_some())
             {
                 completed.token_created = Some(DateTime::<Utc>::MAX_UTC);
             }
         }
-        let wanted = self.converge(env, &intent, claim, &mut record).await?;
+        let wanted = self.converge(env, &intent, recorded, &mut record).await?;
         if wanted.edition.has_acls {
             login::require(cx).await?;
         }
         let token = wanted.edition.has_acls.then_some(wanted.token);
-        cx.tenancy.mark(env, Ready { version: intent.version, token, is_in_doubt: false });
+        cx.tenant_cache
+            .set_provisioned(env, Provisioned { version: intent.version, token, is_stale: false });
         Ok(())
     }
 
@@ -160,29 +166,29 @@ impl<'a> Tenants<'a> {
         &self,
         env: &EnvId,
         tenant: &Intent,
-        mut claim: Claim,
-        record: &mut Entry<'_, Claim>,
-    ) -> Result<plan::Wanted, ReconcileError> {
+        mut recorded: TenantRecord,
+        record: &mut Entry<'_, TenantRecord>,
+    ) -> Result<plan::Desired, ReconcileError> {
         let cx = self.term.cx;
-        let (wanted, mut seen) = provision::observe(cx, env, claim.tenant).await?;
-        let owner = leftovers::owner_by(seen.namespace.as_ref(), env, Some(&claim));
-        leftovers::check_not_deleted(owner, tenant)?;
-        let mut marks = claim.owner().marks();
+        let (wanted, mut seen) = provision::observe(cx, env, recorded.tenant).await?;
+        let owner = orphans::owner_by(seen.namespace.as_ref(), env, Some(&recorded));
+        orphans::check_not_deleted(owner, tenant)?;
+        let mut marks = recorded.owner().marks();
         marks.insert(binding::ID_KEY.to_owned(), binding::id(cx.store));
         let wanted = wanted.marked(marks);
-        if !claim.environments.contains_key(&env.env)
+        if !recorded.environments.contains_key(&env.env)
             && let Some(obstacle) = wanted.obstacle(&seen)
         {
             return Err(ReconcileError::Terminal(obstacle));
         }
-        let before = claim.environments.entry(env.env.clone()).or_default().clone();
+        let before = recorded.environments.entry(env.env.clone()).or_default().clone();
         if before.is_some() && is_on_hold(cx) {
             return Ok(wanted);
         }
         let (changes, hash) = (wanted.plan(&seen), Hash::of(&wanted));
         if !changes.is_empty() {
             // This fails if Consul was restored during the pass, so no older policy is relabelled.
-            record.fence(claim.clone()).await?;
+            record.fence(recorded.clone()).await?;
             let about = ObjectKey::Tenant(env.tenant.clone());
             for (step, finding) in changes {
                 provision::apply(cx, &step).await?;
@@ -192,7 +198,7 @@ impl<'a> Tenants<'a> {
                 }
             }
             tracing::info!("provisioned the environment {env}");
-            (_, seen) = provision::observe(cx, env, claim.tenant).await?;
+            (_, seen) = provision::observe(cx, env, recorded.tenant).await?;
         }
 
         let role = seen.role.and_then(|role| role.id);
@@ -200,7 +206,7 @@ impl<'a> Tenants<'a> {
         if wanted.edition.has_acls {
             token_created = cx.consul.token_created(&wanted.token.accessor_id).await?;
             if token_created < before.as_ref().and_then(|it| it.token_created) {
-                record.fence(claim.clone()).await?;
+                record.fence(recorded.clone()).await?;
                 token_created = token::replace(cx.consul, &wanted.token).await?;
                 let message = format!("replaced the Consul token of {env}, which had been revoked");
                 let about = ObjectKey::Tenant(env.tenant.clone());
@@ -210,12 +216,12 @@ impl<'a> Tenants<'a> {
         if let Some(old) = before.and_then(|it| it.role)
             && role.as_ref().is_some_and(|new| *new != old)
         {
-            provision::pass_on_role(cx.consul, &old, &wanted.role.name).await?;
+            provision::reassign_role(cx.consul, &old, &wanted.role.name).await?;
         }
-        claim
+        recorded
             .environments
             .insert(env.env.clone(), Some(Completed { wanted: hash, role, token_created }));
-        record.set(claim).await?;
+        record.set(recorded).await?;
         Ok(wanted)
     }
 }

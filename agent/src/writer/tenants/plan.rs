@@ -26,7 +26,7 @@ pub struct Edition {
 }
 
 #[derive(Debug, Clone, Serialize)]
-pub struct Wanted {
+pub struct Desired {
     pub edition: Edition,
     pub namespace: Namespace,
     pub consul_namespace: consul::Namespace,
@@ -39,7 +39,7 @@ pub struct Wanted {
 
 /// What the edition cannot have is `None`.
 #[derive(Debug, Clone, Default)]
-pub struct Seen {
+pub struct Observed {
     pub namespace: Option<Namespace>,
     pub consul_namespace: Option<consul::Namespace>,
     pub policy: Option<Policy>,
@@ -60,7 +60,7 @@ pub enum Step {
 /// A step, and the difference that calls for it.
 pub type Change = (Step, String);
 
-impl Wanted {
+impl Desired {
     pub fn new(env: &EnvId, tenant: Uuid, drivers: &BTreeSet<Driver>, edition: Edition) -> Self {
         let name = env.namespace().to_string();
         let description = format!("NomadPaaS environment {env}{OF_THE_TENANT}{tenant}");
@@ -111,8 +111,8 @@ impl Wanted {
     }
 
     /// What has this environment's name but was made by someone else.
-    pub fn obstacle(&self, seen: &Seen) -> Option<String> {
-        let Seen { namespace, consul_namespace, policy, role, .. } = seen;
+    pub fn obstacle(&self, seen: &Observed) -> Option<String> {
+        let Observed { namespace, consul_namespace, policy, role, .. } = seen;
         let description = &self.policy.description;
         let is_ours = |meta: &Meta| Owner::of(meta).map(|it| it.made_for) == made_for(description);
         let are_ours = [
@@ -127,7 +127,7 @@ impl Wanted {
     }
 
     /// The policy comes before what links to it.
-    pub fn plan(&self, seen: &Seen) -> Vec<Change> {
+    pub fn plan(&self, seen: &Observed) -> Vec<Change> {
         let mut changes = Vec::from_iter(self.plan_namespace(seen.namespace.as_ref()));
         if self.edition.has_namespaces && seen.consul_namespace.is_none() {
             let step = Step::CreateConsulNamespace(self.consul_namespace.clone());

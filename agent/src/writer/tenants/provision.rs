@@ -4,7 +4,7 @@ use crate::writer::Context;
 use nomadpaas_shared::names::EnvId;
 use uuid::Uuid;
 
-use super::plan::{Edition, Seen, Step, Wanted};
+use super::plan::{Desired, Edition, Observed, Step};
 use crate::clients::Consul;
 use crate::model::error::ApiError;
 
@@ -12,16 +12,16 @@ pub async fn observe(
     cx: &Context<'_>,
     env: &EnvId,
     tenant: Uuid,
-) -> Result<(Wanted, Seen), ApiError> {
+) -> Result<(Desired, Observed), ApiError> {
     let consul = cx.consul;
     let edition = Edition {
         has_acls: consul.has_acls().await?,
         has_namespaces: consul.has_namespaces().await?,
     };
-    let wanted = Wanted::new(env, tenant, &cx.settings.load().policy.drivers, edition)
+    let wanted = Desired::new(env, tenant, &cx.settings.load().policy.drivers, edition)
         .discovering(&crate::writer::mesh::discoverable(&cx.store.ledger.intents.load(), env));
     let name = &wanted.namespace.name;
-    let mut seen = Seen { namespace: cx.nomad.namespace(name).await?, ..Seen::default() };
+    let mut seen = Observed { namespace: cx.nomad.namespace(name).await?, ..Observed::default() };
     if edition.has_namespaces {
         seen.consul_namespace = consul.namespace(name).await?;
     }
@@ -46,7 +46,7 @@ pub async fn apply(cx: &Context<'_>, step: &Step) -> Result<(), ApiError> {
 
 /// A role that is made again has a new ID, and running workloads hold the old one. This gives them
 /// their rights back without a restart.
-pub async fn pass_on_role(consul: &Consul, old_id: &str, name: &str) -> Result<(), ApiError> {
+pub async fn reassign_role(consul: &Consul, old_id: &str, name: &str) -> Result<(), ApiError> {
     for accessor in consul.holders(old_id).await? {
         consul.assign_role(&accessor, name).await?;
     }

@@ -6,20 +6,20 @@ use nomadpaas_shared::model::intent::{Cause, Intent, ObjectKey};
 use nomadpaas_shared::model::status::{Condition, Phase};
 use nomadpaas_shared::names::{AppId, EnvId, EnvName, TenantName};
 
-use super::claim::Claim;
-use super::{Tenants, leftovers};
+use super::record::TenantRecord;
+use super::{Tenants, orphans};
 use crate::model::error::ReconcileError;
 use crate::model::intents::Intents;
 use crate::model::owner::Standing;
 use crate::store::cluster::{Entry, Records, tombstones};
 use crate::writer::{jobs, secrets};
 
-const LAST_LOOK: ReconcileError =
+const FINAL_CHECK: ReconcileError =
     ReconcileError::retry("waiting for a last look at what the deleted tenant had");
 
 impl Tenants<'_> {
     /// Whether the cluster still has what was made for an earlier tenant of this name.
-    pub async fn is_changing_hands(
+    pub async fn has_previous_owner(
         &self,
         intents: &Intents,
         tenant: &TenantName,
@@ -28,14 +28,14 @@ impl Tenants<'_> {
             return Ok(false);
         };
         let record = self.open(tenant, intent.version).await?;
-        let Some(claim) = record.get() else { return Ok(false) };
-        Ok(matches!(claim.owner().standing(intent), Standing::Ended { .. })
-            && !self.is_outdated(claim, intent).await?)
+        let Some(recorded) = record.get() else { return Ok(false) };
+        Ok(matches!(recorded.owner().standing(intent), Standing::Ended { .. })
+            && !self.is_outdated(recorded, intent).await?)
     }
 
     /// The cause to remove an app with. Its data is destroyed only if a signed intent names the
     /// tenant that its namespace is marked for.
-    pub async fn permitted(
+    pub async fn permitted_cause(
         &self,
         intents: &Intents,
         app: &AppId,
@@ -45,8 +45,8 @@ impl Tenants<'_> {
             return Ok(cause);
         }
         let cx = self.term.cx;
-        let claim = Records::peek(cx.store, &ObjectKey::Tenant(app.tenant.clone())).await?;
-        let owner = leftovers::owner_of(cx, &app.env_id(), claim.as_ref()).await?;
+        let recorded = Records::peek(cx.store, &ObjectKey::Tenant(app.tenant.clone())).await?;
+        let owner = orphans::owner_of(cx, &app.env_id(), recorded.as_ref()).await?;
         let is_permitted = owner.is_some_and(|owner| {
             let tenant = intents.tenant(&app.tenant).map(|it| owner.standing(it));
             intents.app(app).is_some_and(|it| owner.is_purged_by(it))
@@ -60,8 +60,9 @@ impl Tenants<'_> {
         tenant: &TenantName,
         removal: &Intent,
     ) -> Result<Condition, ReconcileError> {
-        let (_alone, version) = (self.term.cx.tenancy.turn(tenant).await, removal.version);
-        self.withdraw(removal, &mut self.open(tenant, version).await?).await?;
+        let (_alone, version) =
+            (self.term.cx.tenant_cache.lock_tenant(tenant).await, removal.version);
+        self.remove_environments(removal, &mut self.open(tenant, version).await?).await?;
         tombstones::bury(self.term.cx.store, tenant, version).await?;
         Ok(Condition::new(Phase::Healthy, "removed"))
     }
@@ -69,50 +70,50 @@ impl Tenants<'_> {
     /// Whether Nomad already has the current tenant's namespace, so that only the record is old.
     pub(super) async fn is_outdated(
         &self,
-        claim: &Claim,
+        recorded: &TenantRecord,
         tenant: &Intent,
     ) -> Result<bool, ReconcileError> {
         let env = EnvId { tenant: tenant.key().tenant().clone(), env: EnvName::default() };
-        let owner = leftovers::owner_of(self.term.cx, &env, Some(claim)).await?;
+        let owner = orphans::owner_of(self.term.cx, &env, Some(recorded)).await?;
         Ok(owner.is_some_and(|it| it.standing(tenant) == Standing::Current))
     }
 
     /// Fails until nothing of the environment is a deleted tenant's.
-    pub(super) async fn evict(
+    pub(super) async fn remove_orphans(
         &self,
         env: &EnvId,
         tenant: &Intent,
-        claim: Option<&Claim>,
+        recorded: Option<&TenantRecord>,
     ) -> Result<(), ReconcileError> {
-        let is_clear = Box::pin(leftovers::evict(self.term, env, tenant, claim)).await?;
-        if is_clear { Ok(()) } else { Err(LAST_LOOK) }
+        let is_clear = Box::pin(orphans::remove_orphans(self.term, env, tenant, recorded)).await?;
+        if is_clear { Ok(()) } else { Err(FINAL_CHECK) }
     }
 
     /// The record goes last, so a crash loses nothing.
-    pub(super) async fn withdraw(
+    pub(super) async fn remove_environments(
         &self,
         intent: &Intent,
-        record: &mut Entry<'_, Claim>,
+        record: &mut Entry<'_, TenantRecord>,
     ) -> Result<(), ReconcileError> {
         let (cx, key) = (self.term.cx, intent.key());
         let tenant = key.tenant();
         if self.term.records.has_apps_of(tenant).await? {
             return Err(ReconcileError::retry("waiting for the deleted tenant's apps to stop"));
         }
-        cx.tenancy.forget(|env| env.tenant == *tenant);
-        let claim = record.get().cloned();
-        let mut environments = BTreeSet::from_iter(leftovers::environments(cx, tenant).await?);
-        if let Some(claim) = &claim {
+        cx.tenant_cache.forget(|env| env.tenant == *tenant);
+        let recorded = record.get().cloned();
+        let mut environments = BTreeSet::from_iter(orphans::environments(cx, tenant).await?);
+        if let Some(recorded) = &recorded {
             // A writer that was replaced must not take apart what the name's next owner has.
-            record.fence(claim.clone()).await?;
-            environments.extend(claim.environments.keys().cloned());
+            record.fence(recorded.clone()).await?;
+            environments.extend(recorded.environments.keys().cloned());
         }
         let mut outcomes = Vec::new();
         for env in environments {
             let env = EnvId { tenant: tenant.clone(), env };
             // A sealed Vault must not keep the tenant's rights in Consul alive.
-            outcomes.push(secrets::dismantle(self.term, &env).await);
-            outcomes.push(self.evict(&env, intent, claim.as_ref()).await);
+            outcomes.push(secrets::tear_down(self.term, &env).await);
+            outcomes.push(self.remove_orphans(&env, intent, recorded.as_ref()).await);
         }
         // A fault says more than the wait for a second look.
         let errors = outcomes.into_iter().filter_map(Result::err);

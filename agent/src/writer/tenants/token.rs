@@ -7,7 +7,7 @@ use nomadpaas_shared::names::{EnvId, EnvName};
 use nomadpaas_shared::wire::{Answer, Declined};
 use uuid::Uuid;
 
-use super::{Claim, Ready};
+use super::{Provisioned, TenantRecord};
 use crate::clients::Consul;
 use crate::clients::consul::Token;
 use crate::model::error::ApiError;
@@ -20,15 +20,15 @@ pub async fn answer(
     tenant: Uuid,
     rotate: bool,
 ) -> Answer<ConsulToken> {
-    let _alone = cx.tenancy.turn(&env.tenant).await;
+    let _alone = cx.tenant_cache.lock_tenant(&env.tenant).await;
     let not_yet = || Declined::Unavailable(format!("{env} is not ready there yet"));
     let intents = cx.store.ledger.intents.load();
     let intent = intents.tenant(&env.tenant);
     let intent = intent.filter(|it| matches!(&it.body, Body::Tenant(it) if it.id == tenant));
     let version = intent.ok_or_else(not_yet)?.version;
-    let ready = |env: &EnvId| cx.tenancy.ready(env).filter(|it| it.version == version);
+    let ready = |env: &EnvId| cx.tenant_cache.provisioned(env).filter(|it| it.version == version);
 
-    let Some(Ready { token, .. }) = ready(env) else {
+    let Some(Provisioned { token, .. }) = ready(env) else {
         let is_known = ready(&EnvId { env: EnvName::default(), ..env.clone() }).is_some();
         if is_known && intents.running().all(|(_, app, _)| app.id.env_id() != *env) {
             return Err(Declined::NotFound(format!("{env} has never had an app there")));
@@ -38,14 +38,16 @@ pub async fn answer(
     let token = token
         .ok_or_else(|| Declined::Conflict("its Consul has no ACLs, so needs no token".into()))?;
     if rotate {
-        let session = cx.tenancy.session()?;
+        let session = cx.tenant_cache.session()?;
         let term = Term::new(cx, &session);
-        let mut record =
-            term.records.open::<Claim>(&ObjectKey::Tenant(env.tenant.clone()), version).await?;
-        let mut claim = record.get().cloned().ok_or_else(not_yet)?;
-        let completed = claim.environments.get_mut(&env.env).and_then(Option::as_mut);
+        let mut record = term
+            .records
+            .open::<TenantRecord>(&ObjectKey::Tenant(env.tenant.clone()), version)
+            .await?;
+        let mut recorded = record.get().cloned().ok_or_else(not_yet)?;
+        let completed = recorded.environments.get_mut(&env.env).and_then(Option::as_mut);
         completed.ok_or_else(not_yet)?.token_created = replace(cx.consul, &token).await?;
-        record.set(claim).await?;
+        record.set(recorded).await?;
     }
     let secret_id = cx.consul.token_secret(&token.accessor_id).await?;
     Ok(ConsulToken { secret_id: secret_id.ok_or_else(not_yet)?, accessor_id: token.accessor_id })

@@ -8,26 +8,26 @@ use crate::model::local::Replacement;
 
 #[derive(Debug, PartialEq)]
 pub enum Decision<'a> {
-    Free,
+    Allowed,
     /// If the deletion budget has room for these apps.
-    Charged(Vec<&'a AppId>),
+    Budgeted(Vec<&'a AppId>),
     /// Not for now, for this reason.
-    Barred(String),
+    Blocked(String),
 }
 
 pub fn decide<'a>(intents: &'a Intents, waiting: &Intent) -> Decision<'a> {
     if let Some(hold) = intents.overlay.cluster_hold() {
-        return Decision::Barred(format!("the cluster is held {hold}"));
+        return Decision::Blocked(format!("the cluster is held {hold}"));
     }
     let key = waiting.key();
     if let ObjectKey::App(id) = &key
         && let Some(hold) = intents.overlay.hold_on(id)
     {
-        return Decision::Barred(format!(
+        return Decision::Blocked(format!(
             "held {hold}; `nomadpaas-agent release` on a node ends that"
         ));
     }
-    let Body::Removal(removal) = &waiting.body else { return Decision::Free };
+    let Body::Removal(removal) = &waiting.body else { return Decision::Allowed };
 
     let running = || intents.running().map(|(_, app, _)| app);
     let stopped: Vec<_> = match &key {
@@ -48,16 +48,16 @@ pub fn decide<'a>(intents: &'a Intents, waiting: &Intent) -> Decision<'a> {
                         || intents.overlay.hold_on(&app.id).is_some())
                     && app.components.iter().any(|it| it.secrets().contains(&secret.path))
             };
-            return running().find(reads).map_or(Decision::Free, |app| {
-                Decision::Barred(format!("{} still runs here, and reads it", app.id))
+            return running().find(reads).map_or(Decision::Allowed, |app| {
+                Decision::Blocked(format!("{} still runs here, and reads it", app.id))
             });
         }
         ObjectKey::Certificate(_) => Vec::new(),
     };
     match stopped.iter().find_map(|id| protection(intents, id, waiting)) {
-        Some(obstacle) => Decision::Barred(obstacle),
-        None if removal.forced || stopped.is_empty() => Decision::Free,
-        None => Decision::Charged(stopped),
+        Some(obstacle) => Decision::Blocked(obstacle),
+        None if removal.forced || stopped.is_empty() => Decision::Allowed,
+        None => Decision::Budgeted(stopped),
     }
 }
 
@@ -97,11 +97,11 @@ mod tests {
     fn only_an_unforced_removal_of_something_that_runs_is_charged() {
         let intents = with(decisions(1));
         for key in [SHOP, "tenant/acme"] {
-            assert_eq!(decide(&intents, &removal(9, key)), Decision::Charged(vec![&shop()]));
-            assert_eq!(decide(&intents, &forced(9, key)), Decision::Free);
+            assert_eq!(decide(&intents, &removal(9, key)), Decision::Budgeted(vec![&shop()]));
+            assert_eq!(decide(&intents, &forced(9, key)), Decision::Allowed);
         }
         for key in ["app/acme/default/other", "tenant/other", SECRET] {
-            assert_eq!(decide(&intents, &removal(9, key)), Decision::Free);
+            assert_eq!(decide(&intents, &removal(9, key)), Decision::Allowed);
         }
     }
 
@@ -115,7 +115,7 @@ mod tests {
             for key in [SHOP, "tenant/acme"] {
                 let verdict = decide(&intents, &forced(9, key));
                 assert!(
-                    matches!(&verdict, Decision::Barred(why) if why.contains("by ada")),
+                    matches!(&verdict, Decision::Blocked(why) if why.contains("by ada")),
                     "{verdict:?}"
                 );
             }
@@ -126,8 +126,8 @@ mod tests {
     fn a_secret_does_not_move_away_from_an_app_that_reads_it() {
         let Body::Removal(deletion) = removal(9, SECRET).body.clone() else { unreachable!() };
         let moved = sign(9, None, Body::Removal(Removal { cause: Cause::Moved, ..deletion }));
-        assert!(matches!(decide(&with(decisions(1)), &moved), Decision::Barred(_)));
-        assert_eq!(decide(&intents([tenant(1, None)]), &moved), Decision::Free);
+        assert!(matches!(decide(&with(decisions(1)), &moved), Decision::Blocked(_)));
+        assert_eq!(decide(&intents([tenant(1, None)]), &moved), Decision::Allowed);
     }
 
     #[test]
@@ -135,8 +135,8 @@ mod tests {
         let mut departing = with(decisions(1));
         departing.offer(removal(8, SHOP).into(), Origin::Hub);
         for intents in [with(LocalDecisions { hold: Some(note()), ..decisions(1) }), departing] {
-            assert!(matches!(decide(&intents, &forced(9, SECRET)), Decision::Barred(_)));
-            assert_eq!(decide(&intents, &removal(9, "secret/acme/test/db")), Decision::Free);
+            assert!(matches!(decide(&intents, &forced(9, SECRET)), Decision::Blocked(_)));
+            assert_eq!(decide(&intents, &removal(9, "secret/acme/test/db")), Decision::Allowed);
         }
     }
 }

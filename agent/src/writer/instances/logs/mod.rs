@@ -16,7 +16,7 @@ use nomadpaas_shared::wire::{Answer, FrameError, LogFrame, LogRequest, Writer};
 use quinn::SendStream;
 use tokio::time::{Instant, sleep};
 
-use super::list::Found;
+use super::list::AppAllocation;
 use super::{App, StreamLimits};
 use crate::clients::Nomad;
 use crate::clients::nomad::Allocation;
@@ -36,7 +36,7 @@ const RETRY: Duration = Duration::from_secs(20);
 const TAIL_BYTES: u64 = 256 * 1024;
 
 /// How many chunks one stream gives before the others have their turn. A tail fits in one turn.
-const TURN: usize = 8;
+const CHUNKS_PER_TURN: usize = 8;
 
 /// How much of each stream is kept of a failed instance: enough for a stack trace.
 const KEPT_LINES: u32 = 50;
@@ -70,20 +70,20 @@ pub async fn serve(
 ) -> Result<(), FrameError> {
     let start =
         async { Answer::Ok((limits.take(app.tenant)?, app.instances(&request.pick).await?)) };
-    let (_seat, mut instances) = match start.await {
+    let (_permit, mut instances) = match start.await {
         Ok(started) => started,
         Err(declined) => return reply.send(&Answer::<()>::Err(declined)).await,
     };
     reply.send(&Answer::Ok(())).await?;
 
     let mut all = BTreeMap::new();
-    for found @ Found { allocation, .. } in &instances {
+    for found @ AppAllocation { allocation, .. } in &instances {
         let is_current = allocation.is_active() || allocation.is_wanted();
         let is_done = !is_current && request.pick.instance.is_none();
         let is_old = found.state() != InstanceState::Pending;
         all.insert(allocation.id.clone(), Progress { is_old, is_done, ..Progress::default() });
     }
-    let mut sweeper = Sweeper { nomad: app.cx.nomad, request, reply };
+    let mut poller = Poller { nomad: app.cx.nomad, request, reply };
     for kept in app.kept(&request.pick).await {
         // While Nomad's node has the instance's files, they hold more than was kept.
         let live = instances.iter().find(|it| it.allocation.id == kept.view.id);
@@ -94,7 +94,7 @@ pub async fn serve(
         };
         if !is_readable {
             progress.is_done = true;
-            sweeper.replay(kept).await?;
+            poller.replay(kept).await?;
         }
     }
     let mut listed_at = Instant::now();
@@ -102,10 +102,10 @@ pub async fn serve(
         let mut has_backlog = false;
         for found in &instances {
             let progress = all.entry(found.allocation.id.clone()).or_default();
-            has_backlog |= sweeper.visit(found, progress).await?;
+            has_backlog |= poller.visit(found, progress).await?;
         }
         if !request.follow {
-            return sweeper.reply.send(&LogFrame::End).await;
+            return poller.reply.send(&LogFrame::End).await;
         }
         if !has_backlog {
             sleep(PAUSE).await;
@@ -141,13 +141,13 @@ pub async fn last_lines(
     Ok(streams)
 }
 
-struct Sweeper<'a> {
+struct Poller<'a> {
     nomad: &'a Nomad,
     request: &'a LogRequest,
     reply: Writer<SendStream>,
 }
 
-impl Sweeper<'_> {
+impl Poller<'_> {
     /// Sends the lines that were kept of a failed instance, as far as the request asks for them.
     async fn replay(&mut self, kept: FailedInstance) -> Result<(), FrameError> {
         let LogRequest { task: only_task, stream: only_stream, tail, .. } = self.request;
@@ -170,7 +170,11 @@ impl Sweeper<'_> {
     }
 
     /// Whether the instance has more to read at once.
-    async fn visit(&mut self, found: &Found, progress: &mut Progress) -> Result<bool, FrameError> {
+    async fn visit(
+        &mut self,
+        found: &AppAllocation,
+        progress: &mut Progress,
+    ) -> Result<bool, FrameError> {
         if progress.is_done || progress.failed_at.is_some_and(|at| at.elapsed() < RETRY) {
             return Ok(false);
         }
@@ -194,7 +198,7 @@ impl Sweeper<'_> {
 
     async fn read_instance(
         &mut self,
-        found: &Found,
+        found: &AppAllocation,
         progress: &mut Progress,
         is_final: bool,
     ) -> Result<bool, Failure> {
@@ -211,7 +215,7 @@ impl Sweeper<'_> {
             if cursor.is_overtaken(&sizes) {
                 self.notice(found, "came faster than they were read, and some are lost").await?;
             }
-            for _ in 0..TURN {
+            for _ in 0..CHUNKS_PER_TURN {
                 let Some(read) = cursor.next(&sizes, is_final) else { break };
                 let name = file_name(&source, read.file);
                 let bytes = self.nomad.read_log(&found.allocation, &name, read.offset, read.limit);
@@ -229,7 +233,7 @@ impl Sweeper<'_> {
         Ok(has_backlog)
     }
 
-    async fn sources(&self, found: &Found) -> Result<BTreeMap<Source, Sizes>, ApiError> {
+    async fn sources(&self, found: &AppAllocation) -> Result<BTreeMap<Source, Sizes>, ApiError> {
         let LogRequest { task: only_task, stream: only_stream, .. } = self.request;
         let mut sources = BTreeMap::<_, Sizes>::new();
         for file in self.nomad.log_files(&found.allocation).await? {
@@ -245,7 +249,7 @@ impl Sweeper<'_> {
 
     async fn tail(
         &self,
-        found: &Found,
+        found: &AppAllocation,
         source: &Source,
         sizes: &Sizes,
     ) -> Result<Cursor, ApiError> {
@@ -263,7 +267,7 @@ impl Sweeper<'_> {
         ))
     }
 
-    async fn notice(&mut self, found: &Found, what: &str) -> Result<(), FrameError> {
+    async fn notice(&mut self, found: &AppAllocation, what: &str) -> Result<(), FrameError> {
         let message = format!("the logs of {} {:.8} {what}", found.component, found.allocation.id);
         self.reply.send(&LogFrame::Notice(message)).await
     }

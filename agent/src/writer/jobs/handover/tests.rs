@@ -24,7 +24,11 @@ fn running(yaml: &str) -> Observed {
             client_status: "running".into(),
             ..Allocation::default()
         };
-        let seen = Seen { job: Some(live), allocations: vec![allocation], ..Seen::default() };
+        let seen = ObservedJob {
+            job: Some(live),
+            allocations: vec![allocation],
+            ..ObservedJob::default()
+        };
         (job.id.to_string(), seen)
     };
     components(yaml).iter().map(seen).collect()

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use super::current;
 use crate::clients::nomad::{Allocation, LiveJob, TaskState};
-use crate::writer::jobs::{Observed, Seen};
+use crate::writer::jobs::{Observed, ObservedJob};
 
 /// A container may fail once or twice while something that it needs comes up.
 const FAILURES: usize = 3;
@@ -27,17 +27,17 @@ struct Attempts {
 }
 
 /// Whether a container of some replica keeps failing, whatever the reason.
-pub fn keeps_failing(job: &LiveJob, seen: &Seen) -> bool {
-    repeated(job, seen).any(|(last, has_started)| !has_started || last > seen.excused_until)
+pub fn keeps_failing(job: &LiveJob, seen: &ObservedJob) -> bool {
+    repeated(job, seen).any(|(last, has_started)| !has_started || last > seen.grace_until)
 }
 
 /// Whether a container of some replica keeps failing before it runs, as with a missing image.
-pub fn cannot_start(job: &LiveJob, seen: &Seen) -> bool {
+pub fn cannot_start(job: &LiveJob, seen: &ObservedJob) -> bool {
     repeated(job, seen).any(|(_, has_started)| !has_started)
 }
 
 /// For each container that has failed often and for long: when it last did, and whether it ran.
-fn repeated<'a>(job: &'a LiveJob, seen: &'a Seen) -> impl Iterator<Item = (i64, bool)> {
+fn repeated<'a>(job: &'a LiveJob, seen: &'a ObservedJob) -> impl Iterator<Item = (i64, bool)> {
     let mut allocations: Vec<_> = current(job, seen).collect();
     allocations.sort_by_key(|it| it.create_index);
     let mut containers = BTreeMap::<_, Attempts>::new();
@@ -75,17 +75,17 @@ fn failures(task: &TaskState) -> impl Iterator<Item = i64> {
 
 /// Excuses each job's crashes for as long as another of the app's components is still coming up,
 /// since that may be its database or its migration.
-pub fn excuse(app: &mut Observed) {
+pub fn set_grace_periods(app: &mut Observed) {
     let up: Vec<_> = app.iter().map(|(id, seen)| (id.clone(), up_since(seen))).collect();
     for (id, seen) in app {
         let others = up.iter().filter(|(other, _)| other != id);
-        seen.excused_until = others.filter_map(|(_, since)| *since).max().unwrap_or(0);
+        seen.grace_until = others.filter_map(|(_, since)| *since).max().unwrap_or(0);
     }
 }
 
 /// When the component came up: `i64::MAX` while it is on its way, and `None` if nothing can be
 /// waiting for it. Two components that both fail are no excuse for each other.
-fn up_since(seen: &Seen) -> Option<i64> {
+fn up_since(seen: &ObservedJob) -> Option<i64> {
     let job = seen.job.as_ref().filter(|job| job.periodic.is_none() && !job.stub.stop)?;
     let tasks = || current(job, seen).flat_map(|it| it.task_states.values());
     let (since, is_under_way) = if job.r#type == "batch" {
@@ -136,17 +136,17 @@ mod tests {
         json!({"ID": "h", "DesiredStatus": "run", "ClientStatus": "running", "DeploymentStatus": status})
     }
 
-    fn deploying(allocations: &[Value]) -> Seen {
+    fn deploying(allocations: &[Value]) -> ObservedJob {
         let job = json!({"Type": "service", "SubmitTime": SECOND, "TaskGroups": [{"Count": 2}]});
-        Seen {
+        ObservedJob {
             job: serde_json::from_value(job).ok(),
             deployment: serde_json::from_value(json!({"Status": "running"})).ok(),
             allocations: serde_json::from_value(json!(allocations)).unwrap(),
-            ..Seen::default()
+            ..ObservedJob::default()
         }
     }
 
-    fn has_failed(seen: &Seen) -> bool {
+    fn has_failed(seen: &ObservedJob) -> bool {
         let job = seen.job.as_ref().unwrap();
         let kind = if job.r#type == "batch" { JobKind::Batch } else { JobKind::Service };
         assert_eq!(health::of(kind, job, seen).phase == Phase::Failed, health::has_failed(seen));
@@ -185,7 +185,7 @@ mod tests {
         let beside = |web: Value, database: Value| {
             let jobs = [("web", web), ("db", database)];
             let mut app = jobs.map(|(id, it)| (id.to_owned(), deploying(&[it]))).into();
-            excuse(&mut app);
+            set_grace_periods(&mut app);
             has_failed(&app["web"])
         };
         let web = || crashing(&[10, 22, 34]);

@@ -23,15 +23,15 @@ fn crashed(details: &Value) -> Allocation {
     allocation(2, "failed", &json!({"State": "dead", "Failed": true, "Events": events}))
 }
 
-fn service(deployment: &str, seen: Seen) -> String {
+fn service(deployment: &str, seen: ObservedJob) -> String {
     let deployment = json!({"Status": deployment, "StatusDescription": "Too slow"});
-    let seen = Seen { deployment: serde_json::from_value(deployment).ok(), ..seen };
+    let seen = ObservedJob { deployment: serde_json::from_value(deployment).ok(), ..seen };
     let Condition { phase, message } = of(JobKind::Service, &job("running"), &seen);
     format!("{phase}: {message}")
 }
 
-fn with(allocation: Allocation) -> Seen {
-    Seen { allocations: vec![allocation], ..Seen::default() }
+fn with(allocation: Allocation) -> ObservedJob {
+    ObservedJob { allocations: vec![allocation], ..ObservedJob::default() }
 }
 
 #[test]
@@ -48,7 +48,7 @@ fn a_check_that_starts_failing_degrades_it() {
         "Service": {"ID": "_nomad-task-a1-group-web"},
         "Checks": [{"Name": "ready", "Status": "critical", "Output": "HTTP GET /healthz: 500 Output: a\nb"}],
     });
-    let seen = Seen {
+    let seen = ObservedJob {
         instances: Some(vec![serde_json::from_value(instance).unwrap()]),
         ..with(running(2))
     };
@@ -60,15 +60,18 @@ fn a_check_that_starts_failing_degrades_it() {
 
 #[test]
 fn an_allocation_that_consul_does_not_list_is_not_ready() {
-    let seen = Seen { instances: Some(vec![]), ..with(running(2)) };
+    let seen = ObservedJob { instances: Some(vec![]), ..with(running(2)) };
     assert_eq!(service("successful", seen), "degraded: 0 of 1 ready");
 }
 
 #[test]
 fn a_daemon_or_a_run_with_no_room_says_so() {
     let no_room = || serde_json::from_value(json!({"DimensionExhausted": {"memory": 2}})).ok();
-    let daemon =
-        of(JobKind::System, &job("running"), &Seen { unplaced: no_room(), ..with(running(2)) });
+    let daemon = of(
+        JobKind::System,
+        &job("running"),
+        &ObservedJob { unplaced: no_room(), ..with(running(2)) },
+    );
     assert_eq!(daemon.message, "1 of 2 ready: it cannot be placed: not enough memory on 2 nodes");
 
     let run = Run {
@@ -76,7 +79,11 @@ fn a_daemon_or_a_run_with_no_room_says_so() {
         allocations: vec![],
         unplaced: no_room(),
     };
-    let cron = of(JobKind::Periodic, &job("running"), &Seen { runs: vec![run], ..Seen::default() });
+    let cron = of(
+        JobKind::Periodic,
+        &job("running"),
+        &ObservedJob { runs: vec![run], ..ObservedJob::default() },
+    );
     assert_eq!((cron.phase, cron.message.contains("not enough memory")), (Phase::Degraded, true));
 }
 

@@ -15,7 +15,7 @@ use reqwest::redirect::Policy;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use super::Seen;
+use super::ObservedJob;
 use crate::clients::consul::Check;
 use crate::clients::nomad::Scoped;
 
@@ -26,7 +26,7 @@ const QUIET_START: i64 = 5_000_000_000;
 const MAX_WAIT: u32 = 2;
 
 /// Replaces the output of the failing check that the status reports, which is the newest replica's.
-pub async fn refresh(nomad: Scoped<'_>, component: &Component, seen: &mut Seen) {
+pub async fn refresh(nomad: Scoped<'_>, component: &Component, seen: &mut ObservedJob) {
     let Some((job, instances)) = seen.job.as_ref().zip(seen.instances.as_mut()) else { return };
     let mut failing = Vec::new();
     for instance in instances {

@@ -12,7 +12,7 @@ const ID: &str = "shop--web";
 #[derive(Default)]
 struct Cluster {
     record: AppRecord,
-    seen: BTreeMap<String, Seen>,
+    seen: BTreeMap<String, ObservedJob>,
     datacenters: Vec<String>,
     identity: bool,
     is_revert: bool,
@@ -149,7 +149,9 @@ fn someone_elses_job_is_never_touched_even_if_it_is_a_copy_of_ours() {
     let mut cluster = Cluster::running(WEB);
     let mut copy = cluster.seen[ID].job.clone().unwrap();
     (copy.stub.id, copy.stub.create_index) = ("shop--debug".into(), 90);
-    cluster.seen.insert(copy.stub.id.clone(), Seen { job: Some(copy), ..Seen::default() });
+    cluster
+        .seen
+        .insert(copy.stub.id.clone(), ObservedJob { job: Some(copy), ..ObservedJob::default() });
     cluster.edit(ID, |job| {
         job.stub = JobStub { id: ID.into(), create_index: 91, ..JobStub::default() }
     });

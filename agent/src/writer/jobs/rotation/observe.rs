@@ -8,7 +8,7 @@ use nomadpaas_shared::model::status::{Condition, Phase};
 use nomadpaas_shared::names::AppId;
 use nomadpaas_shared::translate::SecretVersions;
 
-use super::plan::{self, Facts, Rotation, Spec, Trial, Watched};
+use super::plan::{self, Observation, Rotation, Spec, Trial, Watched};
 use crate::model::error::ReconcileError;
 use crate::store::cluster::revisions::Revisions;
 use crate::writer::jobs::plan::{Decision, Planner};
@@ -111,7 +111,7 @@ async fn choose_for(
     let newest_versions = newest.as_ref().ok().map(Values::versions);
     let (spec, trial) = (Spec::of(component, planner.secrets), trial(planner, component, decision));
     let has_fallback = matches!(trial, Trial::Failed(_)) && has_fallback(cx, planner.app).await?;
-    let chosen = choice.rotation.choose(&Facts {
+    let chosen = choice.rotation.choose(&Observation {
         spec,
         running: running.as_ref(),
         trial,

@@ -9,7 +9,7 @@ use nomadpaas_shared::translate::{SecretStore, SecretVersions};
 use serde::{Deserialize, Serialize};
 
 use crate::clients::nomad::Allocation;
-use crate::writer::jobs::observe::Seen;
+use crate::writer::jobs::observe::ObservedJob;
 use crate::writer::jobs::record::JobRecord;
 use crate::writer::secrets::versions::{self, Reads, SecretCopy};
 
@@ -79,7 +79,7 @@ pub enum Trial {
     Undecided,
 }
 
-pub struct Facts<'a> {
+pub struct Observation<'a> {
     pub spec: Spec,
     /// The versions that the job has. `None` if it was not made from the component as it is now.
     pub running: Option<&'a SecretVersions>,
@@ -95,22 +95,23 @@ pub struct Facts<'a> {
 impl Rotation {
     /// Takes in how the job is doing, and returns the versions that it should have. `None` if it
     /// has to wait for a secret.
-    pub fn choose(&mut self, facts: &Facts) -> Option<SecretVersions> {
-        if let Some(running) = facts.running {
-            self.judge(running, facts);
+    pub fn choose(&mut self, observation: &Observation) -> Option<SecretVersions> {
+        if let Some(running) = observation.running {
+            self.record_trial(running, observation);
         }
-        self.rejected.take_if(|it| facts.newest.is_some_and(|newest| *newest != it.versions));
+        self.rejected.take_if(|it| observation.newest.is_some_and(|newest| *newest != it.versions));
 
-        let good = self.good.as_ref().filter(|good| good.spec.reads == facts.spec.reads);
+        let good = self.good.as_ref().filter(|good| good.spec.reads == observation.spec.reads);
         let good = good.map(|good| &good.versions);
-        let wanted = facts.newest.or(facts.running).or(good.filter(|_| facts.is_revert))?;
-        let is_rejected = self.rejection(facts.spec).is_some_and(|it| it.versions == *wanted);
+        let wanted =
+            observation.newest.or(observation.running).or(good.filter(|_| observation.is_revert))?;
+        let is_rejected = self.rejection(observation.spec).is_some_and(|it| it.versions == *wanted);
         Some(good.filter(|_| is_rejected).unwrap_or(wanted).clone())
     }
 
-    fn judge(&mut self, running: &SecretVersions, facts: &Facts) {
-        let spec = facts.spec;
-        match (&facts.trial, &self.good) {
+    fn record_trial(&mut self, running: &SecretVersions, observation: &Observation) {
+        let spec = observation.spec;
+        match (&observation.trial, &self.good) {
             (Trial::Passed, _) => {
                 self.good = (!running.is_empty()).then(|| Good { versions: running.clone(), spec });
                 self.rejected.take_if(|it| it.versions == *running);
@@ -118,7 +119,7 @@ impl Rotation {
             (Trial::Failed(reason), Some(good)) if good.versions != *running => {
                 // A new revision that came with the new values is left to fail. The app then goes
                 // back to the revision before it, which must get the values that it had.
-                let tasks = if facts.has_fallback { good.spec.tasks } else { spec.tasks };
+                let tasks = if observation.has_fallback { good.spec.tasks } else { spec.tasks };
                 let reason = reason.clone();
                 self.rejected = Some(Rejected { versions: running.clone(), tasks, reason });
             }
@@ -145,7 +146,7 @@ impl Rotation {
     pub fn unneeded(
         &self,
         record: Option<&JobRecord>,
-        seen: Option<&Seen>,
+        seen: Option<&ObservedJob>,
         chosen: Option<&SecretVersions>,
     ) -> Vec<SecretCopy> {
         if record.is_some_and(|record| !seen.is_some_and(|seen| is_settled(record, seen))) {
@@ -165,7 +166,7 @@ impl Rotation {
 }
 
 /// Whether the job is as it was recorded, and nothing of an earlier version runs or can start again.
-pub fn is_settled(record: &JobRecord, seen: &Seen) -> bool {
+pub fn is_settled(record: &JobRecord, seen: &ObservedJob) -> bool {
     let Some(live) = &seen.job else { return false };
     // Until a deployment has succeeded, Nomad replaces a failed replica with one of its own version.
     let may_run = |it: &Allocation| {

@@ -3,7 +3,7 @@
 use nomadpaas_shared::names::{AppId, TenantName, VolumeName};
 use nomadpaas_shared::translate::JobKind;
 
-use super::known::{self, Known, Place};
+use super::record::{self, Location, VolumeRecord};
 use super::{inventory, is_mounted_by};
 use crate::clients::nomad::Scoped;
 use crate::model::error::ReconcileError;
@@ -20,14 +20,14 @@ pub async fn delete(
     let volume = nomad.host_volume(id).await?;
     // The record is read before the deletion, so that saving it fails if the writer has meanwhile
     // taken the volume for lost and registered its folder again.
-    let record = match known::parse(&volume.name) {
-        Some((app, _)) => Some(Known::open(term, &app).await?),
+    let record = match record::parse(&volume.name) {
+        Some((app, _)) => Some(VolumeRecord::open(term, &app).await?),
         None => None,
     };
     nomad.delete_host_volume(id).await?;
-    if let Some((mut known, mut slot)) = record {
-        known.mark_deleted(id);
-        known.save(&mut slot).await?;
+    if let Some((mut recorded, mut slot)) = record {
+        recorded.mark_deleted(id);
+        recorded.save(&mut slot).await?;
     }
     // Nomad's own plugin erases only the folder that is named after the volume's ID.
     let (path, plugin) = (&volume.host_path, volume.plugin_id.as_str());
@@ -44,14 +44,14 @@ pub async fn drop_lost(
     app: &AppId,
     is_meant: impl Fn(&VolumeName) -> bool,
 ) -> Result<Vec<String>, ReconcileError> {
-    let (mut known, mut slot) = Known::open(term, app).await?;
+    let (mut recorded, mut slot) = VolumeRecord::open(term, app).await?;
     let (namespace, mut messages) = (app.env_id().namespace(), Vec::new());
-    for (_, place) in known.places.clone().iter().filter(|(name, _)| is_meant(name)) {
+    for (_, location) in recorded.locations.clone().iter().filter(|(name, _)| is_meant(name)) {
         let listed = term.cx.nomad.within(namespace.as_str()).host_volumes().await?;
-        if listed.iter().all(|it| it.id != place.id) {
-            messages.push(report_leftover(term.cx, place).await);
-            known.mark_deleted(&place.id);
-            known.save(&mut slot).await?;
+        if listed.iter().all(|it| it.id != location.id) {
+            messages.push(report_leftover(term.cx, location).await);
+            recorded.mark_deleted(&location.id);
+            recorded.save(&mut slot).await?;
         }
     }
     Ok(messages)
@@ -95,17 +95,20 @@ pub async fn destroy(
 
 /// Drops the records of a deleted tenant's volumes, once Nomad has none of them.
 pub async fn forget(term: &Term<'_>, tenant: &TenantName) -> Result<(), ReconcileError> {
-    for app in Known::all(term.cx).keys().filter(|app| app.tenant == *tenant) {
+    for app in VolumeRecord::all(term.cx).keys().filter(|app| app.tenant == *tenant) {
         drop_lost(term, app, |_| true).await?;
     }
     term.records
-        .clear(&cluster::key(term.cx.store, format_args!("{}{tenant}/", known::FOLDER)))
+        .clear(&cluster::key(term.cx.store, format_args!("{}{tenant}/", record::FOLDER)))
         .await?;
     inventory::refresh(term.cx);
     Ok(())
 }
 
-async fn report_leftover(cx: &Context<'_>, Place { source, node, path, .. }: &Place) -> String {
+async fn report_leftover(
+    cx: &Context<'_>,
+    Location { source, node, path, .. }: &Location,
+) -> String {
     let message =
         format!("Nomad cannot erase the folder of {source}; delete {path} on the node {node:.8}");
     cx.store.journal.record("volume.leftover", None, &message).await;

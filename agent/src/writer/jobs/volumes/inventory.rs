@@ -12,7 +12,7 @@ use tokio::time::sleep;
 use uuid::Uuid;
 
 use super::erase;
-use super::known::{self, Known};
+use super::record::{self, VolumeRecord};
 use crate::model::error::ReconcileError;
 use crate::store::cluster;
 use crate::writer::{Context, Term, resources, tenants};
@@ -40,14 +40,18 @@ pub fn refresh(cx: &Context<'_>) {
 }
 
 fn take(cx: &Context<'_>) -> Inventory {
-    let known = Known::all(cx).into_iter().filter(|(_, known)| !known.places.is_empty());
-    let volumes = known.map(|(app, known)| {
-        (app, known.places.into_iter().map(|(name, place)| (name, place.node)).collect())
+    let recorded =
+        VolumeRecord::all(cx).into_iter().filter(|(_, recorded)| !recorded.locations.is_empty());
+    let volumes = recorded.map(|(app, recorded)| {
+        (
+            app,
+            recorded.locations.into_iter().map(|(name, location)| (name, location.node)).collect(),
+        )
     });
     Inventory {
         volumes: volumes.collect(),
         retained: resources::all_retained(cx),
-        namesakes: cx.tenancy.namesakes(),
+        namesakes: cx.tenant_cache.conflicts(),
     }
 }
 
@@ -57,18 +61,19 @@ async fn record_all(term: &Term<'_>) -> Result<(), ReconcileError> {
     for pair in cx.consul.tree(&cluster::key(cx.store, "records/")).await? {
         cx.store.replicas.keep(&pair.key, &(&pair).into());
     }
-    let all = Known::all(cx);
+    let all = VolumeRecord::all(cx);
     for volume in cx.nomad.within("*").host_volumes().await? {
-        let Some((app, name)) = known::parse(&volume.name) else { continue };
-        let is_recorded = |it: &Known| it.places.contains_key(&name) || it.was_deleted(&volume.id);
+        let Some((app, name)) = record::parse(&volume.name) else { continue };
+        let is_recorded =
+            |it: &VolumeRecord| it.locations.contains_key(&name) || it.was_deleted(&volume.id);
         if volume.namespace != app.env_id().namespace().as_str()
             || all.get(&app).is_some_and(is_recorded)
         {
             continue;
         }
         let record = async {
-            let (mut known, mut slot) = Known::open(term, &app).await?;
-            if is_recorded(&known) {
+            let (mut recorded, mut slot) = VolumeRecord::open(term, &app).await?;
+            if is_recorded(&recorded) {
                 return Ok(());
             }
             let volume = cx.nomad.within(&volume.namespace).host_volume(&volume.id).await?;
@@ -76,8 +81,8 @@ async fn record_all(term: &Term<'_>) -> Result<(), ReconcileError> {
             if cx.store.ledger.intents.load().tenant(&app.tenant).is_some() {
                 tenants::confirm_namespace(cx, &app.env_id()).await?;
             }
-            known.places.insert(name.clone(), (&volume).into());
-            known.save(&mut slot).await
+            recorded.locations.insert(name.clone(), (&volume).into());
+            recorded.save(&mut slot).await
         };
         // One volume must not keep the others from being listed.
         if let Err(error) = record.await {
@@ -105,16 +110,16 @@ pub async fn delete(
     if let Some(hold) = intents.overlay.hold_on(app) {
         return Err(Declined::Conflict(format!("{app} is held {hold}")));
     }
-    let session = cx.tenancy.session()?;
+    let session = cx.tenant_cache.session()?;
     let term = Term::new(cx, &session);
     let namespace = app.env_id().namespace();
     let nomad = cx.nomad.within(namespace.as_str());
-    let is_meant = |it: &str| known::parse(it) == Some((app.clone(), name.clone()));
+    let is_meant = |it: &str| record::parse(it) == Some((app.clone(), name.clone()));
     let mut leftovers = Vec::new();
     for volume in nomad.host_volumes().await?.iter().filter(|it| is_meant(&it.name)) {
         // The write fails if another agent has become the writer.
-        let (known, mut slot) = Known::open(&term, app).await?;
-        slot.set(&known).await?;
+        let (recorded, mut slot) = VolumeRecord::open(&term, app).await?;
+        slot.set(&recorded).await?;
         match erase::delete(&term, nomad, &volume.id).await {
             Err(ReconcileError::Api(error)) if error.says("in use by allocations") => {
                 return Err(Declined::Conflict(format!(
@@ -127,7 +132,7 @@ pub async fn delete(
     }
     leftovers.extend(erase::drop_lost(&term, app, |it| it == name).await?);
     erase::stop_users(nomad, app, name).await?;
-    if Known::peek(cx, app).await?.places.is_empty() {
+    if VolumeRecord::peek(cx, app).await?.locations.is_empty() {
         resources::forget_retained(&term, app).await?;
     }
     refresh(cx);

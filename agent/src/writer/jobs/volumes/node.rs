@@ -10,7 +10,7 @@ use nomadpaas_shared::translate::Job;
 use nomadpaas_shared::translate::spec::{Constraint, JobType};
 use tokio::time::Instant;
 
-use super::room::{self, Promises};
+use super::reservations::{self, PendingReservations};
 use crate::clients::nomad::Scoped;
 use crate::model::error::ApiError;
 use crate::writer::jobs::cause;
@@ -19,25 +19,25 @@ use crate::writer::jobs::cause;
 pub async fn choose(
     nomad: Scoped<'_>,
     job: &Job,
-    promises: &Promises,
+    pending: &PendingReservations,
 ) -> Result<Result<String, String>, ApiError> {
     let nodes = nomad.node_usage().await?;
-    let is_running = nodes.values().any(|node| node.reserved.contains_key(&room::key(job)));
-    let ranked = promises.rank(job, nodes, Instant::now());
+    let is_running = nodes.values().any(|node| node.reserved.contains_key(&reservations::key(job)));
+    let ranked = pending.rank(job, nodes, Instant::now());
     let probe = probe(job, is_running);
 
     // The volume fixes the job's node for good, so this is the only time that a preference counts.
-    let wishes = job.group().affinities.iter().filter(|it| it.weight > 0);
-    let choosy = constrained(&probe, wishes.map(|it| it.test.clone()));
-    if choosy != probe
-        && let Some(node) = first_suitable(nomad, &choosy, &ranked).await?
+    let affinities = job.group().affinities.iter().filter(|it| it.weight > 0);
+    let preferred = constrained(&probe, affinities.map(|it| it.test.clone()));
+    if preferred != probe
+        && let Some(node) = first_suitable(nomad, &preferred, &ranked).await?
     {
         return Ok(Ok(node));
     }
     if let Some(node) = first_suitable(nomad, &probe, &ranked).await? {
         return Ok(Ok(node));
     }
-    let Compute { cpu_mhz, memory_mb } = room::demand(job);
+    let Compute { cpu_mhz, memory_mb } = reservations::demand(job);
     let no_room = || {
         format!(
             "it cannot be placed: it must run on its volume's node, and no node that suits it has \

@@ -28,13 +28,13 @@ pub async fn grant(consul: &Consul, state: &State) -> Result<Option<String>, Api
     );
     let token =
         Token { accessor_id, description: description.clone(), grants: Grants::of_policy(&name) };
-    withdraw(consul, state).await?;
+    revoke(consul, state).await?;
     consul.save_policy(&Policy { name, description, rules, ..Policy::default() }).await?;
     consul.create_token(&token).await?;
     consul.token_secret(&token.accessor_id).await
 }
 
-pub async fn withdraw(consul: &Consul, state: &State) -> Result<(), ApiError> {
+pub async fn revoke(consul: &Consul, state: &State) -> Result<(), ApiError> {
     if !consul.has_acls().await? {
         return Ok(());
     }

@@ -13,14 +13,14 @@ use nomadpaas_shared::model::app::{Component, Module};
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::model::status::{Condition, Phase, Readiness, Status};
 use nomadpaas_shared::translate::run::{Action, Run};
-use plan::{Ending, Goal, Verdict};
+use plan::{Goal, LastRun, RunResult};
 use runner::{Progress, Runner};
 use serde::{Deserialize, Serialize};
 use state::State;
 use uuid::Uuid;
 
 use super::Pass;
-use super::record::Holding;
+use super::record::ClaimEntry;
 use crate::model::error::ReconcileError;
 use crate::store::cluster::local;
 use crate::writer::jobs::{self, Outcome};
@@ -32,34 +32,34 @@ pub struct Cloud {
     /// until one has been, the last that was tried.
     basis: Option<Component>,
     run: Option<Run>,
-    last: Option<Ending>,
+    last: Option<LastRun>,
 }
 
 impl Cloud {
     /// For the claim that takes it over, which begins by applying its module.
-    pub fn at_rest(self) -> Self {
+    pub fn without_last_run(self) -> Self {
         Self { last: None, ..self }
     }
 }
 
 pub async fn reconcile(pass: &Pass<'_>, module: &Module) -> Result<Outcome, ReconcileError> {
     let mut entry = pass.entry().await?;
-    let mut holding = pass.holding(&mut entry).await?;
+    let mut claim_entry = pass.claim_entry(&mut entry).await?;
     let state = || State::new(pass.term.cx, pass.tenant, &pass.app.id, &pass.claim.class);
     let blank = || Cloud { state: state(), basis: None, run: None, last: None };
-    let cloud = holding.record.cloud.clone().unwrap_or_else(blank);
-    let goal = Goal::Have(plan::inputs(pass.component), module);
+    let cloud = claim_entry.record.cloud.clone().unwrap_or_else(blank);
+    let goal = Goal::Present(plan::inputs(pass.component), module);
 
-    let mut keeper = Controller { holding: &mut holding, cloud };
+    let mut controller = Controller { claim_entry: &mut claim_entry, cloud };
     let condition = if pass.options.on_hold {
-        goal.standing(keeper.cloud.last.as_ref())
+        goal.condition(controller.cloud.last.as_ref())
     } else {
-        let condition = keeper.advance(goal, pass.component).await.unwrap_or_else(Into::into);
-        keeper.holding.keep_connection().await?;
+        let condition = controller.advance(goal, pass.component).await.unwrap_or_else(Into::into);
+        controller.claim_entry.ensure_connection().await?;
         condition
     };
     let synced = condition.phase == Phase::Healthy;
-    let resource = Some(Readiness { ready: holding.has_connection(), synced });
+    let resource = Some(Readiness { ready: claim_entry.has_connection(), synced });
     // There is no going back: an older module could destroy what the newer one has made.
     Ok(Outcome {
         status: Status { resource, ..Status::new(pass.version, condition) },
@@ -69,22 +69,22 @@ pub async fn reconcile(pass: &Pass<'_>, module: &Module) -> Result<Outcome, Reco
 
 /// Returns a condition until no run is left, and if it `destroys`, no resource and no state.
 pub async fn release(
-    holding: &mut Holding<'_, '_>,
+    claim_entry: &mut ClaimEntry<'_, '_>,
     destroys: bool,
 ) -> Result<Option<Condition>, ReconcileError> {
-    let Some(cloud) = holding.record.cloud.clone() else { return Ok(None) };
-    let (cx, id) = (holding.term.cx, holding.id);
-    let mut keeper = Controller { holding, cloud };
-    if let Some(condition) = keeper.follow(destroys.then_some(Goal::Gone)).await? {
+    let Some(cloud) = claim_entry.record.cloud.clone() else { return Ok(None) };
+    let (cx, id) = (claim_entry.term.cx, claim_entry.id);
+    let mut controller = Controller { claim_entry, cloud };
+    if let Some(condition) = controller.follow(destroys.then_some(Goal::Absent)).await? {
         return Ok(Some(condition));
     }
-    let Cloud { state, basis, last, .. } = keeper.cloud.clone();
+    let Cloud { state, basis, last, .. } = controller.cloud.clone();
     if let Some(basis) = basis.filter(|_| destroys && !last.is_some_and(|it| it.is_destruction()))
         && state.read(cx).await?.has_resources()
     {
-        return keeper.start(Goal::Gone, &basis).await.map(Some);
+        return controller.start(Goal::Absent, &basis).await.map(Some);
     }
-    keeper.holding.fence().await?;
+    controller.claim_entry.fence().await?;
     Runner::new(cx, id, &state).clear().await?;
     if destroys {
         state.delete(cx).await?;
@@ -93,7 +93,7 @@ pub async fn release(
 }
 
 struct Controller<'k, 'a, 'e> {
-    holding: &'k mut Holding<'a, 'e>,
+    claim_entry: &'k mut ClaimEntry<'a, 'e>,
     cloud: Cloud,
 }
 
@@ -115,7 +115,8 @@ impl Controller<'_, '_, '_> {
         goal: Option<Goal<'_>>,
     ) -> Result<Option<Condition>, ReconcileError> {
         let Some(run) = self.cloud.run.clone() else { return Ok(None) };
-        let (cx, id, state) = (self.holding.term.cx, self.holding.id, self.cloud.state.clone());
+        let (cx, id, state) =
+            (self.claim_entry.term.cx, self.claim_entry.id, self.cloud.state.clone());
         let runner = Runner::new(cx, id, &state);
         match runner.observe(&run).await? {
             Progress::Running => return Ok(Some(self.during(&run, goal))),
@@ -127,7 +128,7 @@ impl Controller<'_, '_, '_> {
                 return Ok(Some(unplaced.unwrap_or_else(|| self.during(&run, goal))));
             }
             Progress::Unplaced(_) | Progress::Lost => {
-                self.holding.fence().await?;
+                self.claim_entry.fence().await?;
                 runner.clear().await?;
                 // It may have done anything, so what came before it no longer counts.
                 if run.action != Action::Check {
@@ -135,8 +136,8 @@ impl Controller<'_, '_, '_> {
                 }
             }
             Progress::Ended(verdict) => {
-                self.holding.fence().await?;
-                runner.withdraw_access().await?;
+                self.claim_entry.fence().await?;
+                runner.revoke_access().await?;
                 self.conclude(run, verdict).await?;
             }
         }
@@ -147,33 +148,33 @@ impl Controller<'_, '_, '_> {
     fn during(&self, run: &Run, goal: Option<Goal<'_>>) -> Condition {
         let last = self.cloud.last.as_ref();
         let doing = match (run.action, goal) {
-            (Action::Check, Some(goal)) if goal.is_served_by(run) => return goal.standing(last),
+            (Action::Check, Some(goal)) if goal.is_served_by(run) => return goal.condition(last),
             (Action::Check, _) => "checking for drift",
             (Action::Apply, _) => "applying the module",
             (Action::Destroy, _) => "destroying the resource",
         };
-        let again = last.and_then(Ending::failure).map(|why| format!(", after a failure: {why}"));
+        let again = last.and_then(LastRun::failure).map(|why| format!(", after a failure: {why}"));
         Condition::new(
             Phase::Progressing,
             format!("OpenTofu is {doing}{}", again.unwrap_or_default()),
         )
     }
 
-    async fn conclude(&mut self, run: Run, mut verdict: Verdict) -> Result<(), ReconcileError> {
-        let cx = self.holding.term.cx;
-        if (run.action, &verdict) == (Action::Apply, &Verdict::Done) {
+    async fn conclude(&mut self, run: Run, mut verdict: RunResult) -> Result<(), ReconcileError> {
+        let cx = self.claim_entry.term.cx;
+        if (run.action, &verdict) == (Action::Apply, &RunResult::Done) {
             match self.cloud.state.read(cx).await?.outputs() {
-                Ok(outputs) => self.holding.set_connection(&outputs),
-                Err(why) => verdict = Verdict::Failed(why),
+                Ok(outputs) => self.claim_entry.set_connection(&outputs),
+                Err(why) => verdict = RunResult::Failed(why),
             }
             self.cloud.basis = Some(run.component.clone());
         }
         let before = self.cloud.last.take();
-        if verdict == Verdict::Drifted && before.as_ref().is_none_or(|it| it.verdict != verdict) {
-            let about = ObjectKey::App(self.holding.id.clone());
+        if verdict == RunResult::Drifted && before.as_ref().is_none_or(|it| it.verdict != verdict) {
+            let about = ObjectKey::App(self.claim_entry.id.clone());
             cx.store.journal.record("resource.drift", Some(&about), plan::DRIFTED).await;
         }
-        self.cloud.last = Some(Ending::new(&run, verdict, before.as_ref(), Utc::now()));
+        self.cloud.last = Some(LastRun::new(&run, verdict, before.as_ref(), Utc::now()));
         Ok(())
     }
 
@@ -183,9 +184,10 @@ impl Controller<'_, '_, '_> {
         goal: Goal<'_>,
         component: &Component,
     ) -> Result<Condition, ReconcileError> {
-        let (cx, id, state) = (self.holding.term.cx, self.holding.id, self.cloud.state.clone());
+        let (cx, id, state) =
+            (self.claim_entry.term.cx, self.claim_entry.id, self.cloud.state.clone());
         let Some(action) = goal.due(self.cloud.last.as_ref(), Utc::now()) else {
-            return Ok(goal.standing(self.cloud.last.as_ref()));
+            return Ok(goal.condition(self.cloud.last.as_ref()));
         };
         let run = Run { id: Uuid::new_v4(), action, component: component.clone() };
         let runner = Runner::new(cx, id, &state);
@@ -195,18 +197,18 @@ impl Controller<'_, '_, '_> {
         };
         local::confirm_not_on_hold(cx.store, id).await?;
 
-        if !self.holding.has_connection() {
+        if !self.claim_entry.has_connection() {
             self.cloud.basis = Some(component.clone());
         }
         self.cloud.run = Some(run.clone());
-        self.holding.record.cloud = Some(self.cloud.clone());
-        self.holding.fence().await?;
+        self.claim_entry.record.cloud = Some(self.cloud.clone());
+        self.claim_entry.fence().await?;
         runner.launch(launch).await?;
         Ok(self.during(&run, Some(goal)))
     }
 
     async fn save(&mut self) -> Result<(), ReconcileError> {
-        self.holding.record.cloud = Some(self.cloud.clone());
-        self.holding.save().await
+        self.claim_entry.record.cloud = Some(self.cloud.clone());
+        self.claim_entry.save().await
     }
 }

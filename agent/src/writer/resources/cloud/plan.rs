@@ -18,17 +18,17 @@ const LONGEST_PAUSE: Duration = Duration::from_mins(30);
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Verdict {
+pub enum RunResult {
     Done,
     Drifted,
     Failed(String),
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Ending {
+pub struct LastRun {
     action: Action,
     inputs: Hash,
-    pub verdict: Verdict,
+    pub verdict: RunResult,
     at: DateTime<Utc>,
     /// How many equal runs had failed just before.
     retries: u32,
@@ -37,8 +37,8 @@ pub struct Ending {
 #[derive(Clone, Copy)]
 pub enum Goal<'a> {
     /// The resource, made from these [`inputs`].
-    Have(Hash, &'a Module),
-    Gone,
+    Present(Hash, &'a Module),
+    Absent,
 }
 
 /// Changes when a module has to be applied again, as it need not for an interval.
@@ -48,8 +48,8 @@ pub fn inputs(component: &Component) -> Hash {
     Hash::of(&(&component.tasks, claim.map(|it| (&it.parameters, it.deletion_policy)), module))
 }
 
-impl Ending {
-    pub fn new(run: &Run, verdict: Verdict, before: Option<&Self>, at: DateTime<Utc>) -> Self {
+impl LastRun {
+    pub fn new(run: &Run, verdict: RunResult, before: Option<&Self>, at: DateTime<Utc>) -> Self {
         let (action, inputs) = (run.action, inputs(&run.component));
         let failed = before
             .filter(|it| (it.action, it.inputs) == (action, inputs) && it.failure().is_some());
@@ -63,13 +63,13 @@ impl Ending {
     }
 
     pub fn is_destruction(&self) -> bool {
-        self.action == Action::Destroy && self.verdict == Verdict::Done
+        self.action == Action::Destroy && self.verdict == RunResult::Done
     }
 
     pub fn failure(&self) -> Option<&str> {
         match &self.verdict {
-            Verdict::Failed(why) => Some(why),
-            Verdict::Done | Verdict::Drifted => None,
+            RunResult::Failed(why) => Some(why),
+            RunResult::Done | RunResult::Drifted => None,
         }
     }
 
@@ -84,48 +84,54 @@ impl Goal<'_> {
         self.wants(run.action, inputs(&run.component))
     }
 
-    pub fn due(self, last: Option<&Ending>, now: DateTime<Utc>) -> Option<Action> {
+    pub fn due(self, last: Option<&LastRun>, now: DateTime<Utc>) -> Option<Action> {
         let Some(last) = self.own(last) else {
-            return Some(if matches!(self, Self::Gone) { Action::Destroy } else { Action::Apply });
+            return Some(if matches!(self, Self::Absent) {
+                Action::Destroy
+            } else {
+                Action::Apply
+            });
         };
         let (action, pause) = match (&last.verdict, self) {
-            (Verdict::Failed(_), _) => {
+            (RunResult::Failed(_), _) => {
                 let pause = FIRST_PAUSE.saturating_mul(2_u32.saturating_pow(last.retries));
                 (last.action, pause.min(LONGEST_PAUSE))
             }
-            (_, Self::Gone) => return None,
-            (Verdict::Drifted, Self::Have(_, module)) if module.repairs_drift => {
+            (_, Self::Absent) => return None,
+            (RunResult::Drifted, Self::Present(_, module)) if module.repairs_drift => {
                 return Some(Action::Apply);
             }
-            (_, Self::Have(_, module)) => (Action::Check, module.drift_interval),
+            (_, Self::Present(_, module)) => (Action::Check, module.drift_interval),
         };
         last.was_longer_ago(pause, now).then_some(action)
     }
 
     /// How things are while no run changes them.
-    pub fn standing(self, last: Option<&Ending>) -> Condition {
-        let Some(Ending { action, verdict, .. }) = self.own(last) else {
+    pub fn condition(self, last: Option<&LastRun>) -> Condition {
+        let Some(LastRun { action, verdict, .. }) = self.own(last) else {
             return Condition::new(Phase::Pending, "OpenTofu has yet to run");
         };
         let (phase, what, why) = match (verdict, action) {
-            (Verdict::Done, _) => return Condition::new(Phase::Healthy, "as its module has it"),
-            (Verdict::Drifted, _) => return Condition::new(Phase::Degraded, DRIFTED),
-            (Verdict::Failed(why), Action::Check) => (Phase::Degraded, "check for drift", why),
-            (Verdict::Failed(why), Action::Apply) => (Phase::Failed, "apply the module", why),
-            (Verdict::Failed(why), Action::Destroy) => (Phase::Failed, "destroy the resource", why),
+            (RunResult::Done, _) => return Condition::new(Phase::Healthy, "as its module has it"),
+            (RunResult::Drifted, _) => return Condition::new(Phase::Degraded, DRIFTED),
+            (RunResult::Failed(why), Action::Check) => (Phase::Degraded, "check for drift", why),
+            (RunResult::Failed(why), Action::Apply) => (Phase::Failed, "apply the module", why),
+            (RunResult::Failed(why), Action::Destroy) => {
+                (Phase::Failed, "destroy the resource", why)
+            }
         };
         Condition::new(phase, format!("OpenTofu could not {what}, and will try again: {why}"))
     }
 
     /// `last`, if it was a run towards this goal.
-    fn own(self, last: Option<&Ending>) -> Option<&Ending> {
+    fn own(self, last: Option<&LastRun>) -> Option<&LastRun> {
         last.filter(|last| self.wants(last.action, last.inputs))
     }
 
     fn wants(self, action: Action, inputs: Hash) -> bool {
         match self {
-            Self::Have(wanted, _) => action != Action::Destroy && inputs == wanted,
-            Self::Gone => action == Action::Destroy,
+            Self::Present(wanted, _) => action != Action::Destroy && inputs == wanted,
+            Self::Absent => action == Action::Destroy,
         }
     }
 }
@@ -141,41 +147,41 @@ mod tests {
         Module { files: BTreeMap::new(), credentials, drift_interval, repairs_drift }
     }
 
-    fn ending(action: Action, verdict: Verdict, retries: u32) -> Ending {
-        Ending { action, inputs: Hash::of(&1), verdict, at: DateTime::UNIX_EPOCH, retries }
+    fn ending(action: Action, verdict: RunResult, retries: u32) -> LastRun {
+        LastRun { action, inputs: Hash::of(&1), verdict, at: DateTime::UNIX_EPOCH, retries }
     }
 
-    fn due(goal: Goal<'_>, last: &Ending, seconds: i64) -> Option<Action> {
+    fn due(goal: Goal<'_>, last: &LastRun, seconds: i64) -> Option<Action> {
         goal.due(Some(last), DateTime::from_timestamp(seconds, 0).unwrap())
     }
 
     #[test]
     fn an_applied_module_is_checked_on_its_timer_and_applied_again_only_for_other_inputs() {
-        let (module, applied) = (module(true), ending(Action::Apply, Verdict::Done, 0));
-        let [same, other] = [1, 2].map(|inputs| Goal::Have(Hash::of(&inputs), &module));
+        let (module, applied) = (module(true), ending(Action::Apply, RunResult::Done, 0));
+        let [same, other] = [1, 2].map(|inputs| Goal::Present(Hash::of(&inputs), &module));
         assert_eq!(due(same, &applied, 3599), None);
         assert_eq!(due(same, &applied, 3600), Some(Action::Check));
         assert_eq!(due(other, &applied, 0), Some(Action::Apply));
-        assert_eq!(due(Goal::Gone, &applied, 0), Some(Action::Destroy));
-        let phases = [same, other].map(|goal| goal.standing(Some(&applied)).phase);
+        assert_eq!(due(Goal::Absent, &applied, 0), Some(Action::Destroy));
+        let phases = [same, other].map(|goal| goal.condition(Some(&applied)).phase);
         assert_eq!(phases, [Phase::Healthy, Phase::Pending]);
     }
 
     #[test]
     fn drift_is_repaired_at_once_unless_the_class_says_not_to() {
-        let drifted = ending(Action::Check, Verdict::Drifted, 0);
+        let drifted = ending(Action::Check, RunResult::Drifted, 0);
         let (repairing, reporting) = (module(true), module(false));
-        let goal = Goal::Have(Hash::of(&1), &reporting);
-        assert_eq!(due(Goal::Have(Hash::of(&1), &repairing), &drifted, 0), Some(Action::Apply));
+        let goal = Goal::Present(Hash::of(&1), &reporting);
+        assert_eq!(due(Goal::Present(Hash::of(&1), &repairing), &drifted, 0), Some(Action::Apply));
         assert_eq!([0, 3600].map(|it| due(goal, &drifted, it)), [None, Some(Action::Check)]);
-        assert_eq!(goal.standing(Some(&drifted)).phase, Phase::Degraded);
+        assert_eq!(goal.condition(Some(&drifted)).phase, Phase::Degraded);
     }
 
     #[test]
     fn a_failed_run_is_tried_again_after_a_pause_that_grows_to_a_limit() {
         for (retries, pause) in [(0, 30), (2, 120), (u32::MAX, 1800)] {
-            let failed = ending(Action::Destroy, Verdict::Failed("no".into()), retries);
-            let around = [pause - 1, pause].map(|it| due(Goal::Gone, &failed, it));
+            let failed = ending(Action::Destroy, RunResult::Failed("no".into()), retries);
+            let around = [pause - 1, pause].map(|it| due(Goal::Absent, &failed, it));
             assert_eq!(around, [None, Some(Action::Destroy)]);
         }
     }

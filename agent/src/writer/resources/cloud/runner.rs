@@ -8,11 +8,11 @@ use nomadpaas_shared::translate::run::{self, Action, Run};
 use nomadpaas_shared::translate::{Job, Target};
 
 use super::access;
-use super::plan::Verdict;
+use super::plan::RunResult;
 use super::state::State;
 use crate::clients::nomad::{Allocation, Fenced, Scoped, Variable};
 use crate::model::error::ReconcileError;
-use crate::writer::jobs::{Seen, cause, observe_job};
+use crate::writer::jobs::{ObservedJob, cause, observe_job};
 
 /// The end of OpenTofu's errors, where the last few are.
 const ERROR_BYTES: u64 = 32 * 1024;
@@ -29,7 +29,7 @@ pub enum Progress {
     /// It has no node yet, and Nomad may have said why.
     Unplaced(Option<String>),
     Running,
-    Ended(Verdict),
+    Ended(RunResult),
     /// It was never registered, or Nomad no longer has it.
     Lost,
 }
@@ -57,8 +57,8 @@ impl<'a> Runner<'a> {
         self.cx.nomad.within(self.namespace.as_str())
     }
 
-    async fn seen(&self) -> Result<Seen, ReconcileError> {
-        let mut seen = Seen::default();
+    async fn seen(&self) -> Result<ObservedJob, ReconcileError> {
+        let mut seen = ObservedJob::default();
         observe_job(self.nomad(), &self.job, &mut seen).await?;
         if seen.job.as_ref().is_some_and(|job| !job.stub.is_marked(self.namespace.as_str())) {
             let Self { job, namespace, .. } = self;
@@ -70,7 +70,7 @@ impl<'a> Runner<'a> {
     }
 
     pub async fn observe(&self, run: &Run) -> Result<Progress, ReconcileError> {
-        let Seen { job, allocations, unplaced, .. } = self.seen().await?;
+        let ObservedJob { job, allocations, unplaced, .. } = self.seen().await?;
         if allocations.iter().any(Allocation::is_active) {
             return Ok(Progress::Running);
         }
@@ -79,7 +79,7 @@ impl<'a> Runner<'a> {
             return Ok(Progress::Lost);
         };
         if job.stub.stop {
-            return Ok(Progress::Ended(Verdict::Failed("someone stopped its job".into())));
+            return Ok(Progress::Ended(RunResult::Failed("someone stopped its job".into())));
         }
         let mut own =
             allocations.iter().filter(|it| it.job_version == job.version && it.is_wanted());
@@ -90,19 +90,19 @@ impl<'a> Runner<'a> {
         })
     }
 
-    async fn verdict(&self, run: &Run, ended: &Allocation) -> Verdict {
+    async fn verdict(&self, run: &Run, ended: &Allocation) -> RunResult {
         let mut events = ended.task_states.values().flat_map(|task| &task.events);
         let exit = events.rfind(|event| event.r#type == "Terminated");
         match exit.and_then(|event| event.details.get("exit_code")?.parse().ok()) {
-            Some(0) => Verdict::Done,
-            Some(run::DRIFTED) if run.action == Action::Check => Verdict::Drifted,
-            Some(run::DESTRUCTIVE) if run.action == Action::Apply => Verdict::Failed(
+            Some(0) => RunResult::Done,
+            Some(run::DRIFTED) if run.action == Action::Check => RunResult::Drifted,
+            Some(run::DESTRUCTIVE) if run.action == Action::Apply => RunResult::Failed(
                 "its plan would destroy or replace something, which needs `deletionPolicy: Delete`"
                     .into(),
             ),
             _ => {
                 let why = self.errors(ended).await.or_else(|| cause::of_allocation(ended));
-                Verdict::Failed(why.unwrap_or_else(|| "its job failed".into()))
+                RunResult::Failed(why.unwrap_or_else(|| "its job failed".into()))
             }
         }
     }
@@ -171,18 +171,18 @@ impl<'a> Runner<'a> {
     }
 
     /// The job stays, for its logs.
-    pub async fn withdraw_access(&self) -> Result<(), ReconcileError> {
+    pub async fn revoke_access(&self) -> Result<(), ReconcileError> {
         let (nomad, path) = (self.nomad(), run::variable_path(self.claim));
         if nomad.variable(&path).await?.is_some() {
             nomad.erase_variable(&path).await?;
         }
-        Ok(access::withdraw(self.cx.consul, self.state).await?)
+        Ok(access::revoke(self.cx.consul, self.state).await?)
     }
 
     pub async fn clear(&self) -> Result<(), ReconcileError> {
         if self.seen().await?.job.is_some() {
             self.nomad().purge(&self.job).await?;
         }
-        self.withdraw_access().await
+        self.revoke_access().await
     }
 }

@@ -5,13 +5,13 @@ use crate::model::fixtures::shop;
 
 const COMMUNITY: Edition = Edition { has_acls: true, has_namespaces: false };
 
-fn wanted(tenant: u128, edition: Edition) -> Wanted {
-    Wanted::new(&shop().env_id(), Uuid::from_u128(tenant), &[Driver::Docker].into(), edition)
+fn wanted(tenant: u128, edition: Edition) -> Desired {
+    Desired::new(&shop().env_id(), Uuid::from_u128(tenant), &[Driver::Docker].into(), edition)
 }
 
-fn provisioned() -> Seen {
-    let Wanted { namespace, policy, role, token, .. } = wanted(1, COMMUNITY);
-    Seen {
+fn provisioned() -> Observed {
+    let Desired { namespace, policy, role, token, .. } = wanted(1, COMMUNITY);
+    Observed {
         namespace: Some(namespace),
         consul_namespace: None,
         policy: Some(Policy { id: Some("p".into()), ..policy }),
@@ -22,7 +22,7 @@ fn provisioned() -> Seen {
 
 #[test]
 fn a_second_round_changes_nothing() {
-    assert_eq!(wanted(1, COMMUNITY).plan(&Seen::default()).len(), 4);
+    assert_eq!(wanted(1, COMMUNITY).plan(&Observed::default()).len(), 4);
     assert_eq!(wanted(1, COMMUNITY).plan(&provisioned()), []);
 }
 
@@ -58,7 +58,7 @@ fn a_repair_of_a_namespace_keeps_what_an_operator_added() {
     added.other.insert("Quota".into(), "small".into());
     added.meta.insert("team".into(), "blue".into());
     added.capabilities.other.insert("DisabledTaskDrivers".into(), json!(["java"]));
-    let mut seen = Seen { namespace: Some(added.clone()), ..provisioned() };
+    let mut seen = Observed { namespace: Some(added.clone()), ..provisioned() };
     assert_eq!(wanted(1, COMMUNITY).plan(&seen), []);
 
     seen.namespace.as_mut().unwrap().capabilities.drivers.clear();
@@ -81,7 +81,7 @@ fn a_namespace_admits_the_allowed_drivers_and_only_the_networks_that_they_use() 
 
 #[test]
 fn a_consul_without_acls_gets_nothing() {
-    let changes = wanted(1, Edition { has_acls: false, ..COMMUNITY }).plan(&Seen::default());
+    let changes = wanted(1, Edition { has_acls: false, ..COMMUNITY }).plan(&Observed::default());
     assert!(matches!(changes[..], [(Step::PutNamespace(_), _)]));
 }
 
@@ -90,6 +90,6 @@ fn what_an_earlier_tenant_of_the_name_left_is_not_inherited() {
     assert_eq!(wanted(1, COMMUNITY).obstacle(&provisioned()), None);
     let obstacle = |seen| wanted(2, COMMUNITY).obstacle(&seen).unwrap();
     assert!(obstacle(provisioned()).contains("Nomad namespace tenant-acme"));
-    let role = Seen { role: provisioned().role, ..Seen::default() };
+    let role = Observed { role: provisioned().role, ..Observed::default() };
     assert!(obstacle(role).contains("Consul role tenant-acme"));
 }

@@ -20,9 +20,12 @@ fn first() -> Spec {
     spec("a:1", 1, "password")
 }
 
-fn facts<'a>(running: Option<&'a SecretVersions>, newest: Option<&'a SecretVersions>) -> Facts<'a> {
+fn observation<'a>(
+    running: Option<&'a SecretVersions>,
+    newest: Option<&'a SecretVersions>,
+) -> Observation<'a> {
     let trial = Trial::Undecided;
-    Facts { spec: first(), running, trial, newest, is_revert: false, has_fallback: false }
+    Observation { spec: first(), running, trial, newest, is_revert: false, has_fallback: false }
 }
 
 fn failed() -> Trial {
@@ -32,52 +35,57 @@ fn failed() -> Trial {
 /// A job that has been healthy with the value `old`.
 fn healthy() -> Rotation {
     let (mut rotation, old) = (Rotation::default(), versions("old"));
-    rotation.choose(&Facts { trial: Trial::Passed, ..facts(Some(&old), Some(&old)) });
+    rotation.choose(&Observation { trial: Trial::Passed, ..observation(Some(&old), Some(&old)) });
     rotation
 }
 
 #[test]
 fn a_failed_value_is_reverted_until_there_is_another_value_or_other_tasks() {
     let ([old, bad, new], mut rotation) = (["old", "bad", "new"].map(versions), healthy());
-    assert_eq!(rotation.choose(&facts(Some(&old), Some(&bad))), Some(bad.clone()));
-    let failure = Facts { trial: failed(), ..facts(Some(&bad), Some(&bad)) };
+    assert_eq!(rotation.choose(&observation(Some(&old), Some(&bad))), Some(bad.clone()));
+    let failure = Observation { trial: failed(), ..observation(Some(&bad), Some(&bad)) };
     assert_eq!(rotation.choose(&failure), Some(old.clone()));
-    let back = Facts { trial: Trial::Passed, ..facts(Some(&old), Some(&bad)) };
+    let back = Observation { trial: Trial::Passed, ..observation(Some(&old), Some(&bad)) };
     assert_eq!(rotation.choose(&back), Some(old.clone()));
     assert_eq!(rotation.reverted(first()), Some((vec![&"db".parse().unwrap()], "exit code 1")));
 
-    let with = |spec| rotation.clone().choose(&Facts { spec, ..facts(None, Some(&bad)) });
+    let with =
+        |spec| rotation.clone().choose(&Observation { spec, ..observation(None, Some(&bad)) });
     assert_eq!(with(spec("a:1", 5, "password")), Some(old.clone()), "a scale is no new try");
     assert_eq!(with(spec("a:2", 1, "password")), Some(bad.clone()));
-    assert_eq!(rotation.choose(&facts(Some(&old), Some(&new))), Some(new));
+    assert_eq!(rotation.choose(&observation(Some(&old), Some(&new))), Some(new));
     assert_eq!(rotation.reverted(first()), None);
 }
 
 #[test]
 fn a_revision_that_fails_with_new_values_goes_back_together_with_them() {
     let ([old, bad], mut rotation) = (["old", "bad"].map(versions), healthy());
-    let second = Facts { spec: spec("a:2", 1, "password"), ..facts(Some(&bad), Some(&bad)) };
-    let failure = Facts { trial: failed(), has_fallback: true, ..second };
+    let second =
+        Observation { spec: spec("a:2", 1, "password"), ..observation(Some(&bad), Some(&bad)) };
+    let failure = Observation { trial: failed(), has_fallback: true, ..second };
     assert_eq!(rotation.choose(&failure), Some(bad.clone()), "the revision is left to fail");
-    let revert = Facts { is_revert: true, ..facts(None, Some(&bad)) };
+    let revert = Observation { is_revert: true, ..observation(None, Some(&bad)) };
     assert_eq!(rotation.choose(&revert), Some(old));
 }
 
 #[test]
 fn a_failure_is_not_reverted_to_nothing_or_to_a_copy_with_other_keys() {
     let bad = versions("bad");
-    let failure = || Facts { trial: failed(), ..facts(Some(&bad), Some(&bad)) };
+    let failure = || Observation { trial: failed(), ..observation(Some(&bad), Some(&bad)) };
     assert_eq!(Rotation::default().choose(&failure()), Some(bad.clone()));
-    let other_key = Facts { spec: spec("a:1", 1, "token"), ..failure() };
+    let other_key = Observation { spec: spec("a:1", 1, "token"), ..failure() };
     assert_eq!(healthy().choose(&other_key), Some(bad.clone()));
 }
 
 #[test]
 fn a_missing_secret_holds_up_a_new_revision_but_no_running_job_and_no_revert() {
     let old = versions("old");
-    assert_eq!(healthy().choose(&facts(None, None)), None);
-    assert_eq!(healthy().choose(&facts(Some(&old), None)), Some(old.clone()));
-    assert_eq!(healthy().choose(&Facts { is_revert: true, ..facts(None, None) }), Some(old));
+    assert_eq!(healthy().choose(&observation(None, None)), None);
+    assert_eq!(healthy().choose(&observation(Some(&old), None)), Some(old.clone()));
+    assert_eq!(
+        healthy().choose(&Observation { is_revert: true, ..observation(None, None) }),
+        Some(old)
+    );
 }
 
 #[test]
@@ -97,18 +105,22 @@ fn a_copy_stays_while_a_replica_a_run_or_a_revert_may_read_it() {
         attempt: None,
         outcome: None,
     };
-    let unneeded = |seen: Seen| {
-        rotation.unneeded(Some(&record), Some(&Seen { job: Some(live.clone()), ..seen }), None)
+    let unneeded = |seen: ObservedJob| {
+        rotation.unneeded(
+            Some(&record),
+            Some(&ObservedJob { job: Some(live.clone()), ..seen }),
+            None,
+        )
     };
     let earlier = |desired: &str, status: &str| {
         let (desired_status, client_status) = (desired.to_owned(), status.to_owned());
         let it =
             Allocation { job_version: 1, desired_status, client_status, ..Allocation::default() };
-        Seen { allocations: vec![it], ..Seen::default() }
+        ObservedJob { allocations: vec![it], ..ObservedJob::default() }
     };
     assert_eq!(unneeded(earlier("stop", "running")), []);
     assert_eq!(unneeded(earlier("run", "failed")), []);
-    assert_eq!(unneeded(Seen { runs: vec![Run::default()], ..Seen::default() }), []);
+    assert_eq!(unneeded(ObservedJob { runs: vec![Run::default()], ..ObservedJob::default() }), []);
     assert_eq!(unneeded(earlier("stop", "complete")), [copy("between")]);
     assert_eq!(rotation.unneeded(None, None, None).len(), 3);
 }

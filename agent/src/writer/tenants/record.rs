@@ -14,7 +14,7 @@ use crate::model::owner::Owner;
 /// An environment is recorded before anything is made for it. From then on, what has its name is
 /// the platform's, however someone edits it.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Claim {
+pub struct TenantRecord {
     /// The id that marks what was made. A restored hub may have given the tenant another since.
     pub tenant: Uuid,
     /// The tenant's id now, where that is another.
@@ -26,13 +26,13 @@ pub struct Claim {
     pub environments: BTreeMap<EnvName, Option<Completed>>,
 }
 
-impl Claim {
+impl TenantRecord {
     pub fn owner(&self) -> Owner {
         Owner { made_for: self.tenant, id: self.id.unwrap_or(self.tenant), made: Some(self.made) }
     }
 }
 
-impl Stored for Claim {
+impl Stored for TenantRecord {
     const FORMAT: u32 = 1;
 }
 

@@ -12,8 +12,8 @@ use nomadpaas_shared::model::intent::{Body, Intent, ObjectKey};
 use nomadpaas_shared::names::{EnvId, EnvName, TenantName};
 use tokio::time::Instant;
 
-use super::dismantle::{self, Scope};
-use super::{Claim, plan};
+use super::teardown::{self, Scope};
+use super::{TenantRecord, plan};
 use crate::clients::nomad::Namespace;
 use crate::model::error::ReconcileError;
 use crate::model::owner::{self, Owner, Standing};
@@ -23,15 +23,15 @@ use crate::store::cluster::Records;
 const FRESH: Duration = Duration::from_secs(30);
 
 /// The environments that either server has something of, and when they were listed.
-pub type Survey = Option<(Instant, BTreeSet<EnvId>)>;
+pub type Listing = Option<(Instant, BTreeSet<EnvId>)>;
 
 /// The environments under the tenant's name, whichever tenant they were made for.
 pub async fn environments(
     cx: &Context<'_>,
     name: &TenantName,
 ) -> Result<Vec<EnvName>, ReconcileError> {
-    let mut survey = watchdog::waiting(cx.tenancy.survey.lock()).await;
-    if survey.as_ref().is_none_or(|(listed, _)| listed.elapsed() >= FRESH) {
+    let mut listing = watchdog::waiting(cx.tenant_cache.listing.lock()).await;
+    if listing.as_ref().is_none_or(|(listed, _)| listed.elapsed() >= FRESH) {
         let namespaces = cx
             .nomad
             .namespaces()
@@ -45,9 +45,9 @@ pub async fn environments(
             names.extend(ours.map(|it| it.name));
         }
         let found = names.iter().filter_map(|name| EnvId::of_namespace(name));
-        *survey = Some((Instant::now(), found.collect()));
+        *listing = Some((Instant::now(), found.collect()));
     }
-    let all = survey.iter().flat_map(|(_, found)| found);
+    let all = listing.iter().flat_map(|(_, found)| found);
     Ok(all.filter(|it| it.tenant == *name).map(|it| it.env.clone()).collect())
 }
 
@@ -55,25 +55,26 @@ pub async fn environments(
 pub async fn owner_of(
     cx: &Context<'_>,
     env: &EnvId,
-    claim: Option<&Claim>,
+    recorded: Option<&TenantRecord>,
 ) -> Result<Option<Owner>, ReconcileError> {
     let namespace = cx.nomad.namespace(env.namespace().as_str()).await?;
-    Ok(owner_by(namespace.as_ref(), env, claim))
+    Ok(owner_by(namespace.as_ref(), env, recorded))
 }
 
 /// [`owner_of`], for a namespace that has been read already.
 pub fn owner_by(
     namespace: Option<&Namespace>,
     env: &EnvId,
-    claim: Option<&Claim>,
+    recorded: Option<&TenantRecord>,
 ) -> Option<Owner> {
-    let claimed = claim.filter(|it| it.environments.contains_key(&env.env)).map(Claim::owner);
+    let from_record =
+        recorded.filter(|it| it.environments.contains_key(&env.env)).map(TenantRecord::owner);
     match namespace.and_then(|it| Owner::of(&it.meta)) {
         // A namespace of release 0.1.0 has only the first mark.
         Some(marked) if marked.made.is_none() => {
-            claimed.filter(|it| it.made_for == marked.made_for).or(Some(marked))
+            from_record.filter(|it| it.made_for == marked.made_for).or(Some(marked))
         }
-        marked => marked.or(claimed),
+        marked => marked.or(from_record),
     }
 }
 
@@ -90,33 +91,33 @@ pub fn check_not_deleted(owner: Option<Owner>, tenant: &Intent) -> Result<(), Re
 
 /// [`check_not_deleted`], for the environment's namespace as Nomad has it now.
 pub async fn confirm_namespace(cx: &Context<'_>, env: &EnvId) -> Result<(), ReconcileError> {
-    let claim = Records::peek(cx.store, &ObjectKey::Tenant(env.tenant.clone())).await?;
-    let owner = owner_of(cx, env, claim.as_ref()).await?;
+    let recorded = Records::peek(cx.store, &ObjectKey::Tenant(env.tenant.clone())).await?;
+    let owner = owner_of(cx, env, recorded.as_ref()).await?;
     let intents = cx.store.ledger.intents.load();
     check_not_deleted(owner, intents.tenant(&env.tenant).ok_or(ReconcileError::Conflict)?)
 }
 
 /// Takes apart whatever of the environment was a deleted tenant's, and returns whether nothing of
 /// that was left. `tenant` is the intent in effect for its name.
-pub async fn evict(
+pub async fn remove_orphans(
     term: &Term<'_>,
     env: &EnvId,
     tenant: &Intent,
-    claim: Option<&Claim>,
+    recorded: Option<&TenantRecord>,
 ) -> Result<bool, ReconcileError> {
     let cx = term.cx;
-    let owner = owner_of(cx, env, claim).await?;
+    let owner = owner_of(cx, env, recorded).await?;
     let (mut current, mut scope) = (Vec::new(), Scope::default());
     if let Body::Tenant(it) = &tenant.body {
         current.push(it.id);
     }
-    for owner in owner.into_iter().chain(claim.map(Claim::owner)) {
+    for owner in owner.into_iter().chain(recorded.map(TenantRecord::owner)) {
         if owner.standing(tenant) == Standing::Current {
             current.push(owner.made_for);
         }
     }
     match owner.map(|it| (it, it.standing(tenant))) {
-        Some((owner, Standing::Foreign)) => return Err(foreign(cx, env, owner)),
+        Some((owner, Standing::Foreign)) => return Err(conflict(cx, env, owner)),
         Some((_, Standing::Ended { may_destroy_data })) => {
             (scope.nomad, scope.may_destroy_data) = (true, may_destroy_data);
         }
@@ -148,12 +149,12 @@ pub async fn evict(
             "waiting for the hold to end, to remove what a deleted tenant has here",
         ));
     }
-    dismantle::dismantle(term, env, scope).await
+    teardown::tear_down(term, env, scope).await
 }
 
 /// Tells the hub, where an admin can merge the two.
-pub fn foreign(cx: &Context<'_>, env: &EnvId, owner: Owner) -> ReconcileError {
-    cx.tenancy.note_namesake(&env.tenant, owner.id);
+pub fn conflict(cx: &Context<'_>, env: &EnvId, owner: Owner) -> ReconcileError {
+    cx.tenant_cache.note_conflict(&env.tenant, owner.id);
     crate::writer::jobs::inventory::refresh(cx);
     ReconcileError::Terminal(format!(
         "this cluster has another tenant of that name, with the id {}; if the two are one, run \

@@ -19,20 +19,21 @@ const DELETIONS_KEPT: usize = 100;
 
 /// One app's volumes. They outlive the app.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Known {
+pub struct VolumeRecord {
     /// By the names in the app's document.
-    pub places: BTreeMap<VolumeName, Place>,
+    #[serde(rename = "places")]
+    pub locations: BTreeMap<VolumeName, Location>,
     /// The IDs of volumes that were deleted or replaced, newest first. A restored Nomad lists them
     /// again, and no job may be given one.
     deleted: VecDeque<String>,
 }
 
-impl Stored for Known {
+impl Stored for VolumeRecord {
     const FORMAT: u32 = 1;
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Place {
+pub struct Location {
     pub id: String,
     /// Its name in Nomad.
     pub source: String,
@@ -40,14 +41,14 @@ pub struct Place {
     pub path: String,
 }
 
-impl From<&Volume> for Place {
+impl From<&Volume> for Location {
     fn from(Volume { id, name, node_id, host_path, .. }: &Volume) -> Self {
         let (id, source) = (id.clone(), name.clone());
         Self { id, source, node: node_id.clone(), path: host_path.clone() }
     }
 }
 
-impl Known {
+impl VolumeRecord {
     pub async fn open<'a>(
         term: &'a Term<'a>,
         app: &AppId,
@@ -62,13 +63,13 @@ impl Known {
     }
 
     pub async fn save(&self, slot: &mut Slot<'_>) -> Result<(), ReconcileError> {
-        let is_empty = self.places.is_empty() && self.deleted.is_empty();
+        let is_empty = self.locations.is_empty() && self.deleted.is_empty();
         if is_empty { slot.delete().await } else { slot.set(self).await }
     }
 
     /// Forgets where the volume with this Nomad ID is, and remembers never to use that ID again.
     pub fn mark_deleted(&mut self, id: &str) {
-        self.places.retain(|_, place| place.id != id);
+        self.locations.retain(|_, location| location.id != id);
         self.deleted.retain(|it| it != id);
         self.deleted.push_front(id.to_owned());
         self.deleted.truncate(DELETIONS_KEPT);
@@ -82,8 +83,8 @@ impl Known {
     pub fn all(cx: &Context<'_>) -> BTreeMap<AppId, Self> {
         let prefix = cluster::key(cx.store, FOLDER);
         let all = cx.store.replicas.under(&prefix).into_iter().filter_map(|(path, replica)| {
-            let known = Self::decode(replica.value?.as_bytes()).ok()?;
-            Some((path.strip_prefix(&prefix)?.parse().ok()?, known))
+            let recorded = Self::decode(replica.value?.as_bytes()).ok()?;
+            Some((path.strip_prefix(&prefix)?.parse().ok()?, recorded))
         });
         all.collect()
     }

@@ -12,28 +12,28 @@ use crate::clients::nomad::{JobKey, NodeUsage, Reservation};
 
 /// A job that waits for its volume renews its promise every few seconds, and has its allocations
 /// within seconds of the last time. The limit frees the room of a job that never came.
-const PROMISE_LIFETIME: Duration = Duration::from_secs(30);
+const LIFETIME: Duration = Duration::from_secs(30);
 
 /// The room that jobs will take on their volumes' nodes, before Nomad has allocations to show it.
 ///
 /// It is kept only in memory. A new writer learns it again in its first pass over each app.
-pub struct Promises(BTreeMap<JobKey, Promise>);
+pub struct PendingReservations(BTreeMap<JobKey, PendingReservation>);
 
-struct Promise {
+struct PendingReservation {
     node: String,
     demand: Compute,
     expires: Instant,
 }
 
-impl Promises {
+impl PendingReservations {
     pub const fn new() -> Self {
         Self(BTreeMap::new())
     }
 
     pub fn renew(&mut self, job: &Job, node: &str, now: Instant) {
-        self.0.retain(|_, promise| promise.expires > now);
-        let (demand, expires) = (demand(job), now + PROMISE_LIFETIME);
-        self.0.insert(key(job), Promise { node: node.to_owned(), demand, expires });
+        self.0.retain(|_, reservation| reservation.expires > now);
+        let (demand, expires) = (demand(job), now + LIFETIME);
+        self.0.insert(key(job), PendingReservation { node: node.to_owned(), demand, expires });
     }
 
     /// The IDs of the nodes that have room for `job`, from the most free memory to the least. A job
@@ -41,10 +41,11 @@ impl Promises {
     pub fn rank(&self, job: &Job, nodes: BTreeMap<String, NodeUsage>, now: Instant) -> Vec<String> {
         let (own, demand) = (key(job), demand(job));
         let free = nodes.into_iter().map(|(id, NodeUsage { total, mut reserved })| {
-            for (job, promise) in self.0.iter().filter(|(_, it)| it.node == id && it.expires > now)
+            for (job, reservation) in
+                self.0.iter().filter(|(_, it)| it.node == id && it.expires > now)
             {
                 let taken = reserved.entry(job.clone()).or_default();
-                *taken = taken.larger(promise.demand);
+                *taken = taken.larger(reservation.demand);
             }
             // The job's present allocations are replaced.
             reserved.remove(&own);
@@ -96,18 +97,21 @@ mod tests {
 
     #[test]
     fn a_promise_takes_room_until_it_expires_and_is_not_counted_twice() {
-        let (mut promises, now) = (Promises::new(), Instant::now());
+        let (mut pending, now) = (PendingReservations::new(), Instant::now());
         let (first, small, large) = (job("one", 400, ""), job("two", 600, ""), job("two", 601, ""));
-        promises.renew(&first, "a", now);
-        assert_eq!(promises.rank(&large, nodes(&[]), now), ["b"]);
-        assert_eq!(promises.rank(&small, nodes(&[&first]), now), ["b", "a"]);
-        assert_eq!(promises.rank(&large, nodes(&[]), now + PROMISE_LIFETIME), ["a", "b"]);
+        pending.renew(&first, "a", now);
+        assert_eq!(pending.rank(&large, nodes(&[]), now), ["b"]);
+        assert_eq!(pending.rank(&small, nodes(&[&first]), now), ["b", "a"]);
+        assert_eq!(pending.rank(&large, nodes(&[]), now + LIFETIME), ["a", "b"]);
     }
 
     #[test]
     fn a_job_does_not_stand_in_its_own_way() {
         let running = job("web", 900, "");
-        assert_eq!(Promises::new().rank(&running, nodes(&[&running]), Instant::now()), ["a", "b"]);
+        assert_eq!(
+            PendingReservations::new().rank(&running, nodes(&[&running]), Instant::now()),
+            ["a", "b"]
+        );
     }
 
     #[test]

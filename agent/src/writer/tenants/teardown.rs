@@ -6,7 +6,7 @@
 use nomadpaas_shared::names::EnvId;
 use uuid::Uuid;
 
-use super::plan::Seen;
+use super::plan::Observed;
 use super::provision;
 use crate::clients::consul::{Instance, Setting};
 use crate::clients::nomad::{Allocation, JobStub, Volume};
@@ -25,7 +25,7 @@ pub struct Scope {
 #[derive(Debug, Clone, Default)]
 struct Remains {
     may_destroy_data: bool,
-    provided: Seen,
+    provided: Observed,
     jobs: Vec<JobStub>,
     allocations: Vec<Allocation>,
     variables: Vec<String>,
@@ -56,7 +56,7 @@ enum Step<'a> {
 
 /// Returns whether nothing was left. Only a second look shows that, since the environment could
 /// write until its tokens went.
-pub async fn dismantle(term: &Term<'_>, env: &EnvId, scope: Scope) -> Result<bool, ReconcileError> {
+pub async fn tear_down(term: &Term<'_>, env: &EnvId, scope: Scope) -> Result<bool, ReconcileError> {
     let cx = term.cx;
     let remains = observe(cx, env, scope).await?;
     let (steps, error) = remains.plan(env);
@@ -79,7 +79,7 @@ async fn observe(cx: &Context<'_>, env: &EnvId, scope: Scope) -> Result<Remains,
         remains.instances = consul.instances_under(&env.service_prefix()).await?;
         remains.settings = consul.settings_under(&env.service_prefix()).await?;
         remains.has_keys = !consul.keys(&env.key_prefix()).await?.is_empty();
-        remains.provided = Seen { namespace: None, ..seen.clone() };
+        remains.provided = Observed { namespace: None, ..seen.clone() };
     }
     // Even with the namespace gone: its dead jobs and its volumes come back with its name.
     if scope.nomad {
@@ -95,10 +95,10 @@ async fn observe(cx: &Context<'_>, env: &EnvId, scope: Scope) -> Result<Remains,
 impl Remains {
     /// The steps that can be taken now, and what keeps the rest from being taken.
     fn plan(&self, env: &EnvId) -> (Vec<Step<'_>>, Option<ReconcileError>) {
-        let Seen { namespace, consul_namespace, policy, role, token } = &self.provided;
+        let Observed { namespace, consul_namespace, policy, role, token } = &self.provided;
         // The owner's access ends whatever else has to wait.
         let mut steps: Vec<_> = token.iter().map(|it| Step::Token(&it.accessor_id)).collect();
-        if let Some(error) = self.hindrance(env) {
+        if let Some(error) = self.obstacle(env) {
             // Only a restore of Nomad leaves the platform's own jobs running by now.
             let revived =
                 self.jobs.iter().filter(|it| !it.stop && it.is_marked(env.namespace().as_str()));
@@ -136,7 +136,7 @@ impl Remains {
     }
 
     /// What someone else runs or stores there is theirs to end.
-    fn hindrance(&self, env: &EnvId) -> Option<ReconcileError> {
+    fn obstacle(&self, env: &EnvId) -> Option<ReconcileError> {
         let (namespace, prefix) = (env.namespace(), env.service_prefix());
         let foreign = |kind: &str, name: &str, remedy: &str| {
             Some(ReconcileError::Terminal(format!(
@@ -198,16 +198,19 @@ mod tests {
 
     use super::*;
     use crate::model::fixtures::shop;
-    use crate::writer::tenants::plan::{Edition, Wanted};
+    use crate::writer::tenants::plan::{Desired, Edition};
 
     #[test]
     fn what_runs_or_holds_others_data_stops_all_but_the_end_of_the_owners_token() {
         let env = shop().env_id();
         let edition = Edition { has_acls: true, has_namespaces: false };
-        let Wanted { namespace, token, .. } =
-            Wanted::new(&env, Uuid::nil(), &BTreeSet::new(), edition);
-        let provided =
-            Seen { namespace: Some(namespace), token: Some(token.clone()), ..Seen::default() };
+        let Desired { namespace, token, .. } =
+            Desired::new(&env, Uuid::nil(), &BTreeSet::new(), edition);
+        let provided = Observed {
+            namespace: Some(namespace),
+            token: Some(token.clone()),
+            ..Observed::default()
+        };
         let idle = Remains { provided, has_keys: true, ..Remains::default() };
         let revoke = || Step::Token(&token.accessor_id);
         assert_eq!(idle.plan(&env).0, [revoke(), Step::Namespace, Step::Keys]);

@@ -15,7 +15,7 @@ use nomadpaas_shared::model::intent::{AppIntent, ObjectKey};
 use nomadpaas_shared::names::{AppId, ComponentName};
 use tokio::time::Instant;
 
-use super::{Observed, Seen};
+use super::{Observed, ObservedJob};
 use crate::clients::consul::Login;
 use crate::clients::nomad::Allocation;
 use crate::model::error::ReconcileError;
@@ -28,7 +28,7 @@ const CLOCK_SKEW: TimeDelta = TimeDelta::minutes(5);
 
 /// For one term as the writer. A restore of Consul begins a new one.
 #[derive(Default)]
-pub struct Logins(Mutex<Memory>);
+pub struct LostTokens(Mutex<Memory>);
 
 #[derive(Default)]
 struct Memory {
@@ -41,16 +41,16 @@ struct Memory {
     unlisted: BTreeMap<AppId, BTreeMap<String, Instant>>,
 }
 
-impl Logins {
+impl LostTokens {
     /// Returns whether it has ordered a replacement.
-    pub async fn mend(
+    pub async fn replace_instances(
         &self,
         cx: &Context<'_>,
         app: &AppIntent,
         seen: &Observed,
     ) -> Result<bool, ReconcileError> {
         let (id, env) = (&app.id, app.id.env_id());
-        if !cx.tenancy.has_logins(&env) {
+        if !cx.tenant_cache.has_logins(&env) {
             return Ok(false);
         }
         let settled: Vec<_> = (app.components.iter().filter(|it| !it.kind.is_batch()))
@@ -95,7 +95,11 @@ impl Logins {
     }
 
     /// The allocations that have been missing from the catalog for [`UNLISTED_FOR`].
-    fn overdue(&self, app: &AppId, settled: &[(&Component, &Seen, &Allocation)]) -> Vec<String> {
+    fn overdue(
+        &self,
+        app: &AppId,
+        settled: &[(&Component, &ObservedJob, &Allocation)],
+    ) -> Vec<String> {
         let unlisted = settled.iter().filter(|(_, seen, allocation)| {
             let is_its = |id: &str| id.contains(&allocation.id);
             seen.instances.as_ref().is_some_and(|all| !all.iter().any(|it| is_its(&it.service.id)))
@@ -125,7 +129,7 @@ impl Logins {
 }
 
 /// The allocations that run the job's newest version, unless that is still being deployed.
-fn settled(seen: &Seen) -> impl Iterator<Item = &Allocation> {
+fn settled(seen: &ObservedJob) -> impl Iterator<Item = &Allocation> {
     let is_deployed = seen.deployment.as_ref().is_none_or(|it| it.status == "successful");
     let job = seen.job.as_ref().filter(|job| is_deployed && !job.stub.stop);
     seen.allocations.iter().filter(move |it| {

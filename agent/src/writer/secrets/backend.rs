@@ -19,7 +19,7 @@ const MARK_KEY: &str = "nomadpaas:owner";
 pub type Items = BTreeMap<String, String>;
 
 /// What is stored at a secret's path.
-pub struct Found {
+pub struct StoredSecret {
     /// `None` if its newest version was deleted.
     pub items: Option<Items>,
     /// Its version in Vault, or its index in Nomad.
@@ -27,7 +27,7 @@ pub struct Found {
     pub is_marked: bool,
 }
 
-pub struct Store<'a> {
+pub struct Backend<'a> {
     /// `None` for Nomad's variables.
     vault: Option<&'a Vault>,
     nomad: &'a Nomad,
@@ -35,7 +35,7 @@ pub struct Store<'a> {
     namespace: Namespace,
 }
 
-impl<'a> Store<'a> {
+impl<'a> Backend<'a> {
     pub fn open(
         cx: &'a Context<'a>,
         kind: SecretStore,
@@ -53,16 +53,18 @@ impl<'a> Store<'a> {
         }
     }
 
-    pub async fn read(&self, secret: &SecretPath) -> Result<Option<Found>, ReconcileError> {
+    pub async fn read(&self, secret: &SecretPath) -> Result<Option<StoredSecret>, ReconcileError> {
         if let Some(vault) = self.vault {
-            return Ok(vault.entry(&self.env.vault_path(secret)).await?.map(|entry| Found {
-                items: entry.items,
-                revision: entry.version,
-                is_marked: entry.labels.contains_key(MARK_KEY),
+            return Ok(vault.entry(&self.env.vault_path(secret)).await?.map(|entry| {
+                StoredSecret {
+                    items: entry.items,
+                    revision: entry.version,
+                    is_marked: entry.labels.contains_key(MARK_KEY),
+                }
             }));
         }
         let variable = self.variables().variable(&self.env.variable_path(secret)).await?;
-        Ok(variable.map(|Variable { mut items, modify_index }| Found {
+        Ok(variable.map(|Variable { mut items, modify_index }| StoredSecret {
             is_marked: items.remove(MARK_KEY).is_some(),
             items: Some(items),
             revision: modify_index,
@@ -73,7 +75,7 @@ impl<'a> Store<'a> {
     pub async fn write(
         &self,
         secret: &SecretPath,
-        found: Option<&Found>,
+        found: Option<&StoredSecret>,
         mut items: Items,
     ) -> Result<(), ReconcileError> {
         let revision = found.map_or(0, |found| found.revision);
@@ -92,17 +94,21 @@ impl<'a> Store<'a> {
 
     /// Points the secret's pin at `found`, if it has one. Only jobs from release 0.1.0 read a pin,
     /// and Vault would in time drop the version that a forgotten one names.
-    pub async fn pin(&self, secret: &SecretPath, found: &Found) -> Result<(), ReconcileError> {
+    pub async fn pin(
+        &self,
+        secret: &SecretPath,
+        found: &StoredSecret,
+    ) -> Result<(), ReconcileError> {
         let path = self.env.pin_path(secret);
         if self.vault.is_none() || self.variables().variable(&path).await?.is_none() {
             return Ok(());
         }
         let items = [(PIN_KEY.to_owned(), found.revision.to_string())].into();
-        self.keep_variable(&path, items).await
+        self.ensure_variable(&path, items).await
     }
 
     /// Makes sure that the copy of a version holds `items`.
-    pub async fn keep_version(
+    pub async fn ensure_version(
         &self,
         secret: &SecretPath,
         version: Hash,
@@ -110,7 +116,7 @@ impl<'a> Store<'a> {
     ) -> Result<(), ReconcileError> {
         let Some(vault) = self.vault else {
             let path = EnvId::versioned_variable_path(secret, version);
-            return self.keep_variable(&path, items.clone()).await;
+            return self.ensure_variable(&path, items.clone()).await;
         };
         let path = self.env.versioned_vault_path(secret, version);
         let (revision, stored) =
@@ -135,7 +141,7 @@ impl<'a> Store<'a> {
     }
 
     /// Keeps the copy that Nomad logs in to a registry with, for as long as `items` make one.
-    pub async fn keep_login(
+    pub async fn ensure_login(
         &self,
         secret: &SecretPath,
         items: &Items,
@@ -146,7 +152,7 @@ impl<'a> Store<'a> {
         let Some(vault) = self.vault else {
             let path = self.env.login_variable_path(secret);
             return match login {
-                Some(login) => self.keep_variable(&path, login).await,
+                Some(login) => self.ensure_variable(&path, login).await,
                 None => self.delete_variable(&path).await,
             };
         };
@@ -181,7 +187,7 @@ impl<'a> Store<'a> {
         self.nomad.within(self.namespace.as_str())
     }
 
-    async fn keep_variable(&self, path: &str, items: Items) -> Result<(), ReconcileError> {
+    async fn ensure_variable(&self, path: &str, items: Items) -> Result<(), ReconcileError> {
         match self.variables().variable(path).await? {
             Some(stored) if stored.items == items => Ok(()),
             stored => self.swap_variable(path, stored.map_or(0, |it| it.modify_index), items).await,

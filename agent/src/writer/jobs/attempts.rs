@@ -16,7 +16,7 @@ use crate::model::error::{ApiError, ReconcileError};
 const ITEM: &str = "attempt";
 
 /// The variable of one task's job.
-pub struct Marker<'a> {
+pub struct AttemptCounter<'a> {
     cx: &'a Context<'a>,
     path: String,
     /// The last attempt that Nomad knows of, or 0.
@@ -24,7 +24,7 @@ pub struct Marker<'a> {
     modify_index: u64,
 }
 
-impl<'a> Marker<'a> {
+impl<'a> AttemptCounter<'a> {
     pub async fn read(cx: &'a Context<'a>, app: &AppId, job: &str) -> Result<Self, ApiError> {
         let (namespace, path) = (Namespace::of_platform(), path(cx, app, job));
         let variable = cx.nomad.within(namespace.as_str()).variable(&path).await?;
@@ -34,7 +34,7 @@ impl<'a> Marker<'a> {
     }
 
     /// Whether Nomad has gone back to a time before `attempt` was made.
-    pub fn has_forgotten(&self, attempt: u64) -> bool {
+    pub fn predates(&self, attempt: u64) -> bool {
         self.attempt < attempt
     }
 
