@@ -1,11 +1,12 @@
 //! Tells the hub how much the cluster can run, for its placements and quotas.
 
-use crate::clients::Nomad;
-use crate::store::status::StatusReporter;
 use std::convert::Infallible;
 use std::time::Duration;
 
 use tokio::time::sleep;
+
+use crate::clients::Nomad;
+use crate::store::status::StatusReporter;
 
 /// Each look has Nomad's servers go through every allocation. The hub needs no fresher figure,
 /// since it counts its own apps itself.

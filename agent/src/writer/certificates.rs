@@ -2,33 +2,30 @@
 
 pub mod plan;
 
-use crate::clients::{Vault, acme};
-use crate::model::certificates::orders::CertificateOrders;
-use crate::model::settings::Access;
-use crate::model::settings::LiveSettings;
-use crate::model::settings::issuers::VaultPki;
-use anyhow::{Context, ensure};
-use nomadpaas_daemon::Sources;
-use nomadpaas_daemon::snapshot::Snapshot;
-use nomadpaas_shared::certificate::Bundle;
-use nomadpaas_shared::seal::Seed;
 use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::{Context, ensure};
 use chrono::Utc;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use nomadpaas_daemon::Sources;
+use nomadpaas_daemon::snapshot::Snapshot;
+use nomadpaas_shared::certificate::Bundle;
 use nomadpaas_shared::names::HostPattern;
+use nomadpaas_shared::seal::Seed;
 use tokio::time::sleep;
 
 use super::certificates::plan::{Action, Step};
 use crate::clients::backoff::Backoff;
+use crate::clients::{Vault, acme};
 use crate::model::certificates::needs::Needs;
-use crate::model::certificates::orders::{Attempts, Issued, Record, Slot};
+use crate::model::certificates::orders::{Attempts, CertificateOrders, Issued, Record, Slot};
 use crate::model::error::ReconcileError;
-use crate::model::settings::issuers::{Issuer, Issuers};
+use crate::model::settings::issuers::{Issuer, Issuers, VaultPki};
+use crate::model::settings::{Access, LiveSettings};
 use crate::store::cluster::{Records, certificates};
 
 pub const ORDERS: &str = "orders";
@@ -155,8 +152,8 @@ async fn issue(
     let (chain, key) = match issuer {
         Issuer::Vault(VaultPki { mount, role, ttl, .. }) => {
             let vault = Vault::new(vault, &mut Sources::default())?;
-            let issued = vault.issue((mount, role), &host.to_string(), *ttl).await?;
-            (issued.certificate + "\n" + &issued.ca_chain.join("\n"), issued.private_key)
+            let reply = vault.issue((mount, role), &host.to_string(), *ttl).await?;
+            (reply.certificate + "\n" + &reply.ca_chain.join("\n"), reply.private_key)
         }
         Issuer::Acme(settings) => acme::issue(settings, account, host.base()).await?,
     };

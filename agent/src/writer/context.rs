@@ -1,13 +1,18 @@
 //! What the writer's reconcilers are given.
 
+use nomadpaas_daemon::snapshot::Snapshot;
+use tokio::sync::Mutex;
+
 use super::jobs::PendingReservations;
 use super::tenants::TenantCache;
+use super::tenants::login::Logins;
 use crate::clients::{Clients, Consul, Nomad, Vault};
+use crate::model::catalog::Catalog;
+use crate::model::certificates::Certificates;
+use crate::model::certificates::orders::CertificateOrders;
 use crate::model::settings::LiveSettings;
 use crate::store::Store;
 use crate::store::cluster::Records;
-use nomadpaas_daemon::snapshot::Snapshot;
-use tokio::sync::Mutex;
 
 /// What it takes to look at the cluster's tenants, secrets and jobs.
 pub struct Context<'a> {
@@ -35,8 +40,13 @@ impl<'a> Context<'a> {
             consul,
             vault: vault.as_ref(),
             tenant_cache: TenantCache::default(),
-            reservations: PendingReservations::new().into(),
+            reservations: Mutex::default(),
         }
+    }
+
+    pub fn logins(&self) -> Logins<'_> {
+        let Self { store, nomad, consul, .. } = *self;
+        Logins { store, nomad, consul, trusted_keys: &self.tenant_cache.trusted_keys }
     }
 }
 
@@ -52,4 +62,11 @@ impl<'a> Term<'a> {
     pub fn new(cx: &'a Context<'a>, session: &'a str) -> Self {
         Self { cx, records: Records { store: cx.store, session } }
     }
+}
+
+/// What the node's controllers keep current, and the writer reads.
+pub struct NodeViews<'a> {
+    pub catalog: &'a Snapshot<Option<Catalog>>,
+    pub certificates: &'a Snapshot<Certificates>,
+    pub orders: &'a Snapshot<Option<CertificateOrders>>,
 }

@@ -1,33 +1,32 @@
 //! The one agent per cluster that changes Nomad and Consul.
 
 mod app;
-pub mod capacity;
-pub mod certificates;
+mod capacity;
+mod certificates;
 mod context;
 mod controllers;
-pub mod instances;
-pub mod jobs;
-pub mod mesh;
-mod queue;
+mod instances;
+mod jobs;
+mod mesh;
+mod reconciler;
 pub mod requests;
-pub mod resources;
+mod resources;
 pub mod secrets;
 pub mod tenants;
-pub mod unmanaged_hosts;
+mod unmanaged_hosts;
 mod waiting;
+mod work;
 
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use context::{Context, Term};
-pub use controllers::NodeViews;
+pub use context::{Context, NodeViews, Term};
 use nomadpaas_daemon::watchdog;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
 use crate::store::cluster::{Lock, binding, cutoff, rewind};
-use crate::store::status::HOLD;
 
 /// How often every agent checks on its Nomad.
 const PROBE: Duration = Duration::from_secs(2);
@@ -120,10 +119,8 @@ async fn campaign(
         }
         cx.store.reporter.set_writer(false);
         cx.tenant_cache.set_session(None);
-        cx.store.reporter.clear(controllers::EVENTS);
-        cx.store.reporter.clear(HOLD);
-        cx.store.reporter.clear(waiting::BUDGET);
-        cx.store.reporter.clear(certificates::ORDERS);
-        cx.store.reporter.clear(crate::writer::tenants::login::PART);
+        for key in controllers::PROBLEM_KEYS {
+            cx.store.reporter.clear(key);
+        }
     }
 }

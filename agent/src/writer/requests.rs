@@ -2,7 +2,6 @@
 
 pub mod site;
 
-use crate::writer::Context;
 use std::convert::Infallible;
 
 use futures_util::{StreamExt, stream};
@@ -11,7 +10,8 @@ use quinn::{Connection, RecvStream, SendStream};
 use serde::Serialize;
 
 use crate::writer::instances::{App, StreamLimits};
-use crate::writer::tenants;
+use crate::writer::jobs::inventory;
+use crate::writer::{Context, tenants};
 
 /// Each on its own stream, so that a slow one holds up no other.
 pub async fn serve(cx: &Context<'_>, connection: &Connection) -> anyhow::Result<Infallible> {
@@ -39,11 +39,7 @@ async fn answer(
             reply(send, tenants::token::answer(cx, &env, tenant, rotate).await).await
         }
         Ok(Request::DeleteVolume { app, volume, tenant }) => {
-            reply(
-                send,
-                Box::pin(crate::writer::jobs::inventory::delete(cx, &app, &volume, tenant)).await,
-            )
-            .await
+            reply(send, Box::pin(inventory::delete(cx, &app, &volume, tenant)).await).await
         }
         Ok(Request::Nodes(excerpt)) => reply(send, nomad.list_nodes(&excerpt).await).await,
         Ok(Request::Jobs(excerpt)) => reply(send, nomad.list_jobs(&excerpt).await).await,

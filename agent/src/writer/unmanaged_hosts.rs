@@ -1,14 +1,16 @@
 //! Reports the hosts that unmanaged services ask for.
 
-use crate::model::catalog::Catalog;
-use crate::model::traefik::hosts::Hosts;
-use crate::store::status::StatusReporter;
+use std::convert::Infallible;
+use std::time::Duration;
+
 use nomadpaas_daemon::snapshot::Snapshot;
 use nomadpaas_shared::model::status::UnmanagedHost;
 use nomadpaas_shared::names::ServiceName;
-use std::convert::Infallible;
-use std::time::Duration;
 use tokio::time::sleep;
+
+use crate::model::catalog::Catalog;
+use crate::model::traefik::hosts::Hosts;
+use crate::store::status::StatusReporter;
 
 /// Every service is read again for each report, so a burst of changes shares one.
 const REPORT_PAUSE: Duration = Duration::from_secs(2);

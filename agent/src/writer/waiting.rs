@@ -2,14 +2,12 @@
 
 pub mod decide;
 
-use crate::model::settings::LiveSettings;
-use crate::store::Store;
-use nomadpaas_daemon::snapshot::Snapshot;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
 use humantime_serde::re::humantime::format_duration;
+use nomadpaas_daemon::snapshot::Snapshot;
 use nomadpaas_daemon::watchdog;
 use nomadpaas_shared::model::Version;
 use nomadpaas_shared::model::intent::ObjectKey;
@@ -21,6 +19,8 @@ use tokio::time::{Instant, sleep};
 use crate::model::budget::{Budget, Limits};
 use crate::model::error::ReconcileError;
 use crate::model::intents::Intents;
+use crate::model::settings::LiveSettings;
+use crate::store::Store;
 use crate::store::cluster::revisions::Revisions;
 use crate::store::cluster::{self, Records, Slot, local, mirror};
 use crate::writer::waiting::decide::Decision;

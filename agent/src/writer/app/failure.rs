@@ -71,7 +71,10 @@ impl<'a> Attempt<'a> {
 
     /// A revision that is being [retried](Self::retry) reads failed until it is healthy, and does
     /// not go back and forth with each of Nomad's deployments.
-    pub async fn qualify(&self, condition: Condition) -> Result<Condition, ReconcileError> {
+    pub async fn annotate(&self, condition: Condition) -> Result<Condition, ReconcileError> {
+        if condition.phase != Phase::Progressing {
+            return Ok(condition);
+        }
         let retried =
             self.last().await?.failure.filter(|it| it.content == self.content && it.is_retried);
         Ok(match retried {
@@ -84,7 +87,7 @@ impl<'a> Attempt<'a> {
 
     /// Drops the last failure, now that `intent` is healthy. A rollout that went back to an earlier
     /// revision has not put that failure right, so then it stays.
-    pub async fn succeed(&self, intent: &Intent) -> Result<(), ReconcileError> {
+    pub async fn clear_failure(&self, intent: &Intent) -> Result<(), ReconcileError> {
         let Some(failure) = self.last().await?.failure else { return Ok(()) };
         if intent.is_rollback && self.app.revision < failure.revision {
             return Ok(());
@@ -103,7 +106,14 @@ impl<'a> Attempt<'a> {
             revision: self.app.revision,
             message: message.to_owned(),
             is_retried: false,
-            instances: failed::collect(self.term.cx, self.app, message, candidates).await,
+            instances: failed::collect(
+                self.term.cx.store,
+                self.term.cx.nomad,
+                self.app,
+                message,
+                candidates,
+            )
+            .await,
         }
     }
 }

@@ -1,6 +1,5 @@
 //! Collects what explains a failed revision, before a revert or Nomad's garbage collection loses it.
 
-use crate::writer::Context;
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -10,6 +9,8 @@ use tokio::time::{Instant, timeout_at};
 
 use super::list::AppAllocation;
 use super::logs;
+use crate::clients::Nomad;
+use crate::store::Store;
 use crate::store::cluster::failures::FailedInstance;
 use crate::writer::jobs::{Observed, cause};
 
@@ -38,14 +39,16 @@ pub fn candidates(app: &AppIntent, seen: &Observed) -> Vec<Vec<AppAllocation>> {
 
 /// One instance of each component. Whatever cannot be read in time is left out.
 pub async fn collect(
-    cx: &Context<'_>,
+    store: &Store,
+    nomad: &Nomad,
     app: &AppIntent,
     message: &str,
     candidates: Vec<Vec<AppAllocation>>,
 ) -> Vec<FailedInstance> {
     let deadline = Instant::now() + READ_TIMEOUT;
     let all = candidates.into_iter().map(|candidates| async move {
-        let reads = candidates.iter().map(|found| read(cx, app, message, found, deadline));
+        let reads =
+            candidates.iter().map(|found| read(store, nomad, app, message, found, deadline));
         let instances = join_all(reads).await.into_iter().flatten();
         instances.min_by_key(|it| it.lines.is_empty())
     });
@@ -53,7 +56,8 @@ pub async fn collect(
 }
 
 async fn read(
-    cx: &Context<'_>,
+    store: &Store,
+    nomad: &Nomad,
     app: &AppIntent,
     message: &str,
     found: &AppAllocation,
@@ -64,17 +68,17 @@ async fn read(
         .map(|(name, _)| name)
         .or_else(|| allocation.task_states.keys().find(|it| *it == found.component.as_str()))
         .or_else(|| allocation.task_states.keys().next())?;
-    let detail = cx.nomad.within(&allocation.namespace).detail(allocation);
+    let detail = nomad.within(&allocation.namespace).detail(allocation);
     let (detail, lines) = tokio::join!(
         timeout_at(deadline, detail),
-        timeout_at(deadline, logs::last_lines(cx.nomad, allocation, task)),
+        timeout_at(deadline, logs::last_lines(nomad, allocation, task)),
     );
     let detail = detail.ok().and_then(Result::ok);
     let view = Instance {
         state: InstanceState::Failed,
         revision: Some(app.revision),
         failure: Some(cause::of_allocation(allocation).unwrap_or_else(|| message.to_owned())),
-        ..found.view(&cx.store.identity.enrolment.cluster, detail.as_ref())
+        ..found.view(&store.identity.enrolment.cluster, detail.as_ref())
     };
     let lines = lines.ok().and_then(Result::ok).unwrap_or_default();
     Some(FailedInstance { view, task: task.clone(), lines })

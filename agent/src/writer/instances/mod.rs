@@ -11,7 +11,6 @@ mod list;
 mod logs;
 mod orders;
 
-use crate::writer::Context;
 pub use limits::StreamLimits;
 pub use list::AppAllocation;
 use nomadpaas_shared::model::intent::Body;
@@ -23,7 +22,7 @@ use nomadpaas_shared::wire::{
 use quinn::{RecvStream, SendStream};
 use uuid::Uuid;
 
-use crate::writer::jobs;
+use crate::writer::{Context, jobs};
 
 pub struct App<'a> {
     pub cx: &'a Context<'a>,

@@ -5,6 +5,7 @@
 //! is written to on condition of that index. The next pass finishes what a crash left half done.
 //! A task takes one more move before these: see [`super::attempts`].
 
+use nomadpaas_shared::model::Version;
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::model::status::Condition;
 use nomadpaas_shared::names::AppId;
@@ -15,7 +16,7 @@ use super::plan::{Decision, Registration, Step};
 use super::record::{AppRecord, JobRecord, Registered};
 use super::volumes;
 use crate::clients::nomad::{Fenced, Scoped};
-use crate::model::error::ReconcileError;
+use crate::model::error::{ApiError, ReconcileError};
 use crate::store::cluster::Entry;
 use crate::writer::Term;
 
@@ -23,10 +24,21 @@ pub struct Applier<'a> {
     pub nomad: Scoped<'a>,
     pub record: Entry<'a, AppRecord>,
     pub term: &'a Term<'a>,
-    pub app: AppId,
+    pub app: &'a AppId,
 }
 
-impl Applier<'_> {
+impl<'a> Applier<'a> {
+    /// Reads the app's record. This fails if a later `version` is recorded.
+    pub async fn open(
+        term: &'a Term<'a>,
+        namespace: &'a str,
+        app: &'a AppId,
+        version: Version,
+    ) -> Result<Self, ReconcileError> {
+        let record = term.records.open(&ObjectKey::App(app.clone()), version).await?;
+        Ok(Self { term, nomad: term.cx.nomad.within(namespace), record, app })
+    }
+
     /// Returns the job's condition afterwards.
     pub async fn apply(
         &mut self,
@@ -36,7 +48,7 @@ impl Applier<'_> {
         match step {
             None => {}
             Some(Step::Register(mut registration)) => {
-                volumes::resolve_names(self.term.cx, &self.app, &mut registration.job).await?;
+                volumes::resolve_names(self.term.cx.store, self.app, &mut registration.job).await?;
                 return Ok(self.register(&id, &registration).await?.unwrap_or(condition));
             }
             Some(Step::Conclude) => {
@@ -45,7 +57,7 @@ impl Applier<'_> {
             }
             Some(Step::Forget) => {
                 let counter = match record.jobs.remove(&id).and_then(|job| job.attempt) {
-                    Some(_) => Some(AttemptCounter::read(self.term.cx, &self.app, &id).await?),
+                    Some(_) => Some(self.counter(&id).await?),
                     None => None,
                 };
                 self.record.set(record).await?;
@@ -103,7 +115,9 @@ impl Applier<'_> {
         };
         // The plan also finds a job that Nomad would refuse, before anything is written for it.
         let changes = self.nomad.plan(job).await?.changes();
-        if changes.is_empty() && !volumes::is_any_lost(self.term, self.nomad, volumes).await? {
+        if changes.is_empty()
+            && !volumes::is_any_lost(&self.term.records, self.nomad, volumes).await?
+        {
             let registered = over.map(|(registered, _)| registered);
             self.record.set(with(self.current(), registered, attempt)).await?;
             return Ok(None);
@@ -116,7 +130,7 @@ impl Applier<'_> {
 
         let lost = Registered::lost(over.map(|(it, _)| it), *fingerprint);
         if job.kind() == JobKind::Batch {
-            let counter = AttemptCounter::read(self.term.cx, &self.app, id).await?;
+            let counter = self.counter(id).await?;
             let open = earlier.and_then(|it| it.open_attempt(*fingerprint));
             if open.is_some_and(|it| counter.predates(it)) {
                 tracing::warn!(job = id, "Nomad was restored and may have run the task; giving up");
@@ -146,6 +160,10 @@ impl Applier<'_> {
         };
         self.record.set(with(self.current(), Some(registered), attempt)).await?;
         Ok(None)
+    }
+
+    async fn counter(&self, job: &str) -> Result<AttemptCounter<'a>, ApiError> {
+        AttemptCounter::read(self.term.cx.store, self.term.cx.nomad, self.app, job).await
     }
 
     pub fn current(&self) -> AppRecord {

@@ -5,19 +5,20 @@
 //! two apart, the writer numbers each attempt, and first puts the number in a Nomad variable. A snapshot
 //! from before the attempt has a lower number, or no such variable.
 
-use crate::writer::Context;
 use nomadpaas_shared::model::Hash;
 use nomadpaas_shared::names::{AppId, Namespace};
 
+use crate::clients::Nomad;
 use crate::clients::nomad::{Fenced, Variable};
 use crate::model::error::{ApiError, ReconcileError};
+use crate::store::Store;
 
 /// The variable's only item.
 const ITEM: &str = "attempt";
 
 /// The variable of one task's job.
 pub struct AttemptCounter<'a> {
-    cx: &'a Context<'a>,
+    nomad: &'a Nomad,
     path: String,
     /// The last attempt that Nomad knows of, or 0.
     attempt: u64,
@@ -25,12 +26,17 @@ pub struct AttemptCounter<'a> {
 }
 
 impl<'a> AttemptCounter<'a> {
-    pub async fn read(cx: &'a Context<'a>, app: &AppId, job: &str) -> Result<Self, ApiError> {
-        let (namespace, path) = (Namespace::of_platform(), path(cx, app, job));
-        let variable = cx.nomad.within(namespace.as_str()).variable(&path).await?;
+    pub async fn read(
+        store: &Store,
+        nomad: &'a Nomad,
+        app: &AppId,
+        job: &str,
+    ) -> Result<Self, ApiError> {
+        let (namespace, path) = (Namespace::of_platform(), path(store, app, job));
+        let variable = nomad.within(namespace.as_str()).variable(&path).await?;
         let attempt = variable.as_ref().and_then(|it| it.items.get(ITEM)?.parse().ok());
         let modify_index = variable.map_or(0, |it| it.modify_index);
-        Ok(Self { cx, path, attempt: attempt.unwrap_or(0), modify_index })
+        Ok(Self { nomad, path, attempt: attempt.unwrap_or(0), modify_index })
     }
 
     /// Whether Nomad has gone back to a time before `attempt` was made.
@@ -44,7 +50,7 @@ impl<'a> AttemptCounter<'a> {
         let (attempt, namespace) = (self.attempt.max(serial) + 1, Namespace::of_platform());
         let items = [(ITEM.to_owned(), attempt.to_string())].into();
         let variable = Variable { items, modify_index: self.modify_index };
-        let nomad = self.cx.nomad.within(namespace.as_str());
+        let nomad = self.nomad.within(namespace.as_str());
         match nomad.swap_variable(&self.path, &variable).await? {
             Fenced::Done => Ok(attempt),
             Fenced::Conflict => Err(ReconcileError::Conflict),
@@ -54,12 +60,12 @@ impl<'a> AttemptCounter<'a> {
     /// Leaves the variable alone if another writer has made an attempt since it was read.
     pub async fn delete(self) -> Result<(), ApiError> {
         let namespace = Namespace::of_platform();
-        let nomad = self.cx.nomad.within(namespace.as_str());
+        let nomad = self.nomad.within(namespace.as_str());
         nomad.delete_variable_at(&self.path, self.modify_index).await.map(drop)
     }
 }
 
 /// A keyed hash, because Nomad limits a path's length, and the path must not show a tenant's name.
-fn path(cx: &Context<'_>, app: &AppId, job: &str) -> String {
-    format!("starts/{}", Hash::of(&(cx.store.first_data_key(), app, job)))
+fn path(store: &Store, app: &AppId, job: &str) -> String {
+    format!("starts/{}", Hash::of(&(store.first_data_key(), app, job)))
 }

@@ -3,7 +3,6 @@
 //! Nomad does that for two versions of one job. This does it across jobs: for a renamed component,
 //! and for a route that moves to another component or app.
 
-use crate::writer::Context;
 use std::collections::BTreeSet;
 
 use nomadpaas_shared::edge::traefik::{self, tagged};
@@ -19,6 +18,7 @@ use super::{health, volumes};
 use crate::clients::nomad::LiveJob;
 use crate::model::error::ApiError;
 use crate::model::intents::Intents;
+use crate::writer::Context;
 
 /// A route that one of the app's jobs serves, and that a component elsewhere is to have.
 #[derive(Debug, PartialEq)]

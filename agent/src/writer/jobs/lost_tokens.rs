@@ -4,7 +4,6 @@
 //! it in the catalog again. The instances are replaced as in `nomadpaas restart`, and the edge
 //! routes to the old ones meanwhile.
 
-use crate::writer::Context;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
@@ -20,6 +19,7 @@ use crate::clients::consul::Login;
 use crate::clients::nomad::Allocation;
 use crate::model::error::ReconcileError;
 use crate::store::cluster::local;
+use crate::writer::Context;
 
 /// Nomad gives a Consul agent that has restarted its services again within 30 s.
 const UNLISTED_FOR: Duration = Duration::from_secs(40);

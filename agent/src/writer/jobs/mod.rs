@@ -21,8 +21,8 @@ use handover::Handover;
 pub use lost_tokens::LostTokens;
 use nomadpaas_shared::model::Version;
 use nomadpaas_shared::model::app::Component;
-use nomadpaas_shared::model::intent::{AppIntent, Cause, ObjectKey};
-use nomadpaas_shared::model::status::{Condition, Endpoint, Phase, Status};
+use nomadpaas_shared::model::intent::{AppIntent, Cause};
+use nomadpaas_shared::model::status::{Condition, Phase, Status};
 use nomadpaas_shared::model::tenant::Tenant;
 use nomadpaas_shared::names::AppId;
 pub use observe::{Observed, ObservedJob, observe, observe_job};
@@ -38,7 +38,7 @@ pub use volumes::{
 
 use crate::model::error::ReconcileError;
 use crate::store::cluster::local;
-use crate::writer::{Term, secrets};
+use crate::writer::{Term, resources, secrets};
 
 /// A status is a summary. Beyond this many, the catalog is the place to look.
 const MAX_ENDPOINTS: usize = 64;
@@ -50,6 +50,15 @@ pub struct ApplyOptions {
     pub is_revert: bool,
     /// Its jobs are looked at, and not changed.
     pub on_hold: bool,
+}
+
+/// An app as it should run on this cluster.
+#[derive(Clone, Copy)]
+pub struct DesiredApp<'a> {
+    pub app: &'a AppIntent,
+    pub tenant: &'a Tenant,
+    pub version: Version,
+    pub options: ApplyOptions,
 }
 
 pub struct Outcome {
@@ -75,20 +84,17 @@ impl Verdict {
 
 pub async fn reconcile(
     term: &Term<'_>,
-    app: &AppIntent,
-    tenant: &Tenant,
-    version: Version,
-    options: ApplyOptions,
+    DesiredApp { app, tenant, version, options }: DesiredApp<'_>,
     seen: Observed,
 ) -> Result<Outcome, ReconcileError> {
     let namespace = app.id.env_id().namespace();
-    let mut applier = applier(term, namespace.as_str(), &app.id, version).await?;
+    let mut applier = Applier::open(term, namespace.as_str(), &app.id, version).await?;
     let components = term.cx.store.ledger.intents.load().overlay.adjusted(&app.id, &app.components);
-    let (condition, mut endpoints, verdict) =
-        converge(term, &mut applier, &app.id, Some(tenant), &components, options, seen).await?;
+    let (condition, verdict) =
+        converge(&mut applier, Some(tenant), &components, options, &seen).await?;
     // A revision that changed no job is recorded too, so that no older one can follow it.
     applier.record.set(applier.current()).await?;
-    endpoints.truncate(MAX_ENDPOINTS);
+    let endpoints = seen.into_values().flat_map(|it| it.endpoints).take(MAX_ENDPOINTS).collect();
     Ok(Outcome { status: Status { endpoints, ..Status::new(version, condition) }, verdict })
 }
 
@@ -100,46 +106,35 @@ pub async fn remove(
     version: Version,
 ) -> Result<Condition, ReconcileError> {
     let namespace = app.env_id().namespace();
-    let mut applier = applier(term, namespace.as_str(), app, version).await?;
+    let mut applier = Applier::open(term, namespace.as_str(), app, version).await?;
     let (options, seen) = (ApplyOptions::default(), observe(term.cx, app, &[]).await?);
-    let (condition, ..) = converge(term, &mut applier, app, None, &[], options, seen).await?;
+    let (condition, _) = converge(&mut applier, None, &[], options, &seen).await?;
     if condition.phase != Phase::Healthy {
         return Ok(condition);
     }
     if matches!(cause, Cause::Purged | Cause::Destroyed) {
         volumes::destroy(term, applier.nomad, app, &mut applier.record).await?;
     }
-    if let Some(rest) =
-        crate::writer::resources::release(term, &mut applier.record, app, cause).await?
-    {
+    if let Some(rest) = resources::release(term, &mut applier.record, app, cause).await? {
         return Ok(rest);
     }
     applier.record.delete().await?;
     Ok(Condition::new(Phase::Healthy, "removed"))
 }
 
-async fn applier<'a>(
-    term: &'a Term<'a>,
-    namespace: &'a str,
-    app: &AppId,
-    version: Version,
-) -> Result<Applier<'a>, ReconcileError> {
-    let record = term.records.open(&ObjectKey::App(app.clone()), version).await?;
-    Ok(Applier { term, nomad: term.cx.nomad.within(namespace), record, app: app.clone() })
-}
-
-/// Takes each job one step on. A job that fails does not hold up the others.
+/// Takes each of the jobs in `seen` and `components` one step towards its desired state. `tenant`
+/// is `None` for an app that is being removed.
 async fn converge(
-    term: &Term<'_>,
     applier: &mut Applier<'_>,
-    app: &AppId,
     tenant: Option<&Tenant>,
     components: &[Component],
     options: ApplyOptions,
-    seen: Observed,
-) -> Result<(Condition, Vec<Endpoint>, Verdict), ReconcileError> {
-    let cx = term.cx;
+    seen: &Observed,
+) -> Result<(Condition, Verdict), ReconcileError> {
+    let (term, cx, app) = (applier.term, applier.term.cx, applier.app);
     let live = cx.settings.load();
+
+    // Observe the rest of what the plan needs: the record, and the versions of the app's secrets.
     let planner = Planner {
         policy: &live.policy,
         identity: cx.tenant_cache.has_logins(&app.env_id()),
@@ -150,56 +145,59 @@ async fn converge(
         components,
         is_revert: options.is_revert,
         record: &applier.current(),
-        seen: &seen,
+        seen,
     };
-    let rotations = Box::pin(Rotations::advance(applier, cx, &planner, options.on_hold)).await?;
+    let rotations = Box::pin(Rotations::advance(applier, &planner, options.on_hold)).await?;
     let planner = Planner { versions: &rotations.versions, ..planner };
 
+    // Plan. Only where a route moves to another job does `defer` read that job's health.
     let mut decisions = planner.plan();
-    Handover { app, components, seen: &seen }.defer(cx, &mut decisions).await?;
-    let has_failed = decisions
-        .iter()
-        .any(|it| it.condition.phase == Phase::Failed && planner.has_failed(&it.job));
+    Handover { app, components, seen }.defer(cx, &mut decisions).await?;
+    let has_failed = decisions.iter().any(|it| planner.is_failure(it));
     if options.on_hold {
-        for decision in decisions.iter_mut().filter(|it| changes_nomad(it)) {
-            let condition = Condition::new(Phase::Degraded, "the job is not as it was deployed");
-            (decision.step, decision.condition) = (None, condition);
-        }
-    } else if decisions.iter().any(changes_nomad) {
-        // Whoever has just placed a hold, on any node, counts on it from that moment.
-        local::confirm_not_on_hold(cx.store, app).await?;
+        decisions.iter_mut().for_each(Decision::suspend);
     }
 
-    let (mut conditions, mut is_healthy) = (Vec::new(), true);
-    for decision in decisions {
-        let name = decision.job.strip_prefix(&app.job_prefix()).unwrap_or(&decision.job).to_owned();
-        if matches!(decision.step, Some(plan::Step::Register(_)))
-            && let Some(component) = components.iter().find(|it| it.name.as_str() == name)
-            && let Err(lack) = Box::pin(rotations.require(term, applier, component)).await
-        {
-            is_healthy = false;
-            conditions.push((name, lack));
-            continue;
-        }
-        let id = decision.job.clone();
-        let condition = applier.apply(decision).await.unwrap_or_else(Into::into);
-        is_healthy &= condition.phase == Phase::Healthy;
-        conditions.push((name, rotations.annotate(&id, condition)));
-    }
+    let (condition, is_healthy) = apply(applier, decisions, components, &rotations).await?;
     if !options.on_hold {
-        Box::pin(rotations.clean_up(applier, cx, &seen, tenant.is_none())).await?;
+        Box::pin(rotations.clean_up(applier, seen, tenant.is_none())).await?;
         for instance in seen.values().flat_map(|it| &it.stale) {
             if let Err(error) = cx.consul.deregister(instance).await {
                 tracing::debug!(instance.id, "cannot remove an ended instance: {error}");
             }
         }
     }
-    let condition = Condition::worst(conditions)
-        .unwrap_or_else(|| Condition::new(Phase::Healthy, "nothing to run"));
-    let verdict = if has_failed { Verdict::Failed } else { Verdict::passed_if(is_healthy) };
-    Ok((condition, seen.into_values().flat_map(|seen| seen.endpoints).collect(), verdict))
+    Ok((condition, if has_failed { Verdict::Failed } else { Verdict::passed_if(is_healthy) }))
 }
 
-fn changes_nomad(decision: &Decision) -> bool {
-    !matches!(decision.step, None | Some(Step::Conclude | Step::Forget))
+/// Applies each job's step, and returns the worst condition and whether every job is healthy. A job
+/// that fails does not hold up the others.
+async fn apply(
+    applier: &mut Applier<'_>,
+    decisions: Vec<Decision>,
+    components: &[Component],
+    rotations: &Rotations,
+) -> Result<(Condition, bool), ReconcileError> {
+    if decisions.iter().any(Decision::changes_nomad) {
+        // A hold counts from the moment that it is placed, on any node, so Consul is asked again.
+        local::confirm_not_on_hold(applier.term.cx.store, applier.app).await?;
+    }
+    let (prefix, mut conditions, mut is_healthy) = (applier.app.job_prefix(), Vec::new(), true);
+    for decision in decisions {
+        let id = decision.job.clone();
+        let name = id.strip_prefix(&prefix).unwrap_or(&id).to_owned();
+        if matches!(decision.step, Some(Step::Register(_)))
+            && let Some(component) = components.iter().find(|it| it.name.as_str() == name)
+            && let Err(lack) = Box::pin(rotations.require(applier, component)).await
+        {
+            is_healthy = false;
+            conditions.push((name, lack));
+            continue;
+        }
+        let condition = applier.apply(decision).await.unwrap_or_else(Into::into);
+        is_healthy &= condition.phase == Phase::Healthy;
+        conditions.push((name, rotations.annotate(&id, condition)));
+    }
+    let nothing = || Condition::new(Phase::Healthy, "nothing to run");
+    Ok((Condition::worst(conditions).unwrap_or_else(nothing), is_healthy))
 }

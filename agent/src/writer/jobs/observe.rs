@@ -2,7 +2,6 @@
 
 mod probe;
 
-use crate::writer::Context;
 use std::collections::BTreeMap;
 
 use nomadpaas_shared::model::app::Component;
@@ -10,10 +9,12 @@ use nomadpaas_shared::model::status::Endpoint;
 use nomadpaas_shared::names::AppId;
 use nomadpaas_shared::translate;
 
+use crate::clients::Consul;
 use crate::clients::consul::{Instance, ServiceEntry};
 use crate::clients::nomad::{Allocation, Deployment, JobStub, LiveJob, PlacementFailure, Scoped};
 use crate::model::catalog::Host;
 use crate::model::error::ApiError;
+use crate::writer::Context;
 
 /// Everything under one job ID, whoever put it there.
 #[derive(Debug, Default)]
@@ -68,7 +69,7 @@ pub async fn observe(
     }
     for component in components {
         if let Some(seen) = seen.get_mut(app.job(&component.name).as_str()) {
-            observe_services(cx, app, component, seen).await?;
+            observe_services(cx.consul, app, component, seen).await?;
             probe::refresh(nomad, component, seen).await;
         }
     }
@@ -135,13 +136,13 @@ async fn observe_runs(nomad: Scoped<'_>, seen: &mut ObservedJob) -> Result<(), A
 }
 
 async fn observe_services(
-    cx: &Context<'_>,
+    consul: &Consul,
     app: &AppId,
     component: &Component,
     seen: &mut ObservedJob,
 ) -> Result<(), ApiError> {
     for (service, port) in translate::listings(app, component) {
-        let (instances, _) = cx.consul.instances(service.as_str()).await?;
+        let (instances, _) = consul.instances(service.as_str()).await?;
         // A lost allocation may well be running, so it does not count.
         let has_ended = |instance: &ServiceEntry| {
             let mut own = seen.allocations.iter().filter(|it| instance.service.id.contains(&it.id));

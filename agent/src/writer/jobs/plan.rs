@@ -25,6 +25,20 @@ pub struct Decision {
     pub step: Option<Step>,
 }
 
+impl Decision {
+    pub fn changes_nomad(&self) -> bool {
+        !matches!(self.step, None | Some(Step::Conclude | Step::Forget))
+    }
+
+    /// For an app on hold: reports a step that would change Nomad, and does not take it.
+    pub fn suspend(&mut self) {
+        if self.changes_nomad() {
+            self.step = None;
+            self.condition = Condition::new(Phase::Degraded, "the job is not as it was deployed");
+        }
+    }
+}
+
 #[derive(Debug)]
 pub enum Step {
     Register(Box<Registration>),
@@ -191,8 +205,13 @@ impl Planner<'_> {
         decide(Phase::Progressing, message, Some(Step::Register(registration.into())))
     }
 
-    /// Whether Nomad has given up on the job, as against something here keeping it from a try.
-    pub fn has_failed(&self, id: &str) -> bool {
+    /// Whether the job's phase is `Failed` because Nomad has given up on it. A job that this agent
+    /// refused to register has that phase too, and does not count.
+    pub fn is_failure(&self, decision: &Decision) -> bool {
+        decision.condition.phase == Phase::Failed && self.has_failed(&decision.job)
+    }
+
+    fn has_failed(&self, id: &str) -> bool {
         let outcome = self.record.jobs.get(id).and_then(|record| record.outcome.as_ref());
         self.seen.get(id).is_some_and(health::has_failed)
             || outcome.is_some_and(|it| it.phase == Phase::Failed)

@@ -1,6 +1,5 @@
 //! What a revision would do here: a pass's own planner, and then Nomad's. Nothing is written.
 
-use crate::writer::Context;
 use std::collections::{BTreeMap, BTreeSet};
 
 use nomadpaas_shared::api::plan::{Change, ChangeAction, InstanceChanges, JobAction, JobPlan};
@@ -23,7 +22,7 @@ use crate::model::intents::Intents;
 use crate::model::local::Replacement;
 use crate::store::cluster::Records;
 use crate::store::cluster::revisions::Revisions;
-use crate::writer::secrets;
+use crate::writer::{Context, secrets};
 
 /// More allocations than any job has.
 const ALL_AT_ONCE: u32 = 100_000;
@@ -71,7 +70,7 @@ pub async fn preview(
     let makes_env = is_new_env && !components.is_empty();
     Ok(Forecast {
         message: caveat(&intents, app, has_failed),
-        readers: readers::restarted_by(cx, app, candidate, &jobs).await?,
+        readers: readers::restarted_by(cx.store, cx.nomad, app, candidate, &jobs).await?,
         jobs,
         access: if makes_env { provisions(&env, planner.identity) } else { Vec::new() },
     })
@@ -164,7 +163,7 @@ impl Forecaster<'_> {
         from_scratch: bool,
         plan: &mut JobPlan,
     ) -> Result<(), ReconcileError> {
-        volumes::resolve_names(self.cx, self.planner.app, &mut job).await?;
+        volumes::resolve_names(self.cx.store, self.planner.app, &mut job).await?;
         if from_scratch {
             self.disguise(&mut job);
         }

@@ -1,6 +1,5 @@
 //! Which apps a new value of a secret concerns.
 
-use crate::writer::Context;
 use std::collections::BTreeSet;
 
 use nomadpaas_shared::api::plan::{JobPlan, SecretReader};
@@ -9,8 +8,10 @@ use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::names::{AppId, SecretId, SecretPath};
 use nomadpaas_shared::wire::Candidate;
 
+use crate::clients::Nomad;
 use crate::model::error::ApiError;
 use crate::model::intents::{DesiredState, Intents};
+use crate::store::Store;
 use crate::writer::resources;
 
 /// The running apps that read any of `secrets`.
@@ -34,12 +35,13 @@ pub fn first_read<'a>(component: &'a Component, keys: &[SecretRef]) -> Option<&'
 /// The other apps' components that deploying `candidate` as `app` would restart. `jobs` is the plan
 /// of its own jobs.
 pub async fn restarted_by(
-    cx: &Context<'_>,
+    store: &Store,
+    nomad: &Nomad,
     app: &AppId,
     candidate: &Candidate,
     jobs: &[JobPlan],
 ) -> Result<Vec<SecretReader>, ApiError> {
-    let (intents, env) = (cx.store.ledger.intents.load(), app.env_id());
+    let (intents, env) = (store.ledger.intents.load(), app.env_id());
     let mut changing = candidate.new_values.clone();
     if let DesiredState::Run(running, _) = intents.desired_state(app).1
         && let Some((old, new)) = running.components.first().zip(candidate.components.first())
@@ -58,7 +60,7 @@ pub async fn restarted_by(
             let read = first_read(component, &changing).filter(|_| !component.kind.is_batch());
             let Some(read) = read else { continue };
             let job = other.id.job(&component.name);
-            let all = cx.nomad.within(namespace.as_str()).allocations(job.as_str()).await?;
+            let all = nomad.within(namespace.as_str()).allocations(job.as_str()).await?;
             let restart = all.iter().map(|it| u32::from(it.is_active() && it.is_wanted())).sum();
             if restart > 0 {
                 readers.push(SecretReader {

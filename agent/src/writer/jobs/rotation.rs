@@ -12,6 +12,7 @@ use std::collections::BTreeMap;
 
 use nomadpaas_shared::model::Hash;
 use nomadpaas_shared::model::app::{Component, Kind, SecretRef};
+use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::model::status::{Condition, Phase};
 use nomadpaas_shared::names::AppId;
 use nomadpaas_shared::translate::SecretVersions;
@@ -24,7 +25,7 @@ use super::plan::Planner;
 use super::{Observed, readers};
 use crate::model::error::ReconcileError;
 use crate::writer::secrets::versions::Values;
-use crate::writer::{Context, Term, secrets};
+use crate::writer::{Context, secrets};
 
 /// One pass's choices for an app's jobs. Both maps are by job ID.
 pub struct Rotations {
@@ -38,11 +39,10 @@ impl Rotations {
     /// Chooses the versions and records what was learned. The jobs of a held app keep theirs.
     pub async fn advance(
         applier: &mut Applier<'_>,
-        cx: &Context<'_>,
         planner: &Planner<'_>,
         on_hold: bool,
     ) -> Result<Self, ReconcileError> {
-        let mut choices = observe::choose(cx, planner).await?;
+        let mut choices = observe::choose(applier.term.cx, planner).await?;
         let mut rotations =
             Self { app: planner.app.clone(), versions: BTreeMap::new(), choices: BTreeMap::new() };
         if on_hold {
@@ -53,7 +53,7 @@ impl Rotations {
             });
         } else {
             for (id, choice) in &mut choices {
-                rotations.record(applier, cx, id, choice).await?;
+                rotations.record(applier, id, choice).await?;
             }
             rotations.versions = versions(&choices);
         }
@@ -79,13 +79,12 @@ impl Rotations {
     async fn record(
         &self,
         applier: &mut Applier<'_>,
-        cx: &Context<'_>,
         id: &str,
         choice: &mut Choice,
     ) -> Result<(), ReconcileError> {
         // Without a copy of the values that the job has now, a revert would have nothing to read.
         if let Some(values) = &choice.adopted
-            && let Err(error) = self.write(applier, cx, id, values).await
+            && let Err(error) = self.write(applier, id, values).await
         {
             choice.obstacle = Some(error.into());
             choice.versions = None;
@@ -102,14 +101,8 @@ impl Rotations {
         applier.record.set(record).await?;
         if let Some(revert) = choice.revert.as_ref().filter(|_| is_new_failure) {
             let message = format!("the job {id} {}: {}", revert.summary, revert.reason);
-            cx.store
-                .journal
-                .record(
-                    "secret.revert",
-                    Some(&nomadpaas_shared::model::intent::ObjectKey::App(applier.app.clone())),
-                    &message,
-                )
-                .await;
+            let (journal, app) = (&applier.term.cx.store.journal, ObjectKey::App(self.app.clone()));
+            journal.record("secret.revert", Some(&app), &message).await;
         }
         Ok(())
     }
@@ -117,20 +110,19 @@ impl Rotations {
     /// Makes sure that the component's tasks will find their secrets, or says what they wait for.
     pub async fn require(
         &self,
-        term: &Term<'_>,
         applier: &mut Applier<'_>,
         component: &Component,
     ) -> Result<(), Condition> {
         let (env, id) = (self.app.env_id(), self.app.job(&component.name).to_string());
-        secrets::require(term, &env, component).await?;
+        secrets::require(applier.term, &env, component).await?;
         let Some(choice) = self.choices.get(&id) else { return Ok(()) };
         if let Some(obstacle) = &choice.obstacle {
             return Err(obstacle.clone());
         }
         // Any other versions were written when they were the newest.
         if let Some(values) = choice.newest_if(self.versions.get(&id)) {
-            values.publish(term.cx, &env).await?;
-            self.write(applier, term.cx, &id, values).await?;
+            values.publish(applier.term.cx.store, &env).await?;
+            self.write(applier, &id, values).await?;
         }
         Ok(())
     }
@@ -138,14 +130,13 @@ impl Rotations {
     async fn write(
         &self,
         applier: &mut Applier<'_>,
-        cx: &Context<'_>,
         id: &str,
         values: &Values,
     ) -> Result<(), ReconcileError> {
         let mut record = applier.current();
         record.rotations.entry(id.to_owned()).or_default().copies.extend(values.copies().cloned());
         applier.record.set(record).await?;
-        values.write(cx, &self.app.env_id()).await
+        values.write(applier.term.cx, &self.app.env_id()).await
     }
 
     /// Adds to a job's condition that it does not run with the newest values.
@@ -173,12 +164,11 @@ impl Rotations {
     pub async fn clean_up(
         &self,
         applier: &mut Applier<'_>,
-        cx: &Context<'_>,
         seen: &Observed,
         is_leaving: bool,
     ) -> Result<(), ReconcileError> {
         for (id, rotation) in applier.current().rotations {
-            match self.clean_up_job(applier, cx, &id, rotation, seen).await {
+            match self.clean_up_job(applier, &id, rotation, seen).await {
                 Err(error) if is_leaving => return Err(error),
                 Err(error) => tracing::debug!(job = id, "cannot tidy its secrets: {error}"),
                 Ok(()) => {}
@@ -190,7 +180,6 @@ impl Rotations {
     async fn clean_up_job(
         &self,
         applier: &mut Applier<'_>,
-        cx: &Context<'_>,
         id: &str,
         mut rotation: Rotation,
         seen: &Observed,
@@ -199,11 +188,11 @@ impl Rotations {
         let job = record.jobs.get(id).filter(|job| job.outcome.is_none());
         let choice = self.choices.get(id);
         if let Some(values) = choice.and_then(|it| it.newest_if(job.map(|job| &job.secrets))) {
-            values.write(cx, &env).await?;
+            values.write(applier.term.cx, &env).await?;
         }
         for copy in rotation.unneeded(job, seen.get(id), self.versions.get(id)) {
             applier.record.fence(applier.current()).await?;
-            copy.erase(cx, &env).await?;
+            copy.erase(applier.term.cx, &env).await?;
             rotation.copies.remove(&copy);
         }
         if job.is_none() {

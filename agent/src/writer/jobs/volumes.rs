@@ -18,11 +18,13 @@ use tokio::time::Instant;
 
 use crate::clients::nomad::{LiveJob, Scoped, Volume};
 use crate::model::error::{ApiError, ReconcileError};
-use crate::writer::{Context, Term};
+use crate::store::Store;
+use crate::store::cluster::Records;
+use crate::writer::{Term, tenants};
 
 /// Has the job mount each volume under the name that it has in Nomad now.
 pub async fn resolve_names(
-    cx: &Context<'_>,
+    store: &Store,
     app: &AppId,
     job: &mut Job,
 ) -> Result<(), ReconcileError> {
@@ -30,7 +32,7 @@ pub async fn resolve_names(
     if group.volumes.is_empty() {
         return Ok(());
     }
-    for (name, location) in VolumeRecord::peek(cx, app).await?.locations {
+    for (name, location) in VolumeRecord::peek(store, app).await?.locations {
         for request in group.volumes.values_mut().filter(|it| it.source == app.host_volume(&name)) {
             request.source.clone_from(&location.source);
         }
@@ -46,14 +48,14 @@ pub fn is_mounted_by(job: &LiveJob, app: &AppId, name: &VolumeName) -> bool {
 /// Whether Nomad lacks one of the volumes that the job's data is in. It may have an older one of the
 /// same name, and so see nothing wrong with the job.
 pub async fn is_any_lost(
-    term: &Term<'_>,
+    records: &Records<'_>,
     nomad: Scoped<'_>,
     wanted: &[HostVolume],
 ) -> Result<bool, ReconcileError> {
     let names: Vec<_> = wanted.iter().filter_map(|it| record::parse(&it.name)).collect();
     let Some((app, _)) = names.first() else { return Ok(false) };
     let ((recorded, _), listed) =
-        (VolumeRecord::open(term, app).await?, nomad.host_volumes().await?);
+        (VolumeRecord::open(records, app).await?, nomad.host_volumes().await?);
     let mut locations = names.iter().filter_map(|(_, name)| recorded.locations.get(name));
     Ok(locations.any(|location| listed.iter().all(|it| it.id != location.id)))
 }
@@ -69,10 +71,10 @@ pub async fn prepare(
     let Some((app, _)) = wanted.first().and_then(|it| record::parse(&it.name)) else {
         return Ok(None);
     };
-    let (mut recorded, mut slot) = VolumeRecord::open(term, &app).await?;
+    let (mut recorded, mut slot) = VolumeRecord::open(&term.records, &app).await?;
     let (listed, mut existing, mut missing) = (nomad.host_volumes().await?, Vec::new(), Vec::new());
     // Data that is attached in a deleted tenant's namespace would be erased with that tenant's.
-    crate::writer::tenants::confirm_namespace(term.cx, &app.env_id()).await?;
+    tenants::confirm_namespace(term.cx.store, term.cx.nomad, &app.env_id()).await?;
     for volume in wanted {
         let Some((_, name)) = record::parse(&volume.name) else { continue };
         let location = recorded.locations.get(&name).cloned();

@@ -8,8 +8,6 @@ mod members;
 mod pass;
 mod plan;
 
-use crate::clients::Consul;
-use crate::store::Store;
 use std::convert::Infallible;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -21,8 +19,10 @@ use pass::Outcome;
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 
+use crate::clients::Consul;
 use crate::model::error::ReconcileError;
 use crate::model::intents::Intents;
+use crate::store::Store;
 
 /// How soon an intention that someone changed is put back.
 const RECHECK: Duration = Duration::from_secs(15);

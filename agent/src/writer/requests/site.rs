@@ -1,13 +1,13 @@
 //! Answers the hub's questions about overrides and reverts.
 
-use crate::store::Store;
 use anyhow::ensure;
 use nomadpaas_shared::api::site::{OverrideView, Proposal, SiteRequest};
 use nomadpaas_shared::wire::{Answer, Declined};
 use serde::Serialize;
 
 use crate::model::error::ReconcileError;
-use crate::model::local::Replacement;
+use crate::model::local::{Override, Replacement};
+use crate::store::Store;
 use crate::store::cluster::local;
 use crate::store::cluster::operator::{Absent, Operator};
 
@@ -39,9 +39,7 @@ async fn reply(store: &Store, request: SiteRequest) -> anyhow::Result<Reply> {
     match &request {
         SiteRequest::Overrides => {
             let overrides = intents.overlay.apps().filter_map(override_of);
-            return Ok(Reply::Overrides(
-                overrides.map(crate::model::local::Override::view).collect(),
-            ));
+            return Ok(Reply::Overrides(overrides.map(Override::view).collect()));
         }
         SiteRequest::Proposal(app) => {
             let it = override_of(app).ok_or_else(|| Absent(format!("{app} is not overridden")))?;

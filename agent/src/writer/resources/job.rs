@@ -15,13 +15,13 @@ pub async fn reconcile(
     connection: &Connection,
     seen: Observed,
 ) -> Result<Outcome, ReconcileError> {
-    let &Pass { term, app, component, tenant, version, options, .. } = pass;
+    let (component, options) = (pass.component, pass.desired.options);
     let password = if options.on_hold {
         None
     } else {
         Some(pass.claim_entry(&mut pass.entry().await?).await?.ensure_password().await?)
     };
-    let mut outcome = jobs::reconcile(term, app, tenant, version, options, seen).await?;
+    let mut outcome = jobs::reconcile(pass.term, pass.desired, seen).await?;
     let status = &mut outcome.status;
     let address = address(component, &status.endpoints);
     if status.condition.phase == Phase::Healthy && address.is_none() {

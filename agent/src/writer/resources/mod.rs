@@ -9,11 +9,9 @@ mod job;
 mod record;
 
 pub use job::changing_keys;
-use nomadpaas_shared::model::Version;
 use nomadpaas_shared::model::app::{Claim, Component, DeletionPolicy, Provider};
 use nomadpaas_shared::model::intent::{AppIntent, Cause};
 use nomadpaas_shared::model::status::Condition;
-use nomadpaas_shared::model::tenant::Tenant;
 use nomadpaas_shared::names::AppId;
 use record::ClaimEntry;
 pub use record::{Record, all_retained, connection, forget_retained};
@@ -21,33 +19,39 @@ pub use record::{Record, all_retained, connection, forget_retained};
 use crate::model::error::ReconcileError;
 use crate::store::cluster::Entry;
 use crate::writer::Term;
-use crate::writer::jobs::{self, AppRecord, ApplyOptions, Observed, Outcome};
+use crate::writer::jobs::{AppRecord, DesiredApp, Observed, Outcome};
+
+/// An app that is a claim. The hub sends a claim as an app of one component.
+#[derive(Clone, Copy)]
+pub struct ClaimApp<'a> {
+    component: &'a Component,
+    claim: &'a Claim,
+}
+
+impl<'a> ClaimApp<'a> {
+    /// `None` for an ordinary app.
+    pub fn of(app: &'a AppIntent) -> Option<Self> {
+        let component = app.components.first()?;
+        Some(Self { component, claim: component.claim()? })
+    }
+}
 
 /// One pass over a claim.
 struct Pass<'a> {
     term: &'a Term<'a>,
-    app: &'a AppIntent,
+    desired: DesiredApp<'a>,
     component: &'a Component,
     claim: &'a Claim,
-    tenant: &'a Tenant,
-    version: Version,
-    options: ApplyOptions,
 }
 
-/// Does for a claim what [`jobs::reconcile`] does for an app, and leaves an app to that.
+/// Does for a claim what [`jobs::reconcile`](super::jobs::reconcile) does for an ordinary app.
 pub async fn reconcile(
     term: &Term<'_>,
-    app: &AppIntent,
-    tenant: &Tenant,
-    version: Version,
-    options: ApplyOptions,
+    desired: DesiredApp<'_>,
+    ClaimApp { component, claim }: ClaimApp<'_>,
     seen: Observed,
 ) -> Result<Outcome, ReconcileError> {
-    let Some((component, claim)) = app.components.first().and_then(|it| Some((it, it.claim()?)))
-    else {
-        return jobs::reconcile(term, app, tenant, version, options, seen).await;
-    };
-    let pass = Pass { term, app, component, claim, tenant, version, options };
+    let pass = Pass { term, desired, component, claim };
     match &claim.provider {
         Provider::Job(connection) => Box::pin(job::reconcile(&pass, connection, seen)).await,
         Provider::Module(module) => Box::pin(cloud::reconcile(&pass, module)).await,
@@ -63,7 +67,7 @@ pub async fn release<'a>(
 ) -> Result<Option<Condition>, ReconcileError> {
     // A claim that was made only to be deleted may never have been seen here.
     let record = match record::current(entry) {
-        None if cause == Cause::Destroyed => record::retained(term, id).await?,
+        None if cause == Cause::Destroyed => record::retained(term.cx.store, id).await?,
         current => current,
     };
     let Some(record) = record else { return Ok(None) };

@@ -1,7 +1,5 @@
 //! What the cluster remembers of a claim, and the two secrets that are written from that.
 
-use crate::writer::Context;
-use crate::writer::Term;
 use std::collections::BTreeMap;
 
 use aws_lc_rs::rand;
@@ -18,8 +16,10 @@ use serde::{Deserialize, Serialize};
 use super::Pass;
 use super::cloud::Cloud;
 use crate::model::error::ReconcileError;
+use crate::store::Store;
 use crate::store::cluster::{self, Entry, Records};
-use crate::writer::jobs::AppRecord;
+use crate::writer::Term;
+use crate::writer::jobs::{AppRecord, inventory};
 use crate::writer::secrets::local;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -50,25 +50,22 @@ pub(super) fn current(entry: &Entry<'_, AppRecord>) -> Option<Record> {
 
 /// The newest values of the claim's connection secret, once it has been ready.
 pub async fn connection(
-    cx: &Context<'_>,
+    store: &Store,
     claim: AppId,
 ) -> Result<Option<SealedSecret>, ReconcileError> {
-    let record: Option<AppRecord> = Records::peek(cx.store, &ObjectKey::App(claim)).await?;
+    let record: Option<AppRecord> = Records::peek(store, &ObjectKey::App(claim)).await?;
     Ok(record.and_then(|it| it.resource?.connection).map(|(sealed, _)| sealed))
 }
 
 /// The record of an earlier claim, whose data is still here.
-pub(super) async fn retained(
-    term: &Term<'_>,
-    id: &AppId,
-) -> Result<Option<Record>, ReconcileError> {
-    Records::recall(term.cx.store, &retained_path(term, id)).await
+pub(super) async fn retained(store: &Store, id: &AppId) -> Result<Option<Record>, ReconcileError> {
+    Records::recall(store, &retained_path(store, id)).await
 }
 
 /// Every claim whose data was retained, as this node last saw them.
-pub fn all_retained(cx: &Context<'_>) -> BTreeMap<AppId, Footing> {
-    let prefix = cluster::key(cx.store, "records/secret/");
-    let all = cx.store.replicas.under(&prefix).into_iter().filter_map(|(path, replica)| {
+pub fn all_retained(store: &Store) -> BTreeMap<AppId, Footing> {
+    let prefix = cluster::key(store, "records/secret/");
+    let all = store.replicas.under(&prefix).into_iter().filter_map(|(path, replica)| {
         let (env, name) = path.strip_prefix(&prefix)?.split_once("/retained/")?;
         let record = Record::decode(replica.value?.as_bytes()).ok()?;
         Some((format!("{env}/{name}").parse().ok()?, record.footing))
@@ -77,8 +74,8 @@ pub fn all_retained(cx: &Context<'_>) -> BTreeMap<AppId, Footing> {
 }
 
 /// Frees the name of a claim whose volumes are gone, unless it has data in a cloud.
-pub async fn forget_retained(term: &Term<'_>, id: &AppId) -> Result<(), ReconcileError> {
-    let mut slot = term.records.slot(retained_path(term, id)).await?;
+pub async fn forget_retained(records: &Records<'_>, id: &AppId) -> Result<(), ReconcileError> {
+    let mut slot = records.slot(retained_path(records.store, id)).await?;
     if slot.get::<Record>()?.is_some_and(|it| it.cloud.is_none()) {
         slot.delete().await?;
     }
@@ -86,13 +83,16 @@ pub async fn forget_retained(term: &Term<'_>, id: &AppId) -> Result<(), Reconcil
 }
 
 /// Among the records of the environment's secrets, since it holds one and must go with them.
-fn retained_path(term: &Term<'_>, id: &AppId) -> String {
-    cluster::key(term.cx.store, format_args!("records/secret/{}/retained/{}", id.env_id(), id.name))
+fn retained_path(store: &Store, id: &AppId) -> String {
+    cluster::key(store, format_args!("records/secret/{}/retained/{}", id.env_id(), id.name))
 }
 
 impl<'a> Pass<'a> {
     pub(super) async fn entry(&self) -> Result<Entry<'a, AppRecord>, ReconcileError> {
-        self.term.records.open(&ObjectKey::App(self.app.id.clone()), self.version).await
+        self.term
+            .records
+            .open(&ObjectKey::App(self.desired.app.id.clone()), self.desired.version)
+            .await
     }
 
     pub(super) async fn claim_entry<'e>(
@@ -100,7 +100,7 @@ impl<'a> Pass<'a> {
         entry: &'e mut Entry<'a, AppRecord>,
     ) -> Result<ClaimEntry<'a, 'e>, ReconcileError> {
         let earlier = match current(entry) {
-            None => retained(self.term, &self.app.id).await?,
+            None => retained(self.term.cx.store, &self.desired.app.id).await?,
             current => current,
         };
         // Only a restored hub, which does not know of the data, can send what does not fit it.
@@ -112,7 +112,7 @@ impl<'a> Pass<'a> {
             Some(earlier) => Record { footing, policy, ..earlier },
             None => Record { footing, policy, password: None, connection: None, cloud: None },
         };
-        Ok(ClaimEntry { term: self.term, id: &self.app.id, record, entry })
+        Ok(ClaimEntry { term: self.term, id: &self.desired.app.id, record, entry })
     }
 }
 
@@ -181,12 +181,12 @@ impl ClaimEntry<'_, '_> {
         }
         let cloud = self.record.cloud.clone().map(Cloud::without_last_run);
         let kept = (!destroys).then(|| Record { connection: None, cloud, ..self.record.clone() });
-        let mut slot = self.term.records.slot(retained_path(self.term, self.id)).await?;
+        let mut slot = self.term.records.slot(retained_path(self.term.cx.store, self.id)).await?;
         match kept {
             Some(kept) => slot.set(&kept).await?,
             None => slot.delete().await?,
         }
-        crate::writer::jobs::inventory::refresh(self.term.cx);
+        inventory::refresh(self.term.cx);
         Ok(())
     }
 

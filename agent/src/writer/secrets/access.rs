@@ -12,7 +12,7 @@ use crate::clients::nomad::WorkloadPolicy;
 use crate::clients::vault::JwtRole;
 use crate::clients::{Nomad, Vault};
 use crate::model::error::{ApiError, Fault, ReconcileError};
-use crate::store::cluster;
+use crate::store::{Store, cluster};
 use crate::writer::{Context, Term};
 
 /// Engines keep their roles under one of these two names.
@@ -54,7 +54,7 @@ pub async fn provision(term: &Term<'_>, env: &EnvId) -> Result<(), ReconcileErro
     grant(term, env).await?;
     let backend = Backend::open(term.cx, choice::chosen(term).await?, env)?;
     for path in needs::logins(&term.cx.store.ledger.intents.load(), env) {
-        let given = source::given(term.cx, env, &path).await?;
+        let given = source::given(term.cx.store, env, &path).await?;
         let found = backend.read(&path).await?;
         let is_foreign = found.as_ref().is_some_and(|found| !found.is_marked);
         let items = given.filter(|_| !is_foreign).or(found.and_then(|found| found.items));
@@ -64,7 +64,7 @@ pub async fn provision(term: &Term<'_>, env: &EnvId) -> Result<(), ReconcileErro
 }
 
 pub(super) async fn grant(term: &Term<'_>, env: &EnvId) -> Result<(), ReconcileError> {
-    let (cx, path) = (term.cx, record_path(term.cx, env));
+    let (cx, path) = (term.cx, record_path(term.cx.store, env));
     let mut slot = term.records.slot(path).await?;
     let recorded = slot.get::<AccessRecord>()?;
     let login = match choice::chosen(term).await? {
@@ -74,7 +74,7 @@ pub(super) async fn grant(term: &Term<'_>, env: &EnvId) -> Result<(), ReconcileE
     let mut differences = Vec::from_iter(in_nomad(cx.nomad, env).await?);
     let vault_policy = match recorded.as_ref().filter(|it| it.vault_login.is_some()) {
         Some(recorded) => recorded.vault_policy.clone(),
-        None => own_policy_name(cx, env).filter(|_| login.is_some()),
+        None => own_policy_name(cx.store, env).filter(|_| login.is_some()),
     };
     let policy_name = vault_policy.clone().unwrap_or_else(|| env.vault_role());
     if let Some(login) = &login {
@@ -126,7 +126,7 @@ pub(super) async fn grant(term: &Term<'_>, env: &EnvId) -> Result<(), ReconcileE
 /// Each step can be repeated, and the claim goes last, so a crash loses nothing. The variables go
 /// with the environment's namespace.
 pub async fn tear_down(term: &Term<'_>, env: &EnvId) -> Result<(), ReconcileError> {
-    let (cx, path) = (term.cx, record_path(term.cx, env));
+    let (cx, path) = (term.cx, record_path(term.cx.store, env));
     let mut slot = term.records.slot(path).await?;
     let secrets = cluster::key(cx.store, format_args!("records/secret/{env}/"));
     let Some(recorded) = slot.get::<AccessRecord>()? else {
@@ -148,15 +148,15 @@ pub async fn tear_down(term: &Term<'_>, env: &EnvId) -> Result<(), ReconcileErro
 
 /// A deleted tenant's tasks may have left Vault tokens, which hold their policy by its name. So
 /// the next tenant of that name has its id in the name of its own.
-fn own_policy_name(cx: &Context<'_>, env: &EnvId) -> Option<String> {
-    let intents = cx.store.ledger.intents.load();
+fn own_policy_name(store: &Store, env: &EnvId) -> Option<String> {
+    let intents = store.ledger.intents.load();
     intents.tenant(&env.tenant)?.since?;
     let tenant = intents.tenants().find(|it| it.name == env.tenant)?;
     Some(format!("{}--{}", env.vault_role(), tenant.id))
 }
 
-fn record_path(cx: &Context<'_>, env: &EnvId) -> String {
-    cluster::key(cx.store, format_args!("secret-access/{env}"))
+fn record_path(store: &Store, env: &EnvId) -> String {
+    cluster::key(store, format_args!("secret-access/{env}"))
 }
 
 /// Returns the auth mount that tasks log in at.

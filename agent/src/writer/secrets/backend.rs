@@ -1,6 +1,5 @@
 //! One environment's secrets, in either store. Every write is conditional on what was read.
 
-use crate::writer::Context;
 use std::collections::BTreeMap;
 
 use nomadpaas_shared::model::Hash;
@@ -12,6 +11,7 @@ use super::{MARK, choice};
 use crate::clients::nomad::{Fenced, Scoped, Variable};
 use crate::clients::{Nomad, Vault};
 use crate::model::error::ReconcileError;
+use crate::writer::Context;
 
 /// Holds the [`MARK`], as a label in Vault and as an item in Nomad. No secret's key has a colon.
 const MARK_KEY: &str = "nomadpaas:owner";
@@ -118,13 +118,7 @@ impl<'a> Backend<'a> {
             let path = EnvId::versioned_variable_path(secret, version);
             return self.ensure_variable(&path, items.clone()).await;
         };
-        let path = self.env.versioned_vault_path(secret, version);
-        let (revision, stored) =
-            vault.entry(&path).await?.map_or((0, None), |entry| (entry.version, entry.items));
-        if stored.as_ref() != Some(items) {
-            vault.swap_entry(&path, revision, items).await?.ok_or(ReconcileError::Conflict)?;
-        }
-        Ok(())
+        ensure_entry(vault, &self.env.versioned_vault_path(secret, version), Some(items)).await
     }
 
     pub async fn erase_version(
@@ -156,18 +150,7 @@ impl<'a> Backend<'a> {
                 None => self.delete_variable(&path).await,
             };
         };
-        let path = self.env.login_vault_path(secret);
-        let (version, stored) =
-            vault.entry(&path).await?.map_or((0, None), |entry| (entry.version, entry.items));
-        match login {
-            _ if login == stored => Ok(()),
-            Some(login) => vault
-                .swap_entry(&path, version, &login)
-                .await?
-                .map(drop)
-                .ok_or(ReconcileError::Conflict),
-            None => Ok(vault.destroy_entry(&path).await?),
-        }
+        ensure_entry(vault, &self.env.login_vault_path(secret), login.as_ref()).await
     }
 
     /// Deletes the secret, its pin and its registry login. A job's copy stays until the job is done
@@ -208,6 +191,23 @@ impl<'a> Backend<'a> {
         let Some(stored) = self.variables().variable(path).await? else { return Ok(()) };
         done(&self.variables().delete_variable_at(path, stored.modify_index).await?)
     }
+}
+
+/// Makes the Vault entry hold `items`, or destroys it for `None`. Writes only if it differs.
+async fn ensure_entry(
+    vault: &Vault,
+    path: &str,
+    items: Option<&Items>,
+) -> Result<(), ReconcileError> {
+    let (version, stored) = vault.entry(path).await?.map_or((0, None), |it| (it.version, it.items));
+    match items {
+        _ if items == stored.as_ref() => {}
+        Some(items) => {
+            vault.swap_entry(path, version, items).await?.ok_or(ReconcileError::Conflict)?;
+        }
+        None => vault.destroy_entry(path).await?,
+    }
+    Ok(())
 }
 
 fn done(fenced: &Fenced) -> Result<(), ReconcileError> {

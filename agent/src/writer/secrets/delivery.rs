@@ -6,7 +6,6 @@
 use nomadpaas_shared::model::Version;
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::model::sealed::SealedSecret;
-use nomadpaas_shared::model::signed::Verified;
 use nomadpaas_shared::model::status::{Condition, Phase};
 use nomadpaas_shared::names::SecretId;
 use nomadpaas_shared::translate::SecretStore;
@@ -15,34 +14,26 @@ use super::backend::{Backend, Items};
 use super::plan::{self, DesiredState, SecretRecord, Step};
 use super::{access, choice, needs};
 use crate::model::error::ReconcileError;
-use crate::model::intents::Intents;
+use crate::store::Store;
 use crate::store::cluster::Entry;
-use crate::writer::tenants::Tenants;
-use crate::writer::{Context, Term, jobs};
+use crate::writer::{Term, jobs};
 
 pub async fn reconcile(
     term: &Term<'_>,
-    tenants: &Tenants<'_>,
-    intents: &Intents,
     id: &SecretId,
-    intent: &Verified,
+    desired: DesiredState<'_>,
+    version: Version,
 ) -> Result<Condition, ReconcileError> {
-    let key = ObjectKey::Secret(id.clone());
-    match plan::desired_state(intents, intent) {
-        DesiredState::Deliver(secret) => {
-            tenants.require(&id.env).await?;
-            let record = term.records.open(&key, intent.version).await?;
-            deliver(term, record, secret, intent.version).await
-        }
-        DesiredState::Remove => {
-            remove(term, term.records.open(&key, intent.version).await?, id).await
-        }
+    let open = async || term.records.open(&ObjectKey::Secret(id.clone()), version).await;
+    match desired {
+        DesiredState::Deliver(secret) => deliver(term, open().await?, secret, version).await,
+        DesiredState::Remove => remove(term, open().await?, id).await,
         DesiredState::Leave => Ok(Condition::new(Phase::Pending, "waiting for its tenant")),
     }
 }
 
-pub(super) fn decrypt(cx: &Context<'_>, secret: &SealedSecret) -> Result<Items, ReconcileError> {
-    let content = secret.open(cx.store.data_key()).ok_or_else(|| {
+pub(super) fn decrypt(store: &Store, secret: &SealedSecret) -> Result<Items, ReconcileError> {
+    let content = secret.open(store.data_key()).ok_or_else(|| {
         let path = &secret.id.path;
         ReconcileError::Terminal(format!(
             "the cluster's key does not open the secret {path}; set it again"
@@ -58,7 +49,7 @@ pub(super) async fn deliver(
     version: Version,
 ) -> Result<Condition, ReconcileError> {
     let (cx, SecretId { env, path }) = (term.cx, &secret.id);
-    let (wanted, kind) = (decrypt(cx, secret)?, choice::chosen(term).await?);
+    let (wanted, kind) = (decrypt(cx.store, secret)?, choice::chosen(term).await?);
     if let Some(former) = record.get().map(|recorded| recorded.store).filter(|store| *store != kind)
     {
         Backend::open(cx, former, env)?.erase(path).await?;
@@ -81,7 +72,8 @@ pub(super) async fn deliver(
             if step == Step::Write
                 && let Some(stored) = found.as_ref().and_then(|found| found.items.as_ref())
                 && let Some(app) =
-                    jobs::watcher(cx, &secret.id, &plan::changed_keys(stored, &wanted)).await?
+                    jobs::watcher(cx.store, &secret.id, &plan::changed_keys(stored, &wanted))
+                        .await?
             {
                 let message = format!("waiting for the app {} to roll to the new value", app.name);
                 return Ok(Condition::new(Phase::Progressing, message));

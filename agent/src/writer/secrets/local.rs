@@ -1,7 +1,6 @@
 //! Secrets that are made in the cluster, and that the hub never sees. They are stored and repaired
 //! as the hub's are.
 
-use crate::writer::Term;
 use nomadpaas_shared::model::Generation;
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::model::sealed::SealedSecret;
@@ -11,6 +10,7 @@ use super::backend::{Backend, Items};
 use super::{choice, delivery};
 use crate::model::error::ReconcileError;
 use crate::store::cluster::Records;
+use crate::writer::Term;
 
 /// `edition` rises with each change of the values, which tells that from drift.
 pub async fn ensure(

@@ -22,6 +22,7 @@ pub use access::{provision, tear_down};
 pub use choice::{expected_store, store_for};
 pub use delivery::reconcile;
 pub use needs::require;
+pub use plan::{DesiredState, desired_state};
 
 /// Marks what the platform made in Vault and Nomad.
 const MARK: &str = "Managed by NomadPaaS";

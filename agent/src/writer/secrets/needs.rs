@@ -48,7 +48,7 @@ async fn prepare(
     }
     let backend = Backend::open(cx, kind, env)?;
     for path in component.secrets() {
-        let (given, found) = (source::given(cx, env, path).await?, backend.read(path).await?);
+        let (given, found) = (source::given(cx.store, env, path).await?, backend.read(path).await?);
         if given.is_some() && found.as_ref().is_some_and(|found| !found.is_marked) {
             let lack =
                 format!("waiting for the secret {path}: the cluster has another at that path");

@@ -1,6 +1,5 @@
 //! Where the newest values of a secret come from: the hub, a claim, or an operator's own entry.
 
-use crate::writer::Context;
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::names::{AppId, EnvId, SecretId, SecretPath};
 
@@ -8,43 +7,44 @@ use super::backend::{Backend, Items};
 use super::delivery::decrypt;
 use super::plan::{self, DesiredState};
 use crate::model::error::ReconcileError;
+use crate::store::Store;
 use crate::store::cluster::Records;
 use crate::writer::resources;
 
 /// The values that the hub or a claim gives the secret. The store may not have them yet.
 pub(super) async fn given(
-    cx: &Context<'_>,
+    store: &Store,
     env: &EnvId,
     path: &SecretPath,
 ) -> Result<Option<Items>, ReconcileError> {
     if let Some(name) = path.claim() {
         let claim = AppId { tenant: env.tenant.clone(), env: env.env.clone(), name };
-        let connection = resources::connection(cx, claim).await?;
-        return connection.map(|secret| decrypt(cx, &secret)).transpose();
+        let connection = resources::connection(store, claim).await?;
+        return connection.map(|secret| decrypt(store, &secret)).transpose();
     }
-    let intents = cx.store.ledger.intents.load();
+    let intents = store.ledger.intents.load();
     let Some(intent) = intents.in_effect.get(&key(env, path)) else { return Ok(None) };
     let DesiredState::Deliver(secret) = plan::desired_state(&intents, intent) else {
         return Ok(None);
     };
     // A writer that missed a new value must not roll the secret's readers back to an older one.
-    Records::confirm_current(cx.store, &intent.key(), intent.version).await?;
-    decrypt(cx, secret).map(Some)
+    Records::confirm_current(store, &intent.key(), intent.version).await?;
+    decrypt(store, secret).map(Some)
 }
 
 /// The values that are [`given`], or else those in the store. So the store is not asked about the
 /// hub's secrets, and a sealed Vault does not change the status of the apps that read them.
 pub(super) async fn newest(
-    cx: &Context<'_>,
+    store: &Store,
     backend: &Backend<'_>,
     env: &EnvId,
     path: &SecretPath,
 ) -> Result<Option<Items>, ReconcileError> {
-    if let Some(items) = given(cx, env, path).await? {
+    if let Some(items) = given(store, env, path).await? {
         return Ok(Some(items));
     }
     // An intent that gives no values is a removal, and what the platform stored is about to go.
-    let is_removed = cx.store.ledger.intents.load().in_effect.contains_key(&key(env, path));
+    let is_removed = store.ledger.intents.load().in_effect.contains_key(&key(env, path));
     let found = backend.read(path).await?.filter(|found| !(is_removed && found.is_marked));
     Ok(found.and_then(|found| found.items))
 }

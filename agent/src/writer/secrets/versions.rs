@@ -4,7 +4,6 @@
 //! a version, which follows from its values, so a copy never changes. A new value is a new copy and
 //! so a new version of the job, while the old replicas can still start with the old copy.
 
-use crate::writer::Context;
 use std::collections::{BTreeMap, BTreeSet};
 
 use nomadpaas_shared::model::Hash;
@@ -18,7 +17,9 @@ use serde::{Deserialize, Serialize};
 use super::backend::{Backend, Items};
 use super::source;
 use crate::model::error::ReconcileError;
+use crate::store::Store;
 use crate::store::cluster::mirror;
+use crate::writer::Context;
 
 /// The keys that are read of each stored secret.
 pub type Reads = BTreeMap<SecretPath, BTreeSet<SecretKey>>;
@@ -85,7 +86,7 @@ impl Values {
         for (path, keys) in reader.reads {
             let backend = Backend::open(cx, reader.store, reader.env)?;
             let items = match which {
-                Which::Newest => source::newest(cx, &backend, reader.env, path).await?,
+                Which::Newest => source::newest(cx.store, &backend, reader.env, path).await?,
                 Which::Stored => backend.read(path).await?.and_then(|found| found.items),
             };
             let items = source::select(path, items.as_ref(), keys.iter().map(SecretKey::as_str))
@@ -105,11 +106,11 @@ impl Values {
 
     /// Gives the cluster the intents that the values came from. This comes before a job gets them,
     /// so that the next writer does not roll the job back to older ones while the hub is down.
-    pub async fn publish(&self, cx: &Context<'_>, env: &EnvId) -> Result<(), ReconcileError> {
-        let intents = cx.store.ledger.intents.load();
+    pub async fn publish(&self, store: &Store, env: &EnvId) -> Result<(), ReconcileError> {
+        let intents = store.ledger.intents.load();
         for copy in self.copies() {
             if let Some(intent) = intents.in_effect.get(&source::key(env, &copy.path)) {
-                mirror::publish(cx.store, intent).await?;
+                mirror::publish(store, intent).await?;
             }
         }
         Ok(())

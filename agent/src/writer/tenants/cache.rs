@@ -24,7 +24,7 @@ pub struct TenantCache {
     /// The Consul session that holds the lock, while this agent is the writer.
     session: Mutex<Option<Arc<String>>>,
     /// Nomad's keys when Consul was last seen to admit its workloads.
-    pub(super) admitted: AsyncMutex<Option<BTreeSet<String>>>,
+    pub trusted_keys: AsyncMutex<Option<BTreeSet<String>>>,
 }
 
 /// An environment that was seen complete.
@@ -57,7 +57,7 @@ impl TenantCache {
     /// Has each environment looked at again before it is used. A server may have been restored.
     pub async fn invalidate(&self) {
         *self.listing.lock().await = None;
-        *self.admitted.lock().await = None;
+        *self.trusted_keys.lock().await = None;
         lock(&self.ready).values_mut().for_each(|ready| ready.is_stale = true);
     }
 

@@ -3,18 +3,19 @@
 //! The auth method holds copies of Nomad's public keys and not their URL, which Consul's servers
 //! cannot read where Nomad listens on loopback or asks for a client certificate.
 
-use crate::writer::Context;
 use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::time::Duration;
 
 use nomadpaas_daemon::watchdog;
 use nomadpaas_shared::translate::identity::CONSUL_AUDIENCE;
+use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
 
 use crate::clients::consul::{AuthMethod, BindingRule, JwtConfig};
 use crate::clients::{Consul, Nomad};
 use crate::model::error::{ApiError, ReconcileError};
+use crate::store::Store;
 
 pub const PART: &str = "workload logins";
 
@@ -46,52 +47,62 @@ pub struct Change {
     is_rotation: bool,
 }
 
-/// Follows Nomad's keys and repairs edits, for as long as this agent is the writer.
-pub async fn maintain(cx: &Context<'_>) -> Infallible {
-    let mut due = Instant::now();
-    loop {
-        let check = async {
-            let mut admitted = watchdog::waiting(cx.tenant_cache.admitted.lock()).await;
-            let is_due = Instant::now() >= due;
-            if is_due || admitted.is_some() && *admitted != Some(cx.nomad.signing_keys().await?) {
-                converge(cx, &mut admitted).await?;
-                due = Instant::now() + FULL_CHECK;
+/// The controller that maintains Consul's auth method and binding rule.
+pub struct Logins<'a> {
+    pub store: &'a Store,
+    pub nomad: &'a Nomad,
+    pub consul: &'a Consul,
+    /// Nomad's signing keys when Consul was last seen to trust them.
+    pub trusted_keys: &'a Mutex<Option<BTreeSet<String>>>,
+}
+
+impl Logins<'_> {
+    /// Follows Nomad's keys and repairs edits, for as long as this agent is the writer.
+    pub async fn maintain(&self) -> Infallible {
+        let mut due = Instant::now();
+        loop {
+            let check = async {
+                let mut trusted = watchdog::waiting(self.trusted_keys.lock()).await;
+                let is_due = Instant::now() >= due;
+                if is_due || trusted.is_some() && *trusted != Some(self.nomad.signing_keys().await?)
+                {
+                    self.converge(&mut trusted).await?;
+                    due = Instant::now() + FULL_CHECK;
+                }
+                Ok::<_, ReconcileError>(())
+            };
+            self.store.reporter.report(PART, check.await);
+            sleep(KEY_CHECK).await;
+        }
+    }
+
+    /// Makes sure that a job which is registered now can log in.
+    pub(super) async fn require(&self) -> Result<(), ReconcileError> {
+        let mut trusted = watchdog::waiting(self.trusted_keys.lock()).await;
+        if trusted.is_none() { self.converge(&mut trusted).await } else { Ok(()) }
+    }
+
+    async fn converge(&self, trusted: &mut Option<BTreeSet<String>>) -> Result<(), ReconcileError> {
+        if !self.consul.has_acls().await? {
+            *trusted = None;
+            return Ok(());
+        }
+        let keys = self.nomad.signing_keys().await?;
+        for change in survey(self.nomad, self.consul, &keys).await? {
+            let is_drift = trusted.as_ref().is_some_and(|old| *old == keys || !change.is_rotation);
+            let on_hold = self.store.ledger.intents.load().overlay.cluster_hold().is_some();
+            if on_hold && (is_drift || !change.is_rotation) {
+                continue;
             }
-            Ok::<_, ReconcileError>(())
-        };
-        cx.store.reporter.report(PART, check.await);
-        sleep(KEY_CHECK).await;
-    }
-}
-
-/// Makes sure that a job which is registered now can log in.
-pub(super) async fn require(cx: &Context<'_>) -> Result<(), ReconcileError> {
-    let mut admitted = watchdog::waiting(cx.tenant_cache.admitted.lock()).await;
-    if admitted.is_none() { converge(cx, &mut admitted).await } else { Ok(()) }
-}
-
-async fn converge(
-    cx: &Context<'_>,
-    admitted: &mut Option<BTreeSet<String>>,
-) -> Result<(), ReconcileError> {
-    if !cx.consul.has_acls().await? {
-        *admitted = None;
-        return Ok(());
-    }
-    let keys = cx.nomad.signing_keys().await?;
-    for change in survey(cx.nomad, cx.consul, &keys).await? {
-        let is_drift = admitted.as_ref().is_some_and(|old| *old == keys || !change.is_rotation);
-        if super::is_on_hold(cx) && (is_drift || !change.is_rotation) {
-            continue;
+            change.apply(self.consul).await?;
+            if is_drift {
+                let message = format!("{}; restored it", change.finding);
+                self.store.journal.record("cluster.drift", None, &message).await;
+            }
         }
-        change.apply(cx.consul).await?;
-        if is_drift {
-            let message = format!("{}; restored it", change.finding);
-            cx.store.journal.record("cluster.drift", None, &message).await;
-        }
+        *trusted = Some(keys);
+        Ok(())
     }
-    *admitted = Some(keys);
-    Ok(())
 }
 
 /// What keeps workloads whose identities are signed with `keys` from logging in.

@@ -11,11 +11,10 @@ mod removal;
 mod teardown;
 pub mod token;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use cache::Provisioned;
 pub use cache::TenantCache;
-use chrono::{DateTime, Utc};
 use nomadpaas_shared::model::intent::{Body, Intent, ObjectKey};
 use nomadpaas_shared::model::status::{Condition, Phase};
 use nomadpaas_shared::model::{Hash, Version};
@@ -27,11 +26,12 @@ use crate::model::error::ReconcileError;
 use crate::model::intents::Intents;
 use crate::model::owner::Standing;
 use crate::store::cluster::{Entry, binding};
-use crate::writer::{Context, Term, jobs, secrets};
+use crate::writer::{Term, secrets};
 
+/// Reconciles tenants for one term.
+#[derive(Clone, Copy)]
 pub struct Tenants<'a> {
     term: &'a Term<'a>,
-    pub logins: jobs::LostTokens,
 }
 
 impl<'a> Tenants<'a> {
@@ -39,7 +39,7 @@ impl<'a> Tenants<'a> {
     pub async fn new(term: &'a Term<'a>) -> Self {
         term.cx.tenant_cache.forget(|_| true);
         term.cx.tenant_cache.invalidate().await;
-        Self { term, logins: jobs::LostTokens::default() }
+        Self { term }
     }
 
     /// Makes sure that an app has its environment.
@@ -113,14 +113,8 @@ impl<'a> Tenants<'a> {
     /// Goes by the ledger as it is now: the tenant may have been deleted while this waited its turn.
     async fn provision(&self, env: &EnvId) -> Result<(), ReconcileError> {
         let cx = self.term.cx;
-        let intent = cx
-            .store
-            .ledger
-            .intents
-            .load()
-            .tenant(&env.tenant)
-            .cloned()
-            .ok_or(ReconcileError::Conflict)?;
+        let intent = cx.store.ledger.intents.load().tenant(&env.tenant).cloned();
+        let intent = intent.ok_or(ReconcileError::Conflict)?;
         let Body::Tenant(tenant) = &intent.body else { return Err(ReconcileError::Conflict) };
         let mut record = self.open(&env.tenant, intent.version).await?;
         // The next owner of a name inherits nothing, even on a cluster that missed the deletion.
@@ -136,25 +130,14 @@ impl<'a> Tenants<'a> {
         let mut recorded = if let Some(recorded) = record.get() {
             recorded.clone()
         } else {
-            let marked = orphans::owner_of(cx, env, None).await?;
+            let marked = orphans::owner_of(cx.nomad, env, None).await?;
             orphans::check_not_deleted(marked, &intent)?;
-            let made = marked.and_then(|it| it.made).unwrap_or(intent.version);
-            let made_for = marked.map_or(tenant.id, |it| it.made_for);
-            let id = Some(tenant.id).filter(|id| *id != made_for);
-            TenantRecord { tenant: made_for, id, made, environments: BTreeMap::new() }
+            TenantRecord::new(marked, tenant.id, intent.version)
         };
-        if recorded.owner().id != tenant.id {
-            recorded.id = Some(tenant.id);
-            // The other tenant's owner may have fetched its token. Release 0.1.0 kept that valid.
-            for completed in
-                recorded.environments.values_mut().flatten().filter(|_| intent.lineage.is_some())
-            {
-                completed.token_created = Some(DateTime::<Utc>::MAX_UTC);
-            }
-        }
+        recorded.transfer_to(tenant.id, intent.lineage.is_some());
         let wanted = self.converge(env, &intent, recorded, &mut record).await?;
         if wanted.edition.has_acls {
-            login::require(cx).await?;
+            cx.logins().require().await?;
         }
         let token = wanted.edition.has_acls.then_some(wanted.token);
         cx.tenant_cache
@@ -182,16 +165,16 @@ impl<'a> Tenants<'a> {
             return Err(ReconcileError::Terminal(obstacle));
         }
         let before = recorded.environments.entry(env.env.clone()).or_default().clone();
-        if before.is_some() && is_on_hold(cx) {
+        if before.is_some() && cx.store.ledger.intents.load().overlay.cluster_hold().is_some() {
             return Ok(wanted);
         }
+        let about = ObjectKey::Tenant(env.tenant.clone());
         let (changes, hash) = (wanted.plan(&seen), Hash::of(&wanted));
         if !changes.is_empty() {
             // This fails if Consul was restored during the pass, so no older policy is relabelled.
             record.fence(recorded.clone()).await?;
-            let about = ObjectKey::Tenant(env.tenant.clone());
             for (step, finding) in changes {
-                provision::apply(cx, &step).await?;
+                provision::apply(cx.nomad, cx.consul, &step).await?;
                 if before.as_ref().is_some_and(|it| it.wanted == hash) {
                     let message = format!("{finding}; restored it");
                     cx.store.journal.record("tenant.drift", Some(&about), &message).await;
@@ -209,7 +192,7 @@ impl<'a> Tenants<'a> {
                 record.fence(recorded.clone()).await?;
                 token_created = token::replace(cx.consul, &wanted.token).await?;
                 let message = format!("replaced the Consul token of {env}, which had been revoked");
-                let about = ObjectKey::Tenant(env.tenant.clone());
+
                 cx.store.journal.record("tenant.drift", Some(&about), &message).await;
             }
         }
@@ -224,9 +207,4 @@ impl<'a> Tenants<'a> {
         record.set(recorded).await?;
         Ok(wanted)
     }
-}
-
-/// The site's operator is at work, and nothing is to be repaired.
-fn is_on_hold(cx: &Context<'_>) -> bool {
-    cx.store.ledger.intents.load().overlay.cluster_hold().is_some()
 }

@@ -2,8 +2,6 @@
 //!
 //! A restored snapshot brings such things back long after the record of them was deleted.
 
-use crate::writer::Context;
-use crate::writer::Term;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
@@ -11,13 +9,18 @@ use nomadpaas_daemon::watchdog;
 use nomadpaas_shared::model::intent::{Body, Intent, ObjectKey};
 use nomadpaas_shared::names::{EnvId, EnvName, TenantName};
 use tokio::time::Instant;
+use uuid::Uuid;
 
 use super::teardown::{self, Scope};
 use super::{TenantRecord, plan};
+use crate::clients::Nomad;
 use crate::clients::nomad::Namespace;
 use crate::model::error::ReconcileError;
 use crate::model::owner::{self, Owner, Standing};
+use crate::store::Store;
 use crate::store::cluster::Records;
+use crate::writer::jobs::inventory;
+use crate::writer::{Context, Term};
 
 /// One listing serves the passes over all tenants, which come this far apart.
 const FRESH: Duration = Duration::from_secs(30);
@@ -53,11 +56,11 @@ pub async fn environments(
 
 /// The owner that the environment's namespace is marked with, or else that of the `claim` on it.
 pub async fn owner_of(
-    cx: &Context<'_>,
+    nomad: &Nomad,
     env: &EnvId,
     recorded: Option<&TenantRecord>,
 ) -> Result<Option<Owner>, ReconcileError> {
-    let namespace = cx.nomad.namespace(env.namespace().as_str()).await?;
+    let namespace = nomad.namespace(env.namespace().as_str()).await?;
     Ok(owner_by(namespace.as_ref(), env, recorded))
 }
 
@@ -90,10 +93,14 @@ pub fn check_not_deleted(owner: Option<Owner>, tenant: &Intent) -> Result<(), Re
 }
 
 /// [`check_not_deleted`], for the environment's namespace as Nomad has it now.
-pub async fn confirm_namespace(cx: &Context<'_>, env: &EnvId) -> Result<(), ReconcileError> {
-    let recorded = Records::peek(cx.store, &ObjectKey::Tenant(env.tenant.clone())).await?;
-    let owner = owner_of(cx, env, recorded.as_ref()).await?;
-    let intents = cx.store.ledger.intents.load();
+pub async fn confirm_namespace(
+    store: &Store,
+    nomad: &Nomad,
+    env: &EnvId,
+) -> Result<(), ReconcileError> {
+    let recorded = Records::peek(store, &ObjectKey::Tenant(env.tenant.clone())).await?;
+    let owner = owner_of(nomad, env, recorded.as_ref()).await?;
+    let intents = store.ledger.intents.load();
     check_not_deleted(owner, intents.tenant(&env.tenant).ok_or(ReconcileError::Conflict)?)
 }
 
@@ -106,26 +113,14 @@ pub async fn remove_orphans(
     recorded: Option<&TenantRecord>,
 ) -> Result<bool, ReconcileError> {
     let cx = term.cx;
-    let owner = owner_of(cx, env, recorded).await?;
-    let (mut current, mut scope) = (Vec::new(), Scope::default());
-    if let Body::Tenant(it) = &tenant.body {
-        current.push(it.id);
+    let owner = owner_of(cx.nomad, env, recorded).await?;
+    if let Some(owner) = owner.filter(|it| it.standing(tenant) == Standing::Foreign) {
+        return Err(conflict(cx, env, owner));
     }
-    for owner in owner.into_iter().chain(recorded.map(TenantRecord::owner)) {
-        if owner.standing(tenant) == Standing::Current {
-            current.push(owner.made_for);
-        }
-    }
-    match owner.map(|it| (it, it.standing(tenant))) {
-        Some((owner, Standing::Foreign)) => return Err(conflict(cx, env, owner)),
-        Some((_, Standing::Ended { may_destroy_data })) => {
-            (scope.nomad, scope.may_destroy_data) = (true, may_destroy_data);
-        }
-        Some((_, Standing::Current)) | None => {}
-    }
+    let current = current_ids(tenant, owner.into_iter().chain(recorded.map(TenantRecord::owner)));
     // Where no tenant of the name was ever deleted, another one's policy is another hub's.
     let has_predecessor = tenant.since.is_some() || current.is_empty();
-    let mut described = None;
+    let mut described = Vec::new();
     if has_predecessor && cx.consul.has_acls().await? {
         // A write that was on its way during a restore may have deleted or relabelled the policy or
         // the role. So both are read, and a deleted tenant's id on either one counts.
@@ -133,18 +128,13 @@ pub async fn remove_orphans(
         let (policy, role) =
             tokio::try_join!(cx.consul.policy(name.as_str()), cx.consul.role(name.as_str()))?;
         let labels = [policy.map(|it| it.description), role.map(|it| it.description)];
-        let ids = labels.iter().flatten().filter_map(|it| plan::made_for(it));
-        described = ids.min_by_key(|id| current.contains(id));
+        described.extend(labels.iter().flatten().filter_map(|it| plan::made_for(it)));
     }
-    let ended = owner.filter(|_| scope.nomad).map(|it| it.made_for);
-    scope.consul = match described {
-        Some(id) if current.contains(&id) && Some(id) != ended => None,
-        described => described.or(ended),
-    };
+    let scope = scope(tenant, owner, &current, &described);
     if !scope.nomad && scope.consul.is_none() {
         return Ok(true);
     }
-    if super::is_on_hold(cx) {
+    if cx.store.ledger.intents.load().overlay.cluster_hold().is_some() {
         return Err(ReconcileError::retry(
             "waiting for the hold to end, to remove what a deleted tenant has here",
         ));
@@ -152,10 +142,30 @@ pub async fn remove_orphans(
     teardown::tear_down(term, env, scope).await
 }
 
+/// The ids that the tenant's own objects may bear. There are several after a merge.
+fn current_ids(tenant: &Intent, owners: impl Iterator<Item = Owner>) -> Vec<Uuid> {
+    let id = if let Body::Tenant(it) = &tenant.body { Some(it.id) } else { None };
+    let owners = owners.filter(|it| it.standing(tenant) == Standing::Current);
+    owners.map(|it| it.made_for).chain(id).collect()
+}
+
+/// What to remove, given the namespace's `owner` and the ids that Consul's policy and role bear.
+fn scope(tenant: &Intent, owner: Option<Owner>, current: &[Uuid], described: &[Uuid]) -> Scope {
+    let (ended, may_destroy_data) = match owner.map(|it| (it.made_for, it.standing(tenant))) {
+        Some((id, Standing::Ended { may_destroy_data })) => (Some(id), may_destroy_data),
+        _ => (None, false),
+    };
+    let consul = match described.iter().copied().min_by_key(|id| current.contains(id)) {
+        Some(id) if current.contains(&id) && Some(id) != ended => None,
+        described => described.or(ended),
+    };
+    Scope { nomad: ended.is_some(), consul, may_destroy_data }
+}
+
 /// Tells the hub, where an admin can merge the two.
 pub fn conflict(cx: &Context<'_>, env: &EnvId, owner: Owner) -> ReconcileError {
     cx.tenant_cache.note_conflict(&env.tenant, owner.id);
-    crate::writer::jobs::inventory::refresh(cx);
+    inventory::refresh(cx);
     ReconcileError::Terminal(format!(
         "this cluster has another tenant of that name, with the id {}; if the two are one, run \
          `nomadpaas tenant merge`",

@@ -1,12 +1,12 @@
 //! Reads what an environment has, and carries out the steps of its [`plan`](super::plan).
 
-use crate::writer::Context;
 use nomadpaas_shared::names::EnvId;
 use uuid::Uuid;
 
 use super::plan::{Desired, Edition, Observed, Step};
-use crate::clients::Consul;
+use crate::clients::{Consul, Nomad};
 use crate::model::error::ApiError;
+use crate::writer::{Context, mesh};
 
 pub async fn observe(
     cx: &Context<'_>,
@@ -19,7 +19,7 @@ pub async fn observe(
         has_namespaces: consul.has_namespaces().await?,
     };
     let wanted = Desired::new(env, tenant, &cx.settings.load().policy.drivers, edition)
-        .discovering(&crate::writer::mesh::discoverable(&cx.store.ledger.intents.load(), env));
+        .discovering(&mesh::discoverable(&cx.store.ledger.intents.load(), env));
     let name = &wanted.namespace.name;
     let mut seen = Observed { namespace: cx.nomad.namespace(name).await?, ..Observed::default() };
     if edition.has_namespaces {
@@ -33,14 +33,14 @@ pub async fn observe(
     Ok((wanted, seen))
 }
 
-pub async fn apply(cx: &Context<'_>, step: &Step) -> Result<(), ApiError> {
+pub async fn apply(nomad: &Nomad, consul: &Consul, step: &Step) -> Result<(), ApiError> {
     match step {
-        Step::PutNamespace(namespace) => cx.nomad.put_namespace(namespace).await,
-        Step::CreateConsulNamespace(namespace) => cx.consul.create_namespace(namespace).await,
-        Step::SavePolicy(policy) => cx.consul.save_policy(policy).await,
-        Step::SaveRole(role) => cx.consul.save_role(role).await,
-        Step::CreateToken(token) => cx.consul.create_token(token).await,
-        Step::UpdateToken(token) => cx.consul.update_token(token).await,
+        Step::PutNamespace(namespace) => nomad.put_namespace(namespace).await,
+        Step::CreateConsulNamespace(namespace) => consul.create_namespace(namespace).await,
+        Step::SavePolicy(policy) => consul.save_policy(policy).await,
+        Step::SaveRole(role) => consul.save_role(role).await,
+        Step::CreateToken(token) => consul.create_token(token).await,
+        Step::UpdateToken(token) => consul.update_token(token).await,
     }
 }
 

@@ -27,6 +27,24 @@ pub struct TenantRecord {
 }
 
 impl TenantRecord {
+    /// A first record. If Nomad already has the tenant's namespace, it follows the `marked` owner.
+    pub fn new(marked: Option<Owner>, id: Uuid, version: Version) -> Self {
+        let made = marked.and_then(|it| it.made).unwrap_or(version);
+        let tenant = marked.map_or(id, |it| it.made_for);
+        Self { tenant, id: (id != tenant).then_some(id), made, environments: BTreeMap::new() }
+    }
+
+    /// Records that the tenant has this `id` now. If that is a change, the previous owner may have
+    /// fetched its Consul tokens, so they are replaced. A hub of release 0.1.0 does not ask for that.
+    pub fn transfer_to(&mut self, id: Uuid, replaces_tokens: bool) {
+        if self.owner().id != id {
+            self.id = Some(id);
+            for completed in self.environments.values_mut().flatten().filter(|_| replaces_tokens) {
+                completed.token_created = Some(DateTime::<Utc>::MAX_UTC);
+            }
+        }
+    }
+
     pub fn owner(&self) -> Owner {
         Owner { made_for: self.tenant, id: self.id.unwrap_or(self.tenant), made: Some(self.made) }
     }

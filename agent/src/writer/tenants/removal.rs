@@ -46,7 +46,7 @@ impl Tenants<'_> {
         }
         let cx = self.term.cx;
         let recorded = Records::peek(cx.store, &ObjectKey::Tenant(app.tenant.clone())).await?;
-        let owner = orphans::owner_of(cx, &app.env_id(), recorded.as_ref()).await?;
+        let owner = orphans::owner_of(cx.nomad, &app.env_id(), recorded.as_ref()).await?;
         let is_permitted = owner.is_some_and(|owner| {
             let tenant = intents.tenant(&app.tenant).map(|it| owner.standing(it));
             intents.app(app).is_some_and(|it| owner.is_purged_by(it))
@@ -74,7 +74,7 @@ impl Tenants<'_> {
         tenant: &Intent,
     ) -> Result<bool, ReconcileError> {
         let env = EnvId { tenant: tenant.key().tenant().clone(), env: EnvName::default() };
-        let owner = orphans::owner_of(self.term.cx, &env, Some(recorded)).await?;
+        let owner = orphans::owner_of(self.term.cx.nomad, &env, Some(recorded)).await?;
         Ok(owner.is_some_and(|it| it.standing(tenant) == Standing::Current))
     }
 

@@ -11,7 +11,7 @@ use super::provision;
 use crate::clients::consul::{Instance, Setting};
 use crate::clients::nomad::{Allocation, JobStub, Volume};
 use crate::model::error::{ApiError, ReconcileError};
-use crate::writer::{Context, Term};
+use crate::writer::{Context, Term, jobs};
 
 /// Which parts to take apart. After a restore, only one server may have a deleted tenant's.
 #[derive(Debug, Clone, Copy, Default)]
@@ -179,7 +179,7 @@ async fn apply(term: &Term<'_>, env: &EnvId, step: &Step<'_>) -> Result<(), Reco
         }),
         Step::Variable(path) => nomad.erase_variable(path).await,
         Step::Volume(id) => {
-            return crate::writer::jobs::delete_volume(term, nomad, id).await.map(drop);
+            return jobs::delete_volume(&term.records, nomad, id).await.map(drop);
         }
         Step::Namespace => cx.nomad.delete_namespace(namespace.as_str()).await,
         Step::Role(id) => consul.delete_role(id).await,

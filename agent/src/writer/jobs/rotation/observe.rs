@@ -1,6 +1,5 @@
 //! Reads each job's secrets and how it is doing, and has its [`Rotation`] choose. Writes nothing.
 
-use crate::writer::Context;
 use std::collections::BTreeMap;
 
 use nomadpaas_shared::model::app::{Component, Kind};
@@ -10,7 +9,9 @@ use nomadpaas_shared::translate::SecretVersions;
 
 use super::plan::{self, Observation, Rotation, Spec, Trial, Watched};
 use crate::model::error::ReconcileError;
+use crate::store::Store;
 use crate::store::cluster::revisions::Revisions;
+use crate::writer::Context;
 use crate::writer::jobs::plan::{Decision, Planner};
 use crate::writer::secrets::versions::{self, Reader, Values, Which};
 
@@ -110,7 +111,8 @@ async fn choose_for(
     let newest = Values::read(cx, &reader, Which::Newest).await;
     let newest_versions = newest.as_ref().ok().map(Values::versions);
     let (spec, trial) = (Spec::of(component, planner.secrets), trial(planner, component, decision));
-    let has_fallback = matches!(trial, Trial::Failed(_)) && has_fallback(cx, planner.app).await?;
+    let has_fallback =
+        matches!(trial, Trial::Failed(_)) && has_fallback(cx.store, planner.app).await?;
     let chosen = choice.rotation.choose(&Observation {
         spec,
         running: running.as_ref(),
@@ -141,7 +143,7 @@ fn trial(planner: &Planner, component: &Component, decision: &Decision) -> Trial
         Trial::Undecided
     } else if condition.phase == Phase::Healthy || live.is_some_and(|live| live.stable) {
         Trial::Passed
-    } else if condition.phase == Phase::Failed && planner.has_failed(id) {
+    } else if planner.is_failure(decision) {
         Trial::Failed(condition.message.clone())
     } else {
         Trial::Undecided
@@ -149,9 +151,9 @@ fn trial(planner: &Planner, component: &Component, decision: &Decision) -> Trial
 }
 
 /// Whether the writer would answer a failure by taking the app back to an earlier revision.
-async fn has_fallback(cx: &Context<'_>, app: &AppId) -> Result<bool, ReconcileError> {
-    let intents = cx.store.ledger.intents.load();
+async fn has_fallback(store: &Store, app: &AppId) -> Result<bool, ReconcileError> {
+    let intents = store.ledger.intents.load();
     let intent = intents.app(app).filter(|_| intents.replacement(app).is_none());
     let Some(content) = intent.map(|intent| intent.version.content) else { return Ok(false) };
-    Ok(Revisions::list(cx.store, app).await?.fallback(content).await?.is_some())
+    Ok(Revisions::list(store, app).await?.fallback(content).await?.is_some())
 }

@@ -16,7 +16,6 @@ use crate::writer::secrets::versions::{self, Reads, SecretCopy};
 /// What the cluster remembers of one job's secrets, so that any writer can finish or revert a
 /// change of them.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
 pub struct Rotation {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub good: Option<Good>,

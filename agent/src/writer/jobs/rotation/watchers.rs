@@ -3,30 +3,30 @@
 //! Writing a new value there would restart all their replicas at once. So the write waits until
 //! each has rolled to a job that names a version.
 
-use crate::writer::Context;
 use nomadpaas_shared::model::app::Kind;
 use nomadpaas_shared::model::intent::{AppIntent, ObjectKey};
 use nomadpaas_shared::names::{AppId, SecretId, SecretPath};
 
 use crate::model::error::ReconcileError;
+use crate::store::Store;
 use crate::store::cluster::Records;
 use crate::writer::jobs::AppRecord;
 use crate::writer::secrets::versions::{self, Reads};
 
 /// An app that Nomad would restart if one of `keys` changed at the secret's own path.
 pub async fn watcher(
-    cx: &Context<'_>,
+    store: &Store,
     secret: &SecretId,
     keys: &[&str],
 ) -> Result<Option<AppId>, ReconcileError> {
     if keys.is_empty() {
         return Ok(None);
     }
-    let intents = cx.store.ledger.intents.load();
+    let intents = store.ledger.intents.load();
     let apps = intents.running().map(|(_, app, _)| app);
     let apps: Vec<_> = apps.filter(|app| app.id.env_id() == secret.env).collect();
     for app in apps {
-        let record = Records::peek(cx.store, &ObjectKey::App(app.id.clone())).await?;
+        let record = Records::peek(store, &ObjectKey::App(app.id.clone())).await?;
         if record.is_some_and(|record| watches(app, &record, &secret.path, keys)) {
             return Ok(Some(app.id.clone()));
         }

@@ -7,13 +7,14 @@ use super::record::{self, Location, VolumeRecord};
 use super::{inventory, is_mounted_by};
 use crate::clients::nomad::Scoped;
 use crate::model::error::ReconcileError;
-use crate::store::cluster::{self, Entry};
+use crate::store::Store;
+use crate::store::cluster::{self, Entry, Records};
+use crate::writer::Term;
 use crate::writer::jobs::{AppRecord, plan};
-use crate::writer::{Context, Term};
 
 /// Deletes a volume that Nomad has. Returns a message if its folder is left on the node.
 pub async fn delete(
-    term: &Term<'_>,
+    records: &Records<'_>,
     nomad: Scoped<'_>,
     id: &str,
 ) -> Result<Option<String>, ReconcileError> {
@@ -21,7 +22,7 @@ pub async fn delete(
     // The record is read before the deletion, so that saving it fails if the writer has meanwhile
     // taken the volume for lost and registered its folder again.
     let record = match record::parse(&volume.name) {
-        Some((app, _)) => Some(VolumeRecord::open(term, &app).await?),
+        Some((app, _)) => Some(VolumeRecord::open(records, &app).await?),
         None => None,
     };
     nomad.delete_host_volume(id).await?;
@@ -34,7 +35,7 @@ pub async fn delete(
     if path.is_empty() || path.ends_with(id) || !matches!(plugin, "" | "mkdir") {
         return Ok(None);
     }
-    Ok(Some(report_leftover(term.cx, &(&volume).into()).await))
+    Ok(Some(report_leftover(records.store, &(&volume).into()).await))
 }
 
 /// Drops the recorded volumes that Nomad lost in a restore. Their folders are left on their nodes,
@@ -44,12 +45,12 @@ pub async fn drop_lost(
     app: &AppId,
     is_meant: impl Fn(&VolumeName) -> bool,
 ) -> Result<Vec<String>, ReconcileError> {
-    let (mut recorded, mut slot) = VolumeRecord::open(term, app).await?;
+    let (mut recorded, mut slot) = VolumeRecord::open(&term.records, app).await?;
     let (namespace, mut messages) = (app.env_id().namespace(), Vec::new());
     for (_, location) in recorded.locations.clone().iter().filter(|(name, _)| is_meant(name)) {
         let listed = term.cx.nomad.within(namespace.as_str()).host_volumes().await?;
         if listed.iter().all(|it| it.id != location.id) {
-            messages.push(report_leftover(term.cx, location).await);
+            messages.push(report_leftover(term.cx.store, location).await);
             recorded.mark_deleted(&location.id);
             recorded.save(&mut slot).await?;
         }
@@ -86,7 +87,7 @@ pub async fn destroy(
     let (volumes, prefix) = (nomad.host_volumes().await?, app.volume_prefix());
     for volume in volumes.iter().filter(|it| it.name.starts_with(&prefix)) {
         record.fence(record.get().cloned().unwrap_or_default()).await?;
-        delete(term, nomad, &volume.id).await?;
+        delete(&term.records, nomad, &volume.id).await?;
     }
     drop_lost(term, app, |_| true).await?;
     inventory::refresh(term.cx);
@@ -95,7 +96,7 @@ pub async fn destroy(
 
 /// Drops the records of a deleted tenant's volumes, once Nomad has none of them.
 pub async fn forget(term: &Term<'_>, tenant: &TenantName) -> Result<(), ReconcileError> {
-    for app in VolumeRecord::all(term.cx).keys().filter(|app| app.tenant == *tenant) {
+    for app in VolumeRecord::all(term.cx.store).keys().filter(|app| app.tenant == *tenant) {
         drop_lost(term, app, |_| true).await?;
     }
     term.records
@@ -105,12 +106,9 @@ pub async fn forget(term: &Term<'_>, tenant: &TenantName) -> Result<(), Reconcil
     Ok(())
 }
 
-async fn report_leftover(
-    cx: &Context<'_>,
-    Location { source, node, path, .. }: &Location,
-) -> String {
+async fn report_leftover(store: &Store, Location { source, node, path, .. }: &Location) -> String {
     let message =
         format!("Nomad cannot erase the folder of {source}; delete {path} on the node {node:.8}");
-    cx.store.journal.record("volume.leftover", None, &message).await;
+    store.journal.record("volume.leftover", None, &message).await;
     message
 }

@@ -13,19 +13,27 @@ use uuid::Uuid;
 
 use super::erase;
 use super::record::{self, VolumeRecord};
+use crate::clients::{Consul, Nomad};
 use crate::model::error::ReconcileError;
-use crate::store::cluster;
-use crate::writer::{Context, Term, resources, tenants};
+use crate::store::Store;
+use crate::store::cluster::{self, Records};
+use crate::writer::tenants::{self, TenantCache};
+use crate::writer::{Context, Term, resources};
 
 /// The writer posts its own changes at once, so this only finds volumes that have no record.
 const PERIOD: Duration = Duration::from_secs(30);
 const RETRY: Duration = Duration::from_secs(2);
 
-pub async fn report(term: &Term<'_>) -> Infallible {
+pub async fn report(
+    records: &Records<'_>,
+    nomad: &Nomad,
+    consul: &Consul,
+    tenants: &TenantCache,
+) -> Infallible {
     loop {
-        let found = Box::pin(record_all(term)).await;
+        let found = Box::pin(record_all(records, nomad, consul)).await;
         match &found {
-            Ok(()) => term.cx.store.reporter.set_inventory(take(term.cx)),
+            Ok(()) => records.store.reporter.set_inventory(build(records.store, tenants)),
             Err(error) => tracing::debug!("cannot list the volumes: {error}"),
         }
         sleep(if found.is_ok() { PERIOD } else { RETRY }).await;
@@ -35,13 +43,13 @@ pub async fn report(term: &Term<'_>) -> Infallible {
 /// Posts the inventory again, unless the first one is still being made.
 pub fn refresh(cx: &Context<'_>) {
     if cx.store.reporter.watch().borrow().health.inventory.is_some() {
-        cx.store.reporter.set_inventory(take(cx));
+        cx.store.reporter.set_inventory(build(cx.store, &cx.tenant_cache));
     }
 }
 
-fn take(cx: &Context<'_>) -> Inventory {
+fn build(store: &Store, tenants: &TenantCache) -> Inventory {
     let recorded =
-        VolumeRecord::all(cx).into_iter().filter(|(_, recorded)| !recorded.locations.is_empty());
+        VolumeRecord::all(store).into_iter().filter(|(_, recorded)| !recorded.locations.is_empty());
     let volumes = recorded.map(|(app, recorded)| {
         (
             app,
@@ -50,19 +58,23 @@ fn take(cx: &Context<'_>) -> Inventory {
     });
     Inventory {
         volumes: volumes.collect(),
-        retained: resources::all_retained(cx),
-        namesakes: cx.tenant_cache.conflicts(),
+        retained: resources::all_retained(store),
+        namesakes: tenants.conflicts(),
     }
 }
 
-async fn record_all(term: &Term<'_>) -> Result<(), ReconcileError> {
-    let cx = term.cx;
+async fn record_all(
+    records: &Records<'_>,
+    nomad: &Nomad,
+    consul: &Consul,
+) -> Result<(), ReconcileError> {
+    let store = records.store;
     // A new agent may become the writer before it has read the records.
-    for pair in cx.consul.tree(&cluster::key(cx.store, "records/")).await? {
-        cx.store.replicas.keep(&pair.key, &(&pair).into());
+    for pair in consul.tree(&cluster::key(store, "records/")).await? {
+        store.replicas.keep(&pair.key, &(&pair).into());
     }
-    let all = VolumeRecord::all(cx);
-    for volume in cx.nomad.within("*").host_volumes().await? {
+    let all = VolumeRecord::all(store);
+    for volume in nomad.within("*").host_volumes().await? {
         let Some((app, name)) = record::parse(&volume.name) else { continue };
         let is_recorded =
             |it: &VolumeRecord| it.locations.contains_key(&name) || it.was_deleted(&volume.id);
@@ -72,14 +84,14 @@ async fn record_all(term: &Term<'_>) -> Result<(), ReconcileError> {
             continue;
         }
         let record = async {
-            let (mut recorded, mut slot) = VolumeRecord::open(term, &app).await?;
+            let (mut recorded, mut slot) = VolumeRecord::open(records, &app).await?;
             if is_recorded(&recorded) {
                 return Ok(());
             }
-            let volume = cx.nomad.within(&volume.namespace).host_volume(&volume.id).await?;
+            let volume = nomad.within(&volume.namespace).host_volume(&volume.id).await?;
             // A restore may have brought it back from a deleted tenant of the same name.
-            if cx.store.ledger.intents.load().tenant(&app.tenant).is_some() {
-                tenants::confirm_namespace(cx, &app.env_id()).await?;
+            if store.ledger.intents.load().tenant(&app.tenant).is_some() {
+                tenants::confirm_namespace(store, nomad, &app.env_id()).await?;
             }
             recorded.locations.insert(name.clone(), (&volume).into());
             recorded.save(&mut slot).await
@@ -118,9 +130,9 @@ pub async fn delete(
     let mut leftovers = Vec::new();
     for volume in nomad.host_volumes().await?.iter().filter(|it| is_meant(&it.name)) {
         // The write fails if another agent has become the writer.
-        let (recorded, mut slot) = VolumeRecord::open(&term, app).await?;
+        let (recorded, mut slot) = VolumeRecord::open(&term.records, app).await?;
         slot.set(&recorded).await?;
-        match erase::delete(&term, nomad, &volume.id).await {
+        match erase::delete(&term.records, nomad, &volume.id).await {
             Err(ReconcileError::Api(error)) if error.says("in use by allocations") => {
                 return Err(Declined::Conflict(format!(
                     "an instance of {} still mounts the volume; wait until it ends, or scale its component to 0",
@@ -132,8 +144,8 @@ pub async fn delete(
     }
     leftovers.extend(erase::drop_lost(&term, app, |it| it == name).await?);
     erase::stop_users(nomad, app, name).await?;
-    if VolumeRecord::peek(cx, app).await?.locations.is_empty() {
-        resources::forget_retained(&term, app).await?;
+    if VolumeRecord::peek(cx.store, app).await?.locations.is_empty() {
+        resources::forget_retained(&term.records, app).await?;
     }
     refresh(cx);
     Ok(DeletedVolume { leftovers })

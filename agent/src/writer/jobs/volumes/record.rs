@@ -1,7 +1,5 @@
 //! Where each host volume's data is. Nomad knows that too, until it is restored from a snapshot.
 
-use crate::writer::Context;
-use crate::writer::Term;
 use std::collections::{BTreeMap, VecDeque};
 
 use nomadpaas_shared::format::Stored;
@@ -10,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::clients::nomad::Volume;
 use crate::model::error::ReconcileError;
+use crate::store::Store;
 use crate::store::cluster::{self, Records, Slot};
 
 pub const FOLDER: &str = "records/volumes/";
@@ -50,16 +49,16 @@ impl From<&Volume> for Location {
 
 impl VolumeRecord {
     pub async fn open<'a>(
-        term: &'a Term<'a>,
+        records: &'a Records<'a>,
         app: &AppId,
     ) -> Result<(Self, Slot<'a>), ReconcileError> {
-        let slot = term.records.slot(path(term.cx, app)).await?;
+        let slot = records.slot(path(records.store, app)).await?;
         Ok((slot.get()?.unwrap_or_default(), slot))
     }
 
     /// Reads the record without the writer's lock.
-    pub async fn peek(cx: &Context<'_>, app: &AppId) -> Result<Self, ReconcileError> {
-        Ok(Records::recall(cx.store, &path(cx, app)).await?.unwrap_or_default())
+    pub async fn peek(store: &Store, app: &AppId) -> Result<Self, ReconcileError> {
+        Ok(Records::recall(store, &path(store, app)).await?.unwrap_or_default())
     }
 
     pub async fn save(&self, slot: &mut Slot<'_>) -> Result<(), ReconcileError> {
@@ -80,9 +79,9 @@ impl VolumeRecord {
     }
 
     /// Those of every app, as this node last saw them.
-    pub fn all(cx: &Context<'_>) -> BTreeMap<AppId, Self> {
-        let prefix = cluster::key(cx.store, FOLDER);
-        let all = cx.store.replicas.under(&prefix).into_iter().filter_map(|(path, replica)| {
+    pub fn all(store: &Store) -> BTreeMap<AppId, Self> {
+        let prefix = cluster::key(store, FOLDER);
+        let all = store.replicas.under(&prefix).into_iter().filter_map(|(path, replica)| {
             let recorded = Self::decode(replica.value?.as_bytes()).ok()?;
             Some((path.strip_prefix(&prefix)?.parse().ok()?, recorded))
         });
@@ -90,8 +89,8 @@ impl VolumeRecord {
     }
 }
 
-fn path(cx: &Context<'_>, app: &AppId) -> String {
-    cluster::key(cx.store, format_args!("{FOLDER}{app}"))
+fn path(store: &Store, app: &AppId) -> String {
+    cluster::key(store, format_args!("{FOLDER}{app}"))
 }
 
 /// The app and the volume that a name in Nomad stands for.

@@ -17,6 +17,7 @@ const LIFETIME: Duration = Duration::from_secs(30);
 /// The room that jobs will take on their volumes' nodes, before Nomad has allocations to show it.
 ///
 /// It is kept only in memory. A new writer learns it again in its first pass over each app.
+#[derive(Default)]
 pub struct PendingReservations(BTreeMap<JobKey, PendingReservation>);
 
 struct PendingReservation {
@@ -26,10 +27,6 @@ struct PendingReservation {
 }
 
 impl PendingReservations {
-    pub const fn new() -> Self {
-        Self(BTreeMap::new())
-    }
-
     pub fn renew(&mut self, job: &Job, node: &str, now: Instant) {
         self.0.retain(|_, reservation| reservation.expires > now);
         let (demand, expires) = (demand(job), now + LIFETIME);
@@ -97,7 +94,7 @@ mod tests {
 
     #[test]
     fn a_promise_takes_room_until_it_expires_and_is_not_counted_twice() {
-        let (mut pending, now) = (PendingReservations::new(), Instant::now());
+        let (mut pending, now) = (PendingReservations::default(), Instant::now());
         let (first, small, large) = (job("one", 400, ""), job("two", 600, ""), job("two", 601, ""));
         pending.renew(&first, "a", now);
         assert_eq!(pending.rank(&large, nodes(&[]), now), ["b"]);
@@ -109,7 +106,7 @@ mod tests {
     fn a_job_does_not_stand_in_its_own_way() {
         let running = job("web", 900, "");
         assert_eq!(
-            PendingReservations::new().rank(&running, nodes(&[&running]), Instant::now()),
+            PendingReservations::default().rank(&running, nodes(&[&running]), Instant::now()),
             ["a", "b"]
         );
     }

@@ -45,13 +45,15 @@ impl Cloud {
 pub async fn reconcile(pass: &Pass<'_>, module: &Module) -> Result<Outcome, ReconcileError> {
     let mut entry = pass.entry().await?;
     let mut claim_entry = pass.claim_entry(&mut entry).await?;
-    let state = || State::new(pass.term.cx, pass.tenant, &pass.app.id, &pass.claim.class);
+    let state = || {
+        State::new(pass.term.cx.store, pass.desired.tenant, &pass.desired.app.id, &pass.claim.class)
+    };
     let blank = || Cloud { state: state(), basis: None, run: None, last: None };
     let cloud = claim_entry.record.cloud.clone().unwrap_or_else(blank);
     let goal = Goal::Present(plan::inputs(pass.component), module);
 
     let mut controller = Controller { claim_entry: &mut claim_entry, cloud };
-    let condition = if pass.options.on_hold {
+    let condition = if pass.desired.options.on_hold {
         goal.condition(controller.cloud.last.as_ref())
     } else {
         let condition = controller.advance(goal, pass.component).await.unwrap_or_else(Into::into);
@@ -62,7 +64,7 @@ pub async fn reconcile(pass: &Pass<'_>, module: &Module) -> Result<Outcome, Reco
     let resource = Some(Readiness { ready: claim_entry.has_connection(), synced });
     // There is no going back: an older module could destroy what the newer one has made.
     Ok(Outcome {
-        status: Status { resource, ..Status::new(pass.version, condition) },
+        status: Status { resource, ..Status::new(pass.desired.version, condition) },
         verdict: jobs::Verdict::passed_if(synced),
     })
 }
@@ -80,14 +82,14 @@ pub async fn release(
     }
     let Cloud { state, basis, last, .. } = controller.cloud.clone();
     if let Some(basis) = basis.filter(|_| destroys && !last.is_some_and(|it| it.is_destruction()))
-        && state.read(cx).await?.has_resources()
+        && state.read(cx.consul).await?.has_resources()
     {
         return controller.start(Goal::Absent, &basis).await.map(Some);
     }
     controller.claim_entry.fence().await?;
     Runner::new(cx, id, &state).clear().await?;
     if destroys {
-        state.delete(cx).await?;
+        state.delete(cx.consul).await?;
     }
     Ok(None)
 }
@@ -163,7 +165,7 @@ impl Controller<'_, '_, '_> {
     async fn conclude(&mut self, run: Run, mut verdict: RunResult) -> Result<(), ReconcileError> {
         let cx = self.claim_entry.term.cx;
         if (run.action, &verdict) == (Action::Apply, &RunResult::Done) {
-            match self.cloud.state.read(cx).await?.outputs() {
+            match self.cloud.state.read(cx.consul).await?.outputs() {
                 Ok(outputs) => self.claim_entry.set_connection(&outputs),
                 Err(why) => verdict = RunResult::Failed(why),
             }

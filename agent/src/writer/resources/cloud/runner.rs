@@ -1,6 +1,5 @@
 //! One claim's job in the platform's namespace, and what that is given to run with.
 
-use crate::writer::Context;
 use std::collections::BTreeMap;
 
 use nomadpaas_shared::names::{AppId, Namespace};
@@ -12,6 +11,7 @@ use super::plan::RunResult;
 use super::state::State;
 use crate::clients::nomad::{Allocation, Fenced, Scoped, Variable};
 use crate::model::error::ReconcileError;
+use crate::writer::Context;
 use crate::writer::jobs::{ObservedJob, cause, observe_job};
 
 /// The end of OpenTofu's errors, where the last few are.

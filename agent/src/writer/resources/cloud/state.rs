@@ -1,7 +1,5 @@
 //! OpenTofu's state in Consul. The outputs are read from there, so that no job has to print them.
 
-use crate::model::names::STATES;
-use crate::writer::Context;
 use std::collections::BTreeMap;
 
 use nomadpaas_shared::model::secret::SecretData;
@@ -11,7 +9,10 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::clients::Consul;
 use crate::model::error::ReconcileError;
+use crate::model::names::STATES;
+use crate::store::Store;
 
 /// The folder with one claim's state and its lock.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -34,11 +35,8 @@ struct Output {
 
 impl State {
     /// Retained state is found again by the same tenant and class, and by no other.
-    pub fn new(cx: &Context<'_>, tenant: &Tenant, claim: &AppId, class: &ClassName) -> Self {
-        Self(format!(
-            "{STATES}{}/{claim}/{class}/{}/",
-            cx.store.identity.enrolment.cluster, tenant.id
-        ))
+    pub fn new(store: &Store, tenant: &Tenant, claim: &AppId, class: &ClassName) -> Self {
+        Self(format!("{STATES}{}/{claim}/{class}/{}/", store.identity.enrolment.cluster, tenant.id))
     }
 
     pub fn folder(&self) -> &str {
@@ -49,8 +47,8 @@ impl State {
         format!("{}state", self.0)
     }
 
-    pub async fn read(&self, cx: &Context<'_>) -> Result<Contents, ReconcileError> {
-        let Some(pair) = cx.consul.get(&self.key()).await? else {
+    pub async fn read(&self, consul: &Consul) -> Result<Contents, ReconcileError> {
+        let Some(pair) = consul.get(&self.key()).await? else {
             return Ok(Contents::default());
         };
         let contents = self.decode(&pair.value.0)?;
@@ -59,7 +57,7 @@ impl State {
         }
         let mut whole = Vec::new();
         for key in contents.chunks.iter().filter(|key| key.starts_with(&self.0)) {
-            whole.extend(cx.consul.get(key).await?.ok_or(ReconcileError::Conflict)?.value.0);
+            whole.extend(consul.get(key).await?.ok_or(ReconcileError::Conflict)?.value.0);
         }
         self.decode(&whole)
     }
@@ -76,8 +74,8 @@ impl State {
         })
     }
 
-    pub async fn delete(&self, cx: &Context<'_>) -> Result<(), ReconcileError> {
-        Ok(cx.consul.delete_tree(&self.0).await?)
+    pub async fn delete(&self, consul: &Consul) -> Result<(), ReconcileError> {
+        Ok(consul.delete_tree(&self.0).await?)
     }
 }
 

@@ -1,0 +1,137 @@
+//! One pass over one object: an app, a tenant, a secret or a certificate.
+
+use std::time::Duration;
+
+use nomadpaas_daemon::snapshot::Snapshot;
+use nomadpaas_shared::model::intent::{Body, ObjectKey};
+use nomadpaas_shared::model::status::{Condition, Phase, Status, Subject};
+
+use super::app::{self, Apps};
+use super::mesh::Mesh;
+use super::tenants::Tenants;
+use super::waiting::WaitingIntents;
+use super::{Term, secrets};
+use crate::model::certificates::Certificates;
+use crate::model::error::ReconcileError;
+use crate::model::intents::Intents;
+use crate::store::cluster::mirror;
+
+/// How soon an object that is still changing is reconciled again.
+const UNSETTLED: Duration = Duration::from_secs(2);
+
+/// How soon any other object is. This finds what no event announces, such as a deleted policy.
+const SETTLED: Duration = Duration::from_secs(30);
+
+/// Hands each kind of object to its own reconciler, and reports the result. It lasts for one term.
+pub struct Reconciler<'a, 'w> {
+    term: &'a Term<'a>,
+    waiting: &'a WaitingIntents<'w>,
+    tenants: Tenants<'a>,
+    apps: Apps<'a>,
+}
+
+impl<'a, 'w> Reconciler<'a, 'w> {
+    pub async fn new(
+        term: &'a Term<'a>,
+        mesh: &'a Mesh<'a>,
+        certificates: &'a Snapshot<Certificates>,
+        waiting: &'a WaitingIntents<'w>,
+    ) -> Self {
+        let tenants = Tenants::new(term).await;
+        Self { term, waiting, tenants, apps: Apps::new(term, tenants, mesh, certificates) }
+    }
+
+    /// Reconciles one object, reports its status, and returns how soon to do so again.
+    pub async fn pass(&self, key: ObjectKey) -> (ObjectKey, Option<Duration>) {
+        let store = self.term.cx.store;
+        let blocked = self.waiting.review(&key).await;
+        let intents = store.ledger.intents.load();
+        let version = match &key {
+            ObjectKey::App(id) => Some(intents.desired_state(id).0),
+            _ => intents.version_in_effect(&key),
+        };
+        let mut status = self
+            .reconcile(&intents, &key)
+            .await
+            .unwrap_or_else(|error| version.map(|version| Status::new(version, error.into())));
+
+        let phase = status.as_ref().map(|status| status.condition.phase);
+        let again =
+            requeue_after(&intents, &key, phase, blocked.as_ref().map(|(_, why)| why.phase));
+
+        if let (ObjectKey::App(id), Some(status)) = (&key, &mut status) {
+            app::plan::annotate(&intents, id, status);
+        }
+        if let Some((version, condition)) = blocked {
+            let status = status.get_or_insert_with(|| Status::new(version, condition.clone()));
+            (status.version, status.condition) = (version, condition);
+        }
+        match status {
+            Some(status) => {
+                let Condition { phase, message } = status.condition.clone();
+                if store.reporter.set_status(Subject::Object(key.clone()), status) {
+                    tracing::info!(%key, %phase, "{message}");
+                }
+            }
+            None => store.reporter.remove_status(&Subject::Object(key.clone())),
+        }
+        (key, again)
+    }
+
+    /// Applies the intent that is in effect for the object. Returns `None` if there is none.
+    async fn reconcile(
+        &self,
+        intents: &Intents,
+        key: &ObjectKey,
+    ) -> Result<Option<Status>, ReconcileError> {
+        let Self { term, tenants, apps, .. } = self;
+        if let ObjectKey::App(id) = key {
+            return apps.reconcile(intents, id).await;
+        }
+        let Some(intent) = intents.in_effect.get(key) else { return Ok(None) };
+        mirror::publish(term.cx.store, intent).await?;
+        let version = intent.version;
+        if let Some(hold) = intents.overlay.cluster_hold() {
+            let condition = Condition::new(Phase::Pending, format!("the cluster is held {hold}"));
+            return Ok(Some(Status::new(version, condition)));
+        }
+        let condition = match (key, &intent.body) {
+            (ObjectKey::Tenant(name), Body::Tenant(_)) => {
+                tenants.reconcile(intents, name, version).await?
+            }
+            (ObjectKey::Tenant(name), _) => tenants.remove(name, intent).await?,
+            (ObjectKey::Secret(id), _) => {
+                let desired = secrets::desired_state(intents, intent);
+                if matches!(desired, secrets::DesiredState::Deliver(_)) {
+                    tenants.require(&id.env).await?;
+                }
+                secrets::reconcile(term, id, desired, version).await?
+            }
+            _ => Condition::new(Phase::Healthy, "shared with the cluster"),
+        };
+        Ok(Some(Status::new(version, condition)))
+    }
+}
+
+/// How soon to look again, given the phase of what is in effect and that of what waits.
+fn requeue_after(
+    intents: &Intents,
+    key: &ObjectKey,
+    in_effect: Option<Phase>,
+    waiting: Option<Phase>,
+) -> Option<Duration> {
+    let (hold, replacement) = match key {
+        ObjectKey::App(id) => (intents.overlay.hold_on(id), intents.replacement(id)),
+        _ => (intents.overlay.cluster_hold(), None),
+    };
+    let is_removal =
+        intents.in_effect.get(key).is_some_and(|it| matches!(it.body, Body::Removal(_)));
+    match (in_effect, waiting) {
+        _ if hold.is_some() => Some(SETTLED),
+        (_, Some(Phase::Progressing | Phase::Unknown)) => Some(UNSETTLED),
+        (None, None) => None,
+        (Some(Phase::Healthy), None) if is_removal && replacement.is_none() => None,
+        (None | Some(Phase::Healthy | Phase::RolledBack | Phase::Failed), _) => Some(SETTLED),
+        _ => Some(UNSETTLED),
+    }
+}
