@@ -33,6 +33,7 @@ use crate::store::cluster::job_history::{JobHistory, JobVersion};
 use crate::store::cluster::mirror::{self, Outdated};
 use crate::store::cluster::revisions::Revisions;
 use crate::store::cluster::{Records, local};
+use crate::writer::Result;
 
 /// An observation that is older than this when the jobs are planned is made again.
 const FRESH: Duration = Duration::from_secs(1);
@@ -60,11 +61,7 @@ impl<'a> Apps<'a> {
     }
 
     /// Returns the app's status, or `None` if there is no intent or override for it.
-    pub async fn reconcile(
-        &self,
-        intents: &Intents,
-        id: &AppId,
-    ) -> Result<Option<Status>, ReconcileError> {
+    pub async fn reconcile(&self, intents: &Intents, id: &AppId) -> Result<Option<Status>> {
         let store = self.term.cx.store;
         // The intent is copied to Consul before anything is changed. To keep a deploy fast, the
         // jobs are read meanwhile, and the older copy is deleted only at the end.
@@ -97,7 +94,7 @@ impl<'a> Apps<'a> {
         id: &AppId,
         Plan { version, supersedes, action }: Plan<'_>,
         observation: Option<Observation>,
-    ) -> Result<Option<Status>, ReconcileError> {
+    ) -> Result<Option<Status>> {
         if let Some(intent) = supersedes {
             local::amend(self.term.cx.store, Some(id), |decisions| {
                 *decisions = decisions.outlived_by(intent).unwrap_or_else(|| decisions.clone());
@@ -122,7 +119,7 @@ impl<'a> Apps<'a> {
         intents: &Intents,
         Run { app, on_hold, .. }: Run<'_>,
         version: Version,
-    ) -> Result<(), ReconcileError> {
+    ) -> Result<()> {
         let (tenants, id) = (self.tenants, &app.id);
         // Under a hold this repairs nothing, but still finds out whether jobs log in to Consul.
         if let Err(error) = tenants.require(&id.env_id()).await {
@@ -142,7 +139,7 @@ impl<'a> Apps<'a> {
         run: Run<'_>,
         version: Version,
         observation: Option<Observation>,
-    ) -> Result<Status, ReconcileError> {
+    ) -> Result<Status> {
         let Run { app, tenant, intent, is_reverted, on_hold } = run;
         let (term, cx, id) = (self.term, self.term.cx, &app.id);
         let is_revert = match intent.filter(|it| it.is_rollback) {
@@ -196,7 +193,7 @@ impl<'a> Apps<'a> {
         attempt: &mut Attempt<'_>,
         condition: Condition,
         verdict: Verdict,
-    ) -> Result<Condition, ReconcileError> {
+    ) -> Result<Condition> {
         if verdict == Verdict::Undecided {
             return attempt.annotate(condition).await;
         }
@@ -231,7 +228,7 @@ impl<'a> Apps<'a> {
         id: &AppId,
         cause: Cause,
         version: Version,
-    ) -> Result<Condition, ReconcileError> {
+    ) -> Result<Condition> {
         let cause = self.tenants.permitted_cause(intents, id, cause).await?;
         let condition = jobs::remove(self.term, id, cause, version).await?;
         self.mesh.clean_up().await;
@@ -258,7 +255,7 @@ async fn revert(
     failed: Generation,
     good: AppIntent,
     failure: &Condition,
-) -> Result<(), ReconcileError> {
+) -> Result<()> {
     let message = format!("went back to revision {}: {}", good.revision, failure.message);
     let good = AppIntent { source: Blob::default(), ..good };
     let revert = Revert { failed, reason: failure.message.clone(), good };
@@ -276,11 +273,7 @@ async fn revert(
 }
 
 /// Leaves nothing in the cluster that could bring a removed app back.
-async fn forget(
-    records: &Records<'_>,
-    intents: &Intents,
-    id: &AppId,
-) -> Result<(), ReconcileError> {
+async fn forget(records: &Records<'_>, intents: &Intents, id: &AppId) -> Result<()> {
     let store = records.store;
     forget_instances(records, id).await?;
     Revisions::list(store, id).await?.clear(records).await?;
@@ -296,7 +289,7 @@ async fn forget(
     Ok(())
 }
 
-async fn forget_instances(records: &Records<'_>, id: &AppId) -> Result<(), ReconcileError> {
+async fn forget_instances(records: &Records<'_>, id: &AppId) -> Result<()> {
     LastFailure::delete(records, id).await?;
     JobHistory::delete(records, id).await
 }

@@ -27,6 +27,7 @@ use crate::model::error::ReconcileError;
 use crate::model::settings::issuers::{Issuer, Issuers, VaultPki};
 use crate::model::settings::{Access, LiveSettings};
 use crate::store::cluster::{Records, certificates};
+use crate::writer::Result;
 
 pub const ORDERS: &str = "orders";
 
@@ -108,7 +109,7 @@ async fn attempt(
     issuer: Issuer<'_>,
     host: &HostPattern,
     Slot { index, mut record }: Slot,
-) -> Result<(), ReconcileError> {
+) -> Result<()> {
     let attempts = plan::next_attempt(&record, issuer, Utc::now());
     record.attempts = Some(attempts.clone());
     let index = certificates::swap(records, host, index, Some(&record)).await?;

@@ -12,9 +12,9 @@ use super::tenants::Tenants;
 use super::waiting::WaitingIntents;
 use super::{Term, secrets};
 use crate::model::certificates::Certificates;
-use crate::model::error::ReconcileError;
 use crate::model::intents::Intents;
 use crate::store::cluster::mirror;
+use crate::writer::Result;
 
 /// How soon an object that is still changing is reconciled again.
 const UNSETTLED: Duration = Duration::from_secs(2);
@@ -79,11 +79,7 @@ impl<'a, 'w> Reconciler<'a, 'w> {
     }
 
     /// Applies the intent that is in effect for the object. Returns `None` if there is none.
-    async fn reconcile(
-        &self,
-        intents: &Intents,
-        key: &ObjectKey,
-    ) -> Result<Option<Status>, ReconcileError> {
+    async fn reconcile(&self, intents: &Intents, key: &ObjectKey) -> Result<Option<Status>> {
         let Self { term, tenants, apps, .. } = self;
         if let ObjectKey::App(id) = key {
             return apps.reconcile(intents, id).await;

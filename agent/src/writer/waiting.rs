@@ -23,6 +23,7 @@ use crate::model::settings::LiveSettings;
 use crate::store::Store;
 use crate::store::cluster::revisions::Revisions;
 use crate::store::cluster::{self, Records, Slot, local, mirror};
+use crate::writer::Result;
 use crate::writer::waiting::decide::Decision;
 
 pub const BUDGET: &str = "budget";
@@ -58,7 +59,7 @@ impl<'a> WaitingIntents<'a> {
         }
     }
 
-    async fn open(&self, key: &ObjectKey) -> Result<Option<String>, ReconcileError> {
+    async fn open(&self, key: &ObjectKey) -> Result<Option<String>> {
         let store = self.records.store;
         match key {
             ObjectKey::App(id) => local::refresh(store, id).await?,
@@ -105,7 +106,7 @@ impl<'a> WaitingIntents<'a> {
         slot: &mut Option<Account<'a>>,
         apps: &[&AppId],
         intents: &Intents,
-    ) -> Result<bool, ReconcileError> {
+    ) -> Result<bool> {
         let (store, limits) = (self.records.store, self.settings.load().deletion_budget);
         let path = cluster::key(store, BUDGET);
         // Taken, so that it is read again after a write that may or may not have happened.
@@ -129,7 +130,7 @@ impl<'a> WaitingIntents<'a> {
         Ok(is_admitted)
     }
 
-    async fn read(&self, path: &str) -> Result<Account<'a>, ReconcileError> {
+    async fn read(&self, path: &str) -> Result<Account<'a>> {
         let stored = self.records.slot(path.to_owned()).await?;
         let budget = stored
             .get()
@@ -150,10 +151,7 @@ impl<'a> WaitingIntents<'a> {
 }
 
 /// An app that may yet go back to a revision which reads the secret.
-async fn fallback_reader(
-    store: &Store,
-    secret: &SecretId,
-) -> Result<Option<AppId>, ReconcileError> {
+async fn fallback_reader(store: &Store, secret: &SecretId) -> Result<Option<AppId>> {
     let intents = store.ledger.intents.load();
     for (version, app, _) in intents.running() {
         if app.id.env_id() != secret.env || intents.replacement(&app.id).is_some() {

@@ -6,11 +6,10 @@ use nomadpaas_shared::model::status::{Condition, Phase};
 use uuid::Uuid;
 
 use crate::clients::nomad::LiveJob;
-use crate::model::error::ReconcileError;
 use crate::store::cluster::failures::{Failure, LastFailure};
-use crate::writer::Term;
 use crate::writer::instances::{AppAllocation, failed};
 use crate::writer::jobs::Observed;
+use crate::writer::{Result, Term};
 
 /// One revision of an app, and what the pass saw go wrong with it.
 pub struct Attempt<'a> {
@@ -40,13 +39,13 @@ impl<'a> Attempt<'a> {
     }
 
     /// Keeps the cause and the last lines, in place of those of any earlier failure.
-    pub async fn keep(&mut self, message: &str) -> Result<(), ReconcileError> {
+    pub async fn keep(&mut self, message: &str) -> Result<()> {
         let last = self.last().await?;
         last.replace(&self.term.records, &self.describe(message).await).await
     }
 
     /// The same, for a revision that stays and so is found failed by every pass.
-    pub async fn keep_once(&mut self, message: &str) -> Result<(), ReconcileError> {
+    pub async fn keep_once(&mut self, message: &str) -> Result<()> {
         let mut last = self.last().await?;
         let is_retried = !self.stalled.is_empty();
         let failure = match last.failure.take().filter(|it| it.content == self.content) {
@@ -71,7 +70,7 @@ impl<'a> Attempt<'a> {
 
     /// A revision that is being [retried](Self::retry) reads failed until it is healthy, and does
     /// not go back and forth with each of Nomad's deployments.
-    pub async fn annotate(&self, condition: Condition) -> Result<Condition, ReconcileError> {
+    pub async fn annotate(&self, condition: Condition) -> Result<Condition> {
         if condition.phase != Phase::Progressing {
             return Ok(condition);
         }
@@ -87,7 +86,7 @@ impl<'a> Attempt<'a> {
 
     /// Drops the last failure, now that `intent` is healthy. A rollout that went back to an earlier
     /// revision has not put that failure right, so then it stays.
-    pub async fn clear_failure(&self, intent: &Intent) -> Result<(), ReconcileError> {
+    pub async fn clear_failure(&self, intent: &Intent) -> Result<()> {
         let Some(failure) = self.last().await?.failure else { return Ok(()) };
         if intent.is_rollback && self.app.revision < failure.revision {
             return Ok(());
@@ -95,7 +94,7 @@ impl<'a> Attempt<'a> {
         LastFailure::delete(&self.term.records, &self.app.id).await
     }
 
-    async fn last(&self) -> Result<LastFailure, ReconcileError> {
+    async fn last(&self) -> Result<LastFailure> {
         Ok(LastFailure::read(self.term.cx.store, &self.app.id, self.tenant).await?)
     }
 

@@ -5,10 +5,10 @@ use nomadpaas_shared::names::ComponentName;
 use nomadpaas_shared::wire::{Answer, Declined, Order};
 
 use super::App;
-use crate::model::error::ReconcileError;
 use crate::model::intents::DesiredState;
 use crate::model::local::Adjustments;
 use crate::store::cluster::local;
+use crate::writer::Result;
 
 impl App<'_> {
     /// Says what is now under way.
@@ -53,7 +53,7 @@ impl App<'_> {
         found.ok_or_else(|| Declined::Conflict(format!("it does not run {name} at present")))
     }
 
-    async fn adjust(&self, change: impl Fn(&mut Adjustments)) -> Result<(), ReconcileError> {
+    async fn adjust(&self, change: impl Fn(&mut Adjustments)) -> Result<()> {
         local::amend(self.cx.store, Some(&self.id), |it| change(&mut it.adjustments)).await
     }
 

@@ -18,7 +18,7 @@ use super::volumes;
 use crate::clients::nomad::{Fenced, Scoped};
 use crate::model::error::{ApiError, ReconcileError};
 use crate::store::cluster::Entry;
-use crate::writer::Term;
+use crate::writer::{Result, Term};
 
 pub struct Applier<'a> {
     pub nomad: Scoped<'a>,
@@ -34,7 +34,7 @@ impl<'a> Applier<'a> {
         namespace: &'a str,
         app: &'a AppId,
         version: Version,
-    ) -> Result<Self, ReconcileError> {
+    ) -> Result<Self> {
         let record = term.records.open(&ObjectKey::App(app.clone()), version).await?;
         Ok(Self { term, nomad: term.cx.nomad.within(namespace), record, app })
     }
@@ -43,7 +43,7 @@ impl<'a> Applier<'a> {
     pub async fn apply(
         &mut self,
         Decision { job: id, condition, step }: Decision,
-    ) -> Result<Condition, ReconcileError> {
+    ) -> Result<Condition> {
         let mut record = self.current();
         match step {
             None => {}
@@ -96,7 +96,7 @@ impl<'a> Applier<'a> {
         &mut self,
         id: &str,
         registration: &Registration,
-    ) -> Result<Option<Condition>, ReconcileError> {
+    ) -> Result<Option<Condition>> {
         let Registration { job, volumes, fingerprint, secrets, over, is_repair } = registration;
         let earlier = self.current().jobs.remove(id);
         let mut attempt = earlier.as_ref().and_then(|it| it.attempt);
@@ -185,7 +185,7 @@ fn repaired(job: &str, changes: &[String]) -> String {
     }
 }
 
-fn done(fenced: &Fenced) -> Result<(), ReconcileError> {
+fn done(fenced: &Fenced) -> Result<()> {
     match fenced {
         Fenced::Done => Ok(()),
         Fenced::Conflict => Err(ReconcileError::Conflict),

@@ -12,6 +12,7 @@ use crate::clients::Nomad;
 use crate::clients::nomad::{Fenced, Variable};
 use crate::model::error::{ApiError, ReconcileError};
 use crate::store::Store;
+use crate::writer::Result;
 
 /// The variable's only item.
 const ITEM: &str = "attempt";
@@ -46,7 +47,7 @@ impl<'a> AttemptCounter<'a> {
 
     /// Announces an attempt, and returns its number. Counting on from the `serial` of the app's record
     /// keeps a number from being used twice after the variable was deleted or restored.
-    pub async fn advance(self, serial: u64) -> Result<u64, ReconcileError> {
+    pub async fn advance(self, serial: u64) -> Result<u64> {
         let (attempt, namespace) = (self.attempt.max(serial) + 1, Namespace::of_platform());
         let items = [(ITEM.to_owned(), attempt.to_string())].into();
         let variable = Variable { items, modify_index: self.modify_index };

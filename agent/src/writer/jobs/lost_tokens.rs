@@ -17,9 +17,8 @@ use tokio::time::Instant;
 use super::{Observed, ObservedJob};
 use crate::clients::consul::Login;
 use crate::clients::nomad::Allocation;
-use crate::model::error::ReconcileError;
 use crate::store::cluster::local;
-use crate::writer::Context;
+use crate::writer::{Context, Result};
 
 /// Nomad gives a Consul agent that has restarted its services again within 30 s.
 const UNLISTED_FOR: Duration = Duration::from_secs(40);
@@ -48,7 +47,7 @@ impl LostTokens {
         cx: &Context<'_>,
         app: &AppIntent,
         seen: &Observed,
-    ) -> Result<bool, ReconcileError> {
+    ) -> Result<bool> {
         let (id, env) = (&app.id, app.id.env_id());
         if !cx.tenant_cache.has_logins(&env) {
             return Ok(false);

@@ -36,9 +36,8 @@ pub use volumes::{
     PendingReservations, delete as delete_volume, forget as forget_volumes, inventory,
 };
 
-use crate::model::error::ReconcileError;
 use crate::store::cluster::local;
-use crate::writer::{Term, resources, secrets};
+use crate::writer::{Result, Term, resources, secrets};
 
 /// A status is a summary. Beyond this many, the catalog is the place to look.
 const MAX_ENDPOINTS: usize = 64;
@@ -86,7 +85,7 @@ pub async fn reconcile(
     term: &Term<'_>,
     DesiredApp { app, tenant, version, options }: DesiredApp<'_>,
     seen: Observed,
-) -> Result<Outcome, ReconcileError> {
+) -> Result<Outcome> {
     let namespace = app.id.env_id().namespace();
     let mut applier = Applier::open(term, namespace.as_str(), &app.id, version).await?;
     let components = term.cx.store.ledger.intents.load().overlay.adjusted(&app.id, &app.components);
@@ -104,7 +103,7 @@ pub async fn remove(
     app: &AppId,
     cause: Cause,
     version: Version,
-) -> Result<Condition, ReconcileError> {
+) -> Result<Condition> {
     let namespace = app.env_id().namespace();
     let mut applier = Applier::open(term, namespace.as_str(), app, version).await?;
     let (options, seen) = (ApplyOptions::default(), observe(term.cx, app, &[]).await?);
@@ -130,7 +129,7 @@ async fn converge(
     components: &[Component],
     options: ApplyOptions,
     seen: &Observed,
-) -> Result<(Condition, Verdict), ReconcileError> {
+) -> Result<(Condition, Verdict)> {
     let (term, cx, app) = (applier.term, applier.term.cx, applier.app);
     let live = cx.settings.load();
 
@@ -177,7 +176,7 @@ async fn apply(
     decisions: Vec<Decision>,
     components: &[Component],
     rotations: &Rotations,
-) -> Result<(Condition, bool), ReconcileError> {
+) -> Result<(Condition, bool)> {
     if decisions.iter().any(Decision::changes_nomad) {
         // A hold counts from the moment that it is placed, on any node, so Consul is asked again.
         local::confirm_not_on_hold(applier.term.cx.store, applier.app).await?;

@@ -22,7 +22,7 @@ use crate::model::intents::Intents;
 use crate::model::local::Replacement;
 use crate::store::cluster::Records;
 use crate::store::cluster::revisions::Revisions;
-use crate::writer::{Context, secrets};
+use crate::writer::{Context, Result, secrets};
 
 /// More allocations than any job has.
 const ALL_AT_ONCE: u32 = 100_000;
@@ -32,7 +32,7 @@ pub async fn preview(
     tenant: &Tenant,
     app: &AppId,
     candidate: &Candidate,
-) -> Result<Forecast, ReconcileError> {
+) -> Result<Forecast> {
     let intents = cx.store.ledger.intents.load();
     let (components, has_failed) = match intents.replacement(app) {
         Some(Replacement::Revert(revert)) if !candidate.is_new => (&revert.good.components, true),
@@ -107,10 +107,7 @@ struct Forecaster<'a> {
 
 impl Forecaster<'_> {
     /// `None` for a job of which only a record is left.
-    async fn job(
-        &self,
-        Decision { job: id, step, .. }: Decision,
-    ) -> Result<Option<JobPlan>, ReconcileError> {
+    async fn job(&self, Decision { job: id, step, .. }: Decision) -> Result<Option<JobPlan>> {
         let Planner { app, components, seen, .. } = self.planner;
         let name = id.strip_prefix(&app.job_prefix()).unwrap_or(&id);
         let (is_live, running) = (seen.contains_key(&id), seen.get(&id).map_or(0, running));
@@ -157,12 +154,7 @@ impl Forecaster<'_> {
         Ok(Some(plan))
     }
 
-    async fn ask_nomad(
-        &self,
-        mut job: Job,
-        from_scratch: bool,
-        plan: &mut JobPlan,
-    ) -> Result<(), ReconcileError> {
+    async fn ask_nomad(&self, mut job: Job, from_scratch: bool, plan: &mut JobPlan) -> Result<()> {
         volumes::resolve_names(self.cx.store, self.planner.app, &mut job).await?;
         if from_scratch {
             self.disguise(&mut job);

@@ -23,9 +23,8 @@ pub use watchers::watcher;
 use super::apply::Applier;
 use super::plan::Planner;
 use super::{Observed, readers};
-use crate::model::error::ReconcileError;
 use crate::writer::secrets::versions::Values;
-use crate::writer::{Context, secrets};
+use crate::writer::{Context, Result, secrets};
 
 /// One pass's choices for an app's jobs. Both maps are by job ID.
 pub struct Rotations {
@@ -41,7 +40,7 @@ impl Rotations {
         applier: &mut Applier<'_>,
         planner: &Planner<'_>,
         on_hold: bool,
-    ) -> Result<Self, ReconcileError> {
+    ) -> Result<Self> {
         let mut choices = observe::choose(applier.term.cx, planner).await?;
         let mut rotations =
             Self { app: planner.app.clone(), versions: BTreeMap::new(), choices: BTreeMap::new() };
@@ -65,7 +64,7 @@ impl Rotations {
         cx: &Context<'_>,
         planner: &Planner<'_>,
         new_values: &[SecretRef],
-    ) -> Result<BTreeMap<String, SecretVersions>, ReconcileError> {
+    ) -> Result<BTreeMap<String, SecretVersions>> {
         let mut versions = versions(&observe::choose(cx, planner).await?);
         for component in planner.components.iter().filter(|it| !matches!(it.kind, Kind::Task(_))) {
             if let Some(SecretRef { path, .. }) = readers::first_read(component, new_values) {
@@ -76,12 +75,7 @@ impl Rotations {
         Ok(versions)
     }
 
-    async fn record(
-        &self,
-        applier: &mut Applier<'_>,
-        id: &str,
-        choice: &mut Choice,
-    ) -> Result<(), ReconcileError> {
+    async fn record(&self, applier: &mut Applier<'_>, id: &str, choice: &mut Choice) -> Result<()> {
         // Without a copy of the values that the job has now, a revert would have nothing to read.
         if let Some(values) = &choice.adopted
             && let Err(error) = self.write(applier, id, values).await
@@ -127,12 +121,7 @@ impl Rotations {
         Ok(())
     }
 
-    async fn write(
-        &self,
-        applier: &mut Applier<'_>,
-        id: &str,
-        values: &Values,
-    ) -> Result<(), ReconcileError> {
+    async fn write(&self, applier: &mut Applier<'_>, id: &str, values: &Values) -> Result<()> {
         let mut record = applier.current();
         record.rotations.entry(id.to_owned()).or_default().copies.extend(values.copies().cloned());
         applier.record.set(record).await?;
@@ -166,7 +155,7 @@ impl Rotations {
         applier: &mut Applier<'_>,
         seen: &Observed,
         is_leaving: bool,
-    ) -> Result<(), ReconcileError> {
+    ) -> Result<()> {
         for (id, rotation) in applier.current().rotations {
             match self.clean_up_job(applier, &id, rotation, seen).await {
                 Err(error) if is_leaving => return Err(error),
@@ -183,7 +172,7 @@ impl Rotations {
         id: &str,
         mut rotation: Rotation,
         seen: &Observed,
-    ) -> Result<(), ReconcileError> {
+    ) -> Result<()> {
         let (env, mut record) = (self.app.env_id(), applier.current());
         let job = record.jobs.get(id).filter(|job| job.outcome.is_none());
         let choice = self.choices.get(id);

@@ -20,14 +20,10 @@ use crate::clients::nomad::{LiveJob, Scoped, Volume};
 use crate::model::error::{ApiError, ReconcileError};
 use crate::store::Store;
 use crate::store::cluster::Records;
-use crate::writer::{Term, tenants};
+use crate::writer::{Result, Term, tenants};
 
 /// Has the job mount each volume under the name that it has in Nomad now.
-pub async fn resolve_names(
-    store: &Store,
-    app: &AppId,
-    job: &mut Job,
-) -> Result<(), ReconcileError> {
+pub async fn resolve_names(store: &Store, app: &AppId, job: &mut Job) -> Result<()> {
     let [group] = &mut job.task_groups;
     if group.volumes.is_empty() {
         return Ok(());
@@ -51,7 +47,7 @@ pub async fn is_any_lost(
     records: &Records<'_>,
     nomad: Scoped<'_>,
     wanted: &[HostVolume],
-) -> Result<bool, ReconcileError> {
+) -> Result<bool> {
     let names: Vec<_> = wanted.iter().filter_map(|it| record::parse(&it.name)).collect();
     let Some((app, _)) = names.first() else { return Ok(false) };
     let ((recorded, _), listed) =
@@ -66,7 +62,7 @@ pub async fn prepare(
     nomad: Scoped<'_>,
     job: &Job,
     wanted: &[HostVolume],
-) -> Result<Option<Condition>, ReconcileError> {
+) -> Result<Option<Condition>> {
     let wait = |message: String| Ok(Some(Condition::new(Phase::Progressing, message)));
     let Some((app, _)) = wanted.first().and_then(|it| record::parse(&it.name)) else {
         return Ok(None);
@@ -166,7 +162,7 @@ async fn reattach(
     volume: &HostVolume,
     location: &Location,
     listed: &[Volume],
-) -> Result<Option<Volume>, ReconcileError> {
+) -> Result<Option<Volume>> {
     let name = format!("{}--{:.8}", volume.name, location.id);
     if let Some(earlier) = listed.iter().find(|it| it.name == name) {
         return Ok(Some(nomad.host_volume(&earlier.id).await?));

@@ -7,6 +7,7 @@ use super::plan::{Change, ObservedIntention};
 use crate::clients::Consul;
 use crate::clients::consul::{Intention, Intentions, ServiceIntentions, Source};
 use crate::model::error::{ApiError, ReconcileError};
+use crate::writer::Result;
 
 /// The intentions as they were read, against which changes are made.
 pub struct Applier<'a> {
@@ -41,11 +42,7 @@ impl<'a> Applier<'a> {
         }
     }
 
-    pub async fn apply(
-        &mut self,
-        destination: &str,
-        changes: &[Change],
-    ) -> Result<(), ReconcileError> {
+    pub async fn apply(&mut self, destination: &str, changes: &[Change]) -> Result<()> {
         match &mut self.read {
             Intentions::ById(all) => {
                 for Change { source, action, .. } in changes {

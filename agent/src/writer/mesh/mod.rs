@@ -20,9 +20,9 @@ use tokio::sync::Mutex;
 use tokio::time::timeout;
 
 use crate::clients::Consul;
-use crate::model::error::ReconcileError;
 use crate::model::intents::Intents;
 use crate::store::Store;
+use crate::writer::Result;
 
 /// How soon an intention that someone changed is put back.
 const RECHECK: Duration = Duration::from_secs(15);
@@ -49,7 +49,7 @@ impl<'a> Mesh<'a> {
 
     /// Puts the app's intentions in place. That comes before its jobs, since a cluster's default may
     /// be to allow every call.
-    pub async fn require(&self, app: &AppIntent) -> Result<(), ReconcileError> {
+    pub async fn require(&self, app: &AppIntent) -> Result<()> {
         let services: Vec<_> = members::of_app(app).map(|member| member.service).collect();
         if services.is_empty() {
             return Ok(());
@@ -86,7 +86,7 @@ impl<'a> Mesh<'a> {
     }
 
     /// Makes a pass, unless the last one did all there is to do for the intents as they are now.
-    async fn converge(&self, last: &mut Last) -> Result<(), ReconcileError> {
+    async fn converge(&self, last: &mut Last) -> Result<()> {
         let intents = self.store.ledger.intents.load();
         let current = Arc::downgrade(&intents);
         let is_done = last.intents.ptr_eq(&current) && last.outcome.failures.is_empty();

@@ -12,6 +12,7 @@ use super::plan::{Change, ObservedIntention, Planner};
 use crate::clients::Consul;
 use crate::model::error::{ApiError, Fault, ReconcileError};
 use crate::model::intents::Intents;
+use crate::writer::Result;
 
 const CONNECT_OFF: &str = "Consul's service mesh is off; set `connect { enabled = true }` on its \
                            servers, or remove the mesh trait";
@@ -34,7 +35,7 @@ pub async fn run(
     mark: &str,
     intents: &Intents,
     before: &Rules,
-) -> Result<Outcome, ReconcileError> {
+) -> Result<Outcome> {
     let members = members::all(intents);
     let read = async {
         if !members.is_empty() {

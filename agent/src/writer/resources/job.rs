@@ -6,7 +6,7 @@ use nomadpaas_shared::model::status::{Condition, Endpoint, Phase, Readiness};
 use nomadpaas_shared::names::SecretKey;
 
 use super::Pass;
-use crate::model::error::ReconcileError;
+use crate::writer::Result;
 use crate::writer::jobs::{self, Observed, Outcome, Verdict};
 
 /// The secret follows the instance to its new port, and the apps that read it then roll.
@@ -14,7 +14,7 @@ pub async fn reconcile(
     pass: &Pass<'_>,
     connection: &Connection,
     seen: Observed,
-) -> Result<Outcome, ReconcileError> {
+) -> Result<Outcome> {
     let (component, options) = (pass.component, pass.desired.options);
     let password = if options.on_hold {
         None

@@ -16,10 +16,9 @@ use nomadpaas_shared::names::AppId;
 use record::ClaimEntry;
 pub use record::{Record, all_retained, connection, forget_retained};
 
-use crate::model::error::ReconcileError;
 use crate::store::cluster::Entry;
-use crate::writer::Term;
 use crate::writer::jobs::{AppRecord, DesiredApp, Observed, Outcome};
+use crate::writer::{Result, Term};
 
 /// An app that is a claim. The hub sends a claim as an app of one component.
 #[derive(Clone, Copy)]
@@ -50,7 +49,7 @@ pub async fn reconcile(
     desired: DesiredApp<'_>,
     ClaimApp { component, claim }: ClaimApp<'_>,
     seen: Observed,
-) -> Result<Outcome, ReconcileError> {
+) -> Result<Outcome> {
     let pass = Pass { term, desired, component, claim };
     match &claim.provider {
         Provider::Job(connection) => Box::pin(job::reconcile(&pass, connection, seen)).await,
@@ -64,7 +63,7 @@ pub async fn release<'a>(
     entry: &mut Entry<'a, AppRecord>,
     id: &AppId,
     cause: Cause,
-) -> Result<Option<Condition>, ReconcileError> {
+) -> Result<Option<Condition>> {
     // A claim that was made only to be deleted may never have been seen here.
     let record = match record::current(entry) {
         None if cause == Cause::Destroyed => record::retained(term.cx.store, id).await?,

@@ -18,9 +18,9 @@ use super::cloud::Cloud;
 use crate::model::error::ReconcileError;
 use crate::store::Store;
 use crate::store::cluster::{self, Entry, Records};
-use crate::writer::Term;
 use crate::writer::jobs::{AppRecord, inventory};
 use crate::writer::secrets::local;
+use crate::writer::{Result, Term};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Record {
@@ -49,16 +49,13 @@ pub(super) fn current(entry: &Entry<'_, AppRecord>) -> Option<Record> {
 }
 
 /// The newest values of the claim's connection secret, once it has been ready.
-pub async fn connection(
-    store: &Store,
-    claim: AppId,
-) -> Result<Option<SealedSecret>, ReconcileError> {
+pub async fn connection(store: &Store, claim: AppId) -> Result<Option<SealedSecret>> {
     let record: Option<AppRecord> = Records::peek(store, &ObjectKey::App(claim)).await?;
     Ok(record.and_then(|it| it.resource?.connection).map(|(sealed, _)| sealed))
 }
 
 /// The record of an earlier claim, whose data is still here.
-pub(super) async fn retained(store: &Store, id: &AppId) -> Result<Option<Record>, ReconcileError> {
+pub(super) async fn retained(store: &Store, id: &AppId) -> Result<Option<Record>> {
     Records::recall(store, &retained_path(store, id)).await
 }
 
@@ -74,7 +71,7 @@ pub fn all_retained(store: &Store) -> BTreeMap<AppId, Footing> {
 }
 
 /// Frees the name of a claim whose volumes are gone, unless it has data in a cloud.
-pub async fn forget_retained(records: &Records<'_>, id: &AppId) -> Result<(), ReconcileError> {
+pub async fn forget_retained(records: &Records<'_>, id: &AppId) -> Result<()> {
     let mut slot = records.slot(retained_path(records.store, id)).await?;
     if slot.get::<Record>()?.is_some_and(|it| it.cloud.is_none()) {
         slot.delete().await?;
@@ -88,7 +85,7 @@ fn retained_path(store: &Store, id: &AppId) -> String {
 }
 
 impl<'a> Pass<'a> {
-    pub(super) async fn entry(&self) -> Result<Entry<'a, AppRecord>, ReconcileError> {
+    pub(super) async fn entry(&self) -> Result<Entry<'a, AppRecord>> {
         self.term
             .records
             .open(&ObjectKey::App(self.desired.app.id.clone()), self.desired.version)
@@ -98,7 +95,7 @@ impl<'a> Pass<'a> {
     pub(super) async fn claim_entry<'e>(
         &'e self,
         entry: &'e mut Entry<'a, AppRecord>,
-    ) -> Result<ClaimEntry<'a, 'e>, ReconcileError> {
+    ) -> Result<ClaimEntry<'a, 'e>> {
         let earlier = match current(entry) {
             None => retained(self.term.cx.store, &self.desired.app.id).await?,
             current => current,
@@ -118,12 +115,12 @@ impl<'a> Pass<'a> {
 
 impl ClaimEntry<'_, '_> {
     /// Writes only if something differs.
-    pub async fn save(&mut self) -> Result<(), ReconcileError> {
+    pub async fn save(&mut self) -> Result<()> {
         self.entry.set(self.whole()).await
     }
 
     /// Writes in any case, to prove that this is still the writer.
-    pub async fn fence(&mut self) -> Result<(), ReconcileError> {
+    pub async fn fence(&mut self) -> Result<()> {
         self.entry.fence(self.whole()).await
     }
 
@@ -133,7 +130,7 @@ impl ClaimEntry<'_, '_> {
     }
 
     /// Makes sure that the password is stored, and returns it. One outlasts even a loss of the record.
-    pub async fn ensure_password(&mut self) -> Result<String, ReconcileError> {
+    pub async fn ensure_password(&mut self) -> Result<String> {
         let sealed = if let Some(sealed) = &self.record.password {
             sealed.clone()
         } else {
@@ -166,14 +163,14 @@ impl ClaimEntry<'_, '_> {
     }
 
     /// Saves the record, and then makes sure that the connection secret is as that has it.
-    pub async fn ensure_connection(&mut self) -> Result<(), ReconcileError> {
+    pub async fn ensure_connection(&mut self) -> Result<()> {
         self.save().await?;
         let Some((sealed, edition)) = &self.record.connection else { return Ok(()) };
         local::ensure(self.term, sealed, *edition).await
     }
 
     /// Takes the connection secret away, and either all that is left or nothing else.
-    pub async fn conclude(&mut self, destroys: bool) -> Result<(), ReconcileError> {
+    pub async fn conclude(&mut self, destroys: bool) -> Result<()> {
         self.fence().await?;
         local::remove(self.term, &self.secret(SecretPath::of_connection)).await?;
         if destroys {

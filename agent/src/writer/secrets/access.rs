@@ -13,7 +13,7 @@ use crate::clients::vault::JwtRole;
 use crate::clients::{Nomad, Vault};
 use crate::model::error::{ApiError, Fault, ReconcileError};
 use crate::store::{Store, cluster};
-use crate::writer::{Context, Term};
+use crate::writer::{Context, Result, Term};
 
 /// Engines keep their roles under one of these two names.
 pub const ROLE_FOLDERS: [&str; 2] = ["roles", "role"];
@@ -50,7 +50,7 @@ struct Difference<'a> {
 }
 
 /// Repairs the environment's rights, and its copies of registry logins.
-pub async fn provision(term: &Term<'_>, env: &EnvId) -> Result<(), ReconcileError> {
+pub async fn provision(term: &Term<'_>, env: &EnvId) -> Result<()> {
     grant(term, env).await?;
     let backend = Backend::open(term.cx, choice::chosen(term).await?, env)?;
     for path in needs::logins(&term.cx.store.ledger.intents.load(), env) {
@@ -63,7 +63,7 @@ pub async fn provision(term: &Term<'_>, env: &EnvId) -> Result<(), ReconcileErro
     Ok(())
 }
 
-pub(super) async fn grant(term: &Term<'_>, env: &EnvId) -> Result<(), ReconcileError> {
+pub(super) async fn grant(term: &Term<'_>, env: &EnvId) -> Result<()> {
     let (cx, path) = (term.cx, record_path(term.cx.store, env));
     let mut slot = term.records.slot(path).await?;
     let recorded = slot.get::<AccessRecord>()?;
@@ -125,7 +125,7 @@ pub(super) async fn grant(term: &Term<'_>, env: &EnvId) -> Result<(), ReconcileE
 
 /// Each step can be repeated, and the claim goes last, so a crash loses nothing. The variables go
 /// with the environment's namespace.
-pub async fn tear_down(term: &Term<'_>, env: &EnvId) -> Result<(), ReconcileError> {
+pub async fn tear_down(term: &Term<'_>, env: &EnvId) -> Result<()> {
     let (cx, path) = (term.cx, record_path(term.cx.store, env));
     let mut slot = term.records.slot(path).await?;
     let secrets = cluster::key(cx.store, format_args!("records/secret/{env}/"));
@@ -160,7 +160,7 @@ fn record_path(store: &Store, env: &EnvId) -> String {
 }
 
 /// Returns the auth mount that tasks log in at.
-async fn prepare_vault(cx: &Context<'_>) -> Result<String, ReconcileError> {
+async fn prepare_vault(cx: &Context<'_>) -> Result<String> {
     let vault = choice::vault(cx)?;
     let login = cx.nomad.vault_login().await?.ok_or_else(|| {
         ReconcileError::Terminal(

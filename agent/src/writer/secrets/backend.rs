@@ -11,7 +11,7 @@ use super::{MARK, choice};
 use crate::clients::nomad::{Fenced, Scoped, Variable};
 use crate::clients::{Nomad, Vault};
 use crate::model::error::ReconcileError;
-use crate::writer::Context;
+use crate::writer::{Context, Result};
 
 /// Holds the [`MARK`], as a label in Vault and as an item in Nomad. No secret's key has a colon.
 const MARK_KEY: &str = "nomadpaas:owner";
@@ -36,11 +36,7 @@ pub struct Backend<'a> {
 }
 
 impl<'a> Backend<'a> {
-    pub fn open(
-        cx: &'a Context<'a>,
-        kind: SecretStore,
-        env: &'a EnvId,
-    ) -> Result<Self, ReconcileError> {
+    pub fn open(cx: &'a Context<'a>, kind: SecretStore, env: &'a EnvId) -> Result<Self> {
         let vault = (kind == SecretStore::Vault).then(|| choice::vault(cx)).transpose()?;
         Ok(Self { vault, nomad: cx.nomad, env, namespace: env.namespace() })
     }
@@ -53,7 +49,7 @@ impl<'a> Backend<'a> {
         }
     }
 
-    pub async fn read(&self, secret: &SecretPath) -> Result<Option<StoredSecret>, ReconcileError> {
+    pub async fn read(&self, secret: &SecretPath) -> Result<Option<StoredSecret>> {
         if let Some(vault) = self.vault {
             return Ok(vault.entry(&self.env.vault_path(secret)).await?.map(|entry| {
                 StoredSecret {
@@ -77,7 +73,7 @@ impl<'a> Backend<'a> {
         secret: &SecretPath,
         found: Option<&StoredSecret>,
         mut items: Items,
-    ) -> Result<(), ReconcileError> {
+    ) -> Result<()> {
         let revision = found.map_or(0, |found| found.revision);
         let mark = (MARK_KEY.to_owned(), MARK.to_owned());
         let Some(vault) = self.vault else {
@@ -94,11 +90,7 @@ impl<'a> Backend<'a> {
 
     /// Points the secret's pin at `found`, if it has one. Only jobs from release 0.1.0 read a pin,
     /// and Vault would in time drop the version that a forgotten one names.
-    pub async fn pin(
-        &self,
-        secret: &SecretPath,
-        found: &StoredSecret,
-    ) -> Result<(), ReconcileError> {
+    pub async fn pin(&self, secret: &SecretPath, found: &StoredSecret) -> Result<()> {
         let path = self.env.pin_path(secret);
         if self.vault.is_none() || self.variables().variable(&path).await?.is_none() {
             return Ok(());
@@ -113,7 +105,7 @@ impl<'a> Backend<'a> {
         secret: &SecretPath,
         version: Hash,
         items: &Items,
-    ) -> Result<(), ReconcileError> {
+    ) -> Result<()> {
         let Some(vault) = self.vault else {
             let path = EnvId::versioned_variable_path(secret, version);
             return self.ensure_variable(&path, items.clone()).await;
@@ -121,11 +113,7 @@ impl<'a> Backend<'a> {
         ensure_entry(vault, &self.env.versioned_vault_path(secret, version), Some(items)).await
     }
 
-    pub async fn erase_version(
-        &self,
-        secret: &SecretPath,
-        version: Hash,
-    ) -> Result<(), ReconcileError> {
+    pub async fn erase_version(&self, secret: &SecretPath, version: Hash) -> Result<()> {
         match self.vault {
             Some(vault) => {
                 Ok(vault.destroy_entry(&self.env.versioned_vault_path(secret, version)).await?)
@@ -135,11 +123,7 @@ impl<'a> Backend<'a> {
     }
 
     /// Keeps the copy that Nomad logs in to a registry with, for as long as `items` make one.
-    pub async fn ensure_login(
-        &self,
-        secret: &SecretPath,
-        items: &Items,
-    ) -> Result<(), ReconcileError> {
+    pub async fn ensure_login(&self, secret: &SecretPath, items: &Items) -> Result<()> {
         let quoted =
             |key: &str| Some((key.to_owned(), Value::from(items.get(key)?.as_str()).to_string()));
         let login: Option<Items> = LOGIN_KEYS.into_iter().map(quoted).collect();
@@ -155,7 +139,7 @@ impl<'a> Backend<'a> {
 
     /// Deletes the secret, its pin and its registry login. A job's copy stays until the job is done
     /// with it.
-    pub async fn erase(&self, secret: &SecretPath) -> Result<(), ReconcileError> {
+    pub async fn erase(&self, secret: &SecretPath) -> Result<()> {
         let env = self.env;
         if let Some(vault) = self.vault {
             self.delete_variable(&env.pin_path(secret)).await?;
@@ -170,35 +154,26 @@ impl<'a> Backend<'a> {
         self.nomad.within(self.namespace.as_str())
     }
 
-    async fn ensure_variable(&self, path: &str, items: Items) -> Result<(), ReconcileError> {
+    async fn ensure_variable(&self, path: &str, items: Items) -> Result<()> {
         match self.variables().variable(path).await? {
             Some(stored) if stored.items == items => Ok(()),
             stored => self.swap_variable(path, stored.map_or(0, |it| it.modify_index), items).await,
         }
     }
 
-    async fn swap_variable(
-        &self,
-        path: &str,
-        index: u64,
-        items: Items,
-    ) -> Result<(), ReconcileError> {
+    async fn swap_variable(&self, path: &str, index: u64, items: Items) -> Result<()> {
         let variable = Variable { items, modify_index: index };
         done(&self.variables().swap_variable(path, &variable).await?)
     }
 
-    async fn delete_variable(&self, path: &str) -> Result<(), ReconcileError> {
+    async fn delete_variable(&self, path: &str) -> Result<()> {
         let Some(stored) = self.variables().variable(path).await? else { return Ok(()) };
         done(&self.variables().delete_variable_at(path, stored.modify_index).await?)
     }
 }
 
 /// Makes the Vault entry hold `items`, or destroys it for `None`. Writes only if it differs.
-async fn ensure_entry(
-    vault: &Vault,
-    path: &str,
-    items: Option<&Items>,
-) -> Result<(), ReconcileError> {
+async fn ensure_entry(vault: &Vault, path: &str, items: Option<&Items>) -> Result<()> {
     let (version, stored) = vault.entry(path).await?.map_or((0, None), |it| (it.version, it.items));
     match items {
         _ if items == stored.as_ref() => {}
@@ -210,6 +185,6 @@ async fn ensure_entry(
     Ok(())
 }
 
-fn done(fenced: &Fenced) -> Result<(), ReconcileError> {
+fn done(fenced: &Fenced) -> Result<()> {
     (*fenced == Fenced::Done).then_some(()).ok_or(ReconcileError::Conflict)
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::clients::Vault;
 use crate::model::error::ReconcileError;
 use crate::store::cluster::{self, replicas};
-use crate::writer::{Context, Term};
+use crate::writer::{Context, Result, Term};
 
 /// An operator deletes this key to have the choice made again.
 const KEY: &str = "secret-store";
@@ -27,10 +27,7 @@ impl Stored for Choice {
 }
 
 /// The store to translate `components` for. It shapes no job that has no secrets.
-pub async fn store_for(
-    term: &Term<'_>,
-    components: &[Component],
-) -> Result<SecretStore, ReconcileError> {
+pub async fn store_for(term: &Term<'_>, components: &[Component]) -> Result<SecretStore> {
     if components.iter().any(Component::needs_secrets) {
         return chosen(term).await;
     }
@@ -38,10 +35,7 @@ pub async fn store_for(
 }
 
 /// What [`store_for`] would say, with no choice recorded.
-pub async fn expected_store(
-    cx: &Context<'_>,
-    components: &[Component],
-) -> Result<SecretStore, ReconcileError> {
+pub async fn expected_store(cx: &Context<'_>, components: &[Component]) -> Result<SecretStore> {
     if !components.iter().any(Component::needs_secrets) {
         return Ok(SecretStore::default());
     }
@@ -51,7 +45,7 @@ pub async fn expected_store(
     }
 }
 
-pub(super) async fn chosen(term: &Term<'_>) -> Result<SecretStore, ReconcileError> {
+pub(super) async fn chosen(term: &Term<'_>) -> Result<SecretStore> {
     let cx = term.cx;
     // Several passes may need the choice at once, and only one is to write it.
     let _alone = watchdog::waiting(cx.tenant_cache.store_choice.lock()).await;
@@ -80,7 +74,7 @@ struct Recorded {
 }
 
 impl Recorded {
-    async fn read(cx: &Context<'_>) -> Result<Self, ReconcileError> {
+    async fn read(cx: &Context<'_>) -> Result<Self> {
         let path = cluster::key(cx.store, KEY);
         let pair = cx.consul.get(&path).await?;
         let copy = replicas::read(cx.store, &cluster::key(cx.store, COPY)).await?;
@@ -103,13 +97,13 @@ impl Recorded {
 }
 
 /// Never asks Vault, so one that is sealed or down is still the store.
-async fn configured(cx: &Context<'_>) -> Result<SecretStore, ReconcileError> {
+async fn configured(cx: &Context<'_>) -> Result<SecretStore> {
     let has_vault = cx.vault.is_some() && cx.nomad.vault_login().await?.is_some();
     Ok(if has_vault { SecretStore::Vault } else { SecretStore::NomadVariables })
 }
 
 /// For a cluster that is known to use Vault.
-pub(super) fn vault<'a>(cx: &Context<'a>) -> Result<&'a Vault, ReconcileError> {
+pub(super) fn vault<'a>(cx: &Context<'a>) -> Result<&'a Vault> {
     cx.vault.ok_or_else(|| {
         let node = &cx.store.identity.enrolment.node;
         ReconcileError::Terminal(format!(

@@ -16,14 +16,14 @@ use super::{access, choice, needs};
 use crate::model::error::ReconcileError;
 use crate::store::Store;
 use crate::store::cluster::Entry;
-use crate::writer::{Term, jobs};
+use crate::writer::{Result, Term, jobs};
 
 pub async fn reconcile(
     term: &Term<'_>,
     id: &SecretId,
     desired: DesiredState<'_>,
     version: Version,
-) -> Result<Condition, ReconcileError> {
+) -> Result<Condition> {
     let open = async || term.records.open(&ObjectKey::Secret(id.clone()), version).await;
     match desired {
         DesiredState::Deliver(secret) => deliver(term, open().await?, secret, version).await,
@@ -32,7 +32,7 @@ pub async fn reconcile(
     }
 }
 
-pub(super) fn decrypt(store: &Store, secret: &SealedSecret) -> Result<Items, ReconcileError> {
+pub(super) fn decrypt(store: &Store, secret: &SealedSecret) -> Result<Items> {
     let content = secret.open(store.data_key()).ok_or_else(|| {
         let path = &secret.id.path;
         ReconcileError::Terminal(format!(
@@ -47,7 +47,7 @@ pub(super) async fn deliver(
     mut record: Entry<'_, SecretRecord>,
     secret: &SealedSecret,
     version: Version,
-) -> Result<Condition, ReconcileError> {
+) -> Result<Condition> {
     let (cx, SecretId { env, path }) = (term.cx, &secret.id);
     let (wanted, kind) = (decrypt(cx.store, secret)?, choice::chosen(term).await?);
     if let Some(former) = record.get().map(|recorded| recorded.store).filter(|store| *store != kind)
@@ -109,7 +109,7 @@ pub(super) async fn remove(
     term: &Term<'_>,
     mut record: Entry<'_, SecretRecord>,
     SecretId { env, path }: &SecretId,
-) -> Result<Condition, ReconcileError> {
+) -> Result<Condition> {
     let recorded = record.get().copied();
     let kind = match recorded {
         Some(recorded) => recorded.store,

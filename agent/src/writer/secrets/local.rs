@@ -8,28 +8,23 @@ use nomadpaas_shared::names::SecretId;
 
 use super::backend::{Backend, Items};
 use super::{choice, delivery};
-use crate::model::error::ReconcileError;
 use crate::store::cluster::Records;
-use crate::writer::Term;
+use crate::writer::{Result, Term};
 
 /// `edition` rises with each change of the values, which tells that from drift.
-pub async fn ensure(
-    term: &Term<'_>,
-    secret: &SealedSecret,
-    edition: u64,
-) -> Result<(), ReconcileError> {
+pub async fn ensure(term: &Term<'_>, secret: &SealedSecret, edition: u64) -> Result<()> {
     let version = Generation(edition).into();
     let record = term.records.open(&ObjectKey::Secret(secret.id.clone()), version).await?;
     delivery::deliver(term, record, secret, version).await.map(drop)
 }
 
 /// What the platform once stored there.
-pub async fn read(term: &Term<'_>, id: &SecretId) -> Result<Option<Items>, ReconcileError> {
+pub async fn read(term: &Term<'_>, id: &SecretId) -> Result<Option<Items>> {
     let backend = Backend::open(term.cx, choice::chosen(term).await?, &id.env)?;
     Ok(backend.read(&id.path).await?.filter(|found| found.is_marked).and_then(|found| found.items))
 }
 
-pub async fn remove(term: &Term<'_>, id: &SecretId) -> Result<(), ReconcileError> {
+pub async fn remove(term: &Term<'_>, id: &SecretId) -> Result<()> {
     let (key, last) = (ObjectKey::Secret(id.clone()), Records::ANY_VERSION.into());
     delivery::remove(term, term.records.open(&key, last).await?, id).await.map(drop)
 }

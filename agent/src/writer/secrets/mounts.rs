@@ -6,6 +6,7 @@ use super::MARK;
 use crate::clients::vault::{JwtConfig, Mount};
 use crate::clients::{Nomad, Vault};
 use crate::model::error::{ApiError, ReconcileError};
+use crate::writer::Result;
 
 pub const KV: &str = "secret/";
 
@@ -39,12 +40,7 @@ pub fn obstacle(engine: Option<&Mount>, method: Option<&Mount>, login: &str) -> 
 
 /// Gives Vault the keys that Nomad signs identities with, so that it need not reach Nomad. A method
 /// that an operator configured is left as it is.
-pub async fn trust(
-    vault: &Vault,
-    nomad: &Nomad,
-    login: &str,
-    cluster: &ClusterName,
-) -> Result<(), ReconcileError> {
+pub async fn trust(vault: &Vault, nomad: &Nomad, login: &str, cluster: &ClusterName) -> Result<()> {
     let config = vault.jwt_config(login).await?;
     match config.as_ref().map(|config| config.default_role.strip_prefix(TRUSTS)) {
         Some(None) => return Ok(()),

@@ -11,7 +11,7 @@ use super::backend::Backend;
 use super::{access, choice, source};
 use crate::model::error::ReconcileError;
 use crate::model::intents::Intents;
-use crate::writer::Term;
+use crate::writer::{Result, Term};
 
 /// Makes sure that the component's tasks may read their secrets and can log in to their registries,
 /// or says what they wait for. The values that they read are in [`versions`](super::versions).
@@ -32,11 +32,7 @@ pub(super) fn logins(intents: &Intents, env: &EnvId) -> BTreeSet<SecretPath> {
     tasks.filter_map(Task::pull_secret).cloned().collect()
 }
 
-async fn prepare(
-    term: &Term<'_>,
-    env: &EnvId,
-    component: &Component,
-) -> Result<Option<String>, ReconcileError> {
+async fn prepare(term: &Term<'_>, env: &EnvId, component: &Component) -> Result<Option<String>> {
     let (cx, kind) = (term.cx, choice::chosen(term).await?);
     if kind != SecretStore::Vault
         && let Some(issuer) = component.tasks.iter().flat_map(Task::issuers).next()

@@ -6,17 +6,12 @@ use nomadpaas_shared::names::{AppId, EnvId, SecretId, SecretPath};
 use super::backend::{Backend, Items};
 use super::delivery::decrypt;
 use super::plan::{self, DesiredState};
-use crate::model::error::ReconcileError;
 use crate::store::Store;
 use crate::store::cluster::Records;
-use crate::writer::resources;
+use crate::writer::{Result, resources};
 
 /// The values that the hub or a claim gives the secret. The store may not have them yet.
-pub(super) async fn given(
-    store: &Store,
-    env: &EnvId,
-    path: &SecretPath,
-) -> Result<Option<Items>, ReconcileError> {
+pub(super) async fn given(store: &Store, env: &EnvId, path: &SecretPath) -> Result<Option<Items>> {
     if let Some(name) = path.claim() {
         let claim = AppId { tenant: env.tenant.clone(), env: env.env.clone(), name };
         let connection = resources::connection(store, claim).await?;
@@ -39,7 +34,7 @@ pub(super) async fn newest(
     backend: &Backend<'_>,
     env: &EnvId,
     path: &SecretPath,
-) -> Result<Option<Items>, ReconcileError> {
+) -> Result<Option<Items>> {
     if let Some(items) = given(store, env, path).await? {
         return Ok(Some(items));
     }

@@ -16,10 +16,9 @@ use serde::{Deserialize, Serialize};
 
 use super::backend::{Backend, Items};
 use super::source;
-use crate::model::error::ReconcileError;
 use crate::store::Store;
 use crate::store::cluster::mirror;
-use crate::writer::Context;
+use crate::writer::{Context, Result};
 
 /// The keys that are read of each stored secret.
 pub type Reads = BTreeMap<SecretPath, BTreeSet<SecretKey>>;
@@ -51,7 +50,7 @@ impl SecretCopy {
         Self { store, path: path.clone(), version }
     }
 
-    pub async fn erase(&self, cx: &Context<'_>, env: &EnvId) -> Result<(), ReconcileError> {
+    pub async fn erase(&self, cx: &Context<'_>, env: &EnvId) -> Result<()> {
         Backend::open(cx, self.store, env)?.erase_version(&self.path, self.version).await
     }
 }
@@ -106,7 +105,7 @@ impl Values {
 
     /// Gives the cluster the intents that the values came from. This comes before a job gets them,
     /// so that the next writer does not roll the job back to older ones while the hub is down.
-    pub async fn publish(&self, store: &Store, env: &EnvId) -> Result<(), ReconcileError> {
+    pub async fn publish(&self, store: &Store, env: &EnvId) -> Result<()> {
         let intents = store.ledger.intents.load();
         for copy in self.copies() {
             if let Some(intent) = intents.in_effect.get(&source::key(env, &copy.path)) {
@@ -117,7 +116,7 @@ impl Values {
     }
 
     /// Writes each copy that is missing or was changed.
-    pub async fn write(&self, cx: &Context<'_>, env: &EnvId) -> Result<(), ReconcileError> {
+    pub async fn write(&self, cx: &Context<'_>, env: &EnvId) -> Result<()> {
         for (SecretCopy { store, path, version }, items) in &self.0 {
             Backend::open(cx, *store, env)?.ensure_version(path, *version, items).await?;
         }

@@ -12,6 +12,7 @@ use uuid::Uuid;
 use super::orphans::Listing;
 use crate::clients::consul::Token;
 use crate::model::error::ReconcileError;
+use crate::writer::Result;
 
 #[derive(Default)]
 pub struct TenantCache {
@@ -38,7 +39,7 @@ pub(super) struct Provisioned {
 }
 
 impl TenantCache {
-    pub fn session(&self) -> Result<Arc<String>, ReconcileError> {
+    pub fn session(&self) -> Result<Arc<String>> {
         lock(&self.session).clone().ok_or(ReconcileError::Conflict)
     }
 

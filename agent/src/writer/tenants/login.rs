@@ -16,6 +16,7 @@ use crate::clients::consul::{AuthMethod, BindingRule, JwtConfig};
 use crate::clients::{Consul, Nomad};
 use crate::model::error::{ApiError, ReconcileError};
 use crate::store::Store;
+use crate::writer::Result;
 
 pub const PART: &str = "workload logins";
 
@@ -77,12 +78,12 @@ impl Logins<'_> {
     }
 
     /// Makes sure that a job which is registered now can log in.
-    pub(super) async fn require(&self) -> Result<(), ReconcileError> {
+    pub(super) async fn require(&self) -> Result<()> {
         let mut trusted = watchdog::waiting(self.trusted_keys.lock()).await;
         if trusted.is_none() { self.converge(&mut trusted).await } else { Ok(()) }
     }
 
-    async fn converge(&self, trusted: &mut Option<BTreeSet<String>>) -> Result<(), ReconcileError> {
+    async fn converge(&self, trusted: &mut Option<BTreeSet<String>>) -> Result<()> {
         if !self.consul.has_acls().await? {
             *trusted = None;
             return Ok(());
@@ -110,7 +111,7 @@ pub async fn survey(
     nomad: &Nomad,
     consul: &Consul,
     keys: &BTreeSet<String>,
-) -> Result<Vec<Change>, ReconcileError> {
+) -> Result<Vec<Change>> {
     if keys.is_empty() {
         return Err(ReconcileError::retry("waiting for Nomad to publish a signing key"));
     }
@@ -157,7 +158,7 @@ fn plan_method(
     name: &str,
     keys: &BTreeSet<String>,
     seen: Option<AuthMethod>,
-) -> Result<Option<Change>, ReconcileError> {
+) -> Result<Option<Change>> {
     let wanted = method(name, keys);
     let change = |step, what: &str, is_rotation| {
         Some(Change { step, finding: format!("the Consul auth method {name} {what}"), is_rotation })
@@ -213,7 +214,7 @@ mod tests {
         [key.to_owned()].into()
     }
 
-    fn plan(seen: AuthMethod) -> Result<Option<Change>, ReconcileError> {
+    fn plan(seen: AuthMethod) -> Result<Option<Change>> {
         plan_method("m", &keys("new"), Some(seen))
     }
 

@@ -26,7 +26,7 @@ use crate::model::error::ReconcileError;
 use crate::model::intents::Intents;
 use crate::model::owner::Standing;
 use crate::store::cluster::{Entry, binding};
-use crate::writer::{Term, secrets};
+use crate::writer::{Result, Term, secrets};
 
 /// Reconciles tenants for one term.
 #[derive(Clone, Copy)]
@@ -43,7 +43,7 @@ impl<'a> Tenants<'a> {
     }
 
     /// Makes sure that an app has its environment.
-    pub async fn require(&self, env: &EnvId) -> Result<(), ReconcileError> {
+    pub async fn require(&self, env: &EnvId) -> Result<()> {
         let cx = self.term.cx;
         let _alone = cx.tenant_cache.lock_tenant(&env.tenant).await;
         let version = cx.store.ledger.intents.load().tenant(&env.tenant).map(|it| it.version);
@@ -63,7 +63,7 @@ impl<'a> Tenants<'a> {
         intents: &Intents,
         tenant: &TenantName,
         version: Version,
-    ) -> Result<Condition, ReconcileError> {
+    ) -> Result<Condition> {
         let _alone = self.term.cx.tenant_cache.lock_tenant(tenant).await;
         let (cx, record) = (self.term.cx, self.open(tenant, version).await?);
         let intent = intents.tenant(tenant).ok_or(ReconcileError::Conflict)?;
@@ -102,16 +102,12 @@ impl<'a> Tenants<'a> {
         Ok(Condition::worst(conditions).expect("there is always the default environment"))
     }
 
-    async fn open(
-        &self,
-        tenant: &TenantName,
-        version: Version,
-    ) -> Result<Entry<'a, TenantRecord>, ReconcileError> {
+    async fn open(&self, tenant: &TenantName, version: Version) -> Result<Entry<'a, TenantRecord>> {
         self.term.records.open(&ObjectKey::Tenant(tenant.clone()), version).await
     }
 
     /// Goes by the ledger as it is now: the tenant may have been deleted while this waited its turn.
-    async fn provision(&self, env: &EnvId) -> Result<(), ReconcileError> {
+    async fn provision(&self, env: &EnvId) -> Result<()> {
         let cx = self.term.cx;
         let intent = cx.store.ledger.intents.load().tenant(&env.tenant).cloned();
         let intent = intent.ok_or(ReconcileError::Conflict)?;
@@ -151,7 +147,7 @@ impl<'a> Tenants<'a> {
         tenant: &Intent,
         mut recorded: TenantRecord,
         record: &mut Entry<'_, TenantRecord>,
-    ) -> Result<plan::Desired, ReconcileError> {
+    ) -> Result<plan::Desired> {
         let cx = self.term.cx;
         let (wanted, mut seen) = provision::observe(cx, env, recorded.tenant).await?;
         let owner = orphans::owner_by(seen.namespace.as_ref(), env, Some(&recorded));

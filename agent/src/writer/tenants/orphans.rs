@@ -20,7 +20,7 @@ use crate::model::owner::{self, Owner, Standing};
 use crate::store::Store;
 use crate::store::cluster::Records;
 use crate::writer::jobs::inventory;
-use crate::writer::{Context, Term};
+use crate::writer::{Context, Result, Term};
 
 /// One listing serves the passes over all tenants, which come this far apart.
 const FRESH: Duration = Duration::from_secs(30);
@@ -29,10 +29,7 @@ const FRESH: Duration = Duration::from_secs(30);
 pub type Listing = Option<(Instant, BTreeSet<EnvId>)>;
 
 /// The environments under the tenant's name, whichever tenant they were made for.
-pub async fn environments(
-    cx: &Context<'_>,
-    name: &TenantName,
-) -> Result<Vec<EnvName>, ReconcileError> {
+pub async fn environments(cx: &Context<'_>, name: &TenantName) -> Result<Vec<EnvName>> {
     let mut listing = watchdog::waiting(cx.tenant_cache.listing.lock()).await;
     if listing.as_ref().is_none_or(|(listed, _)| listed.elapsed() >= FRESH) {
         let namespaces = cx
@@ -59,7 +56,7 @@ pub async fn owner_of(
     nomad: &Nomad,
     env: &EnvId,
     recorded: Option<&TenantRecord>,
-) -> Result<Option<Owner>, ReconcileError> {
+) -> Result<Option<Owner>> {
     let namespace = nomad.namespace(env.namespace().as_str()).await?;
     Ok(owner_by(namespace.as_ref(), env, recorded))
 }
@@ -83,7 +80,7 @@ pub fn owner_by(
 
 /// Fails if `owner` is a deleted tenant. Nomad can be restored in the middle of a pass, so a pass
 /// that found the namespace clear asks again before it puts its marks or its data there.
-pub fn check_not_deleted(owner: Option<Owner>, tenant: &Intent) -> Result<(), ReconcileError> {
+pub fn check_not_deleted(owner: Option<Owner>, tenant: &Intent) -> Result<()> {
     match owner.map(|it| it.standing(tenant)) {
         Some(Standing::Ended { .. }) => {
             Err(ReconcileError::retry("waiting for a deleted tenant's namespace to be removed"))
@@ -93,11 +90,7 @@ pub fn check_not_deleted(owner: Option<Owner>, tenant: &Intent) -> Result<(), Re
 }
 
 /// [`check_not_deleted`], for the environment's namespace as Nomad has it now.
-pub async fn confirm_namespace(
-    store: &Store,
-    nomad: &Nomad,
-    env: &EnvId,
-) -> Result<(), ReconcileError> {
+pub async fn confirm_namespace(store: &Store, nomad: &Nomad, env: &EnvId) -> Result<()> {
     let recorded = Records::peek(store, &ObjectKey::Tenant(env.tenant.clone())).await?;
     let owner = owner_of(nomad, env, recorded.as_ref()).await?;
     let intents = store.ledger.intents.load();
@@ -111,7 +104,7 @@ pub async fn remove_orphans(
     env: &EnvId,
     tenant: &Intent,
     recorded: Option<&TenantRecord>,
-) -> Result<bool, ReconcileError> {
+) -> Result<bool> {
     let cx = term.cx;
     let owner = owner_of(cx.nomad, env, recorded).await?;
     if let Some(owner) = owner.filter(|it| it.standing(tenant) == Standing::Foreign) {

@@ -12,18 +12,14 @@ use crate::model::error::ReconcileError;
 use crate::model::intents::Intents;
 use crate::model::owner::Standing;
 use crate::store::cluster::{Entry, Records, tombstones};
-use crate::writer::{jobs, secrets};
+use crate::writer::{Result, jobs, secrets};
 
 const FINAL_CHECK: ReconcileError =
     ReconcileError::retry("waiting for a last look at what the deleted tenant had");
 
 impl Tenants<'_> {
     /// Whether the cluster still has what was made for an earlier tenant of this name.
-    pub async fn has_previous_owner(
-        &self,
-        intents: &Intents,
-        tenant: &TenantName,
-    ) -> Result<bool, ReconcileError> {
+    pub async fn has_previous_owner(&self, intents: &Intents, tenant: &TenantName) -> Result<bool> {
         let Some(intent) = intents.tenant(tenant).filter(|it| it.since.is_some()) else {
             return Ok(false);
         };
@@ -40,7 +36,7 @@ impl Tenants<'_> {
         intents: &Intents,
         app: &AppId,
         cause: Cause,
-    ) -> Result<Cause, ReconcileError> {
+    ) -> Result<Cause> {
         if !matches!(cause, Cause::Purged | Cause::Destroyed) {
             return Ok(cause);
         }
@@ -55,11 +51,7 @@ impl Tenants<'_> {
         Ok(if is_permitted { cause } else { Cause::Deleted })
     }
 
-    pub async fn remove(
-        &self,
-        tenant: &TenantName,
-        removal: &Intent,
-    ) -> Result<Condition, ReconcileError> {
+    pub async fn remove(&self, tenant: &TenantName, removal: &Intent) -> Result<Condition> {
         let (_alone, version) =
             (self.term.cx.tenant_cache.lock_tenant(tenant).await, removal.version);
         self.remove_environments(removal, &mut self.open(tenant, version).await?).await?;
@@ -72,7 +64,7 @@ impl Tenants<'_> {
         &self,
         recorded: &TenantRecord,
         tenant: &Intent,
-    ) -> Result<bool, ReconcileError> {
+    ) -> Result<bool> {
         let env = EnvId { tenant: tenant.key().tenant().clone(), env: EnvName::default() };
         let owner = orphans::owner_of(self.term.cx.nomad, &env, Some(recorded)).await?;
         Ok(owner.is_some_and(|it| it.standing(tenant) == Standing::Current))
@@ -84,7 +76,7 @@ impl Tenants<'_> {
         env: &EnvId,
         tenant: &Intent,
         recorded: Option<&TenantRecord>,
-    ) -> Result<(), ReconcileError> {
+    ) -> Result<()> {
         let is_clear = Box::pin(orphans::remove_orphans(self.term, env, tenant, recorded)).await?;
         if is_clear { Ok(()) } else { Err(FINAL_CHECK) }
     }
@@ -94,7 +86,7 @@ impl Tenants<'_> {
         &self,
         intent: &Intent,
         record: &mut Entry<'_, TenantRecord>,
-    ) -> Result<(), ReconcileError> {
+    ) -> Result<()> {
         let (cx, key) = (self.term.cx, intent.key());
         let tenant = key.tenant();
         if self.term.records.has_apps_of(tenant).await? {

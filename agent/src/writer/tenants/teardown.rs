@@ -11,7 +11,7 @@ use super::provision;
 use crate::clients::consul::{Instance, Setting};
 use crate::clients::nomad::{Allocation, JobStub, Volume};
 use crate::model::error::{ApiError, ReconcileError};
-use crate::writer::{Context, Term, jobs};
+use crate::writer::{Context, Result, Term, jobs};
 
 /// Which parts to take apart. After a restore, only one server may have a deleted tenant's.
 #[derive(Debug, Clone, Copy, Default)]
@@ -56,7 +56,7 @@ enum Step<'a> {
 
 /// Returns whether nothing was left. Only a second look shows that, since the environment could
 /// write until its tokens went.
-pub async fn tear_down(term: &Term<'_>, env: &EnvId, scope: Scope) -> Result<bool, ReconcileError> {
+pub async fn tear_down(term: &Term<'_>, env: &EnvId, scope: Scope) -> Result<bool> {
     let cx = term.cx;
     let remains = observe(cx, env, scope).await?;
     let (steps, error) = remains.plan(env);
@@ -165,7 +165,7 @@ impl Remains {
     }
 }
 
-async fn apply(term: &Term<'_>, env: &EnvId, step: &Step<'_>) -> Result<(), ReconcileError> {
+async fn apply(term: &Term<'_>, env: &EnvId, step: &Step<'_>) -> Result<()> {
     let (cx, namespace) = (term.cx, env.namespace());
     let (nomad, consul) = (cx.nomad.within(namespace.as_str()), cx.consul);
     let done = match *step {

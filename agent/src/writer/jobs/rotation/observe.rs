@@ -8,12 +8,11 @@ use nomadpaas_shared::names::AppId;
 use nomadpaas_shared::translate::SecretVersions;
 
 use super::plan::{self, Observation, Rotation, Spec, Trial, Watched};
-use crate::model::error::ReconcileError;
 use crate::store::Store;
 use crate::store::cluster::revisions::Revisions;
-use crate::writer::Context;
 use crate::writer::jobs::plan::{Decision, Planner};
 use crate::writer::secrets::versions::{self, Reader, Values, Which};
+use crate::writer::{Context, Result};
 
 /// What is to become of one job's secrets.
 #[derive(Default)]
@@ -46,10 +45,7 @@ impl Choice {
 }
 
 /// By job ID. `planner` must leave every job with the versions that it has.
-pub async fn choose(
-    cx: &Context<'_>,
-    planner: &Planner<'_>,
-) -> Result<BTreeMap<String, Choice>, ReconcileError> {
+pub async fn choose(cx: &Context<'_>, planner: &Planner<'_>) -> Result<BTreeMap<String, Choice>> {
     let (mut choices, mut decisions) = (BTreeMap::new(), None);
     for component in planner.components {
         let id = planner.app.job(&component.name).to_string();
@@ -69,7 +65,7 @@ async fn choose_for(
     planner: &Planner<'_>,
     component: &Component,
     decision: &Decision,
-) -> Result<Choice, ReconcileError> {
+) -> Result<Choice> {
     let (id, env, reads) = (&decision.job, planner.app.env_id(), versions::reads(component));
     let reader = Reader { store: planner.secrets, env: &env, job: id, reads: &reads };
     let (current, seen) = (planner.current_record(component), planner.seen.get(id));
@@ -151,7 +147,7 @@ fn trial(planner: &Planner, component: &Component, decision: &Decision) -> Trial
 }
 
 /// Whether the writer would answer a failure by taking the app back to an earlier revision.
-async fn has_fallback(store: &Store, app: &AppId) -> Result<bool, ReconcileError> {
+async fn has_fallback(store: &Store, app: &AppId) -> Result<bool> {
     let intents = store.ledger.intents.load();
     let intent = intents.app(app).filter(|_| intents.replacement(app).is_none());
     let Some(content) = intent.map(|intent| intent.version.content) else { return Ok(false) };

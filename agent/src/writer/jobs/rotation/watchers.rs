@@ -7,18 +7,14 @@ use nomadpaas_shared::model::app::Kind;
 use nomadpaas_shared::model::intent::{AppIntent, ObjectKey};
 use nomadpaas_shared::names::{AppId, SecretId, SecretPath};
 
-use crate::model::error::ReconcileError;
 use crate::store::Store;
 use crate::store::cluster::Records;
+use crate::writer::Result;
 use crate::writer::jobs::AppRecord;
 use crate::writer::secrets::versions::{self, Reads};
 
 /// An app that Nomad would restart if one of `keys` changed at the secret's own path.
-pub async fn watcher(
-    store: &Store,
-    secret: &SecretId,
-    keys: &[&str],
-) -> Result<Option<AppId>, ReconcileError> {
+pub async fn watcher(store: &Store, secret: &SecretId, keys: &[&str]) -> Result<Option<AppId>> {
     if keys.is_empty() {
         return Ok(None);
     }

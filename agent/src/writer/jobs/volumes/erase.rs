@@ -6,18 +6,13 @@ use nomadpaas_shared::translate::JobKind;
 use super::record::{self, Location, VolumeRecord};
 use super::{inventory, is_mounted_by};
 use crate::clients::nomad::Scoped;
-use crate::model::error::ReconcileError;
 use crate::store::Store;
 use crate::store::cluster::{self, Entry, Records};
-use crate::writer::Term;
 use crate::writer::jobs::{AppRecord, plan};
+use crate::writer::{Result, Term};
 
 /// Deletes a volume that Nomad has. Returns a message if its folder is left on the node.
-pub async fn delete(
-    records: &Records<'_>,
-    nomad: Scoped<'_>,
-    id: &str,
-) -> Result<Option<String>, ReconcileError> {
+pub async fn delete(records: &Records<'_>, nomad: Scoped<'_>, id: &str) -> Result<Option<String>> {
     let volume = nomad.host_volume(id).await?;
     // The record is read before the deletion, so that saving it fails if the writer has meanwhile
     // taken the volume for lost and registered its folder again.
@@ -44,7 +39,7 @@ pub async fn drop_lost(
     term: &Term<'_>,
     app: &AppId,
     is_meant: impl Fn(&VolumeName) -> bool,
-) -> Result<Vec<String>, ReconcileError> {
+) -> Result<Vec<String>> {
     let (mut recorded, mut slot) = VolumeRecord::open(&term.records, app).await?;
     let (namespace, mut messages) = (app.env_id().namespace(), Vec::new());
     for (_, location) in recorded.locations.clone().iter().filter(|(name, _)| is_meant(name)) {
@@ -60,11 +55,7 @@ pub async fn drop_lost(
 
 /// Stops the jobs that still mount a deleted volume. The writer puts back any stopped job, and
 /// creates an empty volume for it then. A task is left alone, since it must not run twice.
-pub async fn stop_users(
-    nomad: Scoped<'_>,
-    app: &AppId,
-    name: &VolumeName,
-) -> Result<(), ReconcileError> {
+pub async fn stop_users(nomad: Scoped<'_>, app: &AppId, name: &VolumeName) -> Result<()> {
     for stub in nomad.jobs(&app.job_prefix()).await? {
         if let Some(job) = nomad.job(&stub.id).await?
             && plan::kind(&job) != JobKind::Batch
@@ -83,7 +74,7 @@ pub async fn destroy(
     nomad: Scoped<'_>,
     app: &AppId,
     record: &mut Entry<'_, AppRecord>,
-) -> Result<(), ReconcileError> {
+) -> Result<()> {
     let (volumes, prefix) = (nomad.host_volumes().await?, app.volume_prefix());
     for volume in volumes.iter().filter(|it| it.name.starts_with(&prefix)) {
         record.fence(record.get().cloned().unwrap_or_default()).await?;
@@ -95,7 +86,7 @@ pub async fn destroy(
 }
 
 /// Drops the records of a deleted tenant's volumes, once Nomad has none of them.
-pub async fn forget(term: &Term<'_>, tenant: &TenantName) -> Result<(), ReconcileError> {
+pub async fn forget(term: &Term<'_>, tenant: &TenantName) -> Result<()> {
     for app in VolumeRecord::all(term.cx.store).keys().filter(|app| app.tenant == *tenant) {
         drop_lost(term, app, |_| true).await?;
     }

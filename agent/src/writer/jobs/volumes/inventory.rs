@@ -18,7 +18,7 @@ use crate::model::error::ReconcileError;
 use crate::store::Store;
 use crate::store::cluster::{self, Records};
 use crate::writer::tenants::{self, TenantCache};
-use crate::writer::{Context, Term, resources};
+use crate::writer::{Context, Result, Term, resources};
 
 /// The writer posts its own changes at once, so this only finds volumes that have no record.
 const PERIOD: Duration = Duration::from_secs(30);
@@ -63,11 +63,7 @@ fn build(store: &Store, tenants: &TenantCache) -> Inventory {
     }
 }
 
-async fn record_all(
-    records: &Records<'_>,
-    nomad: &Nomad,
-    consul: &Consul,
-) -> Result<(), ReconcileError> {
+async fn record_all(records: &Records<'_>, nomad: &Nomad, consul: &Consul) -> Result<()> {
     let store = records.store;
     // A new agent may become the writer before it has read the records.
     for pair in consul.tree(&cluster::key(store, "records/")).await? {

@@ -7,9 +7,9 @@ use nomadpaas_shared::names::{AppId, VolumeName};
 use serde::{Deserialize, Serialize};
 
 use crate::clients::nomad::Volume;
-use crate::model::error::ReconcileError;
 use crate::store::Store;
 use crate::store::cluster::{self, Records, Slot};
+use crate::writer::Result;
 
 pub const FOLDER: &str = "records/volumes/";
 
@@ -48,20 +48,17 @@ impl From<&Volume> for Location {
 }
 
 impl VolumeRecord {
-    pub async fn open<'a>(
-        records: &'a Records<'a>,
-        app: &AppId,
-    ) -> Result<(Self, Slot<'a>), ReconcileError> {
+    pub async fn open<'a>(records: &'a Records<'a>, app: &AppId) -> Result<(Self, Slot<'a>)> {
         let slot = records.slot(path(records.store, app)).await?;
         Ok((slot.get()?.unwrap_or_default(), slot))
     }
 
     /// Reads the record without the writer's lock.
-    pub async fn peek(store: &Store, app: &AppId) -> Result<Self, ReconcileError> {
+    pub async fn peek(store: &Store, app: &AppId) -> Result<Self> {
         Ok(Records::recall(store, &path(store, app)).await?.unwrap_or_default())
     }
 
-    pub async fn save(&self, slot: &mut Slot<'_>) -> Result<(), ReconcileError> {
+    pub async fn save(&self, slot: &mut Slot<'_>) -> Result<()> {
         let is_empty = self.locations.is_empty() && self.deleted.is_empty();
         if is_empty { slot.delete().await } else { slot.set(self).await }
     }

@@ -12,6 +12,7 @@ use tokio::task::JoinSet;
 
 use super::*;
 use crate::model::fixtures::{app, intents, tenant};
+use crate::writer::Result;
 
 const WEB: &str = "acme--default--shop--web";
 const MESHED: &str =
@@ -101,7 +102,7 @@ impl Fake {
         Self { store, consul, applied: Rules::new(), _server: server }
     }
 
-    async fn pass(&mut self, is_meshed: bool) -> Result<Outcome, ReconcileError> {
+    async fn pass(&mut self, is_meshed: bool) -> Result<Outcome> {
         let held = [tenant(1, None)].into_iter().chain(is_meshed.then(|| app(2, MESHED)));
         let outcome = run(&self.consul, "ours", &intents(held), &self.applied).await?;
         self.applied = outcome.applied.clone();

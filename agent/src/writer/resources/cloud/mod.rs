@@ -21,8 +21,8 @@ use uuid::Uuid;
 
 use super::Pass;
 use super::record::ClaimEntry;
-use crate::model::error::ReconcileError;
 use crate::store::cluster::local;
+use crate::writer::Result;
 use crate::writer::jobs::{self, Outcome};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -42,7 +42,7 @@ impl Cloud {
     }
 }
 
-pub async fn reconcile(pass: &Pass<'_>, module: &Module) -> Result<Outcome, ReconcileError> {
+pub async fn reconcile(pass: &Pass<'_>, module: &Module) -> Result<Outcome> {
     let mut entry = pass.entry().await?;
     let mut claim_entry = pass.claim_entry(&mut entry).await?;
     let state = || {
@@ -73,7 +73,7 @@ pub async fn reconcile(pass: &Pass<'_>, module: &Module) -> Result<Outcome, Reco
 pub async fn release(
     claim_entry: &mut ClaimEntry<'_, '_>,
     destroys: bool,
-) -> Result<Option<Condition>, ReconcileError> {
+) -> Result<Option<Condition>> {
     let Some(cloud) = claim_entry.record.cloud.clone() else { return Ok(None) };
     let (cx, id) = (claim_entry.term.cx, claim_entry.id);
     let mut controller = Controller { claim_entry, cloud };
@@ -100,11 +100,7 @@ struct Controller<'k, 'a, 'e> {
 }
 
 impl Controller<'_, '_, '_> {
-    async fn advance(
-        &mut self,
-        goal: Goal<'_>,
-        component: &Component,
-    ) -> Result<Condition, ReconcileError> {
+    async fn advance(&mut self, goal: Goal<'_>, component: &Component) -> Result<Condition> {
         match self.follow(Some(goal)).await? {
             Some(condition) => Ok(condition),
             None => self.start(goal, component).await,
@@ -112,10 +108,7 @@ impl Controller<'_, '_, '_> {
     }
 
     /// Sees to the recorded run. Returns a condition while that goes on.
-    async fn follow(
-        &mut self,
-        goal: Option<Goal<'_>>,
-    ) -> Result<Option<Condition>, ReconcileError> {
+    async fn follow(&mut self, goal: Option<Goal<'_>>) -> Result<Option<Condition>> {
         let Some(run) = self.cloud.run.clone() else { return Ok(None) };
         let (cx, id, state) =
             (self.claim_entry.term.cx, self.claim_entry.id, self.cloud.state.clone());
@@ -162,7 +155,7 @@ impl Controller<'_, '_, '_> {
         )
     }
 
-    async fn conclude(&mut self, run: Run, mut verdict: RunResult) -> Result<(), ReconcileError> {
+    async fn conclude(&mut self, run: Run, mut verdict: RunResult) -> Result<()> {
         let cx = self.claim_entry.term.cx;
         if (run.action, &verdict) == (Action::Apply, &RunResult::Done) {
             match self.cloud.state.read(cx.consul).await?.outputs() {
@@ -181,11 +174,7 @@ impl Controller<'_, '_, '_> {
     }
 
     /// Starts the run that is due, if one is.
-    async fn start(
-        &mut self,
-        goal: Goal<'_>,
-        component: &Component,
-    ) -> Result<Condition, ReconcileError> {
+    async fn start(&mut self, goal: Goal<'_>, component: &Component) -> Result<Condition> {
         let (cx, id, state) =
             (self.claim_entry.term.cx, self.claim_entry.id, self.cloud.state.clone());
         let Some(action) = goal.due(self.cloud.last.as_ref(), Utc::now()) else {
@@ -209,7 +198,7 @@ impl Controller<'_, '_, '_> {
         Ok(self.during(&run, Some(goal)))
     }
 
-    async fn save(&mut self) -> Result<(), ReconcileError> {
+    async fn save(&mut self) -> Result<()> {
         self.claim_entry.record.cloud = Some(self.cloud.clone());
         self.claim_entry.save().await
     }

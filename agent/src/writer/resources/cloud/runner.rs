@@ -11,8 +11,8 @@ use super::plan::RunResult;
 use super::state::State;
 use crate::clients::nomad::{Allocation, Fenced, Scoped, Variable};
 use crate::model::error::ReconcileError;
-use crate::writer::Context;
 use crate::writer::jobs::{ObservedJob, cause, observe_job};
+use crate::writer::{Context, Result};
 
 /// The end of OpenTofu's errors, where the last few are.
 const ERROR_BYTES: u64 = 32 * 1024;
@@ -57,7 +57,7 @@ impl<'a> Runner<'a> {
         self.cx.nomad.within(self.namespace.as_str())
     }
 
-    async fn seen(&self) -> Result<ObservedJob, ReconcileError> {
+    async fn seen(&self) -> Result<ObservedJob> {
         let mut seen = ObservedJob::default();
         observe_job(self.nomad(), &self.job, &mut seen).await?;
         if seen.job.as_ref().is_some_and(|job| !job.stub.is_marked(self.namespace.as_str())) {
@@ -69,7 +69,7 @@ impl<'a> Runner<'a> {
         Ok(seen)
     }
 
-    pub async fn observe(&self, run: &Run) -> Result<Progress, ReconcileError> {
+    pub async fn observe(&self, run: &Run) -> Result<Progress> {
         let ObservedJob { job, allocations, unplaced, .. } = self.seen().await?;
         if allocations.iter().any(Allocation::is_active) {
             return Ok(Progress::Running);
@@ -122,7 +122,7 @@ impl<'a> Runner<'a> {
     }
 
     /// Or says what the run waits for. By giving credentials, an operator lets modules run here.
-    pub async fn prepare(&self, run: &Run) -> Result<Result<Launch, String>, ReconcileError> {
+    pub async fn prepare(&self, run: &Run) -> Result<Result<Launch, String>> {
         let live = self.cx.settings.load();
         let (policy, namespace) = (&live.policy, &self.namespace);
         let target = Target { datacenters: &policy.datacenters, ..Target::new(self.claim) };
@@ -148,10 +148,7 @@ impl<'a> Runner<'a> {
         Ok(Ok(Launch { job, over, environment: credentials.items }))
     }
 
-    pub async fn launch(
-        &self,
-        Launch { job, over, mut environment }: Launch,
-    ) -> Result<(), ReconcileError> {
+    pub async fn launch(&self, Launch { job, over, mut environment }: Launch) -> Result<()> {
         let (nomad, consul) = (self.nomad(), self.cx.consul);
         if let Some(address) = consul.address() {
             environment.entry("CONSUL_HTTP_ADDR".into()).or_insert(address);
@@ -171,7 +168,7 @@ impl<'a> Runner<'a> {
     }
 
     /// The job stays, for its logs.
-    pub async fn revoke_access(&self) -> Result<(), ReconcileError> {
+    pub async fn revoke_access(&self) -> Result<()> {
         let (nomad, path) = (self.nomad(), run::variable_path(self.claim));
         if nomad.variable(&path).await?.is_some() {
             nomad.erase_variable(&path).await?;
@@ -179,7 +176,7 @@ impl<'a> Runner<'a> {
         Ok(access::revoke(self.cx.consul, self.state).await?)
     }
 
-    pub async fn clear(&self) -> Result<(), ReconcileError> {
+    pub async fn clear(&self) -> Result<()> {
         if self.seen().await?.job.is_some() {
             self.nomad().purge(&self.job).await?;
         }

@@ -13,6 +13,7 @@ use crate::clients::Consul;
 use crate::model::error::ReconcileError;
 use crate::model::names::STATES;
 use crate::store::Store;
+use crate::writer::Result;
 
 /// The folder with one claim's state and its lock.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -47,7 +48,7 @@ impl State {
         format!("{}state", self.0)
     }
 
-    pub async fn read(&self, consul: &Consul) -> Result<Contents, ReconcileError> {
+    pub async fn read(&self, consul: &Consul) -> Result<Contents> {
         let Some(pair) = consul.get(&self.key()).await? else {
             return Ok(Contents::default());
         };
@@ -63,7 +64,7 @@ impl State {
     }
 
     /// Serde's own message could quote a value. An encrypted state has none of the fields.
-    fn decode(&self, bytes: &[u8]) -> Result<Contents, ReconcileError> {
+    fn decode(&self, bytes: &[u8]) -> Result<Contents> {
         let state = serde_json::from_slice::<Value>(bytes).ok();
         let state = state.filter(|it| it.get("encrypted_data").is_none());
         state.and_then(|it| Contents::deserialize(it).ok()).ok_or_else(|| {
@@ -74,7 +75,7 @@ impl State {
         })
     }
 
-    pub async fn delete(&self, consul: &Consul) -> Result<(), ReconcileError> {
+    pub async fn delete(&self, consul: &Consul) -> Result<()> {
         Ok(consul.delete_tree(&self.0).await?)
     }
 }
