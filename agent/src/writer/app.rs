@@ -248,7 +248,7 @@ fn job_versions(seen: &Observed) -> Vec<JobVersion> {
     jobs.collect()
 }
 
-/// Has every node go back to the `good` revision.
+/// Records the revert as a local decision, so that every node goes back to the `good` revision.
 async fn revert(
     store: &Store,
     id: &AppId,
@@ -272,7 +272,7 @@ async fn revert(
     Ok(())
 }
 
-/// Leaves nothing in the cluster that could bring a removed app back.
+/// Deletes the records and local decisions that could bring a removed app back.
 async fn forget(records: &Records<'_>, intents: &Intents, id: &AppId) -> Result<()> {
     let store = records.store;
     forget_instances(records, id).await?;

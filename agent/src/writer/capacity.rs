@@ -8,12 +8,13 @@ use tokio::time::sleep;
 use crate::clients::Nomad;
 use crate::store::status::StatusReporter;
 
-/// Each look has Nomad's servers go through every allocation. The hub needs no fresher figure,
+/// Each query makes Nomad's servers go through every allocation. The hub needs no fresher figure,
 /// since it counts its own apps itself.
 const PERIOD: Duration = Duration::from_secs(10);
 
 pub async fn report(nomad: &Nomad, reporter: &StatusReporter) -> Infallible {
-    // The hub takes a capacity with no inventory to mean that none will come.
+    // The inventory goes first. If the hub gets a capacity without one, it assumes that none will
+    // come.
     drop(reporter.watch().wait_for(|it| it.health.inventory.is_some()).await);
     loop {
         // The writer's probe already reports a Nomad that cannot be reached.

@@ -1,4 +1,4 @@
-//! The writer's part: it orders, renews and drops certificates as the [`plan`] says.
+//! Orders, renews and deletes the cluster's certificates, as [`plan`] says.
 
 pub mod plan;
 
@@ -38,10 +38,11 @@ const PARALLEL_STEPS: usize = 8;
 /// Renewals go by the wall clock, which may jump while the writer sleeps.
 const LONGEST_SLEEP: Duration = Duration::from_mins(1);
 
-/// After a step, its host rests until this agent's view of the shelf has caught up.
+/// After a step, its host is skipped for this long, so that this agent's view of the orders catches
+/// up.
 const REST: Duration = Duration::from_secs(1);
 
-/// An order that a change of issuers cuts short is tried again, like one that a crash did.
+/// Restarts when the issuers change. An order that this interrupts is retried, as after a crash.
 pub async fn order(
     records: &Records<'_>,
     settings: &Snapshot<LiveSettings>,
@@ -102,7 +103,7 @@ async fn run_step(
     host
 }
 
-/// Fails only if the cluster's store does. An issuer's refusal is the host's own affair.
+/// Orders one certificate. Fails only if Consul does: an issuer's refusal is recorded for the host.
 async fn attempt(
     records: &Records<'_>,
     settings: &Snapshot<LiveSettings>,

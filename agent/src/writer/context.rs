@@ -14,7 +14,8 @@ use crate::model::settings::LiveSettings;
 use crate::store::Store;
 use crate::store::cluster::Records;
 
-/// What it takes to look at the cluster's tenants, secrets and jobs.
+/// The store, the clients and the in-memory state that reconcilers and the hub's requests share. It
+/// outlives a [`Term`]. A function that needs only one or two of its fields takes those.
 pub struct Context<'a> {
     pub store: &'a Store,
     pub settings: &'a Snapshot<LiveSettings>,
@@ -23,7 +24,7 @@ pub struct Context<'a> {
     pub vault: Option<&'a Vault>,
     pub tenant_cache: TenantCache,
     /// The writer reconciles several apps at once. They choose their volumes' nodes one at a time,
-    /// under this lock, so that each counts the room that the others are about to take.
+    /// under this lock, so that each counts the capacity that the others are about to use.
     pub reservations: Mutex<PendingReservations>,
 }
 

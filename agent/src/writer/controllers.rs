@@ -26,8 +26,8 @@ pub const PROBLEM_KEYS: [&str; 5] =
 /// Wake-ups waiting to be queued. Queueing one takes no time, so this is only ever briefly full.
 const WAKE_UPS: usize = 256;
 
-/// Takes in the intents and rulings that the last writer may have gone by, and this ledger lacks.
-/// False if that still fails after `patience`, as it does on a full disk.
+/// Reads from Consul the intents and local decisions that the last writer may have acted on and
+/// this agent lacks. Returns false if that still fails after `patience`, as on a full disk.
 pub async fn catch_up(store: &Store, patience: Duration) -> bool {
     let pull = async || {
         local::pull(store, &mut Cursor::default()).await?;

@@ -1,4 +1,10 @@
-//! The one agent per cluster that changes Nomad and Consul.
+//! The writer: what one agent does for its whole cluster. The agents compete for a lock in Consul,
+//! and its holder turns intents into namespaces, secrets, intentions, jobs and certificates. It may
+//! use `store`, `clients` and `model`, and never `link` or `node`.
+//!
+//! Start with [`controllers::serve`], which lists what runs while the lock is held. A new
+//! controller is a module here and a line there. A deploy goes from [`work`] to [`reconciler`],
+//! [`app`] and [`jobs`]. This file only competes for the lock.
 
 mod app;
 mod capacity;
@@ -34,13 +40,14 @@ type Result<T, E = ReconcileError> = std::result::Result<T, E>;
 /// How often every agent checks on its Nomad.
 const PROBE: Duration = Duration::from_secs(2);
 
-/// How soon a mark that Nomad or Consul has lost is back. A reader looks less often.
+/// How often an agent that may write checks the cluster's ID in Nomad and Consul, and restores it
+/// if it is lost. Other agents check less often.
 const BINDING_CHECK: Duration = Duration::from_secs(10);
-/// A writer rides out an election or a restart of its Nomad. After that, a peer may do better.
+/// How long a writer waits out an election, a restart of Nomad or a failure to catch up. After that
+/// it gives up the lock, since another agent may do better.
 const GRACE_PERIOD: Duration = Duration::from_secs(10);
 
-/// Stands for the lock whenever this agent may write and can reach Nomad with a management token, which creating
-/// a namespace takes, and serves each term that it wins.
+/// Competes for the writer's lock, and runs the controllers while this agent holds it.
 pub async fn run(cx: &Context<'_>, lock: &Lock<'_>, views: &NodeViews<'_>) -> Infallible {
     let eligible = watch::Sender::new(false);
     tokio::select! {
@@ -51,6 +58,8 @@ pub async fn run(cx: &Context<'_>, lock: &Lock<'_>, views: &NodeViews<'_>) -> In
     }
 }
 
+/// Keeps `eligible` current. A writer must be allowed by its settings, have a Nomad management
+/// token (creating a namespace needs one), and have found that its servers are this cluster's.
 async fn probe(cx: &Context<'_>, eligible: &watch::Sender<bool>) -> Infallible {
     let (mut last_able, mut last_bound) = (None, None::<Instant>);
     loop {
@@ -71,13 +80,15 @@ async fn probe(cx: &Context<'_>, eligible: &watch::Sender<bool>) -> Infallible {
     }
 }
 
-/// An agent that may write goes on keeping replicas while its Nomad is away.
+/// Keeps this node's copies of the cluster's records current, from the first time that it is
+/// eligible. It goes on while Nomad is unreachable.
 async fn keep_replicas(cx: &Context<'_>, mut eligible: watch::Receiver<bool>) -> Infallible {
     let _ = eligible.wait_for(|eligible| *eligible).await;
     Box::pin(rewind::follow(cx.store)).await
 }
 
-/// Begins anew after each restore of Consul, since nothing that was seen before can be trusted.
+/// Runs the controllers, and restarts them after each restore of Consul, since nothing that they
+/// read before can be trusted. Returns if this agent cannot catch up.
 async fn run_term(term: &Term<'_>, views: &NodeViews<'_>) {
     let mut rewinds = term.cx.store.rewinds.subscribe();
     while watchdog::watch("catch-up", controllers::catch_up(term.cx.store, GRACE_PERIOD)).await {

@@ -109,7 +109,8 @@ impl<'a, 'w> Reconciler<'a, 'w> {
     }
 }
 
-/// How soon to look again, given the phase of what is in effect and that of what waits.
+/// How soon to reconcile again, given the phases of the intent in effect and of the one that waits.
+/// `None` if nothing is left to watch, as after a completed removal.
 fn requeue_after(
     intents: &Intents,
     key: &ObjectKey,

@@ -1,4 +1,4 @@
-//! Answers the hub's questions.
+//! Answers the hub's requests.
 
 pub mod site;
 
@@ -13,7 +13,7 @@ use crate::writer::instances::{App, StreamLimits};
 use crate::writer::jobs::inventory;
 use crate::writer::{Context, tenants};
 
-/// Each on its own stream, so that a slow one holds up no other.
+/// Serves each request on its own stream, so that a slow one holds up no other.
 pub async fn serve(cx: &Context<'_>, connection: &Connection) -> anyhow::Result<Infallible> {
     let limits = StreamLimits::default();
     let streams = stream::unfold((), async |()| Some((connection.accept_bi().await.ok()?, ())));

@@ -18,7 +18,7 @@ const REPORT_PAUSE: Duration = Duration::from_secs(2);
 /// About 100 KiB of the hub's memory for a cluster.
 const MAX_REPORTED: usize = 2000;
 
-/// Tells the hub, so that a deploy which claims one of the hosts can say so. Only the writer does.
+/// Reports the hosts to the hub, so that it can tell a user whose deploy asks for one of them.
 pub async fn report(catalog: &Snapshot<Option<Catalog>>, reporter: &StatusReporter) -> Infallible {
     let (mut changes, mut catalog) = (catalog.follow(), catalog.load());
     loop {

@@ -1,4 +1,5 @@
-//! Lets a waiting intent through once nothing stands in its way, and keeps the deletion budget.
+//! Puts waiting intents into effect, and keeps the deletion budget. Removals wait for the writer's
+//! approval, and so do new revisions of an app that is on hold.
 
 pub mod decide;
 
@@ -34,11 +35,11 @@ const TICK: Duration = Duration::from_secs(10);
 pub struct WaitingIntents<'a> {
     settings: &'a Snapshot<LiveSettings>,
     records: &'a Records<'a>,
-    /// Locked from a verdict until it is in effect, so that each removal is counted in turn.
+    /// Locked from a decision until it is in effect, so that removals are counted one at a time.
     account: Mutex<Option<Account<'a>>>,
 }
 
-/// The budget as the cluster has it, and since when this writer has known that.
+/// The budget as it is stored in Consul, and when this writer read or wrote it.
 struct Account<'a> {
     budget: Budget,
     stored: Slot<'a>,
@@ -87,7 +88,8 @@ impl<'a> WaitingIntents<'a> {
         Ok(None)
     }
 
-    /// Without this, the next writer would count removals of long ago.
+    /// Drops removals from the stored budget as they leave its window. Otherwise the next writer
+    /// would count removals of long ago.
     pub async fn expire_removals(&self) -> Infallible {
         let store = self.records.store;
         loop {
@@ -100,7 +102,7 @@ impl<'a> WaitingIntents<'a> {
         }
     }
 
-    /// Brings the record up to date, and returns whether `apps` may go.
+    /// Brings the stored budget up to date, and returns whether it allows removing `apps`.
     async fn charge(
         &self,
         slot: &mut Option<Account<'a>>,

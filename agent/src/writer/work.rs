@@ -97,8 +97,9 @@ pub async fn run(
     }
 }
 
-/// An app's fate depends on its tenant, so a tenant's change counts for its apps too. A removal
-/// that waits may have waited for any of the changes. A secret's change counts for its readers.
+/// The objects to reconcile after a change of intents or local decisions. A tenant's change affects
+/// all of its objects, and a secret's affects the apps that read it. A waiting removal is always
+/// included, since any change may be what it waited for.
 fn changed_intents(old: &Intents, new: &Intents) -> Vec<ObjectKey> {
     let decided = |app| old.overlay.serial(app) != new.overlay.serial(app);
     let differs = |key: &ObjectKey| {
@@ -122,7 +123,7 @@ fn changed_intents(old: &Intents, new: &Intents) -> Vec<ObjectKey> {
     changed
 }
 
-/// The apps that are bound to `key`, if it is a claim. Its pass may have changed their secret.
+/// If `key` is a claim, the apps that read its connection secret, which its pass may have changed.
 fn bound_apps(intents: &Intents, key: &ObjectKey) -> Vec<ObjectKey> {
     let ObjectKey::App(id) = key else { return Vec::new() };
     let DesiredState::Run(app, _) = intents.desired_state(id).1 else { return Vec::new() };
@@ -133,6 +134,7 @@ fn bound_apps(intents: &Intents, key: &ObjectKey) -> Vec<ObjectKey> {
     jobs::readers(intents, &[secret].into())
 }
 
+/// The apps whose services have changed in Consul's catalog.
 fn changed_backends(intents: &Intents, old: &Catalog, new: &Catalog) -> Vec<ObjectKey> {
     let apps = intents.running().map(|(_, app, _)| app).filter(|app| {
         let mut services = app.components.iter().flat_map(|it| translate::services(&app.id, it));
@@ -152,7 +154,8 @@ fn changed_certificates(
     apps.map(|app| ObjectKey::App(app.id.clone())).collect()
 }
 
-/// Events only say where to look, so one that is lost costs time and nothing else.
+/// Wakes the apps that Nomad's events are about, and every object after a reconnect. An event
+/// carries no state, so losing one only delays a pass.
 pub async fn follow_nomad(
     store: &Store,
     nomad: &Nomad,
@@ -180,7 +183,7 @@ pub async fn follow_nomad(
         };
         let ended: Result<Infallible, ApiError> = follow.await;
         store.reporter.report(EVENTS, ended);
-        // A restore of Nomad ends the stream.
+        // The stream may have ended because Nomad was restored, so nothing cached can be trusted.
         tenants.invalidate().await;
         backoff.pause().await;
     }

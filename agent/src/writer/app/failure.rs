@@ -1,4 +1,4 @@
-//! What a pass does about a revision that failed, besides reverting it.
+//! Saves why a revision failed, and retries one that is not reverted.
 
 use nomadpaas_shared::model::Generation;
 use nomadpaas_shared::model::intent::{AppIntent, Intent};
@@ -11,7 +11,7 @@ use crate::writer::instances::{AppAllocation, failed};
 use crate::writer::jobs::Observed;
 use crate::writer::{Result, Term};
 
-/// One revision of an app, and what the pass saw go wrong with it.
+/// One revision of an app, and the failures that this pass observed in its jobs.
 pub struct Attempt<'a> {
     term: &'a Term<'a>,
     app: &'a AppIntent,
@@ -38,13 +38,14 @@ impl<'a> Attempt<'a> {
         Self { term, app, tenant, content, candidates, stalled: stalled.collect() }
     }
 
-    /// Keeps the cause and the last lines, in place of those of any earlier failure.
+    /// Saves the cause and the last log lines, in place of those of any earlier failure.
     pub async fn keep(&mut self, message: &str) -> Result<()> {
         let last = self.last().await?;
         last.replace(&self.term.records, &self.describe(message).await).await
     }
 
-    /// The same, for a revision that stays and so is found failed by every pass.
+    /// Like [`Self::keep`], for a revision that is not reverted. Every pass finds it failed, and
+    /// only the first saves that.
     pub async fn keep_once(&mut self, message: &str) -> Result<()> {
         let mut last = self.last().await?;
         let is_retried = !self.stalled.is_empty();
@@ -56,8 +57,9 @@ impl<'a> Attempt<'a> {
         last.replace(&self.term.records, &Failure { is_retried, ..failure }).await
     }
 
-    /// Nomad places nothing for a deployment that has failed. A new version of the job has a new
-    /// deployment, so the app still starts once its image is pushed or a node has room.
+    /// Registers a new version of each stalled job. Nomad places nothing for a failed deployment,
+    /// and a new version gets a new one. So the app still starts once its image is pushed or a node
+    /// has room.
     pub async fn retry(&self) {
         let namespace = self.app.id.env_id().namespace();
         let nomad = self.term.cx.nomad.within(namespace.as_str());
@@ -68,8 +70,8 @@ impl<'a> Attempt<'a> {
         }
     }
 
-    /// A revision that is being [retried](Self::retry) reads failed until it is healthy, and does
-    /// not go back and forth with each of Nomad's deployments.
+    /// Reports a revision that is being [retried](Self::retry) as failed until it is healthy.
+    /// Otherwise its phase would flip with each of Nomad's deployments.
     pub async fn annotate(&self, condition: Condition) -> Result<Condition> {
         if condition.phase != Phase::Progressing {
             return Ok(condition);
@@ -84,8 +86,8 @@ impl<'a> Attempt<'a> {
         })
     }
 
-    /// Drops the last failure, now that `intent` is healthy. A rollout that went back to an earlier
-    /// revision has not put that failure right, so then it stays.
+    /// Deletes the last failure, now that `intent` is healthy. After a rollback to an earlier
+    /// revision it stays, since that has not fixed it.
     pub async fn clear_failure(&self, intent: &Intent) -> Result<()> {
         let Some(failure) = self.last().await?.failure else { return Ok(()) };
         if intent.is_rollback && self.app.revision < failure.revision {

@@ -89,7 +89,7 @@ pub fn follow_up(has_passed: bool, was_healthy: bool, fallback: Option<AppIntent
     }
 }
 
-/// Adds which revision and which secrets the status is of, and what the site has decided about the app.
+/// Adds to an app's status its revision, its secrets' versions, and any override, revert or hold.
 pub fn annotate(intents: &Intents, id: &AppId, status: &mut Status) {
     let replacement = intents.replacement(id);
     if let (_, DesiredState::Run(app, _)) = intents.desired_state(id) {
@@ -100,7 +100,8 @@ pub fn annotate(intents: &Intents, id: &AppId, status: &mut Status) {
         });
         status.secrets = read.collect();
     }
-    // The hub's revision is not what runs, however well the other one does.
+    // With an override or a revert the app is never `Healthy`, since the hub's revision is not
+    // running.
     let Condition { phase, message } = &status.condition;
     let (phase, message) = match replacement {
         Some(Replacement::Override(it)) => (

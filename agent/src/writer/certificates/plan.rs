@@ -26,7 +26,7 @@ pub struct Step<'a> {
     pub action: Action<'a>,
 }
 
-/// The soonest first.
+/// The next step for each host, with the soonest first.
 pub fn steps<'a>(issuers: &'a Issuers, needs: &Needs, orders: &CertificateOrders) -> Vec<Step<'a>> {
     let gone = orders.keys().filter(|host| needs.is_gone(host));
     let drops = gone.map(|host| Step { due: AT_ONCE, host: host.clone(), action: Action::Drop });
@@ -48,8 +48,8 @@ pub fn steps<'a>(issuers: &'a Issuers, needs: &Needs, orders: &CertificateOrders
     steps
 }
 
-/// What to record before an order is placed. It counts as failed until it is known not to have,
-/// so neither a crash nor a change of writer shortens the pause.
+/// The attempt to record before an order is placed. It counts as failed until it succeeds, so
+/// neither a crash nor a change of writer shortens the backoff.
 pub fn next_attempt(record: &Record, issuer: Issuer<'_>, now: DateTime<Utc>) -> Attempts {
     let before = attempts_with(record, issuer);
     let count = before.map_or(1, |it| it.count.saturating_add(1));

@@ -18,7 +18,7 @@ use crate::clients::nomad::Keyboard;
 /// Long enough for a shell to get back to its prompt.
 const KEYSTROKE: Duration = Duration::from_millis(300);
 
-/// How long a command that nobody watches is given to end.
+/// How long a command is given to end after its user has disconnected.
 const HANG_UP_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// For starting a command's wrapper, and for ending it. The hub waits 30 s for the start.

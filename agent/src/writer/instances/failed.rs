@@ -14,7 +14,7 @@ use crate::store::Store;
 use crate::store::cluster::failures::FailedInstance;
 use crate::writer::jobs::{Observed, cause};
 
-/// One for each of the first components that failed. With two streams of 8 KiB each, the record
+/// How many failed components have an instance saved. With two streams of 8 KiB each, the record
 /// fits in a Consul value even if JSON has to escape every byte.
 const MAX_INSTANCES: usize = 3;
 
@@ -22,7 +22,7 @@ const MAX_INSTANCES: usize = 3;
 /// output of a container that ends at once, and the newest instance may have run only that once.
 const MAX_CANDIDATES: usize = 3;
 
-/// The revert waits for the logs, and a node that is away never answers.
+/// The revert waits for the logs, and an unreachable node never answers.
 const READ_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// For each component that has failed, the instances that may show why, with the likeliest first.

@@ -1,4 +1,4 @@
-//! Bounds the readers of logs and the commands that one agent serves at a time.
+//! Limits how many log streams and commands one agent serves at a time.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -11,7 +11,7 @@ const MAX_STREAMS: usize = 48;
 
 const MAX_STREAMS_PER_TENANT: usize = 16;
 
-/// Who has each seat that is taken.
+/// The tenant of each open stream.
 #[derive(Default)]
 pub struct StreamLimits(Mutex<Vec<Uuid>>);
 

@@ -18,7 +18,7 @@ use crate::writer::jobs::cause;
 /// Nomad keeps hours of a cron-task's finished runs, and each costs a call.
 const FINISHED_RUNS: usize = 5;
 
-/// Well within a frame.
+/// This many instances fit well within one frame to the hub.
 const MAX_LISTED: usize = 2000;
 
 pub struct AppAllocation {
@@ -27,7 +27,7 @@ pub struct AppAllocation {
 }
 
 impl App<'_> {
-    /// The active ones first, and then by component and age.
+    /// The app's allocations: the active ones first, and then by component and age.
     pub(super) async fn instances(&self, pick: &Pick) -> Answer<Vec<AppAllocation>> {
         self.owner()?;
         let namespace = self.id.env_id().namespace();
@@ -60,8 +60,8 @@ impl App<'_> {
         }
     }
 
-    /// The instances that are kept of the last failed revision. Nomad's own can be listed and read
-    /// while Consul is away, so that is no error here.
+    /// The saved instances of the last failed revision. Empty while Consul is unreachable, so that
+    /// Nomad's own instances can still be listed and read.
     pub(super) async fn kept(&self, pick: &Pick) -> Vec<FailedInstance> {
         let last = LastFailure::read(self.cx.store, &self.id, self.tenant).await.ok();
         let all = last.and_then(|it| it.failure).into_iter().flat_map(|it| it.instances);
@@ -106,7 +106,7 @@ impl App<'_> {
     }
 }
 
-/// Each with its component. Someone else's job may have a name like the app's.
+/// The jobs that are marked as the app's, each with its component. A name alone proves nothing.
 fn own_jobs(app: &AppId, mut jobs: Vec<JobStub>) -> Vec<(ComponentName, String)> {
     let (namespace, prefix) = (app.env_id().namespace(), app.job_prefix());
     jobs.sort_by_key(|job| Reverse(job.create_index));
@@ -135,7 +135,7 @@ impl AppAllocation {
         }
     }
 
-    /// Without what the cluster's records add: the revision, and whether that failed.
+    /// The instance as Nomad has it. The caller adds the revision and the failure from the records.
     pub(super) fn view(
         &self,
         cluster: &ClusterName,

@@ -1,8 +1,8 @@
-//! What the hub asks about one app on a tenant's behalf: its plan, its instances, their logs, a
-//! command inside one, and orders.
+//! Answers the hub's requests about one app: a dry run, its instances, their logs, `exec`, and
+//! actions such as a restart.
 //!
-//! Nomad gives the agent's token any allocation by its ID, whatever namespace the call names. So no
-//! ID from the hub is ever passed on. It only picks among what [`App::instances`] has found.
+//! Nomad gives the agent's token any allocation by its ID, whatever namespace the call names. So an
+//! ID from the hub is never passed to Nomad. It only selects among those from [`App::instances`].
 
 mod exec;
 pub mod failed;
@@ -27,7 +27,8 @@ use crate::writer::{Context, jobs};
 pub struct App<'a> {
     pub cx: &'a Context<'a>,
     pub id: AppId,
-    /// The id of the tenant that asks, who may not be the last to have had its name here.
+    /// The id of the tenant that asks. This cluster may still hold a deleted tenant of the same
+    /// name.
     pub tenant: Uuid,
 }
 
@@ -58,7 +59,8 @@ impl App<'_> {
         Ok(jobs::preview(self.cx, &self.owner()?, &self.id, candidate).await?)
     }
 
-    /// The tenant that asks, once nothing is left here of an earlier one with its name.
+    /// The tenant that asks. Fails until it is provisioned, and nothing is left of a deleted one of
+    /// its name.
     fn owner(&self) -> Answer<Tenant> {
         let (intents, name) = (self.cx.store.ledger.intents.load(), &self.id.tenant);
         let home = EnvId { tenant: name.clone(), env: EnvName::default() };

@@ -11,7 +11,7 @@ use crate::store::cluster::local;
 use crate::writer::Result;
 
 impl App<'_> {
-    /// Says what is now under way.
+    /// Starts the action, and returns a message that says what is under way.
     pub(super) async fn execute(&self, order: Order) -> Answer<String> {
         self.owner()?;
         local::refresh(self.cx.store, &self.id).await?;
@@ -43,7 +43,7 @@ impl App<'_> {
         }
     }
 
-    /// As it is to run here now, which after a revert is not as the hub has it.
+    /// The component as this cluster runs it, which after a revert differs from the hub's.
     fn component(&self, name: &ComponentName) -> Answer<Component> {
         let intents = self.cx.store.ledger.intents.load();
         let found = match intents.desired_state(&self.id).1 {

@@ -1,9 +1,9 @@
 //! Carries out a plan's steps.
 //!
-//! The lock alone does not stop a writer that was paused and replaced. So each change to a job is
-//! made in three moves: the job's index was read, the record is swapped under the lock, and Nomad
-//! is written to on condition of that index. The next pass finishes what a crash left half done.
-//! A task takes one more move before these: see [`super::attempts`].
+//! The lock alone does not stop a writer that was paused and replaced. So each change to a job has
+//! three steps: read the job's index, write the app's record on condition of still holding the lock
+//! (`fence`), and write to Nomad on condition of that index. The next pass finishes what a crash
+//! left half done. A task has one more step before these: see [`super::attempts`].
 
 use nomadpaas_shared::model::Version;
 use nomadpaas_shared::model::intent::ObjectKey;
@@ -70,7 +70,8 @@ impl<'a> Applier<'a> {
                 if let Some(fenced) = self.nomad.stop_at(&id, index).await? {
                     done(&fenced)?;
                 } else {
-                    // It must still be able to go, but another writer may have had its turn by now.
+                    // Nomad would not stop the job conditionally. Another writer may have taken
+                    // over by now, so the lock is checked again before a plain stop.
                     self.record.fence(record).await?;
                     self.nomad.stop(&id).await?;
                 }
@@ -171,7 +172,8 @@ impl<'a> Applier<'a> {
     }
 }
 
-/// `changes` names fields, and never their values. There are none for a job that was gone.
+/// The message for a drift event. `changes` names fields, never values, and is empty for a purged
+/// job.
 fn repaired(job: &str, changes: &[String]) -> String {
     const NAMED: usize = 10;
 

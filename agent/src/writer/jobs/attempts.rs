@@ -17,7 +17,7 @@ use crate::writer::Result;
 /// The variable's only item.
 const ITEM: &str = "attempt";
 
-/// The variable of one task's job.
+/// The Nomad variable that counts the attempts to register one task's job.
 pub struct AttemptCounter<'a> {
     nomad: &'a Nomad,
     path: String,
@@ -45,8 +45,8 @@ impl<'a> AttemptCounter<'a> {
         self.attempt < attempt
     }
 
-    /// Announces an attempt, and returns its number. Counting on from the `serial` of the app's record
-    /// keeps a number from being used twice after the variable was deleted or restored.
+    /// Records a new attempt, and returns its number. Counting on from the `serial` of the app's
+    /// record keeps a number from being used twice after the variable was deleted or restored.
     pub async fn advance(self, serial: u64) -> Result<u64> {
         let (attempt, namespace) = (self.attempt.max(serial) + 1, Namespace::of_platform());
         let items = [(ITEM.to_owned(), attempt.to_string())].into();

@@ -41,7 +41,7 @@ pub fn failed_task(allocation: &Allocation) -> Option<(&String, String)> {
 
 /// Why the task last ended or could not start, unless that was meant to happen.
 pub fn of_task(task: &TaskState) -> Option<String> {
-    // An exit is no news after Nomad asked for it, or from a task that was meant to end.
+    // An exit is not a failure after Nomad asked for it, or from a task that was meant to end.
     let asked_to_stop =
         task.events.iter().position(|event| event.r#type == "Killing" && !task.failed);
     let events = &task.events[..asked_to_stop.unwrap_or(task.events.len())];
@@ -89,7 +89,8 @@ pub fn of_check(Check { name, output, r#type, .. }: &Check) -> String {
     if r#type == "ttl" {
         return format!("the check {name:?} is failing: its command has not exited with 0");
     }
-    // The body follows on the same line. It may hold a secret, or after a redirect be another's.
+    // The response body follows on the same line. It may hold a secret, or come from another
+    // service after a redirect.
     let summary = output.split(" Output:").next().unwrap_or_default();
     match summary.lines().next().filter(|line| !line.is_empty()) {
         Some(line) => format!("the check {name:?} is failing: {line:.CHECK_OUTPUT_CHARS$}"),

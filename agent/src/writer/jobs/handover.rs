@@ -28,7 +28,7 @@ struct Transfer<'a> {
     rule: String,
 }
 
-/// One app as it is wanted and as it is.
+/// One app's desired components and observed jobs.
 pub struct Handover<'a> {
     pub app: &'a AppId,
     pub components: &'a [Component],
@@ -60,7 +60,8 @@ impl<'a> Handover<'a> {
                 wait(decision, &format!("{} of {}", component.name, app.name));
             }
         }
-        // A job that has to make way, as for a volume, is stopped before its successor is registered.
+        // A job that must stop first, as when it holds a volume, does so before its successor is
+        // registered.
         decisions.sort_by_key(|it| !matches!(it.step, Some(Step::Stop(_))));
         Ok(())
     }
@@ -93,7 +94,8 @@ impl<'a> Handover<'a> {
             let own = self.components.iter().find(|it| self.app.job(&it.name).as_str() == id);
             let kept: BTreeSet<_> = own.into_iter().flat_map(rules).collect();
             for rule in old.tags().flat_map(tagged::rules).filter(|it| !kept.contains(*it)) {
-                // A revision that failed is to be mended, and the route waits for that.
+                // A reverted app still counts as the route's destination, so the route waits for
+                // its fix.
                 let failed = intents.reverted().map(|it| it.0).filter(|it| it.id != *self.app);
                 let apps = intents.running().map(|it| it.1).chain(failed);
                 let to = apps
@@ -160,7 +162,8 @@ fn can_take_over(
     (served.contains(&rule) || is_swap) && health::of(kind, job, seen).phase == Phase::Healthy
 }
 
-/// The job, if it is a long-running one with an instance. A schedule under two names would run twice.
+/// The job, if it is long-running and has an instance. A periodic job is never kept beside its
+/// successor, since both would launch.
 fn serving(seen: &ObservedJob) -> Option<&LiveJob> {
     let runs = seen.allocations.iter().any(|it| it.is_wanted() && it.client_status == "running");
     seen.job.as_ref().filter(|job| runs && job.r#type != "batch" && !job.stub.stop)

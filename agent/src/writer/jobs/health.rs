@@ -1,4 +1,4 @@
-//! How a job that is registered as wanted is doing, in words that its author can act on.
+//! Works out the condition of a registered job, in words that its author can act on.
 
 mod crash_loop;
 
@@ -145,7 +145,7 @@ fn current<'a>(job: &'a LiveJob, seen: &'a ObservedJob) -> impl Iterator<Item = 
     seen.allocations.iter().filter(|allocation| allocation.job_version == job.version)
 }
 
-/// A task that is dead and did not fail was meant to end: it prepared for the others.
+/// A task that is dead and did not fail is an init task, and does not make the allocation unready.
 fn is_ready(allocation: &Allocation, seen: &ObservedJob) -> bool {
     allocation.is_wanted()
         && allocation.client_status == "running"
@@ -171,8 +171,8 @@ fn failing_check<'a>(allocation: &Allocation, seen: &'a ObservedJob) -> Option<&
     checks().find(|check| check.status.is_critical()).or_else(|| checks().find(warns))
 }
 
-/// The most telling reason. A crash explains a failing check, and a replacement that has only just
-/// started is explained by the allocation before it.
+/// The most useful reason why the job is not ready. A crash explains a failing check, and a
+/// replacement that has only just started is explained by the allocation before it.
 fn main_cause(job: &LiveJob, seen: &ObservedJob) -> Option<String> {
     let mut unready: Vec<_> = current(job, seen).filter(|it| !is_ready(it, seen)).collect();
     unready.sort_by_key(|allocation| Reverse(allocation.create_index));

@@ -25,7 +25,8 @@ const UNLISTED_FOR: Duration = Duration::from_secs(40);
 /// Consul refuses a login if its clock is further behind Nomad's than this.
 const CLOCK_SKEW: TimeDelta = TimeDelta::minutes(5);
 
-/// For one term as the writer. A restore of Consul begins a new one.
+/// Finds the instances that have lost their tokens. It lasts for one term, or until Consul is
+/// restored.
 #[derive(Default)]
 pub struct LostTokens(Mutex<Memory>);
 
@@ -41,7 +42,8 @@ struct Memory {
 }
 
 impl LostTokens {
-    /// Returns whether it has ordered a replacement.
+    /// Restarts the components whose instances have lost their tokens, and returns whether there
+    /// were any.
     pub async fn replace_instances(
         &self,
         cx: &Context<'_>,
@@ -139,8 +141,8 @@ fn settled(seen: &ObservedJob) -> impl Iterator<Item = &Allocation> {
     })
 }
 
-/// A token names the task that logged in, and not its allocation. So this can only show that none
-/// is young enough to be the allocation's.
+/// Whether any token may be the allocation's. A token names its task and not its allocation, so
+/// this can only show that none was created late enough.
 fn may_have_token(allocation: &Allocation, logins: &[Login]) -> bool {
     const TASK: &str = "nomad_task_";
     let earliest = DateTime::from_timestamp_nanos(allocation.create_time) - CLOCK_SKEW;

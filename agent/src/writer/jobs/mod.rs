@@ -1,4 +1,5 @@
-//! Keeps one app's Nomad jobs as its intent wants them: observe, plan, apply.
+//! Keeps one app's Nomad jobs as its intent wants them. [`converge`] is one pass: it takes what
+//! [`mod@observe`] has read, has [`plan`] decide, and has [`mod@apply`] make the changes.
 
 mod apply;
 mod attempts;
@@ -42,12 +43,12 @@ use crate::writer::{Result, Term, resources, secrets};
 /// A status is a summary. Beyond this many, the catalog is the place to look.
 const MAX_ENDPOINTS: usize = 64;
 
-/// How an app is treated.
+/// What limits the changes that a pass makes to an app's jobs.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct ApplyOptions {
-    /// Its components are those of its last good revision.
+    /// The components are those of an earlier revision, so their tasks are not run again.
     pub is_revert: bool,
-    /// Its jobs are looked at, and not changed.
+    /// The app is on hold, so its jobs are observed and not changed.
     pub on_hold: bool,
 }
 
@@ -97,7 +98,7 @@ pub async fn reconcile(
     Ok(Outcome { status: Status { endpoints, ..Status::new(version, condition) }, verdict })
 }
 
-/// Healthy once nothing of the app is left.
+/// Takes the next step in removing the app. The condition is `Healthy` once nothing of it is left.
 pub async fn remove(
     term: &Term<'_>,
     app: &AppId,

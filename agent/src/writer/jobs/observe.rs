@@ -1,4 +1,4 @@
-//! Reads what the cluster has of one app.
+//! Reads one app's jobs from Nomad, and their services from Consul.
 
 mod probe;
 
@@ -32,7 +32,8 @@ pub struct ObservedJob {
     /// revokes its token before the node's Consul has used that to take it out of the catalog.
     pub stale: Vec<Instance>,
     pub endpoints: Vec<Endpoint>,
-    /// Until this time, in nanoseconds since 1970, another component of the app was coming up.
+    /// Until this time, in nanoseconds since 1970, another component of the app was starting, so
+    /// this job's crashes do not count.
     pub grace_until: i64,
 }
 
@@ -47,7 +48,8 @@ pub struct Run {
 /// By job ID.
 pub type Observed = BTreeMap<String, ObservedJob>;
 
-/// Nomad fails a listing that it cannot complete, so what is absent here is absent.
+/// Reads every job under the app's prefix. Nomad fails a listing that it cannot complete, so a job
+/// that is missing from the result does not exist.
 pub async fn observe(
     cx: &Context<'_>,
     app: &AppId,
@@ -83,7 +85,7 @@ pub async fn observe_job(
     seen: &mut ObservedJob,
 ) -> Result<(), ApiError> {
     let Some(job) = nomad.job(id).await? else { return Ok(()) };
-    // The allocations come last, so that they are never older than a verdict on them.
+    // The allocations are read last, so that they are never older than the deployment's status.
     seen.deployment = nomad.latest_deployment(id).await?.filter(|deployment| {
         deployment.job_create_index == job.stub.create_index
             && deployment.job_version == job.version

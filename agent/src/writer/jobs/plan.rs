@@ -49,7 +49,7 @@ pub enum Step {
     StopRuns(Vec<String>),
     /// Erase these jobs, in this order.
     Purge(Vec<String>),
-    /// Nothing of ours is left under this ID.
+    /// Drop the job from the record, since nothing of ours is left in Nomad under its ID.
     Forget,
 }
 
@@ -65,7 +65,7 @@ pub struct Registration {
     pub is_repair: bool,
 }
 
-/// One app as it is wanted, as it was recorded and as it is.
+/// All that a plan follows from: the app's desired components, its record and its observed jobs.
 pub struct Planner<'a> {
     pub policy: &'a Policy,
     /// Whether workloads log in to Consul.
@@ -91,7 +91,8 @@ impl Planner<'_> {
             .map(|(component, decision)| (&component.name, decision.condition.phase))
             .collect();
         for (component, decision) in self.components.iter().zip(&mut decisions) {
-            // A repair does not wait: that component has been let through before.
+            // A repair does not wait for dependencies, since they were met when the job was first
+            // registered.
             if decision.step.is_some()
                 && self.current_record(component).is_none()
                 && let Some((name, phase)) =
@@ -267,15 +268,17 @@ impl Planner<'_> {
         })
     }
 
-    /// The hub is upgraded first. An older agent that is then sent the tenant takes its upgraded
-    /// settings at face value, and records its jobs under this fingerprint.
+    /// The fingerprint that an agent of release 0.1.0 recorded, if it ran under an upgraded hub.
+    /// Such an agent does not know that the tenant's settings were upgraded, and hashes them as
+    /// given.
     fn fingerprint_by_older_agent(&self, component: &Component) -> Option<Hash> {
         let tenant = self.tenant.filter(|it| it.chain.is_upgraded())?;
         let tenant = Tenant { chain: TenantChain::new(tenant.chain.settings), ..tenant.clone() };
         Some(Planner { tenant: Some(&tenant), ..*self }.fingerprint(component))
     }
 
-    /// A task runs again only when its own spec changes, not when the agent's settings do.
+    /// A hash of all that the job is made from. A task's leaves out the agent's settings, so that
+    /// it runs again only when its own spec changes.
     fn fingerprint(&self, component: &Component) -> Hash {
         let target = match component.kind {
             Kind::Task(_) => Target { tenant: self.tenant, ..Target::new(self.app) },

@@ -1,4 +1,4 @@
-//! What a revision would do here: a pass's own planner, and then Nomad's. Nothing is written.
+//! A dry run of a revision: this agent's planner, and then Nomad's. Nothing is written.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -208,7 +208,7 @@ async fn assume_volumes(nomad: Scoped<'_>, job: &mut Job) -> Result<(), ApiError
     for task in &mut group.tasks {
         task.volume_mounts.retain(|mount| group.volumes.contains_key(&mount.volume));
     }
-    // A new volume replaces the instances, and so does anything new here.
+    // A new volume would replace the instances. A change of `meta` makes Nomad plan the same.
     if group.volumes.len() < before {
         group.meta.insert("volumes".to_owned(), "new".to_owned());
     }

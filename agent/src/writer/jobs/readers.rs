@@ -1,4 +1,4 @@
-//! Which apps a new value of a secret concerns.
+//! Finds the apps that a new value of a secret affects.
 
 use std::collections::BTreeSet;
 

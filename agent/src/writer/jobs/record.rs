@@ -1,4 +1,4 @@
-//! What the cluster remembers of an app's jobs.
+//! The record in Consul of an app's jobs.
 
 use std::collections::BTreeMap;
 
@@ -18,7 +18,7 @@ pub struct AppRecord {
     /// By job ID, for the jobs that read stored secrets.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub rotations: BTreeMap<String, Rotation>,
-    /// For a claim.
+    /// The resource's record, if the app is a claim.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resource: Option<Box<crate::writer::resources::Record>>,
 }
@@ -29,7 +29,7 @@ impl Stored for AppRecord {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct JobRecord {
-    /// Of the component that the job was made from.
+    /// A hash of the component that the job was made from.
     pub fingerprint: Hash,
     /// The versions of secrets that the job names.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -62,7 +62,8 @@ pub struct Registered {
 }
 
 impl Registered {
-    /// An edited job is known for ours by its create index, so that is kept while it is replaced.
+    /// Marks the job as being replaced. Its create index is kept, since that identifies it as ours
+    /// even after someone has edited its metadata.
     pub fn superseded(self) -> Self {
         Self { shape: None, ..self }
     }

@@ -35,7 +35,8 @@ pub struct Rotations {
 }
 
 impl Rotations {
-    /// Chooses the versions and records what was learned. The jobs of a held app keep theirs.
+    /// Chooses the versions, and records which have passed or failed. An app on hold keeps its
+    /// versions.
     pub async fn advance(
         applier: &mut Applier<'_>,
         planner: &Planner<'_>,
@@ -45,7 +46,7 @@ impl Rotations {
         let mut rotations =
             Self { app: planner.app.clone(), versions: BTreeMap::new(), choices: BTreeMap::new() };
         if on_hold {
-            // A failure that has only now been seen is not acted on, so nothing has gone back.
+            // Under a hold a new failure is not reverted, so it must not be reported as reverted.
             choices.retain(|id, choice| {
                 let recorded = planner.record.rotations.get(id);
                 recorded.is_some_and(|it| it.rejected == choice.rotation.rejected)
@@ -148,8 +149,8 @@ impl Rotations {
         }
     }
 
-    /// Repairs the copies in use and deletes those that are not. A store that is down fails this
-    /// only for an app that `is_leaving`, whose record must last until its copies are gone.
+    /// Repairs the copies in use and deletes the rest. An unreachable secret store is an error only
+    /// for an app that `is_leaving`, whose record must last until its copies are gone.
     pub async fn clean_up(
         &self,
         applier: &mut Applier<'_>,

@@ -1,4 +1,4 @@
-//! Host volumes, made when a component first needs them and kept until someone says otherwise.
+//! Creates a host volume when a component first needs it. It stays until it is explicitly deleted.
 
 mod erase;
 pub mod inventory;
@@ -80,7 +80,7 @@ pub async fn prepare(
         };
         match (listed.iter().find(is_it), location) {
             (Some(found), Some(_)) => existing.push(found.clone()),
-            // An earlier writer made it. Its place is recorded before any job writes there.
+            // An earlier writer created it. Its location is recorded before any job writes there.
             (Some(found), None) => {
                 recorded.locations.insert(name, (&nomad.host_volume(&found.id).await?).into());
                 recorded.save(&mut slot).await?;

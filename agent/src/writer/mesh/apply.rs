@@ -12,8 +12,8 @@ use crate::writer::Result;
 /// The intentions as they were read, against which changes are made.
 pub struct Applier<'a> {
     consul: &'a Consul,
-    /// The description of each of ours. It is the one field that both APIs have, and that an
-    /// upgrade from one to the other keeps editable.
+    /// The description that marks an intention as ours. It is the one field that both APIs have,
+    /// and that stays editable after an upgrade from one to the other.
     mark: &'a str,
     read: Intentions,
 }

@@ -14,7 +14,7 @@ use crate::model::mesh::EDGE;
 /// The source that stands for every other. Consul has no wildcard for part of a name.
 pub const ANYONE: &str = "*";
 
-/// What one intention is about.
+/// The source and destination of one intention.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Call {
     pub destination: String,
@@ -86,13 +86,13 @@ pub fn discoverable(intents: &Intents, env: &EnvId) -> BTreeSet<String> {
     granted.flat_map(|(_, service)| [translate::sidecar_of(&service), service]).collect()
 }
 
-/// The tenants for which [`discoverable`] differs.
+/// The tenants for which [`discoverable`] has changed, so that their policies must be rewritten.
 pub fn changed_grantees(old: &Intents, new: &Intents) -> Vec<ObjectKey> {
     let (old, new) = (granted(old), granted(new));
     old.symmetric_difference(&new).map(|(env, _)| ObjectKey::Tenant(env.tenant.clone())).collect()
 }
 
-/// Each environment with each service of another that one of its members may call.
+/// Pairs of an environment and a service of another environment that it may call.
 fn granted(intents: &Intents) -> BTreeSet<(EnvId, String)> {
     let (members, mut granted) = (all(intents), BTreeSet::new());
     for host in members.iter().filter(|it| !it.mesh.allow.is_empty()) {

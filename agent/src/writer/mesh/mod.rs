@@ -1,4 +1,4 @@
-//! Consul's service mesh: the writer's intentions, and each edge's way in.
+//! Maintains the intentions of Consul's service mesh, between apps and from the edge.
 //!
 //! One app's change alters who may call others, so a pass covers the whole cluster. The writer's
 //! passes over single apps share it.
@@ -37,7 +37,7 @@ pub struct Mesh<'a> {
 
 #[derive(Default)]
 struct Last {
-    /// What the pass was for. Empty if it has to be made again in any case.
+    /// The intents that the last pass applied. Empty if the next pass must run in any case.
     intents: Weak<Intents>,
     outcome: Outcome,
 }
@@ -76,7 +76,7 @@ impl<'a> Mesh<'a> {
         loop {
             let mut last = watchdog::waiting(self.last.lock()).await;
             last.intents = Weak::new();
-            // Each app that this concerns meets the same setback in `require`, and reports it.
+            // Each affected app gets the same error from `require`, and reports it.
             if let Err(error) = self.converge(&mut last).await {
                 tracing::debug!("cannot check the mesh: {error}");
             }

@@ -19,11 +19,11 @@ const CONNECT_OFF: &str = "Consul's service mesh is off; set `connect { enabled 
 
 #[derive(Debug, Default)]
 pub struct Outcome {
-    /// Ours, and as wanted.
+    /// The intentions that are ours and are as desired.
     pub applied: Rules,
-    /// Why a destination's intentions are not.
+    /// By destination, why its intentions could not be written.
     pub failures: BTreeMap<String, Condition>,
-    /// What someone else had changed, in words.
+    /// A message for each repair of drift.
     pub repairs: Vec<(AppId, String)>,
     /// Some intentions wait for a sidecar to stop.
     pub has_leftovers: bool,

@@ -12,7 +12,7 @@ use crate::clients::consul::Action;
 pub struct ObservedIntention {
     /// `None` where it has rules for each HTTP request instead.
     pub action: Option<Action>,
-    /// It says that it is this cluster's.
+    /// Its description marks it as this cluster's.
     pub is_marked: bool,
 }
 
@@ -35,7 +35,7 @@ pub struct Planner<'a> {
 }
 
 impl Planner<'_> {
-    /// By destination, each with its denial first.
+    /// The changes by destination. Each destination's denial comes first.
     pub fn plan(&self) -> BTreeMap<String, Vec<Change>> {
         let writes = self.wanted.iter().filter(|(call, action)| self.must_write(call, **action));
         let deletions = self.found.iter().filter(|(call, found)| {

@@ -1,4 +1,4 @@
-//! Answers the hub's questions about overrides and reverts.
+//! Answers the hub's requests about overrides and reverts.
 
 use anyhow::ensure;
 use nomadpaas_shared::api::site::{OverrideView, Proposal, SiteRequest};

@@ -9,7 +9,8 @@ use super::Pass;
 use crate::writer::Result;
 use crate::writer::jobs::{self, Observed, Outcome, Verdict};
 
-/// The secret follows the instance to its new port, and the apps that read it then roll.
+/// Runs the job and keeps its connection secret current. When the instance gets a new port the
+/// secret changes, and the apps that read it are redeployed.
 pub async fn reconcile(
     pass: &Pass<'_>,
     connection: &Connection,
@@ -65,7 +66,7 @@ pub fn changing_keys(old: &Component, new: &Component, is_replaced: bool) -> Vec
     changing.map(|(key, _)| key.clone()).collect()
 }
 
-/// `None` also while the catalog has an instance besides the one that runs.
+/// The instance's address. `None` unless the catalog has exactly one instance.
 fn address<'a>(component: &Component, endpoints: &'a [Endpoint]) -> Option<&'a str> {
     let port = component.ports.first()?;
     let mut endpoints = endpoints.iter().filter(|it| it.name == port.name.as_str());

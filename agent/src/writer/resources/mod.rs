@@ -1,8 +1,8 @@
 //! Provisions claims, and writes the secrets that their apps connect with.
 //!
 //! A claim arrives as an app of one component. Its resource is that component's [`job`], or what an
-//! OpenTofu module makes in a [`cloud`]. Passwords and outputs stay in the cluster: in its store of
-//! secrets, and sealed in the claim's [`record`].
+//! OpenTofu module makes in a [`cloud`]. Passwords and outputs never leave the cluster: they are in
+//! its secret store, and encrypted in the claim's [`record`].
 
 mod cloud;
 mod job;
@@ -57,14 +57,15 @@ pub async fn reconcile(
     }
 }
 
-/// Ends what a removed claim has besides jobs and volumes. Returns a condition until that is done.
+/// Removes what a claim has besides jobs and volumes. Returns a condition until that is done.
 pub async fn release<'a>(
     term: &'a Term<'a>,
     entry: &mut Entry<'a, AppRecord>,
     id: &AppId,
     cause: Cause,
 ) -> Result<Option<Condition>> {
-    // A claim that was made only to be deleted may never have been seen here.
+    // To erase retained data, a claim is made and deleted again. This cluster may have seen only
+    // the deletion.
     let record = match record::current(entry) {
         None if cause == Cause::Destroyed => record::retained(term.cx.store, id).await?,
         current => current,
@@ -81,7 +82,7 @@ pub async fn release<'a>(
 fn destroys(cause: Cause, policy: DeletionPolicy) -> bool {
     match cause {
         Cause::Destroyed => true,
-        // It follows from the tenant's removal, and the hub has not weighed the policy.
+        // The tenant was deleted, and the hub has not taken the claim's policy into account.
         Cause::Purged => policy == DeletionPolicy::Delete,
         Cause::Deleted | Cause::Moved => false,
     }

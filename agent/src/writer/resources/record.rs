@@ -1,4 +1,4 @@
-//! What the cluster remembers of a claim, and the two secrets that are written from that.
+//! The record of a claim, and the password and connection secrets that are written from it.
 
 use std::collections::BTreeMap;
 
@@ -27,12 +27,13 @@ pub struct Record {
     footing: Footing,
     pub(super) policy: DeletionPolicy,
     password: Option<SealedSecret>,
-    /// With its edition. `None` until the resource has been ready.
+    /// The connection secret, and a number that rises with each change. `None` until the resource
+    /// is ready.
     connection: Option<(SealedSecret, u64)>,
     pub(super) cloud: Option<Cloud>,
 }
 
-/// A claim's record while a pass works on it. It is part of the app's.
+/// A claim's record, opened for writing. It is stored inside the app's record.
 pub(super) struct ClaimEntry<'a, 'e> {
     pub term: &'a Term<'a>,
     pub id: &'e AppId,
@@ -79,7 +80,8 @@ pub async fn forget_retained(records: &Records<'_>, id: &AppId) -> Result<()> {
     Ok(())
 }
 
-/// Among the records of the environment's secrets, since it holds one and must go with them.
+/// The record holds a password, so it is stored with the environment's secrets and deleted with
+/// them.
 fn retained_path(store: &Store, id: &AppId) -> String {
     cluster::key(store, format_args!("records/secret/{}/retained/{}", id.env_id(), id.name))
 }
@@ -100,7 +102,8 @@ impl<'a> Pass<'a> {
             None => retained(self.term.cx.store, &self.desired.app.id).await?,
             current => current,
         };
-        // Only a restored hub, which does not know of the data, can send what does not fit it.
+        // The hub refuses a claim that does not match the retained data, unless a restore made it
+        // forget that data.
         if let Some((_, how)) = earlier.as_ref().and_then(|it| it.footing.misfit(self.claim)) {
             return Err(ReconcileError::Terminal(how));
         }
@@ -129,7 +132,8 @@ impl ClaimEntry<'_, '_> {
         AppRecord { resource, ..self.entry.get().cloned().unwrap_or_default() }
     }
 
-    /// Makes sure that the password is stored, and returns it. One outlasts even a loss of the record.
+    /// Makes sure that the password is stored, and returns it. If the record was lost, the password
+    /// in the secret store is used again.
     pub async fn ensure_password(&mut self) -> Result<String> {
         let sealed = if let Some(sealed) = &self.record.password {
             sealed.clone()
@@ -169,7 +173,8 @@ impl ClaimEntry<'_, '_> {
         local::ensure(self.term, sealed, *edition).await
     }
 
-    /// Takes the connection secret away, and either all that is left or nothing else.
+    /// Deletes the connection secret. If `destroys`, the password and the record go too. Otherwise
+    /// both are retained for a later claim of the same name.
     pub async fn conclude(&mut self, destroys: bool) -> Result<()> {
         self.fence().await?;
         local::remove(self.term, &self.secret(SecretPath::of_connection)).await?;

@@ -1,4 +1,4 @@
-//! Gives an environment its [`grants`], and takes them back with all that it stored.
+//! Gives an environment its [`grants`], and removes them along with all of its secrets.
 
 use nomadpaas_shared::format::Stored;
 use nomadpaas_shared::model::intent::ObjectKey;
@@ -18,8 +18,8 @@ use crate::writer::{Context, Result, Term};
 /// Engines keep their roles under one of these two names.
 pub const ROLE_FOLDERS: [&str; 2] = ["roles", "role"];
 
-/// Recorded before anything is made. From then on, what has the environment's name is the
-/// platform's, however someone edits it.
+/// The record of an environment's access to secrets, written before anything is created. From then
+/// on, a policy or role with the environment's name counts as the platform's, even if edited.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct AccessRecord {
     /// The auth mount with the environment's role, if it has ever had one.
@@ -98,7 +98,7 @@ pub(super) async fn grant(term: &Term<'_>, env: &EnvId) -> Result<()> {
             "someone else made the {what} of {name}; remove it"
         )));
     }
-    // The tenant may have been deleted, and its rights taken back, since this pass began.
+    // The tenant may have been deleted, and its rights revoked, since this pass began.
     if cx.store.ledger.intents.load().tenants().all(|tenant| tenant.name != env.tenant) {
         return Err(ReconcileError::Conflict);
     }
@@ -123,8 +123,8 @@ pub(super) async fn grant(term: &Term<'_>, env: &EnvId) -> Result<()> {
     Ok(())
 }
 
-/// Each step can be repeated, and the claim goes last, so a crash loses nothing. The variables go
-/// with the environment's namespace.
+/// Removes the environment's rights and secrets. Each step can be repeated and the record goes
+/// last, so a crash loses nothing. Nomad's variables go with the environment's namespace.
 pub async fn tear_down(term: &Term<'_>, env: &EnvId) -> Result<()> {
     let (cx, path) = (term.cx, record_path(term.cx.store, env));
     let mut slot = term.records.slot(path).await?;
@@ -146,8 +146,8 @@ pub async fn tear_down(term: &Term<'_>, env: &EnvId) -> Result<()> {
     slot.delete().await
 }
 
-/// A deleted tenant's tasks may have left Vault tokens, which hold their policy by its name. So
-/// the next tenant of that name has its id in the name of its own.
+/// A policy name with the tenant's id in it, if an earlier tenant had the same name. That tenant's
+/// tasks may have left Vault tokens, which would get any new policy of the old name.
 fn own_policy_name(store: &Store, env: &EnvId) -> Option<String> {
     let intents = store.ledger.intents.load();
     intents.tenant(&env.tenant)?.since?;
@@ -197,7 +197,7 @@ async fn in_vault<'a>(
         (env.vault_role(), grants::vault_policy(env), grants::vault_role(env, policy_name));
     let (seen_policy, seen_role) =
         (vault.policy(policy_name).await?, vault.jwt_role(login, &name).await?);
-    // A role has no place for a mark, so it goes by its policy's.
+    // A role has no field for our mark, so it counts as ours if its policy does.
     let is_marked = seen_policy.as_ref().is_some_and(|policy| policy.contains(MARK));
     let policy = (seen_policy.as_ref() != Some(&policy)).then(|| Difference {
         what: "Vault policy",

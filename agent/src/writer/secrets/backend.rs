@@ -1,4 +1,5 @@
-//! One environment's secrets, in either store. Every write is conditional on what was read.
+//! Reads and writes one environment's secrets, in Vault or in Nomad's variables. Every write is
+//! conditional on what was read.
 
 use std::collections::BTreeMap;
 
@@ -88,8 +89,9 @@ impl<'a> Backend<'a> {
         Ok(())
     }
 
-    /// Points the secret's pin at `found`, if it has one. Only jobs from release 0.1.0 read a pin,
-    /// and Vault would in time drop the version that a forgotten one names.
+    /// Points the secret's pin at `found`, if it has one. A pin is a Nomad variable that tells jobs
+    /// from release 0.1.0 which Vault version to read. Vault would in time drop the version that a
+    /// stale pin names.
     pub async fn pin(&self, secret: &SecretPath, found: &StoredSecret) -> Result<()> {
         let path = self.env.pin_path(secret);
         if self.vault.is_none() || self.variables().variable(&path).await?.is_none() {
@@ -122,7 +124,8 @@ impl<'a> Backend<'a> {
         }
     }
 
-    /// Keeps the copy that Nomad logs in to a registry with, for as long as `items` make one.
+    /// Writes the copy that Nomad logs in to a registry with, or deletes it if `items` lack a
+    /// login's keys.
     pub async fn ensure_login(&self, secret: &SecretPath, items: &Items) -> Result<()> {
         let quoted =
             |key: &str| Some((key.to_owned(), Value::from(items.get(key)?.as_str()).to_string()));

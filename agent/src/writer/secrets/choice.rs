@@ -14,7 +14,8 @@ use crate::writer::{Context, Result, Term};
 
 /// An operator deletes this key to have the choice made again.
 const KEY: &str = "secret-store";
-/// The same with replicas. Where Consul has lost this too, nobody has asked for a new choice.
+/// A copy of [`KEY`] that the agents also keep on disk. If Consul lacks both, it was restored or
+/// wiped, and the operator has not asked for a new choice.
 const COPY: &str = "secret-store-copy";
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -26,7 +27,7 @@ impl Stored for Choice {
     const FORMAT: u32 = 1;
 }
 
-/// The store to translate `components` for. It shapes no job that has no secrets.
+/// The store that the jobs of `components` read from. If they read no secrets, no choice is made.
 pub async fn store_for(term: &Term<'_>, components: &[Component]) -> Result<SecretStore> {
     if components.iter().any(Component::needs_secrets) {
         return chosen(term).await;
@@ -34,7 +35,7 @@ pub async fn store_for(term: &Term<'_>, components: &[Component]) -> Result<Secr
     Ok(SecretStore::default())
 }
 
-/// What [`store_for`] would say, with no choice recorded.
+/// What [`store_for`] would return, without recording a choice.
 pub async fn expected_store(cx: &Context<'_>, components: &[Component]) -> Result<SecretStore> {
     if !components.iter().any(Component::needs_secrets) {
         return Ok(SecretStore::default());
@@ -96,13 +97,14 @@ impl Recorded {
     }
 }
 
-/// Never asks Vault, so one that is sealed or down is still the store.
+/// The store that the configuration implies. Vault is not asked, so a sealed or unreachable one
+/// still counts.
 async fn configured(cx: &Context<'_>) -> Result<SecretStore> {
     let has_vault = cx.vault.is_some() && cx.nomad.vault_login().await?.is_some();
     Ok(if has_vault { SecretStore::Vault } else { SecretStore::NomadVariables })
 }
 
-/// For a cluster that is known to use Vault.
+/// The Vault client, for a cluster that is known to use Vault.
 pub(super) fn vault<'a>(cx: &Context<'a>) -> Result<&'a Vault> {
     cx.vault.ok_or_else(|| {
         let node = &cx.store.identity.enrolment.node;

@@ -1,7 +1,8 @@
 //! The writer's pass over one secret.
 //!
-//! As with a job, the store is read, the record is swapped under the lock, and the store is written
-//! on condition of what was read. So a writer that was replaced brings no older value back.
+//! As with a job, the secret store is read, the record is written on condition of holding the lock,
+//! and the secret is written on condition of what was read. So a writer that was replaced cannot
+//! bring an older value back.
 
 use nomadpaas_shared::model::Version;
 use nomadpaas_shared::model::intent::ObjectKey;
@@ -88,7 +89,7 @@ pub(super) async fn deliver(
             found = backend.read(path).await?;
         }
     }
-    // Only the hub's own value is ever pinned.
+    // If someone has changed the value meanwhile, it must not be recorded as delivered or pinned.
     let found =
         found.filter(|it| it.items.as_ref() == Some(&wanted)).ok_or(ReconcileError::Conflict)?;
     record.set(SecretRecord { store: kind, delivered: Some(version) }).await?;

@@ -1,4 +1,5 @@
-//! What an environment's tasks may read. Names have no character that a policy reads specially.
+//! The policies and the role that let an environment's tasks read its secrets. Names need no
+//! escaping, since they have no character that is special in a policy.
 
 use nomadpaas_shared::names::EnvId;
 use nomadpaas_shared::translate::VAULT_AUDIENCE;

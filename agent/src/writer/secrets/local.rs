@@ -11,14 +11,15 @@ use super::{choice, delivery};
 use crate::store::cluster::Records;
 use crate::writer::{Result, Term};
 
-/// `edition` rises with each change of the values, which tells that from drift.
+/// Stores the secret. `edition` rises with each change of the values, which tells a change from
+/// drift.
 pub async fn ensure(term: &Term<'_>, secret: &SealedSecret, edition: u64) -> Result<()> {
     let version = Generation(edition).into();
     let record = term.records.open(&ObjectKey::Secret(secret.id.clone()), version).await?;
     delivery::deliver(term, record, secret, version).await.map(drop)
 }
 
-/// What the platform once stored there.
+/// The values at the secret's path, if the platform stored them.
 pub async fn read(term: &Term<'_>, id: &SecretId) -> Result<Option<Items>> {
     let backend = Backend::open(term.cx, choice::chosen(term).await?, &id.env)?;
     Ok(backend.read(&id.path).await?.filter(|found| found.is_marked).and_then(|found| found.items))

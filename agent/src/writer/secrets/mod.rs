@@ -1,9 +1,10 @@
 //! Puts the hub's secrets where this cluster's tasks read them, and gives each environment the
 //! right to read its own.
 //!
-//! The cluster has one store: Vault, or Nomad's variables where there is no Vault ([`choice`]).
-//! A job does not read a secret at its path, but a copy of one version of it ([`versions`]).
-//! Values pass through memory only, and no type that holds one can be printed.
+//! The cluster has one secret store: Vault, or Nomad's variables where there is no Vault
+//! ([`choice`]). [`delivery`] is the pass over one secret. A job does not read a secret at its
+//! path, but a copy of one version of it ([`versions`]). Values pass through memory only, and are
+//! never logged.
 
 mod access;
 mod backend;

@@ -10,7 +10,8 @@ use crate::writer::Result;
 
 pub const KV: &str = "secret/";
 
-/// Starts the name of a default role that does not exist, which says whose keys the method holds.
+/// The prefix of the auth method's default role. No such role exists: the name only records which
+/// cluster's keys the method holds.
 const TRUSTS: &str = "nomadpaas-cluster-";
 
 /// Mounts whichever of the two is missing. Returns why one that is there cannot be used.
@@ -63,7 +64,8 @@ pub async fn trust(vault: &Vault, nomad: &Nomad, login: &str, cluster: &ClusterN
     Ok(())
 }
 
-/// Passes for other environments run at the same time.
+/// Ignores "already in use", since a pass for another environment may have just made the same
+/// mount.
 fn unless_raced(mounted: Result<(), ApiError>) -> Result<(), ApiError> {
     mounted.or_else(|error| if error.says("already in use") { Ok(()) } else { Err(error) })
 }

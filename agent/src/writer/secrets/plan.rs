@@ -11,11 +11,12 @@ use serde::{Deserialize, Serialize};
 use super::backend::{Items, StoredSecret};
 use crate::model::intents::Intents;
 
-/// A secret is recorded before it is written. From then on, what is at its path is the platform's.
+/// The record of a secret, written before the secret is. From then on, whatever is at its path
+/// counts as the platform's.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct SecretRecord {
     pub store: SecretStore,
-    /// Of the last intent that was seen in the store.
+    /// The version of the last intent whose values were read back from the store.
     pub delivered: Option<Version>,
 }
 
@@ -53,7 +54,8 @@ pub fn desired_state<'a>(intents: &Intents, intent: &'a Verified) -> DesiredStat
     }
 }
 
-/// The mark outlasts a loss of the cluster's records, and the claim an edit that drops the mark.
+/// Either the record or the mark is enough. The mark survives a loss of the records, and the record
+/// survives an edit that drops the mark.
 pub fn is_ours(recorded: Option<SecretRecord>, found: Option<&StoredSecret>) -> bool {
     recorded.is_some() || found.is_some_and(|found| found.is_marked)
 }

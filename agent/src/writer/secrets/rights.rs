@@ -1,4 +1,4 @@
-//! The agent's own token for Vault: what it must be allowed, and keeping it alive.
+//! The rights that the agent's own Vault token needs, and how to create and check such a token.
 
 use std::time::Duration;
 
@@ -48,7 +48,8 @@ pub async fn set_up(vault: &Vault, nomad: &Nomad) -> Result<(), ApiError> {
 pub async fn set_up_as(vault: &Vault, nomad: &Nomad, name: &str) -> Result<(), ApiError> {
     let login = login(nomad).await?;
     mounts::ensure(vault, &login).await?;
-    // To take a revoked agent's rights away. A writer that cannot still does all its other work.
+    // These let a writer delete a revoked agent's policy. Without them it still does all its other
+    // work.
     let revoking: [(String, &[&str]); 2] = [
         ("sys/policies/acl/".into(), &["list"]),
         (format!("sys/policies/acl/{AGENT_POLICIES}*"), &["delete"]),

@@ -27,8 +27,8 @@ pub(super) async fn given(store: &Store, env: &EnvId, path: &SecretPath) -> Resu
     decrypt(store, secret).map(Some)
 }
 
-/// The values that are [`given`], or else those in the store. So the store is not asked about the
-/// hub's secrets, and a sealed Vault does not change the status of the apps that read them.
+/// The values that are [`given`], or else those in the secret store. That is not asked about the
+/// hub's secrets, so a sealed Vault does not change the status of the apps that read them.
 pub(super) async fn newest(
     store: &Store,
     backend: &Backend<'_>,

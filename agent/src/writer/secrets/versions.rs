@@ -103,7 +103,7 @@ impl Values {
         self.copies().map(|copy| (copy.path.clone(), copy.version)).collect()
     }
 
-    /// Gives the cluster the intents that the values came from. This comes before a job gets them,
+    /// Copies to Consul the intents that the values came from. This comes before a job gets them,
     /// so that the next writer does not roll the job back to older ones while the hub is down.
     pub async fn publish(&self, store: &Store, env: &EnvId) -> Result<()> {
         let intents = store.ledger.intents.load();

@@ -1,4 +1,4 @@
-//! What the writer knows of its environments, shared by its passes and its answers to the hub.
+//! What the writer keeps in memory about tenants, for its passes and its answers to the hub.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -18,20 +18,22 @@ use crate::writer::Result;
 pub struct TenantCache {
     locks: Mutex<BTreeMap<TenantName, Arc<AsyncMutex<()>>>>,
     ready: Mutex<BTreeMap<EnvId, Provisioned>>,
-    /// The ids of the tenants whose environments are in the way of the hub's of the same names.
+    /// By name, the ids of tenants that this cluster has and that conflict with the hub's of the
+    /// same name.
     conflicts: Mutex<BTreeMap<TenantName, Uuid>>,
+    /// Held while the secret store is chosen.
     pub store_choice: AsyncMutex<()>,
     pub(super) listing: AsyncMutex<Listing>,
     /// The Consul session that holds the lock, while this agent is the writer.
     session: Mutex<Option<Arc<String>>>,
-    /// Nomad's keys when Consul was last seen to admit its workloads.
+    /// Nomad's signing keys when Consul was last seen to trust them.
     pub trusted_keys: AsyncMutex<Option<BTreeSet<String>>>,
 }
 
-/// An environment that was seen complete.
+/// An environment that was last seen fully provisioned.
 #[derive(Clone)]
 pub(super) struct Provisioned {
-    /// Of its tenant's intent.
+    /// The version of its tenant's intent.
     pub version: Version,
     /// `None` where Consul has no ACLs.
     pub token: Option<Token>,
@@ -55,15 +57,15 @@ impl TenantCache {
         *lock(&self.session) = session;
     }
 
-    /// Has each environment looked at again before it is used. A server may have been restored.
+    /// Has each environment checked again before it is used, since a server may have been restored.
     pub async fn invalidate(&self) {
         *self.listing.lock().await = None;
         *self.trusted_keys.lock().await = None;
         lock(&self.ready).values_mut().for_each(|ready| ready.is_stale = true);
     }
 
-    /// Whether the jobs of an environment that has been required log in to Consul. It follows from
-    /// Consul and from no setting, so every writer says the same.
+    /// Whether the jobs of a provisioned environment log in to Consul. That depends on whether
+    /// Consul has ACLs and on no setting, so every writer agrees.
     pub fn has_logins(&self, env: &EnvId) -> bool {
         self.provisioned(env).is_some_and(|ready| ready.token.is_some())
     }
@@ -73,7 +75,7 @@ impl TenantCache {
         self.provisioned(env).map(|ready| ready.version)
     }
 
-    /// Work on one tenant is done by one party at a time.
+    /// Locks the tenant, so that only one pass or request works on it at a time.
     pub(super) async fn lock_tenant(&self, tenant: &TenantName) -> OwnedMutexGuard<()> {
         let mutex = Arc::clone(lock(&self.locks).entry(tenant.clone()).or_default());
         watchdog::waiting(mutex.lock_owned()).await

@@ -24,7 +24,8 @@ pub const PART: &str = "workload logins";
 /// cannot log in for this long, and are rescheduled.
 const KEY_CHECK: Duration = Duration::from_secs(3);
 
-/// As often as a tenant's own ACLs are looked at.
+/// How often the method and the rule are checked for drift, which is as often as a tenant's ACLs
+/// are.
 const FULL_CHECK: Duration = Duration::from_secs(30);
 
 const DISPLAY_NAME: &str = "NomadPaaS";
@@ -106,7 +107,8 @@ impl Logins<'_> {
     }
 }
 
-/// What keeps workloads whose identities are signed with `keys` from logging in.
+/// The changes that Consul needs before workloads whose identities are signed with `keys` can log
+/// in.
 pub async fn survey(
     nomad: &Nomad,
     consul: &Consul,

@@ -1,5 +1,6 @@
-//! Gives each environment of each tenant a Nomad namespace and its rights in Consul, keeps them so,
-//! and takes them away with the tenant.
+//! Gives each environment of each tenant a Nomad namespace and its rights in Consul, repairs them,
+//! and removes them with the tenant. `Tenants::converge` is the pass over one environment:
+//! [`provision`] observes and applies, and [`plan`] decides.
 
 mod cache;
 pub mod login;
@@ -35,14 +36,16 @@ pub struct Tenants<'a> {
 }
 
 impl<'a> Tenants<'a> {
-    /// For one term as the writer. Another writer may have changed anything since the last.
+    /// Empties the cache, since another writer may have changed anything since this agent's last
+    /// term.
     pub async fn new(term: &'a Term<'a>) -> Self {
         term.cx.tenant_cache.forget(|_| true);
         term.cx.tenant_cache.invalidate().await;
         Self { term }
     }
 
-    /// Makes sure that an app has its environment.
+    /// Provisions the environment, unless the cache has it as provisioned for the tenant's current
+    /// version.
     pub async fn require(&self, env: &EnvId) -> Result<()> {
         let cx = self.term.cx;
         let _alone = cx.tenant_cache.lock_tenant(&env.tenant).await;
@@ -87,7 +90,8 @@ impl<'a> Tenants<'a> {
             ));
         }
         let record = self.open(tenant, version).await?;
-        // While the record is an earlier tenant's, that one's apps may still be stopping.
+        // While the record is a deleted tenant's, its apps may still be stopping, so nothing is
+        // removed yet.
         if let Some(recorded) =
             record.get().filter(|it| it.owner().standing(intent) == Standing::Current)
         {
@@ -106,14 +110,16 @@ impl<'a> Tenants<'a> {
         self.term.records.open(&ObjectKey::Tenant(tenant.clone()), version).await
     }
 
-    /// Goes by the ledger as it is now: the tenant may have been deleted while this waited its turn.
+    /// Reads the intent afresh, since the tenant may have been deleted while this waited for its
+    /// lock.
     async fn provision(&self, env: &EnvId) -> Result<()> {
         let cx = self.term.cx;
         let intent = cx.store.ledger.intents.load().tenant(&env.tenant).cloned();
         let intent = intent.ok_or(ReconcileError::Conflict)?;
         let Body::Tenant(tenant) = &intent.body else { return Err(ReconcileError::Conflict) };
         let mut record = self.open(&env.tenant, intent.version).await?;
-        // The next owner of a name inherits nothing, even on a cluster that missed the deletion.
+        // A new tenant inherits nothing from a deleted one of its name, even on a cluster that
+        // missed the deletion.
         if let Some(recorded) = record.get().cloned() {
             match recorded.owner().standing(&intent) {
                 Standing::Current => {}

@@ -1,6 +1,7 @@
-//! What a deleted tenant has in Nomad and Consul, found by its marks.
+//! Finds and removes orphans: what a deleted tenant still has in Nomad and Consul.
 //!
-//! A restored snapshot brings such things back long after the record of them was deleted.
+//! A restored snapshot can bring these back long after their record was deleted, so they are found
+//! by the owner's id in their metadata or description.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -51,7 +52,8 @@ pub async fn environments(cx: &Context<'_>, name: &TenantName) -> Result<Vec<Env
     Ok(all.filter(|it| it.tenant == *name).map(|it| it.env.clone()).collect())
 }
 
-/// The owner that the environment's namespace is marked with, or else that of the `claim` on it.
+/// The owner in the metadata of the environment's namespace, or else the one in the tenant's
+/// record.
 pub async fn owner_of(
     nomad: &Nomad,
     env: &EnvId,
@@ -70,7 +72,7 @@ pub fn owner_by(
     let from_record =
         recorded.filter(|it| it.environments.contains_key(&env.env)).map(TenantRecord::owner);
     match namespace.and_then(|it| Owner::of(&it.meta)) {
-        // A namespace of release 0.1.0 has only the first mark.
+        // Release 0.1.0 put only the tenant's original id on a namespace, so the record knows more.
         Some(marked) if marked.made.is_none() => {
             from_record.filter(|it| it.made_for == marked.made_for).or(Some(marked))
         }
@@ -78,8 +80,8 @@ pub fn owner_by(
     }
 }
 
-/// Fails if `owner` is a deleted tenant. Nomad can be restored in the middle of a pass, so a pass
-/// that found the namespace clear asks again before it puts its marks or its data there.
+/// Fails if `owner` is a deleted tenant. Nomad can be restored in the middle of a pass, so this is
+/// checked again just before a namespace is labelled or data is attached in it.
 pub fn check_not_deleted(owner: Option<Owner>, tenant: &Intent) -> Result<()> {
     match owner.map(|it| it.standing(tenant)) {
         Some(Standing::Ended { .. }) => {
@@ -97,8 +99,8 @@ pub async fn confirm_namespace(store: &Store, nomad: &Nomad, env: &EnvId) -> Res
     check_not_deleted(owner, intents.tenant(&env.tenant).ok_or(ReconcileError::Conflict)?)
 }
 
-/// Takes apart whatever of the environment was a deleted tenant's, and returns whether nothing of
-/// that was left. `tenant` is the intent in effect for its name.
+/// Removes whatever of the environment belonged to a deleted tenant, and returns true if there was
+/// nothing. `tenant` is the intent in effect for its name.
 pub async fn remove_orphans(
     term: &Term<'_>,
     env: &EnvId,
@@ -111,7 +113,8 @@ pub async fn remove_orphans(
         return Err(conflict(cx, env, owner));
     }
     let current = current_ids(tenant, owner.into_iter().chain(recorded.map(TenantRecord::owner)));
-    // Where no tenant of the name was ever deleted, another one's policy is another hub's.
+    // If no tenant of this name was ever deleted, a policy with another id is another hub's, and
+    // stays.
     let has_predecessor = tenant.since.is_some() || current.is_empty();
     let mut described = Vec::new();
     if has_predecessor && cx.consul.has_acls().await? {
@@ -155,7 +158,8 @@ fn scope(tenant: &Intent, owner: Option<Owner>, current: &[Uuid], described: &[U
     Scope { nomad: ended.is_some(), consul, may_destroy_data }
 }
 
-/// Tells the hub, where an admin can merge the two.
+/// The error for a name that two tenants have. It is also reported to the hub, where an admin can
+/// merge them.
 pub fn conflict(cx: &Context<'_>, env: &EnvId, owner: Owner) -> ReconcileError {
     cx.tenant_cache.note_conflict(&env.tenant, owner.id);
     inventory::refresh(cx);

@@ -37,7 +37,8 @@ pub struct Desired {
     pub token: Token,
 }
 
-/// What the edition cannot have is `None`.
+/// What Nomad and Consul have for an environment. A field is `None` if it is missing or
+/// unsupported.
 #[derive(Debug, Clone, Default)]
 pub struct Observed {
     pub namespace: Option<Namespace>,
@@ -97,7 +98,7 @@ impl Desired {
         }
     }
 
-    /// Adds these marks to the Nomad namespace.
+    /// Adds this metadata to the Nomad namespace.
     pub fn marked(mut self, marks: Meta) -> Self {
         self.namespace.meta.extend(marks);
         self
@@ -110,7 +111,7 @@ impl Desired {
         self
     }
 
-    /// What has this environment's name but was made by someone else.
+    /// A message if something with this environment's name was made by someone else.
     pub fn obstacle(&self, seen: &Observed) -> Option<String> {
         let Observed { namespace, consul_namespace, policy, role, .. } = seen;
         let description = &self.policy.description;
@@ -126,7 +127,8 @@ impl Desired {
         Some(format!("the {kind} {name} was not made for this tenant; remove it first"))
     }
 
-    /// The policy comes before what links to it.
+    /// The changes to make, in order. The policy comes before the role and the token that link to
+    /// it.
     pub fn plan(&self, seen: &Observed) -> Vec<Change> {
         let mut changes = Vec::from_iter(self.plan_namespace(seen.namespace.as_ref()));
         if self.edition.has_namespaces && seen.consul_namespace.is_none() {

@@ -11,18 +11,18 @@ use uuid::Uuid;
 
 use crate::model::owner::Owner;
 
-/// An environment is recorded before anything is made for it. From then on, what has its name is
-/// the platform's, however someone edits it.
+/// An environment is recorded before anything is created for it. From then on, a namespace, policy
+/// or role with its name counts as the platform's, even if edited.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct TenantRecord {
     /// The id that marks what was made. A restored hub may have given the tenant another since.
     pub tenant: Uuid,
-    /// The tenant's id now, where that is another.
+    /// The tenant's current id, if that differs from `tenant`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub id: Option<Uuid>,
-    /// Of the intent that it was first made for.
+    /// The version of the intent that the tenant was first provisioned for.
     pub made: Version,
-    /// `None` until the environment has been complete.
+    /// An environment's value is `None` until it has been fully provisioned.
     pub environments: BTreeMap<EnvName, Option<Completed>>,
 }
 
@@ -56,7 +56,7 @@ impl Stored for TenantRecord {
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Completed {
-    /// Of what was wanted then. While that is still wanted, any difference is someone's edit.
+    /// A hash of the desired state at the time. While that is unchanged, any difference is drift.
     pub wanted: Hash,
     /// The ID of its Consul role.
     pub role: Option<String>,

@@ -1,4 +1,4 @@
-//! Takes away what a deleted tenant had, and decides whether its data may go too.
+//! Removes what a deleted tenant had, and decides whether its data may be destroyed too.
 
 use std::collections::BTreeSet;
 
@@ -30,7 +30,7 @@ impl Tenants<'_> {
     }
 
     /// The cause to remove an app with. Its data is destroyed only if a signed intent names the
-    /// tenant that its namespace is marked for.
+    /// tenant that owns its namespace. Otherwise the cause becomes `Deleted`, which keeps the data.
     pub async fn permitted_cause(
         &self,
         intents: &Intents,
@@ -70,7 +70,7 @@ impl Tenants<'_> {
         Ok(owner.is_some_and(|it| it.standing(tenant) == Standing::Current))
     }
 
-    /// Fails until nothing of the environment is a deleted tenant's.
+    /// Removes the environment's orphans, and fails until a pass finds none.
     pub(super) async fn remove_orphans(
         &self,
         env: &EnvId,
@@ -81,7 +81,8 @@ impl Tenants<'_> {
         if is_clear { Ok(()) } else { Err(FINAL_CHECK) }
     }
 
-    /// The record goes last, so a crash loses nothing.
+    /// Removes all of a deleted tenant's environments. The record goes last, so a crash loses
+    /// nothing.
     pub(super) async fn remove_environments(
         &self,
         intent: &Intent,
@@ -96,7 +97,8 @@ impl Tenants<'_> {
         let recorded = record.get().cloned();
         let mut environments = BTreeSet::from_iter(orphans::environments(cx, tenant).await?);
         if let Some(recorded) = &recorded {
-            // A writer that was replaced must not take apart what the name's next owner has.
+            // A writer that was replaced must not remove what belongs to a new tenant of the same
+            // name.
             record.fence(recorded.clone()).await?;
             environments.extend(recorded.environments.keys().cloned());
         }
@@ -107,7 +109,7 @@ impl Tenants<'_> {
             outcomes.push(secrets::tear_down(self.term, &env).await);
             outcomes.push(self.remove_orphans(&env, intent, recorded.as_ref()).await);
         }
-        // A fault says more than the wait for a second look.
+        // A real error is reported in preference to one that only says to wait.
         let errors = outcomes.into_iter().filter_map(Result::err);
         if let Some(error) = errors.min_by_key(|it| matches!(it, ReconcileError::Retry(_))) {
             return Err(error);

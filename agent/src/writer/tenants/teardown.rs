@@ -1,4 +1,4 @@
-//! Takes an environment apart, in the order that Nomad needs.
+//! Removes an environment from Nomad and Consul, in the order that they need.
 //!
 //! The steps follow from what is left and from no record of progress, so any agent can go on from
 //! wherever another crashed.
@@ -13,7 +13,8 @@ use crate::clients::nomad::{Allocation, JobStub, Volume};
 use crate::model::error::{ApiError, ReconcileError};
 use crate::writer::{Context, Result, Term, jobs};
 
-/// Which parts to take apart. After a restore, only one server may have a deleted tenant's.
+/// Which parts to remove. After a restore, only one of Nomad and Consul may have a deleted tenant's
+/// objects.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Scope {
     pub nomad: bool,
@@ -54,14 +55,14 @@ enum Step<'a> {
     ConsulNamespace,
 }
 
-/// Returns whether nothing was left. Only a second look shows that, since the environment could
-/// write until its tokens went.
+/// Removes what it can, and returns true if it found nothing. The environment could write until its
+/// tokens were deleted, so only a further pass shows that nothing is left.
 pub async fn tear_down(term: &Term<'_>, env: &EnvId, scope: Scope) -> Result<bool> {
     let cx = term.cx;
     let remains = observe(cx, env, scope).await?;
     let (steps, error) = remains.plan(env);
     for step in &steps {
-        // A writer that was replaced must not take apart what the name's next owner has.
+        // A writer that was replaced must not remove what belongs to a new tenant of the same name.
         term.records.confirm_lock().await?;
         apply(term, env, step).await?;
     }
@@ -81,7 +82,8 @@ async fn observe(cx: &Context<'_>, env: &EnvId, scope: Scope) -> Result<Remains,
         remains.has_keys = !consul.keys(&env.key_prefix()).await?.is_empty();
         remains.provided = Observed { namespace: None, ..seen.clone() };
     }
-    // Even with the namespace gone: its dead jobs and its volumes come back with its name.
+    // These are read even if the namespace is gone, since its dead jobs and volumes return if it is
+    // recreated.
     if scope.nomad {
         remains.jobs = nomad.jobs("").await?;
         remains.allocations = nomad.all_allocations().await?;
@@ -135,7 +137,8 @@ impl Remains {
         (steps, None)
     }
 
-    /// What someone else runs or stores there is theirs to end.
+    /// Why the environment cannot be removed yet. Jobs and volumes that others made are never
+    /// removed.
     fn obstacle(&self, env: &EnvId) -> Option<ReconcileError> {
         let (namespace, prefix) = (env.namespace(), env.service_prefix());
         let foreign = |kind: &str, name: &str, remedy: &str| {
@@ -172,7 +175,7 @@ async fn apply(term: &Term<'_>, env: &EnvId, step: &Step<'_>) -> Result<()> {
         Step::Token(accessor) => consul.delete_token(accessor).await,
         Step::Stop(id) => nomad.stop(id).await,
         Step::Job(id) => nomad.purge(id).await,
-        // A node that is away, or was quicker, must not hold up the deletion. It cleans up itself.
+        // A node that is unreachable, or has already cleaned up, must not hold up the deletion.
         Step::AllocationFiles(id) => nomad.collect(id).await.or_else(|error| {
             tracing::debug!("the files of the allocation {id} are left to Nomad: {error}");
             Ok(())

@@ -13,7 +13,8 @@ use crate::clients::consul::Token;
 use crate::model::error::ApiError;
 use crate::writer::{Context, Term};
 
-/// `tenant` is the id of the tenant that asks, who may not be the last to have had its name here.
+/// Returns the environment's token, after replacing it if `rotate`. `tenant` is the id of the
+/// tenant that asks, since this cluster may still hold a deleted tenant of the same name.
 pub async fn answer(
     cx: &Context<'_>,
     env: &EnvId,

@@ -9,9 +9,9 @@ use crate::model::local::Replacement;
 #[derive(Debug, PartialEq)]
 pub enum Decision<'a> {
     Allowed,
-    /// If the deletion budget has room for these apps.
+    /// Allowed if the deletion budget has room for these apps.
     Budgeted(Vec<&'a AppId>),
-    /// Not for now, for this reason.
+    /// Not allowed yet, for this reason.
     Blocked(String),
 }
 
@@ -39,8 +39,9 @@ pub fn decide<'a>(intents: &'a Intents, waiting: &Intent) -> Decision<'a> {
             running().map(|app| &app.id).filter(|id| id.tenant == *name).collect()
         }
         ObjectKey::Secret(secret) => {
-            // The hub knows what its own revisions read, and nothing of the others. It takes a
-            // secret away as moved only when it knows of no app here at all.
+            // The hub checks that its own revisions do not read the secret, but knows nothing of
+            // overrides, reverts and holds. It sends `Moved` only when it knows of no app here at
+            // all.
             let reads = |app: &&AppIntent| {
                 app.id.env_id() == secret.env
                     && (removal.cause == Cause::Moved
@@ -61,7 +62,7 @@ pub fn decide<'a>(intents: &'a Intents, waiting: &Intent) -> Decision<'a> {
     }
 }
 
-/// What a site's operator has put in the way of a removal, forced or not.
+/// The hold or override that blocks the app's removal, even a forced one.
 fn protection(intents: &Intents, id: &AppId, removal: &Intent) -> Option<String> {
     let decisions = intents.overlay.get(Some(id))?;
     if let Some(hold) = &decisions.hold {

@@ -1,4 +1,4 @@
-//! Which object to look at next.
+//! A queue of objects, ordered by when each is due.
 
 use std::collections::{BTreeMap, BTreeSet};
 

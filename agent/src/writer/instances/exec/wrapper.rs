@@ -33,7 +33,7 @@ const SCRIPT: &str = concat!(
     r#"for _w in $({ tr '\0\n' '\n\1' </proc/$$/environ | grep '^[^=]*[.-][^=]*='; } 2>/dev/null); "#,
     r#"do set -- env "$(printf %s "$_w" | tr '\1' '\n')" "$@"; done; "#,
     r#"exec "$@"); mark $?; mark; [ -t 1 ] || mark >&2; "#,
-    // The hour only limits what an agent that died leaves behind.
+    // The sleep runs out only if the agent dies before it ends the shell.
     "exec sleep 3600",
 );
 
@@ -126,7 +126,8 @@ impl Parts {
     /// Gives `emit` each byte that is in no marker, with the index of its part.
     fn split(&mut self, chunk: &[u8], mut emit: impl FnMut(usize, u8)) {
         for &byte in chunk {
-            // A marker's first byte occurs in it only once, so no other can start within `held`.
+            // A marker's first byte occurs in it only once, so no other can start within
+            // `buffered`.
             if byte != self.marker[self.buffered.len()] {
                 for held in take(&mut self.buffered) {
                     emit(self.index, held);

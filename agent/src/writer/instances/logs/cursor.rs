@@ -36,7 +36,7 @@ impl Cursor {
         sizes.keys().next().is_some_and(|oldest| *oldest > self.file)
     }
 
-    /// `is_final` if an unfinished line is not to be waited for.
+    /// The next range to read, if any. With `is_final`, an unfinished last line is not waited for.
     pub fn next(&mut self, sizes: &Sizes, is_final: bool) -> Option<Read> {
         let mut files = sizes.range(self.file..).peekable();
         while let Some((&file, &size)) = files.next() {

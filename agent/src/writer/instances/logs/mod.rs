@@ -1,8 +1,8 @@
 //! Reads an app's logs on this cluster, and follows them.
 //!
 //! Nomad's own way to follow takes a connection for each stream of each task, of the 100 that it
-//! allows an address. So a reader sweeps the files instead, one call at a time. It holds nothing
-//! open in Nomad, and reads no faster than the hub takes the lines.
+//! allows an address. So this polls the files instead, one call at a time. It holds nothing open in
+//! Nomad, and reads no faster than the hub takes the lines.
 
 mod cursor;
 
@@ -23,13 +23,13 @@ use crate::clients::nomad::Allocation;
 use crate::model::error::ApiError;
 use crate::store::cluster::failures::FailedInstance;
 
-/// Between sweeps that found no backlog.
+/// The pause after a poll that found no backlog.
 const PAUSE: Duration = Duration::from_millis(400);
 
 /// How soon a new instance is noticed.
 const RELIST: Duration = Duration::from_secs(2);
 
-/// A node that is away can hold up a sweep for 10 s, so it is not asked in each.
+/// How long an instance is skipped after a failed read. An unreachable node delays a poll by 10 s.
 const RETRY: Duration = Duration::from_secs(20);
 
 /// How far back a tail reaches.
@@ -48,7 +48,7 @@ type Source = (String, LogStream);
 #[derive(Default)]
 struct Progress {
     cursors: BTreeMap<Source, Cursor>,
-    /// It was running before the reader came, and its cursors have yet to be set.
+    /// The instance started before the request, and its cursors have yet to be set to its tail.
     is_old: bool,
     is_done: bool,
     failed_at: Option<Instant>,
@@ -111,7 +111,7 @@ pub async fn serve(
             sleep(PAUSE).await;
         }
         if listed_at.elapsed() >= RELIST {
-            // While Nomad's servers are away, its nodes may still answer.
+            // While Nomad's servers are unreachable, its nodes may still answer.
             instances = app.instances(&request.pick).await.unwrap_or(instances);
             all.retain(|id, _| instances.iter().any(|it| it.allocation.id == *id));
             listed_at = Instant::now();
@@ -169,7 +169,7 @@ impl Poller<'_> {
         Ok(())
     }
 
-    /// Whether the instance has more to read at once.
+    /// Sends the instance's new lines, and returns whether it has more to read at once.
     async fn visit(
         &mut self,
         found: &AppAllocation,

@@ -73,8 +73,8 @@ fn failures(task: &TaskState) -> impl Iterator<Item = i64> {
     events.map(|event| event.time)
 }
 
-/// Excuses each job's crashes for as long as another of the app's components is still coming up,
-/// since that may be its database or its migration.
+/// Sets each job's grace period. Its crashes do not count while another of the app's components is
+/// still starting, since that may be its database or its migration.
 pub fn set_grace_periods(app: &mut Observed) {
     let up: Vec<_> = app.iter().map(|(id, seen)| (id.clone(), up_since(seen))).collect();
     for (id, seen) in app {
@@ -83,8 +83,8 @@ pub fn set_grace_periods(app: &mut Observed) {
     }
 }
 
-/// When the component came up: `i64::MAX` while it is on its way, and `None` if nothing can be
-/// waiting for it. Two components that both fail are no excuse for each other.
+/// When the component came up: `i64::MAX` while it is starting, and `None` if nothing can be
+/// waiting for it. Two components that both fail give each other no grace period.
 fn up_since(seen: &ObservedJob) -> Option<i64> {
     let job = seen.job.as_ref().filter(|job| job.periodic.is_none() && !job.stub.stop)?;
     let tasks = || current(job, seen).flat_map(|it| it.task_states.values());

@@ -19,7 +19,7 @@ use super::ObservedJob;
 use crate::clients::consul::Check;
 use crate::clients::nomad::Scoped;
 
-/// In nanoseconds. Most containers pass their checks sooner, and are never asked.
+/// How old an allocation must be to be probed, in nanoseconds. Most pass their checks sooner.
 const QUIET_START: i64 = 5_000_000_000;
 
 /// The longest that a probe may hold up a pass, in seconds.
@@ -39,7 +39,8 @@ pub async fn refresh(nomad: Scoped<'_>, component: &Component, seen: &mut Observ
     }
     let now = Utc::now().timestamp_nanos_opt().unwrap_or(0);
     failing.retain(|(allocation, ..)| now.saturating_sub(allocation.create_time) >= QUIET_START);
-    // Of equals this takes the last, and the status reports an allocation's first.
+    // `max_by_key` takes the last of equals, and the status reports an allocation's first failing
+    // check.
     let newest = failing.into_iter().rev().max_by_key(|(allocation, ..)| allocation.create_index);
     let Some((allocation, service_port, check)) = newest else { return };
     // The address comes from Nomad, since a tenant can put any address in the catalog.

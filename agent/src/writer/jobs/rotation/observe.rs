@@ -14,7 +14,7 @@ use crate::writer::jobs::plan::{Decision, Planner};
 use crate::writer::secrets::versions::{self, Reader, Values, Which};
 use crate::writer::{Context, Result};
 
-/// What is to become of one job's secrets.
+/// What was decided about one job's secrets.
 #[derive(Default)]
 pub struct Choice {
     /// The job's record after this pass.
@@ -30,7 +30,7 @@ pub struct Choice {
     pub revert: Option<Revert>,
 }
 
-/// That a job is back on earlier values, in words.
+/// The message for a job that has gone back to earlier values.
 pub struct Revert {
     pub summary: String,
     pub reason: String,

@@ -13,8 +13,7 @@ use crate::writer::jobs::observe::ObservedJob;
 use crate::writer::jobs::record::JobRecord;
 use crate::writer::secrets::versions::{self, Reads, SecretCopy};
 
-/// What the cluster remembers of one job's secrets, so that any writer can finish or revert a
-/// change of them.
+/// The record of one job's secrets, from which any writer can finish or revert a change of them.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Rotation {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -126,12 +125,12 @@ impl Rotation {
         }
     }
 
-    /// The rejection that holds for a component.
+    /// The rejected versions, if they were rejected with the tasks that the component has now.
     fn rejection(&self, spec: Spec) -> Option<&Rejected> {
         self.rejected.as_ref().filter(|rejected| rejected.tasks == spec.tasks)
     }
 
-    /// The secrets whose newest values the component does without, and why.
+    /// The secrets whose newest values were rejected for the component, and why.
     pub fn reverted(&self, spec: Spec) -> Option<(Vec<&SecretPath>, &str)> {
         let good = self.good.as_ref().filter(|good| good.spec.reads == spec.reads)?;
         let rejected = self.rejection(spec)?;

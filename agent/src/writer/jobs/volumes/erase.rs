@@ -14,8 +14,8 @@ use crate::writer::{Result, Term};
 /// Deletes a volume that Nomad has. Returns a message if its folder is left on the node.
 pub async fn delete(records: &Records<'_>, nomad: Scoped<'_>, id: &str) -> Result<Option<String>> {
     let volume = nomad.host_volume(id).await?;
-    // The record is read before the deletion, so that saving it fails if the writer has meanwhile
-    // taken the volume for lost and registered its folder again.
+    // The record is read before the deletion. Saving it then fails if a pass has meanwhile found
+    // the volume missing and registered its folder again.
     let record = match record::parse(&volume.name) {
         Some((app, _)) => Some(VolumeRecord::open(records, &app).await?),
         None => None,

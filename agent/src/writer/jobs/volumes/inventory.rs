@@ -20,7 +20,7 @@ use crate::store::cluster::{self, Records};
 use crate::writer::tenants::{self, TenantCache};
 use crate::writer::{Context, Result, Term, resources};
 
-/// The writer posts its own changes at once, so this only finds volumes that have no record.
+/// The writer reports its own changes at once, so this only finds volumes that have no record.
 const PERIOD: Duration = Duration::from_secs(30);
 const RETRY: Duration = Duration::from_secs(2);
 
@@ -40,7 +40,7 @@ pub async fn report(
     }
 }
 
-/// Posts the inventory again, unless the first one is still being made.
+/// Reports the inventory again, unless the first one is still being built.
 pub fn refresh(cx: &Context<'_>) {
     if cx.store.reporter.watch().borrow().health.inventory.is_some() {
         cx.store.reporter.set_inventory(build(cx.store, &cx.tenant_cache));
@@ -100,7 +100,8 @@ async fn record_all(records: &Records<'_>, nomad: &Nomad, consul: &Consul) -> Re
     Ok(())
 }
 
-/// `tenant` is the id of the tenant whose volume the hub takes it for.
+/// Deletes a volume at the hub's request. `tenant` is the id of the tenant that the hub believes
+/// owns it.
 pub async fn delete(
     cx: &Context<'_>,
     app: &AppId,

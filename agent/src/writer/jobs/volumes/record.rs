@@ -1,4 +1,5 @@
-//! Where each host volume's data is. Nomad knows that too, until it is restored from a snapshot.
+//! Records where each host volume's data is, since Nomad loses that when it is restored from a
+//! snapshot.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -75,7 +76,7 @@ impl VolumeRecord {
         self.deleted.iter().any(|it| it == id)
     }
 
-    /// Those of every app, as this node last saw them.
+    /// The records of every app, from this node's copies.
     pub fn all(store: &Store) -> BTreeMap<AppId, Self> {
         let prefix = cluster::key(store, FOLDER);
         let all = store.replicas.under(&prefix).into_iter().filter_map(|(path, replica)| {

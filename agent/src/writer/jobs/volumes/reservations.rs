@@ -10,11 +10,13 @@ use tokio::time::Instant;
 
 use crate::clients::nomad::{JobKey, NodeUsage, Reservation};
 
-/// A job that waits for its volume renews its promise every few seconds, and has its allocations
-/// within seconds of the last time. The limit frees the room of a job that never came.
+/// A job that waits for its volume renews its reservation every few seconds, and has its
+/// allocations within seconds of the last time. The limit frees the capacity of a job that was
+/// never registered.
 const LIFETIME: Duration = Duration::from_secs(30);
 
-/// The room that jobs will take on their volumes' nodes, before Nomad has allocations to show it.
+/// The capacity that jobs will use on their volumes' nodes, before Nomad has allocations to show
+/// it.
 ///
 /// It is kept only in memory. A new writer learns it again in its first pass over each app.
 #[derive(Default)]

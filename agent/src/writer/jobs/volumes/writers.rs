@@ -1,4 +1,4 @@
-//! Keeps a job from starting on a volume while an earlier writer is still stopping.
+//! Keeps a job from starting on a volume while an allocation that writes to it is still stopping.
 //!
 //! Nomad holds a new allocation back only for the one that it replaces in an update. It starts one
 //! at once beside an allocation that was already stopping, as after `nomad job stop`.

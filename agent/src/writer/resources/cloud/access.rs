@@ -1,4 +1,5 @@
-//! The Consul token of one run, which opens its own state and no other. It goes when the run ends.
+//! The Consul token of one OpenTofu run. It gives access only to that claim's state, and is deleted
+//! when the run ends.
 
 use nomadpaas_shared::model::Hash;
 use uuid::Uuid;

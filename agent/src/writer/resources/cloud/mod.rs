@@ -28,15 +28,15 @@ use crate::writer::jobs::{self, Outcome};
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Cloud {
     state: State,
-    /// What a destruction goes by, since a removal has no module: the last that was applied, or
-    /// until one has been, the last that was tried.
+    /// The component to destroy the resource with, since a tombstone has no module. It is the last
+    /// one that was applied or, until one has been, the last one that was tried.
     basis: Option<Component>,
     run: Option<Run>,
     last: Option<LastRun>,
 }
 
 impl Cloud {
-    /// For the claim that takes it over, which begins by applying its module.
+    /// What to retain for a later claim, which must begin by applying its module.
     pub fn without_last_run(self) -> Self {
         Self { last: None, ..self }
     }
@@ -62,14 +62,16 @@ pub async fn reconcile(pass: &Pass<'_>, module: &Module) -> Result<Outcome> {
     };
     let synced = condition.phase == Phase::Healthy;
     let resource = Some(Readiness { ready: claim_entry.has_connection(), synced });
-    // There is no going back: an older module could destroy what the newer one has made.
+    // The verdict is never `Failed`, so there is no revert: an older module could destroy what the
+    // newer one has made.
     Ok(Outcome {
         status: Status { resource, ..Status::new(pass.desired.version, condition) },
         verdict: jobs::Verdict::passed_if(synced),
     })
 }
 
-/// Returns a condition until no run is left, and if it `destroys`, no resource and no state.
+/// Cleans up after a removed claim, and if it `destroys`, destroys the resource and its state.
+/// Returns a condition until that is done.
 pub async fn release(
     claim_entry: &mut ClaimEntry<'_, '_>,
     destroys: bool,
@@ -107,7 +109,8 @@ impl Controller<'_, '_, '_> {
         }
     }
 
-    /// Sees to the recorded run. Returns a condition while that goes on.
+    /// Checks on the recorded run, and records its result. Returns a condition while it is under
+    /// way.
     async fn follow(&mut self, goal: Option<Goal<'_>>) -> Result<Option<Condition>> {
         let Some(run) = self.cloud.run.clone() else { return Ok(None) };
         let (cx, id, state) =
@@ -125,7 +128,7 @@ impl Controller<'_, '_, '_> {
             Progress::Unplaced(_) | Progress::Lost => {
                 self.claim_entry.fence().await?;
                 runner.clear().await?;
-                // It may have done anything, so what came before it no longer counts.
+                // The run may have changed the resource, so the last result no longer counts.
                 if run.action != Action::Check {
                     self.cloud.last = None;
                 }

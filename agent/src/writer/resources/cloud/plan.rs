@@ -41,7 +41,7 @@ pub enum Goal<'a> {
     Absent,
 }
 
-/// Changes when a module has to be applied again, as it need not for an interval.
+/// A hash of all that calls for a new apply when it changes. The drift interval is not part of it.
 pub fn inputs(component: &Component) -> Hash {
     let claim = component.claim();
     let module = claim.and_then(|claim| claim.module()).map(|it| (&it.files, &it.credentials));
@@ -106,7 +106,7 @@ impl Goal<'_> {
         last.was_longer_ago(pause, now).then_some(action)
     }
 
-    /// How things are while no run changes them.
+    /// The claim's condition between runs.
     pub fn condition(self, last: Option<&LastRun>) -> Condition {
         let Some(LastRun { action, verdict, .. }) = self.own(last) else {
             return Condition::new(Phase::Pending, "OpenTofu has yet to run");

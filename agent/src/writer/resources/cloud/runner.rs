@@ -1,4 +1,4 @@
-//! One claim's job in the platform's namespace, and what that is given to run with.
+//! Runs OpenTofu for one claim, as a job in the platform's namespace, and gives it its credentials.
 
 use std::collections::BTreeMap;
 
@@ -14,7 +14,7 @@ use crate::model::error::ReconcileError;
 use crate::writer::jobs::{ObservedJob, cause, observe_job};
 use crate::writer::{Context, Result};
 
-/// The end of OpenTofu's errors, where the last few are.
+/// How much of the end of OpenTofu's standard error is searched for errors.
 const ERROR_BYTES: u64 = 32 * 1024;
 
 pub struct Runner<'a> {
@@ -34,7 +34,7 @@ pub enum Progress {
     Lost,
 }
 
-/// A run that nothing stands in the way of. It has no `Debug`, since it holds credentials.
+/// A run that is ready to be registered. It has no `Debug`, since it holds credentials.
 pub struct Launch {
     job: Job,
     /// The index of the job that it replaces.
@@ -107,7 +107,8 @@ impl<'a> Runner<'a> {
         }
     }
 
-    /// Only the headings, since the details quote code and values.
+    /// The headings of OpenTofu's errors. The details are left out, since they quote code and
+    /// values.
     async fn errors(&self, ended: &Allocation) -> Option<String> {
         let nomad = self.cx.nomad;
         let files = nomad.log_files(ended).await.ok()?;
@@ -121,7 +122,8 @@ impl<'a> Runner<'a> {
         (!headings.is_empty()).then(|| format!("{:.500}", headings.join("; ")))
     }
 
-    /// Or says what the run waits for. By giving credentials, an operator lets modules run here.
+    /// Builds the run's job, or says what it waits for. No module runs on a cluster until its
+    /// operator has stored credentials for it.
     pub async fn prepare(&self, run: &Run) -> Result<Result<Launch, String>> {
         let live = self.cx.settings.load();
         let (policy, namespace) = (&live.policy, &self.namespace);
@@ -167,7 +169,7 @@ impl<'a> Runner<'a> {
         Ok(())
     }
 
-    /// The job stays, for its logs.
+    /// Deletes the run's credentials and its token. The job stays, for its logs.
     pub async fn revoke_access(&self) -> Result<()> {
         let (nomad, path) = (self.nomad(), run::variable_path(self.claim));
         if nomad.variable(&path).await?.is_some() {
