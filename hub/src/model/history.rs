@@ -7,7 +7,7 @@ use nomadpaas_shared::tls::{Anchor, Pin};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::model::Rotations;
+use crate::model::{Rotations, World};
 
 /// When a cluster's labels, cordon and keys last changed. It is kept after the cluster is deleted.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -28,6 +28,14 @@ pub struct ClusterHistory {
     /// Only for [`Self::FLEET`]: the first CA of the secret that was last added to `hub.key`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub master: Option<Anchor>,
+}
+
+impl World {
+    /// The cluster's history, which is blank if none is stored.
+    pub fn history(&self, cluster: Uuid) -> ClusterHistory {
+        let blank = || ClusterHistory { cluster, ..ClusterHistory::default() };
+        self.histories.get(&cluster).map_or_else(blank, |it| ClusterHistory::clone(it))
+    }
 }
 
 impl ClusterHistory {

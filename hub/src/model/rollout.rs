@@ -124,7 +124,7 @@ impl App {
     /// Each lineup that some cluster runs or may come to run, of this revision or an earlier one.
     pub fn lineups(&self) -> impl Iterator<Item = &[Component]> {
         let whole = self.baseline().into_iter().chain([self]).flat_map(|app| app.spec.lineups());
-        let earlier = self.underway().into_iter().flat_map(|rollout| rollout.spread.shares());
+        let earlier = self.underway().into_iter().flat_map(|rollout| &rollout.spread.shares);
         whole
             .map(|(_, all)| all)
             .chain(earlier.map(|share| &share.intent.components[..]))
@@ -209,6 +209,13 @@ pub struct EarlierRevision {
     pub secrets: Vec<Secret>,
 }
 
+impl EarlierRevision {
+    /// One that is no rollback, and runs with the current values of its secrets.
+    pub fn new(version: Version, intent: AppIntent) -> Self {
+        Self { version, intent, is_rollback: false, secrets: Vec::new() }
+    }
+}
+
 impl Spread {
     pub fn has_reached(&self, cluster: &ClusterName) -> bool {
         self.reached.contains(cluster)
@@ -216,10 +223,6 @@ impl Spread {
 
     pub fn share(&self, cluster: &ClusterName) -> Option<&EarlierRevision> {
         self.behind.get(cluster).map(|index| &self.shares[*index])
-    }
-
-    pub fn shares(&self) -> &[EarlierRevision] {
-        &self.shares
     }
 
     pub fn behind(&self) -> impl Iterator<Item = &ClusterName> {

@@ -8,9 +8,10 @@ use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::names::{ClusterName, EnvName};
 use uuid::Uuid;
 
+use super::access::revocation;
 use super::placement::{self, ENV_LABEL, update};
 use super::recovery::cluster;
-use super::{authority, enrolment, tombstones};
+use super::{enrolment, tombstones};
 use crate::model::{App, Cluster, Draft, EventKind, Refusal, Result, Revocations, World};
 
 pub use super::placement::review::review;
@@ -116,9 +117,7 @@ fn record_deletions(draft: &mut Draft, deleted: impl IntoIterator<Item = (Uuid, 
         known.clusters.entry(id).or_insert(at);
     }
     known.trim_clusters();
-    if known != draft.trust().revocations {
-        authority::edit(draft, |trust| trust.revocations = known);
-    }
+    revocation::store(draft, known);
 }
 
 fn remove(draft: &mut Draft, cluster: &Cluster) {
@@ -147,9 +146,8 @@ pub fn confirm_removals(draft: &mut Draft, name: &str) -> Result<Vec<ObjectKey>>
 
 fn check_labels(labels: &Labels) -> Result<()> {
     if labels.len() > MAX_LABELS {
-        return Err(
-            Refusal::Invalid.at("/labels", format!("a cluster has at most {MAX_LABELS} labels"))
-        );
+        let detail = format!("a cluster has at most {MAX_LABELS} labels");
+        return Err(Refusal::Invalid.at("/labels", detail));
     }
     if let Some(Err(error)) = labels.get(ENV_LABEL).map(|env| env.parse::<EnvName>()) {
         return Err(Refusal::Invalid.at(format!("/labels/{ENV_LABEL}"), error.to_string()));
@@ -157,12 +155,10 @@ fn check_labels(labels: &Labels) -> Result<()> {
     let is_plain = |text: &str| text.len() <= MAX_LABEL_BYTES && !text.contains(char::is_control);
     let broken =
         labels.iter().find(|(key, value)| key.is_empty() || !is_plain(key) || !is_plain(value));
-    broken.map_or(Ok(()), |(key, _)| {
-        Err(Refusal::Invalid.at(
-            format!("/labels/{}", key.replace('~', "~0").replace('/', "~1")),
-            format!(
-                "a label needs a key, and each half is one line of at most {MAX_LABEL_BYTES} bytes"
-            ),
-        ))
-    })
+    let Some((key, _)) = broken else { return Ok(()) };
+    let pointer = format!("/labels/{}", key.replace('~', "~0").replace('/', "~1"));
+    let detail = format!(
+        "a label needs a key, and each half is one line of at most {MAX_LABEL_BYTES} bytes"
+    );
+    Err(Refusal::Invalid.at(pointer, detail))
 }

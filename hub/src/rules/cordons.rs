@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use nomadpaas_shared::api::CordonStage;
 use nomadpaas_shared::model::intent::ObjectKey;
-use nomadpaas_shared::names::{AppId, ClusterName};
+use nomadpaas_shared::names::ClusterName;
 use nomadpaas_shared::oam::Origins;
 
 use super::placement::{Part, update};
@@ -72,13 +72,11 @@ pub fn occupants<'a>(world: &'a World, cluster: &Cluster) -> Vec<&'a Arc<App>> {
     if left.is_empty() { world.apps.values().filter(is_there).collect() } else { left }
 }
 
-fn occupies(world: &World, app: &App, cluster: &ClusterName) -> bool {
+/// Whether the cluster runs the app, or has yet to confirm its removal.
+pub(super) fn occupies(world: &World, app: &App, cluster: &ClusterName) -> bool {
+    let removal = || world.removed(&ObjectKey::App(app.id.clone()), cluster);
     (!app.deleting && world.placement(app).includes(cluster))
-        || is_being_removed(world, &app.id, cluster)
-}
-
-fn is_being_removed(world: &World, app: &AppId, cluster: &ClusterName) -> bool {
-    world.removed(&ObjectKey::App(app.clone()), cluster).is_some_and(|it| !it.confirmed)
+        || removal().is_some_and(|it| !it.confirmed)
 }
 
 /// Refuses a revision that names a cordoned cluster anew.

@@ -106,12 +106,11 @@ pub fn enrol(draft: &mut Draft, secret: &Secret, node: &NodeName, key: Pin) -> R
         super::volumes::start_empty(draft, &cluster);
     }
     let cert = cert_for(draft, &cluster, node, key)?;
-    let member = Member { token: Some(secret.hash()), ..members::new(draft, &cert) };
-    let known = draft.members.get(&member.id).map(|it| (it.enrolled_at, it.journal.clone()));
-    draft.put(match known {
-        Some((enrolled_at, journal)) => Member { enrolled_at, journal, ..member },
-        None => member,
-    });
+    let mut member = Member { token: Some(secret.hash()), ..members::new(draft, &cert) };
+    if let Some(known) = draft.members.get(&member.id) {
+        (member.enrolled_at, member.journal) = (known.enrolled_at, known.journal.clone());
+    }
+    draft.put(member);
     members::admit(draft, &cert)?;
     draft.event(EventKind::AgentEnrol, &cluster.name, format!("the node {node} enrolled"));
     Ok(cert)
@@ -133,13 +132,6 @@ fn cert_for(draft: &Draft, cluster: &Cluster, node: &NodeName, key: Pin) -> Resu
         key: id,
     };
     Ok(AgentCert { agent, key, epoch, validity: Validity::starting(draft.now, trust.lifetime) })
-}
-
-/// Notes that the agent's cluster is in use, which a restored hub may have forgotten.
-pub fn welcome(draft: &mut Draft, agent: &AgentId) -> Result<()> {
-    let cluster = Cluster { enrolled: true, ..cluster_of(draft, agent)?.clone() };
-    draft.put(cluster);
-    Ok(())
 }
 
 /// The cluster that the agent's certificate names, unless it has been deleted since.

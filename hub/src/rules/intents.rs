@@ -10,6 +10,7 @@ use nomadpaas_shared::model::intent::{
 use nomadpaas_shared::names::ClusterName;
 use nomadpaas_shared::wire::Digest;
 
+use super::placement::Part;
 use super::{rekey, secrets};
 use crate::model::{
     App, Certificate, EarlierRevision, Keys, RemovalRecord, Secret, TenantRecord, World,
@@ -100,6 +101,15 @@ pub fn of_app<'a>(app: &App, components: impl IntoIterator<Item = &'a Component>
     Intent { is_rollback: app.restores.is_some(), request_id: app.request_id.clone(), ..intent }
 }
 
+/// The `parts` of the app's current revision, for a cluster to keep when a newer one comes.
+pub fn snapshot(app: &App, parts: &[Part<'_>]) -> EarlierRevision {
+    let intent = revision(app, parts.iter().map(|part| part.component));
+    EarlierRevision {
+        is_rollback: app.restores.is_some(),
+        ..EarlierRevision::new(app.version, intent)
+    }
+}
+
 fn successor(world: &World, key: &ObjectKey) -> Option<Box<Successor>> {
     let ObjectKey::App(id) = key else { return None };
     let app = world.live_app(id)?;
@@ -121,10 +131,7 @@ pub fn wanted<'a>(world: &'a World, cluster: &ClusterName, key: &ObjectKey) -> O
         return None;
     }
     let live = match key {
-        ObjectKey::Tenant(name) => {
-            let record = world.live_tenant(name);
-            record.map(|it| Wanted::Tenant(it))
-        }
+        ObjectKey::Tenant(name) => world.live_tenant(name).map(|it| Wanted::Tenant(it)),
         ObjectKey::Certificate(id) => {
             // A private key goes only where its tenant runs something.
             let runs_here =
@@ -139,8 +146,7 @@ pub fn wanted<'a>(world: &'a World, cluster: &ClusterName, key: &ObjectKey) -> O
             secret.map(|it| Wanted::Secret(as_sent(world, it, cluster)))
         }
         ObjectKey::App(id) => {
-            let app = world.live_app(id);
-            let app = app.filter(|app| world.placement(app).includes(cluster));
+            let app = world.live_app(id).filter(|app| world.placement(app).includes(cluster));
             app.map(|app| {
                 world.placement(app).earlier(cluster).map_or(Wanted::App(app), Wanted::Earlier)
             })

@@ -65,7 +65,8 @@ pub(super) fn start_over(why: &str) -> Error {
 pub fn admit(draft: &mut Draft, cert: &AgentCert) -> Result<()> {
     check(draft, cert)?;
     recovery_data::recover(draft, &RecoveryData::of_epoch(cert.epoch));
-    enrolment::welcome(draft, &cert.agent)?;
+    // A restored hub may have forgotten that the cluster is in use.
+    draft.put(Cluster { enrolled: true, ..enrolment::cluster_of(draft, &cert.agent)?.clone() });
     let AgentId { cluster, cluster_id, node, key: id } = cert.agent.clone();
     let member = if let Some(known) = draft.members.get(&id).cloned() {
         if known.current_key != cert.key {

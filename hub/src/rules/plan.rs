@@ -58,7 +58,7 @@ impl<'a> Preview<'a> {
     }
 
     fn previous(&self) -> Option<&'a App> {
-        self.before.apps.get(&self.app.id).map(|app| &**app).filter(|app| !app.deleting)
+        self.before.live_app(&self.app.id).map(|app| &**app)
     }
 
     fn old_share(&self, cluster: &ClusterName) -> Vec<&'a Component> {

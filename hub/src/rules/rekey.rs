@@ -56,10 +56,13 @@ pub fn for_agent(
     }
 }
 
-fn revoked(world: &World, cluster: &ClusterName) -> Vec<Arc<Member>> {
-    let trust = world.trust();
-    let members = trust.revoked.keys().filter_map(|id| world.members.get(id));
-    members.filter(|member| member.cluster == *cluster).cloned().collect()
+fn has_revoked_agent(world: &World, cluster: &ClusterName) -> bool {
+    world
+        .trust()
+        .revoked
+        .keys()
+        .filter_map(|id| world.members.get(id))
+        .any(|it| it.cluster == *cluster)
 }
 
 /// The agents that have not connected with a release that can take a new key.
@@ -91,7 +94,7 @@ pub fn note_release(draft: &mut Draft, agent: &AgentId, capability: u32) -> Resu
     if upgraded.is_none_or(|it| !it.contains(&agent.key)) {
         // Revocations that were made before keys could be rotated count too.
         let is_first = upgraded.is_none_or(BTreeSet::is_empty);
-        if is_first && !is_rotated && !revoked(draft, &agent.cluster).is_empty() {
+        if is_first && !is_rotated && has_revoked_agent(draft, &agent.cluster) {
             expose(draft, owner);
         }
         edit(draft, owner, |history| _ = history.upgraded.insert(agent.key));
@@ -186,8 +189,7 @@ pub fn adopt_master(draft: &mut Draft, base: Anchor, since: KeyId) {
 }
 
 fn edit(draft: &mut Draft, owner: Uuid, change: impl FnOnce(&mut ClusterHistory)) {
-    let blank = || ClusterHistory { cluster: owner, ..ClusterHistory::default() };
-    let before = draft.histories.get(&owner).map_or_else(blank, |it| ClusterHistory::clone(it));
+    let before = draft.history(owner);
     let mut after = before.clone();
     change(&mut after);
     if after != before {

@@ -64,11 +64,8 @@ pub fn delete(draft: &mut Draft, id: &AppId) -> Result<Arc<App>> {
         );
         note(Location::default(), detail)
     }))?;
-    let data = if claim.as_claim().is_some_and(ClaimRecord::retains_data) {
-        "and retaining"
-    } else {
-        "with"
-    };
+    let is_retained = claim.as_claim().is_some_and(ClaimRecord::retains_data);
+    let data = if is_retained { "and retaining" } else { "with" };
     draft.event(EventKind::ResourceDelete, id, format!("deleting the resource {data} its data"));
     let version = draft.generation().into();
     let deleting = apps::delete_at(draft, &claim, version, Cause::Purged);

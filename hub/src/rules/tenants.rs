@@ -125,7 +125,7 @@ pub fn live(world: &World, tenant: &str) -> Result<Arc<TenantRecord>> {
 pub fn delete(draft: &mut Draft, tenant: &str, force: bool) -> Result<Arc<TenantRecord>> {
     let record = draft.tenant(tenant)?;
     let name = &record.tenant.name;
-    if !force && let Some(app) = draft.apps_of(name).find(|app| !app.deleting) {
+    if !force && let Some(app) = draft.live_apps_of(name).next() {
         return Err(Refusal::Conflict.because(format!(
             "the tenant {name} has apps, {} among them; delete them first, or use force",
             app.id
@@ -159,12 +159,7 @@ pub fn delete(draft: &mut Draft, tenant: &str, force: bool) -> Result<Arc<Tenant
 
 /// Removes the tenant from every cluster, with its secrets, certificates and apps. Its volumes go
 /// too if the `cause` is a purge.
-pub(super) fn delete_at(
-    draft: &mut Draft,
-    record: &TenantRecord,
-    version: Version,
-    cause: Cause,
-) -> Arc<TenantRecord> {
+pub(super) fn delete_at(draft: &mut Draft, record: &TenantRecord, version: Version, cause: Cause) {
     ancestry::note_deletion(draft, &record.tenant.name, cause);
     let before = World::clone(draft);
     for secret in before.secrets_of(&record.tenant.name) {
@@ -177,8 +172,7 @@ pub(super) fn delete_at(
         certificates::delete_at(draft, certificate, version);
     }
     sources::end_with_tenant(draft, &record.tenant.name, Generation(u64::MAX));
-    let deleting = draft.put(TenantRecord { deleting: true, ..record.clone() });
+    draft.put(TenantRecord { deleting: true, ..record.clone() });
     let key = ObjectKey::Tenant(record.tenant.name.clone());
     tombstones::remove(draft, &key, before.clusters.keys(), version, cause);
-    deleting
 }

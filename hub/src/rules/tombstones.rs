@@ -70,10 +70,8 @@ pub(super) fn supersede(
     clusters: &BTreeSet<&ClusterName>,
     version: Version,
 ) {
-    edit(draft, key, |tombstone| {
-        tombstone
-            .clusters
-            .retain(|name, removed| removed.version > version || !clusters.contains(name));
+    edit(draft, key, |it| {
+        it.clusters.retain(|name, removed| removed.version > version || !clusters.contains(name));
     });
 }
 
@@ -89,12 +87,8 @@ pub fn confirm(draft: &mut Draft, key: &ObjectKey, clusters: &[(ClusterName, Ver
 }
 
 pub(super) fn forget_cluster(draft: &mut Draft, cluster: &ClusterName) {
-    for tombstone in draft.tombstones.clone().values() {
-        if tombstone.clusters.contains_key(cluster) {
-            edit(draft, &tombstone.key, |tombstone| {
-                tombstone.clusters.remove(cluster);
-            });
-        }
+    for it in draft.tombstones.clone().values().filter(|it| it.clusters.contains_key(cluster)) {
+        edit(draft, &it.key, |it| _ = it.clusters.remove(cluster));
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use nomadpaas_shared::api::FieldNote;
 use nomadpaas_shared::api::volumes::VolumeView;
-use nomadpaas_shared::model::app::{Source, Task};
+use nomadpaas_shared::model::app::{Component, Source};
 use nomadpaas_shared::model::intent::{Cause, ObjectKey};
 use nomadpaas_shared::model::inventory::Inventory;
 use nomadpaas_shared::names::{AppId, ClusterName, EnvName, TenantName, VolumeName};
@@ -31,15 +31,12 @@ pub fn report(draft: &mut Draft, name: &ClusterName, reported: Option<&Inventory
         }
     }
     for (id, footing) in inventory.retained.iter().filter(|(id, _)| !before.contains_key(id)) {
-        let is_owned = draft.tenants.get(&id.tenant).is_some_and(|it| !it.deleting)
-            && draft.namesake(&id.tenant, name).is_none();
+        let is_owned =
+            draft.live_tenant(&id.tenant).is_some() && draft.namesake(&id.tenant, name).is_none();
         match draft.data_of(id).map(|(home, _)| home.clone()) {
             None if is_owned && !is_being_destroyed(draft, id, name) => {
-                draft.put(Retained {
-                    id: id.clone(),
-                    cluster: name.clone(),
-                    footing: footing.clone(),
-                });
+                let (id, cluster, footing) = (id.clone(), name.clone(), footing.clone());
+                draft.put(Retained { id, cluster, footing });
             }
             Some(home) if home != *name => {
                 let message = format!(
@@ -184,15 +181,17 @@ impl World {
 
     /// The host volumes that some revision of the app may be using on the cluster.
     fn mounted(&self, id: &AppId, cluster: &ClusterName) -> BTreeSet<&VolumeName> {
-        let app = self.live_app(id);
-        let app = app.filter(|app| self.placement(app).includes(cluster));
-        let tasks =
-            app.into_iter().flat_map(|app| app.lineups().flatten()).flat_map(|it| &it.tasks);
-        let mounts = tasks.flat_map(|task: &Task| task.mounts.values());
-        let names = mounts.filter_map(|mount| match &mount.source {
-            Source::Host { name } => Some(name),
-            _ => None,
-        });
-        names.collect()
+        let app = self.live_app(id).filter(|app| self.placement(app).includes(cluster));
+        host_volumes(app.into_iter().flat_map(|app| app.lineups().flatten())).collect()
     }
+}
+
+/// The names of the host volumes that `components` mount.
+pub(super) fn host_volumes<'a>(
+    components: impl Iterator<Item = &'a Component>,
+) -> impl Iterator<Item = &'a VolumeName> {
+    components.flat_map(Component::mounts).filter_map(|mount| match &mount.source {
+        Source::Host { name } => Some(name),
+        _ => None,
+    })
 }

@@ -162,7 +162,7 @@ fn record(key: &ApiKey, at: Generation, cascade: bool) -> RevokedKey {
     RevokedKey { name: key.name.clone(), tenant: key.tenant_id(), parent: key.parent, at, cascade }
 }
 
-fn store(draft: &mut Draft, all: Revocations) {
+pub fn store(draft: &mut Draft, all: Revocations) {
     if all != draft.trust().revocations {
         authority::edit(draft, |trust| trust.revocations = all);
     }

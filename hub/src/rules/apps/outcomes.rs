@@ -43,9 +43,7 @@ impl Draft {
         self.writes
             .extend(window(app.newest().revision).map(|number| (key(&app.id, number), None)));
     }
-}
 
-impl Draft {
     /// Stores what the clusters reported of `app`, unless another revision has replaced it since.
     pub fn record_outcome(&mut self, app: &App, seen: &RevisionOutcome) {
         let is_current = (self.apps.get(&app.id))

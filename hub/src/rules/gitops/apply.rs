@@ -181,7 +181,7 @@ fn restore_edge_settings(draft: &mut Draft, object: &Object, wanted: &Wanted) ->
 pub fn is_live(world: &World, object: &Object) -> bool {
     match object {
         Object::Cluster(name) => world.clusters.contains_key(name),
-        Object::Tenant(name) => world.tenants.get(name).is_some_and(|it| !it.deleting),
+        Object::Tenant(name) => world.live_tenant(name).is_some(),
         Object::Resource(id) | Object::App(id) => {
             deployed(world, object, id).is_some_and(|it| !it.deleting)
         }

@@ -115,12 +115,8 @@ impl Tree {
                     }
                     Entry::Vacant(entry) => {
                         let digest = Hash::of(&(salt, text.trim_end()));
-                        entry.insert(Wanted {
-                            file: file.path.clone(),
-                            digest,
-                            text,
-                            lines_before,
-                        });
+                        let file = file.path.clone();
+                        entry.insert(Wanted { file, digest, text, lines_before });
                     }
                 }
             }

@@ -10,11 +10,8 @@ use crate::model::{Actor, ChangeHook, Draft, EventKind, Keys, Refusal, Result, W
 /// A source as it was when its poll began. Once it is changed, suspended or deleted, the poll ends.
 impl ChangeHook for GitSource {
     fn before(&self, world: &World) -> Result<()> {
-        if world
-            .sources
-            .get(&self.id)
-            .is_some_and(|now| now.version == self.version && now.suspended.is_none())
-        {
+        let current = world.sources.get(&self.id);
+        if current.is_some_and(|it| it.version == self.version && it.suspended.is_none()) {
             return Ok(());
         }
         Err(Refusal::Stale.because(format!("the source {} has changed", self.id)))

@@ -60,7 +60,7 @@ pub fn split<'a>(world: &World, tree: &Tree, due: &[&'a Object]) -> Vec<Vec<&'a 
 }
 
 fn served(world: &World, id: &AppId) -> Vec<Route> {
-    routes(world.apps.get(id).into_iter().filter(|app| !app.deleting).flat_map(|app| app.lineups()))
+    routes(world.live_app(id).into_iter().flat_map(|app| app.lineups()))
 }
 
 fn routes<'a>(lineups: impl Iterator<Item = &'a [Component]>) -> Vec<Route> {

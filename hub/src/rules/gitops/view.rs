@@ -52,12 +52,8 @@ pub fn brief(world: &World, source: &GitSource) -> SourceView {
 pub fn full(world: &World, keys: &Keys, source: &GitSource, may_deploy: bool) -> SourceView {
     let objects = ownership::of(world, &source.id).map(|owned| {
         let (kind, env, name) = owned.object.parts();
-        SyncedObject {
-            kind,
-            env: env.cloned(),
-            name: name.into(),
-            provenance: owned.provenance(world),
-        }
+        let provenance = owned.provenance(world);
+        SyncedObject { kind, env: env.cloned(), name: name.into(), provenance }
     });
     let Notes { mut problems, mut warnings } = source.notes(keys);
     for problem in problems.iter_mut().chain(&mut warnings).filter(|_| !may_deploy) {

@@ -117,7 +117,7 @@ impl<'a> Guard<'a> {
     }
 
     fn previous(self, id: &AppId) -> Option<&'a App> {
-        self.before.apps.get(id).map(|app| &**app).filter(|app| !app.deleting)
+        self.before.live_app(id).map(|app| &**app)
     }
 
     /// Refuses the change if there is any hazard. When it is forced, they become warnings.

@@ -10,13 +10,14 @@ use nomadpaas_shared::oam::{Location, Origins};
 use super::{Findings, Guard, Hazard, fallback, volumes};
 use crate::model::{App, Refusal, Result, World, note, some_of};
 use crate::rules::placement::Part;
+use crate::rules::volumes::host_volumes;
 
 /// The routes of a tenant's apps, including those that only an unfinished rollout still has.
 struct Table<'a>(Vec<(&'a App, Claim<'a>)>);
 
 impl<'a> Table<'a> {
     fn of(world: &'a World, tenant: &'a TenantName) -> Self {
-        let apps = world.apps_of(tenant).map(|app| &**app).filter(|app| !app.deleting);
+        let apps = world.live_apps_of(tenant).map(|app| &**app);
         let routes = |app: &'a App| app.lineups().flat_map(hosts::claims).map(move |it| (app, it));
         Self(apps.flat_map(routes).collect())
     }
@@ -119,10 +120,9 @@ fn inspect_move(
     location: &Location,
     findings: &mut Findings,
 ) {
-    let is_new_volume = |name| {
-        guard.previous(&to.id).is_none_or(|it| volumes::host_volumes(it).all(|own| own != name))
-    };
-    if let Some(volume) = volumes::namesake(from, to).filter(|name| is_new_volume(*name)) {
+    let had = guard.previous(&to.id).into_iter().flat_map(|it| it.spec.every_component());
+    let had: Vec<_> = host_volumes(had).collect();
+    if let Some(volume) = volumes::namesake(from, to).filter(|name| !had.contains(name)) {
         let from = &from.id;
         findings.hazards.push(Hazard {
             location: location.clone(),

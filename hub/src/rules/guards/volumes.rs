@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use nomadpaas_shared::model::app::{AbsolutePath, Component, Mount, Source};
+use nomadpaas_shared::model::app::{AbsolutePath, Mount, Source};
 use nomadpaas_shared::names::{ClusterName, ComponentName, CsiVolumeId, TaskName, VolumeName};
 use nomadpaas_shared::oam::{Location, Origins};
 
 use super::{Findings, Guard, Hazard, fallback};
 use crate::model::{App, some_of};
 use crate::rules::placement::{Part, Placement};
+use crate::rules::volumes::host_volumes;
 
 /// What a mount keeps its files in. All but `Temporary` outlive the app's instances, on one cluster.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -77,11 +78,8 @@ impl<'a> Layout<'a> {
                 })
             })
         };
-        Self(
-            shares
-                .map(|(name, share)| (name, share.into_iter().flat_map(uses).collect()))
-                .collect(),
-        )
+        let mounts = shares.map(|(name, share)| (name, share.into_iter().flat_map(uses).collect()));
+        Self(mounts.collect())
     }
 
     fn on(&self, cluster: &ClusterName) -> &[Use<'a>] {
@@ -143,15 +141,8 @@ pub(super) fn inspect(
 
 /// The name of a host volume that both apps mount.
 pub(super) fn namesake<'a>(old: &'a App, new: &App) -> Option<&'a VolumeName> {
-    host_volumes(old).find(|name| host_volumes(new).any(|it| it == *name))
-}
-
-pub(super) fn host_volumes(app: &App) -> impl Iterator<Item = &VolumeName> {
-    let mounts = app.spec.every_component().flat_map(Component::mounts);
-    mounts.filter_map(|mount| match &mount.source {
-        Source::Host { name } => Some(name),
-        _ => None,
-    })
+    let new: Vec<_> = host_volumes(new.spec.every_component()).collect();
+    host_volumes(old.spec.every_component()).find(|name| new.contains(name))
 }
 
 fn shares(placement: Placement<'_>) -> impl Iterator<Item = (&ClusterName, Vec<Part<'_>>)> {

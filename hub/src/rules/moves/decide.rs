@@ -83,11 +83,8 @@ pub fn evacuate(
     } else if share.iter().any(|part| part.component.has_volumes()) {
         Err(Wait::Volumes)
     } else if chosen == Some(cluster) {
-        placement
-            .failover_targets(reports.fleet_status())
-            .next()
-            .map(|_| Step::Move)
-            .ok_or(Wait::NoTarget)
+        let target = placement.failover_targets(reports.fleet_status()).next();
+        target.map(|_| Step::Move).ok_or(Wait::NoTarget)
     } else if share.iter().any(Part::is_pinned) {
         Err(Wait::Pinned)
     } else {

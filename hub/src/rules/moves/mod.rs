@@ -31,11 +31,8 @@ pub fn start(draft: &mut Draft, keys: &Keys, app: &App, choice: Choice) -> Resul
     let version = app.version.placed_at(draft.generation());
     let leaving = draft.clusters_left_by(&App { chosen: chosen.clone(), ..app.clone() });
     // Both clusters are sent the new source, so a restored hub learns of the move from either.
-    let source = RevisionSource {
-        chosen: chosen.clone(),
-        leaving,
-        ..RevisionSource::of(keys, &app.id, &app.source)?
-    };
+    let source = RevisionSource::of(keys, &app.id, &app.source)?;
+    let source = RevisionSource { chosen: chosen.clone(), leaving, ..source };
     let old = App { version, source: source.seal(keys, &app.id), ..app.clone() };
     update::follow_choice(draft, &old, &App { chosen, ..old.clone() });
     Ok(())

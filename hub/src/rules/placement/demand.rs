@@ -77,7 +77,7 @@ impl Placement<'_> {
     /// it was sent since it last reported one healthy.
     fn fallback(self, cluster: &Cluster) -> Compute {
         let Self { world, app, .. } = self;
-        let stored = world.apps.get(&app.id).filter(|it| !it.deleting && cluster.enrolled);
+        let stored = world.live_app(&app.id).filter(|_| cluster.enrolled);
         let Some(stored) = stored else { return Compute::default() };
         let reserved = world.outcomes.get(&app.id).and_then(|it| it.fallbacks.get(&cluster.name));
         let reserved = reserved.copied().unwrap_or_default();

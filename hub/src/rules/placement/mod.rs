@@ -19,7 +19,6 @@ pub mod update;
 
 use std::collections::BTreeSet;
 
-use crate::model::OldCopies;
 pub use demand::{demand, is_countable};
 pub use exclusion::{ENV_LABEL, Exclusion};
 use nomadpaas_shared::model::app::{Component, Deploy, Topology};
@@ -27,7 +26,7 @@ use nomadpaas_shared::names::{ClusterName, ComponentName};
 pub use strategy::{FleetStatus, choose, choose_again};
 pub use transition::{Transition, has};
 
-use crate::model::{App, Cluster, Rollout, World};
+use crate::model::{App, Cluster, OldCopies, Rollout, World};
 
 #[derive(Clone, Copy)]
 pub struct Placement<'a> {
@@ -65,18 +64,16 @@ impl Part<'_> {
     pub fn is_pinned(&self) -> bool {
         !matches!(self.reason, Reason::Selected(_))
     }
+
+    pub fn is_old_copy(&self) -> bool {
+        matches!(self.reason, Reason::OldCopy(_))
+    }
 }
 
 impl World {
     pub fn placement<'a>(&'a self, app: &'a App) -> Placement<'a> {
-        let rollout = app.underway();
-        Placement {
-            world: self,
-            app,
-            rollout,
-            old_copies: Some(&app.old_copies),
-            chosen: app.chosen.as_ref().map(|choice| &choice.cluster),
-        }
+        let (rollout, chosen) = (app.underway(), app.chosen.as_ref().map(|it| &it.cluster));
+        Placement { world: self, app, rollout, old_copies: Some(&app.old_copies), chosen }
     }
 }
 

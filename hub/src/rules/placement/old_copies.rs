@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use nomadpaas_shared::names::ClusterName;
 
 use super::{Placement, Transition};
-use crate::model::{App, EarlierRevision, OldCopy, Secret, World};
+use crate::model::{App, OldCopy, Secret, World};
 use crate::rules::intents;
 
 impl<'a> Placement<'a> {
@@ -33,9 +33,7 @@ impl<'a> Placement<'a> {
 impl World {
     /// The clusters that will keep an old copy once `next` is its app's record, for its source.
     pub fn clusters_left_by(&self, next: &App) -> BTreeSet<ClusterName> {
-        let Some(current) = self.live_app(&next.id) else {
-            return BTreeSet::new();
-        };
+        let Some(current) = self.live_app(&next.id) else { return BTreeSet::new() };
         let (before, after) = (self.placement(current), self.placement(next).settled());
         let left = before.clusters().into_iter().filter(|name| !after.includes(name));
         let left: Vec<_> = left.cloned().collect();
@@ -55,13 +53,8 @@ impl World {
                 let staying = placement.due(&cluster.name);
                 let mut kept = placement.choosing(cluster).due(&cluster.name);
                 kept.retain(|part| !super::has(&staying, &part.component.name));
-                let share =
-                    placement.behind(&cluster.name).cloned().unwrap_or_else(|| EarlierRevision {
-                        version: app.version,
-                        intent: intents::revision(app, kept.iter().map(|part| part.component)),
-                        is_rollback: app.restores.is_some(),
-                        secrets: Vec::new(),
-                    });
+                let behind = placement.behind(&cluster.name).cloned();
+                let share = behind.unwrap_or_else(|| intents::snapshot(app, &kept));
                 old_copies.insert(&cluster.name, share, staying.is_empty());
                 old_copies.destinations.insert(choice.cluster.clone());
             }

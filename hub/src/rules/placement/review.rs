@@ -5,11 +5,12 @@
 
 use std::collections::BTreeSet;
 
-use nomadpaas_shared::api::{Departure, FieldNote, Occupant};
+use nomadpaas_shared::api::{Departure, Occupant};
 use nomadpaas_shared::model::app::Component;
 use nomadpaas_shared::names::ClusterName;
+use nomadpaas_shared::oam::Location;
 
-use crate::model::{App, Draft, Refusal, Result, World, differences, some_of};
+use crate::model::{App, Draft, Refusal, Result, World, differences, note, some_of};
 use crate::rules::placement::has;
 
 /// A refusal names at most this many apps, so that it stays readable.
@@ -25,12 +26,8 @@ pub fn review(draft: &mut Draft, before: &World, force: bool) -> Result<Vec<Occu
     let (mut leaving, mut objections, mut homeless) = (Vec::new(), Vec::new(), Vec::new());
     for (app, clusters, pointer) in affected(before, &after) {
         let Some(loss) = Loss::of((before, &after), app, &clusters) else { continue };
-        let detail = loss.objection(app);
-        objections.extend(detail.map(|detail| FieldNote {
-            pointer: pointer.to_owned(),
-            line: None,
-            detail,
-        }));
+        let location = Location { pointer: pointer.to_owned(), line: None };
+        objections.extend(loss.objection(app).map(|detail| note(location, detail)));
         leaving.push(loss.departure(app));
         homeless.extend(loss.is_total.then_some(app));
     }

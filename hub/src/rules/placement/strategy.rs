@@ -25,11 +25,8 @@ pub struct FleetStatus {
 impl FleetStatus {
     /// How many enrolled clusters have no writer connected.
     pub fn absent(&self, world: &World) -> usize {
-        world
-            .clusters
-            .values()
-            .filter(|it| it.enrolled && !self.online.contains_key(&it.name))
-            .count()
+        let enrolled = world.clusters.values().filter(|it| it.enrolled);
+        enrolled.filter(|it| !self.online.contains_key(&it.name)).count()
     }
 }
 
@@ -155,14 +152,10 @@ impl<'a> Placement<'a> {
     pub(super) fn objection(self, cluster: &Cluster) -> Option<String> {
         let asked = Placement::choosing(self, cluster).asked(cluster);
         let mut parts = asked.iter().filter(|part| part.reason == Reason::Chosen);
-        let exclusion = self
-            .app_exclusion(cluster)
-            .or_else(|| parts.find_map(|it| self.exclusion(it, cluster)));
-        let cordon = || self.is_turned_away(cluster).then_some(Exclusion::Cordon);
-        exclusion
-            .or_else(cordon)
-            .map(|exclusion| exclusion.to_string())
-            .or_else(|| self.tie(&cluster.name))
+        let exclusion = (self.app_exclusion(cluster))
+            .or_else(|| parts.find_map(|it| self.exclusion(it, cluster)))
+            .or_else(|| self.is_turned_away(cluster).then_some(Exclusion::Cordon));
+        exclusion.map(|it| it.to_string()).or_else(|| self.tie(&cluster.name))
     }
 
     /// The clusters that could take over from the chosen one right now.

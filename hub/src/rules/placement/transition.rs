@@ -8,7 +8,7 @@ use nomadpaas_shared::model::app::Component;
 use nomadpaas_shared::names::{ClusterName, ComponentName};
 use nomadpaas_shared::oam::Origins;
 
-use super::{Part, Placement, Reason};
+use super::{Part, Placement};
 use crate::model::{EarlierRevision, OldCopies};
 use crate::rules::intents;
 
@@ -128,8 +128,8 @@ impl Transition<'_> {
         staying: &[Part<'_>],
     ) -> EarlierRevision {
         let (before, app) = (self.before, self.before.app);
-        let earlier = before.earlier(cluster);
-        let mut intent = earlier.map_or_else(|| intents::revision(app, []), |it| it.intent.clone());
+        let sent = before.earlier(cluster).cloned();
+        let mut sent = sent.unwrap_or_else(|| intents::snapshot(app, &[]));
         // Beside components that stay, the kept ones come again with a new revision. A cluster that
         // has gone back to an earlier revision would then try the failed ones again.
         let good = before.world.reverted_to(app).filter(|_| !staying.is_empty());
@@ -138,25 +138,14 @@ impl Transition<'_> {
             let same = good.iter().find(|it| it.component.name == part.component.name);
             same.filter(|_| !part.is_old_copy()).unwrap_or(part).component.clone()
         });
-        intent.components = running.collect();
+        sent.intent.components = running.collect();
         let mut seen = BTreeSet::new();
         let secrets = before.old_secrets(cluster).filter(|secret| {
             let path = &secret.sealed.id.path;
             seen.insert(path.clone())
                 && staying.iter().all(|part| !part.component.secrets().contains(path))
         });
-        EarlierRevision {
-            version: earlier.map_or(app.version, |it| it.version),
-            intent,
-            is_rollback: earlier.map_or(app.restores.is_some(), |it| it.is_rollback),
-            secrets: secrets.cloned().collect(),
-        }
-    }
-}
-
-impl Part<'_> {
-    pub fn is_old_copy(&self) -> bool {
-        matches!(self.reason, Reason::OldCopy(_))
+        EarlierRevision { secrets: secrets.cloned().collect(), ..sent }
     }
 }
 

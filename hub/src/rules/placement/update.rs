@@ -62,7 +62,7 @@ pub fn follow(draft: &mut Draft, before: &World, tenant: &TenantName, clusters: 
 pub fn admit(draft: &mut Draft, tenant: &TenantName) {
     let world = World::clone(draft);
     let mut waiting: Vec<_> =
-        world.apps_of(tenant).filter(|app| !app.deleting && !app.withheld.is_empty()).collect();
+        world.live_apps_of(tenant).filter(|app| !app.withheld.is_empty()).collect();
     if waiting.is_empty() {
         return;
     }

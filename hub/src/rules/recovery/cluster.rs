@@ -12,7 +12,7 @@ use crate::rules::placement::update;
 use crate::rules::recovery::carrier::{Payload, Unreadable};
 use crate::rules::recovery::metadata::{self, ClusterMetadata};
 use crate::rules::recovery::old_copies;
-use crate::rules::rekey;
+use crate::rules::{enrolment, rekey};
 
 /// Dates each label that differs between `before` and `after`.
 pub fn note_labels(draft: &mut Draft, cluster: Uuid, before: &Labels, after: &Labels) {
@@ -21,7 +21,7 @@ pub fn note_labels(draft: &mut Draft, cluster: Uuid, before: &Labels, after: &La
     if changed.peek().is_none() {
         return;
     }
-    let (mut history, now) = (metadata::dates(draft, cluster), draft.generation());
+    let (mut history, now) = (draft.history(cluster), draft.generation());
     history.labelled.extend(changed.map(|key| (key.clone(), now)));
     metadata::trim(&mut history.labelled, after);
     draft.put(history);
@@ -29,8 +29,7 @@ pub fn note_labels(draft: &mut Draft, cluster: Uuid, before: &Labels, after: &La
 
 /// Dates a change of the cluster's cordon.
 pub fn note_cordon(draft: &mut Draft, cluster: Uuid) {
-    let history =
-        ClusterHistory { cordoned: draft.generation(), ..metadata::dates(draft, cluster) };
+    let history = ClusterHistory { cordoned: draft.generation(), ..draft.history(cluster) };
     draft.put(history);
 }
 
@@ -79,7 +78,7 @@ pub fn recover(draft: &mut Draft, keys: &Keys, agent: &AgentId, shown: Option<&B
     let newest = labelled.values().copied().fold(cordoned, Ord::max);
     if newest > Generation::default() {
         draft.saw(newest);
-        draft.put(ClusterHistory { labelled, cordoned, ..metadata::dates(draft, id) });
+        draft.put(ClusterHistory { labelled, cordoned, ..draft.history(id) });
     }
     let nodes = known.as_ref().and_then(|known| known.nodes);
     let cluster =
@@ -108,9 +107,7 @@ fn displace(
     let inherited = match (is_earlier, namesake.enrolled) {
         (true, _) => {
             let why = "a later cluster has taken its name";
-            crate::rules::enrolment::void_tokens(draft, why, |token| {
-                token.cluster == namesake.name
-            });
+            enrolment::void_tokens(draft, why, |token| token.cluster == namesake.name);
             ClusterMetadata::blank(draft.now)
         }
         // Someone made it to stand for the lost one.

@@ -27,9 +27,7 @@ pub fn report(draft: &mut Draft, recovered: &[ObjectKey]) {
 }
 
 fn check(world: &World, key: &ObjectKey) -> Result<()> {
-    let Some(owner) = world.live_tenant(key.tenant()) else {
-        return Ok(());
-    };
+    let Some(owner) = world.live_tenant(key.tenant()) else { return Ok(()) };
     match key {
         ObjectKey::Tenant(_) => hosts::check_domain(world, &owner.tenant),
         ObjectKey::App(id) => world

@@ -7,7 +7,6 @@ use nomadpaas_shared::api::Labels;
 use nomadpaas_shared::format::Stored;
 use nomadpaas_shared::model::Generation;
 use serde::{Deserialize, Serialize};
-use uuid::Uuid;
 
 use super::carrier::Payload;
 use crate::model::{Cluster, ClusterHistory, Cordon, Rotations, World};
@@ -46,7 +45,7 @@ impl ClusterMetadata {
     }
 
     pub fn of(world: &World, cluster: &Cluster) -> Self {
-        let ClusterHistory { labelled, cordoned, keys: data_key, .. } = dates(world, cluster.id);
+        let ClusterHistory { labelled, cordoned, keys: data_key, .. } = world.history(cluster.id);
         let Cluster { created_at, labels, cordon, .. } = cluster.clone();
         let mut acme_key = rekey::rotations(world, ClusterHistory::FLEET);
         acme_key.ids = acme_key.newest().into_iter().collect();
@@ -72,11 +71,6 @@ impl ClusterMetadata {
         }
         trim(&mut self.labelled, &self.labels);
     }
-}
-
-pub fn dates(world: &World, cluster: Uuid) -> ClusterHistory {
-    let blank = || ClusterHistory { cluster, ..ClusterHistory::default() };
-    world.histories.get(&cluster).map_or_else(blank, |history| ClusterHistory::clone(history))
 }
 
 /// Drops the dates of the oldest removals past [`REMOVED_LABELS`].

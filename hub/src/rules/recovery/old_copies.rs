@@ -13,12 +13,8 @@ use crate::rules::placement::{has, update};
 pub fn adopt_old_copy(draft: &mut Draft, app: &App, cluster: &ClusterName, cached: &Intent) {
     let Intent { version, is_rollback, body: Body::App(intent), .. } = cached else { return };
     let secrets = draft.placement(app).old_secrets(cluster).cloned().collect();
-    let share = EarlierRevision {
-        version: *version,
-        intent: intent.clone(),
-        is_rollback: *is_rollback,
-        secrets,
-    };
+    let (version, intent, is_rollback) = (*version, intent.clone(), *is_rollback);
+    let share = EarlierRevision { version, intent, is_rollback, secrets };
     let mut next = app.clone();
     next.old_copies.insert(cluster, share, true);
     next.old_copies.tidy(&app.inline_secrets());
@@ -72,13 +68,7 @@ pub fn restore_partial_copies(
             let clusters = placement.clusters().into_iter().cloned();
             next.old_copies.destinations.extend(clusters);
         }
-        let share = EarlierRevision {
-            version: app.version,
-            intent,
-            is_rollback: false,
-            secrets: Vec::new(),
-        };
-        next.old_copies.insert(cluster, share, false);
+        next.old_copies.insert(cluster, EarlierRevision::new(app.version, intent), false);
     }
     next.old_copies.tidy(&app.inline_secrets());
     draft.put(next);

@@ -79,9 +79,7 @@ pub fn recover(
 /// for what it holds.
 pub fn recover_progress(draft: &mut Draft, cluster: &ClusterName, cached: &Intent) -> bool {
     let Intent { version, body: Body::App(cached), .. } = cached else { return false };
-    let Some(app) = draft.live_app(&cached.id).cloned() else {
-        return false;
-    };
+    let Some(app) = draft.live_app(&cached.id).cloned() else { return false };
     let Some(rollout) = app.underway().filter(|it| !it.spread.has_reached(cluster)) else {
         return false;
     };
@@ -133,12 +131,7 @@ fn note_holder(
     if cached.components.is_empty() {
         return;
     }
-    let share = EarlierRevision {
-        version,
-        intent: cached.clone(),
-        is_rollback: false,
-        secrets: Vec::new(),
-    };
+    let share = EarlierRevision::new(version, cached.clone());
     rollout.spread.set(cluster, (version.content < app.version.content).then_some(&share));
 }
 

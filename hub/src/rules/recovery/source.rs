@@ -57,7 +57,10 @@ impl RevisionSource {
         let document = self.document.as_bytes();
         match &self.class {
             Some(class) => Ok(resources::read(document)?.manifest(&class.read()?)?),
-            None => read_stored(document),
+            // It was accepted once, so it is read even if a new deploy of it would be refused.
+            None => oam::parse_stored(document)?.pop().ok_or_else(|| {
+                Refusal::Invalid.because("the stored document holds no Application")
+            }),
         }
     }
 
@@ -65,10 +68,4 @@ impl RevisionSource {
         Self::open(keys, app, sealed)
             .map_err(|_| Refusal::Invalid.because(format!("{app}'s document cannot be opened")))
     }
-}
-
-/// Reads an Application that was accepted once, even if a new deploy of it would be refused.
-pub fn read_stored(document: &[u8]) -> Result<Manifest> {
-    let manifest = oam::parse_stored(document)?.pop();
-    manifest.ok_or_else(|| Refusal::Invalid.because("the stored document holds no Application"))
 }

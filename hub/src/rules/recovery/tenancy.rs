@@ -55,9 +55,7 @@ pub fn renew(draft: &mut Draft, name: &TenantName, deleted: Version) {
 /// Sees whose `intent` is, which `cluster` holds. Returns whether the hub may take it in as usual.
 pub fn admit(draft: &mut Draft, cluster: &ClusterName, intent: &Intent) -> bool {
     let (key, ancestry) = (intent.key(), draft.ancestries.get(intent.key().tenant()).cloned());
-    let Some(ours) = draft.live_tenant(key.tenant()).cloned() else {
-        return true;
-    };
+    let Some(ours) = draft.live_tenant(key.tenant()).cloned() else { return true };
     let (id, name) = match &intent.body {
         Body::Tenant(theirs) => (Some(theirs.id), &theirs.name),
         Body::Removal(_) => return true,

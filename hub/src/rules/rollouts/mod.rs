@@ -46,13 +46,11 @@ pub fn launch(draft: &mut Draft, before: &World, mut app: App) {
         announce(draft, old, EventKind::RolloutSupersede, &what);
     }
     let Some(rollout) = app.rollout.take() else {
-        let (tenant, left) =
-            (app.id.tenant.clone(), previous.map(|it| clusters_left(draft, it, &app)));
+        let (id, left) = (app.id.clone(), previous.map(|it| clusters_left(draft, it, &app)));
         draft.record_revision(&app);
-        let id = app.id.clone();
         install(draft, app, &left.unwrap_or_default());
         crate::rules::moves::keep_secrets(draft, before, &id);
-        return update::admit(draft, &tenant);
+        return update::admit(draft, &id.tenant);
     };
     let mut rollout = Rollout { revision: app.revision, ..Arc::unwrap_or_clone(rollout) };
     for path in &app.spec.inline_secrets {
@@ -90,11 +88,8 @@ pub fn advance(draft: &mut Draft, keys: &Keys, app: &App, observation: &Observat
     match next {
         Next::Stay => store(draft, app, rollout),
         Next::Soak(soaked) => {
-            store(
-                draft,
-                app,
-                Rollout { soaking_since: Some(draft.now - soaked), soaked, ..rollout },
-            );
+            let soaking_since = Some(draft.now - soaked);
+            store(draft, app, Rollout { soaking_since, soaked, ..rollout });
         }
         Next::Pass if has_lost_its_clusters(draft, app, &rollout) => {
             fail(draft, keys, app, &rollout, "none of its clusters is left".to_owned());
@@ -127,19 +122,18 @@ pub fn resume(
     let mut running = Rollout { state: State::Running, ..Rollout::clone(&rollout) };
     let may_go_on = !rollout.needs_check && rollout.failures.len() <= rollout.max_failures as usize;
     match (&rollout.state, rollout.stage()) {
-        (State::Running, Some(Stage::Wait(wait))) if may_go_on => {
-            let what = format!("was approved {}", wait.place);
-            announce(draft, &app, EventKind::RolloutResume, &what);
-            enter(draft, &app, Rollout { at: rollout.at + 1, ..running });
-        }
-        // The gate has not looked during the pause, or has yet to give its verdict. It goes first.
         (State::Running, Some(Stage::Wait(wait))) => {
             let what = format!("was approved {}", wait.place);
             announce(draft, &app, EventKind::RolloutResume, &what);
-            let over = Wait { duration: Some(Duration::ZERO), timeout: None, ..wait.clone() };
-            let mut stages = rollout.stages.clone();
-            stages[rollout.at] = Stage::Wait(over);
-            store(draft, &app, Rollout { stages, ..running });
+            if may_go_on {
+                enter(draft, &app, Rollout { at: rollout.at + 1, ..running });
+            } else {
+                // The gate has yet to judge what happened during a pause, or to act on a failure.
+                // So this only ends the wait, and the gate decides what follows.
+                let over = Wait { duration: Some(Duration::ZERO), timeout: None, ..wait.clone() };
+                running.stages[rollout.at] = Stage::Wait(over);
+                store(draft, &app, running);
+            }
         }
         (State::Paused, _) => {
             let what = format!("goes on at {}", rollout.progress());
@@ -150,14 +144,8 @@ pub fn resume(
         (State::Recovered | State::Stopped { .. } | State::RolledBack { .. }, _) => {
             announce(draft, app.newest(), EventKind::RolloutResume, "starts again");
             let file = RevisionSource::of(keys, id, &app.newest().source)?.file()?;
-            release(
-                draft,
-                keys,
-                fleet_status,
-                (id.tenant.as_str(), &id.env),
-                &file,
-                DeployMode::Resume,
-            )?;
+            let scope = (id.tenant.as_str(), &id.env);
+            release(draft, keys, fleet_status, scope, &file, DeployMode::Resume)?;
         }
         (State::Running | State::Complete, _) => {
             let state = rollout.public_state();
@@ -210,10 +198,14 @@ fn complete(draft: &mut Draft, app: &App, rollout: &Rollout) {
     let done = rollout.ended(State::Complete);
     let what = format!("is rolled out: {}", done.message(&[]));
     announce(draft, app, EventKind::RolloutComplete, &what);
-    let done = with(app, done);
-    draft.record_revision(&done);
-    let left = clusters_left(draft, app, &done);
-    install(draft, done, &left);
+    finish(draft, app, with(app, done));
+}
+
+/// Replaces `app` with the record that its rollout ends on, and sends that to all of its clusters.
+fn finish(draft: &mut Draft, app: &App, last: App) {
+    draft.record_revision(&last);
+    let left = clusters_left(draft, app, &last);
+    install(draft, last, &left);
     update::admit(draft, &app.id.tenant);
 }
 
@@ -230,10 +222,7 @@ fn fail(draft: &mut Draft, keys: &Keys, app: &App, rollout: &Rollout, reason: St
     announce(draft, app, EventKind::RolloutRollback, &what);
     let tried = Arc::new(App { rollout: None, ..app.clone() });
     back.rollout = Some(rollout.ended(State::RolledBack { reason, tried }).into());
-    draft.record_revision(&back);
-    let left = clusters_left(draft, app, &back);
-    install(draft, back, &left);
-    update::admit(draft, &app.id.tenant);
+    finish(draft, app, back);
 }
 
 /// `baseline` under the generation just above that of `app`, with the inline secrets that it gave.
@@ -241,12 +230,8 @@ fn reissue(draft: &mut Draft, keys: &Keys, app: &App, baseline: &App) -> Option<
     let mut restore_secrets = || {
         let source = RevisionSource::of(keys, &app.id, &baseline.source)?;
         let file = source.file()?;
-        versions::give_secrets(
-            draft,
-            keys,
-            (&app.id, file.in_env(&app.id.env)),
-            app.version.content,
-        )?;
+        let given = (&app.id, file.in_env(&app.id.env));
+        versions::give_secrets(draft, keys, given, app.version.content)?;
         Result::<_>::Ok(source)
     };
     let source = restore_secrets()

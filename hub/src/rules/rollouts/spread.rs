@@ -18,12 +18,7 @@ impl Spread {
         let mut known: BTreeMap<Outline, usize> = BTreeMap::new();
         for cluster in placement.clusters() {
             let (parts, earlier) = (placement.share(cluster), placement.earlier(cluster));
-            let share = || EarlierRevision {
-                version: app.version,
-                intent: intents::revision(app, parts.iter().map(|part| part.component)),
-                is_rollback: app.restores.is_some(),
-                secrets: Vec::new(),
-            };
+            let share = || intents::snapshot(app, &parts);
             let index = match earlier {
                 Some(earlier) => spread.intern(earlier),
                 None => *known.entry(outline(&parts)).or_insert_with(|| spread.intern(&share())),
@@ -105,10 +100,7 @@ fn partial_share(
     let secrets = earlier.into_iter().flat_map(|share| &share.secrets);
     let is_unread =
         |it: &&Secret| due.iter().all(|new| !new.secrets().contains(&it.sealed.id.path));
-    EarlierRevision {
-        version: Generations::at_step(app, step),
-        intent: intents::revision(app, due.iter().copied().chain(kept)),
-        is_rollback: false,
-        secrets: secrets.filter(is_unread).cloned().collect(),
-    }
+    let intent = intents::revision(app, due.iter().copied().chain(kept));
+    let secrets = secrets.filter(is_unread).cloned().collect();
+    EarlierRevision { secrets, ..EarlierRevision::new(Generations::at_step(app, step), intent) }
 }

@@ -82,6 +82,14 @@ fn add_unreached(world: &World, app: &App, clusters: &mut Vec<AppOnCluster>) -> 
     !unreached.is_empty()
 }
 
+impl Wait {
+    pub fn describe(&self) -> String {
+        let what = if self.duration.is_some() { "suspended" } else { "waiting for approval" };
+        let message = self.message.as_ref().map(|it| format!(": {it}")).unwrap_or_default();
+        format!("{what} {}{message}", self.place)
+    }
+}
+
 impl Rollout {
     pub fn public_state(&self) -> RolloutState {
         match (&self.state, self.stage()) {
@@ -149,8 +157,9 @@ impl Rollout {
             let cluster_count = wave.clusters.len();
             Some(WaveView { step: wave.step.clone(), state, cluster_count, clusters })
         });
-        let failures =
-            self.failures.iter().take(NAMED).map(|(name, why)| (name.clone(), why.clone()));
+        let failures = self.failures.iter().take(NAMED);
+        let failures = failures
+            .map(|(name, why)| ClusterFailure { cluster: name.clone(), reason: why.clone() });
         RolloutView {
             revision: self.revision,
             fallback,
@@ -158,25 +167,13 @@ impl Rollout {
             message,
             wave: self.waves_begun().count(),
             waves: waves.collect(),
-            failures: failures
-                .map(|(cluster, reason)| ClusterFailure { cluster, reason })
-                .collect(),
+            failures: failures.collect(),
             max_failures: self.max_failures,
             until: self.until().filter(|_| self.state == State::Running),
             started_at: self.started_at,
         }
     }
-}
 
-impl Wait {
-    pub fn describe(&self) -> String {
-        let what = if self.duration.is_some() { "suspended" } else { "waiting for approval" };
-        let message = self.message.as_ref().map(|it| format!(": {it}")).unwrap_or_default();
-        format!("{what} {}{message}", self.place)
-    }
-}
-
-impl Rollout {
     /// The outcome that it gives its revision. `None` while it is open, and if it had no wave.
     pub fn ending(&self) -> Option<RevisionOutcome> {
         let failure =

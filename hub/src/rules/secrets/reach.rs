@@ -4,17 +4,11 @@ use nomadpaas_shared::model::intent::{Cause, ObjectKey};
 use nomadpaas_shared::names::{ClusterName, EnvId};
 
 use crate::model::{Draft, Secret, World};
-use crate::rules::tombstones;
+use crate::rules::{cordons, tombstones};
 
 /// An app needs its secrets until its cluster has confirmed its removal, which may be held up.
 pub fn includes(world: &World, env: &EnvId, cluster: &ClusterName) -> bool {
-    world.apps_in(env).any(|app| {
-        let is_leaving = || {
-            let removed = world.removed(&ObjectKey::App(app.id.clone()), cluster);
-            removed.is_some_and(|removed| !removed.confirmed)
-        };
-        (!app.deleting && world.placement(app).includes(cluster)) || is_leaving()
-    })
+    world.apps_in(env).any(|app| cordons::occupies(world, app, cluster))
 }
 
 /// Whether a restored hub has seen the removal of newer values, which it may never get back.
@@ -43,21 +37,15 @@ pub fn resend(draft: &mut Draft, env: &EnvId) {
         let key = ObjectKey::Secret(secret.sealed.id.clone());
         let Some(tombstone) = before.tombstones.get(&key) else { continue };
         // A removal of newer values means that a restored hub has yet to get those back.
-        let withdrawn = tombstone
-            .clusters
-            .iter()
-            .filter(|(_, it)| it.version.content <= secret.version.content);
+        let removals = tombstone.clusters.iter();
+        let withdrawn = removals.filter(|(_, it)| it.version.content <= secret.version.content);
         let back: Vec<_> = withdrawn.filter(|(name, _)| includes(&before, env, name)).collect();
         let mut version = secret.version;
         if back.iter().any(|(_, removed)| removed.version > version) {
             version = version.placed_at(draft.generation());
             draft.put(Secret { version, ..Secret::clone(secret) });
         }
-        tombstones::supersede(
-            draft,
-            &key,
-            &back.into_iter().map(|(name, _)| name).collect(),
-            version,
-        );
+        let back = back.into_iter().map(|(name, _)| name).collect();
+        tombstones::supersede(draft, &key, &back, version);
     }
 }

@@ -163,7 +163,7 @@ fn ten_thousand_clusters_share_one_copy_of_what_they_ran() {
         draft.put(Cluster { name: cluster(&format!("eu-west-store-{index}")), ..model.clone() });
     }
     let app = roll_out(&mut draft, "a:2", "").app;
-    assert_eq!((rollout(&draft).waves().count(), rollout(&draft).spread.shares().len()), (4, 1));
+    assert_eq!((rollout(&draft).waves().count(), rollout(&draft).spread.shares.len()), (4, 1));
     let size = app.encode().len();
     assert!(size < 512 * 1024, "{size} bytes are over a third of what etcd takes at once");
 }
