@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
-use nomadpaas_shared::api::Labels;
+use nomadpaas_shared::api::{CordonStage, CordonView, Labels};
 use nomadpaas_shared::certificate::Summary;
 use nomadpaas_shared::model::app::{Application, Strategy};
 use nomadpaas_shared::model::intent::{Cause, ObjectKey};
@@ -29,7 +29,7 @@ pub struct Cluster {
     /// Its ready nodes, as its writer last reported. A daemon counts once for each.
     pub nodes: Option<u32>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub cordon: Option<super::Cordon>,
+    pub cordon: Option<Cordon>,
     pub created_at: DateTime<Utc>,
 }
 
@@ -53,7 +53,7 @@ pub struct TokenRecord {
     pub issued_at: Option<DateTime<Utc>>,
     /// The roll call during which it was issued. That one has no reason to doubt it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub roll_call: Option<nomadpaas_shared::model::Generation>,
+    pub roll_call: Option<Generation>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -150,5 +150,40 @@ impl Tombstone {
 
     pub fn unconfirmed(&self) -> impl Iterator<Item = (&ClusterName, &RemovalRecord)> {
         self.clusters.iter().filter(|(_, removed)| !removed.confirmed)
+    }
+}
+
+/// The generation up to which the hub has seen every object on a cluster. If an agent there shows
+/// an unknown object that is no newer, the hub deleted it long ago, and must not recover it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct TombstoneCutoff {
+    pub cluster: Uuid,
+    pub generation: Generation,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Cordon {
+    pub stage: CordonStage,
+    pub since: DateTime<Utc>,
+    /// The apps that were there when it was put up. A selector brings no other.
+    pub residents: BTreeSet<AppId>,
+}
+
+impl Cordon {
+    pub fn view(&self) -> CordonView {
+        CordonView { stage: self.stage, since: self.since, remaining: None, apps: Vec::new() }
+    }
+}
+
+impl Cluster {
+    pub fn is_draining(&self) -> bool {
+        self.cordon.as_ref().is_some_and(|cordon| cordon.stage == CordonStage::Draining)
+    }
+}
+
+impl Choice {
+    /// The same strategy's choice, of `cluster`.
+    pub fn moved_to(&self, cluster: &ClusterName) -> Self {
+        Self { cluster: cluster.clone(), leaving: BTreeSet::new(), ..self.clone() }
     }
 }

@@ -6,11 +6,13 @@ use std::sync::Arc;
 
 use nomadpaas_shared::model::Generation;
 use nomadpaas_shared::model::app::{Application, Claim, DeletionPolicy, Footing};
+use nomadpaas_shared::model::inventory::Inventory;
 use nomadpaas_shared::names::{AppId, AppName, ClassName, ClusterName};
 use nomadpaas_shared::oam::resource::Class;
 use serde::{Deserialize, Serialize};
+use uuid::Uuid;
 
-use super::{App, Refusal, Result, World};
+use super::{App, Cluster, Refusal, Result, World};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ClassRecord {
@@ -111,5 +113,27 @@ impl World {
         self.apps_of(&claim.tenant).filter(|app| {
             !app.deleting && app.id.env == claim.env && app.bindings().contains(&claim.name)
         })
+    }
+}
+
+/// Backups leave these out, so a restored hub can tell which clusters it has yet to hear from.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ClusterInventory {
+    pub cluster: Uuid,
+    /// `None` while the writer is of release 0.1.0, which reports none.
+    pub inventory: Option<Inventory>,
+}
+
+impl ClusterInventory {
+    pub fn is_key(key: &str) -> bool {
+        key.starts_with(<Self as super::world::Record>::PREFIX)
+    }
+}
+
+impl World {
+    /// The enrolled clusters that have not said what data they have.
+    pub fn unreported(&self) -> impl Iterator<Item = &Cluster> {
+        let clusters = self.clusters.values().map(AsRef::as_ref);
+        clusters.filter(|it| it.enrolled && !self.inventories.contains_key(&it.id))
     }
 }

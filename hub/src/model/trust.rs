@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
-use nomadpaas_shared::model::Hash;
+use nomadpaas_shared::model::{Generation, Hash};
 use nomadpaas_shared::names::{ClusterName, NodeName};
 use nomadpaas_shared::tls::{Epoch, Pin};
 use nomadpaas_shared::wire::journal::Marks;
@@ -89,5 +89,29 @@ impl fmt::Display for Singleton {
 impl World {
     pub fn trust(&self) -> Arc<Trust> {
         self.trust.get(&Singleton).cloned().unwrap_or_default()
+    }
+}
+
+/// The hub has lost some of its past, and waits for its agents to say what was revoked in that time.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RollCall {
+    #[serde(skip)]
+    pub id: Singleton,
+    /// Tells it from that of an earlier restore.
+    pub began: Generation,
+    /// The hub knew of no agent, and so cannot tell how many clusters there are to wait for.
+    pub is_rebuild: bool,
+}
+
+impl World {
+    /// Whether a credential comes from a backup, and may have been revoked since. `made_during` is
+    /// the roll call during which it was made, if any.
+    pub fn is_in_doubt(&self, made_during: Option<Generation>) -> bool {
+        self.roll_call().is_some_and(|it| !it.is_rebuild && made_during != Some(it.began))
+    }
+
+    pub fn roll_call(&self) -> Option<&RollCall> {
+        self.roll_calls.get(&Singleton).map(|it| &**it)
     }
 }

@@ -10,8 +10,6 @@ mod demand;
 mod earlier;
 mod exclusion;
 mod explain;
-mod old_copies;
-mod resources;
 pub mod review;
 mod strategy;
 mod transition;
