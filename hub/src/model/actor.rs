@@ -1,4 +1,4 @@
-//! Who makes a change, and on what terms.
+//! Who makes a change, and the hooks that run in its transaction.
 
 use std::fmt;
 use std::net::IpAddr;
@@ -56,7 +56,7 @@ impl Actor {
         self.origin.as_ref().map(|origin| origin.request_id.clone())
     }
 
-    /// An event of this actor's, which has no id and no subject yet.
+    /// An event by this actor. The caller fills in its id and what it is about.
     pub fn event(&self, kind: EventKind, message: String, time: DateTime<Utc>) -> Event {
         Event {
             time,

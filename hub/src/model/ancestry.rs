@@ -1,4 +1,4 @@
-//! Which tenants have had a name, so that nothing passes from one to the next.
+//! The history of each tenant name, so that a new tenant inherits nothing from a deleted one.
 
 use std::collections::BTreeMap;
 
@@ -9,16 +9,17 @@ use uuid::Uuid;
 
 use super::World;
 
-/// The tenants that have had one name. It is kept after they are deleted. A tenant that release
-/// 0.1.0 made has no such record until it needs one.
+/// The tenants that have had one name. The record outlives them. A tenant that release 0.1.0
+/// created has none until it needs one.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Ancestry {
     pub name: TenantName,
-    /// Of the tenant that has the name, or had it last.
+    /// The id of the tenant that has the name, or had it last.
     pub id: Uuid,
     pub lineage: Lineage,
-    /// The clusters that have another tenant of this name, with its id. The hub leaves that tenant
-    /// alone, and sends those clusters nothing of its own.
+    /// The clusters that have a different tenant of this name, each with that tenant's id. A
+    /// restore can cause this. The hub leaves that tenant alone, and sends those clusters nothing
+    /// of its own tenant.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub namesakes: BTreeMap<ClusterName, Uuid>,
 }

@@ -18,17 +18,18 @@ pub struct ApiKey {
     pub role: Role,
     /// `None` for the whole fleet.
     pub tenant: Option<Binding>,
-    /// The nearest key that it descends from, which may be revoked.
+    /// The key that created this one, or its nearest ancestor still on record. It may be revoked.
     pub parent: Option<Hash>,
     pub created_by: String,
     pub created_at: DateTime<Utc>,
     pub expires_at: DateTime<Utc>,
-    /// The roll call during which it was made. That one has no reason to doubt it.
+    /// The [roll call](super::RollCall) during which it was created. That roll call does not
+    /// suspend it, since it cannot come from the backup.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub roll_call: Option<Generation>,
 }
 
-/// One tenant, and no later one of its name.
+/// The tenant that a key is for. The id keeps the key from working for a later tenant of that name.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Binding {
     pub id: Uuid,

@@ -16,7 +16,7 @@ pub struct Caller {
     pub expires_at: Option<DateTime<Utc>>,
 }
 
-/// Tells callers apart, which their names need not do.
+/// What a caller authenticated with. It identifies the caller, whose name need not be unique.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize)]
 pub enum Credential {
     /// The key in `admin.key`.

@@ -70,7 +70,7 @@ impl Draft {
         Self { world, highest, writes, events, actor, now, clock_lead }
     }
 
-    /// The time to delete by, which a jump of the clock does not carry along.
+    /// The time that deletion by age goes by. It does not follow a forward jump of the clock.
     pub fn trusted_now(&self) -> DateTime<Utc> {
         self.now - self.clock_lead
     }
@@ -129,7 +129,8 @@ impl Draft {
         R::table(&mut self.world).remove(record.key());
     }
 
-    /// An event that a cluster says happened there, and when.
+    /// Records an event that an agent reported, with its cluster and the time when it happened
+    /// there.
     pub fn relay(
         &mut self,
         (cluster, time): (&ClusterName, DateTime<Utc>),
@@ -180,13 +181,14 @@ impl Draft {
         for mut event in self.events.drain(..) {
             // Only now does a tenant that the change creates have an id.
             let tenant = event.tenant.as_ref().and_then(|name| self.world.tenants.get(name));
-            // What the hub says of a restore is for operators, and may name other tenants.
+            // `hub.*` events are for operators and may name other tenants, so they get no tenant
+            // id.
             let tenant = tenant.filter(|_| !event.r#type.starts_with("hub."));
             event.tenant_id = event.tenant_id.or(tenant.map(|record| record.tenant.id));
             let (keys, value) = (events::keys(&event), StoredEvent(event).encode());
             self.writes.extend(keys.map(|key| (key, Some(value.clone()))));
         }
-        // Every commit moves the head, so that it can guard the next one.
+        // Every commit raises the highest generation, which the next commit is conditional on.
         let generation = self.generation();
         let writes = self.writes.into_iter().map(|(key, value)| match value {
             Some(value) => Write::Put(Entry { key, value }),

@@ -60,7 +60,7 @@ impl Refusal {
         Error::Refused(self, vec![note(Location { pointer: pointer.into(), line: None }, detail)])
     }
 
-    /// Refuses if there is anything to say.
+    /// Refuses with `notes`, unless there are none.
     pub fn if_any(self, notes: impl IntoIterator<Item = FieldNote>) -> Result<()> {
         let notes: Vec<_> = notes.into_iter().collect();
         if notes.is_empty() { Ok(()) } else { Err(Error::Refused(self, notes)) }
@@ -115,7 +115,7 @@ impl StoreError {
     }
 }
 
-/// Enough to see the pattern, in a wave of thousands.
+/// How many items [`some_of`] names. That shows the pattern, even among thousands.
 const CLUSTERS_QUOTED: usize = 3;
 
 /// The first few of `items`, and how many more there are.

@@ -1,4 +1,4 @@
-//! What the hub stores of sources, and of the objects that they own.
+//! What the hub stores of Git sources, and of the objects that they own.
 
 use std::fmt;
 use std::time::Duration;
@@ -16,7 +16,7 @@ use super::{About, App, AppKind, Keys, Refusal, Result};
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct SourceId {
-    /// `None` for an admin's source, which speaks for the fleet.
+    /// `None` for an admin's source, which may declare tenants and clusters.
     pub tenant: Option<TenantName>,
     pub name: SourceName,
 }
@@ -40,23 +40,24 @@ impl fmt::Display for SourceId {
 #[serde(rename_all = "camelCase")]
 pub struct GitSource {
     pub id: SourceId,
-    /// Names it in its webhook's path.
+    /// The source's id in its webhook's path.
     pub hook: Uuid,
     /// When its settings last changed.
     pub version: Generation,
     pub remote: Remote,
     pub interval: Duration,
     pub prune: bool,
-    /// Its [`Secrets`], sealed.
+    /// Its [`Secrets`], encrypted.
     pub secrets: Blob,
     pub has_credential: bool,
-    /// When a sync was last asked for. That is how any replica wakes the one that syncs.
+    /// When a sync was last requested. Storing this is how any replica wakes the one that syncs.
     pub requested: Generation,
     pub status: Status,
-    /// The API key that last said where to fetch from, or resumed it.
+    /// The API key that last set the URL, branch or path, or resumed the source.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub added_by: Option<Hash>,
-    /// That was a tenant's owner and no admin, so the repository must be shown to be the tenant's.
+    /// That key was a tenant owner's and not an admin's, so the repository must be shown to be the
+    /// tenant's own.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_self_served: bool,
     /// Why it is not synced until someone resumes it.
@@ -78,7 +79,7 @@ pub struct Remote {
 }
 
 impl Remote {
-    /// Differs wherever another tree may be found.
+    /// A hash of the URL, branch and path. It changes when the source is pointed at other files.
     pub fn place(&self) -> Hash {
         Hash::of(&(&self.url, &self.branch, &self.path))
     }
@@ -88,13 +89,13 @@ impl Remote {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Status {
-    /// The last request that it took account of.
+    /// The last [`GitSource::requested`] that a sync has answered.
     pub answered: Generation,
     pub commit: Option<String>,
     pub synced_at: Option<DateTime<Utc>>,
     /// Why the repository could not be read.
     pub failure: Option<String>,
-    /// That commit's [`Notes`], sealed, since one may quote a secret.
+    /// That commit's [`Notes`]. They are encrypted, since one may quote a secret.
     pub notes: Blob,
     pub has_problems: bool,
 }
@@ -116,7 +117,7 @@ pub struct Notes {
 }
 
 impl Notes {
-    /// More than anyone reads at once.
+    /// The limit of each list, which is more than anyone reads at once.
     const MOST: usize = 100;
 
     pub fn new(mut problems: Vec<FileNote>, warnings: &[FileNote]) -> Self {
@@ -206,13 +207,15 @@ pub struct Owned {
     pub file: String,
     /// The commit that last changed its document.
     pub commit: String,
-    /// Of that document.
+    /// The hash of that document.
     pub digest: Hash,
-    /// Of the source's [place](Remote::place) when it was last declared there.
+    /// The source's [place](Remote::place) when it last declared the object.
     pub place: Hash,
-    /// Of the object as Git left it. `None` once it is known to have changed since.
+    /// A hash of the object as the last sync left it. `None` once it is known to have changed
+    /// since.
     pub stamp: Option<Hash>,
-    /// How it came to differ from its document. That stands until the document changes.
+    /// How the object came to differ from its document. Syncs leave it so until the document
+    /// changes.
     pub drift: Option<String>,
     /// Another source that declares it too.
     pub claimed_by: Option<SourceId>,
@@ -232,7 +235,7 @@ pub enum Fault {
 #[serde(rename_all = "camelCase")]
 pub enum KeepReason {
     NoPruning,
-    /// Too much hangs on a tenant or a cluster.
+    /// It is a tenant or a cluster, on which too much depends.
     NeverPruned,
     Claimed,
     Bound,

@@ -1,7 +1,7 @@
-//! Where a repository is, and which of those places an admin allows.
+//! The URL of a Git repository, and the prefixes of URLs that an admin allows.
 //!
-//! A URL is judged here and then read by Git, curl or SSH. So it may have only characters that all
-//! of them take the same way.
+//! A URL is checked here and then read by Git, curl or SSH. So it may have only characters that all
+//! of them read the same way.
 
 use std::fmt;
 
@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 const MAX_BYTES: usize = 1024;
 
-/// In a prefix, it stands for the name of the source's tenant. No URL has such characters.
+/// The placeholder in a prefix for the name of the source's tenant. No valid URL has braces.
 const TENANT: &str = "{tenant}";
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -46,7 +46,7 @@ impl Scheme {
 pub struct GitUrl {
     text: String,
     pub scheme: Scheme,
-    /// Only of SSH.
+    /// Only an SSH URL has a user.
     user: Option<String>,
     /// In lower case, and with its port if it has one.
     host: String,
@@ -64,13 +64,14 @@ impl GitUrl {
         self.scheme == Scheme::Https || (self.scheme == Scheme::Http && is_loopback)
     }
 
-    /// Whether a credential for one is meant for the other.
+    /// Whether both URLs have the same scheme, host and port, so that one credential is meant for
+    /// both.
     pub fn has_server_of(&self, other: &Self) -> bool {
         (self.scheme, &self.host) == (other.scheme, &other.host)
     }
 }
 
-/// No message quotes the text, which may hold a password.
+/// No error message quotes the text, which may hold a password.
 impl TryFrom<String> for GitUrl {
     type Error = &'static str;
 
@@ -105,7 +106,7 @@ impl TryFrom<String> for GitUrl {
     }
 }
 
-/// No program takes it for an option.
+/// Whether `text` is letters, digits and `marks`, and could not be taken for a command-line option.
 fn is_word(text: &str, marks: &str) -> bool {
     let is_plain = text.chars().all(|it| it.is_ascii_alphanumeric() || marks.contains(it));
     is_plain && !text.is_empty() && !text.starts_with('-')
@@ -134,7 +135,7 @@ impl fmt::Display for GitUrl {
     }
 }
 
-/// The start of the URLs that may be fetched. It matches whole parts only.
+/// The start of the URLs that may be fetched. It matches whole hosts and path segments only.
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Prefix {
@@ -159,7 +160,7 @@ impl TryFrom<String> for Prefix {
 }
 
 impl Prefix {
-    /// What it stands for in `tenant`, if it is one that gives each tenant its own.
+    /// The prefix with `{tenant}` filled in. `None` if it has no such placeholder.
     pub fn of_tenant(&self, tenant: &TenantName) -> Option<Self> {
         let rest =
             self.rest.contains(TENANT).then(|| self.rest.replace(TENANT, tenant.as_str()))?;

@@ -1,4 +1,5 @@
-//! What the hub must know of a cluster's past, to judge an agent that returns after a restore.
+//! The dates of a cluster's changes. After a restore, they tell whether the hub or an agent has the
+//! newer state.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,11 +16,11 @@ pub struct ClusterHistory {
     pub cluster: Uuid,
     /// When each label was last set or removed.
     pub labelled: BTreeMap<String, Generation>,
-    /// When its cordon was last put up, changed or lifted.
+    /// When its cordon was last set, changed or lifted.
     pub cordoned: Generation,
-    /// Tells a cluster that was deleted from one that the hub has lost.
+    /// The cluster was deleted on purpose, so it must not be recovered from its agents.
     pub forgotten: bool,
-    /// Of its data key. For [`Self::FLEET`], of the ACME key.
+    /// The rotations of its data key. For [`Self::FLEET`], those of the ACME key.
     #[serde(default, skip_serializing_if = "Rotations::is_empty")]
     pub keys: Rotations,
     /// Its agents whose release can take a new key.
@@ -39,6 +40,6 @@ impl World {
 }
 
 impl ClusterHistory {
-    /// In place of a cluster's id, for the record of what all clusters share.
+    /// The id of the one record that is about the whole fleet.
     pub const FLEET: Uuid = Uuid::nil();
 }

@@ -1,7 +1,11 @@
-//! The hub's records, keys, settings and errors. It uses no other layer.
+//! The hub's records, keys, settings and errors. This layer uses no other.
 //!
 //! Start with [`World`], which holds every record that is in memory, and [`Draft`], a change to it.
 //! The names that serde gives to a record's fields are in users' stores, and must not change.
+//!
+//! A *generation* is a counter that never trails the clock in microseconds, so it keeps rising
+//! across a restore. A *version* is two generations: one for an object's content, and one for its
+//! placement.
 
 mod actor;
 mod ancestry;

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{App, EarlierRevision};
 
-/// An app's source names at most this many clusters that it leaves, since every intent carries the
-/// source. A restored hub reports a copy on any further cluster as an orphan.
+/// The limit of the clusters in [`OldCopies::named_in_source`], which every intent of the app
+/// carries. A restored hub reports a copy on any further cluster as an orphan.
 const NAMED_IN_SOURCE: usize = 256;
 
 /// What an app still runs on the clusters that it is moving away from.
@@ -23,7 +23,8 @@ pub struct OldCopies {
     pub inline_secrets: BTreeSet<SecretPath>,
 }
 
-/// Components that some clusters keep running. Clusters that keep the same ones share one record.
+/// Components that some clusters keep running during a move. Clusters that keep the same ones share
+/// one record.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct OldCopy {
@@ -53,7 +54,7 @@ impl OldCopies {
         self.copies.iter().find(|copy| copy.clusters.contains(cluster))
     }
 
-    /// Has `cluster` keep `share`, in place of any copy that it had.
+    /// Records `share` as the old copy on `cluster`, in place of any that it had.
     pub fn insert(&mut self, cluster: &ClusterName, share: EarlierRevision, is_whole: bool) {
         self.remove(cluster);
         match self.copies.iter_mut().find(|it| it.is_whole == is_whole && it.share == share) {
@@ -64,7 +65,7 @@ impl OldCopies {
         }
     }
 
-    /// Call [`Self::tidy`] after the last removal.
+    /// Takes `cluster` out of its copy. Call [`Self::tidy`] after the last removal.
     pub fn remove(&mut self, cluster: &ClusterName) {
         for copy in &mut self.copies {
             copy.clusters.remove(cluster);
@@ -82,7 +83,8 @@ impl OldCopies {
         self.inline_secrets = read.filter(|path| inline.contains(path)).cloned().collect();
     }
 
-    /// The clusters, as far as an app's sealed source names them.
+    /// The clusters to list in the revision's encrypted source, from which a restored hub learns of
+    /// the move.
     pub fn named_in_source(&self) -> BTreeSet<ClusterName> {
         self.clusters().take(NAMED_IN_SOURCE).cloned().collect()
     }

@@ -24,8 +24,9 @@ pub struct Outcomes {
     /// is the baseline of a rollout that starts in that time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_healthy: Option<Arc<App>>,
-    /// What a cluster may go back to if the newest revision fails there, where that is the larger.
-    /// It counts towards the tenant's quota until the cluster reports the newest one healthy.
+    /// For each cluster, the resources of the revision that it may revert to, if that is larger
+    /// than the newest. They count towards the tenant's quota until the cluster reports the newest
+    /// one healthy.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub fallbacks: BTreeMap<ClusterName, Compute>,
 }

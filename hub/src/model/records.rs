@@ -26,7 +26,7 @@ pub struct Cluster {
     pub labels: Labels,
     /// An agent has joined, so the cluster may hold something.
     pub enrolled: bool,
-    /// Its ready nodes, as its writer last reported. A daemon counts once for each.
+    /// Its ready nodes, as its writer last reported. Quotas count a daemon once for each.
     pub nodes: Option<u32>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cordon: Option<Cordon>,
@@ -43,7 +43,8 @@ pub struct TokenRecord {
     pub cluster: ClusterName,
     pub expires_at: DateTime<Utc>,
     pub uses: Option<u32>,
-    /// Who has used a limited token. An agent that lost the answer may ask again at no cost.
+    /// The keys of the agents that have used a token with a limit. An agent that lost the reply can
+    /// retry without spending another use.
     pub used_by: BTreeSet<Pin>,
     /// The API key that asked for it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -51,7 +52,8 @@ pub struct TokenRecord {
     /// `None` if release 0.1.0 issued it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub issued_at: Option<DateTime<Utc>>,
-    /// The roll call during which it was issued. That one has no reason to doubt it.
+    /// The [roll call](super::RollCall) during which it was issued. That roll call does not suspend
+    /// it, since it cannot come from the backup.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub roll_call: Option<Generation>,
 }
@@ -89,7 +91,7 @@ pub struct App {
     pub revision: u32,
     pub version: Version,
     pub spec: Application,
-    /// Where the components that name no cluster run.
+    /// The cluster for the components that name none.
     pub chosen: Option<Choice>,
     /// Clusters that came to match after the deploy, and for which the quota has no room yet.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
@@ -97,7 +99,7 @@ pub struct App {
     /// What still runs on the clusters that the app is moving away from.
     #[serde(default, skip_serializing_if = "OldCopies::is_empty")]
     pub old_copies: OldCopies,
-    /// The submitted document, sealed.
+    /// The submitted document, as an encrypted `RevisionSource`.
     pub source: Blob,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rollout: Option<Arc<Rollout>>,
@@ -123,8 +125,8 @@ pub struct Choice {
     pub leaving: BTreeSet<ClusterName>,
 }
 
-/// The record of an object's removal from each of its clusters. It outlives the object, so that an
-/// agent which was away for the deletion cannot hand the object back.
+/// The record of an object's removal from each of its clusters. It outlives the object, so that the
+/// hub does not recover the object from an agent that missed the deletion.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Tombstone {
     pub key: ObjectKey,
@@ -137,7 +139,7 @@ pub struct Tombstone {
 pub struct RemovalRecord {
     pub version: Version,
     pub cause: Cause,
-    /// It goes ahead even past the cluster's deletion budget.
+    /// The removal goes ahead even if the cluster's deletion budget is spent.
     pub forced: bool,
     /// The cluster has reported that nothing is left.
     pub confirmed: bool,
@@ -153,19 +155,21 @@ impl Tombstone {
     }
 }
 
-/// The generation up to which the hub has seen every object on a cluster. If an agent there shows
-/// an unknown object that is no newer, the hub deleted it long ago, and must not recover it.
+/// Stands in for the tombstones that were dropped for their age. The hub has seen every object on
+/// the cluster up to this generation. So if an agent shows an unknown object that is no newer, the
+/// hub deleted it long ago, and must not recover it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct TombstoneCutoff {
     pub cluster: Uuid,
     pub generation: Generation,
 }
 
+/// A mark on a cluster that keeps new apps off it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Cordon {
     pub stage: CordonStage,
     pub since: DateTime<Utc>,
-    /// The apps that were there when it was put up. A selector brings no other.
+    /// The apps that were on the cluster when it was cordoned. Selectors bring no others to it.
     pub residents: BTreeSet<AppId>,
 }
 

@@ -1,4 +1,4 @@
-//! Classes, and claims. A claim is stored among the apps.
+//! Resource classes, claims, and the data that clusters report. A claim is stored among the apps.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -22,7 +22,8 @@ pub struct ClassRecord {
     pub generation: Option<Generation>,
 }
 
-/// The data of a claim that was deleted. It keeps the name for a claim that can take it over.
+/// The data that a deleted claim left on its cluster. It reserves the name for a claim that can
+/// take the data over.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Retained {
     pub id: AppId,
@@ -99,7 +100,8 @@ impl World {
         self.live_app(id)?.as_claim()
     }
 
-    /// Where the data under a claim's name is, in use or retained, and what it was made with.
+    /// The cluster that has the data of this claim, live or deleted, and the class and parameters
+    /// that the data was created with.
     pub fn data_of(&self, id: &AppId) -> Option<(&ClusterName, Footing)> {
         if let Some(live) = self.live_claim(id) {
             return Some((live.home?, live.spec.footing()));
@@ -116,6 +118,7 @@ impl World {
     }
 }
 
+/// The volumes and retained data that a cluster last reported, stored for while it is offline.
 /// Backups leave these out, so a restored hub can tell which clusters it has yet to hear from.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ClusterInventory {

@@ -1,4 +1,4 @@
-//! Each app's last revisions. Like events, these stay on disk.
+//! Each app's last revisions. Like events, these are in the store and not in memory.
 
 use std::ops::RangeInclusive;
 
@@ -9,14 +9,14 @@ use nomadpaas_shared::model::Blob;
 use nomadpaas_shared::names::AppId;
 use serde::{Deserialize, Serialize};
 
-/// Weeks of deploys for most apps, and at most 7 MiB for the largest.
+/// How many revisions are kept. That is weeks of deploys for most apps, and 7 MiB for the largest.
 pub const KEPT: u32 = 20;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Revision {
     pub number: u32,
-    /// The submitted document, sealed.
+    /// The submitted document, as an encrypted `RevisionSource`.
     pub source: Blob,
     pub images: Vec<String>,
     pub author: String,
@@ -40,7 +40,7 @@ pub fn key(app: &AppId, number: u32) -> String {
     format!("{}{:08x}", prefix(app), u32::MAX - number)
 }
 
-/// The numbers that are kept while `newest` is.
+/// The revision numbers that are kept when `newest` is the newest.
 pub fn window(newest: u32) -> RangeInclusive<u32> {
     newest.saturating_sub(KEPT) + 1..=newest
 }

@@ -10,7 +10,7 @@ use nomadpaas_shared::model::{Generation, Hash};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-/// Of each list. Together they come to about 330 KiB.
+/// The limit of each list. Together they come to about 330 KiB.
 const MAX_ENTRIES: usize = 1000;
 
 /// How many of the fleet's own keys are kept before any tenant's.
@@ -29,7 +29,7 @@ pub struct RevokedKey {
     pub name: KeyName,
     /// `None` for a key of the fleet.
     pub tenant: Option<Uuid>,
-    /// The nearest key that it descends from, which may be revoked too.
+    /// The key that created it, or its nearest ancestor still on record. That may be revoked too.
     pub parent: Option<Hash>,
     pub at: Generation,
     /// Whether the keys that it made and the Git sources that it added end with it.
@@ -48,8 +48,8 @@ impl Revocations {
         }
     }
 
-    /// The keys that there is no room for. They are the oldest of whoever has the most, so that
-    /// one tenant cannot push out the revocations of another, or the fleet's.
+    /// The keys to drop when the list is full. They are the oldest of whichever tenant has the
+    /// most, so that one tenant cannot push out another's revocations, or the fleet's.
     pub fn surplus_keys(&self) -> Vec<Hash> {
         let mut newest_first: Vec<_> = self.keys.iter().collect();
         newest_first.sort_by_key(|(_, key)| Reverse(key.at));

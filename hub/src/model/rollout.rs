@@ -24,20 +24,20 @@ pub struct Rollout {
     /// The inline secrets of earlier revisions, which stay for as long as those may run.
     pub inline_secrets: BTreeSet<SecretPath>,
     pub stages: Vec<Stage>,
-    /// The stage that it is at.
+    /// The index of the current stage.
     pub at: usize,
     /// When that stage began, or was resumed.
     pub since: DateTime<Utc>,
     /// When the wave's soak began, moved later by any time that did not count towards it.
     pub soaking_since: Option<DateTime<Utc>>,
-    /// How long hubs had seen the wave healthy when this was last stored.
+    /// How much of the wave's soak was done when this was last stored.
     #[serde(default, skip_serializing_if = "Duration::is_zero")]
     pub soaked: Duration,
     /// A pause has just ended, and the gate has yet to see what happened during it.
     #[serde(rename = "needsLook", default, skip_serializing_if = "std::ops::Not::not")]
     pub needs_check: bool,
     pub soak: Duration,
-    /// A failure stands, even if its cluster recovers.
+    /// The clusters that have failed, and why. An entry stays even if its cluster recovers.
     pub failures: BTreeMap<ClusterName, String>,
     pub max_failures: u32,
     pub started_at: DateTime<Utc>,
@@ -52,11 +52,12 @@ pub enum State {
     #[serde(rename = "takenBack")]
     Recovered,
     Complete,
-    /// It failed with no baseline. Each cluster stays as it was then.
+    /// It failed, and has no baseline to go back to. Each cluster keeps what it had then.
     Stopped {
         reason: String,
     },
-    /// The app's record is the baseline's again.
+    /// It failed, and the app's record is the baseline's again. `tried` is the revision that
+    /// failed.
     RolledBack {
         reason: String,
         tried: Arc<App>,
@@ -64,13 +65,13 @@ pub enum State {
 }
 
 impl Rollout {
-    /// What is left to show once every cluster gets the app's own record.
+    /// The rollout in its final `state`, without the data that only an unfinished one needs.
     pub fn ended(&self, state: State) -> Self {
         let (baseline, spread, inline_secrets) = Default::default();
         Self { state, baseline, spread, inline_secrets, ..self.clone() }
     }
 
-    /// Whether it has yet to end, one way or the other.
+    /// Whether it has neither completed nor failed.
     pub fn is_open(&self) -> bool {
         matches!(self.state, State::Running | State::Paused | State::Recovered)
     }
@@ -103,7 +104,8 @@ impl Rollout {
 }
 
 impl App {
-    /// Its rollout, while that decides which clusters get this revision.
+    /// The app's rollout, as long as it decides which clusters get this revision. A stopped one
+    /// still does.
     pub fn underway(&self) -> Option<&Rollout> {
         let rollout = self.rollout.as_deref();
         rollout.filter(|it| !matches!(it.state, State::Complete | State::RolledBack { .. }))
@@ -121,7 +123,8 @@ impl App {
         self.underway()?.baseline.as_deref()
     }
 
-    /// Each lineup that some cluster runs or may come to run, of this revision or an earlier one.
+    /// Every list of components that some cluster runs or may come to run: one for each set of
+    /// overrides, of this revision and of earlier ones.
     pub fn lineups(&self) -> impl Iterator<Item = &[Component]> {
         let whole = self.baseline().into_iter().chain([self]).flat_map(|app| app.spec.lineups());
         let earlier = self.underway().into_iter().flat_map(|rollout| &rollout.spread.shares);
@@ -154,7 +157,7 @@ pub enum Stage {
 pub struct Wave {
     pub step: String,
     pub clusters: BTreeSet<ClusterName>,
-    /// Those that have more to come in a later wave, and their new components so far.
+    /// The clusters that get more components in a later wave, each with those that it has so far.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub partly: BTreeMap<ClusterName, BTreeSet<ComponentName>>,
     #[serde(rename = "lag")]
@@ -169,10 +172,10 @@ pub struct StepsLeft(pub u64);
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Wait {
-    /// Where it stands, such as `at the step check`.
+    /// Its position in words, such as `at the step check`.
     pub place: String,
     pub message: Option<String>,
-    /// With none, it lasts until someone resumes.
+    /// `None` for a wait that lasts until someone resumes the rollout.
     pub duration: Option<Duration>,
     /// The rollout fails if it is still here after this long.
     pub timeout: Option<Duration>,
@@ -192,7 +195,7 @@ impl Stage {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Spread {
     pub reached: BTreeSet<ClusterName>,
-    /// Indexes into `shares`, which many clusters have in common.
+    /// What each cluster that is not yet reached runs, as an index into `shares`.
     pub behind: BTreeMap<ClusterName, usize>,
     pub shares: Vec<EarlierRevision>,
 }
@@ -205,7 +208,7 @@ pub struct EarlierRevision {
     pub version: Version,
     pub intent: AppIntent,
     pub is_rollback: bool,
-    /// The values that it runs with, of inline secrets that have changed since.
+    /// The old values that it runs with, of inline secrets that have changed since.
     pub secrets: Vec<Secret>,
 }
 

@@ -1,4 +1,4 @@
-//! What the hub stores about its agents and its CAs.
+//! What the hub stores about its agents, its CAs, and a roll call after a restore.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -15,7 +15,8 @@ use uuid::Uuid;
 
 use super::{Revocations, World};
 
-/// An agent that has enrolled. It outlives its cluster, so that its events are never taken twice.
+/// An agent that has enrolled. The record outlives its cluster, so that the agent's events are
+/// never logged twice.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Member {
@@ -37,13 +38,13 @@ pub struct Member {
 }
 
 impl Member {
-    /// Too long for two agents to share, by chance or by design.
+    /// The first 16 digits of its id, which are too many to collide by chance or by design.
     pub fn short_id(&self) -> String {
         format!("{:.16}", self.id)
     }
 }
 
-/// Which certificates the hub issues and accepts, and whom it has shut out.
+/// Which certificates the hub issues and accepts, and what it has revoked.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Trust {
     #[serde(skip)]
@@ -51,11 +52,11 @@ pub struct Trust {
     pub epoch: Epoch,
     /// The CAs before this one are retired.
     pub oldest: Epoch,
-    /// The keys that were still from those CAs then, and may come back.
+    /// The keys of the agents that were still on those CAs at their retirement. They may reconnect.
     pub awaited: BTreeSet<Pin>,
     #[serde(with = "humantime_serde")]
     pub lifetime: Duration,
-    /// By [`Member::id`].
+    /// When each agent was revoked, by [`Member::id`].
     pub revoked: BTreeMap<Pin, DateTime<Utc>>,
     #[serde(default, skip_serializing_if = "Revocations::is_empty")]
     pub revocations: Revocations,
@@ -68,7 +69,7 @@ impl Default for Trust {
             epoch: Epoch::FIRST,
             oldest: Epoch::FIRST,
             awaited: BTreeSet::new(),
-            // An agent that is away for a weekend comes back unremarked, and for longer does not.
+            // A weekend offline leaves an agent's certificate valid. A longer absence gets noticed.
             lifetime: Duration::from_hours(24 * 7),
             revoked: BTreeMap::new(),
             revocations: Revocations::default(),
@@ -92,13 +93,14 @@ impl World {
     }
 }
 
-/// The hub has lost some of its past, and waits for its agents to say what was revoked in that time.
+/// A wait after a restore, until the agents have told the hub what was revoked since its backup.
+/// See `rules::recovery::roll_call`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct RollCall {
     #[serde(skip)]
     pub id: Singleton,
-    /// Tells it from that of an earlier restore.
+    /// When it began, which tells it from the roll call of an earlier restore.
     pub began: Generation,
     /// The hub knew of no agent, and so cannot tell how many clusters there are to wait for.
     pub is_rebuild: bool,

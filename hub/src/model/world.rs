@@ -24,7 +24,8 @@ use super::{
     Owned, Refusal, Result, Retained, RollCall, SourceId, StoreError, TombstoneCutoff, Write,
 };
 
-/// Snapshots share all but what differs, so a write copies little and a comparison skips the rest.
+/// A persistent map. Snapshots share all but what differs, so a write copies little and a
+/// comparison skips the rest.
 pub type Table<R> = OrdMap<<R as Record>::Key, Arc<R>>;
 
 /// A value with a table in the [`World`].
@@ -138,7 +139,7 @@ impl World {
         cluster.cloned().ok_or_else(|| missing("cluster", name))
     }
 
-    /// A name is too short to be mistaken for an id.
+    /// Finds a tenant by name or id. No name is long enough to parse as an id.
     pub fn tenant(&self, name_or_id: &str) -> Result<Arc<TenantRecord>> {
         let tenant = match name_or_id.parse::<Uuid>() {
             Ok(id) => self.tenants.values().find(|record| record.tenant.id == id),
@@ -204,7 +205,7 @@ impl World {
         self.secrets_of(&env.tenant).filter(move |it| it.sealed.id.env == *env)
     }
 
-    /// The app whose file gives the secret's values.
+    /// The app that has this secret inline, which means that its file holds the values.
     pub fn app_with_inline<'a>(&'a self, id: &'a SecretId) -> Option<&'a Arc<App>> {
         self.apps_in(&id.env).find(|app| app.inline_secrets().contains(&id.path))
     }

@@ -1,4 +1,5 @@
-//! Keeps tenants of one name apart: a deleted one from the next, and two that a restore has made.
+//! Keeps tenants with the same name apart: a deleted one from its successor, and two that exist
+//! side by side after a restore.
 
 use std::collections::BTreeSet;
 
@@ -13,7 +14,8 @@ use uuid::Uuid;
 use super::{tenants, tombstones};
 use crate::model::{Ancestry, App, Draft, EventKind, Refusal, Result, TenantRecord, World, note};
 
-/// Gives the name to a new tenant.
+/// Records that a new tenant has the name. Mesh grants to a deleted tenant of that name do not pass
+/// to it.
 pub(super) fn begin(draft: &mut Draft, name: &TenantName, id: Uuid) {
     let mut lineage = Lineage::default();
     if let Some(last) = draft.ancestries.get(name) {
@@ -41,7 +43,8 @@ pub(super) fn note_deletion(draft: &mut Draft, name: &TenantName, cause: Cause) 
     });
 }
 
-/// A revision without its grant to a deleted tenant may give a new one later.
+/// Forgets each stale mesh grant that `app` has dropped, so that a later revision can grant access
+/// to the new tenant of that name.
 pub(super) fn note_grants(draft: &mut Draft, app: &App) {
     let is_void = |id: &AppId, it: &Ancestry| it.lineage.void_grants.contains(id);
     let ended = draft.ancestries.values().filter(|it| is_void(&app.id, it));
@@ -52,7 +55,7 @@ pub(super) fn note_grants(draft: &mut Draft, app: &App) {
     }
 }
 
-/// One for each tenant that the app's grants name, and that was made again since.
+/// A warning for each of the app's mesh grants whose tenant was deleted and created again.
 pub(super) fn void_grant_warnings(world: &World, app: &App) -> Vec<FieldNote> {
     let is_void = |name: &&TenantName| {
         world.ancestries.get(*name).is_some_and(|it| it.lineage.void_grants.contains(&app.id))
@@ -72,8 +75,8 @@ fn grantees(app: &App) -> BTreeSet<&TenantName> {
     meshes.flat_map(|mesh| &mesh.allow).map(|grant| &grant.tenant).collect()
 }
 
-/// Says that the tenants of this name on the clusters and at the hub are one. The hub's id and
-/// settings stay, and it gets the others' apps, secrets and data.
+/// Merges the tenants that clusters have under this name into the hub's tenant. That keeps its id
+/// and settings, and gets their apps, secrets and data.
 pub fn merge(draft: &mut Draft, tenant: &str) -> Result<()> {
     let Tenant { name, created_at, .. } = &tenants::live(draft, tenant)?.tenant.clone();
     if draft.ancestries.get(name).is_none_or(|it| it.namesakes.is_empty()) {
@@ -83,7 +86,7 @@ pub fn merge(draft: &mut Draft, tenant: &str) -> Result<()> {
         let detail = format!("{} is being deleted; try again when that is done", app.id);
         return Err(Refusal::Conflict.because(detail));
     }
-    // Nobody has deleted the other tenant's objects of the same names.
+    // What was deleted in this tenant must not delete the other's objects of the same names.
     tombstones::confine(draft, name, Generation::at(*created_at).into());
     edit(draft, name, None, |it| {
         it.lineage.merged.extend(std::mem::take(&mut it.namesakes).values());
@@ -93,7 +96,7 @@ pub fn merge(draft: &mut Draft, tenant: &str) -> Result<()> {
     Ok(())
 }
 
-/// The clusters hear of a change of lineage with a new version of the tenant.
+/// Gives the tenant a new version, so that its clusters are sent its changed history.
 pub fn reissue(draft: &mut Draft, name: &TenantName) {
     if let Some(record) = draft.live_tenant(name).cloned() {
         let version = draft.generation().into();
@@ -101,7 +104,7 @@ pub fn reissue(draft: &mut Draft, name: &TenantName) {
     }
 }
 
-/// `last` is the id to remember if the hub has no tenant of this name.
+/// Changes the history of a name. `last` is the id to record if the hub has no tenant of this name.
 pub fn edit(
     draft: &mut Draft,
     name: &TenantName,

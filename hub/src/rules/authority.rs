@@ -42,7 +42,7 @@ pub fn patch(draft: &mut Draft, &AuthorityPatch { lifetime }: &AuthorityPatch) -
     Ok(())
 }
 
-/// Each agent then makes a new key as soon as it is connected.
+/// Begins a new CA. Each agent then makes a new key as soon as it is connected.
 pub fn rotate(draft: &mut Draft) {
     let epoch = draft.trust().epoch.next();
     edit(draft, |trust| trust.epoch = epoch);
@@ -79,12 +79,14 @@ pub fn edit(draft: &mut Draft, change: impl FnOnce(&mut Trust)) {
     draft.put(trust);
 }
 
-/// False if the recovery data may have cut the list short, so that a key's absence shows nothing.
+/// Whether the list of awaited keys is complete. [`RecoveryData`] truncates a long one, and a key's
+/// absence then proves nothing.
 pub(super) fn is_whole(awaited: &BTreeSet<Pin>) -> bool {
     awaited.len() < RecoveryData::MAX_KEYS
 }
 
-/// A list that may be cut short stays as it is, or it would pass for a whole one.
+/// Drops the replaced keys from the awaited ones. A list that may be truncated is left alone, since
+/// a shorter one would look complete.
 pub(super) fn stop_awaiting(draft: &mut Draft, is_replaced: impl Fn(&Pin) -> bool) {
     let known = draft.trust();
     if is_whole(&known.awaited) && known.awaited.iter().any(&is_replaced) {

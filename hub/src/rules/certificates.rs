@@ -13,7 +13,7 @@ use nomadpaas_shared::names::{CertificateId, CertificateName, HostPattern, Hostn
 use super::{tenants, tombstones};
 use crate::model::{About, Certificate, Draft, EventKind, Keys, Refusal, Result, World};
 
-/// Each is held in memory by every agent of the tenant's clusters. This many come to 5 MiB.
+/// Every agent of the tenant's clusters keeps each certificate in memory. This many come to 5 MiB.
 const MAX_PER_TENANT: usize = 1000;
 
 pub struct Uploaded {
@@ -91,7 +91,7 @@ pub(super) fn delete_at(draft: &mut Draft, certificate: &Certificate, version: V
     tombstones::remove(draft, &key, clusters.keys(), version, Cause::Deleted);
 }
 
-/// A tenant's domain covers the names in its certificates.
+/// Refuses a domain that does not cover the names in the tenant's certificates.
 pub(super) fn check_domain(world: &World, Tenant { name, domain, .. }: &Tenant) -> Result<()> {
     for certificate in world.certificates_of(name) {
         if let Some(name) = foreign_name(&certificate.summary, domain) {

@@ -8,10 +8,10 @@ use nomadpaas_shared::oam::resource::Class;
 
 use crate::model::{About, App, ClassRecord, Draft, EventKind, Refusal, Result, World};
 
-/// They are all in memory, and every tenant chooses among them.
+/// The limit of classes. They are all in memory, and every tenant chooses among them.
 const MAX_CLASSES: usize = 200;
 
-/// Each stands for as long as no admin has defined a class of its name.
+/// The built-in classes. An admin's class of the same name replaces one.
 static SHIPPED: LazyLock<BTreeMap<ClassName, Arc<ClassRecord>>> = LazyLock::new(|| {
     let files =
         [include_str!("../../classes/postgresql.yaml"), include_str!("../../classes/redis.yaml")];

@@ -36,8 +36,9 @@ pub fn create(draft: &mut Draft, NewCluster { name, labels }: &NewCluster) -> Re
     Ok(update::change_cluster(draft, cluster))
 }
 
-/// Apps that the cluster no longer suits keep running there until they are healthy elsewhere.
-/// Follow this with a [`review`] of the transaction, which refuses what would harm one.
+/// Changes a cluster's labels. Apps that no longer match keep running there until they are healthy
+/// elsewhere. Follow this with a [`review`] of the transaction, which refuses what would harm an
+/// app.
 pub fn patch(draft: &mut Draft, name: &str, patch: &ClusterPatch) -> Result<Arc<Cluster>> {
     let cluster = draft.cluster(name)?;
     let mut labels = cluster.labels.clone();
@@ -62,7 +63,8 @@ pub fn patch(draft: &mut Draft, name: &str, patch: &ClusterPatch) -> Result<Arc<
     Ok(update::change_cluster(draft, relabelled))
 }
 
-/// More nodes may take a tenant past its quota, which evicts nothing. Fewer may make room.
+/// Stores the cluster's number of nodes, by which daemons count towards quotas. More may take a
+/// tenant past its quota, which evicts nothing. Fewer may make room.
 pub fn count_nodes(draft: &mut Draft, name: &ClusterName, nodes: u32) {
     if let Some(cluster) = draft.clusters.get(name).filter(|it| it.nodes != Some(nodes)).cloned() {
         update::change_cluster(draft, Cluster { nodes: Some(nodes), ..Cluster::clone(&cluster) });
@@ -103,14 +105,14 @@ pub(super) fn merge_deletions(draft: &mut Draft, deleted: &Revocations) -> usize
         }
         count += 1;
     }
-    // A cluster that another of its name has replaced is only in the histories so far.
+    // A cluster that was replaced by a later one of its name is so far marked only in its history.
     let forgotten = draft.histories.values().filter(|history| history.forgotten);
     let undated: Vec<_> = forgotten.map(|it| (it.cluster, Generation::default())).collect();
     record_deletions(draft, deleted.clusters.clone().into_iter().chain(undated));
     count
 }
 
-/// Adds to the list that the agents keep for the hub.
+/// Adds to the deleted clusters in the recovery data, which the agents keep for the hub.
 fn record_deletions(draft: &mut Draft, deleted: impl IntoIterator<Item = (Uuid, Generation)>) {
     let mut known = draft.trust().revocations.clone();
     for (id, at) in deleted {

@@ -1,4 +1,4 @@
-//! Cordons. None of this moves an app: [`crate::controllers::moves`] does that for a cluster that is draining.
+//! Cordoning and draining clusters. This only records the state: [`super::moves`] moves the apps.
 
 use std::sync::Arc;
 
@@ -32,7 +32,8 @@ pub fn drain(draft: &mut Draft, name: &str) -> Result<Arc<Cluster>> {
     Ok(enter(draft, &cluster, CordonStage::Draining))
 }
 
-/// What selects the cluster comes back to it. What a strategy moved stays where it is.
+/// Lifts the cordon. Apps that select the cluster by label come back. Apps that a strategy moved
+/// stay where they are.
 pub fn uncordon(draft: &mut Draft, name: &str) -> Result<Arc<Cluster>> {
     let cluster = draft.cluster(name)?;
     if cluster.cordon.is_none() {
@@ -68,7 +69,7 @@ pub fn occupants<'a>(world: &'a World, cluster: &Cluster) -> Vec<&'a Arc<App>> {
     let is_there = |app: &&Arc<App>| occupies(world, app, &cluster.name);
     let residents = cluster.cordon.iter().flat_map(|cordon| &cordon.residents);
     let left: Vec<_> = residents.filter_map(|id| world.apps.get(id)).filter(is_there).collect();
-    // Only a restored hub can find another there, so the others are looked at last.
+    // Only a restored hub can have other apps there, so all apps are searched only at the end.
     if left.is_empty() { world.apps.values().filter(is_there).collect() } else { left }
 }
 
@@ -79,7 +80,7 @@ pub(super) fn occupies(world: &World, app: &App, cluster: &ClusterName) -> bool 
         || removal().is_some_and(|it| !it.confirmed)
 }
 
-/// Refuses a revision that names a cordoned cluster anew.
+/// Refuses a revision that names a cordoned cluster on which the app does not run yet.
 pub(super) fn check(world: &World, app: &App, origins: &Origins) -> Result<()> {
     let placement = world.placement(app);
     let clusters = placement.named().into_iter().filter_map(|name| world.clusters.get(name));

@@ -1,4 +1,4 @@
-//! Letting agents in.
+//! Issuing join tokens, and enrolling the agents that present them.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -116,8 +116,8 @@ pub fn enrol(draft: &mut Draft, secret: &Secret, node: &NodeName, key: Pin) -> R
     Ok(cert)
 }
 
-/// A key that the hub knows stays the agent that it was, so joining again sheds no revocation and
-/// skips no rotation.
+/// The contents of the agent's certificate. A known key keeps its agent's id and CA, so joining
+/// again escapes no revocation and skips no rotation.
 fn cert_for(draft: &Draft, cluster: &Cluster, node: &NodeName, key: Pin) -> Result<AgentCert> {
     let trust = draft.trust();
     let known = draft.members.values().find(|member| member.current_key == key || member.id == key);

@@ -19,8 +19,8 @@ pub fn fill_in(spec: &mut Application, id: &AppId, domain: &Hostname) -> Result<
     filled.map_err(|error| Refusal::Invalid.because(format!("give the ingress a host: {error}")))
 }
 
-/// A tenant's domain overlaps no other's, and covers the hosts of its apps. Tenants and apps that
-/// are being deleted count, since they may still be serving.
+/// Checks that a tenant's domain overlaps no other's, and covers the hosts of its apps. Tenants and
+/// apps that are being deleted count, since they may still be serving.
 pub fn check_domain(world: &World, Tenant { name, domain, .. }: &Tenant) -> Result<()> {
     let conflict = |detail| Err(Refusal::Conflict.at("/domain", detail));
     for other in world.tenants.values().map(|record| &record.tenant) {
@@ -43,7 +43,7 @@ pub fn check_domain(world: &World, Tenant { name, domain, .. }: &Tenant) -> Resu
     Ok(())
 }
 
-/// An app's hosts are under its tenant's domain, and its routes are free.
+/// Checks that an app's hosts are under its tenant's domain, and that no other app has its routes.
 pub fn check_app(world: &World, tenant: &Tenant, app: &App, origins: &Origins) -> Result<()> {
     check_alone(world, tenant, app, origins)?;
     refuse(Refusal::Conflict, app, origins, |own, origins| {
@@ -60,7 +60,7 @@ pub fn check_alone(world: &World, tenant: &Tenant, app: &App, origins: &Origins)
     check_each_share(world, app, origins)
 }
 
-/// Refuses with what `check` finds in any of the app's lineups.
+/// Refuses with what `check` finds in the app's components, under any set of overrides.
 fn refuse(
     refusal: Refusal,
     app: &App,
@@ -71,7 +71,8 @@ fn refuse(
     refusal.if_any(found.collect::<BTreeSet<_>>().into_iter().map(Into::into))
 }
 
-/// Two components may have one route as long as no cluster runs both.
+/// Refuses two components with the same route on one cluster. On different clusters they may share
+/// it.
 fn check_each_share(world: &World, app: &App, origins: &Origins) -> Result<()> {
     let (placement, mut seen) = (world.placement(app), BTreeSet::new());
     for cluster in placement.candidates().map(|cluster| &cluster.name) {

@@ -1,4 +1,5 @@
-//! A cluster's intents, as a function of the world.
+//! Computes a cluster's intents from the world. An intent is the wanted state of one object on one
+//! cluster. Start with [`wanted`].
 
 use std::sync::Arc;
 
@@ -16,8 +17,8 @@ use crate::model::{
     App, Certificate, EarlierRevision, Keys, RemovalRecord, Secret, TenantRecord, World,
 };
 
-/// A removal names its other clusters too, so that a restored hub learns of them from any one. Past
-/// this many, naming all to all would cost more than the fleet's every app.
+/// How many of its other clusters a removal names, so that a restored hub learns of them from any
+/// one. With no limit, the total size would grow with the square of the fleet.
 const NAMED_CLUSTERS: usize = 256;
 
 /// What the hub wants of one object on one cluster.
@@ -125,7 +126,8 @@ pub fn revision<'a>(app: &App, components: impl IntoIterator<Item = &'a Componen
     }
 }
 
-/// `None` when the hub has nothing to say, which to an agent means "leave it as it is".
+/// What `cluster` should have of `key`. `None` if the hub has nothing to say, and the agent then
+/// leaves the object as it is.
 pub fn wanted<'a>(world: &'a World, cluster: &ClusterName, key: &ObjectKey) -> Option<Wanted<'a>> {
     if world.namesake(key.tenant(), cluster).is_some() {
         return None;
@@ -156,14 +158,16 @@ pub fn wanted<'a>(world: &'a World, cluster: &ClusterName, key: &ObjectKey) -> O
     live.into_iter().chain(removal).max_by_key(|it| it.version())
 }
 
-/// An inline secret's new values come to a cluster with the revision that gives them.
+/// The values of a secret that `cluster` is sent. It gets an inline secret's new values only
+/// together with the revision that has them.
 fn as_sent<'a>(world: &'a World, newest: &'a Secret, cluster: &ClusterName) -> &'a Secret {
     let id = &newest.sealed.id;
     let mut kept = world.apps_in(&id.env).flat_map(|app| world.placement(app).old_secrets(cluster));
     kept.find(|old| old.sealed.id == *id).unwrap_or(newest)
 }
 
-/// False on a restored hub that has learnt of a move, but not yet of the revision that made it.
+/// Whether each of the app's clusters is sent the app, and not a newer removal. False on a restored
+/// hub that has learnt of a move, but not yet of the revision that made it.
 pub(super) fn is_wanted_everywhere(world: &World, app: &App) -> bool {
     let key = ObjectKey::App(app.id.clone());
     let mut clusters = world.placement(app).clusters().into_iter();

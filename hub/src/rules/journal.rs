@@ -1,4 +1,4 @@
-//! Taking an agent's events into the log.
+//! Copies the events of an agent's journal into the hub's event log.
 
 use std::collections::BTreeSet;
 
@@ -10,7 +10,8 @@ use nomadpaas_shared::wire::journal::{Entry, Marks, one_line};
 use super::intents;
 use crate::model::{About, AgentId, Draft, EventKind, Member, World};
 
-/// The types that only agents record. Any other is put under `node.`, where the hub records none.
+/// The event types that only agents record. Any other type gets the prefix `node.`, so that an
+/// agent cannot imitate the hub's own.
 const KINDS: &[&str] = &[
     "app.drift",
     "app.hold",
@@ -32,7 +33,7 @@ const KINDS: &[&str] = &[
     "tenant.drift",
 ];
 
-/// Those of them that tell what a site's operator did.
+/// The types among [`KINDS`] that record a local operator's commands.
 const ORDERS: &[&str] = &[
     "app.hold",
     "app.override",
@@ -88,8 +89,9 @@ pub fn heard_since(world: &World, earlier: &World) -> BTreeSet<ClusterName> {
     heard.map(|member| member.cluster.clone()).collect()
 }
 
-/// Shown a cluster's events from the newest on, picks those of its agents past the first `kept`.
-/// An operator's orders are counted apart, so that no loop of repairs pushes them out.
+/// A filter for a cluster's events, newest first, that picks its agents' events past the first
+/// `kept`. An operator's commands are counted separately, so that repeated repairs cannot push them
+/// out.
 pub fn surplus(cluster: &ClusterName, kept: usize) -> impl FnMut(&Event) -> bool + use<> {
     let (agents, mut orders, mut others) = (format!("agent:{cluster}/"), 0, 0);
     move |event| {
@@ -102,7 +104,8 @@ pub fn surplus(cluster: &ClusterName, kept: usize) -> impl FnMut(&Event) -> bool
     }
 }
 
-/// Not of an app that only runs elsewhere, nor to a tenant that has since taken the name.
+/// Whether the agent's event may be filed under `key`. It may not if that is an app that only runs
+/// elsewhere, or if a later tenant has taken the name since.
 fn may_speak_of(world: &World, agent: &AgentId, key: &ObjectKey, entry: &Entry) -> bool {
     let is_known_app = matches!(key, ObjectKey::App(id) if world.apps.contains_key(id));
     let is_elsewhere = is_known_app && intents::wanted(world, &agent.cluster, key).is_none();

@@ -26,7 +26,7 @@ pub fn check(world: &World, cert: &AgentCert) -> Result<()> {
             start_over("its key has been replaced, so there is another copy of its data directory"),
         ),
         _ if cert.epoch >= trust.oldest || trust.awaited.contains(&cert.key) => Ok(()),
-        // The record is from a backup, and the retirement is later.
+        // The member's record is from a backup, and its CA was retired after that.
         Some(member) if cert.key == member.current_key && authority::is_whole(&trust.awaited) => {
             Err(start_over("its CA is retired, and its key is not one that may come back"))
         }
@@ -37,9 +37,9 @@ pub fn check(world: &World, cert: &AgentCert) -> Result<()> {
     }
 }
 
-/// Refuses a certificate that a thief of an earlier `hub.key` could have made: one from a CA before
-/// `base`, unless it is for the very key of an agent that is behind. Until this has passed, nothing
-/// that the agent shows can be believed, since the thief can seal that too.
+/// Refuses a certificate that could have been made with a stolen, earlier `hub.key`. That is one
+/// from a CA before `base`, unless it is for the recorded key of an agent that has yet to renew.
+/// Check this before believing the agent's recovery data, which the thief could encrypt too.
 pub fn check_issuer(world: &World, base: Epoch, cert: &AgentCert) -> Result<()> {
     // The hub may have been restored or rebuilt since, and know the key only as an awaited one.
     let is_awaited = || world.trust().awaited.contains(&cert.key);
@@ -72,7 +72,8 @@ pub fn admit(draft: &mut Draft, cert: &AgentCert) -> Result<()> {
         if known.current_key != cert.key {
             authority::stop_awaiting(draft, |key| *key == known.current_key);
         }
-        // It may have joined again since the backup, and must be found under what it goes by now.
+        // It may have joined again since the backup, so its cluster id and node name are updated
+        // too.
         let (current_key, epoch) = (cert.key, cert.epoch.max(known.epoch));
         Member { cluster_id, node, current_key, epoch, ..Member::clone(&known) }
     } else {
@@ -95,7 +96,8 @@ pub fn admit_on_connection(draft: &mut Draft, cert: &AgentCert) -> Result<()> {
     admit(draft, cert)
 }
 
-/// Revokes an agent at its own request. It deletes its keys, so those and its join token stay good.
+/// Revokes an agent at its own request. It deletes its keys itself, so no key is rotated and its
+/// join token stays valid.
 pub fn depart(draft: &mut Draft, cert: &AgentCert) -> Result<()> {
     let (AgentId { cluster, node, key, .. }, now) = (&cert.agent, draft.now);
     if !draft.trust().revoked.contains_key(key) {
@@ -107,7 +109,8 @@ pub fn depart(draft: &mut Draft, cert: &AgentCert) -> Result<()> {
     Ok(())
 }
 
-/// A node that joins again may have kept its journal, so it takes over its predecessor's marks.
+/// The record of a new agent. A node that joins again may have kept its journal, so it continues
+/// from the journal position of the last agent on that node.
 pub(super) fn new(draft: &Draft, AgentCert { agent, key, epoch, .. }: &AgentCert) -> Member {
     let namesakes =
         draft.members.values().filter(|it| it.cluster == agent.cluster && it.node == agent.node);
@@ -126,7 +129,7 @@ pub(super) fn new(draft: &Draft, AgentCert { agent, key, epoch, .. }: &AgentCert
     }
 }
 
-/// Revoked ones included.
+/// The cluster's agents, including revoked ones.
 pub fn of<'a>(world: &'a World, cluster: &'a Cluster) -> impl Iterator<Item = &'a Arc<Member>> {
     world.members.values().filter(|member| member.cluster_id == cluster.id)
 }
@@ -164,7 +167,7 @@ pub fn revoke(
 ) -> Result<(Arc<Member>, bool)> {
     let member = find(draft, &*draft.cluster(cluster)?, agent)?;
     if draft.trust().revoked.contains_key(&member.id) {
-        // It may have left by itself, which rotates nothing.
+        // It may have been revoked by leaving, which rotates no key.
         take_keys_from(draft, &[Arc::clone(&member)]);
     } else {
         revoke_all(draft, &[Arc::clone(&member)]);
@@ -173,7 +176,7 @@ pub fn revoke(
     Ok((member, voided))
 }
 
-/// Returns whether the token that the agent joined with was still good.
+/// Deletes the join token that the agent used. Returns whether that was still valid.
 pub(super) fn void_token(draft: &mut Draft, member: &Member) -> bool {
     let join_token = member.token.and_then(|token| draft.join_tokens.get(&token)).cloned();
     let voided = join_token.filter(|it| it.expires_at > draft.trusted_now());

@@ -1,4 +1,4 @@
-//! Making a revision of what a site's operator ran without the hub.
+//! Accepting an override: making a revision of what a cluster's operator deployed without the hub.
 
 use nomadpaas_shared::api::site::{Document, File, Proposal};
 use nomadpaas_shared::model::Version;
@@ -11,7 +11,8 @@ use super::placement::FleetStatus;
 use super::recovery::source::RevisionSource;
 use crate::model::{Draft, EventKind, Keys, Object, Refusal, Result};
 
-/// The document is read as any other, since the cluster's word counts for nothing here.
+/// Decrypts the override's document and validates it like any other, since the hub does not trust
+/// the cluster to have done so.
 pub fn read(
     keys: &Keys,
     cluster: &ClusterName,
@@ -44,14 +45,15 @@ pub fn accept(
     let apps::Deployed { app, changed, .. } =
         apps::deploy(draft, keys, fleet_status, scope, manifest)?;
     if changed {
-        // To accept what was done by breaking the glass is to insist.
+        // Accepting an override counts as a forced edit of an app that Git owns.
         ownership::note_edit(draft, &Object::App(id.clone()), true)?;
     }
     if app.rollout.as_ref().is_some_and(|it| it.has_failed()) {
         let detail = format!("this very revision of {id} has failed; resume its rollout instead");
         return Err(Refusal::Conflict.because(detail));
     }
-    // A rollout may take its time, and the override stands until that version has come.
+    // The override stays in effect until this version reaches its cluster, which a rollout may
+    // delay.
     let (revision, version) = (app.revision, app.version);
     if !draft.placement(&app).settled().includes(cluster) {
         return Err(Refusal::Conflict.because(format!(

@@ -1,4 +1,5 @@
-//! The part of a plan that follows from the hub's own records.
+//! The part of `nomadpaas plan` that the hub computes from its own records, without asking a
+//! cluster.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -18,7 +19,7 @@ pub struct Preview<'a> {
 }
 
 impl<'a> Preview<'a> {
-    /// Each cluster that the app would run on or leave, as yet unchecked.
+    /// A plan for each cluster that the app would run on or leave. No cluster has checked it yet.
     pub fn clusters(&self) -> Vec<ClusterPlan> {
         let mut names = self.after.placement(self.app).settled().clusters();
         names.extend(
@@ -86,8 +87,8 @@ impl<'a> Preview<'a> {
         changed
     }
 
-    /// As the document states them, each with its callee. Which services a grant admits is another
-    /// tenant's business.
+    /// The mesh rules as the document states them, each with the component that may be called. They
+    /// do not list the services that a grant admits, which are another tenant's to know.
     fn mesh_rules(&self, share: &[&'a Component]) -> BTreeMap<String, &'a ComponentName> {
         let id = &self.app.id;
         let caller = |Grant { tenant, env, app }: &Grant| {
@@ -107,7 +108,7 @@ impl<'a> Preview<'a> {
     }
 }
 
-/// By URL.
+/// The components' ingresses, by URL.
 fn routes<'a>(share: &[&'a Component]) -> BTreeMap<String, Vec<(&'a ComponentName, &'a Ingress)>> {
     let mut routes = BTreeMap::<_, Vec<_>>::new();
     for Component { name, ingresses, .. } in share.iter().copied() {

@@ -41,7 +41,7 @@ pub fn release_fallback(draft: &mut Draft, app: &App, cluster: &ClusterName) {
     update::admit(draft, &app.id.tenant);
 }
 
-/// Tells of each `cron-task` whose runs the quota keeps from overlapping.
+/// A warning for each `cron-task` whose runs the quota keeps from overlapping.
 pub(super) fn cron_warnings(tenant: &Tenant, manifest: &Manifest) -> Vec<FieldNote> {
     const WARNING: &str = "the tenant's quota counts one run at a time, so a run is skipped while \
         another is going, as with `concurrencyPolicy: Forbid`";
@@ -57,7 +57,7 @@ fn total<'a>(world: &World, apps: impl Iterator<Item = &'a App>) -> Usage {
     })
 }
 
-/// Refuses `app` as its next revision if it takes more of something that the tenant lacks.
+/// Refuses the revision `app` if it raises the tenant's usage of something past its quota.
 pub(super) fn check(world: &World, app: &App) -> Result<()> {
     let tenant = &app.id.tenant;
     let limits = limits(world, tenant);

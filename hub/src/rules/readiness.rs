@@ -16,7 +16,7 @@ use crate::model::World;
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Readiness {
     /// How long the hub has been listening for agents. A controller counts from when its replica
-    /// took the lease, because the agents of the last holder may be reconnecting then.
+    /// took the lease, because the agents of the previous holder may be reconnecting then.
     pub listened: Duration,
     /// A [roll call](super::recovery::roll_call) is under way, so no cluster is sent anything.
     pub is_restoring: bool,

@@ -1,8 +1,8 @@
 //! Replacing a cluster's data key and the fleet's ACME key.
 //!
 //! A key is due once an agent that had it is revoked, or the CA is rotated. It is replaced as soon
-//! as every agent that needs it has a release that can take a new one. An older release would lose
-//! the holds and certificates that its peers seal with the new key.
+//! as every agent that needs it runs a release that can take a new one. An older release would lose
+//! the holds and certificates that its peers encrypt with the new key.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -21,12 +21,12 @@ use crate::model::{
     Result, Rotations, World, some_of,
 };
 
-/// Of a cluster's data key, or for [`ClusterHistory::FLEET`] of the ACME key.
+/// The rotations of a cluster's data key, or for [`ClusterHistory::FLEET`] of the ACME key.
 pub fn rotations(world: &World, owner: Uuid) -> Rotations {
     world.histories.get(&owner).map(|it| it.keys.clone()).unwrap_or_default()
 }
 
-/// The key to seal with for a cluster. `None` for its first.
+/// The id of the key to encrypt with for a cluster. `None` for its first key.
 pub fn newest(world: &World, cluster: &ClusterName) -> Option<KeyId> {
     world.histories.get(&world.clusters.get(cluster)?.id)?.keys.newest()
 }
@@ -36,8 +36,8 @@ pub fn master(world: &World) -> Option<Anchor> {
     world.histories.get(&ClusterHistory::FLEET)?.master
 }
 
-/// What an agent may have. A key from after a rotation of the CA goes only to an agent that has
-/// made a new key of its own since, and so never to a copy of its old one.
+/// The rotated keys that an agent may have. A key from after a rotation of the CA goes only to an
+/// agent that has replaced its own key since, and so never to a stolen copy of its old one.
 pub fn for_agent(
     world: &World,
     keys: &Keys,
@@ -72,7 +72,7 @@ pub fn outdated(world: &World) -> impl Iterator<Item = &Arc<Member>> {
     })
 }
 
-/// Their names for a message, unless there are none.
+/// The names of the [`outdated`] agents for a message. `None` if there are none.
 pub fn list_outdated(world: &World) -> Option<String> {
     let names = outdated(world).map(|it| format!("{} of {}", it.node, it.cluster));
     Some(some_of(names, ", ")).filter(|list| !list.is_empty())
@@ -103,8 +103,8 @@ pub fn note_release(draft: &mut Draft, agent: &AgentId, capability: u32) -> Resu
     Ok(())
 }
 
-/// The first data key goes by the cluster's name. So a cluster that is made again takes over the
-/// rotations of its namesakes, and needs a key that their agents never had.
+/// The first data key is derived from the cluster's name. So a cluster that is created again takes
+/// over the rotations of earlier clusters of its name, and needs a key that their agents never had.
 pub(super) fn inherit(draft: &mut Draft, cluster: &Cluster) {
     let namesakes = draft.members.values().filter(|it| it.cluster == cluster.name);
     let mut earlier: Vec<_> = namesakes.map(|it| it.cluster_id).collect();
@@ -127,7 +127,8 @@ pub(super) fn recover(draft: &mut Draft, owner: Uuid, kept: &Rotations) {
     edit(draft, owner, |history| history.keys.absorb(kept));
 }
 
-/// Makes the cluster's data key and the ACME key due: someone who is shut out has them.
+/// Marks the cluster's data key and the ACME key as due, because an agent that is no longer trusted
+/// has them.
 pub(super) fn expose(draft: &mut Draft, cluster: Uuid) {
     let now = draft.generation();
     for owner in [cluster, ClusterHistory::FLEET] {

@@ -51,7 +51,7 @@ fn class_of(world: &World, file: &ClaimFile) -> Result<Class> {
     class.read()
 }
 
-/// The claim's policy decides what becomes of its data.
+/// Deletes a claim. Its `deletionPolicy` decides what becomes of its data.
 pub fn delete(draft: &mut Draft, id: &AppId) -> Result<Arc<App>> {
     let claim = draft.claim(id)?;
     if claim.deleting {
@@ -73,7 +73,7 @@ pub fn delete(draft: &mut Draft, id: &AppId) -> Result<Arc<App>> {
     Ok(deleting)
 }
 
-/// Refuses what only an app can have done to it.
+/// Refuses a claim, for an action that applies only to apps.
 pub(super) fn check_is_app(app: &App) -> Result<()> {
     if app.kind() == AppKind::Claim {
         let id = &app.id;
@@ -83,8 +83,9 @@ pub(super) fn check_is_app(app: &App) -> Result<()> {
     Ok(())
 }
 
-/// Apps and claims share their names. Neither takes the other's place or data, and a claim's
-/// deletion is not overtaken: its cluster has to see that through.
+/// Checks that the name is free, since apps and claims share their names. Neither may replace the
+/// other or take its data. Nor may a deploy overtake a claim's deletion, which its cluster has to
+/// finish.
 pub(super) fn check_name(world: &World, id: &AppId, spec: &Application) -> Result<()> {
     let kind = AppKind::of(spec);
     let problem = match (world.apps.get(id), world.data_of(id)) {
@@ -117,7 +118,7 @@ pub(super) fn settle_data(draft: &mut Draft, app: &App, cause: Cause) -> Cause {
     Cause::Deleted
 }
 
-/// The next tenant of the name inherits none.
+/// Forgets a tenant's retained data, so that the next tenant of its name inherits none.
 pub(super) fn forget_data_of(draft: &mut Draft, tenant: &TenantName) {
     for data in draft.retained.clone().values().filter(|it| it.id.tenant == *tenant) {
         draft.remove(&**data);
@@ -133,7 +134,8 @@ pub(super) fn check_home(world: &World, app: &App, origins: &Origins) -> Result<
     }))
 }
 
-/// Warnings, since a claim may well be submitted after the app that is bound to it.
+/// Warns of bindings to a missing claim or key. They are no errors, since a claim may be submitted
+/// after the app that is bound to it.
 pub(super) fn unbound(world: &World, app: &AppId, manifest: &Manifest) -> Vec<FieldNote> {
     let mut warnings = BTreeSet::new();
     for component in manifest.app.every_component() {

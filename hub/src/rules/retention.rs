@@ -1,7 +1,8 @@
-//! Forgetting removals of long ago.
+//! Dropping old tombstones.
 //!
-//! A tombstone keeps an agent that slept through a deletion from handing the object back. Before
-//! one goes, each of its clusters gets a [`TombstoneCutoff`], which does that job for all of them at once.
+//! A tombstone keeps the hub from recovering an object from an agent that missed its deletion.
+//! Before one is dropped, each of its clusters gets a [`TombstoneCutoff`], which does that job for
+//! all older deletions at once.
 
 use std::sync::Arc;
 
@@ -25,7 +26,7 @@ pub fn is_forgotten(
         && world.tombstones.get(key).is_none_or(|it| is_bare(it))
 }
 
-/// The tombstones of objects that every cluster has let go, and that were last touched by `cutoff`.
+/// The tombstones that every cluster has confirmed, and that have not changed since `cutoff`.
 pub fn expired(world: &World, cutoff: Generation) -> impl Iterator<Item = &Arc<Tombstone>> {
     world.tombstones.values().filter(move |it| is_expired(world, it, cutoff))
 }
@@ -45,7 +46,7 @@ pub fn forget(draft: &mut Draft, key: &ObjectKey, cutoff: Generation) {
         return;
     }
     if let ObjectKey::Tenant(_) = key {
-        // When it was deleted tells a later tenant of the name from this one.
+        // The time of deletion is kept, to tell this tenant's objects from a later tenant's.
         let (key, deleted) = (key.clone(), tombstone.deleted);
         draft.put(Tombstone { key, deleted, clusters: [].into() });
     } else {
@@ -67,7 +68,7 @@ fn is_expired(world: &World, tombstone: &Tombstone, cutoff: Generation) -> bool 
         && versions.map(Version::latest).all(|it| it <= cutoff)
 }
 
-/// All that is kept of a deleted tenant.
+/// Whether this is a tenant's tombstone that is already reduced to its time of deletion.
 fn is_bare(tombstone: &Tombstone) -> bool {
     matches!(tombstone.key, ObjectKey::Tenant(_)) && tombstone.clusters.is_empty()
 }

@@ -43,7 +43,7 @@ impl Scope {
         Ok(scope)
     }
 
-    /// The same in a later world; `None` once the app is gone.
+    /// The same scope in a later world. `None` once the app or its tenant is gone.
     pub fn renewed(&self, world: World) -> Option<Self> {
         let tenant = world.tenants.get(&self.app.id.tenant)?.clone();
         let app = world.apps.get(&self.app.id)?.clone();
@@ -59,7 +59,7 @@ impl Scope {
         &self.app.id
     }
 
-    /// By name.
+    /// The clusters in scope, sorted by name.
     pub fn clusters(&self) -> Vec<ClusterName> {
         self.shares().map(|(cluster, _)| cluster.clone()).collect()
     }
@@ -74,7 +74,8 @@ impl Scope {
         Some(part.component.tasks.first()?.name.to_string())
     }
 
-    /// The only component in scope, which is `fit` to be `used`.
+    /// The one component in scope whose kind passes `fit`. `used` names the action for errors, such
+    /// as "scaled".
     pub fn sole(&self, fit: impl Fn(&Kind) -> bool, used: &str) -> Result<ComponentName> {
         let names: Vec<_> = self.fit(fit, used)?.into_iter().collect();
         if let [name] = names[..] {
@@ -103,7 +104,7 @@ impl Scope {
         }
         self.order(&name, |cluster, component| {
             let counted = component.scale.ceiling();
-            // Usage follows from the documents alone, so nothing may run past what they ask for.
+            // Quotas count only what the documents ask for, so scaling may not go past that.
             if self.tenant.tenant.quotas.limits_compute() && wanted > counted {
                 let detail = format!(
                     "the tenant's quota counts {counted} of {name} on {cluster}; for more, deploy \
@@ -120,7 +121,7 @@ impl Scope {
         self.order(&name, |_, _| Ok(Order::Run(name.clone())))
     }
 
-    /// For each cluster that has the component `name`.
+    /// The action for each cluster that has the component `name`.
     fn order(
         &self,
         name: &ComponentName,
@@ -133,7 +134,7 @@ impl Scope {
         orders.collect()
     }
 
-    /// Never empty.
+    /// The components in scope whose kind passes `fit`. It is an error if there are none.
     fn fit(&self, fit: impl Fn(&Kind) -> bool, used: &str) -> Result<BTreeSet<&ComponentName>> {
         let (id, all) = (&self.app.id, self.shares().flat_map(|(_, share)| share));
         let (fit, unfit): (Vec<_>, Vec<_>) = all.partition(|it| fit(&it.kind));

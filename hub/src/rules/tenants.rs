@@ -99,7 +99,7 @@ fn check_clusters<'a>(world: &'a World, record: &TenantRecord) -> Result<Vec<&'a
 
     let Tenant { name, placement: new, .. } = &record.tenant;
     let old = world.tenants.get(name).map(|it| it.tenant.placement.clone()).unwrap_or_default();
-    // A cluster that was forgotten may stay on the list.
+    // Only added names are checked, so a deleted cluster may stay on the list.
     let mut added =
         new.clusters.iter().flatten().filter(|it| old.clusters.is_none() || !old.allows(it));
     if let Some(unknown) = added.find(|it| !world.clusters.contains_key(*it)) {

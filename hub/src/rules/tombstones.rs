@@ -19,7 +19,7 @@ pub(super) fn remove<'a>(
     cause: Cause,
 ) {
     let known = draft.clusters.clone();
-    // What such a cluster has under this key is another tenant's.
+    // Skip a cluster with another tenant of this name, whose object has the same key.
     let clusters: Vec<_> =
         clusters.into_iter().filter(|it| draft.namesake(key.tenant(), it).is_none()).collect();
     edit(draft, key, |tombstone| {
@@ -28,7 +28,7 @@ pub(super) fn remove<'a>(
         }
         for cluster in clusters.into_iter().filter_map(|name| known.get(name)) {
             if tombstone.clusters.get(&cluster.name).is_none_or(|old| old.version < version) {
-                // No agent, so nothing to remove and nobody to say so.
+                // A cluster with no agent has nothing to remove, and could never confirm.
                 let confirmed = !cluster.enrolled;
                 let removed = RemovalRecord { version, cause, forced: false, confirmed };
                 tombstone.clusters.insert(cluster.name.clone(), removed);
@@ -99,7 +99,8 @@ pub(super) fn spare(draft: &mut Draft, tenant: &TenantName, cluster: &ClusterNam
     }
 }
 
-/// Keeps the tenant's deletions after `since` from reaching any cluster that they do not name.
+/// Keeps the tenant's deletions after `since` from being extended to clusters that they do not
+/// name.
 pub(super) fn confine(draft: &mut Draft, tenant: &TenantName, since: Version) {
     for key in owned_by(draft, tenant) {
         edit(draft, &key, |tombstone| _ = tombstone.deleted.take_if(|it| *it > since));
@@ -117,7 +118,8 @@ pub(super) fn is_purging(world: &World, app: &AppId) -> bool {
     tombstone.is_some_and(|it| it.unconfirmed().any(|(_, removed)| removed.cause == Cause::Purged))
 }
 
-/// A deploy overtakes a removal, which would leave it to chance whether the volumes are deleted.
+/// Refuses a deploy while the app's volumes are being deleted. The deploy would overtake the
+/// removal, and leave it to chance whether they are.
 pub(super) fn check_not_purging(world: &World, app: &AppId) -> Result<()> {
     if is_purging(world, app) {
         return Err(Refusal::Conflict.because(format!(
@@ -150,7 +152,8 @@ fn finish(draft: &mut Draft, key: &ObjectKey) {
         return;
     };
     match key {
-        // Their records went at once, so as not to keep a key that nobody wants kept.
+        // The records of certificates and secrets were deleted at once, so as not to keep their
+        // values.
         ObjectKey::Certificate(_) => {}
         ObjectKey::Secret(id) => finish(draft, &ObjectKey::Tenant(id.env.tenant.clone())),
         ObjectKey::App(id) => {

@@ -57,9 +57,9 @@ pub(super) fn start_empty(draft: &mut Draft, cluster: &Cluster) {
     }
 }
 
-/// A restored hub does not know of the data that its clusters got after the backup, and during its
-/// roll call it may not know all the clusters. Until it does, it must not choose a cluster for a
-/// claim, which would start it empty.
+/// Refuses to choose a cluster for a claim while some cluster may have its data, since the claim
+/// would start empty. A restored hub does not know of data from after its backup, and during its
+/// roll call it may not know all the clusters.
 pub(super) fn check_choice(world: &World, app: &App) -> Result<()> {
     if app.kind() == AppKind::App || app.chosen.is_none() || world.data_of(&app.id).is_some() {
         return Ok(());
@@ -115,7 +115,7 @@ fn is_being_destroyed(world: &World, app: &AppId, cluster: &ClusterName) -> bool
     })
 }
 
-/// The one volume that a deletion means. One that an app still uses takes `force`.
+/// Finds the one volume that a deletion request means. One that an app still uses needs `force`.
 pub fn to_delete(
     world: &World,
     tenant: &TenantName,

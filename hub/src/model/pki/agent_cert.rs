@@ -15,10 +15,10 @@ const URI_PREFIX: &str = "nomadpaas://agent/";
 #[derive(Debug, Clone, PartialEq)]
 pub struct AgentId {
     pub cluster: ClusterName,
-    /// A cluster that is deleted and made again has a new one, which revokes the old agents.
+    /// A cluster that is deleted and created again gets a new id, which revokes its old agents.
     pub cluster_id: Uuid,
     pub node: NodeName,
-    /// The key that it first enrolled with, which goes on naming it once it has another.
+    /// The key that it first enrolled with. That remains its id after the key is replaced.
     pub key: Pin,
 }
 
@@ -39,7 +39,7 @@ pub struct AgentCert {
 }
 
 impl AgentCert {
-    /// Reads a certificate, and checks nothing: that is for TLS.
+    /// Parses a certificate. It verifies nothing, since the TLS handshake does that.
     pub fn of_certificate(der: &CertificateDer<'_>) -> Option<Self> {
         let (_, certificate) = x509_parser::parse_x509_certificate(der).ok()?;
         let names = certificate.subject_alternative_name().ok()??;
@@ -68,7 +68,7 @@ impl AgentCert {
     }
 }
 
-/// When a certificate is good, by the hub's clock and in the whole seconds of X.509.
+/// A certificate's period of validity, by the hub's clock and in the whole seconds of X.509.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Validity {
     pub start: DateTime<Utc>,
@@ -85,8 +85,9 @@ impl Validity {
         (self.start..self.end).contains(&now)
     }
 
-    /// How long until two thirds of it have passed, or of `lifetime` if that is shorter. One that
-    /// has not begun was issued by a clock that was wrong, and is due as well.
+    /// The time until renewal, which is due after two thirds of the period, or of `lifetime` if
+    /// that is shorter. A certificate that is not valid yet was issued by a wrong clock, and is due
+    /// at once.
     pub fn due_in(self, now: DateTime<Utc>, lifetime: Duration) -> Duration {
         let length = (self.end - self.start).to_std().unwrap_or_default().min(lifetime);
         let age = (now - self.start).to_std().unwrap_or(Duration::MAX);

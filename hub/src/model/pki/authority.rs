@@ -1,4 +1,5 @@
-//! The certificate authorities for the link: one for each epoch, derived when it is needed.
+//! The CAs for connections between agents and the hub. Each rotation begins a new *epoch* with its
+//! own CA, which is derived from `hub.key` when it is needed.
 
 use std::fmt;
 use std::sync::Arc;
@@ -37,13 +38,13 @@ impl RequestedKey {
 pub struct Authority(pub(super) Arc<MasterKey>);
 
 impl Authority {
-    /// The first CA's, which names the master key whatever has been rotated since.
+    /// The pin of the first CA. It identifies `hub.key`, and no rotation changes it.
     pub fn pin(&self) -> Pin {
         self.anchor(Epoch::FIRST).pin
     }
 
-    /// The first CA of the newest secret in `hub.key`. Whoever has a copy of the file from before
-    /// that secret can issue the certificates of any earlier CA.
+    /// The first CA of the newest secret in `hub.key`. Anyone with an older copy of the file can
+    /// issue certificates from any earlier CA.
     pub fn base(&self) -> Epoch {
         self.0.rotated_at().map_or(Epoch::FIRST, |id| id.epoch)
     }
@@ -73,8 +74,8 @@ impl Authority {
         Ok(Issued { certificate, anchor: self.anchor(cert.epoch) })
     }
 
-    /// What one replica dials another with. Every holder of the master key can make it, so it has
-    /// no term.
+    /// The client certificate with which one replica dials another. It never expires, since every
+    /// holder of `hub.key` can make it anyway.
     pub fn issue_to_replica(&self) -> Result<KeyedCertificate, rcgen::Error> {
         let (key, mut params) = (self.replica_key(), named(REPLICA));
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
@@ -82,7 +83,7 @@ impl Authority {
         Ok(KeyedCertificate { certificate, key: key.into() })
     }
 
-    /// It goes by the key, which TLS makes the peer prove that it has.
+    /// Compares only the public key. TLS has made the peer prove that it has the private one.
     pub fn is_replica(&self, certificate: &CertificateDer<'_>) -> bool {
         let pin = || Pin::of_public_key(&self.replica_key().subject_public_key_info());
         Pin::of_certificate(certificate).is_ok_and(|it| it == pin())

@@ -11,11 +11,11 @@ use secrecy::{ExposeSecret, SecretBox, SecretString};
 
 use super::random;
 
-/// The first line is this and the secret.
+/// The prefix of the first line, which the secret follows.
 const FIRST: &str = "nph1.";
 
-/// Each other line is this, then `EPOCH.GENERATION.SECRET`: the first CA and the first generation
-/// that the secret is for.
+/// The prefix of each later line. `EPOCH.GENERATION.SECRET` follows: the first CA and the first
+/// generation that the secret is for, and the secret.
 const LATER: &str = "nph2.";
 
 pub struct MasterKey {
@@ -56,12 +56,12 @@ impl MasterKey {
         later.is_sorted_by(|a, b| a.0.epoch < b.0.epoch).then_some(Self { first, later })
     }
 
-    /// Where the newest secret begins. `None` if the file was never rotated.
+    /// The first CA and generation of the newest secret. `None` if the file was never rotated.
     pub fn rotated_at(&self) -> Option<KeyId> {
         self.later.last().map(|(id, _)| *id)
     }
 
-    /// The secret that was the newest while the CA of `epoch` was.
+    /// The secret that the CA of `epoch` is derived from.
     pub(super) fn at(&self, epoch: Epoch) -> &Root {
         self.later.iter().rfind(|(id, _)| id.epoch <= epoch).map_or(&self.first, |(_, root)| root)
     }
@@ -70,7 +70,7 @@ impl MasterKey {
         self.later.last().map_or(&self.first, |(_, root)| root)
     }
 
-    /// For a whole family of keys.
+    /// Derives a child of every secret, as the root of a family of keys.
     pub(super) fn branch(&self, purpose: &str) -> Self {
         let branch = |root: &Root| Root(SecretBox::new(Box::new(root.derive(purpose))));
         let later = self.later.iter().map(|(id, root)| (*id, branch(root)));

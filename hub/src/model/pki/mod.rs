@@ -26,12 +26,13 @@ pub fn random<const N: usize>() -> [u8; N] {
 pub struct Keys {
     pub authority: Authority,
     pub intents: SigningKey,
-    /// For what only the hub may read.
+    /// Encrypts what only the hub may read.
     pub sealing: SealingKey,
-    /// Lets a restarted hub tell agents that their connections are gone, so they need not time out.
+    /// The key for QUIC's stateless resets. With it, a restarted hub tells agents that their
+    /// connections are gone, so they need not time out.
     pub resets: [u8; 32],
-    /// Goes into the hash of whatever may hold a secret that is weak enough to guess. No rotation
-    /// changes it, since every Git source would then look edited.
+    /// The salt for hashes of documents, which may hold a secret that is weak enough to guess. No
+    /// rotation changes it, since every Git source would then look edited.
     pub digests: [u8; 32],
     first_acme: Seed,
     later_acme: MasterKey,
@@ -59,8 +60,9 @@ impl Keys {
         }
     }
 
-    /// The first key for what one cluster may read. It goes by name, as ledgers do: the agents of a
-    /// cluster that is forgotten and made again keep theirs.
+    /// The cluster's first data key, which encrypts what that cluster may read. It is derived from
+    /// the name and not the id, because agents keep their stored intents when their cluster is
+    /// deleted and created again.
     pub fn data_key(&self, cluster: &ClusterName) -> SealingKey {
         SealingKey::new(&self.clusters.first.derive(cluster.as_str()))
     }
@@ -72,7 +74,7 @@ impl Keys {
         key
     }
 
-    /// Whichever of the cluster's data keys `sealed` names.
+    /// The data key of the cluster that `sealed` was encrypted with.
     pub fn data_key_for(&self, cluster: &ClusterName, sealed: &Blob) -> SealingKey {
         self.data_key_at(cluster, self.data_key(cluster).id_of(sealed))
     }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Rotations {
     pub ids: BTreeSet<KeyId>,
-    /// When an agent that had the key was last shut out.
+    /// When an agent that had the key was last revoked, or its cluster deleted.
     pub exposed: Generation,
 }
 

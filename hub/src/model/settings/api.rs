@@ -12,16 +12,17 @@ use serde::Deserialize;
 #[derive(Debug, Clone, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct ApiSettings {
-    /// Whose `X-Forwarded-For` is believed.
+    /// The proxies whose `X-Forwarded-For` header is trusted.
     pub trusted_proxies: Vec<Network>,
     /// The sites whose pages may call the API.
     pub cors_origins: Vec<String>,
-    /// For each key or OIDC subject.
+    /// The limit for each API key or OIDC subject.
     pub rate_limit: Rate,
     pub admin_rate_limit: Rate,
     #[serde(with = "humantime_serde")]
     pub keep_events: Duration,
-    /// From the removal, and for as long after as a cluster has yet to carry it out.
+    /// How long a tombstone is kept. It stays longer while a cluster has yet to confirm the
+    /// removal.
     #[serde(with = "humantime_serde")]
     pub keep_removals: Duration,
 }

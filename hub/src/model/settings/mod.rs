@@ -24,6 +24,6 @@ pub struct TlsFiles {
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct GitopsSettings {
-    /// None unless given, since whoever names a URL has the hub connect to it.
+    /// Empty by default, since whoever names a URL makes the hub connect to it.
     pub allowed_urls: Vec<Prefix>,
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 #[derive(Debug, Clone, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct WebhookSettings {
-    /// Its place in the event log is stored under this.
+    /// The webhook's position in the event log is stored under this name.
     pub name: String,
     /// May hold a token, so it is never logged.
     #[serde(deserialize_with = "secret")]

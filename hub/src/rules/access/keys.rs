@@ -15,7 +15,8 @@ use crate::rules::tenants;
 const DEFAULT_TTL: Duration = Duration::from_hours(90 * 24);
 const MAX_TTL: Duration = Duration::from_hours(3653 * 24);
 
-/// For each tenant, and for the fleet. All keys are held in memory; people are better off with OIDC.
+/// The limit for each tenant, and for the fleet. All keys are kept in memory, and people should use
+/// OIDC.
 const MAX_KEYS: usize = 200;
 
 /// Stores the key whose hash is `hash`, for `tenant` or else for the fleet.
@@ -61,7 +62,8 @@ pub fn create(
     Ok(draft.put(key))
 }
 
-/// A key outlives no key that made it. A token is good for minutes, and so sets no bound.
+/// When a new key expires. It cannot outlive the key that creates it. An OIDC token lasts only
+/// minutes, and so sets no limit.
 fn expiry(maker: &Caller, ttl: Option<Duration>, now: DateTime<Utc>) -> Result<DateTime<Utc>> {
     if ttl.is_some_and(|ttl| ttl.is_zero() || ttl > MAX_TTL) {
         return Err(Refusal::Invalid.at("/ttl", "a key must last more than 0s and at most 10y"));

@@ -1,4 +1,5 @@
-//! Issuing and revoking API keys. Which role a route needs is in `api::auth::policy`.
+//! Issuing and revoking API keys. Start with [`keys::create`]. Which role a route needs is in
+//! `api::auth::policy`.
 
 pub mod keys;
 pub mod revocation;

@@ -48,7 +48,7 @@ pub fn revoke(
             revoked.keys.insert(*hash, RevokedKey { cascade, ..key.clone() });
         }
     }
-    // A key that is no longer on record is still named by those that it made.
+    // Even a key that is no longer on record is named in the `created_by` of the keys that it made.
     let folder = tenant.map(|record| format!("{}/", record.tenant.name)).unwrap_or_default();
     let maker = format!("key:{folder}{name}");
     let made = world.api_keys.values().filter(|key| key.created_by == maker);
@@ -141,7 +141,8 @@ fn cascade(world: &World, all: &mut Revocations, at: Generation) {
     }
 }
 
-/// Gives what the key `gone` made to its `parent`, so that a cascade from there still finds it.
+/// Makes `parent` the creator of all that the key `gone` created, so that a cascade from `parent`
+/// still finds it.
 fn hand_up(draft: &mut Draft, all: &mut Revocations, gone: Hash, parent: Option<Hash>) {
     let world = World::clone(draft);
     for key in world.api_keys.values().filter(|key| key.parent == Some(gone)) {

@@ -78,8 +78,9 @@ impl<'a> RevisionHistory<'a> {
         Ok(RevisionDiff { from, to: to.number, diff, changed_secrets })
     }
 
-    /// The revision that a rollback goes to: `number`, or else the last one before the newest that
-    /// was healthy. Failing that, it is the last whose outcome release 0.1.0 left no trace of.
+    /// The revision that a rollback goes to: `number`, or else the last healthy one before the
+    /// newest. If there is none, it is the last with an unknown outcome, which only release 0.1.0
+    /// leaves.
     pub fn rollback_target(self, number: Option<u32>) -> Result<&'a Revision> {
         resources::check_is_app(self.app)?;
         if let Some(number) = number {
@@ -129,7 +130,8 @@ impl<'a> RevisionHistory<'a> {
         Ok(deployed)
     }
 
-    /// `None` for a revision from release 0.1.0 of which neither a rollout nor an event tells.
+    /// `None` for a revision from release 0.1.0 that had no rollout, and whose outcome no event
+    /// shows.
     fn outcome(self, revision: &Revision) -> Option<Outcome> {
         let stored = self.endings.get(&revision.number).map(|ending| ending.outcome);
         stored.or_else(|| match revision.rollout.as_ref()?.0 {

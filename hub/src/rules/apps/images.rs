@@ -1,4 +1,4 @@
-//! Tells a deployer when a tag may have been pushed again, and the deploy does not pull it.
+//! Warns when an image's tag may have been pushed again, and the deploy does not pull it.
 
 use std::collections::BTreeSet;
 

@@ -11,7 +11,8 @@ use crate::model::{App, Draft, EventKind, Result, World};
 use crate::rules::placement::{Transition, update};
 use crate::rules::{resources, secrets, tombstones};
 
-/// A cluster that waits for quota does not stand in the way of a new revision for the others.
+/// The clusters that waited for quota under the last revision, and still do under `app`. They do
+/// not block a deploy to the others.
 pub fn still_withheld(world: &World, app: &App) -> BTreeSet<ClusterName> {
     let previous = world.live_app(&app.id);
     let withheld = previous.into_iter().flat_map(|old| &old.withheld);
@@ -77,7 +78,8 @@ pub fn delete_at(draft: &mut Draft, app: &App, version: Version, cause: Cause) -
     let (key, world) = (ObjectKey::App(app.id.clone()), World::clone(draft));
     let cause = resources::settle_data(draft, app, cause);
     let mut clusters = world.placement(app).clusters();
-    // A cluster that the app is still leaving learns of its end too. Volumes stay behind for good.
+    // Include the clusters that the app is still being removed from. A purge also goes to those
+    // that it left earlier, since its volumes are still there.
     let left = world.tombstones.get(&key).into_iter().flat_map(|it| &it.clusters);
     let left = left.filter(|(_, removed)| cause == Cause::Purged || !removed.confirmed);
     clusters.extend(left.map(|(name, _)| name));

@@ -1,4 +1,6 @@
-//! Checks a document, and makes it an app's newest revision.
+//! Deploying, promoting, rolling back and deleting apps.
+//!
+//! Start with [`release`], which checks a document and makes it an app's newest revision.
 
 mod history;
 mod images;
@@ -32,7 +34,7 @@ pub struct Deployed {
     pub app: Arc<App>,
     pub changed: bool,
     pub warnings: Vec<FieldNote>,
-    /// For pointing into its document.
+    /// Where each part of the app is in its document, for the locations of errors.
     pub origins: Origins,
 }
 
@@ -43,11 +45,11 @@ pub enum DeployMode {
     Deploy,
     /// As `Deploy`, in a transaction with other apps that may yet give up its routes.
     WithOthers,
-    /// Someone insists, so it goes through its gates even if it has just failed them.
+    /// An explicit retry. The revision goes through its rollout even if it has just failed that.
     Retry,
     /// As `Retry`, of the revision whose rollout has just failed.
     Resume,
-    /// It is that of an earlier revision, which has passed its gates.
+    /// A rollback to this earlier revision, which has passed its rollout and so gets none now.
     Rollback(u32),
 }
 
@@ -84,6 +86,7 @@ pub fn deploy_with_others(
     release(draft, keys, fleet_status, scope, file, DeployMode::WithOthers)
 }
 
+/// Deploys `file` in the given `mode`. Every kind of deploy goes through here.
 pub fn release(
     draft: &mut Draft,
     keys: &Keys,
@@ -179,13 +182,13 @@ pub fn release(
     Ok(outcome(&draft.app(&id)?, true, warnings))
 }
 
-/// A revision that has failed is not tried again just because it is posted again.
+/// The warning for an app whose rollout has failed. Deploying the same document does not retry it.
 fn failure_of(app: &App) -> Option<FieldNote> {
     let what = app.rollout.as_ref().filter(|it| it.has_failed())?.message(&[]);
     Some(note(Location::default(), format!("{what}; change it, or resume its rollout to retry")))
 }
 
-/// Deploying a revision again does not make a cluster that reverted it try again.
+/// The warning for a revision that its clusters reverted. Deploying it again does not retry it.
 fn not_retried(world: &World, app: &App) -> Option<FieldNote> {
     let is_reverted = app.rollout.is_none() && world.outcome(app) == Some(Outcome::RolledBack);
     let (id, revision) = (&app.id, app.revision);
@@ -224,7 +227,8 @@ pub fn unplaced(
     })
 }
 
-/// A change for another environment is a revision here too, or there would be none to promote.
+/// Whether the revision was made from an equivalent file. A change that is only for another
+/// environment counts too, or there would be no revision of it to promote.
 fn is_made_from(keys: &Keys, app: &App, file: &Manifest) -> bool {
     RevisionSource::of(keys, &app.id, &app.source).is_ok_and(|source| {
         source.document == file.source() || source.file().is_ok_and(|old| old.means(file))

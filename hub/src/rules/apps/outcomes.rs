@@ -12,7 +12,7 @@ impl Draft {
     /// Puts the app's newest revision in its history. Call it before the app's record is replaced.
     pub fn record_revision(&mut self, app: &App) {
         self.reset_outcome(app);
-        // One that has yet to end when the next is written here was superseded.
+        // An unfinished rollout is stored as superseded. If it does end, that is written over this.
         let rollout = app.rollout.as_ref().map(|rollout| match rollout.public_state() {
             state if state.is_over() => (state, rollout.message(&[])),
             _ => (RolloutState::Superseded, String::new()),

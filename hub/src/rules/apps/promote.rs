@@ -8,7 +8,8 @@ use crate::rules::placement::FleetStatus;
 use crate::rules::recovery::source::RevisionSource;
 use crate::rules::resources;
 
-/// Deploys the very document of `from`'s newest revision, which `revision` may pin, to `env`.
+/// Deploys the document of `from`'s newest revision to `env`, unchanged. If `revision` is given, it
+/// has to be that newest one.
 pub fn promote(
     draft: &mut Draft,
     keys: &Keys,

@@ -142,7 +142,7 @@ impl Entity {
 }
 
 impl About {
-    /// `section` is the dashboard's, for the node's kind.
+    /// `section` is the part of the dashboard that has the node's page: `apps` or `resources`.
     fn of(node: &CatalogNode, hub: &Url, section: &str) -> Self {
         let CatalogNode { tenant, env, name, .. } = node;
         let page = Link::dashboard(hub, &format!("{section}/{tenant}/{env}/{name}"));

@@ -19,7 +19,7 @@ use reference::Reference;
 use crate::model::{App, Caller, Object, World};
 use crate::rules::gitops::ownership;
 
-/// A description is shown in a table's cell, and an annotation may fill its file.
+/// The limit of a description. It is shown in a table's cell, and an annotation can be very long.
 const DESCRIPTION_CHARS: usize = 300;
 
 /// Nodes are made when they are asked for, so a page of a large fleet costs only that page.
@@ -83,7 +83,8 @@ impl<'a> Catalog<'a> {
         components.into_values().collect()
     }
 
-    /// A claim is found by any of its parts, and an app only by a component that it has.
+    /// Resolves a dependency that the caller may see. For an app, `part` must be one of its
+    /// components. For a claim it is ignored.
     fn find(self, id: AppId, part: Option<&ComponentName>) -> Option<Dependency> {
         let tenant = &self.world.tenants.get(&id.tenant)?.tenant;
         let app = self.world.apps.get(&id).filter(|_| self.caller.sees(Some(tenant.id)))?;

@@ -95,7 +95,7 @@ impl Serialize for Reference {
     }
 }
 
-/// A shortened name has a `_`, so it equals no whole one.
+/// Fits a name to Backstage's limit with a hash. The result has a `_`, so it equals no full name.
 fn shorten(name: String) -> String {
     /// 80 bits, which leave 42 characters to read.
     const DIGITS: usize = 20;

@@ -14,7 +14,8 @@ pub const NOT_SHOWN_TO_BE_OWN: &str = "this repository can be read without a cre
 #[derive(Clone, Copy, PartialEq)]
 pub enum Allowed {
     Always,
-    /// A server that asks for no password ignores a wrong one, so the fetch has to check that.
+    /// Only if the server requires the source's password. One that asks for none ignores a wrong
+    /// one, so the fetch has to check that.
     IfItNeedsThePassword,
 }
 

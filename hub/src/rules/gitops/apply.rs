@@ -1,4 +1,4 @@
-//! Making one object as Git has it, through the rule that the API would call.
+//! Applies one object from Git, through the same rule that the API would call.
 
 use nomadpaas_shared::api::{ClusterPatch, NewCluster, NewTenant, TenantPatch};
 use nomadpaas_shared::model::Hash;
@@ -30,8 +30,9 @@ impl Applier<'_> {
         })
     }
 
-    /// An object that nobody owns is adopted, as is one that has left another source. Returns the
-    /// deploy that it made, if any, which has yet to pass the guards.
+    /// Applies the object's document. The source adopts an object that has no owner, or that has
+    /// left another source. Returns the deploy that it made, if any, which has yet to pass the
+    /// guards.
     pub fn apply(
         self,
         draft: &mut Draft,
@@ -69,8 +70,9 @@ impl Applier<'_> {
         Ok(deployed)
     }
 
-    /// How an object whose document is unchanged came to differ from it, if it does. What a restored
-    /// hub gets back from a cluster may well have been forced.
+    /// Describes how an object has drifted from its unchanged document, if it has. Drift is
+    /// reported and not undone, since what a restored hub recovers from a cluster may have been a
+    /// forced edit.
     fn drift(self, draft: &mut Draft, owned: &Owned, wanted: &Wanted) -> Option<String> {
         const DRIFTED: &str = "it has changed without Git, as it can in a restore";
 
@@ -112,7 +114,7 @@ impl Applier<'_> {
     }
 }
 
-/// Changes with what is asked of the object, and not with how it is doing.
+/// A hash of the object's desired state, which its status does not change.
 fn stamp(world: &World, object: &Object) -> Option<Hash> {
     match object {
         Object::Cluster(name) => world.clusters.get(name).map(|it| Hash::of(&it.labels)),
@@ -122,7 +124,7 @@ fn stamp(world: &World, object: &Object) -> Option<Hash> {
     }
 }
 
-/// Whether the object has changed since Git left it, with nobody on record as having forced that.
+/// Whether the object has changed since the last sync, with no forced edit on record.
 pub fn has_drifted(world: &World, owned: &Owned) -> bool {
     owned.stamp.is_some() && owned.stamp != stamp(world, &owned.object)
 }
@@ -188,7 +190,7 @@ pub fn is_live(world: &World, object: &Object) -> bool {
     }
 }
 
-/// Apps and claims share their names, so what has the name now may be of the other kind.
+/// The object's record. Apps and claims share their names, so this checks its kind.
 fn deployed<'a>(world: &'a World, object: &Object, id: &AppId) -> Option<&'a App> {
     world.apps.get(id).map(|app| &**app).filter(|app| Object::from(*app) == *object)
 }

@@ -1,4 +1,4 @@
-//! What a tree declares: which files count, and which object each of their documents is.
+//! Reads the files of a commit: which of them count, and which object each document declares.
 
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
@@ -12,20 +12,21 @@ use nomadpaas_shared::oam::{self, Declaration, Declared, Location};
 use crate::model::git::Object;
 use crate::model::{Refusal, note};
 
-/// Each is a commit of its own in the store.
+/// The limit for one source. Each object takes a transaction of its own in the store.
 const MAX_OBJECTS: usize = 1000;
 
 /// Where a file is, under the source's path.
 pub enum Place {
     /// Directly in it, where other tools keep files too.
     Top,
-    /// Under `apps/` or `resources/`, and there in this folder if in any.
+    /// Under `apps/` or `resources/`, with the subfolder that names its environment, if any.
     Workloads(Option<String>),
     /// Under `tenants/` or `clusters/`, which only an admin's source has.
     Fleet,
 }
 
-/// `None` for what is not read. A link may stand for a whole folder.
+/// Classifies a path. `None` for a file that is ignored. A symbolic link may stand for a whole
+/// folder.
 pub fn place(path: &str, is_link: bool) -> Option<Place> {
     let parts: Vec<_> = path.split('/').collect();
     let ending = path.rsplit_once('.').map(|(_, ending)| ending.to_ascii_lowercase());
@@ -45,7 +46,7 @@ pub fn place(path: &str, is_link: bool) -> Option<Place> {
 pub struct File {
     pub path: String,
     pub place: Place,
-    /// Or why it was not read.
+    /// Its bytes, or why it was not read.
     pub content: Result<Vec<u8>, String>,
 }
 
@@ -63,7 +64,7 @@ pub struct Tree {
 pub struct Wanted {
     pub file: String,
     pub digest: Hash,
-    /// Only its text is kept, since aliases can make an app far larger.
+    /// Only the document's text is kept, since YAML aliases can make the parsed form far larger.
     text: String,
     lines_before: usize,
 }
@@ -121,7 +122,7 @@ impl Tree {
                 }
             }
         }
-        // There is no telling which of the two is the stray copy.
+        // There is no telling which of the two is the mistake, so neither is applied.
         for object in doubled {
             if let Some(first) = tree.wanted.remove(&object) {
                 tree.blame(&first.file, whole(format!("the {object} is declared twice")));
@@ -135,17 +136,19 @@ impl Tree {
     }
 }
 
-/// The first few, so that one file does not crowd out the others.
+/// Attaches `notes` to their file. It keeps the first few, so that one file does not crowd out the
+/// others.
 pub fn about(file: &str, notes: Vec<FieldNote>) -> impl Iterator<Item = FileNote> {
     notes.into_iter().take(10).map(move |note| FileNote { file: file.to_owned(), note })
 }
 
-/// About a file as a whole.
+/// A note about a file as a whole.
 pub fn whole(detail: impl Into<String>) -> Vec<FieldNote> {
     vec![note(Location::default(), detail)]
 }
 
-/// The tenant comes from the source and the environment from the folder. No document has a say.
+/// The objects that a file declares. The tenant comes from the source and the environment from the
+/// folder, and a document can override neither.
 fn objects(
     File { place, content, .. }: &File,
     tenant: Option<&TenantName>,

@@ -1,4 +1,4 @@
-//! Recording how a poll went, if that is news.
+//! Records the result of a source's poll, if it differs from the last one.
 
 use std::sync::Arc;
 
@@ -7,7 +7,8 @@ use nomadpaas_shared::api::source::FileNote;
 use crate::model::git::{GitSource, Notes, Status};
 use crate::model::{Actor, ChangeHook, Draft, EventKind, Keys, Refusal, Result, World};
 
-/// A source as it was when its poll began. Once it is changed, suspended or deleted, the poll ends.
+/// Refuses a poll's changes once its source has been changed, suspended or deleted. `self` is the
+/// source as it was when the poll began.
 impl ChangeHook for GitSource {
     fn before(&self, world: &World) -> Result<()> {
         let current = world.sources.get(&self.id);

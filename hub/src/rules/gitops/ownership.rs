@@ -1,4 +1,4 @@
-//! What Git owns is changed in Git, unless someone insists.
+//! An object that a Git source owns can be changed only in Git, unless the edit is forced.
 
 use std::sync::Arc;
 
@@ -14,7 +14,8 @@ pub fn of<'a>(
     world.owned.values().filter(move |owned| owned.source == *source)
 }
 
-/// To be called in the transaction in which anyone but a source changes or deletes `object`.
+/// Refuses an edit of an object that a source owns, or with `force` records it as drift. Call it in
+/// every transaction in which anyone but a source changes or deletes `object`.
 pub fn note_edit(draft: &mut Draft, object: &Object, force: bool) -> Result<()> {
     let Some(owned) = draft.owned.get(object).cloned() else { return Ok(()) };
     let Owned { source: SourceId { name, .. }, file, .. } = &*owned;

@@ -1,4 +1,4 @@
-//! What becomes of an object that has left Git. In any doubt, it stays.
+//! Deletes the objects that are no longer in Git. In any doubt, an object stays.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use crate::model::git::{GitSource, KeepReason, Object, Owned};
 use crate::model::{App, Draft, Result, World};
 use crate::rules::{apps, resources};
 
-/// A source, and a tree of it all of whose files could be read.
+/// Prunes for one source, given a commit whose files could all be read.
 #[derive(Clone, Copy)]
 pub struct Pruner<'a> {
     pub source: &'a GitSource,
@@ -35,7 +35,7 @@ impl<'a> Pruner<'a> {
         })
     }
 
-    /// `None` if it may go.
+    /// Why an object that has left Git must stay. `None` if it may be deleted.
     pub fn reason_to_keep(self, world: &World, owned: &Owned) -> Option<KeepReason> {
         let is_claimed = owned.claimed_by.as_ref().is_some_and(|it| world.sources.contains_key(it));
         Some(match &owned.object {
@@ -47,7 +47,7 @@ impl<'a> Pruner<'a> {
             _ if apply::has_drifted(world, owned) => KeepReason::Drifted,
             _ if self.laggards(world).next().is_some() => KeepReason::Waiting,
             Object::Resource(id) if world.bound_to(id).next().is_some() => KeepReason::Bound,
-            // An app may yet go back to a revision that is bound to it.
+            // An app may yet go back to a revision that is bound to the claim.
             Object::Resource(id) if destroys_its_data(world, id) => KeepReason::Destructive,
             Object::Resource(_) | Object::App(_) => return None,
         })
@@ -70,7 +70,8 @@ impl<'a> Pruner<'a> {
         self.prune(draft, |object| matches!(object, Object::App(_)))
     }
 
-    /// Only once the commit's apps are all applied or pruned, since any of them may be bound to one.
+    /// Call this only once the commit's apps are all applied or pruned, since any of them may be
+    /// bound to a claim.
     pub fn prune_claims(self, draft: &mut Draft) -> Result<()> {
         self.prune(draft, |object| matches!(object, Object::Resource(_)))
     }

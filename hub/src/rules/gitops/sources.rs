@@ -17,14 +17,14 @@ use crate::model::settings::GitopsSettings;
 use crate::model::{Caller, Draft, EventKind, Keys, Refusal, Result, World, pki};
 use crate::rules::tenants;
 
-/// Each costs a process and a connection at every poll.
+/// The limit of sources. Each costs a process and a connection at every poll.
 const MAX_PER_TENANT: usize = 20;
 
 const INTERVALS: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_hours(24);
 
 pub struct Saved {
     pub source: Arc<GitSource>,
-    /// If it is new.
+    /// The webhook's secret, if it was just created or rotated.
     pub webhook_secret: Option<String>,
 }
 
@@ -105,7 +105,7 @@ pub fn patch(
     replace(&mut remote.path, patch.path.as_deref().map(validate::path))?;
     replace(&mut remote.host_keys, patch.host_keys.as_deref().map(validate::host_keys))?;
     replace(&mut remote.ca_cert, patch.ca_cert.as_deref().map(validate::ca_cert))?;
-    // Or whoever may edit the source could have the credential sent to a server of theirs.
+    // Otherwise anyone who may edit the source could have the credential sent to their own server.
     if old.has_credential
         && patch.credential.is_none()
         && !remote.url.has_server_of(&old.remote.url)
@@ -141,7 +141,7 @@ fn url(text: &str) -> Result<GitUrl> {
     GitUrl::try_from(text.to_owned()).map_err(|why| Refusal::Invalid.at("/url", why))
 }
 
-/// Makes `caller` the one who answers for what the source fetches, if it may fetch that.
+/// Records `caller` as responsible for the source's URL, and checks that they may have it fetched.
 fn vouch(
     gitops: &GitopsSettings,
     caller: &Caller,
@@ -175,7 +175,7 @@ fn save(
     Ok(draft.put(GitSource { version, requested: version, secrets, has_credential, ..source }))
 }
 
-/// Stops syncing a source that the revoked `key` added. What it made stays, and stays Git's.
+/// Stops syncing a source that the revoked `key` added. Its objects stay, and it still owns them.
 pub fn suspend(draft: &mut Draft, source: &GitSource, key: &KeyName) {
     let name = &source.id.name;
     let why = format!("the key {key}, which added it, was revoked");
@@ -186,8 +186,8 @@ pub fn suspend(draft: &mut Draft, source: &GitSource, key: &KeyName) {
     draft.put(GitSource { suspended: Some(format!("{why}; {remedy}")), ..source.clone() });
 }
 
-/// Has the source synced now. With `force`, Git has its way with each object that was left alone
-/// for having changed without it, or for having been declared somewhere else.
+/// Requests a sync now. With `force`, that also overwrites or prunes the objects that were left
+/// alone because they had drifted, or were declared under an earlier URL, branch or path.
 pub fn request_sync(draft: &mut Draft, source: &GitSource, force: bool) -> Arc<GitSource> {
     let (world, place) = (World::clone(draft), source.remote.place());
     for owned in ownership::of(&world, &source.id).filter(|_| force) {
@@ -201,7 +201,7 @@ pub fn request_sync(draft: &mut Draft, source: &GitSource, force: bool) -> Arc<G
     draft.put(GitSource { requested, ..source.clone() })
 }
 
-/// What it made stays, and is no longer Git's.
+/// Deletes the source. Its objects stay, and no longer have an owner.
 pub fn delete(draft: &mut Draft, source: &GitSource) {
     let message = format!("deleted the source {}", source.id.name);
     draft.event(EventKind::SourceDelete, source.id.about(), message);
@@ -211,7 +211,8 @@ pub fn delete(draft: &mut Draft, source: &GitSource) {
     draft.remove(source);
 }
 
-/// Keeps the sources of a tenant that was `deleted` from passing to the next of its name.
+/// Deletes the sources that a tenant had when it was `deleted`, so that the next tenant of its name
+/// does not inherit them.
 pub fn end_with_tenant(draft: &mut Draft, tenant: &TenantName, deleted: Generation) {
     for source in of(&World::clone(draft), Some(tenant)).filter(|it| it.version < deleted) {
         delete(draft, source);

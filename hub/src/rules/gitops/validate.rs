@@ -1,4 +1,4 @@
-//! Checking what a source is given: where to look, and how to get in.
+//! Validates a source's branch, path, host keys, CA and credential.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD as BASE64;
@@ -9,7 +9,8 @@ use crate::model::git::Remote;
 use crate::model::git_url::Scheme;
 use crate::model::{Refusal, Result};
 
-/// Every replica holds each source in memory. This is room for a chain, or for an RSA key twice.
+/// The limit of each text, since every replica keeps each source in memory. It is room for a
+/// certificate chain, or for an RSA key twice.
 const MAX_TEXT_BYTES: usize = 16 * 1024;
 
 /// Git's rules for a branch, which keep it from being read as a pattern, a revision or an option.
@@ -23,7 +24,7 @@ pub fn branch(text: &str) -> Result<String> {
     is_valid.then(|| name.to_owned()).ok_or_else(|| invalid("/branch", "this is no branch's name"))
 }
 
-/// With no slash at either end.
+/// Normalizes a folder's path, with no slash at either end.
 pub fn path(text: &str) -> Result<String> {
     let parts: Vec<_> = text.split('/').filter(|part| !["", "."].contains(part)).collect();
     if text.len() > 1024 || text.contains(char::is_control) || parts.contains(&"..") {
@@ -78,7 +79,7 @@ pub fn credential(Credential { username, password, ssh_key }: &Credential) -> Re
     Ok(credential)
 }
 
-/// The credential and the trust must be those that the URL's scheme uses.
+/// Checks that the credential and the host keys suit the URL's scheme.
 pub fn check(remote: &Remote, credential: &Credential) -> Result<()> {
     let (is_ssh, is_safe) = (remote.url.scheme == Scheme::Ssh, remote.url.takes_password());
     let (has_key, has_pin) = (credential.ssh_key.is_some(), !remote.host_keys.is_empty());
@@ -92,7 +93,8 @@ pub fn check(remote: &Remote, credential: &Credential) -> Result<()> {
     fault.map_or(Ok(()), |(_, pointer, detail)| Err(invalid(pointer, detail)))
 }
 
-/// SSH reads a key only with Unix line ends, the last one included.
+/// Trims each line and ends it with `\n`. SSH reads a key only with Unix line ends, the last one
+/// included.
 fn tidy(pointer: &str, text: &str) -> Result<String> {
     if text.len() > MAX_TEXT_BYTES {
         return Err(invalid(pointer, &format!("this is over {} KiB", MAX_TEXT_BYTES / 1024)));

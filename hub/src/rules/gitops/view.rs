@@ -6,7 +6,7 @@ use super::ownership;
 use crate::model::git::{GitSource, Notes};
 use crate::model::{Keys, World};
 
-/// Without its objects, problems and warnings.
+/// The source without its objects, problems and warnings.
 pub fn brief(world: &World, source: &GitSource) -> SourceView {
     let GitSource { id, remote, status, .. } = source;
     let states: Vec<_> = ownership::of(world, id).map(|it| it.provenance(world).state).collect();
@@ -48,7 +48,8 @@ pub fn brief(world: &World, source: &GitSource) -> SourceView {
     }
 }
 
-/// A problem may quote a secret from its file, so only those who `may_deploy` get more than its place.
+/// The source in full. A problem may quote a secret from its file, so a caller sees only its
+/// location unless they `may_deploy`.
 pub fn full(world: &World, keys: &Keys, source: &GitSource, may_deploy: bool) -> SourceView {
     let objects = ownership::of(world, &source.id).map(|owned| {
         let (kind, env, name) = owned.object.parts();

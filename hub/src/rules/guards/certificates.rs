@@ -7,8 +7,8 @@ use nomadpaas_shared::oam::Location;
 use super::{Guard, Hazard, components};
 use crate::model::Certificate;
 
-/// The hub does not know which clusters have an issuer. Even one that has would show visitors a
-/// wrong certificate until its order was done.
+/// The hosts that lose their certificate. The hub does not know which clusters have an ACME issuer,
+/// and even those would show visitors a wrong certificate until their order was done.
 pub(super) fn uncovered(guard: Guard<'_>, id: &CertificateId) -> Vec<Hazard> {
     let Some(old) = guard.before.certificates.get(id) else { return Vec::new() };
     let covers = |Certificate { summary, .. }: &Certificate, host: &HostPattern| {

@@ -1,7 +1,7 @@
 //! Refuses a change that would hurt a running app or leave its data behind, unless it is forced.
 //!
 //! Each guard compares the world before a transaction with the world after it. So several changes
-//! are judged by their joint result, whatever their order.
+//! are judged by their joint result, whatever their order. Start with [`Guard::deploy`].
 
 mod certificates;
 mod routes;
@@ -32,7 +32,8 @@ pub struct Guard<'a> {
 pub enum Force {
     Given,
     NotGiven,
-    /// The change comes from Git, where a commit cannot say so. It holds the command that can.
+    /// The change comes from Git, where a commit cannot be forced. This is the CLI command that
+    /// can.
     Unavailable(&'static str),
 }
 
@@ -151,7 +152,7 @@ fn components<'a>(world: &'a World, app: &'a App) -> impl Iterator<Item = &'a Co
     fallback(world, app).into_iter().chain([app]).flat_map(App::lineups).flatten()
 }
 
-/// What the guards have to say of one deploy.
+/// The hazards and warnings of one deploy.
 #[derive(Default)]
 struct Findings {
     hazards: Vec<Hazard>,

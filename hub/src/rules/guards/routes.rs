@@ -68,7 +68,7 @@ fn rollout_hint(owner: &App, route: &Claim<'_>) -> &'static str {
      with no rollout policy or workflow gate"
 }
 
-/// Looks at each new route of `app` that gets requests which went to another app.
+/// Adds a hazard for each new route of `app` that takes requests from another app unsafely.
 pub(super) fn inspect(guard: Guard<'_>, app: &App, origins: &Origins, findings: &mut Findings) {
     let id = &app.id;
     let (before, after) = (Table::of(guard.before, &id.tenant), Table::of(guard.after, &id.tenant));
@@ -90,8 +90,8 @@ pub(super) fn inspect(guard: Guard<'_>, app: &App, origins: &Origins, findings: 
     }
 }
 
-/// Looks at each route that `old` was taking from another app, and that no app has any more. While
-/// `old` is not healthy, the other app still serves it, and would stop.
+/// Adds a hazard for each route that `old` was taking over from another app, and that no app has
+/// any more. While `old` is not healthy, the other app still serves the route, and would stop.
 pub(super) fn inspect_abandoned_move(guard: Guard<'_>, old: &App, findings: &mut Findings) {
     if guard.before.outcome(old) == Some(Outcome::Healthy) {
         return;
@@ -111,8 +111,8 @@ pub(super) fn inspect_abandoned_move(guard: Guard<'_>, old: &App, findings: &mut
     }
 }
 
-/// A cluster keeps the old app on a route until the new one is healthy, but only if it gets both
-/// revisions at the same time.
+/// Checks a route that moves between apps. A cluster keeps the old app on the route until the new
+/// one is healthy, but only if it gets both revisions at the same time.
 fn inspect_move(
     guard: Guard<'_>,
     (from, old_route): (&App, &Claim<'_>),

@@ -18,14 +18,15 @@ pub(super) fn dropped(guard: Guard<'_>, id: &SecretId) -> Vec<Hazard> {
     })
 }
 
-/// The other apps that read a key which `old` gave and `new` does not: one that is written in an
-/// app's file, or one of a claim's connection secret. `new` is `None` for a deletion.
+/// The other apps that read a key which `old` provided and `new` does not. That is a key of an
+/// inline secret, or of a claim's connection secret. `new` is `None` for a deletion.
 pub(super) fn no_longer_given(guard: Guard<'_>, old: &App, new: Option<&App>) -> Vec<Hazard> {
     let env = old.id.env_id();
     let mut gone = BTreeSet::new();
     for path in &old.spec.inline_secrets {
         let id = SecretId { env: env.clone(), path: path.clone() };
-        // A secret that has left the file is stored until the rollout ends, and then goes whole.
+        // A secret that was dropped from the file stays stored until the rollout ends, and then
+        // loses all of its keys.
         let kept = new.filter(|it| it.spec.inline_secrets.contains(path));
         let kept = kept.map(|_| stored_keys(guard, guard.after, &id)).unwrap_or_default();
         let dropped = &stored_keys(guard, guard.before, &id) - &kept;
@@ -48,7 +49,8 @@ fn stored_keys(guard: Guard<'_>, world: &World, id: &SecretId) -> BTreeSet<Secre
     secret.unwrap_or_default().data.into_keys().collect()
 }
 
-/// `None` for an app, and for a claim in a cloud, whose keys only its cluster knows.
+/// The keys of a claim's connection secret. `None` for an app, and for a claim in a cloud, whose
+/// keys only its cluster knows.
 fn connection_keys(claim: &App) -> Option<BTreeSet<&SecretKey>> {
     match &claim.spec.claim()?.provider {
         Provider::Job(connection) => Some(connection.keys().collect()),

@@ -22,7 +22,7 @@ enum Storage<'a> {
 }
 
 impl<'a> Storage<'a> {
-    /// `None` for files that the app is given to read.
+    /// `None` for a mount that the app only reads its input from.
     fn of(Mount { source, read_only }: &'a Mount) -> Option<Self> {
         match source {
             Source::Host { name } => Some(Self::Host(name)),
@@ -149,6 +149,7 @@ fn shares(placement: Placement<'_>) -> impl Iterator<Item = (&ClusterName, Vec<P
     placement.clusters().into_iter().map(move |name| (name, placement.share(name)))
 }
 
+/// The hazard of the empty mount `new` taking the place of `old`, which has the data.
 fn swap(
     (home, old): (&ClusterName, &Use<'_>),
     (cluster, new): (&ClusterName, &Use<'_>),

@@ -1,6 +1,6 @@
-//! How long clusters have been away.
+//! How long clusters have been offline.
 //!
-//! This is only ever what this process has seen. A stored time would not tell the cluster's
+//! Only time that this process has observed counts. A stored time could not tell the cluster's
 //! absence from the hub's own.
 
 use std::collections::BTreeMap;
@@ -12,7 +12,8 @@ use nomadpaas_shared::names::ClusterName;
 use super::decide::Reports;
 use crate::model::{Cluster, World};
 
-/// Times are values of [`Readiness::listened`](crate::rules::readiness::Readiness).
+/// When each watched cluster went offline. Times are values of
+/// [`Readiness::listened`](crate::rules::readiness::Readiness).
 #[derive(Default)]
 pub struct Absences {
     since: BTreeMap<ClusterName, Duration>,
@@ -41,14 +42,15 @@ impl Absences {
         self.since.iter().map(move |(name, since)| (name, now.saturating_sub(*since)))
     }
 
-    /// After a fault of the hub's, clusters return one by one, and the last is no more dead than
-    /// the first. So each has its whole `grace` again from when most are back.
+    /// Whether most of the fleet was offline within the last `grace`. After a fault of the hub's,
+    /// clusters reconnect one by one, so each gets its whole grace period again from when most are
+    /// back.
     pub fn is_in_doubt(&self, grace: Duration, now: Duration) -> bool {
         self.fleet_lost.is_some_and(|lost| now.saturating_sub(lost) < grace)
     }
 }
 
-/// A drained cluster may well have been switched off.
+/// Whether most clusters are offline. Drained ones do not count, since they may be switched off.
 fn is_mostly_lost(world: &World, reports: &impl Reports) -> bool {
     let is_drained =
         |it: &Cluster| it.cordon.as_ref().is_some_and(|it| it.stage == CordonStage::Drained);

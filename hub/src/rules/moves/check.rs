@@ -1,4 +1,4 @@
-//! The one rule by which a cluster loses an app: each component is healthy elsewhere first.
+//! The check before a cluster loses an app: each component must be healthy elsewhere first.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,8 +15,9 @@ type Names<'a> = BTreeSet<&'a ComponentName>;
 pub struct MoveCheck<'a, F> {
     placement: Placement<'a>,
     condition: F,
-    /// An answer may take a search of the fleet, and thousands of clusters may ask the same. The
-    /// key has what the cluster keeps, whether that is all it runs, and its name if it also gains.
+    /// A cache, since an answer may take a search of the fleet and thousands of clusters may ask
+    /// the same. The key is the components that a cluster keeps, whether they are all that it runs,
+    /// and its name if it also gains components.
     answers: BTreeMap<(Names<'a>, bool, Option<ClusterName>), Result<(), Wait>>,
 }
 
@@ -31,7 +32,8 @@ impl<'a, F: Fn(&ClusterName) -> Condition> MoveCheck<'a, F> {
         if let Some(rollout) = app.underway() {
             return Err(Wait::Rollout(rollout.public_state()));
         }
-        // The cluster was forgotten or has lost the copy already, or it is due the app again.
+        // Nothing to wait for if the cluster was deleted, has lost the copy, or is to run the app
+        // again.
         let Some(copy) = placement.old_copy(cluster) else { return Ok(()) };
         if copy.is_whole && placement.settled().includes(cluster) {
             return Ok(());
@@ -46,7 +48,8 @@ impl<'a, F: Fn(&ClusterName) -> Condition> MoveCheck<'a, F> {
             self.answers.insert(key.clone(), answer);
         }
         self.answers[&key].clone()?;
-        // A cluster reports nothing on a copy that a restored hub knows no components of.
+        // A restored hub may know none of the copy's components, and then gets no status to wait
+        // for.
         if placement.includes(cluster) { self.await_cluster(cluster) } else { Ok(()) }
     }
 
@@ -119,8 +122,8 @@ impl<'a, F: Fn(&ClusterName) -> Condition> MoveCheck<'a, F> {
         Err(Wait::Starting { on: cluster.clone(), condition })
     }
 
-    /// A removal is sent only to a cluster that is in touch. One that waited for its cluster could
-    /// arrive when the new copy is no longer healthy.
+    /// Waits for the cluster to be connected. A removal that was queued for an offline cluster
+    /// could arrive when the new copy is no longer healthy.
     fn await_cluster(&self, cluster: &ClusterName) -> Result<(), Wait> {
         let is_away = (self.condition)(cluster).phase == Phase::Unknown;
         if is_away { Err(Wait::Unreachable) } else { Ok(()) }

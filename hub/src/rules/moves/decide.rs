@@ -25,9 +25,11 @@ pub enum Step {
     Move,
     /// Make this cluster the chosen one again.
     Return,
+    /// Remove the app, or its old copy, from this cluster.
     Leave,
 }
 
+/// Why a move cannot go on yet. Its `Display` explains each case.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Wait {
     Starting {
@@ -47,7 +49,7 @@ pub enum Wait {
     FleetLost,
 }
 
-/// `cluster` is draining, or has an old copy of the app.
+/// The next step for an app on `cluster`, which is draining or has an old copy of it.
 pub fn next(
     world: &World,
     reports: &impl Reports,
@@ -65,7 +67,7 @@ pub fn next(
     }
 }
 
-/// `cluster` is draining or lost, and the app is still placed on it.
+/// The next step for an app that is still placed on `cluster`, which is draining or lost.
 pub fn evacuate(
     world: &World,
     reports: &impl Reports,
@@ -127,7 +129,7 @@ impl Wait {
     }
 }
 
-/// Reads as a remark on the app.
+/// The reason as it is shown in the app's status, where "it" is the app.
 impl fmt::Display for Wait {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {

@@ -11,10 +11,10 @@ use super::decide::{self, Reports, Step};
 use crate::model::{App, Cluster, World, some_of};
 use crate::rules::cordons;
 
-/// Enough to see what holds a drain up. Each may take a search of the fleet.
+/// How many apps a drain's status explains. Each may take a search of the fleet.
 const OCCUPANTS_SHOWN: usize = 100;
 
-/// Says, in the status of each of the app's `clusters` that has an old copy, what that waits for.
+/// Adds to the status of each of the app's `clusters` that has an old copy what the copy waits for.
 pub fn explain_old_copies(world: &World, app: &App, clusters: &mut [AppOnCluster]) {
     if app.deleting || app.old_copies.is_empty() {
         return;

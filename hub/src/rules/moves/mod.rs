@@ -1,9 +1,10 @@
-//! Moving apps between clusters. A move has two halves, which are [`start`] and [`leave`]. Each
-//! raises the app's placement generation and makes no revision.
+//! Moving apps between clusters. A move has two halves, [`start`] and [`leave`]. Each raises the
+//! app's placement generation and makes no revision.
 //!
 //! First another cluster gains the app, and the old cluster keeps an *old copy*. A deploy or a new
 //! label does that, and so does the [`mover`] for a cluster that is draining or lost. Then the
-//! mover removes the old copy, once [`check`] finds the app healthy on its new clusters.
+//! mover removes the old copy, once [`check`] finds the app healthy on its new clusters. Start with
+//! [`decide::next`].
 
 pub mod absence;
 pub mod check;
@@ -53,7 +54,7 @@ pub fn leave(
         app.source = source.seal(keys, &app.id);
     }
     update::take_off(draft, &app, clusters);
-    // An admin asked for a drain, which is all that a deletion budget waits for.
+    // A deletion budget only waits for an admin's consent, and the drain has given that.
     let is_draining =
         |name: &&ClusterName| draft.clusters.get(*name).is_some_and(|it| it.is_draining());
     let draining: Vec<_> = clusters.iter().copied().filter(is_draining).collect();

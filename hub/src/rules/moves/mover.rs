@@ -14,10 +14,12 @@ use crate::model::{App, Draft, EventKind, Keys, Result, World};
 use crate::rules::readiness::Readiness;
 use crate::rules::{cordons, moves, placement};
 
-/// A case may search the whole fleet, and holds up other changes while it does.
+/// The limit for one transaction. A case may search the whole fleet, and blocks other changes while
+/// it does.
 const CASES_PER_ROUND: usize = 32;
 
-/// A blocked case is likely to be blocked still, and finding that out is what takes the search.
+/// How long a blocked case is skipped. It is likely to be blocked still, and checking that is
+/// costly.
 const BLOCKED_RESTS: Duration = Duration::from_secs(5);
 
 /// Decides which moves to start and to end. A restart loses nothing of it that matters, because how
@@ -29,18 +31,18 @@ pub struct Mover {
     visits: BTreeMap<Case, Visit>,
 }
 
-/// The last look at a case.
+/// When a case was last checked, and the result.
 #[derive(Clone, Copy)]
 pub struct Visit {
     at: Duration,
     is_blocked: bool,
 }
 
-/// The cases whose turn it is.
+/// The cases to decide in one transaction.
 pub struct Round {
     cases: Vec<(Case, Trigger)>,
     now: Duration,
-    /// The hub has just started, so a cluster that it has not heard from is not yet in the way.
+    /// The hub has just started, so a move is not reported as blocked by a silent cluster.
     is_early: bool,
 }
 
@@ -52,7 +54,8 @@ enum Trigger {
 }
 
 impl Mover {
-    /// `None` if there is nothing to do, which is found without a look at every app or cluster.
+    /// Picks the cases to decide now, the longest unchecked first. `None` if there is nothing to
+    /// do, which takes no scan of the apps or clusters.
     pub fn round(
         &mut self,
         world: &World,

@@ -1,4 +1,4 @@
-//! The moves to look at. The list is made once for each change of the world, not on every pass.
+//! The moves to check. The list is made once for each change of the world, not on every pass.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;

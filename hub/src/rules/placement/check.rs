@@ -1,4 +1,4 @@
-//! Placements that are refused, each with its cluster and its field.
+//! Refuses placements that cannot work. Each error names the cluster and the field of the file.
 
 use std::collections::BTreeSet;
 
@@ -11,10 +11,11 @@ use crate::model::{App, Cluster, Error, Refusal, Result, World, note};
 use crate::rules::placement::{Exclusion, Part, Placement, Reason, demand};
 use crate::rules::{cordons, quotas};
 
-/// Enough to see the pattern, in a fleet of thousands.
+/// How many clusters an error names. That shows the pattern, even among thousands.
 const CLUSTERS_QUOTED: usize = 5;
 
-/// The app can run on every cluster that it names, and each selector and component finds one.
+/// Checks that the app can run on every cluster that it names, and that each selector and each
+/// component finds a cluster.
 pub fn app(world: &World, app: &App, origins: &Origins) -> Result<()> {
     let placement = world.placement(app);
     let unknown = placement.named().into_iter().filter(|name| !world.clusters.contains_key(*name));
@@ -41,7 +42,7 @@ pub fn app(world: &World, app: &App, origins: &Origins) -> Result<()> {
     )
 }
 
-/// A component that is bound to `cluster` and may not run there.
+/// A component that is pinned to `cluster` and may not run there.
 fn excluded_pin<'a>(placement: Placement<'a>, cluster: &Cluster) -> Option<(Part<'a>, Exclusion)> {
     let mut pinned = placement.asked(cluster).into_iter().filter(Part::is_pinned);
     pinned.find_map(|part| Some((part, placement.exclusion(&part, cluster)?)))
@@ -112,8 +113,9 @@ fn quote(remarks: impl IntoIterator<Item = String>) -> String {
     quoted.join("; ")
 }
 
-/// A change to `clusters` or to the tenant may move what selectors placed. It may not take an app
-/// off a cluster that it is bound to, or swell one past the quota where it already runs.
+/// Checks a change to `clusters` or to the tenant. It may move what selectors placed. It may not
+/// take an app off a cluster that it is pinned to, or apply overrides that take the tenant past its
+/// quota.
 pub fn change(
     (before, after): (&World, &World),
     tenant: &TenantName,

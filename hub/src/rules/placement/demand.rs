@@ -1,4 +1,4 @@
-//! The most that an app's components can use.
+//! The most CPU and memory that an app can use, which is what quotas count.
 
 use std::collections::BTreeMap;
 
@@ -13,10 +13,10 @@ use crate::model::{Cluster, OldCopies};
 const MESH_PROXY: Compute = Compute { cpu_mhz: 250, memory_mb: 128 };
 
 impl Placement<'_> {
-    /// Across all of its clusters. An app that is being deleted asks for nothing.
+    /// The app's demand across all of its clusters. An app that is being deleted has none.
     ///
-    /// An app that is moving counts as what it moves to or as its old copies, whichever is larger.
-    /// So a move needs no room for two, and one that never ends does not free what still runs.
+    /// An app that is moving counts as its new placement or as its old copies, whichever is larger.
+    /// So a move needs no quota for both, and a move that never ends still pays for what runs.
     pub fn demand(self) -> Compute {
         if self.app.deleting {
             return Compute::default();
@@ -39,7 +39,8 @@ impl Placement<'_> {
 
     /// The demand of all but the old copies.
     ///
-    /// A rollout takes room for whichever revision is larger on each cluster, and for going back.
+    /// During a rollout, each cluster counts with the larger of its two revisions, and the total is
+    /// at least that of the baseline.
     pub fn own_demand(self) -> Compute {
         let of = |placement: Self, cluster: &Cluster| {
             let mut share = placement.share(&cluster.name);
@@ -71,10 +72,10 @@ impl Placement<'_> {
         larger.collect()
     }
 
-    /// The most that `cluster` may go back to by itself if this revision fails there.
+    /// The demand of the revision that `cluster` may revert to by itself if this one fails there.
     ///
-    /// Only the cluster knows which revision was last healthy on it, so this is the largest that
-    /// it was sent since it last reported one healthy.
+    /// Only the cluster knows which revision was last healthy on it, so this is the largest that it
+    /// was sent since it last reported one healthy.
     fn fallback(self, cluster: &Cluster) -> Compute {
         let Self { world, app, .. } = self;
         let stored = world.live_app(&app.id).filter(|_| cluster.enrolled);
@@ -117,12 +118,14 @@ fn total(share: &[Part<'_>], cluster: &Cluster, memory_mb: fn(Resources) -> u32)
     share.iter().map(of).sum()
 }
 
-/// What a daemon takes is unknown until its cluster has reported its nodes.
+/// Whether the demand is known. A daemon's is not until its cluster has reported its number of
+/// nodes.
 pub fn is_countable(share: &[Part<'_>], cluster: &Cluster) -> bool {
     cluster.nodes.is_some() || share.iter().all(|part| part.component.kind != Kind::Daemon)
 }
 
-/// Init containers have ended before the main ones start, so Nomad reserves the larger of the two.
+/// The demand of one replica. Init containers end before the main ones start, so Nomad reserves the
+/// larger of the two.
 fn replica(component: &Component, memory_mb: fn(Resources) -> u32) -> Compute {
     let of = |roles: &[Role]| -> Compute {
         let tasks = component.tasks.iter().filter(|task| roles.contains(&task.role));

@@ -1,5 +1,9 @@
 //! The clusters that are sent an earlier revision: a rollout has yet to reach them, or the app is
 //! moving away from them.
+//!
+//! When a cluster loses some of an app's components, for any reason, it keeps running them as an
+//! *old copy* until the app is healthy where it is going. [`crate::rules::moves`] decides when that
+//! is.
 
 use std::collections::BTreeSet;
 
@@ -11,12 +15,13 @@ use crate::model::{App, EarlierRevision, OldCopy, Secret, World};
 use crate::rules::intents;
 
 impl<'a> Placement<'a> {
-    /// As it will be once the app's rollout is complete and its old copies are gone.
+    /// The placement as it will be once the app's rollout is complete and its old copies are gone.
     #[must_use]
     pub fn settled(self) -> Self {
         Self { rollout: None, old_copies: None, ..self }
     }
 
+    /// Whether a rollout has yet to send `cluster` the whole revision.
     pub(super) fn is_waiting(self, cluster: &ClusterName) -> bool {
         self.rollout.is_some_and(|rollout| !rollout.spread.has_reached(cluster))
     }
@@ -32,7 +37,8 @@ impl<'a> Placement<'a> {
         self.rollout?.spread.share(cluster).filter(|share| self.stands(share, cluster))
     }
 
-    /// False if `cluster` has been forgotten, or has been told to remove the app since `share`.
+    /// Whether `cluster` should still have `share`. False if the cluster was deleted, or was sent a
+    /// newer removal of the app.
     fn stands(self, share: &EarlierRevision, cluster: &ClusterName) -> bool {
         let removed = self.world.removed(&ObjectKey::App(self.app.id.clone()), cluster);
         removed.is_none_or(|removed| removed.version < share.version)
@@ -68,7 +74,8 @@ impl<'a> Placement<'a> {
 }
 
 impl World {
-    /// The clusters that will keep an old copy once `next` is its app's record, for its source.
+    /// The clusters that will keep an old copy once `next` is stored. They are listed in the
+    /// revision's source, for a restored hub.
     pub fn clusters_left_by(&self, next: &App) -> BTreeSet<ClusterName> {
         let Some(current) = self.live_app(&next.id) else { return BTreeSet::new() };
         let (before, after) = (self.placement(current), self.placement(next).settled());

@@ -9,7 +9,8 @@ use nomadpaas_shared::names::{AppName, ClusterName};
 use super::{Part, Placement};
 use crate::model::Cluster;
 
-/// A cluster with this label takes only that environment's apps, and the platform's of `default`.
+/// A cluster with this label takes only that environment's apps, and the platform tenant's apps in
+/// `default`.
 pub const ENV_LABEL: &str = "env";
 
 /// Why a component may not run on a cluster. It is shown as a sentence about the cluster.
@@ -39,7 +40,8 @@ impl fmt::Display for Exclusion {
 }
 
 impl Placement<'_> {
-    /// A cluster without the label that an affinity names may yet have nodes that match it.
+    /// Why `part` may not run on `cluster`. A cluster that lacks the label which an affinity names
+    /// is not excluded, since its nodes may still match.
     pub fn exclusion(self, part: &Part<'_>, cluster: &Cluster) -> Option<Exclusion> {
         let cordon =
             || (!part.is_pinned() && self.is_shut_out(cluster)).then_some(Exclusion::Cordon);
@@ -52,7 +54,8 @@ impl Placement<'_> {
         })
     }
 
-    /// Whether a cordon keeps the app's selectors from matching: it was not there, or has left.
+    /// Whether a cordon keeps the app's selectors from matching the cluster. It does if the app was
+    /// not there when the cordon was set, or has left since.
     fn is_shut_out(self, cluster: &Cluster) -> bool {
         let id = &self.app.id;
         cluster.cordon.as_ref().is_some_and(|cordon| {
@@ -63,8 +66,9 @@ impl Placement<'_> {
 
     /// Whether a cordon keeps a new revision from naming or choosing the cluster.
     ///
-    /// This is no [`Exclusion`], which would take the app off the cluster whether or not it runs
-    /// elsewhere. A restored hub may well learn of a cordon before the moves that followed it.
+    /// This is not an [`Exclusion`], which would take the app off the cluster even if it runs
+    /// nowhere else. That matters when a restored hub learns of a cordon before the moves that
+    /// followed it.
     pub fn is_turned_away(self, cluster: &Cluster) -> bool {
         let current = || self.world.live_app(&self.app.id);
         cluster.cordon.is_some()
@@ -83,7 +87,8 @@ impl Placement<'_> {
             .map(Exclusion::Environment)
     }
 
-    /// A claim's secret is only on its own cluster, even for a resource in a cloud.
+    /// Excludes a component that is bound to a claim on another cluster. The claim's connection
+    /// secret exists only there, even for a resource in a cloud.
     fn resource_elsewhere(self, component: &Component, cluster: &ClusterName) -> Option<Exclusion> {
         component.bindings.iter().find_map(|name| {
             let claim = self.world.live_claim(&self.app.id.env_id().app(name.clone()))?;
@@ -92,7 +97,8 @@ impl Placement<'_> {
         })
     }
 
-    /// Why a claim cannot be placed on `cluster`. Like a cordon, this is no [`Exclusion`].
+    /// Why a claim cannot be placed on `cluster`: its data, or an app that is bound to it, is
+    /// elsewhere. Like a cordon, this refuses a new placement and evicts nothing.
     pub fn tie(self, cluster: &ClusterName) -> Option<String> {
         let id = self.app.as_claim().map(|_| &self.app.id)?;
         if let Some((home, _)) = self.world.data_of(id) {

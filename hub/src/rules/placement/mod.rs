@@ -1,9 +1,11 @@
-//! Which of an app's components run on which cluster.
+//! Which of an app's components run on which cluster. Start with [`Placement`].
 //!
-//! This is a function of the app, its tenant and the cluster's labels. An app's record holds only
-//! what could have gone another way: the cluster that a strategy chose, and those that wait for
-//! quota. While a rollout is under way, that says which clusters still run something [`earlier`].
-//! While the app moves, it also holds the [`old_copies`] on the clusters that it is leaving.
+//! Placement is computed from the app, its tenant and the clusters' labels. The app's record holds
+//! only what cannot be computed: the cluster that a strategy chose, the clusters that wait for
+//! quota, and what still runs of [`earlier`] revisions during a rollout or a move.
+//!
+//! For one cluster, [`Placement::asked`] is what the file sends there, [`Placement::due`] is the
+//! part of that which may run there, and [`Placement::share`] is what it is sent now.
 
 pub mod check;
 mod demand;
@@ -26,6 +28,7 @@ pub use transition::{Transition, has};
 
 use crate::model::{App, Cluster, OldCopies, Rollout, World};
 
+/// One app's placement in one world. It is a cheap view, and computes each answer when asked.
 #[derive(Clone, Copy)]
 pub struct Placement<'a> {
     world: &'a World,
@@ -39,7 +42,7 @@ pub struct Placement<'a> {
 #[derive(Debug, Clone, Copy)]
 pub struct Part<'a> {
     pub component: &'a Component,
-    /// The set of overrides that it has been through.
+    /// The index of the set of overrides that was applied to it.
     pub variant: Option<usize>,
     pub reason: Reason<'a>,
 }
@@ -47,9 +50,13 @@ pub struct Part<'a> {
 /// Why a component goes to a cluster.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Reason<'a> {
+    /// Its `targetClusters` names the cluster.
     Targeted,
+    /// A topology names the cluster.
     Listed,
+    /// The placement strategy chose the cluster.
     Chosen,
+    /// This topology's selector matches the cluster's labels.
     Selected(&'a Topology),
     /// It ran there before a rollout that has yet to reach the cluster.
     Earlier,
@@ -58,7 +65,7 @@ pub enum Reason<'a> {
 }
 
 impl Part<'_> {
-    /// Whether it is bound to this very cluster, and not to whichever has some labels.
+    /// Whether it is placed on this particular cluster, and not through a label selector.
     pub fn is_pinned(&self) -> bool {
         !matches!(self.reason, Reason::Selected(_))
     }
@@ -114,7 +121,8 @@ impl<'a> Placement<'a> {
     pub fn due(self, cluster: &ClusterName) -> Vec<Part<'a>> {
         let Some(cluster) = self.world.clusters.get(cluster) else { return Vec::new() };
         let mut parts = self.allowed(cluster);
-        // It would wait forever. Only a label that changed after the deploy can bring this about.
+        // A component without its dependency would wait forever, so it is dropped. Only a label
+        // that changed after the deploy can cause this.
         while let Some((stranded, _)) = first_stranded(&parts) {
             parts.retain(|part| part.component.name != stranded.component.name);
         }
@@ -140,7 +148,7 @@ impl<'a> Placement<'a> {
             .filter_map(|step| Some((step.variant, &step.only, Some(self.reason(step, cluster)?))))
             .collect();
         if steps.iter().all(|(_, only, _)| only.is_some()) {
-            // A component's own targets hold even where no step takes the whole app.
+            // `targetClusters` applies even on a cluster to which no step deploys the whole app.
             let common = spec.delivery.common_variant();
             let own = spec.delivery.deploys().map(|step| (common, &step.only, None));
             let mut own: Vec<_> = own.collect();
@@ -207,8 +215,8 @@ impl<'a> Placement<'a> {
     }
 }
 
-/// Tells two shares of one revision apart: each component's name and variant, and for an old copy,
-/// which may be of any revision, its cluster.
+/// A cheap key for comparing what two clusters run of one revision. It has each component's name
+/// and set of overrides, and for an old copy, which may be of any revision, its cluster.
 pub type Outline = Vec<(ComponentName, Option<usize>, Option<ClusterName>)>;
 
 pub fn outline(share: &[Part<'_>]) -> Outline {

@@ -1,4 +1,5 @@
-//! What a change of clusters' labels, or of a tenant's clusters, takes off those clusters.
+//! Reviews which apps a change of clusters' labels, or of a tenant's allowed clusters, takes off
+//! those clusters.
 //!
 //! The review comes after the change and in the same transaction, so that a Git commit which
 //! changes a label and the selectors that use it is judged as a whole.
@@ -39,7 +40,7 @@ pub fn review(draft: &mut Draft, before: &World, force: bool) -> Result<Vec<Occu
         Refusal::Conflict.if_any(objections)?;
     }
     for app in homeless {
-        // The quota that one frees may have changed the record of the next.
+        // Removing one app frees quota, which may have changed the record of the next.
         let current = draft.app(&app.id)?;
         super::update::take_off(draft, &current, &after.placement(app).clusters());
     }

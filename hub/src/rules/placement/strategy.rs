@@ -16,7 +16,7 @@ const PRIMARY_LABEL: (&str, &str) = ("primary", "true");
 /// The live status and the setting that a placement strategy reads, besides the stored world.
 #[derive(Debug, Clone, Default)]
 pub struct FleetStatus {
-    /// For an app that names none, of a tenant that names none.
+    /// The hub's default, for when neither the app nor its tenant names a strategy.
     pub strategy: Strategy,
     /// The clusters whose writer is connected, and their capacity once it has reported that.
     pub online: BTreeMap<ClusterName, Option<Capacity>>,
@@ -30,9 +30,10 @@ impl FleetStatus {
     }
 }
 
-/// `None` if the app leaves no choice. If no cluster can take it, the error has each one's reason.
+/// Chooses the app's cluster. `None` if the app needs no choice. If no cluster can take it, the
+/// error has each one's reason.
 ///
-/// A `previous` choice stands for as long as its cluster can take the app.
+/// A `previous` choice is kept for as long as its cluster can take the app.
 pub fn choose(
     world: &World,
     fleet_status: &FleetStatus,
@@ -80,7 +81,7 @@ fn pick<'a>(
 
     let tenants = world.tenants.get(&app.id.tenant).and_then(|it| it.tenant.placement.strategy);
     let strategy = app.spec.delivery.strategy.or(tenants).unwrap_or(fleet_status.strategy);
-    // The primary is the primary even while it is away.
+    // `primary` picks the primary cluster even while that is offline.
     if strategy != Strategy::Primary {
         prefer(&mut able, |cluster| fleet_status.online.contains_key(&cluster.name));
     }
@@ -107,7 +108,8 @@ fn primary<'a>(able: &[&'a Cluster]) -> Option<&'a Cluster> {
     able.iter().copied().min_by_key(|cluster| (!is_marked(cluster), cluster.created_at))
 }
 
-/// The cluster whose last turn is longest ago. The apps remember the turns, so nothing else has to.
+/// The cluster that round-robin chose longest ago. That is read from the apps' records, so no
+/// counter is stored.
 fn next_in_turn<'a>(world: &World, able: &[&'a Cluster]) -> Option<&'a Cluster> {
     let mut turns = BTreeMap::new();
     let choices = world.apps.values().filter_map(|app| app.chosen.as_ref());
@@ -118,8 +120,8 @@ fn next_in_turn<'a>(world: &World, able: &[&'a Cluster]) -> Option<&'a Cluster> 
     able.iter().copied().min_by_key(|cluster| turns.get(&cluster.name))
 }
 
-/// The cluster that the app would leave least full. The platform's own apps are counted from their
-/// records, so that a burst of deploys does not all go to the cluster that was emptiest before it.
+/// The cluster that would be least full with the app. Apps that the hub manages are counted from
+/// their records and not from reports, so that a burst of deploys does not all go to one cluster.
 fn least_loaded<'a>(
     placement: Placement<'a>,
     fleet_status: &FleetStatus,
@@ -144,6 +146,7 @@ fn least_loaded<'a>(
 }
 
 impl<'a> Placement<'a> {
+    /// The placement as it would be if the strategy chose `cluster`.
     pub(super) fn choosing(self, cluster: &'a Cluster) -> Self {
         Self { chosen: Some(&cluster.name), ..self }
     }

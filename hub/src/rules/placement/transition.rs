@@ -70,7 +70,7 @@ impl Transition<'_> {
                 old_copies.destinations.insert(cluster.clone());
             }
             old_copies.remove(cluster);
-            // A cluster that no agent has joined runs nothing. A forgotten one is out of reach.
+            // A cluster that no agent has joined runs nothing, and a deleted one cannot be reached.
             if !after.world.clusters.get(cluster).is_some_and(|it| it.enrolled) {
                 continue;
             }
@@ -80,7 +80,8 @@ impl Transition<'_> {
                 let mut lost = ran.clone();
                 lost.retain(|it| !has(&assigned, &it.component.name));
                 if !lost.is_empty() && !is_move(cluster, &lost) {
-                    // If the app comes back to the cluster, the move that it was kept for is off.
+                    // If the app returns to the cluster, the earlier move is cancelled with its old
+                    // copy.
                     let is_back = before.app.is_leaving(cluster) && lost.len() < ran.len();
                     lost.retain(|it| it.is_old_copy() && !is_back);
                 }
@@ -98,8 +99,8 @@ impl Transition<'_> {
         old_copies
     }
 
-    /// A rollout keeps `earlier` on a cluster that it has yet to reach. This is the part of it that
-    /// is leaving whichever way the rollout ends.
+    /// The old copy of a cluster that a rollout has yet to reach, and that runs `earlier`. It is
+    /// the components that leave the cluster whether the rollout succeeds or fails.
     fn kept_behind_rollout<'p>(
         self,
         cluster: &ClusterName,
@@ -130,8 +131,8 @@ impl Transition<'_> {
         let (before, app) = (self.before, self.before.app);
         let sent = before.earlier(cluster).cloned();
         let mut sent = sent.unwrap_or_else(|| intents::snapshot(app, &[]));
-        // Beside components that stay, the kept ones come again with a new revision. A cluster that
-        // has gone back to an earlier revision would then try the failed ones again.
+        // If other components stay, the kept ones are sent again with each new revision. A cluster
+        // that has reverted would then retry the failed ones, so it keeps the last healthy ones.
         let good = before.world.reverted_to(app).filter(|_| !staying.is_empty());
         let good = good.map(|it| before.world.placement(it).share(cluster)).unwrap_or_default();
         let running = kept.iter().map(|part| {

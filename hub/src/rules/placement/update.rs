@@ -1,7 +1,7 @@
-//! Keeping apps in step with changes to clusters and tenants.
+//! Updates apps' placements after a change to a cluster or a tenant.
 //!
-//! None of this makes a revision. It raises an app's placement generation and leaves its content's
-//! alone, so an old revision on a restored hub stays older than the one that a cluster runs.
+//! None of this makes a revision. It raises only an app's placement generation, and not its
+//! content's. So changing a cluster's labels after a restore never redeploys an older revision.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -47,7 +47,7 @@ pub fn follow(draft: &mut Draft, before: &World, tenant: &TenantName, clusters: 
                     withheld.insert(name.clone());
                 }
                 (true, false) => _ = shift.gained.insert(name),
-                // A cluster that was forgotten keeps what it runs.
+                // A deleted cluster is sent no removal, and keeps what it runs.
                 (false, true) if !after.clusters.contains_key(name) => {}
                 (false, true) => _ = shift.lost.insert(name),
                 (false, false) => shift.is_reshaped |= outline(&had) != outline(&due),
@@ -58,7 +58,8 @@ pub fn follow(draft: &mut Draft, before: &World, tenant: &TenantName, clusters: 
     admit(draft, tenant);
 }
 
-/// Sends apps to the clusters that they wait for while the quota lasts, the oldest revision first.
+/// Sends apps to the clusters where they wait for quota, as far as it lasts, the oldest revision
+/// first.
 pub fn admit(draft: &mut Draft, tenant: &TenantName) {
     let world = World::clone(draft);
     let mut waiting: Vec<_> =
@@ -71,7 +72,7 @@ pub fn admit(draft: &mut Draft, tenant: &TenantName) {
     for app in waiting {
         let (mut shift, mut withheld) = (Shift::default(), app.withheld.clone());
         let placement = world.placement(app);
-        // What the app gains first fills the room that its old copies hold.
+        // The quota that the app's old copies take up counts towards its new clusters first.
         let (mut own, reserved) = (placement.own_demand(), placement.old_copies_demand());
         for cluster in app.withheld.iter().filter_map(|name| world.clusters.get(name)) {
             let due = placement.due(&cluster.name);
@@ -169,8 +170,9 @@ impl Shift<'_> {
         let next = App { withheld, ..app.clone() };
         let old_copies =
             Transition { before, after: world.placement(&next) }.by_placement(clusters);
-        // A cluster that no agent has joined holds nothing to outrank. So a growing fleet does not
-        // have each app sent to all of its clusters again for every new one.
+        // A new version is needed only if a gained cluster may hold an older intent or a removal,
+        // and one that no agent has joined holds none. So adding a cluster does not send each app
+        // to all the others again.
         let key = ObjectKey::App(app.id.clone());
         let may_hold = |name: &&ClusterName| {
             world.clusters.get(*name).is_some_and(|cluster| cluster.enrolled)
@@ -184,7 +186,8 @@ impl Shift<'_> {
 
     fn store(mut self, draft: &mut Draft, old: &App, mut new: App) {
         let key = ObjectKey::App(new.id.clone());
-        // A cluster that keeps no old copy ran nothing, but it may yet be sent the revision.
+        // A lost cluster without an old copy gets a removal. It ran nothing, but the revision may
+        // be on its way there.
         self.lost.retain(|name| !draft.placement(&new).includes(name));
         if !self.lost.is_empty() && new.version == old.version {
             new.version = new.version.placed_at(draft.generation());

@@ -21,7 +21,7 @@ pub enum Unreadable {
     Damaged,
 }
 
-/// A ciphertext that shows the format of its payload from outside.
+/// A ciphertext with its payload's format number in the clear.
 #[derive(Serialize, Deserialize)]
 #[serde(transparent)]
 struct Carrier<T>(Blob, #[serde(skip)] PhantomData<T>);

@@ -14,7 +14,7 @@ use crate::rules::recovery::metadata::{self, ClusterMetadata};
 use crate::rules::recovery::old_copies;
 use crate::rules::{enrolment, rekey};
 
-/// Dates each label that differs between `before` and `after`.
+/// Records the time of change of each label that differs between `before` and `after`.
 pub fn note_labels(draft: &mut Draft, cluster: Uuid, before: &Labels, after: &Labels) {
     let keys = before.keys().chain(after.keys());
     let mut changed = keys.filter(|key| before.get(*key) != after.get(*key)).peekable();
@@ -27,13 +27,14 @@ pub fn note_labels(draft: &mut Draft, cluster: Uuid, before: &Labels, after: &La
     draft.put(history);
 }
 
-/// Dates a change of the cluster's cordon.
+/// Records that the cluster's cordon changed now.
 pub fn note_cordon(draft: &mut Draft, cluster: Uuid) {
     let history = ClusterHistory { cordoned: draft.generation(), ..draft.history(cluster) };
     draft.put(history);
 }
 
-/// Keeps the cluster's agents from bringing it back.
+/// Marks the cluster as deleted, so that it is not recovered from its agents, and rotates the ACME
+/// key that they had.
 pub fn note_forgotten(draft: &mut Draft, cluster: Uuid) {
     let keys = rekey::rotations(draft, cluster);
     draft.put(ClusterHistory { cluster, forgotten: true, keys, ..ClusterHistory::default() });
@@ -43,8 +44,8 @@ pub fn note_forgotten(draft: &mut Draft, cluster: Uuid) {
     }
 }
 
-/// Recovers whatever the hub has lost of the agent's cluster. It refuses nobody: a cluster that
-/// must stay away is merely still unknown afterwards.
+/// Recovers whatever the hub has lost of the agent's cluster. It never fails: a cluster that must
+/// not come back stays unknown, and its agent is refused later.
 pub fn recover(draft: &mut Draft, keys: &Keys, agent: &AgentId, shown: Option<&Blob>) {
     let (name, id) = (&agent.cluster, agent.cluster_id);
     if draft.histories.get(&id).is_some_and(|history| history.forgotten) {
@@ -83,7 +84,8 @@ pub fn recover(draft: &mut Draft, keys: &Keys, agent: &AgentId, shown: Option<&B
     let nodes = known.as_ref().and_then(|known| known.nodes);
     let cluster =
         Cluster { name: name.clone(), id, labels, enrolled: true, nodes, cordon, created_at };
-    // A cluster that the hub had lost holds its apps already, so none is placed there anew.
+    // Apps are placed again only for a known cluster. One that the hub had lost has its apps
+    // already.
     if known.is_some_and(|known| known.labels != cluster.labels || known.cordon != cluster.cordon) {
         let before = World::clone(draft);
         update::change_cluster(draft, cluster);
@@ -96,8 +98,9 @@ pub fn recover(draft: &mut Draft, keys: &Keys, agent: &AgentId, shown: Option<&B
     }
 }
 
-/// Of two clusters with one name, the later replaced the earlier, unless no agent ever joined it.
-/// If `namesake` has to give way, forgets it and returns what its successor inherits.
+/// Decides between the agent's cluster and `existing`, which has the same name. The agent's wins if
+/// it was created later, or if no agent ever joined `existing`. Then this marks `existing` as
+/// deleted, and returns the metadata that the winner starts from.
 fn displace(
     draft: &mut Draft,
     namesake: &Cluster,
@@ -110,7 +113,7 @@ fn displace(
             enrolment::void_tokens(draft, why, |token| token.cluster == namesake.name);
             ClusterMetadata::blank(draft.now)
         }
-        // Someone made it to stand for the lost one.
+        // An admin created it as a replacement for the lost one, so its labels are kept.
         (false, false) => ClusterMetadata::of(draft, namesake),
         (false, true) => return None,
     };

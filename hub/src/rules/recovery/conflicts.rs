@@ -1,8 +1,8 @@
-//! Hosts and domains that have two owners after a merge.
+//! Reports hosts and domains that have two owners after a recovery.
 //!
-//! A restored hub can give away a name that a lost change had taken. Both owners may be serving
-//! by then, so both are kept, whichever the hub heard of first. Where they meet on a cluster, the
-//! edge gives the route to the newer revision, and neither can change but to give the name up.
+//! A restored hub can give away a name that a lost change had taken. Both owners may be serving by
+//! then, so both are kept. On a cluster that has both, the edge gives the route to the newer
+//! revision. The hub refuses any change to either that does not give the name up.
 
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::oam::Origins;
@@ -10,9 +10,10 @@ use nomadpaas_shared::oam::Origins;
 use crate::model::{Draft, EventKind, Result, World};
 use crate::rules::hosts;
 
-/// Puts an event on each of `taken_back` that the hub would refuse if it were submitted now.
+/// Logs an event for each of `recovered` that the hub would refuse if it were submitted now.
 ///
-/// It waits for an agent's whole digest, since a name that changed hands has two owners midway.
+/// Call it after all of an agent's intents are merged, since a name that changed hands has two
+/// owners midway.
 pub fn report(draft: &mut Draft, recovered: &[ObjectKey]) {
     for key in recovered {
         if let Err(conflict) = check(draft, key) {

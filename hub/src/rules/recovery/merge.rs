@@ -28,7 +28,8 @@ pub fn deleted(world: &World, key: &ObjectKey) -> Option<Version> {
     world.tombstones.get(key)?.deleted
 }
 
-/// Whether `cluster` holding `version` of `key` tells the hub something.
+/// Whether the hub must fetch this version of `key` from `cluster`, because it may show something
+/// that the hub has lost.
 pub fn is_news(world: &World, cluster: &ClusterName, key: &ObjectKey, version: Version) -> bool {
     if crate::rules::retention::is_forgotten(world, cluster, key, version)
         || world.namesake(key.tenant(), cluster).is_some()
@@ -39,7 +40,8 @@ pub fn is_news(world: &World, cluster: &ClusterName, key: &ObjectKey, version: V
     if Some(version) > newest(world, key) {
         return Some(version) > for_cluster();
     }
-    // A tenant that was changed or made again after a restore would hide a deletion in between.
+    // Even an older tenant intent may show a deletion, which a change made after a restore would
+    // hide.
     if matches!(key, ObjectKey::Tenant(_))
         && Some(version) < newest(world, key)
         && Some(version) > deleted(world, key)
@@ -66,7 +68,8 @@ pub fn lacks_tenant(
             && deleted(world, &tenant) < Some(version)
 }
 
-/// What `cluster` holds of objects that were deleted while the hub did not know that it did.
+/// The deleted objects that `cluster` still has, because the hub did not know that it had them when
+/// they were deleted.
 pub fn overlooked(world: &World, cluster: &ClusterName, cached: &Digest) -> Digest {
     let outdated = world.tombstones.values().filter_map(|tombstone| {
         let (key, version) = cached.get_key_value(&tombstone.key)?;
@@ -77,6 +80,7 @@ pub fn overlooked(world: &World, cluster: &ClusterName, cached: &Digest) -> Dige
     outdated.collect()
 }
 
+/// Recovers what a signed intent from `cluster` shows that the hub has lost, if anything.
 pub fn adopt(
     draft: &mut Draft,
     keys: &Keys,
@@ -162,8 +166,8 @@ pub fn adopt(
     Ok(())
 }
 
-/// Places an app again where the labels or the cordon changed back after the removal that has come
-/// to light.
+/// Places an app on a cluster again if the cluster's labels or cordon changed back after the
+/// removal that was just recovered.
 fn resume(draft: &mut Draft, key: &ObjectKey) {
     let world = World::clone(draft);
     let ObjectKey::App(id) = key else { return };
@@ -183,7 +187,8 @@ fn not_this_clusters() -> Error {
     Refusal::Invalid.because("it was not sealed for this cluster")
 }
 
-/// The tenant that something of this version belongs to.
+/// The live tenant that an object of this version belongs to. Refuses an object of an earlier
+/// tenant with the same name.
 fn owner(world: &World, name: &TenantName, version: Version) -> Result<Arc<TenantRecord>> {
     let tenant = tenants::live(world, name.as_str())?;
     if deleted(world, &ObjectKey::Tenant(name.clone())) > Some(version) {
@@ -210,7 +215,8 @@ fn adopt_removal(draft: &mut Draft, removal: &Removal, version: Version) {
     keep_forced(draft, removal, version);
 }
 
-/// Without this, the removal would come under the deletion budget of a cluster that has yet to get it.
+/// Keeps a recovered removal forced. Otherwise the deletion budget of a cluster that has yet to get
+/// it could hold it up.
 pub fn keep_forced(draft: &mut Draft, removal: &Removal, version: Version) {
     let Some(tombstone) = draft.tombstones.get(&removal.key) else { return };
     let mut tombstone = Tombstone::clone(tombstone);

@@ -23,11 +23,11 @@ pub struct ClusterMetadata {
     /// When each label was last set or removed.
     pub labelled: BTreeMap<String, Generation>,
     pub cordon: Option<Cordon>,
-    /// When that last changed.
+    /// When the cordon last changed.
     pub cordoned: Generation,
     #[serde(default)]
     pub data_key: Rotations,
-    /// Only the last, since the fleet has no use for an earlier one.
+    /// Only the last rotation, since no earlier ACME key is used.
     #[serde(default)]
     pub acme_key: Rotations,
 }
@@ -52,7 +52,8 @@ impl ClusterMetadata {
         Self { created_at, labels, labelled, cordon, cordoned, data_key, acme_key }
     }
 
-    /// Takes the later word on each label, so that editing one on a restored hub loses no other.
+    /// Merges `other` in. For each label the later edit wins, so editing one on a restored hub
+    /// loses no other.
     pub fn absorb(&mut self, mut other: Self) {
         self.created_at = self.created_at.min(other.created_at);
         self.data_key.absorb(&other.data_key);

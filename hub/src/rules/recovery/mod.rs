@@ -1,4 +1,5 @@
-//! Getting back from the agents what the hub has lost in a restore, or with its whole store.
+//! Recovering from the agents what the hub has lost in a restore, or with its whole store. Start
+//! with [`merge::adopt`].
 //!
 //! Agents keep three things for the hub, each encrypted in a [`carrier`]. When an agent connects,
 //! the hub recovers from them in this order:

@@ -22,11 +22,11 @@ pub fn adopt_old_copy(draft: &mut Draft, app: &App, cluster: &ClusterName, cache
     draft.put(next);
 }
 
-/// Empties each old copy that `cluster` has got since `before`, through labels that it brought
-/// back, so that what the cluster reports next fills it in.
+/// Empties each old copy that `cluster` has gained since `before` through recovered labels, so that
+/// the cluster's next report fills it in.
 ///
-/// The hub's idea of what the cluster ran rests on labels that were out of date. Sending it could
-/// replace the real old copy, or start the app again after the cluster has removed it.
+/// The hub computed those copies from labels that were out of date. Sending one could replace the
+/// real old copy, or start the app again after the cluster has removed it.
 pub fn await_report(draft: &mut Draft, before: &World, cluster: &ClusterName) {
     for app in World::clone(draft).apps.values() {
         let is_new = !before.apps.get(&app.id).is_some_and(|old| old.is_leaving(cluster));
@@ -44,9 +44,9 @@ pub fn await_report(draft: &mut Draft, before: &World, cluster: &ClusterName) {
 /// Records an old copy for each cluster in `leaving` that keeps the app and loses only some of its
 /// components, unless the hub knows of one.
 ///
-/// Such a cluster holds the app's newest version, so the hub would never ask what it runs. Only
-/// the components on the `holder` are known. For another cluster the copy is empty, and its end
-/// sends the app again without them.
+/// Such a cluster has the app's newest version, so the hub would never ask what it runs. The hub
+/// knows the components only for `holder`, which the intent came from. Another cluster gets an
+/// empty copy, and when that ends, the app is sent there again without the components that moved.
 pub fn restore_partial_copies(
     draft: &mut Draft,
     leaving: &BTreeSet<ClusterName>,

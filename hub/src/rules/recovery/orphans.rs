@@ -1,4 +1,4 @@
-//! Objects that a cluster has, where a restored hub neither expects nor wants them.
+//! Orphans: objects that a cluster has, and that a restored hub does not place there.
 
 use std::sync::Arc;
 
@@ -14,7 +14,8 @@ use crate::rules::recovery::old_copies;
 use crate::rules::recovery::source::RevisionSource;
 use crate::rules::{intents, tombstones};
 
-/// A deletion that someone asked for reaches the cluster after all. No other removal is made up.
+/// Handles an intent that the hub does not want on `cluster`. If someone deleted the object, the
+/// deletion is extended to this cluster. The hub never invents a removal.
 pub fn settle(draft: &mut Draft, keys: &Keys, cluster: &ClusterName, cached: &Verified) {
     let key = cached.key();
     let deleted = super::merge::deleted(draft, &key).filter(|deleted| *deleted > cached.version);
@@ -33,7 +34,8 @@ pub fn settle(draft: &mut Draft, keys: &Keys, cluster: &ClusterName, cached: &Ve
     }
 }
 
-/// Sees to the clusters that ran an app `before` a revision was recovered, and that it leaves out.
+/// Handles the clusters that ran an app `before` a revision of it was recovered, and that the
+/// revision leaves out.
 pub fn settle_passed_over(
     draft: &mut Draft,
     keys: &Keys,
@@ -51,8 +53,9 @@ pub fn settle_passed_over(
     }
 }
 
-/// The hub's labels may be as old as its backup. So a revision on a cluster that it does not select
-/// counts as an old copy, which goes in the end, only if someone is known to have moved the app.
+/// Handles a revision on a cluster where the hub does not place it. The hub's labels may be as old
+/// as its backup, so it becomes an old copy, to be removed later, only if the app is known to have
+/// been moved. Otherwise it is left running and reported.
 fn settle_revision(draft: &mut Draft, keys: &Keys, cluster: &ClusterName, cached: &Intent) {
     let Body::App(AppIntent { id, .. }) = &cached.body else { return };
     let was_moved = |app: &&Arc<App>| {
@@ -114,8 +117,9 @@ pub fn unneeded_secrets(world: &World, cluster: &ClusterName, cached: &Digest) -
     unneeded.map(|(key, _)| key.clone()).collect()
 }
 
-/// The hub keeps the values, and a cluster keeps a secret for as long as an app there reads it. So
-/// this is safe even on the word of an agent that knows less than its cluster.
+/// Removes the [`unneeded_secrets`] from `cluster`. That is safe even if the agent's list is
+/// incomplete: the hub keeps the values, and a cluster keeps a secret for as long as an app there
+/// reads it.
 pub fn withdraw_secrets(draft: &mut Draft, cluster: &ClusterName, cached: &Digest) {
     for key in unneeded_secrets(draft, cluster, cached) {
         if let Some(newest) = super::merge::newest(draft, &key) {

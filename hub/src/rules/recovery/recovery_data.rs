@@ -35,7 +35,7 @@ impl Stored for RecoveryData {
 impl Payload for RecoveryData {}
 
 impl RecoveryData {
-    /// The owner of its carrier. It belongs to no one app or cluster.
+    /// The owner that its encryption names. It belongs to no one app or cluster.
     pub const OWNER: &str = "trust";
 
     /// The limit of each list, which makes at most 310 KiB. The newest revocations are kept, as a
@@ -58,7 +58,7 @@ impl RecoveryData {
         self
     }
 
-    /// A certificate of a CA shows that the hub once rotated to it.
+    /// What a certificate from the CA of `epoch` proves: that the hub once rotated to that CA.
     pub fn of_epoch(epoch: Epoch) -> Self {
         Self { epoch, ..Self::of(&Trust::default()) }
     }
@@ -66,7 +66,7 @@ impl RecoveryData {
 
 /// Recovers what an agent shows that the hub decided and then lost.
 pub fn recover(draft: &mut Draft, recovery_data: &RecoveryData) {
-    // An agent that the hub never enrolled shows that the hub's store has started over.
+    // If an agent connects to a hub that knows of none, the hub's store was lost.
     if draft.members.is_empty() && draft.roll_call().is_none() {
         roll_call::begin(draft, true);
     }

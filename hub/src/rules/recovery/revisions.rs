@@ -15,10 +15,11 @@ use crate::model::{
 use crate::rules::apps::{clusters_left, install, still_withheld, unplaced};
 use crate::rules::rollouts::{versions, with};
 
-/// Recovers a revision, or a placement of one, that `holder` has and the hub has lost.
+/// Recovers a revision, or a placement of one, that the cluster `holder` has and the hub has lost.
 ///
 /// The hub's labels may be as old as its backup. So a cluster that a selector no longer picks loses
-/// the app only if someone saw to that after this revision was placed.
+/// the app only if the revision lists it as leaving, or it has a removal from after the revision
+/// was placed.
 pub fn recover(
     draft: &mut Draft,
     keys: &Keys,
@@ -60,7 +61,8 @@ pub fn recover(
         });
         left.extend(later.map(|(name, _)| name.clone()));
     }
-    // Going back may have undone values that this revision kept, and so has no newer secret for.
+    // A rollback on the restored hub may have reverted inline secrets. If this revision did not
+    // change them, no cluster has a newer version, so they are set again from its file.
     let has_gone_back =
         |old: &Arc<App>| old.restores.is_some() && old.version.content < version.content;
     if previous.is_some_and(has_gone_back) {
@@ -75,8 +77,8 @@ pub fn recover(
     Ok(())
 }
 
-/// Notes that `cluster` is further on than a restored hub thought. False if no rollout accounts
-/// for what it holds.
+/// Records that a rollout has got further on `cluster` than a restored hub thought. False if no
+/// rollout explains what the cluster has.
 pub fn recover_progress(draft: &mut Draft, cluster: &ClusterName, cached: &Intent) -> bool {
     let Intent { version, body: Body::App(cached), .. } = cached else { return false };
     let Some(app) = draft.live_app(&cached.id).cloned() else { return false };
@@ -93,9 +95,9 @@ pub fn recover_progress(draft: &mut Draft, cluster: &ClusterName, cached: &Inten
     is_accounted_for
 }
 
-/// Gives a revision that a restored hub has found on a cluster its rollout, and its place in history.
+/// Gives a recovered revision its rollout, and its entry in the app's history.
 ///
-/// The revision before it may have been lost too, so there is none to go back to.
+/// The rollout has no baseline, since the revision before this one may have been lost too.
 fn recover_rollout(
     draft: &mut Draft,
     app: &mut App,
@@ -127,7 +129,7 @@ fn note_holder(
     app: &App,
     (cluster, cached, version): (&ClusterName, &AppIntent, Version),
 ) {
-    // A removal tells of the revision that replaced it, with none of its components.
+    // A removal carries the revision that moved the app, without its components.
     if cached.components.is_empty() {
         return;
     }
@@ -135,7 +137,8 @@ fn note_holder(
     rollout.spread.set(cluster, (version.content < app.version.content).then_some(&share));
 }
 
-/// Without this, a claim that is submitted again after a restore would go back to an older class.
+/// Recovers a claim's class. Otherwise submitting the claim again would take it back to an older
+/// class.
 fn recover_class(draft: &mut Draft, class: &ClassRecord) {
     if class.generation > draft.classes.get(&class.name).and_then(|it| it.generation) {
         draft.put(class.clone());

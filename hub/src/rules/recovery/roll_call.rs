@@ -6,13 +6,14 @@
 use crate::model::trust::Singleton;
 use crate::model::{About, Draft, EventKind, RollCall};
 
-/// `is_rebuild` says that the store started over, and knows of no agent.
+/// Begins a roll call. `is_rebuild` says that the whole store was lost, so the hub knows of no
+/// agent.
 pub fn begin(draft: &mut Draft, is_rebuild: bool) {
     let began = draft.generation();
     draft.put(RollCall { id: Singleton, began, is_rebuild });
 }
 
-/// `absent` is how many clusters have not answered.
+/// Ends the roll call. `absent` is how many clusters have not answered.
 pub fn end(draft: &mut Draft, absent: usize) {
     let Some(roll_call) = draft.roll_call().cloned() else { return };
     draft.remove(&roll_call);

@@ -20,7 +20,8 @@ pub struct RevisionSource {
     /// The tenant's domain at the time, which default hosts come from.
     pub domain: Hostname,
     pub chosen: Option<Choice>,
-    /// For a revision that goes in waves, its generation.
+    /// For a revision with a rollout, its own generation. A cluster that has only some of its steps
+    /// holds it under a lower one.
     pub gated: Option<Generation>,
     pub restores: Option<u32>,
     /// For a claim, its class at the time.

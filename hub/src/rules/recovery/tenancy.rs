@@ -40,7 +40,8 @@ pub fn was_used_after(world: &World, name: &TenantName, deleted: Version) -> boo
     apps.chain(secrets).chain(certificates).any(|version| version > deleted)
 }
 
-/// Has the tenant begin again after it was `deleted`, with only what it was given since.
+/// Applies a deletion that the hub learnt of late. The tenant stays, with only what it was given
+/// after it was `deleted`.
 pub fn renew(draft: &mut Draft, name: &TenantName, deleted: Version) {
     end(draft, name, deleted);
     if let Some(record) = draft.tenants.get(name).cloned() {
@@ -52,7 +53,8 @@ pub fn renew(draft: &mut Draft, name: &TenantName, deleted: Version) {
     draft.event(EventKind::HubConflict, name, message);
 }
 
-/// Sees whose `intent` is, which `cluster` holds. Returns whether the hub may take it in as usual.
+/// Checks which tenant an `intent` from `cluster` belongs to, and records a conflict if it is
+/// another tenant of the same name. Returns whether the hub may go on to recover the intent.
 pub fn admit(draft: &mut Draft, cluster: &ClusterName, intent: &Intent) -> bool {
     let (key, ancestry) = (intent.key(), draft.ancestries.get(intent.key().tenant()).cloned());
     let Some(ours) = draft.live_tenant(key.tenant()).cloned() else { return true };
@@ -92,7 +94,8 @@ pub fn note_namesake(draft: &mut Draft, cluster: &ClusterName, name: &TenantName
     draft.event(EventKind::HubConflict, name, message);
 }
 
-/// Settles two tenants of one name, unless that would give one of them what the other owns.
+/// Resolves a conflict between two tenants of one name, and returns whether the intent is still to
+/// be recovered. `None` if both must stay, because one would get what the other owns.
 fn meet(draft: &mut Draft, ours: &TenantRecord, theirs: &Tenant, intent: &Intent) -> Option<bool> {
     let (name, id) = (&theirs.name, ours.tenant.id);
     if intent.lineage.as_ref().is_some_and(|it| it.merged.contains(&id)) {
@@ -114,7 +117,8 @@ fn meet(draft: &mut Draft, ours: &TenantRecord, theirs: &Tenant, intent: &Intent
     draft.saw(intent.version.latest());
     draft.put(TenantRecord { tenant: theirs.clone(), version: intent.version, deleting: false });
     edit(draft, name, None, |it| {
-        // A tenant that was made to stand in for a lost one has only its empty namespaces.
+        // Unless ours was deleted, it was created to replace the lost one and has only empty
+        // namespaces, so the two are merged.
         let list = if ended.is_some() { &mut it.lineage.deleted } else { &mut it.lineage.merged };
         list.insert(id);
     });
@@ -130,7 +134,7 @@ fn meet(draft: &mut Draft, ours: &TenantRecord, theirs: &Tenant, intent: &Intent
     Some(false)
 }
 
-/// Recovers what a tenant's intent, or its removal, says of the tenants of its name.
+/// Recovers the history of a tenant's name from the tenant's intent, or from its removal.
 pub fn absorb(draft: &mut Draft, intent: &Intent) {
     let (name, Some(theirs)) = (intent.key().tenant().clone(), &intent.lineage) else { return };
     edit(draft, &name, intent.owner, |Ancestry { id, lineage, .. }| {

@@ -26,8 +26,8 @@ impl World {
         }
     }
 
-    /// The hub has not reserved that revision's hosts and clusters since it was replaced, so this
-    /// checks that it could still run.
+    /// The last healthy revision before `app`, if it could still run. Its hosts and clusters have
+    /// not been reserved since it was replaced.
     fn last_healthy_before(&self, app: &App) -> Option<Arc<App>> {
         let stored = self.outcomes.get(&app.id)?.last_healthy.as_deref()?;
         let mut healthy = App { old_copies: OldCopies::default(), ..stored.clone() };

@@ -10,10 +10,12 @@ use nomadpaas_shared::names::ClusterName;
 
 use crate::model::{App, Rollout, Stage, Wait, Wave, World, some_of};
 
-/// An agent says `failed` of a single refused call too, and tries again within seconds.
+/// How long a cluster must stay `failed` to count. An agent also reports that for a single refused
+/// call, and retries within seconds.
 const TROUBLE_LASTS: Duration = Duration::from_secs(10);
 
-/// Longer than agents take to find another replica, or a cluster to elect another writer.
+/// How long a cluster must be silent to count. It is longer than agents take to find another
+/// replica, or a cluster to elect another writer.
 const SILENCE_LASTS: Duration = Duration::from_secs(40);
 
 /// A soak's progress is stored after each tenth of it, within these limits. A hub that is killed
@@ -28,7 +30,7 @@ pub struct Observation {
     pub clusters: BTreeMap<ClusterName, ClusterObservation>,
     /// How long this hub has been watching. Time without a hub counts against no cluster.
     pub watched: Duration,
-    /// Some cluster of the app is heard. If none is, the hub may be the one that is cut off.
+    /// One of the [`witnesses`] is connected. If none is, the hub may be the one that is cut off.
     pub is_in_touch: bool,
     /// How long this hub and those before it have seen the current wave healthy.
     pub soaked: Duration,
@@ -43,7 +45,7 @@ pub struct ClusterObservation {
 
 #[derive(Debug, PartialEq)]
 pub struct Judgement {
-    /// Those that the rollout does not have yet.
+    /// The failures that the rollout has not recorded yet.
     pub failures: BTreeMap<ClusterName, String>,
     pub next: Next,
 }
@@ -90,7 +92,7 @@ impl Rollout {
         };
         let is_in_doubt = match next {
             Next::Pass => standing.iter().any(|(_, it)| *it == Phase::Failed || is_unheard(*it)),
-            // If it was restored, its rollback would outrank a revision that it has yet to recover.
+            // A restored hub's rollback could outrank a revision that it has yet to recover.
             Next::Fail(_) => observation.clusters.values().any(|it| is_unheard(it.condition.phase)),
             Next::Stay | Next::Soak(_) => false,
         };
@@ -108,7 +110,8 @@ impl Rollout {
         }
     }
 
-    /// A cluster of an earlier wave can fail only by its own word.
+    /// Why `cluster` counts as failed, if it does. Deadlines apply only to the current wave, so a
+    /// cluster of an earlier one fails only by reporting a failure.
     fn fault(
         &self,
         cluster: &ClusterName,
@@ -178,9 +181,10 @@ impl Rollout {
     }
 }
 
-/// The clusters of which any one, if it is heard, shows that the hub is not cut off.
+/// The clusters that show whether the hub is cut off: it is not if any of them is connected.
 ///
-/// A failover waits for the rollout's end, and its app may have no cluster but the lost one.
+/// For an app with failover that is the whole fleet. A failover waits for the rollout's end, and
+/// the app may have no cluster but the lost one.
 pub fn witnesses<'a>(
     world: &'a World,
     app: &'a App,

@@ -1,9 +1,9 @@
-//! Rollouts: taking a revision through the fleet in waves. This file starts, advances and ends one.
+//! Rollouts: taking a revision through the fleet in waves. Start with [`launch`] and [`advance`].
 //!
-//! A rollout is part of its app's record, so any hub that reads the record carries on the same. It
-//! fixes a [`plan`] of waves and waits, and a [`spread`] of which cluster runs what. The rollouts
-//! controller shows the agents' reports to the [`gate`], which decides whether to go on. A failure
-//! goes back to the [`baseline`].
+//! A rollout is part of its app's record, so any hub that reads the record carries on the same way.
+//! It has a [`plan`] of waves and waits, and a [`spread`] that says which cluster runs which
+//! revision. The rollouts controller passes the agents' reports to the [`gate`], which decides
+//! whether to go on. A failed rollout goes back to the [`baseline`], the last healthy revision.
 
 pub mod baseline;
 pub mod gate;
@@ -36,9 +36,10 @@ use versions::Generations;
 /// How long a rollout that was recovered waits for clusters that the hub has yet to hear of.
 const RECOVERY_WAIT: Duration = Duration::from_mins(10);
 
-/// Makes `app` the newest revision: on all of its clusters, or with a rollout on the first.
+/// Makes `app` the newest revision. It goes to all of its clusters, or with a rollout to the first
+/// wave.
 ///
-/// `before` has the values that its inline secrets replaced.
+/// `before` is the world before the deploy, which has the old values of its inline secrets.
 pub fn launch(draft: &mut Draft, before: &World, mut app: App) {
     let previous = before.live_app(&app.id);
     if let Some(old) = previous.filter(|old| old.underway().is_some_and(Rollout::is_open)) {
@@ -99,7 +100,7 @@ pub fn advance(draft: &mut Draft, keys: &Keys, app: &App, observation: &Observat
     }
 }
 
-/// Holds the rollout where it is: no wave begins, and none is judged.
+/// Pauses the rollout: no wave begins, and none is judged.
 pub fn pause(draft: &mut Draft, id: &AppId) -> Result<()> {
     let (app, rollout) = unfinished(draft, id)?;
     if rollout.state == State::Running {
@@ -171,7 +172,8 @@ fn enter(draft: &mut Draft, app: &App, mut rollout: Rollout) {
     let placement = world.placement(app);
     if rollout.stage().is_none() {
         let mut late = placement.unreached();
-        // One that is still being set up, or was left by a failover, would only fail the rollout.
+        // Skip a cluster with no agent yet, or that the app is leaving. It would only fail the
+        // rollout.
         late.retain(|name| world.clusters[*name].enrolled && !app.is_leaving(name));
         let late: Vec<_> = late.into_iter().map(|name| &*world.clusters[name]).collect();
         let stages = plan::late(placement, &rollout.stages, &late);
@@ -193,7 +195,8 @@ fn enter(draft: &mut Draft, app: &App, mut rollout: Rollout) {
     update::admit(draft, &app.id.tenant);
 }
 
-/// Only now do the clusters that the revision has left lose the app.
+/// Completes the rollout. Only now do the clusters that the revision leaves out begin to lose the
+/// app.
 fn complete(draft: &mut Draft, app: &App, rollout: &Rollout) {
     let done = rollout.ended(State::Complete);
     let what = format!("is rolled out: {}", done.message(&[]));
@@ -225,7 +228,8 @@ fn fail(draft: &mut Draft, keys: &Keys, app: &App, rollout: &Rollout, reason: St
     finish(draft, app, back);
 }
 
-/// `baseline` under the generation just above that of `app`, with the inline secrets that it gave.
+/// The record that rolls `app` back: `baseline` under the generation just above that of `app`. This
+/// also restores the baseline's inline secrets.
 fn reissue(draft: &mut Draft, keys: &Keys, app: &App, baseline: &App) -> Option<App> {
     let mut restore_secrets = || {
         let source = RevisionSource::of(keys, &app.id, &baseline.source)?;
@@ -286,7 +290,7 @@ pub fn with(app: &App, rollout: Rollout) -> App {
     App { rollout: Some(rollout.into()), ..app.clone() }
 }
 
-/// For a change that sends no cluster anything.
+/// Stores a change to the rollout that sends no cluster anything.
 fn store(draft: &mut Draft, app: &App, rollout: Rollout) {
     draft.put(with(app, rollout));
 }

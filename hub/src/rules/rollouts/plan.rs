@@ -12,10 +12,11 @@ use crate::model::rollout::{Rollout, Spread, State, StepsLeft};
 use crate::model::{App, Cluster, Stage, Wait, Wave, World};
 use crate::rules::placement::Placement;
 
-/// Twice what Nomad gives a deployment, so that a cluster's own verdict usually comes first.
+/// A wave's default deadline. It is twice what Nomad gives a deployment, so that a cluster usually
+/// reports its own failure first.
 const DEADLINE: Duration = Duration::from_mins(10);
 
-/// For a `rollout` policy that names no batch, where no workflow divides the clusters either.
+/// The default size of a wave, if neither the `rollout` policy nor a workflow divides the clusters.
 const BATCH: Amount = Amount::Percent(25);
 
 pub fn stages(placement: Placement<'_>) -> Vec<Stage> {
@@ -149,7 +150,7 @@ fn turns<'a>(
             .or_else(|| deploys.clone().next_back());
         turns.insert(name, turn.map_or(0, |(index, _)| index));
     }
-    // There is no cycle, so no chain is longer than this.
+    // Dependencies have no cycle, so this many passes reach the end of the longest chain.
     for _ in 1..parts.len() {
         for component in parts.iter().map(|part| part.component) {
             let awaited = component.depends_on.iter().chain([&component.name]);
@@ -160,7 +161,7 @@ fn turns<'a>(
     turns
 }
 
-/// Whether a wave has been planned since the last time that someone is asked.
+/// Whether a wave has been planned since the last wait for an approval.
 fn lacks_approval(stages: &[Stage]) -> bool {
     let is_timed = |stage: &&Stage| matches!(stage, Stage::Wait(Wait { duration: Some(_), .. }));
     stages.iter().rfind(|stage| !is_timed(stage)).is_some_and(|stage| stage.wave().is_some())

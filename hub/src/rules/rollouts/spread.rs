@@ -12,7 +12,7 @@ use crate::rules::intents;
 use crate::rules::placement::{Outline, Placement, outline};
 
 impl Spread {
-    /// What runs now, as a rollout that has reached no cluster is to keep it.
+    /// The spread at a rollout's start, in which every cluster keeps what it runs now.
     pub fn of(placement: Placement<'_>) -> Self {
         let (app, mut spread) = (placement.app, Self::default());
         let mut known: BTreeMap<Outline, usize> = BTreeMap::new();
@@ -28,7 +28,8 @@ impl Spread {
         spread
     }
 
-    /// Has every share keep `old`, unless it has older values still.
+    /// Has every earlier revision keep the secret's `old` values, unless it keeps older ones
+    /// already.
     pub fn keep_secret(&mut self, old: &Secret) {
         for EarlierRevision { secrets, .. } in &mut self.shares {
             if secrets.iter().all(|kept| kept.sealed.id != old.sealed.id) {
@@ -48,8 +49,8 @@ impl Spread {
         }
     }
 
-    /// Gives the clusters of `wave` what it brings them. One that is no longer due any of the
-    /// revision keeps what it has.
+    /// Begins `wave`: each of its clusters gets the new revision, or the components that are due so
+    /// far. A cluster that no longer matches the revision keeps what it has.
     pub fn open(&mut self, wave: &Wave, placement: Placement<'_>) {
         for cluster in &wave.clusters {
             if self.has_reached(cluster) || !placement.settled().includes(cluster) {

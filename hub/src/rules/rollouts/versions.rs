@@ -28,7 +28,8 @@ impl Generations {
         Self { steps: app.spec.delivery.steps.len() as u64 }
     }
 
-    /// Reserves those of the steps, and returns the revision's version. The secrets are stored first.
+    /// Reserves the steps' generations, and returns the revision's version. Store the secrets
+    /// first.
     pub fn reserve(self, draft: &mut Draft) -> Version {
         let own = Generation(draft.generation().0 + self.steps);
         draft.saw(own);

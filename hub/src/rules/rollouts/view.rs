@@ -15,8 +15,7 @@ use crate::model::{App, RevisionOutcome, Rollout, Stage, Wait, World, some_of};
 /// How many clusters a wave or the failures name, so that a list of apps stays small.
 const NAMED: usize = 50;
 
-/// Adds to `view`, which is of each cluster on its own, what a rollout or a revert makes of the
-/// whole.
+/// Adjusts `view`, which was made from each cluster's own status, for the app's rollout or revert.
 pub fn qualify(world: &World, app: &App, mut view: AppView) -> AppView {
     if let Some(running) = world.reverted_to(app) {
         view.urls = urls(running);
@@ -37,7 +36,8 @@ pub fn qualify(world: &World, app: &App, mut view: AppView) -> AppView {
         let phase = match (&rollout.state, view.phase) {
             // One cluster's failure is not the app's until the gate says so.
             (State::Running | State::Paused, Phase::RolledBack | Phase::Failed) => Phase::Degraded,
-            // Whoever waits for the outcome should find the earlier revision back.
+            // Show `rolledBack` only once the earlier revision runs again, since clients wait for
+            // that.
             (State::RolledBack { .. }, Phase::Pending | Phase::Progressing) => Phase::Progressing,
             (_, phase) => phase.max(floor),
         };
@@ -58,7 +58,7 @@ pub fn urls(app: &App) -> Vec<String> {
     ingresses.filter_map(Ingress::url).collect::<BTreeSet<_>>().into_iter().collect()
 }
 
-/// Lists the clusters that have nothing yet. Returns whether any cluster is still behind.
+/// Adds the clusters that run nothing of the app yet. Returns whether any cluster is still behind.
 fn add_unreached(world: &World, app: &App, clusters: &mut Vec<AppOnCluster>) -> bool {
     if app.underway().is_none() {
         return false;

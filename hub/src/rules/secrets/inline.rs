@@ -1,4 +1,5 @@
-//! The secrets of an app's file: those that it gives, and those that it expects.
+//! The secrets of an app's file: the *inline* ones, whose values it holds, and those that it only
+//! reads.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -37,7 +38,7 @@ pub fn store(draft: &mut Draft, keys: &Keys, app: &AppId, manifest: &Manifest) -
     Ok(changed)
 }
 
-/// Deletes the secrets that the revision `revision` gave, and its app stopped giving at `version`.
+/// Deletes the inline secrets at `paths`, which `revision` had and its app dropped at `version`.
 pub fn discard<'a>(
     draft: &mut Draft,
     revision: &App,
@@ -56,7 +57,8 @@ pub fn discard<'a>(
     }
 }
 
-/// Warnings, since what the hub lacks may be in a cluster's Vault already.
+/// Warns of secrets and keys that the app reads and the hub lacks. They are no errors, since a
+/// cluster's Vault may have them already.
 pub fn unset(world: &World, keys: &Keys, env: &EnvId, manifest: &Manifest) -> Vec<FieldNote> {
     let mut seen = BTreeSet::new();
     let mut warnings = Vec::new();

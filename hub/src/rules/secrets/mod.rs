@@ -1,4 +1,4 @@
-//! Setting and deleting secrets. No message here repeats a value.
+//! Setting and deleting secrets. Start with [`put`]. No message here repeats a value.
 
 pub(super) mod inline;
 pub(super) mod reach;
@@ -15,7 +15,7 @@ use nomadpaas_shared::names::{EnvId, EnvName, SecretId};
 use super::{tenants, tombstones};
 use crate::model::{Draft, EventKind, Keys, Refusal, Result, Secret, World};
 
-/// Each is held in memory by every agent of its clusters. This many come to 80 MiB at the most.
+/// Every agent of a secret's clusters keeps it in memory. This many come to 80 MiB at the most.
 const MAX_PER_TENANT: usize = 1000;
 
 pub struct Saved {
@@ -100,7 +100,7 @@ fn announce_deletion(draft: &mut Draft, SecretId { env: EnvId { tenant, env }, p
     draft.event(EventKind::SecretDelete, tenant, message);
 }
 
-/// The record goes at once, so as not to keep values that nobody wants kept.
+/// Deletes the record at once, without waiting for the clusters, so that the values are not kept.
 pub(super) fn delete_at(draft: &mut Draft, secret: &Secret, version: Version) {
     let id = &secret.sealed.id;
     let before = World::clone(draft);
@@ -110,7 +110,7 @@ pub(super) fn delete_at(draft: &mut Draft, secret: &Secret, version: Version) {
     tombstones::remove(draft, &ObjectKey::Secret(id.clone()), holders, version, Cause::Deleted);
 }
 
-/// The app's next deploy would undo the change.
+/// Refuses to change an inline secret, since its app's next deploy would undo the change.
 fn check_not_inline(world: &World, id: &SecretId) -> Result<()> {
     world.app_with_inline(id).map_or(Ok(()), |app| {
         Err(Refusal::Conflict.because(format!(

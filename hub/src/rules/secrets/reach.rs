@@ -6,7 +6,8 @@ use nomadpaas_shared::names::{ClusterName, EnvId};
 use crate::model::{Draft, Secret, World};
 use crate::rules::{cordons, tombstones};
 
-/// An app needs its secrets until its cluster has confirmed its removal, which may be held up.
+/// Whether `cluster` needs the environment's secrets. An app needs them until the cluster has
+/// confirmed its removal, which may be held up.
 pub fn includes(world: &World, env: &EnvId, cluster: &ClusterName) -> bool {
     world.apps_in(env).any(|app| cordons::occupies(world, app, cluster))
 }
@@ -18,7 +19,7 @@ pub fn is_outdated(world: &World, secret: &Secret) -> bool {
     removed.any(|it| it.version.content > secret.version.content)
 }
 
-/// Takes the environment's secrets back from those of `clusters` that it has left.
+/// Removes the environment's secrets from those of `clusters` that no longer run any of its apps.
 pub fn withdraw(draft: &mut Draft, env: &EnvId, clusters: &[&ClusterName]) {
     let before = World::clone(draft);
     let left = clusters.iter().copied().filter(|cluster| !includes(&before, env, cluster));
