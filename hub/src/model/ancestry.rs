@@ -31,7 +31,7 @@ impl World {
         live.or_else(|| self.ancestries.get(name).map(|it| it.id))
     }
 
-    pub fn namesake(&self, name: &TenantName, cluster: &ClusterName) -> Option<Uuid> {
+    pub fn conflicting_tenant(&self, name: &TenantName, cluster: &ClusterName) -> Option<Uuid> {
         self.ancestries.get(name)?.namesakes.get(cluster).copied()
     }
 

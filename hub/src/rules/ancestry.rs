@@ -56,7 +56,7 @@ pub(super) fn note_grants(draft: &mut Draft, app: &App) {
 }
 
 /// A warning for each of the app's mesh grants whose tenant was deleted and created again.
-pub(super) fn void_grant_warnings(world: &World, app: &App) -> Vec<FieldNote> {
+pub(super) fn stale_grant_warnings(world: &World, app: &App) -> Vec<FieldNote> {
     let is_void = |name: &&TenantName| {
         world.ancestries.get(*name).is_some_and(|it| it.lineage.void_grants.contains(&app.id))
     };
@@ -87,7 +87,7 @@ pub fn merge(draft: &mut Draft, tenant: &str) -> Result<()> {
         return Err(Refusal::Conflict.because(detail));
     }
     // What was deleted in this tenant must not delete the other's objects of the same names.
-    tombstones::confine(draft, name, Generation::at(*created_at).into());
+    tombstones::limit_to_named_clusters(draft, name, Generation::at(*created_at).into());
     edit(draft, name, None, |it| {
         it.lineage.merged.extend(std::mem::take(&mut it.namesakes).values());
     });

@@ -81,7 +81,7 @@ pub fn edit(draft: &mut Draft, change: impl FnOnce(&mut Trust)) {
 
 /// Whether the list of awaited keys is complete. [`RecoveryData`] truncates a long one, and a key's
 /// absence then proves nothing.
-pub(super) fn is_whole(awaited: &BTreeSet<Pin>) -> bool {
+pub(super) fn is_complete(awaited: &BTreeSet<Pin>) -> bool {
     awaited.len() < RecoveryData::MAX_KEYS
 }
 
@@ -89,7 +89,7 @@ pub(super) fn is_whole(awaited: &BTreeSet<Pin>) -> bool {
 /// a shorter one would look complete.
 pub(super) fn stop_awaiting(draft: &mut Draft, is_replaced: impl Fn(&Pin) -> bool) {
     let known = draft.trust();
-    if is_whole(&known.awaited) && known.awaited.iter().any(&is_replaced) {
+    if is_complete(&known.awaited) && known.awaited.iter().any(&is_replaced) {
         edit(draft, |trust| trust.awaited.retain(|key| !is_replaced(key)));
     }
 }

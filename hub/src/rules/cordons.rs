@@ -86,7 +86,7 @@ pub(super) fn check(world: &World, app: &App, origins: &Origins) -> Result<()> {
     let clusters = placement.named().into_iter().filter_map(|name| world.clusters.get(name));
     Refusal::Conflict.if_any(clusters.filter_map(|cluster| {
         let (name, due) = (&cluster.name, placement.due(&cluster.name));
-        (due.iter().any(Part::is_pinned) && placement.is_turned_away(cluster)).then(|| {
+        (due.iter().any(Part::is_pinned) && placement.is_refused_by_cordon(cluster)).then(|| {
             let detail =
                 format!("the cluster {name} is cordoned, and takes no new apps; name another");
             note(origins.cluster(name), detail)

@@ -122,7 +122,7 @@ fn cert_for(draft: &Draft, cluster: &Cluster, node: &NodeName, key: Pin) -> Resu
     let trust = draft.trust();
     let known = draft.members.values().find(|member| member.current_key == key || member.id == key);
     if known.is_some_and(|member| member.current_key != key || member.cluster != cluster.name) {
-        return Err(members::start_over("its key has been replaced, or is another cluster's"));
+        return Err(members::must_rejoin("its key has been replaced, or is another cluster's"));
     }
     let (id, epoch) = known.map_or((key, trust.epoch), |member| (member.id, member.epoch));
     let agent = AgentId {

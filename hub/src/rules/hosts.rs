@@ -57,7 +57,7 @@ pub fn check_app(world: &World, tenant: &Tenant, app: &App, origins: &Origins) -
 pub fn check_alone(world: &World, tenant: &Tenant, app: &App, origins: &Origins) -> Result<()> {
     let domain = &tenant.domain;
     refuse(Refusal::Forbidden, app, origins, |own, origins| hosts::foreign(own, domain, origins))?;
-    check_each_share(world, app, origins)
+    check_each_cluster(world, app, origins)
 }
 
 /// Refuses with what `check` finds in the app's components, under any set of overrides.
@@ -73,7 +73,7 @@ fn refuse(
 
 /// Refuses two components with the same route on one cluster. On different clusters they may share
 /// it.
-fn check_each_share(world: &World, app: &App, origins: &Origins) -> Result<()> {
+fn check_each_cluster(world: &World, app: &App, origins: &Origins) -> Result<()> {
     let (placement, mut seen) = (world.placement(app), BTreeSet::new());
     for cluster in placement.candidates().map(|cluster| &cluster.name) {
         let share = placement.due(cluster);

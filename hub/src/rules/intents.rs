@@ -129,7 +129,7 @@ pub fn revision<'a>(app: &App, components: impl IntoIterator<Item = &'a Componen
 /// What `cluster` should have of `key`. `None` if the hub has nothing to say, and the agent then
 /// leaves the object as it is.
 pub fn wanted<'a>(world: &'a World, cluster: &ClusterName, key: &ObjectKey) -> Option<Wanted<'a>> {
-    if world.namesake(key.tenant(), cluster).is_some() {
+    if world.conflicting_tenant(key.tenant(), cluster).is_some() {
         return None;
     }
     let live = match key {

@@ -64,7 +64,7 @@ pub fn take(draft: &mut Draft, agent: &AgentId, asked: &Marks, entries: &[Entry]
         }
         dropped = member.journal.advance(entry.position).saturating_add(dropped);
         let (about, message) = match &entry.about {
-            Some(key) if may_speak_of(draft, agent, key, entry) => {
+            Some(key) if may_report_on(draft, agent, key, entry) => {
                 (key.into(), one_line(&entry.message))
             }
             Some(key) => (About::Cluster(cluster), one_line(&format!("{key}: {}", entry.message))),
@@ -106,7 +106,7 @@ pub fn surplus(cluster: &ClusterName, kept: usize) -> impl FnMut(&Event) -> bool
 
 /// Whether the agent's event may be filed under `key`. It may not if that is an app that only runs
 /// elsewhere, or if a later tenant has taken the name since.
-fn may_speak_of(world: &World, agent: &AgentId, key: &ObjectKey, entry: &Entry) -> bool {
+fn may_report_on(world: &World, agent: &AgentId, key: &ObjectKey, entry: &Entry) -> bool {
     let is_known_app = matches!(key, ObjectKey::App(id) if world.apps.contains_key(id));
     let is_elsewhere = is_known_app && intents::wanted(world, &agent.cluster, key).is_none();
     let is_reused = world.tombstones.contains_key(&ObjectKey::Tenant(key.tenant().clone()));

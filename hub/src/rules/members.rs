@@ -19,16 +19,20 @@ pub fn check(world: &World, cert: &AgentCert) -> Result<()> {
     enrolment::cluster_of(world, &cert.agent)?;
     let trust = world.trust();
     if let Some(at) = trust.revoked.get(&cert.agent.key) {
-        return Err(start_over(&format!("it was revoked at {}", enrolment::seconds(*at))));
+        return Err(must_rejoin(&format!("it was revoked at {}", enrolment::seconds(*at))));
     }
     match world.members.get(&cert.agent.key) {
-        Some(member) if cert.key != member.current_key && cert.epoch <= member.epoch => Err(
-            start_over("its key has been replaced, so there is another copy of its data directory"),
-        ),
+        Some(member) if cert.key != member.current_key && cert.epoch <= member.epoch => {
+            Err(must_rejoin(
+                "its key has been replaced, so there is another copy of its data directory",
+            ))
+        }
         _ if cert.epoch >= trust.oldest || trust.awaited.contains(&cert.key) => Ok(()),
         // The member's record is from a backup, and its CA was retired after that.
-        Some(member) if cert.key == member.current_key && authority::is_whole(&trust.awaited) => {
-            Err(start_over("its CA is retired, and its key is not one that may come back"))
+        Some(member)
+            if cert.key == member.current_key && authority::is_complete(&trust.awaited) =>
+        {
+            Err(must_rejoin("its CA is retired, and its key is not one that may come back"))
         }
         Some(_) => Ok(()),
         None => Err(Refusal::Forbidden.because(
@@ -56,7 +60,7 @@ pub fn check_issuer(world: &World, base: Epoch, cert: &AgentCert) -> Result<()> 
     ))
 }
 
-pub(super) fn start_over(why: &str) -> Error {
+pub(super) fn must_rejoin(why: &str) -> Error {
     Refusal::Forbidden.because(format!("{why}; empty the data directory and join with a new token"))
 }
 
@@ -112,9 +116,9 @@ pub fn depart(draft: &mut Draft, cert: &AgentCert) -> Result<()> {
 /// The record of a new agent. A node that joins again may have kept its journal, so it continues
 /// from the journal position of the last agent on that node.
 pub(super) fn new(draft: &Draft, AgentCert { agent, key, epoch, .. }: &AgentCert) -> Member {
-    let namesakes =
+    let same_name =
         draft.members.values().filter(|it| it.cluster == agent.cluster && it.node == agent.node);
-    let predecessor = namesakes.max_by_key(|it| it.enrolled_at);
+    let predecessor = same_name.max_by_key(|it| it.enrolled_at);
     Member {
         id: agent.key,
         cluster: agent.cluster.clone(),
@@ -168,7 +172,7 @@ pub fn revoke(
     let member = find(draft, &*draft.cluster(cluster)?, agent)?;
     if draft.trust().revoked.contains_key(&member.id) {
         // It may have been revoked by leaving, which rotates no key.
-        take_keys_from(draft, &[Arc::clone(&member)]);
+        rotate_keys_of(draft, &[Arc::clone(&member)]);
     } else {
         revoke_all(draft, &[Arc::clone(&member)]);
     }
@@ -196,12 +200,12 @@ pub fn revoke_all(draft: &mut Draft, members: &[Arc<Member>]) {
             format!("revoked the agent {} of the node {}", member.short_id(), member.node);
         draft.event(EventKind::AgentRevoke, &member.cluster, message);
     }
-    take_keys_from(draft, members);
+    rotate_keys_of(draft, members);
 }
 
-fn take_keys_from(draft: &mut Draft, members: &[Arc<Member>]) {
+fn rotate_keys_of(draft: &mut Draft, members: &[Arc<Member>]) {
     for member in members {
-        rekey::expose(draft, member.cluster_id);
+        rekey::mark_exposed(draft, member.cluster_id);
     }
     for member in members {
         rekey::advance(draft, &member.cluster);

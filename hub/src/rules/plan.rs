@@ -26,7 +26,7 @@ impl<'a> Preview<'a> {
             self.previous().into_iter().flat_map(|it| self.before.placement(it).clusters()),
         );
         let plan = |cluster: &ClusterName| {
-            let (old, new) = (self.old_share(cluster), self.new_share(cluster));
+            let (old, new) = (self.old_components(cluster), self.new_components(cluster));
             ClusterPlan {
                 cluster: cluster.clone(),
                 checked: false,
@@ -42,7 +42,7 @@ impl<'a> Preview<'a> {
 
     pub fn candidate(&self, keys: &Keys, cluster: &ClusterName) -> Candidate {
         Candidate {
-            components: self.new_share(cluster).into_iter().cloned().collect(),
+            components: self.new_components(cluster).into_iter().cloned().collect(),
             new_values: self.new_values(keys),
             is_new: self.previous().is_none_or(|old| old.version != self.app.version),
             is_rollback: self.app.restores.is_some(),
@@ -62,12 +62,12 @@ impl<'a> Preview<'a> {
         self.before.live_app(&self.app.id).map(|app| &**app)
     }
 
-    fn old_share(&self, cluster: &ClusterName) -> Vec<&'a Component> {
+    fn old_components(&self, cluster: &ClusterName) -> Vec<&'a Component> {
         let share = self.previous().map(|app| self.before.placement(app).share(cluster));
         share.into_iter().flatten().map(|part| part.component).collect()
     }
 
-    fn new_share(&self, cluster: &ClusterName) -> Vec<&'a Component> {
+    fn new_components(&self, cluster: &ClusterName) -> Vec<&'a Component> {
         let share = self.after.placement(self.app).settled().share(cluster);
         share.into_iter().map(|part| part.component).collect()
     }

@@ -95,7 +95,7 @@ pub fn note_release(draft: &mut Draft, agent: &AgentId, capability: u32) -> Resu
         // Revocations that were made before keys could be rotated count too.
         let is_first = upgraded.is_none_or(BTreeSet::is_empty);
         if is_first && !is_rotated && has_revoked_agent(draft, &agent.cluster) {
-            expose(draft, owner);
+            mark_exposed(draft, owner);
         }
         edit(draft, owner, |history| _ = history.upgraded.insert(agent.key));
     }
@@ -106,15 +106,15 @@ pub fn note_release(draft: &mut Draft, agent: &AgentId, capability: u32) -> Resu
 /// The first data key is derived from the cluster's name. So a cluster that is created again takes
 /// over the rotations of earlier clusters of its name, and needs a key that their agents never had.
 pub(super) fn inherit(draft: &mut Draft, cluster: &Cluster) {
-    let namesakes = draft.members.values().filter(|it| it.cluster == cluster.name);
-    let mut earlier: Vec<_> = namesakes.map(|it| it.cluster_id).collect();
+    let same_name = draft.members.values().filter(|it| it.cluster == cluster.name);
+    let mut earlier: Vec<_> = same_name.map(|it| it.cluster_id).collect();
     earlier.retain(|id| *id != cluster.id);
     for id in &earlier {
         let theirs = rotations(draft, *id);
         edit(draft, cluster.id, |history| history.keys.absorb(&theirs));
     }
     if !earlier.is_empty() {
-        expose(draft, cluster.id);
+        mark_exposed(draft, cluster.id);
     }
 }
 
@@ -129,7 +129,7 @@ pub(super) fn recover(draft: &mut Draft, owner: Uuid, kept: &Rotations) {
 
 /// Marks the cluster's data key and the ACME key as due, because an agent that is no longer trusted
 /// has them.
-pub(super) fn expose(draft: &mut Draft, cluster: Uuid) {
+pub(super) fn mark_exposed(draft: &mut Draft, cluster: Uuid) {
     let now = draft.generation();
     for owner in [cluster, ClusterHistory::FLEET] {
         edit(draft, owner, |history| history.keys.exposed = now);

@@ -107,7 +107,7 @@ pub(super) fn check_name(world: &World, id: &AppId, spec: &Application) -> Resul
 
 /// Keeps track of a deleted claim's data, and returns the cause for its removal. Where an app
 /// would lose its volumes, a claim goes by its policy.
-pub(super) fn settle_data(draft: &mut Draft, app: &App, cause: Cause) -> Cause {
+pub(super) fn record_claim_data(draft: &mut Draft, app: &App, cause: Cause) -> Cause {
     let Some(claim @ ClaimRecord { home: Some(home), spec }) = app.as_claim() else { return cause };
     let data = Retained { id: app.id.clone(), cluster: home.clone(), footing: spec.footing() };
     if cause == Cause::Destroyed || cause == Cause::Purged && !claim.retains_data() {
@@ -128,8 +128,10 @@ pub(super) fn forget_data_of(draft: &mut Draft, tenant: &TenantName) {
 pub(super) fn check_home(world: &World, app: &App, origins: &Origins) -> Result<()> {
     Refusal::Conflict.if_any(app.as_claim().and_then(|claim| {
         let home = claim.home?;
-        let detail =
-            format!("it cannot be on the cluster {home}: {}", world.placement(app).tie(home)?);
+        let detail = format!(
+            "it cannot be on the cluster {home}: {}",
+            world.placement(app).claim_obstacle(home)?
+        );
         Some(note(origins.cluster(home), detail))
     }))
 }

@@ -131,7 +131,9 @@ pub fn delete(draft: &mut Draft, tenant: &str, force: bool) -> Result<Arc<Tenant
             app.id
         )));
     }
-    if let Some(cluster) = draft.clusters.keys().find(|it| draft.namesake(name, it).is_some()) {
+    if let Some(cluster) =
+        draft.clusters.keys().find(|it| draft.conflicting_tenant(name, it).is_some())
+    {
         return Err(Refusal::Conflict.because(format!(
             "the cluster {cluster} has another tenant called {name}, which would go too; run \
              `nomadpaas tenant merge {name}` first"

@@ -20,8 +20,10 @@ pub(super) fn remove<'a>(
 ) {
     let known = draft.clusters.clone();
     // Skip a cluster with another tenant of this name, whose object has the same key.
-    let clusters: Vec<_> =
-        clusters.into_iter().filter(|it| draft.namesake(key.tenant(), it).is_none()).collect();
+    let clusters: Vec<_> = clusters
+        .into_iter()
+        .filter(|it| draft.conflicting_tenant(key.tenant(), it).is_none())
+        .collect();
     edit(draft, key, |tombstone| {
         if cause != Cause::Moved {
             tombstone.deleted = tombstone.deleted.max(Some(version));
@@ -93,7 +95,7 @@ pub(super) fn forget_cluster(draft: &mut Draft, cluster: &ClusterName) {
 }
 
 /// Takes the cluster out of the removals of the tenant's apps, secrets and certificates.
-pub(super) fn spare(draft: &mut Draft, tenant: &TenantName, cluster: &ClusterName) {
+pub(super) fn exclude_cluster(draft: &mut Draft, tenant: &TenantName, cluster: &ClusterName) {
     for key in owned_by(draft, tenant) {
         edit(draft, &key, |tombstone| _ = tombstone.clusters.remove(cluster));
     }
@@ -101,7 +103,7 @@ pub(super) fn spare(draft: &mut Draft, tenant: &TenantName, cluster: &ClusterNam
 
 /// Keeps the tenant's deletions after `since` from being extended to clusters that they do not
 /// name.
-pub(super) fn confine(draft: &mut Draft, tenant: &TenantName, since: Version) {
+pub(super) fn limit_to_named_clusters(draft: &mut Draft, tenant: &TenantName, since: Version) {
     for key in owned_by(draft, tenant) {
         edit(draft, &key, |tombstone| _ = tombstone.deleted.take_if(|it| *it > since));
     }

@@ -23,7 +23,7 @@ pub fn report(draft: &mut Draft, name: &ClusterName, reported: Option<&Inventory
     draft.put(ClusterInventory { cluster, inventory: reported.cloned() });
     let Some(inventory) = reported else { return };
     for (tenant, id) in &inventory.namesakes {
-        super::recovery::tenancy::note_namesake(draft, name, tenant, *id);
+        super::recovery::tenancy::note_conflict(draft, name, tenant, *id);
     }
     for id in before.keys().filter(|id| !inventory.retained.contains_key(id)) {
         if let Some(gone) = draft.retained.get(id).filter(|it| it.cluster == *name).cloned() {
@@ -31,8 +31,8 @@ pub fn report(draft: &mut Draft, name: &ClusterName, reported: Option<&Inventory
         }
     }
     for (id, footing) in inventory.retained.iter().filter(|(id, _)| !before.contains_key(id)) {
-        let is_owned =
-            draft.live_tenant(&id.tenant).is_some() && draft.namesake(&id.tenant, name).is_none();
+        let is_owned = draft.live_tenant(&id.tenant).is_some()
+            && draft.conflicting_tenant(&id.tenant, name).is_none();
         match draft.data_of(id).map(|(home, _)| home.clone()) {
             None if is_owned && !is_being_destroyed(draft, id, name) => {
                 let (id, cluster, footing) = (id.clone(), name.clone(), footing.clone());
@@ -158,7 +158,7 @@ pub fn forget(draft: &mut Draft, cluster: &ClusterName, app: &AppId, volume: &Vo
 impl World {
     pub fn volumes_of(&self, tenant: &TenantName) -> Vec<VolumeView> {
         let clusters =
-            self.clusters.values().filter(|it| self.namesake(tenant, &it.name).is_none());
+            self.clusters.values().filter(|it| self.conflicting_tenant(tenant, &it.name).is_none());
         let inventories = clusters
             .filter_map(|it| Some((&it.name, self.inventories.get(&it.id)?.inventory.as_ref()?)));
         let mut views = Vec::new();

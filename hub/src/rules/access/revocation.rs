@@ -109,7 +109,7 @@ pub fn merge(draft: &mut Draft, more: &Revocations) -> Ended {
     });
     for hash in all.surplus_keys() {
         let parent = all.keys.remove(&hash).and_then(|key| key.parent);
-        hand_up(draft, &mut all, hash, parent);
+        reparent(draft, &mut all, hash, parent);
     }
     store(draft, all);
     ended
@@ -120,7 +120,7 @@ pub fn forget(draft: &mut Draft, hash: Hash) {
     let Some(key) = draft.api_keys.get(&hash).cloned() else { return };
     draft.remove(&*key);
     let mut all = draft.trust().revocations.clone();
-    hand_up(draft, &mut all, hash, key.parent);
+    reparent(draft, &mut all, hash, key.parent);
     store(draft, all);
 }
 
@@ -143,7 +143,7 @@ fn cascade(world: &World, all: &mut Revocations, at: Generation) {
 
 /// Makes `parent` the creator of all that the key `gone` created, so that a cascade from `parent`
 /// still finds it.
-fn hand_up(draft: &mut Draft, all: &mut Revocations, gone: Hash, parent: Option<Hash>) {
+fn reparent(draft: &mut Draft, all: &mut Revocations, gone: Hash, parent: Option<Hash>) {
     let world = World::clone(draft);
     for key in world.api_keys.values().filter(|key| key.parent == Some(gone)) {
         draft.put(ApiKey { parent, ..ApiKey::clone(key) });

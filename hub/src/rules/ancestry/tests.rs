@@ -52,7 +52,7 @@ fn a_deleted_tenant_from_a_backup_gets_nothing_of_the_next_owner_of_its_name() {
     deploy_to(&mut restored, "default", &document("blog", "a:1", "targetClusters: [gcp]")).unwrap();
     connect(&mut restored, "aws", &ledger(&hub, "aws"));
 
-    assert_eq!(restored.namesake(&acme(), &cluster("aws")), Some(next));
+    assert_eq!(restored.conflicting_tenant(&acme(), &cluster("aws")), Some(next));
     assert!(restored.app(&shop()).is_err());
     assert!(intents::wanted(&restored, &cluster("aws"), &ObjectKey::Tenant(acme())).is_none());
 
@@ -66,7 +66,7 @@ fn a_mesh_grant_to_a_deleted_tenant_is_void_until_it_is_withdrawn_and_given_agai
     let granting = |image: &str| {
         document("shop", image, "traits: [{type: mesh, properties: {allow: [{tenant: billing}]}}]")
     };
-    let is_void = |hub: &Draft| !void_grant_warnings(hub, &hub.app(&shop()).unwrap()).is_empty();
+    let is_void = |hub: &Draft| !stale_grant_warnings(hub, &hub.app(&shop()).unwrap()).is_empty();
     let mut hub = draft();
     create(&mut hub, "billing");
     deploy_to(&mut hub, "default", &granting("a:1")).unwrap();

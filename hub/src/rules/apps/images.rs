@@ -21,7 +21,9 @@ pub(super) fn not_pulled(old: &App, new: &App, origins: &Origins) -> Vec<FieldNo
     let mut warnings = BTreeSet::new();
     for component in new.spec.every_component().filter(|it| !it.kind.is_batch()) {
         let images = component.tasks.iter().filter_map(|task| task.runtime.image());
-        for Image { name: image, .. } in images.filter(|it| floats(it) && is_kept(&component)) {
+        for Image { name: image, .. } in
+            images.filter(|it| has_floating_tag(it) && is_kept(&component))
+        {
             let (id, name) = (&new.id, &component.name);
             let warning = format!(
                 "{name} is not restarted, so the old build still runs if {image} was pushed \
@@ -35,7 +37,7 @@ pub(super) fn not_pulled(old: &App, new: &App, origins: &Origins) -> Vec<FieldNo
 
 /// Whether each new instance pulls the image, and may get another build. Nomad always pulls the
 /// tag `latest`, which is also the tag of an image that names none.
-fn floats(Image { name, always_pull, .. }: &Image) -> bool {
+fn has_floating_tag(Image { name, always_pull, .. }: &Image) -> bool {
     let name = name.as_str();
     let last_part = name.rsplit_once('/').map_or(name, |(_, last)| last);
     let is_latest = last_part.split_once(':').is_none_or(|(_, tag)| tag == "latest");

@@ -76,7 +76,7 @@ pub fn force_removals(draft: &mut Draft, id: &AppId) {
 
 pub fn delete_at(draft: &mut Draft, app: &App, version: Version, cause: Cause) -> Arc<App> {
     let (key, world) = (ObjectKey::App(app.id.clone()), World::clone(draft));
-    let cause = resources::settle_data(draft, app, cause);
+    let cause = resources::record_claim_data(draft, app, cause);
     let mut clusters = world.placement(app).clusters();
     // Include the clusters that the app is still being removed from. A purge also goes to those
     // that it left earlier, since its volumes are still there.

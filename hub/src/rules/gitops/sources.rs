@@ -82,7 +82,7 @@ pub fn create(
         created_at: draft.now,
     };
     let credential = validate::credential(&new.credential.clone().unwrap_or_default())?;
-    vouch(gitops, caller, &mut source, &credential)?;
+    authorize(gitops, caller, &mut source, &credential)?;
     let secrets = Secrets { credential, webhook: webhook_secret() };
     let source = save(draft, keys, source, &secrets, (EventKind::SourceCreate, "added"))?;
     Ok(Saved { source, webhook_secret: Some(secrets.webhook) })
@@ -114,9 +114,9 @@ pub fn patch(
     }
     // A credential from an admin may open other tenants' repositories and folders too.
     let is_borrowed = old.has_credential && !old.is_self_served && !caller.is_admin();
-    let is_vouched_anew =
+    let needs_authorizing =
         remote.place() != old.remote.place() || patch.resume && old.suspended.is_some();
-    if is_borrowed && is_vouched_anew && patch.credential.is_none() {
+    if is_borrowed && needs_authorizing && patch.credential.is_none() {
         let detail = "this change needs the credential anew; give one of your own, or ask an admin";
         return Err(Refusal::Forbidden.at("/credential", detail));
     }
@@ -126,8 +126,8 @@ pub fn patch(
     let webhook_secret = patch.rotate_webhook_secret.then(webhook_secret);
     secrets.webhook = webhook_secret.clone().unwrap_or(secrets.webhook);
     source.suspended = source.suspended.filter(|_| !patch.resume);
-    if is_vouched_anew || patch.credential.is_some() && caller.is_admin() {
-        vouch(gitops, caller, &mut source, &secrets.credential)?;
+    if needs_authorizing || patch.credential.is_some() && caller.is_admin() {
+        authorize(gitops, caller, &mut source, &secrets.credential)?;
     }
 
     if source == *old && secrets == old.secrets(keys)? {
@@ -142,7 +142,7 @@ fn url(text: &str) -> Result<GitUrl> {
 }
 
 /// Records `caller` as responsible for the source's URL, and checks that they may have it fetched.
-fn vouch(
+fn authorize(
     gitops: &GitopsSettings,
     caller: &Caller,
     source: &mut GitSource,

@@ -87,7 +87,7 @@ impl<'a> Guard<'a> {
         }
         let neighbours = deleted.filter(|old| old.id.env_id() == id.env_id());
         Refusal::Conflict.if_any(neighbours.filter_map(|old| {
-            let (volume, old) = (volumes::namesake(old, &new.app)?, &old.id.name);
+            let (volume, old) = (volumes::common_host_volume(old, &new.app)?, &old.id.name);
             let detail = format!(
                 "{} replaces {old}, and starts without the data in its host volume {volume}; to \
                  keep the data, keep the name {old}, or go ahead by removing {old} in a commit of \

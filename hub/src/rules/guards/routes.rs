@@ -122,7 +122,7 @@ fn inspect_move(
 ) {
     let had = guard.previous(&to.id).into_iter().flat_map(|it| it.spec.every_component());
     let had: Vec<_> = host_volumes(had).collect();
-    if let Some(volume) = volumes::namesake(from, to).filter(|name| !had.contains(name)) {
+    if let Some(volume) = volumes::common_host_volume(from, to).filter(|name| !had.contains(name)) {
         let from = &from.id;
         findings.hazards.push(Hazard {
             location: location.clone(),

@@ -91,7 +91,7 @@ impl<'a> Layout<'a> {
     }
 
     /// The mounts that outlive the app's instances, each with its cluster.
-    fn lasting(&self) -> impl Iterator<Item = (&'a ClusterName, &Use<'a>)> {
+    fn persistent(&self) -> impl Iterator<Item = (&'a ClusterName, &Use<'a>)> {
         let all = self.0.iter().flat_map(|(name, uses)| uses.iter().map(move |it| (*name, it)));
         all.filter(|(_, it)| it.storage != Storage::Temporary)
     }
@@ -115,10 +115,10 @@ pub(super) fn inspect(
         let mut known = old.on(cluster).iter().chain(healthy.on(cluster));
         it.storage == Storage::Temporary || known.all(|known| known.storage != it.storage)
     };
-    let added: Vec<_> = new.lasting().filter(|(name, it)| is_empty(name, it)).collect();
+    let added: Vec<_> = new.persistent().filter(|(name, it)| is_empty(name, it)).collect();
 
     let mut unmounted: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
-    for (cluster, data) in old.lasting().chain(healthy.lasting()) {
+    for (cluster, data) in old.persistent().chain(healthy.persistent()) {
         let is_dropped = !new.has(cluster, data.storage);
         // A rename may change the component, the path and the volume all at once. So a volume that
         // goes while any other comes counts as swapped.
@@ -140,7 +140,7 @@ pub(super) fn inspect(
 }
 
 /// The name of a host volume that both apps mount.
-pub(super) fn namesake<'a>(old: &'a App, new: &App) -> Option<&'a VolumeName> {
+pub(super) fn common_host_volume<'a>(old: &'a App, new: &App) -> Option<&'a VolumeName> {
     let new: Vec<_> = host_volumes(new.spec.every_component()).collect();
     host_volumes(old.spec.every_component()).find(|name| new.contains(name))
 }

@@ -20,7 +20,7 @@ const CASES_PER_ROUND: usize = 32;
 
 /// How long a blocked case is skipped. It is likely to be blocked still, and checking that is
 /// costly.
-const BLOCKED_RESTS: Duration = Duration::from_secs(5);
+const BLOCKED_RETRY: Duration = Duration::from_secs(5);
 
 /// Decides which moves to start and to end. A restart loses nothing of it that matters, because how
 /// far each move has come is stored.
@@ -73,10 +73,10 @@ impl Mover {
         let mut open: BTreeMap<_, _> =
             worklist.old_copies.iter().map(|case| (case.clone(), Trigger::OldCopy)).collect();
         if !is_early {
-            absences.observe(world, reports, worklist.guarded.keys(), now);
+            absences.observe(world, reports, worklist.with_failover.keys(), now);
             for (cluster, away) in absences.iter(now) {
-                let guarded = worklist.guarded[cluster].iter();
-                for (id, grace) in guarded.filter(|(_, grace)| away >= *grace) {
+                let with_failover = worklist.with_failover[cluster].iter();
+                for (id, grace) in with_failover.filter(|(_, grace)| away >= *grace) {
                     let is_in_doubt = absences.is_in_doubt(*grace, now);
                     let case = (id.clone(), cluster.clone());
                     open.insert(case, Trigger::Failover { away, is_in_doubt });
@@ -87,9 +87,9 @@ impl Mover {
         }
         visits.retain(|case, _| open.contains_key(case));
 
-        let is_resting =
-            |visit: &Visit| visit.is_blocked && now.saturating_sub(visit.at) < BLOCKED_RESTS;
-        open.retain(|case, _| !visits.get(case).is_some_and(is_resting));
+        let is_backing_off =
+            |visit: &Visit| visit.is_blocked && now.saturating_sub(visit.at) < BLOCKED_RETRY;
+        open.retain(|case, _| !visits.get(case).is_some_and(is_backing_off));
         let mut cases = Vec::from_iter(open);
         cases.sort_by_key(|(case, _)| visits.get(case).map(|visit| visit.at));
         cases.truncate(CASES_PER_ROUND);

@@ -21,7 +21,7 @@ pub struct Worklist {
     /// Draining clusters with nothing left.
     pub emptied: Vec<ClusterName>,
     /// The apps that have asked for failover, by their cluster, each with its grace period.
-    pub guarded: BTreeMap<ClusterName, Vec<(AppId, Duration)>>,
+    pub with_failover: BTreeMap<ClusterName, Vec<(AppId, Duration)>>,
 }
 
 impl Worklist {
@@ -40,7 +40,7 @@ impl Worklist {
             let left = app.old_copies.clusters();
             worklist.old_copies.extend(left.map(|name| (app.id.clone(), name.clone())));
             if let Some((choice, policy)) = app.chosen.as_ref().zip(app.spec.delivery.failover) {
-                let apps = worklist.guarded.entry(choice.cluster.clone()).or_default();
+                let apps = worklist.with_failover.entry(choice.cluster.clone()).or_default();
                 apps.push((app.id.clone(), policy.after));
             }
         }

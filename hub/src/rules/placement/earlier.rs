@@ -34,12 +34,12 @@ impl<'a> Placement<'a> {
 
     /// What `cluster` runs until the rollout reaches it.
     pub(super) fn behind(self, cluster: &ClusterName) -> Option<&'a EarlierRevision> {
-        self.rollout?.spread.share(cluster).filter(|share| self.stands(share, cluster))
+        self.rollout?.spread.share(cluster).filter(|share| self.is_in_effect(share, cluster))
     }
 
     /// Whether `cluster` should still have `share`. False if the cluster was deleted, or was sent a
     /// newer removal of the app.
-    fn stands(self, share: &EarlierRevision, cluster: &ClusterName) -> bool {
+    fn is_in_effect(self, share: &EarlierRevision, cluster: &ClusterName) -> bool {
         let removed = self.world.removed(&ObjectKey::App(self.app.id.clone()), cluster);
         removed.is_none_or(|removed| removed.version < share.version)
             && self.world.clusters.contains_key(cluster)
@@ -62,7 +62,7 @@ impl<'a> Placement<'a> {
 
     /// The cluster's old copy, unless that has been removed or the cluster forgotten since.
     pub fn old_copy(self, cluster: &ClusterName) -> Option<&'a OldCopy> {
-        self.old_copies?.on(cluster).filter(|copy| self.stands(&copy.share, cluster))
+        self.old_copies?.on(cluster).filter(|copy| self.is_in_effect(&copy.share, cluster))
     }
 
     /// The earlier values of inline secrets that `cluster` still runs with. Of two values of one

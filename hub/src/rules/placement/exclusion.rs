@@ -44,7 +44,7 @@ impl Placement<'_> {
     /// is not excluded, since its nodes may still match.
     pub fn exclusion(self, part: &Part<'_>, cluster: &Cluster) -> Option<Exclusion> {
         let cordon =
-            || (!part.is_pinned() && self.is_shut_out(cluster)).then_some(Exclusion::Cordon);
+            || (!part.is_pinned() && self.is_cordoned_off(cluster)).then_some(Exclusion::Cordon);
         let resource = || self.resource_elsewhere(part.component, &cluster.name);
         self.app_exclusion(cluster).or_else(cordon).or_else(resource).or_else(|| {
             affinities(part.component).find_map(|(key, wanted)| {
@@ -56,7 +56,7 @@ impl Placement<'_> {
 
     /// Whether a cordon keeps the app's selectors from matching the cluster. It does if the app was
     /// not there when the cordon was set, or has left since.
-    fn is_shut_out(self, cluster: &Cluster) -> bool {
+    fn is_cordoned_off(self, cluster: &Cluster) -> bool {
         let id = &self.app.id;
         cluster.cordon.as_ref().is_some_and(|cordon| {
             !cordon.residents.contains(id)
@@ -69,7 +69,7 @@ impl Placement<'_> {
     /// This is not an [`Exclusion`], which would take the app off the cluster even if it runs
     /// nowhere else. That matters when a restored hub learns of a cordon before the moves that
     /// followed it.
-    pub fn is_turned_away(self, cluster: &Cluster) -> bool {
+    pub fn is_refused_by_cordon(self, cluster: &Cluster) -> bool {
         let current = || self.world.live_app(&self.app.id);
         cluster.cordon.is_some()
             && !current().is_some_and(|app| self.world.placement(app).includes(&cluster.name))
@@ -99,7 +99,7 @@ impl Placement<'_> {
 
     /// Why a claim cannot be placed on `cluster`: its data, or an app that is bound to it, is
     /// elsewhere. Like a cordon, this refuses a new placement and evicts nothing.
-    pub fn tie(self, cluster: &ClusterName) -> Option<String> {
+    pub fn claim_obstacle(self, cluster: &ClusterName) -> Option<String> {
         let id = self.app.as_claim().map(|_| &self.app.id)?;
         if let Some((home, _)) = self.world.data_of(id) {
             return (home != cluster).then(|| format!("its data is on the cluster {home}"));

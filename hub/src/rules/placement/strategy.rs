@@ -157,8 +157,8 @@ impl<'a> Placement<'a> {
         let mut parts = asked.iter().filter(|part| part.reason == Reason::Chosen);
         let exclusion = (self.app_exclusion(cluster))
             .or_else(|| parts.find_map(|it| self.exclusion(it, cluster)))
-            .or_else(|| self.is_turned_away(cluster).then_some(Exclusion::Cordon));
-        exclusion.map(|it| it.to_string()).or_else(|| self.tie(&cluster.name))
+            .or_else(|| self.is_refused_by_cordon(cluster).then_some(Exclusion::Cordon));
+        exclusion.map(|it| it.to_string()).or_else(|| self.claim_obstacle(&cluster.name))
     }
 
     /// The clusters that could take over from the chosen one right now.

@@ -15,7 +15,7 @@ use crate::rules::{quotas, secrets, tombstones};
 
 /// How one revision's clusters change.
 #[derive(Default)]
-struct Shift<'a> {
+struct ClusterChanges<'a> {
     gained: BTreeSet<&'a ClusterName>,
     lost: BTreeSet<&'a ClusterName>,
     /// Some cluster keeps the app, with other components or overrides.
@@ -35,25 +35,25 @@ pub fn change_cluster(draft: &mut Draft, cluster: Cluster) -> Arc<Cluster> {
 /// Moves the tenant's apps to where they now belong, as far as `clusters` are concerned.
 pub fn follow(draft: &mut Draft, before: &World, tenant: &TenantName, clusters: &[&ClusterName]) {
     let after = World::clone(draft);
-    let is_rationed = quotas::limits(&after, tenant).limits_compute();
+    let has_quota = quotas::limits(&after, tenant).limits_compute();
     for app in after.live_apps_of(tenant) {
         let (old, new) = (before.placement(app).settled(), after.placement(app).settled());
-        let (mut shift, mut withheld) = (Shift::default(), app.withheld.clone());
+        let (mut changes, mut withheld) = (ClusterChanges::default(), app.withheld.clone());
         for &name in clusters {
             let (had, due) = (old.share(name), new.due(name));
             match (had.is_empty(), due.is_empty()) {
                 (true, true) => _ = withheld.remove(name),
-                (true, false) if is_rationed || withheld.contains(name) => {
+                (true, false) if has_quota || withheld.contains(name) => {
                     withheld.insert(name.clone());
                 }
-                (true, false) => _ = shift.gained.insert(name),
+                (true, false) => _ = changes.gained.insert(name),
                 // A deleted cluster is sent no removal, and keeps what it runs.
                 (false, true) if !after.clusters.contains_key(name) => {}
-                (false, true) => _ = shift.lost.insert(name),
-                (false, false) => shift.is_reshaped |= outline(&had) != outline(&due),
+                (false, true) => _ = changes.lost.insert(name),
+                (false, false) => changes.is_reshaped |= outline(&had) != outline(&due),
             }
         }
-        shift.apply(draft, before.placement(app), clusters, withheld);
+        changes.apply(draft, before.placement(app), clusters, withheld);
     }
     admit(draft, tenant);
 }
@@ -70,7 +70,7 @@ pub fn admit(draft: &mut Draft, tenant: &TenantName) {
     waiting.sort_by_key(|app| app.version.content);
     let (limits, mut used) = (quotas::limits(&world, tenant), quotas::usage(&world, tenant));
     for app in waiting {
-        let (mut shift, mut withheld) = (Shift::default(), app.withheld.clone());
+        let (mut changes, mut withheld) = (ClusterChanges::default(), app.withheld.clone());
         let placement = world.placement(app);
         // The quota that the app's old copies take up counts towards its new clusters first.
         let (mut own, reserved) = (placement.own_demand(), placement.old_copies_demand());
@@ -82,18 +82,19 @@ pub fn admit(draft: &mut Draft, tenant: &TenantName) {
             if is_counted && limits.overruns(used, then).next().is_none() {
                 (used, own) = (then, grown);
                 withheld.remove(&cluster.name);
-                shift.gained.insert(&cluster.name);
+                changes.gained.insert(&cluster.name);
             }
         }
-        let gained = shift.gained.iter().copied().collect::<Vec<_>>();
-        shift.apply(draft, placement, &gained, withheld);
+        let gained = changes.gained.iter().copied().collect::<Vec<_>>();
+        changes.apply(draft, placement, &gained, withheld);
     }
 }
 
 /// Sends `app` to clusters that it was once taken off.
 pub fn regain(draft: &mut Draft, app: &App, gained: BTreeSet<&ClusterName>) {
-    let (world, shift) = (World::clone(draft), Shift { gained, ..Shift::default() });
-    shift.apply(draft, world.placement(app), &[], app.withheld.clone());
+    let (world, changes) =
+        (World::clone(draft), ClusterChanges { gained, ..ClusterChanges::default() });
+    changes.apply(draft, world.placement(app), &[], app.withheld.clone());
 }
 
 /// Stores `new`, which differs from `old` in its choice of cluster.
@@ -102,8 +103,8 @@ pub fn follow_choice(draft: &mut Draft, old: &App, new: &App) {
     let (before, after) = (world.placement(old), world.placement(new).settled());
     let (had, has) = (before.settled().clusters(), after.clusters());
     let old_copies = Transition { before, after }.by_placement(&Vec::from_iter(&had | &has));
-    let shift = Shift { gained: &has - &had, lost: &had - &has, is_reshaped: false };
-    shift.store(draft, old, App { old_copies, ..new.clone() });
+    let changes = ClusterChanges { gained: &has - &had, lost: &had - &has, is_reshaped: false };
+    changes.store(draft, old, App { old_copies, ..new.clone() });
 }
 
 /// Ends the old copies on `clusters`, and removes the app from those that had nothing else of it
@@ -152,7 +153,7 @@ fn announce(draft: &mut Draft, app: &App, what: &str, clusters: &[&ClusterName])
     draft.event(EventKind::AppPlacement, &app.id, message);
 }
 
-impl Shift<'_> {
+impl ClusterChanges<'_> {
     /// `before` places the app as it was before a change that affects only `clusters`.
     fn apply(
         self,
@@ -174,11 +175,11 @@ impl Shift<'_> {
         // and one that no agent has joined holds none. So adding a cluster does not send each app
         // to all the others again.
         let key = ObjectKey::App(app.id.clone());
-        let may_hold = |name: &&ClusterName| {
+        let may_have_intent = |name: &&ClusterName| {
             world.clusters.get(*name).is_some_and(|cluster| cluster.enrolled)
                 || world.removed(&key, name).is_some()
         };
-        let must_outrank = self.is_reshaped || self.gained.iter().any(may_hold);
+        let must_outrank = self.is_reshaped || self.gained.iter().any(may_have_intent);
         let version =
             if must_outrank { app.version.placed_at(draft.generation()) } else { app.version };
         self.store(draft, app, App { version, old_copies, ..next });

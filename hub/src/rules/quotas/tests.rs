@@ -194,7 +194,7 @@ fn a_daemon_counts_by_its_clusters_nodes_and_a_new_cluster_waits_for_its_count()
 }
 
 #[test]
-fn a_deleted_app_frees_its_share_and_takes_it_again_when_it_is_deployed() {
+fn a_deleted_app_frees_its_quota_and_takes_it_again_when_it_is_deployed() {
     let mut draft = draft();
     allow(&mut draft, r#""apps": 1"#);
     deploy(&mut draft, "a:1", "aws");

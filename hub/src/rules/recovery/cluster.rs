@@ -39,7 +39,7 @@ pub fn note_forgotten(draft: &mut Draft, cluster: Uuid) {
     let keys = rekey::rotations(draft, cluster);
     draft.put(ClusterHistory { cluster, forgotten: true, keys, ..ClusterHistory::default() });
     if draft.members.values().any(|member| member.cluster_id == cluster) {
-        rekey::expose(draft, cluster);
+        rekey::mark_exposed(draft, cluster);
         rekey::advance_fleet(draft);
     }
 }
@@ -55,8 +55,8 @@ pub fn recover(draft: &mut Draft, keys: &Keys, agent: &AgentId, shown: Option<&B
     let known = draft.clusters.get(name).cloned();
     let mut metadata = match &known {
         Some(same) if same.id == id => ClusterMetadata::of(draft, same),
-        Some(namesake) => {
-            let Some(inherited) = displace(draft, namesake, shown.as_ref()) else { return };
+        Some(existing) => {
+            let Some(inherited) = displace(draft, existing, shown.as_ref()) else { return };
             inherited
         }
         None => ClusterMetadata::blank(draft.now),
@@ -103,21 +103,21 @@ pub fn recover(draft: &mut Draft, keys: &Keys, agent: &AgentId, shown: Option<&B
 /// deleted, and returns the metadata that the winner starts from.
 fn displace(
     draft: &mut Draft,
-    namesake: &Cluster,
+    existing: &Cluster,
     shown: Option<&ClusterMetadata>,
 ) -> Option<ClusterMetadata> {
-    let is_earlier = shown.is_some_and(|shown| namesake.created_at < shown.created_at);
-    let inherited = match (is_earlier, namesake.enrolled) {
+    let is_earlier = shown.is_some_and(|shown| existing.created_at < shown.created_at);
+    let inherited = match (is_earlier, existing.enrolled) {
         (true, _) => {
             let why = "a later cluster has taken its name";
-            enrolment::void_tokens(draft, why, |token| token.cluster == namesake.name);
+            enrolment::void_tokens(draft, why, |token| token.cluster == existing.name);
             ClusterMetadata::blank(draft.now)
         }
         // An admin created it as a replacement for the lost one, so its labels are kept.
-        (false, false) => ClusterMetadata::of(draft, namesake),
+        (false, false) => ClusterMetadata::of(draft, existing),
         (false, true) => return None,
     };
-    note_forgotten(draft, namesake.id);
+    note_forgotten(draft, existing.id);
     Some(inherited)
 }
 

@@ -32,7 +32,7 @@ pub fn deleted(world: &World, key: &ObjectKey) -> Option<Version> {
 /// that the hub has lost.
 pub fn is_news(world: &World, cluster: &ClusterName, key: &ObjectKey, version: Version) -> bool {
     if crate::rules::retention::is_forgotten(world, cluster, key, version)
-        || world.namesake(key.tenant(), cluster).is_some()
+        || world.conflicting_tenant(key.tenant(), cluster).is_some()
     {
         return false;
     }
@@ -62,7 +62,7 @@ pub fn lacks_tenant(
     version: Version,
 ) -> bool {
     let tenant = ObjectKey::Tenant(key.tenant().clone());
-    world.namesake(key.tenant(), cluster).is_some()
+    world.conflicting_tenant(key.tenant(), cluster).is_some()
         || *key != tenant
             && !world.tenants.contains_key(key.tenant())
             && deleted(world, &tenant) < Some(version)
@@ -97,7 +97,7 @@ pub fn adopt(
                 let is_removal = matches!(intent.body, Body::Removal(_));
                 let ended = is_removal.then_some(version).or(intent.since);
                 if let Some(ended) = ended.filter(|it| Some(*it) > deleted(draft, &key)) {
-                    tenancy::absorb(draft, intent);
+                    tenancy::merge_history(draft, intent);
                     tenancy::renew(draft, name, ended);
                 }
             }
@@ -112,7 +112,7 @@ pub fn adopt(
     let what = match &intent.body {
         Body::Tenant(tenant) => {
             draft.put(TenantRecord { tenant: tenant.clone(), version, deleting: false });
-            tenancy::absorb(draft, intent);
+            tenancy::merge_history(draft, intent);
             if let Some(since) = intent.since {
                 tenancy::end(draft, &tenant.name, since);
             }
@@ -121,14 +121,14 @@ pub fn adopt(
         Body::Certificate(sealed) => {
             let tenant = &owner(draft, &sealed.id.tenant, version)?.tenant;
             let key = keys.data_key_for(cluster, sealed.ciphertext());
-            let bundle = sealed.open(&key).ok_or_else(not_this_clusters)?;
+            let bundle = sealed.open(&key).ok_or_else(wrong_cluster_key)?;
             certificates::install(draft, keys, tenant, sealed.id.clone(), bundle, version)?;
             "a newer certificate"
         }
         Body::Secret(sealed) => {
             owner(draft, &sealed.id.env.tenant, version)?;
             let key = keys.data_key_for(cluster, sealed.ciphertext());
-            let data = sealed.open(&key).ok_or_else(not_this_clusters)?;
+            let data = sealed.open(&key).ok_or_else(wrong_cluster_key)?;
             let ours = SealedSecret::new(sealed.id.clone(), &data, &keys.sealing);
             draft.put(Secret { sealed: ours, version, updated_at: draft.now });
             secrets::reach::resend(draft, &sealed.id.env);
@@ -148,7 +148,7 @@ pub fn adopt(
                 super::revisions::recover(draft, keys, cluster, app, *version)?;
             }
             if matches!(key, ObjectKey::Tenant(_)) {
-                tenancy::absorb(draft, intent);
+                tenancy::merge_history(draft, intent);
             }
             adopt_removal(draft, removal, version);
             "a removal"
@@ -157,7 +157,7 @@ pub fn adopt(
     let message = format!("{key}: recovered {what} from the cluster {cluster}");
     draft.event(EventKind::HubMerge, &key, message);
     if let ObjectKey::App(id) = &key {
-        orphans::settle_passed_over(draft, keys, &before, id, cluster);
+        orphans::settle_left_out(draft, keys, &before, id, cluster);
         if is_news(draft, cluster, &key, version) {
             orphans::settle(draft, keys, cluster, intent);
         }
@@ -183,8 +183,8 @@ fn resume(draft: &mut Draft, key: &ObjectKey) {
     update::regain(draft, app, undone.map(|(name, _)| name).collect());
 }
 
-fn not_this_clusters() -> Error {
-    Refusal::Invalid.because("it was not sealed for this cluster")
+fn wrong_cluster_key() -> Error {
+    Refusal::Invalid.because("it was not encrypted for this cluster")
 }
 
 /// The live tenant that an object of this version belongs to. Refuses an object of an earlier

@@ -36,7 +36,7 @@ pub fn settle(draft: &mut Draft, keys: &Keys, cluster: &ClusterName, cached: &Ve
 
 /// Handles the clusters that ran an app `before` a revision of it was recovered, and that the
 /// revision leaves out.
-pub fn settle_passed_over(
+pub fn settle_left_out(
     draft: &mut Draft,
     keys: &Keys,
     before: &World,
@@ -61,7 +61,7 @@ fn settle_revision(draft: &mut Draft, keys: &Keys, cluster: &ClusterName, cached
     let was_moved = |app: &&Arc<App>| {
         app.old_copies.on(cluster).is_some()
             || was_deselected(draft, app, cluster, cached.version)
-            || was_closed(draft, app, cluster, cached.version)
+            || is_excluded_by_tenant(draft, app, cluster, cached.version)
             || RevisionSource::of(keys, id, &app.source).is_ok_and(|source| {
                 let by_choice = source.chosen.iter().flat_map(|choice| &choice.leaving);
                 source.leaving.iter().chain(by_choice).any(|name| name == cluster)
@@ -79,7 +79,7 @@ fn settle_revision(draft: &mut Draft, keys: &Keys, cluster: &ClusterName, cached
 }
 
 /// Whether the tenant's settings exclude the cluster, and are newer than what it holds.
-fn was_closed(world: &World, app: &App, cluster: &ClusterName, cached: Version) -> bool {
+fn is_excluded_by_tenant(world: &World, app: &App, cluster: &ClusterName, cached: Version) -> bool {
     world.tenants.get(&app.id.tenant).is_some_and(|record| {
         !record.tenant.placement.allows(cluster) && record.version.content > cached.latest()
     })
@@ -109,7 +109,7 @@ pub fn unneeded_secrets(world: &World, cluster: &ClusterName, cached: &Digest) -
     };
     let unneeded = cached.iter().filter(|(key, version)| {
         let ObjectKey::Secret(id) = key else { return false };
-        world.namesake(&id.env.tenant, cluster).is_none()
+        world.conflicting_tenant(&id.env.tenant, cluster).is_none()
             && world.secrets.get(id).is_some_and(|secret| secret.version >= **version)
             && is_unaccounted(world, cluster, key, **version)
             && !has_orphan(&id.env)

@@ -12,7 +12,7 @@ use super::carrier::Payload;
 use super::roll_call;
 use crate::model::{About, Draft, EventKind, Revocations, Trust};
 use crate::rules::access::revocation;
-use crate::rules::authority::{edit, is_whole, stop_awaiting};
+use crate::rules::authority::{edit, is_complete, stop_awaiting};
 use crate::rules::{clusters, enrolment, members, rekey};
 
 /// CA rotation state, and the revoked agents, API keys and clusters. The hub stores an encrypted
@@ -89,7 +89,7 @@ pub fn merge(draft: &mut Draft, recovery_data: &RecoveryData, origin: &str) {
 
 fn merge_certificates(draft: &mut Draft, recovery_data: &RecoveryData, origin: &str) {
     let RecoveryData { epoch, oldest, awaited, revoked, .. } = recovery_data;
-    if *oldest == draft.trust().oldest && is_whole(awaited) {
+    if *oldest == draft.trust().oldest && is_complete(awaited) {
         stop_awaiting(draft, |key| !awaited.contains(key));
     }
     let known = draft.trust();
@@ -109,7 +109,7 @@ fn merge_certificates(draft: &mut Draft, recovery_data: &RecoveryData, origin: &
         if let Some(member) = draft.members.get(id).cloned() {
             members::void_token(draft, &member);
             // The rotation that followed the revocation may have been lost with it.
-            rekey::expose(draft, member.cluster_id);
+            rekey::mark_exposed(draft, member.cluster_id);
         } else {
             let why = "an agent that the backup lacks was revoked, and may have used it";
             enrolment::void_tokens(draft, why, |token| token.issued_at < Some(*revoked_at));

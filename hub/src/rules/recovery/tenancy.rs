@@ -70,23 +70,23 @@ pub fn admit(draft: &mut Draft, cluster: &ClusterName, intent: &Intent) -> bool 
         return true;
     }
     if let Body::Tenant(theirs) = &intent.body
-        && let Some(is_admitted) = meet(draft, &ours, theirs, intent)
+        && let Some(is_admitted) = resolve_conflict(draft, &ours, theirs, intent)
     {
         return is_admitted;
     }
-    note_namesake(draft, cluster, name, id);
+    note_conflict(draft, cluster, name, id);
     false
 }
 
 /// Notes that `cluster` has the tenant `id` under a name that the hub has given to another.
-pub fn note_namesake(draft: &mut Draft, cluster: &ClusterName, name: &TenantName, id: Uuid) {
+pub fn note_conflict(draft: &mut Draft, cluster: &ClusterName, name: &TenantName, id: Uuid) {
     let is_other = draft.tenants.get(name).is_some_and(|it| !it.deleting && it.tenant.id != id);
     let is_merged = draft.ancestries.get(name).is_some_and(|it| it.lineage.merged.contains(&id));
-    if !is_other || is_merged || draft.namesake(name, cluster).is_some() {
+    if !is_other || is_merged || draft.conflicting_tenant(name, cluster).is_some() {
         return;
     }
     edit(draft, name, None, |it| _ = it.namesakes.insert(cluster.clone(), id));
-    tombstones::spare(draft, name, cluster);
+    tombstones::exclude_cluster(draft, name, cluster);
     let message = format!(
         "the cluster {cluster} has another tenant called {name}, with the id {id}. Its apps there \
          run on untouched. If the two are one, run `nomadpaas tenant merge {name}`"
@@ -96,7 +96,12 @@ pub fn note_namesake(draft: &mut Draft, cluster: &ClusterName, name: &TenantName
 
 /// Resolves a conflict between two tenants of one name, and returns whether the intent is still to
 /// be recovered. `None` if both must stay, because one would get what the other owns.
-fn meet(draft: &mut Draft, ours: &TenantRecord, theirs: &Tenant, intent: &Intent) -> Option<bool> {
+fn resolve_conflict(
+    draft: &mut Draft,
+    ours: &TenantRecord,
+    theirs: &Tenant,
+    intent: &Intent,
+) -> Option<bool> {
     let (name, id) = (&theirs.name, ours.tenant.id);
     if intent.lineage.as_ref().is_some_and(|it| it.merged.contains(&id)) {
         edit(draft, name, None, |it| _ = it.lineage.merged.insert(theirs.id));
@@ -122,7 +127,7 @@ fn meet(draft: &mut Draft, ours: &TenantRecord, theirs: &Tenant, intent: &Intent
         let list = if ended.is_some() { &mut it.lineage.deleted } else { &mut it.lineage.merged };
         list.insert(id);
     });
-    absorb(draft, intent);
+    merge_history(draft, intent);
     if let Some(since) = intent.since {
         end(draft, name, since);
     }
@@ -135,7 +140,7 @@ fn meet(draft: &mut Draft, ours: &TenantRecord, theirs: &Tenant, intent: &Intent
 }
 
 /// Recovers the history of a tenant's name from the tenant's intent, or from its removal.
-pub fn absorb(draft: &mut Draft, intent: &Intent) {
+pub fn merge_history(draft: &mut Draft, intent: &Intent) {
     let (name, Some(theirs)) = (intent.key().tenant().clone(), &intent.lineage) else { return };
     edit(draft, &name, intent.owner, |Ancestry { id, lineage, .. }| {
         lineage.deleted.extend(&theirs.deleted);

@@ -77,7 +77,7 @@ fn a_ca_of_an_earlier_hub_key_vouches_only_for_a_known_key_under_its_own_name() 
 }
 
 #[test]
-fn a_hub_that_lost_a_rotation_takes_it_back_from_the_metadata() {
+fn a_hub_that_lost_a_rotation_recovers_it_from_the_metadata() {
     let (mut draft, keys) = (draft(), Keys::for_tests());
     let [cert, _] = ["a", "b"].map(|node| join(&mut draft, node, ROTATES_KEYS).unwrap());
     let mut restored = draft.trial();
@@ -90,7 +90,7 @@ fn a_hub_that_lost_a_rotation_takes_it_back_from_the_metadata() {
 }
 
 #[test]
-fn a_cluster_that_is_made_again_keeps_its_old_keys_and_seals_with_a_new_one() {
+fn a_cluster_that_is_made_again_keeps_its_old_keys_and_encrypts_with_a_new_one() {
     let mut draft = draft();
     let [first, _] = ["a", "b"].map(|node| join(&mut draft, node, ROTATES_KEYS).unwrap());
     members::revoke(&mut draft, "aws", "b", false).unwrap();

@@ -12,11 +12,11 @@ use crate::model::{App, Rollout, Stage, Wait, Wave, World, some_of};
 
 /// How long a cluster must stay `failed` to count. An agent also reports that for a single refused
 /// call, and retries within seconds.
-const TROUBLE_LASTS: Duration = Duration::from_secs(10);
+const FAILURE_GRACE: Duration = Duration::from_secs(10);
 
 /// How long a cluster must be silent to count. It is longer than agents take to find another
 /// replica, or a cluster to elect another writer.
-const SILENCE_LASTS: Duration = Duration::from_secs(40);
+const SILENCE_GRACE: Duration = Duration::from_secs(40);
 
 /// A soak's progress is stored after each tenth of it, within these limits. A hub that is killed
 /// loses at most that much, and a long soak writes once a minute.
@@ -88,7 +88,7 @@ impl Rollout {
         };
         // A hub that has just started has yet to hear what happened without it.
         let is_unheard = |phase| {
-            matches!(phase, Phase::Unknown | Phase::Pending) && observation.watched < SILENCE_LASTS
+            matches!(phase, Phase::Unknown | Phase::Pending) && observation.watched < SILENCE_GRACE
         };
         let is_in_doubt = match next {
             Next::Pass => standing.iter().any(|(_, it)| *it == Phase::Failed || is_unheard(*it)),
@@ -119,7 +119,7 @@ impl Rollout {
         observation: &Observation,
         now: DateTime<Utc>,
     ) -> Option<String> {
-        if *phase == Phase::RolledBack || (*phase == Phase::Failed && *lasted >= TROUBLE_LASTS) {
+        if *phase == Phase::RolledBack || (*phase == Phase::Failed && *lasted >= FAILURE_GRACE) {
             return Some(message.clone());
         }
         let wave = self.stage()?.wave().filter(|wave| wave.clusters.contains(cluster))?;
@@ -128,8 +128,8 @@ impl Rollout {
             Phase::Degraded if self.soaking_since.is_some() => {
                 return Some(format!("degraded during the soak: {message}"));
             }
-            Phase::Unknown => observation.is_in_touch && *lasted >= SILENCE_LASTS,
-            _ => *lasted >= TROUBLE_LASTS.min(wave.deadline),
+            Phase::Unknown => observation.is_in_touch && *lasted >= SILENCE_GRACE,
+            _ => *lasted >= FAILURE_GRACE.min(wave.deadline),
         };
         let start = self.soaking_since.map_or(self.since, |since| since + self.soak);
         let is_overdue = now >= start + wave.deadline && observation.watched >= wave.deadline;

@@ -60,7 +60,7 @@ impl Spread {
                 self.set(cluster, None);
                 continue;
             };
-            let share = partial_share(placement, cluster, so_far, wave.steps_left);
+            let share = partial_revision(placement, cluster, so_far, wave.steps_left);
             if self.share(cluster).is_none_or(|cached| cached.version < share.version) {
                 self.set(cluster, Some(&share));
             }
@@ -87,7 +87,7 @@ impl Spread {
 }
 
 /// The components in `new` as the revision has them, and the others as the cluster runs them.
-fn partial_share(
+fn partial_revision(
     placement: Placement<'_>,
     cluster: &ClusterName,
     new: &BTreeSet<ComponentName>,

@@ -222,7 +222,7 @@ fn a_secret_whose_newer_values_nobody_has_is_warned_of_and_can_be_set_as_it_was(
 }
 
 #[test]
-fn a_secret_that_was_sealed_for_another_cluster_is_refused() {
+fn a_secret_that_was_encrypted_for_another_cluster_is_refused() {
     let mut hub = draft();
     deploy(&mut hub, "a:1", "aws");
     set_password(&mut hub, "old");
