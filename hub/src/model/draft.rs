@@ -129,8 +129,7 @@ impl Draft {
         R::table(&mut self.world).remove(record.key());
     }
 
-    /// Records an event that an agent reported, with its cluster and the time when it happened
-    /// there.
+    /// Records an event that an agent reported, with its cluster and its original time.
     pub fn relay(
         &mut self,
         (cluster, time): (&ClusterName, DateTime<Utc>),
@@ -181,8 +180,7 @@ impl Draft {
         for mut event in self.events.drain(..) {
             // Only now does a tenant that the change creates have an id.
             let tenant = event.tenant.as_ref().and_then(|name| self.world.tenants.get(name));
-            // `hub.*` events are for operators and may name other tenants, so they get no tenant
-            // id.
+            // `hub.*` events may name other tenants, so only operators may see them.
             let tenant = tenant.filter(|_| !event.r#type.starts_with("hub."));
             event.tenant_id = event.tenant_id.or(tenant.map(|record| record.tenant.id));
             let (keys, value) = (events::keys(&event), StoredEvent(event).encode());

@@ -56,8 +56,7 @@ pub struct GitSource {
     /// The API key that last set the URL, branch or path, or resumed the source.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub added_by: Option<Hash>,
-    /// That key was a tenant owner's and not an admin's, so the repository must be shown to be the
-    /// tenant's own.
+    /// That key was not an admin's, so the repository must be shown to be the tenant's own.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_self_served: bool,
     /// Why it is not synced until someone resumes it.
@@ -211,11 +210,9 @@ pub struct Owned {
     pub digest: Hash,
     /// The source's [place](Remote::place) when it last declared the object.
     pub place: Hash,
-    /// A hash of the object as the last sync left it. `None` once it is known to have changed
-    /// since.
+    /// A hash of the object after the last sync. `None` once it is known to have changed.
     pub stamp: Option<Hash>,
-    /// How the object came to differ from its document. Syncs leave it so until the document
-    /// changes.
+    /// How the object came to differ from its document. That stays until the document changes.
     pub drift: Option<String>,
     /// Another source that declares it too.
     pub claimed_by: Option<SourceId>,

@@ -64,8 +64,7 @@ impl GitUrl {
         self.scheme == Scheme::Https || (self.scheme == Scheme::Http && is_loopback)
     }
 
-    /// Whether both URLs have the same scheme, host and port, so that one credential is meant for
-    /// both.
+    /// Whether both URLs have the same scheme, host and port, and so may share a credential.
     pub fn has_server_of(&self, other: &Self) -> bool {
         (self.scheme, &self.host) == (other.scheme, &other.host)
     }

@@ -1,5 +1,4 @@
-//! The dates of a cluster's changes. After a restore, they tell whether the hub or an agent has the
-//! newer state.
+//! When a cluster last changed. After a restore, that shows whether hub or agent is out of date.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -23,8 +23,7 @@ pub struct OldCopies {
     pub inline_secrets: BTreeSet<SecretPath>,
 }
 
-/// Components that some clusters keep running during a move. Clusters that keep the same ones share
-/// one record.
+/// Components that keep running during a move. Clusters that keep the same ones share a record.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct OldCopy {
@@ -83,8 +82,7 @@ impl OldCopies {
         self.inline_secrets = read.filter(|path| inline.contains(path)).cloned().collect();
     }
 
-    /// The clusters to list in the revision's encrypted source, from which a restored hub learns of
-    /// the move.
+    /// The clusters to list in the revision's source, which tells a restored hub of the move.
     pub fn named_in_source(&self) -> BTreeSet<ClusterName> {
         self.clusters().take(NAMED_IN_SOURCE).cloned().collect()
     }

@@ -22,8 +22,7 @@ pub struct ClassRecord {
     pub generation: Option<Generation>,
 }
 
-/// The data that a deleted claim left on its cluster. It reserves the name for a claim that can
-/// take the data over.
+/// The data that a deleted claim left behind. Only a claim that can take it over may use the name.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Retained {
     pub id: AppId,

@@ -56,8 +56,7 @@ pub enum State {
     Stopped {
         reason: String,
     },
-    /// It failed, and the app's record is the baseline's again. `tried` is the revision that
-    /// failed.
+    /// The revision `tried` failed, and the app's record is the baseline's again.
     RolledBack {
         reason: String,
         tried: Arc<App>,
@@ -104,8 +103,7 @@ impl Rollout {
 }
 
 impl App {
-    /// The app's rollout, as long as it decides which clusters get this revision. A stopped one
-    /// still does.
+    /// The app's rollout, while it decides which clusters get this revision, even if stopped.
     pub fn underway(&self) -> Option<&Rollout> {
         let rollout = self.rollout.as_deref();
         rollout.filter(|it| !matches!(it.state, State::Complete | State::RolledBack { .. }))

@@ -15,8 +15,7 @@ use uuid::Uuid;
 
 use super::{Revocations, World};
 
-/// An agent that has enrolled. The record outlives its cluster, so that the agent's events are
-/// never logged twice.
+/// An enrolled agent. The record outlives its cluster, so that no event is logged twice.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Member {

@@ -14,8 +14,7 @@ use uuid::Uuid;
 use super::{tenants, tombstones};
 use crate::model::{Ancestry, App, Draft, EventKind, Refusal, Result, TenantRecord, World, note};
 
-/// Records that a new tenant has the name. Mesh grants to a deleted tenant of that name do not pass
-/// to it.
+/// Records that a new tenant has the name. It does not inherit mesh grants to a deleted one.
 pub(super) fn begin(draft: &mut Draft, name: &TenantName, id: Uuid) {
     let mut lineage = Lineage::default();
     if let Some(last) = draft.ancestries.get(name) {

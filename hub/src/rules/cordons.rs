@@ -32,8 +32,7 @@ pub fn drain(draft: &mut Draft, name: &str) -> Result<Arc<Cluster>> {
     Ok(enter(draft, &cluster, CordonStage::Draining))
 }
 
-/// Lifts the cordon. Apps that select the cluster by label come back. Apps that a strategy moved
-/// stay where they are.
+/// Lifts the cordon. Apps that select the cluster come back, but not those that a strategy moved.
 pub fn uncordon(draft: &mut Draft, name: &str) -> Result<Arc<Cluster>> {
     let cluster = draft.cluster(name)?;
     if cluster.cordon.is_none() {

@@ -71,8 +71,7 @@ fn refuse(
     refusal.if_any(found.collect::<BTreeSet<_>>().into_iter().map(Into::into))
 }
 
-/// Refuses two components with the same route on one cluster. On different clusters they may share
-/// it.
+/// Refuses two components with the same route, if some cluster would run both.
 fn check_each_cluster(world: &World, app: &App, origins: &Origins) -> Result<()> {
     let (placement, mut seen) = (world.placement(app), BTreeSet::new());
     for cluster in placement.candidates().map(|cluster| &cluster.name) {

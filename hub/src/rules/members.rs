@@ -76,8 +76,7 @@ pub fn admit(draft: &mut Draft, cert: &AgentCert) -> Result<()> {
         if known.current_key != cert.key {
             authority::stop_awaiting(draft, |key| *key == known.current_key);
         }
-        // It may have joined again since the backup, so its cluster id and node name are updated
-        // too.
+        // It may have joined again since the backup, with another cluster id or node name.
         let (current_key, epoch) = (cert.key, cert.epoch.max(known.epoch));
         Member { cluster_id, node, current_key, epoch, ..Member::clone(&known) }
     } else {

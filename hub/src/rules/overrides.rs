@@ -52,8 +52,7 @@ pub fn accept(
         let detail = format!("this very revision of {id} has failed; resume its rollout instead");
         return Err(Refusal::Conflict.because(detail));
     }
-    // The override stays in effect until this version reaches its cluster, which a rollout may
-    // delay.
+    // The override lasts until this version reaches its cluster, which a rollout may delay.
     let (revision, version) = (app.revision, app.version);
     if !draft.placement(&app).settled().includes(cluster) {
         return Err(Refusal::Conflict.because(format!(

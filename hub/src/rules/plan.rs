@@ -1,5 +1,4 @@
-//! The part of `nomadpaas plan` that the hub computes from its own records, without asking a
-//! cluster.
+//! The part of `nomadpaas plan` that the hub computes without asking a cluster.
 
 use std::collections::{BTreeMap, BTreeSet};
 

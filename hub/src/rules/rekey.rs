@@ -127,8 +127,7 @@ pub(super) fn recover(draft: &mut Draft, owner: Uuid, kept: &Rotations) {
     edit(draft, owner, |history| history.keys.absorb(kept));
 }
 
-/// Marks the cluster's data key and the ACME key as due, because an agent that is no longer trusted
-/// has them.
+/// Marks the cluster's data key and the ACME key as due, since an untrusted agent has them.
 pub(super) fn mark_exposed(draft: &mut Draft, cluster: Uuid) {
     let now = draft.generation();
     for owner in [cluster, ClusterHistory::FLEET] {

@@ -101,8 +101,7 @@ pub(super) fn exclude_cluster(draft: &mut Draft, tenant: &TenantName, cluster: &
     }
 }
 
-/// Keeps the tenant's deletions after `since` from being extended to clusters that they do not
-/// name.
+/// Keeps the tenant's deletions after `since` from spreading to clusters that they do not name.
 pub(super) fn limit_to_named_clusters(draft: &mut Draft, tenant: &TenantName, since: Version) {
     for key in owned_by(draft, tenant) {
         edit(draft, &key, |tombstone| _ = tombstone.deleted.take_if(|it| *it > since));
@@ -154,8 +153,7 @@ fn finish(draft: &mut Draft, key: &ObjectKey) {
         return;
     };
     match key {
-        // The records of certificates and secrets were deleted at once, so as not to keep their
-        // values.
+        // Certificates' and secrets' records were deleted at once, so as not to keep the values.
         ObjectKey::Certificate(_) => {}
         ObjectKey::Secret(id) => finish(draft, &ObjectKey::Tenant(id.env.tenant.clone())),
         ObjectKey::App(id) => {

@@ -21,8 +21,7 @@ pub struct ApiSettings {
     pub admin_rate_limit: Rate,
     #[serde(with = "humantime_serde")]
     pub keep_events: Duration,
-    /// How long a tombstone is kept. It stays longer while a cluster has yet to confirm the
-    /// removal.
+    /// How long a tombstone is kept, or longer while a cluster has yet to confirm the removal.
     #[serde(with = "humantime_serde")]
     pub keep_removals: Duration,
 }

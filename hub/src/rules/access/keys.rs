@@ -15,8 +15,7 @@ use crate::rules::tenants;
 const DEFAULT_TTL: Duration = Duration::from_hours(90 * 24);
 const MAX_TTL: Duration = Duration::from_hours(3653 * 24);
 
-/// The limit for each tenant, and for the fleet. All keys are kept in memory, and people should use
-/// OIDC.
+/// The limit for each tenant, and for the fleet. Keys are kept in memory; people should use OIDC.
 const MAX_KEYS: usize = 200;
 
 /// Stores the key whose hash is `hash`, for `tenant` or else for the fleet.

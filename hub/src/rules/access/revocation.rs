@@ -141,8 +141,7 @@ fn cascade(world: &World, all: &mut Revocations, at: Generation) {
     }
 }
 
-/// Makes `parent` the creator of all that the key `gone` created, so that a cascade from `parent`
-/// still finds it.
+/// Moves all that the key `gone` created to its `parent`, so that a cascade still finds it.
 fn reparent(draft: &mut Draft, all: &mut Revocations, gone: Hash, parent: Option<Hash>) {
     let world = World::clone(draft);
     for key in world.api_keys.values().filter(|key| key.parent == Some(gone)) {

@@ -130,8 +130,7 @@ impl<'a> RevisionHistory<'a> {
         Ok(deployed)
     }
 
-    /// `None` for a revision from release 0.1.0 that had no rollout, and whose outcome no event
-    /// shows.
+    /// `None` for a revision from release 0.1.0 whose outcome no rollout or event shows.
     fn outcome(self, revision: &Revision) -> Option<Outcome> {
         let stored = self.endings.get(&revision.number).map(|ending| ending.outcome);
         stored.or_else(|| match revision.rollout.as_ref()?.0 {

@@ -25,8 +25,7 @@ pub enum Place {
     Fleet,
 }
 
-/// Classifies a path. `None` for a file that is ignored. A symbolic link may stand for a whole
-/// folder.
+/// `None` for a file that is ignored. A symbolic link may stand for a whole folder.
 pub fn place(path: &str, is_link: bool) -> Option<Place> {
     let parts: Vec<_> = path.split('/').collect();
     let ending = path.rsplit_once('.').map(|(_, ending)| ending.to_ascii_lowercase());
@@ -136,8 +135,7 @@ impl Tree {
     }
 }
 
-/// Attaches `notes` to their file. It keeps the first few, so that one file does not crowd out the
-/// others.
+/// The first few `notes` about a file, so that one file does not crowd out the others.
 pub fn about(file: &str, notes: Vec<FieldNote>) -> impl Iterator<Item = FileNote> {
     notes.into_iter().take(10).map(move |note| FileNote { file: file.to_owned(), note })
 }

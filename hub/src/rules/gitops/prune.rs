@@ -70,8 +70,7 @@ impl<'a> Pruner<'a> {
         self.prune(draft, |object| matches!(object, Object::App(_)))
     }
 
-    /// Call this only once the commit's apps are all applied or pruned, since any of them may be
-    /// bound to a claim.
+    /// Call this after the commit's apps are applied or pruned, since any may be bound to a claim.
     pub fn prune_claims(self, draft: &mut Draft) -> Result<()> {
         self.prune(draft, |object| matches!(object, Object::Resource(_)))
     }

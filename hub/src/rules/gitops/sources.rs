@@ -211,8 +211,7 @@ pub fn delete(draft: &mut Draft, source: &GitSource) {
     draft.remove(source);
 }
 
-/// Deletes the sources that a tenant had when it was `deleted`, so that the next tenant of its name
-/// does not inherit them.
+/// Deletes the sources that a tenant had when it was `deleted`, so that no later one inherits them.
 pub fn end_with_tenant(draft: &mut Draft, tenant: &TenantName, deleted: Generation) {
     for source in of(&World::clone(draft), Some(tenant)).filter(|it| it.version < deleted) {
         delete(draft, source);

@@ -93,8 +93,7 @@ pub fn check(remote: &Remote, credential: &Credential) -> Result<()> {
     fault.map_or(Ok(()), |(_, pointer, detail)| Err(invalid(pointer, detail)))
 }
 
-/// Trims each line and ends it with `\n`. SSH reads a key only with Unix line ends, the last one
-/// included.
+/// Trims each line. SSH reads a key only with Unix line ends, the last one included.
 fn tidy(pointer: &str, text: &str) -> Result<String> {
     if text.len() > MAX_TEXT_BYTES {
         return Err(invalid(pointer, &format!("this is over {} KiB", MAX_TEXT_BYTES / 1024)));

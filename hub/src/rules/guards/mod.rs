@@ -32,8 +32,7 @@ pub struct Guard<'a> {
 pub enum Force {
     Given,
     NotGiven,
-    /// The change comes from Git, where a commit cannot be forced. This is the CLI command that
-    /// can.
+    /// The change is a Git commit, which cannot be forced. This is the CLI command that can.
     Unavailable(&'static str),
 }
 

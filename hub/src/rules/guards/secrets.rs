@@ -25,8 +25,7 @@ pub(super) fn no_longer_given(guard: Guard<'_>, old: &App, new: Option<&App>) ->
     let mut gone = BTreeSet::new();
     for path in &old.spec.inline_secrets {
         let id = SecretId { env: env.clone(), path: path.clone() };
-        // A secret that was dropped from the file stays stored until the rollout ends, and then
-        // loses all of its keys.
+        // A secret that left the file is still stored until the rollout ends, but counts as gone.
         let kept = new.filter(|it| it.spec.inline_secrets.contains(path));
         let kept = kept.map(|_| stored_keys(guard, guard.after, &id)).unwrap_or_default();
         let dropped = &stored_keys(guard, guard.before, &id) - &kept;

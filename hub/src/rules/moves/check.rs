@@ -32,8 +32,7 @@ impl<'a, F: Fn(&ClusterName) -> Condition> MoveCheck<'a, F> {
         if let Some(rollout) = app.underway() {
             return Err(Wait::Rollout(rollout.public_state()));
         }
-        // Nothing to wait for if the cluster was deleted, has lost the copy, or is to run the app
-        // again.
+        // No wait if the cluster was deleted, has lost the copy, or is to run the app again.
         let Some(copy) = placement.old_copy(cluster) else { return Ok(()) };
         if copy.is_whole && placement.settled().includes(cluster) {
             return Ok(());
@@ -48,8 +47,7 @@ impl<'a, F: Fn(&ClusterName) -> Condition> MoveCheck<'a, F> {
             self.answers.insert(key.clone(), answer);
         }
         self.answers[&key].clone()?;
-        // A restored hub may know none of the copy's components, and then gets no status to wait
-        // for.
+        // If a restored hub knows none of the copy's components, it has no status to wait for.
         if placement.includes(cluster) { self.await_cluster(cluster) } else { Ok(()) }
     }
 

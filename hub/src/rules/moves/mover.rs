@@ -14,12 +14,10 @@ use crate::model::{App, Draft, EventKind, Keys, Result, World};
 use crate::rules::readiness::Readiness;
 use crate::rules::{cordons, moves, placement};
 
-/// The limit for one transaction. A case may search the whole fleet, and blocks other changes while
-/// it does.
+/// Few, since a case may search the whole fleet, and blocks other changes while it does.
 const CASES_PER_ROUND: usize = 32;
 
-/// How long a blocked case is skipped. It is likely to be blocked still, and checking that is
-/// costly.
+/// How long a blocked case is skipped. Checking it is costly, and it is likely still blocked.
 const BLOCKED_RETRY: Duration = Duration::from_secs(5);
 
 /// Decides which moves to start and to end. A restart loses nothing of it that matters, because how

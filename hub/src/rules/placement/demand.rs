@@ -118,14 +118,12 @@ fn total(share: &[Part<'_>], cluster: &Cluster, memory_mb: fn(Resources) -> u32)
     share.iter().map(of).sum()
 }
 
-/// Whether the demand is known. A daemon's is not until its cluster has reported its number of
-/// nodes.
+/// Whether the demand is known. A daemon's is not until its cluster has reported its nodes.
 pub fn is_countable(share: &[Part<'_>], cluster: &Cluster) -> bool {
     cluster.nodes.is_some() || share.iter().all(|part| part.component.kind != Kind::Daemon)
 }
 
-/// The demand of one replica. Init containers end before the main ones start, so Nomad reserves the
-/// larger of the two.
+/// Init containers end before the main ones start, so Nomad reserves the larger of the two.
 fn replica(component: &Component, memory_mb: fn(Resources) -> u32) -> Compute {
     let of = |roles: &[Role]| -> Compute {
         let tasks = component.tasks.iter().filter(|task| roles.contains(&task.role));

@@ -9,16 +9,14 @@ use crate::model::Cluster;
 const KEEPS_OLD_COPY: &str = "it keeps its old copy until the app is healthy elsewhere";
 
 impl<'a> Placement<'a> {
-    /// The clusters that the app's tenant may use. A tenant is not shown the labels or the load of
-    /// any other.
+    /// The clusters that the app's tenant may use. It is not shown the labels or load of others.
     pub fn open_to_tenant(self) -> impl Iterator<Item = &'a Cluster> {
         let owner = self.world.tenants.get(&self.app.id.tenant);
         let clusters = self.world.clusters.values().map(|cluster| &**cluster);
         clusters.filter(move |it| owner.is_none_or(|owner| owner.tenant.placement.allows(&it.name)))
     }
 
-    /// Explains up to `most` clusters, sorted by name. If there are more, the picked ones are
-    /// preferred.
+    /// Explains up to `most` clusters, sorted by name. The picked ones are the last to be cut.
     pub fn verdicts(self, most: usize) -> Vec<Verdict> {
         let picked = self.candidates().filter(|it| self.includes(&it.name));
         let others = self.open_to_tenant().filter(|it| !self.includes(&it.name));

@@ -108,8 +108,7 @@ fn primary<'a>(able: &[&'a Cluster]) -> Option<&'a Cluster> {
     able.iter().copied().min_by_key(|cluster| (!is_marked(cluster), cluster.created_at))
 }
 
-/// The cluster that round-robin chose longest ago. That is read from the apps' records, so no
-/// counter is stored.
+/// The cluster that round-robin chose longest ago, going by the apps' records.
 fn next_in_turn<'a>(world: &World, able: &[&'a Cluster]) -> Option<&'a Cluster> {
     let mut turns = BTreeMap::new();
     let choices = world.apps.values().filter_map(|app| app.chosen.as_ref());

@@ -80,8 +80,7 @@ impl Transition<'_> {
                 let mut lost = ran.clone();
                 lost.retain(|it| !has(&assigned, &it.component.name));
                 if !lost.is_empty() && !is_move(cluster, &lost) {
-                    // If the app returns to the cluster, the earlier move is cancelled with its old
-                    // copy.
+                    // If the app returns to the cluster, its earlier move away is cancelled.
                     let is_back = before.app.is_leaving(cluster) && lost.len() < ran.len();
                     lost.retain(|it| it.is_old_copy() && !is_back);
                 }

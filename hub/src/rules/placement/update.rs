@@ -58,8 +58,7 @@ pub fn follow(draft: &mut Draft, before: &World, tenant: &TenantName, clusters: 
     admit(draft, tenant);
 }
 
-/// Sends apps to the clusters where they wait for quota, as far as it lasts, the oldest revision
-/// first.
+/// Sends apps to the clusters where they wait for quota, oldest revision first, while it lasts.
 pub fn admit(draft: &mut Draft, tenant: &TenantName) {
     let world = World::clone(draft);
     let mut waiting: Vec<_> =

@@ -84,8 +84,7 @@ pub fn recover(draft: &mut Draft, keys: &Keys, agent: &AgentId, shown: Option<&B
     let nodes = known.as_ref().and_then(|known| known.nodes);
     let cluster =
         Cluster { name: name.clone(), id, labels, enrolled: true, nodes, cordon, created_at };
-    // Apps are placed again only for a known cluster. One that the hub had lost has its apps
-    // already.
+    // A cluster that the hub had lost has its apps already, so none is placed there again.
     if known.is_some_and(|known| known.labels != cluster.labels || known.cordon != cluster.cordon) {
         let before = World::clone(draft);
         update::change_cluster(draft, cluster);

@@ -28,8 +28,7 @@ pub fn deleted(world: &World, key: &ObjectKey) -> Option<Version> {
     world.tombstones.get(key)?.deleted
 }
 
-/// Whether the hub must fetch this version of `key` from `cluster`, because it may show something
-/// that the hub has lost.
+/// Whether this version of `key` on `cluster` may show something that the hub has lost.
 pub fn is_news(world: &World, cluster: &ClusterName, key: &ObjectKey, version: Version) -> bool {
     if crate::rules::retention::is_forgotten(world, cluster, key, version)
         || world.conflicting_tenant(key.tenant(), cluster).is_some()
@@ -40,8 +39,7 @@ pub fn is_news(world: &World, cluster: &ClusterName, key: &ObjectKey, version: V
     if Some(version) > newest(world, key) {
         return Some(version) > for_cluster();
     }
-    // Even an older tenant intent may show a deletion, which a change made after a restore would
-    // hide.
+    // An older tenant intent may show a deletion that a change after a restore would hide.
     if matches!(key, ObjectKey::Tenant(_))
         && Some(version) < newest(world, key)
         && Some(version) > deleted(world, key)
@@ -68,8 +66,7 @@ pub fn lacks_tenant(
             && deleted(world, &tenant) < Some(version)
 }
 
-/// The deleted objects that `cluster` still has, because the hub did not know that it had them when
-/// they were deleted.
+/// The deleted objects that `cluster` still has, because the hub did not know that it had them.
 pub fn overlooked(world: &World, cluster: &ClusterName, cached: &Digest) -> Digest {
     let outdated = world.tombstones.values().filter_map(|tombstone| {
         let (key, version) = cached.get_key_value(&tombstone.key)?;
@@ -215,8 +212,7 @@ fn adopt_removal(draft: &mut Draft, removal: &Removal, version: Version) {
     keep_forced(draft, removal, version);
 }
 
-/// Keeps a recovered removal forced. Otherwise the deletion budget of a cluster that has yet to get
-/// it could hold it up.
+/// Keeps a recovered removal forced, so that no other cluster's deletion budget holds it up.
 pub fn keep_forced(draft: &mut Draft, removal: &Removal, version: Version) {
     let Some(tombstone) = draft.tombstones.get(&removal.key) else { return };
     let mut tombstone = Tombstone::clone(tombstone);

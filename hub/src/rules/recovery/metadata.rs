@@ -52,8 +52,7 @@ impl ClusterMetadata {
         Self { created_at, labels, labelled, cordon, cordoned, data_key, acme_key }
     }
 
-    /// Merges `other` in. For each label the later edit wins, so editing one on a restored hub
-    /// loses no other.
+    /// For each label the later edit wins, so editing one on a restored hub loses no other.
     pub fn absorb(&mut self, mut other: Self) {
         self.created_at = self.created_at.min(other.created_at);
         self.data_key.absorb(&other.data_key);

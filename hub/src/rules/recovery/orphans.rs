@@ -34,8 +34,7 @@ pub fn settle(draft: &mut Draft, keys: &Keys, cluster: &ClusterName, cached: &Ve
     }
 }
 
-/// Handles the clusters that ran an app `before` a revision of it was recovered, and that the
-/// revision leaves out.
+/// Handles the clusters that ran an app `before`, and that its recovered revision leaves out.
 pub fn settle_left_out(
     draft: &mut Draft,
     keys: &Keys,

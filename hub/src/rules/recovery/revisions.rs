@@ -137,8 +137,7 @@ fn note_holder(
     rollout.spread.set(cluster, (version.content < app.version.content).then_some(&share));
 }
 
-/// Recovers a claim's class. Otherwise submitting the claim again would take it back to an older
-/// class.
+/// Recovers a claim's class, so that submitting the claim again does not use an older one.
 fn recover_class(draft: &mut Draft, class: &ClassRecord) {
     if class.generation > draft.classes.get(&class.name).and_then(|it| it.generation) {
         draft.put(class.clone());

@@ -6,8 +6,7 @@
 use crate::model::trust::Singleton;
 use crate::model::{About, Draft, EventKind, RollCall};
 
-/// Begins a roll call. `is_rebuild` says that the whole store was lost, so the hub knows of no
-/// agent.
+/// `is_rebuild` says that the whole store was lost, so the hub knows of no agent.
 pub fn begin(draft: &mut Draft, is_rebuild: bool) {
     let began = draft.generation();
     draft.put(RollCall { id: Singleton, began, is_rebuild });

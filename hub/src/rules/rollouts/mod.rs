@@ -172,8 +172,7 @@ fn enter(draft: &mut Draft, app: &App, mut rollout: Rollout) {
     let placement = world.placement(app);
     if rollout.stage().is_none() {
         let mut late = placement.unreached();
-        // Skip a cluster with no agent yet, or that the app is leaving. It would only fail the
-        // rollout.
+        // A cluster with no agent yet, or that the app is leaving, would only fail the rollout.
         late.retain(|name| world.clusters[*name].enrolled && !app.is_leaving(name));
         let late: Vec<_> = late.into_iter().map(|name| &*world.clusters[name]).collect();
         let stages = plan::late(placement, &rollout.stages, &late);
@@ -195,8 +194,7 @@ fn enter(draft: &mut Draft, app: &App, mut rollout: Rollout) {
     update::admit(draft, &app.id.tenant);
 }
 
-/// Completes the rollout. Only now do the clusters that the revision leaves out begin to lose the
-/// app.
+/// Completes the rollout. Only now does the app move off the clusters that the revision omits.
 fn complete(draft: &mut Draft, app: &App, rollout: &Rollout) {
     let done = rollout.ended(State::Complete);
     let what = format!("is rolled out: {}", done.message(&[]));

@@ -28,8 +28,7 @@ impl Spread {
         spread
     }
 
-    /// Has every earlier revision keep the secret's `old` values, unless it keeps older ones
-    /// already.
+    /// Has every earlier revision keep the secret's `old` values, unless it has older ones.
     pub fn keep_secret(&mut self, old: &Secret) {
         for EarlierRevision { secrets, .. } in &mut self.shares {
             if secrets.iter().all(|kept| kept.sealed.id != old.sealed.id) {

@@ -28,8 +28,7 @@ impl Generations {
         Self { steps: app.spec.delivery.steps.len() as u64 }
     }
 
-    /// Reserves the steps' generations, and returns the revision's version. Store the secrets
-    /// first.
+    /// Reserves the steps' generations, and returns the revision's. Store the secrets first.
     pub fn reserve(self, draft: &mut Draft) -> Version {
         let own = Generation(draft.generation().0 + self.steps);
         draft.saw(own);

@@ -36,8 +36,7 @@ pub fn qualify(world: &World, app: &App, mut view: AppView) -> AppView {
         let phase = match (&rollout.state, view.phase) {
             // One cluster's failure is not the app's until the gate says so.
             (State::Running | State::Paused, Phase::RolledBack | Phase::Failed) => Phase::Degraded,
-            // Show `rolledBack` only once the earlier revision runs again, since clients wait for
-            // that.
+            // Clients wait for `rolledBack`, so show it once the earlier revision runs again.
             (State::RolledBack { .. }, Phase::Pending | Phase::Progressing) => Phase::Progressing,
             (_, phase) => phase.max(floor),
         };

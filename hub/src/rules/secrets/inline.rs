@@ -1,5 +1,4 @@
-//! The secrets of an app's file: the *inline* ones, whose values it holds, and those that it only
-//! reads.
+//! The secrets of an app's file: *inline* ones, whose values it holds, and those it only reads.
 
 use std::collections::{BTreeMap, BTreeSet};
 
