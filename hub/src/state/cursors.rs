@@ -1,12 +1,12 @@
 //! Reading the event log forwards, from where a reader left off.
 
+use futures_util::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use nomadpaas_shared::api::Event;
 use nomadpaas_shared::format::Stored;
 use serde::{Deserialize, Serialize};
 
 use super::State;
-use crate::model::Result;
-use crate::model::{Draft, EventIndex};
+use crate::model::{Draft, EventIndex, Result};
 
 const PREFIX: &str = "cursors/";
 
@@ -21,14 +21,6 @@ impl Stored for Cursor {
     const FORMAT: u32 = 1;
 }
 
-/// The events past a cursor. The store scans newest first, so this remembers where each page
-/// starts, and reads the pages again from the oldest.
-pub struct Backlog<'a> {
-    state: &'a State,
-    after: u64,
-    starts: Vec<u64>,
-}
-
 impl State {
     pub async fn cursor(&self, reader: &str) -> Result<Option<u64>> {
         let entry = self.0.store.get(&format!("{PREFIX}{reader}")).await?;
@@ -40,30 +32,23 @@ impl State {
         Ok(self.page_before(u64::MAX, 0).await?.first().map_or(0, |event| event.id))
     }
 
-    pub async fn backlog(&self, after: u64) -> Result<Backlog<'_>> {
+    /// The events past `after`, in pages, oldest first. The store scans newest first, so this finds
+    /// where each page starts, and then reads the pages again from the oldest.
+    pub async fn backlog(&self, after: u64) -> Result<BoxStream<'_, Result<Vec<Event>>>> {
         let (mut starts, mut before) = (Vec::new(), u64::MAX);
-        loop {
-            let page = self.page_before(before, after).await?;
-            let Some((newest, oldest)) = page.first().zip(page.last()) else {
-                return Ok(Backlog { state: self, after, starts });
-            };
+        while let page = self.page_before(before, after).await?
+            && let Some((newest, oldest)) = page.first().zip(page.last())
+        {
             starts.push(newest.id + 1);
             before = oldest.id;
         }
+        starts.reverse();
+        let pages = stream::iter(starts).then(move |start| self.page_before(start, after));
+        Ok(pages.map_ok(|page| page.into_iter().rev().collect()).boxed())
     }
 
     async fn page_before(&self, before: u64, after: u64) -> Result<Vec<Event>> {
         Ok(self.events(&EventIndex::All, after + 1..before, PAGE, |_| true).await?.items)
-    }
-}
-
-impl Backlog<'_> {
-    /// The next few events, oldest first.
-    pub async fn next_page(&mut self) -> Result<Option<Vec<Event>>> {
-        let Some(start) = self.starts.pop() else { return Ok(None) };
-        let mut events = self.state.page_before(start, self.after).await?;
-        events.reverse();
-        Ok(Some(events))
     }
 }
 

@@ -8,8 +8,7 @@ use nomadpaas_shared::model::{Blob, Hash};
 use serde::{Deserialize, Serialize};
 
 use super::{KeyWatch, State};
-use crate::model::Draft;
-use crate::model::{Entry, Result};
+use crate::model::{Draft, Entry, Result};
 
 const PREFIX: &str = "receipts/";
 

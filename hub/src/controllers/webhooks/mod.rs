@@ -84,8 +84,8 @@ async fn catch_up(state: &State, webhook: &Webhook) -> Result<()> {
         return advance(state, &reader, state.end_of_log().await?, None).await;
     };
     let (mut backlog, mut read) = (state.backlog(stored).await?, stored);
-    while let Some(events) = backlog.next_page().await? {
-        for event in events {
+    while let Some(events) = backlog.next().await {
+        for event in events? {
             read = event.id;
             if webhook.wants(&event) {
                 let loss = deliver(webhook, &event).await.err().map(|failure| {
