@@ -65,16 +65,12 @@ pub async fn serve(setup: &Setup, stop: impl Future<Output = ()>) -> anyhow::Res
     let api = async {
         membership.warm_up(&hub).await;
         systemd::ready(&status);
-        let running = Running {
-            config: &config,
-            admin_key: &admin_key,
-            hub: &hub,
-            middleware: &middleware,
-            controllers: &controllers,
+        let apply = |sources: &mut Sources| {
+            reload(setup, &config, &admin_key, &middleware, &controllers, sources)
         };
         tokio::select! {
             stopped = api::serve(listener, tls, &middleware, stop, GRACE) => stopped,
-            never = reloader.run(&status, |sources| running.reload(setup, sources)) => match never {},
+            never = reloader.run(&status, apply) => match never {},
         }
     };
     let ended = tokio::select! {
@@ -115,40 +111,35 @@ pub fn open(
     Ok((authenticator, webhooks::open(config.webhooks.clone())?))
 }
 
-/// The parts of a running hub that a reload changes.
-struct Running<'a> {
-    /// What the hub was started with.
-    config: &'a Config,
-    admin_key: &'a SecretString,
-    hub: &'a Hub,
-    middleware: &'a Middleware,
-    controllers: &'a Controllers,
-}
-
-impl Running<'_> {
-    fn reload(&self, setup: &Setup, sources: &mut Sources) -> anyhow::Result<Unapplied> {
-        let (old, new) = (self.config, setup.read(sources)?);
-        let (authenticator, webhooks) = open(&new, self.admin_key, sources)?;
-        let unapplied = Unapplied::among([
-            ("dataDir", old.data_dir != new.data_dir),
-            ("listen", old.listen != new.listen),
-            ("quicListen", old.quic_listen != new.quic_listen),
-            ("advertise", old.advertise != new.advertise),
-            ("replicaAddress", old.replica_address != new.replica_address),
-            ("store", old.store_hash != new.store_hash),
-            ("the paths in tlsCert and tlsKey", old.tls != new.tls),
-            ("api.corsOrigins", old.api.cors_origins != new.api.cors_origins),
-        ]);
-        self.hub.strategy.store(new.strategy);
-        self.hub.gitops.store(new.gitops);
-        self.controllers.retention.store(new.api.clone());
-        self.middleware.reconfigure(authenticator, new.api);
-        // Replacing them cuts off a delivery in flight, which is then made again.
-        let running = &self.controllers.webhooks;
-        if !webhooks.iter().map(|it| it.made_from).eq(running.load().iter().map(|it| it.made_from))
-        {
-            running.store(webhooks);
-        }
-        Ok(unapplied)
+/// Reads the settings again and applies them. `old` is what the hub was started with.
+fn reload(
+    setup: &Setup,
+    old: &Config,
+    admin_key: &SecretString,
+    middleware: &Middleware,
+    controllers: &Controllers,
+    sources: &mut Sources,
+) -> anyhow::Result<Unapplied> {
+    let new = setup.read(sources)?;
+    let (authenticator, webhooks) = open(&new, admin_key, sources)?;
+    let unapplied = Unapplied::among([
+        ("dataDir", old.data_dir != new.data_dir),
+        ("listen", old.listen != new.listen),
+        ("quicListen", old.quic_listen != new.quic_listen),
+        ("advertise", old.advertise != new.advertise),
+        ("replicaAddress", old.replica_address != new.replica_address),
+        ("store", old.store_hash != new.store_hash),
+        ("the paths in tlsCert and tlsKey", old.tls != new.tls),
+        ("api.corsOrigins", old.api.cors_origins != new.api.cors_origins),
+    ]);
+    middleware.hub.strategy.store(new.strategy);
+    middleware.hub.gitops.store(new.gitops);
+    controllers.retention.store(new.api.clone());
+    middleware.reconfigure(authenticator, new.api);
+    // Replacing them cuts off a delivery in flight, which is then made again.
+    let running = &controllers.webhooks;
+    if !webhooks.iter().map(|it| it.made_from).eq(running.load().iter().map(|it| it.made_from)) {
+        running.store(webhooks);
     }
+    Ok(unapplied)
 }

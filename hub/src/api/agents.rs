@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use axum::Json;
 use axum::extract::State;
-use axum::{Extension, Json};
 use nomadpaas_shared::api::{
     AuthorityPatch, AuthorityView, EnrolledAgent, Page, Retirement, RevokedAgent, Rotation,
 };
@@ -11,10 +11,11 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::HubState;
+use super::call::Call;
 use super::extract::{Body, Path, Query};
 use super::filter::Fragment;
 use super::page::{Listing, Paging, Sifted};
-use crate::model::{Actor, Result};
+use crate::model::Result;
 use crate::rules::{authority, members, rekey};
 use crate::state::Hub;
 
@@ -55,11 +56,10 @@ async fn list_agents(
     })))
 }
 
-#[derive(Deserialize, IntoParams)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[derive(Default, Deserialize, IntoParams)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 struct Revocation {
     /// Leave the join token that it used good for other agents.
-    #[serde(default)]
     keep_token: bool,
 }
 
@@ -68,18 +68,20 @@ struct Revocation {
 /// It is cut off at once and its key is never accepted again. What runs on its node keeps running.
 #[utoipa::path(delete, path = "/clusters/{cluster}/agents/{agent}", params(Revocation), responses((status = OK, body = RevokedAgent)))]
 async fn revoke_agent(
-    State(hub): HubState,
-    Extension(actor): Extension<Actor>,
+    call: Call,
     Path((cluster, agent)): Path<(String, String)>,
     Query(Revocation { keep_token }): Query<Revocation>,
 ) -> Result<Json<RevokedAgent>> {
-    let revoked = hub.state.change(actor, |draft| {
+    let revoked = call.change(|draft| {
         let revoked = members::revoke(draft, &cluster, &agent, keep_token)?;
         rekey::report_waiting(draft);
         Ok(revoked)
     });
     let (member, token_voided) = revoked.await?;
-    Ok(Json(RevokedAgent { agent: members::view(&hub.state.world(), &member, None), token_voided }))
+    Ok(Json(RevokedAgent {
+        agent: members::view(&call.hub.state.world(), &member, None),
+        token_voided,
+    }))
 }
 
 fn show(hub: &Hub) -> Json<AuthorityView> {
@@ -95,30 +97,25 @@ async fn get_authority(State(hub): HubState) -> Json<AuthorityView> {
 /// Set how long certificates last
 #[utoipa::path(patch, path = "/authority", request_body = AuthorityPatch, responses((status = OK, body = AuthorityView)))]
 async fn patch_authority(
-    State(hub): HubState,
-    Extension(actor): Extension<Actor>,
+    call: Call,
     Body(patch): Body<AuthorityPatch>,
 ) -> Result<Json<AuthorityView>> {
-    hub.state.change(actor, |draft| authority::patch(draft, &patch)).await?;
-    Ok(show(&hub))
+    call.change(|draft| authority::patch(draft, &patch)).await?;
+    Ok(show(&call.hub))
 }
 
 /// Start a new CA
 ///
 /// Each agent makes a new key as soon as it is connected, which voids any copy of its old one.
 #[utoipa::path(post, path = "/authority/rotate", request_body = Rotation, responses((status = OK, body = AuthorityView)))]
-async fn rotate_authority(
-    State(hub): HubState,
-    Extension(actor): Extension<Actor>,
-    Body(Rotation {}): Body<Rotation>,
-) -> Result<Json<AuthorityView>> {
-    let rotated = hub.state.change(actor, |draft| {
+async fn rotate_authority(call: Call, _: Body<Rotation>) -> Result<Json<AuthorityView>> {
+    let rotated = call.change(|draft| {
         authority::rotate(draft);
         rekey::report_waiting(draft);
         Ok(())
     });
     rotated.await?;
-    Ok(show(&hub))
+    Ok(show(&call.hub))
 }
 
 /// Retire every CA but the current one
@@ -126,10 +123,9 @@ async fn rotate_authority(
 /// Their join tokens are void, and their certificates only let in agents that the hub has on record.
 #[utoipa::path(post, path = "/authority/retire", request_body = Retirement, responses((status = OK, body = AuthorityView)))]
 async fn retire_authority(
-    State(hub): HubState,
-    Extension(actor): Extension<Actor>,
+    call: Call,
     Body(retirement): Body<Retirement>,
 ) -> Result<Json<AuthorityView>> {
-    hub.state.change(actor, |draft| authority::retire(draft, &retirement)).await?;
-    Ok(show(&hub))
+    call.change(|draft| authority::retire(draft, &retirement)).await?;
+    Ok(show(&call.hub))
 }

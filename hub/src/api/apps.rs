@@ -1,22 +1,21 @@
 //! Apps. Each route works in one environment, `default` unless `?env=` says otherwise.
 
-use axum::extract::State;
+use axum::Json;
+use axum::extract::{FromRequestParts, State};
 use axum::http::StatusCode;
-use axum::{Extension, Json};
+use axum::http::request::Parts;
 use nomadpaas_shared::api::{AppView, Deployment, Submission};
 use nomadpaas_shared::names::{AppId, AppName, EnvName};
-use nomadpaas_shared::oam::Manifest;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use super::HubState;
+use super::call::Call;
 use super::extract::{Path, Query, RawBody};
 use super::lists::apps::show;
-use super::middleware::IsPlanner;
-use crate::model::{Actor, Draft, Object, Result, World};
+use super::{HubState, Reply};
+use crate::model::{Draft, Error, Object, Result, World};
 use crate::rules::apps::{self, Deployed};
 use crate::rules::gitops::ownership;
-use crate::rules::guards::Guard;
 use crate::rules::placement::FleetStatus;
 use crate::state::Hub;
 
@@ -27,19 +26,15 @@ pub(super) fn id(world: &World, tenant: &str, env: &EnvName, name: &AppName) -> 
     Ok(AppId { tenant, env: env.clone(), name: name.clone() })
 }
 
-#[derive(Deserialize, IntoParams)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-#[into_params(parameter_in = Query)]
+#[derive(Default, Deserialize, IntoParams)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub(super) struct DeployQuery {
-    #[serde(default)]
     #[param(inline)]
     pub env: EnvName,
     /// Check and place the app, and change nothing.
-    #[serde(default)]
     pub dry_run: bool,
     /// Go ahead although a Git source owns the app, or the deploy swaps data for an empty volume,
     /// takes another app's requests or drops a secret that another app reads.
-    #[serde(default)]
     pub force: bool,
 }
 
@@ -54,45 +49,26 @@ pub(super) struct DeployQuery {
     responses((status = ACCEPTED, body = Deployment), (status = OK, description = "A dry run", body = Deployment)),
 )]
 async fn deploy_app(
-    State(hub): HubState,
-    Extension(actor): Extension<Actor>,
-    Extension(is_planner): Extension<IsPlanner>,
+    call: Call,
     Path(tenant): Path<String>,
-    Query(DeployQuery { env, dry_run, force }): Query<DeployQuery>,
+    Query(query): Query<DeployQuery>,
     RawBody(document): RawBody,
-) -> Result<(StatusCode, Json<Deployment>)> {
-    let manifest = as_given_by(is_planner, apps::read(&document)?);
-    if let Ok(id) = id(&hub.state.world(), &tenant, &env, &manifest.app.name) {
-        hub.record_outcome(&id).await;
+) -> Reply<Deployment> {
+    let manifest = call.hide_secrets_from_planner(apps::read(&document)?);
+    if let Ok(id) = id(&call.hub.state.world(), &tenant, &query.env, &manifest.app.name) {
+        call.hub.record_outcome(&id).await;
     }
     let deploy = |draft: &mut Draft, fleet_status: &FleetStatus| {
-        apps::deploy(draft, &hub.keys, fleet_status, (&tenant, &env), &manifest)
+        apps::deploy(draft, &call.hub.keys, fleet_status, (&tenant, &query.env), &manifest)
     };
-    submit(&hub, actor, DeployOptions::of(dry_run, force), deploy).await
+    submit(&call, &query, deploy).await
 }
 
-/// A plan says whether anything would change, so a planner could test guesses at a secret's value
-/// with it. Its file's inline values are therefore replaced by one that no secret has.
-pub(super) fn as_given_by(IsPlanner(is_planner): IsPlanner, file: Manifest) -> Manifest {
-    if is_planner { file.with_inline_values(&uuid::Uuid::new_v4().to_string()) } else { file }
-}
-
-/// The options that every kind of deploy takes.
-#[derive(Clone, Copy)]
-pub(super) struct DeployOptions {
-    dry_run: bool,
-    force: bool,
-}
-
-impl DeployOptions {
-    pub fn of(dry_run: bool, force: bool) -> Self {
-        Self { dry_run, force }
-    }
-
+impl DeployQuery {
     /// Refuses a drafted deploy that needs force, and adds the guards' warnings to any other.
     pub fn check(
-        self,
-        hub: &Hub,
+        &self,
+        call: &Call,
         before: &World,
         draft: &mut Draft,
         deployed: &mut Deployed,
@@ -101,10 +77,9 @@ impl DeployOptions {
         if deployed.changed && !self.dry_run {
             ownership::note_edit(draft, &Object::from(&*deployed.app), self.force)?;
         }
-        let guard = Guard { keys: &hub.keys, before, after: draft, force: self.force.into() };
-        let warnings = guard.deploy(deployed)?;
+        let warnings = call.guard(before, draft, self.force).deploy(deployed)?;
         deployed.warnings.extend(warnings);
-        hub.fleet.view(draft, |view| {
+        call.hub.fleet.view(draft, |view| {
             deployed.warnings.extend(view.takeovers(before, &deployed.app));
             deployed.warnings.extend(view.caddy_warnings(&deployed.app));
         });
@@ -113,34 +88,32 @@ impl DeployOptions {
 
     /// Stores what `change` drafts, unless this is a dry run.
     pub async fn commit<T>(
-        self,
-        hub: &Hub,
-        actor: Actor,
+        &self,
+        call: &Call,
         change: impl FnMut(&mut Draft) -> Result<T>,
     ) -> Result<(StatusCode, T)> {
         if self.dry_run {
-            return Ok((StatusCode::OK, hub.state.preview(change)?));
+            return Ok((StatusCode::OK, call.hub.state.preview(change)?));
         }
-        Ok((StatusCode::ACCEPTED, hub.state.change(actor, change).await?))
+        Ok((StatusCode::ACCEPTED, call.change(change).await?))
     }
 }
 
 pub(super) async fn submit(
-    hub: &Hub,
-    actor: Actor,
-    options: DeployOptions,
+    call: &Call,
+    query: &DeployQuery,
     deploy: impl Fn(&mut Draft, &FleetStatus) -> Result<Deployed>,
-) -> Result<(StatusCode, Json<Deployment>)> {
-    hub.release_fallbacks().await;
-    let fleet_status = hub.fleet_status();
+) -> Reply<Deployment> {
+    call.hub.release_fallbacks().await;
+    let fleet_status = call.hub.fleet_status();
     let deploy = |draft: &mut Draft| {
         let before = World::clone(draft);
         let mut deployed = deploy(draft, &fleet_status)?;
-        options.check(hub, &before, draft, &mut deployed)?;
+        query.check(call, &before, draft, &mut deployed)?;
         Ok((deployed, World::clone(draft)))
     };
-    let (status, (deployed, world)) = options.commit(hub, actor, deploy).await?;
-    Ok((status, Json(answer(hub, &world, deployed, options).await?)))
+    let (status, (deployed, world)) = query.commit(call, deploy).await?;
+    Ok((status, Json(answer(&call.hub, &world, deployed, query.dry_run).await?)))
 }
 
 /// Describes a deploy. `world` is the world with it.
@@ -148,7 +121,7 @@ pub(super) async fn answer(
     hub: &Hub,
     world: &World,
     Deployed { app, changed, warnings, .. }: Deployed,
-    DeployOptions { dry_run, .. }: DeployOptions,
+    dry_run: bool,
 ) -> Result<Deployment> {
     let placement = world.placement(&app).settled();
     let submitted = placement.clusters().into_iter().flat_map(|cluster| {
@@ -164,42 +137,62 @@ pub(super) async fn answer(
     Ok(Deployment { app, submitted, changed, warnings, plan })
 }
 
-#[derive(Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
+#[derive(Default, Deserialize, IntoParams)]
+#[serde(default, deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct InEnv {
-    #[serde(default)]
     #[param(inline)]
     pub env: EnvName,
 }
 
+/// An app as a request names it: its tenant's name or id, its environment and its name.
+///
+/// A route that extracts one takes no query but `?env=`, and declares `params(InEnv, AppPath)`.
+pub(super) struct AppRef(pub String, pub EnvName, pub AppName);
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+pub(super) struct AppPath {
+    tenant: String,
+    app: AppName,
+}
+
+impl<S: Send + Sync> FromRequestParts<S> for AppRef {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
+        let Path(AppPath { tenant, app }) = Path::from_request_parts(parts, state).await?;
+        let Query(InEnv { env }) = Query::from_request_parts(parts, state).await?;
+        Ok(Self(tenant, env, app))
+    }
+}
+
+impl AppRef {
+    pub fn id(&self, world: &World) -> Result<AppId> {
+        id(world, &self.0, &self.1, &self.2)
+    }
+}
+
 /// Read an app's status
-#[utoipa::path(get, path = "/tenants/{tenant}/apps/{app}", params(InEnv), responses((status = OK, body = AppView)))]
-async fn get_app(
-    State(hub): HubState,
-    Path((tenant, app)): Path<(String, AppName)>,
-    Query(InEnv { env }): Query<InEnv>,
-) -> Result<Json<AppView>> {
+#[utoipa::path(get, path = "/tenants/{tenant}/apps/{app}", params(InEnv, AppPath), responses((status = OK, body = AppView)))]
+async fn get_app(State(hub): HubState, app: AppRef) -> Result<Json<AppView>> {
     let world = hub.state.world();
-    let app = world.app(&id(&world, &tenant, &env, &app)?)?;
+    let app = world.app(&app.id(&world)?)?;
     let view = show(&hub, &world, &app);
     // Whoever is told that a revision is healthy may deploy over it at once, at any replica.
     hub.record_outcome(&app.id).await;
     Ok(Json(view))
 }
 
-#[derive(Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
+#[derive(Default, Deserialize, IntoParams)]
+#[serde(default, deny_unknown_fields)]
 struct DeleteQuery {
-    #[serde(default)]
     #[param(inline)]
     env: EnvName,
     /// Delete the app's volumes too. Otherwise they wait for the next app of this name.
-    #[serde(default)]
     volumes: bool,
     /// Go ahead even past a cluster's deletion budget, and although a Git source owns the app or
     /// another app reads a secret that its file gives.
-    #[serde(default)]
     force: bool,
 }
 
@@ -208,22 +201,20 @@ struct DeleteQuery {
 /// It is `deleting` until its clusters have confirmed or been forgotten.
 #[utoipa::path(delete, path = "/tenants/{tenant}/apps/{app}", params(DeleteQuery), responses((status = ACCEPTED, body = AppView)))]
 async fn delete_app(
-    State(hub): HubState,
-    Extension(actor): Extension<Actor>,
+    call: Call,
     Path((tenant, app)): Path<(String, AppName)>,
     Query(DeleteQuery { env, volumes, force }): Query<DeleteQuery>,
-) -> Result<(StatusCode, Json<AppView>)> {
+) -> Reply<AppView> {
     let delete = |draft: &mut Draft| {
         let before = World::clone(draft);
         let app = apps::delete(draft, &id(draft, &tenant, &env, &app)?, volumes)?;
         ownership::note_edit(draft, &Object::App(app.id.clone()), force)?;
-        Guard { keys: &hub.keys, before: &before, after: draft, force: force.into() }
-            .app_deletion(&app.id)?;
+        call.guard(&before, draft, force).app_deletion(&app.id)?;
         if force {
             apps::force_removals(draft, &app.id);
         }
         Ok(app)
     };
-    let app = hub.state.change(actor, delete).await?;
-    Ok((StatusCode::ACCEPTED, Json(show(&hub, &hub.state.world(), &app))))
+    let app = call.change(delete).await?;
+    Ok((StatusCode::ACCEPTED, Json(show(&call.hub, &call.hub.state.world(), &app))))
 }

@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::net::IpAddr;
 
+use axum::Json;
 use axum::body::Body;
-use axum::extract::State;
 use axum::http::header::{CONTENT_TYPE, HOST};
 use axum::http::{HeaderMap, Uri};
 use axum::response::IntoResponse;
-use axum::{Extension, Json};
 use futures_util::stream;
 use nomadpaas_shared::api::Page;
 use nomadpaas_shared::api::catalog::{CatalogEntry, CatalogService};
@@ -20,12 +19,12 @@ use reqwest::Url;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use super::HubState;
+use super::call::Call;
 use super::extract::Query;
 use super::filter::{AnyOf, Fragment};
 use super::lists::apps::{CLUSTERS_LISTED, abridge};
 use super::page::{Listing, Paging, Sifted, cursor};
-use crate::model::{App, Caller, Refusal, Result, World};
+use crate::model::{App, Refusal, Result, World};
 use crate::rules::catalog::{Catalog, backstage};
 use crate::state::fleet::View;
 
@@ -73,8 +72,7 @@ impl CatalogFilter {
 /// An item is one name of one tenant, in each environment that has it.
 #[utoipa::path(get, path = "/catalog", params(CatalogFilter, Paging), responses((status = OK, body = Page<CatalogService>)))]
 async fn list_catalog(
-    State(hub): HubState,
-    Extension(caller): Extension<Caller>,
+    Call { hub, caller, .. }: Call,
     Listing(paging, filter): Listing<CatalogFilter>,
 ) -> Json<Page<CatalogService>> {
     let world = hub.state.world();
@@ -132,8 +130,7 @@ struct Links {
     responses((status = OK, description = "A document for each entity", content(("application/yaml")))),
 )]
 async fn get_backstage_entities(
-    State(hub): HubState,
-    Extension(caller): Extension<Caller>,
+    Call { hub, caller, .. }: Call,
     Query(Links { hub_url }): Query<Links>,
     uri: Uri,
     headers: HeaderMap,

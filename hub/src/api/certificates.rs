@@ -1,21 +1,21 @@
 //! Uploaded certificates. No route gives a key back.
 
+use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use axum::{Extension, Json};
 use nomadpaas_shared::api::Page;
 use nomadpaas_shared::certificate::api::{CertificateView, NewCertificate};
 use nomadpaas_shared::names::CertificateId;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use super::HubState;
+use super::call::Call;
 use super::extract::{self, Path, Query, RawBody};
 use super::filter::ByName;
 use super::page::{Listing, Paging};
-use crate::model::{Actor, Certificate, Draft, Result, World};
+use super::{HubState, Reply};
+use crate::model::{Certificate, Draft, Result, World};
 use crate::rules::certificates::{self, Uploaded};
-use crate::rules::guards::Guard;
 
 router! { list_certificates; put_certificate, get_certificate, delete_certificate }
 
@@ -25,12 +25,10 @@ fn show(certificate: &Certificate) -> CertificateView {
     CertificateView { name, tenant, summary, updated_at: certificate.updated_at }
 }
 
-#[derive(Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
-#[into_params(parameter_in = Query)]
+#[derive(Default, Deserialize, IntoParams)]
+#[serde(default, deny_unknown_fields)]
 struct EditQuery {
     /// Go ahead although an app's host is left with no uploaded certificate.
-    #[serde(default)]
     force: bool,
 }
 
@@ -40,20 +38,19 @@ struct EditQuery {
     responses((status = CREATED, body = CertificateView), (status = OK, body = CertificateView)),
 )]
 async fn put_certificate(
-    State(hub): HubState,
-    Extension(actor): Extension<Actor>,
+    call: Call,
     Path((tenant, name)): Path<(String, String)>,
     Query(EditQuery { force }): Query<EditQuery>,
     RawBody(body): RawBody,
-) -> Result<(StatusCode, Json<CertificateView>)> {
+) -> Reply<CertificateView> {
     let new: NewCertificate = extract::json(&body)?;
     let put = |draft: &mut Draft| {
         let before = World::clone(draft);
-        let uploaded = certificates::put(draft, &hub.keys, (&tenant, &name), &new)?;
-        let guard = Guard { keys: &hub.keys, before: &before, after: draft, force: force.into() };
-        guard.certificate(&uploaded.certificate.sealed.id).map(|()| uploaded)
+        let uploaded = certificates::put(draft, &call.hub.keys, (&tenant, &name), &new)?;
+        call.guard(&before, draft, force).certificate(&uploaded.certificate.sealed.id)?;
+        Ok(uploaded)
     };
-    let Uploaded { certificate, is_new } = hub.state.change(actor, put).await?;
+    let Uploaded { certificate, is_new } = call.change(put).await?;
     Ok((if is_new { StatusCode::CREATED } else { StatusCode::OK }, Json(show(&certificate))))
 }
 
@@ -83,17 +80,15 @@ async fn get_certificate(
 /// Delete an uploaded certificate
 #[utoipa::path(delete, path = "/tenants/{tenant}/certificates/{name}", params(EditQuery), responses((status = NO_CONTENT, description = "Each cluster drops it when it next hears from the hub")))]
 async fn delete_certificate(
-    State(hub): HubState,
-    Extension(actor): Extension<Actor>,
+    call: Call,
     Path((tenant, name)): Path<(String, String)>,
     Query(EditQuery { force }): Query<EditQuery>,
 ) -> Result<StatusCode> {
     let delete = |draft: &mut Draft| {
         let (before, old) = (World::clone(draft), draft.certificate(&tenant, &name)?);
         certificates::delete(draft, &tenant, &name)?;
-        Guard { keys: &hub.keys, before: &before, after: draft, force: force.into() }
-            .certificate(&old.sealed.id)
+        call.guard(&before, draft, force).certificate(&old.sealed.id)
     };
-    hub.state.change(actor, delete).await?;
+    call.change(delete).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -1,20 +1,20 @@
 //! The classes of resources. Anyone may see what a class offers, and an admin how it is made.
 
+use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use axum::{Extension, Json};
 use nomadpaas_shared::api::Page;
-use nomadpaas_shared::api::access::Role;
 use nomadpaas_shared::api::resources::ClassView;
 use nomadpaas_shared::oam::resource::Class;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use super::HubState;
+use super::call::Call;
 use super::extract::{Path, Query, RawBody};
-use super::filter::Fragment;
+use super::filter::ByName;
 use super::page::{Listing, Paging, Sifted};
-use crate::model::{Actor, Caller, ClassRecord, Draft, Result};
+use super::{HubState, Reply};
+use crate::model::{ClassRecord, Draft, Result};
 use crate::rules::classes;
 
 router! { list_classes, put_class; get_class, delete_class }
@@ -25,20 +25,11 @@ fn show(record: &ClassRecord) -> Result<ClassView> {
     Ok(ClassView { name, kind, description, parameters, keys, shipped, document: None })
 }
 
-#[derive(Default, Deserialize, IntoParams)]
-#[serde(default, deny_unknown_fields)]
-#[into_params(parameter_in = Query)]
-struct ClassFilter {
-    /// Only those whose name contains this.
-    #[param(value_type = Option<String>)]
-    name: Fragment,
-}
-
 /// List the classes that a claim may ask for
-#[utoipa::path(get, path = "/classes", params(ClassFilter, Paging), responses((status = OK, body = Page<ClassView>)))]
+#[utoipa::path(get, path = "/classes", params(ByName, Paging), responses((status = OK, body = Page<ClassView>)))]
 async fn list_classes(
     State(hub): HubState,
-    Listing(paging, filter): Listing<ClassFilter>,
+    Listing(paging, filter): Listing<ByName>,
 ) -> Json<Page<ClassView>> {
     let world = hub.state.world();
     let all = classes::all(&world).into_iter().map(|(name, record)| (name.as_str(), record));
@@ -48,11 +39,10 @@ async fn list_classes(
     }))
 }
 
-#[derive(Deserialize, IntoParams)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[derive(Default, Deserialize, IntoParams)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 struct PutQuery {
     /// Check the class, and change nothing.
-    #[serde(default)]
     dry_run: bool,
 }
 
@@ -67,15 +57,14 @@ struct PutQuery {
     responses((status = CREATED, body = ClassView), (status = OK, body = ClassView)),
 )]
 async fn put_class(
-    State(hub): HubState,
-    Extension(actor): Extension<Actor>,
+    call: Call,
     Query(PutQuery { dry_run }): Query<PutQuery>,
     RawBody(document): RawBody,
-) -> Result<(StatusCode, Json<ClassView>)> {
+) -> Reply<ClassView> {
     let class = Class::parse(&document)?;
     let put = |draft: &mut Draft| classes::put(draft, &class);
     let (record, is_new) =
-        if dry_run { hub.state.preview(put)? } else { hub.state.change(actor, put).await? };
+        if dry_run { call.hub.state.preview(put)? } else { call.change(put).await? };
     let status = if is_new && !dry_run { StatusCode::CREATED } else { StatusCode::OK };
     Ok((status, Json(show(&record)?)))
 }
@@ -83,12 +72,11 @@ async fn put_class(
 /// Read a class
 #[utoipa::path(get, path = "/classes/{class}", responses((status = OK, body = ClassView)))]
 async fn get_class(
-    State(hub): HubState,
-    Extension(caller): Extension<Caller>,
+    Call { hub, caller, .. }: Call,
     Path(class): Path<String>,
 ) -> Result<Json<ClassView>> {
     let record = classes::get(&hub.state.world(), &class)?;
-    let document = (caller.role_in(None) == Some(Role::Admin)).then(|| record.document.clone());
+    let document = caller.is_admin().then(|| record.document.clone());
     Ok(Json(ClassView { document, ..show(&record)? }))
 }
 
@@ -96,11 +84,7 @@ async fn get_class(
 ///
 /// If it replaced one that comes with the hub, that one is back.
 #[utoipa::path(delete, path = "/classes/{class}", responses((status = NO_CONTENT, description = "It is deleted")))]
-async fn delete_class(
-    State(hub): HubState,
-    Extension(actor): Extension<Actor>,
-    Path(class): Path<String>,
-) -> Result<StatusCode> {
-    hub.state.change(actor, |draft| classes::delete(draft, &class)).await?;
+async fn delete_class(call: Call, Path(class): Path<String>) -> Result<StatusCode> {
+    call.change(|draft| classes::delete(draft, &class)).await?;
     Ok(StatusCode::NO_CONTENT)
 }

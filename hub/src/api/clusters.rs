@@ -1,16 +1,17 @@
 //! Clusters and their join tokens.
 
+use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use axum::{Extension, Json};
 use nomadpaas_shared::api::{
     ClusterPatch, ClusterView, ConfirmedRemovals, IssuedJoinToken, NewCluster, NewJoinToken,
 };
 use nomadpaas_shared::wire::{JoinToken, Secret};
 
+use super::call::Call;
 use super::extract::{self, Body, Path, Query, RawBody};
-use super::{Force, HubState};
-use crate::model::{Actor, Caller, Cluster, Draft, Object, Result, World, pki};
+use super::{Force, HubState, Reply};
+use crate::model::{Cluster, Draft, Object, Result, World, pki};
 use crate::rules::gitops::ownership;
 use crate::rules::{clusters, enrolment};
 use crate::state::Hub;
@@ -32,13 +33,9 @@ pub(super) fn show(hub: &Hub, cluster: &Cluster) -> Json<ClusterView> {
 
 /// Create a cluster
 #[utoipa::path(post, path = "/clusters", request_body = NewCluster, responses((status = CREATED, body = ClusterView)))]
-async fn create_cluster(
-    State(hub): HubState,
-    Extension(actor): Extension<Actor>,
-    Body(new): Body<NewCluster>,
-) -> Result<(StatusCode, Json<ClusterView>)> {
-    let cluster = hub.state.change(actor, |draft| clusters::create(draft, &new)).await?;
-    Ok((StatusCode::CREATED, show(&hub, &cluster)))
+async fn create_cluster(call: Call, Body(new): Body<NewCluster>) -> Reply<ClusterView> {
+    let cluster = call.change(|draft| clusters::create(draft, &new)).await?;
+    Ok((StatusCode::CREATED, show(&call.hub, &cluster)))
 }
 
 /// Read a cluster
@@ -50,12 +47,11 @@ async fn get_cluster(
     Ok(show(&hub, &*hub.state.world().cluster(&cluster)?))
 }
 
-#[derive(serde::Deserialize, utoipa::IntoParams)]
-#[serde(deny_unknown_fields)]
+#[derive(Default, serde::Deserialize, utoipa::IntoParams)]
+#[serde(default, deny_unknown_fields)]
 struct ForceLabels {
     /// Go ahead although an app would lose its last cluster or leave a volume behind, or a Git
     /// source owns the cluster.
-    #[serde(default)]
     force: bool,
 }
 
@@ -65,8 +61,7 @@ struct ForceLabels {
 /// is healthy elsewhere.
 #[utoipa::path(patch, path = "/clusters/{cluster}", params(ForceLabels), request_body = ClusterPatch, responses((status = OK, body = ClusterView)))]
 async fn patch_cluster(
-    State(hub): HubState,
-    Extension(actor): Extension<Actor>,
+    call: Call,
     Path(cluster): Path<String>,
     Query(ForceLabels { force }): Query<ForceLabels>,
     RawBody(body): RawBody,
@@ -80,8 +75,8 @@ async fn patch_cluster(
         }
         Ok((new, clusters::review(draft, &before, force)?))
     };
-    let (cluster, leaving) = hub.state.change(actor, change).await?;
-    Ok(Json(ClusterView { leaving, ..show(&hub, &cluster).0 }))
+    let (cluster, leaving) = call.change(change).await?;
+    Ok(Json(ClusterView { leaving, ..show(&call.hub, &cluster).0 }))
 }
 
 /// Forget a cluster
@@ -89,20 +84,16 @@ async fn patch_cluster(
 /// Its agents are revoked, and its workloads keep running.
 #[utoipa::path(delete, path = "/clusters/{cluster}", params(Force), responses((status = NO_CONTENT)))]
 async fn delete_cluster(
-    State(hub): HubState,
-    Extension(actor): Extension<Actor>,
+    call: Call,
     Path(cluster): Path<String>,
     Query(Force { force }): Query<Force>,
 ) -> Result<StatusCode> {
     let forget = |draft: &mut Draft| {
-        ownership::note_edit(
-            draft,
-            &Object::Cluster(draft.cluster(&cluster)?.name.clone()),
-            force,
-        )?;
+        let object = Object::Cluster(draft.cluster(&cluster)?.name.clone());
+        ownership::note_edit(draft, &object, force)?;
         clusters::forget(draft, &cluster, force)
     };
-    hub.state.change(actor, forget).await?;
+    call.change(forget).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -111,12 +102,11 @@ async fn delete_cluster(
 /// Each removal that the cluster has yet to carry out goes ahead, whatever its deletion budget.
 #[utoipa::path(post, path = "/clusters/{cluster}/removals/confirm", responses((status = OK, body = ConfirmedRemovals)))]
 async fn confirm_removals(
-    State(hub): HubState,
-    Extension(actor): Extension<Actor>,
+    call: Call,
     Path(cluster): Path<String>,
-    Body(Nothing {}): Body<Nothing>,
+    _: Body<Nothing>,
 ) -> Result<Json<ConfirmedRemovals>> {
-    let keys = hub.state.change(actor, |draft| clusters::confirm_removals(draft, &cluster)).await?;
+    let keys = call.change(|draft| clusters::confirm_removals(draft, &cluster)).await?;
     Ok(Json(ConfirmedRemovals { objects: keys.iter().map(ToString::to_string).collect() }))
 }
 
@@ -130,23 +120,19 @@ pub(super) struct Nothing {}
 /// The hub keeps only a hash, so the token cannot be read again.
 #[utoipa::path(post, path = "/clusters/{cluster}/join-tokens", request_body = NewJoinToken, responses((status = CREATED, body = IssuedJoinToken)))]
 async fn create_join_token(
-    State(hub): HubState,
-    Extension(actor): Extension<Actor>,
-    Extension(caller): Extension<Caller>,
+    call: Call,
     Path(cluster): Path<String>,
     Body(request): Body<NewJoinToken>,
-) -> Result<(StatusCode, Json<IssuedJoinToken>)> {
+) -> Reply<IssuedJoinToken> {
     let secret = Secret(pki::random());
-    let join_token = hub
-        .state
-        .change(actor, |draft| {
-            enrolment::issue_token(draft, caller.key(), &cluster, &request, &secret)
-        })
-        .await?;
+    let issue = |draft: &mut Draft| {
+        enrolment::issue_token(draft, call.caller.key(), &cluster, &request, &secret)
+    };
+    let join_token = call.change(issue).await?;
     let token = JoinToken {
         cluster: join_token.cluster.clone(),
-        hubs: hub.addresses(),
-        anchor: hub.keys.authority.anchor(join_token.epoch),
+        hubs: call.hub.addresses(),
+        anchor: call.hub.keys.authority.anchor(join_token.epoch),
         secret,
     };
     let issued = IssuedJoinToken { token: token.expose(), expires_at: join_token.expires_at };

@@ -4,11 +4,9 @@ use axum::Json;
 use axum::extract::State;
 use nomadpaas_shared::api::Page;
 use nomadpaas_shared::api::components::ComponentView;
-use nomadpaas_shared::names::AppName;
 
 use super::HubState;
-use super::apps::{InEnv, id};
-use super::extract::{Path, Query};
+use super::apps::{AppPath, AppRef, InEnv};
 use super::rollouts::Past;
 use crate::model::Result;
 
@@ -20,25 +18,18 @@ router! { list_components }
 #[utoipa::path(
     get,
     path = "/tenants/{tenant}/apps/{app}/components",
-    params(InEnv),
+    params(InEnv, AppPath),
     responses((status = OK, body = Page<ComponentView>)),
 )]
-async fn list_components(
-    State(hub): HubState,
-    Path((tenant, app)): Path<(String, AppName)>,
-    Query(InEnv { env }): Query<InEnv>,
-) -> Result<Json<Page<ComponentView>>> {
+async fn list_components(State(hub): HubState, app: AppRef) -> Result<Json<Page<ComponentView>>> {
     let world = hub.state.world();
-    let stored = world.app(&id(&world, &tenant, &env, &app)?)?;
+    let stored = world.app(&app.id(&world)?)?;
+    let running = hub.fleet.view(&world, |it| it.running_revisions(&stored));
     // The usual case needs nothing from the store, and so is answered while that is down.
-    let items = if hub
-        .fleet
-        .view(&world, |it| it.running_revisions(&stored))
-        .contains(&stored.revision)
-    {
+    let items = if running.contains(&stored.revision) {
         stored.spec.components.iter().map(|it| ComponentView::new(it, stored.revision)).collect()
     } else {
-        Past::of(&hub, &(tenant, app), &env).await?.history(&hub).components()?
+        Past::of(&hub, &app).await?.history(&hub).components()?
     };
     Ok(Json(Page { items, next: None }))
 }

@@ -1,20 +1,18 @@
 //! An environment's Consul token. It passes through from its cluster, and the hub keeps no copy.
 
-use axum::extract::State;
+use axum::Json;
 use axum::http::header::{CACHE_CONTROL, HeaderName};
-use axum::{Extension, Json};
 use nomadpaas_shared::api::consul_token::ConsulToken;
 use nomadpaas_shared::names::{ClusterName, EnvId, EnvName};
 use nomadpaas_shared::wire::Request;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use super::HubState;
+use super::call::Call;
 use super::extract::{Path, Query};
 use crate::link::ask::ask;
-use crate::model::{About, Actor, Caller, Draft, EventKind, Refusal, Result};
+use crate::model::{About, Draft, EventKind, Refusal, Result};
 use crate::rules::tenants;
-use crate::state::Hub;
 
 router! { get_consul_token; rotate_consul_token }
 
@@ -34,31 +32,26 @@ type Uncached = ([(HeaderName, &'static str); 1], Json<ConsulToken>);
 /// Read an environment's Consul token from one cluster
 #[utoipa::path(get, path = "/tenants/{tenant}/consul-token", params(Place), responses((status = OK, body = ConsulToken)))]
 async fn get_consul_token(
-    State(hub): HubState,
-    Extension(caller): Extension<Caller>,
-    Extension(actor): Extension<Actor>,
+    call: Call,
     Path(tenant): Path<String>,
     Query(place): Query<Place>,
 ) -> Result<Uncached> {
-    relay(&hub, (&caller, actor), &tenant, &place, false).await
+    relay(&call, &tenant, &place, false).await
 }
 
 /// Replace an environment's Consul token on one cluster
 #[utoipa::path(post, path = "/tenants/{tenant}/consul-token/rotate", params(Place), responses((status = OK, body = ConsulToken)))]
 async fn rotate_consul_token(
-    State(hub): HubState,
-    Extension(caller): Extension<Caller>,
-    Extension(actor): Extension<Actor>,
+    call: Call,
     Path(tenant): Path<String>,
     Query(place): Query<Place>,
 ) -> Result<Uncached> {
-    relay(&hub, (&caller, actor), &tenant, &place, true).await
+    relay(&call, &tenant, &place, true).await
 }
 
 /// The event is stored before the cluster is asked, so that hanging up cannot avoid it.
 async fn relay(
-    hub: &Hub,
-    (caller, actor): (&Caller, Actor),
+    call: &Call,
     tenant: &str,
     Place { cluster, env }: &Place,
     rotate: bool,
@@ -67,7 +60,7 @@ async fn relay(
         let record = tenants::live(draft, tenant)?;
         draft.cluster(cluster.as_str())?;
         // An admin still has to revoke a token that was fetched before the tenant was limited.
-        if !record.tenant.placement.allows(cluster) && !caller.is_admin() {
+        if !record.tenant.placement.allows(cluster) && !call.caller.is_admin() {
             let detail = format!("{cluster} is not one of the tenant's clusters");
             return Err(Refusal::Forbidden.because(detail));
         }
@@ -81,7 +74,7 @@ async fn relay(
         draft.event(r#type, About::Tenant(&env.tenant), message);
         Ok(Request::ConsulToken { env, tenant: record.tenant.id, rotate })
     };
-    let request = hub.state.change(actor, audit).await?;
-    let token = ask(hub, cluster.as_str(), &request).await?;
+    let request = call.change(audit).await?;
+    let token = ask(&call.hub, cluster.as_str(), &request).await?;
     Ok(([(CACHE_CONTROL, "no-store")], Json(token)))
 }

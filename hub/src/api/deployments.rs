@@ -2,23 +2,20 @@
 
 use std::collections::BTreeSet;
 
-use axum::extract::State;
-use axum::http::StatusCode;
-use axum::{Extension, Json};
+use axum::Json;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use nomadpaas_shared::api::{Deployments, Documents};
 use nomadpaas_shared::names::{EnvId, EnvName};
 use nomadpaas_shared::oam::resource::{self, Contents};
 
-use super::HubState;
-use super::apps::{DeployOptions, DeployQuery, answer, as_given_by};
-use super::extract::{self, LargeBody, Path, Query};
-use super::middleware::IsPlanner;
-use crate::model::{Actor, Draft, Error, Refusal, Result, World};
+use super::Reply;
+use super::apps::{DeployQuery, answer};
+use super::call::Call;
+use super::extract::{self, LargeBody, Path, Query, RawBody};
+use crate::model::{Draft, Error, Refusal, Result, World};
 use crate::rules::apps::{self, Deployed};
 use crate::rules::placement::FleetStatus;
 use crate::rules::resources;
-use crate::state::Hub;
 
 /// As many as a Git source may have. Other changes wait while these are decided.
 const MAX_DOCUMENTS: usize = 1000;
@@ -45,13 +42,11 @@ router! { deploy_together }
     ),
 )]
 async fn deploy_together(
-    State(hub): HubState,
-    Extension(actor): Extension<Actor>,
-    Extension(is_planner): Extension<IsPlanner>,
+    call: Call,
     Path(tenant): Path<String>,
-    Query(DeployQuery { env, dry_run, force }): Query<DeployQuery>,
-    LargeBody(body): LargeBody,
-) -> Result<(StatusCode, Json<Deployments>)> {
+    Query(query): Query<DeployQuery>,
+    RawBody(body): LargeBody,
+) -> Reply<Deployments> {
     let Documents { documents } = extract::json(&body)?;
     if !(1..=MAX_DOCUMENTS).contains(&documents.len()) {
         return Err(
@@ -59,18 +54,18 @@ async fn deploy_together(
         );
     }
     // Any of the environment's apps may be about to get a newer revision.
+    let (hub, env) = (&*call.hub, &query.env);
     let world = hub.state.world();
     let scope = EnvId { tenant: world.tenant(&tenant)?.tenant.name.clone(), env: env.clone() };
     for id in world.apps_in(&scope).map(|app| app.id.clone()).collect::<Vec<_>>() {
         hub.record_outcome(&id).await;
     }
     hub.release_fallbacks().await;
-    let (fleet_status, options) = (hub.fleet_status(), DeployOptions::of(dry_run, force));
+    let fleet_status = hub.fleet_status();
     let deploy_all = |draft: &mut Draft| {
         let (before, mut all, mut names) = (World::clone(draft), Vec::new(), BTreeSet::new());
         for (index, document) in documents.iter().enumerate() {
-            let deployed =
-                deploy(&hub, draft, &fleet_status, (&tenant, &env), document, is_planner);
+            let deployed = deploy(&call, draft, &fleet_status, (&tenant, env), document);
             let deployed = deployed.map_err(|error| in_document(index, error))?;
             let name = &deployed.app.id.name;
             if !names.insert(name.clone()) {
@@ -80,30 +75,30 @@ async fn deploy_together(
             all.push(deployed);
         }
         for (index, deployed) in all.iter_mut().enumerate() {
-            options.check(&hub, &before, draft, deployed).map_err(|it| in_document(index, it))?;
+            query.check(&call, &before, draft, deployed).map_err(|it| in_document(index, it))?;
         }
         Ok((all, World::clone(draft)))
     };
-    let (status, (all, world)) = options.commit(&hub, actor, deploy_all).await?;
-    let answers: Vec<_> = all.into_iter().map(|it| answer(&hub, &world, it, options)).collect();
+    let (status, (all, world)) = query.commit(&call, deploy_all).await?;
+    let answers: Vec<_> =
+        all.into_iter().map(|it| answer(hub, &world, it, query.dry_run)).collect();
     let deployments = stream::iter(answers).buffered(PLANS_AT_ONCE).try_collect().await?;
     Ok((status, Json(Deployments { deployments })))
 }
 
 fn deploy(
-    hub: &Hub,
+    call: &Call,
     draft: &mut Draft,
     fleet_status: &FleetStatus,
     scope: (&str, &EnvName),
     document: &str,
-    is_planner: IsPlanner,
 ) -> Result<Deployed> {
     let Contents { claims, apps: files } = resource::parse(document.as_bytes())?;
     match (&claims[..], &files[..]) {
-        ([claim], []) => resources::submit(draft, &hub.keys, fleet_status, scope, claim),
+        ([claim], []) => resources::submit(draft, &call.hub.keys, fleet_status, scope, claim),
         ([], [file]) => {
-            let file = as_given_by(is_planner, file.clone());
-            apps::deploy_with_others(draft, &hub.keys, fleet_status, scope, &file)
+            let file = call.hide_secrets_from_planner(file.clone());
+            apps::deploy_with_others(draft, &call.hub.keys, fleet_status, scope, &file)
         }
         _ => Err(Refusal::Invalid.because("give one Application or Resource in each document")),
     }

@@ -3,12 +3,11 @@
 use std::future::ready;
 use std::ops::Range;
 
-use axum::extract::State;
+use axum::Json;
 use axum::http::HeaderMap;
 use axum::http::header::ACCEPT;
 use axum::response::sse::{self, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
-use axum::{Extension, Json};
 use chrono::{DateTime, Utc};
 use futures_util::{StreamExt, stream};
 use nomadpaas_shared::api::{Event, Page};
@@ -16,7 +15,7 @@ use nomadpaas_shared::names::{AppName, ClusterName, EnvName, TenantName};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use super::HubState;
+use super::call::Call;
 use super::extract::Query;
 use super::filter::AnyOf;
 use super::page::Limit;
@@ -24,11 +23,10 @@ use crate::model::{Caller, EventIndex, Result, World, first_event_at};
 
 router! { list_events }
 
-#[derive(Deserialize, IntoParams)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[derive(Default, Deserialize, IntoParams)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 struct EventQuery {
     /// Any of these types. One that ends in `*` stands for all that start that way.
-    #[serde(default)]
     #[param(value_type = Option<String>, example = "app.deploy,cluster.*")]
     r#type: AnyOf<String>,
     actor: Option<String>,
@@ -41,7 +39,6 @@ struct EventQuery {
     env: Option<EnvName>,
     app: Option<AppName>,
     cluster: Option<ClusterName>,
-    #[serde(default)]
     #[param(value_type = Option<u32>, minimum = 1, maximum = 1000)]
     limit: Limit,
     /// The `next` of the page before.
@@ -94,8 +91,7 @@ impl EventQuery {
     responses((status = OK, content((Page<Event> = "application/json"), (String = "text/event-stream")))),
 )]
 async fn list_events(
-    State(hub): HubState,
-    Extension(caller): Extension<Caller>,
+    Call { hub, caller, .. }: Call,
     Query(query): Query<EventQuery>,
     headers: HeaderMap,
 ) -> Result<Response> {

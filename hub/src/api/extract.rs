@@ -20,31 +20,23 @@ const BODY_DEADLINE: Duration = Duration::from_secs(30);
 /// As much as a Git source may hold.
 const MAX_LARGE_BODY_BYTES: usize = 8 << 20;
 
-/// The body as it was sent.
-pub struct RawBody(pub Bytes);
-
-impl<S: Send + Sync> FromRequest<S> for RawBody {
-    type Rejection = Error;
-
-    async fn from_request(request: Request, state: &S) -> Result<Self> {
-        read_body(request, state, oam::MAX_DOCUMENT_BYTES).await.map(Self)
-    }
-}
+/// The body as it was sent, of at most `LIMIT` bytes.
+pub struct RawBody<const LIMIT: usize = { oam::MAX_DOCUMENT_BYTES }>(pub Bytes);
 
 /// A body that holds many documents.
-pub struct LargeBody(pub Bytes);
+pub type LargeBody = RawBody<MAX_LARGE_BODY_BYTES>;
 
-impl<S: Send + Sync> FromRequest<S> for LargeBody {
+impl<const LIMIT: usize, S: Send + Sync> FromRequest<S> for RawBody<LIMIT> {
     type Rejection = Error;
 
-    async fn from_request(request: Request, state: &S) -> Result<Self> {
-        read_body(request, state, MAX_LARGE_BODY_BYTES).await.map(Self)
+    async fn from_request(request: Request, _: &S) -> Result<Self> {
+        read_body(request, LIMIT).await.map(Self)
     }
 }
 
-async fn read_body<S: Send + Sync>(mut request: Request, state: &S, limit: usize) -> Result<Bytes> {
+async fn read_body(mut request: Request, limit: usize) -> Result<Bytes> {
     DefaultBodyLimit::max(limit).apply(&mut request);
-    let body = timeout(BODY_DEADLINE, Bytes::from_request(request, state)).await;
+    let body = timeout(BODY_DEADLINE, Bytes::from_request(request, &())).await;
     let late = |_| Refusal::TooSlow.because(format!("the body took over {BODY_DEADLINE:?}"));
     body.map_err(late)?.map_err(|rejection| {
         if rejection.status() == StatusCode::PAYLOAD_TOO_LARGE {
@@ -60,7 +52,7 @@ pub async fn peek(request: &mut Request) -> Result<Bytes> {
     let has_many = request.uri().path().ends_with("/deployments");
     let reading = Request::new(std::mem::take(request.body_mut()));
     let limit = if has_many { MAX_LARGE_BODY_BYTES } else { oam::MAX_DOCUMENT_BYTES };
-    let bytes = read_body(reading, &(), limit).await?;
+    let bytes = read_body(reading, limit).await?;
     *request.body_mut() = bytes.clone().into();
     Ok(bytes)
 }
@@ -71,13 +63,12 @@ pub struct Body<T>(pub T);
 impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
     type Rejection = Error;
 
-    async fn from_request(request: Request, state: &S) -> Result<Self> {
+    async fn from_request(request: Request, _: &S) -> Result<Self> {
         // An ignored `?dryRun=true` would do just what its sender meant to avoid.
         if request.uri().query().is_some_and(|query| !query.is_empty()) {
             return Err(Refusal::Invalid.because("this route takes no query parameters"));
         }
-        let RawBody(bytes) = RawBody::from_request(request, state).await?;
-        json(&bytes).map(Self)
+        json(&read_body(request, oam::MAX_DOCUMENT_BYTES).await?).map(Self)
     }
 }
 

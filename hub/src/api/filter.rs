@@ -7,12 +7,11 @@ use serde::{Deserialize, Deserializer};
 use utoipa::IntoParams;
 
 /// The filter of a list that has no other.
-#[derive(Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
+#[derive(Default, Deserialize, IntoParams)]
+#[serde(default, deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct ByName {
     /// Only those whose name contains this.
-    #[serde(default)]
     #[param(value_type = Option<String>)]
     pub name: Fragment,
 }

@@ -6,13 +6,15 @@ use std::sync::LazyLock;
 
 use aws_lc_rs::constant_time::verify_slices_are_equal;
 use aws_lc_rs::hmac::{self, HMAC_SHA256};
-use axum::http::HeaderMap;
+use axum::extract::State;
+use axum::http::{HeaderMap, StatusCode};
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 use uuid::Uuid;
 
-use crate::model::{Refusal, Result};
+use super::HubState;
+use super::extract::{Path, RawBody};
+use crate::model::{Draft, Refusal, Result};
 use crate::rules::gitops::sources;
-use crate::state::Hub;
 
 /// A delivery can be sent again by whoever saw it, and each costs a write.
 const ALLOWANCE: Quota = Quota::per_second(NonZeroU32::MIN)
@@ -21,25 +23,36 @@ const ALLOWANCE: Quota = Quota::per_second(NonZeroU32::MIN)
 static DELIVERIES: LazyLock<DefaultKeyedRateLimiter<Uuid>> =
     LazyLock::new(|| RateLimiter::keyed(ALLOWANCE));
 
-pub async fn take(hub: &Hub, hook: Uuid, headers: &HeaderMap, body: &[u8]) -> Result<()> {
+router! { take_webhook }
+
+/// Take a Git server's word that something was pushed
+///
+/// The body is signed with the source's webhook secret in `X-Hub-Signature-256` or
+/// `X-Hub-Signature`, or that secret is in `X-Gitlab-Token`.
+#[utoipa::path(post, path = "/hooks/git/{id}", tag = "sources", security(()), responses((status = NO_CONTENT, description = "The source will be synced")))]
+async fn take_webhook(
+    State(hub): HubState,
+    Path(id): Path<Uuid>,
+    headers: HeaderMap,
+    RawBody(body): RawBody,
+) -> Result<StatusCode> {
     let world = hub.state.world();
-    let source = world.sources.values().find(|it| it.hook == hook).filter(|source| {
-        source.secrets(&hub.keys).is_ok_and(|it| is_signed(it.webhook.as_bytes(), headers, body))
+    let source = world.sources.values().find(|it| it.hook == id).filter(|source| {
+        source.secrets(&hub.keys).is_ok_and(|it| is_signed(it.webhook.as_bytes(), &headers, &body))
     });
     let Some(source) = source else {
         let detail = "no source has this webhook, or the request is not signed with its secret";
         return Err(Refusal::Unauthenticated.because(detail));
     };
-    if DELIVERIES.check_key(&hook).is_err() {
+    if DELIVERIES.check_key(&id).is_err() {
         return Err(Refusal::TooFrequent.because("too many deliveries; the next poll catches up"));
     }
-    hub.state
-        .update(|draft| {
-            if let Some(source) = draft.sources.get(&source.id).cloned() {
-                sources::request_sync(draft, &source, false);
-            }
-        })
-        .await
+    let wake = |draft: &mut Draft| {
+        if let Some(source) = draft.sources.get(&source.id).cloned() {
+            sources::request_sync(draft, &source, false);
+        }
+    };
+    hub.state.update(wake).await.map(|()| StatusCode::NO_CONTENT)
 }
 
 /// GitHub, Gitea and Forgejo use the first header, and Bitbucket the second. GitLab signs nothing,

@@ -17,14 +17,13 @@ use crate::model::Result;
 
 router! { list_nodes; list_jobs; list_allocations }
 
-#[derive(Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
+#[derive(Default, Deserialize, IntoParams)]
+#[serde(default, deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 struct JobFilter {
     /// Only this Nomad namespace.
     namespace: Option<String>,
     /// Only where the job's ID contains this.
-    #[serde(default)]
     #[param(value_type = Option<String>)]
     name: Fragment,
 }

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use axum::{Extension, Json};
 use nomadpaas_shared::api::Page;
 use nomadpaas_shared::api::access::{
     GrantView, Identity, IssuedKey, KeyName, KeyView, NewKey, RevokedKeys, Role,
@@ -13,14 +13,14 @@ use nomadpaas_shared::model::Hash;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use super::HubState;
+use super::call::Call;
 use super::extract::{Body, Path, Query};
 use super::filter::{AnyOf, Fragment};
 use super::page::{Listing, Paging};
-use crate::model::{Actor, ApiKey, Caller, Result, World, pki};
+use super::{HubState, Reply};
+use crate::model::{ApiKey, Result, World, pki};
 use crate::rules::access::keys;
 use crate::rules::access::revocation::{self, Ended};
-use crate::state::Hub;
 
 router! {
     whoami;
@@ -43,7 +43,7 @@ fn show(key: &ApiKey) -> KeyView {
 
 /// Read the caller's name and roles
 #[utoipa::path(get, path = "/whoami", responses((status = OK, body = Identity)))]
-async fn whoami(State(hub): HubState, Extension(caller): Extension<Caller>) -> Json<Identity> {
+async fn whoami(Call { hub, caller, .. }: Call) -> Json<Identity> {
     let world = hub.state.world();
     let grants = caller.grants.iter().filter_map(|grant| {
         let tenant = grant.tenant.map(|id| world.tenant(&id.to_string())).transpose().ok()?;
@@ -52,41 +52,26 @@ async fn whoami(State(hub): HubState, Extension(caller): Extension<Caller>) -> J
     Json(Identity { grants: grants.collect(), name: caller.name, expires_at: caller.expires_at })
 }
 
-type Issued = Result<(StatusCode, Json<IssuedKey>)>;
-
 /// Create a key for an admin, or for a viewer of the whole fleet
 #[utoipa::path(post, path = "/keys", request_body = NewKey, responses((status = CREATED, body = IssuedKey)))]
-async fn create_fleet_key(
-    State(hub): HubState,
-    Extension(actor): Extension<Actor>,
-    Extension(caller): Extension<Caller>,
-    Body(new): Body<NewKey>,
-) -> Issued {
-    create(&hub, actor, &caller, None, &new).await
+async fn create_fleet_key(call: Call, Body(new): Body<NewKey>) -> Reply<IssuedKey> {
+    create(&call, None, &new).await
 }
 
 /// Create a key for an owner, an operator, a deployer, a viewer or a planner of a tenant
 #[utoipa::path(post, path = "/tenants/{tenant}/keys", request_body = NewKey, responses((status = CREATED, body = IssuedKey)))]
 async fn create_tenant_key(
-    State(hub): HubState,
-    Extension(actor): Extension<Actor>,
-    Extension(caller): Extension<Caller>,
+    call: Call,
     Path(tenant): Path<String>,
     Body(new): Body<NewKey>,
-) -> Issued {
-    create(&hub, actor, &caller, Some(&tenant), &new).await
+) -> Reply<IssuedKey> {
+    create(&call, Some(&tenant), &new).await
 }
 
-async fn create(
-    hub: &Hub,
-    actor: Actor,
-    maker: &Caller,
-    tenant: Option<&str>,
-    new: &NewKey,
-) -> Issued {
+async fn create(call: &Call, tenant: Option<&str>, new: &NewKey) -> Reply<IssuedKey> {
     let key = format!("npk_{}", hex::encode(pki::random::<32>()));
     let hash = Hash::of_bytes(&key);
-    let record = hub.state.change(actor, |it| keys::create(it, maker, tenant, new, hash)).await?;
+    let record = call.change(|it| keys::create(it, &call.caller, tenant, new, hash)).await?;
     Ok((StatusCode::CREATED, Json(IssuedKey { key, view: show(&record) })))
 }
 
@@ -153,15 +138,11 @@ fn cascade_by_default() -> bool {
 /// A key that is revoked already can be revoked again, to end what it made.
 #[utoipa::path(delete, path = "/keys/{name}", params(("name" = String, Path), RevokeQuery), responses((status = OK, body = RevokedKeys)))]
 async fn revoke_fleet_key(
-    State(hub): HubState,
-    Extension(actor): Extension<Actor>,
+    call: Call,
     Path(name): Path<KeyName>,
     Query(RevokeQuery { cascade }): Query<RevokeQuery>,
 ) -> Result<Json<RevokedKeys>> {
-    hub.state
-        .change(actor, |draft| revocation::revoke(draft, None, &name, cascade))
-        .await
-        .map(revoked)
+    call.change(|draft| revocation::revoke(draft, None, &name, cascade)).await.map(revoked)
 }
 
 /// Revoke a tenant's key
@@ -169,13 +150,12 @@ async fn revoke_fleet_key(
 /// A key that is revoked already can be revoked again, to end what it made.
 #[utoipa::path(delete, path = "/tenants/{tenant}/keys/{name}", params(RevokeQuery), responses((status = OK, body = RevokedKeys)))]
 async fn revoke_tenant_key(
-    State(hub): HubState,
-    Extension(actor): Extension<Actor>,
+    call: Call,
     Path((tenant, name)): Path<(String, KeyName)>,
     Query(RevokeQuery { cascade }): Query<RevokeQuery>,
 ) -> Result<Json<RevokedKeys>> {
     let revoke = |draft: &mut _| revocation::revoke(draft, Some(&tenant), &name, cascade);
-    hub.state.change(actor, revoke).await.map(revoked)
+    call.change(revoke).await.map(revoked)
 }
 
 fn revoked(Ended { keys, sources }: Ended) -> Json<RevokedKeys> {

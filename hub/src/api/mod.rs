@@ -19,6 +19,7 @@ macro_rules! router {
 mod agents;
 mod apps;
 pub mod auth;
+mod call;
 mod catalog;
 mod certificates;
 mod classes;
@@ -31,7 +32,8 @@ mod deployments;
 mod events;
 mod extract;
 mod filter;
-pub mod git_hook;
+mod git_hook;
+mod health;
 mod instances;
 mod inventory;
 mod keys;
@@ -44,7 +46,6 @@ mod problem;
 mod promote;
 mod resources;
 mod rollouts;
-mod scrape;
 mod secrets;
 mod server;
 mod sign_in;
@@ -60,18 +61,16 @@ use std::sync::Arc;
 
 use axum::extract::{DefaultBodyLimit, State};
 use axum::http::header::{ETAG, RETRY_AFTER};
-use axum::http::{HeaderValue, Method};
+use axum::http::{HeaderValue, Method, StatusCode};
 use axum::middleware::from_fn_with_state;
 use axum::routing::get;
 use axum::{Json, Router};
 use nomadpaas_shared::oam;
 use serde::Deserialize;
-use tokio::sync::Mutex;
 use tower_http::catch_panic::CatchPanicLayer;
 use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
 use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
 use crate::api::middleware::REPLAYED;
 use crate::api::trace::REQUEST_ID;
@@ -84,19 +83,20 @@ pub use server::{Tls, serve};
 
 type HubState = State<Arc<Hub>>;
 
-#[derive(Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
+/// A JSON response with its status code.
+type Reply<T> = Result<(StatusCode, Json<T>)>;
+
+#[derive(Default, Deserialize, IntoParams)]
+#[serde(default, deny_unknown_fields)]
 struct Force {
     /// Go ahead although it has apps or volumes, or a Git source owns it.
-    #[serde(default)]
     force: bool,
 }
 
-#[derive(Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
+#[derive(Default, Deserialize, IntoParams)]
+#[serde(default, deny_unknown_fields)]
 struct PastGit {
     /// Go ahead although a Git source owns it, or the change would hurt a running app.
-    #[serde(default)]
     force: bool,
 }
 
@@ -120,7 +120,8 @@ fn routes() -> OpenApiRouter<Arc<Hub>> {
         .merge(deployments::routes())
         .merge(classes::routes())
         .merge(resources::routes())
-        .merge(lists::routes())
+        .merge(lists::clusters::routes())
+        .merge(lists::apps::routes())
         .merge(rollouts::routes())
         .merge(site::routes())
         .merge(sources::routes())
@@ -136,11 +137,7 @@ pub fn openapi() -> utoipa::openapi::OpenApi {
 }
 
 fn with_root(v1: OpenApiRouter<Arc<Hub>>) -> OpenApiRouter<Arc<Hub>> {
-    let root = OpenApiRouter::new().routes(routes!(healthz)).routes(routes!(readyz));
-    root.merge(scrape::routes())
-        .merge(sign_in::routes())
-        .merge(sources::public_routes())
-        .nest(PREFIX, v1)
+    health::routes().merge(sign_in::routes()).merge(git_hook::routes()).nest(PREFIX, v1)
 }
 
 fn router(v1: OpenApiRouter<Arc<Hub>>, middleware: &Arc<Middleware>) -> Router {
@@ -160,23 +157,6 @@ fn router(v1: OpenApiRouter<Arc<Hub>>, middleware: &Arc<Middleware>) -> Router {
         .layer(from_fn_with_state(Arc::clone(middleware), trace::trace))
         .with_state(Arc::clone(&middleware.hub))
         .merge(dashboard::routes())
-}
-
-/// Whether the process is up
-#[utoipa::path(get, path = "/healthz", tag = "health", security(()), responses((status = OK, description = "It is")))]
-async fn healthz() -> &'static str {
-    "ok\n"
-}
-
-/// Whether the hub can reach its store
-#[utoipa::path(get, path = "/readyz", tag = "health", security(()), responses((status = OK, description = "It can")))]
-async fn readyz(State(hub): HubState) -> Result<&'static str> {
-    /// Anyone may ask, so a flood of probes gets one place in the store's queue.
-    static TURN: Mutex<()> = Mutex::const_new(());
-
-    let _turn = TURN.lock().await;
-    hub.state.check_store().await?;
-    Ok("ok\n")
 }
 
 impl ApiSettings {

@@ -40,12 +40,11 @@ impl TryFrom<u32> for Limit {
     }
 }
 
-#[derive(Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
+#[derive(Default, Deserialize, IntoParams)]
+#[serde(default, deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct Paging {
     /// 200 unless given.
-    #[serde(default)]
     #[param(value_type = Option<u32>, minimum = 1, maximum = 1000)]
     pub limit: Limit,
     /// The `next` of the page before.

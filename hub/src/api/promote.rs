@@ -1,17 +1,15 @@
 //! Promoting a revision from one environment to another.
 
-use axum::extract::State;
-use axum::http::StatusCode;
-use axum::{Extension, Json};
 use nomadpaas_shared::api::Deployment;
 use nomadpaas_shared::names::{AppName, EnvName};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use super::HubState;
-use super::apps::{DeployOptions, id, submit};
+use super::Reply;
+use super::apps::{DeployQuery, id, submit};
+use super::call::Call;
 use super::extract::{Path, Query};
-use crate::model::{Actor, Draft, Result};
+use crate::model::Draft;
 use crate::rules::apps;
 use crate::rules::placement::FleetStatus;
 
@@ -49,20 +47,19 @@ struct PromoteQuery {
     responses((status = ACCEPTED, body = Deployment), (status = OK, description = "A dry run", body = Deployment)),
 )]
 async fn promote_app(
-    State(hub): HubState,
-    Extension(actor): Extension<Actor>,
+    call: Call,
     Path((tenant, app)): Path<(String, AppName)>,
     Query(PromoteQuery { env, to, revision, dry_run, force }): Query<PromoteQuery>,
-) -> Result<(StatusCode, Json<Deployment>)> {
-    let from = id(&hub.state.world(), &tenant, &env, &app)?;
-    hub.record_outcome(&from).await;
+) -> Reply<Deployment> {
+    let from = id(&call.hub.state.world(), &tenant, &env, &app)?;
+    call.hub.record_outcome(&from).await;
     let promote = |draft: &mut Draft, fleet_status: &FleetStatus| {
-        let deployed = apps::promote(draft, &hub.keys, fleet_status, (&from, revision), &to)?;
+        let deployed = apps::promote(draft, &call.hub.keys, fleet_status, (&from, revision), &to)?;
         if !force {
             let origin = draft.app(&from)?;
-            hub.fleet.view(draft, |view| view.check_promotable(&origin))?;
+            call.hub.fleet.view(draft, |view| view.check_promotable(&origin))?;
         }
         Ok(deployed)
     };
-    submit(&hub, actor, DeployOptions::of(dry_run, force), promote).await
+    submit(&call, &DeployQuery { env: to.clone(), dry_run, force }, promote).await
 }

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use axum::{Extension, Json};
 use nomadpaas_shared::api::resources::ResourceView;
 use nomadpaas_shared::api::{Deployment, Page};
 use nomadpaas_shared::model::status::Phase;
@@ -12,12 +12,13 @@ use nomadpaas_shared::names::{AppName, ClassName, EnvName};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use super::HubState;
-use super::apps::{DeployOptions, DeployQuery, InEnv, id, submit};
+use super::apps::{DeployQuery, InEnv, id, submit};
+use super::call::Call;
 use super::extract::{Path, Query, RawBody};
 use super::filter::{AnyOf, Fragment};
 use super::page::{Listing, Paging, Sifted, app_cursor};
-use crate::model::{Actor, App, Caller, Draft, Object, Result, World};
+use super::{HubState, Reply};
+use crate::model::{App, Draft, Object, Result, World};
 use crate::rules::gitops::ownership;
 use crate::rules::placement::FleetStatus;
 use crate::rules::{apps, resources};
@@ -40,17 +41,16 @@ fn show(hub: &Hub, world: &World, claim: &App) -> ResourceView {
     responses((status = ACCEPTED, body = Deployment), (status = OK, description = "A dry run", body = Deployment)),
 )]
 async fn claim_resource(
-    State(hub): HubState,
-    Extension(actor): Extension<Actor>,
+    call: Call,
     Path(tenant): Path<String>,
-    Query(DeployQuery { env, dry_run, force }): Query<DeployQuery>,
+    Query(query): Query<DeployQuery>,
     RawBody(document): RawBody,
-) -> Result<(StatusCode, Json<Deployment>)> {
+) -> Reply<Deployment> {
     let file = resources::read(&document)?;
     let claim = |draft: &mut Draft, fleet_status: &FleetStatus| {
-        resources::submit(draft, &hub.keys, fleet_status, (&tenant, &env), &file)
+        resources::submit(draft, &call.hub.keys, fleet_status, (&tenant, &query.env), &file)
     };
-    submit(&hub, actor, DeployOptions::of(dry_run, force), claim).await
+    submit(&call, &query, claim).await
 }
 
 #[derive(Default, Deserialize, IntoParams)]
@@ -95,8 +95,7 @@ impl ResourceFilter {
 /// List the claims of every tenant and environment that the caller may see
 #[utoipa::path(get, path = "/resources", params(ResourceFilter, Paging), responses((status = OK, body = Page<ResourceView>)))]
 async fn list_all_resources(
-    State(hub): HubState,
-    Extension(caller): Extension<Caller>,
+    Call { hub, caller, .. }: Call,
     Listing(paging, filter): Listing<ResourceFilter>,
 ) -> Json<Page<ResourceView>> {
     let world = hub.state.world();
@@ -131,14 +130,12 @@ async fn get_resource(
     Ok(Json(show(&hub, &world, &claim)))
 }
 
-#[derive(Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
+#[derive(Default, Deserialize, IntoParams)]
+#[serde(default, deny_unknown_fields)]
 struct DeleteQuery {
-    #[serde(default)]
     #[param(inline)]
     env: EnvName,
     /// Go ahead even past the cluster's deletion budget, and although a Git source owns the claim.
-    #[serde(default)]
     force: bool,
 }
 
@@ -148,11 +145,10 @@ struct DeleteQuery {
 /// confirmed or been forgotten.
 #[utoipa::path(delete, path = "/tenants/{tenant}/resources/{resource}", params(DeleteQuery), responses((status = ACCEPTED, body = ResourceView)))]
 async fn delete_resource(
-    State(hub): HubState,
-    Extension(actor): Extension<Actor>,
+    call: Call,
     Path((tenant, resource)): Path<(String, AppName)>,
     Query(DeleteQuery { env, force }): Query<DeleteQuery>,
-) -> Result<(StatusCode, Json<ResourceView>)> {
+) -> Reply<ResourceView> {
     let delete = |draft: &mut Draft| {
         let claim = resources::delete(draft, &id(draft, &tenant, &env, &resource)?)?;
         ownership::note_edit(draft, &Object::from(&*claim), force)?;
@@ -161,6 +157,6 @@ async fn delete_resource(
         }
         Ok(claim)
     };
-    let claim = hub.state.change(actor, delete).await?;
-    Ok((StatusCode::ACCEPTED, Json(show(&hub, &hub.state.world(), &claim))))
+    let claim = call.change(delete).await?;
+    Ok((StatusCode::ACCEPTED, Json(show(&call.hub, &call.hub.state.world(), &claim))))
 }

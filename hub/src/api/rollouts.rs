@@ -3,27 +3,25 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use axum::Json;
 use axum::extract::State;
-use axum::http::StatusCode;
-use axum::{Extension, Json};
 use nomadpaas_shared::api::rollout::{RevisionDiff, RevisionView, Rollback, RollbackDeployment};
 use nomadpaas_shared::api::{AppView, Page};
 use nomadpaas_shared::names::{AppId, AppName, EnvName};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use super::HubState;
-use super::apps::{DeployOptions, DeployQuery, InEnv, id, submit};
+use super::apps::{AppPath, AppRef, DeployQuery, InEnv, submit};
+use super::call::Call;
 use super::extract::{self, Path, Query, RawBody};
 use super::lists::apps::show;
-use crate::model::{Actor, App, Draft, Object, Result, Revision, RevisionOutcome, World};
+use super::{HubState, Reply};
+use crate::model::{App, Draft, Object, Result, Revision, RevisionOutcome, World};
 use crate::rules::apps::RevisionHistory;
 use crate::rules::gitops::ownership;
 use crate::rules::placement::FleetStatus;
 use crate::rules::rollouts;
 use crate::state::Hub;
-
-type AppPath = (String, AppName);
 
 router! {
     pause_rollout;
@@ -38,61 +36,44 @@ router! {
 /// Pause an app's rollout
 ///
 /// No wave begins and none is judged until it is resumed.
-#[utoipa::path(post, path = "/tenants/{tenant}/apps/{app}/rollout/pause", params(InEnv), responses((status = OK, body = AppView)))]
-async fn pause_rollout(
-    State(hub): HubState,
-    Extension(actor): Extension<Actor>,
-    Path((tenant, app)): Path<(String, AppName)>,
-    Query(InEnv { env }): Query<InEnv>,
-) -> Result<Json<AppView>> {
-    steer(&hub, actor, &(tenant, app), &env, rollouts::pause).await
+#[utoipa::path(post, path = "/tenants/{tenant}/apps/{app}/rollout/pause", params(InEnv, AppPath), responses((status = OK, body = AppView)))]
+async fn pause_rollout(call: Call, app: AppRef) -> Result<Json<AppView>> {
+    steer(&call, &app, rollouts::pause).await
 }
 
 /// Resume or approve an app's rollout
 ///
 /// A paused rollout goes back to where it was, and any approval there is still needed. One that has
 /// failed starts again from its first wave.
-#[utoipa::path(post, path = "/tenants/{tenant}/apps/{app}/rollout/resume", params(InEnv), responses((status = OK, body = AppView)))]
-async fn resume_rollout(
-    State(hub): HubState,
-    Extension(actor): Extension<Actor>,
-    Path((tenant, app)): Path<(String, AppName)>,
-    Query(InEnv { env }): Query<InEnv>,
-) -> Result<Json<AppView>> {
-    let fleet_status = hub.fleet_status();
+#[utoipa::path(post, path = "/tenants/{tenant}/apps/{app}/rollout/resume", params(InEnv, AppPath), responses((status = OK, body = AppView)))]
+async fn resume_rollout(call: Call, app: AppRef) -> Result<Json<AppView>> {
+    let fleet_status = call.hub.fleet_status();
     let resume =
-        |draft: &mut Draft, id: &AppId| rollouts::resume(draft, &hub.keys, &fleet_status, id);
-    steer(&hub, actor, &(tenant, app), &env, resume).await
+        |draft: &mut Draft, id: &AppId| rollouts::resume(draft, &call.hub.keys, &fleet_status, id);
+    steer(&call, &app, resume).await
 }
 
 /// Abort an app's rollout
 ///
 /// Every cluster goes back to the last revision that was healthy.
-#[utoipa::path(post, path = "/tenants/{tenant}/apps/{app}/rollout/abort", params(InEnv), responses((status = OK, body = AppView)))]
-async fn abort_rollout(
-    State(hub): HubState,
-    Extension(actor): Extension<Actor>,
-    Path((tenant, app)): Path<(String, AppName)>,
-    Query(InEnv { env }): Query<InEnv>,
-) -> Result<Json<AppView>> {
-    let abort = |draft: &mut Draft, id: &AppId| rollouts::abort(draft, &hub.keys, id);
-    steer(&hub, actor, &(tenant, app), &env, abort).await
+#[utoipa::path(post, path = "/tenants/{tenant}/apps/{app}/rollout/abort", params(InEnv, AppPath), responses((status = OK, body = AppView)))]
+async fn abort_rollout(call: Call, app: AppRef) -> Result<Json<AppView>> {
+    let abort = |draft: &mut Draft, id: &AppId| rollouts::abort(draft, &call.hub.keys, id);
+    steer(&call, &app, abort).await
 }
 
 async fn steer(
-    hub: &Hub,
-    actor: Actor,
-    (tenant, app): &AppPath,
-    env: &EnvName,
+    call: &Call,
+    app: &AppRef,
     order: impl Fn(&mut Draft, &AppId) -> Result<()>,
 ) -> Result<Json<AppView>> {
-    let steered = hub.state.change(actor, |draft| {
-        let id = id(draft, tenant, env, app)?;
+    let steered = call.change(|draft| {
+        let id = app.id(draft)?;
         order(draft, &id)?;
         Ok((draft.app(&id)?, World::clone(draft)))
     });
     let (app, world) = steered.await?;
-    Ok(Json(show(hub, &world, &app)))
+    Ok(Json(show(&call.hub, &world, &app)))
 }
 
 /// An app and its revisions, as read from the store.
@@ -104,8 +85,8 @@ pub(super) struct Past {
 }
 
 impl Past {
-    pub async fn of(hub: &Hub, (tenant, app): &AppPath, env: &EnvName) -> Result<Self> {
-        let id = id(&hub.state.world(), tenant, env, app)?;
+    pub async fn of(hub: &Hub, app: &AppRef) -> Result<Self> {
+        let id = app.id(&hub.state.world())?;
         hub.record_outcome(&id).await;
         let world = hub.state.world();
         let app = world.app(&id)?;
@@ -123,13 +104,9 @@ impl Past {
 }
 
 /// List an app's last 20 revisions, newest first
-#[utoipa::path(get, path = "/tenants/{tenant}/apps/{app}/revisions", params(InEnv), responses((status = OK, body = Page<RevisionView>)))]
-async fn list_revisions(
-    State(hub): HubState,
-    Path((tenant, app)): Path<(String, AppName)>,
-    Query(InEnv { env }): Query<InEnv>,
-) -> Result<Json<Page<RevisionView>>> {
-    let past = Past::of(&hub, &(tenant, app), &env).await?;
+#[utoipa::path(get, path = "/tenants/{tenant}/apps/{app}/revisions", params(InEnv, AppPath), responses((status = OK, body = Page<RevisionView>)))]
+async fn list_revisions(State(hub): HubState, app: AppRef) -> Result<Json<Page<RevisionView>>> {
+    let past = Past::of(&hub, &app).await?;
     Ok(Json(Page { items: past.history(&hub).list(), next: None }))
 }
 
@@ -140,13 +117,12 @@ async fn get_revision(
     Path((tenant, app, revision)): Path<(String, AppName, u32)>,
     Query(InEnv { env }): Query<InEnv>,
 ) -> Result<Json<RevisionView>> {
-    Past::of(&hub, &(tenant, app), &env).await?.history(&hub).show(revision).map(Json)
+    Past::of(&hub, &AppRef(tenant, env, app)).await?.history(&hub).show(revision).map(Json)
 }
 
-#[derive(Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
+#[derive(Default, Deserialize, IntoParams)]
+#[serde(default, deny_unknown_fields)]
 struct DiffQuery {
-    #[serde(default)]
     #[param(inline)]
     env: EnvName,
     /// The revision before `to`, unless given.
@@ -162,7 +138,7 @@ async fn diff_revisions(
     Path((tenant, app)): Path<(String, AppName)>,
     Query(DiffQuery { env, from, to }): Query<DiffQuery>,
 ) -> Result<Json<RevisionDiff>> {
-    Past::of(&hub, &(tenant, app), &env).await?.history(&hub).diff(from, to).map(Json)
+    Past::of(&hub, &AppRef(tenant, env, app)).await?.history(&hub).diff(from, to).map(Json)
 }
 
 /// Go back to an earlier revision
@@ -177,25 +153,23 @@ async fn diff_revisions(
     responses((status = ACCEPTED, body = RollbackDeployment), (status = OK, description = "A dry run", body = RollbackDeployment)),
 )]
 async fn roll_back_app(
-    State(hub): HubState,
-    Extension(actor): Extension<Actor>,
+    call: Call,
     Path((tenant, app)): Path<(String, AppName)>,
-    Query(DeployQuery { env, dry_run, force }): Query<DeployQuery>,
+    Query(query): Query<DeployQuery>,
     RawBody(body): RawBody,
-) -> Result<(StatusCode, Json<RollbackDeployment>)> {
+) -> Reply<RollbackDeployment> {
     let Rollback { revision } = extract::json(&body)?;
-    let past = Past::of(&hub, &(tenant, app), &env).await?;
-    let history = past.history(&hub);
+    let past = Past::of(&call.hub, &AppRef(tenant, query.env.clone(), app)).await?;
+    let history = past.history(&call.hub);
     let target = history.rollback_target(revision).or_else(|no_target| {
         // Naming another revision would not help someone who has to make the change in Git.
-        let app = Object::from(history.app);
-        hub.state.preview(|draft| ownership::note_edit(draft, &app, force || dry_run))?;
+        let (app, force) = (Object::from(history.app), query.force || query.dry_run);
+        call.hub.state.preview(|draft| ownership::note_edit(draft, &app, force))?;
         Err(no_target)
     })?;
     let roll_back = |draft: &mut Draft, fleet_status: &FleetStatus| {
         history.roll_back(draft, fleet_status, target)
     };
-    let (status, Json(deployment)) =
-        submit(&hub, actor, DeployOptions::of(dry_run, force), roll_back).await?;
+    let (status, Json(deployment)) = submit(&call, &query, roll_back).await?;
     Ok((status, Json(RollbackDeployment { restores: target.number, deployment })))
 }

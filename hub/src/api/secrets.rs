@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use axum::{Extension, Json};
 use nomadpaas_shared::api::{Page, SecretPatch, SecretView};
 use nomadpaas_shared::model::secret::SecretData;
 use nomadpaas_shared::model::status::Phase;
@@ -16,13 +16,13 @@ use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::HubState;
 use super::apps::InEnv;
+use super::call::Call;
 use super::extract::{Path, Query, RawBody, json_text};
 use super::filter::{AnyOf, Fragment};
 use super::page::{Listing, Paging, Sifted};
-use crate::model::{Actor, Draft, Refusal, Result, Secret, World};
-use crate::rules::guards::Guard;
+use super::{HubState, Reply};
+use crate::model::{Draft, Refusal, Result, Secret, World};
 use crate::rules::secrets::{self, Saved};
 use crate::state::Hub;
 
@@ -73,22 +73,18 @@ fn read<T>(
     entries.collect()
 }
 
-#[derive(Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
-#[into_params(parameter_in = Query)]
+#[derive(Default, Deserialize, IntoParams)]
+#[serde(default, deny_unknown_fields)]
 struct EditQuery {
-    #[serde(default)]
     #[param(inline)]
     env: EnvName,
     /// Go ahead although an app reads a key that this drops.
-    #[serde(default)]
     force: bool,
 }
 
 /// Stores what `change` does to the secret, unless that drops a key that an app reads.
 async fn edit<T>(
-    hub: &Hub,
-    actor: Actor,
+    call: &Call,
     (tenant, path): (String, String),
     EditQuery { env, force }: EditQuery,
     change: impl Fn(&mut Draft, SecretId) -> Result<T>,
@@ -96,11 +92,10 @@ async fn edit<T>(
     let guarded = |draft: &mut Draft| {
         let (before, id) = (World::clone(draft), secrets::id(draft, &tenant, &env, &path)?);
         let outcome = change(draft, id.clone())?;
-        Guard { keys: &hub.keys, before: &before, after: draft, force: force.into() }
-            .secret(&id)?;
+        call.guard(&before, draft, force).secret(&id)?;
         Ok(outcome)
     };
-    hub.state.change(actor, guarded).await
+    call.change(guarded).await
 }
 
 fn answer(hub: &Hub, Saved { secret, is_new, .. }: &Saved) -> (StatusCode, Json<SecretView>) {
@@ -116,15 +111,14 @@ fn answer(hub: &Hub, Saved { secret, is_new, .. }: &Saved) -> (StatusCode, Json<
     responses((status = CREATED, body = SecretView), (status = OK, body = SecretView)),
 )]
 async fn put_secret(
-    State(hub): HubState,
-    Extension(actor): Extension<Actor>,
+    call: Call,
     Path(path): Path<(String, String)>,
     Query(query): Query<EditQuery>,
     RawBody(body): RawBody,
-) -> Result<(StatusCode, Json<SecretView>)> {
+) -> Reply<SecretView> {
     let data = SecretData { data: read(&body, |value| value)? };
-    let put = |draft: &mut Draft, id| secrets::put(draft, &hub.keys, id, &data);
-    Ok(answer(&hub, &edit(&hub, actor, path, query, put).await?))
+    let put = |draft: &mut Draft, id| secrets::put(draft, &call.hub.keys, id, &data);
+    Ok(answer(&call.hub, &edit(&call, path, query, put).await?))
 }
 
 /// Set or drop some keys of a secret, and keep the others
@@ -135,15 +129,14 @@ async fn put_secret(
     responses((status = CREATED, body = SecretView), (status = OK, body = SecretView)),
 )]
 async fn patch_secret(
-    State(hub): HubState,
-    Extension(actor): Extension<Actor>,
+    call: Call,
     Path(path): Path<(String, String)>,
     Query(query): Query<EditQuery>,
     RawBody(body): RawBody,
-) -> Result<(StatusCode, Json<SecretView>)> {
+) -> Reply<SecretView> {
     let change = SecretPatch { data: read(&body, Some)? };
-    let merge = |draft: &mut Draft, id| secrets::merge(draft, &hub.keys, id, &change);
-    Ok(answer(&hub, &edit(&hub, actor, path, query, merge).await?))
+    let merge = |draft: &mut Draft, id| secrets::merge(draft, &call.hub.keys, id, &change);
+    Ok(answer(&call.hub, &edit(&call, path, query, merge).await?))
 }
 
 #[derive(Default, Deserialize, IntoParams)]
@@ -191,12 +184,11 @@ async fn get_secret(
 /// Delete a secret
 #[utoipa::path(delete, path = "/tenants/{tenant}/secrets/{path}", params(EditQuery), responses((status = NO_CONTENT, description = "Each cluster drops it when it next hears from the hub")))]
 async fn delete_secret(
-    State(hub): HubState,
-    Extension(actor): Extension<Actor>,
+    call: Call,
     Path(path): Path<(String, String)>,
     Query(query): Query<EditQuery>,
 ) -> Result<StatusCode> {
-    edit(&hub, actor, path, query, |draft, id| secrets::delete(draft, &id)).await?;
+    edit(&call, path, query, |draft, id| secrets::delete(draft, &id)).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 

@@ -1,18 +1,19 @@
 //! Tenants. `{tenant}` is a name or an id.
 
+use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use axum::{Extension, Json};
 use nomadpaas_shared::api::{NewTenant, Page, TenantPatch, TenantView};
 use nomadpaas_shared::model::status::Phase;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
+use super::call::Call;
 use super::extract::{self, Body, Path, Query, RawBody};
 use super::filter::{AnyOf, Fragment};
 use super::page::{Listing, Paging, Sifted};
-use super::{Force, HubState, PastGit};
-use crate::model::{Actor, Caller, Draft, Object, Result, TenantRecord, World};
+use super::{Force, HubState, PastGit, Reply};
+use crate::model::{Draft, Object, Result, TenantRecord, World};
 use crate::rules::gitops::ownership;
 use crate::rules::{ancestry, clusters, tenants};
 use crate::state::Hub;
@@ -25,13 +26,9 @@ fn show(hub: &Hub, record: &TenantRecord) -> Json<TenantView> {
 
 /// Create a tenant
 #[utoipa::path(post, path = "/tenants", request_body = NewTenant, responses((status = CREATED, body = TenantView)))]
-async fn create_tenant(
-    State(hub): HubState,
-    Extension(actor): Extension<Actor>,
-    Body(new): Body<NewTenant>,
-) -> Result<(StatusCode, Json<TenantView>)> {
-    let record = hub.state.change(actor, |draft| tenants::create(draft, &new)).await?;
-    Ok((StatusCode::CREATED, show(&hub, &record)))
+async fn create_tenant(call: Call, Body(new): Body<NewTenant>) -> Reply<TenantView> {
+    let record = call.change(|draft| tenants::create(draft, &new)).await?;
+    Ok((StatusCode::CREATED, show(&call.hub, &record)))
 }
 
 #[derive(Default, Deserialize, IntoParams)]
@@ -49,8 +46,7 @@ struct TenantFilter {
 /// List the tenants that the caller has a role in
 #[utoipa::path(get, path = "/tenants", params(TenantFilter, Paging), responses((status = OK, body = Page<TenantView>)))]
 async fn list_tenants(
-    State(hub): HubState,
-    Extension(caller): Extension<Caller>,
+    Call { hub, caller, .. }: Call,
     Listing(paging, filter): Listing<TenantFilter>,
 ) -> Json<Page<TenantView>> {
     let world = hub.state.world();
@@ -75,8 +71,7 @@ async fn get_tenant(State(hub): HubState, Path(tenant): Path<String>) -> Result<
 /// Change a tenant
 #[utoipa::path(patch, path = "/tenants/{tenant}", params(PastGit), request_body = TenantPatch, responses((status = OK, body = TenantView)))]
 async fn patch_tenant(
-    State(hub): HubState,
-    Extension(actor): Extension<Actor>,
+    call: Call,
     Path(tenant): Path<String>,
     Query(PastGit { force }): Query<PastGit>,
     RawBody(body): RawBody,
@@ -90,8 +85,8 @@ async fn patch_tenant(
         }
         Ok((new, clusters::review(draft, &before, force)?))
     };
-    let (record, leaving) = hub.state.change(actor, change).await?;
-    Ok(Json(TenantView { leaving, ..show(&hub, &record).0 }))
+    let (record, leaving) = call.change(change).await?;
+    Ok(Json(TenantView { leaving, ..show(&call.hub, &record).0 }))
 }
 
 /// Delete a tenant, with its apps and volumes
@@ -99,18 +94,17 @@ async fn patch_tenant(
 /// It is `deleting` until every cluster has confirmed or been forgotten.
 #[utoipa::path(delete, path = "/tenants/{tenant}", params(Force), responses((status = ACCEPTED, body = TenantView)))]
 async fn delete_tenant(
-    State(hub): HubState,
-    Extension(actor): Extension<Actor>,
+    call: Call,
     Path(tenant): Path<String>,
     Query(Force { force }): Query<Force>,
-) -> Result<(StatusCode, Json<TenantView>)> {
+) -> Reply<TenantView> {
     let delete = |draft: &mut Draft| {
         let record = tenants::delete(draft, &tenant, force)?;
         ownership::note_edit(draft, &Object::Tenant(record.tenant.name.clone()), force)?;
         Ok(record)
     };
-    let record = hub.state.change(actor, delete).await?;
-    Ok((StatusCode::ACCEPTED, show(&hub, &record)))
+    let record = call.change(delete).await?;
+    Ok((StatusCode::ACCEPTED, show(&call.hub, &record)))
 }
 
 /// Merge a tenant with the others of its name that clusters have
@@ -118,11 +112,7 @@ async fn delete_tenant(
 /// After a restore, a cluster may come back with a tenant whose name was given to a new one
 /// meanwhile. This says that they are one: the hub's gets the other's apps, secrets and data.
 #[utoipa::path(post, path = "/tenants/{tenant}/merge", responses((status = OK, body = TenantView)))]
-async fn merge_tenant(
-    State(hub): HubState,
-    Extension(actor): Extension<Actor>,
-    Path(tenant): Path<String>,
-) -> Result<Json<TenantView>> {
-    hub.state.change(actor, |draft| ancestry::merge(draft, &tenant)).await?;
-    Ok(show(&hub, &*hub.state.world().tenant(&tenant)?))
+async fn merge_tenant(call: Call, Path(tenant): Path<String>) -> Result<Json<TenantView>> {
+    call.change(|draft| ancestry::merge(draft, &tenant)).await?;
+    Ok(show(&call.hub, &*call.hub.state.world().tenant(&tenant)?))
 }

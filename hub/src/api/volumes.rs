@@ -1,7 +1,7 @@
 //! A tenant's host volumes, retained ones included.
 
+use axum::Json;
 use axum::extract::State;
-use axum::{Extension, Json};
 use nomadpaas_shared::api::Page;
 use nomadpaas_shared::api::volumes::{DeletedVolume, VolumeView};
 use nomadpaas_shared::names::{AppId, ClusterName, EnvName, VolumeName};
@@ -10,11 +10,12 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::HubState;
+use super::call::Call;
 use super::extract::{Path, Query};
 use super::filter::ByName;
 use super::page::{Listing, Paging};
 use crate::link::ask::ask;
-use crate::model::{Actor, EventKind, Refusal, Result};
+use crate::model::{EventKind, Refusal, Result};
 use crate::rules::volumes;
 
 router! { list_volumes; delete_volume }
@@ -34,18 +35,15 @@ async fn list_volumes(
     Ok(Json(paging.of(volumes, |volume| volume)))
 }
 
-#[derive(Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
-#[into_params(parameter_in = Query)]
+#[derive(Default, Deserialize, IntoParams)]
+#[serde(default, deny_unknown_fields)]
 struct Which {
-    #[serde(default)]
     #[param(inline)]
     env: EnvName,
     /// Needed only if several clusters have a volume of this name.
     #[param(inline)]
     cluster: Option<ClusterName>,
     /// Go ahead although an app still has the volume. Nomad refuses while an instance mounts it.
-    #[serde(default)]
     force: bool,
 }
 
@@ -54,12 +52,11 @@ struct Which {
 /// Its cluster has to be online.
 #[utoipa::path(delete, path = "/tenants/{tenant}/volumes/{volume}", params(Which), responses((status = OK, body = DeletedVolume)))]
 async fn delete_volume(
-    State(hub): HubState,
-    Extension(actor): Extension<Actor>,
+    call: Call,
     Path((tenant, name)): Path<(String, String)>,
     Query(Which { env, cluster, force }): Query<Which>,
 ) -> Result<Json<DeletedVolume>> {
-    let asked = hub.state.change(actor, |draft| {
+    let asked = call.change(|draft| {
         let owner = draft.tenant(&tenant)?.tenant.clone();
         let found = volumes::to_delete(draft, &owner.name, (&env, &name), cluster.as_ref(), force)?;
         let volume: Option<VolumeName> = name.rsplit("--").next().and_then(|it| it.parse().ok());
@@ -71,10 +68,8 @@ async fn delete_volume(
     });
     let (cluster, app, volume, tenant) = asked.await?;
     let request = Request::DeleteVolume { app: app.clone(), volume: volume.clone(), tenant };
-    let deleted = ask(&hub, cluster.as_str(), &request).await?;
+    let deleted = ask(&call.hub, cluster.as_str(), &request).await?;
     // The cluster's own report follows, but a script may delete the tenant next.
-    hub.state
-        .update(|draft| volumes::forget(draft, &cluster, &app, &volume))
-        .await
-        .map(|()| Json(deleted))
+    call.hub.state.update(|draft| volumes::forget(draft, &cluster, &app, &volume)).await?;
+    Ok(Json(deleted))
 }

@@ -4,7 +4,7 @@
 //! lost one's key, until nothing more comes in, and then gives an account of it.
 
 use std::collections::BTreeSet;
-use std::fmt::{self, Display};
+use std::fmt::Display;
 use std::time::Duration;
 
 use anyhow::ensure;
@@ -56,16 +56,16 @@ pub async fn recover(
         "no agent connected to {address}; they dial the address that the lost hub advertised, and \
          trust only its key"
     );
-    Ok(format!("{}{LOST_FOR_GOOD}", Findings(&world)))
+    Ok(format!("{}{LOST_FOR_GOOD}", findings(&world)))
 }
 
 async fn await_quiet(store: &Location, quiet: Duration) -> Result<(), StoreError> {
     tracing::info!("listening until the agents have brought nothing new for {quiet:?}");
     let store = store.open_to_read().await?;
-    let (mut known, mut since) = (Findings(&World::default()).to_string(), Instant::now());
+    let (mut known, mut since) = (findings(&World::default()), Instant::now());
     while since.elapsed() < quiet {
         sleep(POLL).await;
-        let now = Findings(&found(&*store).await?).to_string();
+        let now = findings(&found(&*store).await?);
         if now != known {
             (known, since) = (now, Instant::now());
         }
@@ -78,44 +78,34 @@ async fn found(store: &dyn Store) -> Result<World, StoreError> {
     Ok(state::read(&copy).await?.map(|(_, world)| world).unwrap_or_default())
 }
 
-struct Findings<'a>(&'a World);
-
-impl Display for Findings<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self(world) = self;
-        let clusters = world.clusters.values().map(|cluster| {
-            let labels = cluster.labels.iter().map(|(key, value)| format!("{key}={value}"));
-            format!("{}  {}  {}", cluster.name, cluster.id, list(labels))
-        });
-        section(f, "Clusters", clusters)?;
-
-        let tenants = world.tenants.values().filter(|it| !it.deleting).map(|it| &it.tenant);
-        section(f, "Tenants", tenants.map(|it| format!("{}  {}  {}", it.name, it.id, it.domain)))?;
-
-        let apps = || world.apps.values().filter(|app| !app.deleting);
-        let lines = apps().map(|app| {
-            let clusters = list(world.placement(app).clusters());
-            format!("{}  revision {} on {clusters}", app.id, app.revision)
-        });
-        section(f, "Apps", lines)?;
-        section(f, "Secrets", world.secrets.keys())?;
-        section(f, "Certificates", world.certificates.keys())?;
-
-        let named = apps().flat_map(|app| world.placement(app).named());
-        let absent: BTreeSet<_> = named.filter(|it| !world.clusters.contains_key(*it)).collect();
-        section(f, "Clusters that apps name, and that have not connected", absent)
-    }
+fn findings(world: &World) -> String {
+    let clusters = world.clusters.values().map(|cluster| {
+        let labels = cluster.labels.iter().map(|(key, value)| format!("{key}={value}"));
+        format!("{}  {}  {}", cluster.name, cluster.id, list(labels))
+    });
+    let tenants = world.tenants.values().filter(|it| !it.deleting).map(|it| &it.tenant);
+    let apps = || world.apps.values().filter(|app| !app.deleting);
+    let placements = apps().map(|app| {
+        let clusters = list(world.placement(app).clusters());
+        format!("{}  revision {} on {clusters}", app.id, app.revision)
+    });
+    let named = apps().flat_map(|app| world.placement(app).named());
+    let absent: BTreeSet<_> = named.filter(|it| !world.clusters.contains_key(*it)).collect();
+    [
+        section("Clusters", clusters),
+        section("Tenants", tenants.map(|it| format!("{}  {}  {}", it.name, it.id, it.domain))),
+        section("Apps", placements),
+        section("Secrets", world.secrets.keys()),
+        section("Certificates", world.certificates.keys()),
+        section("Clusters that apps name, and that have not connected", absent),
+    ]
+    .concat()
 }
 
-fn section(
-    f: &mut fmt::Formatter<'_>,
-    title: &str,
-    lines: impl IntoIterator<Item = impl Display>,
-) -> fmt::Result {
-    let lines: Vec<_> = lines.into_iter().map(|line| line.to_string()).collect();
-    writeln!(f, "{title}: {}", lines.len())?;
-    lines.iter().try_for_each(|line| writeln!(f, "  {}", line.trim_end()))?;
-    writeln!(f)
+fn section(title: &str, items: impl IntoIterator<Item = impl Display>) -> String {
+    let line = |item: String| format!("  {}\n", item.trim_end());
+    let lines: Vec<_> = items.into_iter().map(|item| line(item.to_string())).collect();
+    format!("{title}: {}\n{}\n", lines.len(), lines.concat())
 }
 
 fn list(items: impl IntoIterator<Item = impl Display>) -> String {

@@ -4,10 +4,9 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Extension;
+use axum::extract::WebSocketUpgrade;
 use axum::extract::ws::rejection::WebSocketUpgradeRejection;
 use axum::extract::ws::{Message, WebSocket};
-use axum::extract::{State, WebSocketUpgrade};
 use axum::response::Response;
 use futures_util::stream::{SplitSink, SplitStream};
 use futures_util::{SinkExt, StreamExt};
@@ -21,7 +20,7 @@ use tokio::time::{Instant, interval_at, timeout};
 use utoipa::IntoParams;
 
 use super::locate;
-use crate::api::HubState;
+use crate::api::call::Call;
 use crate::api::extract::{Path, Query};
 use crate::link::ask;
 use crate::model::{About, Actor, Caller, Draft, EventKind, Refusal, Result};
@@ -47,7 +46,6 @@ const LEFT: &str = "the client left";
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
-#[into_params(parameter_in = Query)]
 pub struct ExecQuery {
     #[serde(default)]
     #[param(inline)]
@@ -76,16 +74,14 @@ pub struct ExecQuery {
 /// `started`, `stdout` and `stderr`, and last `exited` or `failed`.
 #[utoipa::path(get, path = "/tenants/{tenant}/apps/{app}/exec", params(ExecQuery), responses((status = SWITCHING_PROTOCOLS, description = "The WebSocket is open")))]
 pub async fn exec_command(
-    State(hub): HubState,
-    Extension(caller): Extension<Caller>,
-    Extension(actor): Extension<Actor>,
+    call: Call,
     Path((tenant, app)): Path<(String, AppName)>,
     Query(query): Query<ExecQuery>,
     upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
 ) -> Result<Response> {
     let ExecQuery { env, cluster, component, instance, task, command, tty } = query;
     let command = read_command(&command)?;
-    let mut scope = Scope::new(hub.state.world(), (&tenant, env, app), cluster, component)?;
+    let mut scope = Scope::new(call.hub.state.world(), (&tenant, env, app), cluster, component)?;
     let upgrade = upgrade.map_err(|rejection| {
         Refusal::Invalid.because(format!("this route opens a WebSocket: {}", rejection.body_text()))
     })?;
@@ -94,17 +90,17 @@ pub async fn exec_command(
         let is_named = scope.component.is_some();
         scope.component = Some(scope.sole(|kind| is_named || !kind.is_batch(), "entered")?);
     }
-    let target = target(&scope, locate(&hub, &scope, instance).await?, task)?;
+    let target = target(&scope, locate(&call.hub, &scope, instance).await?, task)?;
     let instance =
         target.instance.parse().map_err(|it| Refusal::Unavailable.because(format!("{it}")))?;
     let request = ExecRequest { instance, task: target.task.clone(), command, tty };
 
-    let session = Session { hub, scope, target, request };
+    let session = Session { hub: call.hub, scope, target, request };
     let terminal = if tty { " with a terminal" } else { "" };
     let what = format!("ran {:?}{terminal}", session.request.command);
-    session.audit(actor, EventKind::AppExec, &what).await?;
+    session.audit(call.actor, EventKind::AppExec, &what).await?;
     let upgrade = upgrade.max_message_size(MAX_MESSAGE_BYTES).max_frame_size(MAX_MESSAGE_BYTES);
-    Ok(upgrade.on_upgrade(|socket| session.serve(caller, socket)))
+    Ok(upgrade.on_upgrade(|socket| session.serve(call.caller, socket)))
 }
 
 fn read_command(json: &str) -> Result<Vec<String>> {
@@ -192,12 +188,8 @@ impl Session {
         let ExecTarget { cluster, component, instance, task } = &self.target;
         let message = format!("{what} in the task {task} of {component} {instance:.8}");
         let record = |draft: &mut Draft| {
-            draft.relay(
-                (cluster, draft.now),
-                event.clone(),
-                About::App(self.scope.app()),
-                message.clone(),
-            );
+            let about = About::App(self.scope.app());
+            draft.relay((cluster, draft.now), event.clone(), about, message.clone());
             Ok(())
         };
         self.hub.state.change(actor, record).await

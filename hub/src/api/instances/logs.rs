@@ -5,29 +5,28 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Extension;
 use axum::body::Body;
-use axum::extract::State;
 use axum::http::HeaderName;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
+use futures_util::StreamExt;
 use futures_util::future::join_all;
-use futures_util::stream::FuturesUnordered;
-use futures_util::{StreamExt, stream};
+use futures_util::stream::{self, FuturesUnordered};
 use nomadpaas_shared::api::instances::InstanceId;
 use nomadpaas_shared::api::logs::{LogEntry, LogLine, LogNotice, LogStream, MEDIA_TYPE};
 use nomadpaas_shared::names::{AppName, ClusterName, ComponentName, EnvName};
 use nomadpaas_shared::wire::{AppRequest, LogFrame, LogRequest, Pick};
 use serde::Deserialize;
-use tokio::sync::mpsc::{self, error::SendTimeoutError};
+use tokio::sync::mpsc;
+use tokio::sync::mpsc::error::SendTimeoutError;
 use tokio::time::{sleep, timeout};
 use utoipa::IntoParams;
 
 use super::locate;
-use crate::api::HubState;
+use crate::api::call::Call;
 use crate::api::extract::{Path, Query};
 use crate::link::ask::{self, AT_ONCE, Channel};
-use crate::model::{Caller, Error, Refusal, Result};
+use crate::model::{Error, Refusal, Result};
 use crate::rules::scope::Scope;
 use crate::state::Hub;
 
@@ -46,11 +45,9 @@ const KEEP_ALIVE: Duration = Duration::from_secs(15);
 /// How soon a cluster that is new to the app, or that was lost, is asked.
 const RETRY: Duration = Duration::from_secs(2);
 
-#[derive(Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
-#[into_params(parameter_in = Query)]
+#[derive(Default, Deserialize, IntoParams)]
+#[serde(default, deny_unknown_fields)]
 pub struct LogQuery {
-    #[serde(default)]
     #[param(inline)]
     env: EnvName,
     #[param(inline)]
@@ -67,7 +64,6 @@ pub struct LogQuery {
     #[param(maximum = 1000)]
     tail: Option<u32>,
     /// Go on with new lines, instances and clusters.
-    #[serde(default)]
     follow: bool,
 }
 
@@ -76,8 +72,7 @@ pub struct LogQuery {
 /// Each line of the answer is one entry. An empty line only keeps the connection open.
 #[utoipa::path(get, path = "/tenants/{tenant}/apps/{app}/logs", params(LogQuery), responses((status = OK, body = LogEntry, content_type = "application/x-ndjson")))]
 pub async fn read_logs(
-    State(hub): HubState,
-    Extension(caller): Extension<Caller>,
+    call: Call,
     Path((tenant, app)): Path<(String, AppName)>,
     Query(query): Query<LogQuery>,
 ) -> Result<Response> {
@@ -86,18 +81,19 @@ pub async fn read_logs(
     if tail > MAX_TAIL {
         return Err(Refusal::Invalid.because(format!("tail: it must be at most {MAX_TAIL}")));
     }
-    let mut scope = Scope::new(hub.state.world(), (&tenant, env, app), cluster, component.clone())?;
+    let mut scope =
+        Scope::new(call.hub.state.world(), (&tenant, env, app), cluster, component.clone())?;
     if instance.is_some() {
-        let cluster = locate(&hub, &scope, instance.clone()).await?.cluster;
+        let cluster = locate(&call.hub, &scope, instance.clone()).await?.cluster;
         scope = scope.only(cluster);
     }
     let request = LogRequest { pick: Pick { component, instance }, task, stream, tail, follow };
     let (reader, queue) = mpsc::channel(QUEUE);
-    let merger = Merger { hub, scope, request, reader };
+    let merger = Merger { hub: call.hub, scope, request, reader };
     let opened = merger.open_all().await?;
 
     let merging = tokio::spawn(async move {
-        let lapsed = caller.lapses(merger.hub.state.watch());
+        let lapsed = call.caller.lapses(merger.hub.state.watch());
         tokio::select! {
             ended = merger.run(opened) => ended.err(),
             () = lapsed => Some(Ending::Lapsed),

@@ -30,11 +30,9 @@ router! {
     orders::run_cron_task;
 }
 
-#[derive(Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
-#[into_params(parameter_in = Query)]
+#[derive(Default, Deserialize, IntoParams)]
+#[serde(default, deny_unknown_fields)]
 struct InstanceQuery {
-    #[serde(default)]
     #[param(inline)]
     env: EnvName,
     #[param(inline)]

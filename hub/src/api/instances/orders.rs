@@ -1,98 +1,77 @@
 //! Restart, scale and run. The hub keeps only their events: each cluster keeps what it accepted.
 
-use std::sync::Arc;
-
-use axum::extract::State;
+use axum::Json;
 use axum::http::StatusCode;
-use axum::{Extension, Json};
 use chrono::Utc;
 use nomadpaas_shared::api::instances::{ClusterOutcome, Outcomes, Rescale, Restart, Run};
-use nomadpaas_shared::names::AppName;
 use nomadpaas_shared::wire::{AppRequest, Order};
 use tracing::Instrument;
 
 use super::locate;
-use crate::api::HubState;
-use crate::api::apps::InEnv;
-use crate::api::extract::{self, Path, Query, RawBody};
+use crate::api::Reply;
+use crate::api::apps::{AppPath, AppRef, InEnv};
+use crate::api::call::Call;
+use crate::api::extract::{self, RawBody};
 use crate::link::ask;
-use crate::model::{Actor, Caller, Draft, EventKind, Refusal, Result};
+use crate::model::{EventKind, Refusal};
 use crate::rules::scope::{Orders, Scope};
-use crate::state::Hub;
-
-type Accepted = Result<(StatusCode, Json<Outcomes>)>;
 
 /// Restart an app's instances
 ///
 /// They are replaced as a deploy would replace them, by the component's update strategy.
-#[utoipa::path(post, path = "/tenants/{tenant}/apps/{app}/restart", params(InEnv), request_body = Restart, responses((status = ACCEPTED, body = Outcomes)))]
-pub async fn restart_app(
-    State(hub): HubState,
-    Extension(caller): Extension<Caller>,
-    Extension(actor): Extension<Actor>,
-    Path((tenant, app)): Path<(String, AppName)>,
-    Query(InEnv { env }): Query<InEnv>,
+#[utoipa::path(post, path = "/tenants/{tenant}/apps/{app}/restart", params(InEnv, AppPath), request_body = Restart, responses((status = ACCEPTED, body = Outcomes)))]
+pub(super) async fn restart_app(
+    call: Call,
+    AppRef(tenant, env, app): AppRef,
     RawBody(body): RawBody,
-) -> Accepted {
+) -> Reply<Outcomes> {
     let Restart { component, cluster, instance } = extract::json(&body)?;
-    let scope = Scope::new(hub.state.world(), (&tenant, env, app), cluster, component)?;
+    let scope = Scope::new(call.hub.state.world(), (&tenant, env, app), cluster, component)?;
     let orders = match instance {
         Some(id) => {
-            let cluster = locate(&hub, &scope, Some(id.clone())).await?.cluster;
+            let cluster = locate(&call.hub, &scope, Some(id.clone())).await?.cluster;
             vec![(cluster, Order::RestartInstance(id))]
         }
         None => scope.restart()?,
     };
-    give(hub, (&caller, actor), EventKind::AppRestart, scope, orders).await
+    give(call, EventKind::AppRestart, scope, orders).await
 }
 
 /// Set how many replicas a component has on each cluster
 ///
 /// It holds, over an autoscaler too, until it is reset or a deploy changes the component's scaler.
-#[utoipa::path(post, path = "/tenants/{tenant}/apps/{app}/scale", params(InEnv), request_body = Rescale, responses((status = ACCEPTED, body = Outcomes)))]
-pub async fn scale_app(
-    State(hub): HubState,
-    Extension(caller): Extension<Caller>,
-    Extension(actor): Extension<Actor>,
-    Path((tenant, app)): Path<(String, AppName)>,
-    Query(InEnv { env }): Query<InEnv>,
+#[utoipa::path(post, path = "/tenants/{tenant}/apps/{app}/scale", params(InEnv, AppPath), request_body = Rescale, responses((status = ACCEPTED, body = Outcomes)))]
+pub(super) async fn scale_app(
+    call: Call,
+    AppRef(tenant, env, app): AppRef,
     RawBody(body): RawBody,
-) -> Accepted {
+) -> Reply<Outcomes> {
     let Rescale { component, cluster, replicas } = extract::json(&body)?;
-    let scope = Scope::new(hub.state.world(), (&tenant, env, app), cluster, component)?;
+    let scope = Scope::new(call.hub.state.world(), (&tenant, env, app), cluster, component)?;
     let orders = scope.scale(replicas)?;
-    give(hub, (&caller, actor), EventKind::AppScale, scope, orders).await
+    give(call, EventKind::AppScale, scope, orders).await
 }
 
 /// Run a cron-task now
-#[utoipa::path(post, path = "/tenants/{tenant}/apps/{app}/run", params(InEnv), request_body = Run, responses((status = ACCEPTED, body = Outcomes)))]
-pub async fn run_cron_task(
-    State(hub): HubState,
-    Extension(caller): Extension<Caller>,
-    Extension(actor): Extension<Actor>,
-    Path((tenant, app)): Path<(String, AppName)>,
-    Query(InEnv { env }): Query<InEnv>,
+#[utoipa::path(post, path = "/tenants/{tenant}/apps/{app}/run", params(InEnv, AppPath), request_body = Run, responses((status = ACCEPTED, body = Outcomes)))]
+pub(super) async fn run_cron_task(
+    call: Call,
+    AppRef(tenant, env, app): AppRef,
     RawBody(body): RawBody,
-) -> Accepted {
+) -> Reply<Outcomes> {
     let Run { component, cluster } = extract::json(&body)?;
-    let scope = Scope::new(hub.state.world(), (&tenant, env, app), cluster, component)?;
+    let scope = Scope::new(call.hub.state.world(), (&tenant, env, app), cluster, component)?;
     let orders = scope.run()?;
-    give(hub, (&caller, actor), EventKind::AppRun, scope, orders).await
+    give(call, EventKind::AppRun, scope, orders).await
 }
 
-async fn give(
-    hub: Arc<Hub>,
-    (caller, actor): (&Caller, Actor),
-    event: EventKind,
-    scope: Scope,
-    orders: Orders,
-) -> Accepted {
+async fn give(call: Call, event: EventKind, scope: Scope, orders: Orders) -> Reply<Outcomes> {
     // The body may have taken long enough for the caller's key to be revoked.
-    caller.check_current(&hub.state.world(), Utc::now())?;
+    call.caller.check_current(&call.hub.state.world(), Utc::now())?;
     let giving = async move {
         let requests =
             orders.into_iter().map(|(to, it)| (to, scope.request(AppRequest::Order(it))));
-        let mut answers = ask::each::<String>(&hub, requests.collect()).await;
+        let mut answers = ask::each::<String>(&call.hub, requests.collect()).await;
         let mut accepted = answers.iter().filter_map(|(to, it)| Some((to, it.as_ref().ok()?)));
         let Some((cluster, what)) = accepted.next() else {
             return Err(answers.swap_remove(0).1.expect_err("no cluster accepted"));
@@ -101,11 +80,7 @@ async fn give(
             0 => format!("{what} (on {cluster})"),
             others => format!("{what} (on {cluster} and {others} more)"),
         };
-        let record = |draft: &mut Draft| {
-            draft.event(event.clone(), scope.app(), &message);
-            Ok(())
-        };
-        hub.state.change(actor, record).await?;
+        call.record(event, scope.app(), &message).await?;
 
         let outcomes = answers.into_iter().map(|(cluster, answer)| ClusterOutcome {
             accepted: answer.is_ok(),

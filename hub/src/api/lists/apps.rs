@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
+use axum::Json;
 use axum::extract::State;
-use axum::{Extension, Json};
 use nomadpaas_shared::api::{AppOnCluster, AppView, Page, Verdict};
 use nomadpaas_shared::model::status::Phase;
 use nomadpaas_shared::names::{AppId, AppName, ClusterName, EnvName, TenantName};
@@ -12,10 +12,12 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 
 use crate::api::HubState;
+use crate::api::apps::id;
+use crate::api::call::Call;
 use crate::api::extract::Path;
 use crate::api::filter::{AnyOf, Fragment, Selector};
 use crate::api::page::{Listing, Paging, Sifted, app_cursor};
-use crate::model::{App, AppKind, Caller, Result, World};
+use crate::model::{App, AppKind, Result, World};
 use crate::state::Hub;
 
 /// How many of its clusters an app shows by itself, and in a list.
@@ -94,8 +96,7 @@ impl AppFilter {
 /// List the apps of every tenant and environment that the caller may see
 #[utoipa::path(get, path = "/apps", params(AppFilter, Paging), responses((status = OK, body = Page<AppView>)))]
 async fn list_all_apps(
-    State(hub): HubState,
-    Extension(caller): Extension<Caller>,
+    Call { hub, caller, .. }: Call,
     Listing(paging, filter): Listing<AppFilter>,
 ) -> Json<Page<AppView>> {
     let world = hub.state.world();
@@ -117,10 +118,6 @@ async fn list_apps(
     let record = world.tenant(&tenant)?;
     filter.env.get_or_insert_default();
     Ok(Json(filter.page(&hub, &world, world.apps_of(&record.tenant.name), &paging)))
-}
-
-fn find(world: &World, tenant: &str, env: EnvName, name: AppName) -> Result<Arc<App>> {
-    world.app(&AppId { tenant: world.tenant(tenant)?.tenant.name.clone(), env, name })
 }
 
 #[derive(Default, Deserialize, IntoParams)]
@@ -151,17 +148,14 @@ async fn list_app_clusters(
 ) -> Result<Json<Page<AppOnCluster>>> {
     let StatusFilter { env, name, label, phase, revision } = filter;
     let world = hub.state.world();
-    let app = find(&world, &tenant, env, app)?;
-    let statuses =
-        hub.fleet.view(&world, |view| view.app(&app)).clusters.into_iter().filter(|it| {
-            name.is_in(it.name.as_str())
-                && phase.allows(&it.phase)
-                && (revision.is_none() || revision == it.revision)
-                && world
-                    .clusters
-                    .get(&it.name)
-                    .is_some_and(|cluster| label.selects(&cluster.labels))
-        });
+    let app = world.app(&id(&world, &tenant, &env, &app)?)?;
+    let statuses = hub.fleet.view(&world, |view| view.app(&app)).clusters;
+    let statuses = statuses.into_iter().filter(|it| {
+        name.is_in(it.name.as_str())
+            && phase.allows(&it.phase)
+            && (revision.is_none() || revision == it.revision)
+            && world.clusters.get(&it.name).is_some_and(|cluster| label.selects(&cluster.labels))
+    });
     Ok(Json(paging.of(statuses.map(|it| (it.name.to_string(), it)), |it| it)))
 }
 
@@ -185,7 +179,7 @@ async fn list_verdicts(
     Listing(paging, VerdictFilter { env, name, picked }): Listing<VerdictFilter>,
 ) -> Result<Json<Page<Verdict>>> {
     let world = hub.state.world();
-    let app = find(&world, &tenant, env, app)?;
+    let app = world.app(&id(&world, &tenant, &env, &app)?)?;
     let placement = world.placement(&app);
     let clusters = placement.open_to_tenant().filter(|it| name.is_in(it.name.as_str()));
     Ok(Json(paging.sift(clusters.map(|it| (it.name.as_str(), it)), |cluster| {

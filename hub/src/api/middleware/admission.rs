@@ -93,15 +93,15 @@ pub async fn apply(
     let (caller, response) = match caller {
         Ok(caller) => {
             let response = match middleware.limits.load().check_caller(&caller) {
-                Ok(()) => admit(&middleware, &caller, actor.clone(), &route, request, next).await,
-                Err(limited) => Ok(limited.into_response()),
+                None => admit(&middleware, &caller, actor.clone(), &route, request, next).await,
+                Some(limited) => Ok(limited),
             };
             (Some(caller), response.into_response())
         }
-        Err(error) => (
-            None,
-            middleware.limits.load().check_failure(origin.address).map(|()| error).into_response(),
-        ),
+        Err(error) => {
+            let limited = middleware.limits.load().check_failure(origin.address);
+            (None, limited.unwrap_or_else(|| error.into_response()))
+        }
     };
 
     if is_refusal(&method, response.status()) {

@@ -13,11 +13,13 @@ use axum::http::{HeaderMap, HeaderName, Method};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use nomadpaas_shared::model::Hash;
-use nomadpaas_shared::names::{AppId, EnvName};
+use nomadpaas_shared::names::EnvName;
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::admission::Route;
 use super::{Middleware, attach};
+use crate::api::apps::id;
 use crate::api::extract::peek;
 use crate::model::{ChangeHook, Draft, Refusal, Result, World};
 use crate::rules::apps;
@@ -75,10 +77,9 @@ impl Place {
                 Hash::of(&(cluster.id, &cluster.labels))
             }
             Kind::App => {
-                let tenant =
-                    world.tenant(self.route.parameter("tenant")?).ok()?.tenant.name.clone();
-                let id = AppId { tenant, env: self.env.clone(), name: name.parse().ok()? };
-                let app = world.apps.get(&id)?;
+                let tenant = self.route.parameter("tenant")?;
+                let app =
+                    world.apps.get(&id(world, tenant, &self.env, &name.parse().ok()?).ok()?)?;
                 Hash::of(&(app.version.content, app.deleting))
             }
         };
@@ -129,23 +130,6 @@ impl ChangeHook for Outcome {
 struct InEnv {
     #[serde(default)]
     env: EnvName,
-}
-
-/// The answer to a `POST`, as far as it names what was made.
-#[derive(Deserialize)]
-#[serde(untagged)]
-enum Made {
-    Object { name: String },
-    Deployment { app: Box<Made> },
-}
-
-impl Made {
-    fn name(self) -> String {
-        match self {
-            Self::Object { name } => name,
-            Self::Deployment { app } => app.name(),
-        }
-    }
 }
 
 pub async fn apply(
@@ -206,7 +190,11 @@ async fn tagged(
 ) -> Response {
     let (head, body) = response.into_parts();
     let body = to_bytes(body, usize::MAX).await.expect("these routes answer from memory");
-    let name = name.or_else(|| serde_json::from_slice(&body).ok().map(Made::name));
+    // Without a name in the path, it is in the response: that of a new object, or of a deploy's app.
+    let name = name.or_else(|| {
+        let made: Value = serde_json::from_slice(&body).ok()?;
+        Some(made.get("app").unwrap_or(&made)["name"].as_str()?.to_owned())
+    });
     let tag = name.and_then(|name| place.tag(world, &name));
     (tag.map(|tag| [(ETAG, tag)]), Response::from_parts(head, Body::from(body))).into_response()
 }

@@ -2,7 +2,6 @@
 
 use std::hash::Hash;
 use std::net::{IpAddr, Ipv6Addr};
-use std::time::Duration;
 
 use axum::http::header::RETRY_AFTER;
 use axum::response::{IntoResponse, Response};
@@ -21,11 +20,6 @@ pub struct Limits {
     failures: DefaultKeyedRateLimiter<IpAddr>,
 }
 
-pub struct Limited {
-    what: &'static str,
-    wait: Duration,
-}
-
 impl Limits {
     pub fn new(settings: &ApiSettings) -> Self {
         let quota = |rate: Rate| Quota::per_second(rate.per_second).allow_burst(rate.burst);
@@ -36,12 +30,12 @@ impl Limits {
         }
     }
 
-    pub fn check_caller(&self, caller: &Caller) -> Result<(), Limited> {
+    pub fn check_caller(&self, caller: &Caller) -> Option<Response> {
         let limiter = if caller.is_admin() { &self.admins } else { &self.callers };
         check(limiter, &caller.credential, "requests")
     }
 
-    pub fn check_failure(&self, address: IpAddr) -> Result<(), Limited> {
+    pub fn check_failure(&self, address: IpAddr) -> Option<Response> {
         let holder = match address {
             IpAddr::V4(_) => address,
             // One machine has a whole /64 to choose from.
@@ -58,19 +52,14 @@ impl Limits {
     }
 }
 
+/// Counts a request, and returns the 429 response if it is over the limit.
 fn check<K: Clone + Eq + Hash>(
     limiter: &DefaultKeyedRateLimiter<K>,
     key: &K,
     what: &'static str,
-) -> Result<(), Limited> {
-    let refused = limiter.check_key(key);
-    refused.map_err(|until| Limited { what, wait: until.wait_time_from(limiter.clock().now()) })
-}
-
-impl IntoResponse for Limited {
-    fn into_response(self) -> Response {
-        let seconds = self.wait.as_secs() + 1;
-        let detail = format!("too many {}; try again in {seconds}s", self.what);
-        ([(RETRY_AFTER, seconds)], Refusal::TooFrequent.because(detail)).into_response()
-    }
+) -> Option<Response> {
+    let wait = limiter.check_key(key).err()?.wait_time_from(limiter.clock().now());
+    let seconds = wait.as_secs() + 1;
+    let detail = format!("too many {what}; try again in {seconds}s");
+    Some(([(RETRY_AFTER, seconds)], Refusal::TooFrequent.because(detail)).into_response())
 }

@@ -11,8 +11,14 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use admission::IsPlanner;
+use audit::Audit;
 use axum::extract::Request;
 use axum::middleware::from_fn_with_state;
+pub use conditions::Kind;
+use idempotency::InFlight;
+pub use idempotency::REPLAYED;
+use limits::Limits;
 use nomadpaas_daemon::snapshot::Snapshot;
 use tokio::time::sleep;
 use utoipa_axum::router::OpenApiRouter;
@@ -21,16 +27,9 @@ use crate::api::auth::Authenticator;
 use crate::model::settings::ApiSettings;
 use crate::model::{Actor, ChangeHook};
 use crate::state::Hub;
-use audit::Audit;
-use idempotency::InFlight;
-use limits::Limits;
-
-pub use admission::IsPlanner;
-pub use conditions::Kind;
-pub use idempotency::REPLAYED;
 
 pub struct Middleware {
-    pub(super) hub: Arc<Hub>,
+    pub hub: Arc<Hub>,
     pub(super) settings: Snapshot<ApiSettings>,
     pub(super) authenticator: Snapshot<Authenticator>,
     limits: Snapshot<Limits>,

@@ -37,10 +37,7 @@ pub struct Provider {
 }
 
 #[derive(Deserialize)]
-struct Claims {
-    #[serde(flatten)]
-    all: Map<String, Value>,
-}
+struct Claims(Map<String, Value>);
 
 impl Provider {
     pub fn new(settings: OidcSettings) -> anyhow::Result<Self> {
@@ -128,9 +125,9 @@ impl Provider {
 impl Claims {
     /// A claim whose name may hold dots, as a URL does, or be a path such as `realm_access.roles`.
     fn get(&self, name: &str) -> Option<&Value> {
-        self.all.get(name).or_else(|| {
+        self.0.get(name).or_else(|| {
             let mut path = name.split('.');
-            let first = self.all.get(path.next()?)?;
+            let first = self.0.get(path.next()?)?;
             path.try_fold(first, |value, key| value.get(key))
         })
     }

@@ -1,0 +1,43 @@
+//! The public routes for health probes and Prometheus.
+
+use std::sync::LazyLock;
+
+use axum::extract::State;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+use tokio::sync::Mutex;
+
+use super::HubState;
+use crate::model::Result;
+use crate::state::metrics::{self, FleetGauges};
+
+router! { healthz; readyz; get_metrics }
+
+/// Whether the process is up
+#[utoipa::path(get, path = "/healthz", tag = "health", security(()), responses((status = OK, description = "It is")))]
+async fn healthz() -> &'static str {
+    "ok\n"
+}
+
+/// Whether the hub can reach its store
+#[utoipa::path(get, path = "/readyz", tag = "health", security(()), responses((status = OK, description = "It can")))]
+async fn readyz(State(hub): HubState) -> Result<&'static str> {
+    /// Anyone may ask, so a flood of probes gets one place in the store's queue.
+    static TURN: Mutex<()> = Mutex::const_new(());
+
+    let _turn = TURN.lock().await;
+    hub.state.check_store().await?;
+    Ok("ok\n")
+}
+
+/// Metrics for Prometheus
+#[utoipa::path(
+    get, path = "/metrics", tag = "health", security(()),
+    responses((status = OK, body = String, content_type = "application/openmetrics-text")),
+)]
+async fn get_metrics(State(hub): HubState) -> impl IntoResponse {
+    static GAUGES: LazyLock<FleetGauges> = LazyLock::new(FleetGauges::default);
+
+    let media_type = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+    ([(CONTENT_TYPE, media_type)], metrics::render(&*GAUGES.take(hub).await))
+}
