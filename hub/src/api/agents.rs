@@ -13,8 +13,8 @@ use utoipa::IntoParams;
 use super::HubState;
 use super::call::Call;
 use super::extract::{Body, Path, Query};
-use super::filter::Fragment;
-use super::page::{Listing, Paging, Sifted};
+use super::filter::Substring;
+use super::page::{Filtered, Listing, Paging};
 use crate::model::Result;
 use crate::rules::{authority, members, rekey};
 use crate::state::Hub;
@@ -33,7 +33,7 @@ router! {
 struct AgentFilter {
     /// Only those whose node's name contains this.
     #[param(value_type = Option<String>)]
-    name: Fragment,
+    name: Substring,
     connected: Option<bool>,
 }
 
@@ -50,9 +50,12 @@ async fn list_agents(
         .filter(|member| name.is_in(member.node.as_str()))
         .map(|member| (format!("{}.{}", member.node, member.short_id()), member))
         .collect();
-    Ok(Json(paging.sift(by_node, |member| {
+    Ok(Json(paging.filtered(by_node, |member| {
         let agent = members::view(&world, member, hub.fleet.validity_of(member));
-        Sifted { item: connected.is_none_or(|it| it == agent.connected).then_some(agent), work: 1 }
+        Filtered {
+            item: connected.is_none_or(|it| it == agent.connected).then_some(agent),
+            work: 1,
+        }
     })))
 }
 

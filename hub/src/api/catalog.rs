@@ -21,9 +21,9 @@ use utoipa::IntoParams;
 
 use super::call::Call;
 use super::extract::Query;
-use super::filter::{AnyOf, Fragment};
-use super::lists::apps::{CLUSTERS_LISTED, abridge};
-use super::page::{Listing, Paging, Sifted, cursor};
+use super::filter::{AnyOf, Substring};
+use super::lists::apps::{CLUSTERS_LISTED, keep_worst_clusters};
+use super::page::{Filtered, Listing, Paging, cursor};
 use crate::model::{App, Refusal, Result, World};
 use crate::rules::catalog::{Catalog, backstage};
 use crate::state::fleet::View;
@@ -40,7 +40,7 @@ struct CatalogFilter {
     env: Option<EnvName>,
     /// Only those whose name contains this.
     #[param(value_type = Option<String>)]
-    name: Fragment,
+    name: Substring,
     /// Only those that are in any of these phases, in some environment.
     #[param(value_type = Option<String>, example = "degraded,failed")]
     phase: AnyOf<Phase>,
@@ -84,19 +84,19 @@ async fn list_catalog(
         })
     });
     Json(hub.fleet.view(&world, |view| {
-        paging.sift(services, |(tenant, name, apps)| {
+        paging.filtered(services, |(tenant, name, apps)| {
             let work = apps.iter().map(|app| 1 + world.placement(app).candidates().count()).sum();
             let environments: Vec<_> = apps.iter().map(|app| entry(catalog, view, app)).collect();
             let is_wanted = environments.iter().any(|it| filter.phase.allows(&it.phase));
             let service =
                 CatalogService { tenant: tenant.clone(), name: name.clone(), environments };
-            Sifted { item: is_wanted.then_some(service), work }
+            Filtered { item: is_wanted.then_some(service), work }
         })
     }))
 }
 
 fn entry(catalog: Catalog, view: View, app: &App) -> CatalogEntry {
-    let status = abridge(view.app(app), CLUSTERS_LISTED);
+    let status = keep_worst_clusters(view.app(app), CLUSTERS_LISTED);
     let (ready, synced) = view.resource(app).map_or((None, None), |it| (it.ready, it.synced));
     CatalogEntry {
         node: catalog.node(app),
@@ -112,7 +112,7 @@ fn entry(catalog: Catalog, view: View, app: &App) -> CatalogEntry {
 
 #[derive(Deserialize, IntoParams)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-struct Links {
+struct ExportQuery {
     /// Where people open the dashboard. Unless given, the request's host: with HTTPS, except on
     /// loopback.
     #[param(example = "https://hub.example:4700")]
@@ -126,16 +126,16 @@ struct Links {
 #[utoipa::path(
     get,
     path = "/catalog/backstage.yaml",
-    params(Links),
+    params(ExportQuery),
     responses((status = OK, description = "A document for each entity", content(("application/yaml")))),
 )]
 async fn get_backstage_entities(
     Call { hub, caller, .. }: Call,
-    Query(Links { hub_url }): Query<Links>,
+    Query(ExportQuery { hub_url }): Query<ExportQuery>,
     uri: Uri,
     headers: HeaderMap,
 ) -> Result<impl IntoResponse> {
-    let address = hub_url.map_or_else(|| as_addressed(&uri, &headers), |it| it.parse().ok());
+    let address = hub_url.map_or_else(|| request_origin(&uri, &headers), |it| it.parse().ok());
     let address = address.filter(backstage::is_web).ok_or_else(|| {
         Refusal::Invalid.because("give hubUrl as the hub's address, such as https://hub.example")
     })?;
@@ -150,7 +150,7 @@ async fn get_backstage_entities(
 }
 
 /// A proxy may have taken TLS off, so the connection does not tell the scheme.
-fn as_addressed(uri: &Uri, headers: &HeaderMap) -> Option<Url> {
+fn request_origin(uri: &Uri, headers: &HeaderMap) -> Option<Url> {
     let authority = match uri.authority() {
         Some(authority) => authority.clone(),
         None => headers.get(HOST)?.to_str().ok()?.parse().ok()?,
@@ -174,7 +174,7 @@ mod tests {
             ("/", "no host", None),
         ] {
             let headers = HeaderMap::from_iter([(HOST, host.parse().unwrap())]);
-            let found = as_addressed(&uri.parse().unwrap(), &headers);
+            let found = request_origin(&uri.parse().unwrap(), &headers);
             assert_eq!(found.as_ref().map(Url::as_str), address);
         }
     }

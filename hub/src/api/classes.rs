@@ -12,7 +12,7 @@ use utoipa::IntoParams;
 use super::call::Call;
 use super::extract::{Path, Query, RawBody};
 use super::filter::ByName;
-use super::page::{Listing, Paging, Sifted};
+use super::page::{Filtered, Listing, Paging};
 use super::{HubState, Reply};
 use crate::model::{ClassRecord, Draft, Result};
 use crate::rules::classes;
@@ -33,7 +33,7 @@ async fn list_classes(
 ) -> Json<Page<ClassView>> {
     let world = hub.state.world();
     let all = classes::all(&world).into_iter().map(|(name, record)| (name.as_str(), record));
-    Json(paging.sift(all.filter(|(name, _)| filter.name.is_in(name)), |record| Sifted {
+    Json(paging.filtered(all.filter(|(name, _)| filter.name.is_in(name)), |record| Filtered {
         item: show(record).ok(),
         work: 1,
     }))

@@ -104,7 +104,7 @@ async fn delete_cluster(
 async fn confirm_removals(
     call: Call,
     Path(cluster): Path<String>,
-    _: Body<Nothing>,
+    _: Body<Empty>,
 ) -> Result<Json<ConfirmedRemovals>> {
     let keys = call.change(|draft| clusters::confirm_removals(draft, &cluster)).await?;
     Ok(Json(ConfirmedRemovals { objects: keys.iter().map(ToString::to_string).collect() }))
@@ -113,7 +113,7 @@ async fn confirm_removals(
 /// A body or a query that tries to narrow the request is refused, not ignored.
 #[derive(serde::Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Nothing {}
+pub(super) struct Empty {}
 
 /// Issue a join token
 ///

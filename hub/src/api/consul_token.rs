@@ -18,7 +18,7 @@ router! { get_consul_token; rotate_consul_token }
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
-struct Place {
+struct TokenQuery {
     /// Each cluster has a token of its own.
     #[param(inline)]
     cluster: ClusterName,
@@ -30,30 +30,30 @@ struct Place {
 type Uncached = ([(HeaderName, &'static str); 1], Json<ConsulToken>);
 
 /// Read an environment's Consul token from one cluster
-#[utoipa::path(get, path = "/tenants/{tenant}/consul-token", params(Place), responses((status = OK, body = ConsulToken)))]
+#[utoipa::path(get, path = "/tenants/{tenant}/consul-token", params(TokenQuery), responses((status = OK, body = ConsulToken)))]
 async fn get_consul_token(
     call: Call,
     Path(tenant): Path<String>,
-    Query(place): Query<Place>,
+    Query(query): Query<TokenQuery>,
 ) -> Result<Uncached> {
-    relay(&call, &tenant, &place, false).await
+    relay(&call, &tenant, &query, false).await
 }
 
 /// Replace an environment's Consul token on one cluster
-#[utoipa::path(post, path = "/tenants/{tenant}/consul-token/rotate", params(Place), responses((status = OK, body = ConsulToken)))]
+#[utoipa::path(post, path = "/tenants/{tenant}/consul-token/rotate", params(TokenQuery), responses((status = OK, body = ConsulToken)))]
 async fn rotate_consul_token(
     call: Call,
     Path(tenant): Path<String>,
-    Query(place): Query<Place>,
+    Query(query): Query<TokenQuery>,
 ) -> Result<Uncached> {
-    relay(&call, &tenant, &place, true).await
+    relay(&call, &tenant, &query, true).await
 }
 
 /// The event is stored before the cluster is asked, so that hanging up cannot avoid it.
 async fn relay(
     call: &Call,
     tenant: &str,
-    Place { cluster, env }: &Place,
+    TokenQuery { cluster, env }: &TokenQuery,
     rotate: bool,
 ) -> Result<Uncached> {
     let audit = |draft: &mut Draft| {

@@ -6,7 +6,7 @@ use nomadpaas_shared::api::ClusterView;
 
 use super::Reply;
 use super::call::Call;
-use super::clusters::{Nothing, show};
+use super::clusters::{Empty, show};
 use super::extract::{Body, Path};
 use crate::model::Result;
 use crate::rules::cordons;
@@ -20,7 +20,7 @@ router! { cordon_cluster; uncordon_cluster; drain_cluster }
 async fn cordon_cluster(
     call: Call,
     Path(cluster): Path<String>,
-    _: Body<Nothing>,
+    _: Body<Empty>,
 ) -> Result<Json<ClusterView>> {
     let cluster = call.change(|draft| cordons::cordon(draft, &cluster)).await?;
     Ok(show(&call.hub, &cluster))
@@ -31,7 +31,7 @@ async fn cordon_cluster(
 async fn uncordon_cluster(
     call: Call,
     Path(cluster): Path<String>,
-    _: Body<Nothing>,
+    _: Body<Empty>,
 ) -> Result<Json<ClusterView>> {
     let cluster = call.change(|draft| cordons::uncordon(draft, &cluster)).await?;
     Ok(show(&call.hub, &cluster))
@@ -44,7 +44,7 @@ async fn uncordon_cluster(
 async fn drain_cluster(
     call: Call,
     Path(cluster): Path<String>,
-    _: Body<Nothing>,
+    _: Body<Empty>,
 ) -> Reply<ClusterView> {
     let cluster = call.change(|draft| cordons::drain(draft, &cluster)).await?;
     Ok((StatusCode::ACCEPTED, show(&call.hub, &cluster)))

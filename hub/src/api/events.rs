@@ -97,7 +97,10 @@ async fn list_events(
 ) -> Result<Response> {
     let accepted = headers.get(ACCEPT).and_then(|value| value.to_str().ok()).unwrap_or_default();
     if accepted.contains("text/event-stream") {
-        let events = hub.state.live_events().take_until(caller.clone().lapses(hub.state.watch()));
+        let events = hub
+            .state
+            .live_events()
+            .take_until(caller.clone().revoked_or_expired(hub.state.watch()));
         let events = events.filter(move |event| ready(query.matches(event, &caller)));
         let events =
             events.map(|event| sse::Event::default().id(event.id.to_string()).json_data(event));

@@ -13,15 +13,15 @@ use utoipa::IntoParams;
 pub struct ByName {
     /// Only those whose name contains this.
     #[param(value_type = Option<String>)]
-    pub name: Fragment,
+    pub name: Substring,
 }
 
 /// Part of a name, in any case.
 #[derive(Default, Deserialize)]
 #[serde(transparent)]
-pub struct Fragment(String);
+pub struct Substring(String);
 
-impl Fragment {
+impl Substring {
     pub fn is_in(&self, name: &str) -> bool {
         let part = self.0.as_bytes();
         part.is_empty()

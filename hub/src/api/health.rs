@@ -23,9 +23,9 @@ async fn healthz() -> &'static str {
 #[utoipa::path(get, path = "/readyz", tag = "health", security(()), responses((status = OK, description = "It can")))]
 async fn readyz(State(hub): HubState) -> Result<&'static str> {
     /// Anyone may ask, so a flood of probes gets one place in the store's queue.
-    static TURN: Mutex<()> = Mutex::const_new(());
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::const_new(());
 
-    let _turn = TURN.lock().await;
+    let _guard = ONE_AT_A_TIME.lock().await;
     hub.state.check_store().await?;
     Ok("ok\n")
 }

@@ -10,7 +10,7 @@ use utoipa::IntoParams;
 
 use super::HubState;
 use super::extract::Path;
-use super::filter::{ByName, Fragment};
+use super::filter::{ByName, Substring};
 use super::page::{Listing, Paging};
 use crate::link::ask::ask;
 use crate::model::Result;
@@ -25,7 +25,7 @@ struct JobFilter {
     namespace: Option<String>,
     /// Only where the job's ID contains this.
     #[param(value_type = Option<String>)]
-    name: Fragment,
+    name: Substring,
 }
 
 fn excerpt(Paging { limit, cursor }: Paging, namespace: Option<String>) -> Excerpt {

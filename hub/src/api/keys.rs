@@ -15,7 +15,7 @@ use utoipa::IntoParams;
 
 use super::call::Call;
 use super::extract::{Body, Path, Query};
-use super::filter::{AnyOf, Fragment};
+use super::filter::{AnyOf, Substring};
 use super::page::{Listing, Paging};
 use super::{HubState, Reply};
 use crate::model::{ApiKey, Result, World, pki};
@@ -81,7 +81,7 @@ async fn create(call: &Call, tenant: Option<&str>, new: &NewKey) -> Reply<Issued
 struct KeyFilter {
     /// Only those whose name contains this.
     #[param(value_type = Option<String>)]
-    name: Fragment,
+    name: Substring,
     /// Any of these roles.
     #[param(value_type = Option<String>, example = "owner,admin")]
     role: AnyOf<Role>,

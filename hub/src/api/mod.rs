@@ -40,6 +40,7 @@ mod keys;
 mod lists;
 mod middleware;
 mod openapi;
+mod overrides;
 mod page;
 mod plan;
 mod problem;
@@ -49,7 +50,6 @@ mod rollouts;
 mod secrets;
 mod server;
 mod sign_in;
-mod site;
 mod sources;
 mod tenants;
 #[cfg(test)]
@@ -95,7 +95,7 @@ struct Force {
 
 #[derive(Default, Deserialize, IntoParams)]
 #[serde(default, deny_unknown_fields)]
-struct PastGit {
+struct ForcePatch {
     /// Go ahead although a Git source owns it, or the change would hurt a running app.
     force: bool,
 }
@@ -123,7 +123,7 @@ fn routes() -> OpenApiRouter<Arc<Hub>> {
         .merge(lists::clusters::routes())
         .merge(lists::apps::routes())
         .merge(rollouts::routes())
-        .merge(site::routes())
+        .merge(overrides::routes())
         .merge(sources::routes())
         .merge(instances::routes())
         .merge(inventory::routes())

@@ -10,7 +10,7 @@ use utoipa::openapi::security::{ApiKey, ApiKeyValue, Http, HttpAuthScheme, Secur
 use utoipa::openapi::{self, Content, Header, Ref, RefOr, Required, ResponseBuilder};
 use utoipa::{OpenApi, PartialSchema};
 
-use super::auth::policy::Need;
+use super::auth::policy::Requirement;
 use super::middleware::Kind;
 use super::{PREFIX, problem};
 
@@ -39,7 +39,7 @@ pub fn complete(routes: openapi::OpenApi) -> openapi::OpenApi {
         for (method, operation) in operations {
             let Some(operation) = operation else { continue };
             if let Some(route) = path.strip_prefix(PREFIX) {
-                describe_gate(operation, &method, route);
+                describe_middleware(operation, &method, route);
             }
             refuses(operation, "default", "Why the request was not carried out");
             takes(operation, "X-Request-Id", "Up to 64 letters, digits and any of `-_.:`");
@@ -49,8 +49,8 @@ pub fn complete(routes: openapi::OpenApi) -> openapi::OpenApi {
     document
 }
 
-fn describe_gate(operation: &mut Operation, method: &Method, route: &str) {
-    let need = format!("Needs {}.", Need::of(method, route));
+fn describe_middleware(operation: &mut Operation, method: &Method, route: &str) {
+    let need = format!("Needs {}.", Requirement::of(method, route));
     let paragraphs: Vec<_> = operation.description.take().into_iter().chain([need]).collect();
     operation.description = Some(paragraphs.join("\n\n"));
     refuses(operation, "401", "There is no valid key or token");

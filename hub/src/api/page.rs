@@ -52,7 +52,7 @@ pub struct Paging {
 }
 
 /// A record as a list shows it, if it passed the filter, and how many statuses that took.
-pub struct Sifted<T> {
+pub struct Filtered<T> {
     pub item: Option<T>,
     pub work: usize,
 }
@@ -74,22 +74,22 @@ impl Paging {
         records: impl IntoIterator<Item = (impl AsRef<str>, R)>,
         show: impl Fn(R) -> T,
     ) -> Page<T> {
-        self.sift(records, |record| Sifted { item: Some(show(record)), work: 0 })
+        self.filtered(records, |record| Filtered { item: Some(show(record)), work: 0 })
     }
 
     /// The same, for records that are costly to show or to filter. The page may be short and yet
     /// not the last.
-    pub fn sift<R, T>(
+    pub fn filtered<R, T>(
         &self,
         records: impl IntoIterator<Item = (impl AsRef<str>, R)>,
-        show: impl Fn(R) -> Sifted<T>,
+        show: impl Fn(R) -> Filtered<T>,
     ) -> Page<T> {
         let cursor = self.cursor.as_deref().unwrap_or_default();
         let rest = records.into_iter().skip_while(|(name, _)| name.as_ref() <= cursor);
         let mut rest = rest.peekable();
         let (mut items, mut spent) = (Vec::new(), 0);
         while let Some((name, record)) = rest.next() {
-            let Sifted { item, work } = show(record);
+            let Filtered { item, work } = show(record);
             items.extend(item);
             spent += work;
             if items.len() == self.limit.0 as usize || spent >= MAX_WORK {
@@ -131,8 +131,8 @@ mod tests {
     fn a_page_ends_early_once_it_has_cost_too_much_and_the_next_goes_on_from_there() {
         let page = |cursor| {
             let records = ["a", "b", "c"].map(|name| (name, name));
-            let show = |name| Sifted { item: (name == "c").then_some(name), work: MAX_WORK / 2 };
-            let Page { items, next } = Paging { limit: Limit(10), cursor }.sift(records, show);
+            let show = |name| Filtered { item: (name == "c").then_some(name), work: MAX_WORK / 2 };
+            let Page { items, next } = Paging { limit: Limit(10), cursor }.filtered(records, show);
             (items, next)
         };
         assert_eq!(page(None), (vec![], Some("b".into())));

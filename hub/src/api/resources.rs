@@ -15,8 +15,8 @@ use utoipa::IntoParams;
 use super::apps::{DeployQuery, InEnv, id, submit};
 use super::call::Call;
 use super::extract::{Path, Query, RawBody};
-use super::filter::{AnyOf, Fragment};
-use super::page::{Listing, Paging, Sifted, app_cursor};
+use super::filter::{AnyOf, Substring};
+use super::page::{Filtered, Listing, Paging, app_cursor};
 use super::{HubState, Reply};
 use crate::model::{App, Draft, Object, Result, World};
 use crate::rules::gitops::ownership;
@@ -61,7 +61,7 @@ struct ResourceFilter {
     env: Option<EnvName>,
     /// Only those whose name contains this.
     #[param(value_type = Option<String>)]
-    name: Fragment,
+    name: Substring,
     #[param(inline)]
     class: Option<ClassName>,
     /// Any of these phases.
@@ -78,10 +78,10 @@ impl ResourceFilter {
         paging: &Paging,
     ) -> Page<ResourceView> {
         let claims = apps.filter(|app| self.admits(app)).map(|app| (app_cursor(&app.id), app));
-        paging.sift(claims, |claim| {
+        paging.filtered(claims, |claim| {
             let view = show(hub, world, claim);
             let work = world.apps_of(&claim.id.tenant).count();
-            Sifted { item: self.phase.allows(&view.phase).then_some(view), work }
+            Filtered { item: self.phase.allows(&view.phase).then_some(view), work }
         })
     }
 

@@ -38,7 +38,7 @@ router! {
 /// No wave begins and none is judged until it is resumed.
 #[utoipa::path(post, path = "/tenants/{tenant}/apps/{app}/rollout/pause", params(InEnv, AppPath), responses((status = OK, body = AppView)))]
 async fn pause_rollout(call: Call, app: AppRef) -> Result<Json<AppView>> {
-    steer(&call, &app, rollouts::pause).await
+    change_rollout(&call, &app, rollouts::pause).await
 }
 
 /// Resume or approve an app's rollout
@@ -50,7 +50,7 @@ async fn resume_rollout(call: Call, app: AppRef) -> Result<Json<AppView>> {
     let fleet_status = call.hub.fleet_status();
     let resume =
         |draft: &mut Draft, id: &AppId| rollouts::resume(draft, &call.hub.keys, &fleet_status, id);
-    steer(&call, &app, resume).await
+    change_rollout(&call, &app, resume).await
 }
 
 /// Abort an app's rollout
@@ -59,32 +59,32 @@ async fn resume_rollout(call: Call, app: AppRef) -> Result<Json<AppView>> {
 #[utoipa::path(post, path = "/tenants/{tenant}/apps/{app}/rollout/abort", params(InEnv, AppPath), responses((status = OK, body = AppView)))]
 async fn abort_rollout(call: Call, app: AppRef) -> Result<Json<AppView>> {
     let abort = |draft: &mut Draft, id: &AppId| rollouts::abort(draft, &call.hub.keys, id);
-    steer(&call, &app, abort).await
+    change_rollout(&call, &app, abort).await
 }
 
-async fn steer(
+async fn change_rollout(
     call: &Call,
     app: &AppRef,
     order: impl Fn(&mut Draft, &AppId) -> Result<()>,
 ) -> Result<Json<AppView>> {
-    let steered = call.change(|draft| {
+    let changed = call.change(|draft| {
         let id = app.id(draft)?;
         order(draft, &id)?;
         Ok((draft.app(&id)?, World::clone(draft)))
     });
-    let (app, world) = steered.await?;
+    let (app, world) = changed.await?;
     Ok(Json(show(&call.hub, &world, &app)))
 }
 
 /// An app and its revisions, as read from the store.
-pub(super) struct Past {
+pub(super) struct StoredRevisions {
     app: Arc<App>,
     revisions: Vec<Revision>,
     endings: BTreeMap<u32, RevisionOutcome>,
     running: BTreeSet<u32>,
 }
 
-impl Past {
+impl StoredRevisions {
     pub async fn of(hub: &Hub, app: &AppRef) -> Result<Self> {
         let id = app.id(&hub.state.world())?;
         hub.record_outcome(&id).await;
@@ -106,8 +106,8 @@ impl Past {
 /// List an app's last 20 revisions, newest first
 #[utoipa::path(get, path = "/tenants/{tenant}/apps/{app}/revisions", params(InEnv, AppPath), responses((status = OK, body = Page<RevisionView>)))]
 async fn list_revisions(State(hub): HubState, app: AppRef) -> Result<Json<Page<RevisionView>>> {
-    let past = Past::of(&hub, &app).await?;
-    Ok(Json(Page { items: past.history(&hub).list(), next: None }))
+    let stored = StoredRevisions::of(&hub, &app).await?;
+    Ok(Json(Page { items: stored.history(&hub).list(), next: None }))
 }
 
 /// Read a revision, with its document
@@ -117,7 +117,11 @@ async fn get_revision(
     Path((tenant, app, revision)): Path<(String, AppName, u32)>,
     Query(InEnv { env }): Query<InEnv>,
 ) -> Result<Json<RevisionView>> {
-    Past::of(&hub, &AppRef(tenant, env, app)).await?.history(&hub).show(revision).map(Json)
+    StoredRevisions::of(&hub, &AppRef(tenant, env, app))
+        .await?
+        .history(&hub)
+        .show(revision)
+        .map(Json)
 }
 
 #[derive(Default, Deserialize, IntoParams)]
@@ -138,7 +142,11 @@ async fn diff_revisions(
     Path((tenant, app)): Path<(String, AppName)>,
     Query(DiffQuery { env, from, to }): Query<DiffQuery>,
 ) -> Result<Json<RevisionDiff>> {
-    Past::of(&hub, &AppRef(tenant, env, app)).await?.history(&hub).diff(from, to).map(Json)
+    StoredRevisions::of(&hub, &AppRef(tenant, env, app))
+        .await?
+        .history(&hub)
+        .diff(from, to)
+        .map(Json)
 }
 
 /// Go back to an earlier revision
@@ -159,8 +167,8 @@ async fn roll_back_app(
     RawBody(body): RawBody,
 ) -> Reply<RollbackDeployment> {
     let Rollback { revision } = extract::json(&body)?;
-    let past = Past::of(&call.hub, &AppRef(tenant, query.env.clone(), app)).await?;
-    let history = past.history(&call.hub);
+    let stored = StoredRevisions::of(&call.hub, &AppRef(tenant, query.env.clone(), app)).await?;
+    let history = stored.history(&call.hub);
     let target = history.rollback_target(revision).or_else(|no_target| {
         // Naming another revision would not help someone who has to make the change in Git.
         let (app, force) = (Object::from(history.app), query.force || query.dry_run);

@@ -19,8 +19,8 @@ use utoipa_axum::routes;
 use super::apps::InEnv;
 use super::call::Call;
 use super::extract::{Path, Query, RawBody, json_text};
-use super::filter::{AnyOf, Fragment};
-use super::page::{Listing, Paging, Sifted};
+use super::filter::{AnyOf, Substring};
+use super::page::{Filtered, Listing, Paging};
 use super::{HubState, Reply};
 use crate::model::{Draft, Refusal, Result, Secret, World};
 use crate::rules::secrets::{self, Saved};
@@ -147,7 +147,7 @@ struct SecretFilter {
     env: EnvName,
     /// Only those whose path contains this.
     #[param(value_type = Option<String>)]
-    name: Fragment,
+    name: Substring,
     /// Any of these phases.
     #[param(value_type = Option<String>, example = "degraded,failed")]
     phase: AnyOf<Phase>,
@@ -163,9 +163,9 @@ async fn list_secrets(
     let world = hub.state.world();
     let env = EnvId { tenant: world.tenant(&tenant)?.tenant.name.clone(), env };
     let secrets = world.secrets_in(&env).map(|secret| (secret.sealed.id.path.as_str(), secret));
-    Ok(Json(paging.sift(secrets.filter(|(path, _)| name.is_in(path)), |secret| {
+    Ok(Json(paging.filtered(secrets.filter(|(path, _)| name.is_in(path)), |secret| {
         let view = show(&hub, &world, secret);
-        Sifted { item: phase.allows(&view.phase).then_some(view), work: world.clusters.len() }
+        Filtered { item: phase.allows(&view.phase).then_some(view), work: world.clusters.len() }
     })))
 }
 

@@ -12,7 +12,7 @@ use nomadpaas_shared::names::SourceName;
 use serde::Deserialize;
 
 use super::call::Call;
-use super::clusters::Nothing;
+use super::clusters::Empty;
 use super::extract::{Body, Path, Query};
 use super::filter::ByName;
 use super::page::{Listing, Paging};
@@ -33,15 +33,15 @@ router! {
 
 /// The path of one source. The fleet's sources have no tenant.
 #[derive(Deserialize)]
-struct Named {
+struct SourceRef {
     tenant: Option<String>,
     name: SourceName,
 }
 
 /// Hides the `Path` from utoipa, since the routes declare their different parameters themselves.
-type SourcePath = Path<Named>;
+type SourcePath = Path<SourceRef>;
 
-impl Named {
+impl SourceRef {
     fn find(&self, world: &World) -> Result<Arc<GitSource>> {
         sources::find(world, self.tenant.as_deref(), &self.name)
     }
@@ -142,11 +142,7 @@ async fn sync_source(
 ///
 /// What it made stays, and is no longer Git's.
 #[utoipa::path(delete, path = "/tenants/{tenant}/sources/{name}", params(("tenant" = String, Path), ("name" = String, Path)), responses((status = NO_CONTENT)))]
-async fn delete_source(
-    call: Call,
-    Path(named): SourcePath,
-    _: Query<Nothing>,
-) -> Result<StatusCode> {
+async fn delete_source(call: Call, Path(named): SourcePath, _: Query<Empty>) -> Result<StatusCode> {
     let delete = |draft: &mut Draft| {
         let source = named.find(draft)?;
         sources::delete(draft, &source);
@@ -198,7 +194,7 @@ async fn sync_fleet_source(
 async fn delete_fleet_source(
     call: Call,
     path: SourcePath,
-    query: Query<Nothing>,
+    query: Query<Empty>,
 ) -> Result<StatusCode> {
     delete_source(call, path, query).await
 }

@@ -10,9 +10,9 @@ use utoipa::IntoParams;
 
 use super::call::Call;
 use super::extract::{self, Body, Path, Query, RawBody};
-use super::filter::{AnyOf, Fragment};
-use super::page::{Listing, Paging, Sifted};
-use super::{Force, HubState, PastGit, Reply};
+use super::filter::{AnyOf, Substring};
+use super::page::{Filtered, Listing, Paging};
+use super::{Force, ForcePatch, HubState, Reply};
 use crate::model::{Draft, Object, Result, TenantRecord, World};
 use crate::rules::gitops::ownership;
 use crate::rules::{ancestry, clusters, tenants};
@@ -37,7 +37,7 @@ async fn create_tenant(call: Call, Body(new): Body<NewTenant>) -> Reply<TenantVi
 struct TenantFilter {
     /// Only those whose name contains this.
     #[param(value_type = Option<String>)]
-    name: Fragment,
+    name: Substring,
     /// Any of these phases.
     #[param(value_type = Option<String>, example = "degraded,failed")]
     phase: AnyOf<Phase>,
@@ -52,13 +52,13 @@ async fn list_tenants(
     let world = hub.state.world();
     let tenants = world.tenants.iter().filter(|(_, record)| caller.sees(Some(record.tenant.id)));
     let tenants = tenants.map(|(name, record)| (name.as_str(), record));
-    Json(paging.sift(tenants.filter(|(name, _)| filter.name.is_in(name)), |record| {
+    Json(paging.filtered(tenants.filter(|(name, _)| filter.name.is_in(name)), |record| {
         let view = hub.fleet.view(&world, |view| view.tenant(record));
         let item = filter.phase.allows(&view.phase).then_some(view);
         // Its usage places each of its apps.
         let apps = world.apps_of(&record.tenant.name);
         let placed: usize = apps.map(|app| world.placement(app).candidates().count()).sum();
-        Sifted { item, work: world.clusters.len() + placed }
+        Filtered { item, work: world.clusters.len() + placed }
     }))
 }
 
@@ -69,11 +69,11 @@ async fn get_tenant(State(hub): HubState, Path(tenant): Path<String>) -> Result<
 }
 
 /// Change a tenant
-#[utoipa::path(patch, path = "/tenants/{tenant}", params(PastGit), request_body = TenantPatch, responses((status = OK, body = TenantView)))]
+#[utoipa::path(patch, path = "/tenants/{tenant}", params(ForcePatch), request_body = TenantPatch, responses((status = OK, body = TenantView)))]
 async fn patch_tenant(
     call: Call,
     Path(tenant): Path<String>,
-    Query(PastGit { force }): Query<PastGit>,
+    Query(ForcePatch { force }): Query<ForcePatch>,
     RawBody(body): RawBody,
 ) -> Result<Json<TenantView>> {
     let patch: TenantPatch = extract::json(&body)?;

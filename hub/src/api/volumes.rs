@@ -37,7 +37,7 @@ async fn list_volumes(
 
 #[derive(Default, Deserialize, IntoParams)]
 #[serde(default, deny_unknown_fields)]
-struct Which {
+struct DeleteQuery {
     #[param(inline)]
     env: EnvName,
     /// Needed only if several clusters have a volume of this name.
@@ -50,11 +50,11 @@ struct Which {
 /// Delete a host volume with its data
 ///
 /// Its cluster has to be online.
-#[utoipa::path(delete, path = "/tenants/{tenant}/volumes/{volume}", params(Which), responses((status = OK, body = DeletedVolume)))]
+#[utoipa::path(delete, path = "/tenants/{tenant}/volumes/{volume}", params(DeleteQuery), responses((status = OK, body = DeletedVolume)))]
 async fn delete_volume(
     call: Call,
     Path((tenant, name)): Path<(String, String)>,
-    Query(Which { env, cluster, force }): Query<Which>,
+    Query(DeleteQuery { env, cluster, force }): Query<DeleteQuery>,
 ) -> Result<Json<DeletedVolume>> {
     let asked = call.change(|draft| {
         let owner = draft.tenant(&tenant)?.tenant.clone();

@@ -80,7 +80,7 @@ impl Authenticator {
 
 impl Caller {
     /// Resolves once the caller is no longer current.
-    pub async fn lapses(self, mut worlds: watch::Receiver<World>) {
+    pub async fn revoked_or_expired(self, mut worlds: watch::Receiver<World>) {
         /// An expiry goes by the wall clock, which can jump while a timer runs.
         const RECHECK: Duration = Duration::from_mins(1);
 

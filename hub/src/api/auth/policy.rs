@@ -8,7 +8,7 @@ use nomadpaas_shared::api::access::Role::{self, Admin, Deployer, Operator, Owner
 use crate::model::{Caller, Refusal, Result, World};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Need {
+pub enum Requirement {
     /// Any caller. The handler shows each what it may see.
     Credential,
     /// Any caller but a planner, who would take an empty list to mean that nothing is there.
@@ -24,7 +24,7 @@ pub enum Need {
 /// What an owner may patch of its tenant. The rest, such as quotas and the domain, is for admins.
 pub const OWNERS_SETTINGS: [&str; 3] = ["rateLimit", "securityHeaders", "circuitBreaker"];
 
-impl Need {
+impl Requirement {
     /// `route` is a path template under `/api/v1`.
     #[expect(clippy::match_same_arms, reason = "it is a table, with a row for each route")]
     pub fn of(method: &Method, route: &str) -> Self {
@@ -119,7 +119,7 @@ impl Need {
     }
 }
 
-impl fmt::Display for Need {
+impl fmt::Display for Requirement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Credential => f.write_str("a key or a token"),

@@ -34,13 +34,13 @@ const MAX_COMMAND_BYTES: usize = 4096;
 const PING: Duration = Duration::from_secs(15);
 
 /// A client that takes no output for this long is given up on.
-const STALL: Duration = Duration::from_secs(30);
+const STALL_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A client that has answered no ping for this long is given up on.
-const SILENCE: Duration = Duration::from_mins(1);
+const PONG_TIMEOUT: Duration = Duration::from_mins(1);
 
 /// How long a client has to read the last message and close its end.
-const FAREWELL: Duration = Duration::from_secs(5);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 
 const LEFT: &str = "the client left";
 
@@ -150,7 +150,7 @@ impl Session {
         let actor = Actor::named(&caller.name);
         let ended = tokio::select! {
             ended = self.relay(&mut to_client, &mut from_client) => ended,
-            () = caller.lapses(self.hub.state.watch()) => Err("the key has expired or was revoked".into()),
+            () = caller.revoked_or_expired(self.hub.state.watch()) => Err("the key has expired or was revoked".into()),
         };
         let (what, last) = match ended {
             Ok(code) => (format!("a command exited with {code}"), ExecOutput::Exited { code }),
@@ -164,7 +164,7 @@ impl Session {
         if send(&mut to_client, text(&last)).await.is_ok() {
             // Closing a socket that has unread input would reset it, and lose the last message.
             let close = async { (to_client.close().await, from_client.count().await) };
-            let _ = timeout(FAREWELL, close).await;
+            let _ = timeout(CLOSE_TIMEOUT, close).await;
         }
     }
 
@@ -217,8 +217,9 @@ async fn pass_input(
     mut agent: Writer<SendStream>,
 ) -> Result<Infallible, String> {
     loop {
-        let heard = timeout(SILENCE, client.next()).await;
-        let heard = heard.map_err(|_| format!("the client answered no ping for {SILENCE:?}"))?;
+        let heard = timeout(PONG_TIMEOUT, client.next()).await;
+        let heard =
+            heard.map_err(|_| format!("the client answered no ping for {PONG_TIMEOUT:?}"))?;
         let input: ExecInput = match heard {
             Some(Ok(Message::Text(text))) => serde_json::from_str(&text)
                 .map_err(|_| "the client sent a message that is no `stdin`, `eof` or `resize`")?,
@@ -233,8 +234,9 @@ async fn pass_input(
 }
 
 async fn send(client: &mut ToClient, message: Message) -> Result<(), String> {
-    let sent = timeout(STALL, client.send(message)).await;
-    sent.map_err(|_| format!("the client read nothing for {STALL:?}"))?.map_err(|_| LEFT.into())
+    let sent = timeout(STALL_TIMEOUT, client.send(message)).await;
+    sent.map_err(|_| format!("the client read nothing for {STALL_TIMEOUT:?}"))?
+        .map_err(|_| LEFT.into())
 }
 
 fn text(output: &ExecOutput) -> Message {

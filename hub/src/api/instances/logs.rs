@@ -37,7 +37,7 @@ const QUEUE: usize = 4;
 const PIECE_BYTES: usize = 16 * 1024;
 
 /// A reader that takes nothing for this long is given up on.
-const STALL: Duration = Duration::from_secs(30);
+const STALL_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Shorter than a proxy's usual patience.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
@@ -93,10 +93,10 @@ pub async fn read_logs(
     let opened = merger.open_all().await?;
 
     let merging = tokio::spawn(async move {
-        let lapsed = call.caller.lapses(merger.hub.state.watch());
+        let lapsed = call.caller.revoked_or_expired(merger.hub.state.watch());
         tokio::select! {
             ended = merger.run(opened) => ended.err(),
-            () = lapsed => Some(Ending::Lapsed),
+            () = lapsed => Some(StopReason::Unauthenticated),
             () = merger.reader.closed() => None,
         }
     });
@@ -105,8 +105,8 @@ pub async fn read_logs(
         Some((piece.unwrap_or_else(|_| Some(b"\n".to_vec()))?, queue))
     });
     let last = stream::once(async {
-        let ending = merging.await.ok().flatten();
-        ending.map(|ending| notice(None, ending.to_string())).unwrap_or_default()
+        let reason = merging.await.ok().flatten();
+        reason.map(|reason| notice(None, reason.to_string())).unwrap_or_default()
     });
     // Some proxies hold the headers back until there is a body.
     let body = stream::iter([b"\n".to_vec()]).chain(pieces).chain(last).map(Ok::<_, Infallible>);
@@ -117,11 +117,11 @@ pub async fn read_logs(
 
 /// Why the logs ended before their time.
 #[derive(Debug, thiserror::Error)]
-enum Ending {
-    #[error("the logs were cut off, since none were read for {STALL:?}")]
+enum StopReason {
+    #[error("the logs were cut off, since none were read for {STALL_TIMEOUT:?}")]
     Stalled,
     #[error("the key has expired or was revoked")]
-    Lapsed,
+    Unauthenticated,
     #[error("the app has been deleted")]
     Deleted,
 }
@@ -161,7 +161,7 @@ impl Merger {
         (cluster, opened.map(|((), channel)| channel))
     }
 
-    async fn run(&self, opened: Vec<Opened>) -> Result<(), Ending> {
+    async fn run(&self, opened: Vec<Opened>) -> Result<(), StopReason> {
         if self.scope.clusters().len() > AT_ONCE {
             let message = format!("only the first {AT_ONCE} clusters are read; name one to see it");
             self.send(notice(None, message)).await?;
@@ -185,8 +185,8 @@ impl Merger {
         Ok(())
     }
 
-    fn clusters_now(&self) -> Result<Vec<ClusterName>, Ending> {
-        Ok(self.scope.renewed(self.hub.state.world()).ok_or(Ending::Deleted)?.clusters())
+    fn clusters_now(&self) -> Result<Vec<ClusterName>, StopReason> {
+        Ok(self.scope.renewed(self.hub.state.world()).ok_or(StopReason::Deleted)?.clusters())
     }
 
     /// Passes on one cluster's logs until they end, or until it is lost and no longer has the app.
@@ -194,7 +194,7 @@ impl Merger {
         &self,
         cluster: ClusterName,
         mut opened: Option<Result<Channel>>,
-    ) -> Result<ClusterName, Ending> {
+    ) -> Result<ClusterName, StopReason> {
         let (mut tail, mut is_lost) = (self.request.tail, false);
         loop {
             let channel = match opened.take() {
@@ -228,7 +228,7 @@ impl Merger {
         &self,
         cluster: &ClusterName,
         mut channel: Channel,
-    ) -> Result<Option<Error>, Ending> {
+    ) -> Result<Option<Error>, StopReason> {
         loop {
             match channel.1.receive().await {
                 Ok(LogFrame::Lines { component, instance, task, stream, texts }) => {
@@ -247,7 +247,7 @@ impl Merger {
         }
     }
 
-    async fn send_lines(&self, source: &LogLine, texts: Vec<String>) -> Result<(), Ending> {
+    async fn send_lines(&self, source: &LogLine, texts: Vec<String>) -> Result<(), StopReason> {
         let (mut texts, mut piece) = (texts.into_iter().peekable(), Vec::new());
         while let Some(text) = texts.next() {
             piece.extend(encode(&LogEntry::Line(LogLine { text, ..source.clone() })));
@@ -258,9 +258,9 @@ impl Merger {
         Ok(())
     }
 
-    async fn send(&self, piece: Vec<u8>) -> Result<(), Ending> {
-        match self.reader.send_timeout(piece, STALL).await {
-            Err(SendTimeoutError::Timeout(_)) => Err(Ending::Stalled),
+    async fn send(&self, piece: Vec<u8>) -> Result<(), StopReason> {
+        match self.reader.send_timeout(piece, STALL_TIMEOUT).await {
+            Err(SendTimeoutError::Timeout(_)) => Err(StopReason::Stalled),
             Ok(()) | Err(SendTimeoutError::Closed(_)) => Ok(()),
         }
     }

@@ -1,8 +1,8 @@
 //! A running app, reached through its clusters' agents.
 
+mod actions;
 mod exec;
 mod logs;
-mod orders;
 
 use axum::Json;
 use axum::extract::State;
@@ -25,9 +25,9 @@ router! {
     list_instances;
     logs::read_logs;
     exec::exec_command;
-    orders::restart_app;
-    orders::scale_app;
-    orders::run_cron_task;
+    actions::restart_app;
+    actions::scale_app;
+    actions::run_cron_task;
 }
 
 #[derive(Default, Deserialize, IntoParams)]

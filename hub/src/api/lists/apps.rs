@@ -15,8 +15,8 @@ use crate::api::HubState;
 use crate::api::apps::id;
 use crate::api::call::Call;
 use crate::api::extract::Path;
-use crate::api::filter::{AnyOf, Fragment, Selector};
-use crate::api::page::{Listing, Paging, Sifted, app_cursor};
+use crate::api::filter::{AnyOf, Selector, Substring};
+use crate::api::page::{Filtered, Listing, Paging, app_cursor};
 use crate::model::{App, AppKind, Result, World};
 use crate::state::Hub;
 
@@ -28,12 +28,12 @@ router! { list_all_apps; list_apps; list_app_clusters; list_verdicts }
 
 /// An app's status, of a size that does not grow with the fleet.
 pub fn show(hub: &Hub, world: &World, app: &App) -> AppView {
-    let view = abridge(hub.fleet.view(world, |view| view.app(app)), CLUSTERS_SHOWN);
+    let view = keep_worst_clusters(hub.fleet.view(world, |view| view.app(app)), CLUSTERS_SHOWN);
     AppView { placement: world.placement(app).verdicts(CLUSTERS_SHOWN), ..view }
 }
 
 /// Keeps the `most` clusters that are doing worst, in the order of their names.
-pub fn abridge(mut view: AppView, most: usize) -> AppView {
+pub fn keep_worst_clusters(mut view: AppView, most: usize) -> AppView {
     if view.clusters.len() > most {
         view.clusters.sort_by_key(|cluster| Reverse(cluster.phase));
         view.clusters.truncate(most);
@@ -50,7 +50,7 @@ struct AppFilter {
     env: Option<EnvName>,
     /// Only those whose name contains this.
     #[param(value_type = Option<String>)]
-    name: Fragment,
+    name: Substring,
     /// Only those of just this name.
     #[param(inline)]
     app: Option<AppName>,
@@ -73,12 +73,13 @@ impl AppFilter {
         paging: &Paging,
     ) -> Page<AppView> {
         let apps = apps.filter(|app| self.admits(world, app)).map(|app| (app_cursor(&app.id), app));
-        paging.sift(apps, |app| {
+        paging.filtered(apps, |app| {
             let mut view = hub.fleet.view(world, |view| view.app(app));
             let work = 1 + world.placement(app).candidates().count();
             view.clusters.retain(|it| self.cluster.as_ref().is_none_or(|name| *name == it.name));
-            let item = self.phase.allows(&view.phase).then(|| abridge(view, CLUSTERS_LISTED));
-            Sifted { item, work }
+            let item =
+                self.phase.allows(&view.phase).then(|| keep_worst_clusters(view, CLUSTERS_LISTED));
+            Filtered { item, work }
         })
     }
 
@@ -128,7 +129,7 @@ struct StatusFilter {
     env: EnvName,
     /// Only the clusters whose name contains this.
     #[param(value_type = Option<String>)]
-    name: Fragment,
+    name: Substring,
     /// Terms that must all hold of the cluster: `key=value`, `key!=value`, `key` or `!key`.
     #[param(value_type = Option<String>, example = "cloud=aws")]
     label: Selector,
@@ -167,7 +168,7 @@ struct VerdictFilter {
     env: EnvName,
     /// Only the clusters whose name contains this.
     #[param(value_type = Option<String>)]
-    name: Fragment,
+    name: Substring,
     picked: Option<bool>,
 }
 
@@ -182,8 +183,8 @@ async fn list_verdicts(
     let app = world.app(&id(&world, &tenant, &env, &app)?)?;
     let placement = world.placement(&app);
     let clusters = placement.open_to_tenant().filter(|it| name.is_in(it.name.as_str()));
-    Ok(Json(paging.sift(clusters.map(|it| (it.name.as_str(), it)), |cluster| {
+    Ok(Json(paging.filtered(clusters.map(|it| (it.name.as_str(), it)), |cluster| {
         let verdict = placement.verdict(cluster);
-        Sifted { item: picked.is_none_or(|it| it == verdict.picked).then_some(verdict), work: 1 }
+        Filtered { item: picked.is_none_or(|it| it == verdict.picked).then_some(verdict), work: 1 }
     })))
 }

@@ -9,8 +9,8 @@ use utoipa::IntoParams;
 
 use crate::api::HubState;
 use crate::api::extract::Query;
-use crate::api::filter::{AnyOf, Fragment, Selector};
-use crate::api::page::{Listing, Paging, Sifted};
+use crate::api::filter::{AnyOf, Selector, Substring};
+use crate::api::page::{Filtered, Listing, Paging};
 use crate::model::{Cluster, World};
 use crate::state::Hub;
 
@@ -22,7 +22,7 @@ router! { list_clusters; get_fleet; summarize_fleet }
 struct ClusterFilter {
     /// Only those whose name contains this.
     #[param(value_type = Option<String>)]
-    name: Fragment,
+    name: Substring,
     /// Terms that must all hold: `key=value`, `key!=value`, `key` or `!key`.
     #[param(value_type = Option<String>, example = "cloud=aws,!spot")]
     label: Selector,
@@ -57,7 +57,7 @@ async fn list_clusters(
 ) -> Json<Page<ClusterView>> {
     let world = hub.state.world();
     let clusters = world.clusters.iter().map(|(name, cluster)| (name.as_str(), &**cluster));
-    Json(paging.sift(clusters, |it| Sifted { item: filter.show(&hub, &world, it), work: 1 }))
+    Json(paging.filtered(clusters, |it| Filtered { item: filter.show(&hub, &world, it), work: 1 }))
 }
 
 /// List each cluster's state and agents

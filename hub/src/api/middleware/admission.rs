@@ -16,7 +16,7 @@ use serde::de::IgnoredAny;
 use super::Middleware;
 use crate::api::PREFIX;
 use crate::api::apps::DeployQuery;
-use crate::api::auth::policy::{Need, OWNERS_SETTINGS};
+use crate::api::auth::policy::{OWNERS_SETTINGS, Requirement};
 use crate::api::extract::{self, Path};
 use crate::api::problem::Reason;
 use crate::model::{
@@ -42,16 +42,16 @@ impl Route {
 
 /// The caller's right to its request. It is checked again with the change, since a body can take
 /// long enough to arrive for a key to be revoked, or a tenant's name to pass to another.
-struct Permit {
+struct Authorization {
     caller: Caller,
-    need: Need,
+    need: Requirement,
     tenant: Option<String>,
 }
 
-impl Permit {
+impl Authorization {
     fn is_planners_dry_run(&self, world: &World, request: &Request) -> bool {
         let tenant = || world.tenant(self.tenant.as_deref()?).ok();
-        self.need == Need::Deploy
+        self.need == Requirement::Deploy
             && Query::<DeployQuery>::try_from_uri(request.uri()).is_ok_and(|query| query.dry_run)
             && tenant().is_some_and(|record| self.caller.only_plans(Some(record.tenant.id)))
     }
@@ -61,7 +61,7 @@ impl Permit {
 #[derive(Clone, Copy)]
 pub struct IsPlanner(pub bool);
 
-impl ChangeHook for Permit {
+impl ChangeHook for Authorization {
     fn before(&self, world: &World) -> Result<()> {
         self.caller.check_current(world, Utc::now())?;
         self.need.check(&self.caller, world, self.tenant.as_deref())
@@ -108,10 +108,11 @@ pub async fn apply(
         let reason = response.extensions().get().map_or("", |Reason(reason)| reason);
         let (path, status) = (uri.path(), response.status().as_u16());
         let message = format!("{method} {path:.QUOTED_CHARS$}: {status} {reason:.QUOTED_CHARS$}");
-        let home = caller.and_then(|caller| home(&caller, &middleware.hub.state.world(), &route));
+        let visible_to =
+            caller.and_then(|caller| visible_to(&caller, &middleware.hub.state.world(), &route));
         middleware.audit.refused(Event {
-            tenant: home.as_ref().map(|record| record.tenant.name.clone()),
-            tenant_id: home.map(|record| record.tenant.id),
+            tenant: visible_to.as_ref().map(|record| record.tenant.name.clone()),
+            tenant_id: visible_to.map(|record| record.tenant.id),
             ..actor.event(EventKind::ApiRefused, message, Utc::now())
         });
     }
@@ -119,14 +120,14 @@ pub async fn apply(
 }
 
 async fn identify(middleware: &Middleware, headers: &HeaderMap) -> Result<Caller> {
-    let secret = presented(headers).ok_or_else(|| {
+    let secret = presented_secret(headers).ok_or_else(|| {
         let detail = "send a key as `X-API-Key: KEY` or `Authorization: Bearer KEY`";
         Refusal::Unauthenticated.because(detail)
     })?;
     middleware.authenticator.load().identify(&middleware.hub.state, secret.trim()).await
 }
 
-fn presented(headers: &HeaderMap) -> Option<&str> {
+fn presented_secret(headers: &HeaderMap) -> Option<&str> {
     if let Some(key) = headers.get("x-api-key") {
         return key.to_str().ok();
     }
@@ -142,21 +143,21 @@ async fn admit(
     mut request: Request,
     next: Next,
 ) -> Result<Response> {
-    let permit = Permit {
+    let authorization = Authorization {
         caller: caller.clone(),
-        need: Need::of(request.method(), &route.template),
+        need: Requirement::of(request.method(), &route.template),
         tenant: route.parameter("tenant").map(str::to_owned),
     };
     // The permit still goes with the request, and would refuse a planner any change.
-    let is_planner = permit.is_planners_dry_run(&middleware.hub.state.world(), &request);
+    let is_planner = authorization.is_planners_dry_run(&middleware.hub.state.world(), &request);
     if !is_planner {
-        permit.before(&middleware.hub.state.world())?;
+        authorization.before(&middleware.hub.state.world())?;
     }
     let patches_tenant = request.method() == Method::PATCH && route.template == "/tenants/{tenant}";
     if patches_tenant && !caller.is_admin() {
         check_owners_patch(&extract::peek(&mut request).await?)?;
     }
-    actor.attach(Arc::new(permit));
+    actor.attach(Arc::new(authorization));
     request.extensions_mut().insert(actor);
     request.extensions_mut().insert(caller.clone());
     request.extensions_mut().insert(route.clone());
@@ -185,7 +186,7 @@ fn is_refusal(method: &Method, status: StatusCode) -> bool {
 
 /// The tenant that gets to see a caller's refusal: only ever the caller's own. What an admin is
 /// told may name other tenants, so no tenant sees that.
-fn home(caller: &Caller, world: &World, route: &Route) -> Option<Arc<TenantRecord>> {
+fn visible_to(caller: &Caller, world: &World, route: &Route) -> Option<Arc<TenantRecord>> {
     if caller.sees(None) {
         return None;
     }

@@ -37,7 +37,7 @@ const MAX_ADDRESSES: usize = 10;
 pub struct Audit {
     allowances: DefaultKeyedRateLimiter<String>,
     backlog: Mutex<Backlog>,
-    news: Notify,
+    wake: Notify,
 }
 
 #[derive(Default)]
@@ -56,7 +56,7 @@ struct Tally {
 impl Default for Audit {
     fn default() -> Self {
         let allowances = RateLimiter::keyed(ALLOWANCE);
-        Self { allowances, backlog: Mutex::default(), news: Notify::new() }
+        Self { allowances, backlog: Mutex::default(), wake: Notify::new() }
     }
 }
 
@@ -65,26 +65,26 @@ impl Audit {
         let mut backlog = self.backlog();
         if backlog.events.len() < MAX_WAITING && self.allowances.check_key(&event.actor).is_ok() {
             backlog.events.push(event);
-            self.news.notify_one();
+            self.wake.notify_one();
         } else {
             backlog.count(event);
         }
     }
 
     /// Turns each count into one event.
-    pub fn sum_up(&self) {
+    pub fn summarize(&self) {
         self.allowances.retain_recent();
         let mut backlog = self.backlog();
         if backlog.events.len() <= MAX_WAITING {
             let tallies = mem::take(&mut backlog.tallies);
             backlog.events.extend(tallies.into_values().map(Tally::into_event));
         }
-        self.news.notify_one();
+        self.wake.notify_one();
     }
 
     pub async fn run(&self, state: &State) -> Infallible {
         loop {
-            self.news.notified().await;
+            self.wake.notified().await;
             self.store(state).await;
             sleep(BATCH).await;
         }

@@ -61,13 +61,13 @@ impl Kind {
 
 /// Where a request's object is to be found by its name.
 #[derive(Clone)]
-struct Place {
+struct Target {
     kind: Kind,
     route: Route,
     env: EnvName,
 }
 
-impl Place {
+impl Target {
     /// `None` if there is no such object.
     fn tag(&self, world: &World, name: &str) -> Option<String> {
         let hash = match self.kind {
@@ -88,7 +88,7 @@ impl Place {
 }
 
 struct Condition {
-    place: Place,
+    target: Target,
     name: String,
     /// A deploy, to which a missing app is no reason for a 404.
     may_create: bool,
@@ -98,7 +98,7 @@ struct Condition {
 
 impl ChangeHook for Condition {
     fn before(&self, world: &World) -> Result<()> {
-        let tag = self.place.tag(world, &self.name);
+        let tag = self.target.tag(world, &self.name);
         let matches = |tags: &Vec<String>| {
             tag.as_ref().is_some_and(|tag| tags.iter().any(|it| it == "*" || it == tag))
         };
@@ -113,14 +113,18 @@ impl ChangeHook for Condition {
         } else {
             return Ok(());
         };
-        Err(Refusal::Stale.because(format!("the {} {} {fault}", self.place.kind.noun(), self.name)))
+        Err(Refusal::Stale.because(format!(
+            "the {} {} {fault}",
+            self.target.kind.noun(),
+            self.name
+        )))
     }
 }
 
 /// The world just as the request's change left it, whatever others have changed since.
-struct Outcome(Mutex<Option<World>>);
+struct WorldAfter(Mutex<Option<World>>);
 
-impl ChangeHook for Outcome {
+impl ChangeHook for WorldAfter {
     fn after(&self, draft: &mut Draft) {
         *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(World::clone(draft));
     }
@@ -152,7 +156,7 @@ pub async fn apply(
         return Ok(next.run(request).await);
     };
     let name = route.parameter(kind.noun()).map(str::to_owned);
-    let place = Place { kind, route, env };
+    let target = Target { kind, route, env };
 
     if is_conditional {
         let name = match &name {
@@ -162,8 +166,8 @@ pub async fn apply(
             }
             None => return Ok(next.run(request).await),
         };
-        let (place, may_create) = (place.clone(), method == Method::POST);
-        let condition = Condition { place, name, may_create, if_match, if_none_match };
+        let (target, may_create) = (target.clone(), method == Method::POST);
+        let condition = Condition { target, name, may_create, if_match, if_none_match };
         // For a dry run, which has no transaction.
         condition.before(&middleware.hub.state.world())?;
         attach(&mut request, Arc::new(condition));
@@ -171,20 +175,20 @@ pub async fn apply(
 
     // A read's tag is taken first. One that is older than its body costs a retry; a newer one would
     // cost someone's change.
-    let outcome =
-        Arc::new(Outcome(Mutex::new(method.is_safe().then(|| middleware.hub.state.world()))));
-    attach(&mut request, Arc::clone(&outcome) as Arc<dyn ChangeHook>);
+    let world_after =
+        Arc::new(WorldAfter(Mutex::new(method.is_safe().then(|| middleware.hub.state.world()))));
+    attach(&mut request, Arc::clone(&world_after) as Arc<dyn ChangeHook>);
     let response = next.run(request).await;
-    let world = outcome.0.lock().unwrap_or_else(PoisonError::into_inner).take();
+    let world = world_after.0.lock().unwrap_or_else(PoisonError::into_inner).take();
     Ok(match world.filter(|_| response.status().is_success()) {
-        Some(world) => tagged(response, &place, &world, name).await,
+        Some(world) => tagged(response, &target, &world, name).await,
         None => response,
     })
 }
 
 async fn tagged(
     response: Response,
-    place: &Place,
+    target: &Target,
     world: &World,
     name: Option<String>,
 ) -> Response {
@@ -195,7 +199,7 @@ async fn tagged(
         let made: Value = serde_json::from_slice(&body).ok()?;
         Some(made.get("app").unwrap_or(&made)["name"].as_str()?.to_owned())
     });
-    let tag = name.and_then(|name| place.tag(world, &name));
+    let tag = name.and_then(|name| target.tag(world, &name));
     (tag.map(|tag| [(ETAG, tag)]), Response::from_parts(head, Body::from(body))).into_response()
 }
 

@@ -41,7 +41,7 @@ const MAX_ANSWER_BYTES: u64 = 1 << 20;
 #[derive(Serialize, Deserialize)]
 struct Exchange {
     request: Hash,
-    answer: Option<Answer>,
+    answer: Option<StoredResponse>,
 }
 
 impl Stored for Exchange {
@@ -49,7 +49,7 @@ impl Stored for Exchange {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Answer {
+struct StoredResponse {
     status: u16,
     headers: Vec<(String, String)>,
     body: Blob,
@@ -66,12 +66,12 @@ impl InFlight {
 }
 
 /// One request's sole right to a receipt, until it is dropped.
-struct Claim {
+struct Reservation {
     middleware: Arc<Middleware>,
     id: Hash,
     request: Hash,
     /// For the same request at another replica, where this one's [`InFlight`] does not count.
-    rival: Arc<KeyWatch>,
+    other_replica: Arc<KeyWatch>,
 }
 
 pub async fn apply(
@@ -85,13 +85,14 @@ pub async fn apply(
         return Ok(next.run(request).await);
     };
     let body = extract::peek(&mut request).await?;
-    let claim = Arc::new(Claim::take(middleware, id, fingerprint(&request, &body)).await?);
-    if let Some(response) = claim.replay().await? {
+    let reservation =
+        Arc::new(Reservation::take(middleware, id, fingerprint(&request, &body)).await?);
+    if let Some(response) = reservation.replay().await? {
         return Ok(response);
     }
-    attach(&mut request, Arc::clone(&claim) as Arc<dyn ChangeHook>);
+    attach(&mut request, Arc::clone(&reservation) as Arc<dyn ChangeHook>);
     // In a task, because the caller that hangs up is the very one that will ask again.
-    let handling = async move { claim.keep(next.run(request).await).await };
+    let handling = async move { reservation.keep(next.run(request).await).await };
     tokio::spawn(handling.in_current_span()).await.unwrap_or_else(|error| {
         match error.try_into_panic() {
             Ok(panic) => resume_unwind(panic),
@@ -116,13 +117,13 @@ fn fingerprint(request: &Request, body: &[u8]) -> Hash {
     Hash::of(&(request.method().as_str(), target, conditions, Hash::of_bytes(body)))
 }
 
-impl Claim {
+impl Reservation {
     async fn take(middleware: Arc<Middleware>, id: Hash, request: Hash) -> Result<Self> {
-        let rival = middleware.hub.state.watch_receipt(id).await;
+        let other_replica = middleware.hub.state.watch_receipt(id).await;
         if !middleware.in_flight.lock().insert(id) {
             return Err(still_running());
         }
-        Ok(Self { middleware, id, request, rival })
+        Ok(Self { middleware, id, request, other_replica })
     }
 
     /// The answer that the request got before, if it has been here before.
@@ -139,7 +140,7 @@ impl Claim {
             let detail = "this Idempotency-Key was used for another request; use a new one";
             return Err(Refusal::Reused.because(detail));
         }
-        let Answer { status, headers, body } = exchange.answer.ok_or_else(lost)?;
+        let StoredResponse { status, headers, body } = exchange.answer.ok_or_else(lost)?;
         let response = Response::builder().status(status).header(REPLAYED, "true");
         let response =
             headers.into_iter().fold(response, |it, (name, value)| it.header(name, value));
@@ -159,7 +160,7 @@ impl Claim {
         let headers = head.headers.iter();
         let headers = headers
             .filter_map(|(name, value)| Some((name.to_string(), value.to_str().ok()?.to_owned())));
-        let answer = Answer {
+        let answer = StoredResponse {
             status: head.status.as_u16(),
             headers: headers.collect(),
             body: Blob(body.to_vec()),
@@ -172,16 +173,16 @@ impl Claim {
         Ok(Response::from_parts(head, body.into()))
     }
 
-    fn receipt(&self, answer: Option<Answer>) -> Receipt {
+    fn receipt(&self, answer: Option<StoredResponse>) -> Receipt {
         let exchange = Exchange { request: self.request, answer };
         let sealed = self.middleware.hub.keys.sealing.seal(self.id, &exchange);
         Receipt { expires_at: Utc::now() + KEPT, sealed }
     }
 }
 
-impl ChangeHook for Claim {
+impl ChangeHook for Reservation {
     fn before(&self, _: &World) -> Result<()> {
-        if self.rival.has_fired() { Err(still_running()) } else { Ok(()) }
+        if self.other_replica.has_fired() { Err(still_running()) } else { Ok(()) }
     }
 
     fn after(&self, draft: &mut Draft) {
@@ -191,7 +192,7 @@ impl ChangeHook for Claim {
     }
 }
 
-impl Drop for Claim {
+impl Drop for Reservation {
     fn drop(&mut self) {
         self.middleware.in_flight.lock().remove(&self.id);
     }

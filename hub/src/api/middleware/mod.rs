@@ -74,24 +74,24 @@ impl Middleware {
 
     /// Refreshes the OIDC provider's keys, and logs refused requests.
     pub(super) async fn run(&self) -> Infallible {
-        let summing_up = async {
+        let summarizing = async {
             loop {
                 sleep(Duration::from_mins(1)).await;
                 self.limits.load().forget_idle();
-                self.audit.sum_up();
+                self.audit.summarize();
             }
         };
 
         tokio::select! {
             never = self.authenticator.drive(|it| async move { it.run().await }) => never,
             never = self.audit.run(&self.hub.state) => never,
-            never = summing_up => never,
+            never = summarizing => never,
         }
     }
 
     /// Stores the refusals that are still only in memory.
     pub(super) async fn flush(&self) {
-        self.audit.sum_up();
+        self.audit.summarize();
         self.audit.store(&self.hub.state).await;
     }
 }

@@ -206,7 +206,9 @@ async fn a_stream_shows_only_its_tenant_and_ends_with_its_key() {
     let world = api.middleware.hub.state.world();
     let mut caller = world.api_keys[&Hash::of_bytes(&expiring)].caller();
     caller.expires_at = Some(Utc::now() + Duration::from_millis(50));
-    timeout(DEADLINE / 2, caller.lapses(api.middleware.hub.state.watch())).await.unwrap();
+    timeout(DEADLINE / 2, caller.revoked_or_expired(api.middleware.hub.state.watch()))
+        .await
+        .unwrap();
 }
 
 #[tokio::test]

@@ -13,7 +13,7 @@ use crate::model::{Refusal, Result};
 use crate::state::State;
 
 /// Anyone may ask, so this bounds what a flood makes the hub ask of the provider.
-static TURNS: Semaphore = Semaphore::const_new(8);
+static PERMITS: Semaphore = Semaphore::const_new(8);
 
 pub struct CodeFlow<'a> {
     provider: &'a Provider,
@@ -21,7 +21,7 @@ pub struct CodeFlow<'a> {
 }
 
 #[derive(Deserialize)]
-struct Answer {
+struct TokenResponse {
     id_token: Option<String>,
     access_token: Option<String>,
     refresh_token: Option<String>,
@@ -49,7 +49,7 @@ impl CodeFlow<'_> {
     /// Gives only a token that the hub would accept.
     pub async fn redeem(&self, state: &State, request: &TokenRequest) -> Result<IssuedToken> {
         let busy = |_| Refusal::TooFrequent.because("too many are signing in; try again shortly");
-        let _turn = TURNS.try_acquire().map_err(busy)?;
+        let _permit = PERMITS.try_acquire().map_err(busy)?;
         let endpoint = self.provider.jwks.endpoints().await?.token;
         let answer = self.ask(endpoint, request).await.map_err(|error| {
             tracing::warn!("cannot ask the OIDC provider for a token: {error:#}");
@@ -66,7 +66,7 @@ impl CodeFlow<'_> {
         Ok(IssuedToken { token, expires_at, refresh_token: answer.refresh_token })
     }
 
-    async fn ask(&self, endpoint: Url, request: &TokenRequest) -> anyhow::Result<Answer> {
+    async fn ask(&self, endpoint: Url, request: &TokenRequest) -> anyhow::Result<TokenResponse> {
         let form = form_urlencoded::Serializer::new(String::new())
             .append_pair("client_id", self.client_id)
             .extend_pairs(match request {

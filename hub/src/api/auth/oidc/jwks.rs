@@ -22,7 +22,7 @@ const REFRESH: Duration = Duration::from_mins(5);
 const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The longest that a request waits for the next fetch: a pause, and the two calls.
-const PATIENCE: Duration = Duration::from_secs(16);
+const FETCH_WAIT: Duration = Duration::from_secs(16);
 
 /// Real documents are a few KiB.
 const MAX_DOCUMENT_BYTES: usize = 1 << 20;
@@ -112,7 +112,7 @@ impl Jwks {
             return Ok(keys);
         }
         self.wanted.notify_one();
-        let fetched = timeout(PATIENCE, cache.changed()).await.is_ok();
+        let fetched = timeout(FETCH_WAIT, cache.changed()).await.is_ok();
         let cache = cache.borrow();
         if fetched && cache.is_current {
             return Ok(cache.matching(header));
@@ -124,7 +124,7 @@ impl Jwks {
         let mut cache = self.cache.subscribe();
         if cache.borrow_and_update().endpoints.is_none() {
             self.wanted.notify_one();
-            let _ = timeout(PATIENCE, cache.changed()).await;
+            let _ = timeout(FETCH_WAIT, cache.changed()).await;
         }
         let endpoints = cache.borrow().endpoints.clone();
         let unknown = "the hub cannot learn from the OIDC provider where to sign in";

@@ -34,7 +34,7 @@ pub(super) async fn restart_app(
         }
         None => scope.restart()?,
     };
-    give(call, EventKind::AppRestart, scope, orders).await
+    dispatch(call, EventKind::AppRestart, scope, orders).await
 }
 
 /// Set how many replicas a component has on each cluster
@@ -49,7 +49,7 @@ pub(super) async fn scale_app(
     let Rescale { component, cluster, replicas } = extract::json(&body)?;
     let scope = Scope::new(call.hub.state.world(), (&tenant, env, app), cluster, component)?;
     let orders = scope.scale(replicas)?;
-    give(call, EventKind::AppScale, scope, orders).await
+    dispatch(call, EventKind::AppScale, scope, orders).await
 }
 
 /// Run a cron-task now
@@ -62,13 +62,13 @@ pub(super) async fn run_cron_task(
     let Run { component, cluster } = extract::json(&body)?;
     let scope = Scope::new(call.hub.state.world(), (&tenant, env, app), cluster, component)?;
     let orders = scope.run()?;
-    give(call, EventKind::AppRun, scope, orders).await
+    dispatch(call, EventKind::AppRun, scope, orders).await
 }
 
-async fn give(call: Call, event: EventKind, scope: Scope, orders: Orders) -> Reply<Outcomes> {
+async fn dispatch(call: Call, event: EventKind, scope: Scope, orders: Orders) -> Reply<Outcomes> {
     // The body may have taken long enough for the caller's key to be revoked.
     call.caller.check_current(&call.hub.state.world(), Utc::now())?;
-    let giving = async move {
+    let dispatching = async move {
         let requests =
             orders.into_iter().map(|(to, it)| (to, scope.request(AppRequest::Order(it))));
         let mut answers = ask::each::<String>(&call.hub, requests.collect()).await;
@@ -90,6 +90,6 @@ async fn give(call: Call, event: EventKind, scope: Scope, orders: Orders) -> Rep
         Ok((StatusCode::ACCEPTED, Json(Outcomes { clusters: outcomes.collect() })))
     };
     // In a task, so that a caller who hangs up does not escape the audit.
-    let given = tokio::spawn(giving.in_current_span()).await;
-    given.map_err(|error| Refusal::Unavailable.because(error.to_string()))?
+    let dispatched = tokio::spawn(dispatching.in_current_span()).await;
+    dispatched.map_err(|error| Refusal::Unavailable.because(error.to_string()))?
 }
