@@ -5,7 +5,7 @@
 //! | Layer | Holds |
 //! |---|---|
 //! | `serve`, `commands`, `simulation` | Wiring, and the commands that work on a store directly |
-//! | `api`, `controllers` | HTTP requests, and work that nobody asked for. Neither uses the other |
+//! | `api`, `controllers` | HTTP requests, and background loops. Neither uses the other |
 //! | `link` | Connections with agents and with other replicas |
 //! | `state` | The stored state, the stores, and live status |
 //! | `rules` | Pure functions on a draft of the state |

@@ -22,7 +22,7 @@ use crate::state::config::{Config, Setup};
 use crate::state::data_dir::DataDir;
 use crate::state::{Head, Hub, RevocationFile, State, fleet, master_key, metrics};
 
-/// How long requests in flight, and then goodbyes to agents, may hold up a stop.
+/// How long a stop waits for requests in flight, and then again for agents to disconnect.
 const GRACE: Duration = Duration::from_secs(2);
 
 /// Runs the hub until `stop` resolves.
@@ -97,7 +97,8 @@ async fn open_state(config: &Config, data_dir: &DataDir) -> anyhow::Result<(Stat
     Ok((state, keys))
 }
 
-/// The parts that read files of their own, and are made anew when one of those changes.
+/// Builds the authenticator and the webhooks, and notes their files so that an edit causes a
+/// reload.
 pub fn open(
     config: &Config,
     admin_key: &SecretString,

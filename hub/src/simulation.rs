@@ -31,11 +31,11 @@ use crate::rules::{access, apps, clusters, cordons, enrolment, rollouts, secrets
 use crate::state::store::{Memory, Store};
 use crate::state::{Replica, State, fleet};
 
-/// Outlives the hubs that use it.
+/// The store. It outlives the hubs that use it, as a disk outlives a restart.
 #[derive(Clone, Default)]
 pub struct Disk(Memory);
 
-/// An agent's certificate, as TLS would have vouched for it, and the revocations that it keeps.
+/// An agent's certificate, as TLS would have verified it, and the recovery data that it stores.
 #[derive(Clone)]
 pub struct Ticket(AgentCert, Arc<Snapshot<Option<Blob>>>);
 
@@ -65,7 +65,7 @@ pub enum Order<'a> {
     Purge(AppId),
     ConfirmRemovals(&'a str),
     MergeTenant(&'a str),
-    /// An admin's, whose secret is its name.
+    /// Creates an admin key whose secret is its name.
     CreateKey(&'a str),
     RevokeKey(&'a str),
     SetSecret(SecretId, SecretData),
@@ -83,7 +83,7 @@ impl Disk {
 }
 
 impl Hub {
-    /// With an `address`, it is one of several replicas.
+    /// Starts a hub. With an `address`, it is one of several replicas.
     pub async fn start(
         disk: &Disk,
         address: Option<String>,
@@ -131,12 +131,12 @@ impl Hub {
         }
     }
 
-    /// Tells another replica of this one's agents.
+    /// Sends the status of this replica's agents to another replica.
     pub async fn tell(&self, stream: DuplexStream) -> anyhow::Result<Infallible> {
         status::send(&self.hub, stream).await
     }
 
-    /// Hears of another replica's agents.
+    /// Receives the status of another replica's agents.
     pub async fn listen(&self, stream: DuplexStream) -> anyhow::Result<Infallible> {
         status::mirror(&self.hub, stream, None, drop).await
     }
@@ -160,7 +160,7 @@ impl Hub {
         Ok((Ticket(cert.await?, Arc::default()), self.hub.keys.credentials(cluster)))
     }
 
-    /// One connection's streams for sync and for status.
+    /// Serves one agent's connection, given its streams for sync and for status.
     pub async fn serve(
         &self,
         Ticket(cert, kept): &Ticket,
@@ -199,7 +199,7 @@ impl Hub {
         }
     }
 
-    /// Returns whether it changed anything.
+    /// Makes the API call, and returns whether it changed anything.
     pub async fn carry_out(&self, order: &Order<'_>) -> anyhow::Result<bool> {
         self.hub.state.catch_up().await?;
         let changed = self.hub.state.change(Actor::hub(), |draft| {
@@ -264,7 +264,7 @@ impl Hub {
         key.is_some_and(|it| it.caller().check_current(&world, it.created_at).is_ok())
     }
 
-    /// How many are connected.
+    /// How many agents are connected.
     pub fn agents(&self) -> usize {
         let world = self.hub.state.world();
         let count = |view: fleet::View<'_>| {
@@ -301,7 +301,7 @@ impl Hub {
         Some(self.hub.state.world().cluster(cluster).ok()?.labels.clone())
     }
 
-    /// With the image of its first task.
+    /// The app's status, and the image of its first task.
     pub fn app(&self, id: &AppId) -> Option<(AppView, String)> {
         let world = self.hub.state.world();
         let app = world.apps.get(id)?;

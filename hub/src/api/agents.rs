@@ -1,4 +1,4 @@
-//! Enrolled agents, and the authority that vouches for them.
+//! Enrolled agents, and the CA that issues their certificates.
 
 use std::collections::BTreeMap;
 

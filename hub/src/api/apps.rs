@@ -73,7 +73,7 @@ impl DeployQuery {
         draft: &mut Draft,
         deployed: &mut Deployed,
     ) -> Result<()> {
-        // Git's ownership is no obstacle to a dry run, since that is how a pull request is planned.
+        // A dry run may touch an app that a Git source owns, since pull requests are planned so.
         if deployed.changed && !self.dry_run {
             ownership::note_edit(draft, &Object::from(&*deployed.app), self.force)?;
         }
@@ -116,7 +116,7 @@ pub(super) async fn submit(
     Ok((status, Json(answer(&call.hub, &world, deployed, query.dry_run).await?)))
 }
 
-/// Describes a deploy. `world` is the world with it.
+/// The response to a deploy. `world` is the state after it, also for a dry run.
 pub(super) async fn answer(
     hub: &Hub,
     world: &World,
@@ -179,7 +179,7 @@ async fn get_app(State(hub): HubState, app: AppRef) -> Result<Json<AppView>> {
     let world = hub.state.world();
     let app = world.app(&app.id(&world)?)?;
     let view = show(&hub, &world, &app);
-    // Whoever is told that a revision is healthy may deploy over it at once, at any replica.
+    // A client that sees `healthy` may deploy again at once, at any replica, so store it first.
     hub.record_outcome(&app.id).await;
     Ok(Json(view))
 }

@@ -149,7 +149,8 @@ async fn get_backstage_entities(
     Ok(([(CONTENT_TYPE, "application/yaml")], Body::from_stream(stream::iter(documents))))
 }
 
-/// A proxy may have taken TLS off, so the connection does not tell the scheme.
+/// The hub's URL, from the request's host. A proxy may have terminated TLS, so the scheme is
+/// guessed.
 fn request_origin(uri: &Uri, headers: &HeaderMap) -> Option<Url> {
     let authority = match uri.authority() {
         Some(authority) => authority.clone(),

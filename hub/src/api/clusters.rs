@@ -110,7 +110,7 @@ async fn confirm_removals(
     Ok(Json(ConfirmedRemovals { objects: keys.iter().map(ToString::to_string).collect() }))
 }
 
-/// A body or a query that tries to narrow the request is refused, not ignored.
+/// An empty body or query. A field is refused and not ignored, since it may be meant as a limit.
 #[derive(serde::Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Empty {}

@@ -1,4 +1,4 @@
-//! What an app is made of, for a client that does not read OAM.
+//! An app's components, for a client that does not parse OAM.
 
 use axum::Json;
 use axum::extract::State;

@@ -49,7 +49,7 @@ async fn rotate_consul_token(
     relay(&call, &tenant, &query, true).await
 }
 
-/// The event is stored before the cluster is asked, so that hanging up cannot avoid it.
+/// Asks the cluster for the token. The audit event is stored first, so hanging up cannot avoid it.
 async fn relay(
     call: &Call,
     tenant: &str,

@@ -32,7 +32,7 @@ pub fn routes() -> Router {
         .method_not_allowed_fallback(problem::no_method)
 }
 
-/// Every deep link gets the one page, which reads the address itself.
+/// Serves the single-page app for every deep link. It does its own routing.
 fn page(find: impl Fn(&str) -> Option<EmbeddedFile>) -> Response {
     let file = find("site/index.html").or_else(|| find("missing.html"));
     file.map_or_else(|| StatusCode::NOT_FOUND.into_response(), |file| send(file, "no-cache"))

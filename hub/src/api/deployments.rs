@@ -17,7 +17,7 @@ use crate::rules::apps::{self, Deployed};
 use crate::rules::placement::FleetStatus;
 use crate::rules::resources;
 
-/// As many as a Git source may have. Other changes wait while these are decided.
+/// The same limit as on a Git source. Other changes wait while these documents are checked.
 const MAX_DOCUMENTS: usize = 1000;
 
 /// Each plan asks the app's clusters, and a few at a time hide the round trips.
@@ -53,7 +53,7 @@ async fn deploy_together(
             Refusal::Invalid.at("/documents", format!("give 1 to {MAX_DOCUMENTS} documents"))
         );
     }
-    // Any of the environment's apps may be about to get a newer revision.
+    // Store each app's outcome first, since any of them may be about to get a newer revision.
     let (hub, env) = (&*call.hub, &query.env);
     let world = hub.state.world();
     let scope = EnvId { tenant: world.tenant(&tenant)?.tenant.name.clone(), env: env.clone() };

@@ -67,13 +67,13 @@ impl EventQuery {
         self.since.map_or(0, first_event_at)..until.min(self.cursor.unwrap_or(u64::MAX))
     }
 
-    /// The shortest run of events that holds every match.
+    /// The narrowest index that holds every match.
     fn index(&self, caller: &Caller, world: &World) -> EventIndex {
         let only_tenant = match caller.grants[..] {
             [grant] => grant.tenant.and_then(|id| world.tenant(&id.to_string()).ok()),
             _ => None,
         };
-        // A tenant's own comes first, or `next` would tell it how busy another is.
+        // Prefer the caller's own tenant, or the `next` cursor would reveal how busy another is.
         let tenant = only_tenant.map(|it| it.tenant.name.clone()).or_else(|| self.tenant.clone());
         let cluster = || self.cluster.clone().map(EventIndex::Cluster);
         tenant.map(EventIndex::Tenant).or_else(cluster).unwrap_or(EventIndex::All)

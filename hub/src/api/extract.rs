@@ -1,4 +1,4 @@
-//! Extractors that refuse with a problem document.
+//! Extractors that reject a bad request with a problem document, where axum's use plain text.
 
 use std::borrow::Cow;
 use std::time::Duration;
@@ -17,7 +17,7 @@ use crate::model::{Error, Refusal, Result, note};
 /// Enough for the largest document at 10 KiB a second.
 const BODY_DEADLINE: Duration = Duration::from_secs(30);
 
-/// As much as a Git source may hold.
+/// The same limit as on the files of a Git source.
 const MAX_LARGE_BODY_BYTES: usize = 8 << 20;
 
 /// The body as it was sent, of at most `LIMIT` bytes.

@@ -1,4 +1,4 @@
-//! What lists are narrowed by. A filter that is not given lets everything through.
+//! The filters of lists. A filter that is not given matches everything.
 
 use nomadpaas_shared::api::Labels;
 use serde::de::value::StrDeserializer;
@@ -16,7 +16,7 @@ pub struct ByName {
     pub name: Substring,
 }
 
-/// Part of a name, in any case.
+/// Part of a name, matched regardless of case.
 #[derive(Default, Deserialize)]
 #[serde(transparent)]
 pub struct Substring(String);
@@ -29,7 +29,7 @@ impl Substring {
     }
 }
 
-/// Values with commas between them.
+/// Comma-separated values, of which any may match.
 pub struct AnyOf<T>(Vec<T>);
 
 impl<T> AnyOf<T> {
@@ -97,7 +97,7 @@ impl<'de> Deserialize<'de> for Selector {
 }
 
 fn terms<E: de::Error>(text: &str) -> Result<Vec<&str>, E> {
-    /// Each is tried on every record of a list.
+    /// Bounds the cost, since each term is tried on every record of a list.
     const MAX: usize = 32;
 
     let terms: Vec<_> = text.split(',').map(str::trim).filter(|it| !it.is_empty()).collect();

@@ -1,5 +1,5 @@
-//! A Git server's word that something was pushed. It only wakes the source: what was pushed is
-//! learnt from the repository.
+//! The push webhook of a Git source. It only triggers a sync, and its payload is not parsed. The
+//! route is public: callers sign their request in place of sending a key.
 
 use std::num::NonZeroU32;
 use std::sync::LazyLock;
@@ -16,7 +16,7 @@ use super::extract::{Path, RawBody};
 use crate::model::{Draft, Refusal, Result};
 use crate::rules::gitops::sources;
 
-/// A delivery can be sent again by whoever saw it, and each costs a write.
+/// Deliveries per source. Anyone who saw one can replay it, and each costs a write to the store.
 const ALLOWANCE: Quota = Quota::per_second(NonZeroU32::MIN)
     .allow_burst(NonZeroU32::new(60).expect("the burst is not 0"));
 

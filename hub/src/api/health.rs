@@ -22,7 +22,7 @@ async fn healthz() -> &'static str {
 /// Whether the hub can reach its store
 #[utoipa::path(get, path = "/readyz", tag = "health", security(()), responses((status = OK, description = "It can")))]
 async fn readyz(State(hub): HubState) -> Result<&'static str> {
-    /// Anyone may ask, so a flood of probes gets one place in the store's queue.
+    /// The route is public, so a flood of probes must not fill the store's queue.
     static ONE_AT_A_TIME: Mutex<()> = Mutex::const_new(());
 
     let _guard = ONE_AT_A_TIME.lock().await;

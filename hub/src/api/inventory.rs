@@ -1,4 +1,4 @@
-//! What a cluster's Nomad holds. The hub stores none of it, and asks.
+//! A cluster's Nomad nodes, jobs and allocations. Each request asks the cluster's agent.
 
 use axum::Json;
 use axum::extract::State;
@@ -32,7 +32,7 @@ fn excerpt(Paging { limit, cursor }: Paging, namespace: Option<String>) -> Excer
     Excerpt { namespace, limit: limit.0, cursor }
 }
 
-/// The page may then be short and yet not the last.
+/// Filters a page that an agent sent. It may then be short and yet not the last.
 fn narrowed<T>(mut page: Page<T>, keep: impl Fn(&T) -> bool) -> Json<Page<T>> {
     page.items.retain(keep);
     Json(page)

@@ -1,5 +1,5 @@
-//! The HTTP API. A handler parses its request, calls one rule inside `State::change`, and shapes
-//! the answer. It may use `link`, `state`, `rules` and `model`, but not `controllers`.
+//! The HTTP API. A handler parses its request, calls one rule inside [`call::Call::change`], and
+//! shapes the response. It may use `link`, `state`, `rules` and `model`, but not `controllers`.
 //!
 //! Start with [`cordons`], a small example, and then [`middleware`], which runs before a handler.
 //! To add a route, put its handler in the `router!` of its subject's file, merge that in
@@ -102,7 +102,7 @@ struct ForcePatch {
 
 const PREFIX: &str = "/api/v1";
 
-/// Who may call each of these is in [`crate::api::auth::policy`].
+/// The routes under [`PREFIX`]. [`auth::policy`] says who may call each.
 fn routes() -> OpenApiRouter<Arc<Hub>> {
     OpenApiRouter::new()
         .merge(keys::routes())

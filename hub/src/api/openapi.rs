@@ -79,7 +79,7 @@ fn describe_middleware(operation: &mut Operation, method: &Method, route: &str) 
     }
 }
 
-/// The schema of an app's file says only that it is an object.
+/// Adds an example app, since the schema of an app's file says only that it is an object.
 fn give_example(body: &mut RefOr<RequestBody>) {
     let web = json!({"name": "web", "type": "webservice", "properties": {"image": "example/web:1", "ports": [{"port": 8080}]}});
     let app = json!({

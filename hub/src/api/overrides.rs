@@ -1,4 +1,5 @@
-//! What clusters run in place of the hub's revisions. The hub stores none of it, and asks.
+//! Local overrides and rollbacks: what a cluster runs in place of the hub's revision. The cluster
+//! stores them, so each request asks its agent.
 
 use axum::Json;
 use axum::extract::State;

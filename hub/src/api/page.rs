@@ -11,8 +11,8 @@ use utoipa::IntoParams;
 use super::extract;
 use crate::model::{Error, Result};
 
-/// How many statuses of an object on a cluster one page may take to make: those of 20 apps that run
-/// on 10,000 clusters each.
+/// The most work that one page may cost, counted in statuses of one object on one cluster. This is
+/// 20 apps that run on 10,000 clusters each.
 const MAX_WORK: usize = 200_000;
 
 /// How many items a page may hold.
@@ -51,7 +51,7 @@ pub struct Paging {
     pub cursor: Option<String>,
 }
 
-/// A record as a list shows it, if it passed the filter, and how many statuses that took.
+/// A record as the list shows it, or `None` if it was filtered out, and its cost in [`MAX_WORK`].
 pub struct Filtered<T> {
     pub item: Option<T>,
     pub work: usize,
@@ -77,8 +77,8 @@ impl Paging {
         self.filtered(records, |record| Filtered { item: Some(show(record)), work: 0 })
     }
 
-    /// The same, for records that are costly to show or to filter. The page may be short and yet
-    /// not the last.
+    /// Like [`Self::of`], for records that are costly to show or to filter. The page ends early at
+    /// [`MAX_WORK`], so a short page need not be the last.
     pub fn filtered<R, T>(
         &self,
         records: impl IntoIterator<Item = (impl AsRef<str>, R)>,

@@ -1,4 +1,4 @@
-//! Completes a dry run with what the clusters say of it.
+//! Completes a dry run by asking each cluster what it would change.
 
 use nomadpaas_shared::api::plan::Plan;
 use nomadpaas_shared::wire::{AppRequest, Forecast, Request};
@@ -8,7 +8,7 @@ use crate::model::{App, Result, World};
 use crate::rules::plan::Preview;
 use crate::state::Hub;
 
-/// `after` is the hub's world with `app` deployed.
+/// The plan for deploying `app`. `after` is the hub's state with that deploy applied.
 pub async fn live(hub: &Hub, after: &World, app: &App) -> Result<Plan> {
     let before = hub.state.world();
     let preview = Preview { before: &before, after, app };

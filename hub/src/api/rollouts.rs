@@ -170,7 +170,7 @@ async fn roll_back_app(
     let stored = StoredRevisions::of(&call.hub, &AppRef(tenant, query.env.clone(), app)).await?;
     let history = stored.history(&call.hub);
     let target = history.rollback_target(revision).or_else(|no_target| {
-        // Naming another revision would not help someone who has to make the change in Git.
+        // If a Git source owns the app, say that instead: naming another revision would not help.
         let (app, force) = (Object::from(history.app), query.force || query.dry_run);
         call.hub.state.preview(|draft| ownership::note_edit(draft, &app, force))?;
         Err(no_target)

@@ -54,7 +54,7 @@ fn read<T>(
         return Err(Refusal::Invalid.at("/data", detail));
     };
     let entries = data.iter().map(|(key, value)| {
-        // What stands in place of a key may well be a value.
+        // Do not quote an invalid key: it may be a value in the wrong place.
         let key: SecretKey = key.parse().map_err(|_| {
             let detail = "a key is 1 to 253 letters, digits, hyphens, dots and underscores";
             Refusal::Invalid.at("/data", detail)

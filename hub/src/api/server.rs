@@ -15,7 +15,7 @@ use tokio::time::{sleep, timeout};
 use super::Middleware;
 use crate::model::settings::TlsFiles;
 
-/// How long a connection may take over a request's head, or lie idle before it.
+/// How long a connection may take to send a request's headers, or be idle before it.
 const HEAD_DEADLINE: Duration = Duration::from_mins(2);
 
 /// How long an answer may wait for a client that takes none of it. Past that, the kernel ends the

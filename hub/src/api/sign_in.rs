@@ -1,4 +1,4 @@
-//! The dashboard's way to an OIDC token. Its callers have no credential yet.
+//! The dashboard's OIDC sign-in. These routes are public, since their callers have no token yet.
 
 use std::sync::Arc;
 

@@ -55,7 +55,7 @@ async fn list_tenants(
     Json(paging.filtered(tenants.filter(|(name, _)| filter.name.is_in(name)), |record| {
         let view = hub.fleet.view(&world, |view| view.tenant(record));
         let item = filter.phase.allows(&view.phase).then_some(view);
-        // Its usage places each of its apps.
+        // Working out a tenant's usage takes the placement of each of its apps.
         let apps = world.apps_of(&record.tenant.name);
         let placed: usize = apps.map(|app| world.placement(app).candidates().count()).sum();
         Filtered { item, work: world.clusters.len() + placed }

@@ -37,7 +37,7 @@ pub async fn trace(
     let (status, took) = (response.status(), started.elapsed());
     metrics::answered(&method, route.as_ref().map(MatchedPath::as_str), status, took);
     let (path, code, seconds) = (uri.path(), status.as_u16(), took.as_secs_f64());
-    // Anyone can cause the rest, and refusals are in the event log.
+    // Only writes are logged at info. Anyone can cause the rest, and refusals are in the event log.
     if !method.is_safe() && (status.is_success() || status.is_server_error()) {
         tracing::info!(parent: &span, %method, path, status = code, seconds, %address, "answered");
     } else {
@@ -57,7 +57,8 @@ fn offered_id(headers: &HeaderMap) -> Option<String> {
     (is_plain && (1..=64).contains(&id.len())).then(|| id.to_owned())
 }
 
-/// The nearest hop that is no trusted proxy. Whatever lies beyond it, that hop could have made up.
+/// The client's address: the nearest hop that is not a trusted proxy. That hop could have made up
+/// any earlier entry of `X-Forwarded-For`.
 fn client(peer: IpAddr, headers: &HeaderMap, proxies: &[Network]) -> IpAddr {
     let lines = headers.get_all("x-forwarded-for").iter().rev();
     let mut hops = lines.flat_map(|line| line.as_bytes().rsplit(|byte| *byte == b',')).map(hop);

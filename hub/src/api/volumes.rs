@@ -69,7 +69,8 @@ async fn delete_volume(
     let (cluster, app, volume, tenant) = asked.await?;
     let request = Request::DeleteVolume { app: app.clone(), volume: volume.clone(), tenant };
     let deleted = ask(&call.hub, cluster.as_str(), &request).await?;
-    // The cluster's own report follows, but a script may delete the tenant next.
+    // Forget the volume without waiting for the cluster's report: a script may delete the tenant
+    // next.
     call.hub.state.update(|draft| volumes::forget(draft, &cluster, &app, &volume)).await?;
     Ok(Json(deleted))
 }

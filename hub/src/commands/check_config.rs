@@ -7,8 +7,7 @@ use crate::api::Tls;
 use crate::serve::open;
 use crate::state::config::Setup;
 
-/// Reads all that a start would, but for the data directory and the store. Returns what to tell
-/// the operator.
+/// Reads everything that `serve` would, except the data directory and the store.
 pub async fn check_config(setup: &Setup) -> anyhow::Result<String> {
     let (config, has_data_dir) = setup.read_for_check()?;
     open(&config, &SecretString::default(), &mut Sources::default())?;

@@ -1,7 +1,7 @@
 //! Rebuilding a lost store from the fleet.
 //!
-//! Every hub recovers what its agents hold and it lacks. So this runs an ordinary hub on the
-//! lost one's key, until nothing more comes in, and then gives an account of it.
+//! Every hub recovers what its agents hold and it lacks. So this runs an ordinary hub with the lost
+//! one's key until nothing more comes in, and then lists what was recovered.
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
@@ -16,7 +16,7 @@ use crate::state::config::Setup;
 use crate::state::store::{Location, Memory, Store};
 use crate::state::{self, data_dir};
 
-/// Each look reads the whole store.
+/// How often the store is checked for progress. Each check reads all of it.
 const POLL: Duration = Duration::from_secs(1);
 
 const LOST_FOR_GOOD: &str = "\

@@ -17,8 +17,8 @@ use crate::state::data_dir::{self, DataDir};
 use crate::state::master_key::{check_file, follow};
 use crate::state::{Head, Roster, State};
 
-/// A new secret's first CA is this far past the current one. A store that was restored may have
-/// lost rotations of the CA, and the old secret must go on answering the agents that saw them.
+/// How many CA epochs a new secret skips. A restored store may have lost rotations of the CA, and
+/// the old secret must still cover those epochs for the agents that saw them.
 const EPOCHS_SKIPPED: u32 = 1000;
 
 /// Whoever has the old file can pose as an agent, which the hub takes for one that it had lost.
@@ -60,7 +60,7 @@ impl Review {
     }
 }
 
-/// Returns what to tell the operator.
+/// Adds the secret, and moves the store on to it.
 pub async fn rotate_key(config: &Config, review: &Review) -> anyhow::Result<String> {
     let (data_dir, file) = (&config.data_dir, data_dir::master_key_file(&config.data_dir));
     let old = data_dir::existing_master_key(data_dir)?;
@@ -109,7 +109,7 @@ async fn open_unused(config: &Config, keys: &Keys) -> anyhow::Result<State> {
     ensure!(Head::read(&*store).await?.is_some(), "it is empty; restore or recover it first");
     let revision = store.revision().await?;
     if !Roster::read(&*store).await?.replicas.is_empty() {
-        // A replica on another machine locks no directory here, but its next beat moves the store.
+        // A remote replica holds no lock here, but its next heartbeat changes the store's revision.
         sleep(lease::BEAT * 3).await;
     }
     ensure!(

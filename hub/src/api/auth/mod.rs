@@ -18,7 +18,8 @@ use crate::model::{Caller, Refusal, Result, World};
 use crate::state::State;
 use oidc::{CodeFlow, Provider};
 
-/// How long a request with a suspended key waits, in case the roll call is just about to end.
+/// After a restore, API keys are suspended until the agents have reported revocations. A request
+/// waits this long, in case that is about to end.
 const SUSPENSION_WAIT: Duration = Duration::from_secs(2);
 
 pub struct Authenticator {
@@ -32,7 +33,7 @@ impl Authenticator {
         Ok(Self { bootstrap: Hash::of_bytes(admin_key.expose_secret()), provider })
     }
 
-    /// Starts with the signing keys that `old` has, in case the provider is away just now.
+    /// Takes over the signing keys that `old` has cached, in case the provider is down just now.
     pub fn inherit(&self, old: &Self) {
         if let Some((new, old)) = self.provider.as_ref().zip(old.provider.as_ref()) {
             new.jwks.inherit(&old.jwks);
@@ -79,7 +80,7 @@ impl Authenticator {
 }
 
 impl Caller {
-    /// Resolves once the caller is no longer current.
+    /// Resolves once the caller's key or token stops being valid. Streams use it to end.
     pub async fn revoked_or_expired(self, mut worlds: watch::Receiver<World>) {
         /// An expiry goes by the wall clock, which can jump while a timer runs.
         const RECHECK: Duration = Duration::from_mins(1);

@@ -1,4 +1,4 @@
-//! Restart, scale and run. The hub keeps only their events: each cluster keeps what it accepted.
+//! Restart, scale and run. The hub stores only an event, and each cluster stores the action.
 
 use axum::Json;
 use axum::http::StatusCode;
@@ -89,7 +89,7 @@ async fn dispatch(call: Call, event: EventKind, scope: Scope, orders: Orders) ->
         });
         Ok((StatusCode::ACCEPTED, Json(Outcomes { clusters: outcomes.collect() })))
     };
-    // In a task, so that a caller who hangs up does not escape the audit.
+    // Spawned, so that the event is stored even if the caller hangs up.
     let dispatched = tokio::spawn(dispatching.in_current_span()).await;
     dispatched.map_err(|error| Refusal::Unavailable.because(error.to_string()))?
 }

@@ -27,10 +27,10 @@ use crate::model::{About, Actor, Caller, Draft, EventKind, Refusal, Result};
 use crate::rules::scope::Scope;
 use crate::state::Hub;
 
-/// The whole command goes into an event.
+/// The limit is low because the whole command is stored in an audit event.
 const MAX_COMMAND_BYTES: usize = 4096;
 
-/// Keeps a proxy from closing a quiet socket, and finds a client that is gone.
+/// The ping interval. Pings keep a proxy from closing a quiet socket, and detect a lost client.
 const PING: Duration = Duration::from_secs(15);
 
 /// A client that takes no output for this long is given up on.
@@ -86,7 +86,7 @@ pub async fn exec_command(
         Refusal::Invalid.because(format!("this route opens a WebSocket: {}", rejection.body_text()))
     })?;
     if instance.is_none() {
-        // A cron-task is seldom running, so it is not what someone means who names nothing.
+        // A cron-task is seldom running, so it is picked only if it is named.
         let is_named = scope.component.is_some();
         scope.component = Some(scope.sole(|kind| is_named || !kind.is_batch(), "entered")?);
     }
@@ -146,7 +146,8 @@ type FromClient = SplitStream<WebSocket>;
 impl Session {
     async fn serve(self, caller: Caller, socket: WebSocket) {
         let (mut to_client, mut from_client) = socket.split();
-        // Not the request's own actor, who could record nothing once its key is revoked.
+        // The request's own actor checks the key again, and so could record nothing after a
+        // revocation.
         let actor = Actor::named(&caller.name);
         let ended = tokio::select! {
             ended = self.relay(&mut to_client, &mut from_client) => ended,

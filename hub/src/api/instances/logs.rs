@@ -39,7 +39,7 @@ const PIECE_BYTES: usize = 16 * 1024;
 /// A reader that takes nothing for this long is given up on.
 const STALL_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Shorter than a proxy's usual patience.
+/// How often an empty line is sent while the logs are quiet, to beat a proxy's idle timeout.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 
 /// How soon a cluster that is new to the app, or that was lost, is asked.
@@ -115,7 +115,7 @@ pub async fn read_logs(
     Ok((headers, Body::from_stream(body)).into_response())
 }
 
-/// Why the logs ended before their time.
+/// Why the logs were cut off.
 #[derive(Debug, thiserror::Error)]
 enum StopReason {
     #[error("the logs were cut off, since none were read for {STALL_TIMEOUT:?}")]
@@ -136,7 +136,8 @@ struct Merger {
 }
 
 impl Merger {
-    /// Fails if there is nothing to read, and no reason to wait.
+    /// Opens a log stream to each cluster. Fails if all fail, unless one is offline and being
+    /// followed.
     async fn open_all(&self) -> Result<Vec<Opened>> {
         let clusters = self.scope.clusters().into_iter().take(AT_ONCE);
         let mut all = join_all(clusters.map(|it| self.open(it, self.request.tail))).await;

@@ -1,4 +1,4 @@
-//! A running app, reached through its clusters' agents.
+//! An app's running instances, reached through its clusters' agents.
 
 mod actions;
 mod exec;
@@ -67,7 +67,7 @@ async fn gather(hub: &Hub, scope: &Scope, instance: Option<InstanceId>, after: &
     let mut page = Instances { items: Vec::new(), unreachable: Vec::new(), next };
     for (cluster, answer) in ask::each::<Vec<Instance>>(hub, requests.collect()).await {
         match answer {
-            // An agent speaks only for its own cluster.
+            // An agent is trusted only about its own cluster.
             Ok(all) => page.items.extend(all.into_iter().filter(|it| it.cluster == cluster)),
             Err(error) => {
                 page.unreachable

@@ -1,4 +1,4 @@
-//! Clusters, one by one and added up.
+//! The list of clusters, and its summary.
 
 use axum::Json;
 use axum::extract::State;

@@ -1,4 +1,4 @@
-//! Lets a request in if its caller is known, within its rate, and has the role that the route needs.
+//! Admits a request if its caller is authenticated, within its rate limit, and has the right role.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -40,7 +40,7 @@ impl Route {
     }
 }
 
-/// The caller's right to its request. It is checked again with the change, since a body can take
+/// The check of the caller's role. It runs again in the change's transaction, since a body can take
 /// long enough to arrive for a key to be revoked, or a tenant's name to pass to another.
 struct Authorization {
     caller: Caller,
@@ -76,7 +76,7 @@ pub async fn apply(
     request: Request,
     next: Next,
 ) -> Response {
-    // First of all, since another replica may just have made or revoked the caller's key.
+    // Catch up with the store first: another replica may just have made or revoked the key.
     if let Err(error) = middleware.hub.state.catch_up().await {
         return Error::from(error).into_response();
     }
@@ -148,7 +148,7 @@ async fn admit(
         need: Requirement::of(request.method(), &route.template),
         tenant: route.parameter("tenant").map(str::to_owned),
     };
-    // The permit still goes with the request, and would refuse a planner any change.
+    // A planner's dry run skips the check here. It is still attached, and refuses any real change.
     let is_planner = authorization.is_planners_dry_run(&middleware.hub.state.world(), &request);
     if !is_planner {
         authorization.before(&middleware.hub.state.world())?;
@@ -175,7 +175,7 @@ fn check_owners_patch(body: &[u8]) -> Result<()> {
     })
 }
 
-/// A read of something that is not there, or with a bad query, was not refused anything.
+/// Whether a response goes in the audit log. A read that gets a 404 or a 400 does not.
 fn is_refusal(method: &Method, status: StatusCode) -> bool {
     let is_denial = matches!(
         status,

@@ -1,4 +1,4 @@
-//! Refusals, on their way into the event log.
+//! Records refused requests in the event log.
 //!
 //! Anyone can cause one, so none waits for the store: they are stored in batches, and each actor
 //! has an allowance past which they are only counted. All who fail to authenticate are one actor.
@@ -21,14 +21,14 @@ use uuid::Uuid;
 use crate::model::{Draft, EventKind};
 use crate::state::State;
 
-/// With its summaries, an endless flood adds two events a minute: about a megabyte a day.
+/// Refusals stored per actor. With summaries, a flood adds two events a minute: a megabyte a day.
 const ALLOWANCE: Quota = Quota::per_minute(NonZeroU32::MIN)
     .allow_burst(NonZeroU32::new(200).expect("the burst is not 0"));
 
 /// The least time between two commits, which leaves the store to real changes.
 const BATCH: Duration = Duration::from_millis(200);
 
-/// How many events wait for a store that is slow or away. Later ones are counted.
+/// How many events may queue while the store is slow or down. Later ones are only counted.
 const MAX_WAITING: usize = 1000;
 
 /// How many addresses a summary names.

@@ -1,7 +1,7 @@
 //! `ETag`, `If-Match` and `If-None-Match` on tenants, clusters and apps.
 //!
-//! A tag stands for what was asked of the object, not for its status, so that a condition fails
-//! only when someone else has changed it.
+//! An ETag covers the object's desired state and not its status, so that a condition fails only
+//! when someone else has changed it.
 
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -59,7 +59,7 @@ impl Kind {
     }
 }
 
-/// Where a request's object is to be found by its name.
+/// The kind and scope of a request's object: all that is needed to look it up, except its name.
 #[derive(Clone)]
 struct Target {
     kind: Kind,
@@ -68,7 +68,7 @@ struct Target {
 }
 
 impl Target {
-    /// `None` if there is no such object.
+    /// The object's ETag, or `None` if there is no such object.
     fn tag(&self, world: &World, name: &str) -> Option<String> {
         let hash = match self.kind {
             Kind::Tenant => Hash::of(&world.tenant(name).ok()?),
@@ -90,7 +90,7 @@ impl Target {
 struct Condition {
     target: Target,
     name: String,
-    /// A deploy, to which a missing app is no reason for a 404.
+    /// Set for a deploy. `If-Match` on a missing app then gives 412, where other routes give 404.
     may_create: bool,
     if_match: Option<Vec<String>>,
     if_none_match: Option<Vec<String>>,
@@ -168,13 +168,13 @@ pub async fn apply(
         };
         let (target, may_create) = (target.clone(), method == Method::POST);
         let condition = Condition { target, name, may_create, if_match, if_none_match };
-        // For a dry run, which has no transaction.
+        // Checked here too, since a dry run has no transaction to run the hook.
         condition.before(&middleware.hub.state.world())?;
         attach(&mut request, Arc::new(condition));
     }
 
-    // A read's tag is taken first. One that is older than its body costs a retry; a newer one would
-    // cost someone's change.
+    // A read takes its ETag before the handler runs. An ETag that is older than the body only
+    // causes a retry, but a newer one would let the client overwrite a change that it never saw.
     let world_after =
         Arc::new(WorldAfter(Mutex::new(method.is_safe().then(|| middleware.hub.state.world()))));
     attach(&mut request, Arc::clone(&world_after) as Arc<dyn ChangeHook>);

@@ -28,7 +28,7 @@ use crate::state::{KeyWatch, Receipt};
 
 pub const REPLAYED: HeaderName = HeaderName::from_static("idempotent-replayed");
 
-/// Longer than any retry loop.
+/// How long a receipt is kept: longer than any retry loop.
 const KEPT: Duration = Duration::from_hours(24);
 
 const MAX_KEY_BYTES: usize = 255;
@@ -36,8 +36,8 @@ const MAX_KEY_BYTES: usize = 255;
 /// A larger answer is a download, and is passed on without being kept.
 const MAX_ANSWER_BYTES: u64 = 1 << 20;
 
-/// What a receipt holds, sealed: an answer may have a secret in it, and even the hash of a request
-/// would let a weak one be guessed.
+/// What a receipt holds. It is encrypted, since a response may contain a secret, and a request's
+/// hash would allow guessing a weak secret in the request.
 #[derive(Serialize, Deserialize)]
 struct Exchange {
     request: Hash,
@@ -55,7 +55,7 @@ struct StoredResponse {
     body: Blob,
 }
 
-/// The receipts of the requests that are being handled.
+/// The receipt ids of the requests that this replica is handling now.
 #[derive(Default)]
 pub struct InFlight(Mutex<HashSet<Hash>>);
 
@@ -65,12 +65,12 @@ impl InFlight {
     }
 }
 
-/// One request's sole right to a receipt, until it is dropped.
+/// A lock on a receipt id, held while its request is handled.
 struct Reservation {
     middleware: Arc<Middleware>,
     id: Hash,
     request: Hash,
-    /// For the same request at another replica, where this one's [`InFlight`] does not count.
+    /// Fires if another replica stores the same receipt, which [`InFlight`] cannot see.
     other_replica: Arc<KeyWatch>,
 }
 
@@ -91,7 +91,7 @@ pub async fn apply(
         return Ok(response);
     }
     attach(&mut request, Arc::clone(&reservation) as Arc<dyn ChangeHook>);
-    // In a task, because the caller that hangs up is the very one that will ask again.
+    // Spawned, so that the response is stored even if the caller hangs up. That caller will retry.
     let handling = async move { reservation.keep(next.run(request).await).await };
     tokio::spawn(handling.in_current_span()).await.unwrap_or_else(|error| {
         match error.try_into_panic() {
@@ -126,7 +126,7 @@ impl Reservation {
         Ok(Self { middleware, id, request, other_replica })
     }
 
-    /// The answer that the request got before, if it has been here before.
+    /// The stored response, if this request has been handled before.
     async fn replay(&self) -> Result<Option<Response>> {
         let hub = &self.middleware.hub;
         let receipt = hub.state.receipt(self.id).await?;
@@ -150,7 +150,7 @@ impl Reservation {
     /// Adds a successful answer to the receipt. A refusal changed nothing, and may be tried again.
     async fn keep(&self, response: Response) -> Result<Response> {
         let is_small = response.body().size_hint().upper().is_some_and(|it| it <= MAX_ANSWER_BYTES);
-        // A handler marks so a cluster's credential, which the hub must not hold even sealed.
+        // `no-store` marks a cluster's credential, which the hub must not keep even encrypted.
         let may_keep = response.headers().get(CACHE_CONTROL).is_none_or(|it| it != "no-store");
         if !(response.status().is_success() && is_small && may_keep) {
             return Ok(response);

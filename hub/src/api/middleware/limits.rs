@@ -1,4 +1,4 @@
-//! How often each caller may ask.
+//! Rate limits: on each caller, and on failed authentications from each address.
 
 use std::hash::Hash;
 use std::net::{IpAddr, Ipv6Addr};

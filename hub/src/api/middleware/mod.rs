@@ -1,5 +1,5 @@
-//! What stands between a request and its handler, from the outside in: [`admission`], which
-//! [`audit`]s each refusal, then [`idempotency`], then [`conditions`].
+//! The middleware, in the order that a request meets it: [`admission`], which [`audit`]s each
+//! refusal, then [`idempotency`], then [`conditions`].
 
 mod admission;
 mod audit;
@@ -49,7 +49,7 @@ impl Middleware {
         })
     }
 
-    /// For each request from now on. What callers have used of an unchanged limit still counts.
+    /// Applies new settings. Rate limits start afresh only if their settings have changed.
     pub fn reconfigure(&self, authenticator: Authenticator, settings: ApiSettings) {
         let rates = |it: &ApiSettings| (it.rate_limit, it.admin_rate_limit);
         if rates(&settings) != rates(&self.settings.load()) {

@@ -1,6 +1,6 @@
 //! The backup file: a store's entries, in a form that belongs to no one kind of store.
 //!
-//! It has three lines: [`MAGIC`], a [`Header`], and the [`Archive`] that the header vouches for.
+//! It has three lines: [`MAGIC`], a [`Header`] with a length and a checksum, and the [`Archive`].
 
 use chrono::{DateTime, Utc};
 use nomadpaas_shared::format::{DecodeError, Stored};
@@ -18,7 +18,7 @@ struct Header {
 }
 
 impl Stored for Header {
-    /// That of the whole file.
+    /// The format version of the whole file.
     const FORMAT: u32 = 1;
 }
 

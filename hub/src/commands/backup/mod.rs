@@ -39,7 +39,7 @@ pub async fn backup(config: &Config, file: &Path) -> anyhow::Result<String> {
     let cannot_read = || format!("cannot back up {}", config.store);
     let store = config.store.open_to_read().await.with_context(cannot_read)?;
     let mut entries = store.snapshot().await.with_context(cannot_read)?;
-    // The replicas that run now are no part of the state.
+    // The running replicas and the clusters' inventories are live status, so they are left out.
     entries.retain(|entry| entry.key != Roster::KEY);
     entries.retain(|entry| !ClusterInventory::is_key(&entry.key));
     let archive = Archive::new(entries, Utc::now());
@@ -124,8 +124,9 @@ async fn inspect(archive: &Archive) -> anyhow::Result<(Head, World)> {
     state::read(&store).await?.context("it is empty")
 }
 
-/// The archive's entries as a restored hub is to find them: with the revocations of the store that
-/// had the entries `replaced`, and with a roll call if any agent may know of more.
+/// The entries to restore: the archive's, plus the revocations found in `replaced`. If any cluster
+/// is enrolled, they also start a roll call, which suspends API keys until the agents have reported
+/// later revocations.
 async fn prepare(archive: &Archive, replaced: &[Entry]) -> anyhow::Result<Vec<Entry>> {
     let (head, _) = inspect(archive).await?;
     // A store may be replaced just because it cannot be read.
@@ -167,7 +168,7 @@ async fn replace(
     let mut writes: Vec<_> = stale.map(|entry| Write::Delete(entry.key.clone())).collect();
     writes.extend(new.into_iter().map(Write::Put));
     if let Some(roster) = old.iter().position(|entry| entry.key == Roster::KEY) {
-        // A replica on another machine locks no directory here, but its next beat moves the store.
+        // A remote replica holds no lock here, but its next heartbeat changes the revision.
         if !old.remove(roster).decode::<Roster>().is_ok_and(|it| it.replicas.is_empty()) {
             sleep(lease::BEAT * 3).await;
         }
@@ -184,7 +185,7 @@ async fn replace(
     Ok(aside)
 }
 
-/// Replaces an earlier backup whole, and never any other file.
+/// Writes the archive atomically. It may replace an earlier backup, but no other file.
 fn save(archive: &Archive, file: &Path) -> anyhow::Result<()> {
     let cannot_write = || format!("cannot write {}", file.display());
     ensure!(
@@ -195,7 +196,7 @@ fn save(archive: &Archive, file: &Path) -> anyhow::Result<()> {
     data_dir::write_private(file, &archive.encode()).with_context(cannot_write)
 }
 
-/// An empty file counts, as `mktemp` makes one.
+/// Whether the file starts as a backup does. An empty file counts, since `mktemp` makes one.
 fn is_backup(file: &Path) -> io::Result<bool> {
     if !file.is_file() {
         return Ok(false);

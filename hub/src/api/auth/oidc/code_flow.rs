@@ -1,5 +1,6 @@
-//! The hub's part in the code flow. The browser holds the PKCE verifier and the tokens. The hub
-//! only carries them, so the provider needs no CORS rule and the page no second origin.
+//! The hub's part in the authorization code flow. The browser holds the PKCE verifier and the
+//! tokens. The hub only relays them, so the provider needs no CORS rule and the page no second
+//! origin.
 
 use nomadpaas_shared::api::sign_in::{AuthorizationCode, IssuedToken, TokenRequest};
 use reqwest::Url;
@@ -12,7 +13,7 @@ use super::{Provider, jwks};
 use crate::model::{Refusal, Result};
 use crate::state::State;
 
-/// Anyone may ask, so this bounds what a flood makes the hub ask of the provider.
+/// The route is public, so this bounds the requests that a flood sends on to the provider.
 static PERMITS: Semaphore = Semaphore::const_new(8);
 
 pub struct CodeFlow<'a> {
@@ -46,7 +47,7 @@ impl CodeFlow<'_> {
         Ok(url)
     }
 
-    /// Gives only a token that the hub would accept.
+    /// Trades a code or a refresh token for a token, and checks that the hub would accept it.
     pub async fn redeem(&self, state: &State, request: &TokenRequest) -> Result<IssuedToken> {
         let busy = |_| Refusal::TooFrequent.because("too many are signing in; try again shortly");
         let _permit = PERMITS.try_acquire().map_err(busy)?;

@@ -43,7 +43,7 @@ struct Cache {
     is_current: bool,
 }
 
-/// What the code flow needs, and a provider for machines may lack.
+/// The endpoints for browser sign-in. A provider that serves only machines may have none.
 #[derive(Clone)]
 pub struct Endpoints {
     pub authorization: Url,
@@ -82,7 +82,7 @@ impl Jwks {
             ensure!(!roots.is_empty(), "{}: it holds no PEM certificate", context());
             client = client.tls_certs_only(roots);
         } else if issuer_is_local {
-            // The machine need have no root certificates.
+            // A local issuer must work on a machine that has no root certificates.
             client = client.tls_certs_only([]);
         }
         if issuer_is_local {
@@ -131,7 +131,8 @@ impl Jwks {
         endpoints.ok_or_else(|| Refusal::Unavailable.because(unknown))
     }
 
-    /// Fetches the keys now and then, and when one is missed, but never twice within `pause`.
+    /// Fetches the keys every [`REFRESH`] and when a token names an unknown one, at most once a
+    /// `pause`.
     pub async fn follow(&self, pause: Duration) -> Infallible {
         loop {
             match self.fetch().await {

@@ -1,4 +1,4 @@
-//! Callers who bring a JWT from an OpenID Connect provider.
+//! Authenticates callers by a JWT from an OpenID Connect provider.
 
 mod code_flow;
 #[cfg(test)]
@@ -50,7 +50,7 @@ impl Provider {
     }
 
     async fn verify(&self, token: &str) -> Result<Claims> {
-        // `none` is no algorithm to the library, so its header does not parse.
+        // `jsonwebtoken` has no algorithm `none`, so an unsigned token fails here.
         let header = jsonwebtoken::decode_header(token).map_err(|_| refuse("is no signed JWT"))?;
         if header.alg.family() == AlgorithmFamily::Hmac {
             return Err(refuse("must be signed with a public-key algorithm"));
@@ -98,9 +98,11 @@ impl Provider {
         let groups = claims.list(&self.settings.groups_claim);
         let mappings = self.settings.roles.iter().filter(|it| groups.contains(&it.group.as_str()));
         let grants = mappings.filter_map(|mapping| {
-            // A tenant that is deleted or never was gives no grant, least of all one for the fleet.
+            // A missing tenant gives no grant. It must not become `None`, which means the whole
+            // fleet.
             let tenant = mapping.tenant.as_deref().map(|it| world.tenant(it)).transpose().ok()?;
-            // A name was written for its first tenant. A later one has to be given by its id.
+            // A mapping by name covers only the first tenant to have that name. Later ones need an
+            // id.
             if let Some(name) = tenant.as_ref().map(|record| &record.tenant.name)
                 && mapping.tenant.as_deref() == Some(name.as_str())
                 && !world.is_first_of_its_name(name)
