@@ -46,6 +46,7 @@ const LEFT: &str = "the client left";
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
 pub struct ExecQuery {
     #[serde(default)]
     #[param(inline)]

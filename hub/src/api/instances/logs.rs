@@ -47,6 +47,7 @@ const RETRY: Duration = Duration::from_secs(2);
 
 #[derive(Default, Deserialize, IntoParams)]
 #[serde(default, deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
 pub struct LogQuery {
     #[param(inline)]
     env: EnvName,

@@ -39,7 +39,7 @@ pub async fn backup(config: &Config, file: &Path) -> anyhow::Result<String> {
     let cannot_read = || format!("cannot back up {}", config.store);
     let store = config.store.open_to_read().await.with_context(cannot_read)?;
     let mut entries = store.snapshot().await.with_context(cannot_read)?;
-    // The running replicas and the clusters' inventories are live status, so they are left out.
+    // The running replicas are no part of the state, and clusters report their inventories again.
     entries.retain(|entry| entry.key != Roster::KEY);
     entries.retain(|entry| !ClusterInventory::is_key(&entry.key));
     let archive = Archive::new(entries, Utc::now());
