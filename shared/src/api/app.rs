@@ -10,6 +10,7 @@ use super::{FieldNote, plan, rollout, source};
 use crate::model::status::{Endpoint, Phase};
 use crate::names::{AppName, ClusterName, ComponentName, EnvName, TenantName};
 
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct AppView {
@@ -32,10 +33,8 @@ pub struct AppView {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub placement: Vec<Verdict>,
     /// Absent if the newest revision went to all of its clusters at once.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rollout: Option<rollout::RolloutView>,
     /// Absent unless a Git source owns the app.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub git: Option<source::Provenance>,
     pub updated_at: DateTime<Utc>,
 }

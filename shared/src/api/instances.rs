@@ -70,6 +70,7 @@ pub enum InstanceState {
 }
 
 /// One container or process of an instance.
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct TaskView {
     pub name: String,
@@ -79,10 +80,8 @@ pub struct TaskView {
     /// The last thing that happened to it.
     pub message: String,
     /// Why it last failed or could not start, such as `ended with exit code 3`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cause: Option<String>,
     /// Absent for a process.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,
 }
 

@@ -69,19 +69,17 @@ pub struct ClassView {
     pub document: Option<String>,
 }
 
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Parameter {
     pub r#type: ParameterType,
     pub description: String,
     /// With none, a claim must give a value.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub default: Option<Argument>,
     /// The only values that are allowed.
     #[serde(rename = "enum", default, skip_serializing_if = "Vec::is_empty")]
     pub choices: Vec<Argument>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub minimum: Option<i64>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub maximum: Option<i64>,
     /// A claim keeps the value that it was made with.
     pub immutable: bool,

@@ -15,43 +15,38 @@ use crate::format::Stored;
 use crate::names::{AppId, CertificateId, ClusterName, InvalidName, SecretId, TenantName};
 
 /// The desired state of one object in one cluster. The intent with the highest version wins.
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Intent {
     pub version: Version,
     /// For a tenant, the version at which the last tenant of this name was deleted. Older intents
     /// under the name belong to that deleted tenant.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub since: Option<Version>,
     /// Set for a rollback. The earlier revision's `task` components have run, and do not run again.
     #[serde(default, rename = "rollback", skip_serializing_if = "std::ops::Not::not")]
     pub is_rollback: bool,
     /// The API request that deployed an app, for the agent's log.
-    #[serde(default, rename = "request", skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "request")]
     pub request_id: Option<String>,
     /// The id of the tenant that the object belongs to. A tenant's own intent has it in its body.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub owner: Option<Uuid>,
     /// Set for a tenant or a tombstone, except for a tenant that release 0.1.0 created.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lineage: Option<Box<Lineage>>,
     pub body: Body,
 }
 
 /// The ids of the other tenants that have had this tenant's name.
+#[serde_with::apply(BTreeSet => #[serde(skip_serializing_if = "BTreeSet::is_empty")])]
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Lineage {
     /// Deleted tenants. This tenant inherits none of their data or rights.
-    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub deleted: BTreeSet<Uuid>,
     /// The deleted tenants whose data was to be deleted with them.
-    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub purged: BTreeSet<Uuid>,
     /// Other ids of this same tenant, from a hub restore. It owns whatever they own.
-    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub merged: BTreeSet<Uuid>,
     /// The apps whose mesh grants to this name were meant for a deleted tenant, and do not apply.
-    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub void_grants: BTreeSet<AppId>,
 }
 

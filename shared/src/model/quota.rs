@@ -8,14 +8,12 @@ use utoipa::ToSchema;
 use super::capacity::Compute;
 
 /// Ceilings across the whole fleet. An absent one is unlimited.
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Quotas {
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub cpu_mhz: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub memory_mb: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub apps: Option<u64>,
 }
 

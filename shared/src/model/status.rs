@@ -96,17 +96,16 @@ pub enum Subject {
 
 /// The status of one version of an intent. `Healthy` means fully applied; for a tombstone, that
 /// nothing is left.
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Status {
     pub version: Version,
     /// An app's revision number.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub revision: Option<u32>,
     pub condition: Condition,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub endpoints: Vec<Endpoint>,
     /// Set for a claim, unless the writer could not find out.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resource: Option<Readiness>,
     /// For an app, the generation of each secret that it reads. The status applies to those values,
     /// and not to newer ones.
@@ -150,15 +149,15 @@ pub struct Endpoint {
 }
 
 /// An agent's own state.
+#[serde_with::skip_serializing_none]
+#[serde_with::apply(Vec => #[serde(default, skip_serializing_if = "Vec::is_empty")])]
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Health {
     /// Whether this agent has the cluster's writer lock.
     pub writer: bool,
     /// The hub uses this only from the writer.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub capacity: Option<Capacity>,
     /// The hub uses this only from the writer.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub inventory: Option<super::inventory::Inventory>,
     /// Whether this agent renders routes for a proxy.
     pub edge: bool,
@@ -168,10 +167,8 @@ pub struct Health {
     /// What is wrong, by the part of the agent that found it. Empty when all is well.
     pub problems: BTreeMap<String, String>,
     /// Unmanaged services whose routes the edge refused. They do not count as the agent's problems.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub refused_services: Vec<RefusedService>,
     /// The hosts that unmanaged services ask for. Only the writer reports them.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unmanaged_hosts: Vec<UnmanagedHost>,
 }
 

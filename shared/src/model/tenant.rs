@@ -29,14 +29,13 @@ pub struct Tenant {
 }
 
 /// Where a tenant's apps may go, and how the hub chooses for them.
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PlacementRules {
     /// The hub's own unless given. An app may name another.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub strategy: Option<Strategy>,
     /// Every cluster unless given.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub clusters: Option<BTreeSet<ClusterName>>,
 }
 

@@ -114,6 +114,7 @@ pub struct Credentials {
     pub is_bound: bool,
 }
 
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Hello {
     pub capability: u32,
@@ -121,10 +122,8 @@ pub struct Hello {
     pub version: String,
     pub digest: Digest,
     /// The cluster metadata from the last [`Command::Charter`], for a restored hub to recover.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub charter: Option<Blob>,
     /// Random for each process, so the hub can tell two copies of one data directory apart.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub instance: Option<Uuid>,
 }
 

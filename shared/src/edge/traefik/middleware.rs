@@ -10,6 +10,7 @@ use crate::edge::Chain;
 use crate::model::app::{Options, UrlPath};
 use crate::model::chain::{ChainSettings, FrameOptions, ReferrerPolicy, SecurityHeaders};
 
+#[serde_with::skip_serializing_none]
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub(super) enum Middleware<'a> {
@@ -24,12 +25,9 @@ pub(super) enum Middleware<'a> {
     },
     #[serde(rename = "headers")]
     Security {
-        #[serde(skip_serializing_if = "Option::is_none")]
         sts_seconds: Option<u32>,
-        #[serde(skip_serializing_if = "Option::is_none")]
         custom_frame_options_value: Option<FrameOptions>,
         content_type_nosniff: bool,
-        #[serde(skip_serializing_if = "Option::is_none")]
         referrer_policy: Option<ReferrerPolicy>,
     },
     CircuitBreaker {

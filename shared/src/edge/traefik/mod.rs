@@ -26,13 +26,11 @@ pub const TENANT_PRIORITY: usize = 1_000_000;
 /// Definitions by name, each encoded once. Names with no `_` in them are the tenants'.
 pub type Entries = BTreeMap<String, Arc<RawValue>>;
 
+#[serde_with::apply(Section => #[serde(skip_serializing_if = "Section::is_empty")])]
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Dynamic {
-    #[serde(skip_serializing_if = "Section::is_empty")]
     pub http: Section,
-    #[serde(skip_serializing_if = "Section::is_empty")]
     pub tcp: Section,
-    #[serde(skip_serializing_if = "Section::is_empty")]
     pub udp: Section,
     #[serde(skip_serializing_if = "Entries::is_empty")]
     pub tls: Entries,
@@ -42,15 +40,13 @@ pub struct Dynamic {
     pub has_passive_checks: bool,
 }
 
+#[serde_with::apply(Entries => #[serde(skip_serializing_if = "Entries::is_empty")])]
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Section {
-    #[serde(skip_serializing_if = "Entries::is_empty")]
     pub routers: Entries,
-    #[serde(skip_serializing_if = "Entries::is_empty")]
     pub middlewares: Entries,
-    #[serde(skip_serializing_if = "Entries::is_empty")]
     pub services: Entries,
-    #[serde(rename = "serversTransports", skip_serializing_if = "Entries::is_empty")]
+    #[serde(rename = "serversTransports")]
     pub transports: Entries,
 }
 

@@ -46,19 +46,16 @@ struct Domain<'a> {
     main: &'a HostPattern,
 }
 
+#[serde_with::skip_serializing_none]
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 enum Service<'a> {
     LoadBalancer {
         /// If this is empty, Traefik answers 503.
         servers: Vec<Server>,
-        #[serde(skip_serializing_if = "Option::is_none")]
         sticky: Option<Sticky>,
-        #[serde(skip_serializing_if = "Option::is_none")]
         health_check: Option<Probe<'a>>,
-        #[serde(skip_serializing_if = "Option::is_none")]
         passive_health_check: Option<PassiveCheck>,
-        #[serde(skip_serializing_if = "Option::is_none")]
         servers_transport: Option<&'a str>,
     },
 }

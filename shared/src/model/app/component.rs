@@ -11,36 +11,29 @@ use super::{
 };
 use crate::names::{AppName, ClusterName, ComponentName, Hostname, SecretPath};
 
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Component {
+    #[serde_with(skip_apply)]
     pub name: ComponentName,
+    #[serde_with(skip_apply)]
     pub kind: Kind,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub target_clusters: BTreeSet<ClusterName>,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub depends_on: BTreeSet<ComponentName>,
     /// The tasks run together on one node and share its ports. The main task comes first.
+    #[serde_with(skip_apply)]
     pub tasks: Vec<Task>,
     /// The main port comes first. Every port that an ingress or a probe uses is here.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub ports: Vec<Port>,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub ingresses: Vec<Ingress>,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub scale: Scale,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub update: UpdateStrategy,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub placement: Placement,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub host_aliases: BTreeSet<(Hostname, IpAddr)>,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub metadata: Metadata,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub mesh: Option<Mesh>,
     /// The claims whose connection secrets it reads.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub bindings: BTreeSet<AppName>,
 }
 
@@ -66,6 +59,7 @@ pub struct Retry {
     pub in_place: bool,
 }
 
+#[serde_with::apply(bool => #[serde(default, skip_serializing_if = "is_default")])]
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Schedule {
@@ -73,9 +67,7 @@ pub struct Schedule {
     /// UTC unless given.
     #[serde(default, skip_serializing_if = "is_default")]
     pub time_zone: Option<TimeZone>,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub forbid_overlap: bool,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub suspended: bool,
 }
 

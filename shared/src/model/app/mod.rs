@@ -57,12 +57,11 @@ pub struct Application {
     pub inline_secrets: BTreeSet<SecretPath>,
 }
 
+#[serde_with::apply(_ => #[serde(skip_serializing_if = "is_default")])]
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Metadata {
-    #[serde(skip_serializing_if = "is_default")]
     pub labels: BTreeMap<String, String>,
-    #[serde(skip_serializing_if = "is_default")]
     pub annotations: BTreeMap<String, String>,
 }
 

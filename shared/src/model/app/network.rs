@@ -54,40 +54,36 @@ pub enum PathMatch {
 }
 
 /// Membership of the service mesh, for the component's main port.
+#[serde_with::apply(_ => #[serde(skip_serializing_if = "is_default")])]
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Mesh {
-    #[serde(skip_serializing_if = "is_default")]
     pub upstreams: Vec<Upstream>,
     /// Who may call it from outside its own environment.
-    #[serde(skip_serializing_if = "is_default")]
     pub allow: Vec<Grant>,
 }
 
 /// A component to call through a local port. Tenant, environment and app default to the caller's.
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Upstream {
-    #[serde(default, skip_serializing_if = "is_default")]
     pub tenant: Option<TenantName>,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub env: Option<EnvName>,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub app: Option<AppName>,
     pub component: ComponentName,
     pub port: u16,
 }
 
 /// Permission for another environment's apps to call a component through the mesh.
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Grant {
     pub tenant: TenantName,
     /// Defaults to the environment with the same name as the component's own.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub env: Option<EnvName>,
     /// Every app, unless given.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub app: Option<AppName>,
 }
 

@@ -6,20 +6,15 @@ use serde::{Deserialize, Serialize};
 
 use super::{Label, is_default};
 
+#[serde_with::apply(_ => #[serde(skip_serializing_if = "is_default")])]
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Placement {
-    #[serde(skip_serializing_if = "is_default")]
     pub cloud: Option<Label>,
-    #[serde(skip_serializing_if = "is_default")]
     pub region: Option<Label>,
-    #[serde(skip_serializing_if = "is_default")]
     pub node_class: Option<Label>,
-    #[serde(skip_serializing_if = "is_default")]
     pub required: Vec<NodeRule>,
-    #[serde(skip_serializing_if = "is_default")]
     pub preferred: Vec<Preference>,
-    #[serde(skip_serializing_if = "is_default")]
     pub apart: Vec<AntiAffinity>,
 }
 

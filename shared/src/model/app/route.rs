@@ -8,27 +8,22 @@ use super::{Label, UrlPath};
 use crate::model::chain::{ChainSettings, CircuitBreaker, RateLimit};
 
 /// What one ingress may set for its route.
+#[serde_with::skip_serializing_none]
+#[serde_with::apply(bool => #[serde(skip_serializing_if = "std::ops::Not::not")])]
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Options {
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub tls: Option<Tls>,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub sticky: bool,
     /// The backend sees the path without the route's prefix.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub strip_prefix: bool,
     /// The backend speaks HTTP/2 without TLS.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub grpc: bool,
     /// A check that the proxy makes itself, in addition to Consul's.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub health_check: Option<HealthCheck>,
     /// Replaces the tenant's setting for this route.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub rate_limit: Option<RateLimit>,
     /// Replaces the tenant's setting for this route.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub circuit_breaker: Option<CircuitBreaker>,
 }
 

@@ -2,17 +2,15 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::is_default;
 use crate::names::checked_type;
 
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Stop {
     /// The time from the signal until the task is killed, if the file gives one.
-    #[serde(skip_serializing_if = "is_default")]
     pub grace_seconds: Option<u32>,
     /// Without one, a container gets its image's stop signal, and a plain process gets `SIGINT`.
-    #[serde(skip_serializing_if = "is_default")]
     pub signal: Option<Signal>,
 }
 

@@ -10,32 +10,25 @@ use super::{
 };
 use crate::names::{SecretKey, SecretPath, TaskName, displayed_as_serialized};
 
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Task {
+    #[serde_with(skip_apply)]
     pub name: TaskName,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub role: Role,
+    #[serde_with(skip_apply)]
     pub runtime: Runtime,
     /// Replaces the image's entry point.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub command: Vec<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub args: Vec<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub env: BTreeMap<VariableName, Value>,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub resources: Resources,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub mounts: BTreeMap<AbsolutePath, Mount>,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub readiness: Option<Probe>,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub liveness: Option<Probe>,
     /// Extra time that the task gets to start, from a startup probe.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub startup_seconds: u32,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub stop: Stop,
 }
 

@@ -7,6 +7,8 @@ use serde::Serialize;
 
 use super::{Network, Seconds, Service, Task, VolumeRequest};
 
+#[serde_with::skip_serializing_none]
+#[serde_with::apply(Vec => #[serde(skip_serializing_if = "Vec::is_empty")])]
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct TaskGroup {
@@ -14,29 +16,19 @@ pub struct TaskGroup {
     pub count: u32,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub meta: BTreeMap<String, String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub scaling: Option<Scaling>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub constraints: Vec<Constraint>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub affinities: Vec<Affinity>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub spreads: Vec<Spread>,
     pub restart_policy: Restart,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub reschedule_policy: Option<Reschedule>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub update: Option<Update>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub migrate: Option<Migrate>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub shutdown_delay: Option<Seconds>,
     pub networks: [Network; 1],
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub services: Vec<Service>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub volumes: BTreeMap<String, VolumeRequest>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub tasks: Vec<Task>,
 }
 

@@ -9,62 +9,53 @@ use crate::model::app::ImageName;
 use crate::names::{PortName, ServiceName};
 use crate::translate::identity::Identity;
 
+#[serde_with::apply(Vec => #[serde(skip_serializing_if = "Vec::is_empty")])]
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct Network {
     pub mode: &'static str,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub reserved_ports: Vec<PortMapping>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub dynamic_ports: Vec<PortMapping>,
 }
 
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct PortMapping {
     pub label: PortName,
     /// The node's port.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub value: Option<u16>,
     /// The port inside the allocation's own network.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub to: Option<u16>,
 }
 
+#[serde_with::skip_serializing_none]
+#[serde_with::apply(Vec => #[serde(skip_serializing_if = "Vec::is_empty")])]
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct Service {
     pub name: ServiceName,
     pub provider: &'static str,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub identity: Option<Identity>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub port_label: Option<PortName>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub tags: Vec<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub checks: Vec<Check>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub connect: Option<Connect>,
 }
 
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct Check {
     pub name: String,
     #[serde(flatten)]
     pub kind: CheckKind,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub port_label: Option<PortName>,
     pub interval: Seconds,
     pub timeout: Seconds,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub initial_status: Option<&'static str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub success_before_passing: Option<u32>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub failures_before_critical: Option<u32>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub check_restart: Option<CheckRestart>,
 }
 

@@ -8,12 +8,13 @@ use super::{Seconds, VolumeMount};
 use crate::model::app::{self, Driver, ImageName, Signal};
 use crate::translate::identity::{ConsulAccess, Identity};
 
+#[serde_with::skip_serializing_none]
+#[serde_with::apply(Vec => #[serde(skip_serializing_if = "Vec::is_empty")])]
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct Task {
     pub name: String,
     pub driver: Driver,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub lifecycle: Option<Lifecycle>,
     pub config: Config,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -21,20 +22,13 @@ pub struct Task {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub meta: BTreeMap<&'static str, String>,
     pub kill_timeout: Seconds,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub kill_signal: Option<Signal>,
     pub resources: Resources,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub volume_mounts: Vec<VolumeMount>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub templates: Vec<Template>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub vault: Option<Vault>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub consul: Option<ConsulAccess>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub identities: Vec<Identity>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub secrets: Vec<Secret>,
 }
 
@@ -57,24 +51,19 @@ pub enum Config {
     },
 }
 
+#[serde_with::skip_serializing_none]
+#[serde_with::apply(Vec => #[serde(skip_serializing_if = "Vec::is_empty")])]
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct DockerConfig {
     pub image: ImageName,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub force_pull: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub auth: Option<[DockerAuth; 1]>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub entrypoint: Vec<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub args: Vec<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub extra_hosts: Vec<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub network_mode: Option<&'static str>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub volumes: Vec<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub mount: Vec<DockerMount>,
 }
 
