@@ -3,13 +3,15 @@
 //! The hub applies them to a deploy, and an agent to an override. Start at [`foreign`],
 //! [`repeated`] and [`taken`]. This module uses `model`, and `oam` to point at lines of the file.
 
-use std::fmt;
+use derive_more::Display;
 
 use crate::model::app::{Component, Ingress, PathMatch, UrlPath};
 use crate::names::{AppId, HostPattern, Hostname, InvalidName};
 use crate::oam::{Diagnostic, Location, Origins};
 
 /// One ingress of an app, with the host that it asks for. Unrelated to a claim for a resource.
+#[derive(Display)]
+#[display("{host}{}", self.path().path())]
 pub struct Claim<'a> {
     pub host: &'a HostPattern,
     component: &'a Component,
@@ -87,12 +89,6 @@ impl<'a> Claim<'a> {
 
     fn refuse(&self, origins: &Origins, detail: String) -> Diagnostic {
         Diagnostic { location: self.location(origins), detail }
-    }
-}
-
-impl fmt::Display for Claim<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", self.host, self.path().path())
     }
 }
 

@@ -16,14 +16,9 @@ use crate::model::{Blob, Generation};
 use crate::tls::Epoch;
 
 /// Key material, which can be stored and sent but not printed.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(derive_more::Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[debug("Seed(..)")]
 pub struct Seed(#[serde(with = "hex")] pub [u8; 32]);
-
-impl fmt::Debug for Seed {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Seed(..)")
-    }
-}
 
 /// Identifies a key that a rotation made. A later key has a greater id.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

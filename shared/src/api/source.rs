@@ -1,6 +1,5 @@
 //! Git sources, and how far the objects that they declare are in sync.
 
-use std::fmt;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
@@ -55,8 +54,9 @@ pub struct SourcePatch {
 }
 
 /// It goes in and never comes out.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(derive_more::Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[debug("Credential(..)")]
 pub struct Credential {
     /// For HTTPS; `git` unless given.
     pub username: Option<String>,
@@ -64,12 +64,6 @@ pub struct Credential {
     pub password: Option<String>,
     /// For SSH, a private key that has no passphrase.
     pub ssh_key: Option<String>,
-}
-
-impl fmt::Debug for Credential {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Credential(..)")
-    }
 }
 
 #[derive(Debug, Default, Serialize, Deserialize, ToSchema)]

@@ -7,9 +7,9 @@ pub mod api;
 mod read;
 
 use std::collections::BTreeSet;
-use std::fmt;
 
 use chrono::{DateTime, Utc};
+use derive_more::From;
 pub use read::{Unusable, valid_hosts};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -18,24 +18,13 @@ use crate::format::Stored;
 use crate::names::HostPattern;
 
 /// Text that may hold a private key, and so cannot be printed.
-#[derive(Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(derive_more::Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema, From)]
+#[debug("Pem(..)")]
 pub struct Pem(String);
 
 impl Pem {
     pub fn expose(&self) -> &str {
         &self.0
-    }
-}
-
-impl From<String> for Pem {
-    fn from(text: String) -> Self {
-        Self(text)
-    }
-}
-
-impl fmt::Debug for Pem {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Pem(..)")
     }
 }
 

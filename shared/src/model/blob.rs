@@ -1,24 +1,17 @@
 //! Bytes inside JSON.
 
-use std::fmt;
-
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// Opaque bytes, written in base64.
-#[derive(Clone, Default, PartialEq, Eq)]
+#[derive(derive_more::Debug, Clone, Default, PartialEq, Eq)]
+#[debug("Blob({} bytes)", _0.len())]
 pub struct Blob(pub Vec<u8>);
 
 impl From<&[u8]> for Blob {
     fn from(bytes: &[u8]) -> Self {
         Self(bytes.to_vec())
-    }
-}
-
-impl fmt::Debug for Blob {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Blob({} bytes)", self.0.len())
     }
 }
 

@@ -1,9 +1,8 @@
 //! How much a cluster can run.
 
-use std::fmt;
-use std::iter::Sum;
 use std::ops::{Add, AddAssign, Mul};
 
+use derive_more::{Display, Sum};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -19,8 +18,11 @@ pub struct Capacity {
 }
 
 /// An amount of CPU and memory. Its arithmetic saturates.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display, Sum,
+)]
 #[serde(rename_all = "camelCase")]
+#[display("{cpu_mhz} MHz and {memory_mb} MiB")]
 pub struct Compute {
     pub cpu_mhz: u64,
     pub memory_mb: u64,
@@ -72,17 +74,5 @@ impl Mul<u32> for Compute {
 
     fn mul(self, times: u32) -> Self {
         self.zip(Self { cpu_mhz: times.into(), memory_mb: times.into() }, u64::saturating_mul)
-    }
-}
-
-impl Sum for Compute {
-    fn sum<I: Iterator<Item = Self>>(amounts: I) -> Self {
-        amounts.fold(Self::default(), Self::add)
-    }
-}
-
-impl fmt::Display for Compute {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} MHz and {} MiB", self.cpu_mhz, self.memory_mb)
     }
 }

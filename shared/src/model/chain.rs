@@ -2,10 +2,10 @@
 
 mod stored;
 
-use std::fmt;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 pub use stored::TenantChain;
 use utoipa::ToSchema;
@@ -132,8 +132,11 @@ impl Default for CircuitBreaker {
 }
 
 /// From 0 to 100.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema, Display,
+)]
 #[serde(try_from = "u8")]
+#[display("{}.{:02}", _0 / 100, _0 % 100)] // A ratio, such as `0.25`.
 pub struct Percent(u8);
 
 impl Percent {
@@ -153,12 +156,5 @@ impl TryFrom<u8> for Percent {
 
     fn try_from(percent: u8) -> Result<Self, &'static str> {
         (percent <= 100).then_some(Self(percent)).ok_or("a percentage is at most 100")
-    }
-}
-
-/// Prints a ratio, such as `0.25`.
-impl fmt::Display for Percent {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{:02}", self.0 / 100, self.0 % 100)
     }
 }

@@ -1,10 +1,10 @@
 //! Generations and versions, which order the hub's changes.
 
-use std::fmt;
 use std::num::ParseIntError;
 use std::str::FromStr;
 
 use chrono::{DateTime, Utc};
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
 /// The number of a change at the hub. It always rises, and follows the clock in microseconds.
@@ -30,7 +30,10 @@ impl Generation {
 /// Orders the intents for one object: by when the content changed, then by when it was placed.
 ///
 /// Content comes first, so placing an old revision again never replaces a newer revision.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Display,
+)]
+#[display("{}.{}", content.0, placement.0)]
 pub struct Version {
     pub content: Generation,
     pub placement: Generation,
@@ -52,12 +55,6 @@ impl Version {
 impl From<Generation> for Version {
     fn from(generation: Generation) -> Self {
         Self { content: generation, placement: generation }
-    }
-}
-
-impl fmt::Display for Version {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}", self.content.0, self.placement.0)
     }
 }
 

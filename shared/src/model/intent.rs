@@ -1,9 +1,9 @@
 //! Intents: the desired state that the hub signs and sends to a cluster's agents.
 
 use std::collections::BTreeSet;
-use std::fmt;
 use std::str::FromStr;
 
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -133,12 +133,16 @@ impl Stored for Intent {
 /// `secret/acme/default/db` or `app/acme/default/shop`.
 ///
 /// Apps sort last, so whatever goes through keys in order meets what an app needs before the app.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Display)]
 #[serde(try_from = "String", into = "String")]
 pub enum ObjectKey {
+    #[display("tenant/{_0}")]
     Tenant(TenantName),
+    #[display("certificate/{_0}")]
     Certificate(CertificateId),
+    #[display("secret/{_0}")]
     Secret(SecretId),
+    #[display("app/{_0}")]
     App(AppId),
 }
 
@@ -149,17 +153,6 @@ impl ObjectKey {
             Self::Certificate(id) => &id.tenant,
             Self::Secret(id) => &id.env.tenant,
             Self::App(id) => &id.tenant,
-        }
-    }
-}
-
-impl fmt::Display for ObjectKey {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Tenant(name) => write!(f, "tenant/{name}"),
-            Self::Certificate(id) => write!(f, "certificate/{id}"),
-            Self::Secret(id) => write!(f, "secret/{id}"),
-            Self::App(id) => write!(f, "app/{id}"),
         }
     }
 }

@@ -1,7 +1,6 @@
 //! A tenant's quotas across the whole fleet, and its usage.
 
-use std::fmt;
-
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -26,7 +25,8 @@ pub struct Usage {
 }
 
 /// A quota that a change would exceed. It displays as a phrase to follow the tenant's name.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Display)]
+#[display("would go from {now} to {then} {unit}, past its quota of {quota}")]
 pub struct Overrun {
     unit: &'static str,
     now: u64,
@@ -62,12 +62,5 @@ impl Usage {
     #[must_use]
     pub fn minus(self, less: Compute) -> Self {
         Self { compute: self.compute.less(less), ..self }
-    }
-}
-
-impl fmt::Display for Overrun {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { unit, now, then, quota } = self;
-        write!(f, "would go from {now} to {then} {unit}, past its quota of {quota}")
     }
 }

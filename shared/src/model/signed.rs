@@ -39,8 +39,9 @@ impl Stored for Envelope {
 }
 
 /// An intent that is known to come from the hub.
-#[derive(Debug)]
+#[derive(Debug, derive_more::Deref)]
 pub struct Verified {
+    #[deref]
     intent: Intent,
     envelope: Envelope,
 }
@@ -63,14 +64,6 @@ impl Verified {
             app.components = app.components.as_slice().to_vec();
         }
         self
-    }
-}
-
-impl std::ops::Deref for Verified {
-    type Target = Intent;
-
-    fn deref(&self) -> &Intent {
-        &self.intent
     }
 }
 

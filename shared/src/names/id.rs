@@ -1,22 +1,24 @@
 //! Identities made of several names.
 
-use std::fmt;
 use std::str::FromStr;
 
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
 use super::{AppName, CertificateName, EnvName, InvalidName, SecretPath, TenantName};
 
 /// One environment of one tenant.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Display)]
+#[display("{tenant}/{env}")]
 pub struct EnvId {
     pub tenant: TenantName,
     pub env: EnvName,
 }
 
 /// An app anywhere in the fleet, written `tenant/env/name`.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Display)]
 #[serde(try_from = "String", into = "String")]
+#[display("{tenant}/{env}/{name}")]
 pub struct AppId {
     pub tenant: TenantName,
     pub env: EnvName,
@@ -24,7 +26,8 @@ pub struct AppId {
 }
 
 /// An uploaded certificate, written `tenant/name`.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Display)]
+#[display("{tenant}/{name}")]
 pub struct CertificateId {
     pub tenant: TenantName,
     pub name: CertificateName,
@@ -32,7 +35,8 @@ pub struct CertificateId {
 
 /// A secret, written `tenant/env/path`. Each `/` of the path becomes `:`, so that the store key of
 /// `a` is not a parent folder of the key of `a/b`.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Display)]
+#[display("{env}/{}", path.as_str().replace('/', ":"))]
 pub struct SecretId {
     pub env: EnvId,
     pub path: SecretPath,
@@ -47,18 +51,6 @@ impl EnvId {
 impl AppId {
     pub fn env_id(&self) -> EnvId {
         EnvId { tenant: self.tenant.clone(), env: self.env.clone() }
-    }
-}
-
-impl fmt::Display for EnvId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.tenant, self.env)
-    }
-}
-
-impl fmt::Display for AppId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}/{}", self.tenant, self.env, self.name)
     }
 }
 
@@ -77,12 +69,6 @@ impl FromStr for AppId {
 
 crate::names::serialized_as_text!(AppId);
 
-impl fmt::Display for CertificateId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.tenant, self.name)
-    }
-}
-
 impl FromStr for CertificateId {
     type Err = InvalidName;
 
@@ -90,12 +76,6 @@ impl FromStr for CertificateId {
         let invalid = || InvalidName::new("certificate", text, "write it as tenant/name");
         let (tenant, name) = text.split_once('/').ok_or_else(invalid)?;
         Ok(Self { tenant: tenant.parse()?, name: name.parse()? })
-    }
-}
-
-impl fmt::Display for SecretId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.env, self.path.as_str().replace('/', ":"))
     }
 }
 

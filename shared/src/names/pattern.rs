@@ -1,17 +1,18 @@
 //! The hosts that one route answers for.
 
-use std::fmt;
 use std::str::FromStr;
 
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
 use super::{Hostname, InvalidName};
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Display)]
 #[serde(try_from = "String", into = "String")]
 pub enum HostPattern {
     Exact(Hostname),
     /// `*.name`: every host exactly one label below the name, as in a certificate.
+    #[display("*.{_0}")]
     Wildcard(Hostname),
 }
 
@@ -50,15 +51,6 @@ impl HostPattern {
 
     pub fn overlaps(&self, other: &Self) -> bool {
         self.covers(other) || other.covers(self)
-    }
-}
-
-impl fmt::Display for HostPattern {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Exact(host) => host.fmt(f),
-            Self::Wildcard(base) => write!(f, "*.{base}"),
-        }
     }
 }
 

@@ -7,11 +7,11 @@
 
 mod verify;
 
-use std::num::ParseIntError;
 use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use derive_more::FromStr;
 use rustls::crypto::{self, CryptoProvider};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::{ParsedCertificate, ResolvesServerCert};
@@ -58,7 +58,9 @@ impl FromStr for Pin {
 }
 
 /// The number of one of the hub's CAs. Each rotation adds one.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema, FromStr,
+)]
 pub struct Epoch(pub u32);
 
 impl Epoch {
@@ -80,14 +82,6 @@ impl Epoch {
 }
 
 displayed_as_serialized!(Pin, Epoch);
-
-impl FromStr for Epoch {
-    type Err = ParseIntError;
-
-    fn from_str(text: &str) -> Result<Self, ParseIntError> {
-        text.parse().map(Self)
-    }
-}
 
 /// The one CA that an agent trusts.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

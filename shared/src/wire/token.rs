@@ -1,6 +1,5 @@
 //! Join tokens.
 
-use std::fmt;
 use std::str::FromStr;
 
 use base64::Engine;
@@ -25,18 +24,13 @@ pub struct JoinToken {
 }
 
 /// The part of a join token that proves the right to enrol. The hub stores only its hash.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(derive_more::Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[debug("Secret(..)")]
 pub struct Secret(#[serde(with = "hex")] pub [u8; 16]);
 
 impl Secret {
     pub fn hash(&self) -> Hash {
         Hash::of_bytes(self.0)
-    }
-}
-
-impl fmt::Debug for Secret {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Secret(..)")
     }
 }
 

@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use anyhow::{Context as _, Result, ensure};
+use derive_more::Display;
 use nomadpaas_shared::api::AppView;
 use nomadpaas_shared::names::{AppId, AppName, EnvName, InvalidName};
 use reqwest::Method;
@@ -59,7 +60,8 @@ impl EnvFlags {
 }
 
 /// One environment of one tenant.
-#[derive(Clone)]
+#[derive(Clone, Display)]
+#[display("{tenant}/{env}")]
 pub struct Scope {
     pub tenant: TenantRef,
     pub env: EnvName,
@@ -73,12 +75,6 @@ impl Scope {
     /// Starts a request to `tenants/TENANT/ROUTE`, in this environment.
     pub fn call<'a>(&self, hub: &'a Hub, method: Method, route: impl fmt::Display) -> Call<'a> {
         hub.call(method, format_args!("tenants/{}/{route}", self.tenant)).query("env", &self.env)
-    }
-}
-
-impl fmt::Display for Scope {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.tenant, self.env)
     }
 }
 
@@ -121,6 +117,8 @@ impl AppArgs {
     }
 }
 
+#[derive(Display)]
+#[display("{scope}/{name}")]
 pub struct App {
     pub scope: Scope,
     pub name: AppName,
@@ -144,11 +142,5 @@ impl App {
 impl From<&AppView> for App {
     fn from(view: &AppView) -> Self {
         Scope { tenant: view.tenant.clone().into(), env: view.env.clone() }.app(&view.name)
-    }
-}
-
-impl fmt::Display for App {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.scope, self.name)
     }
 }

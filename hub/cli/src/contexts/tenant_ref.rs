@@ -1,14 +1,13 @@
 //! How a context or a flag refers to a tenant.
 
-use std::fmt;
 use std::str::FromStr;
 
+use derive_more::Display;
 use nomadpaas_shared::names::{InvalidName, TenantName};
-use serde::{Deserialize, Serialize};
+use serde_with::{DeserializeFromStr, SerializeDisplay};
 
 /// A tenant's name or its id.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(try_from = "String")]
+#[derive(Debug, Clone, PartialEq, Display, SerializeDisplay, DeserializeFromStr)]
 pub struct TenantRef(String);
 
 impl FromStr for TenantRef {
@@ -20,22 +19,8 @@ impl FromStr for TenantRef {
     }
 }
 
-impl TryFrom<String> for TenantRef {
-    type Error = InvalidName;
-
-    fn try_from(text: String) -> Result<Self, InvalidName> {
-        text.parse()
-    }
-}
-
 impl From<TenantName> for TenantRef {
     fn from(name: TenantName) -> Self {
         Self(name.to_string())
-    }
-}
-
-impl fmt::Display for TenantRef {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
     }
 }

@@ -1,14 +1,14 @@
 //! Where a hub is.
 
-use std::fmt;
 use std::net::IpAddr;
 use std::str::FromStr;
 
+use derive_more::Display;
 use reqwest::Url;
-use serde::{Deserialize, Serialize};
+use serde_with::{DeserializeFromStr, SerializeDisplay};
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
+#[derive(Debug, Clone, PartialEq, Display, SerializeDisplay, DeserializeFromStr)]
+#[display("{}", _0.as_str().trim_end_matches('/'))]
 pub struct Address(Url);
 
 impl Address {
@@ -58,26 +58,6 @@ impl FromStr for Address {
         }
         let plain = parse(&format!("http://{text}"))?;
         if plain.is_loopback() { Ok(plain) } else { parse(&format!("https://{text}")) }
-    }
-}
-
-impl fmt::Display for Address {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.0.as_str().trim_end_matches('/'))
-    }
-}
-
-impl TryFrom<String> for Address {
-    type Error = &'static str;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        text.parse()
-    }
-}
-
-impl From<Address> for String {
-    fn from(address: Address) -> Self {
-        address.to_string()
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 
 use super::breaker;
 use crate::edge::Chain;
@@ -50,13 +50,9 @@ pub(super) enum Middleware<'a> {
 }
 
 /// A duration in Go's syntax, such as `1500ms`.
+#[derive(derive_more::Display, serde_with::SerializeDisplay)]
+#[display("{}ms", _0.as_millis())]
 pub(super) struct Millis(pub Duration);
-
-impl Serialize for Millis {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(&format_args!("{}ms", self.0.as_millis()))
-    }
-}
 
 impl Middleware<'_> {
     pub const TO_HTTPS: Self = Self::RedirectScheme { scheme: "https", permanent: true };
