@@ -1,7 +1,5 @@
 //! Rollouts of a revision across clusters, and an app's history of revisions.
 
-use std::borrow::{Borrow, BorrowMut};
-
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -141,18 +139,6 @@ pub struct RollbackDeployment {
     pub restores: u32,
     #[serde(flatten)]
     pub deployment: Deployment,
-}
-
-impl Borrow<Deployment> for RollbackDeployment {
-    fn borrow(&self) -> &Deployment {
-        &self.deployment
-    }
-}
-
-impl BorrowMut<Deployment> for RollbackDeployment {
-    fn borrow_mut(&mut self) -> &mut Deployment {
-        &mut self.deployment
-    }
 }
 
 impl RolloutState {

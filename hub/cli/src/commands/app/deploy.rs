@@ -46,30 +46,22 @@ impl Deploy {
     pub async fn run(self, cli: &Cli) -> Result<()> {
         let documents = self.source.read()?;
         let scope = self.flags.resolve(&cli.context)?;
+        // Each app's last status is printed even after an error.
         let mut deployments = Vec::new();
-        let done = self.deploy(cli, &scope, &documents, &mut deployments).await;
-        cli.out.show(&deployments, |_| {})?;
-        done
-    }
-
-    /// Submits and follows the apps. `deployments` gets each one's last status, even on an error.
-    async fn deploy(
-        &self,
-        cli: &Cli,
-        scope: &Scope,
-        documents: &[Document],
-        deployments: &mut Vec<Deployment>,
-    ) -> Result<()> {
-        *deployments = submit(cli, scope, documents, Mode::Deploy, self.force).await?;
-        for deployment in &*deployments {
-            outcome::announce(cli, &deployment.app.name, deployment)?;
-        }
-        if let Some(deadline) = self.wait.deadline() {
-            for Deployment { app, .. } in deployments {
+        let deploy = async {
+            deployments = submit(cli, &scope, &documents, Mode::Deploy, self.force).await?;
+            for deployment in &deployments {
+                outcome::announce(cli, &deployment.app.name, deployment)?;
+            }
+            let deadline = self.wait.deadline();
+            for Deployment { app, .. } in &mut deployments {
                 outcome::follow(cli, app, deadline).await?;
             }
-        }
-        Ok(())
+            Ok(())
+        };
+        let done = deploy.await;
+        cli.out.show(&deployments, |_| {})?;
+        done
     }
 }
 

@@ -135,17 +135,8 @@ impl Scale {
     }
 }
 
-#[derive(clap::Args)]
-pub struct Run {
-    #[command(flatten)]
-    selection: Selection,
-}
-
-impl Run {
-    pub async fn run(self, cli: &Cli) -> Result<()> {
-        let Selection { app, component, cluster } = self.selection;
-        send_action(cli, &app, "run", &instances::Run { component, cluster }).await
-    }
+pub async fn run(cli: &Cli, Selection { app, component, cluster }: Selection) -> Result<()> {
+    send_action(cli, &app, "run", &instances::Run { component, cluster }).await
 }
 
 /// Fails unless every cluster takes it.

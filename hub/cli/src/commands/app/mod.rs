@@ -111,7 +111,7 @@ pub enum Operate {
     /// Change how many replicas a component has on each cluster
     Scale(instances::Scale),
     /// Run a cron-task now
-    Run(instances::Run),
+    Run(instances::Selection),
     /// Have a cluster try again a revision that it rolled back
     Retry(overrides::Target),
     /// Delete an app
@@ -124,7 +124,7 @@ impl Operate {
             Self::Exec(command) => command.run(cli).await,
             Self::Restart(command) => command.run(cli).await,
             Self::Scale(command) => command.run(cli).await,
-            Self::Run(command) => command.run(cli).await,
+            Self::Run(selection) => instances::run(cli, selection).await,
             Self::Retry(target) => target.retry(cli).await,
             Self::Delete(command) => command.run(cli).await,
         }

@@ -1,6 +1,5 @@
 //! Follows a submitted revision until it is healthy or has failed, and prints the result.
 
-use std::borrow::BorrowMut;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::fmt::Display;
@@ -11,10 +10,9 @@ use nomadpaas_shared::api::rollout::RolloutState;
 use nomadpaas_shared::api::{AppOnCluster, AppView, Deployment};
 use nomadpaas_shared::model::status::Phase;
 use reqwest::Method;
-use serde::Serialize;
 
 use super::rollout;
-use crate::args::{App, AppArgs, Deadline, Timeout, WaitFlags};
+use crate::args::{App, AppArgs, Deadline, Timeout};
 use crate::commands::Cli;
 use crate::exit::ErrorWithHint;
 use crate::terminal::{self, Format, Row, Tone, human, text};
@@ -43,39 +41,20 @@ pub fn announce(cli: &Cli, name: impl Display, deployment: &Deployment) -> Resul
     cli.out.print(|report| report.wrap(Format::tick(), text![Tone::Bold.on(name), message]))
 }
 
-/// Reports a promotion or a rollback, and follows it if the flags ask for that.
-pub async fn finish(
-    cli: &Cli,
-    mut answer: impl BorrowMut<Deployment> + Serialize,
-    wait: &WaitFlags,
-) -> Result<()> {
-    let deployment: &mut Deployment = answer.borrow_mut();
-    deployment.warnings.iter().for_each(|it| terminal::warn(&it.detail));
-    announce(cli, App::from(&deployment.app), deployment)?;
-    let done = match wait.deadline() {
-        Some(deadline) => follow(cli, &mut deployment.app, deadline).await,
-        None => Ok(()),
-    };
-    cli.out.show(&answer, |_| {})?;
-    done
-}
-
 /// Follows the app if there is a deadline, then prints its last status for `-o json` or `-o yaml`.
 pub async fn follow_and_show(
     cli: &Cli,
     mut view: AppView,
     deadline: Option<Deadline>,
 ) -> Result<()> {
-    let done = match deadline {
-        Some(deadline) => follow(cli, &mut view, deadline).await,
-        None => Ok(()),
-    };
+    let done = follow(cli, &mut view, deadline).await;
     cli.out.show(&view, |_| {})?;
     done
 }
 
-/// Fails unless the revision of `view` turns healthy. Keeps `view` up to date.
-pub async fn follow(cli: &Cli, view: &mut AppView, deadline: Deadline) -> Result<()> {
+/// Given a deadline, fails unless the revision of `view` turns healthy. Keeps `view` up to date.
+pub async fn follow(cli: &Cli, view: &mut AppView, deadline: Option<Deadline>) -> Result<()> {
+    let Some(deadline) = deadline else { return Ok(()) };
     let (app, revision) = (App::from(&*view), view.revision);
     let subject = format!("{} revision {revision}", app.name);
     let check = |seen: Option<AppView>| {

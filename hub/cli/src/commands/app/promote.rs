@@ -1,6 +1,5 @@
 //! Deploying a revision that the hub already has: `nomadpaas promote` and `nomadpaas rollback`.
 
-use std::borrow::BorrowMut;
 use std::slice;
 
 use anyhow::Result;
@@ -9,7 +8,7 @@ use nomadpaas_shared::names::EnvName;
 use serde::Serialize;
 
 use super::{outcome, plan};
-use crate::args::{AppArgs, ForceGit, WaitFlags};
+use crate::args::{App, AppArgs, ForceGit, WaitFlags};
 use crate::commands::Cli;
 use crate::terminal::{self, text};
 
@@ -36,7 +35,7 @@ impl Promote {
         let call = self.app.resolve(&cli.context)?.post(&cli.hub, "promote");
         let call = call.query("to", self.to).query("revision", self.revision).force(self.force);
         let deployment: Deployment = call.query("dryRun", self.flags.plan).read().await?;
-        self.flags.finish(cli, deployment).await
+        self.flags.finish(cli, deployment, |it| it).await
     }
 }
 
@@ -64,7 +63,7 @@ impl Rollback {
         cli.out.print(|report| {
             report.line(text![format!("{verb} {name} back to revision {target}")]);
         })?;
-        self.flags.finish(cli, answer).await
+        self.flags.finish(cli, answer, |it| &mut it.deployment).await
     }
 }
 
@@ -78,17 +77,23 @@ struct DeployFlags {
 }
 
 impl DeployFlags {
-    async fn finish(
+    /// Shows the plan, or reports the deployment and follows it if the flags ask for that.
+    async fn finish<T: Serialize>(
         &self,
         cli: &Cli,
-        answer: impl BorrowMut<Deployment> + Serialize,
+        mut answer: T,
+        deployment_in: fn(&mut T) -> &mut Deployment,
     ) -> Result<()> {
-        if !self.plan {
-            return outcome::finish(cli, answer, &self.wait).await;
-        }
-        let deployment: &Deployment = answer.borrow();
+        let deployment = deployment_in(&mut answer);
         deployment.warnings.iter().for_each(|it| terminal::warn(&it.detail));
-        cli.out.show(&answer, |report| plan::draw(report, deployment))?;
-        plan::check(slice::from_ref(deployment))
+        let done = if self.plan {
+            cli.out.print(|report| plan::draw(report, deployment))?;
+            plan::check(slice::from_ref(deployment))
+        } else {
+            outcome::announce(cli, App::from(&deployment.app), deployment)?;
+            outcome::follow(cli, &mut deployment.app, self.wait.deadline()).await
+        };
+        cli.out.show(&answer, |_| {})?;
+        done
     }
 }

@@ -78,10 +78,7 @@ fn draw(report: &mut Report, view: &ClassView) {
             it.default.as_ref().map_or_else(|| "(required)".to_owned(), ToString::to_string);
         cells![name, allowed(it), default, human::yes_no(it.immutable), &it.description]
     });
-    if !view.parameters.is_empty() {
-        report.gap();
-        report.table(["PARAMETER", "VALUES", "DEFAULT", "IMMUTABLE", "DESCRIPTION"], rows);
-    }
+    report.section(["PARAMETER", "VALUES", "DEFAULT", "IMMUTABLE", "DESCRIPTION"], rows);
 }
 
 fn allowed(Parameter { r#type, choices, minimum, maximum, .. }: &Parameter) -> String {
