@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::model::app::{Component, Runtime};
+use crate::model::app::Component;
 use crate::names::ComponentName;
 
 /// A component as its file gives it, before any cluster's overrides.
@@ -31,10 +31,7 @@ pub struct RouteView {
 
 impl ComponentView {
     pub fn new(component: &Component, revision: u32) -> Self {
-        let images = component.tasks.iter().filter_map(|task| match &task.runtime {
-            Runtime::Docker(image) => Some(image.name.to_string()),
-            Runtime::Exec | Runtime::RawExec => None,
-        });
+        let images = component.tasks.iter().filter_map(|task| task.runtime.image());
         let routes = component.ingresses.iter().filter_map(|ingress| {
             Some(RouteView {
                 host: ingress.host.as_ref()?.to_string(),
@@ -47,7 +44,7 @@ impl ComponentView {
             name: component.name.clone(),
             revision,
             r#type: component.kind.name().into(),
-            images: images.collect(),
+            images: images.map(|image| image.name.to_string()).collect(),
             replicas: component.scale.replicas,
             routes: routes.collect(),
         }

@@ -33,10 +33,10 @@ pub struct Diagnostics {
 /// component to be read several times.
 #[derive(Default)]
 pub(super) struct Report {
-    errors: Capped,
-    warnings: Capped,
+    pub errors: Capped,
+    pub warnings: Capped,
     /// Errors in a new document, but warnings in a stored one, which an earlier release accepted.
-    errors_if_new: Capped,
+    pub errors_if_new: Capped,
     /// The keys that the reader of each map knows, to compare with the JSON Schema's.
     #[cfg(test)]
     pub known_keys: RefCell<Vec<(Location, Vec<&'static str>)>>,
@@ -53,7 +53,7 @@ pub(super) enum Age {
 
 /// A set that keeps only the diagnostics nearest the top of the file.
 #[derive(Default)]
-struct Capped(RefCell<BTreeSet<Diagnostic>>);
+pub(super) struct Capped(RefCell<BTreeSet<Diagnostic>>);
 
 impl Diagnostic {
     pub(super) fn at_line(line: u32, detail: impl Into<String>) -> Self {
@@ -65,18 +65,6 @@ impl Diagnostic {
 }
 
 impl Report {
-    pub fn error(&self, diagnostic: Diagnostic) {
-        self.errors.insert(diagnostic);
-    }
-
-    pub fn warn(&self, diagnostic: Diagnostic) {
-        self.warnings.insert(diagnostic);
-    }
-
-    pub fn error_if_new(&self, diagnostic: Diagnostic) {
-        self.errors_if_new.insert(diagnostic);
-    }
-
     /// Adds the diagnostics that only `other` has, with `context` before each message.
     pub fn merge(&self, other: Self, context: &str) {
         self.errors.merge(other.errors, context);
@@ -102,7 +90,7 @@ impl Capped {
     /// More than anyone reads at once. One more is kept, to say where the rest begin.
     const LIMIT: usize = 100;
 
-    fn insert(&self, diagnostic: Diagnostic) {
+    pub fn insert(&self, diagnostic: Diagnostic) {
         let mut kept = self.0.borrow_mut();
         kept.insert(diagnostic);
         if kept.len() > Self::LIMIT + 1 {

@@ -36,18 +36,21 @@ impl<'a> Field<'a> {
     }
 
     pub fn error(self, detail: impl Display) {
-        self.report.error(Diagnostic { location: self.location(), detail: detail.to_string() });
+        self.report.errors.insert(self.diagnostic(detail));
     }
 
     pub fn warn(self, detail: impl Display) {
-        self.report.warn(Diagnostic { location: self.location(), detail: detail.to_string() });
+        self.report.warnings.insert(self.diagnostic(detail));
     }
 
     /// An error in a new document, and a warning in a stored one. It is for what an earlier release
     /// accepted, whose revisions must still open.
     pub fn error_if_new(self, detail: impl Display) {
-        let diagnostic = Diagnostic { location: self.location(), detail: detail.to_string() };
-        self.report.error_if_new(diagnostic);
+        self.report.errors_if_new.insert(self.diagnostic(detail));
+    }
+
+    fn diagnostic(self, detail: impl Display) -> Diagnostic {
+        Diagnostic { location: self.location(), detail: detail.to_string() }
     }
 
     /// Reads a key that an earlier release ignored. In a stored document, a bad value is still
@@ -60,10 +63,10 @@ impl<'a> Field<'a> {
         let Diagnostics { errors, warnings } = report.finish_for(Age::New);
         let value = value.filter(|_| errors.is_empty());
         for error in errors {
-            self.report.error_if_new(error);
+            self.report.errors_if_new.insert(error);
         }
         for warning in warnings {
-            self.report.warn(warning);
+            self.report.warnings.insert(warning);
         }
         value
     }

@@ -11,19 +11,16 @@ use crate::api::{NewCluster, NewTenant};
 
 pub(super) fn tenant(root: Field<'_>) -> Option<NewTenant> {
     envelope(root, |name, spec| {
-        let (domain, quotas) = (spec.required("domain"), setting(spec, "quotas"));
-        let (placement, rate_limit) = (setting(spec, "placement"), setting(spec, "rateLimit"));
-        let security_headers = setting(spec, "securityHeaders");
-        let circuit_breaker = setting(spec, "circuitBreaker");
-        let (name, domain) = (name?, domain?);
+        let domain = spec.required("domain");
         Some(NewTenant {
-            name,
-            domain,
-            quotas,
-            placement,
-            rate_limit,
-            security_headers,
-            circuit_breaker,
+            quotas: setting(spec, "quotas"),
+            placement: setting(spec, "placement"),
+            rate_limit: setting(spec, "rateLimit"),
+            security_headers: setting(spec, "securityHeaders"),
+            circuit_breaker: setting(spec, "circuitBreaker"),
+            // These come last, so that the settings' errors are reported even if one is missing.
+            name: name?,
+            domain: domain?,
         })
     })
 }

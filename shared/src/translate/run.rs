@@ -125,18 +125,6 @@ fn folder(id: &AppId, claim: &Claim, module: &Module, state: &str) -> Source {
 
 fn environment(claim: &AppId) -> Template {
     let each = "{{ range .Tuples }}{{ .K }}={{ .V | toJSON }}\n{{ end }}";
-    Template {
-        dest_path: "secrets/variables.env".to_owned(),
-        embedded_tmpl: [
-            r#"{{ with nomadVar ""#,
-            &variable_path(claim),
-            r#"" }}"#,
-            each,
-            "{{ end }}",
-        ]
-        .concat(),
-        envvars: true,
-        perms: "600".to_owned(),
-        once: false,
-    }
+    let path = variable_path(claim);
+    Template::variables([r#"{{ with nomadVar ""#, &path, r#"" }}"#, each, "{{ end }}"].concat())
 }

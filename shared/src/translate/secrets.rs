@@ -95,13 +95,7 @@ pub(super) fn environment(target: &Target, task: &Task) -> Option<Template> {
     let lines: Vec<_> = secrets
         .map(|(name, value)| format!("{name}={}\n", template(target, value, " | toJSON")))
         .collect();
-    (!lines.is_empty()).then(|| Template {
-        dest_path: "secrets/variables.env".to_owned(),
-        embedded_tmpl: lines.concat(),
-        envvars: true,
-        perms: "600".to_owned(),
-        once: false,
-    })
+    (!lines.is_empty()).then(|| Template::variables(lines.concat()))
 }
 
 /// A template that gives exactly the value.

@@ -136,11 +136,6 @@ impl Application {
     pub fn claim(&self) -> Option<&Claim> {
         self.components.first()?.claim()
     }
-
-    /// The word for it in messages: "app" or "resource".
-    pub fn noun(&self) -> &'static str {
-        if self.claim().is_some() { "resource" } else { "app" }
-    }
 }
 
 displayed_as_serialized!(Argument);

@@ -142,6 +142,14 @@ pub struct SecretConfig {
     pub engine: &'static str,
 }
 
+impl Template {
+    /// A template whose `KEY=value` lines become the task's environment variables.
+    pub(crate) fn variables(embedded_tmpl: String) -> Self {
+        let (dest_path, perms) = ("secrets/variables.env".to_owned(), "600".to_owned());
+        Self { dest_path, embedded_tmpl, envvars: true, perms, once: false }
+    }
+}
+
 impl From<app::Resources> for Resources {
     fn from(app::Resources { cpu_mhz, memory_mb, memory_max_mb }: app::Resources) -> Self {
         Self { cpu: cpu_mhz, memory_mb, memory_max_mb }
