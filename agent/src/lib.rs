@@ -35,5 +35,5 @@ pub use commands::doctor::Doctor;
 pub use commands::membership::Command as MembershipCommand;
 pub use commands::operator::Command as OperatorCommand;
 pub use commands::setup::Setup;
-pub use link::{Hollow, StandIn};
+pub use link::{FakeAgent, FakeCluster};
 pub use run::run;

@@ -16,7 +16,7 @@ use crate::clients::backoff::Backoff;
 use crate::clients::{Consul, Nomad};
 use crate::commands::config::Flags;
 use crate::link::{AgentBackend, join, report, sync};
-use crate::node::operator::{Order, carry_out};
+use crate::node::operator::{Order, execute};
 use crate::store::cluster::operator::Operator;
 use crate::store::cluster::{Lock, mirror};
 use crate::store::identity::Identity;
@@ -33,7 +33,7 @@ pub struct Line {
 
 /// An action that an operator takes on a node, or that the hub asks of the writer.
 #[derive(Debug)]
-pub enum Chore {
+pub enum Operation {
     Hold(Option<AppId>),
     Release(Option<AppId>),
     Apply(AppId, String),
@@ -42,7 +42,7 @@ pub enum Chore {
     RotateToken(AppId),
 }
 
-pub type Chores = mpsc::UnboundedReceiver<(Chore, oneshot::Sender<anyhow::Result<String>>)>;
+pub type Operations = mpsc::UnboundedReceiver<(Operation, oneshot::Sender<anyhow::Result<String>>)>;
 
 /// Writes to `dir` the identity that joining a hub would.
 pub fn install(
@@ -57,7 +57,7 @@ pub async fn run(
     dir: &Path,
     (nomad, consul): (Transport, Transport),
     dial: impl AsyncFn() -> Option<Line>,
-    chores: Chores,
+    operations: Operations,
 ) -> anyhow::Result<Infallible> {
     data_dir::RUNS_INLINE.set(true);
     let config = Flags::simulated(dir)?;
@@ -74,31 +74,31 @@ pub async fn run(
         never = stay_connected(store, dial) => Ok(never),
         never = mirror::follow(store) => Ok(never),
         never = writer::run(&cx, &lock, &views) => Ok(never),
-        never = Box::pin(do_chores(&cx, chores)) => Ok(never),
+        never = Box::pin(do_operations(&cx, operations)) => Ok(never),
     }
 }
 
-async fn do_chores(cx: &writer::Context<'_>, mut chores: Chores) -> Infallible {
-    while let Some((chore, answer)) = chores.recv().await {
-        drop(answer.send(do_chore(cx, chore).await));
+async fn do_operations(cx: &writer::Context<'_>, mut operations: Operations) -> Infallible {
+    while let Some((operation, answer)) = operations.recv().await {
+        drop(answer.send(do_operation(cx, operation).await));
     }
     std::future::pending().await
 }
 
-async fn do_chore(cx: &writer::Context<'_>, chore: Chore) -> anyhow::Result<String> {
-    let order = match chore {
-        Chore::Hold(app) => Order::Hold(app),
-        Chore::Release(app) => Order::Release(app),
-        Chore::Apply(app, file) => Order::Apply(app.env_id(), file.as_bytes().into()),
-        Chore::Withdraw(app) => Order::Withdraw(app),
-        Chore::RotateToken(app) => {
+async fn do_operation(cx: &writer::Context<'_>, operation: Operation) -> anyhow::Result<String> {
+    let order = match operation {
+        Operation::Hold(app) => Order::Hold(app),
+        Operation::Release(app) => Order::Release(app),
+        Operation::Apply(app, file) => Order::Apply(app.env_id(), file.as_bytes().into()),
+        Operation::Withdraw(app) => Order::Withdraw(app),
+        Operation::RotateToken(app) => {
             let tenant = cx.store.ledger.intents.load().tenants().next().map(|it| it.id);
             let (env, tenant) = (app.env_id(), tenant.unwrap_or_default());
-            return Ok(writer::tenants::token::answer(cx, &env, tenant, true).await?.secret_id);
+            return Ok(writer::tenants::token::fetch(cx, &env, tenant, true).await?.secret_id);
         }
     };
     let operator = Operator::new(cx.store, "ada".to_owned(), "a drill")?;
-    carry_out(cx.store, &cx.settings.load().policy, &operator, order).await
+    execute(cx.store, &cx.settings.load().policy, &operator, order).await
 }
 
 async fn stay_connected(store: &Store, dial: impl AsyncFn() -> Option<Line>) -> Infallible {

@@ -37,10 +37,10 @@ pub struct Node {
     line: RefCell<JoinSet<io::Result<()>>>,
     cut_until: Cell<Instant>,
     pause: Pause,
-    chores: RefCell<Option<ChoreSender>>,
+    operations: RefCell<Option<ChoreSender>>,
 }
 
-type ChoreSender = mpsc::UnboundedSender<(agent::Chore, oneshot::Sender<Result<String>>)>;
+type ChoreSender = mpsc::UnboundedSender<(agent::Operation, oneshot::Sender<Result<String>>)>;
 
 impl Node {
     pub async fn join(
@@ -86,14 +86,14 @@ impl Node {
             line: RefCell::default(),
             cut_until: Instant::now().into(),
             pause: Pause::default(),
-            chores: RefCell::default(),
+            operations: RefCell::default(),
         })
     }
 
-    pub async fn chore(&self, chore: agent::Chore) -> Result<String> {
+    pub async fn operation(&self, operation: agent::Operation) -> Result<String> {
         let (answer, answered) = oneshot::channel();
-        if let Some(chores) = &*self.chores.borrow() {
-            drop(chores.send((chore, answer)));
+        if let Some(operations) = &*self.operations.borrow() {
+            drop(operations.send((operation, answer)));
         }
         timeout(Duration::from_mins(1), answered).await??
     }
@@ -102,13 +102,14 @@ impl Node {
         if self.process.borrow().is_some() {
             return;
         }
-        let (node, (sender, chores)) = (Rc::clone(self), mpsc::unbounded_channel());
-        self.chores.replace(Some(sender));
+        let (node, (sender, operations)) = (Rc::clone(self), mpsc::unbounded_channel());
+        self.operations.replace(Some(sender));
         let process = async move {
             let Cluster { consul, nomad, .. } = &*node.cluster;
             let servers = (node.wire.to(nomad.clone()), node.wire.to(consul.clone()));
             let Err(error) =
-                Box::pin(agent::run(&node.dir, servers, async || node.dial().await, chores)).await;
+                Box::pin(agent::run(&node.dir, servers, async || node.dial().await, operations))
+                    .await;
             panic!("{} cannot start: {error:#}", node.name);
         };
         let span = tracing::info_span!("agent", self.name);

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use fastrand::Rng;
-use nomadpaas_agent::simulation::Chore;
+use nomadpaas_agent::simulation::Operation;
 use nomadpaas_hub::simulation::{self as hub, Disk, Order};
 use nomadpaas_shared::names::AppId;
 use serde_json::{Value, json};
@@ -165,8 +165,8 @@ impl Scene {
     }
 
     /// The agent's answer, unless it refused or was down.
-    pub async fn chore(&self, node: &str, chore: Chore) -> Option<String> {
-        self.node(node).chore(chore).await.ok()
+    pub async fn operation(&self, node: &str, operation: Operation) -> Option<String> {
+        self.node(node).operation(operation).await.ok()
     }
 
     fn node(&self, name: &str) -> &Rc<Node> {

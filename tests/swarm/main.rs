@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use memory::{Memory, Tally};
-use nomadpaas_agent::StandIn;
+use nomadpaas_agent::FakeAgent;
 use nomadpaas_shared::wire::JoinToken;
 use quinn::udp::UdpSocketState;
 use quinn::{Endpoint, EndpointConfig, TokioRuntime};
@@ -70,7 +70,7 @@ async fn live(
     joining: Rc<Semaphore>,
 ) -> Result<Infallible> {
     let turn = joining.acquire().await?;
-    let agent = StandIn::join(token, &dir, socket, memory).await?;
+    let agent = FakeAgent::join(token, &dir, socket, memory).await?;
     drop(turn);
     agent.run().await
 }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::time::UNIX_EPOCH;
 
 use anyhow::Result;
-use nomadpaas_agent::Hollow;
+use nomadpaas_agent::FakeCluster;
 use nomadpaas_shared::model::intent::{Body, ObjectKey};
 use nomadpaas_shared::model::signed::{Envelope, VerifyingKey};
 use nomadpaas_shared::model::status::{Condition, Phase, Status};
@@ -57,7 +57,7 @@ impl Memory {
     }
 }
 
-impl Hollow for Memory {
+impl FakeCluster for Memory {
     fn digest(&self) -> Digest {
         self.held.borrow().clone()
     }

@@ -142,7 +142,7 @@ impl Http {
         let answer = client.execute(request).await;
         watchdog::progress();
         let status = answer.as_ref().ok().map(Response::status);
-        metrics::called(self.server, status, started.map(|it| it.elapsed()));
+        metrics::count_call(self.server, status, started.map(|it| it.elapsed()));
         answer.map_err(|error| self.unreachable(&error))
     }
 

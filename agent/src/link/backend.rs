@@ -19,7 +19,7 @@ use crate::store::journal::Journal;
 use crate::store::status::StatusReporter;
 use crate::store::{Store, cluster_metadata};
 
-/// A real agent, or the benchmarks' [`StandIn`](super::StandIn) for one.
+/// A real agent, or the benchmarks' [`FakeAgent`](super::FakeAgent) for one.
 pub(crate) trait Backend {
     fn reporter(&self) -> &StatusReporter;
     fn journal(&self) -> &Journal;

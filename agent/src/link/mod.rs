@@ -8,10 +8,10 @@
 
 mod backend;
 mod dial;
+mod fake_agent;
 pub mod join;
 mod leave;
 pub mod report;
-mod stand_in;
 pub mod sync;
 mod trust;
 
@@ -23,10 +23,10 @@ use arc_swap::ArcSwapOption;
 pub use backend::AgentBackend;
 use backend::Backend;
 use dial::{Dialler, HubConnection};
+pub use fake_agent::{FakeAgent, FakeCluster};
 pub use leave::leave;
 use nomadpaas_shared::wire::{self, Open, Reader, Welcome, Writer};
 use quinn::{Connection, ConnectionError, RecvStream, SendStream};
-pub use stand_in::{Hollow, StandIn};
 
 use crate::clients::backoff::Backoff;
 

@@ -140,7 +140,7 @@ impl LocalDecisions {
     }
 
     /// These decisions without the parts that `intent` has made obsolete, or `None` if none is.
-    pub fn outlived_by(&self, intent: &Intent) -> Option<Self> {
+    pub fn pruned_for(&self, intent: &Intent) -> Option<Self> {
         let version = intent.version;
         let mut rest = self.clone();
         rest.r#override.take_if(|it| it.accepted.is_some_and(|accepted| accepted <= version));

@@ -39,7 +39,7 @@ fn count(record: impl FnOnce(&Metrics)) {
 
 /// Counts a call to a server. `status` is `None` if there was no answer, and `took` is `None` for a
 /// blocking query.
-pub fn called(server: &str, status: Option<StatusCode>, took: Option<Duration>) {
+pub fn count_call(server: &str, status: Option<StatusCode>, took: Option<Duration>) {
     count(|metrics| {
         let outcome = match status.map(|it| it.as_u16()) {
             None => "unreachable",
@@ -55,20 +55,20 @@ pub fn called(server: &str, status: Option<StatusCode>, took: Option<Duration>) 
     });
 }
 
-pub fn linked() {
+pub fn count_link() {
     count(|metrics| _ = metrics.links.inc());
 }
 
-pub fn registered() {
+pub fn count_registration() {
     count(|metrics| _ = metrics.registrations.inc());
 }
 
-pub fn rendered(took: Duration) {
+pub fn time_render(took: Duration) {
     count(|metrics| metrics.render_seconds.observe(took.as_secs_f64()));
 }
 
 /// Counts a journal entry of this `kind`, if it is about a repair.
-pub fn noted(kind: &str) {
+pub fn count_event(kind: &str) {
     if let Some(kind) = kind.strip_suffix(".drift") {
         count(|metrics| _ = metrics.repairs.get_or_create(&vec![("kind", kind.into())]).inc());
     }

@@ -30,7 +30,7 @@ pub struct Owner {
 
 /// How an environment's owner relates to the tenant that has its name now.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Standing {
+pub enum Ownership {
     Current,
     /// Its tenant was deleted.
     Ended {
@@ -41,7 +41,7 @@ pub enum Standing {
 }
 
 /// Whether the platform made the namespace for a tenant.
-pub fn is_marked(name: &str, meta: &Meta) -> bool {
+pub fn is_tenant_namespace(name: &str, meta: &Meta) -> bool {
     EnvId::of_namespace(name).is_some() && Owner::of(meta).is_some()
 }
 
@@ -60,7 +60,7 @@ impl Owner {
     }
 
     /// `tenant` is the intent in effect for the tenant's name, which may be a removal.
-    pub fn standing(self, tenant: &Intent) -> Standing {
+    pub fn ownership(self, tenant: &Intent) -> Ownership {
         let was_deleted = tenant.lineage.as_ref().is_some_and(|it| it.deleted.contains(&self.id));
         let was_purged = tenant.lineage.as_ref().is_some_and(|it| it.purged.contains(&self.id));
         match &tenant.body {
@@ -68,14 +68,14 @@ impl Owner {
                 let is_other = self.id != current.id;
                 let is_older = |since| self.made.map_or(is_other, |made| made < since);
                 if tenant.since.is_some_and(is_older) || is_other && was_deleted {
-                    Standing::Ended { may_destroy_data: was_purged }
+                    Ownership::Ended { may_destroy_data: was_purged }
                 } else if is_other && tenant.lineage.is_some() && !self.is_named_by(tenant) {
-                    Standing::Foreign
+                    Ownership::Foreign
                 } else {
-                    Standing::Current
+                    Ownership::Current
                 }
             }
-            _ => Standing::Ended {
+            _ => Ownership::Ended {
                 may_destroy_data: self.is_purged_by(tenant)
                     || was_purged && tenant.owner != Some(self.id),
             },
@@ -134,10 +134,13 @@ mod tests {
         let mut tenant = Intent::clone(&fixtures::tenant(9, Some(6)));
         let Body::Tenant(current) = tenant.body.clone() else { panic!("it is a tenant") };
         tenant.lineage = Some(Box::default());
-        assert_eq!(owner(current.id, 7).standing(&tenant), Standing::Current);
-        assert_eq!(owner(OTHER, 7).standing(&tenant), Standing::Foreign);
-        assert_eq!(owner(OTHER, 5).standing(&tenant), Standing::Ended { may_destroy_data: false });
+        assert_eq!(owner(current.id, 7).ownership(&tenant), Ownership::Current);
+        assert_eq!(owner(OTHER, 7).ownership(&tenant), Ownership::Foreign);
+        assert_eq!(
+            owner(OTHER, 5).ownership(&tenant),
+            Ownership::Ended { may_destroy_data: false }
+        );
         tenant.lineage = Some(Lineage { purged: [OTHER].into(), ..Lineage::default() }.into());
-        assert_eq!(owner(OTHER, 5).standing(&tenant), Standing::Ended { may_destroy_data: true });
+        assert_eq!(owner(OTHER, 5).ownership(&tenant), Ownership::Ended { may_destroy_data: true });
     }
 }

@@ -100,7 +100,7 @@ impl Ledger {
     }
 
     /// Puts into effect an intent that is in the mirror.
-    pub async fn enact(&self, intent: Arc<Verified>) -> anyhow::Result<()> {
+    pub async fn put_into_effect(&self, intent: Arc<Verified>) -> anyhow::Result<()> {
         self.offer([intent], Origin::Cluster).await.map(drop)
     }
 

@@ -37,7 +37,7 @@ pub struct Store {
     pub reporter: StatusReporter,
     pub replicas: Replicas,
     /// Notified each time that Consul is found to have been restored or wiped.
-    pub rewinds: watch::Sender<()>,
+    pub restores: watch::Sender<()>,
     pub data_dir: PathBuf,
     nomad: Arc<Nomad>,
     consul: Arc<Consul>,
@@ -61,7 +61,7 @@ impl Store {
             journal: Journal::open(data_dir)?,
             reporter,
             replicas: Replicas::open(data_dir)?,
-            rewinds: watch::Sender::default(),
+            restores: watch::Sender::default(),
             data_dir: data_dir.to_owned(),
             nomad,
             consul,

@@ -91,7 +91,7 @@ impl StatusReporter {
 
     pub fn set_link(&self, link: Result<SocketAddr, String>) {
         if link.is_ok() {
-            metrics::linked();
+            metrics::count_link();
         }
         self.0.send_modify(|node| node.link = Some(link));
     }

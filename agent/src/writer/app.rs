@@ -96,8 +96,8 @@ impl<'a> Apps<'a> {
         observation: Option<Observation>,
     ) -> Result<Option<Status>> {
         if let Some(intent) = supersedes {
-            local::amend(self.term.cx.store, Some(id), |decisions| {
-                *decisions = decisions.outlived_by(intent).unwrap_or_else(|| decisions.clone());
+            local::update(self.term.cx.store, Some(id), |decisions| {
+                *decisions = decisions.pruned_for(intent).unwrap_or_else(|| decisions.clone());
             })
             .await?;
         }
@@ -174,7 +174,7 @@ impl<'a> Apps<'a> {
         let mut condition = status.condition;
         if !on_hold {
             let is_healthy = verdict == Verdict::Passed;
-            JobHistory::note(&term.records, id, &versions, app.revision, is_healthy).await?;
+            JobHistory::record(&term.records, id, &versions, app.revision, is_healthy).await?;
             if let Some(intent) = intent {
                 condition = self.follow_up(id, intent, &mut attempt, condition, verdict).await?;
             }
@@ -202,7 +202,7 @@ impl<'a> Apps<'a> {
             (Revisions::list(store, id).await?, verdict == Verdict::Passed);
         let fallback = if has_passed { None } else { revisions.fallback(content).await? };
 
-        match plan::follow_up(has_passed, revisions.reach(content), fallback) {
+        match plan::follow_up(has_passed, revisions.has_been_healthy(content), fallback) {
             FollowUp::RecordHealthy { is_first_time } => {
                 if is_first_time {
                     attempt.clear_failure(intent).await?;
@@ -259,7 +259,7 @@ async fn revert(
     let message = format!("went back to revision {}: {}", good.revision, failure.message);
     let good = AppIntent { source: Blob::default(), ..good };
     let revert = Revert { failed, reason: failure.message.clone(), good };
-    let is_news = local::amend(store, Some(id), |decisions| {
+    let is_news = local::update(store, Some(id), |decisions| {
         let is_news = decisions.revert.as_ref().is_none_or(|it| it.failed < failed);
         if is_news {
             decisions.revert = Some(revert.clone().into());
@@ -278,7 +278,7 @@ async fn forget(records: &Records<'_>, intents: &Intents, id: &AppId) -> Result<
     forget_instances(records, id).await?;
     Revisions::list(store, id).await?.clear(records).await?;
     if let Some(seen) = intents.overlay.get(Some(id)) {
-        local::amend(store, Some(id), |decisions| {
+        local::update(store, Some(id), |decisions| {
             if decisions.serial == seen.serial {
                 (decisions.r#override, decisions.revert, decisions.abandoned) = (None, None, false);
                 decisions.adjustments = Adjustments::default();

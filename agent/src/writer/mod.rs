@@ -33,7 +33,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
 use crate::model::error::ReconcileError;
-use crate::store::cluster::{Lock, binding, cutoff, rewind};
+use crate::store::cluster::{Lock, binding, cutoff, restore};
 
 type Result<T, E = ReconcileError> = std::result::Result<T, E>;
 
@@ -63,7 +63,7 @@ pub async fn run(cx: &Context<'_>, lock: &Lock<'_>, views: &NodeViews<'_>) -> In
 async fn probe(cx: &Context<'_>, eligible: &watch::Sender<bool>) -> Infallible {
     let (mut last_able, mut last_bound) = (None, None::<Instant>);
     loop {
-        match cx.store.reporter.report("nomad", cx.nomad.is_manager().await) {
+        match cx.store.reporter.report("nomad", cx.nomad.has_management_token().await) {
             Some(is_manager) => last_able = is_manager.then(Instant::now),
             None => last_able = last_able.filter(|at| at.elapsed() < GRACE_PERIOD),
         }
@@ -84,17 +84,17 @@ async fn probe(cx: &Context<'_>, eligible: &watch::Sender<bool>) -> Infallible {
 /// eligible. It goes on while Nomad is unreachable.
 async fn keep_replicas(cx: &Context<'_>, mut eligible: watch::Receiver<bool>) -> Infallible {
     let _ = eligible.wait_for(|eligible| *eligible).await;
-    Box::pin(rewind::follow(cx.store)).await
+    Box::pin(restore::follow(cx.store)).await
 }
 
 /// Runs the controllers, and restarts them after each restore of Consul, since nothing that they
 /// read before can be trusted. Returns if this agent cannot catch up.
 async fn run_term(term: &Term<'_>, views: &NodeViews<'_>) {
-    let mut rewinds = term.cx.store.rewinds.subscribe();
+    let mut restores = term.cx.store.restores.subscribe();
     while watchdog::watch("catch-up", controllers::catch_up(term.cx.store, GRACE_PERIOD)).await {
         tokio::select! {
             biased;
-            _ = rewinds.changed() => tracing::warn!("Consul went back in time; checking everything"),
+            _ = restores.changed() => tracing::warn!("Consul went back in time; checking everything"),
             never = controllers::serve(term, views) => match never {},
             never = cutoff::advance(&term.records, term.cx.settings) => match never {},
         }

@@ -36,7 +36,7 @@ async fn answer(
     match input.receive().await {
         Ok(Request::Site(request)) => reply(send, site::answer(cx.store, request).await).await,
         Ok(Request::ConsulToken { env, tenant, rotate }) => {
-            reply(send, tenants::token::answer(cx, &env, tenant, rotate).await).await
+            reply(send, tenants::token::fetch(cx, &env, tenant, rotate).await).await
         }
         Ok(Request::DeleteVolume { app, volume, tenant }) => {
             reply(send, Box::pin(inventory::delete(cx, &app, &volume, tenant)).await).await

@@ -83,7 +83,7 @@ impl<'a> WaitingIntents<'a> {
         }
         mirror::publish(store, intent).await?;
         // The disk may have room again by the next pass.
-        let stored = store.ledger.enact(Arc::clone(intent)).await;
+        let stored = store.ledger.put_into_effect(Arc::clone(intent)).await;
         stored.map_err(|error| ReconcileError::Retry(format!("{error:#}").into()))?;
         Ok(None)
     }

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use fastrand::Rng;
-use nomadpaas_agent::simulation::Chore;
+use nomadpaas_agent::simulation::Operation;
 use nomadpaas_hub::simulation::Order;
 use nomadpaas_shared::model::status::Phase;
 use oracle::Oracle;
@@ -147,7 +147,7 @@ impl Play {
         self.serial += 1;
         let (serial, aws) = (self.serial, self.scene.clusters[0].clone());
         self.scene.history.note(format_args!("#{serial} {step:?}"));
-        let chore = async |node, chore| _ = self.scene.chore(node, chore).await;
+        let operation = async |node, operation| _ = self.scene.operation(node, operation).await;
         match step {
             Step::Deploy(app) => {
                 _ = self.order(Order::Deploy(app_id(app), document(app, serial))).await?;
@@ -172,19 +172,21 @@ impl Play {
                     self.oracle.lock().revoked.insert(KEY.to_owned());
                 }
             }
-            Step::Hold(node, app) => chore(node, Chore::Hold(app.map(app_id))).await,
-            Step::Release(node, app) => chore(node, Chore::Release(app.map(app_id))).await,
+            Step::Hold(node, app) => operation(node, Operation::Hold(app.map(app_id))).await,
+            Step::Release(node, app) => operation(node, Operation::Release(app.map(app_id))).await,
             Step::Override(node) => {
                 self.oracle.lock().overrides.insert(serial);
                 if self.may_be_rolling_out().await {
                     self.oracle.lock().allow_rollback(SHOP);
                 }
-                chore(node, Chore::Apply(app_id(SHOP), document(SHOP, serial))).await;
+                operation(node, Operation::Apply(app_id(SHOP), document(SHOP, serial))).await;
             }
-            Step::Withdraw(node) => chore(node, Chore::Withdraw(app_id(SHOP))).await,
+            Step::Withdraw(node) => operation(node, Operation::Withdraw(app_id(SHOP))).await,
             Step::RotateToken(node) => {
                 let before = aws.consul.secrets();
-                if let Some(new) = self.scene.chore(node, Chore::RotateToken(app_id(SHOP))).await {
+                if let Some(new) =
+                    self.scene.operation(node, Operation::RotateToken(app_id(SHOP))).await
+                {
                     self.oracle.lock().revoked.extend(before.into_iter().filter(|it| *it != new));
                 }
             }
@@ -254,9 +256,9 @@ impl Play {
     async fn check(&mut self) -> Result<()> {
         let hub = self.scene.connected_hub().await?;
         for scope in APPS.map(Some).into_iter().chain([None]) {
-            self.scene.chore("aws-1", Chore::Release(scope.map(app_id))).await;
+            self.scene.operation("aws-1", Operation::Release(scope.map(app_id))).await;
         }
-        self.scene.chore("aws-1", Chore::Withdraw(app_id(SHOP))).await;
+        self.scene.operation("aws-1", Operation::Withdraw(app_id(SHOP))).await;
         for order in [
             Order::ConfirmRemovals("aws"),
             Order::ConfirmRemovals("gcp"),

@@ -7,7 +7,7 @@ use super::{Consul, ENV_VARS, Result};
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "PascalCase")]
-pub struct Question {
+pub struct Permission {
     resource: &'static str,
     /// The name of the service, key or node.
     segment: String,
@@ -20,23 +20,23 @@ struct Authorization {
     allow: bool,
 }
 
-impl Question {
+impl Permission {
     pub fn new(resource: &'static str, segment: &str, access: &'static str) -> Self {
         Self { resource, segment: segment.to_owned(), access }
     }
 }
 
 impl Consul {
-    pub async fn allows(&self, question: &Question) -> Result<bool> {
+    pub async fn allows(&self, question: &Permission) -> Result<bool> {
         self.is_allowed(self.authorize(question)).await
     }
 
-    pub async fn allows_anyone(&self, question: &Question) -> Result<bool> {
+    pub async fn allows_anyone(&self, question: &Permission) -> Result<bool> {
         self.is_allowed(self.authorize(question).header(ENV_VARS.token_header, "anonymous")).await
     }
 
     /// The route that Consul's own web interface asks.
-    fn authorize(&self, question: &Question) -> RequestBuilder {
+    fn authorize(&self, question: &Permission) -> RequestBuilder {
         self.0.request(Method::POST, ["internal", "acl", "authorize"]).json(&[question])
     }
 

@@ -44,7 +44,7 @@ impl Consul {
     }
 
     /// In an order in which they can be deleted.
-    pub async fn settings_under(&self, prefix: &str) -> Result<Vec<Setting>> {
+    pub async fn config_entries_under(&self, prefix: &str) -> Result<Vec<Setting>> {
         let mut found = Vec::new();
         for kind in SERVICE_SETTINGS {
             let all: Option<Vec<Setting>> =
@@ -54,7 +54,7 @@ impl Consul {
         Ok(found)
     }
 
-    pub async fn delete_setting(&self, Setting { kind, name }: &Setting) -> Result<()> {
+    pub async fn delete_config_entry(&self, Setting { kind, name }: &Setting) -> Result<()> {
         let request = self.0.request(Method::DELETE, ["config", kind.as_str(), name.as_str()]);
         self.0.success(request).await.map(drop)
     }

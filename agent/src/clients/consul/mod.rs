@@ -14,7 +14,7 @@ use std::time::Duration;
 
 pub use acl::{Grants, Login, Policy, Role, Token};
 pub use acl_login::{AuthMethod, BindingRule, JwtConfig};
-pub use acl_rights::Question;
+pub use acl_rights::Permission;
 pub use catalog::{Node, Registration};
 pub use cleanup::{Instance, Setting};
 pub use connect::{Action, Intention, Intentions, Leaf, ServiceIntentions, Source};

@@ -21,9 +21,9 @@ const READ_BUFFER_BYTES: usize = 16 * 1024;
 
 const MAX_MESSAGE_BYTES: usize = 1024 * 1024;
 
-pub struct Keyboard(SplitSink<WebSocketStream<Upgraded>, Message>);
+pub struct ExecWriter(SplitSink<WebSocketStream<Upgraded>, Message>);
 
-pub struct Screen(SplitStream<WebSocketStream<Upgraded>>);
+pub struct ExecReader(SplitStream<WebSocketStream<Upgraded>>);
 
 #[derive(Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -59,7 +59,7 @@ impl Nomad {
         &self,
         allocation: &Allocation,
         ExecRequest { task, command, tty, .. }: &ExecRequest,
-    ) -> Result<(Keyboard, Screen)> {
+    ) -> Result<(ExecWriter, ExecReader)> {
         let command = serde_json::to_string(command).expect("strings can be written as JSON");
         // The time-out ends with the handshake.
         let request = self
@@ -80,12 +80,12 @@ impl Nomad {
             .max_message_size(Some(MAX_MESSAGE_BYTES));
         let socket = WebSocketStream::from_raw_socket(socket, Role::Client, Some(config)).await;
         let (sink, stream) = socket.split();
-        Ok((Keyboard(sink), Screen(stream)))
+        Ok((ExecWriter(sink), ExecReader(stream)))
     }
 }
 
-impl Keyboard {
-    /// If the socket has closed, the [`Screen`] says why.
+impl ExecWriter {
+    /// If the socket has closed, the [`ExecReader`] says why.
     pub async fn send(&mut self, input: ExecInput) {
         let input = match input {
             ExecInput::Stdin { data } => Input::Stdin(Pipe { data, close: false }),
@@ -97,7 +97,7 @@ impl Keyboard {
     }
 }
 
-impl Screen {
+impl ExecReader {
     pub async fn next(&mut self) -> ExecOutput {
         let message = loop {
             match self.0.next().await {

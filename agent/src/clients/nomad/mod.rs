@@ -21,7 +21,7 @@ mod versions;
 mod volumes;
 
 pub use acl::{AgentPolicy, AgentToken};
-pub use exec::{Keyboard, Screen};
+pub use exec::{ExecReader, ExecWriter};
 pub use namespaces::{Capabilities, Namespace};
 pub use nodes::{HostPort, NetworkAllocation, NodeAddress};
 use nomadpaas_daemon::Sources;
@@ -65,7 +65,7 @@ pub struct Nomad {
 /// How a conditional write went.
 #[derive(Debug, PartialEq)]
 #[must_use]
-pub enum Fenced {
+pub enum CasOutcome {
     Done,
     /// Someone else wrote first, and nothing was changed.
     Conflict,
@@ -114,7 +114,7 @@ impl Nomad {
     }
 
     /// Whether the token may do anything. Fails if the servers cannot be reached or do not know it.
-    pub async fn is_manager(&self) -> Result<bool> {
+    pub async fn has_management_token(&self) -> Result<bool> {
         #[derive(Deserialize)]
         #[serde(rename_all = "PascalCase")]
         struct Token {
@@ -178,19 +178,19 @@ impl Scoped<'_> {
     }
 
     /// Registers `job` if the live one is still at `index`, which is 0 for none.
-    pub async fn register(self, job: &impl Serialize, index: u64) -> Result<Fenced> {
+    pub async fn register(self, job: &impl Serialize, index: u64) -> Result<CasOutcome> {
         let body = Submission { job, diff: false, enforce_index: true, job_modify_index: index };
         match self.send(self.request(Method::POST, &["jobs"]).json(&body)).await {
-            Err(error) if error.says("Enforcing job modify index") => Ok(Fenced::Conflict),
-            answer => answer.map(|()| Fenced::Done),
+            Err(error) if error.says("Enforcing job modify index") => Ok(CasOutcome::Conflict),
+            answer => answer.map(|()| CasOutcome::Done),
         }
     }
 
     /// Stops the job if it is still at `index`. A `DELETE` cannot be made conditional, so this
     /// registers it again. `None` if Nomad no longer admits it, which it says before it compares.
-    pub async fn stop_at(self, id: &str, index: u64) -> Result<Option<Fenced>> {
+    pub async fn stop_at(self, id: &str, index: u64) -> Result<Option<CasOutcome>> {
         let job: Option<serde_json::Map<_, _>> = optional(self.get(&["job", id]).await)?;
-        let Some(mut job) = job else { return Ok(Some(Fenced::Conflict)) };
+        let Some(mut job) = job else { return Ok(Some(CasOutcome::Conflict)) };
         job.insert("Stop".into(), true.into());
         match self.register(&job, index).await {
             Err(ApiError { fault: Fault::Refused { .. }, .. }) => Ok(None),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use reqwest::{Method, RequestBuilder, StatusCode};
 use serde::{Deserialize, Serialize};
 
-use super::{Fenced, Nomad, Result, Scoped};
+use super::{CasOutcome, Nomad, Result, Scoped};
 use crate::clients::http::optional;
 use crate::clients::or_default;
 
@@ -67,21 +67,21 @@ impl Scoped<'_> {
     }
 
     /// Writes `variable` if the stored one is still at its index.
-    pub async fn swap_variable(self, path: &str, variable: &Variable) -> Result<Fenced> {
+    pub async fn swap_variable(self, path: &str, variable: &Variable) -> Result<CasOutcome> {
         let request = self.at_variable(Method::PUT, path).json(variable);
         self.if_still_at(variable.modify_index, request).await
     }
 
-    pub async fn delete_variable_at(self, path: &str, index: u64) -> Result<Fenced> {
+    pub async fn delete_variable_at(self, path: &str, index: u64) -> Result<CasOutcome> {
         self.if_still_at(index, self.at_variable(Method::DELETE, path)).await
     }
 
-    async fn if_still_at(self, index: u64, request: RequestBuilder) -> Result<Fenced> {
+    async fn if_still_at(self, index: u64, request: RequestBuilder) -> Result<CasOutcome> {
         let response = self.nomad.http.send(request.query(&[("cas", index)])).await?;
         // A conflict comes with the stored items, which must not reach an error's text.
         if response.status() == StatusCode::CONFLICT {
-            return Ok(Fenced::Conflict);
+            return Ok(CasOutcome::Conflict);
         }
-        self.nomad.http.check(response).await.map(|_| Fenced::Done)
+        self.nomad.http.check(response).await.map(|_| CasOutcome::Done)
     }
 }

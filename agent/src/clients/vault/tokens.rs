@@ -33,7 +33,7 @@ impl Vault {
     }
 
     /// Whether `token` still works.
-    pub async fn knows(&self, token: &str) -> Result<bool> {
+    pub async fn is_token_valid(&self, token: &str) -> Result<bool> {
         match self.write("auth/token/lookup", &BTreeMap::from([("token", token)])).await {
             Err(error) if error.says("bad token") => Ok(false),
             answer => answer.map(|()| true),

@@ -3,7 +3,7 @@
 use nomadpaas_shared::names::ClusterName;
 
 use super::{Finding, client};
-use crate::clients::consul::Question;
+use crate::clients::consul::Permission;
 use crate::clients::{Consul, Nomad, Vault};
 use crate::model::error::{ApiError, ReconcileError};
 use crate::model::settings::firewall::Settings;
@@ -43,7 +43,8 @@ pub(super) async fn nomad(nomad: &Nomad, role: Role) -> Report {
         let has_vault = nomad.vault_login().await?.is_some();
         findings.extend(client::findings(&nomad.client_settings().await?, has_vault));
     }
-    let is_manager = !findings.iter().any(Finding::is_missing) && nomad.is_manager().await?;
+    let is_manager =
+        !findings.iter().any(Finding::is_missing) && nomad.has_management_token().await?;
     let what = "a management token, to make namespaces and run jobs".to_owned();
     findings.extend(match (role, is_manager) {
         (Role::Writer, true) => Some(Finding::Fine(what)),
@@ -70,7 +71,7 @@ pub(super) async fn consul(consul: &Consul, role: Role, cluster: &ClusterName) -
     for right in rights::consul(role, cluster, has_namespaces) {
         findings.push(finding_for(&right, consul.allows(&right.probe).await?));
     }
-    if consul.allows_anyone(&Question::new("service", "any--default--app", "write")).await? {
+    if consul.allows_anyone(&Permission::new("service", "any--default--app", "write")).await? {
         findings.push(open("Consul lets a caller with no token register any service"));
     }
     Ok(findings)
@@ -81,7 +82,7 @@ pub(super) async fn logins(nomad: &Nomad, consul: &Consul) -> Report {
         return Ok(vec![Finding::Fine("they need not log in to Consul".to_owned())]);
     }
     let what = "their way to log in to Consul".to_owned();
-    match login::survey(nomad, consul, &nomad.signing_keys().await?).await {
+    match login::pending_changes(nomad, consul, &nomad.signing_keys().await?).await {
         Ok(changes) if changes.is_empty() => Ok(vec![Finding::Fine(what)]),
         Ok(changes) => Ok(changes
             .iter()
@@ -114,7 +115,7 @@ pub(super) async fn firewall(settings: &Settings) -> Vec<Finding> {
         let what = "it is turned off, so a container on this node can call every tenant's ports";
         return vec![Finding::Warning(what.to_owned())];
     }
-    let lacks = firewall::lacks(settings).await;
+    let lacks = firewall::missing_requirements(settings).await;
     if lacks.is_empty() {
         return vec![Finding::Fine("this node can keep tenants apart".to_owned())];
     }

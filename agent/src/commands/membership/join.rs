@@ -81,7 +81,7 @@ impl Join {
         let mut doctor = step("doctor", &pending, staged.path())?;
         doctor.args(["--cluster", &cluster.to_string(), "--role", &role.to_string()]);
         run_step(&mut doctor)?;
-        for gap in firewall::lacks(&installed.firewall).await {
+        for gap in firewall::missing_requirements(&installed.firewall).await {
             writeln!(out, "Firewall\n  warning  {gap}")?;
         }
 

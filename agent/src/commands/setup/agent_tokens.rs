@@ -5,7 +5,7 @@ use nomadpaas_shared::names::ClusterName;
 use nomadpaas_shared::tls::Pin;
 use secrecy::SecretString;
 
-use crate::clients::consul::Question;
+use crate::clients::consul::Permission;
 use crate::clients::{Clients, Consul, Nomad, Vault};
 use crate::model::error::ApiError;
 use crate::node::tokens::acl;
@@ -61,7 +61,7 @@ impl<'a> TokenIssuer<'a> {
             Ok::<_, ApiError>(
                 consul.has_acls().await?
                     && consul.own_token().await?.description != shared
-                    && consul.allows(&Question::new("acl", "", "write")).await?,
+                    && consul.allows(&Permission::new("acl", "", "write")).await?,
             )
         };
         let consul = in_consul.await.unwrap_or(false).then_some(&**consul);

@@ -12,7 +12,7 @@ use nomadpaas_shared::names::ClusterName;
 use secrecy::ExposeSecret;
 
 use crate::clients::Vault;
-use crate::clients::consul::Question;
+use crate::clients::consul::Permission;
 use crate::commands::config::ConfigFile;
 use crate::node::tokens::acl;
 use crate::node::tokens::rights::Role;
@@ -37,17 +37,19 @@ pub struct Setup {
 impl Setup {
     pub async fn run(self) -> anyhow::Result<()> {
         let (nomad, consul, vault) = self.file.clients()?;
-        ensure!(nomad.is_manager().await?, "NOMAD_TOKEN must be a management token");
+        ensure!(nomad.has_management_token().await?, "NOMAD_TOKEN must be a management token");
         let has_acls = consul.has_acls().await?;
         ensure!(
-            !has_acls || consul.allows(&Question::new("acl", "", "write")).await?,
+            !has_acls || consul.allows(&Permission::new("acl", "", "write")).await?,
             "CONSUL_HTTP_TOKEN must be a management token, or have acl = \"write\""
         );
         data_dir::create(&self.out)?;
 
         let mut out = io::stdout();
         if has_acls {
-            for change in login::survey(&nomad, &consul, &nomad.signing_keys().await?).await? {
+            for change in
+                login::pending_changes(&nomad, &consul, &nomad.signing_keys().await?).await?
+            {
                 change.apply(&consul).await?;
             }
             writeln!(out, "Consul admits Nomad's workloads")?;
@@ -86,7 +88,7 @@ async fn vault_token(vault: Option<&Vault>, path: &Path) -> anyhow::Result<Optio
     let old = text.lines().find_map(|line| line.strip_prefix(VAULT_TOKEN)).map(str::to_owned);
     let Some(vault) = vault else { return Ok(old) };
     if let Some(token) = old
-        && vault.knows(&token).await?
+        && vault.is_token_valid(&token).await?
     {
         return Ok(Some(token));
     }

@@ -84,11 +84,11 @@ fn an_override_replaces_newer_revisions_until_the_one_made_from_it_arrives() {
     decisions.r#override.as_mut().unwrap().accepted = Some(Generation(7).into());
     intents.overlay.insert(LocalDecisions { serial: 2, ..decisions.clone() });
     assert_eq!(outcome(&intents), "fix:1");
-    assert_eq!(decisions.outlived_by(intents.app(&shop()).unwrap()), None);
+    assert_eq!(decisions.pruned_for(intents.app(&shop()).unwrap()), None);
 
     intents.offer(app(7, &worker("a:7")).into(), Origin::Hub);
     assert_eq!(outcome(&intents), "a:7");
-    assert_eq!(decisions.outlived_by(intents.app(&shop()).unwrap()).unwrap().r#override, None);
+    assert_eq!(decisions.pruned_for(intents.app(&shop()).unwrap()).unwrap().r#override, None);
 }
 
 #[test]

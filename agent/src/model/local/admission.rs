@@ -64,7 +64,7 @@ impl Admission<'_> {
             let absent = absent.find(|name| components.iter().all(|it| it.name != **name));
             let stranded =
                 absent.map(|it| format!("it depends on {it}, which is not for this cluster"));
-            let details = stranded.into_iter().chain(self.policy.objection(component));
+            let details = stranded.into_iter().chain(self.policy.violation(component));
             let location = origins.component(&component.name);
             errors.extend(details.map(|detail| Diagnostic { location: location.clone(), detail }));
         }

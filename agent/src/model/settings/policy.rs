@@ -18,7 +18,7 @@ pub struct Policy {
 
 impl Policy {
     /// Why `component` may not run here.
-    pub fn objection(&self, component: &Component) -> Option<String> {
+    pub fn violation(&self, component: &Component) -> Option<String> {
         if let Some(driver) = component.drivers().difference(&self.drivers).next() {
             return Some(format!("the driver {driver} is not among the agent's allowedDrivers"));
         }

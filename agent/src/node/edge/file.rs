@@ -102,7 +102,7 @@ mod tests {
     fn a_kill_at_any_point_leaves_the_old_routes_or_the_new() {
         // Every line names its step, and each file is many writes' worth of pages.
         let routes = |step: u64| format!("{step}\n").repeat(50_000);
-        crashes::survive(
+        crashes::kill_while_writing(
             "node::edge::file::tests::a_kill_at_any_point_leaves_the_old_routes_or_the_new",
             |dir, step| replace(&dir.join("routes.yml"), routes(step).as_bytes(), 0o644).unwrap(),
             |dir, done| {

@@ -87,7 +87,8 @@ async fn keep_current(
     let mut edge = Edge::new(inputs, caddy, reporter, &file_changed);
     loop {
         let started = Instant::now();
-        let is_known = edge.render().inspect(|()| metrics::rendered(started.elapsed())).is_some();
+        let is_known =
+            edge.render().inspect(|()| metrics::time_render(started.elapsed())).is_some();
         let mut last_failure = None;
         loop {
             if is_known {

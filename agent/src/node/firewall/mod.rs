@@ -98,7 +98,7 @@ pub async fn load_closed(data_dir: &Path, settings: &Settings) -> anyhow::Result
 }
 
 /// What this node lacks for the firewall, unless `settings` turn that off.
-pub async fn lacks(settings: &Settings) -> Vec<String> {
+pub async fn missing_requirements(settings: &Settings) -> Vec<String> {
     if settings.is_off() {
         return Vec::new();
     }

@@ -28,7 +28,7 @@ pub enum Order {
     Rebind,
 }
 
-pub async fn carry_out(
+pub async fn execute(
     store: &Store,
     policy: &Policy,
     operator: &Operator<'_>,

@@ -86,7 +86,7 @@ async fn handle(
         let Call { user, why, order } = Reader::new(receive).receive().await?;
         let user = user.unwrap_or_else(|| format!("user {uid}"));
         let by = format!("{user:.64} on {}", store.identity.enrolment.node);
-        super::carry_out(store, &settings.policy, &Operator::new(store, by, &why)?, order).await
+        super::execute(store, &settings.policy, &Operator::new(store, by, &why)?, order).await
     };
     let outcome = outcome.await.map_err(|error| format!("{error:#}"));
     Ok(Writer::new(send).send(&outcome).await?)

@@ -10,7 +10,7 @@ use crate::clients::consul::{Grants, Policy, Token};
 use crate::clients::nomad::{AgentPolicy, AgentToken};
 use crate::clients::{Consul, Nomad};
 use crate::model::error::ApiError;
-use crate::model::names::AGENT_POLICIES;
+use crate::model::names::AGENT_POLICY_PREFIX;
 
 const DESCRIPTION: &str = "Made by nomadpaas-agent setup";
 
@@ -32,7 +32,7 @@ pub fn agent_prefix(cluster: &ClusterName) -> String {
 
 /// In Vault each agent has a policy of its own. A token is worth nothing once that is deleted.
 pub fn vault_policy(agent: Pin) -> String {
-    format!("{AGENT_POLICIES}{agent:.16}")
+    format!("{AGENT_POLICY_PREFIX}{agent:.16}")
 }
 
 fn check_ours(server: &str, name: &str, description: Option<&str>) -> anyhow::Result<()> {

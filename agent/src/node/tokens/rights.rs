@@ -4,7 +4,7 @@ use std::fmt;
 
 use nomadpaas_shared::names::ClusterName;
 
-use crate::clients::consul::Question;
+use crate::clients::consul::Permission;
 use crate::model::mesh::EDGE;
 
 /// A name that no rule is likely to single out, to ask about a whole prefix with.
@@ -55,14 +55,14 @@ pub fn nomad_reader() -> Vec<Right<&'static [&'static str]>> {
     ]
 }
 
-pub fn consul(role: Role, cluster: &ClusterName, has_namespaces: bool) -> Vec<Right<Question>> {
+pub fn consul(role: Role, cluster: &ClusterName, has_namespaces: bool) -> Vec<Right<Permission>> {
     let store = format!("nomadpaas/{cluster}/");
     let mut rights = vec![
         under("node", "", "read", "route to the nodes"),
         Right {
             rule: format!(r#"service "{EDGE}" {{ policy = "write" }}"#),
             purpose: "get the edge's certificate for the mesh",
-            probe: Question::new("service", EDGE, "write"),
+            probe: Permission::new("service", EDGE, "write"),
         },
     ];
     if role == Role::Reader {
@@ -84,13 +84,13 @@ pub fn consul(role: Role, cluster: &ClusterName, has_namespaces: bool) -> Vec<Ri
         Right {
             rule: r#"service_prefix "" { policy = "write" intentions = "write" }"#.to_owned(),
             purpose: "say who may call whom in the mesh",
-            probe: Question::new("intention", ANY, "write"),
+            probe: Permission::new("intention", ANY, "write"),
         },
         under("key", &store, "write", "record what it applied"),
         under("key", "nomadpaas-tenants/", "write", "remove a deleted tenant's keys"),
         under(
             "key",
-            crate::model::names::STATES,
+            crate::model::names::STATE_PREFIX,
             "write",
             "read OpenTofu's outputs, and remove its state",
         ),
@@ -106,15 +106,15 @@ fn under(
     prefix: &str,
     access: &'static str,
     purpose: &'static str,
-) -> Right<Question> {
+) -> Right<Permission> {
     Right {
         rule: format!(r#"{resource}_prefix "{prefix}" {{ policy = "{access}" }}"#),
         purpose,
-        probe: Question::new(resource, &format!("{prefix}{ANY}"), access),
+        probe: Permission::new(resource, &format!("{prefix}{ANY}"), access),
     }
 }
 
-fn whole(resource: &'static str, purpose: &'static str) -> Right<Question> {
+fn whole(resource: &'static str, purpose: &'static str) -> Right<Permission> {
     let rule = format!(r#"{resource} = "write""#);
-    Right { rule, purpose, probe: Question::new(resource, "", "write") }
+    Right { rule, purpose, probe: Permission::new(resource, "", "write") }
 }

@@ -12,7 +12,7 @@ use nomadpaas_shared::names::{ClusterName, Namespace};
 
 use crate::clients::{Nomad, nomad};
 use crate::model::error::{ApiError, ReconcileError};
-use crate::model::owner::is_marked;
+use crate::model::owner::is_tenant_namespace;
 use crate::store::{Store, data_dir};
 
 pub const PART: &str = "binding";
@@ -96,7 +96,10 @@ pub async fn check(store: &Store, may_write: bool) -> Result<bool, ReconcileErro
 
 /// Binds the servers to this cluster, whatever markers they have.
 pub async fn rebind(store: &Store, by: &str) -> anyhow::Result<String> {
-    ensure!(store.nomad.is_manager().await?, "this agent is a reader; use a node that may write");
+    ensure!(
+        store.nomad.has_management_token().await?,
+        "this agent is a reader; use a node that may write"
+    );
     let cluster = &store.identity.enrolment.cluster;
     if check(store, false).await? {
         return Ok(format!("these servers already belong to the cluster {cluster}"));
@@ -142,7 +145,13 @@ async fn in_nomad(store: &Store) -> Result<Marker, ApiError> {
         Some(theirs) => {
             Marker::Foreign(meta.get(NAME_KEY).cloned().unwrap_or_default(), theirs.clone())
         }
-        None if store.nomad.namespaces().await?.iter().any(|it| is_marked(&it.name, &it.meta)) => {
+        None if store
+            .nomad
+            .namespaces()
+            .await?
+            .iter()
+            .any(|it| is_tenant_namespace(&it.name, &it.meta)) =>
+        {
             Marker::Legacy
         }
         None => Marker::Missing,

@@ -47,7 +47,7 @@ impl JobHistory {
     }
 
     /// Records a pass that found `jobs` and applied `revision`. Writes only if that is a change.
-    pub async fn note(
+    pub async fn record(
         records: &Records<'_>,
         app: &AppId,
         jobs: &[JobVersion],

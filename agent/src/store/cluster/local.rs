@@ -47,7 +47,7 @@ pub async fn pull(store: &Store, cursor: &mut Cursor) -> anyhow::Result<()> {
     // Consul may have been restored from a snapshot.
     let intents = store.ledger.intents.load();
     for lost in intents.overlay.decisions().filter(|it| serials.get(&it.app) < Some(&it.serial)) {
-        stored = amend(store, lost.app.as_ref(), |_| ()).await.map_err(Into::into).and(stored);
+        stored = update(store, lost.app.as_ref(), |_| ()).await.map_err(Into::into).and(stored);
     }
     // Report errors without failing, so that one unreadable value holds up no other.
     store.reporter.report("overlay", unreadable.and(stored));
@@ -72,7 +72,7 @@ pub async fn confirm_not_on_hold(store: &Store, app: &AppId) -> Result<(), Recon
 
 /// Changes the decisions in Consul, and then in the ledger. If Consul has lost what this node
 /// knows, that is put back, even if `change` changes nothing.
-pub async fn amend<T>(
+pub async fn update<T>(
     store: &Store,
     app: Option<&AppId>,
     change: impl Fn(&mut LocalDecisions) -> T,

@@ -28,8 +28,8 @@ pub mod mirror;
 pub mod operator;
 mod records;
 pub mod replicas;
+pub mod restore;
 pub mod revisions;
-pub mod rewind;
 pub mod tombstones;
 
 pub use lock::Lock;

@@ -22,7 +22,7 @@ const MAX_REASON_CHARS: usize = 200;
 /// The app, hold, override or revert that an action names does not exist.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct Absent(pub String);
+pub struct NotFound(pub String);
 
 /// Takes actions in one person's name. Each returns the message to show them.
 pub struct Operator<'a> {
@@ -48,16 +48,16 @@ impl<'a> Operator<'a> {
         if let Some(id) = app {
             let intents = self.store.ledger.intents.load();
             let runs = matches!(intents.desired_state(id), (_, DesiredState::Run(..)));
-            ensure!(runs, Absent(format!("this cluster runs no app {id}")));
+            ensure!(runs, NotFound(format!("this cluster runs no app {id}")));
         }
-        local::amend(self.store, app, |it| it.hold.replace(self.note.clone())).await?;
+        local::update(self.store, app, |it| it.hold.replace(self.note.clone())).await?;
         Ok(self.record_event("hold", app, "is held").await)
     }
 
     pub async fn release(&self, app: Option<&AppId>) -> anyhow::Result<String> {
         let subject = subject(app);
-        let no_hold = || Absent(format!("{subject} has no hold of its own"));
-        local::amend(self.store, app, |it| it.hold.take()).await?.ok_or_else(no_hold)?;
+        let no_hold = || NotFound(format!("{subject} has no hold of its own"));
+        local::update(self.store, app, |it| it.hold.take()).await?.ok_or_else(no_hold)?;
         let released = self.record_event("release", app, "is released").await;
         Ok(match self.store.ledger.intents.load().overlay.cluster_hold() {
             Some(hold) => format!("{released}\nthe cluster is still held {hold}"),
@@ -87,7 +87,7 @@ impl<'a> Operator<'a> {
             bail!("{id} has already gone back to revision {}", revert.good.revision);
         }
         let (version, DesiredState::Run(..)) = intents.desired_state(id) else {
-            bail!(Absent(format!("this cluster runs no app {id}")));
+            bail!(NotFound(format!("this cluster runs no app {id}")));
         };
         let previous = Revisions::list(self.store, id).await?.before(version.content).await?;
         let mut app = previous.with_context(|| {
@@ -130,7 +130,7 @@ impl<'a> Operator<'a> {
 
     pub async fn withdraw(&self, id: &AppId) -> anyhow::Result<String> {
         let intents = self.store.ledger.intents.load();
-        let absent = || Absent(format!("{id} is not overridden"));
+        let absent = || NotFound(format!("{id} is not overridden"));
         self.update_unless_on_hold(id, |decisions| {
             decisions.r#override.take().ok_or_else(absent)?;
             decisions.abandoned = intents.app(id).is_none();
@@ -141,7 +141,7 @@ impl<'a> Operator<'a> {
     }
 
     pub async fn retry(&self, id: &AppId) -> anyhow::Result<String> {
-        let absent = || Absent(format!("{id} has not gone back from a failed revision"));
+        let absent = || NotFound(format!("{id} has not gone back from a failed revision"));
         self.update_unless_on_hold(id, |decisions| {
             Ok(decisions.revert.take().map(drop).ok_or_else(absent)?)
         })
@@ -160,7 +160,7 @@ impl<'a> Operator<'a> {
         if let Some(hold) = self.store.ledger.intents.load().overlay.hold_on(id) {
             bail!("{id} is held {hold}; release it first");
         }
-        local::amend(self.store, Some(id), change).await?
+        local::update(self.store, Some(id), change).await?
     }
 
     fn admission<'b>(

@@ -80,16 +80,19 @@ impl<'a> Records<'a> {
     }
 
     /// What was last applied of the object. Reading takes no lock.
-    pub async fn peek<T: Stored>(
+    pub async fn read_applied<T: Stored>(
         store: &Store,
         key: &ObjectKey,
     ) -> Result<Option<T>, ReconcileError> {
-        let record = Self::recall::<Record<T>>(store, &path(store, key)).await?;
+        let record = Self::read_slot::<Record<T>>(store, &path(store, key)).await?;
         Ok(record.map(|record| record.applied))
     }
 
     /// The value of a [`Slot`]. Reading takes no lock.
-    pub async fn recall<T: Stored>(store: &Store, path: &str) -> Result<Option<T>, ReconcileError> {
+    pub async fn read_slot<T: Stored>(
+        store: &Store,
+        path: &str,
+    ) -> Result<Option<T>, ReconcileError> {
         decode(path, &replicas::read(store, path).await?.newest)
     }
 

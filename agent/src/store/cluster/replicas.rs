@@ -15,7 +15,7 @@ use nomadpaas_shared::names::Namespace;
 use serde::{Deserialize, Serialize};
 
 use crate::clients::consul::Pair;
-use crate::clients::nomad::{Fenced, Variable};
+use crate::clients::nomad::{CasOutcome, Variable};
 use crate::model::error::{ApiError, ReconcileError};
 use crate::store::{Store, data_dir};
 
@@ -131,8 +131,8 @@ pub async fn save_in_nomad(
     let namespace = Namespace::of_platform();
     let nomad = store.nomad.within(namespace.as_str());
     match nomad.swap_variable(&variable_path(store, path), &variable).await? {
-        Fenced::Done => Ok(()),
-        Fenced::Conflict => Err(ReconcileError::Conflict),
+        CasOutcome::Done => Ok(()),
+        CasOutcome::Conflict => Err(ReconcileError::Conflict),
     }
 }
 

@@ -47,7 +47,7 @@ impl<'a> Revisions<'a> {
         let paths = store.consul.keys(&prefix).await?;
         let stored: Vec<Version> =
             paths.iter().filter_map(|path| path.strip_prefix(&prefix)?.parse().ok()).collect();
-        let recorded = Records::recall(store, &record_path(store, app)).await?;
+        let recorded = Records::read_slot(store, &record_path(store, app)).await?;
         let recorded = recorded.map_or_else(Vec::new, |HealthyVersions(versions)| versions);
         let mut versions = [&stored[..], &recorded[..]].concat();
         versions.sort_unstable_by(|a, b| b.cmp(a));
@@ -56,7 +56,7 @@ impl<'a> Revisions<'a> {
     }
 
     /// Whether this content, or a later one, has been healthy.
-    pub fn reach(&self, content: Generation) -> bool {
+    pub fn has_been_healthy(&self, content: Generation) -> bool {
         self.versions.first().is_some_and(|newest| newest.content >= content)
     }
 
@@ -70,7 +70,7 @@ impl<'a> Revisions<'a> {
         records: &Records<'_>,
         intent: &Verified,
     ) -> Result<(), ReconcileError> {
-        if !self.reach(intent.version.content) {
+        if !self.has_been_healthy(intent.version.content) {
             self.versions.insert(0, intent.version);
         }
         self.versions.truncate(KEPT);
@@ -89,7 +89,7 @@ impl<'a> Revisions<'a> {
     /// The revision to go back to if `content` fails. `None` if that content has been healthy,
     /// since it is then not the cause.
     pub async fn fallback(&self, content: Generation) -> Result<Option<AppIntent>, ReconcileError> {
-        if self.reach(content) { Ok(None) } else { self.before(content).await }
+        if self.has_been_healthy(content) { Ok(None) } else { self.before(content).await }
     }
 
     /// The newest that is older than `content`, if Consul has it with the hub's signature.

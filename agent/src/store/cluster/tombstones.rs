@@ -86,7 +86,11 @@ pub(super) async fn pull(store: &Store, paths: &[String]) -> anyhow::Result<bool
 
 /// Deletes from the mirror the intents that the tenant's removal at `version` covers. Call it only
 /// once all the tenant's apps have stopped, as the next writer needs them to know what to stop.
-pub async fn bury(store: &Store, tenant: &TenantName, version: Version) -> Result<(), ApiError> {
+pub async fn delete_covered(
+    store: &Store,
+    tenant: &TenantName,
+    version: Version,
+) -> Result<(), ApiError> {
     let prefix = super::key(store, "intents/");
     for path in store.consul.keys(&prefix).await? {
         let intent = path.strip_prefix(&prefix).and_then(mirror::parse);

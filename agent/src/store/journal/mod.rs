@@ -45,7 +45,7 @@ impl Journal {
     /// Records an event of the type `kind`, such as `app.drift`. With no object, it is about the
     /// cluster. Returns once it is on disk, or in memory only if the write fails.
     pub async fn record(&self, kind: &str, about: Option<&ObjectKey>, message: &str) {
-        metrics::noted(kind);
+        metrics::count_event(kind);
         let message = one_line(message);
         tracing::info!(kind, about = about.map(ToString::to_string), "{message}");
         self.entries.send_modify(|entries| {

@@ -50,7 +50,7 @@ async fn an_app_is_routed_across_restarts_until_its_removal_is_enacted() {
 
     let ledger = open(dir.path()).unwrap();
     assert_eq!(ledger.intents.load().running().count(), 1);
-    ledger.enact(removal(3, SHOP).into()).await.unwrap();
+    ledger.put_into_effect(removal(3, SHOP).into()).await.unwrap();
 
     assert_eq!(open(dir.path()).unwrap().intents.load().running().count(), 0);
     assert_eq!(fs::read_dir(dir.path().join(WAITING)).unwrap().count(), 0);
@@ -105,11 +105,11 @@ fn a_kill_at_any_point_loses_nothing_that_was_acknowledged() {
     // Each step writes every kind of file, and moves one from waiting into effect.
     let step = async |ledger: &Ledger, step| {
         ledger.store(vec![tenant(step, None), removal(step, SHOP)]).await?;
-        ledger.enact(removal(step, SHOP).into()).await?;
+        ledger.put_into_effect(removal(step, SHOP).into()).await?;
         ledger.store_decisions(overridden(step, 0, "fix:1")).await?;
         ledger.mark_complete().await
     };
-    crashes::survive(
+    crashes::kill_while_writing(
         "store::ledger::tests::a_kill_at_any_point_loses_nothing_that_was_acknowledged",
         |dir, n| {
             runtime.block_on(step(opened.get_or_insert_with(|| open(dir).unwrap()), n)).unwrap();

@@ -59,7 +59,7 @@ pub fn plan<'a>(intents: &'a Intents, id: &AppId) -> Plan<'a> {
         DesiredState::Leave => Action::Wait("waiting for its tenant"),
     };
     let supersedes =
-        intent.filter(|intent| decisions.is_some_and(|it| it.outlived_by(intent).is_some()));
+        intent.filter(|intent| decisions.is_some_and(|it| it.pruned_for(intent).is_some()));
     Plan { version, supersedes, action }
 }
 

@@ -13,7 +13,7 @@ use session::Session;
 use tokio::time::{sleep, timeout};
 
 use super::{App, StreamLimits};
-use crate::clients::nomad::Keyboard;
+use crate::clients::nomad::ExecWriter;
 
 /// Long enough for a shell to get back to its prompt.
 const KEYSTROKE: Duration = Duration::from_millis(300);
@@ -75,7 +75,7 @@ async fn show(session: &mut Session, reply: &mut Writer<SendStream>) -> Result<(
 
 /// Nomad cannot signal a command, and Docker lets one outlive its connection. So this does what a
 /// person would: Ctrl-C, and then Ctrl-D.
-async fn hang_up(keyboard: &mut Keyboard, has_terminal: bool) {
+async fn hang_up(keyboard: &mut ExecWriter, has_terminal: bool) {
     if has_terminal {
         for key in [0x03, 0x04] {
             keyboard.send(ExecInput::Stdin { data: Blob(vec![key]) }).await;

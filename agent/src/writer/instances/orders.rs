@@ -54,7 +54,7 @@ impl App<'_> {
     }
 
     async fn adjust(&self, change: impl Fn(&mut Adjustments)) -> Result<()> {
-        local::amend(self.cx.store, Some(&self.id), |it| change(&mut it.adjustments)).await
+        local::update(self.cx.store, Some(&self.id), |it| change(&mut it.adjustments)).await
     }
 
     async fn run(&self, Component { name, kind, .. }: &Component) -> Answer<String> {

@@ -15,7 +15,7 @@ use super::attempts::AttemptCounter;
 use super::plan::{Decision, Registration, Step};
 use super::record::{AppRecord, JobRecord, Registered};
 use super::volumes;
-use crate::clients::nomad::{Fenced, Scoped};
+use crate::clients::nomad::{CasOutcome, Scoped};
 use crate::model::error::{ApiError, ReconcileError};
 use crate::store::cluster::Entry;
 use crate::writer::{Result, Term};
@@ -145,7 +145,7 @@ impl<'a> Applier<'a> {
         self.record.fence(with(self.current(), under_way, attempt)).await?;
         done(&self.nomad.register(job, over.map_or(0, |(it, _)| it.modify_index)).await?)?;
         tracing::info!(job = id, "registered the job");
-        crate::model::metrics::registered();
+        crate::model::metrics::count_registration();
         if *is_repair {
             let changes = if over.is_some() { &changes[..] } else { &[] };
             let (journal, app) = (&self.term.cx.store.journal, ObjectKey::App(self.app.clone()));
@@ -187,9 +187,9 @@ fn repaired(job: &str, changes: &[String]) -> String {
     }
 }
 
-fn done(fenced: &Fenced) -> Result<()> {
+fn done(fenced: &CasOutcome) -> Result<()> {
     match fenced {
-        Fenced::Done => Ok(()),
-        Fenced::Conflict => Err(ReconcileError::Conflict),
+        CasOutcome::Done => Ok(()),
+        CasOutcome::Conflict => Err(ReconcileError::Conflict),
     }
 }

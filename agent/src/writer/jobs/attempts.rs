@@ -9,7 +9,7 @@ use nomadpaas_shared::model::Hash;
 use nomadpaas_shared::names::{AppId, Namespace};
 
 use crate::clients::Nomad;
-use crate::clients::nomad::{Fenced, Variable};
+use crate::clients::nomad::{CasOutcome, Variable};
 use crate::model::error::{ApiError, ReconcileError};
 use crate::store::Store;
 use crate::writer::Result;
@@ -53,8 +53,8 @@ impl<'a> AttemptCounter<'a> {
         let variable = Variable { items, modify_index: self.modify_index };
         let nomad = self.nomad.within(namespace.as_str());
         match nomad.swap_variable(&self.path, &variable).await? {
-            Fenced::Done => Ok(attempt),
-            Fenced::Conflict => Err(ReconcileError::Conflict),
+            CasOutcome::Done => Ok(attempt),
+            CasOutcome::Conflict => Err(ReconcileError::Conflict),
         }
     }
 

@@ -76,7 +76,7 @@ impl LostTokens {
             lost.extend(without.map(|(component, ..)| (&component.name, *component)));
         }
         if !lost.is_empty() {
-            local::amend(cx.store, Some(id), |decisions| {
+            local::update(cx.store, Some(id), |decisions| {
                 for component in lost.values() {
                     decisions.adjustments.restart(component);
                 }

@@ -134,7 +134,7 @@ impl Planner<'_> {
                 "someone else's job is already called {id}; remove it, or rename the component"
             ));
         }
-        self.policy.objection(component)
+        self.policy.violation(component)
     }
 
     fn wanted(&self, component: &Component) -> Decision {

@@ -42,7 +42,8 @@ pub async fn preview(
         || candidate.is_rollback
             && Revisions::list(cx.store, app).await?.has_any_before(Generation(u64::MAX));
     let components = intents.overlay.adjusted(app, components);
-    let record: Option<AppRecord> = Records::peek(cx.store, &ObjectKey::App(app.clone())).await?;
+    let record: Option<AppRecord> =
+        Records::read_applied(cx.store, &ObjectKey::App(app.clone())).await?;
     let live = cx.settings.load();
     let planner = Planner {
         policy: &live.policy,

@@ -9,7 +9,7 @@ use crate::model::error::ReconcileError;
 use crate::model::local::{Override, Replacement};
 use crate::store::Store;
 use crate::store::cluster::local;
-use crate::store::cluster::operator::{Absent, Operator};
+use crate::store::cluster::operator::{NotFound, Operator};
 
 #[derive(Serialize)]
 #[serde(untagged)]
@@ -23,7 +23,7 @@ pub async fn answer(store: &Store, request: SiteRequest) -> Answer<Reply> {
     reply(store, request).await.map_err(|error| {
         let reason = format!("{error:#}");
         match error.downcast_ref() {
-            None if error.is::<Absent>() => Declined::NotFound(reason),
+            None if error.is::<NotFound>() => Declined::NotFound(reason),
             None | Some(ReconcileError::Terminal(_)) => Declined::Conflict(reason),
             Some(_) => Declined::Unavailable(reason),
         }
@@ -42,12 +42,13 @@ async fn reply(store: &Store, request: SiteRequest) -> anyhow::Result<Reply> {
             return Ok(Reply::Overrides(overrides.map(Override::view).collect()));
         }
         SiteRequest::Proposal(app) => {
-            let it = override_of(app).ok_or_else(|| Absent(format!("{app} is not overridden")))?;
+            let it =
+                override_of(app).ok_or_else(|| NotFound(format!("{app} is not overridden")))?;
             let (id, note, document) = (it.id(), it.note.clone(), it.document.clone());
             return Ok(Reply::Proposal(Proposal { id, note, document }));
         }
         SiteRequest::Accept { app, id, version } => {
-            local::amend(store, Some(app), |decisions| {
+            local::update(store, Some(app), |decisions| {
                 if let Some(it) = &mut decisions.r#override {
                     ensure!(it.id() == *id, "the override was replaced meanwhile, {}", it.note);
                     it.accepted = Some(*version);

@@ -51,13 +51,13 @@ pub(super) fn current(entry: &Entry<'_, AppRecord>) -> Option<Record> {
 
 /// The newest values of the claim's connection secret, once it has been ready.
 pub async fn connection(store: &Store, claim: AppId) -> Result<Option<SealedSecret>> {
-    let record: Option<AppRecord> = Records::peek(store, &ObjectKey::App(claim)).await?;
+    let record: Option<AppRecord> = Records::read_applied(store, &ObjectKey::App(claim)).await?;
     Ok(record.and_then(|it| it.resource?.connection).map(|(sealed, _)| sealed))
 }
 
 /// The record of an earlier claim, whose data is still here.
 pub(super) async fn retained(store: &Store, id: &AppId) -> Result<Option<Record>> {
-    Records::recall(store, &retained_path(store, id)).await
+    Records::read_slot(store, &retained_path(store, id)).await
 }
 
 /// Every claim whose data was retained, as this node last saw them.

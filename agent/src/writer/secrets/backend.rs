@@ -9,7 +9,7 @@ use nomadpaas_shared::translate::{LOGIN_KEYS, PIN_KEY, SecretStore};
 use serde_json::Value;
 
 use super::{MARK, choice};
-use crate::clients::nomad::{Fenced, Scoped, Variable};
+use crate::clients::nomad::{CasOutcome, Scoped, Variable};
 use crate::clients::{Nomad, Vault};
 use crate::model::error::ReconcileError;
 use crate::writer::{Context, Result};
@@ -188,6 +188,6 @@ async fn ensure_entry(vault: &Vault, path: &str, items: Option<&Items>) -> Resul
     Ok(())
 }
 
-fn done(fenced: &Fenced) -> Result<()> {
-    (*fenced == Fenced::Done).then_some(()).ok_or(ReconcileError::Conflict)
+fn done(fenced: &CasOutcome) -> Result<()> {
+    (*fenced == CasOutcome::Done).then_some(()).ok_or(ReconcileError::Conflict)
 }

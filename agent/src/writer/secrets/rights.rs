@@ -8,7 +8,7 @@ use super::access::ROLE_FOLDERS;
 use super::{MARK, mounts};
 use crate::clients::{Nomad, Vault};
 use crate::model::error::ApiError;
-use crate::model::names::AGENT_POLICIES;
+use crate::model::names::AGENT_POLICY_PREFIX;
 
 const POLICY: &str = "nomadpaas-writer";
 
@@ -52,7 +52,7 @@ pub async fn set_up_as(vault: &Vault, nomad: &Nomad, name: &str) -> Result<(), A
     // work.
     let revoking: [(String, &[&str]); 2] = [
         ("sys/policies/acl/".into(), &["list"]),
-        (format!("sys/policies/acl/{AGENT_POLICIES}*"), &["delete"]),
+        (format!("sys/policies/acl/{AGENT_POLICY_PREFIX}*"), &["delete"]),
     ];
     let rules = rules(&login).into_iter().chain(revoking);
     let lines = rules.map(|(path, uses)| format!("path {path:?} {{ capabilities = {uses:?} }}\n"));

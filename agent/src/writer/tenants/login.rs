@@ -90,7 +90,7 @@ impl Logins<'_> {
             return Ok(());
         }
         let keys = self.nomad.signing_keys().await?;
-        for change in survey(self.nomad, self.consul, &keys).await? {
+        for change in pending_changes(self.nomad, self.consul, &keys).await? {
             let is_drift = trusted.as_ref().is_some_and(|old| *old == keys || !change.is_rotation);
             let on_hold = self.store.ledger.intents.load().overlay.cluster_hold().is_some();
             if on_hold && (is_drift || !change.is_rotation) {
@@ -109,7 +109,7 @@ impl Logins<'_> {
 
 /// The changes that Consul needs before workloads whose identities are signed with `keys` can log
 /// in.
-pub async fn survey(
+pub async fn pending_changes(
     nomad: &Nomad,
     consul: &Consul,
     keys: &BTreeSet<String>,

@@ -25,7 +25,7 @@ use record::{Completed, TenantRecord};
 
 use crate::model::error::ReconcileError;
 use crate::model::intents::Intents;
-use crate::model::owner::Standing;
+use crate::model::owner::Ownership;
 use crate::store::cluster::{Entry, binding};
 use crate::writer::{Result, Term, secrets};
 
@@ -70,7 +70,7 @@ impl<'a> Tenants<'a> {
         let _alone = self.term.cx.tenant_cache.lock_tenant(tenant).await;
         let (cx, record) = (self.term.cx, self.open(tenant, version).await?);
         let intent = intents.tenant(tenant).ok_or(ReconcileError::Conflict)?;
-        let recorded = record.get().filter(|it| it.owner().standing(intent) == Standing::Current);
+        let recorded = record.get().filter(|it| it.owner().ownership(intent) == Ownership::Current);
         let mut environments = BTreeSet::from([EnvName::default()]);
         environments
             .extend(recorded.iter().flat_map(|recorded| recorded.environments.keys().cloned()));
@@ -93,7 +93,7 @@ impl<'a> Tenants<'a> {
         // While the record is a deleted tenant's, its apps may still be stopping, so nothing is
         // removed yet.
         if let Some(recorded) =
-            record.get().filter(|it| it.owner().standing(intent) == Standing::Current)
+            record.get().filter(|it| it.owner().ownership(intent) == Ownership::Current)
         {
             for env in orphans::environments(cx, tenant).await? {
                 let id = EnvId { tenant: tenant.clone(), env: env.clone() };
@@ -121,11 +121,11 @@ impl<'a> Tenants<'a> {
         // A new tenant inherits nothing from a deleted one of its name, even on a cluster that
         // missed the deletion.
         if let Some(recorded) = record.get().cloned() {
-            match recorded.owner().standing(&intent) {
-                Standing::Current => {}
+            match recorded.owner().ownership(&intent) {
+                Ownership::Current => {}
                 _ if self.is_outdated(&recorded, &intent).await? => record.delete().await?,
-                Standing::Ended { .. } => self.remove_environments(&intent, &mut record).await?,
-                Standing::Foreign => return Err(orphans::conflict(cx, env, recorded.owner())),
+                Ownership::Ended { .. } => self.remove_environments(&intent, &mut record).await?,
+                Ownership::Foreign => return Err(orphans::conflict(cx, env, recorded.owner())),
             }
         }
         self.remove_orphans(env, &intent, record.get()).await?;

@@ -17,7 +17,7 @@ use super::{TenantRecord, plan};
 use crate::clients::Nomad;
 use crate::clients::nomad::Namespace;
 use crate::model::error::ReconcileError;
-use crate::model::owner::{self, Owner, Standing};
+use crate::model::owner::{self, Owner, Ownership};
 use crate::store::Store;
 use crate::store::cluster::Records;
 use crate::writer::jobs::inventory;
@@ -38,7 +38,7 @@ pub async fn environments(cx: &Context<'_>, name: &TenantName) -> Result<Vec<Env
             .namespaces()
             .await?
             .into_iter()
-            .filter(|it| owner::is_marked(&it.name, &it.meta));
+            .filter(|it| owner::is_tenant_namespace(&it.name, &it.meta));
         let mut names: Vec<_> = namespaces.map(|it| it.name).collect();
         if cx.consul.has_acls().await? {
             let policies = cx.consul.policies().await?.into_iter();
@@ -83,8 +83,8 @@ pub fn owner_by(
 /// Fails if `owner` is a deleted tenant. Nomad can be restored in the middle of a pass, so this is
 /// checked again just before a namespace is labelled or data is attached in it.
 pub fn check_not_deleted(owner: Option<Owner>, tenant: &Intent) -> Result<()> {
-    match owner.map(|it| it.standing(tenant)) {
-        Some(Standing::Ended { .. }) => {
+    match owner.map(|it| it.ownership(tenant)) {
+        Some(Ownership::Ended { .. }) => {
             Err(ReconcileError::retry("waiting for a deleted tenant's namespace to be removed"))
         }
         _ => Ok(()),
@@ -93,7 +93,7 @@ pub fn check_not_deleted(owner: Option<Owner>, tenant: &Intent) -> Result<()> {
 
 /// [`check_not_deleted`], for the environment's namespace as Nomad has it now.
 pub async fn confirm_namespace(store: &Store, nomad: &Nomad, env: &EnvId) -> Result<()> {
-    let recorded = Records::peek(store, &ObjectKey::Tenant(env.tenant.clone())).await?;
+    let recorded = Records::read_applied(store, &ObjectKey::Tenant(env.tenant.clone())).await?;
     let owner = owner_of(nomad, env, recorded.as_ref()).await?;
     let intents = store.ledger.intents.load();
     check_not_deleted(owner, intents.tenant(&env.tenant).ok_or(ReconcileError::Conflict)?)
@@ -109,7 +109,7 @@ pub async fn remove_orphans(
 ) -> Result<bool> {
     let cx = term.cx;
     let owner = owner_of(cx.nomad, env, recorded).await?;
-    if let Some(owner) = owner.filter(|it| it.standing(tenant) == Standing::Foreign) {
+    if let Some(owner) = owner.filter(|it| it.ownership(tenant) == Ownership::Foreign) {
         return Err(conflict(cx, env, owner));
     }
     let current = current_ids(tenant, owner.into_iter().chain(recorded.map(TenantRecord::owner)));
@@ -141,14 +141,14 @@ pub async fn remove_orphans(
 /// The ids that the tenant's own objects may bear. There are several after a merge.
 fn current_ids(tenant: &Intent, owners: impl Iterator<Item = Owner>) -> Vec<Uuid> {
     let id = if let Body::Tenant(it) = &tenant.body { Some(it.id) } else { None };
-    let owners = owners.filter(|it| it.standing(tenant) == Standing::Current);
+    let owners = owners.filter(|it| it.ownership(tenant) == Ownership::Current);
     owners.map(|it| it.made_for).chain(id).collect()
 }
 
 /// What to remove, given the namespace's `owner` and the ids that Consul's policy and role bear.
 fn scope(tenant: &Intent, owner: Option<Owner>, current: &[Uuid], described: &[Uuid]) -> Scope {
-    let (ended, may_destroy_data) = match owner.map(|it| (it.made_for, it.standing(tenant))) {
-        Some((id, Standing::Ended { may_destroy_data })) => (Some(id), may_destroy_data),
+    let (ended, may_destroy_data) = match owner.map(|it| (it.made_for, it.ownership(tenant))) {
+        Some((id, Ownership::Ended { may_destroy_data })) => (Some(id), may_destroy_data),
         _ => (None, false),
     };
     let consul = match described.iter().copied().min_by_key(|id| current.contains(id)) {

@@ -10,7 +10,7 @@ use super::record::TenantRecord;
 use super::{Tenants, orphans};
 use crate::model::error::ReconcileError;
 use crate::model::intents::Intents;
-use crate::model::owner::Standing;
+use crate::model::owner::Ownership;
 use crate::store::cluster::{Entry, Records, tombstones};
 use crate::writer::{Result, jobs, secrets};
 
@@ -25,7 +25,7 @@ impl Tenants<'_> {
         };
         let record = self.open(tenant, intent.version).await?;
         let Some(recorded) = record.get() else { return Ok(false) };
-        Ok(matches!(recorded.owner().standing(intent), Standing::Ended { .. })
+        Ok(matches!(recorded.owner().ownership(intent), Ownership::Ended { .. })
             && !self.is_outdated(recorded, intent).await?)
     }
 
@@ -41,12 +41,13 @@ impl Tenants<'_> {
             return Ok(cause);
         }
         let cx = self.term.cx;
-        let recorded = Records::peek(cx.store, &ObjectKey::Tenant(app.tenant.clone())).await?;
+        let recorded =
+            Records::read_applied(cx.store, &ObjectKey::Tenant(app.tenant.clone())).await?;
         let owner = orphans::owner_of(cx.nomad, &app.env_id(), recorded.as_ref()).await?;
         let is_permitted = owner.is_some_and(|owner| {
-            let tenant = intents.tenant(&app.tenant).map(|it| owner.standing(it));
+            let tenant = intents.tenant(&app.tenant).map(|it| owner.ownership(it));
             intents.app(app).is_some_and(|it| owner.is_purged_by(it))
-                || tenant == Some(Standing::Ended { may_destroy_data: true })
+                || tenant == Some(Ownership::Ended { may_destroy_data: true })
         });
         Ok(if is_permitted { cause } else { Cause::Deleted })
     }
@@ -55,7 +56,7 @@ impl Tenants<'_> {
         let (_alone, version) =
             (self.term.cx.tenant_cache.lock_tenant(tenant).await, removal.version);
         self.remove_environments(removal, &mut self.open(tenant, version).await?).await?;
-        tombstones::bury(self.term.cx.store, tenant, version).await?;
+        tombstones::delete_covered(self.term.cx.store, tenant, version).await?;
         Ok(Condition::new(Phase::Healthy, "removed"))
     }
 
@@ -67,7 +68,7 @@ impl Tenants<'_> {
     ) -> Result<bool> {
         let env = EnvId { tenant: tenant.key().tenant().clone(), env: EnvName::default() };
         let owner = orphans::owner_of(self.term.cx.nomad, &env, Some(recorded)).await?;
-        Ok(owner.is_some_and(|it| it.standing(tenant) == Standing::Current))
+        Ok(owner.is_some_and(|it| it.ownership(tenant) == Ownership::Current))
     }
 
     /// Removes the environment's orphans, and fails until a pass finds none.

@@ -78,7 +78,7 @@ async fn observe(cx: &Context<'_>, env: &EnvId, scope: Scope) -> Result<Remains,
             remains.logins = consul.holders(role).await?;
         }
         remains.instances = consul.instances_under(&env.service_prefix()).await?;
-        remains.settings = consul.settings_under(&env.service_prefix()).await?;
+        remains.settings = consul.config_entries_under(&env.service_prefix()).await?;
         remains.has_keys = !consul.keys(&env.key_prefix()).await?.is_empty();
         remains.provided = Observed { namespace: None, ..seen.clone() };
     }
@@ -188,7 +188,7 @@ async fn apply(term: &Term<'_>, env: &EnvId, step: &Step<'_>) -> Result<()> {
         Step::Role(id) => consul.delete_role(id).await,
         Step::Policy(id) => consul.delete_policy(id).await,
         Step::Instance(instance) => consul.deregister(instance).await,
-        Step::Setting(setting) => consul.delete_setting(setting).await,
+        Step::Setting(setting) => consul.delete_config_entry(setting).await,
         Step::Keys => consul.delete_tree(&env.key_prefix()).await,
         Step::ConsulNamespace => consul.delete_namespace(namespace.as_str()).await,
     };

@@ -15,7 +15,7 @@ use crate::writer::{Context, Term};
 
 /// Returns the environment's token, after replacing it if `rotate`. `tenant` is the id of the
 /// tenant that asks, since this cluster may still hold a deleted tenant of the same name.
-pub async fn answer(
+pub async fn fetch(
     cx: &Context<'_>,
     env: &EnvId,
     tenant: Uuid,

@@ -6,7 +6,7 @@ use nomadpaas_shared::wire::{Answer, Declined, ExecRequest};
 
 use super::wrapper::Wrapper;
 use crate::clients::Nomad;
-use crate::clients::nomad::{Allocation, Keyboard, Screen};
+use crate::clients::nomad::{Allocation, ExecReader, ExecWriter};
 
 /// How often the wrapper is started while Nomad reports it ended before Docker has begun it.
 const ATTEMPTS: usize = 10;
@@ -15,7 +15,7 @@ const UNVERIFIED: &str = "the command exited with 0, but its output may be incom
                           drop the end of it, and the image has no /bin/sh to prevent that";
 
 pub struct Session {
-    screen: Screen,
+    screen: ExecReader,
     /// `None` in an image that has no shell, and once Nomad says that the shell has ended.
     wrapper: Option<Wrapper>,
     has_terminal: bool,
@@ -26,7 +26,7 @@ impl Session {
         nomad: &Nomad,
         allocation: &Allocation,
         request: &ExecRequest,
-    ) -> Answer<(Keyboard, Self)> {
+    ) -> Answer<(ExecWriter, Self)> {
         let has_terminal = request.tty;
         for _ in 0..ATTEMPTS {
             let mut wrapper = Wrapper::new(has_terminal);
@@ -96,7 +96,7 @@ impl Session {
 }
 
 /// Returns the exit code if Nomad reports one first.
-async fn await_ready(screen: &mut Screen, wrapper: &mut Wrapper) -> Answer<Option<i32>> {
+async fn await_ready(screen: &mut ExecReader, wrapper: &mut Wrapper) -> Answer<Option<i32>> {
     while !wrapper.is_ready() {
         match screen.next().await {
             ExecOutput::Stdout { data } => drop(wrapper.stdout(&data.0)),

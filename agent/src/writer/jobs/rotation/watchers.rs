@@ -22,7 +22,7 @@ pub async fn watcher(store: &Store, secret: &SecretId, keys: &[&str]) -> Result<
     let apps = intents.running().map(|(_, app, _)| app);
     let apps: Vec<_> = apps.filter(|app| app.id.env_id() == secret.env).collect();
     for app in apps {
-        let record = Records::peek(store, &ObjectKey::App(app.id.clone())).await?;
+        let record = Records::read_applied(store, &ObjectKey::App(app.id.clone())).await?;
         if record.is_some_and(|record| watches(app, &record, &secret.path, keys)) {
             return Ok(Some(app.id.clone()));
         }

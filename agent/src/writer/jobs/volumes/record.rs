@@ -56,7 +56,7 @@ impl VolumeRecord {
 
     /// Reads the record without the writer's lock.
     pub async fn peek(store: &Store, app: &AppId) -> Result<Self> {
-        Ok(Records::recall(store, &path(store, app)).await?.unwrap_or_default())
+        Ok(Records::read_slot(store, &path(store, app)).await?.unwrap_or_default())
     }
 
     pub async fn save(&self, slot: &mut Slot<'_>) -> Result<()> {

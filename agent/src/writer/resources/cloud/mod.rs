@@ -79,14 +79,14 @@ pub async fn release(
     let Some(cloud) = claim_entry.record.cloud.clone() else { return Ok(None) };
     let (cx, id) = (claim_entry.term.cx, claim_entry.id);
     let mut controller = Controller { claim_entry, cloud };
-    if let Some(condition) = controller.follow(destroys.then_some(Goal::Absent)).await? {
+    if let Some(condition) = controller.follow(destroys.then_some(Goal::NotFound)).await? {
         return Ok(Some(condition));
     }
     let Cloud { state, basis, last, .. } = controller.cloud.clone();
     if let Some(basis) = basis.filter(|_| destroys && !last.is_some_and(|it| it.is_destruction()))
         && state.read(cx.consul).await?.has_resources()
     {
-        return controller.start(Goal::Absent, &basis).await.map(Some);
+        return controller.start(Goal::NotFound, &basis).await.map(Some);
     }
     controller.claim_entry.fence().await?;
     Runner::new(cx, id, &state).clear().await?;

@@ -9,7 +9,7 @@ use nomadpaas_shared::translate::{Job, Target};
 use super::access;
 use super::plan::RunResult;
 use super::state::State;
-use crate::clients::nomad::{Allocation, Fenced, Scoped, Variable};
+use crate::clients::nomad::{Allocation, CasOutcome, Scoped, Variable};
 use crate::model::error::ReconcileError;
 use crate::writer::jobs::{ObservedJob, cause, observe_job};
 use crate::writer::{Context, Result};
@@ -132,8 +132,8 @@ impl<'a> Runner<'a> {
         let Some((module, job)) = module.zip(run.job(&target, &self.state.key())) else {
             return Err(ReconcileError::Terminal("the claim has no module".into()));
         };
-        if let Some(objection) = policy.objection(&run.component) {
-            return Err(ReconcileError::Terminal(objection));
+        if let Some(violation) = policy.violation(&run.component) {
+            return Err(ReconcileError::Terminal(violation));
         }
         let path = format!("credentials/{}", module.credentials);
         let Some(credentials) = self.nomad().variable(&path).await? else {
@@ -161,8 +161,8 @@ impl<'a> Runner<'a> {
         let path = run::variable_path(self.claim);
         let modify_index = nomad.variable(&path).await?.map_or(0, |it| it.modify_index);
         let variable = Variable { items: environment, modify_index };
-        if nomad.swap_variable(&path, &variable).await? == Fenced::Conflict
-            || nomad.register(&job, over).await? == Fenced::Conflict
+        if nomad.swap_variable(&path, &variable).await? == CasOutcome::Conflict
+            || nomad.register(&job, over).await? == CasOutcome::Conflict
         {
             return Err(ReconcileError::Conflict);
         }

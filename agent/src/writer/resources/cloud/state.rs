@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use crate::clients::Consul;
 use crate::model::error::ReconcileError;
-use crate::model::names::STATES;
+use crate::model::names::STATE_PREFIX;
 use crate::store::Store;
 use crate::writer::Result;
 
@@ -37,7 +37,10 @@ struct Output {
 impl State {
     /// Retained state is found again by the same tenant and class, and by no other.
     pub fn new(store: &Store, tenant: &Tenant, claim: &AppId, class: &ClassName) -> Self {
-        Self(format!("{STATES}{}/{claim}/{class}/{}/", store.identity.enrolment.cluster, tenant.id))
+        Self(format!(
+            "{STATE_PREFIX}{}/{claim}/{class}/{}/",
+            store.identity.enrolment.cluster, tenant.id
+        ))
     }
 
     pub fn folder(&self) -> &str {

@@ -19,8 +19,8 @@ use crate::store::identity::Keyring;
 use crate::store::journal::Journal;
 use crate::store::status::StatusReporter;
 
-/// What a [`StandIn`] has in place of a ledger and a cluster.
-pub trait Hollow {
+/// What a [`FakeAgent`] has in place of a ledger and a cluster.
+pub trait FakeCluster {
     fn digest(&self) -> Digest;
 
     /// Takes an intent and returns its status, or why it is refused.
@@ -29,8 +29,8 @@ pub trait Hollow {
     fn note_in_sync(&self);
 }
 
-pub struct StandIn<H> {
-    hollow: H,
+pub struct FakeAgent<H> {
+    cluster: H,
     socket: Endpoint,
     hubs: Vec<String>,
     hub_key: VerifyingKey,
@@ -40,13 +40,13 @@ pub struct StandIn<H> {
     cluster_metadata: RefCell<Option<Blob>>,
 }
 
-impl<H: Hollow> StandIn<H> {
+impl<H: FakeCluster> FakeAgent<H> {
     /// Enrols as its cluster's writer. Its key goes in `dir`, and many may share one `socket`.
     pub async fn join(
         token: JoinToken,
         dir: &Path,
         socket: Endpoint,
-        hollow: H,
+        cluster: H,
     ) -> anyhow::Result<Self> {
         data_dir::create(dir)?;
         let keyring = Keyring::create(dir.join("keyring.json"))?;
@@ -57,7 +57,7 @@ impl<H: Hollow> StandIn<H> {
         reporter.set_writer(true);
         let (hubs, hub_key, cluster_metadata) =
             (token.hubs, credentials.intent_key, RefCell::default());
-        Ok(Self { hollow, socket, hubs, hub_key, keyring, reporter, journal, cluster_metadata })
+        Ok(Self { cluster, socket, hubs, hub_key, keyring, reporter, journal, cluster_metadata })
     }
 
     pub async fn run(&self) -> anyhow::Result<Infallible> {
@@ -65,7 +65,7 @@ impl<H: Hollow> StandIn<H> {
     }
 }
 
-impl<H: Hollow> Backend for StandIn<H> {
+impl<H: FakeCluster> Backend for FakeAgent<H> {
     fn reporter(&self) -> &StatusReporter {
         &self.reporter
     }
@@ -91,7 +91,7 @@ impl<H: Hollow> Backend for StandIn<H> {
     }
 
     fn digest(&self) -> Digest {
-        self.hollow.digest()
+        self.cluster.digest()
     }
 
     fn cluster_metadata(&self) -> Option<Blob> {
@@ -103,7 +103,7 @@ impl<H: Hollow> Backend for StandIn<H> {
     }
 
     async fn store(&self, envelopes: Vec<Envelope>) -> Vec<Receipt> {
-        let store = |envelope| match self.hollow.take(&self.hub_key, envelope) {
+        let store = |envelope| match self.cluster.take(&self.hub_key, envelope) {
             Ok((key, status)) => {
                 let version = status.version;
                 self.reporter.set_status(Subject::Object(key), status);
@@ -123,7 +123,7 @@ impl<H: Hollow> Backend for StandIn<H> {
     }
 
     async fn note_in_sync(&self) {
-        self.hollow.note_in_sync();
+        self.cluster.note_in_sync();
     }
 
     async fn serve_requests(&self, connection: &Connection) -> anyhow::Result<Infallible> {

@@ -100,7 +100,7 @@ impl<'a> Detector<'a> {
         if self.signal != Some(signalled) {
             republish(store).await?;
             if self.signal.replace(signalled).is_some() {
-                store.rewinds.send_replace(());
+                store.restores.send_replace(());
             }
         }
         Ok(())
