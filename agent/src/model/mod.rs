@@ -7,6 +7,7 @@ pub mod budget;
 pub mod catalog;
 pub mod certificates;
 pub mod error;
+pub mod event_kind;
 #[cfg(test)]
 pub mod fixtures;
 pub mod intents;

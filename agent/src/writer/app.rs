@@ -5,6 +5,7 @@
 mod failure;
 pub mod plan;
 
+use crate::model::event_kind::EventKind;
 use std::time::Duration;
 
 use failure::Attempt;
@@ -267,7 +268,10 @@ async fn revert(
         is_news
     });
     if is_news.await? {
-        store.journal.record("app.revert", Some(&ObjectKey::App(id.clone())), &message).await;
+        store
+            .journal
+            .record(EventKind::AppRevert, Some(&ObjectKey::App(id.clone())), &message)
+            .await;
     }
     Ok(())
 }

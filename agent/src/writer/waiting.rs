@@ -3,6 +3,7 @@
 
 pub mod decide;
 
+use crate::model::event_kind::EventKind;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
@@ -122,7 +123,7 @@ impl<'a> WaitingIntents<'a> {
         if budget.is_news(&account.budget) {
             account.stored.set(&budget).await?;
             if budget.is_spent() && !account.budget.is_spent() {
-                store.journal.record("cluster.budget", None, &self.spent()).await;
+                store.journal.record(EventKind::ClusterBudget, None, &self.spent()).await;
             }
             account = Account { budget, since: now, ..account };
         }

@@ -1,5 +1,6 @@
 //! The loop that keeps the table as the cluster needs it, and reports what it leaves open.
 
+use crate::model::event_kind::EventKind;
 use std::convert::Infallible;
 use std::time::Duration;
 
@@ -133,7 +134,7 @@ impl<'a> Controller<'a> {
         if self.table.enforce(&ruleset, &closed).await? == Change::Restored && !self.is_first {
             let node = &self.store.identity.enrolment.node;
             let message = format!("restored the firewall of {node}, which was changed or removed");
-            self.store.journal.record("firewall.drift", None, &message).await;
+            self.store.journal.record(EventKind::FirewallDrift, None, &message).await;
         }
         self.is_first = false;
 

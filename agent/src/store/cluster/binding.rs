@@ -4,6 +4,7 @@
 //! marker, an agent that has seen both puts it back. If both do, either the cluster was rebuilt or
 //! the agent is in the wrong place, and only an operator can say which.
 
+use crate::model::event_kind::EventKind;
 use std::path::PathBuf;
 
 use anyhow::{bail, ensure};
@@ -106,7 +107,7 @@ pub async fn rebind(store: &Store, by: &str) -> anyhow::Result<String> {
     }
     write_markers(store).await?;
     let message = format!("{by} bound the cluster to that node's Nomad and Consul");
-    store.journal.record("cluster.rebind", None, &message).await;
+    store.journal.record(EventKind::ClusterRebind, None, &message).await;
     Ok(format!("this node's Nomad and Consul now belong to the cluster {cluster}"))
 }
 

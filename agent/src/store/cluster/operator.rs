@@ -1,5 +1,6 @@
 //! The actions that an operator can take through any agent, such as a hold or a rollback.
 
+use crate::model::event_kind::EventKind;
 use anyhow::{Context, bail, ensure};
 use chrono::Utc;
 use nomadpaas_shared::api::site::{Document, File, Note};
@@ -51,14 +52,16 @@ impl<'a> Operator<'a> {
             ensure!(runs, NotFound(format!("this cluster runs no app {id}")));
         }
         local::update(self.store, app, |it| it.hold.replace(self.note.clone())).await?;
-        Ok(self.record_event("hold", app, "is held").await)
+        let kind = if app.is_some() { EventKind::AppHold } else { EventKind::ClusterHold };
+        Ok(self.record_event(kind, app, "is held").await)
     }
 
     pub async fn release(&self, app: Option<&AppId>) -> anyhow::Result<String> {
         let subject = subject(app);
         let no_hold = || NotFound(format!("{subject} has no hold of its own"));
         local::update(self.store, app, |it| it.hold.take()).await?.ok_or_else(no_hold)?;
-        let released = self.record_event("release", app, "is released").await;
+        let kind = if app.is_some() { EventKind::AppRelease } else { EventKind::ClusterRelease };
+        let released = self.record_event(kind, app, "is released").await;
         Ok(match self.store.ledger.intents.load().overlay.cluster_hold() {
             Some(hold) => format!("{released}\nthe cluster is still held {hold}"),
             None => released,
@@ -125,7 +128,9 @@ impl<'a> Operator<'a> {
             Ok(())
         })
         .await?;
-        Ok(self.record_event("override", Some(&id), &format!("is overridden with {what}")).await)
+        Ok(self
+            .record_event(EventKind::AppOverride, Some(&id), &format!("is overridden with {what}"))
+            .await)
     }
 
     pub async fn withdraw(&self, id: &AppId) -> anyhow::Result<String> {
@@ -137,7 +142,7 @@ impl<'a> Operator<'a> {
             Ok(())
         })
         .await?;
-        Ok(self.record_event("withdraw", Some(id), "is handed back to the hub").await)
+        Ok(self.record_event(EventKind::AppWithdraw, Some(id), "is handed back to the hub").await)
     }
 
     pub async fn retry(&self, id: &AppId) -> anyhow::Result<String> {
@@ -146,7 +151,7 @@ impl<'a> Operator<'a> {
             Ok(decisions.revert.take().map(drop).ok_or_else(absent)?)
         })
         .await?;
-        Ok(self.record_event("retry", Some(id), "is tried again").await)
+        Ok(self.record_event(EventKind::AppRetry, Some(id), "is tried again").await)
     }
 
     /// Changes the app's decisions, unless it is on hold. Under a hold, every node would change the
@@ -181,10 +186,10 @@ impl<'a> Operator<'a> {
         })
     }
 
-    async fn record_event(&self, verb: &str, app: Option<&AppId>, outcome: &str) -> String {
+    async fn record_event(&self, kind: EventKind, app: Option<&AppId>, outcome: &str) -> String {
         let message = format!("{} {outcome} {}", subject(app), self.note);
-        let kind = format!("{}.{verb}", if app.is_some() { "app" } else { "cluster" });
-        self.store.journal.record(&kind, app.cloned().map(ObjectKey::App).as_ref(), &message).await;
+
+        self.store.journal.record(kind, app.cloned().map(ObjectKey::App).as_ref(), &message).await;
         message
     }
 }

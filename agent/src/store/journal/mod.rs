@@ -5,6 +5,7 @@
 
 mod file;
 
+use crate::model::event_kind::EventKind;
 use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::path::Path;
@@ -44,8 +45,9 @@ impl Journal {
 
     /// Records an event of the type `kind`, such as `app.drift`. With no object, it is about the
     /// cluster. Returns once it is on disk, or in memory only if the write fails.
-    pub async fn record(&self, kind: &str, about: Option<&ObjectKey>, message: &str) {
-        metrics::count_event(kind);
+    pub async fn record(&self, kind: EventKind, about: Option<&ObjectKey>, message: &str) {
+        let kind = kind.name();
+        metrics::count_event(&kind);
         let message = one_line(message);
         tracing::info!(kind, about = about.map(ToString::to_string), "{message}");
         self.entries.send_modify(|entries| {
@@ -53,7 +55,7 @@ impl Journal {
             let entry = Entry {
                 position: Position { run: self.run, number },
                 time: Utc::now(),
-                kind: kind.to_owned(),
+                kind,
                 about: about.cloned(),
                 message,
             };

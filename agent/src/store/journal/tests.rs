@@ -30,7 +30,7 @@ impl Hub {
 async fn run(dir: &Path, messages: &str) -> Journal {
     let journal = Journal::open(dir).unwrap();
     for message in messages.split_whitespace() {
-        journal.record("app.drift", None, message).await;
+        journal.record(EventKind::AppDrift, None, message).await;
     }
     journal
 }
@@ -80,9 +80,9 @@ async fn past_its_capacity_the_oldest_go_and_are_counted() {
     let journal = run(dir.path(), "first").await;
     for n in 1..=2 * CAPACITY {
         // Not waiting for the disk lets many share one write.
-        journal.record("app.drift", None, &n.to_string()).now_or_never();
+        journal.record(EventKind::AppDrift, None, &n.to_string()).now_or_never();
     }
-    journal.record("app.drift", None, &"long\n".repeat(9000)).await;
+    journal.record(EventKind::AppDrift, None, &"long\n".repeat(9000)).await;
 
     let lines = fs::read_to_string(dir.path().join(FILE)).unwrap().trim().lines().count();
     assert!(lines <= 2 * CAPACITY, "{lines}");
@@ -98,7 +98,7 @@ async fn while_the_disk_takes_nothing_events_are_delivered_and_then_stored_after
     fs::create_dir(&data).unwrap();
     let (journal, reporter) = (run(&data, "a").await, StatusReporter::new(false));
     fs::rename(&data, &aside).unwrap();
-    journal.record("app.drift", None, "b").await;
+    journal.record(EventKind::AppDrift, None, "b").await;
     assert_eq!(hub.drain(&journal), ["a", "b"]);
 
     let mut status = reporter.watch();

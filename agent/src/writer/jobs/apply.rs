@@ -5,6 +5,7 @@
 //! (`fence`), and write to Nomad on condition of that index. The next pass finishes what a crash
 //! left half done. A task has one more step before these: see [`super::attempts`].
 
+use crate::model::event_kind::EventKind;
 use nomadpaas_shared::model::Version;
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::model::status::Condition;
@@ -149,7 +150,7 @@ impl<'a> Applier<'a> {
         if *is_repair {
             let changes = if over.is_some() { &changes[..] } else { &[] };
             let (journal, app) = (&self.term.cx.store.journal, ObjectKey::App(self.app.clone()));
-            journal.record("app.drift", Some(&app), &repaired(id, changes)).await;
+            journal.record(EventKind::AppDrift, Some(&app), &repaired(id, changes)).await;
         }
 
         // The index in Nomad's answer can be wrong. A later version is someone else's edit.

@@ -4,6 +4,7 @@
 //! it in the catalog again. The instances are replaced as in `nomadpaas restart`, and the edge
 //! routes to the old ones meanwhile.
 
+use crate::model::event_kind::EventKind;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
@@ -85,7 +86,10 @@ impl LostTokens {
             let names = lost.keys().map(|it| it.as_str()).collect::<Vec<_>>().join(", ");
             let message =
                 format!("replacing the instances of {names}, whose tokens Consul has lost");
-            cx.store.journal.record("app.drift", Some(&ObjectKey::App(id.clone())), &message).await;
+            cx.store
+                .journal
+                .record(EventKind::AppDrift, Some(&ObjectKey::App(id.clone())), &message)
+                .await;
             self.with(|it| {
                 it.unlisted.remove(id);
                 it.replaced.extend(lost.keys().map(|name| (id.clone(), (*name).clone())));

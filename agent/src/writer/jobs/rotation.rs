@@ -8,6 +8,7 @@ mod observe;
 mod plan;
 mod watchers;
 
+use crate::model::event_kind::EventKind;
 use std::collections::BTreeMap;
 
 use nomadpaas_shared::model::Hash;
@@ -97,7 +98,7 @@ impl Rotations {
         if let Some(revert) = choice.revert.as_ref().filter(|_| is_new_failure) {
             let message = format!("the job {id} {}: {}", revert.summary, revert.reason);
             let (journal, app) = (&applier.term.cx.store.journal, ObjectKey::App(self.app.clone()));
-            journal.record("secret.revert", Some(&app), &message).await;
+            journal.record(EventKind::SecretRevert, Some(&app), &message).await;
         }
         Ok(())
     }

@@ -8,6 +8,7 @@ mod members;
 mod pass;
 mod plan;
 
+use crate::model::event_kind::EventKind;
 use std::convert::Infallible;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -97,7 +98,10 @@ impl<'a> Mesh<'a> {
         last.outcome = pass::run(self.consul, &mark, &intents, &last.outcome.applied).await?;
         last.intents = current;
         for (app, message) in std::mem::take(&mut last.outcome.repairs) {
-            self.store.journal.record("mesh.drift", Some(&ObjectKey::App(app)), &message).await;
+            self.store
+                .journal
+                .record(EventKind::MeshDrift, Some(&ObjectKey::App(app)), &message)
+                .await;
         }
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! Gives an environment its [`grants`], and removes them along with all of its secrets.
 
+use crate::model::event_kind::EventKind;
 use nomadpaas_shared::format::Stored;
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::names::EnvId;
@@ -113,7 +114,7 @@ pub(super) async fn grant(term: &Term<'_>, env: &EnvId) -> Result<()> {
         if was_complete {
             let message = format!("restored the {what} of {env}, which was changed or deleted");
             let about = ObjectKey::Tenant(env.tenant.clone());
-            cx.store.journal.record("tenant.drift", Some(&about), &message).await;
+            cx.store.journal.record(EventKind::TenantDrift, Some(&about), &message).await;
         }
     }
     if !was_complete {

@@ -4,6 +4,7 @@
 //! and the secret is written on condition of what was read. So a writer that was replaced cannot
 //! bring an older value back.
 
+use crate::model::event_kind::EventKind;
 use nomadpaas_shared::model::Version;
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::model::sealed::SealedSecret;
@@ -84,7 +85,7 @@ pub(super) async fn deliver(
             if step == Step::Repair {
                 let message = format!("restored {place}, which was changed or deleted there");
                 let about = ObjectKey::Secret(secret.id.clone());
-                cx.store.journal.record("secret.drift", Some(&about), &message).await;
+                cx.store.journal.record(EventKind::SecretDrift, Some(&about), &message).await;
             }
             found = backend.read(path).await?;
         }

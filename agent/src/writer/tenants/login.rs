@@ -3,6 +3,7 @@
 //! The auth method holds copies of Nomad's public keys and not their URL, which Consul's servers
 //! cannot read where Nomad listens on loopback or asks for a client certificate.
 
+use crate::model::event_kind::EventKind;
 use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::time::Duration;
@@ -99,7 +100,7 @@ impl Logins<'_> {
             change.apply(self.consul).await?;
             if is_drift {
                 let message = format!("{}; restored it", change.finding);
-                self.store.journal.record("cluster.drift", None, &message).await;
+                self.store.journal.record(EventKind::ClusterDrift, None, &message).await;
             }
         }
         *trusted = Some(keys);

@@ -12,6 +12,7 @@ mod removal;
 mod teardown;
 pub mod token;
 
+use crate::model::event_kind::EventKind;
 use std::collections::BTreeSet;
 
 use cache::Provisioned;
@@ -179,7 +180,7 @@ impl<'a> Tenants<'a> {
                 provision::apply(cx.nomad, cx.consul, &step).await?;
                 if before.as_ref().is_some_and(|it| it.wanted == hash) {
                     let message = format!("{finding}; restored it");
-                    cx.store.journal.record("tenant.drift", Some(&about), &message).await;
+                    cx.store.journal.record(EventKind::TenantDrift, Some(&about), &message).await;
                 }
             }
             tracing::info!("provisioned the environment {env}");
@@ -195,7 +196,7 @@ impl<'a> Tenants<'a> {
                 token_created = token::replace(cx.consul, &wanted.token).await?;
                 let message = format!("replaced the Consul token of {env}, which had been revoked");
 
-                cx.store.journal.record("tenant.drift", Some(&about), &message).await;
+                cx.store.journal.record(EventKind::TenantDrift, Some(&about), &message).await;
             }
         }
         if let Some(old) = before.and_then(|it| it.role)

@@ -1,5 +1,6 @@
 //! Deletes host volumes, and reports each folder that Nomad leaves on its node.
 
+use crate::model::event_kind::EventKind;
 use nomadpaas_shared::names::{AppId, TenantName, VolumeName};
 use nomadpaas_shared::translate::JobKind;
 
@@ -100,6 +101,6 @@ pub async fn forget(term: &Term<'_>, tenant: &TenantName) -> Result<()> {
 async fn report_leftover(store: &Store, Location { source, node, path, .. }: &Location) -> String {
     let message =
         format!("Nomad cannot erase the folder of {source}; delete {path} on the node {node:.8}");
-    store.journal.record("volume.leftover", None, &message).await;
+    store.journal.record(EventKind::VolumeLeftover, None, &message).await;
     message
 }

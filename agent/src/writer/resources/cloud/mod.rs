@@ -8,6 +8,7 @@ mod plan;
 mod runner;
 mod state;
 
+use crate::model::event_kind::EventKind;
 use chrono::Utc;
 use nomadpaas_shared::model::app::{Component, Module};
 use nomadpaas_shared::model::intent::ObjectKey;
@@ -170,7 +171,7 @@ impl Controller<'_, '_, '_> {
         let before = self.cloud.last.take();
         if verdict == RunResult::Drifted && before.as_ref().is_none_or(|it| it.verdict != verdict) {
             let about = ObjectKey::App(self.claim_entry.id.clone());
-            cx.store.journal.record("resource.drift", Some(&about), plan::DRIFTED).await;
+            cx.store.journal.record(EventKind::ResourceDrift, Some(&about), plan::DRIFTED).await;
         }
         self.cloud.last = Some(LastRun::new(&run, verdict, before.as_ref(), Utc::now()));
         Ok(())
