@@ -24,6 +24,8 @@ pub enum ReconcileError {
     Terminal(String),
 }
 
+pub type Result<T, E = ReconcileError> = std::result::Result<T, E>;
+
 impl ReconcileError {
     pub const fn retry(reason: &'static str) -> Self {
         Self::Retry(Cow::Borrowed(reason))

@@ -4,6 +4,7 @@
 //! certificate in one cluster. A removal is an intent too, so a missing intent never deletes
 //! anything.
 
+use nomadpaas_shared::model::app::{Claim, Component};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -225,6 +226,21 @@ impl Intents {
     /// The hub's intent in effect for the app, which may be a removal.
     pub fn app(&self, id: &AppId) -> Option<&Verified> {
         self.in_effect.get(&ObjectKey::App(id.clone())).map(AsRef::as_ref)
+    }
+}
+
+/// An app that is a claim. The hub sends a claim as an app of one component.
+#[derive(Clone, Copy)]
+pub struct ClaimApp<'a> {
+    pub component: &'a Component,
+    pub claim: &'a Claim,
+}
+
+impl<'a> ClaimApp<'a> {
+    /// `None` for an ordinary app.
+    pub fn of(app: &'a AppIntent) -> Option<Self> {
+        let component = app.components.first()?;
+        Some(Self { component, claim: component.claim()? })
     }
 }
 

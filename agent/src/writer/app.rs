@@ -6,6 +6,7 @@ mod failure;
 pub mod plan;
 
 use crate::model::event_kind::EventKind;
+use crate::model::intents::ClaimApp;
 use std::time::Duration;
 
 use failure::Attempt;
@@ -22,7 +23,7 @@ use tracing::Instrument;
 use super::Term;
 use super::jobs::{self, ApplyOptions, DesiredApp, LostTokens, Observed, Outcome, Verdict};
 use super::mesh::Mesh;
-use super::resources::{self, ClaimApp};
+use super::resources::{self};
 use super::tenants::Tenants;
 use crate::model::certificates::Certificates;
 use crate::model::error::{ApiError, ReconcileError};

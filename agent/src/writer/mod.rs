@@ -32,10 +32,8 @@ use nomadpaas_daemon::watchdog;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
-use crate::model::error::ReconcileError;
+use crate::model::error::Result;
 use crate::store::cluster::{Lock, binding, cutoff, restore};
-
-type Result<T, E = ReconcileError> = std::result::Result<T, E>;
 
 /// How often every agent checks on its Nomad.
 const PROBE: Duration = Duration::from_secs(2);

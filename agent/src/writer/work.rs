@@ -5,6 +5,7 @@
 
 mod queue;
 
+use crate::model::intents::ClaimApp;
 use std::convert::Infallible;
 use std::time::Duration;
 
@@ -19,7 +20,6 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
 use super::reconciler::Reconciler;
-use super::resources::ClaimApp;
 use super::tenants::TenantCache;
 use super::{NodeViews, jobs, mesh};
 use crate::clients::Nomad;

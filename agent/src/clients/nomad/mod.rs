@@ -20,6 +20,7 @@ mod variables;
 mod versions;
 mod volumes;
 
+use crate::model::error::ReconcileError;
 pub use acl::{AgentPolicy, AgentToken};
 pub use exec::{ExecReader, ExecWriter};
 pub use namespaces::{Capabilities, Namespace};
@@ -69,6 +70,12 @@ pub enum CasOutcome {
     Done,
     /// Someone else wrote first, and nothing was changed.
     Conflict,
+}
+
+impl CasOutcome {
+    pub fn or_conflict(self) -> std::result::Result<(), ReconcileError> {
+        (self == Self::Done).then_some(()).ok_or(ReconcileError::Conflict)
+    }
 }
 
 /// Nomad's API within one namespace.

@@ -4,7 +4,6 @@
 //! marker, an agent that has seen both puts it back. If both do, either the cluster was rebuilt or
 //! the agent is in the wrong place, and only an operator can say which.
 
-use crate::model::event_kind::EventKind;
 use std::path::PathBuf;
 
 use anyhow::{bail, ensure};
@@ -12,7 +11,8 @@ use nomadpaas_shared::model::Hash;
 use nomadpaas_shared::names::{ClusterName, Namespace};
 
 use crate::clients::{Nomad, nomad};
-use crate::model::error::{ApiError, ReconcileError};
+use crate::model::error::{ApiError, Result};
+use crate::model::event_kind::EventKind;
 use crate::model::owner::is_tenant_namespace;
 use crate::store::{Store, data_dir};
 
@@ -64,7 +64,7 @@ fn decide(nomad: Marker, consul: Marker, has_seen: bool, is_first: bool) -> Deci
 
 /// Returns whether the servers are this cluster's, and reports a problem if they may be another's.
 /// An agent that `may_write` writes missing markers.
-pub async fn check(store: &Store, may_write: bool) -> Result<bool, ReconcileError> {
+pub async fn check(store: &Store, may_write: bool) -> Result<bool> {
     let (nomad, consul) = (in_nomad(store).await?, in_consul(store).await?);
     let (cluster, has_seen) = (&store.identity.enrolment.cluster, seen_file(store).exists());
     let is_first = !store.identity.enrolment.credentials.is_bound;

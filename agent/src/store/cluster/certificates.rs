@@ -8,7 +8,7 @@ use nomadpaas_shared::names::HostPattern;
 use crate::clients::backoff::Backoff;
 use crate::clients::consul::Cursor;
 use crate::model::certificates::orders::{CertificateOrders, Record, Slot};
-use crate::model::error::ReconcileError;
+use crate::model::error::Result;
 use crate::store::Store;
 use crate::store::cluster::{self, Records};
 
@@ -48,7 +48,7 @@ pub async fn swap(
     host: &HostPattern,
     index: u64,
     record: Option<&Record>,
-) -> Result<u64, ReconcileError> {
+) -> Result<u64> {
     let path = format!("{}{host}", prefix(records.store));
     records.swap(&path, index, record.map(|it| records.store.data_key().seal(&path, it))).await
 }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::Records;
-use crate::model::error::{ApiError, ReconcileError};
+use crate::model::error::{ApiError, Result};
 use crate::store::Store;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -57,16 +57,12 @@ impl LastFailure {
         Ok(Self { failure, path, owner, index: pair.map_or(0, |it| it.modify_index) })
     }
 
-    pub async fn replace(
-        &self,
-        records: &Records<'_>,
-        failure: &Failure,
-    ) -> Result<(), ReconcileError> {
+    pub async fn replace(&self, records: &Records<'_>, failure: &Failure) -> Result<()> {
         let encrypted = records.store.data_key().seal(&self.owner, failure);
         records.swap(&self.path, self.index, Some(encrypted)).await.map(drop)
     }
 
-    pub async fn delete(records: &Records<'_>, app: &AppId) -> Result<(), ReconcileError> {
+    pub async fn delete(records: &Records<'_>, app: &AppId) -> Result<()> {
         records.erase(&path(records.store, app)).await
     }
 }

@@ -11,7 +11,7 @@ use nomadpaas_shared::names::AppId;
 use serde::{Deserialize, Serialize};
 
 use super::Records;
-use crate::model::error::{ApiError, ReconcileError};
+use crate::model::error::{ApiError, Result};
 use crate::store::Store;
 
 /// How many versions of each job are remembered. Nomad itself keeps six.
@@ -53,7 +53,7 @@ impl JobHistory {
         jobs: &[JobVersion],
         revision: u32,
         is_healthy: bool,
-    ) -> Result<(), ReconcileError> {
+    ) -> Result<()> {
         let (old, index) = Self::read(records.store, app).await?;
         let new = old.after(jobs, revision, is_healthy);
         if new != old {
@@ -62,7 +62,7 @@ impl JobHistory {
         Ok(())
     }
 
-    pub async fn delete(records: &Records<'_>, app: &AppId) -> Result<(), ReconcileError> {
+    pub async fn delete(records: &Records<'_>, app: &AppId) -> Result<()> {
         records.erase(&path(records.store, app)).await
     }
 

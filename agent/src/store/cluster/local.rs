@@ -1,6 +1,7 @@
 //! The cluster's [`LocalDecisions`], in Consul. They are encrypted with the data key, so access to
 //! Consul is not enough to read or forge them.
 
+use crate::model::error::Result;
 use std::collections::BTreeMap;
 
 use anyhow::anyhow;
@@ -55,7 +56,7 @@ pub async fn pull(store: &Store, cursor: &mut Cursor) -> anyhow::Result<()> {
 }
 
 /// Reads the decisions for the cluster and for `app` now, without waiting for [`pull`].
-pub async fn refresh(store: &Store, app: &AppId) -> Result<(), ReconcileError> {
+pub async fn refresh(store: &Store, app: &AppId) -> Result<()> {
     let [cluster, app] = [None, Some(app)].map(|scope| path(store, scope));
     let ((_, cluster), (_, app)) = tokio::try_join!(read(store, &cluster), read(store, &app))?;
     for decisions in [cluster, app].into_iter().flatten() {
@@ -64,7 +65,7 @@ pub async fn refresh(store: &Store, app: &AppId) -> Result<(), ReconcileError> {
     Ok(())
 }
 
-pub async fn confirm_not_on_hold(store: &Store, app: &AppId) -> Result<(), ReconcileError> {
+pub async fn confirm_not_on_hold(store: &Store, app: &AppId) -> Result<()> {
     refresh(store, app).await?;
     let intents = store.ledger.intents.load();
     intents.overlay.hold_on(app).map_or(Ok(()), |_| Err(ReconcileError::Conflict))
@@ -76,7 +77,7 @@ pub async fn update<T>(
     store: &Store,
     app: Option<&AppId>,
     change: impl Fn(&mut LocalDecisions) -> T,
-) -> Result<T, ReconcileError> {
+) -> Result<T> {
     let path = path(store, app);
     for _ in 0..ATTEMPTS {
         let (index, stored) = read(store, &path).await?;
@@ -111,7 +112,7 @@ async fn store_in_ledger(store: &Store, decisions: LocalDecisions) {
 }
 
 /// Returns the key's index, and its decisions unless they are missing or damaged.
-async fn read(store: &Store, path: &str) -> Result<(u64, Option<LocalDecisions>), ReconcileError> {
+async fn read(store: &Store, path: &str) -> Result<(u64, Option<LocalDecisions>)> {
     match store.consul.get(path).await? {
         Some(pair) => Ok((pair.modify_index, open(store.data_key(), path, &pair.value)?)),
         None => Ok((0, None)),
@@ -124,11 +125,7 @@ fn path(store: &Store, app: Option<&AppId>) -> String {
 
 /// Decrypts a value. A damaged one gives `None`, and may be replaced. One from a newer release or
 /// under a newer data key is an error, and must not be overwritten.
-fn open(
-    key: &SealingKey,
-    path: &str,
-    value: &Blob,
-) -> Result<Option<LocalDecisions>, ReconcileError> {
+fn open(key: &SealingKey, path: &str, value: &Blob) -> Result<Option<LocalDecisions>> {
     match Encrypted::decode(&value.0) {
         Ok(Encrypted(encrypted)) if key.is_behind(&encrypted) => Err(ReconcileError::Retry(
             format!(

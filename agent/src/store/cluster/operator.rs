@@ -1,6 +1,7 @@
 //! The actions that an operator can take through any agent, such as a hold or a rollback.
 
 use crate::model::event_kind::EventKind;
+use crate::model::intents::ClaimApp;
 use anyhow::{Context, bail, ensure};
 use chrono::Utc;
 use nomadpaas_shared::api::site::{Document, File, Note};
@@ -113,7 +114,7 @@ impl<'a> Operator<'a> {
         let (id, note) = (app.id.clone(), self.note.clone());
         // A resource cannot be overridden. An older OpenTofu module could destroy what a newer one
         // made, and an app in its place would displace its data.
-        let is_claim = |app: &AppIntent| app.components.iter().any(|it| it.claim().is_some());
+        let is_claim = |app: &AppIntent| ClaimApp::of(app).is_some();
         ensure!(
             !is_claim(&app)
                 && !matches!(intents.desired_state(&id), (_, DesiredState::Run(now, _)) if is_claim(now)),

@@ -1,5 +1,6 @@
 //! Records: what the writer has applied for each object, from which the next writer continues.
 
+use crate::model::error::Result;
 use nomadpaas_shared::format::Stored;
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::model::{Blob, Generation, Version};
@@ -62,14 +63,14 @@ impl<'a> Records<'a> {
         &'a self,
         key: &ObjectKey,
         version: Version,
-    ) -> Result<Entry<'a, T>, ReconcileError> {
+    ) -> Result<Entry<'a, T>> {
         let slot = self.slot(path(self.store, key)).await?;
         check_not_older(&slot.replica, version)?;
         Ok(Entry { stored: slot.get()?, slot, version })
     }
 
     /// Reads the newest replica of `path`, and writes it back if Consul or Nomad has lost it.
-    pub async fn slot(&'a self, path: String) -> Result<Slot<'a>, ReconcileError> {
+    pub async fn slot(&'a self, path: String) -> Result<Slot<'a>> {
         let Lookup { newest, serial, index, is_in_consul, is_in_nomad } =
             replicas::read(self.store, &path).await?;
         let mut slot = Slot { records: self, path, index, replica: newest };
@@ -80,39 +81,24 @@ impl<'a> Records<'a> {
     }
 
     /// What was last applied of the object. Reading takes no lock.
-    pub async fn read_applied<T: Stored>(
-        store: &Store,
-        key: &ObjectKey,
-    ) -> Result<Option<T>, ReconcileError> {
+    pub async fn read_applied<T: Stored>(store: &Store, key: &ObjectKey) -> Result<Option<T>> {
         let record = Self::read_slot::<Record<T>>(store, &path(store, key)).await?;
         Ok(record.map(|record| record.applied))
     }
 
     /// The value of a [`Slot`]. Reading takes no lock.
-    pub async fn read_slot<T: Stored>(
-        store: &Store,
-        path: &str,
-    ) -> Result<Option<T>, ReconcileError> {
+    pub async fn read_slot<T: Stored>(store: &Store, path: &str) -> Result<Option<T>> {
         decode(path, &replicas::read(store, path).await?.newest)
     }
 
     /// Fails if a newer version of the object than `version` has been applied.
-    pub async fn confirm_current(
-        store: &Store,
-        key: &ObjectKey,
-        version: Version,
-    ) -> Result<(), ReconcileError> {
+    pub async fn confirm_current(store: &Store, key: &ObjectKey, version: Version) -> Result<()> {
         check_not_older(&replicas::read(store, &path(store, key)).await?.newest, version)
     }
 
     /// Sets or deletes the key at `path` if it is still at `index`, and returns its new index. It
     /// makes no replicas, so it is only for data that the cluster can lose or make again.
-    pub async fn swap(
-        &self,
-        path: &str,
-        index: u64,
-        value: Option<Blob>,
-    ) -> Result<u64, ReconcileError> {
+    pub async fn swap(&self, path: &str, index: u64, value: Option<Blob>) -> Result<u64> {
         self.swap_with_serial(path, index, value, 0).await
     }
 
@@ -122,7 +108,7 @@ impl<'a> Records<'a> {
         index: u64,
         value: Option<Blob>,
         serial: u64,
-    ) -> Result<u64, ReconcileError> {
+    ) -> Result<u64> {
         let (key, asked) = (super::key(self.store, "writer"), Instant::now());
         let lock = (key.as_str(), self.session);
         let swapped = self.store.consul.swap_under_lock(lock, path, index, value, serial).await?;
@@ -132,18 +118,18 @@ impl<'a> Records<'a> {
 
     /// Fails unless this agent is still the writer. It deletes a key that never exists, which
     /// checks the lock and changes nothing.
-    pub async fn confirm_lock(&self) -> Result<(), ReconcileError> {
+    pub async fn confirm_lock(&self) -> Result<()> {
         self.swap(&super::key(self.store, "fence"), 0, None).await.map(drop)
     }
 
     /// Deletes a key that [`Self::swap`] set, and writes nothing if there is none.
-    pub async fn erase(&self, path: &str) -> Result<(), ReconcileError> {
+    pub async fn erase(&self, path: &str) -> Result<()> {
         let Some(pair) = self.store.consul.get(path).await? else { return Ok(()) };
         self.swap(path, pair.modify_index, None).await.map(drop)
     }
 
     /// The keys of the slots under `prefix` that Consul or this node has a value for.
-    pub async fn paths(&self, prefix: &str) -> Result<Vec<String>, ReconcileError> {
+    pub async fn paths(&self, prefix: &str) -> Result<Vec<String>> {
         let mut paths = self.store.consul.keys(prefix).await?;
         paths.extend(self.store.replicas.under(prefix).into_iter().map(|(path, _)| path));
         paths.sort_unstable();
@@ -152,7 +138,7 @@ impl<'a> Records<'a> {
     }
 
     /// Deletes every slot under `prefix`.
-    pub async fn clear(&'a self, prefix: &str) -> Result<(), ReconcileError> {
+    pub async fn clear(&'a self, prefix: &str) -> Result<()> {
         for path in self.paths(prefix).await? {
             self.slot(path).await?.delete().await?;
         }
@@ -160,7 +146,7 @@ impl<'a> Records<'a> {
     }
 
     /// Whether any app of the tenant may still have a job.
-    pub async fn has_apps_of(&'a self, tenant: &TenantName) -> Result<bool, ReconcileError> {
+    pub async fn has_apps_of(&'a self, tenant: &TenantName) -> Result<bool> {
         let prefix = super::key(self.store, format_args!("records/app/{tenant}/"));
         for path in self.paths(&prefix).await? {
             if self.slot(path).await?.replica.value.is_some() {
@@ -175,37 +161,33 @@ pub(super) fn path(store: &Store, key: &ObjectKey) -> String {
     super::key(store, format_args!("records/{key}"))
 }
 
-fn check_not_older(replica: &Replica, version: Version) -> Result<(), ReconcileError> {
+fn check_not_older(replica: &Replica, version: Version) -> Result<()> {
     let is_free = replica.value.is_none() && replica.version == Some(Records::ANY_VERSION.into());
     if is_free || replica.version <= Some(version) { Ok(()) } else { Err(NEWER_APPLIED) }
 }
 
-fn decode<T: Stored>(path: &str, replica: &Replica) -> Result<Option<T>, ReconcileError> {
+fn decode<T: Stored>(path: &str, replica: &Replica) -> Result<Option<T>> {
     let value = replica.value.as_ref().map(|text| T::decode(text.as_bytes())).transpose();
     value
         .map_err(|error| ReconcileError::Terminal(format!("cannot read {path} in Consul: {error}")))
 }
 
 impl Slot<'_> {
-    pub fn get<T: Stored>(&self) -> Result<Option<T>, ReconcileError> {
+    pub fn get<T: Stored>(&self) -> Result<Option<T>> {
         decode(&self.path, &self.replica)
     }
 
     /// Writes to Consul even if nothing differs, which proves that this is still the writer.
-    pub async fn set(&mut self, value: &impl Stored) -> Result<(), ReconcileError> {
+    pub async fn set(&mut self, value: &impl Stored) -> Result<()> {
         self.change(None, Some(value.encode())).await
     }
 
     /// Writes nothing if there is no value.
-    pub async fn delete(&mut self) -> Result<(), ReconcileError> {
+    pub async fn delete(&mut self) -> Result<()> {
         if self.replica.value.is_some() { self.change(None, None).await } else { Ok(()) }
     }
 
-    async fn change(
-        &mut self,
-        version: Option<Version>,
-        value: Option<Vec<u8>>,
-    ) -> Result<(), ReconcileError> {
+    async fn change(&mut self, version: Option<Version>, value: Option<Vec<u8>>) -> Result<()> {
         let value = value.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
         let same = Replica { serial: self.replica.serial, version, value, written: self.index };
         if same == self.replica {
@@ -214,7 +196,7 @@ impl Slot<'_> {
         self.commit(Replica { serial: same.serial + 1, ..same }).await
     }
 
-    async fn commit(&mut self, mut next: Replica) -> Result<(), ReconcileError> {
+    async fn commit(&mut self, mut next: Replica) -> Result<()> {
         let store = self.records.store;
         if next.value.is_some() {
             self.write_to_consul(&next).await?;
@@ -235,7 +217,7 @@ impl Slot<'_> {
         Ok(())
     }
 
-    async fn write_to_consul(&mut self, replica: &Replica) -> Result<(), ReconcileError> {
+    async fn write_to_consul(&mut self, replica: &Replica) -> Result<()> {
         let value = replica.value.as_ref().map(|text| text.as_bytes().into());
         self.index =
             self.records.swap_with_serial(&self.path, self.index, value, replica.serial).await?;
@@ -254,14 +236,14 @@ impl<T: Stored + PartialEq> Entry<'_, T> {
     }
 
     /// Writes only if something differs.
-    pub async fn set(&mut self, applied: T) -> Result<(), ReconcileError> {
+    pub async fn set(&mut self, applied: T) -> Result<()> {
         let is_same = |it: &Record<T>| it.version == self.version && it.applied == applied;
         if self.stored.as_ref().is_some_and(is_same) { Ok(()) } else { self.fence(applied).await }
     }
 
     /// Writes even if nothing differs, to prove that this is still the writer and that no one else
     /// has changed the record.
-    pub async fn fence(&mut self, applied: T) -> Result<(), ReconcileError> {
+    pub async fn fence(&mut self, applied: T) -> Result<()> {
         let record = Record { version: self.version, applied };
         self.slot.change(Some(self.version), Some(record.encode())).await?;
         self.stored = Some(record);
@@ -269,7 +251,7 @@ impl<T: Stored + PartialEq> Entry<'_, T> {
     }
 
     /// Deletes the record but keeps its version, so that no older intent is applied afterwards.
-    pub async fn delete(&mut self) -> Result<(), ReconcileError> {
+    pub async fn delete(&mut self) -> Result<()> {
         if self.stored.is_some() || self.slot.replica.version != Some(self.version) {
             self.slot.change(Some(self.version), None).await?;
             self.stored = None;

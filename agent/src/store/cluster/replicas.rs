@@ -15,8 +15,8 @@ use nomadpaas_shared::names::Namespace;
 use serde::{Deserialize, Serialize};
 
 use crate::clients::consul::Pair;
-use crate::clients::nomad::{CasOutcome, Variable};
-use crate::model::error::{ApiError, ReconcileError};
+use crate::clients::nomad::Variable;
+use crate::model::error::{ApiError, ReconcileError, Result};
 use crate::store::{Store, data_dir};
 
 const FILE: &str = "records.json";
@@ -93,7 +93,7 @@ pub struct Lookup {
 }
 
 /// Reads a record from all three places, and keeps the newest on this node.
-pub async fn read(store: &Store, path: &str) -> Result<Lookup, ReconcileError> {
+pub async fn read(store: &Store, path: &str) -> Result<Lookup> {
     // Read the local replica first. Otherwise a write that ends while the servers are being read
     // would look as if they had lost it.
     let local = store.replicas.get(path);
@@ -117,11 +117,7 @@ pub async fn read(store: &Store, path: &str) -> Result<Lookup, ReconcileError> {
 }
 
 /// Writes `replica` to Nomad, unless the one there has as high a serial.
-pub async fn save_in_nomad(
-    store: &Store,
-    path: &str,
-    replica: &Replica,
-) -> Result<(), ReconcileError> {
+pub async fn save_in_nomad(store: &Store, path: &str, replica: &Replica) -> Result<()> {
     let (old, modify_index) = in_nomad(store, path).await?;
     if old.serial >= replica.serial {
         return Ok(());
@@ -130,10 +126,7 @@ pub async fn save_in_nomad(
     let variable = Variable { items: [(ITEM.to_owned(), text)].into(), modify_index };
     let namespace = Namespace::of_platform();
     let nomad = store.nomad.within(namespace.as_str());
-    match nomad.swap_variable(&variable_path(store, path), &variable).await? {
-        CasOutcome::Done => Ok(()),
-        CasOutcome::Conflict => Err(ReconcileError::Conflict),
-    }
+    nomad.swap_variable(&variable_path(store, path), &variable).await?.or_conflict()
 }
 
 /// Drops Nomad's replica of a record that was deleted long ago.
@@ -144,7 +137,7 @@ pub async fn expire(store: &Store, path: &str) -> Result<(), ApiError> {
 }
 
 /// Reads Nomad's replica, and its variable's modify index.
-async fn in_nomad(store: &Store, path: &str) -> Result<(Replica, u64), ReconcileError> {
+async fn in_nomad(store: &Store, path: &str) -> Result<(Replica, u64)> {
     let (namespace, path) = (Namespace::of_platform(), variable_path(store, path));
     let Some(variable) = store.nomad.within(namespace.as_str()).variable(&path).await? else {
         return Ok(Default::default());

@@ -16,7 +16,7 @@ use super::replicas::{self, Lookup, Replica};
 use super::{lock, mirror, records, tombstones};
 use crate::clients::backoff::Backoff;
 use crate::clients::consul::{Cursor, Pair};
-use crate::model::error::ReconcileError;
+use crate::model::error::Result;
 use crate::store::Store;
 
 const PART: &str = "records";
@@ -83,7 +83,7 @@ impl<'a> Detector<'a> {
         }
     }
 
-    async fn pull(&mut self) -> Result<(), ReconcileError> {
+    async fn pull(&mut self) -> Result<()> {
         let store = self.store;
         let (prefix, signal) = (super::key(store, "records/"), super::key(store, SIGNAL));
         let pairs = store.consul.watch_tree(&prefix, &mut self.cursor).await?;
@@ -108,7 +108,7 @@ impl<'a> Detector<'a> {
 
     /// Reads the record again, since the listing may just be older than a write, and puts it back
     /// if Consul has lost it. Returns whether this is a newly found loss.
-    async fn repair(&mut self, path: &str) -> Result<bool, ReconcileError> {
+    async fn repair(&mut self, path: &str) -> Result<bool> {
         let known = self.store.replicas.get(path);
         let Lookup { newest, index, is_in_consul, .. } = replicas::read(self.store, path).await?;
         // If Nomad has something newer still, the writer is at work or the next listing shows it.
@@ -149,7 +149,7 @@ fn stale_paths(store: &Store, prefix: &str, pairs: &BTreeMap<String, Pair>) -> V
 
 /// Puts back in the mirror each intent that the records show it once had. Any other intent may be
 /// one that the writer has not put into effect yet.
-async fn republish(store: &Store) -> Result<(), ReconcileError> {
+async fn republish(store: &Store) -> Result<()> {
     let listed = mirror::versions(store).await?;
     let intents = store.ledger.intents.load();
     for (key, intent) in &intents.in_effect {

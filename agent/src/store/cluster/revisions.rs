@@ -12,7 +12,7 @@ use nomadpaas_shared::names::AppId;
 use serde::{Deserialize, Serialize};
 
 use super::Records;
-use crate::model::error::ReconcileError;
+use crate::model::error::Result;
 use crate::store::Store;
 
 /// How many are kept: the one that runs, and the one that an operator may roll back to.
@@ -42,7 +42,7 @@ fn record_path(store: &Store, app: &AppId) -> String {
 }
 
 impl<'a> Revisions<'a> {
-    pub async fn list(store: &'a Store, app: &'a AppId) -> Result<Self, ReconcileError> {
+    pub async fn list(store: &'a Store, app: &'a AppId) -> Result<Self> {
         let prefix = super::key(store, format_args!("revisions/{app}/"));
         let paths = store.consul.keys(&prefix).await?;
         let stored: Vec<Version> =
@@ -65,11 +65,7 @@ impl<'a> Revisions<'a> {
     }
 
     /// Notes that `intent` is healthy, and puts back what Consul has lost of that.
-    pub async fn add(
-        mut self,
-        records: &Records<'_>,
-        intent: &Verified,
-    ) -> Result<(), ReconcileError> {
+    pub async fn add(mut self, records: &Records<'_>, intent: &Verified) -> Result<()> {
         if !self.has_been_healthy(intent.version.content) {
             self.versions.insert(0, intent.version);
         }
@@ -81,19 +77,19 @@ impl<'a> Revisions<'a> {
         self.save(records).await
     }
 
-    pub async fn clear(mut self, records: &Records<'_>) -> Result<(), ReconcileError> {
+    pub async fn clear(mut self, records: &Records<'_>) -> Result<()> {
         self.versions.clear();
         self.save(records).await
     }
 
     /// The revision to go back to if `content` fails. `None` if that content has been healthy,
     /// since it is then not the cause.
-    pub async fn fallback(&self, content: Generation) -> Result<Option<AppIntent>, ReconcileError> {
+    pub async fn fallback(&self, content: Generation) -> Result<Option<AppIntent>> {
         if self.has_been_healthy(content) { Ok(None) } else { self.before(content).await }
     }
 
     /// The newest that is older than `content`, if Consul has it with the hub's signature.
-    pub async fn before(&self, content: Generation) -> Result<Option<AppIntent>, ReconcileError> {
+    pub async fn before(&self, content: Generation) -> Result<Option<AppIntent>> {
         if let Some(version) = self.versions.iter().find(|version| version.content < content) {
             let pair = self.store.consul.get(&self.path(*version)).await?;
             let intent = pair
@@ -108,7 +104,7 @@ impl<'a> Revisions<'a> {
         Ok(None)
     }
 
-    async fn save(&self, records: &Records<'_>) -> Result<(), ReconcileError> {
+    async fn save(&self, records: &Records<'_>) -> Result<()> {
         if self.recorded != self.versions {
             let mut slot = records.slot(record_path(self.store, self.app)).await?;
             match &self.versions[..] {

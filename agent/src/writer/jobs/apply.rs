@@ -5,7 +5,6 @@
 //! (`fence`), and write to Nomad on condition of that index. The next pass finishes what a crash
 //! left half done. A task has one more step before these: see [`super::attempts`].
 
-use crate::model::event_kind::EventKind;
 use nomadpaas_shared::model::Version;
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::model::status::Condition;
@@ -16,8 +15,9 @@ use super::attempts::AttemptCounter;
 use super::plan::{Decision, Registration, Step};
 use super::record::{AppRecord, JobRecord, Registered};
 use super::volumes;
-use crate::clients::nomad::{CasOutcome, Scoped};
-use crate::model::error::{ApiError, ReconcileError};
+use crate::clients::nomad::Scoped;
+use crate::model::error::ApiError;
+use crate::model::event_kind::EventKind;
 use crate::store::cluster::Entry;
 use crate::writer::{Result, Term};
 
@@ -69,7 +69,7 @@ impl<'a> Applier<'a> {
             Some(Step::Stop(index)) => {
                 self.record.fence(record.clone()).await?;
                 if let Some(fenced) = self.nomad.stop_at(&id, index).await? {
-                    done(&fenced)?;
+                    fenced.or_conflict()?;
                 } else {
                     // Nomad would not stop the job conditionally. Another writer may have taken
                     // over by now, so the lock is checked again before a plain stop.
@@ -144,7 +144,7 @@ impl<'a> Applier<'a> {
 
         let under_way = over.map(|(registered, _)| registered.superseded());
         self.record.fence(with(self.current(), under_way, attempt)).await?;
-        done(&self.nomad.register(job, over.map_or(0, |(it, _)| it.modify_index)).await?)?;
+        self.nomad.register(job, over.map_or(0, |(it, _)| it.modify_index)).await?.or_conflict()?;
         tracing::info!(job = id, "registered the job");
         crate::model::metrics::count_registration();
         if *is_repair {
@@ -185,12 +185,5 @@ fn repaired(job: &str, changes: &[String]) -> String {
         all => {
             format!("restored the job {job}, which had changed in {named} and {} more", all - NAMED)
         }
-    }
-}
-
-fn done(fenced: &CasOutcome) -> Result<()> {
-    match fenced {
-        CasOutcome::Done => Ok(()),
-        CasOutcome::Conflict => Err(ReconcileError::Conflict),
     }
 }

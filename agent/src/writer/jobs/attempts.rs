@@ -9,8 +9,8 @@ use nomadpaas_shared::model::Hash;
 use nomadpaas_shared::names::{AppId, Namespace};
 
 use crate::clients::Nomad;
-use crate::clients::nomad::{CasOutcome, Variable};
-use crate::model::error::{ApiError, ReconcileError};
+use crate::clients::nomad::Variable;
+use crate::model::error::ApiError;
 use crate::store::Store;
 use crate::writer::Result;
 
@@ -52,10 +52,7 @@ impl<'a> AttemptCounter<'a> {
         let items = [(ITEM.to_owned(), attempt.to_string())].into();
         let variable = Variable { items, modify_index: self.modify_index };
         let nomad = self.nomad.within(namespace.as_str());
-        match nomad.swap_variable(&self.path, &variable).await? {
-            CasOutcome::Done => Ok(attempt),
-            CasOutcome::Conflict => Err(ReconcileError::Conflict),
-        }
+        nomad.swap_variable(&self.path, &variable).await?.or_conflict().map(|()| attempt)
     }
 
     /// Leaves the variable alone if another writer has made an attempt since it was read.

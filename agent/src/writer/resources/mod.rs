@@ -10,30 +10,16 @@ mod record;
 
 pub use job::changing_keys;
 use nomadpaas_shared::model::app::{Claim, Component, DeletionPolicy, Provider};
-use nomadpaas_shared::model::intent::{AppIntent, Cause};
+use nomadpaas_shared::model::intent::Cause;
 use nomadpaas_shared::model::status::Condition;
 use nomadpaas_shared::names::AppId;
 use record::ClaimEntry;
 pub use record::{Record, all_retained, connection, forget_retained};
 
+use crate::model::intents::ClaimApp;
 use crate::store::cluster::Entry;
 use crate::writer::jobs::{AppRecord, DesiredApp, Observed, Outcome};
 use crate::writer::{Result, Term};
-
-/// An app that is a claim. The hub sends a claim as an app of one component.
-#[derive(Clone, Copy)]
-pub struct ClaimApp<'a> {
-    component: &'a Component,
-    claim: &'a Claim,
-}
-
-impl<'a> ClaimApp<'a> {
-    /// `None` for an ordinary app.
-    pub fn of(app: &'a AppIntent) -> Option<Self> {
-        let component = app.components.first()?;
-        Some(Self { component, claim: component.claim()? })
-    }
-}
 
 /// One pass over a claim.
 struct Pass<'a> {

@@ -9,7 +9,7 @@ use nomadpaas_shared::translate::{LOGIN_KEYS, PIN_KEY, SecretStore};
 use serde_json::Value;
 
 use super::{MARK, choice};
-use crate::clients::nomad::{CasOutcome, Scoped, Variable};
+use crate::clients::nomad::{Scoped, Variable};
 use crate::clients::{Nomad, Vault};
 use crate::model::error::ReconcileError;
 use crate::writer::{Context, Result};
@@ -166,12 +166,12 @@ impl<'a> Backend<'a> {
 
     async fn swap_variable(&self, path: &str, index: u64, items: Items) -> Result<()> {
         let variable = Variable { items, modify_index: index };
-        done(&self.variables().swap_variable(path, &variable).await?)
+        self.variables().swap_variable(path, &variable).await?.or_conflict()
     }
 
     async fn delete_variable(&self, path: &str) -> Result<()> {
         let Some(stored) = self.variables().variable(path).await? else { return Ok(()) };
-        done(&self.variables().delete_variable_at(path, stored.modify_index).await?)
+        self.variables().delete_variable_at(path, stored.modify_index).await?.or_conflict()
     }
 }
 
@@ -186,8 +186,4 @@ async fn ensure_entry(vault: &Vault, path: &str, items: Option<&Items>) -> Resul
         None => vault.destroy_entry(path).await?,
     }
     Ok(())
-}
-
-fn done(fenced: &CasOutcome) -> Result<()> {
-    (*fenced == CasOutcome::Done).then_some(()).ok_or(ReconcileError::Conflict)
 }

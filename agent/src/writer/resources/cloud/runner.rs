@@ -9,7 +9,7 @@ use nomadpaas_shared::translate::{Job, Target};
 use super::access;
 use super::plan::RunResult;
 use super::state::State;
-use crate::clients::nomad::{Allocation, CasOutcome, Scoped, Variable};
+use crate::clients::nomad::{Allocation, Scoped, Variable};
 use crate::model::error::ReconcileError;
 use crate::writer::jobs::{ObservedJob, cause, observe_job};
 use crate::writer::{Context, Result};
@@ -161,12 +161,8 @@ impl<'a> Runner<'a> {
         let path = run::variable_path(self.claim);
         let modify_index = nomad.variable(&path).await?.map_or(0, |it| it.modify_index);
         let variable = Variable { items: environment, modify_index };
-        if nomad.swap_variable(&path, &variable).await? == CasOutcome::Conflict
-            || nomad.register(&job, over).await? == CasOutcome::Conflict
-        {
-            return Err(ReconcileError::Conflict);
-        }
-        Ok(())
+        nomad.swap_variable(&path, &variable).await?.or_conflict()?;
+        nomad.register(&job, over).await?.or_conflict()
     }
 
     /// Deletes the run's credentials and its token. The job stays, for its logs.
