@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 /// A value that is stored as `{"format": N, "value": ...}`.
 pub trait Stored: Serialize + DeserializeOwned {
     /// The format's version. Raise it when an older release would misread the value.
-    const FORMAT: u32;
+    const FORMAT: u32 = 1;
 
     /// The value as JSON, labelled with its format.
     fn encode(&self) -> Vec<u8> {
@@ -57,9 +57,7 @@ mod tests {
     #[derive(Debug, PartialEq, Serialize, Deserialize)]
     struct Note(String);
 
-    impl Stored for Note {
-        const FORMAT: u32 = 1;
-    }
+    impl Stored for Note {}
 
     #[test]
     fn a_value_is_stored_beside_its_format() {

@@ -162,9 +162,7 @@ mod tests {
     use super::*;
     use crate::model::Hash;
 
-    impl Stored for u8 {
-        const FORMAT: u32 = 1;
-    }
+    impl Stored for u8 {}
 
     #[test]
     fn a_sealed_value_opens_only_with_its_key_and_for_its_owner() {

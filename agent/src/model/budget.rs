@@ -50,9 +50,7 @@ pub struct Budget {
     blocked: BTreeMap<ObjectKey, Version>,
 }
 
-impl Stored for Budget {
-    const FORMAT: u32 = 1;
-}
+impl Stored for Budget {}
 
 impl Budget {
     /// Ages the removals by `elapsed`, and forgets blocked ones that were confirmed or outdated.

@@ -43,9 +43,7 @@ pub struct LocalDecisions {
     pub adjustments: Adjustments,
 }
 
-impl Stored for LocalDecisions {
-    const FORMAT: u32 = 1;
-}
+impl Stored for LocalDecisions {}
 
 /// An app that an operator runs in place of the hub's revision.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

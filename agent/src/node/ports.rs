@@ -92,9 +92,7 @@ struct Saved {
     index: u64,
 }
 
-impl Stored for Saved {
-    const FORMAT: u32 = 1;
-}
+impl Stored for Saved {}
 
 impl PortOwnersFile {
     pub fn open(data_dir: &Path) -> Self {

@@ -12,9 +12,7 @@ pub const PREFIX: &str = "events/";
 #[derive(Serialize, Deserialize)]
 pub struct StoredEvent(pub Event);
 
-impl Stored for StoredEvent {
-    const FORMAT: u32 = 1;
-}
+impl Stored for StoredEvent {}
 
 /// One of the lists that events are stored in. Each event is copied to its tenant's and its
 /// cluster's, so that reading those costs the same in a fleet of any size.

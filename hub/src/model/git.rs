@@ -105,9 +105,7 @@ pub struct Secrets {
     pub webhook: String,
 }
 
-impl Stored for Secrets {
-    const FORMAT: u32 = 1;
-}
+impl Stored for Secrets {}
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 pub struct Notes {
@@ -126,9 +124,7 @@ impl Notes {
     }
 }
 
-impl Stored for Notes {
-    const FORMAT: u32 = 1;
-}
+impl Stored for Notes {}
 
 impl GitSource {
     pub fn secrets(&self, keys: &Keys) -> Result<Secrets> {

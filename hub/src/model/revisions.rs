@@ -27,9 +27,7 @@ pub struct Revision {
     pub rollout: Option<(RolloutState, String)>,
 }
 
-impl Stored for Revision {
-    const FORMAT: u32 = 1;
-}
+impl Stored for Revision {}
 
 pub fn prefix(app: &AppId) -> String {
     format!("revisions/{app}/")

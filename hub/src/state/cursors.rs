@@ -17,9 +17,7 @@ const PAGE: u32 = 100;
 #[derive(Serialize, Deserialize)]
 struct Cursor(u64);
 
-impl Stored for Cursor {
-    const FORMAT: u32 = 1;
-}
+impl Stored for Cursor {}
 
 impl State {
     pub async fn cursor(&self, reader: &str) -> Result<Option<u64>> {

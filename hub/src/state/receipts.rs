@@ -19,9 +19,7 @@ pub struct Receipt {
     pub sealed: Blob,
 }
 
-impl Stored for Receipt {
-    const FORMAT: u32 = 1;
-}
+impl Stored for Receipt {}
 
 impl State {
     pub async fn receipt(&self, id: Hash) -> Result<Option<Receipt>> {

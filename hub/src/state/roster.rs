@@ -40,9 +40,7 @@ pub struct Replica {
     pub admin_key: Hash,
 }
 
-impl Stored for Roster {
-    const FORMAT: u32 = 1;
-}
+impl Stored for Roster {}
 
 impl Roster {
     pub const KEY: &str = "roster";

@@ -31,9 +31,7 @@ pub struct Head {
     pub(super) trusted_time: Option<DateTime<Utc>>,
 }
 
-impl Stored for Head {
-    const FORMAT: u32 = 1;
-}
+impl Stored for Head {}
 
 impl Head {
     pub const KEY: &str = "head";

@@ -80,6 +80,4 @@ pub enum Document {
 #[derive(Serialize, Deserialize)]
 pub struct File(pub String);
 
-impl crate::format::Stored for File {
-    const FORMAT: u32 = 1;
-}
+impl crate::format::Stored for File {}

@@ -37,9 +37,7 @@ pub struct Bundle {
     pub key: Pem,
 }
 
-impl Stored for Bundle {
-    const FORMAT: u32 = 1;
-}
+impl Stored for Bundle {}
 
 /// What a certificate tells anyone who connects.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -125,9 +125,7 @@ impl Intent {
     }
 }
 
-impl Stored for Intent {
-    const FORMAT: u32 = 1;
-}
+impl Stored for Intent {}
 
 /// What an intent is about, written `tenant/acme`, `certificate/acme/www`,
 /// `secret/acme/default/db` or `app/acme/default/shop`.

@@ -32,6 +32,4 @@ impl fmt::Debug for SecretData {
     }
 }
 
-impl Stored for SecretData {
-    const FORMAT: u32 = 1;
-}
+impl Stored for SecretData {}

@@ -34,9 +34,7 @@ impl Envelope {
     }
 }
 
-impl Stored for Envelope {
-    const FORMAT: u32 = 1;
-}
+impl Stored for Envelope {}
 
 /// An intent that is known to come from the hub.
 #[derive(Debug, derive_more::Deref)]

@@ -28,9 +28,7 @@ pub struct Entry {
     pub message: String,
 }
 
-impl Stored for Entry {
-    const FORMAT: u32 = 1;
-}
+impl Stored for Entry {}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Position {

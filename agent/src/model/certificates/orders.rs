@@ -31,9 +31,7 @@ pub struct Record {
     pub attempts: Option<Attempts>,
 }
 
-impl Stored for Record {
-    const FORMAT: u32 = 1;
-}
+impl Stored for Record {}
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Issued {
@@ -43,9 +41,7 @@ pub struct Issued {
     pub bundle: Bundle,
 }
 
-impl Stored for Issued {
-    const FORMAT: u32 = 1;
-}
+impl Stored for Issued {}
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

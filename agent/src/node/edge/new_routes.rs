@@ -17,9 +17,7 @@ use crate::store::data_dir;
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct RouteRules(pub BTreeSet<String>);
 
-impl Stored for RouteRules {
-    const FORMAT: u32 = 1;
-}
+impl Stored for RouteRules {}
 
 /// Keeps the waiting routes on disk, so that a restart of the agent does not end their wait.
 pub struct WaitingRoutesFile {

@@ -41,9 +41,7 @@ struct NodeRecord {
     addresses: BTreeSet<IpAddr>,
 }
 
-impl Stored for NodeRecord {
-    const FORMAT: u32 = 1;
-}
+impl Stored for NodeRecord {}
 
 impl NodeRecord {
     /// Whether Nomad has forgotten the node, whose addresses may then go to anyone.

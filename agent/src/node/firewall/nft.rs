@@ -30,9 +30,7 @@ struct Loaded {
     closed: ClosedTargets,
 }
 
-impl Stored for Loaded {
-    const FORMAT: u32 = 1;
-}
+impl Stored for Loaded {}
 
 pub struct Table {
     /// Holds `loaded` across restarts, and marks the table as this agent's.

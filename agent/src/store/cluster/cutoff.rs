@@ -35,9 +35,7 @@ const PERIOD: Duration = Duration::from_hours(6);
 #[derive(Serialize, Deserialize)]
 struct CutoffMarker(bool);
 
-impl Stored for CutoffMarker {
-    const FORMAT: u32 = 1;
-}
+impl Stored for CutoffMarker {}
 
 /// Runs on the writer: drops expired removals from the mirror, and moves the cutoff forward.
 pub async fn advance(records: &Records<'_>, settings: &Snapshot<LiveSettings>) -> Infallible {

@@ -28,9 +28,7 @@ pub struct Failure {
     pub instances: Vec<FailedInstance>,
 }
 
-impl Stored for Failure {
-    const FORMAT: u32 = 1;
-}
+impl Stored for Failure {}
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct FailedInstance {

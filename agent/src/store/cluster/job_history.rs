@@ -26,9 +26,7 @@ pub struct JobHistory {
     jobs: BTreeMap<String, BTreeMap<u64, u32>>,
 }
 
-impl Stored for JobHistory {
-    const FORMAT: u32 = 1;
-}
+impl Stored for JobHistory {}
 
 /// A job as a pass found it.
 pub struct JobVersion {

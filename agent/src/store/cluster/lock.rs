@@ -53,9 +53,7 @@ struct Holder {
     is_cut_off: bool,
 }
 
-impl Stored for Holder {
-    const FORMAT: u32 = 1;
-}
+impl Stored for Holder {}
 
 impl Holder {
     fn of(pair: &Pair) -> Option<Self> {

@@ -42,9 +42,7 @@ impl PartialEq for Replica {
     }
 }
 
-impl Stored for Replica {
-    const FORMAT: u32 = 1;
-}
+impl Stored for Replica {}
 
 impl From<&Pair> for Replica {
     fn from(pair: &Pair) -> Self {
@@ -170,9 +168,7 @@ struct Contents {
     is_unsaved: bool,
 }
 
-impl Stored for Contents {
-    const FORMAT: u32 = 1;
-}
+impl Stored for Contents {}
 
 impl Replicas {
     /// A file that cannot be read is filled again from the servers.

@@ -33,9 +33,7 @@ pub struct Revisions<'a> {
 #[derive(Serialize, Deserialize)]
 struct HealthyVersions(Vec<Version>);
 
-impl Stored for HealthyVersions {
-    const FORMAT: u32 = 1;
-}
+impl Stored for HealthyVersions {}
 
 fn record_path(store: &Store, app: &AppId) -> String {
     super::key(store, format_args!("records/healthy/{app}"))

@@ -56,9 +56,7 @@ struct Contents {
     boot: Option<Hash>,
 }
 
-impl Stored for Contents {
-    const FORMAT: u32 = 1;
-}
+impl Stored for Contents {}
 
 /// The agent's keys and certificate, in memory and in one file.
 #[derive(Clone)]

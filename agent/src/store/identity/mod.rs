@@ -52,9 +52,7 @@ pub struct Enrolment {
     token: Hash,
 }
 
-impl Stored for Enrolment {
-    const FORMAT: u32 = 1;
-}
+impl Stored for Enrolment {}
 
 impl Enrolment {
     /// `None` for an agent that has not joined.

@@ -19,9 +19,7 @@ const FILE: &str = "horizon";
 #[derive(Serialize, Deserialize)]
 struct AppliedCutoff(Generation);
 
-impl Stored for AppliedCutoff {
-    const FORMAT: u32 = 1;
-}
+impl Stored for AppliedCutoff {}
 
 impl Ledger {
     /// Whether the intent arrived before `time`, going by its file, which is written only once.

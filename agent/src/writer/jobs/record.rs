@@ -23,9 +23,7 @@ pub struct AppRecord {
     pub resource: Option<Box<crate::writer::resources::Record>>,
 }
 
-impl Stored for AppRecord {
-    const FORMAT: u32 = 1;
-}
+impl Stored for AppRecord {}
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct JobRecord {

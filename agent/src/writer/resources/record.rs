@@ -41,9 +41,7 @@ pub(super) struct ClaimEntry<'a, 'e> {
     pub entry: &'e mut Entry<'a, AppRecord>,
 }
 
-impl Stored for Record {
-    const FORMAT: u32 = 1;
-}
+impl Stored for Record {}
 
 pub(super) fn current(entry: &Entry<'_, AppRecord>) -> Option<Record> {
     entry.get()?.resource.as_deref().cloned()

@@ -32,9 +32,7 @@ struct AccessRecord {
     is_complete: bool,
 }
 
-impl Stored for AccessRecord {
-    const FORMAT: u32 = 1;
-}
+impl Stored for AccessRecord {}
 
 enum Step<'a> {
     NomadPolicy(WorkloadPolicy),

@@ -23,9 +23,7 @@ struct Choice {
     store: SecretStore,
 }
 
-impl Stored for Choice {
-    const FORMAT: u32 = 1;
-}
+impl Stored for Choice {}
 
 /// The store that the jobs of `components` read from. If they read no secrets, no choice is made.
 pub async fn store_for(term: &Term<'_>, components: &[Component]) -> Result<SecretStore> {

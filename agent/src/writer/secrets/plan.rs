@@ -20,9 +20,7 @@ pub struct SecretRecord {
     pub delivered: Option<Version>,
 }
 
-impl Stored for SecretRecord {
-    const FORMAT: u32 = 1;
-}
+impl Stored for SecretRecord {}
 
 #[derive(Debug, PartialEq)]
 pub enum DesiredState<'a> {

@@ -50,9 +50,7 @@ impl TenantRecord {
     }
 }
 
-impl Stored for TenantRecord {
-    const FORMAT: u32 = 1;
-}
+impl Stored for TenantRecord {}
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Completed {

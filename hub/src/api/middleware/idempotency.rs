@@ -44,9 +44,7 @@ struct Exchange {
     answer: Option<StoredResponse>,
 }
 
-impl Stored for Exchange {
-    const FORMAT: u32 = 1;
-}
+impl Stored for Exchange {}
 
 #[derive(Serialize, Deserialize)]
 struct StoredResponse {

@@ -32,9 +32,7 @@ pub struct ClusterMetadata {
     pub acme_key: Rotations,
 }
 
-impl Stored for ClusterMetadata {
-    const FORMAT: u32 = 1;
-}
+impl Stored for ClusterMetadata {}
 
 impl Payload for ClusterMetadata {}
 

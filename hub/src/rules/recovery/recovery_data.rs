@@ -28,9 +28,7 @@ pub struct RecoveryData {
     revocations: Revocations,
 }
 
-impl Stored for RecoveryData {
-    const FORMAT: u32 = 1;
-}
+impl Stored for RecoveryData {}
 
 impl Payload for RecoveryData {}
 

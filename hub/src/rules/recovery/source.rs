@@ -32,9 +32,7 @@ pub struct RevisionSource {
     pub leaving: BTreeSet<ClusterName>,
 }
 
-impl Stored for RevisionSource {
-    const FORMAT: u32 = 1;
-}
+impl Stored for RevisionSource {}
 
 impl Payload for RevisionSource {
     const SHOWS_FORMAT: bool = false;

@@ -32,9 +32,7 @@ struct Logged {
     writes: Vec<(String, Option<Blob>)>,
 }
 
-impl Stored for Logged {
-    const FORMAT: u32 = 1;
-}
+impl Stored for Logged {}
 
 impl Transaction {
     pub fn new(from: Revision, writes: Vec<Write>) -> Self {

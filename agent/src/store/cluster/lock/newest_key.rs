@@ -24,9 +24,7 @@ const KEY_TIMEOUT: Duration = SILENCE.saturating_mul(2);
 #[derive(Serialize, Deserialize)]
 struct KeyProbe;
 
-impl Stored for KeyProbe {
-    const FORMAT: u32 = 1;
-}
+impl Stored for KeyProbe {}
 
 /// Whether this agent has the newest data key, or a connected hub has failed to send it in time.
 pub async fn is_known(store: &Store) -> Result<bool, ApiError> {

@@ -28,9 +28,7 @@ pub struct VolumeRecord {
     deleted: VecDeque<String>,
 }
 
-impl Stored for VolumeRecord {
-    const FORMAT: u32 = 1;
-}
+impl Stored for VolumeRecord {}
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Location {

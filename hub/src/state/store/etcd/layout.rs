@@ -33,9 +33,7 @@ pub struct Marker {
     pub pending: bool,
 }
 
-impl Stored for Marker {
-    const FORMAT: u32 = 1;
-}
+impl Stored for Marker {}
 
 /// Keys, with the prefix.
 pub type Span = Range<String>;
