@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use nomadpaas_daemon::snapshot::Snapshot;
-use nomadpaas_daemon::{Reloader, Sources, Unapplied, systemd};
+use nomadpaas_daemon::{NeedsRestart, Reloader, Sources, systemd};
 use secrecy::SecretString;
 use tokio::time::timeout;
 
@@ -120,10 +120,10 @@ fn reload(
     middleware: &Middleware,
     controllers: &Controllers,
     sources: &mut Sources,
-) -> anyhow::Result<Unapplied> {
+) -> anyhow::Result<NeedsRestart> {
     let new = setup.read(sources)?;
     let (authenticator, webhooks) = open(&new, admin_key, sources)?;
-    let unapplied = Unapplied::among([
+    let unapplied = NeedsRestart::among([
         ("dataDir", old.data_dir != new.data_dir),
         ("listen", old.listen != new.listen),
         ("quicListen", old.quic_listen != new.quic_listen),

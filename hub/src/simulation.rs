@@ -173,7 +173,7 @@ impl Hub {
         // With no trust stream, an agent can take no new key.
         let hello = Hello { capability: ROTATES_KEYS - 1, ..replies.receive().await? };
         let shown = Option::as_ref(&kept.load())
-            .and_then(|it| RecoveryData::open(&hub.keys, RecoveryData::OWNER, it).ok());
+            .and_then(|it| RecoveryData::decrypt(&hub.keys, RecoveryData::OWNER, it).ok());
         link::admit(hub, cert, &hello, shown.as_ref()).await?;
         let instance = hello.instance.map(|id| fleet::Instance { id, address: "a node".into() });
         let mut commands = Some(commands);
@@ -186,7 +186,7 @@ impl Hub {
             loop {
                 kept.store(Some(
                     RecoveryData::of(&hub.state.world().trust())
-                        .seal(&hub.keys, RecoveryData::OWNER),
+                        .encrypt(&hub.keys, RecoveryData::OWNER),
                 ));
                 subscription.change_of_trust().await;
             }
@@ -194,7 +194,7 @@ impl Hub {
         let reports = &mut Reader::new(reports);
         tokio::select! {
             biased;
-            ended = sync.run(hello.digest, hello.charter, reports) => ended,
+            ended = sync.run(hello.digest, hello.metadata, reports) => ended,
             never = keep => never,
         }
     }

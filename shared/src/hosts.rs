@@ -7,12 +7,12 @@ use derive_more::Display;
 
 use crate::model::app::{Component, Ingress, PathMatch, UrlPath};
 use crate::names::{AppId, HostPattern, Hostname, InvalidName};
-use crate::oam::{Diagnostic, Location, Origins};
+use crate::oam::{Diagnostic, Location, SourceMap};
 
 /// One ingress of an app, with the host that it asks for. Unrelated to a claim for a resource.
 #[derive(Display)]
 #[display("{host}{}", self.path().path())]
-pub struct Claim<'a> {
+pub struct HostRoute<'a> {
     pub host: &'a HostPattern,
     component: &'a Component,
     index: usize,
@@ -25,21 +25,21 @@ pub struct Request<'a> {
     path: UrlPath,
 }
 
-impl<'a> Claim<'a> {
+impl<'a> HostRoute<'a> {
     pub fn path(&self) -> &'a PathMatch {
         &self.ingress.path
     }
 
-    pub fn location(&self, origins: &Origins) -> Location {
+    pub fn location(&self, origins: &SourceMap) -> Location {
         origins.ingress(&self.component.name, self.index)
     }
 
-    pub fn is_same_route(&self, other: &Claim<'_>) -> bool {
+    pub fn is_same_route(&self, other: &HostRoute<'_>) -> bool {
         self.host == other.host && self.path() == other.path()
     }
 
     /// Whether the two are one prefix of one host, with or without a trailing slash.
-    pub fn is_respelling_of(&self, other: &Claim<'_>) -> bool {
+    pub fn is_same_prefix(&self, other: &HostRoute<'_>) -> bool {
         let (PathMatch::Prefix(own), PathMatch::Prefix(theirs)) = (self.path(), other.path())
         else {
             return false;
@@ -49,7 +49,7 @@ impl<'a> Claim<'a> {
     }
 
     /// Why the app `id` cannot have this route while `owner` has `other`.
-    pub fn conflict(&self, id: &AppId, owner: &AppId, other: &Claim<'_>) -> Option<String> {
+    pub fn conflict(&self, id: &AppId, owner: &AppId, other: &HostRoute<'_>) -> Option<String> {
         let host = other.host;
         if host.overlaps(self.host) && owner.env != id.env {
             return Some(format!(
@@ -65,8 +65,8 @@ impl<'a> Claim<'a> {
 
     /// Whether this route wins over `other` when both match, as in
     /// [`Route::rank`](crate::edge::Route::rank).
-    pub fn outranks(&self, other: &Claim<'_>) -> bool {
-        let rank = |it: &Claim<'_>| {
+    pub fn outranks(&self, other: &HostRoute<'_>) -> bool {
+        let rank = |it: &HostRoute<'_>| {
             let is_named = matches!(it.host, HostPattern::Exact(_));
             (is_named, it.path().path().as_str().len(), matches!(it.path(), PathMatch::Exact(_)))
         };
@@ -75,7 +75,7 @@ impl<'a> Claim<'a> {
 
     /// Sample requests that both routes match: at each route's own path, and just below it. If a
     /// third route wins all of them, the two routes no longer compete for any request.
-    pub fn shared_requests(&self, other: &Claim<'a>) -> Vec<Request<'a>> {
+    pub fn shared_requests(&self, other: &HostRoute<'a>) -> Vec<Request<'a>> {
         if !self.host.overlaps(other.host) {
             return Vec::new();
         }
@@ -87,15 +87,15 @@ impl<'a> Claim<'a> {
         requests.filter(|it| self.matches(it) && other.matches(it)).collect()
     }
 
-    fn refuse(&self, origins: &Origins, detail: String) -> Diagnostic {
+    fn refuse(&self, origins: &SourceMap, detail: String) -> Diagnostic {
         Diagnostic { location: self.location(origins), detail }
     }
 }
 
-pub fn claims(components: &[Component]) -> impl Iterator<Item = Claim<'_>> {
+pub fn routes(components: &[Component]) -> impl Iterator<Item = HostRoute<'_>> {
     components.iter().flat_map(|component| {
         component.ingresses.iter().enumerate().filter_map(move |(index, ingress)| {
-            Some(Claim { host: ingress.host.as_ref()?, component, index, ingress })
+            Some(HostRoute { host: ingress.host.as_ref()?, component, index, ingress })
         })
     })
 }
@@ -119,9 +119,13 @@ pub fn fill_in(
 }
 
 /// An error for each host that is not under the tenant's domain.
-pub fn foreign(components: &[Component], domain: &Hostname, origins: &Origins) -> Vec<Diagnostic> {
-    let outside = claims(components).filter(|it| !it.host.base().is_within(domain));
-    let refuse = |claim: Claim<'_>| {
+pub fn foreign(
+    components: &[Component],
+    domain: &Hostname,
+    origins: &SourceMap,
+) -> Vec<Diagnostic> {
+    let outside = routes(components).filter(|it| !it.host.base().is_within(domain));
+    let refuse = |claim: HostRoute<'_>| {
         let detail = format!(
             "the host {} is outside the tenant's domain; use {domain} or a name under it",
             claim.host
@@ -135,10 +139,10 @@ pub fn foreign(components: &[Component], domain: &Hostname, origins: &Origins) -
 pub fn repeated(
     components: &[Component],
     share_a_cluster: impl Fn(&Component, &Component) -> bool,
-    origins: &Origins,
+    origins: &SourceMap,
 ) -> Vec<Diagnostic> {
-    let repeats = claims(components).enumerate().filter_map(|(position, claim)| {
-        let earlier = claims(components).take(position).find(|it| {
+    let repeats = routes(components).enumerate().filter_map(|(position, claim)| {
+        let earlier = routes(components).take(position).find(|it| {
             it.is_same_route(&claim) && share_a_cluster(it.component, claim.component)
         })?;
         let detail = format!(
@@ -155,12 +159,12 @@ pub fn taken<'a>(
     id: &AppId,
     components: &[Component],
     others: impl Iterator<Item = (&'a AppId, &'a [Component])>,
-    origins: &Origins,
+    origins: &SourceMap,
 ) -> Vec<Diagnostic> {
     let others = others.filter(|(owner, _)| *owner != id);
     let theirs: Vec<_> =
-        others.flat_map(|(owner, parts)| claims(parts).map(move |it| (owner, it))).collect();
-    let conflicts = claims(components).filter_map(|claim| {
+        others.flat_map(|(owner, parts)| routes(parts).map(move |it| (owner, it))).collect();
+    let conflicts = routes(components).filter_map(|claim| {
         let detail = theirs.iter().find_map(|(owner, other)| claim.conflict(id, owner, other))?;
         Some(claim.refuse(origins, detail))
     });

@@ -11,7 +11,7 @@
 //! | [`hosts`] | Rules on the hosts that an app may serve |
 //! | [`oam`] | The reader of users' files |
 //! | [`translate`], [`wire`] | Apps to Nomad jobs; the agent's protocol |
-//! | [`api`], [`edge`], [`seal`] | The HTTP API's bodies; proxy routes; encryption |
+//! | [`api`], [`edge`], [`encryption`] | The HTTP API's bodies; proxy routes; encryption |
 //! | [`tls`] | Mutual TLS between hub and agent |
 //! | [`model`] | What is stored, signed and reported |
 //! | [`certificate`] | Tenants' TLS certificates |
@@ -20,12 +20,12 @@
 pub mod api;
 pub mod certificate;
 pub mod edge;
+pub mod encryption;
 pub mod format;
 pub mod hosts;
 pub mod model;
 pub mod names;
 pub mod oam;
-pub mod seal;
 pub mod text;
 pub mod tls;
 pub mod translate;

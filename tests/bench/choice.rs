@@ -59,7 +59,7 @@ pub fn parse(args: &[String]) -> Result<Vec<Bench>> {
             format!("there is no scenario {name}; choose from these, at any size from 10: {all}")
         })?;
         if let (Some(Bench::Fleet(earlier)), Bench::Fleet(rows)) = (benches.last_mut(), &bench)
-            && earlier.absorb(rows)
+            && earlier.merge(rows)
         {
             continue;
         }

@@ -17,8 +17,8 @@ use instant_acme::{
     Error, HttpClient, Identifier, Key, NewOrder, Order, OrderStatus, RetryPolicy,
 };
 use nomadpaas_shared::certificate::Pem;
+use nomadpaas_shared::encryption::Seed;
 use nomadpaas_shared::names::Hostname;
-use nomadpaas_shared::seal::Seed;
 use nomadpaas_shared::text;
 use rcgen::{CertificateParams, DistinguishedName, KeyPair, PKCS_ECDSA_P256_SHA256};
 use reqwest::redirect::Policy;

@@ -106,7 +106,7 @@ impl<A: AsyncFn(&Connection) -> anyhow::Result<Infallible>> Backend for AgentBac
             while trusted.iter().any(|intent| self.store.lacks_key_for(intent)) {
                 watchdog::waiting(rotations.next()).await;
             }
-            let mut stored = ledger.store(trusted).await?.into_iter().map(Receipt::Held);
+            let mut stored = ledger.store(trusted).await?.into_iter().map(Receipt::Stored);
             let receipts = refusals.into_iter().filter_map(|refusal| match refusal {
                 Some(reason) => Some(Receipt::Refused(reason.to_string())),
                 None => stored.next(),

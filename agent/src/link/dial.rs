@@ -9,7 +9,7 @@ use chrono::Utc;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use nomadpaas_shared::tls::{self, Anchor, KeyedCertificate};
-use nomadpaas_shared::wire::{DIAL_TIMEOUT, SILENCE};
+use nomadpaas_shared::wire::{DIAL_TIMEOUT, IDLE_TIMEOUT};
 use quinn::crypto::rustls::QuicClientConfig;
 use quinn::{
     AckFrequencyConfig, ClientConfig, Connection, ConnectionError, Endpoint, TransportConfig,
@@ -53,7 +53,7 @@ impl Dialler {
         at_once.ack_eliciting_threshold(0u32.into());
         let mut transport = TransportConfig::default();
         transport
-            .max_idle_timeout(Some(SILENCE.try_into()?))
+            .max_idle_timeout(Some(IDLE_TIMEOUT.try_into()?))
             .mtu_discovery_config(None)
             .ack_frequency_config(Some(at_once));
         let certificate = own.as_ref().map(|own| own.certificate.clone());

@@ -107,7 +107,7 @@ impl<H: FakeCluster> Backend for FakeAgent<H> {
             Ok((key, status)) => {
                 let version = status.version;
                 self.reporter.set_status(Subject::Object(key), status);
-                Receipt::Held(version)
+                Receipt::Stored(version)
             }
             Err(refusal) => Receipt::Refused(refusal.to_string()),
         };

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, bail, ensure};
 use nomadpaas_shared::names::NodeName;
 use nomadpaas_shared::wire::trust::Issued;
-use nomadpaas_shared::wire::{Admission, CAPABILITY, Credentials, Enrol, JoinToken, Open};
+use nomadpaas_shared::wire::{CAPABILITY, Credentials, Enrol, EnrolReply, JoinToken, Open};
 use secrecy::ExposeSecret;
 use tokio::time::timeout;
 
@@ -141,8 +141,8 @@ pub(super) async fn redeem(
     let mut backoff = Backoff::remote();
     loop {
         match ask(&dialler, &request).await {
-            Ok(Admission::Granted(issued, credentials)) => return Ok((issued, credentials)),
-            Ok(Admission::Refused(reason)) => {
+            Ok(EnrolReply::Granted(issued, credentials)) => return Ok((issued, credentials)),
+            Ok(EnrolReply::Refused(reason)) => {
                 bail!("the hub refused to enrol this agent: {reason}")
             }
             Err(error) if error.is::<NotTheHub>() => return Err(error),
@@ -152,7 +152,7 @@ pub(super) async fn redeem(
     }
 }
 
-async fn ask(dialler: &Dialler, request: &Open) -> anyhow::Result<Admission> {
+async fn ask(dialler: &Dialler, request: &Open) -> anyhow::Result<EnrolReply> {
     let hub = dialler.dial().await?;
     let (_requests, mut answers) = super::open(&hub.connection, request).await?;
     let admission = answers.receive().await?;

@@ -1,7 +1,7 @@
 //! Telling the hub that this agent leaves its cluster.
 
 use anyhow::anyhow;
-use nomadpaas_shared::wire::{Farewell, HEARTBEAT, Open};
+use nomadpaas_shared::wire::{HEARTBEAT, LeaveReply, Open};
 use tokio::time::sleep;
 
 use super::dial::Dialler;
@@ -9,7 +9,7 @@ use super::open;
 use crate::store::identity::Identity;
 
 /// Asks the hub to revoke this agent, which must already be stopped. It tries once.
-pub async fn leave(identity: &Identity) -> anyhow::Result<Farewell> {
+pub async fn leave(identity: &Identity) -> anyhow::Result<LeaveReply> {
     let (anchor, own) = identity.keyring.certificate()?;
     let hub = Dialler::new(&identity.enrolment.hubs, anchor, Some(own))?.dial().await?;
     let (mut requests, mut answers) = open(&hub.connection, &Open::Leave).await?;

@@ -20,7 +20,7 @@ pub(crate) fn hello(backend: &impl Backend) -> Hello {
         capability: wire::CAPABILITY,
         version: env!("CARGO_PKG_VERSION").to_owned(),
         digest: backend.digest(),
-        charter: backend.cluster_metadata(),
+        metadata: backend.cluster_metadata(),
         instance: backend.instance(),
     }
 }
@@ -43,7 +43,7 @@ pub(crate) async fn serve(
                 let count = u32::try_from(backend.intent_count()).unwrap_or(u32::MAX);
                 next_batch = Instant::now() + WIDEST_SPACING.min(SPACING * count);
             }
-            Command::Charter(encrypted) => {
+            Command::Metadata(encrypted) => {
                 backend.store_cluster_metadata(encrypted).await;
                 replies.send(&()).await?;
             }

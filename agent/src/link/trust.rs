@@ -37,7 +37,7 @@ pub async fn serve(
                 reporter.report(KEYRING, stored);
                 replies.send(&installed).await?;
             }
-            Order::Keep(recovery_data) => {
+            Order::RecoveryData(recovery_data) => {
                 reporter.report(KEYRING, keyring.set_recovery_data(recovery_data).await);
             }
             Order::Keys(keys) => {

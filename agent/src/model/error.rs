@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use nomadpaas_shared::model::status::{Condition, Phase};
-use nomadpaas_shared::wire::Declined;
+use nomadpaas_shared::wire::Rejection;
 use reqwest::StatusCode;
 
 /// Why a reconcile did not finish. The variant decides the status, and `failed` can make the hub
@@ -79,7 +79,7 @@ impl ApiError {
     }
 }
 
-impl From<ApiError> for Declined {
+impl From<ApiError> for Rejection {
     fn from(error: ApiError) -> Self {
         match error.fault {
             Fault::Refused { .. } => Self::Conflict(error.to_string()),
@@ -88,7 +88,7 @@ impl From<ApiError> for Declined {
     }
 }
 
-impl From<ReconcileError> for Declined {
+impl From<ReconcileError> for Rejection {
     fn from(error: ReconcileError) -> Self {
         match error {
             ReconcileError::Api(error) => error.into(),

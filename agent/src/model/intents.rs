@@ -8,8 +8,8 @@ use nomadpaas_shared::model::app::{Claim, Component};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use nomadpaas_shared::model::encrypted::EncryptedCertificate;
 use nomadpaas_shared::model::intent::{AppIntent, Body, Cause, ObjectKey};
-use nomadpaas_shared::model::sealed::SealedCertificate;
 use nomadpaas_shared::model::signed::Verified;
 use nomadpaas_shared::model::tenant::Tenant;
 use nomadpaas_shared::model::{Generation, Version};
@@ -192,7 +192,7 @@ impl Intents {
     }
 
     /// The uploaded certificates of the tenants that exist now.
-    pub fn certificates(&self) -> impl Iterator<Item = (&SealedCertificate, &Tenant)> {
+    pub fn certificates(&self) -> impl Iterator<Item = (&EncryptedCertificate, &Tenant)> {
         self.in_effect.values().filter_map(|intent| {
             let Body::Certificate(certificate) = &intent.body else { return None };
             let owner = self.tenant(&certificate.id.tenant)?;

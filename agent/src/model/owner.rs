@@ -100,7 +100,7 @@ impl Owner {
 #[cfg(test)]
 mod tests {
     use nomadpaas_shared::model::Generation;
-    use nomadpaas_shared::model::intent::{Lineage, Removal};
+    use nomadpaas_shared::model::intent::{Removal, TenantHistory};
 
     use super::*;
     use crate::model::fixtures;
@@ -140,7 +140,8 @@ mod tests {
             owner(OTHER, 5).ownership(&tenant),
             Ownership::Ended { may_destroy_data: false }
         );
-        tenant.lineage = Some(Lineage { purged: [OTHER].into(), ..Lineage::default() }.into());
+        tenant.lineage =
+            Some(TenantHistory { purged: [OTHER].into(), ..TenantHistory::default() }.into());
         assert_eq!(owner(OTHER, 5).ownership(&tenant), Ownership::Ended { may_destroy_data: true });
     }
 }

@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 
-use nomadpaas_daemon::{Reloader, Sources, Unapplied};
+use nomadpaas_daemon::{NeedsRestart, Reloader, Sources};
 
 use crate::clients::{self, Clients, Consul, Nomad, Vault};
 use crate::commands::config::Flags;
@@ -31,13 +31,13 @@ impl Reloadable<'_> {
         reloader.run(status, reload).await
     }
 
-    fn reload(&self, flags: &Flags, sources: &mut Sources) -> anyhow::Result<Unapplied> {
+    fn reload(&self, flags: &Flags, sources: &mut Sources) -> anyhow::Result<NeedsRestart> {
         let (old, new) = (self.config, flags.load(sources)?);
         let live = new.live.load();
         let (nomad, consul, vault) = self.clients;
         let (new_nomad, new_consul, new_vault) = clients::connect(&live.servers, sources)?;
 
-        let unapplied = Unapplied::among([
+        let unapplied = NeedsRestart::among([
             ("dataDir", old.data_dir != new.data_dir),
             ("nodeName", old.node_name != new.node_name),
             ("traefikFile", old.traefik_file != new.traefik_file),

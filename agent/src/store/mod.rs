@@ -21,8 +21,8 @@ use cluster::replicas::Replicas;
 use identity::{Enrolment, Identity};
 use journal::Journal;
 use ledger::Ledger;
+use nomadpaas_shared::encryption::EncryptionKey;
 use nomadpaas_shared::model::intent::{Body, Intent};
-use nomadpaas_shared::seal::SealingKey;
 use status::StatusReporter;
 use tokio::sync::watch;
 
@@ -69,22 +69,22 @@ impl Store {
     }
 
     /// The key with which the hub and the cluster's agents encrypt the cluster's secrets.
-    pub fn data_key(&self) -> &SealingKey {
+    pub fn data_key(&self) -> &EncryptionKey {
         &self.identity.data_key
     }
 
     /// Whether the intent's content is encrypted with a data key that the hub has yet to send.
     pub fn lacks_key_for(&self, intent: &Intent) -> bool {
         match &intent.body {
-            Body::Certificate(sealed) => self.data_key().is_behind(sealed.ciphertext()),
-            Body::Secret(sealed) => self.data_key().is_behind(sealed.ciphertext()),
+            Body::Certificate(encrypted) => self.data_key().is_behind(encrypted.ciphertext()),
+            Body::Secret(encrypted) => self.data_key().is_behind(encrypted.ciphertext()),
             _ => false,
         }
     }
 
     /// The data key that the cluster began with. No rotation changes it, so it is the one for
     /// hashes that have to stay the same. A revoked node still has it.
-    pub fn first_data_key(&self) -> &SealingKey {
+    pub fn first_data_key(&self) -> &EncryptionKey {
         &self.identity.enrolment.credentials.data_key
     }
 }

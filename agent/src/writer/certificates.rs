@@ -14,8 +14,8 @@ use futures_util::stream::FuturesUnordered;
 use nomadpaas_daemon::Sources;
 use nomadpaas_daemon::snapshot::Snapshot;
 use nomadpaas_shared::certificate::Bundle;
+use nomadpaas_shared::encryption::Seed;
 use nomadpaas_shared::names::HostPattern;
-use nomadpaas_shared::seal::Seed;
 use tokio::time::sleep;
 
 use super::certificates::plan::{Action, Step};
@@ -49,7 +49,7 @@ pub async fn order(
     orders: &Snapshot<Option<CertificateOrders>>,
 ) -> Infallible {
     let start = async |issuers| order_from(records, settings, orders, &issuers).await;
-    settings.drive_on(|live| live.issuers.clone(), start).await
+    settings.rerun_on(|live| live.issuers.clone(), start).await
 }
 
 async fn order_from(

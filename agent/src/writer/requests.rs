@@ -5,7 +5,7 @@ pub mod site;
 use std::convert::Infallible;
 
 use futures_util::{StreamExt, stream};
-use nomadpaas_shared::wire::{Answer, Declined, FrameError, Reader, Request, Writer};
+use nomadpaas_shared::wire::{Answer, FrameError, Reader, Rejection, Request, Writer};
 use quinn::{Connection, RecvStream, SendStream};
 use serde::Serialize;
 
@@ -50,7 +50,7 @@ async fn answer(
             App { cx, id: app, tenant }.answer(request, limits, (send, input)).await
         }
         Err(_) => {
-            let unknown = Declined::Conflict("its agent is too old for that".into());
+            let unknown = Rejection::Conflict("its agent is too old for that".into());
             reply(send, Answer::<()>::Err(unknown)).await
         }
     }
@@ -58,7 +58,7 @@ async fn answer(
 
 async fn reply(
     send: SendStream,
-    answer: Result<impl Serialize, impl Into<Declined>>,
+    answer: Result<impl Serialize, impl Into<Rejection>>,
 ) -> Result<(), FrameError> {
-    Writer::new(send).send(&answer.map_err(Into::<Declined>::into)).await
+    Writer::new(send).send(&answer.map_err(Into::<Rejection>::into)).await
 }

@@ -20,7 +20,7 @@ use crate::rules::certificates::{self, Uploaded};
 router! { list_certificates; put_certificate, get_certificate, delete_certificate }
 
 fn show(certificate: &Certificate) -> CertificateView {
-    let CertificateId { tenant, name } = certificate.sealed.id.clone();
+    let CertificateId { tenant, name } = certificate.encrypted.id.clone();
     let summary = certificate.summary.clone();
     CertificateView { name, tenant, summary, updated_at: certificate.updated_at }
 }
@@ -47,7 +47,7 @@ async fn put_certificate(
     let put = |draft: &mut Draft| {
         let before = World::clone(draft);
         let uploaded = certificates::put(draft, &call.hub.keys, (&tenant, &name), &new)?;
-        call.guard(&before, draft, force).certificate(&uploaded.certificate.sealed.id)?;
+        call.guard(&before, draft, force).certificate(&uploaded.certificate.encrypted.id)?;
         Ok(uploaded)
     };
     let Uploaded { certificate, is_new } = call.change(put).await?;
@@ -64,7 +64,7 @@ async fn list_certificates(
     let world = hub.state.world();
     let tenant = world.tenant(&tenant)?;
     let certificates = world.certificates_of(&tenant.tenant.name);
-    let certificates = certificates.map(|it| (it.sealed.id.name.as_str(), &**it));
+    let certificates = certificates.map(|it| (it.encrypted.id.name.as_str(), &**it));
     Ok(Json(paging.of(certificates.filter(|(name, _)| filter.name.is_in(name)), show)))
 }
 
@@ -87,7 +87,7 @@ async fn delete_certificate(
     let delete = |draft: &mut Draft| {
         let (before, old) = (World::clone(draft), draft.certificate(&tenant, &name)?);
         certificates::delete(draft, &tenant, &name)?;
-        call.guard(&before, draft, force).certificate(&old.sealed.id)
+        call.guard(&before, draft, force).certificate(&old.encrypted.id)
     };
     call.change(delete).await?;
     Ok(StatusCode::NO_CONTENT)

@@ -4,7 +4,7 @@ use axum::Json;
 use axum::extract::State;
 use nomadpaas_shared::api::Page;
 use nomadpaas_shared::api::inventory::{AllocationView, JobView, NodeView};
-use nomadpaas_shared::wire::{Excerpt, Request};
+use nomadpaas_shared::wire::{PageRequest, Request};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
@@ -28,8 +28,8 @@ struct JobFilter {
     name: Substring,
 }
 
-fn excerpt(Paging { limit, cursor }: Paging, namespace: Option<String>) -> Excerpt {
-    Excerpt { namespace, limit: limit.0, cursor }
+fn excerpt(Paging { limit, cursor }: Paging, namespace: Option<String>) -> PageRequest {
+    PageRequest { namespace, limit: limit.0, cursor }
 }
 
 /// Filters a page that an agent sent. It may then be short and yet not the last.

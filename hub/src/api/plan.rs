@@ -1,7 +1,7 @@
 //! Completes a dry run by asking each cluster what it would change.
 
 use nomadpaas_shared::api::plan::Plan;
-use nomadpaas_shared::wire::{AppRequest, Forecast, Request};
+use nomadpaas_shared::wire::{AppRequest, PlanReply, Request};
 
 use crate::link::ask::{self, AT_ONCE};
 use crate::model::{App, Result, World};
@@ -33,7 +33,7 @@ pub async fn live(hub: &Hub, after: &World, app: &App) -> Result<Plan> {
     for (cluster, answer) in ask::each(hub, requests).await {
         let Some(plan) = clusters.iter_mut().find(|it| it.cluster == cluster) else { continue };
         match answer {
-            Ok(Forecast { message, jobs, readers, access }) => {
+            Ok(PlanReply { message, jobs, readers, access }) => {
                 (plan.checked, plan.message, plan.jobs) = (true, message, jobs);
                 plan.readers = readers;
                 plan.access.splice(..0, access);

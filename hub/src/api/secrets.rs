@@ -36,7 +36,7 @@ pub fn routes() -> OpenApiRouter<Arc<Hub>> {
 }
 
 fn show(hub: &Hub, world: &World, secret: &Secret) -> SecretView {
-    let data = secret.sealed.open(&hub.keys.sealing).unwrap_or_default().data;
+    let data = secret.encrypted.decrypt(&hub.keys.at_rest).unwrap_or_default().data;
     hub.fleet.view(world, |view| view.secret(secret, data.into_keys().collect()))
 }
 
@@ -162,7 +162,7 @@ async fn list_secrets(
 ) -> Result<Json<Page<SecretView>>> {
     let world = hub.state.world();
     let env = EnvId { tenant: world.tenant(&tenant)?.tenant.name.clone(), env };
-    let secrets = world.secrets_in(&env).map(|secret| (secret.sealed.id.path.as_str(), secret));
+    let secrets = world.secrets_in(&env).map(|secret| (secret.encrypted.id.path.as_str(), secret));
     Ok(Json(paging.filtered(secrets.filter(|(path, _)| name.is_in(path)), |secret| {
         let view = show(&hub, &world, secret);
         Filtered { item: phase.allows(&view.phase).then_some(view), work: world.clusters.len() }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
 use nomadpaas_shared::api::Retirement;
-use nomadpaas_shared::seal::KeyId;
+use nomadpaas_shared::encryption::KeyId;
 use nomadpaas_shared::tls::Epoch;
 use secrecy::ExposeSecret;
 use tokio::time::sleep;

@@ -63,7 +63,7 @@ impl Controllers {
             never = harness.run(Quotas { state, fleet }) => never,
             never = harness.run(Gitops::new(&git)) => never,
             never = harness.run(Retention::new(state, fleet, &self.retention)) => never,
-            never = self.webhooks.drive(webhooks) => never,
+            never = self.webhooks.rerun(webhooks) => never,
         }
     }
 }

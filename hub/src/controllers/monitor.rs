@@ -152,7 +152,7 @@ fn inventory(view: View<'_>, name: &ClusterName) -> Option<Finding> {
 fn confirmations(view: View<'_>, key: &ObjectKey) -> Option<Finding> {
     let done = view.world.tombstones.get(key)?.unconfirmed().filter_map(|(name, removed)| {
         let status = view.status(view.world.clusters.get(name)?, key)?;
-        status.fulfils(removed.version).then(|| (name.clone(), removed.version))
+        status.is_healthy_at(removed.version).then(|| (name.clone(), removed.version))
     });
     let done: Vec<_> = done.collect();
     (!done.is_empty()).then(|| Finding::Removed(key.clone(), done))

@@ -15,7 +15,7 @@ use super::Controller;
 use crate::model::{App, Draft, Keys, Result, World, rollout};
 use crate::rules::readiness::Readiness;
 use crate::rules::rollouts;
-use crate::rules::rollouts::gate::{ClusterObservation, Observation, witnesses};
+use crate::rules::rollouts::gate::{ClusterObservation, Observation, liveness_peers};
 use crate::rules::rollouts::soak::SoakClock;
 use crate::state::State;
 use crate::state::fleet::{Fleet, View};
@@ -65,7 +65,8 @@ impl Controller for Rollouts<'_> {
         }
         let watched = readiness.listened.saturating_sub(self.excused);
         let observed = world.apps.values().filter(|app| is_watched(app)).filter_map(|app| {
-            let (rollout, revision) = (app.underway()?, (app.id.clone(), app.version.content));
+            let (rollout, revision) =
+                (app.active_rollout()?, (app.id.clone(), app.version.content));
             let (mut phases, mut clock) = (before.remove(&revision))
                 .unwrap_or_else(|| (Phases::new(), SoakClock::new(rollout)));
             let observation =
@@ -92,12 +93,12 @@ impl Controller for Rollouts<'_> {
 }
 
 fn is_watched(app: &App) -> bool {
-    let state = app.underway().map(|rollout| &rollout.state);
+    let state = app.active_rollout().map(|rollout| &rollout.state);
     !app.deleting && matches!(state, Some(rollout::State::Running | rollout::State::Recovered))
 }
 
 fn observe(view: View<'_>, world: &World, app: &App, phases: &mut Phases) -> Observation {
-    let Some(rollout) = app.underway() else { return Observation::default() };
+    let Some(rollout) = app.active_rollout() else { return Observation::default() };
     let (key, placement) = (ObjectKey::App(app.id.clone()), world.placement(app));
     let members: BTreeSet<_> = rollout.waves_begun().flat_map(|wave| &wave.clusters).collect();
     let members = members.into_iter().filter(|name| placement.stays_on(name));
@@ -113,7 +114,8 @@ fn observe(view: View<'_>, world: &World, app: &App, phases: &mut Phases) -> Obs
     let clusters = clusters.collect();
     // Every cluster has the tenant, so this asks whether a writer reports.
     let tenant = ObjectKey::Tenant(app.id.tenant.clone());
-    let is_in_touch = (witnesses(world, app, rollout).filter_map(|name| world.clusters.get(name)))
-        .any(|cluster| view.status(cluster, &tenant).is_some());
+    let is_in_touch = (liveness_peers(world, app, rollout)
+        .filter_map(|name| world.clusters.get(name)))
+    .any(|cluster| view.status(cluster, &tenant).is_some());
     Observation { clusters, is_in_touch, ..Observation::default() }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use nomadpaas_shared::names::ClusterName;
-use nomadpaas_shared::wire::{Answer, Declined, Reader, Request, Writer};
+use nomadpaas_shared::wire::{Answer, Reader, Rejection, Request, Writer};
 use quinn::{RecvStream, SendStream};
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, timeout};
@@ -51,9 +51,9 @@ pub async fn open<T: DeserializeOwned>(
     match timeout(TIMEOUT, exchange).await {
         Ok(Ok((Ok(answer), channel))) => Ok((answer, channel)),
         Ok(Ok((Err(declined), _))) => Err(match declined {
-            Declined::NotFound(reason) => refuse(Refusal::NotFound, &reason),
-            Declined::Conflict(reason) => refuse(Refusal::Conflict, &reason),
-            Declined::Unavailable(reason) => refuse(Refusal::Unavailable, &reason),
+            Rejection::NotFound(reason) => refuse(Refusal::NotFound, &reason),
+            Rejection::Conflict(reason) => refuse(Refusal::Conflict, &reason),
+            Rejection::Unavailable(reason) => refuse(Refusal::Unavailable, &reason),
         }),
         Ok(Err(error)) => Err(refuse(Refusal::Unavailable, &format!("{error:#}"))),
         Err(_) => Err(refuse(Refusal::Unavailable, "its writer did not answer in time")),

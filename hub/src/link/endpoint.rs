@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Context;
 use aws_lc_rs::hmac;
 use nomadpaas_shared::tls;
-use nomadpaas_shared::wire::SILENCE;
+use nomadpaas_shared::wire::IDLE_TIMEOUT;
 use quinn::crypto::rustls::QuicServerConfig;
 use quinn::udp::UdpSocketState;
 use quinn::{Endpoint, EndpointConfig, TokioRuntime, TransportConfig};
@@ -61,7 +61,7 @@ pub fn bind(
     let tls = tls::server(Arc::new(own), Arc::new(keys.authority.clone()))?;
     let mut transport = TransportConfig::default();
     transport
-        .max_idle_timeout(Some(SILENCE.try_into()?))
+        .max_idle_timeout(Some(IDLE_TIMEOUT.try_into()?))
         .max_concurrent_bidi_streams(MAX_STREAMS.into())
         .max_concurrent_uni_streams(0u32.into())
         .stream_receive_window(STREAM_WINDOW.into())

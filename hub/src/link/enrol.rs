@@ -1,7 +1,7 @@
 //! Trading a join token for a certificate.
 
 use anyhow::{Context, bail};
-use nomadpaas_shared::wire::{Admission, Enrol, Open, Reader, SILENCE, Writer};
+use nomadpaas_shared::wire::{Enrol, EnrolReply, IDLE_TIMEOUT, Open, Reader, Writer};
 use quinn::Connection;
 use tokio::time::timeout;
 
@@ -23,10 +23,10 @@ pub async fn serve(hub: &Hub, connection: &Connection) -> anyhow::Result<()> {
         connection.closed().await;
         Ok(())
     };
-    timeout(SILENCE, exchange).await.context("the agent took too long")?
+    timeout(IDLE_TIMEOUT, exchange).await.context("the agent took too long")?
 }
 
-async fn admit(hub: &Hub, enrol: &Enrol) -> anyhow::Result<Admission> {
+async fn admit(hub: &Hub, enrol: &Enrol) -> anyhow::Result<EnrolReply> {
     let Enrol { secret, node, request, capability } = enrol;
     let key = RequestedKey::parse(&request.0).context("the signing request is not valid")?;
     let enrolled = hub.state.change(Actor::named("agent"), |draft| {
@@ -39,13 +39,13 @@ async fn admit(hub: &Hub, enrol: &Enrol) -> anyhow::Result<Admission> {
             // Only a writer reports a count of nodes.
             let cluster = hub.state.world().clusters.get(&cert.agent.cluster).cloned();
             credentials.is_bound = cluster.is_some_and(|it| it.nodes.is_some());
-            Ok(Admission::Granted(hub.keys.authority.issue_to_agent(&cert, &key)?, credentials))
+            Ok(EnrolReply::Granted(hub.keys.authority.issue_to_agent(&cert, &key)?, credentials))
         }
         // With no answer, the agent tries again.
         Err(error) if error.is_retryable() => Err(error.into()),
         Err(refusal) => {
             tracing::warn!(%node, "refused an enrolment: {refusal}");
-            Ok(Admission::Refused(refusal.to_string()))
+            Ok(EnrolReply::Refused(refusal.to_string()))
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use nomadpaas_shared::wire::{Farewell, SILENCE};
+use nomadpaas_shared::wire::{IDLE_TIMEOUT, LeaveReply};
 use quinn::Connection;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -23,18 +23,18 @@ pub async fn serve(
     (answers, _): &mut Stream,
 ) -> anyhow::Result<()> {
     let farewell = if is_in_use(hub, &cert.agent).await {
-        Farewell::InUse
+        LeaveReply::InUse
     } else {
         let departed = hub.state.change(Actor::named(cert.agent.actor()), |draft| {
             members::check_issuer(draft, hub.keys.authority.base(), cert)?;
             members::depart(draft, cert)
         });
         departed.await?;
-        Farewell::Revoked
+        LeaveReply::Revoked
     };
     answers.send(&farewell).await?;
     // Closing first could discard the answer.
-    let _ = timeout(SILENCE, connection.closed()).await;
+    let _ = timeout(IDLE_TIMEOUT, connection.closed()).await;
     Ok(())
 }
 

@@ -160,8 +160,8 @@ async fn sync_agent(
     Streams { sync: (commands, replies), reports, trust: stream, events }: &mut Streams,
 ) -> anyhow::Result<Infallible> {
     let agent = &cert.agent;
-    let recovery_data =
-        recovery_data.map(|sealed| RecoveryData::open(&hub.keys, RecoveryData::OWNER, &sealed));
+    let recovery_data = recovery_data
+        .map(|encrypted| RecoveryData::decrypt(&hub.keys, RecoveryData::OWNER, &encrypted));
     let has_newer_data = recovery_data == Some(Err(Unreadable::Newer));
     let recovery_data = recovery_data.and_then(Result::ok);
     Box::pin(admit(hub, cert, &hello, recovery_data.as_ref())).await?;
@@ -184,7 +184,7 @@ async fn sync_agent(
         let sync =
             sync::Sync { hub, signer, subscription, agent, session: &session, commands, replies };
         tokio::select! {
-            ended = sync.run(hello.digest, hello.charter, reports) => ended,
+            ended = sync.run(hello.digest, hello.metadata, reports) => ended,
             ended = credentials.run(&session, recovery_data) => ended,
             ended = journal::pull(hub, limiter, agent, events) => ended,
         }
@@ -209,7 +209,7 @@ pub async fn admit(
         if let Some(recovery_data) = recovery_data {
             recovery_data::recover(draft, recovery_data);
         }
-        cluster::recover(draft, &hub.keys, &cert.agent, hello.charter.as_ref());
+        cluster::recover(draft, &hub.keys, &cert.agent, hello.metadata.as_ref());
         members::admit_on_connection(draft, cert)?;
         rekey::note_release(draft, &cert.agent, hello.capability)
     };

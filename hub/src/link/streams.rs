@@ -2,7 +2,7 @@
 
 use anyhow::{Context, bail};
 use nomadpaas_shared::model::Blob;
-use nomadpaas_shared::wire::{Hello, Open, Reader, SILENCE, Writer};
+use nomadpaas_shared::wire::{Hello, IDLE_TIMEOUT, Open, Reader, Writer};
 use quinn::{Connection, RecvStream, SendStream};
 use tokio::time::timeout;
 
@@ -48,5 +48,5 @@ async fn accept_one(connection: &Connection) -> anyhow::Result<(Open, Stream)> {
         let mut reader = Reader::new(receive);
         Ok((reader.receive().await?, (Writer::new(send), reader)))
     };
-    timeout(SILENCE, open).await.context("the agent opened no stream")?
+    timeout(IDLE_TIMEOUT, open).await.context("the agent opened no stream")?
 }

@@ -97,9 +97,10 @@ impl CredentialSync<'_> {
             {
                 pause = pause.min(next_update - Instant::now());
             } else {
-                let sealed = RecoveryData::of(&trust).seal(&self.hub.keys, RecoveryData::OWNER);
-                next_update = Instant::now() + pause_after(&sealed);
-                self.stream.0.send(&Order::Keep(sealed)).await?;
+                let encrypted =
+                    RecoveryData::of(&trust).encrypt(&self.hub.keys, RecoveryData::OWNER);
+                next_update = Instant::now() + pause_after(&encrypted);
+                self.stream.0.send(&Order::RecoveryData(encrypted)).await?;
                 told = Some(trust);
             }
             Box::pin(self.send_keys()).await?;

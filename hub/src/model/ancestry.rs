@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use nomadpaas_shared::model::intent::Lineage;
+use nomadpaas_shared::model::intent::TenantHistory;
 use nomadpaas_shared::names::{ClusterName, TenantName};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -16,7 +16,7 @@ pub struct Ancestry {
     pub name: TenantName,
     /// The id of the tenant that has the name, or had it last.
     pub id: Uuid,
-    pub lineage: Lineage,
+    pub lineage: TenantHistory,
     /// The clusters that have a different tenant of this name, each with that tenant's id. A
     /// restore can cause this. The hub leaves that tenant alone, and sends those clusters nothing
     /// of its own tenant.

@@ -128,14 +128,14 @@ impl Stored for Notes {}
 
 impl GitSource {
     pub fn secrets(&self, keys: &Keys) -> Result<Secrets> {
-        keys.sealing.open(self.hook, &self.secrets).ok_or_else(|| {
+        keys.at_rest.decrypt(self.hook, &self.secrets).ok_or_else(|| {
             let name = &self.id.name;
             Refusal::Conflict.because(format!("the source {name} is damaged; add it again"))
         })
     }
 
     pub fn notes(&self, keys: &Keys) -> Notes {
-        keys.sealing.open(self.hook, &self.status.notes).unwrap_or_default()
+        keys.at_rest.decrypt(self.hook, &self.status.notes).unwrap_or_default()
     }
 
     pub fn is_syncing(&self) -> bool {

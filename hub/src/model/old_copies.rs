@@ -41,7 +41,7 @@ impl OldCopies {
         self.copies.is_empty()
     }
 
-    pub fn lineups(&self) -> impl Iterator<Item = &[Component]> {
+    pub fn variants_in_use(&self) -> impl Iterator<Item = &[Component]> {
         self.copies.iter().map(|copy| &copy.share.intent.components[..])
     }
 
@@ -78,7 +78,7 @@ impl OldCopies {
         if self.copies.is_empty() {
             self.destinations.clear();
         }
-        let read = self.lineups().flatten().flat_map(Component::secrets);
+        let read = self.variants_in_use().flatten().flat_map(Component::secrets);
         self.inline_secrets = read.filter(|path| inline.contains(path)).cloned().collect();
     }
 

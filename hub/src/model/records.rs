@@ -7,8 +7,8 @@ use chrono::{DateTime, Utc};
 use nomadpaas_shared::api::{CordonStage, CordonView, Labels};
 use nomadpaas_shared::certificate::Summary;
 use nomadpaas_shared::model::app::{Application, Strategy};
+use nomadpaas_shared::model::encrypted::{EncryptedCertificate, EncryptedSecret};
 use nomadpaas_shared::model::intent::{Cause, ObjectKey};
-use nomadpaas_shared::model::sealed::{SealedCertificate, SealedSecret};
 use nomadpaas_shared::model::tenant::Tenant;
 use nomadpaas_shared::model::{Blob, Generation, Hash, Version};
 use nomadpaas_shared::names::{AppId, ClusterName};
@@ -69,7 +69,8 @@ pub struct TenantRecord {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Certificate {
-    pub sealed: SealedCertificate,
+    #[serde(rename = "sealed")]
+    pub encrypted: EncryptedCertificate,
     pub summary: Summary,
     pub version: Version,
     pub updated_at: DateTime<Utc>,
@@ -78,7 +79,8 @@ pub struct Certificate {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Secret {
-    pub sealed: SealedSecret,
+    #[serde(rename = "sealed")]
+    pub encrypted: EncryptedSecret,
     pub version: Version,
     pub updated_at: DateTime<Utc>,
 }

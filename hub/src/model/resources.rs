@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use nomadpaas_shared::model::Generation;
-use nomadpaas_shared::model::app::{Application, Claim, DeletionPolicy, Footing};
+use nomadpaas_shared::model::app::{Application, Claim, DataOrigin, DeletionPolicy};
 use nomadpaas_shared::model::inventory::Inventory;
 use nomadpaas_shared::names::{AppId, AppName, ClassName, ClusterName};
 use nomadpaas_shared::oam::resource::Class;
@@ -27,7 +27,7 @@ pub struct ClassRecord {
 pub struct Retained {
     pub id: AppId,
     pub cluster: ClusterName,
-    pub footing: Footing,
+    pub footing: DataOrigin,
 }
 
 impl ClassRecord {
@@ -83,7 +83,7 @@ impl App {
 
     /// The claims that it is bound to, on any cluster and at any stage of a rollout.
     pub fn bindings(&self) -> BTreeSet<&AppName> {
-        self.lineups().flatten().flat_map(|component| &component.bindings).collect()
+        self.variants_in_use().flatten().flat_map(|component| &component.bindings).collect()
     }
 }
 
@@ -101,7 +101,7 @@ impl World {
 
     /// The cluster that has the data of this claim, live or deleted, and the class and parameters
     /// that the data was created with.
-    pub fn data_of(&self, id: &AppId) -> Option<(&ClusterName, Footing)> {
+    pub fn data_of(&self, id: &AppId) -> Option<(&ClusterName, DataOrigin)> {
         if let Some(live) = self.live_claim(id) {
             return Some((live.home?, live.spec.footing()));
         }

@@ -104,7 +104,7 @@ impl Rollout {
 
 impl App {
     /// The app's rollout, while it decides which clusters get this revision, even if stopped.
-    pub fn underway(&self) -> Option<&Rollout> {
+    pub fn active_rollout(&self) -> Option<&Rollout> {
         let rollout = self.rollout.as_deref();
         rollout.filter(|it| !matches!(it.state, State::Complete | State::RolledBack { .. }))
     }
@@ -118,23 +118,24 @@ impl App {
     }
 
     pub fn baseline(&self) -> Option<&Self> {
-        self.underway()?.baseline.as_deref()
+        self.active_rollout()?.baseline.as_deref()
     }
 
     /// Every list of components that some cluster runs or may come to run: one for each set of
     /// overrides, of this revision and of earlier ones.
-    pub fn lineups(&self) -> impl Iterator<Item = &[Component]> {
-        let whole = self.baseline().into_iter().chain([self]).flat_map(|app| app.spec.lineups());
-        let earlier = self.underway().into_iter().flat_map(|rollout| &rollout.spread.shares);
+    pub fn variants_in_use(&self) -> impl Iterator<Item = &[Component]> {
+        let whole =
+            self.baseline().into_iter().chain([self]).flat_map(|app| app.spec.variants_in_use());
+        let earlier = self.active_rollout().into_iter().flat_map(|rollout| &rollout.spread.shares);
         whole
             .map(|(_, all)| all)
             .chain(earlier.map(|share| &share.intent.components[..]))
-            .chain(self.old_copies.lineups())
+            .chain(self.old_copies.variants_in_use())
     }
 
     /// The secrets that its file gives, and those that an earlier revision still needs.
     pub fn inline_secrets(&self) -> BTreeSet<&SecretPath> {
-        let earlier = self.underway().into_iter().flat_map(|rollout| &rollout.inline_secrets);
+        let earlier = self.active_rollout().into_iter().flat_map(|rollout| &rollout.inline_secrets);
         self.spec
             .inline_secrets
             .iter()

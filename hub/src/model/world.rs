@@ -91,8 +91,8 @@ world! {
     tenants at "tenants/": TenantRecord by tenant.name as TenantName, format 1;
     ancestries at "ancestries/": Ancestry by name as TenantName, format 1;
     inventories at "inventories/": ClusterInventory by cluster as Uuid, format 1;
-    certificates at "certificates/": Certificate by sealed.id as CertificateId, format 1;
-    secrets at "secrets/": Secret by sealed.id as SecretId, format 1;
+    certificates at "certificates/": Certificate by encrypted.id as CertificateId, format 1;
+    secrets at "secrets/": Secret by encrypted.id as SecretId, format 1;
     apps at "apps/": App by id as AppId, format 1;
     outcomes at "outcomes/": Outcomes by id as AppId, format 1;
     tombstones at "tombstones/": Tombstone by key as ObjectKey, format 1;
@@ -183,7 +183,7 @@ impl World {
     ) -> impl Iterator<Item = &'a Arc<Certificate>> {
         let first: CertificateId = format!("{tenant}/0").parse().expect("0 is a valid name");
         let rest = self.certificates.range(first..).map(|(_, certificate)| certificate);
-        rest.take_while(move |it| it.sealed.id.tenant == *tenant)
+        rest.take_while(move |it| it.encrypted.id.tenant == *tenant)
     }
 
     pub fn secret(&self, id: &SecretId) -> Result<Arc<Secret>> {
@@ -198,11 +198,11 @@ impl World {
         // No path sorts before a lone hyphen.
         let first: SecretId = format!("{tenant}/0/-").parse().expect("- is a valid path");
         let rest = self.secrets.range(first..).map(|(_, secret)| secret);
-        rest.take_while(move |it| it.sealed.id.env.tenant == *tenant)
+        rest.take_while(move |it| it.encrypted.id.env.tenant == *tenant)
     }
 
     pub fn secrets_in<'a>(&'a self, env: &'a EnvId) -> impl Iterator<Item = &'a Arc<Secret>> {
-        self.secrets_of(&env.tenant).filter(move |it| it.sealed.id.env == *env)
+        self.secrets_of(&env.tenant).filter(move |it| it.encrypted.id.env == *env)
     }
 
     /// The app that has this secret inline, which means that its file holds the values.

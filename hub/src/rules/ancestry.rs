@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use nomadpaas_shared::api::FieldNote;
 use nomadpaas_shared::model::Generation;
-use nomadpaas_shared::model::intent::{Cause, Lineage, ObjectKey};
+use nomadpaas_shared::model::intent::{Cause, ObjectKey, TenantHistory};
 use nomadpaas_shared::model::tenant::Tenant;
 use nomadpaas_shared::names::{AppId, TenantName};
 use nomadpaas_shared::oam::Location;
@@ -16,7 +16,7 @@ use crate::model::{Ancestry, App, Draft, EventKind, Refusal, Result, TenantRecor
 
 /// Records that a new tenant has the name. It does not inherit mesh grants to a deleted one.
 pub(super) fn begin(draft: &mut Draft, name: &TenantName, id: Uuid) {
-    let mut lineage = Lineage::default();
+    let mut lineage = TenantHistory::default();
     if let Some(last) = draft.ancestries.get(name) {
         lineage.deleted = &last.lineage.deleted | &last.lineage.merged;
         lineage.deleted.insert(last.id);
@@ -112,8 +112,12 @@ pub fn edit(
 ) {
     let live = draft.tenants.get(name).map(|it| it.tenant.id);
     let Some(id) = live.or(last).or_else(|| draft.owner_id(name)) else { return };
-    let blank =
-        || Ancestry { name: name.clone(), id, lineage: Lineage::default(), namesakes: [].into() };
+    let blank = || Ancestry {
+        name: name.clone(),
+        id,
+        lineage: TenantHistory::default(),
+        namesakes: [].into(),
+    };
     let known = draft.ancestries.get(name).map_or_else(blank, |it| Ancestry::clone(it));
     let mut ancestry = Ancestry { id, ..known };
     change(&mut ancestry);

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use nomadpaas_shared::certificate::api::NewCertificate;
 use nomadpaas_shared::certificate::{Bundle, Summary, Unusable};
 use nomadpaas_shared::model::Version;
+use nomadpaas_shared::model::encrypted::EncryptedCertificate;
 use nomadpaas_shared::model::intent::{Cause, ObjectKey};
-use nomadpaas_shared::model::sealed::SealedCertificate;
 use nomadpaas_shared::model::tenant::Tenant;
 use nomadpaas_shared::names::{CertificateId, CertificateName, HostPattern, Hostname};
 
@@ -42,7 +42,9 @@ pub fn put(
 
     let old = draft.certificates.get(&id).cloned();
     let is_new = old.is_none();
-    if let Some(same) = old.filter(|old| old.sealed.open(&keys.sealing).as_ref() == Some(&bundle)) {
+    if let Some(same) =
+        old.filter(|old| old.encrypted.decrypt(&keys.at_rest).as_ref() == Some(&bundle))
+    {
         return Ok(Uploaded { certificate: same, is_new });
     }
     if is_new && draft.certificates_of(&tenant.name).count() >= MAX_PER_TENANT {
@@ -70,13 +72,18 @@ pub(super) fn install(
         let detail = format!("the certificate names {name}, outside the tenant's domain {domain}");
         return Err(Refusal::Forbidden.at("/certificate", detail));
     }
-    let sealed = SealedCertificate::new(id, &bundle, &keys.sealing);
-    Ok(draft.put(Certificate { sealed, summary: bundle.summary, version, updated_at: draft.now }))
+    let encrypted = EncryptedCertificate::new(id, &bundle, &keys.at_rest);
+    Ok(draft.put(Certificate {
+        encrypted,
+        summary: bundle.summary,
+        version,
+        updated_at: draft.now,
+    }))
 }
 
 pub fn delete(draft: &mut Draft, tenant: &str, name: &str) -> Result<()> {
     let certificate = draft.certificate(tenant, name)?;
-    let about = About::Tenant(&certificate.sealed.id.tenant);
+    let about = About::Tenant(&certificate.encrypted.id.tenant);
     draft.event(EventKind::CertificateDelete, about, format!("deleted the certificate {name}"));
     let version = draft.generation().into();
     delete_at(draft, &certificate, version);
@@ -85,7 +92,7 @@ pub fn delete(draft: &mut Draft, tenant: &str, name: &str) -> Result<()> {
 
 /// Every cluster is told, since any may have run the tenant's apps at some time.
 pub(super) fn delete_at(draft: &mut Draft, certificate: &Certificate, version: Version) {
-    let key = ObjectKey::Certificate(certificate.sealed.id.clone());
+    let key = ObjectKey::Certificate(certificate.encrypted.id.clone());
     let clusters = draft.clusters.clone();
     draft.remove(certificate);
     tombstones::remove(draft, &key, clusters.keys(), version, Cause::Deleted);
@@ -95,7 +102,7 @@ pub(super) fn delete_at(draft: &mut Draft, certificate: &Certificate, version: V
 pub(super) fn check_domain(world: &World, Tenant { name, domain, .. }: &Tenant) -> Result<()> {
     for certificate in world.certificates_of(name) {
         if let Some(name) = foreign_name(&certificate.summary, domain) {
-            let id = &certificate.sealed.id;
+            let id = &certificate.encrypted.id;
             let detail = format!("the certificate {id} names {name}, which is not under {domain}");
             return Err(Refusal::Conflict.at("/domain", detail));
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use nomadpaas_shared::api::CordonStage;
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::names::ClusterName;
-use nomadpaas_shared::oam::Origins;
+use nomadpaas_shared::oam::SourceMap;
 
 use super::placement::{Part, update};
 use super::recovery::cluster;
@@ -80,7 +80,7 @@ pub(super) fn occupies(world: &World, app: &App, cluster: &ClusterName) -> bool 
 }
 
 /// Refuses a revision that names a cordoned cluster on which the app does not run yet.
-pub(super) fn check(world: &World, app: &App, origins: &Origins) -> Result<()> {
+pub(super) fn check(world: &World, app: &App, origins: &SourceMap) -> Result<()> {
     let placement = world.placement(app);
     let clusters = placement.named().into_iter().filter_map(|name| world.clusters.get(name));
     Refusal::Conflict.if_any(clusters.filter_map(|cluster| {

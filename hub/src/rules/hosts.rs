@@ -6,7 +6,7 @@ use nomadpaas_shared::hosts;
 use nomadpaas_shared::model::app::{Application, Component};
 use nomadpaas_shared::model::tenant::Tenant;
 use nomadpaas_shared::names::{AppId, Hostname};
-use nomadpaas_shared::oam::{Diagnostic, Origins};
+use nomadpaas_shared::oam::{Diagnostic, SourceMap};
 
 use crate::model::{App, Refusal, Result, World, note};
 use crate::rules::placement::outline;
@@ -14,8 +14,8 @@ use crate::rules::placement::outline;
 /// Gives a host to each ingress that names none, under every set of overrides.
 pub fn fill_in(spec: &mut Application, id: &AppId, domain: &Hostname) -> Result<()> {
     let overridden = spec.delivery.variants.iter_mut().map(|variant| &mut variant.components);
-    let mut lineups = overridden.chain([&mut spec.components]);
-    let filled = lineups.try_for_each(|components| hosts::fill_in(components, id, domain));
+    let mut variants_in_use = overridden.chain([&mut spec.components]);
+    let filled = variants_in_use.try_for_each(|components| hosts::fill_in(components, id, domain));
     filled.map_err(|error| Refusal::Invalid.because(format!("give the ingress a host: {error}")))
 }
 
@@ -34,7 +34,7 @@ pub fn check_domain(world: &World, Tenant { name, domain, .. }: &Tenant) -> Resu
         }
     }
     for app in world.apps_of(name) {
-        let mut claims = app.lineups().flat_map(hosts::claims);
+        let mut claims = app.variants_in_use().flat_map(hosts::routes);
         if let Some(claim) = claims.find(|claim| !claim.host.base().is_within(domain)) {
             let host = claim.host;
             return conflict(format!("{} serves {host}, which is not under {domain}", app.id));
@@ -44,17 +44,17 @@ pub fn check_domain(world: &World, Tenant { name, domain, .. }: &Tenant) -> Resu
 }
 
 /// Checks that an app's hosts are under its tenant's domain, and that no other app has its routes.
-pub fn check_app(world: &World, tenant: &Tenant, app: &App, origins: &Origins) -> Result<()> {
+pub fn check_app(world: &World, tenant: &Tenant, app: &App, origins: &SourceMap) -> Result<()> {
     check_alone(world, tenant, app, origins)?;
     refuse(Refusal::Conflict, app, origins, |own, origins| {
         let others = world.live_apps_of(&tenant.name);
-        let others = others.flat_map(|other| other.lineups().map(|all| (&other.id, all)));
+        let others = others.flat_map(|other| other.variants_in_use().map(|all| (&other.id, all)));
         hosts::taken(&app.id, own, others, origins)
     })
 }
 
 /// The part of [`check_app`] that does not depend on other apps.
-pub fn check_alone(world: &World, tenant: &Tenant, app: &App, origins: &Origins) -> Result<()> {
+pub fn check_alone(world: &World, tenant: &Tenant, app: &App, origins: &SourceMap) -> Result<()> {
     let domain = &tenant.domain;
     refuse(Refusal::Forbidden, app, origins, |own, origins| hosts::foreign(own, domain, origins))?;
     check_each_cluster(world, app, origins)
@@ -64,15 +64,16 @@ pub fn check_alone(world: &World, tenant: &Tenant, app: &App, origins: &Origins)
 fn refuse(
     refusal: Refusal,
     app: &App,
-    origins: &Origins,
-    check: impl Fn(&[Component], &Origins) -> Vec<Diagnostic>,
+    origins: &SourceMap,
+    check: impl Fn(&[Component], &SourceMap) -> Vec<Diagnostic>,
 ) -> Result<()> {
-    let found = app.spec.lineups().flat_map(|(variant, all)| check(all, origins.of(variant)));
+    let found =
+        app.spec.variants_in_use().flat_map(|(variant, all)| check(all, origins.of(variant)));
     refusal.if_any(found.collect::<BTreeSet<_>>().into_iter().map(Into::into))
 }
 
 /// Refuses two components with the same route, if some cluster would run both.
-fn check_each_cluster(world: &World, app: &App, origins: &Origins) -> Result<()> {
+fn check_each_cluster(world: &World, app: &App, origins: &SourceMap) -> Result<()> {
     let (placement, mut seen) = (world.placement(app), BTreeSet::new());
     for cluster in placement.candidates().map(|cluster| &cluster.name) {
         let share = placement.due(cluster);

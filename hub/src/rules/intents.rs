@@ -70,13 +70,13 @@ impl Wanted<'_> {
                 since: tombstone.and_then(|tombstone| tombstone.deleted),
                 ..Intent::new(record.version, Body::Tenant(record.tenant.clone()))
             },
-            Self::Certificate(Certificate { sealed, version, .. }) => {
-                let sealed = sealed.reseal(&keys.sealing, &data_key());
-                Intent::new(*version, Body::Certificate(sealed))
+            Self::Certificate(Certificate { encrypted, version, .. }) => {
+                let encrypted = encrypted.reencrypt(&keys.at_rest, &data_key());
+                Intent::new(*version, Body::Certificate(encrypted))
             }
-            Self::Secret(Secret { sealed, version, .. }) => {
-                let sealed = sealed.reseal(&keys.sealing, &data_key());
-                Intent::new(*version, Body::Secret(sealed))
+            Self::Secret(Secret { encrypted, version, .. }) => {
+                let encrypted = encrypted.reencrypt(&keys.at_rest, &data_key());
+                Intent::new(*version, Body::Secret(encrypted))
             }
             Self::App(app) => {
                 of_app(app, world.placement(app).share(cluster).iter().map(|it| it.component))
@@ -161,9 +161,9 @@ pub fn wanted<'a>(world: &'a World, cluster: &ClusterName, key: &ObjectKey) -> O
 /// The values of a secret that `cluster` is sent. It gets an inline secret's new values only
 /// together with the revision that has them.
 fn as_sent<'a>(world: &'a World, newest: &'a Secret, cluster: &ClusterName) -> &'a Secret {
-    let id = &newest.sealed.id;
+    let id = &newest.encrypted.id;
     let mut kept = world.apps_in(&id.env).flat_map(|app| world.placement(app).old_secrets(cluster));
-    kept.find(|old| old.sealed.id == *id).unwrap_or(newest)
+    kept.find(|old| old.encrypted.id == *id).unwrap_or(newest)
 }
 
 /// Whether each of the app's clusters is sent the app, and not a newer removal. False on a restored

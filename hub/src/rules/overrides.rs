@@ -20,11 +20,11 @@ pub fn read(
     document: &Document,
 ) -> Result<Manifest> {
     let text = match document {
-        Document::File(sealed) => {
-            keys.data_key_for(cluster, sealed).open(id, sealed).map(|File(text)| text)
+        Document::File(encrypted) => {
+            keys.data_key_for(cluster, encrypted).decrypt(id, encrypted).map(|File(text)| text)
         }
-        Document::Revision(sealed) => {
-            RevisionSource::of(keys, id, sealed).ok().map(|it| it.document)
+        Document::Revision(encrypted) => {
+            RevisionSource::of(keys, id, encrypted).ok().map(|it| it.document)
         }
     };
     let unreadable = || Refusal::Conflict.because(format!("the override is no document of {id}"));

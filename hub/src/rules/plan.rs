@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use nomadpaas_shared::api::plan::{Change, ChangeAction, ClusterPlan, QuotaChange};
 use nomadpaas_shared::model::app::{Component, Grant, Ingress, SecretRef};
 use nomadpaas_shared::names::{ClusterName, ComponentName, SecretId};
-use nomadpaas_shared::wire::Candidate;
+use nomadpaas_shared::wire::PlanRequest;
 
 use super::quotas;
 use crate::model::{App, Keys, World};
@@ -39,8 +39,8 @@ impl<'a> Preview<'a> {
         names.into_iter().map(plan).collect()
     }
 
-    pub fn candidate(&self, keys: &Keys, cluster: &ClusterName) -> Candidate {
-        Candidate {
+    pub fn candidate(&self, keys: &Keys, cluster: &ClusterName) -> PlanRequest {
+        PlanRequest {
             components: self.new_components(cluster).into_iter().cloned().collect(),
             new_values: self.new_values(keys),
             is_new: self.previous().is_none_or(|old| old.version != self.app.version),
@@ -77,7 +77,8 @@ impl<'a> Preview<'a> {
         for path in &self.app.spec.inline_secrets {
             let id = SecretId { env: self.app.id.env_id(), path: path.clone() };
             let [old, new] = [self.before, self.after].map(|world| {
-                let secret = world.secrets.get(&id).and_then(|it| it.sealed.open(&keys.sealing));
+                let secret =
+                    world.secrets.get(&id).and_then(|it| it.encrypted.decrypt(&keys.at_rest));
                 secret.unwrap_or_default().data
             });
             let differing = old.into_iter().filter(|(key, value)| new.get(key) != Some(value));

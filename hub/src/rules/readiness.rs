@@ -7,7 +7,7 @@
 
 use std::time::Duration;
 
-use nomadpaas_shared::wire::SILENCE;
+use nomadpaas_shared::wire::IDLE_TIMEOUT;
 
 use super::placement::FleetStatus;
 use crate::model::World;
@@ -27,7 +27,7 @@ pub struct Readiness {
 impl Readiness {
     /// Whether a healthy agent may still be on its way back, so that silence means nothing.
     pub fn is_warming_up(self) -> bool {
-        self.listened < SILENCE
+        self.listened < IDLE_TIMEOUT
     }
 
     /// Whether the clusters have had their chance to show the hub what a restore made it lose. A

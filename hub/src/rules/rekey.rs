@@ -7,8 +7,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use nomadpaas_shared::encryption::KeyId;
 use nomadpaas_shared::names::ClusterName;
-use nomadpaas_shared::seal::KeyId;
 use nomadpaas_shared::tls::{Anchor, Epoch};
 use nomadpaas_shared::wire::ROTATES_KEYS;
 use nomadpaas_shared::wire::trust::Rotated;
@@ -111,7 +111,7 @@ pub(super) fn inherit(draft: &mut Draft, cluster: &Cluster) {
     earlier.retain(|id| *id != cluster.id);
     for id in &earlier {
         let theirs = rotations(draft, *id);
-        edit(draft, cluster.id, |history| history.keys.absorb(&theirs));
+        edit(draft, cluster.id, |history| history.keys.merge(&theirs));
     }
     if !earlier.is_empty() {
         mark_exposed(draft, cluster.id);
@@ -124,7 +124,7 @@ pub(super) fn recover(draft: &mut Draft, owner: Uuid, kept: &Rotations) {
     if let Some(newest) = kept.newest() {
         recovery_data::recover(draft, &RecoveryData::of_epoch(newest.epoch));
     }
-    edit(draft, owner, |history| history.keys.absorb(kept));
+    edit(draft, owner, |history| history.keys.merge(kept));
 }
 
 /// Marks the cluster's data key and the ACME key as due, since an untrusted agent has them.

@@ -8,7 +8,7 @@ use nomadpaas_shared::model::app::{Application, Provider, Task, Value};
 use nomadpaas_shared::model::intent::Cause;
 use nomadpaas_shared::names::{AppId, EnvName, TenantName};
 use nomadpaas_shared::oam::resource::{ClaimFile, Class};
-use nomadpaas_shared::oam::{Location, Manifest, Origins};
+use nomadpaas_shared::oam::{Location, Manifest, SourceMap};
 
 use super::apps::{self, Deployed};
 use super::placement::{FleetStatus, update};
@@ -36,7 +36,7 @@ pub fn submit(
     let manifest = file.manifest(&class_of(draft, file)?)?;
     let data = draft.data_of(&id).zip(manifest.app.claim());
     Refusal::Conflict.if_any(data.and_then(|((_, footing), claim)| {
-        let (key, how) = footing.misfit(claim)?;
+        let (key, how) = footing.mismatch(claim)?;
         Some(note(file.location(key), format!("{how}; keep that, or give the claim another name")))
     }))?;
     apps::deploy(draft, keys, fleet_status, (tenant, env), &manifest)
@@ -125,7 +125,7 @@ pub(super) fn forget_data_of(draft: &mut Draft, tenant: &TenantName) {
     }
 }
 
-pub(super) fn check_home(world: &World, app: &App, origins: &Origins) -> Result<()> {
+pub(super) fn check_home(world: &World, app: &App, origins: &SourceMap) -> Result<()> {
     Refusal::Conflict.if_any(app.as_claim().and_then(|claim| {
         let home = claim.home?;
         let detail = format!(

@@ -71,8 +71,9 @@ pub(super) fn check_choice(world: &World, app: &App) -> Result<()> {
         ));
     }
     let rules = world.tenants.get(&app.id.tenant).map(|it| &it.tenant.placement);
-    let mut unheard = world.unreported().filter(|it| rules.is_none_or(|r| r.allows(&it.name)));
-    unheard.next().map_or(Ok(()), |cluster| {
+    let mut unknown_condition =
+        world.unreported().filter(|it| rules.is_none_or(|r| r.allows(&it.name)));
+    unknown_condition.next().map_or(Ok(()), |cluster| {
         Err(Refusal::Conflict.because(format!(
             "the cluster {} may have data of this name, and has not been heard from since the hub \
              was restored or upgraded; wait for it, or name the resource's cluster",
@@ -182,7 +183,7 @@ impl World {
     /// The host volumes that some revision of the app may be using on the cluster.
     fn mounted(&self, id: &AppId, cluster: &ClusterName) -> BTreeSet<&VolumeName> {
         let app = self.live_app(id).filter(|app| self.placement(app).includes(cluster));
-        host_volumes(app.into_iter().flat_map(|app| app.lineups().flatten())).collect()
+        host_volumes(app.into_iter().flat_map(|app| app.variants_in_use().flatten())).collect()
     }
 }
 

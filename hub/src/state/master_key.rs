@@ -5,10 +5,10 @@
 //! one of the names around it opens, and nothing else is touched.
 
 use anyhow::ensure;
+use nomadpaas_shared::encryption::EncryptionKey;
 use nomadpaas_shared::model::Blob;
-use nomadpaas_shared::model::sealed::Confidential;
+use nomadpaas_shared::model::encrypted::Confidential;
 use nomadpaas_shared::names::{CertificateId, SecretId};
-use nomadpaas_shared::seal::SealingKey;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -21,7 +21,7 @@ use crate::state::store::{Commit, Store, Transaction};
 /// Replicas that start together on a restored store all try at once.
 const ATTEMPTS: usize = 5;
 
-async fn reencrypt_all(store: &dyn Store, key: &SealingKey) -> Result<(), StoreError> {
+async fn reencrypt_all(store: &dyn Store, key: &EncryptionKey) -> Result<(), StoreError> {
     for _ in 0..ATTEMPTS {
         let (revision, entries) = (store.revision().await?, store.snapshot().await?);
         let writes: Vec<_> =
@@ -36,7 +36,7 @@ async fn reencrypt_all(store: &dyn Store, key: &SealingKey) -> Result<(), StoreE
 }
 
 /// The entry, encrypted again with the newest key. `None` if it has nothing under an older one.
-fn entry(entry: &Entry, key: &SealingKey) -> Option<Entry> {
+fn entry(entry: &Entry, key: &EncryptionKey) -> Option<Entry> {
     let mut value: Value = serde_json::from_slice(&entry.value).ok()?;
     // Such as `apps/{app}`, `receipts/{id}` and `revisions/{app}/{number}`.
     let (_, name) = entry.key.split_once('/')?;
@@ -47,7 +47,7 @@ fn entry(entry: &Entry, key: &SealingKey) -> Option<Entry> {
 }
 
 /// Encrypts again each string that opens under a name in `owners`. Returns whether any did.
-fn walk(value: &mut Value, owners: &[String], key: &SealingKey) -> bool {
+fn walk(value: &mut Value, owners: &[String], key: &EncryptionKey) -> bool {
     let all = |values: Vec<&mut Value>, owners: &[String]| {
         values.into_iter().fold(false, |has_changed, it| walk(it, owners, key) | has_changed)
     };
@@ -93,7 +93,7 @@ pub async fn follow(state: State, config: &Config, master: &MasterKey) -> anyhow
     }
     drop(state);
     let store = config.store.open().await?;
-    reencrypt_all(&*store, &keys.sealing).await?;
+    reencrypt_all(&*store, &keys.at_rest).await?;
     let state = State::load(store, keys.authority.pin()).await?;
     state.update(|draft| rekey::adopt_master(draft, base, since)).await?;
     Ok(state)

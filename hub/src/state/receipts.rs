@@ -16,7 +16,8 @@ const PREFIX: &str = "receipts/";
 #[serde(rename_all = "camelCase")]
 pub struct Receipt {
     pub expires_at: DateTime<Utc>,
-    pub sealed: Blob,
+    #[serde(rename = "sealed")]
+    pub encrypted: Blob,
 }
 
 impl Stored for Receipt {}

@@ -30,13 +30,13 @@ impl RevocationFile {
     /// Recovers what the file has and the store lacks.
     pub async fn open(hub: &Hub, data_dir: &Path) -> anyhow::Result<Self> {
         let (path, blank) = (data_dir.join("revocations"), RecoveryData::of(&Trust::default()));
-        let sealed = match fs::read(&path) {
+        let encrypted = match fs::read(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 return Ok(Self { path, found: Some(blank) });
             }
             read => Blob(read.with_context(|| format!("cannot read {}", path.display()))?),
         };
-        let opened = RecoveryData::open(&hub.keys, RecoveryData::OWNER, &sealed);
+        let opened = RecoveryData::decrypt(&hub.keys, RecoveryData::OWNER, &encrypted);
         let Ok(found) = opened else {
             tracing::warn!("{} is damaged, another hub's or a newer release's", path.display());
             let found = (opened != Err(Unreadable::Newer)).then_some(blank);
@@ -54,7 +54,7 @@ impl RevocationFile {
             let trust = worlds.borrow_and_update().trust.clone();
             let recovery_data = RecoveryData::of(&hub.state.world().trust());
             if recovery_data != *written.as_ref().unwrap_or(found) {
-                let encrypted = recovery_data.seal(&hub.keys, RecoveryData::OWNER);
+                let encrypted = recovery_data.encrypt(&hub.keys, RecoveryData::OWNER);
                 if let Err(error) = data_dir::write_private(&self.path, &encrypted.0) {
                     tracing::error!("cannot write {}: {error}", self.path.display());
                     sleep(RETRY).await;

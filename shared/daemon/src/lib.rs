@@ -16,7 +16,7 @@ use std::io;
 
 pub use log::Log;
 pub use manual::Manual;
-pub use reload::{Reloader, Unapplied};
+pub use reload::{NeedsRestart, Reloader};
 pub use sources::{Sources, parse_toml};
 use tokio::signal::unix::{SignalKind, signal};
 

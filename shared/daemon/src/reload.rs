@@ -24,9 +24,9 @@ const DEBOUNCE: Duration = Duration::from_millis(500);
 
 /// The settings that were changed in the file, but only take effect after a restart.
 #[derive(Debug, Default)]
-pub struct Unapplied(Vec<&'static str>);
+pub struct NeedsRestart(Vec<&'static str>);
 
-impl Unapplied {
+impl NeedsRestart {
     /// Takes every setting that needs a restart, each with whether it has changed.
     pub fn among(keys: impl IntoIterator<Item = (&'static str, bool)>) -> Self {
         Self(keys.into_iter().filter_map(|(key, has_changed)| has_changed.then_some(key)).collect())
@@ -51,7 +51,7 @@ impl Reloader {
     pub async fn run(
         mut self,
         status: &str,
-        mut reload: impl FnMut(&mut Sources) -> anyhow::Result<Unapplied>,
+        mut reload: impl FnMut(&mut Sources) -> anyhow::Result<NeedsRestart>,
     ) -> Infallible {
         loop {
             let is_sighup = tokio::select! {
@@ -61,12 +61,12 @@ impl Reloader {
             systemd::reloading();
             self.sources.begin_reload(is_sighup);
             let warning = match reload(&mut self.sources) {
-                Ok(Unapplied(keys)) if keys.is_empty() => {
+                Ok(NeedsRestart(keys)) if keys.is_empty() => {
                     tracing::info!("reloaded the settings");
                     systemd::ready(status);
                     continue;
                 }
-                Ok(Unapplied(keys)) => {
+                Ok(NeedsRestart(keys)) => {
                     format!(
                         "reloaded the settings, but it takes a restart to change {}",
                         keys.join(", ")

@@ -35,7 +35,7 @@ impl<T> Snapshot<T> {
     }
 
     /// Runs `start(value)`, and cancels and restarts it whenever the value is replaced.
-    pub async fn drive<F: Future<Output = Infallible>>(
+    pub async fn rerun<F: Future<Output = Infallible>>(
         &self,
         start: impl Fn(Arc<T>) -> F,
     ) -> Infallible {
@@ -49,8 +49,8 @@ impl<T> Snapshot<T> {
         }
     }
 
-    /// Like [`Self::drive`], but restarts only when the result of `part` changes.
-    pub async fn drive_on<P: Clone + PartialEq, F: Future<Output = Infallible>>(
+    /// Like [`Self::rerun`], but restarts only when the result of `part` changes.
+    pub async fn rerun_on<P: Clone + PartialEq, F: Future<Output = Infallible>>(
         &self,
         part: impl Fn(&T) -> P,
         start: impl Fn(P) -> F,

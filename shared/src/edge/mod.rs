@@ -132,7 +132,7 @@ impl Chain {
 
     /// Other spellings of the identity headers, which the edge removes. CGI-style servers treat
     /// `-`, `_` and `.` alike, so a client could otherwise forge `X-Tenant-ID` as `X_Tenant_ID`.
-    pub fn look_alikes() -> impl Iterator<Item = String> {
+    pub fn spoofable_headers() -> impl Iterator<Item = String> {
         const SEPARATORS: [char; 3] = ['-', '_', '.'];
         Self::IDENTITY_HEADERS.into_iter().flat_map(|header| {
             let (second, third) = header["X-".len()..].split_once('-').expect("it has three words");

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::app::Component;
-use super::sealed::{SealedCertificate, SealedSecret};
+use super::encrypted::{EncryptedCertificate, EncryptedSecret};
 use super::tenant::Tenant;
 use super::{Blob, Version};
 use crate::format::Stored;
@@ -31,7 +31,7 @@ pub struct Intent {
     /// The id of the tenant that the object belongs to. A tenant's own intent has it in its body.
     pub owner: Option<Uuid>,
     /// Set for a tenant or a tombstone, except for a tenant that release 0.1.0 created.
-    pub lineage: Option<Box<Lineage>>,
+    pub lineage: Option<Box<TenantHistory>>,
     pub body: Body,
 }
 
@@ -39,7 +39,7 @@ pub struct Intent {
 #[serde_with::apply(BTreeSet => #[serde(skip_serializing_if = "BTreeSet::is_empty")])]
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Lineage {
+pub struct TenantHistory {
     /// Deleted tenants. This tenant inherits none of their data or rights.
     pub deleted: BTreeSet<Uuid>,
     /// The deleted tenants whose data was to be deleted with them.
@@ -54,8 +54,8 @@ pub struct Lineage {
 #[serde(rename_all = "camelCase")]
 pub enum Body {
     Tenant(Tenant),
-    Certificate(SealedCertificate),
-    Secret(SealedSecret),
+    Certificate(EncryptedCertificate),
+    Secret(EncryptedSecret),
     App(AppIntent),
     Removal(Removal),
 }

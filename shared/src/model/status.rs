@@ -133,7 +133,7 @@ impl Status {
         }
     }
 
-    pub fn fulfils(&self, version: Version) -> bool {
+    pub fn is_healthy_at(&self, version: Version) -> bool {
         self.version >= version && self.condition.phase == Phase::Healthy
     }
 }

@@ -7,7 +7,7 @@ use super::field::{Field, quoted};
 use super::inline::InlineSecrets;
 use super::object::Object;
 use super::yaml::Node;
-use super::{MAX_DOCUMENT_BYTES, Origins, delivery, protection};
+use super::{MAX_DOCUMENT_BYTES, SourceMap, delivery, protection};
 use crate::model::app::{Application, Metadata};
 use crate::names::{AppName, EnvName};
 
@@ -15,7 +15,7 @@ const API_VERSION: &str = "core.oam.dev/v1beta1";
 
 pub(super) struct Parsed {
     pub app: Application,
-    pub origins: Origins,
+    pub origins: SourceMap,
     pub secrets: InlineSecrets,
     /// The environments that some policy names.
     pub environments: BTreeSet<EnvName>,
@@ -81,7 +81,7 @@ fn spec(
     metadata: Option<(AppName, Metadata)>,
     env: Option<&EnvName>,
 ) -> Option<Parsed> {
-    let (mut origins, mut secrets) = (Origins::default(), InlineSecrets::new());
+    let (mut origins, mut secrets) = (SourceMap::default(), InlineSecrets::new());
     let fields = spec.required_list("components", MAX_COMPONENTS);
     let drafts = component::read_all(&fields);
     for draft in &drafts {

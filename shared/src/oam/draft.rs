@@ -7,7 +7,7 @@ use super::field::{Field, listing, quoted};
 use super::inline::{InlineSecrets, InlineValue};
 use super::mounts::SharedMount;
 use super::object::Object;
-use super::origins::{ComponentOrigins, Origins};
+use super::origins::{ComponentOrigins, SourceMap};
 use super::ports::ServicePort;
 use crate::model::app::{
     Component, Kind, Metadata, Placement, Scale, Source, Task, UpdateStrategy, Value,
@@ -165,7 +165,7 @@ impl<'a> Draft<'a> {
     }
 
     /// Records the file positions for the hub's own errors, such as an unknown cluster.
-    pub fn record_origins(&self, origins: &mut Origins) {
+    pub fn record_origins(&self, origins: &mut SourceMap) {
         for (cluster, field) in &self.clusters {
             origins.record_cluster(cluster, field.location());
         }

@@ -10,7 +10,7 @@ use super::application::{self, Parsed};
 use super::diagnostic::{Age, Report};
 use super::field::Field;
 use super::yaml::Node;
-use super::{Diagnostic, Diagnostics, InlineSecrets, Origins};
+use super::{Diagnostic, Diagnostics, InlineSecrets, SourceMap};
 use crate::model::app::Application;
 use crate::names::{EnvName, SecretKey, SecretPath};
 
@@ -19,7 +19,7 @@ use crate::names::{EnvName, SecretKey, SecretPath};
 pub struct Manifest {
     pub app: Application,
     pub warnings: Vec<Diagnostic>,
-    pub origins: Origins,
+    pub origins: SourceMap,
     pub secrets: InlineSecrets,
     source: Arc<str>,
     by_env: BTreeMap<EnvName, Manifest>,

@@ -37,7 +37,7 @@ mod yaml;
 pub use diagnostic::{Diagnostic, Diagnostics, Location};
 pub use inline::InlineSecrets;
 pub use manifest::Manifest;
-pub use origins::Origins;
+pub use origins::SourceMap;
 pub use repository::{Declaration, Declared, declarations};
 
 use diagnostic::{Age, Report};

@@ -7,11 +7,11 @@ use crate::names::{ClusterName, ComponentName};
 
 /// The positions of an app's parts in its file. A part that is absent points at the whole document.
 #[derive(Debug, Clone, Default)]
-pub struct Origins {
+pub struct SourceMap {
     pub(super) components: BTreeMap<ComponentName, ComponentOrigins>,
     pub(super) clusters: BTreeMap<ClusterName, Location>,
     pub(super) selectors: Vec<Location>,
-    pub(super) variants: Vec<Origins>,
+    pub(super) variants: Vec<SourceMap>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -21,7 +21,7 @@ pub(super) struct ComponentOrigins {
     pub hosts: Vec<Location>,
 }
 
-impl Origins {
+impl SourceMap {
     /// The positions for a variant's components, which may point into its overrides.
     pub fn of(&self, variant: Option<usize>) -> &Self {
         variant.and_then(|index| self.variants.get(index)).unwrap_or(self)

@@ -14,7 +14,7 @@ pub(super) const HIDDEN: &str = "(hidden)";
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 impl Manifest {
-    /// The document for display: as written if it has no secrets, or else [`Self::tidied`].
+    /// The document for display: as written if it has no secrets, or else [`Self::normalized`].
     pub fn shown(&self) -> String {
         match self.redacted() {
             (_, 0) => self.source().trim_start_matches('\n').to_owned(),
@@ -23,7 +23,7 @@ impl Manifest {
     }
 
     /// The document without its secrets and in one standard layout, so that a diff ignores layout.
-    pub fn tidied(&self) -> String {
+    pub fn normalized(&self) -> String {
         self.redacted().0
     }
 
@@ -89,9 +89,9 @@ spec:
     #[test]
     fn a_tidied_document_means_the_same_and_one_without_secrets_is_shown_as_written() {
         let file = parse(FILE.as_bytes()).unwrap().remove(0);
-        let again = parse(file.tidied().as_bytes()).unwrap().remove(0);
-        assert!(again.means(&file), "{}", file.tidied());
-        assert_eq!(again.tidied(), file.tidied());
+        let again = parse(file.normalized().as_bytes()).unwrap().remove(0);
+        assert!(again.means(&file), "{}", file.normalized());
+        assert_eq!(again.normalized(), file.normalized());
         assert_eq!(file.shown(), FILE.trim_start());
     }
 

@@ -12,10 +12,10 @@ use crate::names::ComponentName;
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum AppRequest {
-    /// A [`Forecast`].
-    Plan(Candidate),
+    /// A [`PlanReply`].
+    Plan(PlanRequest),
     /// A list of [`crate::api::instances::Instance`].
-    Instances(Pick),
+    Instances(Selector),
     /// `()`, and then [`LogFrame`]s.
     Logs(LogRequest),
     /// `()`, and then the messages of [`crate::api::exec`], both ways.
@@ -27,7 +27,7 @@ pub enum AppRequest {
 /// One cluster's part of a revision that is being planned, and has not been deployed.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Candidate {
+pub struct PlanRequest {
     /// Empty if the app would leave the cluster.
     pub components: Vec<Component>,
     /// The keys of secrets that it would give new values.
@@ -40,7 +40,7 @@ pub struct Candidate {
 
 /// The cluster's part of a [`crate::api::plan::ClusterPlan`].
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Forecast {
+pub struct PlanReply {
     pub message: String,
     pub jobs: Vec<JobPlan>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -50,14 +50,14 @@ pub struct Forecast {
 
 /// A filter on an app's instances.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Pick {
+pub struct Selector {
     pub component: Option<ComponentName>,
     pub instance: Option<InstanceId>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct LogRequest {
-    pub pick: Pick,
+    pub pick: Selector,
     pub task: Option<String>,
     pub stream: Option<LogStream>,
     /// How many old lines of each stream to start with.

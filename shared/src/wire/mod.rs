@@ -4,7 +4,7 @@
 //! another. A stream carries length-prefixed JSON frames. Start at [`Open`], a stream's first
 //! frame.
 //!
-//! This module uses `api`, `model`, `seal` and `tls`. Older releases read these messages, so a new
+//! This module uses `api`, `model`, `encryption` and `tls`. Older releases read these messages, so a new
 //! field needs a default, and a new variant needs a higher [`CAPABILITY`].
 
 mod app;
@@ -17,19 +17,21 @@ pub mod trust;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-pub use app::{AppRequest, Candidate, ExecRequest, Forecast, LogFrame, LogRequest, Order, Pick};
+pub use app::{
+    AppRequest, ExecRequest, LogFrame, LogRequest, Order, PlanReply, PlanRequest, Selector,
+};
 pub use frame::{FrameError, Reader, Writer};
-pub use request::{Answer, Declined, Excerpt, Request};
+pub use request::{Answer, PageRequest, Rejection, Request};
 use serde::{Deserialize, Serialize};
 pub use token::{InvalidToken, JoinToken, Secret};
 use uuid::Uuid;
 
+use crate::encryption::{EncryptionKey, Seed};
 use crate::model::intent::ObjectKey;
 use crate::model::signed::{Envelope, VerifyingKey};
 use crate::model::status::{Health, Status, Subject};
 use crate::model::{Blob, Version};
 use crate::names::NodeName;
-use crate::seal::{SealingKey, Seed};
 
 /// The protocol version. It rises with each addition, so a peer is only sent what it understands.
 pub const CAPABILITY: u32 = 2;
@@ -38,11 +40,11 @@ pub const CAPABILITY: u32 = 2;
 pub const ROTATES_KEYS: u32 = 2;
 
 /// How often an idle agent reports. This is an idle fleet's only load on the hub, and it leaves
-/// QUIC 9 s to retransmit before [`SILENCE`].
+/// QUIC 9 s to retransmit before [`IDLE_TIMEOUT`].
 pub const HEARTBEAT: Duration = Duration::from_secs(6);
 
 /// After this long without a message, either side treats the connection as lost.
-pub const SILENCE: Duration = Duration::from_secs(15);
+pub const IDLE_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// How long an agent or a replica waits for a handshake: time for QUIC to send its first packet
 /// four times.
@@ -58,24 +60,24 @@ pub type Digest = BTreeMap<ObjectKey, Version>;
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Open {
-    /// The only stream that needs no certificate. Answered by an [`Admission`].
+    /// The only stream that needs no certificate. Answered by an [`EnrolReply`].
     Enrol(Enrol),
     /// Answered by a [`Welcome`] and then by [`Command`]s.
     Sync(Hello),
     /// Followed by [`Report`]s.
     Status,
-    /// Carries the recovery data of the last [`trust::Order::Keep`]. Answered by [`trust::Order`]s.
+    /// Carries the recovery data of the last [`trust::Order::RecoveryData`]. Answered by [`trust::Order`]s.
     Trust(Option<Blob>),
     /// Answered by [`journal::Marks`].
     Journal,
-    /// A connection's only stream, from an agent that leaves its cluster. Answered by a [`Farewell`].
+    /// A connection's only stream, from an agent that leaves its cluster. Answered by a [`LeaveReply`].
     Leave,
 }
 
 /// The hub's reply to [`Open::Leave`].
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Farewell {
+pub enum LeaveReply {
     Revoked,
     /// Another machine is connected as this agent, which the hub has therefore not revoked.
     InUse,
@@ -93,7 +95,7 @@ pub struct Enrol {
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Admission {
+pub enum EnrolReply {
     Granted(trust::Issued, Credentials),
     /// The hub refuses for this reason, and a retry will not help.
     Refused(String),
@@ -106,7 +108,7 @@ pub enum Admission {
 pub struct Credentials {
     pub intent_key: VerifyingKey,
     /// Encrypts the secrets on the agents' disks and in the cluster's Consul.
-    pub data_key: SealingKey,
+    pub data_key: EncryptionKey,
     /// The whole fleet has one ACME account, so that any node can answer any cluster's challenge.
     pub acme_key: Seed,
     /// The cluster has had a writer, so its Nomad and Consul are marked as its own.
@@ -121,8 +123,9 @@ pub struct Hello {
     /// The agent's release.
     pub version: String,
     pub digest: Digest,
-    /// The cluster metadata from the last [`Command::Charter`], for a restored hub to recover.
-    pub charter: Option<Blob>,
+    /// The cluster metadata from the last [`Command::Metadata`], for a restored hub to recover.
+    #[serde(rename = "charter")]
+    pub metadata: Option<Blob>,
     /// Random for each process, so the hub can tell two copies of one data directory apart.
     pub instance: Option<Uuid>,
 }
@@ -141,7 +144,8 @@ pub enum Command {
     /// Answered by a [`Receipt`] for each intent, once they are on disk.
     Store(Vec<Envelope>),
     /// Encrypted cluster metadata to keep for the hub. Answered by `()` once on disk.
-    Charter(Blob),
+    #[serde(rename = "charter")]
+    Metadata(Blob),
     /// The agent now has every intent that the hub has for it. Not answered.
     InSync,
 }
@@ -150,7 +154,8 @@ pub enum Command {
 #[serde(rename_all = "camelCase")]
 pub enum Receipt {
     /// The version now on disk, which is newer than the one sent if the agent was ahead.
-    Held(Version),
+    #[serde(rename = "held")]
+    Stored(Version),
     Refused(String),
 }
 

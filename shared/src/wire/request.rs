@@ -20,9 +20,9 @@ pub enum Request {
     /// About what the cluster runs in place of the hub's revisions.
     Site(SiteRequest),
     /// A page of one of the lists in [`crate::api::inventory`].
-    Nodes(Excerpt),
-    Jobs(Excerpt),
-    Allocations(Excerpt),
+    Nodes(PageRequest),
+    Jobs(PageRequest),
+    Allocations(PageRequest),
     /// Deletes one host volume with its data. `tenant` is the id of its owner.
     DeleteVolume {
         app: AppId,
@@ -39,19 +39,19 @@ pub enum Request {
 
 /// Which page of one of Nomad's lists to return.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Excerpt {
+pub struct PageRequest {
     /// `None` for all namespaces.
     pub namespace: Option<String>,
     pub limit: u32,
     pub cursor: Option<String>,
 }
 
-pub type Answer<T> = Result<T, Declined>;
+pub type Answer<T> = Result<T, Rejection>;
 
 /// Why an agent did not do what was asked.
 #[derive(Debug, thiserror::Error, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Declined {
+pub enum Rejection {
     #[error("{0}")]
     NotFound(String),
     /// The cluster's current state does not allow it.

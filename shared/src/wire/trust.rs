@@ -8,9 +8,9 @@ use std::collections::BTreeSet;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
+use crate::encryption::{KeyId, Seed};
 use crate::model::Blob;
 use crate::model::signed::Successor;
-use crate::seal::{KeyId, Seed};
 use crate::tls::{Anchor, Pin};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -22,7 +22,8 @@ pub enum Order {
     Install(Issued),
     /// Recovery data: the CA rotations and revoked agent keys, encrypted. The agent stores it, and
     /// returns it so that a restored hub can recover them. Not answered.
-    Keep(Blob),
+    #[serde(rename = "keep")]
+    RecoveryData(Blob),
     /// Answered by `()` once the agent uses the keys. Needs the capability [`super::ROTATES_KEYS`].
     Keys(Rotated),
     /// The hub's clock, which ends each round of orders. Not answered.
@@ -52,7 +53,7 @@ pub struct Rotated {
 
 impl Rotated {
     /// Merges `other` in and removes nothing, since a restored hub may know less than its agent.
-    pub fn absorb(&mut self, other: Self) {
+    pub fn merge(&mut self, other: Self) {
         self.data_keys.extend(other.data_keys);
         self.data_keys.sort_by_key(|(id, _)| *id);
         self.data_keys.dedup_by_key(|(id, _)| *id);

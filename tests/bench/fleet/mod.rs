@@ -62,7 +62,7 @@ impl Rows {
     }
 
     /// Takes on `other`'s rows, if one fleet will do for both.
-    pub fn absorb(&mut self, other: &Self) -> bool {
+    pub fn merge(&mut self, other: &Self) -> bool {
         let fits = self.size == other.size
             && self.rows.union(&other.rows).all(|row| row.can_share_a_fleet());
         if fits {

@@ -88,7 +88,7 @@ async fn next_revision(agent: &StandIn, session: &mut Session) -> Result<u32> {
     let Command::Store(mut batch) = commands.receive().await? else { bail!("it is no batch") };
     ensure!(batch.len() == 1, "{batch:?}");
     let intent = agent.credentials.intent_key.verify(batch.remove(0))?;
-    replies.send(&[Receipt::Held(intent.version)]).await?;
+    replies.send(&[Receipt::Stored(intent.version)]).await?;
     let Body::App(app) = &intent.body else { bail!("{intent:?}") };
     Ok(app.revision)
 }

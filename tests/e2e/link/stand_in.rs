@@ -11,7 +11,7 @@ use nomadpaas_shared::model::signed::Verified;
 use nomadpaas_shared::tls::{self, Anchor, KeyedCertificate};
 use nomadpaas_shared::wire::trust::{Installed, Issued, Order};
 use nomadpaas_shared::wire::{
-    self, Admission, Command, Credentials, Enrol, Farewell, JoinToken, Open, Reader, Receipt,
+    self, Command, Credentials, Enrol, EnrolReply, JoinToken, LeaveReply, Open, Reader, Receipt,
     Report, Welcome, Writer,
 };
 use quinn::crypto::rustls::QuicClientConfig;
@@ -59,10 +59,10 @@ impl StandIn {
         };
         let (_requests, mut answers) = open(&connection, &Open::Enrol(enrol)).await?;
         match answers.receive().await? {
-            Admission::Granted(issued, credentials) => {
+            EnrolReply::Granted(issued, credentials) => {
                 Ok(Self { hub, key, issued, credentials, version: "stand-in", recovery_data: None })
             }
-            Admission::Refused(reason) => bail!(reason),
+            EnrolReply::Refused(reason) => bail!(reason),
         }
     }
 
@@ -73,7 +73,7 @@ impl StandIn {
         dial(self.hub, self.issued.anchor, Some(own)).await
     }
 
-    pub async fn leave(&self) -> Result<Farewell> {
+    pub async fn leave(&self) -> Result<LeaveReply> {
         let connection = self.dial().await?;
         let (_requests, mut answers) = open(&connection, &Open::Leave).await?;
         Ok(answers.receive().await?)
@@ -133,7 +133,7 @@ impl StandIn {
                     (self.key, self.issued) = (Arc::clone(&key), issued);
                     replies.send(&Installed::Ok(())).await?;
                 }
-                Order::Keep(recovery_data) => self.recovery_data = Some(recovery_data),
+                Order::RecoveryData(recovery_data) => self.recovery_data = Some(recovery_data),
                 Order::Keys(keys) => {
                     self.credentials.data_key.add(keys.data_keys);
                     self.credentials.intent_key.successors = keys.intent_keys;
@@ -154,12 +154,12 @@ impl StandIn {
                     let mut receipts = Vec::new();
                     for envelope in envelopes {
                         let intent = self.credentials.intent_key.verify(envelope)?;
-                        receipts.push(Receipt::Held(intent.version));
+                        receipts.push(Receipt::Stored(intent.version));
                         cached.push(intent);
                     }
                     replies.send(&receipts).await?;
                 }
-                Command::Charter(_) => replies.send(&()).await?,
+                Command::Metadata(_) => replies.send(&()).await?,
                 Command::InSync => return Ok(cached),
                 Command::Fetch(key) => bail!("the hub asked for {key}"),
             }

@@ -26,19 +26,19 @@ type Messages = BTreeMap<String, Vec<Value>>;
 type Relay = fn(&Value) -> serde_json::Result<Value>;
 
 const TYPES: [(&str, Relay); 28] = [
-    ("Admission", relay::<wire::Admission>),
+    ("Admission", relay::<wire::EnrolReply>),
     ("Allocations", relay::<Answer<Page<AllocationView>>>),
     ("AppOrder", relay::<wire::Order>),
     ("AppRequest", relay::<wire::AppRequest>),
     ("Command", relay::<wire::Command>),
     ("ConsulToken", relay::<Answer<ConsulToken>>),
-    ("Declined", relay::<wire::Declined>),
+    ("Declined", relay::<wire::Rejection>),
     ("DeletedVolume", relay::<Answer<DeletedVolume>>),
     ("Entry", relay::<journal::Entry>),
     ("ExecInput", relay::<ExecInput>),
     ("ExecOutput", relay::<ExecOutput>),
-    ("Farewell", relay::<wire::Farewell>),
-    ("Forecast", relay::<Answer<wire::Forecast>>),
+    ("Farewell", relay::<wire::LeaveReply>),
+    ("Forecast", relay::<Answer<wire::PlanReply>>),
     ("Installed", relay::<trust::Installed>),
     ("Instances", relay::<Answer<Vec<Instance>>>),
     ("Jobs", relay::<Answer<Page<JobView>>>),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use chrono::DateTime;
 use nomadpaas_shared::api::Page;
 use nomadpaas_shared::api::inventory::{AllocationView, JobView, NodeView};
-use nomadpaas_shared::wire::Excerpt;
+use nomadpaas_shared::wire::PageRequest;
 use reqwest::{Method, RequestBuilder};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -60,7 +60,7 @@ struct GroupSummary {
 }
 
 impl Nomad {
-    pub async fn list_nodes(&self, page: &Excerpt) -> Result<Page<NodeView>> {
+    pub async fn list_nodes(&self, page: &PageRequest) -> Result<Page<NodeView>> {
         let request = self.request(Method::GET, &["nodes"]).query(&[("resources", true)]);
         let view = |node: Node| NodeView {
             id: node.id,
@@ -78,7 +78,7 @@ impl Nomad {
         self.page(request, page, view).await
     }
 
-    pub async fn list_jobs(&self, page: &Excerpt) -> Result<Page<JobView>> {
+    pub async fn list_jobs(&self, page: &PageRequest) -> Result<Page<JobView>> {
         let request = self.request(Method::GET, &["jobs"]).query(&[("meta", true)]);
         let view = |job: Job| JobView {
             managed: job.stub.is_marked(&job.namespace),
@@ -92,7 +92,7 @@ impl Nomad {
         self.page(request, page, view).await
     }
 
-    pub async fn list_allocations(&self, page: &Excerpt) -> Result<Page<AllocationView>> {
+    pub async fn list_allocations(&self, page: &PageRequest) -> Result<Page<AllocationView>> {
         let request = self.request(Method::GET, &["allocations"]).query(&[("task_states", false)]);
         let view = |allocation: Allocation| AllocationView {
             id: allocation.id,
@@ -110,7 +110,7 @@ impl Nomad {
     async fn page<T: DeserializeOwned, V>(
         &self,
         request: RequestBuilder,
-        Excerpt { namespace, limit, cursor }: &Excerpt,
+        PageRequest { namespace, limit, cursor }: &PageRequest,
         view: impl Fn(T) -> V,
     ) -> Result<Page<V>> {
         let request = request

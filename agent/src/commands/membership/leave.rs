@@ -11,7 +11,7 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use humantime_serde::re::humantime::parse_duration;
 use nomadpaas_daemon::Sources;
-use nomadpaas_shared::wire::Farewell;
+use nomadpaas_shared::wire::LeaveReply;
 use tokio::time::{sleep, timeout};
 
 use super::pending::SERVERS;
@@ -97,8 +97,8 @@ impl Leave {
         }
         let command = format!("nomadpaas agent revoke {id:.16} --cluster {cluster}");
         Ok(match farewell {
-            Ok(Farewell::Revoked) => writeln!(out, "The hub has revoked its agent."),
-            Ok(Farewell::InUse) => {
+            Ok(LeaveReply::Revoked) => writeln!(out, "The hub has revoked its agent."),
+            Ok(LeaveReply::InUse) => {
                 writeln!(out, "Its agent is not revoked, since another machine runs as that agent.")
             }
             Err(error) => {
@@ -112,7 +112,7 @@ fn connect(access: Access) -> anyhow::Result<Nomad> {
     Nomad::new(&with_saved_token("nomad", access), &mut Sources::default())
 }
 
-async fn revoke(data_dir: &Path) -> anyhow::Result<Farewell> {
+async fn revoke(data_dir: &Path) -> anyhow::Result<LeaveReply> {
     let identity = Identity::read(data_dir)?.context("its enrolment is gone")?;
     ensure!(
         !identity.is_from_another_machine(),

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use chrono::{DateTime, TimeDelta, Utc};
 use nomadpaas_shared::certificate::{Bundle, Summary};
+use nomadpaas_shared::encryption::EncryptionKey;
 use nomadpaas_shared::names::HostPattern;
-use nomadpaas_shared::seal::SealingKey;
 
 use super::needs::Needs;
 use crate::model::certificates::orders::{Cached, CertificateOrders, Issued, Record, Slot};
@@ -14,8 +14,8 @@ use crate::model::settings::issuers::Issuers;
 pub const SHOP: &str = "shop.acme.test";
 pub const ACME: &str = "acme.directory = 'https://ca.test/dir'";
 
-pub fn data_key() -> SealingKey {
-    SealingKey::new(&[3; 32])
+pub fn data_key() -> EncryptionKey {
+    EncryptionKey::new(&[3; 32])
 }
 
 pub fn issuers(toml: &str) -> Issuers {

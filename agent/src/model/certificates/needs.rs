@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use nomadpaas_shared::certificate::Bundle;
 use nomadpaas_shared::edge::{Chain, Route};
+use nomadpaas_shared::encryption::EncryptionKey;
 use nomadpaas_shared::model::intent::AppIntent;
 use nomadpaas_shared::names::HostPattern;
-use nomadpaas_shared::seal::SealingKey;
 
 use crate::model::intents::Intents;
 
@@ -21,12 +21,12 @@ pub struct Needs {
 }
 
 impl Needs {
-    pub fn new(intents: &Intents, key: &SealingKey) -> Self {
+    pub fn new(intents: &Intents, key: &EncryptionKey) -> Self {
         // Ignore an upload outside its tenant's current domain. The hub does not update it in a
         // cluster that the tenant has left, and the old domain may be another tenant's by now.
         let uploads = intents.certificates().filter_map(|(encrypted, tenant)| {
             let is_own = |name: &HostPattern| name.base().is_within(&tenant.domain);
-            encrypted.open(key).filter(|bundle| bundle.summary.names().all(is_own))
+            encrypted.decrypt(key).filter(|bundle| bundle.summary.names().all(is_own))
         });
         // Include the hosts of reverted revisions. Another app may still serve a host that the
         // failed revision was to take over.
@@ -63,8 +63,8 @@ pub fn hosts_of(app: &AppIntent) -> BTreeSet<HostPattern> {
 
 #[cfg(test)]
 mod tests {
+    use nomadpaas_shared::model::encrypted::EncryptedCertificate;
     use nomadpaas_shared::model::intent::Body;
-    use nomadpaas_shared::model::sealed::SealedCertificate;
 
     use super::*;
     use crate::model::certificates::fixtures::{bundle, data_key, host};
@@ -86,7 +86,7 @@ mod tests {
     fn an_uploaded_certificate_counts_only_for_its_own_tenant_and_domain() {
         let uploads = |owner, name| {
             let id = "acme/www".parse().unwrap();
-            let encrypted = SealedCertificate::new(id, &bundle(name, 90), &data_key());
+            let encrypted = EncryptedCertificate::new(id, &bundle(name, 90), &data_key());
             let intents = intents([owner, sign(5, None, Body::Certificate(encrypted))]);
             Needs::new(&intents, &data_key()).uploads.len()
         };

@@ -2,14 +2,16 @@
 
 use std::collections::BTreeSet;
 
+use nomadpaas_shared::encryption::EncryptionKey;
 use nomadpaas_shared::hosts;
 use nomadpaas_shared::model::app::{Application, Component};
+use nomadpaas_shared::model::encrypted::EncryptedSecret;
 use nomadpaas_shared::model::intent::{Body, ObjectKey};
-use nomadpaas_shared::model::sealed::SealedSecret;
 use nomadpaas_shared::model::tenant::Tenant;
 use nomadpaas_shared::names::{AppId, ClusterName, SecretId, SecretPath};
-use nomadpaas_shared::oam::{Diagnostic, Diagnostics, InlineSecrets, Location, Manifest, Origins};
-use nomadpaas_shared::seal::SealingKey;
+use nomadpaas_shared::oam::{
+    Diagnostic, Diagnostics, InlineSecrets, Location, Manifest, SourceMap,
+};
 use secrecy::ExposeSecret;
 
 use crate::model::intents::Intents;
@@ -18,7 +20,7 @@ use crate::model::settings::Policy;
 pub struct Admission<'a> {
     pub cluster: &'a ClusterName,
     pub policy: &'a Policy,
-    pub key: &'a SealingKey,
+    pub key: &'a EncryptionKey,
     pub intents: &'a Intents,
     pub tenant: &'a Tenant,
     pub app: &'a AppId,
@@ -45,7 +47,7 @@ impl Admission<'_> {
     }
 
     /// Whether `components` may run here now.
-    pub fn check(&self, components: &[Component], origins: &Origins) -> Result<(), Diagnostics> {
+    pub fn check(&self, components: &[Component], origins: &SourceMap) -> Result<(), Diagnostics> {
         // A route that the hub gave to an app stays taken while an override replaces that app.
         let wanted = self.intents.in_effect.values().chain(self.intents.waiting.values());
         let wanted = wanted.filter_map(|intent| match &intent.body {
@@ -95,7 +97,7 @@ impl Admission<'_> {
             }
             targets => targets.contains(cluster),
         };
-        let all = spec.lineup(variant.unwrap_or_else(|| delivery.common_variant()));
+        let all = spec.components_of(variant.unwrap_or_else(|| delivery.common_variant()));
         let components: Vec<_> = all.iter().filter(is_here).cloned().collect();
         if components.is_empty() {
             return Err(format!("no component is for the cluster {cluster}"));
@@ -107,7 +109,7 @@ impl Admission<'_> {
     /// only the hub sets one.
     fn changed_secrets(&self, inline: &InlineSecrets) -> Vec<String> {
         let changed = inline.iter().filter(|(path, given)| {
-            let stored = self.secret(path).and_then(|sealed| sealed.open(self.key));
+            let stored = self.secret(path).and_then(|encrypted| encrypted.decrypt(self.key));
             stored.is_none_or(|stored| {
                 given.iter().any(|(key, value)| {
                     stored.data.get(key).map(String::as_str) != Some(value.expose_secret())
@@ -119,10 +121,10 @@ impl Admission<'_> {
         changed.map(refuse).collect()
     }
 
-    fn secret(&self, path: &SecretPath) -> Option<&SealedSecret> {
+    fn secret(&self, path: &SecretPath) -> Option<&EncryptedSecret> {
         let key = ObjectKey::Secret(SecretId { env: self.app.env_id(), path: path.clone() });
         match &self.intents.in_effect.get(&key)?.body {
-            Body::Secret(sealed) => Some(sealed),
+            Body::Secret(encrypted) => Some(encrypted),
             _ => None,
         }
     }
@@ -170,7 +172,7 @@ mod tests {
                 host_paths: vec![],
                 sidecar: nomadpaas_shared::translate::Sidecar::default(),
             },
-            key: &SealingKey::new(&[3; 32]),
+            key: &EncryptionKey::new(&[3; 32]),
             intents: &intents,
             tenant: intents.tenants().next().unwrap(),
             app: &"acme/default/blog".parse().unwrap(),
@@ -183,7 +185,7 @@ mod tests {
         let elsewhere = web("targetClusters: [gcp],", "").replace("name: web", "name: far");
         let here = web("", "{type: ingress, properties: {pathPrefix: /}}");
         let components = admit(&format!("{here}, {elsewhere}")).unwrap();
-        let hosts: Vec<_> = hosts::claims(&components).map(|it| it.host.to_string()).collect();
+        let hosts: Vec<_> = hosts::routes(&components).map(|it| it.host.to_string()).collect();
         assert_eq!((components.len(), hosts), (1, vec!["blog.acme.test".to_owned()]));
     }
 

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Context;
+use nomadpaas_shared::encryption::EncryptionKey;
 use nomadpaas_shared::model::{Blob, Hash};
 use nomadpaas_shared::names::HostPattern;
-use nomadpaas_shared::seal::SealingKey;
 use tokio::task::spawn_blocking;
 
 use crate::model::certificates::orders::{Cached, Issued};
@@ -18,18 +18,18 @@ const FOLDER: &str = "certificates";
 
 pub struct Cache<'a> {
     dir: PathBuf,
-    key: &'a SealingKey,
+    key: &'a EncryptionKey,
     /// What each file holds; `None` if it cannot be read.
     files: BTreeMap<PathBuf, Option<Arc<Issued>>>,
 }
 
 impl<'a> Cache<'a> {
     /// Reads the cache. An unreadable file is skipped, and its certificate comes from Consul again.
-    pub fn open(data_dir: &Path, key: &'a SealingKey) -> (Self, Cached) {
+    pub fn open(data_dir: &Path, key: &'a EncryptionKey) -> (Self, Cached) {
         let dir = data_dir.join(FOLDER);
         let paths = fs::read_dir(&dir).into_iter().flatten().flatten().map(|entry| entry.path());
         let read = |path: PathBuf| {
-            let issued = fs::read(&path).ok().and_then(|bytes| key.open(FOLDER, &Blob(bytes)));
+            let issued = fs::read(&path).ok().and_then(|bytes| key.decrypt(FOLDER, &Blob(bytes)));
             if issued.is_none() {
                 tracing::warn!("{} cannot be read, and will be fetched again", path.display());
             }
@@ -48,7 +48,7 @@ impl<'a> Cache<'a> {
         for (path, &issued) in &wanted {
             if self.files.get(path).and_then(Option::as_ref) != Some(issued) {
                 let (dir, file) = (self.dir.clone(), path.clone());
-                let Blob(bytes) = self.key.seal(FOLDER, &**issued);
+                let Blob(bytes) = self.key.encrypt(FOLDER, &**issued);
                 let write =
                     move || data_dir::create(&dir).and_then(|()| data_dir::write(&file, &bytes));
                 spawn_blocking(write).await??;

@@ -46,7 +46,7 @@ pub struct Controller<'a> {
 impl Controller<'_> {
     pub async fn run(&self) -> Infallible {
         let start = |has_acme| self.run_with(has_acme);
-        self.config.live.drive_on(|live| live.issuers.acme.is_some(), start).await
+        self.config.live.rerun_on(|live| live.issuers.acme.is_some(), start).await
     }
 
     async fn run_with(&self, has_acme: bool) -> Infallible {

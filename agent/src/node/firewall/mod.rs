@@ -62,7 +62,7 @@ pub async fn enforce(cx: &Context<'_>) -> Infallible {
     let settings = &cx.config.live;
     tokio::select! {
         never = view.follow(cx) => never,
-        never = settings.drive_on(|it| it.firewall.is_off(), |is_off| switch(cx, &view, is_off)) => never,
+        never = settings.rerun_on(|it| it.firewall.is_off(), |is_off| switch(cx, &view, is_off)) => never,
     }
 }
 

@@ -49,7 +49,7 @@ pub async fn delete_revoked_tokens(
             sleep(RECHECK).await;
         }
     };
-    store.identity.rotated.drive_on(|rotated| rotated.revoked.clone(), start).await
+    store.identity.rotated.rerun_on(|rotated| rotated.revoked.clone(), start).await
 }
 
 /// A server that fails holds up no other.

@@ -20,7 +20,7 @@ const RETRY: Duration = Duration::from_secs(5);
 pub async fn renew(vault: Option<&Vault>, settings: &Snapshot<LiveSettings>) -> Infallible {
     let Some(vault) = vault else { return pending().await };
     // A reload may bring a token that has less time left.
-    settings.drive(|_| keep_renewed(vault)).await
+    settings.rerun(|_| keep_renewed(vault)).await
 }
 
 async fn keep_renewed(vault: &Vault) -> Infallible {

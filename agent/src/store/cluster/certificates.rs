@@ -16,7 +16,7 @@ use crate::store::cluster::{self, Records};
 pub async fn follow(store: &Store, orders: &Snapshot<Option<CertificateOrders>>) -> Infallible {
     // Start over with each new data key. It may decrypt records that were taken for empty, whose
     // certificates must not be ordered again.
-    store.identity.rotated.drive_on(|it| it.data_keys.len(), |_| watch(store, orders)).await
+    store.identity.rotated.rerun_on(|it| it.data_keys.len(), |_| watch(store, orders)).await
 }
 
 async fn watch(store: &Store, current: &Snapshot<Option<CertificateOrders>>) -> Infallible {
@@ -28,7 +28,7 @@ async fn watch(store: &Store, current: &Snapshot<Option<CertificateOrders>>) -> 
             let slots = pairs.into_iter().filter_map(|pair| {
                 let host = pair.key.strip_prefix(&prefix)?.parse().ok()?;
                 // A record that cannot be decrypted counts as empty, so a new order replaces it.
-                let record = store.data_key().open(&pair.key, &pair.value).unwrap_or_default();
+                let record = store.data_key().decrypt(&pair.key, &pair.value).unwrap_or_default();
                 Some((host, Slot { index: pair.modify_index, record }))
             });
             let orders = Some(slots.collect());
@@ -50,7 +50,7 @@ pub async fn swap(
     record: Option<&Record>,
 ) -> Result<u64> {
     let path = format!("{}{host}", prefix(records.store));
-    records.swap(&path, index, record.map(|it| records.store.data_key().seal(&path, it))).await
+    records.swap(&path, index, record.map(|it| records.store.data_key().encrypt(&path, it))).await
 }
 
 fn prefix(store: &Store) -> String {

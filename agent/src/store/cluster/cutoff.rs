@@ -94,7 +94,7 @@ fn expired(store: &Store, issued_by: Generation, arrived: SystemTime) -> BTreeSe
             && !matches!(key, ObjectKey::Tenant(_))
             && intent.version.latest() <= issued_by
             && !intents.waiting.contains_key(key)
-            && status().is_some_and(|it| it.fulfils(intent.version))
+            && status().is_some_and(|it| it.is_healthy_at(intent.version))
             && store.ledger.arrived_before(key, Slot::InEffect, arrived)
     });
     expired.map(|(key, _)| key.clone()).collect()
@@ -104,7 +104,7 @@ async fn set(records: &Records<'_>, cutoff: Generation) -> anyhow::Result<()> {
     let (store, folder) = (records.store, super::key(records.store, FOLDER));
     let others = store.consul.keys(&folder).await?;
     let path = format!("{folder}{}", cutoff.0);
-    records.swap(&path, 0, Some(store.data_key().seal(&path, &CutoffMarker(true)))).await?;
+    records.swap(&path, 0, Some(store.data_key().encrypt(&path, &CutoffMarker(true)))).await?;
     for other in others {
         store.consul.delete(&other).await?;
     }
@@ -126,7 +126,8 @@ pub(super) async fn follow(
             continue;
         }
         let marker = store.consul.get(path).await?;
-        if marker.is_some_and(|it| store.data_key().open::<CutoffMarker>(path, &it.value).is_some())
+        if marker
+            .is_some_and(|it| store.data_key().decrypt::<CutoffMarker>(path, &it.value).is_some())
         {
             let dropped = store.ledger.apply_cutoff(cutoff, |key| listed.contains_key(key)).await?;
             tracing::info!("forgot {} objects that were removed long ago", dropped.len());

@@ -51,12 +51,12 @@ impl LastFailure {
     pub async fn read(store: &Store, app: &AppId, tenant: Uuid) -> Result<Self, ApiError> {
         let path = path(store, app);
         let (pair, owner) = (store.consul.get(&path).await?, format!("{path} {tenant}"));
-        let failure = pair.as_ref().and_then(|it| store.data_key().open(&owner, &it.value));
+        let failure = pair.as_ref().and_then(|it| store.data_key().decrypt(&owner, &it.value));
         Ok(Self { failure, path, owner, index: pair.map_or(0, |it| it.modify_index) })
     }
 
     pub async fn replace(&self, records: &Records<'_>, failure: &Failure) -> Result<()> {
-        let encrypted = records.store.data_key().seal(&self.owner, failure);
+        let encrypted = records.store.data_key().encrypt(&self.owner, failure);
         records.swap(&self.path, self.index, Some(encrypted)).await.map(drop)
     }
 

@@ -5,11 +5,11 @@ use crate::model::error::Result;
 use std::collections::BTreeMap;
 
 use anyhow::anyhow;
+use nomadpaas_shared::encryption::EncryptionKey;
 use nomadpaas_shared::format::{DecodeError, Stored};
 use nomadpaas_shared::model::Blob;
 use nomadpaas_shared::model::signed::Envelope;
 use nomadpaas_shared::names::AppId;
-use nomadpaas_shared::seal::SealingKey;
 use serde::{Deserialize, Serialize};
 
 use crate::clients::consul::Cursor;
@@ -89,7 +89,7 @@ pub async fn update<T>(
         let result = change(&mut decisions);
         if decisions != stored {
             decisions.serial += 1;
-            let value = Encrypted(store.data_key().seal(&path, &decisions)).encode();
+            let value = Encrypted(store.data_key().encrypt(&path, &decisions)).encode();
             let (size, limit) = (value.len() / 1024, Envelope::MAX_BYTES / 1024);
             if size > limit {
                 let why = format!("it comes to {size} KiB, and a cluster can keep {limit} KiB");
@@ -125,7 +125,7 @@ fn path(store: &Store, app: Option<&AppId>) -> String {
 
 /// Decrypts a value. A damaged one gives `None`, and may be replaced. One from a newer release or
 /// under a newer data key is an error, and must not be overwritten.
-fn open(key: &SealingKey, path: &str, value: &Blob) -> Result<Option<LocalDecisions>> {
+fn open(key: &EncryptionKey, path: &str, value: &Blob) -> Result<Option<LocalDecisions>> {
     match Encrypted::decode(&value.0) {
         Ok(Encrypted(encrypted)) if key.is_behind(&encrypted) => Err(ReconcileError::Retry(
             format!(
@@ -133,7 +133,7 @@ fn open(key: &SealingKey, path: &str, value: &Blob) -> Result<Option<LocalDecisi
             )
             .into(),
         )),
-        Ok(Encrypted(encrypted)) => Ok(key.open(path, &encrypted)),
+        Ok(Encrypted(encrypted)) => Ok(key.decrypt(path, &encrypted)),
         Err(DecodeError::Damaged(_)) => Ok(None),
         Err(newer) => {
             Err(ReconcileError::Terminal(format!("cannot read {path} in Consul: {newer}")))
@@ -143,9 +143,9 @@ fn open(key: &SealingKey, path: &str, value: &Blob) -> Result<Option<LocalDecisi
 
 #[cfg(test)]
 mod tests {
+    use nomadpaas_shared::encryption::{KeyId, Seed};
     use nomadpaas_shared::model::Generation;
     use nomadpaas_shared::model::status::{Condition, Phase};
-    use nomadpaas_shared::seal::{KeyId, Seed};
     use nomadpaas_shared::tls::Epoch;
 
     use super::*;
@@ -153,9 +153,9 @@ mod tests {
 
     #[test]
     fn a_data_key_that_is_on_its_way_fails_no_app() {
-        let (old, new) = (SealingKey::new(&[1; 32]), SealingKey::new(&[1; 32]));
+        let (old, new) = (EncryptionKey::new(&[1; 32]), EncryptionKey::new(&[1; 32]));
         new.add([(KeyId { epoch: Epoch::FIRST, generation: Generation(1) }, Seed([2; 32]))]);
-        let value = Blob(Encrypted(new.seal("path", &decisions(1))).encode());
+        let value = Blob(Encrypted(new.encrypt("path", &decisions(1))).encode());
 
         assert_eq!(open(&new, "path", &value).unwrap(), Some(decisions(1)));
         let condition = Condition::from(open(&old, "path", &value).unwrap_err());

@@ -25,7 +25,7 @@ use crate::store::ledger::CatchUp;
 pub async fn follow(store: &Store) -> Infallible {
     // Start over with each new data key, which may decrypt decisions that could not be read.
     let decisions = |_| repeat(store, "local decisions", super::local::pull);
-    let decisions = store.identity.rotated.drive_on(|it| it.data_keys.len(), decisions);
+    let decisions = store.identity.rotated.rerun_on(|it| it.data_keys.len(), decisions);
     tokio::select! {
         biased;
         never = watchdog::watch("mirror", repeat(store, "mirror", pull)) => never,

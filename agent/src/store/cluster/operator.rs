@@ -8,7 +8,7 @@ use nomadpaas_shared::api::site::{Document, File, Note};
 use nomadpaas_shared::model::Blob;
 use nomadpaas_shared::model::intent::{AppIntent, ObjectKey};
 use nomadpaas_shared::names::{AppId, EnvId};
-use nomadpaas_shared::oam::{self, Origins};
+use nomadpaas_shared::oam::{self, SourceMap};
 
 use crate::model::intents::{DesiredState, Intents};
 use crate::model::local::admission::Admission;
@@ -76,7 +76,7 @@ impl<'a> Operator<'a> {
         let id = env.app(manifest.app.name.clone());
         let intents = self.store.ledger.intents.load();
         let components = self.admission(policy, &intents, &id)?.admit(&manifest)?;
-        let document = self.store.data_key().seal(&id, &File(manifest.source().to_owned()));
+        let document = self.store.data_key().encrypt(&id, &File(manifest.source().to_owned()));
         let app = AppIntent { id, revision: 0, components, source: Blob::default() };
         let done = self.set_override(&intents, app, Document::File(document), "a file").await?;
 
@@ -98,7 +98,7 @@ impl<'a> Operator<'a> {
             format!("no earlier revision of {id} has been healthy on this cluster")
         })?;
         let what = format!("revision {}", app.revision);
-        (self.admission(policy, &intents, id)?.check(&app.components, &Origins::default()))
+        (self.admission(policy, &intents, id)?.check(&app.components, &SourceMap::default()))
             .with_context(|| format!("{what} can no longer run here"))?;
         let document = Document::Revision(std::mem::take(&mut app.source));
         self.set_override(&intents, app, document, &what).await

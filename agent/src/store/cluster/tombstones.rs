@@ -7,11 +7,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use nomadpaas_shared::encryption::EncryptionKey;
 use nomadpaas_shared::model::intent::{Body, ObjectKey};
 use nomadpaas_shared::model::signed::{Envelope, Verified};
 use nomadpaas_shared::model::{Hash, Version};
 use nomadpaas_shared::names::TenantName;
-use nomadpaas_shared::seal::SealingKey;
 
 use super::mirror;
 use crate::model::error::ApiError;
@@ -23,7 +23,7 @@ const FOLDER: &str = "intents/gone/";
 
 /// Tombstones use the first data key, so that a node that has missed a rotation still learns of a
 /// deletion. The encryption hides only a name.
-fn data_key(store: &Store) -> &SealingKey {
+fn data_key(store: &Store) -> &EncryptionKey {
     store.first_data_key()
 }
 
@@ -44,7 +44,7 @@ pub(super) fn covering<'a>(intents: &'a Intents, intent: &Verified) -> Option<&'
 
 pub(super) async fn publish(store: &Store, removal: &Verified) -> Result<(), ApiError> {
     let folder = folder(store, removal.key().tenant());
-    let encrypted = || data_key(store).seal(FOLDER, removal.envelope()).0;
+    let encrypted = || data_key(store).encrypt(FOLDER, removal.envelope()).0;
     mirror::put_version(store, &folder, removal.version, encrypted).await?.delete(store).await
 }
 
@@ -68,7 +68,8 @@ pub(super) async fn pull(store: &Store, paths: &[String]) -> anyhow::Result<bool
             continue;
         }
         let pair = store.consul.get(path).await?;
-        let envelope = pair.and_then(|pair| data_key(store).open::<Envelope>(FOLDER, &pair.value));
+        let envelope =
+            pair.and_then(|pair| data_key(store).decrypt::<Envelope>(FOLDER, &pair.value));
         match envelope.and_then(|it| store.ledger.verify(it).ok()) {
             Some(removal) => catch_up.push(removal.into()).await?,
             None => is_complete = false,

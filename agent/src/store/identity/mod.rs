@@ -11,11 +11,11 @@ use anyhow::{Context, bail};
 pub use keyring::{Key, Keyring};
 pub use machine::Machine;
 use nomadpaas_daemon::snapshot::Snapshot;
+use nomadpaas_shared::encryption::{EncryptionKey, Seed};
 use nomadpaas_shared::format::Stored;
 use nomadpaas_shared::model::Hash;
 use nomadpaas_shared::model::signed::VerifyingKey;
 use nomadpaas_shared::names::{ClusterName, NodeName};
-use nomadpaas_shared::seal::{SealingKey, Seed};
 use nomadpaas_shared::tls::Pin;
 use nomadpaas_shared::wire::trust::{Issued, Rotated};
 use nomadpaas_shared::wire::{Credentials, JoinToken};
@@ -35,7 +35,7 @@ pub struct Identity {
     /// The keys that the hub has rotated in since the agent joined.
     pub rotated: Snapshot<Rotated>,
     /// The cluster's first data key, together with those in `rotated`.
-    pub data_key: SealingKey,
+    pub data_key: EncryptionKey,
 }
 
 /// What joining the hub established. An agent has joined if this is on disk.
@@ -128,7 +128,7 @@ impl Identity {
     /// Adds rotated keys from the hub. They are used from now on, even if saving them fails.
     pub async fn add_keys(&self, sent: Rotated) -> anyhow::Result<()> {
         let mut all = self.keyring.rotated();
-        all.absorb(sent);
+        all.merge(sent);
         if all == *self.rotated.load() {
             return Ok(());
         }

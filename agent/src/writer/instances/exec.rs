@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use nomadpaas_shared::api::exec::ExecInput;
 use nomadpaas_shared::model::Blob;
-use nomadpaas_shared::wire::{Answer, Declined, ExecRequest, FrameError, Reader, Writer};
+use nomadpaas_shared::wire::{Answer, ExecRequest, FrameError, Reader, Rejection, Writer};
 use quinn::{RecvStream, SendStream};
 use session::Session;
 use tokio::time::{sleep, timeout};
@@ -37,7 +37,7 @@ pub async fn serve(
         let permit = limits.take(app.tenant)?;
         let found = app.running_instance(&request.instance).await?;
         let started = timeout(WRAPPER_TIMEOUT, Session::start(nomad, &found.allocation, request));
-        let late = |_| Declined::Unavailable("Nomad did not start the command in time".into());
+        let late = |_| Rejection::Unavailable("Nomad did not start the command in time".into());
         let started = started.await.map_err(late)??;
         Answer::Ok((permit, found.allocation, started))
     };

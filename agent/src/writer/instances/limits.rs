@@ -2,7 +2,7 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use nomadpaas_shared::wire::{Answer, Declined};
+use nomadpaas_shared::wire::{Answer, Rejection};
 use uuid::Uuid;
 
 /// Each may hold one of the 100 connections that Nomad allows an address, and one of the link's 100
@@ -31,7 +31,7 @@ impl StreamLimits {
             taken.push(tenant);
             return Ok(Permit { limits: self, tenant });
         };
-        Err(Declined::Unavailable(format!(
+        Err(Rejection::Unavailable(format!(
             "it is serving {limit} readers of logs and commands {whose}, which is its limit"
         )))
     }

@@ -7,7 +7,7 @@ use std::collections::btree_map::Entry;
 use chrono::DateTime;
 use nomadpaas_shared::api::instances::{Instance, InstanceId, InstanceState, TaskView};
 use nomadpaas_shared::names::{AppId, ClusterName, ComponentName};
-use nomadpaas_shared::wire::{Answer, Declined, Pick};
+use nomadpaas_shared::wire::{Answer, Rejection, Selector};
 
 use super::App;
 use crate::clients::nomad::{Allocation, AllocationDetail, JobStub};
@@ -28,7 +28,7 @@ pub struct AppAllocation {
 
 impl App<'_> {
     /// The app's allocations: the active ones first, and then by component and age.
-    pub(super) async fn instances(&self, pick: &Pick) -> Answer<Vec<AppAllocation>> {
+    pub(super) async fn instances(&self, pick: &Selector) -> Answer<Vec<AppAllocation>> {
         self.owner()?;
         let namespace = self.id.env_id().namespace();
         let nomad = self.cx.nomad.within(namespace.as_str());
@@ -52,17 +52,18 @@ impl App<'_> {
     }
 
     pub(super) async fn running_instance(&self, id: &InstanceId) -> Answer<AppAllocation> {
-        let found = self.instances(&Pick { component: None, instance: Some(id.clone()) }).await?;
+        let found =
+            self.instances(&Selector { component: None, instance: Some(id.clone()) }).await?;
         match <[AppAllocation; 1]>::try_from(found) {
             Ok([one]) if one.allocation.client_status == "running" => Ok(one),
-            Ok(_) => Err(Declined::Conflict(format!("the instance {id} is not running"))),
-            Err(_) => Err(Declined::NotFound(format!("{} has no instance {id}", self.id))),
+            Ok(_) => Err(Rejection::Conflict(format!("the instance {id} is not running"))),
+            Err(_) => Err(Rejection::NotFound(format!("{} has no instance {id}", self.id))),
         }
     }
 
     /// The saved instances of the last failed revision. Empty while Consul is unreachable, so that
     /// Nomad's own instances can still be listed and read.
-    pub(super) async fn kept(&self, pick: &Pick) -> Vec<FailedInstance> {
+    pub(super) async fn kept(&self, pick: &Selector) -> Vec<FailedInstance> {
         let last = LastFailure::read(self.cx.store, &self.id, self.tenant).await.ok();
         let all = last.and_then(|it| it.failure).into_iter().flat_map(|it| it.instances);
         let picked = all.filter(|FailedInstance { view, .. }| {
@@ -72,7 +73,7 @@ impl App<'_> {
         picked.collect()
     }
 
-    pub(super) async fn views(&self, pick: &Pick) -> Answer<Vec<Instance>> {
+    pub(super) async fn views(&self, pick: &Selector) -> Answer<Vec<Instance>> {
         let found = self.instances(pick).await?;
         let (history, kept) =
             tokio::join!(JobHistory::read(self.cx.store, &self.id), self.kept(pick));

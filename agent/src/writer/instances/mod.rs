@@ -17,7 +17,7 @@ use nomadpaas_shared::model::intent::Body;
 use nomadpaas_shared::model::tenant::Tenant;
 use nomadpaas_shared::names::{AppId, EnvId, EnvName};
 use nomadpaas_shared::wire::{
-    Answer, AppRequest, Candidate, Declined, Forecast, FrameError, Reader, Writer,
+    Answer, AppRequest, FrameError, PlanReply, PlanRequest, Reader, Rejection, Writer,
 };
 use quinn::{RecvStream, SendStream};
 use uuid::Uuid;
@@ -55,7 +55,7 @@ impl App<'_> {
         }
     }
 
-    async fn plan(&self, candidate: &Candidate) -> Answer<Forecast> {
+    async fn plan(&self, candidate: &PlanRequest) -> Answer<PlanReply> {
         Ok(jobs::preview(self.cx, &self.owner()?, &self.id, candidate).await?)
     }
 
@@ -69,7 +69,7 @@ impl App<'_> {
             .filter(|it| self.cx.tenant_cache.provisioned_version(&home) > it.since);
         match intent.map(|intent| &intent.body) {
             Some(Body::Tenant(tenant)) if tenant.id == self.tenant => Ok(tenant.clone()),
-            _ => Err(Declined::Unavailable(format!("the tenant {name} is not ready there yet"))),
+            _ => Err(Rejection::Unavailable(format!("the tenant {name} is not ready there yet"))),
         }
     }
 }

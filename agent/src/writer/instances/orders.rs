@@ -2,7 +2,7 @@
 
 use nomadpaas_shared::model::app::{Component, Kind};
 use nomadpaas_shared::names::ComponentName;
-use nomadpaas_shared::wire::{Answer, Declined, Order};
+use nomadpaas_shared::wire::{Answer, Order, Rejection};
 
 use super::App;
 use crate::model::intents::DesiredState;
@@ -16,7 +16,7 @@ impl App<'_> {
         self.owner()?;
         local::refresh(self.cx.store, &self.id).await?;
         if let Some(hold) = self.cx.store.ledger.intents.load().overlay.hold_on(&self.id) {
-            return Err(Declined::Conflict(format!("{} is held {hold}", self.id)));
+            return Err(Rejection::Conflict(format!("{} is held {hold}", self.id)));
         }
         match order {
             Order::Restart(names) => {
@@ -50,7 +50,7 @@ impl App<'_> {
             DesiredState::Run(app, _) => app.components.iter().find(|it| it.name == *name).cloned(),
             DesiredState::Remove(_) | DesiredState::Leave => None,
         };
-        found.ok_or_else(|| Declined::Conflict(format!("it does not run {name} at present")))
+        found.ok_or_else(|| Rejection::Conflict(format!("it does not run {name} at present")))
     }
 
     async fn adjust(&self, change: impl Fn(&mut Adjustments)) -> Result<()> {
@@ -58,7 +58,7 @@ impl App<'_> {
     }
 
     async fn run(&self, Component { name, kind, .. }: &Component) -> Answer<String> {
-        let refuse = |why: &str| Err(Declined::Conflict(format!("{name} {why}")));
+        let refuse = |why: &str| Err(Rejection::Conflict(format!("{name} {why}")));
         let Kind::CronTask(schedule, _) = kind else { return refuse("is no cron-task there") };
         if schedule.suspended {
             return refuse("is suspended");

@@ -9,7 +9,7 @@ use nomadpaas_shared::model::tenant::Tenant;
 use nomadpaas_shared::model::{Generation, Hash};
 use nomadpaas_shared::names::{AppId, EnvId, EnvName};
 use nomadpaas_shared::translate::{Job, JobKind};
-use nomadpaas_shared::wire::{Candidate, Forecast};
+use nomadpaas_shared::wire::{PlanReply, PlanRequest};
 
 use super::observe::{self, ObservedJob};
 use super::plan::{Decision, Planner, Step};
@@ -31,8 +31,8 @@ pub async fn preview(
     cx: &Context<'_>,
     tenant: &Tenant,
     app: &AppId,
-    candidate: &Candidate,
-) -> Result<Forecast> {
+    candidate: &PlanRequest,
+) -> Result<PlanReply> {
     let intents = cx.store.ledger.intents.load();
     let (components, has_failed) = match intents.replacement(app) {
         Some(Replacement::Revert(revert)) if !candidate.is_new => (&revert.good.components, true),
@@ -69,7 +69,7 @@ pub async fn preview(
         jobs.extend(forecaster.job(decision).await?);
     }
     let makes_env = is_new_env && !components.is_empty();
-    Ok(Forecast {
+    Ok(PlanReply {
         message: caveat(&intents, app, has_failed),
         readers: readers::restarted_by(cx.store, cx.nomad, app, candidate, &jobs).await?,
         jobs,

@@ -6,7 +6,7 @@ use nomadpaas_shared::api::plan::{JobPlan, SecretReader};
 use nomadpaas_shared::model::app::{Component, SecretRef, Task, Value};
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::names::{AppId, SecretId, SecretPath};
-use nomadpaas_shared::wire::Candidate;
+use nomadpaas_shared::wire::PlanRequest;
 
 use crate::clients::Nomad;
 use crate::model::error::ApiError;
@@ -38,7 +38,7 @@ pub async fn restarted_by(
     store: &Store,
     nomad: &Nomad,
     app: &AppId,
-    candidate: &Candidate,
+    candidate: &PlanRequest,
     jobs: &[JobPlan],
 ) -> Result<Vec<SecretReader>, ApiError> {
     let (intents, env) = (store.ledger.intents.load(), app.env_id());

@@ -2,7 +2,7 @@
 
 use anyhow::ensure;
 use nomadpaas_shared::api::site::{OverrideView, Proposal, SiteRequest};
-use nomadpaas_shared::wire::{Answer, Declined};
+use nomadpaas_shared::wire::{Answer, Rejection};
 use serde::Serialize;
 
 use crate::model::error::ReconcileError;
@@ -23,9 +23,9 @@ pub async fn answer(store: &Store, request: SiteRequest) -> Answer<Reply> {
     reply(store, request).await.map_err(|error| {
         let reason = format!("{error:#}");
         match error.downcast_ref() {
-            None if error.is::<NotFound>() => Declined::NotFound(reason),
-            None | Some(ReconcileError::Terminal(_)) => Declined::Conflict(reason),
-            Some(_) => Declined::Unavailable(reason),
+            None if error.is::<NotFound>() => Rejection::NotFound(reason),
+            None | Some(ReconcileError::Terminal(_)) => Rejection::Conflict(reason),
+            Some(_) => Rejection::Unavailable(reason),
         }
     })
 }

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use aws_lc_rs::rand;
 use nomadpaas_shared::format::Stored;
 use nomadpaas_shared::model::Hash;
-use nomadpaas_shared::model::app::{DeletionPolicy, Footing};
+use nomadpaas_shared::model::app::{DataOrigin, DeletionPolicy};
+use nomadpaas_shared::model::encrypted::EncryptedSecret;
 use nomadpaas_shared::model::intent::ObjectKey;
-use nomadpaas_shared::model::sealed::SealedSecret;
 use nomadpaas_shared::model::secret::SecretData;
 use nomadpaas_shared::names::{AppId, AppName, SecretId, SecretPath};
 use nomadpaas_shared::oam::resource::Class;
@@ -24,12 +24,12 @@ use crate::writer::{Result, Term};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Record {
-    footing: Footing,
+    footing: DataOrigin,
     pub(super) policy: DeletionPolicy,
-    password: Option<SealedSecret>,
+    password: Option<EncryptedSecret>,
     /// The connection secret, and a number that rises with each change. `None` until the resource
     /// is ready.
-    connection: Option<(SealedSecret, u64)>,
+    connection: Option<(EncryptedSecret, u64)>,
     pub(super) cloud: Option<Cloud>,
 }
 
@@ -48,9 +48,9 @@ pub(super) fn current(entry: &Entry<'_, AppRecord>) -> Option<Record> {
 }
 
 /// The newest values of the claim's connection secret, once it has been ready.
-pub async fn connection(store: &Store, claim: AppId) -> Result<Option<SealedSecret>> {
+pub async fn connection(store: &Store, claim: AppId) -> Result<Option<EncryptedSecret>> {
     let record: Option<AppRecord> = Records::read_applied(store, &ObjectKey::App(claim)).await?;
-    Ok(record.and_then(|it| it.resource?.connection).map(|(sealed, _)| sealed))
+    Ok(record.and_then(|it| it.resource?.connection).map(|(encrypted, _)| encrypted))
 }
 
 /// The record of an earlier claim, whose data is still here.
@@ -59,7 +59,7 @@ pub(super) async fn retained(store: &Store, id: &AppId) -> Result<Option<Record>
 }
 
 /// Every claim whose data was retained, as this node last saw them.
-pub fn all_retained(store: &Store) -> BTreeMap<AppId, Footing> {
+pub fn all_retained(store: &Store) -> BTreeMap<AppId, DataOrigin> {
     let prefix = cluster::key(store, "records/secret/");
     let all = store.replicas.under(&prefix).into_iter().filter_map(|(path, replica)| {
         let (env, name) = path.strip_prefix(&prefix)?.split_once("/retained/")?;
@@ -102,7 +102,7 @@ impl<'a> Pass<'a> {
         };
         // The hub refuses a claim that does not match the retained data, unless a restore made it
         // forget that data.
-        if let Some((_, how)) = earlier.as_ref().and_then(|it| it.footing.misfit(self.claim)) {
+        if let Some((_, how)) = earlier.as_ref().and_then(|it| it.footing.mismatch(self.claim)) {
             return Err(ReconcileError::Terminal(how));
         }
         let (footing, policy) = (self.claim.footing(), self.claim.deletion_policy);
@@ -133,20 +133,21 @@ impl ClaimEntry<'_, '_> {
     /// Makes sure that the password is stored, and returns it. If the record was lost, the password
     /// in the secret store is used again.
     pub async fn ensure_password(&mut self) -> Result<String> {
-        let sealed = if let Some(sealed) = &self.record.password {
-            sealed.clone()
+        let encrypted = if let Some(encrypted) = &self.record.password {
+            encrypted.clone()
         } else {
             let id = self.secret(SecretPath::of_password);
             let stored = local::read(self.term, &id).await?;
             let password = stored.and_then(|mut items| items.remove(Class::PASSWORD_KEY));
             let key = Class::PASSWORD_KEY.parse().expect("it is a key");
             let data = [(key, password.unwrap_or_else(generate))].into();
-            let sealed = SealedSecret::new(id, &SecretData { data }, self.term.cx.store.data_key());
-            self.record.password.insert(sealed).clone()
+            let encrypted =
+                EncryptedSecret::new(id, &SecretData { data }, self.term.cx.store.data_key());
+            self.record.password.insert(encrypted).clone()
         };
         self.save().await?;
-        local::ensure(self.term, &sealed, 1).await?;
-        let opened = sealed.open(self.term.cx.store.data_key());
+        local::ensure(self.term, &encrypted, 1).await?;
+        let opened = encrypted.decrypt(self.term.cx.store.data_key());
         let unreadable =
             || ReconcileError::Terminal("the cluster's key does not open the password".into());
         opened.and_then(|it| it.data.into_values().next()).ok_or_else(unreadable)
@@ -154,9 +155,10 @@ impl ClaimEntry<'_, '_> {
 
     pub fn set_connection(&mut self, values: &SecretData) {
         let (key, old) = (self.term.cx.store.data_key(), self.record.connection.as_ref());
-        if old.and_then(|(sealed, _)| sealed.open(key)).as_ref() != Some(values) {
-            let sealed = SealedSecret::new(self.secret(SecretPath::of_connection), values, key);
-            self.record.connection = Some((sealed, old.map_or(0, |(_, edition)| *edition) + 1));
+        if old.and_then(|(encrypted, _)| encrypted.decrypt(key)).as_ref() != Some(values) {
+            let encrypted =
+                EncryptedSecret::new(self.secret(SecretPath::of_connection), values, key);
+            self.record.connection = Some((encrypted, old.map_or(0, |(_, edition)| *edition) + 1));
         }
     }
 
@@ -167,8 +169,8 @@ impl ClaimEntry<'_, '_> {
     /// Saves the record, and then makes sure that the connection secret is as that has it.
     pub async fn ensure_connection(&mut self) -> Result<()> {
         self.save().await?;
-        let Some((sealed, edition)) = &self.record.connection else { return Ok(()) };
-        local::ensure(self.term, sealed, *edition).await
+        let Some((encrypted, edition)) = &self.record.connection else { return Ok(()) };
+        local::ensure(self.term, encrypted, *edition).await
     }
 
     /// Deletes the connection secret. If `destroys`, the password and the record go too. Otherwise

@@ -6,8 +6,8 @@
 
 use crate::model::event_kind::EventKind;
 use nomadpaas_shared::model::Version;
+use nomadpaas_shared::model::encrypted::EncryptedSecret;
 use nomadpaas_shared::model::intent::ObjectKey;
-use nomadpaas_shared::model::sealed::SealedSecret;
 use nomadpaas_shared::model::status::{Condition, Phase};
 use nomadpaas_shared::names::SecretId;
 use nomadpaas_shared::translate::SecretStore;
@@ -34,8 +34,8 @@ pub async fn reconcile(
     }
 }
 
-pub(super) fn decrypt(store: &Store, secret: &SealedSecret) -> Result<Items> {
-    let content = secret.open(store.data_key()).ok_or_else(|| {
+pub(super) fn decrypt(store: &Store, secret: &EncryptedSecret) -> Result<Items> {
+    let content = secret.decrypt(store.data_key()).ok_or_else(|| {
         let path = &secret.id.path;
         ReconcileError::Terminal(format!(
             "the cluster's key does not open the secret {path}; set it again"
@@ -47,7 +47,7 @@ pub(super) fn decrypt(store: &Store, secret: &SealedSecret) -> Result<Items> {
 pub(super) async fn deliver(
     term: &Term<'_>,
     mut record: Entry<'_, SecretRecord>,
-    secret: &SealedSecret,
+    secret: &EncryptedSecret,
     version: Version,
 ) -> Result<Condition> {
     let (cx, SecretId { env, path }) = (term.cx, &secret.id);

@@ -2,8 +2,8 @@
 //! as the hub's are.
 
 use nomadpaas_shared::model::Generation;
+use nomadpaas_shared::model::encrypted::EncryptedSecret;
 use nomadpaas_shared::model::intent::ObjectKey;
-use nomadpaas_shared::model::sealed::SealedSecret;
 use nomadpaas_shared::names::SecretId;
 
 use super::backend::{Backend, Items};
@@ -13,7 +13,7 @@ use crate::writer::{Result, Term};
 
 /// Stores the secret. `edition` rises with each change of the values, which tells a change from
 /// drift.
-pub async fn ensure(term: &Term<'_>, secret: &SealedSecret, edition: u64) -> Result<()> {
+pub async fn ensure(term: &Term<'_>, secret: &EncryptedSecret, edition: u64) -> Result<()> {
     let version = Generation(edition).into();
     let record = term.records.open(&ObjectKey::Secret(secret.id.clone()), version).await?;
     delivery::deliver(term, record, secret, version).await.map(drop)

@@ -2,8 +2,8 @@
 
 use nomadpaas_shared::format::Stored;
 use nomadpaas_shared::model::Version;
+use nomadpaas_shared::model::encrypted::EncryptedSecret;
 use nomadpaas_shared::model::intent::Body;
-use nomadpaas_shared::model::sealed::SealedSecret;
 use nomadpaas_shared::model::signed::Verified;
 use nomadpaas_shared::translate::SecretStore;
 use serde::{Deserialize, Serialize};
@@ -24,7 +24,7 @@ impl Stored for SecretRecord {}
 
 #[derive(Debug, PartialEq)]
 pub enum DesiredState<'a> {
-    Deliver(&'a SealedSecret),
+    Deliver(&'a EncryptedSecret),
     Remove,
     /// Its tenant is not here yet.
     Leave,
@@ -80,9 +80,9 @@ pub fn changed_keys<'a>(stored: &'a Items, wanted: &Items) -> Vec<&'a str> {
 
 #[cfg(test)]
 mod tests {
+    use nomadpaas_shared::encryption::EncryptionKey;
     use nomadpaas_shared::model::Generation;
     use nomadpaas_shared::model::secret::SecretData;
-    use nomadpaas_shared::seal::SealingKey;
 
     use super::*;
     use crate::model::fixtures::{intents, removal, sign, tenant};
@@ -120,10 +120,11 @@ mod tests {
     #[test]
     fn the_next_owner_of_a_tenants_name_inherits_no_secret() {
         let id = "acme/default/db".parse().unwrap();
-        let sealed = SealedSecret::new(id, &SecretData::default(), &SealingKey::new(&[3; 32]));
-        let secret = sign(5, None, Body::Secret(sealed.clone()));
+        let encrypted =
+            EncryptedSecret::new(id, &SecretData::default(), &EncryptionKey::new(&[3; 32]));
+        let secret = sign(5, None, Body::Secret(encrypted.clone()));
         let beside = |other: Option<Verified>| desired_state(&intents(other), &secret);
-        assert_eq!(beside(Some(tenant(9, Some(2)))), DesiredState::Deliver(&sealed));
+        assert_eq!(beside(Some(tenant(9, Some(2)))), DesiredState::Deliver(&encrypted));
         assert_eq!(beside(Some(tenant(9, Some(8)))), DesiredState::Remove);
         assert_eq!(beside(Some(removal(9, "tenant/acme"))), DesiredState::Remove);
         assert_eq!(beside(Some(removal(2, "tenant/acme"))), DesiredState::Leave);

@@ -6,11 +6,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use nomadpaas_shared::encryption::EncryptionKey;
 use nomadpaas_shared::model::Hash;
 use nomadpaas_shared::model::app::{Component, Task, Value};
 use nomadpaas_shared::model::status::{Condition, Phase};
 use nomadpaas_shared::names::{EnvId, SecretKey, SecretPath};
-use nomadpaas_shared::seal::SealingKey;
 use nomadpaas_shared::translate::{SecretStore, SecretVersions};
 use serde::{Deserialize, Serialize};
 
@@ -44,7 +44,7 @@ pub struct SecretCopy {
 impl SecretCopy {
     /// The version is a hash under the cluster's key, so nobody who sees the job can test a guess
     /// at a value. It includes the job, so that no two jobs share a copy.
-    fn new(key: &SealingKey, reader: &Reader, path: &SecretPath, items: &Items) -> Self {
+    fn new(key: &EncryptionKey, reader: &Reader, path: &SecretPath, items: &Items) -> Self {
         let Reader { store, env, job, .. } = *reader;
         let version = Hash::of(&(key, "secret version", store, env.to_string(), job, path, items));
         Self { store, path: path.clone(), version }
@@ -135,7 +135,12 @@ mod tests {
             let (env, reads) = (shop().env_id(), Reads::new());
             let reader = Reader { store: SecretStore::Vault, env: &env, job, reads: &reads };
             let items = Items::from([("password".to_owned(), value.to_owned())]);
-            SecretCopy::new(&SealingKey::new(&[key; 32]), &reader, &"db".parse().unwrap(), &items)
+            SecretCopy::new(
+                &EncryptionKey::new(&[key; 32]),
+                &reader,
+                &"db".parse().unwrap(),
+                &items,
+            )
         };
         let first = version(1, "web", "a");
         assert_eq!(version(1, "web", "a"), first);

@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 use nomadpaas_shared::api::consul_token::ConsulToken;
 use nomadpaas_shared::model::intent::{Body, ObjectKey};
 use nomadpaas_shared::names::{EnvId, EnvName};
-use nomadpaas_shared::wire::{Answer, Declined};
+use nomadpaas_shared::wire::{Answer, Rejection};
 use uuid::Uuid;
 
 use super::{Provisioned, TenantRecord};
@@ -22,7 +22,7 @@ pub async fn fetch(
     rotate: bool,
 ) -> Answer<ConsulToken> {
     let _alone = cx.tenant_cache.lock_tenant(&env.tenant).await;
-    let not_yet = || Declined::Unavailable(format!("{env} is not ready there yet"));
+    let not_yet = || Rejection::Unavailable(format!("{env} is not ready there yet"));
     let intents = cx.store.ledger.intents.load();
     let intent = intents.tenant(&env.tenant);
     let intent = intent.filter(|it| matches!(&it.body, Body::Tenant(it) if it.id == tenant));
@@ -32,12 +32,12 @@ pub async fn fetch(
     let Some(Provisioned { token, .. }) = ready(env) else {
         let is_known = ready(&EnvId { env: EnvName::default(), ..env.clone() }).is_some();
         if is_known && intents.running().all(|(_, app, _)| app.id.env_id() != *env) {
-            return Err(Declined::NotFound(format!("{env} has never had an app there")));
+            return Err(Rejection::NotFound(format!("{env} has never had an app there")));
         }
         return Err(not_yet());
     };
     let token = token
-        .ok_or_else(|| Declined::Conflict("its Consul has no ACLs, so needs no token".into()))?;
+        .ok_or_else(|| Rejection::Conflict("its Consul has no ACLs, so needs no token".into()))?;
     if rotate {
         let session = cx.tenant_cache.session()?;
         let term = Term::new(cx, &session);

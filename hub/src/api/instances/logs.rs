@@ -15,7 +15,7 @@ use futures_util::stream::{self, FuturesUnordered};
 use nomadpaas_shared::api::instances::InstanceId;
 use nomadpaas_shared::api::logs::{LogEntry, LogLine, LogNotice, LogStream, MEDIA_TYPE};
 use nomadpaas_shared::names::{AppName, ClusterName, ComponentName, EnvName};
-use nomadpaas_shared::wire::{AppRequest, LogFrame, LogRequest, Pick};
+use nomadpaas_shared::wire::{AppRequest, LogFrame, LogRequest, Selector};
 use serde::Deserialize;
 use tokio::sync::mpsc;
 use tokio::sync::mpsc::error::SendTimeoutError;
@@ -88,7 +88,7 @@ pub async fn read_logs(
         let cluster = locate(&call.hub, &scope, instance.clone()).await?.cluster;
         scope = scope.only(cluster);
     }
-    let request = LogRequest { pick: Pick { component, instance }, task, stream, tail, follow };
+    let request = LogRequest { pick: Selector { component, instance }, task, stream, tail, follow };
     let (reader, queue) = mpsc::channel(QUEUE);
     let merger = Merger { hub: call.hub, scope, request, reader };
     let opened = merger.open_all().await?;

@@ -10,7 +10,7 @@ use nomadpaas_shared::api::instances::{
     Instance, InstanceId, InstanceState, Instances, Unreachable,
 };
 use nomadpaas_shared::names::{AppName, ClusterName, ComponentName, EnvName};
-use nomadpaas_shared::wire::{AppRequest, Pick};
+use nomadpaas_shared::wire::{AppRequest, Selector};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
@@ -61,7 +61,7 @@ async fn gather(hub: &Hub, scope: &Scope, instance: Option<InstanceId>, after: &
     let mut clusters = scope.clusters();
     clusters.retain(|name| name.as_str() > after);
     let next = (clusters.len() > AT_ONCE).then(|| clusters[AT_ONCE - 1].to_string());
-    let request = AppRequest::Instances(Pick { component: scope.component.clone(), instance });
+    let request = AppRequest::Instances(Selector { component: scope.component.clone(), instance });
     let requests =
         clusters.into_iter().take(AT_ONCE).map(|it| (it, scope.request(request.clone())));
 

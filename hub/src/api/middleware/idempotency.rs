@@ -133,7 +133,7 @@ impl Reservation {
             return Ok(None);
         };
         let exchange: Exchange =
-            hub.keys.sealing.open(self.id, &receipt.sealed).ok_or_else(lost)?;
+            hub.keys.at_rest.decrypt(self.id, &receipt.encrypted).ok_or_else(lost)?;
         if exchange.request != self.request {
             let detail = "this Idempotency-Key was used for another request; use a new one";
             return Err(Refusal::Reused.because(detail));
@@ -173,8 +173,8 @@ impl Reservation {
 
     fn receipt(&self, answer: Option<StoredResponse>) -> Receipt {
         let exchange = Exchange { request: self.request, answer };
-        let sealed = self.middleware.hub.keys.sealing.seal(self.id, &exchange);
-        Receipt { expires_at: Utc::now() + KEPT, sealed }
+        let encrypted = self.middleware.hub.keys.at_rest.encrypt(self.id, &exchange);
+        Receipt { expires_at: Utc::now() + KEPT, encrypted }
     }
 }
 

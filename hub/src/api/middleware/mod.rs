@@ -83,7 +83,7 @@ impl Middleware {
         };
 
         tokio::select! {
-            never = self.authenticator.drive(|it| async move { it.run().await }) => never,
+            never = self.authenticator.rerun(|it| async move { it.run().await }) => never,
             never = self.audit.run(&self.hub.state) => never,
             never = summarizing => never,
         }

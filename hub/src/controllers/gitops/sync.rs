@@ -242,8 +242,9 @@ impl<'a> Pass<'a> {
             is_waiting |= fault == Fault::Orphaned(KeepReason::Waiting);
             draft.put(Owned { fault: Some(fault), ..Owned::clone(owned) });
         }
-        let laggards = self.pruner.laggards(&world).filter(|it| is_waiting && !it.is_syncing());
-        for behind in laggards {
+        let sources_behind =
+            self.pruner.sources_behind(&world).filter(|it| is_waiting && !it.is_syncing());
+        for behind in sources_behind {
             sources::request_sync(draft, behind, false);
         }
         is_waiting

@@ -18,7 +18,7 @@ use tokio::net::lookup_host;
 use tokio::time::timeout;
 use uuid::Uuid;
 
-use super::status::{self, SILENCE};
+use super::status::{self, IDLE_TIMEOUT};
 use crate::state::Hub;
 
 /// Requests that one replica may have open through another, such as logs being followed.
@@ -116,7 +116,7 @@ async fn answer(hub: &Hub, (send, mut receive): (SendStream, RecvStream)) -> any
         StreamKind::Status => match status::send(hub, send).await? {},
         StreamKind::Forward(cluster) => {
             let writer = hub.fleet.direct_connection(cluster).context("the writer has moved")?;
-            let (to_agent, from_agent) = timeout(SILENCE, writer.open_bi()).await??;
+            let (to_agent, from_agent) = timeout(IDLE_TIMEOUT, writer.open_bi()).await??;
             tokio::join!(splice(receive, to_agent), splice(from_agent, send));
             Ok(())
         }

@@ -18,7 +18,8 @@ const PULSE: Duration = Duration::from_secs(1);
 
 /// How long a replica may be silent. It is an agent's idle timeout less the delays of relaying, so
 /// that no cluster seems offline for being relayed.
-pub const SILENCE: Duration = wire::SILENCE.saturating_sub(wire::HEARTBEAT).saturating_sub(PULSE);
+pub const IDLE_TIMEOUT: Duration =
+    wire::IDLE_TIMEOUT.saturating_sub(wire::HEARTBEAT).saturating_sub(PULSE);
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -66,7 +67,7 @@ pub async fn mirror(
 ) -> anyhow::Result<Infallible> {
     let (mut reader, mut mirror) = (Reader::new(stream), Mirror::new(&hub.fleet, connection));
     loop {
-        match timeout(SILENCE, reader.receive()).await.context("it fell silent")?? {
+        match timeout(IDLE_TIMEOUT, reader.receive()).await.context("it fell silent")?? {
             Message::News(session, news) => mirror.take(session, *news),
             Message::Pulse { heard, beats } => {
                 for session in heard {

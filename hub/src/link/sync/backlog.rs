@@ -68,8 +68,8 @@ fn related(world: &World, key: &ObjectKey) -> Vec<ObjectKey> {
         ObjectKey::App(_) => None,
         ObjectKey::Tenant(_) => Some(world.apps_of(tenant)),
     };
-    let certificates = world.certificates_of(tenant).map(|it| it.sealed.id.clone());
-    let secrets = world.secrets_of(tenant).map(|it| &it.sealed.id).filter(|secret| match key {
+    let certificates = world.certificates_of(tenant).map(|it| it.encrypted.id.clone());
+    let secrets = world.secrets_of(tenant).map(|it| &it.encrypted.id).filter(|secret| match key {
         ObjectKey::App(app) => app.env == secret.env.env,
         _ => true,
     });

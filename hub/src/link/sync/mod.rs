@@ -92,7 +92,7 @@ impl<W: AsyncWrite + Unpin, R: AsyncRead + Unpin> Sync<'_, W, R> {
                 let record = enrolment::cluster_of(&world, self.agent)?;
                 let due = cluster::metadata_due(&world, &self.hub.keys, record, metadata.as_ref());
                 if let Some(due) = due {
-                    self.ask::<()>(&Command::Charter(due.clone())).await?;
+                    self.ask::<()>(&Command::Metadata(due.clone())).await?;
                     metadata = Some(due);
                 }
             }
@@ -101,7 +101,8 @@ impl<W: AsyncWrite + Unpin, R: AsyncRead + Unpin> Sync<'_, W, R> {
             let adoptable = deferred.extract_if(.., |key, version| {
                 !merge::lacks_tenant(&world, cluster, key, *version)
             });
-            let late: Digest = adoptable.chain(self.overlooked(&world, &cached, &news)).collect();
+            let late: Digest =
+                adoptable.chain(self.missed_deletions(&world, &cached, &news)).collect();
             drop(world);
             for (key, version) in late {
                 self.merge(&key, version).await?;
@@ -138,7 +139,7 @@ impl<W: AsyncWrite + Unpin, R: AsyncRead + Unpin> Sync<'_, W, R> {
     }
 
     /// The agent's cached objects that were deleted while the hub did not know that it had them.
-    fn overlooked(&self, world: &World, cached: &Digest, news: &Changes) -> Digest {
+    fn missed_deletions(&self, world: &World, cached: &Digest, news: &Changes) -> Digest {
         let cluster = &self.agent.cluster;
         let is_unknown = |key: &ObjectKey| {
             cached.get(key).is_some_and(|it| merge::is_news(world, cluster, key, *it))
@@ -147,7 +148,7 @@ impl<W: AsyncWrite + Unpin, R: AsyncRead + Unpin> Sync<'_, W, R> {
             Changes::Of(changes) if !changes.iter().flat_map(|keys| &**keys).any(is_unknown) => {
                 Digest::new()
             }
-            _ => merge::overlooked(world, cluster, cached),
+            _ => merge::missed_deletions(world, cluster, cached),
         }
     }
 
@@ -243,7 +244,7 @@ impl<W: AsyncWrite + Unpin, R: AsyncRead + Unpin> Sync<'_, W, R> {
         ensure!(receipts.len() == sent.len(), "the agent miscounted its receipts");
         for ((key, mut version), receipt) in sent.iter().cloned().zip(receipts) {
             match receipt {
-                Receipt::Held(newest) => {
+                Receipt::Stored(newest) => {
                     self.merge(&key, newest).await?;
                     version = version.max(newest);
                 }

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 
 use anyhow::{Context, ensure};
 use nomadpaas_shared::model::status::Subject;
-use nomadpaas_shared::wire::{Digest, Reader, Report, SILENCE};
+use nomadpaas_shared::wire::{Digest, IDLE_TIMEOUT, Reader, Report};
 use tokio::io::AsyncRead;
 use tokio::sync::watch;
 use tokio::time::timeout;
@@ -27,8 +27,9 @@ pub async fn take(
 ) -> anyhow::Result<Infallible> {
     let mut throttle = Throttle::new();
     loop {
-        let (report, bytes): (Report, _) =
-            timeout(SILENCE, reports.receive_sized()).await.context("the agent fell silent")??;
+        let (report, bytes): (Report, _) = timeout(IDLE_TIMEOUT, reports.receive_sized())
+            .await
+            .context("the agent fell silent")??;
         if !report.statuses.is_empty() {
             let world = hub.state.world();
             for (subject, status) in &report.statuses {

@@ -4,8 +4,8 @@
 //! for a rotation recognises the hub.
 
 use aws_lc_rs::hkdf::{HKDF_SHA256, Salt};
+use nomadpaas_shared::encryption::KeyId;
 use nomadpaas_shared::model::Generation;
-use nomadpaas_shared::seal::KeyId;
 use nomadpaas_shared::tls::Epoch;
 use secrecy::{ExposeSecret, SecretBox, SecretString};
 

@@ -10,10 +10,10 @@ use std::sync::Arc;
 pub use agent_cert::{AgentCert, AgentId, Validity};
 pub use authority::{Authority, RequestedKey};
 pub use master::MasterKey;
+use nomadpaas_shared::encryption::{EncryptionKey, KeyId, Seed};
 use nomadpaas_shared::model::Blob;
 use nomadpaas_shared::model::signed::SigningKey;
 use nomadpaas_shared::names::ClusterName;
-use nomadpaas_shared::seal::{KeyId, SealingKey, Seed};
 use nomadpaas_shared::wire::Credentials;
 pub use rotations::Rotations;
 
@@ -27,7 +27,7 @@ pub struct Keys {
     pub authority: Authority,
     pub intents: SigningKey,
     /// Encrypts what only the hub may read.
-    pub sealing: SealingKey,
+    pub at_rest: EncryptionKey,
     /// The key for QUIC's stateless resets. With it, a restarted hub tells agents that their
     /// connections are gone, so they need not time out.
     pub resets: [u8; 32],
@@ -43,15 +43,15 @@ impl Keys {
     pub fn derive(master: &MasterKey) -> Self {
         let MasterKey { first, later } = master;
         let mut intents = SigningKey::from_seed(&first.derive("intents"));
-        let sealing = SealingKey::new(&first.derive("sealing"));
+        let at_rest = EncryptionKey::new(&first.derive("sealing"));
         for (id, root) in later {
             intents = intents.succeeded_by(&root.derive("intents"), id.generation);
-            sealing.add([(*id, Seed(root.derive("sealing")))]);
+            at_rest.add([(*id, Seed(root.derive("sealing")))]);
         }
         Self {
             authority: Authority(Arc::new(master.branch("authority"))),
             intents,
-            sealing,
+            at_rest,
             resets: master.newest().derive("resets"),
             digests: first.derive("digests"),
             first_acme: Seed(first.derive("acme")),
@@ -63,20 +63,20 @@ impl Keys {
     /// The cluster's first data key, which encrypts what that cluster may read. It is derived from
     /// the name and not the id, because agents keep their stored intents when their cluster is
     /// deleted and created again.
-    pub fn data_key(&self, cluster: &ClusterName) -> SealingKey {
-        SealingKey::new(&self.clusters.first.derive(cluster.as_str()))
+    pub fn data_key(&self, cluster: &ClusterName) -> EncryptionKey {
+        EncryptionKey::new(&self.clusters.first.derive(cluster.as_str()))
     }
 
     /// The cluster's data key as of the rotation `id`.
-    pub fn data_key_at(&self, cluster: &ClusterName, id: Option<KeyId>) -> SealingKey {
+    pub fn data_key_at(&self, cluster: &ClusterName, id: Option<KeyId>) -> EncryptionKey {
         let key = self.data_key(cluster);
         key.add(id.map(|id| (id, self.data_seed(cluster, id))));
         key
     }
 
-    /// The data key of the cluster that `sealed` was encrypted with.
-    pub fn data_key_for(&self, cluster: &ClusterName, sealed: &Blob) -> SealingKey {
-        self.data_key_at(cluster, self.data_key(cluster).id_of(sealed))
+    /// The data key of the cluster that `encrypted` was encrypted with.
+    pub fn data_key_for(&self, cluster: &ClusterName, encrypted: &Blob) -> EncryptionKey {
+        self.data_key_at(cluster, self.data_key(cluster).id_of(encrypted))
     }
 
     pub fn data_seed(&self, cluster: &ClusterName, KeyId { epoch, generation }: KeyId) -> Seed {

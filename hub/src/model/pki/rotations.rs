@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use nomadpaas_shared::encryption::KeyId;
 use nomadpaas_shared::model::Generation;
-use nomadpaas_shared::seal::KeyId;
 use nomadpaas_shared::tls::Epoch;
 use serde::{Deserialize, Serialize};
 
@@ -31,7 +31,7 @@ impl Rotations {
         newest.epoch < epoch || newest.generation < self.exposed
     }
 
-    pub fn absorb(&mut self, other: &Self) {
+    pub fn merge(&mut self, other: &Self) {
         self.ids.extend(&other.ids);
         self.exposed = self.exposed.max(other.exposed);
     }

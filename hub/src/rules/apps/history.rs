@@ -59,7 +59,7 @@ impl<'a> RevisionHistory<'a> {
         };
         let (old, new) = (from.map(|it| self.file(it)).transpose()?, self.file(to)?);
         let (before, after) =
-            (old.as_ref().map(Manifest::tidied).unwrap_or_default(), new.tidied());
+            (old.as_ref().map(Manifest::normalized).unwrap_or_default(), new.normalized());
         let name = |it: &Revision| format!("revision {}", it.number);
         let diff = TextDiff::from_lines(&before, &after)
             .unified_diff()

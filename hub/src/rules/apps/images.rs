@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 
 use nomadpaas_shared::api::FieldNote;
 use nomadpaas_shared::model::app::{Component, Image};
-use nomadpaas_shared::oam::Origins;
+use nomadpaas_shared::oam::SourceMap;
 
 use crate::model::{App, note};
 
 /// A warning for each component that asks for the newest build of a tag, and that `new` leaves
 /// running as it is. A task or a cron-task pulls at each run, and cannot be restarted.
-pub(super) fn not_pulled(old: &App, new: &App, origins: &Origins) -> Vec<FieldNote> {
+pub(super) fn not_pulled(old: &App, new: &App, origins: &SourceMap) -> Vec<FieldNote> {
     let is_kept = |component: &&Component| {
         // Neither a new number of replicas nor a new route replaces an instance.
         old.spec.every_component().any(|it| {

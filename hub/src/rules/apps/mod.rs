@@ -16,7 +16,7 @@ use nomadpaas_shared::api::rollout::Outcome;
 use nomadpaas_shared::model::signed::Envelope;
 use nomadpaas_shared::model::{Blob, Version};
 use nomadpaas_shared::names::{AppId, EnvName, Hostname};
-use nomadpaas_shared::oam::{self, Location, Manifest, Origins};
+use nomadpaas_shared::oam::{self, Location, Manifest, SourceMap};
 
 use super::placement::{self, FleetStatus};
 use super::recovery::carrier::Payload;
@@ -35,7 +35,7 @@ pub struct Deployed {
     pub changed: bool,
     pub warnings: Vec<FieldNote>,
     /// Where each part of the app is in its document, for the locations of errors.
-    pub origins: Origins,
+    pub origins: SourceMap,
 }
 
 /// What kind of deploy this is. It decides whether an unchanged document makes a new version, and
@@ -153,7 +153,7 @@ pub fn release(
     let is_idle = |old: &App| match mode {
         DeployMode::Deploy | DeployMode::WithOthers => true,
         DeployMode::Retry | DeployMode::Resume => false,
-        DeployMode::Rollback(_) => old.underway().is_none() && failure_of(old).is_none(),
+        DeployMode::Rollback(_) => old.active_rollout().is_none() && failure_of(old).is_none(),
     };
     let same =
         same.filter(|_| !has_new_values || matches!(mode, DeployMode::Retry | DeployMode::Resume));
@@ -171,7 +171,7 @@ pub fn release(
     if let Some(old) = resumed {
         app.version = generations.retry_of(draft, old);
     }
-    app.source = RevisionSource::made_of(draft, file, &tenant.domain, &app).seal(keys, &app.id);
+    app.source = RevisionSource::made_of(draft, file, &tenant.domain, &app).encrypt(keys, &app.id);
     check_size(keys, &app)?;
 
     let id = app.id.clone();

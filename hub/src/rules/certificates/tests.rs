@@ -29,8 +29,8 @@ fn intent(world: &World, cluster: &str) -> Option<Body> {
 
 /// The private key that the agents of `reader` get out of the intent for `aws`.
 fn key_read_by(world: &World, reader: &str) -> Option<String> {
-    let Body::Certificate(sealed) = intent(world, "aws")? else { return None };
-    Some(sealed.open(&Keys::for_tests().data_key(&cluster(reader)))?.key.expose().to_owned())
+    let Body::Certificate(encrypted) = intent(world, "aws")? else { return None };
+    Some(encrypted.decrypt(&Keys::for_tests().data_key(&cluster(reader)))?.key.expose().to_owned())
 }
 
 #[test]

@@ -33,7 +33,7 @@ pub fn conclude(draft: &mut Draft, keys: &Keys, began: &GitSource, commit: &str,
         (status.commit, status.synced_at) = (Some(commit.to_owned()), Some(draft.now));
     }
     if source.notes(keys) != *notes {
-        status.notes = keys.sealing.seal(source.hook, notes);
+        status.notes = keys.at_rest.encrypt(source.hook, notes);
         status.has_problems = !notes.problems.is_empty();
     }
     if status != source.status {

@@ -45,7 +45,7 @@ impl<'a> Pruner<'a> {
             _ if self.tree.wanted.is_empty() => KeepReason::EmptyTree,
             _ if owned.place != self.source.remote.place() => KeepReason::Moved,
             _ if apply::has_drifted(world, owned) => KeepReason::Drifted,
-            _ if self.laggards(world).next().is_some() => KeepReason::Waiting,
+            _ if self.sources_behind(world).next().is_some() => KeepReason::Waiting,
             Object::Resource(id) if world.bound_to(id).next().is_some() => KeepReason::Bound,
             // An app may yet go back to a revision that is bound to the claim.
             Object::Resource(id) if destroys_its_data(world, id) => KeepReason::Destructive,
@@ -55,7 +55,7 @@ impl<'a> Pruner<'a> {
 
     /// The other sources on the same branch that have yet to read this commit, in which a file may
     /// have moved to one of them.
-    pub fn laggards(self, world: &'a World) -> impl Iterator<Item = &'a Arc<GitSource>> {
+    pub fn sources_behind(self, world: &'a World) -> impl Iterator<Item = &'a Arc<GitSource>> {
         let GitSource { id, remote, .. } = self.source;
         sources::of(world, id.tenant.as_ref()).filter(move |other| {
             other.id != *id

@@ -171,7 +171,7 @@ fn save(
     let message = format!("{verb} the source {}, of {}", source.id.name, source.remote.url);
     draft.event(event, source.id.about(), message);
     let has_credential = secrets.credential != Credential::default();
-    let (version, secrets) = (draft.generation(), keys.sealing.seal(source.hook, secrets));
+    let (version, secrets) = (draft.generation(), keys.at_rest.encrypt(source.hook, secrets));
     Ok(draft.put(GitSource { version, requested: version, secrets, has_credential, ..source }))
 }
 

@@ -27,7 +27,7 @@ impl RouteChange {
         let mut spec = file.in_env(&id.env).app.clone();
         let domain = &world.tenants.get(&id.tenant)?.tenant.domain;
         rules::hosts::fill_in(&mut spec, id, domain).ok()?;
-        let (old, new) = (served(world, id), routes(spec.lineups().map(|(_, all)| all)));
+        let (old, new) = (served(world, id), routes(spec.variants_in_use().map(|(_, all)| all)));
         let only_in = |these: &[Route], those: &[Route]| {
             these.iter().filter(|it| !those.contains(it)).map(|(host, _)| host.clone()).collect()
         };
@@ -60,9 +60,9 @@ pub fn split<'a>(world: &World, tree: &Tree, due: &[&'a Object]) -> Vec<Vec<&'a 
 }
 
 fn served(world: &World, id: &AppId) -> Vec<Route> {
-    routes(world.live_app(id).into_iter().flat_map(|app| app.lineups()))
+    routes(world.live_app(id).into_iter().flat_map(|app| app.variants_in_use()))
 }
 
-fn routes<'a>(lineups: impl Iterator<Item = &'a [Component]>) -> Vec<Route> {
-    lineups.flat_map(hosts::claims).map(|it| (it.host.clone(), it.path().clone())).collect()
+fn routes<'a>(variants_in_use: impl Iterator<Item = &'a [Component]>) -> Vec<Route> {
+    variants_in_use.flat_map(hosts::routes).map(|it| (it.host.clone(), it.path().clone())).collect()
 }

@@ -148,7 +148,7 @@ fn fallback<'a>(world: &'a World, app: &App) -> Option<&'a App> {
 
 /// Each of the app's components, in every form that some cluster runs or may come to run.
 fn components<'a>(world: &'a World, app: &'a App) -> impl Iterator<Item = &'a Component> {
-    fallback(world, app).into_iter().chain([app]).flat_map(App::lineups).flatten()
+    fallback(world, app).into_iter().chain([app]).flat_map(App::variants_in_use).flatten()
 }
 
 /// The hazards and warnings of one deploy.

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use nomadpaas_shared::api::rollout::Outcome;
-use nomadpaas_shared::hosts::{self, Claim};
+use nomadpaas_shared::hosts::{self, HostRoute};
 use nomadpaas_shared::names::{AppId, ClusterName, TenantName};
-use nomadpaas_shared::oam::{Location, Origins};
+use nomadpaas_shared::oam::{Location, SourceMap};
 
 use super::{Findings, Guard, Hazard, fallback, volumes};
 use crate::model::{App, Refusal, Result, World, note, some_of};
@@ -13,32 +13,33 @@ use crate::rules::placement::Part;
 use crate::rules::volumes::host_volumes;
 
 /// The routes of a tenant's apps, including those that only an unfinished rollout still has.
-struct Table<'a>(Vec<(&'a App, Claim<'a>)>);
+struct Table<'a>(Vec<(&'a App, HostRoute<'a>)>);
 
 impl<'a> Table<'a> {
     fn of(world: &'a World, tenant: &'a TenantName) -> Self {
         let apps = world.live_apps_of(tenant).map(|app| &**app);
-        let routes = |app: &'a App| app.lineups().flat_map(hosts::claims).map(move |it| (app, it));
+        let routes =
+            |app: &'a App| app.variants_in_use().flat_map(hosts::routes).map(move |it| (app, it));
         Self(apps.flat_map(routes).collect())
     }
 
-    fn has(&self, id: &AppId, route: &Claim<'_>) -> bool {
+    fn has(&self, id: &AppId, route: &HostRoute<'_>) -> bool {
         self.0.iter().any(|(app, it)| app.id == *id && it.is_same_route(route))
     }
 
-    fn of_others(&self, id: &AppId) -> impl Iterator<Item = &(&'a App, Claim<'a>)> {
+    fn of_others(&self, id: &AppId) -> impl Iterator<Item = &(&'a App, HostRoute<'a>)> {
         self.0.iter().filter(move |(app, _)| app.id != *id)
     }
 
     /// Whether the edge gives `request` to `route`, which matches it.
-    fn prefers(&self, route: &Claim<'_>, request: &hosts::Request<'_>) -> bool {
+    fn prefers(&self, route: &HostRoute<'_>, request: &hosts::Request<'_>) -> bool {
         !self.0.iter().any(|(_, it)| it.outranks(route) && it.matches(request))
     }
 }
 
 /// Refuses a route that another app has, or a host that another environment has. Force does not
 /// pass this, since the edge could give the requests to only one of the two.
-pub(super) fn check_owners(guard: Guard<'_>, app: &App, origins: &Origins) -> Result<()> {
+pub(super) fn check_owners(guard: Guard<'_>, app: &App, origins: &SourceMap) -> Result<()> {
     let id = &app.id;
     let (before, after) = (Table::of(guard.before, &id.tenant), Table::of(guard.after, &id.tenant));
     let mut conflicts = BTreeSet::new();
@@ -46,7 +47,7 @@ pub(super) fn check_owners(guard: Guard<'_>, app: &App, origins: &Origins) -> Re
         let is_new = !before.has(id, &route);
         let conflict = after.of_others(id).find_map(|(owner, other)| {
             // Two apps that already have `/api` and `/api/` may keep them.
-            let respelled = (is_new && route.is_respelling_of(other))
+            let respelled = (is_new && route.is_same_prefix(other))
                 .then(|| format!("{} already serves this path as {other}", owner.id));
             let detail = route.conflict(id, &owner.id, other).or(respelled)?;
             // Of two apps in one transaction, the one that brings the conflict is blamed.
@@ -57,11 +58,12 @@ pub(super) fn check_owners(guard: Guard<'_>, app: &App, origins: &Origins) -> Re
     Refusal::Conflict.if_any(conflicts.into_iter().map(|(place, detail)| note(place, detail)))
 }
 
-fn rollout_hint(owner: &App, route: &Claim<'_>) -> &'static str {
-    let mut newest = owner.spec.lineups().flat_map(|(_, components)| hosts::claims(components));
+fn rollout_hint(owner: &App, route: &HostRoute<'_>) -> &'static str {
+    let mut newest =
+        owner.spec.variants_in_use().flat_map(|(_, components)| hosts::routes(components));
     if newest.any(|it| it.is_same_route(route)) {
         return "; to move a route, deploy both apps in one command";
-    } else if owner.underway().is_none() {
+    } else if owner.active_rollout().is_none() {
         return ", until its move to another cluster is complete";
     }
     ", until its rollout is complete; to move the route in one step, deploy both apps together \
@@ -69,7 +71,7 @@ fn rollout_hint(owner: &App, route: &Claim<'_>) -> &'static str {
 }
 
 /// Adds a hazard for each new route of `app` that takes requests from another app unsafely.
-pub(super) fn inspect(guard: Guard<'_>, app: &App, origins: &Origins, findings: &mut Findings) {
+pub(super) fn inspect(guard: Guard<'_>, app: &App, origins: &SourceMap, findings: &mut Findings) {
     let id = &app.id;
     let (before, after) = (Table::of(guard.before, &id.tenant), Table::of(guard.after, &id.tenant));
     for (location, route) in routes_of(app, origins).filter(|(_, it)| !before.has(id, it)) {
@@ -97,12 +99,13 @@ pub(super) fn inspect_abandoned_move(guard: Guard<'_>, old: &App, findings: &mut
         return;
     }
     let after = Table::of(guard.after, &old.id.tenant);
-    let is_dropped = |route: &Claim<'_>| after.0.iter().all(|(_, it)| !it.is_same_route(route));
-    for route in old.lineups().flat_map(hosts::claims).filter(is_dropped) {
+    let is_dropped = |route: &HostRoute<'_>| after.0.iter().all(|(_, it)| !it.is_same_route(route));
+    for route in old.variants_in_use().flat_map(hosts::routes).filter(is_dropped) {
         let others = guard.before.apps_of(&old.id.tenant).filter(|it| it.id != old.id);
         let mut running = others.filter_map(|it| fallback(guard.before, it));
-        let has_route =
-            |app: &&App| app.lineups().flat_map(hosts::claims).any(|it| it.is_same_route(&route));
+        let has_route = |app: &&App| {
+            app.variants_in_use().flat_map(hosts::routes).any(|it| it.is_same_route(&route))
+        };
         findings.hazards.extend(running.find(has_route).map(|giver| Hazard {
             location: Location::default(),
             harm: format!("{} serves {route} until this app can, and would stop", giver.id),
@@ -115,8 +118,8 @@ pub(super) fn inspect_abandoned_move(guard: Guard<'_>, old: &App, findings: &mut
 /// one is healthy, but only if it gets both revisions at the same time.
 fn inspect_move(
     guard: Guard<'_>,
-    (from, old_route): (&App, &Claim<'_>),
-    (to, route): (&App, &Claim<'_>),
+    (from, old_route): (&App, &HostRoute<'_>),
+    (to, route): (&App, &HostRoute<'_>),
     location: &Location,
     findings: &mut Findings,
 ) {
@@ -161,17 +164,17 @@ fn inspect_move(
     }
 }
 
-fn serves(share: &[Part<'_>], route: &Claim<'_>) -> bool {
+fn serves(share: &[Part<'_>], route: &HostRoute<'_>) -> bool {
     let components = share.iter().map(|part| std::slice::from_ref(part.component));
-    components.flat_map(hosts::claims).any(|it| it.is_same_route(route))
+    components.flat_map(hosts::routes).any(|it| it.is_same_route(route))
 }
 
 /// The routes of the app's newest revision, each with its place in the file.
 fn routes_of<'a>(
     app: &'a App,
-    origins: &'a Origins,
-) -> impl Iterator<Item = (Location, Claim<'a>)> {
-    app.spec.lineups().flat_map(move |(variant, components)| {
-        hosts::claims(components).map(move |it| (it.location(origins.of(variant)), it))
+    origins: &'a SourceMap,
+) -> impl Iterator<Item = (Location, HostRoute<'a>)> {
+    app.spec.variants_in_use().flat_map(move |(variant, components)| {
+        hosts::routes(components).map(move |it| (it.location(origins.of(variant)), it))
     })
 }

@@ -44,7 +44,7 @@ pub(super) fn no_longer_given(guard: Guard<'_>, old: &App, new: Option<&App>) ->
 }
 
 fn stored_keys(guard: Guard<'_>, world: &World, id: &SecretId) -> BTreeSet<SecretKey> {
-    let secret = world.secrets.get(id).and_then(|it| it.sealed.open(&guard.keys.sealing));
+    let secret = world.secrets.get(id).and_then(|it| it.encrypted.decrypt(&guard.keys.at_rest));
     secret.unwrap_or_default().data.into_keys().collect()
 }
 

@@ -5,7 +5,7 @@ use std::fmt;
 
 use nomadpaas_shared::model::app::{AbsolutePath, Mount, Source};
 use nomadpaas_shared::names::{ClusterName, ComponentName, CsiVolumeId, TaskName, VolumeName};
-use nomadpaas_shared::oam::{Location, Origins};
+use nomadpaas_shared::oam::{Location, SourceMap};
 
 use super::{Findings, Guard, Hazard, fallback};
 use crate::model::{App, some_of};
@@ -56,7 +56,7 @@ struct Use<'a> {
 }
 
 impl Use<'_> {
-    fn location(&self, origins: &Origins) -> Location {
+    fn location(&self, origins: &SourceMap) -> Location {
         origins.of(self.variant).component(self.component)
     }
 
@@ -101,7 +101,7 @@ impl<'a> Layout<'a> {
 pub(super) fn inspect(
     guard: Guard<'_>,
     (previous, app): (&App, &App),
-    origins: &Origins,
+    origins: &SourceMap,
     findings: &mut Findings,
 ) {
     let (was, now) = (guard.before.placement(previous), guard.after.placement(app).settled());
@@ -153,7 +153,7 @@ fn shares(placement: Placement<'_>) -> impl Iterator<Item = (&ClusterName, Vec<P
 fn swap(
     (home, old): (&ClusterName, &Use<'_>),
     (cluster, new): (&ClusterName, &Use<'_>),
-    origins: &Origins,
+    origins: &SourceMap,
 ) -> Hazard {
     let Use { component, path, storage, .. } = new;
     let (data, location) = (old.storage, new.location(origins));

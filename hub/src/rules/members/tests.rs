@@ -117,14 +117,14 @@ fn of_two_copies_that_each_got_a_new_key_only_the_first_to_use_it_stays() {
 #[test]
 fn a_newer_releases_recovery_data_is_told_from_a_damaged_one() {
     let is_newer = |bytes: &[u8]| {
-        let sealed = nomadpaas_shared::model::Blob(bytes.to_vec());
-        RecoveryData::open(&Keys::for_tests(), RecoveryData::OWNER, &sealed)
+        let encrypted = nomadpaas_shared::model::Blob(bytes.to_vec());
+        RecoveryData::decrypt(&Keys::for_tests(), RecoveryData::OWNER, &encrypted)
             == Err(Unreadable::Newer)
     };
     assert!(is_newer(br#"{"format":2,"value":0}"#));
     assert!(!is_newer(br#"{"format":1,"val"#));
     assert!(!is_newer(
-        &RecoveryData::of(&draft().trust()).seal(&Keys::for_tests(), RecoveryData::OWNER).0
+        &RecoveryData::of(&draft().trust()).encrypt(&Keys::for_tests(), RecoveryData::OWNER).0
     ));
 }
 
@@ -149,8 +149,8 @@ fn a_hub_with_no_record_of_a_retirement_still_lets_in_just_the_agents_that_were_
     let rekeyed = rekey(&mut hub, &here, "new");
     authority::retire(&mut hub, &Retirement::default()).unwrap();
     let keys = Keys::for_tests();
-    let sealed = RecoveryData::of(&hub.trust()).seal(&keys, RecoveryData::OWNER);
-    let recovery_data = RecoveryData::open(&keys, RecoveryData::OWNER, &sealed).unwrap();
+    let encrypted = RecoveryData::of(&hub.trust()).encrypt(&keys, RecoveryData::OWNER);
+    let recovery_data = RecoveryData::decrypt(&keys, RecoveryData::OWNER, &encrypted).unwrap();
 
     let mut restored = restore(backup, &hub);
     recovery_data::recover(&mut restored, &recovery_data);

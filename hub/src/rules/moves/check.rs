@@ -29,7 +29,7 @@ impl<'a, F: Fn(&ClusterName) -> Condition> MoveCheck<'a, F> {
     /// Whether the old copy on `cluster` may go.
     pub fn of_old_copy(&mut self, cluster: &ClusterName) -> Result<(), Wait> {
         let (placement, app) = (self.placement, self.placement.app);
-        if let Some(rollout) = app.underway() {
+        if let Some(rollout) = app.active_rollout() {
             return Err(Wait::Rollout(rollout.public_state()));
         }
         // No wait if the cluster was deleted, has lost the copy, or is to run the app again.

@@ -78,7 +78,7 @@ pub fn evacuate(
     let share = placement.without_old_copies().share(cluster);
     if app.deleting || share.is_empty() {
         Err(Wait::Removing)
-    } else if let Some(rollout) = app.underway() {
+    } else if let Some(rollout) = app.active_rollout() {
         Err(Wait::Rollout(rollout.public_state()))
     } else if share.iter().any(|part| part.component.is_tied_to_resource()) {
         Err(Wait::Resources)
@@ -105,7 +105,7 @@ fn is_worth_undoing(world: &World, reports: &impl Reports, app: &App, old: &Clus
     let is_hopeless =
         !world.clusters.contains_key(new) || reports.condition(app, new).phase == Phase::Failed;
     is_hopeless
-        && app.underway().is_none()
+        && app.active_rollout().is_none()
         && app.old_copies.destinations.contains(new)
         && cluster.cordon.is_none()
         && reports.condition(app, old).phase == Phase::Healthy

@@ -24,8 +24,9 @@ pub fn explain_old_copies(world: &World, app: &App, clusters: &mut [AppOnCluster
         .map(|it| (it.name.clone(), Condition::new(it.phase, &it.message)))
         .collect();
     let placement = world.placement(app);
-    let mut check =
-        MoveCheck::new(placement, |name| conditions.get(name).cloned().unwrap_or_else(unheard));
+    let mut check = MoveCheck::new(placement, |name| {
+        conditions.get(name).cloned().unwrap_or_else(unknown_condition)
+    });
     for status in clusters {
         let Some(copy) = placement.old_copy(&status.name) else { continue };
         let names = some_of(copy.share.intent.components.iter().map(|it| &it.name), ", ");
@@ -39,7 +40,7 @@ pub fn explain_old_copies(world: &World, app: &App, clusters: &mut [AppOnCluster
     }
 }
 
-pub fn unheard() -> Condition {
+pub fn unknown_condition() -> Condition {
     Condition::new(Phase::Unknown, "the hub has no word of it")
 }
 

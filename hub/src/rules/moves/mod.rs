@@ -34,7 +34,7 @@ pub fn start(draft: &mut Draft, keys: &Keys, app: &App, choice: Choice) -> Resul
     // Both clusters are sent the new source, so a restored hub learns of the move from either.
     let source = RevisionSource::of(keys, &app.id, &app.source)?;
     let source = RevisionSource { chosen: chosen.clone(), leaving, ..source };
-    let old = App { version, source: source.seal(keys, &app.id), ..app.clone() };
+    let old = App { version, source: source.encrypt(keys, &app.id), ..app.clone() };
     update::follow_choice(draft, &old, &App { chosen, ..old.clone() });
     Ok(())
 }
@@ -51,7 +51,7 @@ pub fn leave(
     let mut app = app.clone();
     if clusters.iter().any(|name| source.leaving.contains(*name)) {
         source.leaving.retain(|name| !clusters.contains(name));
-        app.source = source.seal(keys, &app.id);
+        app.source = source.encrypt(keys, &app.id);
     }
     update::take_off(draft, &app, clusters);
     // A deletion budget only waits for an admin's consent, and the drain has given that.
@@ -79,7 +79,7 @@ pub(super) fn keep_secrets(draft: &mut Draft, before: &World, id: &AppId) {
         for copy in &mut old_copies.copies {
             let mut staying = copy.clusters.iter().flat_map(|it| world.placement(app).due(it));
             if copy.share.intent.components.iter().any(|it| it.secrets().contains(path))
-                && copy.share.secrets.iter().all(|kept| kept.sealed.id != secret)
+                && copy.share.secrets.iter().all(|kept| kept.encrypted.id != secret)
                 && !staying.any(|part| part.component.secrets().contains(path))
             {
                 copy.share.secrets.push((**old).clone());

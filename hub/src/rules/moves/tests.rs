@@ -16,7 +16,7 @@ use nomadpaas_shared::model::app::{Component, Strategy};
 use nomadpaas_shared::model::intent::{Body, Intent, ObjectKey};
 use nomadpaas_shared::model::status::{Condition, Phase};
 use nomadpaas_shared::names::{AppId, ClusterName};
-use nomadpaas_shared::wire::SILENCE;
+use nomadpaas_shared::wire::IDLE_TIMEOUT;
 
 use super::decide::Reports;
 use super::explain::explain;
@@ -80,7 +80,7 @@ impl Scene {
     /// A process that has just started.
     fn around(hub: Draft) -> Self {
         let (fleet, mover) = Default::default();
-        let readiness = Readiness { listened: SILENCE, ..Readiness::default() };
+        let readiness = Readiness { listened: IDLE_TIMEOUT, ..Readiness::default() };
         let mut scene = Self { hub, fleet, keys: Keys::for_tests(), mover, readiness };
         for name in CLUSTERS {
             scene.report(name, Phase::Healthy);

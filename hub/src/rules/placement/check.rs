@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use nomadpaas_shared::api::FieldNote;
 use nomadpaas_shared::model::capacity::Compute;
 use nomadpaas_shared::names::{ClusterName, TenantName};
-use nomadpaas_shared::oam::Origins;
+use nomadpaas_shared::oam::SourceMap;
 
 use crate::model::{App, Cluster, Error, Refusal, Result, World, note};
 use crate::rules::placement::{Exclusion, Part, Placement, Reason, demand};
@@ -16,7 +16,7 @@ const CLUSTERS_QUOTED: usize = 5;
 
 /// Checks that the app can run on every cluster that it names, and that each selector and each
 /// component finds a cluster.
-pub fn app(world: &World, app: &App, origins: &Origins) -> Result<()> {
+pub fn app(world: &World, app: &App, origins: &SourceMap) -> Result<()> {
     let placement = world.placement(app);
     let unknown = placement.named().into_iter().filter(|name| !world.clusters.contains_key(*name));
     let unknown =
@@ -48,7 +48,7 @@ fn excluded_pin<'a>(placement: Placement<'a>, cluster: &Cluster) -> Option<(Part
     pinned.find_map(|part| Some((part, placement.exclusion(&part, cluster)?)))
 }
 
-fn empty_selectors(placement: Placement<'_>, origins: &Origins) -> Vec<FieldNote> {
+fn empty_selectors(placement: Placement<'_>, origins: &SourceMap) -> Vec<FieldNote> {
     let topologies = placement.app.spec.delivery.topologies().enumerate();
     let required = topologies.filter(|(_, it)| it.selector.is_some() && !it.allow_empty);
     let mut notes = Vec::new();
@@ -81,7 +81,7 @@ fn empty_selectors(placement: Placement<'_>, origins: &Origins) -> Vec<FieldNote
     notes
 }
 
-fn stranded(placement: Placement<'_>, origins: &Origins) -> Vec<FieldNote> {
+fn stranded(placement: Placement<'_>, origins: &SourceMap) -> Vec<FieldNote> {
     let mut blamed = BTreeSet::new();
     let notes = placement.candidates().filter_map(|cluster| {
         let (part, dependency) = placement.stranded(cluster)?;

@@ -77,7 +77,7 @@ impl Part<'_> {
 
 impl World {
     pub fn placement<'a>(&'a self, app: &'a App) -> Placement<'a> {
-        let (rollout, chosen) = (app.underway(), app.chosen.as_ref().map(|it| &it.cluster));
+        let (rollout, chosen) = (app.active_rollout(), app.chosen.as_ref().map(|it| &it.cluster));
         Placement { world: self, app, rollout, old_copies: Some(&app.old_copies), chosen }
     }
 }
@@ -157,7 +157,7 @@ impl<'a> Placement<'a> {
         }
         let mut parts: Vec<Part<'a>> = Vec::new();
         for (variant, only, reason) in steps {
-            for component in spec.lineup(variant) {
+            for component in spec.components_of(variant) {
                 let targets = &component.target_clusters;
                 let targeted = targets.contains(&cluster.name).then_some(Reason::Targeted);
                 if let Some(reason) = if targets.is_empty() { reason } else { targeted }

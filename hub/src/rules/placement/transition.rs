@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use nomadpaas_shared::hosts;
 use nomadpaas_shared::model::app::Component;
 use nomadpaas_shared::names::{ClusterName, ComponentName};
-use nomadpaas_shared::oam::Origins;
+use nomadpaas_shared::oam::SourceMap;
 
 use super::{Part, Placement};
 use crate::model::{EarlierRevision, OldCopies};
@@ -141,7 +141,7 @@ impl Transition<'_> {
         sent.intent.components = running.collect();
         let mut seen = BTreeSet::new();
         let secrets = before.old_secrets(cluster).filter(|secret| {
-            let path = &secret.sealed.id.path;
+            let path = &secret.encrypted.id.path;
             seen.insert(path.clone())
                 && staying.iter().all(|part| !part.component.secrets().contains(path))
         });
@@ -160,6 +160,6 @@ fn is_replaced(old: &Component, ran: &[Part<'_>], assigned: &[Part<'_>]) -> bool
     assigned.iter().any(|Part { component, .. }| {
         let pair = [old.clone(), (*component).clone()];
         (old.has_volumes() && component.has_volumes() && !has(ran, &component.name))
-            || !hosts::repeated(&pair, |_, _| true, &Origins::default()).is_empty()
+            || !hosts::repeated(&pair, |_, _| true, &SourceMap::default()).is_empty()
     })
 }

@@ -163,7 +163,7 @@ impl ClusterChanges<'_> {
     ) {
         let (app, world) = (before.app, World::clone(draft));
         let is_moved = self.is_reshaped || !self.gained.is_empty() || !self.lost.is_empty();
-        let is_at_rest = app.old_copies.is_empty() && app.underway().is_none();
+        let is_at_rest = app.old_copies.is_empty() && app.active_rollout().is_none();
         if !is_moved && is_at_rest && withheld == app.withheld {
             return;
         }

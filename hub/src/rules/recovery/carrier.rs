@@ -35,15 +35,15 @@ pub trait Payload: Stored {
     /// False for a payload that travels as a bare ciphertext, inside an intent that has a format.
     const SHOWS_FORMAT: bool = true;
 
-    fn seal(&self, keys: &Keys, owner: impl Display) -> Blob {
-        let carrier = Carrier::<Self>(keys.sealing.seal(owner, self), PhantomData);
+    fn encrypt(&self, keys: &Keys, owner: impl Display) -> Blob {
+        let carrier = Carrier::<Self>(keys.at_rest.encrypt(owner, self), PhantomData);
         if Self::SHOWS_FORMAT { Blob(carrier.encode()) } else { carrier.0 }
     }
 
-    fn open(keys: &Keys, owner: impl Display, sealed: &Blob) -> Result<Self, Unreadable> {
-        let opened = match Self::SHOWS_FORMAT.then(|| Carrier::<Self>::decode(&sealed.0)) {
-            None => keys.sealing.open(owner, sealed),
-            Some(Ok(Carrier(inner, _))) => keys.sealing.open(owner, &inner),
+    fn decrypt(keys: &Keys, owner: impl Display, encrypted: &Blob) -> Result<Self, Unreadable> {
+        let opened = match Self::SHOWS_FORMAT.then(|| Carrier::<Self>::decode(&encrypted.0)) {
+            None => keys.at_rest.decrypt(owner, encrypted),
+            Some(Ok(Carrier(inner, _))) => keys.at_rest.decrypt(owner, &inner),
             Some(Err(DecodeError::Newer { .. })) => return Err(Unreadable::Newer),
             Some(Err(DecodeError::Damaged(_))) => None,
         };

@@ -51,7 +51,7 @@ pub fn recover(draft: &mut Draft, keys: &Keys, agent: &AgentId, shown: Option<&B
     if draft.histories.get(&id).is_some_and(|history| history.forgotten) {
         return;
     }
-    let shown = shown.and_then(|sealed| ClusterMetadata::open(keys, id, sealed).ok());
+    let shown = shown.and_then(|encrypted| ClusterMetadata::decrypt(keys, id, encrypted).ok());
     let known = draft.clusters.get(name).cloned();
     let mut metadata = match &known {
         Some(same) if same.id == id => ClusterMetadata::of(draft, same),
@@ -62,7 +62,7 @@ pub fn recover(draft: &mut Draft, keys: &Keys, agent: &AgentId, shown: Option<&B
         None => ClusterMetadata::blank(draft.now),
     };
     if let Some(shown) = shown {
-        metadata.absorb(shown);
+        metadata.merge(shown);
     }
 
     let ClusterMetadata { created_at, labels, labelled, cordon, cordoned, data_key, acme_key } =
@@ -128,10 +128,10 @@ pub fn metadata_due(
     kept: Option<&Blob>,
 ) -> Option<Blob> {
     let current = ClusterMetadata::of(world, cluster);
-    match kept.map(|sealed| ClusterMetadata::open(keys, cluster.id, sealed)) {
+    match kept.map(|encrypted| ClusterMetadata::decrypt(keys, cluster.id, encrypted)) {
         Some(Ok(kept)) if kept == current => None,
         Some(Err(Unreadable::Newer)) => None,
-        _ => Some(current.seal(keys, cluster.id)),
+        _ => Some(current.encrypt(keys, cluster.id)),
     }
 }
 

@@ -5,7 +5,7 @@
 //! revision. The hub refuses any change to either that does not give the name up.
 
 use nomadpaas_shared::model::intent::ObjectKey;
-use nomadpaas_shared::oam::Origins;
+use nomadpaas_shared::oam::SourceMap;
 
 use crate::model::{Draft, EventKind, Result, World};
 use crate::rules::hosts;
@@ -31,9 +31,9 @@ fn check(world: &World, key: &ObjectKey) -> Result<()> {
     let Some(owner) = world.live_tenant(key.tenant()) else { return Ok(()) };
     match key {
         ObjectKey::Tenant(_) => hosts::check_domain(world, &owner.tenant),
-        ObjectKey::App(id) => world
-            .live_app(id)
-            .map_or(Ok(()), |app| hosts::check_app(world, &owner.tenant, app, &Origins::default())),
+        ObjectKey::App(id) => world.live_app(id).map_or(Ok(()), |app| {
+            hosts::check_app(world, &owner.tenant, app, &SourceMap::default())
+        }),
         ObjectKey::Certificate(_) | ObjectKey::Secret(_) => Ok(()),
     }
 }

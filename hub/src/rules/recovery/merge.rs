@@ -6,8 +6,8 @@
 use std::sync::Arc;
 
 use nomadpaas_shared::model::Version;
+use nomadpaas_shared::model::encrypted::EncryptedSecret;
 use nomadpaas_shared::model::intent::{Body, Cause, ObjectKey, Removal, Successor};
-use nomadpaas_shared::model::sealed::SealedSecret;
 use nomadpaas_shared::model::signed::Verified;
 use nomadpaas_shared::names::{ClusterName, TenantName};
 use nomadpaas_shared::wire::Digest;
@@ -67,7 +67,7 @@ pub fn lacks_tenant(
 }
 
 /// The deleted objects that `cluster` still has, because the hub did not know that it had them.
-pub fn overlooked(world: &World, cluster: &ClusterName, cached: &Digest) -> Digest {
+pub fn missed_deletions(world: &World, cluster: &ClusterName, cached: &Digest) -> Digest {
     let outdated = world.tombstones.values().filter_map(|tombstone| {
         let (key, version) = cached.get_key_value(&tombstone.key)?;
         let is_overlooked =
@@ -115,20 +115,20 @@ pub fn adopt(
             }
             "newer settings"
         }
-        Body::Certificate(sealed) => {
-            let tenant = &owner(draft, &sealed.id.tenant, version)?.tenant;
-            let key = keys.data_key_for(cluster, sealed.ciphertext());
-            let bundle = sealed.open(&key).ok_or_else(wrong_cluster_key)?;
-            certificates::install(draft, keys, tenant, sealed.id.clone(), bundle, version)?;
+        Body::Certificate(encrypted) => {
+            let tenant = &owner(draft, &encrypted.id.tenant, version)?.tenant;
+            let key = keys.data_key_for(cluster, encrypted.ciphertext());
+            let bundle = encrypted.decrypt(&key).ok_or_else(wrong_cluster_key)?;
+            certificates::install(draft, keys, tenant, encrypted.id.clone(), bundle, version)?;
             "a newer certificate"
         }
-        Body::Secret(sealed) => {
-            owner(draft, &sealed.id.env.tenant, version)?;
-            let key = keys.data_key_for(cluster, sealed.ciphertext());
-            let data = sealed.open(&key).ok_or_else(wrong_cluster_key)?;
-            let ours = SealedSecret::new(sealed.id.clone(), &data, &keys.sealing);
-            draft.put(Secret { sealed: ours, version, updated_at: draft.now });
-            secrets::reach::resend(draft, &sealed.id.env);
+        Body::Secret(encrypted) => {
+            owner(draft, &encrypted.id.env.tenant, version)?;
+            let key = keys.data_key_for(cluster, encrypted.ciphertext());
+            let data = encrypted.decrypt(&key).ok_or_else(wrong_cluster_key)?;
+            let ours = EncryptedSecret::new(encrypted.id.clone(), &data, &keys.at_rest);
+            draft.put(Secret { encrypted: ours, version, updated_at: draft.now });
+            secrets::reach::resend(draft, &encrypted.id.env);
             "a newer secret"
         }
         Body::App(app) => {

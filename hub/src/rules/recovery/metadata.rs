@@ -51,10 +51,10 @@ impl ClusterMetadata {
     }
 
     /// For each label the later edit wins, so editing one on a restored hub loses no other.
-    pub fn absorb(&mut self, mut other: Self) {
+    pub fn merge(&mut self, mut other: Self) {
         self.created_at = self.created_at.min(other.created_at);
-        self.data_key.absorb(&other.data_key);
-        self.acme_key.absorb(&other.acme_key);
+        self.data_key.merge(&other.data_key);
+        self.acme_key.merge(&other.acme_key);
         if other.cordoned > self.cordoned {
             (self.cordon, self.cordoned) = (other.cordon, other.cordoned);
         }

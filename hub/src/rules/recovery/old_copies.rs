@@ -53,7 +53,7 @@ pub fn restore_partial_copies(
     (holder, cached): (&ClusterName, &AppIntent),
 ) {
     let world = World::clone(draft);
-    let Some(app) = world.apps.get(&cached.id).filter(|app| app.underway().is_none()) else {
+    let Some(app) = world.apps.get(&cached.id).filter(|app| app.active_rollout().is_none()) else {
         return;
     };
     let (placement, mut next) = (world.placement(app).settled(), App::clone(app));

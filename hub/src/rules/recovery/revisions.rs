@@ -82,7 +82,7 @@ pub fn recover(
 pub fn recover_progress(draft: &mut Draft, cluster: &ClusterName, cached: &Intent) -> bool {
     let Intent { version, body: Body::App(cached), .. } = cached else { return false };
     let Some(app) = draft.live_app(&cached.id).cloned() else { return false };
-    let Some(rollout) = app.underway().filter(|it| !it.spread.has_reached(cluster)) else {
+    let Some(rollout) = app.active_rollout().filter(|it| !it.spread.has_reached(cluster)) else {
         return false;
     };
     let mut rollout = rollout.clone();

@@ -63,8 +63,8 @@ impl RevisionSource {
         }
     }
 
-    pub fn of(keys: &Keys, app: &AppId, sealed: &Blob) -> Result<Self> {
-        Self::open(keys, app, sealed)
+    pub fn of(keys: &Keys, app: &AppId, encrypted: &Blob) -> Result<Self> {
+        Self::decrypt(keys, app, encrypted)
             .map_err(|_| Refusal::Invalid.because(format!("{app}'s document cannot be opened")))
     }
 }

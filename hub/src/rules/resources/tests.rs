@@ -215,8 +215,8 @@ fn a_restored_hub_picks_no_cluster_for_a_claim_until_each_has_said_what_data_it_
     assert_refused(claim(&mut hub, "class: redis"), Refusal::Conflict, "waiting for its clusters");
 
     let mut hub = restore(before_rebuild, &lost);
-    let unheard = hub.inventories[&hub.clusters[&cluster("gcp")].id].clone();
-    hub.remove(&*unheard);
+    let unknown_condition = hub.inventories[&hub.clusters[&cluster("gcp")].id].clone();
+    hub.remove(&*unknown_condition);
     assert_refused(claim(&mut hub, "class: redis"), Refusal::Conflict, "the cluster gcp may have");
 
     let inventory = Inventory { retained: [(db(), footing)].into(), ..Inventory::default() };

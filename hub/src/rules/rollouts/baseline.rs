@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use nomadpaas_shared::api::rollout::Outcome;
 use nomadpaas_shared::hosts;
-use nomadpaas_shared::oam::Origins;
+use nomadpaas_shared::oam::SourceMap;
 
 use crate::model::{App, OldCopies, World};
 
@@ -13,7 +13,7 @@ impl World {
     ///
     /// If none was, it is `previous` itself, which the clusters have anyway, unless that has failed.
     pub fn baseline_after(&self, previous: &App) -> Option<Arc<App>> {
-        if let Some(rollout) = previous.underway() {
+        if let Some(rollout) = previous.active_rollout() {
             return rollout.baseline.clone();
         }
         let itself = || Some(Arc::new(App { rollout: None, ..previous.clone() }));
@@ -41,10 +41,11 @@ impl World {
 
     fn are_routes_free(&self, app: &App) -> bool {
         let Some(record) = self.tenants.get(&app.id.tenant) else { return false };
-        let origins = Origins::default();
-        app.lineups().all(|own| {
+        let origins = SourceMap::default();
+        app.variants_in_use().all(|own| {
             let others = self.live_apps_of(&app.id.tenant);
-            let others = others.flat_map(|other| other.lineups().map(|all| (&other.id, all)));
+            let others =
+                others.flat_map(|other| other.variants_in_use().map(|all| (&other.id, all)));
             hosts::foreign(own, &record.tenant.domain, &origins).is_empty()
                 && hosts::taken(&app.id, own, others, &origins).is_empty()
         })

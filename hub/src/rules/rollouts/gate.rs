@@ -30,7 +30,7 @@ pub struct Observation {
     pub clusters: BTreeMap<ClusterName, ClusterObservation>,
     /// How long this hub has been watching. Time without a hub counts against no cluster.
     pub watched: Duration,
-    /// One of the [`witnesses`] is connected. If none is, the hub may be the one that is cut off.
+    /// One of the [`liveness_peers`] is connected. If none is, the hub may be the one that is cut off.
     pub is_in_touch: bool,
     /// How long this hub and those before it have seen the current wave healthy.
     pub soaked: Duration,
@@ -185,7 +185,7 @@ impl Rollout {
 ///
 /// For an app with failover that is the whole fleet. A failover waits for the rollout's end, and
 /// the app may have no cluster but the lost one.
-pub fn witnesses<'a>(
+pub fn liveness_peers<'a>(
     world: &'a World,
     app: &'a App,
     rollout: &'a Rollout,

@@ -42,7 +42,7 @@ const RECOVERY_WAIT: Duration = Duration::from_mins(10);
 /// `before` is the world before the deploy, which has the old values of its inline secrets.
 pub fn launch(draft: &mut Draft, before: &World, mut app: App) {
     let previous = before.live_app(&app.id);
-    if let Some(old) = previous.filter(|old| old.underway().is_some_and(Rollout::is_open)) {
+    if let Some(old) = previous.filter(|old| old.active_rollout().is_some_and(Rollout::is_open)) {
         let what = format!("gives way to revision {}", app.revision);
         announce(draft, old, EventKind::RolloutSupersede, &what);
     }
@@ -68,7 +68,7 @@ pub fn launch(draft: &mut Draft, before: &World, mut app: App) {
 
 /// Has the gate judge `observation`, and carries out what it decides.
 pub fn advance(draft: &mut Draft, keys: &Keys, app: &App, observation: &Observation) {
-    let Some(rollout) = app.underway() else { return };
+    let Some(rollout) = app.active_rollout() else { return };
     if rollout.state == State::Recovered {
         if draft.now >= rollout.since + RECOVERY_WAIT && is_everywhere(draft, app, rollout) {
             complete(draft, app, rollout);
@@ -248,7 +248,7 @@ fn reissue(draft: &mut Draft, keys: &Keys, app: &App, baseline: &App) -> Option<
         back.withheld = clusters_left(draft, &back, app).into_iter().collect();
     }
     let chosen = back.chosen.clone();
-    back.source = RevisionSource { chosen, restores, gated: None, ..source }.seal(keys, &app.id);
+    back.source = RevisionSource { chosen, restores, gated: None, ..source }.encrypt(keys, &app.id);
     Some(back)
 }
 

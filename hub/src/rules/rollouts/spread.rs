@@ -31,7 +31,7 @@ impl Spread {
     /// Has every earlier revision keep the secret's `old` values, unless it has older ones.
     pub fn keep_secret(&mut self, old: &Secret) {
         for EarlierRevision { secrets, .. } in &mut self.shares {
-            if secrets.iter().all(|kept| kept.sealed.id != old.sealed.id) {
+            if secrets.iter().all(|kept| kept.encrypted.id != old.encrypted.id) {
                 secrets.push(old.clone());
             }
         }
@@ -99,7 +99,7 @@ fn partial_revision(
     let kept = kept.filter(|component| !new.contains(&component.name));
     let secrets = earlier.into_iter().flat_map(|share| &share.secrets);
     let is_unread =
-        |it: &&Secret| due.iter().all(|new| !new.secrets().contains(&it.sealed.id.path));
+        |it: &&Secret| due.iter().all(|new| !new.secrets().contains(&it.encrypted.id.path));
     let intent = intents::revision(app, due.iter().copied().chain(kept));
     let secrets = secrets.filter(is_unread).cloned().collect();
     EarlierRevision { secrets, ..EarlierRevision::new(Generations::at_step(app, step), intent) }

@@ -59,7 +59,7 @@ pub fn urls(app: &App) -> Vec<String> {
 
 /// Adds the clusters that run nothing of the app yet. Returns whether any cluster is still behind.
 fn add_unreached(world: &World, app: &App, clusters: &mut Vec<AppOnCluster>) -> bool {
-    if app.underway().is_none() {
+    if app.active_rollout().is_none() {
         return false;
     }
     let placement = world.placement(app);

@@ -61,9 +61,9 @@ pub fn discard<'a>(
 pub fn unset(world: &World, keys: &Keys, env: &EnvId, manifest: &Manifest) -> Vec<FieldNote> {
     let mut seen = BTreeSet::new();
     let mut warnings = Vec::new();
-    let lineups = manifest.app.lineups();
+    let variants_in_use = manifest.app.variants_in_use();
     for (variant, component) in
-        lineups.flat_map(|(variant, all)| all.iter().map(move |it| (variant, it)))
+        variants_in_use.flat_map(|(variant, all)| all.iter().map(move |it| (variant, it)))
     {
         let mut warn = |detail: String| {
             if seen.insert(detail.clone()) {
@@ -82,7 +82,7 @@ pub fn unset(world: &World, keys: &Keys, env: &EnvId, manifest: &Manifest) -> Ve
                      cluster brings them back, this waits for `nomadpaas secret set {path}`"
                 ));
             }
-            match secret.and_then(|it| it.sealed.open(&keys.sealing)) {
+            match secret.and_then(|it| it.encrypted.decrypt(&keys.at_rest)) {
                 None => warn(format!(
                     "the secret {path} is not set in {env}; unless the cluster's Vault has it, \
                      this waits for `nomadpaas secret set {path}`"

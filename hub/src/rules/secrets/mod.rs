@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use nomadpaas_shared::api::SecretPatch;
 use nomadpaas_shared::model::Version;
+use nomadpaas_shared::model::encrypted::EncryptedSecret;
 use nomadpaas_shared::model::intent::{Cause, ObjectKey};
-use nomadpaas_shared::model::sealed::SealedSecret;
 use nomadpaas_shared::model::secret::SecretData;
 use nomadpaas_shared::names::{EnvId, EnvName, SecretId};
 
@@ -40,7 +40,7 @@ pub fn put(draft: &mut Draft, keys: &Keys, id: SecretId, data: &SecretData) -> R
 pub fn merge(draft: &mut Draft, keys: &Keys, id: SecretId, patch: &SecretPatch) -> Result<Saved> {
     check_not_inline(draft, &id)?;
     let old = draft.secrets.get(&id);
-    let mut merged = old.and_then(|it| it.sealed.open(&keys.sealing)).unwrap_or_default();
+    let mut merged = old.and_then(|it| it.encrypted.decrypt(&keys.at_rest)).unwrap_or_default();
     merged.data.retain(|key, _| !patch.data.contains_key(key));
     // The kept values would get a new version, and so replace newer ones on the clusters.
     if !merged.data.is_empty() && old.is_some_and(|it| reach::is_outdated(draft, it)) {
@@ -68,7 +68,9 @@ fn save(draft: &mut Draft, keys: &Keys, id: SecretId, data: &SecretData) -> Resu
     let old = draft.secrets.get(&id).cloned();
     let is_new = old.is_none();
     let old = old.filter(|old| !reach::is_outdated(draft, old));
-    if let Some(same) = old.filter(|old| old.sealed.open(&keys.sealing).as_ref() == Some(data)) {
+    if let Some(same) =
+        old.filter(|old| old.encrypted.decrypt(&keys.at_rest).as_ref() == Some(data))
+    {
         return Ok(Saved { secret: same, is_new, changed: false });
     }
     if data.size() > SecretData::MAX_BYTES {
@@ -82,8 +84,12 @@ fn save(draft: &mut Draft, keys: &Keys, id: SecretId, data: &SecretData) -> Resu
     }
     draft.event(EventKind::SecretPut, tenant, format!("set the secret {path} in {env}"));
     let (version, updated_at) = (draft.generation().into(), draft.now);
-    let sealed = SealedSecret::new(id, data, &keys.sealing);
-    Ok(Saved { secret: draft.put(Secret { sealed, version, updated_at }), is_new, changed: true })
+    let encrypted = EncryptedSecret::new(id, data, &keys.at_rest);
+    Ok(Saved {
+        secret: draft.put(Secret { encrypted, version, updated_at }),
+        is_new,
+        changed: true,
+    })
 }
 
 pub fn delete(draft: &mut Draft, id: &SecretId) -> Result<()> {
@@ -102,7 +108,7 @@ fn announce_deletion(draft: &mut Draft, SecretId { env: EnvId { tenant, env }, p
 
 /// Deletes the record at once, without waiting for the clusters, so that the values are not kept.
 pub(super) fn delete_at(draft: &mut Draft, secret: &Secret, version: Version) {
-    let id = &secret.sealed.id;
+    let id = &secret.encrypted.id;
     let before = World::clone(draft);
     let holders =
         before.clusters.keys().filter(|cluster| reach::includes(&before, &id.env, cluster));

@@ -14,7 +14,7 @@ pub fn includes(world: &World, env: &EnvId, cluster: &ClusterName) -> bool {
 
 /// Whether a restored hub has seen the removal of newer values, which it may never get back.
 pub fn is_outdated(world: &World, secret: &Secret) -> bool {
-    let tombstone = world.tombstones.get(&ObjectKey::Secret(secret.sealed.id.clone()));
+    let tombstone = world.tombstones.get(&ObjectKey::Secret(secret.encrypted.id.clone()));
     let mut removed = tombstone.into_iter().flat_map(|it| it.clusters.values());
     removed.any(|it| it.version.content > secret.version.content)
 }
@@ -25,7 +25,7 @@ pub fn withdraw(draft: &mut Draft, env: &EnvId, clusters: &[&ClusterName]) {
     let left = clusters.iter().copied().filter(|cluster| !includes(&before, env, cluster));
     let left: Vec<_> = left.collect();
     for secret in before.secrets_in(env) {
-        let key = ObjectKey::Secret(secret.sealed.id.clone());
+        let key = ObjectKey::Secret(secret.encrypted.id.clone());
         let version = secret.version.placed_at(draft.generation());
         tombstones::remove(draft, &key, left.iter().copied(), version, Cause::Moved);
     }
@@ -35,7 +35,7 @@ pub fn withdraw(draft: &mut Draft, env: &EnvId, clusters: &[&ClusterName]) {
 pub fn resend(draft: &mut Draft, env: &EnvId) {
     let before = World::clone(draft);
     for secret in before.secrets_in(env) {
-        let key = ObjectKey::Secret(secret.sealed.id.clone());
+        let key = ObjectKey::Secret(secret.encrypted.id.clone());
         let Some(tombstone) = before.tombstones.get(&key) else { continue };
         // A removal of newer values means that a restored hub has yet to get those back.
         let removals = tombstone.clusters.iter();

@@ -24,8 +24,9 @@ fn told(world: &World) -> [String; 2] {
         let mut intents = ledger(world, name).into_iter();
         let intent = intents.find(|intent| intent.key() == ObjectKey::Secret(db()));
         match intent.as_ref().map(|intent| &intent.body) {
-            Some(Body::Secret(sealed)) => {
-                let opened = sealed.open(&Keys::for_tests().data_key(&cluster(name))).unwrap();
+            Some(Body::Secret(encrypted)) => {
+                let opened =
+                    encrypted.decrypt(&Keys::for_tests().data_key(&cluster(name))).unwrap();
                 opened.data.into_values().collect()
             }
             Some(Body::Removal(removal)) => format!("{:?}", removal.cause),

@@ -11,7 +11,7 @@ use nomadpaas_shared::names::ClusterName;
 use super::Fleet;
 use crate::model::{App, Cluster, World};
 use crate::rules::moves::decide::Reports;
-use crate::rules::moves::explain::{describe, explain, unheard};
+use crate::rules::moves::explain::{describe, explain, unknown_condition};
 use crate::rules::placement::FleetStatus;
 use crate::state::Hub;
 
@@ -46,7 +46,7 @@ impl Reports for LiveReports<'_> {
         let key = ObjectKey::App(app.id.clone());
         self.fleet
             .view(self.world, |view| view.app_on(app, &key, cluster))
-            .map_or_else(unheard, |it| Condition::new(it.phase, it.message))
+            .map_or_else(unknown_condition, |it| Condition::new(it.phase, it.message))
     }
 
     fn is_offline(&self, cluster: &ClusterName) -> bool {

@@ -18,7 +18,7 @@ impl View<'_> {
     /// The outcome of the app's revision on `clusters`, if there is one that is not stored yet.
     pub fn new_outcome(self, app: &App, clusters: &[AppOnCluster]) -> Option<RevisionOutcome> {
         // A rollout's gates judge its revision, and may allow for some failures.
-        if app.deleting || app.underway().is_some() {
+        if app.deleting || app.active_rollout().is_some() {
             return None;
         }
         let own_rollout = app.rollout.as_ref().filter(|it| !it.has_failed());

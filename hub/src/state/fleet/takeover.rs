@@ -22,13 +22,16 @@ impl View<'_> {
             }
             let share = placement.share(name);
             let claims =
-                share.iter().flat_map(|it| hosts::claims(std::slice::from_ref(it.component)));
+                share.iter().flat_map(|it| hosts::routes(std::slice::from_ref(it.component)));
             for claimed in claims.map(|claim| claim.host) {
                 let was_claimed = || {
                     let mut apps = before.apps_of(&app.id.tenant);
                     apps.any(|old| {
                         before.placement(old).includes(name)
-                            && old.lineups().flat_map(hosts::claims).any(|it| it.host == claimed)
+                            && old
+                                .variants_in_use()
+                                .flat_map(hosts::routes)
+                                .any(|it| it.host == claimed)
                     })
                 };
                 let taken = unmanaged.iter().filter(|it| claimed.overlaps(&it.host));

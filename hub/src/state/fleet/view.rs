@@ -11,7 +11,7 @@ use nomadpaas_shared::model::capacity::Capacity;
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::model::status::{Condition, Phase, Status, Subject};
 use nomadpaas_shared::names::{ClusterName, SecretId, SecretKey, SecretPath};
-use nomadpaas_shared::wire::SILENCE;
+use nomadpaas_shared::wire::IDLE_TIMEOUT;
 
 use super::outcomes::{stays, worst};
 use super::presence::Moment;
@@ -66,7 +66,7 @@ impl<'a> View<'a> {
             let reason = "the hub has just started, and no agent has connected yet";
             return (ClusterState::Degraded, reason.into());
         }
-        if self.last_heard(cluster).is_none_or(|heard| heard.instant.elapsed() >= SILENCE) {
+        if self.last_heard(cluster).is_none_or(|heard| heard.instant.elapsed() >= IDLE_TIMEOUT) {
             if self.readiness.is_partitioned {
                 let reason = "its agents may be at a replica that this one cannot reach";
                 return (ClusterState::Degraded, reason.into());
@@ -103,14 +103,14 @@ impl<'a> View<'a> {
     }
 
     pub fn secret(self, secret: &Secret, keys: Vec<SecretKey>) -> SecretView {
-        let id @ SecretId { env, path } = &secret.sealed.id;
+        let id @ SecretId { env, path } = &secret.encrypted.id;
         let key = ObjectKey::Secret(id.clone());
         let holders = self.conditions(&key).filter(|(_, it)| it.phase != Phase::Deleting);
         let Condition { phase, message } = Condition::worst(holders)
             .unwrap_or_else(|| Condition::new(Phase::Pending, "no cluster runs the environment"));
         let apps = self.world.apps_in(env);
-        let readers =
-            apps.filter(|app| app.lineups().flatten().any(|it| it.secrets().contains(path)));
+        let readers = apps
+            .filter(|app| app.variants_in_use().flatten().any(|it| it.secrets().contains(path)));
         SecretView {
             path: path.clone(),
             tenant: env.tenant.clone(),
@@ -275,9 +275,9 @@ impl<'a> View<'a> {
         });
         // A cluster with no edge at all is served by a proxy that reads the services' tags.
         let has_edge = self.presence(cluster).is_some_and(|it| !it.edges.is_empty());
-        let unheard =
+        let unknown_condition =
             || Condition::new(Phase::Unknown, "no agent that renders routes is connected");
-        Condition::worst(nodes).or_else(|| has_edge.then(unheard))
+        Condition::worst(nodes).or_else(|| has_edge.then(unknown_condition))
     }
 
     /// What the cluster's writer says of the object.

@@ -122,7 +122,7 @@ impl ChainStep {
             },
             Self::Identity => {
                 let set = chain.identity().map(|(name, value)| (name.to_owned(), value));
-                let removed = Chain::look_alikes().map(|name| (name, String::new()));
+                let removed = Chain::spoofable_headers().map(|name| (name, String::new()));
                 Middleware::Identity { custom_request_headers: set.chain(removed).collect() }
             }
             Self::Security => Middleware::Security {

@@ -32,7 +32,9 @@ pub use issuer::{IssuedRef, Issuer};
 pub use network::{Grant, Ingress, Mesh, PathMatch, Port, Protocol, Upstream};
 pub use placement::{AntiAffinity, NodeRule, NodeTest, Placement, Preference};
 pub use probe::{Probe, ProbeAction};
-pub use resource::{Argument, Claim, Connection, DeletionPolicy, Footing, Module, Piece, Provider};
+pub use resource::{
+    Argument, Claim, Connection, DataOrigin, DeletionPolicy, Module, Piece, Provider,
+};
 pub use route::{HealthCheck, Options, Tls};
 pub use scale::{Amount, Autoscale, Scale, UpdateStrategy};
 pub use stop::{Signal, Stop};

@@ -29,7 +29,7 @@ pub struct Claim {
 
 /// The class and parameters that a resource's data was created with. Later claims must fit them.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Footing {
+pub struct DataOrigin {
     pub class: ClassName,
     parameters: BTreeMap<ParameterName, Argument>,
 }
@@ -91,9 +91,9 @@ impl Module {
     pub const OWN_FILES: &str = "nomadpaas.";
 }
 
-impl Footing {
+impl DataOrigin {
     /// If `claim` does not fit the existing data, the key of its `spec` that is at fault, and why.
-    pub fn misfit(&self, claim: &Claim) -> Option<(&'static str, String)> {
+    pub fn mismatch(&self, claim: &Claim) -> Option<(&'static str, String)> {
         if self.class != claim.class {
             return Some(("class", format!("its data was made with the class {}", self.class)));
         }
@@ -106,8 +106,8 @@ impl Footing {
 }
 
 impl Claim {
-    pub fn footing(&self) -> Footing {
-        Footing { class: self.class.clone(), parameters: self.parameters.clone() }
+    pub fn footing(&self) -> DataOrigin {
+        DataOrigin { class: self.class.clone(), parameters: self.parameters.clone() }
     }
 
     pub fn module(&self) -> Option<&Module> {

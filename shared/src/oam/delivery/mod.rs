@@ -11,7 +11,7 @@ use super::field::{Field, listing};
 use super::inline::InlineSecrets;
 use super::object::Object;
 use super::yaml::Node;
-use super::{Origins, component};
+use super::{SourceMap, component};
 use crate::model::app::{Action, Application, Delivery, Deploy, Step, Topology, Variant};
 use crate::names::EnvName;
 use overrides::Budget;
@@ -28,7 +28,7 @@ struct DeliveryBuilder<'p, 'a> {
     components: &'p [Field<'a>],
     policies: &'p [Policy<'a>],
     env: Option<&'p EnvName>,
-    origins: &'p mut Origins,
+    origins: &'p mut SourceMap,
     secrets: &'p mut InlineSecrets,
     used: BTreeSet<&'p str>,
     budget: Budget,
@@ -40,7 +40,7 @@ pub(super) fn read<'a>(
     spec: &mut Object<'a>,
     components: &[Field<'a>],
     env: Option<&EnvName>,
-    origins: &mut Origins,
+    origins: &mut SourceMap,
     secrets: &mut InlineSecrets,
 ) -> (Delivery, BTreeSet<EnvName>) {
     let policies = &policy::read_all(spec);
@@ -154,7 +154,7 @@ impl<'p, 'a> DeliveryBuilder<'p, 'a> {
         let report = Report::default();
         let fields: Vec<_> = nodes.iter().map(|node| Field::new(node, &report)).collect();
         let drafts = component::read_all(&fields);
-        let mut origins = Origins::default();
+        let mut origins = SourceMap::default();
         for draft in &drafts {
             draft.record_origins(&mut origins);
         }

@@ -10,7 +10,7 @@ use crate::names::{AppName, ClassName, ClusterName};
 use crate::oam::application::{self, Parsed};
 use crate::oam::object::Object;
 use crate::oam::yaml::Document;
-use crate::oam::{Diagnostic, Diagnostics, InlineSecrets, Location, Manifest, Origins};
+use crate::oam::{Diagnostic, Diagnostics, InlineSecrets, Location, Manifest, SourceMap};
 
 pub(super) const KIND: &str = "Resource";
 
@@ -110,7 +110,7 @@ impl ClaimFile {
         }));
         component.target_clusters = self.cluster.iter().cloned().collect();
 
-        let mut origins = Origins::default();
+        let mut origins = SourceMap::default();
         if let Some(cluster) = &self.cluster {
             origins.record_cluster(cluster, self.location("cluster"));
         }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use nomadpaas_lab::{self as lab, ClusterSpec, eventually};
-use nomadpaas_shared::wire::Farewell;
+use nomadpaas_shared::wire::LeaveReply;
 
 use super::{await_online, cli, stored};
 use crate::acme::{self, App};
@@ -66,10 +66,10 @@ fn a_copy_that_leaves_does_not_revoke_the_agent_while_that_is_connected() {
         let mut original = StandIn::join(&token, "n1").await?;
         let (copy, session) = (original.clone(), original.connect().await?);
 
-        assert_eq!(copy.leave().await?, Farewell::InUse);
+        assert_eq!(copy.leave().await?, LeaveReply::InUse);
         assert!(session.is_open());
         drop(session);
-        assert_eq!(original.leave().await?, Farewell::Revoked);
+        assert_eq!(original.leave().await?, LeaveReply::Revoked);
         assert!(original.refusal().await?.contains("revoked"));
         StandIn::join(&token, "n2").await.map(drop)
     });

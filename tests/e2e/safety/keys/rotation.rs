@@ -204,7 +204,7 @@ async fn mirrored(aws: &Cluster, path: &str) -> Result<Vec<u8>> {
 
 fn opens(keys: &Credentials, intent: &[u8]) -> bool {
     let intent: Verified = keys.intent_key.verify_stored(intent).expect("the hub signed it");
-    matches!(&intent.body, Body::Secret(secret) if secret.open(&keys.data_key).is_some())
+    matches!(&intent.body, Body::Secret(secret) if secret.decrypt(&keys.data_key).is_some())
 }
 
 fn rotated(node: &Node) -> Result<Rotated> {

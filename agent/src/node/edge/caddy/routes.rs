@@ -223,7 +223,7 @@ fn identity(route: &Route, node: &NodeName) -> Handler<'static> {
     let response = HeaderOps { set: named(), deferred: true, ..HeaderOps::default() };
     if let Some(chain) = &route.chain {
         request.set.extend(chain.identity().map(|(name, value)| (name, [value])));
-        request.delete.extend(Chain::look_alikes());
+        request.delete.extend(Chain::spoofable_headers());
     }
     Handler::Headers { request, response }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use nomadpaas_daemon::watchdog;
 use nomadpaas_shared::format::Stored;
-use nomadpaas_shared::wire::SILENCE;
+use nomadpaas_shared::wire::IDLE_TIMEOUT;
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
@@ -19,7 +19,7 @@ const NAME: &str = "newest-key";
 
 /// How long to wait for the key. A connected hub that has not sent it by then has lost it in a
 /// restore. This must be longer than a dead link takes to be noticed.
-const KEY_TIMEOUT: Duration = SILENCE.saturating_mul(2);
+const KEY_TIMEOUT: Duration = IDLE_TIMEOUT.saturating_mul(2);
 
 #[derive(Serialize, Deserialize)]
 struct KeyProbe;
@@ -51,7 +51,7 @@ pub async fn announce(store: &Store) -> Result<(), ApiError> {
     if key.newest().is_some()
         && store.consul.get(&path).await?.and_then(|it| key.id_of(&it.value)) < key.newest()
     {
-        store.consul.put(&path, key.seal(&path, &KeyProbe).0).await?;
+        store.consul.put(&path, key.encrypt(&path, &KeyProbe).0).await?;
     }
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use nomadpaas_shared::api::exec::{ExecInput, ExecOutput};
 use nomadpaas_shared::model::Blob;
-use nomadpaas_shared::wire::{Answer, Declined, ExecRequest};
+use nomadpaas_shared::wire::{Answer, ExecRequest, Rejection};
 
 use super::wrapper::Wrapper;
 use crate::clients::Nomad;
@@ -45,7 +45,7 @@ impl Session {
                 }
             }
         }
-        Err(Declined::Unavailable("the node is too busy to start the command; try again".into()))
+        Err(Rejection::Unavailable("the node is too busy to start the command; try again".into()))
     }
 
     pub async fn next(&mut self) -> ExecOutput {
@@ -101,7 +101,7 @@ async fn await_ready(screen: &mut ExecReader, wrapper: &mut Wrapper) -> Answer<O
         match screen.next().await {
             ExecOutput::Stdout { data } => drop(wrapper.stdout(&data.0)),
             ExecOutput::Exited { code } => return Ok(Some(code)),
-            ExecOutput::Failed { message } => return Err(Declined::Unavailable(message)),
+            ExecOutput::Failed { message } => return Err(Rejection::Unavailable(message)),
             ExecOutput::Stderr { .. } | ExecOutput::Started(_) => {}
         }
     }

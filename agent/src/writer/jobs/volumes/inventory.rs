@@ -7,7 +7,7 @@ use nomadpaas_shared::api::volumes::DeletedVolume;
 use nomadpaas_shared::model::intent::Body;
 use nomadpaas_shared::model::inventory::Inventory;
 use nomadpaas_shared::names::{AppId, VolumeName};
-use nomadpaas_shared::wire::{Answer, Declined};
+use nomadpaas_shared::wire::{Answer, Rejection};
 use tokio::time::sleep;
 use uuid::Uuid;
 
@@ -114,10 +114,10 @@ pub async fn delete(
         _ => intent.owner == Some(tenant),
     });
     if !is_theirs {
-        return Err(Declined::Conflict(format!("it has another tenant called {}", app.tenant)));
+        return Err(Rejection::Conflict(format!("it has another tenant called {}", app.tenant)));
     }
     if let Some(hold) = intents.overlay.hold_on(app) {
-        return Err(Declined::Conflict(format!("{app} is held {hold}")));
+        return Err(Rejection::Conflict(format!("{app} is held {hold}")));
     }
     let session = cx.tenant_cache.session()?;
     let term = Term::new(cx, &session);
@@ -131,7 +131,7 @@ pub async fn delete(
         slot.set(&recorded).await?;
         match erase::delete(&term.records, nomad, &volume.id).await {
             Err(ReconcileError::Api(error)) if error.says("in use by allocations") => {
-                return Err(Declined::Conflict(format!(
+                return Err(Rejection::Conflict(format!(
                     "an instance of {} still mounts the volume; wait until it ends, or scale its component to 0",
                     app.name
                 )));

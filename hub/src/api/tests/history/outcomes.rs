@@ -3,7 +3,7 @@
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::model::status::{Condition, Health, Phase, Status, Subject};
 use nomadpaas_shared::tls::Pin;
-use nomadpaas_shared::wire::{Report, SILENCE};
+use nomadpaas_shared::wire::{IDLE_TIMEOUT, Report};
 
 use super::*;
 use crate::model::{About, Actor, AgentId, Cluster, Draft, EventKind};
@@ -123,7 +123,7 @@ async fn a_cluster_that_is_reconnecting_is_waited_for_and_an_offline_one_is_not(
     drop(gcp);
     assert_eq!(column(&api, "outcome").await, json!(["pending"]));
     tokio::time::pause();
-    tokio::time::advance(SILENCE).await;
+    tokio::time::advance(IDLE_TIMEOUT).await;
     tokio::time::resume();
     assert_eq!(column(&api, "outcome").await, json!(["healthy"]));
 }

@@ -76,7 +76,7 @@ async fn a_late_listener_gets_every_status_then_each_change_and_heartbeat() {
     assert_eq!((seen(7), state(&b, &cluster)), (None, Online));
 
     drop(session);
-    sleep(wire::SILENCE + PULSE).await;
+    sleep(wire::IDLE_TIMEOUT + PULSE).await;
     assert_eq!((seen(8), state(&b, &cluster)), (None, Offline));
 }
 
@@ -102,9 +102,9 @@ async fn the_clusters_of_a_lost_replica_have_time_to_move_before_they_are_offlin
     let (_session, relay) = (connect(&a, &cluster), relay(&a, &b));
     sleep(PULSE).await;
     relay.abort();
-    sleep(wire::SILENCE * 2).await;
+    sleep(wire::IDLE_TIMEOUT * 2).await;
     assert_eq!(state(&b, &cluster), Degraded);
-    sleep(wire::SILENCE * 2).await;
+    sleep(wire::IDLE_TIMEOUT * 2).await;
     assert_eq!(state(&b, &cluster), Offline);
 
     let _out_of_reach = b.fleet.partition();

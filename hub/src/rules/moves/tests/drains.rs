@@ -158,7 +158,8 @@ fn a_rollout_holds_a_move_up_and_no_gate_waits_for_an_old_copy() {
     assert_eq!(scene.remarks("aws"), ["moving: its rollout comes first, and is progressing"]);
 
     let app = scene.hub.app(&shop()).unwrap();
-    let waves: Vec<_> = app.underway().unwrap().waves().map(|it| it.clusters.clone()).collect();
+    let waves: Vec<_> =
+        app.active_rollout().unwrap().waves().map(|it| it.clusters.clone()).collect();
     assert_eq!(waves, [[cluster("gcp")].into()]);
     rollouts::advance(&mut scene.hub, &scene.keys, &app, &Observation::default());
     scene.wait(1);

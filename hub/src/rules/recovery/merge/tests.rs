@@ -157,7 +157,7 @@ fn set_password(hub: &mut Draft, password: &str) {
 }
 
 fn password(world: &World) -> Option<String> {
-    let opened = world.secrets.get(&db())?.sealed.open(&Keys::for_tests().sealing).unwrap();
+    let opened = world.secrets.get(&db())?.encrypted.decrypt(&Keys::for_tests().at_rest).unwrap();
     Some(opened.data.into_values().collect())
 }
 

@@ -87,10 +87,10 @@ fn a_hub_that_has_just_started_hears_the_earlier_waves_before_it_goes_on() {
     let mut draft = fleet();
     roll_out(&mut draft, "a:2", "batch: 1");
     see(&mut draft, &[]);
-    let unheard = observation(&draft, &[("aws", Phase::Unknown)]);
-    show(&mut draft, &Observation { watched: Duration::from_secs(1), ..unheard.clone() });
+    let unknown_condition = observation(&draft, &[("aws", Phase::Unknown)]);
+    show(&mut draft, &Observation { watched: Duration::from_secs(1), ..unknown_condition.clone() });
     assert_eq!(running(&draft), ["a:2", "a:2", "a:1"]);
-    show(&mut draft, &unheard);
+    show(&mut draft, &unknown_condition);
     assert_eq!(running(&draft), ["a:2"; 3]);
 }
 
@@ -100,11 +100,15 @@ fn a_hub_that_has_just_started_hears_the_earlier_waves_before_it_rolls_back() {
         let mut draft = fleet();
         roll_out(&mut draft, "a:2", "batch: 2, approval: true");
         see(&mut draft, &[]);
-        let unheard = observation(&draft, &[("aws", phase), ("azure", Phase::RolledBack)]);
-        show(&mut draft, &Observation { watched: Duration::from_secs(1), ..unheard.clone() });
+        let unknown_condition =
+            observation(&draft, &[("aws", phase), ("azure", Phase::RolledBack)]);
+        show(
+            &mut draft,
+            &Observation { watched: Duration::from_secs(1), ..unknown_condition.clone() },
+        );
         resume(&mut draft).unwrap();
         assert_eq!(running(&draft), ["a:2", "a:2", "a:1"], "nor does an approval take it further");
-        show(&mut draft, &unheard);
+        show(&mut draft, &unknown_condition);
         assert_eq!(running(&draft), ["a:1"; 3]);
     }
 }
@@ -127,8 +131,9 @@ fn any_cluster_shows_that_the_hub_is_in_touch_if_the_app_may_fail_over() {
         let mut draft = empty_fleet();
         let policies = format!("policies: [{{type: rollout}}{more}]");
         let app = deploy(&mut draft, "a:1", "", &policies).app;
-        let mut witnesses = crate::rules::rollouts::gate::witnesses(&draft, &app, rollout(&draft));
-        assert_eq!(witnesses.any(|name| name.as_str() == "gcp"), expected);
+        let mut liveness_peers =
+            crate::rules::rollouts::gate::liveness_peers(&draft, &app, rollout(&draft));
+        assert_eq!(liveness_peers.any(|name| name.as_str() == "gcp"), expected);
     }
 }
 

@@ -105,7 +105,7 @@ fn going_back_or_trying_again_never_outranks_a_revision_that_an_absent_cluster_h
 
         assert_eq!(images(&restored, "gcp"), "a:3");
         let secret = restored.secrets.values().next().unwrap();
-        let values = secret.sealed.open(&Keys::for_tests().sealing).unwrap().data;
+        let values = secret.encrypted.decrypt(&Keys::for_tests().at_rest).unwrap().data;
         assert_eq!(values.values().collect::<Vec<_>>(), [newest_value]);
     }
 }

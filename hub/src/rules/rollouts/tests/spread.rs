@@ -103,8 +103,8 @@ fn inline_values_come_with_their_wave_and_go_back_with_it() {
         let key = ObjectKey::Secret("acme/default/db".parse::<SecretId>().unwrap());
         FLEET
             .map(|name| match &ledger(world, name).iter().find(|it| it.key() == key)?.body {
-                Body::Secret(sealed) => sealed
-                    .open(&Keys::for_tests().data_key(&cluster(name)))?
+                Body::Secret(encrypted) => encrypted
+                    .decrypt(&Keys::for_tests().data_key(&cluster(name)))?
                     .data
                     .into_values()
                     .next(),

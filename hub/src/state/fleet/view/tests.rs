@@ -88,7 +88,7 @@ async fn a_silent_cluster_does_not_keep_its_last_healthy_status() {
         (state(&fleet, &draft), phase(&fleet, &draft)),
         (ClusterState::Degraded, Phase::Unknown)
     );
-    tokio::time::advance(SILENCE).await;
+    tokio::time::advance(IDLE_TIMEOUT).await;
     assert_eq!(
         (state(&fleet, &draft), phase(&fleet, &draft)),
         (ClusterState::Offline, Phase::Unknown)
@@ -109,7 +109,7 @@ async fn the_end_of_an_old_connection_leaves_its_successor_alone() {
 async fn a_hub_that_has_just_started_calls_no_cluster_offline() {
     let (draft, fleet) = (draft(), Fleet::default());
     assert_eq!(state(&fleet, &draft), ClusterState::Degraded);
-    tokio::time::advance(SILENCE).await;
+    tokio::time::advance(IDLE_TIMEOUT).await;
     assert_eq!(state(&fleet, &draft), ClusterState::Offline);
 }
 
@@ -117,7 +117,7 @@ async fn a_hub_that_has_just_started_calls_no_cluster_offline() {
 async fn a_heartbeat_keeps_a_cluster_online_and_wakes_nobody() {
     let (draft, fleet) = (draft(), Fleet::default());
     let (writer, heard) = (connect(&fleet, &draft, "n1", true), fleet.watch());
-    tokio::time::advance(SILENCE).await;
+    tokio::time::advance(IDLE_TIMEOUT).await;
     writer.report(Report::default()).unwrap();
     assert_eq!(state(&fleet, &draft), ClusterState::Online);
     assert!(!heard.has_changed().unwrap());

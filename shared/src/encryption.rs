@@ -1,6 +1,6 @@
 //! Encrypts secrets, certificates and documents for storage, with AES-256-GCM and key rotation.
 //!
-//! Start at [`SealingKey`]. This module uses `model`, `format` and `tls::Epoch`.
+//! Start at [`EncryptionKey`]. This module uses `model`, `format` and `tls::Epoch`.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -11,7 +11,7 @@ use aws_lc_rs::hmac;
 use serde::{Deserialize, Serialize};
 
 use crate::format::Stored;
-use crate::model::sealed::{Confidential, Sealed};
+use crate::model::encrypted::{Confidential, Encrypted};
 use crate::model::{Blob, Generation};
 use crate::tls::Epoch;
 
@@ -36,13 +36,13 @@ pub struct KeyId {
 /// serialized, and clones share the later ones.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct SealingKey {
+pub struct EncryptionKey {
     first: Seed,
     #[serde(skip)]
     later: Arc<RwLock<BTreeMap<KeyId, Seed>>>,
 }
 
-impl SealingKey {
+impl EncryptionKey {
     pub fn new(key: &[u8; 32]) -> Self {
         Self { first: Seed(*key), later: Arc::default() }
     }
@@ -63,31 +63,31 @@ impl SealingKey {
     }
 
     /// The key that encrypted a value. `None` for the first key, and for an unrelated one.
-    pub fn id_of(&self, sealed: &Blob) -> Option<KeyId> {
-        self.split_label(sealed).map(|(id, _)| id)
+    pub fn id_of(&self, encrypted: &Blob) -> Option<KeyId> {
+        self.split_label(encrypted).map(|(id, _)| id)
     }
 
     /// Whether a value was encrypted after a rotation that this key does not have yet. Such a value
     /// cannot be decrypted, but is not damaged.
-    pub fn is_behind(&self, sealed: &Blob) -> bool {
-        self.id_of(sealed) > self.newest()
+    pub fn is_behind(&self, encrypted: &Blob) -> bool {
+        self.id_of(encrypted) > self.newest()
     }
 
     /// Encrypts `value` with `owner` as associated data, so that decrypting takes the same `owner`.
-    pub fn seal(&self, owner: impl fmt::Display, value: &impl Stored) -> Blob {
-        self.encrypt(&owner.to_string(), value.encode())
+    pub fn encrypt(&self, owner: impl fmt::Display, value: &impl Stored) -> Blob {
+        self.encrypt_bytes(&owner.to_string(), value.encode())
     }
 
-    pub fn open<T: Stored>(&self, owner: impl fmt::Display, sealed: &Blob) -> Option<T> {
-        T::decode(&self.decrypt(&owner.to_string(), sealed)?).ok()
+    pub fn decrypt<T: Stored>(&self, owner: impl fmt::Display, encrypted: &Blob) -> Option<T> {
+        T::decode(&self.decrypt_bytes(&owner.to_string(), encrypted)?).ok()
     }
 
     /// Encrypts a value again with the newest key. `None` if it cannot be decrypted.
-    pub fn renew(&self, owner: &str, sealed: &Blob) -> Option<Blob> {
-        Some(self.encrypt(owner, self.decrypt(owner, sealed)?))
+    pub fn renew(&self, owner: &str, encrypted: &Blob) -> Option<Blob> {
+        Some(self.encrypt_bytes(owner, self.decrypt_bytes(owner, encrypted)?))
     }
 
-    fn encrypt(&self, owner: &str, mut bytes: Vec<u8>) -> Blob {
+    fn encrypt_bytes(&self, owner: &str, mut bytes: Vec<u8>) -> Blob {
         let later = self.later();
         let (label, key) = match later.last_key_value() {
             Some((id, key)) => (self.label(*id), key),
@@ -99,10 +99,10 @@ impl SealingKey {
         Blob([&label[..], &bytes, nonce.as_ref()].concat())
     }
 
-    fn decrypt(&self, owner: &str, sealed: &Blob) -> Option<Vec<u8>> {
-        let (cipher, bytes) = match self.split_label(sealed) {
+    fn decrypt_bytes(&self, owner: &str, encrypted: &Blob) -> Option<Vec<u8>> {
+        let (cipher, bytes) = match self.split_label(encrypted) {
             Some((id, rest)) => (cipher(self.later().get(&id)?), rest),
-            None => (cipher(&self.first), &sealed.0[..]),
+            None => (cipher(&self.first), &encrypted.0[..]),
         };
         let (bytes, nonce) = bytes.split_last_chunk::<NONCE_LEN>()?;
         let mut bytes = bytes.to_vec();
@@ -113,8 +113,8 @@ impl SealingKey {
         [&self.label_prefix()[..], &epoch.0.to_be_bytes(), &generation.0.to_be_bytes()].concat()
     }
 
-    fn split_label<'a>(&self, sealed: &'a Blob) -> Option<(KeyId, &'a [u8])> {
-        let (epoch, rest) = sealed.0.strip_prefix(&self.label_prefix())?.split_first_chunk()?;
+    fn split_label<'a>(&self, encrypted: &'a Blob) -> Option<(KeyId, &'a [u8])> {
+        let (epoch, rest) = encrypted.0.strip_prefix(&self.label_prefix())?.split_first_chunk()?;
         let (generation, rest) = rest.split_first_chunk()?;
         let (epoch, generation) = (u32::from_be_bytes(*epoch), u64::from_be_bytes(*generation));
         Some((KeyId { epoch: Epoch(epoch), generation: Generation(generation) }, rest))
@@ -131,25 +131,25 @@ impl SealingKey {
     }
 }
 
-impl<Id: Confidential> Sealed<Id> {
-    pub fn new(id: Id, content: &Id::Content, key: &SealingKey) -> Self {
-        Self { content: key.seal(id.key(), content), id }
+impl<Id: Confidential> Encrypted<Id> {
+    pub fn new(id: Id, content: &Id::Content, key: &EncryptionKey) -> Self {
+        Self { content: key.encrypt(id.key(), content), id }
     }
 
     pub fn ciphertext(&self) -> &Blob {
         &self.content
     }
 
-    pub fn open(&self, key: &SealingKey) -> Option<Id::Content> {
-        key.open(self.id.key(), &self.content)
+    pub fn decrypt(&self, key: &EncryptionKey) -> Option<Id::Content> {
+        key.decrypt(self.id.key(), &self.content)
     }
 
     /// Encrypts the object for another key. If `from` cannot decrypt it, it stays as it is, and its
     /// reader reports the error.
     #[must_use]
-    pub fn reseal(&self, from: &SealingKey, to: &SealingKey) -> Self {
-        let reseal = |content| Self::new(self.id.clone(), &content, to);
-        self.open(from).map_or_else(|| self.clone(), reseal)
+    pub fn reencrypt(&self, from: &EncryptionKey, to: &EncryptionKey) -> Self {
+        let reencrypt = |content| Self::new(self.id.clone(), &content, to);
+        self.decrypt(from).map_or_else(|| self.clone(), reencrypt)
     }
 }
 
@@ -165,24 +165,24 @@ mod tests {
     impl Stored for u8 {}
 
     #[test]
-    fn a_sealed_value_opens_only_with_its_key_and_for_its_owner() {
-        let key = SealingKey::new(&[1; 32]);
-        let sealed = key.seal("acme", &7);
-        assert_eq!(key.open::<u8>("acme", &sealed), Some(7));
-        assert_eq!(key.open::<u8>("other", &sealed), None);
-        assert_eq!(SealingKey::new(&[2; 32]).open::<u8>("acme", &sealed), None);
+    fn a_value_decrypts_only_with_its_key_and_for_its_owner() {
+        let key = EncryptionKey::new(&[1; 32]);
+        let encrypted = key.encrypt("acme", &7);
+        assert_eq!(key.decrypt::<u8>("acme", &encrypted), Some(7));
+        assert_eq!(key.decrypt::<u8>("other", &encrypted), None);
+        assert_eq!(EncryptionKey::new(&[2; 32]).decrypt::<u8>("acme", &encrypted), None);
         assert_eq!(format!("{:?}", key.first), "Seed(..)");
     }
 
     #[test]
     fn a_rotated_key_opens_what_is_old_and_the_old_key_knows_that_it_is_behind() {
-        let (key, stranger) = (SealingKey::new(&[1; 32]), SealingKey::new(&[9; 32]));
-        let (old, before) = (key.first(), key.seal("acme", &7));
+        let (key, stranger) = (EncryptionKey::new(&[1; 32]), EncryptionKey::new(&[9; 32]));
+        let (old, before) = (key.first(), key.encrypt("acme", &7));
         key.add([(KeyId { epoch: Epoch::FIRST, generation: Generation(5) }, Seed([2; 32]))]);
         let after = key.renew("acme", &before).unwrap();
 
-        assert_eq!([&before, &after].map(|it| key.open::<u8>("acme", it)), [Some(7); 2]);
-        assert_eq!(old.open::<u8>("acme", &after), None);
+        assert_eq!([&before, &after].map(|it| key.decrypt::<u8>("acme", it)), [Some(7); 2]);
+        assert_eq!(old.decrypt::<u8>("acme", &after), None);
         assert!(old.is_behind(&after) && !old.is_behind(&before));
         assert!(!key.is_behind(&after) && !stranger.is_behind(&after));
         assert_eq!(Hash::of(&key), Hash::of(&Seed([1; 32])));

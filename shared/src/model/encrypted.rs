@@ -1,4 +1,4 @@
-//! Secrets and certificates in encrypted form. The methods that encrypt and decrypt are in `seal`.
+//! Secrets and certificates in encrypted form. The methods that encrypt and decrypt are in `encryption`.
 
 use serde::{Deserialize, Serialize};
 
@@ -9,8 +9,8 @@ use crate::certificate::Bundle;
 use crate::format::Stored;
 use crate::names::{CertificateId, SecretId};
 
-pub type SealedCertificate = Sealed<CertificateId>;
-pub type SealedSecret = Sealed<SecretId>;
+pub type EncryptedCertificate = Encrypted<CertificateId>;
+pub type EncryptedSecret = Encrypted<SecretId>;
 
 /// The id of an object that is stored encrypted, which also determines the type of its content.
 pub trait Confidential: Clone {
@@ -37,7 +37,7 @@ impl Confidential for SecretId {
 
 /// An encrypted object. Its id is authenticated with it, so it cannot be decrypted as another.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Sealed<Id> {
+pub struct Encrypted<Id> {
     pub id: Id,
     pub(crate) content: Blob,
 }
