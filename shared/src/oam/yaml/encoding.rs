@@ -11,7 +11,8 @@ pub(super) fn decode(bytes: &[u8]) -> Result<String, Diagnostic> {
         return Err(Diagnostic::at_line(1, format!("the file is over {limit} KiB; split it")));
     }
     let text = text::decode(bytes).map_err(|error| not_text(&error))?;
-    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    // Files that were joined with `---` between them each bring their own byte order mark.
+    let text = text.replace("\r\n", "\n").replace('\r', "\n").replace("\n\u{feff}", "\n");
     // UTF-16 without a byte order mark passes for UTF-8 that is full of NULs. The parser would
     // refuse it too, but without naming the remedy.
     if let Some((before, _)) = text.split_once('\0') {
