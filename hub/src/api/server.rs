@@ -1,5 +1,6 @@
 //! The API's socket, and its certificate.
 
+use nomadpaas_shared::text;
 use std::convert::Infallible;
 use std::future::pending;
 use std::io;
@@ -57,7 +58,11 @@ impl Tls {
 }
 
 async fn read(TlsFiles { certificate, key }: &TlsFiles) -> io::Result<(Vec<u8>, Vec<u8>)> {
-    Ok((tokio::fs::read(certificate).await?, tokio::fs::read(key).await?))
+    let read = async |path| {
+        let bytes = tokio::fs::read(path).await?;
+        io::Result::Ok(text::decode(&bytes).map_err(io::Error::other)?.as_bytes().to_vec())
+    };
+    Ok((read(certificate).await?, read(key).await?))
 }
 
 fn cannot_load(TlsFiles { certificate, key }: &TlsFiles) -> String {

@@ -2,6 +2,7 @@
 //!
 //! A wildcard there may be all that an app needs, so its host then counts as covered.
 
+use crate::store::data_dir::read_text;
 use std::fs;
 use std::path::Path;
 
@@ -22,7 +23,7 @@ pub fn hosts(route_file: &Path, now: DateTime<Utc>) -> Vec<HostPattern> {
 fn configuration(path: &Path) -> Option<Value> {
     match path.extension()?.to_str()? {
         "yml" | "yaml" => oam::yaml_as_json(&fs::read(path).ok()?),
-        "toml" => toml::from_str(&fs::read_to_string(path).ok()?).ok(),
+        "toml" => toml::from_str(&read_text(path).ok()??).ok(),
         _ => None,
     }
 }
@@ -32,7 +33,9 @@ fn chains(tls: &Value) -> Vec<String> {
     let listed = tls["certificates"].as_array().into_iter().flatten();
     let all = listed.chain([&tls["stores"]["default"]["defaultCertificate"]]);
     let texts = all.filter_map(|certificate| certificate["certFile"].as_str());
-    texts.map(|text| fs::read_to_string(text).unwrap_or_else(|_| text.to_owned())).collect()
+    texts
+        .map(|text| read_text(text.as_ref()).ok().flatten().unwrap_or_else(|| text.to_owned()))
+        .collect()
 }
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! One configured webhook, and a single attempt to send it an event.
 
+use crate::state::data_dir::read_text;
 use std::fs;
 use std::path::Path;
 use std::time::Duration;
@@ -16,7 +17,6 @@ use secrecy::ExposeSecret;
 use super::signature::Secrets;
 use crate::model::settings::is_local;
 use crate::model::settings::webhooks::{Pattern, WebhookSettings};
-use crate::state::data_dir::read_text;
 
 /// For the whole request. A receiver is meant to answer first and work afterwards.
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -107,7 +107,7 @@ fn client(url: &Url, ca_cert: Option<&Path>) -> anyhow::Result<Client> {
         // The machine need have no root certificates.
         client = client.no_proxy().tls_certs_only([]);
     } else if let Some(path) = ca_cert {
-        let read = || Certificate::from_pem_bundle(&fs::read(path).ok()?).ok();
+        let read = || Certificate::from_pem_bundle(read_text(path).ok()?.as_bytes()).ok();
         let roots = read().filter(|roots| !roots.is_empty());
         let unusable = || format!("caCert, {}, is no readable PEM certificate", path.display());
         client = client.tls_certs_only(roots.with_context(unusable)?);

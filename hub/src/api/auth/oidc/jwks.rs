@@ -1,5 +1,6 @@
 //! The provider's keys and endpoints. One task fetches them, and requests only ever wake it.
 
+use crate::state::data_dir::read_text;
 use std::convert::Infallible;
 use std::time::Duration;
 
@@ -77,8 +78,8 @@ impl Jwks {
         let mut client = Client::builder().timeout(TIMEOUT).redirect(Policy::none());
         if let Some(path) = &settings.ca_cert {
             let context = || format!("cannot read oidc.caCert, {}", path.display());
-            let pem = std::fs::read(path).with_context(context)?;
-            let roots = Certificate::from_pem_bundle(&pem).with_context(context)?;
+            let pem = read_text(path).with_context(context)?;
+            let roots = Certificate::from_pem_bundle(pem.as_bytes()).with_context(context)?;
             ensure!(!roots.is_empty(), "{}: it holds no PEM certificate", context());
             client = client.tls_certs_only(roots);
         } else if issuer_is_local {

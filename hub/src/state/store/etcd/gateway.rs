@@ -1,6 +1,5 @@
 //! etcd's JSON gateway: which member to ask, with what token, and what its errors mean.
 
-use std::fs;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
@@ -23,6 +22,7 @@ use tokio_util::io::StreamReader;
 use super::Address;
 use super::messages::{Pair, Txn, TxnAnswer, Watched};
 use crate::model::StoreError;
+use crate::state::data_dir::read_text;
 use crate::state::store::TIMEOUT;
 
 /// Leaves a request the time to try another member.
@@ -60,8 +60,11 @@ pub enum Fault {
 
 impl Gateway {
     pub fn new(address: &Address) -> anyhow::Result<Self> {
-        let read =
-            |path: &Path| fs::read(path).with_context(|| format!("cannot read {}", path.display()));
+        let read = |path: &Path| {
+            read_text(path)
+                .map(String::into_bytes)
+                .with_context(|| format!("cannot read {}", path.display()))
+        };
         let mut client = Client::builder().no_proxy().redirect(Policy::none());
         if address.members.len() > 1 {
             client = client.connect_timeout(CONNECT_TIMEOUT);

@@ -3,8 +3,8 @@
 //! sqlx reads the same parameters, but checks nothing under `require`. It also adds its built-in
 //! public roots to those that it is given, so the workspace replaces them with `no-public-roots`.
 
+use std::env;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
 
 use anyhow::{Context, bail, ensure};
 use reqwest::Url;
@@ -13,6 +13,8 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use sqlx::postgres::PgConnectOptions;
 use sqlx::postgres::PgSslMode::{self, Allow, Disable, Prefer, Require, VerifyCa, VerifyFull};
+
+use crate::state::data_dir::read_text;
 
 /// The value of `sslrootcert` that stands for the operating system's CAs.
 const SYSTEM: &str = "system";
@@ -76,7 +78,7 @@ fn choose(
 }
 
 fn read_roots(file: &Path) -> anyhow::Result<Vec<u8>> {
-    let pem = fs::read(file)?;
+    let pem = read_text(file)?.into_bytes();
     let first = CertificateDer::pem_slice_iter(&pem).next();
     ensure!(first.is_some_and(|it| it.is_ok()), "it holds no certificate in PEM");
     Ok(pem)
