@@ -19,6 +19,10 @@ use crate::store::data_dir;
 /// Comes between a line of a listing and its number.
 const HANDLE: &str = " # handle ";
 
+/// Held while the state file is written. The write goes on if a reload stops the controller, and
+/// the removal of the table must wait for it.
+static WRITING: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+
 /// The last loaded table. nft lists a table in its own wording, so drift is found by comparing a
 /// new listing with the one taken just after loading.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -91,7 +95,10 @@ impl Table {
         let change = self.load(ruleset, closed).await?;
         if let Some(loaded) = self.loaded.as_ref().filter(|_| !self.is_saved) {
             // The table works without the state file, so a failed write is only retried next pass.
-            let saved = data_dir::write_async(&self.state_file, loaded.encode()).await;
+            let (writing, path, bytes) =
+                (WRITING.lock().await, self.state_file.clone(), loaded.encode());
+            let write = move || data_dir::write(&path, &bytes).map(|()| drop(writing));
+            let saved = data_dir::blocking(write).await.flatten();
             self.is_saved = saved.inspect_err(|error| tracing::debug!("{error:#}")).is_ok();
         }
         Ok(change)
@@ -116,6 +123,7 @@ impl Table {
     /// Removes the table and the chains for probes, if this agent made them.
     /// Another agent on the machine may have.
     pub async fn remove(&self) -> anyhow::Result<()> {
+        let _written = WRITING.lock().await;
         if self.state_file.exists() {
             nft(&["--file", "-"], &deletion()).await?;
             iptables::remove().await?;

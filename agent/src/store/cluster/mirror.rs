@@ -65,7 +65,7 @@ pub async fn pull(store: &Store, cursor: &mut Cursor) -> anyhow::Result<()> {
             continue;
         }
         let path = format!("{prefix}{key}/{version}");
-        let Some(pair) = store.consul.get(&path).await? else {
+        let Some(pair) = catch_up.check(store.consul.get(&path).await).await? else {
             is_complete = false;
             continue;
         };

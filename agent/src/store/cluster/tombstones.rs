@@ -67,7 +67,7 @@ pub(super) async fn pull(store: &Store, paths: &[String]) -> anyhow::Result<bool
         if known.get(folder).copied() >= version.parse::<Version>().ok() {
             continue;
         }
-        let pair = store.consul.get(path).await?;
+        let pair = catch_up.check(store.consul.get(path).await).await?;
         let envelope =
             pair.and_then(|pair| data_key(store).decrypt::<Envelope>(FOLDER, &pair.value));
         match envelope.and_then(|it| store.ledger.verify(it).ok()) {

@@ -1,5 +1,6 @@
 //! Adds many intents from the mirror to the ledger, in batches.
 
+use crate::model::error::ApiError;
 use std::sync::Arc;
 
 use nomadpaas_shared::model::signed::Verified;
@@ -7,11 +8,11 @@ use nomadpaas_shared::model::signed::Verified;
 use super::Ledger;
 use crate::model::intents::Origin;
 
-/// Each intent is synced to disk, and this many take far less time than the watchdog allows.
-const MAX_BATCH: usize = 1024;
+/// Each intent is synced to disk, and a hold has to wait for the batch that is being written.
+const MAX_BATCH: usize = 256;
 
 /// Each change of the ledger copies it and has the routes rendered again, at a cost that grows with
-/// its size. So intents go in batches that grow with it too, which keeps the total cost linear.
+/// its size. So intents go in batches that grow with it too, up to [`MAX_BATCH`].
 pub struct CatchUp<'a> {
     ledger: &'a Ledger,
     batch: Vec<Arc<Verified>>,
@@ -27,6 +28,15 @@ impl<'a> CatchUp<'a> {
         self.batch.push(intent);
         let size = MAX_BATCH.min(self.ledger.intents.load().in_effect.len() / 4);
         if self.batch.len() >= size { self.flush().await } else { Ok(()) }
+    }
+
+    /// Passes on the result of reading the next intent. On an error, it first stores those that
+    /// were read before, so that a Consul which keeps failing still lets the ledger get further.
+    pub async fn check<T>(&mut self, read: Result<T, ApiError>) -> anyhow::Result<T> {
+        if read.is_err() {
+            self.flush().await?;
+        }
+        Ok(read?)
     }
 
     pub async fn flush(&mut self) -> anyhow::Result<()> {

@@ -1,3 +1,4 @@
+use crate::model::error::{ApiError, Fault};
 use nomadpaas_shared::model::Generation;
 
 use super::*;
@@ -126,7 +127,7 @@ fn a_kill_at_any_point_loses_nothing_that_was_acknowledged() {
 }
 
 #[tokio::test]
-async fn catching_up_copies_each_intent_only_a_few_times() {
+async fn catching_up_copies_each_intent_only_a_few_times_and_loses_none_to_an_outage() {
     const COUNT: usize = 200;
     let dir = tempfile::tempdir().unwrap();
     let ledger = open(dir.path()).unwrap();
@@ -139,7 +140,9 @@ async fn catching_up_copies_each_intent_only_a_few_times() {
             copied += before.in_effect.len();
         }
     }
-    catch_up.flush().await.unwrap();
+    assert!(ledger.intents.load().in_effect.len() < COUNT);
+    let outage = ApiError { server: "Consul", fault: Fault::Unreachable("timed out".into()) };
+    catch_up.check::<()>(Err(outage)).await.unwrap_err();
 
     assert_eq!(open(dir.path()).unwrap().intents.load().in_effect.len(), COUNT);
     assert!(copied < 6 * COUNT, "{copied}");
