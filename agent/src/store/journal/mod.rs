@@ -46,7 +46,7 @@ impl Journal {
     /// Records an event of the type `kind`, such as `app.drift`. With no object, it is about the
     /// cluster. Returns once it is on disk, or in memory only if the write fails.
     pub async fn record(&self, kind: EventKind, about: Option<&ObjectKey>, message: &str) {
-        let kind = kind.name();
+        let kind = kind.to_string();
         metrics::count_event(&kind);
         let message = one_line(message);
         tracing::info!(kind, about = about.map(ToString::to_string), "{message}");
