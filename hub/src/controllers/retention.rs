@@ -47,7 +47,10 @@ impl Controller for Retention<'_> {
 
     async fn reconcile(&mut self, _: Readiness) -> Result<()> {
         // Reading a long log may take longer than the watchdog allows. Each read has a deadline.
-        watchdog::waiting(async { self.sweep().await.and(self.trim_events().await) }).await
+        if let Err(error) = watchdog::waiting(self.sweep()).await {
+            tracing::error!("cannot delete old records: {error}");
+        }
+        watchdog::waiting(self.trim_events()).await
     }
 }
 

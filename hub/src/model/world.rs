@@ -47,7 +47,7 @@ macro_rules! world {
 
         impl World {
             /// What the keys of each table start with in the store.
-pub const PREFIXES: &[&str] = &[$($record::PREFIX),+];
+            pub const PREFIXES: &[&str] = &[$($record::PREFIX),+];
 
             /// Applies writes that are already in the store.
             pub fn apply(&mut self, writes: &[Write]) -> Result<(), StoreError> {

@@ -32,7 +32,7 @@ impl Readiness {
 
     /// Whether the clusters have had their chance to show the hub what a restore made it lose. A
     /// hub cannot always know that it was restored, so it asks this after every start.
-    pub fn is_caught_up(self, world: &World, fleet: &FleetStatus) -> bool {
-        !self.is_restoring && (!self.is_warming_up() || fleet.absent(world) == 0)
+    pub fn is_caught_up(self, world: &World, fleet: impl FnOnce() -> FleetStatus) -> bool {
+        !self.is_restoring && (!self.is_warming_up() || fleet().absent(world) == 0)
     }
 }

@@ -101,7 +101,7 @@ impl Controller for Gitops<'_> {
         let world = self.worlds.borrow_and_update().clone();
         // Wait after a restore: a source's API key may have been revoked since the backup.
         let fleet = || self.context.fleet.fleet_status(&world, Strategy::default());
-        if self.known.is_none() && !readiness.is_caught_up(&world, &fleet()) {
+        if self.known.is_none() && !readiness.is_caught_up(&world, fleet) {
             return Ok(());
         }
         let known = self.known.replace(world.sources.clone()).unwrap_or_default();

@@ -73,7 +73,13 @@ impl Controller for Sender<'_> {
     async fn reconcile(&mut self, _: Readiness) -> Result<()> {
         self.events = self.state.live_events().boxed();
         // A receiver that is down is tried for as long as its settings say.
-        watchdog::waiting(catch_up(self.state, self.webhook)).await
+        if let Err(error) = watchdog::waiting(catch_up(self.state, self.webhook)).await {
+            tracing::error!(
+                "the webhook {} cannot follow the event log: {error}",
+                self.webhook.name
+            );
+        }
+        Ok(())
     }
 }
 
