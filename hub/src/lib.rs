@@ -26,7 +26,7 @@ pub mod simulation;
 mod state;
 
 pub use api::openapi;
-pub use commands::backup::{IfInUse, backup, restore};
+pub use commands::backup::{IfNotEmpty, backup, restore};
 pub use commands::check_config::check_config;
 pub use commands::recover::recover;
 pub use commands::rotate_key::{Review, rotate_key};

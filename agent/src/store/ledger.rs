@@ -27,7 +27,7 @@ use crate::store::data_dir;
 /// An empty file, there once the ledger has been filled.
 const COMPLETE: &str = "complete";
 const WAITING: &str = "waiting";
-const OVERLAY: &str = "site";
+const LOCAL_DECISIONS: &str = "site";
 
 pub struct Ledger {
     pub intents: Snapshot<Intents>,
@@ -52,7 +52,7 @@ type Change = (PathBuf, Option<Vec<u8>>);
 
 impl Ledger {
     pub fn open(dir: &Path, cluster: ClusterName, hub: VerifyingKey) -> anyhow::Result<Self> {
-        let folders = [dir.to_owned(), dir.join(WAITING), dir.join(OVERLAY)];
+        let folders = [dir.to_owned(), dir.join(WAITING), dir.join(LOCAL_DECISIONS)];
         folders.iter().try_for_each(|folder| data_dir::create(folder))?;
         let intents = Snapshot::new(Self::read(dir, &hub)?);
         folders.iter().try_for_each(|folder| data_dir::sweep(folder))?;
@@ -76,7 +76,7 @@ impl Ledger {
                 Ok(())
             })?;
         }
-        is_complete &= read_each(&dir.join(OVERLAY), |bytes| {
+        is_complete &= read_each(&dir.join(LOCAL_DECISIONS), |bytes| {
             intents.overlay.insert(LocalDecisions::decode(bytes)?);
             Ok(())
         })?;
@@ -138,7 +138,7 @@ impl Ledger {
         if decisions.serial <= intents.overlay.serial(app) {
             return Ok(());
         }
-        let path = self.dir.join(OVERLAY).join(LocalDecisions::name(app) + ".json");
+        let path = self.dir.join(LOCAL_DECISIONS).join(LocalDecisions::name(app) + ".json");
         let change = (path, Some(decisions.encode()));
         let mut intents = Intents::clone(&intents);
         intents.overlay.insert(decisions);

@@ -23,7 +23,7 @@ use tracing::Instrument;
 use super::Term;
 use super::jobs::{self, ApplyOptions, DesiredApp, LostTokens, Observed, Outcome, Verdict};
 use super::mesh::Mesh;
-use super::resources::{self};
+use super::resources;
 use super::tenants::Tenants;
 use crate::model::certificates::Certificates;
 use crate::model::error::{ApiError, ReconcileError};

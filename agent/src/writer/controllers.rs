@@ -27,15 +27,15 @@ pub const PROBLEM_KEYS: [&str; 5] =
 const WAKE_UPS: usize = 256;
 
 /// Reads from Consul the intents and local decisions that the last writer may have acted on and
-/// this agent lacks. Returns false if that still fails after `patience`, as on a full disk.
-pub async fn catch_up(store: &Store, patience: Duration) -> bool {
+/// this agent lacks. Returns false if that still fails after `timeout`, as on a full disk.
+pub async fn catch_up(store: &Store, timeout: Duration) -> bool {
     let pull = async || {
         local::pull(store, &mut Cursor::default()).await?;
         mirror::pull(store, &mut Cursor::default()).await
     };
     let (mut backoff, started) = (Backoff::local(), Instant::now());
     while store.reporter.report("mirror", pull().await).is_none() {
-        if started.elapsed() >= patience {
+        if started.elapsed() >= timeout {
             return false;
         }
         backoff.pause().await;

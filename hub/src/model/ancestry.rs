@@ -21,7 +21,8 @@ pub struct Ancestry {
     /// restore can cause this. The hub leaves that tenant alone, and sends those clusters nothing
     /// of its own tenant.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub namesakes: BTreeMap<ClusterName, Uuid>,
+    #[serde(rename = "namesakes")]
+    pub name_conflicts: BTreeMap<ClusterName, Uuid>,
 }
 
 impl World {
@@ -32,7 +33,7 @@ impl World {
     }
 
     pub fn conflicting_tenant(&self, name: &TenantName, cluster: &ClusterName) -> Option<Uuid> {
-        self.ancestries.get(name)?.namesakes.get(cluster).copied()
+        self.ancestries.get(name)?.name_conflicts.get(cluster).copied()
     }
 
     /// Whether the tenant is the first of its name. Only then does the name alone identify it.

@@ -27,7 +27,8 @@ pub struct ClassRecord {
 pub struct Retained {
     pub id: AppId,
     pub cluster: ClusterName,
-    pub footing: DataOrigin,
+    #[serde(rename = "footing")]
+    pub data_origin: DataOrigin,
 }
 
 impl ClassRecord {
@@ -103,11 +104,11 @@ impl World {
     /// that the data was created with.
     pub fn data_of(&self, id: &AppId) -> Option<(&ClusterName, DataOrigin)> {
         if let Some(live) = self.live_claim(id) {
-            return Some((live.home?, live.spec.footing()));
+            return Some((live.home?, live.spec.data_origin()));
         }
         let retained =
             self.retained.get(id).filter(|it| self.clusters.contains_key(&it.cluster))?;
-        Some((&retained.cluster, retained.footing.clone()))
+        Some((&retained.cluster, retained.data_origin.clone()))
     }
 
     pub fn bound_to<'a>(&'a self, claim: &'a AppId) -> impl Iterator<Item = &'a Arc<App>> {

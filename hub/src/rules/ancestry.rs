@@ -29,13 +29,13 @@ pub(super) fn begin(draft: &mut Draft, name: &TenantName, id: Uuid) {
         let granting = draft.apps.values().filter(|app| grantees(app).contains(name));
         lineage.void_grants = granting.map(|app| app.id.clone()).collect();
     }
-    draft.put(Ancestry { name: name.clone(), id, lineage, namesakes: [].into() });
+    draft.put(Ancestry { name: name.clone(), id, lineage, name_conflicts: [].into() });
 }
 
 /// Keeps the tenant's id for after its record is gone.
 pub(super) fn note_deletion(draft: &mut Draft, name: &TenantName, cause: Cause) {
-    edit(draft, name, None, |Ancestry { id, lineage, namesakes, .. }| {
-        namesakes.clear();
+    edit(draft, name, None, |Ancestry { id, lineage, name_conflicts, .. }| {
+        name_conflicts.clear();
         if cause == Cause::Purged {
             lineage.purged.extend(lineage.merged.iter().chain([&*id]));
         }
@@ -78,7 +78,7 @@ fn grantees(app: &App) -> BTreeSet<&TenantName> {
 /// and settings, and gets their apps, secrets and data.
 pub fn merge(draft: &mut Draft, tenant: &str) -> Result<()> {
     let Tenant { name, created_at, .. } = &tenants::live(draft, tenant)?.tenant.clone();
-    if draft.ancestries.get(name).is_none_or(|it| it.namesakes.is_empty()) {
+    if draft.ancestries.get(name).is_none_or(|it| it.name_conflicts.is_empty()) {
         return Err(Refusal::Conflict.because(format!("no cluster has another tenant {name}")));
     }
     if let Some(app) = draft.apps_of(name).find(|app| app.deleting) {
@@ -88,7 +88,7 @@ pub fn merge(draft: &mut Draft, tenant: &str) -> Result<()> {
     // What was deleted in this tenant must not delete the other's objects of the same names.
     tombstones::limit_to_named_clusters(draft, name, Generation::at(*created_at).into());
     edit(draft, name, None, |it| {
-        it.lineage.merged.extend(std::mem::take(&mut it.namesakes).values());
+        it.lineage.merged.extend(std::mem::take(&mut it.name_conflicts).values());
     });
     reissue(draft, name);
     draft.event(EventKind::TenantMerge, name, format!("merged the tenants called {name}"));
@@ -116,7 +116,7 @@ pub fn edit(
         name: name.clone(),
         id,
         lineage: TenantHistory::default(),
-        namesakes: [].into(),
+        name_conflicts: [].into(),
     };
     let known = draft.ancestries.get(name).map_or_else(blank, |it| Ancestry::clone(it));
     let mut ancestry = Ancestry { id, ..known };

@@ -35,8 +35,8 @@ pub fn submit(
     let id = AppId { tenant: owner, env: env.clone(), name: file.name.clone() };
     let manifest = file.manifest(&class_of(draft, file)?)?;
     let data = draft.data_of(&id).zip(manifest.app.claim());
-    Refusal::Conflict.if_any(data.and_then(|((_, footing), claim)| {
-        let (key, how) = footing.mismatch(claim)?;
+    Refusal::Conflict.if_any(data.and_then(|((_, data_origin), claim)| {
+        let (key, how) = data_origin.mismatch(claim)?;
         Some(note(file.location(key), format!("{how}; keep that, or give the claim another name")))
     }))?;
     apps::deploy(draft, keys, fleet_status, (tenant, env), &manifest)
@@ -109,7 +109,8 @@ pub(super) fn check_name(world: &World, id: &AppId, spec: &Application) -> Resul
 /// would lose its volumes, a claim goes by its policy.
 pub(super) fn record_claim_data(draft: &mut Draft, app: &App, cause: Cause) -> Cause {
     let Some(claim @ ClaimRecord { home: Some(home), spec }) = app.as_claim() else { return cause };
-    let data = Retained { id: app.id.clone(), cluster: home.clone(), footing: spec.footing() };
+    let data =
+        Retained { id: app.id.clone(), cluster: home.clone(), data_origin: spec.data_origin() };
     if cause == Cause::Destroyed || cause == Cause::Purged && !claim.retains_data() {
         draft.remove(&data);
         return Cause::Destroyed;

@@ -22,7 +22,7 @@ pub fn report(draft: &mut Draft, name: &ClusterName, reported: Option<&Inventory
     let before = before.unwrap_or_default().retained;
     draft.put(ClusterInventory { cluster, inventory: reported.cloned() });
     let Some(inventory) = reported else { return };
-    for (tenant, id) in &inventory.namesakes {
+    for (tenant, id) in &inventory.name_conflicts {
         super::recovery::tenancy::note_conflict(draft, name, tenant, *id);
     }
     for id in before.keys().filter(|id| !inventory.retained.contains_key(id)) {
@@ -30,13 +30,13 @@ pub fn report(draft: &mut Draft, name: &ClusterName, reported: Option<&Inventory
             draft.remove(&*gone);
         }
     }
-    for (id, footing) in inventory.retained.iter().filter(|(id, _)| !before.contains_key(id)) {
+    for (id, data_origin) in inventory.retained.iter().filter(|(id, _)| !before.contains_key(id)) {
         let is_owned = draft.live_tenant(&id.tenant).is_some()
             && draft.conflicting_tenant(&id.tenant, name).is_none();
         match draft.data_of(id).map(|(home, _)| home.clone()) {
             None if is_owned && !is_being_destroyed(draft, id, name) => {
-                let (id, cluster, footing) = (id.clone(), name.clone(), footing.clone());
-                draft.put(Retained { id, cluster, footing });
+                let (id, cluster, data_origin) = (id.clone(), name.clone(), data_origin.clone());
+                draft.put(Retained { id, cluster, data_origin });
             }
             Some(home) if home != *name => {
                 let message = format!(

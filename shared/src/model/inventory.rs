@@ -15,5 +15,6 @@ pub struct Inventory {
     /// The deleted claims whose data was retained.
     pub retained: BTreeMap<AppId, DataOrigin>,
     /// The tenants whose id in the cluster differs from the hub's, with the cluster's id.
-    pub namesakes: BTreeMap<TenantName, Uuid>,
+    #[serde(rename = "namesakes")]
+    pub name_conflicts: BTreeMap<TenantName, Uuid>,
 }

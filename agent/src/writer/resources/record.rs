@@ -24,7 +24,8 @@ use crate::writer::{Result, Term};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Record {
-    footing: DataOrigin,
+    #[serde(rename = "footing")]
+    data_origin: DataOrigin,
     pub(super) policy: DeletionPolicy,
     password: Option<EncryptedSecret>,
     /// The connection secret, and a number that rises with each change. `None` until the resource
@@ -64,7 +65,7 @@ pub fn all_retained(store: &Store) -> BTreeMap<AppId, DataOrigin> {
     let all = store.replicas.under(&prefix).into_iter().filter_map(|(path, replica)| {
         let (env, name) = path.strip_prefix(&prefix)?.split_once("/retained/")?;
         let record = Record::decode(replica.value?.as_bytes()).ok()?;
-        Some((format!("{env}/{name}").parse().ok()?, record.footing))
+        Some((format!("{env}/{name}").parse().ok()?, record.data_origin))
     });
     all.collect()
 }
@@ -102,13 +103,14 @@ impl<'a> Pass<'a> {
         };
         // The hub refuses a claim that does not match the retained data, unless a restore made it
         // forget that data.
-        if let Some((_, how)) = earlier.as_ref().and_then(|it| it.footing.mismatch(self.claim)) {
+        if let Some((_, how)) = earlier.as_ref().and_then(|it| it.data_origin.mismatch(self.claim))
+        {
             return Err(ReconcileError::Terminal(how));
         }
-        let (footing, policy) = (self.claim.footing(), self.claim.deletion_policy);
+        let (data_origin, policy) = (self.claim.data_origin(), self.claim.deletion_policy);
         let record = match earlier {
-            Some(earlier) => Record { footing, policy, ..earlier },
-            None => Record { footing, policy, password: None, connection: None, cloud: None },
+            Some(earlier) => Record { data_origin, policy, ..earlier },
+            None => Record { data_origin, policy, password: None, connection: None, cloud: None },
         };
         Ok(ClaimEntry { term: self.term, id: &self.desired.app.id, record, entry })
     }

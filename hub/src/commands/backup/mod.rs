@@ -28,7 +28,7 @@ const IN_USE: &str = "a hub is writing to it; stop every replica first";
 
 /// What [`restore`] does about a store that is not empty.
 #[derive(Clone, Copy, PartialEq)]
-pub enum IfInUse {
+pub enum IfNotEmpty {
     Refuse,
     Replace,
 }
@@ -84,7 +84,11 @@ async fn check_succession(file: &Path, head: Head, world: &World) -> anyhow::Res
 
 /// Makes the store hold what `file` does, less what the store knows to be revoked, or changes
 /// nothing. Returns what to tell the operator.
-pub async fn restore(config: &Config, file: &Path, if_in_use: IfInUse) -> anyhow::Result<String> {
+pub async fn restore(
+    config: &Config,
+    file: &Path,
+    if_not_empty: IfNotEmpty,
+) -> anyhow::Result<String> {
     let cannot_use = || format!("cannot restore {}", file.display());
     let archive = Archive::decode(&fs::read(file).with_context(cannot_use)?);
     let archive = archive.with_context(cannot_use)?;
@@ -102,7 +106,7 @@ pub async fn restore(config: &Config, file: &Path, if_in_use: IfInUse) -> anyhow
     let cannot_write = || format!("cannot restore to {}", config.store);
     ensure!(!matches!(config.store, Location::Memory), "{}: nothing would last", cannot_write());
     let store = config.store.open().await.with_context(cannot_write)?;
-    let aside = replace(&*store, &archive, if_in_use, &config.data_dir).await;
+    let aside = replace(&*store, &archive, if_not_empty, &config.data_dir).await;
     let aside = aside.with_context(cannot_write)?;
     let aside = aside.map(|file| format!("What the store held is in {}.\n", file.display()));
     let keys = if world.clusters.values().any(|cluster| cluster.enrolled) {
@@ -154,12 +158,12 @@ async fn prepare(archive: &Archive, replaced: &[Entry]) -> anyhow::Result<Vec<En
 async fn replace(
     store: &dyn Store,
     archive: &Archive,
-    if_in_use: IfInUse,
+    if_not_empty: IfNotEmpty,
     dir: &Path,
 ) -> anyhow::Result<Option<PathBuf>> {
     let (revision, mut old) = (store.revision().await?, store.snapshot().await?);
     ensure!(
-        old.is_empty() || if_in_use == IfInUse::Replace,
+        old.is_empty() || if_not_empty == IfNotEmpty::Replace,
         "it is not empty; give --replace to put the backup in its place"
     );
     let new = prepare(archive, &old).await?;

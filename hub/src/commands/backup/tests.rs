@@ -53,9 +53,9 @@ impl Site {
         site
     }
 
-    async fn refusal(&self, file: &Path, if_in_use: IfInUse) -> String {
+    async fn refusal(&self, file: &Path, if_not_empty: IfNotEmpty) -> String {
         let before = self.entries().await;
-        let error = restore(&self.config, file, if_in_use).await.unwrap_err();
+        let error = restore(&self.config, file, if_not_empty).await.unwrap_err();
         assert_eq!(self.entries().await, before);
         format!("{error:#}")
     }
@@ -73,7 +73,7 @@ fn read(file: &Path) -> Archive {
 async fn another_machine_with_the_key_gets_every_entry_back() {
     let site = Site::backed_up().await;
     let next = site.successor();
-    let account = restore(&next.config, &site.file, IfInUse::Refuse).await.unwrap();
+    let account = restore(&next.config, &site.file, IfNotEmpty::Refuse).await.unwrap();
     assert!(account.contains("1 cluster, 0 tenants"), "{account}");
     assert_eq!(next.entries().await, site.entries().await);
 }
@@ -106,10 +106,11 @@ async fn a_store_in_use_is_replaced_only_on_request_and_is_saved_first() {
     let site = Site::backed_up().await;
     create(&site.state().await, "gcp").await;
     let before = site.entries().await;
-    assert!(site.refusal(&site.file, IfInUse::Refuse).await.contains("--replace"));
+    assert!(site.refusal(&site.file, IfNotEmpty::Refuse).await.contains("--replace"));
 
     let (store, archive) = (site.store().await, read(&site.file));
-    let aside = replace(&*store, &archive, IfInUse::Replace, &site.config.data_dir).await.unwrap();
+    let aside =
+        replace(&*store, &archive, IfNotEmpty::Replace, &site.config.data_dir).await.unwrap();
 
     assert!(archive.entries().eq(site.entries().await));
     assert!(read(&aside.unwrap()).entries().eq(before));
@@ -119,12 +120,12 @@ async fn a_store_in_use_is_replaced_only_on_request_and_is_saved_first() {
 async fn a_running_hub_another_key_or_none_stops_a_restore() {
     let (site, stranger) = (Site::backed_up().await, Site::new());
     let _running = DataDir::open(&site.config.data_dir).unwrap();
-    assert!(site.refusal(&site.file, IfInUse::Replace).await.contains("stop the hub"));
-    assert!(stranger.refusal(&site.file, IfInUse::Replace).await.contains("another key"));
+    assert!(site.refusal(&site.file, IfNotEmpty::Replace).await.contains("stop the hub"));
+    assert!(stranger.refusal(&site.file, IfNotEmpty::Replace).await.contains("another key"));
 
     let key = data_dir::master_key_file(&stranger.config.data_dir);
     fs::remove_file(&key).unwrap();
-    assert!(stranger.refusal(&site.file, IfInUse::Replace).await.contains("hub.key is missing"));
+    assert!(stranger.refusal(&site.file, IfNotEmpty::Replace).await.contains("hub.key is missing"));
     assert!(!key.exists());
 }
 
@@ -148,7 +149,7 @@ async fn a_store_that_cannot_be_read_is_not_loaded_backed_up_or_restored() {
         let backing_up = backup(&site.config, &site.file).await.unwrap_err();
         assert_eq!(fs::read(&site.file).unwrap(), good);
         save(&Archive::new(site.entries().await, Utc::now()), &site.file).unwrap();
-        let restoring = site.successor().refusal(&site.file, IfInUse::Replace).await;
+        let restoring = site.successor().refusal(&site.file, IfNotEmpty::Replace).await;
 
         for error in [loading.to_string(), format!("{backing_up:#}"), restoring] {
             assert!(error.contains(cause), "{error}");
@@ -178,7 +179,7 @@ async fn a_store_that_started_over_does_not_replace_the_backup_of_the_last() {
     assert!(error.to_string().contains("another store"), "{error}");
     assert_eq!(fs::read(&site.file).unwrap(), good);
 
-    restore(&restored.config, &site.file, IfInUse::Refuse).await.unwrap();
+    restore(&restored.config, &site.file, IfNotEmpty::Refuse).await.unwrap();
     backup(&restored.config, &site.file).await.unwrap();
 }
 
@@ -187,6 +188,6 @@ async fn a_cluster_that_the_replaced_store_had_deleted_stays_deleted() {
     let site = Site::backed_up().await;
     let forget = |draft: &mut _| clusters::forget(draft, "aws", false);
     site.state().await.change(Actor::hub(), forget).await.unwrap();
-    restore(&site.config, &site.file, IfInUse::Replace).await.unwrap();
+    restore(&site.config, &site.file, IfNotEmpty::Replace).await.unwrap();
     assert!(site.state().await.world().clusters.is_empty());
 }

@@ -123,7 +123,7 @@ fn changed_clusters<'a>(old: &'a World, new: &'a World) -> BTreeSet<&'a ClusterN
         }
     }
     for (_, before, after) in differences(&old.ancestries, &new.ancestries) {
-        names.extend(before.into_iter().chain(after).flat_map(|it| it.namesakes.keys()));
+        names.extend(before.into_iter().chain(after).flat_map(|it| it.name_conflicts.keys()));
     }
     if !ids.is_empty() {
         names.extend(new.clusters.values().filter(|it| ids.contains(&it.id)).map(|it| &it.name));

@@ -85,7 +85,7 @@ pub fn note_conflict(draft: &mut Draft, cluster: &ClusterName, name: &TenantName
     if !is_other || is_merged || draft.conflicting_tenant(name, cluster).is_some() {
         return;
     }
-    edit(draft, name, None, |it| _ = it.namesakes.insert(cluster.clone(), id));
+    edit(draft, name, None, |it| _ = it.name_conflicts.insert(cluster.clone(), id));
     tombstones::exclude_cluster(draft, name, cluster);
     let message = format!(
         "the cluster {cluster} has another tenant called {name}, with the id {id}. Its apps there \

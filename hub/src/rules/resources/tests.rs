@@ -207,7 +207,7 @@ fn a_restored_hub_picks_no_cluster_for_a_claim_until_each_has_said_what_data_it_
 
     let mut lost = draft();
     claim(&mut lost, "class: redis, cluster: gcp").unwrap();
-    let footing = lost.data_of(&db()).unwrap().1;
+    let data_origin = lost.data_of(&db()).unwrap().1;
 
     let mut hub = draft();
     let before_rebuild = World::clone(&hub);
@@ -219,7 +219,7 @@ fn a_restored_hub_picks_no_cluster_for_a_claim_until_each_has_said_what_data_it_
     hub.remove(&*unknown_condition);
     assert_refused(claim(&mut hub, "class: redis"), Refusal::Conflict, "the cluster gcp may have");
 
-    let inventory = Inventory { retained: [(db(), footing)].into(), ..Inventory::default() };
+    let inventory = Inventory { retained: [(db(), data_origin)].into(), ..Inventory::default() };
     volumes::report(&mut hub, &cluster("gcp"), Some(&inventory));
     claim(&mut hub, "class: redis").unwrap();
     assert_eq!(home(&hub), "gcp");

@@ -79,8 +79,11 @@ impl<'a> View<'a> {
                 agent.problems().into_iter().map(|it| format!("{}: {it}", agent.node))
             })
             .collect();
-        let contested =
-            self.world.ancestries.values().filter(|it| it.namesakes.contains_key(&cluster.name));
+        let contested = self
+            .world
+            .ancestries
+            .values()
+            .filter(|it| it.name_conflicts.contains_key(&cluster.name));
         problems.extend(contested.map(|it| {
             format!("it has another tenant called {0}; if they are one, run `nomadpaas tenant merge {0}`", it.name)
         }));

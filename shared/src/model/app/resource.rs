@@ -106,7 +106,7 @@ impl DataOrigin {
 }
 
 impl Claim {
-    pub fn footing(&self) -> DataOrigin {
+    pub fn data_origin(&self) -> DataOrigin {
         DataOrigin { class: self.class.clone(), parameters: self.parameters.clone() }
     }
 

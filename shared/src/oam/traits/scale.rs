@@ -12,8 +12,8 @@ pub(in crate::oam) const REPLICAS: RangeInclusive<u32> = 0..=Scale::MAX_REPLICAS
 const PERCENT: RangeInclusive<u32> = 1..=1000;
 
 /// The native default leaves room for a burst while new replicas start.
-const NATIVE_PERCENT: u32 = 70;
-const KUBEVELA_PERCENT: u32 = 50;
+const SCALER_CPU_PERCENT: u32 = 70;
+const KUBEVELA_CPU_PERCENT: u32 = 50;
 
 pub(super) fn scaler(properties: &mut Object, draft: &mut Draft) {
     let replicas = properties.number("replicas", REPLICAS);
@@ -21,7 +21,7 @@ pub(super) fn scaler(properties: &mut Object, draft: &mut Draft) {
     let cpu_percent = properties.number("cpuUtil", PERCENT);
     let memory_percent = properties.number("memoryUtil", PERCENT);
     if let Some(max) = max {
-        let (min, cpu_percent) = (min.unwrap_or(1), cpu_percent.unwrap_or(NATIVE_PERCENT));
+        let (min, cpu_percent) = (min.unwrap_or(1), cpu_percent.unwrap_or(SCALER_CPU_PERCENT));
         autoscale(properties, draft, Autoscale { min, max, cpu_percent, memory_percent });
         if let Some(replicas) = replicas.filter(|it| min <= max && !(min..=max).contains(it)) {
             let detail = format!("{replicas} is outside the range of {min} to {max}; change one");
@@ -46,14 +46,15 @@ pub(super) fn scaler(properties: &mut Object, draft: &mut Draft) {
 
 /// KubeVela's autoscaler for CPU alone.
 pub(super) fn cpuscaler(properties: &mut Object, draft: &mut Draft) {
-    let cpu_percent = properties.number("cpuUtil", PERCENT).unwrap_or(KUBEVELA_PERCENT);
+    let cpu_percent = properties.number("cpuUtil", PERCENT).unwrap_or(KUBEVELA_CPU_PERCENT);
     let auto = kubevela_range(properties, cpu_percent, None);
     autoscale(properties, draft, auto);
 }
 
 pub(super) fn hpa(properties: &mut Object, draft: &mut Draft) {
     let mut target = |key| properties.get(key)?.object(utilization);
-    let (cpu_percent, memory_percent) = (target("cpu").unwrap_or(KUBEVELA_PERCENT), target("mem"));
+    let (cpu_percent, memory_percent) =
+        (target("cpu").unwrap_or(KUBEVELA_CPU_PERCENT), target("mem"));
     properties.forbid(&["podCustomMetrics"], "scale on `cpu` or `mem`");
     let auto = kubevela_range(properties, cpu_percent, memory_percent);
     autoscale(properties, draft, auto);
@@ -65,7 +66,7 @@ fn utilization(target: &mut Object) -> Option<u32> {
         let remedy = "use Utilization, as a percentage of what is reserved";
         return target.field.at("type").refuse(format_args!("Nomad has no AverageValue; {remedy}"));
     }
-    percent.map_or(Some(KUBEVELA_PERCENT), |percent| percent.number(PERCENT))
+    percent.map_or(Some(KUBEVELA_CPU_PERCENT), |percent| percent.number(PERCENT))
 }
 
 fn kubevela_range(properties: &mut Object, cpu: u32, memory: Option<u32>) -> Autoscale {

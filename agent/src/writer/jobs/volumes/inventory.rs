@@ -59,7 +59,7 @@ fn build(store: &Store, tenants: &TenantCache) -> Inventory {
     Inventory {
         volumes: volumes.collect(),
         retained: resources::all_retained(store),
-        namesakes: tenants.conflicts(),
+        name_conflicts: tenants.conflicts(),
     }
 }
 
