@@ -3,8 +3,9 @@
 //! use `store`, `clients` and `model`, and never `link` or `node`.
 //!
 //! Start with [`controllers::serve`], which lists what runs while the lock is held. A new
-//! controller is a module here and a line there. A deploy goes from [`work`] to [`reconciler`],
-//! [`app`] and [`jobs`]. This file only competes for the lock.
+//! controller is a module here and a line there, and any key that it reports a problem under goes
+//! in [`controllers::PROBLEM_KEYS`]. A deploy goes from [`work`] to [`reconciler`], [`app`] and
+//! [`jobs`]. This file only competes for the lock.
 
 mod app;
 mod capacity;

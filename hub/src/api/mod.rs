@@ -4,6 +4,7 @@
 //! Start with [`cordons`], a small example, and then [`middleware`], which runs before a handler.
 //! To add a route, put its handler in the `router!` of its subject's file, merge that in
 //! [`routes`], and give it a row in [`auth::policy`]. A route with no row is for admins only.
+//! `tests/routes.rs` must list it too, with who may call it.
 
 /// Defines a module's `routes()` from its handlers. Commas separate those of one path, and
 /// semicolons the paths.

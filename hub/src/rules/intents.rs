@@ -191,7 +191,8 @@ pub fn missing<'a>(
     all.filter_map(move |key| lacked(world, cluster, cached, &key).map(|wanted| (key, wanted)))
 }
 
-/// The intent for `key`, if an agent which holds `cached` lacks it.
+/// The intent for `key`, if it is to be sent to an agent that has the versions in `cached`. That is
+/// when the agent has an older version, or has none and the intent is not a finished removal.
 pub fn lacked<'a>(
     world: &'a World,
     cluster: &ClusterName,

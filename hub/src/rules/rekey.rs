@@ -31,7 +31,8 @@ pub fn newest(world: &World, cluster: &ClusterName) -> Option<KeyId> {
     world.histories.get(&world.clusters.get(cluster)?.id)?.keys.newest()
 }
 
-/// The first CA of the newest secret in `hub.key` that this store has been used with.
+/// Tells which secret of `hub.key` this store was last used with. A secret is identified by the
+/// first CA that was derived from it.
 pub fn master(world: &World) -> Option<Anchor> {
     world.histories.get(&ClusterHistory::FLEET)?.master
 }
@@ -135,7 +136,8 @@ pub(super) fn mark_exposed(draft: &mut Draft, cluster: Uuid) {
     }
 }
 
-/// Replaces the cluster's data key and the ACME key, each if it is due and can be.
+/// Replaces the cluster's data key and the fleet's ACME key. Each is replaced only if a revocation
+/// or a rotation of the CA has asked for that, and all agents can take a new key.
 pub(super) fn advance(draft: &mut Draft, cluster: &ClusterName) {
     if let Some(id) = draft.clusters.get(cluster).map(|it| it.id)
         && replace(draft, id)

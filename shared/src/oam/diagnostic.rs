@@ -72,7 +72,8 @@ impl Report {
         self.errors_if_new.merge(other.errors_if_new, context);
     }
 
-    /// Finishes a document that is not an Application. Each `error_if_new` becomes a warning.
+    /// Finishes a document of another kind, such as a class. Only a new Application is held to the
+    /// stricter rules, so each `error_if_new` becomes a warning.
     pub fn finish(self) -> Diagnostics {
         self.finish_for(Age::Stored)
     }

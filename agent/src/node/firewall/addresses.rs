@@ -22,7 +22,8 @@ use crate::model::error::ApiError;
 use crate::node::tokens::acl::extend_reader_policy;
 use crate::store::cluster;
 
-/// While there are no such keys, Consul ends the query for them at a change of any key at all.
+/// The pause between two blocking queries. While the prefix has no keys, Consul ends such a query
+/// at every change of any other key, so the loop would otherwise spin.
 const BETWEEN_ROUNDS: Duration = Duration::from_secs(5);
 
 const OWN: &str = "this node's other addresses";
@@ -79,7 +80,8 @@ impl NodeDirectory {
         Self(pairs.into_iter().filter_map(decode).collect())
     }
 
-    /// This one, brought up to date. A key that Consul has lost counts while Nomad lists its node.
+    /// Merges in the keys that Consul `listed`, and drops the nodes that Nomad has forgotten. A key
+    /// that Consul has lost is kept, so that a wiped Consul opens no node's addresses to tenants.
     fn updated(&self, listed: &Self, nodes: &[NodeAddress]) -> Self {
         let kept = self.0.iter().filter(|(_, it)| it.nomad_id.is_some());
         let current = kept.chain(&listed.0).filter(|(_, it)| !it.is_gone(nodes));

@@ -15,7 +15,7 @@ use crate::store::cluster::failures::FailedInstance;
 use crate::writer::jobs::{Observed, cause};
 
 /// How many failed components have an instance saved. With two streams of 8 KiB each, the record
-/// fits in a Consul value even if JSON has to escape every byte.
+/// fits in Consul's 512 KiB even if JSON has to escape every byte.
 const MAX_INSTANCES: usize = 3;
 
 /// How many of a component's instances are read to find one that has output. Nomad can miss the

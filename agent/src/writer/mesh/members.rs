@@ -23,12 +23,12 @@ pub struct Call {
 
 pub type Rules = BTreeMap<Call, Action>;
 
-/// A component with a sidecar.
+/// A component that is in Consul's service mesh.
 pub struct Member<'a> {
     pub app: &'a AppId,
     pub service: String,
     mesh: &'a Mesh,
-    /// The apps whose grants to its tenant's name were meant for an earlier tenant.
+    /// The apps that let this member's tenant call them, but meant a deleted tenant of that name.
     void_grants: Option<&'a BTreeSet<AppId>>,
 }
 

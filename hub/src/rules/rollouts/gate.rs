@@ -53,7 +53,7 @@ pub struct Judgement {
 #[derive(Debug, PartialEq)]
 pub enum Next {
     Stay,
-    /// The wave is healthy, and this much of its soak is done.
+    /// The wave is healthy, and the hub has watched this much of its soak time.
     Soak(Duration),
     Pass,
     Fail(String),

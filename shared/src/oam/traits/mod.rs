@@ -6,9 +6,10 @@
 //!    It reads its keys from `properties` and changes `draft.component`. `update.rs` is a short
 //!    example.
 //! 2. Add its name and the function to `TYPES` below.
-//! 3. If it needs a new field, add that to `model::app::Component` with
-//!    `#[serde(default, skip_serializing_if = "is_default")]`, so that no existing app's hash
-//!    changes. Then put the field into the Nomad job in `translate`.
+//! 3. If it needs a new field, add that to `model::app::Component` and to the literal in
+//!    `oam/draft.rs`. Its default value is not serialized, so no existing app's hash changes. Then
+//!    put it into the Nomad job in `translate`. An older agent ignores a field that it does not
+//!    know, so see `docs/upgrades.md` if that would do harm.
 //! 4. Describe it in `docs/application.schema.json` and `docs/applications.md`, and use it in a
 //!    file in `shared/tests/oam/golden/`. Tests compare the schema with the keys that the function
 //!    reads, and snapshot the file's job.
@@ -71,7 +72,7 @@ const KUBERNETES_TYPES: [&str; 7] = [
     "kruise-rollout",
 ];
 
-/// Several times what a component with every kind of trait needs.
+/// A limit on hostile input. A component that used every kind of trait would stay well below it.
 pub(super) const MAX_TRAITS: usize = 64;
 
 /// Refuses an unknown key beside the `type` of a trait that decides who can reach the app. It is
