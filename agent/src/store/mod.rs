@@ -51,10 +51,9 @@ impl Store {
         nomad: Arc<Nomad>,
         consul: Arc<Consul>,
     ) -> anyhow::Result<Self> {
-        let Enrolment { cluster, node, .. } = &identity.enrolment;
+        let Enrolment { cluster, .. } = &identity.enrolment;
         let ledger =
             Ledger::open(&data_dir.join("ledger"), cluster.clone(), identity.intent_key())?;
-        tracing::info!(%cluster, %node, intents = ledger.intents.load().in_effect.len(), "starting");
         Ok(Self {
             identity,
             ledger,
