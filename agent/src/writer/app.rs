@@ -23,8 +23,7 @@ use tracing::Instrument;
 use super::Term;
 use super::jobs::{self, ApplyOptions, DesiredApp, LostTokens, Observed, Outcome, Verdict};
 use super::mesh::Mesh;
-use super::resources;
-use super::tenants::Tenants;
+use super::{resources, tenants};
 use crate::model::certificates::Certificates;
 use crate::model::error::{ApiError, ReconcileError};
 use crate::model::intents::{DesiredState, Intents};
@@ -45,26 +44,16 @@ type Observation = (Result<Observed, ApiError>, Instant);
 
 /// Reconciles apps for one term.
 pub struct Apps<'a> {
-    term: &'a Term<'a>,
-    tenants: Tenants<'a>,
-    mesh: &'a Mesh<'a>,
-    certificates: &'a Snapshot<Certificates>,
-    lost_tokens: LostTokens,
+    pub term: &'a Term<'a>,
+    pub mesh: &'a Mesh<'a>,
+    pub certificates: &'a Snapshot<Certificates>,
+    pub lost_tokens: LostTokens,
 }
 
-impl<'a> Apps<'a> {
-    pub fn new(
-        term: &'a Term<'a>,
-        tenants: Tenants<'a>,
-        mesh: &'a Mesh<'a>,
-        certificates: &'a Snapshot<Certificates>,
-    ) -> Self {
-        Self { term, tenants, mesh, certificates, lost_tokens: LostTokens::default() }
-    }
-
+impl Apps<'_> {
     /// Returns the app's status, or `None` if there is no intent or override for it.
     pub async fn reconcile(&self, intents: &Intents, id: &AppId) -> Result<Option<Status>> {
-        let store = self.term.cx.store;
+        let store = self.term.store;
         // The intent is copied to Consul before anything is changed. To keep a deploy fast, the
         // jobs are read meanwhile, and the older copy is deleted only at the end.
         let copy = async {
@@ -87,7 +76,7 @@ impl<'a> Apps<'a> {
 
     async fn observe(&self, intents: &Intents, id: &AppId) -> Option<Observation> {
         let DesiredState::Run(app, _) = intents.desired_state(id).1 else { return None };
-        Some((jobs::observe(self.term.cx, id, &app.components).await, Instant::now()))
+        Some((jobs::observe(self.term, id, &app.components).await, Instant::now()))
     }
 
     async fn apply(
@@ -98,7 +87,7 @@ impl<'a> Apps<'a> {
         observation: Option<Observation>,
     ) -> Result<Option<Status>> {
         if let Some(intent) = supersedes {
-            local::update(self.term.cx.store, Some(id), |decisions| {
+            local::update(self.term.store, Some(id), |decisions| {
                 *decisions = decisions.pruned_for(intent).unwrap_or_else(|| decisions.clone());
             })
             .await?;
@@ -122,14 +111,14 @@ impl<'a> Apps<'a> {
         Run { app, on_hold, .. }: Run<'_>,
         version: Version,
     ) -> Result<()> {
-        let (tenants, id) = (self.tenants, &app.id);
+        let (term, id) = (self.term, &app.id);
         // Under a hold this repairs nothing, but still finds out whether jobs log in to Consul.
-        if let Err(error) = tenants.require(&id.env_id()).await {
+        if let Err(error) = tenants::require(term, &id.env_id()).await {
             // A deleted tenant may have had an app of this name, which nothing else would remove.
-            if !on_hold && tenants.has_previous_owner(intents, &id.tenant).await? {
-                let cause = tenants.permitted_cause(intents, id, Cause::Purged).await?;
-                jobs::remove(self.term, id, cause, version).await?;
-                forget_instances(&self.term.records, id).await?;
+            if !on_hold && tenants::has_previous_owner(term, intents, &id.tenant).await? {
+                let cause = tenants::permitted_cause(term, intents, id, Cause::Purged).await?;
+                jobs::remove(term, id, cause, version).await?;
+                forget_instances(&term.records, id).await?;
             }
             return Err(error);
         }
@@ -143,17 +132,17 @@ impl<'a> Apps<'a> {
         observation: Option<Observation>,
     ) -> Result<Status> {
         let Run { app, tenant, intent, is_reverted, on_hold } = run;
-        let (term, cx, id) = (self.term, self.term.cx, &app.id);
+        let (term, id) = (self.term, &app.id);
         let is_revert = match intent.filter(|it| it.is_rollback) {
             // A cluster that had no earlier revision has yet to run the tasks of this one.
-            Some(it) => Revisions::list(cx.store, id).await?.has_any_before(it.version.content),
+            Some(it) => Revisions::list(term.store, id).await?.has_any_before(it.version.content),
             None => is_reverted,
         };
         let seen = match observation {
             Some((seen, at)) if at.elapsed() < FRESH => seen?,
-            _ => jobs::observe(cx, id, &app.components).await?,
+            _ => jobs::observe(term, id, &app.components).await?,
         };
-        if !on_hold && Box::pin(self.lost_tokens.replace_instances(cx, app, &seen)).await? {
+        if !on_hold && Box::pin(self.lost_tokens.replace_instances(term, app, &seen)).await? {
             return Err(ReconcileError::retry(
                 "waiting for new instances, as Consul has lost their tokens",
             ));
@@ -199,7 +188,7 @@ impl<'a> Apps<'a> {
         if verdict == Verdict::Undecided {
             return attempt.annotate(condition).await;
         }
-        let (store, content) = (self.term.cx.store, intent.version.content);
+        let (store, content) = (self.term.store, intent.version.content);
         let (revisions, has_passed) =
             (Revisions::list(store, id).await?, verdict == Verdict::Passed);
         let fallback = if has_passed { None } else { revisions.fallback(content).await? };
@@ -231,7 +220,7 @@ impl<'a> Apps<'a> {
         cause: Cause,
         version: Version,
     ) -> Result<Condition> {
-        let cause = self.tenants.permitted_cause(intents, id, cause).await?;
+        let cause = tenants::permitted_cause(self.term, intents, id, cause).await?;
         let condition = jobs::remove(self.term, id, cause, version).await?;
         self.mesh.clean_up().await;
         if condition.phase == Phase::Healthy {

@@ -52,9 +52,11 @@ impl<'a> Context<'a> {
 }
 
 /// One unbroken period in which this agent holds the writer's lock. A function that records a
-/// change takes this, and its writes fail once another agent has the lock.
+/// change takes this, and its writes fail once another agent has the lock. It derefs to the [`Context`].
+#[derive(derive_more::Deref)]
 pub struct Term<'a> {
-    pub cx: &'a Context<'a>,
+    #[deref(forward)]
+    cx: &'a Context<'a>,
     pub records: Records<'a>,
 }
 

@@ -7,7 +7,8 @@ use nomadpaas_daemon::watchdog;
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 
-use super::jobs::inventory;
+use super::app::Apps;
+use super::jobs::{LostTokens, inventory};
 use super::mesh::Mesh;
 use super::reconciler::Reconciler;
 use super::tenants::login;
@@ -45,23 +46,27 @@ pub async fn catch_up(store: &Store, timeout: Duration) -> bool {
 
 /// Runs every controller. The agent must have [caught up](catch_up) since it got the lock.
 pub async fn serve(term: &Term<'_>, views: &NodeViews<'_>) -> Infallible {
-    let (cx, records) = (term.cx, &term.records);
+    let records = &term.records;
     let (wake, woken) = mpsc::channel(WAKE_UPS);
-    let waiting = WaitingIntents::new(records, cx.settings);
-    let (mesh, logins) = (Mesh::new(cx.store, cx.consul), cx.logins());
+    let waiting = WaitingIntents::new(records, term.settings);
+    let (mesh, logins) = (Mesh::new(term.store, term.consul), term.logins());
     let reconcile_objects = async {
-        let reconciler = Reconciler::new(term, &mesh, views.certificates, &waiting).await;
-        work::run(cx.store, views, &reconciler, woken).await
+        // Another writer may have changed anything since this agent's last term.
+        term.tenant_cache.forget(|_| true);
+        term.tenant_cache.invalidate().await;
+        let (certificates, lost_tokens) = (views.certificates, LostTokens::default());
+        let apps = Apps { term, mesh: &mesh, certificates, lost_tokens };
+        work::run(term.store, views, &Reconciler { waiting: &waiting, apps }, woken).await
     };
     tokio::select! {
         biased;
         never = watchdog::watch("budget", waiting.expire_removals()) => never,
-        never = capacity::report(cx.nomad, &cx.store.reporter) => never,
-        never = inventory::report(records, cx.nomad, cx.consul, &cx.tenant_cache) => never,
-        never = unmanaged_hosts::report(views.catalog, &cx.store.reporter) => never,
-        never = work::follow_nomad(cx.store, cx.nomad, &cx.tenant_cache, wake) => never,
+        never = capacity::report(term.nomad, &term.store.reporter) => never,
+        never = inventory::report(records, term.nomad, term.consul, &term.tenant_cache) => never,
+        never = unmanaged_hosts::report(views.catalog, &term.store.reporter) => never,
+        never = work::follow_nomad(term.store, term.nomad, &term.tenant_cache, wake) => never,
         never = reconcile_objects => never,
-        never = certificates::order(records, cx.settings, views.orders) => never,
+        never = certificates::order(records, term.settings, views.orders) => never,
         never = watchdog::watch("logins", logins.maintain()) => never,
         never = watchdog::watch("mesh", mesh.repair()) => never,
     }

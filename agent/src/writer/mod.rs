@@ -89,13 +89,13 @@ async fn keep_replicas(cx: &Context<'_>, mut eligible: watch::Receiver<bool>) ->
 /// Runs the controllers, and restarts them after each restore of Consul, since nothing that they
 /// read before can be trusted. Returns if this agent cannot catch up.
 async fn run_term(term: &Term<'_>, views: &NodeViews<'_>) {
-    let mut restores = term.cx.store.restores.subscribe();
-    while watchdog::watch("catch-up", controllers::catch_up(term.cx.store, GRACE_PERIOD)).await {
+    let mut restores = term.store.restores.subscribe();
+    while watchdog::watch("catch-up", controllers::catch_up(term.store, GRACE_PERIOD)).await {
         tokio::select! {
             biased;
             _ = restores.changed() => tracing::warn!("Consul went back in time; checking everything"),
             never = controllers::serve(term, views) => match never {},
-            never = cutoff::advance(&term.records, term.cx.settings) => match never {},
+            never = cutoff::advance(&term.records, term.settings) => match never {},
         }
     }
 }

@@ -2,16 +2,14 @@
 
 use std::time::Duration;
 
-use nomadpaas_daemon::snapshot::Snapshot;
 use nomadpaas_shared::model::intent::{Body, ObjectKey};
 use nomadpaas_shared::model::status::{Condition, Phase, Status, Subject};
 
 use super::app::{self, Apps};
-use super::mesh::Mesh;
-use super::tenants::Tenants;
+
 use super::waiting::WaitingIntents;
-use super::{Term, secrets};
-use crate::model::certificates::Certificates;
+use super::{secrets, tenants};
+
 use crate::model::intents::Intents;
 use crate::store::cluster::mirror;
 use crate::writer::Result;
@@ -24,36 +22,22 @@ const SETTLED: Duration = Duration::from_secs(30);
 
 /// Hands each kind of object to its own reconciler, and reports the result. It lasts for one term.
 pub struct Reconciler<'a, 'w> {
-    term: &'a Term<'a>,
-    waiting: &'a WaitingIntents<'w>,
-    tenants: Tenants<'a>,
-    apps: Apps<'a>,
+    pub waiting: &'a WaitingIntents<'w>,
+    pub apps: Apps<'a>,
 }
 
-impl<'a, 'w> Reconciler<'a, 'w> {
-    pub async fn new(
-        term: &'a Term<'a>,
-        mesh: &'a Mesh<'a>,
-        certificates: &'a Snapshot<Certificates>,
-        waiting: &'a WaitingIntents<'w>,
-    ) -> Self {
-        let tenants = Tenants::new(term).await;
-        Self { term, waiting, tenants, apps: Apps::new(term, tenants, mesh, certificates) }
-    }
-
+impl Reconciler<'_, '_> {
     /// Reconciles one object, reports its status, and returns how soon to do so again.
     pub async fn pass(&self, key: ObjectKey) -> (ObjectKey, Option<Duration>) {
-        let store = self.term.cx.store;
+        let store = self.apps.term.store;
         let blocked = self.waiting.review(&key).await;
         let intents = store.ledger.intents.load();
         let version = match &key {
             ObjectKey::App(id) => Some(intents.desired_state(id).0),
             _ => intents.version_in_effect(&key),
         };
-        let mut status = self
-            .reconcile(&intents, &key)
-            .await
-            .unwrap_or_else(|error| version.map(|version| Status::new(version, error.into())));
+        let outcome = self.reconcile(&intents, &key).await;
+        let mut status = outcome.unwrap_or_else(|error| Some(Status::new(version?, error.into())));
 
         let phase = status.as_ref().map(|status| status.condition.phase);
         let again =
@@ -80,12 +64,12 @@ impl<'a, 'w> Reconciler<'a, 'w> {
 
     /// Applies the intent that is in effect for the object. Returns `None` if there is none.
     async fn reconcile(&self, intents: &Intents, key: &ObjectKey) -> Result<Option<Status>> {
-        let Self { term, tenants, apps, .. } = self;
+        let term = self.apps.term;
         if let ObjectKey::App(id) = key {
-            return apps.reconcile(intents, id).await;
+            return self.apps.reconcile(intents, id).await;
         }
         let Some(intent) = intents.in_effect.get(key) else { return Ok(None) };
-        mirror::publish(term.cx.store, intent).await?;
+        mirror::publish(term.store, intent).await?;
         let version = intent.version;
         if let Some(hold) = intents.overlay.cluster_hold() {
             let condition = Condition::new(Phase::Pending, format!("the cluster is held {hold}"));
@@ -93,13 +77,13 @@ impl<'a, 'w> Reconciler<'a, 'w> {
         }
         let condition = match (key, &intent.body) {
             (ObjectKey::Tenant(name), Body::Tenant(_)) => {
-                tenants.reconcile(intents, name, version).await?
+                tenants::reconcile(term, intents, name, version).await?
             }
-            (ObjectKey::Tenant(name), _) => tenants.remove(name, intent).await?,
+            (ObjectKey::Tenant(name), _) => tenants::remove(term, name, intent).await?,
             (ObjectKey::Secret(id), _) => {
                 let desired = secrets::desired_state(intents, intent);
                 if matches!(desired, secrets::DesiredState::Deliver(_)) {
-                    tenants.require(&id.env).await?;
+                    tenants::require(term, &id.env).await?;
                 }
                 secrets::reconcile(term, id, desired, version).await?
             }

@@ -62,7 +62,7 @@ impl<'a> Attempt<'a> {
     /// has room.
     pub async fn retry(&self) {
         let namespace = self.app.id.env_id().namespace();
-        let nomad = self.term.cx.nomad.within(namespace.as_str());
+        let nomad = self.term.nomad.within(namespace.as_str());
         for (job, group) in &self.stalled {
             if let Err(error) = nomad.renew(job, group).await {
                 tracing::warn!(job = job.stub.id, "cannot have Nomad try the job again: {error}");
@@ -97,7 +97,7 @@ impl<'a> Attempt<'a> {
     }
 
     async fn last(&self) -> Result<LastFailure> {
-        Ok(LastFailure::read(self.term.cx.store, &self.app.id, self.tenant).await?)
+        Ok(LastFailure::read(self.term.store, &self.app.id, self.tenant).await?)
     }
 
     async fn describe(&mut self, message: &str) -> Failure {
@@ -108,8 +108,8 @@ impl<'a> Attempt<'a> {
             message: message.to_owned(),
             is_retried: false,
             instances: failed::collect(
-                self.term.cx.store,
-                self.term.cx.nomad,
+                self.term.store,
+                self.term.nomad,
                 self.app,
                 message,
                 candidates,

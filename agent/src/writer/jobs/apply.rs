@@ -37,7 +37,7 @@ impl<'a> Applier<'a> {
         version: Version,
     ) -> Result<Self> {
         let record = term.records.open(&ObjectKey::App(app.clone()), version).await?;
-        Ok(Self { term, nomad: term.cx.nomad.within(namespace), record, app })
+        Ok(Self { term, nomad: term.nomad.within(namespace), record, app })
     }
 
     /// Returns the job's condition afterwards.
@@ -49,7 +49,7 @@ impl<'a> Applier<'a> {
         match step {
             None => {}
             Some(Step::Register(mut registration)) => {
-                volumes::resolve_names(self.term.cx.store, self.app, &mut registration.job).await?;
+                volumes::resolve_names(self.term.store, self.app, &mut registration.job).await?;
                 return Ok(self.register(&id, &registration).await?.unwrap_or(condition));
             }
             Some(Step::Conclude) => {
@@ -149,7 +149,7 @@ impl<'a> Applier<'a> {
         crate::model::metrics::count_registration();
         if *is_repair {
             let changes = if over.is_some() { &changes[..] } else { &[] };
-            let (journal, app) = (&self.term.cx.store.journal, ObjectKey::App(self.app.clone()));
+            let (journal, app) = (&self.term.store.journal, ObjectKey::App(self.app.clone()));
             journal.record(EventKind::AppDrift, Some(&app), &repaired(id, changes)).await;
         }
 
@@ -165,7 +165,7 @@ impl<'a> Applier<'a> {
     }
 
     async fn counter(&self, job: &str) -> Result<AttemptCounter<'a>, ApiError> {
-        AttemptCounter::read(self.term.cx.store, self.term.cx.nomad, self.app, job).await
+        AttemptCounter::read(self.term.store, self.term.nomad, self.app, job).await
     }
 
     pub fn current(&self) -> AppRecord {

@@ -89,7 +89,7 @@ pub async fn reconcile(
 ) -> Result<Outcome> {
     let namespace = app.id.env_id().namespace();
     let mut applier = Applier::open(term, namespace.as_str(), &app.id, version).await?;
-    let components = term.cx.store.ledger.intents.load().overlay.adjusted(&app.id, &app.components);
+    let components = term.store.ledger.intents.load().overlay.adjusted(&app.id, &app.components);
     let (condition, verdict) =
         converge(&mut applier, Some(tenant), &components, options, &seen).await?;
     // A revision that changed no job is recorded too, so that no older one can follow it.
@@ -107,7 +107,7 @@ pub async fn remove(
 ) -> Result<Condition> {
     let namespace = app.env_id().namespace();
     let mut applier = Applier::open(term, namespace.as_str(), app, version).await?;
-    let (options, seen) = (ApplyOptions::default(), observe(term.cx, app, &[]).await?);
+    let (options, seen) = (ApplyOptions::default(), observe(term, app, &[]).await?);
     let (condition, _) = converge(&mut applier, None, &[], options, &seen).await?;
     if condition.phase != Phase::Healthy {
         return Ok(condition);
@@ -131,13 +131,13 @@ async fn converge(
     options: ApplyOptions,
     seen: &Observed,
 ) -> Result<(Condition, Verdict)> {
-    let (term, cx, app) = (applier.term, applier.term.cx, applier.app);
-    let live = cx.settings.load();
+    let (term, app) = (applier.term, applier.app);
+    let live = term.settings.load();
 
     // Observe the rest of what the plan needs: the record, and the versions of the app's secrets.
     let planner = Planner {
         policy: &live.policy,
-        identity: cx.tenant_cache.has_logins(&app.env_id()),
+        identity: term.tenant_cache.has_logins(&app.env_id()),
         secrets: secrets::store_for(term, components).await?,
         versions: &BTreeMap::new(),
         app,
@@ -152,7 +152,7 @@ async fn converge(
 
     // Plan. Only where a route moves to another job does `defer` read that job's health.
     let mut decisions = planner.plan();
-    Handover { app, components, seen }.defer(cx, &mut decisions).await?;
+    Handover { app, components, seen }.defer(term, &mut decisions).await?;
     let has_failed = decisions.iter().any(|it| planner.is_failure(it));
     if options.on_hold {
         decisions.iter_mut().for_each(Decision::suspend);
@@ -162,7 +162,7 @@ async fn converge(
     if !options.on_hold {
         Box::pin(rotations.clean_up(applier, seen, tenant.is_none())).await?;
         for instance in seen.values().flat_map(|it| &it.stale) {
-            if let Err(error) = cx.consul.deregister(instance).await {
+            if let Err(error) = term.consul.deregister(instance).await {
                 tracing::debug!(instance.id, "cannot remove an ended instance: {error}");
             }
         }
@@ -180,7 +180,7 @@ async fn apply(
 ) -> Result<(Condition, bool)> {
     if decisions.iter().any(Decision::changes_nomad) {
         // A hold counts from the moment that it is placed, on any node, so Consul is asked again.
-        local::confirm_not_on_hold(applier.term.cx.store, applier.app).await?;
+        local::confirm_not_on_hold(applier.term.store, applier.app).await?;
     }
     let (prefix, mut conditions, mut is_healthy) = (applier.app.job_prefix(), Vec::new(), true);
     for decision in decisions {

@@ -43,7 +43,7 @@ impl Rotations {
         planner: &Planner<'_>,
         on_hold: bool,
     ) -> Result<Self> {
-        let mut choices = observe::choose(applier.term.cx, planner).await?;
+        let mut choices = observe::choose(applier.term, planner).await?;
         let mut rotations =
             Self { app: planner.app.clone(), versions: BTreeMap::new(), choices: BTreeMap::new() };
         if on_hold {
@@ -97,7 +97,7 @@ impl Rotations {
         applier.record.set(record).await?;
         if let Some(revert) = choice.revert.as_ref().filter(|_| is_new_failure) {
             let message = format!("the job {id} {}: {}", revert.summary, revert.reason);
-            let (journal, app) = (&applier.term.cx.store.journal, ObjectKey::App(self.app.clone()));
+            let (journal, app) = (&applier.term.store.journal, ObjectKey::App(self.app.clone()));
             journal.record(EventKind::SecretRevert, Some(&app), &message).await;
         }
         Ok(())
@@ -117,7 +117,7 @@ impl Rotations {
         }
         // Any other versions were written when they were the newest.
         if let Some(values) = choice.newest_if(self.versions.get(&id)) {
-            values.publish(applier.term.cx.store, &env).await?;
+            values.publish(applier.term.store, &env).await?;
             self.write(applier, &id, values).await?;
         }
         Ok(())
@@ -127,7 +127,7 @@ impl Rotations {
         let mut record = applier.current();
         record.rotations.entry(id.to_owned()).or_default().copies.extend(values.copies().cloned());
         applier.record.set(record).await?;
-        values.write(applier.term.cx, &self.app.env_id()).await
+        values.write(applier.term, &self.app.env_id()).await
     }
 
     /// Adds to a job's condition that it does not run with the newest values.
@@ -179,11 +179,11 @@ impl Rotations {
         let job = record.jobs.get(id).filter(|job| job.outcome.is_none());
         let choice = self.choices.get(id);
         if let Some(values) = choice.and_then(|it| it.newest_if(job.map(|job| &job.secrets))) {
-            values.write(applier.term.cx, &env).await?;
+            values.write(applier.term, &env).await?;
         }
         for copy in rotation.unneeded(job, seen.get(id), self.versions.get(id)) {
             applier.record.fence(applier.current()).await?;
-            copy.erase(applier.term.cx, &env).await?;
+            copy.erase(applier.term, &env).await?;
             rotation.copies.remove(&copy);
         }
         if job.is_none() {

@@ -70,7 +70,7 @@ pub async fn prepare(
     let (mut recorded, mut slot) = VolumeRecord::open(&term.records, &app).await?;
     let (listed, mut existing, mut missing) = (nomad.host_volumes().await?, Vec::new(), Vec::new());
     // Data that is attached in a deleted tenant's namespace would be erased with that tenant's.
-    tenants::confirm_namespace(term.cx.store, term.cx.nomad, &app.env_id()).await?;
+    tenants::confirm_namespace(term.store, term.nomad, &app.env_id()).await?;
     for volume in wanted {
         let Some((_, name)) = record::parse(&volume.name) else { continue };
         let location = recorded.locations.get(&name).cloned();
@@ -84,7 +84,7 @@ pub async fn prepare(
             (Some(found), None) => {
                 recorded.locations.insert(name, (&nomad.host_volume(&found.id).await?).into());
                 recorded.save(&mut slot).await?;
-                inventory::refresh(term.cx);
+                inventory::refresh(term);
                 existing.push(found.clone());
             }
             (None, None) => missing.push((name, volume)),
@@ -102,7 +102,7 @@ pub async fn prepare(
     }
     // One allocation mounts them all, so they must be on one node.
     let node = {
-        let mut pending = watchdog::waiting(term.cx.reservations.lock()).await;
+        let mut pending = watchdog::waiting(term.reservations.lock()).await;
         let node = match existing.first() {
             Some(volume) => volume.node_id.clone(),
             None => match node::choose(nomad, job, &pending).await? {
@@ -117,7 +117,7 @@ pub async fn prepare(
         let made = create(nomad, volume, &node, &listed).await?;
         recorded.locations.insert(name, (&made).into());
         recorded.save(&mut slot).await?;
-        inventory::refresh(term.cx);
+        inventory::refresh(term);
         if made.name != volume.name {
             // The job has yet to be pointed at that name.
             return wait(format!("waiting for the volume {}", made.name));

@@ -53,7 +53,7 @@ pub async fn release<'a>(
     // To erase retained data, a claim is made and deleted again. This cluster may have seen only
     // the deletion.
     let record = match record::current(entry) {
-        None if cause == Cause::Destroyed => record::retained(term.cx.store, id).await?,
+        None if cause == Cause::Destroyed => record::retained(term.store, id).await?,
         current => current,
     };
     let Some(record) = record else { return Ok(None) };

@@ -98,7 +98,7 @@ impl<'a> Pass<'a> {
         entry: &'e mut Entry<'a, AppRecord>,
     ) -> Result<ClaimEntry<'a, 'e>> {
         let earlier = match current(entry) {
-            None => retained(self.term.cx.store, &self.desired.app.id).await?,
+            None => retained(self.term.store, &self.desired.app.id).await?,
             current => current,
         };
         // The hub refuses a claim that does not match the retained data, unless a restore made it
@@ -144,19 +144,19 @@ impl ClaimEntry<'_, '_> {
             let key = Class::PASSWORD_KEY.parse().expect("it is a key");
             let data = [(key, password.unwrap_or_else(generate))].into();
             let encrypted =
-                EncryptedSecret::new(id, &SecretData { data }, self.term.cx.store.data_key());
+                EncryptedSecret::new(id, &SecretData { data }, self.term.store.data_key());
             self.record.password.insert(encrypted).clone()
         };
         self.save().await?;
         local::ensure(self.term, &encrypted, 1).await?;
-        let opened = encrypted.decrypt(self.term.cx.store.data_key());
+        let opened = encrypted.decrypt(self.term.store.data_key());
         let unreadable =
             || ReconcileError::Terminal("the cluster's key does not open the password".into());
         opened.and_then(|it| it.data.into_values().next()).ok_or_else(unreadable)
     }
 
     pub fn set_connection(&mut self, values: &SecretData) {
-        let (key, old) = (self.term.cx.store.data_key(), self.record.connection.as_ref());
+        let (key, old) = (self.term.store.data_key(), self.record.connection.as_ref());
         if old.and_then(|(encrypted, _)| encrypted.decrypt(key)).as_ref() != Some(values) {
             let encrypted =
                 EncryptedSecret::new(self.secret(SecretPath::of_connection), values, key);
@@ -185,12 +185,12 @@ impl ClaimEntry<'_, '_> {
         }
         let cloud = self.record.cloud.clone().map(Cloud::without_last_run);
         let kept = (!destroys).then(|| Record { connection: None, cloud, ..self.record.clone() });
-        let mut slot = self.term.records.slot(retained_path(self.term.cx.store, self.id)).await?;
+        let mut slot = self.term.records.slot(retained_path(self.term.store, self.id)).await?;
         match kept {
             Some(kept) => slot.set(&kept).await?,
             None => slot.delete().await?,
         }
-        inventory::refresh(self.term.cx);
+        inventory::refresh(self.term);
         Ok(())
     }
 

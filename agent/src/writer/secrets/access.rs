@@ -51,9 +51,9 @@ struct Difference<'a> {
 /// Repairs the environment's rights, and its copies of registry logins.
 pub async fn provision(term: &Term<'_>, env: &EnvId) -> Result<()> {
     grant(term, env).await?;
-    let backend = Backend::open(term.cx, choice::chosen(term).await?, env)?;
-    for path in needs::logins(&term.cx.store.ledger.intents.load(), env) {
-        let given = source::given(term.cx.store, env, &path).await?;
+    let backend = Backend::open(term, choice::chosen(term).await?, env)?;
+    for path in needs::logins(&term.store.ledger.intents.load(), env) {
+        let given = source::given(term.store, env, &path).await?;
         let found = backend.read(&path).await?;
         let is_foreign = found.as_ref().is_some_and(|found| !found.is_marked);
         let items = given.filter(|_| !is_foreign).or(found.and_then(|found| found.items));
@@ -63,21 +63,20 @@ pub async fn provision(term: &Term<'_>, env: &EnvId) -> Result<()> {
 }
 
 pub(super) async fn grant(term: &Term<'_>, env: &EnvId) -> Result<()> {
-    let (cx, path) = (term.cx, record_path(term.cx.store, env));
-    let mut slot = term.records.slot(path).await?;
+    let mut slot = term.records.slot(record_path(term.store, env)).await?;
     let recorded = slot.get::<AccessRecord>()?;
     let login = match choice::chosen(term).await? {
-        SecretStore::Vault => Some(prepare_vault(cx).await?),
+        SecretStore::Vault => Some(prepare_vault(term).await?),
         SecretStore::NomadVariables => None,
     };
-    let mut differences = Vec::from_iter(in_nomad(cx.nomad, env).await?);
+    let mut differences = Vec::from_iter(in_nomad(term.nomad, env).await?);
     let vault_policy = match recorded.as_ref().filter(|it| it.vault_login.is_some()) {
         Some(recorded) => recorded.vault_policy.clone(),
-        None => own_policy_name(cx.store, env).filter(|_| login.is_some()),
+        None => own_policy_name(term.store, env).filter(|_| login.is_some()),
     };
     let policy_name = vault_policy.clone().unwrap_or_else(|| env.vault_role());
     if let Some(login) = &login {
-        differences.extend(in_vault(choice::vault(cx)?, login, env, &policy_name).await?);
+        differences.extend(in_vault(choice::vault(term)?, login, env, &policy_name).await?);
     }
 
     let former = recorded.as_ref().and_then(|recorded| recorded.vault_login.clone());
@@ -98,21 +97,21 @@ pub(super) async fn grant(term: &Term<'_>, env: &EnvId) -> Result<()> {
         )));
     }
     // The tenant may have been deleted, and its rights revoked, since this pass began.
-    if cx.store.ledger.intents.load().tenants().all(|tenant| tenant.name != env.tenant) {
+    if term.store.ledger.intents.load().tenants().all(|tenant| tenant.name != env.tenant) {
         return Err(ReconcileError::Conflict);
     }
     let under_way = AccessRecord { is_complete: was_complete, ..wanted.clone() };
     slot.set(&under_way).await?;
     for Difference { what, step, .. } in differences {
         match step {
-            Step::NomadPolicy(policy) => cx.nomad.put_workload_policy(&policy).await?,
+            Step::NomadPolicy(policy) => term.nomad.put_workload_policy(&policy).await?,
             Step::VaultPolicy(vault, policy) => vault.put_policy(&policy_name, policy).await?,
             Step::VaultRole(vault, login, role) => vault.put_jwt_role(login, &name, &role).await?,
         }
         if was_complete {
             let message = format!("restored the {what} of {env}, which was changed or deleted");
             let about = ObjectKey::Tenant(env.tenant.clone());
-            cx.store.journal.record(EventKind::TenantDrift, Some(&about), &message).await;
+            term.store.journal.record(EventKind::TenantDrift, Some(&about), &message).await;
         }
     }
     if !was_complete {
@@ -125,19 +124,18 @@ pub(super) async fn grant(term: &Term<'_>, env: &EnvId) -> Result<()> {
 /// Removes the environment's rights and secrets. Each step can be repeated and the record goes
 /// last, so a crash loses nothing. Nomad's variables go with the environment's namespace.
 pub async fn tear_down(term: &Term<'_>, env: &EnvId) -> Result<()> {
-    let (cx, path) = (term.cx, record_path(term.cx.store, env));
-    let mut slot = term.records.slot(path).await?;
-    let secrets = cluster::key(cx.store, format_args!("records/secret/{env}/"));
+    let mut slot = term.records.slot(record_path(term.store, env)).await?;
+    let secrets = cluster::key(term.store, format_args!("records/secret/{env}/"));
     let Some(recorded) = slot.get::<AccessRecord>()? else {
         return term.records.clear(&secrets).await;
     };
     slot.set(&recorded).await?;
     if let Some(login) = &recorded.vault_login {
         let policy = recorded.vault_policy.clone().unwrap_or_else(|| env.vault_role());
-        clear_vault(choice::vault(cx)?, login, env, &policy).await?;
+        clear_vault(choice::vault(term)?, login, env, &policy).await?;
     }
     let name = grants::nomad_policy(env).name;
-    match cx.nomad.delete_workload_policy(&name).await {
+    match term.nomad.delete_workload_policy(&name).await {
         Err(error) if error.says(Nomad::ACLS_OFF) => {}
         answer => answer?,
     }

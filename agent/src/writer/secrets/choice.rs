@@ -45,22 +45,21 @@ pub async fn expected_store(cx: &Context<'_>, components: &[Component]) -> Resul
 }
 
 pub(super) async fn chosen(term: &Term<'_>) -> Result<SecretStore> {
-    let cx = term.cx;
     // Several passes may need the choice at once, and only one is to write it.
-    let _alone = watchdog::waiting(cx.tenant_cache.store_choice.lock()).await;
-    let recorded = Recorded::read(cx).await?;
+    let _alone = watchdog::waiting(term.tenant_cache.store_choice.lock()).await;
+    let recorded = Recorded::read(term).await?;
     let choice = match recorded.choice() {
         Some(choice) => choice,
-        None => Choice { store: configured(cx).await? },
+        None => Choice { store: configured(term).await? },
     };
     if recorded.key != Some(choice) {
         term.records
-            .swap(&cluster::key(cx.store, KEY), recorded.index, Some(Blob(choice.encode())))
+            .swap(&cluster::key(term.store, KEY), recorded.index, Some(Blob(choice.encode())))
             .await?;
         tracing::info!(store = ?choice.store, "chose where this cluster keeps secrets");
     }
     if recorded.copy != Some(choice) || !recorded.is_copy_in_consul {
-        term.records.slot(cluster::key(cx.store, COPY)).await?.set(&choice).await?;
+        term.records.slot(cluster::key(term.store, COPY)).await?.set(&choice).await?;
     }
     Ok(choice.store)
 }

@@ -50,14 +50,14 @@ pub(super) async fn deliver(
     secret: &EncryptedSecret,
     version: Version,
 ) -> Result<Condition> {
-    let (cx, SecretId { env, path }) = (term.cx, &secret.id);
-    let (wanted, kind) = (decrypt(cx.store, secret)?, choice::chosen(term).await?);
+    let SecretId { env, path } = &secret.id;
+    let (wanted, kind) = (decrypt(term.store, secret)?, choice::chosen(term).await?);
     if let Some(former) = record.get().map(|recorded| recorded.store).filter(|store| *store != kind)
     {
-        Backend::open(cx, former, env)?.erase(path).await?;
+        Backend::open(term, former, env)?.erase(path).await?;
         record.delete().await?;
     }
-    let (backend, recorded) = (Backend::open(cx, kind, env)?, record.get().copied());
+    let (backend, recorded) = (Backend::open(term, kind, env)?, record.get().copied());
     if recorded.is_none() {
         access::grant(term, env).await?;
     }
@@ -74,7 +74,7 @@ pub(super) async fn deliver(
             if step == Step::Write
                 && let Some(stored) = found.as_ref().and_then(|found| found.items.as_ref())
                 && let Some(app) =
-                    jobs::watcher(cx.store, &secret.id, &plan::changed_keys(stored, &wanted))
+                    jobs::watcher(term.store, &secret.id, &plan::changed_keys(stored, &wanted))
                         .await?
             {
                 let message = format!("waiting for the app {} to roll to the new value", app.name);
@@ -85,7 +85,7 @@ pub(super) async fn deliver(
             if step == Step::Repair {
                 let message = format!("restored {place}, which was changed or deleted there");
                 let about = ObjectKey::Secret(secret.id.clone());
-                cx.store.journal.record(EventKind::SecretDrift, Some(&about), &message).await;
+                term.store.journal.record(EventKind::SecretDrift, Some(&about), &message).await;
             }
             found = backend.read(path).await?;
         }
@@ -95,7 +95,7 @@ pub(super) async fn deliver(
         found.filter(|it| it.items.as_ref() == Some(&wanted)).ok_or(ReconcileError::Conflict)?;
     record.set(SecretRecord { store: kind, delivered: Some(version) }).await?;
     backend.pin(path, &found).await?;
-    if needs::logins(&cx.store.ledger.intents.load(), env).contains(path) {
+    if needs::logins(&term.store.ledger.intents.load(), env).contains(path) {
         backend.ensure_login(path, &wanted).await?;
     }
     Ok(Condition::new(
@@ -117,7 +117,7 @@ pub(super) async fn remove(
         Some(recorded) => recorded.store,
         None => choice::chosen(term).await?,
     };
-    let backend = Backend::open(term.cx, kind, env)?;
+    let backend = Backend::open(term, kind, env)?;
     if plan::is_ours(recorded, backend.read(path).await?.as_ref()) {
         record.fence(SecretRecord { store: kind, delivered: None }).await?;
         backend.erase(path).await?;

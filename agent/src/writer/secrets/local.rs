@@ -21,7 +21,7 @@ pub async fn ensure(term: &Term<'_>, secret: &EncryptedSecret, edition: u64) -> 
 
 /// The values at the secret's path, if the platform stored them.
 pub async fn read(term: &Term<'_>, id: &SecretId) -> Result<Option<Items>> {
-    let backend = Backend::open(term.cx, choice::chosen(term).await?, &id.env)?;
+    let backend = Backend::open(term, choice::chosen(term).await?, &id.env)?;
     Ok(backend.read(&id.path).await?.filter(|found| found.is_marked).and_then(|found| found.items))
 }
 

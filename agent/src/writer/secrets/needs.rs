@@ -33,7 +33,7 @@ pub(super) fn logins(intents: &Intents, env: &EnvId) -> BTreeSet<SecretPath> {
 }
 
 async fn prepare(term: &Term<'_>, env: &EnvId, component: &Component) -> Result<Option<String>> {
-    let (cx, kind) = (term.cx, choice::chosen(term).await?);
+    let kind = choice::chosen(term).await?;
     if kind != SecretStore::Vault
         && let Some(issuer) = component.tasks.iter().flat_map(Task::issuers).next()
     {
@@ -42,9 +42,10 @@ async fn prepare(term: &Term<'_>, env: &EnvId, component: &Component) -> Result<
             "{role} needs Vault, and this cluster has none"
         )));
     }
-    let backend = Backend::open(cx, kind, env)?;
+    let backend = Backend::open(term, kind, env)?;
     for path in component.secrets() {
-        let (given, found) = (source::given(cx.store, env, path).await?, backend.read(path).await?);
+        let (given, found) =
+            (source::given(term.store, env, path).await?, backend.read(path).await?);
         if given.is_some() && found.as_ref().is_some_and(|found| !found.is_marked) {
             let lack =
                 format!("waiting for the secret {path}: the cluster has another at that path");

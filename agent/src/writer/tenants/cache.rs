@@ -85,12 +85,13 @@ impl TenantCache {
         lock(&self.ready).get(env).cloned()
     }
 
-    pub(super) fn set_provisioned(&self, env: &EnvId, ready: Provisioned) {
+    pub(super) fn set_provisioned(&self, env: &EnvId, version: Version, token: Option<Token>) {
         lock(&self.conflicts).remove(&env.tenant);
-        lock(&self.ready).insert(env.clone(), ready);
+        lock(&self.ready).insert(env.clone(), Provisioned { version, token, is_stale: false });
     }
 
-    pub(super) fn forget(&self, which: impl Fn(&EnvId) -> bool) {
+    /// Drops what is known of these environments, so that each is provisioned again before use.
+    pub fn forget(&self, which: impl Fn(&EnvId) -> bool) {
         lock(&self.ready).retain(|env, _| !which(env));
         lock(&self.locks).retain(|_, mutex| Arc::strong_count(mutex) > 1);
     }

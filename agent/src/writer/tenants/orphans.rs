@@ -33,13 +33,9 @@ pub type Listing = Option<(Instant, BTreeSet<EnvId>)>;
 pub async fn environments(cx: &Context<'_>, name: &TenantName) -> Result<Vec<EnvName>> {
     let mut listing = watchdog::waiting(cx.tenant_cache.listing.lock()).await;
     if listing.as_ref().is_none_or(|(listed, _)| listed.elapsed() >= FRESH) {
-        let namespaces = cx
-            .nomad
-            .namespaces()
-            .await?
-            .into_iter()
-            .filter(|it| owner::is_tenant_namespace(&it.name, &it.meta));
-        let mut names: Vec<_> = namespaces.map(|it| it.name).collect();
+        let namespaces = cx.nomad.namespaces().await?.into_iter();
+        let ours = namespaces.filter(|it| owner::is_tenant_namespace(&it.name, &it.meta));
+        let mut names: Vec<_> = ours.map(|it| it.name).collect();
         if cx.consul.has_acls().await? {
             let policies = cx.consul.policies().await?.into_iter();
             let ours = policies.filter(|it| plan::made_for(&it.description).is_some());
@@ -61,6 +57,12 @@ pub async fn owner_of(
 ) -> Result<Option<Owner>> {
     let namespace = nomad.namespace(env.namespace().as_str()).await?;
     Ok(owner_by(namespace.as_ref(), env, recorded))
+}
+
+/// [`owner_of`], for a caller that has not read the tenant's record.
+pub async fn read_owner(store: &Store, nomad: &Nomad, env: &EnvId) -> Result<Option<Owner>> {
+    let recorded = Records::read_applied(store, &ObjectKey::Tenant(env.tenant.clone())).await?;
+    owner_of(nomad, env, recorded.as_ref()).await
 }
 
 /// [`owner_of`], for a namespace that has been read already.
@@ -93,49 +95,47 @@ pub fn check_not_deleted(owner: Option<Owner>, tenant: &Intent) -> Result<()> {
 
 /// [`check_not_deleted`], for the environment's namespace as Nomad has it now.
 pub async fn confirm_namespace(store: &Store, nomad: &Nomad, env: &EnvId) -> Result<()> {
-    let recorded = Records::read_applied(store, &ObjectKey::Tenant(env.tenant.clone())).await?;
-    let owner = owner_of(nomad, env, recorded.as_ref()).await?;
+    let owner = read_owner(store, nomad, env).await?;
     let intents = store.ledger.intents.load();
     check_not_deleted(owner, intents.tenant(&env.tenant).ok_or(ReconcileError::Conflict)?)
 }
 
-/// Removes whatever of the environment belonged to a deleted tenant, and returns true if there was
+/// Removes whatever of the environment belonged to a deleted tenant, and fails until a pass finds
 /// nothing. `tenant` is the intent in effect for its name.
-pub async fn remove_orphans(
+pub async fn remove(
     term: &Term<'_>,
     env: &EnvId,
     tenant: &Intent,
     recorded: Option<&TenantRecord>,
-) -> Result<bool> {
-    let cx = term.cx;
-    let owner = owner_of(cx.nomad, env, recorded).await?;
+) -> Result<()> {
+    let owner = owner_of(term.nomad, env, recorded).await?;
     if let Some(owner) = owner.filter(|it| it.ownership(tenant) == Ownership::Foreign) {
-        return Err(conflict(cx, env, owner));
+        return Err(conflict(term, env, owner));
     }
     let current = current_ids(tenant, owner.into_iter().chain(recorded.map(TenantRecord::owner)));
     // If no tenant of this name was ever deleted, a policy with another id is another hub's, and
     // stays.
     let has_predecessor = tenant.since.is_some() || current.is_empty();
     let mut described = Vec::new();
-    if has_predecessor && cx.consul.has_acls().await? {
+    if has_predecessor && term.consul.has_acls().await? {
         // A write that was on its way during a restore may have deleted or relabelled the policy or
         // the role. So both are read, and a deleted tenant's id on either one counts.
         let name = env.namespace();
         let (policy, role) =
-            tokio::try_join!(cx.consul.policy(name.as_str()), cx.consul.role(name.as_str()))?;
+            tokio::try_join!(term.consul.policy(name.as_str()), term.consul.role(name.as_str()))?;
         let labels = [policy.map(|it| it.description), role.map(|it| it.description)];
         described.extend(labels.iter().flatten().filter_map(|it| plan::made_for(it)));
     }
     let scope = scope(tenant, owner, &current, &described);
     if !scope.nomad && scope.consul.is_none() {
-        return Ok(true);
+        return Ok(());
     }
-    if cx.store.ledger.intents.load().overlay.cluster_hold().is_some() {
+    if term.store.ledger.intents.load().overlay.cluster_hold().is_some() {
         return Err(ReconcileError::retry(
             "waiting for the hold to end, to remove what a deleted tenant has here",
         ));
     }
-    teardown::tear_down(term, env, scope).await
+    Box::pin(teardown::tear_down(term, env, scope)).await
 }
 
 /// The ids that the tenant's own objects may bear. There are several after a merge.

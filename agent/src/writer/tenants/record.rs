@@ -1,11 +1,14 @@
 //! The cluster's record of what it has made for a tenant.
 
+use crate::store::cluster::Entry;
+use crate::writer::{Result, Term};
+use nomadpaas_shared::model::intent::ObjectKey;
 use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
 use nomadpaas_shared::format::Stored;
 use nomadpaas_shared::model::{Hash, Version};
-use nomadpaas_shared::names::EnvName;
+use nomadpaas_shared::names::{EnvName, TenantName};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -27,6 +30,14 @@ pub struct TenantRecord {
 }
 
 impl TenantRecord {
+    pub async fn open<'a>(
+        term: &'a Term<'a>,
+        name: &TenantName,
+        at: Version,
+    ) -> Result<Entry<'a, Self>> {
+        term.records.open(&ObjectKey::Tenant(name.clone()), at).await
+    }
+
     /// A first record. If Nomad already has the tenant's namespace, it follows the `marked` owner.
     pub fn new(marked: Option<Owner>, id: Uuid, version: Version) -> Self {
         let made = marked.and_then(|it| it.made).unwrap_or(version);

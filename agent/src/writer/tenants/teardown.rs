@@ -13,6 +13,11 @@ use crate::clients::nomad::{Allocation, JobStub, Volume};
 use crate::model::error::{ApiError, ReconcileError};
 use crate::writer::{Context, Result, Term, jobs};
 
+const FINAL_CHECK: ReconcileError =
+    ReconcileError::retry("waiting for a last look at what the deleted tenant had");
+const EMPTYING: ReconcileError =
+    ReconcileError::retry("waiting for Consul to empty the tenant's namespace");
+
 /// Which parts to remove. After a restore, only one of Nomad and Consul may have a deleted tenant's
 /// objects.
 #[derive(Debug, Clone, Copy, Default)]
@@ -55,18 +60,17 @@ enum Step<'a> {
     ConsulNamespace,
 }
 
-/// Removes what it can, and returns true if it found nothing. The environment could write until its
+/// Removes what it can, and succeeds only if it found nothing. The environment could write until its
 /// tokens were deleted, so only a further pass shows that nothing is left.
-pub async fn tear_down(term: &Term<'_>, env: &EnvId, scope: Scope) -> Result<bool> {
-    let cx = term.cx;
-    let remains = observe(cx, env, scope).await?;
-    let (steps, error) = remains.plan(env);
+pub async fn tear_down(term: &Term<'_>, env: &EnvId, scope: Scope) -> Result<()> {
+    let remains = observe(term, env, scope).await?;
+    let (steps, outcome) = remains.plan(env);
     for step in &steps {
         // A writer that was replaced must not remove what belongs to a new tenant of the same name.
         term.records.confirm_lock().await?;
         apply(term, env, step).await?;
     }
-    error.map_or(Ok(steps.is_empty()), Err)
+    outcome.and(if steps.is_empty() { Ok(()) } else { Err(FINAL_CHECK) })
 }
 
 async fn observe(cx: &Context<'_>, env: &EnvId, scope: Scope) -> Result<Remains, ApiError> {
@@ -96,7 +100,7 @@ async fn observe(cx: &Context<'_>, env: &EnvId, scope: Scope) -> Result<Remains,
 
 impl Remains {
     /// The steps that can be taken now, and what keeps the rest from being taken.
-    fn plan(&self, env: &EnvId) -> (Vec<Step<'_>>, Option<ReconcileError>) {
+    fn plan(&self, env: &EnvId) -> (Vec<Step<'_>>, Result<()>) {
         let Observed { namespace, consul_namespace, policy, role, token } = &self.provided;
         // The owner's access ends whatever else has to wait.
         let mut steps: Vec<_> = token.iter().map(|it| Step::Token(&it.accessor_id)).collect();
@@ -105,7 +109,7 @@ impl Remains {
             let revived =
                 self.jobs.iter().filter(|it| !it.stop && it.is_marked(env.namespace().as_str()));
             steps.extend(revived.map(|it| Step::Stop(&it.id)));
-            return (steps, Some(error));
+            return (steps, Err(error));
         }
         steps.extend(self.jobs.iter().map(|it| Step::Job(&it.id)));
         steps.extend(self.variables.iter().map(|it| Step::Variable(it)));
@@ -123,18 +127,11 @@ impl Remains {
         steps.extend(self.settings.iter().map(Step::Setting));
         steps.extend(self.has_keys.then_some(Step::Keys));
         match consul_namespace {
-            Some(namespace) if namespace.deleted_at.is_some() => {
-                return (
-                    steps,
-                    Some(ReconcileError::retry(
-                        "waiting for Consul to empty the tenant's namespace",
-                    )),
-                );
-            }
+            Some(namespace) if namespace.deleted_at.is_some() => return (steps, Err(EMPTYING)),
             Some(_) => steps.push(Step::ConsulNamespace),
             None => {}
         }
-        (steps, None)
+        (steps, Ok(()))
     }
 
     /// Why the environment cannot be removed yet. Jobs and volumes that others made are never
@@ -169,8 +166,8 @@ impl Remains {
 }
 
 async fn apply(term: &Term<'_>, env: &EnvId, step: &Step<'_>) -> Result<()> {
-    let (cx, namespace) = (term.cx, env.namespace());
-    let (nomad, consul) = (cx.nomad.within(namespace.as_str()), cx.consul);
+    let namespace = env.namespace();
+    let (nomad, consul) = (term.nomad.within(namespace.as_str()), term.consul);
     let done = match *step {
         Step::Token(accessor) => consul.delete_token(accessor).await,
         Step::Stop(id) => nomad.stop(id).await,
@@ -184,7 +181,7 @@ async fn apply(term: &Term<'_>, env: &EnvId, step: &Step<'_>) -> Result<()> {
         Step::Volume(id) => {
             return jobs::delete_volume(&term.records, nomad, id).await.map(drop);
         }
-        Step::Namespace => cx.nomad.delete_namespace(namespace.as_str()).await,
+        Step::Namespace => term.nomad.delete_namespace(namespace.as_str()).await,
         Step::Role(id) => consul.delete_role(id).await,
         Step::Policy(id) => consul.delete_policy(id).await,
         Step::Instance(instance) => consul.deregister(instance).await,
@@ -228,9 +225,9 @@ mod tests {
             (Remains { volumes: vec![retained], ..idle.clone() }, "no deletion named the data"),
             (Remains { allocations: vec![running], ..idle.clone() }, "allocations to end"),
         ] {
-            let (steps, error) = remains.plan(&env);
+            let (steps, outcome) = remains.plan(&env);
             assert_eq!(steps, [revoke()]);
-            assert!(error.unwrap().to_string().contains(reason), "{reason}");
+            assert!(outcome.unwrap_err().to_string().contains(reason), "{reason}");
         }
     }
 }

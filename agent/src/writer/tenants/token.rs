@@ -2,12 +2,13 @@
 
 use chrono::{DateTime, Utc};
 use nomadpaas_shared::api::consul_token::ConsulToken;
-use nomadpaas_shared::model::intent::{Body, ObjectKey};
+use nomadpaas_shared::model::intent::Body;
 use nomadpaas_shared::names::{EnvId, EnvName};
 use nomadpaas_shared::wire::{Answer, Rejection};
 use uuid::Uuid;
 
-use super::{Provisioned, TenantRecord};
+use super::TenantRecord;
+use super::cache::Provisioned;
 use crate::clients::Consul;
 use crate::clients::consul::Token;
 use crate::model::error::ApiError;
@@ -41,10 +42,7 @@ pub async fn fetch(
     if rotate {
         let session = cx.tenant_cache.session()?;
         let term = Term::new(cx, &session);
-        let mut record = term
-            .records
-            .open::<TenantRecord>(&ObjectKey::Tenant(env.tenant.clone()), version)
-            .await?;
+        let mut record = TenantRecord::open(&term, &env.tenant, version).await?;
         let mut recorded = record.get().cloned().ok_or_else(not_yet)?;
         let completed = recorded.environments.get_mut(&env.env).and_then(Option::as_mut);
         completed.ok_or_else(not_yet)?.token_created = replace(cx.consul, &token).await?;

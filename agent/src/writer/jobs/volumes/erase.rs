@@ -44,9 +44,9 @@ pub async fn drop_lost(
     let (mut recorded, mut slot) = VolumeRecord::open(&term.records, app).await?;
     let (namespace, mut messages) = (app.env_id().namespace(), Vec::new());
     for (_, location) in recorded.locations.clone().iter().filter(|(name, _)| is_meant(name)) {
-        let listed = term.cx.nomad.within(namespace.as_str()).host_volumes().await?;
+        let listed = term.nomad.within(namespace.as_str()).host_volumes().await?;
         if listed.iter().all(|it| it.id != location.id) {
-            messages.push(report_leftover(term.cx.store, location).await);
+            messages.push(report_leftover(term.store, location).await);
             recorded.mark_deleted(&location.id);
             recorded.save(&mut slot).await?;
         }
@@ -82,19 +82,19 @@ pub async fn destroy(
         delete(&term.records, nomad, &volume.id).await?;
     }
     drop_lost(term, app, |_| true).await?;
-    inventory::refresh(term.cx);
+    inventory::refresh(term);
     Ok(())
 }
 
 /// Drops the records of a deleted tenant's volumes, once Nomad has none of them.
 pub async fn forget(term: &Term<'_>, tenant: &TenantName) -> Result<()> {
-    for app in VolumeRecord::all(term.cx.store).keys().filter(|app| app.tenant == *tenant) {
+    for app in VolumeRecord::all(term.store).keys().filter(|app| app.tenant == *tenant) {
         drop_lost(term, app, |_| true).await?;
     }
     term.records
-        .clear(&cluster::key(term.cx.store, format_args!("{}{tenant}/", record::FOLDER)))
+        .clear(&cluster::key(term.store, format_args!("{}{tenant}/", record::FOLDER)))
         .await?;
-    inventory::refresh(term.cx);
+    inventory::refresh(term);
     Ok(())
 }
 

@@ -47,7 +47,7 @@ pub async fn reconcile(pass: &Pass<'_>, module: &Module) -> Result<Outcome> {
     let mut entry = pass.entry().await?;
     let mut claim_entry = pass.claim_entry(&mut entry).await?;
     let state = || {
-        State::new(pass.term.cx.store, pass.desired.tenant, &pass.desired.app.id, &pass.claim.class)
+        State::new(pass.term.store, pass.desired.tenant, &pass.desired.app.id, &pass.claim.class)
     };
     let blank = || Cloud { state: state(), basis: None, run: None, last: None };
     let cloud = claim_entry.record.cloud.clone().unwrap_or_else(blank);
@@ -78,7 +78,7 @@ pub async fn release(
     destroys: bool,
 ) -> Result<Option<Condition>> {
     let Some(cloud) = claim_entry.record.cloud.clone() else { return Ok(None) };
-    let (cx, id) = (claim_entry.term.cx, claim_entry.id);
+    let (cx, id) = (claim_entry.term, claim_entry.id);
     let mut controller = Controller { claim_entry, cloud };
     if let Some(condition) = controller.follow(destroys.then_some(Goal::NotFound)).await? {
         return Ok(Some(condition));
@@ -115,7 +115,7 @@ impl Controller<'_, '_, '_> {
     async fn follow(&mut self, goal: Option<Goal<'_>>) -> Result<Option<Condition>> {
         let Some(run) = self.cloud.run.clone() else { return Ok(None) };
         let (cx, id, state) =
-            (self.claim_entry.term.cx, self.claim_entry.id, self.cloud.state.clone());
+            (self.claim_entry.term, self.claim_entry.id, self.cloud.state.clone());
         let runner = Runner::new(cx, id, &state);
         match runner.observe(&run).await? {
             Progress::Running => return Ok(Some(self.during(&run, goal))),
@@ -160,7 +160,7 @@ impl Controller<'_, '_, '_> {
     }
 
     async fn conclude(&mut self, run: Run, mut verdict: RunResult) -> Result<()> {
-        let cx = self.claim_entry.term.cx;
+        let cx = self.claim_entry.term;
         if (run.action, &verdict) == (Action::Apply, &RunResult::Done) {
             match self.cloud.state.read(cx.consul).await?.outputs() {
                 Ok(outputs) => self.claim_entry.set_connection(&outputs),
@@ -180,7 +180,7 @@ impl Controller<'_, '_, '_> {
     /// Starts the run that is due, if one is.
     async fn start(&mut self, goal: Goal<'_>, component: &Component) -> Result<Condition> {
         let (cx, id, state) =
-            (self.claim_entry.term.cx, self.claim_entry.id, self.cloud.state.clone());
+            (self.claim_entry.term, self.claim_entry.id, self.cloud.state.clone());
         let Some(action) = goal.due(self.cloud.last.as_ref(), Utc::now()) else {
             return Ok(goal.condition(self.cloud.last.as_ref()));
         };
