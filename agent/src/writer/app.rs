@@ -5,8 +5,6 @@
 mod failure;
 pub mod plan;
 
-use crate::model::event_kind::EventKind;
-use crate::model::intents::ClaimApp;
 use std::time::Duration;
 
 use failure::Attempt;
@@ -20,13 +18,13 @@ use plan::{Action, FollowUp, Plan, Run};
 use tokio::time::Instant;
 use tracing::Instrument;
 
-use super::Term;
 use super::jobs::{self, ApplyOptions, DesiredApp, LostTokens, Observed, Outcome, Verdict};
 use super::mesh::Mesh;
-use super::{resources, tenants};
+use super::{Term, resources, tenants};
 use crate::model::certificates::Certificates;
-use crate::model::error::{ApiError, ReconcileError};
-use crate::model::intents::{DesiredState, Intents};
+use crate::model::error::{ApiError, ReconcileError, Result};
+use crate::model::event_kind::EventKind;
+use crate::model::intents::{ClaimApp, DesiredState, Intents};
 use crate::model::local::{Adjustments, Revert};
 use crate::store::Store;
 use crate::store::cluster::failures::LastFailure;
@@ -34,7 +32,6 @@ use crate::store::cluster::job_history::{JobHistory, JobVersion};
 use crate::store::cluster::mirror::{self, Outdated};
 use crate::store::cluster::revisions::Revisions;
 use crate::store::cluster::{Records, local};
-use crate::writer::Result;
 
 /// An observation that is older than this when the jobs are planned is made again.
 const FRESH: Duration = Duration::from_secs(1);
@@ -201,9 +198,9 @@ impl Apps<'_> {
                 revisions.add(&self.term.records, intent).await?;
             }
             FollowUp::Nothing => {}
-            FollowUp::KeepFailure => attempt.keep_once(&condition.message).await?,
+            FollowUp::SaveFailure => attempt.save_once(&condition.message).await?,
             FollowUp::Revert(good) => {
-                attempt.keep(&condition.message).await?;
+                attempt.save(&condition.message).await?;
                 revert(store, id, content, good, &condition).await?;
                 return Err(ReconcileError::retry(
                     "waiting for the last good revision to be restored",
@@ -250,18 +247,16 @@ async fn revert(
     let message = format!("went back to revision {}: {}", good.revision, failure.message);
     let good = AppIntent { source: Blob::default(), ..good };
     let revert = Revert { failed, reason: failure.message.clone(), good };
-    let is_news = local::update(store, Some(id), |decisions| {
-        let is_news = decisions.revert.as_ref().is_none_or(|it| it.failed < failed);
-        if is_news {
+    let is_new = local::update(store, Some(id), |decisions| {
+        let is_new = decisions.revert.as_ref().is_none_or(|it| it.failed < failed);
+        if is_new {
             decisions.revert = Some(revert.clone().into());
         }
-        is_news
+        is_new
     });
-    if is_news.await? {
-        store
-            .journal
-            .record(EventKind::AppRevert, Some(&ObjectKey::App(id.clone())), &message)
-            .await;
+    if is_new.await? {
+        let about = ObjectKey::App(id.clone());
+        store.journal.record(EventKind::AppRevert, Some(&about), &message).await;
     }
     Ok(())
 }

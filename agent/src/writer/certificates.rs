@@ -23,11 +23,10 @@ use crate::clients::backoff::Backoff;
 use crate::clients::{Vault, acme};
 use crate::model::certificates::needs::Needs;
 use crate::model::certificates::orders::{Attempts, CertificateOrders, Issued, Record, Slot};
-use crate::model::error::ReconcileError;
+use crate::model::error::{ReconcileError, Result};
 use crate::model::settings::issuers::{Issuer, Issuers, VaultPki};
 use crate::model::settings::{Access, LiveSettings};
 use crate::store::cluster::{Records, certificates};
-use crate::writer::Result;
 
 pub const ORDERS: &str = "orders";
 

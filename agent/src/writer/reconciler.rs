@@ -6,10 +6,8 @@ use nomadpaas_shared::model::intent::{Body, ObjectKey};
 use nomadpaas_shared::model::status::{Condition, Phase, Status, Subject};
 
 use super::app::{self, Apps};
-
 use super::waiting::WaitingIntents;
 use super::{secrets, tenants};
-
 use crate::model::intents::Intents;
 use crate::store::cluster::mirror;
 use crate::writer::Result;

@@ -3,7 +3,6 @@
 
 pub mod decide;
 
-use crate::model::event_kind::EventKind;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,13 +18,13 @@ use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
 
 use crate::model::budget::{Budget, Limits};
-use crate::model::error::ReconcileError;
+use crate::model::error::{ReconcileError, Result};
+use crate::model::event_kind::EventKind;
 use crate::model::intents::Intents;
 use crate::model::settings::LiveSettings;
 use crate::store::Store;
 use crate::store::cluster::revisions::Revisions;
 use crate::store::cluster::{self, Records, Slot, local, mirror};
-use crate::writer::Result;
 use crate::writer::waiting::decide::Decision;
 
 pub const BUDGET: &str = "budget";
@@ -55,13 +54,14 @@ impl<'a> WaitingIntents<'a> {
     /// Puts the object's waiting intent into effect, or gives its version and why it still waits.
     pub async fn review(&self, key: &ObjectKey) -> Option<(Version, Condition)> {
         let version = self.records.store.ledger.intents.load().waiting.get(key)?.version;
-        match self.open(key).await {
+        match self.admit(key).await {
             Ok(obstacle) => Some((version, Condition::new(Phase::Pending, obstacle?))),
             Err(error) => Some((version, error.into())),
         }
     }
 
-    async fn open(&self, key: &ObjectKey) -> Result<Option<String>> {
+    /// Puts the waiting intent into effect, or returns what it still waits for.
+    async fn admit(&self, key: &ObjectKey) -> Result<Option<String>> {
         let store = self.records.store;
         match key {
             ObjectKey::App(id) => local::refresh(store, id).await?,
@@ -111,11 +111,11 @@ impl<'a> WaitingIntents<'a> {
         intents: &Intents,
     ) -> Result<bool> {
         let (store, limits) = (self.records.store, self.settings.load().deletion_budget);
-        let path = cluster::key(store, BUDGET);
+
         // Taken, so that it is read again after a write that may or may not have happened.
         let mut account = match slot.take() {
             Some(account) => account,
-            None => self.read(&path).await?,
+            None => self.read().await?,
         };
         let (mut budget, now) = (account.budget.clone(), Instant::now());
         budget.advance(now - account.since, limits, intents);
@@ -133,14 +133,15 @@ impl<'a> WaitingIntents<'a> {
         Ok(is_admitted)
     }
 
-    async fn read(&self, path: &str) -> Result<Account<'a>> {
-        let stored = self.records.slot(path.to_owned()).await?;
+    async fn read(&self) -> Result<Account<'a>> {
+        let stored = self.records.slot(cluster::key(self.records.store, BUDGET)).await?;
         let budget = stored
             .get()
             .map_err(|why| ReconcileError::Terminal(format!("removals are held: {why}")))?;
         Ok(Account { budget: budget.unwrap_or_default(), stored, since: Instant::now() })
     }
 
+    /// The message for a deletion budget that is used up.
     fn spent(&self) -> String {
         let store = self.records.store;
         let Limits { apps, percent, window } = self.settings.load().deletion_budget;

@@ -5,7 +5,6 @@
 
 mod queue;
 
-use crate::model::intents::ClaimApp;
 use std::convert::Infallible;
 use std::time::Duration;
 
@@ -27,7 +26,7 @@ use crate::clients::backoff::Backoff;
 use crate::model::catalog::Catalog;
 use crate::model::certificates::Certificates;
 use crate::model::error::ApiError;
-use crate::model::intents::{DesiredState, Intents};
+use crate::model::intents::{ClaimApp, DesiredState, Intents};
 use crate::store::Store;
 use crate::store::status::HOLD;
 
@@ -61,9 +60,8 @@ pub async fn run(
     wake_all(&mut queue, intents.keys().into_iter().collect());
     loop {
         let hold = intents.overlay.cluster_hold();
-        store
-            .reporter
-            .report(HOLD, hold.map_or(Ok(()), |it| Err(format!("the cluster is held {it}"))));
+        let outcome = hold.map_or(Ok(()), |it| Err(format!("the cluster is held {it}")));
+        store.reporter.report(HOLD, outcome);
         let due = queue.next_due().filter(|_| passes.len() < PARALLEL_PASSES);
         tokio::select! {
             biased;

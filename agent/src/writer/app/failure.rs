@@ -39,14 +39,14 @@ impl<'a> Attempt<'a> {
     }
 
     /// Saves the cause and the last log lines, in place of those of any earlier failure.
-    pub async fn keep(&mut self, message: &str) -> Result<()> {
+    pub async fn save(&mut self, message: &str) -> Result<()> {
         let last = self.last().await?;
         last.replace(&self.term.records, &self.describe(message).await).await
     }
 
-    /// Like [`Self::keep`], for a revision that is not reverted. Every pass finds it failed, and
+    /// Like [`Self::save`], for a revision that is not reverted. Every pass finds it failed, and
     /// only the first saves that.
-    pub async fn keep_once(&mut self, message: &str) -> Result<()> {
+    pub async fn save_once(&mut self, message: &str) -> Result<()> {
         let mut last = self.last().await?;
         let is_retried = !self.stalled.is_empty();
         let failure = match last.failure.take().filter(|it| it.content == self.content) {
@@ -102,19 +102,9 @@ impl<'a> Attempt<'a> {
 
     async fn describe(&mut self, message: &str) -> Failure {
         let candidates = std::mem::take(&mut self.candidates);
-        Failure {
-            content: self.content,
-            revision: self.app.revision,
-            message: message.to_owned(),
-            is_retried: false,
-            instances: failed::collect(
-                self.term.store,
-                self.term.nomad,
-                self.app,
-                message,
-                candidates,
-            )
-            .await,
-        }
+        let Self { term, app, content, .. } = *self;
+        let instances = failed::collect(term.store, term.nomad, app, message, candidates).await;
+        let (revision, message) = (app.revision, message.to_owned());
+        Failure { content, revision, message, is_retried: false, instances }
     }
 }

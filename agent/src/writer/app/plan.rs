@@ -71,7 +71,7 @@ pub enum FollowUp {
     /// It was healthy before, so it is not to blame for what has gone wrong since.
     Nothing,
     /// Save the cause and the logs of the failure, and leave the revision in place.
-    KeepFailure,
+    SaveFailure,
     /// Save them, and go back to this revision.
     Revert(AppIntent),
 }
@@ -85,7 +85,7 @@ pub fn follow_up(has_passed: bool, was_healthy: bool, fallback: Option<AppIntent
     match (has_passed, was_healthy) {
         (true, _) => FollowUp::RecordHealthy { is_first_time: !was_healthy },
         (false, true) => FollowUp::Nothing,
-        (false, false) => fallback.filter(restores).map_or(FollowUp::KeepFailure, FollowUp::Revert),
+        (false, false) => fallback.filter(restores).map_or(FollowUp::SaveFailure, FollowUp::Revert),
     }
 }
 
@@ -154,6 +154,6 @@ mod tests {
         assert_eq!(follow_up(true, false, None), FollowUp::RecordHealthy { is_first_time: true });
         assert_eq!(follow_up(false, true, Some(web.clone())), FollowUp::Nothing);
         assert_eq!(follow_up(false, false, Some(web.clone())), FollowUp::Revert(web));
-        assert_eq!(follow_up(false, false, Some(task)), FollowUp::KeepFailure);
+        assert_eq!(follow_up(false, false, Some(task)), FollowUp::SaveFailure);
     }
 }

@@ -24,13 +24,13 @@ const HANG_UP_TIMEOUT: Duration = Duration::from_secs(2);
 /// For starting a command's wrapper, and for ending it. The hub waits 30 s for the start.
 const WRAPPER_TIMEOUT: Duration = Duration::from_secs(25);
 
-/// `left` resolves when the hub stops listening.
+/// `disconnected` resolves when the hub stops listening.
 pub async fn serve(
     app: &App<'_>,
     request: &ExecRequest,
     limits: &StreamLimits,
     (mut reply, mut input): (Writer<SendStream>, Reader<RecvStream>),
-    left: impl Future<Output = ()>,
+    disconnected: impl Future<Output = ()>,
 ) -> Result<(), FrameError> {
     let nomad = app.cx.nomad;
     let start = async {
@@ -41,22 +41,22 @@ pub async fn serve(
         let started = started.await.map_err(late)??;
         Answer::Ok((permit, found.allocation, started))
     };
-    let (_permit, allocation, (mut keyboard, mut session)) = match start.await {
+    let (_permit, allocation, (mut stdin, mut session)) = match start.await {
         Ok(started) => started,
-        Err(declined) => return reply.send(&Answer::<()>::Err(declined)).await,
+        Err(rejection) => return reply.send(&Answer::<()>::Err(rejection)).await,
     };
     let typing = async {
         while let Ok(input) = input.receive().await {
-            keyboard.send(input).await;
+            stdin.send(input).await;
         }
     };
     let has_ended = tokio::select! {
         shown = show(&mut session, &mut reply) => shown.is_ok(),
         () = typing => false,
-        () = left => false,
+        () = disconnected => false,
     };
     if !has_ended {
-        let _ = timeout(HANG_UP_TIMEOUT, hang_up(&mut keyboard, request.tty)).await;
+        let _ = timeout(HANG_UP_TIMEOUT, hang_up(&mut stdin, request.tty)).await;
     }
     let _ = timeout(WRAPPER_TIMEOUT, session.close(nomad, &allocation, request)).await;
     Ok(())
@@ -75,12 +75,12 @@ async fn show(session: &mut Session, reply: &mut Writer<SendStream>) -> Result<(
 
 /// Nomad cannot signal a command, and Docker lets one outlive its connection. So this does what a
 /// person would: Ctrl-C, and then Ctrl-D.
-async fn hang_up(keyboard: &mut ExecWriter, has_terminal: bool) {
+async fn hang_up(stdin: &mut ExecWriter, has_terminal: bool) {
     if has_terminal {
         for key in [0x03, 0x04] {
-            keyboard.send(ExecInput::Stdin { data: Blob(vec![key]) }).await;
+            stdin.send(ExecInput::Stdin { data: Blob(vec![key]) }).await;
             sleep(KEYSTROKE).await;
         }
     }
-    keyboard.send(ExecInput::Eof).await;
+    stdin.send(ExecInput::Eof).await;
 }

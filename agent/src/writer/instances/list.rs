@@ -63,7 +63,7 @@ impl App<'_> {
 
     /// The saved instances of the last failed revision. Empty while Consul is unreachable, so that
     /// Nomad's own instances can still be listed and read.
-    pub(super) async fn kept(&self, pick: &Selector) -> Vec<FailedInstance> {
+    pub(super) async fn saved_failures(&self, pick: &Selector) -> Vec<FailedInstance> {
         let last = LastFailure::read(self.cx.store, &self.id, self.tenant).await.ok();
         let all = last.and_then(|it| it.failure).into_iter().flat_map(|it| it.instances);
         let picked = all.filter(|FailedInstance { view, .. }| {
@@ -76,7 +76,7 @@ impl App<'_> {
     pub(super) async fn views(&self, pick: &Selector) -> Answer<Vec<Instance>> {
         let found = self.instances(pick).await?;
         let (history, kept) =
-            tokio::join!(JobHistory::read(self.cx.store, &self.id), self.kept(pick));
+            tokio::join!(JobHistory::read(self.cx.store, &self.id), self.saved_failures(pick));
         let (history, _) = history.unwrap_or_default();
         let (mut details, mut views) = (BTreeMap::new(), Vec::new());
         for found in found.iter().take(MAX_LISTED) {

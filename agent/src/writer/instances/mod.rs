@@ -40,17 +40,17 @@ impl App<'_> {
         (send, input): (SendStream, Reader<RecvStream>),
     ) -> Result<(), FrameError> {
         let (stopped, mut reply) = (send.stopped(), Writer::new(send));
-        let left = async { drop(stopped.await) };
+        let disconnected = async { drop(stopped.await) };
         match request {
             AppRequest::Plan(candidate) => reply.send(&self.plan(&candidate).await).await,
             AppRequest::Instances(pick) => reply.send(&self.views(&pick).await).await,
             AppRequest::Order(order) => reply.send(&self.execute(order).await).await,
             AppRequest::Logs(request) => tokio::select! {
                 ended = logs::serve(self, &request, limits, reply) => ended,
-                () = left => Ok(()),
+                () = disconnected => Ok(()),
             },
             AppRequest::Exec(request) => {
-                exec::serve(self, &request, limits, (reply, input), left).await
+                exec::serve(self, &request, limits, (reply, input), disconnected).await
             }
         }
     }

@@ -16,10 +16,11 @@ use super::plan::{Decision, Registration, Step};
 use super::record::{AppRecord, JobRecord, Registered};
 use super::volumes;
 use crate::clients::nomad::Scoped;
-use crate::model::error::ApiError;
+use crate::model::error::{ApiError, Result};
 use crate::model::event_kind::EventKind;
+use crate::model::metrics;
 use crate::store::cluster::Entry;
-use crate::writer::{Result, Term};
+use crate::writer::Term;
 
 pub struct Applier<'a> {
     pub nomad: Scoped<'a>,
@@ -45,18 +46,18 @@ impl<'a> Applier<'a> {
         &mut self,
         Decision { job: id, condition, step }: Decision,
     ) -> Result<Condition> {
+        let Some(step) = step else { return Ok(condition) };
         let mut record = self.current();
         match step {
-            None => {}
-            Some(Step::Register(mut registration)) => {
+            Step::Register(mut registration) => {
                 volumes::resolve_names(self.term.store, self.app, &mut registration.job).await?;
                 return Ok(self.register(&id, &registration).await?.unwrap_or(condition));
             }
-            Some(Step::Conclude) => {
+            Step::Conclude => {
                 record.jobs.entry(id).and_modify(|job| job.outcome = Some(condition.clone()));
                 self.record.set(record).await?;
             }
-            Some(Step::Forget) => {
+            Step::Forget => {
                 let counter = match record.jobs.remove(&id).and_then(|job| job.attempt) {
                     Some(_) => Some(self.counter(&id).await?),
                     None => None,
@@ -66,10 +67,10 @@ impl<'a> Applier<'a> {
                     counter.delete().await?;
                 }
             }
-            Some(Step::Stop(index)) => {
+            Step::Stop(index) => {
                 self.record.fence(record.clone()).await?;
-                if let Some(fenced) = self.nomad.stop_at(&id, index).await? {
-                    fenced.or_conflict()?;
+                if let Some(outcome) = self.nomad.stop_at(&id, index).await? {
+                    outcome.or_conflict()?;
                 } else {
                     // Nomad would not stop the job conditionally. Another writer may have taken
                     // over by now, so the lock is checked again before a plain stop.
@@ -77,13 +78,13 @@ impl<'a> Applier<'a> {
                     self.nomad.stop(&id).await?;
                 }
             }
-            Some(Step::StopRuns(runs)) => {
+            Step::StopRuns(runs) => {
                 for run in runs {
                     self.record.fence(record.clone()).await?;
                     self.nomad.stop(&run).await?;
                 }
             }
-            Some(Step::Purge(jobs)) => {
+            Step::Purge(jobs) => {
                 for job in jobs {
                     self.record.fence(record.clone()).await?;
                     self.nomad.purge(&job).await?;
@@ -103,16 +104,9 @@ impl<'a> Applier<'a> {
         let earlier = self.current().jobs.remove(id);
         let mut attempt = earlier.as_ref().and_then(|it| it.attempt);
         let with = |mut record: AppRecord, registered, attempt| {
-            record.jobs.insert(
-                id.to_owned(),
-                JobRecord {
-                    fingerprint: *fingerprint,
-                    secrets: secrets.clone(),
-                    registered,
-                    attempt,
-                    outcome: None,
-                },
-            );
+            let (fingerprint, secrets) = (*fingerprint, secrets.clone());
+            let job = JobRecord { fingerprint, secrets, registered, attempt, outcome: None };
+            record.jobs.insert(id.to_owned(), job);
             record
         };
         // The plan also finds a job that Nomad would refuse, before anything is written for it.
@@ -146,7 +140,7 @@ impl<'a> Applier<'a> {
         self.record.fence(with(self.current(), under_way, attempt)).await?;
         self.nomad.register(job, over.map_or(0, |(it, _)| it.modify_index)).await?.or_conflict()?;
         tracing::info!(job = id, "registered the job");
-        crate::model::metrics::count_registration();
+        metrics::count_registration();
         if *is_repair {
             let changes = if over.is_some() { &changes[..] } else { &[] };
             let (journal, app) = (&self.term.store.journal, ObjectKey::App(self.app.clone()));
@@ -179,11 +173,10 @@ fn repaired(job: &str, changes: &[String]) -> String {
     const NAMED: usize = 10;
 
     let named = changes[..changes.len().min(NAMED)].join(", ");
-    match changes.len() {
-        0 => format!("restored the job {job}, which had been purged"),
-        1..=NAMED => format!("restored the job {job}, which had changed in {named}"),
-        all => {
-            format!("restored the job {job}, which had changed in {named} and {} more", all - NAMED)
-        }
-    }
+    let what = match changes.len() {
+        0 => "been purged".to_owned(),
+        1..=NAMED => format!("changed in {named}"),
+        all => format!("changed in {named} and {} more", all - NAMED),
+    };
+    format!("restored the job {job}, which had {what}")
 }

@@ -10,9 +10,8 @@ use nomadpaas_shared::names::{AppId, Namespace};
 
 use crate::clients::Nomad;
 use crate::clients::nomad::Variable;
-use crate::model::error::ApiError;
+use crate::model::error::{ApiError, Result};
 use crate::store::Store;
-use crate::writer::Result;
 
 /// The variable's only item.
 const ITEM: &str = "attempt";

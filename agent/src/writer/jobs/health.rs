@@ -90,10 +90,8 @@ fn long_running(job: &LiveJob, seen: &ObservedJob, wanted: usize) -> Condition {
             // A worker with no probe looks ready for the moment that it runs.
             let summary = format!("it keeps failing, with 0 of {wanted} ready");
             let cause = seen.failing_allocations().first().and_then(|it| cause::of_allocation(it));
-            return Condition::new(
-                Phase::Failed,
-                explain(summary, cause.or_else(|| main_cause(job, seen))),
-            );
+            let cause = cause.or_else(|| main_cause(job, seen));
+            return Condition::new(Phase::Failed, explain(summary, cause));
         }
         Some(("successful", _)) => (Phase::Degraded, summary),
         Some(("cancelled", _)) | None if job.stable => (Phase::Degraded, summary),
@@ -124,10 +122,8 @@ fn task(job: &LiveJob, seen: &ObservedJob) -> Condition {
 fn cron(job: &LiveJob, seen: &ObservedJob) -> Condition {
     let mut runs = seen.runs.iter().filter(|run| run.job.create_index > job.stub.job_modify_index);
     if let Some(unplaced) = runs.clone().next_back().and_then(|run| run.unplaced.as_ref()) {
-        return Condition::new(
-            Phase::Degraded,
-            format!("a run is due, and {}", cause::of_placement(unplaced)),
-        );
+        let message = format!("a run is due, and {}", cause::of_placement(unplaced));
+        return Condition::new(Phase::Degraded, message);
     }
     // A failure stands until a later run has ended well, retries and all.
     let finished = runs.clone().rfind(|run| run.job.is_dead());

@@ -4,7 +4,6 @@
 //! it in the catalog again. The instances are replaced as in `nomadpaas restart`, and the edge
 //! routes to the old ones meanwhile.
 
-use crate::model::event_kind::EventKind;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
@@ -18,6 +17,7 @@ use tokio::time::Instant;
 use super::{Observed, ObservedJob};
 use crate::clients::consul::Login;
 use crate::clients::nomad::Allocation;
+use crate::model::event_kind::EventKind;
 use crate::store::cluster::local;
 use crate::writer::{Context, Result};
 
@@ -86,10 +86,8 @@ impl LostTokens {
             let names = lost.keys().map(|it| it.as_str()).collect::<Vec<_>>().join(", ");
             let message =
                 format!("replacing the instances of {names}, whose tokens Consul has lost");
-            cx.store
-                .journal
-                .record(EventKind::AppDrift, Some(&ObjectKey::App(id.clone())), &message)
-                .await;
+            let about = ObjectKey::App(id.clone());
+            cx.store.journal.record(EventKind::AppDrift, Some(&about), &message).await;
             self.with(|it| {
                 it.unlisted.remove(id);
                 it.replaced.extend(lost.keys().map(|name| (id.clone(), (*name).clone())));

@@ -147,8 +147,15 @@ async fn converge(
         record: &applier.current(),
         seen,
     };
-    let rotations = Box::pin(Rotations::advance(applier, &planner, options.on_hold)).await?;
-    let planner = Planner { versions: &rotations.versions, ..planner };
+    let mut rotations = Box::pin(Rotations::observe(term, &planner)).await?;
+
+    // The choice of versions is saved before the jobs are planned with it, so that the next writer makes the same one.
+    if options.on_hold {
+        rotations.suspend(planner.record);
+    } else {
+        Box::pin(rotations.save(applier)).await?;
+    }
+    let planner = Planner { versions: &rotations.versions(), ..planner };
 
     // Plan. Only where a route moves to another job does `defer` read that job's health.
     let mut decisions = planner.plan();
@@ -196,7 +203,7 @@ async fn apply(
         }
         let condition = applier.apply(decision).await.unwrap_or_else(Into::into);
         is_healthy &= condition.phase == Phase::Healthy;
-        conditions.push((name, rotations.annotate(&id, condition)));
+        conditions.push((name, rotations.annotate(applier.app, &id, condition)));
     }
     let nothing = || Condition::new(Phase::Healthy, "nothing to run");
     Ok((Condition::worst(conditions).unwrap_or_else(nothing), is_healthy))

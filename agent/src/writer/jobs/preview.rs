@@ -17,12 +17,12 @@ use super::record::AppRecord;
 use super::rotation::Rotations;
 use super::{cause, readers, volumes};
 use crate::clients::nomad::{Plan, Scoped, Updates};
-use crate::model::error::{ApiError, Fault, ReconcileError};
+use crate::model::error::{ApiError, Fault, ReconcileError, Result};
 use crate::model::intents::Intents;
 use crate::model::local::Replacement;
 use crate::store::cluster::Records;
 use crate::store::cluster::revisions::Revisions;
-use crate::writer::{Context, Result, secrets};
+use crate::writer::{Context, secrets};
 
 /// More allocations than any job has.
 const ALL_AT_ONCE: u32 = 100_000;

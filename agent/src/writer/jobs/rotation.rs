@@ -8,7 +8,6 @@ mod observe;
 mod plan;
 mod watchers;
 
-use crate::model::event_kind::EventKind;
 use std::collections::BTreeMap;
 
 use nomadpaas_shared::model::Hash;
@@ -23,42 +22,40 @@ pub use watchers::watcher;
 
 use super::apply::Applier;
 use super::plan::Planner;
-use super::{Observed, readers};
+use super::{AppRecord, Observed, readers};
+use crate::model::event_kind::EventKind;
 use crate::writer::secrets::versions::Values;
 use crate::writer::{Context, Result, secrets};
 
-/// One pass's choices for an app's jobs. Both maps are by job ID.
-pub struct Rotations {
-    app: AppId,
-    /// For [`Planner::versions`].
-    pub versions: BTreeMap<String, SecretVersions>,
-    choices: BTreeMap<String, Choice>,
-}
+/// By job ID, what one pass has chosen for the secrets of an app's jobs.
+pub struct Rotations(BTreeMap<String, Choice>);
 
 impl Rotations {
-    /// Chooses the versions, and records which have passed or failed. An app on hold keeps its
-    /// versions.
-    pub async fn advance(
-        applier: &mut Applier<'_>,
-        planner: &Planner<'_>,
-        on_hold: bool,
-    ) -> Result<Self> {
-        let mut choices = observe::choose(applier.term, planner).await?;
-        let mut rotations =
-            Self { app: planner.app.clone(), versions: BTreeMap::new(), choices: BTreeMap::new() };
-        if on_hold {
-            // Under a hold a new failure is not reverted, so it must not be reported as reverted.
-            choices.retain(|id, choice| {
-                let recorded = planner.record.rotations.get(id);
-                recorded.is_some_and(|it| it.rejected == choice.rotation.rejected)
-            });
-        } else {
-            for (id, choice) in &mut choices {
-                rotations.record(applier, id, choice).await?;
-            }
-            rotations.versions = versions(&choices);
+    /// Reads the secrets and chooses their versions. It writes nothing.
+    pub async fn observe(cx: &Context<'_>, planner: &Planner<'_>) -> Result<Self> {
+        observe::choose(cx, planner).await.map(Self)
+    }
+
+    /// For an app on hold: leaves each job with its versions. A new failure is not reverted then, so it
+    /// must not be reported as reverted.
+    pub fn suspend(&mut self, record: &AppRecord) {
+        self.0.retain(|id, choice| {
+            choice.versions = None;
+            record.rotations.get(id).is_some_and(|it| it.rejected == choice.rotation.rejected)
+        });
+    }
+
+    /// Records which versions have passed or failed.
+    pub async fn save(&mut self, applier: &mut Applier<'_>) -> Result<()> {
+        for (id, choice) in &mut self.0 {
+            save_choice(applier, id, choice).await?;
         }
-        Ok(Self { choices, ..rotations })
+        Ok(())
+    }
+
+    /// The chosen versions, for [`Planner::versions`].
+    pub fn versions(&self) -> BTreeMap<String, SecretVersions> {
+        self.0.iter().filter_map(|(id, it)| Some((id.clone(), it.versions.clone()?))).collect()
     }
 
     /// The versions that a deploy would choose if it also changed the keys `new_values`.
@@ -67,7 +64,7 @@ impl Rotations {
         planner: &Planner<'_>,
         new_values: &[SecretRef],
     ) -> Result<BTreeMap<String, SecretVersions>> {
-        let mut versions = versions(&observe::choose(cx, planner).await?);
+        let mut versions = Self::observe(cx, planner).await?.versions();
         for component in planner.components.iter().filter(|it| !matches!(it.kind, Kind::Task(_))) {
             if let Some(SecretRef { path, .. }) = readers::first_read(component, new_values) {
                 let job = versions.entry(planner.app.job(&component.name).to_string()).or_default();
@@ -77,69 +74,37 @@ impl Rotations {
         Ok(versions)
     }
 
-    async fn record(&self, applier: &mut Applier<'_>, id: &str, choice: &mut Choice) -> Result<()> {
-        // Without a copy of the values that the job has now, a revert would have nothing to read.
-        if let Some(values) = &choice.adopted
-            && let Err(error) = self.write(applier, id, values).await
-        {
-            choice.obstacle = Some(error.into());
-            choice.versions = None;
-            return Ok(());
-        }
-        let mut record = applier.current();
-        let before = record.rotations.remove(id).unwrap_or_default();
-        let after = Rotation { copies: before.copies.clone(), ..choice.rotation.clone() };
-        if after == before {
-            return Ok(());
-        }
-        let is_new_failure = after.rejected != before.rejected;
-        record.rotations.insert(id.to_owned(), after);
-        applier.record.set(record).await?;
-        if let Some(revert) = choice.revert.as_ref().filter(|_| is_new_failure) {
-            let message = format!("the job {id} {}: {}", revert.summary, revert.reason);
-            let (journal, app) = (&applier.term.store.journal, ObjectKey::App(self.app.clone()));
-            journal.record(EventKind::SecretRevert, Some(&app), &message).await;
-        }
-        Ok(())
-    }
-
     /// Makes sure that the component's tasks will find their secrets, or says what they wait for.
     pub async fn require(
         &self,
         applier: &mut Applier<'_>,
         component: &Component,
     ) -> Result<(), Condition> {
-        let (env, id) = (self.app.env_id(), self.app.job(&component.name).to_string());
+        let (env, id) = (applier.app.env_id(), applier.app.job(&component.name).to_string());
         secrets::require(applier.term, &env, component).await?;
-        let Some(choice) = self.choices.get(&id) else { return Ok(()) };
+        let Some(choice) = self.0.get(&id) else { return Ok(()) };
         if let Some(obstacle) = &choice.obstacle {
             return Err(obstacle.clone());
         }
         // Any other versions were written when they were the newest.
-        if let Some(values) = choice.newest_if(self.versions.get(&id)) {
+        if let Some(values) = choice.newest_if(choice.versions.as_ref()) {
             values.publish(applier.term.store, &env).await?;
-            self.write(applier, &id, values).await?;
+            write(applier, &id, values).await?;
         }
         Ok(())
     }
 
-    async fn write(&self, applier: &mut Applier<'_>, id: &str, values: &Values) -> Result<()> {
-        let mut record = applier.current();
-        record.rotations.entry(id.to_owned()).or_default().copies.extend(values.copies().cloned());
-        applier.record.set(record).await?;
-        values.write(applier.term, &self.app.env_id()).await
-    }
-
     /// Adds to a job's condition that it does not run with the newest values.
-    pub fn annotate(&self, id: &str, Condition { phase, message }: Condition) -> Condition {
-        let Some(choice) = self.choices.get(id) else { return Condition { phase, message } };
+    pub fn annotate(&self, app: &AppId, id: &str, condition: Condition) -> Condition {
+        let Some(choice) = self.0.get(id) else { return condition };
+        let Condition { phase, message } = condition;
         match (&choice.revert, &choice.newest) {
             (Some(revert), _) => Condition::new(
                 Phase::RolledBack.max(phase),
                 format!(
                     "{} ({message}). Set another value, or try this one again with `nomadpaas \
                      restart {}`. It failed with: {}",
-                    revert.summary, self.app.name, revert.reason
+                    revert.summary, app.name, revert.reason
                 ),
             ),
             (None, Some(Err(lack))) if lack.phase == Phase::Pending && phase == Phase::Healthy => {
@@ -175,13 +140,14 @@ impl Rotations {
         mut rotation: Rotation,
         seen: &Observed,
     ) -> Result<()> {
-        let (env, mut record) = (self.app.env_id(), applier.current());
+        let (env, mut record) = (applier.app.env_id(), applier.current());
         let job = record.jobs.get(id).filter(|job| job.outcome.is_none());
-        let choice = self.choices.get(id);
+        let choice = self.0.get(id);
         if let Some(values) = choice.and_then(|it| it.newest_if(job.map(|job| &job.secrets))) {
             values.write(applier.term, &env).await?;
         }
-        for copy in rotation.unneeded(job, seen.get(id), self.versions.get(id)) {
+        for copy in rotation.unneeded(job, seen.get(id), choice.and_then(|it| it.versions.as_ref()))
+        {
             applier.record.fence(applier.current()).await?;
             copy.erase(applier.term, &env).await?;
             rotation.copies.remove(&copy);
@@ -198,6 +164,36 @@ impl Rotations {
     }
 }
 
-fn versions(choices: &BTreeMap<String, Choice>) -> BTreeMap<String, SecretVersions> {
-    choices.iter().filter_map(|(id, choice)| Some((id.clone(), choice.versions.clone()?))).collect()
+async fn save_choice(applier: &mut Applier<'_>, id: &str, choice: &mut Choice) -> Result<()> {
+    // Without a copy of the values that the job has now, a revert would have nothing to read.
+    if let Some(values) = &choice.adopted
+        && let Err(error) = write(applier, id, values).await
+    {
+        choice.obstacle = Some(error.into());
+        choice.versions = None;
+        return Ok(());
+    }
+    let mut record = applier.current();
+    let before = record.rotations.remove(id).unwrap_or_default();
+    let after = Rotation { copies: before.copies.clone(), ..choice.rotation.clone() };
+    if after == before {
+        return Ok(());
+    }
+    let is_new_failure = after.rejected != before.rejected;
+    record.rotations.insert(id.to_owned(), after);
+    applier.record.set(record).await?;
+    if let Some(revert) = choice.revert.as_ref().filter(|_| is_new_failure) {
+        let message = format!("the job {id} {}: {}", revert.summary, revert.reason);
+        let (journal, app) = (&applier.term.store.journal, ObjectKey::App(applier.app.clone()));
+        journal.record(EventKind::SecretRevert, Some(&app), &message).await;
+    }
+    Ok(())
+}
+
+/// Writes the copies of `values` that the job will read. They are recorded first, so none is forgotten.
+async fn write(applier: &mut Applier<'_>, id: &str, values: &Values) -> Result<()> {
+    let mut record = applier.current();
+    record.rotations.entry(id.to_owned()).or_default().copies.extend(values.copies().cloned());
+    applier.record.set(record).await?;
+    values.write(applier.term, &applier.app.env_id()).await
 }

@@ -17,10 +17,10 @@ pub use reservations::PendingReservations;
 use tokio::time::Instant;
 
 use crate::clients::nomad::{LiveJob, Scoped, Volume};
-use crate::model::error::{ApiError, ReconcileError};
+use crate::model::error::{ApiError, ReconcileError, Result};
 use crate::store::Store;
 use crate::store::cluster::Records;
-use crate::writer::{Result, Term, tenants};
+use crate::writer::{Term, tenants};
 
 /// Has the job mount each volume under the name that it has in Nomad now.
 pub async fn resolve_names(store: &Store, app: &AppId, job: &mut Job) -> Result<()> {

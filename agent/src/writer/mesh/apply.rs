@@ -6,8 +6,7 @@ use super::members::Call;
 use super::plan::{Change, ObservedIntention};
 use crate::clients::Consul;
 use crate::clients::consul::{Intention, Intentions, ServiceIntentions, Source};
-use crate::model::error::{ApiError, ReconcileError};
-use crate::writer::Result;
+use crate::model::error::{ApiError, ReconcileError, Result};
 
 /// The intentions as they were read, against which changes are made.
 pub struct Applier<'a> {

@@ -49,12 +49,8 @@ impl Member<'_> {
 pub fn of_app(app: &AppIntent) -> impl Iterator<Item = Member<'_>> {
     app.components.iter().filter_map(|component| {
         let mesh = component.mesh.as_ref()?;
-        Some(Member {
-            app: &app.id,
-            service: app.id.service(&component.name, None).to_string(),
-            mesh,
-            void_grants: None,
-        })
+        let service = app.id.service(&component.name, None).to_string();
+        Some(Member { app: &app.id, service, mesh, void_grants: None })
     })
 }
 

@@ -8,7 +8,6 @@ mod members;
 mod pass;
 mod plan;
 
-use crate::model::event_kind::EventKind;
 use std::convert::Infallible;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -21,6 +20,7 @@ use tokio::sync::Mutex;
 use tokio::time::timeout;
 
 use crate::clients::Consul;
+use crate::model::event_kind::EventKind;
 use crate::model::intents::Intents;
 use crate::store::Store;
 use crate::writer::Result;
@@ -98,10 +98,8 @@ impl<'a> Mesh<'a> {
         last.outcome = pass::run(self.consul, &mark, &intents, &last.outcome.applied).await?;
         last.intents = current;
         for (app, message) in std::mem::take(&mut last.outcome.repairs) {
-            self.store
-                .journal
-                .record(EventKind::MeshDrift, Some(&ObjectKey::App(app)), &message)
-                .await;
+            let about = ObjectKey::App(app);
+            self.store.journal.record(EventKind::MeshDrift, Some(&about), &message).await;
         }
         Ok(())
     }

@@ -10,9 +10,8 @@ use super::apply::Applier;
 use super::members::{self, Call, Member, Rules};
 use super::plan::{Change, ObservedIntention, Planner};
 use crate::clients::Consul;
-use crate::model::error::{ApiError, Fault, ReconcileError};
+use crate::model::error::{ApiError, Fault, ReconcileError, Result};
 use crate::model::intents::Intents;
-use crate::writer::Result;
 
 const CONNECT_OFF: &str = "Consul's service mesh is off; set `connect { enabled = true }` on its \
                            servers, or remove the mesh trait";

@@ -15,12 +15,12 @@ use serde::{Deserialize, Serialize};
 
 use super::Pass;
 use super::cloud::Cloud;
-use crate::model::error::ReconcileError;
+use crate::model::error::{ReconcileError, Result};
 use crate::store::Store;
 use crate::store::cluster::{self, Entry, Records};
+use crate::writer::Term;
 use crate::writer::jobs::{AppRecord, inventory};
 use crate::writer::secrets::local;
-use crate::writer::{Result, Term};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Record {
@@ -87,10 +87,8 @@ fn retained_path(store: &Store, id: &AppId) -> String {
 
 impl<'a> Pass<'a> {
     pub(super) async fn entry(&self) -> Result<Entry<'a, AppRecord>> {
-        self.term
-            .records
-            .open(&ObjectKey::App(self.desired.app.id.clone()), self.desired.version)
-            .await
+        let key = ObjectKey::App(self.desired.app.id.clone());
+        self.term.records.open(&key, self.desired.version).await
     }
 
     pub(super) async fn claim_entry<'e>(
@@ -183,12 +181,13 @@ impl ClaimEntry<'_, '_> {
         if destroys {
             local::remove(self.term, &self.secret(SecretPath::of_password)).await?;
         }
-        let cloud = self.record.cloud.clone().map(Cloud::without_last_run);
-        let kept = (!destroys).then(|| Record { connection: None, cloud, ..self.record.clone() });
+
         let mut slot = self.term.records.slot(retained_path(self.term.store, self.id)).await?;
-        match kept {
-            Some(kept) => slot.set(&kept).await?,
-            None => slot.delete().await?,
+        if destroys {
+            slot.delete().await?;
+        } else {
+            let cloud = self.record.cloud.clone().map(Cloud::without_last_run);
+            slot.set(&Record { connection: None, cloud, ..self.record.clone() }).await?;
         }
         inventory::refresh(self.term);
         Ok(())

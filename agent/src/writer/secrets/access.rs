@@ -1,6 +1,5 @@
 //! Gives an environment its [`grants`], and removes them along with all of its secrets.
 
-use crate::model::event_kind::EventKind;
 use nomadpaas_shared::format::Stored;
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::names::EnvId;
@@ -12,9 +11,10 @@ use super::{MARK, choice, grants, mounts, needs, source};
 use crate::clients::nomad::WorkloadPolicy;
 use crate::clients::vault::JwtRole;
 use crate::clients::{Nomad, Vault};
-use crate::model::error::{ApiError, Fault, ReconcileError};
+use crate::model::error::{ApiError, Fault, ReconcileError, Result};
+use crate::model::event_kind::EventKind;
 use crate::store::{Store, cluster};
-use crate::writer::{Context, Result, Term};
+use crate::writer::{Context, Term};
 
 /// Engines keep their roles under one of these two names.
 pub const ROLE_FOLDERS: [&str; 2] = ["roles", "role"];

@@ -11,8 +11,8 @@ use serde_json::Value;
 use super::{MARK, choice};
 use crate::clients::nomad::{Scoped, Variable};
 use crate::clients::{Nomad, Vault};
-use crate::model::error::ReconcileError;
-use crate::writer::{Context, Result};
+use crate::model::error::{ReconcileError, Result};
+use crate::writer::Context;
 
 /// Holds the [`MARK`], as a label in Vault and as an item in Nomad. No secret's key has a colon.
 const MARK_KEY: &str = "nomadpaas:owner";
@@ -52,12 +52,14 @@ impl<'a> Backend<'a> {
 
     pub async fn read(&self, secret: &SecretPath) -> Result<Option<StoredSecret>> {
         if let Some(vault) = self.vault {
-            return Ok(vault.entry(&self.env.vault_path(secret)).await?.map(|entry| {
-                StoredSecret {
-                    items: entry.items,
-                    revision: entry.version,
-                    is_marked: entry.labels.contains_key(MARK_KEY),
-                }
+            let Some(entry) = vault.entry(&self.env.vault_path(secret)).await? else {
+                return Ok(None);
+            };
+            let is_marked = entry.labels.contains_key(MARK_KEY);
+            return Ok(Some(StoredSecret {
+                items: entry.items,
+                revision: entry.version,
+                is_marked,
             }));
         }
         let variable = self.variables().variable(&self.env.variable_path(secret)).await?;

@@ -8,9 +8,9 @@ use nomadpaas_shared::translate::SecretStore;
 use serde::{Deserialize, Serialize};
 
 use crate::clients::Vault;
-use crate::model::error::ReconcileError;
+use crate::model::error::{ReconcileError, Result};
 use crate::store::cluster::{self, replicas};
-use crate::writer::{Context, Result, Term};
+use crate::writer::{Context, Term};
 
 /// An operator deletes this key to have the choice made again.
 const KEY: &str = "secret-store";

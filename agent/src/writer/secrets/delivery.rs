@@ -4,7 +4,6 @@
 //! and the secret is written on condition of what was read. So a writer that was replaced cannot
 //! bring an older value back.
 
-use crate::model::event_kind::EventKind;
 use nomadpaas_shared::model::Version;
 use nomadpaas_shared::model::encrypted::EncryptedSecret;
 use nomadpaas_shared::model::intent::ObjectKey;
@@ -15,10 +14,11 @@ use nomadpaas_shared::translate::SecretStore;
 use super::backend::{Backend, Items};
 use super::plan::{self, DesiredState, SecretRecord, Step};
 use super::{access, choice, needs};
-use crate::model::error::ReconcileError;
+use crate::model::error::{ReconcileError, Result};
+use crate::model::event_kind::EventKind;
 use crate::store::Store;
 use crate::store::cluster::Entry;
-use crate::writer::{Result, Term, jobs};
+use crate::writer::{Term, jobs};
 
 pub async fn reconcile(
     term: &Term<'_>,
@@ -98,13 +98,8 @@ pub(super) async fn deliver(
     if needs::logins(&term.store.ledger.intents.load(), env).contains(path) {
         backend.ensure_login(path, &wanted).await?;
     }
-    Ok(Condition::new(
-        Phase::Healthy,
-        match kind {
-            SecretStore::Vault => "stored in Vault",
-            SecretStore::NomadVariables => "stored as a Nomad variable",
-        },
-    ))
+    let place = if kind == SecretStore::Vault { "in Vault" } else { "as a Nomad variable" };
+    Ok(Condition::new(Phase::Healthy, format!("stored {place}")))
 }
 
 pub(super) async fn remove(

@@ -5,8 +5,7 @@ use nomadpaas_shared::names::ClusterName;
 use super::MARK;
 use crate::clients::vault::{JwtConfig, Mount};
 use crate::clients::{Nomad, Vault};
-use crate::model::error::{ApiError, ReconcileError};
-use crate::writer::Result;
+use crate::model::error::{ApiError, ReconcileError, Result};
 
 pub const KV: &str = "secret/";
 

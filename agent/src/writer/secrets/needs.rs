@@ -9,21 +9,8 @@ use nomadpaas_shared::translate::{LOGIN_KEYS, SecretStore};
 
 use super::backend::Backend;
 use super::{access, choice, source};
-use crate::model::error::ReconcileError;
 use crate::model::intents::Intents;
 use crate::writer::{Result, Term};
-
-/// Makes sure that the component's tasks may read their secrets and can log in to their registries,
-/// or says what they wait for. The values that they read are in [`versions`](super::versions).
-pub async fn require(term: &Term<'_>, env: &EnvId, component: &Component) -> Result<(), Condition> {
-    if !component.needs_secrets() {
-        return Ok(());
-    }
-    match prepare(term, env, component).await? {
-        Some(lack) => Err(Condition::new(Phase::Pending, lack)),
-        None => Ok(()),
-    }
-}
 
 /// The secrets that the environment's apps log in to registries with.
 pub(super) fn logins(intents: &Intents, env: &EnvId) -> BTreeSet<SecretPath> {
@@ -32,15 +19,19 @@ pub(super) fn logins(intents: &Intents, env: &EnvId) -> BTreeSet<SecretPath> {
     tasks.filter_map(Task::pull_secret).cloned().collect()
 }
 
-async fn prepare(term: &Term<'_>, env: &EnvId, component: &Component) -> Result<Option<String>> {
+/// Makes sure that the component's tasks may read their secrets and can log in to their registries,
+/// or says what they wait for. The values that they read are in [`versions`](super::versions).
+pub async fn require(term: &Term<'_>, env: &EnvId, component: &Component) -> Result<(), Condition> {
+    if !component.needs_secrets() {
+        return Ok(());
+    }
+    let pending = |lack| Condition::new(Phase::Pending, lack);
     let kind = choice::chosen(term).await?;
     if kind != SecretStore::Vault
         && let Some(issuer) = component.tasks.iter().flat_map(Task::issuers).next()
     {
-        let role = issuer.role();
-        return Err(ReconcileError::Terminal(format!(
-            "{role} needs Vault, and this cluster has none"
-        )));
+        let message = format!("{} needs Vault, and this cluster has none", issuer.role());
+        return Err(Condition::new(Phase::Failed, message));
     }
     let backend = Backend::open(term, kind, env)?;
     for path in component.secrets() {
@@ -49,15 +40,13 @@ async fn prepare(term: &Term<'_>, env: &EnvId, component: &Component) -> Result<
         if given.is_some() && found.as_ref().is_some_and(|found| !found.is_marked) {
             let lack =
                 format!("waiting for the secret {path}: the cluster has another at that path");
-            return Ok(Some(lack));
+            return Err(pending(lack));
         }
         if component.tasks.iter().any(|task| task.pull_secret() == Some(path)) {
             let items = given.or(found.and_then(|found| found.items));
-            match source::select(path, items.as_ref(), LOGIN_KEYS) {
-                Ok(login) => backend.ensure_login(path, &login).await?,
-                Err(lack) => return Ok(Some(lack)),
-            }
+            let login = source::select(path, items.as_ref(), LOGIN_KEYS).map_err(pending)?;
+            backend.ensure_login(path, &login).await?;
         }
     }
-    access::grant(term, env).await.map(|()| None)
+    Ok(access::grant(term, env).await?)
 }

@@ -11,8 +11,7 @@ use uuid::Uuid;
 
 use super::orphans::Listing;
 use crate::clients::consul::Token;
-use crate::model::error::ReconcileError;
-use crate::writer::Result;
+use crate::model::error::{ReconcileError, Result};
 
 #[derive(Default)]
 pub struct TenantCache {

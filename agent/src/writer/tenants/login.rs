@@ -3,7 +3,6 @@
 //! The auth method holds copies of Nomad's public keys and not their URL, which Consul's servers
 //! cannot read where Nomad listens on loopback or asks for a client certificate.
 
-use crate::model::event_kind::EventKind;
 use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::time::Duration;
@@ -15,9 +14,9 @@ use tokio::time::{Instant, sleep};
 
 use crate::clients::consul::{AuthMethod, BindingRule, JwtConfig};
 use crate::clients::{Consul, Nomad};
-use crate::model::error::{ApiError, ReconcileError};
+use crate::model::error::{ApiError, ReconcileError, Result};
+use crate::model::event_kind::EventKind;
 use crate::store::Store;
-use crate::writer::Result;
 
 pub const PART: &str = "workload logins";
 

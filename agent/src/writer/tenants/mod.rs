@@ -12,7 +12,6 @@ mod removal;
 mod teardown;
 pub mod token;
 
-use crate::model::event_kind::EventKind;
 use std::collections::BTreeSet;
 
 pub use cache::TenantCache;
@@ -25,11 +24,12 @@ use record::{Completed, TenantRecord};
 pub use removal::{has_previous_owner, permitted_cause, remove};
 use removal::{is_outdated, remove_environments};
 
-use crate::model::error::ReconcileError;
+use crate::model::error::{ReconcileError, Result};
+use crate::model::event_kind::EventKind;
 use crate::model::intents::Intents;
 use crate::model::owner::Ownership;
 use crate::store::cluster::{Entry, binding};
-use crate::writer::{Result, Term, secrets};
+use crate::writer::{Term, secrets};
 
 /// Provisions the environment, unless the cache has it as provisioned for the tenant's current
 /// version.

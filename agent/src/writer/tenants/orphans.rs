@@ -16,12 +16,12 @@ use super::teardown::{self, Scope};
 use super::{TenantRecord, plan};
 use crate::clients::Nomad;
 use crate::clients::nomad::Namespace;
-use crate::model::error::ReconcileError;
+use crate::model::error::{ReconcileError, Result};
 use crate::model::owner::{self, Owner, Ownership};
 use crate::store::Store;
 use crate::store::cluster::Records;
 use crate::writer::jobs::inventory;
-use crate::writer::{Context, Result, Term};
+use crate::writer::{Context, Term};
 
 /// One listing serves the passes over all tenants, which come this far apart.
 const FRESH: Duration = Duration::from_secs(30);

@@ -1,18 +1,18 @@
 //! The cluster's record of what it has made for a tenant.
 
-use crate::store::cluster::Entry;
-use crate::writer::{Result, Term};
-use nomadpaas_shared::model::intent::ObjectKey;
 use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
 use nomadpaas_shared::format::Stored;
+use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::model::{Hash, Version};
 use nomadpaas_shared::names::{EnvName, TenantName};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::model::owner::Owner;
+use crate::store::cluster::Entry;
+use crate::writer::{Result, Term};
 
 /// An environment is recorded before anything is created for it. From then on, a namespace, policy
 /// or role with its name counts as the platform's, even if edited.

@@ -8,11 +8,11 @@ use nomadpaas_shared::names::{AppId, EnvId, EnvName, TenantName};
 
 use super::orphans;
 use super::record::TenantRecord;
-use crate::model::error::ReconcileError;
+use crate::model::error::{ReconcileError, Result};
 use crate::model::intents::Intents;
 use crate::model::owner::Ownership;
 use crate::store::cluster::{Entry, tombstones};
-use crate::writer::{Result, Term, jobs, secrets};
+use crate::writer::{Term, jobs, secrets};
 
 /// Whether the cluster still has what was made for an earlier tenant of this name.
 pub async fn has_previous_owner(

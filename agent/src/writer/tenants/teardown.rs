@@ -10,8 +10,8 @@ use super::plan::Observed;
 use super::provision;
 use crate::clients::consul::{Instance, Setting};
 use crate::clients::nomad::{Allocation, JobStub, Volume};
-use crate::model::error::{ApiError, ReconcileError};
-use crate::writer::{Context, Result, Term, jobs};
+use crate::model::error::{ApiError, ReconcileError, Result};
+use crate::writer::{Context, Term, jobs};
 
 const FINAL_CHECK: ReconcileError =
     ReconcileError::retry("waiting for a last look at what the deleted tenant had");

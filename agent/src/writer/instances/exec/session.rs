@@ -15,7 +15,7 @@ const UNVERIFIED: &str = "the command exited with 0, but its output may be incom
                           drop the end of it, and the image has no /bin/sh to prevent that";
 
 pub struct Session {
-    screen: ExecReader,
+    reader: ExecReader,
     /// `None` in an image that has no shell, and once Nomad says that the shell has ended.
     wrapper: Option<Wrapper>,
     has_terminal: bool,
@@ -31,17 +31,17 @@ impl Session {
         for _ in 0..ATTEMPTS {
             let mut wrapper = Wrapper::new(has_terminal);
             let sent = ExecRequest { command: wrapper.around(&request.command), ..request.clone() };
-            let (mut keyboard, mut screen) = nomad.exec(allocation, &sent).await?;
-            match await_ready(&mut screen, &mut wrapper).await? {
+            let (mut stdin, mut reader) = nomad.exec(allocation, &sent).await?;
+            match await_ready(&mut reader, &mut wrapper).await? {
                 None => {
-                    keyboard.send(ExecInput::Stdin { data: Blob(vec![b'\n']) }).await;
-                    return Ok((keyboard, Self { screen, wrapper: Some(wrapper), has_terminal }));
+                    stdin.send(ExecInput::Stdin { data: Blob(vec![b'\n']) }).await;
+                    return Ok((stdin, Self { reader, wrapper: Some(wrapper), has_terminal }));
                 }
                 // The command has not run, since the wrapper never got its line.
                 Some(0) => {}
                 Some(_) => {
-                    let (keyboard, screen) = nomad.exec(allocation, request).await?;
-                    return Ok((keyboard, Self { screen, wrapper: None, has_terminal }));
+                    let (stdin, reader) = nomad.exec(allocation, request).await?;
+                    return Ok((stdin, Self { reader, wrapper: None, has_terminal }));
                 }
             }
         }
@@ -50,7 +50,7 @@ impl Session {
 
     pub async fn next(&mut self) -> ExecOutput {
         let Some(wrapper) = &mut self.wrapper else {
-            return match self.screen.next().await {
+            return match self.reader.next().await {
                 // At a terminal, a person reads the output and no program relies on it.
                 ExecOutput::Exited { code: 0 } if !self.has_terminal => {
                     ExecOutput::Failed { message: UNVERIFIED.to_owned() }
@@ -62,7 +62,7 @@ impl Session {
             if let Some(code) = wrapper.exit_code() {
                 return ExecOutput::Exited { code };
             }
-            let output = match self.screen.next().await {
+            let output = match self.reader.next().await {
                 ExecOutput::Stdout { data } => wrapper.stdout(&data.0),
                 ExecOutput::Stderr { data } => wrapper.stderr(&data.0),
                 ExecOutput::Exited { code } => {
@@ -86,9 +86,9 @@ impl Session {
         let Some(command) = self.wrapper.and_then(|wrapper| wrapper.release()) else { return };
         let request = ExecRequest { command, tty: false, ..request.clone() };
         match nomad.exec(allocation, &request).await {
-            Ok((mut keyboard, mut screen)) => {
-                keyboard.send(ExecInput::Eof).await;
-                while !screen.next().await.is_last() {}
+            Ok((mut stdin, mut reader)) => {
+                stdin.send(ExecInput::Eof).await;
+                while !reader.next().await.is_last() {}
             }
             Err(error) => tracing::debug!("a command's wrapper is left to end by itself: {error}"),
         }
@@ -96,9 +96,9 @@ impl Session {
 }
 
 /// Returns the exit code if Nomad reports one first.
-async fn await_ready(screen: &mut ExecReader, wrapper: &mut Wrapper) -> Answer<Option<i32>> {
+async fn await_ready(reader: &mut ExecReader, wrapper: &mut Wrapper) -> Answer<Option<i32>> {
     while !wrapper.is_ready() {
-        match screen.next().await {
+        match reader.next().await {
             ExecOutput::Stdout { data } => drop(wrapper.stdout(&data.0)),
             ExecOutput::Exited { code } => return Ok(Some(code)),
             ExecOutput::Failed { message } => return Err(Rejection::Unavailable(message)),

@@ -46,12 +46,8 @@ impl Cursor {
             let is_closed = is_final || files.peek().is_some();
             if size > if is_closed { self.offset } else { self.seen } {
                 let (offset, limit) = (self.offset, CHUNK_BYTES.min(size - self.offset));
-                return Some(Read {
-                    file,
-                    offset,
-                    limit,
-                    is_last: is_closed && offset + limit == size,
-                });
+                let is_last = is_closed && offset + limit == size;
+                return Some(Read { file, offset, limit, is_last });
             }
         }
         None

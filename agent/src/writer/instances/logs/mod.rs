@@ -70,11 +70,9 @@ pub async fn serve(
 ) -> Result<(), FrameError> {
     let start =
         async { Answer::Ok((limits.take(app.tenant)?, app.instances(&request.pick).await?)) };
-    let (_permit, mut instances) = match start.await {
-        Ok(started) => started,
-        Err(declined) => return reply.send(&Answer::<()>::Err(declined)).await,
-    };
-    reply.send(&Answer::Ok(())).await?;
+    let started = start.await;
+    reply.send(&started.as_ref().map(drop)).await?;
+    let Ok((_permit, mut instances)) = started else { return Ok(()) };
 
     let mut all = BTreeMap::new();
     for found @ AppAllocation { allocation, .. } in &instances {
@@ -84,7 +82,7 @@ pub async fn serve(
         all.insert(allocation.id.clone(), Progress { is_old, is_done, ..Progress::default() });
     }
     let mut poller = Poller { nomad: app.cx.nomad, request, reply };
-    for kept in app.kept(&request.pick).await {
+    for kept in app.saved_failures(&request.pick).await {
         // While Nomad's node has the instance's files, they hold more than was kept.
         let live = instances.iter().find(|it| it.allocation.id == kept.view.id);
         let progress = all.entry(kept.view.id.clone()).or_default();
@@ -148,16 +146,18 @@ struct Poller<'a> {
 }
 
 impl Poller<'_> {
+    fn wants(&self, task: &str, stream: LogStream) -> bool {
+        self.request.task.as_ref().is_none_or(|it| it == task)
+            && self.request.stream.is_none_or(|it| it == stream)
+    }
+
     /// Sends the lines that were kept of a failed instance, as far as the request asks for them.
     async fn replay(&mut self, kept: FailedInstance) -> Result<(), FrameError> {
-        let LogRequest { task: only_task, stream: only_stream, tail, .. } = self.request;
         let FailedInstance { view, task, lines } = kept;
         for (stream, mut texts) in lines {
-            if only_task.as_ref().is_none_or(|it| *it == task)
-                && only_stream.is_none_or(|it| it == stream)
-            {
+            if self.wants(&task, stream) {
                 let frame = LogFrame::Lines {
-                    texts: texts.split_off(texts.len().saturating_sub(*tail as usize)),
+                    texts: texts.split_off(texts.len().saturating_sub(self.request.tail as usize)),
                     component: view.component.clone(),
                     instance: view.id.clone(),
                     task: task.clone(),
@@ -234,12 +234,10 @@ impl Poller<'_> {
     }
 
     async fn sources(&self, found: &AppAllocation) -> Result<BTreeMap<Source, Sizes>, ApiError> {
-        let LogRequest { task: only_task, stream: only_stream, .. } = self.request;
         let mut sources = BTreeMap::<_, Sizes>::new();
         for file in self.nomad.log_files(&found.allocation).await? {
             if let Some((source, number)) = parse_file_name(&file.name)
-                && only_task.as_ref().is_none_or(|it| *it == source.0)
-                && only_stream.is_none_or(|it| it == source.1)
+                && self.wants(&source.0, source.1)
             {
                 sources.entry(source).or_default().insert(number, file.size);
             }
@@ -261,10 +259,8 @@ impl Poller<'_> {
         }
         let (name, from) = (file_name(source, file), size.saturating_sub(TAIL_BYTES));
         let end = self.nomad.read_log(&found.allocation, &name, from, size - from).await?;
-        Ok(Cursor::at(
-            file,
-            from + cursor::start_of_tail(&end, self.request.tail, from == 0) as u64,
-        ))
+        let start = cursor::start_of_tail(&end, self.request.tail, from == 0);
+        Ok(Cursor::at(file, from + start as u64))
     }
 
     async fn notice(&mut self, found: &AppAllocation, what: &str) -> Result<(), FrameError> {

@@ -1,12 +1,12 @@
 //! Deletes host volumes, and reports each folder that Nomad leaves on its node.
 
-use crate::model::event_kind::EventKind;
 use nomadpaas_shared::names::{AppId, TenantName, VolumeName};
 use nomadpaas_shared::translate::JobKind;
 
 use super::record::{self, Location, VolumeRecord};
 use super::{inventory, is_mounted_by};
 use crate::clients::nomad::Scoped;
+use crate::model::event_kind::EventKind;
 use crate::store::Store;
 use crate::store::cluster::{self, Entry, Records};
 use crate::writer::jobs::{AppRecord, plan};
@@ -91,9 +91,8 @@ pub async fn forget(term: &Term<'_>, tenant: &TenantName) -> Result<()> {
     for app in VolumeRecord::all(term.store).keys().filter(|app| app.tenant == *tenant) {
         drop_lost(term, app, |_| true).await?;
     }
-    term.records
-        .clear(&cluster::key(term.store, format_args!("{}{tenant}/", record::FOLDER)))
-        .await?;
+    let folder = cluster::key(term.store, format_args!("{}{tenant}/", record::FOLDER));
+    term.records.clear(&folder).await?;
     inventory::refresh(term);
     Ok(())
 }

@@ -14,11 +14,11 @@ use uuid::Uuid;
 use super::erase;
 use super::record::{self, VolumeRecord};
 use crate::clients::{Consul, Nomad};
-use crate::model::error::ReconcileError;
+use crate::model::error::{ReconcileError, Result};
 use crate::store::Store;
 use crate::store::cluster::{self, Records};
 use crate::writer::tenants::{self, TenantCache};
-use crate::writer::{Context, Result, Term, resources};
+use crate::writer::{Context, Term, resources};
 
 /// The writer reports its own changes at once, so this only finds volumes that have no record.
 const PERIOD: Duration = Duration::from_secs(30);
@@ -50,12 +50,9 @@ pub fn refresh(cx: &Context<'_>) {
 fn build(store: &Store, tenants: &TenantCache) -> Inventory {
     let recorded =
         VolumeRecord::all(store).into_iter().filter(|(_, recorded)| !recorded.locations.is_empty());
-    let volumes = recorded.map(|(app, recorded)| {
-        (
-            app,
-            recorded.locations.into_iter().map(|(name, location)| (name, location.node)).collect(),
-        )
-    });
+    let nodes =
+        |it: VolumeRecord| it.locations.into_iter().map(|(name, at)| (name, at.node)).collect();
+    let volumes = recorded.map(|(app, recorded)| (app, nodes(recorded)));
     Inventory {
         volumes: volumes.collect(),
         retained: resources::all_retained(store),

@@ -11,8 +11,8 @@ use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
 use super::*;
+use crate::model::error::Result;
 use crate::model::fixtures::{app, intents, tenant};
-use crate::writer::Result;
 
 const WEB: &str = "acme--default--shop--web";
 const MESHED: &str =

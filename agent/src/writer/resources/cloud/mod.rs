@@ -8,7 +8,6 @@ mod plan;
 mod runner;
 mod state;
 
-use crate::model::event_kind::EventKind;
 use chrono::Utc;
 use nomadpaas_shared::model::app::{Component, Module};
 use nomadpaas_shared::model::intent::ObjectKey;
@@ -22,9 +21,10 @@ use uuid::Uuid;
 
 use super::Pass;
 use super::record::ClaimEntry;
+use crate::model::event_kind::EventKind;
 use crate::store::cluster::local;
 use crate::writer::Result;
-use crate::writer::jobs::{self, Outcome};
+use crate::writer::jobs::{DesiredApp, Outcome, Verdict};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Cloud {
@@ -46,15 +46,14 @@ impl Cloud {
 pub async fn reconcile(pass: &Pass<'_>, module: &Module) -> Result<Outcome> {
     let mut entry = pass.entry().await?;
     let mut claim_entry = pass.claim_entry(&mut entry).await?;
-    let state = || {
-        State::new(pass.term.store, pass.desired.tenant, &pass.desired.app.id, &pass.claim.class)
-    };
-    let blank = || Cloud { state: state(), basis: None, run: None, last: None };
-    let cloud = claim_entry.record.cloud.clone().unwrap_or_else(blank);
+    let DesiredApp { app, tenant, version, options } = pass.desired;
+    let state = State::new(pass.term.store, tenant, &app.id, &pass.claim.class);
+    let blank = Cloud { state, basis: None, run: None, last: None };
+    let cloud = claim_entry.record.cloud.clone().unwrap_or(blank);
     let goal = Goal::Present(plan::inputs(pass.component), module);
 
     let mut controller = Controller { claim_entry: &mut claim_entry, cloud };
-    let condition = if pass.desired.options.on_hold {
+    let condition = if options.on_hold {
         goal.condition(controller.cloud.last.as_ref())
     } else {
         let condition = controller.advance(goal, pass.component).await.unwrap_or_else(Into::into);
@@ -65,10 +64,8 @@ pub async fn reconcile(pass: &Pass<'_>, module: &Module) -> Result<Outcome> {
     let resource = Some(Readiness { ready: claim_entry.has_connection(), synced });
     // The verdict is never `Failed`, so there is no revert: an older module could destroy what the
     // newer one has made.
-    Ok(Outcome {
-        status: Status { resource, ..Status::new(pass.desired.version, condition) },
-        verdict: jobs::Verdict::passed_if(synced),
-    })
+    let status = Status { resource, ..Status::new(version, condition) };
+    Ok(Outcome { status, verdict: Verdict::passed_if(synced) })
 }
 
 /// Cleans up after a removed claim, and if it `destroys`, destroys the resource and its state.
@@ -78,31 +75,36 @@ pub async fn release(
     destroys: bool,
 ) -> Result<Option<Condition>> {
     let Some(cloud) = claim_entry.record.cloud.clone() else { return Ok(None) };
-    let (cx, id) = (claim_entry.term, claim_entry.id);
+    let consul = claim_entry.term.consul;
     let mut controller = Controller { claim_entry, cloud };
-    if let Some(condition) = controller.follow(destroys.then_some(Goal::NotFound)).await? {
+    if let Some(condition) = controller.follow(destroys.then_some(Goal::Absent)).await? {
         return Ok(Some(condition));
     }
     let Cloud { state, basis, last, .. } = controller.cloud.clone();
     if let Some(basis) = basis.filter(|_| destroys && !last.is_some_and(|it| it.is_destruction()))
-        && state.read(cx.consul).await?.has_resources()
+        && state.read(consul).await?.has_resources()
     {
-        return controller.start(Goal::NotFound, &basis).await.map(Some);
+        return controller.start(Goal::Absent, &basis).await.map(Some);
     }
     controller.claim_entry.fence().await?;
-    Runner::new(cx, id, &state).clear().await?;
+    controller.runner().clear().await?;
     if destroys {
-        state.delete(cx.consul).await?;
+        state.delete(consul).await?;
     }
     Ok(None)
 }
 
+/// Takes one claim's runs a step further. `cloud` is a working copy of the one in the claim's record.
 struct Controller<'k, 'a, 'e> {
     claim_entry: &'k mut ClaimEntry<'a, 'e>,
     cloud: Cloud,
 }
 
-impl Controller<'_, '_, '_> {
+impl<'e> Controller<'_, '_, 'e> {
+    fn runner(&self) -> Runner<'e> {
+        Runner::new(self.claim_entry.term, self.claim_entry.id, self.cloud.state.clone())
+    }
+
     async fn advance(&mut self, goal: Goal<'_>, component: &Component) -> Result<Condition> {
         match self.follow(Some(goal)).await? {
             Some(condition) => Ok(condition),
@@ -114,9 +116,8 @@ impl Controller<'_, '_, '_> {
     /// way.
     async fn follow(&mut self, goal: Option<Goal<'_>>) -> Result<Option<Condition>> {
         let Some(run) = self.cloud.run.clone() else { return Ok(None) };
-        let (cx, id, state) =
-            (self.claim_entry.term, self.claim_entry.id, self.cloud.state.clone());
-        let runner = Runner::new(cx, id, &state);
+
+        let runner = self.runner();
         match runner.observe(&run).await? {
             Progress::Running => return Ok(Some(self.during(&run, goal))),
             Progress::Unplaced(why) if goal.is_some_and(|goal| goal.is_served_by(&run)) => {
@@ -141,9 +142,11 @@ impl Controller<'_, '_, '_> {
             }
         }
         self.cloud.run = None;
-        self.save().await.map(|()| None)
+        self.claim_entry.record.cloud = Some(self.cloud.clone());
+        self.claim_entry.save().await.map(|()| None)
     }
 
+    /// The claim's condition while `run` is under way.
     fn during(&self, run: &Run, goal: Option<Goal<'_>>) -> Condition {
         let last = self.cloud.last.as_ref();
         let doing = match (run.action, goal) {
@@ -159,6 +162,7 @@ impl Controller<'_, '_, '_> {
         )
     }
 
+    /// Takes in the result of a run that has ended: its outputs, or the drift that it found.
     async fn conclude(&mut self, run: Run, mut verdict: RunResult) -> Result<()> {
         let cx = self.claim_entry.term;
         if (run.action, &verdict) == (Action::Apply, &RunResult::Done) {
@@ -179,18 +183,16 @@ impl Controller<'_, '_, '_> {
 
     /// Starts the run that is due, if one is.
     async fn start(&mut self, goal: Goal<'_>, component: &Component) -> Result<Condition> {
-        let (cx, id, state) =
-            (self.claim_entry.term, self.claim_entry.id, self.cloud.state.clone());
         let Some(action) = goal.due(self.cloud.last.as_ref(), Utc::now()) else {
             return Ok(goal.condition(self.cloud.last.as_ref()));
         };
         let run = Run { id: Uuid::new_v4(), action, component: component.clone() };
-        let runner = Runner::new(cx, id, &state);
+        let runner = self.runner();
         let launch = match runner.prepare(&run).await? {
             Ok(launch) => launch,
             Err(lack) => return Ok(Condition::new(Phase::Pending, lack)),
         };
-        local::confirm_not_on_hold(cx.store, id).await?;
+        local::confirm_not_on_hold(self.claim_entry.term.store, self.claim_entry.id).await?;
 
         if !self.claim_entry.has_connection() {
             self.cloud.basis = Some(component.clone());
@@ -200,10 +202,5 @@ impl Controller<'_, '_, '_> {
         self.claim_entry.fence().await?;
         runner.launch(launch).await?;
         Ok(self.during(&run, Some(goal)))
-    }
-
-    async fn save(&mut self) -> Result<()> {
-        self.claim_entry.record.cloud = Some(self.cloud.clone());
-        self.claim_entry.save().await
     }
 }

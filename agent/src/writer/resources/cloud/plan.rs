@@ -34,11 +34,13 @@ pub struct LastRun {
     retries: u32,
 }
 
+/// What the runs of OpenTofu are to bring about.
 #[derive(Clone, Copy)]
 pub enum Goal<'a> {
     /// The resource, made from these [`inputs`].
     Present(Hash, &'a Module),
-    NotFound,
+    /// The resource is to be destroyed.
+    Absent,
 }
 
 /// A hash of all that calls for a new apply when it changes. The drift interval is not part of it.
@@ -53,13 +55,8 @@ impl LastRun {
         let (action, inputs) = (run.action, inputs(&run.component));
         let failed = before
             .filter(|it| (it.action, it.inputs) == (action, inputs) && it.failure().is_some());
-        Self {
-            action,
-            inputs,
-            verdict,
-            at,
-            retries: failed.map_or(0, |it| it.retries.saturating_add(1)),
-        }
+        let retries = failed.map_or(0, |it| it.retries.saturating_add(1));
+        Self { action, inputs, verdict, at, retries }
     }
 
     pub fn is_destruction(&self) -> bool {
@@ -85,19 +82,14 @@ impl Goal<'_> {
     }
 
     pub fn due(self, last: Option<&LastRun>, now: DateTime<Utc>) -> Option<Action> {
-        let Some(last) = self.own(last) else {
-            return Some(if matches!(self, Self::NotFound) {
-                Action::Destroy
-            } else {
-                Action::Apply
-            });
-        };
+        let first = if matches!(self, Self::Absent) { Action::Destroy } else { Action::Apply };
+        let Some(last) = self.own(last) else { return Some(first) };
         let (action, pause) = match (&last.verdict, self) {
             (RunResult::Failed(_), _) => {
                 let pause = FIRST_PAUSE.saturating_mul(2_u32.saturating_pow(last.retries));
                 (last.action, pause.min(LONGEST_PAUSE))
             }
-            (_, Self::NotFound) => return None,
+            (_, Self::Absent) => return None,
             (RunResult::Drifted, Self::Present(_, module)) if module.repairs_drift => {
                 return Some(Action::Apply);
             }
@@ -131,7 +123,7 @@ impl Goal<'_> {
     fn wants(self, action: Action, inputs: Hash) -> bool {
         match self {
             Self::Present(wanted, _) => action != Action::Destroy && inputs == wanted,
-            Self::NotFound => action == Action::Destroy,
+            Self::Absent => action == Action::Destroy,
         }
     }
 }
@@ -162,7 +154,7 @@ mod tests {
         assert_eq!(due(same, &applied, 3599), None);
         assert_eq!(due(same, &applied, 3600), Some(Action::Check));
         assert_eq!(due(other, &applied, 0), Some(Action::Apply));
-        assert_eq!(due(Goal::NotFound, &applied, 0), Some(Action::Destroy));
+        assert_eq!(due(Goal::Absent, &applied, 0), Some(Action::Destroy));
         let phases = [same, other].map(|goal| goal.condition(Some(&applied)).phase);
         assert_eq!(phases, [Phase::Healthy, Phase::Pending]);
     }
@@ -181,7 +173,7 @@ mod tests {
     fn a_failed_run_is_tried_again_after_a_pause_that_grows_to_a_limit() {
         for (retries, pause) in [(0, 30), (2, 120), (u32::MAX, 1800)] {
             let failed = ending(Action::Destroy, RunResult::Failed("no".into()), retries);
-            let around = [pause - 1, pause].map(|it| due(Goal::NotFound, &failed, it));
+            let around = [pause - 1, pause].map(|it| due(Goal::Absent, &failed, it));
             assert_eq!(around, [None, Some(Action::Destroy)]);
         }
     }

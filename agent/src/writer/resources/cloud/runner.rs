@@ -10,9 +10,9 @@ use super::access;
 use super::plan::RunResult;
 use super::state::State;
 use crate::clients::nomad::{Allocation, Scoped, Variable};
-use crate::model::error::ReconcileError;
+use crate::model::error::{ReconcileError, Result};
+use crate::writer::Context;
 use crate::writer::jobs::{ObservedJob, cause, observe_job};
-use crate::writer::{Context, Result};
 
 /// How much of the end of OpenTofu's standard error is searched for errors.
 const ERROR_BYTES: u64 = 32 * 1024;
@@ -20,7 +20,7 @@ const ERROR_BYTES: u64 = 32 * 1024;
 pub struct Runner<'a> {
     cx: &'a Context<'a>,
     claim: &'a AppId,
-    state: &'a State,
+    state: State,
     namespace: Namespace,
     job: String,
 }
@@ -43,14 +43,9 @@ pub struct Launch {
 }
 
 impl<'a> Runner<'a> {
-    pub fn new(cx: &'a Context<'a>, claim: &'a AppId, state: &'a State) -> Self {
-        Self {
-            cx,
-            claim,
-            state,
-            namespace: Namespace::of_platform(),
-            job: claim.run_job().to_string(),
-        }
+    pub fn new(cx: &'a Context<'a>, claim: &'a AppId, state: State) -> Self {
+        let (namespace, job) = (Namespace::of_platform(), claim.run_job().to_string());
+        Self { cx, claim, state, namespace, job }
     }
 
     fn nomad(&self) -> Scoped<'_> {
@@ -155,7 +150,7 @@ impl<'a> Runner<'a> {
         if let Some(address) = consul.address() {
             environment.entry("CONSUL_HTTP_ADDR".into()).or_insert(address);
         }
-        let token = access::grant(consul, self.state).await?;
+        let token = access::grant(consul, &self.state).await?;
         environment.extend(token.map(|token| ("CONSUL_HTTP_TOKEN".into(), token)));
 
         let path = run::variable_path(self.claim);
@@ -171,7 +166,7 @@ impl<'a> Runner<'a> {
         if nomad.variable(&path).await?.is_some() {
             nomad.erase_variable(&path).await?;
         }
-        Ok(access::revoke(self.cx.consul, self.state).await?)
+        Ok(access::revoke(self.cx.consul, &self.state).await?)
     }
 
     pub async fn clear(&self) -> Result<()> {

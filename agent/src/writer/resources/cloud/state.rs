@@ -10,10 +10,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::clients::Consul;
-use crate::model::error::ReconcileError;
+use crate::model::error::{ReconcileError, Result};
 use crate::model::names::STATE_PREFIX;
 use crate::store::Store;
-use crate::writer::Result;
 
 /// The folder with one claim's state and its lock.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -37,10 +36,8 @@ struct Output {
 impl State {
     /// Retained state is found again by the same tenant and class, and by no other.
     pub fn new(store: &Store, tenant: &Tenant, claim: &AppId, class: &ClassName) -> Self {
-        Self(format!(
-            "{STATE_PREFIX}{}/{claim}/{class}/{}/",
-            store.identity.enrolment.cluster, tenant.id
-        ))
+        let cluster = &store.identity.enrolment.cluster;
+        Self(format!("{STATE_PREFIX}{cluster}/{claim}/{class}/{}/", tenant.id))
     }
 
     pub fn folder(&self) -> &str {
@@ -66,16 +63,15 @@ impl State {
         self.decode(&whole)
     }
 
-    /// Serde's own message could quote a value. An encrypted state has none of the fields.
+    /// The error leaves out serde's own message, which could quote a secret value. A state that OpenTofu
+    /// has encrypted is refused, since it would read as having no resources.
     fn decode(&self, bytes: &[u8]) -> Result<Contents> {
         let state = serde_json::from_slice::<Value>(bytes).ok();
         let state = state.filter(|it| it.get("encrypted_data").is_none());
-        state.and_then(|it| Contents::deserialize(it).ok()).ok_or_else(|| {
-            ReconcileError::Terminal(format!(
-                "{} in Consul is no plain state of OpenTofu",
-                self.key()
-            ))
-        })
+        let unreadable = format!("{} in Consul is no plain state of OpenTofu", self.key());
+        state
+            .and_then(|it| Contents::deserialize(it).ok())
+            .ok_or(ReconcileError::Terminal(unreadable))
     }
 
     pub async fn delete(&self, consul: &Consul) -> Result<()> {
