@@ -83,7 +83,7 @@ pub async fn run(flags: Flags, stop: impl Future<Output = ()>) -> anyhow::Result
         never = edge::render(&edge, caddy.as_ref(), reporter) => match never {},
         never = tokens::vault::renew(vault.as_ref(), settings) => match never {},
         never = tokens::revoked::delete_revoked_tokens(store, &clients, settings) => match never {},
-        never = edge::mesh_identity::renew(consul, store, mesh_identity), if config.traefik_file.is_some() => match never {},
+        never = edge::mesh::renew(consul, store, mesh_identity), if config.traefik_file.is_some() => match never {},
         never = firewall::enforce(&firewall) => match never {},
         never = exporter.serve(reporter) => match never {},
         never = writer::run(&writer, &lock, &views) => match never {},

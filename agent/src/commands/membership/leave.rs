@@ -15,9 +15,8 @@ use nomadpaas_shared::wire::LeaveReply;
 use tokio::time::{sleep, timeout};
 
 use super::pending::SERVERS;
-use super::{Installed, credential, unit, with_saved_token};
+use super::{Installed, credential, tokens, unit, with_saved_token};
 use crate::clients::Nomad;
-use crate::commands::setup::agent_tokens;
 use crate::link;
 use crate::model::error::ApiError;
 use crate::model::settings::Access;
@@ -58,7 +57,7 @@ impl Leave {
         if !self.force {
             // A reader's token may not list tokens, so an error counts as "not the last writer".
             ensure!(
-                !agent_tokens::is_last_writer(&connect(nomad.clone())?, &cluster, id)
+                !tokens::is_last_writer(&connect(nomad.clone())?, &cluster, id)
                     .await
                     .unwrap_or(false),
                 "this is the cluster's last writer; first run `nomadpaas-agent join --role writer` \

@@ -1,15 +1,160 @@
-//! Replaces the management tokens that `join` was given with tokens made for this agent.
+//! Makes one agent's own tokens, using the management tokens that `join` is given.
 
+use anyhow::ensure;
 use nomadpaas_daemon::{Sources, parse_toml};
 use nomadpaas_shared::names::ClusterName;
 use nomadpaas_shared::tls::Pin;
+use secrecy::SecretString;
 
 use super::pending::PendingConfig;
 use super::{Installed, credential, with_saved_token};
+use crate::clients::consul::Permission;
 use crate::clients::{Clients, Consul, Nomad, Vault};
-use crate::commands::setup::agent_tokens::TokenIssuer;
+use crate::model::error::ApiError;
+use crate::node::tokens::acl;
 use crate::node::tokens::rights::Role;
 use crate::store::data_dir;
+use crate::writer::secrets;
+
+/// How many agents get a writer's token. One writes, and the cluster still has a spare while
+/// another is being replaced.
+const WRITERS: usize = 3;
+
+/// Makes tokens for an agent. A server is `Some` if the given token may make others there, and is
+/// not the shared writer's token that `setup` made.
+pub struct TokenIssuer<'a> {
+    pub nomad: Option<&'a Nomad>,
+    pub consul: Option<&'a Consul>,
+    pub vault: Option<&'a Vault>,
+    cluster: &'a ClusterName,
+    /// Nomad's client, whatever its token may do.
+    any_nomad: &'a Nomad,
+}
+
+/// Whether `agent` has a writer's token, and its leaving would leave other nodes without a writer.
+pub async fn is_last_writer(
+    nomad: &Nomad,
+    cluster: &ClusterName,
+    agent: Pin,
+) -> Result<bool, ApiError> {
+    let (prefix, name) = (acl::agent_prefix(cluster), acl::agent_name(cluster, agent));
+    let all = nomad.agent_tokens().await?.unwrap_or_default();
+    let Some(own) = all.iter().find(|it| it.is_management() && it.name.starts_with(&name)) else {
+        return Ok(false);
+    };
+    let mut others = nomad.ready_nodes().await?;
+    others.retain(|(node, is_eligible)| *is_eligible && !own.name.ends_with(node));
+    // A token from `setup` does not say which nodes have it.
+    let has_peer = all.iter().filter(|it| it.is_management()).any(|it| {
+        it.name == acl::name(cluster, Role::Writer)
+            || it.name.starts_with(&prefix)
+                && others.iter().any(|(node, _)| it.name.ends_with(node))
+    });
+    Ok(!has_peer && !others.is_empty())
+}
+
+impl<'a> TokenIssuer<'a> {
+    /// A server that does not answer, or does not know its token, is left for `doctor` to report.
+    pub async fn find(clients: &'a Clients, cluster: &'a ClusterName) -> Self {
+        let (any_nomad, consul, vault) = clients;
+        let shared = acl::name(cluster, Role::Writer);
+        let token = any_nomad.own_token().await.ok().flatten();
+        let nomad =
+            token.filter(|it| it.is_management() && it.name != shared).map(|_| &**any_nomad);
+        let in_consul = async {
+            Ok::<_, ApiError>(
+                consul.has_acls().await?
+                    && consul.own_token().await?.description != shared
+                    && consul.allows(&Permission::new("acl", "", "write")).await?,
+            )
+        };
+        let consul = in_consul.await.unwrap_or(false).then_some(&**consul);
+        let is_root = match vault {
+            Some(it) => it.capabilities("sys/mounts").await.is_ok_and(|it| it.contains("root")),
+            None => false,
+        };
+        Self { nomad, consul, vault: vault.as_ref().filter(|_| is_root), cluster, any_nomad }
+    }
+
+    /// A writer, unless three agents on nodes that are up were given a writer's token earlier.
+    ///
+    /// The agent gets its token before the count, so nodes that join at once agree on the three.
+    pub async fn choose_role(&self, agent: Pin) -> anyhow::Result<Role> {
+        let Some(nomad) = self.nomad else { return Ok(Role::Writer) };
+        let own = self.name_in_nomad(nomad, agent).await?;
+        let all = nomad.agent_tokens().await?.unwrap_or_default();
+        if all.iter().any(|token| token.name == own && token.is_management()) {
+            return Ok(Role::Writer);
+        }
+        acl::nomad(nomad, self.cluster, Role::Writer, &own).await?;
+
+        let (ready, prefix) = (nomad.ready_nodes().await?, acl::agent_prefix(self.cluster));
+        let mut all = nomad.agent_tokens().await?.unwrap_or_default();
+        all.sort_by_key(|token| token.create_index);
+        let earlier = all.iter().take_while(|it| it.name != own).filter(|it| it.is_management());
+        let nodes: Vec<_> = earlier
+            .filter_map(|it| Some(it.name.strip_prefix(&prefix)?.split_once(' ')?.1))
+            .collect();
+        let live =
+            ready.iter().filter(|(node, _)| nodes.contains(&node.as_str()) && !own.ends_with(node));
+        Ok(if live.count() < WRITERS { Role::Writer } else { Role::Reader })
+    }
+
+    /// Makes or repairs the agent's Nomad token. Returns `None` if the given token is to be kept.
+    pub async fn nomad_token(
+        &self,
+        agent: Pin,
+        role: Role,
+    ) -> anyhow::Result<Option<SecretString>> {
+        let Some(nomad) = self.nomad else {
+            let kept = self.any_nomad.own_token().await.ok().flatten().map(|it| it.name);
+            let is_anothers = kept.is_some_and(|name| {
+                name.starts_with(&acl::agent_prefix(self.cluster))
+                    && !name.starts_with(&acl::agent_name(self.cluster, agent))
+            });
+            ensure!(
+                !is_anothers,
+                "the saved tokens are another agent's, and would end when that one is revoked; run \
+                 this again with management tokens in NOMAD_TOKEN and CONSUL_HTTP_TOKEN"
+            );
+            return Ok(None);
+        };
+        let name = self.name_in_nomad(nomad, agent).await?;
+        Ok(acl::nomad(nomad, self.cluster, role, &name).await?.map(SecretString::from))
+    }
+
+    pub async fn consul_token(
+        &self,
+        agent: Pin,
+        role: Role,
+    ) -> anyhow::Result<Option<SecretString>> {
+        let Some(consul) = self.consul else { return Ok(None) };
+        let name = acl::agent_name(self.cluster, agent);
+        Ok(Some(acl::consul(consul, self.cluster, role, &name).await?.into()))
+    }
+
+    /// Vault never shows a token twice, so the `saved` one is kept if it is this agent's and works.
+    pub async fn vault_token(
+        &self,
+        agent: Pin,
+        saved: Option<&str>,
+    ) -> anyhow::Result<Option<SecretString>> {
+        let Some(vault) = self.vault else { return Ok(None) };
+        let policy = acl::vault_policy(agent);
+        secrets::rights::set_up_as(vault, self.any_nomad, &policy).await?;
+        if let Some(saved) = saved
+            && vault.policies_of(saved).await?.contains(&policy)
+        {
+            return Ok(Some(saved.into()));
+        }
+        Ok(Some(secrets::rights::mint_with(vault, &policy).await?))
+    }
+
+    async fn name_in_nomad(&self, nomad: &Nomad, agent: Pin) -> Result<String, ApiError> {
+        let node = nomad.own_node().await?.unwrap_or_else(|| "server".to_owned());
+        Ok(format!("{} {node}", acl::agent_name(self.cluster, agent)))
+    }
+}
 
 /// Builds clients for the servers that the pending config names.
 pub fn connect(pending: &PendingConfig) -> anyhow::Result<Clients> {

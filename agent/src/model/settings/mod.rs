@@ -2,16 +2,17 @@
 
 pub mod firewall;
 pub mod issuers;
-mod policy;
 
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use issuers::Issuers;
 use nomadpaas_daemon::snapshot::Snapshot;
+use nomadpaas_shared::model::app::{Component, Driver};
 use nomadpaas_shared::names::NodeName;
-pub use policy::Policy;
+use nomadpaas_shared::translate::Sidecar;
 use secrecy::SecretString;
 use serde::Deserialize;
 
@@ -71,4 +72,30 @@ pub struct Access {
     pub cert_file: Option<String>,
     pub key_file: Option<String>,
     pub server_name: Option<String>,
+}
+
+/// What this cluster's operator allows. The hub has no say in it.
+#[derive(Debug)]
+pub struct Policy {
+    /// The datacenters that jobs may run in. Empty for all of them.
+    pub datacenters: Vec<String>,
+    pub drivers: BTreeSet<Driver>,
+    /// Folders of the nodes that apps may mount, with everything under them.
+    pub host_paths: Vec<PathBuf>,
+    pub sidecar: Sidecar,
+}
+
+impl Policy {
+    /// Why `component` may not run here.
+    pub fn violation(&self, component: &Component) -> Option<String> {
+        if let Some(driver) = component.drivers().difference(&self.drivers).next() {
+            return Some(format!("the driver {driver} is not among the agent's allowedDrivers"));
+        }
+        let is_allowed =
+            |path: &str| self.host_paths.iter().any(|root| Path::new(path).starts_with(root));
+        if let Some(path) = component.host_paths().into_iter().find(|path| !is_allowed(path)) {
+            return Some(format!("the host path {path} is not under the agent's allowedHostPaths"));
+        }
+        None
+    }
 }

@@ -16,10 +16,10 @@ use nomadpaas_shared::names::{HostPattern, ServiceName};
 use nomadpaas_shared::translate;
 
 use super::handover::{Group, InstancesByRule};
-use super::mesh_identity::Identity;
+use super::mesh::{self, Identity};
 use super::new_routes::RouteRules;
 use super::orphaned::OrphanedRoute;
-use super::{mesh, verification};
+use super::verification;
 use crate::model::catalog::Catalog;
 use crate::model::intents::Intents;
 use crate::node::ports::PortOwners;

@@ -1,12 +1,73 @@
-//! Which instances Traefik calls for a component that is in the mesh.
+//! How Traefik calls a component in the service mesh: with which certificate, and at which instances.
 
+use std::convert::Infallible;
 use std::sync::Arc;
+use std::time::Duration;
 
-use nomadpaas_shared::edge::{Peer, Tunnel};
+use anyhow::Context;
+use nomadpaas_daemon::snapshot::Snapshot;
+use nomadpaas_shared::edge::{MeshClient, Peer, Tunnel};
 use nomadpaas_shared::translate;
+use tokio::time::sleep;
 
+use crate::clients::Consul;
+use crate::clients::backoff::Backoff;
+use crate::clients::consul::{Cursor, Leaf};
 use crate::model::catalog::{Catalog, Instance, Service};
-use crate::node::edge::mesh_identity::Identity;
+use crate::model::error::ApiError;
+use crate::model::mesh::{EDGE, has_route};
+use crate::store::Store;
+
+const PART: &str = "mesh certificate";
+
+/// Keeps a query that does not block from spinning.
+const BETWEEN_READS: Duration = Duration::from_secs(1);
+
+#[derive(Default, PartialEq)]
+pub enum Identity {
+    /// Not asked for yet.
+    #[default]
+    Unknown,
+    /// Consul has never given it.
+    Refused,
+    Ready(Arc<MeshClient>),
+}
+
+/// Follows Consul's renewals for as long as some meshed component has a route.
+pub async fn renew(consul: &Consul, store: &Store, identity: &Snapshot<Identity>) -> Infallible {
+    let mut intents = store.ledger.intents.follow();
+    let (mut cursor, mut backoff) = (Cursor::default(), Backoff::local());
+    loop {
+        while !has_route(&store.ledger.intents.load()) {
+            store.reporter.clear(PART);
+            intents.next().await;
+        }
+        let fetched = fetch(consul, &mut cursor).await;
+        let fetched = fetched.context("cannot get the edge's certificate for the mesh");
+        if let Some(client) = store.reporter.report(PART, fetched) {
+            let renewed = Identity::Ready(client.into());
+            if *identity.load() != renewed {
+                identity.store(renewed);
+            }
+            backoff.reset();
+            sleep(BETWEEN_READS).await;
+        } else {
+            // An earlier certificate is kept: it lasts for days, and an outage seldom does.
+            if *identity.load() == Identity::Unknown {
+                identity.store(Identity::Refused);
+            }
+            backoff.pause().await;
+        }
+    }
+}
+
+/// A new root brings a new leaf, so the roots need no watch of their own.
+async fn fetch(consul: &Consul, cursor: &mut Cursor) -> Result<MeshClient, ApiError> {
+    let Leaf { chain, key, uri } = consul.watch_leaf(EDGE, cursor).await?;
+    let roots = consul.mesh_roots().await.inspect_err(|_| *cursor = Cursor::default())?;
+    let id_prefix = uri.strip_suffix(EDGE).unwrap_or(&uri).to_owned();
+    Ok(MeshClient { chain, key, roots, id_prefix })
+}
 
 /// `None` while the edge's identity is unknown.
 pub fn tunnel(service: &str, catalog: &Catalog, identity: &Identity) -> Option<Tunnel> {

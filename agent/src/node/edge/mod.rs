@@ -7,8 +7,7 @@ mod caddy;
 mod file;
 mod handover;
 mod managed;
-mod mesh;
-pub mod mesh_identity;
+pub mod mesh;
 mod new_routes;
 mod orphaned;
 mod spare_files;
@@ -56,7 +55,7 @@ pub struct Inputs<'a> {
     pub intents: &'a Snapshot<Intents>,
     pub catalog: &'a Snapshot<Option<Catalog>>,
     pub certificates: &'a Snapshot<Certificates>,
-    pub mesh_identity: &'a Snapshot<mesh_identity::Identity>,
+    pub mesh_identity: &'a Snapshot<mesh::Identity>,
     pub port_owners: &'a Snapshot<Option<PortOwners>>,
 }
 

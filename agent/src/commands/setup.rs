@@ -1,7 +1,5 @@
 //! `nomadpaas-agent setup`: trades an administrator's tokens for ones that are made for agents.
 
-pub mod agent_tokens;
-
 use std::fs::{self, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
