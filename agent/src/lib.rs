@@ -32,8 +32,10 @@ mod writer;
 
 pub use commands::config::{Flags, check_config};
 pub use commands::doctor::Doctor;
-pub use commands::membership::Command as MembershipCommand;
+pub use commands::membership::join::{Join, enrol};
+pub use commands::membership::leave::Leave;
 pub use commands::operator::Command as OperatorCommand;
 pub use commands::setup::Setup;
 pub use link::{FakeAgent, FakeCluster};
+pub use node::firewall::share_cni_results;
 pub use run::run;

@@ -3,7 +3,6 @@
 mod checks;
 mod client;
 
-use std::fmt;
 use std::io::{self, Write};
 
 use anyhow::ensure;
@@ -26,16 +25,18 @@ pub struct Doctor {
     file: ConfigFile,
 }
 
+#[derive(derive_more::Display)]
 enum Finding {
+    #[display("ok       {_0}")]
     Fine(String),
     /// The agent works, and an operator should know this.
+    #[display("warning  {_0}")]
     Warning(String),
     /// This command has no way to find out.
+    #[display("unknown  {_0}")]
     Unchecked(String),
-    Missing {
-        what: String,
-        remedy: String,
-    },
+    #[display("MISSING  {what}\n           {remedy}")]
+    Missing { what: String, remedy: String },
 }
 
 impl Doctor {
@@ -86,16 +87,5 @@ impl Finding {
             _ => "check its address and TLS settings, and that the server has a leader",
         };
         Self::Missing { what: error.to_string(), remedy: remedy.to_owned() }
-    }
-}
-
-impl fmt::Display for Finding {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Fine(what) => write!(f, "ok       {what}"),
-            Self::Warning(what) => write!(f, "warning  {what}"),
-            Self::Unchecked(what) => write!(f, "unknown  {what}"),
-            Self::Missing { what, remedy } => write!(f, "MISSING  {what}\n           {remedy}"),
-        }
     }
 }

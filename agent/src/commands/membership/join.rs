@@ -69,7 +69,7 @@ impl Join {
         let config = read_config()?;
         let pending = PendingConfig::new(&config, asked.unwrap_or(Role::Writer), &node)?;
         let clients = tokens::connect(&pending)?;
-        let issuer = tokens::issuer(&pending, &clients, &cluster).await;
+        let issuer = tokens::TokenIssuer::find(&pending, &clients, &cluster).await;
         // Ignore these signals. Ctrl-C still ends the running child, and this process cleans up.
         let _ignored_signals =
             [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(signal);
@@ -93,7 +93,7 @@ impl Join {
             let role =
                 if let Some(role) = asked { role } else { issuer.choose_role(agent).await? };
             let mut pending = PendingConfig::new(&config, role, &node)?;
-            tokens::replace(&mut pending, &issuer, (agent, role)).await?;
+            issuer.replace(&mut pending, agent, role).await?;
             anyhow::Ok(pending)
         };
         let with_own_tokens =
@@ -157,7 +157,7 @@ fn step(name: &str, pending: &PendingConfig, config: &Path) -> anyhow::Result<Co
     command.args([name, "--config"]).arg(config).env("RUST_LOG", "warn");
     for server in &SERVERS {
         if let Some(token) = token_after(pending, server)? {
-            command.env(server.token, token.trim());
+            command.env(format!("{}_TOKEN", server.prefix), token.trim());
         }
     }
     Ok(command)

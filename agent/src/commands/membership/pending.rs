@@ -17,36 +17,16 @@ const HIDDEN: [&str; 5] = ["/home", "/root", "/run/user", "/tmp", "/var/tmp"];
 /// How one of Nomad, Consul and Vault is named in the config file and in the environment.
 pub struct Server {
     pub table: &'static str,
-    /// The prefix of its TLS variables.
-    prefix: &'static str,
-    address: &'static str,
-    pub token: &'static str,
+    /// What its address and token variables start with. Its TLS variables start with `table`.
+    pub prefix: &'static str,
     /// Its ports without and with TLS. `None` for Vault, which is optional and may be remote.
     ports: Option<[u16; 2]>,
 }
 
 pub static SERVERS: [Server; 3] = [
-    Server {
-        table: "nomad",
-        prefix: "NOMAD",
-        address: "NOMAD_ADDR",
-        token: "NOMAD_TOKEN",
-        ports: Some([4646, 4646]),
-    },
-    Server {
-        table: "consul",
-        prefix: "CONSUL",
-        address: "CONSUL_HTTP_ADDR",
-        token: "CONSUL_HTTP_TOKEN",
-        ports: Some([8500, 8501]),
-    },
-    Server {
-        table: "vault",
-        prefix: "VAULT",
-        address: "VAULT_ADDR",
-        token: "VAULT_TOKEN",
-        ports: None,
-    },
+    Server { table: "nomad", prefix: "NOMAD", ports: Some([4646, 4646]) },
+    Server { table: "consul", prefix: "CONSUL_HTTP", ports: Some([8500, 8501]) },
+    Server { table: "vault", prefix: "VAULT", ports: None },
 ];
 
 /// Looks up this node's environment variables and listening sockets. Tests replace both.
@@ -69,8 +49,8 @@ impl PendingConfig {
             config["writer"] = value(role == Role::Writer);
         }
         for server in &SERVERS {
-            let is_named =
-                config.contains_key(server.table) || (node.variable)(server.address).is_some();
+            let variable = |suffix| (node.variable)(&format!("{}_{suffix}", server.prefix));
+            let is_named = config.contains_key(server.table) || variable("ADDR").is_some();
             if server.ports.is_none() && (role == Role::Reader || !is_named) {
                 config.remove(server.table);
                 continue;
@@ -78,7 +58,7 @@ impl PendingConfig {
             let table = config.entry(server.table).or_insert_with(toml_edit::table);
             let table = table.as_table_like_mut();
             let table = table.with_context(|| format!("{} is not a table", server.table))?;
-            let token = (node.variable)(server.token);
+            let token = variable("TOKEN");
             if token.is_some() {
                 table.remove("tokenFile");
             }
@@ -94,9 +74,9 @@ impl PendingConfig {
 
 impl Server {
     fn set_files(&self, table: &mut dyn TableLike, node: &NodeEnv<'_>) -> anyhow::Result<()> {
-        let Self { prefix, token, .. } = self;
+        let prefix = self.table.to_uppercase();
         for (variable, key) in [
-            (format!("{token}_FILE"), "tokenFile"),
+            (format!("{}_TOKEN_FILE", self.prefix), "tokenFile"),
             (format!("{prefix}_CAPATH"), "caFile"),
             (format!("{prefix}_CACERT"), "caFile"),
             (format!("{prefix}_CLIENT_CERT"), "certFile"),
@@ -117,17 +97,18 @@ impl Server {
     }
 
     fn set_address(&self, table: &mut dyn TableLike, node: &NodeEnv<'_>) -> anyhow::Result<()> {
-        let variable = |suffix| (node.variable)(&format!("{}_{suffix}", self.prefix));
+        let variable = |suffix| (node.variable)(&format!("{}_{suffix}", self.table.to_uppercase()));
         if let Some(name) = variable("TLS_SERVER_NAME") {
             set(table, "serverName", &name);
         }
         let has_tls = ["caFile", "certFile", "serverName"].iter().any(|it| table.contains_key(it))
             || variable("HTTP_SSL").is_some_and(|it| it.starts_with(['1', 't', 'T']));
-        let address = match ((node.variable)(self.address), self.ports) {
+        let address_variable = format!("{}_ADDR", self.prefix);
+        let address = match ((node.variable)(&address_variable), self.ports) {
             (Some(given), _) => given,
             (None, Some(ports)) if !table.contains_key("address") => {
                 let found = (node.listener)(ports[usize::from(has_tls)]);
-                let remedy = || format!("cannot find {}; set {}", self.table, self.address);
+                let remedy = || format!("cannot find {}; set {address_variable}", self.table);
                 found.with_context(remedy)?.to_string()
             }
             (None, _) => return Ok(()),

@@ -25,7 +25,7 @@ const WRITERS: usize = 3;
 pub struct TokenIssuer<'a> {
     pub nomad: Option<&'a Nomad>,
     pub consul: Option<&'a Consul>,
-    pub vault: Option<&'a Vault>,
+    vault: Option<&'a Vault>,
     cluster: &'a ClusterName,
     /// Nomad's client, whatever its token may do.
     any_nomad: &'a Nomad,
@@ -54,16 +54,24 @@ pub async fn is_last_writer(
 }
 
 impl<'a> TokenIssuer<'a> {
+    /// Leaves out Nomad or Consul if it has a `tokenFile`, since the operator manages that token.
     /// A server that does not answer, or does not know its token, is left for `doctor` to report.
-    pub async fn find(clients: &'a Clients, cluster: &'a ClusterName) -> Self {
+    pub async fn find(
+        pending: &PendingConfig,
+        clients: &'a Clients,
+        cluster: &'a ClusterName,
+    ) -> Self {
         let (any_nomad, consul, vault) = clients;
         let shared = acl::name(cluster, Role::Writer);
+        let is_saved = |table| pending.tokens.iter().any(|(server, _)| server.table == table);
         let token = any_nomad.own_token().await.ok().flatten();
-        let nomad =
-            token.filter(|it| it.is_management() && it.name != shared).map(|_| &**any_nomad);
+        let nomad = token
+            .filter(|it| it.is_management() && it.name != shared && is_saved("nomad"))
+            .map(|_| &**any_nomad);
         let in_consul = async {
             Ok::<_, ApiError>(
-                consul.has_acls().await?
+                is_saved("consul")
+                    && consul.has_acls().await?
                     && consul.own_token().await?.description != shared
                     && consul.allows(&Permission::new("acl", "", "write")).await?,
             )
@@ -100,12 +108,30 @@ impl<'a> TokenIssuer<'a> {
         Ok(if live.count() < WRITERS { Role::Writer } else { Role::Reader })
     }
 
-    /// Makes or repairs the agent's Nomad token. Returns `None` if the given token is to be kept.
-    pub async fn nomad_token(
+    /// Replaces each given token with one made for `agent`, on the servers where that is allowed.
+    pub async fn replace(
         &self,
+        pending: &mut PendingConfig,
         agent: Pin,
         role: Role,
-    ) -> anyhow::Result<Option<SecretString>> {
+    ) -> anyhow::Result<()> {
+        let name = acl::agent_name(self.cluster, agent);
+        for (server, token) in &mut pending.tokens {
+            let own = match (server.table, self.consul, self.vault) {
+                ("nomad", ..) => self.nomad_token(agent, role).await?.map(SecretString::from),
+                ("consul", Some(it), _) => {
+                    Some(acl::consul(it, self.cluster, role, &name).await?.into())
+                }
+                ("vault", _, Some(vault)) => Some(self.vault_token(vault, agent).await?),
+                _ => None,
+            };
+            *token = own.or(token.take());
+        }
+        Ok(())
+    }
+
+    /// Makes or repairs the agent's Nomad token. Returns `None` if the given token is to be kept.
+    async fn nomad_token(&self, agent: Pin, role: Role) -> anyhow::Result<Option<String>> {
         let Some(nomad) = self.nomad else {
             let kept = self.any_nomad.own_token().await.ok().flatten().map(|it| it.name);
             let is_anothers = kept.is_some_and(|name| {
@@ -120,34 +146,18 @@ impl<'a> TokenIssuer<'a> {
             return Ok(None);
         };
         let name = self.name_in_nomad(nomad, agent).await?;
-        Ok(acl::nomad(nomad, self.cluster, role, &name).await?.map(SecretString::from))
+        acl::nomad(nomad, self.cluster, role, &name).await
     }
 
-    pub async fn consul_token(
-        &self,
-        agent: Pin,
-        role: Role,
-    ) -> anyhow::Result<Option<SecretString>> {
-        let Some(consul) = self.consul else { return Ok(None) };
-        let name = acl::agent_name(self.cluster, agent);
-        Ok(Some(acl::consul(consul, self.cluster, role, &name).await?.into()))
-    }
-
-    /// Vault never shows a token twice, so the `saved` one is kept if it is this agent's and works.
-    pub async fn vault_token(
-        &self,
-        agent: Pin,
-        saved: Option<&str>,
-    ) -> anyhow::Result<Option<SecretString>> {
-        let Some(vault) = self.vault else { return Ok(None) };
-        let policy = acl::vault_policy(agent);
+    /// Vault never shows a token twice, so the saved one is kept if it is this agent's and works.
+    async fn vault_token(&self, vault: &Vault, agent: Pin) -> anyhow::Result<SecretString> {
+        let saved = data_dir::read_text(&credential("vault"))?.unwrap_or_default();
+        let (saved, policy) = (saved.trim(), acl::vault_policy(agent));
         secrets::rights::set_up_as(vault, self.any_nomad, &policy).await?;
-        if let Some(saved) = saved
-            && vault.policies_of(saved).await?.contains(&policy)
-        {
-            return Ok(Some(saved.into()));
+        if !saved.is_empty() && vault.policies_of(saved).await?.contains(&policy) {
+            return Ok(saved.into());
         }
-        Ok(Some(secrets::rights::mint_with(vault, &policy).await?))
+        Ok(secrets::rights::mint_with(vault, &policy).await?)
     }
 
     async fn name_in_nomad(&self, nomad: &Nomad, agent: Pin) -> Result<String, ApiError> {
@@ -165,38 +175,4 @@ pub fn connect(pending: &PendingConfig) -> anyhow::Result<Clients> {
         Consul::new(&with_saved_token("consul", consul), sources)?.into(),
         vault.map(|it| Vault::new(&with_saved_token("vault", it), sources)).transpose()?,
     ))
-}
-
-/// Finds the servers on which `join` may make tokens. It leaves out Nomad or Consul if it has a
-/// `tokenFile`, since the operator manages that token.
-pub async fn issuer<'a>(
-    pending: &PendingConfig,
-    clients: &'a Clients,
-    cluster: &'a ClusterName,
-) -> TokenIssuer<'a> {
-    let mut issuer = TokenIssuer::find(clients, cluster).await;
-    let is_saved = |table| pending.tokens.iter().any(|(server, _)| server.table == table);
-    issuer.nomad = issuer.nomad.filter(|_| is_saved("nomad"));
-    issuer.consul = issuer.consul.filter(|_| is_saved("consul"));
-    issuer
-}
-
-pub async fn replace(
-    pending: &mut PendingConfig,
-    issuer: &TokenIssuer<'_>,
-    (agent, role): (Pin, Role),
-) -> anyhow::Result<()> {
-    for (server, token) in &mut pending.tokens {
-        let own = match server.table {
-            "nomad" => issuer.nomad_token(agent, role).await?,
-            "consul" => issuer.consul_token(agent, role).await?,
-            table => {
-                let saved = data_dir::read_text(&credential(table))?.unwrap_or_default();
-                let saved = Some(saved.trim()).filter(|it| !it.is_empty());
-                issuer.vault_token(agent, saved).await?
-            }
-        };
-        *token = own.or(token.take());
-    }
-    Ok(())
 }
