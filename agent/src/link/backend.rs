@@ -19,21 +19,20 @@ use crate::store::journal::Journal;
 use crate::store::status::StatusReporter;
 use crate::store::{Store, cluster_metadata};
 
+/// The state that a real agent and a fake one keep in the same way.
+pub(crate) struct Handles<'a> {
+    pub reporter: &'a StatusReporter,
+    pub journal: &'a Journal,
+    pub keyring: &'a Keyring,
+    pub hubs: &'a [String],
+    pub instance: Option<Uuid>,
+    /// A UDP socket to share. With `None`, each attempt to connect opens its own.
+    pub socket: Option<&'a Endpoint>,
+}
+
 /// A real agent, or the benchmarks' [`FakeAgent`](super::FakeAgent) for one.
 pub(crate) trait Backend {
-    fn reporter(&self) -> &StatusReporter;
-    fn journal(&self) -> &Journal;
-    fn keyring(&self) -> &Keyring;
-    fn hubs(&self) -> &[String];
-
-    fn instance(&self) -> Option<Uuid> {
-        None
-    }
-
-    /// A UDP socket to share. With `None`, each attempt to connect opens its own.
-    fn socket(&self) -> Option<&Endpoint> {
-        None
-    }
+    fn handles(&self) -> Handles<'_>;
 
     /// How many intents are in effect.
     fn intent_count(&self) -> usize;
@@ -57,24 +56,17 @@ pub struct AgentBackend<'a, A> {
 }
 
 impl<A: AsyncFn(&Connection) -> anyhow::Result<Infallible>> Backend for AgentBackend<'_, A> {
-    fn reporter(&self) -> &StatusReporter {
-        &self.store.reporter
-    }
-
-    fn journal(&self) -> &Journal {
-        &self.store.journal
-    }
-
-    fn keyring(&self) -> &Keyring {
-        &self.store.identity.keyring
-    }
-
-    fn hubs(&self) -> &[String] {
-        &self.store.identity.enrolment.hubs
-    }
-
-    fn instance(&self) -> Option<Uuid> {
-        Some(self.store.identity.instance)
+    fn handles(&self) -> Handles<'_> {
+        let Store { reporter, journal, identity, .. } = self.store;
+        let (keyring, hubs) = (&identity.keyring, &identity.enrolment.hubs);
+        Handles {
+            reporter,
+            journal,
+            keyring,
+            hubs,
+            instance: Some(identity.instance),
+            socket: None,
+        }
     }
 
     fn intent_count(&self) -> usize {

@@ -26,8 +26,9 @@ pub struct Dialler {
     hubs: Vec<String>,
     name: String,
     config: ClientConfig,
-    certificate: Option<CertificateDer<'static>>,
-    shared: Option<Endpoint>,
+    pub certificate: Option<CertificateDer<'static>>,
+    /// A UDP socket to use, in place of a new one for each attempt.
+    pub shared: Option<Endpoint>,
 }
 
 #[derive(Clone)]
@@ -62,14 +63,6 @@ impl Dialler {
         config.transport_config(Arc::new(transport));
         let name = anchor.epoch.hub_name();
         Ok(Self { hubs: hubs.to_vec(), name, config, certificate, shared: None })
-    }
-
-    pub fn presents(&self, certificate: &CertificateDer<'_>) -> bool {
-        self.certificate.as_ref() == Some(certificate)
-    }
-
-    pub fn with_socket(self, shared: Option<Endpoint>) -> Self {
-        Self { shared, ..self }
     }
 
     /// Names are looked up afresh, as a hub may move.

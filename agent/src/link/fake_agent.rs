@@ -13,7 +13,7 @@ use nomadpaas_shared::wire::{Digest, JoinToken, Receipt};
 use quinn::{Connection, Endpoint};
 
 use super::Link;
-use super::backend::Backend;
+use super::backend::{Backend, Handles};
 use crate::store::data_dir;
 use crate::store::identity::Keyring;
 use crate::store::journal::Journal;
@@ -66,24 +66,9 @@ impl<H: FakeCluster> FakeAgent<H> {
 }
 
 impl<H: FakeCluster> Backend for FakeAgent<H> {
-    fn reporter(&self) -> &StatusReporter {
-        &self.reporter
-    }
-
-    fn journal(&self) -> &Journal {
-        &self.journal
-    }
-
-    fn keyring(&self) -> &Keyring {
-        &self.keyring
-    }
-
-    fn hubs(&self) -> &[String] {
-        &self.hubs
-    }
-
-    fn socket(&self) -> Option<&Endpoint> {
-        Some(&self.socket)
+    fn handles(&self) -> Handles<'_> {
+        let Self { reporter, journal, keyring, hubs, socket, .. } = self;
+        Handles { reporter, journal, keyring, hubs, instance: None, socket: Some(socket) }
     }
 
     fn intent_count(&self) -> usize {

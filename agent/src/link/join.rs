@@ -91,17 +91,10 @@ async fn renew(identity: &Identity, config: &Config, token: JoinToken) -> anyhow
     let (anchor, _) = keyring.certificate()?;
     let may_be_same_hub = token.anchor == anchor || token.anchor.epoch != anchor.epoch;
     ensure!(may_be_same_hub && token.cluster == enrolment.cluster, FOREIGN_TOKEN);
-    let node = node_name(config, Some(&enrolment.node))?;
+    let (dir, node) = (&config.data_dir, node_name(config, Some(&enrolment.node))?);
     let granted = redeem_with_timeout(&token, &node, &keyring.key()).await?;
     ensure!(granted.1.intent_key == enrolment.credentials.intent_key, FOREIGN_TOKEN);
-    Identity::save_enrolment(
-        &config.data_dir,
-        keyring.clone(),
-        enrolment.id,
-        (token, node),
-        granted,
-    )
-    .await
+    Identity::save_enrolment(dir, keyring.clone(), enrolment.id, (token, node), granted).await
 }
 
 /// The name that is given, or else the `current` one, or else the host's.

@@ -21,7 +21,7 @@ use std::sync::Arc;
 use anyhow::{Context, anyhow};
 use arc_swap::ArcSwapOption;
 pub use backend::AgentBackend;
-use backend::Backend;
+use backend::{Backend, Handles};
 use dial::{Dialler, HubConnection};
 pub use fake_agent::{FakeAgent, FakeCluster};
 pub use leave::leave;
@@ -35,27 +35,30 @@ type Stream = (Writer<SendStream>, Reader<RecvStream>);
 /// Keeps the agent connected to the hub, and dials again whenever the connection is lost.
 pub(crate) struct Link<'a, B> {
     backend: &'a B,
+    agent: Handles<'a>,
     dialler: ArcSwapOption<Dialler>,
     current: ArcSwapOption<HubConnection>,
 }
 
 impl<'a, B: Backend> Link<'a, B> {
     pub fn new(backend: &'a B) -> anyhow::Result<Self> {
-        let link =
-            Self { backend, dialler: ArcSwapOption::empty(), current: ArcSwapOption::empty() };
+        let (dialler, current) = Default::default();
+        let link = Self { backend, agent: backend.handles(), dialler, current };
         link.dialler()?;
         Ok(link)
     }
 
     /// A dialler for the agent's current certificate. It is cached, as parsing the key is costly.
     fn dialler(&self) -> anyhow::Result<Arc<Dialler>> {
-        let (anchor, own) = self.backend.keyring().certificate()?;
-        if let Some(cached) = self.dialler.load_full().filter(|it| it.presents(&own.certificate)) {
+        let (anchor, own) = self.agent.keyring.certificate()?;
+        let is_current = |it: &Arc<Dialler>| it.certificate.as_ref() == Some(&own.certificate);
+        if let Some(cached) = self.dialler.load_full().filter(is_current) {
             return Ok(cached);
         }
-        let dialler = Dialler::new(self.backend.hubs(), anchor, Some(own))
+        let mut dialler = Dialler::new(self.agent.hubs, anchor, Some(own))
             .context("the agent's keyring is damaged")?;
-        let dialler = Arc::new(dialler.with_socket(self.backend.socket().cloned()));
+        dialler.shared = self.agent.socket.cloned();
+        let dialler = Arc::new(dialler);
         self.dialler.store(Some(Arc::clone(&dialler)));
         Ok(dialler)
     }
@@ -63,7 +66,7 @@ impl<'a, B: Backend> Link<'a, B> {
     pub async fn run(&self) -> Infallible {
         tokio::select! {
             never = self.stay_connected() => never,
-            never = self.backend.journal().retry_saves(self.backend.reporter()) => never,
+            never = self.agent.journal.retry_saves(self.agent.reporter) => never,
         }
     }
 
@@ -74,7 +77,7 @@ impl<'a, B: Backend> Link<'a, B> {
             let mut was_in_sync = false;
             let Err(error) = self.connect(&mut was_in_sync).await;
             let message = format!("{error:#}");
-            self.backend.reporter().set_link(Err(message.clone()));
+            self.agent.reporter.set_link(Err(message.clone()));
             if was_in_sync {
                 backoff.reset();
             }
@@ -119,17 +122,17 @@ impl<'a, B: Backend> Link<'a, B> {
         let (replies, mut commands) =
             open(connection, &Open::Sync(sync::hello(self.backend))).await?;
         let (reports, _unused) = open(connection, &Open::Status).await?;
-        let keyring = self.backend.keyring();
-        let trust_stream = open(connection, &Open::Trust(keyring.recovery_data())).await?;
+        let trust_stream =
+            open(connection, &Open::Trust(self.agent.keyring.recovery_data())).await?;
         let events = open(connection, &Open::Journal).await?;
         let welcomed = async {
             let Welcome { capability } = commands.receive().await?;
             tracing::info!(capability, "connected to the hub at {}", connection.remote_address());
-            self.backend.reporter().set_link(Ok(connection.remote_address()));
+            self.agent.reporter.set_link(Ok(connection.remote_address()));
             tokio::select! {
                 ended = sync::serve(self.backend, commands, replies, in_sync) => ended,
                 ended = self.backend.serve_requests(connection) => ended,
-                ended = report::stream(self.backend.reporter(), reports) => ended,
+                ended = report::stream(self.agent.reporter, reports) => ended,
                 ended = self.send_events(events) => ended,
             }
         };
@@ -144,7 +147,7 @@ impl<'a, B: Backend> Link<'a, B> {
     async fn send_events(&self, (mut batches, mut asks): Stream) -> anyhow::Result<Infallible> {
         loop {
             let marks = asks.receive().await?;
-            batches.send(&self.backend.journal().after(&marks).await).await?;
+            batches.send(&self.agent.journal.after(&marks).await).await?;
         }
     }
 }

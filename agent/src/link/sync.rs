@@ -21,7 +21,7 @@ pub(crate) fn hello(backend: &impl Backend) -> Hello {
         version: env!("CARGO_PKG_VERSION").to_owned(),
         digest: backend.digest(),
         metadata: backend.cluster_metadata(),
-        instance: backend.instance(),
+        instance: backend.handles().instance,
     }
 }
 

@@ -7,7 +7,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 use nomadpaas_shared::wire::trust::{Installed, Order};
 
 use super::Stream;
-use super::backend::Backend;
+use super::backend::{Backend, Handles};
 use crate::store::identity::Key;
 
 /// Far more than a message takes to arrive, and enough to put events in the wrong order.
@@ -19,7 +19,7 @@ pub async fn serve(
     backend: &impl Backend,
     (mut replies, mut orders): Stream,
 ) -> anyhow::Result<Infallible> {
-    let (keyring, reporter, mut requested) = (backend.keyring(), backend.reporter(), None);
+    let (Handles { keyring, reporter, .. }, mut requested) = (backend.handles(), None);
     loop {
         match orders.receive().await? {
             Order::Request { rekey } => {
