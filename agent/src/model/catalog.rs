@@ -81,6 +81,10 @@ impl Service {
 }
 
 impl Catalog {
+    pub fn instances(&self, service: &str) -> &[Instance] {
+        self.services.get(service).map_or(&[], |it| &it.instances)
+    }
+
     pub fn backends(&self, service: &str) -> Arc<[String]> {
         self.services.get(service).map(|service| Arc::clone(&service.backends)).unwrap_or_default()
     }

@@ -4,6 +4,7 @@
 //! working without the hub. Start with [`edge`], which renders routes from what [`catalog`] and
 //! [`certificates`] publish. A new controller gets a module here, and is started in `run/mod.rs`.
 
+pub mod allocations;
 pub mod catalog;
 pub mod certificates;
 pub mod edge;
@@ -11,4 +12,12 @@ pub mod firewall;
 pub mod metrics;
 pub mod operator;
 pub mod ports;
+mod state_file;
 pub mod tokens;
+
+use nomadpaas_daemon::snapshot::Snapshot;
+
+/// Stores `value` and returns true, unless it is unchanged. Every store wakes the followers.
+fn publish<T: PartialEq>(snapshot: &Snapshot<T>, value: T) -> bool {
+    (*snapshot.load() != value).then(|| snapshot.store(value)).is_some()
+}

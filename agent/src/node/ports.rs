@@ -5,19 +5,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
 
 use nomadpaas_shared::format::Stored;
 use nomadpaas_shared::names::{EnvId, JobId};
 use serde::{Deserialize, Serialize};
 
 use crate::clients::nomad::{HostPort, NetworkAllocation};
-use crate::store::data_dir;
 
 /// One allocation's host ports, by label.
 pub type Replica = BTreeMap<String, SocketAddr>;
 
-#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct PortOwners {
     /// By the prefix of each environment's service names.
     ports: BTreeMap<String, BTreeSet<SocketAddr>>,
@@ -78,53 +76,13 @@ impl PortOwners {
     }
 }
 
-/// Keeps the ports on disk, for an agent that starts while Nomad is away.
-pub struct PortOwnersFile {
-    path: PathBuf,
-    saved: Option<Saved>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Saved {
+/// The ports on disk, for an agent that starts while Nomad is down.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct SavedPorts {
     #[serde(rename = "tenure")]
-    port_owners: PortOwners,
-    /// Of Nomad's list. A lower one later on means that Nomad has started over.
-    index: u64,
+    pub port_owners: PortOwners,
+    /// The index of Nomad's list. A lower one later on means that Nomad was wiped or restored.
+    pub index: u64,
 }
 
-impl Stored for Saved {}
-
-impl PortOwnersFile {
-    pub fn open(data_dir: &Path) -> Self {
-        let path = data_dir.join("host-ports.json");
-        let saved = data_dir::read(&path).ok().flatten().and_then(|it| Saved::decode(&it).ok());
-        Self { path, saved }
-    }
-
-    pub fn saved(&self) -> Option<&PortOwners> {
-        self.saved.as_ref().map(|it| &it.port_owners)
-    }
-
-    pub fn index(&self) -> u64 {
-        self.saved.as_ref().map_or(0, |it| it.index)
-    }
-
-    /// A file that cannot be brought up to date is deleted. With an old list, the next start would
-    /// drop the newer replicas from the routes; with none, it leaves the routes as they are.
-    pub async fn save(&mut self, port_owners: PortOwners, index: u64) {
-        if self.saved() == Some(&port_owners) {
-            return;
-        }
-        let saved = Saved { port_owners, index };
-        let (path, bytes) = (self.path.clone(), saved.encode());
-        let write =
-            move || data_dir::write(&path, &bytes).inspect_err(|_| drop(data_dir::remove(&path)));
-        self.saved = match data_dir::blocking(write).await.flatten() {
-            Ok(()) => Some(saved),
-            Err(error) => {
-                tracing::debug!("cannot remember the allocations' ports: {error:#}");
-                None
-            }
-        };
-    }
-}
+impl Stored for SavedPorts {}

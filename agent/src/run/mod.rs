@@ -17,7 +17,7 @@ use crate::clients::{self, CaddyAdmin};
 use crate::commands::config::Flags;
 use crate::link::{self, Link};
 use crate::node::metrics::Exporter;
-use crate::node::{catalog, certificates, edge, firewall, operator, tokens};
+use crate::node::{allocations, catalog, certificates, edge, firewall, operator, tokens};
 use crate::store::cluster::{Lock, binding, mirror};
 use crate::store::identity::Enrolment;
 use crate::store::status::StatusReporter;
@@ -57,34 +57,34 @@ pub async fn run(flags: Flags, stop: impl Future<Output = ()>) -> anyhow::Result
     let (config, settings, reporter) = (&config, &config.live, &store.reporter);
 
     // Each of these has one controller that keeps it current, and others that read it.
-    let (catalog, certificates, orders, mesh_identity, port_owners) = &Default::default();
-    let firewall = firewall::Context { config, store, nomad, consul, port_owners };
-    let intents = &store.ledger.intents;
+    let (catalog, certificates, orders) = &Default::default();
+    let (allocations, port_owners, mesh_identity) = &Default::default();
+    let caddy = caddy.as_ref();
     let edge =
-        edge::Inputs { config, node, intents, catalog, certificates, mesh_identity, port_owners };
+        edge::Context { config, store, caddy, catalog, certificates, mesh_identity, port_owners };
     let views = writer::NodeViews { catalog, certificates, orders };
     let certificates = certificates::Controller { config, store, orders, certificates };
     let (writer, lock) = (writer::Context::new(store, settings, &clients), Lock::new(store));
     let serve_requests = async |connection: &_| writer::requests::serve(&writer, connection).await;
     let backend = link::AgentBackend { store, serve_requests };
     let link = Link::new(&backend)?;
-    let reloadable = reload::Reloadable { config, clients: &clients, reporter };
 
     let status = format!("running as {node} of {cluster}");
     systemd::ready(&status);
     tokio::select! {
         () = stop => {}
-        never = reloadable.run(&flags, reloader, &status) => match never {},
+        never = reload::run(&flags, config, &clients, reporter, (reloader, &status)) => match never {},
         never = link.run() => match never {},
         never = mirror::follow(store) => match never {},
         never = operator::socket::serve(store, settings) => match never {},
         never = watchdog::watch("catalog", catalog::watch(consul, reporter, catalog)) => match never {},
         never = certificates.run() => match never {},
-        never = edge::render(&edge, caddy.as_ref(), reporter) => match never {},
+        never = watchdog::watch("allocations", allocations::follow(config, nomad, reporter, allocations, port_owners)) => match never {},
+        never = async { watchdog::watch("edge", edge::render(&edge)).await }, if config.has_edge() => match never {},
         never = tokens::vault::renew(vault.as_ref(), settings) => match never {},
         never = tokens::revoked::delete_revoked_tokens(store, &clients, settings) => match never {},
         never = edge::mesh::renew(consul, store, mesh_identity), if config.traefik_file.is_some() => match never {},
-        never = firewall::enforce(&firewall) => match never {},
+        never = firewall::enforce(config, store, &clients, allocations) => match never {},
         never = exporter.serve(reporter) => match never {},
         never = writer::run(&writer, &lock, &views) => match never {},
     }

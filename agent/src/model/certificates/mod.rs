@@ -13,39 +13,16 @@ use nomadpaas_shared::certificate::Bundle;
 use nomadpaas_shared::model::intent::AppIntent;
 use nomadpaas_shared::model::status::{Condition, Phase};
 use nomadpaas_shared::names::HostPattern;
-use secrecy::SecretString;
 
 /// The certificates that this node's proxy serves, and the status of each host.
 #[derive(Debug, Default, PartialEq)]
 pub struct Certificates {
     /// `None` until they are known, which takes only this node's disk.
-    pub served: Option<Vec<Arc<Certificate>>>,
+    pub served: Option<Vec<Arc<Bundle>>>,
     /// The server on loopback that answers `/.well-known/acme-challenge/`.
     pub responder: Option<SocketAddr>,
     /// The status of each host that needs a certificate.
     pub conditions: BTreeMap<HostPattern, Condition>,
-}
-
-/// A certificate and its key. It names no hosts, because the proxy reads them from the chain.
-#[derive(Debug)]
-pub struct Certificate {
-    /// PEM, the host's own certificate first.
-    pub chain: String,
-    /// PEM.
-    pub key: SecretString,
-}
-
-/// Equal chains have equal keys, so the keys are not compared.
-impl PartialEq for Certificate {
-    fn eq(&self, other: &Self) -> bool {
-        self.chain == other.chain
-    }
-}
-
-impl From<&Bundle> for Certificate {
-    fn from(Bundle { chain, key, .. }: &Bundle) -> Self {
-        Self { chain: chain.clone(), key: key.expose().into() }
-    }
 }
 
 impl Certificates {

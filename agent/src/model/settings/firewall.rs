@@ -1,7 +1,6 @@
 //! The `[firewall]` table of the agent's config file.
 
 use std::collections::BTreeSet;
-use std::fmt;
 use std::num::NonZeroU16;
 
 use ipnet::IpNet;
@@ -54,7 +53,9 @@ impl Settings {
 }
 
 /// The name of a network interface, which is safe in a rule and in a path.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, derive_more::Display,
+)]
 #[serde(try_from = "String")]
 pub struct Interface(String);
 
@@ -68,12 +69,6 @@ impl TryFrom<String> for Interface {
             return Ok(Self(name));
         }
         Err(format!("{name:?} is not an interface: use up to 15 letters, digits, `-`, `_` or `.`"))
-    }
-}
-
-impl fmt::Display for Interface {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
     }
 }
 

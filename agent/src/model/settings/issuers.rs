@@ -1,6 +1,5 @@
 //! Who issues certificates: the `[certificates]` table of the agent's config.
 
-use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -35,9 +34,12 @@ pub struct Acme {
     pub ca_file: Option<PathBuf>,
 }
 
-#[derive(Debug, Clone, Copy)]
+/// Records name their issuer by its `Display` text. If that changes, every certificate is ordered again.
+#[derive(Debug, Clone, Copy, derive_more::Display)]
 pub enum Issuer<'a> {
+    #[display("Vault ({}/{})", _0.mount, _0.role)]
     Vault(&'a VaultPki),
+    #[display("{}", _0.directory)]
     Acme(&'a Acme),
 }
 
@@ -72,16 +74,6 @@ impl Issuer<'_> {
             Self::Acme(_) => (Duration::from_mins(1), Duration::from_hours(1)),
         };
         first.saturating_mul(4_u32.saturating_pow(attempt.saturating_sub(1))).min(longest)
-    }
-}
-
-/// Records name their issuer by this text. When it changes, every certificate is ordered again.
-impl fmt::Display for Issuer<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Vault(VaultPki { mount, role, .. }) => write!(f, "Vault ({mount}/{role})"),
-            Self::Acme(Acme { directory, .. }) => f.write_str(directory),
-        }
     }
 }
 

@@ -93,9 +93,7 @@ impl Policy {
         }
         let is_allowed =
             |path: &str| self.host_paths.iter().any(|root| Path::new(path).starts_with(root));
-        if let Some(path) = component.host_paths().into_iter().find(|path| !is_allowed(path)) {
-            return Some(format!("the host path {path} is not under the agent's allowedHostPaths"));
-        }
-        None
+        let path = component.host_paths().into_iter().find(|path| !is_allowed(path))?;
+        Some(format!("the host path {path} is not under the agent's allowedHostPaths"))
     }
 }

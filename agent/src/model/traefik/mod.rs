@@ -5,7 +5,8 @@ pub mod rule;
 
 use serde::Deserialize;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
+#[display(rename_all = "UPPERCASE")]
 pub enum Protocol {
     Http,
     Tcp,

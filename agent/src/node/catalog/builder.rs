@@ -16,17 +16,18 @@ type CheckResults = BTreeMap<(String, String), bool>;
 #[derive(Default)]
 pub struct CatalogBuilder {
     /// A hash of each service's tags, for every service that there is.
-    listed: BTreeMap<String, u64>,
+    pub listed: BTreeMap<String, u64>,
     results: BTreeMap<String, CheckResults>,
     /// The instances that had a failing check, by service, when only those were last listed.
     failing: BTreeMap<String, BTreeSet<(String, String)>>,
     failed_nodes: BTreeSet<String>,
-    addresses: BTreeMap<String, String>,
+    /// Every node's address, by its name.
+    pub addresses: BTreeMap<String, String>,
     /// Each instance with its node's name, for the services that are managed or ask for a route.
     registered: BTreeMap<String, Vec<(String, Registration)>>,
     /// Services whose entry in `catalog` may be out of date.
     dirty: BTreeSet<String>,
-    catalog: Catalog,
+    pub catalog: Catalog,
 }
 
 impl CatalogBuilder {
@@ -46,11 +47,8 @@ impl CatalogBuilder {
         let (mut results, mut failed_nodes) = (BTreeMap::<_, CheckResults>::new(), BTreeSet::new());
         for CheckState { node, service_id, service_name, status } in checks {
             if !service_id.is_empty() {
-                *results
-                    .entry(service_name)
-                    .or_default()
-                    .entry((node, service_id))
-                    .or_insert(true) &= !status.is_critical();
+                let of_service = results.entry(service_name).or_default();
+                *of_service.entry((node, service_id)).or_insert(true) &= !status.is_critical();
             } else if status.is_critical() {
                 failed_nodes.insert(node);
             }
@@ -135,24 +133,12 @@ impl CatalogBuilder {
         }
     }
 
-    pub fn nodes(&self) -> impl ExactSizeIterator<Item = &String> {
-        self.addresses.keys()
-    }
-
-    pub fn services(&self) -> impl ExactSizeIterator<Item = &String> {
-        self.listed.keys()
-    }
-
     /// Brings the catalog up to date with all that was set.
     pub fn rebuild(&mut self) {
         for name in mem::take(&mut self.dirty) {
-            let service = self.registered.get(&name).map(|all| {
-                Service::new(
-                    all.iter()
-                        .map(|(node, registration)| self.instance(node, registration))
-                        .collect(),
-                )
-            });
+            let instance = |(node, registration): &(String, _)| self.instance(node, registration);
+            let instances = self.registered.get(&name).map(|it| it.iter().map(instance).collect());
+            let service = instances.map(Service::new);
             let services = &mut self.catalog.services;
             if service.as_ref() != services.get(&*name).map(|it| &**it) {
                 match service {
@@ -161,10 +147,6 @@ impl CatalogBuilder {
                 };
             }
         }
-    }
-
-    pub fn catalog(&self) -> &Catalog {
-        &self.catalog
     }
 
     fn instance(&self, node: &str, registration: &Registration) -> Instance {
@@ -253,7 +235,7 @@ mod tests {
             ("n5", "i5", "passing"),
         ]));
         builder.rebuild();
-        assert_eq!(*builder.catalog().backends(WEB), ["10.0.0.1:80", "[fd00::2]:80"]);
+        assert_eq!(*builder.catalog.backends(WEB), ["10.0.0.1:80", "[fd00::2]:80"]);
     }
 
     #[test]

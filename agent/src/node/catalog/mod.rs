@@ -122,7 +122,7 @@ impl Watcher<'_> {
                     continue;
                 }
             };
-            if stale.len() > self.builder.nodes().len().max(PARALLEL_READS) {
+            if stale.len() > self.builder.addresses.len().max(PARALLEL_READS) {
                 self.list_checks().await?;
                 self.resync().await?;
             } else {
@@ -191,12 +191,12 @@ impl Watcher<'_> {
     /// Reads every service, by node where that takes fewer requests.
     async fn resync(&mut self) -> Result<(), ApiError> {
         let (consul, started) = (self.consul, Instant::now());
-        if self.builder.nodes().len() > self.builder.services().len() {
-            let routed = self.builder.catalog().services.keys().map(ToString::to_string);
-            self.read(self.builder.services().cloned().chain(routed).collect()).await?;
+        if self.builder.addresses.len() > self.builder.listed.len() {
+            let routed = self.builder.catalog.services.keys().map(ToString::to_string);
+            self.read(self.builder.listed.keys().cloned().chain(routed).collect()).await?;
         } else {
-            let reads =
-                stream::iter(self.builder.nodes()).map(|node| consul.registrations_on(node));
+            let reads = stream::iter(self.builder.addresses.keys())
+                .map(|node| consul.registrations_on(node));
             let reads = reads.buffer_unordered(PARALLEL_READS).map_ok(|(instances, cursor)| {
                 self.is_filtered |= cursor.is_filtered;
                 strip_tags(instances)
@@ -211,7 +211,7 @@ impl Watcher<'_> {
     /// Returns false if the catalog has to be read afresh before it can be believed.
     async fn publish(&mut self, loss_check: &mut LossCheck) -> anyhow::Result<bool> {
         self.builder.rebuild();
-        let (published, catalog) = (self.published.load(), self.builder.catalog());
+        let (published, catalog) = (self.published.load(), &self.builder.catalog);
         let published = Option::as_ref(&published);
         if !loss_check.accepts(self.consul, published, catalog, self.is_filtered).await? {
             return Ok(false);

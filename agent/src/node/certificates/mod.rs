@@ -20,7 +20,6 @@ use chrono::Utc;
 use nomadpaas_daemon::snapshot::Snapshot;
 use nomadpaas_daemon::watchdog;
 use nomadpaas_shared::names::HostPattern;
-use responder::Responder;
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 
@@ -28,6 +27,7 @@ use crate::model::certificates::Certificates;
 use crate::model::certificates::needs::Needs;
 use crate::model::certificates::orders::CertificateOrders;
 use crate::model::settings::Config;
+use crate::node::publish;
 use crate::store::Store;
 use crate::store::cluster::certificates;
 
@@ -50,29 +50,28 @@ impl Controller<'_> {
     }
 
     async fn run_with(&self, has_acme: bool) -> Infallible {
-        let responder = if has_acme {
-            self.store.reporter.report("challenges", Responder::bind(&self.store.data_dir).await)
+        let Store { reporter, data_dir, identity, .. } = self.store;
+        let listener = if has_acme {
+            reporter.report("challenges", responder::bind(data_dir).await)
         } else {
-            self.store.reporter.clear("challenges");
+            reporter.clear("challenges");
             None
         };
-        let address = responder.as_ref().map(|responder| responder.address);
+        let address = listener.as_ref().and_then(|it| it.local_addr().ok());
         let respond = async {
-            if let Some(responder) = responder {
-                self.store
-                    .reporter
-                    .report("challenges", responder.serve(&self.store.identity).await);
+            if let Some(listener) = listener {
+                reporter.report("challenges", responder::serve(listener, identity).await);
             }
             pending().await
         };
         tokio::select! {
             never = respond => never,
             never = watchdog::watch("certificate orders", certificates::follow(self.store, self.orders)) => never,
-            never = watchdog::watch("certificates", self.publish(address)) => never,
+            never = watchdog::watch("certificates", self.keep_current(address)) => never,
         }
     }
 
-    async fn publish(&self, responder: Option<SocketAddr>) -> Infallible {
+    async fn keep_current(&self, responder: Option<SocketAddr>) -> Infallible {
         let (mut new_intents, mut new_orders) =
             (self.store.ledger.intents.follow(), self.orders.follow());
         let (mut cache, mut cached) = Cache::open(&self.config.data_dir, self.store.data_key());
@@ -84,21 +83,11 @@ impl Controller<'_> {
             selection::refresh_cache(&mut cached, orders, &needs);
 
             let served = selection::served(&needs, &cached, now);
-            let certificates = Certificates {
-                served: Some(served.into_iter().map(|bundle| Arc::new(bundle.into())).collect()),
-                responder,
-                conditions: selection::conditions(
-                    &self.config.live.load().issuers,
-                    &needs,
-                    &cached,
-                    orders,
-                    &provided,
-                    now,
-                ),
-            };
-            if certificates != *self.certificates.load() {
-                self.certificates.store(certificates);
-            }
+            let served = Some(served.into_iter().cloned().map(Arc::new).collect());
+            let issuers = &self.config.live.load().issuers;
+            let conditions =
+                selection::conditions(issuers, &needs, &cached, orders, &provided, now);
+            publish(self.certificates, Certificates { served, responder, conditions });
             self.store.reporter.report("certificates", cache.save(&cached).await);
             tokio::select! {
                 _ = new_intents.next() => {}

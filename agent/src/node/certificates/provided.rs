@@ -2,7 +2,6 @@
 //!
 //! A wildcard there may be all that an app needs, so its host then counts as covered.
 
-use crate::store::data_dir::read_text;
 use std::fs;
 use std::path::Path;
 
@@ -10,6 +9,8 @@ use chrono::{DateTime, Utc};
 use nomadpaas_shared::names::HostPattern;
 use nomadpaas_shared::{certificate, oam};
 use serde_json::Value;
+
+use crate::store::data_dir::read_text;
 
 /// The hosts that those certificates are valid for. A file that cannot be read covers none.
 pub fn hosts(route_file: &Path, now: DateTime<Utc>) -> Vec<HostPattern> {

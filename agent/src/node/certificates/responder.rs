@@ -24,43 +24,36 @@ const PORT_FILE: &str = "challenge.port";
 /// RFC 8555 asks for 128 bits or more. Authorities use 256, which take 43 characters.
 const TOKEN_LENGTH: std::ops::RangeInclusive<usize> = 22..=256;
 
-pub struct Responder {
-    pub address: SocketAddr,
-    listener: TcpListener,
+pub async fn bind(data_dir: &std::path::Path) -> anyhow::Result<TcpListener> {
+    let file = data_dir.join(PORT_FILE);
+    let last = data_dir::read(&file)?.and_then(|text| str::from_utf8(&text).ok()?.parse().ok());
+    let choices = [last.unwrap_or(0), 0].map(|it| SocketAddr::from((Ipv4Addr::LOCALHOST, it)));
+    let listener =
+        TcpListener::bind(&choices[..]).await.context("cannot listen for ACME challenges")?;
+    let port = listener.local_addr()?.port();
+    if last != Some(port) {
+        data_dir::write_async(&file, port.to_string().into()).await?;
+    }
+    Ok(listener)
 }
 
-impl Responder {
-    pub async fn bind(data_dir: &std::path::Path) -> anyhow::Result<Self> {
-        let file = data_dir.join(PORT_FILE);
-        let last = data_dir::read(&file)?.and_then(|text| str::from_utf8(&text).ok()?.parse().ok());
-        let choices = [last.unwrap_or(0), 0].map(|it| SocketAddr::from((Ipv4Addr::LOCALHOST, it)));
-        let listener =
-            TcpListener::bind(&choices[..]).await.context("cannot listen for ACME challenges")?;
-        let address = listener.local_addr()?;
-        if last != Some(address.port()) {
-            data_dir::write_async(&file, address.port().to_string().into()).await?;
+pub async fn serve(listener: TcpListener, identity: &Identity) -> io::Result<()> {
+    let mut rotations = identity.rotated.follow();
+    let current = || acme::thumbprint(&identity.acme_key());
+    let (update, thumbprint) = watch::channel(current());
+    let follow = async {
+        loop {
+            rotations.next().await;
+            update.send_replace(current());
         }
-        Ok(Self { address, listener })
-    }
-
-    pub async fn serve(self, identity: &Identity) -> io::Result<()> {
-        let mut rotations = identity.rotated.follow();
-        let current = || acme::thumbprint(&identity.acme_key());
-        let (update, thumbprint) = watch::channel(current());
-        let follow = async {
-            loop {
-                rotations.next().await;
-                update.send_replace(current());
-            }
-        };
-        let respond = async move |Path(token): Path<String>| {
-            answer(&token, &thumbprint.borrow()).ok_or(StatusCode::NOT_FOUND)
-        };
-        let router = Router::new().route("/.well-known/acme-challenge/{token}", get(respond));
-        tokio::select! {
-            ended = axum::serve(self.listener, router).into_future() => ended,
+    };
+    let respond = async move |Path(token): Path<String>| {
+        answer(&token, &thumbprint.borrow()).ok_or(StatusCode::NOT_FOUND)
+    };
+    let router = Router::new().route("/.well-known/acme-challenge/{token}", get(respond));
+    tokio::select! {
+            ended = axum::serve(listener, router).into_future() => ended,
             never = follow => never,
-        }
     }
 }
 

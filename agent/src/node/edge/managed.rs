@@ -61,7 +61,7 @@ impl ManagedRoutes {
     pub fn carry_over_from(&mut self, earlier: &Self) {
         let established = earlier.bindings().filter(|it| !it.is_new);
         let established: HashSet<_> = established.map(|it| &it.rule).collect();
-        self.mark(|rule| !established.contains(rule));
+        self.mark_new(|rule| !established.contains(rule));
 
         let claimed: HashSet<_> = self.bindings().map(|it| &it.rule).collect();
         let dropped = earlier.apps.iter().flat_map(|app| {
@@ -86,11 +86,7 @@ impl ManagedRoutes {
         self.orphaned.iter().any(OrphanedRoute::is_expired)
     }
 
-    pub fn mark_new(&mut self, rules: &RouteRules) {
-        self.mark(|rule| rules.0.contains(rule));
-    }
-
-    fn mark(&mut self, is_new: impl Fn(&String) -> bool) {
+    pub fn mark_new(&mut self, is_new: impl Fn(&String) -> bool) {
         for binding in self.apps.iter_mut().flat_map(|app| &mut app.bindings) {
             binding.is_new = !binding.may_be_idle && is_new(&binding.rule);
         }

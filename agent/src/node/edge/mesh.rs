@@ -13,9 +13,10 @@ use tokio::time::sleep;
 use crate::clients::Consul;
 use crate::clients::backoff::Backoff;
 use crate::clients::consul::{Cursor, Leaf};
-use crate::model::catalog::{Catalog, Instance, Service};
+use crate::model::catalog::{Catalog, Service};
 use crate::model::error::ApiError;
 use crate::model::mesh::{EDGE, has_route};
+use crate::node::publish;
 use crate::store::Store;
 
 const PART: &str = "mesh certificate";
@@ -45,10 +46,7 @@ pub async fn renew(consul: &Consul, store: &Store, identity: &Snapshot<Identity>
         let fetched = fetch(consul, &mut cursor).await;
         let fetched = fetched.context("cannot get the edge's certificate for the mesh");
         if let Some(client) = store.reporter.report(PART, fetched) {
-            let renewed = Identity::Ready(client.into());
-            if *identity.load() != renewed {
-                identity.store(renewed);
-            }
+            publish(identity, Identity::Ready(client.into()));
             backoff.reset();
             sleep(BETWEEN_READS).await;
         } else {
@@ -81,9 +79,9 @@ pub fn tunnel(service: &str, catalog: &Catalog, identity: &Identity) -> Option<T
     let backends = catalog.backends(&sidecar);
     if backends.is_empty() {
         // Replicas from before the component joined the mesh serve until a newer one is ready.
-        let older = instances(catalog, service).filter(|replica| {
+        let older = catalog.instances(service).iter().filter(|replica| {
             let id = translate::sidecar_of(&replica.id);
-            instances(catalog, &sidecar).all(|it| it.id != id)
+            catalog.instances(&sidecar).iter().all(|it| it.id != id)
         });
         let older = Service::new(older.cloned().collect()).backends;
         if !older.is_empty() {
@@ -93,21 +91,12 @@ pub fn tunnel(service: &str, catalog: &Catalog, identity: &Identity) -> Option<T
     Some(Tunnel { backends, peer: Some(Peer { service: service.to_owned(), client }) })
 }
 
-fn instances<'a>(
-    catalog: &'a Catalog,
-    service: &str,
-) -> impl Iterator<Item = &'a Instance> + use<'a> {
-    catalog.services.get(service).into_iter().flat_map(|it| &it.instances)
-}
-
 #[cfg(test)]
 mod tests {
     use std::collections::BTreeMap;
 
-    use nomadpaas_shared::edge::MeshClient;
-
     use super::*;
-    use crate::model::catalog::{Health, Host};
+    use crate::model::catalog::{Health, Host, Instance};
 
     /// Each instance is a service, an ID, a port and its health.
     fn way(instances: &[(&str, &str, u16, Health)]) -> String {

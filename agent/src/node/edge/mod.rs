@@ -17,24 +17,22 @@ mod unmanaged;
 mod verification;
 
 use std::convert::Infallible;
-use std::future::pending;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use caddy::Caddy;
 use futures_util::future::OptionFuture;
 use managed::ManagedRoutes;
-use new_routes::{RouteRules, WaitingRoutesFile};
+use new_routes::RouteRules;
 use nomadpaas_daemon::snapshot::Snapshot;
 use nomadpaas_daemon::watchdog;
 use nomadpaas_shared::model::intent::ObjectKey;
-use nomadpaas_shared::model::status::{Condition, Phase};
-use nomadpaas_shared::names::{NodeName, TenantName};
+use nomadpaas_shared::model::status::{Condition, Phase, RefusedService};
+use nomadpaas_shared::names::TenantName;
 use table::RouteTable;
-use tokio::sync::Notify;
 use tokio::time::timeout;
 use traefik::Traefik;
-use unmanaged::{Routing, Tenants, UnmanagedRoutes};
+use unmanaged::{Routing, Tenants, TranslatedRoutes, UnmanagedRoutes};
 
 use crate::clients::CaddyAdmin;
 use crate::model::catalog::Catalog;
@@ -43,16 +41,18 @@ use crate::model::intents::Intents;
 use crate::model::metrics;
 use crate::model::settings::Config;
 use crate::node::ports::PortOwners;
+use crate::node::state_file::StateFile;
+use crate::store::Store;
 use crate::store::status::StatusReporter;
 
 /// Finds a Caddy that restarted, covers a watch that could not be set, and retries what failed.
 const RECHECK: Duration = Duration::from_secs(2);
 
-/// What the routes are rendered from. Other controllers keep each of these current.
-pub struct Inputs<'a> {
+/// What the edge works with. Other controllers keep each snapshot current.
+pub struct Context<'a> {
     pub config: &'a Config,
-    pub node: &'a NodeName,
-    pub intents: &'a Snapshot<Intents>,
+    pub store: &'a Store,
+    pub caddy: Option<&'a CaddyAdmin>,
     pub catalog: &'a Snapshot<Option<Catalog>>,
     pub certificates: &'a Snapshot<Certificates>,
     pub mesh_identity: &'a Snapshot<mesh::Identity>,
@@ -60,40 +60,26 @@ pub struct Inputs<'a> {
 }
 
 /// Keeps each proxy's configuration current, and puts it back if it is lost.
-pub async fn render(
-    inputs: &Inputs<'_>,
-    caddy: Option<&CaddyAdmin>,
-    reporter: &StatusReporter,
-) -> Infallible {
-    if !inputs.config.has_edge() {
-        return pending().await;
-    }
-    reporter.set_caddy(caddy.is_some());
-    watchdog::watch("edge", keep_current(inputs, caddy, reporter)).await
-}
-
-async fn keep_current(
-    inputs: &Inputs<'_>,
-    caddy: Option<&CaddyAdmin>,
-    reporter: &StatusReporter,
-) -> Infallible {
-    let (mut intents, mut catalog) = (inputs.intents.follow(), inputs.catalog.follow());
-    let (mut certificates, mut identity) =
-        (inputs.certificates.follow(), inputs.mesh_identity.follow());
-    let (mut port_owners, mut settings) =
-        (inputs.port_owners.follow(), inputs.config.live.follow());
-    let file_changed = Arc::new(Notify::new());
-    let mut edge = Edge::new(inputs, caddy, reporter, &file_changed);
+pub async fn render(cx: &Context<'_>) -> Infallible {
+    cx.store.reporter.set_caddy(cx.caddy.is_some());
+    let (mut intents, mut catalog) = (cx.store.ledger.intents.follow(), cx.catalog.follow());
+    let (mut certificates, mut identity) = (cx.certificates.follow(), cx.mesh_identity.follow());
+    let (mut port_owners, mut settings) = (cx.port_owners.follow(), cx.config.live.follow());
+    let mut edge = Edge {
+        unmanaged: UnmanagedRoutes::new(cx.config.live.load().traefik_version),
+        waiting_file: StateFile::open(cx.config.data_dir.join("waiting-routes.json")),
+        ..Edge::default()
+    };
     loop {
         let started = Instant::now();
         let is_known =
-            edge.render().inspect(|()| metrics::time_render(started.elapsed())).is_some();
+            edge.render(cx).inspect(|()| metrics::time_render(started.elapsed())).is_some();
         let mut last_failure = None;
         loop {
             if is_known {
-                let failure = edge.enforce().await.err().map(|error| format!("{error:#}"));
+                let failure = edge.enforce(cx).await.err().map(|error| format!("{error:#}"));
                 if last_failure.as_ref() != Some(&failure) {
-                    edge.report(last_failure.insert(failure).as_deref());
+                    edge.report(&cx.store.reporter, last_failure.insert(failure).as_deref());
                 }
             }
             watchdog::progress();
@@ -107,7 +93,7 @@ async fn keep_current(
                     edge.unmanaged = UnmanagedRoutes::new(live.traefik_version);
                     break;
                 }
-                _ = timeout(RECHECK, file_changed.notified()) => {
+                _ = timeout(RECHECK, edge.traefik.file_changed.notified()) => {
                     if is_known && edge.managed.as_ref().is_some_and(ManagedRoutes::has_expired_route) {
                         break;
                     }
@@ -117,62 +103,40 @@ async fn keep_current(
     }
 }
 
-struct Edge<'a> {
-    inputs: &'a Inputs<'a>,
-    reporter: &'a StatusReporter,
+#[derive(Default)]
+struct Edge {
     /// What `managed` was made from.
     intents: Weak<Intents>,
     managed: Option<ManagedRoutes>,
     unmanaged: UnmanagedRoutes,
     /// The new routes that were last left out, because something else still serves their requests.
     waiting: RouteRules,
-    waiting_file: WaitingRoutesFile,
-    traefik: Option<Traefik<'a>>,
-    caddy: Option<Caddy<'a>>,
+    /// Keeps `waiting` across a restart. Without it, every route counts as already served.
+    waiting_file: StateFile<RouteRules>,
+    traefik: Traefik,
+    caddy: Option<Caddy>,
 }
 
-impl<'a> Edge<'a> {
-    fn new(
-        inputs: &'a Inputs<'a>,
-        caddy: Option<&'a CaddyAdmin>,
-        reporter: &'a StatusReporter,
-        file_changed: &Arc<Notify>,
-    ) -> Self {
-        let (config, node) = (inputs.config, inputs.node);
-        Self {
-            inputs,
-            reporter,
-            intents: Weak::new(),
-            managed: None,
-            unmanaged: UnmanagedRoutes::new(config.live.load().traefik_version),
-            waiting: RouteRules::default(),
-            waiting_file: WaitingRoutesFile::open(&config.data_dir),
-            traefik: config
-                .traefik_file
-                .as_ref()
-                .map(|it| Traefik::new(it, Arc::clone(file_changed))),
-            caddy: caddy.map(|admin| Caddy::new(admin, node)),
-        }
-    }
-
+impl Edge {
     /// `None` until the intents, the catalog, Nomad's ports and the certificates are known. Unknown
     /// is not empty: meanwhile the proxy keeps serving what it had.
-    fn render(&mut self) -> Option<()> {
-        let inputs = self.inputs;
-        let (intents, catalog) = (inputs.intents.load(), inputs.catalog.load());
+    fn render(&mut self, cx: &Context<'_>) -> Option<()> {
+        let has_traefik = cx.config.traefik_file.is_some();
+        let (intents, catalog) = (cx.store.ledger.intents.load(), cx.catalog.load());
         let catalog = Option::as_ref(&catalog).filter(|_| intents.complete)?;
-        let certificates = inputs.certificates.load();
+        let certificates = cx.certificates.load();
         let served = certificates.served.clone()?;
         if !self.intents.ptr_eq(&Arc::downgrade(&intents)) {
-            let mut managed = ManagedRoutes::new(&intents, self.traefik.is_some());
-            match &self.managed {
-                Some(earlier) => managed.carry_over_from(earlier),
-                None => managed.mark_new(&self.waiting_file.saved),
+            let mut managed = ManagedRoutes::new(&intents, has_traefik);
+            if let Some(earlier) = &self.managed {
+                managed.carry_over_from(earlier);
+            } else if let Some(RouteRules(waiting)) = &self.waiting_file.saved {
+                managed.mark_new(|rule| waiting.contains(rule));
             }
             self.managed = Some(managed);
             self.intents = Arc::downgrade(&intents);
         }
-        let (identity, port_owners) = (inputs.mesh_identity.load(), inputs.port_owners.load());
+        let (identity, port_owners) = (cx.mesh_identity.load(), cx.port_owners.load());
         let managed = self.managed.as_mut()?;
         let routes = managed.routes(catalog, &identity, Option::as_ref(&port_owners))?;
         let mut table = RouteTable { routes, certificates: served, ..RouteTable::default() };
@@ -190,40 +154,40 @@ impl<'a> Edge<'a> {
         drop(is_contested);
         table.routes.extend(routes.into_iter().map(Arc::new));
 
-        if let Some(caddy) = &mut self.caddy {
-            let translated = self.unmanaged.translated();
-            caddy.render(&table, &translated.routes);
-            if self.traefik.is_none() {
-                translated.refuse_traefik_only(&mut refusals);
+        if cx.caddy.is_some() {
+            let TranslatedRoutes { routes, traefik_only } = self.unmanaged.translated();
+            self.caddy = Some(Caddy::render(&table, &routes, &cx.store.identity.enrolment.node));
+            if !has_traefik {
+                let reason = "its tags define a router that only Traefik can serve";
+                refusals.extend(traefik_only.iter().map(|name| RefusedService::new(name, reason)));
             }
         }
-        if let Some(traefik) = &mut self.traefik {
-            traefik.render(table, dynamic, inputs.config.live.load().traefik_version);
+        if has_traefik {
+            self.traefik.render(table, dynamic, cx.config.live.load().traefik_version);
         }
-        self.reporter.set_refusals(refusals);
+        cx.store.reporter.set_refusals(refusals);
         Some(())
     }
 
-    async fn enforce(&mut self) -> anyhow::Result<()> {
-        let (traefik, caddy) = tokio::join!(
-            OptionFuture::from(self.traefik.as_mut().map(Traefik::enforce)),
-            OptionFuture::from(self.caddy.as_ref().map(Caddy::enforce)),
-        );
-        if let Err(error) = self.waiting_file.save(&self.waiting).await {
-            tracing::debug!("cannot remember the routes that wait: {error:#}");
+    async fn enforce(&mut self, cx: &Context<'_>) -> anyhow::Result<()> {
+        let traefik = cx.config.traefik_file.as_ref().map(|path| self.traefik.enforce(path));
+        let caddy = self.caddy.as_ref().zip(cx.caddy).map(|(it, admin)| it.enforce(admin));
+        let (traefik, caddy) = tokio::join!(OptionFuture::from(traefik), OptionFuture::from(caddy));
+        if self.waiting_file.saved.is_some() || !self.waiting.0.is_empty() {
+            self.waiting_file.save(&self.waiting).await;
         }
         traefik.into_iter().chain(caddy).collect()
     }
 
-    fn report(&self, failure: Option<&str>) {
+    fn report(&self, reporter: &StatusReporter, failure: Option<&str>) {
         let mut statuses = self.managed.as_ref().map(ManagedRoutes::statuses).unwrap_or_default();
         if let Some(failure) = failure {
             for status in statuses.values_mut() {
                 status.condition = Condition::new(Phase::Degraded, failure);
             }
         }
-        self.reporter.report("edge", failure.map_or(Ok(()), Err));
-        self.reporter.set_routes(statuses);
+        reporter.report("edge", failure.map_or(Ok(()), Err));
+        reporter.set_routes(statuses);
     }
 }
 

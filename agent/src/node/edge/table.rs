@@ -4,11 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use nomadpaas_shared::certificate::Bundle;
 use nomadpaas_shared::edge::Route;
 use nomadpaas_shared::model::app::{Options, PathMatch};
 use nomadpaas_shared::names::HostPattern;
-
-use crate::model::certificates::Certificate;
 
 #[derive(Debug, Default)]
 pub struct RouteTable {
@@ -16,7 +15,7 @@ pub struct RouteTable {
     pub routes: Vec<Arc<Route>>,
     /// Hosts on which a request that no tenant's route takes gets 404, and goes to nobody else.
     pub reserved: BTreeSet<HostPattern>,
-    pub certificates: Vec<Arc<Certificate>>,
+    pub certificates: Vec<Arc<Bundle>>,
 }
 
 impl RouteTable {

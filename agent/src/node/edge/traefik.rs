@@ -6,7 +6,6 @@ use std::sync::Arc;
 use nomadpaas_shared::edge::Route;
 use nomadpaas_shared::edge::traefik::{Dynamic, entry};
 use notify::RecommendedWatcher;
-use secrecy::ExposeSecret;
 use serde::Serialize;
 use tokio::sync::Notify;
 use tokio::task::spawn_blocking;
@@ -15,38 +14,27 @@ use super::file;
 use super::table::RouteTable;
 use crate::model::traefik::Release;
 
-pub struct Traefik<'a> {
-    path: &'a Path,
+#[derive(Default)]
+pub struct Traefik {
     encoded: Encoded,
     bytes: Arc<Vec<u8>>,
     has_keys: bool,
     watcher: Option<RecommendedWatcher>,
-    file_changed: Arc<Notify>,
+    /// Notified when someone changes or removes the file.
+    pub file_changed: Arc<Notify>,
 }
 
-impl<'a> Traefik<'a> {
-    /// `file_changed` is signalled when someone changes or removes the file.
-    pub fn new(path: &'a Path, file_changed: Arc<Notify>) -> Self {
-        Self {
-            path,
-            encoded: Encoded::default(),
-            bytes: Arc::default(),
-            has_keys: false,
-            watcher: None,
-            file_changed,
-        }
-    }
-
+impl Traefik {
     /// `tagged` is what the tags of unmanaged services define.
     pub fn render(&mut self, table: RouteTable, mut tagged: Dynamic, release: Release) {
         tagged.reserve(&table.reserved);
         self.has_keys =
             !table.certificates.is_empty() || table.routes.iter().any(|it| it.peer().is_some());
         if !table.certificates.is_empty() {
-            let inline = table.certificates.iter().map(|it| InlineCertificate {
-                cert_file: &it.chain,
-                key_file: it.key.expose_secret(),
-            });
+            let inline = table
+                .certificates
+                .iter()
+                .map(|it| InlineCertificate { cert_file: &it.chain, key_file: it.key.expose() });
             tagged.tls.insert("certificates".into(), entry(&inline.collect::<Vec<_>>()));
         }
         self.encoded.update(table.routes, release);
@@ -57,12 +45,12 @@ impl<'a> Traefik<'a> {
     }
 
     /// Makes the file hold what was last rendered.
-    pub async fn enforce(&mut self) -> anyhow::Result<()> {
-        let (path, bytes) = (self.path.to_owned(), Arc::clone(&self.bytes));
+    pub async fn enforce(&mut self, path: &Path) -> anyhow::Result<()> {
+        let (target, bytes) = (path.to_owned(), Arc::clone(&self.bytes));
         let mode = if self.has_keys { 0o640 } else { 0o644 };
-        spawn_blocking(move || file::replace(&path, &bytes, mode)).await??;
+        spawn_blocking(move || file::replace(&target, &bytes, mode)).await??;
         if self.watcher.is_none() {
-            self.watcher = file::watch(self.path, Arc::clone(&self.file_changed)).ok();
+            self.watcher = file::watch(path, Arc::clone(&self.file_changed)).ok();
         }
         Ok(())
     }

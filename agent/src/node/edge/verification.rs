@@ -42,8 +42,8 @@ pub fn unregistered(
     label: &str,
 ) -> Arc<[String]> {
     let names = [service, &translate::sidecar_of(service)];
-    let services = names.into_iter().filter_map(|name| catalog.services.get(name));
-    let listed: Vec<_> = services.flat_map(|it| &it.instances).filter_map(socket).collect();
+    let listed: Vec<_> =
+        names.into_iter().flat_map(|it| catalog.instances(it)).filter_map(socket).collect();
     let missing = replicas.iter().filter(|it| it.values().all(|port| !listed.contains(port)));
     let mut backends: Vec<_> = missing.filter_map(|it| Some(it.get(label)?.to_string())).collect();
     backends.sort();

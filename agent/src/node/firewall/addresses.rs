@@ -13,7 +13,6 @@ use nomadpaas_shared::format::Stored;
 use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 
-use super::view::ClusterView;
 use super::{Context, interfaces};
 use crate::clients::backoff::Backoff;
 use crate::clients::consul::{Cursor, Node, Pair};
@@ -90,11 +89,11 @@ impl NodeDirectory {
 }
 
 /// Each round waits for a change of the keys, or for as long as a blocking query lasts.
-pub async fn follow(cx: &Context<'_>, view: &ClusterView) -> Infallible {
+pub async fn follow(cx: &Context<'_>) -> Infallible {
     let (mut cursor, mut backoff) = (Cursor::default(), Backoff::local());
-    let (prefix, mut node_lists) = (cluster::key(cx.store, "nodes/"), view.nodes.follow());
+    let (prefix, mut node_lists) = (cluster::key(cx.store, "nodes/"), cx.view.nodes.follow());
     let mut has_granted = false;
-    if view.nodes.load().is_none() {
+    if cx.view.nodes.load().is_none() {
         node_lists.next().await;
     }
     loop {
@@ -103,23 +102,23 @@ pub async fn follow(cx: &Context<'_>, view: &ClusterView) -> Infallible {
             // A query that is dropped leaves its cursor at the start, so the next answers at once.
             _ = node_lists.next() => continue,
         };
-        let Some(listed) = view.check(OTHERS, pairs).map(NodeDirectory::decode) else {
+        let Some(listed) = cx.view.check(OTHERS, pairs).map(NodeDirectory::decode) else {
             backoff.pause().await;
             continue;
         };
-        let (nodes, known) = (view.nodes.load(), view.directory.load());
+        let (nodes, known) = (cx.view.nodes.load(), cx.view.directory.load());
         let nodes = nodes.as_deref().unwrap_or_default();
         let known = Option::clone(&known).unwrap_or_default();
-        view.set(&view.directory, known.updated(&listed, nodes));
+        cx.view.set(&cx.view.directory, known.updated(&listed, nodes));
 
         let own_key = format!("{prefix}{}", cx.store.identity.enrolment.node);
-        publish(cx, view, (&own_key, listed.0.get(&own_key)), nodes).await;
+        publish(cx, (&own_key, listed.0.get(&own_key)), nodes).await;
         if cx.store.reporter.watch().borrow().health.writer {
-            view.check(OTHERS, prune(cx, &listed, nodes).await);
+            cx.view.check(OTHERS, prune(cx, &listed, nodes).await);
             if !has_granted {
                 let cluster = &cx.store.identity.enrolment.cluster;
                 has_granted =
-                    view.check(OTHERS, extend_reader_policy(cx.consul, cluster).await).is_some();
+                    cx.view.check(OTHERS, extend_reader_policy(cx.consul, cluster).await).is_some();
             }
         }
         backoff.reset();
@@ -151,30 +150,29 @@ async fn consul_nodes(cx: &Context<'_>) -> Result<Vec<Node>, ApiError> {
 
 async fn publish(
     cx: &Context<'_>,
-    view: &ClusterView,
     (key, stored): (&str, Option<&NodeRecord>),
     nodes: &[NodeAddress],
 ) {
-    let Some(nomad_id) = view.check(PUBLIC, cx.nomad.own_node().await) else { return };
+    let Some(nomad_id) = cx.view.check(PUBLIC, cx.nomad.own_node().await) else { return };
     let bridge = cx.config.live.load().firewall.bridge.clone();
     let Ok(mut addresses) = interfaces::addresses(&bridge) else { return };
     let mut consul_node = None;
     if let Some(id) = &nomad_id {
         // A node that Nomad does not list would have its key deleted again.
         let Some(node) = nodes.iter().find(|it| it.id == *id) else { return };
-        let Some(public) = view.check(PUBLIC, cx.nomad.cloud_addresses(id).await) else {
+        let Some(public) = cx.view.check(PUBLIC, cx.nomad.cloud_addresses(id).await) else {
             return;
         };
         addresses.extend(public);
         addresses.retain(|it| node.address.parse() != Ok(*it));
     } else {
-        let Some(catalog) = view.check(OWN, consul_nodes(cx).await) else { return };
+        let Some(catalog) = cx.view.check(OWN, consul_nodes(cx).await) else { return };
         let is_here = |it: &Node| it.address.parse().is_ok_and(|ip| addresses.contains(&ip));
         consul_node = catalog.into_iter().find(is_here).map(|it| it.name);
     }
     let wanted = NodeRecord { nomad_id, consul_node, addresses };
     let is_current = stored == Some(&wanted);
-    view.check(OWN, if is_current { Ok(()) } else { cx.consul.put(key, wanted.encode()).await });
+    cx.view.check(OWN, if is_current { Ok(()) } else { cx.consul.put(key, wanted.encode()).await });
 }
 
 #[cfg(test)]

@@ -3,7 +3,6 @@
 //! Nomad knows an allocation's address too, but only CNI knows its MAC address. An IP address goes
 //! to the next allocation, and a MAC address does not.
 
-use std::fmt;
 use std::net::IpAddr;
 use std::path::Path;
 
@@ -24,7 +23,8 @@ pub struct Attachment {
     pub addresses: Vec<IpAddr>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize, derive_more::Display)]
+#[display("{}", _0.map(|octet| format!("{octet:02x}")).join(":"))]
 #[serde(try_from = "String")]
 pub struct Mac(pub [u8; 6]);
 
@@ -88,12 +88,6 @@ impl TryFrom<String> for Mac {
         let octets = text.split(':').map(|it| u8::from_str_radix(it, 16).ok());
         let octets = octets.collect::<Option<Vec<_>>>().and_then(|it| it.try_into().ok());
         octets.map(Self).ok_or("not a MAC address")
-    }
-}
-
-impl fmt::Display for Mac {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.map(|octet| format!("{octet:02x}")).join(":").fmt(f)
     }
 }
 

@@ -1,11 +1,10 @@
 //! The loop that keeps the table as the cluster needs it, and reports what it leaves open.
 
-use crate::model::event_kind::EventKind;
 use std::convert::Infallible;
+use std::os::unix::net::UnixDatagram;
 use std::time::Duration;
 
 use anyhow::{Context as _, bail, ensure};
-use nomadpaas_daemon::snapshot::Snapshot;
 use nomadpaas_daemon::watchdog;
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep};
@@ -13,77 +12,51 @@ use tokio::time::{Instant, sleep};
 use super::attachments::{self, Attachment};
 use super::gaps::{self, BridgeFiltering, GracePeriods};
 use super::iptables::ProbeChains;
-use super::nft::{self, Change, Table, TableLock};
+use super::nft::{self, Table};
 use super::plan::{self, Observed};
-use super::view::ClusterView;
-use super::{PART, interfaces};
+use super::{Context, PART, interfaces};
+use crate::model::event_kind::EventKind;
 use crate::model::intents::Intents;
-use crate::model::settings::LiveSettings;
-use crate::store::Store;
 
 /// How soon a table that someone flushed is back. Each look runs `nft` once.
 pub const RECHECK: Duration = Duration::from_secs(3);
 
-pub struct Controller<'a> {
-    settings: &'a Snapshot<LiveSettings>,
-    store: &'a Store,
-    view: &'a ClusterView,
-    table: Table,
+#[derive(Default)]
+struct Controller {
     probes: ProbeChains,
-    lock: Option<TableLock>,
+    lock: Option<UnixDatagram>,
     grace_periods: GracePeriods,
     /// As they were last read.
     attachments: Vec<Attachment>,
-    /// No table has been enforced since the agent started. One that is gone then is no drift: the
-    /// node may have booted.
-    is_first: bool,
+    /// Whether this run has loaded a table yet. Until then a missing table is not drift, since the
+    /// node may have rebooted.
+    has_enforced: bool,
     /// The log already says why this node has no firewall.
     has_warned: bool,
     /// Likewise, why probes are not confined.
     has_warned_of_probes: bool,
 }
 
-impl<'a> Controller<'a> {
-    pub fn new(
-        settings: &'a Snapshot<LiveSettings>,
-        store: &'a Store,
-        view: &'a ClusterView,
-        table: Table,
-    ) -> Self {
-        Self {
-            settings,
-            store,
-            view,
-            table,
-            probes: ProbeChains::default(),
-            lock: None,
-            grace_periods: GracePeriods::default(),
-            attachments: Vec::new(),
-            is_first: true,
-            has_warned: false,
-            has_warned_of_probes: false,
+pub async fn run(cx: &Context<'_>, table: &mut Table) -> Infallible {
+    let (mut controller, mut allocations) = (Controller::default(), cx.allocations.follow());
+    loop {
+        cx.store.reporter.report(PART, controller.pass(cx, table).await);
+        watchdog::progress();
+        tokio::select! {
+            _ = allocations.next() => {}
+            () = cx.view.changed.notified() => {}
+            () = sleep(RECHECK) => {}
         }
     }
+}
 
-    pub async fn run(mut self) -> Infallible {
-        loop {
-            let outcome = self.pass().await;
-            self.store.reporter.report(PART, outcome);
-            watchdog::progress();
-            tokio::select! {
-                () = self.view.changed() => {}
-                () = sleep(RECHECK) => {}
-            }
-        }
-    }
-
+impl Controller {
     /// Fails with what an operator has to put right.
-    async fn pass(&mut self) -> anyhow::Result<()> {
-        let config = self.settings.load();
-        let is_required = config.firewall.is_required();
-        let is_shared = has_several_tenants(&self.store.ledger.intents.load());
-        match self.enforce(&config, is_shared).await {
-            Err(error) if !is_required && !self.table.is_ours() => {
+    async fn pass(&mut self, cx: &Context<'_>, table: &mut Table) -> anyhow::Result<()> {
+        let is_required = cx.config.live.load().firewall.is_required();
+        let is_shared = has_several_tenants(&cx.store.ledger.intents.load());
+        match self.enforce(cx, table, is_shared).await {
+            Err(error) if !is_required && !table.is_ours() => {
                 if is_shared {
                     bail!(
                         "tenants can reach each other, since this node has no firewall: {error:#}. \
@@ -104,26 +77,31 @@ impl<'a> Controller<'a> {
     /// Loads the table, and fails with its gaps. Blocking an unlisted allocation is always an
     /// error. Most gaps that leave something open are errors only if the cluster `is_shared`
     /// between tenants, or the operator has asked for the firewall.
-    async fn enforce(&mut self, config: &LiveSettings, is_shared: bool) -> anyhow::Result<()> {
-        let mut has_table = false;
-        if self.is_first {
+    async fn enforce(
+        &mut self,
+        cx: &Context<'_>,
+        table: &mut Table,
+        is_shared: bool,
+    ) -> anyhow::Result<()> {
+        let (config, mut has_table) = (cx.config.live.load(), false);
+        if !self.has_enforced {
             // Asked first, so that an agent which may not use nft leaves the lock to one that may.
             has_table = nft::list().await?.is_some();
             if self.lock.is_none() {
-                self.lock = Some(TableLock::acquire()?);
+                self.lock = Some(nft::lock()?);
             }
         }
-        let allocations = self.view.allocations.load();
+        let allocations = cx.allocations.load();
         // If this read fails, new allocations stay blocked, which is safer than having no table.
         let read = spawn_blocking(attachments::read).await?.map(|now| self.attachments = now);
         // Without both allocations and attachments, a new table would block every container. So
         // keep the last run's table, or have none if the firewall is optional.
-        let is_optional = !config.firewall.is_required() && !self.table.is_ours();
+        let is_optional = !config.firewall.is_required() && !table.is_ours();
         if (allocations.is_none() || read.is_err()) && (has_table || is_optional) {
             return read;
         }
 
-        let mut closed = self.view.closed(&self.table.last_closed());
+        let mut closed = cx.view.closed(allocations.as_deref(), &table.last_closed());
         closed.bridges.extend(interfaces::container_bridges());
         let observed = Observed {
             closed: &closed,
@@ -131,17 +109,17 @@ impl<'a> Controller<'a> {
             attachments: &self.attachments,
         };
         let ruleset = plan::plan(&config.firewall, config.policy.sidecar.consul_port(), observed);
-        if self.table.enforce(&ruleset, &closed).await? == Change::Restored && !self.is_first {
-            let node = &self.store.identity.enrolment.node;
+        if table.enforce(&ruleset, &closed).await? && self.has_enforced {
+            let node = &cx.store.identity.enrolment.node;
             let message = format!("restored the firewall of {node}, which was changed or removed");
-            self.store.journal.record(EventKind::FirewallDrift, None, &message).await;
+            cx.store.journal.record(EventKind::FirewallDrift, None, &message).await;
         }
-        self.is_first = false;
+        self.has_enforced = true;
 
         let mut gaps = Vec::new();
         if is_shared || config.firewall.is_required() {
             gaps.extend(gaps::find(&config.firewall, BridgeFiltering::read(), observed));
-            gaps.extend(self.view.denials());
+            gaps.extend(cx.view.denials());
         }
         if let Err(error) = self.probes.enforce(&ruleset, observed).await {
             let gap = format!(
@@ -157,7 +135,7 @@ impl<'a> Controller<'a> {
         if allocations.is_some() {
             gaps.extend(self.grace_periods.unlisted_allocations(observed, Instant::now()));
         }
-        let (nodes, directory) = (self.view.nodes.load(), self.view.directory.load());
+        let (nodes, directory) = (cx.view.nodes.load(), cx.view.directory.load());
         if let (Some(nodes), Some(directory)) = (&*nodes, &*directory) {
             let gap = self.grace_periods.agentless_nodes(
                 observed,

@@ -33,7 +33,7 @@ impl ProbeChains {
             if unchanged.is_some_and(|(_, at)| at.elapsed() < RECHECK) {
                 continue;
             }
-            let Found { has_hook, rule_count } = find(family).await?;
+            let (has_hook, rule_count) = find(family).await?;
             if unchanged.is_none() || !has_hook || rule_count != rules.len() {
                 let hook = if has_hook { String::new() } else { format!("-I {HOOK}\n") };
                 rewrite(family, &format!("{}\n{hook}", rules.join("\n"))).await?;
@@ -47,7 +47,7 @@ impl ProbeChains {
 pub async fn remove() -> anyhow::Result<()> {
     for family in families() {
         // Where iptables does not work, it has loaded nothing.
-        if let Ok(Found { has_hook, .. }) = find(family).await {
+        if let Ok((has_hook, _)) = find(family).await {
             let hook = if has_hook { format!("-D {HOOK}\n") } else { String::new() };
             rewrite(family, &format!("{hook}-X {MATCH_CHAIN}\n-X {DESTINATION_CHAIN}\n")).await?;
         }
@@ -60,22 +60,15 @@ fn families() -> impl Iterator<Item = Family> {
     [Family::V4].into_iter().chain(has_v6.then_some(Family::V6))
 }
 
-struct Found {
-    has_hook: bool,
-    /// In our two chains.
-    rule_count: usize,
-}
-
-async fn find(family: Family) -> anyhow::Result<Found> {
-    let listing = run(family, "", &["--wait", "--list-rules"], "").await?;
+/// Returns whether the [`HOOK`] is there, and how many rules our two chains have.
+async fn find(family: Family) -> anyhow::Result<(bool, usize)> {
+    let listing =
+        command::run((&family.to_string(), "iptables"), &["--wait", "--list-rules"], "").await?;
     let rules = || listing.lines().filter_map(|line| line.strip_prefix("-A "));
     let is_ours = |rule: &&str| {
         rule.split(' ').next().is_some_and(|it| it == MATCH_CHAIN || it == DESTINATION_CHAIN)
     };
-    Ok(Found {
-        has_hook: rules().any(|it| it == HOOK),
-        rule_count: rules().filter(is_ours).count(),
-    })
+    Ok((rules().any(|it| it == HOOK), rules().filter(is_ours).count()))
 }
 
 /// Empties our two chains and runs `commands`, in one transaction that leaves all others alone.
@@ -83,15 +76,7 @@ async fn rewrite(family: Family, commands: &str) -> anyhow::Result<()> {
     let script = format!(
         "*filter\n:{MATCH_CHAIN} - [0:0]\n:{DESTINATION_CHAIN} - [0:0]\n{commands}COMMIT\n"
     );
-    run(family, "-restore", &["--wait", "--noflush"], &script).await.map(drop)
-}
-
-async fn run(
-    family: Family,
-    suffix: &str,
-    arguments: &[&str],
-    input: &str,
-) -> anyhow::Result<String> {
-    let name = if family == Family::V4 { "iptables" } else { "ip6tables" };
-    command::run((&format!("{name}{suffix}"), "iptables"), arguments, input).await
+    command::run((&format!("{family}-restore"), "iptables"), &["--wait", "--noflush"], &script)
+        .await
+        .map(drop)
 }

@@ -24,58 +24,61 @@ use std::path::Path;
 
 use anyhow::Context as _;
 pub use cni_results::share as share_cni_results;
-use controller::{Controller, RECHECK};
+use controller::RECHECK;
 use gaps::BridgeFiltering;
 use iptables::ProbeChains;
 use nft::Table;
-use nomadpaas_daemon::snapshot::Snapshot;
 use nomadpaas_daemon::watchdog;
 use plan::Observed;
 use tokio::time::sleep;
 use view::ClusterView;
 
-use crate::clients::{Consul, Nomad};
+use crate::clients::{Clients, Consul, Nomad};
 use crate::model::settings::Config;
 use crate::model::settings::firewall::Settings;
-use crate::node::ports::PortOwners;
+use crate::node::allocations::Allocations;
 use crate::store::Store;
 
 const PART: &str = "firewall";
 
 /// What the firewall's controller works with.
-pub struct Context<'a> {
-    pub config: &'a Config,
-    pub store: &'a Store,
-    pub nomad: &'a Nomad,
-    pub consul: &'a Consul,
-    /// Published for the edge. `None` until Nomad has answered, or has failed and the last list
-    /// has been read from disk.
-    pub port_owners: &'a Snapshot<Option<PortOwners>>,
+struct Context<'a> {
+    config: &'a Config,
+    store: &'a Store,
+    nomad: &'a Nomad,
+    consul: &'a Consul,
+    allocations: &'a Allocations,
+    view: ClusterView,
 }
 
 /// Keeps the table current, and puts it back if it is lost. It stays when the agent stops.
 ///
-/// With the firewall off, this still follows the cluster: the edge needs the [`PortOwners`], and the
-/// other nodes need this one's addresses.
-pub async fn enforce(cx: &Context<'_>) -> Infallible {
-    let view = ClusterView::default();
-    let settings = &cx.config.live;
+/// With the firewall off, this still publishes the node's addresses, which other nodes need.
+pub async fn enforce(
+    config: &Config,
+    store: &Store,
+    (nomad, consul, _): &Clients,
+    allocations: &Allocations,
+) -> Infallible {
+    let cx = &Context { config, store, nomad, consul, allocations, view: ClusterView::default() };
     tokio::select! {
-        never = view.follow(cx) => never,
-        never = settings.rerun_on(|it| it.firewall.is_off(), |is_off| switch(cx, &view, is_off)) => never,
+        never = watchdog::watch("nodes", cx.view.follow_nodes(nomad)) => never,
+        never = servers::follow(cx) => never,
+        never = addresses::follow(cx) => never,
+        never = config.live.rerun_on(|it| it.firewall.is_off(), |is_off| switch(cx, is_off)) => never,
     }
 }
 
-async fn switch(cx: &Context<'_>, view: &ClusterView, is_off: bool) -> Infallible {
-    let table = Table::new(&cx.config.data_dir);
+async fn switch(cx: &Context<'_>, is_off: bool) -> Infallible {
+    let mut table = Table::new(&cx.config.data_dir);
     if is_off {
-        let remove = async || table.remove().await.context("cannot turn the firewall off");
+        let mut remove = async || table.remove().await.context("cannot turn the firewall off");
         while cx.store.reporter.report(PART, remove().await).is_none() {
             sleep(RECHECK).await;
         }
         return pending().await;
     }
-    watchdog::watch(PART, Controller::new(&cx.config.live, cx.store, view, table).run()).await
+    watchdog::watch(PART, controller::run(cx, &mut table)).await
 }
 
 /// Loads a table that knows no container yet, for the time between a boot and the agent's start.

@@ -1,10 +1,9 @@
 //! Keeps the table in the kernel, through the `nft` command.
 
-use std::fs;
 use std::io::ErrorKind;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, bail};
 use nomadpaas_shared::format::Stored;
@@ -14,14 +13,10 @@ use serde::{Deserialize, Serialize};
 use super::plan::ClosedTargets;
 use super::ruleset::{Ruleset, TABLE};
 use super::{command, iptables};
-use crate::store::data_dir;
+use crate::node::state_file::StateFile;
 
 /// Comes between a line of a listing and its number.
 const HANDLE: &str = " # handle ";
-
-/// Held while the state file is written. The write goes on if a reload stops the controller, and
-/// the removal of the table must wait for it.
-static WRITING: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
 
 /// The last loaded table. nft lists a table in its own wording, so drift is found by comparing a
 /// new listing with the one taken just after loading.
@@ -38,47 +33,30 @@ impl Stored for Loaded {}
 
 pub struct Table {
     /// Holds `loaded` across restarts, and marks the table as this agent's.
-    state_file: PathBuf,
+    file: StateFile<Loaded>,
     loaded: Option<Loaded>,
-    is_saved: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Change {
-    None,
-    Replaced,
-    /// Someone had changed or removed it while this agent was watching.
-    Restored,
-}
-
-/// A lock that keeps two agents on one machine from overwriting each other's table. It is an
+/// Takes the lock that keeps two agents on one machine from overwriting each other's table. It is an
 /// abstract socket, so it belongs to the network namespace and ends with the process.
-pub struct TableLock {
-    _socket: UnixDatagram,
-}
-
-impl TableLock {
-    pub fn acquire() -> anyhow::Result<Self> {
-        match UnixDatagram::bind_addr(&SocketAddr::from_abstract_name("nomadpaas-firewall")?) {
-            Err(error) if error.kind() == ErrorKind::AddrInUse => {
-                bail!("another agent on this machine keeps the table; run one agent to a machine")
-            }
-            socket => Ok(Self { _socket: socket.context("cannot claim the table")? }),
+pub fn lock() -> anyhow::Result<UnixDatagram> {
+    match UnixDatagram::bind_addr(&SocketAddr::from_abstract_name("nomadpaas-firewall")?) {
+        Err(error) if error.kind() == ErrorKind::AddrInUse => {
+            bail!("another agent on this machine keeps the table; run one agent to a machine")
         }
+        socket => socket.context("cannot claim the table"),
     }
 }
 
 impl Table {
     pub fn new(data_dir: &Path) -> Self {
-        let state_file = data_dir.join("firewall.json");
-        // Without it, the table is written once more than it need be.
-        let loaded = fs::read(&state_file).ok().and_then(|bytes| Loaded::decode(&bytes).ok());
-        Self { state_file, loaded, is_saved: true }
+        let file = StateFile::<Loaded>::open(data_dir.join("firewall.json"));
+        Self { loaded: file.saved.clone(), file }
     }
 
     /// Whether this agent has loaded a table, in this run or an earlier one.
     pub fn is_ours(&self) -> bool {
-        self.loaded.is_some() || self.state_file.exists()
+        self.loaded.is_some() || self.file.path.exists()
     }
 
     /// What the last table closed.
@@ -86,49 +64,36 @@ impl Table {
         self.loaded.as_ref().map(|it| it.closed.clone()).unwrap_or_default()
     }
 
-    /// `closed` is what `ruleset` was made from.
+    /// Loads `ruleset`, which was planned from `closed`, unless the kernel has it already. Returns
+    /// whether someone else had changed or removed the last table.
     pub async fn enforce(
         &mut self,
         ruleset: &Ruleset,
         closed: &ClosedTargets,
-    ) -> anyhow::Result<Change> {
-        let change = self.load(ruleset, closed).await?;
-        if let Some(loaded) = self.loaded.as_ref().filter(|_| !self.is_saved) {
-            // The table works without the state file, so a failed write is only retried next pass.
-            let (writing, path, bytes) =
-                (WRITING.lock().await, self.state_file.clone(), loaded.encode());
-            let write = move || data_dir::write(&path, &bytes).map(|()| drop(writing));
-            let saved = data_dir::blocking(write).await.flatten();
-            self.is_saved = saved.inspect_err(|error| tracing::debug!("{error:#}")).is_ok();
-        }
-        Ok(change)
-    }
-
-    async fn load(&mut self, ruleset: &Ruleset, closed: &ClosedTargets) -> anyhow::Result<Change> {
+    ) -> anyhow::Result<bool> {
         let text = ruleset.to_string();
         let (wanted, found) = (Hash::of(&text), Hash::of(&list().await?.unwrap_or_default().text));
-        if self.loaded.as_ref().is_some_and(|it| (it.ruleset, it.listing) == (wanted, found)) {
-            return Ok(Change::None);
+        let has_drifted = self.loaded.as_ref().is_some_and(|it| it.listing != found);
+        if has_drifted || self.loaded.as_ref().is_none_or(|it| it.ruleset != wanted) {
+            // One script is one transaction, so no packet sees the node without a table.
+            nft(&["--file", "-"], &(deletion() + &text)).await?;
+            let listing = confirm(list().await?, ruleset)?;
+            self.loaded = Some(Loaded { ruleset: wanted, listing, closed: closed.clone() });
         }
-        // One script is one transaction, so no packet sees the node without a table.
-        nft(&["--file", "-"], &(deletion() + &text)).await?;
-        let listing = confirm(list().await?, ruleset)?;
-        let before =
-            self.loaded.replace(Loaded { ruleset: wanted, listing, closed: closed.clone() });
-        self.is_saved = false;
-        let was_disturbed = before.is_some_and(|it| it.listing != found);
-        Ok(if was_disturbed { Change::Restored } else { Change::Replaced })
+        if let Some(loaded) = &self.loaded {
+            // The table works without the file, so a failed write is only retried at the next pass.
+            self.file.save(loaded).await;
+        }
+        Ok(has_drifted)
     }
 
     /// Removes the table and the chains for probes, if this agent made them.
     /// Another agent on the machine may have.
-    pub async fn remove(&self) -> anyhow::Result<()> {
-        let _written = WRITING.lock().await;
-        if self.state_file.exists() {
+    pub async fn remove(&mut self) -> anyhow::Result<()> {
+        if self.file.exists().await {
             nft(&["--file", "-"], &deletion()).await?;
             iptables::remove().await?;
-            fs::remove_file(&self.state_file)
-                .with_context(|| format!("cannot remove {}", self.state_file.display()))?;
+            self.file.remove().await?;
             tracing::info!("the firewall is off, and its table has been removed");
         }
         Ok(())
@@ -183,8 +148,8 @@ mod tests {
 
     #[test]
     fn a_second_agent_on_the_machine_does_not_get_the_table() {
-        let _first = TableLock::acquire();
-        assert!(TableLock::acquire().is_err_and(|it| it.to_string().contains("another agent")));
+        let _first = lock();
+        assert!(lock().is_err_and(|it| it.to_string().contains("another agent")));
     }
 
     #[test]

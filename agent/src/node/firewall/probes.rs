@@ -30,9 +30,12 @@ const IN_HEADERS: &str = "0x2000000";
 
 const RESET: &str = "-j REJECT --reject-with tcp-reset";
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+/// An IP version. It displays as the name of its iptables command.
+#[derive(Debug, Clone, Copy, PartialEq, derive_more::Display)]
 pub enum Family {
+    #[display("iptables")]
     V4,
+    #[display("ip6tables")]
     V6,
 }
 
@@ -40,22 +43,6 @@ impl Family {
     fn has(self, address: IpAddr) -> bool {
         address.is_ipv4() == (self == Self::V4)
     }
-}
-
-/// Each rule as `iptables-restore` reads it. `other_containers` are the networks of Docker's bridges.
-pub fn rules(
-    family: Family,
-    ruleset: &Ruleset,
-    observed: Observed<'_>,
-    other_containers: &[IpNet],
-) -> Vec<String> {
-    let match_rules = match_rules().map(|rule| format!("-A {MATCH_CHAIN} {rule}"));
-    let destination_rules =
-        destination_rules(family, ruleset, observed, other_containers).into_iter();
-    match_rules
-        .into_iter()
-        .chain(destination_rules.map(|rule| format!("-A {DESTINATION_CHAIN} -p tcp {rule}")))
-        .collect()
 }
 
 /// Only the headers of a `GET` that opens a connection are searched. Otherwise a tenant could put
@@ -71,8 +58,9 @@ fn match_rules() -> [String; 4] {
     ]
 }
 
-/// A host port of this node has been translated to its container's address by now.
-fn destination_rules(
+/// The rules of both chains, as `iptables-restore` reads them. `others` are the networks of Docker's
+/// bridges. They see a packet after DNAT, so a host port appears as its container's address.
+pub fn rules(
     family: Family,
     ruleset: &Ruleset,
     observed: Observed<'_>,
@@ -106,7 +94,13 @@ fn destination_rules(
     rules.extend(ruleset.open_ports.iter().map(|port| format!("--dport {port} -j RETURN")));
     rules.push(format!("-m addrtype --dst-type LOCAL {RESET}"));
     rules.extend(reset(&ruleset.closed));
-    rules
+
+    let by_destination = rules.iter().map(|rule| format!("-A {DESTINATION_CHAIN} -p tcp {rule}"));
+    match_rules()
+        .iter()
+        .map(|rule| format!("-A {MATCH_CHAIN} {rule}"))
+        .chain(by_destination)
+        .collect()
 }
 
 /// Matches a packet with `text` in it, where hexadecimal bytes stand between bars.

@@ -19,13 +19,13 @@ const AFTER_FAILURE: Duration = Duration::from_secs(3);
 /// Time for a resolver to try a second name server.
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(15);
 
-pub async fn follow(cx: &Context<'_>, view: &ClusterView) -> Infallible {
-    let nomad = async || view.check("Nomad's servers", cx.nomad.peers().await).map(addresses);
-    let consul = async || view.check("Consul's servers", cx.consul.peers().await).map(addresses);
+pub async fn follow(cx: &Context<'_>) -> Infallible {
+    let nomad = async || cx.view.check("Nomad's servers", cx.nomad.peers().await).map(addresses);
+    let consul = async || cx.view.check("Consul's servers", cx.consul.peers().await).map(addresses);
     tokio::select! {
-        never = poll(view, &view.nomad_servers, nomad) => never,
-        never = poll(view, &view.consul_servers, consul) => never,
-        never = poll(view, &view.vault, async || vault(cx, view).await) => never,
+        never = poll(&cx.view, &cx.view.nomad_servers, nomad) => never,
+        never = poll(&cx.view, &cx.view.consul_servers, consul) => never,
+        never = poll(&cx.view, &cx.view.vault, async || vault(cx).await) => never,
     }
 }
 
@@ -49,8 +49,8 @@ fn addresses(peers: Vec<String>) -> BTreeSet<IpAddr> {
 
 /// Where the agent and this node's Nomad reach Vault. Only its port is closed, since the address
 /// may be a load balancer's that serves other things too.
-async fn vault(cx: &Context<'_>, view: &ClusterView) -> Option<BTreeSet<SocketAddr>> {
-    let mut urls = view.check("Vault", cx.nomad.vault_addresses().await)?;
+async fn vault(cx: &Context<'_>) -> Option<BTreeSet<SocketAddr>> {
+    let mut urls = cx.view.check("Vault", cx.nomad.vault_addresses().await)?;
     let configured = cx.config.live.load().servers.vault.address.clone();
     urls.extend(std::env::var("VAULT_ADDR").ok().filter(|it| !it.is_empty()).or(configured));
 
@@ -63,7 +63,7 @@ async fn vault(cx: &Context<'_>, view: &ClusterView) -> Option<BTreeSet<SocketAd
     }
     if !is_whole {
         // A name that does not resolve just now may still lead where it did.
-        sockets.extend(view.vault.load().iter().flatten());
+        sockets.extend(cx.view.vault.load().iter().flatten());
     }
     (is_whole || !sockets.is_empty()).then_some(sockets)
 }

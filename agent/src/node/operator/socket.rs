@@ -8,7 +8,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use futures_util::{StreamExt, stream};
 use nomadpaas_daemon::snapshot::Snapshot;
 use nomadpaas_shared::wire::{Reader, Writer};
@@ -98,18 +98,13 @@ pub async fn call(dir: &Path, call: &Call) -> anyhow::Result<Option<String>> {
         let (_dir, path) = address(dir)?;
         UnixStream::connect(path).await
     };
-    let mut stream = match connect.await {
-        Ok(stream) => stream,
-        Err(error) => match error.kind() {
-            ErrorKind::NotFound | ErrorKind::ConnectionRefused => return Ok(None),
-            ErrorKind::PermissionDenied => {
-                anyhow::bail!("cannot open {}: run this as root", dir.display())
-            }
-            _ => {
-                return Err(error)
-                    .with_context(|| format!("cannot open {}", dir.join(NAME).display()));
-            }
-        },
+    let connected = connect.await;
+    let mut stream = match connected.as_ref().map_err(io::Error::kind) {
+        Err(ErrorKind::NotFound | ErrorKind::ConnectionRefused) => return Ok(None),
+        Err(ErrorKind::PermissionDenied) => {
+            bail!("cannot open {}: run this as root", dir.display())
+        }
+        _ => connected.with_context(|| format!("cannot open {}", dir.join(NAME).display()))?,
     };
     let (receive, send) = stream.split();
     let exchange = async {

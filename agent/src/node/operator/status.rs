@@ -1,14 +1,12 @@
 //! `nomadpaas-agent status`: what one node knows, whatever else is down.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Context;
 use nomadpaas_shared::model::intent::{Body, ObjectKey};
 use nomadpaas_shared::model::status::{Status, Subject};
-use nomadpaas_shared::names::AppId;
 use tokio::time::timeout;
 
 use crate::model::intents::{DesiredState, Intents};
@@ -21,14 +19,6 @@ use crate::store::status::HOLD;
 
 /// Someone is waiting, and the rest of the report does not need Consul.
 const TIMEOUT: Duration = Duration::from_secs(2);
-
-struct Report<'a> {
-    enrolment: &'a Enrolment,
-    /// Lines about the agent, each with its label.
-    facts: Vec<(&'static str, String)>,
-    intents: &'a Intents,
-    statuses: &'a BTreeMap<Subject, Status>,
-}
 
 pub async fn of_agent(store: &Store) -> String {
     let writer = match timeout(TIMEOUT, Lock::new(store).holder()).await {
@@ -49,65 +39,57 @@ pub async fn of_agent(store: &Store) -> String {
     let problems = latest.health.problems.iter().filter(|(part, _)| *part != HOLD);
     let problems: BTreeSet<_> = problems.map(|(_, problem)| problem).collect();
     facts.extend(problems.into_iter().map(|problem| ("problem", problem.clone())));
-    let (enrolment, statuses) = (&store.identity.enrolment, &latest.statuses);
-    Report { enrolment, facts, intents: &intents, statuses }.to_string()
+    report(&store.identity.enrolment, facts, &intents, &latest.statuses)
 }
 
 pub fn of_disk(dir: &Path) -> anyhow::Result<String> {
     let identity = Identity::read(dir)?.with_context(|| {
         format!("no agent has joined a hub from {}; give --data-dir", dir.display())
     })?;
-    let enrolment = &identity.enrolment;
     let intents = &Ledger::read(&dir.join("ledger"), &identity.intent_key())?;
     let facts = vec![("agent", "stopped; this is what its disk says".to_owned())];
-    Ok(Report { enrolment, facts, intents, statuses: &BTreeMap::new() }.to_string())
+    Ok(report(&identity.enrolment, facts, intents, &BTreeMap::new()))
 }
 
-impl fmt::Display for Report<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { enrolment: Enrolment { node, cluster, .. }, intents, .. } = self;
-        write!(f, "{:9}{node}, of the cluster {cluster}", "node")?;
-        for (label, fact) in &self.facts {
-            write!(f, "\n{label:9}{fact}")?;
-        }
-        if let Some(hold) = intents.overlay.cluster_hold() {
-            write!(f, "\n{:9}the cluster is held {hold}", "hold")?;
-        }
-        if !intents.complete {
-            write!(f, "\n{:9}incomplete, so apps may be missing here", "ledger")?;
-        }
-        for key in intents.keys() {
-            if let ObjectKey::App(id) = &key {
-                self.app(f, id, &key)?;
-            }
-        }
-        Ok(())
+/// The text that `status` prints: the `facts` about the agent, each with its label, then each app.
+fn report(
+    Enrolment { node, cluster, .. }: &Enrolment,
+    mut facts: Vec<(&str, String)>,
+    intents: &Intents,
+    statuses: &BTreeMap<Subject, Status>,
+) -> String {
+    facts.insert(0, ("node", format!("{node}, of the cluster {cluster}")));
+    facts.extend(
+        intents.overlay.cluster_hold().map(|it| ("hold", format!("the cluster is held {it}"))),
+    );
+    if !intents.complete {
+        facts.push(("ledger", "incomplete, so apps may be missing here".to_owned()));
     }
-}
-
-impl Report<'_> {
-    fn app(&self, f: &mut fmt::Formatter<'_>, id: &AppId, key: &ObjectKey) -> fmt::Result {
-        let (_, DesiredState::Run(app, _)) = self.intents.desired_state(id) else { return Ok(()) };
-        let mut lines = vec![match self.intents.replacement(id) {
+    let mut output: Vec<_> = facts.iter().map(|(label, fact)| format!("{label:9}{fact}")).collect();
+    for key in intents.keys() {
+        let ObjectKey::App(id) = &key else { continue };
+        let (_, DesiredState::Run(app, _)) = intents.desired_state(id) else { continue };
+        let mut lines = vec![match intents.replacement(id) {
             None => ("runs", format!("revision {}", app.revision)),
             Some(Replacement::Override(it)) => ("runs", format!("an override {}", it.note)),
             Some(Replacement::Revert(it)) => {
                 ("runs", format!("revision {}, after a failure: {}", app.revision, it.reason))
             }
         }];
-        let hold = self.intents.overlay.get(Some(id)).and_then(|decisions| decisions.hold.as_ref());
+        let hold = intents.overlay.get(Some(id)).and_then(|decisions| decisions.hold.as_ref());
         lines.extend(hold.map(|hold| ("held", hold.to_string())));
-        lines.extend(self.intents.waiting.get(key).map(|intent| match &intent.body {
+        lines.extend(intents.waiting.get(&key).map(|intent| match &intent.body {
             Body::App(next) => ("waiting", format!("revision {}", next.revision)),
             _ => ("waiting", "its removal".to_owned()),
         }));
         for (label, subject) in
             [("jobs", Subject::Object(key.clone())), ("routes", Subject::Routes(id.clone()))]
         {
-            let condition = self.statuses.get(&subject).map(|status| &status.condition);
+            let condition = statuses.get(&subject).map(|status| &status.condition);
             lines.extend(condition.map(|it| (label, format!("{}: {}", it.phase, it.message))));
         }
-        write!(f, "\n\n{id}")?;
-        lines.iter().try_for_each(|(label, text)| write!(f, "\n  {label:9}{text}"))
+        output.push(format!("\n{id}"));
+        output.extend(lines.iter().map(|(label, text)| format!("  {label:9}{text}")));
     }
+    output.join("\n")
 }

@@ -39,9 +39,7 @@ pub async fn delete_revoked_tokens(
             if is_writer || is_new && settings.load().writer {
                 let deleted = delete(clients, &store.identity.enrolment.cluster, &revoked).await;
                 // Another agent's token may just be a reader's.
-                store
-                    .reporter
-                    .report(PART, deleted.or_else(|it| if is_writer { Err(it) } else { Ok(()) }));
+                store.reporter.report(PART, if is_writer { deleted } else { Ok(()) });
             } else {
                 store.reporter.clear(PART);
             }

@@ -1,30 +1,21 @@
 //! What an agent's tokens must allow. `setup` grants these lists, and `doctor` checks them.
 
-use std::fmt;
-
 use nomadpaas_shared::names::ClusterName;
 
 use crate::clients::consul::Permission;
 use crate::model::mesh::EDGE;
+use crate::model::names::STATE_PREFIX;
 
 /// A name that no rule is likely to single out, to ask about a whole prefix with.
 const ANY: &str = "nomadpaas-doctor";
 
-#[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum, derive_more::Display)]
+#[display(rename_all = "lowercase")]
 pub enum Role {
     /// May become the cluster's writer
     Writer,
     /// Routes and filters on its own node, and never becomes the writer
     Reader,
-}
-
-impl fmt::Display for Role {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Writer => "writer",
-            Self::Reader => "reader",
-        })
-    }
 }
 
 /// A rule of a policy, and how to find out whether a token has it.
@@ -88,12 +79,7 @@ pub fn consul(role: Role, cluster: &ClusterName, has_namespaces: bool) -> Vec<Ri
         },
         under("key", &store, "write", "record what it applied"),
         under("key", "nomadpaas-tenants/", "write", "remove a deleted tenant's keys"),
-        under(
-            "key",
-            crate::model::names::STATE_PREFIX,
-            "write",
-            "read OpenTofu's outputs, and remove its state",
-        ),
+        under("key", STATE_PREFIX, "write", "read OpenTofu's outputs, and remove its state"),
         under("session", "", "write", "hold the writer's lock"),
         whole("acl", "give each environment its policy, role and token"),
     ]);

@@ -162,11 +162,8 @@ impl Parser<'_> {
     }
 
     fn string(&mut self) -> Result<String> {
-        let quote = match () {
-            () if self.eat("`") => '`',
-            () if self.eat("\"") => '"',
-            () => bail!(self.expected("text in backticks")),
-        };
+        let quote = ['`', '"'].into_iter().find(|it| self.eat(&it.to_string()));
+        let quote = quote.with_context(|| self.expected("text in backticks"))?;
         let (mut text, mut characters) = (String::new(), self.rest.chars());
         loop {
             match characters.next().context("the rule ends inside a text")? {

@@ -65,10 +65,7 @@ fn descend<'a>(value: &'a mut Value, path: &[&str]) -> anyhow::Result<&'a mut Va
 }
 
 fn take_list(value: &mut Value) -> impl Iterator<Item = Value> + use<> {
-    match value.take() {
-        Value::Array(items) => items.into_iter(),
-        _ => Vec::new().into_iter(),
-    }
+    value.as_array_mut().map(std::mem::take).unwrap_or_default().into_iter()
 }
 
 #[cfg(test)]

@@ -12,20 +12,14 @@ use nomadpaas_shared::edge::Route;
 use nomadpaas_shared::model::Hash;
 use nomadpaas_shared::names::NodeName;
 use routes::CaddyRoute;
-use secrecy::ExposeSecret;
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::table::RouteTable;
 use crate::clients::CaddyAdmin;
 
-pub struct Caddy<'a> {
-    admin: &'a CaddyAdmin,
-    node: &'a NodeName,
-    rendered: Option<Rendered>,
-}
-
-struct Rendered {
+/// The agent's part of Caddy's configuration, rendered and ready to load.
+pub struct Caddy {
     routes: [Box<RawValue>; 2],
     certificates: Box<RawValue>,
     hash: String,
@@ -54,17 +48,13 @@ struct LoadPem<'a> {
     tags: [&'static str; 1],
 }
 
-impl<'a> Caddy<'a> {
-    pub fn new(admin: &'a CaddyAdmin, node: &'a NodeName) -> Self {
-        Self { admin, node, rendered: None }
-    }
-
+impl Caddy {
     /// `others` are routes that Traefik has by other means.
-    pub fn render(&mut self, table: &RouteTable, others: &[Route]) {
-        let servers = [false, true].map(|tls| routes::routes(table, others, self.node, tls));
+    pub fn render(table: &RouteTable, others: &[Route], node: &NodeName) -> Self {
+        let servers = [false, true].map(|tls| routes::routes(table, others, node, tls));
         let certificates = table.certificates.iter().map(|it| LoadPem {
             certificate: &it.chain,
-            key: it.key.expose_secret(),
+            key: it.key.expose(),
             tags: [MARK],
         });
         let certificates = raw(&certificates.collect::<Vec<_>>());
@@ -73,24 +63,24 @@ impl<'a> Caddy<'a> {
             let handle = [Subroute { routes: &servers[server] }];
             raw(&TopRoute { id: id(SERVERS[server]), group: &hash, handle })
         });
-        self.rendered = Some(Rendered { routes, certificates, hash });
+        Self { routes, certificates, hash }
     }
 
-    /// Loads what was last rendered, unless Caddy has it.
-    pub async fn enforce(&self) -> anyhow::Result<()> {
-        let Some(Rendered { routes, certificates, hash }) = &self.rendered else { return Ok(()) };
+    /// Loads the routes and certificates, unless Caddy has them already.
+    pub async fn enforce(&self, admin: &CaddyAdmin) -> anyhow::Result<()> {
+        let Self { routes, certificates, hash } = self;
         let mut is_current = true;
         for server in SERVERS {
-            is_current &= self.admin.text_by_id(&id(server), "group").await?.as_ref() == Some(hash);
+            is_current &= admin.text_by_id(&id(server), "group").await?.as_ref() == Some(hash);
         }
         if is_current {
             return Ok(());
         }
-        let (mut config, etag) = self.admin.config().await?;
+        let (mut config, etag) = admin.config().await?;
         let [web, websecure] = routes.each_ref().map(serde_json::to_value);
         merge::merge(&mut config, [web?, websecure?], serde_json::from_str(certificates.get())?)?;
         loop {
-            let Err(error) = self.admin.replace_config(&config, etag.clone()).await else {
+            let Err(error) = admin.replace_config(&config, etag.clone()).await else {
                 return Ok(());
             };
             // One certificate that Go cannot read must not hold up every route.

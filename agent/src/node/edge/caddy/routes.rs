@@ -11,6 +11,7 @@ use nomadpaas_shared::model::app::{HealthCheck, PathMatch, UrlPath};
 use nomadpaas_shared::model::chain::SecurityHeaders;
 use nomadpaas_shared::names::{HostPattern, NodeName};
 use serde::Serialize;
+use serde_json::Value;
 
 use crate::node::edge::table::RouteTable;
 
@@ -49,12 +50,9 @@ struct Pattern {
 #[serde(tag = "handler", rename_all = "snake_case")]
 enum Handler<'a> {
     Headers {
-        request: HeaderOps,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        request: Option<HeaderOps>,
         response: HeaderOps,
-    },
-    #[serde(rename = "headers")]
-    DefaultHeader {
-        response: UnlessPresent,
     },
     Rewrite {
         strip_path_prefix: &'a UrlPath,
@@ -76,19 +74,15 @@ struct HeaderOps {
     /// Applied as the response goes out, so that it replaces the backend's header.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     deferred: bool,
-}
-
-/// Sets one header on a response that lacks it.
-#[derive(Serialize)]
-struct UnlessPresent {
-    set: Headers,
-    require: Absent,
+    /// Applied only to a response that lacks these headers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    require: Option<MissingHeaders>,
 }
 
 /// In Caddy's response matcher, a null stands for a header that is not there.
 #[derive(Serialize)]
-struct Absent {
-    headers: BTreeMap<&'static str, serde_json::Value>,
+struct MissingHeaders {
+    headers: BTreeMap<&'static str, Value>,
 }
 
 #[derive(Serialize)]
@@ -225,7 +219,7 @@ fn identity(route: &Route, node: &NodeName) -> Handler<'static> {
         request.set.extend(chain.identity().map(|(name, value)| (name, [value])));
         request.delete.extend(Chain::spoofable_headers());
     }
-    Handler::Headers { request, response }
+    Handler::Headers { request: Some(request), response }
 }
 
 /// A handler for each header, since each depends on whether the app sent that one.
@@ -241,9 +235,10 @@ fn security_headers(route: &Route) -> Vec<Handler<'static>> {
         ("Referrer-Policy", referrer_policy.map(|it| it.to_string())),
     ];
     let handler = |(name, value): (&'static str, Option<String>)| {
-        let require = Absent { headers: [(name, serde_json::Value::Null)].into() };
-        let response = UnlessPresent { set: [(name, [value?])].into(), require };
-        Some(Handler::DefaultHeader { response })
+        let require = Some(MissingHeaders { headers: [(name, Value::Null)].into() });
+        let response =
+            HeaderOps { set: [(name, [value?])].into(), require, ..HeaderOps::default() };
+        Some(Handler::Headers { request: None, response })
     };
     headers.into_iter().filter_map(handler).collect()
 }

@@ -17,6 +17,7 @@ use crate::node::edge::verification;
 use crate::node::ports::Replica;
 
 pub const NONE_PASSING: &str = "has no passing instance";
+const NO_MESH_CERTIFICATE: &str = "is in the mesh, for which Consul gives the edge no certificate";
 const NONE_OWN: &str =
     "has no passing instance at a port that Nomad shows the agent as its environment's";
 const NONE_REGISTERED: &str =
@@ -108,32 +109,22 @@ impl App {
     }
 
     pub fn condition(&self) -> Condition {
-        let mut bindings = self.bindings.iter();
-        let unserved =
-            bindings.find(|it| it.route.tunnelled_backends().is_empty() && !it.may_be_idle);
-        match (&self.problem, unserved) {
-            (Some(problem), _) => Condition::clone(problem),
-            (None, Some(Binding { route, is_meshed: true, .. })) if route.peer().is_none() => {
-                route_condition(
-                    Phase::Degraded,
-                    route,
-                    "is in the mesh, for which Consul gives the edge no certificate",
-                )
-            }
-            (None, Some(binding)) => {
-                route_condition(Phase::Progressing, &binding.route, binding.no_backend_reason)
-            }
-            (None, None) => {
-                match self.bindings.iter().find_map(|it| Some((it, it.previous.as_ref()?))) {
-                    Some((binding, old)) => route_condition(
-                        Phase::Progressing,
-                        &binding.route,
-                        &format!("is still served by {old}"),
-                    ),
-                    None => Condition::new(Phase::Healthy, "routed"),
-                }
-            }
+        if let Some(problem) = &self.problem {
+            return Condition::clone(problem);
         }
+        let is_unserved =
+            |it: &&Binding| it.route.tunnelled_backends().is_empty() && !it.may_be_idle;
+        if let Some(it) = self.bindings.iter().find(is_unserved) {
+            if it.is_meshed && it.route.peer().is_none() {
+                return route_condition(Phase::Degraded, &it.route, NO_MESH_CERTIFICATE);
+            }
+            return route_condition(Phase::Progressing, &it.route, it.no_backend_reason);
+        }
+        let handover = self.bindings.iter().find_map(|it| {
+            let what = format!("is still served by {}", it.previous.as_ref()?);
+            Some(route_condition(Phase::Progressing, &it.route, &what))
+        });
+        handover.unwrap_or_else(|| Condition::new(Phase::Healthy, "routed"))
     }
 }
 

@@ -1,21 +1,24 @@
 //! The routers, middlewares and services that tags define.
 
 use std::collections::BTreeMap;
-use std::{fmt, mem};
+use std::mem;
 
+use derive_more::Display;
 use nomadpaas_shared::edge::traefik::{Dynamic, Entries};
 use serde_json::Value;
 
 use crate::model::traefik::Protocol;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Display)]
+#[display(rename_all = "lowercase")]
 pub enum Role {
     Router,
     Middleware,
     Service,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Display)]
+#[display("{protocol} {role} {name:?}")]
 pub struct Key {
     pub protocol: Protocol,
     pub role: Role,
@@ -42,22 +45,6 @@ impl Key {
             Role::Middleware => &mut section.middlewares,
             Role::Service => &mut section.services,
         }
-    }
-}
-
-impl fmt::Display for Key {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let protocol = match self.protocol {
-            Protocol::Http => "HTTP",
-            Protocol::Tcp => "TCP",
-            Protocol::Udp => "UDP",
-        };
-        let role = match self.role {
-            Role::Router => "router",
-            Role::Middleware => "middleware",
-            Role::Service => "service",
-        };
-        write!(f, "{protocol} {role} {:?}", self.name)
     }
 }
 

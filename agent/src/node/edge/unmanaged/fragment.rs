@@ -8,7 +8,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::definition::{Definitions, Key, Role};
-use super::names::{Names, Scope};
+use super::names::Names;
 use super::provider::ProviderConfig;
 use super::router;
 use super::tenants::Tenants;
@@ -32,12 +32,12 @@ pub struct Entry {
 }
 
 impl Fragment {
-    pub fn new(service: &str, config: ProviderConfig, scope: Scope, tenants: &Tenants) -> Self {
+    pub fn new(config: ProviderConfig, private_to: Option<&str>, tenants: &Tenants) -> Self {
         let ProviderConfig { definitions, fallback, mut faults } = config;
         let depends_on_hosts = definitions.iter().any(|(key, value)| {
             key.role == Role::Router && router::depends_on_hosts(value, key.protocol)
         });
-        let mut names = Names::new(service, scope, definitions.keys().cloned().collect());
+        let mut names = Names::new(private_to, definitions.keys().cloned().collect());
         let mut encode = |definitions: Definitions| {
             let entries = definitions.into_iter().map(|(key, value)| {
                 Entry::new(&key, value, &mut names, tenants).with_context(|| key.to_string())

@@ -98,7 +98,8 @@ fn boolean(text: &str) -> Option<bool> {
 }
 
 /// One step of a key: a name between dots, or an `[index]`.
-#[derive(Default)]
+#[derive(Default, derive_more::Display)]
+#[display("traefik.{}", path.escape_debug())]
 struct Node<'a> {
     /// The key up to and with this step.
     path: &'a str,
@@ -202,12 +203,6 @@ impl<'a> Node<'a> {
             Some(first) if first.children.is_empty() => &Type::Array(&Type::Text),
             Some(_) => &Type::Array(&Type::Map(&Type::Free)),
         }
-    }
-}
-
-impl std::fmt::Display for Node<'_> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "traefik.{}", self.path.escape_debug())
     }
 }
 

@@ -20,21 +20,15 @@ pub struct Merge<'a> {
     fallbacks: Vec<(&'a str, &'a [Entry])>,
 }
 
-/// A name that the service `owner` has already defined differently.
-pub struct Conflict<'a> {
-    pub key: &'a Key,
-    pub owner: &'a str,
-}
-
 impl<'a> Merge<'a> {
-    /// Adds all of a fragment, or none of it if a name conflicts.
-    pub fn add(&mut self, service: &'a str, fragment: &'a Fragment) -> Result<(), Conflict<'a>> {
+    /// Adds all of a fragment, or none of it if a name conflicts. The error names the conflict.
+    pub fn add(&mut self, service: &'a str, fragment: &'a Fragment) -> Result<(), String> {
         for Entry { key, json, .. } in &fragment.entries {
             if let Some(&(owner, first)) = self.entries.get(key)
                 && first.json.get() != json.get()
                 && (key.role != Role::Service || options(&first.json) != options(json))
             {
-                return Err(Conflict { key, owner });
+                return Err(format!("{owner:?} defines the {key} differently"));
             }
         }
         for new in &fragment.entries {

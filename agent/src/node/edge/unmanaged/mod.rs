@@ -23,8 +23,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::{Arc, OnceLock};
 
 use fragment::Fragment;
-use merge::{Conflict, Merge};
-use names::Scope;
+use merge::Merge;
 use nomadpaas_shared::edge::Route;
 use nomadpaas_shared::edge::traefik::Dynamic;
 use nomadpaas_shared::model::status::RefusedService;
@@ -36,6 +35,7 @@ use crate::model::catalog::{Catalog, Service};
 use crate::model::traefik::Release;
 use crate::model::traefik::hosts::Hosts;
 
+#[derive(Default)]
 pub struct UnmanagedRoutes {
     release: Release,
     tenants: Tenants,
@@ -61,14 +61,6 @@ pub struct TranslatedRoutes {
     pub traefik_only: Vec<Arc<str>>,
 }
 
-impl TranslatedRoutes {
-    /// For a node that has no Traefik.
-    pub fn refuse_traefik_only(&self, refusals: &mut Vec<RefusedService>) {
-        const REASON: &str = "its tags define a router that only Traefik can serve";
-        refusals.extend(self.traefik_only.iter().map(|name| RefusedService::new(name, REASON)));
-    }
-}
-
 /// What was parsed from one service, cached until that service changes.
 struct CachedService {
     source: Arc<Service>,
@@ -82,7 +74,7 @@ struct CachedService {
 impl UnmanagedRoutes {
     /// Tags that `release` of Traefik does not know are refused.
     pub fn new(release: Release) -> Self {
-        Self { release, tenants: Tenants::default(), services: BTreeMap::new() }
+        Self { release, ..Self::default() }
     }
 
     pub fn update(&mut self, catalog: &Catalog, tenants: Tenants) -> Routing {
@@ -137,15 +129,15 @@ impl UnmanagedRoutes {
         CachedService {
             source: Arc::clone(source),
             hosts: Hosts::of(source),
-            fragment: self.fragment(name, source, Scope::Shared),
+            fragment: Fragment::new(
+                provider::read(name, source, self.release),
+                None,
+                &self.tenants,
+            ),
             routes: meta::routes(source).map_err(|fault| format!("{fault:#}")),
             private: OnceLock::new(),
             translation: OnceLock::new(),
         }
-    }
-
-    fn fragment(&self, name: &str, source: &Service, scope: Scope) -> Fragment {
-        Fragment::new(name, provider::read(name, source, self.release), scope, &self.tenants)
     }
 
     /// Where services want the same name or host, the first in the alphabet has it.
@@ -154,13 +146,14 @@ impl UnmanagedRoutes {
         let (mut routes, mut refusals) = (Vec::new(), Vec::new());
         for (name, cached) in &self.services {
             let mut faults = cached.fragment.faults.to_vec();
-            if let Err(Conflict { key, owner }) = merge.add(name, &cached.fragment) {
-                let private = || Box::new(self.fragment(name, &cached.source, Scope::Private));
+            if let Err(conflict) = merge.add(name, &cached.fragment) {
+                let config = || provider::read(name, &cached.source, self.release);
+                let private = || Box::new(Fragment::new(config(), Some(name), &self.tenants));
                 let outcome = match merge.add(name, cached.private.get_or_init(private)) {
                     Ok(()) => "only this service's own routers use its definitions",
                     Err(_) => "this service's tags are left out",
                 };
-                faults.push(format!("{owner:?} defines the {key} differently, so {outcome}"));
+                faults.push(format!("{conflict}, so {outcome}"));
             }
             faults.extend(cached.routes.as_ref().err().cloned());
             let claimed = cached.hosts.named.iter().filter(|host| self.tenants.serve(host));

@@ -26,13 +26,6 @@ const REFERENCES: [(&str, Option<Role>); 6] = [
     ("/tls/options", None),
 ];
 
-/// Whether a service's definitions go by the names that all services share.
-#[derive(Debug, Clone, Copy)]
-pub enum Scope {
-    Shared,
-    Private,
-}
-
 /// Renames for one service.
 pub struct Names {
     prefix: String,
@@ -42,11 +35,9 @@ pub struct Names {
 }
 
 impl Names {
-    pub fn new(service: &str, scope: Scope, own: BTreeSet<Key>) -> Self {
-        let prefix = match scope {
-            Scope::Shared => SHARED.to_owned(),
-            Scope::Private => format!("{PRIVATE}{}_", normalize(service)),
-        };
+    /// With a `private_to` service, the names get its own prefix in place of the shared one.
+    pub fn new(private_to: Option<&str>, own: BTreeSet<Key>) -> Self {
+        let prefix = private_to.map_or(SHARED.into(), |it| format!("{PRIVATE}{}_", normalize(it)));
         Self { prefix, own, needs: BTreeSet::new() }
     }
 

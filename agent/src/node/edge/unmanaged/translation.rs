@@ -44,10 +44,7 @@ fn routes(router: &Value, rule: &Rule, definitions: &Definitions) -> Option<Vec<
     let defined =
         |role, name: &str| definitions.get(&Key::new(Protocol::Http, role, names::local(name)));
     has_only(router, &["entryPoints", "middlewares", "rule", "ruleSyntax", "service", "tls"])?;
-    let tls = match router.get("tls") {
-        Some(settings) => Some(tls(settings)?),
-        None => None,
-    };
+    let tls = if let Some(settings) = router.get("tls") { Some(tls(settings)?) } else { None };
     router::listens_on(router, if tls.is_some() { "websecure" } else { "web" }).then_some(())?;
 
     let (hosts, paths) = match rule {
