@@ -1,7 +1,6 @@
 //! `nomadpaas-agent doctor`: tries each right that an agent needs, and changes nothing.
 
 mod checks;
-mod client;
 
 use std::io::{self, Write};
 

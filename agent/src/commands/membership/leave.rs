@@ -117,7 +117,7 @@ async fn revoke(data_dir: &Path) -> anyhow::Result<LeaveReply> {
         !identity.is_from_another_machine(),
         "its data directory is from another machine, which may still need it"
     );
-    timeout(HUB_TIMEOUT, link::leave(&identity)).await.context("the hub did not answer")?
+    timeout(HUB_TIMEOUT, link::join::leave(&identity)).await.context("the hub did not answer")?
 }
 
 /// Fails if tenants' workloads run on this node. If any run elsewhere, makes the node ineligible

@@ -1,28 +1,40 @@
 //! The routes of managed apps. They are worked out when the intents change, which is seldom, and
 //! get their backends when the catalog does.
+//!
+//! A route is *new* until it has had a passing instance. A new route waits while an unmanaged
+//! service, or a route with a shorter path, serves its requests. After that it never falls back,
+//! because an app that is down must answer 503 and not hand its visitors to another. The catalog
+//! cannot tell "not yet" from "no longer", so each node remembers which routes are new.
 
 mod app;
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
 use app::{App, Binding, NONE_PASSING, Owners};
 use nomadpaas_shared::edge::traefik::tagged::Protocol;
 use nomadpaas_shared::edge::{Chain, Route};
+use nomadpaas_shared::format::Stored;
 use nomadpaas_shared::model::app::Options;
 use nomadpaas_shared::model::status::{Status, Subject};
 use nomadpaas_shared::names::{HostPattern, ServiceName};
 use nomadpaas_shared::translate;
+use serde::{Deserialize, Serialize};
 
 use super::handover::{Group, InstancesByRule};
 use super::mesh::{self, Identity};
-use super::new_routes::RouteRules;
 use super::orphaned::OrphanedRoute;
 use super::verification;
 use crate::model::catalog::Catalog;
 use crate::model::intents::Intents;
 use crate::node::ports::PortOwners;
+
+/// Routes, each by its Traefik rule.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct RouteRules(pub BTreeSet<String>);
+
+impl Stored for RouteRules {}
 
 pub struct ManagedRoutes {
     /// The apps that have an ingress, sorted by ID.

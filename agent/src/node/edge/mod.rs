@@ -8,7 +8,6 @@ mod file;
 mod handover;
 mod managed;
 pub mod mesh;
-mod new_routes;
 mod orphaned;
 mod spare_files;
 mod table;
@@ -22,8 +21,7 @@ use std::time::{Duration, Instant};
 
 use caddy::Caddy;
 use futures_util::future::OptionFuture;
-use managed::ManagedRoutes;
-use new_routes::RouteRules;
+use managed::{ManagedRoutes, RouteRules};
 use nomadpaas_daemon::snapshot::Snapshot;
 use nomadpaas_daemon::watchdog;
 use nomadpaas_shared::model::intent::ObjectKey;
