@@ -149,9 +149,9 @@ pub(super) async fn redeem(
 async fn ask(dialler: &Dialler, request: &Open) -> anyhow::Result<EnrolReply> {
     let hub = dialler.dial().await?;
     let (_requests, mut answers) = super::open(&hub.connection, request).await?;
-    let admission = answers.receive().await?;
+    let reply = answers.receive().await?;
     hub.close("done").await;
-    Ok(admission)
+    Ok(reply)
 }
 
 /// Asks the hub to revoke this agent, which must already be stopped. It tries once.
@@ -166,11 +166,11 @@ pub async fn leave(identity: &Identity) -> anyhow::Result<LeaveReply> {
             requests.send(&()).await?;
         }
     };
-    let farewell = tokio::select! {
+    let reply = tokio::select! {
         answer = answers.receive() => answer,
         lost = keep_alive => lost,
     };
     let reason = hub.connection.close_reason();
     hub.close("done").await;
-    farewell.map_err(|error| reason.map_or_else(|| error.into(), |reason| anyhow!("{reason}")))
+    reply.map_err(|error| reason.map_or_else(|| error.into(), |reason| anyhow!("{reason}")))
 }

@@ -47,10 +47,10 @@ pub(super) async fn nomad(nomad: &Nomad, role: Role) -> Report {
         let has_vault = nomad.vault_login().await?.is_some();
         findings.extend(client_findings(&nomad.client_settings().await?, has_vault));
     }
-    let is_manager =
+    let is_management =
         !findings.iter().any(Finding::is_missing) && nomad.has_management_token().await?;
     let what = "a management token, to make namespaces and run jobs".to_owned();
-    findings.extend(match (role, is_manager) {
+    findings.extend(match (role, is_management) {
         (Role::Writer, true) => Some(Finding::Fine(what)),
         (Role::Writer, false) => Some(Finding::Missing {
             what,
@@ -119,8 +119,8 @@ pub(super) async fn firewall(settings: &Settings) -> Vec<Finding> {
         let what = "it is turned off, so a container on this node can call every tenant's ports";
         return vec![Finding::Warning(what.to_owned())];
     }
-    let lacks = firewall::missing_requirements(settings).await;
-    if lacks.is_empty() {
+    let missing = firewall::missing_requirements(settings).await;
+    if missing.is_empty() {
         return vec![Finding::Fine("this node can keep tenants apart".to_owned())];
     }
     // The agent's systemd unit may have a capability and a PATH that this command lacks.
@@ -128,7 +128,7 @@ pub(super) async fn firewall(settings: &Settings) -> Vec<Finding> {
         let what = "it is on if the agent has nft and CAP_NET_ADMIN, which only root can check";
         return vec![Finding::Unchecked(what.to_owned())];
     }
-    lacks.into_iter().map(Finding::Warning).collect()
+    missing.into_iter().map(Finding::Warning).collect()
 }
 
 /// Nomad's default, which lasts about 5 minutes.

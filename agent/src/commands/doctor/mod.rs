@@ -47,10 +47,10 @@ impl Doctor {
             ("Nomad", checks::nomad(&nomad, self.role).await),
             ("Consul", checks::consul(&consul, self.role, &self.cluster).await),
         ];
-        let is_sound = |(_, report): &(_, Result<Vec<Finding>, _>)| {
+        let has_passed = |(_, report): &(_, Result<Vec<Finding>, _>)| {
             report.as_ref().is_ok_and(|findings| !findings.iter().any(Finding::is_missing))
         };
-        if self.role == Role::Writer && reports.iter().all(is_sound) {
+        if self.role == Role::Writer && reports.iter().all(has_passed) {
             reports.push(("Workloads", checks::logins(&nomad, &consul).await));
         }
         if self.role == Role::Writer {

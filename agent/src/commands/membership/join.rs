@@ -60,9 +60,9 @@ impl Join {
             (Some(cluster), _) | (None, Some(JoinToken { cluster, .. })) => cluster.clone(),
             (None, None) => bail!("give a join token, from `nomadpaas cluster join-token`"),
         };
-        let usual =
+        let configured =
             installed.writer.map(|is_writer| if is_writer { Role::Writer } else { Role::Reader });
-        let asked = self.role.or(usual);
+        let asked = self.role.or(configured);
 
         let variable = |name: &str| std::env::var(name).ok().filter(|it| !it.trim().is_empty());
         let node = NodeEnv { variable: &variable, listener: &listeners::find };

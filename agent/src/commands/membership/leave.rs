@@ -81,7 +81,7 @@ impl Leave {
         if self.drain {
             traefik_file.as_deref().map_or(Ok(()), data_dir::remove)?;
         }
-        let farewell = revoke(&data_dir).await;
+        let reply = revoke(&data_dir).await;
         for server in &SERVERS {
             data_dir::remove(&credential(server.table))?;
         }
@@ -95,7 +95,7 @@ impl Leave {
             )?;
         }
         let command = format!("nomadpaas agent revoke {id:.16} --cluster {cluster}");
-        Ok(match farewell {
+        Ok(match reply {
             Ok(LeaveReply::Revoked) => writeln!(out, "The hub has revoked its agent."),
             Ok(LeaveReply::InUse) => {
                 writeln!(out, "Its agent is not revoked, since another machine runs as that agent.")

@@ -51,7 +51,7 @@ pub fn as_its_user() -> io::Result<Command> {
 fn systemctl(arguments: &[&str]) -> anyhow::Result<()> {
     let output = Command::new("systemctl").args(arguments).arg(NAME).output();
     let output = output.context("cannot run systemctl")?;
-    let complaint = String::from_utf8_lossy(&output.stderr);
-    ensure!(output.status.success(), "systemctl {}: {}", arguments[0], complaint.trim());
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.success(), "systemctl {}: {}", arguments[0], stderr.trim());
     Ok(())
 }

@@ -13,7 +13,7 @@ use crate::model::traefik::Protocol;
 pub struct Hosts {
     pub named: BTreeSet<HostPattern>,
     /// Some rule may match a host that it does not name, as a regular expression does.
-    pub is_open: bool,
+    pub has_others: bool,
 }
 
 impl Hosts {
@@ -27,7 +27,7 @@ impl Hosts {
             }
             for rule in instance.tags.iter().filter_map(|tag| rule(tag)) {
                 hosts.named.extend(rule.hosts().into_iter().filter_map(|it| it.parse().ok()));
-                hosts.is_open |= !rule.is_confined(&|host| host != "*");
+                hosts.has_others |= !rule.is_confined(&|host| host != "*");
             }
         }
         hosts

@@ -112,7 +112,7 @@ pub async fn follow(cx: &Context<'_>) -> Infallible {
         cx.view.set(&cx.view.directory, known.updated(&listed, nodes));
 
         let own_key = format!("{prefix}{}", cx.store.identity.enrolment.node);
-        publish(cx, (&own_key, listed.0.get(&own_key)), nodes).await;
+        publish_own_addresses(cx, (&own_key, listed.0.get(&own_key)), nodes).await;
         if cx.store.reporter.watch().borrow().health.writer {
             cx.view.check(OTHERS, prune(cx, &listed, nodes).await);
             if !has_granted {
@@ -148,7 +148,7 @@ async fn consul_nodes(cx: &Context<'_>) -> Result<Vec<Node>, ApiError> {
     cx.consul.watch_nodes(&mut Cursor::default()).await
 }
 
-async fn publish(
+async fn publish_own_addresses(
     cx: &Context<'_>,
     (key, stored): (&str, Option<&NodeRecord>),
     nodes: &[NodeAddress],

@@ -34,8 +34,8 @@ pub async fn run(
     let run = async { tokio::join!(feed, child.wait_with_output()).1 };
     let output = watchdog::waiting(timeout(TIMEOUT, run)).await;
     let output = output.with_context(|| format!("{program} did not finish"))??;
-    let complaint = String::from_utf8_lossy(&output.stderr);
-    match complaint.lines().find(|line| !line.starts_with('#')).unwrap_or_default() {
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    match stderr.lines().find(|line| !line.starts_with('#')).unwrap_or_default() {
         _ if output.status.success() => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
         line if line.contains("Operation not permitted") => {
             bail!("the agent may not use {package}; give it CAP_NET_ADMIN")

@@ -47,7 +47,7 @@ pub fn plan(
         unmanaged: BTreeSet::new(),
         zones: BTreeMap::new(),
         sidecars: BTreeSet::new(),
-        taken: BTreeSet::new(),
+        tenant_ports: BTreeSet::new(),
         consul_port,
         meshed: BTreeSet::new(),
     };
@@ -100,8 +100,8 @@ fn grant_ports(ruleset: &mut Ruleset, allocations: &[NetworkAllocation]) {
     for (socket, claims) in claims {
         let owners: BTreeSet<_> =
             claims.iter().map(|(it, _)| EnvId::of_namespace(&it.namespace)).collect();
-        if owners.iter().any(Option::is_some) && ruleset.would_let_through(socket.port()) {
-            ruleset.taken.insert(socket);
+        if owners.iter().any(Option::is_some) && ruleset.is_open_port(socket.port()) {
+            ruleset.tenant_ports.insert(socket);
         }
         // While a port changes hands, there is no telling who answers on it. And another job may
         // be waiting for a fixed one, so that is withdrawn as soon as its holder is told to stop.

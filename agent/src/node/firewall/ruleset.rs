@@ -58,7 +58,7 @@ pub struct Ruleset {
     /// Open to all, since the mesh itself checks who calls.
     pub sidecars: BTreeSet<SocketAddr>,
     /// Tenants' host ports that would otherwise pass for open ones.
-    pub taken: BTreeSet<SocketAddr>,
+    pub tenant_ports: BTreeSet<SocketAddr>,
     /// This node's port that `meshed` may call.
     pub consul_port: Option<NonZeroU16>,
     pub meshed: BTreeSet<Mac>,
@@ -75,7 +75,7 @@ pub struct Zone {
 }
 
 impl Ruleset {
-    pub fn would_let_through(&self, port: u16) -> bool {
+    pub fn is_open_port(&self, port: u16) -> bool {
         port == DNS || self.open_ports.iter().any(|open| open.get() == port)
     }
 
@@ -114,7 +114,7 @@ impl Ruleset {
         let open = set(&self.open_ports).map(|it| format!("{TCP_OR_UDP} th dport {it} accept"));
         let mut rules = vec!["ct state established,related accept".to_owned()];
         rules.extend(to_sockets(&self.sidecars, "accept"));
-        rules.extend(to_sockets(&self.taken, DROP));
+        rules.extend(to_sockets(&self.tenant_ports, DROP));
 
         rules.extend(open.iter().map(|open| format!("fib daddr type local {open}")));
         rules.extend(self.consul_port.zip(set(&self.meshed)).map(|(port, meshed)| {

@@ -54,18 +54,18 @@ async fn vault(cx: &Context<'_>) -> Option<BTreeSet<SocketAddr>> {
     let configured = cx.config.live.load().servers.vault.address.clone();
     urls.extend(std::env::var("VAULT_ADDR").ok().filter(|it| !it.is_empty()).or(configured));
 
-    let (mut sockets, mut is_whole) = (BTreeSet::new(), true);
+    let (mut sockets, mut all_resolved) = (BTreeSet::new(), true);
     for authority in urls.iter().filter_map(|url| authority(url)) {
         match timeout(LOOKUP_TIMEOUT, lookup_host(authority)).await {
             Ok(Ok(found)) => sockets.extend(found.filter(|it| !it.ip().is_loopback())),
-            _ => is_whole = false,
+            _ => all_resolved = false,
         }
     }
-    if !is_whole {
+    if !all_resolved {
         // A name that does not resolve just now may still lead where it did.
         sockets.extend(cx.view.vault.load().iter().flatten());
     }
-    (is_whole || !sockets.is_empty()).then_some(sockets)
+    (all_resolved || !sockets.is_empty()).then_some(sockets)
 }
 
 /// The `host:port` of an address that may lack its scheme. A Unix socket has none.

@@ -32,7 +32,7 @@ const MAX_PATH_BYTES: usize = 104;
 const TIMEOUT: Duration = Duration::from_mins(1);
 
 /// People type these commands, so a few at once is plenty.
-const PARALLEL_ORDERS: usize = 8;
+const PARALLEL_COMMANDS: usize = 8;
 
 #[derive(Serialize, Deserialize)]
 pub struct Call {
@@ -57,7 +57,7 @@ pub async fn serve(store: &Store, settings: &Snapshot<LiveSettings>) -> Infallib
                     tracing::debug!("cannot answer on the socket: {error:#}");
                 }
             };
-            calls.for_each_concurrent(PARALLEL_ORDERS, each).await;
+            calls.for_each_concurrent(PARALLEL_COMMANDS, each).await;
         }
         backoff.pause().await;
     }

@@ -63,13 +63,13 @@ impl Rule {
         }
     }
 
-    /// Whether the rule can match only hosts that it names and that are `harmless`.
-    pub fn is_confined(&self, harmless: &impl Fn(&str) -> bool) -> bool {
+    /// Whether the rule can match only hosts that it names and that are `is_allowed`.
+    pub fn is_confined(&self, is_allowed: &impl Fn(&str) -> bool) -> bool {
         match self {
-            Self::Matcher("Host" | "HostSNI", hosts) => hosts.iter().all(|host| harmless(host)),
+            Self::Matcher("Host" | "HostSNI", hosts) => hosts.iter().all(|host| is_allowed(host)),
             Self::Matcher(..) | Self::Not(_) => false,
-            Self::All(rules) => rules.iter().any(|rule| rule.is_confined(harmless)),
-            Self::Any(rules) => rules.iter().all(|rule| rule.is_confined(harmless)),
+            Self::All(rules) => rules.iter().any(|rule| rule.is_confined(is_allowed)),
+            Self::Any(rules) => rules.iter().all(|rule| rule.is_confined(is_allowed)),
         }
     }
 

@@ -38,17 +38,16 @@ pub fn merge(
     Ok(())
 }
 
-/// Removes the certificate that Caddy's `complaint` is about, if it is one of the agent's.
-pub fn drop_blamed_certificate(config: &mut Value, complaint: &str) -> bool {
-    let blamed = complaint
-        .split_once("PEM pair ")
-        .and_then(|(_, rest)| rest.split(':').next()?.parse().ok());
+/// Removes the certificate that Caddy's `error` is about, if it is one of the agent's.
+pub fn drop_rejected_certificate(config: &mut Value, error: &str) -> bool {
+    let rejected =
+        error.split_once("PEM pair ").and_then(|(_, rest)| rest.split(':').next()?.parse().ok());
     let loaded =
         config.pointer_mut("/apps/tls/certificates/load_pem").and_then(Value::as_array_mut);
     let is_ours = |(loaded, index): &(&mut Vec<Value>, usize)| {
         loaded.get(*index).is_some_and(|it| it["tags"][0] == MARK)
     };
-    loaded.zip(blamed).filter(is_ours).map(|(loaded, index)| loaded.remove(index)).is_some()
+    loaded.zip(rejected).filter(is_ours).map(|(loaded, index)| loaded.remove(index)).is_some()
 }
 
 /// Makes the objects on the way, and a null at the end if there is nothing.
@@ -94,9 +93,9 @@ mod tests {
     #[test]
     fn a_certificate_that_caddy_blames_is_dropped_only_if_it_is_the_agents() {
         let mut config = merged(json!({"apps": {"tls": {"certificates": {"load_pem": [{}]}}}}), 1);
-        let complaints = ["other", "PEM pair 0: bad", "PEM pair 1: bad", "PEM pair 1: bad"];
+        let errors = ["other", "PEM pair 0: bad", "PEM pair 1: bad", "PEM pair 1: bad"];
         assert_eq!(
-            complaints.map(|it| drop_blamed_certificate(&mut config, it)),
+            errors.map(|it| drop_rejected_certificate(&mut config, it)),
             [false, false, true, false]
         );
     }

@@ -84,7 +84,7 @@ impl Caddy {
                 return Ok(());
             };
             // One certificate that Go cannot read must not hold up every route.
-            ensure!(merge::drop_blamed_certificate(&mut config, &error.to_string()), error);
+            ensure!(merge::drop_rejected_certificate(&mut config, &error.to_string()), error);
             tracing::error!("leaving a certificate out: {error}");
         }
     }

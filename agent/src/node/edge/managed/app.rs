@@ -18,7 +18,7 @@ use crate::node::ports::Replica;
 
 pub const NONE_PASSING: &str = "has no passing instance";
 const NO_MESH_CERTIFICATE: &str = "is in the mesh, for which Consul gives the edge no certificate";
-const NONE_OWN: &str =
+const NONE_VERIFIED: &str =
     "has no passing instance at a port that Nomad shows the agent as its environment's";
 const NONE_REGISTERED: &str =
     "is served without health checks, by replicas that are missing from Consul";
@@ -134,7 +134,7 @@ impl Binding {
     pub fn without_instances(&mut self, catalog: &Catalog, healthy: &[Replica]) -> Arc<Route> {
         let service = self.service.as_str();
         if self.route.backends.is_empty() && !catalog.backends(service).is_empty() {
-            self.no_backend_reason = NONE_OWN;
+            self.no_backend_reason = NONE_VERIFIED;
         }
         // The replicas may be from before a new route, and have yet to register its service.
         let Some(port) = self.port.as_ref().filter(|_| !self.is_new) else {

@@ -97,10 +97,10 @@ impl UnmanagedRoutes {
     /// A test of whether some service may answer for a host, as of the last [`Self::update`].
     pub fn may_serve(&self) -> impl Fn(&HostPattern) -> bool {
         let hosts = self.services.values().map(|cached| &cached.hosts);
-        let is_open = hosts.clone().any(|it| it.is_open);
+        let has_others = hosts.clone().any(|it| it.has_others);
         let named: HashSet<_> = hosts.flat_map(|it| &it.named).collect();
         move |host| match host {
-            _ if is_open || named.is_empty() => is_open,
+            _ if has_others || named.is_empty() => has_others,
             HostPattern::Exact(_) => {
                 named.contains(host) || host.wildcard().is_some_and(|it| named.contains(&it))
             }
