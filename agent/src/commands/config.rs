@@ -95,7 +95,7 @@ pub fn check_config(flags: &Flags) -> anyhow::Result<()> {
 }
 
 impl ConfigFile {
-    /// The firewall's settings, as the file and the environment have them.
+    /// Reads the firewall's settings from the file, with `NOMADPAAS_FIREWALL` overriding it.
     pub(crate) fn firewall(&self) -> anyhow::Result<firewall::Settings> {
         let variable = std::env::var("NOMADPAAS_FIREWALL").unwrap_or_default();
         let switch = clap::ValueEnum::from_str(&variable, false).ok();

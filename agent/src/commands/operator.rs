@@ -136,7 +136,7 @@ impl Command {
                 data_dir.display()
             ),
         };
-        // Statuses quote text from containers, which must not steer the terminal.
+        // Statuses quote text from containers, which could hold terminal escape sequences.
         let answer = answer.replace(|c: char| c.is_control() && c != '\n', "\u{fffd}");
         match writeln!(io::stdout(), "{answer}") {
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),

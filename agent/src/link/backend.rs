@@ -30,7 +30,7 @@ pub(crate) struct Handles<'a> {
     pub socket: Option<&'a Endpoint>,
 }
 
-/// A real agent, or the benchmarks' [`FakeAgent`](super::FakeAgent) for one.
+/// The agent behind a link: a real one, or the benchmarks' [`FakeAgent`](super::FakeAgent).
 pub(crate) trait Backend {
     fn handles(&self) -> Handles<'_>;
 
@@ -85,7 +85,7 @@ impl<A: AsyncFn(&Connection) -> anyhow::Result<Infallible>> Backend for AgentBac
         self.store.ledger.intents.load().newest(key).map(|intent| intent.envelope().clone())
     }
 
-    /// An intent that cannot be trusted is refused alone.
+    /// Returns a receipt for each intent. One that fails verification does not hold up the others.
     async fn store(&self, envelopes: Vec<Envelope>) -> Vec<Receipt> {
         let ledger = &self.store.ledger;
         retry_write(self.store, async || {

@@ -19,7 +19,7 @@ use tokio::net::lookup_host;
 use tokio::time::{sleep, timeout};
 use uuid::Uuid;
 
-/// How long one address has to itself before the next is tried as well.
+/// How long an attempt on one address runs before the next address is tried in parallel.
 const HEAD_START: Duration = Duration::from_millis(300);
 
 pub struct Dialler {
@@ -38,7 +38,7 @@ pub struct HubConnection {
     pub connection: Connection,
 }
 
-/// Something answered, and it is not the hub.
+/// A server answered, but its certificate is not the hub's.
 #[derive(Debug, thiserror::Error)]
 #[error("it does not have the certificate that the join token names ({0})")]
 pub struct NotTheHub(String);
@@ -65,7 +65,7 @@ impl Dialler {
         Ok(Self { hubs: hubs.to_vec(), name, config, certificate, shared: None })
     }
 
-    /// Names are looked up afresh, as a hub may move.
+    /// Connects to one of the hub's addresses. DNS is asked each time, since a hub may move.
     pub async fn dial(&self) -> anyhow::Result<HubConnection> {
         race(self.hubs.iter().map(async |hub| {
             let attempt = async { race(lookup_host(hub).await?.map(|it| self.connect(it))).await };

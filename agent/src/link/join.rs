@@ -18,7 +18,7 @@ use crate::store::identity::{Identity, Key, Machine, leftovers};
 /// Short, because an agent that has already joined must start even while the hub is down.
 const REJOIN_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// Such a token is refused, because the ledger would carry one cluster's apps into another.
+/// The error for another cluster's token. The ledger would carry this cluster's apps there.
 const FOREIGN_TOKEN: &str =
     "the token is for another hub or cluster, which takes an empty data directory";
 
@@ -85,7 +85,7 @@ async fn join_as_new_agent(config: &Config, token: JoinToken) -> anyhow::Result<
     Identity::save_enrolment(dir, keyring, key.pin()?, (token, node), granted).await
 }
 
-/// A new token for the same cluster renews the certificate and the hub's addresses.
+/// Redeems a new token for the same cluster, to renew the certificate and the hub's addresses.
 async fn renew(identity: &Identity, config: &Config, token: JoinToken) -> anyhow::Result<Identity> {
     let Identity { keyring, enrolment, .. } = identity;
     // After a rotation of the CA, only the hub's reply can show whether it is the same hub.
@@ -98,7 +98,7 @@ async fn renew(identity: &Identity, config: &Config, token: JoinToken) -> anyhow
     Identity::save_enrolment(dir, keyring.clone(), enrolment.id, (token, node), granted).await
 }
 
-/// The name that is given, or else the `current` one, or else the host's.
+/// The node's name: the configured one, or else the `current` one, or else the host name.
 fn node_name(config: &Config, current: Option<&NodeName>) -> anyhow::Result<NodeName> {
     if let Some(name) = config.node_name.as_ref().or(current) {
         return Ok(name.clone());

@@ -141,7 +141,7 @@ impl<'a, B: Backend> Link<'a, B> {
         }
     }
 
-    /// Answers each position that the hub sends with the journal's entries after it.
+    /// Sends events. The hub says how far it has read the journal, and gets the entries after that.
     async fn send_events(&self, (mut batches, mut asks): Stream) -> anyhow::Result<Infallible> {
         loop {
             let marks = asks.receive().await?;

@@ -9,8 +9,8 @@ use tokio::time::{Instant, sleep_until};
 
 use super::backend::Backend;
 
-/// The pause between two batches, for each intent in the ledger. Each batch has the routes rendered
-/// again, at a cost that grows with the ledger. The hub gathers changes during the pause.
+/// The pause between two batches of intents is this times the ledger's size. Each batch makes the
+/// edge render again, which costs more with a larger ledger. The hub gathers changes meanwhile.
 const SPACING: Duration = Duration::from_micros(250);
 
 const WIDEST_SPACING: Duration = Duration::from_secs(1);

@@ -10,7 +10,7 @@ use super::Stream;
 use super::backend::{Backend, Handles};
 use crate::store::identity::Key;
 
-/// Far more than a message takes to arrive, and enough to put events in the wrong order.
+/// The clock skew that is reported. It is well above network delay, and can misorder events.
 const NOTICEABLE_SKEW: TimeDelta = TimeDelta::minutes(5);
 
 const KEYRING: &str = "keyring";

@@ -41,7 +41,7 @@ pub struct Instance {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Health {
-    /// It has no check of its own, and its node is well.
+    /// The instance has no check of its own, and its node's checks pass.
     Unchecked,
     /// Consul's `warning` counts as passing.
     Passing,
@@ -49,7 +49,7 @@ pub enum Health {
     Critical,
 }
 
-/// Whoever registers a service can write any text as its address, so it is checked.
+/// An instance's validated address. Consul lets whoever registers a service put any text there.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Host {
     Ip(IpAddr),

@@ -40,7 +40,7 @@ impl PortOwners {
         port_owners
     }
 
-    /// The part that still counts while Nomad does not answer.
+    /// A copy without the replicas' health, which cannot be trusted while Nomad is down.
     #[must_use]
     pub fn ports_only(&self) -> Self {
         Self { ports: self.ports.clone(), healthy: BTreeMap::new() }
@@ -54,7 +54,7 @@ impl PortOwners {
         self
     }
 
-    /// Forgets each port that one of `allocations` has, whoever that is.
+    /// Removes every port that one of `allocations` now has, from whichever environment had it.
     pub fn drop_ports_of(&mut self, allocations: &[NetworkAllocation]) {
         for port in
             allocations.iter().flat_map(NetworkAllocation::ports).filter_map(HostPort::socket)

@@ -56,7 +56,7 @@ pub async fn run(flags: Flags, stop: impl Future<Output = ()>) -> anyhow::Result
     tracing::info!(%cluster, %node, intents = store.ledger.intents.load().in_effect.len(), "starting");
     let (config, settings, reporter) = (&config, &config.live, &store.reporter);
 
-    // Each of these has one controller that keeps it current, and others that read it.
+    // The snapshots that controllers share. One controller updates each, and others read it.
     let (catalog, certificates, orders) = &Default::default();
     let (allocations, port_owners, mesh_identity) = &Default::default();
     let caddy = caddy.as_ref();
@@ -80,6 +80,7 @@ pub async fn run(flags: Flags, stop: impl Future<Output = ()>) -> anyhow::Result
         never = watchdog::watch("catalog", catalog::watch(consul, reporter, catalog)) => match never {},
         never = certificates.run() => match never {},
         never = watchdog::watch("allocations", allocations::follow(config, nomad, reporter, allocations, port_owners)) => match never {},
+        // In `async`, since `watch` registers with the watchdog even if it is never polled.
         never = async { watchdog::watch("edge", edge::render(&edge)).await }, if config.has_edge() => match never {},
         never = tokens::vault::renew(vault.as_ref(), settings) => match never {},
         never = tokens::revoked::delete_revoked_tokens(store, &clients, settings) => match never {},

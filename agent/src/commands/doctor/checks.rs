@@ -18,9 +18,9 @@ use crate::writer::tenants::login;
 
 type Report = Result<Vec<Finding>, ApiError>;
 
-/// The namespaces in which read rights are probed: one like a tenant's and one that is not, as the
-/// firewall must see allocations in both. Listing all namespaces would not do, because Nomad
-/// silently leaves out those that are denied.
+/// The namespaces in which read rights are tested: a tenant's and another, since the firewall must
+/// see allocations in both. Listing all namespaces would prove nothing, because Nomad silently
+/// leaves out those that are denied.
 const NAMESPACES: [&str; 2] = ["default", "tenant-nomadpaas-doctor"];
 
 fn finding_for<Probe>(right: &Right<Probe>, is_granted: bool) -> Finding {
@@ -131,13 +131,13 @@ pub(super) async fn firewall(settings: &Settings) -> Vec<Finding> {
     missing.into_iter().map(Finding::Warning).collect()
 }
 
-/// Nomad's default, which lasts about 5 minutes.
+/// Nomad's default for `vault_retry.attempts`. They take about 5 minutes.
 const DEFAULT_ATTEMPTS: u64 = 12;
 
-/// The longest time to stop that any shipped resource class asks for.
+/// The longest termination grace period that any of the shipped resource classes asks for.
 const LONGEST_STOP: Duration = Duration::from_mins(10);
 
-/// `client` is the `Client` part of the Nomad agent's configuration.
+/// Checks the Nomad client's settings that can kill a task early, from its `Client` block.
 fn client_findings(client: &Value, has_vault: bool) -> Vec<Finding> {
     if client["Enabled"] != true {
         return Vec::new();

@@ -28,7 +28,7 @@ pub struct Doctor {
 enum Finding {
     #[display("ok       {_0}")]
     Fine(String),
-    /// The agent works, and an operator should know this.
+    /// Something that an operator should know, although the agent works.
     #[display("warning  {_0}")]
     Warning(String),
     /// This command has no way to find out.
@@ -39,7 +39,7 @@ enum Finding {
 }
 
 impl Doctor {
-    /// Fails if anything is missing.
+    /// Prints the findings, and fails if a right is missing.
     pub async fn run(self) -> anyhow::Result<()> {
         let (nomad, consul, vault) = self.file.clients()?;
         binding::check_name(&nomad, &self.cluster).await?;

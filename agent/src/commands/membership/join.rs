@@ -26,7 +26,7 @@ use crate::node::tokens::rights::Role;
 use crate::store::data_dir;
 use crate::store::identity::{Enrolment, Identity};
 
-/// Long enough for several tries at each of the hub's addresses. A person is waiting.
+/// Allows several tries at each of the hub's addresses, without keeping the operator waiting.
 const ENROL_TIMEOUT: Duration = Duration::from_secs(45);
 
 /// Far more than a join token with dozens of hub addresses needs.
@@ -75,7 +75,7 @@ impl Join {
             [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(signal);
         let staged = stage(&pending).with_context(|| format!("cannot write beside {CONFIG}"))?;
 
-        // Management tokens, which will make this node's own, are checked as a writer's.
+        // Management tokens will be traded for this node's own, so check them as a writer's.
         let makes_both = issuer.nomad.is_some() && issuer.consul.is_some();
         let role = asked.filter(|_| !makes_both).unwrap_or(Role::Writer);
         let mut doctor = step("doctor", &pending, staged.path())?;
@@ -172,7 +172,7 @@ fn token_after(pending: &PendingConfig, server: &Server) -> anyhow::Result<Optio
     }
 }
 
-/// Runs a [`step`]. One that fails has already printed why.
+/// Runs a [`step`]. The child prints its own errors, so the one returned here gives no cause.
 fn run_step(step: &mut Command) -> anyhow::Result<()> {
     let status = step.status().context("cannot run setpriv, which is part of util-linux")?;
     ensure!(status.success(), "giving up, with the config and the saved tokens as they were");

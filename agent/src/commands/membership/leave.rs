@@ -29,7 +29,7 @@ const POLL: Duration = Duration::from_secs(1);
 /// Extra time for the tasks that Nomad stops at the drain's deadline to end.
 const GRACE: Duration = Duration::from_mins(2);
 
-/// The hub may first have to wait out the connection of an agent that was killed, or of a clone.
+/// Long, since the hub may first wait for a killed or cloned agent's connection to time out.
 const HUB_TIMEOUT: Duration = Duration::from_secs(45);
 
 #[derive(clap::Args)]

@@ -17,7 +17,7 @@ const HIDDEN: [&str; 5] = ["/home", "/root", "/run/user", "/tmp", "/var/tmp"];
 /// How one of Nomad, Consul and Vault is named in the config file and in the environment.
 pub struct Server {
     pub table: &'static str,
-    /// What its address and token variables start with. Its TLS variables start with `table`.
+    /// The prefix of its address and token variables. That of its TLS ones is `table` in capitals.
     pub prefix: &'static str,
     /// Its ports without and with TLS. `None` for Vault, which is optional and may be remote.
     ports: Option<[u16; 2]>,
@@ -119,7 +119,7 @@ impl Server {
     }
 }
 
-/// Inserting over a key would drop the comment above it.
+/// Sets `key` in place. `insert` would drop the comment above an existing key.
 fn set(table: &mut dyn TableLike, key: &str, text: &str) {
     let item = table.entry(key).or_insert(value(text));
     if item.as_str() != Some(text) {

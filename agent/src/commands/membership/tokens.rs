@@ -20,8 +20,8 @@ use crate::writer::secrets;
 /// another is being replaced.
 const WRITERS: usize = 3;
 
-/// Makes tokens for an agent. A server is `Some` if the given token may make others there, and is
-/// not the shared writer's token that `setup` made.
+/// Makes tokens for an agent. A client is `Some` only if its token may create tokens, and is not
+/// the one that `setup` made for all writers to share.
 pub struct TokenIssuer<'a> {
     pub nomad: Option<&'a Nomad>,
     pub consul: Option<&'a Consul>,
@@ -44,7 +44,7 @@ pub async fn is_last_writer(
     };
     let mut others = nomad.ready_nodes().await?;
     others.retain(|(node, is_eligible)| *is_eligible && !own.name.ends_with(node));
-    // A token from `setup` does not say which nodes have it.
+    // The shared token from `setup` names no node, so assume that some other node has it.
     let has_peer = all.iter().filter(|it| it.is_management()).any(|it| {
         it.name == acl::name(cluster, Role::Writer)
             || it.name.starts_with(&prefix)
@@ -84,7 +84,7 @@ impl<'a> TokenIssuer<'a> {
         Self { nomad, consul, vault: vault.as_ref().filter(|_| is_root), cluster, any_nomad }
     }
 
-    /// A writer, unless three agents on nodes that are up were given a writer's token earlier.
+    /// Chooses writer, unless three agents on ready nodes got a writer's token before this one.
     ///
     /// The agent gets its token before the count, so nodes that join at once agree on the three.
     pub async fn choose_role(&self, agent: Pin) -> anyhow::Result<Role> {

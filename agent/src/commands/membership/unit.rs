@@ -19,7 +19,7 @@ pub fn start() -> anyhow::Result<()> {
     systemctl(&["enable", "--now"]).inspect_err(|_| {
         let mut log = Command::new("journalctl");
         log.args(["--unit", NAME, "--lines", "10", "--output", "cat", "--no-pager"]);
-        // The error says where to look, should this fail too.
+        // Ignore a failure here: systemctl's error already says how to read the log.
         let _ = log.stdout(io::stderr()).status();
     })
 }

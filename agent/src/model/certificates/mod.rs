@@ -17,7 +17,7 @@ use nomadpaas_shared::names::HostPattern;
 /// The certificates that this node's proxy serves, and the status of each host.
 #[derive(Debug, Default, PartialEq)]
 pub struct Certificates {
-    /// `None` until they are known, which takes only this node's disk.
+    /// `None` until the ledger and the certificate cache have been read from this node's disk.
     pub served: Option<Vec<Arc<Bundle>>>,
     /// The server on loopback that answers `/.well-known/acme-challenge/`.
     pub responder: Option<SocketAddr>,

@@ -1,4 +1,4 @@
-//! What the intents say about certificates.
+//! Which hosts need a certificate, and which certificates were uploaded, according to the intents.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

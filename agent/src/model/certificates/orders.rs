@@ -27,7 +27,7 @@ pub struct Slot {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Record {
     pub issued: Option<Arc<Issued>>,
-    /// The orders that were tried since `issued`.
+    /// The orders placed since the last certificate was issued.
     pub attempts: Option<Attempts>,
 }
 

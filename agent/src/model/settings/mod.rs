@@ -35,7 +35,7 @@ pub struct Config {
 #[derive(Debug)]
 pub struct LiveSettings {
     pub servers: Servers,
-    /// Tags that need a newer Traefik are refused.
+    /// The node's Traefik release. Service tags that need a newer one are refused.
     pub traefik_version: Release,
     /// Whether this agent may become its cluster's writer.
     pub writer: bool,

@@ -12,7 +12,7 @@ use crate::model::traefik::Protocol;
 #[derive(Debug, Default)]
 pub struct Hosts {
     pub named: BTreeSet<HostPattern>,
-    /// Some rule may match a host that it does not name, as a regular expression does.
+    /// Whether some rule can match hosts that are not in `named`, as `HostRegexp` can.
     pub has_others: bool,
 }
 

@@ -19,7 +19,7 @@ pub enum Protocol {
 pub struct Release(pub u8);
 
 impl Default for Release {
-    /// The newest that the agent knows the fields of.
+    /// The newest release whose configuration fields the agent knows.
     fn default() -> Self {
         Self(7)
     }

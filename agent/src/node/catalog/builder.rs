@@ -15,10 +15,10 @@ type CheckResults = BTreeMap<(String, String), bool>;
 
 #[derive(Default)]
 pub struct CatalogBuilder {
-    /// A hash of each service's tags, for every service that there is.
+    /// Every service in Consul's catalog, with a hash of its tags.
     pub listed: BTreeMap<String, u64>,
     results: BTreeMap<String, CheckResults>,
-    /// The instances that had a failing check, by service, when only those were last listed.
+    /// The node and ID of each instance in the last list of failing checks, by service.
     failing: BTreeMap<String, BTreeSet<(String, String)>>,
     failed_nodes: BTreeSet<String>,
     /// Every node's address, by its name.
@@ -31,8 +31,8 @@ pub struct CatalogBuilder {
 }
 
 impl CatalogBuilder {
-    /// Returns the services with an instance that began or ceased to fail. The nodes' own checks
-    /// count as a service with no name.
+    /// Takes the list of failing checks, and returns the services whose failing instances changed.
+    /// Node checks count as a service with an empty name.
     pub fn set_failing(&mut self, checks: Vec<CheckState>) -> BTreeSet<String> {
         let mut failing = BTreeMap::<_, BTreeSet<_>>::new();
         for CheckState { node, service_id, service_name, .. } in checks {
@@ -42,7 +42,7 @@ impl CatalogBuilder {
         differing(&old, &self.failing).cloned().collect()
     }
 
-    /// Returns the services that gained or lost a checked instance. A change of health needs no read.
+    /// Takes the list of all checks, and returns the services that gained or lost an instance.
     pub fn set_checks(&mut self, checks: Vec<CheckState>) -> BTreeSet<String> {
         let (mut results, mut failed_nodes) = (BTreeMap::<_, CheckResults>::new(), BTreeSet::new());
         for CheckState { node, service_id, service_name, status } in checks {
@@ -68,7 +68,7 @@ impl CatalogBuilder {
             .collect()
     }
 
-    /// Returns the services that came, went or changed tags.
+    /// Takes the list of services, and returns those that were added, removed or given other tags.
     pub fn set_listing(&mut self, listing: BTreeMap<String, u64>) -> BTreeSet<String> {
         let old = mem::replace(&mut self.listed, listing);
         differing(&old, &self.listed).cloned().collect()
@@ -81,7 +81,7 @@ impl CatalogBuilder {
         }
     }
 
-    /// Replaces one service, checks and all.
+    /// Replaces one service's instances and their check results.
     pub fn set_service(&mut self, name: &str, entries: Vec<ServiceEntry>) {
         let (mut results, mut instances) = (CheckResults::new(), Vec::new());
         for ServiceEntry { node, service, checks } in entries {
@@ -133,7 +133,7 @@ impl CatalogBuilder {
         }
     }
 
-    /// Brings the catalog up to date with all that was set.
+    /// Recomputes `catalog` for the services that the `set_*` calls have changed.
     pub fn rebuild(&mut self) {
         for name in mem::take(&mut self.dirty) {
             let instance = |(node, registration): &(String, _)| self.instance(node, registration);

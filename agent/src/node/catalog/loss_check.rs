@@ -9,7 +9,7 @@ use tokio::time::sleep;
 use crate::clients::Consul;
 use crate::model::catalog::Catalog;
 
-/// How long a catalog that emptied all at once must stay so to be believed.
+/// A catalog that suddenly has no services is read again after this long, before it is published.
 const CONFIRM_EMPTY_AFTER: Duration = Duration::from_secs(3);
 
 /// Keeps a wrongly empty catalog from removing routes. Consul answers with empty lists, not errors,

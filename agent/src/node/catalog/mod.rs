@@ -1,9 +1,9 @@
 //! Follows Consul's catalog on three connections, however many services there are.
 //!
-//! The failing checks say whose health changed, the list of services whose tags did, and the list of
-//! nodes whose address did. When a service changed in some other way, the list of all checks says which
-//! instance came or went. Only those services are read again. A new port or new meta moves the
-//! index of services and says no more, so it takes a resync to find.
+//! It watches three lists: failing checks for health, services for tags, and nodes for addresses.
+//! When the services index moves with no change of tags, the list of all checks shows which
+//! instance came or went. Only the affected services are read again. A new port or new meta shows
+//! in none of these lists, so only a [`resync`] finds it.
 
 mod builder;
 mod loss_check;
@@ -28,17 +28,17 @@ use crate::model::catalog::Catalog;
 use crate::model::error::ApiError;
 use crate::store::status::StatusReporter;
 
-/// An isolated change is read at once. A burst, or an index that never rests, is read this often.
+/// The least time between two queries of one list, which limits the load during a burst.
 const MIN_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Reads under way at once. Consul allows an address 200 connections, and Nomad shares them.
 const PARALLEL_READS: usize = 4;
 
-/// A query that took this much longer than the first one was blocking, so it reports one change.
+/// A query that took this much longer than the first had to block, so its change is not in a burst.
 const ISOLATED: Duration = Duration::from_millis(250);
 
-/// In a burst, a change that was explained can hide an instance that came or went. Listing all checks
-/// finds that, once the proxy has had the processors to itself for its reload.
+/// The delay before all checks are listed again during a burst, to find instances that came or went
+/// unnoticed. It leaves the CPU to the proxy while that reloads.
 const RELIST_CHECKS: Duration = Duration::from_millis(500);
 
 const PART: &str = "catalog";
@@ -87,12 +87,12 @@ struct Watcher<'a> {
     /// The index at which all checks were last listed, and when to do so again.
     checks_listed: u64,
     checks_due: Option<Instant>,
-    /// Some answer said that it left out what the token may not read.
+    /// Whether Consul has marked any answer as filtered by ACLs.
     is_filtered: bool,
 }
 
 impl Watcher<'_> {
-    /// Returns `Ok` to be started afresh.
+    /// Follows the catalog. Returns `Ok` when the loss check wants everything read again.
     async fn run(
         mut self,
         loss_check: &mut LossCheck,
@@ -208,7 +208,7 @@ impl Watcher<'_> {
         Ok(())
     }
 
-    /// Returns false if the catalog has to be read afresh before it can be believed.
+    /// Publishes the catalog. Returns false if the loss check wants it read again first.
     async fn publish(&mut self, loss_check: &mut LossCheck) -> anyhow::Result<bool> {
         self.builder.rebuild();
         let (published, catalog) = (self.published.load(), &self.builder.catalog);
@@ -224,7 +224,7 @@ impl Watcher<'_> {
     }
 }
 
-/// Ready at once for a time that has come, where a timer would wait for its next tick.
+/// Sleeps until `due`, or forever. A past time returns at once, without waiting for a timer tick.
 async fn until(due: Option<Instant>) {
     match due {
         Some(due) if due > Instant::now() => sleep_until(due).await,
@@ -233,7 +233,7 @@ async fn until(due: Option<Instant>) {
     }
 }
 
-/// The answers of one blocking query, each with the cursor that it left.
+/// Repeats a blocking query, and yields each answer with its cursor.
 fn follow(
     query: impl AsyncFn(&mut Cursor) -> Result<Listing, ApiError> + Copy,
 ) -> impl Stream<Item = Result<Update, ApiError>> {

@@ -1,20 +1,21 @@
 //! Schedules a resync, which reads every service again.
 //!
-//! Consul's index of services says that some service changed, and not which. A read of one service
-//! explains the change if it carries that index, but a second change may hide behind the first.
+//! Consul's services index shows that some service changed, but not which. A change is *explained*
+//! once a service is read that has that index. Two changes close together move the index only once
+//! for a blocking query, so the earlier one can be missed until a resync.
 
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-/// A change that hid in a burst is found within this time.
+/// How long after a burst of changes to resync, since one of them may have been missed.
 const AFTER_BURST: Duration = Duration::from_secs(30);
 
-/// The delay after an isolated change. Another can hide behind it only by landing while Consul
-/// wakes the query, which is rare.
+/// How long after a single change to resync. It rarely masks another, which would have to land
+/// while Consul is waking the query.
 const AUDIT: Duration = Duration::from_mins(10);
 
-/// The longest that an unexplained change waits for the checks to explain it.
+/// The longest that an unexplained change waits for a service read to explain it, before a resync.
 const MAX_GRACE: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
@@ -24,7 +25,7 @@ pub struct ResyncSchedule {
     /// The index of the latest change that has been read.
     explained: u64,
     resynced: u64,
-    /// Since the last resync, some change was not alone, or was not read at its own index.
+    /// Whether, since the last resync, changes came in a burst or one was never read at its index.
     may_have_missed: bool,
     /// How long an unexplained change waits: as long as the last resync took, up to `MAX_GRACE`.
     grace: Duration,
@@ -34,8 +35,8 @@ pub struct ResyncSchedule {
 }
 
 impl ResyncSchedule {
-    /// After a restore the index falls, and nothing that was read before counts any more.
-    /// Returns whether the index moved.
+    /// Records the services index, and returns whether it moved. A lower index means that Consul
+    /// was restored, so earlier reads no longer count.
     pub fn listed(&mut self, index: u64, is_isolated: bool) -> bool {
         if index == self.listed {
             return false;

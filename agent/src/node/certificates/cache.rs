@@ -40,9 +40,9 @@ impl<'a> Cache<'a> {
         (Self { dir, key, files }, cached)
     }
 
-    /// Makes the disk hold just `cached`, touching only what differs.
+    /// Writes and deletes files until the folder matches `cached`. Unchanged files are left alone.
     pub async fn save(&mut self, cached: &Cached) -> anyhow::Result<()> {
-        // A host's name can be longer than a file's.
+        // Files are named by a hash, since a host name can be too long for a file name.
         let path = |host: &HostPattern| self.dir.join(Hash::of(host).to_string());
         let wanted: BTreeMap<_, _> = cached.iter().map(|(host, it)| (path(host), it)).collect();
         for (path, &issued) in &wanted {

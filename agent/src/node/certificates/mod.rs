@@ -31,7 +31,7 @@ use crate::node::publish;
 use crate::store::Store;
 use crate::store::cluster::certificates;
 
-/// Nothing announces that a certificate has expired, or that a full disk has room again.
+/// How often to look again unprompted, to notice an expiry or retry a write to a full disk.
 const RECHECK: Duration = Duration::from_secs(10);
 
 /// Keeps `certificates` current.

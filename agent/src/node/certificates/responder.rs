@@ -18,7 +18,7 @@ use crate::clients::acme;
 use crate::store::data_dir;
 use crate::store::identity::Identity;
 
-/// The port is kept, so that a restart of the agent changes no proxy's configuration.
+/// The file that remembers the port, so that a restart of the agent changes no proxy's routes.
 const PORT_FILE: &str = "challenge.port";
 
 /// RFC 8555 asks for 128 bits or more. Authorities use 256, which take 43 characters.

@@ -12,7 +12,7 @@ use crate::model::certificates::needs::Needs;
 use crate::model::certificates::orders::{Attempts, Cached, CertificateOrders};
 use crate::model::settings::issuers::Issuers;
 
-/// One or two failed renewals are an issuer's bad moment. This many need a person.
+/// How many renewals in a row must fail before a host that still has a certificate is degraded.
 const FAILURES_TO_DEGRADE: u32 = 3;
 
 /// Copies newer certificates from `orders`. Only the intents remove one, because `orders` is also
@@ -26,7 +26,7 @@ pub fn refresh_cache(cached: &mut Cached, orders: &CertificateOrders, needs: &Ne
     cached.retain(|host, _| !needs.is_gone(host));
 }
 
-/// Each certificate once, in a stable order.
+/// The certificates that the proxy is to serve, each once and in a stable order.
 pub fn served<'a>(needs: &'a Needs, cached: &'a Cached, now: DateTime<Utc>) -> Vec<&'a Bundle> {
     // Under a wildcard route, single hosts may have uploads of their own.
     let uploaded = needs.uploads.iter().flat_map(|upload| &upload.summary.hosts);
@@ -38,7 +38,8 @@ pub fn served<'a>(needs: &'a Needs, cached: &'a Cached, now: DateTime<Utc>) -> V
     chosen.map(|bundle| (&bundle.chain, bundle)).collect::<BTreeMap<_, _>>().into_values().collect()
 }
 
-/// An upload wins while it is valid. Even an expired certificate is better than the proxy's own.
+/// Picks a valid upload, or else whichever expires last. Even an expired certificate is better than
+/// the proxy's self-signed default.
 fn choose<'a>(
     host: &HostPattern,
     needs: &'a Needs,
@@ -50,7 +51,7 @@ fn choose<'a>(
     upload.filter(|upload| upload.summary.not_after > now).or_else(lasting)
 }
 
-/// `provided` are the hosts for which the proxy has a certificate from its operator.
+/// Each host's status. `provided` are the hosts for which the operator gave Traefik a certificate.
 pub fn conditions(
     issuers: &Issuers,
     needs: &Needs,
@@ -62,7 +63,7 @@ pub fn conditions(
     let condition = |host| {
         let expiry = choose(host, needs, cached, now).map(|bundle| bundle.summary.not_after);
         let attempts = orders.get(host).and_then(|slot| slot.record.attempts.as_ref());
-        // Orders that failed before an upload came are of no more interest.
+        // Failed orders do not matter while a valid upload covers the host.
         let is_uploaded = needs.upload_for(host).is_some_and(|it| it.summary.not_after > now);
         let failures = attempts.filter(|_| !is_uploaded).and_then(failures);
         let (phase, message) = match (expiry, issuers.for_host(host), failures) {

@@ -13,11 +13,11 @@ use tokio::sync::Notify;
 
 use super::spare_files::{PADDING, SpareFiles};
 
-/// Traefik reloads for any new file beside the real one, and then holds the real change back. It
-/// does not watch subfolders, and a subfolder is on the same file system.
+/// The subfolder for temporary files. One beside the route file would trigger a reload, and Traefik
+/// would throttle the real change. It does not watch subfolders.
 const STAGING: &str = ".nomadpaas";
 
-/// Makes `path` hold `bytes`, in one step. A file that already does is not touched.
+/// Atomically replaces the content of `path` with `bytes`, unless it is the same already.
 pub fn replace(path: &Path, bytes: &[u8], mode: u32) -> anyhow::Result<()> {
     let staging = path.with_file_name(STAGING);
     // Traefik reads subfolders when it reloads, but only the files that end in .yml.
@@ -25,7 +25,7 @@ pub fn replace(path: &Path, bytes: &[u8], mode: u32) -> anyhow::Result<()> {
     let spares = SpareFiles::beside(&staged);
     let write = || -> io::Result<()> {
         fs::create_dir_all(&staging)?;
-        // A file that a crash left may be open to others.
+        // Delete any file that a crash left here, since its mode may let others read it.
         let _ = fs::remove_file(&staged);
         let mut file = File::options().write(true).create_new(true).mode(mode).open(&staged)?;
         file.set_permissions(Permissions::from_mode(mode))?;

@@ -47,7 +47,7 @@ impl<'a> InstancesByRule<'a> {
         Self(index)
     }
 
-    /// The instances that are to get the requests for `rule` in place of those that are `wanted`.
+    /// The old instances that should keep serving `rule`, in place of `service` with `protocol`.
     ///
     /// Only the same environment's services count, apart from those that `is_excluded`. The old
     /// instances give way once they are outnumbered, so that the last one of a rolling update does
@@ -82,7 +82,7 @@ impl<'a> InstancesByRule<'a> {
 }
 
 impl Group<'_> {
-    /// `route`, leading to these instances or through `tunnel`.
+    /// A copy of `route` whose backends are these instances, or `tunnel` if there is one.
     pub fn serving(&self, route: &Route, tunnel: Option<Tunnel>) -> Route {
         let Protocol { strip_prefix, grpc, .. } = self.protocol;
         Route {

@@ -47,8 +47,8 @@ pub struct ManagedRoutes {
 
 impl ManagedRoutes {
     pub fn new(intents: &Intents, has_traefik: bool) -> Self {
-        // A restored hub can give an address away twice, and a revert can bring back a claim that
-        // was given up. The newer app then has it, and a reverted one comes last.
+        // Two apps can claim one host and path, after a restore of the hub or a revert. The first
+        // in this order gets the route: the newest app, with reverted ones last.
         let mut running: Vec<_> = intents.running().collect();
         running.sort_by_key(|(version, app, _)| {
             (intents.is_reverted(&app.id), Reverse((*version, &app.id)))
@@ -168,7 +168,8 @@ impl ManagedRoutes {
                         Arc::make_mut(route).tunnel = Some(tunnel.into());
                     }
                 }
-                // An app that still claims the route will not stop, so it yields to any instance.
+                // An outranked app keeps running, so its instances may never be outnumbered. Hand
+                // the route over as soon as the new owner has any instance.
                 let has_instances = !route.tunnelled_backends().is_empty();
                 let stays = |other: &str| {
                     has_instances
@@ -196,7 +197,7 @@ impl ManagedRoutes {
         Some(routes)
     }
 
-    /// How each app's latest [`Self::routes`] are doing, once a proxy has them.
+    /// Each app's routing status, as of the last [`Self::routes`].
     pub fn statuses(&self) -> BTreeMap<Subject, Status> {
         let status = |app: &App| Status::new(app.version, app.condition());
         self.apps.iter().map(|app| (Subject::Routes(app.id.clone()), status(app))).collect()

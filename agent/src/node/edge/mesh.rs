@@ -21,7 +21,7 @@ use crate::store::Store;
 
 const PART: &str = "mesh certificate";
 
-/// Keeps a query that does not block from spinning.
+/// The pause between queries, in case Consul answers a blocking query at once.
 const BETWEEN_READS: Duration = Duration::from_secs(1);
 
 #[derive(Default, PartialEq)]
@@ -29,7 +29,7 @@ pub enum Identity {
     /// Not asked for yet.
     #[default]
     Unknown,
-    /// Consul has never given it.
+    /// Every request to Consul for the certificate has failed so far.
     Refused,
     Ready(Arc<MeshClient>),
 }
@@ -59,7 +59,7 @@ pub async fn renew(consul: &Consul, store: &Store, identity: &Snapshot<Identity>
     }
 }
 
-/// A new root brings a new leaf, so the roots need no watch of their own.
+/// Waits for a new leaf certificate. A new root CA brings a new leaf, so roots need no watch.
 async fn fetch(consul: &Consul, cursor: &mut Cursor) -> Result<MeshClient, ApiError> {
     let Leaf { chain, key, uri } = consul.watch_leaf(EDGE, cursor).await?;
     let roots = consul.mesh_roots().await.inspect_err(|_| *cursor = Cursor::default())?;
@@ -67,11 +67,11 @@ async fn fetch(consul: &Consul, cursor: &mut Cursor) -> Result<MeshClient, ApiEr
     Ok(MeshClient { chain, key, roots, id_prefix })
 }
 
-/// `None` while the edge's identity is unknown.
+/// The backends and TLS settings for calling `service`. `None` until Consul has been asked.
 pub fn tunnel(service: &str, catalog: &Catalog, identity: &Identity) -> Option<Tunnel> {
     let client = match identity {
         Identity::Unknown => return None,
-        // The route answers 503 rather than go round the mesh.
+        // With no backends the route answers 503, which is safer than bypassing the mesh.
         Identity::Refused => return Some(Tunnel { backends: Arc::default(), peer: None }),
         Identity::Ready(client) => Arc::clone(client),
     };

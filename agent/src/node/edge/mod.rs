@@ -43,7 +43,7 @@ use crate::node::state_file::StateFile;
 use crate::store::Store;
 use crate::store::status::StatusReporter;
 
-/// Finds a Caddy that restarted, covers a watch that could not be set, and retries what failed.
+/// How often the proxies are checked unprompted, to retry a failure or notice that Caddy restarted.
 const RECHECK: Duration = Duration::from_secs(2);
 
 /// What the edge works with. Other controllers keep each snapshot current.
@@ -116,8 +116,8 @@ struct Edge {
 }
 
 impl Edge {
-    /// `None` until the intents, the catalog, Nomad's ports and the certificates are known. Unknown
-    /// is not empty: meanwhile the proxy keeps serving what it had.
+    /// Renders the proxies' configuration. Returns `None` until the intents, the catalog, Nomad's
+    /// ports and the certificates are all known. Meanwhile the proxies keep serving what they had.
     fn render(&mut self, cx: &Context<'_>) -> Option<()> {
         let has_traefik = cx.config.traefik_file.is_some();
         let (intents, catalog) = (cx.store.ledger.intents.load(), cx.catalog.load());

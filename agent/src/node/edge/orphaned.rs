@@ -57,7 +57,7 @@ impl OrphanedRoute {
     }
 
     fn new(env: EnvId, route: &Route, reason: Reason) -> Self {
-        // Its app may use the old name for another route by now.
+        // Give it a name of its own, since its app may have reused the old one for another route.
         let rule = traefik::rule(&route.host, &route.path);
         let name = format!("{}---{:.8}", route.name, Hash::of(&rule));
         Self { env, route: Route { name, ..route.clone() }, rule, reason }

@@ -17,7 +17,7 @@ use rustix::fs::{CWD, RenameFlags, renameat_with};
 /// Spares grow by this much at a time, which holds some hundreds of routes.
 const STEP: u64 = 256 * 1024;
 
-/// Fills a spare, and follows the routes in it. It means nothing after a document of YAML.
+/// The byte that fills a spare after the routes. YAML ignores trailing spaces.
 pub const PADDING: u8 = b' ';
 
 /// The mode of a spare that has never been the route file.
@@ -41,7 +41,7 @@ impl SpareFiles {
         Ok(())
     }
 
-    /// Deletes the spares that hold old routes, and so perhaps keys. For when there is room again.
+    /// Deletes spares that were once the route file and so may hold keys, once the disk has room.
     pub fn discard_used(&self) {
         let is_used = |it: fs::Metadata| it.permissions().mode() & 0o777 != UNUSED;
         for spare in self.0.iter().filter(|it| fs::metadata(it).is_ok_and(is_used)) {
@@ -60,7 +60,7 @@ impl SpareFiles {
         file.write_all(bytes)?;
         io::copy(&mut io::repeat(PADDING).take(padding), &mut file)?;
         file.sync_data()?;
-        // There is no trade where the route file is gone, or the file system cannot make one.
+        // An exchange fails if the route file is gone, or the file system does not support it.
         renameat_with(CWD, spare, CWD, path, RenameFlags::EXCHANGE)
             .or_else(|_| fs::rename(spare, path))
     }

@@ -13,7 +13,7 @@ use nomadpaas_shared::names::HostPattern;
 pub struct RouteTable {
     /// The tenants' routes, then those from service meta.
     pub routes: Vec<Arc<Route>>,
-    /// Hosts on which a request that no tenant's route takes gets 404, and goes to nobody else.
+    /// Tenants' hosts that an unmanaged service may match too. An unrouted path there gets 404.
     pub reserved: BTreeSet<HostPattern>,
     pub certificates: Vec<Arc<Bundle>>,
 }

@@ -39,12 +39,12 @@ impl Traefik {
         }
         self.encoded.update(table.routes, release);
         tagged.http.extend(&self.encoded.dynamic.http);
-        // The old file is let go first, so that the two are not in memory together.
+        // Free the old bytes first, so that two copies of the file are never in memory together.
         self.bytes = Arc::default();
         self.bytes = Arc::new(tagged.to_file());
     }
 
-    /// Makes the file hold what was last rendered.
+    /// Writes what was last rendered to `path`, unless the file has it already.
     pub async fn enforce(&mut self, path: &Path) -> anyhow::Result<()> {
         let (target, bytes) = (path.to_owned(), Arc::clone(&self.bytes));
         let mode = if self.has_keys { 0o640 } else { 0o644 };
@@ -56,7 +56,7 @@ impl Traefik {
     }
 }
 
-/// Routes with their definitions, so that a change of backends encodes only the route that it is in.
+/// Caches the routes' Traefik definitions, so that a change of backends re-encodes only its route.
 #[derive(Default)]
 struct Encoded {
     routes: Vec<Arc<Route>>,
@@ -66,7 +66,7 @@ struct Encoded {
 impl Encoded {
     fn update(&mut self, routes: Vec<Arc<Route>>, Release(minor): Release) {
         let has_passive_checks = minor >= 6;
-        // Otherwise a definition could be left that nothing uses. Only several backends need a retry.
+        // Start over when the last retried route goes, or its middleware would be left unused.
         let retries = |routes: &[Arc<Route>]| routes.iter().any(|route| route.is_retried());
         let has_same_definitions = self.routes.len() == routes.len()
             && self.dynamic.has_passive_checks == has_passive_checks

@@ -88,7 +88,7 @@ impl NodeDirectory {
     }
 }
 
-/// Each round waits for a change of the keys, or for as long as a blocking query lasts.
+/// Follows the other nodes' keys and keeps this node's current. The writer also prunes old keys.
 pub async fn follow(cx: &Context<'_>) -> Infallible {
     let (mut cursor, mut backoff) = (Cursor::default(), Backoff::local());
     let (prefix, mut node_lists) = (cluster::key(cx.store, "nodes/"), cx.view.nodes.follow());
@@ -99,7 +99,7 @@ pub async fn follow(cx: &Context<'_>) -> Infallible {
     loop {
         let pairs = tokio::select! {
             pairs = cx.consul.watch_tree(&prefix, &mut cursor) => pairs,
-            // A query that is dropped leaves its cursor at the start, so the next answers at once.
+            // Cancelling the query resets its cursor, so the next one returns at once.
             _ = node_lists.next() => continue,
         };
         let Some(listed) = cx.view.check(OTHERS, pairs).map(NodeDirectory::decode) else {
@@ -134,7 +134,7 @@ async fn prune(
 ) -> Result<(), ApiError> {
     let is_needed = listed.0.values().any(|it| it.consul_node.is_some());
     let catalog = if is_needed { consul_nodes(cx).await? } else { Vec::new() };
-    // A list that the token may not read is empty.
+    // Consul answers a denied token with an empty list, so that proves nothing.
     let has_left = |name: &String| !catalog.is_empty() && catalog.iter().all(|it| it.name != *name);
     for (key, published) in &listed.0 {
         if published.is_gone(nodes) || published.consul_node.as_ref().is_some_and(has_left) {

@@ -67,7 +67,7 @@ fn parse(results: &[String], interfaces: &Path) -> Vec<Attachment> {
             continue;
         };
         let [bridge, veth, inside] = result.interfaces;
-        // Results outlive a reboot, and their addresses are then handed out again.
+        // Skip results whose veth is gone. They survive a reboot, and their IPs are then reused.
         if network_name == NETWORK && interfaces.join(veth.name.to_string()).exists() {
             attachments.push(Attachment {
                 allocation: container_id,

@@ -1,5 +1,5 @@
-//! The files in which CNI keeps its results. Only root can read them, so an agent with a user of its
-//! own asks a process that does nothing else.
+//! Reads the files in which CNI caches its results. Only root can read them, so an unprivileged
+//! agent gets them over a socket from `nomadpaas-cni.service`.
 
 use std::fs;
 use std::io::{self, ErrorKind, Write};
@@ -15,7 +15,7 @@ const FOLDER: &str = "/var/lib/cni/results";
 /// Where `nomadpaas-cni.socket` listens.
 const SOCKET: &str = "/run/nomadpaas-cni.sock";
 
-/// The first call waits for systemd to start the other side.
+/// Generous, since the first call waits for systemd to start the socket's service.
 const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The text of each file, or why they cannot be read.

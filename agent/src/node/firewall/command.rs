@@ -29,7 +29,7 @@ pub async fn run(
         child => child.with_context(|| format!("cannot run {program}"))?,
     };
     let mut stdin = child.stdin.take().expect("it is piped");
-    // If it stops reading, what it says is of more use than the broken pipe.
+    // Ignore a broken pipe: the program's own error message says more.
     let feed = async move { drop(stdin.write_all(input.as_bytes()).await) };
     let run = async { tokio::join!(feed, child.wait_with_output()).1 };
     let output = watchdog::waiting(timeout(TIMEOUT, run)).await;

@@ -18,7 +18,7 @@ use super::{Context, PART, interfaces};
 use crate::model::event_kind::EventKind;
 use crate::model::intents::Intents;
 
-/// How soon a table that someone flushed is back. Each look runs `nft` once.
+/// How often the table is checked for changes by others. Each check runs `nft` once.
 pub const RECHECK: Duration = Duration::from_secs(3);
 
 #[derive(Default)]
@@ -26,14 +26,14 @@ struct Controller {
     probes: ProbeChains,
     lock: Option<UnixDatagram>,
     grace_periods: GracePeriods,
-    /// As they were last read.
+    /// The bridge's attachments at the last successful read.
     attachments: Vec<Attachment>,
     /// Whether this run has loaded a table yet. Until then a missing table is not drift, since the
     /// node may have rebooted.
     has_enforced: bool,
-    /// The log already says why this node has no firewall.
+    /// Whether the warning that this node has no firewall has been logged.
     has_warned: bool,
-    /// Likewise, why probes are not confined.
+    /// Whether the warning that probes are not confined has been logged.
     has_warned_of_probes: bool,
 }
 
@@ -51,7 +51,7 @@ pub async fn run(cx: &Context<'_>, table: &mut Table) -> Infallible {
 }
 
 impl Controller {
-    /// Fails with what an operator has to put right.
+    /// Enforces the table once. The error is the problem to show in the node's status.
     async fn pass(&mut self, cx: &Context<'_>, table: &mut Table) -> anyhow::Result<()> {
         let is_required = cx.config.live.load().firewall.is_required();
         let is_shared = has_several_tenants(&cx.store.ledger.intents.load());
@@ -85,7 +85,7 @@ impl Controller {
     ) -> anyhow::Result<()> {
         let (config, mut has_table) = (cx.config.live.load(), false);
         if !self.has_enforced {
-            // Asked first, so that an agent which may not use nft leaves the lock to one that may.
+            // Try nft before taking the lock, so that an agent without the right does not hold it.
             has_table = nft::list().await?.is_some();
             if self.lock.is_none() {
                 self.lock = Some(nft::lock()?);

@@ -1,4 +1,4 @@
-//! What a table that is in place still does not cover.
+//! Finds the firewall's *gaps*: ways in which tenants are not isolated despite the table.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -12,7 +12,7 @@ use super::plan::Observed;
 use crate::clients::nomad::NetworkAllocation;
 use crate::model::settings::firewall::Settings;
 
-/// Enough to know where to look.
+/// How many names a message lists before it says "and N more".
 const EXAMPLES: usize = 3;
 
 /// After this long, an unlisted allocation or a node with no agent is not merely new or ending.
@@ -35,7 +35,7 @@ impl BridgeFiltering {
     }
 }
 
-/// Each gap, with its remedy.
+/// Returns a message for each gap in the node's setup, which says how to close it.
 pub fn find(
     settings: &Settings,
     filtering: BridgeFiltering,
@@ -90,7 +90,8 @@ impl GracePeriods {
         })
     }
 
-    /// `nodes` are the IDs of those with no agent.
+    /// Takes the IDs of nodes with no agent, and reports those that keep running tenants'
+    /// workloads.
     pub fn agentless_nodes(
         &mut self,
         observed: Observed<'_>,
@@ -114,7 +115,7 @@ impl GracePeriods {
 struct FirstSeen(BTreeMap<String, Instant>);
 
 impl FirstSeen {
-    /// Notes that just the `present` are there now, and names those that have stayed too long.
+    /// Records which names are `present`, and lists those that have been so for [`OVERDUE`].
     fn overdue<'a>(
         &mut self,
         present: impl Iterator<Item = &'a String>,

@@ -9,13 +9,13 @@ use ipnet::IpNet;
 
 use crate::model::settings::firewall::Interface;
 
-/// Has a folder for each interface of this network namespace, which `/sys` may not.
+/// Lists the interfaces of this network namespace. `/sys/class/net` may show another's.
 pub const FOLDER: &str = "/proc/sys/net/ipv4/conf";
 
-/// Closed even while it is not there, since Docker may start after the agent.
+/// Docker's default bridge. It is always blocked, since Docker may start after the agent.
 pub const DOCKER_BRIDGE: &str = "docker0";
 
-/// The bridges that Docker and Podman have made for containers that are not Nomad's to plug in.
+/// The bridges that Docker and Podman have made for their own networks.
 pub fn container_bridges() -> BTreeSet<Interface> {
     let entries = fs::read_dir(FOLDER).into_iter().flatten().flatten();
     let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
@@ -42,7 +42,7 @@ pub fn addresses(nomad_bridge: &Interface) -> io::Result<BTreeSet<IpAddr>> {
     Ok(reachable.map(|it| it.ip()).collect())
 }
 
-/// Goes by the exact form of their names. A node's way out may be a bridge too, such as `br-ex`.
+/// Matches only Docker's and Podman's exact names, since the uplink may be a bridge like `br-ex`.
 fn is_container_bridge(name: &str) -> bool {
     let is_network_id = |id: &str| id.len() == 12 && id.bytes().all(|it| it.is_ascii_hexdigit());
     name.strip_prefix("br-").is_some_and(is_network_id)

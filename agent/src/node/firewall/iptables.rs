@@ -10,7 +10,7 @@ use super::probes::{self, DESTINATION_CHAIN, Family, MATCH_CHAIN};
 use super::ruleset::Ruleset;
 use super::{command, interfaces};
 
-/// How soon chains that someone flushed are back. Each look lists the node's whole filter table.
+/// How often the chains are checked for changes by others. A check lists the whole filter table.
 const RECHECK: Duration = Duration::from_secs(15);
 
 /// The rule of the `OUTPUT` chain that calls ours, as iptables lists it.
@@ -46,7 +46,7 @@ impl ProbeChains {
 
 pub async fn remove() -> anyhow::Result<()> {
     for family in families() {
-        // Where iptables does not work, it has loaded nothing.
+        // If iptables does not work here, the agent cannot have loaded any chains.
         if let Ok((has_hook, _)) = find(family).await {
             let hook = if has_hook { format!("-D {HOOK}\n") } else { String::new() };
             rewrite(family, &format!("{hook}-X {MATCH_CHAIN}\n-X {DESTINATION_CHAIN}\n")).await?;

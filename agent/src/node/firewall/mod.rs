@@ -81,8 +81,8 @@ async fn switch(cx: &Context<'_>, is_off: bool) -> Infallible {
     watchdog::watch(PART, controller::run(cx, &mut table)).await
 }
 
-/// Loads a table that knows no container yet, for the time between a boot and the agent's start.
-/// A table that is there already knows more, and stays.
+/// Loads a table that treats every container as unknown, to cover the time from boot until the
+/// agent starts. A table that is loaded already is left alone.
 pub async fn load_closed(data_dir: &Path, settings: &Settings) -> anyhow::Result<()> {
     let mut table = Table::new(data_dir);
     let is_wanted = settings.is_required() || !settings.is_off() && table.is_ours();

@@ -15,7 +15,7 @@ use super::ruleset::{Ruleset, TABLE};
 use super::{command, iptables};
 use crate::node::state_file::StateFile;
 
-/// Comes between a line of a listing and its number.
+/// What `nft --handle` puts between a listed line and its handle number.
 const HANDLE: &str = " # handle ";
 
 /// The last loaded table. nft lists a table in its own wording, so drift is found by comparing a
@@ -100,7 +100,7 @@ impl Table {
     }
 }
 
-/// The table as nft words it.
+/// The output of `nft list table`.
 #[derive(Default)]
 pub struct Listing {
     /// Without the handles, which differ each time that the table is loaded.
@@ -131,7 +131,7 @@ fn confirm(listing: Option<Listing>, ruleset: &Ruleset) -> anyhow::Result<Hash> 
     Ok(Hash::of(&whole.context("the table was changed as soon as it was loaded")?.text))
 }
 
-/// Declared first, because deleting what is not there is an error.
+/// The script that deletes the table. It declares it first, since deleting a missing one fails.
 fn deletion() -> String {
     format!("table inet {TABLE}\ndelete table inet {TABLE}\n")
 }

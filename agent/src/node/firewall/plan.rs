@@ -18,7 +18,7 @@ use crate::model::settings::firewall::{Interface, Settings};
 pub struct ClosedTargets {
     /// The nodes, and Nomad's and Consul's servers.
     pub machines: BTreeSet<IpAddr>,
-    /// Vault.
+    /// Single ports to close, which are Vault's.
     pub services: BTreeSet<SocketAddr>,
     /// This node's bridges for other containers.
     pub bridges: BTreeSet<Interface>,
@@ -32,7 +32,7 @@ pub struct Observed<'a> {
     pub attachments: &'a [Attachment],
 }
 
-/// `consul_port` is given where sidecars have to call this node's Consul over the network.
+/// Builds the ruleset. `consul_port` is set if sidecars call this node's Consul over the network.
 pub fn plan(
     settings: &Settings,
     consul_port: Option<NonZeroU16>,
@@ -62,7 +62,7 @@ fn closed_networks(settings: &Settings, closed: &ClosedTargets) -> Vec<IpNet> {
     IpNet::aggregate(&machines.chain(settings.closed_networks.iter().copied()).collect())
 }
 
-/// A service on an open port, such as 443, may be behind a proxy that serves tenants' apps too.
+/// Leaves out services on an open port such as 443, where a proxy may serve tenants' apps too.
 fn closed_services(settings: &Settings, closed: &ClosedTargets) -> BTreeSet<SocketAddr> {
     let is_open = |port| settings.open_ports.iter().any(|open| open.get() == port);
     closed.services.iter().copied().filter(|it| !is_open(it.port())).collect()
@@ -103,8 +103,8 @@ fn grant_ports(ruleset: &mut Ruleset, allocations: &[NetworkAllocation]) {
         if owners.iter().any(Option::is_some) && ruleset.is_open_port(socket.port()) {
             ruleset.tenant_ports.insert(socket);
         }
-        // While a port changes hands, there is no telling who answers on it. And another job may
-        // be waiting for a fixed one, so that is withdrawn as soon as its holder is told to stop.
+        // Open a port to nobody while two environments claim it, since either may answer. Close a
+        // static port as soon as its allocation is told to stop, since another job may be next.
         let is_kept = claims.iter().any(|(it, port)| it.is_wanted() || !it.has_reserved(port));
         if owners.len() > 1 || !is_kept {
             continue;
@@ -119,7 +119,7 @@ fn grant_ports(ruleset: &mut Ruleset, allocations: &[NetworkAllocation]) {
     }
 }
 
-/// A tenant who gives a port such a name opens only that port of its own.
+/// Goes by Nomad's label. A tenant who fakes the label exposes only a port of its own.
 fn is_sidecar(port: &HostPort) -> bool {
     port.label.starts_with("connect-proxy-")
 }

@@ -5,8 +5,8 @@
 //! rules find that header in what the node sends, and reset the connection if it leads somewhere
 //! closed. They are iptables rules, because nftables cannot search a packet for text.
 //!
-//! They name only what is forbidden, so a container that starts while the agent is away passes its
-//! probes. No other program's traffic has the header, so others' checks go where they like.
+//! The rules are a deny list, so a container that starts while the agent is down passes its checks.
+//! Only tenants' checks have the header, so no other traffic is affected.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -105,7 +105,7 @@ pub fn rules(
 
 /// Matches a packet with `text` in it, where hexadecimal bytes stand between bars.
 fn has(text: &str) -> String {
-    // The other algorithm misses text that spans two of a packet's buffers.
+    // Use `kmp`, because `bm` misses text that spans two of a packet's buffers.
     format!("-m string --algo kmp --hex-string \"{text}\"")
 }
 

@@ -38,7 +38,7 @@ const METADATA: [&str; 6] = [
 /// Rules that match `th dport` start with this.
 const TCP_OR_UDP: &str = "meta l4proto { tcp, udp }";
 
-/// Dropped and not rejected, so that a call made just before the table caught up is only late.
+/// Drop, not reject: a connection made just before the table allows it then succeeds on a retry.
 const DROP: &str = "counter drop";
 
 #[derive(Debug, PartialEq)]
@@ -49,28 +49,28 @@ pub struct Ruleset {
     /// The nodes, the servers, and what the operator added.
     pub closed: Vec<IpNet>,
     pub closed_services: BTreeSet<SocketAddr>,
-    /// Those of other containers on this node.
+    /// Docker's and Podman's bridges on this node.
     pub closed_bridges: BTreeSet<Interface>,
-    /// Senders that nothing here applies to.
+    /// The allocations outside tenants' namespaces, whose traffic is not filtered.
     pub unmanaged: BTreeSet<Mac>,
     /// The environments that have an allocation on this node.
     pub zones: BTreeMap<EnvId, Zone>,
-    /// Open to all, since the mesh itself checks who calls.
+    /// The Connect sidecars' ports. Any tenant may call them, since the mesh checks who calls.
     pub sidecars: BTreeSet<SocketAddr>,
-    /// Tenants' host ports that would otherwise pass for open ones.
+    /// Tenants' host ports that have the number of an open port, and must stay closed to others.
     pub tenant_ports: BTreeSet<SocketAddr>,
-    /// This node's port that `meshed` may call.
+    /// The port of this node's Consul, which the allocations in `meshed` may call.
     pub consul_port: Option<NonZeroU16>,
     pub meshed: BTreeSet<Mac>,
 }
 
-/// One environment.
+/// One environment's allocations on this node, and what they may call.
 #[derive(Debug, Default, PartialEq)]
 pub struct Zone {
     pub senders: BTreeSet<Mac>,
-    /// On this node's bridge.
+    /// Its allocations' addresses on this node's bridge.
     pub addresses: BTreeSet<IpAddr>,
-    /// On any node.
+    /// Its allocations' host ports, on any node.
     pub ports: BTreeSet<SocketAddr>,
 }
 
@@ -92,7 +92,7 @@ impl Ruleset {
         fixed.into_iter().map(|(name, rules)| (name.to_owned(), rules)).chain(zones)
     }
 
-    /// Sends each known allocation to its environment's chain. Others have no environment.
+    /// Sends a packet to its environment's chain by its source MAC address, or else to `common`.
     fn sender(&self) -> Vec<String> {
         let mut rules =
             vec!["icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert } accept".into()];
@@ -166,13 +166,13 @@ pub fn metadata() -> impl Iterator<Item = IpNet> {
     METADATA.iter().map(|it| it.parse().expect("it is a network"))
 }
 
-/// `None` for an empty one, which nft has no way to write.
+/// Formats an nft set. `None` if it is empty, which nft has no syntax for.
 fn set(elements: impl IntoIterator<Item = impl Display>) -> Option<String> {
     let elements: Vec<_> = elements.into_iter().map(|it| it.to_string()).collect();
     (!elements.is_empty()).then(|| format!("{{ {} }}", elements.join(", ")))
 }
 
-/// A rule for each IP version that some element's address has, made from its keyword and its set.
+/// Splits `elements` into IPv4 and IPv6, and calls `rule` with `ip` or `ip6` and each set.
 fn by_family(
     elements: impl Iterator<Item = (IpAddr, impl Display)>,
     rule: impl Fn(&str, &str) -> String,

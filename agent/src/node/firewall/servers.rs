@@ -12,7 +12,7 @@ use tokio::time::{sleep, timeout};
 use super::Context;
 use super::view::{ClusterView, Latest};
 
-/// None of these lists can be watched, and they seldom change.
+/// How often the servers are listed. The lists have no blocking queries, and seldom change.
 const REFRESH: Duration = Duration::from_secs(30);
 const AFTER_FAILURE: Duration = Duration::from_secs(3);
 
@@ -62,7 +62,7 @@ async fn vault(cx: &Context<'_>) -> Option<BTreeSet<SocketAddr>> {
         }
     }
     if !all_resolved {
-        // A name that does not resolve just now may still lead where it did.
+        // A lookup failed, so keep the earlier addresses closed too.
         sockets.extend(cx.view.vault.load().iter().flatten());
     }
     (all_resolved || !sockets.is_empty()).then_some(sockets)

@@ -54,7 +54,7 @@ impl ClusterView {
         answer.ok()
     }
 
-    /// Each refusal as a gap, with its remedy.
+    /// A message for each denied lookup, which says what may be open and how to fix it.
     pub fn denials(&self) -> Vec<String> {
         let gap = |(what, error)| {
             format!("{what} may be open to tenants: {error}; `nomadpaas-agent setup` grants that")
@@ -62,7 +62,7 @@ impl ClusterView {
         self.denials.borrow().iter().map(gap).collect()
     }
 
-    /// What is to be closed. Until every server has answered, so is all that was closed `before`.
+    /// The addresses to close to tenants. Those of `before` stay until every server has answered.
     pub fn closed(
         &self,
         allocations: Option<&[NetworkAllocation]>,

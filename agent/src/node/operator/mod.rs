@@ -18,7 +18,7 @@ use crate::store::cluster::operator::Operator;
 #[serde(rename_all = "camelCase")]
 pub enum Order {
     Status,
-    /// With no app, these two are about the cluster.
+    /// With no app, `Hold` and `Release` apply to the whole cluster.
     Hold(Option<AppId>),
     Release(Option<AppId>),
     Apply(EnvId, Blob),

@@ -25,10 +25,10 @@ use crate::store::{Store, data_dir};
 const NAME: &str = "agent.sock";
 const PART: &str = "socket";
 
-/// A socket's path is shorter than this on every Unix.
+/// A Unix socket's path must be shorter than this to be portable.
 const MAX_PATH_BYTES: usize = 104;
 
-/// An order takes a few calls to Consul, and each may take 10 s.
+/// How long a command may take. It makes a few calls to Consul, each of up to 10 s.
 const TIMEOUT: Duration = Duration::from_mins(1);
 
 /// People type these commands, so a few at once is plenty.
@@ -36,7 +36,7 @@ const PARALLEL_COMMANDS: usize = 8;
 
 #[derive(Serialize, Deserialize)]
 pub struct Call {
-    /// As the caller's environment has it. The caller is trusted, so this is only for the record.
+    /// The caller's `SUDO_USER` or `USER`. It is only recorded, and grants nothing.
     pub user: Option<String>,
     pub why: String,
     pub order: Order,
@@ -80,7 +80,7 @@ async fn handle(
     let uid = stream.peer_cred()?.uid();
     let (receive, send) = stream.split();
     let outcome = async {
-        // The socket's mode says the same, but only from a moment after it is made.
+        // Check the caller too, since the socket's mode is set only a moment after it is bound.
         let is_trusted = uid == 0 || uid == rustix::process::geteuid().as_raw();
         ensure!(is_trusted, "only root may give this agent orders");
         let Call { user, why, order } = Reader::new(receive).receive().await?;
@@ -115,7 +115,7 @@ pub async fn call(dir: &Path, call: &Call) -> anyhow::Result<Option<String>> {
     answer.context("the agent did not answer")?.map(Some).map_err(|refusal| anyhow!(refusal))
 }
 
-/// A path to the socket that is short enough, for as long as the file stays open.
+/// The socket's path. A long one goes through `/proc`, and works while the returned file is open.
 fn address(dir: &Path) -> io::Result<(File, PathBuf)> {
     let (open, mut path) = (File::open(dir)?, dir.join(NAME));
     if path.as_os_str().len() >= MAX_PATH_BYTES {

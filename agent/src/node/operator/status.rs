@@ -17,7 +17,7 @@ use crate::store::identity::{Enrolment, Identity};
 use crate::store::ledger::Ledger;
 use crate::store::status::HOLD;
 
-/// Someone is waiting, and the rest of the report does not need Consul.
+/// How long to wait for Consul to name the writer. The rest of the report does not need Consul.
 const TIMEOUT: Duration = Duration::from_secs(2);
 
 pub async fn of_agent(store: &Store) -> String {
@@ -35,7 +35,7 @@ pub async fn of_agent(store: &Store) -> String {
         None => "not connected yet".to_owned(),
     };
     let mut facts = vec![("agent", "running".to_owned()), ("hub", hub), ("writer", writer)];
-    // Parts often trip over the same thing, and a hold has a line of its own.
+    // Controllers often report the same problem, so deduplicate. A hold is printed separately.
     let problems = latest.health.problems.iter().filter(|(part, _)| *part != HOLD);
     let problems: BTreeSet<_> = problems.map(|(_, problem)| problem).collect();
     facts.extend(problems.into_iter().map(|problem| ("problem", problem.clone())));

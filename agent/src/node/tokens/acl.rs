@@ -25,12 +25,12 @@ pub fn agent_name(cluster: &ClusterName, agent: Pin) -> String {
     format!("{}{agent:.16}", agent_prefix(cluster))
 }
 
-/// No cluster's name has two hyphens in a row, so this starts no other cluster's names.
+/// The prefix of a cluster's agent tokens. No cluster's name has `--`, so it matches no other's.
 pub fn agent_prefix(cluster: &ClusterName) -> String {
     format!("nomadpaas-{cluster}--agent-")
 }
 
-/// In Vault each agent has a policy of its own. A token is worth nothing once that is deleted.
+/// The name of an agent's own Vault policy. Deleting the policy disables the agent's token.
 pub fn vault_policy(agent: Pin) -> String {
     format!("{AGENT_POLICY_PREFIX}{agent:.16}")
 }
@@ -43,7 +43,7 @@ fn check_ours(server: &str, name: &str, description: Option<&str>) -> anyhow::Re
     Ok(())
 }
 
-/// `None` where Nomad has no ACLs.
+/// Creates or repairs a Nomad token, and returns its secret. `None` if Nomad has no ACLs.
 pub async fn nomad(
     nomad: &Nomad,
     cluster: &ClusterName,

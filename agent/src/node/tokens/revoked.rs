@@ -22,8 +22,8 @@ const PART: &str = "revoked tokens";
 /// How soon a token that a restore has brought back is deleted again.
 const RECHECK: Duration = Duration::from_secs(10);
 
-/// Each agent that may write does this when it hears of a revocation, since the revoked agent may be
-/// the one that has the lock. After that, only the writer keeps looking.
+/// Deletes revoked agents' tokens. Every possible writer tries once on hearing of a revocation,
+/// since the revoked agent may hold the lock. After that only the writer keeps checking.
 pub async fn delete_revoked_tokens(
     store: &Store,
     clients: &Clients,
@@ -38,7 +38,7 @@ pub async fn delete_revoked_tokens(
             let is_writer = store.reporter.watch().borrow().health.writer;
             if is_writer || is_new && settings.load().writer {
                 let deleted = delete(clients, &store.identity.enrolment.cluster, &revoked).await;
-                // Another agent's token may just be a reader's.
+                // Only the writer reports a failure, since another agent may have a reader's token.
                 store.reporter.report(PART, if is_writer { deleted } else { Ok(()) });
             } else {
                 store.reporter.clear(PART);
@@ -50,7 +50,7 @@ pub async fn delete_revoked_tokens(
     store.identity.rotated.rerun_on(|rotated| rotated.revoked.clone(), start).await
 }
 
-/// A server that fails holds up no other.
+/// Deletes the tokens from Nomad, Consul and Vault. A failure in one does not skip the others.
 async fn delete(
     (nomad, consul, vault): &Clients,
     cluster: &ClusterName,
@@ -58,7 +58,7 @@ async fn delete(
 ) -> Result<(), ApiError> {
     let names = revoked.iter().map(|id| acl::agent_name(cluster, *id)).collect();
     let (nomad, consul) = (in_nomad(nomad, &names).await, in_consul(consul, cluster, &names).await);
-    // What else the writer does with Vault reports a Vault that is sealed or away.
+    // Only log Vault's errors. The writer's other controllers report a Vault that is down.
     match in_vault(vault.as_ref(), revoked).await {
         Err(error @ ApiError { fault: Fault::Denied { .. }, .. }) => tracing::debug!("{error}"),
         Err(error) => tracing::warn!("cannot look for revoked agents in Vault: {error}"),

@@ -6,7 +6,7 @@ use crate::clients::consul::Permission;
 use crate::model::mesh::EDGE;
 use crate::model::names::STATE_PREFIX;
 
-/// A name that no rule is likely to single out, to ask about a whole prefix with.
+/// A made-up name, used to test whether a token has a right on a whole prefix.
 const ANY: &str = "nomadpaas-doctor";
 
 #[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum, derive_more::Display)]
@@ -21,7 +21,7 @@ pub enum Role {
 /// A rule of a policy, and how to find out whether a token has it.
 pub struct Right<Probe> {
     pub rule: String,
-    /// Completes "needed to".
+    /// What the right is for, worded to follow "the right to".
     pub purpose: &'static str,
     pub probe: Probe,
 }

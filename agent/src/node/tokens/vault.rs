@@ -13,7 +13,7 @@ use crate::model::settings::LiveSettings;
 /// The longest wait between renewals.
 const RENEWAL: Duration = Duration::from_hours(1);
 
-/// The shortest, and the wait after a failure.
+/// The shortest wait between renewals, and the wait after a failure.
 const RETRY: Duration = Duration::from_secs(5);
 
 /// Renews the token on every agent, so that it is alive when one becomes the writer.
@@ -25,7 +25,7 @@ pub async fn renew(vault: Option<&Vault>, settings: &Snapshot<LiveSettings>) -> 
 
 async fn keep_renewed(vault: &Vault) -> Infallible {
     loop {
-        // Whatever needs Vault reports a failure, with more to say about it.
+        // Only log a failure. The controllers that use Vault report it, with more context.
         let pause = match vault.renew_token().await {
             Ok(lease) => lease.map_or(RENEWAL, |lease| (lease / 3).clamp(RETRY, RENEWAL)),
             Err(error) => {

@@ -1,6 +1,6 @@
 //! Traefik's rules, which are Go expressions.
 //!
-//! The parser takes less than Go's does: no comments, and no escape that could hide a host name.
+//! The parser is stricter than Go's: it refuses comments, and escapes that could hide a host name.
 
 mod repair;
 
@@ -11,7 +11,7 @@ pub use repair::Syntax;
 
 use crate::model::traefik::Protocol;
 
-/// Far beyond any rule written by hand, and shallow enough for any stack.
+/// The nesting limit, so that a hostile rule cannot overflow the stack.
 const MAX_DEPTH: usize = 32;
 
 const HTTP_MATCHERS: &[&str] = &[
@@ -53,7 +53,7 @@ impl Rule {
         Self::Matcher(name, vec![argument.into()])
     }
 
-    /// Every host that it names, even to exclude it.
+    /// Every host that the rule names, including those under a `!`.
     pub fn hosts(&self) -> Vec<&str> {
         match self {
             Self::Matcher("Host" | "HostSNI", hosts) => hosts.iter().map(String::as_str).collect(),
@@ -63,7 +63,7 @@ impl Rule {
         }
     }
 
-    /// Whether the rule can match only hosts that it names and that are `is_allowed`.
+    /// Whether the rule matches only hosts that it names, all of which pass `is_allowed`.
     pub fn is_confined(&self, is_allowed: &impl Fn(&str) -> bool) -> bool {
         match self {
             Self::Matcher("Host" | "HostSNI", hosts) => hosts.iter().all(|host| is_allowed(host)),

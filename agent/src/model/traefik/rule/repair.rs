@@ -81,7 +81,7 @@ fn alternative(name: &'static str, text: &str, syntax: Syntax) -> Result<Rule> {
     })
 }
 
-/// Whether it holds `{name}` or `{name:pattern}`, as against a count or a class such as `\p{L}`.
+/// Whether `text` has a Traefik 2 variable, `{name}` or `{name:pattern}`, unlike `{2}` or `\p{L}`.
 fn has_variable(text: &str) -> bool {
     text.match_indices('{').any(|(at, _)| {
         let (before, after) = (&text[..at], &text[at + 1..]);
@@ -92,7 +92,7 @@ fn has_variable(text: &str) -> bool {
     })
 }
 
-/// A template as a regular expression, in which a variable with no pattern matches `default`.
+/// Turns a Traefik 2 template into a regex. A variable with no pattern matches `default`.
 fn expand(template: &str, default: &str) -> Result<String> {
     let (mut expression, mut rest) = (String::new(), template);
     while let Some((before, after)) = rest.split_once('{') {

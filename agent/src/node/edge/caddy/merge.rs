@@ -12,7 +12,7 @@ const RECOMMENDED: &str = include_str!("../../../../../packaging/caddy/caddy.jso
 
 pub const SERVERS: [&str; 2] = ["web", "websecure"];
 
-/// `routes` go first in the [`SERVERS`].
+/// Puts one of `routes` first in each of the [`SERVERS`], and replaces the agent's certificates.
 pub fn merge(
     config: &mut Value,
     routes: [Value; 2],
@@ -38,7 +38,7 @@ pub fn merge(
     Ok(())
 }
 
-/// Removes the certificate that Caddy's `error` is about, if it is one of the agent's.
+/// Removes the certificate that Caddy's `error` names. Returns false if it is not the agent's.
 pub fn drop_rejected_certificate(config: &mut Value, error: &str) -> bool {
     let rejected =
         error.split_once("PEM pair ").and_then(|(_, rest)| rest.split(':').next()?.parse().ok());
@@ -50,7 +50,7 @@ pub fn drop_rejected_certificate(config: &mut Value, error: &str) -> bool {
     loaded.zip(rejected).filter(is_ours).map(|(loaded, index)| loaded.remove(index)).is_some()
 }
 
-/// Makes the objects on the way, and a null at the end if there is nothing.
+/// Returns the value at `path`, creating any missing objects on the way, like `mkdir -p`.
 fn descend<'a>(value: &'a mut Value, path: &[&str]) -> anyhow::Result<&'a mut Value> {
     path.iter().try_fold(value, |value, key| {
         if value.is_null() {

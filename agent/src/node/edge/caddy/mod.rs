@@ -29,8 +29,8 @@ pub struct Caddy {
 struct TopRoute<'a> {
     #[serde(rename = "@id")]
     id: String,
-    /// Routes of one group exclude each other, so one of its own is harmless. Its name is the hash
-    /// of all that the agent loaded, which makes asking whether Caddy still has that cheap.
+    /// A hash of all that the agent loaded, so that one small read shows whether Caddy still has
+    /// it. Caddy's `group` only makes routes mutually exclusive, so a unique one has no effect.
     group: &'a str,
     handle: [Subroute<'a>; 1],
 }
@@ -49,7 +49,7 @@ struct LoadPem<'a> {
 }
 
 impl Caddy {
-    /// `others` are routes that Traefik has by other means.
+    /// `others` are the routes translated from unmanaged services' Traefik tags.
     pub fn render(table: &RouteTable, others: &[Route], node: &NodeName) -> Self {
         let servers = [false, true].map(|tls| routes::routes(table, others, node, tls));
         let certificates = table.certificates.iter().map(|it| LoadPem {
@@ -83,7 +83,7 @@ impl Caddy {
             let Err(error) = admin.replace_config(&config, etag.clone()).await else {
                 return Ok(());
             };
-            // One certificate that Go cannot read must not hold up every route.
+            // Caddy refuses the whole configuration for one bad certificate, so retry without it.
             ensure!(merge::drop_rejected_certificate(&mut config, &error.to_string()), error);
             tracing::error!("leaving a certificate out: {error}");
         }

@@ -15,13 +15,13 @@ use serde_json::Value;
 
 use crate::node::edge::table::RouteTable;
 
-/// On each request to a backend and each response from one.
+/// The header that names this node, in each request to a backend and in each response.
 const NODE_HEADER: &str = "X-Served-By";
 
 /// Caddy retries on another backend when one cannot be dialled, and retries a `GET` in any case.
 const RETRIES: u32 = 3;
 
-/// A load closes the WebSockets of the configuration before it after this long, not at once.
+/// How long WebSockets stay open after a config reload. By default Caddy closes them at once.
 const STREAM_CLOSE_DELAY: Nanos = Nanos(Duration::from_hours(24).as_nanos());
 
 #[derive(Serialize)]
@@ -146,7 +146,7 @@ pub fn routes<'a>(
     ranked(owned).chain(table.reserved.iter().map(reserve)).chain(ranked(unowned)).collect()
 }
 
-/// The route as the server with or without `tls` has it, if it does.
+/// Renders `route` for the HTTPS server if `tls`, or else for HTTP. `None` if not served there.
 fn route<'a>(route: &'a Route, node: &NodeName, tls: bool) -> Option<CaddyRoute<'a>> {
     let handle = match (&route.options.tls, tls) {
         (None, false) | (Some(_), true) => forward(route, node),
@@ -209,8 +209,8 @@ fn forward<'a>(route: &'a Route, node: &NodeName) -> Vec<Handler<'a>> {
     handlers
 }
 
-/// Names the node and the tenant. With the security headers, that is all of the chain that stock
-/// Caddy has: it has no rate limit and no circuit breaker.
+/// Sets the headers that name the node and the tenant. Of a tenant's middleware, Caddy gets only
+/// these and the security headers: stock Caddy has no rate limit and no circuit breaker.
 fn identity(route: &Route, node: &NodeName) -> Handler<'static> {
     let named = || Headers::from([(NODE_HEADER, [node.to_string()])]);
     let mut request = HeaderOps { set: named(), ..HeaderOps::default() };
@@ -222,7 +222,7 @@ fn identity(route: &Route, node: &NodeName) -> Handler<'static> {
     Handler::Headers { request: Some(request), response }
 }
 
-/// A handler for each header, since each depends on whether the app sent that one.
+/// Adds each security header that the app did not send, which takes one handler for each.
 fn security_headers(route: &Route) -> Vec<Handler<'static>> {
     let Some(chain) = &route.chain else { return Vec::new() };
     let SecurityHeaders { hsts_seconds, frame_options, content_type_nosniff, referrer_policy } =

@@ -39,7 +39,7 @@ pub struct Binding {
     pub job: JobId,
     port: Option<PortName>,
     pub may_be_idle: bool,
-    /// The proxy is to call the service's sidecars.
+    /// Whether the proxy calls the service through its Connect sidecars.
     pub is_meshed: bool,
     pub rule: String,
     /// The route is new, and nothing has served it yet.
@@ -50,7 +50,7 @@ pub struct Binding {
     pub no_backend_reason: &'static str,
 }
 
-/// Who has each host and path, and who wants one that is taken.
+/// The app that owns each host and path, and the services whose app lost one to another.
 #[derive(Default)]
 pub struct Owners<'a> {
     apps: BTreeMap<(&'a HostPattern, &'a PathMatch), &'a AppId>,
@@ -145,7 +145,7 @@ impl Binding {
         if route.backends.is_empty() {
             route.backends = missing(port.as_str());
         }
-        // With no peer to check, a meshed route stays empty and does not go round the mesh.
+        // With no mesh certificate there is no peer, so the tunnel stays empty and answers 503.
         if let Some(peer) = route.peer().cloned() {
             let backends = missing(&format!("connect-proxy-{service}"));
             route.tunnel = Some(Tunnel { backends, peer: Some(peer) }.into());

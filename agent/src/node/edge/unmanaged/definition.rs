@@ -25,7 +25,7 @@ pub struct Key {
     pub name: String,
 }
 
-/// Each is an object, with the fields and types of Traefik's file.
+/// Each value is a JSON object, as it would appear in Traefik's dynamic configuration.
 pub type Definitions = BTreeMap<Key, Value>;
 
 impl Key {
@@ -33,7 +33,7 @@ impl Key {
         Self { protocol, role, name: name.into() }
     }
 
-    /// Where in the file it belongs.
+    /// The section of Traefik's file that this definition belongs in.
     pub fn entries<'a>(&self, dynamic: &'a mut Dynamic) -> &'a mut Entries {
         let section = match self.protocol {
             Protocol::Http => &mut dynamic.http,
@@ -54,12 +54,12 @@ pub fn texts(field: &Value) -> impl Iterator<Item = &str> {
     items.iter().filter_map(Value::as_str).filter(|text| !text.is_empty())
 }
 
-/// Leaves a service with only its options.
+/// Removes and returns a Traefik service's servers.
 pub fn take_servers(service: &mut Value) -> Vec<Value> {
     service["loadBalancer"]["servers"].as_array_mut().map(mem::take).unwrap_or_default()
 }
 
-/// Gives a service these servers, each once and in an order that depends on nothing else.
+/// Sets a Traefik service's servers, sorted and deduplicated so that the file is stable.
 pub fn set_servers(service: &mut Value, mut servers: Vec<Value>) {
     servers.sort_by_cached_key(Value::to_string);
     servers.dedup();

@@ -1,6 +1,6 @@
 //! Durations as Traefik reads them: whole seconds, or Go's `1h30m` and `1.5s`.
 
-/// Go counts nanoseconds in 64 bits, which last 292 years. This stays clear of any rounding.
+/// The longest duration accepted: 100 years, well below the 292 at which Go's overflow.
 const MAX_SECONDS: f64 = 100.0 * 365.0 * 86_400.0;
 
 /// The length in seconds, which may be negative.

@@ -16,18 +16,18 @@ use crate::model::traefik::Protocol;
 
 pub struct Fragment {
     pub entries: Box<[Entry]>,
-    /// Left out unless another service needs one of them.
+    /// Valid definitions of refused instances, written only if another service refers to one.
     pub fallback: Box<[Entry]>,
     pub needs: Box<[Key]>,
     pub faults: Box<[String]>,
-    /// It has to be made again when the tenants' hosts change.
+    /// Whether the fragment must be rebuilt when the tenants' hosts change.
     pub depends_on_hosts: bool,
 }
 
 pub struct Entry {
     pub key: Key,
     pub json: Arc<RawValue>,
-    /// An HTTP router's, whether stated or not.
+    /// An HTTP router's effective priority. `None` for any other definition.
     pub priority: Option<i64>,
 }
 

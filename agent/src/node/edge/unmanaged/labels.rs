@@ -38,7 +38,7 @@ impl<'a> Labels<'a> {
         self.0.keys().any(|key| starts_with(key, prefix))
     }
 
-    /// The sound definitions, and what is wrong with the others.
+    /// Returns the valid definitions, and an error for each invalid one.
     pub fn decode(&self, release: Release) -> (Definitions, Vec<Error>) {
         let mut root = Node::default();
         for (key, value) in &self.0 {
@@ -125,7 +125,7 @@ impl<'a> Node<'a> {
         node.value = value;
     }
 
-    /// The step, as a name that the tag's author chose.
+    /// Validates this step as a user-chosen name, such as a router's.
     fn name(&self) -> Result<&'a str> {
         ensure!(!self.step.contains('.'), "{self} has more than {MAX_DEPTH} parts");
         ensure!(!self.step.is_empty() && !self.is_index(), "{self} lacks a name");
@@ -137,7 +137,7 @@ impl<'a> Node<'a> {
         self.step.starts_with('[')
     }
 
-    /// `None` for what is switched off or passed over.
+    /// Converts this node to JSON of the type `of`. `None` if it is set to false, or is ignored.
     fn read(&self, of: &Type, release: Release) -> Result<Option<Value>> {
         let wrong = |expected: &'static str| move || format!("{self} must be {expected}");
         let is_on = self.value.is_empty() || self.value.eq_ignore_ascii_case("true");

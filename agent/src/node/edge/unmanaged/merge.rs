@@ -12,7 +12,7 @@ use super::fragment::{Entry, Fragment};
 
 #[derive(Default)]
 pub struct Merge<'a> {
-    /// The first entry of each name, and whose it is.
+    /// The first definition of each name, with the Consul service that it came from.
     entries: BTreeMap<&'a Key, (&'a str, &'a Entry)>,
     /// Further services of the same name and options, which add their servers to the first.
     pooled: BTreeMap<&'a Key, Vec<&'a Entry>>,
@@ -89,8 +89,8 @@ fn options(service: &RawValue) -> Value {
     service
 }
 
-/// The priorities that must move for all to be from 1 to below the tenants', in the same order.
-/// Most stay where they are, so their routers need no priority in the file and no new encoding.
+/// Maps router priorities into the range from 1 to below the tenants', keeping their order. Returns
+/// only those that change, so most routers need no priority in the file and no new encoding.
 fn clamp_priorities(priorities: BTreeSet<i64>) -> BTreeMap<i64, i64> {
     let mut ceiling = i64::try_from(TENANT_PRIORITY).expect("it is small");
     let mut floor = 0;

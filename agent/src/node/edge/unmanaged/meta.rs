@@ -14,7 +14,7 @@ use super::provider::is_sidecar;
 use super::{duration, names};
 use crate::model::catalog::{Health, Service};
 
-/// In seconds. Probing faster floods a backend, and nobody waits longer than a day.
+/// The seconds allowed for a health check's interval and timeout. Faster would flood a backend.
 const PROBE_TIMES: RangeInclusive<f64> = 0.1..=86_400.0;
 
 /// A route for each host, as the newest healthy instance describes it, or else the newest.
@@ -50,7 +50,7 @@ fn hosts(list: &str) -> Result<BTreeSet<HostPattern>> {
     list.split(',').map(|host| Ok(host.trim().parse()?)).collect()
 }
 
-/// `None` unless the meta says something of it.
+/// The health check that the `health_*` keys describe. `None` if none of them is set.
 fn health_check(meta: &BTreeMap<String, String>) -> Result<Option<HealthCheck>> {
     let time = |key: &str| {
         let time = meta.get(key).map(|text| {

@@ -45,9 +45,9 @@ pub struct UnmanagedRoutes {
 /// What the unmanaged services ask for.
 #[derive(Debug, Default)]
 pub struct Routing {
-    /// From tags: what Traefik's file starts from.
+    /// The definitions from tags. The tenants' routes are added to these to make Traefik's file.
     pub dynamic: Dynamic,
-    /// From meta, for every proxy.
+    /// The routes from service meta, which both Traefik and Caddy serve.
     pub routes: Vec<Route>,
     /// The services that are left out, in whole or in part, by name.
     pub refusals: Vec<RefusedService>,
@@ -108,7 +108,7 @@ impl UnmanagedRoutes {
         }
     }
 
-    /// As of the last [`Self::update`].
+    /// The routers from tags as plain routes for Caddy, as of the last [`Self::update`].
     pub fn translated(&self) -> TranslatedRoutes {
         let mut translated = TranslatedRoutes::default();
         for (name, cached) in &self.services {
@@ -140,7 +140,7 @@ impl UnmanagedRoutes {
         }
     }
 
-    /// Where services want the same name or host, the first in the alphabet has it.
+    /// Merges all services. If two want the same name or host, the alphabetically first gets it.
     fn routing(&self) -> Routing {
         let (mut merge, mut hosts) = (Merge::default(), BTreeMap::new());
         let (mut routes, mut refusals) = (Vec::new(), Vec::new());
@@ -167,7 +167,7 @@ impl UnmanagedRoutes {
                 }
             }
             if !faults.is_empty() {
-                // Instances tend to share their faults.
+                // A service's instances usually have the same tags, and so the same errors.
                 faults.sort_unstable();
                 faults.dedup();
                 refusals.push(RefusedService::new(name, &faults.join("; ")));

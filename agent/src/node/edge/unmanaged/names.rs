@@ -9,11 +9,11 @@ use super::definition::{Key, Role};
 use super::labels::MAX_NAME;
 use super::provider::normalize;
 
-/// For a name that any service's tags can refer to.
+/// The prefix of names that any service's tags can refer to.
 const SHARED: &str = "tag_";
-/// For the names of a service that cannot have the shared ones.
+/// The prefix for a service whose names conflict with another's.
 const PRIVATE: &str = "own_";
-/// For a route from service meta.
+/// The prefix of routes from service meta.
 pub const META: &str = "meta_";
 
 /// Each field that refers to something, and the role of that thing if tags can define it.
@@ -26,11 +26,11 @@ const REFERENCES: [(&str, Option<Role>); 6] = [
     ("/tls/options", None),
 ];
 
-/// Renames for one service.
+/// Prefixes the names in one service's definitions.
 pub struct Names {
     prefix: String,
     own: BTreeSet<Key>,
-    /// What its definitions refer to that only another service can define.
+    /// The names that this service refers to and does not define.
     pub needs: BTreeSet<Key>,
 }
 
@@ -79,12 +79,12 @@ impl Names {
     }
 }
 
-/// A reference to the catalog's own definitions, as a plain name.
+/// Strips `@consulcatalog` from a reference, since those definitions are now in the same file.
 pub fn local(reference: &str) -> &str {
     reference.strip_suffix("@consulcatalog").unwrap_or(reference)
 }
 
-/// Tells the agent's file from the operator's. Every name made for a tenant has a `--`.
+/// Whether the agent made this `@file` name, and not the operator. Tenants' names all have `--`.
 fn is_ours(name: &str) -> bool {
     name.contains("--")
         || ["nomadpaas_", SHARED, PRIVATE, META].iter().any(|it| name.starts_with(it))

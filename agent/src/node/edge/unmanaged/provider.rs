@@ -24,8 +24,8 @@ pub fn is_sidecar(instance: &Instance) -> bool {
     instance.kind == "connect-proxy"
 }
 
-/// Where instances define one name differently, the newest that is no canary has its way, and
-/// the servers of all are kept.
+/// Reads the tags of the service's healthy instances. If they define a name differently, the newest
+/// that is not a canary wins, and the servers of all are kept.
 pub fn read(name: &str, service: &Service, release: Release) -> ProviderConfig {
     let mut instances: Vec<_> = (service.instances.iter())
         .filter(|instance| instance.health != Health::Critical && !is_sidecar(instance))
@@ -79,7 +79,7 @@ pub fn normalize(name: &str) -> String {
     words.collect::<Vec<_>>().join("-")
 }
 
-/// HTTP, unless the tags speak only of the others.
+/// The protocols that the tags configure, or HTTP if there are none.
 fn protocols(definitions: &Definitions) -> Vec<Protocol> {
     let counts = |key: &&Key| key.protocol == Protocol::Http || key.role != Role::Middleware;
     let mut protocols: Vec<_> = definitions.keys().filter(counts).map(|key| key.protocol).collect();
@@ -100,7 +100,7 @@ fn add_servers(
     instance: &Instance,
     faults: &mut Vec<Error>,
 ) {
-    // A faulty tag may have been meant to give the service another port.
+    // Add no default service after a bad tag, which may have been meant to set another port.
     for &protocol in protocols.iter().filter(|_| faults.is_empty()) {
         if names(definitions, protocol, Role::Service).is_empty() {
             let key = Key::new(protocol, Role::Service, default_name);
@@ -135,7 +135,7 @@ fn add_server(service: &mut Value, protocol: Protocol, instance: &Instance) -> R
             Protocol::Tcp | Protocol::Udp => server["address"] = address.into(),
         }
     }
-    // The default, which would keep two services that differ in nothing else apart.
+    // `passHostHeader = true` is the default. Drop it, so that equal services compare equal.
     balancer.retain(|field, value| field != "passHostHeader" || *value != true);
     balancer.insert("servers".into(), json!([server]));
     Ok(())

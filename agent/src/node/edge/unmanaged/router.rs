@@ -11,7 +11,7 @@ use super::tenants::Tenants;
 use crate::model::traefik::Protocol;
 use crate::model::traefik::rule::{Rule, Syntax};
 
-/// Returns the rule as it is now in `router`, which keeps the priority that it would have had.
+/// Validates `router` and returns its rule, rewritten if need be without changing its priority.
 pub fn admit(router: &mut Value, protocol: Protocol, tenants: &Tenants) -> Result<Rule> {
     let stated = router.as_object_mut().and_then(|router| router.remove("ruleSyntax"));
     let syntax = match stated.as_ref().and_then(Value::as_str) {
@@ -46,12 +46,12 @@ pub fn admit(router: &mut Value, protocol: Protocol, tenants: &Tenants) -> Resul
     Ok(rule)
 }
 
-/// Zero stands for the default.
+/// The priority that the tags set. Traefik treats zero as unset.
 pub fn stated_priority(router: &Value) -> Option<i64> {
     router["priority"].as_i64().filter(|&priority| priority != 0)
 }
 
-/// Unless one is stated, the longer rule goes first.
+/// The effective priority: the stated one, or else the rule's length, as in Traefik.
 pub fn priority(router: &Value) -> i64 {
     let length = router["rule"].as_str().map_or(0, str::len);
     stated_priority(router).unwrap_or(length.try_into().unwrap_or(i64::MAX))

@@ -16,7 +16,7 @@ pub enum Type {
     Duration,
     /// Texts with commas between them.
     List,
-    /// It must have a field set.
+    /// An object, of which at least one field must be set.
     Record(&'static [Field]),
     /// A record that `=true` makes with no field set, and `=false` removes.
     Switch(&'static [Field]),
@@ -24,7 +24,7 @@ pub enum Type {
     Array(&'static Type),
     /// A plugin's settings, which only the plugin can check.
     Free,
-    /// Only files can set it, and Traefik passes over it in tags.
+    /// A field that Traefik accepts in files and ignores in tags.
     Ignored,
 }
 

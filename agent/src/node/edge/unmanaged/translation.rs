@@ -19,7 +19,7 @@ use crate::model::traefik::rule::Rule;
 #[derive(Default)]
 pub struct Translation {
     pub routes: Vec<Route>,
-    /// Some router has no equivalent.
+    /// Whether some router could not be expressed as a [`Route`].
     pub is_partial: bool,
 }
 
