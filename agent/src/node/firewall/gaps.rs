@@ -90,8 +90,7 @@ impl GracePeriods {
         })
     }
 
-    /// Takes the IDs of nodes with no agent, and reports those that keep running tenants'
-    /// workloads.
+    /// Takes the IDs of nodes with no agent, and reports those that keep running tenants' jobs.
     pub fn agentless_nodes(
         &mut self,
         observed: Observed<'_>,

@@ -50,9 +50,12 @@ struct Pattern {
 #[serde(tag = "handler", rename_all = "snake_case")]
 enum Handler<'a> {
     Headers {
-        #[serde(skip_serializing_if = "Option::is_none")]
-        request: Option<HeaderOps>,
+        request: HeaderOps,
         response: HeaderOps,
+    },
+    #[serde(rename = "headers")]
+    DefaultHeader {
+        response: UnlessPresent,
     },
     Rewrite {
         strip_path_prefix: &'a UrlPath,
@@ -74,9 +77,13 @@ struct HeaderOps {
     /// Applied as the response goes out, so that it replaces the backend's header.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     deferred: bool,
-    /// Applied only to a response that lacks these headers.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    require: Option<MissingHeaders>,
+}
+
+/// Sets one header on a response that lacks it.
+#[derive(Serialize)]
+struct UnlessPresent {
+    set: Headers,
+    require: MissingHeaders,
 }
 
 /// In Caddy's response matcher, a null stands for a header that is not there.
@@ -219,7 +226,7 @@ fn identity(route: &Route, node: &NodeName) -> Handler<'static> {
         request.set.extend(chain.identity().map(|(name, value)| (name, [value])));
         request.delete.extend(Chain::spoofable_headers());
     }
-    Handler::Headers { request: Some(request), response }
+    Handler::Headers { request, response }
 }
 
 /// Adds each security header that the app did not send, which takes one handler for each.
@@ -235,10 +242,9 @@ fn security_headers(route: &Route) -> Vec<Handler<'static>> {
         ("Referrer-Policy", referrer_policy.map(|it| it.to_string())),
     ];
     let handler = |(name, value): (&'static str, Option<String>)| {
-        let require = Some(MissingHeaders { headers: [(name, Value::Null)].into() });
-        let response =
-            HeaderOps { set: [(name, [value?])].into(), require, ..HeaderOps::default() };
-        Some(Handler::Headers { request: None, response })
+        let require = MissingHeaders { headers: [(name, Value::Null)].into() };
+        let response = UnlessPresent { set: [(name, [value?])].into(), require };
+        Some(Handler::DefaultHeader { response })
     };
     headers.into_iter().filter_map(handler).collect()
 }
