@@ -1,7 +1,6 @@
 //! The hub's own certificates. Each is renewed by the first handshake that finds it due.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use chrono::Utc;
@@ -15,6 +14,8 @@ use crate::state::State;
 /// A client may ask for any CA epoch, so the cache needs a limit. A fleet uses two or three.
 const MAX_CACHED: usize = 16;
 
+#[derive(derive_more::Debug)]
+#[debug("Certificates(..)")]
 pub struct Certificates {
     authority: Authority,
     state: State,
@@ -50,11 +51,5 @@ impl ResolvesServerCert for Certificates {
         }
         cached.insert(epoch, (validity, Arc::clone(&chain)));
         Some(chain)
-    }
-}
-
-impl fmt::Debug for Certificates {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Certificates(..)")
     }
 }

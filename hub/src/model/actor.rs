@@ -1,6 +1,5 @@
 //! Who makes a change, and the hooks that run in its transaction.
 
-use std::fmt;
 use std::net::IpAddr;
 use std::sync::Arc;
 
@@ -9,7 +8,8 @@ use nomadpaas_shared::api::Event;
 
 use super::{Draft, EventKind, Result, World};
 
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Actor({name:?})")]
 pub struct Actor {
     pub name: String,
     origin: Option<Origin>,
@@ -67,11 +67,5 @@ impl Actor {
             request_id: self.request_id(),
             ..Event::default()
         }
-    }
-}
-
-impl fmt::Debug for Actor {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Actor").field("name", &self.name).finish_non_exhaustive()
     }
 }

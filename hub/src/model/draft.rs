@@ -15,7 +15,9 @@ use super::world::{Record, World};
 use super::{Actor, Entry, EventKind, Result, Write};
 
 /// A change in progress. It reads as the [`World`] with the change so far applied.
+#[derive(derive_more::Deref)]
 pub struct Draft {
+    #[deref]
     world: World,
     highest: Generation,
     pub writes: BTreeMap<String, Option<Vec<u8>>>,
@@ -27,30 +29,12 @@ pub struct Draft {
 }
 
 /// What an event is about.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, derive_more::From)]
 pub enum About<'a> {
     Hub,
     Cluster(&'a ClusterName),
     Tenant(&'a TenantName),
     App(&'a AppId),
-}
-
-impl<'a> From<&'a ClusterName> for About<'a> {
-    fn from(name: &'a ClusterName) -> Self {
-        Self::Cluster(name)
-    }
-}
-
-impl<'a> From<&'a TenantName> for About<'a> {
-    fn from(name: &'a TenantName) -> Self {
-        Self::Tenant(name)
-    }
-}
-
-impl<'a> From<&'a AppId> for About<'a> {
-    fn from(id: &'a AppId) -> Self {
-        Self::App(id)
-    }
 }
 
 impl<'a> From<&'a ObjectKey> for About<'a> {
@@ -193,13 +177,5 @@ impl Draft {
             None => Write::Delete(key),
         });
         (self.world, generation, writes.collect())
-    }
-}
-
-impl std::ops::Deref for Draft {
-    type Target = World;
-
-    fn deref(&self) -> &World {
-        &self.world
     }
 }

@@ -144,12 +144,18 @@ impl GitSource {
 }
 
 /// What a source can own, in the order in which it is applied.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, derive_more::Display,
+)]
 #[serde(rename_all = "camelCase")]
 pub enum Object {
+    #[display("cluster {_0}")]
     Cluster(ClusterName),
+    #[display("tenant {_0}")]
     Tenant(TenantName),
+    #[display("resource {_0}")]
     Resource(AppId),
+    #[display("app {_0}")]
     App(AppId),
 }
 
@@ -178,17 +184,6 @@ impl Object {
             Self::Cluster(name) => About::Cluster(name),
             Self::Tenant(name) => About::Tenant(name),
             Self::Resource(id) | Self::App(id) => About::App(id),
-        }
-    }
-}
-
-impl fmt::Display for Object {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Cluster(name) => write!(f, "cluster {name}"),
-            Self::Tenant(name) => write!(f, "tenant {name}"),
-            Self::Resource(id) => write!(f, "resource {id}"),
-            Self::App(id) => write!(f, "app {id}"),
         }
     }
 }
@@ -224,19 +219,29 @@ pub enum Fault {
 }
 
 /// Why an object that has left Git is still there.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, derive_more::Display)]
 #[serde(rename_all = "camelCase")]
 pub enum KeepReason {
+    #[display("the source does not prune")]
     NoPruning,
     /// It is a tenant or a cluster, on which too much depends.
+    #[display("tenants and clusters are never pruned")]
     NeverPruned,
+    #[display("another source is about to take it over")]
     Claimed,
+    #[display("an app is still bound to it")]
     Bound,
+    #[display("its data would go with it; `nomadpaas resource delete` does that")]
     Destructive,
+    #[display("a tree with no document prunes nothing")]
     EmptyTree,
+    #[display("the source has moved since it was; a forced sync prunes it")]
     Moved,
     #[serde(rename = "strayed")]
+    #[display("it has changed without Git; a forced sync prunes it")]
     Drifted,
+    #[display("another source of the branch has yet to read this commit")]
     Waiting,
+    #[display("nothing is pruned while a file has a problem")]
     Problems,
 }

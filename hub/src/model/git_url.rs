@@ -3,8 +3,6 @@
 //! A URL is checked here and then read by Git, curl or SSH. So it may have only characters that all
 //! of them read the same way.
 
-use std::fmt;
-
 use nomadpaas_shared::names::TenantName;
 use serde::{Deserialize, Serialize};
 
@@ -41,8 +39,9 @@ impl Scheme {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, derive_more::Display)]
 #[serde(try_from = "String", into = "String")]
+#[display("{text}")]
 pub struct GitUrl {
     text: String,
     pub scheme: Scheme,
@@ -125,12 +124,6 @@ fn is_segment(text: &str) -> bool {
 impl From<GitUrl> for String {
     fn from(url: GitUrl) -> Self {
         url.text
-    }
-}
-
-impl fmt::Display for GitUrl {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.text)
     }
 }
 

@@ -1,7 +1,6 @@
 //! Resource classes, claims, and the data that clusters report. A claim is stored among the apps.
 
 use std::collections::BTreeSet;
-use std::fmt;
 use std::sync::Arc;
 
 use nomadpaas_shared::model::Generation;
@@ -38,22 +37,18 @@ impl ClassRecord {
 }
 
 /// What a record in the table of apps stands for. Apps and claims share names and are deployed alike.
-#[derive(Debug, Clone, Copy, PartialEq)]
+/// It is displayed as its noun in messages and in the types of events.
+#[derive(Debug, Clone, Copy, PartialEq, derive_more::Display)]
 pub enum AppKind {
+    #[display("app")]
     App,
+    #[display("resource")]
     Claim,
 }
 
 impl AppKind {
     pub fn of(spec: &Application) -> Self {
         if spec.claim().is_some() { Self::Claim } else { Self::App }
-    }
-}
-
-/// The noun for it in messages and in the types of events.
-impl fmt::Display for AppKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if *self == Self::Claim { "resource" } else { "app" })
     }
 }
 

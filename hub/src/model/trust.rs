@@ -1,7 +1,6 @@
 //! What the hub stores about its agents, its CAs, and a roll call after a restore.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -77,14 +76,9 @@ impl Default for Trust {
 }
 
 /// The key of a table's one record.
-#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
+#[display("only")]
 pub struct Singleton;
-
-impl fmt::Display for Singleton {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("only")
-    }
-}
 
 impl World {
     pub fn trust(&self) -> Arc<Trust> {

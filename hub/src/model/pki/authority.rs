@@ -1,7 +1,6 @@
 //! The CAs for connections between agents and the hub. Each rotation begins a new *epoch* with its
 //! own CA, which is derived from `hub.key` when it is needed.
 
-use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -34,7 +33,8 @@ impl RequestedKey {
     }
 }
 
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Authority(..)")]
 pub struct Authority(pub(super) Arc<MasterKey>);
 
 impl Authority {
@@ -116,12 +116,6 @@ impl Issuers for Authority {
         };
         let issued = Duration::from_secs(validity.start.timestamp().try_into().ok()?);
         Some((self.ca(epoch).der().clone(), UnixTime::since_unix_epoch(issued)))
-    }
-}
-
-impl fmt::Debug for Authority {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Authority(..)")
     }
 }
 

@@ -3,8 +3,6 @@
 //! The namespace is the tenant, and a name's parts are joined with `.`, which no part contains. So
 //! the mapping is one-to-one. People's links and stars depend on it: it never changes.
 
-use std::fmt;
-
 use nomadpaas_shared::api::catalog::Dependency;
 use nomadpaas_shared::model::Hash;
 use nomadpaas_shared::names::{AppName, ComponentName, EnvName, TenantName};
@@ -24,7 +22,8 @@ pub enum Kind {
 }
 
 /// Written `kind:namespace/name`.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, derive_more::Display)]
+#[display("{}:{namespace}/{name}", format!("{kind:?}").to_ascii_lowercase())]
 pub struct Reference {
     pub kind: Kind,
     pub namespace: String,
@@ -79,13 +78,6 @@ impl From<&Dependency> for Reference {
             Some(component) => Self::component((tenant, env, name), component),
             None => Self::resource((tenant, env, name)),
         }
-    }
-}
-
-impl fmt::Display for Reference {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let kind = format!("{:?}", self.kind).to_ascii_lowercase();
-        write!(f, "{kind}:{}/{}", self.namespace, self.name)
     }
 }
 

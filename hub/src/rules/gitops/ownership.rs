@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use nomadpaas_shared::api::source::{Provenance, SyncState};
 
-use crate::model::git::{Fault, KeepReason, Object, Owned, SourceId};
+use crate::model::git::{Fault, Object, Owned, SourceId};
 use crate::model::{Draft, EventKind, Refusal, Result, World};
 
 pub fn of<'a>(
@@ -60,7 +60,7 @@ impl Owned {
                     (SyncState::Failed, "a file has a problem, so it stays as it was".into())
                 }
                 (Some(Fault::Orphaned(why)), _) => {
-                    (SyncState::Orphaned, format!("it is no longer in Git, and {}", why.reason()))
+                    (SyncState::Orphaned, format!("it is no longer in Git, and {why}"))
                 }
                 (None, Some(how)) => (SyncState::OutOfSync, how),
                 (None, None) if is_unreachable => {
@@ -70,22 +70,5 @@ impl Owned {
             };
         let (source, file) = (self.source.name.clone(), self.file.clone());
         Provenance { source, file, commit: self.commit.clone(), state, message }
-    }
-}
-
-impl KeepReason {
-    fn reason(self) -> &'static str {
-        match self {
-            Self::NoPruning => "the source does not prune",
-            Self::NeverPruned => "tenants and clusters are never pruned",
-            Self::Bound => "an app is still bound to it",
-            Self::Destructive => "its data would go with it; `nomadpaas resource delete` does that",
-            Self::EmptyTree => "a tree with no document prunes nothing",
-            Self::Claimed => "another source is about to take it over",
-            Self::Moved => "the source has moved since it was; a forced sync prunes it",
-            Self::Drifted => "it has changed without Git; a forced sync prunes it",
-            Self::Waiting => "another source of the branch has yet to read this commit",
-            Self::Problems => "nothing is pruned while a file has a problem",
-        }
     }
 }

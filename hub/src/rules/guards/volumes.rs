@@ -1,7 +1,6 @@
 //! No deploy starts an app on an empty volume in place of the one that has its data.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 
 use nomadpaas_shared::model::app::{AbsolutePath, Mount, Source};
 use nomadpaas_shared::names::{ClusterName, ComponentName, CsiVolumeId, TaskName, VolumeName};
@@ -13,11 +12,15 @@ use crate::rules::placement::{Part, Placement};
 use crate::rules::volumes::host_volumes;
 
 /// What a mount keeps its files in. All but `Temporary` outlive the app's instances, on one cluster.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
 enum Storage<'a> {
+    #[display("the host volume {_0}")]
     Host(&'a VolumeName),
+    #[display("the CSI volume {_0}")]
     Csi(&'a CsiVolumeId),
+    #[display("the node's path {_0}")]
     HostPath(&'a AbsolutePath),
+    #[display("a temporary folder")]
     Temporary,
 }
 
@@ -30,17 +33,6 @@ impl<'a> Storage<'a> {
             Source::HostPath { path, .. } => (!read_only).then_some(Self::HostPath(path)),
             Source::Ephemeral { .. } | Source::Memory => Some(Self::Temporary),
             Source::Folder(_) | Source::File(_) => None,
-        }
-    }
-}
-
-impl fmt::Display for Storage<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Host(name) => write!(f, "the host volume {name}"),
-            Self::Csi(id) => write!(f, "the CSI volume {id}"),
-            Self::HostPath(path) => write!(f, "the node's path {path}"),
-            Self::Temporary => f.write_str("a temporary folder"),
         }
     }
 }

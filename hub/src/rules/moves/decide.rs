@@ -1,7 +1,5 @@
 //! What an app that is to leave a cluster does next, or why it waits.
 
-use std::fmt;
-
 use nomadpaas_shared::api::Departure;
 use nomadpaas_shared::api::rollout::RolloutState;
 use nomadpaas_shared::model::status::{Condition, Phase};
@@ -19,33 +17,44 @@ pub trait Reports {
     fn fleet_status(&self) -> &FleetStatus;
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, derive_more::Display)]
 pub enum Step {
     /// Start on whichever other cluster the strategy picks.
+    #[display("it is about to start on another cluster")]
     Move,
     /// Make this cluster the chosen one again.
+    #[display("it is about to return")]
     Return,
     /// Remove the app, or its old copy, from this cluster.
+    #[display("it is healthy elsewhere, and about to be removed")]
     Leave,
 }
 
-/// Why a move cannot go on yet. Its `Display` explains each case.
-#[derive(Debug, Clone, PartialEq)]
+/// Why a move cannot go on yet. The text is for the app's status, where "it" is the app.
+#[derive(Debug, Clone, PartialEq, derive_more::Display)]
 pub enum Wait {
-    Starting {
-        on: ClusterName,
-        condition: Condition,
-    },
+    #[display("it is {} on the cluster {on}: {}", condition.phase, condition.message)]
+    Starting { on: ClusterName, condition: Condition },
     /// A rollout has frozen which clusters run what.
+    #[display("its rollout comes first, and is {_0}")]
     Rollout(RolloutState),
+    #[display("it is healthy elsewhere, and goes once the cluster is back or has been forgotten")]
     Unreachable,
+    #[display("the cluster has yet to confirm its removal")]
     Removing,
+    #[display("its file names the cluster; deploy it to another")]
     Pinned,
+    #[display("its volumes cannot follow it; copy the data, and deploy it elsewhere")]
     Volumes,
+    #[display("a resource stays with its data, and so do the apps that are bound to it")]
     Resources,
+    #[display("no other cluster that can take it is online and free of a cordon")]
     NoTarget,
+    #[display("it is healthy on none of the other clusters that it selects")]
     NoPeer,
+    #[display("it has no other cluster; give it one, or delete the app")]
     NoCluster,
+    #[display("most of the fleet looks lost, so the fault may be the hub's own")]
     FleetLost,
 }
 
@@ -126,40 +135,5 @@ impl Wait {
             Self::Removing => Departure::Removing,
             _ => Departure::Blocked,
         }
-    }
-}
-
-/// The reason as it is shown in the app's status, where "it" is the app.
-impl fmt::Display for Wait {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Starting { on, condition: Condition { phase, message } } => {
-                return write!(f, "it is {phase} on the cluster {on}: {message}");
-            }
-            Self::Rollout(state) => return write!(f, "its rollout comes first, and is {state}"),
-            Self::Unreachable => {
-                "it is healthy elsewhere, and goes once the cluster is back or has been forgotten"
-            }
-            Self::Removing => "the cluster has yet to confirm its removal",
-            Self::Pinned => "its file names the cluster; deploy it to another",
-            Self::Volumes => "its volumes cannot follow it; copy the data, and deploy it elsewhere",
-            Self::Resources => {
-                "a resource stays with its data, and so do the apps that are bound to it"
-            }
-            Self::NoTarget => "no other cluster that can take it is online and free of a cordon",
-            Self::NoPeer => "it is healthy on none of the other clusters that it selects",
-            Self::NoCluster => "it has no other cluster; give it one, or delete the app",
-            Self::FleetLost => "most of the fleet looks lost, so the fault may be the hub's own",
-        })
-    }
-}
-
-impl fmt::Display for Step {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Move => "it is about to start on another cluster",
-            Self::Return => "it is about to return",
-            Self::Leave => "it is healthy elsewhere, and about to be removed",
-        })
     }
 }

@@ -1,7 +1,5 @@
 //! What keeps a component off a cluster that its file sends it to.
 
-use std::fmt;
-
 use nomadpaas_shared::model::app::Component;
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::names::{AppName, ClusterName};
@@ -14,29 +12,18 @@ use crate::model::Cluster;
 pub const ENV_LABEL: &str = "env";
 
 /// Why a component may not run on a cluster. It is shown as a sentence about the cluster.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, derive_more::Display)]
 pub enum Exclusion {
+    #[display("it is not one of the tenant's clusters")]
     Tenant,
+    #[display("it is cordoned")]
     Cordon,
+    #[display("it takes only the environment {_0}")]
     Environment(String),
+    #[display("its {key} is {found}, and the affinity asks for {wanted}")]
     Affinity { key: &'static str, found: String, wanted: String },
+    #[display("the resource {claim} is on the cluster {home}")]
     Resource { claim: AppName, home: ClusterName },
-}
-
-impl fmt::Display for Exclusion {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Tenant => f.write_str("it is not one of the tenant's clusters"),
-            Self::Cordon => f.write_str("it is cordoned"),
-            Self::Environment(env) => write!(f, "it takes only the environment {env}"),
-            Self::Affinity { key, found, wanted } => {
-                write!(f, "its {key} is {found}, and the affinity asks for {wanted}")
-            }
-            Self::Resource { claim, home } => {
-                write!(f, "the resource {claim} is on the cluster {home}")
-            }
-        }
-    }
 }
 
 impl Placement<'_> {

@@ -1,6 +1,5 @@
 //! An `etcd://` URL. It may name several members, which no URL parser allows for.
 
-use std::fmt;
 use std::path::PathBuf;
 
 use anyhow::{Context, bail, ensure};
@@ -10,7 +9,8 @@ use secrecy::SecretString;
 
 const DEFAULT_PORT: u16 = 2379;
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, derive_more::Display)]
+#[display("etcd://{}{prefix}", members.join(","))]
 pub struct Address {
     /// Each as `HOST:PORT`.
     pub(super) members: Vec<String>,
@@ -63,10 +63,4 @@ fn member(text: &str) -> anyhow::Result<String> {
     let url = Url::parse(&format!("etcd://{text}"))?;
     let host = url.host_str().filter(|host| !host.is_empty()).context("empty host")?;
     Ok(format!("{host}:{}", url.port().unwrap_or(DEFAULT_PORT)))
-}
-
-impl fmt::Display for Address {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "etcd://{}{}", self.members.join(","), self.prefix)
-    }
 }
