@@ -1,10 +1,11 @@
 //! The hub's own certificates. Each is renewed by the first handshake that finds it due.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use chrono::Utc;
 use nomadpaas_shared::tls::Epoch;
+use parking_lot::Mutex;
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 
@@ -35,7 +36,7 @@ impl ResolvesServerCert for Certificates {
     fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
         let epoch = Epoch::of_hub_name(hello.server_name()?)?;
         let (now, lifetime) = (Utc::now(), self.state.world().trust().lifetime);
-        let mut cached = self.cached.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut cached = self.cached.lock();
         if let Some((validity, chain)) = cached.get(&epoch)
             && !validity.due_in(now, lifetime).is_zero()
         {

@@ -2,12 +2,13 @@
 //! components, however many clusters get them.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 
 use nomadpaas_shared::model::Version;
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::model::signed::Envelope;
 use nomadpaas_shared::names::{AppId, ClusterName, TenantName};
+use parking_lot::Mutex;
 
 use crate::model::{App, Keys, World};
 use crate::rules::intents::Wanted;
@@ -44,7 +45,7 @@ impl Signer {
             Wanted::Tenant(record) => {
                 let versions =
                     (record.version, world.tombstones.get(key).and_then(|it| it.deleted));
-                let mut cache = self.tenants.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut cache = self.tenants.lock();
                 if let Some((_, envelope)) = cache.get(key.tenant()).filter(|it| it.0 == versions) {
                     return envelope.clone();
                 }
@@ -58,17 +59,17 @@ impl Signer {
 
     /// Drops the envelopes of tenants that are gone, and of revisions that are no longer current.
     pub fn prune(&self, world: &World) {
-        let mut tenants = self.tenants.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut tenants = self.tenants.lock();
         tenants.retain(|name, _| world.tenants.contains_key(name));
         drop(tenants);
-        self.apps.lock().unwrap_or_else(PoisonError::into_inner).retain(|id, cached| {
+        self.apps.lock().retain(|id, cached| {
             world.apps.get(id).is_some_and(|app| cached.revision.as_ptr() == Arc::as_ptr(app))
         });
     }
 
     fn share(&self, app: &Arc<App>, share: Outline, sign: impl FnOnce() -> Envelope) -> Envelope {
         let revision = Arc::downgrade(app);
-        let mut cache = self.apps.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut cache = self.apps.lock();
         if cache.get(&app.id).is_some_and(|cached| !cached.revision.ptr_eq(&revision)) {
             cache.remove(&app.id);
         }
@@ -95,7 +96,7 @@ mod tests {
         }
         let cached = |world: &World| {
             signer.prune(world);
-            (signer.tenants.lock().unwrap().len(), signer.apps.lock().unwrap().len())
+            (signer.tenants.lock().len(), signer.apps.lock().len())
         };
         assert_eq!(cached(&draft), (1, 1));
 

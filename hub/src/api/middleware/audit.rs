@@ -9,11 +9,11 @@ use std::convert::Infallible;
 use std::mem;
 use std::net::IpAddr;
 use std::num::NonZeroU32;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 use nomadpaas_shared::api::Event;
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::sleep;
 use uuid::Uuid;
@@ -62,7 +62,7 @@ impl Default for Audit {
 
 impl Audit {
     pub fn refused(&self, event: Event) {
-        let mut backlog = self.backlog();
+        let mut backlog = self.backlog.lock();
         if backlog.events.len() < MAX_WAITING && self.allowances.check_key(&event.actor).is_ok() {
             backlog.events.push(event);
             self.wake.notify_one();
@@ -74,7 +74,7 @@ impl Audit {
     /// Turns each count into one event.
     pub fn summarize(&self) {
         self.allowances.retain_recent();
-        let mut backlog = self.backlog();
+        let mut backlog = self.backlog.lock();
         if backlog.events.len() <= MAX_WAITING {
             let tallies = mem::take(&mut backlog.tallies);
             backlog.events.extend(tallies.into_values().map(Tally::into_event));
@@ -92,7 +92,7 @@ impl Audit {
 
     /// What cannot be stored now waits for the next batch.
     pub async fn store(&self, state: &State) {
-        let mut events = mem::take(&mut self.backlog().events);
+        let mut events = mem::take(&mut self.backlog.lock().events);
         if events.is_empty() {
             return;
         }
@@ -103,14 +103,10 @@ impl Audit {
         };
         if let Err(error) = state.update(record).await {
             tracing::error!("cannot record {} refused requests: {error}", events.len());
-            let mut backlog = self.backlog();
+            let mut backlog = self.backlog.lock();
             events.append(&mut backlog.events);
             backlog.events = events;
         }
-    }
-
-    fn backlog(&self) -> MutexGuard<'_, Backlog> {
-        self.backlog.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

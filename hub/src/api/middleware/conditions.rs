@@ -3,7 +3,7 @@
 //! An ETag covers the object's desired state and not its status, so that a condition fails only
 //! when someone else has changed it.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use axum::Extension;
 use axum::body::{Body, to_bytes};
@@ -14,6 +14,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use nomadpaas_shared::model::Hash;
 use nomadpaas_shared::names::EnvName;
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -126,7 +127,7 @@ struct WorldAfter(Mutex<Option<World>>);
 
 impl ChangeHook for WorldAfter {
     fn after(&self, draft: &mut Draft) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(World::clone(draft));
+        *self.0.lock() = Some(World::clone(draft));
     }
 }
 
@@ -179,7 +180,7 @@ pub async fn apply(
         Arc::new(WorldAfter(Mutex::new(method.is_safe().then(|| middleware.hub.state.world()))));
     attach(&mut request, Arc::clone(&world_after) as Arc<dyn ChangeHook>);
     let response = next.run(request).await;
-    let world = world_after.0.lock().unwrap_or_else(PoisonError::into_inner).take();
+    let world = world_after.0.lock().take();
     Ok(match world.filter(|_| response.status().is_success()) {
         Some(world) => tagged(response, &target, &world, name).await,
         None => response,

@@ -5,7 +5,7 @@
 
 use std::collections::HashSet;
 use std::panic::resume_unwind;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Extension;
@@ -18,6 +18,7 @@ use axum::response::Response;
 use chrono::Utc;
 use nomadpaas_shared::format::Stored;
 use nomadpaas_shared::model::{Blob, Hash};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tracing::Instrument;
 
@@ -54,14 +55,7 @@ struct StoredResponse {
 }
 
 /// The receipt ids of the requests that this replica is handling now.
-#[derive(Default)]
-pub struct InFlight(Mutex<HashSet<Hash>>);
-
-impl InFlight {
-    fn lock(&self) -> MutexGuard<'_, HashSet<Hash>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
+pub type InFlight = Mutex<HashSet<Hash>>;
 
 /// A lock on a receipt id, held while its request is handled.
 struct Reservation {

@@ -8,7 +8,7 @@ mod change;
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::mem;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 use change::Change;
@@ -16,6 +16,7 @@ use nomadpaas_daemon::watchdog;
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::names::ClusterName;
 use nomadpaas_shared::tls::Pin;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 
 use crate::model::{AgentCert, Result, World};
@@ -95,14 +96,9 @@ impl Dispatcher {
     }
 
     fn caught_up(&self, state: &State) -> MutexGuard<'_, Subscribers> {
-        let mut shared = self.lock();
+        let mut shared = self.0.lock();
         shared.advance(state.world());
         shared
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Subscribers> {
-        // The world is replaced last, so what a panic cut short is dispatched again.
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -126,6 +122,7 @@ impl Subscribers {
                 }
             }
         }
+        // This comes last, so what a panic cut short is dispatched again.
         self.world = world;
     }
 }
@@ -187,6 +184,6 @@ impl Subscription<'_> {
 
 impl Drop for Subscription<'_> {
     fn drop(&mut self) {
-        self.dispatcher.lock().inboxes.remove(&self.id);
+        self.dispatcher.0.lock().inboxes.remove(&self.id);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ptr;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use imbl::OrdMap;
@@ -11,6 +11,7 @@ use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::model::status::{Health, Status, Subject};
 use nomadpaas_shared::names::{ClusterName, NodeName};
 use nomadpaas_shared::tls::Pin;
+use parking_lot::Mutex;
 use quinn::Connection;
 use tokio::time::Instant;
 use uuid::Uuid;
@@ -115,10 +116,10 @@ impl Heartbeat {
     }
 
     pub fn beat(&self) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Moment::now();
+        *self.0.lock() = Moment::now();
     }
 
     pub fn last(&self) -> Moment {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        *self.0.lock()
     }
 }

@@ -3,13 +3,13 @@
 mod tls;
 
 use std::future::ready;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, bail};
 use async_trait::async_trait;
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
+use parking_lot::Mutex;
 use reqwest::Url;
 use sqlx::postgres::{PgArguments, PgConnectOptions, PgListener, PgPoolOptions, PgRow};
 use sqlx::query::QueryAs;
@@ -101,12 +101,12 @@ impl Postgres {
         let store = Self::new(options);
         let mut connection = store.within(TIMEOUT, store.connection()).await?;
         store.within(TIMEOUT * 6, connection.execute(SCHEMA)).await?;
-        store.idle().push(connection);
+        store.idle.lock().push(connection);
         Ok(store)
     }
 
     async fn connection(&self) -> sqlx::Result<PgConnection> {
-        if let Some(connection) = self.idle().pop() {
+        if let Some(connection) = self.idle.lock().pop() {
             return Ok(connection);
         }
         let mut connection = self.options.connect().await?;
@@ -124,7 +124,7 @@ impl Postgres {
         let borrow = async { Ok((self.places.acquire().await, self.connection().await?)) };
         let (_place, mut connection) = self.within(TIMEOUT, borrow).await?;
         let rows = self.within(limit, query.fetch_all(&mut connection)).await?;
-        self.idle().push(connection);
+        self.idle.lock().push(connection);
         Ok(rows)
     }
 
@@ -135,11 +135,7 @@ impl Postgres {
     ) -> Result<T, StoreError> {
         let answer = timeout(limit, query).await.map_err(|_| StoreError::Silent);
         // What broke one connection has likely broken them all.
-        answer.and_then(|it| it.map_err(classify)).inspect_err(|_| self.idle().clear())
-    }
-
-    fn idle(&self) -> MutexGuard<'_, Vec<PgConnection>> {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+        answer.and_then(|it| it.map_err(classify)).inspect_err(|_| self.idle.lock().clear())
     }
 }
 
