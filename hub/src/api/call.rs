@@ -44,11 +44,10 @@ impl Call {
 
     /// Stores an event about `app`, and nothing else.
     pub async fn record(&self, kind: EventKind, app: &AppId, message: &str) -> Result<()> {
-        let record = |draft: &mut Draft| {
-            draft.event(kind.clone(), app, message);
-            Ok(())
-        };
-        self.change(record).await
+        self.hub
+            .state
+            .update_as(self.actor.clone(), |it| it.event(kind.clone(), app, message))
+            .await
     }
 
     /// A plan says whether anything would change, so a planner could test guesses at a secret's value

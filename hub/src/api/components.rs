@@ -7,7 +7,7 @@ use nomadpaas_shared::api::components::ComponentView;
 
 use super::HubState;
 use super::apps::{AppPath, AppRef, InEnv};
-use super::rollouts::StoredRevisions;
+use super::rollouts::history;
 use crate::model::Result;
 
 router! { list_components }
@@ -29,7 +29,7 @@ async fn list_components(State(hub): HubState, app: AppRef) -> Result<Json<Page<
     let items = if running.contains(&stored.revision) {
         stored.spec.components.iter().map(|it| ComponentView::new(it, stored.revision)).collect()
     } else {
-        StoredRevisions::of(&hub, &app).await?.history(&hub).components()?
+        history(&hub, &app).await?.components()?
     };
     Ok(Json(Page { items, next: None }))
 }

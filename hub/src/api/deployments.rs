@@ -13,7 +13,7 @@ use super::apps::{DeployQuery, answer};
 use super::call::Call;
 use super::extract::{self, LargeBody, Path, Query, RawBody};
 use crate::model::{Draft, Error, Refusal, Result, World};
-use crate::rules::apps::{self, Deployed};
+use crate::rules::apps::{self, DeployMode, Deployed};
 use crate::rules::placement::FleetStatus;
 use crate::rules::resources;
 
@@ -98,7 +98,7 @@ fn deploy(
         ([claim], []) => resources::submit(draft, &call.hub.keys, fleet_status, scope, claim),
         ([], [file]) => {
             let file = call.hide_secrets_from_planner(file.clone());
-            apps::deploy_with_others(draft, &call.hub.keys, fleet_status, scope, &file)
+            apps::release(draft, &call.hub.keys, fleet_status, scope, &file, DeployMode::WithOthers)
         }
         _ => Err(Refusal::Invalid.because("give one Application or Resource in each document")),
     }

@@ -20,11 +20,6 @@ const MAX_WORK: usize = 200_000;
 #[serde(try_from = "u32")]
 pub struct Limit(pub u32);
 
-impl Limit {
-    /// A page of this many is about a megabyte.
-    const MAX: u32 = 1000;
-}
-
 impl Default for Limit {
     fn default() -> Self {
         Self(200)
@@ -35,8 +30,10 @@ impl TryFrom<u32> for Limit {
     type Error = String;
 
     fn try_from(limit: u32) -> Result<Self, String> {
-        let is_valid = (1..=Self::MAX).contains(&limit);
-        is_valid.then_some(Self(limit)).ok_or_else(|| format!("it must be from 1 to {}", Self::MAX))
+        /// A page of this many is about a megabyte.
+        const MAX: u32 = 1000;
+        let is_valid = (1..=MAX).contains(&limit);
+        is_valid.then_some(Self(limit)).ok_or_else(|| format!("it must be from 1 to {MAX}"))
     }
 }
 

@@ -9,6 +9,7 @@ use nomadpaas_shared::api::resources::ResourceView;
 use nomadpaas_shared::api::{Deployment, Page};
 use nomadpaas_shared::model::status::Phase;
 use nomadpaas_shared::names::{AppName, ClassName, EnvName};
+use nomadpaas_shared::oam::resource::ClaimFile;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
@@ -46,7 +47,7 @@ async fn claim_resource(
     Query(query): Query<DeployQuery>,
     RawBody(document): RawBody,
 ) -> Reply<Deployment> {
-    let file = resources::read(&document)?;
+    let file = ClaimFile::parse(&document)?;
     let claim = |draft: &mut Draft, fleet_status: &FleetStatus| {
         resources::submit(draft, &call.hub.keys, fleet_status, (&tenant, &query.env), &file)
     };

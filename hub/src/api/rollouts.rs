@@ -1,8 +1,5 @@
 //! An app's rollout, and its earlier revisions.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
-
 use axum::Json;
 use axum::extract::State;
 use nomadpaas_shared::api::rollout::{RevisionDiff, RevisionView, Rollback, RollbackDeployment};
@@ -16,7 +13,7 @@ use super::call::Call;
 use super::extract::{self, Path, Query, RawBody};
 use super::lists::apps::show;
 use super::{HubState, Reply};
-use crate::model::{App, Draft, Object, Result, Revision, RevisionOutcome, World};
+use crate::model::{Draft, Object, Result, World};
 use crate::rules::apps::RevisionHistory;
 use crate::rules::gitops::ownership;
 use crate::rules::placement::FleetStatus;
@@ -76,38 +73,23 @@ async fn change_rollout(
     Ok(Json(show(&call.hub, &world, &app)))
 }
 
-/// An app and its revisions, as read from the store.
-pub(super) struct StoredRevisions {
-    app: Arc<App>,
-    revisions: Vec<Revision>,
-    endings: BTreeMap<u32, RevisionOutcome>,
-    running: BTreeSet<u32>,
-}
-
-impl StoredRevisions {
-    pub async fn of(hub: &Hub, app: &AppRef) -> Result<Self> {
-        let id = app.id(&hub.state.world())?;
-        hub.record_outcome(&id).await;
-        let world = hub.state.world();
-        let app = world.app(&id)?;
-        let running = hub.fleet.view(&world, |view| view.running_revisions(&app));
-        let revisions = hub.state.revisions(&id).await?;
-        let mut endings = hub.state.logged_outcomes(&id, &revisions).await?;
-        endings.extend(world.outcomes.get(&id).into_iter().flat_map(|it| it.revisions.clone()));
-        Ok(Self { app, revisions, endings, running })
-    }
-
-    pub fn history<'a>(&'a self, hub: &'a Hub) -> RevisionHistory<'a> {
-        let Self { app, revisions, endings, running } = self;
-        RevisionHistory { keys: &hub.keys, app, revisions, endings, running }
-    }
+/// Reads an app's revisions from the store.
+pub(super) async fn history<'a>(hub: &'a Hub, app: &AppRef) -> Result<RevisionHistory<'a>> {
+    let id = app.id(&hub.state.world())?;
+    hub.record_outcome(&id).await;
+    let world = hub.state.world();
+    let app = world.app(&id)?;
+    let running = hub.fleet.view(&world, |view| view.running_revisions(&app));
+    let revisions = hub.state.revisions(&id).await?;
+    let mut endings = hub.state.logged_outcomes(&id, &revisions).await?;
+    endings.extend(world.outcomes.get(&id).into_iter().flat_map(|it| it.revisions.clone()));
+    Ok(RevisionHistory { keys: &hub.keys, app, revisions, endings, running })
 }
 
 /// List an app's last 20 revisions, newest first
 #[utoipa::path(get, path = "/tenants/{tenant}/apps/{app}/revisions", params(InEnv, AppPath), responses((status = OK, body = Page<RevisionView>)))]
 async fn list_revisions(State(hub): HubState, app: AppRef) -> Result<Json<Page<RevisionView>>> {
-    let stored = StoredRevisions::of(&hub, &app).await?;
-    Ok(Json(Page { items: stored.history(&hub).list(), next: None }))
+    Ok(Json(Page { items: history(&hub, &app).await?.list(), next: None }))
 }
 
 /// Read a revision, with its document
@@ -117,11 +99,7 @@ async fn get_revision(
     Path((tenant, app, revision)): Path<(String, AppName, u32)>,
     Query(InEnv { env }): Query<InEnv>,
 ) -> Result<Json<RevisionView>> {
-    StoredRevisions::of(&hub, &AppRef(tenant, env, app))
-        .await?
-        .history(&hub)
-        .show(revision)
-        .map(Json)
+    history(&hub, &AppRef(tenant, env, app)).await?.show(revision).map(Json)
 }
 
 #[derive(Default, Deserialize, IntoParams)]
@@ -142,11 +120,7 @@ async fn diff_revisions(
     Path((tenant, app)): Path<(String, AppName)>,
     Query(DiffQuery { env, from, to }): Query<DiffQuery>,
 ) -> Result<Json<RevisionDiff>> {
-    StoredRevisions::of(&hub, &AppRef(tenant, env, app))
-        .await?
-        .history(&hub)
-        .diff(from, to)
-        .map(Json)
+    history(&hub, &AppRef(tenant, env, app)).await?.diff(from, to).map(Json)
 }
 
 /// Go back to an earlier revision
@@ -167,11 +141,11 @@ async fn roll_back_app(
     RawBody(body): RawBody,
 ) -> Reply<RollbackDeployment> {
     let Rollback { revision } = extract::json(&body)?;
-    let stored = StoredRevisions::of(&call.hub, &AppRef(tenant, query.env.clone(), app)).await?;
-    let history = stored.history(&call.hub);
+    let history = history(&call.hub, &AppRef(tenant, query.env.clone(), app)).await?;
+
     let target = history.rollback_target(revision).or_else(|no_target| {
         // If a Git source owns the app, say that instead: naming another revision would not help.
-        let (app, force) = (Object::from(history.app), query.force || query.dry_run);
+        let (app, force) = (Object::from(&*history.app), query.force || query.dry_run);
         call.hub.state.preview(|draft| ownership::note_edit(draft, &app, force))?;
         Err(no_target)
     })?;

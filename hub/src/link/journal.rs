@@ -48,9 +48,8 @@ pub async fn pull(
         asks.send(&marks).await?;
         let entries: Vec<Entry> = answers.receive().await?;
         limiter.spend(agent, entries.len()).await?;
-        let taken = hub.state.change(Actor::named(agent.actor()), |draft| {
+        let taken = hub.state.update_as(Actor::named(agent.actor()), |draft| {
             journal::take(draft, agent, &marks, &entries);
-            Ok(())
         });
         // The agent still has them, and the rest of the link can do without the store.
         if let Err(error) = taken.await {

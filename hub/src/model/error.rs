@@ -127,3 +127,8 @@ pub fn some_of<T: ToString>(items: impl IntoIterator<Item = T>, separator: &str)
         more => format!("{} and {more} more", quoted.join(separator)),
     }
 }
+
+/// A note about a request or a file as a whole.
+pub fn remark(detail: impl Into<String>) -> FieldNote {
+    note(Location::default(), detail)
+}

@@ -37,7 +37,7 @@ pub use api_key::{ApiKey, Binding};
 pub use caller::{Caller, Credential, Grant};
 pub use draft::{About, Draft};
 pub use entry::{Entry, Write};
-pub use error::{Error, Refusal, Result, StoreError, note, some_of};
+pub use error::{Error, Refusal, Result, StoreError, note, remark, some_of};
 pub use event_kind::EventKind;
 pub use events::{EventIndex, first_event_at};
 pub use git::{GitSource, Object, Owned, SourceId};

@@ -8,11 +8,10 @@ use nomadpaas_shared::model::Generation;
 use nomadpaas_shared::model::intent::{Cause, ObjectKey, TenantHistory};
 use nomadpaas_shared::model::tenant::Tenant;
 use nomadpaas_shared::names::{AppId, TenantName};
-use nomadpaas_shared::oam::Location;
 use uuid::Uuid;
 
 use super::{tenants, tombstones};
-use crate::model::{Ancestry, App, Draft, EventKind, Refusal, Result, TenantRecord, World, note};
+use crate::model::{Ancestry, App, Draft, EventKind, Refusal, Result, TenantRecord, World, remark};
 
 /// Records that a new tenant has the name. It does not inherit mesh grants to a deleted one.
 pub(super) fn begin(draft: &mut Draft, name: &TenantName, id: Uuid) {
@@ -60,11 +59,10 @@ pub(super) fn stale_grant_warnings(world: &World, app: &App) -> Vec<FieldNote> {
         world.ancestries.get(*name).is_some_and(|it| it.lineage.void_grants.contains(&app.id))
     };
     let warnings = grantees(app).into_iter().filter(is_void).map(|name| {
-        let detail = format!(
+        remark(format!(
             "the mesh grant to {name} was for a deleted tenant of that name, and gives the new one \
              nothing; to grant it anew, deploy once without it"
-        );
-        note(Location::default(), detail)
+        ))
     });
     warnings.collect()
 }

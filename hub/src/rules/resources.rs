@@ -8,20 +8,15 @@ use nomadpaas_shared::model::app::{Application, Provider, Task, Value};
 use nomadpaas_shared::model::intent::Cause;
 use nomadpaas_shared::names::{AppId, EnvName, TenantName};
 use nomadpaas_shared::oam::resource::{ClaimFile, Class};
-use nomadpaas_shared::oam::{Location, Manifest, SourceMap};
+use nomadpaas_shared::oam::{Manifest, SourceMap};
 
 use super::apps::{self, Deployed};
 use super::placement::{FleetStatus, update};
 use super::{classes, tenants};
 use crate::model::{
     App, AppKind, ClaimRecord, Draft, Error, EventKind, Keys, Refusal, Result, Retained, World,
-    note,
+    note, remark,
 };
-
-/// Reads a document that holds exactly one Resource.
-pub fn read(document: &[u8]) -> Result<ClaimFile> {
-    Ok(ClaimFile::parse(document)?)
-}
 
 /// Creates or updates a claim, with its class as that is now.
 pub fn submit(
@@ -58,11 +53,10 @@ pub fn delete(draft: &mut Draft, id: &AppId) -> Result<Arc<App>> {
         return Ok(claim);
     }
     Refusal::Conflict.if_any(draft.bound_to(id).map(|app| {
-        let detail = format!(
+        remark(format!(
             "the app {} is bound to the resource {}; delete the app or its binding first",
             app.id.name, id.name
-        );
-        note(Location::default(), detail)
+        ))
     }))?;
     let is_retained = claim.as_claim().is_some_and(ClaimRecord::retains_data);
     let data = if is_retained { "and retaining" } else { "with" };

@@ -8,11 +8,10 @@ use nomadpaas_shared::model::app::{Component, Source};
 use nomadpaas_shared::model::intent::{Cause, ObjectKey};
 use nomadpaas_shared::model::inventory::Inventory;
 use nomadpaas_shared::names::{AppId, ClusterName, EnvName, TenantName, VolumeName};
-use nomadpaas_shared::oam::Location;
 
 use crate::model::{
     App, AppKind, Cluster, ClusterInventory, Draft, EventKind, Refusal, Result, Retained, World,
-    note,
+    remark,
 };
 
 /// Stores what the cluster's writer has reported, and recovers retained claims that the hub lost.
@@ -89,23 +88,21 @@ pub(super) fn at_risk(world: &World, tenant: &TenantName) -> Vec<FieldNote> {
         !is_being_destroyed(world, &app, &it.cluster)
     });
     let notes = volumes.map(|VolumeView { name, env, cluster, .. }| {
-        let detail = format!(
+        remark(format!(
             "the volume {name} in {env} has data on the cluster {cluster}; run `nomadpaas volume \
              delete` first, or use force"
-        );
-        note(Location::default(), detail)
+        ))
     });
     // An agent of release 0.1.0 lists no volume, and erases them all with their tenant.
     let silent = world.clusters.values().filter(|it| {
         it.enrolled && world.inventories.get(&it.id).is_none_or(|it| it.inventory.is_none())
     });
     let silent = silent.map(|it| {
-        let detail = format!(
+        remark(format!(
             "the cluster {} has not said what volumes it has; wait until it is online with an \
              upgraded writer, or use force",
             it.name
-        );
-        note(Location::default(), detail)
+        ))
     });
     notes.chain(silent).collect()
 }

@@ -133,12 +133,17 @@ impl State {
     }
 
     /// Like [`Self::change`], for an edit of the hub's own that cannot be refused.
-    pub async fn update(&self, mut edit: impl FnMut(&mut Draft)) -> Result<()> {
+    pub async fn update(&self, edit: impl FnMut(&mut Draft)) -> Result<()> {
+        self.update_as(Actor::hub(), edit).await
+    }
+
+    /// Like [`Self::update`], in the name of `actor`, whose hooks may still refuse it.
+    pub async fn update_as(&self, actor: Actor, mut edit: impl FnMut(&mut Draft)) -> Result<()> {
         let change = |draft: &mut Draft| {
             edit(draft);
             Ok(())
         };
-        self.change(Actor::hub(), change).await
+        self.change(actor, change).await
     }
 
     /// Repeats `step` until all that it wrote, and all that it read, is on disk.

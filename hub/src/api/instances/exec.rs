@@ -192,9 +192,8 @@ impl Session {
         let record = |draft: &mut Draft| {
             let about = About::App(self.scope.app());
             draft.relay((cluster, draft.now), event.clone(), about, message.clone());
-            Ok(())
         };
-        self.hub.state.change(actor, record).await
+        self.hub.state.update_as(actor, record).await
     }
 }
 

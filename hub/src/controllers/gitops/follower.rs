@@ -64,11 +64,8 @@ impl Follower<'_> {
                 is_done.map(|is_done| if is_done { source.interval } else { retry })
             }
             Err(error) => {
-                let record = |draft: &mut Draft| {
-                    outcome::fail(draft, source, &format!("{error:#}"));
-                    Ok(soon)
-                };
-                state.change(outcome::actor(source, None), record).await
+                let record = |it: &mut Draft| outcome::fail(it, source, &format!("{error:#}"));
+                state.update_as(outcome::actor(source, None), record).await.map(|()| soon)
             }
         };
         if let Err(Error::Store(error)) = &recorded {

@@ -1,43 +1,43 @@
 //! Showing an app's earlier revisions, and going back to one.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use nomadpaas_shared::api::components::ComponentView;
 use nomadpaas_shared::api::rollout::{Outcome, RevisionDiff, RevisionView, RolloutState};
-use nomadpaas_shared::oam::{Location, Manifest};
+use nomadpaas_shared::oam::Manifest;
 use secrecy::ExposeSecret;
 use similar::TextDiff;
 
 use super::{DeployMode, Deployed, release};
-use crate::model::{App, Draft, Keys, Refusal, Result, Revision, RevisionOutcome, note};
+use crate::model::{App, Draft, Keys, Refusal, Result, Revision, RevisionOutcome, remark};
 use crate::rules::placement::FleetStatus;
 use crate::rules::recovery::source::RevisionSource;
 use crate::rules::{hosts, resources};
 
 /// An app and its revisions, newest first.
-#[derive(Clone, Copy)]
 pub struct RevisionHistory<'a> {
     pub keys: &'a Keys,
-    pub app: &'a App,
-    pub revisions: &'a [Revision],
+    pub app: Arc<App>,
+    pub revisions: Vec<Revision>,
     /// By revision number, where the outcome is known.
-    pub endings: &'a BTreeMap<u32, RevisionOutcome>,
+    pub endings: BTreeMap<u32, RevisionOutcome>,
     /// The revisions that the app's clusters run.
-    pub running: &'a BTreeSet<u32>,
+    pub running: BTreeSet<u32>,
 }
 
-impl<'a> RevisionHistory<'a> {
-    pub fn list(self) -> Vec<RevisionView> {
+impl RevisionHistory<'_> {
+    pub fn list(&self) -> Vec<RevisionView> {
         self.revisions.iter().map(|revision| self.view(revision)).collect()
     }
 
-    pub fn show(self, number: u32) -> Result<RevisionView> {
+    pub fn show(&self, number: u32) -> Result<RevisionView> {
         let revision = self.get(number)?;
         Ok(RevisionView { document: Some(self.file(revision)?.shown()), ..self.view(revision) })
     }
 
     /// The components of the newest revision that some cluster runs.
-    pub fn components(self) -> Result<Vec<ComponentView>> {
+    pub fn components(&self) -> Result<Vec<ComponentView>> {
         let number = self.running.last().copied().unwrap_or(self.app.revision);
         let earlier = self.get(number).ok().filter(|_| number != self.app.revision);
         let Some(earlier) = earlier else {
@@ -51,7 +51,7 @@ impl<'a> RevisionHistory<'a> {
     }
 
     /// Unless given, `to` is the newest revision and `from` the one before `to`.
-    pub fn diff(self, from: Option<u32>, to: Option<u32>) -> Result<RevisionDiff> {
+    pub fn diff(&self, from: Option<u32>, to: Option<u32>) -> Result<RevisionDiff> {
         let to = self.get(to.unwrap_or(self.app.newest().revision))?;
         let from = match from {
             Some(number) => Some(self.get(number)?),
@@ -81,8 +81,8 @@ impl<'a> RevisionHistory<'a> {
     /// The revision that a rollback goes to: `number`, or else the last healthy one before the
     /// newest. If there is none, it is the last with an unknown outcome, which only release 0.1.0
     /// leaves.
-    pub fn rollback_target(self, number: Option<u32>) -> Result<&'a Revision> {
-        resources::check_is_app(self.app)?;
+    pub fn rollback_target(&self, number: Option<u32>) -> Result<&Revision> {
+        resources::check_is_app(&self.app)?;
         if let Some(number) = number {
             return self.get(number);
         }
@@ -103,7 +103,7 @@ impl<'a> RevisionHistory<'a> {
     /// Deploys the document of `target` as a new revision. It goes to all of its clusters at once,
     /// unless it has failed or has gates that it never passed.
     pub fn roll_back(
-        self,
+        &self,
         draft: &mut Draft,
         fleet_status: &FleetStatus,
         target: &Revision,
@@ -125,13 +125,13 @@ impl<'a> RevisionHistory<'a> {
         if outcome != Some(Outcome::Healthy) {
             let outcome = outcome.map_or_else(|| "unknown".to_owned(), |it| it.to_string());
             let warning = format!("revision {number} may not work: its outcome is {outcome}");
-            deployed.warnings.push(note(Location::default(), warning));
+            deployed.warnings.push(remark(warning));
         }
         Ok(deployed)
     }
 
     /// `None` for a revision from release 0.1.0 whose outcome no rollout or event shows.
-    fn outcome(self, revision: &Revision) -> Option<Outcome> {
+    fn outcome(&self, revision: &Revision) -> Option<Outcome> {
         let stored = self.endings.get(&revision.number).map(|ending| ending.outcome);
         stored.or_else(|| match revision.rollout.as_ref()?.0 {
             RolloutState::Complete => Some(Outcome::Healthy),
@@ -142,12 +142,12 @@ impl<'a> RevisionHistory<'a> {
     }
 
     /// The outcome of a revision that has neither become healthy nor failed.
-    fn unfinished(self, revision: &Revision) -> Outcome {
+    fn unfinished(&self, revision: &Revision) -> Outcome {
         let is_newest = revision.number == self.app.newest().revision;
         if is_newest { Outcome::Pending } else { Outcome::Superseded }
     }
 
-    fn get(self, number: u32) -> Result<&'a Revision> {
+    fn get(&self, number: u32) -> Result<&Revision> {
         self.revisions.iter().find(|it| it.number == number).ok_or_else(|| {
             let kept: Vec<_> = self.revisions.iter().map(|it| it.number.to_string()).collect();
             let (id, kept) = (&self.app.id, kept.join(", "));
@@ -155,11 +155,11 @@ impl<'a> RevisionHistory<'a> {
         })
     }
 
-    fn file(self, revision: &Revision) -> Result<Manifest> {
+    fn file(&self, revision: &Revision) -> Result<Manifest> {
         RevisionSource::of(self.keys, &self.app.id, &revision.source)?.file()
     }
 
-    fn view(self, revision: &Revision) -> RevisionView {
+    fn view(&self, revision: &Revision) -> RevisionView {
         let live = self.app.rollout.as_ref().filter(|it| it.revision == revision.number);
         let live = live.map(|it| it.public_state()).filter(|state| !state.is_over());
         let live = live.map(|state| (state, String::new()));

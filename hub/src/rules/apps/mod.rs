@@ -11,12 +11,15 @@ mod promote;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+pub use history::RevisionHistory;
+pub use install::{clusters_left, delete, delete_at, force_removals, install, still_withheld};
 use nomadpaas_shared::api::FieldNote;
 use nomadpaas_shared::api::rollout::Outcome;
 use nomadpaas_shared::model::signed::Envelope;
 use nomadpaas_shared::model::{Blob, Version};
 use nomadpaas_shared::names::{AppId, EnvName, Hostname};
-use nomadpaas_shared::oam::{self, Location, Manifest, SourceMap};
+use nomadpaas_shared::oam::{self, Manifest, SourceMap};
+pub use promote::promote;
 
 use super::placement::{self, FleetStatus};
 use super::recovery::carrier::Payload;
@@ -24,11 +27,9 @@ use super::recovery::source::RevisionSource;
 use super::rollouts;
 use super::rollouts::versions::{self, Generations};
 use super::{hosts, intents, quotas, resources, secrets, tenants, tombstones};
-use crate::model::{App, Draft, EventKind, Keys, OldCopies, Refusal, Result, Rollout, World, note};
-
-pub use history::RevisionHistory;
-pub use install::{clusters_left, delete, delete_at, force_removals, install, still_withheld};
-pub use promote::promote;
+use crate::model::{
+    App, Draft, EventKind, Keys, OldCopies, Refusal, Result, Rollout, World, remark,
+};
 
 pub struct Deployed {
     pub app: Arc<App>,
@@ -43,7 +44,8 @@ pub struct Deployed {
 #[derive(Clone, Copy, PartialEq)]
 pub enum DeployMode {
     Deploy,
-    /// As `Deploy`, in a transaction with other apps that may yet give up its routes.
+    /// As `Deploy`, in a transaction with other apps that may yet give up its routes. Once all are
+    /// deployed, the caller must pass each to [`Guard::deploy`](super::guards::Guard::deploy).
     WithOthers,
     /// An explicit retry. The revision goes through its rollout even if it has just failed that.
     Retry,
@@ -72,18 +74,6 @@ pub fn deploy(
     file: &Manifest,
 ) -> Result<Deployed> {
     release(draft, keys, fleet_status, scope, file, DeployMode::Deploy)
-}
-
-/// As [`deploy`], but does not check that the app's routes are free. Once all of the transaction's
-/// apps are deployed, the caller must pass each to [`Guard::deploy`](super::guards::Guard::deploy).
-pub fn deploy_with_others(
-    draft: &mut Draft,
-    keys: &Keys,
-    fleet_status: &FleetStatus,
-    scope: (&str, &EnvName),
-    file: &Manifest,
-) -> Result<Deployed> {
-    release(draft, keys, fleet_status, scope, file, DeployMode::WithOthers)
 }
 
 /// Deploys `file` in the given `mode`. Every kind of deploy goes through here.
@@ -185,7 +175,7 @@ pub fn release(
 /// The warning for an app whose rollout has failed. Deploying the same document does not retry it.
 fn failure_of(app: &App) -> Option<FieldNote> {
     let what = app.rollout.as_ref().filter(|it| it.has_failed())?.message(&[]);
-    Some(note(Location::default(), format!("{what}; change it, or resume its rollout to retry")))
+    Some(remark(format!("{what}; change it, or resume its rollout to retry")))
 }
 
 /// The warning for a revision that its clusters reverted. Deploying it again does not retry it.
@@ -196,7 +186,7 @@ fn not_retried(world: &World, app: &App) -> Option<FieldNote> {
         "revision {revision} failed and was reverted; to try it again as it is, run \
          `nomadpaas retry {id} --cluster NAME`"
     );
-    is_reverted.then(|| note(Location::default(), advice))
+    is_reverted.then(|| remark(advice))
 }
 
 /// A revision with no number, no source and no choices yet.

@@ -1,6 +1,7 @@
 //! The graph's rules. `hub/ui/tests/backstage.ts` holds the entities to Backstage's own.
 
 use nomadpaas_shared::api::access::Role;
+use nomadpaas_shared::oam::resource::ClaimFile;
 
 use super::*;
 use crate::model::{Credential, Draft, Grant, Keys};
@@ -26,7 +27,7 @@ fn edges_of_shop(world: &World, caller: &Caller) -> Vec<String> {
 fn claim_db(draft: &mut Draft, env: &str) {
     let file = "{apiVersion: nomadpaas/v1, kind: Resource, metadata: {name: db}, \
                 spec: {class: postgresql}}";
-    let (file, env) = (resources::read(file.as_bytes()).unwrap(), env.parse().unwrap());
+    let (file, env) = (ClaimFile::parse(file.as_bytes()).unwrap(), env.parse().unwrap());
     resources::submit(draft, &Keys::for_tests(), &FleetStatus::default(), ("acme", &env), &file)
         .unwrap();
 }

@@ -8,7 +8,7 @@ use nomadpaas_shared::oam::Declared;
 use super::layout::Wanted;
 use crate::model::git::{GitSource, Object, Owned};
 use crate::model::{App, Draft, EventKind, Keys, Refusal, Result, World};
-use crate::rules::apps::{self, Deployed};
+use crate::rules::apps::{self, DeployMode, Deployed};
 use crate::rules::placement::FleetStatus;
 use crate::rules::{clusters, resources, tenants};
 
@@ -103,7 +103,15 @@ impl Applier<'_> {
             (Declared::Tenant(new), _) => tenant(draft, new).map(|()| None),
             (Declared::App(file), Object::App(id)) => {
                 let scope = (id.tenant.as_str(), &id.env);
-                apps::deploy_with_others(draft, self.keys, self.fleet_status, scope, file).map(Some)
+                apps::release(
+                    draft,
+                    self.keys,
+                    self.fleet_status,
+                    scope,
+                    file,
+                    DeployMode::WithOthers,
+                )
+                .map(Some)
             }
             (Declared::Resource(file), Object::Resource(id)) => {
                 let scope = (id.tenant.as_str(), &id.env);

@@ -7,10 +7,10 @@ use nomadpaas_shared::api::FieldNote;
 use nomadpaas_shared::api::source::FileNote;
 use nomadpaas_shared::model::Hash;
 use nomadpaas_shared::names::{EnvId, EnvName, TenantName};
-use nomadpaas_shared::oam::{self, Declaration, Declared, Location};
+use nomadpaas_shared::oam::{self, Declaration, Declared};
 
 use crate::model::git::Object;
-use crate::model::{Refusal, note};
+use crate::model::{Refusal, remark};
 
 /// The limit for one source. Each object takes a transaction of its own in the store.
 const MAX_OBJECTS: usize = 1000;
@@ -142,7 +142,7 @@ pub fn about(file: &str, notes: Vec<FieldNote>) -> impl Iterator<Item = FileNote
 
 /// A note about a file as a whole.
 pub fn whole(detail: impl Into<String>) -> Vec<FieldNote> {
-    vec![note(Location::default(), detail)]
+    vec![remark(detail)]
 }
 
 /// The objects that a file declares. The tenant comes from the source and the environment from the

@@ -16,7 +16,7 @@ use nomadpaas_shared::names::{AppId, CertificateId, SecretId};
 use nomadpaas_shared::oam::Location;
 
 use super::apps::Deployed;
-use crate::model::{App, Draft, Keys, Refusal, Result, World, note};
+use crate::model::{App, Draft, Keys, Refusal, Result, World, note, remark};
 
 /// A transaction that has been drafted, and is yet to be stored.
 #[derive(Clone, Copy)]
@@ -87,13 +87,12 @@ impl<'a> Guard<'a> {
         let neighbours = deleted.filter(|old| old.id.env_id() == id.env_id());
         Refusal::Conflict.if_any(neighbours.filter_map(|old| {
             let (volume, old) = (volumes::common_host_volume(old, &new.app)?, &old.id.name);
-            let detail = format!(
+            Some(remark(format!(
                 "{} replaces {old}, and starts without the data in its host volume {volume}; to \
                  keep the data, keep the name {old}, or go ahead by removing {old} in a commit of \
                  its own first",
                 id.name
-            );
-            Some(note(Location::default(), detail))
+            )))
         }))
     }
 

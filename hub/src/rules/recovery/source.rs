@@ -6,12 +6,13 @@ use std::sync::Arc;
 use nomadpaas_shared::format::Stored;
 use nomadpaas_shared::model::{Blob, Generation};
 use nomadpaas_shared::names::{AppId, ClusterName, Hostname};
+use nomadpaas_shared::oam::resource::ClaimFile;
 use nomadpaas_shared::oam::{self, Manifest};
 use serde::{Deserialize, Serialize};
 
 use super::carrier::Payload;
 use crate::model::{App, Choice, ClassRecord, Keys, Refusal, Result, World};
-use crate::rules::{classes, resources};
+use crate::rules::classes;
 
 /// All that a revision was made from.
 #[derive(Serialize, Deserialize)]
@@ -55,7 +56,7 @@ impl RevisionSource {
     pub fn file(&self) -> Result<Manifest> {
         let document = self.document.as_bytes();
         match &self.class {
-            Some(class) => Ok(resources::read(document)?.manifest(&class.read()?)?),
+            Some(class) => Ok(ClaimFile::parse(document)?.manifest(&class.read()?)?),
             // It was accepted once, so it is read even if a new deploy of it would be refused.
             None => oam::parse_stored(document)?.pop().ok_or_else(|| {
                 Refusal::Invalid.because("the stored document holds no Application")

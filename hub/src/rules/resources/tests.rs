@@ -19,7 +19,13 @@ fn claim(draft: &mut Draft, spec: &str) -> Result<Deployed> {
         "{{apiVersion: nomadpaas/v1, kind: Resource, metadata: {{name: db}}, spec: {{{spec}}}}}"
     );
     let scope = ("acme", &EnvName::default());
-    submit(draft, &Keys::for_tests(), &FleetStatus::default(), scope, &read(file.as_bytes())?)
+    submit(
+        draft,
+        &Keys::for_tests(),
+        &FleetStatus::default(),
+        scope,
+        &ClaimFile::parse(file.as_bytes())?,
+    )
 }
 
 fn home(world: &World) -> String {

@@ -2,10 +2,9 @@
 
 use nomadpaas_shared::api::FieldNote;
 use nomadpaas_shared::model::status::{Condition, Phase};
-use nomadpaas_shared::oam::Location;
 
 use super::View;
-use crate::model::{App, Cluster, note};
+use crate::model::{App, Cluster, remark};
 use crate::rules::placement::Placement;
 
 impl View<'_> {
@@ -17,7 +16,7 @@ impl View<'_> {
         let placement = self.world.placement(app).settled();
         let warnings = placement.clusters().into_iter().filter_map(|name| {
             let gap = self.caddy_gap(app, placement, self.world.clusters.get(name)?)?;
-            Some(note(Location::default(), format!("on {name}, {gap}")))
+            Some(remark(format!("on {name}, {gap}")))
         });
         warnings.take(MOST).collect()
     }

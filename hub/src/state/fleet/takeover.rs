@@ -5,10 +5,9 @@ use std::collections::BTreeSet;
 use nomadpaas_shared::api::FieldNote;
 use nomadpaas_shared::hosts;
 use nomadpaas_shared::model::status::UnmanagedHost;
-use nomadpaas_shared::oam::Location;
 
 use super::View;
-use crate::model::{App, World, note};
+use crate::model::{App, World, remark};
 
 impl View<'_> {
     /// The view's world has the deploy of `app`, and `before` does not.
@@ -44,6 +43,6 @@ impl View<'_> {
                 }
             }
         }
-        notes.into_iter().map(|detail| note(Location::default(), detail)).collect()
+        notes.into_iter().map(remark).collect()
     }
 }

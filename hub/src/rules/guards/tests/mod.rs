@@ -5,7 +5,7 @@ mod volumes;
 use nomadpaas_shared::api::rollout::Outcome;
 
 use super::*;
-use crate::rules::apps;
+use crate::rules::apps::{self, DeployMode};
 use crate::rules::fixtures::{self, document, draft, refused};
 use crate::rules::placement::FleetStatus;
 
@@ -20,7 +20,14 @@ fn transact(hub: &mut Draft, documents: &[&str], force: Force) -> Result<String>
     let mut all = Vec::new();
     for document in documents {
         let (file, fleet_status) = (apps::read(document.as_bytes())?, FleetStatus::default());
-        all.push(apps::deploy_with_others(&mut next, &keys, &fleet_status, ("acme", &env), &file)?);
+        all.push(apps::release(
+            &mut next,
+            &keys,
+            &fleet_status,
+            ("acme", &env),
+            &file,
+            DeployMode::WithOthers,
+        )?);
     }
     let mut warnings = String::new();
     for deployed in &all {

@@ -1,3 +1,5 @@
+use nomadpaas_shared::oam::resource::ClaimFile;
+
 use super::*;
 use crate::model::Refusal;
 use crate::rules::rollouts::gate::Observation;
@@ -121,7 +123,7 @@ fn a_drain_moves_neither_a_claim_nor_the_app_that_is_bound_to_it() {
     let mut scene = Scene::new();
     let file =
         "{apiVersion: nomadpaas/v1, kind: Resource, metadata: {name: db}, spec: {class: redis}}";
-    let (file, scope) = (resources::read(file.as_bytes()).unwrap(), ("acme", &shop().env));
+    let (file, scope) = (ClaimFile::parse(file.as_bytes()).unwrap(), ("acme", &shop().env));
     resources::submit(&mut scene.hub, &Keys::for_tests(), &FleetStatus::default(), scope, &file)
         .unwrap();
     let bound = "traits: [{type: binding, properties: {resource: db, env: {URL: url}}}]";
