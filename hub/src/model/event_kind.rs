@@ -11,6 +11,7 @@ macro_rules! event_kinds {
         pub enum EventKind {
             $($variant,)+
             Deploy(AppKind),
+            Delete(AppKind),
             /// The last cluster has confirmed a deletion.
             Deleted(AppKind),
             Phase(AppKind, Phase),
@@ -24,6 +25,7 @@ macro_rules! event_kinds {
                 match kind {
                     $(EventKind::$variant => $name.into(),)+
                     EventKind::Deploy(kind) => format!("{kind}.deploy"),
+                    EventKind::Delete(kind) => format!("{kind}.delete"),
                     EventKind::Deleted(kind) => format!("{kind}.deleted"),
                     EventKind::Phase(kind, phase) => format!("{kind}.{phase}"),
                     EventKind::ClusterState(state) => format!("cluster.{state}"),
@@ -38,7 +40,7 @@ event_kinds! {
     AgentClone = "agent.clone", AgentEnrol = "agent.enrol", AgentReturn = "agent.return",
     AgentRevoke = "agent.revoke",
     ApiRefused = "api.refused", ApiRefusedMany = "api.refusedMany",
-    AppDelete = "app.delete", AppExec = "app.exec", AppExecEnd = "app.execEnd",
+    AppExec = "app.exec", AppExecEnd = "app.execEnd",
     AppPlacement = "app.placement", AppPromote = "app.promote", AppRestart = "app.restart",
     AppRun = "app.run", AppScale = "app.scale",
     AuthorityRetire = "authority.retire", AuthorityRotate = "authority.rotate",
@@ -59,7 +61,6 @@ event_kinds! {
     NodeEventsDropped = "node.eventsDropped",
     OverrideAccept = "override.accept", OverrideRevert = "override.revert",
     RemovalsForce = "removals.force",
-    ResourceDelete = "resource.delete",
     RolloutComplete = "rollout.complete", RolloutFailure = "rollout.failure",
     RolloutPause = "rollout.pause", RolloutResume = "rollout.resume",
     RolloutRollback = "rollout.rollback", RolloutStart = "rollout.start",

@@ -11,11 +11,10 @@ use nomadpaas_shared::oam::resource::{ClaimFile, Class};
 use nomadpaas_shared::oam::{Manifest, SourceMap};
 
 use super::apps::{self, Deployed};
-use super::placement::{FleetStatus, update};
+use super::placement::FleetStatus;
 use super::{classes, tenants};
 use crate::model::{
-    App, AppKind, ClaimRecord, Draft, Error, EventKind, Keys, Refusal, Result, Retained, World,
-    note, remark,
+    App, AppKind, ClaimRecord, Draft, Error, Keys, Refusal, Result, Retained, World, note, remark,
 };
 
 /// Creates or updates a claim, with its class as that is now.
@@ -60,11 +59,8 @@ pub fn delete(draft: &mut Draft, id: &AppId) -> Result<Arc<App>> {
     }))?;
     let is_retained = claim.as_claim().is_some_and(ClaimRecord::retains_data);
     let data = if is_retained { "and retaining" } else { "with" };
-    draft.event(EventKind::ResourceDelete, id, format!("deleting the resource {data} its data"));
-    let version = draft.generation().into();
-    let deleting = apps::delete_at(draft, &claim, version, Cause::Purged);
-    update::admit(draft, &id.tenant);
-    Ok(deleting)
+    let message = format!("deleting the resource {data} its data");
+    Ok(apps::begin_deletion(draft, &claim, Cause::Purged, &message))
 }
 
 /// Refuses a claim, for an action that applies only to apps.

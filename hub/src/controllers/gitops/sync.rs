@@ -7,7 +7,7 @@ use nomadpaas_shared::api::FieldNote;
 use nomadpaas_shared::api::source::FileNote;
 
 use crate::model::git::{Fault, GitSource, KeepReason, Notes, Object, Owned};
-use crate::model::{Actor, Draft, Error, Keys, Result, World};
+use crate::model::{Actor, AppKind, Draft, Error, Keys, Result, World};
 use crate::rules::apps::Deployed;
 use crate::rules::clusters;
 use crate::rules::gitops::apply::{self, Applier};
@@ -56,10 +56,10 @@ pub async fn run(
     // A renamed app needs the old app's host, so prune and retry the refused in one transaction.
     if may_prune && pass.broken.is_empty() {
         let waiting: Vec<_> = refused.keys().copied().collect();
-        match pass.transact(|draft| pruner.prune_apps(draft), &waiting).await? {
+        match pass.transact(|draft| pruner.prune(draft, AppKind::App), &waiting).await? {
             None => {
                 refused.clear();
-                pass.transact(|draft| pruner.prune_claims(draft), &[]).await?;
+                pass.transact(|draft| pruner.prune(draft, AppKind::Claim), &[]).await?;
             }
             Some((None, _)) => {}
             Some((Some(culprit), notes)) => match world.owned.get(culprit) {

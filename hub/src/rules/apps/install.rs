@@ -58,11 +58,16 @@ pub fn delete(draft: &mut Draft, id: &AppId, with_volumes: bool) -> Result<Arc<A
     } else {
         (Cause::Deleted, "deleting the app")
     };
-    draft.event(EventKind::AppDelete, id, message);
+    Ok(begin_deletion(draft, &app, cause, message))
+}
+
+/// Deletes an app or a claim that has passed the checks of its kind, and frees its quota.
+pub fn begin_deletion(draft: &mut Draft, app: &App, cause: Cause, message: &str) -> Arc<App> {
+    draft.event(EventKind::Delete(app.kind()), &app.id, message);
     let version = draft.generation().into();
-    let deleting = delete_at(draft, &app, version, cause);
-    update::admit(draft, &id.tenant);
-    Ok(deleting)
+    let deleting = delete_at(draft, app, version, cause);
+    update::admit(draft, &app.id.tenant);
+    deleting
 }
 
 /// Lets the app's removals go past their clusters' deletion budgets.

@@ -12,7 +12,9 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 pub use history::RevisionHistory;
-pub use install::{clusters_left, delete, delete_at, force_removals, install, still_withheld};
+pub use install::{
+    begin_deletion, clusters_left, delete, delete_at, force_removals, install, still_withheld,
+};
 use nomadpaas_shared::api::FieldNote;
 use nomadpaas_shared::api::rollout::Outcome;
 use nomadpaas_shared::model::signed::Envelope;

@@ -7,7 +7,7 @@ use nomadpaas_shared::names::AppId;
 use super::layout::Tree;
 use super::{apply, ownership, sources};
 use crate::model::git::{GitSource, KeepReason, Object, Owned};
-use crate::model::{App, Draft, Result, World};
+use crate::model::{App, AppKind, Draft, Result, World};
 use crate::rules::{apps, resources};
 
 /// Prunes for one source, given a commit whose files could all be read.
@@ -66,26 +66,18 @@ impl<'a> Pruner<'a> {
         })
     }
 
-    pub fn prune_apps(self, draft: &mut Draft) -> Result<()> {
-        self.prune(draft, |object| matches!(object, Object::App(_)))
-    }
-
-    /// Call this after the commit's apps are applied or pruned, since any may be bound to a claim.
-    pub fn prune_claims(self, draft: &mut Draft) -> Result<()> {
-        self.prune(draft, |object| matches!(object, Object::Resource(_)))
-    }
-
-    /// No data is deleted, and each removal keeps to its cluster's deletion budget.
-    fn prune(self, draft: &mut Draft, is_due: fn(&Object) -> bool) -> Result<()> {
-        for owned in self.left(&World::clone(draft)).filter(|it| is_due(&it.object)) {
+    /// Prunes the apps or the claims. Claims come last, since any app may be bound to one. No data is
+    /// deleted, and each removal keeps to its cluster's deletion budget.
+    pub fn prune(self, draft: &mut Draft, kind: AppKind) -> Result<()> {
+        for owned in self.left(&World::clone(draft)) {
             if self.reason_to_keep(draft, owned).is_some() || !apply::is_live(draft, &owned.object)
             {
                 continue;
             }
-            match &owned.object {
-                Object::Cluster(_) | Object::Tenant(_) => continue,
-                Object::Resource(id) => resources::delete(draft, id)?,
-                Object::App(id) => apps::delete(draft, id, false)?,
+            match (&owned.object, kind) {
+                (Object::Resource(id), AppKind::Claim) => resources::delete(draft, id)?,
+                (Object::App(id), AppKind::App) => apps::delete(draft, id, false)?,
+                _ => continue,
             };
             draft.remove(&**owned);
         }
