@@ -57,7 +57,8 @@ async fn promote_app(
         let deployed = apps::promote(draft, &call.hub.keys, fleet_status, (&from, revision), &to)?;
         if !force {
             let origin = draft.app(&from)?;
-            call.hub.fleet.view(draft, |view| view.check_promotable(&origin))?;
+            let status = call.hub.fleet.view(draft, |view| view.app(&origin));
+            apps::outcomes::check_promotable(draft, &origin, &status.clusters)?;
         }
         Ok(deployed)
     };

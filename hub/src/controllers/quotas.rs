@@ -7,9 +7,10 @@ use tokio::time::sleep;
 
 use super::Controller;
 use crate::model::Result;
+use crate::rules::quotas;
 use crate::rules::readiness::Readiness;
 use crate::state::State;
-use crate::state::fleet::{Fleet, release_fallbacks};
+use crate::state::fleet::Fleet;
 
 const TICK: Duration = Duration::from_secs(2);
 
@@ -26,6 +27,11 @@ impl Controller for Quotas<'_> {
     }
 
     async fn reconcile(&mut self, _: Readiness) -> Result<()> {
-        release_fallbacks(self.state, self.fleet).await
+        let world = self.state.world();
+        let spare = self.fleet.spare_fallbacks(&world);
+        if spare.is_empty() {
+            return Ok(());
+        }
+        self.state.update(|draft| quotas::release_fallbacks(draft, &spare)).await
     }
 }

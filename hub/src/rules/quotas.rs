@@ -30,15 +30,35 @@ pub(super) fn usage_once_healthy(world: &World, id: &AppId) -> Usage {
     usage(&world.with(settled), &id.tenant)
 }
 
-/// Stops counting the larger revision that `cluster` could have gone back to, unless another
-/// revision has replaced `app` since.
-pub fn release_fallback(draft: &mut Draft, app: &App, cluster: &ClusterName) {
-    let is_current = draft.apps.get(&app.id).is_some_and(|now| now.version == app.version);
-    let Some(outcomes) = draft.outcomes.get(&app.id).filter(|_| is_current) else { return };
-    let mut outcomes = Outcomes::clone(outcomes);
-    outcomes.fallbacks.remove(cluster);
-    draft.put(outcomes);
-    update::admit(draft, &app.id.tenant);
+/// An app, and a cluster on which it reserves quota for going back to a larger revision.
+pub type Fallback<'a> = (&'a App, &'a ClusterName);
+
+/// The fallbacks that are no longer needed: the app has left the cluster, or its newest revision
+/// `is_healthy` there.
+pub fn spare_fallbacks(
+    world: &World,
+    is_healthy: impl Fn(&App, &ClusterName) -> bool,
+) -> Vec<Fallback<'_>> {
+    let all = world.outcomes.values().flat_map(|it| it.fallbacks.keys().map(|name| (&it.id, name)));
+    let all = all.filter_map(|(id, cluster)| Some((&**world.apps.get(id)?, cluster)));
+    let spare = all.filter(|(app, cluster)| {
+        let placement = world.placement(app);
+        !placement.includes(cluster)
+            || (placement.earlier(cluster).is_none() && is_healthy(app, cluster))
+    });
+    spare.collect()
+}
+
+/// Stops counting the `spare` fallbacks, except those of an app that has changed since.
+pub fn release_fallbacks(draft: &mut Draft, spare: &[Fallback<'_>]) {
+    for &(app, cluster) in spare {
+        let is_current = draft.apps.get(&app.id).is_some_and(|now| now.version == app.version);
+        let Some(outcomes) = draft.outcomes.get(&app.id).filter(|_| is_current) else { continue };
+        let mut outcomes = Outcomes::clone(outcomes);
+        outcomes.fallbacks.remove(cluster);
+        draft.put(outcomes);
+        update::admit(draft, &app.id.tenant);
+    }
 }
 
 /// A warning for each `cron-task` whose runs the quota keeps from overlapping.

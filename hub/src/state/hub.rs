@@ -10,10 +10,11 @@ use nomadpaas_shared::names::AppId;
 use tokio::time::timeout;
 
 use super::State;
-use super::fleet::{Fleet, release_fallbacks};
+use super::fleet::Fleet;
 use crate::model::Keys;
 use crate::model::settings::GitopsSettings;
 use crate::rules::placement::FleetStatus;
+use crate::rules::quotas;
 
 /// The parts that the API and the link share.
 pub struct Hub {
@@ -52,7 +53,12 @@ impl Hub {
     /// Frees the quota reserved for rollbacks. A controller does so every few seconds; a deploy
     /// calls this too, so that a client that has seen a smaller revision healthy can use it.
     pub async fn release_fallbacks(&self) {
-        if let Err(error) = release_fallbacks(&self.state, &self.fleet).await {
+        let world = self.state.world();
+        let spare = self.fleet.spare_fallbacks(&world);
+        let released = self.state.update(|draft| quotas::release_fallbacks(draft, &spare));
+        if !spare.is_empty()
+            && let Err(error) = Box::pin(released).await
+        {
             tracing::error!("cannot free the quota of replaced revisions: {error}");
         }
     }

@@ -5,7 +5,7 @@
 mod history;
 mod images;
 mod install;
-mod outcomes;
+pub mod outcomes;
 mod promote;
 
 use std::collections::BTreeSet;

@@ -1,12 +1,14 @@
-//! Records each revision in its app's history, with how it ended.
+//! Judges from the clusters' reports how a revision has ended, and records that in its app's history.
 
 use std::collections::BTreeSet;
 
+use nomadpaas_shared::api::AppOnCluster;
 use nomadpaas_shared::api::rollout::{Outcome, RolloutState};
 use nomadpaas_shared::format::Stored;
+use nomadpaas_shared::model::status::{Condition, Phase};
 
 use crate::model::revisions::{Revision, key, window};
-use crate::model::{App, Draft, RevisionOutcome};
+use crate::model::{App, Cluster, Draft, Refusal, Result, RevisionOutcome, World};
 
 impl Draft {
     /// Puts the app's newest revision in its history. Call it before the app's record is replaced.
@@ -83,4 +85,87 @@ impl Draft {
         outcomes.revisions.insert(newest, ending.unwrap_or(Outcome::Pending.into()));
         self.put(outcomes);
     }
+}
+
+/// The outcome of the app's revision on `clusters`, if there is one that is not stored yet.
+/// `is_away` says whether a cluster is offline, or has no agent yet.
+pub fn new_outcome(
+    world: &World,
+    app: &App,
+    clusters: &[AppOnCluster],
+    is_away: impl Fn(&Cluster) -> bool,
+) -> Option<RevisionOutcome> {
+    // A rollout's gates judge its revision, and may allow for some failures.
+    if app.deleting || app.active_rollout().is_some() {
+        return None;
+    }
+    // One cluster that cannot report soon must not keep every revision of a large fleet pending.
+    let is_absent = |it: &AppOnCluster| {
+        matches!(it.phase, Phase::Pending | Phase::Unknown)
+            && (app.withheld.contains(&it.name)
+                || world.clusters.get(&it.name).is_none_or(|it| is_away(it)))
+    };
+    let own_rollout = app.rollout.as_ref().filter(|it| !it.has_failed());
+    let ending = own_rollout.and_then(|it| it.ending()).or_else(|| {
+        let counted = clusters.iter().filter(|it| stays(app, it) && !is_absent(it));
+        judge(app.revision, &counted.collect::<Vec<_>>())
+    });
+    ending.filter(|ending| world.changes_outcome(app, ending))
+}
+
+/// The revisions that the app's clusters run. It is never empty.
+pub fn running_revisions(world: &World, app: &App, clusters: &[AppOnCluster]) -> BTreeSet<u32> {
+    let reverted_to = world.ending(&app.id, app.revision).and_then(|it| it.reverted_to);
+    let last_known = reverted_to.unwrap_or(app.revision);
+    let running = clusters.iter().filter_map(|it| match (it.phase, it.revision) {
+        (Phase::Deleting | Phase::Pending | Phase::Unknown, _) => None,
+        (Phase::Failed, Some(revision)) if revision == app.revision => None,
+        (_, revision) => revision,
+    });
+    let running: BTreeSet<_> = running.collect();
+    if running.is_empty() { [last_known].into() } else { running }
+}
+
+/// Refuses unless the app's revision has become healthy, and no cluster has trouble with it now.
+pub fn check_promotable(world: &World, app: &App, clusters: &[AppOnCluster]) -> Result<()> {
+    let troubled = clusters.iter().filter(|it| {
+        stays(app, it) && matches!(it.phase, Phase::Degraded | Phase::RolledBack | Phase::Failed)
+    });
+    let state = match (worst(troubled), world.outcome(app)) {
+        (Some(Condition { phase, message }), _) => format!("{phase} ({message})"),
+        (None, Some(Outcome::Healthy)) => return Ok(()),
+        (None, outcome) => outcome.unwrap_or(Outcome::Pending).to_string(),
+    };
+    Err(Refusal::Conflict.because(format!(
+        "revision {} of {} is not healthy but {state}; promote it once it is healthy, or use force",
+        app.revision, app.id
+    )))
+}
+
+/// A cluster that the app is leaving says nothing about its newest revision.
+pub fn stays(app: &App, status: &AppOnCluster) -> bool {
+    status.phase != Phase::Deleting && !app.is_leaving(&status.name)
+}
+
+/// The outcome of `revision` on `clusters`; `None` while that is still open.
+fn judge(revision: u32, clusters: &[&AppOnCluster]) -> Option<RevisionOutcome> {
+    let first = clusters.first()?;
+    let all = || clusters.iter().copied();
+    let has_reverted =
+        |it: &AppOnCluster| it.phase == Phase::RolledBack && it.revision != Some(revision);
+    if let Some(Condition { message: cause, .. }) = worst(all().filter(|it| has_reverted(it))) {
+        let agree = all().all(|it| has_reverted(it) && it.revision == first.revision);
+        let reverted_to = first.revision.filter(|_| agree);
+        return Some(RevisionOutcome { outcome: Outcome::RolledBack, cause, reverted_to });
+    }
+    match worst(all().filter(|it| it.phase == Phase::Failed)) {
+        Some(Condition { message: cause, .. }) => {
+            Some(RevisionOutcome { cause, ..Outcome::Failed.into() })
+        }
+        None => all().all(|it| it.phase == Phase::Healthy).then(|| Outcome::Healthy.into()),
+    }
+}
+
+pub fn worst<'a>(clusters: impl Iterator<Item = &'a AppOnCluster>) -> Option<Condition> {
+    Condition::worst(clusters.map(|it| (&it.name, Condition::new(it.phase, &it.message))))
 }

@@ -74,7 +74,7 @@ fn a_tenant_over_a_lowered_quota_keeps_its_apps_and_may_only_shrink() {
 fn report_healthy(draft: &mut Draft, clusters: &[&str]) {
     for name in clusters {
         let app = draft.app(&shop()).unwrap();
-        release_fallback(draft, &app, &cluster(name));
+        release_fallbacks(draft, &[(&app, &cluster(name))]);
     }
 }
 

@@ -7,7 +7,7 @@
 mod caddy;
 mod clones;
 pub mod moves;
-mod outcomes;
+
 mod presence;
 mod replication;
 mod resources;
@@ -20,21 +20,22 @@ pub mod worklist;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use nomadpaas_shared::model::app::Strategy;
-use tokio::sync::watch;
-use tokio::time::Instant;
-
-use crate::model::{Cluster, Member, Validity, World};
-use crate::rules::placement::FleetStatus;
-use crate::rules::readiness::Readiness;
-use presence::{Agent, ClusterSessions};
-
 pub use clones::{Instance, Refused};
-pub use outcomes::release_fallbacks;
+use nomadpaas_shared::model::app::Strategy;
+use nomadpaas_shared::model::intent::ObjectKey;
+use nomadpaas_shared::model::status::Phase;
+use presence::{Agent, ClusterSessions};
 pub use presence::{AgentRoute, FleetSessions};
 pub use replication::{Mirror, SessionUpdate, StatusDiffer};
 pub use session::Session;
+use tokio::sync::watch;
+use tokio::time::Instant;
 pub use view::View;
+
+use crate::model::{Cluster, Member, Validity, World};
+use crate::rules::placement::FleetStatus;
+use crate::rules::quotas::{self, Fallback};
+use crate::rules::readiness::Readiness;
 
 pub struct Fleet {
     presences: watch::Sender<FleetSessions>,
@@ -79,6 +80,16 @@ impl Fleet {
             online.map(|cluster| (cluster.name.clone(), view.capacity(cluster))).collect()
         });
         FleetStatus { strategy, online }
+    }
+
+    /// The quota that apps reserve for going back to a larger revision, and no longer need.
+    pub fn spare_fallbacks<'a>(&self, world: &'a World) -> Vec<Fallback<'a>> {
+        self.view(world, |view| {
+            quotas::spare_fallbacks(world, |app, cluster| {
+                let status = view.app_on(app, &ObjectKey::App(app.id.clone()), cluster);
+                status.is_some_and(|it| it.phase == Phase::Healthy)
+            })
+        })
     }
 
     /// Wakes when an agent comes, goes or reports a change, but not for heartbeats or silence.

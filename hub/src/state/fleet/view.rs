@@ -13,10 +13,10 @@ use nomadpaas_shared::model::status::{Condition, Phase, Status, Subject};
 use nomadpaas_shared::names::{ClusterName, SecretId, SecretKey, SecretPath};
 use nomadpaas_shared::wire::IDLE_TIMEOUT;
 
-use super::outcomes::{stays, worst};
 use super::presence::Moment;
 use super::{Agent, ClusterSessions, FleetSessions};
-use crate::model::{App, Cluster, Object, Secret, TenantRecord, World, some_of};
+use crate::model::{App, Cluster, Object, RevisionOutcome, Secret, TenantRecord, World, some_of};
+use crate::rules::apps::outcomes::{self, stays, worst};
 use crate::rules::gitops::ownership;
 use crate::rules::intents::{self, Wanted};
 use crate::rules::quotas;
@@ -169,6 +169,17 @@ impl<'a> View<'a> {
             updated_at: app.updated_at,
         };
         crate::rules::rollouts::view::qualify(self.world, app, view)
+    }
+
+    /// The outcome of the app's revision on `clusters`, if there is one that is not stored yet.
+    pub fn new_outcome(self, app: &App, clusters: &[AppOnCluster]) -> Option<RevisionOutcome> {
+        outcomes::new_outcome(self.world, app, clusters, |cluster| {
+            matches!(self.cluster_state(cluster).0, ClusterState::Offline | ClusterState::Pending)
+        })
+    }
+
+    pub fn running_revisions(self, app: &App) -> BTreeSet<u32> {
+        outcomes::running_revisions(self.world, app, &self.app(app).clusters)
     }
 
     /// How the app, whose key is `key`, is doing on one cluster, its routes included.
