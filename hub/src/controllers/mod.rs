@@ -21,21 +21,22 @@ use std::convert::Infallible;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use nomadpaas_daemon::snapshot::Snapshot;
-use tokio::sync::Semaphore;
-
-use crate::model::settings::ApiSettings;
-use crate::rules::moves::mover::Mover;
-use crate::state::Hub;
 use gitops::Gitops;
 use harness::{Controller, Harness};
 use monitor::Monitor;
 use moves::Moves;
+use nomadpaas_daemon::snapshot::Snapshot;
 use quotas::Quotas;
 use retention::Retention;
 use roll_call::RollCall;
 use rollouts::Rollouts;
+use tokio::sync::Semaphore;
 use webhooks::Webhook;
+
+use crate::model::settings::ApiSettings;
+use crate::rules::moves::mover::Mover;
+use crate::rules::readiness::RollCallTimer;
+use crate::state::Hub;
 
 /// The settings that only controllers use. A reload replaces the snapshots.
 #[derive(Default)]
@@ -59,7 +60,7 @@ impl Controllers {
             never = harness.run(Monitor::new(state, fleet)) => never,
             never = harness.run(Rollouts::new(state, fleet, keys)) => never,
             never = harness.run(Moves { state, fleet, keys, strategy, mover }) => never,
-            never = harness.run(RollCall { state, fleet, first_heard: None }) => never,
+            never = harness.run(RollCall { state, fleet, timer: RollCallTimer::default() }) => never,
             never = harness.run(Quotas { state, fleet }) => never,
             never = harness.run(Gitops::new(&git)) => never,
             never = harness.run(Retention::new(state, fleet, &self.retention)) => never,

@@ -1,7 +1,6 @@
 //! Deletes old events, tombstones and idempotency receipts.
 
 use std::collections::BTreeSet;
-use std::mem;
 use std::time::Duration;
 
 use chrono::{TimeDelta, Utc};
@@ -15,7 +14,7 @@ use uuid::Uuid;
 use super::Controller;
 use crate::model::settings::ApiSettings;
 use crate::model::{EventIndex, Result, World};
-use crate::rules::readiness::Readiness;
+use crate::rules::readiness::{CaughtUpClusters, Readiness};
 use crate::rules::{journal, retention};
 use crate::state::State;
 use crate::state::fleet::{Fleet, View};
@@ -32,8 +31,7 @@ pub struct Retention<'a> {
     state: &'a State,
     fleet: &'a Fleet,
     settings: &'a Snapshot<ApiSettings>,
-    /// The clusters that were online at the last pass.
-    online: BTreeSet<Uuid>,
+    caught_up: CaughtUpClusters,
     /// The world as of the last time that the agents' events were all trimmed.
     trimmed: World,
 }
@@ -56,13 +54,18 @@ impl Controller for Retention<'_> {
 
 impl<'a> Retention<'a> {
     pub fn new(state: &'a State, fleet: &'a Fleet, settings: &'a Snapshot<ApiSettings>) -> Self {
-        Self { state, fleet, settings, online: BTreeSet::new(), trimmed: World::default() }
+        Self {
+            state,
+            fleet,
+            settings,
+            caught_up: CaughtUpClusters::default(),
+            trimmed: World::default(),
+        }
     }
 
     async fn sweep(&mut self) -> Result<()> {
-        // A cluster must be online at two passes: at first it may still be returning lost intents.
         let online = self.fleet.view(&self.state.world(), Self::online_clusters);
-        let in_step = &mem::replace(&mut self.online, online) & &self.online;
+        let caught_up = self.caught_up.among(online);
         let (now, settings) = (self.state.trusted_now().await, self.settings.load());
         let lead = (Utc::now() - now).num_days();
         if lead > 1 {
@@ -76,7 +79,7 @@ impl<'a> Retention<'a> {
             self.state.drop_events(cutoff).await?;
         }
         if let Some(cutoff) = ago(settings.keep_removals) {
-            self.drop_tombstones(&in_step, Generation::at(cutoff)).await?;
+            self.drop_tombstones(&caught_up, Generation::at(cutoff)).await?;
         }
         self.state.drop_receipts(now).await?;
         Ok(self.state.save_trusted_time().await?)
@@ -97,14 +100,14 @@ impl<'a> Retention<'a> {
         all.filter(|it| view.cluster_state(it).0 == ClusterState::Online).map(|it| it.id).collect()
     }
 
-    async fn drop_tombstones(&self, in_step: &BTreeSet<Uuid>, cutoff: Generation) -> Result<()> {
+    async fn drop_tombstones(&self, caught_up: &BTreeSet<Uuid>, cutoff: Generation) -> Result<()> {
         let (state, world) = (self.state, self.state.world());
         let expired: Vec<_> = retention::expired(&world, cutoff).collect();
         let awaited = expired.iter().flat_map(|tombstone| {
             tombstone.clusters.keys().filter(|name| retention::awaits(&world, tombstone, name))
         });
         let awaited: BTreeSet<_> = awaited.map(|name| world.clusters[name].id).collect();
-        for ids in Vec::from_iter(&awaited & in_step).chunks(BATCH) {
+        for ids in Vec::from_iter(&awaited & caught_up).chunks(BATCH) {
             state
                 .update(|it| ids.iter().for_each(|id| retention::advance(it, *id, cutoff)))
                 .await?;

@@ -13,6 +13,7 @@ use crate::model::{
     App, AppKind, Cluster, ClusterInventory, Draft, EventKind, Refusal, Result, Retained, World,
     remark,
 };
+use crate::rules::readiness::is_restoring;
 
 /// Stores what the cluster's writer has reported, and recovers retained claims that the hub lost.
 pub fn report(draft: &mut Draft, name: &ClusterName, reported: Option<&Inventory>) {
@@ -51,7 +52,7 @@ pub fn report(draft: &mut Draft, name: &ClusterName, reported: Option<&Inventory
 /// Notes that a cluster which is just being enrolled has no data, so that no claim waits for it.
 /// A hub that was just restored cannot know that, since other nodes may have joined after its backup.
 pub(super) fn start_empty(draft: &mut Draft, cluster: &Cluster) {
-    if draft.roll_call().is_none() {
+    if !is_restoring(draft) {
         draft.put(ClusterInventory { cluster: cluster.id, inventory: Some(Inventory::default()) });
     }
 }
@@ -63,7 +64,7 @@ pub(super) fn check_choice(world: &World, app: &App) -> Result<()> {
     if app.kind() == AppKind::App || app.chosen.is_none() || world.data_of(&app.id).is_some() {
         return Ok(());
     }
-    if world.roll_call().is_some() {
+    if is_restoring(world) {
         return Err(Refusal::Conflict.because(
             "the hub was restored or rebuilt, and is waiting for its clusters, one of which may \
              have data of this name; try again once they are online, or name the resource's cluster",

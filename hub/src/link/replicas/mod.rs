@@ -16,18 +16,15 @@ use std::time::Duration;
 
 use anyhow::anyhow;
 use nomadpaas_shared::model::Hash;
+pub use peer::{StreamKind, serve};
 use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::watch;
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{sleep, timeout};
 use uuid::Uuid;
 
+use crate::rules::readiness::REPLICA_WAIT;
 use crate::state::{Hub, Replica};
-
-pub use peer::{StreamKind, serve};
-
-/// How long a replica that has started waits to hear from the others, of which some may be dead.
-const WARM_UP: Duration = Duration::from_secs(3);
 
 /// How long another replica may be silent before this one assumes a partition. A dead replica is
 /// off the roster by then, and none of its clusters counts as offline yet.
@@ -63,14 +60,14 @@ impl Membership {
         Ok(Self { me, pulses: watch::Sender::default() })
     }
 
-    /// Waits up to [`WARM_UP`] for [`Self::run`] to add the other replicas' agents to the fleet.
+    /// Waits up to [`REPLICA_WAIT`] for [`Self::run`] to add the other replicas' agents to the fleet.
     pub async fn warm_up(&self, hub: &Hub) {
         let Some(me) = &self.me else { return };
         let others: Vec<_> = hub.state.roster().borrow().members().map(|it| it.id).collect();
         let mut pulses = self.pulses.subscribe();
         let heard =
             pulses.wait_for(|it| others.iter().all(|id| *id == me.id || it.contains_key(id)));
-        let _ = timeout(WARM_UP, heard).await;
+        let _ = timeout(REPLICA_WAIT, heard).await;
     }
 
     /// Keeps up with the other replicas, and runs `controllers` whenever this one holds the lease.

@@ -9,6 +9,7 @@ use std::mem;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
+pub use backlog::Backlog;
 use chrono::Utc;
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::model::signed::Envelope;
@@ -24,11 +25,10 @@ use super::dispatch::{Changes, Subscription};
 use super::throttle::Throttle;
 use crate::model::{Actor, AgentId, Draft, Error, World};
 use crate::rules::enrolment;
+use crate::rules::readiness::is_restoring;
 use crate::rules::recovery::{cluster, conflicts, merge, orphans};
 use crate::state::fleet::Session;
 use crate::state::{Hub, metrics};
-
-pub use backlog::Backlog;
 
 /// Eight of the largest intents fill half a frame.
 const BATCH_BYTES: usize = 8 * Envelope::MAX_BYTES;
@@ -77,7 +77,7 @@ impl<W: AsyncWrite + Unpin, R: AsyncRead + Unpin> Sync<'_, W, R> {
     ) -> anyhow::Result<Infallible> {
         let mut deferred = Box::pin(self.merge_all(&cached)).await?;
         // A restored hub sends nothing during its roll call: this cluster may have been deleted.
-        let _ = Box::pin(self.hub.state.watch().wait_for(|it| it.roll_call().is_none())).await;
+        let _ = Box::pin(self.hub.state.watch().wait_for(|it| !is_restoring(it))).await;
         let (cluster, mut backlog, mut throttle) =
             (&self.agent.cluster, Backlog::default(), Throttle::new());
         let (mut announced, mut has_merged_unknown) = (false, false);

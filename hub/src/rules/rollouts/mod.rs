@@ -20,6 +20,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use nomadpaas_shared::names::{AppId, SecretId};
+use versions::Generations;
 
 use super::apps::{DeployMode, clusters_left, install, release};
 use super::placement::{self, FleetStatus, update};
@@ -31,10 +32,7 @@ use crate::model::rollout::State;
 use crate::model::{
     App, Draft, EventKind, Keys, Refusal, Result, Rollout, Stage, Wait, World, some_of,
 };
-use versions::Generations;
-
-/// How long a rollout that was recovered waits for clusters that the hub has yet to hear of.
-const RECOVERY_WAIT: Duration = Duration::from_mins(10);
+use crate::rules::readiness::RECOVERY_WAIT;
 
 /// Makes `app` the newest revision. It goes to all of its clusters, or with a rollout to the first
 /// wave.

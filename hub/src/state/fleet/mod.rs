@@ -35,7 +35,7 @@ pub use view::View;
 use crate::model::{Cluster, Member, Validity, World};
 use crate::rules::placement::FleetStatus;
 use crate::rules::quotas::{self, Fallback};
-use crate::rules::readiness::Readiness;
+use crate::rules::readiness::{Readiness, is_restoring};
 
 pub struct Fleet {
     presences: watch::Sender<FleetSessions>,
@@ -68,7 +68,7 @@ impl Fleet {
     pub fn readiness(&self, world: &World, since: Instant) -> Readiness {
         Readiness {
             listened: since.elapsed(),
-            is_restoring: world.roll_call().is_some(),
+            is_restoring: is_restoring(world),
             is_partitioned: Arc::strong_count(&self.partitions) > 1,
         }
     }
