@@ -177,7 +177,7 @@ impl Hub {
         link::admit(hub, cert, &hello, shown.as_ref()).await?;
         let instance = hello.instance.map(|id| fleet::Instance { id, address: "a node".into() });
         let mut commands = Some(commands);
-        let hang_up = |_: &anyhow::Error| drop(commands.take());
+        let hang_up = |_: &link::LinkError| drop(commands.take());
         let session = &link::clones::enter(hub, agent, &hello.version, instance, hang_up).await?;
         let commands = &mut Writer::new(commands.expect("only a refusal takes it"));
         let subscription = &dispatcher.subscribe(&hub.state, cert);
@@ -194,7 +194,7 @@ impl Hub {
         let reports = &mut Reader::new(reports);
         tokio::select! {
             biased;
-            ended = sync.run(hello.digest, hello.metadata, reports) => ended,
+            ended = sync.run(hello.digest, hello.metadata, reports) => Ok(ended?),
             never = keep => never,
         }
     }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
+use crate::link::LinkError;
 use crate::model::{AgentId, EventKind, Refusal};
 use crate::state::Hub;
 use crate::state::fleet::{Instance, Refused, Session};
@@ -18,8 +19,8 @@ pub async fn enter<'a>(
     agent: &AgentId,
     version: &str,
     instance: Option<Instance>,
-    refuse: impl FnOnce(&anyhow::Error),
-) -> anyhow::Result<Session<'a>> {
+    refuse: impl FnOnce(&LinkError),
+) -> Result<Session<'a>, LinkError> {
     let Refused { reason, is_news, shown: _shown } =
         match hub.fleet.arrive(agent, version, instance) {
             Ok(session) => return Ok(session),

@@ -7,6 +7,7 @@ use quinn::Connection;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Stream;
+use crate::link::LinkError;
 use crate::model::{Actor, AgentCert, AgentId};
 use crate::rules::members;
 use crate::state::Hub;
@@ -21,7 +22,7 @@ pub async fn serve(
     connection: &Connection,
     cert: &AgentCert,
     (answers, _): &mut Stream,
-) -> anyhow::Result<()> {
+) -> Result<(), LinkError> {
     let farewell = if is_in_use(hub, &cert.agent).await {
         LeaveReply::InUse
     } else {

@@ -24,15 +24,22 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+use admission::Admission;
+use dispatch::Dispatcher;
+pub use endpoint::bind;
+use journal::EventLimiter;
 use nomadpaas_daemon::watchdog;
 use nomadpaas_shared::model::Blob;
 use nomadpaas_shared::wire::trust::Rotated;
-use nomadpaas_shared::wire::{self, Hello, Welcome};
+use nomadpaas_shared::wire::{self, FrameError, Hello, Welcome};
 use quinn::{Connection, Endpoint, Incoming};
 use rustls::pki_types::CertificateDer;
+use signer::Signer;
+use streams::{Opening, Stream, Streams};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 use tracing::Instrument;
+use trust::CredentialSync;
 
 use crate::model::{Actor, AgentCert, Draft, Error};
 use crate::rules::recovery::carrier::{Payload, Unreadable};
@@ -41,19 +48,24 @@ use crate::rules::recovery::recovery_data::{self, RecoveryData};
 use crate::rules::{members, rekey};
 use crate::state::Hub;
 use crate::state::fleet::{AgentRoute, Instance};
-use admission::Admission;
-use dispatch::Dispatcher;
-use journal::EventLimiter;
-use signer::Signer;
-use streams::{Opening, Stream, Streams};
-use trust::CredentialSync;
-
-pub use endpoint::bind;
 
 /// The version that an agent sends is logged and kept, so its length is limited.
 const MAX_VERSION_CHARS: usize = 64;
 /// How often cached signatures of deleted tenants and replaced revisions are dropped.
 const PRUNE_SIGNATURES: Duration = Duration::from_mins(1);
+
+/// Why the hub ends an agent's connection.
+#[derive(Debug, derive_more::Display, derive_more::From)]
+pub enum LinkError {
+    /// Unless this is retryable, the agent is told that it is refused.
+    #[from]
+    Hub(Error),
+    /// The connection or the agent failed.
+    #[from(anyhow::Error, FrameError, rcgen::Error)]
+    Failed(anyhow::Error),
+}
+
+impl std::error::Error for LinkError {}
 
 /// What all connections share.
 struct Common {
@@ -134,13 +146,13 @@ async fn serve_agent(hub: &Hub, common: &Common, connection: &Connection, cert: 
                 hang_up(connection, &error);
             }
         }
-        Err(error) => hang_up(connection, &error),
+        Err(error) => hang_up(connection, &error.into()),
     }
 }
 
-fn hang_up(connection: &Connection, error: &anyhow::Error) {
+fn hang_up(connection: &Connection, error: &LinkError) {
     tracing::info!("disconnected: {error:#}");
-    let is_refusal = error.downcast_ref().is_some_and(|it: &Error| !it.is_retryable());
+    let is_refusal = matches!(error, LinkError::Hub(it) if !it.is_retryable());
     let code = if is_refusal { wire::REFUSED } else { 0 };
     connection.close(code.into(), error.to_string().as_bytes());
 }
@@ -158,7 +170,7 @@ async fn sync_agent(
     hello: Hello,
     recovery_data: Option<Blob>,
     Streams { sync: (commands, replies), reports, trust: stream, events }: &mut Streams,
-) -> anyhow::Result<Infallible> {
+) -> Result<Infallible, LinkError> {
     let agent = &cert.agent;
     let recovery_data = recovery_data
         .map(|encrypted| RecoveryData::decrypt(&hub.keys, RecoveryData::OWNER, &encrypted));
@@ -175,7 +187,7 @@ async fn sync_agent(
         let version: String = hello.version.chars().take(MAX_VERSION_CHARS).collect();
         let address = connection.remote_address().ip().to_canonical().to_string();
         let instance = hello.instance.map(|id| Instance { id, address });
-        let refuse = |error: &anyhow::Error| hang_up(connection, error);
+        let refuse = |error: &LinkError| hang_up(connection, error);
         let session = Box::pin(clones::enter(hub, agent, &version, instance, refuse)).await?;
         commands.send(&Welcome { capability: wire::CAPABILITY }).await?;
         tracing::info!(version, "connected");
@@ -186,7 +198,7 @@ async fn sync_agent(
         tokio::select! {
             ended = sync.run(hello.digest, hello.metadata, reports) => ended,
             ended = credentials.run(&session, recovery_data) => ended,
-            ended = journal::pull(hub, limiter, agent, events) => ended,
+            ended = journal::pull(hub, limiter, agent, events) => Ok(ended?),
         }
     };
     tokio::select! {

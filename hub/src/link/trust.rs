@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow};
 use chrono::Utc;
 use nomadpaas_shared::model::Blob;
 use nomadpaas_shared::tls::Epoch;
@@ -15,6 +15,7 @@ use tokio::time::{Instant, timeout};
 use super::Stream;
 use super::dispatch::Subscription;
 use super::journal::EventLimiter;
+use crate::link::LinkError;
 use crate::model::{Actor, AgentCert, Draft, EventKind, RequestedKey, Trust, Validity};
 use crate::rules::recovery::carrier::Payload;
 use crate::rules::recovery::recovery_data::RecoveryData;
@@ -41,7 +42,7 @@ pub struct CredentialSync<'a> {
 
 impl CredentialSync<'_> {
     /// Replaces a certificate that has expired, is not valid yet or is from a retired CA.
-    pub async fn replace_outdated(&mut self, limiter: &EventLimiter) -> anyhow::Result<()> {
+    pub async fn replace_outdated(&mut self, limiter: &EventLimiter) -> Result<(), LinkError> {
         let (cert, trust) = (self.subscription.cert.load_full(), self.hub.state.world().trust());
         let Some(lapse) = why_outdated(&cert, &trust, self.hub.keys.authority.base()) else {
             return Ok(());
@@ -56,7 +57,7 @@ impl CredentialSync<'_> {
     }
 
     /// Sends the keys that have changed, and waits until the agent uses them.
-    pub async fn send_keys(&mut self) -> anyhow::Result<()> {
+    pub async fn send_keys(&mut self) -> Result<(), LinkError> {
         let Some(sent) = &self.sent else { return Ok(()) };
         let (world, cert) = (self.hub.state.world(), self.subscription.cert.load_full());
         // Check again: the change that revokes an agent also makes the key that it must not get.
@@ -76,7 +77,7 @@ impl CredentialSync<'_> {
         mut self,
         session: &Session<'_>,
         kept: Option<RecoveryData>,
-    ) -> anyhow::Result<Infallible> {
+    ) -> Result<Infallible, LinkError> {
         // The world's own copy, which every link shares.
         let trust = self.hub.state.world().trust();
         let mut told = kept.is_some_and(|kept| kept == RecoveryData::of(&trust)).then_some(trust);
@@ -119,12 +120,14 @@ impl CredentialSync<'_> {
     }
 
     /// False if the agent could not store a new key, and may go on with its old one for now.
-    async fn renew(&mut self, trust: &Trust) -> anyhow::Result<bool> {
+    async fn renew(&mut self, trust: &Trust) -> Result<bool, LinkError> {
         let (hub, old) = (self.hub, self.subscription.cert.load_full());
         let rekey = old.epoch < trust.epoch;
         let request: Blob = self.ask(&Order::Request { rekey }).await?;
         let key = RequestedKey::parse(&request.0).context("the signing request is not valid")?;
-        ensure!(rekey != (key.pin() == old.key), "the signing request is for the wrong key");
+        if rekey == (key.pin() == old.key) {
+            return Err(anyhow!("the signing request is for the wrong key").into());
+        }
 
         let new = Arc::new(AgentCert {
             agent: old.agent.clone(),
@@ -134,8 +137,9 @@ impl CredentialSync<'_> {
         });
         let issued = hub.keys.authority.issue_to_agent(&new, &key)?;
         if let Err(why) = self.ask::<Installed>(&Order::Install(issued)).await? {
-            let may_wait = why_outdated(&old, trust, hub.keys.authority.base()).is_none();
-            ensure!(may_wait, "the agent cannot store a new key: {why}");
+            if why_outdated(&old, trust, hub.keys.authority.base()).is_some() {
+                return Err(anyhow!("the agent cannot store a new key: {why}").into());
+            }
             tracing::warn!(why, "the agent cannot store a new key yet");
             return Ok(false);
         }

@@ -8,7 +8,7 @@ use std::convert::Infallible;
 use std::mem;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 pub use backlog::Backlog;
 use chrono::Utc;
 use nomadpaas_shared::model::intent::ObjectKey;
@@ -23,6 +23,7 @@ use tokio::time::timeout;
 use super::Signer;
 use super::dispatch::{Changes, Subscription};
 use super::throttle::Throttle;
+use crate::link::LinkError;
 use crate::model::{Actor, AgentId, Draft, Error, World};
 use crate::rules::enrolment;
 use crate::rules::readiness::is_restoring;
@@ -59,12 +60,12 @@ impl<W: AsyncWrite + Unpin, R: AsyncRead + Unpin> Sync<'_, W, R> {
         cached: Digest,
         metadata: Option<Blob>,
         reports: &mut Reader<R>,
-    ) -> anyhow::Result<Infallible> {
+    ) -> Result<Infallible, LinkError> {
         let (hub, agent, session, unknown) =
             (self.hub, self.agent, self.session, watch::Sender::default());
         tokio::select! {
             biased;
-            ended = reports::take(hub, agent, session, &unknown, reports) => ended,
+            ended = reports::take(hub, agent, session, &unknown, reports) => Ok(ended?),
             ended = self.sync_intents(cached, metadata, &unknown) => ended,
         }
     }
@@ -74,7 +75,7 @@ impl<W: AsyncWrite + Unpin, R: AsyncRead + Unpin> Sync<'_, W, R> {
         mut cached: Digest,
         mut metadata: Option<Blob>,
         unknown: &watch::Sender<Digest>,
-    ) -> anyhow::Result<Infallible> {
+    ) -> Result<Infallible, LinkError> {
         let mut deferred = Box::pin(self.merge_all(&cached)).await?;
         // A restored hub sends nothing during its roll call: this cluster may have been deleted.
         let _ = Box::pin(self.hub.state.watch().wait_for(|it| !is_restoring(it))).await;
@@ -129,7 +130,7 @@ impl<W: AsyncWrite + Unpin, R: AsyncRead + Unpin> Sync<'_, W, R> {
                     for (key, version) in unknown {
                         cached.entry(key).and_modify(|it| *it = version.max(*it)).or_insert(version);
                     }
-                    ensure!(cached.len() <= MAX_OBJECTS, "the agent claims too many objects");
+                    if cached.len() > MAX_OBJECTS { return Err(anyhow!("the agent claims too many objects").into()); }
                     has_merged_unknown = true;
                     // The full scan that follows costs as much as reading a digest.
                     throttle.spend(cached.len() * 100).await;
