@@ -9,6 +9,7 @@ use nomadpaas_shared::format::Stored;
 use nomadpaas_shared::model::Generation;
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::names::{AppId, ClusterName, TenantName};
+use tracing::Level;
 
 use super::events::{self, StoredEvent};
 use super::world::{Record, World};
@@ -26,6 +27,8 @@ pub struct Draft {
     pub now: DateTime<Utc>,
     /// How far `now` is ahead of the trusted time.
     pub clock_lead: TimeDelta,
+    /// Errors and warnings for the hub's own log, which a rule does not write to itself.
+    pub log: Vec<(Level, String)>,
 }
 
 /// What an event is about.
@@ -50,8 +53,8 @@ impl<'a> From<&'a ObjectKey> for About<'a> {
 
 impl Draft {
     pub fn new(world: World, highest: Generation, actor: Actor, now: DateTime<Utc>) -> Self {
-        let (writes, events, clock_lead) = Default::default();
-        Self { world, highest, writes, events, actor, now, clock_lead }
+        let (writes, events, clock_lead, log) = Default::default();
+        Self { world, highest, writes, events, actor, now, clock_lead, log }
     }
 
     /// The time that deletion by age goes by. It does not follow a forward jump of the clock.

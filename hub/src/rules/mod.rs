@@ -1,8 +1,9 @@
 //! The hub's decisions, as functions on a `Draft` of the desired state. They may use only `model`.
 //!
 //! No rule is async, does I/O or reads a clock: the time and the agents' reports come in as
-//! arguments. A rule may run more than once for one request, and a dry run is the same call on a
-//! draft that is then dropped. Start with [`apps::deploy`], then [`placement`] and [`intents`].
+//! arguments, and lines for the log go out in the draft. A rule may draw a random id or nonce. It
+//! may run more than once for one request, and a dry run is the same call on a draft that is then
+//! dropped. Start with [`apps::deploy`], then [`placement`] and [`intents`].
 
 pub mod access;
 pub mod ancestry;

@@ -7,6 +7,7 @@ use std::sync::{Arc, Weak};
 use nomadpaas_shared::model::Generation;
 use nomadpaas_shared::tls::Pin;
 use tokio::sync::watch;
+use tracing::Level;
 use uuid::Uuid;
 
 use super::Roster;
@@ -77,7 +78,15 @@ impl WriteQueue {
         let (world, now) = (self.tip.world.clone(), self.clock.now());
         let mut draft = Draft::new(world, self.tip.generation(), actor, now);
         draft.clock_lead = self.clock.lead();
-        let outcome = draft.decide(decide)?;
+        let outcome = draft.decide(decide);
+        for (level, line) in &draft.log {
+            if *level == Level::ERROR {
+                tracing::error!("{line}");
+            } else {
+                tracing::warn!("{line}");
+            }
+        }
+        let outcome = outcome?;
         if !draft.is_empty() {
             let (world, generation, writes) = draft.finish();
             self.tip.world = world;

@@ -6,6 +6,7 @@
 
 use nomadpaas_shared::model::intent::ObjectKey;
 use nomadpaas_shared::oam::SourceMap;
+use tracing::Level;
 
 use crate::model::{Draft, EventKind, Result, World};
 use crate::rules::hosts;
@@ -17,7 +18,7 @@ use crate::rules::hosts;
 pub fn report(draft: &mut Draft, recovered: &[ObjectKey]) {
     for key in recovered {
         if let Err(conflict) = check(draft, key) {
-            tracing::warn!("{key} was recovered, but {conflict}");
+            draft.log.push((Level::WARN, format!("{key} was recovered, but {conflict}")));
             let message = format!(
                 "it was recovered, but {conflict}. Where two apps on a cluster have one route, the \
                  newer revision serves it; change or delete one of the two"

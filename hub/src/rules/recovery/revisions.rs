@@ -5,6 +5,7 @@ use std::sync::Arc;
 use nomadpaas_shared::model::intent::{AppIntent, Body, Intent, ObjectKey};
 use nomadpaas_shared::model::{Generation, Version};
 use nomadpaas_shared::names::ClusterName;
+use tracing::Level;
 
 use super::old_copies;
 use super::source::RevisionSource;
@@ -69,7 +70,9 @@ pub fn recover(
         let content = Generation(version.content.0 - 1);
         if let Err(error) = versions::give_secrets(draft, keys, (id, file.in_env(&id.env)), content)
         {
-            tracing::warn!("cannot give {id} its inline secrets again: {error}");
+            draft
+                .log
+                .push((Level::WARN, format!("cannot give {id} its inline secrets again: {error}")));
         }
     }
     install(draft, app, &left);

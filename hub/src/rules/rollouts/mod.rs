@@ -20,6 +20,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use nomadpaas_shared::names::{AppId, SecretId};
+use tracing::Level;
 use versions::Generations;
 
 use super::apps::{DeployMode, clusters_left, install, release};
@@ -235,7 +236,9 @@ fn reissue(draft: &mut Draft, keys: &Keys, app: &App, baseline: &App) -> Option<
         Result::<_>::Ok(source)
     };
     let source = restore_secrets()
-        .inspect_err(|error| tracing::error!("cannot roll back {}: {error}", app.id))
+        .inspect_err(|error| {
+            draft.log.push((Level::ERROR, format!("cannot roll back {}: {error}", app.id)));
+        })
         .ok()?;
     let (version, restores) = (Generations::rollback_of(draft, app), Some(baseline.revision));
     let mut back = App { version, restores, withheld: BTreeSet::new(), ..baseline.clone() };
