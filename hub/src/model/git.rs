@@ -1,6 +1,5 @@
 //! What the hub stores of Git sources, and of the objects that they own.
 
-use std::fmt;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
@@ -14,7 +13,10 @@ use uuid::Uuid;
 use super::git_url::GitUrl;
 use super::{About, App, AppKind, Keys, Refusal, Result};
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, derive_more::Display,
+)]
+#[display("{}{name}", tenant.as_ref().map(|it| format!("{it}/")).unwrap_or_default())]
 pub struct SourceId {
     /// `None` for an admin's source, which may declare tenants and clusters.
     pub tenant: Option<TenantName>,
@@ -24,15 +26,6 @@ pub struct SourceId {
 impl SourceId {
     pub fn about(&self) -> About<'_> {
         self.tenant.as_ref().map_or(About::Hub, About::Tenant)
-    }
-}
-
-impl fmt::Display for SourceId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.tenant {
-            Some(tenant) => write!(f, "{tenant}/{}", self.name),
-            None => write!(f, "{}", self.name),
-        }
     }
 }
 

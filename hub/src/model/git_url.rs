@@ -11,7 +11,8 @@ const MAX_BYTES: usize = 1024;
 /// The placeholder in a prefix for the name of the source's tenant. No valid URL has braces.
 const TENANT: &str = "{tenant}";
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, derive_more::Display)]
+#[display(rename_all = "lowercase")]
 pub enum Scheme {
     Https,
     Http,
@@ -23,19 +24,9 @@ pub enum Scheme {
 impl Scheme {
     const ALL: [Self; 5] = [Self::Https, Self::Http, Self::Ssh, Self::Git, Self::File];
 
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Https => "https",
-            Self::Http => "http",
-            Self::Ssh => "ssh",
-            Self::Git => "git",
-            Self::File => "file",
-        }
-    }
-
     fn split(text: &str) -> Option<(Self, &str)> {
         let (name, rest) = text.split_once("://")?;
-        Some((Self::ALL.into_iter().find(|it| it.name() == name)?, rest))
+        Some((Self::ALL.into_iter().find(|it| it.to_string() == name)?, rest))
     }
 }
 

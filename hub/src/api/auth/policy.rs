@@ -1,23 +1,26 @@
 //! Who may call which route. Whatever is not in the table is for admins.
 
-use std::fmt;
-
 use axum::http::Method;
 use nomadpaas_shared::api::access::Role::{self, Admin, Deployer, Operator, Owner, Viewer};
 
 use crate::model::{Caller, Refusal, Result, World};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, derive_more::Display)]
 pub enum Requirement {
     /// Any caller. The handler shows each what it may see.
+    #[display("a key or a token")]
     Credential,
     /// Any caller but a planner, who would take an empty list to mean that nothing is there.
+    #[display("the role viewer in some tenant")]
     Listing,
     /// At least this role in the path's tenant.
+    #[display("the role {_0} in that tenant")]
     Tenant(Role),
     /// The role deployer in the path's tenant, or for a dry run the role planner.
+    #[display("the role deployer in that tenant, or planner for a dry run")]
     Deploy,
     /// At least this role across the fleet.
+    #[display("the role {_0}{}", if *_0 == Admin { "" } else { " across the fleet" })]
     Fleet(Role),
 }
 
@@ -116,20 +119,5 @@ impl Requirement {
             return Ok(());
         }
         Err(Refusal::Forbidden.because(format!("this needs {self}, which {} lacks", caller.name)))
-    }
-}
-
-impl fmt::Display for Requirement {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Credential => f.write_str("a key or a token"),
-            Self::Listing => f.write_str("the role viewer in some tenant"),
-            Self::Deploy => {
-                f.write_str("the role deployer in that tenant, or planner for a dry run")
-            }
-            Self::Fleet(Admin) => f.write_str("the role admin"),
-            Self::Fleet(role) => write!(f, "the role {role} across the fleet"),
-            Self::Tenant(role) => write!(f, "the role {role} in that tenant"),
-        }
     }
 }

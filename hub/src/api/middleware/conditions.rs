@@ -25,8 +25,9 @@ use crate::api::extract::peek;
 use crate::model::{ChangeHook, Draft, Refusal, Result, World};
 use crate::rules::apps;
 
-/// A kind of object that has tags.
-#[derive(Clone, Copy, PartialEq)]
+/// A kind of object that has tags. It is displayed as the name of its routes' parameter.
+#[derive(Clone, Copy, PartialEq, derive_more::Display)]
+#[display(rename_all = "lowercase")]
 pub enum Kind {
     Tenant,
     Cluster,
@@ -49,14 +50,6 @@ impl Kind {
     /// Creating a tenant or a cluster needs no condition, since it never replaces one.
     pub fn takes_conditions(self, method: &Method) -> bool {
         !method.is_safe() && (self == Self::App || method != Method::POST)
-    }
-
-    fn noun(self) -> &'static str {
-        match self {
-            Self::Tenant => "tenant",
-            Self::Cluster => "cluster",
-            Self::App => "app",
-        }
     }
 }
 
@@ -114,11 +107,7 @@ impl ChangeHook for Condition {
         } else {
             return Ok(());
         };
-        Err(Refusal::Stale.because(format!(
-            "the {} {} {fault}",
-            self.target.kind.noun(),
-            self.name
-        )))
+        Err(Refusal::Stale.because(format!("the {} {} {fault}", self.target.kind, self.name)))
     }
 }
 
@@ -156,7 +145,7 @@ pub async fn apply(
     else {
         return Ok(next.run(request).await);
     };
-    let name = route.parameter(kind.noun()).map(str::to_owned);
+    let name = route.parameter(&kind.to_string()).map(str::to_owned);
     let target = Target { kind, route, env };
 
     if is_conditional {

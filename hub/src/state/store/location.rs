@@ -14,10 +14,14 @@ use crate::model::StoreError;
 /// Half a minute of tries to open a store, since the first request needs a handshake and a login.
 const TRIES: u32 = 6;
 
-#[derive(Clone)]
+/// It is displayed without credentials.
+#[derive(Clone, derive_more::Display)]
 pub enum Location {
+    #[display("{}", _0.display())]
     Sqlite(PathBuf),
+    #[display("memory:")]
     Memory,
+    #[display("postgres://{}:{}/{}", _0.get_host(), _0.get_port(), _0.get_database().unwrap_or_default())]
     Postgres(Box<PgConnectOptions>),
     Etcd(etcd::Address),
 }
@@ -83,21 +87,6 @@ fn has_slash_in_login(rest: &str) -> bool {
     let rest = rest.strip_prefix("//").unwrap_or(rest);
     let login = rest.split('?').next().and_then(|it| it.rsplit_once('@'));
     login.is_some_and(|(login, _)| login.contains('/'))
-}
-
-/// Without credentials.
-impl fmt::Display for Location {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Sqlite(file) => file.display().fmt(f),
-            Self::Memory => f.write_str("memory:"),
-            Self::Postgres(it) => {
-                let database = it.get_database().unwrap_or_default();
-                write!(f, "postgres://{}:{}/{database}", it.get_host(), it.get_port())
-            }
-            Self::Etcd(address) => address.fmt(f),
-        }
-    }
 }
 
 impl fmt::Debug for Location {

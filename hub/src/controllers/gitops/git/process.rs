@@ -86,8 +86,9 @@ impl Git {
         let mut folder = tempfile::Builder::new();
         folder.prefix(FOLDER_PREFIX).permissions(Permissions::from_mode(0o700));
         let home = folder.tempdir_in(scratch)?;
+        let scheme = remote.url.scheme.to_string();
         let fixed = [
-            ("GIT_ALLOW_PROTOCOL", remote.url.scheme.name()),
+            ("GIT_ALLOW_PROTOCOL", scheme.as_str()),
             ("GIT_ALLOC_LIMIT", "256m"),
             ("GIT_CONFIG_NOSYSTEM", "1"),
             ("GIT_TERMINAL_PROMPT", "0"),
