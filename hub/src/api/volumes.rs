@@ -37,7 +37,6 @@ async fn list_volumes(
 
 #[derive(Default, Deserialize, IntoParams)]
 #[serde(default, deny_unknown_fields)]
-#[into_params(parameter_in = Query)]
 struct DeleteQuery {
     #[param(inline)]
     env: EnvName,

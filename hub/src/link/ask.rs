@@ -10,6 +10,7 @@ use quinn::{RecvStream, SendStream};
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, timeout};
 
+use super::Stream;
 use crate::link::replicas::StreamKind;
 use crate::model::{Refusal, Result};
 use crate::state::Hub;
@@ -23,19 +24,17 @@ pub const AT_ONCE: usize = 50;
 
 pub const NOT_CONNECTED: &str = "its writer is not connected";
 
-/// The rest of a request's stream. Dropping it tells the agent to stop.
-pub type Channel = (Writer<SendStream>, Reader<RecvStream>);
-
 pub async fn ask<T: DeserializeOwned>(hub: &Hub, cluster: &str, request: &Request) -> Result<T> {
     open(hub, cluster, request).await.map(|(answer, _)| answer)
 }
 
-/// Like [`ask`], for a request whose answer is followed by a stream of messages.
+/// Like [`ask`], for a request whose answer is followed by a stream of messages. Dropping the
+/// stream tells the agent to stop.
 pub async fn open<T: DeserializeOwned>(
     hub: &Hub,
     cluster: &str,
     request: &Request,
-) -> Result<(T, Channel)> {
+) -> Result<(T, Stream)> {
     let cluster = hub.state.world().cluster(cluster)?;
     let refuse = |refusal: Refusal, reason: &str| {
         refusal.because(format!("the cluster {}: {reason}", cluster.name))

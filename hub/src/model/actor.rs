@@ -12,7 +12,7 @@ use super::{Draft, EventKind, Result, World};
 #[debug("Actor({name:?})")]
 pub struct Actor {
     pub name: String,
-    origin: Option<Origin>,
+    pub origin: Option<Origin>,
     pub hooks: Vec<Arc<dyn ChangeHook>>,
 }
 
@@ -44,18 +44,6 @@ impl Actor {
         Self::named("hub")
     }
 
-    pub fn calling(name: impl Into<String>, origin: Origin) -> Self {
-        Self { origin: Some(origin), ..Self::named(name) }
-    }
-
-    pub fn attach(&mut self, hook: Arc<dyn ChangeHook>) {
-        self.hooks.push(hook);
-    }
-
-    pub fn request_id(&self) -> Option<String> {
-        self.origin.as_ref().map(|origin| origin.request_id.clone())
-    }
-
     /// An event by this actor. The caller fills in its id and what it is about.
     pub fn event(&self, kind: EventKind, message: String, time: DateTime<Utc>) -> Event {
         Event {
@@ -64,7 +52,7 @@ impl Actor {
             actor: self.name.clone(),
             message,
             address: self.origin.as_ref().map(|origin| origin.address),
-            request_id: self.request_id(),
+            request_id: self.origin.as_ref().map(|origin| origin.request_id.clone()),
             ..Event::default()
         }
     }

@@ -7,7 +7,7 @@ use nomadpaas_shared::names::TenantName;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::model::{About, Caller, Credential, Grant, TenantRecord, World};
+use crate::model::{About, Caller, Credential, Grant, World};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -34,12 +34,6 @@ pub struct ApiKey {
 pub struct Binding {
     pub id: Uuid,
     pub name: TenantName,
-}
-
-impl From<&TenantRecord> for Binding {
-    fn from(record: &TenantRecord) -> Self {
-        Self { id: record.tenant.id, name: record.tenant.name.clone() }
-    }
 }
 
 impl ApiKey {

@@ -91,7 +91,7 @@ impl Draft {
 
     /// The API request that makes the change.
     pub fn request_id(&self) -> Option<String> {
-        self.actor.request_id()
+        self.actor.origin.as_ref().map(|origin| origin.request_id.clone())
     }
 
     /// Takes note of a generation that the hub issued before it was restored.

@@ -226,8 +226,4 @@ impl Spread {
     pub fn share(&self, cluster: &ClusterName) -> Option<&EarlierRevision> {
         self.behind.get(cluster).map(|index| &self.shares[*index])
     }
-
-    pub fn behind(&self) -> impl Iterator<Item = &ClusterName> {
-        self.behind.keys()
-    }
 }

@@ -110,14 +110,10 @@ pub fn edit(
 ) {
     let live = draft.tenants.get(name).map(|it| it.tenant.id);
     let Some(id) = live.or(last).or_else(|| draft.owner_id(name)) else { return };
-    let blank = || Ancestry {
-        name: name.clone(),
-        id,
-        lineage: TenantHistory::default(),
-        name_conflicts: [].into(),
-    };
-    let known = draft.ancestries.get(name).map_or_else(blank, |it| Ancestry::clone(it));
-    let mut ancestry = Ancestry { id, ..known };
+    let known =
+        draft.ancestries.get(name).map(|it| (it.lineage.clone(), it.name_conflicts.clone()));
+    let (lineage, name_conflicts) = known.unwrap_or_default();
+    let mut ancestry = Ancestry { name: name.clone(), id, lineage, name_conflicts };
     change(&mut ancestry);
     draft.put(ancestry);
 }

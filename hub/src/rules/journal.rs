@@ -10,21 +10,14 @@ use nomadpaas_shared::wire::journal::{Entry, Marks, one_line};
 use super::intents;
 use crate::model::{About, AgentId, Draft, EventKind, Member, World};
 
-/// The event types that only agents record. Any other type gets the prefix `node.`, so that an
-/// agent cannot imitate the hub's own.
+/// With [`ORDERS`], the event types that only agents record. Any other type gets the prefix
+/// `node.`, so that an agent cannot imitate the hub's own.
 const KINDS: &[&str] = &[
     "app.drift",
-    "app.hold",
-    "app.override",
-    "app.release",
-    "app.retry",
     "app.revert",
-    "app.withdraw",
     "cluster.budget",
     "cluster.drift",
-    "cluster.hold",
     "cluster.rebind",
-    "cluster.release",
     "firewall.drift",
     "mesh.drift",
     "resource.drift",
@@ -33,7 +26,7 @@ const KINDS: &[&str] = &[
     "tenant.drift",
 ];
 
-/// The types among [`KINDS`] that record a local operator's commands.
+/// The types that record a local operator's commands.
 const ORDERS: &[&str] = &[
     "app.hold",
     "app.override",
@@ -116,7 +109,7 @@ fn may_report_on(world: &World, agent: &AgentId, key: &ObjectKey, entry: &Entry)
 }
 
 fn event_type(kind: &str) -> String {
-    if KINDS.contains(&kind) {
+    if KINDS.contains(&kind) || ORDERS.contains(&kind) {
         return kind.to_owned();
     }
     let plain = kind.trim_start_matches("node.").chars();

@@ -46,7 +46,6 @@ const LEFT: &str = "the client left";
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
-#[into_params(parameter_in = Query)]
 pub struct ExecQuery {
     #[serde(default)]
     #[param(inline)]

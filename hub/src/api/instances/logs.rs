@@ -25,7 +25,8 @@ use utoipa::IntoParams;
 use super::locate;
 use crate::api::call::Call;
 use crate::api::extract::{Path, Query};
-use crate::link::ask::{self, AT_ONCE, Channel};
+use crate::link::Stream;
+use crate::link::ask::{self, AT_ONCE};
 use crate::model::{Error, Refusal, Result};
 use crate::rules::scope::Scope;
 use crate::state::Hub;
@@ -47,7 +48,6 @@ const RETRY: Duration = Duration::from_secs(2);
 
 #[derive(Default, Deserialize, IntoParams)]
 #[serde(default, deny_unknown_fields)]
-#[into_params(parameter_in = Query)]
 pub struct LogQuery {
     #[param(inline)]
     env: EnvName,
@@ -127,7 +127,7 @@ enum StopReason {
     Deleted,
 }
 
-type Opened = (ClusterName, Result<Channel>);
+type Opened = (ClusterName, Result<Stream>);
 
 struct Merger {
     hub: Arc<Hub>,
@@ -195,7 +195,7 @@ impl Merger {
     async fn relay(
         &self,
         cluster: ClusterName,
-        mut opened: Option<Result<Channel>>,
+        mut opened: Option<Result<Stream>>,
     ) -> Result<ClusterName, StopReason> {
         let (mut tail, mut is_lost) = (self.request.tail, false);
         loop {
@@ -229,7 +229,7 @@ impl Merger {
     async fn copy(
         &self,
         cluster: &ClusterName,
-        mut channel: Channel,
+        mut channel: Stream,
     ) -> Result<Option<Error>, StopReason> {
         loop {
             match channel.1.receive().await {

@@ -32,7 +32,6 @@ router! {
 
 #[derive(Default, Deserialize, IntoParams)]
 #[serde(default, deny_unknown_fields)]
-#[into_params(parameter_in = Query)]
 struct InstanceQuery {
     #[param(inline)]
     env: EnvName,

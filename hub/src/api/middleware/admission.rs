@@ -88,7 +88,7 @@ pub async fn apply(
     let (method, uri) = (request.method().clone(), request.uri().clone());
     let caller = identify(&middleware, request.headers()).await;
     let name = caller.as_ref().map_or("anonymous", |caller| &caller.name);
-    let actor = Actor::calling(name, origin.clone());
+    let actor = Actor { origin: Some(origin.clone()), ..Actor::named(name) };
 
     let (caller, response) = match caller {
         Ok(caller) => {
@@ -157,7 +157,7 @@ async fn admit(
     if patches_tenant && !caller.is_admin() {
         check_owners_patch(&extract::peek(&mut request).await?)?;
     }
-    actor.attach(Arc::new(authorization));
+    actor.hooks.push(Arc::new(authorization));
     request.extensions_mut().insert(actor);
     request.extensions_mut().insert(caller.clone());
     request.extensions_mut().insert(route.clone());

@@ -98,5 +98,5 @@ impl Middleware {
 
 /// Has `hook` share the transaction of whatever change the request's handler makes.
 fn attach(request: &mut Request, hook: Arc<dyn ChangeHook>) {
-    request.extensions_mut().get_mut::<Actor>().expect("admission comes first").attach(hook);
+    request.extensions_mut().get_mut::<Actor>().expect("admission comes first").hooks.push(hook);
 }

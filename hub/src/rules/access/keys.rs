@@ -27,7 +27,7 @@ pub fn create(
     hash: Hash,
 ) -> Result<Arc<ApiKey>> {
     let tenant = tenant.map(|tenant| tenants::live(draft, tenant)).transpose()?;
-    let tenant = tenant.as_deref().map(Binding::from);
+    let tenant = tenant.map(|it| Binding { id: it.tenant.id, name: it.tenant.name.clone() });
     let scope = tenant.as_ref().map(|tenant| tenant.id);
     if maker.role_in(scope) < Some(*role) {
         return Err(Refusal::Forbidden.at("/role", format!("{} is no {role} itself", maker.name)));

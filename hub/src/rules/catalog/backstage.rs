@@ -78,7 +78,8 @@ enum Spec {
 
 /// One tenant's entities, as YAML documents. `hub` is where people open the dashboard.
 pub fn yaml(catalog: Catalog, tenant: &Tenant, hub: &Url) -> String {
-    let nodes = catalog.nodes(&tenant.name).flat_map(|node| of_node(&node, hub));
+    let nodes =
+        catalog.world.apps_of(&tenant.name).flat_map(|app| of_node(&catalog.node(app), hub));
     let documents = of_tenant(tenant, hub).into_iter().chain(nodes).map(|entity| {
         // Only a quoted string can escape any character.
         let options = serde_saphyr::ser_options! { prefer_block_scalars: false };

@@ -13,7 +13,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use nomadpaas_shared::api::catalog::{CatalogComponent, CatalogKind, CatalogNode, Dependency};
 use nomadpaas_shared::model::app::{Component, Ingress};
 use nomadpaas_shared::model::tenant::Tenant;
-use nomadpaas_shared::names::{AppId, ComponentName, TenantName};
+use nomadpaas_shared::names::{AppId, ComponentName};
 use reference::Reference;
 
 use crate::model::{App, Caller, Object, World};
@@ -33,10 +33,6 @@ impl<'a> Catalog<'a> {
     pub fn tenants(self) -> impl Iterator<Item = &'a Tenant> {
         let all = self.world.tenants.values().map(|record| &record.tenant);
         all.filter(move |tenant| self.caller.sees(Some(tenant.id)))
-    }
-
-    pub fn nodes(self, tenant: &'a TenantName) -> impl Iterator<Item = CatalogNode> {
-        self.world.apps_of(tenant).map(move |app| self.node(app))
     }
 
     pub fn node(self, app: &App) -> CatalogNode {

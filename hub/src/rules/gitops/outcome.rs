@@ -22,7 +22,7 @@ impl ChangeHook for GitSource {
 pub fn actor(source: &Arc<GitSource>, commit: Option<&str>) -> Actor {
     let at = commit.map(|commit| format!("@{commit:.7}")).unwrap_or_default();
     let mut actor = Actor::named(format!("git:{}{at}", source.id.name));
-    actor.attach(Arc::clone(source) as Arc<dyn ChangeHook>);
+    actor.hooks.push(Arc::clone(source) as Arc<dyn ChangeHook>);
     actor
 }
 

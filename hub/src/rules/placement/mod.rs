@@ -85,7 +85,7 @@ impl World {
 impl<'a> Placement<'a> {
     /// The clusters that run some of the app.
     pub fn clusters(self) -> BTreeSet<&'a ClusterName> {
-        let behind = self.rollout.into_iter().flat_map(|rollout| rollout.spread.behind());
+        let behind = self.rollout.into_iter().flat_map(|rollout| rollout.spread.behind.keys());
         let names = self.candidates().map(|cluster| &cluster.name).chain(behind);
         names.filter(|name| self.includes(name)).collect()
     }
@@ -171,11 +171,8 @@ impl<'a> Placement<'a> {
         parts
     }
 
-    pub fn covers(self, step: &'a Deploy, cluster: &Cluster) -> bool {
-        self.reason(step, cluster).is_some()
-    }
-
-    fn reason(self, step: &'a Deploy, cluster: &Cluster) -> Option<Reason<'a>> {
+    /// Why `step` deploys to `cluster`, if it does.
+    pub fn reason(self, step: &'a Deploy, cluster: &Cluster) -> Option<Reason<'a>> {
         let delivery = &self.app.spec.delivery;
         if delivery.topologies_of(step).any(|it| it.clusters.contains(&cluster.name)) {
             Some(Reason::Listed)

@@ -190,7 +190,8 @@ pub fn liveness_peers<'a>(
     app: &'a App,
     rollout: &'a Rollout,
 ) -> impl Iterator<Item = &'a ClusterName> {
-    let planned = rollout.waves().flat_map(|wave| &wave.clusters).chain(rollout.spread.behind());
+    let planned =
+        rollout.waves().flat_map(|wave| &wave.clusters).chain(rollout.spread.behind.keys());
     let fleet = app.spec.delivery.failover.is_some().then(|| world.clusters.keys());
     planned.chain(fleet.into_iter().flatten())
 }

@@ -261,7 +261,8 @@ fn has_lost_its_clusters(world: &World, app: &App, rollout: &Rollout) -> bool {
 
 fn is_everywhere(world: &World, app: &App, rollout: &Rollout) -> bool {
     let placement = world.placement(app);
-    placement.unreached().is_empty() && !rollout.spread.behind().any(|it| placement.includes(it))
+    placement.unreached().is_empty()
+        && !rollout.spread.behind.keys().any(|it| placement.includes(it))
 }
 
 fn latest(world: &World, id: &AppId) -> Result<(Arc<App>, Arc<Rollout>)> {

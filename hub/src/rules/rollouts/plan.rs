@@ -145,7 +145,7 @@ fn turns<'a>(
         let has_it = |step| spec.deployed_by(step).any(|component| component.name == *name);
         let mut its_own = deploys.clone().filter(|(_, step)| has_it(step));
         // Its `targetClusters` may name a cluster that no step covers.
-        let turn = (its_own.clone().find(|(_, step)| placement.covers(step, cluster)))
+        let turn = (its_own.clone().find(|(_, step)| placement.reason(step, cluster).is_some()))
             .or_else(|| its_own.next_back())
             .or_else(|| deploys.clone().next_back());
         turns.insert(name, turn.map_or(0, |(index, _)| index));

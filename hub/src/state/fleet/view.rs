@@ -243,11 +243,7 @@ impl<'a> View<'a> {
         match wanted {
             Wanted::Removal(removed) if removed.confirmed => None,
             Wanted::Removal(_) => Some(Condition { phase: Phase::Deleting, ..condition }),
-            Wanted::Tenant(_)
-            | Wanted::Certificate(_)
-            | Wanted::Secret(_)
-            | Wanted::App(_)
-            | Wanted::Earlier(_) => Some(condition),
+            _ => Some(condition),
         }
     }
 
