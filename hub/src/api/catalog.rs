@@ -19,10 +19,10 @@ use reqwest::Url;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
+use super::app_lists::{CLUSTERS_LISTED, keep_worst_clusters};
 use super::call::Call;
 use super::extract::Query;
 use super::filter::{AnyOf, Substring};
-use super::lists::apps::{CLUSTERS_LISTED, keep_worst_clusters};
 use super::page::{Filtered, Listing, Paging, cursor};
 use crate::model::{App, Refusal, Result, World};
 use crate::rules::catalog::{Catalog, backstage};

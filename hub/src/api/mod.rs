@@ -18,6 +18,7 @@ macro_rules! router {
 }
 
 mod agents;
+mod app_lists;
 mod apps;
 pub mod auth;
 mod call;
@@ -25,7 +26,6 @@ mod catalog;
 mod certificates;
 mod classes;
 mod clusters;
-mod components;
 mod consul_token;
 mod cordons;
 mod dashboard;
@@ -38,14 +38,11 @@ mod health;
 mod instances;
 mod inventory;
 mod keys;
-mod lists;
 mod middleware;
 mod openapi;
 mod overrides;
 mod page;
-mod plan;
 mod problem;
-mod promote;
 mod resources;
 mod rollouts;
 mod secrets;
@@ -114,15 +111,12 @@ fn routes() -> OpenApiRouter<Arc<Hub>> {
         .merge(certificates::routes())
         .merge(volumes::routes())
         .merge(secrets::routes())
-        .merge(components::routes())
         .merge(consul_token::routes())
         .merge(apps::routes())
-        .merge(promote::routes())
         .merge(deployments::routes())
         .merge(classes::routes())
         .merge(resources::routes())
-        .merge(lists::clusters::routes())
-        .merge(lists::apps::routes())
+        .merge(app_lists::routes())
         .merge(rollouts::routes())
         .merge(overrides::routes())
         .merge(sources::routes())

@@ -1,17 +1,18 @@
-//! An app's rollout, and its earlier revisions.
+//! An app's rollout, its earlier revisions, and the components of the one that runs.
 
 use axum::Json;
 use axum::extract::State;
+use nomadpaas_shared::api::components::ComponentView;
 use nomadpaas_shared::api::rollout::{RevisionDiff, RevisionView, Rollback, RollbackDeployment};
 use nomadpaas_shared::api::{AppView, Page};
 use nomadpaas_shared::names::{AppId, AppName, EnvName};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
+use super::app_lists::show;
 use super::apps::{AppPath, AppRef, DeployQuery, InEnv, submit};
 use super::call::Call;
 use super::extract::{self, Path, Query, RawBody};
-use super::lists::apps::show;
 use super::{HubState, Reply};
 use crate::model::{Draft, Object, Result, World};
 use crate::rules::apps::RevisionHistory;
@@ -28,6 +29,7 @@ router! {
     get_revision;
     diff_revisions;
     roll_back_app;
+    list_components;
 }
 
 /// Pause an app's rollout
@@ -74,7 +76,7 @@ async fn change_rollout(
 }
 
 /// Reads an app's revisions from the store.
-pub(super) async fn history<'a>(hub: &'a Hub, app: &AppRef) -> Result<RevisionHistory<'a>> {
+async fn history<'a>(hub: &'a Hub, app: &AppRef) -> Result<RevisionHistory<'a>> {
     let id = app.id(&hub.state.world())?;
     hub.record_outcome(&id).await;
     let world = hub.state.world();
@@ -154,4 +156,26 @@ async fn roll_back_app(
     };
     let (status, Json(deployment)) = submit(&call, &query, roll_back).await?;
     Ok((status, Json(RollbackDeployment { restores: target.number, deployment })))
+}
+
+/// List an app's components and their routes
+///
+/// They are those of the newest revision that some cluster runs.
+#[utoipa::path(
+    get,
+    path = "/tenants/{tenant}/apps/{app}/components",
+    params(InEnv, AppPath),
+    responses((status = OK, body = Page<ComponentView>)),
+)]
+async fn list_components(State(hub): HubState, app: AppRef) -> Result<Json<Page<ComponentView>>> {
+    let world = hub.state.world();
+    let stored = world.app(&app.id(&world)?)?;
+    let running = hub.fleet.view(&world, |it| it.running_revisions(&stored));
+    // The usual case needs nothing from the store, and so is answered while that is down.
+    let items = if running.contains(&stored.revision) {
+        stored.spec.components.iter().map(|it| ComponentView::new(it, stored.revision)).collect()
+    } else {
+        history(&hub, &app).await?.components()?
+    };
+    Ok(Json(Page { items, next: None }))
 }

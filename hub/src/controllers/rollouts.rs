@@ -15,8 +15,7 @@ use super::Controller;
 use crate::model::{App, Draft, Keys, Result, World, rollout};
 use crate::rules::readiness::Readiness;
 use crate::rules::rollouts;
-use crate::rules::rollouts::gate::{ClusterObservation, Observation, liveness_peers};
-use crate::rules::rollouts::soak::SoakClock;
+use crate::rules::rollouts::gate::{ClusterObservation, Observation, SoakClock, liveness_peers};
 use crate::state::State;
 use crate::state::fleet::{Fleet, View};
 

@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use nomadpaas_shared::encryption::KeyId;
 use nomadpaas_shared::model::Generation;
-use nomadpaas_shared::tls::{Anchor, Pin};
+use nomadpaas_shared::tls::{Anchor, Epoch, Pin};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::model::{Rotations, World};
+use crate::model::World;
 
 /// When a cluster's labels, cordon and keys last changed. It is kept after the cluster is deleted.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -41,4 +42,34 @@ impl World {
 impl ClusterHistory {
     /// The id of the one record that is about the whole fleet.
     pub const FLEET: Uuid = Uuid::nil();
+}
+
+/// The rotations of one key. It only grows, so two copies can be merged in any order.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Rotations {
+    pub ids: BTreeSet<KeyId>,
+    /// When an agent that had the key was last revoked, or its cluster deleted.
+    pub exposed: Generation,
+}
+
+impl Rotations {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    pub fn newest(&self) -> Option<KeyId> {
+        self.ids.last().copied()
+    }
+
+    /// Whether the key has to be replaced, given the hub's current CA.
+    pub fn is_due(&self, epoch: Epoch) -> bool {
+        let first = KeyId { epoch: Epoch::FIRST, generation: Generation::default() };
+        let newest = self.newest().unwrap_or(first);
+        newest.epoch < epoch || newest.generation < self.exposed
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        self.ids.extend(&other.ids);
+        self.exposed = self.exposed.max(other.exposed);
+    }
 }

@@ -20,7 +20,6 @@ pub mod git;
 pub mod git_url;
 mod history;
 mod old_copies;
-mod outcomes;
 pub mod pki;
 mod records;
 mod resources;
@@ -41,16 +40,15 @@ pub use error::{Error, Refusal, Result, StoreError, note, remark, some_of};
 pub use event_kind::EventKind;
 pub use events::{EventIndex, first_event_at};
 pub use git::{GitSource, Object, Owned, SourceId};
-pub use history::ClusterHistory;
+pub use history::{ClusterHistory, Rotations};
 pub use old_copies::{OldCopies, OldCopy};
-pub use outcomes::{Outcomes, RevisionOutcome};
-pub use pki::{AgentCert, AgentId, Authority, Keys, MasterKey, RequestedKey, Rotations, Validity};
+pub use pki::{AgentCert, AgentId, Authority, Keys, MasterKey, RequestedKey, Validity};
 pub use records::{
     App, Certificate, Choice, Cluster, Cordon, RemovalRecord, Secret, TenantRecord, TokenRecord,
     Tombstone, TombstoneCutoff,
 };
 pub use resources::{AppKind, ClaimRecord, ClassRecord, ClusterInventory, Retained};
-pub use revisions::Revision;
+pub use revisions::{Outcomes, Revision, RevisionOutcome};
 pub use revocations::{Revocations, RevokedKey};
 pub use rollout::{EarlierRevision, Rollout, Spread, Stage, Wait, Wave};
 pub use trust::{Member, RollCall, Trust};

@@ -8,7 +8,7 @@
 //! Two related questions are answered elsewhere. `link::sync` recovers what one agent holds before
 //! it sends that agent anything, which is an order of steps and not a wait. How long one cluster
 //! may be silent before it counts as failed is up to [`super::rollouts::gate`] and
-//! [`super::moves::absence`].
+//! [`super::moves::mover`].
 
 use std::collections::BTreeSet;
 use std::mem;

@@ -9,7 +9,6 @@
 mod backoff;
 mod clock;
 pub mod config;
-mod cursors;
 pub mod data_dir;
 mod events;
 pub mod fleet;

@@ -4,7 +4,6 @@
 //! a restart loses nothing, and a dead receiver holds up only itself.
 
 mod receiver;
-mod signature;
 
 use std::convert::Infallible;
 use std::future::{pending, ready};

@@ -3,7 +3,6 @@
 mod agent_cert;
 mod authority;
 mod master;
-mod rotations;
 
 use std::sync::Arc;
 
@@ -15,7 +14,6 @@ use nomadpaas_shared::model::Blob;
 use nomadpaas_shared::model::signed::SigningKey;
 use nomadpaas_shared::names::ClusterName;
 use nomadpaas_shared::wire::Credentials;
-pub use rotations::Rotations;
 
 pub fn random<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];

@@ -5,7 +5,7 @@
 //! the hub recovers from them in this order:
 //!
 //! - [`recovery_data`]: the CAs in use, and everything that was revoked.
-//! - [`metadata`]: the labels and the cordon of the agent's cluster. [`cluster`] applies it.
+//! - [`cluster`]: the labels and the cordon of the agent's cluster.
 //! - [`source`]: the document of each revision, inside its intent. [`merge`] applies intents.
 //!
 //! A hub that knows that it was restored also holds a [`roll_call`].
@@ -14,7 +14,6 @@ pub mod carrier;
 pub mod cluster;
 pub mod conflicts;
 pub mod merge;
-pub mod metadata;
 pub mod old_copies;
 pub mod orphans;
 pub mod recovery_data;

@@ -8,7 +8,6 @@
 pub mod baseline;
 pub mod gate;
 pub mod plan;
-pub mod soak;
 pub mod spread;
 #[cfg(test)]
 mod tests;

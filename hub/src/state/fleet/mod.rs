@@ -4,16 +4,15 @@
 //! A connection writes through its [`Session`]. Readers get a [`View`] of a snapshot, so they hold
 //! up no report. Start with [`Fleet::view`].
 
-mod caddy;
 mod clones;
 pub mod moves;
+mod warnings;
 
 mod presence;
 mod replication;
 mod resources;
 mod session;
 mod skew;
-mod takeover;
 mod view;
 pub mod worklist;
 

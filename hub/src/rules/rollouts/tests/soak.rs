@@ -1,7 +1,7 @@
 //! Which time counts towards a soak.
 
 use super::*;
-use crate::rules::rollouts::soak::SoakClock;
+use crate::rules::rollouts::gate::SoakClock;
 
 const SECOND: Duration = Duration::from_secs(1);
 

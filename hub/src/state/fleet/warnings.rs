@@ -1,7 +1,12 @@
-//! Says where an app's rate limit or circuit breaker has no effect, because Caddy has neither.
+//! Warnings that only live status can give: of a rate limit or a circuit breaker, which Caddy lacks,
+//! and of hosts that are taken from services that the platform does not manage.
 
+use crate::model::World;
 use nomadpaas_shared::api::FieldNote;
+use nomadpaas_shared::hosts;
+use nomadpaas_shared::model::status::UnmanagedHost;
 use nomadpaas_shared::model::status::{Condition, Phase};
+use std::collections::BTreeSet;
 
 use super::View;
 use crate::model::{App, Cluster, remark};
@@ -57,5 +62,42 @@ impl View<'_> {
             }
         };
         Some(format!("Caddy has no {features}, so {keys} no effect on the requests that it serves"))
+    }
+
+    /// The hosts that a deploy takes from unmanaged services. The view's world has the deploy of
+    /// `app`, and `before` does not.
+    pub fn takeovers(self, before: &World, app: &App) -> Vec<FieldNote> {
+        let (placement, mut notes) = (self.world.placement(app).settled(), BTreeSet::new());
+        for name in placement.clusters() {
+            let writer = self.world.clusters.get(name).and_then(|cluster| self.writer(cluster));
+            let unmanaged = writer.map_or(&[][..], |it| &it.health.unmanaged_hosts);
+            if unmanaged.is_empty() {
+                continue;
+            }
+            let share = placement.share(name);
+            let claims =
+                share.iter().flat_map(|it| hosts::routes(std::slice::from_ref(it.component)));
+            for claimed in claims.map(|claim| claim.host) {
+                let was_claimed = || {
+                    let mut apps = before.apps_of(&app.id.tenant);
+                    apps.any(|old| {
+                        before.placement(old).includes(name)
+                            && old
+                                .variants_in_use()
+                                .flat_map(hosts::routes)
+                                .any(|it| it.host == claimed)
+                    })
+                };
+                let taken = unmanaged.iter().filter(|it| claimed.overlaps(&it.host));
+                for UnmanagedHost { host, service } in taken.filter(|_| !was_claimed()) {
+                    let host = if host.covers(claimed) { claimed } else { host };
+                    notes.insert(format!(
+                        "on {name}, this takes {host} from the unmanaged service {service:?} as \
+                         soon as the app can serve it"
+                    ));
+                }
+            }
+        }
+        notes.into_iter().map(remark).collect()
     }
 }
