@@ -37,7 +37,7 @@ pub struct Disk(Memory);
 
 /// An agent's certificate, as TLS would have verified it, and the recovery data that it stores.
 #[derive(Clone)]
-pub struct Ticket(AgentCert, Arc<Snapshot<Option<Blob>>>);
+pub struct AgentIdentity(AgentCert, Arc<Snapshot<Option<Blob>>>);
 
 #[expect(clippy::struct_field_names, reason = "it wraps the real one")]
 pub struct Hub {
@@ -49,7 +49,7 @@ pub struct Hub {
 }
 
 /// A call to the API.
-pub enum Order<'a> {
+pub enum ApiCall<'a> {
     CreateCluster(&'a str),
     Label {
         cluster: &'a str,
@@ -132,12 +132,12 @@ impl Hub {
     }
 
     /// Sends the status of this replica's agents to another replica.
-    pub async fn tell(&self, stream: DuplexStream) -> anyhow::Result<Infallible> {
+    pub async fn send_status(&self, stream: DuplexStream) -> anyhow::Result<Infallible> {
         status::send(&self.hub, stream).await
     }
 
     /// Receives the status of another replica's agents.
-    pub async fn listen(&self, stream: DuplexStream) -> anyhow::Result<Infallible> {
+    pub async fn receive_status(&self, stream: DuplexStream) -> anyhow::Result<Infallible> {
         status::mirror(&self.hub, stream, None, drop).await
     }
 
@@ -145,7 +145,7 @@ impl Hub {
         &self,
         cluster: &ClusterName,
         node: &NodeName,
-    ) -> anyhow::Result<(Ticket, Credentials)> {
+    ) -> anyhow::Result<(AgentIdentity, Credentials)> {
         let (secret, key) = (Secret(pki::random()), Pin::of_public_key(node.as_str().as_bytes()));
         let cert = self.hub.state.change(Actor::hub(), |draft| {
             enrolment::issue_token(
@@ -157,13 +157,13 @@ impl Hub {
             )?;
             enrolment::enrol(draft, &secret, node, key)
         });
-        Ok((Ticket(cert.await?, Arc::default()), self.hub.keys.credentials(cluster)))
+        Ok((AgentIdentity(cert.await?, Arc::default()), self.hub.keys.credentials(cluster)))
     }
 
     /// Serves one agent's connection, given its streams for sync and for status.
     pub async fn serve(
         &self,
-        Ticket(cert, kept): &Ticket,
+        AgentIdentity(cert, kept): &AgentIdentity,
         commands: DuplexStream,
         replies: DuplexStream,
         reports: DuplexStream,
@@ -200,7 +200,7 @@ impl Hub {
     }
 
     /// Makes the API call, and returns whether it changed anything.
-    pub async fn carry_out(&self, order: &Order<'_>) -> anyhow::Result<bool> {
+    pub async fn call(&self, order: &ApiCall<'_>) -> anyhow::Result<bool> {
         self.hub.state.catch_up().await?;
         let changed = self.hub.state.change(Actor::hub(), |draft| {
             self.decide(draft, order)?;
@@ -209,49 +209,49 @@ impl Hub {
         Ok(changed.await?)
     }
 
-    fn decide(&self, draft: &mut Draft, order: &Order<'_>) -> crate::model::Result<()> {
+    fn decide(&self, draft: &mut Draft, order: &ApiCall<'_>) -> crate::model::Result<()> {
         const VALID: &str = "the simulation's names are valid";
         let keys = &self.hub.keys;
         match order {
-            Order::CreateCluster(name) => {
+            ApiCall::CreateCluster(name) => {
                 let new = NewCluster { name: name.parse().expect(VALID), labels: Labels::new() };
                 clusters::create(draft, &new).map(drop)
             }
-            Order::Label { cluster, key, value, force } => {
+            ApiCall::Label { cluster, key, value, force } => {
                 let before = World::clone(draft);
                 let labels = [((*key).to_owned(), value.map(str::to_owned))].into();
                 clusters::patch(draft, cluster, &ClusterPatch { labels })?;
                 clusters::review(draft, &before, *force).map(drop)
             }
-            Order::CreateTenant(name) => {
+            ApiCall::CreateTenant(name) => {
                 let domain = format!("{name}.test").parse().expect(VALID);
                 tenants::create(draft, &NewTenant::new(name.parse().expect(VALID), domain))
                     .map(drop)
             }
-            Order::DeleteTenant(name) => tenants::delete(draft, name, true).map(drop),
-            Order::Deploy(id, document) => {
+            ApiCall::DeleteTenant(name) => tenants::delete(draft, name, true).map(drop),
+            ApiCall::Deploy(id, document) => {
                 let (scope, manifest) =
                     ((id.tenant.as_str(), &id.env), apps::read(document.as_bytes())?);
                 apps::deploy(draft, keys, &self.hub.fleet_status(), scope, &manifest).map(drop)
             }
-            Order::Delete(id) => apps::delete(draft, id, false).map(drop),
-            Order::Purge(id) => apps::delete(draft, id, true).map(drop),
-            Order::ConfirmRemovals(name) => clusters::confirm_removals(draft, name).map(drop),
-            Order::MergeTenant(name) => crate::rules::ancestry::merge(draft, name),
-            Order::CreateKey(name) => {
+            ApiCall::Delete(id) => apps::delete(draft, id, false).map(drop),
+            ApiCall::Purge(id) => apps::delete(draft, id, true).map(drop),
+            ApiCall::ConfirmRemovals(name) => clusters::confirm_removals(draft, name).map(drop),
+            ApiCall::MergeTenant(name) => crate::rules::tenant_names::merge(draft, name),
+            ApiCall::CreateKey(name) => {
                 let new = NewKey { name: name.parse().expect(VALID), role: Role::Admin, ttl: None };
                 access::keys::create(draft, &Caller::bootstrap(), None, &new, Hash::of_bytes(name))
                     .map(drop)
             }
-            Order::RevokeKey(name) => {
+            ApiCall::RevokeKey(name) => {
                 access::revocation::revoke(draft, None, &name.parse().expect(VALID), true).map(drop)
             }
-            Order::Pause(id) => rollouts::pause(draft, id),
-            Order::Resume(id) => rollouts::resume(draft, keys, &self.hub.fleet_status(), id),
-            Order::Abort(id) => rollouts::abort(draft, keys, id),
-            Order::Drain(name) => cordons::drain(draft, name).map(drop),
-            Order::Uncordon(name) => cordons::uncordon(draft, name).map(drop),
-            Order::SetSecret(id, data) => {
+            ApiCall::Pause(id) => rollouts::pause(draft, id),
+            ApiCall::Resume(id) => rollouts::resume(draft, keys, &self.hub.fleet_status(), id),
+            ApiCall::Abort(id) => rollouts::abort(draft, keys, id),
+            ApiCall::Drain(name) => cordons::drain(draft, name).map(drop),
+            ApiCall::Uncordon(name) => cordons::uncordon(draft, name).map(drop),
+            ApiCall::SetSecret(id, data) => {
                 tenants::live(draft, id.env.tenant.as_str())?;
                 secrets::put(draft, keys, id.clone(), data).map(drop)
             }
@@ -289,7 +289,7 @@ impl Hub {
         let world = self.hub.state.world();
         world.live_app(id).is_some_and(|app| {
             let placement = world.placement(app);
-            placement.settled().clusters().is_empty() && !placement.clusters().is_empty()
+            placement.once_settled().clusters().is_empty() && !placement.clusters().is_empty()
         })
     }
 

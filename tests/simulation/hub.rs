@@ -162,8 +162,8 @@ async fn follow(listener: Rc<hub::Hub>, all: Weak<Hub>, other: usize) {
         if let Some(door) = door {
             let mut pumps = JoinSet::new();
             let ((start, end), teller) = (wire.stream(&mut pumps), Rc::clone(&door.hub));
-            door.admit(async move { drop(teller.tell(start).await) });
-            drop(listener.listen(end).await);
+            door.admit(async move { drop(teller.send_status(start).await) });
+            drop(listener.receive_status(end).await);
         }
         sleep(Duration::from_millis(500)).await;
     }

@@ -8,7 +8,7 @@ use std::{fs, io};
 
 use anyhow::Result;
 use nomadpaas_agent::simulation as agent;
-use nomadpaas_hub::simulation::Ticket;
+use nomadpaas_hub::simulation::AgentIdentity;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
@@ -31,7 +31,7 @@ pub struct Node {
     pub cluster: Rc<Cluster>,
     pub wire: Wire,
     hub: Rc<Hub>,
-    ticket: Ticket,
+    ticket: AgentIdentity,
     dir: PathBuf,
     process: RefCell<Option<Process>>,
     line: RefCell<JoinSet<io::Result<()>>>,
@@ -72,7 +72,7 @@ impl Node {
         name: &'static str,
         (hub, cluster): (&Rc<Hub>, &Rc<Cluster>),
         wire: Wire,
-        ticket: Ticket,
+        ticket: AgentIdentity,
         dir: PathBuf,
     ) -> Rc<Self> {
         Rc::new(Self {

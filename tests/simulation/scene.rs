@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use fastrand::Rng;
 use nomadpaas_agent::simulation::Operation;
-use nomadpaas_hub::simulation::{self as hub, Disk, Order};
+use nomadpaas_hub::simulation::{self as hub, ApiCall, Disk};
 use nomadpaas_shared::names::AppId;
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -108,8 +108,8 @@ impl Scene {
             (Rc::new(Hub::new(replicas, dice.fork())), Vec::new(), Vec::new());
         hub.start_all().await?;
         for (name, members) in layout {
-            hub.any().await?.carry_out(&Order::CreateCluster(name)).await?;
-            hub.any().await?.carry_out(&label(name, true, false)).await?;
+            hub.any().await?.call(&ApiCall::CreateCluster(name)).await?;
+            hub.any().await?.call(&label(name, true, false)).await?;
             let (consul, nomad) = (Consul::default(), Nomad::new(name, history, &witness));
             let cluster = Rc::new(Cluster { name, consul, nomad });
             for member in *members {
@@ -126,8 +126,8 @@ impl Scene {
     }
 
     /// Returns whether the hub acknowledged a change.
-    pub async fn order(&self, order: &Order<'_>) -> Result<bool> {
-        let outcome = self.hub.any().await?.carry_out(order).await;
+    pub async fn order(&self, order: &ApiCall<'_>) -> Result<bool> {
+        let outcome = self.hub.any().await?.call(order).await;
         match &outcome {
             Ok(true) => {}
             Ok(false) => self.history.note("    that changed nothing"),
@@ -239,12 +239,17 @@ pub fn app_id(name: &str) -> AppId {
 }
 
 /// Gives the cluster the label that selectors look for, or takes it away.
-pub fn label(cluster: &'static str, is_selected: bool, force: bool) -> Order<'static> {
-    Order::Label { cluster, key: "pick", value: is_selected.then_some("me"), force }
+pub fn label(cluster: &'static str, is_selected: bool, force: bool) -> ApiCall<'static> {
+    ApiCall::Label { cluster, key: "pick", value: is_selected.then_some("me"), force }
 }
 
 /// The deploy of an app whose components are all workers of one image.
-pub fn document(app: &str, components: &[&str], image: &str, policies: &[Value]) -> Order<'static> {
+pub fn document(
+    app: &str,
+    components: &[&str],
+    image: &str,
+    policies: &[Value],
+) -> ApiCall<'static> {
     let component = |name| json!({"name": name, "type": "worker", "properties": {"image": image}});
     let components: Vec<_> = components.iter().map(component).collect();
     let document = json!({
@@ -253,5 +258,5 @@ pub fn document(app: &str, components: &[&str], image: &str, policies: &[Value])
         "metadata": {"name": app},
         "spec": {"components": components, "policies": policies},
     });
-    Order::Deploy(app_id(app), document.to_string())
+    ApiCall::Deploy(app_id(app), document.to_string())
 }

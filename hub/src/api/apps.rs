@@ -131,9 +131,9 @@ pub(super) async fn answer(
     Deployed { app, changed, warnings, .. }: Deployed,
     dry_run: bool,
 ) -> Result<Deployment> {
-    let placement = world.placement(&app).settled();
+    let placement = world.placement(&app).once_settled();
     let submitted = placement.clusters().into_iter().flat_map(|cluster| {
-        let names = placement.share(cluster).into_iter().map(|part| part.component.name.clone());
+        let names = placement.parts_on(cluster).into_iter().map(|part| part.component.name.clone());
         names.map(|component| Submission { component, cluster: cluster.clone() })
     });
     let mut submitted: Vec<_> = submitted.collect();

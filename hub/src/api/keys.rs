@@ -91,7 +91,7 @@ struct KeyFilter {
 #[utoipa::path(get, path = "/keys", params(KeyFilter, Paging), responses((status = OK, body = Page<KeyView>)))]
 async fn list_keys(State(hub): HubState, listing: Listing<KeyFilter>) -> Json<Page<KeyView>> {
     let world = hub.state.world();
-    list(&world, listing, |key| !key.is_orphan(&world))
+    list(&world, listing, |key| !key.has_deleted_tenant(&world))
 }
 
 /// List a tenant's keys

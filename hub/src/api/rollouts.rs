@@ -83,9 +83,9 @@ async fn history<'a>(hub: &'a Hub, app: &AppRef) -> Result<RevisionHistory<'a>> 
     let app = world.app(&id)?;
     let running = hub.fleet.view(&world, |view| view.running_revisions(&app));
     let revisions = hub.state.revisions(&id).await?;
-    let mut endings = hub.state.logged_outcomes(&id, &revisions).await?;
-    endings.extend(world.outcomes.get(&id).into_iter().flat_map(|it| it.revisions.clone()));
-    Ok(RevisionHistory { keys: &hub.keys, app, revisions, endings, running })
+    let mut outcomes = hub.state.logged_outcomes(&id, &revisions).await?;
+    outcomes.extend(world.outcomes.get(&id).into_iter().flat_map(|it| it.revisions.clone()));
+    Ok(RevisionHistory { keys: &hub.keys, app, revisions, outcomes, running })
 }
 
 /// List an app's last 20 revisions, newest first

@@ -15,7 +15,7 @@ use super::page::{Filtered, Listing, Paging};
 use super::{Force, ForcePatch, HubState, Reply};
 use crate::model::{Draft, Object, Result, TenantRecord, World};
 use crate::rules::gitops::ownership;
-use crate::rules::{ancestry, clusters, tenants};
+use crate::rules::{clusters, tenant_names, tenants};
 use crate::state::Hub;
 
 router! { create_tenant, list_tenants; get_tenant, patch_tenant, delete_tenant; merge_tenant }
@@ -113,6 +113,6 @@ async fn delete_tenant(
 /// meanwhile. This says that they are one: the hub's gets the other's apps, secrets and data.
 #[utoipa::path(post, path = "/tenants/{tenant}/merge", responses((status = OK, body = TenantView)))]
 async fn merge_tenant(call: Call, Path(tenant): Path<String>) -> Result<Json<TenantView>> {
-    call.change(|draft| ancestry::merge(draft, &tenant)).await?;
+    call.change(|draft| tenant_names::merge(draft, &tenant)).await?;
     Ok(show(&call.hub, &*call.hub.state.world().tenant(&tenant)?))
 }

@@ -36,12 +36,12 @@ impl Controller for Moves<'_> {
         let (world, strategy) = (self.state.world(), *self.strategy.load());
         let reports = LiveReports::on(self.fleet, &world, strategy);
         let Some(round) = self.mover.round(&world, &reports, readiness) else { return Ok(()) };
-        let played = self.state.change(Actor::hub(), |draft| {
+        let decided = self.state.change(Actor::hub(), |draft| {
             let before = World::clone(draft);
             let reports = LiveReports::on(self.fleet, &before, strategy);
-            Ok(self.mover.play(&round, draft, self.keys, &reports))
+            Ok(self.mover.decide(&round, draft, self.keys, &reports))
         });
-        let visits = played.await?;
+        let visits = decided.await?;
         self.mover.remember(visits);
         Ok(())
     }

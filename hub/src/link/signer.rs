@@ -40,7 +40,7 @@ impl Signer {
         let sign = || keys.intents.sign(&wanted.intent(keys, world, key, cluster));
         match wanted {
             Wanted::App(app) => {
-                self.share(app, outline(&world.placement(app).share(cluster)), sign)
+                self.sign_app(app, outline(&world.placement(app).parts_on(cluster)), sign)
             }
             Wanted::Tenant(record) => {
                 let versions =
@@ -67,7 +67,12 @@ impl Signer {
         });
     }
 
-    fn share(&self, app: &Arc<App>, share: Outline, sign: impl FnOnce() -> Envelope) -> Envelope {
+    fn sign_app(
+        &self,
+        app: &Arc<App>,
+        share: Outline,
+        sign: impl FnOnce() -> Envelope,
+    ) -> Envelope {
         let revision = Arc::downgrade(app);
         let mut cache = self.apps.lock();
         if cache.get(&app.id).is_some_and(|cached| !cached.revision.ptr_eq(&revision)) {

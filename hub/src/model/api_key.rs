@@ -59,7 +59,7 @@ impl ApiKey {
     }
 
     /// Whether its tenant is deleted, even if some cluster has yet to confirm that.
-    pub fn is_orphan(&self, world: &World) -> bool {
+    pub fn has_deleted_tenant(&self, world: &World) -> bool {
         self.tenant.as_ref().is_some_and(|Binding { id, name }| {
             world.tenants.get(name).is_none_or(|record| record.deleting || record.tenant.id != *id)
         })

@@ -87,7 +87,7 @@ impl Caller {
         }
         match self.key().map(|hash| world.api_keys.get(&hash)) {
             Some(None) => refuse("has been revoked"),
-            Some(Some(key)) if key.is_orphan(world) => refuse("belongs to a deleted tenant"),
+            Some(Some(key)) if key.has_deleted_tenant(world) => refuse("belongs to a deleted tenant"),
             Some(Some(key)) if key.is_suspended(world) => Err(Refusal::Unavailable.because(format!(
                 "the hub was restored, and {} is suspended until the agents have said which keys \
                  were revoked since the backup; admin.key works meanwhile",

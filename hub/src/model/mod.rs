@@ -8,7 +8,6 @@
 //! placement.
 
 mod actor;
-mod ancestry;
 mod api_key;
 mod caller;
 mod draft;
@@ -19,6 +18,7 @@ pub mod events;
 pub mod git;
 pub mod git_url;
 mod history;
+mod name_history;
 mod old_copies;
 pub mod pki;
 mod records;
@@ -31,7 +31,6 @@ pub mod trust;
 pub mod world;
 
 pub use actor::{Actor, ChangeHook, Origin};
-pub use ancestry::Ancestry;
 pub use api_key::{ApiKey, Binding};
 pub use caller::{Caller, Credential, Grant};
 pub use draft::{About, Draft};
@@ -41,6 +40,7 @@ pub use event_kind::EventKind;
 pub use events::{EventIndex, first_event_at};
 pub use git::{GitSource, Object, Owned, SourceId};
 pub use history::{ClusterHistory, Rotations};
+pub use name_history::NameHistory;
 pub use old_copies::{OldCopies, OldCopy};
 pub use pki::{AgentCert, AgentId, Authority, Keys, MasterKey, RequestedKey, Validity};
 pub use records::{

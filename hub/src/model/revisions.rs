@@ -86,19 +86,19 @@ impl From<Outcome> for RevisionOutcome {
 }
 
 impl World {
-    pub fn ending(&self, app: &AppId, revision: u32) -> Option<&RevisionOutcome> {
+    pub fn revision_outcome(&self, app: &AppId, revision: u32) -> Option<&RevisionOutcome> {
         self.outcomes.get(app)?.revisions.get(&revision)
     }
 
     /// The stored outcome of the revision that the app's record holds.
     pub fn outcome(&self, app: &App) -> Option<Outcome> {
-        self.ending(&app.id, app.revision).map(|ending| ending.outcome)
+        self.revision_outcome(&app.id, app.revision).map(|ending| ending.outcome)
     }
 
     /// The earlier revision that all of the app's clusters went back to by themselves, if it is the
     /// last healthy one.
     pub fn reverted_to(&self, app: &App) -> Option<&App> {
-        let number = self.ending(&app.id, app.revision)?.reverted_to?;
+        let number = self.revision_outcome(&app.id, app.revision)?.reverted_to?;
         self.outcomes.get(&app.id)?.last_healthy.as_deref().filter(|it| it.revision == number)
     }
 
@@ -108,7 +108,7 @@ impl World {
     /// database is lost. A revert does replace `healthy`: it comes from a cluster that was offline
     /// at the time, and where the revision never started.
     pub fn changes_outcome(&self, app: &App, seen: &RevisionOutcome) -> bool {
-        self.ending(&app.id, app.revision).is_none_or(|stored| {
+        self.revision_outcome(&app.id, app.revision).is_none_or(|stored| {
             match (stored.outcome, seen.outcome) {
                 (Outcome::Healthy | Outcome::RolledBack, Outcome::Failed) => false,
                 (old, new) => old != new || stored.reverted_to != seen.reverted_to,

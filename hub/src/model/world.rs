@@ -20,8 +20,9 @@ use super::records::{
 };
 use super::trust::{Member, Singleton, Trust};
 use super::{
-    Ancestry, ApiKey, ClassRecord, ClusterHistory, ClusterInventory, GitSource, Object, Outcomes,
-    Owned, Refusal, Result, Retained, RollCall, SourceId, StoreError, TombstoneCutoff, Write,
+    ApiKey, ClassRecord, ClusterHistory, ClusterInventory, GitSource, NameHistory, Object,
+    Outcomes, Owned, Refusal, Result, Retained, RollCall, SourceId, StoreError, TombstoneCutoff,
+    Write,
 };
 
 /// A persistent map. Snapshots share all but what differs, so a write copies little and a
@@ -89,7 +90,7 @@ world! {
     cutoffs at "horizons/": TombstoneCutoff by cluster as Uuid, format 1;
     join_tokens at "invitations/": TokenRecord by secret as Hash, format 1;
     tenants at "tenants/": TenantRecord by tenant.name as TenantName, format 1;
-    ancestries at "ancestries/": Ancestry by name as TenantName, format 1;
+    name_histories at "ancestries/": NameHistory by name as TenantName, format 1;
     inventories at "inventories/": ClusterInventory by cluster as Uuid, format 1;
     certificates at "certificates/": Certificate by encrypted.id as CertificateId, format 1;
     secrets at "secrets/": Secret by encrypted.id as SecretId, format 1;

@@ -14,8 +14,8 @@ use crate::rules::placement::outline;
 /// Gives a host to each ingress that names none, under every set of overrides.
 pub fn fill_in(spec: &mut Application, id: &AppId, domain: &Hostname) -> Result<()> {
     let overridden = spec.delivery.variants.iter_mut().map(|variant| &mut variant.components);
-    let mut variants_in_use = overridden.chain([&mut spec.components]);
-    let filled = variants_in_use.try_for_each(|components| hosts::fill_in(components, id, domain));
+    let mut variants = overridden.chain([&mut spec.components]);
+    let filled = variants.try_for_each(|components| hosts::fill_in(components, id, domain));
     filled.map_err(|error| Refusal::Invalid.because(format!("give the ingress a host: {error}")))
 }
 

@@ -57,7 +57,8 @@ impl Wanted<'_> {
             intent.owner = world.owner_id(key.tenant());
         }
         if matches!(self, Self::Tenant(_) | Self::Removal(_)) {
-            intent.lineage = world.ancestries.get(key.tenant()).map(|it| it.lineage.clone().into());
+            intent.lineage =
+                world.name_histories.get(key.tenant()).map(|it| it.lineage.clone().into());
         }
         intent
     }
@@ -79,7 +80,7 @@ impl Wanted<'_> {
                 Intent::new(*version, Body::Secret(encrypted))
             }
             Self::App(app) => {
-                of_app(app, world.placement(app).share(cluster).iter().map(|it| it.component))
+                of_app(app, world.placement(app).parts_on(cluster).iter().map(|it| it.component))
             }
             Self::Earlier(EarlierRevision { version, intent, is_rollback, .. }) => Intent {
                 is_rollback: *is_rollback,

@@ -6,7 +6,6 @@
 //! dropped. Start with [`apps::deploy`], then [`placement`] and [`intents`].
 
 pub mod access;
-pub mod ancestry;
 pub mod apps;
 pub mod authority;
 pub mod catalog;
@@ -36,6 +35,7 @@ pub mod retention;
 pub mod rollouts;
 pub mod scope;
 pub mod secrets;
+pub mod tenant_names;
 pub mod tenants;
 pub mod tombstones;
 pub mod volumes;

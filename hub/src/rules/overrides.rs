@@ -54,7 +54,7 @@ pub fn accept(
     }
     // The override lasts until this version reaches its cluster, which a rollout may delay.
     let (revision, version) = (app.revision, app.version);
-    if !draft.placement(&app).settled().includes(cluster) {
+    if !draft.placement(&app).once_settled().includes(cluster) {
         return Err(Refusal::Conflict.because(format!(
             "the hub would run {id} elsewhere; apply it again with `targetClusters: [{cluster}]`"
         )));

@@ -20,7 +20,7 @@ pub struct Preview<'a> {
 impl<'a> Preview<'a> {
     /// A plan for each cluster that the app would run on or leave. No cluster has checked it yet.
     pub fn clusters(&self) -> Vec<ClusterPlan> {
-        let mut names = self.after.placement(self.app).settled().clusters();
+        let mut names = self.after.placement(self.app).once_settled().clusters();
         names.extend(
             self.previous().into_iter().flat_map(|it| self.before.placement(it).clusters()),
         );
@@ -62,12 +62,12 @@ impl<'a> Preview<'a> {
     }
 
     fn old_components(&self, cluster: &ClusterName) -> Vec<&'a Component> {
-        let share = self.previous().map(|app| self.before.placement(app).share(cluster));
+        let share = self.previous().map(|app| self.before.placement(app).parts_on(cluster));
         share.into_iter().flatten().map(|part| part.component).collect()
     }
 
     fn new_components(&self, cluster: &ClusterName) -> Vec<&'a Component> {
-        let share = self.after.placement(self.app).settled().share(cluster);
+        let share = self.after.placement(self.app).once_settled().parts_on(cluster);
         share.into_iter().map(|part| part.component).collect()
     }
 

@@ -69,7 +69,7 @@ impl Scope {
     }
 
     pub fn main_task(&self, cluster: &ClusterName, component: &ComponentName) -> Option<String> {
-        let share = self.world.placement(&self.app).share(cluster);
+        let share = self.world.placement(&self.app).parts_on(cluster);
         let part = share.iter().find(|part| part.component.name == *component)?;
         Some(part.component.tasks.first()?.name.to_string())
     }
@@ -153,7 +153,7 @@ impl Scope {
         let placement = self.world.placement(&self.app);
         let clusters = self.cluster.as_ref().map_or_else(|| placement.clusters(), |it| [it].into());
         clusters.into_iter().filter_map(move |cluster| {
-            let all = placement.share(cluster).into_iter().map(|part| part.component);
+            let all = placement.parts_on(cluster).into_iter().map(|part| part.component);
             let is_named =
                 |it: &&Component| self.component.as_ref().is_none_or(|name| *name == it.name);
             let share: Vec<_> = all.filter(is_named).collect();

@@ -12,7 +12,7 @@ use uuid::Uuid;
 
 use super::gitops::sources;
 use super::placement::{self, update};
-use super::{ancestry, apps, certificates, hosts, secrets, tombstones, volumes};
+use super::{apps, certificates, hosts, secrets, tenant_names, tombstones, volumes};
 use crate::model::{Draft, EventKind, Refusal, Result, TenantRecord, World};
 
 pub fn create(draft: &mut Draft, new: &NewTenant) -> Result<Arc<TenantRecord>> {
@@ -30,7 +30,7 @@ pub fn create(draft: &mut Draft, new: &NewTenant) -> Result<Arc<TenantRecord>> {
         chain: TenantChain::new(chain_settings(new)),
         created_at: draft.now,
     };
-    ancestry::begin(draft, name, tenant.id);
+    tenant_names::begin(draft, name, tenant.id);
     save(draft, tenant, EventKind::TenantCreate, "created")
 }
 
@@ -162,7 +162,7 @@ pub fn delete(draft: &mut Draft, tenant: &str, force: bool) -> Result<Arc<Tenant
 /// Removes the tenant from every cluster, with its secrets, certificates and apps. Its volumes go
 /// too if the `cause` is a purge.
 pub(super) fn delete_at(draft: &mut Draft, record: &TenantRecord, version: Version, cause: Cause) {
-    ancestry::note_deletion(draft, &record.tenant.name, cause);
+    tenant_names::note_deletion(draft, &record.tenant.name, cause);
     let before = World::clone(draft);
     for secret in before.secrets_of(&record.tenant.name) {
         secrets::delete_at(draft, secret, version);

@@ -71,9 +71,8 @@ pub(super) fn check_choice(world: &World, app: &App) -> Result<()> {
         ));
     }
     let rules = world.tenants.get(&app.id.tenant).map(|it| &it.tenant.placement);
-    let mut unknown_condition =
-        world.unreported().filter(|it| rules.is_none_or(|r| r.allows(&it.name)));
-    unknown_condition.next().map_or(Ok(()), |cluster| {
+    let mut unheard = world.unreported().filter(|it| rules.is_none_or(|r| r.allows(&it.name)));
+    unheard.next().map_or(Ok(()), |cluster| {
         Err(Refusal::Conflict.because(format!(
             "the cluster {} may have data of this name, and has not been heard from since the hub \
              was restored or upgraded; wait for it, or name the resource's cluster",

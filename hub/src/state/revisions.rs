@@ -31,11 +31,13 @@ impl State {
         app: &AppId,
         revisions: &[Revision],
     ) -> Result<BTreeMap<u32, RevisionOutcome>> {
-        let (world, mut endings) = (self.world(), BTreeMap::<u32, RevisionOutcome>::new());
-        let unknown: Vec<_> =
-            revisions.iter().filter(|it| world.ending(app, it.number).is_none()).collect();
+        let (world, mut outcomes) = (self.world(), BTreeMap::<u32, RevisionOutcome>::new());
+        let unknown: Vec<_> = revisions
+            .iter()
+            .filter(|it| world.revision_outcome(app, it.number).is_none())
+            .collect();
         let (Some(newest), Some(oldest)) = (unknown.first(), unknown.last()) else {
-            return Ok(endings);
+            return Ok(outcomes);
         };
         let next = revisions.iter().rfind(|it| it.number > newest.number);
         let end = next.map_or(u64::MAX, |it| first_event_at(it.created_at + LOGGED_WITHIN));
@@ -49,11 +51,11 @@ impl State {
         let events = self.events(&log, ids, MAX_EVENTS, is_outcome).await?.items;
         // The newest event about a revision counts, unless an older one says that it was healthy.
         for (number, ending) in events.iter().filter_map(read) {
-            if ending.outcome == Outcome::Healthy || !endings.contains_key(&number) {
-                endings.insert(number, ending);
+            if ending.outcome == Outcome::Healthy || !outcomes.contains_key(&number) {
+                outcomes.insert(number, ending);
             }
         }
-        Ok(endings)
+        Ok(outcomes)
     }
 }
 

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use fastrand::Rng;
-use nomadpaas_hub::simulation::{Hub, Order};
+use nomadpaas_hub::simulation::{ApiCall, Hub};
 use nomadpaas_shared::api::AppView;
 use nomadpaas_shared::api::rollout::RolloutState;
 use nomadpaas_shared::model::status::Phase;
@@ -62,7 +62,7 @@ pub async fn play(history: &History, dice: &mut Rng) -> Result<()> {
     let oracle = Arc::new(Oracle::new(history));
     let scene = Scene::new(history, oracle.clone(), CLUSTERS, dice).await?;
     let mut play = Play { scene, oracle, serial: 0 };
-    play.scene.order(&Order::CreateTenant("acme")).await?;
+    play.scene.order(&ApiCall::CreateTenant("acme")).await?;
     let opening = [Change::DeployBlog { has_failover: dice.bool() }, GOOD_SHOP].map(Step::Change);
     let steps: Vec<_> = (0..STEPS).map(|_| step(dice)).collect();
     for step in opening.into_iter().chain(steps).chain([Step::Mishap(Mishap::Revive)]) {
@@ -138,7 +138,7 @@ impl Play {
     async fn check(&mut self) -> Result<()> {
         let hub = self.scene.connected_hub().await?;
         for cluster in &self.scene.clusters {
-            drop(hub.carry_out(&Order::ConfirmRemovals(cluster.name)).await);
+            drop(hub.call(&ApiCall::ConfirmRemovals(cluster.name)).await);
         }
         if hub.is_stranded(&app_id(SHOP)) {
             // A restore can bring together label changes that were each allowed on their own.
@@ -236,7 +236,7 @@ impl Change {
         matches!(self, Self::Label(name, false) | Self::Drain(name) if name == cluster)
     }
 
-    fn order(self, serial: Serial) -> Order<'static> {
+    fn order(self, serial: Serial) -> ApiCall<'static> {
         let policy =
             |kind: &str, properties| json!({"name": kind, "type": kind, "properties": properties});
         match self {
@@ -255,12 +255,12 @@ impl Change {
                 let failover = has_failover.then(|| policy("failover", json!({"after": "15s"})));
                 document(BLOG, &["main"], &image::slow(serial, None), failover.as_slice())
             }
-            Self::Pause => Order::Pause(app_id(SHOP)),
-            Self::Resume => Order::Resume(app_id(SHOP)),
-            Self::Abort => Order::Abort(app_id(SHOP)),
+            Self::Pause => ApiCall::Pause(app_id(SHOP)),
+            Self::Resume => ApiCall::Resume(app_id(SHOP)),
+            Self::Abort => ApiCall::Abort(app_id(SHOP)),
             Self::Label(cluster, is_selected) => label(cluster, is_selected, false),
-            Self::Drain(cluster) => Order::Drain(cluster),
-            Self::Uncordon(cluster) => Order::Uncordon(cluster),
+            Self::Drain(cluster) => ApiCall::Drain(cluster),
+            Self::Uncordon(cluster) => ApiCall::Uncordon(cluster),
         }
     }
 }

@@ -14,7 +14,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use fastrand::Rng;
 use nomadpaas_agent::simulation::Operation;
-use nomadpaas_hub::simulation::Order;
+use nomadpaas_hub::simulation::ApiCall;
 use nomadpaas_shared::model::status::Phase;
 use oracle::Oracle;
 use serde_json::{Value, json};
@@ -137,8 +137,8 @@ impl Play {
         let snapshots = (scene.clusters[0].consul.snapshot(), scene.clusters[0].nomad.snapshot());
         let mut play =
             Self { scene, oracle, serial: 0, snapshots, rewound: None, has_nomad_gone_back: false };
-        play.order(Order::CreateTenant("acme")).await?;
-        play.order(Order::CreateKey(KEY)).await?;
+        play.order(ApiCall::CreateTenant("acme")).await?;
+        play.order(ApiCall::CreateKey(KEY)).await?;
         play.scene.suffer(Mishap::Backup).await?;
         Ok(play)
     }
@@ -150,22 +150,22 @@ impl Play {
         let operation = async |node, operation| _ = self.scene.operation(node, operation).await;
         match step {
             Step::Deploy(app) => {
-                _ = self.order(Order::Deploy(app_id(app), document(app, serial))).await?;
+                _ = self.order(ApiCall::Deploy(app_id(app), document(app, serial))).await?;
             }
-            Step::Delete(app) => _ = self.order(Order::Delete(app_id(app))).await?,
+            Step::Delete(app) => _ = self.order(ApiCall::Delete(app_id(app))).await?,
             Step::Purge => {
-                if self.order(Order::Purge(app_id(DB))).await? {
+                if self.order(ApiCall::Purge(app_id(DB))).await? {
                     self.oracle.lock().purges.insert(serial);
                 }
             }
             Step::SetSecret => {
                 let data = serde_json::from_value(json!({"data": {"serial": serial.to_string()}}))?;
-                self.order(Order::SetSecret("acme/default/db".parse()?, data)).await?;
+                self.order(ApiCall::SetSecret("acme/default/db".parse()?, data)).await?;
             }
             Step::NewTenant => self.replace_tenant().await?,
-            Step::ConfirmRemovals => _ = self.order(Order::ConfirmRemovals("aws")).await?,
+            Step::ConfirmRemovals => _ = self.order(ApiCall::ConfirmRemovals("aws")).await?,
             Step::RevokeKey => {
-                let is_revoked = self.order(Order::RevokeKey(KEY)).await?;
+                let is_revoked = self.order(ApiCall::RevokeKey(KEY)).await?;
                 sleep(Duration::from_secs(1)).await;
                 // A restore may lose a revocation that no agent has heard of.
                 if is_revoked && self.scene.connected_hub().await.is_ok() {
@@ -200,7 +200,7 @@ impl Play {
         Ok(())
     }
 
-    async fn order(&self, order: Order<'_>) -> Result<bool> {
+    async fn order(&self, order: ApiCall<'_>) -> Result<bool> {
         self.scene.order(&order).await
     }
 
@@ -212,12 +212,12 @@ impl Play {
 
     async fn replace_tenant(&mut self) -> Result<()> {
         let tokens = self.scene.clusters[0].consul.secrets();
-        if self.order(Order::DeleteTenant("acme")).await? {
+        if self.order(ApiCall::DeleteTenant("acme")).await? {
             self.oracle.lock().purges.insert(self.serial);
         }
         for _ in 0..10 {
             sleep(Duration::from_secs(3)).await;
-            if self.order(Order::CreateTenant("acme")).await? {
+            if self.order(ApiCall::CreateTenant("acme")).await? {
                 // A rebuilt hub may not know the cluster, which then has not heard of the deletion.
                 let mut record = self.oracle.lock();
                 if !record.was_restored {
@@ -260,11 +260,11 @@ impl Play {
         }
         self.scene.operation("aws-1", Operation::Withdraw(app_id(SHOP))).await;
         for order in [
-            Order::ConfirmRemovals("aws"),
-            Order::ConfirmRemovals("gcp"),
-            Order::MergeTenant("acme"),
+            ApiCall::ConfirmRemovals("aws"),
+            ApiCall::ConfirmRemovals("gcp"),
+            ApiCall::MergeTenant("acme"),
         ] {
-            drop(hub.carry_out(&order).await);
+            drop(hub.call(&order).await);
         }
         let is_exact = !self.oracle.lock().was_restored;
         let mut wanted = BTreeMap::new();

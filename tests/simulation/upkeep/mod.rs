@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
-use nomadpaas_hub::simulation::Order;
+use nomadpaas_hub::simulation::ApiCall;
 use nomadpaas_shared::model::status::Phase;
 use oracle::{Change, Oracle, Where, is_forced};
 use serde_json::json;
@@ -83,10 +83,10 @@ fn step(dice: &mut Rng) -> Step {
 async fn check(scene: &Scene, oracle: &Oracle) -> Result<()> {
     let hub = scene.connected_hub().await?;
     for cluster in &scene.clusters {
-        drop(hub.carry_out(&Order::ConfirmRemovals(cluster.name)).await);
+        drop(hub.call(&ApiCall::ConfirmRemovals(cluster.name)).await);
     }
     // A restored hub may have given the name to a second tenant, which here is the same people.
-    drop(hub.carry_out(&Order::MergeTenant("acme")).await);
+    drop(hub.call(&ApiCall::MergeTenant("acme")).await);
     // A restore can lose the removal of a forced relabelling, and keep the label. The app then has
     // no cluster to go to, so it stays until an operator gives it one.
     if oracle.was_restored() && APPS.iter().any(|name| hub.is_stranded(&app_id(name))) {
@@ -129,7 +129,7 @@ async fn check(scene: &Scene, oracle: &Oracle) -> Result<()> {
     Ok(())
 }
 
-fn order(serial: Serial, change: &Change) -> Order<'static> {
+fn order(serial: Serial, change: &Change) -> ApiCall<'static> {
     match *change {
         Change::Deploy { app, on, has_sidekick } => {
             let topology = match on {
@@ -140,14 +140,14 @@ fn order(serial: Serial, change: &Change) -> Order<'static> {
             let components = &["main", "sidekick"][..=usize::from(has_sidekick)];
             document(app, components, &image::prompt(serial), &[policy])
         }
-        Change::Delete { app } => Order::Delete(app_id(app)),
+        Change::Delete { app } => ApiCall::Delete(app_id(app)),
         Change::Label { cluster, is_selected } => label(cluster, is_selected, is_forced(serial)),
         Change::SetSecret => {
             let data = json!({"data": {"serial": serial.to_string()}});
             let (id, data) = ("acme/default/db".parse(), serde_json::from_value(data));
-            Order::SetSecret(id.unwrap(), data.unwrap())
+            ApiCall::SetSecret(id.unwrap(), data.unwrap())
         }
-        Change::CreateTenant => Order::CreateTenant("acme"),
-        Change::DeleteTenant => Order::DeleteTenant("acme"),
+        Change::CreateTenant => ApiCall::CreateTenant("acme"),
+        Change::DeleteTenant => ApiCall::DeleteTenant("acme"),
     }
 }

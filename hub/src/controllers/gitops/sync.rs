@@ -242,10 +242,9 @@ impl<'a> Pass<'a> {
             is_waiting |= fault == Fault::Orphaned(KeepReason::Waiting);
             draft.put(Owned { fault: Some(fault), ..Owned::clone(owned) });
         }
-        let sources_behind =
-            self.pruner.sources_behind(&world).filter(|it| is_waiting && !it.is_syncing());
-        for behind in sources_behind {
-            sources::request_sync(draft, behind, false);
+        let behind = self.pruner.sources_behind(&world).filter(|it| is_waiting && !it.is_syncing());
+        for source in behind {
+            sources::request_sync(draft, source, false);
         }
         is_waiting
     }

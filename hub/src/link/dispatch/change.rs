@@ -122,7 +122,7 @@ fn changed_clusters<'a>(old: &'a World, new: &'a World) -> BTreeSet<&'a ClusterN
             ids.remove(&cluster.id);
         }
     }
-    for (_, before, after) in differences(&old.ancestries, &new.ancestries) {
+    for (_, before, after) in differences(&old.name_histories, &new.name_histories) {
         names.extend(before.into_iter().chain(after).flat_map(|it| it.name_conflicts.keys()));
     }
     if !ids.is_empty() {
@@ -144,7 +144,7 @@ fn is_opaque(old: &World, new: &World) -> bool {
     // These count only when a claim is submitted.
     explain!(classes, inventories, retained);
     // A change that any intent shows comes with a new version of its tenant.
-    explain!(ancestries);
+    explain!(name_histories);
     !explained.is_same_snapshot(new)
 }
 

@@ -82,7 +82,7 @@ fn expiry(maker: &Caller, ttl: Option<Duration>, now: DateTime<Utc>) -> Result<D
 fn drop_dead(draft: &mut Draft, scope: Option<Uuid>) {
     for key in draft.api_keys.clone().values() {
         let is_expired = key.tenant_id() == scope && key.expires_at <= draft.trusted_now();
-        if is_expired || key.is_orphan(draft) {
+        if is_expired || key.has_deleted_tenant(draft) {
             revocation::forget(draft, key.hash);
         }
     }

@@ -92,7 +92,7 @@ pub fn merge(draft: &mut Draft, more: &Revocations) -> Ended {
     let mut ended = Ended::default();
     for key in world.api_keys.values().filter(|key| all.keys.contains_key(&key.hash)) {
         draft.remove(&**key);
-        if !key.is_orphan(&world) {
+        if !key.has_deleted_tenant(&world) {
             draft.event(EventKind::KeyRevoke, key.about(), format!("revoked the key {}", key.name));
             ended.keys.push(Arc::clone(key));
         }

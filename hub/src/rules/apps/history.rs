@@ -21,7 +21,7 @@ pub struct RevisionHistory<'a> {
     pub app: Arc<App>,
     pub revisions: Vec<Revision>,
     /// By revision number, where the outcome is known.
-    pub endings: BTreeMap<u32, RevisionOutcome>,
+    pub outcomes: BTreeMap<u32, RevisionOutcome>,
     /// The revisions that the app's clusters run.
     pub running: BTreeSet<u32>,
 }
@@ -132,7 +132,7 @@ impl RevisionHistory<'_> {
 
     /// `None` for a revision from release 0.1.0 whose outcome no rollout or event shows.
     fn outcome(&self, revision: &Revision) -> Option<Outcome> {
-        let stored = self.endings.get(&revision.number).map(|ending| ending.outcome);
+        let stored = self.outcomes.get(&revision.number).map(|ending| ending.outcome);
         stored.or_else(|| match revision.rollout.as_ref()?.0 {
             RolloutState::Complete => Some(Outcome::Healthy),
             RolloutState::RolledBack => Some(Outcome::RolledBack),
@@ -164,7 +164,7 @@ impl RevisionHistory<'_> {
         let live = live.map(|it| it.public_state()).filter(|state| !state.is_over());
         let live = live.map(|state| (state, String::new()));
         let (rollout, message) = live.or_else(|| revision.rollout.clone()).unzip();
-        let cause = || Some(self.endings.get(&revision.number)?.cause.clone());
+        let cause = || Some(self.outcomes.get(&revision.number)?.cause.clone());
         RevisionView {
             revision: revision.number,
             current: self.running.contains(&revision.number),

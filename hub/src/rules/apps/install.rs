@@ -34,7 +34,7 @@ pub fn install(draft: &mut Draft, mut app: App, left: &[ClusterName]) {
     let transition = live.map(|old| Transition { before: old, after: before.placement(&app) });
     app.old_copies = transition.map(|it| it.by_revision(left)).unwrap_or_default();
     let (app, world) = (draft.put(app), World::clone(draft));
-    crate::rules::ancestry::note_grants(draft, &app);
+    crate::rules::tenant_names::note_grants(draft, &app);
     let placement = world.placement(&app);
     tombstones::supersede(draft, &key, &placement.without_old_copies().clusters(), app.version);
     let emptied = left.iter().filter(|name| !placement.includes(name));

@@ -135,7 +135,7 @@ pub fn release(
     let unset = secrets::inline::unset(draft, keys, &app.id.env_id(), manifest);
     let mut warnings: Vec<_> = own.chain(unset).collect();
     warnings.extend(resources::unbound(draft, &app.id, manifest));
-    warnings.extend(super::ancestry::stale_grant_warnings(draft, &app));
+    warnings.extend(super::tenant_names::stale_grant_warnings(draft, &app));
     warnings.extend(quotas::cron_warnings(tenant, manifest));
     if let Some(old) = live.filter(|_| !has_new_values) {
         warnings.extend(images_not_pulled(old, &app, &manifest.origins));

@@ -81,7 +81,7 @@ impl Draft {
         for ending in outcomes.revisions.values_mut().filter(|it| it.outcome == Outcome::Pending) {
             ending.outcome = Outcome::Superseded;
         }
-        let ending = app.rollout.as_ref().and_then(|rollout| rollout.ending());
+        let ending = app.rollout.as_ref().and_then(|rollout| rollout.revision_outcome());
         outcomes.revisions.insert(newest, ending.unwrap_or(Outcome::Pending.into()));
         self.put(outcomes);
     }
@@ -106,7 +106,7 @@ pub fn new_outcome(
                 || world.clusters.get(&it.name).is_none_or(|it| is_away(it)))
     };
     let own_rollout = app.rollout.as_ref().filter(|it| !it.has_failed());
-    let ending = own_rollout.and_then(|it| it.ending()).or_else(|| {
+    let ending = own_rollout.and_then(|it| it.revision_outcome()).or_else(|| {
         let counted = clusters.iter().filter(|it| stays(app, it) && !is_absent(it));
         judge(app.revision, &counted.collect::<Vec<_>>())
     });
@@ -115,7 +115,7 @@ pub fn new_outcome(
 
 /// The revisions that the app's clusters run. It is never empty.
 pub fn running_revisions(world: &World, app: &App, clusters: &[AppOnCluster]) -> BTreeSet<u32> {
-    let reverted_to = world.ending(&app.id, app.revision).and_then(|it| it.reverted_to);
+    let reverted_to = world.revision_outcome(&app.id, app.revision).and_then(|it| it.reverted_to);
     let last_known = reverted_to.unwrap_or(app.revision);
     let running = clusters.iter().filter_map(|it| match (it.phase, it.revision) {
         (Phase::Deleting | Phase::Pending | Phase::Unknown, _) => None,

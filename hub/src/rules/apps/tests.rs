@@ -180,7 +180,7 @@ fn a_promotion_takes_the_exact_revision_with_the_other_environments_values() {
 
     assert_eq!(refusal(promote_to(&mut draft, "prod", Some(1))).0, Refusal::Conflict);
     let prod = promote_to(&mut draft, "prod", Some(2)).unwrap().app;
-    let web = draft.placement(&prod).share(&fixtures::cluster("gcp"))[0].component;
+    let web = draft.placement(&prod).parts_on(&fixtures::cluster("gcp"))[0].component;
     let host = web.ingresses[0].host.as_ref().unwrap().to_string();
     assert_eq!((web.scale.replicas, host.as_str()), (4, "www.acme.test"));
     assert!(!promote_to(&mut draft, "prod", None).unwrap().changed);

@@ -63,6 +63,6 @@ fn served(world: &World, id: &AppId) -> Vec<Route> {
     routes(world.live_app(id).into_iter().flat_map(|app| app.variants_in_use()))
 }
 
-fn routes<'a>(variants_in_use: impl Iterator<Item = &'a [Component]>) -> Vec<Route> {
-    variants_in_use.flat_map(hosts::routes).map(|it| (it.host.clone(), it.path().clone())).collect()
+fn routes<'a>(variants: impl Iterator<Item = &'a [Component]>) -> Vec<Route> {
+    variants.flat_map(hosts::routes).map(|it| (it.host.clone(), it.path().clone())).collect()
 }

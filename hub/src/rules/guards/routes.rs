@@ -136,12 +136,13 @@ fn inspect_move(
         });
     }
     let (old, new) = (guard.before.placement(from), guard.after.placement(to));
-    let served = old.clusters().into_iter().filter(|name| serves(&old.share(name), old_route));
+    let served = old.clusters().into_iter().filter(|name| serves(&old.parts_on(name), old_route));
     let (followed, left): (Vec<&ClusterName>, Vec<_>) =
         served.partition(|name| serves(&new.due(name), route));
     // A rollout that fails would go back to a revision without the route.
     let may_go_back = to.baseline().is_some();
-    let late = followed.into_iter().filter(|name| may_go_back || !serves(&new.share(name), route));
+    let late =
+        followed.into_iter().filter(|name| may_go_back || !serves(&new.parts_on(name), route));
     let (late, left, from) = (some_of(late, ", "), some_of(left, ", "), &from.id);
     if !late.is_empty() {
         findings.hazards.push(Hazard {

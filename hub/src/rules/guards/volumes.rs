@@ -96,7 +96,7 @@ pub(super) fn inspect(
     origins: &SourceMap,
     findings: &mut Findings,
 ) {
-    let (was, now) = (guard.before.placement(previous), guard.after.placement(app).settled());
+    let (was, now) = (guard.before.placement(previous), guard.after.placement(app).once_settled());
     let old = Layout::of(shares(was));
     let staying = now.clusters().into_iter().filter(|name| !app.is_leaving(name));
     let new = Layout::of(staying.map(|name| (name, now.due(name))));
@@ -138,7 +138,7 @@ pub(super) fn common_host_volume<'a>(old: &'a App, new: &App) -> Option<&'a Volu
 }
 
 fn shares(placement: Placement<'_>) -> impl Iterator<Item = (&ClusterName, Vec<Part<'_>>)> {
-    placement.clusters().into_iter().map(move |name| (name, placement.share(name)))
+    placement.clusters().into_iter().map(move |name| (name, placement.parts_on(name)))
 }
 
 /// The hazard of the empty mount `new` taking the place of `old`, which has the data.

@@ -34,7 +34,7 @@ impl<'a, F: Fn(&ClusterName) -> Condition> MoveCheck<'a, F> {
         }
         // No wait if the cluster was deleted, has lost the copy, or is to run the app again.
         let Some(copy) = placement.old_copy(cluster) else { return Ok(()) };
-        if copy.is_whole && placement.settled().includes(cluster) {
+        if copy.is_whole && placement.once_settled().includes(cluster) {
             return Ok(());
         }
         let names: Names = copy.share.intent.components.iter().map(|it| &it.name).collect();

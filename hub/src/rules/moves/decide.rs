@@ -84,7 +84,7 @@ pub fn evacuate(
     cluster: &ClusterName,
 ) -> Result<Step, Wait> {
     let (placement, chosen) = (world.placement(app), app.chosen.as_ref().map(|it| &it.cluster));
-    let share = placement.without_old_copies().share(cluster);
+    let share = placement.without_old_copies().parts_on(cluster);
     if app.deleting || share.is_empty() {
         Err(Wait::Removing)
     } else if let Some(rollout) = app.active_rollout() {

@@ -94,7 +94,7 @@ impl Mover {
     }
 
     /// Decides each case on the draft as it stands, so that one move sees the one before.
-    pub fn play(
+    pub fn decide(
         &self,
         round: &Round,
         draft: &mut Draft,
@@ -136,7 +136,7 @@ impl Mover {
         visits
     }
 
-    /// Takes note of what [`Self::play`] returned, once that is stored.
+    /// Takes note of what [`Self::decide`] returned, once that is stored.
     pub fn remember(&mut self, visits: Vec<(Case, Visit)>) {
         self.visits.extend(visits);
     }

@@ -112,7 +112,7 @@ impl Scene {
     fn wait(&mut self, seconds: u32) {
         for _ in 0..seconds {
             if let Some(round) = self.mover.round(&self.hub, &self.fleet, self.readiness) {
-                let visits = self.mover.play(&round, &mut self.hub, &self.keys, &self.fleet);
+                let visits = self.mover.decide(&round, &mut self.hub, &self.keys, &self.fleet);
                 self.mover.remember(visits);
             }
             self.readiness.listened += Duration::from_secs(1);

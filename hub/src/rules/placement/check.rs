@@ -125,9 +125,10 @@ pub fn change(
     let apps = after.live_apps_of(tenant);
     // A rollout may end on either of its two revisions.
     for app in apps.flat_map(|app| app.baseline().into_iter().chain([&**app])) {
-        let (old, new) = (before.placement(app).settled(), after.placement(app).settled());
+        let (old, new) =
+            (before.placement(app).once_settled(), after.placement(app).once_settled());
         for cluster in clusters.iter().filter_map(|name| after.clusters.get(*name)) {
-            let (name, had) = (&cluster.name, old.share(&cluster.name));
+            let (name, had) = (&cluster.name, old.parts_on(&cluster.name));
             if had.is_empty() {
                 continue;
             }
@@ -139,7 +140,7 @@ pub fn change(
                 ));
             }
             freed += demand(&had, cluster);
-            taken += demand(&new.share(name), cluster);
+            taken += demand(&new.parts_on(name), cluster);
         }
     }
     if freed == taken {

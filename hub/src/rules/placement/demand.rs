@@ -28,7 +28,7 @@ impl Placement<'_> {
         let names = self.old_copies.into_iter().flat_map(OldCopies::clusters);
         let clusters = names.filter_map(|name| self.world.clusters.get(name));
         let of = |cluster: &Cluster| {
-            let mut share = self.share(&cluster.name);
+            let mut share = self.parts_on(&cluster.name);
             let is_whole = share.iter().all(Part::is_old_copy);
             share.retain(Part::is_old_copy);
             let copy = demand(&share, cluster);
@@ -43,7 +43,7 @@ impl Placement<'_> {
     /// at least that of the baseline.
     pub fn own_demand(self) -> Compute {
         let of = |placement: Self, cluster: &Cluster| {
-            let mut share = placement.share(&cluster.name);
+            let mut share = placement.parts_on(&cluster.name);
             share.retain(|it| !it.is_old_copy());
             let own = demand(&share, cluster);
             if share.is_empty() { own } else { own.larger(self.fallback(cluster)) }
@@ -53,7 +53,7 @@ impl Placement<'_> {
         }
         let mut names = self.clusters();
         names.extend(self.unreached());
-        let on = |cluster: &Cluster| of(self, cluster).larger(of(self.settled(), cluster));
+        let on = |cluster: &Cluster| of(self, cluster).larger(of(self.once_settled(), cluster));
         let clusters = names.into_iter().filter_map(|name| self.world.clusters.get(name));
         let back =
             self.app.baseline().map(|it| self.world.placement(it).without_old_copies().demand());
@@ -88,7 +88,7 @@ impl Placement<'_> {
                 let is_due = |on: &Cluster| has(&self.due(&on.name), &part.component.name);
                 !is_due(cluster) && self.candidates().any(is_due)
             };
-            let mut replaced = world.placement(stored).without_old_copies().share(&cluster.name);
+            let mut replaced = world.placement(stored).without_old_copies().parts_on(&cluster.name);
             replaced.retain(|part| !moves(part));
             return reserved.larger(demand(&replaced, cluster));
         }

@@ -17,7 +17,7 @@ use crate::rules::intents;
 impl<'a> Placement<'a> {
     /// The placement as it will be once the app's rollout is complete and its old copies are gone.
     #[must_use]
-    pub fn settled(self) -> Self {
+    pub fn once_settled(self) -> Self {
         Self { rollout: None, old_copies: None, ..self }
     }
 
@@ -47,12 +47,14 @@ impl<'a> Placement<'a> {
 
     /// Whether the cluster runs the app now, and is to go on doing so.
     pub fn stays_on(self, cluster: &ClusterName) -> bool {
-        self.includes(cluster) && self.settled().includes(cluster) && !self.app.is_leaving(cluster)
+        self.includes(cluster)
+            && self.once_settled().includes(cluster)
+            && !self.app.is_leaving(cluster)
     }
 
     /// The clusters that are due the newest revision, and have not been sent all of it.
     pub fn unreached(self) -> Vec<&'a ClusterName> {
-        self.settled().clusters().into_iter().filter(|name| self.is_waiting(name)).collect()
+        self.once_settled().clusters().into_iter().filter(|name| self.is_waiting(name)).collect()
     }
 
     #[must_use]
@@ -78,7 +80,7 @@ impl World {
     /// revision's source, for a restored hub.
     pub fn clusters_left_by(&self, next: &App) -> BTreeSet<ClusterName> {
         let Some(current) = self.live_app(&next.id) else { return BTreeSet::new() };
-        let (before, after) = (self.placement(current), self.placement(next).settled());
+        let (before, after) = (self.placement(current), self.placement(next).once_settled());
         let left = before.clusters().into_iter().filter(|name| !after.includes(name));
         let left: Vec<_> = left.cloned().collect();
         Transition { before, after }.by_revision(&left).named_in_source()

@@ -95,7 +95,7 @@ impl Placement<'_> {
             // An old copy does not count, since the new one may need the claim to become healthy.
             let placement = self.world.placement(app).without_old_copies();
             let needs_it = |other: &ClusterName| {
-                let mut parts = placement.share(other).into_iter().chain(placement.due(other));
+                let mut parts = placement.parts_on(other).into_iter().chain(placement.due(other));
                 parts.any(|part| part.component.bindings.contains(&id.name))
             };
             let mut others = placement.candidates().map(|other| &other.name);

@@ -5,7 +5,7 @@
 //! quota, and what still runs of [`earlier`] revisions during a rollout or a move.
 //!
 //! For one cluster, [`Placement::asked`] is what the file sends there, [`Placement::due`] is the
-//! part of that which may run there, and [`Placement::share`] is what it is sent now.
+//! part of that which may run there, and [`Placement::parts_on`] is what it is sent now.
 
 pub mod check;
 mod demand;
@@ -91,11 +91,11 @@ impl<'a> Placement<'a> {
     }
 
     pub fn includes(self, cluster: &ClusterName) -> bool {
-        !self.share(cluster).is_empty()
+        !self.parts_on(cluster).is_empty()
     }
 
     /// What runs on `cluster`, its old copy included.
-    pub fn share(self, cluster: &ClusterName) -> Vec<Part<'a>> {
+    pub fn parts_on(self, cluster: &ClusterName) -> Vec<Part<'a>> {
         let mut parts = self.assigned(cluster);
         let copy = self.old_copy(cluster);
         if let Some((copy, name)) = copy.and_then(|it| Some((it, it.clusters.get(cluster)?))) {

@@ -97,10 +97,11 @@ impl<'a> Loss<'a> {
             old.baseline().zip(app.baseline()).into_iter().chain([(&**old, app)]).collect();
         let mut loss = Self::default();
         for &(old, new) in &revisions {
-            let (old, new) = (before.placement(old).settled(), after.placement(new).settled());
+            let (old, new) =
+                (before.placement(old).once_settled(), after.placement(new).once_settled());
             for &cluster in clusters {
-                let staying = new.share(cluster);
-                for component in old.share(cluster).into_iter().map(|part| part.component) {
+                let staying = new.parts_on(cluster);
+                for component in old.parts_on(cluster).into_iter().map(|part| part.component) {
                     let (name, spec) = (&component.name, &new.app.spec);
                     // The same Git commit may have dropped the component from the file.
                     if has(&staying, name) || spec.every_component().all(|it| it.name != *name) {
@@ -112,7 +113,7 @@ impl<'a> Loss<'a> {
                     }
                     // A component that only an override adds is meant to come and go with it.
                     if spec.components.iter().any(|it| it.name == *name)
-                        && !new.candidates().any(|it| has(&new.share(&it.name), name))
+                        && !new.candidates().any(|it| has(&new.parts_on(&it.name), name))
                     {
                         loss.homeless.get_or_insert(component);
                     }
@@ -122,7 +123,7 @@ impl<'a> Loss<'a> {
         if loss.clusters.is_empty() {
             return None;
         }
-        let is_nowhere = |app: &App| after.placement(app).settled().clusters().is_empty();
+        let is_nowhere = |app: &App| after.placement(app).once_settled().clusters().is_empty();
         Some(Self { is_total: revisions.iter().all(|(_, new)| is_nowhere(new)), ..loss })
     }
 

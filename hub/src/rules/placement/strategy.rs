@@ -132,7 +132,7 @@ fn least_loaded<'a>(
         let other = world.placement(other);
         for cluster in other.candidates() {
             *placed.entry(&cluster.name).or_default() +=
-                reservation(&other.share(&cluster.name), cluster);
+                reservation(&other.parts_on(&cluster.name), cluster);
         }
     }
     able.iter().copied().min_by_key(|&cluster| {

@@ -42,7 +42,7 @@ impl Transition<'_> {
         let is_new = |name: &ComponentName| known.spec.every_component().all(|it| it.name != *name);
         let clusters = Vec::from_iter(&before.clusters() | &assigned.clusters());
         self.old_copies(&clusters, |cluster, lost| {
-            let staying = assigned.share(cluster);
+            let staying = assigned.parts_on(cluster);
             if staying.is_empty() {
                 return left.contains(cluster);
             }
@@ -61,7 +61,7 @@ impl Transition<'_> {
         let mut old_copies = before.app.old_copies.clone();
         for &cluster in clusters {
             let (ran, assigned) =
-                (before.share(cluster), after.without_old_copies().share(cluster));
+                (before.parts_on(cluster), after.without_old_copies().parts_on(cluster));
             let was_assigned = |part: &Part<'_>| {
                 ran.iter().any(|it| !it.is_old_copy() && it.component.name == part.component.name)
             };
@@ -133,7 +133,7 @@ impl Transition<'_> {
         // If other components stay, the kept ones are sent again with each new revision. A cluster
         // that has reverted would then retry the failed ones, so it keeps the last healthy ones.
         let good = before.world.reverted_to(app).filter(|_| !staying.is_empty());
-        let good = good.map(|it| before.world.placement(it).share(cluster)).unwrap_or_default();
+        let good = good.map(|it| before.world.placement(it).parts_on(cluster)).unwrap_or_default();
         let running = kept.iter().map(|part| {
             let same = good.iter().find(|it| it.component.name == part.component.name);
             same.filter(|_| !part.is_old_copy()).unwrap_or(part).component.clone()

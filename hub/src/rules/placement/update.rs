@@ -37,10 +37,11 @@ pub fn follow(draft: &mut Draft, before: &World, tenant: &TenantName, clusters: 
     let after = World::clone(draft);
     let has_quota = quotas::limits(&after, tenant).limits_compute();
     for app in after.live_apps_of(tenant) {
-        let (old, new) = (before.placement(app).settled(), after.placement(app).settled());
+        let (old, new) =
+            (before.placement(app).once_settled(), after.placement(app).once_settled());
         let (mut changes, mut withheld) = (ClusterChanges::default(), app.withheld.clone());
         for &name in clusters {
-            let (had, due) = (old.share(name), new.due(name));
+            let (had, due) = (old.parts_on(name), new.due(name));
             match (had.is_empty(), due.is_empty()) {
                 (true, true) => _ = withheld.remove(name),
                 (true, false) if has_quota || withheld.contains(name) => {
@@ -99,8 +100,8 @@ pub fn regain(draft: &mut Draft, app: &App, gained: BTreeSet<&ClusterName>) {
 /// Stores `new`, which differs from `old` in its choice of cluster.
 pub fn follow_choice(draft: &mut Draft, old: &App, new: &App) {
     let world = World::clone(draft);
-    let (before, after) = (world.placement(old), world.placement(new).settled());
-    let (had, has) = (before.settled().clusters(), after.clusters());
+    let (before, after) = (world.placement(old), world.placement(new).once_settled());
+    let (had, has) = (before.once_settled().clusters(), after.clusters());
     let old_copies = Transition { before, after }.by_placement(&Vec::from_iter(&had | &has));
     let changes = ClusterChanges { gained: &has - &had, lost: &had - &has, is_reshaped: false };
     changes.store(draft, old, App { old_copies, ..new.clone() });
@@ -118,8 +119,9 @@ pub fn take_off(draft: &mut Draft, app: &App, clusters: &BTreeSet<&ClusterName>)
     let may_run =
         |name: &&ClusterName| placement.includes(name) || placement.old_copy(name).is_some();
     let running = clusters.iter().copied().filter(may_run);
-    let (trimmed, emptied): (Vec<_>, Vec<_>) = running
-        .partition(|name| app.old_copies.on(name).is_some() && placement.settled().includes(name));
+    let (trimmed, emptied): (Vec<_>, Vec<_>) = running.partition(|name| {
+        app.old_copies.on(name).is_some() && placement.once_settled().includes(name)
+    });
     let is_news = !trimmed.is_empty() || !emptied.is_empty();
     let version = if is_news { app.version.placed_at(draft.generation()) } else { app.version };
     replace(draft, app, App { version, old_copies, ..app.clone() });

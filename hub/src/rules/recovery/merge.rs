@@ -70,9 +70,9 @@ pub fn lacks_tenant(
 pub fn missed_deletions(world: &World, cluster: &ClusterName, cached: &Digest) -> Digest {
     let outdated = world.tombstones.values().filter_map(|tombstone| {
         let (key, version) = cached.get_key_value(&tombstone.key)?;
-        let is_overlooked =
+        let is_missed =
             tombstone.deleted > Some(*version) && is_news(world, cluster, key, *version);
-        is_overlooked.then(|| (key.clone(), *version))
+        is_missed.then(|| (key.clone(), *version))
     });
     outdated.collect()
 }

@@ -56,9 +56,9 @@ pub fn restore_partial_copies(
     let Some(app) = world.apps.get(&cached.id).filter(|app| app.active_rollout().is_none()) else {
         return;
     };
-    let (placement, mut next) = (world.placement(app).settled(), App::clone(app));
+    let (placement, mut next) = (world.placement(app).once_settled(), App::clone(app));
     for cluster in leaving {
-        let staying = placement.share(cluster);
+        let staying = placement.parts_on(cluster);
         if staying.is_empty() || (cluster != holder && app.old_copies.on(cluster).is_some()) {
             continue;
         }

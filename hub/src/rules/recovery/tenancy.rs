@@ -7,10 +7,10 @@ use nomadpaas_shared::model::{Generation, Version};
 use nomadpaas_shared::names::{ClusterName, TenantName};
 use uuid::Uuid;
 
-use crate::model::{Ancestry, Draft, EventKind, TenantRecord, World};
-use crate::rules::ancestry::{edit, reissue};
+use crate::model::{Draft, EventKind, NameHistory, TenantRecord, World};
 use crate::rules::gitops::sources;
 use crate::rules::recovery::merge;
+use crate::rules::tenant_names::{edit, reissue};
 use crate::rules::{apps, certificates, resources, secrets, tombstones};
 
 /// Deletes what belonged to the tenant of this name that was deleted `at` that version, so that
@@ -56,7 +56,7 @@ pub fn renew(draft: &mut Draft, name: &TenantName, deleted: Version) {
 /// Checks which tenant an `intent` from `cluster` belongs to, and records a conflict if it is
 /// another tenant of the same name. Returns whether the hub may go on to recover the intent.
 pub fn admit(draft: &mut Draft, cluster: &ClusterName, intent: &Intent) -> bool {
-    let (key, ancestry) = (intent.key(), draft.ancestries.get(intent.key().tenant()).cloned());
+    let (key, history) = (intent.key(), draft.name_histories.get(intent.key().tenant()).cloned());
     let Some(ours) = draft.live_tenant(key.tenant()).cloned() else { return true };
     let (id, name) = match &intent.body {
         Body::Tenant(theirs) => (Some(theirs.id), &theirs.name),
@@ -64,7 +64,7 @@ pub fn admit(draft: &mut Draft, cluster: &ClusterName, intent: &Intent) -> bool 
         _ => (intent.owner, key.tenant()),
     };
     let Some(id) = id.filter(|id| *id != ours.tenant.id) else { return true };
-    let lineage = ancestry.as_ref().map(|it| &it.lineage);
+    let lineage = history.as_ref().map(|it| &it.lineage);
     let deleted = merge::deleted(draft, &ObjectKey::Tenant(name.clone()));
     if lineage.is_some_and(|it| it.merged.contains(&id)) || Some(intent.version) <= deleted {
         return true;
@@ -81,7 +81,8 @@ pub fn admit(draft: &mut Draft, cluster: &ClusterName, intent: &Intent) -> bool 
 /// Notes that `cluster` has the tenant `id` under a name that the hub has given to another.
 pub fn note_conflict(draft: &mut Draft, cluster: &ClusterName, name: &TenantName, id: Uuid) {
     let is_other = draft.tenants.get(name).is_some_and(|it| !it.deleting && it.tenant.id != id);
-    let is_merged = draft.ancestries.get(name).is_some_and(|it| it.lineage.merged.contains(&id));
+    let is_merged =
+        draft.name_histories.get(name).is_some_and(|it| it.lineage.merged.contains(&id));
     if !is_other || is_merged || draft.conflicting_tenant(name, cluster).is_some() {
         return;
     }
@@ -142,7 +143,7 @@ fn resolve_conflict(
 /// Recovers the history of a tenant's name from the tenant's intent, or from its removal.
 pub fn merge_history(draft: &mut Draft, intent: &Intent) {
     let (name, Some(theirs)) = (intent.key().tenant().clone(), &intent.lineage) else { return };
-    edit(draft, &name, intent.owner, |Ancestry { id, lineage, .. }| {
+    edit(draft, &name, intent.owner, |NameHistory { id, lineage, .. }| {
         lineage.deleted.extend(&theirs.deleted);
         lineage.purged.extend(&theirs.purged);
         match &intent.body {

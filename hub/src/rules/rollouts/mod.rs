@@ -254,7 +254,7 @@ fn reissue(draft: &mut Draft, keys: &Keys, app: &App, baseline: &App) -> Option<
 
 /// Whether completing it would leave the app nowhere, when going back would not.
 fn has_lost_its_clusters(world: &World, app: &App, rollout: &Rollout) -> bool {
-    let has_home = |app: &App| !world.placement(app).settled().clusters().is_empty();
+    let has_home = |app: &App| !world.placement(app).once_settled().clusters().is_empty();
     rollout.waves().next().is_some() && !has_home(app) && app.baseline().is_some_and(has_home)
 }
 

@@ -75,7 +75,7 @@ pub fn late(placement: Placement<'_>, planned: &[Stage], clusters: &[&Cluster]) 
     // By the last of their steps: the clusters, and whether any of their steps needs an approval.
     let mut groups: BTreeMap<usize, (Vec<&ClusterName>, bool)> = BTreeMap::new();
     for cluster in clusters {
-        let turns = turns(placement.settled(), &steps, cluster);
+        let turns = turns(placement.once_settled(), &steps, cluster);
         let last = turns.values().copied().max().unwrap_or(0);
         let (members, asks) = groups.entry(last).or_default();
         members.push(&cluster.name);
@@ -135,7 +135,7 @@ fn turns<'a>(
     steps: &'a [Step],
     cluster: &Cluster,
 ) -> BTreeMap<&'a ComponentName, usize> {
-    let (spec, parts) = (&placement.app.spec, placement.share(&cluster.name));
+    let (spec, parts) = (&placement.app.spec, placement.parts_on(&cluster.name));
     let deploys = steps.iter().enumerate().filter_map(|(index, step)| match &step.action {
         Action::Deploy(deploy) => Some((index, deploy)),
         Action::Suspend { .. } => None,
@@ -190,7 +190,7 @@ impl Rollout {
             baseline,
             spread: previous.map(|it| Spread::of(world.placement(it))).unwrap_or_default(),
             inline_secrets: previous.into_iter().flat_map(App::inline_secrets).cloned().collect(),
-            stages: stages(world.placement(app).settled()),
+            stages: stages(world.placement(app).once_settled()),
             at: 0,
             since: now,
             soaking_since: None,

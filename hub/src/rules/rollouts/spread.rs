@@ -17,7 +17,7 @@ impl Spread {
         let (app, mut spread) = (placement.app, Self::default());
         let mut known: BTreeMap<Outline, usize> = BTreeMap::new();
         for cluster in placement.clusters() {
-            let (parts, earlier) = (placement.share(cluster), placement.earlier(cluster));
+            let (parts, earlier) = (placement.parts_on(cluster), placement.earlier(cluster));
             let share = || intents::snapshot(app, &parts);
             let index = match earlier {
                 Some(earlier) => spread.intern(earlier),
@@ -52,7 +52,7 @@ impl Spread {
     /// far. A cluster that no longer matches the revision keeps what it has.
     pub fn open(&mut self, wave: &Wave, placement: Placement<'_>) {
         for cluster in &wave.clusters {
-            if self.has_reached(cluster) || !placement.settled().includes(cluster) {
+            if self.has_reached(cluster) || !placement.once_settled().includes(cluster) {
                 continue;
             }
             let Some(so_far) = wave.partly.get(cluster) else {

@@ -16,7 +16,7 @@ use crate::model::{App, RevisionOutcome, Rollout, Stage, Wait, World, some_of};
 const NAMED: usize = 50;
 
 /// Adjusts `view`, which was made from each cluster's own status, for the app's rollout or revert.
-pub fn qualify(world: &World, app: &App, mut view: AppView) -> AppView {
+pub fn add_rollout_status(world: &World, app: &App, mut view: AppView) -> AppView {
     if let Some(running) = world.reverted_to(app) {
         view.urls = urls(running);
     }
@@ -174,7 +174,7 @@ impl Rollout {
     }
 
     /// The outcome that it gives its revision. `None` while it is open, and if it had no wave.
-    pub fn ending(&self) -> Option<RevisionOutcome> {
+    pub fn revision_outcome(&self) -> Option<RevisionOutcome> {
         let failure =
             |outcome: Outcome| RevisionOutcome { cause: self.message(&[]), ..outcome.into() };
         match self.state {

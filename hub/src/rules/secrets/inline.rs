@@ -61,9 +61,9 @@ pub fn discard<'a>(
 pub fn unset(world: &World, keys: &Keys, env: &EnvId, manifest: &Manifest) -> Vec<FieldNote> {
     let mut seen = BTreeSet::new();
     let mut warnings = Vec::new();
-    let variants_in_use = manifest.app.variants_in_use();
+    let variants = manifest.app.variants_in_use();
     for (variant, component) in
-        variants_in_use.flat_map(|(variant, all)| all.iter().map(move |it| (variant, it)))
+        variants.flat_map(|(variant, all)| all.iter().map(move |it| (variant, it)))
     {
         let mut warn = |detail: String| {
             if seen.insert(detail.clone()) {

@@ -81,7 +81,7 @@ impl<'a> View<'a> {
             .collect();
         let contested = self
             .world
-            .ancestries
+            .name_histories
             .values()
             .filter(|it| it.name_conflicts.contains_key(&cluster.name));
         problems.extend(contested.map(|it| {
@@ -168,7 +168,7 @@ impl<'a> View<'a> {
             git: ownership::provenance(self.world, &Object::from(app)),
             updated_at: app.updated_at,
         };
-        crate::rules::rollouts::view::qualify(self.world, app, view)
+        crate::rules::rollouts::view::add_rollout_status(self.world, app, view)
     }
 
     /// The outcome of the app's revision on `clusters`, if there is one that is not stored yet.
@@ -271,7 +271,7 @@ impl<'a> View<'a> {
     fn routes(self, app: &App, cluster: &Cluster) -> Option<Condition> {
         let placement = self.world.placement(app);
         let version = placement.earlier(&cluster.name).map_or(app.version, |it| it.version);
-        let share = placement.share(&cluster.name);
+        let share = placement.parts_on(&cluster.name);
         if share.iter().all(|part| part.component.ingresses.is_empty()) {
             return None;
         }
@@ -285,9 +285,9 @@ impl<'a> View<'a> {
         });
         // A cluster with no edge at all is served by a proxy that reads the services' tags.
         let has_edge = self.presence(cluster).is_some_and(|it| !it.edges.is_empty());
-        let unknown_condition =
+        let unknown =
             || Condition::new(Phase::Unknown, "no agent that renders routes is connected");
-        Condition::worst(nodes).or_else(|| has_edge.then(unknown_condition))
+        Condition::worst(nodes).or_else(|| has_edge.then(unknown))
     }
 
     /// What the cluster's writer says of the object.

@@ -18,7 +18,7 @@ impl View<'_> {
         /// Enough to show the problem. The status has every cluster.
         const MOST: usize = 10;
 
-        let placement = self.world.placement(app).settled();
+        let placement = self.world.placement(app).once_settled();
         let warnings = placement.clusters().into_iter().filter_map(|name| {
             let gap = self.caddy_gap(app, placement, self.world.clusters.get(name)?)?;
             Some(remark(format!("on {name}, {gap}")))
@@ -47,7 +47,7 @@ impl View<'_> {
         }
         let tenant = self.world.tenants.get(&app.id.tenant)?.tenant.chain.settings;
         let (mut lacks_limit, mut lacks_breaker) = (false, false);
-        for part in placement.share(&cluster.name) {
+        for part in placement.parts_on(&cluster.name) {
             for settings in part.component.ingresses.iter().map(|it| it.options.over(tenant)) {
                 lacks_limit |= settings.rate_limit.is_on();
                 lacks_breaker |= settings.circuit_breaker.is_on();
@@ -67,14 +67,14 @@ impl View<'_> {
     /// The hosts that a deploy takes from unmanaged services. The view's world has the deploy of
     /// `app`, and `before` does not.
     pub fn takeovers(self, before: &World, app: &App) -> Vec<FieldNote> {
-        let (placement, mut notes) = (self.world.placement(app).settled(), BTreeSet::new());
+        let (placement, mut notes) = (self.world.placement(app).once_settled(), BTreeSet::new());
         for name in placement.clusters() {
             let writer = self.world.clusters.get(name).and_then(|cluster| self.writer(cluster));
             let unmanaged = writer.map_or(&[][..], |it| &it.health.unmanaged_hosts);
             if unmanaged.is_empty() {
                 continue;
             }
-            let share = placement.share(name);
+            let share = placement.parts_on(name);
             let claims =
                 share.iter().flat_map(|it| hosts::routes(std::slice::from_ref(it.component)));
             for claimed in claims.map(|claim| claim.host) {

@@ -24,7 +24,7 @@ fn replace(hub: &mut Draft, name: &str) -> Uuid {
 
 fn without_tenants(hub: &Draft) -> Draft {
     let mut backup = World::clone(hub);
-    (backup.tenants, backup.ancestries, backup.apps) = Default::default();
+    (backup.tenants, backup.name_histories, backup.apps) = Default::default();
     restore(backup, hub)
 }
 

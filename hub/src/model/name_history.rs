@@ -12,7 +12,7 @@ use super::World;
 /// The tenants that have had one name. The record outlives them. A tenant that release 0.1.0
 /// created has none until it needs one.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Ancestry {
+pub struct NameHistory {
     pub name: TenantName,
     /// The id of the tenant that has the name, or had it last.
     pub id: Uuid,
@@ -29,15 +29,17 @@ impl World {
     /// The id of the tenant that has the name, or had it last.
     pub fn owner_id(&self, name: &TenantName) -> Option<Uuid> {
         let live = self.tenants.get(name).map(|record| record.tenant.id);
-        live.or_else(|| self.ancestries.get(name).map(|it| it.id))
+        live.or_else(|| self.name_histories.get(name).map(|it| it.id))
     }
 
     pub fn conflicting_tenant(&self, name: &TenantName, cluster: &ClusterName) -> Option<Uuid> {
-        self.ancestries.get(name)?.name_conflicts.get(cluster).copied()
+        self.name_histories.get(name)?.name_conflicts.get(cluster).copied()
     }
 
     /// Whether the tenant is the first of its name. Only then does the name alone identify it.
     pub fn is_first_of_its_name(&self, name: &TenantName) -> bool {
-        self.ancestries.get(name).is_none_or(|it| it.lineage.deleted.iter().all(|id| *id == it.id))
+        self.name_histories
+            .get(name)
+            .is_none_or(|it| it.lineage.deleted.iter().all(|id| *id == it.id))
     }
 }

@@ -11,12 +11,14 @@ use nomadpaas_shared::names::{AppId, TenantName};
 use uuid::Uuid;
 
 use super::{tenants, tombstones};
-use crate::model::{Ancestry, App, Draft, EventKind, Refusal, Result, TenantRecord, World, remark};
+use crate::model::{
+    App, Draft, EventKind, NameHistory, Refusal, Result, TenantRecord, World, remark,
+};
 
 /// Records that a new tenant has the name. It does not inherit mesh grants to a deleted one.
 pub(super) fn begin(draft: &mut Draft, name: &TenantName, id: Uuid) {
     let mut lineage = TenantHistory::default();
-    if let Some(last) = draft.ancestries.get(name) {
+    if let Some(last) = draft.name_histories.get(name) {
         lineage.deleted = &last.lineage.deleted | &last.lineage.merged;
         lineage.deleted.insert(last.id);
         lineage.purged.clone_from(&last.lineage.purged);
@@ -28,12 +30,12 @@ pub(super) fn begin(draft: &mut Draft, name: &TenantName, id: Uuid) {
         let granting = draft.apps.values().filter(|app| grantees(app).contains(name));
         lineage.void_grants = granting.map(|app| app.id.clone()).collect();
     }
-    draft.put(Ancestry { name: name.clone(), id, lineage, name_conflicts: [].into() });
+    draft.put(NameHistory { name: name.clone(), id, lineage, name_conflicts: [].into() });
 }
 
 /// Keeps the tenant's id for after its record is gone.
 pub(super) fn note_deletion(draft: &mut Draft, name: &TenantName, cause: Cause) {
-    edit(draft, name, None, |Ancestry { id, lineage, name_conflicts, .. }| {
+    edit(draft, name, None, |NameHistory { id, lineage, name_conflicts, .. }| {
         name_conflicts.clear();
         if cause == Cause::Purged {
             lineage.purged.extend(lineage.merged.iter().chain([&*id]));
@@ -44,8 +46,8 @@ pub(super) fn note_deletion(draft: &mut Draft, name: &TenantName, cause: Cause) 
 /// Forgets each stale mesh grant that `app` has dropped, so that a later revision can grant access
 /// to the new tenant of that name.
 pub(super) fn note_grants(draft: &mut Draft, app: &App) {
-    let is_void = |id: &AppId, it: &Ancestry| it.lineage.void_grants.contains(id);
-    let ended = draft.ancestries.values().filter(|it| is_void(&app.id, it));
+    let is_void = |id: &AppId, it: &NameHistory| it.lineage.void_grants.contains(id);
+    let ended = draft.name_histories.values().filter(|it| is_void(&app.id, it));
     let ended = ended.filter(|it| !grantees(app).contains(&it.name)).map(|it| it.name.clone());
     for name in ended.collect::<Vec<_>>() {
         edit(draft, &name, None, |it| _ = it.lineage.void_grants.remove(&app.id));
@@ -56,7 +58,7 @@ pub(super) fn note_grants(draft: &mut Draft, app: &App) {
 /// A warning for each of the app's mesh grants whose tenant was deleted and created again.
 pub(super) fn stale_grant_warnings(world: &World, app: &App) -> Vec<FieldNote> {
     let is_void = |name: &&TenantName| {
-        world.ancestries.get(*name).is_some_and(|it| it.lineage.void_grants.contains(&app.id))
+        world.name_histories.get(*name).is_some_and(|it| it.lineage.void_grants.contains(&app.id))
     };
     let warnings = grantees(app).into_iter().filter(is_void).map(|name| {
         remark(format!(
@@ -76,7 +78,7 @@ fn grantees(app: &App) -> BTreeSet<&TenantName> {
 /// and settings, and gets their apps, secrets and data.
 pub fn merge(draft: &mut Draft, tenant: &str) -> Result<()> {
     let Tenant { name, created_at, .. } = &tenants::live(draft, tenant)?.tenant.clone();
-    if draft.ancestries.get(name).is_none_or(|it| it.name_conflicts.is_empty()) {
+    if draft.name_histories.get(name).is_none_or(|it| it.name_conflicts.is_empty()) {
         return Err(Refusal::Conflict.because(format!("no cluster has another tenant {name}")));
     }
     if let Some(app) = draft.apps_of(name).find(|app| app.deleting) {
@@ -106,16 +108,16 @@ pub fn edit(
     draft: &mut Draft,
     name: &TenantName,
     last: Option<Uuid>,
-    change: impl FnOnce(&mut Ancestry),
+    change: impl FnOnce(&mut NameHistory),
 ) {
     let live = draft.tenants.get(name).map(|it| it.tenant.id);
     let Some(id) = live.or(last).or_else(|| draft.owner_id(name)) else { return };
     let known =
-        draft.ancestries.get(name).map(|it| (it.lineage.clone(), it.name_conflicts.clone()));
+        draft.name_histories.get(name).map(|it| (it.lineage.clone(), it.name_conflicts.clone()));
     let (lineage, name_conflicts) = known.unwrap_or_default();
-    let mut ancestry = Ancestry { name: name.clone(), id, lineage, name_conflicts };
-    change(&mut ancestry);
-    draft.put(ancestry);
+    let mut history = NameHistory { name: name.clone(), id, lineage, name_conflicts };
+    change(&mut history);
+    draft.put(history);
 }
 
 #[cfg(test)]
