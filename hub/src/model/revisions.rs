@@ -1,5 +1,5 @@
 //! Each app's last revisions, and how they ended. Like events, the revisions are in the store and
-//! not in memory. Their outcomes are in the [`World`], because a deploy and a promotion decide by them.
+//! not in memory. Their outcomes are in the [`World`], because deploys decide by them.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;

@@ -70,7 +70,7 @@ pub struct RollCallTimer {
 }
 
 impl RollCallTimer {
-    /// Whether the roll call may end. If clusters are enrolled and no agent ever connects, it never may.
+    /// Whether the roll call may end. It never does while enrolled clusters have shown no agent.
     pub fn is_over(
         &mut self,
         world: &World,

@@ -60,7 +60,7 @@ impl Membership {
         Ok(Self { me, pulses: watch::Sender::default() })
     }
 
-    /// Waits up to [`REPLICA_WAIT`] for [`Self::run`] to add the other replicas' agents to the fleet.
+    /// Waits up to [`REPLICA_WAIT`] for [`Self::run`] to hear of the other replicas' agents.
     pub async fn warm_up(&self, hub: &Hub) {
         let Some(me) = &self.me else { return };
         let others: Vec<_> = hub.state.roster().borrow().members().map(|it| it.id).collect();

@@ -1,4 +1,4 @@
-//! Judges from the clusters' reports how a revision has ended, and records that in its app's history.
+//! Judges from the clusters' reports how a revision has ended, and records that in the history.
 
 use std::collections::BTreeSet;
 

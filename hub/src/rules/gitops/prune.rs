@@ -66,8 +66,8 @@ impl<'a> Pruner<'a> {
         })
     }
 
-    /// Prunes the apps or the claims. Claims come last, since any app may be bound to one. No data is
-    /// deleted, and each removal keeps to its cluster's deletion budget.
+    /// Prunes the apps or the claims. Claims come last, since any app may be bound to one. No data
+    /// is deleted, and each removal keeps to its cluster's deletion budget.
     pub fn prune(self, draft: &mut Draft, kind: AppKind) -> Result<()> {
         for owned in self.left(&World::clone(draft)) {
             if self.reason_to_keep(draft, owned).is_some() || !apply::is_live(draft, &owned.object)

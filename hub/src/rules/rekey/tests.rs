@@ -59,7 +59,7 @@ fn a_key_from_after_a_rotation_of_the_ca_does_not_go_to_an_old_certificate() {
 }
 
 #[test]
-fn a_ca_of_an_earlier_hub_key_vouches_only_for_a_known_key_under_its_own_name() {
+fn a_ca_of_an_earlier_hub_key_is_trusted_only_for_a_known_key_under_its_own_name() {
     let mut draft = draft();
     let behind = join(&mut draft, "a", ROTATES_KEYS).unwrap();
     authority::rotate(&mut draft);

@@ -198,8 +198,8 @@ pub fn liveness_peers<'a>(
 
 /// The soak time of one rollout's current wave.
 ///
-/// It runs only between two observations that both found the wave healthy. It starts from the time that
-/// the rollout has stored, so a hub that takes over carries on from there.
+/// It runs only between two observations that both found the wave healthy. It starts from the time
+/// that the rollout has stored, so a hub that takes over carries on from there.
 pub struct SoakClock {
     soaked: Duration,
     /// When the last observation was, if it found the wave healthy.

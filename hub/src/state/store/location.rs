@@ -21,7 +21,9 @@ pub enum Location {
     Sqlite(PathBuf),
     #[display("memory:")]
     Memory,
-    #[display("postgres://{}:{}/{}", _0.get_host(), _0.get_port(), _0.get_database().unwrap_or_default())]
+    #[display(
+        "postgres://{}:{}/{}", _0.get_host(), _0.get_port(), _0.get_database().unwrap_or_default()
+    )]
     Postgres(Box<PgConnectOptions>),
     Etcd(etcd::Address),
 }

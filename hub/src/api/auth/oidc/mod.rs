@@ -11,7 +11,6 @@ use std::time::Duration;
 use chrono::DateTime;
 use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::{AlgorithmFamily, Validation};
-use jwks::Jwks;
 use nomadpaas_shared::api::sign_in::{AuthorizationCode, IssuedToken, TokenRequest};
 use reqwest::Url;
 use reqwest::header::CONTENT_TYPE;
@@ -23,6 +22,7 @@ use url::form_urlencoded;
 use crate::model::settings::OidcSettings;
 use crate::model::{Caller, Credential, Error, Grant, Refusal, Result, World};
 use crate::state::State;
+use jwks::Jwks;
 
 /// The least time between two fetches of the keys, however many unknown ones callers name.
 pub const PAUSE: Duration = Duration::from_secs(5);
@@ -153,7 +153,8 @@ fn refuse(what: &str) -> Error {
 static PERMITS: Semaphore = Semaphore::const_new(8);
 
 /// The hub's part in the authorization code flow. The browser holds the PKCE verifier and the
-/// tokens. The hub only relays them, so the provider needs no CORS rule and the page no second origin.
+/// tokens. The hub only relays them, so the provider needs no CORS rule and the page no second
+/// origin.
 pub struct CodeFlow<'a> {
     provider: &'a Provider,
     client_id: &'a str,
