@@ -9,9 +9,12 @@ use nomadpaas_shared::api::Problem;
 use crate::hub::ApiError;
 use crate::terminal::{self, Tone};
 
-/// An error with an exit code other than 1.
+/// An error that has an exit code or a hint of its own.
 #[derive(Debug, thiserror::Error)]
 pub enum Exit {
+    /// A revision of `app` has failed, and its logs may say why.
+    #[error("{message}")]
+    Unhealthy { app: String, message: String },
     /// The work goes on, and may yet succeed.
     #[error("{0}")]
     TimedOut(String),
@@ -20,15 +23,6 @@ pub enum Exit {
     /// The exit code of the command that `exec` ran. Nothing more is printed.
     #[error("the command exited with {0}")]
     Remote(u8),
-}
-
-/// A failure, and a command that helps with it.
-#[derive(Debug, thiserror::Error)]
-#[error("{failure}")]
-pub struct ErrorWithHint {
-    pub failure: String,
-    pub purpose: &'static str,
-    pub command: String,
 }
 
 pub fn report(error: &anyhow::Error) -> ExitCode {
@@ -43,7 +37,7 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
             return 130.into();
         }
         Some(Exit::TimedOut(_)) => 3,
-        None => 1,
+        Some(Exit::Unhealthy { .. }) | None => 1,
     };
     let message = format!("{error:#}");
     let mut lines = message.lines();
@@ -52,8 +46,8 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
     if let Some(ApiError(Problem { status: 401, .. })) = error.downcast_ref() {
         terminal::hint("sign in again with", "login");
     }
-    if let Some(ErrorWithHint { purpose, command, .. }) = error.downcast_ref() {
-        terminal::hint(purpose, command);
+    if let Some(Exit::Unhealthy { app, .. }) = error.downcast_ref() {
+        terminal::hint("see what it printed with", format_args!("logs {app}"));
     }
     code.into()
 }

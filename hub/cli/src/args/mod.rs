@@ -13,7 +13,7 @@ pub use confirm::Confirm;
 pub use force_git::ForceGit;
 use serde::de::DeserializeOwned;
 use serde::de::value::{Error, StrDeserializer};
-pub use source::{DEFAULT_FILE, Document, Input, Source};
+pub use source::{DEFAULT_FILE, Document, Input, Source, local_app};
 pub use target::{App, AppArgs, AppRef, EnvFlags, Scope, TenantFlag};
 pub use wait::{Deadline, Timeout, WaitFlags};
 

@@ -12,6 +12,7 @@ use nomadpaas_shared::oam::resource::{self, Contents};
 use nomadpaas_shared::oam::{self, Diagnostic};
 use nomadpaas_shared::text::decode;
 
+use super::AppRef;
 use crate::input::{self, is_stdin};
 use crate::terminal::{self, Text, Tone, human, text};
 
@@ -113,11 +114,12 @@ fn files_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
-pub fn local_app() -> Result<AppName> {
+/// The app in `./app.yaml`.
+pub fn local_app() -> Result<AppRef> {
     let path = Path::new(DEFAULT_FILE);
     ensure!(path.exists(), "name an app, or run this where its {DEFAULT_FILE} is");
     match oam::parse(&Input::read(path)?.bytes).as_deref() {
-        Ok([only]) => Ok(only.app.name.clone()),
+        Ok([only]) => Ok(AppRef::Name(only.app.name.clone())),
         Ok(several) => {
             let names = human::list(several.iter().map(|it| &it.app.name));
             bail!("name one of the apps in {DEFAULT_FILE}: {names}")

@@ -85,13 +85,6 @@ pub enum AppRef {
     Id(AppId),
 }
 
-impl AppRef {
-    /// The app in `./app.yaml`.
-    pub fn local() -> Result<Self> {
-        source::local_app().map(Self::Name)
-    }
-}
-
 impl FromStr for AppRef {
     type Err = InvalidName;
 
@@ -112,7 +105,7 @@ impl AppArgs {
     pub fn resolve(&self, context: &Context) -> Result<App> {
         match &self.app {
             Some(app) => self.flags.locate(app, context),
-            None => self.flags.locate(&AppRef::local()?, context),
+            None => self.flags.locate(&source::local_app()?, context),
         }
     }
 }

@@ -5,13 +5,13 @@ use std::time::Duration;
 use anyhow::Result;
 use chrono::{DateTime, TimeDelta, Utc};
 use nomadpaas_shared::api::{Event, Page};
-use nomadpaas_shared::names::{ClusterName, EnvName, TenantName};
+use nomadpaas_shared::names::{AppName, ClusterName, EnvName, TenantName};
 use tokio::time::sleep;
 
 use super::Cli;
 use crate::args::{AppRef, any_of};
 use crate::hub::{Call, Hub, is_transient};
-use crate::terminal::{self, Report, Text, Tone, human, text};
+use crate::terminal::{self, Report, Text, Tone, text};
 
 const RECONNECT: Duration = Duration::from_secs(1);
 
@@ -147,12 +147,8 @@ fn show(cli: &Cli, event: &Event) -> Result<()> {
 
 fn draw(report: &mut Report, event: &Event) {
     let Event { time, r#type, actor, tenant, env, app, cluster, message, .. } = event;
-    let path = [
-        tenant.as_ref().map(ToString::to_string),
-        env.as_ref().map(ToString::to_string),
-        app.as_ref().map(ToString::to_string),
-    ];
-    let path = path.into_iter().flatten().collect::<Vec<_>>().join("/");
+    let parts = tenant.iter().map(TenantName::as_str).chain(env.iter().map(EnvName::as_str));
+    let path = parts.chain(app.iter().map(AppName::as_str)).collect::<Vec<_>>().join("/");
     let subject = match cluster {
         Some(cluster) if path.is_empty() => format!("{cluster} "),
         Some(cluster) => format!("{path} on {cluster} "),
@@ -161,7 +157,7 @@ fn draw(report: &mut Report, event: &Event) {
     };
     let kind: Text = Tone::Link.on(r#type).padded(18);
     report.wrap(
-        text![Tone::Dim.on(human::time(*time)), "  ", kind, " "],
+        text![Tone::Dim.on(time.format("%Y-%m-%dT%H:%M:%SZ")), "  ", kind, " "],
         text![Tone::Bold.on(subject), message, " ", Tone::Dim.on(format_args!("({actor})"))],
     );
 }

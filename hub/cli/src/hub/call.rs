@@ -44,15 +44,11 @@ pub fn is_transient(error: &anyhow::Error) -> bool {
 
 #[must_use]
 pub struct Call<'a> {
-    hub: &'a Address,
-    request: RequestBuilder,
+    pub(super) hub: &'a Address,
+    pub(super) request: RequestBuilder,
 }
 
-impl<'a> Call<'a> {
-    pub(super) fn new(hub: &'a Address, request: RequestBuilder) -> Self {
-        Self { hub, request }
-    }
-
+impl Call<'_> {
     /// Adds a query parameter, unless `value` is `None`.
     pub fn query(self, name: &str, value: impl Serialize) -> Self {
         self.with(|it| it.query(&[(name, value)]))
@@ -101,7 +97,7 @@ impl<'a> Call<'a> {
     }
 
     pub async fn page<P: DeserializeOwned>(&self, cursor: Option<String>) -> Result<P> {
-        Self::new(self.hub, self.attempt()?).query("cursor", cursor).read().await
+        Self { hub: self.hub, request: self.attempt()? }.query("cursor", cursor).read().await
     }
 
     /// Opens a response that is read line by line, and may never end.

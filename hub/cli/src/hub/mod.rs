@@ -60,10 +60,6 @@ impl Hub {
         self.call(Method::POST, route)
     }
 
-    pub fn put(&self, route: impl Display) -> Call<'_> {
-        self.call(Method::PUT, route)
-    }
-
     pub fn patch(&self, route: impl Display) -> Call<'_> {
         self.call(Method::PATCH, route)
     }
@@ -78,6 +74,6 @@ impl Hub {
     }
 
     pub fn at_root(&self, method: Method, path: &str) -> Call<'_> {
-        Call::new(&self.address, self.client.request(method, self.address.join(path)))
+        Call { hub: &self.address, request: self.client.request(method, self.address.join(path)) }
     }
 }

@@ -3,12 +3,13 @@
 use std::fmt::Write as _;
 use std::io::{self, IsTerminal, Write as _};
 
+use anstream::{AutoStream, ColorChoice};
 use anyhow::Result;
 use console::Term;
 use serde::Serialize;
 
-use super::text::is_terminal_control;
-use super::{Report, Text, Tone, text};
+use super::text::{self, is_terminal_control};
+use super::{Report, Text, Tone};
 
 #[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -96,7 +97,12 @@ fn ignore_broken_pipe(written: Result<()>) -> Result<()> {
 fn print(draw: impl FnOnce(&mut Report)) -> Result<()> {
     let mut report = Report::new(super::width(&Term::stdout()));
     draw(&mut report);
-    Ok(super::print(report.into_lines())?)
+    let in_colour = AutoStream::choice(&io::stdout()) != ColorChoice::Never;
+    let mut stdout = io::BufWriter::new(io::stdout().lock());
+    for line in report.into_lines() {
+        writeln!(stdout, "{}", line.render(in_colour))?;
+    }
+    Ok(stdout.flush()?)
 }
 
 fn write(data: &str) -> Result<()> {

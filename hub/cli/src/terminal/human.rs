@@ -4,7 +4,6 @@ use std::fmt::Display;
 
 use chrono::{DateTime, TimeDelta, Utc};
 use nomadpaas_shared::api::access::GrantView;
-use nomadpaas_shared::model::capacity::Compute;
 use nomadpaas_shared::model::status::Phase;
 use serde::Serialize;
 
@@ -56,6 +55,11 @@ pub fn phase(phase: Phase) -> Text {
     tone.on(phase)
 }
 
+/// A status message, which is left out while all is well.
+pub fn reason(phase: Phase, message: &str) -> Text {
+    or_empty((phase != Phase::Healthy).then_some(message))
+}
+
 /// One of Nomad's words for how a node, a job or an allocation is doing.
 pub fn nomad_status(status: &str) -> Text {
     let tone = match status {
@@ -71,14 +75,6 @@ pub fn nomad_status(status: &str) -> Text {
 /// Enough of a UUID to name it, as in Nomad.
 pub fn short_id(id: &str) -> &str {
     id.get(..8).unwrap_or(id)
-}
-
-pub fn compute(Compute { cpu_mhz, memory_mb }: Compute) -> String {
-    format!("{cpu_mhz} MHz, {memory_mb} MiB")
-}
-
-pub fn time(time: DateTime<Utc>) -> String {
-    time.format("%Y-%m-%dT%H:%M:%SZ").to_string()
 }
 
 pub fn age(time: DateTime<Utc>) -> String {

@@ -26,13 +26,6 @@ pub fn is_interactive() -> bool {
     io::stdin().is_terminal() && io::stderr().is_terminal()
 }
 
-pub fn print(lines: impl IntoIterator<Item = Text>) -> io::Result<()> {
-    let in_colour = AutoStream::choice(&io::stdout()) != ColorChoice::Never;
-    let mut stdout = io::BufWriter::new(io::stdout().lock());
-    lines.into_iter().try_for_each(|line| writeln!(stdout, "{}", line.render(in_colour)))?;
-    stdout.flush()
-}
-
 pub fn note(line: impl Into<Text>) {
     // There is nowhere left to report that this failed.
     let _ = writeln!(io::stderr(), "{}", for_stderr(&line.into()));

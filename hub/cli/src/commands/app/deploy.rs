@@ -6,9 +6,9 @@ use nomadpaas_shared::oam::Diagnostic;
 use reqwest::Method;
 
 use super::outcome;
-use crate::args::{Document, EnvFlags, Scope, Source, WaitFlags};
+use crate::args::{Document, EnvFlags, Source, WaitFlags};
 use crate::commands::Cli;
-use crate::hub::ApiError;
+use crate::hub::{ApiError, Call};
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -19,37 +19,33 @@ Examples:
 #[derive(clap::Args)]
 pub struct Deploy {
     #[command(flatten)]
-    source: Source,
-    #[command(flatten)]
-    flags: EnvFlags,
-    #[command(flatten)]
-    force: Force,
+    request: Request,
     #[command(flatten)]
     wait: WaitFlags,
 }
 
-#[derive(clap::Args, Clone, Copy)]
-pub struct Force {
+// The flags that `deploy` and `plan` share.
+#[derive(clap::Args)]
+pub struct Request {
+    #[command(flatten)]
+    pub source: Source,
+    #[command(flatten)]
+    pub flags: EnvFlags,
     /// Go ahead although a Git source owns an app, or this swaps data for an empty volume, takes
     /// another app's requests or drops a secret that another app reads
     #[arg(long)]
-    force: bool,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Mode {
-    Deploy,
-    Plan,
+    pub force: bool,
 }
 
 impl Deploy {
     pub async fn run(self, cli: &Cli) -> Result<()> {
-        let documents = self.source.read()?;
-        let scope = self.flags.resolve(&cli.context)?;
+        let documents = self.request.source.read()?;
+        let scope = self.request.flags.resolve(&cli.context)?;
         // Each app's last status is printed even after an error.
         let mut deployments = Vec::new();
         let deploy = async {
-            deployments = submit(cli, &scope, &documents, Mode::Deploy, self.force).await?;
+            let post = |route| scope.call(&cli.hub, Method::POST, route).force(self.request.force);
+            deployments = submit(&documents, post).await?;
             for deployment in &deployments {
                 outcome::announce(cli, &deployment.app.name, deployment)?;
             }
@@ -65,19 +61,12 @@ impl Deploy {
     }
 }
 
-/// Has the hub deploy or plan all of `documents`, or none. The hub's errors and warnings are
-/// printed with their file and line.
-pub async fn submit(
-    cli: &Cli,
-    scope: &Scope,
+/// Has the hub deploy or plan all of `documents`, or none. `post` starts the request to a route. The
+/// hub's errors and warnings are printed with their file and line.
+pub async fn submit<'a>(
     documents: &[Document],
-    mode: Mode,
-    Force { force }: Force,
+    post: impl Fn(&'static str) -> Call<'a>,
 ) -> Result<Vec<Deployment>> {
-    let post = |route| {
-        let call = scope.call(&cli.hub, Method::POST, route);
-        call.query("dryRun", (mode == Mode::Plan).then_some(true)).force(force)
-    };
     let answer: Result<Vec<Deployment>> = if let [only] = documents {
         let route = if only.app.is_some() { "apps" } else { "resources" };
         post(route).yaml(&only.source).read().await.map(|deployment| vec![deployment])

@@ -28,7 +28,7 @@ pub enum Ship {
     /// Write an app.yaml to start from
     Init(init::Init),
     /// Show what a deploy would do on each cluster
-    Plan(plan::Preview),
+    Plan(deploy::Request),
     /// Create or update apps, and claims for resources
     #[command(after_help = deploy::EXAMPLES)]
     Deploy(deploy::Deploy),
@@ -49,7 +49,7 @@ impl Ship {
     pub async fn run(self, options: &Options) -> Result<()> {
         match self {
             Self::Init(command) => command.run(options).await,
-            Self::Plan(command) => command.run(&options.connect()?).await,
+            Self::Plan(request) => plan::run(&options.connect()?, request).await,
             Self::Deploy(command) => command.run(&options.connect()?).await,
             Self::Wait(command) => command.run(&options.connect()?).await,
             Self::Promote(command) => command.run(&options.connect()?).await,

@@ -14,7 +14,7 @@ use reqwest::Method;
 use super::rollout;
 use crate::args::{App, AppArgs, Deadline, Timeout};
 use crate::commands::Cli;
-use crate::exit::ErrorWithHint;
+use crate::exit::Exit;
 use crate::terminal::{self, Format, Row, Tone, human, text};
 
 #[derive(clap::Args)]
@@ -73,11 +73,8 @@ pub async fn follow(cli: &Cli, view: &mut AppView, deadline: Option<Deadline>) -
     deadline.follow(&subject, || app.call(&cli.hub, Method::GET), check).await?;
 
     if view.phase != Phase::Healthy {
-        bail!(ErrorWithHint {
-            failure: format!("{subject} is {}: {}", view.phase, view.message),
-            purpose: "see what it printed with",
-            command: format!("logs {app}"),
-        });
+        let message = format!("{subject} is {}: {}", view.phase, view.message);
+        bail!(Exit::Unhealthy { app: app.to_string(), message });
     }
     cli.out.print(|report| {
         let message = format!(" revision {revision} is ");

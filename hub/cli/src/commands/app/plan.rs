@@ -6,32 +6,21 @@ use nomadpaas_shared::api::plan::{
     Change, ChangeAction, ClusterPlan, InstanceChanges, JobAction, JobPlan, Plan, QuotaChange,
     SecretReader,
 };
+use reqwest::Method;
 
-use super::deploy;
-use crate::args::{App, EnvFlags, Source};
+use super::deploy::{self, Request};
+use crate::args::App;
 use crate::commands::Cli;
 use crate::terminal::{Report, Text, Tone, human, text};
 
-#[derive(clap::Args)]
-pub struct Preview {
-    #[command(flatten)]
-    source: Source,
-    #[command(flatten)]
-    flags: EnvFlags,
-    #[command(flatten)]
-    force: deploy::Force,
-}
-
-impl Preview {
-    pub async fn run(self, cli: &Cli) -> Result<()> {
-        let documents = self.source.read()?;
-        let scope = self.flags.resolve(&cli.context)?;
-        let mut deployments =
-            deploy::submit(cli, &scope, &documents, deploy::Mode::Plan, self.force).await?;
-        carry_restarts_over(&mut deployments);
-        cli.out.show(&deployments, |report| deployments.iter().for_each(|it| draw(report, it)))?;
-        check(&deployments)
-    }
+pub async fn run(cli: &Cli, Request { source, flags, force }: Request) -> Result<()> {
+    let documents = source.read()?;
+    let scope = flags.resolve(&cli.context)?;
+    let post = |route| scope.call(&cli.hub, Method::POST, route).query("dryRun", true).force(force);
+    let mut deployments = deploy::submit(&documents, post).await?;
+    carry_restarts_over(&mut deployments);
+    cli.out.show(&deployments, |report| deployments.iter().for_each(|it| draw(report, it)))?;
+    check(&deployments)
 }
 
 /// A cluster plans each document alone. So an app that another document would restart, as a resized

@@ -10,10 +10,9 @@ use nomadpaas_shared::model::status::Phase;
 use reqwest::Method;
 
 use super::{failures, list, rollout};
-use crate::args::{App, AppRef, DEFAULT_FILE, EnvFlags};
-use crate::commands::Cli;
+use crate::args::{App, AppRef, DEFAULT_FILE, EnvFlags, local_app};
 use crate::commands::fleet::overview;
-use crate::commands::git;
+use crate::commands::{Cli, git};
 use crate::terminal::{Report, Text, Tone, cells, human, text};
 
 /// How many rows a table has without `--all`.
@@ -41,7 +40,7 @@ impl Status {
         let named = match self.app {
             Some(app) => app,
             None if !has_scope => return overview::table(cli, cli.hub.get("fleet")).await,
-            None if Path::new(DEFAULT_FILE).exists() => AppRef::local()?,
+            None if Path::new(DEFAULT_FILE).exists() => local_app()?,
             None => return list::in_scope(cli, &self.flags.resolve(&cli.context)?).await,
         };
         let app = self.flags.locate(&named, &cli.context)?;

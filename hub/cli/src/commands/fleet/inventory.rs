@@ -15,16 +15,9 @@ pub async fn nodes(cli: &Cli, cluster: &ClusterName) -> Result<()> {
     cli.out.list(&nodes, "it has no nodes", header, |it: &NodeView| {
         let bar = it.draining.then_some("draining").or((!it.eligible).then_some("ineligible"));
         let bar = human::or_empty(bar.map(|bar| text![",", Tone::Warning.on(bar)]));
-        let (status, resources) = (human::nomad_status(&it.status), human::compute(it.resources));
-        cells![
-            &it.name,
-            status.and(bar),
-            &it.address,
-            &it.node_pool,
-            &it.node_class,
-            &it.version,
-            resources
-        ]
+        let status = human::nomad_status(&it.status).and(bar);
+        let resources = format!("{} MHz, {} MiB", it.resources.cpu_mhz, it.resources.memory_mb);
+        cells![&it.name, status, &it.address, &it.node_pool, &it.node_class, &it.version, resources]
     })
 }
 

@@ -6,6 +6,7 @@ use anyhow::Result;
 use nomadpaas_shared::certificate::Pem;
 use nomadpaas_shared::certificate::api::{CertificateView, NewCertificate};
 use nomadpaas_shared::names::CertificateName;
+use reqwest::Method;
 use serde_json::json;
 
 use crate::args::{Confirm, TenantFlag};
@@ -85,7 +86,7 @@ impl Certificate {
                 let read = |path: &Path| input::read_file(path).map(Pem::from);
                 let key = key.as_deref().map(read).transpose()?;
                 let new = NewCertificate { certificate: read(&cert)?, key };
-                let call = hub.put(route(&target)?).force(force);
+                let call = hub.call(Method::PUT, route(&target)?).force(force);
                 let view: CertificateView = call.json(&new).read().await?;
                 let CertificateView { name, summary, .. } = &view;
                 let (hosts, end) =

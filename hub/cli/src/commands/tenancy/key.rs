@@ -6,11 +6,11 @@ use anyhow::{Result, anyhow};
 use nomadpaas_shared::api::Problem;
 use nomadpaas_shared::api::access::{IssuedKey, KeyName, KeyView, NewKey, RevokedKeys, Role};
 
-use crate::args::Confirm;
+use crate::args::{Confirm, variant};
 use crate::commands::Cli;
 use crate::contexts::TenantRef;
 use crate::hub::ApiError;
-use crate::terminal::{self, Format, cells, human};
+use crate::terminal::{self, Format, Text, cells, human};
 
 #[derive(clap::Subcommand)]
 pub enum Key {
@@ -22,7 +22,7 @@ pub enum Key {
         /// The key's name, which events show
         name: KeyName,
         /// planner, viewer, deployer, operator or owner for a tenant; viewer or admin for the fleet
-        #[arg(long)]
+        #[arg(long, value_parser = variant::<Role>)]
         role: Role,
         #[command(flatten)]
         holder: OwnerFlags,
@@ -74,22 +74,7 @@ impl Key {
         match self {
             Self::List(_) => {
                 let header = ["KEY", "TENANT", "ROLE", "EXPIRES", "CREATED BY"];
-                out.list(
-                    &hub.get(keys).list().await?,
-                    "no key was found",
-                    header,
-                    |it: &KeyView| {
-                        let (tenant, expiry) =
-                            (it.grant.tenant.as_ref(), human::expiry(it.expires_at));
-                        cells![
-                            &it.name,
-                            human::or_empty(tenant),
-                            it.grant.role,
-                            expiry,
-                            &it.created_by
-                        ]
-                    },
-                )
+                out.list(&hub.get(keys).list().await?, "no key was found", header, row)
             }
             Self::Create { name, role, ttl, .. } => {
                 let flag = if tenant.is_some() { "--fleet" } else { "--tenant" };
@@ -122,4 +107,9 @@ impl Key {
             }
         }
     }
+}
+
+fn row(KeyView { name, grant, expires_at, created_by, .. }: &KeyView) -> [Text; 5] {
+    let tenant = human::or_empty(grant.tenant.as_ref());
+    cells![name, tenant, grant.role, human::expiry(*expires_at), created_by]
 }

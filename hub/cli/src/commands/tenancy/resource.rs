@@ -62,24 +62,7 @@ impl Resource {
                 };
                 let header =
                     ["RESOURCE", "CLASS", "CLUSTER", "READY", "SYNCED", "USED BY", "PHASE"];
-                out.list(
-                    &call.list().await?,
-                    "there are no resources",
-                    header,
-                    |it: &ResourceView| {
-                        let place =
-                            if all { format!("{}/{}/", it.tenant, it.env) } else { String::new() };
-                        cells![
-                            format!("{place}{}", it.name),
-                            it.class.to_string(),
-                            human::or_empty(it.cluster.as_ref()),
-                            answer(it.ready),
-                            answer(it.synced),
-                            human::list(&it.used_by),
-                            human::phase(it.phase)
-                        ]
-                    },
-                )
+                out.list(&call.list().await?, "there are no resources", header, |it| row(it, all))
             }
             Self::Show(Target { name, flags }) => {
                 let (scope, route) = (flags.resolve(context)?, format!("resources/{name}"));
@@ -121,6 +104,13 @@ impl Delete {
         deadline.follow(&format!("the deletion of {name}"), || call(Method::GET), check).await?;
         cli.out.done(&view, format_args!("{name} is deleted{data}"))
     }
+}
+
+fn row(it: &ResourceView, with_env: bool) -> [Text; 7] {
+    let place = if with_env { format!("{}/{}/", it.tenant, it.env) } else { String::new() };
+    let (name, cluster) = (format!("{place}{}", it.name), human::or_empty(it.cluster.as_ref()));
+    let (users, phase) = (human::list(&it.used_by), human::phase(it.phase));
+    cells![name, &it.class, cluster, answer(it.ready), answer(it.synced), users, phase]
 }
 
 fn answer(answer: Option<bool>) -> Text {

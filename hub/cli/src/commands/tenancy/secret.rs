@@ -6,7 +6,6 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use nomadpaas_shared::api::{SecretPatch, SecretView};
 use nomadpaas_shared::model::secret::SecretData;
-use nomadpaas_shared::model::status::Phase;
 use nomadpaas_shared::names::{SecretKey, SecretPath};
 use nomadpaas_shared::text::decode;
 use reqwest::Method;
@@ -16,7 +15,7 @@ use crate::args::{Confirm, EnvFlags};
 use crate::commands::Cli;
 use crate::hub::Call;
 use crate::input;
-use crate::terminal::{Report, Text, Tone, cells, human, text};
+use crate::terminal::{Report, Tone, cells, human, text};
 
 #[derive(clap::Subcommand)]
 pub enum Secret {
@@ -94,7 +93,8 @@ impl Secret {
                 let header = ["SECRET", "KEYS", "USED BY", "PHASE", "MESSAGE"];
                 out.list(&secrets, format!("{scope} has no secrets"), header, |it: &SecretView| {
                     let (keys, readers) = (human::list(&it.keys), human::list(&it.used_by));
-                    cells![&it.path, keys, readers, human::phase(it.phase), reason(it)]
+                    let reason = human::reason(it.phase, &it.message);
+                    cells![&it.path, keys, readers, human::phase(it.phase), reason]
                 })
             }
             Self::Show(target) => {
@@ -131,15 +131,11 @@ async fn save(cli: &Cli, call: Call<'_>) -> Result<()> {
     cli.out.done(&view, format_args!("the secret {path} in {tenant}/{env} has {keys}"))
 }
 
-fn reason(view: &SecretView) -> Text {
-    human::or_empty((view.phase != Phase::Healthy).then_some(&view.message))
-}
-
 fn draw(report: &mut Report, view: &SecretView) {
     let place = format!(" in {}/{} is ", view.tenant, view.env);
     report.line(text![Tone::Bold.on(&view.path), place, human::phase(view.phase)]);
     report.fields([
-        ("Reason", reason(view)),
+        ("Reason", human::reason(view.phase, &view.message)),
         ("Keys", human::list(&view.keys).into()),
         ("Used by", human::list(&view.used_by).into()),
         ("Inline in", human::or_empty(view.inline_in.as_ref())),

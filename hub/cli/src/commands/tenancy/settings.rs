@@ -5,9 +5,11 @@ use std::fmt::Display;
 use std::str::FromStr;
 use std::time::Duration;
 
+use nomadpaas_shared::api::TenantPatch;
 use nomadpaas_shared::model::app::Strategy;
 use nomadpaas_shared::model::chain::{
-    CircuitBreaker, FrameOptions, Percent, RateLimit, ReferrerPolicy, SecurityHeaders,
+    ChainSettings, CircuitBreaker, FrameOptions, Percent, RateLimit, ReferrerPolicy,
+    SecurityHeaders,
 };
 use nomadpaas_shared::model::quota::Quotas;
 use nomadpaas_shared::model::tenant::PlacementRules;
@@ -94,42 +96,53 @@ fn percent(text: &str) -> Result<Percent, &'static str> {
     number.try_into()
 }
 
+/// `None` if `new` is unchanged. Sending that back could undo another admin's change.
+fn changed<T: PartialEq>(new: T, old: &T) -> Option<T> {
+    (new != *old).then_some(new)
+}
+
 impl Settings {
-    pub fn quotas(&self, old: Quotas) -> Quotas {
-        Quotas {
-            cpu_mhz: merge(self.cpu_mhz, old.cpu_mhz),
-            memory_mb: merge(self.memory_mb, old.memory_mb),
-            apps: merge(self.apps, old.apps),
-        }
-    }
-
-    pub fn placement(&self, old: PlacementRules) -> PlacementRules {
+    /// The groups of settings that the flags change, given what the tenant has now.
+    pub fn patch(
+        &self,
+        quotas: Quotas,
+        rules: &PlacementRules,
+        edge: ChainSettings,
+    ) -> TenantPatch {
+        let ChainSettings { rate_limit, security_headers: headers, circuit_breaker } = edge;
+        let new_quotas = Quotas {
+            cpu_mhz: merge(self.cpu_mhz, quotas.cpu_mhz),
+            memory_mb: merge(self.memory_mb, quotas.memory_mb),
+            apps: merge(self.apps, quotas.apps),
+        };
         let listed: BTreeSet<_> = self.clusters.iter().cloned().collect();
-        let clusters = if listed.is_empty() { old.clusters } else { Some(listed) };
-        PlacementRules {
-            strategy: self.strategy.or(old.strategy).filter(|_| !self.no_strategy),
+        let clusters = if listed.is_empty() { rules.clusters.clone() } else { Some(listed) };
+        let new_rules = PlacementRules {
+            strategy: self.strategy.or(rules.strategy).filter(|_| !self.no_strategy),
             clusters: clusters.filter(|_| !self.all_clusters),
+        };
+        let new_limit = RateLimit {
+            average: self.rate_limit.unwrap_or(rate_limit.average),
+            period: self.rate_period.unwrap_or(rate_limit.period),
+            burst: self.rate_burst.unwrap_or(rate_limit.burst),
+        };
+        let new_headers = SecurityHeaders {
+            hsts_seconds: self.hsts_seconds.unwrap_or(headers.hsts_seconds),
+            frame_options: merge(self.frame_options, headers.frame_options),
+            content_type_nosniff: self.nosniff.unwrap_or(headers.content_type_nosniff),
+            referrer_policy: merge(self.referrer_policy, headers.referrer_policy),
+        };
+        TenantPatch {
+            domain: None,
+            quotas: changed(new_quotas, &quotas),
+            placement: changed(new_rules, rules),
+            rate_limit: changed(new_limit, &rate_limit),
+            security_headers: changed(new_headers, &headers),
+            circuit_breaker: changed(self.breaker(circuit_breaker), &circuit_breaker),
         }
     }
 
-    pub fn rate_limit(&self, old: RateLimit) -> RateLimit {
-        RateLimit {
-            average: self.rate_limit.unwrap_or(old.average),
-            period: self.rate_period.unwrap_or(old.period),
-            burst: self.rate_burst.unwrap_or(old.burst),
-        }
-    }
-
-    pub fn headers(&self, old: SecurityHeaders) -> SecurityHeaders {
-        SecurityHeaders {
-            hsts_seconds: self.hsts_seconds.unwrap_or(old.hsts_seconds),
-            frame_options: merge(self.frame_options, old.frame_options),
-            content_type_nosniff: self.nosniff.unwrap_or(old.content_type_nosniff),
-            referrer_policy: merge(self.referrer_policy, old.referrer_policy),
-        }
-    }
-
-    pub fn breaker(&self, old: CircuitBreaker) -> CircuitBreaker {
+    fn breaker(&self, old: CircuitBreaker) -> CircuitBreaker {
         let old = match self.circuit_breaker {
             Some(true) if !old.is_on() => CircuitBreaker::on(),
             Some(false) => CircuitBreaker::default(),

@@ -1,10 +1,9 @@
 //! `nomadpaas tenant`.
 
 use anyhow::Result;
-use nomadpaas_shared::api::{NewTenant, TenantPatch, TenantView};
+use nomadpaas_shared::api::{NewTenant, TenantView};
 use nomadpaas_shared::model::chain::{ChainSettings, CircuitBreaker, RateLimit};
 use nomadpaas_shared::model::quota::Quotas;
-use nomadpaas_shared::model::status::Phase;
 use nomadpaas_shared::model::tenant::PlacementRules;
 use nomadpaas_shared::names::{Hostname, TenantName};
 
@@ -81,13 +80,16 @@ impl Tenant {
             }
             Self::Create { name, domain, settings } => {
                 let message = format!("created the tenant {name}, which owns {domain}");
+                let (quotas, placement, edge) = Default::default();
+                let given = settings.patch(quotas, &placement, edge);
                 let tenant = NewTenant {
-                    quotas: change(|it| settings.quotas(it)),
-                    placement: change(|it| settings.placement(it)),
-                    rate_limit: change(|it| settings.rate_limit(it)),
-                    security_headers: change(|it| settings.headers(it)),
-                    circuit_breaker: change(|it| settings.breaker(it)),
-                    ..NewTenant::new(name, domain)
+                    name,
+                    domain,
+                    quotas: given.quotas,
+                    placement: given.placement,
+                    rate_limit: given.rate_limit,
+                    security_headers: given.security_headers,
+                    circuit_breaker: given.circuit_breaker,
                 };
                 let view: TenantView = hub.post("tenants").json(&tenant).read().await?;
                 out.done(&view, message)?;
@@ -97,15 +99,8 @@ impl Tenant {
             Self::Update { name, domain, settings, force_git } => {
                 let route = format!("tenants/{name}");
                 let TenantView { tenant: old, .. } = hub.get(&route).read().await?;
-                let edge = old.chain.settings;
-                let patch = TenantPatch {
-                    domain,
-                    quotas: change_of(&old.quotas, |it| settings.quotas(it)),
-                    placement: change_of(&old.placement, |it| settings.placement(it)),
-                    rate_limit: change_of(&edge.rate_limit, |it| settings.rate_limit(it)),
-                    security_headers: change_of(&edge.security_headers, |it| settings.headers(it)),
-                    circuit_breaker: change_of(&edge.circuit_breaker, |it| settings.breaker(it)),
-                };
+                let mut patch = settings.patch(old.quotas, &old.placement, old.chain.settings);
+                patch.domain = domain;
                 let view: TenantView =
                     hub.patch(&route).force(force_git.force).json(&patch).read().await?;
                 out.show(&view, |report| {
@@ -131,22 +126,10 @@ impl Tenant {
     }
 }
 
-/// The edited value, or `None` if unchanged. Sending that back could undo another admin's change.
-fn change_of<T: Clone + PartialEq>(old: &T, edit: impl FnOnce(T) -> T) -> Option<T> {
-    Some(edit(old.clone())).filter(|new| new != old)
-}
-
-fn change<T: Clone + PartialEq + Default>(edit: impl FnOnce(T) -> T) -> Option<T> {
-    change_of(&T::default(), edit)
-}
-
 fn row(view: &TenantView) -> [Text; 7] {
     let ([apps, cpu, memory], tenant) = (usage(view), &view.tenant);
-    cells![&tenant.name, &tenant.domain, apps, cpu, memory, human::phase(view.phase), reason(view)]
-}
-
-fn reason(view: &TenantView) -> Text {
-    human::or_empty((view.phase != Phase::Healthy).then_some(&view.message))
+    let reason = human::reason(view.phase, &view.message);
+    cells![&tenant.name, &tenant.domain, apps, cpu, memory, human::phase(view.phase), reason]
 }
 
 fn draw(report: &mut Report, view: &TenantView) {
@@ -161,7 +144,7 @@ fn draw(report: &mut Report, view: &TenantView) {
     };
     report.line(text![Tone::Bold.on(&tenant.name), " is ", human::phase(view.phase)]);
     report.fields([
-        ("Reason", reason(view)),
+        ("Reason", human::reason(view.phase, &view.message)),
         ("Id", text![tenant.id]),
         ("Domain", text![&tenant.domain]),
         ("Apps", apps),
