@@ -4,6 +4,13 @@
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    format: u32,
+    value: T,
+}
 
 /// A value that is stored as `{"format": N, "value": ...}`.
 pub trait Stored: Serialize + DeserializeOwned {
@@ -12,23 +19,12 @@ pub trait Stored: Serialize + DeserializeOwned {
 
     /// The value as JSON, labelled with its format.
     fn encode(&self) -> Vec<u8> {
-        #[derive(Serialize)]
-        struct Versioned<'a, T> {
-            format: u32,
-            value: &'a T,
-        }
         serde_json::to_vec(&Versioned { format: Self::FORMAT, value: self })
             .expect("stored types have string keys")
     }
 
     fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {
-        #[derive(Deserialize)]
-        struct Versioned<'a> {
-            format: u32,
-            #[serde(borrow)]
-            value: &'a serde_json::value::RawValue,
-        }
-        let Versioned { format, value } = serde_json::from_slice(bytes)?;
+        let Versioned::<&RawValue> { format, value } = serde_json::from_slice(bytes)?;
         if format > Self::FORMAT {
             return Err(DecodeError::Newer { found: format, known: Self::FORMAT });
         }

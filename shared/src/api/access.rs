@@ -1,10 +1,8 @@
 //! Roles and API keys.
 
-use std::str::FromStr;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
-use serde::de::value::{self, StrDeserializer};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -41,14 +39,6 @@ impl Role {
 }
 
 displayed_as_serialized!(Role);
-
-impl FromStr for Role {
-    type Err = value::Error;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        Self::deserialize(StrDeserializer::new(text))
-    }
-}
 
 checked_type! {
     /// Tells an API key from the others of its tenant, or of the fleet.

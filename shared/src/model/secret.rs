@@ -1,7 +1,6 @@
 //! A tenant's secret values.
 
-use std::collections::BTreeMap;
-use std::fmt;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -10,7 +9,8 @@ use crate::format::Stored;
 use crate::names::SecretKey;
 
 /// Can be stored and sent, but prints only its keys.
-#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(derive_more::Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[debug("{:?}", data.keys().collect::<BTreeSet<_>>())]
 pub struct SecretData {
     #[schema(value_type = BTreeMap<String, String>)]
     pub data: BTreeMap<SecretKey, String>,
@@ -23,12 +23,6 @@ impl SecretData {
     /// Its length as JSON, which is never less than that of its keys and values.
     pub fn size(&self) -> usize {
         self.encode().len()
-    }
-}
-
-impl fmt::Debug for SecretData {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_set().entries(self.data.keys()).finish()
     }
 }
 

@@ -79,13 +79,7 @@ macro_rules! checked_type {
             }
         }
 
-        impl TryFrom<String> for $name {
-            type Error = $crate::names::InvalidName;
-
-            fn try_from(text: String) -> Result<Self, Self::Error> {
-                text.parse()
-            }
-        }
+        $crate::names::serialized_as_text!($name);
     };
 }
 

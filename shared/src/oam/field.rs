@@ -252,5 +252,5 @@ from_field_by_parsing! {
     app::UrlPath, app::VariableName, names::AppName, names::ClusterName, names::ComponentName,
     names::CsiVolumeId, names::EnvName, names::HostPattern, names::Hostname, names::PortName,
     names::SecretKey, names::SecretPath, names::TaskName, names::TenantName, names::VolumeName,
-    names::ClassName, names::CredentialsName,
+    names::ClassName, names::CredentialsName, names::EngineRole,
 }

@@ -1,7 +1,6 @@
 //! One Application of a file, and what becomes of it in each environment.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::sync::Arc;
 
 use secrecy::ExposeSecret;
@@ -15,13 +14,17 @@ use crate::model::app::Application;
 use crate::names::{EnvName, SecretKey, SecretPath};
 
 /// One parsed Application, without the per-environment policies that [`Self::in_env`] applies.
-#[derive(Clone)]
+#[derive(derive_more::Debug, Clone)]
 pub struct Manifest {
     pub app: Application,
     pub warnings: Vec<Diagnostic>,
+    #[debug(skip)]
     pub origins: SourceMap,
+    #[debug(skip)]
     pub secrets: InlineSecrets,
+    #[debug(skip)]
     source: Arc<str>,
+    #[debug(skip)]
     by_env: BTreeMap<EnvName, Manifest>,
 }
 
@@ -78,12 +81,5 @@ impl Manifest {
         self.secrets.iter().flat_map(|(path, values)| {
             values.iter().map(move |(key, value)| (path, key, value.expose_secret()))
         })
-    }
-}
-
-impl fmt::Debug for Manifest {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut manifest = f.debug_struct("Manifest");
-        manifest.field("app", &self.app).field("warnings", &self.warnings).finish_non_exhaustive()
     }
 }

@@ -36,19 +36,14 @@ pub(super) struct SharedMount<'a> {
 pub(super) fn read(properties: &mut Object, draft: &mut Draft, task: usize) {
     let tasks = task..task + 1;
     let Some(lists) = properties.get("volumeMounts") else {
-        properties.each("volumes", |volume| {
-            let source = volume.choice("type", &KINDS).unwrap_or_else(|| untyped(volume))(volume);
-            draft.mount_named(volume, tasks.clone(), source)
+        return draft.mount_each(properties, "volumes", &tasks, |volume| {
+            volume.choice("type", &KINDS).unwrap_or_else(|| untyped(volume))(volume)
         });
-        return;
     };
     properties.ignore(&["volumes"], "`volumeMounts` replaces it");
     lists.object(|lists| {
         for (key, read_source) in KINDS {
-            lists.each(key, |volume| {
-                let source = read_source(volume);
-                draft.mount_named(volume, tasks.clone(), source)
-            });
+            draft.mount_each(lists, key, &tasks, read_source);
         }
         Some(())
     });
@@ -162,15 +157,18 @@ pub(super) fn check_replicas(draft: &Draft) {
 }
 
 impl<'a> Draft<'a> {
-    /// Reads the keys that every kind of volume has, and mounts `source` as they say.
-    pub fn mount_named(
+    /// Mounts each volume in the list at `key`.
+    pub fn mount_each(
         &mut self,
-        volume: &mut Object,
-        tasks: Range<usize>,
-        source: Option<Source>,
-    ) -> Option<()> {
-        let name = volume.required("name");
-        self.mount_as(name, volume, tasks, source)
+        lists: &mut Object,
+        key: &'static str,
+        tasks: &Range<usize>,
+        read: ReadSource,
+    ) {
+        lists.each(key, |volume| {
+            let source = read(volume);
+            self.mount_as(volume.required("name"), volume, tasks.clone(), source)
+        });
     }
 
     /// Mounts `source` at the volume's `mountPath`, and lets sidecars mount it too by `name`.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Target;
 use super::spec::{Connect, MeshUpstream, Proxy, SidecarConfig, SidecarService, SidecarTask};
 use crate::model::app::{ImageName, Mesh, Port, Upstream};
-use crate::names::{AppId, ServiceName};
+use crate::names::ServiceName;
 
 /// What Consul appends to a service's name for its sidecar.
 const SIDECAR_SUFFIX: &str = "-sidecar-proxy";
@@ -58,9 +58,13 @@ pub(super) fn connect(
     mesh: &Mesh,
     port: Option<&Port>,
 ) -> Connect {
+    let upstream = |it: &Upstream| MeshUpstream {
+        destination_name: it.app_for(target.app).service(&it.component, None),
+        local_bind_port: it.port,
+    };
     let proxy = Proxy {
         local_service_port: port.map(|port| port.number),
-        upstreams: mesh.upstreams.iter().map(|it| upstream(target.app, it)).collect(),
+        upstreams: mesh.upstreams.iter().map(upstream).collect(),
     };
     let sidecar_task = match target.sidecar {
         Sidecar::Envoy {} => None,
@@ -81,13 +85,6 @@ pub(super) fn connect(
         proxy,
     };
     Connect { sidecar_service, sidecar_task }
-}
-
-fn upstream(app: &AppId, upstream: &Upstream) -> MeshUpstream {
-    MeshUpstream {
-        destination_name: upstream.app_for(app).service(&upstream.component, None),
-        local_bind_port: upstream.port,
-    }
 }
 
 /// The arguments of `consul connect proxy`. With `-sidecar-for` it would read all this from Consul,

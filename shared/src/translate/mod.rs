@@ -153,7 +153,6 @@ pub fn fingerprint(target: &Target, component: &Component) -> Hash {
 
 fn group(target: &Target, component: &Component) -> TaskGroup {
     let services = network::service_blocks(target, component);
-    let task = |it| secrets::render_once(it, task::task(target, component, it));
     TaskGroup {
         name: component.name.to_string(),
         count: component.scale.replicas,
@@ -170,7 +169,7 @@ fn group(target: &Target, component: &Component) -> TaskGroup {
         networks: [network::network(component)],
         services,
         volumes: storage::requests(target.app, component),
-        tasks: component.tasks.iter().map(task).collect(),
+        tasks: component.tasks.iter().map(|it| task::task(target, component, it)).collect(),
     }
 }
 

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::identity::Identity;
-use super::spec::{self, DockerAuth, Secret, SecretConfig, Template, Vault};
+use super::spec::{DockerAuth, Secret, SecretConfig, Template, Vault};
 use super::{SecretStore, Target, escape};
 use crate::model::Hash;
 use crate::model::app::{IssuedRef, Issuer, SecretRef, Task, Value};
-use crate::names::{EnvId, SecretPath};
+use crate::names::{EnvId, SecretKey, SecretPath};
 
 /// The version of each stored secret that a job reads. A new version changes the job, so Nomad
 /// rolls it out as it does a new image.
@@ -75,17 +75,14 @@ pub(super) fn registry_auth() -> DockerAuth {
     DockerAuth { username, password }
 }
 
-/// Marks a task's templates `once` if it reads only stored secrets, whose versions never change.
+/// Whether a task's templates are `once`: it reads only stored secrets, whose versions never change.
 /// Nomad kills a task whose template watch cannot reach Vault or the servers for a few minutes.
 ///
 /// A lease or a certificate must be watched to be renewed, so a task with one watches everything.
 /// The kinds cannot be mixed: Nomad renders them separately, and the last replaces the other's
 /// variables.
-pub(super) fn render_once(task: &Task, mut translated: spec::Task) -> spec::Task {
-    let reads_stored = task.values().any(|value| value.secret().is_some());
-    let once = reads_stored && task.issuers().next().is_none();
-    translated.templates.iter_mut().for_each(|template| template.once = once);
-    translated
+pub(super) fn renders_once(task: &Task) -> bool {
+    task.values().any(|value| value.secret().is_some()) && task.issuers().next().is_none()
 }
 
 /// Sets the variables that come from secrets.
@@ -98,71 +95,53 @@ pub(super) fn environment(target: &Target, task: &Task) -> Option<Template> {
     (!lines.is_empty()).then(|| Template::variables(lines.concat()))
 }
 
-/// A template that gives exactly the value.
-pub(super) fn content(target: &Target, value: &Value) -> String {
-    template(target, value, "")
+/// A template that gives exactly the value, with a secret passed through `filter`.
+pub(super) fn template(target: &Target, value: &Value, filter: &str) -> String {
+    let ([source, is_present, value], error) = match value {
+        Value::Text(text) => return escape::go_template(text),
+        Value::Secret(SecretRef { path, key }) => {
+            (stored(target, path, key), format!("the secret {path} has no key {key}"))
+        }
+        Value::Issued(it) => {
+            (issued(target, it), format!("what {} gives has no key {}", it.issuer.role(), it.key))
+        }
+    };
+    // `index` is the only way to a key with a hyphen or a dot, and it yields nothing rather than
+    // an error for a missing one. So the template checks first.
+    let actions = [
+        &format!("with $s := {source}"),
+        &format!("if {is_present}"),
+        &format!("{value}{filter}"),
+        "else",
+        &format!(r#"sprig_fail "{error}""#),
+        "end",
+        "end",
+    ];
+    actions.into_iter().flat_map(|action| ["{{ ", action, " }}"]).collect()
 }
 
-fn template(target: &Target, value: &Value, filter: &str) -> String {
-    match value {
-        Value::Text(text) => escape::go_template(text),
-        Value::Secret(secret) => stored(target, secret).render(filter),
-        Value::Issued(issued) => self::issued(target, issued).render(filter),
-    }
-}
+/// Three Go template pipelines: one fetches a secret as `$s`, one tests for a key, one reads it.
+type Lookup = [String; 3];
 
-/// The Go template pipelines that look up one value of a secret.
-struct Lookup {
-    /// Fetches the secret, which the other pipelines read as `$s`.
-    source: String,
-    is_present: String,
-    value: String,
-    error: String,
-}
-
-impl Lookup {
-    /// `index` is the only way to a key with a hyphen or a dot, and it yields nothing rather than
-    /// an error for a missing one. So the template checks first.
-    fn render(self, filter: &str) -> String {
-        let Self { source, is_present, value, error } = self;
-        let actions = [
-            &format!("with $s := {source}"),
-            &format!("if {is_present}"),
-            &format!("{value}{filter}"),
-            "else",
-            &format!(r#"sprig_fail "{error}""#),
-            "end",
-            "end",
-        ];
-        actions.into_iter().flat_map(|action| ["{{ ", action, " }}"]).collect()
-    }
-}
-
-fn stored(target: &Target, SecretRef { path, key }: &SecretRef) -> Lookup {
-    let (env, error) = (target.app.env_id(), format!("the secret {path} has no key {key}"));
+fn stored(target: &Target, path: &SecretPath, key: &SecretKey) -> Lookup {
+    let env = target.app.env_id();
     let version = target.versions.and_then(|versions| versions.get(path)).copied();
     match target.secrets {
         SecretStore::Vault => {
             let place = version
                 .map_or_else(|| env.vault_path(path), |it| env.versioned_vault_path(path, it));
-            Lookup {
-                source: format!(r#"secret "{place}""#),
-                is_present: format!(r#"sprig_hasKey $s.Data.data "{key}""#),
-                value: format!(r#"index $s.Data.data "{key}""#),
-                error,
-            }
+            let entry = format!(r#"$s.Data.data "{key}""#);
+            [
+                format!(r#"secret "{place}""#),
+                format!("sprig_hasKey {entry}"),
+                format!("index {entry}"),
+            ]
         }
         SecretStore::NomadVariables => {
-            let place = version.map_or_else(
-                || env.variable_path(path),
-                |it| EnvId::versioned_variable_path(path, it),
-            );
-            Lookup {
-                source: format!(r#"nomadVar "{place}""#),
-                is_present: format!(r#"(index $s "{key}").Key"#),
-                value: format!(r#"(index $s "{key}").Value"#),
-                error,
-            }
+            let versioned = version.map(|it| EnvId::versioned_variable_path(path, it));
+            let place = versioned.unwrap_or_else(|| env.variable_path(path));
+            let item = format!(r#"(index $s "{key}")"#);
+            [format!(r#"nomadVar "{place}""#), format!("{item}.Key"), format!("{item}.Value")]
         }
     }
 }
@@ -181,11 +160,10 @@ fn issued(target: &Target, IssuedRef { issuer, key }: &IssuedRef) -> Lookup {
                 .collect()
         }
     };
-    Lookup {
-        source: format!(r#"secret "{}""#, arguments.join(r#"" ""#)),
-        is_present: format!(r#"sprig_hasKey $s.Data "{key}""#),
+    [
+        format!(r#"secret "{}""#, arguments.join(r#"" ""#)),
+        format!(r#"sprig_hasKey $s.Data "{key}""#),
         // A list, such as a chain of certificates, gives a line for each item.
-        value: format!(r#"index $s.Data "{key}" | sprig_join "\n""#),
-        error: format!("what {} gives has no key {key}", issuer.role()),
-    }
+        format!(r#"index $s.Data "{key}" | sprig_join "\n""#),
+    ]
 }

@@ -100,7 +100,7 @@ pub(super) fn mounts(target: &Target, component: &Component, task: &Task) -> Mou
                 let root = format!("{}/mount-{index}", if is_secret { "secrets" } else { "local" });
                 mounts.templates.extend(files.into_iter().map(|(name, file)| Template {
                     dest_path: below(&root, name),
-                    embedded_tmpl: secrets::content(target, &file.content),
+                    embedded_tmpl: secrets::template(target, &file.content, ""),
                     envvars: false,
                     perms: format!("{:03o}", file.mode),
                     once: false,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::spec::{self, Config, DockerConfig, Lifecycle, Seconds};
 use super::{Target, escape, secrets, storage};
-use crate::model::app::{Component, Kind, Role, Signal, Stop, Task, Value};
+use crate::model::app::{Component, Kind, Resources, Role, Signal, Stop, Task, Value};
 
 /// The task's name in Nomad, which reserves `alloc`. No other name can have an underscore.
 pub(super) fn name(task: &Task) -> String {
@@ -18,6 +18,10 @@ pub(super) fn task(target: &Target, component: &Component, task: &Task) -> spec:
     let storage::Mounts { volumes, binds, docker, mut templates } =
         storage::mounts(target, component, task);
     templates.extend(secrets::environment(target, task));
+    let once = secrets::renders_once(task);
+    for template in &mut templates {
+        template.once = once;
+    }
 
     let command = task.command.iter().map(|word| escape::hcl(word));
     let args = task.args.iter().map(|word| escape::hcl(word));
@@ -38,6 +42,7 @@ pub(super) fn task(target: &Target, component: &Component, task: &Task) -> spec:
         Config::Process { command: words.next().unwrap_or_default(), args: words.collect() }
     };
 
+    let Resources { cpu_mhz, memory_mb, memory_max_mb } = task.resources;
     spec::Task {
         name: name(task),
         driver: task.runtime.driver(),
@@ -47,7 +52,7 @@ pub(super) fn task(target: &Target, component: &Component, task: &Task) -> spec:
         meta: stop_meta(&task.stop),
         kill_timeout: Seconds(task.stop.seconds()),
         kill_signal: task.stop.signal.clone(),
-        resources: task.resources.into(),
+        resources: spec::Resources { cpu: cpu_mhz, memory_mb, memory_max_mb },
         volume_mounts: volumes,
         templates,
         vault: secrets::vault(target, task),

@@ -5,10 +5,12 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::breaker;
+use super::{Dynamic, breaker, entry};
 use crate::edge::Chain;
 use crate::model::app::{Options, UrlPath};
-use crate::model::chain::{ChainSettings, FrameOptions, ReferrerPolicy, SecurityHeaders};
+use crate::model::chain::{
+    ChainSettings, FrameOptions, RateLimit, ReferrerPolicy, SecurityHeaders,
+};
 
 #[serde_with::skip_serializing_none]
 #[derive(Serialize)]
@@ -67,73 +69,59 @@ impl Middleware<'_> {
         Self::IpAllowList { source_range: ["255.255.255.255/32"], reject_status_code: 404 };
 }
 
-/// One middleware of a tenant's [`Chain`].
-#[derive(Clone, Copy)]
-pub(super) enum ChainStep {
-    RateLimit,
-    Identity,
-    Security,
-    Breaker,
-}
-
-impl ChainStep {
-    /// The steps that `settings` enables, in order.
-    pub fn of(settings: ChainSettings) -> impl Iterator<Item = Self> {
-        let SecurityHeaders { hsts_seconds, frame_options, content_type_nosniff, referrer_policy } =
-            settings.security_headers;
-        let has_headers = hsts_seconds > 0
-            || frame_options.is_some()
-            || content_type_nosniff
-            || referrer_policy.is_some();
-        let steps = [
-            (Self::RateLimit, settings.rate_limit.is_on()),
-            (Self::Identity, true),
-            (Self::Security, has_headers),
-            (Self::Breaker, settings.circuit_breaker.is_on()),
-        ];
-        steps.into_iter().filter_map(|(step, is_on)| is_on.then_some(step))
-    }
-
-    /// Whether the ingress replaces the tenant's settings for this step.
-    pub fn is_set_by(self, options: &Options) -> bool {
-        match self {
-            Self::RateLimit => options.rate_limit.is_some(),
-            Self::Breaker => options.circuit_breaker.is_some(),
-            Self::Identity | Self::Security => false,
+impl Dynamic {
+    /// Defines the middlewares of a tenant's chain that are turned on, and returns their names in
+    /// order. One that the ingress sets is named after `own`, and the others after `shared`.
+    pub(super) fn add_chain(
+        &mut self,
+        chain: &Chain,
+        options: &Options,
+        own: &str,
+        shared: &str,
+    ) -> Vec<String> {
+        let ChainSettings { rate_limit, security_headers: headers, circuit_breaker } =
+            options.over(chain.settings());
+        let mut names = Vec::new();
+        let mut add = |step: &str, is_own: bool, define: &dyn Fn() -> Middleware<'static>| {
+            let owner = if is_own { own } else { shared };
+            names.push(self.middleware(format!("{owner}---{step}"), define));
+        };
+        if rate_limit.is_on() {
+            let RateLimit { average, period, burst } = rate_limit;
+            let limit = || Middleware::RateLimit { average, period: Millis(period), burst };
+            add("limit", options.rate_limit.is_some(), &limit);
         }
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::RateLimit => "limit",
-            Self::Identity => "identity",
-            Self::Security => "security",
-            Self::Breaker => "breaker",
-        }
-    }
-
-    pub fn middleware(self, chain: &Chain, settings: ChainSettings) -> Middleware<'static> {
-        let (limit, headers) = (settings.rate_limit, settings.security_headers);
-        match self {
-            Self::RateLimit => Middleware::RateLimit {
-                average: limit.average,
-                period: Millis(limit.period),
-                burst: limit.burst,
-            },
-            Self::Identity => {
-                let set = chain.identity().map(|(name, value)| (name.to_owned(), value));
-                let removed = Chain::spoofable_headers().map(|name| (name, String::new()));
-                Middleware::Identity { custom_request_headers: set.chain(removed).collect() }
-            }
-            Self::Security => Middleware::Security {
+        add("identity", false, &|| {
+            let set = chain.identity().map(|(name, value)| (name.to_owned(), value));
+            let removed = Chain::spoofable_headers().map(|name| (name, String::new()));
+            Middleware::Identity { custom_request_headers: set.chain(removed).collect() }
+        });
+        let no_headers = SecurityHeaders { content_type_nosniff: false, ..Default::default() };
+        if headers != no_headers {
+            add("security", false, &|| Middleware::Security {
                 sts_seconds: Some(headers.hsts_seconds).filter(|seconds| *seconds > 0),
                 custom_frame_options_value: headers.frame_options,
                 content_type_nosniff: headers.content_type_nosniff,
                 referrer_policy: headers.referrer_policy,
-            },
-            Self::Breaker => Middleware::CircuitBreaker {
-                expression: breaker::expression(settings.circuit_breaker),
-            },
+            });
         }
+        if circuit_breaker.is_on() {
+            add("breaker", options.circuit_breaker.is_some(), &|| Middleware::CircuitBreaker {
+                expression: breaker::expression(circuit_breaker),
+            });
+        }
+        names
+    }
+
+    /// Defines the middleware unless it exists already, and returns its name.
+    pub(super) fn middleware<'a>(
+        &mut self,
+        name: String,
+        define: impl Fn() -> Middleware<'a>,
+    ) -> String {
+        if !self.http.middlewares.contains_key(&name) {
+            self.http.middlewares.insert(name.clone(), entry(&define()));
+        }
+        name
     }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::breaker::PassiveCheck;
 use super::mesh::Transport;
-use super::middleware::{ChainStep, Middleware, Millis};
+use super::middleware::{Middleware, Millis};
 use super::{Dynamic, TENANT_PRIORITY, entry};
 use crate::edge::Route;
 use crate::model::app::{HealthCheck, Label, PathMatch, UrlPath};
@@ -93,14 +93,9 @@ impl Dynamic {
         let mut middlewares = Vec::new();
         let mut passive_check = None;
         if let Some(chain) = &route.chain {
-            let settings = route.options.over(chain.settings());
-            for step in ChainStep::of(settings) {
-                let owner = if step.is_set_by(&route.options) { name } else { shared };
-                let define = || step.middleware(chain, settings);
-                middlewares.push(self.middleware(format!("{owner}---{}", step.name()), define));
-            }
-            passive_check =
-                PassiveCheck::of(settings.circuit_breaker).filter(|_| self.has_passive_checks);
+            middlewares = self.add_chain(chain, &route.options, name, shared);
+            let breaker = route.options.over(chain.settings()).circuit_breaker;
+            passive_check = PassiveCheck::of(breaker).filter(|_| self.has_passive_checks);
         }
         if route.options.strip_prefix {
             let strip = || Middleware::StripPrefix { prefixes: [route.path.path()] };
@@ -195,14 +190,6 @@ impl Dynamic {
             secured.extend(router.entry_points);
         }
         secured
-    }
-
-    /// Defines the middleware unless it exists already, and returns its name.
-    fn middleware<'a>(&mut self, name: String, define: impl FnOnce() -> Middleware<'a>) -> String {
-        if !self.http.middlewares.contains_key(&name) {
-            self.http.middlewares.insert(name.clone(), entry(&define()));
-        }
-        name
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::model::app::{File, IssuedRef, Issuer, SecretRef, Source, Value, VariableName};
-use crate::names::{EngineRole, SecretKey, SecretPath};
+use crate::names::{SecretKey, SecretPath};
 use crate::oam::draft::Draft;
 use crate::oam::files::MAX_FILES;
 use crate::oam::object::Object;
@@ -94,20 +94,18 @@ fn origin(properties: &mut Object, engine: Engine) -> Option<Origin> {
     }
     match engine {
         Engine::Kv => properties.required("path").map(Origin::Stored),
-        Engine::Dynamic => role(properties).map(|role| Origin::Issued(Issuer::Dynamic { role })),
+        Engine::Dynamic => {
+            Some(Origin::Issued(Issuer::Dynamic { role: properties.required("path")? }))
+        }
         Engine::Pki => {
-            let (role, common_name) = (role(properties), properties.required("commonName"));
+            let role = properties.required("path");
+            let common_name = properties.required("commonName");
             let alt_names = properties.or_default("altNames");
             let ttl_seconds = properties.optional::<Duration>("ttl").map(|ttl| ttl.as_secs());
             let (role, common_name) = role.zip(common_name)?;
             Some(Origin::Issued(Issuer::Pki { role, common_name, alt_names, ttl_seconds }))
         }
     }
-}
-
-fn role(properties: &mut Object) -> Option<EngineRole> {
-    let field = properties.require("path")?;
-    field.convert(field.text()?)
 }
 
 #[cfg(test)]

@@ -8,25 +8,13 @@ use crate::names::{CsiVolumeId, SecretKey, SecretPath, VolumeName};
 use crate::oam::draft::Draft;
 use crate::oam::field::Field;
 use crate::oam::files::{self, Contents, MAX_FILES};
-use crate::oam::mounts::{self, ReadSource};
 use crate::oam::object::Object;
-use crate::oam::{container, inline};
+use crate::oam::{container, inline, mounts};
 
 pub(super) fn volume(properties: &mut Object, draft: &mut Draft) {
-    #[derive(Clone, Copy)]
-    enum Type {
-        Host,
-        Csi,
-        Ephemeral,
-    }
-
-    let types = [("host", Type::Host), ("csi", Type::Csi), ("ephemeral", Type::Ephemeral)];
-    let (source, name) = match properties.choice("type", &types).unwrap_or(Type::Host) {
-        Type::Host => {
-            let name: Option<VolumeName> = properties.required("source");
-            (name.clone().map(|name| Source::Host { name }), name.map(|it| it.to_string()))
-        }
-        Type::Csi => {
+    let types = ["host", "csi", "ephemeral"].map(|name| (name, name));
+    let source = match properties.choice("type", &types) {
+        Some("csi") => {
             let modes = [
                 ("single-node-writer", CsiAccess::SingleNodeWriter),
                 ("multi-node-reader-only", CsiAccess::MultiNodeReaderOnly),
@@ -35,28 +23,27 @@ pub(super) fn volume(properties: &mut Object, draft: &mut Draft) {
             let access =
                 properties.choice("accessMode", &modes).unwrap_or(CsiAccess::SingleNodeWriter);
             let id: Option<CsiVolumeId> = properties.required("source");
-            (id.clone().map(|id| Source::Csi { id, access }), id.map(|it| it.to_string()))
+            id.map(|id| (id.to_string(), Source::Csi { id, access }))
         }
-        Type::Ephemeral => {
+        Some("ephemeral") => {
             let unnamed = || VolumeName::numbered(draft.volumes.len());
             let name = properties.optional("source").unwrap_or_else(unnamed);
-            (Some(Source::Ephemeral { name: name.clone(), sub_path: None }), Some(name.to_string()))
+            Some((name.to_string(), Source::Ephemeral { name, sub_path: None }))
+        }
+        _ => {
+            let name: Option<VolumeName> = properties.required("source");
+            name.map(|name| (name.to_string(), Source::Host { name }))
         }
     };
-    let tasks = draft.chosen(properties);
+    let (tasks, (name, source)) = (draft.chosen(properties), source.unzip());
     draft.mount_as(name, properties, tasks, source);
 }
 
 pub(super) fn storage<'a>(properties: &mut Object<'a>, draft: &mut Draft<'a>) {
     let tasks = draft.chosen(properties);
-    let plain: [(_, ReadSource); 3] =
-        [("emptyDir", mounts::empty_dir), ("pvc", claim), ("hostPath", host_path)];
-    for (key, read_source) in plain {
-        properties.each(key, |volume| {
-            let source = read_source(volume);
-            draft.mount_named(volume, tasks.clone(), source)
-        });
-    }
+    draft.mount_each(properties, "emptyDir", &tasks, mounts::empty_dir);
+    draft.mount_each(properties, "pvc", &tasks, claim);
+    draft.mount_each(properties, "hostPath", &tasks, host_path);
     properties.each("configMap", |volume| {
         let contents = config_map(volume);
         provide(volume, "configMapKey", contents.as_ref(), draft, tasks.clone())
@@ -150,5 +137,5 @@ fn provide(
         return volume.require("name").map(drop);
     }
     let source = files::source(volume, contents);
-    draft.mount_named(volume, tasks, source)
+    draft.mount_as(volume.required("name"), volume, tasks, source)
 }

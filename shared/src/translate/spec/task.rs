@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::{Seconds, VolumeMount};
-use crate::model::app::{self, Driver, ImageName, Signal};
+use crate::model::app::{Driver, ImageName, Signal};
 use crate::translate::identity::{ConsulAccess, Identity};
 
 #[serde_with::skip_serializing_none]
@@ -147,11 +147,5 @@ impl Template {
     pub(crate) fn variables(embedded_tmpl: String) -> Self {
         let (dest_path, perms) = ("secrets/variables.env".to_owned(), "600".to_owned());
         Self { dest_path, embedded_tmpl, envvars: true, perms, once: false }
-    }
-}
-
-impl From<app::Resources> for Resources {
-    fn from(app::Resources { cpu_mhz, memory_mb, memory_max_mb }: app::Resources) -> Self {
-        Self { cpu: cpu_mhz, memory_mb, memory_max_mb }
     }
 }
