@@ -12,7 +12,7 @@ mod tunnel;
 
 use std::sync::Arc;
 
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 pub use tunnel::{MeshClient, Peer, Tunnel};
 use uuid::Uuid;
 
@@ -37,32 +37,19 @@ pub struct Route {
 }
 
 /// The middleware chain before every route of one environment: rate limit, headers and breaker.
-#[derive(Debug, Clone, PartialEq)]
+///
+/// It is serialized only for a job's fingerprint, with the values of [`TenantChain::fingerprinted`].
+/// Renaming or reordering those fields would register every routed job again.
+#[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Chain {
+    rate_limit: RateLimit,
     /// `None` only where a job is rendered without a hub.
     pub tenant_id: Option<Uuid>,
     pub namespace: Namespace,
-    tenant: TenantChain,
-}
-
-/// Serializes the chain for a job's fingerprint. Renaming or reordering these fields would change
-/// the fingerprints, and so register every routed job again.
-impl Serialize for Chain {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        #[derive(Serialize)]
-        struct Fingerprinted<'a> {
-            rate_limit: RateLimit,
-            tenant_id: Option<Uuid>,
-            namespace: &'a Namespace,
-            security_headers: SecurityHeaders,
-            circuit_breaker: CircuitBreaker,
-        }
-        let ChainSettings { rate_limit, security_headers, circuit_breaker } =
-            self.tenant.fingerprinted();
-        let (tenant_id, namespace) = (self.tenant_id, &self.namespace);
-        Fingerprinted { rate_limit, tenant_id, namespace, security_headers, circuit_breaker }
-            .serialize(serializer)
-    }
+    security_headers: SecurityHeaders,
+    circuit_breaker: CircuitBreaker,
+    #[serde(skip)]
+    settings: ChainSettings,
 }
 
 impl Route {
@@ -108,16 +95,16 @@ impl Chain {
 
     /// With no tenant, the chain has the defaults.
     pub fn new(env: &EnvId, tenant: Option<&Tenant>) -> Self {
-        Self {
-            tenant_id: tenant.map(|it| it.id),
-            namespace: env.namespace(),
-            tenant: tenant.map_or_else(TenantChain::upgraded_defaults, |it| it.chain),
-        }
+        let chain = tenant.map_or_else(TenantChain::upgraded_defaults, |it| it.chain);
+        let ChainSettings { rate_limit, security_headers, circuit_breaker } = chain.fingerprinted();
+        let (tenant_id, namespace, settings) =
+            (tenant.map(|it| it.id), env.namespace(), chain.settings);
+        Self { rate_limit, tenant_id, namespace, security_headers, circuit_breaker, settings }
     }
 
     /// The tenant's settings, which an ingress may [replace](Options::over).
     pub fn settings(&self) -> ChainSettings {
-        self.tenant.settings
+        self.settings
     }
 
     /// The request headers that the edge sets, whatever the client sent. An empty one is removed.

@@ -5,15 +5,10 @@ use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// Opaque bytes, written in base64.
-#[derive(derive_more::Debug, Clone, Default, PartialEq, Eq)]
+#[derive(derive_more::Debug, Clone, Default, PartialEq, Eq, derive_more::From)]
+#[from(forward)]
 #[debug("Blob({} bytes)", _0.len())]
 pub struct Blob(pub Vec<u8>);
-
-impl From<&[u8]> for Blob {
-    fn from(bytes: &[u8]) -> Self {
-        Self(bytes.to_vec())
-    }
-}
 
 impl Serialize for Blob {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {

@@ -1,14 +1,15 @@
 //! Content hashes.
 
-use std::fmt;
-
 use aws_lc_rs::digest::{SHA256, digest};
-use derive_more::Debug;
+use derive_more::{Debug, Display};
 use serde::{Deserialize, Serialize};
 
 /// A SHA-256 digest, written in hexadecimal.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Display,
+)]
 #[debug("Hash({:.12})", self)]
+#[display("{}", hex::encode(_0))]
 pub struct Hash(#[serde(with = "hex")] [u8; 32]);
 
 impl Hash {
@@ -21,11 +22,5 @@ impl Hash {
     /// Hashes `value`'s JSON, which is stable as long as its maps are ordered.
     pub fn of(value: &impl Serialize) -> Self {
         Self::of_bytes(serde_json::to_vec(value).expect("model types have string keys"))
-    }
-}
-
-impl fmt::Display for Hash {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&hex::encode(self.0))
     }
 }

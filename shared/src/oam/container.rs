@@ -56,8 +56,8 @@ fn task(object: &mut Object, name: TaskName, runtime: Runtime) -> Task {
         args: object.or_default("args"),
         env: object.get("env").map(env).unwrap_or_default(),
         resources: own_resources(object),
-        readiness: object.get("readinessProbe").and_then(probe::readiness),
-        liveness: object.get("livenessProbe").and_then(probe::liveness),
+        readiness: probe::at(object, "readinessProbe", probe::READINESS_PERIOD_SECONDS),
+        liveness: probe::at(object, "livenessProbe", probe::PERIOD_SECONDS),
         stop: stop(object),
         ..Task::new(name, runtime)
     }

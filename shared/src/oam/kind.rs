@@ -101,7 +101,8 @@ fn service_group<'a>(properties: &mut Object<'a>, draft: &mut Draft<'a>) {
     draft.own_tasks = draft.component.tasks.len();
     let shared = container::stop(properties);
     for task in &mut draft.component.tasks {
-        task.stop = task.stop.clone().or(&shared);
+        task.stop.grace_seconds = task.stop.grace_seconds.or(shared.grace_seconds);
+        task.stop.signal = task.stop.signal.take().or_else(|| shared.signal.clone());
     }
     // A service that could not be read would look like an unknown name.
     if dependents.len() == fields.len() {

@@ -12,8 +12,8 @@ const MAX_SECONDS: u32 = 3600;
 const MAX_THRESHOLD: u32 = 1000;
 
 /// Kubernetes' period. A readiness probe has a shorter one, since a deploy waits for it.
-const PERIOD_SECONDS: u32 = 10;
-const READINESS_PERIOD_SECONDS: u32 = 2;
+pub(super) const PERIOD_SECONDS: u32 = 10;
+pub(super) const READINESS_PERIOD_SECONDS: u32 = 2;
 
 /// Stands for a port given by name, until all of the component's ports are known.
 pub(super) const UNRESOLVED_PORT: u16 = 0;
@@ -23,14 +23,20 @@ type ReadAction = fn(&mut Object) -> Option<ProbeAction>;
 const ACTIONS: [(&str, ReadAction); 4] =
     [("httpGet", http), ("tcpSocket", tcp), ("grpc", grpc), ("exec", exec)];
 
-pub(super) fn readiness(field: Field<'_>) -> Option<Probe> {
-    refuse_other_hosts(field);
-    field.object(|probe| read(probe, READINESS_PERIOD_SECONDS))
-}
-
-pub(super) fn liveness(field: Field<'_>) -> Option<Probe> {
-    refuse_other_hosts(field);
-    field.object(|probe| read(probe, PERIOD_SECONDS))
+/// Reads the readiness or liveness probe at `key` of a container.
+pub(super) fn at(container: &mut Object, key: &'static str, default_period: u32) -> Option<Probe> {
+    let field = container.get(key)?;
+    // Consul runs checks on the node, so it would dial another host from outside the tenant's
+    // network.
+    for action in ["httpGet", "tcpSocket"].map(|key| field.at(key)) {
+        if action.node.get("host").is_some_and(|host| !host.is_empty()) {
+            action.at("host").error(
+                "a probe can only reach its own component; remove this, or send a Host header \
+                 with `httpHeaders`",
+            );
+        }
+    }
+    field.object(|probe| read(probe, default_period))
 }
 
 /// The seconds that a startup probe allows, which is all of it that Nomad can use.
@@ -66,19 +72,6 @@ fn read(probe: &mut Object, default_period: u32) -> Option<Probe> {
         success_threshold,
         failure_threshold,
     })
-}
-
-/// Consul runs checks on the node, so another host would be dialled from outside the tenant's
-/// network.
-fn refuse_other_hosts(probe: Field<'_>) {
-    for action in ["httpGet", "tcpSocket"].map(|key| probe.at(key)) {
-        if action.node.get("host").is_some_and(|host| !host.is_empty()) {
-            action.at("host").error(
-                "a probe can only reach its own component; remove this, or send a Host header \
-                 with `httpHeaders`",
-            );
-        }
-    }
 }
 
 fn port(action: &mut Object) -> Option<u16> {

@@ -105,7 +105,15 @@ pub fn job(target: &Target, component: &Component) -> Job {
         Kind::Daemon => (JobType::System, None),
         Kind::Task(_) => (JobType::Batch, None),
         Kind::CronTask(schedule, _) => {
-            (JobType::Batch, Some(Periodic::from(&target.schedule(schedule))))
+            let Schedule { cron, time_zone, forbid_overlap, suspended } = target.schedule(schedule);
+            let periodic = Periodic {
+                enabled: !suspended,
+                spec_type: "cron",
+                specs: [cron],
+                prohibit_overlap: forbid_overlap,
+                time_zone,
+            };
+            (JobType::Batch, Some(periodic))
         }
     };
     let datacenters = match target.datacenters {

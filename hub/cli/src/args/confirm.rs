@@ -11,14 +11,10 @@ use crate::terminal::{self, Text, Tone, text};
 pub struct Confirm {
     /// Do not ask first
     #[arg(short, long, env = "NOMADPAAS_YES", hide_env = true, value_parser = FalseyValueParser::new())]
-    yes: bool,
+    pub yes: bool,
 }
 
 impl Confirm {
-    pub fn is_skipped(&self) -> bool {
-        self.yes
-    }
-
     /// Asks yes or no, unless `--yes` was given. `action` completes "This will ...".
     pub fn ask(&self, action: impl Display) -> Result<()> {
         let question = text!["Go ahead? ", Tone::Dim.on("[y/N]")];

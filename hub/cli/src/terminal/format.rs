@@ -8,8 +8,8 @@ use anyhow::Result;
 use console::Term;
 use serde::Serialize;
 
-use super::text::is_terminal_control;
-use super::{Report, Text, Tone, text};
+use super::text::{self, is_terminal_control};
+use super::{Report, Text, Tone};
 
 #[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -99,7 +99,7 @@ fn print(draw: impl FnOnce(&mut Report)) -> Result<()> {
     draw(&mut report);
     let in_colour = AutoStream::choice(&io::stdout()) != ColorChoice::Never;
     let mut stdout = io::BufWriter::new(io::stdout().lock());
-    for line in report.into_lines() {
+    for line in report.lines {
         writeln!(stdout, "{}", line.render(in_colour))?;
     }
     Ok(stdout.flush()?)

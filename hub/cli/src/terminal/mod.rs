@@ -39,7 +39,7 @@ pub fn warn(warning: impl Display) {
 pub fn explain(lead: Text, body: impl Display) {
     let mut report = Report::new(width(&Term::stderr()));
     report.wrap(lead, body);
-    report.into_lines().into_iter().for_each(note);
+    report.lines.into_iter().for_each(note);
 }
 
 /// Prints a remark to standard error, but only if standard output is a terminal.

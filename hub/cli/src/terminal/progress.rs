@@ -85,12 +85,12 @@ fn block(parts: &[Row], width: usize, height: usize) -> Vec<Text> {
         let mut part = Report::new(Some(width));
         let name = Text::from(name).padded(name_width + 2);
         part.wrap(text!["  ", name, state.padded(state_width + 2)], detail);
-        let part = part.into_lines();
-        if index > 0 && lines.len() + part.len() > height {
+
+        if index > 0 && lines.len() + part.lines.len() > height {
             lines.push(Tone::Dim.on(format_args!("  and {} more", count - index)));
             break;
         }
-        lines.extend(part.into_iter().take(height));
+        lines.extend(part.lines.into_iter().take(height));
     }
     lines
 }

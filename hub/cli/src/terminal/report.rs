@@ -10,16 +10,12 @@ const MIN_COLUMN_WIDTH: usize = 24;
 pub struct Report {
     /// `None` for a pipe, where a row is one line and a table always has the same columns.
     width: Option<usize>,
-    lines: Vec<Text>,
+    pub(super) lines: Vec<Text>,
 }
 
 impl Report {
     pub fn new(width: Option<usize>) -> Self {
         Self { width, lines: Vec::new() }
-    }
-
-    pub fn into_lines(self) -> Vec<Text> {
-        self.lines
     }
 
     /// Adds a line without wrapping it.

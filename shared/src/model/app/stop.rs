@@ -36,15 +36,6 @@ impl Stop {
     pub fn seconds(&self) -> u32 {
         self.grace_seconds.unwrap_or(Self::DEFAULT_GRACE_SECONDS).max(1)
     }
-
-    /// Fills in the unset fields from `shared`.
-    #[must_use]
-    pub fn or(self, shared: &Self) -> Self {
-        Self {
-            grace_seconds: self.grace_seconds.or(shared.grace_seconds),
-            signal: self.signal.or_else(|| shared.signal.clone()),
-        }
-    }
 }
 
 /// As with `kill` and Docker, the case does not matter and `SIG` may be left out.

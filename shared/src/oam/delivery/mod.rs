@@ -201,7 +201,10 @@ impl<'p, 'a> DeliveryBuilder<'p, 'a> {
                 && deploy.topologies.is_empty()
                 && !self.delivery.topologies.is_empty()
             {
-                deploy.topologies.insert(self.topology(&Clusters::local()));
+                let topology = Topology { local: true, ..Topology::default() };
+                deploy
+                    .topologies
+                    .insert(self.topology(&Clusters { topology, ..Clusters::default() }));
             }
         }
         Delivery { steps, ..self.delivery }

@@ -170,10 +170,6 @@ fn rollout(properties: &mut Object) -> Rollout {
 }
 
 impl Clusters {
-    pub fn local() -> Self {
-        Self { topology: Topology { local: true, ..Topology::default() }, ..Self::default() }
-    }
-
     /// Adds the cluster that `field` names.
     pub fn add(&mut self, field: Field<'_>) {
         match field.read::<ClusterName>() {

@@ -62,17 +62,8 @@ impl ClaimFile {
         let fields = spec.field.entries().into_iter().chain([("spec", spec.field)]);
         let locations = fields.map(|(key, field)| (key.to_owned(), field.location())).collect();
         let (name, metadata) = metadata?;
-        let (warnings, source) = (Vec::new(), source.into());
-        Some(Self {
-            name,
-            metadata,
-            class: class?,
-            cluster,
-            deletion_policy,
-            warnings,
-            locations,
-            source,
-        })
+        let (class, warnings, source) = (class?, Vec::new(), source.into());
+        Some(Self { name, metadata, class, cluster, deletion_policy, warnings, locations, source })
     }
 
     /// This document alone, in UTF-8, with each line at its number in the file.

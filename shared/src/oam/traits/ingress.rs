@@ -110,47 +110,48 @@ fn options(properties: &mut Object) -> Options {
     }
 }
 
-/// `false` for none, `true` for the usual values, or a map of what differs from those.
 fn rate_limit(field: Field<'_>) -> Option<RateLimit> {
     let usual = RateLimit::on();
-    if !field.is_map() {
-        return switch(field, usual, "{average: 100, period: 1m}");
-    }
-    field.object(|limit| {
-        limit.deny_unknown_keys();
+    switch(field, usual, "{average: 100, period: 1m}", |limit| {
         let period = limit.warn_if_null("period").and_then(|field| {
             let period =
                 Some(field.read::<Duration>()?).filter(|it| RateLimit::PERIODS.contains(it));
             period.or_else(|| field.expected("a period from 1ms to 24h"))
         });
-        Some(RateLimit {
+        RateLimit {
             average: limit.number("average", 0..=u32::MAX).unwrap_or(usual.average),
             period: period.unwrap_or(usual.period),
             burst: limit.number("burst", 0..=u32::MAX).unwrap_or(usual.burst),
-        })
+        }
     })
 }
 
-/// `false` for none, `true` for the usual values, or a map of what differs from those.
 fn circuit_breaker(field: Field<'_>) -> Option<CircuitBreaker> {
     let usual = CircuitBreaker::on();
-    if !field.is_map() {
-        return switch(field, usual, "{serverErrorPercent: 50}");
-    }
-    field.object(|breaker| {
-        breaker.deny_unknown_keys();
+    switch(field, usual, "{serverErrorPercent: 50}", |breaker| {
         let mut percent = |key| Percent::try_from(breaker.number(key, 0..=100_u8)?).ok();
-        Some(CircuitBreaker {
+        CircuitBreaker {
             network_error_percent: percent("networkErrorPercent")
                 .unwrap_or(usual.network_error_percent),
             server_error_percent: percent("serverErrorPercent")
                 .unwrap_or(usual.server_error_percent),
-        })
+        }
     })
 }
 
-/// Reads `true` as `on`, and `false` as the default. An error offers a map like `example` too.
-fn switch<T: Default>(field: Field<'_>, on: T, example: &str) -> Option<T> {
+/// Reads `true` as `on`, `false` as the default, and a map with `read`. An error shows `example`.
+fn switch<T: Default>(
+    field: Field<'_>,
+    on: T,
+    example: &str,
+    read: impl Fn(&mut Object) -> T,
+) -> Option<T> {
+    if field.is_map() {
+        return field.object(|map| {
+            map.deny_unknown_keys();
+            Some(read(map))
+        });
+    }
     let is_on = Field::new(field.node, &Report::default()).read();
     let value = is_on.map(|is_on| if is_on { on } else { T::default() });
     value.or_else(|| field.expected(format_args!("true, false or a map such as {example}")))

@@ -48,8 +48,7 @@ pub(super) fn scaler(properties: &mut Object, draft: &mut Draft) {
 /// KubeVela's autoscaler for CPU alone.
 pub(super) fn cpuscaler(properties: &mut Object, draft: &mut Draft) {
     let cpu_percent = properties.number("cpuUtil", PERCENT).unwrap_or(KUBEVELA_CPU_PERCENT);
-    let auto = kubevela_range(properties, cpu_percent, None);
-    autoscale(properties, draft, auto);
+    kubevela_autoscale(properties, draft, cpu_percent, None);
 }
 
 pub(super) fn hpa(properties: &mut Object, draft: &mut Draft) {
@@ -57,8 +56,7 @@ pub(super) fn hpa(properties: &mut Object, draft: &mut Draft) {
     let (cpu_percent, memory_percent) =
         (target("cpu").unwrap_or(KUBEVELA_CPU_PERCENT), target("mem"));
     properties.forbid(&["podCustomMetrics"], "scale on `cpu` or `mem`");
-    let auto = kubevela_range(properties, cpu_percent, memory_percent);
-    autoscale(properties, draft, auto);
+    kubevela_autoscale(properties, draft, cpu_percent, memory_percent);
 }
 
 fn utilization(target: &mut Object) -> Option<u32> {
@@ -70,11 +68,11 @@ fn utilization(target: &mut Object) -> Option<u32> {
     percent.map_or(Some(KUBEVELA_CPU_PERCENT), |percent| percent.number(PERCENT))
 }
 
-fn kubevela_range(properties: &mut Object, cpu: u32, memory: Option<u32>) -> Autoscale {
+fn kubevela_autoscale(properties: &mut Object, draft: &mut Draft, cpu: u32, memory: Option<u32>) {
     properties.skip(&["targetAPIVersion", "targetKind"]);
     let min = properties.number("min", REPLICAS).unwrap_or(1);
     let max = properties.number("max", REPLICAS).unwrap_or(10);
-    Autoscale { min, max, cpu_percent: cpu, memory_percent: memory }
+    autoscale(properties, draft, Autoscale { min, max, cpu_percent: cpu, memory_percent: memory });
 }
 
 fn autoscale(properties: &Object, draft: &mut Draft, auto: Autoscale) {

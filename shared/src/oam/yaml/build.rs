@@ -19,6 +19,7 @@ const MAX_DOCUMENTS: usize = 100;
 /// A Kubernetes label key has up to 317 bytes, and keys are repeated in every message below them.
 const MAX_KEY_BYTES: usize = 320;
 
+type Result<T> = std::result::Result<T, Diagnostic>;
 type Entries = Vec<(Rc<str>, Node)>;
 
 struct Builder<'a> {
@@ -29,7 +30,7 @@ struct Builder<'a> {
     text_bytes: usize,
 }
 
-pub(super) fn documents(text: &str) -> Result<Vec<Document>, Diagnostic> {
+pub(super) fn documents(text: &str) -> Result<Vec<Document>> {
     let parser = Parser::new_from_str(text);
     let mut builder = Builder { parser, text, anchors: HashMap::new(), nodes: 0, text_bytes: 0 };
     let lines: Vec<_> = text.split_inclusive('\n').collect();
@@ -60,17 +61,12 @@ pub(super) fn documents(text: &str) -> Result<Vec<Document>, Diagnostic> {
 }
 
 impl<'a> Builder<'a> {
-    fn next(&mut self) -> Result<(Event<'a>, Span), Diagnostic> {
+    fn next(&mut self) -> Result<(Event<'a>, Span)> {
         let end = Ok((Event::StreamEnd, Span::default()));
         self.parser.next_event().unwrap_or(end).map_err(|error| syntax::explain(&error, self.text))
     }
 
-    fn node(
-        &mut self,
-        event: Event,
-        position: Rc<Position>,
-        depth: usize,
-    ) -> Result<Node, Diagnostic> {
+    fn node(&mut self, event: Event, position: Rc<Position>, depth: usize) -> Result<Node> {
         let (anchor, value) = match event {
             Event::Alias(anchor) => {
                 let Some(original) = self.anchors.get(&anchor).cloned() else {
@@ -105,7 +101,7 @@ impl<'a> Builder<'a> {
         Ok(node)
     }
 
-    fn list(&mut self, position: &Rc<Position>, depth: usize) -> Result<Vec<Node>, Diagnostic> {
+    fn list(&mut self, position: &Rc<Position>, depth: usize) -> Result<Vec<Node>> {
         let mut items = Vec::new();
         loop {
             let (event, span) = self.next()?;
@@ -117,7 +113,7 @@ impl<'a> Builder<'a> {
         }
     }
 
-    fn map(&mut self, position: &Rc<Position>, depth: usize) -> Result<Entries, Diagnostic> {
+    fn map(&mut self, position: &Rc<Position>, depth: usize) -> Result<Entries> {
         let (mut entries, mut merged) = (Entries::new(), Vec::new());
         let mut keys = HashSet::new();
         loop {
@@ -160,12 +156,7 @@ impl<'a> Builder<'a> {
     }
 
     /// Copies an aliased node. The copy has the path of the alias, and the anchor's line numbers.
-    fn copy(
-        &mut self,
-        node: &Node,
-        position: Rc<Position>,
-        depth: usize,
-    ) -> Result<Node, Diagnostic> {
+    fn copy(&mut self, node: &Node, position: Rc<Position>, depth: usize) -> Result<Node> {
         self.spend(&position, depth, node.text().map_or(0, str::len))?;
         let mut child = |step: Rc<str>, node: &Node| {
             self.copy(node, position.child(step, node.position.line), depth + 1)
@@ -174,25 +165,20 @@ impl<'a> Builder<'a> {
             Value::List(items) => {
                 let items = items.iter().enumerate();
                 let items = items.map(|(index, item)| child(index.to_string().into(), item));
-                Value::List(items.collect::<Result<_, _>>()?)
+                Value::List(items.collect::<Result<_>>()?)
             }
             Value::Map(entries) => {
                 let entries = entries
                     .iter()
                     .map(|(key, it)| Ok((Rc::clone(key), child(Rc::clone(key), it)?)));
-                Value::Map(entries.collect::<Result<_, Diagnostic>>()?)
+                Value::Map(entries.collect::<Result<_>>()?)
             }
             leaf => leaf.clone(),
         };
         Ok(Node { position, value })
     }
 
-    fn spend(
-        &mut self,
-        position: &Position,
-        depth: usize,
-        text_bytes: usize,
-    ) -> Result<(), Diagnostic> {
+    fn spend(&mut self, position: &Position, depth: usize, text_bytes: usize) -> Result<()> {
         self.nodes += 1;
         self.text_bytes += text_bytes + position.parent.as_ref().map_or(0, |(_, key)| key.len());
         let detail = if depth > MAX_DEPTH {
@@ -210,7 +196,7 @@ impl<'a> Builder<'a> {
 }
 
 /// A tag such as `!Ref` or `!!binary` asks for a meaning that the plain text does not have.
-fn check_tag(tag: Option<&Tag>, position: &Position) -> Result<(), Diagnostic> {
+fn check_tag(tag: Option<&Tag>, position: &Position) -> Result<()> {
     const PLAIN: [&str; 7] = ["str", "int", "float", "bool", "null", "seq", "map"];
 
     match tag {

@@ -50,7 +50,7 @@ impl Node {
         OVERHEAD + content
     }
 
-    fn entries(&self) -> &[(Rc<str>, Self)] {
+    pub(super) fn entries(&self) -> &[(Rc<str>, Self)] {
         match &self.value {
             Value::Map(entries) => entries,
             _ => &[],

@@ -54,8 +54,7 @@ impl Node {
 
     /// The value of `key`, if this is a map that has a value for it.
     pub fn get(&self, key: &str) -> Option<&Self> {
-        let Value::Map(entries) = &self.value else { return None };
-        let (_, node) = entries.iter().find(|(name, _)| &**name == key)?;
+        let (_, node) = self.entries().iter().find(|(name, _)| &**name == key)?;
         (!matches!(node.value, Value::Null)).then_some(node)
     }
 

@@ -14,7 +14,7 @@ pub use service::*;
 pub use task::*;
 pub use volume::*;
 
-use crate::model::app::{Cron, Schedule, TimeZone};
+use crate::model::app::{Cron, TimeZone};
 use crate::names::{JobId, Namespace};
 
 /// The object that goes under `"Job"`.
@@ -95,18 +95,6 @@ impl Job {
         let [group] = &mut self.task_groups;
         if let Some(scaling) = &group.scaling {
             group.count = live.min(scaling.max).max(scaling.min);
-        }
-    }
-}
-
-impl From<&Schedule> for Periodic {
-    fn from(schedule: &Schedule) -> Self {
-        Self {
-            enabled: !schedule.suspended,
-            spec_type: "cron",
-            specs: [schedule.cron.clone()],
-            prohibit_overlap: schedule.forbid_overlap,
-            time_zone: schedule.time_zone.clone(),
         }
     }
 }

@@ -33,7 +33,7 @@ impl Delete {
     pub async fn run(self, cli: &Cli) -> Result<()> {
         let app = self.flags.locate(&self.app, &cli.context)?;
         let read = || app.call(&cli.hub, Method::GET);
-        if !self.confirm.is_skipped() {
+        if !self.confirm.yes {
             let AppView { cluster_count, .. } = read().read().await?;
             let action = format!("delete {app} from {}", human::count(cluster_count, "cluster"));
             if self.volumes {

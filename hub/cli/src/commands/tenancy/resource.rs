@@ -78,7 +78,7 @@ impl Delete {
     async fn run(self, cli: &Cli) -> Result<()> {
         let (scope, name) = (self.target.flags.resolve(&cli.context)?, &self.target.name);
         let call = |method| scope.call(&cli.hub, method, format_args!("resources/{name}"));
-        if !self.confirm.is_skipped() {
+        if !self.confirm.yes {
             let ResourceView { deletion_policy, .. } = call(Method::GET).read().await?;
             let action = format!("delete the resource {name} of {scope}");
             match deletion_policy {
