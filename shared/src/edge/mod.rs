@@ -8,12 +8,11 @@
 //! app.
 
 pub mod traefik;
-mod tunnel;
 
 use std::sync::Arc;
 
+use secrecy::SecretString;
 use serde::Serialize;
-pub use tunnel::{MeshClient, Peer, Tunnel};
 use uuid::Uuid;
 
 use crate::model::app::{Component, Ingress, Options, PathMatch};
@@ -127,5 +126,38 @@ impl Chain {
                 SEPARATORS.map(|a| SEPARATORS.map(|b| format!("X{a}{second}{b}{third}")));
             spellings.into_iter().flatten().filter(move |spelling| spelling != header)
         })
+    }
+}
+
+/// How a proxy that can join the mesh reaches a component that is in it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Tunnel {
+    /// Replaces the route's own backends. Each is `host:port`.
+    pub backends: Arc<[String]>,
+    /// `None` if the backends are not sidecars, and so take plain connections.
+    pub peer: Option<Peer>,
+}
+
+/// The two ends of mutual TLS: the service whose sidecars answer, and the edge as their client.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Peer {
+    pub service: String,
+    pub client: Arc<MeshClient>,
+}
+
+/// The edge's identity in the mesh. The certificates and the key are PEM.
+#[derive(Debug)]
+pub struct MeshClient {
+    pub chain: String,
+    pub key: SecretString,
+    pub roots: Vec<String>,
+    /// A service's SPIFFE ID is this prefix followed by the service's name.
+    pub id_prefix: String,
+}
+
+/// Compares only the certificates, which determine the key and the ID.
+impl PartialEq for MeshClient {
+    fn eq(&self, other: &Self) -> bool {
+        self.chain == other.chain && self.roots == other.roots
     }
 }

@@ -1,7 +1,5 @@
 //! The component types, and the properties of each.
 
-mod schedule;
-
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::draft::{Draft, MAX_TASKS};
@@ -11,7 +9,7 @@ use super::object::Object;
 use super::ports::{self, PORTS};
 use super::suggest::lookup;
 use super::{container, mounts, traits};
-use crate::model::app::{Kind, Port, Protocol, Retry, Role};
+use crate::model::app::{ClockChange, Cron, Kind, Port, Protocol, Retry, Role, Schedule, TimeZone};
 use crate::names::TaskName;
 
 type ReadProperties = for<'a> fn(&mut Object<'a>, &mut Draft<'a>);
@@ -88,7 +86,7 @@ fn task<'a>(properties: &mut Object<'a>, draft: &mut Draft<'a>) -> Retry {
 
 fn cron_task<'a>(properties: &mut Object<'a>, draft: &mut Draft<'a>) {
     let retry = task(properties, draft);
-    if let Some(schedule) = schedule::read(properties) {
+    if let Some(schedule) = schedule(properties) {
         draft.component.kind = Kind::CronTask(schedule, retry);
     }
 }
@@ -141,4 +139,55 @@ fn start_order(services: &[Dependent<TaskName>]) -> BTreeMap<TaskName, Role> {
         }
     };
     services.iter().map(|service| (service.name.clone(), role(service))).collect()
+}
+
+/// Reads when a `cron-task` runs.
+fn schedule(properties: &mut Object) -> Option<Schedule> {
+    let policies = [("Allow", Some(false)), ("Forbid", Some(true)), ("Replace", None)];
+    let forbid_overlap = properties.get("concurrencyPolicy").and_then(|field| {
+        field.choice(&policies)?.or_else(|| field.refuse("Replace is Kubernetes-only; use Forbid"))
+    });
+    let forbid_overlap = forbid_overlap.unwrap_or(false);
+    let (time_zone, suspended) =
+        (properties.optional("timeZone"), properties.or_default("suspend"));
+    properties.ignore(&["startingDeadlineSeconds"], "Nomad starts a missed run as soon as it can");
+    properties.ignore(
+        &["successfulJobsHistoryLimit", "failedJobsHistoryLimit"],
+        "Nomad collects finished jobs by itself",
+    );
+    let cron = properties.required::<Cron>("schedule")?.with_plain_weekdays();
+    for warning in schedule_warnings(&cron, time_zone.as_ref()) {
+        properties.field.at("schedule").warn(warning);
+    }
+    Some(Schedule { cron, time_zone, forbid_overlap, suspended })
+}
+
+/// Each way in which Nomad would not run the schedule as cron does.
+fn schedule_warnings(cron: &Cron, zone: Option<&TimeZone>) -> Vec<String> {
+    let mut warnings = Vec::new();
+    if cron.steps_days_beside_weekdays() {
+        warnings.push(
+            "Nomad runs this when either the day or the weekday matches, where cron would need \
+             both; write * for one of them, or list the days if either is meant"
+                .to_owned(),
+        );
+    }
+    let Some(zone) = zone else { return warnings };
+    warnings.extend(cron.clock_changes(zone).into_iter().map(|change| match change {
+        ClockChange::Skips(time) => format!(
+            "Nomad skips the run at {time:.5} on the day that the clocks go forward in {zone}; \
+             choose another hour, or leave out `timeZone` for UTC",
+            time = time.to_string(),
+        ),
+        ClockChange::Repeats(time) => format!(
+            "Nomad starts the run at {time:.5} twice on the day that the clocks go back in \
+             {zone}; choose another hour, or leave out `timeZone` for UTC",
+            time = time.to_string(),
+        ),
+        ClockChange::AddsDay(day) => format!(
+            "the clocks in {zone} go forward at midnight, and Nomad can then run this on that \
+             {day} too; leave out `timeZone` for UTC"
+        ),
+    }));
+    warnings
 }

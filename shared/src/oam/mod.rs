@@ -13,7 +13,6 @@ mod diagnostic;
 mod draft;
 mod field;
 mod files;
-mod fleet;
 mod graph;
 mod inline;
 mod kind;

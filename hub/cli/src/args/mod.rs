@@ -4,13 +4,11 @@
 //! but `commands`. Doc comments on the fields of clap types are the command's help.
 
 mod confirm;
-mod force_git;
 mod source;
 mod target;
 mod wait;
 
 pub use confirm::Confirm;
-pub use force_git::ForceGit;
 use serde::de::DeserializeOwned;
 use serde::de::value::{Error, StrDeserializer};
 pub use source::{DEFAULT_FILE, Document, Input, Source, local_app};
@@ -26,4 +24,12 @@ pub fn variant<T: DeserializeOwned>(name: &str) -> Result<T, Error> {
 pub fn any_of(values: &[impl std::fmt::Display]) -> Option<String> {
     let values: Vec<_> = values.iter().map(ToString::to_string).collect();
     (!values.is_empty()).then(|| values.join(","))
+}
+
+#[derive(clap::Args)]
+pub struct ForceGit {
+    /// Go ahead although a Git source owns it, which leaves it out of sync, or the change would hurt
+    /// a running app
+    #[arg(long)]
+    pub force: bool,
 }

@@ -5,17 +5,18 @@
 //! module uses `hub`, `terminal` and `input`.
 
 mod file;
-mod tenant_ref;
 
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
+use std::str::FromStr;
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
+use derive_more::Display;
 pub use file::Contexts;
-use nomadpaas_shared::names::EnvName;
+use nomadpaas_shared::names::{EnvName, InvalidName, TenantName};
 use nomadpaas_shared::text;
 use serde::{Deserialize, Serialize};
-pub use tenant_ref::TenantRef;
+use serde_with::{DeserializeFromStr, SerializeDisplay};
 
 use crate::hub::{Address, Hub};
 
@@ -92,7 +93,7 @@ impl Context {
 
 fn parsed<T>(variable: Variables, name: &str) -> Result<Option<T>>
 where
-    T: std::str::FromStr<Err: std::fmt::Display>,
+    T: FromStr<Err: std::fmt::Display>,
 {
     variable(name).map(|text| text.parse().map_err(|why| anyhow!("{name}: {why}"))).transpose()
 }
@@ -105,6 +106,25 @@ fn token_from(command: &str) -> Result<String> {
     let token = token.trim().to_owned();
     ensure!(!token.is_empty(), "the token command printed nothing");
     Ok(token)
+}
+
+/// A tenant's name or its id.
+#[derive(Debug, Clone, PartialEq, Display, SerializeDisplay, DeserializeFromStr)]
+pub struct TenantRef(String);
+
+impl FromStr for TenantRef {
+    type Err = InvalidName;
+
+    fn from_str(text: &str) -> Result<Self, InvalidName> {
+        let is_id = text.len() == 36 && text.chars().all(|it| it.is_ascii_hexdigit() || it == '-');
+        if is_id { Ok(Self(text.to_owned())) } else { text.parse::<TenantName>().map(Self::from) }
+    }
+}
+
+impl From<TenantName> for TenantRef {
+    fn from(name: TenantName) -> Self {
+        Self(name.to_string())
+    }
 }
 
 #[cfg(test)]

@@ -1,5 +1,7 @@
 //! Builds one request, sends it, and reads the response as JSON, pages, lines or a WebSocket.
 
+use std::collections::VecDeque;
+use std::io::BufRead;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -16,7 +18,7 @@ use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::handshake::client::generate_key;
 use tokio_tungstenite::tungstenite::protocol::Role;
 
-use super::{Address, Lines};
+use super::Address;
 
 /// Longer than the hub waits for a cluster, so that it is the hub which says what is slow.
 const TIMEOUT: Duration = Duration::from_mins(1);
@@ -102,7 +104,8 @@ impl Call<'_> {
 
     /// Opens a response that is read line by line, and may never end.
     pub async fn stream(self, media_type: &str) -> Result<Lines> {
-        Ok(Lines::new(self.with(|it| it.header(ACCEPT, media_type)).open().await?))
+        let response = self.with(|it| it.header(ACCEPT, media_type)).open().await?;
+        Ok(Lines { response, unread: VecDeque::new() })
     }
 
     pub async fn socket(self) -> Result<Socket> {
@@ -185,4 +188,32 @@ fn unreachable(hub: &Address, error: reqwest::Error) -> anyhow::Error {
         ""
     };
     anyhow!("cannot reach the hub at {hub}: {cause}{remedy}")
+}
+
+/// Far more than the hub puts in one line.
+const MAX_LINE_BYTES: usize = 4 * 1024 * 1024;
+
+/// A response that arrives line by line.
+pub struct Lines {
+    response: Response,
+    unread: VecDeque<u8>,
+}
+
+impl Lines {
+    /// The next line that is not empty, or `None` once the hub has ended the stream.
+    pub async fn next(&mut self) -> Result<Option<String>> {
+        loop {
+            while self.unread.contains(&b'\n') {
+                let mut line = String::new();
+                self.unread.read_line(&mut line)?;
+                if !line.trim().is_empty() {
+                    return Ok(Some(line));
+                }
+            }
+            ensure!(self.unread.len() <= MAX_LINE_BYTES, "the stream has a line with no end");
+            let chunk = self.response.chunk().await.ok().context("the hub's stream broke off")?;
+            let Some(chunk) = chunk else { return Ok(None) };
+            self.unread.extend(&chunk);
+        }
+    }
 }

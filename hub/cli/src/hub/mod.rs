@@ -4,7 +4,6 @@
 
 mod address;
 mod call;
-mod lines;
 
 use std::fmt::Display;
 use std::path::Path;
@@ -13,7 +12,6 @@ use std::time::Duration;
 pub use address::Address;
 use anyhow::{Result, ensure};
 pub use call::{ApiError, Call, Socket, is_transient};
-pub use lines::Lines;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
 use reqwest::{Certificate, Client, Method, redirect};
 

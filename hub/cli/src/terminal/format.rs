@@ -8,8 +8,8 @@ use anyhow::Result;
 use console::Term;
 use serde::Serialize;
 
-use super::text::{self, is_terminal_control};
-use super::{Report, Text, Tone};
+use super::text::is_terminal_control;
+use super::{Report, Text, Tone, text};
 
 #[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Format {

@@ -6,7 +6,6 @@
 mod format;
 pub mod human;
 mod progress;
-pub mod raw;
 mod report;
 mod text;
 

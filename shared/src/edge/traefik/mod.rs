@@ -4,7 +4,6 @@
 //! the file is built from types, has no empty section, and never holds `{{`.
 
 mod breaker;
-mod mesh;
 mod middleware;
 mod router;
 pub mod tagged;

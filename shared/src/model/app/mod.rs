@@ -7,8 +7,6 @@
 mod component;
 mod cron;
 mod delivery;
-mod failover;
-mod issuer;
 mod network;
 mod placement;
 mod probe;
@@ -26,9 +24,9 @@ use serde::{Deserialize, Serialize};
 
 pub use component::{Component, Kind, Retry, Schedule};
 pub use cron::{ClockChange, Cron};
-pub use delivery::{Action, Delivery, Deploy, Rollout, Step, Strategy, Topology, Variant};
-pub use failover::Failover;
-pub use issuer::{IssuedRef, Issuer};
+pub use delivery::{
+    Action, Delivery, Deploy, Failover, Rollout, Step, Strategy, Topology, Variant,
+};
 pub use network::{Grant, Ingress, Mesh, PathMatch, Port, Protocol, Upstream};
 pub use placement::{AntiAffinity, NodeRule, NodeTest, Placement, Preference};
 pub use probe::{Probe, ProbeAction};
@@ -39,7 +37,9 @@ pub use route::{HealthCheck, Options, Tls};
 pub use scale::{Amount, Autoscale, Scale, UpdateStrategy};
 pub use stop::{Signal, Stop};
 pub use storage::{CsiAccess, File, Mount, Propagation, Source};
-pub use task::{Driver, Image, Resources, Role, Runtime, SecretRef, Task, Value};
+pub use task::{
+    Driver, Image, IssuedRef, Issuer, Resources, Role, Runtime, SecretRef, Task, Value,
+};
 pub use text::{AbsolutePath, ImageName, Label, RelativePath, TimeZone, UrlPath, VariableName};
 
 use crate::names::{AppName, ComponentName, SecretPath};

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{
-    AbsolutePath, ImageName, IssuedRef, Issuer, Mount, Probe, Stop, VariableName, is_default,
+use super::{AbsolutePath, ImageName, Mount, Probe, Stop, VariableName, is_default};
+use crate::names::{
+    EngineRole, HostPattern, SecretKey, SecretPath, TaskName, displayed_as_serialized,
 };
-use crate::names::{SecretKey, SecretPath, TaskName, displayed_as_serialized};
 
 #[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -189,5 +189,37 @@ impl Value {
 impl Default for Resources {
     fn default() -> Self {
         Self { cpu_mhz: 100, memory_mb: 128, memory_max_mb: None }
+    }
+}
+
+/// One field of a dynamic secret, which a Vault engine issues to each task.
+/// A task asks each issuer once, so its fields match.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct IssuedRef {
+    pub issuer: Issuer,
+    pub key: SecretKey,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Issuer {
+    /// Credentials under a lease, such as a database's user and password.
+    Dynamic { role: EngineRole },
+    /// A certificate and its key.
+    Pki {
+        role: EngineRole,
+        common_name: HostPattern,
+        #[serde(default, skip_serializing_if = "is_default")]
+        alt_names: BTreeSet<HostPattern>,
+        /// The Vault role's default TTL unless given.
+        #[serde(default, skip_serializing_if = "is_default")]
+        ttl_seconds: Option<u64>,
+    },
+}
+
+impl Issuer {
+    pub fn role(&self) -> &EngineRole {
+        let (Self::Dynamic { role } | Self::Pki { role, .. }) = self;
+        role
     }
 }

@@ -10,6 +10,7 @@ use futures_util::stream::{SplitSink, SplitStream};
 use futures_util::{SinkExt, StreamExt};
 use nomadpaas_shared::api::exec::{ExecInput, ExecOutput, ExecTarget};
 use nomadpaas_shared::api::instances::InstanceId;
+use rustix::termios::{OptionalActions, Termios, tcgetattr, tcsetattr};
 use tokio::io::AsyncReadExt;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_tungstenite::tungstenite::Message;
@@ -18,7 +19,6 @@ use super::instances::Selection;
 use crate::commands::Cli;
 use crate::exit::Exit;
 use crate::hub::Socket;
-use crate::terminal::raw::RawMode;
 use crate::terminal::{self, Tone, human};
 
 pub const EXAMPLES: &str = "\
@@ -133,5 +133,25 @@ async fn forward_input(
             },
         };
         send(input).await?;
+    }
+}
+
+/// Until this is dropped, every key is passed on as it is typed, Ctrl-C included.
+struct RawMode(Termios);
+
+impl RawMode {
+    fn enter() -> io::Result<Self> {
+        let before = tcgetattr(io::stdin())?;
+        let mut raw = before.clone();
+        raw.make_raw();
+        tcsetattr(io::stdin(), OptionalActions::Now, &raw)?;
+        Ok(Self(before))
+    }
+}
+
+impl Drop for RawMode {
+    fn drop(&mut self) {
+        // This fails only if the terminal is gone.
+        let _ = tcsetattr(io::stdin(), OptionalActions::Drain, &self.0);
     }
 }

@@ -1,7 +1,6 @@
 //! The commands for working from a Git repository.
 
 mod new;
-mod settings;
 mod source;
 pub mod state;
 
