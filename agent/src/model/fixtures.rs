@@ -74,8 +74,8 @@ fn deletion(key: &str) -> Removal {
 }
 
 pub fn intents(in_effect: impl IntoIterator<Item = Verified>) -> Intents {
-    let in_effect = in_effect.into_iter().map(|it| (it.key(), Arc::new(it))).collect();
-    Intents { in_effect, complete: true, ..Intents::default() }
+    let in_effect = in_effect.into_iter().map(|it| (it.key(), Arc::new(it)));
+    Intents { in_effect: in_effect.collect(), complete: true, ..Intents::default() }
 }
 
 pub fn worker(image: &str) -> String {

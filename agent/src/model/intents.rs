@@ -4,10 +4,11 @@
 //! certificate in one cluster. A removal is an intent too, so a missing intent never deletes
 //! anything.
 
-use nomadpaas_shared::model::app::{Claim, Component};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use imbl::OrdMap;
+use nomadpaas_shared::model::app::{Claim, Component};
 use nomadpaas_shared::model::encrypted::EncryptedCertificate;
 use nomadpaas_shared::model::intent::{AppIntent, Body, Cause, ObjectKey};
 use nomadpaas_shared::model::signed::Verified;
@@ -19,18 +20,32 @@ use nomadpaas_shared::wire::Digest;
 use crate::model::local::{Overlay, Replacement};
 
 /// A snapshot of the ledger: the hub's intents, and the cluster's own decisions on top of them.
+///
+/// Each change of the ledger starts with a clone. The maps share their nodes between clones, so a
+/// change costs in proportion to its own size and not to the ledger's.
 #[derive(Debug, Clone, Default)]
 pub struct Intents {
     /// The intents that the controllers act on.
-    pub in_effect: BTreeMap<ObjectKey, Arc<Verified>>,
+    pub in_effect: OrdMap<ObjectKey, Arc<Verified>>,
     /// Newer intents that take effect only once the writer has put them in the mirror: removals,
     /// and revisions of an app that is on hold. So a node keeps an app's routes for as long as its
     /// jobs stay.
-    pub waiting: BTreeMap<ObjectKey, Arc<Verified>>,
+    pub waiting: Waiting,
     pub overlay: Overlay,
     /// False on a new or damaged ledger until the hub or the cluster has filled it. Until then, an
     /// intent that is absent may well exist.
     pub complete: bool,
+}
+
+/// The intents that have not taken effect yet, by object.
+#[derive(Debug, Clone, Default, derive_more::Deref)]
+pub struct Waiting(pub OrdMap<ObjectKey, Arc<Verified>>);
+
+impl Waiting {
+    /// Unlike the map's own generic method, this also takes the `&&ObjectKey` of a `filter`.
+    pub fn contains_key(&self, key: &ObjectKey) -> bool {
+        self.0.contains_key(key)
+    }
 }
 
 /// Where an intent came from.
@@ -73,7 +88,7 @@ impl Intents {
     }
 
     pub fn digest(&self) -> Digest {
-        let all = self.in_effect.iter().chain(&self.waiting);
+        let all = self.in_effect.iter().chain(&self.waiting.0);
         all.map(|(key, intent)| (key.clone(), intent.version)).collect()
     }
 
@@ -102,10 +117,12 @@ impl Intents {
     pub fn insert(&mut self, intent: Arc<Verified>, slot: Slot) -> bool {
         let (key, version) = (intent.key(), Some(intent.version));
         match slot {
-            Slot::Waiting if self.version(&key) < version => drop(self.waiting.insert(key, intent)),
+            Slot::Waiting if self.version(&key) < version => {
+                drop(self.waiting.0.insert(key, intent))
+            }
             Slot::InEffect if self.version_in_effect(&key) < version => {
                 if self.version(&key) <= version {
-                    self.waiting.remove(&key);
+                    self.waiting.0.remove(&key);
                 }
                 self.in_effect.insert(key, intent);
             }

@@ -5,10 +5,10 @@ mod adjustments;
 pub mod admission;
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use adjustments::Adjustments;
+use imbl::OrdMap;
 use nomadpaas_shared::api::site::{Document, Note, OverrideView};
 use nomadpaas_shared::format::Stored;
 use nomadpaas_shared::model::app::Component;
@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, Clone, Default)]
 pub struct Overlay {
     cluster: Option<Arc<LocalDecisions>>,
-    apps: BTreeMap<AppId, Arc<LocalDecisions>>,
+    apps: OrdMap<AppId, Arc<LocalDecisions>>,
 }
 
 /// Everything that is decided locally about one app, or about the whole cluster.

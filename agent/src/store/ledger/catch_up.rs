@@ -1,18 +1,18 @@
 //! Adds many intents from the mirror to the ledger, in batches.
 
-use crate::model::error::ApiError;
 use std::sync::Arc;
 
 use nomadpaas_shared::model::signed::Verified;
 
 use super::Ledger;
+use crate::model::error::ApiError;
 use crate::model::intents::Origin;
 
 /// Each intent is synced to disk, and a hold has to wait for the batch that is being written.
 const MAX_BATCH: usize = 256;
 
-/// Each change of the ledger copies it and has the routes rendered again, at a cost that grows with
-/// its size. So intents go in batches that grow with it too, up to [`MAX_BATCH`].
+/// Collects intents into batches. Each change of the ledger wakes the controllers, which go through
+/// all of it, for example to render the routes. So batches grow with the ledger, up to [`MAX_BATCH`].
 pub struct CatchUp<'a> {
     ledger: &'a Ledger,
     batch: Vec<Arc<Verified>>,

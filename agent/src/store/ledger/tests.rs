@@ -147,3 +147,19 @@ async fn catching_up_copies_each_intent_only_a_few_times_and_loses_none_to_an_ou
     assert_eq!(open(dir.path()).unwrap().intents.load().in_effect.len(), COUNT);
     assert!(copied < 6 * COUNT, "{copied}");
 }
+
+#[tokio::test]
+async fn storing_an_intent_copies_only_its_neighbours() {
+    let dir = tempfile::tempdir().unwrap();
+    let ledger = open(dir.path()).unwrap();
+    let many = (0..500).map(|number| removal(1, &format!("{SHOP}{number}")));
+    ledger.intents.store(crate::model::fixtures::intents(many));
+    let before = ledger.intents.load();
+
+    ledger.put_into_effect(removal(1, SHOP).into()).await.unwrap();
+
+    // An intent has a second owner only if the node of the map that holds it was copied.
+    let copied = before.in_effect.values().filter(|it| Arc::strong_count(it) > 1).count();
+    assert_eq!(ledger.intents.load().in_effect.len(), 501);
+    assert!(copied < 50, "{copied}");
+}
